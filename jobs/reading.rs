@@ -1,0 +1,214 @@
+//! From a job's options to what it reads, and how.
+
+use std::path::Path;
+
+use jiff::tz::TimeZone;
+
+use super::Job;
+use super::job::{OnError, TimeUnit};
+use super::plan::require;
+use crate::Error;
+use crate::query::{Condition, Field, Query, Spelling, Step, TimeSpelling};
+use crate::source::input::{Input, Topic};
+use crate::source::schema::{Dialect, Format, Schema, Timing};
+use crate::text::quoted;
+
+/// Spans within a block are 32 bits wide.
+const LONGEST_RECORD: usize = 1_000_000_000;
+const LARGEST_BLOCK: usize = 64 << 20;
+
+pub fn inputs(job: &Job) -> Result<Vec<Input>, Error> {
+    if let Some(sample) = job.generated {
+        require(
+            job.inputs.is_empty(),
+            "--generated takes the place of inputs; give one or the other",
+        )?;
+        return Ok(vec![Input::Generated(sample)]);
+    }
+    let input = |path: &std::path::PathBuf| {
+        Ok(topic(job, path)?.map_or_else(
+            || if path.as_os_str() == "-" { Input::Stdin } else { Input::File(path.clone()) },
+            Input::Kafka,
+        ))
+    };
+    let inputs: Vec<Input> = if job.inputs.is_empty() {
+        vec![Input::Stdin]
+    } else {
+        job.inputs.iter().map(input).collect::<Result<_, Error>>()?
+    };
+    require(
+        inputs.len() == 1 || !inputs.iter().any(|input| matches!(input, Input::Kafka(_))),
+        "a Kafka topic never ends, so it must be the only input",
+    )?;
+    Ok(inputs)
+}
+
+/// The topic that `path` names, if it is a Kafka address.
+pub fn topic(job: &Job, path: &Path) -> Result<Option<Topic>, Error> {
+    let Some(address) = path.to_str().and_then(|path| path.strip_prefix("kafka://")) else {
+        return Ok(None);
+    };
+    require(
+        cfg!(feature = "kafka"),
+        "this build has no Kafka support; install skystream with `--features kafka`",
+    )?;
+    let parts =
+        address.split_once('/').filter(|(brokers, name)| !brokers.is_empty() && !name.is_empty());
+    let (brokers, name) =
+        parts.ok_or_else(|| Error::usage("a Kafka address is kafka://HOST:PORT/TOPIC"))?;
+    let property = |text: &String| {
+        text.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.to_owned()))
+    };
+    let properties = job
+        .kafka
+        .iter()
+        .map(property)
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::usage("--kafka takes NAME=VALUE"))?;
+    Ok(Some(Topic { brokers: brokers.to_owned(), name: name.to_owned(), properties }))
+}
+
+/// All but the lattice, which depends on the rest of the plan. Tweets bring their own time if the
+/// job `wants_time`.
+pub fn schema(job: &Job, wants_time: bool) -> Result<Schema, Error> {
+    let query: Query = job
+        .query
+        .as_ref()
+        .ok_or_else(|| {
+            Error::usage("say what is better with -q, as in -q 'price min, rating max'")
+        })?
+        .parse()?;
+    let times = time_spelling(job)?;
+    let mut fields = query.fields.clone();
+    let condition = job
+        .condition
+        .as_ref()
+        .map(|text| Condition::parse(text, &mut fields, &times))
+        .transpose()?;
+    let mut named =
+        |name: &Option<String>| name.as_ref().map(|name| fields.intern(Field::named(name)));
+    let (key, id, latest_by) = (named(&job.by), named(&job.id), named(&job.latest_by));
+    let time_fields = job
+        .time
+        .as_ref()
+        .map(|names| split_names(names).map(|name| fields.intern(Field::named(name))).collect());
+    let required = fields.len();
+    let id = id.unwrap_or_else(|| fields.intern(Field::named("id")));
+    let timing = match time_fields {
+        Some(fields) => Timing::Fields(fields),
+        None if wants_time => Timing::OfTweets(fields.intern(Field::named("time"))),
+        None => Timing::None,
+    };
+    let (missing, skip_bad_rows) =
+        (job.missing.unwrap_or_default(), job.on_error == Some(OnError::Skip));
+    Ok(Schema {
+        fields,
+        required,
+        query,
+        condition,
+        key,
+        id,
+        latest_by,
+        timing,
+        missing,
+        skip_bad_rows,
+        spelling: Spelling::new(times, &job.null),
+        dialect: dialect(job)?,
+        domain: None,
+    })
+}
+
+/// Splits at commas outside double quotes.
+fn split_names(names: &str) -> impl Iterator<Item = &str> {
+    let mut in_quotes = false;
+    names.split(move |character| {
+        in_quotes ^= character == '"';
+        character == ',' && !in_quotes
+    })
+}
+
+fn time_spelling(job: &Job) -> Result<TimeSpelling, Error> {
+    let zone = |name: &String| {
+        let parsed = TimeZone::get(name)
+            .or_else(|_| jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name));
+        parsed.map_err(|_| Error::usage(format!("--time-zone {} is unknown; give a name such as Europe/Rome, or an offset such as +02:00", quoted(name))))
+    };
+    let epoch_shift = job.time_unit.map(|unit| match unit {
+        TimeUnit::S => 9,
+        TimeUnit::Ms => 6,
+        TimeUnit::Us => 3,
+        TimeUnit::Ns => 0,
+    });
+    require(
+        job.time_format.as_ref().is_none_or(|pattern| pattern.contains('%')),
+        "--time-format takes a strftime pattern, such as '%d/%m/%Y %H:%M:%S'",
+    )?;
+    Ok(TimeSpelling {
+        format: job.time_format.clone(),
+        epoch_shift,
+        zone: job.time_zone.as_ref().map(zone).transpose()?,
+    })
+}
+
+fn dialect(job: &Job) -> Result<Dialect, Error> {
+    let delimiter = |text: &String| match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        b"space" => Ok(b' '),
+        &[byte] if !b"\"\r\n\0".contains(&byte) => Ok(byte),
+        _ => Err(Error::usage(
+            "--delimiter takes one ASCII character other than a quote, or `tab` or `space`",
+        )),
+    };
+    let encoding = |name: &String| {
+        let known = [name.clone(), name.replace('-', "")]
+            .iter()
+            .find_map(|label| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()));
+        known.ok_or_else(|| {
+            Error::usage(format!(
+                "--encoding {} is unknown; try windows-1252, utf-16le or shift_jis",
+                quoted(name)
+            ))
+        })
+    };
+    let records = |path: &String| {
+        let keys = Field::named(path)
+            .path
+            .into_iter()
+            .map(|step| if let Step::Key(key) = step { Some(key) } else { None });
+        keys.collect::<Option<Vec<_>>>().ok_or_else(|| {
+            Error::usage("--records takes a path of keys, such as data.items, without indexes")
+        })
+    };
+    let columns: Vec<String> = job
+        .columns
+        .iter()
+        .flat_map(|names| split_names(names))
+        .map(|name| name.trim().trim_matches('"').to_owned())
+        .collect();
+    let is_delimited = job.delimiter.is_some() || !columns.is_empty();
+    require(
+        !is_delimited
+            || job.records.is_none() && job.format.is_none_or(|format| format == Format::Csv),
+        "--delimiter and --columns are for CSV, and do not go with JSON",
+    )?;
+    require(
+        job.records.is_none() || job.format != Some(Format::Csv),
+        "--records is for JSON, and does not go with --format csv",
+    )?;
+    let (max_record, block_size) = (
+        job.max_record.map_or(64_000_000, |size| size.0),
+        job.block_size.map_or(512 << 10, |size| size.0),
+    );
+    require(max_record <= LONGEST_RECORD, "--max-record can be at most 1GB")?;
+    require(block_size <= LARGEST_BLOCK, "--block-size can be at most 64MiB")?;
+    Ok(Dialect {
+        format: job.format,
+        delimiter: job.delimiter.as_ref().map(delimiter).transpose()?,
+        columns: (!columns.is_empty()).then_some(columns),
+        decimal_comma: job.decimal_comma == Some(true),
+        encoding: job.encoding.as_ref().map(encoding).transpose()?,
+        records: job.records.as_ref().map(records).transpose()?,
+        max_record,
+        block_size,
+    })
+}

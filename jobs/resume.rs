@@ -1,0 +1,58 @@
+//! Fits a checkpoint to the processes that now run its job.
+
+use std::collections::BTreeMap;
+
+use crate::Error;
+use crate::operators::job::messages::Event;
+use crate::runtime::checkpoint::{Progress, Saved};
+
+/// Saved rows, to be fed back in where they were taken out.
+#[derive(Default)]
+pub struct Restored {
+    pub before_latest_by: Vec<Event>,
+    pub before_merge: Vec<Event>,
+}
+
+impl Restored {
+    pub fn new(rows: Vec<Saved>) -> Restored {
+        let mut restored = Restored::default();
+        for saved in rows {
+            match saved {
+                Saved::Live(row) => restored.before_merge.push(Event::Restored(row)),
+                Saved::Joining(row) => restored.before_merge.push(Event::Joins(row)),
+                Saved::Replaced(row, at) => restored.before_merge.push(Event::Replaced(row, at)),
+                Saved::Watched(row, fate, replaced) => {
+                    restored.before_merge.push(Event::Watched(row, fate, replaced))
+                }
+                Saved::Queued(row) => restored.before_latest_by.push(Event::Joins(row)),
+                Saved::Latest(row) => restored.before_latest_by.push(Event::Restored(row)),
+            }
+        }
+        restored
+    }
+}
+
+/// Deals Kafka's partitions out among `readers` processes. Files stay with the process that has
+/// them, so their number cannot change.
+pub fn redistribute(progress: &mut Progress, readers: usize, is_kafka: bool) -> Result<(), Error> {
+    let before = progress.partitions.len();
+    if !is_kafka {
+        let message = format!(
+            "the checkpoint is of {before} partitions, and partitioned files cannot be resumed with another -n; run with -n {before}"
+        );
+        return if before == readers { Ok(()) } else { Err(Error::usage(message)) };
+    }
+    let (mut offsets, mut newest) = (BTreeMap::new(), BTreeMap::new());
+    for partition in &mut progress.partitions {
+        offsets.append(&mut partition.position.offsets);
+        newest.append(&mut partition.newest);
+    }
+    progress.partitions.resize_with(before.max(readers), Default::default);
+    offsets.into_iter().for_each(|(lane, offset)| {
+        _ = progress.partitions[lane as usize % readers].position.offsets.insert(lane, offset)
+    });
+    newest.into_iter().for_each(|(lane, time)| {
+        _ = progress.partitions[lane as usize % readers].newest.insert(lane, time)
+    });
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! Durations, sizes and text, as flags and job files write them.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::kernel::Tick;
+
+const UNITS: [(&str, f64); 5] =
+    [("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9), ("d", 86_400e9)];
+
+/// Longer than from the first year to the last, in nanoseconds.
+const LONGEST: f64 = 1e21;
+
+/// A duration, in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(into = "String")]
+pub struct Period(pub Tick);
+
+/// How far the watermark trails; `None` is `all`.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(into = "String")]
+pub struct Lateness(pub Option<Period>);
+
+/// A number of bytes.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Size(pub usize);
+
+impl Period {
+    pub fn duration(self) -> Duration {
+        Duration::from_nanos(self.0.try_into().unwrap_or(u64::MAX))
+    }
+}
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Period, String> {
+        let advice = || {
+            "a duration is a number and a unit (ms, s, m, h or d), such as 10s or 1h30m".to_owned()
+        };
+        let (mut rest, mut total) = (text.trim(), 0);
+        if rest == "0" {
+            return Ok(Period(0));
+        }
+        loop {
+            let (number, after) = rest.split_at(rest.find(char::is_alphabetic).ok_or_else(advice)?);
+            let (unit, after) = after.split_at(
+                after.find(|character: char| !character.is_alphabetic()).unwrap_or(after.len()),
+            );
+            let (_, size) = UNITS.iter().find(|(name, _)| *name == unit).ok_or_else(advice)?;
+            let nanoseconds =
+                number.trim().parse::<f64>().map(|number| number * size).map_err(|_| advice())?;
+            if !(0.0..LONGEST).contains(&nanoseconds) {
+                return Err(
+                    "a duration cannot be negative, or longer than all recorded time".to_owned()
+                );
+            }
+            (total, rest) = (total + nanoseconds.round() as Tick, after.trim_start());
+            if rest.is_empty() {
+                return Ok(Period(total));
+            }
+        }
+    }
+}
+
+impl From<Period> for String {
+    fn from(period: Period) -> String {
+        format!("{}s", period.0 as f64 / 1e9)
+    }
+}
+
+impl FromStr for Lateness {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Lateness, String> {
+        if text.eq_ignore_ascii_case("all") {
+            Ok(Lateness(None))
+        } else {
+            text.parse().map(Some).map(Lateness).map_err(|advice| advice + ", or `all`")
+        }
+    }
+}
+
+impl From<Lateness> for String {
+    fn from(lateness: Lateness) -> String {
+        lateness.0.map_or("all".to_owned(), String::from)
+    }
+}
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Size, String> {
+        let size = text
+            .parse::<bytesize::ByteSize>()
+            .ok()
+            .filter(|size| size.0 > 0)
+            .ok_or("a size is a number above 0 and a unit, such as 500KB, 64MB or 4GB")?;
+        Ok(Size(size.0.try_into().unwrap_or(usize::MAX)))
+    }
+}
+
+fn scalar<E: serde::de::Error>(value: toml::Value) -> Result<String, E> {
+    match value {
+        toml::Value::String(text) => Ok(text),
+        toml::Value::Datetime(time) => Ok(time.to_string()),
+        toml::Value::Array(_) | toml::Value::Table(_) => Err(E::custom("expected a single value")),
+        other => Ok(other.to_string()),
+    }
+}
+
+/// Reads a value from the text that its flag would be given, whatever its type in TOML.
+pub fn one<'de, D: Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    scalar::<D::Error>(toml::Value::deserialize(deserializer)?)?
+        .parse()
+        .map(Some)
+        .map_err(D::Error::custom)
+}
+
+/// The same for a flag that can be repeated: one value, or an array.
+pub fn many<'de, D: Deserializer<'de>, T: From<String>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    match toml::Value::deserialize(deserializer)? {
+        toml::Value::Array(values) => {
+            values.into_iter().map(|value| scalar(value).map(T::from)).collect()
+        }
+        value => Ok(vec![scalar::<D::Error>(value)?.into()]),
+    }
+}

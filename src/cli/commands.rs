@@ -1,0 +1,198 @@
+//! The commands, their help, and the completions and manual that are made from it.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, ArgMatches, Args, value_parser};
+use clap_complete::Shell;
+
+use crate::Job;
+use crate::jobs::Command;
+
+const TEMPLATE: &str = "{before-help}{about}\n\n{usage-heading} {usage}\n\n{all-args}{after-help}";
+
+const QUERY_HELP: &str = "\
+Preferences, separated by commas:
+  price min, rating max             lower or higher is better
+  status min 0..2                   the same, over a declared range of whole numbers
+  followers max buckets(100, 1000)  by class
+  temp max step 0.5                 by floor(value / step)
+  age around 30                     nearer is better; also `size between 40 and 60`
+  tag in (a, b|c, others, d)        earlier in the list is better
+  (a min, b min) then c max         c counts only between rows equal in a and b";
+
+/// The commands that run a job of their own: what each gives, and an example.
+const JOBS: [(Command, &str, &str); 4] = [
+    (
+        Command::Skyline,
+        "The rows that no other row beats on every preference",
+        "skyline hotels.csv -q 'price min, distance min'",
+    ),
+    (
+        Command::Layers,
+        "Each row with its layer; the skyline is layer 1",
+        "layers hotels.csv -q 'price min, distance min' --top 5 --parents",
+    ),
+    (
+        Command::Groups,
+        "The sets of k rows that no other such set beats",
+        "groups sensors.csv -q 'temp max, humidity min' -k 2 --time time --window 10m",
+    ),
+    (
+        Command::Why,
+        "Whether a row is in the skyline, and if not, what beats it",
+        "why p5 hotels.csv -q 'price min, distance min'",
+    ),
+];
+
+pub fn command() -> clap::Command {
+    let inputs = || {
+        Arg::new("INPUT").num_args(0..).value_parser(value_parser!(PathBuf)).help("Files to read in order, `-` for standard input (the default), or kafka://HOST:PORT/TOPIC")
+    };
+    let job = |(command, about, example): (Command, &'static str, &str)| {
+        let id = (command == Command::Why).then(|| {
+            Arg::new("ID").required(true).allow_negative_numbers(true).help("The id of the row")
+        });
+        let base = subcommand(command.name(), about, example)
+            .args(id)
+            .arg(inputs())
+            .after_help(QUERY_HELP);
+        with_options(base, |flag| command.takes(&flag.get_id().as_str().replace('_', "-")))
+    };
+    let file = Arg::new("JOB")
+        .required(true)
+        .value_parser(value_parser!(PathBuf))
+        .help("A TOML file with `command`, `inputs` and a key for each flag");
+    let run = subcommand(
+        "run",
+        "Run a job file; flags and inputs override it",
+        "run jobs/forest-fire.toml --window 5m",
+    )
+    .arg(file)
+    .arg(inputs().help("Inputs in place of the file's"));
+    let generate = super::generate::Options::augment_args(clap::Command::new("generate"));
+    let generate = described(
+        generate,
+        "Write seeded test data",
+        "generate --dist anti --dims 4 --rows 1000000 > points.csv",
+    );
+    let shell = Arg::new("SHELL").required(true).value_parser(value_parser!(Shell));
+    let root = subcommand(
+        "skystream",
+        "Keeps the Pareto front (skyline) of a stream up to date",
+        "skyline hotels.csv -q 'price min, distance min'",
+    );
+    with_options(root, |flag| flag.get_help_heading() == Some("Runtime"))
+        .version(env!("CARGO_PKG_VERSION"))
+        .after_help("Without a command, it replays a bundled stream of generated tweets.")
+        .subcommands(JOBS.map(job))
+        .subcommand(with_options(run, |_| true))
+        .subcommand(generate.arg(help_flag()).args(ignored_runtime_flags()))
+        .subcommand(
+            subcommand(
+                "completions",
+                "Write a shell's completion script",
+                "completions bash > ~/.local/share/bash-completion/completions/skystream",
+            )
+            .arg(shell)
+            .arg(help_flag()),
+        )
+        .subcommand(subcommand("man", "Write the manual page", "man | man -l -").arg(help_flag()))
+}
+
+fn subcommand(
+    name: impl Into<clap::builder::Str>,
+    about: &'static str,
+    example: &str,
+) -> clap::Command {
+    described(clap::Command::new(name), about, example)
+}
+
+fn described(command: clap::Command, about: &'static str, example: &str) -> clap::Command {
+    command
+        .about(about)
+        .before_help(format!("Example: skystream {example}"))
+        .help_template(TEMPLATE)
+        .disable_help_flag(true)
+        .args_override_self(true)
+        .max_term_width(120)
+}
+
+fn help_flag() -> Arg {
+    Arg::new("help")
+        .long("help")
+        .action(ArgAction::HelpShort)
+        .help("Print help; so does -h without a file after it")
+}
+
+/// Runtime flags may stand before or after any command.
+fn ignored_runtime_flags() -> [Arg; 1] {
+    [Arg::new("workers").short('w').long("workers").hide(true)]
+}
+
+/// Adds every option of a job. Those not `shown` are still parsed, to be refused with a reason.
+fn with_options(command: clap::Command, shown: impl Fn(&Arg) -> bool) -> clap::Command {
+    let options = Job::augment_args(clap::Command::new(""));
+    command
+        .args(options.get_arguments().map(|flag| flag.clone().hide(!shown(flag))))
+        .arg(help_flag())
+}
+
+/// `-h` is timely's flag for the host file, but asks for help where no file follows it.
+pub fn resolve_short_help(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let commands: Vec<OsString> =
+        command().get_subcommands().map(|command| command.get_name().into()).collect();
+    let flags = arguments.iter().take_while(|argument| *argument != "--").count();
+    let is_help = |&position: &usize| {
+        arguments[position] == "-h"
+            && arguments.get(position + 1).is_none_or(|next| {
+                next.as_encoded_bytes().starts_with(b"-") || commands.contains(next)
+            })
+    };
+    if let Some(position) = (1..flags).find(is_help) {
+        arguments[position] = "--help".into();
+        if arguments.get(position + 1).is_some_and(|next| commands.contains(next)) {
+            arguments.swap(position, position + 1);
+        }
+    }
+    arguments
+}
+
+pub fn completions(matches: &ArgMatches, out: &mut dyn Write) -> io::Result<()> {
+    // The generator panics if a write fails.
+    let mut script = Vec::new();
+    matches.get_one::<Shell>("SHELL").into_iter().for_each(|&shell| {
+        clap_complete::generate(shell, &mut command(), "skystream", &mut script)
+    });
+    out.write_all(&script)
+}
+
+/// One page: the commands, and every flag.
+pub fn manual(out: &mut dyn Write) -> io::Result<()> {
+    let root = command();
+    let examples: Vec<String> = root
+        .get_subcommands()
+        .filter_map(|command| {
+            Some(format!(
+                "{}: {}.\n{}",
+                command.get_name(),
+                command.get_about()?,
+                command.get_before_help()?
+            ))
+        })
+        .collect();
+    let page = clap_mangen::Man::new(
+        root.mut_args(|flag| flag.hide(false))
+            .long_about(examples.join("\n\n"))
+            .after_help(QUERY_HELP.replace('\n', "\n\n")),
+    );
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    out.write_all(
+        b".SH SYNOPSIS\n\\fBskystream\\fR [\\fICOMMAND\\fR] [\\fIINPUT\\fR]... [\\fIOPTIONS\\fR]\n",
+    )?;
+    page.render_description_section(out)?;
+    page.render_options_section(out)?;
+    page.render_extra_section(out)
+}

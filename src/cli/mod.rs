@@ -1,0 +1,132 @@
+//! The command line: from flags to a job, and from its end to an exit status.
+
+mod commands;
+mod generate;
+mod log;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use clap::{ArgMatches, FromArgMatches, ValueEnum};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::jobs::{BUNDLED, Command, Host};
+use crate::{Error, Job};
+
+/// The shell's way to say that a signal has ended a process.
+const SIGNALLED: u8 = 128;
+
+/// Runs the command that the process was started with. This is not part of the library.
+pub fn main() -> ExitCode {
+    log::end_on_panic();
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let matches = commands::command().get_matches_from(commands::resolve_short_help(arguments));
+    let outcome = match matches.subcommand() {
+        Some(("generate", matches)) => generate::run(matches),
+        Some(("completions", matches)) => print(|out| commands::completions(matches, out)),
+        Some(("man", _)) => print(commands::manual),
+        _ => job(&matches).and_then(|job| run(&job, matches.subcommand().is_none())),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| log::fail(&error)))
+}
+
+/// Writes to standard output, where a closed pipe is no error.
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<u8, Error> {
+    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::data(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(0),
+    }
+}
+
+/// The job that a command describes: a job file or nothing, with the flags on top.
+fn job(root: &ArgMatches) -> Result<Job, Error> {
+    let mut job = match root.subcommand() {
+        None => Job::from_toml(BUNDLED)?,
+        Some(("run", matches)) => {
+            Job::from_file(matches.get_one::<PathBuf>("JOB").cloned().unwrap_or_default())?
+        }
+        Some((name, matches)) => {
+            let target = matches.try_get_one::<String>("ID").ok().flatten().cloned();
+            Job { command: Command::from_str(name, false).ok(), target, ..Job::default() }
+        }
+    };
+    for matches in [Some(root), root.subcommand().map(|(_, matches)| matches)].into_iter().flatten()
+    {
+        let inputs: Vec<PathBuf> =
+            matches.try_get_many("INPUT").ok().flatten().into_iter().flatten().cloned().collect();
+        let is_given = |flag| matches.contains_id(flag);
+        // A flag also overrides the options that it cannot stand beside.
+        job.window_rows.take_if(|_| is_given("window"));
+        job.chunk.take_if(|_| is_given("window"));
+        job.count.take_if(|_| is_given("best"));
+        job.best.take_if(|_| is_given("count"));
+        job.to.take_if(|_| is_given("output"));
+        if is_given("window_rows") {
+            (job.window, job.slide, job.lateness) = (None, None, None);
+        }
+        if !inputs.is_empty() || is_given("generated") {
+            (job.inputs, job.generated) = (inputs, None);
+        }
+        job.update_from_arg_matches(matches).map_err(|error| Error::usage(error.to_string()))?;
+    }
+    Ok(job)
+}
+
+fn run(job: &Job, is_bundled: bool) -> Result<u8, Error> {
+    log::start(job.verbose == Some(true));
+    let host = Host { interactive: true, ..Host::default() };
+    let insisting = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        // The first signal stops the job in good order, and a second one at once.
+        signal_hook::flag::register_conditional_shutdown(
+            signal,
+            i32::from(SIGNALLED) + signal,
+            insisting.clone(),
+        )
+        .and_then(|_| signal_hook::flag::register(signal, insisting.clone()))
+        .and_then(|_| {
+            signal_hook::flag::register_usize(signal, host.signal.clone(), signal as usize)
+        })
+        .map_err(|error| Error::data(format!("cannot handle signals: {error}")))?;
+    }
+    let introduces = is_bundled && job.process.unwrap_or(0) == 0;
+    let query = job.query.as_deref().unwrap_or_default();
+    if introduces {
+        log::say(&format!(
+            "The tweets of a generated recording that no other beats on all of\n\n  {}\n",
+            query.replace('\n', "\n  ")
+        ));
+    }
+
+    let run = job.run_on(&host);
+    let status = match &run.outcome {
+        Ok(()) => run.signal.map_or(0, |signal| SIGNALLED + signal as u8),
+        Err(error) => log::fail(error),
+    };
+    if let Some(summary) =
+        run.summary.filter(|summary| run.outcome.is_ok() || status == 1 && summary.rows() > 0)
+    {
+        log::say(&format!("{}{summary}", if introduces { "\n" } else { "" }));
+    }
+    if introduces && status == 0 {
+        log::say(&format!(
+            "\nFor the same on your own recording:\n\n  skystream skyline tweets.jsonl.gz --ties last -q '\n    {}'",
+            query.replace('\n', "\n    ")
+        ));
+    }
+    while status == 0 && run.server.is_some() && job.keep_serving == Some(true) {
+        match host.signal.load(Ordering::Relaxed) {
+            0 => std::thread::sleep(Duration::from_millis(50)),
+            signal => return Ok(SIGNALLED + signal as u8),
+        }
+    }
+    Ok(status)
+}

@@ -1,0 +1,215 @@
+//! The k-skyband of a stream that only grows, for any scores.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use multiversion::multiversion;
+use smallvec::SmallVec;
+
+use super::index::Index;
+use super::score::{Score, Shape};
+use super::vectors::{PointId, Vectors, slot};
+
+/// The distinct vectors that have fewer than `k` dominators so far.
+pub struct Front {
+    k: u32,
+    vectors: Vectors,
+    index: Index,
+    tallies: Vec<Tally>,
+    shield: Option<Box<Shield>>,
+    losses: u32,
+    beaten: Vec<PointId>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    rows: u32,
+    dominators: u32,
+}
+
+/// What became of an offered row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It has `k` dominators.
+    Lost,
+    /// It is in the band, behind `k` equal rows that already decide all that it could.
+    Surplus,
+    /// It is in the band.
+    Kept,
+}
+
+impl Front {
+    /// An empty band; `k` is 1 for a skyline.
+    pub fn new(shape: Arc<Shape>, k: u32) -> Front {
+        Front {
+            k,
+            vectors: Vectors::new(shape),
+            index: Index::default(),
+            tallies: Vec::new(),
+            shield: None,
+            losses: 0,
+            beaten: Vec::new(),
+        }
+    }
+
+    /// The number of distinct vectors in the band.
+    pub fn points(&self) -> usize {
+        self.index.len()
+    }
+
+    /// Forgets every row.
+    pub fn clear(&mut self) {
+        self.vectors.clear();
+        self.index = Index::default();
+        self.shield.iter_mut().for_each(|shield| shield.clear());
+    }
+
+    /// Offers the vectors laid end to end in `scores`, and visits those that do not lose.
+    pub fn filter(&mut self, scores: &[Score], mut keep: impl FnMut(usize, Verdict)) {
+        let width = self.vectors.shape().width();
+        let mut row = 0;
+        loop {
+            if let Some(shield) = &mut self.shield {
+                row += stopped_run(shield, &scores[row * width..], width);
+            }
+            let Some(vector) = scores.get(row * width..(row + 1) * width) else { return };
+            match self.place(vector) {
+                Verdict::Lost => {}
+                verdict => keep(row, verdict),
+            }
+            row += 1;
+        }
+    }
+
+    /// Offers one row.
+    #[inline]
+    pub fn offer(&mut self, vector: &[Score]) -> Verdict {
+        if self.shield.as_mut().is_some_and(|shield| stopped_run(shield, vector, vector.len()) == 1)
+        {
+            return Verdict::Lost;
+        }
+        self.place(vector)
+    }
+
+    /// Whether `vector` would lose, without offering it.
+    pub fn beats(&mut self, vector: &[Score]) -> bool {
+        self.shield.as_mut().is_some_and(|shield| stopped_run(shield, vector, vector.len()) == 1)
+            || self.look_up(vector).is_none()
+    }
+
+    /// Unless `vector` loses: its number of dominators, and the point equal to it.
+    #[inline]
+    fn look_up(&mut self, vector: &[Score]) -> Option<(u32, Option<PointId>)> {
+        let (mut dominators, mut twin) = (0, None);
+        let mut winners: SmallVec<[PointId; 4]> = SmallVec::new();
+        let search = self.index.at_or_above(&self.vectors, vector, 0, |id, equal| {
+            if equal {
+                // It is in the band, so its twin is too.
+                twin = Some(id);
+                return ControlFlow::Break(());
+            }
+            winners.push(id);
+            dominators += self.tallies[id as usize].rows;
+            if dominators >= self.k { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        if search.is_continue() || twin.is_some() {
+            return Some((dominators, twin));
+        }
+        // A shield pays only where many rows lose.
+        self.losses = self.losses.saturating_add(1);
+        if self.losses > 32 {
+            let shape = self.vectors.shape();
+            let shield = self.shield.get_or_insert_with(|| Box::new(Shield::new(shape)));
+            shield.learn(winners.iter().map(|&id| self.vectors.get(id)));
+        }
+        None
+    }
+
+    fn place(&mut self, vector: &[Score]) -> Verdict {
+        match self.look_up(vector) {
+            None => return Verdict::Lost,
+            Some((_, Some(twin))) if self.tallies[twin as usize].rows == self.k => {
+                return Verdict::Surplus;
+            }
+            Some((_, Some(twin))) => self.tallies[twin as usize].rows += 1,
+            Some((dominators, None)) => {
+                let id = self.vectors.add(vector);
+                *slot(&mut self.tallies, id) = Tally { rows: 1, dominators };
+                self.index.insert(&self.vectors, id);
+            }
+        }
+        self.index.below(&self.vectors, vector, &mut self.beaten);
+        for id in self.beaten.drain(..) {
+            let tally = &mut self.tallies[id as usize];
+            tally.dominators += 1;
+            if tally.dominators >= self.k {
+                self.index.remove(&self.vectors, id);
+                self.vectors.release(id);
+            }
+        }
+        Verdict::Kept
+    }
+}
+
+const CORNERS: usize = 16;
+
+/// The corners that have stopped most rows lately. A row beyond a corner in every dimension has
+/// `k` dominators, and one vector comparison per dimension tests all corners.
+struct Shield {
+    /// For each dimension: the position of its leading score, and each corner's prefix there.
+    axes: Vec<(usize, [i32; CORNERS])>,
+    stops: [u32; CORNERS],
+    lessons: u32,
+}
+
+impl Shield {
+    fn new(shape: &Shape) -> Shield {
+        let axes =
+            shape.dimensions().iter().map(|span| (span.start, [i32::MAX; CORNERS])).collect();
+        Shield { axes, stops: [0; CORNERS], lessons: 0 }
+    }
+
+    fn clear(&mut self) {
+        self.axes.iter_mut().for_each(|(_, prefixes)| prefixes.fill(i32::MAX));
+        self.stops.fill(0);
+    }
+
+    /// Replaces the least useful corner by the one below all of `winners`.
+    fn learn<'a>(&mut self, winners: impl Iterator<Item = &'a [Score]> + Clone) {
+        let weakest = (1..CORNERS).fold(0, |weakest, corner| {
+            if self.stops[corner] < self.stops[weakest] { corner } else { weakest }
+        });
+        for (position, prefixes) in &mut self.axes {
+            prefixes[weakest] =
+                winners.clone().map(|vector| vector[*position].prefix()).fold(i32::MIN, i32::max);
+        }
+        self.stops[weakest] = self.stops[weakest].wrapping_add(1);
+        self.lessons = self.lessons.wrapping_add(1);
+        if self.lessons.is_multiple_of(256) {
+            self.stops.iter_mut().for_each(|stops| *stops /= 2);
+        }
+    }
+}
+
+/// How many of the leading vectors of `scores` the shield stops.
+#[multiversion(targets("x86_64+avx2+bmi1"))]
+fn stopped_run(shield: &mut Shield, scores: &[Score], width: usize) -> usize {
+    let mut stopped = 0;
+    for vector in scores.chunks_exact(width) {
+        let mut bits: [u32; CORNERS] = std::array::from_fn(|corner| 1 << corner);
+        for (position, prefixes) in &shield.axes {
+            let value = vector[*position].prefix();
+            for (bit, &prefix) in bits.iter_mut().zip(prefixes) {
+                *bit &= u32::from(prefix < value).wrapping_neg();
+            }
+        }
+        let corners = bits.iter().fold(0, |all, bit| all | bit);
+        if corners == 0 {
+            break;
+        }
+        let stops = &mut shield.stops[corners.trailing_zeros() as usize % CORNERS];
+        *stops = stops.wrapping_add(1);
+        stopped += 1;
+    }
+    stopped
+}

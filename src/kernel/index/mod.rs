@@ -1,0 +1,153 @@
+//! A set of points that finds those above (dominating) or below (dominated by) a vector.
+
+mod narrow;
+mod search;
+mod tree;
+
+use std::cmp::Ordering;
+use std::ops::ControlFlow;
+
+use smallvec::SmallVec;
+
+use super::score::Score;
+use super::vectors::{PointId, Vectors};
+use tree::Tree;
+
+/// Up to this many points, comparing with each is quicker than a tree.
+const FEW: usize = 8;
+
+/// Ids of distinct vectors. Every call takes the arena that holds them.
+pub struct Index(Form);
+
+enum Form {
+    Few(SmallVec<[PointId; 4]>),
+    Many(Box<Tree>),
+}
+
+impl Default for Index {
+    fn default() -> Index {
+        Index(Form::Few(SmallVec::new()))
+    }
+}
+
+impl Index {
+    /// The number of points.
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Form::Few(ids) => ids.len(),
+            Form::Many(tree) => tree.len(),
+        }
+    }
+
+    /// Whether there is no point.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Every point, in no particular order.
+    pub fn ids(&self) -> Vec<PointId> {
+        match &self.0 {
+            Form::Few(ids) => ids.to_vec(),
+            Form::Many(tree) => tree.ids(),
+        }
+    }
+
+    /// Adds a point that is not in the set.
+    pub fn insert(&mut self, vectors: &Vectors, id: PointId) {
+        match &mut self.0 {
+            Form::Few(ids) if ids.len() < FEW => ids.push(id),
+            Form::Many(tree) if !tree.is_stale() => tree.insert(vectors, id),
+            _ => {
+                let mut ids = self.ids();
+                ids.push(id);
+                self.0 = Form::Many(Box::new(Tree::build(vectors, &ids)));
+            }
+        }
+    }
+
+    /// Removes a point, whose vector must still be in the arena.
+    pub fn remove(&mut self, vectors: &Vectors, id: PointId) {
+        match &mut self.0 {
+            Form::Few(ids) => ids.retain(|other| *other != id),
+            Form::Many(tree) => {
+                tree.remove(vectors, id);
+                if tree.len() <= FEW / 4 {
+                    self.0 = Form::Few(tree.ids().into());
+                }
+            }
+        }
+    }
+
+    /// Visits the points that dominate or equal `vector`, with `true` for an equal one.
+    ///
+    /// The order of the visit varies with `spin`.
+    #[inline]
+    pub fn at_or_above(
+        &self,
+        vectors: &Vectors,
+        vector: &[Score],
+        spin: u32,
+        mut visit: impl FnMut(PointId, bool) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        match &self.0 {
+            Form::Few(ids) => ids.iter().try_for_each(|&id| {
+                match vectors.shape().compare(vectors.get(id), vector) {
+                    Some(order) if order.is_le() => visit(id, order.is_eq()),
+                    _ => ControlFlow::Continue(()),
+                }
+            }),
+            Form::Many(tree) => search::above(tree, vectors, vector, spin, &mut visit),
+        }
+    }
+
+    /// Some point that dominates `vector`.
+    pub fn any_above(&self, vectors: &Vectors, vector: &[Score], spin: u32) -> Option<PointId> {
+        let mut found = None;
+        let _ = self.at_or_above(vectors, vector, spin, |id, equal| {
+            if equal {
+                return ControlFlow::Continue(());
+            }
+            found = Some(id);
+            ControlFlow::Break(())
+        });
+        found
+    }
+
+    /// Visits every point that dominates `vector`.
+    pub fn each_above(&self, vectors: &Vectors, vector: &[Score], mut visit: impl FnMut(PointId)) {
+        let _ = self.at_or_above(vectors, vector, 0, |id, equal| {
+            if !equal {
+                visit(id);
+            }
+            ControlFlow::Continue(())
+        });
+    }
+
+    /// Appends every point that `vector` dominates.
+    pub fn below(&self, vectors: &Vectors, vector: &[Score], found: &mut Vec<PointId>) {
+        match &self.0 {
+            Form::Few(ids) => found.extend(
+                ids.iter().filter(|&&id| vectors.shape().dominates(vector, vectors.get(id))),
+            ),
+            Form::Many(tree) => search::below(tree, vectors, vector, found),
+        }
+    }
+
+    /// The points that dominate `vector` with no other point between.
+    pub fn directly_above(&self, vectors: &Vectors, vector: &[Score]) -> Vec<PointId> {
+        let mut candidates = Vec::new();
+        match &self.0 {
+            Form::Few(_) => self.each_above(vectors, vector, |id| candidates.push(id)),
+            Form::Many(tree) => candidates = search::near_above(tree, vectors, vector),
+        }
+        // Worst first, so that whatever lies between a point and `vector` is met before it.
+        candidates.sort_unstable_by(|&a, &b| -> Ordering { vectors.get(b).cmp(vectors.get(a)) });
+        let mut direct: Vec<PointId> = Vec::new();
+        for id in candidates {
+            if !direct.iter().any(|&between| vectors.dominates(id, between)) {
+                direct.push(id);
+            }
+        }
+        direct
+    }
+}

@@ -1,0 +1,361 @@
+//! A balanced tree of bounding boxes over narrow keys, sixteen children to a node.
+//!
+//! Nodes split like a B-tree's, so sorted input cannot deepen it. Boxes that have grown to
+//! overlap are mended by building anew, at a cost spread over the inserts since the last build.
+
+use smallvec::SmallVec;
+
+use super::narrow::{Key, Narrowing};
+use crate::kernel::vectors::{PointId, Vectors};
+
+pub const LANES: usize = 16;
+
+/// How full a fresh node is, leaving room for inserts.
+const FILL: usize = 14;
+
+/// One dimension of a node's children. Unused lanes hold NaN, which fails every comparison.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub struct Lanes(pub [f32; LANES]);
+
+const UNUSED: Lanes = Lanes([f32::NAN; LANES]);
+
+/// A point, or a subtree with its box.
+struct Entry {
+    child: u32,
+    low: Key,
+    high: Key,
+}
+
+/// The nodes at one height. Node `i` owns the lanes `i * dimensions..`.
+#[derive(Default)]
+pub struct Level {
+    pub children: Vec<[u32; LANES]>,
+    lengths: Vec<u8>,
+    low: Vec<Lanes>,
+    /// Empty for leaves, where a box is a point.
+    high: Vec<Lanes>,
+}
+
+pub struct Tree {
+    pub narrowing: Narrowing,
+    /// Leaves first. The last level holds only the root.
+    pub levels: SmallVec<[Level; 2]>,
+    dimensions: usize,
+    len: usize,
+    inserts_left: usize,
+}
+
+impl Tree {
+    pub fn build(vectors: &Vectors, ids: &[PointId]) -> Tree {
+        let narrowing = Narrowing::learn(vectors, ids);
+        let dimensions = vectors.shape().dimensions().len();
+        let mut points: Vec<(Key, PointId)> =
+            ids.iter().map(|&id| (narrowing.key(vectors.get(id)), id)).collect();
+        let mut height = 0;
+        while ids.len() > FILL.pow(height + 1) {
+            height += 1;
+        }
+        let levels = (0..=height).map(|_| Level::default()).collect();
+        let mut tree = Tree {
+            narrowing,
+            levels,
+            dimensions,
+            len: ids.len(),
+            inserts_left: ids.len().max(256),
+        };
+        tree.pack(height as usize, &mut points);
+        tree
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.inserts_left == 0
+    }
+
+    pub fn root(&self) -> usize {
+        self.levels.len() - 1
+    }
+
+    #[inline(always)]
+    pub fn low(&self, height: usize, node: u32) -> &[Lanes] {
+        &self.levels[height].low[node as usize * self.dimensions..][..self.dimensions]
+    }
+
+    #[inline(always)]
+    pub fn high(&self, height: usize, node: u32) -> &[Lanes] {
+        let level = &self.levels[height];
+        let corners = if height == 0 { &level.low } else { &level.high };
+        &corners[node as usize * self.dimensions..][..self.dimensions]
+    }
+
+    pub fn ids(&self) -> Vec<PointId> {
+        let leaves = &self.levels[0];
+        leaves
+            .children
+            .iter()
+            .zip(&leaves.lengths)
+            .flat_map(|(ids, &length)| &ids[..length.into()])
+            .copied()
+            .collect()
+    }
+
+    pub fn insert(&mut self, vectors: &Vectors, id: PointId) {
+        let key = self.narrowing.key(vectors.get(id));
+        let root = self.root();
+        if let Some(sibling) = self.insert_under(root, 0, &key, id) {
+            let halves = [self.summarize(root, 0), sibling];
+            self.levels.push(Level::default());
+            self.add_node(root + 1, &halves);
+        }
+        self.len += 1;
+        self.inserts_left -= 1;
+    }
+
+    pub fn remove(&mut self, vectors: &Vectors, id: PointId) {
+        let key = self.narrowing.key(vectors.get(id));
+        if self.remove_under(self.root(), 0, &key, id) {
+            self.len -= 1;
+        }
+    }
+
+    fn length(&self, height: usize, node: u32) -> usize {
+        self.levels[height].lengths[node as usize].into()
+    }
+
+    /// Builds the subtree of `points`, and returns its node.
+    fn pack(&mut self, height: usize, points: &mut [(Key, PointId)]) -> u32 {
+        let node = self.add_node(height, &[]);
+        if height == 0 {
+            for (key, id) in points {
+                self.append(0, node, *id, key, key);
+            }
+        } else {
+            let parts = points.len().div_ceil(FILL.pow(height as u32));
+            self.pack_children(height, node, points, parts);
+        }
+        node
+    }
+
+    fn pack_children(
+        &mut self,
+        height: usize,
+        node: u32,
+        points: &mut [(Key, PointId)],
+        parts: usize,
+    ) {
+        if parts == 1 {
+            let child = self.pack(height - 1, points);
+            let Entry { child, low, high } = self.summarize(height - 1, child);
+            return self.append(height, node, child, &low, &high);
+        }
+        let sample = points.iter().step_by(points.len().div_ceil(128)).map(|(key, _)| &key[..]);
+        let axis = most_spread(self.dimensions, sample);
+        let cut = points.len() * (parts / 2) / parts;
+        points.select_nth_unstable_by(cut, |a, b| a.0[axis].total_cmp(&b.0[axis]));
+        let (left, right) = points.split_at_mut(cut);
+        self.pack_children(height, node, left, parts / 2);
+        self.pack_children(height, node, right, parts - parts / 2);
+    }
+
+    /// Returns the new sibling of `node`, if it had to split.
+    fn insert_under(&mut self, height: usize, node: u32, key: &Key, id: PointId) -> Option<Entry> {
+        if height == 0 {
+            return self.append_or_split(0, node, id, key, key);
+        }
+        let lane = self.nearest_lane(height, node, key);
+        let child = self.levels[height].children[node as usize][lane];
+        let Some(sibling) = self.insert_under(height - 1, child, key, id) else {
+            let (level, first) = (&mut self.levels[height], node as usize * self.dimensions);
+            for ((low, high), &value) in
+                level.low[first..].iter_mut().zip(&mut level.high[first..]).zip(key)
+            {
+                low.0[lane] = low.0[lane].min(value);
+                high.0[lane] = high.0[lane].max(value);
+            }
+            return None;
+        };
+        self.tighten(height, node, lane);
+        self.append_or_split(height, node, sibling.child, &sibling.low, &sibling.high)
+    }
+
+    /// The child whose box grows least, and among those the smallest.
+    fn nearest_lane(&self, height: usize, node: u32, key: &[f32]) -> usize {
+        let mut costs = [0.0; LANES];
+        for ((low, high), &value) in
+            self.low(height, node).iter().zip(self.high(height, node)).zip(key)
+        {
+            for (cost, (low, high)) in costs.iter_mut().zip(low.0.iter().zip(&high.0)) {
+                let outside = (low - value).abs() + (value - high).abs() - (high - low);
+                *cost += outside + (high - low) / 64.0;
+            }
+        }
+        (1..self.length(height, node))
+            .fold(0, |best, lane| if costs[lane] < costs[best] { lane } else { best })
+    }
+
+    fn append_or_split(
+        &mut self,
+        height: usize,
+        node: u32,
+        child: u32,
+        low: &Key,
+        high: &Key,
+    ) -> Option<Entry> {
+        if self.length(height, node) < LANES {
+            self.append(height, node, child, low, high);
+            return None;
+        }
+        let mut entries: Vec<Entry> =
+            (0..LANES).rev().map(|lane| self.take(height, node, lane)).collect();
+        entries.push(Entry { child, low: low.clone(), high: high.clone() });
+        let axis = most_spread(self.dimensions, entries.iter().map(|entry| &entry.low[..]));
+        entries.sort_unstable_by(|a, b| a.low[axis].total_cmp(&b.low[axis]));
+        let (kept, moved) = entries.split_at(LANES / 2);
+        for entry in kept {
+            self.append(height, node, entry.child, &entry.low, &entry.high);
+        }
+        let sibling = self.add_node(height, moved);
+        Some(self.summarize(height, sibling))
+    }
+
+    fn remove_under(&mut self, height: usize, node: u32, key: &[f32], id: PointId) -> bool {
+        let children = self.levels[height].children[node as usize];
+        let children = &children[..self.length(height, node)];
+        if height == 0 {
+            let lane = children.iter().position(|&child| child == id);
+            return lane.map(|lane| self.take(0, node, lane)).is_some();
+        }
+        let mut holding = mask(self.low(height, node), key, |low, value| low <= value)
+            & mask(self.high(height, node), key, |high, value| high >= value);
+        while holding != 0 {
+            let lane = holding.trailing_zeros() as usize;
+            holding &= holding - 1;
+            if self.remove_under(height - 1, children[lane], key, id) {
+                if self.length(height - 1, children[lane]) == 0 {
+                    self.take(height, node, lane);
+                } else {
+                    self.tighten(height, node, lane);
+                }
+                return true;
+            }
+        }
+        false
+    }
+
+    fn add_node(&mut self, height: usize, entries: &[Entry]) -> u32 {
+        let level = &mut self.levels[height];
+        level.children.push([0; LANES]);
+        level.lengths.push(0);
+        level.low.resize(level.low.len() + self.dimensions, UNUSED);
+        if height > 0 {
+            level.high.resize(level.low.len(), UNUSED);
+        }
+        let node = level.lengths.len() as u32 - 1;
+        for entry in entries {
+            self.append(height, node, entry.child, &entry.low, &entry.high);
+        }
+        node
+    }
+
+    fn append(&mut self, height: usize, node: u32, child: u32, low: &[f32], high: &[f32]) {
+        let lane = self.length(height, node);
+        let level = &mut self.levels[height];
+        level.lengths[node as usize] += 1;
+        level.children[node as usize][lane] = child;
+        self.set_box(height, node, lane, low, high);
+    }
+
+    /// Removes a lane, moving the last one into its place.
+    fn take(&mut self, height: usize, node: u32, lane: usize) -> Entry {
+        let last = self.length(height, node) - 1;
+        let (level, span) = (
+            &mut self.levels[height],
+            node as usize * self.dimensions..(node as usize + 1) * self.dimensions,
+        );
+        let vacate = |lanes: &mut Lanes| {
+            lanes.0.swap(lane, last);
+            std::mem::replace(&mut lanes.0[last], f32::NAN)
+        };
+        let low: Key = level.low[span.clone()].iter_mut().map(vacate).collect();
+        let high = if height == 0 {
+            low.clone()
+        } else {
+            level.high[span].iter_mut().map(vacate).collect()
+        };
+        level.lengths[node as usize] -= 1;
+        let children = &mut level.children[node as usize];
+        children.swap(lane, last);
+        Entry { child: children[last], low, high }
+    }
+
+    fn set_box(&mut self, height: usize, node: u32, lane: usize, low: &[f32], high: &[f32]) {
+        let (level, first) = (&mut self.levels[height], node as usize * self.dimensions);
+        level.low[first..].iter_mut().zip(low).for_each(|(lanes, &value)| lanes.0[lane] = value);
+        if height > 0 {
+            level.high[first..]
+                .iter_mut()
+                .zip(high)
+                .for_each(|(lanes, &value)| lanes.0[lane] = value);
+        }
+    }
+
+    /// Shrinks the box in `lane` to what its child holds.
+    fn tighten(&mut self, height: usize, node: u32, lane: usize) {
+        let entry = self.summarize(height - 1, self.levels[height].children[node as usize][lane]);
+        self.set_box(height, node, lane, &entry.low, &entry.high);
+    }
+
+    fn summarize(&self, height: usize, node: u32) -> Entry {
+        // Written as comparisons, which pass over the NaN of unused lanes.
+        let least = |lanes: &Lanes| {
+            lanes
+                .0
+                .iter()
+                .fold(f32::INFINITY, |least, &value| if value < least { value } else { least })
+        };
+        let most = |lanes: &Lanes| {
+            lanes
+                .0
+                .iter()
+                .fold(f32::NEG_INFINITY, |most, &value| if value > most { value } else { most })
+        };
+        Entry {
+            child: node,
+            low: self.low(height, node).iter().map(least).collect(),
+            high: self.high(height, node).iter().map(most).collect(),
+        }
+    }
+}
+
+/// The dimension in which `keys` vary most.
+fn most_spread<'a>(dimensions: usize, keys: impl Iterator<Item = &'a [f32]>) -> usize {
+    let mut sums: SmallVec<[(f64, f64); 8]> = SmallVec::from_elem((0.0, 0.0), dimensions);
+    let mut count = 0.0;
+    for key in keys {
+        count += 1.0;
+        for ((sum, squares), &value) in sums.iter_mut().zip(key) {
+            *sum += f64::from(value);
+            *squares += f64::from(value).powi(2);
+        }
+    }
+    let spread = |axis: usize| sums[axis].1 - sums[axis].0.powi(2) / count;
+    (1..dimensions).fold(0, |best, axis| if spread(axis) > spread(best) { axis } else { best })
+}
+
+/// A bit for each lane that passes `test` against `key` in every dimension.
+///
+/// The loops have this form so that they compile to vector instructions.
+#[inline(always)]
+pub fn mask(corners: &[Lanes], key: &[f32], test: impl Fn(f32, f32) -> bool) -> u32 {
+    let mut bits: [u32; LANES] = std::array::from_fn(|lane| 1 << lane);
+    for (lanes, &value) in corners.iter().zip(key) {
+        for (bit, &corner) in bits.iter_mut().zip(&lanes.0) {
+            *bit &= u32::from(test(corner, value)).wrapping_neg();
+        }
+    }
+    bits.iter().fold(0, |all, bit| all | bit)
+}

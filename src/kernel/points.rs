@@ -1,0 +1,143 @@
+//! The live rows of one key, stored once for each distinct vector.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
+
+use super::Ranked;
+use super::score::{Score, Shape};
+use super::vectors::{PointId, Vectors, slot};
+
+/// A row at its point.
+pub struct Held<R> {
+    /// The row.
+    pub row: R,
+    /// Whether it joined since the last report.
+    pub fresh: bool,
+}
+
+/// Distinct vectors, each with the rows that share it.
+pub struct Points<R> {
+    /// The vector of each point.
+    pub vectors: Vectors,
+    by_vector: HashTable<PointId>,
+    /// In input order, which is mostly the order of expiry too.
+    rows: Vec<VecDeque<Held<R>>>,
+    len: usize,
+    bytes: usize,
+}
+
+fn hash(vector: &[Score]) -> u64 {
+    FixedState::default().hash_one(vector)
+}
+
+impl<R: Ranked> Points<R> {
+    /// No rows.
+    pub fn new(shape: Arc<Shape>) -> Points<R> {
+        Points {
+            vectors: Vectors::new(shape),
+            by_vector: HashTable::new(),
+            rows: Vec::new(),
+            len: 0,
+            bytes: 0,
+        }
+    }
+
+    /// The number of rows.
+    pub fn row_count(&self) -> usize {
+        self.len
+    }
+
+    /// The number of points.
+    pub fn point_count(&self) -> usize {
+        self.by_vector.len()
+    }
+
+    /// The memory that the rows hold.
+    pub fn row_bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Every point that has rows.
+    pub fn ids(&self) -> impl Iterator<Item = PointId> {
+        (0..self.rows.len() as PointId).filter(|&id| self.weight(id) > 0)
+    }
+
+    /// The rows at a point, in input order.
+    pub fn rows(&self, id: PointId) -> &VecDeque<Held<R>> {
+        &self.rows[id as usize]
+    }
+
+    /// The number of rows at a point.
+    #[inline]
+    pub fn weight(&self, id: PointId) -> usize {
+        self.rows[id as usize].len()
+    }
+
+    /// The point of `vector`.
+    pub fn find(&self, vector: &[Score]) -> Option<PointId> {
+        self.by_vector.find(hash(vector), |&id| self.vectors.get(id) == vector).copied()
+    }
+
+    /// The row numbered `n` at a point.
+    pub fn row(&self, id: PointId, n: u64) -> Option<&Held<R>> {
+        self.position(id, n).ok().map(|position| &self.rows[id as usize][position])
+    }
+
+    /// Adds a fresh row and returns its point.
+    pub fn add(&mut self, row: R) -> PointId {
+        let id = self.find(row.scores()).unwrap_or_else(|| {
+            let id = self.vectors.add(row.scores());
+            self.by_vector.insert_unique(hash(row.scores()), id, |&id| hash(self.vectors.get(id)));
+            slot(&mut self.rows, id).reserve_exact(1);
+            id
+        });
+        self.len += 1;
+        self.bytes += row.size();
+        let (Ok(position) | Err(position)) = self.position(id, row.n());
+        self.rows[id as usize].insert(position, Held { row, fresh: true });
+        id
+    }
+
+    /// Notes that a row has been through a report.
+    pub fn season(&mut self, id: PointId, n: u64) {
+        if let Ok(position) = self.position(id, n) {
+            self.rows[id as usize][position].fresh = false;
+        }
+    }
+
+    /// Takes a row out. Its point stays until it is released.
+    pub fn take(&mut self, id: PointId, n: u64) -> Option<Held<R>> {
+        let position = self.position(id, n).ok()?;
+        let held = self.rows[id as usize].remove(position)?;
+        self.len -= 1;
+        self.bytes -= held.row.size();
+        Some(held)
+    }
+
+    /// Forgets a point and any rows still at it.
+    pub fn release(&mut self, id: PointId) {
+        let Ok(entry) = self.by_vector.find_entry(hash(self.vectors.get(id)), |&other| other == id)
+        else {
+            return;
+        };
+        entry.remove();
+        self.vectors.release(id);
+        let rows = &mut self.rows[id as usize];
+        self.len -= rows.len();
+        self.bytes -= rows.drain(..).map(|held| held.row.size()).sum::<usize>();
+        rows.shrink_to(1);
+    }
+
+    fn position(&self, id: PointId, n: u64) -> Result<usize, usize> {
+        let rows = &self.rows[id as usize];
+        match (rows.front(), rows.back()) {
+            (Some(first), _) if first.row.n() == n => Ok(0),
+            (_, Some(last)) if last.row.n() < n => Err(rows.len()),
+            _ => rows.binary_search_by_key(&n, |held| held.row.n()),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Drops rows that can never be in a result, with or without a window.
+
+use std::sync::Arc;
+
+use super::Tick;
+use super::front::{Front, Verdict};
+use super::score::{Score, Shape};
+
+/// Past this depth, sifting by layers costs more than it saves.
+const MAX_DEPTH: u32 = 64;
+
+/// Below this many rows, sifting a window's segment costs more than it saves.
+const MIN_SEGMENT: usize = 48;
+
+/// How deep into the rows a result reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Rows with fewer than this many dominators.
+    Band(u32),
+    /// Rows in this many layers.
+    Layers(u32),
+}
+
+impl Reach {
+    /// Whether a [`Sieve`] for this reach is worth having.
+    pub fn can_sift(self) -> bool {
+        !matches!(self, Reach::Layers(depth) if depth > MAX_DEPTH)
+    }
+}
+
+/// Says of each row whether those offered before it put it out of reach.
+pub struct Sieve {
+    /// One band, or one skyline for each layer, whose members lie in that layer or deeper.
+    levels: Vec<Front>,
+    shape: Arc<Shape>,
+    depth: usize,
+}
+
+/// When a row is live.
+#[derive(Clone, Copy, Debug)]
+pub struct Life {
+    /// The caller's name for the row.
+    pub row: u32,
+    /// The first tick at which it is live.
+    pub joins: Tick,
+    /// The first tick at which it no longer is.
+    pub expires: Tick,
+}
+
+impl Sieve {
+    /// An empty sieve.
+    pub fn new(shape: Arc<Shape>, reach: Reach) -> Sieve {
+        let (k, depth) = match reach {
+            Reach::Band(k) => (k, 1),
+            Reach::Layers(depth) => (1, depth as usize),
+        };
+        Sieve { levels: vec![Front::new(shape.clone(), k)], shape, depth }
+    }
+
+    /// The number of vectors held.
+    pub fn points(&self) -> usize {
+        self.levels.iter().map(Front::points).sum()
+    }
+
+    /// Offers one row.
+    #[inline]
+    pub fn offer(&mut self, vector: &[Score]) -> Verdict {
+        if self.depth == 1 {
+            return self.levels[0].offer(vector);
+        }
+        if self.levels.get_mut(self.depth - 1).is_some_and(|deepest| deepest.beats(vector)) {
+            return Verdict::Lost;
+        }
+        for level in 0..self.depth {
+            if level == self.levels.len() {
+                self.levels.push(Front::new(self.shape.clone(), 1));
+            }
+            if self.levels[level].offer(vector) != Verdict::Lost {
+                return Verdict::Kept;
+            }
+        }
+        Verdict::Lost
+    }
+
+    /// Offers the vectors laid end to end in `scores`, and visits those that do not lose.
+    pub fn filter(&mut self, scores: &[Score], mut keep: impl FnMut(usize, Verdict)) {
+        if self.depth == 1 {
+            return self.levels[0].filter(scores, keep);
+        }
+        for (row, vector) in scores.chunks_exact(self.shape.width()).enumerate() {
+            if self.offer(vector) != Verdict::Lost {
+                keep(row, Verdict::Kept);
+            }
+        }
+    }
+
+    /// Marks in `keep` the rows of a window that may ever be in its result.
+    ///
+    /// The rows are cut into segments that are all live together at some instant. A row is dropped
+    /// if those that joined before it beat it until that instant, and those that expire after it
+    /// beat it from then on.
+    pub fn filter_window(&mut self, scores: &[Score], lives: &mut [Life], keep: &mut [bool]) {
+        let width = self.shape.width();
+        lives.sort_by_key(|life| life.joins);
+        let mut rest = lives;
+        while !rest.is_empty() {
+            let mut first_expiry = Tick::MAX;
+            let together = rest.iter().take_while(|life| {
+                first_expiry = first_expiry.min(life.expires);
+                life.joins < first_expiry
+            });
+            let length = together.count().max(1);
+            let segment;
+            (segment, rest) = rest.split_at_mut(length);
+            if length < MIN_SEGMENT {
+                segment.iter().for_each(|life| keep[life.row as usize] = true);
+                continue;
+            }
+            let mut pass = |lives: &mut dyn Iterator<Item = &Life>| {
+                self.levels.iter_mut().for_each(Front::clear);
+                for life in lives {
+                    let row = life.row as usize;
+                    keep[row] |= self.offer(&scores[row * width..][..width]) != Verdict::Lost;
+                }
+            };
+            pass(&mut segment.iter());
+            segment.sort_by_key(|life| life.expires);
+            pass(&mut segment.iter().rev());
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `skystream` command.
+
+fn main() -> std::process::ExitCode {
+    skystream::main()
+}

@@ -1,0 +1,215 @@
+//! Parses a query.
+//!
+//! ```text
+//! list       = chain ("," chain)*
+//! chain      = term ("then" term)*
+//! term       = "(" list ")" | field preference
+//! ```
+
+use std::sync::Arc;
+
+use super::Query;
+use super::field::Fields;
+use super::preference::{Order, Preference, Ranking, fold};
+use super::scanner::Scanner;
+use super::value::parse_number;
+use crate::Error;
+use crate::kernel::score::{Score, Shape};
+
+/// The most dimensions, once `then` is spelled out.
+const MAX_DIMENSIONS: usize = 64;
+
+/// The most scores in a vector.
+const MAX_WIDTH: usize = 1024;
+
+/// Each dimension is a list of preferences, compared lexicographically.
+type Dimensions = Vec<Vec<usize>>;
+
+#[derive(Default)]
+struct Parts {
+    fields: Fields,
+    preferences: Vec<Preference>,
+}
+
+pub fn parse(text: &str) -> Result<Query, Error> {
+    let mut scanner = Scanner::bounded("query", text)?;
+    let mut parts = Parts::default();
+    let dimensions = parts.list(&mut scanner)?;
+    if !scanner.at_end() {
+        return Err(scanner.unexpected("expected a comma, `then` or the end"));
+    }
+    let shape = Arc::new(Shape::new(dimensions.iter().map(Vec::len)));
+    Ok(Query {
+        fields: parts.fields,
+        preferences: parts.preferences,
+        layout: dimensions.concat(),
+        shape,
+    })
+}
+
+impl Parts {
+    fn list(&mut self, scanner: &mut Scanner) -> Result<Dimensions, Error> {
+        let start = scanner.start();
+        let mut dimensions = self.chain(scanner)?;
+        while scanner.symbol(",") {
+            dimensions.extend(self.chain(scanner)?);
+            check_size(scanner, start, &dimensions)?;
+        }
+        Ok(dimensions)
+    }
+
+    /// `A then B` is dominance over each pair of a dimension of A and one of B, with all of A
+    /// between them: `(a, b) then c` becomes (a, b, c) and (b, a, c).
+    fn chain(&mut self, scanner: &mut Scanner) -> Result<Dimensions, Error> {
+        let start = scanner.start();
+        let first_preference = self.preferences.len();
+        let mut dimensions = self.term(scanner)?;
+        while scanner.keyword("then") {
+            let deciding = first_preference..self.preferences.len();
+            let later = self.term(scanner)?;
+            let join = |first: &Vec<usize>, second: &Vec<usize>| {
+                let others = deciding.clone().filter(|preference| !first.contains(preference));
+                first.iter().copied().chain(others).chain(second.iter().copied()).collect()
+            };
+            // Where A is equal any one of its dimensions can carry B, so pairing them off is enough.
+            let pairs = dimensions.len().max(later.len());
+            dimensions = (0..pairs)
+                .map(|pair| join(&dimensions[pair % dimensions.len()], &later[pair % later.len()]))
+                .collect();
+            check_size(scanner, start, &dimensions)?;
+        }
+        Ok(dimensions)
+    }
+
+    fn term(&mut self, scanner: &mut Scanner) -> Result<Dimensions, Error> {
+        if scanner.symbol("(") {
+            let dimensions = scanner.nested(|scanner| self.list(scanner))?;
+            scanner.expect(")")?;
+            return Ok(dimensions);
+        }
+        let field = self.fields.intern(scanner.field()?);
+        let (order, highest) = preference(scanner)?;
+        self.preferences.push(Preference { field, order, highest });
+        Ok(vec![vec![self.preferences.len() - 1]])
+    }
+}
+
+fn check_size(scanner: &Scanner, start: usize, dimensions: &Dimensions) -> Result<(), Error> {
+    if dimensions.len() > MAX_DIMENSIONS {
+        return Err(scanner.since(
+            start,
+            &format!("a query has at most {MAX_DIMENSIONS} equally important preferences"),
+        ));
+    }
+    if dimensions.iter().map(Vec::len).sum::<usize>() > MAX_WIDTH {
+        return Err(scanner.since(
+            start,
+            &format!("with `then` spelled out, this takes more than {MAX_WIDTH} comparisons"),
+        ));
+    }
+    Ok(())
+}
+
+fn preference(scanner: &mut Scanner) -> Result<(Order, bool), Error> {
+    let highest = scanner.keyword("max");
+    if highest || scanner.keyword("min") {
+        return Ok((classes(scanner)?, highest));
+    }
+    let order = if scanner.keyword("around") {
+        let (target, _) = scanner.number()?;
+        Order::Near { low: target, high: target }
+    } else if scanner.keyword("between") {
+        let start = scanner.start();
+        let (low, _) = scanner.number()?;
+        if !scanner.keyword("and") {
+            return Err(scanner.unexpected("expected `and`"));
+        }
+        let (high, _) = scanner.number()?;
+        if high.minus(low).is_negative() {
+            return Err(scanner.since(start, "put the lower end first"));
+        }
+        Order::Near { low, high }
+    } else if scanner.keyword("in") {
+        Order::Listed(ranking(scanner)?)
+    } else {
+        return Err(scanner.unexpected(
+            "expected min, max, around, between or in; an odd name goes in double quotes",
+        ));
+    };
+    Ok((order, false))
+}
+
+/// What may follow `min` or `max`.
+fn classes(scanner: &mut Scanner) -> Result<Order, Error> {
+    let start = scanner.start();
+    if scanner.keyword("step") {
+        let (step, _) = scanner.number()?;
+        return if step.is_step() {
+            Ok(Order::Step(step))
+        } else {
+            Err(scanner.since(start, "a step is above zero and has at most 18 digits"))
+        };
+    }
+    if scanner.keyword("buckets") {
+        scanner.expect("(")?;
+        let mut last = None;
+        let bounds = scanner.list(",", |scanner| {
+            let start = scanner.start();
+            let bound =
+                parse_number(scanner.number()?.1.as_bytes()).map_or(Score::MISSING, Score::lowest);
+            if last.replace(bound).is_some_and(|last| last >= bound) {
+                return Err(scanner.since(start, "each bound must be greater than the one before"));
+            }
+            Ok(bound)
+        })?;
+        scanner.expect(")")?;
+        return Ok(Order::Buckets(bounds));
+    }
+    let Some((low, _)) = scanner.try_number() else { return Ok(Order::Value) };
+    scanner.expect("..")?;
+    match (low.whole(), scanner.number()?.0.whole()) {
+        (Some(low), Some(high)) if low <= high => Ok(Order::Range { low, high }),
+        (Some(_), Some(_)) => Err(scanner.since(start, "put the lower end first")),
+        _ => Err(scanner.since(
+            start,
+            "the ends of a range are whole numbers of 64 bits; for fractions use `step`",
+        )),
+    }
+}
+
+fn ranking(scanner: &mut Scanner) -> Result<Ranking, Error> {
+    scanner.expect("(")?;
+    let (mut ranking, mut others) = (Ranking::default(), None);
+    scanner.list(",", |scanner| {
+        scanner.list("|", |scanner| {
+            let start = scanner.start();
+            let repeated = match item(scanner)? {
+                None => others.replace(ranking.classes).is_some(),
+                Some(value) => {
+                    ranking.values.insert(fold(&value).into_bytes(), ranking.classes).is_some()
+                }
+            };
+            if repeated { Err(scanner.since(start, "this is in the list already")) } else { Ok(()) }
+        })?;
+        ranking.classes += 1;
+        Ok(())
+    })?;
+    scanner.expect(")")?;
+    ranking.others = others.unwrap_or(ranking.classes);
+    ranking.classes = ranking.classes.max(ranking.others + 1);
+    Ok(ranking)
+}
+
+/// A listed value, or `None` for `others`.
+fn item(scanner: &mut Scanner) -> Result<Option<String>, Error> {
+    for quote in ['\'', '"'] {
+        if let Some(value) = scanner.quoted(quote)? {
+            return Ok(Some(value));
+        }
+    }
+    let bare = if scanner.at_curly_quote() { "" } else { scanner.until(&[',', '|', '(', ')']) };
+    if bare.is_empty() {
+        return Err(scanner.unexpected("expected a value or `others`"));
+    }
+    Ok((!bare.eq_ignore_ascii_case("others")).then(|| bare.to_owned()))
+}

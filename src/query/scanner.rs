@@ -1,0 +1,235 @@
+//! The words of queries and conditions, and errors that point at them.
+
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+use super::decimal::Decimal;
+use super::field::{Field, Step};
+use crate::Error;
+
+/// The longest query or condition, in bytes.
+const MAX_LENGTH: usize = 64 << 10;
+
+/// The deepest nesting of parentheses, and the most steps in a path.
+const MAX_DEPTH: usize = 32;
+
+/// What word processors and chat programs make of straight quotes.
+const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
+
+/// A cursor over the text of one flag.
+pub struct Scanner<'a> {
+    /// What the text is, such as "query".
+    subject: &'a str,
+    text: &'a str,
+    position: usize,
+    depth: usize,
+}
+
+fn is_word(character: char) -> bool {
+    !character.is_whitespace()
+        && !",()|\"'=!<>[].;".contains(character)
+        && !CURLY_QUOTES.contains(&character)
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(subject: &'a str, text: &'a str) -> Scanner<'a> {
+        Scanner { subject, text, position: 0, depth: 0 }
+    }
+
+    /// A scanner for text of a permitted length.
+    pub fn bounded(subject: &'a str, text: &'a str) -> Result<Scanner<'a>, Error> {
+        if text.len() > MAX_LENGTH {
+            return Err(Error::usage(format!(
+                "the {subject} has {} bytes; the limit is {MAX_LENGTH}",
+                text.len()
+            )));
+        }
+        Ok(Scanner::new(subject, text))
+    }
+
+    /// Where the next word starts.
+    pub fn start(&mut self) -> usize {
+        self.position = self.text.len() - self.rest().trim_start().len();
+        self.position
+    }
+
+    pub fn at_end(&mut self) -> bool {
+        self.start() == self.text.len()
+    }
+
+    /// Takes `symbol` if it is next.
+    pub fn symbol(&mut self, symbol: &str) -> bool {
+        self.start();
+        self.adjoining(symbol)
+    }
+
+    /// Takes `keyword`, in any case, if it is the next word.
+    pub fn keyword(&mut self, keyword: &str) -> bool {
+        self.start();
+        let found = self.word().eq_ignore_ascii_case(keyword);
+        self.position += if found { keyword.len() } else { 0 };
+        found
+    }
+
+    pub fn expect(&mut self, symbol: &str) -> Result<(), Error> {
+        if self.symbol(symbol) {
+            Ok(())
+        } else {
+            Err(self.unexpected(&format!("expected `{symbol}`")))
+        }
+    }
+
+    /// Runs `inner` one level of nesting deeper.
+    pub fn nested<T>(
+        &mut self,
+        inner: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if self.depth == MAX_DEPTH {
+            return Err(self.unexpected(&format!("nested more than {MAX_DEPTH} deep")));
+        }
+        self.depth += 1;
+        let parsed = inner(self);
+        self.depth -= 1;
+        parsed
+    }
+
+    /// Reads items separated by `separator`.
+    pub fn list<T>(
+        &mut self,
+        separator: &str,
+        mut item: impl FnMut(&mut Self) -> Result<T, Error>,
+    ) -> Result<Vec<T>, Error> {
+        let mut items = vec![item(self)?];
+        while self.symbol(separator) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    pub fn field(&mut self) -> Result<Field, Error> {
+        let start = self.start();
+        let mut field = Field { name: String::new(), path: Vec::new() };
+        loop {
+            let key = match self.quoted('"')? {
+                Some(key) => key,
+                None if self.word().is_empty() => {
+                    return Err(
+                        self.unexpected("expected a field; an odd name goes in double quotes")
+                    );
+                }
+                None => self.take(self.word().len()).to_owned(),
+            };
+            field.name += &key;
+            field.path.push(Step::Key(key));
+            while self.adjoining("[") {
+                let inside = self.take(self.word().len());
+                let step = if inside == "*" {
+                    Some(Step::Each)
+                } else {
+                    inside.parse().ok().map(Step::Index)
+                };
+                let Some(step) = step.filter(|_| self.adjoining("]")) else {
+                    return Err(self.since(
+                        start,
+                        "expected an index such as [2] or [*]; an odd name goes in double quotes",
+                    ));
+                };
+                field.name += &format!("[{inside}]");
+                field.path.push(step);
+            }
+            if field.path.len() > MAX_DEPTH {
+                return Err(self.since(start, &format!("a path has at most {MAX_DEPTH} steps")));
+            }
+            if !self.adjoining(".") {
+                return Ok(field);
+            }
+            field.name.push('.');
+        }
+    }
+
+    /// Takes a number if one is next, and gives its text too.
+    pub fn try_number(&mut self) -> Option<(Decimal, &'a str)> {
+        self.start();
+        let rest = self.rest();
+        let length =
+            rest.find(|character| !is_word(character) && character != '.').unwrap_or(rest.len());
+        let text = rest[..length].split("..").next()?;
+        Decimal::parse(text.as_bytes()).map(|number| (number, self.take(text.len())))
+    }
+
+    pub fn number(&mut self) -> Result<(Decimal, &'a str), Error> {
+        self.try_number().ok_or_else(|| self.unexpected("expected a number, such as 12 or 0.5"))
+    }
+
+    /// Takes text between a pair of `quote`, within which a doubled quote stands for itself.
+    pub fn quoted(&mut self, quote: char) -> Result<Option<String>, Error> {
+        let start = self.position;
+        let mut text = String::new();
+        while self.rest().starts_with(quote) {
+            text.extend((self.position > start).then_some(quote));
+            let Some((inside, _)) = self.rest()[1..].split_once(quote) else {
+                return Err(self.error(start..start + 1, "this quote is never closed"));
+            };
+            text += inside;
+            self.position += inside.len() + 2;
+        }
+        Ok((self.position > start).then_some(text))
+    }
+
+    /// Takes the text before the next of `stops`, without surrounding space.
+    pub fn until(&mut self, stops: &[char]) -> &'a str {
+        self.start();
+        let rest = self.rest();
+        self.take(rest[..rest.find(stops).unwrap_or(rest.len())].trim_end().len())
+    }
+
+    /// Whether a curly quote is next.
+    pub fn at_curly_quote(&mut self) -> bool {
+        self.start();
+        self.rest().starts_with(CURLY_QUOTES)
+    }
+
+    /// An error that points at the next word.
+    pub fn unexpected(&mut self, label: &str) -> Error {
+        let label = if self.at_curly_quote() {
+            "this is a curly quote; type a straight one"
+        } else {
+            label
+        };
+        let length = self.word().len().max(self.rest().chars().next().map_or(0, char::len_utf8));
+        self.error(self.position..self.position + length, label)
+    }
+
+    /// An error that points at all that was read from `start` on.
+    pub fn since(&self, start: usize, label: &str) -> Error {
+        self.error(start..self.text[..self.position].trim_end().len().max(start), label)
+    }
+
+    fn error(&self, span: Range<usize>, label: &str) -> Error {
+        let snippet =
+            Snippet::source(self.text).annotation(AnnotationKind::Primary.span(span).label(label));
+        let report =
+            Level::ERROR.no_name().primary_title(format!("bad {}", self.subject)).element(snippet);
+        Error::usage(Renderer::plain().render(&[report]))
+    }
+
+    fn rest(&self) -> &'a str {
+        &self.text[self.position..]
+    }
+
+    fn word(&self) -> &'a str {
+        self.rest().split(|character| !is_word(character)).next().unwrap_or_default()
+    }
+
+    fn take(&mut self, length: usize) -> &'a str {
+        self.position += length;
+        &self.text[self.position - length..self.position]
+    }
+
+    fn adjoining(&mut self, symbol: &str) -> bool {
+        let found = self.rest().starts_with(symbol);
+        self.position += if found { symbol.len() } else { 0 };
+        found
+    }
+}

@@ -1,0 +1,92 @@
+//! Reads and writes times.
+
+use jiff::Timestamp;
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::TimeZone;
+
+use super::decimal::Decimal;
+use crate::kernel::Tick;
+
+const TWITTER_FORMAT: &str = "%a %b %d %H:%M:%S %z %Y";
+
+static ISO: DateTimeParser = DateTimeParser::new();
+
+/// How times are written, beyond the spellings that speak for themselves.
+#[derive(Clone, Debug, Default)]
+pub struct TimeSpelling {
+    /// A strftime pattern, which is tried first.
+    pub format: Option<String>,
+    /// The power of ten that turns an epoch number into nanoseconds; by default, by its size.
+    pub epoch_shift: Option<i32>,
+    /// The zone of times that name none; by default UTC.
+    pub zone: Option<TimeZone>,
+}
+
+impl TimeSpelling {
+    /// Reads a time in any spelling, epoch numbers included.
+    pub fn parse(&self, text: &[u8]) -> Option<Tick> {
+        let text = text.trim_ascii();
+        let number = if text.get(4) == Some(&b'-') {
+            None
+        } else {
+            Decimal::parse(text).or_else(|| Decimal::parse_with(text, b','))
+        };
+        match number {
+            Some(_) if self.format.is_some() => self.formatted(text),
+            Some(number) => self.epoch(number),
+            None => self.written(text),
+        }
+    }
+
+    /// Reads a time that is not a bare number.
+    pub(super) fn written(&self, text: &[u8]) -> Option<Tick> {
+        if let Some(tick) = self.formatted(text) {
+            return Some(tick);
+        }
+        if let Ok(timestamp) = ISO.parse_timestamp(text) {
+            return Some(timestamp.as_nanosecond());
+        }
+        if let Some(civil) = text.strip_suffix(b" UTC") {
+            return in_zone(ISO.parse_datetime(civil).ok()?, &TimeZone::UTC);
+        }
+        match ISO.parse_datetime(text) {
+            Ok(civil) => in_zone(civil, self.zone.as_ref().unwrap_or(&TimeZone::UTC)),
+            Err(_) => self.by_pattern(TWITTER_FORMAT, text),
+        }
+    }
+
+    fn formatted(&self, text: &[u8]) -> Option<Tick> {
+        self.by_pattern(self.format.as_ref()?, text)
+    }
+
+    fn by_pattern(&self, pattern: &str, text: &[u8]) -> Option<Tick> {
+        let parts = BrokenDownTime::parse(pattern, text).ok()?;
+        let zoned = || Some(parts.to_timestamp().ok()?.as_nanosecond());
+        zoned().or_else(|| {
+            in_zone(parts.to_datetime().ok()?, self.zone.as_ref().unwrap_or(&TimeZone::UTC))
+        })
+    }
+
+    fn epoch(&self, number: Decimal) -> Option<Tick> {
+        let size = number.floor_times(0)?.unsigned_abs();
+        let by_size = [(11, 9), (14, 6), (17, 3)]
+            .into_iter()
+            .find(|&(digits, _)| size < 10u128.pow(digits))
+            .map_or(0, |(_, shift)| shift);
+        let tick = number.floor_times(self.epoch_shift.unwrap_or(by_size))?;
+        (Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond())
+            .contains(&tick)
+            .then_some(tick)
+    }
+}
+
+fn in_zone(civil: jiff::civil::DateTime, zone: &TimeZone) -> Option<Tick> {
+    Some(zone.to_timestamp(civil).ok()?.as_nanosecond())
+}
+
+/// A time in RFC 3339, in UTC.
+pub fn format_time(tick: Tick) -> String {
+    let tick = tick.clamp(Timestamp::MIN.as_nanosecond(), Timestamp::MAX.as_nanosecond());
+    Timestamp::from_nanosecond(tick).unwrap_or(Timestamp::MAX).to_string()
+}

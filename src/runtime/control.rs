@@ -1,0 +1,63 @@
+//! What all threads of a running job share, apart from the dataflow.
+
+use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use crate::Error;
+use crate::source::tally::Tally;
+
+/// How a job ended.
+pub type Ending = Result<(), Error>;
+
+/// The state of one process's part in a job.
+#[derive(Default)]
+pub struct Control {
+    ending: OnceLock<Ending>,
+    ended: (Mutex<()>, Condvar),
+    /// The number of the signal that asks the job to stop, or 0.
+    pub signal: Arc<AtomicUsize>,
+    /// The signal that the job has stopped for, or 0.
+    pub stopped_by: AtomicUsize,
+    /// The stored bytes of input read so far.
+    pub bytes_read: Arc<AtomicU64>,
+    /// The counts so far, on the process that writes the results.
+    pub tally: Mutex<Option<Tally>>,
+    state_bytes: AtomicIsize,
+}
+
+impl Control {
+    pub fn new(signal: Arc<AtomicUsize>) -> Control {
+        Control { signal, ..Control::default() }
+    }
+
+    /// Ends the job, unless it has ended already.
+    pub fn end(&self, ending: Ending) {
+        let _guard = self.ended.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let _ = self.ending.set(ending);
+        self.ended.1.notify_all();
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ending.get().is_some()
+    }
+
+    /// Waits for the end, for at most `timeout`.
+    pub fn wait(&self, timeout: Duration) -> Option<&Ending> {
+        let guard = self.ended.0.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(self.ended.1.wait_timeout_while(guard, timeout, |()| !self.has_ended()));
+        self.ending.get()
+    }
+
+    /// The signal that has asked the job to stop.
+    pub fn signal(&self) -> Option<usize> {
+        Some(self.signal.load(Ordering::Relaxed)).filter(|&signal| signal != 0)
+    }
+
+    /// Notes that a worker's state has gone from `*reported` bytes to `now`, and returns the
+    /// total of this process.
+    pub fn account(&self, reported: &mut usize, now: usize) -> usize {
+        let growth = now as isize - std::mem::replace(reported, now) as isize;
+        (self.state_bytes.fetch_add(growth, Ordering::Relaxed) + growth).max(0) as usize
+    }
+}

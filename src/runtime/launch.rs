@@ -1,0 +1,82 @@
+//! Starts timely's workers, and waits for the job to end in any of its ways.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use timely::communication::Hooks;
+use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
+use timely::communication::allocator::{AllocatorBuilder, ProcessBuilder};
+use timely::worker::Worker;
+use timely::{CommunicationConfig, WorkerConfig};
+
+use super::cluster::Cluster;
+use super::control::{Control, Ending};
+use crate::Error;
+
+const SIGNAL_POLL: Duration = Duration::from_millis(50);
+
+/// Runs `work` on each of this process's workers.
+///
+/// After a failure this returns without waiting for them: they leave at their next step, but one
+/// may be stuck on a peer that will never answer.
+pub fn launch(
+    workers: usize,
+    mut cluster: Option<Cluster>,
+    control: &Arc<Control>,
+    work: impl Fn(&mut Worker) + Send + Sync + 'static,
+) -> Ending {
+    let cannot_start = |cause: String| Error::data(format!("cannot start the workers: {cause}"));
+    let (builders, network) = match &mut cluster {
+        Some(cluster) => {
+            networked(workers, cluster).map_err(|error| cannot_start(error.to_string()))?
+        }
+        None if workers == 1 => CommunicationConfig::Thread.try_build().map_err(cannot_start)?,
+        None => CommunicationConfig::Process(workers).try_build().map_err(cannot_start)?,
+    };
+    let shared = control.clone();
+    let guarded = move |worker: &mut Worker| {
+        // Left alone, the other workers would wait for this one for ever.
+        if catch_unwind(AssertUnwindSafe(|| work(worker))).is_err() {
+            shared.end(Err(Error::data("a worker panicked; this is a bug in skystream")));
+        }
+        worker
+            .installed_dataflows()
+            .into_iter()
+            .for_each(|dataflow| worker.drop_dataflow(dataflow));
+    };
+    let config = WorkerConfig::default().idle_spin(Duration::ZERO);
+    let guards =
+        timely::execute::execute_from(builders, network, config, guarded).map_err(cannot_start)?;
+    let shared = control.clone();
+    std::thread::spawn(move || {
+        guards.join();
+        shared.end(Ok(()));
+    });
+    loop {
+        if let Some(ending) = control.wait(SIGNAL_POLL) {
+            cluster.into_iter().for_each(|cluster| cluster.leave(ending));
+            return ending.clone();
+        }
+        if let Some((cluster, signal)) = cluster.as_ref().zip(control.signal()) {
+            cluster.relay_signal(signal);
+        }
+    }
+}
+
+fn networked(
+    workers: usize,
+    cluster: &mut Cluster,
+) -> std::io::Result<(Vec<AllocatorBuilder>, Box<dyn Any + Send>)> {
+    let hooks = Hooks::default();
+    let local = ProcessBuilder::new_typed_vector(workers, hooks.refill.clone(), None);
+    let (builders, guard) = initialize_networking_from_sockets(
+        local,
+        cluster.take_data_links(),
+        cluster.process(),
+        workers,
+        hooks,
+    )?;
+    Ok((builders.into_iter().map(AllocatorBuilder::Tcp).collect(), Box::new(guard)))
+}

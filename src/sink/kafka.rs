@@ -1,0 +1,78 @@
+//! Writes each line of output as a Kafka message.
+//!
+//! All go to partition 0, because a change feed means nothing out of order.
+
+use std::io;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use rdkafka::ClientContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{
+    BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer,
+};
+use rdkafka::util::Timeout;
+
+use crate::Error;
+use crate::source::input::Topic;
+use crate::source::kafka::{CONNECT_TIMEOUT, client, failure};
+
+pub struct Producer {
+    client: ThreadedProducer<Receipts>,
+    topic: String,
+}
+
+/// Remembers the first message that could not be delivered.
+#[derive(Default)]
+struct Receipts(Mutex<Option<KafkaError>>);
+
+impl ClientContext for Receipts {}
+
+impl ProducerContext for Receipts {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let (Err((error, _)), Ok(mut first)) = (result, self.0.lock()) {
+            first.get_or_insert(error.clone());
+        }
+    }
+}
+
+impl Producer {
+    pub fn connect(topic: &Topic) -> Result<Producer, Error> {
+        let defaults = [("enable.idempotence", "true"), ("queue.buffering.max.kbytes", "16384")];
+        let client: ThreadedProducer<Receipts> = client(topic, &defaults)
+            .create_with_context(Receipts::default())
+            .map_err(|error| failure(topic, error))?;
+        client
+            .client()
+            .fetch_metadata(Some(&topic.name), CONNECT_TIMEOUT)
+            .map_err(|error| failure(topic, error))?;
+        Ok(Producer { client, topic: topic.name.clone() })
+    }
+
+    /// Sends whole `lines`; if `durably`, waits until the brokers have all sent so far.
+    pub fn send(&mut self, lines: &[u8], durably: bool) -> io::Result<()> {
+        for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+            while let Err((error, _)) =
+                self.client.send(BaseRecord::<(), _>::to(&self.topic).partition(0).payload(line))
+            {
+                if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
+                    return Err(io::Error::other(error));
+                }
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        }
+        if durably {
+            // Each message gives up by itself after `message.timeout.ms`.
+            self.client.flush(Timeout::Never).map_err(io::Error::other)?;
+        }
+        self.client
+            .context()
+            .0
+            .lock()
+            .ok()
+            .and_then(|first| first.clone())
+            .map_or(Ok(()), |error| Err(io::Error::other(error)))
+    }
+}

@@ -1,0 +1,68 @@
+//! The directed skyline graph, for Graphviz.
+
+use super::table::write_lines;
+use crate::kernel::change::RowChange;
+use crate::sink::describe::Describer;
+use crate::source::batch::display;
+use crate::source::row::SharedRow;
+use crate::text::inert;
+
+const OPENING: &str = "digraph skyline {\n  node [shape=box, style=rounded];";
+
+/// Takes rows by layer. Nodes are named by row number, since ids may repeat.
+#[derive(Default)]
+pub struct Dot {
+    layer: u32,
+    /// The nodes of the current layer, which are drawn level.
+    level: Vec<String>,
+}
+
+impl Dot {
+    pub fn add(&mut self, change: &RowChange<SharedRow>, describer: &Describer, out: &mut Vec<u8>) {
+        if change.layer != self.layer {
+            self.close_layer(out);
+            self.layer = change.layer;
+        }
+        let row = &change.row;
+        let key = describer
+            .settings
+            .schema
+            .key
+            .map(|_| format!("{}: ", display(row.key())))
+            .unwrap_or_default();
+        let values = row.values().map(display).collect::<Vec<_>>().join(", ");
+        let node = format!(
+            "  n{} [label=\"{}\\n{}\"];",
+            row.n,
+            escaped(&format!("{key}{}", describer.id(row))),
+            escaped(&values)
+        );
+        let edges = change
+            .parents
+            .iter()
+            .flat_map(|parents| parents.iter())
+            .map(|parent| format!("  n{} -> n{};", parent.n, row.n));
+        write_lines([node].into_iter().chain(edges), out);
+        self.level.push(format!("n{};", row.n));
+    }
+
+    pub fn finish(&mut self, out: &mut Vec<u8>) {
+        self.close_layer(out);
+        write_lines(["}".to_owned()], out);
+    }
+
+    fn close_layer(&mut self, out: &mut Vec<u8>) {
+        let line = if self.layer == 0 {
+            OPENING.to_owned()
+        } else {
+            format!("  {{ rank=same; {} }}", self.level.join(" "))
+        };
+        self.level.clear();
+        write_lines([line], out);
+    }
+}
+
+/// Graphviz reads backslash escapes and HTML entities even in a quoted label.
+fn escaped(text: &str) -> String {
+    inert(text).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
+}

@@ -1,0 +1,126 @@
+//! One JSON object for each entry.
+
+use std::io::Write;
+
+use crate::kernel::change::Goal;
+use crate::sink::describe::{Describer, write_string};
+use crate::sink::entry::{Body, Entry};
+use crate::source::batch::display;
+use crate::source::row::{Row, split_number};
+
+/// Appends the members of one object, in order.
+pub struct Object<'a> {
+    out: &'a mut Vec<u8>,
+    separator: u8,
+}
+
+impl<'a> Object<'a> {
+    pub fn new(out: &'a mut Vec<u8>) -> Object<'a> {
+        Object { out, separator: b'{' }
+    }
+
+    /// Starts a member, and gives the place for its value.
+    pub fn member(&mut self, name: &str) -> &mut Vec<u8> {
+        self.out.push(std::mem::replace(&mut self.separator, b','));
+        write_string(name, self.out);
+        self.out.push(b':');
+        self.out
+    }
+
+    pub fn text(&mut self, name: &str, text: &str) {
+        write_string(text, self.member(name));
+    }
+
+    /// A number, or anything else that is JSON as it is.
+    pub fn literal(&mut self, name: &str, value: impl std::fmt::Display) {
+        let _ = write!(self.member(name), "{value}");
+    }
+
+    pub fn list<T>(
+        &mut self,
+        name: &str,
+        items: impl IntoIterator<Item = T>,
+        mut write: impl FnMut(T, &mut Vec<u8>),
+    ) {
+        let out = self.member(name);
+        out.push(b'[');
+        for (position, item) in items.into_iter().enumerate() {
+            out.extend((position > 0).then_some(b','));
+            write(item, out);
+        }
+        out.push(b']');
+    }
+
+    /// The key, where the job has keys. A missing one is null.
+    pub fn key(&mut self, key: &[u8], describer: &Describer) {
+        match describer.settings.schema.key {
+            Some(_) if key.is_empty() => self.literal("key", "null"),
+            Some(_) => self.text("key", &display(key)),
+            None => {}
+        }
+    }
+
+    /// A row's id and number.
+    pub fn identity(&mut self, row: &Row, describer: &Describer) {
+        let (process, number) = split_number(row.n);
+        self.text("id", &describer.id(row));
+        self.literal("n", number);
+        if describer.settings.partitioned {
+            self.literal("process", process);
+        }
+    }
+
+    pub fn close(self) {
+        self.out.push(b'}');
+    }
+}
+
+pub fn write(entry: &Entry, describer: &Describer, out: &mut Vec<u8>) {
+    let settings = &describer.settings;
+    let mut object = Object::new(out);
+    if let Some((at, enters)) = entry.change {
+        if settings.timed {
+            object.text("at", at)
+        } else {
+            object.literal("at", at)
+        }
+        if !matches!(entry.body, Body::Count(_)) {
+            object.text("op", if enters { "+" } else { "-" });
+        }
+    }
+    object.key(entry.key, describer);
+    match entry.body {
+        Body::Count(count) => object.literal("count", count),
+        Body::Group(members, rows, score) => {
+            let rows = || members.iter().map(|&member| &rows[member as usize]);
+            object.list("group", rows(), |row, out| write_string(&describer.id(row), out));
+            object.list("n", rows(), |row, out| _ = write!(out, "{}", split_number(row.n).1));
+            if settings.partitioned {
+                object.list("process", rows(), |row, out| {
+                    _ = write!(out, "{}", split_number(row.n).0)
+                });
+            }
+            score.into_iter().for_each(|score| object.literal("score", score));
+        }
+        Body::Row(change) => {
+            object.identity(&change.row, describer);
+            if matches!(settings.goal, Goal::Layers { .. }) {
+                object.literal("layer", change.layer);
+            }
+            if let Some(parents) = &change.parents {
+                object.list("parents", parents.iter(), |parent, out| {
+                    write_string(&describer.id(parent), out)
+                });
+            }
+            if entry.change.is_some() {
+                object.text("why", change.reason.name());
+            }
+            change.by.iter().for_each(|by| object.text("by", &describer.id(by)));
+            if change.enters {
+                describer.write_json(&change.row, object.member("row"));
+            }
+        }
+    }
+    object.close();
+    out.push(b'\n');
+}

@@ -1,0 +1,133 @@
+//! The output formats.
+
+mod dot;
+mod jsonl;
+mod sheet;
+pub(super) mod table;
+mod why;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::describe::Describer;
+use super::destination::Destination;
+use super::entry::{Body, Entry, Verdict};
+use super::{Halt, Settings};
+use crate::Error;
+use crate::source::json::compact;
+use crate::source::layout::{CsvLayout, Layout};
+use dot::Dot;
+use table::Table;
+
+/// The form of the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum OutputFormat {
+    /// The winning rows as they were read, under their header.
+    Rows,
+    /// Aligned columns, for people.
+    Table,
+    /// One JSON object a line.
+    Jsonl,
+    /// For spreadsheets.
+    Csv,
+    /// The directed skyline graph, for Graphviz.
+    Dot,
+}
+
+/// Writes entries in the job's format.
+pub struct Printer {
+    settings: Arc<Settings>,
+    format: Option<OutputFormat>,
+    out: Destination,
+    /// Once a header is written: the input's columns under it.
+    columns: Option<Vec<String>>,
+    table: Table,
+    dot: Dot,
+}
+
+impl Printer {
+    pub fn new(
+        settings: Arc<Settings>,
+        length: u64,
+        columns: Option<Vec<String>>,
+    ) -> Result<Printer, Error> {
+        let (out, table) = (
+            Destination::open(&settings.target, length)?,
+            Table::new(settings.target.is_terminal()),
+        );
+        // Only a file goes on from the checkpoint. Anything else starts anew, under a new header.
+        let columns = columns.filter(|_| matches!(settings.target, super::Target::File(_)));
+        Ok(Printer { format: settings.format, settings, out, columns, table, dot: Dot::default() })
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.table.is_terminal()
+    }
+
+    pub fn print(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
+        let is_first = self.columns.is_none();
+        let has_one_header =
+            || describer.layouts().windows(2).all(|pair| pair[0].1.reads_like(&pair[1].1));
+        let format = *self.format.get_or_insert_with(|| {
+            if has_one_header() { OutputFormat::Rows } else { OutputFormat::Jsonl }
+        });
+        let columns = self.columns.get_or_insert_with(|| sheet::input_columns(describer));
+        let out = &mut self.out.buffer;
+        match (format, &entry.body) {
+            (OutputFormat::Rows, Body::Row(change)) => {
+                if is_first && !has_one_header() {
+                    return Err(Error::usage("the inputs have different headers, so their rows cannot stand under one; use --to jsonl or --to csv").into());
+                }
+                match describer.layout(change.row.layout) {
+                    Layout::Csv(CsvLayout { header: Some(header), .. }) if is_first => {
+                        out.extend([header.as_bytes(), b"\n", change.row.record()].concat())
+                    }
+                    Layout::Json(layout) if layout.document => {
+                        out.extend(compact(change.row.record()))
+                    }
+                    _ => out.extend_from_slice(change.row.record()),
+                }
+                out.push(b'\n');
+            }
+            (OutputFormat::Dot, Body::Row(change)) => self.dot.add(change, describer, out),
+            (OutputFormat::Csv, _) => sheet::write(entry, describer, columns, is_first, out)?,
+            (OutputFormat::Table, _) => self.table.add(entry, describer, is_first, out),
+            _ => jsonl::write(entry, describer, out),
+        }
+        self.out.spill()
+    }
+
+    /// Writes what `why` has found for the rows with `id`.
+    pub fn verdicts(
+        &mut self,
+        id: &str,
+        verdicts: &[Verdict],
+        describer: &Describer,
+    ) -> Result<(), Halt> {
+        match self.format {
+            Some(OutputFormat::Table) => {
+                why::write_text(id, verdicts, describer, &self.table, &mut self.out.buffer)
+            }
+            _ => why::write_json(id, verdicts, describer, &mut self.out.buffer),
+        }
+        self.out.spill()
+    }
+
+    pub fn flush(&mut self) -> Result<(), Halt> {
+        self.out.flush()
+    }
+
+    pub fn commit(&mut self) -> Result<(u64, Option<Vec<String>>), Halt> {
+        Ok((self.out.commit()?, self.columns.clone()))
+    }
+
+    pub fn finish(&mut self) -> Result<(), Halt> {
+        self.table.finish(&mut self.out.buffer);
+        if self.settings.format == Some(OutputFormat::Dot) {
+            self.dot.finish(&mut self.out.buffer);
+        }
+        self.out.finish()
+    }
+}

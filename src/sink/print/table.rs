@@ -1,0 +1,240 @@
+//! Aligned columns, led by the id and the query's fields.
+
+use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
+
+use super::sheet::{Cells, frame};
+use crate::sink::describe::Describer;
+use crate::sink::entry::{Body, Entry};
+use crate::source::batch::display;
+use crate::source::row::Row;
+use crate::text::inert;
+
+/// The width that further columns may fill where there is no terminal to ask.
+const PIPE_WIDTH: usize = 120;
+
+/// Columns are fitted to this many lines. Later ones keep those widths.
+const FITTED_LINES: usize = 1000;
+
+const GAP: usize = 2;
+
+/// No column is cut to less than this.
+const NARROWEST: usize = 8;
+
+/// One line's cells, of which the first `essential` are always shown.
+pub struct Line {
+    cells: Cells,
+    essential: usize,
+}
+
+impl Line {
+    pub fn new(cells: Cells, essential: usize) -> Line {
+        Line {
+            cells: cells
+                .into_iter()
+                .map(|(name, text)| (inert(&name).into(), inert(text.trim())))
+                .collect(),
+            essential,
+        }
+    }
+
+    /// The line of an entry. Only a whole result has room for more than the query's fields.
+    pub fn of(entry: &Entry, describer: &Describer) -> Line {
+        let member = |row: &Row| {
+            format!(
+                "{} ({})",
+                describer.id(row),
+                row.values().map(display).collect::<Vec<_>>().join(", ")
+            )
+        };
+        let (mut cells, after) = frame(entry, describer, member);
+        let schema = &describer.settings.schema;
+        let name_of = |field: Option<usize>| field.map(|field| schema.fields[field].name.clone());
+        cells
+            .iter_mut()
+            .filter(|(name, _)| name == "key")
+            .for_each(|(name, _)| *name = name_of(schema.key).unwrap_or_default().into());
+        let Body::Row(change) = entry.body else { return Line::new(cells, usize::MAX) };
+        cells.extend(value_cells(&change.row, describer));
+        cells.extend(after);
+        let essential = cells.len();
+        if entry.change.is_none() {
+            let shown: Vec<String> = describer
+                .field_names()
+                .map(str::to_owned)
+                .chain(name_of(schema.key))
+                .chain(name_of(Some(schema.id)))
+                .collect();
+            let others = describer
+                .details(&change.row)
+                .into_iter()
+                .filter(|(name, _)| !shown.iter().any(|shown| shown.eq_ignore_ascii_case(name)));
+            cells.extend(others.take(PIPE_WIDTH).map(|(name, text)| (name.into(), text)));
+        }
+        Line::new(cells, essential)
+    }
+}
+
+/// A cell for each of the query's fields.
+pub fn value_cells(row: &Row, describer: &Describer) -> Cells {
+    describer
+        .field_names()
+        .zip(row.values())
+        .map(|(name, value)| (name.to_owned().into(), display(value).into_owned()))
+        .collect()
+}
+
+struct Column {
+    name: String,
+    width: usize,
+    alignment: Alignment,
+    /// Whether longer text is cut, rather than left to push the rest aside.
+    cuts: bool,
+}
+
+/// Lays lines out for a terminal, or for a pipe, where nothing essential is cut or styled.
+pub struct Table {
+    terminal_width: Option<usize>,
+    columns: Vec<Column>,
+    waiting: Vec<Line>,
+}
+
+impl Table {
+    pub fn new(is_terminal: bool) -> Table {
+        Table::with_width(is_terminal.then(|| Term::stdout().size().1.into()))
+    }
+
+    pub fn with_width(terminal_width: Option<usize>) -> Table {
+        Table { terminal_width, columns: Vec::new(), waiting: Vec::new() }
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.terminal_width.is_some()
+    }
+
+    pub fn add(&mut self, entry: &Entry, describer: &Describer, is_first: bool, out: &mut Vec<u8>) {
+        let line = Line::of(entry, describer);
+        if self.columns.is_empty() && entry.change.is_some() {
+            // A feed cannot wait for its widest line, and must look the same after a resume.
+            let width = |name: &str| match name {
+                "op" | "layer" => 0,
+                "at" if describer.settings.timed => 24,
+                _ if name.starts_with("member") => 24,
+                _ => 10,
+            };
+            let column = |(name, _): &(std::borrow::Cow<str>, String)| Column {
+                name: name.to_string(),
+                width: width(name).max(measure_text_width(name)),
+                alignment: Alignment::Left,
+                cuts: false,
+            };
+            self.columns = line.cells.iter().map(column).collect();
+            write_lines(is_first.then(|| self.header()), out);
+        }
+        if !self.columns.is_empty() {
+            return write_lines([self.render(&line)], out);
+        }
+        self.waiting.push(line);
+        if self.waiting.len() == FITTED_LINES {
+            self.finish(out);
+        }
+    }
+
+    /// Writes the lines that were waiting for their widths.
+    pub fn finish(&mut self, out: &mut Vec<u8>) {
+        let waiting = std::mem::take(&mut self.waiting);
+        write_lines(self.lay_out(&waiting), out);
+    }
+
+    /// A table like this one, with columns of its own.
+    pub fn another(&self) -> Table {
+        Table::with_width(self.terminal_width)
+    }
+
+    /// Fits the columns to `lines`, and returns them under their header.
+    pub fn lay_out(&mut self, lines: &[Line]) -> Vec<String> {
+        let Some(first) = lines.first() else { return Vec::new() };
+        let essential = first.essential.min(first.cells.len());
+        let column = |(position, (name, _)): (usize, &(std::borrow::Cow<str>, String))| {
+            let texts = || lines.iter().map(|line| cell(line, position, name));
+            let is_numeric = name != "id"
+                && texts()
+                    .all(|text| text.is_empty() || text.replace(',', ".").parse::<f64>().is_ok());
+            let width = texts().chain([&**name]).map(measure_text_width).max().unwrap_or(0);
+            Column {
+                name: name.to_string(),
+                width,
+                alignment: if is_numeric { Alignment::Right } else { Alignment::Left },
+                cuts: position >= essential,
+            }
+        };
+        let mut columns: Vec<Column> = first.cells.iter().enumerate().map(column).collect();
+        let others = columns.split_off(essential);
+        let room = self.terminal_width.unwrap_or(PIPE_WIDTH) + GAP;
+        let used =
+            |columns: &[Column]| columns.iter().map(|column| column.width + GAP).sum::<usize>();
+        while self.is_terminal() && used(&columns) > room {
+            let Some(widest) = columns
+                .iter_mut()
+                .filter(|column| column.width > NARROWEST)
+                .max_by_key(|column| column.width)
+            else {
+                break;
+            };
+            (widest.width, widest.cuts) = ((widest.width - 1).min(room), true);
+        }
+        for mut other in others {
+            let left = room.saturating_sub(used(&columns) + GAP);
+            if left < other.width.min(2 * NARROWEST) {
+                break;
+            }
+            other.width = other.width.min(left);
+            columns.push(other);
+        }
+        self.columns = columns;
+        [self.header()].into_iter().chain(lines.iter().map(|line| self.render(line))).collect()
+    }
+
+    fn header(&self) -> String {
+        let header = self.join(self.columns.iter().map(|column| column.name.as_str()));
+        if self.is_terminal() { style(header).bold().to_string() } else { header }
+    }
+
+    fn render(&self, line: &Line) -> String {
+        let text = self.join(
+            self.columns
+                .iter()
+                .enumerate()
+                .map(|(position, column)| cell(line, position, &column.name)),
+        );
+        match line.cells.get(1).filter(|(name, _)| name == "op" && self.is_terminal()) {
+            Some((_, op)) if op == "+" => style(text).green().to_string(),
+            Some(_) => style(text).red().to_string(),
+            None => text,
+        }
+    }
+
+    fn join<'a>(&self, texts: impl Iterator<Item = &'a str>) -> String {
+        let padded = texts.zip(&self.columns).map(|(text, column)| {
+            let is_cut = column.cuts && measure_text_width(text) > column.width;
+            let text = if is_cut { truncate_str(text, column.width, "…") } else { text.into() };
+            pad_str(&text, column.width, column.alignment, None).into_owned()
+        });
+        let line = padded.collect::<Vec<_>>().join(&" ".repeat(GAP));
+        match self.terminal_width.filter(|&width| measure_text_width(line.trim_end()) > width) {
+            Some(width) => truncate_str(&line, width, "…").into_owned(),
+            None => line.trim_end().to_owned(),
+        }
+    }
+}
+
+/// A line's text for a column, which is mostly at the same position.
+fn cell<'a>(line: &'a Line, position: usize, name: &str) -> &'a str {
+    let in_place = line.cells.get(position).filter(|(other, _)| other == name);
+    in_place
+        .or_else(|| line.cells.iter().find(|(other, _)| other == name))
+        .map_or("", |(_, text)| text)
+}
+
+pub fn write_lines(lines: impl IntoIterator<Item = String>, out: &mut Vec<u8>) {
+    lines.into_iter().for_each(|line| out.extend(line.as_bytes().iter().chain(b"\n")));
+}

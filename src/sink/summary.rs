@@ -1,0 +1,269 @@
+//! The closing summary, and warnings about a query that does not fit its data.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::describe::Describer;
+use crate::Error;
+use crate::query::format_time;
+use crate::source::layout::Layout;
+use crate::source::schema::{Schema, Timing};
+use crate::source::tally::Tally;
+use crate::text::{counted, grouped, nearest, quoted};
+
+/// After this many rows, a field that none has had is worth a warning.
+const PATIENCE: u64 = 1000;
+
+/// With fewer rows than this, a constant field may be chance.
+const FEW_ROWS: u64 = 10;
+
+/// What became of a job's rows. It displays as the line with which the command ends.
+#[derive(Clone, Debug, Default)]
+pub struct Summary(pub(crate) Tally);
+
+impl Summary {
+    /// The data rows read, skipped ones included.
+    pub fn rows(&self) -> u64 {
+        self.0.rows
+    }
+
+    /// The rows left out as bad or by `--missing skip`.
+    pub fn skipped(&self) -> u64 {
+        self.0.skipped.values().sum()
+    }
+
+    /// The rows that came behind the watermark.
+    pub fn late(&self) -> u64 {
+        self.0.late
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tally = &self.0;
+        let causes: Vec<String> = tally
+            .skipped
+            .iter()
+            .map(|(cause, &rows)| format!("{} {cause}", grouped(rows)))
+            .collect();
+        let dropped = if tally.expired_on_arrival > 0 {
+            format!(" ({} of them dropped)", grouped(tally.expired_on_arrival))
+        } else {
+            String::new()
+        };
+        let parts = [
+            (
+                self.skipped(),
+                format!("{} skipped ({})", grouped(self.skipped()), causes.join(", ")),
+            ),
+            (tally.filtered, format!("{} filtered out", grouped(tally.filtered))),
+            (tally.incomplete, format!("{} missing a value", grouped(tally.incomplete))),
+            (tally.late, format!("{} late{dropped}", grouped(tally.late))),
+            (tally.notices, format!("{} passed over", counted(tally.notices, "notice"))),
+        ];
+        write!(out, "{} read", counted(tally.rows, "row"))?;
+        parts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(_, part)| write!(out, ", {part}"))
+    }
+}
+
+/// Watches the counts as they grow.
+pub struct Reviewer {
+    schema: Arc<Schema>,
+    pub tally: Tally,
+    /// Whether an input is live, so that a warning kept for the end might never be seen.
+    pub live: bool,
+    /// The lag that was last warned of.
+    warned_lag: i128,
+    /// The warnings about fields that have been given.
+    given: Vec<String>,
+}
+
+impl Reviewer {
+    pub fn new(schema: Arc<Schema>, tally: Tally) -> Reviewer {
+        Reviewer { schema, tally, live: false, warned_lag: 0, given: Vec::new() }
+    }
+
+    /// Adds a block's counts, and returns the warnings that are due.
+    pub fn absorb(&mut self, block: Tally, describer: &Describer) -> Vec<String> {
+        let mut warnings = Vec::new();
+        warnings.extend(
+            block
+                .first_bad
+                .as_ref()
+                .filter(|_| self.tally.first_bad.is_none())
+                .map(|bad| format!("skipping {bad}; further bad rows are only counted")),
+        );
+        let was_patient = self.tally.rows < PATIENCE;
+        self.tally.absorb(block);
+        if was_patient && self.tally.rows >= PATIENCE {
+            warnings.extend(
+                self.absent_field(describer)
+                    .map(|(name, advice)| format!("no row so far has the field {name}; {advice}")),
+            );
+            if self.live {
+                warnings.extend(self.field_warnings());
+            }
+        }
+        if self.live
+            && self.tally.latest.as_ref().is_some_and(|latest| latest.lag > 10 * self.warned_lag)
+        {
+            warnings.extend(self.lateness_warning());
+        }
+        warnings
+    }
+
+    /// Fails if there is a field that no row had.
+    pub fn check_fields(&self, describer: &Describer) -> Result<(), Error> {
+        let readable = self.tally.rows
+            > self
+                .tally
+                .skipped
+                .iter()
+                .filter(|(cause, _)| cause.contains("JSON"))
+                .map(|(_, rows)| rows)
+                .sum();
+        if let Some((name, advice)) = self.absent_field(describer).filter(|_| readable) {
+            return Err(Error::usage(format!("no row has the field {name}; {advice}")));
+        }
+        let untimed: u64 = ["not a time", "no value"]
+            .iter()
+            .filter_map(|cause| self.tally.skipped.get(*cause))
+            .sum();
+        match &self.tally.first_bad {
+            Some(first)
+                if untimed == self.tally.rows && !matches!(self.schema.timing, Timing::None) =>
+            {
+                Err(Error::data(format!("no row has a usable time or value: {first}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Adds a suggestion to an error about a value whose field no row has had.
+    pub fn explain(&self, error: Error, describer: &Describer) -> Error {
+        let is_about = |name: &str| error.to_string().contains(&format!("field {name}: \"\""));
+        match self.absent_fields(describer).find(|(name, _)| is_about(name)) {
+            Some((name, advice)) => {
+                Error::usage(format!("{error}\nno row so far has the field {name}; {advice}"))
+            }
+            None => error,
+        }
+    }
+
+    pub fn closing_warnings(&mut self) -> Vec<String> {
+        self.field_warnings().into_iter().chain(self.lateness_warning()).collect()
+    }
+
+    fn absent_field(&self, describer: &Describer) -> Option<(String, String)> {
+        self.absent_fields(describer).next()
+    }
+
+    /// The name of each field that no row has had, and what to do about it.
+    fn absent_fields<'a>(
+        &'a self,
+        describer: &'a Describer,
+    ) -> impl Iterator<Item = (String, String)> {
+        let layouts = || {
+            describer.layouts().iter().filter_map(|(_, layout)| {
+                if let Layout::Json(layout) = layout { Some(layout) } else { None }
+            })
+        };
+        let absent = self.schema.fields[..self.schema.required]
+            .iter()
+            .zip(&self.tally.present)
+            .filter(|&(_, &present)| !present);
+        absent.map(move |(field, _)| {
+            let paths = || layouts().flat_map(|layout| &layout.paths).map(String::as_str);
+            let array =
+                layouts().find_map(|layout| layout.array.as_ref().filter(|_| !layout.tweets));
+            let advice =
+                match (array.filter(|_| self.tally.rows <= 1), nearest(&field.name, paths())) {
+                    (Some(array), _) => format!(
+                        "if the rows are the elements of {}, name that with --records",
+                        quoted(array)
+                    ),
+                    (None, Some(name)) => format!("did you mean {}?", quoted(name)),
+                    (None, None) => format!(
+                        "the first rows have {}",
+                        quoted(paths().take(12).collect::<Vec<_>>().join(", "))
+                    ),
+                };
+            (quoted(&field.name), advice)
+        })
+    }
+
+    fn field_warnings(&mut self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (preference, observed) in
+            self.schema.query.preferences.iter().zip(&self.tally.preferences)
+        {
+            let field = &self.schema.fields[preference.field].name;
+            let (name, values) = (quoted(field), observed.rated - observed.missing);
+            let warning = match &observed.first {
+                _ if self.tally.present.get(preference.field) == Some(&false) => continue,
+                _ if observed.missing > 0 && observed.missing * 10 >= observed.rated * 9 => {
+                    format!(
+                        "{name} is missing in {} of {}, so it decides little",
+                        grouped(observed.missing),
+                        counted(observed.rated, "row")
+                    )
+                }
+                _ if observed.times > 0 && observed.times < values => {
+                    format!(
+                        "{name} mixes numbers with {}, which count as seconds since 1970; a spreadsheet may have turned numbers into dates",
+                        counted(observed.times, "time")
+                    )
+                }
+                Some((_, first)) if !observed.varied && values >= FEW_ROWS => {
+                    let hint = match field.as_str() {
+                        "retweet_count" => {
+                            "; a stream records tweets before anyone retweets them, so use `retweets`"
+                        }
+                        "favorite_count" => {
+                            "; a stream records tweets before anyone likes them, so use `likes`"
+                        }
+                        _ => "",
+                    };
+                    format!(
+                        "{name} is constant: every row ranks the same as {}, so it decides nothing{hint}",
+                        quoted(first)
+                    )
+                }
+                _ => continue,
+            };
+            if !self.given.contains(&warning) {
+                self.given.push(warning.clone());
+                warnings.push(warning);
+            }
+        }
+        warnings
+    }
+
+    fn lateness_warning(&mut self) -> Option<String> {
+        let latest = self.tally.latest.as_ref().filter(|latest| latest.lag > self.warned_lag)?;
+        self.warned_lag = latest.lag;
+        let (late, dropped) =
+            (counted(self.tally.late, "row"), grouped(self.tally.expired_on_arrival));
+        let (lateness, time, place) =
+            (covering(latest.lag), format_time(latest.newest.time), &latest.newest.place);
+        Some(format!(
+            "{late} came late, of which {dropped} had expired and were dropped; --lateness {lateness} would have covered them. \
+             The furthest lagged behind {time} at {place}; if that time is wrong, it alone has made them late"
+        ))
+    }
+}
+
+/// A short duration, as a flag takes it, that is no less than `lag` nanoseconds.
+fn covering(lag: i128) -> String {
+    let units = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000)];
+    let milliseconds = (lag.unsigned_abs()).div_ceil(Duration::from_millis(1).as_nanos());
+    let (unit, size) = units
+        .into_iter()
+        .find(|&(_, size)| milliseconds >= 10 * size || milliseconds.is_multiple_of(size))
+        .unwrap_or(("ms", 1));
+    format!("{}{unit}", milliseconds.div_ceil(size))
+}

@@ -1,0 +1,425 @@
+//! Parses and scores a block, without copying any row.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::block::Block;
+use super::csv;
+use super::cutter::{count_lines, too_long};
+use super::json::JsonParser;
+use super::layout::Layout;
+use super::row::Row;
+use super::schema::{Missing, Schema};
+use super::table::{Flaw, Table};
+use super::tally::{Observed, Tally};
+use crate::Error;
+use crate::kernel::Tick;
+use crate::kernel::lattice::Node;
+use crate::kernel::score::Score;
+use crate::query::{DecimalMark, LIST_MARK, Preference, Problem, Rating, Spelling, elements};
+
+/// What becomes of a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fate {
+    /// It takes part in the result.
+    Ranked,
+    /// `--where` leaves it out.
+    Filtered,
+    /// `--missing skip` leaves it out.
+    Incomplete,
+    /// It cannot be read.
+    Bad,
+}
+
+/// The rows of one block.
+pub struct Batch {
+    /// The block, without its bytes.
+    pub block: Block,
+    pub fates: Vec<Fate>,
+    /// The score vector of each row, end to end. Empty where there are `nodes`.
+    pub scores: Vec<Score>,
+    /// The lattice node of each row.
+    pub nodes: Vec<Node>,
+    /// The time of each row. Empty where rows have none.
+    pub times: Vec<Option<Tick>>,
+    pub tally: Tally,
+    pub warning: Option<String>,
+    /// What stopped the block at its last row, which is not counted.
+    pub failure: Option<Error>,
+    table: Table,
+    spelling: Spelling,
+    /// The last position whose line was asked for, and that line.
+    line_mark: Cell<(usize, u64)>,
+}
+
+/// Turns blocks into batches.
+pub struct Parser {
+    schema: Arc<Schema>,
+    /// For plain records, and for tweets.
+    json: [JsonParser; 2],
+}
+
+impl Parser {
+    pub fn new(schema: Arc<Schema>) -> Parser {
+        Parser { json: [false, true].map(|tweets| JsonParser::new(&schema.fields, tweets)), schema }
+    }
+
+    /// Finds the rows of a block and their times, and scores nothing.
+    pub fn split(&self, mut block: Block) -> Batch {
+        let schema = &*self.schema;
+        let bytes = std::mem::take(&mut block.bytes);
+        let mut table = Table::new(schema.fields.len(), bytes.len());
+        let mut spelling = schema.spelling.clone();
+        match &block.origin.layout {
+            Layout::Csv(layout) => {
+                spelling.decimal_mark = layout.decimal_mark;
+                csv::parse(&bytes, layout, &mut table);
+            }
+            Layout::Json(layout) => {
+                spelling.decimal_mark = if schema.dialect.decimal_comma {
+                    DecimalMark::Unproven
+                } else {
+                    DecimalMark::Point
+                };
+                self.json[usize::from(layout.tweets)].parse(&bytes, layout, &mut table);
+            }
+        }
+        let last_end = bytes.trim_ascii_end().len().saturating_sub(2);
+        table.seal(bytes);
+        table.check_text();
+        let line_mark = Cell::new((0, block.first_line));
+        let (fates, tally) = (vec![Fate::Ranked; table.records.len()], Tally::default());
+        let mut batch = Batch {
+            block,
+            fates,
+            scores: Vec::new(),
+            nodes: Vec::new(),
+            times: Vec::new(),
+            tally,
+            warning: None,
+            failure: None,
+            table,
+            spelling,
+            line_mark,
+        };
+        let is_cut_off = |flaw: &&Flaw| {
+            flaw.truncated
+                && flaw.row + 1 == batch.len()
+                && (batch.table.records[flaw.row].end as usize >= last_end
+                    || matches!(batch.block.origin.layout, Layout::Json(_)))
+        };
+        if let Some(row) = batch
+            .table
+            .flaws
+            .last()
+            .filter(|_| batch.block.unterminated)
+            .filter(is_cut_off)
+            .map(|flaw| flaw.row)
+        {
+            batch.warning =
+                Some(format!("{}: the last record is cut off, and is left out", batch.place(row)));
+            batch.truncate(row);
+        }
+        batch.table.flaws.iter().for_each(|flaw| batch.fates[flaw.row] = Fate::Bad);
+        batch.read_times(schema);
+        batch
+    }
+
+    /// Finds, filters and scores the rows of a block.
+    pub fn parse(&self, block: Block) -> Batch {
+        let schema = &*self.schema;
+        let mut batch = self.split(block);
+        batch.filter(schema);
+        batch.score(schema);
+        batch.close(schema);
+        batch
+    }
+}
+
+impl Batch {
+    pub fn len(&self) -> usize {
+        self.fates.len()
+    }
+
+    /// The file and line of a row.
+    pub fn place(&self, row: usize) -> String {
+        let position = self.offset(row);
+        let (from, line) = Some(self.line_mark.get())
+            .filter(|&(from, _)| from <= position)
+            .unwrap_or((0, self.block.first_line));
+        let line = line + count_lines(&self.table.bytes[from..position]);
+        self.line_mark.set((position, line));
+        self.block.origin.place(line)
+    }
+
+    /// Where a row's record starts in the block.
+    pub fn offset(&self, row: usize) -> usize {
+        self.table.records[row].start as usize
+    }
+
+    pub fn record(&self, row: usize) -> &[u8] {
+        self.table.record(row)
+    }
+
+    /// The value of a field that tells rows apart; empty where it is missing.
+    #[inline]
+    pub fn label(&self, row: usize, field: Option<usize>) -> &[u8] {
+        let text = field.map_or(&[][..], |field| self.table.cell(row, field).trim_ascii());
+        if self.spelling.is_missing(text) { &[] } else { text }
+    }
+
+    /// A row's id; empty where its number serves. An id is never taken for a missing value.
+    pub fn id(&self, schema: &Schema, row: usize) -> &[u8] {
+        self.table.cell(row, schema.id).trim_ascii()
+    }
+
+    /// Copies a row out of the block.
+    pub fn row(&self, schema: &Schema, row: usize, n: u64, (joins, expires): (Tick, Tick)) -> Row {
+        let width = schema.query.layout.len();
+        let scores = self
+            .scores
+            .get(row * width..(row + 1) * width)
+            .filter(|_| self.fates[row] == Fate::Ranked)
+            .unwrap_or_default();
+        let identity = [
+            self.label(row, schema.key),
+            self.id(schema, row),
+            self.label(row, schema.latest_by),
+            self.record(row),
+        ];
+        let values = (0..schema.query.fields.len()).map(|field| self.table.cell(row, field));
+        let time = self.times.get(row).copied().flatten().unwrap_or_default();
+        Row {
+            n,
+            time,
+            joins,
+            expires,
+            scores: scores.into(),
+            layout: self.block.origin.layout_id,
+            texts: Row::pack(identity.into_iter().chain(values)),
+        }
+    }
+
+    fn truncate(&mut self, rows: usize) {
+        self.scores.truncate(rows * self.scores.len() / self.len().max(1));
+        self.fates.truncate(rows);
+        self.nodes.truncate(rows);
+        self.times.truncate(rows);
+        self.table.records.truncate(rows);
+        self.table.cells.truncate(rows * self.table.width);
+        self.table.flaws.retain(|flaw| flaw.row < rows);
+    }
+
+    fn reject(&mut self, row: usize, field: &str, text: &[u8], problem: Problem) {
+        if std::mem::replace(&mut self.fates[row], Fate::Bad) != Fate::Bad {
+            self.table.flaws.push(Flaw {
+                row,
+                cause: problem.cause(),
+                message: problem.describe(field, text),
+                truncated: false,
+            });
+        }
+    }
+
+    fn reject_cell(&mut self, schema: &Schema, row: usize, field: usize, problem: Problem) {
+        let text = self.table.cell(row, field).to_vec();
+        self.reject(row, &schema.fields[field].name, &text, problem);
+    }
+
+    fn read_times(&mut self, schema: &Schema) {
+        let fields = schema.time_fields(self.block.origin.layout.is_tweets());
+        let Some((&first, others)) = fields.split_first() else {
+            self.times.extend(
+                self.block
+                    .arrival
+                    .iter()
+                    .flat_map(|&now| std::iter::repeat_n(Some(now), self.fates.len())),
+            );
+            return;
+        };
+        self.times.reserve(self.len());
+        for row in 0..self.len() {
+            let mut text = Cow::Borrowed(self.table.cell(row, first).trim_ascii());
+            for &field in others {
+                text.to_mut().extend([b" ", self.table.cell(row, field).trim_ascii()].concat());
+            }
+            let is_missing =
+                fields.iter().any(|&field| self.spelling.is_missing(self.table.cell(row, field)));
+            let time = self.spelling.time.parse(&text).filter(|_| !is_missing);
+            self.times.push(time);
+            if time.is_none() {
+                let (names, text): (Vec<&str>, _) = (
+                    fields.iter().map(|&field| schema.fields[field].name.as_str()).collect(),
+                    text.into_owned(),
+                );
+                self.reject(
+                    row,
+                    &names.join(","),
+                    &text,
+                    if is_missing { Problem::Missing("a row's time") } else { Problem::NotTime },
+                );
+            }
+        }
+    }
+
+    fn filter(&mut self, schema: &Schema) {
+        if let Some(field) = schema.latest_by {
+            for row in 0..self.len() {
+                if self.label(row, Some(field)).is_empty() {
+                    self.reject_cell(schema, row, field, Problem::Missing("--latest-by"));
+                }
+            }
+        }
+        let Some(condition) = &schema.condition else { return };
+        for row in 0..self.len() {
+            match condition.passes(&|field| self.table.cell(row, field), &self.spelling) {
+                Ok(false) if self.fates[row] == Fate::Ranked => self.fates[row] = Fate::Filtered,
+                Err((field, problem)) => self.reject_cell(schema, row, field, problem),
+                Ok(_) => {}
+            }
+        }
+    }
+
+    /// Scores a column at a time, so that each loop does one kind of work.
+    fn score(&mut self, schema: &Schema) {
+        let (query, rows) = (&schema.query, self.len());
+        let width = query.layout.len();
+        let mut incomplete = Vec::new();
+        let (mut scores, mut classes) = (Vec::new(), Vec::new());
+        for (index, preference) in query.preferences.iter().enumerate() {
+            let observed = if let Some(domain) = &schema.domain {
+                let missing_class = preference.classes().unwrap_or_default() as u32;
+                classes.resize(rows, 0);
+                self.nodes.resize(rows, 0);
+                let class = |rating| {
+                    if let Rating::Class(class) = rating { class as u32 } else { missing_class }
+                };
+                let observed = self.rate(schema, preference, &mut incomplete, |row, rating| {
+                    classes[row] = class(rating)
+                });
+                domain.add_axis(index, &classes, &mut self.nodes);
+                observed
+            } else {
+                scores.resize(rows * width, Score::MISSING);
+                let mut positions = (0..width).filter(|&position| query.layout[position] == index);
+                let first = positions.next().unwrap_or_default();
+                let observed = self.rate(schema, preference, &mut incomplete, |row, rating| {
+                    scores[row * width + first] = rating.score()
+                });
+                positions.for_each(|position| {
+                    scores
+                        .chunks_exact_mut(width)
+                        .for_each(|vector| vector[position] = vector[first])
+                });
+                observed
+            };
+            self.tally.preferences.push(observed);
+        }
+        self.scores = scores;
+        incomplete.sort_unstable();
+        incomplete.dedup();
+        for row in incomplete {
+            match (self.fates[row], schema.missing) {
+                (Fate::Ranked, Missing::Skip) => self.fates[row] = Fate::Incomplete,
+                (Fate::Ranked, _) => self.tally.incomplete += 1,
+                _ => {}
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn rate(
+        &mut self,
+        schema: &Schema,
+        preference: &Preference,
+        incomplete: &mut Vec<usize>,
+        mut store: impl FnMut(usize, Rating),
+    ) -> Observed {
+        let (mut observed, mut problems) = (Observed::default(), Vec::new());
+        let mut first = None;
+        for (row, (text, &fate)) in self.table.column(preference.field).zip(&self.fates).enumerate()
+        {
+            if fate != Fate::Ranked {
+                continue;
+            }
+            observed.rated += 1;
+            match preference.rate(text, &self.spelling) {
+                Err(problem) => problems.push((row, problem)),
+                Ok(Rating::Missing) if schema.missing == Missing::Error => {
+                    problems.push((row, Problem::Missing("--missing error")))
+                }
+                Ok(Rating::Missing) => {
+                    observed.missing += 1;
+                    incomplete.push(row);
+                    store(row, Rating::Missing);
+                }
+                Ok(rating) => {
+                    if !observed.varied {
+                        observed.varied = first.get_or_insert((rating, text)).0 != rating;
+                    }
+                    observed.times += u64::from(matches!(rating, Rating::Time(_)));
+                    store(row, rating);
+                }
+            }
+        }
+        observed.rated -= problems.len() as u64;
+        observed.first =
+            first.map(|(rating, text)| (rating.score(), display(text).chars().take(60).collect()));
+        problems
+            .into_iter()
+            .for_each(|(row, problem)| self.reject_cell(schema, row, preference.field, problem));
+        observed
+    }
+
+    /// Applies `--max-record` and `--on-error`, and counts the rows.
+    fn close(&mut self, schema: &Schema) {
+        let limit = schema.dialect.max_record;
+        let oversized = self
+            .table
+            .records
+            .iter()
+            .position(|record| record.range().len() > limit)
+            .map(|row| (row, too_long(limit)));
+        self.table.flaws.sort_by_key(|flaw| flaw.row);
+        let fatal = self.table.flaws.first().filter(|_| !schema.skip_bad_rows).map(|flaw| {
+            (
+                flaw.row,
+                Error::data(format!(
+                    "{} (to pass over such rows, use --on-error skip)",
+                    flaw.message
+                )),
+            )
+        });
+        if let Some((row, error)) = oversized.into_iter().chain(fatal).min_by_key(|&(row, _)| row) {
+            self.failure = Some(error.at(self.place(row)));
+            self.truncate(row);
+        }
+        let count = |fate| self.fates.iter().filter(|&&other| other == fate).count() as u64;
+        let (filtered, incomplete) = (count(Fate::Filtered), count(Fate::Incomplete));
+        let first_bad = self
+            .table
+            .flaws
+            .first()
+            .map(|flaw| format!("{}: {}", self.place(flaw.row), flaw.message));
+        let tally = &mut self.tally;
+        (tally.rows, tally.notices, tally.filtered, tally.first_bad) =
+            (self.fates.len() as u64, self.table.notices, filtered, first_bad);
+        tally.present = std::mem::take(&mut self.table.present);
+        tally.skipped.extend((incomplete > 0).then(|| ("missing a value".to_owned(), incomplete)));
+        self.table
+            .flaws
+            .iter()
+            .for_each(|flaw| *tally.skipped.entry(flaw.cause.to_owned()).or_default() += 1);
+    }
+}
+
+/// The text of a cell for people, with a list's elements between commas.
+pub fn display(text: &[u8]) -> Cow<'_, str> {
+    if text.first() != Some(&LIST_MARK) {
+        return String::from_utf8_lossy(text.trim_ascii());
+    }
+    elements(text).map(String::from_utf8_lossy).collect::<Vec<_>>().join(", ").into()
+}

@@ -1,0 +1,93 @@
+//! A run of whole records, and where in the inputs it ends.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::{Layout, LayoutId};
+use crate::Error;
+use crate::kernel::Tick;
+
+/// One input, once its form is known.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    /// Its name in messages.
+    pub name: String,
+    pub layout: Layout,
+    pub layout_id: LayoutId,
+    /// What its records are numbered by: "line", or "offset" in Kafka.
+    pub unit: String,
+    /// Whether it can fall silent without having ended.
+    pub live: bool,
+}
+
+impl Origin {
+    pub fn new(name: &str, layout: Layout, live: bool) -> Origin {
+        Origin {
+            name: name.to_owned(),
+            layout_id: layout.id(),
+            layout,
+            unit: "line".to_owned(),
+            live,
+        }
+    }
+
+    /// A place in this input, for a message.
+    pub fn place(&self, line: u64) -> String {
+        format!("{}, {} {line}", self.name, self.unit)
+    }
+}
+
+/// Whole records of one input.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Block {
+    pub origin: Arc<Origin>,
+    /// Each record ends with a terminator, the last one too.
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+    pub first_line: u64,
+    /// Whether the input ended within the last record, which may therefore be cut off.
+    pub unterminated: bool,
+    /// Whether this is the first block that this run has read of its input.
+    pub opens: bool,
+    /// The Kafka partition, which has a watermark of its own; 0 for other inputs.
+    pub lane: u32,
+    /// The time of every row, where rows are timed by their arrival.
+    pub arrival: Option<Tick>,
+}
+
+/// How far a process has read its inputs. Checkpoints store this.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    /// The bytes of all blocks so far, and their checksum.
+    pub bytes: u64,
+    pub checksum: u32,
+    /// The file being followed.
+    pub followed: Option<Followed>,
+    /// The next offset of each Kafka partition.
+    pub offsets: BTreeMap<i32, i64>,
+}
+
+/// A followed file, which may have been renamed by the time a job resumes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Followed {
+    pub inode: u64,
+    /// After a rotation: the layout that the file inherited. `bytes` then counts in it alone.
+    pub inherited: Option<Layout>,
+}
+
+/// What a process's inputs have to say next.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Delivery {
+    /// Records, and the position after them.
+    Records(Block, Position),
+    /// The input has these lanes, which hold back the watermark even before their first row.
+    Lanes(Vec<u32>),
+    /// Something that the user should know.
+    Warning(String),
+    /// Reading has failed.
+    Failure(Error),
+    /// Every input has ended.
+    End,
+}

@@ -1,0 +1,359 @@
+//! Settles the layout of one input, and cuts it into blocks at record ends.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use memchr::{memchr, memchr_iter, memrchr};
+
+use super::block::{Block, Origin};
+use super::csv;
+use super::input::Stream;
+use super::json::{self, Document, RECORD_END};
+use super::layout::{JsonLayout, Layout};
+use super::schema::{Format, Schema};
+use crate::Error;
+
+/// A first line longer than this is taken for a document, which can be read without holding it.
+const LONGEST_FIRST_LINE: usize = 4 << 20;
+
+/// The least of a file that its layout is settled from.
+const SAMPLE_BYTES: usize = 64 << 10;
+
+/// Yields the blocks of one input.
+pub struct Cutter {
+    text: Text,
+    name: String,
+    schema: Arc<Schema>,
+    layout: Option<Layout>,
+    origin: Option<Arc<Origin>>,
+    document: Option<Document>,
+    /// What has been read and not yet cut off. Of a document, only its records.
+    pending: Vec<u8>,
+    /// The line on which `pending` starts.
+    line: u64,
+    /// Whether the input ended within a record or a document.
+    stopped_short: bool,
+    finished: bool,
+}
+
+/// The decoded input.
+struct Text {
+    stream: Stream,
+    block_size: usize,
+    live: bool,
+    ended: bool,
+    /// The error that ended it, to be raised after the records before it.
+    failure: Option<io::Error>,
+    bytes_read: u64,
+    /// Whether lines end in a carriage return alone.
+    bare_returns: bool,
+    scratch: Vec<u8>,
+}
+
+impl Text {
+    /// Appends a block's worth or more, or whatever a live input has ready.
+    fn read(&mut self, buffer: &mut Vec<u8>) {
+        let before = buffer.len();
+        let outcome = if self.live {
+            self.scratch.resize(self.block_size, 0);
+            self.stream
+                .read(&mut self.scratch)
+                .inspect(|&length| buffer.extend_from_slice(&self.scratch[..length]))
+                .map(|length| length == 0)
+        } else {
+            // Reading ever more keeps the search for a long record's end linear.
+            let wanted = self.block_size.max(before / 4);
+            buffer.reserve(wanted + 64);
+            self.stream
+                .by_ref()
+                .take(wanted as u64)
+                .read_to_end(buffer)
+                .map(|length| length < wanted)
+        };
+        match outcome {
+            Ok(ended) => self.ended = ended,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => (self.ended, self.failure) = (true, Some(error)),
+        }
+        self.bytes_read += (buffer.len() - before) as u64;
+        if self.bare_returns {
+            returns_to_newlines(&mut buffer[before..]);
+        }
+    }
+}
+
+fn returns_to_newlines(bytes: &mut [u8]) {
+    bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+}
+
+impl Cutter {
+    /// Reads the start of `stream`. An `inherited` layout serves if that has no header.
+    pub fn new(
+        stream: Stream,
+        name: &str,
+        extension: &str,
+        live: bool,
+        schema: Arc<Schema>,
+        inherited: Option<&Layout>,
+    ) -> Result<Cutter, Error> {
+        let text = Text {
+            stream,
+            block_size: schema.dialect.block_size,
+            live,
+            ended: false,
+            failure: None,
+            bytes_read: 0,
+            bare_returns: false,
+            scratch: Vec::new(),
+        };
+        let mut cutter = Cutter {
+            text,
+            name: name.to_owned(),
+            schema,
+            layout: None,
+            origin: None,
+            document: None,
+            pending: Vec::new(),
+            line: 1,
+            stopped_short: false,
+            finished: false,
+        };
+        // The layout must not depend on the size of blocks.
+        while !live && !cutter.text.ended && cutter.pending.len() < SAMPLE_BYTES {
+            cutter.text.read(&mut cutter.pending);
+        }
+        let is_json = cutter.read_first_line(extension)?;
+        if is_json {
+            cutter.start_json(extension)?
+        } else {
+            cutter.start_csv(inherited)?
+        }
+        Ok(cutter)
+    }
+
+    /// The layout, unless the input is blank or has yet to yield a block.
+    pub fn layout(&self) -> Option<&Layout> {
+        self.origin.as_ref().map(|origin| &origin.layout)
+    }
+
+    /// Whether the input was a document that lacks its end.
+    pub fn is_unfinished_document(&self) -> bool {
+        self.document.is_some() && self.stopped_short
+    }
+
+    /// The next block, until the input ends. The first may be empty.
+    pub fn next_block(&mut self) -> Result<Option<Block>, Error> {
+        let mut searched = 0;
+        loop {
+            let Some(layout) = self.layout.as_ref().filter(|_| !self.finished) else {
+                return self.failure().map(|()| None);
+            };
+            if self.text.ended && self.text.failure.is_none() {
+                return self.last_block();
+            }
+            let cut = match layout {
+                // A long record can end only at a line break, and past a megabyte that is in quotes.
+                Layout::Csv(_)
+                    if searched > 1 << 20 && memchr(b'\n', &self.pending[searched..]).is_none() =>
+                {
+                    0
+                }
+                Layout::Csv(layout) => csv::last_cut(&self.pending, layout),
+                Layout::Json(layout) => memrchr(
+                    if layout.document { RECORD_END } else { b'\n' },
+                    &self.pending[searched..],
+                )
+                .map_or(0, |end| searched + end + 1),
+            };
+            self.finished = self.text.ended;
+            if cut > 0 {
+                return Ok(Some(self.cut(cut, false)));
+            }
+            searched = self.pending.len();
+            if !self.finished {
+                self.read()?;
+            }
+        }
+    }
+
+    fn read(&mut self) -> Result<(), Error> {
+        let limit = self.schema.dialect.max_record;
+        if self.pending.len() > limit.max(1 << 10) && self.pending.trim_ascii_start().len() > limit
+        {
+            return Err(too_long(limit).at(format_args!(
+                "{}, line {}",
+                self.name,
+                self.line
+                    + count_lines(
+                        &self.pending[..self.pending.len() - self.pending.trim_ascii_start().len()]
+                    )
+            )));
+        }
+        if self.document.is_none() {
+            self.text.read(&mut self.pending);
+            return Ok(());
+        }
+        let mut raw = Vec::new();
+        self.text.read(&mut raw);
+        self.feed_document(&raw)
+    }
+
+    fn feed_document(&mut self, raw: &[u8]) -> Result<(), Error> {
+        let fed =
+            self.document.as_mut().map_or(Ok(()), |document| document.feed(raw, &mut self.pending));
+        fed.map_err(|error| {
+            error.at(format_args!("{}, line {}", self.name, self.line + count_lines(&self.pending)))
+        })
+    }
+
+    fn failure(&mut self) -> Result<(), Error> {
+        let Some(error) = self.text.failure.take() else { return Ok(()) };
+        let (lines, bytes) = (
+            self.line - 1 + count_lines(&self.pending),
+            ByteSize(self.text.bytes_read).display().si(),
+        );
+        Err(Error::data(format!(
+            "{}: damaged or cut off after {lines} lines ({bytes} of text): {error}; get the file again, or unpack what is left of it",
+            self.name
+        )))
+    }
+
+    /// Reads until the first line that is not blank has ended, and returns whether it is JSON.
+    fn read_first_line(&mut self, extension: &str) -> Result<bool, Error> {
+        loop {
+            let start = self.pending.trim_ascii_start();
+            let has_line = memchr(b'\n', start).is_some();
+            if !has_line && memchr(b'\r', start.trim_ascii_end()).is_some() {
+                self.text.bare_returns = true;
+                returns_to_newlines(&mut self.pending);
+                continue;
+            }
+            let looks_like_json = start.starts_with(b"{")
+                || start.starts_with(b"window.YTD")
+                || start.strip_prefix(b"[").is_some_and(|rest| {
+                    rest.trim_ascii_start().first().is_none_or(|next| b"{[]".contains(next))
+                });
+            let dialect = &self.schema.dialect;
+            let is_json = match (dialect.format, extension) {
+                (Some(format), _) => format != Format::Csv,
+                _ if dialect.records.is_some() => true,
+                _ if dialect.columns.is_some() || dialect.delimiter.is_some() => false,
+                (None, "json" | "jsonl" | "ndjson" | "geojson") => true,
+                (None, _) => looks_like_json,
+            };
+            let is_streamable = is_json
+                && (start.len() > LONGEST_FIRST_LINE.min(dialect.max_record)
+                    || start.starts_with(b"[")
+                    || dialect.records.is_some());
+            if has_line || is_streamable || self.text.ended {
+                return Ok(is_json);
+            }
+            self.read()?;
+        }
+    }
+
+    fn start_json(&mut self, extension: &str) -> Result<(), Error> {
+        let dialect = &self.schema.dialect;
+        let document = match dialect.format {
+            _ if dialect.records.is_some() => true,
+            Some(Format::Jsonl) => false,
+            Some(Format::Json) => true,
+            _ => json::is_document(&self.pending, matches!(extension, "jsonl" | "ndjson")),
+        };
+        self.layout = Some(Layout::Json(JsonLayout { document, ..JsonLayout::default() }));
+        if !document {
+            return Ok(());
+        }
+        let start = self.pending.trim_ascii_start();
+        if !start.is_empty()
+            && ![&b"{"[..], b"[", b"window."].iter().any(|opening| start.starts_with(opening))
+        {
+            return Err(Error::data(format!(
+                "{}: JSON starts with {{ or [, not {}; see --format and --encoding",
+                self.name,
+                crate::text::quoted(start)
+            )));
+        }
+        self.document = Some(Document::new(dialect.records.clone()));
+        let raw = std::mem::take(&mut self.pending);
+        self.feed_document(&raw)
+    }
+
+    fn start_csv(&mut self, inherited: Option<&Layout>) -> Result<(), Error> {
+        loop {
+            let ended = self.text.ended;
+            let unterminated = ended && self.pending.last().is_some_and(|&last| last != b'\n');
+            let sample = [&self.pending[..], if unterminated { b"\n" } else { b"" }].concat();
+            match (csv::find_header(&sample, &self.schema, ended || inherited.is_some()), inherited)
+            {
+                (Ok(Some((layout, rows))), _) => {
+                    self.line += count_lines(&sample[..rows]);
+                    self.pending.drain(..rows.min(self.pending.len()));
+                    self.layout = Some(Layout::Csv(layout));
+                }
+                (_, Some(inherited)) => self.layout = Some(inherited.clone()),
+                (Err(error), None) => return self.failure().and(Err(error.at(&self.name))),
+                (Ok(None), None) if !ended => {
+                    self.read()?;
+                    continue;
+                }
+                (Ok(None), None) => {}
+            }
+            return Ok(());
+        }
+    }
+
+    fn last_block(&mut self) -> Result<Option<Block>, Error> {
+        self.finished = true;
+        if let Some(document) = &mut self.document {
+            self.stopped_short =
+                document.finish(&mut self.pending).map_err(|error| error.at(&self.name))?;
+        } else if self.pending.last().is_some_and(|&last| last != b'\n') {
+            self.stopped_short = true;
+            self.pending.push(b'\n');
+        }
+        let has_news = !self.pending.is_empty() || self.origin.is_none();
+        Ok(has_news.then(|| self.cut(self.pending.len(), self.stopped_short)))
+    }
+
+    fn cut(&mut self, length: usize, unterminated: bool) -> Block {
+        let rest = self.pending.split_off(length);
+        let bytes = std::mem::replace(&mut self.pending, rest);
+        let opens = self.origin.is_none();
+        let origin = self.origin.get_or_insert_with(|| {
+            let layout = match &self.layout {
+                Some(Layout::Csv(layout)) => Layout::Csv(layout.clone()),
+                _ => Layout::Json(json::survey(
+                    &bytes,
+                    self.document.is_some(),
+                    (self.schema.dialect.format == Some(Format::Tweets)).then_some(true),
+                )),
+            };
+            Arc::new(Origin::new(&self.name, layout, self.text.live))
+        });
+        let first_line = self.line;
+        self.line += count_lines(&bytes);
+        Block {
+            origin: origin.clone(),
+            bytes,
+            first_line,
+            unterminated,
+            opens,
+            lane: 0,
+            arrival: None,
+        }
+    }
+}
+
+pub fn count_lines(bytes: &[u8]) -> u64 {
+    memchr_iter(b'\n', bytes).count() as u64
+}
+
+/// The error for a record past `--max-record`.
+pub fn too_long(limit: usize) -> Error {
+    let limit = ByteSize(limit as u64).display().si();
+    Error::data(format!(
+        "a record is longer than {limit}; look for an unclosed quote or missing line breaks, name a document's array with --records, or raise --max-record"
+    ))
+}

@@ -1,0 +1,106 @@
+//! Reads a file that grows, is truncated or is rotated.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::input::open_file;
+use crate::Error;
+
+const POLL: Duration = Duration::from_millis(10);
+
+/// How many of the last bytes read are compared, to notice a file rewritten between two looks.
+const ANCHOR: usize = 256;
+
+/// One life of a file. It waits at the file's end, and ends when the file is replaced or truncated.
+pub struct Generation {
+    file: File,
+    path: PathBuf,
+    pub inode: u64,
+    position: u64,
+    anchor: Vec<u8>,
+    replaced: bool,
+    /// While either is set, the end of the file is the end.
+    hurries: [Arc<AtomicBool>; 2],
+}
+
+#[cfg(unix)]
+fn inode(metadata: &Metadata) -> u64 {
+    std::os::unix::fs::MetadataExt::ino(metadata)
+}
+
+#[cfg(not(unix))]
+fn inode(metadata: &Metadata) -> u64 {
+    metadata
+        .created()
+        .ok()
+        .and_then(|created| created.duration_since(std::time::UNIX_EPOCH).ok())
+        .map_or(0, |age| age.as_nanos() as u64)
+}
+
+impl Generation {
+    /// Opens the file at `path`, or the one with the inode `resumed` if that has been renamed.
+    pub fn open(
+        path: &Path,
+        resumed: Option<u64>,
+        hurries: [Arc<AtomicBool>; 2],
+    ) -> Result<Generation, Error> {
+        let is_resumed = |path: &PathBuf| {
+            path.metadata().is_ok_and(|metadata| Some(inode(&metadata)) == resumed)
+        };
+        let directory =
+            path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let siblings =
+            resumed.and_then(|_| directory.read_dir().ok()).into_iter().flatten().flatten();
+        let file = open_file(
+            &siblings.map(|entry| entry.path()).find(is_resumed).unwrap_or_else(|| path.to_owned()),
+        )?;
+        let inode = file.metadata().map_or(0, |metadata| inode(&metadata));
+        Ok(Generation {
+            file,
+            path: path.to_owned(),
+            inode,
+            position: 0,
+            anchor: Vec::new(),
+            replaced: false,
+            hurries,
+        })
+    }
+
+    /// Whether what was read last is still in its place. If so, the cursor is just after it.
+    fn is_intact(&mut self) -> io::Result<bool> {
+        self.file.seek(SeekFrom::Start(self.position - self.anchor.len() as u64))?;
+        let mut found = Vec::new();
+        self.file.by_ref().take(self.anchor.len() as u64).read_to_end(&mut found)?;
+        Ok(found == self.anchor)
+    }
+}
+
+impl Read for Generation {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.is_intact()? {
+            let length = self.file.read(buffer)?;
+            if length > 0
+                || self.replaced
+                || self.hurries.iter().any(|hurry| hurry.load(Ordering::Relaxed))
+            {
+                self.position += length as u64;
+                self.anchor.extend_from_slice(&buffer[length.saturating_sub(ANCHOR)..length]);
+                self.anchor.drain(..self.anchor.len().saturating_sub(ANCHOR));
+                return Ok(length);
+            }
+            // A writer may go on with the renamed file until it first writes to the new one.
+            self.replaced = self
+                .path
+                .metadata()
+                .is_ok_and(|metadata| inode(&metadata) != self.inode && metadata.len() > 0);
+            if !self.replaced {
+                std::thread::sleep(POLL);
+            }
+        }
+        Ok(0)
+    }
+}

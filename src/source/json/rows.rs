@@ -1,0 +1,211 @@
+//! Extracts a job's fields from JSON records.
+
+use jiter::{JiterError, JiterErrorType, JsonErrorType};
+use memchr::{memchr, memchr_iter};
+
+use super::RECORD_END;
+use super::paths::{Found, Paths, each_element, unquoted};
+use super::tweets::{NAMES, Unwrapper};
+use crate::query::{Field, LIST_MARK, Step};
+use crate::source::layout::JsonLayout;
+use crate::source::table::{Span, Table};
+use crate::text::quoted;
+
+/// Reads plain records, or tweets.
+pub struct JsonParser {
+    paths: Paths,
+    /// For each capture, its field. Of a field's captures, the lowest that has a value wins.
+    owners: Vec<usize>,
+    /// For each field, whether it gathers all its captures into a list.
+    gathers: Vec<bool>,
+    /// The fields that every record has, though perhaps without a value.
+    offered: Vec<usize>,
+    unwrapper: Option<Unwrapper>,
+}
+
+impl JsonParser {
+    pub fn new(fields: &[Field], tweets: bool) -> JsonParser {
+        let mut parser = JsonParser {
+            paths: Paths::default(),
+            owners: Vec::new(),
+            gathers: Vec::new(),
+            offered: Vec::new(),
+            unwrapper: None,
+        };
+        for (position, field) in fields.iter().enumerate() {
+            let paths = match NAMES.iter().find(|(name, _)| tweets && *name == field.name) {
+                Some((_, paths)) => {
+                    parser.offered.push(position);
+                    paths.iter().map(|path| Field::named(path).path).collect()
+                }
+                // Flattening tools write `a.b` as one key.
+                None if field.path.len() > 1 => {
+                    vec![field.path.clone(), vec![Step::Key(field.name.clone())]]
+                }
+                None => vec![field.path.clone()],
+            };
+            parser.gathers.push(paths[0].contains(&Step::Each));
+            for path in paths {
+                // Up to the last list, so that a record whose list is empty still has the field.
+                if let Some(list) = path
+                    .iter()
+                    .rposition(|step| *step == Step::Each)
+                    .filter(|_| !parser.offered.contains(&position))
+                {
+                    parser.paths.add(&path[..list], PRESENCE + position);
+                }
+                parser.paths.add(&path, parser.owners.len());
+                parser.owners.push(position);
+            }
+        }
+        parser.unwrapper = tweets.then(|| Unwrapper::new(&mut parser.paths));
+        parser
+    }
+
+    /// Adds the rows of a block to `table`.
+    pub fn parse(&self, bytes: &[u8], layout: &JsonLayout, table: &mut Table) {
+        self.offered.iter().for_each(|&field| table.present[field] = true);
+        let (mut found, mut winners) = (Found::new(), vec![0; table.width]);
+        let mut next = 0;
+        for end in memchr_iter(if layout.document { RECORD_END } else { b'\n' }, bytes) {
+            let line = &bytes[std::mem::replace(&mut next, end + 1)..end];
+            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_start();
+            let start = end - text.len();
+            let record = Span::new(start, start + text.trim_ascii_end().len());
+            match text.first() {
+                None => continue,
+                Some(b'{') => {}
+                Some(_) => {
+                    table.push_flawed(
+                        record,
+                        "not a JSON object",
+                        format!("{} is not a JSON object", quoted(text.trim_ascii_end())),
+                        false,
+                    );
+                    continue;
+                }
+            }
+            found.clear();
+            let outcome = self.paths.find(bytes, record, &mut found).and_then(|()| {
+                let mut add =
+                    |record, found: &Found| self.add_row(bytes, record, found, &mut winners, table);
+                match &self.unwrapper {
+                    Some(unwrapper) => {
+                        unwrapper.each_tweet(&self.paths, bytes, record, &mut found, add)
+                    }
+                    None => {
+                        add(record, &found);
+                        Ok(true)
+                    }
+                }
+            });
+            match outcome {
+                Ok(had_rows) => table.notices += u64::from(!had_rows),
+                Err(error) => table.push_flawed(
+                    record,
+                    "not JSON",
+                    describe(&error, &bytes[record.range()]),
+                    error.index + 4 >= record.range().len() && is_early_end(&error),
+                ),
+            }
+        }
+    }
+
+    fn add_row(
+        &self,
+        bytes: &[u8],
+        record: Span,
+        found: &Found,
+        winners: &mut [usize],
+        table: &mut Table,
+    ) {
+        let row = table.cells.len();
+        table.records.push(record);
+        table.cells.resize(row + table.width, Span::default());
+        winners.fill(usize::MAX);
+        for &(capture, span) in found {
+            let Some(&field) = self.owners.get(capture) else {
+                table
+                    .present
+                    .get_mut(capture - PRESENCE)
+                    .into_iter()
+                    .for_each(|present| *present = true);
+                continue;
+            };
+            table.present[field] = true;
+            if self.gathers[field] {
+                if std::mem::replace(&mut winners[field], 0) != 0 {
+                    let elements = found
+                        .iter()
+                        .filter(|(capture, _)| self.owners.get(*capture) == Some(&field));
+                    table.cells[row + field] = table.spell(|text| {
+                        elements.for_each(|&(_, element)| write_list(bytes, element, text))
+                    });
+                }
+            } else if capture <= winners[field] && bytes[span.start as usize] != b'n' {
+                winners[field] = capture;
+                table.cells[row + field] = cell(bytes, span, table);
+            }
+        }
+    }
+}
+
+/// Captures from here on only show that a field is present.
+const PRESENCE: usize = usize::MAX / 4;
+
+#[inline]
+fn cell(bytes: &[u8], span: Span, table: &mut Table) -> Span {
+    let json = &bytes[span.range()];
+    match json[0] {
+        b'"' if memchr(b'\\', json).is_none() => Span { start: span.start + 1, end: span.end - 1 },
+        b'"' => table.spell(|text| write_text(json, text)),
+        b'[' => table.spell(|text| write_list(bytes, span, text)),
+        _ => span,
+    }
+}
+
+fn write_list(bytes: &[u8], span: Span, text: &mut Vec<u8>) {
+    each_element(bytes, span, |element| {
+        text.push(LIST_MARK);
+        write_text(&bytes[element.range()], text);
+    });
+}
+
+fn write_text(json: &[u8], text: &mut Vec<u8>) {
+    // Half a surrogate pair, as a shortened tweet may end with, stays as it was written.
+    match jiter::Jiter::new(json).next_str() {
+        Ok(decoded) => text.extend_from_slice(decoded.as_bytes()),
+        Err(_) => text.extend_from_slice(unquoted(json)),
+    }
+}
+
+fn is_early_end(error: &JiterError) -> bool {
+    use JsonErrorType::{
+        EofWhileParsingList, EofWhileParsingObject, EofWhileParsingString, EofWhileParsingValue,
+    };
+    matches!(
+        error.error_type,
+        JiterErrorType::JsonError(
+            EofWhileParsingList
+                | EofWhileParsingObject
+                | EofWhileParsingString
+                | EofWhileParsingValue
+        )
+    )
+}
+
+fn describe(error: &JiterError, record: &[u8]) -> String {
+    if matches!(error.error_type, JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded))
+    {
+        return "the record is nested more than 200 deep, which is the limit".to_owned();
+    }
+    if is_early_end(error) {
+        return "the record ends before its JSON does; if records span lines, pass --format json"
+            .to_owned();
+    }
+    format!(
+        "the record is not JSON: {} at {}",
+        error.error_type,
+        quoted(&record[error.index.min(record.len())..])
+    )
+}

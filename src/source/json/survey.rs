@@ -1,0 +1,67 @@
+//! Learns what kind of JSON an input holds from its start.
+
+use serde_json::Value;
+
+use super::RECORD_END;
+use super::document::compact;
+use super::tweets::{NAMES, is_recording};
+use crate::source::layout::JsonLayout;
+
+const SURVEYED_RECORDS: usize = 20;
+const SURVEYED_BYTES: usize = 4 << 20;
+const MAX_PATHS: usize = 200;
+
+/// Whether the input that starts with `sample` is a document rather than a record to a line.
+pub fn is_document(sample: &[u8], named_lines: bool) -> bool {
+    let mut lines =
+        sample.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+    let first = lines.next().unwrap_or_default().trim_ascii();
+    if first.starts_with(b"[") || first.starts_with(b"window.") || first == b"{" {
+        return true;
+    }
+    let is_whole = first.starts_with(b"{")
+        && jiter::Jiter::new(first).with_allow_inf_nan().next_skip().is_ok();
+    !(named_lines || is_whole || lines.next().is_some_and(|second| second.starts_with(b"{")))
+}
+
+/// The layout of the input whose first block is `block`.
+pub fn survey(block: &[u8], document: bool, tweets: Option<bool>) -> JsonLayout {
+    let records = block
+        .split(|&byte| byte == if document { RECORD_END } else { b'\n' })
+        .filter(|record| !record.trim_ascii().is_empty());
+    let mut budget = SURVEYED_BYTES;
+    let affordable = records
+        .take(SURVEYED_RECORDS)
+        .take_while(|record| budget.checked_sub(record.len()).map(|left| budget = left).is_some());
+    let records: Vec<Value> =
+        affordable.filter_map(|record| serde_json::from_slice(&compact(record)).ok()).collect();
+    // A page too large to survey still shows by its first words.
+    let starts_as_page = || {
+        records.is_empty()
+            && [&b"\"id_str\""[..], b"\"public_metrics\""].iter().any(|word| {
+                memchr::memmem::find(&block[..block.len().min(1 << 16)], word).is_some()
+            })
+    };
+    let tweets = tweets.unwrap_or_else(|| records.iter().any(is_recording) || starts_as_page());
+    let mut layout = JsonLayout { document, tweets, ..JsonLayout::default() };
+    layout.paths.extend(NAMES.iter().filter(|_| tweets).map(|(name, _)| (*name).to_owned()));
+    records.iter().for_each(|record| note_paths(record, "", &mut layout));
+    layout
+}
+
+fn note_paths(value: &Value, prefix: &str, layout: &mut JsonLayout) {
+    for (key, member) in value.as_object().into_iter().flatten() {
+        let path = format!("{prefix}{key}");
+        if member.is_object() {
+            note_paths(member, &format!("{path}."), layout);
+        } else if layout.paths.len() < MAX_PATHS
+            && path.len() <= 100
+            && !layout.paths.contains(&path)
+        {
+            if member[0].is_object() && layout.array.is_none() {
+                layout.array = Some(path.clone());
+            }
+            layout.paths.push(path);
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! The shapes in which tweets are recorded, and the names that they share.
+//!
+//! A version 2 tweet is read as if it were flattened: its author under `author`, and the tweet
+//! that it retweets under `retweeted_status`, where version 1.1 has it.
+
+use foldhash::HashMap;
+use jiter::JiterError;
+use serde_json::Value;
+
+use super::paths::{Found, Paths, each_element, unquoted};
+use crate::query::Field;
+use crate::source::table::Span;
+
+/// Each common name, and the paths that may hold it, best first.
+pub const NAMES: [(&str, &[&str]); 11] = [
+    ("id", &["id_str", "id"]),
+    ("time", &["timestamp_ms", "created_at"]),
+    ("text", &["extended_tweet.full_text", "note_tweet.text", "full_text", "text"]),
+    ("lang", &["lang"]),
+    ("author", &["user.screen_name", "author.username"]),
+    ("verified", &["user.verified", "author.verified"]),
+    ("followers", &["user.followers_count", "author.public_metrics.followers_count"]),
+    ("statuses", &["user.statuses_count", "author.public_metrics.tweet_count"]),
+    (
+        "likes",
+        &[
+            "retweeted_status.favorite_count",
+            "retweeted_status.public_metrics.like_count",
+            "favorite_count",
+            "public_metrics.like_count",
+        ],
+    ),
+    (
+        "retweets",
+        &[
+            "retweeted_status.retweet_count",
+            "retweeted_status.public_metrics.retweet_count",
+            "retweet_count",
+            "public_metrics.retweet_count",
+        ],
+    ),
+    (
+        "hashtags",
+        &[
+            "entities.hashtags[*].text",
+            "entities.hashtags[*].tag",
+            "extended_tweet.entities.hashtags[*].text",
+            "note_tweet.entities.hashtags[*].tag",
+            "retweeted_status.entities.hashtags[*].text",
+            "retweeted_status.entities.hashtags[*].tag",
+            "retweeted_status.extended_tweet.entities.hashtags[*].text",
+            "retweeted_status.note_tweet.entities.hashtags[*].tag",
+        ],
+    ),
+];
+
+/// Captures that serve the reading itself. They are numbered above any field's.
+const STRUCTURE: usize = usize::MAX / 2;
+const IDENTITY: usize = STRUCTURE;
+const WRAPPED: usize = STRUCTURE + 1;
+const USERS: usize = STRUCTURE + 2;
+const TWEETS: usize = STRUCTURE + 3;
+const AUTHOR_ID: usize = STRUCTURE + 4;
+const REFERENCES: usize = STRUCTURE + 5;
+const KIND: usize = STRUCTURE + 6;
+
+/// Whether a record is a tweet, a page of tweets or a stream notice.
+pub fn is_recording(record: &Value) -> bool {
+    let has_any = |value: &Value, keys: &[&str]| keys.iter().any(|key| value.get(key).is_some());
+    let is_tweet = |value: &Value| {
+        let version_1 = value.get("id_str").is_some()
+            || value["user"].get("followers_count").is_some() && value.get("created_at").is_some();
+        let version_2 = value.get("id").is_some()
+            && has_any(value, &["public_metrics", "edit_history_tweet_ids"]);
+        has_any(value, &["text", "full_text"]) && (version_1 || version_2)
+    };
+    let is_page = |tweet: &Value| {
+        is_tweet(tweet)
+            || tweet.get("text").is_some()
+                && (has_any(record, &["includes", "matching_rules"])
+                    || has_any(tweet, &["author_id"]))
+    };
+    let notices =
+        ["delete", "limit", "scrub_geo", "status_withheld", "user_withheld", "disconnect"];
+    let is_notice = record.as_object().is_some_and(|members| members.len() == 1)
+        && notices.iter().any(|kind| record[kind].is_object());
+    let is_page = [&record["data"], &record["data"][0], &record["statuses"][0], &record["tweet"]]
+        .into_iter()
+        .any(is_page);
+    is_tweet(record)
+        || is_page
+        || is_notice
+        || record.get("search_metadata").is_some()
+        || record["meta"].get("result_count").is_some()
+}
+
+/// Unwraps pages, and joins their tweets to what the pages include.
+pub struct Unwrapper {
+    /// The id and the kind of an included or referenced object.
+    identity: Paths,
+}
+
+/// The users and tweets that a page includes, by id.
+type Included<'a> = HashMap<(usize, &'a [u8]), Span>;
+
+impl Unwrapper {
+    /// Adds to `paths` what it needs to see of a record.
+    pub fn new(paths: &mut Paths) -> Unwrapper {
+        let structure = [
+            ("id", IDENTITY),
+            ("id_str", IDENTITY),
+            ("text", IDENTITY),
+            ("data", WRAPPED),
+            ("statuses", WRAPPED),
+            ("tweet", WRAPPED),
+        ];
+        let joins = [
+            ("includes.users", USERS),
+            ("includes.tweets", TWEETS),
+            ("author_id", AUTHOR_ID),
+            ("referenced_tweets", REFERENCES),
+        ];
+        structure
+            .iter()
+            .chain(&joins)
+            .for_each(|(path, capture)| paths.add(&Field::named(path).path, *capture));
+        let mut identity = Paths::default();
+        identity.add(&Field::named("id").path, IDENTITY);
+        identity.add(&Field::named("type").path, KIND);
+        Unwrapper { identity }
+    }
+
+    /// Visits each tweet of `record`, of which `found` holds the captures, with the tweet's own.
+    /// Returns whether there was any; if not, the record is a notice.
+    pub fn each_tweet(
+        &self,
+        paths: &Paths,
+        bytes: &[u8],
+        record: Span,
+        found: &mut Found,
+        mut visit: impl FnMut(Span, &Found),
+    ) -> Result<bool, JiterError> {
+        let mut included = Included::default();
+        if capture(found, IDENTITY).is_some() {
+            self.join(paths, bytes, &included, found)?;
+            visit(record, found);
+            return Ok(true);
+        }
+        let mut tweets = Vec::new();
+        for &(kind, span) in found.iter() {
+            match kind {
+                WRAPPED => each_element(bytes, span, |tweet| {
+                    tweets.extend((bytes[tweet.start as usize] == b'{').then_some(tweet))
+                }),
+                USERS | TWEETS => each_element(bytes, span, |object| {
+                    included.extend(self.identify(bytes, object).0.map(|id| ((kind, id), object)))
+                }),
+                _ => {}
+            }
+        }
+        for &tweet in &tweets {
+            found.clear();
+            paths.find(bytes, tweet, found)?;
+            self.join(paths, bytes, &included, found)?;
+            visit(tweet, found);
+        }
+        Ok(!tweets.is_empty())
+    }
+
+    /// Adds the captures in a version 2 tweet's author, and in the tweet that it retweets.
+    fn join(
+        &self,
+        paths: &Paths,
+        bytes: &[u8],
+        included: &Included,
+        found: &mut Found,
+    ) -> Result<(), JiterError> {
+        let author = capture(found, AUTHOR_ID)
+            .and_then(|id| included.get(&(USERS, unquoted(&bytes[id.range()]))));
+        if let (Some(paths), Some(&author)) = (paths.under("author"), author) {
+            paths.find(bytes, author, found)?;
+        }
+        let Some((paths, references)) =
+            paths.under("retweeted_status").zip(capture(found, REFERENCES))
+        else {
+            return Ok(());
+        };
+        let mut original = None;
+        each_element(bytes, references, |reference| {
+            if let (Some(id), true) = self.identify(bytes, reference) {
+                original = Some(included.get(&(TWEETS, id)).copied().unwrap_or(reference));
+            }
+        });
+        original.map_or(Ok(()), |original| paths.find(bytes, original, found))
+    }
+
+    /// The id of an object, and whether it is a reference to a retweeted tweet.
+    fn identify<'a>(&self, bytes: &'a [u8], object: Span) -> (Option<&'a [u8]>, bool) {
+        let mut found = Found::new();
+        // The whole record has been checked, so this cannot fail.
+        let _ = self.identity.find(bytes, object, &mut found);
+        let text = |wanted| capture(&found, wanted).map(|span| unquoted(&bytes[span.range()]));
+        (text(IDENTITY), text(KIND) == Some(b"retweeted"))
+    }
+}
+
+fn capture(found: &Found, wanted: usize) -> Option<Span> {
+    found.iter().find(|&&(capture, _)| capture == wanted).map(|&(_, span)| span)
+}

@@ -1,0 +1,209 @@
+//! Reads a Kafka topic. Each message is one record: JSON, or a line under `--columns`.
+//!
+//! Offsets live in the checkpoint, not in a consumer group, so that they and the state agree.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+
+use super::block::{Block, Delivery, Origin, Position};
+use super::cutter::Cutter;
+use super::input::Topic;
+use super::reader::{Outlet, Sources, Stop};
+use crate::Error;
+
+/// How long the brokers may take to answer at the start. Later outages are waited out.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+const WARNING_INTERVAL: Duration = Duration::from_secs(30);
+
+/// The client settings for a topic: `defaults`, then the user's.
+pub fn client(topic: &Topic, defaults: &[(&str, &str)]) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    let given = topic.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    for (name, value) in [("bootstrap.servers", topic.brokers.as_str())]
+        .into_iter()
+        .chain(defaults.iter().copied())
+        .chain(given)
+    {
+        config.set(name, value);
+    }
+    config
+}
+
+/// An error of the client, which never repeats a property's value, since that may be a password.
+pub fn failure(topic: &Topic, error: KafkaError) -> Error {
+    let place = format!("kafka://{}/{}", topic.brokers, topic.name);
+    match error {
+        KafkaError::ClientConfig(_, reason, name, _) => {
+            Error::usage(format!("--kafka {name}: {reason}"))
+        }
+        KafkaError::ClientCreation(reason) => Error::usage(format!("{place}: {reason}")),
+        other => Error::data(format!(
+            "{place}: {other}; check the address, the topic and the --kafka properties"
+        )),
+    }
+}
+
+/// Messages of one partition with consecutive offsets, a line each.
+struct Run {
+    first_offset: i64,
+    next_offset: i64,
+    lines: Vec<u8>,
+}
+
+/// Delivers the messages of this process's partitions after `position`, without end.
+pub fn read(
+    topic: &Topic,
+    sources: &Sources,
+    mut position: Position,
+    outlet: &Outlet,
+) -> Result<(), Stop> {
+    let defaults = [
+        ("group.id", "skystream"),
+        ("enable.auto.commit", "false"),
+        ("auto.offset.reset", "error"),
+        ("fetch.wait.max.ms", "50"),
+        ("queued.max.messages.kbytes", "16384"),
+        ("fetch.queue.backoff.ms", "10"),
+    ];
+    let fail = |error| failure(topic, error);
+    let consumer: BaseConsumer = client(topic, &defaults).create().map_err(fail)?;
+    let metadata = consumer.fetch_metadata(Some(&topic.name), CONNECT_TIMEOUT).map_err(fail)?;
+    let partitions = metadata
+        .topics()
+        .iter()
+        .flat_map(|topic| topic.partitions())
+        .map(|partition| partition.id());
+    let mut own: Vec<i32> = partitions.collect();
+    if own.is_empty() {
+        return Err(
+            fail(KafkaError::MetadataFetch(RDKafkaErrorCode::UnknownTopicOrPartition)).into()
+        );
+    }
+    own.retain(|&partition| partition as usize % sources.share.1 == sources.share.0);
+    if own.is_empty() {
+        return Ok(());
+    }
+    let mut assignment = TopicPartitionList::new();
+    for &partition in &own {
+        let offset = position
+            .offsets
+            .get(&partition)
+            .map_or(Offset::Beginning, |&offset| Offset::Offset(offset));
+        assignment.add_partition_offset(&topic.name, partition, offset).map_err(fail)?;
+    }
+    consumer.assign(&assignment).map_err(fail)?;
+    outlet.send(Delivery::Lanes(own.iter().map(|&partition| partition as u32).collect()))?;
+
+    let mut origins: BTreeMap<i32, Arc<Origin>> = BTreeMap::new();
+    let mut warned: Option<Instant> = None;
+    loop {
+        outlet.check()?;
+        let (mut runs, mut bytes): (Vec<(i32, Run)>, _) = (Vec::new(), 0);
+        while bytes < sources.schema.dialect.block_size {
+            let message = match consumer.poll(if runs.is_empty() {
+                Duration::from_millis(100)
+            } else {
+                Duration::ZERO
+            }) {
+                None => break,
+                Some(Ok(message)) => message,
+                Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
+                    return Err(Error::data(format!("kafka topic {}: messages that the job has not read are gone from the topic; delete the checkpoint to start again", topic.name)).into());
+                }
+                Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
+                    return Err(fail(error).into());
+                }
+                Some(Err(error)) => {
+                    if warned.is_none_or(|warned| warned.elapsed() > WARNING_INTERVAL) {
+                        warned = Some(Instant::now());
+                        outlet.send(Delivery::Warning(format!(
+                            "kafka://{}: {error}; still trying",
+                            topic.brokers
+                        )))?;
+                    }
+                    break;
+                }
+            };
+            let (partition, offset, payload) =
+                (message.partition(), message.offset(), message.payload().unwrap_or_default());
+            let open = runs
+                .iter()
+                .rposition(|(other, run)| *other == partition && run.next_offset == offset)
+                .unwrap_or_else(|| {
+                    runs.push((
+                        partition,
+                        Run { first_offset: offset, next_offset: offset, lines: Vec::new() },
+                    ));
+                    runs.len() - 1
+                });
+            let run = &mut runs[open].1;
+            run.lines.extend(
+                payload
+                    .trim_ascii_end()
+                    .iter()
+                    .map(|&byte| if byte == b'\n' { b' ' } else { byte })
+                    .chain([b'\n']),
+            );
+            run.next_offset += 1;
+            bytes += payload.len() + 1;
+        }
+        outlet.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
+        for (partition, run) in runs {
+            position.offsets.insert(partition, run.next_offset);
+            let opens = !origins.contains_key(&partition);
+            if opens {
+                origins.extend(
+                    origin(topic, partition, &run.lines, sources)?
+                        .map(|origin| (partition, origin)),
+                );
+            }
+            if let Some(origin) = origins.get(&partition).cloned() {
+                let block = Block {
+                    origin,
+                    bytes: run.lines,
+                    first_line: run.first_offset as u64,
+                    unterminated: false,
+                    opens,
+                    lane: partition as u32,
+                    arrival: None,
+                };
+                outlet.send(Delivery::Records(block, position.clone()))?;
+            }
+        }
+    }
+}
+
+/// Settles the layout of a partition from its first messages, unless they are all empty.
+fn origin(
+    topic: &Topic,
+    partition: i32,
+    lines: &[u8],
+    sources: &Sources,
+) -> Result<Option<Arc<Origin>>, Error> {
+    if lines.trim_ascii().is_empty() {
+        return Ok(None);
+    }
+    let name = format!("kafka topic {}, partition {partition}", topic.name);
+    let mut schema = (*sources.schema).clone();
+    if schema.dialect.columns.is_none() {
+        schema.dialect.format.get_or_insert(super::schema::Format::Jsonl);
+    }
+    let mut cutter = Cutter::new(
+        Box::new(std::io::Cursor::new(lines.to_vec())),
+        &name,
+        "jsonl",
+        true,
+        Arc::new(schema),
+        None,
+    )?;
+    Ok(cutter
+        .next_block()?
+        .map(|block| Arc::new(Origin { unit: "offset".to_owned(), ..(*block.origin).clone() })))
+}

@@ -1,0 +1,325 @@
+//! The thread that reads a process's inputs in order, from the start or from a checkpoint.
+
+use std::collections::VecDeque;
+use std::io::Read;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread::Thread;
+use std::time::Duration;
+
+use super::block::{Block, Delivery, Followed, Position};
+use super::cutter::Cutter;
+use super::follow::Generation;
+use super::input::{Input, Stream, decode};
+use super::layout::Layout;
+use super::pace::{Pacer, split_off_front};
+use super::schema::Schema;
+use crate::Error;
+
+/// The most blocks that compressed files may be unpacked ahead of their turn, all together.
+const BLOCKS_AHEAD: usize = 128;
+
+/// What one process reads.
+#[derive(Clone)]
+pub struct Sources {
+    pub inputs: Vec<Input>,
+    pub schema: Arc<Schema>,
+    pub follow: bool,
+    pub speed: Option<f64>,
+    /// Whether positions must be good for a checkpoint.
+    pub checksums: bool,
+    /// How many files may be unpacked at once.
+    pub parallelism: usize,
+    /// This process's place among those that share Kafka partitions, and their number.
+    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+    pub share: (usize, usize),
+}
+
+/// The receiving end of a reader. Dropping it stops the reader at its next step.
+pub struct Reader {
+    pub deliveries: Receiver<Delivery>,
+    abandoned: Arc<AtomicBool>,
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.abandoned.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Why reading stops before the end of the inputs.
+pub enum Stop {
+    Abandoned,
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Stop {
+        Stop::Failed(error)
+    }
+}
+
+/// The sending end of a reader.
+pub struct Outlet {
+    sender: SyncSender<Delivery>,
+    consumer: Thread,
+    abandoned: Arc<AtomicBool>,
+    /// The stored bytes read so far, for showing progress.
+    pub bytes_read: Arc<AtomicU64>,
+}
+
+impl Outlet {
+    /// Waits while the consumer is busy, which is how a slow output slows the source.
+    pub fn send(&self, delivery: Delivery) -> Result<(), Stop> {
+        self.sender.send(delivery).map_err(|_| Stop::Abandoned)?;
+        self.consumer.unpark();
+        Ok(())
+    }
+
+    pub fn check(&self) -> Result<(), Stop> {
+        if self.abandoned.load(Ordering::Relaxed) { Err(Stop::Abandoned) } else { Ok(()) }
+    }
+}
+
+/// Starts reading after `resume`. The calling thread is unparked for each delivery.
+pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> Reader {
+    let (sender, deliveries) = sync_channel(4);
+    let abandoned = Arc::new(AtomicBool::new(false));
+    let outlet = Outlet {
+        sender,
+        consumer: std::thread::current(),
+        abandoned: abandoned.clone(),
+        bytes_read,
+    };
+    std::thread::spawn(move || {
+        let outcome = match &sources.inputs[..] {
+            #[cfg(feature = "kafka")]
+            [Input::Kafka(topic)] => super::kafka::read(topic, &sources, resume, &outlet),
+            _ => {
+                let pacer = sources.speed.map(|speed| Pacer::new(sources.schema.clone(), speed));
+                Files {
+                    sources: &sources,
+                    outlet: &outlet,
+                    pacer,
+                    position: Position::default(),
+                    resume: Some(resume),
+                }
+                .read()
+            }
+        };
+        let _ = match outcome {
+            Ok(()) => outlet.send(Delivery::End),
+            Err(Stop::Failed(error)) => outlet.send(Delivery::Failure(error)),
+            Err(Stop::Abandoned) => Ok(()),
+        };
+    });
+    Reader { deliveries, abandoned }
+}
+
+struct Files<'a> {
+    sources: &'a Sources,
+    outlet: &'a Outlet,
+    pacer: Option<Pacer>,
+    position: Position,
+    /// The position up to which blocks are only checked, until it is reached.
+    resume: Option<Position>,
+}
+
+type Deliveries = Box<dyn Iterator<Item = Delivery> + Send>;
+
+impl Files<'_> {
+    fn read(&mut self) -> Result<(), Stop> {
+        let sources = self.sources;
+        let (followed, whole) = match sources.inputs.split_last() {
+            Some((Input::File(path), earlier)) if sources.follow => (Some(path), earlier),
+            _ => (None, &sources.inputs[..]),
+        };
+        let resumed = self.resume.as_ref().and_then(|resume| resume.followed.clone());
+        if resumed.as_ref().is_none_or(|followed| followed.inherited.is_none()) {
+            self.read_whole(whole)?;
+        }
+        let Some(path) = followed else {
+            return if self.is_behind() { Err(changed_input().into()) } else { Ok(()) };
+        };
+        let (mut inode, mut inherited) =
+            resumed.map_or((None, None), |followed| (Some(followed.inode), followed.inherited));
+        loop {
+            // A file that ends before the checkpoint's position has changed, and is not waited for.
+            let resuming = Arc::new(AtomicBool::new(self.is_behind()));
+            let generation = Generation::open(
+                path,
+                inode.take(),
+                [self.outlet.abandoned.clone(), resuming.clone()],
+            )?;
+            self.position.followed =
+                Some(Followed { inode: generation.inode, inherited: inherited.clone() });
+            let mut cutter = open(
+                &Input::File(path.clone()),
+                Box::new(generation),
+                true,
+                sources,
+                inherited.as_ref(),
+                self.outlet.bytes_read.clone(),
+            )?;
+            while let Some(block) = cutter.next_block()? {
+                self.deliver(block)?;
+                resuming.store(self.is_behind(), Ordering::Relaxed);
+            }
+            self.outlet.check()?;
+            if self.is_behind() {
+                return Err(changed_input().into());
+            }
+            inherited = cutter.layout().cloned().or(inherited);
+            (self.position, self.resume) = (Position::default(), None);
+        }
+    }
+
+    fn is_behind(&self) -> bool {
+        self.resume.as_ref().is_some_and(|resume| resume.bytes > self.position.bytes)
+    }
+
+    fn read_whole(&mut self, inputs: &[Input]) -> Result<(), Stop> {
+        let lookahead = if inputs.iter().any(Input::is_pipe) {
+            1
+        } else {
+            self.sources.parallelism.min(inputs.len())
+        };
+        let mut started = inputs.iter().map(|input| {
+            let deliveries =
+                deliveries(input.clone(), self.sources.clone(), self.outlet.bytes_read.clone());
+            if lookahead > 1 && input.is_compressed() {
+                read_ahead(deliveries, BLOCKS_AHEAD / lookahead)
+            } else {
+                deliveries
+            }
+        });
+        let mut queue: VecDeque<Deliveries> = started.by_ref().take(lookahead).collect();
+        while let Some(current) = queue.pop_front() {
+            for delivery in current {
+                match delivery {
+                    Delivery::Records(block, _) => self.deliver(block)?,
+                    Delivery::Failure(error) => return Err(error.into()),
+                    other => self.outlet.send(other)?,
+                }
+            }
+            queue.extend(started.next());
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, mut block: Block) -> Result<(), Stop> {
+        if let (true, Layout::Csv(layout)) = (block.opens, &block.origin.layout) {
+            self.note(layout.names.join("\n").as_bytes());
+        }
+        if let Some(resume) = &self.resume {
+            let known =
+                (resume.bytes.saturating_sub(self.position.bytes) as usize).min(block.bytes.len());
+            let (target, checksum, opens) = (resume.bytes, resume.checksum, block.opens);
+            self.note(&split_off_front(&mut block, known).bytes);
+            if self.position.bytes < target {
+                return self.outlet.check();
+            }
+            if target > 0 && (self.position.bytes, self.position.checksum) != (target, checksum) {
+                return Err(changed_input().into());
+            }
+            (self.resume, block.opens) = (None, opens || target > 0);
+        }
+        let Some(schedule) = self.pacer.as_mut().map(|pacer| pacer.schedule(&block)).transpose()?
+        else {
+            return self.send(block);
+        };
+        for (length, due) in schedule {
+            while let Some(wait) =
+                self.pacer.as_ref().map(|pacer| pacer.remaining(due)).filter(|wait| !wait.is_zero())
+            {
+                std::thread::sleep(wait.min(Duration::from_millis(100)));
+                self.outlet.check()?;
+            }
+            self.send(split_off_front(&mut block, length))?;
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, block: Block) -> Result<(), Stop> {
+        self.note(&block.bytes);
+        self.outlet.send(Delivery::Records(block, self.position.clone()))
+    }
+
+    fn note(&mut self, bytes: &[u8]) {
+        self.position.bytes += bytes.len() as u64;
+        if self.sources.checksums {
+            let mut checksum = crc32fast::Hasher::new_with_initial(self.position.checksum);
+            checksum.update(bytes);
+            self.position.checksum = checksum.finalize();
+        }
+    }
+}
+
+fn changed_input() -> Error {
+    Error::data(
+        "the input has changed since the checkpoint was written; restore the input, or delete the checkpoint directory to start again",
+    )
+}
+
+fn open(
+    input: &Input,
+    stored: Stream,
+    live: bool,
+    sources: &Sources,
+    inherited: Option<&Layout>,
+    bytes_read: Arc<AtomicU64>,
+) -> Result<Cutter, Error> {
+    let text = decode(Box::new(Counted { stored, bytes_read }), sources.schema.dialect.encoding);
+    let text =
+        text.map_err(|error| Error::data(format!("cannot read {}: {error}", input.name())))?;
+    Cutter::new(text, &input.name(), &input.extension(), live, sources.schema.clone(), inherited)
+}
+
+/// The blocks of one input, which is opened at the first call.
+fn deliveries(input: Input, sources: Sources, bytes_read: Arc<AtomicU64>) -> Deliveries {
+    let (mut cutter, mut done) = (None, false);
+    let mut next = move || {
+        let cutter = match &mut cutter {
+            Some(cutter) => cutter,
+            None => cutter.insert(open(
+                &input,
+                input.open()?,
+                input.is_pipe(),
+                &sources,
+                None,
+                bytes_read.clone(),
+            )?),
+        };
+        let unfinished = || {
+            Delivery::Warning(format!("{}: the document is cut off before its end", input.name()))
+        };
+        let block = cutter.next_block()?.map(|block| Delivery::Records(block, Position::default()));
+        Ok(block.or_else(|| cutter.is_unfinished_document().then(unfinished)))
+    };
+    Box::new(std::iter::from_fn(move || {
+        let delivery =
+            if done { None } else { next().unwrap_or_else(|error| Some(Delivery::Failure(error))) };
+        done = !matches!(delivery, Some(Delivery::Records(..)));
+        delivery
+    }))
+}
+
+fn read_ahead(mut deliveries: Deliveries, blocks: usize) -> Deliveries {
+    let (sender, receiver) = sync_channel(blocks.max(2));
+    std::thread::spawn(move || deliveries.try_for_each(|delivery| sender.send(delivery).ok()));
+    Box::new(receiver.into_iter())
+}
+
+struct Counted {
+    stored: Stream,
+    bytes_read: Arc<AtomicU64>,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.stored
+            .read(buffer)
+            .inspect(|&length| _ = self.bytes_read.fetch_add(length as u64, Ordering::Relaxed))
+    }
+}
