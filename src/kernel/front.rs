@@ -52,11 +52,6 @@ impl Front {
         }
     }
 
-    /// The number of distinct vectors in the band.
-    pub fn points(&self) -> usize {
-        self.index.len()
-    }
-
     /// Forgets every row.
     pub fn clear(&mut self) {
         self.vectors.clear();

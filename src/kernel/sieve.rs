@@ -57,11 +57,6 @@ impl Sieve {
         Sieve { levels: vec![Front::new(shape.clone(), k)], shape, depth }
     }
 
-    /// The number of vectors held.
-    pub fn points(&self) -> usize {
-        self.levels.iter().map(Front::points).sum()
-    }
-
     /// Offers one row.
     #[inline]
     pub fn offer(&mut self, vector: &[Score]) -> Verdict {

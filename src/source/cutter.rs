@@ -9,7 +9,7 @@ use memchr::{memchr, memchr_iter, memrchr};
 use super::block::{Block, Origin};
 use super::csv;
 use super::input::Stream;
-use super::json::{self, Document, RECORD_END};
+use super::json::{self, Document};
 use super::layout::{JsonLayout, Layout};
 use super::schema::{Format, Schema};
 use crate::Error;
@@ -149,25 +149,19 @@ impl Cutter {
             let Some(layout) = self.layout.as_ref().filter(|_| !self.finished) else {
                 return self.failure().map(|()| None);
             };
+            // More than a block is at hand after the sample, or after a long record.
+            let sizes = std::iter::successors(Some(self.text.block_size), |size| Some(2 * size));
+            let mut starts =
+                sizes.take_while(|size| searched == 0 && 2 * size < self.pending.len());
+            if let Some(cut) = starts.find_map(|size| last_cut(&self.pending[..size], 0, layout)) {
+                return Ok(Some(self.cut(cut, false)));
+            }
             if self.text.ended && self.text.failure.is_none() {
                 return self.last_block();
             }
-            let cut = match layout {
-                // A long record can end only at a line break, and past a megabyte that is in quotes.
-                Layout::Csv(_)
-                    if searched > 1 << 20 && memchr(b'\n', &self.pending[searched..]).is_none() =>
-                {
-                    0
-                }
-                Layout::Csv(layout) => csv::last_cut(&self.pending, layout),
-                Layout::Json(layout) => memrchr(
-                    if layout.document { RECORD_END } else { b'\n' },
-                    &self.pending[searched..],
-                )
-                .map_or(0, |end| searched + end + 1),
-            };
+            let cut = last_cut(&self.pending, searched, layout);
             self.finished = self.text.ended;
-            if cut > 0 {
+            if let Some(cut) = cut {
                 return Ok(Some(self.cut(cut, false)));
             }
             searched = self.pending.len();
@@ -318,20 +312,20 @@ impl Cutter {
     }
 
     fn cut(&mut self, length: usize, unterminated: bool) -> Block {
-        let rest = self.pending.split_off(length);
-        let bytes = std::mem::replace(&mut self.pending, rest);
         let opens = self.origin.is_none();
         let origin = self.origin.get_or_insert_with(|| {
             let layout = match &self.layout {
                 Some(Layout::Csv(layout)) => Layout::Csv(layout.clone()),
                 _ => Layout::Json(json::survey(
-                    &bytes,
+                    &self.pending,
                     self.document.is_some(),
                     (self.schema.dialect.format == Some(Format::Tweets)).then_some(true),
                 )),
             };
             Arc::new(Origin::new(&self.name, layout, self.text.live))
         });
+        let rest = self.pending.split_off(length);
+        let bytes = std::mem::replace(&mut self.pending, rest);
         let first_line = self.line;
         self.line += count_lines(&bytes);
         Block {
@@ -343,6 +337,15 @@ impl Cutter {
             lane: 0,
             arrival: None,
         }
+    }
+}
+
+/// The end of the last whole record. None has ended within the first `searched` bytes.
+fn last_cut(bytes: &[u8], searched: usize, layout: &Layout) -> Option<usize> {
+    let end = memrchr(layout.terminator(), &bytes[searched..])?;
+    match layout {
+        Layout::Csv(layout) => Some(csv::last_cut(bytes, layout)).filter(|&cut| cut > 0),
+        Layout::Json(_) => Some(searched + end + 1),
     }
 }
 

@@ -40,10 +40,21 @@ pub struct JsonLayout {
     pub array: Option<String>,
 }
 
+impl JsonLayout {
+    pub fn terminator(&self) -> u8 {
+        if self.document { super::json::RECORD_END } else { b'\n' }
+    }
+}
+
 impl Layout {
     pub fn id(&self) -> LayoutId {
         let digest = Sha256::digest(bincode::serialize(self).unwrap_or_default());
         digest[..8].iter().fold(0, |id, &byte| id << 8 | u64::from(byte))
+    }
+
+    /// The byte that ends each record of a block.
+    pub fn terminator(&self) -> u8 {
+        if let Layout::Json(layout) = self { layout.terminator() } else { b'\n' }
     }
 
     pub fn is_tweets(&self) -> bool {

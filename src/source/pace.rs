@@ -6,8 +6,6 @@ use std::time::{Duration, Instant};
 use super::batch::Parser;
 use super::block::Block;
 use super::cutter::count_lines;
-use super::json::RECORD_END;
-use super::layout::{JsonLayout, Layout};
 use super::schema::Schema;
 use crate::Error;
 use crate::kernel::Tick;
@@ -37,12 +35,7 @@ impl Pacer {
             )));
         }
         let batch = self.parser.split(block.clone());
-        let terminator =
-            if matches!(block.origin.layout, Layout::Json(JsonLayout { document: true, .. })) {
-                RECORD_END
-            } else {
-                b'\n'
-            };
+        let terminator = block.origin.layout.terminator();
         let (mut pieces, mut start, mut due) = (Vec::new(), 0, Duration::ZERO);
         for (row, time) in
             batch.times.iter().enumerate().filter_map(|(row, time)| Some((row, (*time)?)))

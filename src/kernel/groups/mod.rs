@@ -15,7 +15,7 @@ use super::dsg::Dsg;
 use super::points::Points;
 use super::view::Journal;
 use best::Best;
-pub use roster::{Listing, Roster};
+pub use roster::Roster;
 
 /// The most members of a group.
 pub const MAX_K: u32 = 64;

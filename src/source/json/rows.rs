@@ -3,7 +3,6 @@
 use jiter::{JiterError, JiterErrorType, JsonErrorType};
 use memchr::{memchr, memchr_iter};
 
-use super::RECORD_END;
 use super::paths::{Found, Paths, each_element, unquoted};
 use super::tweets::{NAMES, Unwrapper};
 use crate::query::{Field, LIST_MARK, Step};
@@ -67,7 +66,7 @@ impl JsonParser {
         self.offered.iter().for_each(|&field| table.present[field] = true);
         let (mut found, mut winners) = (Found::new(), vec![0; table.width]);
         let mut next = 0;
-        for end in memchr_iter(if layout.document { RECORD_END } else { b'\n' }, bytes) {
+        for end in memchr_iter(layout.terminator(), bytes) {
             let line = &bytes[std::mem::replace(&mut next, end + 1)..end];
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_start();
             let start = end - text.len();

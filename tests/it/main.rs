@@ -1,0 +1,22 @@
+//! The integration tests, in one binary so that they link once.
+
+mod bundled;
+mod checkpoints;
+mod cluster;
+mod csv;
+mod fuzz;
+mod json;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod live;
+mod operators;
+mod oracle;
+mod output;
+mod properties;
+mod query;
+mod results;
+mod scenario;
+mod serve;
+mod support;
+mod time;
+mod usage;
