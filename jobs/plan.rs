@@ -411,7 +411,14 @@ fn output(
     let implied = match &target {
         Target::File(path) => match extension(path).as_str() {
             "csv" | "tsv" => Some(OutputFormat::Csv),
-            "jsonl" | "ndjson" | "json" => Some(OutputFormat::Jsonl),
+            "jsonl" | "ndjson" => Some(OutputFormat::Jsonl),
+            "json" => {
+                tracing::warn!(
+                    "{} will hold one JSON object a line, not one document",
+                    path.display()
+                );
+                Some(OutputFormat::Jsonl)
+            }
             "dot" | "gv" => Some(OutputFormat::Dot),
             "txt" => Some(OutputFormat::Table),
             "svg" => return Err(Error::usage("for a picture, use --plot FILE.svg")),

@@ -139,15 +139,11 @@ fn time_spelling(job: &Job) -> Result<TimeSpelling, Error> {
         TimeUnit::Us => 3,
         TimeUnit::Ns => 0,
     });
-    require(
-        job.time_format.as_ref().is_none_or(|pattern| pattern.contains('%')),
-        "--time-format takes a strftime pattern, such as '%d/%m/%Y %H:%M:%S'",
-    )?;
-    Ok(TimeSpelling {
-        format: job.time_format.clone(),
-        epoch_shift,
-        zone: job.time_zone.as_ref().map(zone).transpose()?,
-    })
+    let zone = job.time_zone.as_ref().map(zone).transpose()?;
+    let spelling = TimeSpelling { format: job.time_format.clone(), epoch_shift, zone };
+    let advice =
+        "--time-format takes a strftime pattern with a whole date, such as '%d/%m/%Y %H:%M:%S'";
+    require(spelling.is_workable(), advice).map(|()| spelling)
 }
 
 fn dialect(job: &Job) -> Result<Dialect, Error> {

@@ -56,6 +56,11 @@ impl Job {
         run.outcome.map(|()| run.summary.unwrap_or_default())
     }
 
+    /// Whether the options fit together.
+    pub(crate) fn is_sound(&self) -> bool {
+        Plan::new(self).is_ok()
+    }
+
     pub(crate) fn run_on(&self, host: &Host) -> Run {
         let control = Arc::new(Control::new(host.signal.clone()));
         let mut server = None;

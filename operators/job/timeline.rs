@@ -55,6 +55,11 @@ impl Timeline {
         }
         tally.latest = worst.and_then(|(lag, newest)| {
             let newest = match newest {
+                (time, _) if clock.watermark(time) < placement.floor => Newest {
+                    time: placement.floor,
+                    place: "another partition, while this one was left out by --idle-timeout"
+                        .to_owned(),
+                },
                 (Some(time), Some(row)) => Newest { time, place: batch.place(row) },
                 _ => placement.newest_before.clone()?,
             };

@@ -41,9 +41,9 @@ impl Watchlist {
                 (Fate::Bad, _) => Standing::Unreadable,
                 (Fate::Filtered, _) => Standing::Filtered,
                 (Fate::Incomplete, _) => Standing::Incomplete,
+                (_, Some(at)) if at < row.expires => Standing::Replaced(at),
                 _ if row.expires <= now => Standing::Expired(row.expires),
                 _ if row.joins > now => Standing::Pending(row.joins),
-                (_, Some(at)) => Standing::Replaced(at),
                 _ => {
                     let skyline = keys
                         .get_mut(row.key())

@@ -3,23 +3,21 @@
 mod commands;
 mod generate;
 mod log;
+mod signals;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use clap::{ArgMatches, FromArgMatches, ValueEnum};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::jobs::{BUNDLED, Command, Host};
 use crate::{Error, Job};
 
-/// The shell's way to say that a signal has ended a process.
-const SIGNALLED: u8 = 128;
+use signals::SIGNALLED;
 
 /// Runs the command that the process was started with. This is not part of the library.
 pub fn main() -> ExitCode {
@@ -83,21 +81,9 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
 fn run(job: &Job, is_bundled: bool) -> Result<u8, Error> {
     log::start(job.verbose == Some(true));
     let host = Host { interactive: true, ..Host::default() };
-    let insisting = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        // The first signal stops the job in good order, and a second one at once.
-        signal_hook::flag::register_conditional_shutdown(
-            signal,
-            i32::from(SIGNALLED) + signal,
-            insisting.clone(),
-        )
-        .and_then(|_| signal_hook::flag::register(signal, insisting.clone()))
-        .and_then(|_| {
-            signal_hook::flag::register_usize(signal, host.signal.clone(), signal as usize)
-        })
+    signals::watch(&host.signal)
         .map_err(|error| Error::data(format!("cannot handle signals: {error}")))?;
-    }
-    let introduces = is_bundled && job.process.unwrap_or(0) == 0;
+    let introduces = is_bundled && job.process.unwrap_or(0) == 0 && job.is_sound();
     let query = job.query.as_deref().unwrap_or_default();
     if introduces {
         log::say(&format!(
@@ -111,9 +97,7 @@ fn run(job: &Job, is_bundled: bool) -> Result<u8, Error> {
         Ok(()) => run.signal.map_or(0, |signal| SIGNALLED + signal as u8),
         Err(error) => log::fail(error),
     };
-    if let Some(summary) =
-        run.summary.filter(|summary| run.outcome.is_ok() || status == 1 && summary.rows() > 0)
-    {
+    if let Some(summary) = run.summary.filter(|_| run.outcome.is_ok() || status == 1) {
         log::say(&format!("{}{summary}", if introduces { "\n" } else { "" }));
     }
     if introduces && status == 0 {

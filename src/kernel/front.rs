@@ -52,6 +52,12 @@ impl Front {
         }
     }
 
+    /// The number of distinct vectors in the band.
+    #[cfg(feature = "internals")]
+    pub fn points(&self) -> usize {
+        self.index.len()
+    }
+
     /// Forgets every row.
     pub fn clear(&mut self) {
         self.vectors.clear();

@@ -66,16 +66,20 @@ impl Domain {
         self.strides.iter().zip(&self.sizes).map(move |(stride, size)| node / stride % size)
     }
 
-    /// Adds one axis's classes, for many rows at once, to their nodes.
-    pub fn add_axis(&self, axis: usize, classes: &[u32], nodes: &mut [Node]) {
-        add_scaled(nodes, classes, self.strides[axis]);
+    /// Fills `nodes` with the node of each row, given a column of classes for each axis.
+    pub fn locate(&self, columns: &[&[u32]], nodes: &mut Vec<Node>) {
+        nodes.clear();
+        nodes.resize(columns[0].len(), 0);
+        add_scaled(nodes, columns, &self.strides);
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn add_scaled(nodes: &mut [Node], classes: &[u32], stride: u32) {
-    for (node, class) in nodes.iter_mut().zip(classes) {
-        *node += class * stride;
+fn add_scaled(nodes: &mut [Node], columns: &[&[u32]], strides: &[u32]) {
+    for (classes, stride) in columns.iter().zip(strides) {
+        for (node, class) in nodes.iter_mut().zip(*classes) {
+            *node += class * stride;
+        }
     }
 }
 
@@ -94,6 +98,12 @@ impl Lattice {
     /// The numbering of the nodes.
     pub fn domain(&self) -> &Domain {
         &self.domain
+    }
+
+    /// The number of nodes in the skyline.
+    #[cfg(feature = "internals")]
+    pub fn occupied(&self) -> usize {
+        self.status.iter().filter(|&&status| status == Status::Occupied).count()
     }
 
     /// Puts a row into `node` and returns the status it met there. `displaced` is told of each

@@ -70,6 +70,11 @@ impl Condition {
         }
     }
 
+    /// Whether `field` stands to the right of an operator, where it may have been meant as text.
+    pub fn compares_with(&self, field: usize) -> bool {
+        self.0.compares_with(field)
+    }
+
     /// Whether the row whose cells `cell` gives passes.
     pub fn passes<'a>(
         &self,
@@ -81,6 +86,16 @@ impl Condition {
 }
 
 impl Test {
+    fn compares_with(&self, field: usize) -> bool {
+        match self {
+            Test::Join { parts, .. } => parts.iter().any(|part| part.compares_with(field)),
+            Test::Not(inner) => inner.compares_with(field),
+            test => {
+                matches!(test, Test::Compare { operand: Operand::Field(other), .. } if *other == field)
+            }
+        }
+    }
+
     /// `None` is unknown.
     fn truth<'a>(
         &self,
@@ -202,7 +217,25 @@ impl Parser<'_> {
         }
         match OPERATORS.iter().find(|(symbol, _)| !negated && scanner.symbol(symbol)) {
             Some(&(_, accepts)) => {
-                Ok(Test::Compare { field, accepts, operand: self.operand(scanner)? })
+                let (start, mut operand) = (scanner.start(), self.operand(scanner)?);
+                // As text, 99 would come after '100', and April before '20.03.2024'.
+                if let (Operand::Text(text, None), true) =
+                    (&operand, accepts(Ordering::Less) != accepts(Ordering::Greater))
+                {
+                    let digits: Vec<usize> =
+                        text.split(['.', '/', '-', ' ']).map(str::len).take(3).collect();
+                    if matches!(digits[..], [1..=2, 1..=2, 4])
+                        && text.starts_with(|first: char| first.is_ascii_digit())
+                    {
+                        return Err(scanner.since(
+                            start,
+                            "write this date as 'YYYY-MM-DD', or describe it with --time-format",
+                        ));
+                    }
+                    operand = parse_number(text.as_bytes())
+                        .map_or(operand, |number| Operand::Number(Score::lowest(number)));
+                }
+                Ok(Test::Compare { field, accepts, operand })
             }
             None if negated => Err(scanner.unexpected("expected `in`")),
             None => Err(scanner.unexpected("expected = != < <= > >=, `in` or `is missing`")),

@@ -195,6 +195,15 @@ fn ranking(scanner: &mut Scanner) -> Result<Ranking, Error> {
         Ok(())
     })?;
     scanner.expect(")")?;
+    for (word, &class) in &ranking.values {
+        if let Some(number) = parse_number(word) {
+            ranking
+                .numbers
+                .entry(Score::lowest(number))
+                .and_modify(|best| *best = class.min(*best))
+                .or_insert(class);
+        }
+    }
     ranking.others = others.unwrap_or(ranking.classes);
     ranking.classes = ranking.classes.max(ranking.others + 1);
     Ok(ranking)

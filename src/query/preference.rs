@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::decimal::Decimal;
-use super::value::{Problem, Spelling, Value, elements};
+use super::value::{Problem, Spelling, Value, elements, parse_number};
 use crate::kernel::score::{Number, Score};
 
 /// A field, and which of its values are better.
@@ -30,6 +30,8 @@ pub(super) enum Order {
 pub(super) struct Ranking {
     /// The class of each folded value.
     pub values: HashMap<Vec<u8>, u64>,
+    /// The same for values that are numbers, however they are written.
+    pub numbers: HashMap<Score, u64>,
     pub others: u64,
     pub classes: u64,
 }
@@ -185,7 +187,8 @@ impl Ranking {
                 folded.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
             }
         }
-        self.values.get(&folded[..]).copied().unwrap_or(self.others)
+        let by_number = || self.numbers.get(&Score::lowest(parse_number(word)?));
+        self.values.get(&folded[..]).or_else(by_number).copied().unwrap_or(self.others)
     }
 }
 

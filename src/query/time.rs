@@ -39,6 +39,25 @@ impl TimeSpelling {
         }
     }
 
+    /// Whether the format writes a date without separators, so that it looks like a number.
+    pub(super) fn is_all_digits(&self) -> bool {
+        let is_numeric =
+            |directive: &str| ["Y", "y", "m", "d", "j", "H", "M", "S"].contains(&directive);
+        self.format
+            .as_ref()
+            .is_some_and(|format| format.len() >= 6 && format.split('%').skip(1).all(is_numeric))
+    }
+
+    /// Whether the format, if there is one, can read a time that it has written.
+    pub fn is_workable(&self) -> bool {
+        let example =
+            Timestamp::from_second(1_767_323_045).unwrap_or_default().to_zoned_datetime(TimeZone::UTC);
+        let round_trip = |format: &String| {
+            self.formatted(jiff::fmt::strtime::format(format, &example).ok()?.as_bytes())
+        };
+        self.format.as_ref().is_none_or(|format| round_trip(format).is_some())
+    }
+
     /// Reads a time that is not a bare number.
     pub(super) fn written(&self, text: &[u8]) -> Option<Tick> {
         if let Some(tick) = self.formatted(text) {

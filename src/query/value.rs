@@ -27,8 +27,8 @@ pub enum DecimalMark {
     Point,
     /// `1,5`.
     Comma,
-    /// The start of the input has no fraction, so any that speaks for itself is taken.
-    Unproven,
+    /// Both: JSON's own numbers have a point, whatever its strings have.
+    Either,
 }
 
 impl DecimalMark {
@@ -127,25 +127,34 @@ pub struct Spelling {
     pub time: TimeSpelling,
     null_words: Vec<Vec<u8>>,
     null_numbers: Vec<Score>,
+    /// Whether what looks like a number may be a missing value or a time.
+    numbers_may_mislead: bool,
 }
 
 impl Spelling {
     /// A spelling in which `nulls` also stand for a missing value.
     pub fn new(time: TimeSpelling, nulls: &[String]) -> Spelling {
         let null_words: Vec<Vec<u8>> = nulls.iter().map(|null| null.trim().into()).collect();
-        let lenient = Spelling { decimal_mark: DecimalMark::Unproven, ..Spelling::default() };
-        let null_numbers = null_words
+        let lenient = Spelling { decimal_mark: DecimalMark::Either, ..Spelling::default() };
+        let null_numbers: Vec<Score> = null_words
             .iter()
             .filter_map(|word| lenient.number(word).ok())
             .map(Score::lowest)
             .collect();
-        Spelling { decimal_mark: DecimalMark::Point, time, null_words, null_numbers }
+        let numbers_may_mislead = !null_numbers.is_empty() || time.is_all_digits();
+        Spelling {
+            numbers_may_mislead,
+            decimal_mark: DecimalMark::Point,
+            time,
+            null_words,
+            null_numbers,
+        }
     }
 
     /// The common case, quickly: a float that needs no second look.
     #[inline(always)]
     pub fn plain_number(&self, text: &[u8]) -> Option<f64> {
-        if !self.null_numbers.is_empty() {
+        if self.numbers_may_mislead {
             return None;
         }
         match *text {
@@ -179,7 +188,8 @@ impl Spelling {
         if self.is_missing(text) {
             return Ok(Value::Missing);
         }
-        match self.number(text) {
+        let is_compact_time = self.time.is_all_digits() && self.time.parse(text).is_some();
+        match if is_compact_time { Err(Problem::NotNumber) } else { self.number(text) } {
             Ok(number) if number.nearest.is_nan() => Ok(Value::Missing),
             Ok(number) => Ok(Value::Number(number)),
             Err(_) if text.eq_ignore_ascii_case(b"true") => Ok(Value::Number(1.into())),
@@ -217,9 +227,7 @@ impl Spelling {
         match (number, self.decimal_mark) {
             (Some(_), DecimalMark::Comma) if point => Err(Problem::Point),
             (Some(_), DecimalMark::Point) if comma => Err(Problem::Comma),
-            (Some(_), DecimalMark::Unproven) if comma && DecimalMark::proven_by(text).is_none() => {
-                Err(Problem::Comma)
-            }
+
             (Some(number), _) => Ok(number),
             (None, DecimalMark::Comma) if comma && point && is_grouped() => Err(Problem::Point),
             (None, _) if comma && is_grouped() => Err(Problem::Comma),
@@ -247,5 +255,6 @@ pub(super) fn parse_number(text: &[u8]) -> Option<Number> {
 fn looks_like_date(text: &[u8]) -> bool {
     let digit_runs =
         text.split(|byte| !byte.is_ascii_digit()).filter(|run| !run.is_empty()).count();
-    digit_runs >= 3 || digit_runs == 2 && text.iter().any(|byte| b":/".contains(byte))
+    digit_runs >= 3 && text.iter().any(|byte| b"-./:".contains(byte))
+        || digit_runs == 2 && text.iter().any(|byte| b":/".contains(byte))
 }

@@ -87,7 +87,7 @@ impl Describer {
         spelling.decimal_mark = if let Layout::Csv(csv) = self.layout(row.layout) {
             csv.decimal_mark
         } else {
-            DecimalMark::Unproven
+            DecimalMark::Either
         };
         spelling
     }

@@ -1,8 +1,10 @@
 //! Where bytes go: standard output, a file that can be rolled back, or Kafka.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
 
 use super::Halt;
 use crate::Error;
@@ -34,12 +36,38 @@ enum Channel {
     Kafka(super::kafka::Producer),
 }
 
+/// The start of an output, as a checkpoint vouches for it.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Written {
+    length: u64,
+    checksum: u32,
+}
+
+impl Written {
+    fn add(&mut self, bytes: &[u8]) {
+        let mut checksum = crc32fast::Hasher::new_with_initial(self.checksum);
+        checksum.update(bytes);
+        *self = Written { length: self.length + bytes.len() as u64, checksum: checksum.finalize() };
+    }
+
+    fn is_start_of(self, path: &Path) -> io::Result<bool> {
+        let (mut start, mut found) =
+            (BufReader::new(File::open(path)?.take(self.length)), Written::default());
+        while let bytes @ [_, ..] = start.fill_buf()? {
+            let length = bytes.len();
+            found.add(bytes);
+            start.consume(length);
+        }
+        Ok((found.length, found.checksum) == (self.length, self.checksum))
+    }
+}
+
 pub struct Destination {
     name: String,
     channel: Channel,
     /// Whole lines that have yet to be written.
     pub buffer: Vec<u8>,
-    length: u64,
+    written: Written,
 }
 
 /// Fails now, rather than after the job, if `path` has nowhere to go.
@@ -55,8 +83,8 @@ pub fn check_directory(path: &Path) -> Result<(), Error> {
 }
 
 impl Destination {
-    /// Opens `target`, of which a checkpoint has vouched for the first `length` bytes.
-    pub fn open(target: &Target, length: u64) -> Result<Destination, Error> {
+    /// Opens `target`, to go on after what was `written` before a checkpoint.
+    pub fn open(target: &Target, written: Written) -> Result<Destination, Error> {
         let (name, channel) = match target {
             Target::Stdout => ("standard output".to_owned(), Channel::Stdout),
             #[cfg(feature = "kafka")]
@@ -72,18 +100,18 @@ impl Destination {
                     .truncate(false)
                     .open(path)
                     .map_err(|error| Error::data(format!("cannot write {name}: {error}")))?;
-                if file
-                    .metadata()
-                    .is_ok_and(|metadata| metadata.is_file() && metadata.len() < length)
+                if written.length > 0
+                    && path.is_file()
+                    && !written.is_start_of(path).unwrap_or(false)
                 {
                     return Err(Error::data(format!(
-                        "{name} is shorter than it was at the checkpoint; restore it, or delete the checkpoint directory to start again"
+                        "{name} does not hold the output that the checkpoint goes on from; restore it, or delete the checkpoint directory to start again"
                     )));
                 }
                 (name, Channel::File(file, false))
             }
         };
-        Ok(Destination { name, channel, buffer: Vec::new(), length })
+        Ok(Destination { name, channel, buffer: Vec::new(), written })
     }
 
     /// Writes the buffer out if it is full.
@@ -95,9 +123,9 @@ impl Destination {
         if self.buffer.is_empty() { Ok(()) } else { self.write(false) }
     }
 
-    /// Makes all that was written durable, and returns its length.
-    pub fn commit(&mut self) -> Result<u64, Halt> {
-        self.write(true).map(|()| self.length)
+    /// Makes all that was written durable, and returns its extent.
+    pub fn commit(&mut self) -> Result<Written, Halt> {
+        self.write(true).map(|()| self.written)
     }
 
     /// Ends the output, even if it is empty.
@@ -106,7 +134,7 @@ impl Destination {
     }
 
     fn write(&mut self, durably: bool) -> Result<(), Halt> {
-        let (bytes, length) = (&self.buffer[..], self.length);
+        let (bytes, length) = (&self.buffer[..], self.written.length);
         let written = match &mut self.channel {
             Channel::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
             Channel::File(file, begun) => {
@@ -115,7 +143,7 @@ impl Destination {
             #[cfg(feature = "kafka")]
             Channel::Kafka(producer) => producer.send(bytes, durably),
         };
-        self.length += bytes.len() as u64;
+        self.written.add(bytes);
         self.buffer.clear();
         written.map_err(|error| match error.kind() {
             io::ErrorKind::BrokenPipe => Halt::Closed,

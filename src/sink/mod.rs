@@ -29,6 +29,7 @@ use crate::source::schema::Schema;
 use crate::source::tally::Tally;
 use describe::Describer;
 pub use destination::Target;
+use destination::Written;
 pub use entry::{Report, Standing, Verdict, too_many_groups};
 pub use glimpse::{Glimpse, Sampler};
 pub use live::Server;
@@ -67,10 +68,10 @@ pub struct SinkState {
     tally: Tally,
     /// In order of appearance.
     layouts: Vec<(LayoutId, Layout)>,
-    output_length: u64,
+    output: Written,
     /// The input columns under a header that has been written.
     columns: Option<Vec<String>>,
-    rejects_length: u64,
+    rejects: Written,
     rejects_layout: Option<LayoutId>,
     sample: Vec<SharedRow>,
 }
@@ -112,11 +113,11 @@ impl Sink {
         settings.plot.iter().try_for_each(|path| destination::check_directory(path))?;
         Ok(Sink {
             describer: Describer::new(settings.clone(), state.layouts),
-            printer: Printer::new(settings.clone(), state.output_length, state.columns)?,
+            printer: Printer::new(settings.clone(), state.output, state.columns)?,
             rejects: settings
                 .rejects
                 .as_ref()
-                .map(|path| Rejects::open(path, state.rejects_length, state.rejects_layout))
+                .map(|path| Rejects::open(path, state.rejects, state.rejects_layout))
                 .transpose()?,
             scene: Scene::new(state.sample, state.tally.rows, bytes_read),
             reviewer: Reviewer::new(settings.schema.clone(), state.tally),
@@ -215,23 +216,15 @@ impl Sink {
 
     /// Makes all output so far durable, and returns what a checkpoint must keep.
     pub fn commit(&mut self) -> Result<SinkState, Halt> {
-        let (rejects_length, rejects_layout) =
+        let (rejects, rejects_layout) =
             self.rejects.as_mut().map(Rejects::commit).transpose()?.unwrap_or_default();
-        let (output_length, columns) = self.printer.commit()?;
+        let (output, columns) = self.printer.commit()?;
         let (tally, layouts, sample) = (
             self.reviewer.tally.clone(),
             self.describer.layouts().to_vec(),
             self.scene.sampled().cloned().collect(),
         );
-        Ok(SinkState {
-            tally,
-            layouts,
-            output_length,
-            columns,
-            rejects_length,
-            rejects_layout,
-            sample,
-        })
+        Ok(SinkState { tally, layouts, output, columns, rejects, rejects_layout, sample })
     }
 
     /// Writes the last result. An interrupted job has not `completed` its inputs.

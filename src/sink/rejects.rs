@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Halt;
-use super::destination::{Destination, Target};
+use super::destination::{Destination, Target, Written};
 use crate::Error;
 use crate::source::layout::{CsvLayout, Layout, LayoutId};
 
@@ -14,8 +14,8 @@ pub struct Rejects {
 }
 
 impl Rejects {
-    pub fn open(path: &Path, length: u64, layout: Option<LayoutId>) -> Result<Rejects, Error> {
-        Ok(Rejects { file: Destination::open(&Target::File(path.to_owned()), length)?, layout })
+    pub fn open(path: &Path, written: Written, layout: Option<LayoutId>) -> Result<Rejects, Error> {
+        Ok(Rejects { file: Destination::open(&Target::File(path.to_owned()), written)?, layout })
     }
 
     /// Writes a record as it was read, under its header.
@@ -39,7 +39,7 @@ impl Rejects {
         self.file.flush()
     }
 
-    pub fn commit(&mut self) -> Result<(u64, Option<LayoutId>), Halt> {
+    pub fn commit(&mut self) -> Result<(Written, Option<LayoutId>), Halt> {
         Ok((self.file.commit()?, self.layout))
     }
 

@@ -60,6 +60,7 @@ impl fmt::Display for Summary {
             (tally.filtered, format!("{} filtered out", grouped(tally.filtered))),
             (tally.incomplete, format!("{} missing a value", grouped(tally.incomplete))),
             (tally.late, format!("{} late{dropped}", grouped(tally.late))),
+            (tally.titles, format!("{} passed over", counted(tally.titles, "title"))),
             (tally.notices, format!("{} passed over", counted(tally.notices, "notice"))),
         ];
         write!(out, "{} read", counted(tally.rows, "row"))?;
@@ -174,9 +175,10 @@ impl Reviewer {
         };
         let absent = self.schema.fields[..self.schema.required]
             .iter()
+            .enumerate()
             .zip(&self.tally.present)
             .filter(|&(_, &present)| !present);
-        absent.map(move |(field, _)| {
+        absent.map(move |((position, field), _)| {
             let paths = || layouts().flat_map(|layout| &layout.paths).map(String::as_str);
             let array =
                 layouts().find_map(|layout| layout.array.as_ref().filter(|_| !layout.tweets));
@@ -192,7 +194,7 @@ impl Reviewer {
                         quoted(paths().take(12).collect::<Vec<_>>().join(", "))
                     ),
                 };
-            (quoted(&field.name), advice)
+            (quoted(&field.name), self.schema.quoting_advice(position).unwrap_or(advice))
         })
     }
 
@@ -250,9 +252,14 @@ impl Reviewer {
             (counted(self.tally.late, "row"), grouped(self.tally.expired_on_arrival));
         let (lateness, time, place) =
             (covering(latest.lag), format_time(latest.newest.time), &latest.newest.place);
+        let suspicion = if self.tally.expired_on_arrival > 0 {
+            "; if that time is wrong, it alone has made them late"
+        } else {
+            ""
+        };
         Some(format!(
             "{late} came late, of which {dropped} had expired and were dropped; --lateness {lateness} would have covered them. \
-             The furthest lagged behind {time} at {place}; if that time is wrong, it alone has made them late"
+             The furthest lagged behind {time} at {place}{suspicion}"
         ))
     }
 }

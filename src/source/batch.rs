@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::block::Block;
 use super::csv;
 use super::cutter::{count_lines, too_long};
-use super::json::JsonParser;
+use super::json::{JsonParser, NOT_JSON};
 use super::layout::Layout;
 use super::row::Row;
 use super::schema::{Missing, Schema};
@@ -80,7 +80,7 @@ impl Parser {
             }
             Layout::Json(layout) => {
                 spelling.decimal_mark = if schema.dialect.decimal_comma {
-                    DecimalMark::Unproven
+                    DecimalMark::Either
                 } else {
                     DecimalMark::Point
                 };
@@ -119,8 +119,13 @@ impl Parser {
             .filter(is_cut_off)
             .map(|flaw| flaw.row)
         {
-            batch.warning =
-                Some(format!("{}: the last record is cut off, and is left out", batch.place(row)));
+            let lines = count_lines(batch.record(row)) + 1;
+            let extent =
+                if lines > 1 { format!(" with all its {lines} lines") } else { String::new() };
+            batch.warning = Some(format!(
+                "{}: the last record is cut off, and is left out{extent}",
+                batch.place(row)
+            ));
             batch.truncate(row);
         }
         batch.table.flaws.iter().for_each(|flaw| batch.fates[flaw.row] = Fate::Bad);
@@ -288,19 +293,18 @@ impl Batch {
         let (query, rows) = (&schema.query, self.len());
         let width = query.layout.len();
         let mut incomplete = Vec::new();
-        let (mut scores, mut classes) = (Vec::new(), Vec::new());
+        let (mut scores, mut columns) = (Vec::new(), Vec::new());
         for (index, preference) in query.preferences.iter().enumerate() {
-            let observed = if let Some(domain) = &schema.domain {
+            let observed = if schema.domain.is_some() {
                 let missing_class = preference.classes().unwrap_or_default() as u32;
-                classes.resize(rows, 0);
-                self.nodes.resize(rows, 0);
+                let mut classes = vec![0; rows];
                 let class = |rating| {
                     if let Rating::Class(class) = rating { class as u32 } else { missing_class }
                 };
                 let observed = self.rate(schema, preference, &mut incomplete, |row, rating| {
                     classes[row] = class(rating)
                 });
-                domain.add_axis(index, &classes, &mut self.nodes);
+                columns.push(classes);
                 observed
             } else {
                 scores.resize(rows * width, Score::MISSING);
@@ -319,6 +323,9 @@ impl Batch {
             self.tally.preferences.push(observed);
         }
         self.scores = scores;
+        if let Some(domain) = &schema.domain {
+            domain.locate(&columns.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut self.nodes);
+        }
         incomplete.sort_unstable();
         incomplete.dedup();
         for row in incomplete {
@@ -384,6 +391,20 @@ impl Batch {
             .position(|record| record.range().len() > limit)
             .map(|row| (row, too_long(limit)));
         self.table.flaws.sort_by_key(|flaw| flaw.row);
+        // Nothing shows where the next record of a broken document starts.
+        let is_document =
+            matches!(&self.block.origin.layout, Layout::Json(layout) if layout.document);
+        let derailed = self
+            .table
+            .flaws
+            .iter()
+            .find(|flaw| is_document && flaw.cause == NOT_JSON)
+            .map(|flaw| {
+                (
+                    flaw.row,
+                    Error::data(format!("{}; a document cannot be read past that", flaw.message)),
+                )
+            });
         let fatal = self.table.flaws.first().filter(|_| !schema.skip_bad_rows).map(|flaw| {
             (
                 flaw.row,
@@ -393,7 +414,9 @@ impl Batch {
                 )),
             )
         });
-        if let Some((row, error)) = oversized.into_iter().chain(fatal).min_by_key(|&(row, _)| row) {
+        if let Some((row, error)) =
+            oversized.into_iter().chain(derailed).chain(fatal).min_by_key(|&(row, _)| row)
+        {
             self.failure = Some(error.at(self.place(row)));
             self.truncate(row);
         }
@@ -407,6 +430,7 @@ impl Batch {
         let tally = &mut self.tally;
         (tally.rows, tally.notices, tally.filtered, tally.first_bad) =
             (self.fates.len() as u64, self.table.notices, filtered, first_bad);
+        tally.titles = self.table.titles;
         tally.present = std::mem::take(&mut self.table.present);
         tally.skipped.extend((incomplete > 0).then(|| ("missing a value".to_owned(), incomplete)));
         self.table

@@ -32,8 +32,6 @@ pub struct Cutter {
     pending: Vec<u8>,
     /// The line on which `pending` starts.
     line: u64,
-    /// Whether the input ended within a record or a document.
-    stopped_short: bool,
     finished: bool,
 }
 
@@ -116,7 +114,7 @@ impl Cutter {
             document: None,
             pending: Vec::new(),
             line: 1,
-            stopped_short: false,
+
             finished: false,
         };
         // The layout must not depend on the size of blocks.
@@ -137,9 +135,9 @@ impl Cutter {
         self.origin.as_ref().map(|origin| &origin.layout)
     }
 
-    /// Whether the input was a document that lacks its end.
-    pub fn is_unfinished_document(&self) -> bool {
-        self.document.is_some() && self.stopped_short
+    /// What the user should know of the input, once it has ended.
+    pub fn warning(&self) -> Option<String> {
+        Some(format!("{}: {}", self.name, self.document.as_ref()?.warning()?))
     }
 
     /// The next block, until the input ends. The first may be empty.
@@ -300,15 +298,16 @@ impl Cutter {
 
     fn last_block(&mut self) -> Result<Option<Block>, Error> {
         self.finished = true;
+        let mut stopped_short = false;
         if let Some(document) = &mut self.document {
-            self.stopped_short =
+            stopped_short =
                 document.finish(&mut self.pending).map_err(|error| error.at(&self.name))?;
         } else if self.pending.last().is_some_and(|&last| last != b'\n') {
-            self.stopped_short = true;
+            stopped_short = true;
             self.pending.push(b'\n');
         }
         let has_news = !self.pending.is_empty() || self.origin.is_none();
-        Ok(has_news.then(|| self.cut(self.pending.len(), self.stopped_short)))
+        Ok(has_news.then(|| self.cut(self.pending.len(), stopped_short)))
     }
 
     fn cut(&mut self, length: usize, unterminated: bool) -> Block {

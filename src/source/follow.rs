@@ -20,6 +20,8 @@ pub struct Generation {
     file: File,
     path: PathBuf,
     pub inode: u64,
+    /// Whether it was opened under another name than the one followed.
+    pub is_renamed: bool,
     position: u64,
     anchor: Vec<u8>,
     replaced: bool,
@@ -59,7 +61,10 @@ impl Generation {
             &siblings.map(|entry| entry.path()).find(is_resumed).unwrap_or_else(|| path.to_owned()),
         )?;
         let inode = file.metadata().map_or(0, |metadata| inode(&metadata));
+        let is_renamed =
+            resumed.is_some_and(|resumed| resumed == inode) && !is_resumed(&path.to_owned());
         Ok(Generation {
+            is_renamed,
             file,
             path: path.to_owned(),
             inode,

@@ -152,6 +152,10 @@ impl Files<'_> {
                 inode.take(),
                 [self.outlet.abandoned.clone(), resuming.clone()],
             )?;
+            if generation.is_renamed {
+                let warning = "was rotated while the job was down; the old file is read to its end, then the present one, but none between them";
+                self.outlet.send(Delivery::Warning(format!("{} {warning}", path.display())))?;
+            }
             self.position.followed =
                 Some(Followed { inode: generation.inode, inherited: inherited.clone() });
             let mut cutter = open(
@@ -162,7 +166,19 @@ impl Files<'_> {
                 inherited.as_ref(),
                 self.outlet.bytes_read.clone(),
             )?;
-            while let Some(block) = cutter.next_block()? {
+            while let Some(mut block) = cutter.next_block()? {
+                // Only its line break says that a followed file's line is finished.
+                if block.unterminated && !self.is_behind() {
+                    let whole = memchr::memrchr(
+                        b'\n',
+                        block.bytes.split_last().map_or(&[], |(_, rest)| rest),
+                    )
+                    .map_or(0, |end| end + 1);
+                    let tail = std::mem::take(&mut block.bytes);
+                    (block.bytes, block.unterminated) = (tail[..whole].to_vec(), false);
+                    let line = crate::text::quoted(tail[whole..].trim_ascii());
+                    self.outlet.send(Delivery::Warning(format!("{}: the unfinished line {line} is left out, as the file was rotated or truncated", block.origin.name)))?;
+                }
                 self.deliver(block)?;
                 resuming.store(self.is_behind(), Ordering::Relaxed);
             }
@@ -291,11 +307,8 @@ fn deliveries(input: Input, sources: Sources, bytes_read: Arc<AtomicU64>) -> Del
                 bytes_read.clone(),
             )?),
         };
-        let unfinished = || {
-            Delivery::Warning(format!("{}: the document is cut off before its end", input.name()))
-        };
         let block = cutter.next_block()?.map(|block| Delivery::Records(block, Position::default()));
-        Ok(block.or_else(|| cutter.is_unfinished_document().then(unfinished)))
+        Ok(block.or_else(|| cutter.warning().map(Delivery::Warning)))
     };
     Box::new(std::iter::from_fn(move || {
         let delivery =

@@ -79,6 +79,15 @@ pub struct Schema {
 }
 
 impl Schema {
+    /// For an unknown field that `--where` compares with: how to write it as text instead.
+    pub fn quoting_advice(&self, field: usize) -> Option<String> {
+        let text = crate::text::inert(&self.fields[field].name);
+        self.condition
+            .as_ref()?
+            .compares_with(field)
+            .then(|| format!("in --where, text goes in single quotes: '{text}'"))
+    }
+
     /// The fields that hold the time of a row of the given kind.
     pub fn time_fields(&self, tweets: bool) -> &[usize] {
         match &self.timing {

@@ -43,6 +43,7 @@ pub struct Table {
     pub width: usize,
     pub flaws: Vec<Flaw>,
     pub notices: u64,
+    pub titles: u64,
     /// For each field, whether any record has it.
     pub present: Vec<bool>,
     /// Text on its way to the end of `bytes`, and where it will start.

@@ -13,6 +13,8 @@ pub struct Tally {
     pub rows: u64,
     /// Stream notices, which are not rows.
     pub notices: u64,
+    /// Lines above a repeated header, which are not rows either.
+    pub titles: u64,
     /// Rows that `--where` left out.
     pub filtered: u64,
     /// Rows left out as bad or by `--missing skip`, by cause.
@@ -62,6 +64,7 @@ impl Tally {
     pub fn absorb(&mut self, later: Tally) {
         self.rows += later.rows;
         self.notices += later.notices;
+        self.titles += later.titles;
         self.filtered += later.filtered;
         for (cause, rows) in later.skipped {
             *self.skipped.entry(cause).or_default() += rows;

@@ -1,1 +1,163 @@
+//! Exactly-once output under `kill -9`, refusals, and checkpoints from earlier releases.
 
+use std::fs;
+use std::time::{Duration, Instant};
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::support::{Sandbox, repository, wait_until};
+
+/// One job of each kind. Each has a checkpoint in `tests/fixtures`, taken after 150 of the rows there.
+const JOBS: [(&str, &str); 7] = [
+    ("lattice", "skyline -q 'a1 min 0..99, a2 min 0..99' --emit changes --chunk 7"),
+    ("final", "skyline -q 'a1 min, a2 min' --band 2 --by a3 --to csv"),
+    (
+        "window",
+        "skyline -q 'a1 min, a2 min' --time time --window 40ms --slide 7ms --lateness 5ms --to csv",
+    ),
+    ("layers", "layers -q 'a1 min, a2 min' --window-rows 30 --chunk 20 --depth 2 --parents"),
+    ("groups", "groups -q 'a1 min, a2 min' -k 2 --window-rows 30 --chunk 20 --to table"),
+    (
+        "latest",
+        "groups -q 'a1 min, a2 min' -k 2 --best 2 --time time --window 60ms --slide 20ms --lateness 3ms --latest-by a3",
+    ),
+    ("why", "why 9 -q 'a1 min, a2 min'"),
+];
+
+fn generated(rows: u64) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "rows.csv",
+        sandbox.run(&format!("generate --dist anti --domain 99,99,9 --rows {rows}")).ok().stdout,
+    );
+    sandbox
+}
+
+fn undisturbed(sandbox: &Sandbox, job: &str) -> String {
+    sandbox.run(&format!("{job} rows.csv -o expected")).ok();
+    sandbox.read("expected")
+}
+
+/// `SKYSTREAM_KILLS=200 cargo test --release killed -- --nocapture` goes on for longer.
+#[test]
+fn killed_jobs_finish_with_the_same_bytes() {
+    let wanted: usize = std::env::var("SKYSTREAM_KILLS").map_or(28, |kills| kills.parse().unwrap());
+    let (sandbox, mut random, mut kills) = (
+        generated(if cfg!(debug_assertions) { 4000 } else { 40_000 }),
+        ChaCha8Rng::seed_from_u64(5),
+        0,
+    );
+    for (round, (name, job)) in JOBS.iter().cycle().enumerate() {
+        let expected = undisturbed(&sandbox, job);
+        let checkpoint = sandbox.path(&format!("saved{round}/checkpoint"));
+        for attempt in 0.. {
+            let command = format!(
+                "{job} rows.csv -o out --checkpoint saved{round} --checkpoint-every 0 --block-size 2KB -w {}",
+                random.random_range(1..=3)
+            );
+            let before = fs::read(&checkpoint).ok();
+            let mut processes = if random.random_bool(0.3) {
+                sandbox.start_cluster(&[&command, &command])
+            } else {
+                vec![sandbox.start(&command)]
+            };
+            if attempt < 5 {
+                // Some time after the next checkpoint, so that each run gets further.
+                wait_until("a checkpoint", || {
+                    processes[0].has_ended() || fs::read(&checkpoint).ok() != before
+                });
+                let deadline =
+                    Instant::now() + Duration::from_micros(random.random_range(0..20_000));
+                wait_until("the moment", || Instant::now() >= deadline);
+                if !processes[0].has_ended() {
+                    kills += 1;
+                    continue;
+                }
+            }
+            processes.into_iter().for_each(|process| _ = process.finish().ok());
+            break;
+        }
+        assert!(sandbox.read("out") == expected, "{name}");
+        if round + 1 >= JOBS.len() && kills >= wanted {
+            return println!("{kills} kills in {} jobs", round + 1);
+        }
+    }
+}
+
+#[test]
+fn checkpoints_of_format_1_resume() {
+    for (name, job) in JOBS {
+        let fixture =
+            |file: &str| fs::read(repository(&format!("tests/fixtures/format-1/{file}"))).unwrap();
+        let sandbox = Sandbox::with("rows.csv", fixture("rows.csv"));
+        let expected = undisturbed(&sandbox, job);
+        sandbox.write("saved/checkpoint", fixture(&format!("{name}.checkpoint")));
+        sandbox.write("out", format!("{expected}and what a killed run wrote after its checkpoint"));
+        sandbox
+            .run(&format!("{job} rows.csv -o out --checkpoint saved -w 2"))
+            .ok()
+            .says(&["resuming after 150 rows", "300 rows read"]);
+        assert_eq!(sandbox.read("out"), expected, "{name}");
+    }
+}
+
+#[test]
+fn an_interim_result_is_overwritten() {
+    let sandbox = Sandbox::with("t.csv", "v,t\n3,0\n3,0\n1,1000000\n");
+    let command =
+        "skyline t.csv -q 'v min' --time t -o out --checkpoint saved --checkpoint-every 0";
+    let job = sandbox.start(&format!("{command} --speed 1"));
+    wait_until("a checkpoint", || {
+        fs::read(sandbox.path("saved/checkpoint"))
+            .is_ok_and(|bytes| bytes.windows(3).any(|text| text == b"3,0"))
+    });
+    sandbox.run(command).fails(1, &["another process is using"]);
+    job.signal("INT");
+    job.wait().fails(130, &["2 rows read"]);
+    assert_eq!(sandbox.read("out"), "v,t\n3,0\n3,0\n");
+    sandbox.run(command).ok();
+    assert_eq!(sandbox.read("out"), "v,t\n1,1000000\n");
+}
+
+#[test]
+fn what_does_not_fit_is_refused_and_the_checkpoint_survives() {
+    let sandbox = generated(50);
+    let command = "skyline rows.csv -q 'a1 min' --emit changes --chunk 5 -o out --checkpoint saved";
+    sandbox.run(command).ok();
+    let (rows, output, checkpoint) = (
+        sandbox.read("rows.csv"),
+        sandbox.read("out"),
+        fs::read(sandbox.path("saved/checkpoint")).unwrap(),
+    );
+    sandbox
+        .run(&command.replace("a1 min", "a2 min"))
+        .fails(1, &["another job", "a1 min", "a2 min"]);
+    for changed in [
+        rows.replacen("\n7,", "\n8,", 1),
+        rows[..rows.len() / 2].to_owned(),
+        rows.replace("a1,a2", "a2,a1"),
+    ] {
+        sandbox.write("rows.csv", changed);
+        sandbox.run(command).fails(1, &["input has changed"]);
+    }
+    sandbox.write("rows.csv", &rows);
+    for other in [String::new(), "something else\n".repeat(1000)] {
+        sandbox.write("out", &other);
+        sandbox.run(command).fails(1, &["does not hold the output"]);
+        assert_eq!(sandbox.read("out"), other);
+    }
+    sandbox.write("out", &output);
+    #[cfg(target_os = "linux")]
+    {
+        std::os::unix::fs::symlink("/dev/full", sandbox.path("saved/checkpoint.new")).unwrap();
+        sandbox.run(command).fails(1, &["No space left", "last one is intact"]);
+    }
+    assert_eq!(fs::read(sandbox.path("saved/checkpoint")).unwrap(), checkpoint);
+    for position in [0, 21, checkpoint.len() - 1] {
+        let mut damaged = checkpoint.clone();
+        damaged[position] ^= 2;
+        sandbox.write("saved/checkpoint", damaged);
+        sandbox.run(command).fails(1, &["damaged"]);
+    }
+}

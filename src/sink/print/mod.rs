@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::describe::Describer;
-use super::destination::Destination;
+use super::destination::{Destination, Written};
 use super::entry::{Body, Entry, Verdict};
 use super::{Halt, Settings};
 use crate::Error;
@@ -50,11 +50,11 @@ pub struct Printer {
 impl Printer {
     pub fn new(
         settings: Arc<Settings>,
-        length: u64,
+        written: Written,
         columns: Option<Vec<String>>,
     ) -> Result<Printer, Error> {
         let (out, table) = (
-            Destination::open(&settings.target, length)?,
+            Destination::open(&settings.target, written)?,
             Table::new(settings.target.is_terminal()),
         );
         // Only a file goes on from the checkpoint. Anything else starts anew, under a new header.
@@ -119,7 +119,7 @@ impl Printer {
         self.out.flush()
     }
 
-    pub fn commit(&mut self) -> Result<(u64, Option<Vec<String>>), Halt> {
+    pub fn commit(&mut self) -> Result<(Written, Option<Vec<String>>), Halt> {
         Ok((self.out.commit()?, self.columns.clone()))
     }
 

@@ -116,18 +116,24 @@ pub fn find_header(
     };
     let rows = &sample[header.newline + 1..];
     // A live input is not kept waiting for a header once rows have plainly begun.
-    let enough = if found == schema.required {
-        rows.contains(&b'\n')
-    } else {
-        lines == HEADER_LINES || numeric_lines > 8
+    let first_row = rows
+        .split_inclusive(|&byte| byte == b'\n')
+        .next()
+        .and_then(|line| line.strip_suffix(b"\n"));
+    let is_under_header = |cells: Vec<String>| {
+        cells.len() == header.names.len() && cells.iter().any(|cell| is_numeric(cell.as_bytes()))
     };
+    let has_begun = lines == HEADER_LINES
+        || numeric_lines > 8
+        || first_row.is_some_and(|row| is_under_header(cell_texts(row, header.delimiter)));
+    let enough = if found == schema.required { first_row.is_some() } else { has_begun };
     if !enough && !complete {
         return Ok(None);
     }
     let line = &sample[line_span(sample, header.start, header.newline).range()];
     if found < schema.required && str::from_utf8(line).is_err() || line.contains(&0) {
         return Err(Error::data(
-            "the header is not UTF-8 text; name its encoding, as in --encoding windows-1252 or --encoding utf-16le",
+            "the header is not UTF-8 text; unpack the file if it is an archive, or name its encoding, as in --encoding windows-1252 or --encoding utf-16le",
         ));
     }
     if header.names.len() == 1
@@ -187,7 +193,9 @@ fn layout(
         |(position, field): (usize, &crate::query::Field)| match columns_named(&names, &field.name)
             [..]
         {
-            [] if position < schema.required => Err(no_such_column(&field.name, &names)),
+            [] if position < schema.required => {
+                Err(no_such_column(&field.name, &names, schema.quoting_advice(position)))
+            }
             [first, second, ..] if position < schema.required => Err(Error::data(format!(
                 "columns {} and {} are both named {}; rename one",
                 first + 1,
@@ -226,7 +234,7 @@ fn decimal_mark(rows: &[u8], delimiter: u8, preferred: &[Option<usize>]) -> Deci
             .find_map(proof)
             .filter(|&mark| mark == DecimalMark::Comma || !own().any(|cell| cell.contains(',')))
     };
-    own().find_map(proof).or_else(others).unwrap_or(DecimalMark::Unproven)
+    own().find_map(proof).or_else(others).unwrap_or_default()
 }
 
 /// The number of cells up to the last that is not blank.
@@ -247,7 +255,7 @@ fn columns_named(names: &[String], wanted: &str) -> Vec<usize> {
     }
 }
 
-fn no_such_column(wanted: &str, names: &[String]) -> Error {
+fn no_such_column(wanted: &str, names: &[String], other_advice: Option<String>) -> Error {
     const LISTED: usize = 20;
     let advice = match nearest(wanted, names.iter().map(String::as_str)) {
         Some(name) => format!("did you mean {}?", quoted(name)),
@@ -264,5 +272,9 @@ fn no_such_column(wanted: &str, names: &[String]) -> Error {
             format!("the columns are {listed}{}", if names.len() > LISTED { ", …" } else { "" })
         }
     };
-    Error::usage(format!("there is no column {}; {advice}", quoted(wanted)))
+    Error::usage(format!(
+        "there is no column {}; {}",
+        quoted(wanted),
+        other_advice.unwrap_or(advice)
+    ))
 }

@@ -169,7 +169,10 @@ impl Parser<'_> {
         let record = line_span(bytes, start, newline);
         match classify(bytes, &self.cells, layout) {
             Kind::Blank | Kind::Header => return newline,
-            Kind::MaybeTitle if self.header_follows(newline + 1) => return newline,
+            Kind::MaybeTitle if self.header_follows(newline + 1) => {
+                self.table.titles += 1;
+                return newline;
+            }
             Kind::MaybeTitle | Kind::Row => {}
         }
         let (found, expected) = (self.cells.len(), layout.names.len());
@@ -188,7 +191,7 @@ impl Parser<'_> {
             .any(|cell| !is_blank(&bytes[cell.span.range()]))
         {
             let message = format!(
-                "the row has {found} cells, but {source} names {expected}; a cell that holds the delimiter needs quotes"
+                "the row has {found} cells, but {source} names {expected}; a cell that holds the delimiter needs quotes, and decimal commas need --decimal-comma"
             );
             self.table.push_flawed(record, "too many cells", message, false);
         } else {

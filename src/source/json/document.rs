@@ -33,9 +33,9 @@ pub struct Document {
     key_matches: bool,
     /// Keys met where the path went no further, for the message if it is never found.
     keys_seen: Vec<String>,
-    found_records: bool,
-    /// Whether anything but the script prefix of an account archive has been read.
-    begun: bool,
+    /// The top-level values begun, and the arrays of records found in them.
+    documents: u64,
+    arrays: u64,
 }
 
 impl Document {
@@ -66,7 +66,7 @@ impl Document {
     pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<bool, Error> {
         out.push(RECORD_END);
         match &self.path {
-            Some(path) if self.begun && !self.found_records => {
+            Some(path) if self.documents > 0 && self.arrays == 0 => {
                 let advice = match crate::text::nearest(
                     &path[self.matched.min(path.len() - 1)],
                     self.keys_seen.iter().map(String::as_str),
@@ -84,6 +84,17 @@ impl Document {
             }
             _ => Ok(self.depth > 0 || self.in_string),
         }
+    }
+
+    /// What the user should know of the whole document, once it has ended.
+    pub fn warning(&self) -> Option<String> {
+        if self.depth > 0 || self.in_string {
+            return Some("the document is cut off before its end".to_owned());
+        }
+        let lacking = self.documents.saturating_sub(self.arrays);
+        (self.path.is_some() && lacking > 0).then(|| {
+            format!("{lacking} of its {} documents lack the array of --records", self.documents)
+        })
     }
 
     /// Reads within a string, and returns what follows.
@@ -126,7 +137,7 @@ impl Document {
         let at_top = self.depth == 0;
         if at_top && !matches!(byte, b'{' | b'[') {
             // The archive's `window.YTD.tweets.part0 =`, and what may stand between documents.
-            if !self.begun || b",;\x1e\xef\xbb\xbf".contains(&byte) {
+            if self.documents == 0 || b",;\x1e\xef\xbb\xbf".contains(&byte) {
                 return Ok(());
             }
             return Err(Error::data(format!(
@@ -134,7 +145,7 @@ impl Document {
                 quoted([byte])
             )));
         }
-        self.begun = true;
+        self.documents += u64::from(at_top);
         let among_records =
             self.records_depth == Some(self.depth) || at_top && byte == b'{' && self.path.is_none();
         match byte {
@@ -165,7 +176,7 @@ impl Document {
                     && self.matched == self.path.as_ref().map_or(0, Vec::len)
                     && self.depth == self.matched + 1
                 {
-                    (self.records_depth, self.found_records) = (Some(self.depth), true);
+                    (self.records_depth, self.arrays) = (Some(self.depth), self.arrays + 1);
                 }
             }
             _ => {}

@@ -7,7 +7,7 @@ mod survey;
 mod tweets;
 
 pub use document::{Document, compact};
-pub use rows::JsonParser;
+pub use rows::{JsonParser, NOT_JSON};
 pub use survey::{is_document, survey};
 
 /// Ends each record of a document's block, in which line breaks mean nothing.

@@ -10,6 +10,9 @@ use crate::source::layout::JsonLayout;
 use crate::source::table::{Span, Table};
 use crate::text::quoted;
 
+/// The cause of a record that does not parse.
+pub const NOT_JSON: &str = "not JSON";
+
 /// Reads plain records, or tweets.
 pub struct JsonParser {
     paths: Paths,
@@ -102,7 +105,7 @@ impl JsonParser {
                 Ok(had_rows) => table.notices += u64::from(!had_rows),
                 Err(error) => table.push_flawed(
                     record,
-                    "not JSON",
+                    NOT_JSON,
                     describe(&error, &bytes[record.range()]),
                     error.index + 4 >= record.range().len() && is_early_end(&error),
                 ),
@@ -199,7 +202,7 @@ fn describe(error: &JiterError, record: &[u8]) -> String {
         return "the record is nested more than 200 deep, which is the limit".to_owned();
     }
     if is_early_end(error) {
-        return "the record ends before its JSON does; if records span lines, pass --format json"
+        return "the record ends before its JSON does (if records span lines, pass --format json)"
             .to_owned();
     }
     format!(

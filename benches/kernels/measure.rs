@@ -1,0 +1,76 @@
+//! Timing, tables, and rows for the kernels.
+
+use std::hint::black_box;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use skystream::Score;
+use skystream::internals::change::{Goal, Removals, Spec};
+use skystream::internals::score::Shape;
+use skystream::internals::{Distribution, Generator, Ranked, Tick};
+
+pub const DISTRIBUTIONS: [(Distribution, &str); 3] =
+    [(Distribution::Ind, "ind"), (Distribution::Corr, "corr"), (Distribution::Anti, "anti")];
+
+/// The best of up to five runs, in seconds, and the result. Slow work runs once.
+pub fn time<T>(mut work: impl FnMut() -> T) -> (f64, T) {
+    let (began, mut best, mut runs) = (Instant::now(), f64::MAX, 0);
+    loop {
+        let started = Instant::now();
+        let result = black_box(work());
+        (best, runs) = (best.min(started.elapsed().as_secs_f64()), runs + 1);
+        if runs == 5 || began.elapsed() > Duration::from_secs(1) {
+            return (best, result);
+        }
+    }
+}
+
+pub fn header(columns: &str) {
+    println!("| {columns} |\n|{}", " --- |".repeat(columns.split('|').count()));
+}
+
+/// `rows` points, end to end.
+pub fn points(distribution: Distribution, dimensions: usize, rows: usize) -> Vec<f64> {
+    let mut generator = Generator::new(distribution, dimensions, 1);
+    (0..rows).flat_map(|_| generator.point().to_vec()).collect()
+}
+
+pub fn scores(points: &[f64]) -> Vec<Score> {
+    points.iter().map(|&value| Score::lowest(value)).collect()
+}
+
+pub fn spec(dimensions: usize, goal: Goal, removals: Removals) -> Spec {
+    Spec {
+        shape: Arc::new(Shape::plain(dimensions)),
+        goal,
+        removals,
+        domain: None,
+        max_groups: u64::MAX,
+        max_bytes: usize::MAX,
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub n: u64,
+    pub scores: &'a [Score],
+    pub expires: Tick,
+}
+
+impl Ranked for Row<'_> {
+    fn n(&self) -> u64 {
+        self.n
+    }
+
+    fn scores(&self) -> &[Score] {
+        self.scores
+    }
+
+    fn expires(&self) -> Tick {
+        self.expires
+    }
+
+    fn size(&self) -> usize {
+        0
+    }
+}

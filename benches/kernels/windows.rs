@@ -1,0 +1,110 @@
+//! The G-Skyline paper's experiments: one update against recomputing with PWise.
+
+use std::time::{Duration, Instant};
+
+use skystream::internals::change::{Change, Goal, GroupForm, Removals};
+use skystream::internals::tracker::Tracker;
+use skystream::internals::{Distribution, NEVER};
+
+use crate::baselines::pwise;
+use crate::measure::{DISTRIBUTIONS, Row, header, points, scores, spec, time};
+
+/// The most rows timed, once the window is full. Slow settings stop after [`BUDGET`].
+const TIMED_ROWS: usize = 200_000;
+const BUDGET: Duration = Duration::from_millis(1500);
+
+/// In each update, `rate` rows arrive and as many expire, and every changed group is listed.
+fn update(
+    distribution: (Distribution, &str),
+    window: usize,
+    dimensions: usize,
+    k: usize,
+    rate: usize,
+) {
+    let points = points(distribution.0, dimensions, window + TIMED_ROWS);
+    let scores = scores(&points);
+    let spec =
+        spec(dimensions, Goal::Groups { k: k as u32, form: GroupForm::List }, Removals::Expiry);
+    let (mut tracker, mut changes, mut groups, mut now) = (Tracker::new(&spec), Vec::new(), 0, 0);
+    let mut advance = |rows: usize| {
+        tracker.expire((now + rows) as i128);
+        for n in now..now + rows {
+            tracker.insert(Row {
+                n: n as u64,
+                scores: &scores[n * dimensions..][..dimensions],
+                expires: (n + 1 + window) as i128,
+            });
+        }
+        now += rows;
+        tracker.report(&spec, &mut changes).unwrap();
+        for change in changes.drain(..) {
+            if let Change::Groups(change) = change {
+                groups += (change.members.len() / k) as i64 * if change.enters { 1 } else { -1 };
+            }
+        }
+    };
+    advance(window);
+    let started = Instant::now();
+    let in_budget = |update: &usize| !update.is_multiple_of(16) || started.elapsed() < BUDGET;
+    let updates = (0..TIMED_ROWS / rate).take_while(in_budget).map(|_| advance(rate)).count();
+    let ours = started.elapsed().as_secs_f64() / updates as f64;
+
+    // PWise on windows spread over the same stretch, the last of which must agree.
+    let recompute =
+        |end: usize| pwise(&points[(end - window) * dimensions..end * dimensions], dimensions, k);
+    let (theirs, found) = time(|| {
+        (1..=8).map(|eighth| recompute(window + (now - window) * eighth / 8)).collect::<Vec<_>>()
+    });
+    assert_eq!(found[7] as i64, groups);
+    println!(
+        "| {} | {window} | {dimensions} | {k} | {rate} | {groups} | {:.2} | {:.0} |",
+        distribution.1,
+        ours * 1e6,
+        theirs / 8.0 / ours
+    );
+}
+
+pub fn updates() {
+    header("data | window | d | k | rows an update | groups | µs an update | PWise / ours");
+    for distribution in DISTRIBUTIONS {
+        [1000, 10_000, 100_000]
+            .into_iter()
+            .for_each(|window| update(distribution, window, 2, 3, 1));
+        [3, 4].into_iter().for_each(|dimensions| update(distribution, 1000, dimensions, 3, 1));
+        [2, 4].into_iter().for_each(|k| update(distribution, 1000, 2, k, 1));
+        [10, 100].into_iter().for_each(|rate| update(distribution, 1000, 2, 3, rate));
+    }
+}
+
+/// Both start from the ranked rows, and build the graph that they need.
+pub fn count() {
+    header("rows | groups | count, ms | visiting / counting");
+    let scores = scores(&points(Distribution::Anti, 2, 10_000));
+    let spec_of = |form| spec(2, Goal::Groups { k: 4, form }, Removals::Never);
+    let mut tracker = Tracker::new(&spec_of(GroupForm::Count));
+    scores
+        .chunks(2)
+        .zip(0..)
+        .for_each(|(scores, n)| tracker.insert(Row { n, scores, expires: NEVER }));
+    tracker.settle(&spec_of(GroupForm::Count));
+    let mut number = |form| {
+        let mut result = Vec::new();
+        tracker.result(&spec_of(form), &mut result).unwrap();
+        match &result[0] {
+            Change::AllGroups(roster) => {
+                let mut listing = roster.groups(4);
+                std::iter::from_fn(|| {
+                    listing.next_group().unwrap().map(|group| std::hint::black_box(group).len())
+                })
+                .count()
+                .to_string()
+            }
+            Change::Count(count) => count.clone(),
+            _ => unreachable!(),
+        }
+    };
+    let ((counting, counted), (visiting, visited)) =
+        (time(|| number(GroupForm::Count)), time(|| number(GroupForm::List)));
+    assert_eq!(counted, visited);
+    println!("| 10000 | {counted} | {:.3} | {:.0} |", counting * 1e3, visiting / counting);
+}

@@ -1,0 +1,36 @@
+//! SIGINT and SIGTERM.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+
+/// The shell's way to say that a signal has ended a process.
+pub const SIGNALLED: u8 = 128;
+
+/// Signals closer than this count as one: `timeout` and service managers send them in pairs.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// The first signal sets `signal`, to stop the job in good order. A later one ends the process.
+pub fn watch(signal: &Arc<AtomicUsize>) -> std::io::Result<()> {
+    let insisting = Arc::new(AtomicBool::new(false));
+    for number in [SIGINT, SIGTERM] {
+        flag::register_conditional_shutdown(
+            number,
+            i32::from(SIGNALLED) + number,
+            insisting.clone(),
+        )?;
+        flag::register_usize(number, signal.clone(), number as usize)?;
+    }
+    let signal = signal.clone();
+    std::thread::spawn(move || {
+        while signal.load(Ordering::Relaxed) == 0 {
+            std::thread::sleep(GRACE / 5);
+        }
+        std::thread::sleep(GRACE);
+        insisting.store(true, Ordering::SeqCst);
+    });
+    Ok(())
+}
