@@ -57,7 +57,8 @@ pub fn pareto_front<T: PartialOrd + Copy, const D: usize>(
 }
 
 /// Hexagon in one batch: fill the lattice, then sweep it once. It has no result before the end.
-pub fn hexagon<const D: usize>(rows: &[[u32; D]], maxima: [u32; D]) -> usize {
+pub fn hexagon<const D: usize>(rows: &[[u16; D]], maxima: [u16; D]) -> usize {
+    let maxima = maxima.map(u32::from);
     let mut size = 1;
     let strides = maxima.map(|maximum| {
         size *= maximum + 1;
@@ -65,9 +66,11 @@ pub fn hexagon<const D: usize>(rows: &[[u32; D]], maxima: [u32; D]) -> usize {
     });
     let mut covered = vec![false; size as usize];
     rows.iter().for_each(|row| {
-        covered
-            [row.iter().zip(strides).map(|(class, stride)| class * stride).sum::<u32>() as usize] =
-            true
+        covered[row
+            .iter()
+            .zip(strides)
+            .map(|(&class, stride)| u32::from(class) * stride)
+            .sum::<u32>() as usize] = true
     });
     let mut skyline = 0;
     for node in 0..size {

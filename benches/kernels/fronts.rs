@@ -22,13 +22,13 @@ const PATIENCE: u64 = 20;
 
 /// The same classes by row, as the baselines like them, and by column, as the parser leaves them.
 struct Classes<const D: usize> {
-    maxima: [u32; D],
-    rows: Vec<[u32; D]>,
-    columns: [Vec<u32>; D],
+    maxima: [u16; D],
+    rows: Vec<[u16; D]>,
+    columns: [Vec<u16>; D],
 }
 
 impl<const D: usize> Classes<D> {
-    fn new(maxima: [u32; D], rows: Vec<[u32; D]>) -> Self {
+    fn new(maxima: [u16; D], rows: Vec<[u16; D]>) -> Self {
         Classes {
             maxima,
             columns: std::array::from_fn(|axis| rows.iter().map(|row| row[axis]).collect()),
@@ -36,9 +36,9 @@ impl<const D: usize> Classes<D> {
         }
     }
 
-    fn generate(maxima: [u32; D], distribution: Distribution, rows: usize) -> Self {
+    fn generate(maxima: [u16; D], distribution: Distribution, rows: usize) -> Self {
         let classes = |point: &[f64]| {
-            std::array::from_fn(|axis| discretize(point[axis], maxima[axis].into()) as u32)
+            std::array::from_fn(|axis| discretize(point[axis], maxima[axis].into()) as u16)
         };
         Classes::new(maxima, points(distribution, D, rows).chunks(D).map(classes).collect())
     }
@@ -62,7 +62,7 @@ impl<const D: usize> Classes<D> {
 }
 
 pub fn lattice() {
-    fn workloads<const D: usize>(maxima: [u32; D]) -> [f64; 3] {
+    fn workloads<const D: usize>(maxima: [u16; D]) -> [f64; 3] {
         DISTRIBUTIONS.map(|(distribution, name)| {
             let classes = Classes::generate(maxima, distribution, LATTICE_ROWS);
             let (sls, (nodes, _)) = time(|| classes.sls(CHUNK, false));
@@ -107,7 +107,7 @@ pub fn ties() {
 }
 
 pub fn chunks() {
-    fn sweep<const D: usize>(maxima: [u32; D]) {
+    fn sweep<const D: usize>(maxima: [u16; D]) {
         for (distribution, name) in DISTRIBUTIONS {
             let classes = Classes::generate(maxima, distribution, 500_000);
             let (batch, _) = time(|| hexagon(&classes.rows, maxima));

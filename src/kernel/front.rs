@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use multiversion::multiversion;
 use smallvec::SmallVec;
 
 use super::index::Index;
 use super::score::{Score, Shape};
+use super::shield::Shield;
 use super::vectors::{PointId, Vectors, slot};
 
 /// The distinct vectors that have fewer than `k` dominators so far.
@@ -71,7 +71,7 @@ impl Front {
         let mut row = 0;
         loop {
             if let Some(shield) = &mut self.shield {
-                row += stopped_run(shield, &scores[row * width..], width);
+                row += shield.stopped_run(&scores[row * width..], width);
             }
             let Some(vector) = scores.get(row * width..(row + 1) * width) else { return };
             match self.place(vector) {
@@ -85,7 +85,7 @@ impl Front {
     /// Offers one row.
     #[inline]
     pub fn offer(&mut self, vector: &[Score]) -> Verdict {
-        if self.shield.as_mut().is_some_and(|shield| stopped_run(shield, vector, vector.len()) == 1)
+        if self.shield.as_mut().is_some_and(|shield| shield.stopped_run(vector, vector.len()) == 1)
         {
             return Verdict::Lost;
         }
@@ -94,7 +94,7 @@ impl Front {
 
     /// Whether `vector` would lose, without offering it.
     pub fn beats(&mut self, vector: &[Score]) -> bool {
-        self.shield.as_mut().is_some_and(|shield| stopped_run(shield, vector, vector.len()) == 1)
+        self.shield.as_mut().is_some_and(|shield| shield.stopped_run(vector, vector.len()) == 1)
             || self.look_up(vector).is_none()
     }
 
@@ -150,67 +150,4 @@ impl Front {
         }
         Verdict::Kept
     }
-}
-
-const CORNERS: usize = 16;
-
-/// The corners that have stopped most rows lately. A row beyond a corner in every dimension has
-/// `k` dominators, and one vector comparison per dimension tests all corners.
-struct Shield {
-    /// For each dimension: the position of its leading score, and each corner's prefix there.
-    axes: Vec<(usize, [i32; CORNERS])>,
-    stops: [u32; CORNERS],
-    lessons: u32,
-}
-
-impl Shield {
-    fn new(shape: &Shape) -> Shield {
-        let axes =
-            shape.dimensions().iter().map(|span| (span.start, [i32::MAX; CORNERS])).collect();
-        Shield { axes, stops: [0; CORNERS], lessons: 0 }
-    }
-
-    fn clear(&mut self) {
-        self.axes.iter_mut().for_each(|(_, prefixes)| prefixes.fill(i32::MAX));
-        self.stops.fill(0);
-    }
-
-    /// Replaces the least useful corner by the one below all of `winners`.
-    fn learn<'a>(&mut self, winners: impl Iterator<Item = &'a [Score]> + Clone) {
-        let weakest = (1..CORNERS).fold(0, |weakest, corner| {
-            if self.stops[corner] < self.stops[weakest] { corner } else { weakest }
-        });
-        for (position, prefixes) in &mut self.axes {
-            prefixes[weakest] =
-                winners.clone().map(|vector| vector[*position].prefix()).fold(i32::MIN, i32::max);
-        }
-        self.stops[weakest] = self.stops[weakest].wrapping_add(1);
-        self.lessons = self.lessons.wrapping_add(1);
-        if self.lessons.is_multiple_of(256) {
-            self.stops.iter_mut().for_each(|stops| *stops /= 2);
-        }
-    }
-}
-
-/// How many of the leading vectors of `scores` the shield stops.
-#[multiversion(targets("x86_64+avx2+bmi1"))]
-fn stopped_run(shield: &mut Shield, scores: &[Score], width: usize) -> usize {
-    let mut stopped = 0;
-    for vector in scores.chunks_exact(width) {
-        let mut bits: [u32; CORNERS] = std::array::from_fn(|corner| 1 << corner);
-        for (position, prefixes) in &shield.axes {
-            let value = vector[*position].prefix();
-            for (bit, &prefix) in bits.iter_mut().zip(prefixes) {
-                *bit &= u32::from(prefix < value).wrapping_neg();
-            }
-        }
-        let corners = bits.iter().fold(0, |all, bit| all | bit);
-        if corners == 0 {
-            break;
-        }
-        let stops = &mut shield.stops[corners.trailing_zeros() as usize % CORNERS];
-        *stops = stops.wrapping_add(1);
-        stopped += 1;
-    }
-    stopped
 }

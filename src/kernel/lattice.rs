@@ -3,13 +3,16 @@
 //! A node is marked dominated once, when something above it is first occupied. All marking
 //! together costs O(dV) for the whole stream, however small the chunks are.
 
-use multiversion::multiversion;
+use fearless_simd::{Level, dispatch};
 
 /// The most nodes that a lattice may have: 4 MB on each worker.
 pub const MAX_NODES: u64 = 1 << 22;
 
 /// The position of a node in the array.
 pub type Node = u32;
+
+/// A position on one axis; 0 is best.
+pub type Class = u16;
 
 /// The state of one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,10 +38,9 @@ pub struct Domain {
 impl Domain {
     /// A domain with the given number of classes on each axis, unless it is too large.
     pub fn new(sizes: &[u64]) -> Option<Domain> {
-        let nodes = sizes
-            .iter()
-            .try_fold(1u64, |nodes, &size| nodes.checked_mul(size))
-            .filter(|&nodes| nodes <= MAX_NODES)?;
+        let nodes = sizes.iter().try_fold(1u64, |nodes, &size| nodes.checked_mul(size)).filter(
+            |&nodes| nodes <= MAX_NODES && sizes.iter().all(|&size| size <= Class::MAX.into()),
+        )?;
         let sizes: Vec<u32> = sizes.iter().map(|&size| size as u32).collect();
         let mut axes: Vec<usize> = (0..sizes.len()).collect();
         axes.sort_by_key(|&axis| std::cmp::Reverse(sizes[axis]));
@@ -67,18 +69,18 @@ impl Domain {
     }
 
     /// Fills `nodes` with the node of each row, given a column of classes for each axis.
-    pub fn locate(&self, columns: &[&[u32]], nodes: &mut Vec<Node>) {
+    pub fn locate(&self, columns: &[&[Class]], nodes: &mut Vec<Node>) {
         nodes.clear();
         nodes.resize(columns[0].len(), 0);
-        add_scaled(nodes, columns, &self.strides);
+        dispatch!(Level::new(), _ => add_scaled(nodes, columns, &self.strides));
     }
 }
 
-#[multiversion(targets("x86_64+avx2"))]
-fn add_scaled(nodes: &mut [Node], columns: &[&[u32]], strides: &[u32]) {
+#[inline(always)]
+fn add_scaled(nodes: &mut [Node], columns: &[&[Class]], strides: &[u32]) {
     for (classes, stride) in columns.iter().zip(strides) {
         for (node, class) in nodes.iter_mut().zip(*classes) {
-            *node += class * stride;
+            *node += Node::from(*class) * stride;
         }
     }
 }
@@ -123,12 +125,19 @@ impl Lattice {
     pub fn filter(&mut self, nodes: &[Node], ties: bool, mut keep: impl FnMut(usize)) {
         let worst_kept = if ties { Status::Occupied } else { Status::Empty } as u8;
         let mut next = 0;
-        while let Some(skipped) =
-            nodes[next..].iter().position(|&node| self.status[node as usize] as u8 <= worst_kept)
-        {
-            next += skipped + 1;
-            self.offer(nodes[next - 1], |_| ());
-            keep(next - 1);
+        // Nearly every row loses, so eight are looked up for one branch.
+        for group in nodes.chunks(8) {
+            let best = group.as_array::<8>().map_or(0, |group| {
+                group.iter().fold(u8::MAX, |best, &node| best.min(self.status[node as usize] as u8))
+            });
+            for (position, &node) in
+                (next..).zip(group).take(if best <= worst_kept { 8 } else { 0 })
+            {
+                if self.offer(node, |_| ()) as u8 <= worst_kept {
+                    keep(position);
+                }
+            }
+            next += 8;
         }
     }
 

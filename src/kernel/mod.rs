@@ -15,6 +15,7 @@ pub mod layers;
 pub mod points;
 pub mod ranker;
 pub mod score;
+pub mod shield;
 pub mod sieve;
 pub mod stratum;
 pub mod tracker;

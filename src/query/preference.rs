@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::decimal::Decimal;
-use super::value::{Problem, Spelling, Value, elements, parse_number};
+use super::value::{Problem, Spelling, Value, elements, parse_number, small_whole};
 use crate::kernel::score::{Number, Score};
 
 /// A field, and which of its values are better.
@@ -104,19 +104,52 @@ impl Preference {
         }
     }
 
-    /// Rates the text of a cell.
+    /// Rates the plain numbers of a column, which is nearly all of most columns, and returns the
+    /// positions of the cells that are left for [`Self::rate`].
     #[inline(always)]
-    pub fn rate(&self, text: &[u8], spelling: &Spelling) -> Result<Rating, Problem> {
-        match (&self.order, spelling.plain_number(text)) {
-            (Order::Value, Some(value)) => Ok(Rating::Score(self.directed(value.into()))),
-            (&Order::Range { low, high }, Some(value)) if value as i64 as f64 == value => {
-                self.in_range((value as i64).into(), low, high)
+    pub fn rate_plain<'a>(
+        &self,
+        cells: impl Iterator<Item = &'a [u8]>,
+        spelling: &Spelling,
+        mut store: impl FnMut(usize, Rating),
+    ) -> Vec<usize> {
+        let mut left = Vec::new();
+        let mut take = |row, rating: Option<Rating>| match rating {
+            Some(rating) => store(row, rating),
+            None => left.push(row),
+        };
+        let range = if let Order::Range { low, high } = self.order {
+            i32::try_from(low).ok().zip(i32::try_from(high).ok())
+        } else {
+            None
+        };
+        match (&self.order, range) {
+            (_, Some((low, high))) if spelling.is_plain() => {
+                let class = |value: i32| {
+                    Rating::Class(value.abs_diff(if self.highest { high } else { low }).into())
+                };
+                cells.enumerate().for_each(|(row, text)| {
+                    take(
+                        row,
+                        small_whole(text).filter(|value| (low..=high).contains(value)).map(class),
+                    )
+                });
             }
-            _ => self.rate_any(text, spelling),
+            (Order::Value, _) if spelling.is_plain() => {
+                let score = |value: f64| {
+                    Rating::Score(Score::lowest(if self.highest { -value } else { value }))
+                };
+                cells
+                    .enumerate()
+                    .for_each(|(row, text)| take(row, spelling.plain_number(text).map(score)));
+            }
+            _ => cells.enumerate().for_each(|(row, _)| take(row, None)),
         }
+        left
     }
 
-    fn rate_any(&self, text: &[u8], spelling: &Spelling) -> Result<Rating, Problem> {
+    /// Rates the text of a cell.
+    pub fn rate(&self, text: &[u8], spelling: &Spelling) -> Result<Rating, Problem> {
         if let Order::Listed(ranking) = &self.order {
             return Ok(Rating::Class(
                 elements(text).map(|word| ranking.class(word)).min().unwrap_or(ranking.others),

@@ -50,8 +50,9 @@ impl TimeSpelling {
 
     /// Whether the format, if there is one, can read a time that it has written.
     pub fn is_workable(&self) -> bool {
-        let example =
-            Timestamp::from_second(1_767_323_045).unwrap_or_default().to_zoned_datetime(TimeZone::UTC);
+        let example = Timestamp::from_second(1_767_323_045)
+            .unwrap_or_default()
+            .to_zoned_datetime(TimeZone::UTC);
         let round_trip = |format: &String| {
             self.formatted(jiff::fmt::strtime::format(format, &example).ok()?.as_bytes())
         };

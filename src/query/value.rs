@@ -151,20 +151,18 @@ impl Spelling {
         }
     }
 
+    /// Whether whatever looks like a number is one.
+    pub(super) fn is_plain(&self) -> bool {
+        !self.numbers_may_mislead
+    }
+
     /// The common case, quickly: a float that needs no second look.
     #[inline(always)]
-    pub fn plain_number(&self, text: &[u8]) -> Option<f64> {
-        if self.numbers_may_mislead {
-            return None;
+    pub(super) fn plain_number(&self, text: &[u8]) -> Option<f64> {
+        if text.len() <= 2 || self.decimal_mark == DecimalMark::Comma {
+            return small_whole(text).map(f64::from);
         }
-        match *text {
-            [digit @ b'0'..=b'9'] => Some((digit - b'0').into()),
-            [tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => {
-                Some(((tens - b'0') * 10 + (ones - b'0')).into())
-            }
-            _ if self.decimal_mark == DecimalMark::Comma => None,
-            _ => fast_float2::parse(text).ok().filter(|value: &f64| value.abs() < EXACT_WHOLE),
-        }
+        fast_float2::parse(text).ok().filter(|value: &f64| value.abs() < EXACT_WHOLE)
     }
 
     /// Whether `text` stands for no value.
@@ -250,6 +248,23 @@ pub(super) fn parse_number(text: &[u8]) -> Option<Number> {
     let nearest: f64 = fast_float2::parse(text).ok()?;
     let whole = (nearest.abs() >= EXACT_WHOLE).then(|| Decimal::parse(text)?.whole()).flatten();
     Some(whole.map_or(nearest.into(), Number::whole))
+}
+
+/// Reads up to nine digits.
+#[inline(always)]
+pub(super) fn small_whole(text: &[u8]) -> Option<i32> {
+    let digit = |byte: u8| i32::from(byte.wrapping_sub(b'0'));
+    if let (1..=2, Some(&first), Some(&last)) = (text.len(), text.first(), text.last()) {
+        // Without a branch on the length, which varies from row to row.
+        return (digit(first).max(digit(last)) <= 9)
+            .then_some(digit(last) + 10 * digit(first) * (text.len() as i32 - 1));
+    }
+    let is_short = (1..=9).contains(&text.len());
+    text.iter()
+        .try_fold(0, |value, &byte| {
+            (is_short && digit(byte) <= 9).then(|| 10 * value + digit(byte))
+        })
+        .filter(|_| is_short)
 }
 
 fn looks_like_date(text: &[u8]) -> bool {

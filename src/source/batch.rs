@@ -17,7 +17,7 @@ use super::table::{Flaw, Table};
 use super::tally::{Observed, Tally};
 use crate::Error;
 use crate::kernel::Tick;
-use crate::kernel::lattice::Node;
+use crate::kernel::lattice::{Class, Node};
 use crate::kernel::score::Score;
 use crate::query::{DecimalMark, LIST_MARK, Preference, Problem, Rating, Spelling, elements};
 
@@ -296,10 +296,10 @@ impl Batch {
         let (mut scores, mut columns) = (Vec::new(), Vec::new());
         for (index, preference) in query.preferences.iter().enumerate() {
             let observed = if schema.domain.is_some() {
-                let missing_class = preference.classes().unwrap_or_default() as u32;
+                let missing_class = preference.classes().unwrap_or_default() as Class;
                 let mut classes = vec![0; rows];
                 let class = |rating| {
-                    if let Rating::Class(class) = rating { class as u32 } else { missing_class }
+                    if let Rating::Class(class) = rating { class as Class } else { missing_class }
                 };
                 let observed = self.rate(schema, preference, &mut incomplete, |row, rating| {
                     classes[row] = class(rating)
@@ -345,40 +345,57 @@ impl Batch {
         incomplete: &mut Vec<usize>,
         mut store: impl FnMut(usize, Rating),
     ) -> Observed {
+        let (table, spelling, field) = (&self.table, &self.spelling, preference.field);
         let (mut observed, mut problems) = (Observed::default(), Vec::new());
-        let mut first = None;
-        for (row, (text, &fate)) in self.table.column(preference.field).zip(&self.fates).enumerate()
+        let is_ranked = |&row: &usize| self.fates[row] == Fate::Ranked;
+        for row in preference
+            .rate_plain(table.column(field), spelling, &mut store)
+            .into_iter()
+            .filter(is_ranked)
         {
-            if fate != Fate::Ranked {
-                continue;
-            }
-            observed.rated += 1;
-            match preference.rate(text, &self.spelling) {
+            match preference.rate(table.cell(row, field), spelling) {
                 Err(problem) => problems.push((row, problem)),
                 Ok(Rating::Missing) if schema.missing == Missing::Error => {
                     problems.push((row, Problem::Missing("--missing error")))
                 }
-                Ok(Rating::Missing) => {
-                    observed.missing += 1;
-                    incomplete.push(row);
-                    store(row, Rating::Missing);
-                }
                 Ok(rating) => {
-                    if !observed.varied {
-                        observed.varied = first.get_or_insert((rating, text)).0 != rating;
-                    }
+                    incomplete.extend((rating == Rating::Missing).then_some(row));
+                    observed.missing += u64::from(rating == Rating::Missing);
                     observed.times += u64::from(matches!(rating, Rating::Time(_)));
                     store(row, rating);
                 }
             }
         }
-        observed.rated -= problems.len() as u64;
-        observed.first =
-            first.map(|(rating, text)| (rating.score(), display(text).chars().take(60).collect()));
+        let rated = |row| {
+            Some((
+                table.cell(row, field),
+                preference
+                    .rate(table.cell(row, field), spelling)
+                    .ok()
+                    .filter(|&rating| rating != Rating::Missing)?,
+            ))
+        };
+        let mut rows = (0..self.len()).filter(is_ranked);
+        if let Some((text, first)) = rows.find_map(rated) {
+            observed.first = Some((first.score(), display(text).chars().take(60).collect()));
+            observed.varied = rows
+                .filter(|&row| table.cell(row, field) != text)
+                .filter_map(rated)
+                .any(|(_, rating)| rating != first);
+        }
         problems
             .into_iter()
-            .for_each(|(row, problem)| self.reject_cell(schema, row, preference.field, problem));
+            .for_each(|(row, problem)| self.reject_cell(schema, row, field, problem));
+        observed.rated = self.count(Fate::Ranked);
         observed
+    }
+
+    fn count(&self, fate: Fate) -> u64 {
+        // Small sums let the compiler count many rows at once.
+        self.fates
+            .chunks(128)
+            .map(|fates| u64::from(fates.iter().map(|&other| u8::from(other == fate)).sum::<u8>()))
+            .sum()
     }
 
     /// Applies `--max-record` and `--on-error`, and counts the rows.
@@ -420,8 +437,7 @@ impl Batch {
             self.failure = Some(error.at(self.place(row)));
             self.truncate(row);
         }
-        let count = |fate| self.fates.iter().filter(|&&other| other == fate).count() as u64;
-        let (filtered, incomplete) = (count(Fate::Filtered), count(Fate::Incomplete));
+        let (filtered, incomplete) = (self.count(Fate::Filtered), self.count(Fate::Incomplete));
         let first_bad = self
             .table
             .flaws

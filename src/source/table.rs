@@ -91,7 +91,8 @@ impl Table {
     /// The cells of one field.
     #[inline(always)]
     pub fn column(&self, field: usize) -> impl Iterator<Item = &[u8]> {
-        self.cells.chunks_exact(self.width).map(move |row| &self.bytes[row[field].range()])
+        let bytes = &self.bytes[..];
+        self.cells.chunks_exact(self.width).map(move |row| &bytes[row[field].range()])
     }
 
     pub fn record(&self, row: usize) -> &[u8] {

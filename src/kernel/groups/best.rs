@@ -6,8 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use fearless_simd::{Level, dispatch};
 use foldhash::{HashMap, HashSet};
-use multiversion::multiversion;
 
 use super::Roster;
 use crate::kernel::Ranked;
@@ -193,7 +193,15 @@ fn difference<R: Ranked>(
         .then(|| Change::Groups(Box::new(GroupChange { enters, rows, members, scores })))
 }
 
-#[multiversion(targets("x86_64+avx2+popcnt"))]
 fn union_size(a: &[u64], b: &[u64]) -> u64 {
-    a.iter().zip(b).map(|(a, b)| u64::from((a | b).count_ones())).sum()
+    dispatch!(Level::new(), _ => count_union(a, b))
+}
+
+#[inline(always)]
+fn count_union(a: &[u64], b: &[u64]) -> u64 {
+    let mut size = 0;
+    for (a, b) in a.iter().zip(b) {
+        size += u64::from((a | b).count_ones());
+    }
+    size
 }

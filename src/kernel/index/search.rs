@@ -2,47 +2,76 @@
 
 use std::ops::ControlFlow;
 
-use multiversion::multiversion;
+use fearless_simd::{Simd, dispatch};
 
 use super::narrow::Key;
-use super::tree::{LANES, Lanes, Tree, mask};
+use super::tree::{LANES, Lanes, Tree, mask, plain_mask};
 use crate::kernel::score::Score;
 use crate::kernel::vectors::{PointId, Vectors};
 
 /// Deeper than any tree over 32-bit ids.
 const MAX_HEIGHT: usize = 12;
 
-/// Walks the lanes that `passing` selects in each node, and visits those of the leaves.
+/// Visits the lanes of leaves that are at most `key`, or at least it if not `AT_MOST`.
 #[inline(always)]
-fn walk(
+fn walk<S: Simd, const AT_MOST: bool>(
+    simd: S,
     tree: &Tree,
+    key: &[f32],
     spin: u32,
-    passing: impl Fn(usize, u32) -> u32,
     mut visit: impl FnMut(u32, usize) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
+    let (root, dimensions, leaves) = (tree.root(), key.len(), tree.corners(0, AT_MOST));
     let mut path = [(0u32, 0u16); MAX_HEIGHT];
-    let mut height = tree.root();
-    let (mut node, mut lanes) = (0, passing(height, 0) as u16);
+    let (mut height, mut node) = (root, 0);
+    let mut lanes = mask::<S, AT_MOST>(simd, tree.corners(root, AT_MOST), key) as u16;
     loop {
-        while lanes == 0 {
-            if height == tree.root() {
-                return ControlFlow::Continue(());
+        let turn = (spin >> (4 * height % 32)) % LANES as u32;
+        if height <= 1 {
+            // Most of the work: a run of leaves, of which few hold anything.
+            let children = &tree.levels[height].children[node as usize];
+            while lanes != 0 {
+                let lane = take_lane(&mut lanes, turn);
+                let (leaf, mut hits) = match height {
+                    0 => (node, 1 << lane),
+                    _ => (
+                        children[lane],
+                        mask::<S, AT_MOST>(
+                            simd,
+                            &leaves[children[lane] as usize * dimensions..],
+                            key,
+                        ) as u16,
+                    ),
+                };
+                while hits != 0 {
+                    visit(leaf, take_lane(&mut hits, spin % LANES as u32))?;
+                }
             }
+        }
+        if lanes != 0 {
+            let lane = take_lane(&mut lanes, turn);
+            path[height] = (node, lanes);
+            (node, height) = (tree.levels[height].children[node as usize][lane], height - 1);
+            lanes = mask::<S, AT_MOST>(
+                simd,
+                &tree.corners(height, AT_MOST)[node as usize * dimensions..],
+                key,
+            ) as u16;
+        } else if height < root {
             height += 1;
             (node, lanes) = path[height];
-        }
-        let turn = (spin >> (4 * height % 32)) % LANES as u32;
-        let lane = (lanes.rotate_right(turn).trailing_zeros() + turn) as usize % LANES;
-        lanes &= !(1 << lane);
-        if height == 0 {
-            visit(node, lane)?;
         } else {
-            path[height] = (node, lanes);
-            node = tree.levels[height].children[node as usize][lane];
-            height -= 1;
-            lanes = passing(height, node) as u16;
+            return ControlFlow::Continue(());
         }
     }
+}
+
+/// Clears and returns the first lane from `turn` on, going round.
+#[inline(always)]
+fn take_lane(lanes: &mut u16, turn: u32) -> usize {
+    let lane = (lanes.rotate_right(turn).trailing_zeros() + turn) as usize % LANES;
+    *lanes &= !(1 << lane);
+    lane
 }
 
 /// Whether a lane differs from `key` in every dimension, so that the narrow test was exact.
@@ -51,18 +80,15 @@ fn is_apart(corners: &[Lanes], lane: usize, key: &[f32]) -> bool {
     corners.iter().zip(key).all(|(lanes, &value)| lanes.0[lane] != value)
 }
 
-#[multiversion(targets("x86_64+avx2+bmi1"))]
-pub fn above<F: FnMut(PointId, bool) -> ControlFlow<()>>(
+pub fn above(
     tree: &Tree,
     vectors: &Vectors,
     vector: &[Score],
     spin: u32,
-    visit: &mut F,
+    visit: &mut dyn FnMut(PointId, bool) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
-    let key = tree.narrowing.key(vector);
-    let key = &key[..];
-    let passing = |height, node| mask(tree.low(height, node), key, |low, value| low <= value);
-    walk(tree, spin, passing, |leaf, lane| {
+    let key = &tree.narrowing.key(vector)[..];
+    let confirm = |leaf: u32, lane: usize| {
         let id = tree.levels[0].children[leaf as usize][lane];
         if is_apart(tree.low(0, leaf), lane, key) {
             return visit(id, false);
@@ -71,15 +97,13 @@ pub fn above<F: FnMut(PointId, bool) -> ControlFlow<()>>(
             Some(order) if order.is_le() => visit(id, order.is_eq()),
             _ => ControlFlow::Continue(()),
         }
-    })
+    };
+    dispatch!(tree.simd, simd => walk::<_, true>(simd, tree, key, spin, confirm))
 }
 
-#[multiversion(targets("x86_64+avx2+bmi1"))]
 pub fn below(tree: &Tree, vectors: &Vectors, vector: &[Score], found: &mut Vec<PointId>) {
-    let key = tree.narrowing.key(vector);
-    let key = &key[..];
-    let passing = |height, node| mask(tree.high(height, node), key, |high, value| high >= value);
-    let _ = walk(tree, 0, passing, |leaf, lane| {
+    let key = &tree.narrowing.key(vector)[..];
+    let confirm = |leaf: u32, lane: usize| {
         let id = tree.levels[0].children[leaf as usize][lane];
         if is_apart(tree.low(0, leaf), lane, key)
             || vectors.shape().dominates(vector, vectors.get(id))
@@ -87,7 +111,8 @@ pub fn below(tree: &Tree, vectors: &Vectors, vector: &[Score], found: &mut Vec<P
             found.push(id);
         }
         ControlFlow::Continue(())
-    });
+    };
+    let _ = dispatch!(tree.simd, simd => walk::<_, false>(simd, tree, key, 0, confirm));
 }
 
 /// Dominators of `vector`: all the direct ones, and few others.
@@ -111,7 +136,7 @@ impl Nearest<'_> {
     fn descend(&mut self, height: usize, node: u32) {
         let tree = self.tree;
         let high = tree.high(height, node);
-        let mut open = mask(tree.low(height, node), &self.key, |low, value| low <= value);
+        let mut open = plain_mask(tree.low(height, node), &self.key, |low, value| low <= value);
         let mut nearness = [0.0f32; LANES];
         for (lanes, &value) in high.iter().zip(&self.key) {
             nearness.iter_mut().zip(lanes.0).for_each(|(sum, corner)| *sum += corner.min(value));
@@ -119,7 +144,7 @@ impl Nearest<'_> {
         let mut checked = 0;
         while open != 0 {
             for (_, between) in &self.found[checked..] {
-                open &= !mask(high, between, |high, value| high < value);
+                open &= !plain_mask(high, between, |high, value| high < value);
             }
             checked = self.found.len();
             let lanes = (0..LANES).filter(|lane| open & 1 << lane != 0);

@@ -3,6 +3,8 @@
 //! Nodes split like a B-tree's, so sorted input cannot deepen it. Boxes that have grown to
 //! overlap are mended by building anew, at a cost spread over the inserts since the last build.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f32x16, mask32x16};
 use smallvec::SmallVec;
 
 use super::narrow::{Key, Narrowing};
@@ -39,6 +41,8 @@ pub struct Level {
 
 pub struct Tree {
     pub narrowing: Narrowing,
+    /// The vector instructions that this processor has.
+    pub simd: fearless_simd::Level,
     /// Leaves first. The last level holds only the root.
     pub levels: SmallVec<[Level; 2]>,
     dimensions: usize,
@@ -59,6 +63,7 @@ impl Tree {
         let levels = (0..=height).map(|_| Level::default()).collect();
         let mut tree = Tree {
             narrowing,
+            simd: fearless_simd::Level::new(),
             levels,
             dimensions,
             len: ids.len(),
@@ -80,16 +85,21 @@ impl Tree {
         self.levels.len() - 1
     }
 
+    /// The low corners of all nodes at a height, or the high ones.
+    #[inline(always)]
+    pub fn corners(&self, height: usize, low: bool) -> &[Lanes] {
+        let level = &self.levels[height];
+        if low || height == 0 { &level.low } else { &level.high }
+    }
+
     #[inline(always)]
     pub fn low(&self, height: usize, node: u32) -> &[Lanes] {
-        &self.levels[height].low[node as usize * self.dimensions..][..self.dimensions]
+        &self.corners(height, true)[node as usize * self.dimensions..][..self.dimensions]
     }
 
     #[inline(always)]
     pub fn high(&self, height: usize, node: u32) -> &[Lanes] {
-        let level = &self.levels[height];
-        let corners = if height == 0 { &level.low } else { &level.high };
-        &corners[node as usize * self.dimensions..][..self.dimensions]
+        &self.corners(height, false)[node as usize * self.dimensions..][..self.dimensions]
     }
 
     pub fn ids(&self) -> Vec<PointId> {
@@ -166,7 +176,7 @@ impl Tree {
         if height == 0 {
             return self.append_or_split(0, node, id, key, key);
         }
-        let lane = self.nearest_lane(height, node, key);
+        let lane = dispatch!(self.simd, simd => nearest_lane(simd, self.low(height, node), self.high(height, node), key));
         let child = self.levels[height].children[node as usize][lane];
         let Some(sibling) = self.insert_under(height - 1, child, key, id) else {
             let (level, first) = (&mut self.levels[height], node as usize * self.dimensions);
@@ -180,21 +190,6 @@ impl Tree {
         };
         self.tighten(height, node, lane);
         self.append_or_split(height, node, sibling.child, &sibling.low, &sibling.high)
-    }
-
-    /// The child whose box grows least, and among those the smallest.
-    fn nearest_lane(&self, height: usize, node: u32, key: &[f32]) -> usize {
-        let mut costs = [0.0; LANES];
-        for ((low, high), &value) in
-            self.low(height, node).iter().zip(self.high(height, node)).zip(key)
-        {
-            for (cost, (low, high)) in costs.iter_mut().zip(low.0.iter().zip(&high.0)) {
-                let outside = (low - value).abs() + (value - high).abs() - (high - low);
-                *cost += outside + (high - low) / 64.0;
-            }
-        }
-        (1..self.length(height, node))
-            .fold(0, |best, lane| if costs[lane] < costs[best] { lane } else { best })
     }
 
     fn append_or_split(
@@ -229,8 +224,8 @@ impl Tree {
             let lane = children.iter().position(|&child| child == id);
             return lane.map(|lane| self.take(0, node, lane)).is_some();
         }
-        let mut holding = mask(self.low(height, node), key, |low, value| low <= value)
-            & mask(self.high(height, node), key, |high, value| high >= value);
+        let (low, high) = (self.low(height, node), self.high(height, node));
+        let mut holding = dispatch!(self.simd, simd => mask::<_, true>(simd, low, key) & mask::<_, false>(simd, high, key));
         while holding != 0 {
             let lane = holding.trailing_zeros() as usize;
             holding &= holding - 1;
@@ -310,25 +305,40 @@ impl Tree {
     }
 
     fn summarize(&self, height: usize, node: u32) -> Entry {
-        // Written as comparisons, which pass over the NaN of unused lanes.
-        let least = |lanes: &Lanes| {
-            lanes
-                .0
-                .iter()
-                .fold(f32::INFINITY, |least, &value| if value < least { value } else { least })
-        };
-        let most = |lanes: &Lanes| {
-            lanes
-                .0
-                .iter()
-                .fold(f32::NEG_INFINITY, |most, &value| if value > most { value } else { most })
-        };
-        Entry {
+        let (low, high) = (self.low(height, node), self.high(height, node));
+        let mut entry = Entry {
             child: node,
-            low: self.low(height, node).iter().map(least).collect(),
-            high: self.high(height, node).iter().map(most).collect(),
-        }
+            low: Key::from_elem(0.0, low.len()),
+            high: Key::from_elem(0.0, low.len()),
+        };
+        dispatch!(self.simd, simd => bound(simd, low, high, &mut entry));
+        entry
     }
+}
+
+#[inline(always)]
+fn bound<S: Simd>(simd: S, low: &[Lanes], high: &[Lanes], entry: &mut Entry) {
+    // The precise forms pass over the NaN of unused lanes.
+    for (least, lanes) in entry.low.iter_mut().zip(low) {
+        *least = f32x16::simd_from(simd, lanes.0).reduce_min_precise();
+    }
+    for (most, lanes) in entry.high.iter_mut().zip(high) {
+        *most = f32x16::simd_from(simd, lanes.0).reduce_max_precise();
+    }
+}
+
+/// The lane whose box grows least to hold `key`, and among those the smallest.
+#[inline(always)]
+fn nearest_lane<S: Simd>(simd: S, low: &[Lanes], high: &[Lanes], key: &[f32]) -> usize {
+    let mut costs = f32x16::splat(simd, 0.0);
+    for ((low, high), &value) in low.iter().zip(high).zip(key) {
+        let (low, high) = (f32x16::simd_from(simd, low.0), f32x16::simd_from(simd, high.0));
+        let outside = (low - value).abs() + (high - value).abs() - (high - low);
+        costs += outside + (high - low) * (1.0 / 64.0);
+    }
+    costs.simd_eq(f32x16::splat(simd, costs.reduce_min_precise())).to_bitmask().trailing_zeros()
+        as usize
+        % LANES
 }
 
 /// The dimension in which `keys` vary most.
@@ -346,16 +356,21 @@ fn most_spread<'a>(dimensions: usize, keys: impl Iterator<Item = &'a [f32]>) -> 
     (1..dimensions).fold(0, |best, axis| if spread(axis) > spread(best) { axis } else { best })
 }
 
-/// A bit for each lane that passes `test` against `key` in every dimension.
-///
-/// The loops have this form so that they compile to vector instructions.
+/// A bit for each lane that is at most `key` in every dimension, or at least it if not `AT_MOST`.
 #[inline(always)]
-pub fn mask(corners: &[Lanes], key: &[f32], test: impl Fn(f32, f32) -> bool) -> u32 {
-    let mut bits: [u32; LANES] = std::array::from_fn(|lane| 1 << lane);
+pub fn mask<S: Simd, const AT_MOST: bool>(simd: S, corners: &[Lanes], key: &[f32]) -> u32 {
+    let mut passing = mask32x16::splat(simd, true);
     for (lanes, &value) in corners.iter().zip(key) {
-        for (bit, &corner) in bits.iter_mut().zip(&lanes.0) {
-            *bit &= u32::from(test(corner, value)).wrapping_neg();
-        }
+        let (lanes, value) = (f32x16::simd_from(simd, lanes.0), f32x16::splat(simd, value));
+        passing &= if AT_MOST { lanes.simd_le(value) } else { lanes.simd_ge(value) };
     }
-    bits.iter().fold(0, |all, bit| all | bit)
+    passing.to_bitmask() as u32
+}
+
+/// The same in plain code, for any test, where a call is too rare to be worth a dispatch.
+pub fn plain_mask(corners: &[Lanes], key: &[f32], test: impl Fn(f32, f32) -> bool) -> u32 {
+    let passing = |lanes: &Lanes, value| {
+        lanes.0.iter().rev().fold(0, |bits, &corner| bits << 1 | u32::from(test(corner, value)))
+    };
+    corners.iter().zip(key).fold(u32::MAX, |bits, (lanes, &value)| bits & passing(lanes, value))
 }

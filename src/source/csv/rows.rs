@@ -1,7 +1,8 @@
 //! Tells rows from blank lines, titles and repeated headers, and extracts their cells.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 use memchr::{memchr, memrchr, memrchr_iter};
-use wide::u8x16;
 
 use super::record::{Cell, Ending, is_blank, is_numeric, line_span, split};
 use crate::source::layout::CsvLayout;
@@ -98,7 +99,8 @@ impl Parser<'_> {
     /// Without quotes every delimiter and line break counts, so they are found 64 bytes at a time.
     fn unquoted(&mut self) {
         let (bytes, layout) = (self.bytes, self.layout);
-        let (ends, lines) = separators(bytes, layout.delimiter);
+        let (ends, lines) =
+            dispatch!(Level::new(), simd => separators(simd, bytes, layout.delimiter));
         // An absent column reads as the empty stretch before a line's first cell.
         let columns: Vec<(usize, usize)> = layout
             .columns
@@ -226,31 +228,35 @@ impl Parser<'_> {
 
 /// The position after each delimiter and line break, preceded by 0; and which of those positions
 /// follow line breaks.
-fn separators(bytes: &[u8], delimiter: u8) -> (Vec<u32>, Vec<u32>) {
+#[inline(always)]
+fn separators<S: Simd>(simd: S, bytes: &[u8], delimiter: u8) -> (Vec<u32>, Vec<u32>) {
     let (mut ends, mut lines) =
-        (Vec::with_capacity(bytes.len() / 8), Vec::with_capacity(bytes.len() / 32));
-    ends.push(0);
+        (vec![0; bytes.len() / 4 + 128], Vec::with_capacity(bytes.len() / 32));
     let (chunks, rest) = bytes.as_chunks::<64>();
     let mut padded = [0; 64];
     padded[..rest.len()].copy_from_slice(rest);
-    for (chunk, offset) in chunks.iter().chain([&padded]).zip((1u32..).step_by(64)) {
-        let matches = |byte: u8| {
-            let quarters = chunk.as_chunks::<16>().0.iter().map(|&quarter| {
-                u8x16::from_array(quarter).simd_eq(u8x16::splat(byte)).to_bitmask()
-            });
-            quarters.rev().fold(0, |all, quarter| all << 16 | u64::from(quarter))
-        };
-        let mut newlines = matches(b'\n');
-        let mut all = newlines | matches(delimiter);
+    let mut count = 1;
+    for index in 0..=chunks.len() {
+        let chunk = u8x64::simd_from(simd, *chunks.get(index).unwrap_or(&padded));
+        let mut newlines = chunk.simd_eq(u8x64::splat(simd, b'\n')).to_bitmask();
+        let mut all = newlines | chunk.simd_eq(u8x64::splat(simd, delimiter)).to_bitmask();
         while newlines != 0 {
-            lines.push(ends.len() as u32 + (all & (newlines ^ (newlines - 1))).count_ones() - 1);
+            lines.push(count as u32 + (all & (newlines ^ (newlines - 1))).count_ones() - 1);
             newlines &= newlines - 1;
         }
-        ends.extend((0..all.count_ones()).map(|_| {
-            let position = all.trailing_zeros();
-            all &= all - 1;
-            offset + position
-        }));
+        if ends.len() < count + 66 {
+            ends.resize(2 * ends.len(), 0);
+        }
+        // Writing six at a time, some in vain, spares a branch that could not be foreseen.
+        let found = all.count_ones() as usize;
+        for slots in ends[count..].as_chunks_mut::<6>().0.iter_mut().take(found.div_ceil(6)) {
+            for slot in slots {
+                *slot = 64 * index as u32 + 1 + all.trailing_zeros();
+                all &= all.wrapping_sub(1);
+            }
+        }
+        count += found;
     }
+    ends.truncate(count);
     (ends, lines)
 }
