@@ -105,7 +105,10 @@ impl Feeder {
             setup,
             signals,
             partition: feed.partition,
-            in_flight: (2 + 3 * feed.workers.len()).min(20) as Time,
+            in_flight: match feed.workers.len() {
+                1 => 4,
+                workers => (2 * workers).max(20) as Time,
+            },
             workers: feed.workers.cycle(),
             idle_timeout: feed.idle_timeout,
             live,

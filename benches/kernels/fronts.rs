@@ -15,10 +15,11 @@ use crate::measure::{DISTRIBUTIONS, Row, header, points, scores, spec, time};
 const LATTICE_ROWS: usize = 5_000_000;
 const FLOAT_ROWS: usize = 1_000_000;
 const LAYER_ROWS: usize = 100_000;
+const PAPER_ROWS: usize = 500_000;
 const CHUNK: usize = 1000;
 
 /// A peer that takes longer than this is given up.
-const PATIENCE: u64 = 20;
+const PATIENCE: u64 = 8;
 
 /// The same classes by row, as the baselines like them, and by column, as the parser leaves them.
 struct Classes<const D: usize> {
@@ -108,16 +109,41 @@ pub fn ties() {
 
 pub fn chunks() {
     fn sweep<const D: usize>(maxima: [u16; D]) {
+        compare(&format!("{maxima:?}"), |distribution| {
+            Classes::generate(maxima, distribution, PAPER_ROWS)
+        });
+    }
+    /// The paper's own query. Counts have a heavy tail, so most tweets fall in the worst classes.
+    fn tweets() {
+        let classes = |point: &[f64]| {
+            [(8, 3), (8, 3), (2, 4)]
+                .into_iter()
+                .zip(point)
+                .map(|((power, worst), value)| {
+                    discretize(1.0 - (1.0 - value).powi(power), worst) as u16
+                })
+                .collect::<Vec<_>>()
+                .try_into()
+                .unwrap()
+        };
+        compare("generated tweets", |distribution| {
+            Classes::new(
+                [3, 3, 4],
+                points(distribution, 3, PAPER_ROWS).chunks(3).map(classes).collect(),
+            )
+        });
+    }
+    fn compare<const D: usize>(domain: &str, generate: impl Fn(Distribution) -> Classes<D>) {
         for (distribution, name) in DISTRIBUTIONS {
-            let classes = Classes::generate(maxima, distribution, 500_000);
-            let (batch, _) = time(|| hexagon(&classes.rows, maxima));
+            let classes = generate(distribution);
+            let (batch, _) = time(|| hexagon(&classes.rows, classes.maxima));
             for chunk in [10, 100, 1000, 10_000, 100_000] {
                 let (sls, nested) = (
                     time(|| classes.sls(chunk, false)).0,
                     time(|| chunked_nested_loop(&classes.rows, chunk)).0,
                 );
                 println!(
-                    "| {maxima:?} | {name} | {chunk} | {:.2} | {:.2} | {:.2} |",
+                    "| {domain} | {name} | {chunk} | {:.2} | {:.2} | {:.2} |",
                     sls * 1e3,
                     nested * 1e3,
                     batch * 1e3
@@ -130,6 +156,7 @@ pub fn chunks() {
     sweep([2, 3, 7, 8, 4, 10]);
     sweep([13, 35, 70]);
     sweep([1, 5, 2560]);
+    tweets();
 }
 
 pub fn floats() {

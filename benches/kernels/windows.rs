@@ -11,7 +11,7 @@ use crate::measure::{DISTRIBUTIONS, Row, header, points, scores, spec, time};
 
 /// The most rows timed, once the window is full. Slow settings stop after [`BUDGET`].
 const TIMED_ROWS: usize = 200_000;
-const BUDGET: Duration = Duration::from_millis(1500);
+const BUDGET: Duration = Duration::from_millis(700);
 
 /// In each update, `rate` rows arrive and as many expire, and every changed group is listed.
 fn update(
@@ -78,8 +78,19 @@ pub fn updates() {
 
 /// Both start from the ranked rows, and build the graph that they need.
 pub fn count() {
-    header("rows | groups | count, ms | visiting / counting");
-    let scores = scores(&points(Distribution::Anti, 2, 10_000));
+    header("10,000 rows, k=4 | groups | count, ms | visiting / counting");
+    let anti = points(Distribution::Anti, 2, 10_000);
+    count_and_visit("anti", &anti);
+    let squeezed =
+        |point: &[f64]| [0, 1].map(|axis| point[axis] - 0.9 * (point[0] + point[1] - 1.0) / 2.0);
+    count_and_visit(
+        "anti, ten times nearer the line",
+        &anti.chunks(2).flat_map(squeezed).collect::<Vec<_>>(),
+    );
+}
+
+fn count_and_visit(name: &str, points: &[f64]) {
+    let scores = scores(points);
     let spec_of = |form| spec(2, Goal::Groups { k: 4, form }, Removals::Never);
     let mut tracker = Tracker::new(&spec_of(GroupForm::Count));
     scores
@@ -106,5 +117,5 @@ pub fn count() {
     let ((counting, counted), (visiting, visited)) =
         (time(|| number(GroupForm::Count)), time(|| number(GroupForm::List)));
     assert_eq!(counted, visited);
-    println!("| 10000 | {counted} | {:.3} | {:.0} |", counting * 1e3, visiting / counting);
+    println!("| {name} | {counted} | {:.3} | {:.0} |", counting * 1e3, visiting / counting);
 }

@@ -11,7 +11,7 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::Setup;
 use super::messages::{Digest, News, Packet};
-use super::rounds::Time;
+use super::rounds::{Rounds, Time};
 use crate::source::batch::{Batch, Parser};
 use crate::source::block::{Delivery, Position};
 use crate::source::tally::Newest;
@@ -25,6 +25,7 @@ pub fn parse<'scope>(
     setup: &Arc<Setup>,
 ) -> (StreamVec<'scope, Time, Rc<Batch>>, StreamVec<'scope, Time, Packet>) {
     let mut builder = OperatorBuilder::new("Parse".to_owned(), packets.scope());
+    let activator = packets.scope().activator_for(builder.operator_info().address);
     let mut input =
         builder.new_input(packets, Exchange::new(|packet: &Packet| packet.worker as u64));
     let ((batch_output, batches), (digest_output, digests)) =
@@ -32,20 +33,31 @@ pub fn parse<'scope>(
     let (mut batch_output, mut digest_output) =
         (VecOutput::from(batch_output), VecOutput::from(digest_output));
     let parser = Parser::new(setup.schema.clone());
+    let mut rounds = Rounds::<Vec<Packet>>::new(2);
     builder.build(move |_| {
         move |_| {
-            let (mut batch_output, mut digest_output) =
-                (batch_output.activate(), digest_output.activate());
-            input.for_each(|capability, packets| {
-                for mut packet in packets.drain(..) {
-                    if let News::Read(Delivery::Records(block, position)) = packet.news {
-                        let mut batch = parser.parse(block);
-                        packet.news = News::Rows(digest(&mut batch, position));
-                        batch_output.session(&capability).give(Rc::new(batch));
-                    }
-                    digest_output.session(&capability).give(packet);
+            rounds.gather(&mut input, |packets, more: Vec<Packet>| packets.extend(more));
+            while let Some((capabilities, mut packets)) = rounds.take_earliest() {
+                let mut batches = Vec::new();
+                for packet in &mut packets {
+                    packet.news = match std::mem::replace(&mut packet.news, News::Pulse) {
+                        News::Read(Delivery::Records(block, position)) => {
+                            let mut batch = parser.parse(block);
+                            let digest = digest(&mut batch, position);
+                            batches.push(Rc::new(batch));
+                            News::Rows(digest)
+                        }
+                        other => other,
+                    };
                 }
-            });
+                let has_parsed = !batches.is_empty();
+                batch_output.activate().session(&capabilities[0]).give_container(&mut batches);
+                digest_output.activate().session(&capabilities[1]).give_container(&mut packets);
+                // One block a turn: the other workers wait for what this one has to pass on.
+                if has_parsed && !rounds.is_empty() {
+                    return activator.activate();
+                }
+            }
         }
     });
     (batches, digests)

@@ -59,6 +59,15 @@ impl<S: Default> Rounds<S> {
         (!is_open).then(|| entry.remove())
     }
 
+    /// The earliest round as it stands, for an operator that need not wait for the rest of it.
+    pub fn take_earliest(&mut self) -> Option<(Vec<Capability<Time>>, S)> {
+        self.open.pop_first().map(|(_, round)| round)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
     /// What the earliest round has so far, if no earlier one can still begin.
     pub fn current<'a>(
         &mut self,

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::change::{Change, Goal, Reason, Removals, Spec, Ties, TooLarge};
+use super::change::{Change, Goal, Reason, Removals, RowChange, Spec, Ties, TooLarge};
 use super::front::Verdict;
+use super::peel::peel;
 use super::points::Points;
 use super::ranker::Ranker;
 use super::sieve::Sieve;
-use super::vectors::PointId;
+use super::vectors::{PointId, Vectors};
 use super::view::{Journal, View, pick};
 use super::{NEVER, Ranked, Tick, band::Band};
 
@@ -31,6 +32,13 @@ pub struct Tracker<R> {
     changed: Vec<(PointId, usize)>,
     expiries: BTreeMap<(Tick, u64), PointId>,
     sweep_at: usize,
+    /// Where all layers are wanted and no row leaves, rows wait here until a report needs more.
+    pile: Option<Box<Pile<R>>>,
+}
+
+struct Pile<R> {
+    rows: Vec<R>,
+    bytes: usize,
 }
 
 impl<R: Ranked> Tracker<R> {
@@ -47,6 +55,8 @@ impl<R: Ranked> Tracker<R> {
                 Ranker::layers(depth, top.map(|rows| rows as usize), keeps_all)
             }
         };
+        let is_plain_peel =
+            !keeps_all && spec.goal == Goal::Layers { depth: None, top: None, parents: false };
         let points = Points::new(spec.shape.clone());
         Tracker {
             points,
@@ -56,17 +66,22 @@ impl<R: Ranked> Tracker<R> {
             changed: Vec::new(),
             expiries: BTreeMap::new(),
             sweep_at: MIN_SWEEP,
+            pile: is_plain_peel.then(|| Box::new(Pile { rows: Vec::new(), bytes: 0 })),
         }
     }
 
     /// Whether no row is held.
     pub fn is_empty(&self) -> bool {
-        self.points.row_count() == 0
+        self.points.row_count() == 0 && self.piled().is_empty()
     }
 
     /// The rows held: those that are in the result or may yet enter it.
     pub fn rows(&self) -> impl Iterator<Item = &R> {
-        self.points.ids().flat_map(|id| self.points.rows(id)).map(|held| &held.row)
+        self.points
+            .ids()
+            .flat_map(|id| self.points.rows(id))
+            .map(|held| &held.row)
+            .chain(self.piled())
     }
 
     /// An estimate of the memory held.
@@ -74,7 +89,8 @@ impl<R: Ranked> Tracker<R> {
         let point = POINT_BYTES + 32 * self.points.vectors.shape().width();
         let tables =
             KEY_BYTES + point * self.points.point_count() + ROW_BYTES * self.points.row_count();
-        tables + self.points.row_bytes() + self.view.as_ref().map_or(0, |view| view.bytes())
+        let piled = self.pile.as_ref().map_or(0, |pile| pile.bytes);
+        tables + piled + self.points.row_bytes() + self.view.as_ref().map_or(0, |view| view.bytes())
     }
 
     /// When the next row expires.
@@ -84,6 +100,10 @@ impl<R: Ranked> Tracker<R> {
 
     /// Adds a row.
     pub fn insert(&mut self, row: R) {
+        if let Some(pile) = &mut self.pile {
+            pile.bytes += ROW_BYTES + row.size();
+            return pile.rows.push(row);
+        }
         let (n, expires) = (row.n(), row.expires());
         let id = self.points.add(row);
         self.changed.push((id, self.points.weight(id) - 1));
@@ -111,6 +131,7 @@ impl<R: Ranked> Tracker<R> {
 
     /// Appends the net change since the last report, in no particular order.
     pub fn report(&mut self, spec: &Spec, changes: &mut Vec<Change<R>>) -> Result<(), TooLarge> {
+        self.pile.take().into_iter().flat_map(|pile| pile.rows).for_each(|row| self.insert(row));
         self.rank(spec);
         let view = self.view.get_or_insert_with(|| Box::new(View::new(spec, false)));
         let outcome = view.update(spec, &self.points, &self.ranker, &mut self.journal, changes);
@@ -130,7 +151,7 @@ impl<R: Ranked> Tracker<R> {
     pub fn ranked<'a>(&'a mut self, spec: &'a Spec) -> impl Iterator<Item = (&'a R, u32)> {
         self.catch_up(spec);
         let Tracker { points, ranker, .. } = &*self;
-        points.ids().filter_map(|id| Some((id, ranker.rank(points, id)?))).flat_map(
+        let ranked = points.ids().filter_map(|id| Some((id, ranker.rank(points, id)?))).flat_map(
             move |(id, layer)| {
                 let only = pick(spec, points, id);
                 let all = points.rows(id).iter().map(|held| &held.row).take(if only.is_some() {
@@ -140,7 +161,8 @@ impl<R: Ranked> Tracker<R> {
                 });
                 only.into_iter().chain(all).map(move |row| (row, layer))
             },
-        )
+        );
+        ranked.chain(self.peeled(spec))
     }
 
     /// Takes in the rows so far without a report, for a job that wants only [`Self::result`].
@@ -154,9 +176,29 @@ impl<R: Ranked> Tracker<R> {
     /// Appends the whole result, in no particular order. After [`Self::report`], there must have
     /// been no further insert or removal.
     pub fn result(&mut self, spec: &Spec, changes: &mut Vec<Change<R>>) -> Result<(), TooLarge> {
+        if self.pile.is_some() {
+            let entry = |(row, layer): (&R, u32)| RowChange {
+                enters: true,
+                row: row.clone(),
+                layer,
+                parents: None,
+                reason: Reason::Arrived,
+                by: None,
+            };
+            changes.extend(self.peeled(spec).map(entry).map(Change::Row));
+            return Ok(());
+        }
         self.catch_up(spec);
         let mut everything = Journal { touched: self.points.ids().collect(), ..Journal::default() };
         View::new(spec, true).update(spec, &self.points, &self.ranker, &mut everything, changes)
+    }
+
+    fn piled(&self) -> &[R] {
+        self.pile.as_ref().map_or(&[], |pile| &pile.rows)
+    }
+
+    fn peeled(&self, spec: &Spec) -> impl Iterator<Item = (&R, u32)> + use<'_, R> {
+        self.piled().iter().zip(peel(self.piled(), Vectors::new(spec.shape.clone())))
     }
 
     fn take(&mut self, id: PointId, n: u64, reason: Reason) {

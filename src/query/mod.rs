@@ -17,7 +17,7 @@ use crate::kernel::score::{Score, Shape};
 pub use condition::Condition;
 pub use field::{Field, Fields, Step};
 pub use preference::{Preference, Rating};
-pub use time::{TimeSpelling, format_time};
+pub use time::{LastSecond, TimeSpelling, format_time};
 pub use value::{DecimalMark, LIST_MARK, Problem, Spelling, Value, elements};
 
 /// A list of preferences, such as `price min, rating max step 0.5`.

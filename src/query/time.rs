@@ -6,6 +6,7 @@ use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
 use super::decimal::Decimal;
+use super::value::small_whole;
 use crate::kernel::Tick;
 
 const TWITTER_FORMAT: &str = "%a %b %d %H:%M:%S %z %Y";
@@ -23,7 +24,27 @@ pub struct TimeSpelling {
     pub zone: Option<TimeZone>,
 }
 
+/// The last whole second that was read in ISO 8601. The next row mostly falls in the same.
+#[derive(Default)]
+pub struct LastSecond(Option<([u8; 19], Tick)>);
+
 impl TimeSpelling {
+    /// As [`Self::parse`], but quicker where only the fraction differs from the `last` time.
+    #[inline]
+    pub fn parse_after(&self, text: &[u8], last: &mut LastSecond) -> Option<Tick> {
+        let Some((second, [b'.', digits @ .., b'Z'])) =
+            text.split_first_chunk().filter(|_| self.format.is_none())
+        else {
+            return self.parse(text);
+        };
+        let Some(fraction) = small_whole(digits) else { return self.parse(text) };
+        let fraction = Tick::from(fraction * 10i32.pow(9 - digits.len() as u32));
+        if last.0.is_none_or(|(known, _)| known != *second) {
+            last.0 = Some((*second, self.parse(text)? - fraction));
+        }
+        last.0.map(|(_, tick)| tick + fraction)
+    }
+
     /// Reads a time in any spelling, epoch numbers included.
     pub fn parse(&self, text: &[u8]) -> Option<Tick> {
         let text = text.trim_ascii();

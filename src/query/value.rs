@@ -166,8 +166,13 @@ impl Spelling {
     }
 
     /// Whether `text` stands for no value.
+    #[inline]
     pub fn is_missing(&self, text: &[u8]) -> bool {
         let text = text.trim_ascii();
+        (text.len() <= 4 || !self.null_words.is_empty()) && self.spells_missing(text)
+    }
+
+    fn spells_missing(&self, text: &[u8]) -> bool {
         let usual = text.len() <= 4
             && ["", "null", "na", "n/a", "nan"]
                 .iter()

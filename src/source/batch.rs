@@ -19,7 +19,9 @@ use crate::Error;
 use crate::kernel::Tick;
 use crate::kernel::lattice::{Class, Node};
 use crate::kernel::score::Score;
-use crate::query::{DecimalMark, LIST_MARK, Preference, Problem, Rating, Spelling, elements};
+use crate::query::{
+    DecimalMark, LIST_MARK, LastSecond, Preference, Problem, Rating, Spelling, elements,
+};
 
 /// What becomes of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -246,6 +248,7 @@ impl Batch {
             return;
         };
         self.times.reserve(self.len());
+        let mut last = LastSecond::default();
         for row in 0..self.len() {
             let mut text = Cow::Borrowed(self.table.cell(row, first).trim_ascii());
             for &field in others {
@@ -253,7 +256,7 @@ impl Batch {
             }
             let is_missing =
                 fields.iter().any(|&field| self.spelling.is_missing(self.table.cell(row, field)));
-            let time = self.spelling.time.parse(&text).filter(|_| !is_missing);
+            let time = self.spelling.time.parse_after(&text, &mut last).filter(|_| !is_missing);
             self.times.push(time);
             if time.is_none() {
                 let (names, text): (Vec<&str>, _) = (

@@ -84,7 +84,7 @@ impl Outlet {
 
 /// Starts reading after `resume`. The calling thread is unparked for each delivery.
 pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> Reader {
-    let (sender, deliveries) = sync_channel(4);
+    let (sender, deliveries) = sync_channel(if sources.parallelism > 1 { 8 } else { 2 });
     let abandoned = Arc::new(AtomicBool::new(false));
     let outlet = Outlet {
         sender,

@@ -29,6 +29,20 @@ fn every_spelling_names_the_same_instant() {
 }
 
 #[test]
+fn fractions_within_one_second() {
+    let times = [
+        "2026-01-02T03:04:05.25Z",
+        "2026-01-02T03:04:05.250000001Z",
+        "2026-01-02T03:04:05.9Z",
+        "2026-01-02T03:04:06.25Z",
+    ];
+    let rows: String = times.iter().map(|time| format!("1,{time}\n")).collect();
+    let output = Sandbox::with("t.csv", format!("v,t\n{rows}"))
+        .run("skyline t.csv -q 'v min' --time t --window 1h");
+    assert_eq!(output.brief(&["at"]), times.join(", "));
+}
+
+#[test]
 fn a_window_needs_usable_times() {
     refused("t.csv", "v\n1\n", "-q 'v min' --window 1s", 2, &["--time"]);
     refused("t.csv", "v,t\n1,\n", "-q 'v min' --window 1s --time t", 1, &["line 2", "\"t\""]);

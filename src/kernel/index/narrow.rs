@@ -14,6 +14,15 @@ use crate::kernel::vectors::{PointId, Vectors};
 /// One narrow key for each dimension.
 pub type Key = SmallVec<[f32; 8]>;
 
+#[inline(always)]
+pub fn blank_key(dimensions: usize) -> Key {
+    if dimensions <= 8 {
+        Key::from_buf_and_len([0.0; 8], dimensions)
+    } else {
+        vec![0.0; dimensions].into()
+    }
+}
+
 /// Keeps sums of keys finite.
 const EXTENT: f64 = 1e30;
 
@@ -61,20 +70,22 @@ impl Narrowing {
         Narrowing(vectors.shape().dimensions().iter().map(axis).collect())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&self, vector: &[Score]) -> Key {
-        let mut key = Key::from_elem(0.0, self.0.len());
+        let mut key = blank_key(self.0.len());
         for (narrow, axis) in key.iter_mut().zip(&self.0) {
             *narrow = match axis {
                 Axis::Linear { position, origin, scale } => {
                     ((vector[*position].coarse() - origin) * scale).clamp(-EXTENT, EXTENT) as f32
                 }
-                Axis::Rank { span, marks } => {
-                    marks.partition_point(|mark| **mark < vector[span.clone()]) as f32
-                        / marks.len() as f32
-                }
+                Axis::Rank { span, marks } => rank(marks, &vector[span.clone()]),
             };
         }
         key
     }
+}
+
+#[inline(never)]
+fn rank(marks: &[Box<[Score]>], scores: &[Score]) -> f32 {
+    marks.partition_point(|mark| **mark < *scores) as f32 / marks.len() as f32
 }

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16, mask32x16};
 use smallvec::SmallVec;
 
-use super::narrow::{Key, Narrowing};
+use super::narrow::{Key, Narrowing, blank_key};
 use crate::kernel::vectors::{PointId, Vectors};
 
 pub const LANES: usize = 16;
@@ -60,6 +60,8 @@ impl Tree {
         while ids.len() > FILL.pow(height + 1) {
             height += 1;
         }
+        // In two dimensions, splits alone keep the boxes apart.
+        let inserts_left = (ids.len() * if dimensions <= 2 { 15 } else { 1 }).max(256);
         let levels = (0..=height).map(|_| Level::default()).collect();
         let mut tree = Tree {
             narrowing,
@@ -67,7 +69,7 @@ impl Tree {
             levels,
             dimensions,
             len: ids.len(),
-            inserts_left: ids.len().max(256),
+            inserts_left,
         };
         tree.pack(height as usize, &mut points);
         tree
@@ -306,11 +308,8 @@ impl Tree {
 
     fn summarize(&self, height: usize, node: u32) -> Entry {
         let (low, high) = (self.low(height, node), self.high(height, node));
-        let mut entry = Entry {
-            child: node,
-            low: Key::from_elem(0.0, low.len()),
-            high: Key::from_elem(0.0, low.len()),
-        };
+        let mut entry =
+            Entry { child: node, low: blank_key(low.len()), high: blank_key(low.len()) };
         dispatch!(self.simd, simd => bound(simd, low, high, &mut entry));
         entry
     }

@@ -4,6 +4,7 @@ mod document;
 mod paths;
 mod rows;
 mod survey;
+mod template;
 mod tweets;
 
 pub use document::{Document, compact};

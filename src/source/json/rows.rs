@@ -4,6 +4,7 @@ use jiter::{JiterError, JiterErrorType, JsonErrorType};
 use memchr::{memchr, memchr_iter};
 
 use super::paths::{Found, Paths, each_element, unquoted};
+use super::template::Template;
 use super::tweets::{NAMES, Unwrapper};
 use crate::query::{Field, LIST_MARK, Step};
 use crate::source::layout::JsonLayout;
@@ -12,6 +13,9 @@ use crate::text::quoted;
 
 /// The cause of a record that does not parse.
 pub const NOT_JSON: &str = "not JSON";
+
+/// How many records of a block that fit no template may become the next one.
+const LESSONS: usize = 4;
 
 /// Reads plain records, or tweets.
 pub struct JsonParser {
@@ -69,6 +73,9 @@ impl JsonParser {
         self.offered.iter().for_each(|&field| table.present[field] = true);
         let (mut found, mut winners) = (Found::new(), vec![0; table.width]);
         let mut next = 0;
+        // Tweets are too varied for a template to pay.
+        let (mut template, mut lessons) =
+            (None::<Template>, if self.unwrapper.is_some() { 0 } else { LESSONS });
         for end in memchr_iter(layout.terminator(), bytes) {
             let line = &bytes[std::mem::replace(&mut next, end + 1)..end];
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_start();
@@ -88,6 +95,14 @@ impl JsonParser {
                 }
             }
             found.clear();
+            if template
+                .as_ref()
+                .is_some_and(|template| template.apply(bytes, record, &mut found).is_some())
+            {
+                self.add_row(bytes, record, &found, &mut winners, table);
+                continue;
+            }
+            found.clear();
             let outcome = self.paths.find(bytes, record, &mut found).and_then(|()| {
                 let mut add =
                     |record, found: &Found| self.add_row(bytes, record, found, &mut winners, table);
@@ -101,6 +116,10 @@ impl JsonParser {
                     }
                 }
             });
+            if outcome.is_ok() && lessons > 0 {
+                (template, lessons) =
+                    (Template::learn(bytes, record, &found).or(template), lessons - 1);
+            }
             match outcome {
                 Ok(had_rows) => table.notices += u64::from(!had_rows),
                 Err(error) => table.push_flawed(
@@ -113,6 +132,7 @@ impl JsonParser {
         }
     }
 
+    #[inline]
     fn add_row(
         &self,
         bytes: &[u8],

@@ -1,0 +1,41 @@
+//! The layers of rows that are all known at once, and of which none will leave.
+
+use super::Ranked;
+use super::score::Score;
+use super::stratum::Stratum;
+use super::vectors::Vectors;
+
+/// The layer of each row, from 1. `vectors` is an empty arena of the rows' shape.
+///
+/// In lexicographic order every dominator comes first, so one pass places each row for good.
+pub fn peel<R: Ranked>(rows: &[R], mut vectors: Vectors) -> Vec<u32> {
+    let scores = |row: u32| rows[row as usize].scores();
+    let mut order: Vec<(i32, u32)> =
+        rows.iter().zip(0..).map(|(row, position)| (row.scores()[0].prefix(), position)).collect();
+    order.sort_unstable_by_key(|&(prefix, _)| prefix);
+    order
+        .chunk_by_mut(|a, b| a.0 == b.0)
+        .for_each(|run| run.sort_unstable_by(|a, b| scores(a.1).cmp(scores(b.1))));
+
+    let is_flat = vectors.shape().is_plain() && vectors.shape().width() == 2;
+    // In two dimensions, a layer's last point speaks for it.
+    let (mut lowest, mut strata): (Vec<Score>, Vec<Stratum>) = Default::default();
+    let mut layers = vec![0; rows.len()];
+    for equal in order.chunk_by(|a, b| a.0 == b.0 && scores(a.1) == scores(b.1)) {
+        let vector = scores(equal[0].1);
+        let place = if is_flat {
+            let place = lowest.partition_point(|&y| y <= vector[1]);
+            lowest.resize(lowest.len().max(place + 1), Score::MISSING);
+            lowest[place] = vector[1];
+            place
+        } else {
+            let place = strata.partition_point(|stratum| stratum.dominates(&vectors, vector));
+            strata.resize_with(strata.len().max(place + 1), || Stratum::new(vectors.shape()));
+            let id = vectors.add(vector);
+            strata[place].insert(&vectors, id);
+            place
+        };
+        equal.iter().for_each(|&(_, row)| layers[row as usize] = place as u32 + 1);
+    }
+    layers
+}

@@ -1,0 +1,194 @@
+//! A short cut for records that differ from an earlier one only in their scalar values.
+//!
+//! Whatever fits a template is valid JSON with the same paths. All else goes to the full parser.
+
+use super::paths::Found;
+use crate::source::table::Span;
+
+/// The full parser has a limit of its own on a number's digits, far above this.
+const LONGEST_NUMBER: usize = 64;
+
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+
+/// A record with holes where its values were.
+pub struct Template {
+    holes: Vec<Hole>,
+    tail: Vec<u8>,
+}
+
+struct Hole {
+    /// The text before it, as words with masks, to be compared eight bytes at a time.
+    before: Vec<(u64, u64)>,
+    length: usize,
+    captures: Vec<usize>,
+}
+
+impl Template {
+    /// The template of a valid `record`, in which the full parser has `found` only scalars.
+    pub fn learn(bytes: &[u8], record: Span, found: &Found) -> Option<Template> {
+        let (mut holes, mut fixed_from, mut position) =
+            (Vec::new(), record.start as usize, record.start as usize);
+        while position < record.end as usize {
+            if b"{}[],: \t\r\n".contains(&bytes[position]) {
+                position += 1;
+                continue;
+            }
+            let value = Span::new(position, scalar_end(bytes, position)?);
+            position = value.end as usize;
+            if !bytes[position..].trim_ascii_start().starts_with(b":") {
+                let before = &bytes[fixed_from..value.start as usize];
+                let masked = |text: &[u8]| {
+                    (
+                        text.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+                        u64::MAX >> (64 - 8 * text.len()),
+                    )
+                };
+                let captures = found
+                    .iter()
+                    .filter(|&&(_, span)| span == value)
+                    .map(|&(capture, _)| capture)
+                    .collect();
+                holes.push(Hole {
+                    before: before.chunks(8).map(masked).collect(),
+                    length: before.len(),
+                    captures,
+                });
+                fixed_from = position;
+            }
+        }
+        let is_complete =
+            holes.iter().map(|hole| hole.captures.len()).sum::<usize>() == found.len();
+        is_complete.then(|| Template { holes, tail: bytes[fixed_from..position].to_vec() })
+    }
+
+    /// Appends the captures of `record`, or returns `None` if it does not fit.
+    #[inline]
+    pub fn apply(&self, bytes: &[u8], record: Span, found: &mut Found) -> Option<()> {
+        let mut position = record.start as usize;
+        for hole in &self.holes {
+            for (index, &(expected, mask)) in hole.before.iter().enumerate() {
+                (word(bytes, position + 8 * index)? & mask == expected).then_some(())?;
+            }
+            let start = position + hole.length;
+            position = scalar_end(bytes, start)?;
+            hole.captures
+                .iter()
+                .for_each(|&capture| found.push((capture, Span::new(start, position))));
+        }
+        bytes.get(position..record.end as usize)?.iter().eq(&self.tail).then_some(())
+    }
+}
+
+#[inline(always)]
+fn word(bytes: &[u8], position: usize) -> Option<u64> {
+    bytes.get(position..)?.first_chunk().copied().map(u64::from_le_bytes)
+}
+
+/// The first position from `position` whose byte has its high bit set by `stops`. Bits after the
+/// first that is set may be wrong.
+#[inline(always)]
+fn scan(bytes: &[u8], mut position: usize, stops: impl Fn(u64) -> u64) -> Option<usize> {
+    loop {
+        match stops(word(bytes, position)?) & (0x80 * ONES) {
+            0 => position += 8,
+            flags => return Some(position + flags.trailing_zeros() as usize / 8),
+        }
+    }
+}
+
+/// The end of one or more digits.
+#[inline(always)]
+fn digits_end(bytes: &[u8], start: usize) -> Option<usize> {
+    let outside = |word: u64| {
+        word.wrapping_sub(u64::from(b'0') * ONES)
+            | word.wrapping_add(u64::from(0x7f - b'9') * ONES)
+            | word
+    };
+    scan(bytes, start, outside).filter(|&end| end > start)
+}
+
+/// The end of a number, a literal, or a string without escapes.
+#[inline(always)]
+fn scalar_end(bytes: &[u8], start: usize) -> Option<usize> {
+    let first = *bytes.get(start)?;
+    if first == b'"' {
+        let below = |word: u64, limit: u8| word.wrapping_sub(u64::from(limit) * ONES) & !word;
+        let special = |word: u64| {
+            below(word, b' ')
+                | below(word ^ (u64::from(b'"') * ONES), 1)
+                | below(word ^ (u64::from(b'\\') * ONES), 1)
+        };
+        return scan(bytes, start + 1, special)
+            .filter(|&end| bytes[end] == b'"')
+            .map(|end| end + 1);
+    }
+    if first > b'9' {
+        return [&b"null"[..], b"true", b"false"]
+            .into_iter()
+            .find(|literal| bytes[start..].starts_with(literal))
+            .map(|literal| start + literal.len());
+    }
+    let whole = start + usize::from(first == b'-');
+    let mut end =
+        digits_end(bytes, whole).filter(|&end| (bytes[whole] != b'0') | (end == whole + 1))?;
+    if bytes[end] == b'.' {
+        end = digits_end(bytes, end + 1)?;
+    }
+    if bytes[end] | 0x20 == b'e' {
+        end = digits_end(
+            bytes,
+            end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))),
+        )?;
+    }
+    (end - start <= LONGEST_NUMBER).then_some(end)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::query::Field;
+    use crate::source::json::paths::Paths;
+
+    #[test]
+    fn whatever_fits_reads_as_the_full_parser_reads_it() {
+        let mut paths = Paths::default();
+        ["a", "long_name.c[1]", "s", "absent"]
+            .iter()
+            .zip(0..)
+            .for_each(|(path, capture)| paths.add(&Field::named(path).path, capture));
+        let parse = |record: &[u8]| {
+            let (bytes, span, mut found) =
+                ([record, b"\n        "].concat(), Span::new(0, record.len()), Found::new());
+            let found = paths.find(&bytes, span, &mut found).ok().map(|()| found);
+            (bytes, span, found)
+        };
+        let model =
+            r#"{"a": -10.5e+3, "long_name":{"c":[true,1234567890123]},"s":"some é text","n":null}"#
+                .as_bytes();
+        let (bytes, span, found) = parse(model);
+        let template = Template::learn(&bytes, span, &found.unwrap()).unwrap();
+        let (mut random, mut fitted) = (rand_chacha::ChaCha8Rng::seed_from_u64(1), 0);
+        for _ in 0..50_000 {
+            let mut record = model.to_vec();
+            for _ in 0..random.random_range(1..4) {
+                let (at, byte) = (
+                    random.random_range(0..record.len()),
+                    *b"019-+.eE\"\\/:, \x1f\x7f\xba\xffnul{}[]".choose(&mut random).unwrap(),
+                );
+                record.splice(
+                    at..at + random.random_range(0..2),
+                    random.random_bool(0.7).then_some(byte),
+                );
+            }
+            let ((bytes, span, expected), mut found) = (parse(&record), Found::new());
+            if template.apply(&bytes, span, &mut found).is_some() {
+                assert_eq!(Some(found), expected, "{}", String::from_utf8_lossy(&record));
+                fitted += 1;
+            }
+        }
+        assert!(fitted > 2000);
+    }
+}
