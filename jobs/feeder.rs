@@ -107,7 +107,7 @@ impl Feeder {
             partition: feed.partition,
             in_flight: match feed.workers.len() {
                 1 => 4,
-                workers => (2 * workers).max(20) as Time,
+                workers => (2 * workers).max(12) as Time,
             },
             workers: feed.workers.cycle(),
             idle_timeout: feed.idle_timeout,

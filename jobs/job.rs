@@ -240,7 +240,7 @@ pub struct Job {
     #[arg(long, value_name = "DURATION", help_heading = "Runtime")]
     #[serde(deserialize_with = "one")]
     pub(crate) peer_timeout: Option<Period>,
-    /// The input that a worker takes at a time; results do not depend on it [default: 512KiB]
+    /// The input that a worker takes at a time; results do not depend on it [default: 1MiB, or half with -w 1]
     #[arg(long, value_name = "SIZE", help_heading = "Runtime")]
     #[serde(deserialize_with = "one")]
     pub(crate) block_size: Option<Size>,

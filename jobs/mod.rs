@@ -9,7 +9,9 @@ mod plan;
 mod reading;
 mod resume;
 mod run;
+mod timing;
 mod values;
+mod writing;
 
 pub use job::{Command, Job};
 pub use run::Host;

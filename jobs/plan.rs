@@ -1,14 +1,12 @@
 //! Checks that a job's options fit together, and settles all that they leave open.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::job::{Command, Emit, Job};
 use super::values::Period;
-use super::{hosts, reading};
+use super::{hosts, reading, timing, writing};
 use crate::Error;
-use crate::kernel::Tick;
 use crate::kernel::change::{Goal, GroupForm, Removals, Spec, Ties};
 use crate::kernel::groups::MAX_K;
 use crate::kernel::lattice::Domain;
@@ -17,7 +15,6 @@ use crate::runtime::cluster::Membership;
 use crate::sink::{OutputFormat, Target};
 use crate::source::input::{Input, extension};
 use crate::source::schema::{Missing, Schema};
-use crate::text::quoted;
 
 /// The flags that belong to one command.
 const OWN_FLAGS: [(Command, &[&str]); 4] = [
@@ -123,13 +120,13 @@ impl Plan {
                 && job.to != Some(OutputFormat::Dot),
             |emit| emit == Emit::Changes,
         );
-        let (target, format) = output(job, command, changes)?;
+        let (target, format) = writing::output(job, command, changes)?;
         let asks_of_time = job.at.as_ref().is_some_and(|at| at.parse::<u64>().is_err());
         let mut schema = reading::schema(
             job,
             job.window.is_some() || job.speed.is_some() || job.latest_by.is_some() || asks_of_time,
         )?;
-        let clock = clock(job, &schema, asks_of_time)?;
+        let clock = timing::clock(job, &schema, asks_of_time)?;
         check_running(job, &inputs, is_endless)?;
 
         let goal = goal(job, command, format)?;
@@ -298,62 +295,6 @@ fn goal(job: &Job, command: Command, format: Option<OutputFormat>) -> Result<Goa
     })
 }
 
-fn clock(job: &Job, schema: &Schema, asks_of_time: bool) -> Result<Clock, Error> {
-    let (window, slide) = (positive(job.window, "--window")?, positive(job.slide, "--slide")?);
-    let timed = window.is_some() || asks_of_time;
-    require(
-        job.chunk != Some(0) && job.window_rows != Some(0),
-        "--chunk and --window-rows must be at least 1",
-    )?;
-    require(
-        !timed || job.window_rows.is_none(),
-        "--window-rows counts rows, so it goes neither with --window nor with a time for --at",
-    )?;
-    require(
-        window.is_some() || slide.is_none(),
-        "--slide goes with --window; over rows, --chunk sets how often to report",
-    )?;
-    require(
-        window.is_none() || job.chunk.is_none(),
-        "--chunk counts rows; with --window, --slide sets how often to report",
-    )?;
-    require(timed || job.lateness.is_none(), "--lateness goes with --window")?;
-    if job.time.is_some() && !timed && job.speed.is_none() && job.latest_by.is_none() {
-        tracing::warn!(
-            "--time alone only checks that each row has a time; add --window for rows to expire"
-        );
-    }
-    let at = |text: &String| {
-        let time = || {
-            schema
-                .spelling
-                .time
-                .parse(text.as_bytes())
-                .or_else(|| crate::query::TimeSpelling::default().parse(text.as_bytes()))
-        };
-        let tick = if timed { time() } else { text.parse::<u64>().ok().map(Tick::from) };
-        tick.ok_or_else(|| {
-            Error::usage(format!(
-                "--at {} is not a time, such as 2026-01-01T12:00:00Z, or a number of rows",
-                quoted(text)
-            ))
-        })
-    };
-    Ok(Clock {
-        timed,
-        window: window.map(|window| window.0).or(job.window_rows.map(Tick::from)),
-        period: if timed {
-            slide.map_or(1, |slide| slide.0)
-        } else {
-            job.chunk.unwrap_or(1000).into()
-        },
-        lateness: job
-            .lateness
-            .map_or(window.map(|_| 0), |lateness| lateness.0.map(|period| period.0)),
-        until: job.at.as_ref().map(at).transpose()?,
-    })
-}
-
 fn check_running(job: &Job, inputs: &[Input], is_endless: bool) -> Result<(), Error> {
     require(
         !is_endless || job.lateness.is_none_or(|lateness| lateness.0.is_some()),
@@ -395,78 +336,6 @@ fn check_running(job: &Job, inputs: &[Input], is_endless: bool) -> Result<(), Er
         "--rejects keeps skipped rows, so it goes with --on-error skip or --missing skip",
     )?;
     positive(job.idle_timeout, "--idle-timeout").map(drop)
-}
-
-fn output(
-    job: &Job,
-    command: Command,
-    changes: bool,
-) -> Result<(Target, Option<OutputFormat>), Error> {
-    let path = job.output.as_deref().filter(|path| *path != Path::new("-"));
-    let target = match path.map(|path| reading::topic(job, path)).transpose()?.flatten() {
-        #[cfg(feature = "kafka")]
-        Some(topic) => Target::Kafka(topic),
-        _ => path.map_or(Target::Stdout, |path| Target::File(path.to_owned())),
-    };
-    let implied = match &target {
-        Target::File(path) => match extension(path).as_str() {
-            "csv" | "tsv" => Some(OutputFormat::Csv),
-            "jsonl" | "ndjson" => Some(OutputFormat::Jsonl),
-            "json" => {
-                tracing::warn!(
-                    "{} will hold one JSON object a line, not one document",
-                    path.display()
-                );
-                Some(OutputFormat::Jsonl)
-            }
-            "dot" | "gv" => Some(OutputFormat::Dot),
-            "txt" => Some(OutputFormat::Table),
-            "svg" => return Err(Error::usage("for a picture, use --plot FILE.svg")),
-            packed @ ("gz" | "bz2" | "zst" | "xlsx" | "parquet") => {
-                return Err(Error::usage(format!(
-                    "-o cannot write .{packed} files; use .csv or .jsonl"
-                )));
-            }
-            _ => None,
-        },
-        Target::Stdout => target.is_terminal().then_some(OutputFormat::Table),
-        #[cfg(feature = "kafka")]
-        Target::Kafka(_) => {
-            require(
-                job.to.is_none_or(|format| format == OutputFormat::Jsonl),
-                "Kafka output is JSON, a message for each line; leave --to out",
-            )?;
-            Some(OutputFormat::Jsonl)
-        }
-    };
-    let format = job
-        .to
-        .or(implied)
-        .or((changes || command != Command::Skyline).then_some(OutputFormat::Jsonl));
-    require(
-        command != Command::Why || !changes,
-        "`why` has no changes to emit; to ask about another moment, use --at",
-    )?;
-    match format {
-        Some(OutputFormat::Dot) => require(
-            command == Command::Layers && !changes,
-            "--to dot draws the last result of `layers`",
-        )?,
-        Some(OutputFormat::Rows) if changes => {
-            return Err(Error::usage(
-                "--to rows cannot say what leaves; add --emit final, or use --to jsonl or --to csv",
-            ));
-        }
-        Some(OutputFormat::Rows) => require(
-            matches!(command, Command::Skyline | Command::Layers),
-            "--to rows goes with `skyline` and `layers`; use --to jsonl or --to table",
-        )?,
-        Some(OutputFormat::Csv) => {
-            require(command != Command::Why, "`why` writes --to table or --to jsonl")?
-        }
-        _ => {}
-    }
-    Ok((target, format))
 }
 
 /// The lattice of a query whose preferences are equally important and have few classes.

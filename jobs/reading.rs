@@ -191,9 +191,11 @@ fn dialect(job: &Job) -> Result<Dialect, Error> {
         job.records.is_none() || job.format != Some(Format::Csv),
         "--records is for JSON, and does not go with --format csv",
     )?;
+    // One worker wants its block in the cache; several want fewer rounds to agree on.
+    let usual_block = if job.workers == Some(1) { 512 << 10 } else { 1 << 20 };
     let (max_record, block_size) = (
         job.max_record.map_or(64_000_000, |size| size.0),
-        job.block_size.map_or(512 << 10, |size| size.0),
+        job.block_size.map_or(usual_block, |size| size.0),
     );
     require(max_record <= LONGEST_RECORD, "--max-record can be at most 1GB")?;
     require(block_size <= LARGEST_BLOCK, "--block-size can be at most 64MiB")?;

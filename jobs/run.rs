@@ -12,6 +12,7 @@ use super::dataflow::{Duties, work};
 use super::feeder::Feed;
 use super::plan::{Plan, require};
 use super::resume::{Restored, redistribute};
+use crate::kernel::change::{Goal, GroupForm};
 use crate::operators::job::Setup;
 use crate::operators::job::write::Writer;
 use crate::runtime::checkpoint::{Progress, Store};
@@ -316,7 +317,6 @@ impl Job {
     }
 
     fn setup(&self, plan: &Plan, partitions: usize, panel: bool, control: &Arc<Control>) -> Setup {
-        use crate::kernel::change::{Goal, GroupForm};
         let is_drawn = self.plot.is_some() || self.serve.is_some();
         // The page lists recent changes, except of groups, where that could pass a limit.
         let page_follows = self.serve.is_some()
@@ -330,7 +330,7 @@ impl Job {
             tracks_changes: plan.changes || page_follows,
             emits_final: !plan.changes,
             watched: self.target.clone(),
-            samples: is_drawn,
+            samples: is_drawn && self.latest_by.is_none(),
             glimpses: panel || is_drawn,
             keeps_rejects: self.rejects.is_some(),
             checkpoint_every: self.checkpoint.as_ref().map(|_| {

@@ -40,6 +40,10 @@ def on_all_cores() -> None:
     os.sched_setaffinity(0, ALL_CORES)
 
 
+def on_other_core() -> None:
+    os.sched_setaffinity(0, {max(ALL_CORES)})
+
+
 def run(arguments: str, workers: int = 1, feed: str = "") -> Run:
     """Times a job. One worker stays on the one core that this script is pinned to."""
     peak, output = DATA / "peak", DATA / "output"

@@ -28,7 +28,7 @@ from harness import (
     generated,
     header,
     made,
-    on_all_cores,
+    on_other_core,
     row,
     run,
 )
@@ -163,7 +163,7 @@ def round_trips(command: list[str]) -> list[float]:
     """Sends 10,000 winning rows a second, and times each until its line comes back."""
     rows, sent, times = 30000, [], []
     with subprocess.Popen(
-        command, stdin=-1, stdout=-1, stderr=subprocess.DEVNULL, bufsize=0, preexec_fn=on_all_cores
+        command, stdin=-1, stdout=-1, stderr=subprocess.DEVNULL, bufsize=0, preexec_fn=on_other_core
     ) as child:
         assert child.stdin and child.stdout
         os.set_blocking(child.stdout.fileno(), False)

@@ -7,7 +7,7 @@ use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::Tick;
-use crate::kernel::change::{Change, Goal, GroupForm, Spec};
+use crate::kernel::change::{Change, Goal, GroupForm, Removals, Spec};
 use crate::kernel::tracker::Tracker;
 use crate::source::row::SharedRow;
 
@@ -29,6 +29,8 @@ pub struct Glimpse {
     pub(super) total: u64,
     pub(super) groups: Vec<(Vec<SharedRow>, Option<u64>)>,
     pub(super) counts: BTreeMap<Box<[u8]>, String>,
+    /// Where rows are replaced, only the trackers know which are live, so they give the sample.
+    pub(super) sample: Vec<SharedRow>,
     pub(super) is_last: bool,
 }
 
@@ -39,7 +41,11 @@ impl Glimpse {
         is_last: bool,
     ) -> Glimpse {
         let mut glimpse = Glimpse { is_last, ..Glimpse::default() };
+        let mut sample = Sampler::default();
         for (key, tracker) in trackers {
+            if spec.removals == Removals::Any {
+                tracker.rows().for_each(|row| _ = sample.offer(row.n, row.expires, row.clone()));
+            }
             for (row, layer) in tracker.ranked(spec) {
                 glimpse.total += 1;
                 glimpse.rows.push((row.clone(), layer));
@@ -52,20 +58,23 @@ impl Glimpse {
                 glimpse.add_groups(spec, key, tracker, k, form);
             }
         }
+        glimpse.sample = sample.items().cloned().collect();
         glimpse.trim();
         glimpse
     }
 
     /// The glimpses of several workers as one.
     pub(super) fn union<'a>(parts: impl Iterator<Item = &'a Glimpse>) -> Glimpse {
-        let mut whole = Glimpse::default();
+        let (mut whole, mut sample) = (Glimpse::default(), Sampler::default());
         for part in parts {
             whole.rows.extend(part.rows.iter().cloned());
+            part.sample.iter().for_each(|row| _ = sample.offer(row.n, row.expires, row));
             whole.total += part.total;
             whole.groups.extend(part.groups.iter().cloned());
             whole.counts.extend(part.counts.clone());
             whole.is_last |= part.is_last;
         }
+        whole.sample = sample.items().map(|&row| row.clone()).collect();
         whole.trim();
         whole
     }

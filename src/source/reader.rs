@@ -18,7 +18,7 @@ use super::schema::Schema;
 use crate::Error;
 
 /// The most blocks that compressed files may be unpacked ahead of their turn, all together.
-const BLOCKS_AHEAD: usize = 128;
+const BLOCKS_AHEAD: usize = 64;
 
 /// What one process reads.
 #[derive(Clone)]
@@ -84,7 +84,7 @@ impl Outlet {
 
 /// Starts reading after `resume`. The calling thread is unparked for each delivery.
 pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> Reader {
-    let (sender, deliveries) = sync_channel(if sources.parallelism > 1 { 8 } else { 2 });
+    let (sender, deliveries) = sync_channel(if sources.parallelism > 1 { 4 } else { 2 });
     let abandoned = Arc::new(AtomicBool::new(false));
     let outlet = Outlet {
         sender,

@@ -86,6 +86,13 @@ fn pictures_show_the_front_and_the_better_direction() {
 }
 
 #[test]
+fn a_replaced_row_is_not_drawn_among_the_losers() {
+    let sandbox = Sandbox::with("t.csv", "id,a,b\nx,1,1\ny,2,2\nx,3,3\n");
+    sandbox.run("skyline t.csv -q 'a min, b min' --latest-by id --plot out.svg").ok();
+    assert_eq!(sandbox.read("out.svg").matches("class=\"loser\"").count(), 1);
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     let sandbox = Sandbox::with("t.csv", "v\n".to_owned() + &"1\n".repeat(100_000));
     for command in

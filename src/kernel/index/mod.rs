@@ -1,10 +1,10 @@
 //! A set of points that finds those above (dominating) or below (dominated by) a vector.
 
+mod lanes;
 mod narrow;
 mod search;
 mod tree;
 
-use std::cmp::Ordering;
 use std::ops::ControlFlow;
 
 use smallvec::SmallVec;
@@ -141,7 +141,7 @@ impl Index {
             Form::Many(tree) => candidates = search::near_above(tree, vectors, vector),
         }
         // Worst first, so that whatever lies between a point and `vector` is met before it.
-        candidates.sort_unstable_by(|&a, &b| -> Ordering { vectors.get(b).cmp(vectors.get(a)) });
+        candidates.sort_unstable_by(|&a, &b| vectors.get(b).cmp(vectors.get(a)));
         let mut direct: Vec<PointId> = Vec::new();
         for id in candidates {
             if !direct.iter().any(|&between| vectors.dominates(id, between)) {

@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 
 use fearless_simd::{Simd, dispatch};
 
+use super::lanes::{LANES, Lanes, mask, plain_mask};
 use super::narrow::Key;
-use super::tree::{LANES, Lanes, Tree, mask, plain_mask};
+use super::tree::Tree;
 use crate::kernel::score::Score;
 use crate::kernel::vectors::{PointId, Vectors};
 

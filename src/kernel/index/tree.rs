@@ -3,24 +3,15 @@
 //! Nodes split like a B-tree's, so sorted input cannot deepen it. Boxes that have grown to
 //! overlap are mended by building anew, at a cost spread over the inserts since the last build.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f32x16, mask32x16};
+use fearless_simd::dispatch;
 use smallvec::SmallVec;
 
+use super::lanes::{LANES, Lanes, UNUSED, bound, mask, nearest_lane};
 use super::narrow::{Key, Narrowing, blank_key};
 use crate::kernel::vectors::{PointId, Vectors};
 
-pub const LANES: usize = 16;
-
 /// How full a fresh node is, leaving room for inserts.
 const FILL: usize = 14;
-
-/// One dimension of a node's children. Unused lanes hold NaN, which fails every comparison.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-pub struct Lanes(pub [f32; LANES]);
-
-const UNUSED: Lanes = Lanes([f32::NAN; LANES]);
 
 /// A point, or a subtree with its box.
 struct Entry {
@@ -310,34 +301,9 @@ impl Tree {
         let (low, high) = (self.low(height, node), self.high(height, node));
         let mut entry =
             Entry { child: node, low: blank_key(low.len()), high: blank_key(low.len()) };
-        dispatch!(self.simd, simd => bound(simd, low, high, &mut entry));
+        dispatch!(self.simd, simd => bound(simd, low, high, [&mut entry.low, &mut entry.high]));
         entry
     }
-}
-
-#[inline(always)]
-fn bound<S: Simd>(simd: S, low: &[Lanes], high: &[Lanes], entry: &mut Entry) {
-    // The precise forms pass over the NaN of unused lanes.
-    for (least, lanes) in entry.low.iter_mut().zip(low) {
-        *least = f32x16::simd_from(simd, lanes.0).reduce_min_precise();
-    }
-    for (most, lanes) in entry.high.iter_mut().zip(high) {
-        *most = f32x16::simd_from(simd, lanes.0).reduce_max_precise();
-    }
-}
-
-/// The lane whose box grows least to hold `key`, and among those the smallest.
-#[inline(always)]
-fn nearest_lane<S: Simd>(simd: S, low: &[Lanes], high: &[Lanes], key: &[f32]) -> usize {
-    let mut costs = f32x16::splat(simd, 0.0);
-    for ((low, high), &value) in low.iter().zip(high).zip(key) {
-        let (low, high) = (f32x16::simd_from(simd, low.0), f32x16::simd_from(simd, high.0));
-        let outside = (low - value).abs() + (high - value).abs() - (high - low);
-        costs += outside + (high - low) * (1.0 / 64.0);
-    }
-    costs.simd_eq(f32x16::splat(simd, costs.reduce_min_precise())).to_bitmask().trailing_zeros()
-        as usize
-        % LANES
 }
 
 /// The dimension in which `keys` vary most.
@@ -353,23 +319,4 @@ fn most_spread<'a>(dimensions: usize, keys: impl Iterator<Item = &'a [f32]>) -> 
     }
     let spread = |axis: usize| sums[axis].1 - sums[axis].0.powi(2) / count;
     (1..dimensions).fold(0, |best, axis| if spread(axis) > spread(best) { axis } else { best })
-}
-
-/// A bit for each lane that is at most `key` in every dimension, or at least it if not `AT_MOST`.
-#[inline(always)]
-pub fn mask<S: Simd, const AT_MOST: bool>(simd: S, corners: &[Lanes], key: &[f32]) -> u32 {
-    let mut passing = mask32x16::splat(simd, true);
-    for (lanes, &value) in corners.iter().zip(key) {
-        let (lanes, value) = (f32x16::simd_from(simd, lanes.0), f32x16::splat(simd, value));
-        passing &= if AT_MOST { lanes.simd_le(value) } else { lanes.simd_ge(value) };
-    }
-    passing.to_bitmask() as u32
-}
-
-/// The same in plain code, for any test, where a call is too rare to be worth a dispatch.
-pub fn plain_mask(corners: &[Lanes], key: &[f32], test: impl Fn(f32, f32) -> bool) -> u32 {
-    let passing = |lanes: &Lanes, value| {
-        lanes.0.iter().rev().fold(0, |bits, &corner| bits << 1 | u32::from(test(corner, value)))
-    };
-    corners.iter().zip(key).fold(u32::MAX, |bits, (lanes, &value)| bits & passing(lanes, value))
 }

@@ -129,7 +129,11 @@ impl Scene {
 
     pub fn chart(&self, result: &Glimpse, describer: &Describer) -> Chart {
         let winners: foldhash::HashSet<u64> = result.rows.iter().map(|(row, _)| row.n).collect();
-        let losers = self.sampled().filter(|row| !winners.contains(&row.n)).map(|row| &**row);
+        let losers = self
+            .sampled()
+            .chain(&result.sample)
+            .filter(|row| !winners.contains(&row.n))
+            .map(|row| &**row);
         Chart::new(
             result.rows.iter().map(|(row, layer)| (&**row, *layer)),
             result.total,

@@ -17,7 +17,7 @@ const BOTTOM: f64 = HEIGHT - 70.0;
 const COLOURS: [&str; 7] =
     ["#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c6d31"];
 
-const STYLE: &str = "text{font:13px sans-serif;fill:#333}.title{font-size:16px;font-weight:bold}.faint{fill:#666;font-size:12px}\
+const STYLE: &str = "text{font:13px sans-serif;fill:#333;paint-order:stroke;stroke:#fff;stroke-width:3}.title{font-size:16px;font-weight:bold}.faint{fill:#666;font-size:12px}\
                      .grid{stroke:#e6e6e6}.axis{stroke:#888}.loser{fill:#b4b4b4;fill-opacity:.55}path{fill:none}";
 
 /// Up to this many winners are labelled with their ids.

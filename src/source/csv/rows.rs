@@ -231,7 +231,7 @@ impl Parser<'_> {
 #[inline(always)]
 fn separators<S: Simd>(simd: S, bytes: &[u8], delimiter: u8) -> (Vec<u32>, Vec<u32>) {
     let (mut ends, mut lines) =
-        (vec![0; bytes.len() / 4 + 128], Vec::with_capacity(bytes.len() / 32));
+        (vec![0; bytes.len() / 16 + 128], Vec::with_capacity(bytes.len() / 32));
     let (chunks, rest) = bytes.as_chunks::<64>();
     let mut padded = [0; 64];
     padded[..rest.len()].copy_from_slice(rest);

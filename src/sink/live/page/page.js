@@ -83,7 +83,7 @@ function showControls({ by, chart }) {
   const axes = chart.axes.map((axis, index) => [String(index), axis.name]);
   offer("x", axes, "0");
   offer("y", axes, String(Math.min(1, axes.length - 1)));
-  const held = select("key").value.startsWith("=") ? [select("key").value.slice(1)] : [];
+  const held = by !== null && select("key").value.startsWith("=") ? [select("key").value.slice(1)] : [];
   const keys = [...new Set(chart.points.map((point) => point.key).concat(held))].sort();
   offer("key", [["all", "all"], ...keys.map((key) => /** @type {[string, string]} */ ([`=${key}`, key || "(missing)"]))], "all");
   byId("by").textContent = by;

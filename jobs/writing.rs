@@ -1,0 +1,83 @@
+//! From a job's options to where its results go, and in what format.
+
+use std::path::Path;
+
+use super::job::{Command, Job};
+use super::plan::require;
+use super::reading;
+use crate::Error;
+use crate::sink::{OutputFormat, Target};
+use crate::source::input::extension;
+
+/// No format means rows, or JSON Lines should the inputs' headers differ.
+pub fn output(
+    job: &Job,
+    command: Command,
+    changes: bool,
+) -> Result<(Target, Option<OutputFormat>), Error> {
+    let path = job.output.as_deref().filter(|path| *path != Path::new("-"));
+    let target = match path.map(|path| reading::topic(job, path)).transpose()?.flatten() {
+        #[cfg(feature = "kafka")]
+        Some(topic) => Target::Kafka(topic),
+        _ => path.map_or(Target::Stdout, |path| Target::File(path.to_owned())),
+    };
+    let implied = match &target {
+        Target::File(path) => match extension(path).as_str() {
+            "csv" | "tsv" => Some(OutputFormat::Csv),
+            "jsonl" | "ndjson" => Some(OutputFormat::Jsonl),
+            "json" => {
+                tracing::warn!(
+                    "{} will hold one JSON object a line, not one document",
+                    path.display()
+                );
+                Some(OutputFormat::Jsonl)
+            }
+            "dot" | "gv" => Some(OutputFormat::Dot),
+            "txt" => Some(OutputFormat::Table),
+            "svg" => return Err(Error::usage("for a picture, use --plot FILE.svg")),
+            packed @ ("gz" | "bz2" | "zst" | "xlsx" | "parquet") => {
+                return Err(Error::usage(format!(
+                    "-o cannot write .{packed} files; use .csv or .jsonl"
+                )));
+            }
+            _ => None,
+        },
+        Target::Stdout => target.is_terminal().then_some(OutputFormat::Table),
+        #[cfg(feature = "kafka")]
+        Target::Kafka(_) => {
+            require(
+                job.to.is_none_or(|format| format == OutputFormat::Jsonl),
+                "Kafka output is JSON, a message for each line; leave --to out",
+            )?;
+            Some(OutputFormat::Jsonl)
+        }
+    };
+    let format = job
+        .to
+        .or(implied)
+        .or((changes || command != Command::Skyline).then_some(OutputFormat::Jsonl));
+    require(
+        command != Command::Why || !changes,
+        "`why` has no changes to emit; to ask about another moment, use --at",
+    )?;
+    match format {
+        Some(OutputFormat::Dot) => require(
+            command == Command::Layers && !changes,
+            "--to dot draws the last result of `layers`",
+        )?,
+        Some(OutputFormat::Rows) if changes => {
+            return Err(Error::usage(
+                "--to rows cannot say what leaves; add --emit final, or use --to jsonl or --to csv",
+            ));
+        }
+        Some(OutputFormat::Rows) => require(
+            matches!(command, Command::Skyline | Command::Layers),
+            "--to rows goes with `skyline` and `layers`; use --to jsonl or --to table",
+        )?,
+        Some(OutputFormat::Csv) => {
+            require(command != Command::Why, "`why` writes --to table or --to jsonl")?
+        }
+        _ => {}
+    }
+    Ok((target, format))
+}
