@@ -161,7 +161,9 @@ def windows() -> Iterator[str]:
 
 def round_trips(command: list[str]) -> list[float]:
     """Sends 10,000 winning rows a second, and times each until its line comes back."""
-    rows, sent, times = 30000, [], []
+    rows = 30000
+    sent: list[float] = []
+    times: list[float] = []
     with subprocess.Popen(
         command, stdin=-1, stdout=-1, stderr=subprocess.DEVNULL, bufsize=0, preexec_fn=on_other_core
     ) as child:
