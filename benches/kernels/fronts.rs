@@ -6,6 +6,7 @@ use skystream::internals::change::{Change, Goal, Removals};
 use skystream::internals::front::Front;
 use skystream::internals::lattice::{Domain, Lattice};
 use skystream::internals::score::Shape;
+use skystream::internals::score_table::ScoreTable;
 use skystream::internals::tracker::Tracker;
 use skystream::internals::{Distribution, NEVER, discretize};
 
@@ -163,10 +164,13 @@ pub fn floats() {
     fn workloads<const D: usize>() {
         for (distribution, name) in DISTRIBUTIONS {
             let points = points(distribution, D, FLOAT_ROWS);
-            let scores = scores(&points);
+            let mut table = ScoreTable::new(FLOAT_ROWS, D);
+            for (cell, score) in scores(&points).into_iter().enumerate() {
+                table.set(cell / D, cell % D, score);
+            }
             let (ours, size) = time(|| {
                 let mut front = Front::new(Arc::new(Shape::plain(D)), 1);
-                front.filter(&scores, |_, _| ());
+                front.filter(&table, |_, _| ());
                 front.points()
             });
             let (peer, by_peer) = time(|| pareto_front(points.as_chunks::<D>().0, PATIENCE));

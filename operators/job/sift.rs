@@ -181,13 +181,13 @@ impl Filter {
                 });
             }
             (None, Some(reach)) => survivors.extend(candidates.filter(|&row| {
-                let (key, width) = (batch.label(row, schema.key), spec.shape.width());
+                let key = batch.label(row, schema.key);
                 if self.sieves.len() < MAX_CACHED_KEYS && !self.sieves.contains_key(key) {
                     self.sieves.insert(key.into(), Sieve::new(spec.shape.clone(), reach));
                 }
                 self.sieves
                     .get_mut(key)
-                    .is_none_or(|sieve| is_kept(sieve.offer(&batch.scores[row * width..][..width])))
+                    .is_none_or(|sieve| is_kept(sieve.offer(batch.scores.vector(row))))
             })),
         }
         survivors

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::index::Index;
 use super::score::{Score, Shape};
+use super::score_table::{GROUP, ScoreTable};
 use super::shield::Shield;
 use super::vectors::{PointId, Vectors, slot};
 
@@ -65,37 +66,42 @@ impl Front {
         self.shield.iter_mut().for_each(|shield| shield.clear());
     }
 
-    /// Offers the vectors laid end to end in `scores`, and visits those that do not lose.
-    pub fn filter(&mut self, scores: &[Score], mut keep: impl FnMut(usize, Verdict)) {
-        let width = self.vectors.shape().width();
-        let mut row = 0;
-        loop {
-            if let Some(shield) = &mut self.shield {
-                row += shield.stopped_run(&scores[row * width..], width);
+    /// Offers the rows of `table` in turn, and visits those that do not lose.
+    pub fn filter(&mut self, table: &ScoreTable, mut keep: impl FnMut(usize, Verdict)) {
+        let mut from = 0;
+        while let Some((group, mut passing)) = match &mut self.shield {
+            Some(shield) => shield.next_breach(table, from),
+            None => Some((from, u64::MAX)),
+        } {
+            while passing != 0 {
+                let row = group * GROUP + passing.trailing_zeros() as usize;
+                passing &= passing - 1;
+                if row >= table.rows() {
+                    return;
+                }
+                match self.place(table.vector(row)) {
+                    Verdict::Lost => {}
+                    verdict => keep(row, verdict),
+                }
             }
-            let Some(vector) = scores.get(row * width..(row + 1) * width) else { return };
-            match self.place(vector) {
-                Verdict::Lost => {}
-                verdict => keep(row, verdict),
-            }
-            row += 1;
+            from = group + 1;
         }
     }
 
     /// Offers one row.
     #[inline]
     pub fn offer(&mut self, vector: &[Score]) -> Verdict {
-        if self.shield.as_mut().is_some_and(|shield| shield.stopped_run(vector, vector.len()) == 1)
-        {
-            return Verdict::Lost;
-        }
-        self.place(vector)
+        if self.is_shielded_from(vector) { Verdict::Lost } else { self.place(vector) }
     }
 
     /// Whether `vector` would lose, without offering it.
     pub fn beats(&mut self, vector: &[Score]) -> bool {
-        self.shield.as_mut().is_some_and(|shield| shield.stopped_run(vector, vector.len()) == 1)
-            || self.look_up(vector).is_none()
+        self.is_shielded_from(vector) || self.look_up(vector).is_none()
+    }
+
+    #[inline]
+    fn is_shielded_from(&mut self, vector: &[Score]) -> bool {
+        self.shield.as_mut().is_some_and(|shield| shield.stops(vector))
     }
 
     /// Unless `vector` loses: its number of dominators, and the point equal to it.

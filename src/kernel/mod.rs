@@ -16,6 +16,7 @@ pub mod peel;
 pub mod points;
 pub mod ranker;
 pub mod score;
+pub mod score_table;
 pub mod shield;
 pub mod sieve;
 pub mod stratum;

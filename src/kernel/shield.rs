@@ -4,17 +4,21 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, i32x16, mask32x16};
 
 use super::score::{Score, Shape};
+use super::score_table::{GROUP, ScoreTable};
 
 const CORNERS: usize = 16;
 
 /// The corners that have stopped most rows lately. A row beyond a corner in every dimension has
-/// `k` dominators, and one vector comparison per dimension tests all corners.
+/// `k` dominators, and one vector comparison per dimension tests all corners, or sixteen rows.
 pub struct Shield {
     simd: Level,
     /// For each dimension: the position of its leading score, and each corner's prefix there.
     axes: Vec<(usize, [i32; CORNERS])>,
     stops: [u32; CORNERS],
     lessons: u32,
+    /// The corner that whole groups of rows meet first, and the last that tried to do better.
+    champion: usize,
+    challenger: usize,
 }
 
 impl Shield {
@@ -22,7 +26,8 @@ impl Shield {
     pub fn new(shape: &Shape) -> Shield {
         let axes =
             shape.dimensions().iter().map(|span| (span.start, [i32::MAX; CORNERS])).collect();
-        Shield { simd: Level::new(), axes, stops: [0; CORNERS], lessons: 0 }
+        let simd = Level::new();
+        Shield { simd, axes, stops: [0; CORNERS], lessons: 0, champion: 0, challenger: 0 }
     }
 
     /// Forgets every corner.
@@ -47,28 +52,81 @@ impl Shield {
         }
     }
 
-    /// How many of the leading vectors of `scores` it stops.
+    /// Whether it stops one row.
     #[inline]
-    pub fn stopped_run(&mut self, scores: &[Score], width: usize) -> usize {
-        dispatch!(self.simd, simd => self.run(simd, scores, width))
+    pub fn stops(&mut self, vector: &[Score]) -> bool {
+        dispatch!(self.simd, simd => self.stops_row(simd, |position| vector[position].prefix()))
+    }
+
+    /// The first group of rows from `from` on that it does not wholly stop, and a bit for each row
+    /// of it that passes.
+    pub fn next_breach(&mut self, table: &ScoreTable, from: usize) -> Option<(usize, u64)> {
+        dispatch!(self.simd, simd => self.find_breach(simd, table, from))
     }
 
     #[inline(always)]
-    fn run<S: Simd>(&mut self, simd: S, mut scores: &[Score], width: usize) -> usize {
-        let mut stopped = 0;
-        while let Some((vector, rest)) = scores.split_at_checked(width) {
-            let mut corners = mask32x16::splat(simd, true);
-            for (position, prefixes) in &self.axes {
-                corners &= i32x16::simd_from(simd, *prefixes)
-                    .simd_lt(i32x16::splat(simd, vector[*position].prefix()));
+    fn find_breach<S: Simd>(
+        &mut self,
+        simd: S,
+        table: &ScoreTable,
+        from: usize,
+    ) -> Option<(usize, u64)> {
+        for group in from..table.rows().div_ceil(GROUP) {
+            let columns = table.group(group);
+            let stopped = self.beyond(simd, self.champion, columns);
+            self.stops[self.champion] =
+                self.stops[self.champion].wrapping_add(stopped.count_ones());
+            let mut passing = !stopped;
+            if passing.count_ones() > 1 {
+                self.challenger = (self.challenger + 1) % CORNERS;
+                let also_stopped = self.beyond(simd, self.challenger, columns);
+                if also_stopped.count_ones() > stopped.count_ones() {
+                    self.champion = self.challenger;
+                }
+                passing &= !also_stopped;
             }
-            let Some(stops) = self.stops.get_mut(corners.to_bitmask().trailing_zeros() as usize)
-            else {
-                break;
-            };
-            *stops = stops.wrapping_add(1);
-            (stopped, scores) = (stopped + 1, rest);
+            let mut untested = passing;
+            while untested != 0 {
+                let row = untested.trailing_zeros() as usize % GROUP;
+                untested &= untested - 1;
+                passing ^=
+                    u64::from(self.stops_row(simd, |position| columns[position][row])) << row;
+            }
+            if passing != 0 {
+                return Some((group, passing));
+            }
         }
-        stopped
+        None
+    }
+
+    /// A bit for each row of a group that lies beyond one corner.
+    #[inline(always)]
+    fn beyond<S: Simd>(&self, simd: S, corner: usize, columns: &[[i32; GROUP]]) -> u64 {
+        let mut beyond = [mask32x16::splat(simd, true); GROUP / 16];
+        for (position, prefixes) in &self.axes {
+            let prefix = i32x16::splat(simd, prefixes[corner]);
+            for (beyond, rows) in beyond.iter_mut().zip(columns[*position].as_chunks::<16>().0) {
+                *beyond &= prefix.simd_lt(i32x16::simd_from(simd, *rows));
+            }
+        }
+        let mut bits = 0;
+        for beyond in beyond.iter().rev() {
+            bits = bits << 16 | beyond.to_bitmask();
+        }
+        bits
+    }
+
+    #[inline(always)]
+    fn stops_row<S: Simd>(&mut self, simd: S, prefix: impl Fn(usize) -> i32) -> bool {
+        let mut corners = mask32x16::splat(simd, true);
+        for (position, prefixes) in &self.axes {
+            corners &=
+                i32x16::simd_from(simd, *prefixes).simd_lt(i32x16::splat(simd, prefix(*position)));
+        }
+        let corners = corners.to_bitmask();
+        // Without a branch, since a miss cannot be foreseen.
+        let stops = &mut self.stops[corners.trailing_zeros() as usize % CORNERS];
+        *stops = stops.wrapping_add(u32::from(corners != 0));
+        corners != 0
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Tick;
 use super::front::{Front, Verdict};
 use super::score::{Score, Shape};
+use super::score_table::ScoreTable;
 
 /// Past this depth, sifting by layers costs more than it saves.
 const MAX_DEPTH: u32 = 64;
@@ -77,13 +78,13 @@ impl Sieve {
         Verdict::Lost
     }
 
-    /// Offers the vectors laid end to end in `scores`, and visits those that do not lose.
-    pub fn filter(&mut self, scores: &[Score], mut keep: impl FnMut(usize, Verdict)) {
+    /// Offers the rows of `table` in turn, and visits those that do not lose.
+    pub fn filter(&mut self, table: &ScoreTable, mut keep: impl FnMut(usize, Verdict)) {
         if self.depth == 1 {
-            return self.levels[0].filter(scores, keep);
+            return self.levels[0].filter(table, keep);
         }
-        for (row, vector) in scores.chunks_exact(self.shape.width()).enumerate() {
-            if self.offer(vector) != Verdict::Lost {
+        for row in 0..table.rows() {
+            if self.offer(table.vector(row)) != Verdict::Lost {
                 keep(row, Verdict::Kept);
             }
         }
@@ -94,8 +95,7 @@ impl Sieve {
     /// The rows are cut into segments that are all live together at some instant. A row is dropped
     /// if those that joined before it beat it until that instant, and those that expire after it
     /// beat it from then on.
-    pub fn filter_window(&mut self, scores: &[Score], lives: &mut [Life], keep: &mut [bool]) {
-        let width = self.shape.width();
+    pub fn filter_window(&mut self, table: &ScoreTable, lives: &mut [Life], keep: &mut [bool]) {
         lives.sort_by_key(|life| life.joins);
         let mut rest = lives;
         while !rest.is_empty() {
@@ -115,7 +115,7 @@ impl Sieve {
                 self.levels.iter_mut().for_each(Front::clear);
                 for life in lives {
                     let row = life.row as usize;
-                    keep[row] |= self.offer(&scores[row * width..][..width]) != Verdict::Lost;
+                    keep[row] |= self.offer(table.vector(row)) != Verdict::Lost;
                 }
             };
             pass(&mut segment.iter());

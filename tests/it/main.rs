@@ -8,6 +8,7 @@ mod fuzz;
 mod json;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod kernels;
 mod live;
 mod operators;
 mod oracle;

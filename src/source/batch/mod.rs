@@ -20,7 +20,7 @@ use super::tally::Tally;
 use crate::Error;
 use crate::kernel::Tick;
 use crate::kernel::lattice::Node;
-use crate::kernel::score::Score;
+use crate::kernel::score_table::ScoreTable;
 use crate::query::{DecimalMark, LIST_MARK, Spelling, elements};
 
 /// What becomes of a row.
@@ -41,8 +41,8 @@ pub struct Batch {
     /// The block, without its bytes.
     pub block: Block,
     pub fates: Vec<Fate>,
-    /// The score vector of each row, end to end. Empty where there are `nodes`.
-    pub scores: Vec<Score>,
+    /// The score vector of each row. Empty where there are `nodes`.
+    pub scores: ScoreTable,
     /// The lattice node of each row.
     pub nodes: Vec<Node>,
     /// The time of each row. Empty where rows have none.
@@ -97,7 +97,7 @@ impl Parser {
         let mut batch = Batch {
             block,
             fates,
-            scores: Vec::new(),
+            scores: ScoreTable::default(),
             nodes: Vec::new(),
             times: Vec::new(),
             tally,
@@ -185,12 +185,7 @@ impl Batch {
 
     /// Copies a row out of the block.
     pub fn row(&self, schema: &Schema, row: usize, n: u64, (joins, expires): (Tick, Tick)) -> Row {
-        let width = schema.query.layout.len();
-        let scores = self
-            .scores
-            .get(row * width..(row + 1) * width)
-            .filter(|_| self.fates[row] == Fate::Ranked)
-            .unwrap_or_default();
+        let scores = if self.fates[row] == Fate::Ranked { self.scores.vector(row) } else { &[] };
         let identity = [
             self.label(row, schema.key),
             self.id(schema, row),
@@ -211,7 +206,7 @@ impl Batch {
     }
 
     fn truncate(&mut self, rows: usize) {
-        self.scores.truncate(rows * self.scores.len() / self.len().max(1));
+        self.scores.truncate(rows);
         self.fates.truncate(rows);
         self.nodes.truncate(rows);
         self.times.truncate(rows);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Batch, Fate, display};
 use crate::kernel::lattice::Class;
-use crate::kernel::score::Score;
+use crate::kernel::score_table::ScoreTable;
 use crate::query::{LastSecond, Preference, Problem, Rating};
 use crate::source::schema::{Missing, Schema};
 use crate::source::table::Flaw;
@@ -87,7 +87,8 @@ impl Batch {
         let (query, rows) = (&schema.query, self.len());
         let width = query.layout.len();
         let mut incomplete = Vec::new();
-        let (mut scores, mut columns) = (Vec::new(), Vec::new());
+        let mut scores = ScoreTable::new(rows, if schema.domain.is_some() { 0 } else { width });
+        let mut columns = Vec::new();
         for (index, preference) in query.preferences.iter().enumerate() {
             let observed = if schema.domain.is_some() {
                 let missing_class = preference.classes().unwrap_or_default() as Class;
@@ -101,17 +102,14 @@ impl Batch {
                 columns.push(classes);
                 observed
             } else {
-                scores.resize(rows * width, Score::MISSING);
                 let mut positions = (0..width).filter(|&position| query.layout[position] == index);
                 let first = positions.next().unwrap_or_default();
                 let observed = self.rate(schema, preference, &mut incomplete, |row, rating| {
-                    scores[row * width + first] = rating.score()
+                    scores.set(row, first, rating.score())
                 });
-                positions.for_each(|position| {
-                    scores
-                        .chunks_exact_mut(width)
-                        .for_each(|vector| vector[position] = vector[first])
-                });
+                for position in positions {
+                    (0..rows).for_each(|row| scores.set(row, position, scores.vector(row)[first]));
+                }
                 observed
             };
             self.tally.preferences.push(observed);
