@@ -12,6 +12,7 @@ pub mod groups;
 pub mod index;
 pub mod lattice;
 pub mod layers;
+pub mod lobby;
 pub mod peel;
 pub mod points;
 pub mod ranker;

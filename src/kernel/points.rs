@@ -87,8 +87,9 @@ impl<R: Ranked> Points<R> {
         self.position(id, n).ok().map(|position| &self.rows[id as usize][position])
     }
 
-    /// Adds a fresh row and returns its point.
-    pub fn add(&mut self, row: R) -> PointId {
+    /// Adds a row and returns its point.
+    pub fn add(&mut self, held: Held<R>) -> PointId {
+        let row = &held.row;
         let id = self.find(row.scores()).unwrap_or_else(|| {
             let id = self.vectors.add(row.scores());
             self.by_vector.insert_unique(hash(row.scores()), id, |&id| hash(self.vectors.get(id)));
@@ -98,7 +99,7 @@ impl<R: Ranked> Points<R> {
         self.len += 1;
         self.bytes += row.size();
         let (Ok(position) | Err(position)) = self.position(id, row.n());
-        self.rows[id as usize].insert(position, Held { row, fresh: true });
+        self.rows[id as usize].insert(position, held);
         id
     }
 

@@ -58,6 +58,11 @@ impl Sieve {
         Sieve { levels: vec![Front::new(shape.clone(), k)], shape, depth }
     }
 
+    /// Forgets every row.
+    pub fn clear(&mut self) {
+        self.levels.iter_mut().for_each(Front::clear);
+    }
+
     /// Offers one row.
     #[inline]
     pub fn offer(&mut self, vector: &[Score]) -> Verdict {
@@ -112,7 +117,7 @@ impl Sieve {
                 continue;
             }
             let mut pass = |lives: &mut dyn Iterator<Item = &Life>| {
-                self.levels.iter_mut().for_each(Front::clear);
+                self.clear();
                 for life in lives {
                     let row = life.row as usize;
                     keep[row] |= self.offer(table.vector(row)) != Verdict::Lost;

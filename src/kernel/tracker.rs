@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::change::{Change, Goal, Reason, Removals, RowChange, Spec, Ties, TooLarge};
 use super::front::Verdict;
+use super::lobby::Lobby;
 use super::peel::peel;
-use super::points::Points;
+use super::points::{Held, Points};
 use super::ranker::Ranker;
 use super::sieve::Sieve;
 use super::vectors::{PointId, Vectors};
@@ -32,6 +33,8 @@ pub struct Tracker<R> {
     changed: Vec<(PointId, usize)>,
     expiries: BTreeMap<(Tick, u64), PointId>,
     sweep_at: usize,
+    /// Only for a window that has held enough rows for a sweep.
+    lobby: Option<Box<Lobby<R>>>,
     /// Where all layers are wanted and no row leaves, rows wait here until a report needs more.
     pile: Option<Box<Pile<R>>>,
 }
@@ -66,13 +69,14 @@ impl<R: Ranked> Tracker<R> {
             changed: Vec::new(),
             expiries: BTreeMap::new(),
             sweep_at: MIN_SWEEP,
+            lobby: None,
             pile: is_plain_peel.then(|| Box::new(Pile { rows: Vec::new(), bytes: 0 })),
         }
     }
 
     /// Whether no row is held.
     pub fn is_empty(&self) -> bool {
-        self.points.row_count() == 0 && self.piled().is_empty()
+        self.points.row_count() == 0 && self.unindexed().next().is_none()
     }
 
     /// The rows held: those that are in the result or may yet enter it.
@@ -81,7 +85,7 @@ impl<R: Ranked> Tracker<R> {
             .ids()
             .flat_map(|id| self.points.rows(id))
             .map(|held| &held.row)
-            .chain(self.piled())
+            .chain(self.unindexed())
     }
 
     /// An estimate of the memory held.
@@ -89,13 +93,18 @@ impl<R: Ranked> Tracker<R> {
         let point = POINT_BYTES + 32 * self.points.vectors.shape().width();
         let tables =
             KEY_BYTES + point * self.points.point_count() + ROW_BYTES * self.points.row_count();
-        let piled = self.pile.as_ref().map_or(0, |pile| pile.bytes);
-        tables + piled + self.points.row_bytes() + self.view.as_ref().map_or(0, |view| view.bytes())
+        let unindexed = self.pile.as_ref().map_or(0, |pile| pile.bytes)
+            + self.lobby.as_ref().map_or(0, |lobby| lobby.bytes());
+        tables
+            + unindexed
+            + self.points.row_bytes()
+            + self.view.as_ref().map_or(0, |view| view.bytes())
     }
 
-    /// When the next row expires.
+    /// When [`Self::expire`] next has work to do.
     pub fn next_expiry(&self) -> Option<Tick> {
-        self.expiries.first_key_value().map(|(&(tick, _), _)| tick)
+        let first = self.expiries.first_key_value().map(|(&(tick, _), _)| tick);
+        first.into_iter().chain(self.lobby.as_ref().and_then(|lobby| lobby.until())).min()
     }
 
     /// Adds a row.
@@ -104,16 +113,16 @@ impl<R: Ranked> Tracker<R> {
             pile.bytes += ROW_BYTES + row.size();
             return pile.rows.push(row);
         }
-        let (n, expires) = (row.n(), row.expires());
-        let id = self.points.add(row);
-        self.changed.push((id, self.points.weight(id) - 1));
-        self.journal.joined.push((id, n));
-        if expires != NEVER {
-            self.expiries.insert((expires, n), id);
+        let admitted = match &mut self.lobby {
+            Some(lobby) => lobby.admit(row),
+            None => Some(row),
+        };
+        if let Some(row) = admitted {
+            self.hold(Held { row, fresh: true });
         }
     }
 
-    /// Removes a row, if it is held.
+    /// Removes a row, if it is held. Only for [`Removals::Any`].
     pub fn remove(&mut self, row: &R, reason: Reason) {
         if let Some(id) = self.points.find(row.scores()) {
             self.expiries.remove(&(row.expires(), row.n()));
@@ -123,6 +132,9 @@ impl<R: Ranked> Tracker<R> {
 
     /// Removes the rows that are no longer live at `now`.
     pub fn expire(&mut self, now: Tick) {
+        if let Some(released) = self.lobby.as_mut().and_then(|lobby| lobby.release(now)) {
+            released.into_iter().for_each(|held| self.hold(held));
+        }
         while let Some(entry) = self.expiries.first_entry().filter(|entry| entry.key().0 <= now) {
             let ((_, n), id) = entry.remove_entry();
             self.take(id, n, Reason::Expired);
@@ -132,6 +144,10 @@ impl<R: Ranked> Tracker<R> {
     /// Appends the net change since the last report, in no particular order.
     pub fn report(&mut self, spec: &Spec, changes: &mut Vec<Change<R>>) -> Result<(), TooLarge> {
         self.pile.take().into_iter().flat_map(|pile| pile.rows).for_each(|row| self.insert(row));
+        self.lobby.iter_mut().for_each(|lobby| lobby.season());
+        if self.changed.is_empty() && self.view.is_some() {
+            return Ok(());
+        }
         self.rank(spec);
         let view = self.view.get_or_insert_with(|| Box::new(View::new(spec, false)));
         let outcome = view.update(spec, &self.points, &self.ranker, &mut self.journal, changes);
@@ -193,12 +209,26 @@ impl<R: Ranked> Tracker<R> {
         View::new(spec, true).update(spec, &self.points, &self.ranker, &mut everything, changes)
     }
 
+    fn unindexed(&self) -> impl Iterator<Item = &R> {
+        self.piled().iter().chain(self.lobby.iter().flat_map(|lobby| lobby.rows()))
+    }
+
     fn piled(&self) -> &[R] {
         self.pile.as_ref().map_or(&[], |pile| &pile.rows)
     }
 
     fn peeled(&self, spec: &Spec) -> impl Iterator<Item = (&R, u32)> + use<'_, R> {
         self.piled().iter().zip(peel(self.piled(), Vectors::new(spec.shape.clone())))
+    }
+
+    fn hold(&mut self, held: Held<R>) {
+        let (n, expires, fresh) = (held.row.n(), held.row.expires(), held.fresh);
+        let id = self.points.add(held);
+        self.changed.push((id, self.points.weight(id) - 1));
+        self.journal.joined.extend(fresh.then_some((id, n)));
+        if expires != NEVER {
+            self.expiries.insert((expires, n), id);
+        }
     }
 
     fn take(&mut self, id: PointId, n: u64, reason: Reason) {
@@ -238,6 +268,7 @@ impl<R: Ranked> Tracker<R> {
             self.sweep_at = usize::MAX;
             return;
         };
+        self.lobby.get_or_insert_with(|| Box::new(Lobby::new(&spec.shape, reach)));
         let mut sieve = Sieve::new(spec.shape.clone(), reach);
         let newest_first = self.expiries.iter().rev();
         let lost = newest_first

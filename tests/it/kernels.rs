@@ -1,14 +1,17 @@
-//! The tuned filter against the definition, on tables large enough for its shield and a deep tree.
+//! The tuned kernels against the definitions, on enough rows for their shields, trees and lobbies.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use skystream::Score;
+use skystream::internals::change::{Change, Goal, Reason, Removals, Spec, Ties};
 use skystream::internals::front::{Front, Verdict};
 use skystream::internals::score::Shape;
 use skystream::internals::score_table::ScoreTable;
-use skystream::internals::{Distribution, Generator};
+use skystream::internals::tracker::Tracker;
+use skystream::internals::{Distribution, Generator, Ranked, Tick};
 
 const DISTRIBUTIONS: [Distribution; 3] =
     [Distribution::Ind, Distribution::Corr, Distribution::Anti];
@@ -60,6 +63,122 @@ fn the_filter_keeps_exactly_the_rows_with_fewer_than_k_earlier_dominators() {
             let mut found = Vec::new();
             front.filter(&table, |row, verdict| found.push((row, verdict)));
             assert_eq!(found, expected, "seed {seed}");
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Row {
+    n: u64,
+    scores: Vec<Score>,
+    expires: Tick,
+}
+
+impl Ranked for Row {
+    fn n(&self) -> u64 {
+        self.n
+    }
+
+    fn scores(&self) -> &[Score] {
+        &self.scores
+    }
+
+    fn expires(&self) -> Tick {
+        self.expires
+    }
+
+    fn size(&self) -> usize {
+        0
+    }
+}
+
+/// The layer of each row of the result, by its number; 1 throughout a band.
+fn result_of(shape: &Shape, goal: Goal, live: &[Row]) -> BTreeMap<u64, u32> {
+    let (k, depth) = match goal {
+        Goal::Band { k, .. } => (k as usize, 1),
+        Goal::Layers { depth: Some(depth), .. } => (1, depth),
+        _ => unreachable!(),
+    };
+    let mut result = BTreeMap::new();
+    for layer in 1..=depth {
+        let rest: Vec<&Row> = live.iter().filter(|row| !result.contains_key(&row.n)).collect();
+        let is_beaten = |row: &Row| {
+            rest.iter()
+                .filter(|other| dominates(shape, &other.scores, &row.scores))
+                .nth(k - 1)
+                .is_some()
+        };
+        result.extend(rest.iter().filter(|row| !is_beaten(row)).map(|row| (row.n, layer)));
+    }
+    result
+}
+
+#[test]
+fn a_long_window_reports_the_definition_and_tells_arrivals_from_promotions() {
+    for seed in 0..24 {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let shape = Arc::new(Shape::plain(random.random_range(2..=3)));
+        let reach = random.random_range(1..=3);
+        let goal = if random.random() {
+            Goal::Band { k: reach, ties: Ties::All }
+        } else {
+            Goal::Layers { depth: Some(reach), top: None, parents: false }
+        };
+        let spec = Spec {
+            shape: shape.clone(),
+            goal,
+            removals: Removals::Expiry,
+            domain: None,
+            max_groups: 0,
+            max_bytes: usize::MAX,
+        };
+        let mut generator = Generator::new(DISTRIBUTIONS[seed as usize % 3], shape.width(), seed);
+        let (score, window) = (SCORINGS[seed as usize % 4], random.random_range(100..500));
+        let (disorder, worsening) =
+            ([1, 80][seed as usize / 12], if seed % 5 == 0 { 1e-3 } else { 0.0 });
+        let (mut tracker, mut live, mut shown) = (Tracker::new(&spec), Vec::new(), BTreeMap::new());
+        let mut now = 0;
+        while now < 4 * window {
+            let arrivals = now..now + random.random_range(1..60);
+            now = arrivals.end;
+            tracker.expire(now.into());
+            live.retain(|row: &Row| row.expires > now.into());
+            for n in arrivals.clone() {
+                let scores = generator
+                    .point()
+                    .iter()
+                    .map(|value| score(value + worsening * n as f64))
+                    .collect();
+                live.push(Row {
+                    n,
+                    scores,
+                    expires: (n + window + random.random_range(0..disorder)).into(),
+                });
+                tracker.insert(live[live.len() - 1].clone());
+            }
+            let mut changes = Vec::new();
+            tracker.report(&spec, &mut changes).unwrap();
+            for change in changes {
+                let Change::Row(change) = change else { unreachable!() };
+                if change.enters {
+                    assert_eq!(
+                        change.reason == Reason::Arrived,
+                        arrivals.contains(&change.row.n),
+                        "seed {seed}"
+                    );
+                    shown.insert(change.row.n, change.layer);
+                } else if shown.get(&change.row.n) == Some(&change.layer) {
+                    shown.remove(&change.row.n);
+                }
+            }
+            assert_eq!(shown, result_of(&shape, goal, &live), "seed {seed}, at {now}");
+            // As from a checkpoint.
+            if random.random_bool(0.05) {
+                let rows: Vec<Row> = tracker.rows().cloned().collect();
+                tracker = Tracker::new(&spec);
+                rows.into_iter().for_each(|row| tracker.insert(row));
+                tracker.resume(&spec).unwrap();
+            }
         }
     }
 }
