@@ -7,6 +7,10 @@ mod fronts;
 mod measure;
 mod windows;
 
+/// As in the command.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() {
     let experiments: [(&str, fn()); 8] = [
         ("lattice", fronts::lattice),

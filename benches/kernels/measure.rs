@@ -12,14 +12,14 @@ use skystream::internals::{Distribution, Generator, Ranked, Tick};
 pub const DISTRIBUTIONS: [(Distribution, &str); 3] =
     [(Distribution::Ind, "ind"), (Distribution::Corr, "corr"), (Distribution::Anti, "anti")];
 
-/// The best of up to five runs, in seconds, and the result. Slow work runs once.
+/// The best of the runs that fit into half a second, in seconds, and the result.
 pub fn time<T>(mut work: impl FnMut() -> T) -> (f64, T) {
-    let (began, mut best, mut runs) = (Instant::now(), f64::MAX, 0);
+    let (began, mut best) = (Instant::now(), f64::MAX);
     loop {
         let started = Instant::now();
         let result = black_box(work());
-        (best, runs) = (best.min(started.elapsed().as_secs_f64()), runs + 1);
-        if runs == 5 || began.elapsed() > Duration::from_secs(1) {
+        best = best.min(started.elapsed().as_secs_f64());
+        if began.elapsed() > Duration::from_millis(500) {
             return (best, result);
         }
     }

@@ -13,6 +13,9 @@ use crate::measure::{DISTRIBUTIONS, Row, header, points, scores, spec, time};
 const TIMED_ROWS: usize = 200_000;
 const BUDGET: Duration = Duration::from_millis(700);
 
+/// About how many rows the windows that PWise is timed on hold together.
+const SAMPLED_ROWS: usize = 256_000;
+
 /// In each update, `rate` rows arrive and as many expire, and every changed group is listed.
 fn update(
     distribution: (Distribution, &str),
@@ -49,18 +52,25 @@ fn update(
     let updates = (0..TIMED_ROWS / rate).take_while(in_budget).map(|_| advance(rate)).count();
     let ours = started.elapsed().as_secs_f64() / updates as f64;
 
-    // PWise on windows spread over the same stretch, the last of which must agree.
+    // PWise on runs of updates spread over the same stretch, the last of which must agree. A few
+    // windows, repeated, would be learned by the branch predictor.
+    let run = (SAMPLED_ROWS / 8 / window).clamp(1, updates.div_ceil(8));
+    let ends: Vec<usize> = (1..=8)
+        .flat_map(|eighth| {
+            (0..run)
+                .rev()
+                .map(move |back| window + rate * (updates * eighth / 8).saturating_sub(back))
+        })
+        .collect();
     let recompute =
         |end: usize| pwise(&points[(end - window) * dimensions..end * dimensions], dimensions, k);
-    let (theirs, found) = time(|| {
-        (1..=8).map(|eighth| recompute(window + (now - window) * eighth / 8)).collect::<Vec<_>>()
-    });
-    assert_eq!(found[7] as i64, groups);
+    let (theirs, found) = time(|| ends.iter().map(|&end| recompute(end)).collect::<Vec<_>>());
+    assert_eq!(found[ends.len() - 1] as i64, groups);
     println!(
-        "| {} | {window} | {dimensions} | {k} | {rate} | {groups} | {:.2} | {:.0} |",
+        "| {} | {window} | {dimensions} | {k} | {rate} | {groups} | {:.2} | {:.1} |",
         distribution.1,
         ours * 1e6,
-        theirs / 8.0 / ours
+        theirs / ends.len() as f64 / ours
     );
 }
 

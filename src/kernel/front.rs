@@ -11,6 +11,9 @@ use super::score_table::{GROUP, ScoreTable};
 use super::shield::Shield;
 use super::vectors::{PointId, Vectors, slot};
 
+/// After this many losses that it did not stop, the shield learns from only a few of them.
+const EAGER_LESSONS: u32 = 2048;
+
 /// The distinct vectors that have fewer than `k` dominators so far.
 pub struct Front {
     k: u32,
@@ -62,6 +65,7 @@ impl Front {
     /// Forgets every row.
     pub fn clear(&mut self) {
         self.vectors.clear();
+        self.losses = 0;
         self.index = Index::default();
         self.shield.iter_mut().for_each(|shield| shield.clear());
     }
@@ -123,8 +127,8 @@ impl Front {
             return Some((dominators, twin));
         }
         // A shield pays only where many rows lose.
-        self.losses = self.losses.saturating_add(1);
-        if self.losses > 32 {
+        self.losses = self.losses.wrapping_add(1);
+        if self.losses > 32 && (self.losses < EAGER_LESSONS || self.losses.is_multiple_of(16)) {
             let shape = self.vectors.shape();
             let shield = self.shield.get_or_insert_with(|| Box::new(Shield::new(shape)));
             shield.learn(winners.iter().map(|&id| self.vectors.get(id)));

@@ -70,7 +70,6 @@ impl Domain {
 
     /// Fills `nodes` with the node of each row, given a column of classes for each axis.
     pub fn locate(&self, columns: &[&[Class]], nodes: &mut Vec<Node>) {
-        nodes.clear();
         nodes.resize(columns[0].len(), 0);
         dispatch!(Level::new(), _ => add_scaled(nodes, columns, &self.strides));
     }
@@ -78,11 +77,25 @@ impl Domain {
 
 #[inline(always)]
 fn add_scaled(nodes: &mut [Node], columns: &[&[Class]], strides: &[u32]) {
-    for (classes, stride) in columns.iter().zip(strides) {
-        for (node, class) in nodes.iter_mut().zip(*classes) {
-            *node += Node::from(*class) * stride;
+    // A few rows at a time, so that their sums stay in registers and all columns stream in together.
+    const ROWS: usize = 64;
+    let (groups, rest) = nodes.as_chunks_mut::<ROWS>();
+    let add = |nodes: &mut [Node], first: usize| {
+        for (classes, stride) in columns.iter().zip(strides) {
+            let classes = &classes[first..][..nodes.len()];
+            nodes
+                .iter_mut()
+                .zip(classes)
+                .for_each(|(node, &class)| *node += Node::from(class) * stride);
         }
+    };
+    for (group, first) in groups.iter_mut().zip((0..).step_by(ROWS)) {
+        let mut sums = [0; ROWS];
+        add(&mut sums, first);
+        *group = sums;
     }
+    rest.fill(0);
+    add(rest, groups.len() * ROWS);
 }
 
 /// The status of every node of a domain.

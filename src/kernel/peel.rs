@@ -17,13 +17,20 @@ pub fn peel<R: Ranked>(rows: &[R], mut vectors: Vectors) -> Vec<u32> {
         .chunk_by_mut(|a, b| a.0 == b.0)
         .for_each(|run| run.sort_unstable_by(|a, b| scores(a.1).cmp(scores(b.1))));
 
-    let is_flat = vectors.shape().is_plain() && vectors.shape().width() == 2;
+    // Gathered first, so that the cache misses overlap.
+    let width = vectors.shape().width();
+    let mut sorted = Vec::with_capacity(rows.len() * width);
+    order.iter().for_each(|&(_, row)| sorted.extend(scores(row).iter().copied()));
+
+    let is_flat = vectors.shape().is_plain() && width == 2;
     // In two dimensions, a layer's last point speaks for it.
     let (mut lowest, mut strata): (Vec<Score>, Vec<Stratum>) = Default::default();
     let mut layers = vec![0; rows.len()];
-    for equal in order.chunk_by(|a, b| a.0 == b.0 && scores(a.1) == scores(b.1)) {
-        let vector = scores(equal[0].1);
-        let place = if is_flat {
+    let (mut last, mut place) = (&[][..], 0);
+    for (vector, &(_, row)) in sorted.chunks_exact(width).zip(&order) {
+        place = if std::mem::replace(&mut last, vector) == vector {
+            place
+        } else if is_flat {
             let place = lowest.partition_point(|&y| y <= vector[1]);
             lowest.resize(lowest.len().max(place + 1), Score::MISSING);
             lowest[place] = vector[1];
@@ -35,7 +42,7 @@ pub fn peel<R: Ranked>(rows: &[R], mut vectors: Vectors) -> Vec<u32> {
             strata[place].insert(&vectors, id);
             place
         };
-        equal.iter().for_each(|&(_, row)| layers[row as usize] = place as u32 + 1);
+        layers[row as usize] = place as u32 + 1;
     }
     layers
 }

@@ -94,12 +94,10 @@ impl JsonParser {
                     continue;
                 }
             }
-            found.clear();
             if template
                 .as_ref()
-                .is_some_and(|template| template.apply(bytes, record, &mut found).is_some())
+                .is_some_and(|template| self.add_fitting(template, bytes, record, table))
             {
-                self.add_row(bytes, record, &found, &mut winners, table);
                 continue;
             }
             found.clear();
@@ -117,8 +115,10 @@ impl JsonParser {
                 }
             });
             if outcome.is_ok() && lessons > 0 {
-                (template, lessons) =
-                    (Template::learn(bytes, record, &found).or(template), lessons - 1);
+                lessons -= 1;
+                if self.is_one_to_one(&found) {
+                    template = Template::learn(bytes, record, &found).or(template);
+                }
             }
             match outcome {
                 Ok(had_rows) => table.notices += u64::from(!had_rows),
@@ -130,6 +130,42 @@ impl JsonParser {
                 ),
             }
         }
+    }
+
+    /// Whether each capture is the whole of a field, which is all that a template can fill in.
+    fn is_one_to_one(&self, found: &Found) -> bool {
+        let mut taken = self.gathers.clone();
+        found.iter().all(|&(capture, _)| {
+            self.owners
+                .get(capture)
+                .is_some_and(|&field| !std::mem::replace(&mut taken[field], true))
+        })
+    }
+
+    /// Adds the row of `record`, unless it does not fit `template`.
+    #[inline]
+    fn add_fitting(
+        &self,
+        template: &Template,
+        bytes: &[u8],
+        record: Span,
+        table: &mut Table,
+    ) -> bool {
+        let row = table.cells.len();
+        table.cells.resize(row + table.width, Span::default());
+        let cells = &mut table.cells[row..];
+        let fit = template.apply(bytes, record, |capture, span| {
+            cells[self.owners[capture]] = match bytes[span.start as usize] {
+                b'"' => Span { start: span.start + 1, end: span.end - 1 },
+                b'n' => Span::default(),
+                _ => span,
+            }
+        });
+        match fit {
+            Some(()) => table.records.push(record),
+            None => table.cells.truncate(row),
+        }
+        fit.is_some()
     }
 
     #[inline]

@@ -61,9 +61,14 @@ impl Template {
         is_complete.then(|| Template { holes, tail: bytes[fixed_from..position].to_vec() })
     }
 
-    /// Appends the captures of `record`, or returns `None` if it does not fit.
+    /// Visits the captures of `record`, and returns `None` if it turns out not to fit.
     #[inline]
-    pub fn apply(&self, bytes: &[u8], record: Span, found: &mut Found) -> Option<()> {
+    pub fn apply(
+        &self,
+        bytes: &[u8],
+        record: Span,
+        mut visit: impl FnMut(usize, Span),
+    ) -> Option<()> {
         let mut position = record.start as usize;
         for hole in &self.holes {
             for (index, &(expected, mask)) in hole.before.iter().enumerate() {
@@ -71,9 +76,7 @@ impl Template {
             }
             let start = position + hole.length;
             position = scalar_end(bytes, start)?;
-            hole.captures
-                .iter()
-                .for_each(|&capture| found.push((capture, Span::new(start, position))));
+            hole.captures.iter().for_each(|&capture| visit(capture, Span::new(start, position)));
         }
         bytes.get(position..record.end as usize)?.iter().eq(&self.tail).then_some(())
     }
@@ -184,7 +187,7 @@ mod tests {
                 );
             }
             let ((bytes, span, expected), mut found) = (parse(&record), Found::new());
-            if template.apply(&bytes, span, &mut found).is_some() {
+            if template.apply(&bytes, span, |capture, span| found.push((capture, span))).is_some() {
                 assert_eq!(Some(found), expected, "{}", String::from_utf8_lossy(&record));
                 fitted += 1;
             }
