@@ -16,6 +16,7 @@ T = TypeVar("T")
 BINARY = str(Path("target/release/skystream").resolve())
 DATA = Path("target/bench-data")
 ALL_CORES = set(sorted(os.sched_getaffinity(0))[:2])
+BUDGET = 2.0
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Run:
     output: str
 
 
-def best(work: Callable[[], T], budget: float = 2.0) -> tuple[float, T]:
+def best(work: Callable[[], T], budget: float = BUDGET) -> tuple[float, T]:
     """The least time of up to five runs, and the result. Slow work runs once."""
     times: list[float] = []
     while True:
@@ -44,18 +45,24 @@ def on_other_core() -> None:
     os.sched_setaffinity(0, {max(ALL_CORES)})
 
 
-def run(arguments: str, workers: int = 1, feed: str = "") -> Run:
+def run(arguments: str, workers: int = 1, budget: float = BUDGET) -> Run:
     """Times a job. One worker stays on the one core that this script is pinned to."""
     peak, output = DATA / "peak", DATA / "output"
-    command = f"{feed} /usr/bin/time -f %M -o {peak} {BINARY} {arguments} -w {workers} > {output}"
+    command = f"/usr/bin/time -f %M -o {peak} {BINARY} {arguments} -w {workers} > {output}"
 
     def once() -> None:
         cores = None if workers == 1 else on_all_cores
         done = subprocess.run(command, shell=True, stderr=subprocess.PIPE, text=True, preexec_fn=cores)
         assert done.returncode == 0, done.stderr
 
-    seconds, _ = best(once)
+    seconds, _ = best(once, budget)
     return Run(seconds, int(peak.read_text()) / 1000, output.read_text())
+
+
+def run_on_each_core(arguments: str) -> float:
+    """Times two unrelated one-worker jobs at once, which shows what the machine allows two workers."""
+    command = " ".join(f"taskset -c {core} {BINARY} {arguments} -w 1 &" for core in ALL_CORES) + " wait"
+    return best(lambda: subprocess.run(command, shell=True, capture_output=True), budget=0)[0]
 
 
 def made(name: str, make: Callable[[Path], object]) -> Path:

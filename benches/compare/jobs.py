@@ -31,6 +31,7 @@ from harness import (
     on_other_core,
     row,
     run,
+    run_on_each_core,
 )
 
 DOMAIN = "2,3,7,8,4,10"
@@ -103,7 +104,7 @@ def reading() -> Iterator[str]:
 
 
 def workers() -> Iterator[str]:
-    yield from header("input", "-w 1, s", "-w 2, s", "-w 8, s", "1 / 2", "target", "8 / 2", "target")
+    yield from header("input", "-w 1, s", "-w 2, s", "-w 8, s", "1 / 2", "ceiling", "target", "8 / 2", "target")
     part = generated("--dist ind --dims 4 --rows 250000")
     packed = made("part.csv.gz", lambda path: path.write_bytes(gzip.compress(part.read_bytes(), 6)))
     cases = [
@@ -113,10 +114,15 @@ def workers() -> Iterator[str]:
         ("8 gzip files", f"{packed} " * 8 + floats(4)),
     ]
     for name, arguments in cases:
-        one, two, eight = (run(f"skyline {arguments}", count) for count in [1, 2, 8])
-        assert one.output == two.output == eight.output
-        gain, loss = one.seconds / two.seconds, eight.seconds / two.seconds
-        yield row(name, one.seconds, two.seconds, eight.seconds, gain, at_least(gain, 1.7), loss, at_most(loss, 1.2))
+        rounds = []
+        # In turns, so that a slow spell of the machine falls on all alike.
+        for _ in range(8):
+            runs = [run(f"skyline {arguments}", count, budget=0) for count in [1, 2, 8]]
+            assert len({each.output for each in runs}) == 1
+            rounds.append([*(each.seconds for each in runs), run_on_each_core(f"skyline {arguments}")])
+        one, two, eight, pair = map(min, zip(*rounds, strict=True))
+        gain, loss = one / two, eight / two
+        yield row(name, one, two, eight, gain, 2 * one / pair, at_least(gain, 1.7), loss, at_most(loss, 1.2))
 
 
 def chunks() -> Iterator[str]:
