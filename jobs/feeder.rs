@@ -14,14 +14,14 @@ use std::time::{Duration, Instant};
 use timely::dataflow::{InputHandleVec, ProbeHandle};
 use timely::worker::Worker;
 
-use crate::Error;
-use crate::kernel::Tick;
-use crate::operators::job::Setup;
-use crate::operators::job::messages::{News, Order, Packet};
-use crate::operators::job::rounds::{ROUND, Time};
+use crate::model::{Error, Tick};
+use crate::operators::context::Context;
+use crate::operators::messages::{Barrier, SourceEvent, SourceMessage};
+use crate::operators::rounds::{ROUND, Time};
 use crate::source::block::{Block, Delivery, Position};
 use crate::source::input::Input;
-use crate::source::reader::{self, Reader, Sources};
+use crate::source::reader;
+use crate::source::reader::{Reader, Sources};
 
 /// After this much silence, a live input gets a report.
 const SILENCE: Duration = Duration::from_millis(100);
@@ -55,9 +55,9 @@ pub struct Signals {
 }
 
 impl Signals {
-    pub fn note(&self, order: &Order) {
-        self.is_last.set(self.is_last.get() || order.last.is_some());
-        self.held.borrow_mut().clone_from(&order.held);
+    pub fn note(&self, barrier: &Barrier) {
+        self.is_last.set(self.is_last.get() || barrier.last.is_some());
+        self.held.borrow_mut().clone_from(&barrier.held);
     }
 
     pub fn note_call(&self, round: Time) {
@@ -66,7 +66,7 @@ impl Signals {
 }
 
 pub struct Feeder {
-    setup: Arc<Setup>,
+    context: Arc<Context>,
     signals: Rc<Signals>,
     reader: Option<Reader>,
     partition: usize,
@@ -77,9 +77,9 @@ pub struct Feeder {
     live: (bool, bool),
     /// Since when the input has been silent, unless that has been reported.
     silent_since: Option<Instant>,
-    /// When each lane that is not idle last had a block.
-    lanes: BTreeMap<u32, Instant>,
-    /// The last time given out, for each lane on the arrival clock.
+    /// When each split that is not idle last had a block.
+    splits: BTreeMap<u32, Instant>,
+    /// The last time given out, for each split on the arrival clock.
     arrivals: BTreeMap<u32, Tick>,
     last_look: Instant,
     last_packet: Instant,
@@ -87,7 +87,7 @@ pub struct Feeder {
 }
 
 impl Feeder {
-    pub fn new(feed: Feed, setup: Arc<Setup>, signals: Rc<Signals>) -> Feeder {
+    pub fn new(feed: Feed, context: Arc<Context>, signals: Rc<Signals>) -> Feeder {
         let sources = &feed.sources;
         let all_live = sources.follow
             || sources.speed.is_some()
@@ -100,9 +100,9 @@ impl Feeder {
             reader: Some(reader::spawn(
                 feed.sources,
                 feed.position,
-                setup.control.bytes_read.clone(),
+                context.control.bytes_read.clone(),
             )),
-            setup,
+            context,
             signals,
             partition: feed.partition,
             in_flight: match feed.workers.len() {
@@ -113,7 +113,7 @@ impl Feeder {
             idle_timeout: feed.idle_timeout,
             live,
             silent_since: Some(now),
-            lanes: [(0, now)].into(),
+            splits: [(0, now)].into(),
             arrivals: BTreeMap::new(),
             last_look: now,
             last_packet: now,
@@ -121,56 +121,56 @@ impl Feeder {
         }
     }
 
-    /// Feeds and steps until the ledger has called the last round.
+    /// Feeds and steps until the sequencer has called the last round.
     pub fn run(
         mut self,
         worker: &mut Worker,
-        mut packets: InputHandleVec<Time, Packet>,
+        mut messages: InputHandleVec<Time, SourceMessage>,
         mut calls: InputHandleVec<Time, Time>,
         probe: &ProbeHandle<Time>,
     ) {
         // Round 0 is for the rows of a checkpoint.
         let mut round = ROUND;
-        while !self.signals.is_last.get() && !self.setup.control.has_ended() {
+        while !self.signals.is_last.get() && !self.context.control.has_ended() {
             while !probe.less_than(&round.saturating_sub(self.in_flight * ROUND)) {
-                let Some(news) = self.next_news() else { break };
-                let is_large = matches!(&news, News::Read(Delivery::Records(block, _)) if !block.origin.live || block.bytes.len() > SMALL_BLOCK);
+                let Some(event) = self.next_event() else { break };
+                let is_large = matches!(&event, SourceEvent::Read(Delivery::Records(block, _)) if !block.origin.live || block.bytes.len() > SMALL_BLOCK);
                 let parser = if is_large { self.workers.next() } else { None };
-                packets.advance_to(round);
-                packets.send(Packet {
+                messages.advance_to(round);
+                messages.send(SourceMessage {
                     partition: self.partition,
                     worker: parser.unwrap_or(worker.index()),
-                    news,
+                    event,
                 });
                 calls.send(round);
                 (round, self.last_packet) = (round + ROUND, Instant::now());
             }
             // With nothing for a round that another process has begun, pass.
             round = round.max(self.signals.called.get() + ROUND);
-            packets.advance_to(round);
+            messages.advance_to(round);
             calls.advance_to(round);
             worker.step_or_park(Some(TICK));
         }
     }
 
-    fn next_news(&mut self) -> Option<News> {
+    fn next_event(&mut self) -> Option<SourceEvent> {
         if let Some(signal) =
-            self.setup.control.signal().filter(|_| self.partition == 0 && !self.stopping)
+            self.context.control.signal().filter(|_| self.partition == 0 && !self.stopping)
         {
             self.stopping = true;
-            return Some(News::Stop(signal));
+            return Some(SourceEvent::Stop(signal));
         }
         let now = Instant::now();
         let is_held = self.signals.held.borrow().contains(&self.partition);
         if is_held || now - std::mem::replace(&mut self.last_look, now) > STALL {
-            self.lanes.values_mut().chain(&mut self.silent_since).for_each(|since| *since = now);
+            self.splits.values_mut().chain(&mut self.silent_since).for_each(|since| *since = now);
         }
         let can_idle = self.live.0 && self.reader.is_some();
-        if let Some((&lane, _)) =
-            self.lanes.iter().find(|&(_, &since)| can_idle && now - since > self.idle_timeout)
+        if let Some((&split, _)) =
+            self.splits.iter().find(|&(_, &since)| can_idle && now - since > self.idle_timeout)
         {
-            self.lanes.remove(&lane);
-            return Some(News::Idle(lane));
+            self.splits.remove(&split);
+            return Some(SourceEvent::Idle(split));
         }
         match self
             .reader
@@ -178,8 +178,8 @@ impl Feeder {
             .filter(|_| !is_held && !self.stopping)
             .map(|reader| reader.deliveries.try_recv())
         {
-            Some(Ok(delivery)) => Some(News::Read(self.admit(delivery, now))),
-            Some(Err(TryRecvError::Disconnected)) => Some(News::Read(self.admit(
+            Some(Ok(delivery)) => Some(SourceEvent::Read(self.admit(delivery, now))),
+            Some(Err(TryRecvError::Disconnected)) => Some(SourceEvent::Read(self.admit(
                 Delivery::Failure(Error::data("the reader panicked; this is a bug in skystream")),
                 now,
             ))),
@@ -187,35 +187,37 @@ impl Feeder {
         }
     }
 
-    fn passing_time(&mut self, now: Instant) -> Option<News> {
+    fn passing_time(&mut self, now: Instant) -> Option<SourceEvent> {
         if self.live.0 && self.silent_since.take_if(|since| now - *since >= SILENCE).is_some() {
-            return Some(News::Quiet);
+            return Some(SourceEvent::Quiet);
         }
         let is_stale = |time: Tick| wall_clock() - time >= TICK.as_nanos() as Tick;
-        if let Some((&lane, time)) =
+        if let Some((&split, time)) =
             self.arrivals.iter_mut().find(|(_, time)| self.reader.is_some() && is_stale(**time))
         {
             *time = wall_clock();
-            return Some(News::Clock(lane, *time));
+            return Some(SourceEvent::Clock(split, *time));
         }
-        let has_timers = self.setup.glimpses
-            || self.setup.checkpoint_every.is_some()
-            || self.setup.partitions > 1;
+        let has_timers = self.context.previews
+            || self.context.checkpoint_every.is_some()
+            || self.context.partitions > 1;
         (has_timers && self.partition == 0 && now - self.last_packet >= SILENCE)
-            .then_some(News::Pulse)
+            .then_some(SourceEvent::Pulse)
     }
 
     fn admit(&mut self, mut delivery: Delivery, now: Instant) -> Delivery {
         match &mut delivery {
             Delivery::Records(block, _) => {
                 self.live.0 = self.live.1 || block.origin.live;
-                self.lanes.insert(block.lane, now);
+                self.splits.insert(block.split, now);
                 self.silent_since = Some(now);
                 if let Err(error) = self.stamp(block) {
                     return self.admit(Delivery::Failure(error), now);
                 }
             }
-            Delivery::Lanes(lanes) => self.lanes = lanes.iter().map(|&lane| (lane, now)).collect(),
+            Delivery::Splits(splits) => {
+                self.splits = splits.iter().map(|&split| (split, now)).collect()
+            }
             Delivery::End | Delivery::Failure(_) => self.reader = None,
             Delivery::Warning(_) => {}
         }
@@ -224,9 +226,9 @@ impl Feeder {
 
     /// Gives a block the time of its arrival, if its rows need a time and have none.
     fn stamp(&mut self, block: &mut Block) -> Result<(), Error> {
-        if !self.setup.clock.timed
+        if !self.context.clock.timed
             || block.bytes.is_empty()
-            || !self.setup.schema.time_fields(block.origin.layout.is_tweets()).is_empty()
+            || !self.context.schema.time_fields(block.origin.layout.is_tweets()).is_empty()
         {
             return Ok(());
         }
@@ -237,7 +239,7 @@ impl Feeder {
             )));
         }
         // The system's clock may be set back; this one never is.
-        let time = self.arrivals.entry(block.lane).or_insert(0);
+        let time = self.arrivals.entry(block.split).or_insert(0);
         *time = wall_clock().max(*time + 1000);
         block.arrival = Some(*time);
         Ok(())

@@ -3,10 +3,9 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::Job;
-use crate::Error;
+use super::job::Job;
+use crate::model::{Error, inert, nearest, quoted};
 use crate::source::input::{decode, open_file};
-use crate::text::{inert, nearest, quoted};
 
 /// The longest job file or host file.
 const MAX_BYTES: u64 = 1 << 20;

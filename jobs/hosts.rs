@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Job;
 use super::file::read_small;
+use super::job::Job;
 use super::plan::{positive, require};
-use crate::Error;
-use crate::runtime::cluster::Membership;
-use crate::text::quoted;
+use crate::model::{Error, quoted};
+use crate::runtime::cluster::membership::Membership;
 
 const FIRST_PORT: usize = 2101;
 const MAX_WORKERS: usize = 256;

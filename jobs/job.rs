@@ -6,7 +6,8 @@ use clap::{ArgAction, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 use super::values::{Lateness, Period, Size, many, one};
-use crate::sink::OutputFormat;
+use crate::model::Ties;
+use crate::sink::settings::OutputFormat;
 use crate::source::generate::Sample;
 use crate::source::schema::{Format, Missing};
 
@@ -19,7 +20,7 @@ macro_rules! choices {
     };
 }
 choices!(Command: Skyline, Layers, Groups, Why);
-choices!(Ties: All, First, Last);
+
 choices!(OnError: Fail, Skip);
 choices!(Emit: Final, Changes);
 choices!(TimeUnit: S, Ms, Us, Ns);
@@ -90,7 +91,7 @@ pub struct Job {
     /// The number of rows in a group
     #[arg(short, help_heading = "Result")]
     pub(crate) k: Option<u32>,
-    /// Count the groups without listing them
+    /// Count the groups without enumerator them
     #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true", help_heading = "Result")]
     pub(crate) count: Option<bool>,
     /// Only the N groups that beat the most other rows

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use super::job::{Command, Emit, Job};
 use super::values::Period;
 use super::{hosts, reading, timing, writing};
-use crate::Error;
-use crate::kernel::change::{Goal, GroupForm, Removals, Spec, Ties};
-use crate::kernel::groups::MAX_K;
-use crate::kernel::lattice::Domain;
-use crate::operators::job::clock::Clock;
-use crate::runtime::cluster::Membership;
-use crate::sink::{OutputFormat, Target};
+use crate::kernel::gskyline::MAX_K;
+use crate::kernel::plan::{Goal, GroupForm, Removals, Spec};
+use crate::kernel::sls::btg::Domain;
+use crate::model::{Clock, Error, Ties};
+use crate::query::preference::Preference;
+use crate::runtime::cluster::membership::Membership;
+use crate::sink::destination::Target;
+use crate::sink::settings::OutputFormat;
 use crate::source::input::{Input, extension};
 use crate::source::schema::{Missing, Schema};
 
@@ -211,7 +212,7 @@ impl Plan {
             (_, Some(reach), Removals::Never) => {
                 format!("indexed front on each worker, keeping {reach:?}")
             }
-            (_, Some(reach), _) => format!("window sieve on each worker, keeping {reach:?}"),
+            (_, Some(reach), _) => format!("window filter on each worker, keeping {reach:?}"),
             (_, None, Removals::Any) => {
                 "every latest row, held by differential dataflow".to_owned()
             }
@@ -264,12 +265,8 @@ fn goal(job: &Job, command: Command, format: Option<OutputFormat>) -> Result<Goa
     )?;
     Ok(match command {
         Command::Skyline | Command::Why => {
-            let ties = match job.ties {
-                None | Some(super::job::Ties::All) => Ties::All,
-                Some(super::job::Ties::First) => Ties::First,
-                Some(super::job::Ties::Last) => Ties::Last,
-            };
-            Goal::Band { k: job.band.unwrap_or(1), ties }
+            let ties = job.ties.unwrap_or(Ties::All);
+            Goal::Skyband { k: job.band.unwrap_or(1), ties }
         }
         Command::Layers => Goal::Layers {
             depth: job.depth,
@@ -340,7 +337,7 @@ fn check_running(job: &Job, inputs: &[Input], is_endless: bool) -> Result<(), Er
 
 /// The lattice of a query whose preferences are equally important and have few classes.
 fn lattice(schema: &Schema) -> Option<Domain> {
-    let classes = |preference: &crate::query::Preference| {
+    let classes = |preference: &Preference| {
         preference
             .classes()?
             .checked_add(u64::from(schema.missing == Missing::Worst && !preference.is_list()))

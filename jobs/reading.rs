@@ -4,14 +4,14 @@ use std::path::Path;
 
 use jiff::tz::TimeZone;
 
-use super::Job;
-use super::job::{OnError, TimeUnit};
+use super::job::{Job, OnError, TimeUnit};
 use super::plan::require;
-use crate::Error;
-use crate::query::{Condition, Field, Query, Spelling, Step, TimeSpelling};
+use crate::model::{Error, Spelling, TimeSpelling, quoted};
+use crate::query::condition::Condition;
+use crate::query::field::{Field, Step};
+use crate::query::preferences::Query;
 use crate::source::input::{Input, Topic};
 use crate::source::schema::{Dialect, Format, Schema, Timing};
-use crate::text::quoted;
 
 /// Spans within a block are 32 bits wide.
 const LONGEST_RECORD: usize = 1_000_000_000;

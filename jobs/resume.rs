@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::Error;
-use crate::operators::job::messages::Event;
-use crate::runtime::checkpoint::{Progress, Saved};
+use crate::checkpoint::store::{Progress, Saved};
+use crate::model::Error;
+use crate::operators::messages::Event;
 
 /// Saved rows, to be fed back in where they were taken out.
 #[derive(Default)]
@@ -21,8 +21,8 @@ impl Restored {
                 Saved::Live(row) => restored.before_merge.push(Event::Restored(row)),
                 Saved::Joining(row) => restored.before_merge.push(Event::Joins(row)),
                 Saved::Replaced(row, at) => restored.before_merge.push(Event::Replaced(row, at)),
-                Saved::Watched(row, fate, replaced) => {
-                    restored.before_merge.push(Event::Watched(row, fate, replaced))
+                Saved::Watched(row, status, replaced) => {
+                    restored.before_merge.push(Event::Watched(row, status, replaced))
                 }
                 Saved::Queued(row) => restored.before_latest_by.push(Event::Joins(row)),
                 Saved::Latest(row) => restored.before_latest_by.push(Event::Restored(row)),
@@ -48,11 +48,11 @@ pub fn redistribute(progress: &mut Progress, readers: usize, is_kafka: bool) -> 
         newest.append(&mut partition.newest);
     }
     progress.partitions.resize_with(before.max(readers), Default::default);
-    offsets.into_iter().for_each(|(lane, offset)| {
-        _ = progress.partitions[lane as usize % readers].position.offsets.insert(lane, offset)
+    offsets.into_iter().for_each(|(split, offset)| {
+        _ = progress.partitions[split as usize % readers].position.offsets.insert(split, offset)
     });
-    newest.into_iter().for_each(|(lane, time)| {
-        _ = progress.partitions[lane as usize % readers].newest.insert(lane, time)
+    newest.into_iter().for_each(|(split, time)| {
+        _ = progress.partitions[split as usize % readers].newest.insert(split, time)
     });
     Ok(())
 }

@@ -7,23 +7,27 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::Job;
-use super::dataflow::{Duties, work};
+use super::dataflow::{Resources, work};
 use super::feeder::Feed;
+use super::job::Job;
 use super::plan::{Plan, require};
 use super::resume::{Restored, redistribute};
-use crate::kernel::change::{Goal, GroupForm};
-use crate::operators::job::Setup;
-use crate::operators::job::write::Writer;
-use crate::runtime::checkpoint::{Progress, Store};
+use crate::checkpoint::store::{Progress, Store};
+use crate::kernel::plan::{Goal, GroupForm};
+use crate::model::{Error, counted};
+use crate::operators::context::Context;
+use crate::operators::write::Writer;
 use crate::runtime::cluster::Cluster;
 use crate::runtime::control::Control;
 use crate::runtime::launch::launch;
-use crate::sink::{Server, Settings, Sink, SinkState, Target};
+use crate::sink::destination::Target;
+use crate::sink::live::server::Server;
+use crate::sink::output::{Sink, SinkState};
+use crate::sink::settings::Settings;
+use crate::sink::summary::Summary;
 use crate::source::block::Position;
 use crate::source::input::{Input, open_file};
 use crate::source::reader::Sources;
-use crate::{Error, Summary};
 
 /// What the command line adds to a job's surroundings.
 #[derive(Default)]
@@ -67,9 +71,9 @@ impl Job {
         let mut server = None;
         let outcome =
             Plan::new(self).and_then(|plan| self.execute(&plan, host, &control, &mut server));
-        server.iter().for_each(|server| server.bid_farewell());
+        server.iter().for_each(|server| server.await_viewers());
         let summary =
-            control.tally.lock().unwrap_or_else(PoisonError::into_inner).take().map(Summary);
+            control.counts.lock().unwrap_or_else(PoisonError::into_inner).take().map(Summary);
         Run {
             outcome,
             summary,
@@ -90,8 +94,8 @@ impl Job {
             (plan.membership.process, plan.membership.hosts.len(), plan.membership.workers);
         let partitions = if self.partitioned == Some(true) { processes } else { 1 };
         let panel = host.interactive && process == 0 && shows_panel(plan);
-        let mut duties = Duties::default();
-        // Held here, so that the lock ends with this call whatever becomes of the workers.
+        let mut resources = Resources::default();
+        // StoredRow here, so that the lock ends with this call whatever becomes of the workers.
         let mut store = None;
         let mut prepare = || {
             if process < partitions {
@@ -105,7 +109,7 @@ impl Job {
                     .map(|address| Server::start(&with_host(address)))
                     .transpose()?
                     .map(Arc::new);
-                duties = self.first_duties(
+                resources = self.first_resources(
                     plan,
                     partitions,
                     store.as_ref(),
@@ -128,7 +132,7 @@ impl Job {
             }
         }
         let position_of = |process: usize| {
-            duties
+            resources
                 .progress
                 .as_ref()
                 .and_then(|progress: &Progress| progress.partitions.get(process))
@@ -151,15 +155,15 @@ impl Job {
                 return ending;
             }
         };
-        duties.feed = (process < partitions).then(|| self.feed(plan, partitions, position));
+        resources.feed = (process < partitions).then(|| self.feed(plan, partitions, position));
 
-        let setup = Arc::new(self.setup(plan, partitions, panel, control));
-        let duties = Mutex::new(duties);
+        let context = Arc::new(self.context(plan, partitions, panel, control));
+        let resources = Mutex::new(resources);
         launch(workers, cluster, control, move |worker| {
             let own = (worker.index() % workers == 0).then(|| {
-                std::mem::take(&mut *duties.lock().unwrap_or_else(PoisonError::into_inner))
+                std::mem::take(&mut *resources.lock().unwrap_or_else(PoisonError::into_inner))
             });
-            work(worker, &setup, own.unwrap_or_default());
+            work(worker, &context, own.unwrap_or_default());
         })
     }
 
@@ -213,8 +217,8 @@ impl Job {
         Ok(())
     }
 
-    /// The duties of worker 0, from the last checkpoint if there is one.
-    fn first_duties(
+    /// The resources of worker 0, from the last checkpoint if there is one.
+    fn first_resources(
         &self,
         plan: &Plan,
         partitions: usize,
@@ -222,8 +226,8 @@ impl Job {
         panel: bool,
         server: Option<Arc<Server>>,
         control: &Control,
-    ) -> Result<Duties, Error> {
-        let (mut duties, mut state) = (Duties::default(), SinkState::default());
+    ) -> Result<Resources, Error> {
+        let (mut resources, mut state) = (Resources::default(), SinkState::default());
         if let Some(mut checkpoint) =
             store.map(|store| store.load(&plan.settings)).transpose()?.flatten()
         {
@@ -234,12 +238,12 @@ impl Job {
             )?;
             tracing::info!(
                 "resuming after {}",
-                crate::text::counted(
+                counted(
                     checkpoint.progress.partitions.iter().map(|partition| partition.rows).sum(),
                     "row"
                 )
             );
-            (duties.progress, duties.restored, state) =
+            (resources.progress, resources.restored, state) =
                 (Some(checkpoint.progress), Restored::new(checkpoint.rows), checkpoint.sink);
         }
         let size = |input: &Input| {
@@ -283,9 +287,9 @@ impl Job {
                 .filter(|_| self.follow != Some(true)),
         };
         let sink = Sink::new(settings, state, server, control.bytes_read.clone())?;
-        duties.writer =
+        resources.writer =
             Some(Writer { sink, store: store.map(|store| (store.shelf(), plan.settings.clone())) });
-        Ok(duties)
+        Ok(resources)
     }
 
     fn feed(&self, plan: &Plan, partitions: usize, position: Position) -> Feed {
@@ -316,12 +320,18 @@ impl Job {
         }
     }
 
-    fn setup(&self, plan: &Plan, partitions: usize, panel: bool, control: &Arc<Control>) -> Setup {
+    fn context(
+        &self,
+        plan: &Plan,
+        partitions: usize,
+        panel: bool,
+        control: &Arc<Control>,
+    ) -> Context {
         let is_drawn = self.plot.is_some() || self.serve.is_some();
         // The page lists recent changes, except of groups, where that could pass a limit.
         let page_follows = self.serve.is_some()
             && !matches!(plan.spec.goal, Goal::Groups { form: GroupForm::List, .. });
-        Setup {
+        Context {
             schema: plan.schema.clone(),
             spec: plan.spec.clone(),
             clock: plan.clock,
@@ -331,7 +341,7 @@ impl Job {
             emits_final: !plan.changes,
             watched: self.target.clone(),
             samples: is_drawn && self.latest_by.is_none(),
-            glimpses: panel || is_drawn,
+            previews: panel || is_drawn,
             keeps_rejects: self.rejects.is_some(),
             checkpoint_every: self.checkpoint.as_ref().map(|_| {
                 self.checkpoint_every.map_or(Duration::from_secs(5), |period| period.duration())

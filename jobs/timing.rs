@@ -1,13 +1,9 @@
 //! From a job's options to its clock.
 
-use super::Job;
+use super::job::Job;
 use super::plan::{positive, require};
-use crate::Error;
-use crate::kernel::Tick;
-use crate::operators::job::clock::Clock;
-use crate::query::TimeSpelling;
+use crate::model::{Clock, Error, Tick, TimeSpelling, quoted};
 use crate::source::schema::Schema;
-use crate::text::quoted;
 
 /// `why --at` with a time `asks_of_time`, and so needs times even without a window.
 pub fn clock(job: &Job, schema: &Schema, asks_of_time: bool) -> Result<Clock, Error> {

@@ -5,8 +5,9 @@ use std::path::Path;
 use super::job::{Command, Job};
 use super::plan::require;
 use super::reading;
-use crate::Error;
-use crate::sink::{OutputFormat, Target};
+use crate::model::Error;
+use crate::sink::destination::Target;
+use crate::sink::settings::OutputFormat;
 use crate::source::input::extension;
 
 /// No format means rows, or JSON Lines should the inputs' headers differ.

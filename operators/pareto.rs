@@ -11,14 +11,13 @@ use timely::dataflow::operators::{Capability, Operator};
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
-use crate::Scores;
-use crate::kernel::change::{Change, Goal, GroupForm, Reason, Removals, Spec, Ties};
-use crate::kernel::groups::MAX_K;
-use crate::kernel::score::Score;
-use crate::kernel::tracker::Tracker;
-use crate::kernel::{NEVER, Ranked, Tick};
+use crate::kernel::gskyline::MAX_K;
+use crate::kernel::key_state::KeyState;
+use crate::kernel::plan::{Goal, GroupForm, Removals, Spec};
+use crate::model::{Change, NEVER, Ranked, Reason, Score, Tick, Ties};
+use crate::query::preferences::Scores;
 
-pub(super) const SKYLINE: Goal = Goal::Band { k: 1, ties: Ties::All };
+pub(super) const SKYLINE: Goal = Goal::Skyband { k: 1, ties: Ties::All };
 
 /// Extension trait for collections with arbitrary retractions.
 ///
@@ -179,14 +178,14 @@ struct State<D> {
     goal: Goal,
     removals: Removals,
     /// Made at the first item, which tells the shape of the scores.
-    kernel: Option<(Spec, Tracker<Rc<Instance<D>>>)>,
+    kernel: Option<(Spec, KeyState<Rc<Instance<D>>>)>,
     copies: BTreeMap<D, Copies<D>>,
     next_n: u64,
 }
 
 impl<D: Ord + Clone> State<D> {
     fn update(&mut self, scores: &Scores, item: D, diff: isize) {
-        let (spec, tracker) = self.kernel.get_or_insert_with(|| {
+        let (spec, state) = self.kernel.get_or_insert_with(|| {
             let spec = Spec {
                 shape: scores.shape(),
                 goal: self.goal,
@@ -195,8 +194,8 @@ impl<D: Ord + Clone> State<D> {
                 max_groups: u64::MAX,
                 max_bytes: usize::MAX,
             };
-            let tracker = Tracker::new(&spec);
-            (spec, tracker)
+            let state = KeyState::new(&spec);
+            (spec, state)
         });
         assert_eq!(
             scores.vector.len(),
@@ -206,7 +205,7 @@ impl<D: Ord + Clone> State<D> {
         let (mut count, mut rows) = self.copies.remove(&item).unwrap_or_default();
         count += diff;
         let wanted = count.max(0) as usize;
-        rows.drain(wanted.min(rows.len())..).for_each(|row| tracker.remove(&row, Reason::Replaced));
+        rows.drain(wanted.min(rows.len())..).for_each(|row| state.remove(&row, Reason::Replaced));
         while rows.len() < wanted {
             self.next_n += 1;
             let row = Rc::new(Instance {
@@ -214,7 +213,7 @@ impl<D: Ord + Clone> State<D> {
                 n: self.next_n,
                 scores: scores.vector.clone(),
             });
-            tracker.insert(row.clone());
+            state.insert(row.clone());
             rows.push(row);
         }
         if count != 0 && self.removals == Removals::Any {
@@ -223,9 +222,9 @@ impl<D: Ord + Clone> State<D> {
     }
 
     fn report(&mut self) -> Vec<(Outcome<D>, isize)> {
-        let Some((spec, tracker)) = &mut self.kernel else { return Vec::new() };
+        let Some((spec, state)) = &mut self.kernel else { return Vec::new() };
         let (mut changes, mut updates) = (Vec::new(), Vec::new());
-        tracker.report(spec, &mut changes).expect("k is too large to search for groups");
+        state.report(spec, &mut changes).expect("k is too large to search for groups");
         let diff = |enters| if enters { 1 } else { -1 };
         for change in changes {
             match (change, self.goal) {

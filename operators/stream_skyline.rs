@@ -10,9 +10,9 @@ use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
 use super::pareto::{SKYLINE, track};
-use crate::Scores;
-use crate::kernel::change::Removals;
-use crate::kernel::front::{Front, Verdict};
+use crate::kernel::filter::growing_skyband::{Admission, GrowingSkyband};
+use crate::kernel::plan::Removals;
+use crate::query::preferences::Scores;
 
 /// Extension trait for the skyline of a stream.
 pub trait StreamSkyline<'scope, T: Timestamp, D> {
@@ -52,7 +52,7 @@ impl<'scope, T: Timestamp + TotalOrder, D: ExchangeData> StreamSkyline<'scope, T
         let local_score = score.clone();
         let survivors: StreamVec<'scope, T, (D, T, isize)> =
             self.unary(Pipeline, "LocalSkyline", |_, _| {
-                let mut front: Option<(Front, usize)> = None;
+                let mut front: Option<(GrowingSkyband, usize)> = None;
                 let mut newest = T::minimum();
                 move |input, output| {
                     input.for_each(|capability, items| {
@@ -63,11 +63,11 @@ impl<'scope, T: Timestamp + TotalOrder, D: ExchangeData> StreamSkyline<'scope, T
                         let mut survives = |item: &D| {
                             let scores: Scores = local_score(item);
                             let (front, width) = front.get_or_insert_with(|| {
-                                (Front::new(scores.shape(), 1), scores.vector.len())
+                                (GrowingSkyband::new(scores.shape(), 1), scores.vector.len())
                             });
                             !in_order
                                 || scores.vector.len() != *width
-                                || front.offer(&scores.vector) != Verdict::Lost
+                                || front.offer(&scores.vector) != Admission::Lost
                         };
                         output.session(&capability).give_iterator(
                             items

@@ -2,13 +2,7 @@
 
 use std::sync::Arc;
 
-use skystream::internals::change::{Change, Goal, Removals};
-use skystream::internals::front::Front;
-use skystream::internals::lattice::{Domain, Lattice};
-use skystream::internals::score::Shape;
-use skystream::internals::score_table::ScoreTable;
-use skystream::internals::tracker::Tracker;
-use skystream::internals::{Distribution, NEVER, discretize};
+use skystream::internals::*;
 
 use crate::baselines::{chunked_nested_loop, hexagon, pareto_front};
 use crate::measure::{DISTRIBUTIONS, Row, header, points, scores, spec, time};
@@ -48,7 +42,7 @@ impl<const D: usize> Classes<D> {
     /// Runs SLS, and returns the number of nodes in the skyline and of rows let through.
     fn sls(&self, chunk: usize, ties: bool) -> (usize, usize) {
         let domain = Domain::new(&self.maxima.map(|maximum| u64::from(maximum) + 1)).unwrap();
-        let (mut lattice, mut nodes, mut kept) = (Lattice::new(domain.clone()), Vec::new(), 0);
+        let (mut lattice, mut nodes, mut kept) = (Btg::new(domain.clone()), Vec::new(), 0);
         for start in (0..self.rows.len()).step_by(chunk) {
             domain.locate(
                 &self
@@ -169,7 +163,7 @@ pub fn floats() {
                 table.set(cell / D, cell % D, score);
             }
             let (ours, size) = time(|| {
-                let mut front = Front::new(Arc::new(Shape::plain(D)), 1);
+                let mut front = GrowingSkyband::new(Arc::new(Shape::plain(D)), 1);
                 front.filter(&table, |_, _| ());
                 front.points()
             });
@@ -203,12 +197,12 @@ pub fn layers() {
             Removals::Never,
         );
         let (seconds, layers) = time(|| {
-            let (mut tracker, mut result) = (Tracker::new(&spec), Vec::new());
+            let (mut state, mut result) = (KeyState::new(&spec), Vec::new());
             scores
                 .chunks(dimensions)
                 .zip(0..)
-                .for_each(|(scores, n)| tracker.insert(Row { n, scores, expires: NEVER }));
-            tracker.result(&spec, &mut result).unwrap();
+                .for_each(|(scores, n)| state.insert(Row { n, scores, expires: NEVER }));
+            state.result(&spec, &mut result).unwrap();
             result
                 .iter()
                 .map(|change| if let Change::Row(change) = change { change.layer } else { 0 })

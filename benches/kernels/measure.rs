@@ -4,10 +4,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use skystream::Score;
-use skystream::internals::change::{Goal, Removals, Spec};
-use skystream::internals::score::Shape;
-use skystream::internals::{Distribution, Generator, Ranked, Tick};
+use skystream::internals::*;
 
 pub const DISTRIBUTIONS: [(Distribution, &str); 3] =
     [(Distribution::Ind, "ind"), (Distribution::Corr, "corr"), (Distribution::Anti, "anti")];

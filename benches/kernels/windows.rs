@@ -2,9 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use skystream::internals::change::{Change, Goal, GroupForm, Removals};
-use skystream::internals::tracker::Tracker;
-use skystream::internals::{Distribution, NEVER};
+use skystream::internals::*;
 
 use crate::baselines::pwise;
 use crate::measure::{DISTRIBUTIONS, Row, header, points, scores, spec, time};
@@ -28,18 +26,18 @@ fn update(
     let scores = scores(&points);
     let spec =
         spec(dimensions, Goal::Groups { k: k as u32, form: GroupForm::List }, Removals::Expiry);
-    let (mut tracker, mut changes, mut groups, mut now) = (Tracker::new(&spec), Vec::new(), 0, 0);
+    let (mut state, mut changes, mut groups, mut now) = (KeyState::new(&spec), Vec::new(), 0, 0);
     let mut advance = |rows: usize| {
-        tracker.expire((now + rows) as i128);
+        state.expire((now + rows) as i128);
         for n in now..now + rows {
-            tracker.insert(Row {
+            state.insert(Row {
                 n: n as u64,
                 scores: &scores[n * dimensions..][..dimensions],
                 expires: (n + 1 + window) as i128,
             });
         }
         now += rows;
-        tracker.report(&spec, &mut changes).unwrap();
+        state.report(&spec, &mut changes).unwrap();
         for change in changes.drain(..) {
             if let Change::Groups(change) = change {
                 groups += (change.members.len() / k) as i64 * if change.enters { 1 } else { -1 };
@@ -102,20 +100,20 @@ pub fn count() {
 fn count_and_visit(name: &str, points: &[f64]) {
     let scores = scores(points);
     let spec_of = |form| spec(2, Goal::Groups { k: 4, form }, Removals::Never);
-    let mut tracker = Tracker::new(&spec_of(GroupForm::Count));
+    let mut state = KeyState::new(&spec_of(GroupForm::Count));
     scores
         .chunks(2)
         .zip(0..)
-        .for_each(|(scores, n)| tracker.insert(Row { n, scores, expires: NEVER }));
-    tracker.settle(&spec_of(GroupForm::Count));
+        .for_each(|(scores, n)| state.insert(Row { n, scores, expires: NEVER }));
+    state.settle(&spec_of(GroupForm::Count));
     let mut number = |form| {
         let mut result = Vec::new();
-        tracker.result(&spec_of(form), &mut result).unwrap();
+        state.result(&spec_of(form), &mut result).unwrap();
         match &result[0] {
-            Change::AllGroups(roster) => {
-                let mut listing = roster.groups(4);
+            Change::AllGroups(set) => {
+                let mut enumerator = set.groups(4);
                 std::iter::from_fn(|| {
-                    listing.next_group().unwrap().map(|group| std::hint::black_box(group).len())
+                    enumerator.next_group().unwrap().map(|group| std::hint::black_box(group).len())
                 })
                 .count()
                 .to_string()

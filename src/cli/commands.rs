@@ -7,8 +7,7 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Args, value_parser};
 use clap_complete::Shell;
 
-use crate::Job;
-use crate::jobs::Command;
+use crate::jobs::{Command, Job};
 
 const TEMPLATE: &str = "{before-help}{about}\n\n{usage-heading} {usage}\n\n{all-args}{after-help}";
 

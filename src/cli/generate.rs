@@ -2,7 +2,7 @@
 
 use clap::{ArgGroup, ArgMatches, FromArgMatches, value_parser};
 
-use crate::Error;
+use crate::model::Error;
 use crate::source::generate::{Distribution, Form, Recipe};
 
 const MAX_DIMENSIONS: u64 = 64;

@@ -9,7 +9,7 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::Error;
+use crate::model::Error;
 
 /// Writes a line. Unlike `eprintln!`, it does not panic if standard error is closed.
 pub fn say(line: &str) {

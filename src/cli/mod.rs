@@ -14,9 +14,8 @@ use std::time::Duration;
 
 use clap::{ArgMatches, FromArgMatches, ValueEnum};
 
-use crate::jobs::{BUNDLED, Command, Host};
-use crate::{Error, Job};
-
+use crate::jobs::{BUNDLED, Command, Host, Job};
+use crate::model::Error;
 use signals::SIGNALLED;
 
 /// Runs the command that the process was started with. This is not part of the library.

@@ -7,12 +7,11 @@ use std::sync::Arc;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
-use super::Ranked;
-use super::score::{Score, Shape};
 use super::vectors::{PointId, Vectors, slot};
+use crate::model::{Ranked, Score, Shape};
 
 /// A row at its point.
-pub struct Held<R> {
+pub struct StoredRow<R> {
     /// The row.
     pub row: R,
     /// Whether it joined since the last report.
@@ -25,7 +24,7 @@ pub struct Points<R> {
     pub vectors: Vectors,
     by_vector: HashTable<PointId>,
     /// In input order, which is mostly the order of expiry too.
-    rows: Vec<VecDeque<Held<R>>>,
+    rows: Vec<VecDeque<StoredRow<R>>>,
     len: usize,
     bytes: usize,
 }
@@ -67,7 +66,7 @@ impl<R: Ranked> Points<R> {
     }
 
     /// The rows at a point, in input order.
-    pub fn rows(&self, id: PointId) -> &VecDeque<Held<R>> {
+    pub fn rows(&self, id: PointId) -> &VecDeque<StoredRow<R>> {
         &self.rows[id as usize]
     }
 
@@ -83,12 +82,12 @@ impl<R: Ranked> Points<R> {
     }
 
     /// The row numbered `n` at a point.
-    pub fn row(&self, id: PointId, n: u64) -> Option<&Held<R>> {
+    pub fn row(&self, id: PointId, n: u64) -> Option<&StoredRow<R>> {
         self.position(id, n).ok().map(|position| &self.rows[id as usize][position])
     }
 
     /// Adds a row and returns its point.
-    pub fn add(&mut self, held: Held<R>) -> PointId {
+    pub fn add(&mut self, held: StoredRow<R>) -> PointId {
         let row = &held.row;
         let id = self.find(row.scores()).unwrap_or_else(|| {
             let id = self.vectors.add(row.scores());
@@ -104,14 +103,14 @@ impl<R: Ranked> Points<R> {
     }
 
     /// Notes that a row has been through a report.
-    pub fn season(&mut self, id: PointId, n: u64) {
+    pub fn mark_reported(&mut self, id: PointId, n: u64) {
         if let Ok(position) = self.position(id, n) {
             self.rows[id as usize][position].fresh = false;
         }
     }
 
     /// Takes a row out. Its point stays until it is released.
-    pub fn take(&mut self, id: PointId, n: u64) -> Option<Held<R>> {
+    pub fn take(&mut self, id: PointId, n: u64) -> Option<StoredRow<R>> {
         let position = self.position(id, n).ok()?;
         let held = self.rows[id as usize].remove(position)?;
         self.len -= 1;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::score::{Score, Shape};
+use crate::model::{Score, Shape};
 
 /// Names a stored vector. Ids are reused once freed.
 pub type PointId = u32;

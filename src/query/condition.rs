@@ -2,13 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::field::Fields;
+use super::field::{Field, Fields};
 use super::scanner::Scanner;
-use super::time::TimeSpelling;
-use super::value::{Problem, Spelling, Value, elements, parse_number};
-use crate::Error;
-use crate::kernel::Tick;
-use crate::kernel::score::Score;
+use crate::model::{
+    Error, Problem, Score, Spelling, Tick, TimeSpelling, Value, elements, parse_number,
+};
 
 /// A test of a row.
 #[derive(Clone, Debug)]
@@ -194,7 +192,7 @@ impl Parser<'_> {
             let test = scanner.nested(|scanner| self.join(scanner, true))?;
             return scanner.expect(")").map(|()| test);
         }
-        let field = self.fields.intern(scanner.field()?);
+        let field = self.fields.intern(Field::parse(scanner)?);
         if scanner.keyword("is") {
             let negated = scanner.keyword("not");
             if !scanner.keyword("missing") && !scanner.keyword("null") {
@@ -263,7 +261,7 @@ impl Parser<'_> {
         if scanner.keyword("null") {
             return Err(scanner.since(start, "nothing compares with null; write `is missing`"));
         }
-        let field = scanner.field().map_err(|_| {
+        let field = Field::parse(scanner).map_err(|_| {
             scanner.unexpected("expected a number, text in single quotes or a field")
         })?;
         Ok(Operand::Field(self.fields.intern(field)))

@@ -2,7 +2,8 @@
 
 use std::ops::Deref;
 
-use super::scanner::Scanner;
+use super::scanner::{MAX_DEPTH, Scanner};
+use crate::model::Error;
 
 /// One step into a JSON value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,10 +26,52 @@ pub struct Field {
 }
 
 impl Field {
+    /// Reads a name or a path.
+    pub(super) fn parse(scanner: &mut Scanner) -> Result<Field, Error> {
+        let start = scanner.start();
+        let mut field = Field { name: String::new(), path: Vec::new() };
+        loop {
+            let key = match scanner.quoted('"')? {
+                Some(key) => key,
+                None if scanner.word().is_empty() => {
+                    return Err(
+                        scanner.unexpected("expected a field; an odd name goes in double quotes")
+                    );
+                }
+                None => scanner.take(scanner.word().len()).to_owned(),
+            };
+            field.name += &key;
+            field.path.push(Step::Key(key));
+            while scanner.adjoining("[") {
+                let inside = scanner.take(scanner.word().len());
+                let step = if inside == "*" {
+                    Some(Step::Each)
+                } else {
+                    inside.parse().ok().map(Step::Index)
+                };
+                let Some(step) = step.filter(|_| scanner.adjoining("]")) else {
+                    return Err(scanner.since(
+                        start,
+                        "expected an index such as [2] or [*]; an odd name goes in double quotes",
+                    ));
+                };
+                field.name += &format!("[{inside}]");
+                field.path.push(step);
+            }
+            if field.path.len() > MAX_DEPTH {
+                return Err(scanner.since(start, &format!("a path has at most {MAX_DEPTH} steps")));
+            }
+            if !scanner.adjoining(".") {
+                return Ok(field);
+            }
+            field.name.push('.');
+        }
+    }
+
     /// The field that a flag names. There, an odd name needs no quotes.
     pub fn named(text: &str) -> Field {
         let mut scanner = Scanner::new("", text);
-        let parsed = scanner.field().ok().filter(|_| scanner.at_end());
+        let parsed = Field::parse(&mut scanner).ok().filter(|_| scanner.at_end());
         parsed.unwrap_or_else(|| Field {
             name: text.trim().to_owned(),
             path: vec![Step::Key(text.trim().to_owned())],

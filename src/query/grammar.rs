@@ -6,15 +6,10 @@
 //! term       = "(" list ")" | field preference
 //! ```
 
-use std::sync::Arc;
-
-use super::Query;
-use super::field::Fields;
+use super::field::{Field, Fields};
 use super::preference::{Order, Preference, Ranking, fold};
 use super::scanner::Scanner;
-use super::value::parse_number;
-use crate::Error;
-use crate::kernel::score::{Score, Shape};
+use crate::model::{Error, Score, parse_number};
 
 /// The most dimensions, once `then` is spelled out.
 const MAX_DIMENSIONS: usize = 64;
@@ -31,20 +26,14 @@ struct Parts {
     preferences: Vec<Preference>,
 }
 
-pub fn parse(text: &str) -> Result<Query, Error> {
+pub fn parse_preferences(text: &str) -> Result<(Fields, Vec<Preference>, Dimensions), Error> {
     let mut scanner = Scanner::bounded("query", text)?;
     let mut parts = Parts::default();
     let dimensions = parts.list(&mut scanner)?;
     if !scanner.at_end() {
         return Err(scanner.unexpected("expected a comma, `then` or the end"));
     }
-    let shape = Arc::new(Shape::new(dimensions.iter().map(Vec::len)));
-    Ok(Query {
-        fields: parts.fields,
-        preferences: parts.preferences,
-        layout: dimensions.concat(),
-        shape,
-    })
+    Ok((parts.fields, parts.preferences, dimensions))
 }
 
 impl Parts {
@@ -87,7 +76,7 @@ impl Parts {
             scanner.expect(")")?;
             return Ok(dimensions);
         }
-        let field = self.fields.intern(scanner.field()?);
+        let field = self.fields.intern(Field::parse(scanner)?);
         let (order, highest) = preference(scanner)?;
         self.preferences.push(Preference { field, order, highest });
         Ok(vec![vec![self.preferences.len() - 1]])

@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::decimal::Decimal;
-use super::value::{Problem, Spelling, Value, elements, parse_number, small_whole};
-use crate::kernel::score::{Number, Score};
+use crate::model::{
+    Decimal, Number, Problem, Score, Spelling, Value, elements, parse_number, small_whole,
+};
 
 /// A field, and which of its values are better.
 #[derive(Clone, Debug)]

@@ -4,15 +4,13 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use super::decimal::Decimal;
-use super::field::{Field, Step};
-use crate::Error;
+use crate::model::{Decimal, Error};
 
 /// The longest query or condition, in bytes.
 const MAX_LENGTH: usize = 64 << 10;
 
 /// The deepest nesting of parentheses, and the most steps in a path.
-const MAX_DEPTH: usize = 32;
+pub const MAX_DEPTH: usize = 32;
 
 /// What word processors and chat programs make of straight quotes.
 const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
@@ -107,47 +105,6 @@ impl<'a> Scanner<'a> {
         Ok(items)
     }
 
-    pub fn field(&mut self) -> Result<Field, Error> {
-        let start = self.start();
-        let mut field = Field { name: String::new(), path: Vec::new() };
-        loop {
-            let key = match self.quoted('"')? {
-                Some(key) => key,
-                None if self.word().is_empty() => {
-                    return Err(
-                        self.unexpected("expected a field; an odd name goes in double quotes")
-                    );
-                }
-                None => self.take(self.word().len()).to_owned(),
-            };
-            field.name += &key;
-            field.path.push(Step::Key(key));
-            while self.adjoining("[") {
-                let inside = self.take(self.word().len());
-                let step = if inside == "*" {
-                    Some(Step::Each)
-                } else {
-                    inside.parse().ok().map(Step::Index)
-                };
-                let Some(step) = step.filter(|_| self.adjoining("]")) else {
-                    return Err(self.since(
-                        start,
-                        "expected an index such as [2] or [*]; an odd name goes in double quotes",
-                    ));
-                };
-                field.name += &format!("[{inside}]");
-                field.path.push(step);
-            }
-            if field.path.len() > MAX_DEPTH {
-                return Err(self.since(start, &format!("a path has at most {MAX_DEPTH} steps")));
-            }
-            if !self.adjoining(".") {
-                return Ok(field);
-            }
-            field.name.push('.');
-        }
-    }
-
     /// Takes a number if one is next, and gives its text too.
     pub fn try_number(&mut self) -> Option<(Decimal, &'a str)> {
         self.start();
@@ -218,16 +175,16 @@ impl<'a> Scanner<'a> {
         &self.text[self.position..]
     }
 
-    fn word(&self) -> &'a str {
+    pub fn word(&self) -> &'a str {
         self.rest().split(|character| !is_word(character)).next().unwrap_or_default()
     }
 
-    fn take(&mut self, length: usize) -> &'a str {
+    pub fn take(&mut self, length: usize) -> &'a str {
         self.position += length;
         &self.text[self.position - length..self.position]
     }
 
-    fn adjoining(&mut self, symbol: &str) -> bool {
+    pub fn adjoining(&mut self, symbol: &str) -> bool {
         let found = self.rest().starts_with(symbol);
         self.position += if found { symbol.len() } else { 0 };
         found

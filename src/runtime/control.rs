@@ -4,8 +4,7 @@ use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use crate::Error;
-use crate::source::tally::Tally;
+use crate::model::{Counts, Error};
 
 /// How a job ended.
 pub type Ending = Result<(), Error>;
@@ -22,7 +21,7 @@ pub struct Control {
     /// The stored bytes of input read so far.
     pub bytes_read: Arc<AtomicU64>,
     /// The counts so far, on the process that writes the results.
-    pub tally: Mutex<Option<Tally>>,
+    pub counts: Mutex<Option<Counts>>,
     state_bytes: AtomicIsize,
 }
 

@@ -13,7 +13,7 @@ use timely::{CommunicationConfig, WorkerConfig};
 
 use super::cluster::Cluster;
 use super::control::{Control, Ending};
-use crate::Error;
+use crate::model::Error;
 
 const SIGNAL_POLL: Duration = Duration::from_millis(50);
 

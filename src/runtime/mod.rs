@@ -1,6 +1,5 @@
-//! Running a dataflow: workers, the cluster's sockets, the wire format and checkpoints.
+//! Running a dataflow: workers, the cluster's sockets and the wire format.
 
-pub mod checkpoint;
 pub mod cluster;
 pub mod control;
 pub mod launch;

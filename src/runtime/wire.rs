@@ -1,4 +1,4 @@
-//! Lattice words on the wire.
+//! Btg words on the wire.
 //!
 //! This is the only module that uses abomonation, and only to write. Its `decode` is unsound
 //! (RUSTSEC-2021-0120) and its `encode` puts a vector's pointer on the wire, so the words go as a
@@ -13,7 +13,7 @@ use timely::communication::Push;
 use timely::dataflow::channels::pushers::exchange::Distributor;
 use timely::dataflow::channels::{ContainerBytes, Message, Stamp};
 
-use crate::source::row::Row;
+use crate::model::Row;
 
 const WORD: usize = size_of::<u64>();
 

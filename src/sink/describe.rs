@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Settings;
-use crate::query::{DecimalMark, Spelling};
-use crate::source::batch::display;
+use super::settings::Settings;
+use crate::model::{DecimalMark, LayoutId, Row, Spelling, display, row_label};
 use crate::source::block::Origin;
 use crate::source::json::compact;
-use crate::source::layout::{JsonLayout, Layout, LayoutId};
-use crate::source::row::{Row, row_label};
+use crate::source::layout::{JsonLayout, Layout};
 
 static PLAIN_JSON: Layout =
     Layout::Json(JsonLayout { document: false, tweets: false, paths: Vec::new(), array: None });

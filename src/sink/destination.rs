@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Halt;
-use crate::Error;
+use crate::model::Error;
 #[cfg(feature = "kafka")]
 use crate::source::input::Topic;
 
@@ -161,4 +160,17 @@ fn append(file: &mut File, cut_to: Option<u64>, bytes: &[u8], durably: bool) -> 
     }
     file.write_all(bytes)?;
     if durably && is_regular { file.sync_data() } else { Ok(()) }
+}
+
+/// Why writing stops early.
+pub enum Halt {
+    Failed(Error),
+    /// Whoever read the output has gone, which is no error.
+    Closed,
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Halt {
+        Halt::Failed(error)
+    }
 }

@@ -5,12 +5,9 @@ use std::collections::BinaryHeap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Halt;
-use crate::Error;
-use crate::kernel::Tick;
-use crate::kernel::change::{Change, Goal, GroupChange, GroupForm, RowChange, TooLarge};
-use crate::source::row::SharedRow;
-use crate::text::grouped;
+use super::destination::Halt;
+use crate::kernel::plan::{Goal, GroupForm, TooLarge};
+use crate::model::{Change, Error, GroupChange, RowChange, SharedRow, Tick, grouped};
 
 /// What changed for one key at one report.
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,13 +21,13 @@ pub struct Report {
 
 /// What `why` finds for one row.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Verdict {
+pub struct Explanation {
     pub row: SharedRow,
-    pub standing: Standing,
+    pub finding: Finding,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Standing {
+pub enum Finding {
     InSkyline,
     /// By these skyline rows, in input order.
     Beaten(Vec<SharedRow>),
@@ -149,7 +146,7 @@ pub fn each_result(
         return visit(&[], Body::Count("0"));
     }
     results.sort_by(|a, b| a.key.cmp(&b.key));
-    let (mut rows, mut listings) = (Vec::new(), Vec::new());
+    let (mut rows, mut enumerators) = (Vec::new(), Vec::new());
     for (key, change) in
         results.iter().flat_map(|report| report.changes.iter().map(|change| (&*report.key, change)))
     {
@@ -159,8 +156,8 @@ pub fn each_result(
             Change::Groups(change) => {
                 groups(change, group_size(goal)).try_for_each(|body| visit(key, body))?
             }
-            Change::AllGroups(roster) => {
-                listings.push((key, &roster.rows, roster.groups(group_size(goal))))
+            Change::AllGroups(set) => {
+                enumerators.push((key, &set.rows, set.groups(group_size(goal))))
             }
         }
     }
@@ -169,14 +166,15 @@ pub fn each_result(
 
     // Each key lists its groups in order, and no two share a row, so first members decide the merge.
     let mut heads: BinaryHeap<Reverse<(u64, usize, Vec<u32>)>> =
-        (0..listings.len()).map(|index| Reverse((0, index, Vec::new()))).collect();
+        (0..enumerators.len()).map(|index| Reverse((0, index, Vec::new()))).collect();
     while let Some(Reverse((_, index, mut members))) = heads.pop() {
-        let (key, rows, listing) = &mut listings[index];
+        let (key, rows, enumerator) = &mut enumerators[index];
         if !members.is_empty() {
             visit(key, Body::Group(&members, rows, None))?;
         }
-        if let Some(next) =
-            listing.next_group().map_err(|excess| too_many_groups(&excess, GroupForm::List, 0))?
+        if let Some(next) = enumerator
+            .next_group()
+            .map_err(|excess| too_many_groups(&excess, GroupForm::List, 0))?
         {
             next.clone_into(&mut members);
             heads.push(Reverse((rows[members[0] as usize].n, index, members)));

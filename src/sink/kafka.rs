@@ -13,7 +13,7 @@ use rdkafka::producer::{
 };
 use rdkafka::util::Timeout;
 
-use crate::Error;
+use crate::model::Error;
 use crate::source::input::Topic;
 use crate::source::kafka::{CONNECT_TIMEOUT, client, failure};
 

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use super::Halt;
-use super::destination::{Destination, Target, Written};
-use crate::Error;
-use crate::source::layout::{CsvLayout, Layout, LayoutId};
+use super::destination::{Destination, Halt, Target, Written};
+use crate::model::{Error, LayoutId};
+use crate::source::layout::{CsvLayout, Layout};
 
 pub struct Rejects {
     file: Destination,

@@ -5,22 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::describe::Describer;
-use crate::Error;
-use crate::query::format_time;
+use crate::model::{Counts, Error, counted, format_time, grouped, nearest, quoted};
 use crate::source::layout::Layout;
 use crate::source::schema::{Schema, Timing};
-use crate::source::tally::Tally;
-use crate::text::{counted, grouped, nearest, quoted};
 
 /// After this many rows, a field that none has had is worth a warning.
-const PATIENCE: u64 = 1000;
+const ABSENT_FIELD_ROWS: u64 = 1000;
 
 /// With fewer rows than this, a constant field may be chance.
 const FEW_ROWS: u64 = 10;
 
 /// What became of a job's rows. It displays as the line with which the command ends.
 #[derive(Clone, Debug, Default)]
-pub struct Summary(pub(crate) Tally);
+pub struct Summary(pub(crate) Counts);
 
 impl Summary {
     /// The data rows read, skipped ones included.
@@ -41,14 +38,14 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tally = &self.0;
-        let causes: Vec<String> = tally
+        let counts = &self.0;
+        let causes: Vec<String> = counts
             .skipped
             .iter()
             .map(|(cause, &rows)| format!("{} {cause}", grouped(rows)))
             .collect();
-        let dropped = if tally.expired_on_arrival > 0 {
-            format!(" ({} of them dropped)", grouped(tally.expired_on_arrival))
+        let dropped = if counts.expired_on_arrival > 0 {
+            format!(" ({} of them dropped)", grouped(counts.expired_on_arrival))
         } else {
             String::new()
         };
@@ -57,13 +54,13 @@ impl fmt::Display for Summary {
                 self.skipped(),
                 format!("{} skipped ({})", grouped(self.skipped()), causes.join(", ")),
             ),
-            (tally.filtered, format!("{} filtered out", grouped(tally.filtered))),
-            (tally.incomplete, format!("{} missing a value", grouped(tally.incomplete))),
-            (tally.late, format!("{} late{dropped}", grouped(tally.late))),
-            (tally.titles, format!("{} passed over", counted(tally.titles, "title"))),
-            (tally.notices, format!("{} passed over", counted(tally.notices, "notice"))),
+            (counts.filtered, format!("{} filtered out", grouped(counts.filtered))),
+            (counts.incomplete, format!("{} missing a value", grouped(counts.incomplete))),
+            (counts.late, format!("{} late{dropped}", grouped(counts.late))),
+            (counts.titles, format!("{} passed over", counted(counts.titles, "title"))),
+            (counts.notices, format!("{} passed over", counted(counts.notices, "notice"))),
         ];
-        write!(out, "{} read", counted(tally.rows, "row"))?;
+        write!(out, "{} read", counted(counts.rows, "row"))?;
         parts
             .iter()
             .filter(|(count, _)| *count > 0)
@@ -72,9 +69,9 @@ impl fmt::Display for Summary {
 }
 
 /// Watches the counts as they grow.
-pub struct Reviewer {
+pub struct Diagnostics {
     schema: Arc<Schema>,
-    pub tally: Tally,
+    pub counts: Counts,
     /// Whether an input is live, so that a warning kept for the end might never be seen.
     pub live: bool,
     /// The lag that was last warned of.
@@ -83,24 +80,24 @@ pub struct Reviewer {
     given: Vec<String>,
 }
 
-impl Reviewer {
-    pub fn new(schema: Arc<Schema>, tally: Tally) -> Reviewer {
-        Reviewer { schema, tally, live: false, warned_lag: 0, given: Vec::new() }
+impl Diagnostics {
+    pub fn new(schema: Arc<Schema>, counts: Counts) -> Diagnostics {
+        Diagnostics { schema, counts, live: false, warned_lag: 0, given: Vec::new() }
     }
 
     /// Adds a block's counts, and returns the warnings that are due.
-    pub fn absorb(&mut self, block: Tally, describer: &Describer) -> Vec<String> {
+    pub fn absorb(&mut self, block: Counts, describer: &Describer) -> Vec<String> {
         let mut warnings = Vec::new();
         warnings.extend(
             block
                 .first_bad
                 .as_ref()
-                .filter(|_| self.tally.first_bad.is_none())
+                .filter(|_| self.counts.first_bad.is_none())
                 .map(|bad| format!("skipping {bad}; further bad rows are only counted")),
         );
-        let was_patient = self.tally.rows < PATIENCE;
-        self.tally.absorb(block);
-        if was_patient && self.tally.rows >= PATIENCE {
+        let was_patient = self.counts.rows < ABSENT_FIELD_ROWS;
+        self.counts.absorb(block);
+        if was_patient && self.counts.rows >= ABSENT_FIELD_ROWS {
             warnings.extend(
                 self.absent_field(describer)
                     .map(|(name, advice)| format!("no row so far has the field {name}; {advice}")),
@@ -110,7 +107,7 @@ impl Reviewer {
             }
         }
         if self.live
-            && self.tally.latest.as_ref().is_some_and(|latest| latest.lag > 10 * self.warned_lag)
+            && self.counts.latest.as_ref().is_some_and(|latest| latest.lag > 10 * self.warned_lag)
         {
             warnings.extend(self.lateness_warning());
         }
@@ -119,9 +116,9 @@ impl Reviewer {
 
     /// Fails if there is a field that no row had.
     pub fn check_fields(&self, describer: &Describer) -> Result<(), Error> {
-        let readable = self.tally.rows
+        let readable = self.counts.rows
             > self
-                .tally
+                .counts
                 .skipped
                 .iter()
                 .filter(|(cause, _)| cause.contains("JSON"))
@@ -132,11 +129,11 @@ impl Reviewer {
         }
         let untimed: u64 = ["not a time", "no value"]
             .iter()
-            .filter_map(|cause| self.tally.skipped.get(*cause))
+            .filter_map(|cause| self.counts.skipped.get(*cause))
             .sum();
-        match &self.tally.first_bad {
+        match &self.counts.first_bad {
             Some(first)
-                if untimed == self.tally.rows && !matches!(self.schema.timing, Timing::None) =>
+                if untimed == self.counts.rows && !matches!(self.schema.timing, Timing::None) =>
             {
                 Err(Error::data(format!("no row has a usable time or value: {first}")))
             }
@@ -176,14 +173,14 @@ impl Reviewer {
         let absent = self.schema.fields[..self.schema.required]
             .iter()
             .enumerate()
-            .zip(&self.tally.present)
+            .zip(&self.counts.present)
             .filter(|&(_, &present)| !present);
         absent.map(move |((position, field), _)| {
             let paths = || layouts().flat_map(|layout| &layout.paths).map(String::as_str);
             let array =
                 layouts().find_map(|layout| layout.array.as_ref().filter(|_| !layout.tweets));
             let advice =
-                match (array.filter(|_| self.tally.rows <= 1), nearest(&field.name, paths())) {
+                match (array.filter(|_| self.counts.rows <= 1), nearest(&field.name, paths())) {
                     (Some(array), _) => format!(
                         "if the rows are the elements of {}, name that with --records",
                         quoted(array)
@@ -201,12 +198,12 @@ impl Reviewer {
     fn field_warnings(&mut self) -> Vec<String> {
         let mut warnings = Vec::new();
         for (preference, observed) in
-            self.schema.query.preferences.iter().zip(&self.tally.preferences)
+            self.schema.query.preferences.iter().zip(&self.counts.preferences)
         {
             let field = &self.schema.fields[preference.field].name;
             let (name, values) = (quoted(field), observed.rated - observed.missing);
             let warning = match &observed.first {
-                _ if self.tally.present.get(preference.field) == Some(&false) => continue,
+                _ if self.counts.present.get(preference.field) == Some(&false) => continue,
                 _ if observed.missing > 0 && observed.missing * 10 >= observed.rated * 9 => {
                     format!(
                         "{name} is missing in {} of {}, so it decides little",
@@ -246,13 +243,13 @@ impl Reviewer {
     }
 
     fn lateness_warning(&mut self) -> Option<String> {
-        let latest = self.tally.latest.as_ref().filter(|latest| latest.lag > self.warned_lag)?;
+        let latest = self.counts.latest.as_ref().filter(|latest| latest.lag > self.warned_lag)?;
         self.warned_lag = latest.lag;
         let (late, dropped) =
-            (counted(self.tally.late, "row"), grouped(self.tally.expired_on_arrival));
+            (counted(self.counts.late, "row"), grouped(self.counts.expired_on_arrival));
         let (lateness, time, place) =
             (covering(latest.lag), format_time(latest.newest.time), &latest.newest.place);
-        let suspicion = if self.tally.expired_on_arrival > 0 {
+        let suspicion = if self.counts.expired_on_arrival > 0 {
             "; if that time is wrong, it alone has made them late"
         } else {
             ""

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::layout::{Layout, LayoutId};
-use crate::Error;
-use crate::kernel::Tick;
+use super::layout::Layout;
+use crate::model::{Error, LayoutId, Tick};
 
 /// One input, once its form is known.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,7 +51,7 @@ pub struct Block {
     /// Whether this is the first block that this run has read of its input.
     pub opens: bool,
     /// The Kafka partition, which has a watermark of its own; 0 for other inputs.
-    pub lane: u32,
+    pub split: u32,
     /// The time of every row, where rows are timed by their arrival.
     pub arrival: Option<Tick>,
 }
@@ -82,8 +81,8 @@ pub struct Followed {
 pub enum Delivery {
     /// Records, and the position after them.
     Records(Block, Position),
-    /// The input has these lanes, which hold back the watermark even before their first row.
-    Lanes(Vec<u32>),
+    /// The input has these splits, which hold back the watermark even before their first row.
+    Splits(Vec<u32>),
     /// Something that the user should know.
     Warning(String),
     /// Reading has failed.

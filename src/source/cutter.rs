@@ -7,12 +7,12 @@ use bytesize::ByteSize;
 use memchr::{memchr, memchr_iter, memrchr};
 
 use super::block::{Block, Origin};
-use super::csv;
 use super::input::Stream;
-use super::json::{self, Document};
+use super::json::Document;
 use super::layout::{JsonLayout, Layout};
 use super::schema::{Format, Schema};
-use crate::Error;
+use super::{csv, json};
+use crate::model::{Error, quoted};
 
 /// A first line longer than this is taken for a document, which can be read without holding it.
 const LONGEST_FIRST_LINE: usize = 4 << 20;
@@ -264,7 +264,7 @@ impl Cutter {
             return Err(Error::data(format!(
                 "{}: JSON starts with {{ or [, not {}; see --format and --encoding",
                 self.name,
-                crate::text::quoted(start)
+                quoted(start)
             )));
         }
         self.document = Some(Document::new(dialect.records.clone()));
@@ -306,8 +306,8 @@ impl Cutter {
             stopped_short = true;
             self.pending.push(b'\n');
         }
-        let has_news = !self.pending.is_empty() || self.origin.is_none();
-        Ok(has_news.then(|| self.cut(self.pending.len(), stopped_short)))
+        let has_block = !self.pending.is_empty() || self.origin.is_none();
+        Ok(has_block.then(|| self.cut(self.pending.len(), stopped_short)))
     }
 
     fn cut(&mut self, length: usize, unterminated: bool) -> Block {
@@ -333,7 +333,7 @@ impl Cutter {
             first_line,
             unterminated,
             opens,
-            lane: 0,
+            split: 0,
             arrival: None,
         }
     }

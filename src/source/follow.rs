@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::input::open_file;
-use crate::Error;
+use crate::model::Error;
 
 const POLL: Duration = Duration::from_millis(10);
 
@@ -16,7 +16,7 @@ const POLL: Duration = Duration::from_millis(10);
 const ANCHOR: usize = 256;
 
 /// One life of a file. It waits at the file's end, and ends when the file is replaced or truncated.
-pub struct Generation {
+pub struct FollowedFile {
     file: File,
     path: PathBuf,
     pub inode: u64,
@@ -26,7 +26,7 @@ pub struct Generation {
     anchor: Vec<u8>,
     replaced: bool,
     /// While either is set, the end of the file is the end.
-    hurries: [Arc<AtomicBool>; 2],
+    stop_flags: [Arc<AtomicBool>; 2],
 }
 
 #[cfg(unix)]
@@ -43,13 +43,13 @@ fn inode(metadata: &Metadata) -> u64 {
         .map_or(0, |age| age.as_nanos() as u64)
 }
 
-impl Generation {
+impl FollowedFile {
     /// Opens the file at `path`, or the one with the inode `resumed` if that has been renamed.
     pub fn open(
         path: &Path,
         resumed: Option<u64>,
-        hurries: [Arc<AtomicBool>; 2],
-    ) -> Result<Generation, Error> {
+        stop_flags: [Arc<AtomicBool>; 2],
+    ) -> Result<FollowedFile, Error> {
         let is_resumed = |path: &PathBuf| {
             path.metadata().is_ok_and(|metadata| Some(inode(&metadata)) == resumed)
         };
@@ -63,7 +63,7 @@ impl Generation {
         let inode = file.metadata().map_or(0, |metadata| inode(&metadata));
         let is_renamed =
             resumed.is_some_and(|resumed| resumed == inode) && !is_resumed(&path.to_owned());
-        Ok(Generation {
+        Ok(FollowedFile {
             is_renamed,
             file,
             path: path.to_owned(),
@@ -71,7 +71,7 @@ impl Generation {
             position: 0,
             anchor: Vec::new(),
             replaced: false,
-            hurries,
+            stop_flags,
         })
     }
 
@@ -84,13 +84,13 @@ impl Generation {
     }
 }
 
-impl Read for Generation {
+impl Read for FollowedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.is_intact()? {
             let length = self.file.read(buffer)?;
             if length > 0
                 || self.replaced
-                || self.hurries.iter().any(|hurry| hurry.load(Ordering::Relaxed))
+                || self.stop_flags.iter().any(|flag| flag.load(Ordering::Relaxed))
             {
                 self.position += length as u64;
                 self.anchor.extend_from_slice(&buffer[length.saturating_sub(ANCHOR)..length]);

@@ -8,8 +8,7 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::generate::Sample;
-use crate::Error;
-use crate::text::inert;
+use crate::model::{Error, inert};
 
 /// A stream of bytes that can move to the thread which reads it.
 pub type Stream = Box<dyn Read + Send>;

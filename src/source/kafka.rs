@@ -14,8 +14,8 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use super::block::{Block, Delivery, Origin, Position};
 use super::cutter::Cutter;
 use super::input::Topic;
-use super::reader::{Outlet, Sources, Stop};
-use crate::Error;
+use super::reader::{DeliverySender, Sources, Stop};
+use crate::model::Error;
 
 /// How long the brokers may take to answer at the start. Later outages are waited out.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -62,7 +62,7 @@ pub fn read(
     topic: &Topic,
     sources: &Sources,
     mut position: Position,
-    outlet: &Outlet,
+    sender: &DeliverySender,
 ) -> Result<(), Stop> {
     let defaults = [
         ("group.id", "skystream"),
@@ -99,12 +99,12 @@ pub fn read(
         assignment.add_partition_offset(&topic.name, partition, offset).map_err(fail)?;
     }
     consumer.assign(&assignment).map_err(fail)?;
-    outlet.send(Delivery::Lanes(own.iter().map(|&partition| partition as u32).collect()))?;
+    sender.send(Delivery::Splits(own.iter().map(|&partition| partition as u32).collect()))?;
 
     let mut origins: BTreeMap<i32, Arc<Origin>> = BTreeMap::new();
     let mut warned: Option<Instant> = None;
     loop {
-        outlet.check()?;
+        sender.check()?;
         let (mut runs, mut bytes): (Vec<(i32, Run)>, _) = (Vec::new(), 0);
         while bytes < sources.schema.dialect.block_size {
             let message = match consumer.poll(if runs.is_empty() {
@@ -123,7 +123,7 @@ pub fn read(
                 Some(Err(error)) => {
                     if warned.is_none_or(|warned| warned.elapsed() > WARNING_INTERVAL) {
                         warned = Some(Instant::now());
-                        outlet.send(Delivery::Warning(format!(
+                        sender.send(Delivery::Warning(format!(
                             "kafka://{}: {error}; still trying",
                             topic.brokers
                         )))?;
@@ -154,7 +154,7 @@ pub fn read(
             run.next_offset += 1;
             bytes += payload.len() + 1;
         }
-        outlet.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
+        sender.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
         for (partition, run) in runs {
             position.offsets.insert(partition, run.next_offset);
             let opens = !origins.contains_key(&partition);
@@ -171,10 +171,10 @@ pub fn read(
                     first_line: run.first_offset as u64,
                     unterminated: false,
                     opens,
-                    lane: partition as u32,
+                    split: partition as u32,
                     arrival: None,
                 };
-                outlet.send(Delivery::Records(block, position.clone()))?;
+                sender.send(Delivery::Records(block, position.clone()))?;
             }
         }
     }

@@ -3,10 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::query::DecimalMark;
-
-/// Names a layout by its content, so that every process and every run agrees.
-pub type LayoutId = u64;
+use crate::model::{DecimalMark, LayoutId};
 
 /// How the records of an input are written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,7 +16,6 @@ pub mod kafka;
 pub mod layout;
 mod pace;
 pub mod reader;
-pub mod row;
+
 pub mod schema;
 mod table;
-pub mod tally;

@@ -7,8 +7,7 @@ use super::batch::Parser;
 use super::block::Block;
 use super::cutter::count_lines;
 use super::schema::Schema;
-use crate::Error;
-use crate::kernel::Tick;
+use crate::model::{Error, Tick};
 
 /// Rows that are due within this of each other are released together.
 const GRAIN: Duration = Duration::from_millis(2);

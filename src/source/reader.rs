@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use super::block::{Block, Delivery, Followed, Position};
 use super::cutter::Cutter;
-use super::follow::Generation;
+use super::follow::FollowedFile;
 use super::input::{Input, Stream, decode};
 use super::layout::Layout;
 use super::pace::{Pacer, split_off_front};
 use super::schema::Schema;
-use crate::Error;
+use crate::model::{Error, quoted};
 
 /// The most blocks that compressed files may be unpacked ahead of their turn, all together.
 const BLOCKS_AHEAD: usize = 64;
@@ -61,7 +61,7 @@ impl From<Error> for Stop {
 }
 
 /// The sending end of a reader.
-pub struct Outlet {
+pub struct DeliverySender {
     sender: SyncSender<Delivery>,
     consumer: Thread,
     abandoned: Arc<AtomicBool>,
@@ -69,7 +69,7 @@ pub struct Outlet {
     pub bytes_read: Arc<AtomicU64>,
 }
 
-impl Outlet {
+impl DeliverySender {
     /// Waits while the consumer is busy, which is how a slow output slows the source.
     pub fn send(&self, delivery: Delivery) -> Result<(), Stop> {
         self.sender.send(delivery).map_err(|_| Stop::Abandoned)?;
@@ -86,7 +86,7 @@ impl Outlet {
 pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> Reader {
     let (sender, deliveries) = sync_channel(if sources.parallelism > 1 { 4 } else { 2 });
     let abandoned = Arc::new(AtomicBool::new(false));
-    let outlet = Outlet {
+    let sender = DeliverySender {
         sender,
         consumer: std::thread::current(),
         abandoned: abandoned.clone(),
@@ -95,12 +95,12 @@ pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> 
     std::thread::spawn(move || {
         let outcome = match &sources.inputs[..] {
             #[cfg(feature = "kafka")]
-            [Input::Kafka(topic)] => super::kafka::read(topic, &sources, resume, &outlet),
+            [Input::Kafka(topic)] => super::kafka::read(topic, &sources, resume, &sender),
             _ => {
                 let pacer = sources.speed.map(|speed| Pacer::new(sources.schema.clone(), speed));
                 Files {
                     sources: &sources,
-                    outlet: &outlet,
+                    sender: &sender,
                     pacer,
                     position: Position::default(),
                     resume: Some(resume),
@@ -109,8 +109,8 @@ pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> 
             }
         };
         let _ = match outcome {
-            Ok(()) => outlet.send(Delivery::End),
-            Err(Stop::Failed(error)) => outlet.send(Delivery::Failure(error)),
+            Ok(()) => sender.send(Delivery::End),
+            Err(Stop::Failed(error)) => sender.send(Delivery::Failure(error)),
             Err(Stop::Abandoned) => Ok(()),
         };
     });
@@ -119,7 +119,7 @@ pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> 
 
 struct Files<'a> {
     sources: &'a Sources,
-    outlet: &'a Outlet,
+    sender: &'a DeliverySender,
     pacer: Option<Pacer>,
     position: Position,
     /// The position up to which blocks are only checked, until it is reached.
@@ -147,24 +147,24 @@ impl Files<'_> {
         loop {
             // A file that ends before the checkpoint's position has changed, and is not waited for.
             let resuming = Arc::new(AtomicBool::new(self.is_behind()));
-            let generation = Generation::open(
+            let file = FollowedFile::open(
                 path,
                 inode.take(),
-                [self.outlet.abandoned.clone(), resuming.clone()],
+                [self.sender.abandoned.clone(), resuming.clone()],
             )?;
-            if generation.is_renamed {
+            if file.is_renamed {
                 let warning = "was rotated while the job was down; the old file is read to its end, then the present one, but none between them";
-                self.outlet.send(Delivery::Warning(format!("{} {warning}", path.display())))?;
+                self.sender.send(Delivery::Warning(format!("{} {warning}", path.display())))?;
             }
             self.position.followed =
-                Some(Followed { inode: generation.inode, inherited: inherited.clone() });
+                Some(Followed { inode: file.inode, inherited: inherited.clone() });
             let mut cutter = open(
                 &Input::File(path.clone()),
-                Box::new(generation),
+                Box::new(file),
                 true,
                 sources,
                 inherited.as_ref(),
-                self.outlet.bytes_read.clone(),
+                self.sender.bytes_read.clone(),
             )?;
             while let Some(mut block) = cutter.next_block()? {
                 // Only its line break says that a followed file's line is finished.
@@ -176,13 +176,13 @@ impl Files<'_> {
                     .map_or(0, |end| end + 1);
                     let tail = std::mem::take(&mut block.bytes);
                     (block.bytes, block.unterminated) = (tail[..whole].to_vec(), false);
-                    let line = crate::text::quoted(tail[whole..].trim_ascii());
-                    self.outlet.send(Delivery::Warning(format!("{}: the unfinished line {line} is left out, as the file was rotated or truncated", block.origin.name)))?;
+                    let line = quoted(tail[whole..].trim_ascii());
+                    self.sender.send(Delivery::Warning(format!("{}: the unfinished line {line} is left out, as the file was rotated or truncated", block.origin.name)))?;
                 }
                 self.deliver(block)?;
                 resuming.store(self.is_behind(), Ordering::Relaxed);
             }
-            self.outlet.check()?;
+            self.sender.check()?;
             if self.is_behind() {
                 return Err(changed_input().into());
             }
@@ -203,7 +203,7 @@ impl Files<'_> {
         };
         let mut started = inputs.iter().map(|input| {
             let deliveries =
-                deliveries(input.clone(), self.sources.clone(), self.outlet.bytes_read.clone());
+                deliveries(input.clone(), self.sources.clone(), self.sender.bytes_read.clone());
             if lookahead > 1 && input.is_compressed() {
                 read_ahead(deliveries, BLOCKS_AHEAD / lookahead)
             } else {
@@ -216,7 +216,7 @@ impl Files<'_> {
                 match delivery {
                     Delivery::Records(block, _) => self.deliver(block)?,
                     Delivery::Failure(error) => return Err(error.into()),
-                    other => self.outlet.send(other)?,
+                    other => self.sender.send(other)?,
                 }
             }
             queue.extend(started.next());
@@ -234,7 +234,7 @@ impl Files<'_> {
             let (target, checksum, opens) = (resume.bytes, resume.checksum, block.opens);
             self.note(&split_off_front(&mut block, known).bytes);
             if self.position.bytes < target {
-                return self.outlet.check();
+                return self.sender.check();
             }
             if target > 0 && (self.position.bytes, self.position.checksum) != (target, checksum) {
                 return Err(changed_input().into());
@@ -250,7 +250,7 @@ impl Files<'_> {
                 self.pacer.as_ref().map(|pacer| pacer.remaining(due)).filter(|wait| !wait.is_zero())
             {
                 std::thread::sleep(wait.min(Duration::from_millis(100)));
-                self.outlet.check()?;
+                self.sender.check()?;
             }
             self.send(split_off_front(&mut block, length))?;
         }
@@ -259,7 +259,7 @@ impl Files<'_> {
 
     fn send(&mut self, block: Block) -> Result<(), Stop> {
         self.note(&block.bytes);
-        self.outlet.send(Delivery::Records(block, self.position.clone()))
+        self.sender.send(Delivery::Records(block, self.position.clone()))
     }
 
     fn note(&mut self, bytes: &[u8]) {

@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::lattice::Domain;
-use crate::query::{Condition, Fields, Query, Spelling};
+use crate::kernel::sls::btg::Domain;
+use crate::model::{Spelling, inert};
+use crate::query::condition::Condition;
+use crate::query::field::Fields;
+use crate::query::preferences::Query;
 
 /// The kind of an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -81,7 +84,7 @@ pub struct Schema {
 impl Schema {
     /// For an unknown field that `--where` compares with: how to write it as text instead.
     pub fn quoting_advice(&self, field: usize) -> Option<String> {
-        let text = crate::text::inert(&self.fields[field].name);
+        let text = inert(&self.fields[field].name);
         self.condition
             .as_ref()?
             .compares_with(field)

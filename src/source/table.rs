@@ -23,7 +23,7 @@ impl Span {
 
 /// Why a row cannot be read.
 #[derive(Clone, Debug)]
-pub struct Flaw {
+pub struct BadRow {
     pub row: usize,
     /// A few words that such rows are counted under.
     pub cause: &'static str,
@@ -41,7 +41,7 @@ pub struct Table {
     /// For each record, one cell for each of the job's fields.
     pub cells: Vec<Span>,
     pub width: usize,
-    pub flaws: Vec<Flaw>,
+    pub bad_rows: Vec<BadRow>,
     pub notices: u64,
     pub titles: u64,
     /// For each field, whether any record has it.
@@ -64,14 +64,14 @@ impl Table {
     }
 
     /// Adds a row that cannot be read.
-    pub fn push_flawed(
+    pub fn push_bad(
         &mut self,
         record: Span,
         cause: &'static str,
         message: String,
         truncated: bool,
     ) {
-        self.flaws.push(Flaw { row: self.records.len(), cause, message, truncated });
+        self.bad_rows.push(BadRow { row: self.records.len(), cause, message, truncated });
         self.records.push(record);
         self.cells.resize(self.records.len() * self.width, Span::default());
     }
@@ -109,13 +109,13 @@ impl Table {
                 str::from_utf8(self.record(row)).is_err_and(|error| error.error_len().is_some())
             })
             .collect();
-        self.flaws.retain(|flaw| garbled.binary_search(&flaw.row).is_err());
+        self.bad_rows.retain(|bad| garbled.binary_search(&bad.row).is_err());
         for row in garbled {
             let message = "the text is not UTF-8; name its encoding, as in --encoding windows-1252"
                 .to_owned();
-            self.flaws.push(Flaw { row, cause: "not UTF-8", message, truncated: false });
+            self.bad_rows.push(BadRow { row, cause: "not UTF-8", message, truncated: false });
             self.cells[row * self.width..][..self.width].fill(Span::default());
         }
-        self.flaws.sort_by_key(|flaw| flaw.row);
+        self.bad_rows.sort_by_key(|bad| bad.row);
     }
 }

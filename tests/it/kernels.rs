@@ -5,13 +5,7 @@ use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use skystream::Score;
-use skystream::internals::change::{Change, Goal, Reason, Removals, Spec, Ties};
-use skystream::internals::front::{Front, Verdict};
-use skystream::internals::score::Shape;
-use skystream::internals::score_table::ScoreTable;
-use skystream::internals::tracker::Tracker;
-use skystream::internals::{Distribution, Generator, Ranked, Tick};
+use skystream::internals::*;
 
 const DISTRIBUTIONS: [Distribution; 3] =
     [Distribution::Ind, Distribution::Corr, Distribution::Anti];
@@ -38,7 +32,7 @@ fn the_filter_keeps_exactly_the_rows_with_fewer_than_k_earlier_dominators() {
         let (shape, k) = (Arc::new(Shape::new(lengths)), random.random_range(1..=3));
         let mut generator = Generator::new(DISTRIBUTIONS[seed as usize % 3], shape.width(), seed);
         let score = SCORINGS[seed as usize % 4];
-        let mut front = Front::new(shape.clone(), k);
+        let mut front = GrowingSkyband::new(shape.clone(), k);
         let mut earlier: Vec<Vec<Score>> = Vec::new();
         for _ in 0..4 {
             let mut table = ScoreTable::new(random.random_range(0..500), shape.width());
@@ -55,13 +49,13 @@ fn the_filter_keeps_exactly_the_rows_with_fewer_than_k_earlier_dominators() {
                     let twins = earlier.iter().filter(|other| **other == vector).count();
                     expected.push((
                         row,
-                        if twins < k as usize { Verdict::Kept } else { Verdict::Surplus },
+                        if twins < k as usize { Admission::Kept } else { Admission::Duplicate },
                     ));
                 }
                 earlier.push(vector);
             }
             let mut found = Vec::new();
-            front.filter(&table, |row, verdict| found.push((row, verdict)));
+            front.filter(&table, |row, admission| found.push((row, admission)));
             assert_eq!(found, expected, "seed {seed}");
         }
     }
@@ -95,7 +89,7 @@ impl Ranked for Row {
 /// The layer of each row of the result, by its number; 1 throughout a band.
 fn result_of(shape: &Shape, goal: Goal, live: &[Row]) -> BTreeMap<u64, u32> {
     let (k, depth) = match goal {
-        Goal::Band { k, .. } => (k as usize, 1),
+        Goal::Skyband { k, .. } => (k as usize, 1),
         Goal::Layers { depth: Some(depth), .. } => (1, depth),
         _ => unreachable!(),
     };
@@ -120,7 +114,7 @@ fn a_long_window_reports_the_definition_and_tells_arrivals_from_promotions() {
         let shape = Arc::new(Shape::plain(random.random_range(2..=3)));
         let reach = random.random_range(1..=3);
         let goal = if random.random() {
-            Goal::Band { k: reach, ties: Ties::All }
+            Goal::Skyband { k: reach, ties: Ties::All }
         } else {
             Goal::Layers { depth: Some(reach), top: None, parents: false }
         };
@@ -136,12 +130,12 @@ fn a_long_window_reports_the_definition_and_tells_arrivals_from_promotions() {
         let (score, window) = (SCORINGS[seed as usize % 4], random.random_range(100..500));
         let (disorder, worsening) =
             ([1, 80][seed as usize / 12], if seed % 5 == 0 { 1e-3 } else { 0.0 });
-        let (mut tracker, mut live, mut shown) = (Tracker::new(&spec), Vec::new(), BTreeMap::new());
+        let (mut state, mut live, mut shown) = (KeyState::new(&spec), Vec::new(), BTreeMap::new());
         let mut now = 0;
         while now < 4 * window {
             let arrivals = now..now + random.random_range(1..60);
             now = arrivals.end;
-            tracker.expire(now.into());
+            state.expire(now.into());
             live.retain(|row: &Row| row.expires > now.into());
             for n in arrivals.clone() {
                 let scores = generator
@@ -154,10 +148,10 @@ fn a_long_window_reports_the_definition_and_tells_arrivals_from_promotions() {
                     scores,
                     expires: (n + window + random.random_range(0..disorder)).into(),
                 });
-                tracker.insert(live[live.len() - 1].clone());
+                state.insert(live[live.len() - 1].clone());
             }
             let mut changes = Vec::new();
-            tracker.report(&spec, &mut changes).unwrap();
+            state.report(&spec, &mut changes).unwrap();
             for change in changes {
                 let Change::Row(change) = change else { unreachable!() };
                 if change.enters {
@@ -174,10 +168,10 @@ fn a_long_window_reports_the_definition_and_tells_arrivals_from_promotions() {
             assert_eq!(shown, result_of(&shape, goal, &live), "seed {seed}, at {now}");
             // As from a checkpoint.
             if random.random_bool(0.05) {
-                let rows: Vec<Row> = tracker.rows().cloned().collect();
-                tracker = Tracker::new(&spec);
-                rows.into_iter().for_each(|row| tracker.insert(row));
-                tracker.resume(&spec).unwrap();
+                let rows: Vec<Row> = state.rows().cloned().collect();
+                state = KeyState::new(&spec);
+                rows.into_iter().for_each(|row| state.insert(row));
+                state.resume(&spec).unwrap();
             }
         }
     }

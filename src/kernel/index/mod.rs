@@ -9,8 +9,8 @@ use std::ops::ControlFlow;
 
 use smallvec::SmallVec;
 
-use super::score::Score;
 use super::vectors::{PointId, Vectors};
+use crate::model::Score;
 use tree::Tree;
 
 /// Up to this many points, comparing with each is quicker than a tree.
@@ -80,13 +80,13 @@ impl Index {
 
     /// Visits the points that dominate or equal `vector`, with `true` for an equal one.
     ///
-    /// The order of the visit varies with `spin`.
+    /// The order of the visit varies with `rotation`.
     #[inline]
     pub fn at_or_above(
         &self,
         vectors: &Vectors,
         vector: &[Score],
-        spin: u32,
+        rotation: u32,
         mut visit: impl FnMut(PointId, bool) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         match &self.0 {
@@ -96,14 +96,14 @@ impl Index {
                     _ => ControlFlow::Continue(()),
                 }
             }),
-            Form::Many(tree) => search::above(tree, vectors, vector, spin, &mut visit),
+            Form::Many(tree) => search::above(tree, vectors, vector, rotation, &mut visit),
         }
     }
 
     /// Some point that dominates `vector`.
-    pub fn any_above(&self, vectors: &Vectors, vector: &[Score], spin: u32) -> Option<PointId> {
+    pub fn any_above(&self, vectors: &Vectors, vector: &[Score], rotation: u32) -> Option<PointId> {
         let mut found = None;
-        let _ = self.at_or_above(vectors, vector, spin, |id, equal| {
+        let _ = self.at_or_above(vectors, vector, rotation, |id, equal| {
             if equal {
                 return ControlFlow::Continue(());
             }

@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::kernel::score::Score;
 use crate::kernel::vectors::{PointId, Vectors};
+use crate::model::Score;
 
 /// One narrow key for each dimension.
 pub type Key = SmallVec<[f32; 8]>;

@@ -7,8 +7,8 @@ use fearless_simd::{Simd, dispatch};
 use super::lanes::{LANES, Lanes, mask, plain_mask};
 use super::narrow::Key;
 use super::tree::Tree;
-use crate::kernel::score::Score;
 use crate::kernel::vectors::{PointId, Vectors};
+use crate::model::Score;
 
 /// Deeper than any tree over 32-bit ids.
 const MAX_HEIGHT: usize = 12;
@@ -19,7 +19,7 @@ fn walk<S: Simd, const AT_MOST: bool>(
     simd: S,
     tree: &Tree,
     key: &[f32],
-    spin: u32,
+    rotation: u32,
     mut visit: impl FnMut(u32, usize) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
     let (root, dimensions, leaves) = (tree.root(), key.len(), tree.corners(0, AT_MOST));
@@ -27,7 +27,7 @@ fn walk<S: Simd, const AT_MOST: bool>(
     let (mut height, mut node) = (root, 0);
     let mut lanes = mask::<S, AT_MOST>(simd, tree.corners(root, AT_MOST), key) as u16;
     loop {
-        let turn = (spin >> (4 * height % 32)) % LANES as u32;
+        let turn = (rotation >> (4 * height % 32)) % LANES as u32;
         if height <= 1 {
             // Most of the work: a run of leaves, of which few hold anything.
             let children = &tree.levels[height].children[node as usize];
@@ -45,7 +45,7 @@ fn walk<S: Simd, const AT_MOST: bool>(
                     ),
                 };
                 while hits != 0 {
-                    visit(leaf, take_lane(&mut hits, spin % LANES as u32))?;
+                    visit(leaf, take_lane(&mut hits, rotation % LANES as u32))?;
                 }
             }
         }
@@ -85,7 +85,7 @@ pub fn above(
     tree: &Tree,
     vectors: &Vectors,
     vector: &[Score],
-    spin: u32,
+    rotation: u32,
     visit: &mut dyn FnMut(PointId, bool) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
     let key = &tree.narrowing.key(vector)[..];
@@ -99,7 +99,7 @@ pub fn above(
             _ => ControlFlow::Continue(()),
         }
     };
-    dispatch!(tree.simd, simd => walk::<_, true>(simd, tree, key, spin, confirm))
+    dispatch!(tree.simd, simd => walk::<_, true>(simd, tree, key, rotation, confirm))
 }
 
 pub fn below(tree: &Tree, vectors: &Vectors, vector: &[Score], found: &mut Vec<PointId>) {

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant};
 
-use super::Membership;
 use super::handshake::{Refusal, shake};
-use crate::Error;
+use super::membership::Membership;
+use crate::model::Error;
 use crate::runtime::control::Control;
 
 const RETRY: Duration = Duration::from_millis(20);
@@ -20,7 +20,7 @@ const MAX_HANDSHAKES: usize = 256;
 /// For each process but this one, its data and control connections.
 pub type Pairs = Vec<Option<[TcpStream; 2]>>;
 
-enum News {
+enum Attempt {
     Connected {
         peer: usize,
         channel: usize,
@@ -33,13 +33,13 @@ enum News {
 
 /// Keeps the port open while the job runs, so that health checks succeed.
 #[derive(Default)]
-pub struct Doorman {
+pub struct OpenPort {
     /// Once set, callers are let in and shown out at once.
     settled: Arc<AtomicBool>,
     closed: Arc<AtomicBool>,
 }
 
-impl Drop for Doorman {
+impl Drop for OpenPort {
     fn drop(&mut self) {
         self.settled.store(true, Ordering::Relaxed);
         self.closed.store(true, Ordering::Relaxed);
@@ -50,17 +50,17 @@ impl Drop for Doorman {
 pub fn connect(
     membership: &Membership,
     control: &Control,
-) -> Result<Option<(Pairs, Doorman)>, Error> {
+) -> Result<Option<(Pairs, OpenPort)>, Error> {
     let listener = listen(membership)?;
-    let (sender, news) = channel();
-    let doorman = Doorman::default();
+    let (sender, attempts) = channel();
+    let open_port = OpenPort::default();
     let shared = Arc::new(membership.clone());
     for peer in 0..membership.process {
         let (membership, sender, settled) =
-            (shared.clone(), sender.clone(), doorman.settled.clone());
+            (shared.clone(), sender.clone(), open_port.settled.clone());
         std::thread::spawn(move || call(&membership, peer, &sender, &settled));
     }
-    let (settled, closed) = (doorman.settled.clone(), doorman.closed.clone());
+    let (settled, closed) = (open_port.settled.clone(), open_port.closed.clone());
     std::thread::spawn(move || answer(&listener, &shared, &sender, &settled, &closed));
 
     let started = Instant::now();
@@ -73,10 +73,10 @@ pub fn connect(
             .map(|peer| membership.name(peer))
             .collect();
         if absent.is_empty() {
-            doorman.settled.store(true, Ordering::Relaxed);
+            open_port.settled.store(true, Ordering::Relaxed);
             return Ok(Some((
                 sockets.into_iter().map(|[data, line]| Some([data?, line?])).collect(),
-                doorman,
+                open_port,
             )));
         }
         if control.signal().is_some() {
@@ -92,13 +92,13 @@ pub fn connect(
                 membership.connect_timeout
             )));
         }
-        match news.recv_timeout(RETRY) {
+        match attempts.recv_timeout(RETRY) {
             // A peer that has restarted in the meantime replaces its old connections.
-            Ok(News::Connected { peer, channel, socket }) => {
+            Ok(Attempt::Connected { peer, channel, socket }) => {
                 sockets[peer][channel % 2] = Some(socket)
             }
-            Ok(News::Obstacle(cause)) => obstacle = Some(cause),
-            Ok(News::Fatal(cause)) => return Err(Error::cluster(cause)),
+            Ok(Attempt::Obstacle(cause)) => obstacle = Some(cause),
+            Ok(Attempt::Fatal(cause)) => return Err(Error::cluster(cause)),
             Err(_) => {}
         }
     }
@@ -130,40 +130,40 @@ fn listen(membership: &Membership) -> Result<TcpListener, Error> {
     Ok(listener)
 }
 
-fn call(membership: &Membership, peer: usize, sender: &Sender<News>, settled: &AtomicBool) {
+fn call(membership: &Membership, peer: usize, sender: &Sender<Attempt>, settled: &AtomicBool) {
     let dial = |channel| {
         let addresses = membership.hosts[peer]
             .to_socket_addrs()
-            .map_err(|error| News::Obstacle(error.to_string()))?;
+            .map_err(|error| Attempt::Obstacle(error.to_string()))?;
         let mut attempts =
             addresses.map(|address| TcpStream::connect_timeout(&address, DIAL_TIMEOUT));
         let first =
             attempts.next().unwrap_or_else(|| Err(std::io::ErrorKind::AddrNotAvailable.into()));
         let mut socket = first
             .or_else(|error| attempts.find_map(Result::ok).ok_or(error))
-            .map_err(|error| News::Obstacle(error.to_string()))?;
+            .map_err(|error| Attempt::Obstacle(error.to_string()))?;
         match shake(&mut socket, membership, Some(channel)) {
             Ok((answering, _)) if answering == peer => {
-                Ok(News::Connected { peer, channel, socket })
+                Ok(Attempt::Connected { peer, channel, socket })
             }
-            Ok((other, _)) => Err(News::Fatal(format!(
+            Ok((other, _)) => Err(Attempt::Fatal(format!(
                 "process {other} answers in place of {}; every process needs the same host file",
                 membership.name(peer)
             ))),
-            Err(Refusal::Stray) => Err(News::Obstacle(
+            Err(Refusal::Stray) => Err(Attempt::Obstacle(
                 "something answers there, but not a skystream process that is starting".to_owned(),
             )),
-            Err(Refusal::Secret) => Err(News::Fatal(format!(
+            Err(Refusal::Secret) => Err(Attempt::Fatal(format!(
                 "{} has another SKYSTREAM_SECRET; set the same on every host",
                 membership.name(peer)
             ))),
-            Err(Refusal::Mismatch(cause)) => Err(News::Fatal(cause)),
+            Err(Refusal::Mismatch(cause)) => Err(Attempt::Fatal(cause)),
         }
     };
     while !settled.load(Ordering::Relaxed) {
         match dial(0).and_then(|data| Ok([data, dial(1)?])) {
-            Ok(pair) => return pair.into_iter().for_each(|news| _ = sender.send(news)),
-            Err(news) => _ = sender.send(news),
+            Ok(pair) => return pair.into_iter().for_each(|attempts| _ = sender.send(attempts)),
+            Err(attempts) => _ = sender.send(attempts),
         }
         std::thread::sleep(RETRY);
     }
@@ -172,7 +172,7 @@ fn call(membership: &Membership, peer: usize, sender: &Sender<News>, settled: &A
 fn answer(
     listener: &TcpListener,
     membership: &Arc<Membership>,
-    sender: &Sender<News>,
+    sender: &Sender<Attempt>,
     settled: &AtomicBool,
     closed: &AtomicBool,
 ) {
@@ -189,20 +189,20 @@ fn answer(
             (membership.clone(), sender.clone(), in_progress.clone());
         std::thread::spawn(move || {
             let _ticket = ticket;
-            let news = match shake(&mut socket, &membership, None) {
+            let attempts = match shake(&mut socket, &membership, None) {
                 Ok((peer, channel))
                     if (membership.process + 1..membership.hosts.len()).contains(&peer) =>
                 {
-                    News::Connected { peer, channel, socket }
+                    Attempt::Connected { peer, channel, socket }
                 }
-                Err(Refusal::Secret) => News::Obstacle(format!(
+                Err(Refusal::Secret) => Attempt::Obstacle(format!(
                     "a caller from {} was turned away for having another SKYSTREAM_SECRET",
                     from.ip()
                 )),
-                Err(Refusal::Mismatch(cause)) => News::Fatal(cause),
+                Err(Refusal::Mismatch(cause)) => Attempt::Fatal(cause),
                 Ok(_) | Err(Refusal::Stray) => return,
             };
-            let _ = sender.send(news);
+            let _ = sender.send(attempts);
         });
     }
 }

@@ -13,8 +13,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
-use super::Membership;
-use crate::runtime::checkpoint::difference;
+use super::membership::Membership;
+use crate::checkpoint::store::difference;
+use crate::model::quoted;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -91,7 +92,7 @@ pub fn shake(
     }
 
     if theirs.skystream != own.skystream {
-        let (peer, version) = (theirs.process, crate::text::quoted(&theirs.skystream));
+        let (peer, version) = (theirs.process, quoted(&theirs.skystream));
         return Err(Refusal::Mismatch(format!(
             "process {peer} runs skystream version {version}, and this is {}; install one version everywhere",
             own.skystream

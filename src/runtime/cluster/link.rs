@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use timely::communication::allocator::zero_copy::stream::Stream;
 
-use crate::Error;
+use crate::model::Error;
 use crate::runtime::control::Control;
 
 /// How long the peer's own account of its leaving may take to arrive.

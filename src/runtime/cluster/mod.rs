@@ -6,8 +6,8 @@
 mod connect;
 mod handshake;
 mod link;
+pub mod membership;
 
-use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,40 +18,21 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::control::{Control, Ending};
-use crate::Error;
+use crate::model::Error;
 use crate::source::block::Position;
-use connect::Doorman;
+use connect::OpenPort;
 use handshake::{read_frame, write_frame};
 pub use link::DataLink;
+use membership::Membership;
 
 /// How long a leaving process waits for the others to hear why.
-const FAREWELL: Duration = Duration::from_millis(500);
+const LEAVING_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// The longest frame from an admitted peer.
 const MAX_FRAME: usize = 16 << 20;
 
-/// This process's place in a cluster.
-#[derive(Clone, Debug)]
-pub struct Membership {
-    /// The address of each process.
-    pub hosts: Vec<String>,
-    pub process: usize,
-    pub workers: usize,
-    pub connect_timeout: Duration,
-    pub peer_timeout: Duration,
-    pub secret: Option<String>,
-    /// The settings on which all processes must agree.
-    pub job: BTreeMap<String, String>,
-}
-
-impl Membership {
-    fn name(&self, process: usize) -> String {
-        format!("process {process} ({})", self.hosts[process])
-    }
-}
-
 #[derive(Serialize, Deserialize)]
-enum Word {
+enum ControlMessage {
     Heartbeat,
     /// From process 0: where the receiver's own inputs resume.
     Start(Position),
@@ -60,24 +41,24 @@ enum Word {
     Leaving(Ending),
 }
 
-type Lines = Arc<Vec<Option<Mutex<TcpStream>>>>;
+type ControlSockets = Arc<Vec<Option<Mutex<TcpStream>>>>;
 
 /// A connected cluster.
 pub struct Cluster {
     process: usize,
     data_links: Vec<Option<DataLink>>,
-    lines: Lines,
+    lines: ControlSockets,
     starts: Receiver<Position>,
     /// Disconnects once every peer has left or been lost.
     listeners: Receiver<()>,
     traffic: Arc<AtomicU64>,
-    _doorman: Doorman,
+    _open_port: OpenPort,
 }
 
 impl Cluster {
     /// Connects to every other process. `None` means that a signal came first.
     pub fn join(membership: &Membership, control: &Arc<Control>) -> Result<Option<Cluster>, Error> {
-        let Some((pairs, doorman)) = connect::connect(membership, control)? else {
+        let Some((pairs, open_port)) = connect::connect(membership, control)? else {
             return Ok(None);
         };
         let ((start_sender, starts), (listening, listeners)) = (channel(), channel());
@@ -93,7 +74,7 @@ impl Cluster {
                 let patience = membership.peer_timeout.mul_f64(0.9);
                 let socket = line
                     .set_read_timeout(Some(patience))
-                    .and_then(|()| line.set_write_timeout(Some(FAREWELL)))
+                    .and_then(|()| line.set_write_timeout(Some(LEAVING_TIMEOUT)))
                     .and_then(|()| line.try_clone());
                 let socket = socket.map_err(|error| {
                     Error::cluster(format!("lost {}: {error}", membership.name(peer)))
@@ -110,7 +91,7 @@ impl Cluster {
             }
             lines.push(line.map(Mutex::new));
         }
-        let lines: Lines = Arc::new(lines);
+        let lines: ControlSockets = Arc::new(lines);
         let (beating, shared, interval) = (
             lines.clone(),
             control.clone(),
@@ -118,7 +99,8 @@ impl Cluster {
         );
         std::thread::spawn(move || {
             while shared.wait(interval).is_none() {
-                (0..beating.len()).for_each(|peer| tell(&beating, peer, &Word::Heartbeat));
+                (0..beating.len())
+                    .for_each(|peer| tell(&beating, peer, &ControlMessage::Heartbeat));
             }
         });
         Ok(Some(Cluster {
@@ -128,7 +110,7 @@ impl Cluster {
             starts,
             listeners,
             traffic,
-            _doorman: doorman,
+            _open_port: open_port,
         }))
     }
 
@@ -144,7 +126,7 @@ impl Cluster {
     /// On process 0: tells each process where its inputs resume.
     pub fn announce(&self, position: impl Fn(usize) -> Position) {
         (0..self.lines.len())
-            .for_each(|peer| tell(&self.lines, peer, &Word::Start(position(peer))));
+            .for_each(|peer| tell(&self.lines, peer, &ControlMessage::Start(position(peer))));
     }
 
     /// On any other: waits to hear that, unless the job ends first.
@@ -161,24 +143,28 @@ impl Cluster {
 
     /// Passes a signal on to process 0, which stops the job in good order.
     pub fn relay_signal(&self, signal: usize) {
-        tell(&self.lines, 0, &Word::Signal(signal));
+        tell(&self.lines, 0, &ControlMessage::Signal(signal));
     }
 
     /// Tells the others how the job ended here.
     pub fn leave(self, ending: &Ending) {
         (0..self.lines.len())
-            .for_each(|peer| tell(&self.lines, peer, &Word::Leaving(ending.clone())));
+            .for_each(|peer| tell(&self.lines, peer, &ControlMessage::Leaving(ending.clone())));
         tracing::debug!(bytes_sent = self.traffic.load(Ordering::Relaxed), "left the cluster");
         // A lost peer will not answer, and the rest know of the loss by themselves too.
         let is_loss = ending.as_ref().is_err_and(|error| error.exit_status() == 3);
-        let _ = self.listeners.recv_timeout(if is_loss { FAREWELL / 10 } else { FAREWELL });
+        let _ = self.listeners.recv_timeout(if is_loss {
+            LEAVING_TIMEOUT / 10
+        } else {
+            LEAVING_TIMEOUT
+        });
     }
 }
 
-fn tell(lines: &Lines, peer: usize, word: &Word) {
+fn tell(lines: &ControlSockets, peer: usize, message: &ControlMessage) {
     if let Some(line) = &lines[peer] {
         // If the peer is gone, its listener says so.
-        let _ = write_frame(&mut *line.lock().unwrap_or_else(PoisonError::into_inner), word);
+        let _ = write_frame(&mut *line.lock().unwrap_or_else(PoisonError::into_inner), message);
     }
 }
 
@@ -196,12 +182,14 @@ impl Listener {
     fn run(mut self) {
         let cause = loop {
             match read_frame(&mut self.socket, MAX_FRAME) {
-                Ok(Word::Heartbeat) => {}
-                Ok(Word::Start(position)) => _ = self.starts.send(position),
-                Ok(Word::Signal(signal)) => self.control.signal.store(signal, Ordering::Relaxed),
+                Ok(ControlMessage::Heartbeat) => {}
+                Ok(ControlMessage::Start(position)) => _ = self.starts.send(position),
+                Ok(ControlMessage::Signal(signal)) => {
+                    self.control.signal.store(signal, Ordering::Relaxed)
+                }
                 // Only process 0 knows when all results are written.
-                Ok(Word::Leaving(Ok(()))) if self.peer != 0 => return,
-                Ok(Word::Leaving(ending)) => return self.control.end(ending),
+                Ok(ControlMessage::Leaving(Ok(()))) if self.peer != 0 => return,
+                Ok(ControlMessage::Leaving(ending)) => return self.control.end(ending),
                 Err(error)
                     if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) =>
                 {

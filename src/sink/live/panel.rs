@@ -3,14 +3,12 @@
 use bytesize::ByteSize;
 use console::{Term, style, truncate_str};
 
-use super::Scene;
-use crate::kernel::change::{Reason, RowChange};
-use crate::query::format_time;
+use super::state::LiveState;
+use crate::kernel::gskyline::MAX_K;
+use crate::model::{Counts, Reason, Row, RowChange, counted, format_time, grouped};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::print::table::{Line, Table};
-use crate::source::tally::Tally;
-use crate::text::{counted, grouped};
 
 /// The most rows of the result that are shown.
 const ROWS: usize = 15;
@@ -23,13 +21,13 @@ pub struct Panel {
 }
 
 impl Panel {
-    pub fn draw(&mut self, scene: &Scene, describer: &Describer, tally: &Tally) {
+    pub fn draw(&mut self, live: &LiveState, describer: &Describer, counts: &Counts) {
         let (height, width) = Term::stderr().size();
         let (shown, width) = (
             usize::from(height / 2).saturating_sub(2).min(ROWS),
             usize::from(width).saturating_sub(1).max(1),
         );
-        let result = scene.result();
+        let result = live.result();
         let line = |key: &[u8], body: Body| Line::of(&Entry { change: None, key, body }, describer);
         let lines: Vec<Line> = if result.counts.is_empty() {
             let change = |(row, layer): &(_, u32)| RowChange {
@@ -45,10 +43,10 @@ impl Panel {
                 .iter()
                 .take(shown)
                 .map(change)
-                .map(|change| line(crate::source::row::Row::key(&change.row), Body::Row(&change)))
+                .map(|change| line(Row::key(&change.row), Body::Row(&change)))
                 .collect()
         } else {
-            let positions: Vec<u32> = (0..crate::kernel::groups::MAX_K).collect();
+            let positions: Vec<u32> = (0..MAX_K).collect();
             result
                 .groups
                 .iter()
@@ -62,18 +60,19 @@ impl Panel {
                 .collect()
         };
 
-        let (row_rate, byte_rate) = scene.rates(tally.rows);
+        let (row_rate, byte_rate) = live.rates(counts.rows);
         let size = |bytes: u64| ByteSize(bytes).display().si();
-        let mut facts = vec![counted(tally.rows, "row"), format!("{}/s", grouped(row_rate as u64))];
+        let mut facts =
+            vec![counted(counts.rows, "row"), format!("{}/s", grouped(row_rate as u64))];
         match describer.settings.input_bytes {
             Some(total) if byte_rate > 0.0 => {
-                facts.push(format!("{} of {}", size(scene.bytes()), size(total)));
+                facts.push(format!("{} of {}", size(live.bytes()), size(total)));
                 facts.push(format!(
                     "{:.0}s left",
-                    (total.saturating_sub(scene.bytes()) as f64 / byte_rate).ceil()
+                    (total.saturating_sub(live.bytes()) as f64 / byte_rate).ceil()
                 ));
             }
-            _ => facts.push(size(scene.bytes()).to_string()),
+            _ => facts.push(size(live.bytes()).to_string()),
         }
         facts.push(format!("front {}", grouped(result.total)));
         facts.extend(
@@ -85,8 +84,7 @@ impl Panel {
                 .map(|count| format!("{} groups", grouped(count))),
         );
         facts.extend(
-            scene
-                .now
+            live.now
                 .filter(|_| describer.settings.timed)
                 .map(|now| format_time(now - now.rem_euclid(1_000_000_000))),
         );

@@ -18,12 +18,12 @@ use tokio::sync::{oneshot, watch};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;
 
-use crate::Error;
+use crate::model::Error;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'";
 
 /// How long open pages get to hear that the job has ended.
-const FAREWELL: Duration = Duration::from_millis(300);
+const LAST_SNAPSHOT_DELAY: Duration = Duration::from_millis(300);
 
 /// The bodies of the routes at one moment.
 pub struct Snapshot {
@@ -83,9 +83,9 @@ impl Server {
     }
 
     /// Gives open pages a moment to receive the last snapshot.
-    pub fn bid_farewell(&self) {
+    pub fn await_viewers(&self) {
         if self.latest.receiver_count() > 0 {
-            std::thread::sleep(FAREWELL);
+            std::thread::sleep(LAST_SNAPSHOT_DELAY);
         }
     }
 }

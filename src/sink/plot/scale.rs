@@ -1,7 +1,7 @@
 //! Maps an axis's values onto 0..1, and chooses its ticks.
 
-use super::Axis;
-use crate::query::format_time;
+use super::chart::Axis;
+use crate::model::format_time;
 
 /// The share of the axis that is left empty at each end.
 const MARGIN: f64 = 0.04;

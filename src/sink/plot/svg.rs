@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::chart::{Axis, Better, Chart, Point};
 use super::scale::Scale;
-use super::{Axis, Better, Chart, Point};
-use crate::text::{grouped, inert};
+use crate::model::{grouped, inert};
 
 const WIDTH: f64 = 860.0;
 const HEIGHT: f64 = 540.0;

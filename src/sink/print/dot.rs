@@ -1,11 +1,8 @@
 //! The directed skyline graph, for Graphviz.
 
 use super::table::write_lines;
-use crate::kernel::change::RowChange;
+use crate::model::{RowChange, SharedRow, display, inert};
 use crate::sink::describe::Describer;
-use crate::source::batch::display;
-use crate::source::row::SharedRow;
-use crate::text::inert;
 
 const OPENING: &str = "digraph skyline {\n  node [shape=box, style=rounded];";
 

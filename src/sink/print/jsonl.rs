@@ -2,11 +2,10 @@
 
 use std::io::Write;
 
-use crate::kernel::change::Goal;
+use crate::kernel::plan::Goal;
+use crate::model::{Row, display, split_number};
 use crate::sink::describe::{Describer, write_string};
 use crate::sink::entry::{Body, Entry};
-use crate::source::batch::display;
-use crate::source::row::{Row, split_number};
 
 /// Appends the members of one object, in order.
 pub struct Object<'a> {

@@ -8,33 +8,15 @@ mod why;
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::describe::Describer;
-use super::destination::{Destination, Written};
-use super::entry::{Body, Entry, Verdict};
-use super::{Halt, Settings};
-use crate::Error;
+use super::destination::{Destination, Halt, Target, Written};
+use super::entry::{Body, Entry, Explanation};
+use super::settings::{OutputFormat, Settings};
+use crate::model::Error;
 use crate::source::json::compact;
 use crate::source::layout::{CsvLayout, Layout};
 use dot::Dot;
 use table::Table;
-
-/// The form of the output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum OutputFormat {
-    /// The winning rows as they were read, under their header.
-    Rows,
-    /// Aligned columns, for people.
-    Table,
-    /// One JSON object a line.
-    Jsonl,
-    /// For spreadsheets.
-    Csv,
-    /// The directed skyline graph, for Graphviz.
-    Dot,
-}
 
 /// Writes entries in the job's format.
 pub struct Printer {
@@ -58,7 +40,7 @@ impl Printer {
             Table::new(settings.target.is_terminal()),
         );
         // Only a file goes on from the checkpoint. Anything else starts anew, under a new header.
-        let columns = columns.filter(|_| matches!(settings.target, super::Target::File(_)));
+        let columns = columns.filter(|_| matches!(settings.target, Target::File(_)));
         Ok(Printer { format: settings.format, settings, out, columns, table, dot: Dot::default() })
     }
 
@@ -100,17 +82,17 @@ impl Printer {
     }
 
     /// Writes what `why` has found for the rows with `id`.
-    pub fn verdicts(
+    pub fn explanations(
         &mut self,
         id: &str,
-        verdicts: &[Verdict],
+        explanations: &[Explanation],
         describer: &Describer,
     ) -> Result<(), Halt> {
         match self.format {
             Some(OutputFormat::Table) => {
-                why::write_text(id, verdicts, describer, &self.table, &mut self.out.buffer)
+                why::write_text(id, explanations, describer, &self.table, &mut self.out.buffer)
             }
-            _ => why::write_json(id, verdicts, describer, &mut self.out.buffer),
+            _ => why::write_json(id, explanations, describer, &mut self.out.buffer),
         }
         self.out.spill()
     }

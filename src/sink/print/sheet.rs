@@ -2,16 +2,13 @@
 
 use std::borrow::Cow;
 
-use crate::Error;
-use crate::kernel::change::Goal;
-use crate::sink::Target;
+use crate::kernel::plan::Goal;
+use crate::model::{Error, Row, display, quoted, row_label};
 use crate::sink::describe::Describer;
+use crate::sink::destination::Target;
 use crate::sink::entry::{Body, Entry};
-use crate::source::batch::display;
 use crate::source::input::extension;
 use crate::source::layout::Layout;
-use crate::source::row::{Row, row_label};
-use crate::text::quoted;
 
 /// The column that holds a whole JSON record.
 const RECORD: &str = "row";

@@ -3,11 +3,9 @@
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 
 use super::sheet::{Cells, frame};
+use crate::model::{Row, display, inert};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
-use crate::source::batch::display;
-use crate::source::row::Row;
-use crate::text::inert;
 
 /// The width that further columns may fill where there is no terminal to ask.
 const PIPE_WIDTH: usize = 120;

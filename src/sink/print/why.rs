@@ -4,25 +4,21 @@ use std::cmp::Ordering;
 
 use super::jsonl::Object;
 use super::table::{Line, Table, value_cells, write_lines};
-use crate::kernel::Tick;
-use crate::query::format_time;
+use crate::model::{Row, Tick, counted, display, format_time, inert, row_label};
 use crate::sink::describe::{Describer, write_string};
-use crate::sink::entry::{Standing, Verdict};
-use crate::source::batch::display;
-use crate::source::row::{Row, row_label};
-use crate::text::{counted, inert};
+use crate::sink::entry::{Explanation, Finding};
 
-impl Standing {
+impl Finding {
     /// Its word in JSON, and when it came about.
     fn reason(&self) -> (&'static str, Option<Tick>) {
         match *self {
-            Standing::InSkyline => ("skyline", None),
-            Standing::Beaten(_) => ("dominated", None),
-            Standing::Expired(tick) => ("expired", Some(tick)),
-            Standing::Replaced(tick) => ("replaced", Some(tick)),
-            Standing::Pending(tick) => ("not yet arrived", Some(tick)),
-            Standing::Filtered | Standing::Incomplete => ("filtered out", None),
-            Standing::Unreadable => ("skipped", None),
+            Finding::InSkyline => ("skyline", None),
+            Finding::Beaten(_) => ("dominated", None),
+            Finding::Expired(tick) => ("expired", Some(tick)),
+            Finding::Replaced(tick) => ("replaced", Some(tick)),
+            Finding::Pending(tick) => ("not yet arrived", Some(tick)),
+            Finding::Filtered | Finding::Incomplete => ("filtered out", None),
+            Finding::Unreadable => ("skipped", None),
         }
     }
 }
@@ -41,7 +37,12 @@ fn comparisons(winner: &Row, row: &Row, describer: &Describer) -> Vec<Ordering> 
     (0..query.fields.len()).map(in_field).collect()
 }
 
-pub fn write_json(id: &str, verdicts: &[Verdict], describer: &Describer, out: &mut Vec<u8>) {
+pub fn write_json(
+    id: &str,
+    explanations: &[Explanation],
+    describer: &Describer,
+    out: &mut Vec<u8>,
+) {
     let values = |row: &Row, object: &mut Object| {
         let mut values = Object::new(object.member("values"));
         describer
@@ -50,18 +51,18 @@ pub fn write_json(id: &str, verdicts: &[Verdict], describer: &Describer, out: &m
             .for_each(|(name, value)| values.text(name, &display(value)));
         values.close();
     };
-    if verdicts.is_empty() {
+    if explanations.is_empty() {
         write_lines(
             [serde_json::json!({ "id": id, "skyline": false, "why": "not found" }).to_string()],
             out,
         );
     }
-    for Verdict { row, standing } in verdicts {
+    for Explanation { row, finding } in explanations {
         let mut object = Object::new(out);
         object.key(row.key(), describer);
         object.identity(row, describer);
-        object.literal("skyline", matches!(standing, Standing::InSkyline));
-        match standing.reason() {
+        object.literal("skyline", matches!(finding, Finding::InSkyline));
+        match finding.reason() {
             ("skyline", _) => {}
             (reason, tick) => {
                 object.text("why", reason);
@@ -75,7 +76,7 @@ pub fn write_json(id: &str, verdicts: &[Verdict], describer: &Describer, out: &m
             }
         }
         values(row, &mut object);
-        if let Standing::Beaten(winners) = standing {
+        if let Finding::Beaten(winners) = finding {
             object.list("by", winners, |winner, out| {
                 let mut object = Object::new(out);
                 object.identity(winner, describer);
@@ -96,13 +97,13 @@ pub fn write_json(id: &str, verdicts: &[Verdict], describer: &Describer, out: &m
 
 pub fn write_text(
     id: &str,
-    verdicts: &[Verdict],
+    explanations: &[Explanation],
     describer: &Describer,
     table: &Table,
     out: &mut Vec<u8>,
 ) {
     let (settings, id) = (&describer.settings, inert(id));
-    if verdicts.is_empty() {
+    if explanations.is_empty() {
         let source = inert(&settings.schema.fields[settings.schema.id].name);
         write_lines(
             [format!(
@@ -112,7 +113,7 @@ pub fn write_text(
         );
     }
     let moment = |tick| if settings.timed { format_time(tick) } else { format!("row {tick}") };
-    for (position, Verdict { row, standing }) in verdicts.iter().enumerate() {
+    for (position, Explanation { row, finding }) in explanations.iter().enumerate() {
         let key = settings
             .schema
             .key
@@ -120,39 +121,39 @@ pub fn write_text(
                 inert(&format!(", {} {}", settings.schema.fields[key].name, display(row.key())))
             })
             .unwrap_or_default();
-        let finding = match standing {
-            Standing::InSkyline => "is in the skyline: no row beats it.".to_owned(),
-            Standing::Beaten(winners) => format!(
+        let sentence = match finding {
+            Finding::InSkyline => "is in the skyline: no row beats it.".to_owned(),
+            Finding::Beaten(winners) => format!(
                 "is not in the skyline: it is beaten by {}.",
                 counted(winners.len() as u64, "skyline row")
             ),
-            Standing::Expired(tick) => {
+            Finding::Expired(tick) => {
                 format!("is not in the skyline: it expired at {}.", moment(*tick))
             }
-            Standing::Replaced(tick) => format!(
+            Finding::Replaced(tick) => format!(
                 "is not in the skyline: it was replaced by a later row at {}.",
                 moment(*tick)
             ),
-            Standing::Pending(tick) => {
+            Finding::Pending(tick) => {
                 format!("is not in the skyline: it arrives only at {}.", moment(*tick))
             }
-            Standing::Filtered => {
+            Finding::Filtered => {
                 "is not in the skyline: it was filtered out by --where.".to_owned()
             }
-            Standing::Incomplete => {
+            Finding::Incomplete => {
                 "is not in the skyline: it lacks a value, and was filtered out by --missing skip."
                     .to_owned()
             }
-            Standing::Unreadable => {
+            Finding::Unreadable => {
                 "is not in the skyline: it is a bad row, and was skipped.".to_owned()
             }
         };
         write_lines((position > 0).then(String::new), out);
         write_lines(
-            [format!("{id} (row {}{key}) {finding}", row_label(row.n, settings.partitioned))],
+            [format!("{id} (row {}{key}) {sentence}", row_label(row.n, settings.partitioned))],
             out,
         );
-        let winners = if let Standing::Beaten(winners) = standing { &winners[..] } else { &[] };
+        let winners = if let Finding::Beaten(winners) = finding { &winners[..] } else { &[] };
         let line = |shown: &Row, is_winner: bool| {
             let mut cells = value_cells(shown, describer);
             let orders = if is_winner { comparisons(shown, row, describer) } else { Vec::new() };

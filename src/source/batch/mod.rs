@@ -2,52 +2,31 @@
 
 mod values;
 
-use std::borrow::Cow;
 use std::cell::Cell;
 use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
 
 use super::block::Block;
 use super::csv;
 use super::cutter::{count_lines, too_long};
 use super::json::{JsonParser, NOT_JSON};
 use super::layout::Layout;
-use super::row::Row;
 use super::schema::Schema;
-use super::table::{Flaw, Table};
-use super::tally::Tally;
-use crate::Error;
-use crate::kernel::Tick;
-use crate::kernel::lattice::Node;
-use crate::kernel::score_table::ScoreTable;
-use crate::query::{DecimalMark, LIST_MARK, Spelling, elements};
-
-/// What becomes of a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Fate {
-    /// It takes part in the result.
-    Ranked,
-    /// `--where` leaves it out.
-    Filtered,
-    /// `--missing skip` leaves it out.
-    Incomplete,
-    /// It cannot be read.
-    Bad,
-}
+use super::table::{BadRow, Table};
+use crate::kernel::sls::btg::Node;
+use crate::model::{Counts, DecimalMark, Error, Row, RowStatus, ScoreTable, Spelling, Tick};
 
 /// The rows of one block.
 pub struct Batch {
     /// The block, without its bytes.
     pub block: Block,
-    pub fates: Vec<Fate>,
+    pub statuses: Vec<RowStatus>,
     /// The score vector of each row. Empty where there are `nodes`.
     pub scores: ScoreTable,
     /// The lattice node of each row.
     pub nodes: Vec<Node>,
     /// The time of each row. Empty where rows have none.
     pub times: Vec<Option<Tick>>,
-    pub tally: Tally,
+    pub counts: Counts,
     pub warning: Option<String>,
     /// What stopped the block at its last row, which is not counted.
     pub failure: Option<Error>,
@@ -93,33 +72,33 @@ impl Parser {
         table.seal(bytes);
         table.check_text();
         let line_mark = Cell::new((0, block.first_line));
-        let (fates, tally) = (vec![Fate::Ranked; table.records.len()], Tally::default());
+        let (statuses, counts) = (vec![RowStatus::Ranked; table.records.len()], Counts::default());
         let mut batch = Batch {
             block,
-            fates,
+            statuses,
             scores: ScoreTable::default(),
             nodes: Vec::new(),
             times: Vec::new(),
-            tally,
+            counts,
             warning: None,
             failure: None,
             table,
             spelling,
             line_mark,
         };
-        let is_cut_off = |flaw: &&Flaw| {
-            flaw.truncated
-                && flaw.row + 1 == batch.len()
-                && (batch.table.records[flaw.row].end as usize >= last_end
+        let is_cut_off = |bad: &&BadRow| {
+            bad.truncated
+                && bad.row + 1 == batch.len()
+                && (batch.table.records[bad.row].end as usize >= last_end
                     || matches!(batch.block.origin.layout, Layout::Json(_)))
         };
         if let Some(row) = batch
             .table
-            .flaws
+            .bad_rows
             .last()
             .filter(|_| batch.block.unterminated)
             .filter(is_cut_off)
-            .map(|flaw| flaw.row)
+            .map(|bad| bad.row)
         {
             let lines = count_lines(batch.record(row)) + 1;
             let extent =
@@ -130,7 +109,7 @@ impl Parser {
             ));
             batch.truncate(row);
         }
-        batch.table.flaws.iter().for_each(|flaw| batch.fates[flaw.row] = Fate::Bad);
+        batch.table.bad_rows.iter().for_each(|bad| batch.statuses[bad.row] = RowStatus::Bad);
         batch.read_times(schema);
         batch
     }
@@ -148,7 +127,7 @@ impl Parser {
 
 impl Batch {
     pub fn len(&self) -> usize {
-        self.fates.len()
+        self.statuses.len()
     }
 
     /// The file and line of a row.
@@ -185,7 +164,8 @@ impl Batch {
 
     /// Copies a row out of the block.
     pub fn row(&self, schema: &Schema, row: usize, n: u64, (joins, expires): (Tick, Tick)) -> Row {
-        let scores = if self.fates[row] == Fate::Ranked { self.scores.vector(row) } else { &[] };
+        let scores =
+            if self.statuses[row] == RowStatus::Ranked { self.scores.vector(row) } else { &[] };
         let identity = [
             self.label(row, schema.key),
             self.id(schema, row),
@@ -207,19 +187,21 @@ impl Batch {
 
     fn truncate(&mut self, rows: usize) {
         self.scores.truncate(rows);
-        self.fates.truncate(rows);
+        self.statuses.truncate(rows);
         self.nodes.truncate(rows);
         self.times.truncate(rows);
         self.table.records.truncate(rows);
         self.table.cells.truncate(rows * self.table.width);
-        self.table.flaws.retain(|flaw| flaw.row < rows);
+        self.table.bad_rows.retain(|bad| bad.row < rows);
     }
 
-    fn count(&self, fate: Fate) -> u64 {
+    fn count(&self, status: RowStatus) -> u64 {
         // Small sums let the compiler count many rows at once.
-        self.fates
+        self.statuses
             .chunks(128)
-            .map(|fates| u64::from(fates.iter().map(|&other| u8::from(other == fate)).sum::<u8>()))
+            .map(|statuses| {
+                u64::from(statuses.iter().map(|&other| u8::from(other == status)).sum::<u8>())
+            })
             .sum()
     }
 
@@ -232,27 +214,27 @@ impl Batch {
             .iter()
             .position(|record| record.range().len() > limit)
             .map(|row| (row, too_long(limit)));
-        self.table.flaws.sort_by_key(|flaw| flaw.row);
+        self.table.bad_rows.sort_by_key(|bad| bad.row);
         // Nothing shows where the next record of a broken document starts.
         let is_document =
             matches!(&self.block.origin.layout, Layout::Json(layout) if layout.document);
         let derailed = self
             .table
-            .flaws
+            .bad_rows
             .iter()
-            .find(|flaw| is_document && flaw.cause == NOT_JSON)
-            .map(|flaw| {
+            .find(|bad| is_document && bad.cause == NOT_JSON)
+            .map(|bad| {
                 (
-                    flaw.row,
-                    Error::data(format!("{}; a document cannot be read past that", flaw.message)),
+                    bad.row,
+                    Error::data(format!("{}; a document cannot be read past that", bad.message)),
                 )
             });
-        let fatal = self.table.flaws.first().filter(|_| !schema.skip_bad_rows).map(|flaw| {
+        let fatal = self.table.bad_rows.first().filter(|_| !schema.skip_bad_rows).map(|bad| {
             (
-                flaw.row,
+                bad.row,
                 Error::data(format!(
                     "{} (to pass over such rows, use --on-error skip)",
-                    flaw.message
+                    bad.message
                 )),
             )
         });
@@ -262,29 +244,22 @@ impl Batch {
             self.failure = Some(error.at(self.place(row)));
             self.truncate(row);
         }
-        let (filtered, incomplete) = (self.count(Fate::Filtered), self.count(Fate::Incomplete));
+        let (filtered, incomplete) =
+            (self.count(RowStatus::Filtered), self.count(RowStatus::Incomplete));
         let first_bad = self
             .table
-            .flaws
+            .bad_rows
             .first()
-            .map(|flaw| format!("{}: {}", self.place(flaw.row), flaw.message));
-        let tally = &mut self.tally;
-        (tally.rows, tally.notices, tally.filtered, tally.first_bad) =
-            (self.fates.len() as u64, self.table.notices, filtered, first_bad);
-        tally.titles = self.table.titles;
-        tally.present = std::mem::take(&mut self.table.present);
-        tally.skipped.extend((incomplete > 0).then(|| ("missing a value".to_owned(), incomplete)));
+            .map(|bad| format!("{}: {}", self.place(bad.row), bad.message));
+        let counts = &mut self.counts;
+        (counts.rows, counts.notices, counts.filtered, counts.first_bad) =
+            (self.statuses.len() as u64, self.table.notices, filtered, first_bad);
+        counts.titles = self.table.titles;
+        counts.present = std::mem::take(&mut self.table.present);
+        counts.skipped.extend((incomplete > 0).then(|| ("missing a value".to_owned(), incomplete)));
         self.table
-            .flaws
+            .bad_rows
             .iter()
-            .for_each(|flaw| *tally.skipped.entry(flaw.cause.to_owned()).or_default() += 1);
+            .for_each(|bad| *counts.skipped.entry(bad.cause.to_owned()).or_default() += 1);
     }
-}
-
-/// The text of a cell for people, with a list's elements between commas.
-pub fn display(text: &[u8]) -> Cow<'_, str> {
-    if text.first() != Some(&LIST_MARK) {
-        return String::from_utf8_lossy(text.trim_ascii());
-    }
-    elements(text).map(String::from_utf8_lossy).collect::<Vec<_>>().join(", ").into()
 }

@@ -2,18 +2,17 @@
 
 use std::borrow::Cow;
 
-use super::{Batch, Fate, display};
-use crate::kernel::lattice::Class;
-use crate::kernel::score_table::ScoreTable;
-use crate::query::{LastSecond, Preference, Problem, Rating};
+use super::Batch;
+use crate::kernel::sls::btg::Class;
+use crate::model::{LastSecond, Observed, Problem, RowStatus, ScoreTable, display};
+use crate::query::preference::{Preference, Rating};
 use crate::source::schema::{Missing, Schema};
-use crate::source::table::Flaw;
-use crate::source::tally::Observed;
+use crate::source::table::BadRow;
 
 impl Batch {
     fn reject(&mut self, row: usize, field: &str, text: &[u8], problem: Problem) {
-        if std::mem::replace(&mut self.fates[row], Fate::Bad) != Fate::Bad {
-            self.table.flaws.push(Flaw {
+        if std::mem::replace(&mut self.statuses[row], RowStatus::Bad) != RowStatus::Bad {
+            self.table.bad_rows.push(BadRow {
                 row,
                 cause: problem.cause(),
                 message: problem.describe(field, text),
@@ -34,7 +33,7 @@ impl Batch {
                 self.block
                     .arrival
                     .iter()
-                    .flat_map(|&now| std::iter::repeat_n(Some(now), self.fates.len())),
+                    .flat_map(|&now| std::iter::repeat_n(Some(now), self.statuses.len())),
             );
             return;
         };
@@ -75,7 +74,9 @@ impl Batch {
         let Some(condition) = &schema.condition else { return };
         for row in 0..self.len() {
             match condition.passes(&|field| self.table.cell(row, field), &self.spelling) {
-                Ok(false) if self.fates[row] == Fate::Ranked => self.fates[row] = Fate::Filtered,
+                Ok(false) if self.statuses[row] == RowStatus::Ranked => {
+                    self.statuses[row] = RowStatus::Filtered
+                }
                 Err((field, problem)) => self.reject_cell(schema, row, field, problem),
                 Ok(_) => {}
             }
@@ -112,7 +113,7 @@ impl Batch {
                 }
                 observed
             };
-            self.tally.preferences.push(observed);
+            self.counts.preferences.push(observed);
         }
         self.scores = scores;
         if let Some(domain) = &schema.domain {
@@ -121,9 +122,9 @@ impl Batch {
         incomplete.sort_unstable();
         incomplete.dedup();
         for row in incomplete {
-            match (self.fates[row], schema.missing) {
-                (Fate::Ranked, Missing::Skip) => self.fates[row] = Fate::Incomplete,
-                (Fate::Ranked, _) => self.tally.incomplete += 1,
+            match (self.statuses[row], schema.missing) {
+                (RowStatus::Ranked, Missing::Skip) => self.statuses[row] = RowStatus::Incomplete,
+                (RowStatus::Ranked, _) => self.counts.incomplete += 1,
                 _ => {}
             }
         }
@@ -139,7 +140,7 @@ impl Batch {
     ) -> Observed {
         let (table, spelling, field) = (&self.table, &self.spelling, preference.field);
         let (mut observed, mut problems) = (Observed::default(), Vec::new());
-        let is_ranked = |&row: &usize| self.fates[row] == Fate::Ranked;
+        let is_ranked = |&row: &usize| self.statuses[row] == RowStatus::Ranked;
         for row in preference
             .rate_plain(table.column(field), spelling, &mut store)
             .into_iter()
@@ -178,7 +179,7 @@ impl Batch {
         problems
             .into_iter()
             .for_each(|(row, problem)| self.reject_cell(schema, row, field, problem));
-        observed.rated = self.count(Fate::Ranked);
+        observed.rated = self.count(RowStatus::Ranked);
         observed
     }
 }

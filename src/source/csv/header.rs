@@ -3,11 +3,10 @@
 use memchr::memchr_iter;
 
 use super::record::{Ending, cell_texts, is_blank, is_numeric, line_span, split};
-use crate::Error;
-use crate::query::DecimalMark;
+use crate::model::{DecimalMark, Error, inert, nearest, quoted};
+use crate::query::field::Field;
 use crate::source::layout::CsvLayout;
 use crate::source::schema::Schema;
-use crate::text::{inert, nearest, quoted};
 
 const DELIMITERS: [u8; 5] = *b",;\t| ";
 
@@ -189,21 +188,18 @@ fn layout(
 ) -> Result<CsvLayout, Error> {
     let width = names.len();
     names.truncate(named(&names));
-    let column =
-        |(position, field): (usize, &crate::query::Field)| match columns_named(&names, &field.name)
-            [..]
-        {
-            [] if position < schema.required => {
-                Err(no_such_column(&field.name, &names, schema.quoting_advice(position)))
-            }
-            [first, second, ..] if position < schema.required => Err(Error::data(format!(
-                "columns {} and {} are both named {}; rename one",
-                first + 1,
-                second + 1,
-                quoted(&field.name)
-            ))),
-            ref found => Ok(found.first().copied()),
-        };
+    let column = |(position, field): (usize, &Field)| match columns_named(&names, &field.name)[..] {
+        [] if position < schema.required => {
+            Err(no_such_column(&field.name, &names, schema.quoting_advice(position)))
+        }
+        [first, second, ..] if position < schema.required => Err(Error::data(format!(
+            "columns {} and {} are both named {}; rename one",
+            first + 1,
+            second + 1,
+            quoted(&field.name)
+        ))),
+        ref found => Ok(found.first().copied()),
+    };
     let columns: Vec<Option<usize>> =
         schema.fields.iter().enumerate().map(column).collect::<Result<_, _>>()?;
     let decimal_mark = match delimiter {

@@ -159,7 +159,7 @@ impl Parser<'_> {
                 let newline =
                     memchr(b'\n', &bytes[start..]).map_or(bytes.len(), |length| start + length);
                 let message = "a quote is not closed at the end of its cell; a quote within a quoted cell is written twice".to_owned();
-                self.table.push_flawed(
+                self.table.push_bad(
                     line_span(bytes, start, newline),
                     "stray quote",
                     message,
@@ -180,7 +180,7 @@ impl Parser<'_> {
         let (found, expected) = (self.cells.len(), layout.names.len());
         let source = if layout.header.is_some() { "the header" } else { "--columns" };
         if found < expected {
-            self.table.push_flawed(
+            self.table.push_bad(
                 record,
                 "too few cells",
                 format!("the row has {found} of the {expected} cells that {source} names"),
@@ -195,7 +195,7 @@ impl Parser<'_> {
             let message = format!(
                 "the row has {found} cells, but {source} names {expected}; a cell that holds the delimiter needs quotes, and decimal commas need --decimal-comma"
             );
-            self.table.push_flawed(record, "too many cells", message, false);
+            self.table.push_bad(record, "too many cells", message, false);
         } else {
             self.table.records.push(record);
             for column in &layout.columns {

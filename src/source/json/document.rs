@@ -6,8 +6,7 @@
 use memchr::memchr2;
 
 use super::RECORD_END;
-use crate::Error;
-use crate::text::quoted;
+use crate::model::{Error, nearest, quoted};
 
 /// The deepest nesting outside the records.
 const MAX_DEPTH: usize = 200;
@@ -31,7 +30,7 @@ pub struct Document {
     key: Vec<u8>,
     /// Whether the key last read is the next one of the path.
     key_matches: bool,
-    /// Keys met where the path went no further, for the message if it is never found.
+    /// KeyedState met where the path went no further, for the message if it is never found.
     keys_seen: Vec<String>,
     /// The top-level values begun, and the arrays of records found in them.
     documents: u64,
@@ -67,7 +66,7 @@ impl Document {
         out.push(RECORD_END);
         match &self.path {
             Some(path) if self.documents > 0 && self.arrays == 0 => {
-                let advice = match crate::text::nearest(
+                let advice = match nearest(
                     &path[self.matched.min(path.len() - 1)],
                     self.keys_seen.iter().map(String::as_str),
                 ) {

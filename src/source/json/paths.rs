@@ -2,7 +2,7 @@
 
 use jiter::{Jiter, JiterError, Peek};
 
-use crate::query::Step;
+use crate::query::field::Step;
 use crate::source::table::Span;
 
 /// A tree of the paths that are wanted. Each ends in a numbered capture.

@@ -6,16 +6,16 @@ use memchr::{memchr, memchr_iter};
 use super::paths::{Found, Paths, each_element, unquoted};
 use super::template::Template;
 use super::tweets::{NAMES, Unwrapper};
-use crate::query::{Field, LIST_MARK, Step};
+use crate::model::{LIST_MARK, quoted};
+use crate::query::field::{Field, Step};
 use crate::source::layout::JsonLayout;
 use crate::source::table::{Span, Table};
-use crate::text::quoted;
 
 /// The cause of a record that does not parse.
 pub const NOT_JSON: &str = "not JSON";
 
 /// How many records of a block that fit no template may become the next one.
-const LESSONS: usize = 4;
+const TEMPLATE_ATTEMPTS: usize = 4;
 
 /// Reads plain records, or tweets.
 pub struct JsonParser {
@@ -74,8 +74,8 @@ impl JsonParser {
         let (mut found, mut winners) = (Found::new(), vec![0; table.width]);
         let mut next = 0;
         // Tweets are too varied for a template to pay.
-        let (mut template, mut lessons) =
-            (None::<Template>, if self.unwrapper.is_some() { 0 } else { LESSONS });
+        let (mut template, mut attempts) =
+            (None::<Template>, if self.unwrapper.is_some() { 0 } else { TEMPLATE_ATTEMPTS });
         for end in memchr_iter(layout.terminator(), bytes) {
             let line = &bytes[std::mem::replace(&mut next, end + 1)..end];
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_start();
@@ -85,7 +85,7 @@ impl JsonParser {
                 None => continue,
                 Some(b'{') => {}
                 Some(_) => {
-                    table.push_flawed(
+                    table.push_bad(
                         record,
                         "not a JSON object",
                         format!("{} is not a JSON object", quoted(text.trim_ascii_end())),
@@ -114,15 +114,15 @@ impl JsonParser {
                     }
                 }
             });
-            if outcome.is_ok() && lessons > 0 {
-                lessons -= 1;
+            if outcome.is_ok() && attempts > 0 {
+                attempts -= 1;
                 if self.is_one_to_one(&found) {
                     template = Template::learn(bytes, record, &found).or(template);
                 }
             }
             match outcome {
                 Ok(had_rows) => table.notices += u64::from(!had_rows),
-                Err(error) => table.push_flawed(
+                Err(error) => table.push_bad(
                     record,
                     NOT_JSON,
                     describe(&error, &bytes[record.range()]),

@@ -152,8 +152,8 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::query::Field;
     use crate::source::json::paths::Paths;
+    use Field;
 
     #[test]
     fn whatever_fits_reads_as_the_full_parser_reads_it() {

@@ -8,7 +8,7 @@ use jiter::JiterError;
 use serde_json::Value;
 
 use super::paths::{Found, Paths, each_element, unquoted};
-use crate::query::Field;
+use crate::query::field::Field;
 use crate::source::table::Span;
 
 /// Each common name, and the paths that may hold it, best first.

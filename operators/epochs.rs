@@ -1,0 +1,60 @@
+//! Cuts the stream into epochs: numbers its rows, moves the watermark and calls the reports.
+
+use std::sync::Arc;
+
+use timely::dataflow::StreamVec;
+use timely::dataflow::channels::pact::Exchange;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::operators::vec::Broadcast;
+
+use super::context::Context;
+use super::messages::{Barrier, RoundSummary, SourceMessage};
+use super::parse::VecOutput;
+use super::rounds::{ROUND, Rounds, Time};
+use super::sequencer::Sequencer;
+use crate::checkpoint::store::Progress;
+
+/// Runs the one [`Sequencer`], on worker 0. Returns its barriers on every worker, and its summary there.
+///
+/// Since all that depends on the order of blocks is decided here, results do not depend on which
+/// worker parsed which.
+pub fn epochs<'scope>(
+    summaries: StreamVec<'scope, Time, SourceMessage>,
+    context: &Arc<Context>,
+    resumed: Option<Progress>,
+) -> (StreamVec<'scope, Time, Barrier>, StreamVec<'scope, Time, RoundSummary>) {
+    let mut builder = OperatorBuilder::new("Epochs".to_owned(), summaries.scope());
+    let mut input = builder.new_input(summaries, Exchange::new(|_| 0));
+    let ((barrier_output, barriers), (minutes_output, summary)) =
+        (builder.new_output(), builder.new_output());
+    let (mut barrier_output, mut minutes_output) =
+        (VecOutput::from(barrier_output), VecOutput::from(minutes_output));
+    let mut sequencer = Some(Sequencer::new(context.clone(), resumed));
+    let mut rounds = Rounds::<Vec<SourceMessage>>::new(2);
+    builder.build(move |_| {
+        move |frontiers| {
+            rounds.gather(&mut input, |messages, more: Vec<SourceMessage>| messages.extend(more));
+            while let Some((capabilities, messages)) = rounds.next_complete(frontiers) {
+                let Some(open) = &mut sequencer else { continue };
+                let mut issue = |time: Time, (barrier, summary): (Barrier, RoundSummary)| {
+                    barrier_output
+                        .activate()
+                        .session(&capabilities[0].delayed(&time))
+                        .give(barrier);
+                    minutes_output
+                        .activate()
+                        .session(&capabilities[1].delayed(&time))
+                        .give(summary);
+                };
+                let (time, (barrier, summary)) = (*capabilities[0].time(), open.enter(messages));
+                let (last, failed) = (barrier.last, summary.failure.is_some());
+                issue(time, (barrier, summary));
+                // The last report has a round of its own, so that no checkpoint includes it.
+                if let Some(closing) = sequencer.take_if(|_| last.is_some()).filter(|_| !failed) {
+                    issue(time + ROUND, closing.finish(last != Some(0)));
+                }
+            }
+        }
+    });
+    (barriers.broadcast(), summary)
+}

@@ -1,0 +1,139 @@
+//! What a job's operators say to each other.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::checkpoint::store::{Progress, Saved};
+use crate::model::{Counts, Error, Newest, RowStatus, SharedRow, Tick};
+use crate::sink::entry::{Explanation, Report};
+use crate::sink::preview::Preview;
+use crate::source::block::{Delivery, Origin, Position};
+
+/// What one reading process puts into one round.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SourceMessage {
+    pub partition: usize,
+    /// The worker that is to parse it.
+    pub worker: usize,
+    pub event: SourceEvent,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum SourceEvent {
+    /// From the reader. Parsing turns records into [`SourceEvent::Rows`].
+    Read(Delivery),
+    Rows(BlockSummary),
+    /// A live input has been silent for a moment.
+    Quiet,
+    /// A split has been silent for `--idle-timeout`.
+    Idle(u32),
+    /// The arrival clock has reached this time.
+    Clock(u32, Tick),
+    /// Nothing, except that wall-clock time has passed.
+    Pulse,
+    /// This signal asks the job to stop.
+    Stop(usize),
+}
+
+/// All that the sequencer needs of a parsed block.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct BlockSummary {
+    /// The input, if the block is its first.
+    pub opens: Option<Arc<Origin>>,
+    pub split: u32,
+    pub rows: u64,
+    pub newest: Option<Newest>,
+    pub position: Position,
+    pub warning: Option<String>,
+    pub failure: Option<Error>,
+}
+
+/// What every worker is to do in a round.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Barrier {
+    /// A block without a placement came after the job's end.
+    pub placements: Vec<Placement>,
+    /// Make every report up to this tick.
+    pub closed: Tick,
+    /// Then make one more, of all up to this tick.
+    pub flush: Option<Tick>,
+    pub checkpoint: bool,
+    pub preview: bool,
+    /// The result is complete.
+    pub finish: bool,
+    /// Read no more. This is the signal that says so, or 0.
+    pub last: Option<usize>,
+    /// The partitions that are far ahead, and should wait.
+    pub held: Vec<usize>,
+}
+
+/// Where a block stands in its partition.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Placement {
+    pub worker: usize,
+    pub partition: usize,
+    pub rows_before: u64,
+    pub newest_before: Option<Newest>,
+    /// No row can join before this tick, which is the first not yet reported.
+    pub floor: Tick,
+}
+
+/// What only the writer needs to know of a round.
+#[derive(Clone, Default)]
+pub struct RoundSummary {
+    pub origins: Vec<Arc<Origin>>,
+    pub warnings: Vec<String>,
+    /// For each partition, the rows that earlier reports on silence covered, and the rows read.
+    pub rows: Vec<(u64, u64)>,
+    pub watermark: Option<Tick>,
+    pub checkpoint: Option<Progress>,
+    pub failure: Option<Error>,
+    /// How the job ends in this round, if it does.
+    pub end: Option<End>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Completed,
+    Interrupted,
+}
+
+/// Something that happens to a row, for the worker that holds its key.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Event {
+    Joins(SharedRow),
+    Replaced(SharedRow, Tick),
+    /// It was live at a checkpoint.
+    Restored(SharedRow),
+    /// `why` asks about it. A checkpoint may know when it was replaced.
+    Watched(SharedRow, RowStatus, Option<Tick>),
+}
+
+impl Event {
+    pub fn row(&self) -> &SharedRow {
+        let (Event::Joins(row)
+        | Event::Replaced(row, _)
+        | Event::Restored(row)
+        | Event::Watched(row, ..)) = self;
+        row
+    }
+}
+
+/// What the writer is sent.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Outcome {
+    /// A block's counts and skipped records, by partition.
+    Counted(usize, Box<Counts>, Vec<Reject>),
+    Sampled(Vec<SharedRow>),
+    Reported(Report),
+    /// Part of the last result.
+    Result(Report),
+    Previewed(usize, Box<Preview>),
+    Explained(Box<Explanation>),
+    Saved(Vec<Saved>),
+    Failed(Error),
+}
+
+/// A skipped record, and the layout that it has.
+pub type Reject = (u64, serde_bytes::ByteBuf);

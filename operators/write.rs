@@ -1,0 +1,147 @@
+//! Gathers each round's outcomes on worker 0, and hands them to the sink in order.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError};
+
+use timely::container::CapacityContainerBuilder;
+use timely::dataflow::StreamVec;
+use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::operators::Operator;
+
+use super::context::Context;
+use super::messages::{End, Outcome, RoundSummary};
+use super::rounds::{Rounds, Time};
+use crate::checkpoint::store::{Checkpoint, Shelf};
+use crate::sink::destination::Halt;
+use crate::sink::entry::Report;
+use crate::sink::output::Sink;
+
+/// What worker 0 writes to.
+pub struct Writer {
+    pub sink: Sink,
+    /// Where checkpoints go, and the settings that they are stamped with.
+    pub store: Option<(Shelf, BTreeMap<String, String>)>,
+}
+
+#[derive(Default)]
+struct Round {
+    summary: Option<RoundSummary>,
+    reports: Vec<Report>,
+    others: Vec<Outcome>,
+}
+
+/// Writes results and checkpoints. The stream returned is empty; its frontier says what is written.
+pub fn write<'scope>(
+    outcomes: StreamVec<'scope, Time, Outcome>,
+    summary: StreamVec<'scope, Time, RoundSummary>,
+    context: &Arc<Context>,
+    mut writer: Option<Writer>,
+) -> StreamVec<'scope, Time, ()> {
+    // Reports from a single worker come in order, and need not wait for the end of their round.
+    let in_order = outcomes.scope().peers() == 1 || context.schema.key.is_none();
+    let context = context.clone();
+    outcomes.binary_frontier::<_, CapacityContainerBuilder<_>, _, _, _, _>(
+        summary,
+        Exchange::new(|_| 0),
+        Pipeline,
+        "Write",
+        |_, _| {
+            let mut rounds = Rounds::<Round>::new(1);
+            // After a halt these are kept, so that no process takes the job for done.
+            let mut withheld = Vec::new();
+            move |(outcome_input, outcome_frontier), (minutes_input, minutes_frontier), _| {
+                rounds.gather(minutes_input, |round, mut summary: Vec<RoundSummary>| {
+                    round.summary = summary.pop()
+                });
+                rounds.gather(outcome_input, |round, outcomes: Vec<Outcome>| {
+                    for outcome in outcomes {
+                        if let Outcome::Reported(report) = outcome {
+                            round.reports.push(report)
+                        } else {
+                            round.others.push(outcome)
+                        }
+                    }
+                });
+                let Some(open) = &mut writer else { return };
+                let frontiers = [outcome_frontier, minutes_frontier];
+                let mut written = Ok(());
+                while let Some((capabilities, round)) =
+                    written.is_ok().then(|| rounds.next_complete(frontiers)).flatten()
+                {
+                    written = open.complete(round, &context);
+                    withheld.extend(written.is_err().then_some(capabilities));
+                }
+                if let Some(round) =
+                    rounds.current(frontiers).filter(|_| in_order && written.is_ok())
+                {
+                    written = open.reports(round);
+                }
+                let flushed = open.sink.flush();
+                if let Err(halt) = written.and(flushed) {
+                    open.sink.abandon(&halt);
+                    open.publish(&context);
+                    context.control.end(if let Halt::Failed(error) = halt {
+                        Err(error)
+                    } else {
+                        Ok(())
+                    });
+                    writer = None;
+                }
+            }
+        },
+    )
+}
+
+impl Writer {
+    /// Writes the reports that have come so far.
+    fn reports(&mut self, round: &mut Round) -> Result<(), Halt> {
+        let Some(summary) = &mut round.summary else { return Ok(()) };
+        summary.origins.drain(..).for_each(|origin| self.sink.introduce(&origin));
+        self.sink.changes(std::mem::take(&mut round.reports), &summary.rows)
+    }
+
+    fn complete(&mut self, mut round: Round, context: &Context) -> Result<(), Halt> {
+        self.reports(&mut round)?;
+        let summary = round.summary.unwrap_or_default();
+        summary.warnings.iter().for_each(|warning| self.sink.warn(warning));
+        let (mut results, mut explanations, mut saved, mut failure) =
+            (Vec::new(), Vec::new(), Vec::new(), summary.failure);
+        round.others.sort_by_key(|outcome| {
+            if let Outcome::Counted(partition, ..) = outcome { *partition } else { usize::MAX }
+        });
+        for outcome in round.others {
+            match outcome {
+                Outcome::Counted(_, counts, rejects) => self.sink.count(*counts, &rejects)?,
+                Outcome::Sampled(rows) => self.sink.sample(rows),
+                Outcome::Previewed(worker, preview) => self.sink.preview(worker, *preview),
+                Outcome::Reported(report) | Outcome::Result(report) => results.push(report),
+                Outcome::Explained(explanation) => explanations.push(*explanation),
+                Outcome::Saved(rows) => saved.extend(rows),
+                Outcome::Failed(error) => failure = failure.or(Some(error)),
+            }
+        }
+        if let Some(error) = failure {
+            return Err(self.sink.explain(error).into());
+        }
+        if let Some(((store, job), progress)) = self.store.as_ref().zip(summary.checkpoint) {
+            // The output is made durable first, so that a checkpoint never claims more than is there.
+            store.save(&Checkpoint {
+                job: job.clone(),
+                progress,
+                rows: saved,
+                sink: self.sink.commit()?,
+            })?;
+        }
+        self.sink.show(summary.watermark);
+        if let Some(end) = summary.end {
+            self.sink.finish(results, explanations, end == End::Completed)?;
+            self.publish(context);
+        }
+        Ok(())
+    }
+
+    fn publish(&self, context: &Context) {
+        *context.control.counts.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some(self.sink.counts().clone());
+    }
+}

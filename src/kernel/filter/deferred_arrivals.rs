@@ -1,0 +1,110 @@
+//! Keeps a window's arrivals out of the state's indexes for as long as they cannot matter.
+//!
+//! A row that earlier rows, its *dominators*, put out of reach has no effect until one of them expires.
+//! By then most such rows are beaten by later ones as well, and need never be indexed.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::growing_skyband::Admission;
+use super::local_filter::{Depth, LocalFilter};
+use crate::kernel::points::StoredRow;
+use crate::model::{NEVER, Ranked, Shape, Tick};
+
+/// The fewest waiting rows worth thinning out.
+const MIN_THINNING: usize = 128;
+
+/// Rows beyond this many do not wait, so that one expiry never has much to catch up on.
+const CAPACITY: usize = 4096;
+
+/// Rows that wait for a dominator to expire.
+pub struct DeferredArrivals<R> {
+    dominators: LocalFilter,
+    /// When the first dominator expires.
+    until: Tick,
+    /// In order of arrival, so the fresh rows come last.
+    waiting: Vec<StoredRow<R>>,
+    bytes: usize,
+    thin_at: usize,
+    thinning: LocalFilter,
+}
+
+impl<R: Ranked> DeferredArrivals<R> {
+    /// No dominators and no rows.
+    pub fn new(shape: &Arc<Shape>, reach: Depth) -> DeferredArrivals<R> {
+        DeferredArrivals {
+            dominators: LocalFilter::new(shape.clone(), reach),
+            until: NEVER,
+            waiting: Vec::new(),
+            bytes: 0,
+            thin_at: MIN_THINNING,
+            thinning: LocalFilter::new(shape.clone(), reach),
+        }
+    }
+
+    /// The waiting rows.
+    pub fn rows(&self) -> impl Iterator<Item = &R> {
+        self.waiting.iter().map(|held| &held.row)
+    }
+
+    /// The memory that they hold.
+    pub fn bytes(&self) -> usize {
+        self.bytes + size_of_val(&self.waiting[..])
+    }
+
+    /// When [`Self::release`] is next due.
+    pub fn until(&self) -> Option<Tick> {
+        (self.until != NEVER).then_some(self.until)
+    }
+
+    /// Lets a row wait, or gives it back if it may matter now.
+    #[inline]
+    pub fn admit(&mut self, row: R) -> Option<R> {
+        if self.waiting.len() >= CAPACITY {
+            return Some(row);
+        }
+        if self.dominators.offer(row.scores()) != Admission::Lost {
+            self.until = self.until.min(row.expires());
+            return Some(row);
+        }
+        self.bytes += row.size();
+        self.waiting.push(StoredRow { row, fresh: true });
+        if self.waiting.len() >= self.thin_at {
+            self.thin();
+        }
+        None
+    }
+
+    /// Notes that the waiting rows have been through a report.
+    pub fn mark_reported(&mut self) {
+        let fresh = self.waiting.iter_mut().rev().take_while(|held| held.fresh);
+        fresh.for_each(|held| held.fresh = false);
+    }
+
+    /// If a dominator is no longer live at `now`, starts afresh and returns the rows that may matter.
+    #[inline]
+    pub fn release(&mut self, now: Tick) -> Option<Vec<StoredRow<R>>> {
+        (self.until <= now).then(|| {
+            self.thin();
+            self.dominators.clear();
+            (self.until, self.bytes) = (NEVER, 0);
+            std::mem::take(&mut self.waiting)
+        })
+    }
+
+    /// Drops the rows that are out of reach among those that expire no earlier.
+    fn thin(&mut self) {
+        let mut order: Vec<usize> = (0..self.waiting.len()).rev().collect();
+        order.sort_by_key(|&position| Reverse(self.waiting[position].row.expires()));
+        let mut keep = vec![false; order.len()];
+        for position in order {
+            keep[position] =
+                self.thinning.offer(self.waiting[position].row.scores()) != Admission::Lost;
+        }
+        self.thinning.clear();
+        let mut keep = keep.into_iter();
+        self.waiting.retain(|_| keep.next() == Some(true));
+        self.bytes = self.rows().map(R::size).sum();
+        self.thin_at = (4 * self.waiting.len()).max(MIN_THINNING);
+    }
+}

@@ -1,0 +1,129 @@
+//! Drops rows that can never be in a result, with or without a window.
+
+use std::sync::Arc;
+
+use super::growing_skyband::{Admission, GrowingSkyband};
+use crate::model::{Score, ScoreTable, Shape, Tick};
+
+/// Past this depth, sifting by layers costs more than it saves.
+const MAX_DEPTH: u32 = 64;
+
+/// Below this many rows, sifting a window's segment costs more than it saves.
+const MIN_SEGMENT: usize = 48;
+
+/// How deep into the rows a result reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// Rows with fewer than this many dominators.
+    Skyband(u32),
+    /// Rows in this many layers.
+    Layers(u32),
+}
+
+impl Depth {
+    /// Whether a [`LocalFilter`] for this reach is worth having.
+    pub fn can_sift(self) -> bool {
+        !matches!(self, Depth::Layers(depth) if depth > MAX_DEPTH)
+    }
+}
+
+/// Says of each row whether those offered before it put it out of reach.
+pub struct LocalFilter {
+    /// One band, or one skyline for each layer, whose members lie in that layer or deeper.
+    levels: Vec<GrowingSkyband>,
+    shape: Arc<Shape>,
+    depth: usize,
+}
+
+/// When a row is live.
+#[derive(Clone, Copy, Debug)]
+pub struct Life {
+    /// The caller's name for the row.
+    pub row: u32,
+    /// The first tick at which it is live.
+    pub joins: Tick,
+    /// The first tick at which it no longer is.
+    pub expires: Tick,
+}
+
+impl LocalFilter {
+    /// An empty filter.
+    pub fn new(shape: Arc<Shape>, reach: Depth) -> LocalFilter {
+        let (k, depth) = match reach {
+            Depth::Skyband(k) => (k, 1),
+            Depth::Layers(depth) => (1, depth as usize),
+        };
+        LocalFilter { levels: vec![GrowingSkyband::new(shape.clone(), k)], shape, depth }
+    }
+
+    /// Forgets every row.
+    pub fn clear(&mut self) {
+        self.levels.iter_mut().for_each(GrowingSkyband::clear);
+    }
+
+    /// Offers one row.
+    #[inline]
+    pub fn offer(&mut self, vector: &[Score]) -> Admission {
+        if self.depth == 1 {
+            return self.levels[0].offer(vector);
+        }
+        if self.levels.get_mut(self.depth - 1).is_some_and(|deepest| deepest.beats(vector)) {
+            return Admission::Lost;
+        }
+        for level in 0..self.depth {
+            if level == self.levels.len() {
+                self.levels.push(GrowingSkyband::new(self.shape.clone(), 1));
+            }
+            if self.levels[level].offer(vector) != Admission::Lost {
+                return Admission::Kept;
+            }
+        }
+        Admission::Lost
+    }
+
+    /// Offers the rows of `table` in turn, and visits those that do not lose.
+    pub fn filter(&mut self, table: &ScoreTable, mut keep: impl FnMut(usize, Admission)) {
+        if self.depth == 1 {
+            return self.levels[0].filter(table, keep);
+        }
+        for row in 0..table.rows() {
+            if self.offer(table.vector(row)) != Admission::Lost {
+                keep(row, Admission::Kept);
+            }
+        }
+    }
+
+    /// Marks in `keep` the rows of a window that may ever be in its result.
+    ///
+    /// The rows are cut into segments that are all live together at some instant. A row is dropped
+    /// if those that joined before it beat it until that instant, and those that expire after it
+    /// beat it from then on.
+    pub fn filter_window(&mut self, table: &ScoreTable, lives: &mut [Life], keep: &mut [bool]) {
+        lives.sort_by_key(|life| life.joins);
+        let mut rest = lives;
+        while !rest.is_empty() {
+            let mut first_expiry = Tick::MAX;
+            let together = rest.iter().take_while(|life| {
+                first_expiry = first_expiry.min(life.expires);
+                life.joins < first_expiry
+            });
+            let length = together.count().max(1);
+            let segment;
+            (segment, rest) = rest.split_at_mut(length);
+            if length < MIN_SEGMENT {
+                segment.iter().for_each(|life| keep[life.row as usize] = true);
+                continue;
+            }
+            let mut pass = |lives: &mut dyn Iterator<Item = &Life>| {
+                self.clear();
+                for life in lives {
+                    let row = life.row as usize;
+                    keep[row] |= self.offer(table.vector(row)) != Admission::Lost;
+                }
+            };
+            pass(&mut segment.iter());
+            segment.sort_by_key(|life| life.expires);
+            pass(&mut segment.iter().rev());
+        }
+    }
+}

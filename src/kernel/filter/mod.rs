@@ -1,0 +1,6 @@
+//! Filters, which drop the rows that can never be in a result.
+
+pub mod deferred_arrivals;
+pub mod growing_skyband;
+pub mod local_filter;
+mod pivot_filter;

@@ -1,0 +1,206 @@
+//! The groups that dominate the most live rows.
+//!
+//! Each live row has a bit, and each skyline point the set of rows that it dominates. A member
+//! outside the skyline adds nothing, because its dominators are members too.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use fearless_simd::{Level, dispatch};
+use foldhash::{HashMap, HashSet};
+
+use crate::kernel::change_log::ChangeLog;
+use crate::kernel::dsg::Dsg;
+use crate::kernel::plan::TooLarge;
+use crate::kernel::points::Points;
+use crate::kernel::vectors::PointId;
+use crate::model::{Change, GroupChange, GroupSet, Ranked};
+
+pub struct Best<R> {
+    wanted: usize,
+    bits: HashMap<u64, usize>,
+    free_bits: Vec<usize>,
+    covers: HashMap<PointId, Vec<u64>>,
+    /// The groups last reported, best first.
+    reported: Vec<(u64, Vec<R>)>,
+}
+
+impl<R: Ranked> Best<R> {
+    pub fn new(wanted: usize) -> Best<R> {
+        Best {
+            wanted,
+            bits: HashMap::default(),
+            free_bits: Vec::new(),
+            covers: HashMap::default(),
+            reported: Vec::new(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.covers.len() * self.words() * 8 + self.bits.len() * 32
+    }
+
+    fn words(&self) -> usize {
+        (self.bits.len() + self.free_bits.len()).div_ceil(64)
+    }
+
+    /// Brings the sets of dominated rows up to date.
+    pub fn cover(
+        &mut self,
+        points: &Points<R>,
+        dsg: &Dsg,
+        log: &ChangeLog<R>,
+        max_bytes: usize,
+    ) -> Result<(), TooLarge> {
+        let skyline: HashSet<PointId> =
+            dsg.index().ids().into_iter().filter(|&id| dsg.above(id).is_empty()).collect();
+        self.covers.retain(|id, _| skyline.contains(id));
+        for bit in log.left.iter().filter_map(|(_, row, _)| self.bits.remove(&row.n())) {
+            self.covers.values_mut().for_each(|cover| cover[bit / 64] &= !(1 << (bit % 64)));
+            self.free_bits.push(bit);
+        }
+        let mut joined: Vec<(PointId, u64)> =
+            log.joined.iter().copied().filter(|&(id, n)| points.row(id, n).is_some()).collect();
+        if self.bits.is_empty() {
+            joined = points
+                .ids()
+                .flat_map(|id| points.rows(id).iter().map(move |held| (id, held.row.n())))
+                .collect();
+        }
+        for &(_, n) in &joined {
+            let bit = self.free_bits.pop().unwrap_or(self.bits.len());
+            self.bits.insert(n, bit);
+        }
+        let words = self.words();
+        if skyline.len() * words * 8 > max_bytes {
+            return Err(TooLarge::State);
+        }
+        let entrants: Vec<PointId> =
+            skyline.into_iter().filter(|id| !self.covers.contains_key(id)).collect();
+        self.covers.extend(entrants.iter().map(|&id| (id, Vec::new())));
+        self.covers.values_mut().for_each(|cover| cover.resize(words, 0));
+        let mut mark = |dominator: PointId, n: u64| {
+            if let Some(cover) = self.covers.get_mut(&dominator) {
+                let bit = self.bits[&n];
+                cover[bit / 64] |= 1 << (bit % 64);
+            }
+        };
+        for &(id, n) in &joined {
+            dsg.index().each_above(&points.vectors, points.vectors.get(id), |dominator| {
+                mark(dominator, n)
+            });
+        }
+        if joined.len() < points.row_count() {
+            for entrant in entrants {
+                let below = points.ids().filter(|&id| points.vectors.dominates(entrant, id));
+                below.flat_map(|id| points.rows(id)).for_each(|held| mark(entrant, held.row.n()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds the best groups, and appends how they differ from those last reported.
+    pub fn rank(
+        &mut self,
+        points: &Points<R>,
+        set: &GroupSet<R>,
+        k: usize,
+        changes: &mut Vec<Change<R>>,
+    ) -> Result<(), TooLarge> {
+        let nothing = vec![0; self.words()];
+        let cover_of = |(position, row): (usize, &R)| match points
+            .find(row.scores())
+            .filter(|_| set.in_skyline(position))
+        {
+            Some(id) => (&self.covers[&id], union_size(&self.covers[&id], &nothing) as i64),
+            // It is in a fellow member's cover, but members do not count.
+            None => (&nothing, -1),
+        };
+        let covers: Vec<(&Vec<u64>, i64)> = set.rows.iter().enumerate().map(cover_of).collect();
+
+        // The worst kept group is on top. Groups come in input order, so a later tie loses.
+        let mut kept: BinaryHeap<(Reverse<i64>, Vec<u32>)> = BinaryHeap::new();
+        let (mut prefix, mut union, mut union_score) = (None::<Vec<u32>>, nothing.clone(), 0);
+        let mut enumerator = set.groups(k);
+        while let Some(group) = enumerator.next_group()? {
+            let bar = kept
+                .peek()
+                .filter(|_| kept.len() == self.wanted)
+                .map_or(i64::MIN, |(Reverse(score), _)| *score);
+            let bound = |members: &[u32]| {
+                members.iter().map(|&member| covers[member as usize].1).sum::<i64>()
+            };
+            if bound(group) <= bar {
+                continue;
+            }
+            let (others, last) = group.split_at(k - 1);
+            let hidden = |members: &[u32]| {
+                members.iter().filter(|&&member| covers[member as usize].1 < 0).count() as i64
+            };
+            if prefix.as_deref() != Some(others) {
+                union.fill(0);
+                for &member in others {
+                    union
+                        .iter_mut()
+                        .zip(covers[member as usize].0)
+                        .for_each(|(all, word)| *all |= word);
+                }
+                union_score = union_size(&union, &nothing) as i64 - hidden(others);
+                prefix = Some(others.to_vec());
+            }
+            if union_score + bound(last) <= bar {
+                continue;
+            }
+            let score = union_size(&union, covers[last[0] as usize].0) as i64 - hidden(group);
+            if score > bar {
+                kept.push((Reverse(score), group.to_vec()));
+                if kept.len() > self.wanted {
+                    kept.pop();
+                }
+            }
+        }
+
+        let rows = |group: Vec<u32>| {
+            group.iter().map(|&member| set.rows[member as usize].clone()).collect()
+        };
+        let best = kept
+            .into_sorted_vec()
+            .into_iter()
+            .map(|(Reverse(score), group)| (score as u64, rows(group)))
+            .collect();
+        let before = std::mem::replace(&mut self.reported, best);
+        changes.extend(difference(false, &before, &self.reported));
+        changes.extend(difference(true, &self.reported, &before));
+        Ok(())
+    }
+}
+
+/// The groups of `these` that `those` lacks, or has with another score.
+fn difference<R: Ranked>(
+    enters: bool,
+    these: &[(u64, Vec<R>)],
+    those: &[(u64, Vec<R>)],
+) -> Option<Change<R>> {
+    let identity =
+        |(score, members): &(u64, Vec<R>)| (*score, members.iter().map(R::n).collect::<Vec<_>>());
+    let known: HashSet<_> = those.iter().map(identity).collect();
+    let (scores, groups): (Vec<u64>, Vec<Vec<R>>) =
+        these.iter().filter(|group| !known.contains(&identity(group))).cloned().unzip();
+    let rows = groups.concat();
+    let members = (0..rows.len() as u32).collect();
+    (!rows.is_empty())
+        .then(|| Change::Groups(Box::new(GroupChange { enters, rows, members, scores })))
+}
+
+fn union_size(a: &[u64], b: &[u64]) -> u64 {
+    dispatch!(Level::new(), _ => count_union(a, b))
+}
+
+#[inline(always)]
+fn count_union(a: &[u64], b: &[u64]) -> u64 {
+    let mut size = 0;
+    for (a, b) in a.iter().zip(b) {
+        size += u64::from((a | b).count_ones());
+    }
+    size
+}

@@ -1,0 +1,173 @@
+//! Counts groups without visiting them.
+//!
+//! A group is fixed by its *tips*, the members outside the skyline that dominate no other member,
+//! and by the skyline rows that fill the places which the tips and their dominators leave. Only
+//! the tips are enumerated; the filling is a binomial.
+
+use foldhash::HashMap;
+use num_bigint::BigUint;
+use smallvec::SmallVec;
+
+use super::enumerate::MAX_STEPS;
+use crate::kernel::dsg::Dsg;
+use crate::kernel::plan::TooLarge;
+use crate::kernel::points::Points;
+use crate::model::Ranked;
+
+struct Node {
+    rows: usize,
+    /// The number of rows that dominate it.
+    dominators: usize,
+    above: SmallVec<[u32; 4]>,
+    below: Vec<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Out,
+    Tip,
+    Dominator,
+}
+
+struct Search<'a> {
+    k: usize,
+    /// Ordered by number of dominators, so that a dominator comes before what it dominates.
+    nodes: &'a [Node],
+    roles: Vec<Role>,
+    dominators: Vec<u32>,
+    /// The ways to choose tips, by skyline rows used and places left. Ties need the big ones.
+    ways: Vec<(u64, BigUint)>,
+    steps: u64,
+}
+
+/// The number of groups of `k` rows. `dsg` is the graph of the k-skyband.
+pub fn groups<R: Ranked>(points: &Points<R>, dsg: &Dsg, k: usize) -> Result<BigUint, TooLarge> {
+    let weight = |ids: &[u32]| ids.iter().map(|&id| points.weight(id)).sum::<usize>();
+    let mut order: Vec<_> =
+        dsg.index().ids().into_iter().map(|id| (weight(dsg.above(id)), id)).collect();
+    order.sort_unstable();
+    let positions: HashMap<_, _> =
+        order.iter().zip(0u32..).map(|(&(_, id), position)| (id, position)).collect();
+    let mut nodes: Vec<Node> = Vec::with_capacity(order.len());
+    for (&(dominators, id), position) in order.iter().zip(0..) {
+        let above: SmallVec<[u32; 4]> = dsg.above(id).iter().map(|id| positions[id]).collect();
+        above.iter().for_each(|&dominator| nodes[dominator as usize].below.push(position));
+        nodes.push(Node { rows: points.weight(id), dominators, above, below: Vec::new() });
+    }
+    let first_tip = nodes.partition_point(|node| node.dominators == 0);
+    let skyline: usize = nodes[..first_tip].iter().map(|node| node.rows).sum();
+
+    let ways = vec![Default::default(); (k + 1) * (k + 1)];
+    let mut search = Search {
+        k,
+        nodes: &nodes,
+        roles: vec![Role::Out; nodes.len()],
+        dominators: Vec::new(),
+        ways,
+        steps: 0,
+    };
+    search.extend(first_tip, 0, k, None)?;
+    let used = search.ways.into_iter().enumerate().filter(|(_, ways)| *ways != Default::default());
+    Ok(used
+        .map(|(cell, (small, big))| {
+            (big + small) * binomial(skyline - cell / (k + 1), cell % (k + 1))
+        })
+        .sum())
+}
+
+impl Search<'_> {
+    /// Records the present tips, which ties allow in `ways` ways (`None` is one), and tries each
+    /// further tip from `from` on.
+    fn extend(
+        &mut self,
+        from: usize,
+        skyline_used: usize,
+        places: usize,
+        ways: Option<&BigUint>,
+    ) -> Result<(), TooLarge> {
+        let cell = &mut self.ways[skyline_used * (self.k + 1) + places];
+        match ways {
+            None => cell.0 += 1,
+            Some(ways) => cell.1 += ways,
+        }
+        if places == 0 {
+            return Ok(());
+        }
+        if self.steps > MAX_STEPS {
+            return Err(TooLarge::Search);
+        }
+        let nodes = self.nodes;
+        let small = from + nodes[from..].partition_point(|node| node.dominators < places);
+        for tip in from..small {
+            self.try_tip(tip, skyline_used, places, ways)?;
+        }
+        // A tip with more dominators fits only if it shares some with those chosen.
+        for shared in 0..self.dominators.len() {
+            let shared = self.dominators[shared];
+            let below = &nodes[shared as usize].below;
+            for &tip in &below[below.partition_point(|&tip| (tip as usize) < small)..] {
+                self.steps += 1;
+                if nodes[tip as usize]
+                    .above
+                    .iter()
+                    .find(|&&above| self.roles[above as usize] == Role::Dominator)
+                    == Some(&shared)
+                {
+                    self.try_tip(tip as usize, skyline_used, places, ways)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn try_tip(
+        &mut self,
+        tip: usize,
+        mut skyline_used: usize,
+        places: usize,
+        ways: Option<&BigUint>,
+    ) -> Result<(), TooLarge> {
+        let node = &self.nodes[tip];
+        self.steps += 2;
+        let mut needed = 0;
+        for &above in &node.above {
+            let dominator = &self.nodes[above as usize];
+            match self.roles[above as usize] {
+                Role::Tip => return Ok(()),
+                Role::Dominator => {}
+                Role::Out => {
+                    needed += dominator.rows;
+                    skyline_used += if dominator.dominators == 0 { dominator.rows } else { 0 };
+                }
+            }
+        }
+        if needed >= places {
+            return Ok(());
+        }
+        let (places, before) = (places - needed, self.dominators.len());
+        if places == 1 && node.rows == 1 {
+            return self.extend(tip + 1, skyline_used, 0, ways);
+        }
+        for &above in &node.above {
+            if std::mem::replace(&mut self.roles[above as usize], Role::Dominator) == Role::Out {
+                self.dominators.push(above);
+            }
+        }
+        self.roles[tip] = Role::Tip;
+        for taken in 1..=node.rows.min(places) {
+            let tied = (taken < node.rows).then(|| {
+                self.steps += 20;
+                ways.into_iter().fold(binomial(node.rows, taken), |product, ways| product * ways)
+            });
+            self.extend(tip + 1, skyline_used, places - taken, tied.as_ref().or(ways))?;
+        }
+        self.roles[tip] = Role::Out;
+        self.dominators.drain(before..).for_each(|above| self.roles[above as usize] = Role::Out);
+        Ok(())
+    }
+}
+
+fn binomial(n: usize, k: usize) -> BigUint {
+    (0..k).fold(1u8.into(), |ways: BigUint, taken| ways * n.saturating_sub(taken) / (taken + 1))
+}

@@ -1,0 +1,182 @@
+//! Lists groups, in input order and one at a time.
+
+use crate::kernel::dsg::Dsg;
+use crate::kernel::plan::TooLarge;
+use crate::kernel::points::Points;
+use crate::model::{Dominators, GroupSet, Ranked};
+
+/// The steps after which a search that yields nothing is given up: a few seconds' work.
+pub(super) const MAX_STEPS: u64 = 400_000_000;
+
+impl<R: Ranked> GroupSet<R> {
+    pub(super) fn new(points: &Points<R>, dsg: &Dsg) -> GroupSet<R> {
+        let mut rows: Vec<_> = dsg
+            .index()
+            .ids()
+            .into_iter()
+            .flat_map(|id| points.rows(id).iter().map(move |held| (held.row.n(), id, &held.row)))
+            .collect();
+        rows.sort_unstable_by_key(|&(n, ..)| n);
+        let dominators = |id| {
+            let numbers =
+                dsg.above(id).iter().flat_map(|&above| points.rows(above)).map(|held| held.row.n());
+            let mut positions: Dominators =
+                numbers.map(|n| rows.partition_point(|row| row.0 < n) as u32).collect();
+            positions.sort_unstable();
+            positions
+        };
+        GroupSet {
+            above: rows.iter().map(|&(_, id, _)| dominators(id)).collect(),
+            rows: rows.iter().map(|&(.., row)| row.clone()).collect(),
+        }
+    }
+
+    /// Whether nothing dominates the row at `position`.
+    pub(super) fn in_skyline(&self, position: usize) -> bool {
+        self.above[position].is_empty()
+    }
+
+    /// Every group of `k` rows.
+    pub fn groups(&self, k: usize) -> GroupEnumerator<'_> {
+        let mut enumerator = GroupEnumerator::new(&self.above, k);
+        enumerator.start(None);
+        enumerator
+    }
+
+    /// The groups here that are not groups in `other`, sorted and laid end to end.
+    ///
+    /// They are those that hold a row which `other` lacks, or which has a dominator there that is
+    /// absent here. This is the point-arriving and the point-expiring step, for any batch.
+    pub(super) fn groups_not_in(
+        &self,
+        other: &GroupSet<R>,
+        k: usize,
+        allowance: &mut u64,
+    ) -> Result<Vec<u32>, TooLarge> {
+        let mut enumerator = GroupEnumerator::new(&self.above, k);
+        let mut members = Vec::new();
+        let mut twin = 0;
+        for (position, row) in self.rows.iter().enumerate() {
+            while other.rows.get(twin).is_some_and(|other| other.n() < row.n()) {
+                twin += 1;
+            }
+            let dominates_here = |&theirs: &u32| {
+                self.above[position]
+                    .iter()
+                    .any(|&ours| self.rows[ours as usize].n() == other.rows[theirs as usize].n())
+            };
+            if other.rows.get(twin).is_some_and(|other| other.n() == row.n())
+                && other.above[twin].iter().all(dominates_here)
+            {
+                continue;
+            }
+            enumerator.start(Some(position as u32));
+            while let Some(group) = enumerator.next_group()? {
+                *allowance = allowance.checked_sub(1).ok_or(TooLarge::Groups(None))?;
+                members.extend_from_slice(group);
+            }
+            enumerator.marks[position] = Mark::Barred;
+        }
+        if members.chunks(k).is_sorted() {
+            return Ok(members);
+        }
+        let mut groups: Vec<&[u32]> = members.chunks(k).collect();
+        groups.sort();
+        Ok(groups.concat())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mark {
+    Free,
+    Chosen,
+    Barred,
+}
+
+/// A depth-first search over the rows in input order. Choosing a row brings in its dominators,
+/// and is allowed only if none of them has been passed over.
+pub struct GroupEnumerator<'a> {
+    above: &'a [Dominators],
+    k: usize,
+    marks: Vec<Mark>,
+    chosen: Vec<u32>,
+    /// For each open choice: the next row to try, and how many rows were chosen before it.
+    choices: Vec<(usize, usize)>,
+    /// Whether `chosen` is a group that has not been returned yet.
+    complete: bool,
+    group: Vec<u32>,
+}
+
+impl<'a> GroupEnumerator<'a> {
+    fn new(above: &'a [Dominators], k: usize) -> GroupEnumerator<'a> {
+        GroupEnumerator {
+            above,
+            k,
+            marks: vec![Mark::Free; above.len()],
+            chosen: Vec::new(),
+            choices: Vec::new(),
+            complete: false,
+            group: Vec::new(),
+        }
+    }
+
+    /// Begins enumerator the groups that hold `seed`, or all.
+    fn start(&mut self, seed: Option<u32>) {
+        if seed.is_none_or(|seed| self.choose(seed as usize, 0)) {
+            self.complete = self.chosen.len() == self.k;
+            self.choices.extend((!self.complete).then_some((0, self.chosen.len())));
+        }
+    }
+
+    /// The next group, as ascending positions in the set.
+    pub fn next_group(&mut self) -> Result<Option<&[u32]>, TooLarge> {
+        let mut steps = 0;
+        while !std::mem::take(&mut self.complete) {
+            let Some((from, kept)) = self.choices.pop() else {
+                self.keep(0);
+                return Ok(None);
+            };
+            self.keep(kept);
+            let end = (self.above.len() + kept + 1).saturating_sub(self.k);
+            let row = (from..end).find(|&row| self.choose(row, row));
+            steps += 8 + row.unwrap_or(end).saturating_sub(from) as u64;
+            if steps > MAX_STEPS {
+                return Err(TooLarge::Search);
+            }
+            if let Some(row) = row {
+                self.complete = self.chosen.len() == self.k;
+                self.choices.push((row + 1, kept));
+                self.choices.extend((!self.complete).then_some((row + 1, self.chosen.len())));
+            }
+        }
+        self.group.clone_from(&self.chosen);
+        self.group.sort_unstable();
+        Ok(Some(&self.group))
+    }
+
+    /// Adds `row` and its dominators, if they fit and none that is missing comes before `floor`.
+    #[inline]
+    fn choose(&mut self, row: usize, floor: usize) -> bool {
+        if self.marks[row] != Mark::Free {
+            return false;
+        }
+        let mut room = self.k - self.chosen.len() - 1;
+        for &dominator in &self.above[row] {
+            match self.marks[dominator as usize] {
+                Mark::Chosen => {}
+                Mark::Free if room > 0 && dominator as usize >= floor => room -= 1,
+                _ => return false,
+            }
+        }
+        for &member in [row as u32].iter().chain(&self.above[row]) {
+            if std::mem::replace(&mut self.marks[member as usize], Mark::Chosen) == Mark::Free {
+                self.chosen.push(member);
+            }
+        }
+        true
+    }
+
+    fn keep(&mut self, count: usize) {
+        self.chosen.drain(count..).for_each(|row| self.marks[row as usize] = Mark::Free);
+    }
+}

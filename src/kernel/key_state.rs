@@ -1,0 +1,322 @@
+//! The live rows and the result of one key.
+
+use std::collections::BTreeMap;
+
+use super::algorithm::Algorithm;
+use super::change_log::ChangeLog;
+use super::filter::deferred_arrivals::DeferredArrivals;
+use super::filter::growing_skyband::Admission;
+use super::filter::local_filter::LocalFilter;
+use super::layers::peel::peel;
+use super::plan::{Goal, Removals, Spec, TooLarge};
+use super::points::{Points, StoredRow};
+use super::reported::{Reported, pick};
+use super::skyband::Skyband;
+use super::vectors::{PointId, Vectors};
+use crate::model::{Change, NEVER, Ranked, Reason, RowChange, Tick, Ties};
+
+/// What tables and indexes hold for a key, a point and a row, as measured.
+const KEY_BYTES: usize = 900;
+const POINT_BYTES: usize = 200;
+const ROW_BYTES: usize = 60;
+
+/// The fewest rows worth a sweep for those that can never return.
+const MIN_SWEEP: usize = 64;
+
+/// Takes rows in and out, and reports the net change of the result.
+///
+/// Every call takes the job's [`Spec`], so that a million keys need not each hold one.
+pub struct KeyState<R> {
+    points: Points<R>,
+    algorithm: Algorithm,
+    reported: Option<Box<Reported<R>>>,
+    log: ChangeLog<R>,
+    /// The points whose rows came or went since the last report, and how many they had before.
+    changed: Vec<(PointId, usize)>,
+    expiries: BTreeMap<(Tick, u64), PointId>,
+    sweep_at: usize,
+    /// Only for a window that has held enough rows for a sweep.
+    deferred: Option<Box<DeferredArrivals<R>>>,
+    /// Where all layers are wanted and no row leaves, rows wait here until a report needs more.
+    unranked: Option<Box<Unranked<R>>>,
+}
+
+struct Unranked<R> {
+    rows: Vec<R>,
+    bytes: usize,
+}
+
+impl<R: Ranked> KeyState<R> {
+    /// No rows.
+    pub fn new(spec: &Spec) -> KeyState<R> {
+        let keeps_all = spec.removals != Removals::Never;
+        let algorithm = match (spec.goal, &spec.domain) {
+            (_, Some(domain)) => Algorithm::lattice(domain.clone()),
+            (Goal::Skyband { k, .. } | Goal::Groups { k, .. }, _) => {
+                Algorithm::Skyband(Skyband::new(k, keeps_all))
+            }
+            (Goal::Layers { depth, top, .. }, _) => {
+                let depth = depth.into_iter().chain(top).min().unwrap_or(u32::MAX);
+                Algorithm::layers(depth, top.map(|rows| rows as usize), keeps_all)
+            }
+        };
+        let is_plain_peel =
+            !keeps_all && spec.goal == Goal::Layers { depth: None, top: None, parents: false };
+        let points = Points::new(spec.shape.clone());
+        KeyState {
+            points,
+            algorithm,
+            reported: None,
+            log: ChangeLog::default(),
+            changed: Vec::new(),
+            expiries: BTreeMap::new(),
+            sweep_at: MIN_SWEEP,
+            deferred: None,
+            unranked: is_plain_peel.then(|| Box::new(Unranked { rows: Vec::new(), bytes: 0 })),
+        }
+    }
+
+    /// Whether no row is held.
+    pub fn is_empty(&self) -> bool {
+        self.points.row_count() == 0 && self.unindexed().next().is_none()
+    }
+
+    /// The rows held: those that are in the result or may yet enter it.
+    pub fn rows(&self) -> impl Iterator<Item = &R> {
+        self.points
+            .ids()
+            .flat_map(|id| self.points.rows(id))
+            .map(|held| &held.row)
+            .chain(self.unindexed())
+    }
+
+    /// An estimate of the memory held.
+    pub fn bytes(&self) -> usize {
+        let point = POINT_BYTES + 32 * self.points.vectors.shape().width();
+        let tables =
+            KEY_BYTES + point * self.points.point_count() + ROW_BYTES * self.points.row_count();
+        let unindexed = self.unranked.as_ref().map_or(0, |unranked| unranked.bytes)
+            + self.deferred.as_ref().map_or(0, |deferred| deferred.bytes());
+        tables
+            + unindexed
+            + self.points.row_bytes()
+            + self.reported.as_ref().map_or(0, |reported| reported.bytes())
+    }
+
+    /// When [`Self::expire`] next has work to do.
+    pub fn next_expiry(&self) -> Option<Tick> {
+        let first = self.expiries.first_key_value().map(|(&(tick, _), _)| tick);
+        first.into_iter().chain(self.deferred.as_ref().and_then(|deferred| deferred.until())).min()
+    }
+
+    /// Adds a row.
+    pub fn insert(&mut self, row: R) {
+        if let Some(unranked) = &mut self.unranked {
+            unranked.bytes += ROW_BYTES + row.size();
+            return unranked.rows.push(row);
+        }
+        let admitted = match &mut self.deferred {
+            Some(deferred) => deferred.admit(row),
+            None => Some(row),
+        };
+        if let Some(row) = admitted {
+            self.hold(StoredRow { row, fresh: true });
+        }
+    }
+
+    /// Removes a row, if it is held. Only for [`Removals::Any`].
+    pub fn remove(&mut self, row: &R, reason: Reason) {
+        if let Some(id) = self.points.find(row.scores()) {
+            self.expiries.remove(&(row.expires(), row.n()));
+            self.take(id, row.n(), reason);
+        }
+    }
+
+    /// Removes the rows that are no longer live at `now`.
+    pub fn expire(&mut self, now: Tick) {
+        if let Some(released) = self.deferred.as_mut().and_then(|deferred| deferred.release(now)) {
+            released.into_iter().for_each(|held| self.hold(held));
+        }
+        while let Some(entry) = self.expiries.first_entry().filter(|entry| entry.key().0 <= now) {
+            let ((_, n), id) = entry.remove_entry();
+            self.take(id, n, Reason::Expired);
+        }
+    }
+
+    /// Appends the net change since the last report, in no particular order.
+    pub fn report(&mut self, spec: &Spec, changes: &mut Vec<Change<R>>) -> Result<(), TooLarge> {
+        self.unranked
+            .take()
+            .into_iter()
+            .flat_map(|unranked| unranked.rows)
+            .for_each(|row| self.insert(row));
+        self.deferred.iter_mut().for_each(|deferred| deferred.mark_reported());
+        if self.changed.is_empty() && self.reported.is_some() {
+            return Ok(());
+        }
+        self.rank(spec);
+        let reported = self.reported.get_or_insert_with(|| Box::new(Reported::new(spec, false)));
+        let outcome = reported.update(spec, &self.points, &self.algorithm, &mut self.log, changes);
+        self.tidy(spec);
+        outcome
+    }
+
+    /// Takes the present result as reported, as it was before a checkpoint.
+    pub fn resume(&mut self, spec: &Spec) -> Result<(), TooLarge> {
+        self.log.discarded = true;
+        let outcome = self.report(spec, &mut Vec::new());
+        self.log.discarded = false;
+        outcome
+    }
+
+    /// The rows that are in the result, or that its groups are made of, each with its layer.
+    pub fn ranked<'a>(&'a mut self, spec: &'a Spec) -> impl Iterator<Item = (&'a R, u32)> {
+        self.catch_up(spec);
+        let KeyState { points, algorithm, .. } = &*self;
+        let ranked = points
+            .ids()
+            .filter_map(|id| Some((id, algorithm.rank(points, id)?)))
+            .flat_map(move |(id, layer)| {
+                let only = pick(spec, points, id);
+                let all = points.rows(id).iter().map(|held| &held.row).take(if only.is_some() {
+                    0
+                } else {
+                    usize::MAX
+                });
+                only.into_iter().chain(all).map(move |row| (row, layer))
+            });
+        ranked.chain(self.peeled(spec))
+    }
+
+    /// Takes in the rows so far without a report, for a job that wants only [`Self::result`].
+    pub fn settle(&mut self, spec: &Spec) {
+        // Where no row can be dropped, ranking them all at once in the end is quickest.
+        if spec.reach().is_some() || spec.removals != Removals::Never {
+            self.catch_up(spec);
+        }
+    }
+
+    /// Appends the whole result, in no particular order. After [`Self::report`], there must have
+    /// been no further insert or removal.
+    pub fn result(&mut self, spec: &Spec, changes: &mut Vec<Change<R>>) -> Result<(), TooLarge> {
+        if self.unranked.is_some() {
+            let entry = |(row, layer): (&R, u32)| RowChange {
+                enters: true,
+                row: row.clone(),
+                layer,
+                parents: None,
+                reason: Reason::Arrived,
+                by: None,
+            };
+            changes.extend(self.peeled(spec).map(entry).map(Change::Row));
+            return Ok(());
+        }
+        self.catch_up(spec);
+        let mut everything =
+            ChangeLog { touched: self.points.ids().collect(), ..ChangeLog::default() };
+        Reported::new(spec, true).update(
+            spec,
+            &self.points,
+            &self.algorithm,
+            &mut everything,
+            changes,
+        )
+    }
+
+    fn unindexed(&self) -> impl Iterator<Item = &R> {
+        self.unranked_rows().iter().chain(self.deferred.iter().flat_map(|deferred| deferred.rows()))
+    }
+
+    fn unranked_rows(&self) -> &[R] {
+        self.unranked.as_ref().map_or(&[], |unranked| &unranked.rows)
+    }
+
+    fn peeled(&self, spec: &Spec) -> impl Iterator<Item = (&R, u32)> + use<'_, R> {
+        self.unranked_rows()
+            .iter()
+            .zip(peel(self.unranked_rows(), Vectors::new(spec.shape.clone())))
+    }
+
+    fn hold(&mut self, held: StoredRow<R>) {
+        let (n, expires, fresh) = (held.row.n(), held.row.expires(), held.fresh);
+        let id = self.points.add(held);
+        self.changed.push((id, self.points.weight(id) - 1));
+        self.log.joined.extend(fresh.then_some((id, n)));
+        if expires != NEVER {
+            self.expiries.insert((expires, n), id);
+        }
+    }
+
+    fn take(&mut self, id: PointId, n: u64, reason: Reason) {
+        if let Some(held) = self.points.take(id, n) {
+            self.changed.push((id, self.points.weight(id) + 1));
+            if !held.fresh {
+                self.log.left.push((id, held.row, reason));
+            }
+        }
+    }
+
+    fn catch_up(&mut self, spec: &Spec) {
+        if !self.changed.is_empty() {
+            self.rank(spec);
+            self.tidy(spec);
+        }
+    }
+
+    fn rank(&mut self, spec: &Spec) {
+        if self.expiries.len() >= self.sweep_at {
+            self.sweep(spec);
+        }
+        // A stable sort keeps each point's first entry, which has its weight at the last report.
+        self.changed.sort_by_key(|&(id, _)| id);
+        self.changed.dedup_by_key(|&mut (id, _)| id);
+        let touched = &mut self.log.touched;
+        self.algorithm.settle(&self.points, &self.changed, touched);
+        touched.extend(self.changed.drain(..).map(|(id, _)| id));
+        touched.sort_unstable();
+        touched.dedup();
+    }
+
+    /// Drops the rows that are out of reach among those that expire no earlier. This runs each
+    /// time the rows held have doubled, so it costs a constant for each arrival.
+    fn sweep(&mut self, spec: &Spec) {
+        let Some(reach) = spec.sifting() else {
+            self.sweep_at = usize::MAX;
+            return;
+        };
+        self.deferred.get_or_insert_with(|| Box::new(DeferredArrivals::new(&spec.shape, reach)));
+        let mut filter = LocalFilter::new(spec.shape.clone(), reach);
+        let newest_first = self.expiries.iter().rev();
+        let lost = newest_first
+            .filter(|&(_, &id)| filter.offer(self.points.vectors.get(id)) == Admission::Lost);
+        for (key, id) in lost.map(|(&key, &id)| (key, id)).collect::<Vec<_>>() {
+            self.expiries.remove(&key);
+            self.take(id, key.1, Reason::Dominated);
+        }
+        self.sweep_at = (2 * self.expiries.len()).max(MIN_SWEEP);
+    }
+
+    /// Closes the log, and lets go of what can no longer matter.
+    fn tidy(&mut self, spec: &Spec) {
+        let KeyState { points, log, algorithm, .. } = self;
+        log.left.clear();
+        log.joined.drain(..).for_each(|(id, n)| points.mark_reported(id, n));
+        let final_losses = spec.removals == Removals::Never && spec.reach().is_some();
+        for id in log.touched.drain(..) {
+            if points.weight(id) == 0 || final_losses && !algorithm.in_reach(points, id) {
+                points.release(id);
+            } else if let (true, Goal::Skyband { k, ties: ties @ (Ties::First | Ties::Last) }) =
+                (final_losses, spec.goal)
+            {
+                while points.weight(id) > k as usize {
+                    let surplus = if ties == Ties::First { points.weight(id) - 1 } else { 0 };
+                    points.take(id, points.rows(id)[surplus].row.n());
+                }
+            }
+        }
+        if points.row_count() < 4 {
+            // With many small keys, idle buffers would outweigh the rows.
+            (self.log, self.changed) = Default::default();
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Skyline layers under arrivals and removals, for batches of any size.
+//!
+//! A point's layer is one more than the deepest of its dominators'. Uncertain points are lifted
+//! out and placed again in lexicographic order, in which every dominator comes first, so a binary
+//! search over the layers places each for good. Only points that may have moved are visited.
+
+mod layer;
+pub mod peel;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use smallvec::SmallVec;
+
+use super::index::Index;
+use super::points::Points;
+use super::vectors::{PointId, Vectors, slot};
+use super::watched_dominators::WatchedDominators;
+use crate::model::{Ranked, Score};
+use layer::Layer;
+
+/// The layer of each point, as far as a depth.
+pub struct Layers {
+    depth: usize,
+    layers: Vec<Layer>,
+    /// The number of rows in each layer.
+    rows: Vec<usize>,
+    /// Each point's layer from 0; `depth` for those deeper.
+    places: Vec<Option<u32>>,
+    /// The points too deep to show. `None` where no row is ever removed, so that none can rise.
+    deeper: Option<Box<Deeper>>,
+}
+
+#[derive(Default)]
+struct Deeper {
+    index: Index,
+    watched: WatchedDominators,
+}
+
+/// Lifted points, best first, each with the layer it had.
+type Lifted = BinaryHeap<Reverse<(SmallVec<[Score; 4]>, PointId, u32)>>;
+
+impl Layers {
+    /// No layers yet. Without `removals`, points deeper than `depth` are forgotten.
+    pub fn new(depth: u32, removals: bool) -> Layers {
+        Layers {
+            depth: depth as usize,
+            layers: Vec::new(),
+            rows: Vec::new(),
+            places: Vec::new(),
+            deeper: removals.then(Box::default),
+        }
+    }
+
+    /// The layer of a point, from 1, unless it is too deep.
+    #[inline]
+    pub fn layer(&self, id: PointId) -> Option<u32> {
+        self.place(id).filter(|&place| (place as usize) < self.depth).map(|place| place + 1)
+    }
+
+    /// The fewest layers that hold `rows` rows, or all of them.
+    pub fn layers_holding(&self, rows: usize) -> usize {
+        let mut held = 0;
+        let enough = self.rows.iter().position(|in_layer| {
+            held += in_layer;
+            held >= rows
+        });
+        enough.map_or(self.rows.len(), |last| last + 1)
+    }
+
+    /// The points of a layer, counted from 1.
+    pub fn members(&self, layer: usize) -> Vec<PointId> {
+        self.layers.get(layer - 1).map(Layer::ids).unwrap_or_default()
+    }
+
+    /// Takes in points whose number of rows has changed from the one given, and appends to
+    /// `moved` those that have changed layer.
+    pub fn settle<R: Ranked>(
+        &mut self,
+        points: &Points<R>,
+        changed: &[(PointId, usize)],
+        moved: &mut Vec<PointId>,
+    ) {
+        let vectors = &points.vectors;
+        let (mut arrivals, mut gone) = (Vec::new(), Vec::new());
+        for &(id, before) in changed {
+            let now = points.weight(id);
+            if let Some(layer) = self.layer(id).filter(|_| before > 0) {
+                let rows = &mut self.rows[layer as usize - 1];
+                *rows = *rows + now - before;
+            }
+            match (before, now) {
+                (0, 0) => *slot(&mut self.places, id) = None,
+                (0, _) => arrivals.push((vectors.get(id)[0], id)),
+                (_, 0) => gone.extend(self.lift(points, id).map(|place| (id, place))),
+                _ => {}
+            }
+        }
+        let (mut lifted, mut uncertain) = (Lifted::new(), Vec::new());
+        for (id, place) in gone {
+            self.vacated(vectors, id, place, None, &mut uncertain);
+            self.lift_all(points, &mut uncertain, &mut lifted);
+        }
+
+        arrivals.sort_unstable_by(|a, b| {
+            b.0.cmp(&a.0).then_with(|| vectors.get(b.1).cmp(vectors.get(a.1)))
+        });
+        // With nothing placed, no point can be below a later one.
+        let from_scratch = self.layers.is_empty();
+        loop {
+            let arrival_first = |&mut (_, id): &mut (Score, PointId)| {
+                lifted.peek().is_none_or(|Reverse((other, ..))| vectors.get(id) < &other[..])
+            };
+            let arrival = arrivals.pop_if(arrival_first).map(|(_, id)| (id, None));
+            let Some((id, before)) =
+                arrival.or_else(|| lifted.pop().map(|Reverse((_, id, before))| (id, Some(before))))
+            else {
+                break;
+            };
+            let vector = vectors.get(id);
+            let place = self.layers.partition_point(|layer| layer.dominates(vectors, vector));
+            if before != Some(place as u32) {
+                moved.push(id);
+                if let Some(layer) = self.layers.get(place).filter(|_| !from_scratch) {
+                    layer.below(vectors, vector, &mut uncertain);
+                }
+                if let Some(before) = before.filter(|&before| before as usize > place) {
+                    self.vacated(vectors, id, before, Some(place), &mut uncertain);
+                }
+                self.lift_all(points, &mut uncertain, &mut lifted);
+            }
+            self.put(points, id, place);
+        }
+        while self.layers.pop_if(|layer| layer.is_empty()).is_some() {
+            self.rows.pop();
+        }
+    }
+
+    fn place(&self, id: PointId) -> Option<u32> {
+        self.places.get(id as usize).copied().flatten()
+    }
+
+    /// Appends the points that may rise because `id` rose from `place` to `now`, or left.
+    fn vacated(
+        &mut self,
+        vectors: &Vectors,
+        id: PointId,
+        place: u32,
+        now: Option<usize>,
+        uncertain: &mut Vec<PointId>,
+    ) {
+        if let Some(next) = self.layers.get(place as usize + 1) {
+            next.below(vectors, vectors.get(id), uncertain);
+        }
+        if let Some(deeper) =
+            self.deeper.as_mut().filter(|_| now.is_none_or(|now| now + 1 < self.depth))
+        {
+            deeper.watched.fail(id, uncertain);
+        }
+    }
+
+    fn lift_all<R: Ranked>(
+        &mut self,
+        points: &Points<R>,
+        ids: &mut Vec<PointId>,
+        lifted: &mut Lifted,
+    ) {
+        for id in ids.drain(..) {
+            if let Some(place) = self.lift(points, id) {
+                lifted.push(Reverse((points.vectors.get(id).into(), id, place)));
+            }
+        }
+    }
+
+    /// Takes a point out of its layer or the deeper, and returns where it was.
+    fn lift<R: Ranked>(&mut self, points: &Points<R>, id: PointId) -> Option<u32> {
+        let place = slot(&mut self.places, id).take()?;
+        if let Some(layer) = self.layers.get_mut(place as usize) {
+            layer.remove(&points.vectors, id);
+            self.rows[place as usize] -= points.weight(id);
+        } else if let Some(deeper) = &mut self.deeper {
+            deeper.index.remove(&points.vectors, id);
+            deeper.watched.dismiss(id);
+        }
+        Some(place)
+    }
+
+    fn put<R: Ranked>(&mut self, points: &Points<R>, id: PointId, place: usize) {
+        let (vectors, vector) = (&points.vectors, points.vectors.get(id));
+        *slot(&mut self.places, id) = Some(place as u32);
+        if place < self.depth {
+            if place == self.layers.len() {
+                self.layers.push(Layer::new(vectors.shape()));
+                self.rows.push(0);
+            }
+            self.layers[place].insert(vectors, id);
+            self.rows[place] += points.weight(id);
+        } else if let Some(deeper) = &mut self.deeper {
+            let among_deeper = deeper.index.any_above(vectors, vector, deeper.watched.rotation());
+            if let Some(dominator) =
+                among_deeper.or_else(|| self.layers[place - 1].dominator(vectors, vector))
+            {
+                deeper.watched.watch(id, dominator);
+            }
+            deeper.index.insert(vectors, id);
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! The last reported result of a key, and its difference from the present one.
+
+use std::sync::Arc;
+
+use super::algorithm::Algorithm;
+use super::change_log::ChangeLog;
+use super::dsg::{Dsg, Edges};
+use super::gskyline::GSkyline;
+use super::plan::{Goal, Spec, TooLarge};
+use super::points::{Points, StoredRow};
+use super::vectors::{PointId, slot};
+use crate::model::{Change, Ranked, Reason, RowChange, Ties};
+
+/// How a point appears in a result.
+struct Shown<R> {
+    layer: u32,
+    parents: Option<Arc<Vec<R>>>,
+    /// The one row that stands for the point, unless all are shown.
+    pick: Option<R>,
+}
+
+impl<R: Ranked> Shown<R> {
+    fn shows(&self, row: &R) -> bool {
+        self.pick.as_ref().is_none_or(|pick| pick.n() == row.n())
+    }
+
+    fn same_place(&self, other: &Shown<R>) -> bool {
+        let numbers = |shown: &Shown<R>| {
+            shown.parents.iter().flat_map(|parents| parents.iter().map(R::n)).collect::<Vec<_>>()
+        };
+        self.layer == other.layer && (self.parents.is_none() || numbers(self) == numbers(other))
+    }
+
+    fn change(&self, enters: bool, row: &R, reason: Reason, by: Option<R>) -> Change<R> {
+        Change::Row(RowChange {
+            enters,
+            row: row.clone(),
+            layer: self.layer,
+            parents: self.parents.clone(),
+            reason,
+            by,
+        })
+    }
+}
+
+/// A result as it was last reported.
+pub struct Reported<R> {
+    shown: Vec<Option<Shown<R>>>,
+    /// Absent where nothing needs the edges or the name of a dominator.
+    dsg: Option<Dsg>,
+    groups: Option<Box<GSkyline<R>>>,
+}
+
+impl<R: Ranked> Reported<R> {
+    /// An empty result. One that is reported only `once` keeps less.
+    pub fn new(spec: &Spec, once: bool) -> Reported<R> {
+        let (edges, groups) = match spec.goal {
+            Goal::Groups { k, form } => {
+                (Some(Edges::All), Some(Box::new(GSkyline::new(k, form, once))))
+            }
+            Goal::Layers { parents: true, .. } => (Some(Edges::Direct), None),
+            _ => ((!once && spec.reach().is_some()).then_some(Edges::None), None),
+        };
+        Reported { shown: Vec::new(), dsg: edges.map(Dsg::new), groups }
+    }
+
+    /// The memory held beyond a constant for each point.
+    pub fn bytes(&self) -> usize {
+        self.groups.as_ref().map_or(0, |groups| groups.bytes())
+    }
+
+    /// Catches up with `algorithm`, and appends the differences in no particular order.
+    pub fn update(
+        &mut self,
+        spec: &Spec,
+        points: &Points<R>,
+        algorithm: &Algorithm,
+        log: &mut ChangeLog<R>,
+        changes: &mut Vec<Change<R>>,
+    ) -> Result<(), TooLarge> {
+        let (mut left, mut entered, mut altered) = (Vec::new(), Vec::new(), Vec::new());
+        log.joined.sort_unstable();
+        log.left.sort_unstable_by_key(|&(id, ..)| id);
+        for &id in &log.touched {
+            match (self.is_shown(id), algorithm.rank(points, id).is_some()) {
+                (true, false) => left.push(id),
+                (false, true) => entered.push(id),
+                (true, true) if !joined_at(log, id).is_empty() || !left_at(log, id).is_empty() => {
+                    altered.push(id)
+                }
+                _ => {}
+            }
+        }
+        let mut affected = self
+            .dsg
+            .as_mut()
+            .map(|dsg| dsg.update(&points.vectors, &left, &entered, &altered))
+            .unwrap_or_default();
+        if let (Some(groups), Some(dsg)) = (&mut self.groups, &self.dsg) {
+            left.iter().for_each(|&id| self.shown[id as usize] = None);
+            entered.iter().for_each(|&id| {
+                *slot(&mut self.shown, id) = Some(Shown { layer: 1, parents: None, pick: None })
+            });
+            let band_changed = !(left.is_empty() && entered.is_empty() && altered.is_empty());
+            return groups.update(spec, points, dsg, log, band_changed, changes);
+        }
+
+        let mut parents_bytes = 0;
+        let touched = if affected.is_empty() {
+            &log.touched
+        } else {
+            affected.extend(&log.touched);
+            affected.sort_unstable();
+            affected.dedup();
+            &affected
+        };
+        for &id in touched {
+            let now =
+                algorithm.rank(points, id).map(|layer| self.appearance(spec, points, id, layer));
+            parents_bytes += now
+                .iter()
+                .flat_map(|now| &now.parents)
+                .map(|parents| size_of_val(&parents[..]))
+                .sum::<usize>();
+            if parents_bytes > spec.max_bytes {
+                return Err(TooLarge::State);
+            }
+            let before = self.shown.get_mut(id as usize).and_then(Option::take);
+            self.compare(spec, points, log, id, (before.as_ref(), now.as_ref()), changes);
+            if now.is_some() {
+                *slot(&mut self.shown, id) = now;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_shown(&self, id: PointId) -> bool {
+        self.shown.get(id as usize).is_some_and(Option::is_some)
+    }
+
+    fn appearance(&self, spec: &Spec, points: &Points<R>, id: PointId, layer: u32) -> Shown<R> {
+        let parents = self
+            .dsg
+            .as_ref()
+            .filter(|_| matches!(spec.goal, Goal::Layers { parents: true, .. }))
+            .map(|dsg| {
+                let mut rows: Vec<R> = dsg
+                    .above(id)
+                    .iter()
+                    .flat_map(|&parent| points.rows(parent))
+                    .map(|held| held.row.clone())
+                    .collect();
+                rows.sort_unstable_by_key(R::n);
+                Arc::new(rows)
+            });
+        Shown { layer, parents, pick: pick(spec, points, id).cloned() }
+    }
+
+    /// Appends the differences at one point between how it appeared `before` and does `now`.
+    fn compare(
+        &self,
+        spec: &Spec,
+        points: &Points<R>,
+        log: &ChangeLog<R>,
+        id: PointId,
+        (before, now): (Option<&Shown<R>>, Option<&Shown<R>>),
+        changes: &mut Vec<Change<R>>,
+    ) {
+        let entry =
+            |held: &StoredRow<R>| if held.fresh { Reason::Arrived } else { Reason::Promoted };
+        let dominator = || self.earliest_dominator(spec, points, id);
+        if let Some(before) = before {
+            for (_, row, reason) in left_at(log, id).iter().filter(|(_, row, _)| before.shows(row))
+            {
+                changes.push(before.change(
+                    false,
+                    row,
+                    *reason,
+                    (*reason == Reason::Dominated).then(dominator).flatten(),
+                ));
+            }
+        }
+        let rows = points.rows(id);
+        match (before, now) {
+            (None, None) => {}
+            (None, Some(now)) => changes.extend(
+                rows.iter()
+                    .filter(|held| now.shows(&held.row))
+                    .map(|held| now.change(true, &held.row, entry(held), None)),
+            ),
+            (Some(before), None) => {
+                let mut leavers =
+                    rows.iter().filter(|held| !held.fresh && before.shows(&held.row)).peekable();
+                let by = leavers.peek().and_then(|_| dominator());
+                changes
+                    .extend(leavers.map(|held| {
+                        before.change(false, &held.row, Reason::Dominated, by.clone())
+                    }));
+            }
+            (
+                Some(before @ Shown { pick: Some(old), .. }),
+                Some(now @ Shown { pick: Some(new), .. }),
+            ) => {
+                if old.n() != new.n() {
+                    changes.extend(
+                        points
+                            .row(id, old.n())
+                            .map(|_| before.change(false, old, Reason::Tied, None)),
+                    );
+                    changes.extend(
+                        points
+                            .row(id, new.n())
+                            .map(|held| now.change(true, new, entry(held), None)),
+                    );
+                }
+            }
+            (Some(before), Some(now)) if before.same_place(now) => {
+                let joined = joined_at(log, id).iter().filter_map(|&(_, n)| points.row(id, n));
+                changes
+                    .extend(joined.map(|held| now.change(true, &held.row, Reason::Arrived, None)));
+            }
+            (Some(before), Some(now)) => {
+                for StoredRow { row, fresh } in rows {
+                    changes
+                        .extend((!fresh).then(|| before.change(false, row, Reason::Moved, None)));
+                    changes.push(now.change(
+                        true,
+                        row,
+                        if *fresh { Reason::Arrived } else { Reason::Moved },
+                        None,
+                    ));
+                }
+            }
+        }
+    }
+
+    fn earliest_dominator(&self, spec: &Spec, points: &Points<R>, id: PointId) -> Option<R> {
+        let mut earliest: Option<&R> = None;
+        self.dsg.as_ref()?.index().each_above(
+            &points.vectors,
+            points.vectors.get(id),
+            |dominator| {
+                let row = pick(spec, points, dominator).unwrap_or(&points.rows(dominator)[0].row);
+                if earliest.is_none_or(|earliest| row.n() < earliest.n()) {
+                    earliest = Some(row);
+                }
+            },
+        );
+        earliest.cloned()
+    }
+}
+
+/// The row that `--ties` shows for a point, unless it shows all.
+pub fn pick<'a, R: Ranked>(spec: &Spec, points: &'a Points<R>, id: PointId) -> Option<&'a R> {
+    let held = match spec.goal {
+        Goal::Skyband { ties: Ties::First, .. } => points.rows(id).front(),
+        Goal::Skyband { ties: Ties::Last, .. } => points.rows(id).back(),
+        _ => None,
+    };
+    held.map(|held| &held.row)
+}
+
+fn joined_at<R>(log: &ChangeLog<R>, id: PointId) -> &[(PointId, u64)] {
+    run_of(&log.joined, id, |entry| entry.0)
+}
+
+fn left_at<R>(log: &ChangeLog<R>, id: PointId) -> &[(PointId, R, Reason)] {
+    run_of(&log.left, id, |entry| entry.0)
+}
+
+fn run_of<T>(sorted: &[T], id: PointId, point: impl Fn(&T) -> PointId) -> &[T] {
+    let from = &sorted[sorted.partition_point(|entry| point(entry) < id)..];
+    &from[..from.iter().take_while(|entry| point(entry) == id).count()]
+}

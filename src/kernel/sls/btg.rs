@@ -1,0 +1,205 @@
+//! SLS: the better-than graph (BTG) of a finite domain, as a flat array.
+//!
+//! A node is marked dominated once, when something above it is first occupied. All marking
+//! together costs O(dV) for the whole stream, however small the chunks are.
+
+use fearless_simd::{Level, dispatch};
+
+/// The most nodes that a lattice may have: 4 MB on each worker.
+pub const MAX_NODES: u64 = 1 << 22;
+
+/// The position of a node in the array.
+pub type Node = u32;
+
+/// A position on one axis; 0 is best.
+pub type Class = u16;
+
+/// The state of one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// No row has fallen here, and none above.
+    Empty,
+    /// Holds skyline rows.
+    Occupied,
+    /// Some row is better than anything here.
+    Dominated,
+}
+
+/// The extent of a lattice, and the numbering of its nodes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Domain {
+    sizes: Vec<u32>,
+    strides: Vec<u32>,
+    /// The longest axis has stride 1, so that marking fills long runs.
+    run: u32,
+    nodes: u32,
+}
+
+impl Domain {
+    /// A domain with the given number of classes on each axis, unless it is too large.
+    pub fn new(sizes: &[u64]) -> Option<Domain> {
+        let nodes = sizes.iter().try_fold(1u64, |nodes, &size| nodes.checked_mul(size)).filter(
+            |&nodes| nodes <= MAX_NODES && sizes.iter().all(|&size| size <= Class::MAX.into()),
+        )?;
+        let sizes: Vec<u32> = sizes.iter().map(|&size| size as u32).collect();
+        let mut axes: Vec<usize> = (0..sizes.len()).collect();
+        axes.sort_by_key(|&axis| std::cmp::Reverse(sizes[axis]));
+        let mut strides = vec![0; sizes.len()];
+        let mut stride = 1;
+        for &axis in &axes {
+            strides[axis] = stride;
+            stride *= sizes[axis];
+        }
+        Some(Domain { run: sizes[*axes.first()?], sizes, strides, nodes: nodes as u32 })
+    }
+
+    /// The number of nodes.
+    pub fn nodes(&self) -> usize {
+        self.nodes as usize
+    }
+
+    /// The node of one row's classes.
+    pub fn node(&self, classes: impl Iterator<Item = u32>) -> Node {
+        classes.zip(&self.strides).map(|(class, stride)| class * stride).sum()
+    }
+
+    /// The classes that meet in `node`.
+    pub fn classes(&self, node: Node) -> impl Iterator<Item = u32> {
+        self.strides.iter().zip(&self.sizes).map(move |(stride, size)| node / stride % size)
+    }
+
+    /// Fills `nodes` with the node of each row, given a column of classes for each axis.
+    pub fn locate(&self, columns: &[&[Class]], nodes: &mut Vec<Node>) {
+        nodes.resize(columns[0].len(), 0);
+        dispatch!(Level::new(), _ => add_scaled(nodes, columns, &self.strides));
+    }
+}
+
+#[inline(always)]
+fn add_scaled(nodes: &mut [Node], columns: &[&[Class]], strides: &[u32]) {
+    // A few rows at a time, so that their sums stay in registers and all columns stream in together.
+    const ROWS: usize = 64;
+    let (groups, rest) = nodes.as_chunks_mut::<ROWS>();
+    let add = |nodes: &mut [Node], first: usize| {
+        for (classes, stride) in columns.iter().zip(strides) {
+            let classes = &classes[first..][..nodes.len()];
+            nodes
+                .iter_mut()
+                .zip(classes)
+                .for_each(|(node, &class)| *node += Node::from(class) * stride);
+        }
+    };
+    for (group, first) in groups.iter_mut().zip((0..).step_by(ROWS)) {
+        let mut sums = [0; ROWS];
+        add(&mut sums, first);
+        *group = sums;
+    }
+    rest.fill(0);
+    add(rest, groups.len() * ROWS);
+}
+
+/// The status of every node of a domain.
+pub struct Btg {
+    domain: Domain,
+    status: Vec<Status>,
+}
+
+impl Btg {
+    /// A lattice of empty nodes.
+    pub fn new(domain: Domain) -> Btg {
+        Btg { status: vec![Status::Empty; domain.nodes()], domain }
+    }
+
+    /// The numbering of the nodes.
+    pub fn domain(&self) -> &Domain {
+        &self.domain
+    }
+
+    /// The number of nodes in the skyline.
+    #[cfg(feature = "internals")]
+    pub fn occupied(&self) -> usize {
+        self.status.iter().filter(|&&status| status == Status::Occupied).count()
+    }
+
+    /// Puts a row into `node` and returns the status it met there. `displaced` is told of each
+    /// occupied node that the row dominates.
+    #[inline]
+    pub fn offer(&mut self, node: Node, displaced: impl FnMut(Node)) -> Status {
+        let status = self.status[node as usize];
+        if status == Status::Empty {
+            self.occupy(node, displaced);
+        }
+        status
+    }
+
+    /// Offers each of `nodes` in turn, and visits the positions of those that are not dominated.
+    /// Without `ties`, only the first row of a node is visited.
+    #[inline]
+    pub fn filter(&mut self, nodes: &[Node], ties: bool, mut keep: impl FnMut(usize)) {
+        let worst_kept = if ties { Status::Occupied } else { Status::Empty } as u8;
+        let mut next = 0;
+        // Nearly every row loses, so eight are looked up for one branch.
+        for group in nodes.chunks(8) {
+            let best = group.as_array::<8>().map_or(0, |group| {
+                group.iter().fold(u8::MAX, |best, &node| best.min(self.status[node as usize] as u8))
+            });
+            for (position, &node) in
+                (next..).zip(group).take(if best <= worst_kept { 8 } else { 0 })
+            {
+                if self.offer(node, |_| ()) as u8 <= worst_kept {
+                    keep(position);
+                }
+            }
+            next += 8;
+        }
+    }
+
+    #[cold]
+    fn occupy(&mut self, node: Node, mut displaced: impl FnMut(Node)) {
+        let Domain { sizes, strides, run, .. } = &self.domain;
+        // Each entry is where a run starts, and the first axis along which to step from it.
+        // Stepping along axes in order reaches every run below `node` by exactly one path.
+        let mut starts = vec![(node, 0)];
+        while let Some((start, first_axis)) = starts.pop() {
+            for below in start..start - start % run + run {
+                match std::mem::replace(&mut self.status[below as usize], Status::Dominated) {
+                    Status::Dominated => break,
+                    Status::Occupied => displaced(below),
+                    Status::Empty => {}
+                }
+            }
+            for axis in first_axis..sizes.len() {
+                let (stride, next) = (strides[axis], start + strides[axis]);
+                // A dominated successor ends only its own branch; its siblings still need marking.
+                let open = stride > 1
+                    && self
+                        .status
+                        .get(next as usize)
+                        .is_some_and(|&status| status != Status::Dominated);
+                if open && start / stride % sizes[axis] + 1 < sizes[axis] {
+                    starts.push((next, axis));
+                }
+            }
+        }
+        self.status[node as usize] = Status::Occupied;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dominated_successor_does_not_hide_its_siblings() {
+        let domain = Domain::new(&[3, 5]).unwrap();
+        let node = |a, b| domain.node([a, b].into_iter());
+        let mut lattice = Btg::new(domain.clone());
+        let mut displaced = Vec::new();
+        for (a, b) in [(2, 1), (1, 4), (1, 2)] {
+            assert_eq!(lattice.offer(node(a, b), |node| displaced.push(node)), Status::Empty);
+        }
+        assert_eq!(displaced, [node(1, 4)]);
+        assert_eq!(lattice.offer(node(1, 3), |_| ()), Status::Dominated);
+        assert_eq!(lattice.offer(node(2, 1), |_| ()), Status::Occupied);
+    }
+}

@@ -1,0 +1,3 @@
+//! SLS, the stream lattice skyline of Rudenko and Endres.
+
+pub mod btg;

@@ -1,0 +1,113 @@
+//! The differences between two results.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+/// Why a row entered or left a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    /// It joined since the last report.
+    Arrived,
+    /// It was live already, and what hid it has gone.
+    Promoted,
+    /// Its window ended.
+    Expired,
+    /// A later row took its place.
+    Replaced,
+    /// An equal row is shown instead.
+    Tied,
+    /// Its layer or parents changed.
+    Moved,
+    /// Better rows pushed it out.
+    Dominated,
+}
+
+impl Reason {
+    /// The word for it in the output.
+    pub fn name(self) -> &'static str {
+        match self {
+            Reason::Arrived => "arrived",
+            Reason::Promoted => "promoted",
+            Reason::Expired => "expired",
+            Reason::Replaced => "replaced",
+            Reason::Tied => "tied",
+            Reason::Moved => "moved",
+            Reason::Dominated => "dominated",
+        }
+    }
+}
+
+/// A row that enters or leaves a result.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RowChange<R> {
+    /// Whether it enters.
+    pub enters: bool,
+    /// The row.
+    pub row: R,
+    /// Its layer, from 1.
+    pub layer: u32,
+    /// Its direct dominators in input order, if asked for.
+    pub parents: Option<Arc<Vec<R>>>,
+    /// Why.
+    pub reason: Reason,
+    /// For a dominated row, the earliest row of the new result that dominates it.
+    pub by: Option<R>,
+}
+
+/// Groups that enter or leave together.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GroupChange<R> {
+    /// Whether they enter.
+    pub enters: bool,
+    /// The rows that `members` points into.
+    pub rows: Vec<R>,
+    /// The members of each group in turn.
+    pub members: Vec<u32>,
+    /// The score of each group; empty unless the best were asked for.
+    pub scores: Vec<u64>,
+}
+
+/// One difference between two results of a key. A whole result is its difference from nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Change<R> {
+    /// A row.
+    Row(RowChange<R>),
+    /// Some groups.
+    Groups(Box<GroupChange<R>>),
+    /// Every group, left for the reader to list one at a time.
+    AllGroups(Box<GroupSet<R>>),
+    /// The new number of groups, in decimal.
+    Count(String),
+}
+
+/// A G-Skyline in short: the rows of the k-skyband in input order, each with all its dominators.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GroupSet<R> {
+    /// The rows. A group is a list of positions here.
+    pub rows: Vec<R>,
+    /// For each row, the positions of its dominators.
+    pub above: Vec<Dominators>,
+}
+
+/// Positions in a [`GroupSet`], ascending.
+pub type Dominators = SmallVec<[u32; 4]>;
+
+impl<R> Default for GroupSet<R> {
+    fn default() -> Self {
+        GroupSet { rows: Vec::new(), above: Vec::new() }
+    }
+}
+
+/// Which of several equal rows a skyline shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Ties {
+    /// Every one.
+    All,
+    /// The earliest live one.
+    First,
+    /// The latest live one.
+    Last,
+}

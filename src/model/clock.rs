@@ -1,0 +1,42 @@
+//! When rows are live, and when results are reported.
+
+/// A moment on a job's clock: nanoseconds since 1970, or a row number where rows are the clock.
+pub type Tick = i128;
+
+/// The expiry of a row outside any window.
+pub const NEVER: Tick = Tick::MAX;
+
+/// Before every tick, with room to add to it.
+pub const EARLIEST: Tick = Tick::MIN / 2;
+
+/// A job's notion of time.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// Whether ticks are times. Otherwise they are row numbers.
+    pub timed: bool,
+    /// How long a row is live.
+    pub window: Option<Tick>,
+    /// Reports fall on multiples of this: the chunk or the slide.
+    pub period: Tick,
+    /// How far the watermark trails the newest time; `None` until the input ends.
+    pub lateness: Option<Tick>,
+    /// The tick of the last report, where `why --at` gives one.
+    pub until: Option<Tick>,
+}
+
+impl Clock {
+    /// The first report that falls at or after `tick`.
+    pub fn report_at(&self, tick: Tick) -> Tick {
+        if self.period == 1 { tick } else { tick + (-tick).rem_euclid(self.period) }
+    }
+
+    /// The watermark when `newest` is the newest time read.
+    pub fn watermark(&self, newest: Option<Tick>) -> Tick {
+        newest.zip(self.lateness).map_or(EARLIEST, |(newest, lateness)| newest - lateness)
+    }
+
+    /// When a row of time `tick` stops being live.
+    pub fn expiry(&self, tick: Tick) -> Tick {
+        self.window.map_or(NEVER, |window| tick + window)
+    }
+}

@@ -1,0 +1,101 @@
+//! Counts of what became of the rows, for warnings and the closing summary.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::clock::Tick;
+use super::score::Score;
+
+/// Counts for a block, or for all so far. Checkpoints store this.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Counts {
+    pub rows: u64,
+    /// Stream notices, which are not rows.
+    pub notices: u64,
+    /// Lines above a repeated header, which are not rows either.
+    pub titles: u64,
+    /// Rows that `--where` left out.
+    pub filtered: u64,
+    /// Rows left out as bad or by `--missing skip`, by cause.
+    pub skipped: BTreeMap<String, u64>,
+    /// What was wrong with the first bad row.
+    pub first_bad: Option<String>,
+    /// Rows that lack the value of some preference.
+    pub incomplete: u64,
+    /// For each of the job's fields, whether any row has it.
+    pub present: Vec<bool>,
+    pub preferences: Vec<Observed>,
+    /// Rows that joined behind the watermark, and those that had expired by then.
+    pub late: u64,
+    pub expired_on_arrival: u64,
+    pub latest: Option<Lateness>,
+}
+
+/// The values that one preference has met.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Observed {
+    pub rated: u64,
+    pub missing: u64,
+    /// How many values were times rather than numbers.
+    pub times: u64,
+    /// The first value, with its text.
+    pub first: Option<(Score, String)>,
+    /// Whether any other was rated differently.
+    pub varied: bool,
+}
+
+/// The row that lagged most behind the newest time before it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lateness {
+    pub lag: Tick,
+    pub newest: Newest,
+}
+
+/// The newest time so far, and the place of the row that has it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Newest {
+    pub time: Tick,
+    pub place: String,
+}
+
+impl Counts {
+    /// Adds the counts of a later block.
+    pub fn absorb(&mut self, later: Counts) {
+        self.rows += later.rows;
+        self.notices += later.notices;
+        self.titles += later.titles;
+        self.filtered += later.filtered;
+        for (cause, rows) in later.skipped {
+            *self.skipped.entry(cause).or_default() += rows;
+        }
+        self.first_bad = self.first_bad.take().or(later.first_bad);
+        self.incomplete += later.incomplete;
+        self.present.resize(self.present.len().max(later.present.len()), false);
+        self.present.iter_mut().zip(later.present).for_each(|(present, also)| *present |= also);
+        self.preferences
+            .resize(self.preferences.len().max(later.preferences.len()), Observed::default());
+        self.preferences
+            .iter_mut()
+            .zip(later.preferences)
+            .for_each(|(observed, later)| observed.absorb(later));
+        self.late += later.late;
+        self.expired_on_arrival += later.expired_on_arrival;
+        if later.latest.as_ref().map(|latest| latest.lag)
+            > self.latest.as_ref().map(|latest| latest.lag)
+        {
+            self.latest = later.latest;
+        }
+    }
+}
+
+impl Observed {
+    fn absorb(&mut self, later: Observed) {
+        self.rated += later.rated;
+        self.missing += later.missing;
+        self.times += later.times;
+        self.varied |=
+            later.varied || matches!((&self.first, &later.first), (Some(a), Some(b)) if a.0 != b.0);
+        self.first = self.first.take().or(later.first);
+    }
+}

@@ -1,0 +1,136 @@
+//! Decimal arithmetic for `step`, `around` and `between`, where 0.1 must be a tenth.
+
+use super::score::Score;
+
+/// The significant digits that are kept.
+const DIGITS: u32 = 31;
+
+/// Keeps exponents, and sums of them, far from overflow.
+const MAX_EXPONENT: i32 = 2000;
+
+/// `mantissa` times ten to the `exponent`.
+#[derive(Clone, Copy, Debug)]
+pub struct Decimal {
+    mantissa: i128,
+    exponent: i32,
+}
+
+fn power(exponent: i32) -> Option<i128> {
+    10i128.checked_pow(exponent.try_into().ok()?)
+}
+
+impl Decimal {
+    pub fn from_whole(mantissa: i128) -> Decimal {
+        Decimal { mantissa, exponent: 0 }
+    }
+
+    /// Reads `-12.5` or `1e-3`.
+    pub fn parse(text: &[u8]) -> Option<Decimal> {
+        Decimal::parse_with(text, b'.')
+    }
+
+    /// The same, with another decimal mark.
+    pub fn parse_with(text: &[u8], mark: u8) -> Option<Decimal> {
+        let (negative, text) = match text {
+            [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),
+            _ => (false, text),
+        };
+        let (mut mantissa, mut exponent) = (0i128, 0i64);
+        let (mut any_digit, mut in_fraction) = (false, false);
+        for (position, &byte) in text.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' if mantissa < const { 10i128.pow(DIGITS - 1) } => {
+                    mantissa = mantissa * 10 + i128::from(byte - b'0');
+                    exponent -= i64::from(in_fraction);
+                    any_digit = true;
+                }
+                b'0'..=b'9' => exponent += i64::from(!in_fraction),
+                b'e' | b'E' => {
+                    exponent +=
+                        i64::from(str::from_utf8(&text[position + 1..]).ok()?.parse::<i32>().ok()?);
+                    break;
+                }
+                _ if byte == mark && !in_fraction => in_fraction = true,
+                _ => return None,
+            }
+        }
+        let exponent = if mantissa == 0 {
+            0
+        } else {
+            exponent.clamp((-MAX_EXPONENT).into(), MAX_EXPONENT.into()) as i32
+        };
+        any_digit
+            .then_some(Decimal { mantissa: if negative { -mantissa } else { mantissa }, exponent })
+    }
+
+    pub fn is_negative(self) -> bool {
+        self.mantissa < 0
+    }
+
+    /// Whether it can serve as a `step`.
+    pub fn is_step(self) -> bool {
+        (1..10i128.pow(18)).contains(&self.mantissa) && self.to_f64().is_normal()
+    }
+
+    pub fn to_f64(self) -> f64 {
+        self.mantissa as f64 * 10f64.powi(self.exponent)
+    }
+
+    /// The value, if it is a whole number that 64 bits can hold.
+    pub fn whole(self) -> Option<i128> {
+        let floor = self.floor_times(0)?;
+        let exact = self.exponent >= 0
+            || power(-self.exponent).is_some_and(|unit| self.mantissa % unit == 0);
+        (exact && (i64::MIN.into()..=u64::MAX.into()).contains(&floor)).then_some(floor)
+    }
+
+    /// The floor of the value times ten to the `shift`, unless it overflows.
+    pub fn floor_times(self, shift: i32) -> Option<i128> {
+        self.floor_div(Decimal { mantissa: 1, exponent: -shift })
+    }
+
+    /// The floor of the value divided by a positive `step`, unless it overflows.
+    pub fn floor_div(self, step: Decimal) -> Option<i128> {
+        let shift = self.exponent - step.exponent;
+        if self.mantissa == 0 {
+            Some(0)
+        } else if shift >= 0 {
+            Some(self.mantissa.checked_mul(power(shift)?)?.div_euclid(step.mantissa))
+        } else {
+            let divisor = power(-shift).and_then(|unit| step.mantissa.checked_mul(unit));
+            Some(divisor.map_or(-i128::from(self.is_negative()), |divisor| {
+                self.mantissa.div_euclid(divisor)
+            }))
+        }
+    }
+
+    pub fn minus(self, other: Decimal) -> Decimal {
+        // The finest common unit in which both still fit.
+        let finest =
+            |value: Decimal| value.magnitude().map_or(i32::MIN, |magnitude| magnitude - 36);
+        let exponent = self.exponent.min(other.exponent).max(finest(self)).max(finest(other));
+        let scaled = |value: Decimal| value.floor_times(-exponent).unwrap_or_default();
+        Decimal { mantissa: scaled(self) - scaled(other), exponent }
+    }
+
+    /// How far the value lies outside `low..=high`.
+    pub fn distance(self, low: Decimal, high: Decimal) -> Score {
+        let below = low.minus(self);
+        let gap = if below.is_negative() { self.minus(high) } else { below };
+        let Some(magnitude) = gap.magnitude().filter(|_| !gap.is_negative()) else {
+            return Score::lowest(f64::NEG_INFINITY);
+        };
+        // The magnitude and twelve digits fit a float exactly; the other nineteen follow.
+        let digits = gap.floor_times(DIGITS as i32 - 1 - magnitude).unwrap_or_default();
+        let fine = 10i128.pow(19);
+        Score::from_halves(
+            f64::from(magnitude) * 1e12 + (digits / fine) as f64,
+            (digits % fine) as u64,
+        )
+    }
+
+    /// The power of ten of the leading digit.
+    fn magnitude(self) -> Option<i32> {
+        self.mantissa.unsigned_abs().checked_ilog10().map(|log| log as i32 + self.exponent)
+    }
+}

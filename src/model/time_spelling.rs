@@ -1,0 +1,133 @@
+//! Reads and writes times.
+
+use jiff::Timestamp;
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::TimeZone;
+
+use super::clock::Tick;
+use super::decimal::Decimal;
+use super::spelling::small_whole;
+
+const TWITTER_FORMAT: &str = "%a %b %d %H:%M:%S %z %Y";
+
+static ISO: DateTimeParser = DateTimeParser::new();
+
+/// How times are written, beyond the spellings that speak for themselves.
+#[derive(Clone, Debug, Default)]
+pub struct TimeSpelling {
+    /// A strftime pattern, which is tried first.
+    pub format: Option<String>,
+    /// The power of ten that turns an epoch number into nanoseconds; by default, by its size.
+    pub epoch_shift: Option<i32>,
+    /// The zone of times that name none; by default UTC.
+    pub zone: Option<TimeZone>,
+}
+
+/// The last whole second that was read in ISO 8601. The next row mostly falls in the same.
+#[derive(Default)]
+pub struct LastSecond(Option<([u8; 19], Tick)>);
+
+impl TimeSpelling {
+    /// As [`Self::parse`], but quicker where only the fraction differs from the `last` time.
+    #[inline]
+    pub fn parse_after(&self, text: &[u8], last: &mut LastSecond) -> Option<Tick> {
+        let Some((second, [b'.', digits @ .., b'Z'])) =
+            text.split_first_chunk().filter(|_| self.format.is_none())
+        else {
+            return self.parse(text);
+        };
+        let Some(fraction) = small_whole(digits) else { return self.parse(text) };
+        let fraction = Tick::from(fraction * 10i32.pow(9 - digits.len() as u32));
+        if last.0.is_none_or(|(known, _)| known != *second) {
+            last.0 = Some((*second, self.parse(text)? - fraction));
+        }
+        last.0.map(|(_, tick)| tick + fraction)
+    }
+
+    /// Reads a time in any spelling, epoch numbers included.
+    pub fn parse(&self, text: &[u8]) -> Option<Tick> {
+        let text = text.trim_ascii();
+        let number = if text.get(4) == Some(&b'-') {
+            None
+        } else {
+            Decimal::parse(text).or_else(|| Decimal::parse_with(text, b','))
+        };
+        match number {
+            Some(_) if self.format.is_some() => self.formatted(text),
+            Some(number) => self.epoch(number),
+            None => self.written(text),
+        }
+    }
+
+    /// Whether the format writes a date without separators, so that it looks like a number.
+    pub fn is_all_digits(&self) -> bool {
+        let is_numeric =
+            |directive: &str| ["Y", "y", "m", "d", "j", "H", "M", "S"].contains(&directive);
+        self.format
+            .as_ref()
+            .is_some_and(|format| format.len() >= 6 && format.split('%').skip(1).all(is_numeric))
+    }
+
+    /// Whether the format, if there is one, can read a time that it has written.
+    pub fn is_workable(&self) -> bool {
+        let example = Timestamp::from_second(1_767_323_045)
+            .unwrap_or_default()
+            .to_zoned_datetime(TimeZone::UTC);
+        let round_trip = |format: &String| {
+            self.formatted(jiff::fmt::strtime::format(format, &example).ok()?.as_bytes())
+        };
+        self.format.as_ref().is_none_or(|format| round_trip(format).is_some())
+    }
+
+    /// Reads a time that is not a bare number.
+    pub fn written(&self, text: &[u8]) -> Option<Tick> {
+        if let Some(tick) = self.formatted(text) {
+            return Some(tick);
+        }
+        if let Ok(timestamp) = ISO.parse_timestamp(text) {
+            return Some(timestamp.as_nanosecond());
+        }
+        if let Some(civil) = text.strip_suffix(b" UTC") {
+            return in_zone(ISO.parse_datetime(civil).ok()?, &TimeZone::UTC);
+        }
+        match ISO.parse_datetime(text) {
+            Ok(civil) => in_zone(civil, self.zone.as_ref().unwrap_or(&TimeZone::UTC)),
+            Err(_) => self.by_pattern(TWITTER_FORMAT, text),
+        }
+    }
+
+    fn formatted(&self, text: &[u8]) -> Option<Tick> {
+        self.by_pattern(self.format.as_ref()?, text)
+    }
+
+    fn by_pattern(&self, pattern: &str, text: &[u8]) -> Option<Tick> {
+        let parts = BrokenDownTime::parse(pattern, text).ok()?;
+        let zoned = || Some(parts.to_timestamp().ok()?.as_nanosecond());
+        zoned().or_else(|| {
+            in_zone(parts.to_datetime().ok()?, self.zone.as_ref().unwrap_or(&TimeZone::UTC))
+        })
+    }
+
+    fn epoch(&self, number: Decimal) -> Option<Tick> {
+        let size = number.floor_times(0)?.unsigned_abs();
+        let by_size = [(11, 9), (14, 6), (17, 3)]
+            .into_iter()
+            .find(|&(digits, _)| size < 10u128.pow(digits))
+            .map_or(0, |(_, shift)| shift);
+        let tick = number.floor_times(self.epoch_shift.unwrap_or(by_size))?;
+        (Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond())
+            .contains(&tick)
+            .then_some(tick)
+    }
+}
+
+fn in_zone(civil: jiff::civil::DateTime, zone: &TimeZone) -> Option<Tick> {
+    Some(zone.to_timestamp(civil).ok()?.as_nanosecond())
+}
+
+/// A time in RFC 3339, in UTC.
+pub fn format_time(tick: Tick) -> String {
+    let tick = tick.clamp(Timestamp::MIN.as_nanosecond(), Timestamp::MAX.as_nanosecond());
+    Timestamp::from_nanosecond(tick).unwrap_or(Timestamp::MAX).to_string()
+}

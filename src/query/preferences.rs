@@ -1,0 +1,106 @@
+//! A list of preferences, and the scores that it gives a row.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::field::Fields;
+use super::grammar::parse_preferences;
+use super::preference::{Preference, Rating};
+use crate::model::{Error, Score, Shape, Spelling};
+
+/// A list of preferences, such as `price min, rating max step 0.5`.
+///
+/// ```
+/// use skystream::Query;
+///
+/// let query: Query = "price min, stars max then size around 30".parse()?;
+/// assert_eq!(query.fields().collect::<Vec<_>>(), ["price", "stars", "size"]);
+/// let cheap = query.score(&["80", "4", "31"])?;
+/// assert!(cheap.dominates(&query.score(&["80", "4", "25"])?));
+/// # Ok::<(), skystream::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub(crate) fields: Fields,
+    pub(crate) preferences: Vec<Preference>,
+    /// For each position in a score vector, the preference that fills it.
+    pub(crate) layout: Vec<usize>,
+    pub(crate) shape: Arc<Shape>,
+}
+
+/// A row's scores under every preference: from [`Query::score`], or from an array or `Vec` of
+/// equally important [`Score`]s.
+#[derive(Clone, Debug)]
+pub struct Scores {
+    pub(crate) vector: Vec<Score>,
+    /// `None` for one score in each dimension.
+    shape: Option<Arc<Shape>>,
+}
+
+impl FromStr for Query {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Query, Error> {
+        let (fields, preferences, dimensions) = parse_preferences(text)?;
+        let shape = Arc::new(Shape::new(dimensions.iter().map(Vec::len)));
+        Ok(Query { fields, preferences, layout: dimensions.concat(), shape })
+    }
+}
+
+impl Query {
+    /// The fields that the preferences read, each once, in order of appearance.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(|field| field.name.as_str())
+    }
+
+    /// Scores a row, given the text of each of [`Self::fields`]. An empty or absent text is a
+    /// missing value, which is worst.
+    ///
+    /// # Errors
+    ///
+    /// If a value is not of the kind that its preference needs.
+    pub fn score(&self, values: &[impl AsRef<str>]) -> Result<Scores, Error> {
+        let spelling = Spelling::default();
+        let score = |&preference: &usize| {
+            let preference = &self.preferences[preference];
+            let text = values.get(preference.field).map_or("", AsRef::as_ref).as_bytes();
+            let rating = preference.rate(text, &spelling);
+            rating.map(Rating::score).map_err(|problem| {
+                Error::data(problem.describe(&self.fields[preference.field].name, text))
+            })
+        };
+        Ok(Scores {
+            vector: self.layout.iter().map(score).collect::<Result<_, _>>()?,
+            shape: Some(self.shape.clone()),
+        })
+    }
+}
+
+impl Scores {
+    /// Whether this row is at least as good as `other` in every preference, and better in one.
+    /// Scores of queries with different forms never dominate each other.
+    pub fn dominates(&self, other: &Scores) -> bool {
+        let shape = self.shape();
+        shape == other.shape() && shape.dominates(&self.vector, &other.vector)
+    }
+
+    pub(crate) fn shape(&self) -> Arc<Shape> {
+        self.shape.clone().unwrap_or_else(|| Arc::new(Shape::plain(self.vector.len())))
+    }
+}
+
+impl From<Vec<Score>> for Scores {
+    fn from(mut vector: Vec<Score>) -> Scores {
+        if vector.is_empty() {
+            // Without preferences all rows are equal.
+            vector.push(Score::MISSING);
+        }
+        Scores { vector, shape: None }
+    }
+}
+
+impl<const N: usize> From<[Score; N]> for Scores {
+    fn from(vector: [Score; N]) -> Scores {
+        vector.to_vec().into()
+    }
+}

@@ -1,0 +1,233 @@
+//! Takes all that a job has to say, and passes each part to its writer.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use serde::{Deserialize, Serialize};
+
+use super::describe::Describer;
+use super::destination::{Halt, Written, check_directory};
+use super::entry::{Explanation, Report, each_change, each_result};
+use super::live::panel::Panel;
+use super::live::server::Server;
+use super::live::state::LiveState;
+use super::plot::svg::draw;
+use super::preview::Preview;
+use super::print::Printer;
+use super::rejects::Rejects;
+use super::settings::Settings;
+use super::summary::Diagnostics;
+use crate::model::{Counts, Error, LayoutId, SharedRow, Tick, format_time};
+use crate::source::block::Origin;
+use crate::source::layout::Layout;
+
+/// What a checkpoint keeps of the sink.
+#[derive(Default, Serialize, Deserialize)]
+pub struct SinkState {
+    counts: Counts,
+    /// In order of appearance.
+    layouts: Vec<(LayoutId, Layout)>,
+    output: Written,
+    /// The input columns under a header that has been written.
+    columns: Option<Vec<String>>,
+    rejects: Written,
+    rejects_layout: Option<LayoutId>,
+    sample: Vec<SharedRow>,
+}
+
+/// Takes all that a job has to say.
+pub struct Sink {
+    settings: Arc<Settings>,
+    describer: Describer,
+    printer: Printer,
+    rejects: Option<Rejects>,
+    diagnostics: Diagnostics,
+    live: LiveState,
+    panel: Option<Panel>,
+    server: Option<Arc<Server>>,
+}
+
+impl Sink {
+    /// Opens the outputs, to go on from `state`.
+    pub fn new(
+        settings: Settings,
+        state: SinkState,
+        server: Option<Arc<Server>>,
+        bytes_read: Arc<AtomicU64>,
+    ) -> Result<Sink, Error> {
+        let settings = Arc::new(settings);
+        settings.plot.iter().try_for_each(|path| check_directory(path))?;
+        Ok(Sink {
+            describer: Describer::new(settings.clone(), state.layouts),
+            printer: Printer::new(settings.clone(), state.output, state.columns)?,
+            rejects: settings
+                .rejects
+                .as_ref()
+                .map(|path| Rejects::open(path, state.rejects, state.rejects_layout))
+                .transpose()?,
+            live: LiveState::new(state.sample, state.counts.rows, bytes_read),
+            diagnostics: Diagnostics::new(settings.schema.clone(), state.counts),
+            panel: settings.panel.then(Panel::default),
+            server,
+            settings,
+        })
+    }
+
+    pub fn counts(&self) -> &Counts {
+        &self.diagnostics.counts
+    }
+
+    /// Learns of an input, before any of its rows.
+    pub fn introduce(&mut self, origin: &Origin) {
+        self.describer.introduce(origin);
+        self.diagnostics.live |= origin.live;
+    }
+
+    pub fn warn(&mut self, warning: &str) {
+        self.clear_panel();
+        tracing::warn!("{warning}");
+    }
+
+    /// Takes a block's counts, and its skipped records.
+    pub fn count(
+        &mut self,
+        counts: Counts,
+        skipped: &[(LayoutId, serde_bytes::ByteBuf)],
+    ) -> Result<(), Halt> {
+        self.diagnostics
+            .absorb(counts, &self.describer)
+            .iter()
+            .for_each(|warning| self.warn(warning));
+        let Some(rejects) = &mut self.rejects else { return Ok(()) };
+        skipped.iter().try_for_each(|(layout, record)| {
+            rejects.keep(*layout, self.describer.layout(*layout), record)
+        })
+    }
+
+    pub fn sample(&mut self, rows: Vec<SharedRow>) {
+        self.live.sample(rows);
+    }
+
+    pub fn preview(&mut self, worker: usize, preview: Preview) {
+        self.live.preview(worker, preview);
+    }
+
+    /// Writes reports. `rows` has, for each partition, the rows already reported and those read.
+    pub fn changes(&mut self, mut reports: Vec<Report>, rows: &[(u64, u64)]) -> Result<(), Halt> {
+        if self.settings.changes && !reports.is_empty() && self.printer.is_terminal() {
+            self.clear_panel();
+        }
+        reports.sort_by(|a, b| (a.extra, a.tick, &a.key).cmp(&(b.extra, b.tick, &b.key)));
+        for reports in reports.chunk_by_mut(|a, b| (a.extra, a.tick) == (b.extra, b.tick)) {
+            let tick = reports[0].tick;
+            let rows_at = || {
+                rows.iter()
+                    .map(|&(reported, read)| tick.clamp(reported.into(), read.into()))
+                    .sum::<Tick>()
+                    .to_string()
+            };
+            let at = if self.settings.timed { format_time(tick) } else { rows_at() };
+            each_change(reports, &at, self.settings.goal, |entry| {
+                if self.server.is_some() {
+                    self.live.note(&entry);
+                }
+                if self.settings.changes {
+                    self.printer.print(&entry, &self.describer)
+                } else {
+                    Ok(())
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Lets the terminal and the page catch up.
+    pub fn show(&mut self, watermark: Option<Tick>) {
+        self.live.now =
+            watermark.or((!self.settings.timed).then_some(self.diagnostics.counts.rows.into()));
+        if (self.panel.is_some() || self.server.is_some())
+            && self.live.is_due(self.diagnostics.counts.rows)
+        {
+            let _ = self.printer.flush();
+            self.panel.iter_mut().for_each(|panel| {
+                panel.draw(&self.live, &self.describer, &self.diagnostics.counts)
+            });
+            self.publish("running");
+        }
+    }
+
+    pub fn flush(&mut self) -> Result<(), Halt> {
+        self.rejects.iter_mut().try_for_each(Rejects::flush)?;
+        self.printer.flush()?;
+        self.panel.iter_mut().for_each(Panel::restore);
+        Ok(())
+    }
+
+    /// Makes all output so far durable, and returns what a checkpoint must keep.
+    pub fn commit(&mut self) -> Result<SinkState, Halt> {
+        let (rejects, rejects_layout) =
+            self.rejects.as_mut().map(Rejects::commit).transpose()?.unwrap_or_default();
+        let (output, columns) = self.printer.commit()?;
+        let (counts, layouts, sample) = (
+            self.diagnostics.counts.clone(),
+            self.describer.layouts().to_vec(),
+            self.live.sampled().cloned().collect(),
+        );
+        Ok(SinkState { counts, layouts, output, columns, rejects, rejects_layout, sample })
+    }
+
+    /// Writes the last result. An interrupted job has not `completed` its inputs.
+    pub fn finish(
+        &mut self,
+        mut results: Vec<Report>,
+        mut explanations: Vec<Explanation>,
+        completed: bool,
+    ) -> Result<(), Halt> {
+        self.panel.take().iter_mut().for_each(Panel::clear);
+        if completed {
+            self.diagnostics.check_fields(&self.describer)?;
+        }
+        if let Some(id) = &self.settings.watched {
+            explanations.sort_by_key(|explanation| explanation.row.n);
+            self.printer.explanations(id, &explanations, &self.describer)?;
+        } else if !self.settings.changes {
+            let is_keyed = self.settings.schema.key.is_some();
+            each_result(&mut results, self.settings.goal, is_keyed, |entry| {
+                self.printer.print(&entry, &self.describer)
+            })?;
+        }
+        self.printer.finish()?;
+        self.rejects.iter_mut().try_for_each(Rejects::finish)?;
+        if let Some(path) = &self.settings.plot {
+            let picture =
+                draw(&self.live.chart(&self.live.result(), &self.describer), &self.settings.title);
+            std::fs::write(path, picture).map_err(|error| {
+                Error::data(format!("cannot write {}: {error}", path.display()))
+            })?;
+        }
+        self.diagnostics.closing_warnings().iter().for_each(|warning| self.warn(warning));
+        self.publish(if completed { "ended" } else { "stopped" });
+        Ok(())
+    }
+
+    /// The error to give for `error`: a misspelt field is likelier to be the cause than its effect.
+    pub fn explain(&self, error: Error) -> Error {
+        self.diagnostics.explain(error, &self.describer)
+    }
+
+    /// Tidies up after writing has stopped early.
+    pub fn abandon(&mut self, halt: &Halt) {
+        self.panel.take().iter_mut().for_each(Panel::clear);
+        self.publish(if matches!(halt, Halt::Closed) { "stopped" } else { "failed" });
+    }
+
+    fn clear_panel(&mut self) {
+        self.panel.iter_mut().for_each(Panel::clear);
+    }
+
+    fn publish(&self, status: &'static str) {
+        if let Some(server) = &self.server {
+            server.publish(self.live.snapshot(status, &self.describer, &self.diagnostics.counts));
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What to write, and where.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::destination::Target;
+use crate::kernel::plan::Goal;
+use crate::source::schema::Schema;
+
+pub struct Settings {
+    pub schema: Arc<Schema>,
+    pub goal: Goal,
+    /// The command and the query, as a title.
+    pub title: String,
+    pub target: Target,
+    /// `None` leaves the choice between rows and JSON Lines until the inputs are known.
+    pub format: Option<OutputFormat>,
+    /// Whether changes are written, rather than the last result.
+    pub changes: bool,
+    pub timed: bool,
+    pub partitioned: bool,
+    pub watched: Option<String>,
+    pub rejects: Option<PathBuf>,
+    pub plot: Option<PathBuf>,
+    /// Whether to show progress and the current result on the terminal.
+    pub panel: bool,
+    /// The size of the inputs, if it is known.
+    pub input_bytes: Option<u64>,
+}
+
+/// The form of the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum OutputFormat {
+    /// The winning rows as they were read, under their header.
+    Rows,
+    /// Aligned columns, for people.
+    Table,
+    /// One JSON object a line.
+    Jsonl,
+    /// For spreadsheets.
+    Csv,
+    /// The directed skyline graph, for Graphviz.
+    Dot,
+}
