@@ -7,43 +7,54 @@ use std::time::Duration;
 
 use timely::dataflow::InputHandleVec;
 use timely::dataflow::operators::vec::Broadcast;
-use timely::dataflow::operators::{Concat, Inspect, Probe, ToStream};
+use timely::dataflow::operators::{Concat, Concatenate, Inspect, Probe, ToStream};
 use timely::worker::Worker;
 
 use super::feeder::{Feed, Feeder, Signals};
-use super::resume::Restored;
-use crate::checkpoint::store::Progress;
+use crate::checkpoint::state::Progress;
+use crate::kernel::plan::{Filter, Removals};
+use crate::model::Event;
 use crate::operators::context::Context;
 use crate::operators::epochs::epochs;
 use crate::operators::latest_by::latest_by;
 use crate::operators::lattice_union::lattice_union;
-use crate::operators::local_filter::sift;
+use crate::operators::local_filter::local_filter;
 use crate::operators::merge::merge;
-use crate::operators::messages::Barrier;
+use crate::operators::messages::{Barrier, Round};
 use crate::operators::parse::parse;
-use crate::operators::rounds::Time;
+use crate::operators::preview::sample;
+use crate::operators::sls::sls;
+use crate::operators::watermarks::watermarks;
+use crate::operators::why::watch;
 use crate::operators::write::{Writer, write};
+use crate::source::settings::InputSettings;
 
 /// How soon an idle worker notices that the job has been given up.
 const IDLE_CHECK: Duration = Duration::from_millis(100);
 
-/// What the first worker of a process does beside its share. The others have nothing.
+/// What only the first worker of a process has.
 #[derive(Default)]
 pub struct Resources {
     pub feed: Option<Feed>,
     pub writer: Option<Writer>,
+    /// From a checkpoint: how far the job had come, and its rows.
     pub progress: Option<Progress>,
-    pub restored: Restored,
+    pub restored: Vec<Event>,
 }
 
 /// Builds the dataflow, and steps it until it is done or given up.
-pub fn work(worker: &mut Worker, context: &Arc<Context>, resources: Resources) {
+pub fn work(
+    worker: &mut Worker,
+    input: &Arc<InputSettings>,
+    context: &Arc<Context>,
+    resources: Resources,
+) {
     let Resources { feed, writer, progress, restored } = resources;
     let (mut messages, mut calls) = (InputHandleVec::new(), InputHandleVec::new());
     let signals = Rc::new(Signals::default());
-    let probe = worker.dataflow::<Time, _, _>(|scope| {
-        let (batches, summaries) = parse(messages.to_stream(scope), context);
-        let (barriers, summary) = epochs(summaries, context, progress);
+    let probe = worker.dataflow::<Round, _, _>(|scope| {
+        let (batches, blocks) = parse(messages.to_stream(scope), input);
+        let (barriers, summaries) = epochs(blocks, context, progress);
         let (heard, control) = (signals.clone(), context.control.clone());
         let barriers = barriers.inspect(move |barrier: &Barrier| {
             heard.note(barrier);
@@ -51,26 +62,42 @@ pub fn work(worker: &mut Worker, context: &Arc<Context>, resources: Resources) {
         });
         if context.partitions > 1 {
             let heard = signals.clone();
-            calls.to_stream(scope).broadcast().inspect(move |round: &Time| heard.note_call(*round));
+            calls
+                .to_stream(scope)
+                .broadcast()
+                .inspect(move |round: &Round| heard.note_call(*round));
         }
 
-        let sifted = sift(batches, barriers.clone(), context);
-        let (mut events, mut outcomes) = (sifted.events, sifted.outcomes);
-        if context.schema.latest_by.is_some() {
-            let (resolved, saved) = latest_by(
-                events.concat(restored.before_latest_by.to_stream(scope)),
+        let (batches, counted) = watermarks(batches, barriers.clone(), context);
+        let mut outcomes = vec![counted];
+        outcomes.extend(context.samples.then(|| sample(batches.clone())));
+        let mut events = restored.to_stream(scope);
+        if let Some(id) = context.watched.clone() {
+            events = events.concat(watch(batches.clone(), id, context.partitioned));
+        }
+        let mut with_state = |(events, saved)| {
+            outcomes.push(saved);
+            events
+        };
+        let events = match (&context.plan.filter, context.plan.removals) {
+            (Filter::Sls(domain), _) => with_state(lattice_union(
+                events.concat(sls(batches, domain)),
+                barriers.clone(),
+                domain,
+                context,
+            )),
+            (_, Removals::Any) => with_state(latest_by(
+                events.concat(local_filter(batches)),
                 barriers.clone(),
                 context,
-            );
-            (events, outcomes) = (resolved, outcomes.concat(saved));
-        }
-        let events = events.concat(restored.before_merge.to_stream(scope));
-        let results = match context.spec.domain.clone() {
-            Some(domain) => lattice_union(sifted.words, events, barriers, domain, context),
-            None => merge(events, barriers, context),
+            )),
+            _ => events.concat(local_filter(batches)),
         };
-        write(outcomes.concat(results), summary, context, writer).probe().0
+        let shared = context.clone();
+        outcomes.push(merge(events, barriers, move |_| shared.clone()));
+        write(scope.concatenate(outcomes), summaries, context, writer).probe().0
     });
+
     match feed {
         Some(feed) => {
             Feeder::new(feed, context.clone(), signals).run(worker, messages, calls, &probe)

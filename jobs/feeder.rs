@@ -14,14 +14,15 @@ use std::time::{Duration, Instant};
 use timely::dataflow::{InputHandleVec, ProbeHandle};
 use timely::worker::Worker;
 
-use crate::model::{Error, Tick};
+use crate::model::{Error, ErrorKind, Tick};
 use crate::operators::context::Context;
-use crate::operators::messages::{Barrier, SourceEvent, SourceMessage};
-use crate::operators::rounds::{ROUND, Time};
+use crate::operators::messages::{Barrier, Round, SourceEvent, SourceMessage};
+use crate::query::schema::Schema;
 use crate::source::block::{Block, Delivery, Position};
+use crate::source::delivery::Sources;
 use crate::source::input::Input;
 use crate::source::reader;
-use crate::source::reader::{Reader, Sources};
+use crate::source::reader::Reader;
 
 /// After this much silence, a live input gets a report.
 const SILENCE: Duration = Duration::from_millis(100);
@@ -50,8 +51,8 @@ pub struct Feed {
 pub struct Signals {
     is_last: Cell<bool>,
     held: RefCell<Vec<usize>>,
-    /// The latest round into which any process has put something.
-    called: Cell<Time>,
+    /// The round after the latest into which any process has put something.
+    next_round: Cell<Round>,
 }
 
 impl Signals {
@@ -60,18 +61,19 @@ impl Signals {
         self.held.borrow_mut().clone_from(&barrier.held);
     }
 
-    pub fn note_call(&self, round: Time) {
-        self.called.set(self.called.get().max(round));
+    pub fn note_call(&self, round: Round) {
+        self.next_round.set(self.next_round.get().max(round + 1));
     }
 }
 
 pub struct Feeder {
     context: Arc<Context>,
+    schema: Arc<Schema>,
     signals: Rc<Signals>,
     reader: Option<Reader>,
     partition: usize,
     workers: std::iter::Cycle<Range<usize>>,
-    in_flight: Time,
+    in_flight: Round,
     idle_timeout: Duration,
     /// Whether any input is live, and whether all count as live.
     live: (bool, bool),
@@ -97,6 +99,7 @@ impl Feeder {
             (all_live || sources.inputs.first().is_some_and(Input::is_pipe), all_live),
         );
         Feeder {
+            schema: sources.settings.schema.clone(),
             reader: Some(reader::spawn(
                 feed.sources,
                 feed.position,
@@ -107,7 +110,7 @@ impl Feeder {
             partition: feed.partition,
             in_flight: match feed.workers.len() {
                 1 => 4,
-                workers => (2 * workers).max(12) as Time,
+                workers => (2 * workers).max(12) as Round,
             },
             workers: feed.workers.cycle(),
             idle_timeout: feed.idle_timeout,
@@ -125,14 +128,13 @@ impl Feeder {
     pub fn run(
         mut self,
         worker: &mut Worker,
-        mut messages: InputHandleVec<Time, SourceMessage>,
-        mut calls: InputHandleVec<Time, Time>,
-        probe: &ProbeHandle<Time>,
+        mut messages: InputHandleVec<Round, SourceMessage>,
+        mut calls: InputHandleVec<Round, Round>,
+        probe: &ProbeHandle<Round>,
     ) {
-        // Round 0 is for the rows of a checkpoint.
-        let mut round = ROUND;
+        let mut round: Round = 0;
         while !self.signals.is_last.get() && !self.context.control.has_ended() {
-            while !probe.less_than(&round.saturating_sub(self.in_flight * ROUND)) {
+            while !probe.less_than(&round.saturating_sub(self.in_flight)) {
                 let Some(event) = self.next_event() else { break };
                 let is_large = matches!(&event, SourceEvent::Read(Delivery::Records(block, _)) if !block.origin.live || block.bytes.len() > SMALL_BLOCK);
                 let parser = if is_large { self.workers.next() } else { None };
@@ -143,10 +145,10 @@ impl Feeder {
                     event,
                 });
                 calls.send(round);
-                (round, self.last_packet) = (round + ROUND, Instant::now());
+                (round, self.last_packet) = (round + 1, Instant::now());
             }
             // With nothing for a round that another process has begun, pass.
-            round = round.max(self.signals.called.get() + ROUND);
+            round = round.max(self.signals.next_round.get());
             messages.advance_to(round);
             calls.advance_to(round);
             worker.step_or_park(Some(TICK));
@@ -180,7 +182,10 @@ impl Feeder {
         {
             Some(Ok(delivery)) => Some(SourceEvent::Read(self.admit(delivery, now))),
             Some(Err(TryRecvError::Disconnected)) => Some(SourceEvent::Read(self.admit(
-                Delivery::Failure(Error::data("the reader panicked; this is a bug in skystream")),
+                Delivery::Failure(Error::new(
+                    ErrorKind::Bug,
+                    "the reader panicked; this is a bug in skystream",
+                )),
                 now,
             ))),
             _ => self.passing_time(now),
@@ -228,14 +233,14 @@ impl Feeder {
     fn stamp(&mut self, block: &mut Block) -> Result<(), Error> {
         if !self.context.clock.timed
             || block.bytes.is_empty()
-            || !self.context.schema.time_fields(block.origin.layout.is_tweets()).is_empty()
+            || !self.schema.time_fields(block.origin.layout.format().is_tweets()).is_empty()
         {
             return Ok(());
         }
         if !block.origin.live {
             return Err(Error::usage(format!(
                 "{}: a file's rows need a time of their own here; name its field with --time, or use --window-rows",
-                block.origin.name
+                block.origin.place
             )));
         }
         // The system's clock may be set back; this one never is.

@@ -1,5 +1,6 @@
 //! Job files.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -17,17 +18,22 @@ impl Job {
     ///
     /// If the text is not TOML, or has an unknown key or a value of the wrong kind.
     pub fn from_toml(text: &str) -> Result<Job, Error> {
-        toml::from_str(text).map_err(|error| {
-            let start = error.span().map_or(0, |span| span.start).min(text.len());
-            let before = &text.as_bytes()[..start];
-            let number = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
+        let fault = |start: usize, cause: &str| {
+            let number = 1 + text.as_bytes()[..start.min(text.len())]
+                .iter()
+                .filter(|&&byte| byte == b'\n')
+                .count();
             let line = text.lines().nth(number - 1).unwrap_or_default().trim();
-            Error::usage(format!(
-                "line {number}: {} in {}",
-                explain(error.message(), line),
-                quoted(line)
-            ))
-        })
+            Error::usage(format!("{}{} in {}", inert(cause), hint(line), quoted(line)))
+                .on_line(number as u64)
+        };
+        let options: BTreeMap<toml::Spanned<String>, toml::Value> = toml::from_str(text)
+            .map_err(|error| fault(error.span().map_or(0, |span| span.start), error.message()))?;
+        // One at a time, since an error in the whole would not say which key it is about.
+        for (key, value) in &options {
+            check_option(key.get_ref(), value).map_err(|cause| fault(key.span().start, &cause))?;
+        }
+        toml::from_str(text).map_err(|error| Error::usage(inert(error.message())))
     }
 
     /// Reads a job file. Its paths are relative to the file.
@@ -38,16 +44,12 @@ impl Job {
     pub fn from_file(path: impl AsRef<Path>) -> Result<Job, Error> {
         let path = path.as_ref();
         let mut job =
-            Job::from_toml(&read_small(path)?).map_err(|error| error.at(path.display()))?;
-        let Job { inputs, output, rejects, plot, checkpoint, hostfile, .. } = &mut job;
+            Job::from_toml(&read_small(path)?).map_err(|error| error.in_input(path.display()))?;
+
         let is_path = |given: &&mut PathBuf| {
             given.as_os_str() != "-" && !given.to_string_lossy().starts_with("kafka://")
         };
-        for given in inputs
-            .iter_mut()
-            .chain([output, rejects, plot, checkpoint, hostfile].into_iter().flatten())
-            .filter(is_path)
-        {
+        for given in job.paths().filter(is_path) {
             *given = path.parent().unwrap_or(Path::new("")).join(&given);
         }
         Ok(job)
@@ -72,25 +74,28 @@ pub(super) fn read_small(path: &Path) -> Result<String, Error> {
     }
 }
 
-fn explain(message: &str, line: &str) -> String {
-    if let Some((unknown, known)) = message
-        .strip_prefix("unknown field ")
-        .and_then(|rest| rest.split_once(", expected one of "))
-    {
-        let known = known.split(", ").map(|key| key.trim_matches('`'));
-        let advice = nearest(&unknown.trim_matches('`').replace('_', "-"), known)
+/// Says what is wrong with one key of a job file and its value, if anything.
+pub(super) fn check_option(key: &str, value: &toml::Value) -> Result<(), String> {
+    let known = serde_json::to_value(Job::default()).unwrap_or_default();
+    if known.get(key).is_none() && key != "input" {
+        let keys = known.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
+        let advice = nearest(&key.replace('_', "-"), keys)
             .map_or("keys are the flags' long names".to_owned(), |key| {
                 format!("did you mean `{key}`?")
             });
-        return format!("unknown key {} ({advice})", inert(unknown));
+        return Err(format!("unknown key `{key}` ({advice})"));
     }
-    let hint = match line {
+    let table = toml::Table::from_iter([(key.to_owned(), value.clone())]);
+    table.try_into::<Job>().map(drop).map_err(|error| error.message().to_owned())
+}
+
+fn hint(line: &str) -> &'static str {
+    match line {
         _ if line.contains(['“', '”', '„', '‘', '’']) => {
             " (type straight quotes, not curly ones)"
         }
         _ if line.contains('\u{a0}') => " (the line has a no-break space)",
         _ if line.contains('\\') => " (a path with backslashes goes in single quotes)",
         _ => "",
-    };
-    format!("{}{hint}", inert(message))
+    }
 }

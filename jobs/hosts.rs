@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::file::read_small;
 use super::job::Job;
-use super::plan::{positive, require};
-use crate::model::{Error, quoted};
+use super::values::positive;
+use crate::model::{Error, quoted, require};
 use crate::runtime::cluster::membership::Membership;
 
 const FIRST_PORT: usize = 2101;
@@ -16,13 +16,15 @@ const MAX_PROCESSES: usize = 1000;
 /// A lone process is a cluster of one host. `settings` are what all must agree on.
 pub fn membership(job: &Job, settings: BTreeMap<String, String>) -> Result<Membership, Error> {
     let listed = job
+        .runtime
         .hostfile
         .as_ref()
         .map(|path| {
-            read_small(path).and_then(|text| parse(&text).map_err(|error| error.at(path.display())))
+            read_small(path)
+                .and_then(|text| parse(&text).map_err(|error| error.in_input(path.display())))
         })
         .transpose()?;
-    let processes = job.processes.or(listed.as_ref().map(Vec::len)).unwrap_or(1);
+    let processes = job.runtime.processes.or(listed.as_ref().map(Vec::len)).unwrap_or(1);
     require(
         (1..=MAX_PROCESSES).contains(&processes),
         format!("a job has from 1 to {MAX_PROCESSES} processes; check -n and the host file"),
@@ -35,14 +37,14 @@ pub fn membership(job: &Job, settings: BTreeMap<String, String>) -> Result<Membe
         format!("-n is {processes}, but the host file lists only {}", hosts.len()),
     )?;
     hosts.truncate(processes);
-    let process = job.process.unwrap_or(0);
+    let process = job.runtime.process.unwrap_or(0);
     require(
         process < processes,
         format!(
             "-p counts from 0, so it must be below the number of processes, which is {processes}; see -n and -h"
         ),
     )?;
-    let workers = job.workers.unwrap_or_else(|| {
+    let workers = job.runtime.workers.unwrap_or_else(|| {
         if processes > 1 {
             1
         } else {
@@ -59,8 +61,8 @@ pub fn membership(job: &Job, settings: BTreeMap<String, String>) -> Result<Membe
         hosts,
         process,
         workers,
-        connect_timeout: timeout(job.connect_timeout, "--connect-timeout", 60)?,
-        peer_timeout: timeout(job.peer_timeout, "--peer-timeout", 10)?,
+        connect_timeout: timeout(job.runtime.connect_timeout, "--connect-timeout", 60)?,
+        peer_timeout: timeout(job.runtime.peer_timeout, "--peer-timeout", 10)?,
         secret: std::env::var_os("SKYSTREAM_SECRET")
             .filter(|secret| !secret.is_empty())
             .map(|secret| secret.to_string_lossy().into_owned()),

@@ -1,20 +1,21 @@
 //! A job: its options, the plan that follows from them, and the dataflow that runs it.
 
+pub mod builder;
 mod dataflow;
 mod feeder;
 mod file;
+mod fingerprint;
 mod hosts;
-mod job;
+pub mod job;
+pub mod options;
 mod plan;
 mod reading;
 mod resume;
-mod run;
+pub mod run;
+mod settings;
 mod timing;
 mod values;
 mod writing;
-
-pub use job::{Command, Job};
-pub use run::Host;
 
 /// The job that runs when no command is given.
 pub const BUNDLED: &str = include_str!("olympics.toml");

@@ -1,24 +1,26 @@
 //! From a job's options to what it reads, and how.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::job::{Job, OnError, TimeUnit};
-use super::plan::require;
-use crate::model::{Error, Spelling, TimeSpelling, quoted};
+use super::job::Job;
+use super::options::{OnError, TimeUnit};
+use crate::model::{Error, Spelling, TimeSpelling, quoted, require};
 use crate::query::condition::Condition;
 use crate::query::field::{Field, Step};
 use crate::query::preferences::Query;
+use crate::query::schema::{Schema, Timing};
 use crate::source::input::{Input, Topic};
-use crate::source::schema::{Dialect, Format, Schema, Timing};
+use crate::source::settings::{InputFormat, InputSettings};
 
 /// Spans within a block are 32 bits wide.
 const LONGEST_RECORD: usize = 1_000_000_000;
 const LARGEST_BLOCK: usize = 64 << 20;
 
 pub fn inputs(job: &Job) -> Result<Vec<Input>, Error> {
-    if let Some(sample) = job.generated {
+    if let Some(sample) = job.input.generated {
         require(
             job.inputs.is_empty(),
             "--generated takes the place of inputs; give one or the other",
@@ -60,6 +62,7 @@ pub fn topic(job: &Job, path: &Path) -> Result<Option<Topic>, Error> {
         text.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.to_owned()))
     };
     let properties = job
+        .input
         .kafka
         .iter()
         .map(property)
@@ -68,30 +71,31 @@ pub fn topic(job: &Job, path: &Path) -> Result<Option<Topic>, Error> {
     Ok(Some(Topic { brokers: brokers.to_owned(), name: name.to_owned(), properties }))
 }
 
-/// All but the lattice, which depends on the rest of the plan. Tweets bring their own time if the
-/// job `wants_time`.
-pub fn schema(job: &Job, wants_time: bool) -> Result<Schema, Error> {
+fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, Error> {
     let query: Query = job
         .query
+        .preferences
         .as_ref()
         .ok_or_else(|| {
             Error::usage("say what is better with -q, as in -q 'price min, rating max'")
         })?
         .parse()?;
-    let times = time_spelling(job)?;
+
     let mut fields = query.fields.clone();
     let condition = job
+        .query
         .condition
         .as_ref()
-        .map(|text| Condition::parse(text, &mut fields, &times))
+        .map(|text| Condition::parse(text, &mut fields, times))
         .transpose()?;
     let mut named =
         |name: &Option<String>| name.as_ref().map(|name| fields.intern(Field::named(name)));
-    let (key, id, latest_by) = (named(&job.by), named(&job.id), named(&job.latest_by));
-    let time_fields = job
-        .time
-        .as_ref()
-        .map(|names| split_names(names).map(|name| fields.intern(Field::named(name))).collect());
+    let (key, id, latest_by) =
+        (named(&job.query.by), named(&job.query.id), named(&job.time.latest_by));
+    let time_fields =
+        job.time.field.as_ref().map(|names| {
+            split_names(names).map(|name| fields.intern(Field::named(name))).collect()
+        });
     let required = fields.len();
     let id = id.unwrap_or_else(|| fields.intern(Field::named("id")));
     let timing = match time_fields {
@@ -100,7 +104,7 @@ pub fn schema(job: &Job, wants_time: bool) -> Result<Schema, Error> {
         None => Timing::None,
     };
     let (missing, skip_bad_rows) =
-        (job.missing.unwrap_or_default(), job.on_error == Some(OnError::Skip));
+        (job.query.missing.unwrap_or_default(), job.input.on_error == Some(OnError::Skip));
     Ok(Schema {
         fields,
         required,
@@ -112,14 +116,11 @@ pub fn schema(job: &Job, wants_time: bool) -> Result<Schema, Error> {
         timing,
         missing,
         skip_bad_rows,
-        spelling: Spelling::new(times, &job.null),
-        dialect: dialect(job)?,
-        domain: None,
     })
 }
 
 /// Splits at commas outside double quotes.
-fn split_names(names: &str) -> impl Iterator<Item = &str> {
+pub fn split_names(names: &str) -> impl Iterator<Item = &str> {
     let mut in_quotes = false;
     names.split(move |character| {
         in_quotes ^= character == '"';
@@ -133,28 +134,39 @@ fn time_spelling(job: &Job) -> Result<TimeSpelling, Error> {
             .or_else(|_| jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name));
         parsed.map_err(|_| Error::usage(format!("--time-zone {} is unknown; give a name such as Europe/Rome, or an offset such as +02:00", quoted(name))))
     };
-    let epoch_shift = job.time_unit.map(|unit| match unit {
+    let epoch_shift = job.time.time_unit.map(|unit| match unit {
         TimeUnit::S => 9,
         TimeUnit::Ms => 6,
         TimeUnit::Us => 3,
         TimeUnit::Ns => 0,
     });
-    let zone = job.time_zone.as_ref().map(zone).transpose()?;
-    let spelling = TimeSpelling { format: job.time_format.clone(), epoch_shift, zone };
+    let zone = job.time.time_zone.as_ref().map(zone).transpose()?;
+    let spelling = TimeSpelling { format: job.time.time_format.clone(), epoch_shift, zone };
     let advice =
         "--time-format takes a strftime pattern with a whole date, such as '%d/%m/%Y %H:%M:%S'";
     require(spelling.is_workable(), advice).map(|()| spelling)
 }
 
-fn dialect(job: &Job) -> Result<Dialect, Error> {
-    let delimiter = |text: &String| match text.as_bytes() {
+pub fn delimiter(text: &str) -> Result<u8, Error> {
+    match text.as_bytes() {
         b"tab" | b"\\t" => Ok(b'\t'),
         b"space" => Ok(b' '),
         &[byte] if !b"\"\r\n\0".contains(&byte) => Ok(byte),
         _ => Err(Error::usage(
             "--delimiter takes one ASCII character other than a quote, or `tab` or `space`",
         )),
-    };
+    }
+}
+
+pub fn column_names(lists: &[String]) -> Vec<String> {
+    let names = lists.iter().flat_map(|names| split_names(names));
+    names.map(|name| name.trim().trim_matches('"').to_owned()).collect()
+}
+
+/// Tweets bring their own time if the job `wants_time`.
+pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Error> {
+    let times = time_spelling(job)?;
+    let schema = Arc::new(schema(job, &times, wants_time)?);
     let encoding = |name: &String| {
         let known = [name.clone(), name.replace('-', "")]
             .iter()
@@ -175,37 +187,35 @@ fn dialect(job: &Job) -> Result<Dialect, Error> {
             Error::usage("--records takes a path of keys, such as data.items, without indexes")
         })
     };
-    let columns: Vec<String> = job
-        .columns
-        .iter()
-        .flat_map(|names| split_names(names))
-        .map(|name| name.trim().trim_matches('"').to_owned())
-        .collect();
-    let is_delimited = job.delimiter.is_some() || !columns.is_empty();
+    let columns = column_names(&job.input.columns);
+    let is_delimited = job.input.delimiter.is_some() || !columns.is_empty();
     require(
         !is_delimited
-            || job.records.is_none() && job.format.is_none_or(|format| format == Format::Csv),
+            || job.input.records.is_none()
+                && job.input.format.is_none_or(|format| format == InputFormat::Csv),
         "--delimiter and --columns are for CSV, and do not go with JSON",
     )?;
     require(
-        job.records.is_none() || job.format != Some(Format::Csv),
+        job.input.records.is_none() || job.input.format != Some(InputFormat::Csv),
         "--records is for JSON, and does not go with --format csv",
     )?;
     // One worker wants its block in the cache; several want fewer rounds to agree on.
-    let usual_block = if job.workers == Some(1) { 512 << 10 } else { 1 << 20 };
+    let usual_block = if job.runtime.workers == Some(1) { 512 << 10 } else { 1 << 20 };
     let (max_record, block_size) = (
-        job.max_record.map_or(64_000_000, |size| size.0),
-        job.block_size.map_or(usual_block, |size| size.0),
+        job.long_run.max_record.map_or(64_000_000, |size| size.0),
+        job.runtime.block_size.map_or(usual_block, |size| size.0),
     );
     require(max_record <= LONGEST_RECORD, "--max-record can be at most 1GB")?;
     require(block_size <= LARGEST_BLOCK, "--block-size can be at most 64MiB")?;
-    Ok(Dialect {
-        format: job.format,
-        delimiter: job.delimiter.as_ref().map(delimiter).transpose()?,
+    Ok(InputSettings {
+        schema,
+        spelling: Spelling::new(times, &job.query.null),
+        format: job.input.format,
+        delimiter: job.input.delimiter.as_deref().map(delimiter).transpose()?,
         columns: (!columns.is_empty()).then_some(columns),
-        decimal_comma: job.decimal_comma == Some(true),
-        encoding: job.encoding.as_ref().map(encoding).transpose()?,
-        records: job.records.as_ref().map(records).transpose()?,
+        decimal_comma: job.input.decimal_comma == Some(true),
+        encoding: job.input.encoding.as_ref().map(encoding).transpose()?,
+        records: job.input.records.as_ref().map(records).transpose()?,
         max_record,
         block_size,
     })

@@ -2,35 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::checkpoint::store::{Progress, Saved};
+use crate::checkpoint::state::Progress;
 use crate::model::Error;
-use crate::operators::messages::Event;
-
-/// Saved rows, to be fed back in where they were taken out.
-#[derive(Default)]
-pub struct Restored {
-    pub before_latest_by: Vec<Event>,
-    pub before_merge: Vec<Event>,
-}
-
-impl Restored {
-    pub fn new(rows: Vec<Saved>) -> Restored {
-        let mut restored = Restored::default();
-        for saved in rows {
-            match saved {
-                Saved::Live(row) => restored.before_merge.push(Event::Restored(row)),
-                Saved::Joining(row) => restored.before_merge.push(Event::Joins(row)),
-                Saved::Replaced(row, at) => restored.before_merge.push(Event::Replaced(row, at)),
-                Saved::Watched(row, status, replaced) => {
-                    restored.before_merge.push(Event::Watched(row, status, replaced))
-                }
-                Saved::Queued(row) => restored.before_latest_by.push(Event::Joins(row)),
-                Saved::Latest(row) => restored.before_latest_by.push(Event::Restored(row)),
-            }
-        }
-        restored
-    }
-}
 
 /// Deals Kafka's partitions out among `readers` processes. Files stay with the process that has
 /// them, so their number cannot change.

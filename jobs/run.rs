@@ -9,25 +9,26 @@ use std::time::Duration;
 
 use super::dataflow::{Resources, work};
 use super::feeder::Feed;
+use super::fingerprint::job_difference;
 use super::job::Job;
-use super::plan::{Plan, require};
-use super::resume::{Restored, redistribute};
-use crate::checkpoint::store::{Progress, Store};
-use crate::kernel::plan::{Goal, GroupForm};
-use crate::model::{Error, counted};
-use crate::operators::context::Context;
+use super::resume::redistribute;
+use super::settings::Settings;
+use super::values::Period;
+use crate::checkpoint::state::{Checkpoint, Progress};
+use crate::checkpoint::store::Store;
+use crate::model::{Error, counted, require};
 use crate::operators::write::Writer;
 use crate::runtime::cluster::Cluster;
+use crate::runtime::cluster::membership::Membership;
 use crate::runtime::control::Control;
 use crate::runtime::launch::launch;
 use crate::sink::destination::Target;
 use crate::sink::live::server::Server;
 use crate::sink::output::{Sink, SinkState};
-use crate::sink::settings::Settings;
 use crate::sink::summary::Summary;
 use crate::source::block::Position;
+use crate::source::delivery::Sources;
 use crate::source::input::{Input, open_file};
-use crate::source::reader::Sources;
 
 /// What the command line adds to a job's surroundings.
 #[derive(Default)]
@@ -62,15 +63,15 @@ impl Job {
     }
 
     /// Whether the options fit together.
-    pub(crate) fn is_sound(&self) -> bool {
-        Plan::new(self).is_ok()
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        Settings::new(self).map(drop)
     }
 
     pub(crate) fn run_on(&self, host: &Host) -> Run {
         let control = Arc::new(Control::new(host.signal.clone()));
         let mut server = None;
-        let outcome =
-            Plan::new(self).and_then(|plan| self.execute(&plan, host, &control, &mut server));
+        let outcome = Settings::new(self)
+            .and_then(|settings| self.execute(settings, host, &control, &mut server));
         server.iter().for_each(|server| server.await_viewers());
         let summary =
             control.counts.lock().unwrap_or_else(PoisonError::into_inner).take().map(Summary);
@@ -84,39 +85,40 @@ impl Job {
 
     fn execute(
         &self,
-        plan: &Plan,
+        mut settings: Settings,
         host: &Host,
         control: &Arc<Control>,
         server: &mut Option<Arc<Server>>,
     ) -> Result<(), Error> {
-        plan.log();
-        let (process, processes, workers) =
-            (plan.membership.process, plan.membership.hosts.len(), plan.membership.workers);
-        let partitions = if self.partitioned == Some(true) { processes } else { 1 };
-        let panel = host.interactive && process == 0 && shows_panel(plan);
+        let (process, processes, workers) = (
+            settings.membership.process,
+            settings.membership.hosts.len(),
+            settings.membership.workers,
+        );
+        tracing::debug!("plan: {}", settings.context.plan);
+        tracing::debug!("clock: {:?}", settings.context.clock);
+        tracing::debug!("runtime: {workers} workers in process {process} of {processes}");
+        let partitions = settings.context.partitions;
+        settings.output.panel = host.interactive && process == 0 && shows_panel(&settings);
+        settings.context.previews |= settings.output.panel;
+        settings.context.control = control.clone();
         let mut resources = Resources::default();
         // StoredRow here, so that the lock ends with this call whatever becomes of the workers.
         let mut store = None;
         let mut prepare = || {
             if process < partitions {
-                self.check_files(plan)?;
+                self.check_files(&settings)?;
             }
             if process == 0 {
-                store = self.checkpoint.as_deref().map(Store::open).transpose()?;
+                store = self.long_run.checkpoint.as_deref().map(Store::open).transpose()?;
                 *server = self
+                    .output
                     .serve
                     .as_deref()
                     .map(|address| Server::start(&with_host(address)))
                     .transpose()?
                     .map(Arc::new);
-                resources = self.first_resources(
-                    plan,
-                    partitions,
-                    store.as_ref(),
-                    panel,
-                    server.clone(),
-                    control,
-                )?;
+                resources = Job::first_resources(&settings, store.as_ref(), server.clone())?;
             }
             Ok(())
         };
@@ -124,7 +126,7 @@ impl Job {
         let prepared: Result<(), Error> = prepare();
         let mut cluster = None;
         if processes > 1 {
-            cluster = Cluster::join(&plan.membership, control)
+            cluster = Cluster::join(&settings.membership, control)
                 .map_err(|error| prepared.clone().err().unwrap_or(error))?;
             if cluster.is_none() {
                 control.stopped_by.store(control.signal().unwrap_or(0), Ordering::Relaxed);
@@ -155,22 +157,22 @@ impl Job {
                 return ending;
             }
         };
-        resources.feed = (process < partitions).then(|| self.feed(plan, partitions, position));
+        resources.feed = (process < partitions).then(|| self.feed(&settings, position));
 
-        let context = Arc::new(self.context(plan, partitions, panel, control));
+        let (input, context) = (settings.input, Arc::new(settings.context));
         let resources = Mutex::new(resources);
         launch(workers, cluster, control, move |worker| {
             let own = (worker.index() % workers == 0).then(|| {
                 std::mem::take(&mut *resources.lock().unwrap_or_else(PoisonError::into_inner))
             });
-            work(worker, &context, own.unwrap_or_default());
+            work(worker, &input, &context, own.unwrap_or_default());
         })
     }
 
-    fn check_files(&self, plan: &Plan) -> Result<(), Error> {
-        for input in &plan.inputs {
+    fn check_files(&self, settings: &Settings) -> Result<(), Error> {
+        for input in &settings.inputs {
             require(
-                self.checkpoint.is_none() || !input.is_pipe(),
+                self.long_run.checkpoint.is_none() || !input.is_pipe(),
                 format!(
                     "--checkpoint needs an input that can be read again, and {} is a pipe; use a file, --follow or Kafka",
                     input.name()
@@ -184,7 +186,7 @@ impl Job {
                 _ => {}
             }
         }
-        let written: Vec<&Path> = [&self.output, &self.rejects, &self.plot]
+        let written: Vec<&Path> = [&self.output.path, &self.input.rejects, &self.output.plot]
             .into_iter()
             .flatten()
             .map(|path| &**path)
@@ -202,7 +204,7 @@ impl Job {
                         same_file::Handle::from_path(path).is_ok_and(|file| file == stdin)
                     })
             };
-            let is_read = plan.inputs.iter().any(|input| {
+            let is_read = settings.inputs.iter().any(|input| {
                 matches!(input, Input::File(other) if is_same(other))
                     || *input == Input::Stdin && is_stdin()
             });
@@ -217,151 +219,70 @@ impl Job {
         Ok(())
     }
 
-    /// The resources of worker 0, from the last checkpoint if there is one.
+    /// What worker 0 starts with, from the last checkpoint if there is one.
     fn first_resources(
-        &self,
-        plan: &Plan,
-        partitions: usize,
+        settings: &Settings,
         store: Option<&Store>,
-        panel: bool,
         server: Option<Arc<Server>>,
-        control: &Control,
     ) -> Result<Resources, Error> {
+        let Settings { inputs, input, context, output, fingerprint, .. } = settings;
         let (mut resources, mut state) = (Resources::default(), SinkState::default());
-        if let Some(mut checkpoint) =
-            store.map(|store| store.load(&plan.settings)).transpose()?.flatten()
+        let load = |store: &Store| {
+            store.load(input, |saved, layouts| job_difference(saved, fingerprint, layouts))
+        };
+        if let Some(Checkpoint { mut progress, events, sink, .. }) =
+            store.map(load).transpose()?.flatten()
         {
             redistribute(
-                &mut checkpoint.progress,
-                partitions,
-                matches!(plan.inputs[..], [Input::Kafka(_)]),
+                &mut progress,
+                context.partitions,
+                matches!(inputs[..], [Input::Kafka(_)]),
             )?;
-            tracing::info!(
-                "resuming after {}",
-                counted(
-                    checkpoint.progress.partitions.iter().map(|partition| partition.rows).sum(),
-                    "row"
-                )
-            );
-            (resources.progress, resources.restored, state) =
-                (Some(checkpoint.progress), Restored::new(checkpoint.rows), checkpoint.sink);
+            let rows = progress.partitions.iter().map(|partition| partition.rows).sum();
+            tracing::info!("resuming after {}", counted(rows, "row"));
+            (resources.progress, resources.restored, state) = (Some(progress), events, sink);
         }
-        let size = |input: &Input| {
-            if let Input::File(path) = input {
-                path.metadata()
-                    .ok()
-                    .filter(|metadata| metadata.is_file())
-                    .map(|metadata| metadata.len())
-            } else {
-                None
-            }
-        };
-        let query = self
-            .query
-            .as_deref()
-            .unwrap_or_default()
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ");
-        let settings = Settings {
-            schema: plan.schema.clone(),
-            goal: plan.spec.goal,
-            title: format!(
-                "{}: {query}",
-                self.command.map(|command| command.name()).unwrap_or_default()
-            ),
-            target: plan.target.clone(),
-            format: plan.format,
-            changes: plan.changes,
-            timed: plan.clock.timed,
-            partitioned: self.partitioned == Some(true),
-            watched: self.target.clone(),
-            rejects: self.rejects.clone(),
-            plot: self.plot.clone(),
-            panel,
-            input_bytes: plan
-                .inputs
-                .iter()
-                .map(size)
-                .sum::<Option<u64>>()
-                .filter(|_| self.follow != Some(true)),
-        };
-        let sink = Sink::new(settings, state, server, control.bytes_read.clone())?;
-        resources.writer =
-            Some(Writer { sink, store: store.map(|store| (store.shelf(), plan.settings.clone())) });
-        Ok(resources)
+        let sink = Sink::new(output.clone(), state, server, context.control.bytes_read.clone())?;
+        let store = store.map(|store| (store.writer(input.schema.clone()), fingerprint.clone()));
+        Ok(Resources { writer: Some(Writer { sink, store }), ..resources })
     }
 
-    fn feed(&self, plan: &Plan, partitions: usize, position: Position) -> Feed {
-        let (process, processes, workers) =
-            (plan.membership.process, plan.membership.hosts.len(), plan.membership.workers);
+    fn feed(&self, settings: &Settings, position: Position) -> Feed {
+        let Membership { process, workers, ref hosts, .. } = settings.membership;
+        let partitions = settings.context.partitions;
         let sources = Sources {
-            inputs: plan.inputs.clone(),
-            schema: plan.schema.clone(),
-            follow: self.follow == Some(true),
-            speed: self.speed,
-            checksums: self.checkpoint.is_some(),
+            inputs: settings.inputs.clone(),
+            settings: settings.input.clone(),
+            follow: self.input.follow == Some(true),
+            speed: self.input.speed,
+            checksums: self.long_run.checkpoint.is_some(),
             parallelism: workers,
             share: (process, partitions),
         };
-        let parsers = if partitions > 1 {
+        let workers = if partitions > 1 {
             process * workers..(process + 1) * workers
         } else {
-            0..processes * workers
+            0..hosts.len() * workers
         };
-        Feed {
-            sources,
-            position,
-            partition: process,
-            workers: parsers,
-            idle_timeout: self
-                .idle_timeout
-                .map_or(Duration::from_secs(60), |period| period.duration()),
-        }
-    }
-
-    fn context(
-        &self,
-        plan: &Plan,
-        partitions: usize,
-        panel: bool,
-        control: &Arc<Control>,
-    ) -> Context {
-        let is_drawn = self.plot.is_some() || self.serve.is_some();
-        // The page lists recent changes, except of groups, where that could pass a limit.
-        let page_follows = self.serve.is_some()
-            && !matches!(plan.spec.goal, Goal::Groups { form: GroupForm::List, .. });
-        Context {
-            schema: plan.schema.clone(),
-            spec: plan.spec.clone(),
-            clock: plan.clock,
-            partitions,
-            partitioned: self.partitioned == Some(true),
-            tracks_changes: plan.changes || page_follows,
-            emits_final: !plan.changes,
-            watched: self.target.clone(),
-            samples: is_drawn && self.latest_by.is_none(),
-            previews: panel || is_drawn,
-            keeps_rejects: self.rejects.is_some(),
-            checkpoint_every: self.checkpoint.as_ref().map(|_| {
-                self.checkpoint_every.map_or(Duration::from_secs(5), |period| period.duration())
-            }),
-            control: control.clone(),
-        }
+        let idle_timeout =
+            self.runtime.idle_timeout.map_or(Duration::from_secs(60), Period::duration);
+        Feed { sources, position, partition: process, workers, idle_timeout }
     }
 }
 
 /// The panel needs the terminal to itself: a pager after a pipe, or typed rows, would be drawn over.
-fn shows_panel(plan: &Plan) -> bool {
+fn shows_panel(settings: &Settings) -> bool {
     let to_file = same_file::Handle::stdout()
         .and_then(|stdout| stdout.as_file().metadata())
         .is_ok_and(|metadata| metadata.is_file());
-    let is_typed = plan.inputs.contains(&Input::Stdin) && std::io::stdin().is_terminal();
+    let is_typed = settings.inputs.contains(&Input::Stdin) && std::io::stdin().is_terminal();
     let is_dumb = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
     std::io::stderr().is_terminal()
         && !is_typed
         && !is_dumb
-        && (plan.target != Target::Stdout || plan.target.is_terminal() || to_file)
+        && (settings.output.target != Target::Stdout
+            || settings.output.target.is_terminal()
+            || to_file)
 }
 
 /// A port alone means loopback.

@@ -1,20 +1,20 @@
 //! From a job's options to its clock.
 
 use super::job::Job;
-use super::plan::{positive, require};
-use crate::model::{Clock, Error, Tick, TimeSpelling, quoted};
-use crate::source::schema::Schema;
+use super::values::positive;
+use crate::model::{Clock, Error, Tick, TimeSpelling, quoted, require};
 
 /// `why --at` with a time `asks_of_time`, and so needs times even without a window.
-pub fn clock(job: &Job, schema: &Schema, asks_of_time: bool) -> Result<Clock, Error> {
-    let (window, slide) = (positive(job.window, "--window")?, positive(job.slide, "--slide")?);
+pub fn clock(job: &Job, times: &TimeSpelling, asks_of_time: bool) -> Result<Clock, Error> {
+    let (window, slide) =
+        (positive(job.time.window, "--window")?, positive(job.time.slide, "--slide")?);
     let timed = window.is_some() || asks_of_time;
     require(
-        job.chunk != Some(0) && job.window_rows != Some(0),
+        job.time.chunk != Some(0) && job.time.window_rows != Some(0),
         "--chunk and --window-rows must be at least 1",
     )?;
     require(
-        !timed || job.window_rows.is_none(),
+        !timed || job.time.window_rows.is_none(),
         "--window-rows counts rows, so it goes neither with --window nor with a time for --at",
     )?;
     require(
@@ -22,22 +22,22 @@ pub fn clock(job: &Job, schema: &Schema, asks_of_time: bool) -> Result<Clock, Er
         "--slide goes with --window; over rows, --chunk sets how often to report",
     )?;
     require(
-        window.is_none() || job.chunk.is_none(),
+        window.is_none() || job.time.chunk.is_none(),
         "--chunk counts rows; with --window, --slide sets how often to report",
     )?;
-    require(timed || job.lateness.is_none(), "--lateness goes with --window")?;
-    if job.time.is_some() && !timed && job.speed.is_none() && job.latest_by.is_none() {
+    require(timed || job.time.lateness.is_none(), "--lateness goes with --window")?;
+    if job.time.field.is_some()
+        && !timed
+        && job.input.speed.is_none()
+        && job.time.latest_by.is_none()
+    {
         tracing::warn!(
             "--time alone only checks that each row has a time; add --window for rows to expire"
         );
     }
     let at = |text: &String| {
         let time = || {
-            schema
-                .spelling
-                .time
-                .parse(text.as_bytes())
-                .or_else(|| TimeSpelling::default().parse(text.as_bytes()))
+            times.parse(text.as_bytes()).or_else(|| TimeSpelling::default().parse(text.as_bytes()))
         };
         let tick = if timed { time() } else { text.parse::<u64>().ok().map(Tick::from) };
         tick.ok_or_else(|| {
@@ -49,15 +49,16 @@ pub fn clock(job: &Job, schema: &Schema, asks_of_time: bool) -> Result<Clock, Er
     };
     Ok(Clock {
         timed,
-        window: window.map(|window| window.0).or(job.window_rows.map(Tick::from)),
+        window: window.map(|window| window.0).or(job.time.window_rows.map(Tick::from)),
         period: if timed {
             slide.map_or(1, |slide| slide.0)
         } else {
-            job.chunk.unwrap_or(1000).into()
+            job.time.chunk.unwrap_or(1000).into()
         },
         lateness: job
+            .time
             .lateness
             .map_or(window.map(|_| 0), |lateness| lateness.0.map(|period| period.0)),
-        until: job.at.as_ref().map(at).transpose()?,
+        until: job.result.at.as_ref().map(at).transpose()?,
     })
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::model::Tick;
+use crate::model::{Error, Tick, require};
 
 const UNITS: [(&str, f64); 5] =
     [("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9), ("d", 86_400e9)];
@@ -22,7 +22,7 @@ pub struct Period(pub Tick);
 /// How far the watermark trails; `None` is `all`.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(into = "String")]
-pub struct Lateness(pub Option<Period>);
+pub struct AllowedLateness(pub Option<Period>);
 
 /// A number of bytes.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -72,20 +72,20 @@ impl From<Period> for String {
     }
 }
 
-impl FromStr for Lateness {
+impl FromStr for AllowedLateness {
     type Err = String;
 
-    fn from_str(text: &str) -> Result<Lateness, String> {
+    fn from_str(text: &str) -> Result<AllowedLateness, String> {
         if text.eq_ignore_ascii_case("all") {
-            Ok(Lateness(None))
+            Ok(AllowedLateness(None))
         } else {
-            text.parse().map(Some).map(Lateness).map_err(|advice| advice + ", or `all`")
+            text.parse().map(Some).map(AllowedLateness).map_err(|advice| advice + ", or `all`")
         }
     }
 }
 
-impl From<Lateness> for String {
-    fn from(lateness: Lateness) -> String {
+impl From<AllowedLateness> for String {
+    fn from(lateness: AllowedLateness) -> String {
         lateness.0.map_or("all".to_owned(), String::from)
     }
 }
@@ -132,4 +132,8 @@ pub fn many<'de, D: Deserializer<'de>, T: From<String>>(
         }
         value => Ok(vec![scalar::<D::Error>(value)?.into()]),
     }
+}
+
+pub(super) fn positive(period: Option<Period>, flag: &str) -> Result<Option<Period>, Error> {
+    require(period != Some(Period(0)), format!("{flag} must be longer than 0")).map(|()| period)
 }

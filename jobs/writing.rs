@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::job::{Command, Job};
-use super::plan::require;
+use super::job::Job;
+use super::options::Command;
 use super::reading;
-use crate::model::Error;
+use crate::model::{Error, require};
 use crate::sink::destination::Target;
 use crate::sink::settings::OutputFormat;
 use crate::source::input::extension;
@@ -16,7 +16,7 @@ pub fn output(
     command: Command,
     changes: bool,
 ) -> Result<(Target, Option<OutputFormat>), Error> {
-    let path = job.output.as_deref().filter(|path| *path != Path::new("-"));
+    let path = job.output.path.as_deref().filter(|path| *path != Path::new("-"));
     let target = match path.map(|path| reading::topic(job, path)).transpose()?.flatten() {
         #[cfg(feature = "kafka")]
         Some(topic) => Target::Kafka(topic),
@@ -47,13 +47,14 @@ pub fn output(
         #[cfg(feature = "kafka")]
         Target::Kafka(_) => {
             require(
-                job.to.is_none_or(|format| format == OutputFormat::Jsonl),
+                job.output.to.is_none_or(|format| format == OutputFormat::Jsonl),
                 "Kafka output is JSON, a message for each line; leave --to out",
             )?;
             Some(OutputFormat::Jsonl)
         }
     };
     let format = job
+        .output
         .to
         .or(implied)
         .or((changes || command != Command::Skyline).then_some(OutputFormat::Jsonl));

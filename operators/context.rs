@@ -3,17 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytesize::ByteSize;
-
-use crate::kernel::plan::Spec;
+use crate::kernel::plan::Plan;
 use crate::model::{Clock, Error};
 use crate::runtime::control::Control;
-use crate::source::schema::Schema;
 
 /// What every operator of one job knows.
 pub struct Context {
-    pub schema: Arc<Schema>,
-    pub spec: Spec,
+    pub plan: Plan,
     pub clock: Clock,
     /// The number of processes that read.
     pub partitions: usize,
@@ -35,20 +31,27 @@ pub struct Context {
 }
 
 impl Context {
-    /// Notes the size of a worker's state, and fails once the process holds too much.
-    pub fn account(&self, reported: &mut usize, now: usize) -> Result<(), Error> {
-        if self.control.account(reported, now) > self.spec.max_bytes {
-            Err(self.too_much_state())
-        } else {
-            Ok(())
+    /// For a dataflow of someone else's, in which every time is a report of changes.
+    pub fn new(plan: Plan) -> Context {
+        Context {
+            plan,
+            clock: Clock::default(),
+            partitions: 1,
+            partitioned: false,
+            tracks_changes: true,
+            emits_final: false,
+            watched: None,
+            samples: false,
+            previews: false,
+            keeps_rejects: false,
+            checkpoint_every: None,
+            control: Arc::default(),
         }
     }
 
-    pub fn too_much_state(&self) -> Error {
-        let limit = ByteSize(self.spec.max_bytes as u64).display().si();
-        Error::data(format!(
-            "the rows that the result needs take more than --max-state ({limit}); use a smaller window, k or --depth, --ties first, \
-             coarser preferences (step, buckets), or raise the limit"
-        ))
+    /// Notes that an operator's state has gone from `*reported` bytes to `now`, and fails once the
+    /// process holds too much.
+    pub fn account(&self, reported: &mut usize, now: usize) -> Result<(), Error> {
+        self.plan.limits.check_bytes(self.control.account(reported, now))
     }
 }

@@ -8,21 +8,20 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::operators::vec::Broadcast;
 
 use super::context::Context;
-use super::messages::{Barrier, RoundSummary, SourceMessage};
-use super::parse::VecOutput;
-use super::rounds::{ROUND, Rounds, Time};
+use super::messages::{Barrier, Round, RoundSummary, SourceMessage};
+use super::rounds::{Rounds, VecOutput};
 use super::sequencer::Sequencer;
-use crate::checkpoint::store::Progress;
+use crate::checkpoint::state::Progress;
 
-/// Runs the one [`Sequencer`], on worker 0. Returns its barriers on every worker, and its summary there.
+/// Runs the one [`Sequencer`], on worker 0. Returns its barriers on every worker, and its summaries there.
 ///
 /// Since all that depends on the order of blocks is decided here, results do not depend on which
 /// worker parsed which.
 pub fn epochs<'scope>(
-    summaries: StreamVec<'scope, Time, SourceMessage>,
+    summaries: StreamVec<'scope, Round, SourceMessage>,
     context: &Arc<Context>,
     resumed: Option<Progress>,
-) -> (StreamVec<'scope, Time, Barrier>, StreamVec<'scope, Time, RoundSummary>) {
+) -> (StreamVec<'scope, Round, Barrier>, StreamVec<'scope, Round, RoundSummary>) {
     let mut builder = OperatorBuilder::new("Epochs".to_owned(), summaries.scope());
     let mut input = builder.new_input(summaries, Exchange::new(|_| 0));
     let ((barrier_output, barriers), (minutes_output, summary)) =
@@ -30,13 +29,13 @@ pub fn epochs<'scope>(
     let (mut barrier_output, mut minutes_output) =
         (VecOutput::from(barrier_output), VecOutput::from(minutes_output));
     let mut sequencer = Some(Sequencer::new(context.clone(), resumed));
-    let mut rounds = Rounds::<Vec<SourceMessage>>::new(2);
+    let mut rounds = Rounds::<Round, Vec<SourceMessage>>::new(2);
     builder.build(move |_| {
         move |frontiers| {
             rounds.gather(&mut input, |messages, more: Vec<SourceMessage>| messages.extend(more));
             while let Some((capabilities, messages)) = rounds.next_complete(frontiers) {
                 let Some(open) = &mut sequencer else { continue };
-                let mut issue = |time: Time, (barrier, summary): (Barrier, RoundSummary)| {
+                let mut issue = |time: Round, (barrier, summary): (Barrier, RoundSummary)| {
                     barrier_output
                         .activate()
                         .session(&capabilities[0].delayed(&time))
@@ -51,7 +50,7 @@ pub fn epochs<'scope>(
                 issue(time, (barrier, summary));
                 // The last report has a round of its own, so that no checkpoint includes it.
                 if let Some(closing) = sequencer.take_if(|_| last.is_some()).filter(|_| !failed) {
-                    issue(time + ROUND, closing.finish(last != Some(0)));
+                    issue(time + 1, closing.finish(last != Some(0)));
                 }
             }
         }

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
-use crate::checkpoint::store::{Progress, Saved};
-use crate::model::{Counts, Error, Newest, RowStatus, SharedRow, Tick};
-use crate::sink::entry::{Explanation, Report};
-use crate::sink::preview::Preview;
+use crate::checkpoint::state::Progress;
+use crate::model::{Counts, Error, Event, Explanation, Newest, Preview, Report, SharedRow, Tick};
 use crate::source::block::{Delivery, Origin, Position};
+
+/// Timely's time in a job. Each reading process supplies at most one block a round. A block spans
+/// many epochs, which travel as ticks in the data, so small chunks cost no coordination.
+pub type Round = u64;
 
 /// What one reading process puts into one round.
 #[derive(Clone, Serialize, Deserialize)]
@@ -49,7 +52,7 @@ pub struct BlockSummary {
     pub failure: Option<Error>,
 }
 
-/// What every worker is to do in a round.
+/// Ends a round, and says what every worker is to do in it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Barrier {
     /// A block without a placement came after the job's end.
@@ -66,6 +69,13 @@ pub struct Barrier {
     pub last: Option<usize>,
     /// The partitions that are far ahead, and should wait.
     pub held: Vec<usize>,
+}
+
+impl Barrier {
+    /// The tick up to which rows are to take effect.
+    pub fn due(&self) -> Tick {
+        self.flush.unwrap_or(self.closed)
+    }
 }
 
 /// Where a block stands in its partition.
@@ -99,41 +109,21 @@ pub enum End {
     Interrupted,
 }
 
-/// Something that happens to a row, for the worker that holds its key.
+/// What the operators have to say to the writer.
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Event {
-    Joins(SharedRow),
-    Replaced(SharedRow, Tick),
-    /// It was live at a checkpoint.
-    Restored(SharedRow),
-    /// `why` asks about it. A checkpoint may know when it was replaced.
-    Watched(SharedRow, RowStatus, Option<Tick>),
-}
-
-impl Event {
-    pub fn row(&self) -> &SharedRow {
-        let (Event::Joins(row)
-        | Event::Replaced(row, _)
-        | Event::Restored(row)
-        | Event::Watched(row, ..)) = self;
-        row
-    }
-}
-
-/// What the writer is sent.
-#[derive(Clone, Serialize, Deserialize)]
-pub enum Outcome {
+pub enum Outcome<R = SharedRow> {
     /// A block's counts and skipped records, by partition.
     Counted(usize, Box<Counts>, Vec<Reject>),
-    Sampled(Vec<SharedRow>),
-    Reported(Report),
+    Sampled(Vec<R>),
+    Reported(Report<R>),
     /// Part of the last result.
-    Result(Report),
-    Previewed(usize, Box<Preview>),
-    Explained(Box<Explanation>),
-    Saved(Vec<Saved>),
+    Result(Report<R>),
+    Previewed(usize, Box<Preview<R>>),
+    Explained(Box<Explanation<R>>),
+    /// An operator's share of a checkpoint.
+    Saved(Vec<Event<R>>),
     Failed(Error),
 }
 
 /// A skipped record, and the layout that it has.
-pub type Reject = (u64, serde_bytes::ByteBuf);
+pub type Reject = (u64, ByteBuf);

@@ -3,26 +3,40 @@
 //! | trait | on | gives |
 //! | --- | --- | --- |
 //! | [`StreamSkyline`] | a stream that only grows | its skyline, with each worker dropping its own losers |
+//! | [`Sls`] | the same | the same, on a lattice where the query has one |
 //! | [`Window`] | a stream | the collection of its recent items |
 //! | [`Pareto`] | a collection with any retractions | its skyline, layers or groups |
+//! | [`Skyband`] | the same | the items that fewer than k others dominate |
+//!
+//! They run the filters, lattice union and merge that a [`Job`](crate::Job) runs. Each gives a
+//! result for every key of [`Scores::by`](crate::Scores::by), and spreads the keys over the workers.
 
+mod candidates;
 pub(crate) mod context;
 pub(crate) mod epochs;
+mod items;
 pub(crate) mod latest_by;
 pub(crate) mod lattice_union;
 pub(crate) mod local_filter;
 pub(crate) mod merge;
 pub(crate) mod messages;
+mod output_order;
 mod pareto;
 pub(crate) mod parse;
+mod pending;
+pub(crate) mod preview;
 pub(crate) mod rounds;
 mod sequencer;
+mod skyband;
+pub(crate) mod sls;
 mod stream_skyline;
-mod timeline;
-mod why;
+pub(crate) mod watermarks;
+pub(crate) mod why;
 mod window;
 pub(crate) mod write;
 
 pub use pareto::Pareto;
+pub use skyband::Skyband;
+pub use sls::Sls;
 pub use stream_skyline::StreamSkyline;
 pub use window::Window;

@@ -1,29 +1,25 @@
-//! Parses and scores blocks, on whichever worker each is sent to.
+//! Decodes and scores blocks, on whichever worker each is sent to.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use timely::container::CapacityContainerBuilder;
+use foldhash::HashMap;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
-use timely::dataflow::operators::generic::OutputBuilder;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
-use super::context::Context;
-use super::messages::{BlockSummary, SourceEvent, SourceMessage};
-use super::rounds::{Rounds, Time};
-use crate::model::Newest;
-use crate::source::batch::{Batch, Parser};
-use crate::source::block::{Delivery, Position};
-
-/// An output of vectors.
-pub(super) type VecOutput<D> = OutputBuilder<Time, CapacityContainerBuilder<Vec<D>>>;
+use super::messages::{BlockSummary, Round, SourceEvent, SourceMessage};
+use super::rounds::{Rounds, VecOutput};
+use crate::model::{Newest, Tick};
+use crate::query::scored::ScoredBatch;
+use crate::source::block::Delivery;
+use crate::source::settings::InputSettings;
 
 /// Returns the batches, which stay on their worker, and the messages with a summary for each block.
 pub fn parse<'scope>(
-    messages: StreamVec<'scope, Time, SourceMessage>,
-    context: &Arc<Context>,
-) -> (StreamVec<'scope, Time, Rc<Batch>>, StreamVec<'scope, Time, SourceMessage>) {
+    messages: StreamVec<'scope, Round, SourceMessage>,
+    settings: &Arc<InputSettings>,
+) -> (StreamVec<'scope, Round, Rc<ScoredBatch>>, StreamVec<'scope, Round, SourceMessage>) {
     let mut builder = OperatorBuilder::new("Parse".to_owned(), messages.scope());
     let activator = messages.scope().activator_for(builder.operator_info().address);
     let mut input =
@@ -32,8 +28,8 @@ pub fn parse<'scope>(
         (builder.new_output(), builder.new_output());
     let (mut batch_output, mut digest_output) =
         (VecOutput::from(batch_output), VecOutput::from(digest_output));
-    let parser = Parser::new(context.schema.clone());
-    let mut rounds = Rounds::<Vec<SourceMessage>>::new(2);
+    let (settings, mut decoders) = (settings.clone(), HashMap::default());
+    let mut rounds = Rounds::<Round, Vec<SourceMessage>>::new(2);
     builder.build(move |_| {
         move |_| {
             rounds.gather(&mut input, |messages, more: Vec<SourceMessage>| messages.extend(more));
@@ -43,10 +39,27 @@ pub fn parse<'scope>(
                     message.event = match std::mem::replace(&mut message.event, SourceEvent::Pulse)
                     {
                         SourceEvent::Read(Delivery::Records(block, position)) => {
-                            let mut batch = parser.parse(block);
-                            let summary = summary(&mut batch, position);
-                            batches.push(Rc::new(batch));
-                            SourceEvent::Rows(summary)
+                            let format = block.origin.layout.format();
+                            let decoder = decoders
+                                .entry(block.origin.layout_id)
+                                .or_insert_with(|| format.decoder(&settings));
+                            let (opens, split) =
+                                (block.opens.then(|| block.origin.clone()), block.split);
+                            let mut scored =
+                                ScoredBatch::new(&settings.schema, block.decode(decoder));
+                            let (warning, failure) =
+                                (scored.batch.warning.take(), scored.batch.failure.take());
+                            let (rows, newest) = (scored.len() as u64, newest(&scored));
+                            batches.push(Rc::new(scored));
+                            SourceEvent::Rows(BlockSummary {
+                                opens,
+                                split,
+                                rows,
+                                newest,
+                                position,
+                                warning,
+                                failure,
+                            })
                         }
                         other => other,
                     };
@@ -64,22 +77,11 @@ pub fn parse<'scope>(
     (batches, summaries)
 }
 
-fn summary(batch: &mut Batch, position: Position) -> BlockSummary {
-    let times = batch.times.iter().enumerate().filter_map(|(row, time)| Some(((*time)?, row)));
-    let newest = times.reduce(|newest, other| if other.0 > newest.0 { other } else { newest });
+fn newest(scored: &ScoredBatch) -> Option<Newest> {
+    let times = scored.times.iter().enumerate().filter_map(|(row, time)| Some(((*time)?, row)));
+    let (time, row) =
+        times.reduce(|newest, other| if other.0 > newest.0 { other } else { newest })?;
     // Rows that arrive together are complete, so the arrival clock is just past them.
-    let newest = newest.map(|(time, row)| Newest {
-        time: time + i128::from(batch.block.arrival.is_some()),
-        place: batch.place(row),
-    });
-    let opens = batch.block.opens.then(|| batch.block.origin.clone());
-    BlockSummary {
-        opens,
-        split: batch.block.split,
-        rows: batch.len() as u64,
-        newest,
-        position,
-        warning: batch.warning.take(),
-        failure: batch.failure.take(),
-    }
+    let time = time + Tick::from(scored.batch.arrival.is_some());
+    Some(Newest { time, place: scored.batch.cells.place(row).to_string() })
 }

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::messages::{
     Barrier, BlockSummary, End, Placement, RoundSummary, SourceEvent, SourceMessage,
 };
-use crate::checkpoint::store::{PartitionProgress, Progress};
+use crate::checkpoint::state::{PartitionProgress, Progress};
 use crate::model::{EARLIEST, Newest, Tick};
 use crate::source::block::Delivery;
 

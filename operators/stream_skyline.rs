@@ -2,16 +2,14 @@
 
 use std::rc::Rc;
 
-use differential_dataflow::{AsCollection, ExchangeData, VecCollection};
+use differential_dataflow::{ExchangeData, VecCollection};
 use timely::dataflow::StreamVec;
-use timely::dataflow::channels::pact::Pipeline;
-use timely::dataflow::operators::Operator;
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
-use super::pareto::{SKYLINE, track};
-use crate::kernel::filter::growing_skyband::{Admission, GrowingSkyband};
-use crate::kernel::plan::Removals;
+use super::items::{batch_items, context_of, merge_items};
+use super::local_filter::local_filter;
+use crate::kernel::plan::{Goal, Removals};
 use crate::query::preferences::Scores;
 
 /// Extension trait for the skyline of a stream.
@@ -49,36 +47,10 @@ impl<'scope, T: Timestamp + TotalOrder, D: ExchangeData> StreamSkyline<'scope, T
         score: impl Fn(&D) -> S + 'static,
     ) -> VecCollection<'scope, T, D> {
         let score = Rc::new(move |item: &D| score(item).into());
-        let local_score = score.clone();
-        let survivors: StreamVec<'scope, T, (D, T, isize)> =
-            self.unary(Pipeline, "LocalSkyline", |_, _| {
-                let mut front: Option<(GrowingSkyband, usize)> = None;
-                let mut newest = T::minimum();
-                move |input, output| {
-                    input.for_each(|capability, items| {
-                        let Some(time) = capability.least() else { return };
-                        // An item cannot be dropped for losing to one of a later time.
-                        let in_order = newest <= *time;
-                        newest = time.clone().max(newest.clone());
-                        let mut survives = |item: &D| {
-                            let scores: Scores = local_score(item);
-                            let (front, width) = front.get_or_insert_with(|| {
-                                (GrowingSkyband::new(scores.shape(), 1), scores.vector.len())
-                            });
-                            !in_order
-                                || scores.vector.len() != *width
-                                || front.offer(&scores.vector) != Admission::Lost
-                        };
-                        output.session(&capability).give_iterator(
-                            items
-                                .drain(..)
-                                .filter(&mut survives)
-                                .map(|item| (item, time.clone(), 1)),
-                        );
-                    });
-                }
-            });
-        track(survivors.as_collection(), SKYLINE, Removals::Never, move |item| score(item))
-            .map(|(mut members, _)| members.swap_remove(0))
+        let context = |scores: &Scores| context_of(scores, Goal::SKYLINE, Removals::Never);
+        let for_plan = score.clone();
+        let survivors = local_filter(batch_items(self, context, move |item| score(item)));
+        merge_items(survivors, move |item| context(&for_plan(item)))
+            .map(|(mut items, _)| items.remove(0))
     }
 }

@@ -1,63 +1,103 @@
 //! `why`: what became of the rows with one id.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use crate::checkpoint::store::Saved;
+use timely::dataflow::StreamVec;
+use timely::dataflow::operators::vec::Map;
+
+use super::candidates::Candidates;
+use super::messages::Round;
+use super::watermarks::TimedBatch;
 use crate::kernel::keyed_state::KeyedState;
-use crate::kernel::plan::Spec;
-use crate::model::{RowStatus, SharedRow, Tick};
-use crate::sink::entry::{Explanation, Finding};
+use crate::kernel::plan::Plan;
+use crate::model::{
+    Error, Event, EventKind, Explanation, Finding, Ranked, RowStatus, Tick, row_label,
+};
 
-/// The rows that are asked about.
-#[derive(Default)]
-pub struct Watchlist {
-    rows: Vec<(SharedRow, RowStatus)>,
-    /// When each was replaced, by its number.
-    replaced: BTreeMap<u64, Option<Tick>>,
+/// What the watchlist holds for each row, beyond the row.
+const ENTRY_BYTES: usize = 200;
+
+/// Picks out the rows with the id `wanted`, whatever the filter makes of them.
+pub fn watch<'scope>(
+    batches: StreamVec<'scope, Round, Rc<TimedBatch>>,
+    wanted: String,
+    partitioned: bool,
+) -> StreamVec<'scope, Round, Event> {
+    let may_be_number = wanted.starts_with(|first: char| first.is_ascii_digit());
+    batches.flat_map(move |batch| {
+        let is_wanted = |&row: &usize| match batch.scored.id(row) {
+            [] => may_be_number && row_label(batch.n(row), partitioned) == wanted,
+            id => id == wanted.as_bytes(),
+        };
+        let event = |row| EventKind::Watched(batch.scored.statuses[row], None).of(batch.copy(row));
+        (0..batch.scored.len()).filter(is_wanted).map(event).collect::<Vec<_>>()
+    })
 }
 
-impl Watchlist {
-    pub fn watch(&mut self, row: SharedRow, status: RowStatus, replaced: Option<Tick>) {
-        self.replaced.insert(row.n, replaced);
-        self.rows.push((row, status));
+/// The rows that are asked about, on the worker of their key.
+pub struct Watchlist<R> {
+    /// By number: each with its status, and when it was replaced.
+    rows: BTreeMap<u64, (R, RowStatus, Option<Tick>)>,
+    bytes: usize,
+}
+
+impl<R: Ranked> Watchlist<R> {
+    pub fn new() -> Watchlist<R> {
+        Watchlist { rows: BTreeMap::new(), bytes: 0 }
     }
 
-    pub fn note_replacement(&mut self, row: &SharedRow, at: Tick) {
-        self.replaced.entry(row.n).and_modify(|replaced| *replaced = Some(at));
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
-    pub fn save(&self) -> impl Iterator<Item = Saved> {
+    pub fn watch(&mut self, row: R, status: RowStatus, replaced: Option<Tick>) {
+        self.bytes += ENTRY_BYTES + row.size();
+        self.rows.insert(row.n(), (row, status, replaced));
+    }
+
+    pub fn note_replacement(&mut self, row: &R, at: Tick) {
+        self.rows.entry(row.n()).and_modify(|(.., replaced)| *replaced = Some(at));
+    }
+
+    pub fn save(&self) -> impl Iterator<Item = Event<R>> {
         self.rows
-            .iter()
-            .map(|(row, status)| Saved::Watched(row.clone(), *status, self.replaced[&row.n]))
+            .values()
+            .map(|(row, status, replaced)| EventKind::Watched(*status, *replaced).of(row.clone()))
     }
 
-    /// Judges each row against the skyline at `now`.
-    pub fn explain(&self, spec: &Spec, keys: &mut KeyedState, now: Tick) -> Vec<Explanation> {
-        let explain = |(row, status): &(SharedRow, RowStatus)| {
-            let finding = match (status, self.replaced.get(&row.n).copied().flatten()) {
+    /// Weighs each row against the skyline at `now`. `account` hears how large the lists of
+    /// dominators have grown.
+    pub fn explain(
+        &self,
+        plan: &Plan,
+        keys: &mut KeyedState<R>,
+        now: Tick,
+        mut account: impl FnMut(usize) -> Result<(), Error>,
+    ) -> Result<Vec<Explanation<R>>, Error> {
+        let mut bytes = 0;
+        let explain = |(row, status, replaced): &(R, RowStatus, Option<Tick>)| {
+            let finding = match (status, *replaced) {
                 (RowStatus::Bad, _) => Finding::Unreadable,
                 (RowStatus::Filtered, _) => Finding::Filtered,
                 (RowStatus::Incomplete, _) => Finding::Incomplete,
-                (_, Some(at)) if at < row.expires => Finding::Replaced(at),
-                _ if row.expires <= now => Finding::Expired(row.expires),
-                _ if row.joins > now => Finding::Pending(row.joins),
+                (_, Some(at)) if at < row.expires() => Finding::Replaced(at),
+                _ if row.expires() <= now => Finding::Expired(row.expires()),
+                _ if row.joins() > now => Finding::Pending(row.joins()),
                 _ => {
-                    let skyline = keys
-                        .get_mut(row.key())
-                        .into_iter()
-                        .flat_map(|state| state.ranked(spec))
-                        .map(|(other, _)| other);
-                    let mut better: Vec<SharedRow> = skyline
-                        .filter(|other| spec.shape.dominates(&other.scores, &row.scores))
-                        .cloned()
-                        .collect();
-                    better.sort();
+                    let skyline =
+                        keys.get_mut(row.key()).into_iter().flat_map(|state| state.ranked(plan));
+                    let beats = |other: &&R| plan.shape.dominates(other.scores(), row.scores());
+                    let mut better: Vec<R> =
+                        skyline.map(|(other, _)| other).filter(beats).cloned().collect();
+                    better.sort_by_key(R::n);
+                    bytes += size_of_val(&better[..]);
+                    account(bytes)?;
                     if better.is_empty() { Finding::InSkyline } else { Finding::Beaten(better) }
                 }
             };
-            Explanation { row: row.clone(), finding }
+            Ok(Explanation { row: row.clone(), finding })
         };
-        self.rows.iter().map(explain).collect()
+        self.rows.values().map(explain).collect()
     }
 }

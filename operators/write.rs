@@ -9,22 +9,24 @@ use timely::dataflow::channels::pact::{Exchange, Pipeline};
 use timely::dataflow::operators::Operator;
 
 use super::context::Context;
-use super::messages::{End, Outcome, RoundSummary};
-use super::rounds::{Rounds, Time};
-use crate::checkpoint::store::{Checkpoint, Shelf};
+use super::messages::{End, Outcome, Round, RoundSummary};
+use super::output_order::{each_change, each_result};
+use super::rounds::Rounds;
+use crate::checkpoint::state::Checkpoint;
+use crate::checkpoint::store::CheckpointWriter;
+use crate::model::{Explanation, Report, Tick, format_time};
 use crate::sink::destination::Halt;
-use crate::sink::entry::Report;
 use crate::sink::output::Sink;
 
 /// What worker 0 writes to.
 pub struct Writer {
     pub sink: Sink,
-    /// Where checkpoints go, and the settings that they are stamped with.
-    pub store: Option<(Shelf, BTreeMap<String, String>)>,
+    /// Where checkpoints go, and the options that they are stamped with.
+    pub store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
 }
 
 #[derive(Default)]
-struct Round {
+struct Gathered {
     summary: Option<RoundSummary>,
     reports: Vec<Report>,
     others: Vec<Outcome>,
@@ -32,13 +34,14 @@ struct Round {
 
 /// Writes results and checkpoints. The stream returned is empty; its frontier says what is written.
 pub fn write<'scope>(
-    outcomes: StreamVec<'scope, Time, Outcome>,
-    summary: StreamVec<'scope, Time, RoundSummary>,
+    outcomes: StreamVec<'scope, Round, Outcome>,
+    summary: StreamVec<'scope, Round, RoundSummary>,
     context: &Arc<Context>,
     mut writer: Option<Writer>,
-) -> StreamVec<'scope, Time, ()> {
+) -> StreamVec<'scope, Round, ()> {
     // Reports from a single worker come in order, and need not wait for the end of their round.
-    let in_order = outcomes.scope().peers() == 1 || context.schema.key.is_none();
+    let in_order = outcomes.scope().peers() == 1
+        || writer.as_ref().is_some_and(|writer| writer.sink.settings.schema.key.is_none());
     let context = context.clone();
     outcomes.binary_frontier::<_, CapacityContainerBuilder<_>, _, _, _, _>(
         summary,
@@ -46,7 +49,7 @@ pub fn write<'scope>(
         Pipeline,
         "Write",
         |_, _| {
-            let mut rounds = Rounds::<Round>::new(1);
+            let mut rounds = Rounds::<Round, Gathered>::new(1);
             // After a halt these are kept, so that no process takes the job for done.
             let mut withheld = Vec::new();
             move |(outcome_input, outcome_frontier), (minutes_input, minutes_frontier), _| {
@@ -94,13 +97,25 @@ pub fn write<'scope>(
 
 impl Writer {
     /// Writes the reports that have come so far.
-    fn reports(&mut self, round: &mut Round) -> Result<(), Halt> {
+    fn reports(&mut self, round: &mut Gathered) -> Result<(), Halt> {
         let Some(summary) = &mut round.summary else { return Ok(()) };
         summary.origins.drain(..).for_each(|origin| self.sink.introduce(&origin));
-        self.sink.changes(std::mem::take(&mut round.reports), &summary.rows)
+        let timed = self.sink.settings.timed;
+        let mut reports = std::mem::take(&mut round.reports);
+        reports.sort_by(|a, b| (a.extra, a.tick, &a.key).cmp(&(b.extra, b.tick, &b.key)));
+        for reports in reports.chunk_by_mut(|a, b| (a.extra, a.tick) == (b.extra, b.tick)) {
+            let tick = reports[0].tick;
+            let rows = summary
+                .rows
+                .iter()
+                .map(|&(reported, read)| tick.clamp(reported.into(), read.into()));
+            let at = if timed { format_time(tick) } else { rows.sum::<Tick>().to_string() };
+            each_change(reports, &at, |entry| self.sink.write(&entry))?;
+        }
+        Ok(())
     }
 
-    fn complete(&mut self, mut round: Round, context: &Context) -> Result<(), Halt> {
+    fn complete(&mut self, mut round: Gathered, context: &Context) -> Result<(), Halt> {
         self.reports(&mut round)?;
         let summary = round.summary.unwrap_or_default();
         summary.warnings.iter().for_each(|warning| self.sink.warn(warning));
@@ -125,16 +140,26 @@ impl Writer {
         }
         if let Some(((store, job), progress)) = self.store.as_ref().zip(summary.checkpoint) {
             // The output is made durable first, so that a checkpoint never claims more than is there.
-            store.save(&Checkpoint {
+            store.save(Checkpoint {
                 job: job.clone(),
                 progress,
-                rows: saved,
+                events: saved,
                 sink: self.sink.commit()?,
             })?;
         }
         self.sink.show(summary.watermark);
         if let Some(end) = summary.end {
-            self.sink.finish(results, explanations, end == End::Completed)?;
+            self.sink.begin_result(end == End::Completed)?;
+            if let Some(id) = &context.watched {
+                explanations.sort_by_key(|explanation: &Explanation| explanation.row.n);
+                self.sink.explanations(id, &explanations)?;
+            } else if context.emits_final {
+                let is_keyed = self.sink.settings.schema.key.is_some();
+                each_result(&mut results, context.plan.goal, is_keyed, |entry| {
+                    self.sink.write(&entry)
+                })?;
+            }
+            self.sink.finish(end == End::Completed)?;
             self.publish(context);
         }
         Ok(())

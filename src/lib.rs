@@ -1,11 +1,13 @@
 //! Keeps the Pareto front (skyline) of a stream up to date, exactly, on timely dataflow.
 //!
-//! - [`Job`] runs whatever the `skystream` command can, from a job file.
+//! - [`Front`] holds items in memory, and gives their skyline, layers and groups.
+//! - [`Job`] runs whatever the `skystream` command can, from a job file or a [`JobBuilder`].
 //! - [`operators`] puts skylines, layers and groups into your own dataflow.
 //! - [`Query`] and [`Score`] say what is better.
 
 mod checkpoint;
 mod cli;
+mod front;
 #[path = "../jobs/mod.rs"]
 mod jobs;
 mod kernel;
@@ -19,8 +21,10 @@ mod source;
 
 #[doc(hidden)]
 pub use cli::main;
-pub use jobs::Job;
-pub use model::{Error, Number, Score};
+pub use front::{Front, ItemId};
+pub use jobs::builder::JobBuilder;
+pub use jobs::job::Job;
+pub use model::{Error, ErrorKind, Number, Place, Score};
 pub use query::preferences::{Query, Scores};
 pub use sink::summary::Summary;
 
@@ -30,8 +34,13 @@ pub use sink::summary::Summary;
 pub mod internals {
     pub use crate::kernel::filter::growing_skyband::{Admission, GrowingSkyband};
     pub use crate::kernel::key_state::KeyState;
+    pub use crate::kernel::limits::Limits;
     pub use crate::kernel::plan::*;
-    pub use crate::kernel::sls::btg::{Btg, Domain};
-    pub use crate::model::{Change, NEVER, Ranked, Reason, Score, ScoreTable, Shape, Tick, Ties};
+    pub use crate::kernel::sls::btg::{Btg, Status};
+    pub use crate::kernel::sls::domain::Domain;
+    pub use crate::kernel::sls::keyed::KeyedBtg;
+    pub use crate::model::{
+        Change, NEVER, Ranked, Reason, Score, ScoreColumn, ScoreTable, Shape, Tick, Ties,
+    };
     pub use crate::source::generate::{Distribution, Generator, discretize};
 }

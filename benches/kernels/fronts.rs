@@ -5,7 +5,7 @@ use std::sync::Arc;
 use skystream::internals::*;
 
 use crate::baselines::{chunked_nested_loop, hexagon, pareto_front};
-use crate::measure::{DISTRIBUTIONS, Row, header, points, scores, spec, time};
+use crate::measure::{DISTRIBUTIONS, Row, header, plan, points, scores, time};
 
 const LATTICE_ROWS: usize = 5_000_000;
 const FLOAT_ROWS: usize = 1_000_000;
@@ -158,10 +158,10 @@ pub fn floats() {
     fn workloads<const D: usize>() {
         for (distribution, name) in DISTRIBUTIONS {
             let points = points(distribution, D, FLOAT_ROWS);
-            let mut table = ScoreTable::new(FLOAT_ROWS, D);
-            for (cell, score) in scores(&points).into_iter().enumerate() {
-                table.set(cell / D, cell % D, score);
-            }
+            let column =
+                |axis| ScoreColumn::Floats(points.iter().copied().skip(axis).step_by(D).collect());
+            let table = ScoreTable::new(FLOAT_ROWS, (0..D).map(column).collect(), (0..D).collect());
+            table.prefixes();
             let (ours, size) = time(|| {
                 let mut front = GrowingSkyband::new(Arc::new(Shape::plain(D)), 1);
                 front.filter(&table, |_, _| ());
@@ -191,18 +191,18 @@ pub fn layers() {
         .flat_map(|dimensions| DISTRIBUTIONS.map(|distribution| (dimensions, distribution)))
     {
         let scores = scores(&points(distribution, dimensions, LAYER_ROWS));
-        let spec = spec(
+        let plan = plan(
             dimensions,
             Goal::Layers { depth: None, top: None, parents: false },
             Removals::Never,
         );
         let (seconds, layers) = time(|| {
-            let (mut state, mut result) = (KeyState::new(&spec), Vec::new());
+            let (mut state, mut result) = (KeyState::new(&plan), Vec::new());
             scores
                 .chunks(dimensions)
                 .zip(0..)
                 .for_each(|(scores, n)| state.insert(Row { n, scores, expires: NEVER }));
-            state.result(&spec, &mut result).unwrap();
+            state.result(&plan, &mut result).unwrap();
             result
                 .iter()
                 .map(|change| if let Change::Row(change) = change { change.layer } else { 0 })

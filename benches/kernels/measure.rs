@@ -36,15 +36,8 @@ pub fn scores(points: &[f64]) -> Vec<Score> {
     points.iter().map(|&value| Score::lowest(value)).collect()
 }
 
-pub fn spec(dimensions: usize, goal: Goal, removals: Removals) -> Spec {
-    Spec {
-        shape: Arc::new(Shape::plain(dimensions)),
-        goal,
-        removals,
-        domain: None,
-        max_groups: u64::MAX,
-        max_bytes: usize::MAX,
-    }
+pub fn plan(dimensions: usize, goal: Goal, removals: Removals) -> Plan {
+    Plan::new(Arc::new(Shape::plain(dimensions)), goal, removals, None)
 }
 
 #[derive(Clone, Copy)]

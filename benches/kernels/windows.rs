@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use skystream::internals::*;
 
 use crate::baselines::pwise;
-use crate::measure::{DISTRIBUTIONS, Row, header, points, scores, spec, time};
+use crate::measure::{DISTRIBUTIONS, Row, header, plan, points, scores, time};
 
 /// The most rows timed, once the window is full. Slow settings stop after [`BUDGET`].
 const TIMED_ROWS: usize = 200_000;
@@ -24,9 +24,9 @@ fn update(
 ) {
     let points = points(distribution.0, dimensions, window + TIMED_ROWS);
     let scores = scores(&points);
-    let spec =
-        spec(dimensions, Goal::Groups { k: k as u32, form: GroupForm::List }, Removals::Expiry);
-    let (mut state, mut changes, mut groups, mut now) = (KeyState::new(&spec), Vec::new(), 0, 0);
+    let plan =
+        plan(dimensions, Goal::Groups { k: k as u32, form: GroupForm::List }, Removals::Expiry);
+    let (mut state, mut changes, mut groups, mut now) = (KeyState::new(&plan), Vec::new(), 0, 0);
     let mut advance = |rows: usize| {
         state.expire((now + rows) as i128);
         for n in now..now + rows {
@@ -37,7 +37,7 @@ fn update(
             });
         }
         now += rows;
-        state.report(&spec, &mut changes).unwrap();
+        state.report(&plan, &mut changes).unwrap();
         for change in changes.drain(..) {
             if let Change::Groups(change) = change {
                 groups += (change.members.len() / k) as i64 * if change.enters { 1 } else { -1 };
@@ -99,7 +99,7 @@ pub fn count() {
 
 fn count_and_visit(name: &str, points: &[f64]) {
     let scores = scores(points);
-    let spec_of = |form| spec(2, Goal::Groups { k: 4, form }, Removals::Never);
+    let spec_of = |form| plan(2, Goal::Groups { k: 4, form }, Removals::Never);
     let mut state = KeyState::new(&spec_of(GroupForm::Count));
     scores
         .chunks(2)

@@ -1,68 +1,24 @@
-//! Stores and loads checkpoints.
+//! The checkpoint directory.
 //!
-//! A file is the magic line, the format version (u32), the CRC-32 of the rest (u32), and a
-//! [`Checkpoint`] in bincode 1 with fixed-width little-endian integers. Any change to a type in it
-//! is a new version, which needs a migration from each earlier one.
+//! A file is the magic line, the format version (u32), the CRC-32 of the rest (u32), and the
+//! records of that version. Earlier versions are migrated as they are read.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use crate::model::{Error, Newest, RowStatus, SharedRow, Tick, inert, quoted};
-use crate::sink::output::SinkState;
-use crate::source::block::Position;
+use super::state::Checkpoint;
+use super::v1;
+use super::v2::{Records, write_records};
+use crate::model::{Error, ErrorKind};
+use crate::query::schema::Schema;
+use crate::source::layout::Layout;
+use crate::source::settings::InputSettings;
 
 const MAGIC: &[u8] = b"skystream checkpoint\n";
-const VERSION: u32 = 1;
-
-/// All that a job needs to go on from the end of one round, at any number of workers.
-#[derive(Serialize, Deserialize)]
-pub struct Checkpoint {
-    /// The settings that the result depends on, by flag.
-    pub job: BTreeMap<String, String>,
-    pub progress: Progress,
-    pub rows: Vec<Saved>,
-    pub sink: SinkState,
-}
-
-/// How far the inputs have been read and reported.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Progress {
-    pub partitions: Vec<PartitionProgress>,
-    /// Every report up to this tick has been made.
-    pub closed: Tick,
-}
-
-/// How far one process has read.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct PartitionProgress {
-    pub rows: u64,
-    /// The rows that the last report on silence covered.
-    pub flushed: u64,
-    pub position: Position,
-    /// The newest time in each split that has had one.
-    pub newest: BTreeMap<u32, Newest>,
-}
-
-/// A row, and where in the dataflow it was.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Saved {
-    /// Live at the last report.
-    Live(SharedRow),
-    /// Waiting for its report.
-    Joining(SharedRow),
-    /// Replaced at this tick, which is yet to be reported.
-    Replaced(SharedRow, Tick),
-    /// Waiting for the watermark, before `--latest-by`.
-    Queued(SharedRow),
-    /// The latest of its `--latest-by` value.
-    Latest(SharedRow),
-    /// Asked about by `why`; perhaps replaced at this tick.
-    Watched(SharedRow, RowStatus, Option<Tick>),
-}
+const VERSION: u32 = 2;
 
 /// A checkpoint directory, locked against other processes for as long as this exists.
 pub struct Store {
@@ -70,9 +26,10 @@ pub struct Store {
     _lock: File,
 }
 
-/// The means to write into a [`Store`].
-pub struct Shelf {
+/// The means to write into a [`Store`], without its lock.
+pub struct CheckpointWriter {
     directory: PathBuf,
+    schema: Arc<Schema>,
 }
 
 impl Store {
@@ -80,70 +37,78 @@ impl Store {
         let name = directory.display();
         let lock = fs::create_dir_all(directory)
             .and_then(|()| File::options().create(true).append(true).open(directory.join("lock")));
-        let lock = lock
-            .map_err(|error| Error::data(format!("cannot use {name} for checkpoints: {error}")))?;
+        let lock =
+            lock.map_err(|error| Error::io(format!("cannot use {name} for checkpoints: {error}")))?;
         match lock.try_lock() {
             Ok(()) => Ok(Store { directory: directory.to_owned(), _lock: lock }),
-            Err(TryLockError::WouldBlock) => Err(Error::data(format!(
-                "another process is using the checkpoints in {name}; stop it, or choose another directory"
-            ))),
+            Err(TryLockError::WouldBlock) => Err(Error::new(
+                ErrorKind::Checkpoint,
+                format!(
+                    "another process is using the checkpoints in {name}; stop it, or choose another directory"
+                ),
+            )),
             Err(TryLockError::Error(error)) => {
-                Err(Error::data(format!("cannot lock {name}: {error}")))
+                Err(Error::io(format!("cannot lock {name}: {error}")))
             }
         }
     }
 
-    /// The last checkpoint, if there is one. It must be of the job with these `settings`.
-    pub fn load(&self, settings: &BTreeMap<String, String>) -> Result<Option<Checkpoint>, Error> {
+    /// The last checkpoint, if there is one. `differs` is given its job and the layouts of its inputs,
+    /// and says how that job differs from the present one.
+    pub fn load(
+        &self,
+        settings: &InputSettings,
+        differs: impl FnOnce(&BTreeMap<String, String>, &[Layout]) -> Option<String>,
+    ) -> Result<Option<Checkpoint>, Error> {
         let path = self.directory.join("checkpoint");
         let refuse = |cause: &str| {
-            Error::data(format!(
-                "{} {cause}; to start again, delete {}",
-                path.display(),
-                self.directory.display()
-            ))
+            let (file, directory) = (path.display(), self.directory.display());
+            Error::new(
+                ErrorKind::Checkpoint,
+                format!("{file} {cause}; to start again, delete {directory}"),
+            )
         };
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => read.map_err(|error| refuse(&format!("cannot be read: {error}")))?,
         };
-        let number = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes);
-        let (version, rest) = bytes
-            .strip_prefix(MAGIC)
-            .and_then(<[u8]>::split_first_chunk)
-            .ok_or_else(|| refuse("is damaged, or is no checkpoint"))?;
-        if number(version) != VERSION {
-            return Err(refuse(&format!(
-                "is damaged, or comes from a later skystream: it has format {}, and this one reads format {VERSION}",
-                number(version)
-            )));
+        let header = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk::<8>);
+        let (numbers, body) = header.ok_or_else(|| refuse("is damaged, or is no checkpoint"))?;
+        let [version, checksum] =
+            [0, 1].map(|word| u32::from_le_bytes(numbers.as_chunks().0[word]));
+        let is_intact = checksum == crc32fast::hash(body);
+        let records = match version {
+            1 => is_intact.then(|| v1::migrate(body, &settings.schema)).flatten(),
+            VERSION => is_intact.then(|| Records::read(body)).flatten(),
+            _ => {
+                return Err(refuse(&format!(
+                    "is damaged, or comes from a later skystream: it has format {version}, and this one reads up to format {VERSION}"
+                )));
+            }
+        };
+        let records =
+            records.ok_or_else(|| refuse("is damaged: its checksum or content is wrong"))?;
+        if let Some(difference) = differs(&records.header.job, &records.header.layouts) {
+            return Err(refuse(&format!("belongs to another job: {difference}")));
         }
-        let body = rest
-            .split_first_chunk()
-            .filter(|(checksum, body)| number(checksum) == crc32fast::hash(body));
-        let checkpoint: Checkpoint = body
-            .and_then(|(_, body)| bincode::deserialize(body).ok())
-            .ok_or_else(|| refuse("is damaged: its checksum does not match"))?;
-        match difference(&checkpoint.job, settings) {
-            Some((flag, then, now)) => Err(refuse(&format!(
-                "belongs to another job: its {flag} was {then}, and is now {now}"
-            ))),
-            None => Ok(Some(checkpoint)),
-        }
+        records
+            .restore(settings)
+            .map(Some)
+            .ok_or_else(|| refuse("is damaged: its rows do not fit its job"))
     }
 
-    pub fn shelf(&self) -> Shelf {
-        Shelf { directory: self.directory.clone() }
+    pub fn writer(&self, schema: Arc<Schema>) -> CheckpointWriter {
+        CheckpointWriter { directory: self.directory.clone(), schema }
     }
 }
 
-impl Shelf {
+impl CheckpointWriter {
     /// Replaces the last checkpoint, all at once or not at all.
-    pub fn save(&self, checkpoint: &Checkpoint) -> Result<(), Error> {
+    pub fn save(&self, checkpoint: Checkpoint) -> Result<(), Error> {
         let draft = self.directory.join("checkpoint.new");
         let write = || -> io::Result<()> {
-            let body = bincode::serialize(checkpoint).map_err(io::Error::other)?;
-            let mut file = File::create(&draft)?;
+            let (mut file, mut body) = (File::create(&draft)?, Vec::new());
+            write_records(checkpoint, &self.schema, &mut body)?;
             file.write_all(
                 &[MAGIC, &VERSION.to_le_bytes(), &crc32fast::hash(&body).to_le_bytes()].concat(),
             )?;
@@ -154,19 +119,7 @@ impl Shelf {
         };
         write().map_err(|error| {
             let _ = fs::remove_file(&draft);
-            Error::data(format!("cannot write a checkpoint in {}: {error}; the last one is intact, so mend that and run the same command", self.directory.display()))
+            Error::io(format!("cannot write a checkpoint in {}: {error}; the last one is intact, so mend that and run the same command", self.directory.display()))
         })
     }
-}
-
-/// The first setting in which two jobs differ, with both values.
-pub fn difference(
-    a: &BTreeMap<String, String>,
-    b: &BTreeMap<String, String>,
-) -> Option<(String, String, String)> {
-    let name = a.keys().chain(b.keys()).find(|&name| a.get(name) != b.get(name))?;
-    let value = |settings: &BTreeMap<String, String>| {
-        settings.get(name).map_or("not set".to_owned(), quoted)
-    };
-    Some((inert(name), value(a), value(b)))
 }

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Args, value_parser};
 use clap_complete::Shell;
 
-use crate::jobs::{Command, Job};
+use crate::jobs::job::Job;
+use crate::jobs::options::Command;
 
 const TEMPLATE: &str = "{before-help}{about}\n\n{usage-heading} {usage}\n\n{all-args}{after-help}";
 

@@ -2,6 +2,7 @@
 
 use clap::{ArgGroup, ArgMatches, FromArgMatches, value_parser};
 
+use super::log::print;
 use crate::model::Error;
 use crate::source::generate::{Distribution, Form, Recipe};
 
@@ -56,5 +57,5 @@ pub fn run(matches: &ArgMatches) -> Result<u8, Error> {
             "--rate must be above 0, and high enough for the last row to fall before the year 9999",
         ));
     }
-    super::print(|mut out| recipe.write(&mut out))
+    print(|mut out| recipe.write(&mut out))
 }

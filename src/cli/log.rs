@@ -1,7 +1,7 @@
-//! All that goes to standard error.
+//! What the command itself writes: its log, and output that no job makes.
 
 use std::fmt;
-use std::io::Write;
+use std::io::{self, Write};
 
 use console::style;
 use tracing::{Event, Level, Subscriber};
@@ -62,5 +62,16 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
         write!(writer, "{} ", label.for_stderr())?;
         context.format_fields(writer.by_ref(), event)?;
         writeln!(writer)
+    }
+}
+
+/// Writes to standard output, where a closed pipe is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<u8, Error> {
+    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::io(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(0),
     }
 }

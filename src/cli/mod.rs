@@ -6,7 +6,6 @@ mod log;
 mod signals;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
@@ -14,8 +13,12 @@ use std::time::Duration;
 
 use clap::{ArgMatches, FromArgMatches, ValueEnum};
 
-use crate::jobs::{BUNDLED, Command, Host, Job};
+use crate::jobs::BUNDLED;
+use crate::jobs::job::Job;
+use crate::jobs::options::Command;
+use crate::jobs::run::Host;
 use crate::model::Error;
+use log::print;
 use signals::SIGNALLED;
 
 /// Runs the command that the process was started with. This is not part of the library.
@@ -30,17 +33,6 @@ pub fn main() -> ExitCode {
         _ => job(&matches).and_then(|job| run(&job, matches.subcommand().is_none())),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| log::fail(&error)))
-}
-
-/// Writes to standard output, where a closed pipe is no error.
-fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<u8, Error> {
-    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::data(format!("cannot write to standard output: {error}")))
-        }
-        _ => Ok(0),
-    }
 }
 
 /// The job that a command describes: a job file or nothing, with the flags on top.
@@ -61,16 +53,16 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
             matches.try_get_many("INPUT").ok().flatten().into_iter().flatten().cloned().collect();
         let is_given = |flag| matches.contains_id(flag);
         // A flag also overrides the options that it cannot stand beside.
-        job.window_rows.take_if(|_| is_given("window"));
-        job.chunk.take_if(|_| is_given("window"));
-        job.count.take_if(|_| is_given("best"));
-        job.best.take_if(|_| is_given("count"));
-        job.to.take_if(|_| is_given("output"));
+        job.time.window_rows.take_if(|_| is_given("window"));
+        job.time.chunk.take_if(|_| is_given("window"));
+        job.result.count.take_if(|_| is_given("best"));
+        job.result.best.take_if(|_| is_given("count"));
+        job.output.to.take_if(|_| is_given("output"));
         if is_given("window_rows") {
-            (job.window, job.slide, job.lateness) = (None, None, None);
+            (job.time.window, job.time.slide, job.time.lateness) = (None, None, None);
         }
         if !inputs.is_empty() || is_given("generated") {
-            (job.inputs, job.generated) = (inputs, None);
+            (job.inputs, job.input.generated) = (inputs, None);
         }
         job.update_from_arg_matches(matches).map_err(|error| Error::usage(error.to_string()))?;
     }
@@ -78,12 +70,12 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
 }
 
 fn run(job: &Job, is_bundled: bool) -> Result<u8, Error> {
-    log::start(job.verbose == Some(true));
+    log::start(job.runtime.verbose == Some(true));
     let host = Host { interactive: true, ..Host::default() };
     signals::watch(&host.signal)
-        .map_err(|error| Error::data(format!("cannot handle signals: {error}")))?;
-    let introduces = is_bundled && job.process.unwrap_or(0) == 0 && job.is_sound();
-    let query = job.query.as_deref().unwrap_or_default();
+        .map_err(|error| Error::io(format!("cannot handle signals: {error}")))?;
+    let introduces = is_bundled && job.runtime.process.unwrap_or(0) == 0 && job.check().is_ok();
+    let query = job.query.preferences.as_deref().unwrap_or_default();
     if introduces {
         log::say(&format!(
             "The tweets of a generated recording that no other beats on all of\n\n  {}\n",
@@ -105,7 +97,7 @@ fn run(job: &Job, is_bundled: bool) -> Result<u8, Error> {
             query.replace('\n', "\n    ")
         ));
     }
-    while status == 0 && run.server.is_some() && job.keep_serving == Some(true) {
+    while status == 0 && run.server.is_some() && job.output.keep_serving == Some(true) {
         match host.signal.load(Ordering::Relaxed) {
             0 => std::thread::sleep(Duration::from_millis(50)),
             signal => return Ok(SIGNALLED + signal as u8),

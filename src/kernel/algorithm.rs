@@ -1,62 +1,49 @@
-//! Decides which points of a key are in its result, by whichever algorithm fits the job.
-
-use foldhash::HashMap;
+//! Decides which points of a key are in its result, by the kernel that the plan names.
 
 use super::layers::Layers;
+use super::plan::{Goal, Kernel, Plan, Removals};
 use super::points::Points;
 use super::skyband::Skyband;
-use super::sls::btg::{Btg, Domain, Node, Status};
 use super::vectors::PointId;
 use crate::model::Ranked;
 
-/// One of the three ways to rank points.
+/// The state of a [`Kernel`].
 pub enum Algorithm {
-    /// The union of the workers' lattices.
-    Btg(Box<LatticeUnion>),
+    /// Every live row is in the result, since the lattice union takes out those that lose.
+    Given,
     /// A skyline or skyband.
     Skyband(Skyband),
     /// Layers.
     Layers(Box<TopLayers>),
 }
 
-/// A lattice that knows the point at each occupied node.
-pub struct LatticeUnion {
-    lattice: Btg,
-    occupants: HashMap<Node, PointId>,
-}
-
 /// Layers, cut off after the first that brings them to `top` rows.
 pub struct TopLayers {
     layers: Layers,
-    top: Option<usize>,
+    top: Option<u32>,
     shown: usize,
 }
 
 impl Algorithm {
-    /// The skyline of rows whose scores are their classes in `domain`, and are never removed.
-    pub fn lattice(domain: Domain) -> Algorithm {
-        Algorithm::Btg(Box::new(LatticeUnion {
-            lattice: Btg::new(domain),
-            occupants: HashMap::default(),
-        }))
-    }
-
-    /// The first `depth` layers, or as many of them as hold `top` rows.
-    pub fn layers(depth: u32, top: Option<usize>, removals: bool) -> Algorithm {
-        Algorithm::Layers(Box::new(TopLayers {
-            layers: Layers::new(depth, removals),
-            top,
-            shown: usize::MAX,
-        }))
+    /// No points yet.
+    pub fn new(plan: &Plan) -> Algorithm {
+        let removals = plan.removals != Removals::Never;
+        let top = if let Goal::Layers { top, .. } = plan.goal { top } else { None };
+        let layers =
+            |depth| TopLayers { layers: Layers::new(depth, removals), top, shown: usize::MAX };
+        match plan.kernel {
+            Kernel::LatticeUnion => Algorithm::Given,
+            Kernel::Skyband(k) => Algorithm::Skyband(Skyband::new(k, removals)),
+            Kernel::Layers(depth) => Algorithm::Layers(Box::new(layers(depth))),
+            Kernel::Peel => Algorithm::Layers(Box::new(layers(u32::MAX))),
+        }
     }
 
     /// The layer in which a point is shown (1 in a band), if it is.
     #[inline]
     pub fn rank<R: Ranked>(&self, points: &Points<R>, id: PointId) -> Option<u32> {
         match self {
-            Algorithm::Btg(union) => {
-                (union.occupants.get(&union.node(points, id)) == Some(&id)).then_some(1)
-            }
+            Algorithm::Given => (points.weight(id) > 0).then_some(1),
             Algorithm::Skyband(band) => band.holds(id).then_some(1),
             Algorithm::Layers(top) => {
                 top.layers.layer(id).filter(|&layer| layer as usize <= top.shown)
@@ -81,22 +68,12 @@ impl Algorithm {
         moved: &mut Vec<PointId>,
     ) {
         match self {
-            Algorithm::Btg(union) => {
-                for &(id, _) in changed {
-                    let node = union.node(points, id);
-                    let LatticeUnion { lattice, occupants } = &mut **union;
-                    if lattice.offer(node, |displaced| moved.extend(occupants.remove(&displaced)))
-                        == Status::Empty
-                    {
-                        occupants.insert(node, id);
-                    }
-                }
-            }
+            Algorithm::Given => {}
             Algorithm::Skyband(band) => band.settle(points, changed, moved),
             Algorithm::Layers(top) => {
                 top.layers.settle(points, changed, moved);
                 if let Some(rows) = top.top {
-                    let shown = top.layers.layers_holding(rows);
+                    let shown = top.layers.layers_holding(rows as usize);
                     let before = std::mem::replace(&mut top.shown, shown);
                     if before != usize::MAX {
                         moved.extend(
@@ -107,11 +84,5 @@ impl Algorithm {
                 }
             }
         }
-    }
-}
-
-impl LatticeUnion {
-    fn node<R: Ranked>(&self, points: &Points<R>, id: PointId) -> Node {
-        self.lattice.domain().node(points.vectors.get(id).iter().map(|score| score.coarse() as u32))
     }
 }

@@ -8,12 +8,11 @@ use super::filter::deferred_arrivals::DeferredArrivals;
 use super::filter::growing_skyband::Admission;
 use super::filter::local_filter::LocalFilter;
 use super::layers::peel::peel;
-use super::plan::{Goal, Removals, Spec, TooLarge};
+use super::plan::{Filter, Goal, Kernel, Plan, Removals};
 use super::points::{Points, StoredRow};
 use super::reported::{Reported, pick};
-use super::skyband::Skyband;
 use super::vectors::{PointId, Vectors};
-use crate::model::{Change, NEVER, Ranked, Reason, RowChange, Tick, Ties};
+use crate::model::{Change, Error, NEVER, Ranked, Reason, RowChange, Score, Tick, Ties};
 
 /// What tables and indexes hold for a key, a point and a row, as measured.
 const KEY_BYTES: usize = 900;
@@ -25,7 +24,7 @@ const MIN_SWEEP: usize = 64;
 
 /// Takes rows in and out, and reports the net change of the result.
 ///
-/// Every call takes the job's [`Spec`], so that a million keys need not each hold one.
+/// Every call takes the job's [`Plan`], so that a million keys need not each hold one.
 pub struct KeyState<R> {
     points: Points<R>,
     algorithm: Algorithm,
@@ -48,31 +47,18 @@ struct Unranked<R> {
 
 impl<R: Ranked> KeyState<R> {
     /// No rows.
-    pub fn new(spec: &Spec) -> KeyState<R> {
-        let keeps_all = spec.removals != Removals::Never;
-        let algorithm = match (spec.goal, &spec.domain) {
-            (_, Some(domain)) => Algorithm::lattice(domain.clone()),
-            (Goal::Skyband { k, .. } | Goal::Groups { k, .. }, _) => {
-                Algorithm::Skyband(Skyband::new(k, keeps_all))
-            }
-            (Goal::Layers { depth, top, .. }, _) => {
-                let depth = depth.into_iter().chain(top).min().unwrap_or(u32::MAX);
-                Algorithm::layers(depth, top.map(|rows| rows as usize), keeps_all)
-            }
-        };
-        let is_plain_peel =
-            !keeps_all && spec.goal == Goal::Layers { depth: None, top: None, parents: false };
-        let points = Points::new(spec.shape.clone());
+    pub fn new(plan: &Plan) -> KeyState<R> {
         KeyState {
-            points,
-            algorithm,
+            points: Points::new(plan.shape.clone()),
+            algorithm: Algorithm::new(plan),
             reported: None,
             log: ChangeLog::default(),
             changed: Vec::new(),
             expiries: BTreeMap::new(),
             sweep_at: MIN_SWEEP,
             deferred: None,
-            unranked: is_plain_peel.then(|| Box::new(Unranked { rows: Vec::new(), bytes: 0 })),
+            unranked: (plan.kernel == Kernel::Peel)
+                .then(|| Box::new(Unranked { rows: Vec::new(), bytes: 0 })),
         }
     }
 
@@ -132,6 +118,14 @@ impl<R: Ranked> KeyState<R> {
         }
     }
 
+    /// Removes the rows that have these scores, which another row dominates.
+    pub fn remove_point(&mut self, scores: &[Score]) {
+        let Some(id) = self.points.find(scores) else { return };
+        while let Some(n) = self.points.rows(id).back().map(|stored| stored.row.n()) {
+            self.take(id, n, Reason::Dominated);
+        }
+    }
+
     /// Removes the rows that are no longer live at `now`.
     pub fn expire(&mut self, now: Tick) {
         if let Some(released) = self.deferred.as_mut().and_then(|deferred| deferred.release(now)) {
@@ -144,7 +138,7 @@ impl<R: Ranked> KeyState<R> {
     }
 
     /// Appends the net change since the last report, in no particular order.
-    pub fn report(&mut self, spec: &Spec, changes: &mut Vec<Change<R>>) -> Result<(), TooLarge> {
+    pub fn report(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) -> Result<(), Error> {
         self.unranked
             .take()
             .into_iter()
@@ -154,30 +148,30 @@ impl<R: Ranked> KeyState<R> {
         if self.changed.is_empty() && self.reported.is_some() {
             return Ok(());
         }
-        self.rank(spec);
-        let reported = self.reported.get_or_insert_with(|| Box::new(Reported::new(spec, false)));
-        let outcome = reported.update(spec, &self.points, &self.algorithm, &mut self.log, changes);
-        self.tidy(spec);
+        self.rank(plan);
+        let reported = self.reported.get_or_insert_with(|| Box::new(Reported::new(plan, false)));
+        let outcome = reported.update(plan, &self.points, &self.algorithm, &mut self.log, changes);
+        self.tidy(plan);
         outcome
     }
 
     /// Takes the present result as reported, as it was before a checkpoint.
-    pub fn resume(&mut self, spec: &Spec) -> Result<(), TooLarge> {
+    pub fn resume(&mut self, plan: &Plan) -> Result<(), Error> {
         self.log.discarded = true;
-        let outcome = self.report(spec, &mut Vec::new());
+        let outcome = self.report(plan, &mut Vec::new());
         self.log.discarded = false;
         outcome
     }
 
     /// The rows that are in the result, or that its groups are made of, each with its layer.
-    pub fn ranked<'a>(&'a mut self, spec: &'a Spec) -> impl Iterator<Item = (&'a R, u32)> {
-        self.catch_up(spec);
+    pub fn ranked<'a>(&'a mut self, plan: &'a Plan) -> impl Iterator<Item = (&'a R, u32)> {
+        self.catch_up(plan);
         let KeyState { points, algorithm, .. } = &*self;
         let ranked = points
             .ids()
             .filter_map(|id| Some((id, algorithm.rank(points, id)?)))
             .flat_map(move |(id, layer)| {
-                let only = pick(spec, points, id);
+                let only = pick(plan, points, id);
                 let all = points.rows(id).iter().map(|held| &held.row).take(if only.is_some() {
                     0
                 } else {
@@ -185,20 +179,20 @@ impl<R: Ranked> KeyState<R> {
                 });
                 only.into_iter().chain(all).map(move |row| (row, layer))
             });
-        ranked.chain(self.peeled(spec))
+        ranked.chain(self.peeled(plan))
     }
 
     /// Takes in the rows so far without a report, for a job that wants only [`Self::result`].
-    pub fn settle(&mut self, spec: &Spec) {
+    pub fn settle(&mut self, plan: &Plan) {
         // Where no row can be dropped, ranking them all at once in the end is quickest.
-        if spec.reach().is_some() || spec.removals != Removals::Never {
-            self.catch_up(spec);
+        if plan.reach.is_some() || plan.removals != Removals::Never {
+            self.catch_up(plan);
         }
     }
 
     /// Appends the whole result, in no particular order. After [`Self::report`], there must have
     /// been no further insert or removal.
-    pub fn result(&mut self, spec: &Spec, changes: &mut Vec<Change<R>>) -> Result<(), TooLarge> {
+    pub fn result(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) -> Result<(), Error> {
         if self.unranked.is_some() {
             let entry = |(row, layer): (&R, u32)| RowChange {
                 enters: true,
@@ -208,14 +202,14 @@ impl<R: Ranked> KeyState<R> {
                 reason: Reason::Arrived,
                 by: None,
             };
-            changes.extend(self.peeled(spec).map(entry).map(Change::Row));
+            changes.extend(self.peeled(plan).map(entry).map(Change::Row));
             return Ok(());
         }
-        self.catch_up(spec);
+        self.catch_up(plan);
         let mut everything =
             ChangeLog { touched: self.points.ids().collect(), ..ChangeLog::default() };
-        Reported::new(spec, true).update(
-            spec,
+        Reported::new(plan, true).update(
+            plan,
             &self.points,
             &self.algorithm,
             &mut everything,
@@ -231,10 +225,10 @@ impl<R: Ranked> KeyState<R> {
         self.unranked.as_ref().map_or(&[], |unranked| &unranked.rows)
     }
 
-    fn peeled(&self, spec: &Spec) -> impl Iterator<Item = (&R, u32)> + use<'_, R> {
+    fn peeled(&self, plan: &Plan) -> impl Iterator<Item = (&R, u32)> + use<'_, R> {
         self.unranked_rows()
             .iter()
-            .zip(peel(self.unranked_rows(), Vectors::new(spec.shape.clone())))
+            .zip(peel(self.unranked_rows(), Vectors::new(plan.shape.clone())))
     }
 
     fn hold(&mut self, held: StoredRow<R>) {
@@ -256,16 +250,16 @@ impl<R: Ranked> KeyState<R> {
         }
     }
 
-    fn catch_up(&mut self, spec: &Spec) {
+    fn catch_up(&mut self, plan: &Plan) {
         if !self.changed.is_empty() {
-            self.rank(spec);
-            self.tidy(spec);
+            self.rank(plan);
+            self.tidy(plan);
         }
     }
 
-    fn rank(&mut self, spec: &Spec) {
+    fn rank(&mut self, plan: &Plan) {
         if self.expiries.len() >= self.sweep_at {
-            self.sweep(spec);
+            self.sweep(plan);
         }
         // A stable sort keeps each point's first entry, which has its weight at the last report.
         self.changed.sort_by_key(|&(id, _)| id);
@@ -279,13 +273,13 @@ impl<R: Ranked> KeyState<R> {
 
     /// Drops the rows that are out of reach among those that expire no earlier. This runs each
     /// time the rows held have doubled, so it costs a constant for each arrival.
-    fn sweep(&mut self, spec: &Spec) {
-        let Some(reach) = spec.sifting() else {
+    fn sweep(&mut self, plan: &Plan) {
+        let Filter::Window(reach) = plan.filter else {
             self.sweep_at = usize::MAX;
             return;
         };
-        self.deferred.get_or_insert_with(|| Box::new(DeferredArrivals::new(&spec.shape, reach)));
-        let mut filter = LocalFilter::new(spec.shape.clone(), reach);
+        self.deferred.get_or_insert_with(|| Box::new(DeferredArrivals::new(&plan.shape, reach)));
+        let mut filter = LocalFilter::new(plan.shape.clone(), reach);
         let newest_first = self.expiries.iter().rev();
         let lost = newest_first
             .filter(|&(_, &id)| filter.offer(self.points.vectors.get(id)) == Admission::Lost);
@@ -297,16 +291,16 @@ impl<R: Ranked> KeyState<R> {
     }
 
     /// Closes the log, and lets go of what can no longer matter.
-    fn tidy(&mut self, spec: &Spec) {
+    fn tidy(&mut self, plan: &Plan) {
         let KeyState { points, log, algorithm, .. } = self;
         log.left.clear();
         log.joined.drain(..).for_each(|(id, n)| points.mark_reported(id, n));
-        let final_losses = spec.removals == Removals::Never && spec.reach().is_some();
+        let final_losses = plan.removals == Removals::Never && plan.reach.is_some();
         for id in log.touched.drain(..) {
             if points.weight(id) == 0 || final_losses && !algorithm.in_reach(points, id) {
                 points.release(id);
             } else if let (true, Goal::Skyband { k, ties: ties @ (Ties::First | Ties::Last) }) =
-                (final_losses, spec.goal)
+                (final_losses, plan.goal)
             {
                 while points.weight(id) > k as usize {
                     let surplus = if ties == Ties::First { points.weight(id) - 1 } else { 0 };

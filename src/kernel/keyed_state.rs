@@ -1,16 +1,16 @@
-//! The states of the keys that one worker holds.
+//! The state of each of the keys that one worker holds.
 
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
 use super::key_state::KeyState;
-use super::plan::{Spec, TooLarge};
-use crate::model::{Reason, SharedRow, Tick};
+use super::plan::Plan;
+use crate::model::{Error, Ranked, Tick};
 
-struct Keyed {
+struct Keyed<R> {
     key: Box<[u8]>,
-    state: KeyState<SharedRow>,
+    state: KeyState<R>,
     /// What it last added to the total, and its entry among the expiries.
     bytes: usize,
     expiry: Option<Tick>,
@@ -18,9 +18,8 @@ struct Keyed {
 }
 
 /// A key is held only while it has rows.
-#[derive(Default)]
-pub struct KeyedState {
-    slots: Vec<Option<Box<Keyed>>>,
+pub struct KeyedState<R> {
+    slots: Vec<Option<Box<Keyed<R>>>>,
     free: Vec<usize>,
     by_key: HashMap<Box<[u8]>, usize>,
     expiries: BTreeSet<(Tick, usize)>,
@@ -28,7 +27,14 @@ pub struct KeyedState {
     bytes: usize,
 }
 
-impl KeyedState {
+impl<R> Default for KeyedState<R> {
+    fn default() -> Self {
+        let (slots, free, by_key, expiries, touched) = Default::default();
+        KeyedState { slots, free, by_key, expiries, touched, bytes: 0 }
+    }
+}
+
+impl<R: Ranked> KeyedState<R> {
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -38,13 +44,18 @@ impl KeyedState {
         self.expiries.first().map(|&(tick, _)| tick)
     }
 
-    pub fn insert(&mut self, spec: &Spec, row: SharedRow) {
+    pub fn insert(&mut self, plan: &Plan, row: R) {
+        assert_eq!(
+            row.scores().len(),
+            plan.shape.width(),
+            "every item needs the same number of scores"
+        );
         let slot = self.by_key.get(row.key()).copied().unwrap_or_else(|| {
             let slot = self.free.pop().unwrap_or(self.slots.len());
             self.slots.resize_with(self.slots.len().max(slot + 1), || None);
             self.slots[slot] = Some(Box::new(Keyed {
                 key: row.key().into(),
-                state: KeyState::new(spec),
+                state: KeyState::new(plan),
                 bytes: 0,
                 expiry: None,
                 touched: false,
@@ -55,9 +66,10 @@ impl KeyedState {
         self.touch(slot, |state| state.insert(row));
     }
 
-    pub fn remove(&mut self, row: &SharedRow, reason: Reason) {
-        if let Some(&slot) = self.by_key.get(row.key()) {
-            self.touch(slot, |state| state.remove(row, reason));
+    /// Lets `change` take rows out of a key, if it has any.
+    pub fn update(&mut self, key: &[u8], change: impl FnOnce(&mut KeyState<R>)) {
+        if let Some(&slot) = self.by_key.get(key) {
+            self.touch(slot, change);
         }
     }
 
@@ -74,8 +86,8 @@ impl KeyedState {
     /// Calls `settle` on each key whose rows have changed since the last time.
     pub fn settle(
         &mut self,
-        mut settle: impl FnMut(&[u8], &mut KeyState<SharedRow>) -> Result<(), TooLarge>,
-    ) -> Result<(), TooLarge> {
+        mut settle: impl FnMut(&[u8], &mut KeyState<R>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         while let Some(slot) = self.touched.pop() {
             let Some(keyed) = &mut self.slots[slot] else { continue };
             keyed.touched = false;
@@ -98,16 +110,24 @@ impl KeyedState {
         Ok(())
     }
 
+    /// Takes in all changes, without a report.
+    pub fn catch_up(&mut self, plan: &Plan) {
+        let _ = self.settle(|_, state| {
+            state.settle(plan);
+            Ok(())
+        });
+    }
+
     /// Every key with its state.
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&[u8], &mut KeyState<SharedRow>)> {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&[u8], &mut KeyState<R>)> {
         self.slots.iter_mut().flatten().map(|keyed| (&*keyed.key, &mut keyed.state))
     }
 
-    pub fn get_mut(&mut self, key: &[u8]) -> Option<&mut KeyState<SharedRow>> {
+    pub fn get_mut(&mut self, key: &[u8]) -> Option<&mut KeyState<R>> {
         self.slots[*self.by_key.get(key)?].as_mut().map(|keyed| &mut keyed.state)
     }
 
-    fn touch(&mut self, slot: usize, change: impl FnOnce(&mut KeyState<SharedRow>)) {
+    fn touch(&mut self, slot: usize, change: impl FnOnce(&mut KeyState<R>)) {
         if let Some(keyed) = &mut self.slots[slot] {
             self.touched.extend((!std::mem::replace(&mut keyed.touched, true)).then_some(slot));
             change(&mut keyed.state);

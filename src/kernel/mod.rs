@@ -13,6 +13,7 @@ pub mod index;
 pub mod key_state;
 pub mod keyed_state;
 pub mod layers;
+pub mod limits;
 pub mod plan;
 pub mod points;
 pub mod reported;

@@ -1,10 +1,14 @@
-//! What a job asks of the kernels, and what they answer.
+//! Which filter and kernel a job uses. This is decided here, once.
 
+use std::fmt;
 use std::sync::Arc;
 
-use super::filter::local_filter::Depth;
-use super::sls::btg::Domain;
+use super::limits::Limits;
+use super::sls::domain::Domain;
 use crate::model::{Shape, Ties};
+
+/// Past this depth, filtering by layers costs more than it saves.
+const MAX_FILTER_DEPTH: u32 = 64;
 
 /// The result to keep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,49 +60,111 @@ pub enum Removals {
     Any,
 }
 
+/// How deep into the rows a result reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Rows with fewer than this many dominators.
+    Skyband(u32),
+    /// Rows in this many layers.
+    Layers(u32),
+}
+
+/// How each worker drops rows that can never be in the result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Filter {
+    /// A BTG of this domain for each key.
+    Sls(Domain),
+    /// The rows so far that are within reach, for each key.
+    Growing(Reach),
+    /// Two passes over each batch, which drop a row that earlier rows beat until later ones do.
+    Window(Reach),
+    /// Any live row may matter.
+    None,
+}
+
+/// How the survivors of one key are ranked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernel {
+    /// The union of the workers' BTGs says which rows are in the skyline.
+    LatticeUnion,
+    /// Rows with fewer than this many dominators are kept up to date.
+    Skyband(u32),
+    /// This many layers are kept up to date.
+    Layers(u32),
+    /// All layers, of rows that never leave: they are sorted and peeled when a result is due.
+    Peel,
+}
+
 /// All that the keys of one job have in common.
 #[derive(Clone, Debug)]
-pub struct Spec {
+pub struct Plan {
     /// The layout of score vectors.
     pub shape: Arc<Shape>,
     /// The result to keep.
     pub goal: Goal,
     /// How rows leave.
     pub removals: Removals,
-    /// The lattice, where SLS applies.
-    pub domain: Option<Domain>,
-    /// The most groups that one report may list.
-    pub max_groups: u64,
-    /// The most memory that any one table may take.
-    pub max_bytes: usize,
-}
-
-impl Spec {
     /// How deep the result reaches, unless it depends on every live row.
-    pub fn reach(&self) -> Option<Depth> {
-        match self.goal {
-            Goal::Groups { form: GroupForm::Best(_), .. } => None,
-            Goal::Skyband { k, .. } | Goal::Groups { k, .. } => Some(Depth::Skyband(k)),
-            Goal::Layers { depth, top, .. } => {
-                depth.into_iter().chain(top).min().map(Depth::Layers)
+    pub reach: Option<Reach>,
+    /// What each worker does.
+    pub filter: Filter,
+    /// What the worker of a key does.
+    pub kernel: Kernel,
+    /// How large it may all grow.
+    pub limits: Limits,
+}
+
+impl Goal {
+    /// The rows that nothing dominates.
+    pub const SKYLINE: Goal = Goal::Skyband { k: 1, ties: Ties::All };
+    /// Every row with its layer.
+    pub const ALL_LAYERS: Goal = Goal::Layers { depth: None, top: None, parents: false };
+}
+
+impl Plan {
+    /// The plan without limits. `domain` is the lattice of the scores, if they are few classes.
+    pub fn new(shape: Arc<Shape>, goal: Goal, removals: Removals, domain: Option<Domain>) -> Plan {
+        let only_grows = removals == Removals::Never;
+        let (kernel, reach) = match goal {
+            Goal::Groups { k, form: GroupForm::Best(_) } => (Kernel::Skyband(k), None),
+            Goal::Skyband { k, .. } | Goal::Groups { k, .. } => {
+                (Kernel::Skyband(k), Some(Reach::Skyband(k)))
             }
-        }
+            Goal::ALL_LAYERS if only_grows => (Kernel::Peel, None),
+            Goal::Layers { depth, top, .. } => {
+                let depth = depth.into_iter().chain(top).min();
+                (Kernel::Layers(depth.unwrap_or(u32::MAX)), depth.map(Reach::Layers))
+            }
+        };
+        let is_skyline = matches!(goal, Goal::Skyband { k: 1, .. });
+        let (filter, kernel) = match (domain, reach, removals) {
+            (Some(domain), ..) if is_skyline && only_grows => {
+                (Filter::Sls(domain), Kernel::LatticeUnion)
+            }
+            (_, Some(Reach::Layers(depth)), _) if depth > MAX_FILTER_DEPTH => {
+                (Filter::None, kernel)
+            }
+            (_, Some(reach), Removals::Never) => (Filter::Growing(reach), kernel),
+            (_, Some(reach), Removals::Expiry) => (Filter::Window(reach), kernel),
+            // A row that can be replaced proves nothing about the future of those it dominates.
+            _ => (Filter::None, kernel),
+        };
+        Plan { shape, goal, removals, reach, filter, kernel, limits: Limits::NONE }
     }
 
-    /// The reach within which rows may be dropped for good. A row that can be replaced at any
-    /// moment proves nothing about the future of those it dominates.
-    pub fn sifting(&self) -> Option<Depth> {
-        self.reach().filter(|reach| reach.can_sift() && self.removals != Removals::Any)
+    /// Whether a row matters that equals as many earlier ones as decide all that it could.
+    pub fn keeps_duplicates(&self) -> bool {
+        !matches!(self.goal, Goal::Skyband { ties: Ties::First, .. })
     }
 }
 
-/// A result beyond a limit.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum TooLarge {
-    /// More groups than may be listed or ranked; their number, where it is known.
-    Groups(Option<String>),
-    /// Too much work to count or find the groups.
-    Search,
-    /// More memory than allowed.
-    State,
+impl fmt::Display for Plan {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.filter {
+            Filter::Sls(domain) => write!(out, "SLS on a lattice of {} nodes", domain.nodes()),
+            filter => write!(out, "filter {filter:?}"),
+        }?;
+        let dimensions = self.shape.dimensions().len();
+        write!(out, ", kernel {:?}, for {:?} in {dimensions} dimensions", self.kernel, self.goal)
+    }
 }

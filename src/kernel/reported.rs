@@ -6,10 +6,10 @@ use super::algorithm::Algorithm;
 use super::change_log::ChangeLog;
 use super::dsg::{Dsg, Edges};
 use super::gskyline::GSkyline;
-use super::plan::{Goal, Spec, TooLarge};
+use super::plan::{Goal, Plan};
 use super::points::{Points, StoredRow};
 use super::vectors::{PointId, slot};
-use crate::model::{Change, Ranked, Reason, RowChange, Ties};
+use crate::model::{Change, Error, Ranked, Reason, RowChange, Ties};
 
 /// How a point appears in a result.
 struct Shown<R> {
@@ -53,13 +53,13 @@ pub struct Reported<R> {
 
 impl<R: Ranked> Reported<R> {
     /// An empty result. One that is reported only `once` keeps less.
-    pub fn new(spec: &Spec, once: bool) -> Reported<R> {
-        let (edges, groups) = match spec.goal {
+    pub fn new(plan: &Plan, once: bool) -> Reported<R> {
+        let (edges, groups) = match plan.goal {
             Goal::Groups { k, form } => {
                 (Some(Edges::All), Some(Box::new(GSkyline::new(k, form, once))))
             }
             Goal::Layers { parents: true, .. } => (Some(Edges::Direct), None),
-            _ => ((!once && spec.reach().is_some()).then_some(Edges::None), None),
+            _ => ((!once && plan.reach.is_some()).then_some(Edges::None), None),
         };
         Reported { shown: Vec::new(), dsg: edges.map(Dsg::new), groups }
     }
@@ -72,12 +72,12 @@ impl<R: Ranked> Reported<R> {
     /// Catches up with `algorithm`, and appends the differences in no particular order.
     pub fn update(
         &mut self,
-        spec: &Spec,
+        plan: &Plan,
         points: &Points<R>,
         algorithm: &Algorithm,
         log: &mut ChangeLog<R>,
         changes: &mut Vec<Change<R>>,
-    ) -> Result<(), TooLarge> {
+    ) -> Result<(), Error> {
         let (mut left, mut entered, mut altered) = (Vec::new(), Vec::new(), Vec::new());
         log.joined.sort_unstable();
         log.left.sort_unstable_by_key(|&(id, ..)| id);
@@ -102,7 +102,7 @@ impl<R: Ranked> Reported<R> {
                 *slot(&mut self.shown, id) = Some(Shown { layer: 1, parents: None, pick: None })
             });
             let band_changed = !(left.is_empty() && entered.is_empty() && altered.is_empty());
-            return groups.update(spec, points, dsg, log, band_changed, changes);
+            return groups.update(plan, points, dsg, log, band_changed, changes);
         }
 
         let mut parents_bytes = 0;
@@ -116,17 +116,15 @@ impl<R: Ranked> Reported<R> {
         };
         for &id in touched {
             let now =
-                algorithm.rank(points, id).map(|layer| self.appearance(spec, points, id, layer));
+                algorithm.rank(points, id).map(|layer| self.appearance(plan, points, id, layer));
             parents_bytes += now
                 .iter()
                 .flat_map(|now| &now.parents)
                 .map(|parents| size_of_val(&parents[..]))
                 .sum::<usize>();
-            if parents_bytes > spec.max_bytes {
-                return Err(TooLarge::State);
-            }
+            plan.limits.check_bytes(parents_bytes)?;
             let before = self.shown.get_mut(id as usize).and_then(Option::take);
-            self.compare(spec, points, log, id, (before.as_ref(), now.as_ref()), changes);
+            self.compare(plan, points, log, id, (before.as_ref(), now.as_ref()), changes);
             if now.is_some() {
                 *slot(&mut self.shown, id) = now;
             }
@@ -138,11 +136,11 @@ impl<R: Ranked> Reported<R> {
         self.shown.get(id as usize).is_some_and(Option::is_some)
     }
 
-    fn appearance(&self, spec: &Spec, points: &Points<R>, id: PointId, layer: u32) -> Shown<R> {
+    fn appearance(&self, plan: &Plan, points: &Points<R>, id: PointId, layer: u32) -> Shown<R> {
         let parents = self
             .dsg
             .as_ref()
-            .filter(|_| matches!(spec.goal, Goal::Layers { parents: true, .. }))
+            .filter(|_| matches!(plan.goal, Goal::Layers { parents: true, .. }))
             .map(|dsg| {
                 let mut rows: Vec<R> = dsg
                     .above(id)
@@ -153,13 +151,13 @@ impl<R: Ranked> Reported<R> {
                 rows.sort_unstable_by_key(R::n);
                 Arc::new(rows)
             });
-        Shown { layer, parents, pick: pick(spec, points, id).cloned() }
+        Shown { layer, parents, pick: pick(plan, points, id).cloned() }
     }
 
     /// Appends the differences at one point between how it appeared `before` and does `now`.
     fn compare(
         &self,
-        spec: &Spec,
+        plan: &Plan,
         points: &Points<R>,
         log: &ChangeLog<R>,
         id: PointId,
@@ -168,7 +166,7 @@ impl<R: Ranked> Reported<R> {
     ) {
         let entry =
             |held: &StoredRow<R>| if held.fresh { Reason::Arrived } else { Reason::Promoted };
-        let dominator = || self.earliest_dominator(spec, points, id);
+        let dominator = || self.earliest_dominator(plan, points, id);
         if let Some(before) = before {
             for (_, row, reason) in left_at(log, id).iter().filter(|(_, row, _)| before.shows(row))
             {
@@ -234,13 +232,13 @@ impl<R: Ranked> Reported<R> {
         }
     }
 
-    fn earliest_dominator(&self, spec: &Spec, points: &Points<R>, id: PointId) -> Option<R> {
+    fn earliest_dominator(&self, plan: &Plan, points: &Points<R>, id: PointId) -> Option<R> {
         let mut earliest: Option<&R> = None;
         self.dsg.as_ref()?.index().each_above(
             &points.vectors,
             points.vectors.get(id),
             |dominator| {
-                let row = pick(spec, points, dominator).unwrap_or(&points.rows(dominator)[0].row);
+                let row = pick(plan, points, dominator).unwrap_or(&points.rows(dominator)[0].row);
                 if earliest.is_none_or(|earliest| row.n() < earliest.n()) {
                     earliest = Some(row);
                 }
@@ -251,8 +249,8 @@ impl<R: Ranked> Reported<R> {
 }
 
 /// The row that `--ties` shows for a point, unless it shows all.
-pub fn pick<'a, R: Ranked>(spec: &Spec, points: &'a Points<R>, id: PointId) -> Option<&'a R> {
-    let held = match spec.goal {
+pub fn pick<'a, R: Ranked>(plan: &Plan, points: &'a Points<R>, id: PointId) -> Option<&'a R> {
+    let held = match plan.goal {
         Goal::Skyband { ties: Ties::First, .. } => points.rows(id).front(),
         Goal::Skyband { ties: Ties::Last, .. } => points.rows(id).back(),
         _ => None,

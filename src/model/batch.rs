@@ -1,9 +1,19 @@
-//! The rows of one block.
+//! The rows of one block, as a source gives them.
 
 use serde::{Deserialize, Serialize};
 
+use super::clock::Tick;
+use super::column::Column;
+use super::counts::Counts;
+use super::error::{Error, Place};
+use super::problem::Cause;
+use super::row::LayoutId;
+use super::spelling::Spelling;
+use super::value::Type;
+
 /// What becomes of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum RowStatus {
     /// It takes part in the result.
     Ranked,
@@ -13,4 +23,43 @@ pub enum RowStatus {
     Incomplete,
     /// It cannot be read.
     Bad,
+}
+
+/// Gives typed columns of the job's fields, which it knows by position, and single rows whole.
+pub trait Cells {
+    fn column(&self, field: usize, wanted: Type) -> Column;
+    /// One value as it was written, for a message or a surviving row.
+    fn text(&self, row: usize, field: usize) -> &[u8];
+    /// The whole row, as it was read.
+    fn record(&self, row: usize) -> &[u8];
+    /// Where the row starts in its block.
+    fn offset(&self, row: usize) -> usize;
+    fn place(&self, row: usize) -> Place;
+    /// How its texts spell other types.
+    fn spelling(&self) -> &Spelling;
+}
+
+/// Why a row cannot be read.
+#[derive(Clone, Debug)]
+pub struct BadRow {
+    pub row: usize,
+    pub cause: Cause,
+    pub message: String,
+    /// The field, if the trouble is that the row has no value for it.
+    pub empty_field: Option<usize>,
+}
+
+/// A decoded block.
+pub struct Batch {
+    pub cells: Box<dyn Cells>,
+    pub bad_rows: Vec<BadRow>,
+    pub counts: Counts,
+    pub layout: LayoutId,
+    /// Whether the rows are tweets, which have a time without `--time`.
+    pub is_tweets: bool,
+    /// The time of every row, where rows are timed by their arrival.
+    pub arrival: Option<Tick>,
+    pub warning: Option<String>,
+    /// What ends the job after the last row.
+    pub failure: Option<Error>,
 }

@@ -63,10 +63,22 @@ pub struct GroupChange<R> {
     pub enters: bool,
     /// The rows that `members` points into.
     pub rows: Vec<R>,
+    /// The number of rows in a group.
+    pub k: usize,
     /// The members of each group in turn.
     pub members: Vec<u32>,
     /// The score of each group; empty unless the best were asked for.
     pub scores: Vec<u64>,
+}
+
+impl<R> GroupChange<R> {
+    /// The members of each group, and its score.
+    pub fn groups(&self) -> impl Iterator<Item = (&[u32], Option<u64>)> {
+        self.members
+            .chunks(self.k)
+            .enumerate()
+            .map(|(index, members)| (members, self.scores.get(index).copied()))
+    }
 }
 
 /// One difference between two results of a key. A whole result is its difference from nothing.

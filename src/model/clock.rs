@@ -24,6 +24,12 @@ pub struct Clock {
     pub until: Option<Tick>,
 }
 
+impl Default for Clock {
+    fn default() -> Clock {
+        Clock { timed: false, window: None, period: 1, lateness: None, until: None }
+    }
+}
+
 impl Clock {
     /// The first report that falls at or after `tick`.
     pub fn report_at(&self, tick: Tick) -> Tick {

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::clock::Tick;
+use super::problem::Cause;
 use super::score::Score;
 
-/// Counts for a block, or for all so far. Checkpoints store this.
+/// Counts for a block, or for all so far. Checkpoints store these by name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counts {
     pub rows: u64,
@@ -18,7 +19,7 @@ pub struct Counts {
     /// Rows that `--where` left out.
     pub filtered: u64,
     /// Rows left out as bad or by `--missing skip`, by cause.
-    pub skipped: BTreeMap<String, u64>,
+    pub skipped: BTreeMap<Cause, u64>,
     /// What was wrong with the first bad row.
     pub first_bad: Option<String>,
     /// Rows that lack the value of some preference.
@@ -39,8 +40,9 @@ pub struct Observed {
     pub missing: u64,
     /// How many values were times rather than numbers.
     pub times: u64,
-    /// The first value, with its text.
-    pub first: Option<(Score, String)>,
+    /// The text of the first value, and its score unless that was before a checkpoint.
+    pub first: Option<String>,
+    pub first_score: Option<Score>,
     /// Whether any other was rated differently.
     pub varied: bool,
 }
@@ -94,8 +96,11 @@ impl Observed {
         self.rated += later.rated;
         self.missing += later.missing;
         self.times += later.times;
-        self.varied |=
-            later.varied || matches!((&self.first, &later.first), (Some(a), Some(b)) if a.0 != b.0);
-        self.first = self.first.take().or(later.first);
+        self.varied |= later.varied;
+        if self.first.is_none() {
+            (self.first, self.first_score) = (later.first, later.first_score);
+        } else if later.first.is_some() {
+            self.varied |= self.first != later.first && self.first_score != later.first_score;
+        }
     }
 }

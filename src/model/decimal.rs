@@ -1,6 +1,6 @@
 //! Decimal arithmetic for `step`, `around` and `between`, where 0.1 must be a tenth.
 
-use super::score::Score;
+use super::score::{Number, Score};
 
 /// The significant digits that are kept.
 const DIGITS: u32 = 31;
@@ -15,13 +15,26 @@ pub struct Decimal {
     exponent: i32,
 }
 
+impl PartialEq for Decimal {
+    fn eq(&self, other: &Decimal) -> bool {
+        self.minus(*other).mantissa == 0
+    }
+}
+
 fn power(exponent: i32) -> Option<i128> {
     10i128.checked_pow(exponent.try_into().ok()?)
 }
 
 impl Decimal {
-    pub fn from_whole(mantissa: i128) -> Decimal {
-        Decimal { mantissa, exponent: 0 }
+    /// The shortest decimal that is `number`, unless that is infinite.
+    pub fn from_number(Number { nearest, remainder }: Number) -> Option<Decimal> {
+        if nearest.fract() == 0.0 && nearest.abs() < 1e30 {
+            return Some(Decimal {
+                mantissa: nearest as i128 + i128::from(remainder),
+                exponent: 0,
+            });
+        }
+        Decimal::parse(format!("{nearest:e}").as_bytes())
     }
 
     /// Reads `-12.5` or `1e-3`.
@@ -73,7 +86,7 @@ impl Decimal {
     }
 
     pub fn to_f64(self) -> f64 {
-        self.mantissa as f64 * 10f64.powi(self.exponent)
+        format!("{}e{}", self.mantissa, self.exponent).parse().unwrap_or(f64::NAN)
     }
 
     /// The value, if it is a whole number that 64 bits can hold.
@@ -133,4 +146,21 @@ impl Decimal {
     fn magnitude(self) -> Option<i32> {
         self.mantissa.unsigned_abs().checked_ilog10().map(|log| log as i32 + self.exponent)
     }
+}
+
+/// Reads up to nine digits.
+#[inline(always)]
+pub fn small_whole(text: &[u8]) -> Option<i32> {
+    let digit = |byte: u8| i32::from(byte.wrapping_sub(b'0'));
+    if let (1..=2, Some(&first), Some(&last)) = (text.len(), text.first(), text.last()) {
+        // Without a branch on the length, which varies from row to row.
+        return (digit(first).max(digit(last)) <= 9)
+            .then_some(digit(last) + 10 * digit(first) * (text.len() as i32 - 1));
+    }
+    let is_short = (1..=9).contains(&text.len());
+    text.iter()
+        .try_fold(0, |value, &byte| {
+            (is_short && digit(byte) <= 9).then(|| 10 * value + digit(byte))
+        })
+        .filter(|_| is_short)
 }

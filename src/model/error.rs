@@ -1,58 +1,131 @@
-//! The one error type, and text that is safe to put in a message.
+//! The one error type.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Why a job could not run or finish. The message names the place, the cause and the way out.
+/// Why a job could not run or finish. It displays as the place, the cause and the way out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
-    kind: Kind,
+    kind: ErrorKind,
     message: String,
+    place: Option<Box<Place>>,
+    /// The field, if the error is that a row has no value for it.
+    pub(crate) empty_field: Option<usize>,
 }
 
+/// What sort of thing went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Kind {
-    Data,
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Options that are wrong, or that do not fit together or the input.
     Usage,
+    /// A query or condition that does not parse.
+    Query,
+    /// Input that cannot be read as rows.
+    Data,
+    /// A file, socket or broker that fails.
+    Io,
+    /// A job beyond one of its limits.
+    Limit,
+    /// A checkpoint that is damaged, or does not fit the job.
+    Checkpoint,
+    /// A peer that cannot be reached or has been lost.
     Cluster,
+    /// A fault in skystream.
+    Bug,
+}
+
+/// Where something went wrong.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Place {
+    /// The name of the file or other input; empty if it has none.
+    pub input: String,
+    /// The line from 1, or the offset of a Kafka message.
+    pub line: Option<u64>,
+    pub(crate) is_offset: bool,
 }
 
 impl Error {
-    /// Bad data, failed I/O or a limit.
-    pub(crate) fn data(message: impl Into<String>) -> Error {
-        Error { kind: Kind::Data, message: message.into() }
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error { kind, message: message.into(), place: None, empty_field: None }
     }
 
-    /// Bad flags or a bad query.
     pub(crate) fn usage(message: impl Into<String>) -> Error {
-        Error { kind: Kind::Usage, message: message.into() }
+        Error::new(ErrorKind::Usage, message)
     }
 
-    /// A peer that cannot be reached or has been lost.
+    pub(crate) fn data(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Data, message)
+    }
+
+    pub(crate) fn io(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Io, message)
+    }
+
     pub(crate) fn cluster(message: impl Into<String>) -> Error {
-        Error { kind: Kind::Cluster, message: message.into() }
+        Error::new(ErrorKind::Cluster, message)
     }
 
-    /// The same error, said to have happened at `place`.
-    pub(crate) fn at(self, place: impl fmt::Display) -> Error {
-        Error { kind: self.kind, message: format!("{place}: {}", self.message) }
+    pub(crate) fn at(self, place: Place) -> Error {
+        Error { place: Some(Box::new(place)), ..self }
     }
 
-    /// The exit status for this error: 1 for bad data, failed I/O or a limit, 2 for bad usage or a
-    /// bad query, 3 for a cluster failure.
+    pub(crate) fn in_input(mut self, name: impl fmt::Display) -> Error {
+        self.place.get_or_insert_default().input = name.to_string();
+        self
+    }
+
+    pub(crate) fn on_line(mut self, line: u64) -> Error {
+        self.place.get_or_insert_default().line = Some(line);
+        self
+    }
+
+    /// The same error, found to be of another `kind` for the reason given.
+    pub(crate) fn because(self, kind: ErrorKind, reason: &str) -> Error {
+        Error { kind, message: format!("{}\n{reason}", self.message), ..self }
+    }
+
+    /// What sort of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Where it went wrong, if that is in an input or a job file.
+    pub fn place(&self) -> Option<&Place> {
+        self.place.as_deref()
+    }
+
+    /// The exit status for this error: 2 for bad usage or a bad query, 3 for a cluster failure,
+    /// and 1 for all else.
     pub fn exit_status(&self) -> u8 {
         match self.kind {
-            Kind::Data => 1,
-            Kind::Usage => 2,
-            Kind::Cluster => 3,
+            ErrorKind::Usage | ErrorKind::Query => 2,
+            ErrorKind::Cluster => 3,
+            _ => 1,
         }
     }
 }
 
+/// A usage error, unless the condition `holds`.
+pub fn require(holds: bool, message: impl Into<String>) -> Result<(), Error> {
+    if holds { Ok(()) } else { Err(Error::usage(message)) }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let comma = if self.input.is_empty() { "" } else { ", " };
+        let unit = if self.is_offset { "offset" } else { "line" };
+        out.write_str(&self.input)?;
+        self.line.map_or(Ok(()), |line| write!(out, "{comma}{unit} {line}"))
+    }
+}
+
 impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.message)
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.place.iter().try_for_each(|place| write!(out, "{place}: "))?;
+        out.write_str(&self.message)
     }
 }
 

@@ -1,11 +1,10 @@
 //! A row that has survived the local filter.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::clock::Tick;
+use super::clock::{NEVER, Tick};
 use super::score::Score;
 
 /// Row numbers take the low bits of [`Row::n`], and the partition the rest.
@@ -17,19 +16,31 @@ pub trait Ranked: Clone {
     fn n(&self) -> u64;
     /// Its scores, laid out by the query's [`Shape`](super::Shape).
     fn scores(&self) -> &[Score];
+    /// Rows with different keys have separate results.
+    fn key(&self) -> &[u8] {
+        &[]
+    }
+    /// The first tick at which it is live.
+    fn joins(&self) -> Tick {
+        0
+    }
     /// The first tick at which it is no longer live.
-    fn expires(&self) -> Tick;
+    fn expires(&self) -> Tick {
+        NEVER
+    }
     /// The memory that it holds, in bytes.
-    fn size(&self) -> usize;
+    fn size(&self) -> usize {
+        0
+    }
 }
 
-/// Names a layout by its content, so that every process and every run agrees.
+/// Names a layout by its content, so that every process agrees.
 pub type LayoutId = u64;
 
 /// A row, shared between the tables that hold it.
 pub type SharedRow = Arc<Row>;
 
-/// All that later stages and the output need of a row. Checkpoints store this.
+/// All that later stages and the output need of a row.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
     /// Its place in the input: by partition, then from 1.
@@ -84,7 +95,7 @@ impl Row {
     }
 
     /// Its `--latest-by` value.
-    pub fn subject(&self) -> &[u8] {
+    pub fn latest_by(&self) -> &[u8] {
         self.part(2)
     }
 
@@ -124,6 +135,14 @@ impl Ranked for SharedRow {
         &self.scores
     }
 
+    fn key(&self) -> &[u8] {
+        Row::key(self)
+    }
+
+    fn joins(&self) -> Tick {
+        self.joins
+    }
+
     fn expires(&self) -> Tick {
         self.expires
     }
@@ -134,24 +153,3 @@ impl Ranked for SharedRow {
         OVERHEAD + size_of::<Row>() + size_of_val(&*self.scores) + self.texts.len()
     }
 }
-
-// Rows are told apart, and ordered, by their place in the input.
-impl Ord for Row {
-    fn cmp(&self, other: &Row) -> Ordering {
-        self.n.cmp(&other.n)
-    }
-}
-
-impl PartialOrd for Row {
-    fn partial_cmp(&self, other: &Row) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Row {
-    fn eq(&self, other: &Row) -> bool {
-        self.n == other.n
-    }
-}
-
-impl Eq for Row {}

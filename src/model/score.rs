@@ -78,7 +78,11 @@ impl Score {
 
 impl Number {
     /// Exact for magnitudes below 2^116, which covers every 64-bit integer.
+    #[inline]
     pub(crate) fn whole(value: i128) -> Number {
+        if let Ok(small) = i32::try_from(value) {
+            return small.into();
+        }
         let nearest = value as f64;
         let remainder = value.saturating_sub(nearest as i128);
         Number {

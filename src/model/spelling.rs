@@ -1,28 +1,20 @@
-//! Reads the text of a cell as a number, a time or a missing value.
-
-use std::borrow::Cow;
+//! Reads the text of a cell as a typed value.
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::decimal::Decimal;
+use super::decimal::{Decimal, small_whole};
+use super::problem::Problem;
 use super::score::{Number, Score};
-use super::text::quoted;
 use super::time_spelling::TimeSpelling;
-
-/// Stands before each element in the text of a list. It is never part of UTF-8.
-pub const LIST_MARK: u8 = 0xff;
+use super::value::{Type, Value};
 
 /// Floats hold every whole number below this.
 const EXACT_WHOLE: f64 = (1u64 << 53) as f64;
 
-/// The elements of a list, or a single value.
-pub fn elements(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(|&byte| byte == LIST_MARK).skip(usize::from(text.first() == Some(&LIST_MARK)))
-}
-
 /// How an input writes fractions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum DecimalMark {
     /// `1.5`.
     #[default]
@@ -44,79 +36,6 @@ impl DecimalMark {
             text.len() - position == 4 && (1..=3).contains(&whole.len()) && whole[0] != b'0';
         let mark = if text[position] == b',' { DecimalMark::Comma } else { DecimalMark::Point };
         (!ambiguous && position + 1 < text.len()).then_some(mark)
-    }
-}
-
-/// What a cell holds.
-#[derive(Clone, Copy, Debug)]
-pub enum Value {
-    /// Nothing.
-    Missing,
-    /// A number; true is 1 and false 0.
-    Number(Number),
-    /// A time, in seconds since 1970 with the nanoseconds as the remainder.
-    Time(Number),
-}
-
-/// Why a value cannot be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Problem {
-    /// It is no number, time or boolean.
-    NotNumber,
-    /// It has a comma, whose meaning is unknown.
-    Comma,
-    /// It has a point, in an input of decimal commas.
-    Point,
-    /// It is a time, where only a number will do.
-    TimeForNumber,
-    /// It is no time in a known spelling.
-    NotTime,
-    /// It is not a whole number between these ends.
-    OutOfRange(i128, i128),
-    /// It is missing, and the flag named does not allow that.
-    Missing(&'static str),
-}
-
-impl Problem {
-    /// A few words that rows with this problem are counted under.
-    pub fn cause(self) -> &'static str {
-        match self {
-            Problem::NotNumber | Problem::TimeForNumber => "not a number",
-            Problem::Comma | Problem::Point => "unclear decimal mark",
-            Problem::NotTime => "not a time",
-            Problem::OutOfRange(..) => "out of range",
-            Problem::Missing(_) => "no value",
-        }
-    }
-
-    /// The field, the value, the cause and the way out.
-    pub fn describe(self, field: &str, text: &[u8]) -> String {
-        let value =
-            if text.first() == Some(&LIST_MARK) { "a list".to_owned() } else { quoted(text) };
-        let complaint = match self {
-            Problem::NotNumber => format!(
-                "{value} is not a number, time or boolean; if it stands for a missing value, name it with --null"
-            ),
-            Problem::Comma => format!(
-                "the comma in {value} may mark decimals or thousands; for decimals pass --decimal-comma, for thousands save the file without them"
-            ),
-            Problem::Point => format!(
-                "{value} has a point, but this input writes decimal commas; save it with one decimal mark and no thousands separators"
-            ),
-            Problem::TimeForNumber => {
-                format!("{value} is a time, which only plain min and max can rank")
-            }
-            Problem::NotTime => format!(
-                "{value} is not a time in a spelling that speaks for itself, or in the one given; describe it with --time-format, such as '%d/%m/%Y %H:%M'"
-            ),
-            Problem::OutOfRange(low, high) => format!(
-                "{value} is not a whole number in the declared range {low}..{high}; widen the range or leave it out"
-            ),
-            Problem::Missing(flag) => {
-                format!("{value} is a missing value, which {flag} does not allow")
-            }
-        };
-        format!("field {}: {complaint}", quoted(field))
     }
 }
 
@@ -153,6 +72,11 @@ impl Spelling {
         }
     }
 
+    /// The same, for an input that writes fractions with `mark`.
+    pub fn with_mark(&self, mark: DecimalMark) -> Spelling {
+        Spelling { decimal_mark: mark, ..self.clone() }
+    }
+
     /// Whether whatever looks like a number is one.
     pub fn is_plain(&self) -> bool {
         !self.numbers_may_mislead
@@ -187,39 +111,36 @@ impl Spelling {
             || !self.null_numbers.is_empty() && is_null_number()
     }
 
-    /// Reads a cell.
-    pub fn value(&self, text: &[u8]) -> Result<Value, Problem> {
+    /// Reads a cell as the type `wanted`.
+    #[inline]
+    pub fn read<'a>(&self, text: &'a [u8], wanted: Type) -> Result<Value<'a>, Problem> {
         let text = text.trim_ascii();
-        if self.is_missing(text) {
-            return Ok(Value::Missing);
+        match wanted {
+            Type::Verbatim => Ok(Value::Text(text)),
+            _ if self.is_missing(text) => Ok(Value::Missing),
+            Type::Text => Ok(Value::Text(text)),
+            Type::Time => self.time.parse(text).map(Value::Time).ok_or(Problem::NotTime),
+            Type::Number => self.quantity(text),
+            Type::Decimal => self.quantity(text).map(|value| with_all_digits(value, text)),
         }
+    }
+
+    /// Reads a number, a boolean or a time.
+    fn quantity(&self, text: &[u8]) -> Result<Value<'static>, Problem> {
         let is_compact_time = self.time.is_all_digits() && self.time.parse(text).is_some();
         match if is_compact_time { Err(Problem::NotNumber) } else { self.number(text) } {
             Ok(number) if number.nearest.is_nan() => Ok(Value::Missing),
             Ok(number) => Ok(Value::Number(number)),
-            Err(_) if text.eq_ignore_ascii_case(b"true") => Ok(Value::Number(1.into())),
-            Err(_) if text.eq_ignore_ascii_case(b"false") => Ok(Value::Number(0.into())),
+            Err(_) if text.eq_ignore_ascii_case(b"true") => Ok(Value::Boolean(true)),
+            Err(_) if text.eq_ignore_ascii_case(b"false") => Ok(Value::Boolean(false)),
             Err(problem) => match self.time.written(text) {
-                Some(tick) => Ok(Value::Time(Number {
-                    nearest: tick.div_euclid(1_000_000_000) as f64,
-                    remainder: tick.rem_euclid(1_000_000_000) as i64,
-                })),
+                Some(tick) => Ok(Value::Time(tick)),
                 None if problem == Problem::NotNumber && looks_like_date(text) => {
                     Err(Problem::NotTime)
                 }
                 None => Err(problem),
             },
         }
-    }
-
-    /// The exact value of `text`, which reads as `number`, unless that is infinite.
-    pub fn decimal(&self, text: &[u8], number: Number) -> Option<Decimal> {
-        let mark = if text.contains(&b',') { b',' } else { b'.' };
-        let written = || Decimal::parse_with(&normalized(text.trim_ascii(), false), mark);
-        number
-            .nearest
-            .is_finite()
-            .then(|| written().unwrap_or(Decimal::from_whole(number.nearest as i128)))
     }
 
     fn number(&self, text: &[u8]) -> Result<Number, Problem> {
@@ -241,6 +162,17 @@ impl Spelling {
     }
 }
 
+/// The exact form of the `value` that `text` has been read as, if that is a finite number.
+fn with_all_digits(value: Value<'static>, text: &[u8]) -> Value<'static> {
+    let mark = if text.contains(&b',') { b',' } else { b'.' };
+    match value {
+        Value::Number(number) if number.nearest.is_finite() => {
+            Decimal::parse_with(&normalized(text, false), mark).map_or(value, Value::Decimal)
+        }
+        other => other,
+    }
+}
+
 /// `text` with a hyphen for a typographic minus and, if asked, a point for each comma.
 fn normalized(text: &[u8], points: bool) -> SmallVec<[u8; 48]> {
     let (sign, digits) =
@@ -257,34 +189,9 @@ pub fn parse_number(text: &[u8]) -> Option<Number> {
     Some(whole.map_or(nearest.into(), Number::whole))
 }
 
-/// Reads up to nine digits.
-#[inline(always)]
-pub fn small_whole(text: &[u8]) -> Option<i32> {
-    let digit = |byte: u8| i32::from(byte.wrapping_sub(b'0'));
-    if let (1..=2, Some(&first), Some(&last)) = (text.len(), text.first(), text.last()) {
-        // Without a branch on the length, which varies from row to row.
-        return (digit(first).max(digit(last)) <= 9)
-            .then_some(digit(last) + 10 * digit(first) * (text.len() as i32 - 1));
-    }
-    let is_short = (1..=9).contains(&text.len());
-    text.iter()
-        .try_fold(0, |value, &byte| {
-            (is_short && digit(byte) <= 9).then(|| 10 * value + digit(byte))
-        })
-        .filter(|_| is_short)
-}
-
 fn looks_like_date(text: &[u8]) -> bool {
     let digit_runs =
         text.split(|byte| !byte.is_ascii_digit()).filter(|run| !run.is_empty()).count();
     digit_runs >= 3 && text.iter().any(|byte| b"-./:".contains(byte))
         || digit_runs == 2 && text.iter().any(|byte| b":/".contains(byte))
-}
-
-/// The text of a cell for people, with a list's elements between commas.
-pub fn display(text: &[u8]) -> Cow<'_, str> {
-    if text.first() != Some(&LIST_MARK) {
-        return String::from_utf8_lossy(text.trim_ascii());
-    }
-    elements(text).map(String::from_utf8_lossy).collect::<Vec<_>>().join(", ").into()
 }

@@ -1,5 +1,7 @@
 //! Users' text and large numbers, made fit for a terminal.
 
+use std::collections::BTreeMap;
+
 /// The most characters of a value that a message repeats.
 const QUOTED_LENGTH: usize = 60;
 
@@ -47,4 +49,15 @@ pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Op
         .map(|name| (likeness(name), name))
         .filter(|(likeness, _)| *likeness > 0.7);
     rated.reduce(|best, other| if other.0 > best.0 { other } else { best }).map(|(_, name)| name)
+}
+
+/// The first name under which two sets of options are not the `same`, and both its values.
+pub fn first_difference(
+    a: &BTreeMap<String, String>,
+    b: &BTreeMap<String, String>,
+    same: impl Fn(&str, Option<&String>, Option<&String>) -> bool,
+) -> Option<[String; 3]> {
+    let name = a.keys().chain(b.keys()).find(|&name| !same(name, a.get(name), b.get(name)))?;
+    let [a, b] = [a, b].map(|options| options.get(name).map_or("not set".to_owned(), quoted));
+    Some([inert(name), a, b])
 }

@@ -6,8 +6,7 @@ use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
 use super::clock::Tick;
-use super::decimal::Decimal;
-use super::spelling::small_whole;
+use super::decimal::{Decimal, small_whole};
 
 const TWITTER_FORMAT: &str = "%a %b %d %H:%M:%S %z %Y";
 

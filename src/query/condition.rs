@@ -1,18 +1,17 @@
 //! `--where`: conditions with SQL's three truth values.
 
-use std::cmp::Ordering;
-
 use super::field::{Field, Fields};
 use super::scanner::Scanner;
 use crate::model::{
-    Error, Problem, Score, Spelling, Tick, TimeSpelling, Value, elements, parse_number,
+    Cells, Column, Error, LIST_MARK, Score, Tick, TimeSpelling, Type, Unreadable, Value, Values,
+    elements, parse_number,
 };
 
 /// A test of a row.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Condition(Test);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Test {
     /// `and` is settled by a false part, `or` by a true one.
     Join {
@@ -23,12 +22,12 @@ enum Test {
     IsMissing(usize),
     Compare {
         field: usize,
-        accepts: fn(Ordering) -> bool,
+        accepts: Accepts,
         operand: Operand,
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Operand {
     Number(Score),
     /// Text, and the time that it spells, if any.
@@ -36,20 +35,21 @@ enum Operand {
     Field(usize),
 }
 
-/// The field that could not be read, and why.
-type Unreadable = (usize, Problem);
+/// Whether a comparison holds of a lesser, an equal and a greater value.
+type Accepts = [bool; 3];
 
-type Operator = (&'static str, fn(Ordering) -> bool);
+const EQUAL: Accepts = [false, true, false];
+const UNEQUAL: Accepts = [true, false, true];
 
-const OPERATORS: [Operator; 8] = [
-    ("<=", Ordering::is_le),
-    (">=", Ordering::is_ge),
-    ("!=", Ordering::is_ne),
-    ("<>", Ordering::is_ne),
-    ("==", Ordering::is_eq),
-    ("=", Ordering::is_eq),
-    ("<", Ordering::is_lt),
-    (">", Ordering::is_gt),
+const OPERATORS: [(&str, Accepts); 8] = [
+    ("<=", [true, true, false]),
+    (">=", [false, true, true]),
+    ("!=", UNEQUAL),
+    ("<>", UNEQUAL),
+    ("==", EQUAL),
+    ("=", EQUAL),
+    ("<", [true, false, false]),
+    (">", [false, false, true]),
 ];
 
 impl Condition {
@@ -73,17 +73,32 @@ impl Condition {
         self.0.compares_with(field)
     }
 
-    /// Whether the row whose cells `cell` gives passes.
-    pub fn passes<'a>(
-        &self,
-        cell: &impl Fn(usize) -> &'a [u8],
-        spelling: &Spelling,
-    ) -> Result<bool, Unreadable> {
-        Ok(self.0.truth(cell, spelling)? == Some(true))
+    /// For each of a batch's `rows`, whether it passes. Unknown is missing.
+    pub fn evaluate(&self, cells: &dyn Cells, rows: usize) -> Column {
+        self.0.evaluate(cells, rows)
     }
 }
 
 impl Test {
+    fn evaluate(&self, cells: &dyn Cells, rows: usize) -> Column {
+        match self {
+            Test::Join { settled_by, parts } => {
+                let parts: Vec<Column> =
+                    parts.iter().map(|part| part.evaluate(cells, rows)).collect();
+                truths(rows, |row| settle(*settled_by, parts.iter().map(|part| truth(part, row))))
+            }
+            Test::Not(inner) => {
+                let inner = inner.evaluate(cells, rows);
+                truths(rows, |row| Ok(truth(&inner, row)?.map(|truth| !truth)))
+            }
+            Test::IsMissing(field) => {
+                let texts = cells.column(*field, Type::Text);
+                truths(rows, |row| Ok(Some(matches!(texts.get(row), Ok(Value::Missing)))))
+            }
+            Test::Compare { field, accepts, operand } => operand.compare(cells, *field, *accepts),
+        }
+    }
+
     fn compares_with(&self, field: usize) -> bool {
         match self {
             Test::Join { parts, .. } => parts.iter().any(|part| part.compares_with(field)),
@@ -93,38 +108,61 @@ impl Test {
             }
         }
     }
+}
 
-    /// `None` is unknown.
-    fn truth<'a>(
-        &self,
-        cell: &impl Fn(usize) -> &'a [u8],
-        spelling: &Spelling,
-    ) -> Result<Option<bool>, Unreadable> {
-        match self {
-            Test::Join { settled_by, parts } => {
-                settle(*settled_by, parts.iter().map(|part| part.truth(cell, spelling)))
-            }
-            Test::Not(inner) => Ok(inner.truth(cell, spelling)?.map(|truth| !truth)),
-            Test::IsMissing(field) => Ok(Some(spelling.is_missing(cell(*field)))),
-            Test::Compare { field, accepts, operand } => {
-                let compare = |text| {
-                    operand.compare(text, cell, spelling).map_err(|problem| (*field, problem))
-                };
-                // A list passes `!=` when all its elements do, and any other test when one does.
-                let is_unequal = accepts(Ordering::Less) && accepts(Ordering::Greater);
+impl Operand {
+    /// Compares each value of `field` with the operand.
+    fn compare(&self, cells: &dyn Cells, field: usize, accepts: Accepts) -> Column {
+        let (wanted, others) = match self {
+            Operand::Number(_) => (Type::Number, None),
+            Operand::Text(_, time) => (if time.is_some() { Type::Time } else { Type::Text }, None),
+            Operand::Field(other) => (Type::Number, Some(cells.column(*other, Type::Number))),
+        };
+        let score = |value: Value| value.number().map(Score::lowest);
+        let compare = |row, text: &[u8], value: Result<Value, Unreadable>| {
+            let order = match (self, value, others.as_ref().map(|others| others.get(row))) {
+                (_, Ok(Value::Missing), _) | (.., Some(Ok(Value::Missing))) => return Ok(None),
+                (_, Ok(value), Some(Ok(other))) => score(value).cmp(&score(other)),
+                (Operand::Field(other), ..) => {
+                    text.trim_ascii().cmp(cells.text(row, *other).trim_ascii())
+                }
+                (Operand::Number(number), ..) => score(value?).cmp(&Some(*number)),
+                (Operand::Text(_, Some(time)), Ok(Value::Time(tick)), _) => tick.cmp(time),
+                (Operand::Text(word, _), ..) => value?.text().cmp(word.as_bytes()),
+            };
+            Ok(Some(accepts[(order as i8 + 1) as usize]))
+        };
+        let column = cells.column(field, wanted);
+        truths(column.len(), |row| match cells.text(row, field) {
+            // A list passes `!=` when all its elements do, and any other test when one does.
+            list @ [LIST_MARK, ..] => {
+                let read = |text| cells.spelling().read(text, wanted).map_err(|why| (field, why));
                 settle(
-                    !is_unequal,
-                    elements(cell(*field)).map(|text| Ok(compare(text)?.map(accepts))),
+                    accepts != UNEQUAL,
+                    elements(list).map(|text| compare(row, text, read(text))),
                 )
             }
-        }
+            text => compare(row, text, column.get(row)),
+        })
     }
 }
 
-fn settle(
-    settled_by: bool,
-    truths: impl Iterator<Item = Result<Option<bool>, Unreadable>>,
-) -> Result<Option<bool>, Unreadable> {
+/// `None` is unknown.
+type Truth = Result<Option<bool>, Unreadable>;
+
+fn truth(column: &Column, row: usize) -> Truth {
+    column.get(row).map(|value| if let Value::Boolean(truth) = value { Some(truth) } else { None })
+}
+
+fn truths(rows: usize, truth: impl Fn(usize) -> Truth) -> Column {
+    let mut column = Column::new(Values::Booleans(vec![false; rows]));
+    for row in 0..rows {
+        column.set(row, truth(row).map(|truth| truth.map_or(Value::Missing, Value::Boolean)));
+    }
+    column
+}
+
+fn settle(settled_by: bool, truths: impl Iterator<Item = Truth>) -> Truth {
     let mut outcome = Some(!settled_by);
     for truth in truths {
         match truth? {
@@ -134,38 +172,6 @@ fn settle(
         }
     }
     Ok(outcome)
-}
-
-impl Operand {
-    /// How `text` compares with the operand, unless either is missing.
-    fn compare<'a>(
-        &self,
-        text: &[u8],
-        cell: &impl Fn(usize) -> &'a [u8],
-        spelling: &Spelling,
-    ) -> Result<Option<Ordering>, Problem> {
-        if spelling.is_missing(text) {
-            return Ok(None);
-        }
-        let score = |text| {
-            spelling.value(text).map(|value| match value {
-                Value::Number(number) | Value::Time(number) => Some(Score::lowest(number)),
-                Value::Missing => None,
-            })
-        };
-        Ok(match self {
-            Operand::Number(number) => score(text)?.map(|value| value.cmp(number)),
-            Operand::Text(_, Some(time)) => {
-                Some(spelling.time.parse(text).ok_or(Problem::NotTime)?.cmp(time))
-            }
-            Operand::Text(word, None) => Some(text.trim_ascii().cmp(word.as_bytes())),
-            Operand::Field(other) => match (score(text), score(cell(*other))) {
-                (_, Ok(None)) | (Ok(None), _) => None,
-                (Ok(Some(value)), Ok(Some(other))) => Some(value.cmp(&other)),
-                _ => Some(text.trim_ascii().cmp(cell(*other).trim_ascii())),
-            },
-        })
-    }
 }
 
 struct Parser<'a> {
@@ -204,11 +210,7 @@ impl Parser<'_> {
         if scanner.keyword("in") {
             scanner.expect("(")?;
             let parts = scanner.list(",", |scanner| {
-                Ok(Test::Compare {
-                    field,
-                    accepts: Ordering::is_eq,
-                    operand: self.operand(scanner)?,
-                })
+                Ok(Test::Compare { field, accepts: EQUAL, operand: self.operand(scanner)? })
             })?;
             scanner.expect(")")?;
             return Ok(negated_if(negated, Test::Join { settled_by: true, parts }));
@@ -217,9 +219,7 @@ impl Parser<'_> {
             Some(&(_, accepts)) => {
                 let (start, mut operand) = (scanner.start(), self.operand(scanner)?);
                 // As text, 99 would come after '100', and April before '20.03.2024'.
-                if let (Operand::Text(text, None), true) =
-                    (&operand, accepts(Ordering::Less) != accepts(Ordering::Greater))
-                {
+                if let (Operand::Text(text, None), true) = (&operand, accepts[0] != accepts[2]) {
                     let digits: Vec<usize> =
                         text.split(['.', '/', '-', ' ']).map(str::len).take(3).collect();
                     if matches!(digits[..], [1..=2, 1..=2, 4])

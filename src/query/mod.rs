@@ -6,3 +6,5 @@ mod grammar;
 pub mod preference;
 pub mod preferences;
 mod scanner;
+pub mod schema;
+pub mod scored;

@@ -1,14 +1,15 @@
-//! One preference, and how it rates a value.
+//! One preference, and how it scores values.
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use crate::model::{
-    Decimal, Number, Problem, Score, Spelling, Value, elements, parse_number, small_whole,
+    Class, Column, Decimal, Number, Problem, Score, ScoreColumn, Type, Value, Values, elements,
+    parse_number,
 };
 
 /// A field, and which of its values are better.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Preference {
     /// The field's position among the query's.
     pub field: usize,
@@ -16,7 +17,7 @@ pub struct Preference {
     pub(super) highest: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Order {
     Value,
     Range { low: i128, high: i128 },
@@ -26,7 +27,7 @@ pub(super) enum Order {
     Listed(Ranking),
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Ranking {
     /// The class of each folded value.
     pub values: HashMap<Vec<u8>, u64>,
@@ -34,31 +35,6 @@ pub(super) struct Ranking {
     pub numbers: HashMap<Score, u64>,
     pub others: u64,
     pub classes: u64,
-}
-
-/// What a preference makes of a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rating {
-    /// There is no value.
-    Missing,
-    /// One of finitely many classes; 0 is best.
-    Class(u64),
-    /// A number's score.
-    Score(Score),
-    /// A time's score.
-    Time(Score),
-}
-
-impl Rating {
-    /// The rating as a score.
-    #[inline]
-    pub fn score(self) -> Score {
-        match self {
-            Rating::Missing => Score::MISSING,
-            Rating::Class(class) => Score::lowest(class),
-            Rating::Score(score) | Rating::Time(score) => score,
-        }
-    }
 }
 
 impl Preference {
@@ -104,101 +80,102 @@ impl Preference {
         }
     }
 
-    /// Rates the plain numbers of a column, which is nearly all of most columns, and returns the
-    /// positions of the cells that are left for [`Self::rate`].
-    #[inline(always)]
-    pub fn rate_plain<'a>(
-        &self,
-        cells: impl Iterator<Item = &'a [u8]>,
-        spelling: &Spelling,
-        mut store: impl FnMut(usize, Rating),
-    ) -> Vec<usize> {
-        let mut left = Vec::new();
-        let mut take = |row, rating: Option<Rating>| match rating {
-            Some(rating) => store(row, rating),
-            None => left.push(row),
-        };
-        let range = if let Order::Range { low, high } = self.order {
-            i32::try_from(low).ok().zip(i32::try_from(high).ok())
-        } else {
-            None
-        };
-        match (&self.order, range) {
-            (_, Some((low, high))) if spelling.is_plain() => {
-                let class = |value: i32| {
-                    Rating::Class(value.abs_diff(if self.highest { high } else { low }).into())
-                };
-                cells.enumerate().for_each(|(row, text)| {
-                    take(
-                        row,
-                        small_whole(text).filter(|value| (low..=high).contains(value)).map(class),
-                    )
-                });
-            }
-            (Order::Value, _) if spelling.is_plain() => {
-                let score = |value: f64| {
-                    Rating::Score(Score::lowest(if self.highest { -value } else { value }))
-                };
-                cells
-                    .enumerate()
-                    .for_each(|(row, text)| take(row, spelling.plain_number(text).map(score)));
-            }
-            _ => cells.enumerate().for_each(|(row, _)| take(row, None)),
+    /// What it takes its field for.
+    pub fn wants(&self) -> Type {
+        match self.order {
+            Order::Value | Order::Buckets(_) => Type::Number,
+            Order::Range { .. } | Order::Step(_) | Order::Near { .. } => Type::Decimal,
+            Order::Listed(_) => Type::Verbatim,
         }
-        left
     }
 
-    /// Rates the text of a cell.
-    pub fn rate(&self, text: &[u8], spelling: &Spelling) -> Result<Rating, Problem> {
-        if let Order::Listed(ranking) = &self.order {
-            return Ok(Rating::Class(
-                elements(text).map(|word| ranking.class(word)).min().unwrap_or(ranking.others),
-            ));
+    /// Scores a column of the type that it [`wants`](Self::wants), and marks there the values that it
+    /// cannot score.
+    pub fn score_column(&self, column: &mut Column) -> ScoreColumn {
+        let missing_class = self.classes().and_then(|classes| Class::try_from(classes).ok());
+        let (mut scores, others): (_, Vec<usize>) =
+            match (&self.order, &column.values, missing_class) {
+                (Order::Value, Values::Floats(floats), _) => {
+                    let sign = if self.highest { -1.0 } else { 1.0 };
+                    let mut floats: Vec<f64> = floats.iter().map(|float| sign * float).collect();
+                    column.gaps().for_each(|row| floats[row] = f64::NAN);
+                    return ScoreColumn::Floats(floats);
+                }
+                (&Order::Range { low, high }, Values::Integers(integers), Some(count))
+                    if low > i64::MIN.into() && high < i64::MAX.into() =>
+                {
+                    let (best, sign) =
+                        if self.highest { (high as i64, -1) } else { (low as i64, 1) };
+                    // Whatever is out of range gets the class of missing values, and a second look.
+                    let class = |value: &i64| value.wrapping_sub(best).wrapping_mul(sign) as u64;
+                    let classes: Vec<Class> = integers
+                        .iter()
+                        .map(|value| class(value).min(count.into()) as Class)
+                        .collect();
+                    let suspects = if classes.contains(&count) { 0..classes.len() } else { 0..0 };
+                    let others = suspects
+                        .filter(|&row| classes[row] == count)
+                        .chain(column.gaps())
+                        .collect();
+                    (ScoreColumn::Classes(classes), others)
+                }
+                (.., Some(_)) => {
+                    (ScoreColumn::Classes(vec![0; column.len()]), (0..column.len()).collect())
+                }
+                _ => (
+                    ScoreColumn::Exact(vec![Score::MISSING; column.len()]),
+                    (0..column.len()).collect(),
+                ),
+            };
+        for row in others {
+            let score = self.score(column.get(row).unwrap_or(Value::Missing));
+            let score = score.inspect_err(|&problem| column.set(row, Err((self.field, problem))));
+            match (&mut scores, score) {
+                (ScoreColumn::Classes(classes), Ok(score)) => {
+                    classes[row] = score.coarse() as Class
+                }
+                (ScoreColumn::Exact(scores), Ok(score)) => scores[row] = score,
+                _ => {}
+            }
         }
-        let number = match (spelling.value(text)?, &self.order) {
-            (Value::Missing, _) => return Ok(Rating::Missing),
-            (Value::Time(seconds), Order::Value) => {
-                return Ok(Rating::Time(self.directed(seconds)));
-            }
-            (Value::Time(_), _) => return Err(Problem::TimeForNumber),
-            (Value::Number(number), _) => number,
+        scores
+    }
+
+    /// Scores one value. Where there are classes, the score is the class, and missing comes after
+    /// the last.
+    pub fn score(&self, value: Value) -> Result<Score, Problem> {
+        let number = || value.number().unwrap_or(f64::NAN.into());
+        let exact = || match value {
+            Value::Decimal(exact) => Some(exact),
+            _ => Decimal::from_number(number()),
         };
-        let exact = || spelling.decimal(text, number);
-        Ok(match &self.order {
-            &Order::Range { low, high } => self.in_range(
-                exact().and_then(Decimal::whole).ok_or(Problem::OutOfRange(low, high))?,
-                low,
-                high,
-            )?,
-            Order::Buckets(bounds) => {
-                let class = bounds.partition_point(|&bound| bound <= Score::lowest(number));
-                Rating::Class(if self.highest { bounds.len() - class } else { class } as u64)
+        Ok(match (&self.order, value) {
+            (Order::Listed(ranking), _) => {
+                let classes = elements(value.text()).map(|word| ranking.class(word));
+                Score::lowest(classes.min().unwrap_or(ranking.others))
             }
-            Order::Step(step) => {
-                let huge = || (number.nearest / step.to_f64()).floor().into();
-                Rating::Score(
-                    self.directed(
-                        exact()
-                            .and_then(|value| value.floor_div(*step))
-                            .map_or_else(huge, Number::whole),
-                    ),
-                )
+            (_, Value::Missing) => self.classes().map_or(Score::MISSING, Score::lowest),
+            (Order::Value, _) => self.directed(number()),
+            (_, Value::Time(_)) => return Err(Problem::TimeForNumber),
+            (&Order::Range { low, high }, _) => {
+                let whole =
+                    exact().and_then(Decimal::whole).filter(|whole| (low..=high).contains(whole));
+                let whole = whole.ok_or(Problem::OutOfRange(low, high))?;
+                Score::lowest(Number::whole(if self.highest { high - whole } else { whole - low }))
             }
-            Order::Near { low, high } => Rating::Score(
-                exact().map_or(Score::lowest(f64::INFINITY), |value| value.distance(*low, *high)),
-            ),
-            Order::Value | Order::Listed(_) => Rating::Score(self.directed(number)),
+            (Order::Buckets(bounds), _) => {
+                let class = bounds.partition_point(|&bound| bound <= Score::lowest(number()));
+                Score::lowest(if self.highest { bounds.len() - class } else { class })
+            }
+            (Order::Step(step), _) => {
+                let huge = || (number().nearest / step.to_f64()).floor().into();
+                let class = exact().and_then(|value| value.floor_div(*step));
+                self.directed(class.map_or_else(huge, Number::whole))
+            }
+            (Order::Near { low, high }, _) => {
+                exact().map_or(Score::lowest(f64::INFINITY), |value| value.distance(*low, *high))
+            }
         })
-    }
-
-    #[inline(always)]
-    fn in_range(&self, value: i128, low: i128, high: i128) -> Result<Rating, Problem> {
-        if value < low || value > high {
-            return Err(Problem::OutOfRange(low, high));
-        }
-        let class = if self.highest { high - value } else { value - low };
-        Ok(u64::try_from(class)
-            .map_or_else(|_| Rating::Score(Score::lowest(Number::whole(class))), Rating::Class))
     }
 
     #[inline(always)]

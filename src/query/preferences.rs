@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::field::Fields;
 use super::grammar::parse_preferences;
-use super::preference::{Preference, Rating};
+use super::preference::Preference;
+use crate::kernel::sls::domain::Domain;
 use crate::model::{Error, Score, Shape, Spelling};
 
 /// A list of preferences, such as `price min, rating max step 0.5`.
@@ -35,6 +36,7 @@ pub struct Scores {
     pub(crate) vector: Vec<Score>,
     /// `None` for one score in each dimension.
     shape: Option<Arc<Shape>>,
+    pub(crate) key: Box<[u8]>,
 }
 
 impl FromStr for Query {
@@ -60,28 +62,51 @@ impl Query {
     ///
     /// If a value is not of the kind that its preference needs.
     pub fn score(&self, values: &[impl AsRef<str>]) -> Result<Scores, Error> {
-        let spelling = Spelling::default();
+        let text = |field: usize| values.get(field).map_or("", AsRef::as_ref).as_bytes();
+        let vector = self.score_texts(text, &Spelling::default())?;
+        Ok(Scores { vector, shape: Some(self.shape.clone()), key: Box::default() })
+    }
+
+    /// The score vector of a row whose fields have the given texts.
+    pub(crate) fn score_texts<'a>(
+        &self,
+        text: impl Fn(usize) -> &'a [u8],
+        spelling: &Spelling,
+    ) -> Result<Vec<Score>, Error> {
         let score = |&preference: &usize| {
             let preference = &self.preferences[preference];
-            let text = values.get(preference.field).map_or("", AsRef::as_ref).as_bytes();
-            let rating = preference.rate(text, &spelling);
-            rating.map(Rating::score).map_err(|problem| {
-                Error::data(problem.describe(&self.fields[preference.field].name, text))
-            })
+            let (name, text) = (&self.fields[preference.field].name, text(preference.field));
+            let score =
+                spelling.read(text, preference.wants()).and_then(|value| preference.score(value));
+            score.map_err(|problem| Error::data(problem.describe(name, text)))
         };
-        Ok(Scores {
-            vector: self.layout.iter().map(score).collect::<Result<_, _>>()?,
-            shape: Some(self.shape.clone()),
-        })
+        self.layout.iter().map(score).collect()
+    }
+
+    /// The lattice, if the preferences are equally important and have few classes.
+    pub(crate) fn domain(&self, ranks_missing: bool) -> Option<Domain> {
+        let classes = |preference: &Preference| {
+            preference.classes()?.checked_add(u64::from(ranks_missing && !preference.is_list()))
+        };
+        let sizes: Vec<u64> = self.preferences.iter().map(classes).collect::<Option<_>>()?;
+        Domain::new(&sizes).filter(|_| self.shape.is_plain())
     }
 }
 
 impl Scores {
+    /// Puts the row under a key, as `--by` does. Each key has a result of its own, and the
+    /// operators spread the keys over the workers.
+    pub fn by(self, key: impl AsRef<[u8]>) -> Scores {
+        Scores { key: key.as_ref().into(), ..self }
+    }
+
     /// Whether this row is at least as good as `other` in every preference, and better in one.
-    /// Scores of queries with different forms never dominate each other.
+    /// Scores of queries with different forms, or under different keys, never dominate each other.
     pub fn dominates(&self, other: &Scores) -> bool {
         let shape = self.shape();
-        shape == other.shape() && shape.dominates(&self.vector, &other.vector)
+        self.key == other.key
+            && shape == other.shape()
+            && shape.dominates(&self.vector, &other.vector)
     }
 
     pub(crate) fn shape(&self) -> Arc<Shape> {
@@ -95,7 +120,7 @@ impl From<Vec<Score>> for Scores {
             // Without preferences all rows are equal.
             vector.push(Score::MISSING);
         }
-        Scores { vector, shape: None }
+        Scores { vector, shape: None, key: Box::default() }
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use crate::model::{Decimal, Error};
+use crate::model::{Decimal, Error, ErrorKind};
 
 /// The longest query or condition, in bytes.
 const MAX_LENGTH: usize = 64 << 10;
@@ -38,10 +38,10 @@ impl<'a> Scanner<'a> {
     /// A scanner for text of a permitted length.
     pub fn bounded(subject: &'a str, text: &'a str) -> Result<Scanner<'a>, Error> {
         if text.len() > MAX_LENGTH {
-            return Err(Error::usage(format!(
-                "the {subject} has {} bytes; the limit is {MAX_LENGTH}",
-                text.len()
-            )));
+            return Err(Error::new(
+                ErrorKind::Query,
+                format!("the {subject} has {} bytes; the limit is {MAX_LENGTH}", text.len()),
+            ));
         }
         Ok(Scanner::new(subject, text))
     }
@@ -168,7 +168,7 @@ impl<'a> Scanner<'a> {
             Snippet::source(self.text).annotation(AnnotationKind::Primary.span(span).label(label));
         let report =
             Level::ERROR.no_name().primary_title(format!("bad {}", self.subject)).element(snippet);
-        Error::usage(Renderer::plain().render(&[report]))
+        Error::new(ErrorKind::Query, Renderer::plain().render(&[report]))
     }
 
     fn rest(&self) -> &'a str {

@@ -13,7 +13,7 @@ use timely::{CommunicationConfig, WorkerConfig};
 
 use super::cluster::Cluster;
 use super::control::{Control, Ending};
-use crate::model::Error;
+use crate::model::{Error, ErrorKind};
 
 const SIGNAL_POLL: Duration = Duration::from_millis(50);
 
@@ -27,7 +27,7 @@ pub fn launch(
     control: &Arc<Control>,
     work: impl Fn(&mut Worker) + Send + Sync + 'static,
 ) -> Ending {
-    let cannot_start = |cause: String| Error::data(format!("cannot start the workers: {cause}"));
+    let cannot_start = |cause: String| Error::io(format!("cannot start the workers: {cause}"));
     let (builders, network) = match &mut cluster {
         Some(cluster) => {
             networked(workers, cluster).map_err(|error| cannot_start(error.to_string()))?
@@ -39,7 +39,10 @@ pub fn launch(
     let guarded = move |worker: &mut Worker| {
         // Left alone, the other workers would wait for this one for ever.
         if catch_unwind(AssertUnwindSafe(|| work(worker))).is_err() {
-            shared.end(Err(Error::data("a worker panicked; this is a bug in skystream")));
+            shared.end(Err(Error::new(
+                ErrorKind::Bug,
+                "a worker panicked; this is a bug in skystream",
+            )));
         }
         worker
             .installed_dataflows()

@@ -7,41 +7,47 @@
 use std::io::Write;
 
 use abomonation::Abomonation;
-use timely::Accountable;
 use timely::bytes::arc::Bytes;
 use timely::communication::Push;
 use timely::dataflow::channels::pushers::exchange::Distributor;
 use timely::dataflow::channels::{ContainerBytes, Message, Stamp};
+use timely::{Accountable, ExchangeData};
 
-use crate::model::Row;
+use crate::model::{Event, Ranked};
 
 const WORD: usize = size_of::<u64>();
 
-/// Rows that a worker's lattice has let through. Each has a word, its node, in place of scores.
-#[derive(Clone, Default)]
-pub struct LatticeWords {
+/// Rows that a worker's BTG has let through, each with a word for its node.
+#[derive(Clone)]
+pub struct LatticeWords<R> {
     pub words: Vec<u64>,
-    pub rows: Vec<Row>,
+    pub events: Vec<Event<R>>,
 }
 
-impl Accountable for LatticeWords {
+impl<R> Default for LatticeWords<R> {
+    fn default() -> Self {
+        LatticeWords { words: Vec::new(), events: Vec::new() }
+    }
+}
+
+impl<R> Accountable for LatticeWords<R> {
     fn record_count(&self) -> i64 {
         self.words.len() as i64
     }
 }
 
-impl ContainerBytes for LatticeWords {
-    fn from_bytes(mut bytes: Bytes) -> LatticeWords {
+impl<R: ExchangeData> ContainerBytes for LatticeWords<R> {
+    fn from_bytes(mut bytes: Bytes) -> Self {
         // The handshake has made sure that both ends have one byte order.
         let mut words = bytes.as_chunks::<WORD>().0.iter().map(|&word| u64::from_ne_bytes(word));
         let count = words.next().unwrap_or_default() as usize;
         let words: Vec<u64> = words.take(count).collect();
         bytes.extract_to(WORD * (1 + words.len()));
-        LatticeWords { words, rows: ContainerBytes::from_bytes(bytes) }
+        LatticeWords { words, events: ContainerBytes::from_bytes(bytes) }
     }
 
     fn length_in_bytes(&self) -> usize {
-        WORD * (1 + self.words.len()) + self.rows.length_in_bytes()
+        WORD * (1 + self.words.len()) + self.events.length_in_bytes()
     }
 
     #[allow(unsafe_code)]
@@ -51,22 +57,39 @@ impl ContainerBytes for LatticeWords {
         // nothing, so every byte is initialised and none is a pointer.
         let written = count.and_then(|()| unsafe { self.words.entomb(writer) });
         written.expect("timely's buffer has room for length_in_bytes");
-        self.rows.into_bytes(writer);
+        self.events.into_bytes(writer);
     }
 }
 
-/// Sends each container, whole, to worker 0.
-pub struct ToFirstWorker;
+/// Which worker holds a key. The checksum of no bytes is 0, so a job without keys stays with the
+/// writer.
+pub fn route(key: &[u8]) -> u64 {
+    crc32fast::hash(key).into()
+}
 
-impl<C: Default> Distributor<C> for ToFirstWorker {
-    fn partition<T: Clone, P: Push<Message<T, C>>>(
+/// Sends each word and its row to the worker of the row's key.
+pub struct ByKey;
+
+impl<R: Ranked> Distributor<LatticeWords<R>> for ByKey {
+    fn partition<T: Clone, P: Push<Message<T, LatticeWords<R>>>>(
         &mut self,
-        container: &mut C,
+        all: &mut LatticeWords<R>,
         stamp: &Stamp<T>,
         pushers: &mut [P],
     ) {
-        Message::push_at(container, stamp.clone(), &mut pushers[0]);
+        let mut parts = vec![LatticeWords::default(); pushers.len()];
+        for (word, event) in all.words.drain(..).zip(all.events.drain(..)) {
+            let part = &mut parts[route(event.row.key()) as usize % pushers.len()];
+            part.words.push(word);
+            part.events.push(event);
+        }
+        for (part, pusher) in
+            parts.iter_mut().zip(pushers).filter(|(part, _)| !part.words.is_empty())
+        {
+            Message::push_at(part, stamp.clone(), pusher);
+        }
     }
 
-    fn flush<T: Clone, P: Push<Message<T, C>>>(&mut self, _: &Stamp<T>, _: &mut [P]) {}
+    fn flush<T: Clone, P: Push<Message<T, LatticeWords<R>>>>(&mut self, _: &Stamp<T>, _: &mut [P]) {
+    }
 }

@@ -3,62 +3,53 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use serde_json::Value;
+use foldhash::{HashMap, HashSet};
 
-use super::settings::Settings;
-use crate::model::{DecimalMark, LayoutId, Row, Spelling, display, row_label};
-use crate::source::block::Origin;
-use crate::source::json::compact;
-use crate::source::layout::{JsonLayout, Layout};
+use super::settings::OutputSettings;
+use crate::model::{LayoutId, Row, Spelling, display, row_label};
+use crate::source::format::Format;
+use crate::source::json::layout::JsonLayout;
+use crate::source::layout::Layout;
 
-static PLAIN_JSON: Layout =
-    Layout::Json(JsonLayout { document: false, tweets: false, paths: Vec::new(), array: None });
+static PLAIN_JSON: JsonLayout =
+    JsonLayout { document: false, tweets: false, paths: Vec::new(), array: None };
 
 /// Knows the layout of every input so far.
 pub struct Describer {
-    pub settings: Arc<Settings>,
-    layouts: Vec<(LayoutId, Layout)>,
-    /// For each layout, a distinct name for each of its columns.
-    names: foldhash::HashMap<LayoutId, (usize, Vec<String>)>,
+    pub settings: Arc<OutputSettings>,
+    /// In order of appearance.
+    pub layouts: Vec<Layout>,
+    /// For each layout, its position and a distinct name for each of its columns.
+    names: HashMap<LayoutId, (usize, Vec<String>)>,
 }
 
 impl Describer {
-    pub fn new(settings: Arc<Settings>, layouts: Vec<(LayoutId, Layout)>) -> Describer {
+    pub fn new(settings: Arc<OutputSettings>, layouts: Vec<Layout>) -> Describer {
         let mut describer = Describer { settings, layouts: Vec::new(), names: Default::default() };
-        layouts.into_iter().for_each(|(id, layout)| describer.add(id, layout));
+        layouts.into_iter().for_each(|layout| describer.add(layout));
         describer
     }
 
-    pub fn introduce(&mut self, origin: &Origin) {
-        self.add(origin.layout_id, origin.layout.clone());
-    }
-
-    fn add(&mut self, id: LayoutId, layout: Layout) {
+    pub fn add(&mut self, layout: Layout) {
+        let id = layout.id();
         if self.names.contains_key(&id) {
             return;
         }
         let mut names: Vec<String> = Vec::new();
-        if let Layout::Csv(csv) = &layout {
-            let mut taken = foldhash::HashSet::default();
-            for (name, column) in csv.names.iter().zip(1..) {
-                let mut name =
-                    if name.is_empty() { format!("column{column}") } else { name.clone() };
-                while !taken.insert(name.clone()) {
-                    name = format!("{name}_{column}");
-                }
-                names.push(name);
+        let mut taken = HashSet::default();
+        for (name, column) in layout.format().columns().into_iter().flatten().zip(1..) {
+            let mut name = if name.is_empty() { format!("column{column}") } else { name.clone() };
+            while !taken.insert(name.clone()) {
+                name = format!("{name}_{column}");
             }
+            names.push(name);
         }
         self.names.insert(id, (self.layouts.len(), names));
-        self.layouts.push((id, layout));
+        self.layouts.push(layout);
     }
 
-    pub fn layouts(&self) -> &[(LayoutId, Layout)] {
-        &self.layouts
-    }
-
-    pub fn layout(&self, id: LayoutId) -> &Layout {
-        self.names.get(&id).map_or(&PLAIN_JSON, |&(position, _)| &self.layouts[position].1)
+    pub fn format(&self, id: LayoutId) -> &dyn Format {
+        self.names.get(&id).map_or(&PLAIN_JSON, |&(position, _)| self.layouts[position].format())
     }
 
     /// The names of a layout's columns; none for JSON.
@@ -81,23 +72,19 @@ impl Describer {
 
     /// How the row's values are written.
     pub fn spelling(&self, row: &Row) -> Spelling {
-        let mut spelling = self.settings.schema.spelling.clone();
-        spelling.decimal_mark = if let Layout::Csv(csv) = self.layout(row.layout) {
-            csv.decimal_mark
-        } else {
-            DecimalMark::Either
-        };
-        spelling
+        self.settings.spelling.with_mark(self.format(row.layout).decimal_mark())
     }
 
     /// Appends the row as a JSON object, in which the cells of a CSV row are strings.
     pub fn write_json(&self, row: &Row, out: &mut Vec<u8>) {
-        let layout = self.layout(row.layout);
-        if let Layout::Json(_) = layout {
-            return out.append(&mut compact(row.record()));
+        let format = self.format(row.layout);
+        if let Some(mut json) = format.json(row.record()) {
+            return out.append(&mut json);
         }
         let mut separator = b'{';
-        for (name, cell) in self.column_names(row.layout).iter().zip(layout.cells(row.record())) {
+        for (name, (_, cell)) in
+            self.column_names(row.layout).iter().zip(format.cells(row.record()))
+        {
             out.push(std::mem::replace(&mut separator, b','));
             write_string(name, out);
             out.push(b':');
@@ -108,35 +95,12 @@ impl Describer {
 
     /// What else a person would want to see of the row, by name.
     pub fn details(&self, row: &Row) -> Vec<(String, String)> {
-        let layout = self.layout(row.layout);
-        if let Layout::Csv(_) = layout {
-            return self
-                .column_names(row.layout)
-                .iter()
-                .cloned()
-                .zip(layout.cells(row.record()))
-                .collect();
-        }
-        let record: Value = serde_json::from_slice(&compact(row.record())).unwrap_or_default();
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        if !layout.is_tweets() {
-            let scalars = record
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(_, value)| !value.is_object() && !value.is_array());
-            return scalars
-                .map(|(name, value)| {
-                    (name.clone(), if value.is_null() { String::new() } else { text(value) })
-                })
-                .collect();
-        }
-        let first = |paths: &[&str]| paths.iter().find_map(|path| record.pointer(path)).map(text);
-        let shown = [
-            ("author", first(&["/user/screen_name", "/author/username"])),
-            ("text", first(&["/extended_tweet/full_text", "/full_text", "/text"])),
-        ];
-        shown.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+        let mut cells = self.format(row.layout).cells(row.record());
+        cells
+            .iter_mut()
+            .zip(self.column_names(row.layout))
+            .for_each(|(cell, name)| cell.0.clone_from(name));
+        cells
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Error;
+use crate::model::{Error, ErrorKind};
 #[cfg(feature = "kafka")]
 use crate::source::input::Topic;
 
@@ -38,8 +38,8 @@ enum Channel {
 /// The start of an output, as a checkpoint vouches for it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Written {
-    length: u64,
-    checksum: u32,
+    pub length: u64,
+    pub checksum: u32,
 }
 
 impl Written {
@@ -72,7 +72,7 @@ pub struct Destination {
 /// Fails now, rather than after the job, if `path` has nowhere to go.
 pub fn check_directory(path: &Path) -> Result<(), Error> {
     match path.parent().filter(|parent| !parent.as_os_str().is_empty() && !parent.is_dir()) {
-        Some(parent) => Err(Error::data(format!(
+        Some(parent) => Err(Error::io(format!(
             "cannot write {}: there is no directory {}",
             path.display(),
             parent.display()
@@ -98,14 +98,17 @@ impl Destination {
                     .create(true)
                     .truncate(false)
                     .open(path)
-                    .map_err(|error| Error::data(format!("cannot write {name}: {error}")))?;
+                    .map_err(|error| Error::io(format!("cannot write {name}: {error}")))?;
                 if written.length > 0
                     && path.is_file()
                     && !written.is_start_of(path).unwrap_or(false)
                 {
-                    return Err(Error::data(format!(
-                        "{name} does not hold the output that the checkpoint goes on from; restore it, or delete the checkpoint directory to start again"
-                    )));
+                    return Err(Error::new(
+                        ErrorKind::Checkpoint,
+                        format!(
+                            "{name} does not hold the output that the checkpoint goes on from; restore it, or delete the checkpoint directory to start again"
+                        ),
+                    ));
                 }
                 (name, Channel::File(file, false))
             }
@@ -146,7 +149,7 @@ impl Destination {
         self.buffer.clear();
         written.map_err(|error| match error.kind() {
             io::ErrorKind::BrokenPipe => Halt::Closed,
-            _ => Error::data(format!("cannot write to {}: {error}", self.name)).into(),
+            _ => Error::io(format!("cannot write to {}: {error}", self.name)).into(),
         })
     }
 }

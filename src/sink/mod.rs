@@ -8,7 +8,7 @@ mod kafka;
 pub mod live;
 pub mod output;
 mod plot;
-pub mod preview;
+
 mod print;
 mod rejects;
 pub mod settings;

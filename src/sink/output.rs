@@ -3,41 +3,38 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use serde::{Deserialize, Serialize};
-
 use super::describe::Describer;
 use super::destination::{Halt, Written, check_directory};
-use super::entry::{Explanation, Report, each_change, each_result};
+use super::entry::Entry;
 use super::live::panel::Panel;
 use super::live::server::Server;
 use super::live::state::LiveState;
 use super::plot::svg::draw;
-use super::preview::Preview;
 use super::print::Printer;
 use super::rejects::Rejects;
-use super::settings::Settings;
+use super::settings::OutputSettings;
 use super::summary::Diagnostics;
-use crate::model::{Counts, Error, LayoutId, SharedRow, Tick, format_time};
+use crate::model::{Counts, Error, Explanation, LayoutId, Preview, SharedRow, Tick};
 use crate::source::block::Origin;
 use crate::source::layout::Layout;
 
 /// What a checkpoint keeps of the sink.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub struct SinkState {
-    counts: Counts,
+    pub counts: Counts,
     /// In order of appearance.
-    layouts: Vec<(LayoutId, Layout)>,
-    output: Written,
+    pub layouts: Vec<Layout>,
+    pub output: Written,
     /// The input columns under a header that has been written.
-    columns: Option<Vec<String>>,
-    rejects: Written,
-    rejects_layout: Option<LayoutId>,
-    sample: Vec<SharedRow>,
+    pub columns: Option<Vec<String>>,
+    pub rejects: Written,
+    pub rejects_layout: Option<LayoutId>,
+    pub sample: Vec<SharedRow>,
 }
 
 /// Takes all that a job has to say.
 pub struct Sink {
-    settings: Arc<Settings>,
+    pub settings: Arc<OutputSettings>,
     describer: Describer,
     printer: Printer,
     rejects: Option<Rejects>,
@@ -50,7 +47,7 @@ pub struct Sink {
 impl Sink {
     /// Opens the outputs, to go on from `state`.
     pub fn new(
-        settings: Settings,
+        settings: OutputSettings,
         state: SinkState,
         server: Option<Arc<Server>>,
         bytes_read: Arc<AtomicU64>,
@@ -79,7 +76,7 @@ impl Sink {
 
     /// Learns of an input, before any of its rows.
     pub fn introduce(&mut self, origin: &Origin) {
-        self.describer.introduce(origin);
+        self.describer.add(origin.layout.clone());
         self.diagnostics.live |= origin.live;
     }
 
@@ -100,7 +97,7 @@ impl Sink {
             .for_each(|warning| self.warn(warning));
         let Some(rejects) = &mut self.rejects else { return Ok(()) };
         skipped.iter().try_for_each(|(layout, record)| {
-            rejects.keep(*layout, self.describer.layout(*layout), record)
+            rejects.keep(*layout, self.describer.format(*layout), record)
         })
     }
 
@@ -112,33 +109,19 @@ impl Sink {
         self.live.preview(worker, preview);
     }
 
-    /// Writes reports. `rows` has, for each partition, the rows already reported and those read.
-    pub fn changes(&mut self, mut reports: Vec<Report>, rows: &[(u64, u64)]) -> Result<(), Halt> {
-        if self.settings.changes && !reports.is_empty() && self.printer.is_terminal() {
+    /// Writes one line of a result or of its changes.
+    pub fn write(&mut self, entry: &Entry) -> Result<(), Halt> {
+        if self.server.is_some() {
+            self.live.note(entry);
+        }
+        // The page follows the changes of a job that writes only its last result, too.
+        if entry.change.is_some() != self.settings.changes {
+            return Ok(());
+        }
+        if self.printer.is_terminal() {
             self.clear_panel();
         }
-        reports.sort_by(|a, b| (a.extra, a.tick, &a.key).cmp(&(b.extra, b.tick, &b.key)));
-        for reports in reports.chunk_by_mut(|a, b| (a.extra, a.tick) == (b.extra, b.tick)) {
-            let tick = reports[0].tick;
-            let rows_at = || {
-                rows.iter()
-                    .map(|&(reported, read)| tick.clamp(reported.into(), read.into()))
-                    .sum::<Tick>()
-                    .to_string()
-            };
-            let at = if self.settings.timed { format_time(tick) } else { rows_at() };
-            each_change(reports, &at, self.settings.goal, |entry| {
-                if self.server.is_some() {
-                    self.live.note(&entry);
-                }
-                if self.settings.changes {
-                    self.printer.print(&entry, &self.describer)
-                } else {
-                    Ok(())
-                }
-            })?;
-        }
-        Ok(())
+        self.printer.print(entry, &self.describer)
     }
 
     /// Lets the terminal and the page catch up.
@@ -170,40 +153,32 @@ impl Sink {
         let (output, columns) = self.printer.commit()?;
         let (counts, layouts, sample) = (
             self.diagnostics.counts.clone(),
-            self.describer.layouts().to_vec(),
+            self.describer.layouts.clone(),
             self.live.sampled().cloned().collect(),
         );
         Ok(SinkState { counts, layouts, output, columns, rejects, rejects_layout, sample })
     }
 
-    /// Writes the last result. An interrupted job has not `completed` its inputs.
-    pub fn finish(
-        &mut self,
-        mut results: Vec<Report>,
-        mut explanations: Vec<Explanation>,
-        completed: bool,
-    ) -> Result<(), Halt> {
+    /// Makes ready for the last result. An interrupted job has not `completed` its inputs.
+    pub fn begin_result(&mut self, completed: bool) -> Result<(), Error> {
         self.panel.take().iter_mut().for_each(Panel::clear);
-        if completed {
-            self.diagnostics.check_fields(&self.describer)?;
-        }
-        if let Some(id) = &self.settings.watched {
-            explanations.sort_by_key(|explanation| explanation.row.n);
-            self.printer.explanations(id, &explanations, &self.describer)?;
-        } else if !self.settings.changes {
-            let is_keyed = self.settings.schema.key.is_some();
-            each_result(&mut results, self.settings.goal, is_keyed, |entry| {
-                self.printer.print(&entry, &self.describer)
-            })?;
-        }
+        if completed { self.diagnostics.check_fields(&self.describer) } else { Ok(()) }
+    }
+
+    /// Writes what `why` has found for the rows with `id`.
+    pub fn explanations(&mut self, id: &str, explanations: &[Explanation]) -> Result<(), Halt> {
+        self.printer.explanations(id, explanations, &self.describer)
+    }
+
+    /// Ends every output.
+    pub fn finish(&mut self, completed: bool) -> Result<(), Halt> {
         self.printer.finish()?;
         self.rejects.iter_mut().try_for_each(Rejects::finish)?;
         if let Some(path) = &self.settings.plot {
             let picture =
                 draw(&self.live.chart(&self.live.result(), &self.describer), &self.settings.title);
-            std::fs::write(path, picture).map_err(|error| {
-                Error::data(format!("cannot write {}: {error}", path.display()))
-            })?;
+            std::fs::write(path, picture)
+                .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))?;
         }
         self.diagnostics.closing_warnings().iter().for_each(|warning| self.warn(warning));
         self.publish(if completed { "ended" } else { "stopped" });

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::destination::{Destination, Halt, Target, Written};
 use crate::model::{Error, LayoutId};
-use crate::source::layout::{CsvLayout, Layout};
+use crate::source::format::Format;
 
 pub struct Rejects {
     file: Destination,
@@ -18,19 +18,19 @@ impl Rejects {
     }
 
     /// Writes a record as it was read, under its header.
-    pub fn keep(&mut self, id: LayoutId, layout: &Layout, record: &[u8]) -> Result<(), Halt> {
+    pub fn keep(&mut self, id: LayoutId, format: &dyn Format, record: &[u8]) -> Result<(), Halt> {
         let is_new = self.layout.replace(id) != Some(id);
-        let line = match layout {
-            Layout::Csv(CsvLayout { header: Some(header), .. }) if is_new => {
-                [header.as_bytes(), b"\n", record].concat()
-            }
-            Layout::Csv(_) => record.to_vec(),
-            Layout::Json(_) => record
+        let out = &mut self.file.buffer;
+        out.extend(
+            format
+                .header()
+                .filter(|_| is_new)
                 .iter()
-                .map(|&byte| if b"\r\n".contains(&byte) { b' ' } else { byte })
-                .collect(),
-        };
-        self.file.buffer.extend(line.iter().chain(b"\n"));
+                .flat_map(|header| header.bytes().chain(*b"\n")),
+        );
+        // Only a format with columns has line breaks that mean something.
+        let is_kept = |byte: &u8| format.columns().is_some() || !b"\r\n".contains(byte);
+        out.extend(record.iter().map(|byte| if is_kept(byte) { byte } else { &b' ' }).chain(b"\n"));
         self.file.spill()
     }
 

@@ -7,10 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::destination::Target;
 use crate::kernel::plan::Goal;
-use crate::source::schema::Schema;
+use crate::model::Spelling;
+use crate::query::schema::Schema;
 
-pub struct Settings {
+#[derive(Clone)]
+pub struct OutputSettings {
     pub schema: Arc<Schema>,
+    pub spelling: Spelling,
     pub goal: Goal,
     /// The command and the query, as a title.
     pub title: String,
@@ -21,7 +24,7 @@ pub struct Settings {
     pub changes: bool,
     pub timed: bool,
     pub partitioned: bool,
-    pub watched: Option<String>,
+
     pub rejects: Option<PathBuf>,
     pub plot: Option<PathBuf>,
     /// Whether to show progress and the current result on the terminal.

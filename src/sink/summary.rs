@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::describe::Describer;
-use crate::model::{Counts, Error, counted, format_time, grouped, nearest, quoted};
-use crate::source::layout::Layout;
-use crate::source::schema::{Schema, Timing};
+use crate::model::{Cause, Counts, Error, ErrorKind, counted, format_time, grouped, quoted};
+use crate::query::schema::{Schema, Timing};
 
 /// After this many rows, a field that none has had is worth a warning.
 const ABSENT_FIELD_ROWS: u64 = 1000;
@@ -116,21 +115,14 @@ impl Diagnostics {
 
     /// Fails if there is a field that no row had.
     pub fn check_fields(&self, describer: &Describer) -> Result<(), Error> {
-        let readable = self.counts.rows
-            > self
-                .counts
-                .skipped
-                .iter()
-                .filter(|(cause, _)| cause.contains("JSON"))
-                .map(|(_, rows)| rows)
-                .sum();
+        let skipped = |causes: [Cause; 2]| -> u64 {
+            causes.iter().filter_map(|cause| self.counts.skipped.get(cause)).sum()
+        };
+        let readable = self.counts.rows > skipped([Cause::NotJson, Cause::NotObject]);
         if let Some((name, advice)) = self.absent_field(describer).filter(|_| readable) {
             return Err(Error::usage(format!("no row has the field {name}; {advice}")));
         }
-        let untimed: u64 = ["not a time", "no value"]
-            .iter()
-            .filter_map(|cause| self.counts.skipped.get(*cause))
-            .sum();
+        let untimed = skipped([Cause::NotTime, Cause::NoValue]);
         match &self.counts.first_bad {
             Some(first)
                 if untimed == self.counts.rows && !matches!(self.schema.timing, Timing::None) =>
@@ -143,11 +135,11 @@ impl Diagnostics {
 
     /// Adds a suggestion to an error about a value whose field no row has had.
     pub fn explain(&self, error: Error, describer: &Describer) -> Error {
-        let is_about = |name: &str| error.to_string().contains(&format!("field {name}: \"\""));
-        match self.absent_fields(describer).find(|(name, _)| is_about(name)) {
-            Some((name, advice)) => {
-                Error::usage(format!("{error}\nno row so far has the field {name}; {advice}"))
-            }
+        match error.empty_field.and_then(|field| self.absence(field, describer)) {
+            Some((name, advice)) => error.because(
+                ErrorKind::Usage,
+                &format!("no row so far has the field {name}; {advice}"),
+            ),
             None => error,
         }
     }
@@ -157,42 +149,21 @@ impl Diagnostics {
     }
 
     fn absent_field(&self, describer: &Describer) -> Option<(String, String)> {
-        self.absent_fields(describer).next()
+        (0..self.schema.required).find_map(|field| self.absence(field, describer))
     }
 
-    /// The name of each field that no row has had, and what to do about it.
-    fn absent_fields<'a>(
-        &'a self,
-        describer: &'a Describer,
-    ) -> impl Iterator<Item = (String, String)> {
-        let layouts = || {
-            describer.layouts().iter().filter_map(|(_, layout)| {
-                if let Layout::Json(layout) = layout { Some(layout) } else { None }
-            })
-        };
-        let absent = self.schema.fields[..self.schema.required]
+    /// If no row has had a field that the job needs: its name, and what to do about it.
+    fn absence(&self, field: usize, describer: &Describer) -> Option<(String, String)> {
+        let name = &self.schema.fields[..self.schema.required].get(field)?.name;
+        let mut advice = describer
+            .layouts
             .iter()
-            .enumerate()
-            .zip(&self.counts.present)
-            .filter(|&(_, &present)| !present);
-        absent.map(move |((position, field), _)| {
-            let paths = || layouts().flat_map(|layout| &layout.paths).map(String::as_str);
-            let array =
-                layouts().find_map(|layout| layout.array.as_ref().filter(|_| !layout.tweets));
-            let advice =
-                match (array.filter(|_| self.counts.rows <= 1), nearest(&field.name, paths())) {
-                    (Some(array), _) => format!(
-                        "if the rows are the elements of {}, name that with --records",
-                        quoted(array)
-                    ),
-                    (None, Some(name)) => format!("did you mean {}?", quoted(name)),
-                    (None, None) => format!(
-                        "the first rows have {}",
-                        quoted(paths().take(12).collect::<Vec<_>>().join(", "))
-                    ),
-                };
-            (quoted(&field.name), self.schema.quoting_advice(position).unwrap_or(advice))
-        })
+            .filter_map(|layout| layout.format().advice(name, self.counts.rows));
+        let advice =
+            || self.schema.quoting_advice(field).or_else(|| advice.next()).unwrap_or_default();
+        (self.counts.present.get(field) == Some(&false))
+            .then(advice)
+            .map(|advice| (quoted(name), advice))
     }
 
     fn field_warnings(&mut self) -> Vec<String> {
@@ -217,7 +188,7 @@ impl Diagnostics {
                         counted(observed.times, "time")
                     )
                 }
-                Some((_, first)) if !observed.varied && values >= FEW_ROWS => {
+                Some(first) if !observed.varied && values >= FEW_ROWS => {
                     let hint = match field.as_str() {
                         "retweet_count" => {
                             "; a stream records tweets before anyone retweets them, so use `retweets`"

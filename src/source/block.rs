@@ -5,37 +5,19 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::format::Decoder;
 use super::layout::Layout;
-use crate::model::{Error, LayoutId, Tick};
+use crate::model::{Batch, Error, LayoutId, Place, Tick};
 
 /// One input, once its form is known.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
-    /// Its name in messages.
-    pub name: String,
+    pub place: Place,
     pub layout: Layout,
     pub layout_id: LayoutId,
-    /// What its records are numbered by: "line", or "offset" in Kafka.
-    pub unit: String,
+
     /// Whether it can fall silent without having ended.
     pub live: bool,
-}
-
-impl Origin {
-    pub fn new(name: &str, layout: Layout, live: bool) -> Origin {
-        Origin {
-            name: name.to_owned(),
-            layout_id: layout.id(),
-            layout,
-            unit: "line".to_owned(),
-            live,
-        }
-    }
-
-    /// A place in this input, for a message.
-    pub fn place(&self, line: u64) -> String {
-        format!("{}, {} {line}", self.name, self.unit)
-    }
 }
 
 /// Whole records of one input.
@@ -56,7 +38,16 @@ pub struct Block {
     pub arrival: Option<Tick>,
 }
 
-/// How far a process has read its inputs. Checkpoints store this.
+impl Block {
+    /// `decoder` must be that of the block's layout.
+    pub fn decode(self, decoder: &Decoder) -> Batch {
+        let start = Place { line: Some(self.first_line), ..self.origin.place.clone() };
+        let batch = decoder(self.bytes, start, self.unterminated);
+        Batch { layout: self.origin.layout_id, arrival: self.arrival, ..batch }
+    }
+}
+
+/// How far a process has read its inputs. Checkpoints store this by its names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     /// The bytes of all blocks so far, and their checksum.

@@ -4,15 +4,18 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use memchr::{memchr, memchr_iter, memrchr};
+use memchr::{memchr, memrchr};
 
 use super::block::{Block, Origin};
+use super::csv::header::find_header;
 use super::input::Stream;
-use super::json::Document;
-use super::layout::{JsonLayout, Layout};
-use super::schema::{Format, Schema};
-use super::{csv, json};
-use crate::model::{Error, quoted};
+use super::json::document::Document;
+use super::json::layout::JsonLayout;
+use super::json::survey::{is_document, survey};
+use super::layout::Layout;
+use super::settings::{InputFormat, InputSettings};
+use super::table::{count_lines, too_long};
+use crate::model::{Error, Place, quoted};
 
 /// A first line longer than this is taken for a document, which can be read without holding it.
 const LONGEST_FIRST_LINE: usize = 4 << 20;
@@ -24,7 +27,7 @@ const SAMPLE_BYTES: usize = 64 << 10;
 pub struct Cutter {
     text: Text,
     name: String,
-    schema: Arc<Schema>,
+    settings: Arc<InputSettings>,
     layout: Option<Layout>,
     origin: Option<Arc<Origin>>,
     document: Option<Document>,
@@ -92,12 +95,12 @@ impl Cutter {
         name: &str,
         extension: &str,
         live: bool,
-        schema: Arc<Schema>,
+        settings: Arc<InputSettings>,
         inherited: Option<&Layout>,
     ) -> Result<Cutter, Error> {
         let text = Text {
             stream,
-            block_size: schema.dialect.block_size,
+            block_size: settings.block_size,
             live,
             ended: false,
             failure: None,
@@ -108,7 +111,7 @@ impl Cutter {
         let mut cutter = Cutter {
             text,
             name: name.to_owned(),
-            schema,
+            settings,
             layout: None,
             origin: None,
             document: None,
@@ -170,17 +173,12 @@ impl Cutter {
     }
 
     fn read(&mut self) -> Result<(), Error> {
-        let limit = self.schema.dialect.max_record;
+        let limit = self.settings.max_record;
         if self.pending.len() > limit.max(1 << 10) && self.pending.trim_ascii_start().len() > limit
         {
-            return Err(too_long(limit).at(format_args!(
-                "{}, line {}",
-                self.name,
-                self.line
-                    + count_lines(
-                        &self.pending[..self.pending.len() - self.pending.trim_ascii_start().len()]
-                    )
-            )));
+            let blank = self.pending.len() - self.pending.trim_ascii_start().len();
+            let line = self.line + count_lines(&self.pending[..blank]);
+            return Err(too_long(limit).in_input(&self.name).on_line(line));
         }
         if self.document.is_none() {
             self.text.read(&mut self.pending);
@@ -195,7 +193,7 @@ impl Cutter {
         let fed =
             self.document.as_mut().map_or(Ok(()), |document| document.feed(raw, &mut self.pending));
         fed.map_err(|error| {
-            error.at(format_args!("{}, line {}", self.name, self.line + count_lines(&self.pending)))
+            error.in_input(&self.name).on_line(self.line + count_lines(&self.pending))
         })
     }
 
@@ -226,18 +224,18 @@ impl Cutter {
                 || start.strip_prefix(b"[").is_some_and(|rest| {
                     rest.trim_ascii_start().first().is_none_or(|next| b"{[]".contains(next))
                 });
-            let dialect = &self.schema.dialect;
-            let is_json = match (dialect.format, extension) {
-                (Some(format), _) => format != Format::Csv,
-                _ if dialect.records.is_some() => true,
-                _ if dialect.columns.is_some() || dialect.delimiter.is_some() => false,
+            let settings = &self.settings;
+            let is_json = match (settings.format, extension) {
+                (Some(format), _) => format != InputFormat::Csv,
+                _ if settings.records.is_some() => true,
+                _ if settings.columns.is_some() || settings.delimiter.is_some() => false,
                 (None, "json" | "jsonl" | "ndjson" | "geojson") => true,
                 (None, _) => looks_like_json,
             };
             let is_streamable = is_json
-                && (start.len() > LONGEST_FIRST_LINE.min(dialect.max_record)
+                && (start.len() > LONGEST_FIRST_LINE.min(settings.max_record)
                     || start.starts_with(b"[")
-                    || dialect.records.is_some());
+                    || settings.records.is_some());
             if has_line || is_streamable || self.text.ended {
                 return Ok(is_json);
             }
@@ -246,12 +244,12 @@ impl Cutter {
     }
 
     fn start_json(&mut self, extension: &str) -> Result<(), Error> {
-        let dialect = &self.schema.dialect;
-        let document = match dialect.format {
-            _ if dialect.records.is_some() => true,
-            Some(Format::Jsonl) => false,
-            Some(Format::Json) => true,
-            _ => json::is_document(&self.pending, matches!(extension, "jsonl" | "ndjson")),
+        let settings = &self.settings;
+        let document = match settings.format {
+            _ if settings.records.is_some() => true,
+            Some(InputFormat::Jsonl) => false,
+            Some(InputFormat::Json) => true,
+            _ => is_document(&self.pending, matches!(extension, "jsonl" | "ndjson")),
         };
         self.layout = Some(Layout::Json(JsonLayout { document, ..JsonLayout::default() }));
         if !document {
@@ -267,7 +265,7 @@ impl Cutter {
                 quoted(start)
             )));
         }
-        self.document = Some(Document::new(dialect.records.clone()));
+        self.document = Some(Document::new(settings.records.clone()));
         let raw = std::mem::take(&mut self.pending);
         self.feed_document(&raw)
     }
@@ -277,15 +275,14 @@ impl Cutter {
             let ended = self.text.ended;
             let unterminated = ended && self.pending.last().is_some_and(|&last| last != b'\n');
             let sample = [&self.pending[..], if unterminated { b"\n" } else { b"" }].concat();
-            match (csv::find_header(&sample, &self.schema, ended || inherited.is_some()), inherited)
-            {
+            match (find_header(&sample, &self.settings, ended || inherited.is_some()), inherited) {
                 (Ok(Some((layout, rows))), _) => {
                     self.line += count_lines(&sample[..rows]);
                     self.pending.drain(..rows.min(self.pending.len()));
                     self.layout = Some(Layout::Csv(layout));
                 }
                 (_, Some(inherited)) => self.layout = Some(inherited.clone()),
-                (Err(error), None) => return self.failure().and(Err(error.at(&self.name))),
+                (Err(error), None) => return self.failure().and(Err(error.in_input(&self.name))),
                 (Ok(None), None) if !ended => {
                     self.read()?;
                     continue;
@@ -301,7 +298,7 @@ impl Cutter {
         let mut stopped_short = false;
         if let Some(document) = &mut self.document {
             stopped_short =
-                document.finish(&mut self.pending).map_err(|error| error.at(&self.name))?;
+                document.finish(&mut self.pending).map_err(|error| error.in_input(&self.name))?;
         } else if self.pending.last().is_some_and(|&last| last != b'\n') {
             stopped_short = true;
             self.pending.push(b'\n');
@@ -315,13 +312,14 @@ impl Cutter {
         let origin = self.origin.get_or_insert_with(|| {
             let layout = match &self.layout {
                 Some(Layout::Csv(layout)) => Layout::Csv(layout.clone()),
-                _ => Layout::Json(json::survey(
+                _ => Layout::Json(survey(
                     &self.pending,
                     self.document.is_some(),
-                    (self.schema.dialect.format == Some(Format::Tweets)).then_some(true),
+                    (self.settings.format == Some(InputFormat::Tweets)).then_some(true),
                 )),
             };
-            Arc::new(Origin::new(&self.name, layout, self.text.live))
+            let place = Place { input: self.name.clone(), ..Place::default() };
+            Arc::new(Origin { place, layout_id: layout.id(), layout, live: self.text.live })
         });
         let rest = self.pending.split_off(length);
         let bytes = std::mem::replace(&mut self.pending, rest);
@@ -341,21 +339,6 @@ impl Cutter {
 
 /// The end of the last whole record. None has ended within the first `searched` bytes.
 fn last_cut(bytes: &[u8], searched: usize, layout: &Layout) -> Option<usize> {
-    let end = memrchr(layout.terminator(), &bytes[searched..])?;
-    match layout {
-        Layout::Csv(layout) => Some(csv::last_cut(bytes, layout)).filter(|&cut| cut > 0),
-        Layout::Json(_) => Some(searched + end + 1),
-    }
-}
-
-pub fn count_lines(bytes: &[u8]) -> u64 {
-    memchr_iter(b'\n', bytes).count() as u64
-}
-
-/// The error for a record past `--max-record`.
-pub fn too_long(limit: usize) -> Error {
-    let limit = ByteSize(limit as u64).display().si();
-    Error::data(format!(
-        "a record is longer than {limit}; look for an unclosed quote or missing line breaks, name a document's array with --records, or raise --max-record"
-    ))
+    let end = searched + memrchr(layout.format().terminator(), &bytes[searched..])? + 1;
+    Some(layout.format().last_cut(&bytes[..end])).filter(|&cut| cut > 0)
 }

@@ -63,6 +63,12 @@ impl Input {
         }
     }
 
+    /// Its stored bytes, if it is a plain file.
+    pub fn size(&self) -> Option<u64> {
+        let Input::File(path) = self else { return None };
+        path.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
+    }
+
     /// The extension that tells its format, below any that tells its compression.
     pub fn extension(&self) -> String {
         let Input::File(path) = self else { return String::new() };
@@ -97,7 +103,7 @@ pub fn open_file(path: &Path) -> Result<File, Error> {
     if path.is_dir() {
         return Err(Error::data(format!("{name} is a directory; name the files in it")));
     }
-    File::open(path).map_err(|error| Error::data(format!("cannot open {name}: {error}")))
+    File::open(path).map_err(|error| Error::io(format!("cannot open {name}: {error}")))
 }
 
 /// Undoes compression, and turns the text into UTF-8 without a byte order mark.

@@ -13,8 +13,9 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use super::block::{Block, Delivery, Origin, Position};
 use super::cutter::Cutter;
+use super::delivery::{DeliverySender, Sources, Stop};
 use super::input::Topic;
-use super::reader::{DeliverySender, Sources, Stop};
+use super::settings::InputFormat;
 use crate::model::Error;
 
 /// How long the brokers may take to answer at the start. Later outages are waited out.
@@ -44,7 +45,7 @@ pub fn failure(topic: &Topic, error: KafkaError) -> Error {
             Error::usage(format!("--kafka {name}: {reason}"))
         }
         KafkaError::ClientCreation(reason) => Error::usage(format!("{place}: {reason}")),
-        other => Error::data(format!(
+        other => Error::io(format!(
             "{place}: {other}; check the address, the topic and the --kafka properties"
         )),
     }
@@ -106,7 +107,7 @@ pub fn read(
     loop {
         sender.check()?;
         let (mut runs, mut bytes): (Vec<(i32, Run)>, _) = (Vec::new(), 0);
-        while bytes < sources.schema.dialect.block_size {
+        while bytes < sources.settings.block_size {
             let message = match consumer.poll(if runs.is_empty() {
                 Duration::from_millis(100)
             } else {
@@ -191,19 +192,19 @@ fn origin(
         return Ok(None);
     }
     let name = format!("kafka topic {}, partition {partition}", topic.name);
-    let mut schema = (*sources.schema).clone();
-    if schema.dialect.columns.is_none() {
-        schema.dialect.format.get_or_insert(super::schema::Format::Jsonl);
+    let mut settings = (*sources.settings).clone();
+    if settings.columns.is_none() {
+        settings.format.get_or_insert(InputFormat::Jsonl);
     }
     let mut cutter = Cutter::new(
         Box::new(std::io::Cursor::new(lines.to_vec())),
         &name,
         "jsonl",
         true,
-        Arc::new(schema),
+        Arc::new(settings),
         None,
     )?;
-    Ok(cutter
-        .next_block()?
-        .map(|block| Arc::new(Origin { unit: "offset".to_owned(), ..(*block.origin).clone() })))
+    let mut origin = cutter.next_block()?.map(|block| (*block.origin).clone());
+    origin.iter_mut().for_each(|origin| origin.place.is_offset = true);
+    Ok(origin.map(Arc::new))
 }

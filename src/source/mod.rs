@@ -1,13 +1,14 @@
-//! From bytes to scored rows.
+//! From bytes to batches of typed columns.
 //!
 //! One thread in a process opens the inputs and cuts them into [`block::Block`]s at record ends.
-//! Any worker can then turn a block into a [`batch::Batch`] of scores.
+//! Any worker can then decode a block, by the [`format::Format`] of its input.
 
-pub mod batch;
 pub mod block;
-mod csv;
+pub mod csv;
 mod cutter;
+pub mod delivery;
 mod follow;
+pub mod format;
 pub mod generate;
 pub mod input;
 pub mod json;
@@ -16,6 +17,6 @@ pub mod kafka;
 pub mod layout;
 mod pace;
 pub mod reader;
+pub mod settings;
 
-pub mod schema;
 mod table;

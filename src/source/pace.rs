@@ -3,41 +3,41 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::batch::Parser;
 use super::block::Block;
-use super::cutter::count_lines;
-use super::schema::Schema;
+use super::settings::InputSettings;
+use super::table::count_lines;
 use crate::model::{Error, Tick};
+use crate::query::scored::row_times;
 
 /// Rows that are due within this of each other are released together.
 const GRAIN: Duration = Duration::from_millis(2);
 
 pub struct Pacer {
-    schema: Arc<Schema>,
-    parser: Parser,
+    settings: Arc<InputSettings>,
+
     speed: f64,
     /// When the replay began, and the time of its first row.
     start: Option<(Instant, Tick)>,
 }
 
 impl Pacer {
-    pub fn new(schema: Arc<Schema>, speed: f64) -> Pacer {
-        Pacer { parser: Parser::new(schema.clone()), schema, speed, start: None }
+    pub fn new(settings: Arc<InputSettings>, speed: f64) -> Pacer {
+        Pacer { settings, speed, start: None }
     }
 
     /// The lengths into which to cut `block`, each with the time after the start that it is due.
     pub fn schedule(&mut self, block: &Block) -> Result<Vec<(usize, Duration)>, Error> {
-        if self.schema.time_fields(block.origin.layout.is_tweets()).is_empty() {
+        let (format, schema) = (block.origin.layout.format(), &self.settings.schema);
+        if schema.time_fields(format.is_tweets()).is_empty() {
             return Err(Error::usage(format!(
                 "{}: --speed needs the time of each row; name its field with --time",
-                block.origin.name
+                block.origin.place
             )));
         }
-        let batch = self.parser.split(block.clone());
-        let terminator = block.origin.layout.terminator();
+        let batch = block.clone().decode(&format.decoder(&self.settings));
+        let (times, terminator) = (row_times(schema, &batch), format.terminator());
         let (mut pieces, mut start, mut due) = (Vec::new(), 0, Duration::ZERO);
-        for (row, time) in
-            batch.times.iter().enumerate().filter_map(|(row, time)| Some((row, (*time)?)))
+        for (row, time) in times.iter().enumerate().filter_map(|(row, time)| Some((row, (*time)?)))
         {
             let (_, first) = *self.start.get_or_insert((Instant::now(), time));
             let row_due =
@@ -45,7 +45,7 @@ impl Pacer {
                     .unwrap_or(Duration::MAX);
             if row_due.saturating_sub(due) > GRAIN {
                 // The tweets of one page share a record, which cannot be cut.
-                let cut = memchr::memrchr(terminator, &block.bytes[..batch.offset(row)])
+                let cut = memchr::memrchr(terminator, &block.bytes[..batch.cells.offset(row)])
                     .map_or(0, |end| end + 1);
                 pieces
                     .extend((cut > start).then(|| (cut - std::mem::replace(&mut start, cut), due)));

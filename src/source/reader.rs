@@ -4,37 +4,20 @@ use std::collections::VecDeque;
 use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::thread::Thread;
+use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
 use super::block::{Block, Delivery, Followed, Position};
 use super::cutter::Cutter;
+use super::delivery::{DeliverySender, Sources, Stop};
 use super::follow::FollowedFile;
 use super::input::{Input, Stream, decode};
 use super::layout::Layout;
 use super::pace::{Pacer, split_off_front};
-use super::schema::Schema;
-use crate::model::{Error, quoted};
+use crate::model::{Error, ErrorKind, quoted};
 
 /// The most blocks that compressed files may be unpacked ahead of their turn, all together.
 const BLOCKS_AHEAD: usize = 64;
-
-/// What one process reads.
-#[derive(Clone)]
-pub struct Sources {
-    pub inputs: Vec<Input>,
-    pub schema: Arc<Schema>,
-    pub follow: bool,
-    pub speed: Option<f64>,
-    /// Whether positions must be good for a checkpoint.
-    pub checksums: bool,
-    /// How many files may be unpacked at once.
-    pub parallelism: usize,
-    /// This process's place among those that share Kafka partitions, and their number.
-    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
-    pub share: (usize, usize),
-}
 
 /// The receiving end of a reader. Dropping it stops the reader at its next step.
 pub struct Reader {
@@ -45,40 +28,6 @@ pub struct Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         self.abandoned.store(true, Ordering::Relaxed);
-    }
-}
-
-/// Why reading stops before the end of the inputs.
-pub enum Stop {
-    Abandoned,
-    Failed(Error),
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Stop {
-        Stop::Failed(error)
-    }
-}
-
-/// The sending end of a reader.
-pub struct DeliverySender {
-    sender: SyncSender<Delivery>,
-    consumer: Thread,
-    abandoned: Arc<AtomicBool>,
-    /// The stored bytes read so far, for showing progress.
-    pub bytes_read: Arc<AtomicU64>,
-}
-
-impl DeliverySender {
-    /// Waits while the consumer is busy, which is how a slow output slows the source.
-    pub fn send(&self, delivery: Delivery) -> Result<(), Stop> {
-        self.sender.send(delivery).map_err(|_| Stop::Abandoned)?;
-        self.consumer.unpark();
-        Ok(())
-    }
-
-    pub fn check(&self) -> Result<(), Stop> {
-        if self.abandoned.load(Ordering::Relaxed) { Err(Stop::Abandoned) } else { Ok(()) }
     }
 }
 
@@ -97,7 +46,7 @@ pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> 
             #[cfg(feature = "kafka")]
             [Input::Kafka(topic)] => super::kafka::read(topic, &sources, resume, &sender),
             _ => {
-                let pacer = sources.speed.map(|speed| Pacer::new(sources.schema.clone(), speed));
+                let pacer = sources.speed.map(|speed| Pacer::new(sources.settings.clone(), speed));
                 Files {
                     sources: &sources,
                     sender: &sender,
@@ -177,7 +126,7 @@ impl Files<'_> {
                     let tail = std::mem::take(&mut block.bytes);
                     (block.bytes, block.unterminated) = (tail[..whole].to_vec(), false);
                     let line = quoted(tail[whole..].trim_ascii());
-                    self.sender.send(Delivery::Warning(format!("{}: the unfinished line {line} is left out, as the file was rotated or truncated", block.origin.name)))?;
+                    self.sender.send(Delivery::Warning(format!("{}: the unfinished line {line} is left out, as the file was rotated or truncated", block.origin.place)))?;
                 }
                 self.deliver(block)?;
                 resuming.store(self.is_behind(), Ordering::Relaxed);
@@ -225,8 +174,8 @@ impl Files<'_> {
     }
 
     fn deliver(&mut self, mut block: Block) -> Result<(), Stop> {
-        if let (true, Layout::Csv(layout)) = (block.opens, &block.origin.layout) {
-            self.note(layout.names.join("\n").as_bytes());
+        if let (true, Some(names)) = (block.opens, block.origin.layout.format().columns()) {
+            self.note(names.join("\n").as_bytes());
         }
         if let Some(resume) = &self.resume {
             let known =
@@ -273,7 +222,8 @@ impl Files<'_> {
 }
 
 fn changed_input() -> Error {
-    Error::data(
+    Error::new(
+        ErrorKind::Checkpoint,
         "the input has changed since the checkpoint was written; restore the input, or delete the checkpoint directory to start again",
     )
 }
@@ -286,10 +236,9 @@ fn open(
     inherited: Option<&Layout>,
     bytes_read: Arc<AtomicU64>,
 ) -> Result<Cutter, Error> {
-    let text = decode(Box::new(Counted { stored, bytes_read }), sources.schema.dialect.encoding);
-    let text =
-        text.map_err(|error| Error::data(format!("cannot read {}: {error}", input.name())))?;
-    Cutter::new(text, &input.name(), &input.extension(), live, sources.schema.clone(), inherited)
+    let text = decode(Box::new(Counted { stored, bytes_read }), sources.settings.encoding);
+    let text = text.map_err(|error| Error::io(format!("cannot read {}: {error}", input.name())))?;
+    Cutter::new(text, &input.name(), &input.extension(), live, sources.settings.clone(), inherited)
 }
 
 /// The blocks of one input, which is opened at the first call.

@@ -1,77 +1,64 @@
-//! The cells that a job needs from one block, whatever its format.
+//! The cells that a job needs from one block of a text format, and their typed columns.
 
-use std::ops::Range;
+use std::rc::Rc;
 
-/// A stretch of [`Table::bytes`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Span {
-    pub start: u32,
-    pub end: u32,
-}
+use bytesize::ByteSize;
+use memchr::memchr_iter;
 
-impl Span {
-    #[inline]
-    pub fn new(start: usize, end: usize) -> Span {
-        Span { start: start as u32, end: end as u32 }
-    }
-
-    #[inline]
-    pub fn range(self) -> Range<usize> {
-        self.start as usize..self.end as usize
-    }
-}
-
-/// Why a row cannot be read.
-#[derive(Clone, Debug)]
-pub struct BadRow {
-    pub row: usize,
-    /// A few words that such rows are counted under.
-    pub cause: &'static str,
-    pub message: String,
-    /// Whether the row looks as it would if the input had been cut within it.
-    pub truncated: bool,
-}
+use super::settings::InputSettings;
+use crate::model::{
+    BadRow, Batch, Cause, Cells, Column, Counts, DecimalMark, Error, ErrorKind, LastSecond, Place,
+    Span, Spelling, Type, Values, small_whole,
+};
 
 /// Rows of cells, which point into the block's bytes wherever they can.
-#[derive(Default)]
 pub struct Table {
-    /// The block, then the cells that had to be unescaped.
-    pub bytes: Vec<u8>,
+    /// Once it is finished: the block, then the cells that had to be unescaped.
+    bytes: Rc<Vec<u8>>,
     pub records: Vec<Span>,
     /// For each record, one cell for each of the job's fields.
     pub cells: Vec<Span>,
     pub width: usize,
-    pub bad_rows: Vec<BadRow>,
-    pub notices: u64,
-    pub titles: u64,
-    /// For each field, whether any record has it.
-    pub present: Vec<bool>,
+    pub counts: Counts,
+    bad_rows: Vec<BadRow>,
+    /// The last row that looks as it would if the input had been cut within it.
+    pub truncated: Option<usize>,
     /// Text on its way to the end of `bytes`, and where it will start.
     unescaped: Vec<u8>,
     block_length: usize,
+    max_record: usize,
+    spelling: Spelling,
+    start: Place,
+    /// The last position whose line was asked for, and the line breaks before it.
+    last_asked: std::cell::Cell<(usize, u64)>,
 }
 
 impl Table {
-    /// An empty table for a block of the given length.
-    pub fn new(width: usize, block_length: usize) -> Table {
-        Table { width, block_length, present: vec![false; width], ..Table::default() }
-    }
-
-    /// Takes the block over, once its rows have been added.
-    pub fn seal(&mut self, mut block: Vec<u8>) {
-        block.append(&mut self.unescaped);
-        self.bytes = block;
+    /// An empty table for a block of the given length, which begins at `start`.
+    pub fn new(settings: &InputSettings, mark: DecimalMark, start: Place, length: usize) -> Table {
+        let (width, spelling) = (settings.schema.fields.len(), settings.spelling.with_mark(mark));
+        Table {
+            bytes: Rc::default(),
+            records: Vec::new(),
+            cells: Vec::new(),
+            width,
+            counts: Counts { present: vec![false; width], ..Counts::default() },
+            bad_rows: Vec::new(),
+            truncated: None,
+            unescaped: Vec::new(),
+            block_length: length,
+            max_record: settings.max_record,
+            spelling,
+            start,
+            last_asked: Default::default(),
+        }
     }
 
     /// Adds a row that cannot be read.
-    pub fn push_bad(
-        &mut self,
-        record: Span,
-        cause: &'static str,
-        message: String,
-        truncated: bool,
-    ) {
-        self.bad_rows.push(BadRow { row: self.records.len(), cause, message, truncated });
+    pub fn push_bad(&mut self, record: Span, cause: Cause, message: String, is_truncated: bool) {
+        let row = self.records.len();
+        self.bad_rows.push(BadRow { row, cause, message, empty_field: None });
+        self.truncated = is_truncated.then_some(row);
         self.records.push(record);
         self.cells.resize(self.records.len() * self.width, Span::default());
     }
@@ -83,39 +70,186 @@ impl Table {
         Span::new(start, self.block_length + self.unescaped.len())
     }
 
-    #[inline(always)]
-    pub fn cell(&self, row: usize, field: usize) -> &[u8] {
-        &self.bytes[self.cells[row * self.width + field].range()]
+    /// Takes the block over, once its rows have been added.
+    pub fn finish(mut self, mut block: Vec<u8>, may_be_cut_off: bool, is_document: bool) -> Batch {
+        block.append(&mut self.unescaped);
+        self.bytes = Rc::new(block);
+        self.check_encoding();
+
+        let cut_off = self.truncated.filter(|&row| may_be_cut_off && row + 1 == self.records.len());
+        let warning = cut_off.map(|row| {
+            let lines = count_lines(self.record(row)) + 1;
+            let extent =
+                if lines > 1 { format!(" with all its {lines} lines") } else { String::new() };
+            let warning =
+                format!("{}: the last record is cut off, and is left out{extent}", self.place(row));
+            self.truncate(row);
+            warning
+        });
+
+        let oversized =
+            self.records.iter().position(|record| record.range().len() > self.max_record);
+        // Nothing shows where the next record of a broken document starts.
+        let broken = self.bad_rows.iter().find(|bad| is_document && bad.cause == Cause::NotJson);
+        let unreadable = |bad: &BadRow| {
+            Error::data(format!("{}; a document cannot be read past that", bad.message))
+        };
+        let failures = oversized
+            .map(|row| (row, too_long(self.max_record)))
+            .into_iter()
+            .chain(broken.map(|bad| (bad.row, unreadable(bad))));
+        let failure = failures.min_by_key(|&(row, _)| row).map(|(row, error)| {
+            let error = error.at(self.place(row));
+            self.truncate(row);
+            error
+        });
+
+        let counts = Counts { rows: self.records.len() as u64, ..std::mem::take(&mut self.counts) };
+        let (bad_rows, cells) = (std::mem::take(&mut self.bad_rows), Box::new(self));
+        Batch {
+            cells,
+            bad_rows,
+            counts,
+            layout: 0,
+            is_tweets: false,
+            arrival: None,
+            warning,
+            failure,
+        }
     }
 
-    /// The cells of one field.
-    #[inline(always)]
-    pub fn column(&self, field: usize) -> impl Iterator<Item = &[u8]> {
-        let bytes = &self.bytes[..];
-        self.cells.chunks_exact(self.width).map(move |row| &bytes[row[field].range()])
+    fn truncate(&mut self, rows: usize) {
+        self.records.truncate(rows);
+        self.cells.truncate(rows * self.width);
+        self.bad_rows.retain(|bad| bad.row < rows);
     }
 
-    pub fn record(&self, row: usize) -> &[u8] {
-        &self.bytes[self.records[row].range()]
-    }
-
-    /// Marks as flawed each row that is not UTF-8.
-    pub fn check_text(&mut self) {
+    /// Marks as bad each row that is not UTF-8.
+    fn check_encoding(&mut self) {
         if simdutf8::basic::from_utf8(&self.bytes[..self.block_length]).is_ok() {
             return;
         }
-        let garbled: Vec<usize> = (0..self.records.len())
-            .filter(|&row| {
-                str::from_utf8(self.record(row)).is_err_and(|error| error.error_len().is_some())
-            })
-            .collect();
+        let is_garbled = |&row: &usize| {
+            str::from_utf8(self.record(row)).is_err_and(|error| error.error_len().is_some())
+        };
+        let garbled: Vec<usize> = (0..self.records.len()).filter(is_garbled).collect();
         self.bad_rows.retain(|bad| garbled.binary_search(&bad.row).is_err());
+        self.truncated.take_if(|row| garbled.contains(row));
         for row in garbled {
             let message = "the text is not UTF-8; name its encoding, as in --encoding windows-1252"
                 .to_owned();
-            self.bad_rows.push(BadRow { row, cause: "not UTF-8", message, truncated: false });
+            self.bad_rows.push(BadRow { row, cause: Cause::NotUtf8, message, empty_field: None });
             self.cells[row * self.width..][..self.width].fill(Span::default());
         }
         self.bad_rows.sort_by_key(|bad| bad.row);
     }
+
+    #[inline(always)]
+    fn spans(&self, field: usize) -> impl Iterator<Item = Span> {
+        self.cells.chunks_exact(self.width).map(move |row| row[field])
+    }
+
+    /// The values of the cells that `read` can read. The rows of the others go into `left`.
+    #[inline(always)]
+    fn quickly<T: Default>(
+        &self,
+        field: usize,
+        left: &mut Vec<usize>,
+        mut read: impl FnMut(&[u8]) -> Option<T>,
+    ) -> Vec<T> {
+        let bytes = &self.bytes[..];
+        let value = |(row, span): (usize, Span)| {
+            read(&bytes[span.range()]).unwrap_or_else(|| {
+                left.push(row);
+                T::default()
+            })
+        };
+        self.spans(field).enumerate().map(value).collect()
+    }
+}
+
+impl Cells for Table {
+    /// Nearly all cells of most columns are plain, and are read in a loop that does nothing else.
+    fn column(&self, field: usize, wanted: Type) -> Column {
+        let (spelling, mut left) = (&self.spelling, Vec::new());
+        let mut column = Column::new(match wanted {
+            Type::Number | Type::Decimal if !spelling.is_plain() => {
+                Values::Floats(self.quickly(field, &mut left, |_| None))
+            }
+            Type::Number => {
+                Values::Floats(self.quickly(field, &mut left, |text| spelling.plain_number(text)))
+            }
+            Type::Decimal => Values::Integers(
+                self.quickly(field, &mut left, |text| small_whole(text).map(i64::from)),
+            ),
+            Type::Time => {
+                let mut last = LastSecond::default();
+                let read = |text: &[u8]| {
+                    spelling
+                        .time
+                        .parse_after(text, &mut last)
+                        .filter(|_| !spelling.is_missing(text))
+                };
+                Values::Times(self.quickly(field, &mut left, read))
+            }
+            Type::Text | Type::Verbatim => {
+                let trimmed = |(row, span): (usize, Span)| {
+                    let text = self.bytes[span.range()].trim_ascii_start();
+                    left.extend((wanted == Type::Text && spelling.is_missing(text)).then_some(row));
+                    let start = span.end as usize - text.len();
+                    Span::new(start, start + text.trim_ascii_end().len())
+                };
+                Values::Texts(
+                    self.bytes.clone(),
+                    self.spans(field).enumerate().map(trimmed).collect(),
+                )
+            }
+        });
+        for row in left {
+            column
+                .set(row, spelling.read(self.text(row, field), wanted).map_err(|why| (field, why)));
+        }
+        column
+    }
+
+    #[inline(always)]
+    fn text(&self, row: usize, field: usize) -> &[u8] {
+        &self.bytes[self.cells[row * self.width + field].range()]
+    }
+
+    fn record(&self, row: usize) -> &[u8] {
+        &self.bytes[self.records[row].range()]
+    }
+
+    fn offset(&self, row: usize) -> usize {
+        self.records[row].start as usize
+    }
+
+    fn place(&self, row: usize) -> Place {
+        let position = self.offset(row);
+        let (from, lines) =
+            Some(self.last_asked.get()).filter(|&(from, _)| from <= position).unwrap_or_default();
+        let lines = lines + count_lines(&self.bytes[from..position]);
+        self.last_asked.set((position, lines));
+        Place { line: self.start.line.map(|first| first + lines), ..self.start.clone() }
+    }
+
+    fn spelling(&self) -> &Spelling {
+        &self.spelling
+    }
+}
+
+pub fn count_lines(bytes: &[u8]) -> u64 {
+    memchr_iter(b'\n', bytes).count() as u64
+}
+
+/// The error for a record past `--max-record`.
+pub fn too_long(limit: usize) -> Error {
+    let limit = ByteSize(limit as u64).display().si();
+    Error::new(
+        ErrorKind::Limit,
+        format!(
+            "a record is longer than {limit}; look for an unclosed quote or missing line breaks, name a document's array with --records, or raise --max-record"
+        ),
+    )
 }

@@ -86,13 +86,13 @@ fn killed_jobs_finish_with_the_same_bytes() {
 }
 
 #[test]
-fn checkpoints_of_format_1_resume() {
-    for (name, job) in JOBS {
-        let fixture =
-            |file: &str| fs::read(repository(&format!("tests/fixtures/format-1/{file}"))).unwrap();
-        let sandbox = Sandbox::with("rows.csv", fixture("rows.csv"));
+fn checkpoints_of_every_format_resume() {
+    for (format, (name, job)) in [1, 2].into_iter().flat_map(|format| JOBS.map(|job| (format, job)))
+    {
+        let fixture = |file: &str| fs::read(repository(&format!("tests/fixtures/{file}"))).unwrap();
+        let sandbox = Sandbox::with("rows.csv", fixture("format-1/rows.csv"));
         let expected = undisturbed(&sandbox, job);
-        sandbox.write("saved/checkpoint", fixture(&format!("{name}.checkpoint")));
+        sandbox.write("saved/checkpoint", fixture(&format!("format-{format}/{name}.checkpoint")));
         sandbox.write("out", format!("{expected}and what a killed run wrote after its checkpoint"));
         sandbox
             .run(&format!("{job} rows.csv -o out --checkpoint saved -w 2"))
@@ -160,4 +160,34 @@ fn what_does_not_fit_is_refused_and_the_checkpoint_survives() {
         sandbox.write("saved/checkpoint", damaged);
         sandbox.run(command).fails(1, &["damaged"]);
     }
+}
+
+#[test]
+fn a_job_resumes_however_it_is_spelled_and_no_other_does() {
+    let sandbox = Sandbox::with("t.csv", "id,mm,MM,tag,t\na,1,9,x,5\nb,2,1,y,6\n");
+    let run = |flags: &str| sandbox.run(&format!("skyline t.csv --checkpoint saved {flags}"));
+    let first = "-q 'mm min step 0.5, tag in (x, y)' --where 't>1' --by tag --time t --window 1m";
+    run(first).ok();
+    for same in [
+        "-q ' mm  MIN Step 0.50,TAG in(X,#y)' --where 'T > 1.0' --by Tag --time T --window 60s",
+        &format!("{first} --band 1 --ties all --missing worst --lateness 0 --id id --emit changes"),
+    ] {
+        run(same).ok().says(&["resuming after 2 rows"]);
+    }
+    for (from, to, named) in [
+        ("mm", "MM", "query"),
+        ("0.5", "0.6", "query"),
+        ("x, y", "y, x", "query"),
+        ("t>1", "t>=1", "where"),
+        ("--by tag", "", "by"),
+        ("1m", "2m", "window"),
+        ("1m", "1m --band 2", "band"),
+    ] {
+        run(&first.replace(from, to)).fails(1, &["another job", &format!("its {named} was")]);
+    }
+
+    // In JSON, another case is another field.
+    sandbox.write("t.jsonl", "{\"a\":1,\"A\":2}\n");
+    sandbox.run("skyline t.jsonl -q 'a min' --checkpoint json").ok();
+    sandbox.run("skyline t.jsonl -q 'A min' --checkpoint json").fails(1, &["its query was"]);
 }

@@ -1,4 +1,4 @@
-//! The tuned kernels against the definitions, on enough rows for their shields, trees and lobbies.
+//! The tuned kernels against the definitions, on enough rows for their pivots, trees and deferred arrivals.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -35,15 +35,12 @@ fn the_filter_keeps_exactly_the_rows_with_fewer_than_k_earlier_dominators() {
         let mut front = GrowingSkyband::new(shape.clone(), k);
         let mut earlier: Vec<Vec<Score>> = Vec::new();
         for _ in 0..4 {
-            let mut table = ScoreTable::new(random.random_range(0..500), shape.width());
+            let rows = random.random_range(0..500);
             let mut expected = Vec::new();
-            for row in 0..table.rows() {
+            for row in 0..rows {
                 let vector: Vec<Score> =
                     generator.point().iter().map(|&value| score(value)).collect();
-                vector
-                    .iter()
-                    .enumerate()
-                    .for_each(|(position, &score)| table.set(row, position, score));
+
                 let dominators = earlier.iter().filter(|other| dominates(&shape, other, &vector));
                 if dominators.take(k as usize).count() < k as usize {
                     let twins = earlier.iter().filter(|other| **other == vector).count();
@@ -54,6 +51,7 @@ fn the_filter_keeps_exactly_the_rows_with_fewer_than_k_earlier_dominators() {
                 }
                 earlier.push(vector);
             }
+            let table = ScoreTable::from_vectors(&earlier[earlier.len() - rows..], shape.width());
             let mut found = Vec::new();
             front.filter(&table, |row, admission| found.push((row, admission)));
             assert_eq!(found, expected, "seed {seed}");
@@ -118,19 +116,12 @@ fn a_long_window_reports_the_definition_and_tells_arrivals_from_promotions() {
         } else {
             Goal::Layers { depth: Some(reach), top: None, parents: false }
         };
-        let spec = Spec {
-            shape: shape.clone(),
-            goal,
-            removals: Removals::Expiry,
-            domain: None,
-            max_groups: 0,
-            max_bytes: usize::MAX,
-        };
+        let plan = Plan::new(shape.clone(), goal, Removals::Expiry, None);
         let mut generator = Generator::new(DISTRIBUTIONS[seed as usize % 3], shape.width(), seed);
         let (score, window) = (SCORINGS[seed as usize % 4], random.random_range(100..500));
         let (disorder, worsening) =
             ([1, 80][seed as usize / 12], if seed % 5 == 0 { 1e-3 } else { 0.0 });
-        let (mut state, mut live, mut shown) = (KeyState::new(&spec), Vec::new(), BTreeMap::new());
+        let (mut state, mut live, mut shown) = (KeyState::new(&plan), Vec::new(), BTreeMap::new());
         let mut now = 0;
         while now < 4 * window {
             let arrivals = now..now + random.random_range(1..60);
@@ -151,7 +142,7 @@ fn a_long_window_reports_the_definition_and_tells_arrivals_from_promotions() {
                 state.insert(live[live.len() - 1].clone());
             }
             let mut changes = Vec::new();
-            state.report(&spec, &mut changes).unwrap();
+            state.report(&plan, &mut changes).unwrap();
             for change in changes {
                 let Change::Row(change) = change else { unreachable!() };
                 if change.enters {
@@ -169,10 +160,47 @@ fn a_long_window_reports_the_definition_and_tells_arrivals_from_promotions() {
             // As from a checkpoint.
             if random.random_bool(0.05) {
                 let rows: Vec<Row> = state.rows().cloned().collect();
-                state = KeyState::new(&spec);
+                state = KeyState::new(&plan);
                 rows.into_iter().for_each(|row| state.insert(row));
-                state.resume(&spec).unwrap();
+                state.resume(&plan).unwrap();
             }
+        }
+    }
+}
+
+#[test]
+fn each_key_has_a_btg_of_its_own_whether_as_a_list_or_an_array() {
+    for seed in 0..40 {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let sizes: Vec<u64> =
+            (0..random.random_range(1..=5)).map(|_| random.random_range(1..=9)).collect();
+        let domain = Domain::new(&sizes).unwrap();
+        let (mut btgs, mut fronts) =
+            (KeyedBtg::new(domain.clone()), [const { Vec::<Vec<u32>>::new() }; 3]);
+        let mut generator = Generator::new(Distribution::Anti, sizes.len(), seed);
+        for _ in 0..600 {
+            let key = random.random_range(0..3);
+            let class = |(&value, &size): (&f64, &u64)| discretize(value, size - 1) as u32;
+            let row: Vec<u32> = generator.point().iter().zip(&sizes).map(class).collect();
+            let beats = |a: &[u32], b: &[u32]| a != b && a.iter().zip(b).all(|(a, b)| a <= b);
+            let front = &mut fronts[key];
+            let expected =
+                match (front.contains(&row), front.iter().any(|other| beats(other, &row))) {
+                    (true, _) => Status::Occupied,
+                    (_, true) => Status::Dominated,
+                    _ => Status::Empty,
+                };
+            let mut beaten: Vec<Vec<u32>> =
+                front.extract_if(.., |other| beats(&row, other)).collect();
+            front.extend((expected == Status::Empty).then(|| row.clone()));
+
+            let mut displaced: Vec<Vec<u32>> = Vec::new();
+            let status = btgs.offer(&b"ab"[..key], domain.node(row.into_iter()), |node| {
+                displaced.push(domain.classes(node).collect())
+            });
+            beaten.sort();
+            displaced.sort();
+            assert_eq!((status, displaced), (expected, beaten), "seed {seed}");
         }
     }
 }

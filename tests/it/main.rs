@@ -5,10 +5,12 @@ mod checkpoints;
 mod cluster;
 mod csv;
 mod fuzz;
+mod imports;
 mod json;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod kernels;
+mod library;
 mod live;
 mod operators;
 mod oracle;

@@ -1,4 +1,4 @@
-//! The library's operators in someone else's dataflow, against the definitions.
+//! The library's operators in someone else's dataflow, and `Front`, against the definitions.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use differential_dataflow::input::Input;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use skystream::Score;
-use skystream::operators::{Pareto, StreamSkyline, Window};
+use skystream::operators::{Pareto, Skyband, Sls, StreamSkyline, Window};
+use skystream::{Front, Query, Score, Scores};
 use timely::dataflow::InputHandleVec;
 
 type Point = (u8, u8);
@@ -17,6 +17,25 @@ const WINDOW: u64 = 4;
 
 fn score(&(a, b): &Point) -> [Score; 2] {
     [Score::lowest(a), Score::lowest(b)]
+}
+
+fn key(point: &Point) -> [u8; 1] {
+    [(point.0 + point.1) % 3]
+}
+
+fn keyed_score(point: &Point) -> Scores {
+    Scores::from(score(point)).by(key(point))
+}
+
+/// The points with fewer than `k` dominators under their own key.
+fn keyed_band(name: &str, k: usize, live: &[Point]) -> Vec<String> {
+    let rivals = |point| {
+        live.iter().filter(move |other| key(other) == key(point) && dominates(other, point))
+    };
+    live.iter()
+        .filter(|point| rivals(point).count() < k)
+        .map(|point| format!("{name} {point:?}"))
+        .collect()
 }
 
 fn dominates(a: &Point, b: &Point) -> bool {
@@ -71,7 +90,14 @@ fn results_hold_at_every_time_under_retractions() {
             let (sink, mut stream) = (sink.clone(), InputHandleVec::new());
             let mut input = worker.dataflow::<u64, _, _>(|scope| {
                 let ((input, points), items) = (scope.new_collection(), stream.to_stream(scope));
+                let query: Query = "a min 0..4, b min 0..4".parse().unwrap();
+                let on_lattice = items.clone().sls(&query.clone(), move |point: &Point| {
+                    query.score(&[point.0.to_string(), point.1.to_string()]).unwrap().by(key(point))
+                });
                 let results = [
+                    on_lattice.map(|point| format!("lattice {point:?}")),
+                    points.clone().skyband(2, keyed_score).map(|point| format!("band {point:?}")),
+                    items.clone().skyline(keyed_score).map(|point| format!("keyed {point:?}")),
                     points.clone().layers(score).map(|layered| format!("layer {layered:?}")),
                     points.clone().groups(2, score).map(|pair| format!("pair {pair:?}")),
                     items.clone().skyline(score).map(|point| format!("ever {point:?}")),
@@ -107,6 +133,9 @@ fn results_hold_at_every_time_under_retractions() {
                 .map(|point| format!("layer {:?}", (point, layer(point, &now))))
                 .collect();
             let expected = [
+                keyed_band("lattice", 1, &live(&|_, _| EPOCHS)),
+                keyed_band("keyed", 1, &live(&|_, _| EPOCHS)),
+                keyed_band("band", 2, &now),
                 skyline("now", &now),
                 layers,
                 pairs(&now),
@@ -126,5 +155,55 @@ fn results_hold_at_every_time_under_retractions() {
                 "seed {seed}, time {time}: {balance:?}"
             );
         }
+    }
+}
+
+#[test]
+fn a_front_follows_pushes_and_removals() {
+    for seed in 0..20 {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let (mut front, mut keyed, mut live) = (Front::new(), Front::new(), Vec::new());
+        for _ in 0..120 {
+            if live.len() > random.random_range(0..14) {
+                let (point, id, keyed_id) = live.remove(random.random_range(0..live.len()));
+                assert_eq!(
+                    [front.remove(id), keyed.remove(keyed_id), front.remove(id)],
+                    [Some(point), Some(point), None]
+                );
+            } else {
+                let point: Point = (random.random_range(0..5), random.random_range(0..5));
+                live.push((
+                    point,
+                    front.push(point, score(&point)).unwrap(),
+                    keyed.push(point, keyed_score(&point)).unwrap(),
+                ));
+            }
+            if random.random_bool(0.5) {
+                continue;
+            }
+            let points: Vec<Point> = live.iter().map(|entry| entry.0).collect();
+            let named = |found: Vec<&Point>| {
+                found.iter().map(|point| format!(" {point:?}")).collect::<Vec<_>>()
+            };
+            assert_eq!(named(front.skyline()), skyline("", &points));
+            assert_eq!(named(keyed.skyline()), keyed_band("", 1, &points));
+            let layers = front.layers();
+            assert_eq!(layers.concat().len(), points.len());
+            for (found, depth) in layers.into_iter().zip(1..) {
+                assert_eq!(
+                    found,
+                    Vec::from_iter(points.iter().filter(|point| layer(point, &points) == depth))
+                );
+            }
+            let pair = |pair: Vec<&Point>| {
+                format!("pair {:?}", [pair[0].min(pair[1]), pair[0].max(pair[1])])
+            };
+            let mut both =
+                [front.groups(2).unwrap().into_iter().map(pair).collect(), pairs(&points)];
+            both.iter_mut().for_each(|pairs| pairs.sort());
+            assert_eq!(both[0], both[1], "seed {seed}");
+        }
+        assert!(front.push((0, 0), [Score::lowest(1)]).is_err());
+        assert!(front.groups(0).is_err());
     }
 }

@@ -82,6 +82,14 @@ fn counts_outgrow_64_bits_and_lists_are_refused() {
 }
 
 #[test]
+fn the_rows_that_why_asks_about_count_towards_the_limit() {
+    let rows = "id,v\nwinner,0\n".to_owned() + &"loser,1\n".repeat(400_000);
+    Sandbox::with("t.csv", rows)
+        .run("why loser t.csv -q 'v min' --max-state 5MB")
+        .fails(1, &["--max-state"]);
+}
+
+#[test]
 fn numbers_compare_exactly() {
     let cases = [
         ("NaN,NaN\n1,1\n2,2", "2"),
@@ -114,7 +122,7 @@ fn equal_rows_share_a_layer() {
 #[test]
 fn every_tied_row_is_kept_by_both_engines() {
     let sandbox = Sandbox::with("t.csv", "a,b\n".to_owned() + &"1,2\n0,0\n2,1\n".repeat(3001));
-    for (query, engine) in [("a max, b max", "indexed front"), ("a max 0..2, b max 0..2", "SLS")] {
+    for (query, engine) in [("a max, b max", "filter Growing"), ("a max 0..2, b max 0..2", "SLS")] {
         assert_eq!(
             sandbox
                 .run(&format!("skyline t.csv -v --to jsonl -q '{query}'"))

@@ -57,7 +57,7 @@ fn job_files_have_paths_of_their_own_and_yield_to_flags() {
     assert_eq!(sandbox.run("-w 2 run jobs/j.toml -k 3").brief(&["count"]), "9");
     assert_eq!(sandbox.run("run jobs/j.toml --best 1").brief(&["group"]), "p6+p11");
     sandbox.write("bad.toml", "command = 'skyline'\nwindow_rows = 2\n");
-    sandbox.run("run bad.toml").fails(2, &["bad.toml: line 2", "did you mean `window-rows`"]);
+    sandbox.run("run bad.toml").fails(2, &["bad.toml, line 2", "did you mean `window-rows`"]);
     sandbox.write("bad.toml", "window = 10\n");
     sandbox.run("run bad.toml").fails(2, &["line 1", "unit"]);
 }

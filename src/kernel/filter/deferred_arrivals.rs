@@ -7,7 +7,8 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::growing_skyband::Admission;
-use super::local_filter::{Depth, LocalFilter};
+use super::local_filter::LocalFilter;
+use crate::kernel::plan::Reach;
 use crate::kernel::points::StoredRow;
 use crate::model::{NEVER, Ranked, Shape, Tick};
 
@@ -31,7 +32,7 @@ pub struct DeferredArrivals<R> {
 
 impl<R: Ranked> DeferredArrivals<R> {
     /// No dominators and no rows.
-    pub fn new(shape: &Arc<Shape>, reach: Depth) -> DeferredArrivals<R> {
+    pub fn new(shape: &Arc<Shape>, reach: Reach) -> DeferredArrivals<R> {
         DeferredArrivals {
             dominators: LocalFilter::new(shape.clone(), reach),
             until: NEVER,

@@ -71,7 +71,7 @@ impl GrowingSkyband {
 
     /// Offers the rows of `table` in turn, and visits those that do not lose.
     pub fn filter(&mut self, table: &ScoreTable, mut keep: impl FnMut(usize, Admission)) {
-        let mut from = 0;
+        let (mut from, mut vector) = (0, Vec::new());
         while let Some((group, mut passing)) = match &mut self.pivots {
             Some(pivots) => pivots.next_passing(table, from),
             None => Some((from, u64::MAX)),
@@ -82,7 +82,7 @@ impl GrowingSkyband {
                 if row >= table.rows() {
                     return;
                 }
-                match self.place(table.vector(row)) {
+                match self.place(table.vector(row, &mut vector)) {
                     Admission::Lost => {}
                     admission => keep(row, admission),
                 }

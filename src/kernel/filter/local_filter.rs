@@ -3,29 +3,11 @@
 use std::sync::Arc;
 
 use super::growing_skyband::{Admission, GrowingSkyband};
+use crate::kernel::plan::Reach;
 use crate::model::{Score, ScoreTable, Shape, Tick};
 
-/// Past this depth, sifting by layers costs more than it saves.
-const MAX_DEPTH: u32 = 64;
-
-/// Below this many rows, sifting a window's segment costs more than it saves.
+/// Below this many rows, filtering a window's segment costs more than it saves.
 const MIN_SEGMENT: usize = 48;
-
-/// How deep into the rows a result reaches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Depth {
-    /// Rows with fewer than this many dominators.
-    Skyband(u32),
-    /// Rows in this many layers.
-    Layers(u32),
-}
-
-impl Depth {
-    /// Whether a [`LocalFilter`] for this reach is worth having.
-    pub fn can_sift(self) -> bool {
-        !matches!(self, Depth::Layers(depth) if depth > MAX_DEPTH)
-    }
-}
 
 /// Says of each row whether those offered before it put it out of reach.
 pub struct LocalFilter {
@@ -48,10 +30,10 @@ pub struct Life {
 
 impl LocalFilter {
     /// An empty filter.
-    pub fn new(shape: Arc<Shape>, reach: Depth) -> LocalFilter {
+    pub fn new(shape: Arc<Shape>, reach: Reach) -> LocalFilter {
         let (k, depth) = match reach {
-            Depth::Skyband(k) => (k, 1),
-            Depth::Layers(depth) => (1, depth as usize),
+            Reach::Skyband(k) => (k, 1),
+            Reach::Layers(depth) => (1, depth as usize),
         };
         LocalFilter { levels: vec![GrowingSkyband::new(shape.clone(), k)], shape, depth }
     }
@@ -86,8 +68,9 @@ impl LocalFilter {
         if self.depth == 1 {
             return self.levels[0].filter(table, keep);
         }
+        let mut vector = Vec::new();
         for row in 0..table.rows() {
-            if self.offer(table.vector(row)) != Admission::Lost {
+            if self.offer(table.vector(row, &mut vector)) != Admission::Lost {
                 keep(row, Admission::Kept);
             }
         }
@@ -100,7 +83,7 @@ impl LocalFilter {
     /// beat it from then on.
     pub fn filter_window(&mut self, table: &ScoreTable, lives: &mut [Life], keep: &mut [bool]) {
         lives.sort_by_key(|life| life.joins);
-        let mut rest = lives;
+        let (mut rest, mut vector) = (lives, Vec::new());
         while !rest.is_empty() {
             let mut first_expiry = Tick::MAX;
             let together = rest.iter().take_while(|life| {
@@ -118,7 +101,7 @@ impl LocalFilter {
                 self.clear();
                 for life in lives {
                     let row = life.row as usize;
-                    keep[row] |= self.offer(table.vector(row)) != Admission::Lost;
+                    keep[row] |= self.offer(table.vector(row, &mut vector)) != Admission::Lost;
                 }
             };
             pass(&mut segment.iter());

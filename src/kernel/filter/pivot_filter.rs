@@ -11,6 +11,7 @@ const PIVOTS: usize = 16;
 /// `k` dominators, and one vector comparison per dimension tests all pivots, or sixteen rows.
 pub struct PivotFilter {
     simd: Level,
+    width: usize,
     /// For each dimension: the position of its leading score, and each pivot's prefix there.
     axes: Vec<(usize, [i32; PIVOTS])>,
     stops: [u32; PIVOTS],
@@ -25,7 +26,15 @@ impl PivotFilter {
     pub fn new(shape: &Shape) -> PivotFilter {
         let axes = shape.dimensions().iter().map(|span| (span.start, [i32::MAX; PIVOTS])).collect();
         let simd = Level::new();
-        PivotFilter { simd, axes, stops: [0; PIVOTS], replacements: 0, best: 0, candidate: 0 }
+        PivotFilter {
+            simd,
+            width: shape.width(),
+            axes,
+            stops: [0; PIVOTS],
+            replacements: 0,
+            best: 0,
+            candidate: 0,
+        }
     }
 
     /// Forgets every pivot.
@@ -69,8 +78,8 @@ impl PivotFilter {
         table: &ScoreTable,
         from: usize,
     ) -> Option<(usize, u64)> {
-        for group in from..table.rows().div_ceil(GROUP) {
-            let columns = table.group(group);
+        let groups = table.prefixes().chunks_exact(self.width);
+        for (group, columns) in (from..).zip(groups.skip(from)) {
             let stopped = self.beyond(simd, self.best, columns);
             self.stops[self.best] = self.stops[self.best].wrapping_add(stopped.count_ones());
             let mut passing = !stopped;

@@ -11,10 +11,10 @@ use foldhash::{HashMap, HashSet};
 
 use crate::kernel::change_log::ChangeLog;
 use crate::kernel::dsg::Dsg;
-use crate::kernel::plan::TooLarge;
+use crate::kernel::limits::Limits;
 use crate::kernel::points::Points;
 use crate::kernel::vectors::PointId;
-use crate::model::{Change, GroupChange, GroupSet, Ranked};
+use crate::model::{Change, Error, GroupChange, GroupSet, Ranked};
 
 pub struct Best<R> {
     wanted: usize,
@@ -50,8 +50,8 @@ impl<R: Ranked> Best<R> {
         points: &Points<R>,
         dsg: &Dsg,
         log: &ChangeLog<R>,
-        max_bytes: usize,
-    ) -> Result<(), TooLarge> {
+        limits: Limits,
+    ) -> Result<(), Error> {
         let skyline: HashSet<PointId> =
             dsg.index().ids().into_iter().filter(|&id| dsg.above(id).is_empty()).collect();
         self.covers.retain(|id, _| skyline.contains(id));
@@ -72,9 +72,7 @@ impl<R: Ranked> Best<R> {
             self.bits.insert(n, bit);
         }
         let words = self.words();
-        if skyline.len() * words * 8 > max_bytes {
-            return Err(TooLarge::State);
-        }
+        limits.check_bytes(skyline.len() * words * 8)?;
         let entrants: Vec<PointId> =
             skyline.into_iter().filter(|id| !self.covers.contains_key(id)).collect();
         self.covers.extend(entrants.iter().map(|&id| (id, Vec::new())));
@@ -106,7 +104,7 @@ impl<R: Ranked> Best<R> {
         set: &GroupSet<R>,
         k: usize,
         changes: &mut Vec<Change<R>>,
-    ) -> Result<(), TooLarge> {
+    ) -> Result<(), Error> {
         let nothing = vec![0; self.words()];
         let cover_of = |(position, row): (usize, &R)| match points
             .find(row.scores())
@@ -186,10 +184,9 @@ fn difference<R: Ranked>(
     let known: HashSet<_> = those.iter().map(identity).collect();
     let (scores, groups): (Vec<u64>, Vec<Vec<R>>) =
         these.iter().filter(|group| !known.contains(&identity(group))).cloned().unzip();
-    let rows = groups.concat();
+    let (k, rows) = (groups.first()?.len(), groups.concat());
     let members = (0..rows.len() as u32).collect();
-    (!rows.is_empty())
-        .then(|| Change::Groups(Box::new(GroupChange { enters, rows, members, scores })))
+    Some(Change::Groups(Box::new(GroupChange { enters, rows, k, members, scores })))
 }
 
 fn union_size(a: &[u64], b: &[u64]) -> u64 {

@@ -10,9 +10,9 @@ use smallvec::SmallVec;
 
 use super::enumerate::MAX_STEPS;
 use crate::kernel::dsg::Dsg;
-use crate::kernel::plan::TooLarge;
+use crate::kernel::limits::too_entangled;
 use crate::kernel::points::Points;
-use crate::model::Ranked;
+use crate::model::{Error, Ranked};
 
 struct Node {
     rows: usize,
@@ -41,7 +41,7 @@ struct Search<'a> {
 }
 
 /// The number of groups of `k` rows. `dsg` is the graph of the k-skyband.
-pub fn groups<R: Ranked>(points: &Points<R>, dsg: &Dsg, k: usize) -> Result<BigUint, TooLarge> {
+pub fn groups<R: Ranked>(points: &Points<R>, dsg: &Dsg, k: usize) -> Result<BigUint, Error> {
     let weight = |ids: &[u32]| ids.iter().map(|&id| points.weight(id)).sum::<usize>();
     let mut order: Vec<_> =
         dsg.index().ids().into_iter().map(|id| (weight(dsg.above(id)), id)).collect();
@@ -84,7 +84,7 @@ impl Search<'_> {
         skyline_used: usize,
         places: usize,
         ways: Option<&BigUint>,
-    ) -> Result<(), TooLarge> {
+    ) -> Result<(), Error> {
         let cell = &mut self.ways[skyline_used * (self.k + 1) + places];
         match ways {
             None => cell.0 += 1,
@@ -94,7 +94,7 @@ impl Search<'_> {
             return Ok(());
         }
         if self.steps > MAX_STEPS {
-            return Err(TooLarge::Search);
+            return Err(too_entangled());
         }
         let nodes = self.nodes;
         let small = from + nodes[from..].partition_point(|node| node.dominators < places);
@@ -127,7 +127,7 @@ impl Search<'_> {
         mut skyline_used: usize,
         places: usize,
         ways: Option<&BigUint>,
-    ) -> Result<(), TooLarge> {
+    ) -> Result<(), Error> {
         let node = &self.nodes[tip];
         self.steps += 2;
         let mut needed = 0;

@@ -1,9 +1,9 @@
 //! Lists groups, in input order and one at a time.
 
 use crate::kernel::dsg::Dsg;
-use crate::kernel::plan::TooLarge;
+use crate::kernel::limits::{Limits, too_entangled};
 use crate::kernel::points::Points;
-use crate::model::{Dominators, GroupSet, Ranked};
+use crate::model::{Dominators, Error, GroupSet, Ranked};
 
 /// The steps after which a search that yields nothing is given up: a few seconds' work.
 pub(super) const MAX_STEPS: u64 = 400_000_000;
@@ -51,8 +51,8 @@ impl<R: Ranked> GroupSet<R> {
         &self,
         other: &GroupSet<R>,
         k: usize,
-        allowance: &mut u64,
-    ) -> Result<Vec<u32>, TooLarge> {
+        (allowance, limits): (&mut u64, Limits),
+    ) -> Result<Vec<u32>, Error> {
         let mut enumerator = GroupEnumerator::new(&self.above, k);
         let mut members = Vec::new();
         let mut twin = 0;
@@ -72,7 +72,8 @@ impl<R: Ranked> GroupSet<R> {
             }
             enumerator.start(Some(position as u32));
             while let Some(group) = enumerator.next_group()? {
-                *allowance = allowance.checked_sub(1).ok_or(TooLarge::Groups(None))?;
+                let excess = || limits.too_many_groups("more groups change in one report than");
+                *allowance = allowance.checked_sub(1).ok_or_else(excess)?;
                 members.extend_from_slice(group);
             }
             enumerator.marks[position] = Mark::Barred;
@@ -129,7 +130,7 @@ impl<'a> GroupEnumerator<'a> {
     }
 
     /// The next group, as ascending positions in the set.
-    pub fn next_group(&mut self) -> Result<Option<&[u32]>, TooLarge> {
+    pub fn next_group(&mut self) -> Result<Option<&[u32]>, Error> {
         let mut steps = 0;
         while !std::mem::take(&mut self.complete) {
             let Some((from, kept)) = self.choices.pop() else {
@@ -141,7 +142,7 @@ impl<'a> GroupEnumerator<'a> {
             let row = (from..end).find(|&row| self.choose(row, row));
             steps += 8 + row.unwrap_or(end).saturating_sub(from) as u64;
             if steps > MAX_STEPS {
-                return Err(TooLarge::Search);
+                return Err(too_entangled());
             }
             if let Some(row) = row {
                 self.complete = self.chosen.len() == self.k;

@@ -11,9 +11,9 @@ use num_bigint::BigUint;
 
 use super::change_log::ChangeLog;
 use super::dsg::Dsg;
-use super::plan::{GroupForm, Spec, TooLarge};
+use super::plan::{GroupForm, Plan};
 use super::points::Points;
-use crate::model::{Change, GroupChange, GroupSet, Ranked};
+use crate::model::{Change, Error, GroupChange, GroupSet, Ranked, grouped};
 use best::Best;
 
 /// The most members of a group.
@@ -55,21 +55,23 @@ impl<R: Ranked> GSkyline<R> {
     /// Appends what has changed. `dsg` is the graph of the k-skyband.
     pub fn update(
         &mut self,
-        spec: &Spec,
+        plan: &Plan,
         points: &Points<R>,
         dsg: &Dsg,
         log: &ChangeLog<R>,
         band_changed: bool,
         changes: &mut Vec<Change<R>>,
-    ) -> Result<(), TooLarge> {
-        let k = self.k;
-        let at_most = |limit: u64| match count::groups(points, dsg, k)? {
-            count if count > limit.into() => Err(TooLarge::Groups(Some(count.to_string()))),
-            _ => Ok(()),
-        };
+    ) -> Result<(), Error> {
+        let (k, limits) = (self.k, plan.limits);
+        let at_most =
+            |limit: u64, excess: &str| match count::groups(points, dsg, k)? {
+                count if count > limit.into() => Err(limits
+                    .too_many_groups(&format!("there are {} groups, {excess}", grouped(count)))),
+                _ => Ok(()),
+            };
         match &mut self.state {
             State::Whole => {
-                at_most(spec.max_groups)?;
+                at_most(limits.max_groups, "more than")?;
                 changes.push(Change::AllGroups(Box::new(GroupSet::new(points, dsg))));
             }
             State::Count(last, once) if band_changed || *once => {
@@ -82,20 +84,23 @@ impl<R: Ranked> GSkyline<R> {
             State::Changes(last) if log.discarded => *last = GroupSet::new(points, dsg),
             State::Changes(last) if band_changed => {
                 let before = std::mem::replace(last, GroupSet::new(points, dsg));
-                let mut allowance = spec.max_groups;
+                let mut allowance = limits.max_groups;
                 for (enters, set, other) in [(false, &before, &*last), (true, &*last, &before)] {
-                    let members = set.groups_not_in(other, k, &mut allowance)?;
+                    let members = set.groups_not_in(other, k, (&mut allowance, limits))?;
                     if !members.is_empty() {
-                        changes.push(Change::Groups(Box::new(compact(enters, set, members))));
+                        changes.push(Change::Groups(Box::new(compact(enters, set, k, members))));
                     }
                 }
             }
             State::Best(set, best) => {
                 if band_changed {
-                    at_most(spec.max_groups.saturating_mul(BEST_FACTOR))?;
+                    at_most(
+                        limits.max_groups.saturating_mul(BEST_FACTOR),
+                        "too many to rank under",
+                    )?;
                     *set = GroupSet::new(points, dsg);
                 }
-                best.cover(points, dsg, log, spec.max_bytes)?;
+                best.cover(points, dsg, log, limits)?;
                 best.rank(points, set, k, changes)?;
             }
             State::Count(..) | State::Changes(_) => {}
@@ -105,7 +110,12 @@ impl<R: Ranked> GSkyline<R> {
 }
 
 /// Groups with only the rows that they use.
-fn compact<R: Ranked>(enters: bool, set: &GroupSet<R>, mut members: Vec<u32>) -> GroupChange<R> {
+fn compact<R: Ranked>(
+    enters: bool,
+    set: &GroupSet<R>,
+    k: usize,
+    mut members: Vec<u32>,
+) -> GroupChange<R> {
     let mut rows = Vec::new();
     let mut positions = vec![u32::MAX; set.rows.len()];
     for member in &mut members {
@@ -116,5 +126,5 @@ fn compact<R: Ranked>(enters: bool, set: &GroupSet<R>, mut members: Vec<u32>) ->
         }
         *member = *position;
     }
-    GroupChange { enters, rows, members, scores: Vec::new() }
+    GroupChange { enters, rows, k, members, scores: Vec::new() }
 }

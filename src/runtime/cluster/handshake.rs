@@ -14,8 +14,7 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use super::membership::Membership;
-use crate::checkpoint::store::difference;
-use crate::model::quoted;
+use crate::model::{first_difference, quoted};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -100,7 +99,8 @@ pub fn shake(
     }
     let terms = terms(membership);
     write_frame(socket, &terms)?;
-    if let Some((name, there, here)) = difference(&read_frame(socket, MAX_TERMS)?, &terms) {
+    let their_terms = read_frame(socket, MAX_TERMS)?;
+    if let Some([name, there, here]) = first_difference(&their_terms, &terms, |_, a, b| a == b) {
         let peer = theirs.process;
         return Err(Refusal::Mismatch(format!(
             "process {peer} differs in its {name}: {there} there, {here} here; every process needs the same command, but for -p"

@@ -8,7 +8,7 @@ mod handshake;
 mod link;
 pub mod membership;
 
-use std::io::ErrorKind;
+use std::io::ErrorKind::{TimedOut, WouldBlock};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -18,7 +18,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::control::{Control, Ending};
-use crate::model::Error;
+use crate::model::{Error, ErrorKind};
 use crate::source::block::Position;
 use connect::OpenPort;
 use handshake::{read_frame, write_frame};
@@ -152,7 +152,7 @@ impl Cluster {
             .for_each(|peer| tell(&self.lines, peer, &ControlMessage::Leaving(ending.clone())));
         tracing::debug!(bytes_sent = self.traffic.load(Ordering::Relaxed), "left the cluster");
         // A lost peer will not answer, and the rest know of the loss by themselves too.
-        let is_loss = ending.as_ref().is_err_and(|error| error.exit_status() == 3);
+        let is_loss = ending.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cluster);
         let _ = self.listeners.recv_timeout(if is_loss {
             LEAVING_TIMEOUT / 10
         } else {
@@ -190,9 +190,7 @@ impl Listener {
                 // Only process 0 knows when all results are written.
                 Ok(ControlMessage::Leaving(Ok(()))) if self.peer != 0 => return,
                 Ok(ControlMessage::Leaving(ending)) => return self.control.end(ending),
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) =>
-                {
+                Err(error) if matches!(error.kind(), WouldBlock | TimedOut) => {
                     break format!(
                         "it has not answered within --peer-timeout ({:?})",
                         self.membership.peer_timeout

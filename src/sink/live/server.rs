@@ -43,7 +43,7 @@ pub struct Server {
 impl Server {
     pub fn start(address: &str) -> Result<Server, Error> {
         let cannot = |error: std::io::Error| {
-            Error::data(format!(
+            Error::io(format!(
                 "cannot serve on {address}: {error}; choose another address for --serve"
             ))
         };

@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 
 use super::server::Snapshot;
 use crate::kernel::plan::Goal;
-use crate::model::{Counts, SharedRow, Tick, display, format_time, split_number};
+use crate::model::{Counts, Preview, Sampler, SharedRow, Tick, display, format_time, split_number};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::plot::chart::Chart;
-use crate::sink::preview::{Preview, Sampler};
 
 const FRAME: Duration = Duration::from_millis(250);
 

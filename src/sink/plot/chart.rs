@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::model::{Row, Value, display};
-use crate::query::preference::{Preference, Rating};
+use crate::model::{Row, Type, Value, display};
+use crate::query::preference::Preference;
 use crate::sink::describe::Describer;
 
 /// A result in the user's own units, with one axis for each preference.
@@ -69,19 +69,14 @@ impl Chart {
             let spelling = describer.spelling(row);
             let coordinate = |(preference, axis): (&Preference, &mut Axis)| {
                 let text = row.values().nth(preference.field)?;
-                match (
-                    axis.classes.is_some().then(|| preference.rate(text, &spelling)),
-                    spelling.value(text),
-                ) {
-                    (Some(Ok(Rating::Class(class))), _) => Some(class as f64),
-                    (_, Ok(Value::Number(number))) => {
-                        Some(number.nearest).filter(|value| value.abs() < 1e300)
-                    }
-                    (_, Ok(Value::Time(seconds))) => {
+                let wanted = if axis.classes.is_some() { preference.wants() } else { Type::Number };
+                match spelling.read(text, wanted).ok()? {
+                    words @ Value::Text(_) => Some(preference.score(words).ok()?.coarse()),
+                    Value::Time(tick) => {
                         axis.time = true;
-                        Some(seconds.nearest + seconds.remainder as f64 / 1e9)
+                        Some(tick as f64 / 1e9)
                     }
-                    _ => None,
+                    other => Some(other.number()?.nearest).filter(|value| value.abs() < 1e300),
                 }
             };
             let at = query.preferences.iter().zip(&mut axes).map(coordinate).collect();

@@ -10,17 +10,15 @@ use std::sync::Arc;
 
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
-use super::entry::{Body, Entry, Explanation};
-use super::settings::{OutputFormat, Settings};
-use crate::model::Error;
-use crate::source::json::compact;
-use crate::source::layout::{CsvLayout, Layout};
+use super::entry::{Body, Entry};
+use super::settings::{OutputFormat, OutputSettings};
+use crate::model::{Error, Explanation};
 use dot::Dot;
-use table::Table;
+use table::{Table, write_lines};
 
 /// Writes entries in the job's format.
 pub struct Printer {
-    settings: Arc<Settings>,
+    settings: Arc<OutputSettings>,
     format: Option<OutputFormat>,
     out: Destination,
     /// Once a header is written: the input's columns under it.
@@ -31,7 +29,7 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(
-        settings: Arc<Settings>,
+        settings: Arc<OutputSettings>,
         written: Written,
         columns: Option<Vec<String>>,
     ) -> Result<Printer, Error> {
@@ -51,7 +49,7 @@ impl Printer {
     pub fn print(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
         let is_first = self.columns.is_none();
         let has_one_header =
-            || describer.layouts().windows(2).all(|pair| pair[0].1.reads_like(&pair[1].1));
+            || describer.layouts.windows(2).all(|pair| pair[0].reads_like(&pair[1]));
         let format = *self.format.get_or_insert_with(|| {
             if has_one_header() { OutputFormat::Rows } else { OutputFormat::Jsonl }
         });
@@ -62,15 +60,9 @@ impl Printer {
                 if is_first && !has_one_header() {
                     return Err(Error::usage("the inputs have different headers, so their rows cannot stand under one; use --to jsonl or --to csv").into());
                 }
-                match describer.layout(change.row.layout) {
-                    Layout::Csv(CsvLayout { header: Some(header), .. }) if is_first => {
-                        out.extend([header.as_bytes(), b"\n", change.row.record()].concat())
-                    }
-                    Layout::Json(layout) if layout.document => {
-                        out.extend(compact(change.row.record()))
-                    }
-                    _ => out.extend_from_slice(change.row.record()),
-                }
+                let input = describer.format(change.row.layout);
+                write_lines(input.header().filter(|_| is_first).map(str::to_owned), out);
+                out.extend_from_slice(&input.line(change.row.record()));
                 out.push(b'\n');
             }
             (OutputFormat::Dot, Body::Row(change)) => self.dot.add(change, describer, out),

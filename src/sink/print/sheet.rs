@@ -8,22 +8,21 @@ use crate::sink::describe::Describer;
 use crate::sink::destination::Target;
 use crate::sink::entry::{Body, Entry};
 use crate::source::input::extension;
-use crate::source::layout::Layout;
 
 /// The column that holds a whole JSON record.
 const RECORD: &str = "row";
 
-/// Cells, each with the name of its column.
-pub type Cells = Vec<(Cow<'static, str>, String)>;
+/// NamedCells, each with the name of its column.
+pub type NamedCells = Vec<(Cow<'static, str>, String)>;
 
 /// The cells that come before a row's own, and those that come after.
 pub fn frame(
     entry: &Entry,
     describer: &Describer,
     member: impl Fn(&Row) -> String,
-) -> (Cells, Cells) {
+) -> (NamedCells, NamedCells) {
     let settings = &describer.settings;
-    let (mut before, mut after) = (Cells::new(), Cells::new());
+    let (mut before, mut after) = (NamedCells::new(), NamedCells::new());
     if let Some((at, enters)) = entry.change {
         before.push(("at".into(), at.to_owned()));
         before.extend(
@@ -64,10 +63,10 @@ pub fn frame(
 /// The columns of every input so far. JSON has the query's fields, and the record.
 pub fn input_columns(describer: &Describer) -> Vec<String> {
     let (mut columns, mut seen) = (Vec::new(), foldhash::HashSet::default());
-    for (id, layout) in describer.layouts() {
-        let names: Vec<&str> = match layout {
-            Layout::Csv(_) => describer.column_names(*id).iter().map(String::as_str).collect(),
-            Layout::Json(_) => describer.field_names().chain([RECORD]).collect(),
+    for layout in &describer.layouts {
+        let names: Vec<&str> = match describer.column_names(layout.id()) {
+            [] => describer.field_names().chain([RECORD]).collect(),
+            names => names.iter().map(String::as_str).collect(),
         };
         // The id has a column already.
         let is_id = |name: &str| {
@@ -150,7 +149,7 @@ pub fn write(
 }
 
 fn own_cells(row: &Row, describer: &Describer) -> Vec<(String, String)> {
-    if let Layout::Csv(_) = describer.layout(row.layout) {
+    if describer.format(row.layout).columns().is_some() {
         return describer.details(row);
     }
     let mut record = Vec::new();

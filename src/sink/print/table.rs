@@ -2,7 +2,7 @@
 
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 
-use super::sheet::{Cells, frame};
+use super::sheet::{NamedCells, frame};
 use crate::model::{Row, display, inert};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
@@ -20,12 +20,12 @@ const NARROWEST: usize = 8;
 
 /// One line's cells, of which the first `essential` are always shown.
 pub struct Line {
-    cells: Cells,
+    cells: NamedCells,
     essential: usize,
 }
 
 impl Line {
-    pub fn new(cells: Cells, essential: usize) -> Line {
+    pub fn new(cells: NamedCells, essential: usize) -> Line {
         Line {
             cells: cells
                 .into_iter()
@@ -73,7 +73,7 @@ impl Line {
 }
 
 /// A cell for each of the query's fields.
-pub fn value_cells(row: &Row, describer: &Describer) -> Cells {
+pub fn value_cells(row: &Row, describer: &Describer) -> NamedCells {
     describer
         .field_names()
         .zip(row.values())

@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 
 use super::jsonl::Object;
 use super::table::{Line, Table, value_cells, write_lines};
-use crate::model::{Row, Tick, counted, display, format_time, inert, row_label};
+use crate::model::{
+    Explanation, Finding, Row, Tick, counted, display, format_time, inert, row_label,
+};
 use crate::sink::describe::{Describer, write_string};
-use crate::sink::entry::{Explanation, Finding};
 
 impl Finding {
     /// Its word in JSON, and when it came about.

@@ -2,11 +2,12 @@
 
 use memchr::memchr_iter;
 
+use super::layout::{CsvLayout, columns_named};
 use super::record::{Ending, cell_texts, is_blank, is_numeric, line_span, split};
 use crate::model::{DecimalMark, Error, inert, nearest, quoted};
 use crate::query::field::Field;
-use crate::source::layout::CsvLayout;
-use crate::source::schema::Schema;
+use crate::source::settings::InputSettings;
+use crate::source::table::count_lines;
 
 const DELIMITERS: [u8; 5] = *b",;\t| ";
 
@@ -30,10 +31,10 @@ struct Candidate {
 /// sample, or, if the sample is `complete`, says that the input is blank.
 pub fn find_header(
     sample: &[u8],
-    schema: &Schema,
+    settings: &InputSettings,
     complete: bool,
 ) -> Result<Option<(CsvLayout, usize)>, Error> {
-    let given = schema.dialect.delimiter;
+    let given = settings.delimiter;
     let delimiters = given.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
     let starts = std::iter::once(0).chain(memchr_iter(b'\n', sample).map(|newline| newline + 1));
     let mut best: Option<(usize, usize, Candidate)> = None;
@@ -55,8 +56,8 @@ pub fn find_header(
         if readings.is_empty() || readings.iter().any(|reading| named(&reading.names) == 0) {
             continue;
         }
-        if let Some(columns) = &schema.dialect.columns {
-            return headerless(sample, schema, columns, readings).map(Some);
+        if let Some(columns) = &settings.columns {
+            return headerless(sample, settings, columns, readings).map(Some);
         }
         // Words of a title are not columns, so spaces delimit only above a line of as many cells.
         if given.is_none() {
@@ -82,7 +83,7 @@ pub fn find_header(
                 .any(|reading| reading.names.iter().any(|name| is_numeric(name.as_bytes()))),
         );
         for reading in readings {
-            let found = schema.fields[..schema.required]
+            let found = settings.schema.fields[..settings.schema.required]
                 .iter()
                 .filter(|field| !columns_named(&reading.names, &field.name).is_empty())
                 .count();
@@ -99,7 +100,7 @@ pub fn find_header(
             }
         }
         if lines == HEADER_LINES
-            || best.as_ref().is_some_and(|&(found, ..)| found == schema.required)
+            || best.as_ref().is_some_and(|&(found, ..)| found == settings.schema.required)
         {
             break;
         }
@@ -125,37 +126,37 @@ pub fn find_header(
     let has_begun = lines == HEADER_LINES
         || numeric_lines > 8
         || first_row.is_some_and(|row| is_under_header(cell_texts(row, header.delimiter)));
-    let enough = if found == schema.required { first_row.is_some() } else { has_begun };
+    let enough = if found == settings.schema.required { first_row.is_some() } else { has_begun };
     if !enough && !complete {
         return Ok(None);
     }
     let line = &sample[line_span(sample, header.start, header.newline).range()];
-    if found < schema.required && str::from_utf8(line).is_err() || line.contains(&0) {
+    if found < settings.schema.required && str::from_utf8(line).is_err() || line.contains(&0) {
         return Err(Error::data(
             "the header is not UTF-8 text; unpack the file if it is an archive, or name its encoding, as in --encoding windows-1252 or --encoding utf-16le",
         ));
     }
     if header.names.len() == 1
         && given.is_none()
-        && (schema.dialect.decimal_comma || header.delimiter != b',')
+        && (settings.decimal_comma || header.delimiter != b',')
     {
         header.delimiter = b';';
     }
-    let place = format!("line {}", 1 + memchr_iter(b'\n', &sample[..header.start]).count());
+    let number = 1 + count_lines(&sample[..header.start]);
     let layout = layout(
-        schema,
+        settings,
         header.delimiter,
         header.names,
         Some(String::from_utf8_lossy(line).into_owned()),
         rows,
     );
-    Ok(Some((layout.map_err(|error| error.at(place))?, header.newline + 1)))
+    Ok(Some((layout.map_err(|error| error.on_line(number))?, header.newline + 1)))
 }
 
 /// With `--columns`, the delimiter is the one that gives the first line as many cells.
 fn headerless(
     sample: &[u8],
-    schema: &Schema,
+    settings: &InputSettings,
     columns: &[String],
     readings: Vec<Candidate>,
 ) -> Result<(CsvLayout, usize), Error> {
@@ -176,11 +177,11 @@ fn headerless(
         .filter(|reading| !spaced_commas(reading))
         .min_by_key(misfit)
         .map_or(b',', |reading| reading.delimiter);
-    Ok((layout(schema, delimiter, columns.to_vec(), None, sample)?, 0))
+    Ok((layout(settings, delimiter, columns.to_vec(), None, sample)?, 0))
 }
 
 fn layout(
-    schema: &Schema,
+    settings: &InputSettings,
     delimiter: u8,
     mut names: Vec<String>,
     header: Option<String>,
@@ -189,10 +190,10 @@ fn layout(
     let width = names.len();
     names.truncate(named(&names));
     let column = |(position, field): (usize, &Field)| match columns_named(&names, &field.name)[..] {
-        [] if position < schema.required => {
-            Err(no_such_column(&field.name, &names, schema.quoting_advice(position)))
+        [] if position < settings.schema.required => {
+            Err(no_such_column(&field.name, &names, settings.schema.quoting_advice(position)))
         }
-        [first, second, ..] if position < schema.required => Err(Error::data(format!(
+        [first, second, ..] if position < settings.schema.required => Err(Error::data(format!(
             "columns {} and {} are both named {}; rename one",
             first + 1,
             second + 1,
@@ -201,13 +202,13 @@ fn layout(
         ref found => Ok(found.first().copied()),
     };
     let columns: Vec<Option<usize>> =
-        schema.fields.iter().enumerate().map(column).collect::<Result<_, _>>()?;
+        settings.schema.fields.iter().enumerate().map(column).collect::<Result<_, _>>()?;
     let decimal_mark = match delimiter {
-        _ if schema.dialect.decimal_comma => DecimalMark::Comma,
+        _ if settings.decimal_comma => DecimalMark::Comma,
         b',' => DecimalMark::Point,
-        _ => decimal_mark(rows, delimiter, &columns[..schema.query.fields.len()]),
+        _ => decimal_mark(rows, delimiter, &columns[..settings.schema.query.fields.len()]),
     };
-    Ok(CsvLayout { delimiter, names, width, header, columns, decimal_mark })
+    Ok(CsvLayout { delimiter, names, width, header, decimal_mark })
 }
 
 /// The first proof in the query's own columns, or else in any.
@@ -236,19 +237,6 @@ fn decimal_mark(rows: &[u8], delimiter: u8, preferred: &[Option<usize>]) -> Deci
 /// The number of cells up to the last that is not blank.
 fn named(names: &[String]) -> usize {
     names.iter().rposition(|name| !is_blank(name.as_bytes())).map_or(0, |last| last + 1)
-}
-
-/// The columns with exactly this name, or else with this name in another case.
-fn columns_named(names: &[String], wanted: &str) -> Vec<usize> {
-    let matching = |same: &dyn Fn(&str) -> bool| {
-        (0..names.len()).filter(|&column| same(&names[column])).collect::<Vec<_>>()
-    };
-    let exact = matching(&|name| name == wanted.trim());
-    if exact.is_empty() {
-        matching(&|name| name.to_lowercase() == wanted.trim().to_lowercase())
-    } else {
-        exact
-    }
 }
 
 fn no_such_column(wanted: &str, names: &[String], other_advice: Option<String>) -> Error {

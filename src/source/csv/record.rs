@@ -2,7 +2,7 @@
 
 use memchr::{memchr, memchr2};
 
-use crate::source::table::Span;
+use crate::model::Span;
 
 /// A cell, without its enclosing quotes.
 #[derive(Clone, Copy)]

@@ -4,9 +4,10 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
 use memchr::{memchr, memrchr, memrchr_iter};
 
+use super::layout::CsvLayout;
 use super::record::{Cell, Ending, is_blank, is_numeric, line_span, split};
-use crate::source::layout::CsvLayout;
-use crate::source::table::{Span, Table};
+use crate::model::{Cause, Span};
+use crate::source::table::Table;
 
 /// A title and blank lines may take this many lines above a repeated header.
 const TITLE_LINES: usize = 6;
@@ -46,7 +47,7 @@ fn is_name(text: &[u8], name: &str) -> bool {
 }
 
 /// The end of the last whole record in `bytes`, short of a title that a header may yet follow.
-pub fn last_cut(bytes: &[u8], layout: &CsvLayout) -> usize {
+pub fn last_record_end(bytes: &[u8], layout: &CsvLayout) -> usize {
     let tail = memrchr_iter(b'\n', bytes).nth(2 * TITLE_LINES).map_or(0, |newline| newline + 1);
     let (mut position, mut cells) = (0, Vec::new());
     // The starts of the last records that might belong to a title.
@@ -75,10 +76,10 @@ pub fn last_cut(bytes: &[u8], layout: &CsvLayout) -> usize {
     }
 }
 
-/// Adds the rows of a block to `table`.
-pub fn parse(bytes: &[u8], layout: &CsvLayout, table: &mut Table) {
-    table.present.fill(true);
-    let mut parser = Parser { bytes, layout, table, cells: Vec::new() };
+/// Adds the rows of a block to `table`, given the column of each of the job's fields.
+pub fn split_rows(bytes: &[u8], layout: &CsvLayout, columns: &[Option<usize>], table: &mut Table) {
+    table.counts.present.fill(true);
+    let mut parser = Parser { bytes, layout, columns, table, cells: Vec::new() };
     if layout.delimiter != b' ' && memchr(b'"', bytes).is_none() {
         return parser.unquoted();
     }
@@ -91,6 +92,7 @@ pub fn parse(bytes: &[u8], layout: &CsvLayout, table: &mut Table) {
 struct Parser<'a> {
     bytes: &'a [u8],
     layout: &'a CsvLayout,
+    columns: &'a [Option<usize>],
     table: &'a mut Table,
     cells: Vec<Cell>,
 }
@@ -102,14 +104,13 @@ impl Parser<'_> {
         let (ends, lines) =
             dispatch!(Level::new(), simd => separators(simd, bytes, layout.delimiter));
         // An absent column reads as the empty stretch before a line's first cell.
-        let columns: Vec<(usize, usize)> = layout
+        let columns: Vec<(usize, usize)> = self
             .columns
             .iter()
             .map(|column| column.map_or((0, 0), |column| (column, column + 1)))
             .collect();
-        let last_column =
-            layout.columns.iter().position(|&column| column == Some(layout.width - 1));
-        let may_be_header = layout
+        let last_column = self.columns.iter().position(|&column| column == Some(layout.width - 1));
+        let may_be_header = self
             .columns
             .iter()
             .flatten()
@@ -161,7 +162,7 @@ impl Parser<'_> {
                 let message = "a quote is not closed at the end of its cell; a quote within a quoted cell is written twice".to_owned();
                 self.table.push_bad(
                     line_span(bytes, start, newline),
-                    "stray quote",
+                    Cause::StrayQuote,
                     message,
                     ending == Ending::Open,
                 );
@@ -172,7 +173,7 @@ impl Parser<'_> {
         match classify(bytes, &self.cells, layout) {
             Kind::Blank | Kind::Header => return newline,
             Kind::MaybeTitle if self.header_follows(newline + 1) => {
-                self.table.titles += 1;
+                self.table.counts.titles += 1;
                 return newline;
             }
             Kind::MaybeTitle | Kind::Row => {}
@@ -182,7 +183,7 @@ impl Parser<'_> {
         if found < expected {
             self.table.push_bad(
                 record,
-                "too few cells",
+                Cause::TooFewCells,
                 format!("the row has {found} of the {expected} cells that {source} names"),
                 true,
             );
@@ -195,10 +196,10 @@ impl Parser<'_> {
             let message = format!(
                 "the row has {found} cells, but {source} names {expected}; a cell that holds the delimiter needs quotes, and decimal commas need --decimal-comma"
             );
-            self.table.push_bad(record, "too many cells", message, false);
+            self.table.push_bad(record, Cause::TooManyCells, message, false);
         } else {
             self.table.records.push(record);
-            for column in &layout.columns {
+            for column in self.columns {
                 let span = match column.map(|column| self.cells[column]) {
                     Some(cell) if cell.escaped => self.table.spell(|text| cell.write(bytes, text)),
                     cell => cell.map(|cell| cell.span).unwrap_or_default(),

@@ -5,7 +5,7 @@
 
 use memchr::memchr2;
 
-use super::RECORD_END;
+use super::layout::RECORD_END;
 use crate::model::{Error, nearest, quoted};
 
 /// The deepest nesting outside the records.

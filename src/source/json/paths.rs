@@ -2,8 +2,8 @@
 
 use jiter::{Jiter, JiterError, Peek};
 
+use crate::model::Span;
 use crate::query::field::Step;
-use crate::source::table::Span;
 
 /// A tree of the paths that are wanted. Each ends in a numbered capture.
 #[derive(Default)]

@@ -6,13 +6,9 @@ use memchr::{memchr, memchr_iter};
 use super::paths::{Found, Paths, each_element, unquoted};
 use super::template::Template;
 use super::tweets::{NAMES, Unwrapper};
-use crate::model::{LIST_MARK, quoted};
+use crate::model::{Cause, LIST_MARK, Span, quoted};
 use crate::query::field::{Field, Step};
-use crate::source::layout::JsonLayout;
-use crate::source::table::{Span, Table};
-
-/// The cause of a record that does not parse.
-pub const NOT_JSON: &str = "not JSON";
+use crate::source::table::Table;
 
 /// How many records of a block that fit no template may become the next one.
 const TEMPLATE_ATTEMPTS: usize = 4;
@@ -69,14 +65,14 @@ impl JsonParser {
     }
 
     /// Adds the rows of a block to `table`.
-    pub fn parse(&self, bytes: &[u8], layout: &JsonLayout, table: &mut Table) {
-        self.offered.iter().for_each(|&field| table.present[field] = true);
+    pub fn parse(&self, bytes: &[u8], terminator: u8, table: &mut Table) {
+        self.offered.iter().for_each(|&field| table.counts.present[field] = true);
         let (mut found, mut winners) = (Found::new(), vec![0; table.width]);
         let mut next = 0;
         // Tweets are too varied for a template to pay.
         let (mut template, mut attempts) =
             (None::<Template>, if self.unwrapper.is_some() { 0 } else { TEMPLATE_ATTEMPTS });
-        for end in memchr_iter(layout.terminator(), bytes) {
+        for end in memchr_iter(terminator, bytes) {
             let line = &bytes[std::mem::replace(&mut next, end + 1)..end];
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_start();
             let start = end - text.len();
@@ -87,7 +83,7 @@ impl JsonParser {
                 Some(_) => {
                     table.push_bad(
                         record,
-                        "not a JSON object",
+                        Cause::NotObject,
                         format!("{} is not a JSON object", quoted(text.trim_ascii_end())),
                         false,
                     );
@@ -121,10 +117,10 @@ impl JsonParser {
                 }
             }
             match outcome {
-                Ok(had_rows) => table.notices += u64::from(!had_rows),
+                Ok(had_rows) => table.counts.notices += u64::from(!had_rows),
                 Err(error) => table.push_bad(
                     record,
-                    NOT_JSON,
+                    Cause::NotJson,
                     describe(&error, &bytes[record.range()]),
                     error.index + 4 >= record.range().len() && is_early_end(&error),
                 ),
@@ -184,13 +180,14 @@ impl JsonParser {
         for &(capture, span) in found {
             let Some(&field) = self.owners.get(capture) else {
                 table
+                    .counts
                     .present
                     .get_mut(capture - PRESENCE)
                     .into_iter()
                     .for_each(|present| *present = true);
                 continue;
             };
-            table.present[field] = true;
+            table.counts.present[field] = true;
             if self.gathers[field] {
                 if std::mem::replace(&mut winners[field], 0) != 0 {
                     let elements = found

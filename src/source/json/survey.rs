@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 
-use super::RECORD_END;
 use super::document::compact;
+use super::layout::{JsonLayout, RECORD_END};
 use super::tweets::{NAMES, is_recording};
-use crate::source::layout::JsonLayout;
 
 const SURVEYED_RECORDS: usize = 20;
 const SURVEYED_BYTES: usize = 4 << 20;

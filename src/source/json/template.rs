@@ -3,7 +3,7 @@
 //! Whatever fits a template is valid JSON with the same paths. All else goes to the full parser.
 
 use super::paths::Found;
-use crate::source::table::Span;
+use crate::model::Span;
 
 /// The full parser has a limit of its own on a number's digits, far above this.
 const LONGEST_NUMBER: usize = 64;
@@ -152,8 +152,8 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+    use crate::query::field::Field;
     use crate::source::json::paths::Paths;
-    use Field;
 
     #[test]
     fn whatever_fits_reads_as_the_full_parser_reads_it() {

@@ -8,8 +8,8 @@ use jiter::JiterError;
 use serde_json::Value;
 
 use super::paths::{Found, Paths, each_element, unquoted};
+use crate::model::Span;
 use crate::query::field::Field;
-use crate::source::table::Span;
 
 /// Each common name, and the paths that may hold it, best first.
 pub const NAMES: [(&str, &[&str]); 11] = [

@@ -1,26 +1,11 @@
-//! What a job reads from each row, and how its inputs are written.
+//! What a job reads from each row.
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::sls::btg::Domain;
-use crate::model::{Spelling, inert};
-use crate::query::condition::Condition;
-use crate::query::field::Fields;
-use crate::query::preferences::Query;
-
-/// The kind of an input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    /// Delimited text.
-    Csv,
-    /// One JSON object a line.
-    Jsonl,
-    /// One JSON document.
-    Json,
-    /// A Twitter recording in any shape.
-    Tweets,
-}
+use super::condition::Condition;
+use super::field::Fields;
+use super::preferences::Query;
+use crate::model::inert;
 
 /// What to do with a row that lacks a preference's value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -33,20 +18,6 @@ pub enum Missing {
     Skip,
     /// Treat the row as a bad one.
     Error,
-}
-
-/// What the user has said of the inputs' form. The rest is settled from the start of each.
-#[derive(Clone, Debug, Default)]
-pub struct Dialect {
-    pub format: Option<Format>,
-    pub delimiter: Option<u8>,
-    pub columns: Option<Vec<String>>,
-    pub decimal_comma: bool,
-    pub encoding: Option<&'static encoding_rs::Encoding>,
-    /// The keys that lead to the records of a document.
-    pub records: Option<Vec<String>>,
-    pub max_record: usize,
-    pub block_size: usize,
 }
 
 /// Where a row's time comes from.
@@ -75,10 +46,6 @@ pub struct Schema {
     pub timing: Timing,
     pub missing: Missing,
     pub skip_bad_rows: bool,
-    pub spelling: Spelling,
-    pub dialect: Dialect,
-    /// Where SLS applies, rows are scored as nodes of this lattice.
-    pub domain: Option<Domain>,
 }
 
 impl Schema {

@@ -1,0 +1,110 @@
+//! Describes a job in code.
+
+use std::path::PathBuf;
+
+use super::job::Job;
+use super::options::Command;
+use crate::model::Error;
+
+/// Builds a [`Job`]. Any flag of the command can be set with [`option`](Self::option).
+///
+/// ```
+/// use skystream::JobBuilder;
+///
+/// # let directory = tempfile::tempdir()?;
+/// # let (hotels, best) = (directory.path().join("hotels.csv"), directory.path().join("best"));
+/// std::fs::write(&hotels, "id,price,distance\na,60,16\nb,400,4\nc,500,8\n")?;
+/// let job = JobBuilder::skyline("price min, distance min")
+///     .input(&hotels)
+///     .option("where", "price > 0")
+///     .option("workers", 2)
+///     .output(&best)
+///     .build()?;
+/// assert_eq!(job.run()?.rows(), 3);
+/// assert_eq!(std::fs::read_to_string(&best)?, "id,price,distance\na,60,16\nb,400,4\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct JobBuilder {
+    /// The command and the paths, which need not be text.
+    job: Job,
+    options: Vec<(String, String)>,
+}
+
+impl JobBuilder {
+    /// The rows that no other beats under `query`.
+    pub fn skyline(query: &str) -> JobBuilder {
+        JobBuilder::new(Command::Skyline, query)
+    }
+
+    /// Each row with its layer.
+    pub fn layers(query: &str) -> JobBuilder {
+        JobBuilder::new(Command::Layers, query)
+    }
+
+    /// The sets of `k` rows that no other such set beats.
+    pub fn groups(query: &str, k: u32) -> JobBuilder {
+        JobBuilder::new(Command::Groups, query).option("k", k)
+    }
+
+    /// Whether the rows with this `id` are in the skyline, and if not, what beats them.
+    pub fn why(query: &str, id: &str) -> JobBuilder {
+        let mut builder = JobBuilder::new(Command::Why, query);
+        builder.job.target = Some(id.to_owned());
+        builder
+    }
+
+    fn new(command: Command, query: &str) -> JobBuilder {
+        let job = Job { command: Some(command), ..Job::default() };
+        JobBuilder { job, options: Vec::new() }.option("query", query)
+    }
+
+    /// Adds an input, to be read after those before it. Without any, standard input is read.
+    pub fn input(mut self, path: impl Into<PathBuf>) -> JobBuilder {
+        self.job.inputs.push(path.into());
+        self
+    }
+
+    /// Writes to a file, in the format of its extension, instead of standard output.
+    pub fn output(mut self, path: impl Into<PathBuf>) -> JobBuilder {
+        self.job.output.path = Some(path.into());
+        self
+    }
+
+    /// Sets the flag with this long name, as in `option("window", "10m")`. A flag without a value
+    /// takes `true` or `false`, and one that can be repeated is set once for each value.
+    pub fn option(mut self, name: &str, value: impl ToString) -> JobBuilder {
+        self.options.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    /// The job, ready to [`run`](Job::run).
+    ///
+    /// # Errors
+    ///
+    /// If an option is unknown, has a bad value, or does not go with the others.
+    pub fn build(mut self) -> Result<Job, Error> {
+        use clap::{Args, FromArgMatches};
+        let flags = Job::augment_args(clap::Command::new("job"))
+            .no_binary_name(true)
+            .disable_help_flag(true)
+            .args_override_self(true)
+            .mut_args(|flag| match flag.get_num_args() == Some(0.into()) {
+                true => flag.num_args(1),
+                false => flag,
+            });
+        let arguments = self.options.iter().map(|(name, value)| {
+            format!("{}{name}={value}", if name.len() == 1 { "-" } else { "--" })
+        });
+        flags
+            .try_get_matches_from(arguments)
+            .and_then(|matches| self.job.update_from_arg_matches(&matches))
+            .map_err(|error| {
+                let message = error.to_string();
+                let cause = message.split("\nUsage:").next().unwrap_or_default();
+                Error::usage(cause.trim_start_matches("error: ").trim_end())
+            })?;
+        self.job.check().map(|()| self.job)
+    }
+}

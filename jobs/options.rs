@@ -1,0 +1,288 @@
+//! The options of a job, in groups. Each is a flag, and a key of the same name in a job file.
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, ValueEnum};
+use serde::{Deserialize, Serialize};
+
+use super::values::{AllowedLateness, Period, Size, many, one};
+use crate::model::Ties;
+use crate::query::schema::Missing;
+use crate::sink::settings::OutputFormat;
+use crate::source::generate::Sample;
+use crate::source::settings::InputFormat;
+
+/// Defines the words that an option takes.
+macro_rules! choices {
+    ($name:ident: $($word:ident),*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+        #[serde(rename_all = "lowercase")]
+        pub enum $name { $($word),* }
+    };
+}
+choices!(Command: Skyline, Layers, Groups, Why);
+
+choices!(OnError: Fail, Skip);
+choices!(Emit: Final, Changes);
+choices!(TimeUnit: S, Ms, Us, Ns);
+
+/// What is better, and which rows take part.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, rename_all = "kebab-case")]
+#[command(next_help_heading = "Query", about = None)]
+pub struct QueryOptions {
+    /// What is better, such as 'price min, rating max'
+    #[arg(short = 'q', id = "query", long = "query", value_name = "QUERY")]
+    #[serde(rename = "query")]
+    pub preferences: Option<String>,
+    /// A separate result for each value of this field
+    #[arg(long, value_name = "FIELD")]
+    pub by: Option<String>,
+    /// Keep only rows that pass, such as "lang = 'en' and likes > 0"
+    #[arg(long = "where", value_name = "EXPR")]
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+    /// The field that names a row [default: id, else the row number]
+    #[arg(long, value_name = "FIELD")]
+    pub id: Option<String>,
+    /// What to do with a missing value [default: worst]
+    #[arg(long)]
+    pub missing: Option<Missing>,
+    /// Another spelling of a missing value, such as -200; repeatable
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "many")]
+    pub null: Vec<String>,
+}
+
+/// What is wanted of the rows. Each of these belongs to one command.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, rename_all = "kebab-case")]
+#[command(next_help_heading = "Result", about = None)]
+pub struct ResultOptions {
+    /// Keep rows that fewer than K others beat [default: 1]
+    #[arg(long, value_name = "K")]
+    pub band: Option<u32>,
+    /// Which of equal rows to show [default: all]
+    #[arg(long)]
+    pub ties: Option<Ties>,
+    /// Only the first L layers
+    #[arg(long, value_name = "L")]
+    pub depth: Option<u32>,
+    /// Whole layers until there are at least N rows
+    #[arg(long, value_name = "N")]
+    pub top: Option<u32>,
+    /// Give each row's direct dominators
+    #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
+    pub parents: Option<bool>,
+    /// The number of rows in a group
+    #[arg(short)]
+    pub k: Option<u32>,
+    /// Count the groups without enumerator them
+    #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
+    pub count: Option<bool>,
+    /// Only the N groups that beat the most other rows
+    #[arg(long, value_name = "N")]
+    pub best: Option<u32>,
+    /// Ask about this time, or this number of rows, instead of the end
+    #[arg(long, value_name = "TIME")]
+    #[serde(deserialize_with = "one")]
+    pub at: Option<String>,
+}
+
+/// Which rows are live, and when results are reported.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, rename_all = "kebab-case")]
+#[command(next_help_heading = "Time", about = None)]
+pub struct TimeOptions {
+    /// Report after every N rows [default: 1000]
+    #[arg(long, value_name = "N")]
+    pub chunk: Option<u64>,
+    /// Only the last N rows are live
+    #[arg(long, value_name = "N")]
+    pub window_rows: Option<u64>,
+    /// A row is live for this long, such as 10m
+    #[arg(long, value_name = "DURATION")]
+    #[serde(deserialize_with = "one")]
+    pub window: Option<Period>,
+    /// Report only at multiples of this [default: at every change]
+    #[arg(long, value_name = "DURATION")]
+    #[serde(deserialize_with = "one")]
+    pub slide: Option<Period>,
+    /// The field with a row's time; Date,Time joins two
+    #[arg(id = "time", long = "time", value_name = "FIELD")]
+    #[serde(rename = "time")]
+    pub field: Option<String>,
+    /// How times are written, such as '%d/%m/%Y %H:%M'
+    #[arg(long, value_name = "PATTERN")]
+    pub time_format: Option<String>,
+    /// The unit of epoch numbers [default: by their size]
+    #[arg(long, value_name = "UNIT")]
+    pub time_unit: Option<TimeUnit>,
+    /// The zone of times that name none, such as Europe/Rome [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    pub time_zone: Option<String>,
+    /// How long to wait for rows out of order, or `all` [default: 0]
+    #[arg(long, value_name = "DURATION")]
+    #[serde(deserialize_with = "one")]
+    pub lateness: Option<AllowedLateness>,
+    /// A row replaces the earlier one with the same value of this field
+    #[arg(long, value_name = "FIELD")]
+    pub latest_by: Option<String>,
+}
+
+/// How the inputs are read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, rename_all = "kebab-case")]
+#[command(next_help_heading = "Input", about = None)]
+pub struct InputOptions {
+    /// The kind of input [default: by name and first record]
+    #[arg(long)]
+    pub format: Option<InputFormat>,
+    /// What separates cells: one character, `tab` or `space` [default: from the header]
+    #[arg(long, value_name = "CHAR")]
+    pub delimiter: Option<String>,
+    /// Names for the columns of an input without a header
+    #[arg(long, value_name = "A,B,C")]
+    #[serde(deserialize_with = "many")]
+    pub columns: Vec<String>,
+    /// Read 1,234 as a number between 1 and 2
+    #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
+    pub decimal_comma: Option<bool>,
+    /// The text encoding, such as windows-1252 [default: UTF-8, or by the byte order mark]
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
+    /// The array in a JSON document that holds the rows
+    #[arg(long, value_name = "PATH")]
+    pub records: Option<String>,
+    /// What to do with a row that cannot be read [default: fail]
+    #[arg(long, value_name = "ACTION")]
+    pub on_error: Option<OnError>,
+    /// Keep skipped rows in this file
+    #[arg(long, value_name = "FILE")]
+    pub rejects: Option<PathBuf>,
+    /// Keep reading the last input as it grows or is rotated
+    #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
+    pub follow: Option<bool>,
+    /// Replay a recording at X times its own pace
+    #[arg(long, value_name = "X")]
+    pub speed: Option<f64>,
+    /// Read a bundled, generated recording instead of files
+    #[arg(long, value_name = "NAME")]
+    pub generated: Option<Sample>,
+    /// A property for the Kafka client, such as security.protocol=ssl; repeatable
+    #[arg(long, value_name = "NAME=VALUE")]
+    #[serde(deserialize_with = "many")]
+    pub kafka: Vec<String>,
+}
+
+/// Where results go.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, rename_all = "kebab-case")]
+#[command(next_help_heading = "Output", about = None)]
+pub struct OutputOptions {
+    /// Write to this file, in the format of its extension, or to kafka://HOST:PORT/TOPIC
+    #[arg(short = 'o', id = "output", long = "output", value_name = "FILE")]
+    #[serde(rename = "output")]
+    pub path: Option<PathBuf>,
+    /// The last result, or each change [default: changes with a window, --follow or Kafka]
+    #[arg(long)]
+    pub emit: Option<Emit>,
+    /// The format [default: table on a terminal, else rows or jsonl]
+    #[arg(long, value_name = "FORMAT")]
+    pub to: Option<OutputFormat>,
+    /// Draw the last result
+    #[arg(long, value_name = "FILE.svg")]
+    pub plot: Option<PathBuf>,
+    /// Show the job on a live page, such as 127.0.0.1:8080
+    #[arg(long, value_name = "ADDRESS")]
+    #[serde(deserialize_with = "one")]
+    pub serve: Option<String>,
+    /// Keep the page up after the job has ended, until interrupted
+    #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
+    pub keep_serving: Option<bool>,
+}
+
+/// Checkpoints and limits.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, rename_all = "kebab-case")]
+#[command(next_help_heading = "Long runs", about = None)]
+pub struct LongRunOptions {
+    /// Save progress here, so that the same command resumes
+    #[arg(long, value_name = "DIR")]
+    pub checkpoint: Option<PathBuf>,
+    /// The time between checkpoints [default: 5s]
+    #[arg(long, value_name = "DURATION")]
+    #[serde(deserialize_with = "one")]
+    pub checkpoint_every: Option<Period>,
+    /// The most memory for a process's rows [default: 4GB]
+    #[arg(long, value_name = "SIZE")]
+    #[serde(deserialize_with = "one")]
+    pub max_state: Option<Size>,
+    /// The most groups in a report [default: 10000000]
+    #[arg(long, value_name = "N")]
+    pub max_groups: Option<u64>,
+    /// The longest record [default: 64MB]
+    #[arg(long, value_name = "SIZE")]
+    #[serde(deserialize_with = "one")]
+    pub max_record: Option<Size>,
+}
+
+/// Workers and processes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, rename_all = "kebab-case")]
+#[command(next_help_heading = "Runtime", about = None)]
+pub struct RuntimeOptions {
+    /// Threads in each process [default: the cores; 1 in a cluster]
+    #[arg(short, long, value_name = "N")]
+    pub workers: Option<usize>,
+    /// Processes in the cluster [default: the host file's length, else 1]
+    #[arg(short = 'n', long, value_name = "N")]
+    pub processes: Option<usize>,
+    /// This process's number, from 0
+    #[arg(short, long, value_name = "N")]
+    pub process: Option<usize>,
+    /// One host:port a line [default: localhost, from port 2101]
+    #[arg(short, long, value_name = "FILE")]
+    pub hostfile: Option<PathBuf>,
+    /// Each process reads its own inputs
+    #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
+    pub partitioned: Option<bool>,
+    /// Stop waiting for a partition that is silent this long [default: 60s]
+    #[arg(long, value_name = "DURATION")]
+    #[serde(deserialize_with = "one")]
+    pub idle_timeout: Option<Period>,
+    /// How long to wait for the other processes to start [default: 60s]
+    #[arg(long, value_name = "DURATION")]
+    #[serde(deserialize_with = "one")]
+    pub connect_timeout: Option<Period>,
+    /// How long a process may be unresponsive [default: 10s]
+    #[arg(long, value_name = "DURATION")]
+    #[serde(deserialize_with = "one")]
+    pub peer_timeout: Option<Period>,
+    /// The input that a worker takes at a time; results do not depend on it [default: 1MiB, or half with -w 1]
+    #[arg(long, value_name = "SIZE")]
+    #[serde(deserialize_with = "one")]
+    pub block_size: Option<Size>,
+    /// Log the plan
+    #[arg(short, long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
+    pub verbose: Option<bool>,
+}
+
+/// The flags that belong to one command.
+pub const OWN_FLAGS: [(Command, &[&str]); 4] = [
+    (Command::Skyline, &["band", "ties"]),
+    (Command::Layers, &["depth", "top", "parents"]),
+    (Command::Groups, &["k", "count", "best", "max-groups"]),
+    (Command::Why, &["at", "target"]),
+];
+
+impl Command {
+    /// Whether the flag with this long name goes with this command.
+    pub fn takes(self, flag: &str) -> bool {
+        OWN_FLAGS.iter().all(|(owner, flags)| *owner == self || !flags.contains(&flag))
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}

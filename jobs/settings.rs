@@ -1,0 +1,171 @@
+//! Checks that a job's options fit together, and settles all that they leave open.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::fingerprint::{Given, fingerprint, given};
+use super::job::Job;
+use super::options::{
+    Command, Emit, LongRunOptions, OWN_FLAGS, OnError, OutputOptions, TimeOptions,
+};
+use super::plan::job_plan;
+use super::reading::input_settings;
+use super::values::{Period, positive};
+use super::{hosts, reading, timing, writing};
+use crate::kernel::plan::{Goal, GroupForm};
+use crate::model::{Error, require};
+use crate::operators::context::Context;
+use crate::query::schema::Missing;
+use crate::runtime::cluster::membership::Membership;
+use crate::sink::destination::Target;
+use crate::sink::settings::{OutputFormat, OutputSettings};
+use crate::source::input::{Input, extension};
+use crate::source::settings::InputSettings;
+
+/// A job that is ready to run.
+pub struct Settings {
+    pub inputs: Vec<Input>,
+    pub input: Arc<InputSettings>,
+    pub context: Context,
+    pub output: OutputSettings,
+    /// What a checkpoint is stamped with.
+    pub fingerprint: Given,
+    pub membership: Membership,
+}
+
+impl Settings {
+    pub fn new(job: &Job) -> Result<Settings, Error> {
+        let command = job.command.ok_or_else(|| Error::usage("the job needs a command: skyline, layers, groups or why, as in command = \"skyline\""))?;
+        check_flags(job, command)?;
+        let (TimeOptions { window, window_rows, latest_by, .. }, to) = (&job.time, job.output.to);
+        let inputs = reading::inputs(job)?;
+        let is_endless = job.input.follow == Some(true) || matches!(inputs[..], [Input::Kafka(_)]);
+        let is_feed = (window.is_some() || window_rows.is_some() || is_endless)
+            && command != Command::Why
+            && to != Some(OutputFormat::Dot);
+        let changes = job.output.emit.map_or(is_feed, |emit| emit == Emit::Changes);
+        let (target, format) = writing::output(job, command, changes)?;
+
+        let asks_of_time = job.result.at.as_ref().is_some_and(|at| at.parse::<u64>().is_err());
+        let wants_time =
+            window.is_some() || job.input.speed.is_some() || latest_by.is_some() || asks_of_time;
+        let input = Arc::new(input_settings(job, wants_time)?);
+        let clock = timing::clock(job, &input.spelling.time, asks_of_time)?;
+        check_running(job, &inputs, is_endless)?;
+        let plan = job_plan(job, command, &input.schema, format)?;
+
+        let (mut fingerprint, mut shared) = (fingerprint(job, changes), fingerprint(job, changes));
+        let (OutputOptions { plot, serve, .. }, rejects) = (&job.output, &job.input.rejects);
+        let LongRunOptions { checkpoint, checkpoint_every, .. } = &job.long_run;
+        shared.extend(given(serde_json::json!({
+            "plot": plot.is_some(), "serve": serve.is_some(), "rejects": rejects.is_some(), "checkpoint": checkpoint.is_some(),
+        })));
+        if let Target::File(_) = target {
+            let format = format.unwrap_or(OutputFormat::Rows);
+            fingerprint.extend(given(serde_json::json!({ "output format": format })));
+        }
+        if let [Input::Kafka(topic)] = &inputs[..] {
+            fingerprint.insert("topic".to_owned(), topic.name.clone());
+        }
+        let membership = hosts::membership(job, shared)?;
+
+        let (partitioned, is_drawn) =
+            (job.runtime.partitioned == Some(true), plot.is_some() || serve.is_some());
+        let query = job.query.preferences.as_deref().unwrap_or_default().split_whitespace();
+        let size = |input: &Input| input.size().filter(|_| job.input.follow != Some(true));
+        let output = OutputSettings {
+            schema: input.schema.clone(),
+            spelling: input.spelling.clone(),
+            goal: plan.goal,
+            title: format!("{}: {}", command.name(), query.collect::<Vec<_>>().join(" ")),
+            target,
+            format,
+            changes,
+            timed: clock.timed,
+            partitioned,
+            rejects: rejects.clone(),
+            plot: plot.clone(),
+            panel: false,
+            input_bytes: inputs.iter().map(size).sum(),
+        };
+        // The page lists recent changes, except of groups, where that could pass a limit.
+        let page_follows =
+            serve.is_some() && !matches!(plan.goal, Goal::Groups { form: GroupForm::List, .. });
+        let period = checkpoint_every.map_or(Duration::from_secs(5), Period::duration);
+        let context = Context {
+            clock,
+            partitions: if partitioned { membership.hosts.len() } else { 1 },
+            partitioned,
+            tracks_changes: changes || page_follows,
+            emits_final: !changes,
+            watched: job.target.clone(),
+            samples: is_drawn && latest_by.is_none(),
+            previews: is_drawn,
+            keeps_rejects: rejects.is_some(),
+            checkpoint_every: checkpoint.is_some().then_some(period),
+            ..Context::new(plan)
+        };
+        Ok(Settings { inputs, input, context, output, fingerprint, membership })
+    }
+}
+
+/// Refuses the flags of another command.
+fn check_flags(job: &Job, command: Command) -> Result<(), Error> {
+    let mut set = given(&job.result);
+    set.extend(given(
+        serde_json::json!({ "target": job.target, "max-groups": job.long_run.max_groups }),
+    ));
+    for (owner, flags) in OWN_FLAGS.iter().filter(|(owner, _)| *owner != command) {
+        if let Some(flag) = flags.iter().find(|&&flag| set.contains_key(flag)) {
+            let (dashes, owner, command) =
+                (if flag.len() == 1 { "-" } else { "--" }, owner.name(), command.name());
+            return Err(Error::usage(format!(
+                "{dashes}{flag} goes with `{owner}`, not `{command}`"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn check_running(job: &Job, inputs: &[Input], is_endless: bool) -> Result<(), Error> {
+    require(
+        !is_endless || job.time.lateness.is_none_or(|lateness| lateness.0.is_some()),
+        "--lateness all waits for the end of the input, and this one has none; give a duration",
+    )?;
+    require(
+        job.input.follow != Some(true)
+            || matches!(inputs.last(), Some(input @ Input::File(_)) if !input.is_compressed() && !input.is_pipe()),
+        "--follow needs a plain file as the last input",
+    )?;
+    require(
+        job.input.speed.is_none_or(|speed| speed > 0.0 && speed.is_finite()),
+        "--speed must be above 0",
+    )?;
+    require(
+        job.input.speed.is_none() || !matches!(inputs, [Input::Kafka(_)]),
+        "--speed replays a recording, not a Kafka topic",
+    )?;
+    require(
+        job.runtime.partitioned != Some(true) || job.time.window_rows.is_none(),
+        "--window-rows needs one order of rows, which partitions lack; use --time and --window",
+    )?;
+    require(
+        job.long_run.checkpoint.is_some() || job.long_run.checkpoint_every.is_none(),
+        "--checkpoint-every goes with --checkpoint",
+    )?;
+    require(
+        job.output.serve.is_some() || job.output.keep_serving != Some(true),
+        "--keep-serving goes with --serve",
+    )?;
+    require(
+        job.output.plot.as_ref().is_none_or(|path| extension(path) == "svg"),
+        "--plot writes SVG, so give it a name that ends in .svg",
+    )?;
+    let skips =
+        job.input.on_error == Some(OnError::Skip) || job.query.missing == Some(Missing::Skip);
+    require(
+        job.input.rejects.is_none() || skips,
+        "--rejects keeps skipped rows, so it goes with --on-error skip or --missing skip",
+    )?;
+    positive(job.runtime.idle_timeout, "--idle-timeout").map(drop)
+}

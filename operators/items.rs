@@ -1,0 +1,211 @@
+//! Turns a program's items into the rows that the operators take, and changes back into items.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use differential_dataflow::consolidation::consolidate;
+use differential_dataflow::{AsCollection, ExchangeData, VecCollection};
+use serde::{Deserialize, Serialize};
+use timely::dataflow::StreamVec;
+use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::operators::generic::operator::empty;
+use timely::dataflow::operators::{Capability, Operator};
+use timely::order::TotalOrder;
+use timely::progress::Timestamp;
+
+use super::candidates::Candidates;
+use super::context::Context;
+use super::merge::merge;
+use super::messages::Outcome;
+use crate::kernel::plan::{Goal, Plan, Removals};
+use crate::model::{Change, Event, EventKind, Ranked, Score, ScoreTable};
+use crate::query::preferences::Scores;
+use crate::runtime::wire::route;
+
+/// One copy of an item.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Item<D> {
+    item: D,
+    n: u64,
+    scores: Arc<[Score]>,
+    key: Box<[u8]>,
+}
+
+impl<D> Item<D> {
+    fn new(item: D, n: u64, scores: &Scores) -> Item<D> {
+        Item { item, n, scores: scores.vector[..].into(), key: scores.key.clone() }
+    }
+}
+
+impl<D: Clone> Ranked for Item<D> {
+    fn n(&self) -> u64 {
+        self.n
+    }
+
+    fn scores(&self) -> &[Score] {
+        &self.scores
+    }
+
+    fn key(&self) -> &[u8] {
+        &self.key
+    }
+}
+
+/// Items of a stream, on their way through a filter.
+pub struct ItemBatch<D> {
+    context: Arc<Context>,
+    items: Vec<(D, u64, Scores)>,
+    table: ScoreTable,
+}
+
+impl<D: Clone + 'static> Candidates for ItemBatch<D> {
+    type Row = Item<D>;
+
+    fn plan(&self) -> &Plan {
+        &self.context.plan
+    }
+
+    fn scores(&self) -> &ScoreTable {
+        &self.table
+    }
+
+    fn is_uniform(&self) -> bool {
+        self.items.iter().all(|(.., scores)| scores.key.is_empty())
+    }
+
+    fn key(&self, row: usize) -> &[u8] {
+        &self.items[row].2.key
+    }
+
+    fn copy(&self, row: usize) -> Item<D> {
+        let (item, n, scores) = &self.items[row];
+        Item::new(item.clone(), *n, scores)
+    }
+}
+
+/// The context for items that are scored like this one.
+pub fn context_of(scores: &Scores, goal: Goal, removals: Removals) -> Arc<Context> {
+    Arc::new(Context::new(Plan::new(scores.shape(), goal, removals, None)))
+}
+
+/// Scores and numbers the items of a stream. `context` is asked once, with the first scores.
+pub fn batch_items<'scope, T: Timestamp + TotalOrder, D: Clone + 'static>(
+    items: StreamVec<'scope, T, D>,
+    context: impl Fn(&Scores) -> Arc<Context> + 'static,
+    score: impl Fn(&D) -> Scores + 'static,
+) -> StreamVec<'scope, T, Rc<ItemBatch<D>>> {
+    let mut numbers = (items.scope().index() as u64..).step_by(items.scope().peers());
+    let mut known = None;
+    items.unary(Pipeline, "Score", |_, _| {
+        move |input, output| {
+            input.for_each(|capability, items| {
+                let scored =
+                    items.drain(..).zip(&mut numbers).map(|(item, n)| (score(&item), item, n));
+                let items: Vec<_> = scored.map(|(scores, item, n)| (item, n, scores)).collect();
+                let Some((.., first)) = items.first() else { return };
+                let context = known.get_or_insert_with(|| context(first)).clone();
+                let vectors: Vec<_> = items.iter().map(|(.., scores)| &scores.vector).collect();
+                let table = ScoreTable::from_vectors(&vectors, context.plan.shape.width());
+                output.session(&capability).give(Rc::new(ItemBatch { context, items, table }));
+            });
+        }
+    })
+}
+
+/// Each row or group of the result for `goal`, with its layer.
+pub fn rank_collection<'scope, T: Timestamp + TotalOrder, D: ExchangeData, S: Into<Scores>>(
+    collection: VecCollection<'scope, T, D>,
+    goal: Goal,
+    score: impl Fn(&D) -> S + 'static,
+) -> VecCollection<'scope, T, (Vec<D>, u32)> {
+    let score = Rc::new(move |item: &D| -> Scores { score(item).into() });
+    let (for_routing, for_plan) = (score.clone(), score.clone());
+    let by_key = Exchange::new(move |(item, ..): &(D, T, isize)| route(&for_routing(item).key));
+    let events = collection.inner.unary_frontier(by_key, "Copies", |_, _| {
+        let mut waiting: BTreeMap<T, (Capability<T>, Vec<_>)> = BTreeMap::new();
+        // An item's count may be negative for a while. Each copy has a number.
+        let (mut copies, mut numbers) = (BTreeMap::<D, (isize, Vec<u64>)>::new(), 0..);
+        move |(input, frontier), output| {
+            input.for_each(|capability, updates| {
+                for (item, time, diff) in updates.drain(..) {
+                    let held = |time: &T| (capability.delayed(time, 0), Vec::new());
+                    waiting.entry(time).or_insert_with_key(held).1.push((item, diff));
+                }
+            });
+            while let Some(entry) =
+                waiting.first_entry().filter(|entry| !frontier.less_equal(entry.key()))
+            {
+                let (capability, mut updates) = entry.remove();
+                let mut session = output.session(&capability);
+                consolidate(&mut updates);
+                for (item, diff) in updates {
+                    let (scores, (count, mut live)) =
+                        (score(&item), copies.remove(&item).unwrap_or_default());
+                    let event = |kind: EventKind, n| kind.of(Item::new(item.clone(), n, &scores));
+                    let (had, wanted) = (live.len(), (count + diff).max(0) as usize);
+                    session.give_iterator(
+                        live.drain(wanted.min(had)..).map(|n| event(EventKind::Replaced(0), n)),
+                    );
+                    live.extend(numbers.by_ref().take(wanted.saturating_sub(had)));
+                    session.give_iterator(
+                        live.iter().skip(had).map(|&n| event(EventKind::Arrives, n)),
+                    );
+                    copies.extend((count + diff != 0).then_some((item, (count + diff, live))));
+                }
+            }
+        }
+    });
+    merge_items(events, move |item| context_of(&for_plan(item), goal, Removals::Any))
+}
+
+/// Merges events, and gives each row or group of the result with its layer.
+pub fn merge_items<'scope, T: Timestamp + TotalOrder, D: ExchangeData>(
+    events: StreamVec<'scope, T, Event<Item<D>>>,
+    context: impl Fn(&D) -> Arc<Context> + 'static,
+) -> VecCollection<'scope, T, (Vec<D>, u32)> {
+    let barriers = empty(events.scope());
+    let outcomes = merge(events, barriers, move |events| context(&events[0][0].row.item));
+    let updates: StreamVec<'scope, T, _> = outcomes.unary(Pipeline, "Updates", |_, _| {
+        |input, output| {
+            input.for_each(|capability, outcomes| {
+                let Some(time) = capability.least() else { return };
+                let mut updates = Vec::new();
+                outcomes.drain(..).for_each(|outcome| add_updates(outcome, &mut updates));
+                consolidate(&mut updates);
+                output.session(&capability).give_iterator(
+                    updates.into_iter().map(|(data, diff)| (data, time.clone(), diff)),
+                );
+            });
+        }
+    });
+    updates.as_collection()
+}
+
+fn add_updates<D: Ord + Clone>(
+    outcome: Outcome<Item<D>>,
+    updates: &mut Vec<((Vec<D>, u32), isize)>,
+) {
+    let diff = |enters| if enters { 1 } else { -1 };
+    let changes = match outcome {
+        Outcome::Reported(report) => report.changes,
+        Outcome::Failed(error) => panic!("{error}"),
+        _ => return,
+    };
+    for change in changes {
+        match change {
+            Change::Row(change) => {
+                updates.push(((vec![change.row.item], change.layer), diff(change.enters)))
+            }
+            Change::Groups(change) => updates.extend(change.groups().map(|(members, _)| {
+                let mut items: Vec<D> = members
+                    .iter()
+                    .map(|&member| change.rows[member as usize].item.clone())
+                    .collect();
+                items.sort();
+                ((items, 1), diff(change.enters))
+            })),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The order in which the lines of a result are written, whichever workers they come from.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use crate::kernel::plan::{Goal, GroupForm};
+use crate::model::{Change, GroupChange, Report, SharedRow};
+use crate::sink::destination::Halt;
+use crate::sink::entry::{Body, Entry};
+
+fn groups(change: &GroupChange<SharedRow>) -> impl Iterator<Item = Body<'_>> {
+    change.groups().map(|(members, score)| Body::Group(members, &change.rows, score))
+}
+
+/// Visits the changes of one report, whose parts are sorted by key: removals first, then by key
+/// and input order.
+pub fn each_change(
+    reports: &mut [Report],
+    at: &str,
+    mut visit: impl FnMut(Entry) -> Result<(), Halt>,
+) -> Result<(), Halt> {
+    for report in &mut *reports {
+        report.changes.sort_by_cached_key(|change| {
+            if let Change::Row(change) = change { change.row.n } else { 0 }
+        });
+    }
+    for (enters, report) in [false, true]
+        .into_iter()
+        .flat_map(|enters| reports.iter().map(move |report| (enters, report)))
+    {
+        let mut visit = |body| visit(Entry { change: Some((at, enters)), key: &report.key, body });
+        for change in &report.changes {
+            match change {
+                Change::Row(change) if change.enters == enters => visit(Body::Row(change))?,
+                Change::Count(count) if enters => visit(Body::Count(count))?,
+                Change::Groups(change) if change.enters == enters && change.scores.is_empty() => {
+                    groups(change).try_for_each(&mut visit)?
+                }
+                Change::Groups(change) if change.enters == enters => {
+                    let mut best: Vec<Body> = groups(change).collect();
+                    best.sort_by_cached_key(|body| {
+                        if let Body::Group(members, rows, _) = body {
+                            numbers(members, rows)
+                        } else {
+                            Vec::new()
+                        }
+                    });
+                    best.into_iter().try_for_each(&mut visit)?;
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Visits a whole result: rows by layer and input order, groups in input order, and counts and
+/// best groups by key.
+pub fn each_result(
+    results: &mut [Report],
+    goal: Goal,
+    is_keyed: bool,
+    mut visit: impl FnMut(Entry) -> Result<(), Halt>,
+) -> Result<(), Halt> {
+    let k = if let Goal::Groups { k, .. } = goal { k as usize } else { 1 };
+    let mut visit = |key, body: Body| visit(Entry { change: None, key, body });
+    if results.is_empty()
+        && !is_keyed
+        && matches!(goal, Goal::Groups { form: GroupForm::Count, .. })
+    {
+        return visit(&[], Body::Count("0"));
+    }
+    results.sort_by(|a, b| a.key.cmp(&b.key));
+    let (mut rows, mut enumerators) = (Vec::new(), Vec::new());
+    for (key, change) in
+        results.iter().flat_map(|report| report.changes.iter().map(|change| (&*report.key, change)))
+    {
+        match change {
+            Change::Row(change) => rows.push((change.layer, change.row.n, change)),
+            Change::Count(count) => visit(key, Body::Count(count))?,
+            Change::Groups(change) => groups(change).try_for_each(|body| visit(key, body))?,
+            Change::AllGroups(set) => enumerators.push((key, &set.rows, set.groups(k))),
+        }
+    }
+    rows.sort_unstable_by_key(|&(layer, n, _)| (layer, n));
+    rows.into_iter().try_for_each(|(.., change)| visit(change.row.key(), Body::Row(change)))?;
+
+    // Each key lists its groups in order, and no two share a row, so first members decide the merge.
+    let mut heads: BinaryHeap<Reverse<(u64, usize, Vec<u32>)>> =
+        (0..enumerators.len()).map(|index| Reverse((0, index, Vec::new()))).collect();
+    while let Some(Reverse((_, index, mut members))) = heads.pop() {
+        let (key, rows, enumerator) = &mut enumerators[index];
+        if !members.is_empty() {
+            visit(key, Body::Group(&members, rows, None))?;
+        }
+        if let Some(next) = enumerator.next_group()? {
+            next.clone_into(&mut members);
+            heads.push(Reverse((rows[members[0] as usize].n, index, members)));
+        }
+    }
+    Ok(())
+}
+
+fn numbers(members: &[u32], rows: &[SharedRow]) -> Vec<u64> {
+    members.iter().map(|&member| rows[member as usize].n).collect()
+}

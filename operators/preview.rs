@@ -1,0 +1,105 @@
+//! What a viewer or a picture is shown: the start of the result, and a sample of the other rows.
+
+use std::rc::Rc;
+
+use timely::dataflow::StreamVec;
+use timely::dataflow::operators::vec::Map;
+
+use super::candidates::Candidates;
+use super::messages::{Outcome, Round};
+use super::watermarks::TimedBatch;
+use crate::kernel::key_state::KeyState;
+use crate::kernel::keyed_state::KeyedState;
+use crate::kernel::limits::Limits;
+use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
+use crate::model::{Change, FINAL_ROWS, Preview, Ranked, RowStatus, Sampler};
+
+/// The most keys whose groups are shown, and the most groups of each.
+const GROUP_KEYS: usize = 16;
+
+const GROUPS: usize = 20;
+
+/// Draws each worker's sample of the rows.
+pub fn sample<'scope>(
+    batches: StreamVec<'scope, Round, Rc<TimedBatch>>,
+) -> StreamVec<'scope, Round, Outcome> {
+    let mut sampler = Sampler::default();
+    batches.flat_map(move |batch| {
+        let (now, _) = batch.life(batch.scored.len().checked_sub(1)?);
+        let ranked =
+            (0..batch.scored.len()).filter(|&row| batch.scored.statuses[row] == RowStatus::Ranked);
+        let drawn = sampler.draw(now, ranked.map(|row| (row, batch.n(row), batch.life(row).1)));
+        Some(Outcome::Sampled(drawn.into_iter().map(|row| batch.copy(row)).collect()))
+    })
+}
+
+/// The start of the result that one worker holds.
+pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) -> Preview<R> {
+    let (mut preview, mut sample) = (Preview::new(is_last), Sampler::default());
+    for (key, state) in keys.iter_mut() {
+        if plan.removals == Removals::Any {
+            state.rows().for_each(|row| _ = sample.offer(row.n(), row.expires(), row.clone()));
+        }
+        for (row, layer) in state.ranked(plan) {
+            preview.total += 1;
+            preview.rows.push((row.clone(), layer));
+            if preview.rows.len() > 4 * FINAL_ROWS {
+                preview.trim();
+            }
+        }
+        if let (Goal::Groups { k, form }, true) = (plan.goal, preview.counts.len() < GROUP_KEYS) {
+            add_groups(&mut preview, plan, key, state, k, form);
+        }
+    }
+    preview.sample = sample.items().cloned().collect();
+    preview.trim();
+    preview
+}
+
+fn add_groups<R: Ranked>(
+    preview: &mut Preview<R>,
+    plan: &Plan,
+    key: &[u8],
+    state: &mut KeyState<R>,
+    k: u32,
+    form: GroupForm,
+) {
+    let shown = if let GroupForm::Best(wanted) = form {
+        (GroupForm::Best(wanted.min(GROUPS)), plan.limits.max_groups)
+    } else {
+        (GroupForm::List, u64::MAX)
+    };
+    let mut changes = Vec::new();
+    for (form, max_groups) in [(GroupForm::Count, u64::MAX), shown] {
+        // What is too large to show now may be small again by the end.
+        let _ = state.result(
+            &Plan {
+                goal: Goal::Groups { k, form },
+                limits: Limits { max_groups, ..plan.limits },
+                ..plan.clone()
+            },
+            &mut changes,
+        );
+    }
+    let rows = |members: &[u32], rows: &[R]| {
+        members.iter().map(|&member| rows[member as usize].clone()).collect()
+    };
+    for change in changes {
+        match change {
+            Change::Count(count) => _ = preview.counts.insert(key.into(), count),
+            Change::Groups(best) => preview
+                .groups
+                .extend(best.groups().map(|(members, score)| (rows(members, &best.rows), score))),
+            Change::AllGroups(set) => {
+                let mut enumerator = set.groups(k as usize);
+                preview.groups.extend(
+                    std::iter::from_fn(|| {
+                        Some((rows(enumerator.next_group().ok()??, &set.rows), None))
+                    })
+                    .take(GROUPS),
+                );
+            }
+            Change::Row(_) => {}
+        }
+    }
+}

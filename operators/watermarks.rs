@@ -1,0 +1,172 @@
+//! Gives each row its number and the span in which it is live, by the watermark and the window.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use timely::dataflow::StreamVec;
+use timely::dataflow::channels::pact::Pipeline;
+
+use super::candidates::Candidates;
+use super::context::Context;
+use super::messages::{Barrier, Outcome, Placement, Round};
+use super::rounds::at_barriers;
+use crate::kernel::plan::{Plan, Removals};
+use crate::model::{
+    Counts, Lateness, Newest, PARTITION_SHIFT, RowStatus, ScoreTable, SharedRow, Tick,
+};
+use crate::query::scored::ScoredBatch;
+
+/// Places each batch as its round's barrier says. Returns the batches, and for the writer their
+/// counts and skipped records.
+pub fn watermarks<'scope>(
+    batches: StreamVec<'scope, Round, Rc<ScoredBatch>>,
+    barriers: StreamVec<'scope, Round, Barrier>,
+    context: &Arc<Context>,
+) -> (StreamVec<'scope, Round, Rc<TimedBatch>>, StreamVec<'scope, Round, Outcome>) {
+    let (worker, context) = (batches.scope().index(), context.clone());
+    at_barriers(
+        "Watermarks",
+        (batches, Pipeline),
+        barriers,
+        move |batches, barrier, timed, outcomes| {
+            let placements =
+                barrier.placements.iter().filter(|placement| placement.worker == worker);
+            for (scored, placement) in batches.into_iter().flatten().zip(placements) {
+                let mut counts = scored.batch.counts.clone();
+                let is_skipped = |&row: &usize| {
+                    matches!(scored.statuses[row], RowStatus::Bad | RowStatus::Incomplete)
+                };
+                let skipped =
+                    (0..if context.keeps_rejects { scored.len() } else { 0 }).filter(is_skipped);
+                let reject =
+                    |row| (scored.batch.layout, scored.batch.cells.record(row).to_vec().into());
+                let rejects = skipped.map(reject).collect();
+
+                let (context, partition, rows_before) =
+                    (context.clone(), placement.partition as u64, placement.rows_before);
+                let mut batch = TimedBatch {
+                    scored,
+                    context,
+                    partition,
+                    rows_before,
+                    lives: Vec::new(),
+                    is_uniform: false,
+                };
+                if batch.context.clock.timed {
+                    batch.follow_watermark(placement, &mut counts);
+                }
+                let is_whole =
+                    counts.filtered + counts.expired_on_arrival == 0 && counts.skipped.is_empty();
+                batch.is_uniform =
+                    is_whole && !batch.scored.is_keyed() && batch.context.clock.until.is_none();
+                timed.push(Rc::new(batch));
+                outcomes.push(Outcome::Counted(placement.partition, Box::new(counts), rejects));
+            }
+            true
+        },
+    )
+}
+
+/// A batch that knows where it stands in the input.
+pub struct TimedBatch {
+    pub scored: Rc<ScoredBatch>,
+    context: Arc<Context>,
+    partition: u64,
+    rows_before: u64,
+    /// When each row joins and expires. Empty where that follows from its number.
+    lives: Vec<(Tick, Tick)>,
+    is_uniform: bool,
+}
+
+impl TimedBatch {
+    /// The row's place in the whole input.
+    #[inline]
+    pub fn n(&self, row: usize) -> u64 {
+        self.partition << PARTITION_SHIFT | (self.rows_before + row as u64 + 1)
+    }
+
+    /// Fills in the lives of timed rows, and counts the late ones.
+    fn follow_watermark(&mut self, placement: &Placement, counts: &mut Counts) {
+        let (batch, clock) = (&self.scored, self.context.clock);
+        // The newest time, and the row that has it if that is in this block.
+        let mut newest = (placement.newest_before.as_ref().map(|newest| newest.time), None);
+        let mut watermark = clock.watermark(newest.0).max(placement.floor);
+        let mut worst = None;
+        self.lives.reserve(batch.len());
+        for (row, (&time, &status)) in batch.times.iter().zip(&batch.statuses).enumerate() {
+            let Some(time) = time else {
+                self.lives.push((watermark, watermark));
+                continue;
+            };
+            let expires = clock.expiry(time);
+            self.lives.push((time.max(watermark), expires));
+            if time < watermark && status != RowStatus::Bad {
+                counts.late += 1;
+                counts.expired_on_arrival += u64::from(expires <= watermark);
+                let lag = newest.0.unwrap_or(watermark).max(watermark) - time;
+                if worst.is_none_or(|(most, _)| lag > most) {
+                    worst = Some((lag, newest));
+                }
+            }
+            if Some(time) > newest.0 {
+                newest = (Some(time), Some(row));
+                watermark = watermark.max(clock.watermark(newest.0));
+            }
+        }
+        counts.latest = worst.and_then(|(lag, newest)| {
+            let newest = match newest {
+                (time, _) if clock.watermark(time) < placement.floor => Newest {
+                    time: placement.floor,
+                    place: "another partition, while this one was left out by --idle-timeout"
+                        .to_owned(),
+                },
+                (Some(time), Some(row)) => {
+                    Newest { time, place: batch.batch.cells.place(row).to_string() }
+                }
+                _ => placement.newest_before.clone()?,
+            };
+            Some(Lateness { lag, newest })
+        });
+    }
+}
+
+impl Candidates for TimedBatch {
+    type Row = SharedRow;
+
+    fn plan(&self) -> &Plan {
+        &self.context.plan
+    }
+
+    fn scores(&self) -> &ScoreTable {
+        &self.scored.scores
+    }
+
+    fn is_uniform(&self) -> bool {
+        self.is_uniform
+    }
+
+    #[inline]
+    fn takes_part(&self, row: usize) -> bool {
+        let ((joins, expires), status) = (self.life(row), self.scored.statuses[row]);
+        // A filtered row still replaces its predecessor.
+        let replaces = self.plan().removals == Removals::Any && status != RowStatus::Bad;
+        let is_ever_live =
+            joins < expires && self.context.clock.until.is_none_or(|until| joins <= until);
+        is_ever_live && (status == RowStatus::Ranked || replaces)
+    }
+
+    #[inline]
+    fn key(&self, row: usize) -> &[u8] {
+        self.scored.key(row)
+    }
+
+    #[inline]
+    fn life(&self, row: usize) -> (Tick, Tick) {
+        let number = Tick::from(self.rows_before + row as u64 + 1);
+        self.lives.get(row).copied().unwrap_or_else(|| (number, self.context.clock.expiry(number)))
+    }
+
+    fn copy(&self, row: usize) -> SharedRow {
+        Arc::new(self.scored.row(row, self.n(row), self.life(row)))
+    }
+}

@@ -1,0 +1,37 @@
+//! What a running job saves and restores.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Event, Newest, Tick};
+use crate::sink::output::SinkState;
+use crate::source::block::Position;
+
+/// A job at the end of one round.
+pub struct Checkpoint {
+    /// The options that the result depends on, by flag, as they were given.
+    pub job: BTreeMap<String, String>,
+    pub progress: Progress,
+    pub events: Vec<Event>,
+    pub sink: SinkState,
+}
+
+/// How far the inputs have been read and reported. Checkpoints store this by its names.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Progress {
+    pub partitions: Vec<PartitionProgress>,
+    /// Every report up to this tick has been made.
+    pub closed: Tick,
+}
+
+/// How far one process has read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PartitionProgress {
+    pub rows: u64,
+    /// The rows that the last report on silence covered.
+    pub flushed: u64,
+    pub position: Position,
+    /// The newest time in each split that has had one.
+    pub newest: BTreeMap<u32, Newest>,
+}

@@ -1,0 +1,89 @@
+//! The lattice of a query whose preferences have few classes each.
+
+use fearless_simd::{Level, dispatch};
+
+use crate::model::{Class, Score};
+
+/// The most nodes that a lattice may have: 4 MB on each worker.
+pub const MAX_NODES: u64 = 1 << 22;
+
+/// The position of a node in the array.
+pub type Node = u32;
+
+/// The extent of a lattice, and the numbering of its nodes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Domain {
+    pub(super) sizes: Vec<u32>,
+    pub(super) strides: Vec<u32>,
+    /// The longest axis has stride 1, so that marking fills long runs.
+    pub(super) run: u32,
+    nodes: u32,
+}
+
+impl Domain {
+    /// A domain with the given number of classes on each axis, unless it is too large.
+    pub fn new(sizes: &[u64]) -> Option<Domain> {
+        let nodes = sizes.iter().try_fold(1u64, |nodes, &size| nodes.checked_mul(size)).filter(
+            |&nodes| nodes <= MAX_NODES && sizes.iter().all(|&size| size <= Class::MAX.into()),
+        )?;
+        let sizes: Vec<u32> = sizes.iter().map(|&size| size as u32).collect();
+        let mut axes: Vec<usize> = (0..sizes.len()).collect();
+        axes.sort_by_key(|&axis| std::cmp::Reverse(sizes[axis]));
+        let mut strides = vec![0; sizes.len()];
+        let mut stride = 1;
+        for &axis in &axes {
+            strides[axis] = stride;
+            stride *= sizes[axis];
+        }
+        Some(Domain { run: sizes[*axes.first()?], sizes, strides, nodes: nodes as u32 })
+    }
+
+    /// The number of nodes.
+    pub fn nodes(&self) -> usize {
+        self.nodes as usize
+    }
+
+    /// The node of one row's classes.
+    pub fn node(&self, classes: impl Iterator<Item = u32>) -> Node {
+        classes.zip(&self.strides).map(|(class, stride)| class * stride).sum()
+    }
+
+    /// The node of a row whose scores are its classes.
+    pub fn node_of(&self, scores: &[Score]) -> Node {
+        self.node(scores.iter().map(|score| score.coarse() as u32))
+    }
+
+    /// The classes that meet in `node`.
+    pub fn classes(&self, node: Node) -> impl Iterator<Item = u32> {
+        self.strides.iter().zip(&self.sizes).map(move |(stride, size)| node / stride % size)
+    }
+
+    /// Fills `nodes` with the node of each row, given a column of classes for each axis.
+    pub fn locate(&self, columns: &[&[Class]], nodes: &mut Vec<Node>) {
+        nodes.resize(columns[0].len(), 0);
+        dispatch!(Level::new(), _ => add_scaled(nodes, columns, &self.strides));
+    }
+}
+
+#[inline(always)]
+fn add_scaled(nodes: &mut [Node], columns: &[&[Class]], strides: &[u32]) {
+    // A few rows at a time, so that their sums stay in registers and all columns stream in together.
+    const ROWS: usize = 64;
+    let (groups, rest) = nodes.as_chunks_mut::<ROWS>();
+    let add = |nodes: &mut [Node], first: usize| {
+        for (classes, stride) in columns.iter().zip(strides) {
+            let classes = &classes[first..][..nodes.len()];
+            nodes
+                .iter_mut()
+                .zip(classes)
+                .for_each(|(node, &class)| *node += Node::from(class) * stride);
+        }
+    };
+    for (group, first) in groups.iter_mut().zip((0..).step_by(ROWS)) {
+        let mut sums = [0; ROWS];
+        add(&mut sums, first);
+        *group = sums;
+    }
+    rest.fill(0);
+    add(rest, groups.len() * ROWS);
+}

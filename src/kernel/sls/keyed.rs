@@ -1,0 +1,102 @@
+//! A BTG for each key.
+//!
+//! Most keys never have as many rows as a BTG has nodes. So a key starts with a list of its
+//! occupied nodes, and gets its array once searching the list has cost as much as filling that.
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::btg::{Btg, Status};
+use super::domain::{Domain, Node};
+
+/// The most memory for the arrays of one worker's filter or union.
+const MAX_ARRAY_BYTES: usize = 64 << 20;
+/// What the table holds for a key.
+const KEY_BYTES: usize = 100;
+
+enum Form {
+    /// The occupied nodes, each also as packed classes; and the comparisons made so far.
+    List(SmallVec<[(Node, u64); 1]>, usize),
+    Array(Box<Btg>),
+}
+
+/// The BTGs of many keys.
+pub struct KeyedBtg {
+    domain: Domain,
+    /// Where each axis lies in a word of packed classes.
+    shifts: Vec<u32>,
+    /// The spare bit above each class, which a subtraction clears if that class is the lower.
+    spare_bits: u64,
+    by_key: HashMap<Box<[u8]>, Form>,
+    array_bytes: usize,
+    list_bytes: usize,
+}
+
+impl KeyedBtg {
+    /// No keys.
+    pub fn new(domain: Domain) -> KeyedBtg {
+        let (mut shifts, mut spare_bits, mut shift) = (Vec::new(), 0, 0);
+        for &size in &domain.sizes {
+            shifts.push(shift);
+            if size > 1 {
+                shift += size.next_power_of_two().ilog2() + 1;
+                spare_bits |= 1 << (shift - 1);
+            }
+        }
+        let by_key = HashMap::default();
+        KeyedBtg { domain, shifts, spare_bits, by_key, array_bytes: 0, list_bytes: 0 }
+    }
+
+    /// The memory that grows with the keys and rows.
+    pub fn bytes(&self) -> usize {
+        self.list_bytes
+    }
+
+    /// Whether offering a row of `key` would leave at most `limit` keys.
+    pub fn has_room(&self, key: &[u8], limit: usize) -> bool {
+        self.by_key.len() < limit || self.by_key.contains_key(key)
+    }
+
+    /// The array of `key`, if it has one by now.
+    pub fn array(&mut self, key: &[u8]) -> Option<&mut Btg> {
+        if let Form::Array(btg) = self.by_key.get_mut(key)? { Some(btg) } else { None }
+    }
+
+    /// As [`Btg::offer`], for a row of `key`.
+    pub fn offer(&mut self, key: &[u8], node: Node, mut displaced: impl FnMut(Node)) -> Status {
+        let form = match self.by_key.get_mut(key) {
+            Some(form) => form,
+            None => {
+                self.list_bytes += KEY_BYTES + key.len();
+                self.by_key.entry(key.into()).or_insert(Form::List(SmallVec::new(), 0))
+            }
+        };
+        let (list, comparisons) = match form {
+            Form::Array(btg) => return btg.offer(node, displaced),
+            Form::List(list, comparisons) => (list, comparisons),
+        };
+        *comparisons += list.len() + self.shifts.len();
+        // A job without keys has the one empty key, which need not earn its array.
+        let is_earned = key.is_empty() || *comparisons > self.domain.nodes();
+        if is_earned && self.array_bytes < MAX_ARRAY_BYTES {
+            let mut btg = Box::new(Btg::new(self.domain.clone()));
+            list.iter().for_each(|&(occupied, _)| _ = btg.offer(occupied, |_| ()));
+            let status = btg.offer(node, displaced);
+            (self.array_bytes, *form) = (self.array_bytes + self.domain.nodes(), Form::Array(btg));
+            return status;
+        }
+
+        let classes = self.domain.classes(node).zip(&self.shifts);
+        let word: u64 = classes.map(|(class, shift)| u64::from(class) << shift).sum();
+        let at_most =
+            |a: u64, b: u64| ((b | self.spare_bits) - a) & self.spare_bits == self.spare_bits;
+        if let Some(&(above, _)) = list.iter().find(|&&(_, other)| at_most(other, word)) {
+            return if above == node { Status::Occupied } else { Status::Dominated };
+        }
+        list.retain(|&mut (below, other)| at_most(word, other).then(|| displaced(below)).is_none());
+        let before = list.capacity();
+        list.push((node, word));
+        self.list_bytes += (list.capacity() - before) * size_of::<(Node, u64)>();
+        Status::Empty
+    }
+}

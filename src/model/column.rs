@@ -1,0 +1,127 @@
+//! The values of one field or expression, for all rows of a batch.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::clock::Tick;
+use super::problem::Problem;
+use super::score::Number;
+use super::value::Value;
+
+/// A stretch of a buffer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    #[inline]
+    pub fn new(start: usize, end: usize) -> Span {
+        Span { start: start as u32, end: end as u32 }
+    }
+
+    #[inline]
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+/// The field that could not be read, and why.
+pub type Unreadable = (usize, Problem);
+
+/// The values of a column, in the narrowest form that holds them all. The form may differ from
+/// batch to batch, so it decides how fast an operation is and never what it gives.
+pub enum Values {
+    Booleans(Vec<bool>),
+    Integers(Vec<i64>),
+    Floats(Vec<f64>),
+    Times(Vec<Tick>),
+    /// Texts and lists, as spans of a buffer that may be the block itself.
+    Texts(Rc<Vec<u8>>, Vec<Span>),
+    /// Numbers that neither `i64` nor `f64` holds, or numbers among times and booleans.
+    Mixed(Vec<Value<'static>>),
+}
+
+/// Typed values, and the rows that have none.
+pub struct Column {
+    pub values: Values,
+    /// For each row, whether it is missing or unreadable. Empty if none is.
+    gaps: Vec<bool>,
+    unreadable: BTreeMap<usize, Unreadable>,
+}
+
+impl Column {
+    /// A column without gaps.
+    pub fn new(values: Values) -> Column {
+        Column { values, gaps: Vec::new(), unreadable: BTreeMap::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        match &self.values {
+            Values::Booleans(values) => values.len(),
+            Values::Integers(values) => values.len(),
+            Values::Floats(values) => values.len(),
+            Values::Times(values) => values.len(),
+            Values::Texts(_, spans) => spans.len(),
+            Values::Mixed(values) => values.len(),
+        }
+    }
+
+    /// The rows that are missing or unreadable.
+    pub fn gaps(&self) -> impl Iterator<Item = usize> {
+        (0..self.gaps.len()).filter(|&row| self.gaps[row])
+    }
+
+    #[inline(always)]
+    pub fn get(&self, row: usize) -> Result<Value<'_>, Unreadable> {
+        if self.gaps.get(row) == Some(&true) {
+            return self.unreadable.get(&row).map_or(Ok(Value::Missing), |&why| Err(why));
+        }
+        Ok(match &self.values {
+            Values::Texts(bytes, spans) => Value::Text(&bytes[spans[row].range()]),
+            _ => self.scalar(row),
+        })
+    }
+
+    /// The text of a row; empty if it has none.
+    #[inline]
+    pub fn text(&self, row: usize) -> &[u8] {
+        self.get(row).map_or(&[], Value::text)
+    }
+
+    /// Replaces a row's value by one that is no text, and widens the column if need be.
+    #[inline]
+    pub fn set(&mut self, row: usize, value: Result<Value<'_>, Unreadable>) {
+        match (&mut self.values, value) {
+            (_, Ok(Value::Missing | Value::Text(_)) | Err(_)) => {
+                self.gaps.resize(self.len(), false);
+                self.gaps[row] = true;
+                self.unreadable.extend(value.err().map(|why| (row, why)));
+            }
+            (Values::Booleans(values), Ok(Value::Boolean(truth))) => values[row] = truth,
+            (Values::Times(values), Ok(Value::Time(tick))) => values[row] = tick,
+            (Values::Floats(values), Ok(Value::Number(Number { nearest, remainder: 0 }))) => {
+                values[row] = nearest
+            }
+            (Values::Mixed(values), Ok(value)) => values[row] = value.without_text(),
+            (_, Ok(_)) => {
+                self.values = Values::Mixed((0..self.len()).map(|row| self.scalar(row)).collect());
+                self.set(row, value);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn scalar(&self, row: usize) -> Value<'static> {
+        match &self.values {
+            Values::Booleans(values) => Value::Boolean(values[row]),
+            Values::Integers(values) => Value::Number(values[row].into()),
+            Values::Floats(values) => Value::Number(values[row].into()),
+            Values::Times(values) => Value::Time(values[row]),
+            Values::Texts(..) => Value::Missing,
+            Values::Mixed(values) => values[row],
+        }
+    }
+}

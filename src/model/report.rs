@@ -1,0 +1,38 @@
+//! What a job has to say of its result.
+
+use serde::{Deserialize, Serialize};
+
+use super::change::Change;
+use super::clock::Tick;
+use super::row::SharedRow;
+
+/// What changed for one key at one report.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Report<R = SharedRow> {
+    /// Whether it is off the schedule: on silence, or at the end.
+    pub extra: bool,
+    pub tick: Tick,
+    pub key: Box<[u8]>,
+    pub changes: Vec<Change<R>>,
+}
+
+/// What `why` finds for one row.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Explanation<R = SharedRow> {
+    pub row: R,
+    pub finding: Finding<R>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Finding<R = SharedRow> {
+    InSkyline,
+    /// By these skyline rows, in input order.
+    Beaten(Vec<R>),
+    Expired(Tick),
+    Replaced(Tick),
+    /// It joins only at this tick.
+    Pending(Tick),
+    Filtered,
+    Incomplete,
+    Unreadable,
+}

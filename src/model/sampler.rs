@@ -1,0 +1,65 @@
+//! A sample of the rows that lose, for pictures.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+
+use super::clock::Tick;
+
+const SAMPLE_ROWS: usize = 2000;
+
+/// Keeps the live rows whose numbers hash lowest: a uniform sample that is the same however the
+/// rows are shared among workers.
+pub struct Sampler<T = ()> {
+    /// From the hash to the row's expiry.
+    kept: BTreeMap<u64, (Tick, T)>,
+}
+
+impl<T> Default for Sampler<T> {
+    fn default() -> Self {
+        Sampler { kept: BTreeMap::new() }
+    }
+}
+
+impl<T> Sampler<T> {
+    /// Returns whether the row is kept, for now.
+    pub fn offer(&mut self, n: u64, expires: Tick, item: T) -> bool {
+        let hash = FixedState::default().hash_one(n);
+        if self.kept.len() == SAMPLE_ROWS
+            && self
+                .kept
+                .last_entry()
+                .filter(|last| *last.key() > hash)
+                .map(|last| last.remove())
+                .is_none()
+        {
+            return false;
+        }
+        self.kept.insert(hash, (expires, item));
+        true
+    }
+
+    pub fn expire(&mut self, now: Tick) {
+        self.kept.retain(|_, (expires, _)| *expires > now);
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &T> {
+        self.kept.values().map(|(_, item)| item)
+    }
+}
+
+impl Sampler {
+    /// Of `offers`, each a position with its row's number and expiry, the positions that are kept.
+    pub fn draw(
+        &mut self,
+        now: Tick,
+        offers: impl Iterator<Item = (usize, u64, Tick)>,
+    ) -> Vec<usize> {
+        self.expire(now);
+        offers
+            .filter(|&(_, n, expires)| expires > now && self.offer(n, expires, ()))
+            .map(|(position, ..)| position)
+            .collect()
+    }
+}

@@ -1,0 +1,86 @@
+//! One typed value.
+
+use std::borrow::Cow;
+
+use super::clock::Tick;
+use super::decimal::Decimal;
+use super::score::Number;
+
+/// What a reader of a field takes it for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Type {
+    /// A number, or a time or boolean, which rank as numbers do.
+    Number,
+    /// The same, with every decimal digit that was written.
+    Decimal,
+    /// A time, which may be an epoch number.
+    Time,
+    /// A text or a list.
+    Text,
+    /// The same, where `NA` and its kin are words like any other.
+    Verbatim,
+}
+
+/// A cell of a [`Column`](super::Column).
+#[derive(Clone, Copy, Debug)]
+pub enum Value<'a> {
+    Missing,
+    Boolean(bool),
+    Number(Number),
+    Decimal(Decimal),
+    Time(Tick),
+    /// A text, or a list of [`elements`].
+    Text(&'a [u8]),
+}
+
+impl<'a> Value<'a> {
+    /// The number that it ranks as. True is 1, and a time is its seconds since 1970.
+    #[inline]
+    pub fn number(self) -> Option<Number> {
+        match self {
+            Value::Missing | Value::Text(_) => None,
+            Value::Boolean(truth) => Some(u8::from(truth).into()),
+            Value::Number(number) => Some(number),
+            Value::Decimal(exact) => {
+                Some(exact.whole().map_or(exact.to_f64().into(), Number::whole))
+            }
+            Value::Time(tick) => Some(Number {
+                nearest: tick.div_euclid(1_000_000_000) as f64,
+                remainder: tick.rem_euclid(1_000_000_000) as i64,
+            }),
+        }
+    }
+
+    /// Itself, or missing if it is a text.
+    pub fn without_text(self) -> Value<'static> {
+        match self {
+            Value::Missing | Value::Text(_) => Value::Missing,
+            Value::Boolean(truth) => Value::Boolean(truth),
+            Value::Number(number) => Value::Number(number),
+            Value::Decimal(exact) => Value::Decimal(exact),
+            Value::Time(tick) => Value::Time(tick),
+        }
+    }
+
+    /// Its text; empty if it is none.
+    #[inline]
+    pub fn text(self) -> &'a [u8] {
+        if let Value::Text(text) = self { text } else { &[] }
+    }
+}
+
+/// Stands before each element in the text of a list. It is never part of UTF-8.
+pub const LIST_MARK: u8 = 0xff;
+
+/// The elements of a list, or a single value.
+pub fn elements(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|&byte| byte == LIST_MARK).skip(usize::from(text.first() == Some(&LIST_MARK)))
+}
+
+/// The text of a cell for people, with a list's elements between commas.
+pub fn display(text: &[u8]) -> Cow<'_, str> {
+    if text.first() != Some(&LIST_MARK) {
+        return String::from_utf8_lossy(text.trim_ascii());
+    }
+    elements(text).map(String::from_utf8_lossy).collect::<Vec<_>>().join(", ").into()
+}

@@ -1,0 +1,54 @@
+//! Delimited text as an input format.
+
+use std::sync::Arc;
+
+use super::layout::{CsvLayout, columns_named};
+use super::record::cell_texts;
+use super::rows::{last_record_end, split_rows};
+use crate::model::DecimalMark;
+use crate::query::field::Field;
+use crate::source::format::{Decoder, Format};
+use crate::source::settings::InputSettings;
+use crate::source::table::Table;
+
+impl Format for CsvLayout {
+    fn last_cut(&self, bytes: &[u8]) -> usize {
+        last_record_end(bytes, self)
+    }
+
+    fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
+        let column = |field: &Field| columns_named(&self.names, &field.name).first().copied();
+        let columns: Vec<Option<usize>> = settings.schema.fields.iter().map(column).collect();
+        let (layout, settings) = (self.clone(), settings.clone());
+        Box::new(move |bytes, start, unterminated| {
+            let mut table = Table::new(&settings, layout.decimal_mark, start, bytes.len());
+            split_rows(&bytes, &layout, &columns, &mut table);
+            // A quote that is never closed spoils one line, however much follows it.
+            let end = bytes.trim_ascii_end().len().saturating_sub(2);
+            let is_last = table.records.last().is_some_and(|record| record.end as usize >= end);
+            table.finish(bytes, unterminated && is_last, false)
+        })
+    }
+
+    fn decimal_mark(&self) -> DecimalMark {
+        self.decimal_mark
+    }
+
+    fn columns(&self) -> Option<&[String]> {
+        Some(&self.names)
+    }
+
+    fn is_same_field(&self, a: &str, b: &str) -> bool {
+        let found = columns_named(&self.names, a);
+        a == b || !found.is_empty() && found == columns_named(&self.names, b)
+    }
+
+    fn header(&self) -> Option<&str> {
+        self.header.as_deref()
+    }
+
+    fn cells(&self, record: &[u8]) -> Vec<(String, String)> {
+        let texts = cell_texts(record, self.delimiter).into_iter().take(self.names.len());
+        texts.map(|text| (String::new(), text)).collect()
+    }
+}

@@ -1,0 +1,31 @@
+//! The form of one delimited input.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::DecimalMark;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CsvLayout {
+    pub delimiter: u8,
+    /// The columns' names, up to the last that has one.
+    pub names: Vec<String>,
+    /// The cells in the header, nameless ones at its end included.
+    pub width: usize,
+    /// The header as it was read, unless the input has none.
+    pub header: Option<String>,
+
+    pub decimal_mark: DecimalMark,
+}
+
+/// The columns with exactly this name, or else with this name in another case.
+pub fn columns_named(names: &[String], wanted: &str) -> Vec<usize> {
+    let matching = |same: &dyn Fn(&str) -> bool| {
+        (0..names.len()).filter(|&column| same(&names[column])).collect::<Vec<_>>()
+    };
+    let exact = matching(&|name| name == wanted.trim());
+    if exact.is_empty() {
+        matching(&|name| name.to_lowercase() == wanted.trim().to_lowercase())
+    } else {
+        exact
+    }
+}

@@ -1,0 +1,61 @@
+//! What a reader is given: its inputs, and the channel for what it reads.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::mpsc::SyncSender;
+use std::thread::Thread;
+
+use super::block::Delivery;
+use super::input::Input;
+use super::settings::InputSettings;
+use crate::model::Error;
+
+/// What one process reads.
+#[derive(Clone)]
+pub struct Sources {
+    pub inputs: Vec<Input>,
+    pub settings: Arc<InputSettings>,
+    pub follow: bool,
+    pub speed: Option<f64>,
+    /// Whether positions must be good for a checkpoint.
+    pub checksums: bool,
+    /// How many files may be unpacked at once.
+    pub parallelism: usize,
+    /// This process's place among those that share Kafka partitions, and their number.
+    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+    pub share: (usize, usize),
+}
+
+/// Why reading stops before the end of the inputs.
+pub enum Stop {
+    Abandoned,
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Stop {
+        Stop::Failed(error)
+    }
+}
+
+/// The sending end of a reader.
+pub struct DeliverySender {
+    pub sender: SyncSender<Delivery>,
+    pub consumer: Thread,
+    pub abandoned: Arc<AtomicBool>,
+    /// The stored bytes read so far, for showing progress.
+    pub bytes_read: Arc<AtomicU64>,
+}
+
+impl DeliverySender {
+    /// Waits while the consumer is busy, which is how a slow output slows the source.
+    pub fn send(&self, delivery: Delivery) -> Result<(), Stop> {
+        self.sender.send(delivery).map_err(|_| Stop::Abandoned)?;
+        self.consumer.unpark();
+        Ok(())
+    }
+
+    pub fn check(&self) -> Result<(), Stop> {
+        if self.abandoned.load(Ordering::Relaxed) { Err(Stop::Abandoned) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,71 @@
+//! What the rest of the engine asks of an input format.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::settings::InputSettings;
+use crate::model::{Batch, DecimalMark, Place};
+
+/// Turns whole records into a batch. It is told where they start, and whether the input ended
+/// within the last.
+pub type Decoder = Box<dyn Fn(Vec<u8>, Place, bool) -> Batch>;
+
+/// A format, with all that was settled from the start of one input.
+pub trait Format {
+    /// The byte that ends each record of a block.
+    fn terminator(&self) -> u8 {
+        b'\n'
+    }
+
+    /// Where a block may end within `bytes`, which end with a terminator; 0 if nowhere.
+    fn last_cut(&self, bytes: &[u8]) -> usize {
+        bytes.len()
+    }
+
+    /// What a worker needs to read the job's fields from blocks.
+    fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder;
+
+    /// Whether the records are tweets, which have a time without `--time`.
+    fn is_tweets(&self) -> bool {
+        false
+    }
+
+    /// How the texts of its values write fractions.
+    fn decimal_mark(&self) -> DecimalMark {
+        DecimalMark::Either
+    }
+
+    /// The names of the columns, if all records have the same.
+    fn columns(&self) -> Option<&[String]> {
+        None
+    }
+
+    /// Whether two names of fields stand for the same.
+    fn is_same_field(&self, a: &str, b: &str) -> bool {
+        a == b
+    }
+
+    /// What to do about a field that none of the `rows` so far has had.
+    fn advice(&self, _field: &str, _rows: u64) -> Option<String> {
+        None
+    }
+
+    /// The line that stands above the records.
+    fn header(&self) -> Option<&str> {
+        None
+    }
+
+    /// A record as `--to rows` writes it.
+    fn line<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {
+        record.into()
+    }
+
+    /// What a person would want to see of a record: its cells in order, by name where there are
+    /// no [`columns`](Self::columns).
+    fn cells(&self, record: &[u8]) -> Vec<(String, String)>;
+
+    /// A record as a JSON object, unless that is just its cells.
+    fn json(&self, _record: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
+}

@@ -1,0 +1,78 @@
+//! JSON as an input format.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::document::compact;
+use super::layout::{JsonLayout, RECORD_END};
+use super::rows::JsonParser;
+use crate::model::{Batch, DecimalMark, nearest, quoted};
+use crate::source::format::{Decoder, Format};
+use crate::source::settings::InputSettings;
+use crate::source::table::Table;
+
+impl Format for JsonLayout {
+    fn terminator(&self) -> u8 {
+        if self.document { RECORD_END } else { b'\n' }
+    }
+
+    fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
+        let parser = JsonParser::new(&settings.schema.fields, self.tweets);
+        let mark = if settings.decimal_comma { DecimalMark::Either } else { DecimalMark::Point };
+        let (layout, settings) = (self.clone(), settings.clone());
+        Box::new(move |bytes, start, unterminated| {
+            let mut table = Table::new(&settings, mark, start, bytes.len());
+            parser.parse(&bytes, layout.terminator(), &mut table);
+            Batch { is_tweets: layout.tweets, ..table.finish(bytes, unterminated, layout.document) }
+        })
+    }
+
+    fn is_tweets(&self) -> bool {
+        self.tweets
+    }
+
+    fn advice(&self, field: &str, rows: u64) -> Option<String> {
+        let paths = || self.paths.iter().map(String::as_str);
+        let array = self.array.as_ref().filter(|_| !self.tweets && rows <= 1);
+        Some(match (array.map(quoted), nearest(field, paths())) {
+            (Some(array), _) => {
+                format!("if the rows are the elements of {array}, name that with --records")
+            }
+            (None, Some(name)) => format!("did you mean {}?", quoted(name)),
+            (None, None) => format!(
+                "the first rows have {}",
+                quoted(paths().take(12).collect::<Vec<_>>().join(", "))
+            ),
+        })
+    }
+
+    fn line<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.document { compact(record).into() } else { record.into() }
+    }
+
+    fn cells(&self, record: &[u8]) -> Vec<(String, String)> {
+        let record: Value = serde_json::from_slice(&compact(record)).unwrap_or_default();
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        if !self.tweets {
+            let members = record.as_object().into_iter().flatten();
+            return members
+                .filter(|(_, value)| !value.is_object() && !value.is_array())
+                .map(|(name, value)| {
+                    (name.clone(), if value.is_null() { String::new() } else { text(value) })
+                })
+                .collect();
+        }
+        let first = |paths: &[&str]| paths.iter().find_map(|path| record.pointer(path)).map(text);
+        let shown = [
+            ("author", first(&["/user/screen_name", "/author/username"])),
+            ("text", first(&["/extended_tweet/full_text", "/full_text", "/text"])),
+        ];
+        shown.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+    }
+
+    fn json(&self, record: &[u8]) -> Option<Vec<u8>> {
+        Some(compact(record))
+    }
+}

@@ -1,0 +1,17 @@
+//! The form of one JSON input.
+
+use serde::{Deserialize, Serialize};
+
+/// Ends each record of a document's block, in which line breaks mean nothing.
+pub const RECORD_END: u8 = 0x1e;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JsonLayout {
+    /// Whether records come from a document, and so may span lines.
+    pub document: bool,
+    pub tweets: bool,
+    /// Paths found in the first records, to suggest for a misspelt field.
+    pub paths: Vec<String>,
+    /// A path that leads to an array of objects, to suggest for `--records`.
+    pub array: Option<String>,
+}

@@ -1,0 +1,38 @@
+//! What the user has said of the inputs.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Spelling;
+use crate::query::schema::Schema;
+
+/// The kind of an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum InputFormat {
+    /// Delimited text.
+    Csv,
+    /// One JSON object a line.
+    Jsonl,
+    /// One JSON document.
+    Json,
+    /// A Twitter recording in any shape.
+    Tweets,
+}
+
+/// What the user has said of the inputs' form. The rest is settled from the start of each.
+#[derive(Clone, Debug)]
+pub struct InputSettings {
+    pub schema: Arc<Schema>,
+    pub spelling: Spelling,
+    pub format: Option<InputFormat>,
+    pub delimiter: Option<u8>,
+    pub columns: Option<Vec<String>>,
+    pub decimal_comma: bool,
+    pub encoding: Option<&'static encoding_rs::Encoding>,
+    /// The keys that lead to the records of a document.
+    pub records: Option<Vec<String>>,
+    pub max_record: usize,
+    pub block_size: usize,
+}
