@@ -1,112 +1,203 @@
 //! Every report of random jobs against the oracle, and the same bytes however they are run.
 //!
-//! `SKYSTREAM_SEEDS=5000 cargo test --release properties` runs many more.
+//! A failure is shrunk, and printed as a job file and its input.
+//! `SKYSTREAM_SEEDS=5000 cargo test --release properties` runs many more cases.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestCaseResult, TestRunner};
 use serde_json::Value;
-use skystream::Job;
+use skystream::{Job, Summary};
 
 use crate::oracle::Oracle;
-use crate::scenario::{KINDS, Kind, Scenario};
+use crate::scenario::{Goal, KINDS, Kind, Length, Scenario, scenarios};
 use crate::support::Sandbox;
 
-fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("SKYSTREAM_SEEDS").map_or(96, |seeds| seeds.parse().unwrap())
+/// For each kind of job.
+const DEFAULT_CASES: u32 = 128;
+
+fn cases() -> u32 {
+    std::env::var("SKYSTREAM_SEEDS").map_or(DEFAULT_CASES, |cases| cases.parse().unwrap())
 }
 
-/// Runs a job over `rows.csv`, and returns its output.
-fn run(sandbox: &Sandbox, job: &str, extra: &str) -> String {
-    sandbox.write("job.toml", format!("{job}inputs = 'rows.csv'\noutput = 'out.jsonl'\n{extra}"));
-    Job::from_file(sandbox.path("job.toml")).unwrap().run().unwrap();
-    sandbox.read("out.jsonl")
+/// Tries `property` on `cases` scenarios, of which an eighth are long.
+fn check(kind: Kind, cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
+    for (length, cases) in [(Length::Short, cases - cases / 8), (Length::Long, cases / 8)] {
+        let config = Config {
+            cases,
+            rng_seed: RngSeed::Fixed(2 * kind as u64 + length as u64),
+            failure_persistence: None,
+            max_shrink_iters: 100_000,
+            max_shrink_time: 30_000,
+            ..Config::default()
+        };
+        let outcome = TestRunner::new(config).run(&scenarios(kind, length), |case| property(&case));
+        outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    }
 }
 
-fn without_rows(output: &str) -> Vec<Value> {
-    let mut lines: Vec<Value> =
-        output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    lines.iter_mut().for_each(|line| _ = line.as_object_mut().unwrap().remove("row"));
-    lines
+/// A sandbox with the scenario's input.
+fn prepare(scenario: &Scenario) -> Sandbox {
+    Sandbox::with(scenario.input_name(), scenario.input(scenario.rows.len()))
 }
 
-fn agrees_with_the_oracle(kind: Kind) {
-    let sandbox = Sandbox::new();
-    for seed in seeds() {
-        let scenario = Scenario::random(kind, seed);
-        let oracle = Oracle::new(&scenario);
-        sandbox.write("rows.csv", scenario.csv(scenario.rows.len()));
-        for (emit, expected) in [("changes", oracle.changes()), ("final", oracle.last_result())] {
-            let job = scenario.job(emit);
-            let output = run(&sandbox, &job, "workers = 1");
-            let found = without_rows(&output);
-            if let Some(line) = (0..found.len().max(expected.len()))
-                .find(|&line| found.get(line) != expected.get(line))
-            {
-                panic!(
-                    "seed {seed}, line {line}:\nfound    {:?}\nexpected {:?}\n{job}",
-                    found.get(line),
-                    expected.get(line)
-                );
-            }
-            for (workers, block_size) in [(2, 4000), (3, 90), (8, 400)] {
-                let other =
-                    run(&sandbox, &job, &format!("workers = {workers}\nblock-size = {block_size}"));
-                assert!(other == output, "seed {seed} differs on {workers} workers:\n{job}");
-            }
+/// Runs the scenario's job with `extra` keys, and returns its output.
+fn run(
+    sandbox: &Sandbox,
+    scenario: &Scenario,
+    extra: &str,
+) -> Result<(String, Summary), TestCaseError> {
+    sandbox.write("job.toml", format!("{}output = 'out.jsonl'\n{extra}", scenario.job()));
+    let summary = Job::from_file(sandbox.path("job.toml"))
+        .and_then(|job| job.run())
+        .map_err(|error| TestCaseError::fail(format!("{error}\nwith\n{extra}\n")))?;
+    Ok((sandbox.read("out.jsonl"), summary))
+}
+
+/// What `--emit` may be, with the most telling first.
+fn emits(scenario: &Scenario) -> &'static [&'static str] {
+    if let Goal::Why { .. } = scenario.goal { &["final"] } else { &["changes", "final"] }
+}
+
+/// A line without what it copies from the input.
+fn bare(line: &str) -> Value {
+    fn strip(value: &mut Value) {
+        let Value::Object(members) = value else { return };
+        members.retain(|name, _| !["row", "values", "better"].contains(&name.as_str()));
+        members.values_mut().filter_map(Value::as_array_mut).flatten().for_each(strip);
+    }
+    let mut line = serde_json::from_str(line).unwrap();
+    strip(&mut line);
+    line
+}
+
+/// Fails at the first line that differs.
+fn same<T: PartialEq + ToString>(found: &[T], expected: &[T], keys: &str) -> TestCaseResult {
+    let differs = |&line: &usize| found.get(line) != expected.get(line);
+    let Some(line) = (0..found.len().max(expected.len())).find(differs) else { return Ok(()) };
+    let [found, expected] =
+        [found, expected].map(|lines| lines.get(line).map_or("nothing".into(), T::to_string));
+    Err(TestCaseError::fail(format!(
+        "line {}\nfound    {found}\nexpected {expected}\nwith\n{keys}\n",
+        line + 1
+    )))
+}
+
+fn same_bytes(found: &str, expected: &str, keys: &str) -> TestCaseResult {
+    let [found, expected] = [found, expected].map(|text| text.split('\n').collect::<Vec<_>>());
+    same(&found, &expected, keys)
+}
+
+fn agrees_with_the_oracle(scenario: &Scenario) -> TestCaseResult {
+    let (sandbox, oracle) = (prepare(scenario), Oracle::new(scenario));
+    for &emit in emits(scenario) {
+        let keys = format!("emit = '{emit}'\nworkers = 1");
+        let (output, summary) = run(&sandbox, scenario, &keys)?;
+        let expected = if emit == "final" { oracle.last_result() } else { oracle.changes() };
+        same(&output.lines().map(bare).collect::<Vec<_>>(), &expected, &keys)?;
+        prop_assert_eq!(summary.rows(), scenario.rows.len() as u64, "rows read");
+        prop_assert_eq!(summary.skipped(), oracle.skipped() as u64, "rows skipped");
+        let ways = [(2, 4000), (3, scenario.block_size), (8, 400)];
+        // Many workers and tiny blocks are slow, so they get only the most telling output.
+        for &(workers, block_size) in
+            if emit == emits(scenario)[0] { &ways[..] } else { &ways[..1] }
+        {
+            let keys = format!("emit = '{emit}'\nworkers = {workers}\nblock-size = {block_size}");
+            let (other, other_summary) = run(&sandbox, scenario, &keys)?;
+            same_bytes(&other, &output, &keys)?;
+            same_bytes(&other_summary.to_string(), &summary.to_string(), &keys)?;
         }
     }
+    Ok(())
 }
 
 #[test]
 fn lattice_skylines() {
-    agrees_with_the_oracle(Kind::Lattice);
+    check(Kind::Lattice, cases(), agrees_with_the_oracle);
 }
 
 #[test]
 fn skylines_and_bands() {
-    agrees_with_the_oracle(Kind::Skyline);
+    check(Kind::Skyline, cases(), agrees_with_the_oracle);
 }
 
 #[test]
 fn layers_and_parents() {
-    agrees_with_the_oracle(Kind::Layers);
+    check(Kind::Layers, cases(), agrees_with_the_oracle);
 }
 
 #[test]
 fn groups_counts_and_the_best() {
-    agrees_with_the_oracle(Kind::Groups);
+    check(Kind::Groups, cases(), agrees_with_the_oracle);
+}
+
+#[test]
+fn why_rows_are_in_or_out() {
+    check(Kind::Why, cases(), agrees_with_the_oracle);
 }
 
 #[test]
 fn two_processes_write_the_same_bytes() {
-    let sandbox = Sandbox::new();
-    for (kind, seed) in
-        KINDS.into_iter().flat_map(|kind| seeds().step_by(15).map(move |seed| (kind, seed)))
-    {
-        let scenario = Scenario::random(kind, seed);
-        sandbox.write("rows.csv", scenario.csv(scenario.rows.len()));
-        let alone = run(&sandbox, &scenario.job("changes"), "workers = 1");
-        let command = format!("run job.toml -o - --to jsonl --block-size 100 -w {}", 1 + seed % 2);
-        assert!(sandbox.run_cluster(&[&command, &command]).stdout == alone, "seed {seed}");
-    }
+    let property = |scenario: &Scenario| {
+        let (sandbox, emit) = (prepare(scenario), emits(scenario)[0]);
+        let (alone, _) = run(&sandbox, scenario, &format!("emit = '{emit}'\nworkers = 1"))?;
+        let (block_size, workers) = (scenario.block_size, 1 + scenario.block_size % 2);
+        let command =
+            format!("run job.toml -o - --to jsonl --block-size {block_size} -w {workers}");
+        same_bytes(&sandbox.run_cluster(&[&command, &command]).stdout, &alone, &command)
+    };
+    KINDS.into_iter().for_each(|kind| check(kind, cases().div_ceil(16), property));
 }
 
 /// A checkpoint is taken where the input ends, so a growing input resumes from chosen places.
 #[test]
 fn resuming_at_another_worker_count_writes_the_same_bytes() {
-    for (kind, seed) in
-        KINDS.into_iter().flat_map(|kind| seeds().step_by(3).map(move |seed| (kind, seed)))
-    {
-        let scenario = Scenario::random(kind, seed);
-        let (sandbox, rows) = (Sandbox::new(), scenario.rows.len());
-        let job = scenario.job(if seed % 4 == 0 { "final" } else { "changes" });
+    let property = |scenario: &Scenario| {
+        let all = scenario.rows.len();
+        let emit = if scenario.block_size % 4 == 2 { "final" } else { emits(scenario)[0] };
+        let (sandbox, emit) = (Sandbox::new(), format!("emit = '{emit}'"));
         let mut resumed = String::new();
-        for (workers, rows) in [(2, rows / 3), (1, rows / 2), (3, rows), (2, rows)] {
-            sandbox.write("rows.csv", scenario.csv(rows));
-            resumed = run(
-                &sandbox,
-                &job,
-                &format!("checkpoint = 'saved'\nworkers = {workers}\nblock-size = 300"),
-            );
+        for (workers, rows) in [(2, all / 3), (1, all / 2), (3, all), (2, all)] {
+            sandbox.write(scenario.input_name(), scenario.input(rows));
+            let keys =
+                format!("{emit}\ncheckpoint = 'saved'\nworkers = {workers}\nblock-size = 300");
+            (resumed, _) = run(&sandbox, scenario, &keys)?;
         }
-        assert!(resumed == run(&sandbox, &job, ""), "seed {seed}:\n{job}");
+        let keys = format!("{emit}\nresumed after {} and {} rows", all / 3, all / 2);
+        same_bytes(&resumed, &run(&sandbox, scenario, &emit)?.0, &keys)
+    };
+    KINDS.into_iter().for_each(|kind| check(kind, cases().div_ceil(4), property));
+}
+
+#[test]
+fn the_default_cases_hold_every_pair_of_flags() {
+    const STAGES: &str =
+        "time window slide lateness window-rows chunk latest-by where missing on-error by";
+    let clash = |a: &str, b: &str| {
+        ["window", "slide", "lateness"].contains(&a) && ["window-rows", "chunk"].contains(&b)
+            || (a, b) == ("count", "best")
+    };
+    for kind in KINDS {
+        let own = match kind {
+            Kind::Lattice => "ties",
+            Kind::Skyline => "band ties",
+            Kind::Layers => "depth top parents",
+            Kind::Groups => "k count best",
+            Kind::Why => "target at",
+        };
+        let flags = || STAGES.split(' ').chain(own.split(' '));
+        let pairs = flags().flat_map(|a| flags().map(move |b| (a, b)));
+        let unseen: RefCell<BTreeSet<_>> =
+            RefCell::new(pairs.filter(|&(a, b)| a < b && !clash(a, b) && !clash(b, a)).collect());
+        check(kind, DEFAULT_CASES, |scenario| {
+            let given = scenario.flags();
+            // Over very few rows, a flag has nothing to do.
+            let has = |flag| scenario.rows.len() > 4 && given.iter().any(|&(key, _)| key == flag);
+            unseen.borrow_mut().retain(|&(a, b)| !(has(a) && has(b)));
+            Ok(())
+        });
+        assert_eq!(unseen.into_inner(), BTreeSet::new(), "{kind:?}");
     }
 }

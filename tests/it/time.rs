@@ -77,3 +77,17 @@ fn the_lateness_that_the_warning_names_covers_every_row() {
         "2 rows read\n"
     );
 }
+
+/// Row 2 has left the window when row 5 comes, and row 3 when row 6 does, so their later times no
+/// longer count.
+#[test]
+fn a_row_that_has_left_the_window_replaces_nothing() {
+    let sandbox = Sandbox::with("t.csv", "sensor,t,v\nb,8,4\na,7,9\nd,2,5\nc,4,7\na,4,9\nd,1,1\n");
+    let job = "skyline t.csv -q 'v min' --latest-by sensor --time t --window-rows 2 --emit final";
+    for (blocks, workers) in
+        ["--block-size 8", ""].map(|size| [1, 2, 3].map(|w| (size, w))).concat()
+    {
+        let output = sandbox.run(&format!("{job} {blocks} -w {workers}")).ok();
+        assert_eq!(output.stdout, "sensor,t,v\nd,1,1\n", "{blocks} -w {workers}");
+    }
+}

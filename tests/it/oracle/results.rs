@@ -1,0 +1,116 @@
+//! Bands, layers and groups, given only which rows are live and how they compare.
+
+use std::cmp::Ordering;
+
+/// A row with its layer and parents, a group with its score, or a count. Rows are positions.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Item {
+    Row(usize, usize, Vec<usize>),
+    Group(Vec<usize>, Option<usize>),
+    Count(usize),
+}
+
+/// How each row compares with each other. `Less` is better.
+pub struct Order(pub Vec<Vec<Option<Ordering>>>);
+
+impl Order {
+    pub fn dominates(&self, a: usize, b: usize) -> bool {
+        self.0[a][b] == Some(Ordering::Less)
+    }
+
+    pub fn are_equal(&self, a: usize, b: usize) -> bool {
+        self.0[a][b] == Some(Ordering::Equal)
+    }
+
+    pub fn band(&self, live: &[usize], band: usize, ties: &str) -> Vec<Item> {
+        let is_preferred = |other: usize, row: usize| {
+            self.are_equal(other, row)
+                && (ties == "first" && other < row || ties == "last" && other > row)
+        };
+        let is_shown = |&&row: &&usize| {
+            live.iter().filter(|&&other| self.dominates(other, row)).nth(band - 1).is_none()
+                && !live.iter().any(|&other| is_preferred(other, row))
+        };
+        live.iter().filter(is_shown).map(|&row| Item::Row(row, 1, Vec::new())).collect()
+    }
+
+    pub fn layers(
+        &self,
+        live: &[usize],
+        depth: Option<usize>,
+        top: Option<usize>,
+        parents: bool,
+    ) -> Vec<Item> {
+        let parents_of = |row: usize| {
+            let above: Vec<usize> = live
+                .iter()
+                .copied()
+                .filter(|&other| parents && self.dominates(other, row))
+                .collect();
+            above
+                .iter()
+                .copied()
+                .filter(|&parent| !above.iter().any(|&between| self.dominates(parent, between)))
+                .collect()
+        };
+        let (mut items, mut rest, mut layer) = (Vec::new(), live.to_vec(), 1);
+        while !rest.is_empty()
+            && depth.is_none_or(|depth| layer <= depth)
+            && top.is_none_or(|top| items.len() < top)
+        {
+            let (deeper, skyline): (Vec<usize>, _) =
+                rest.iter().partition(|&&row| rest.iter().any(|&other| self.dominates(other, row)));
+            items.extend(skyline.into_iter().map(|row| Item::Row(row, layer, parents_of(row))));
+            (rest, layer) = (deeper, layer + 1);
+        }
+        items
+    }
+
+    /// Whether some permutation of `a` is as good as `b` place by place, and better in one.
+    fn g_dominates(&self, a: &[usize], used: u32, b: &[usize], is_better: bool) -> bool {
+        let Some((&next, rest)) = b.split_first() else { return is_better };
+        let pairs_with = |place: usize| {
+            self.0[a[place]][next].is_some_and(|order| {
+                order.is_le()
+                    && self.g_dominates(a, used | 1 << place, rest, is_better || order.is_lt())
+            })
+        };
+        (0..a.len()).filter(|place| used & 1 << place == 0).any(pairs_with)
+    }
+
+    pub fn groups(&self, live: &[usize], k: usize, count: bool, best: Option<usize>) -> Vec<Item> {
+        let mut sets = vec![Vec::new()];
+        for _ in 0..k {
+            sets = sets
+                .iter()
+                .flat_map(|set: &Vec<usize>| {
+                    live.iter()
+                        .filter(|&row| Some(row) > set.last())
+                        .map(move |&row| [&set[..], &[row]].concat())
+                })
+                .collect();
+        }
+        let groups = sets
+            .iter()
+            .filter(|set| !sets.iter().any(|other| self.g_dominates(other, 0, set, false)));
+        if count {
+            return vec![Item::Count(groups.count())];
+        }
+        let score = |group: &[usize]| {
+            live.iter()
+                .filter(|row| {
+                    !group.contains(row)
+                        && group.iter().any(|&member| self.dominates(member, **row))
+                })
+                .count()
+        };
+        let mut scored: Vec<_> =
+            groups.map(|group| (best.map(|_| score(group)), group.clone())).collect();
+        scored.sort_by_key(|&(score, _)| std::cmp::Reverse(score));
+        scored
+            .into_iter()
+            .take(best.unwrap_or(usize::MAX))
+            .map(|(score, group)| Item::Group(group, score))
+            .collect()
+    }
+}

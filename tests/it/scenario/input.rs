@@ -1,0 +1,63 @@
+//! A scenario's rows as a file.
+
+use serde_json::Value;
+
+use super::{Cell, Format, Row, Scenario};
+
+impl Scenario {
+    pub fn input_name(&self) -> &'static str {
+        match self.format {
+            Format::Csv => "rows.csv",
+            Format::JsonLines => "rows.jsonl",
+        }
+    }
+
+    /// The first `rows` rows.
+    pub fn input(&self, rows: usize) -> String {
+        let mut names = ["id", "t", "key", "sensor", "passes"].map(String::from).to_vec();
+        names.extend((0..self.query.terms.len()).map(|column| format!("c{column}")));
+        let rows = self.rows[..rows].iter();
+        match self.format {
+            Format::Csv => names.join(",") + "\n" + &rows.map(csv_line).collect::<String>(),
+            Format::JsonLines => rows.map(|row| json_line(row, &names)).collect(),
+        }
+    }
+}
+
+fn cells(row: &Row) -> Vec<Cell> {
+    let time = match (row.time, row.is_quoted) {
+        (Some(time), false) => Some(time.to_string()),
+        (Some(time), true) => Some(jiff::Timestamp::from_second(time).unwrap().to_string()),
+        (None, false) => None,
+        (None, true) => Some("soon".to_owned()),
+    };
+    let labels =
+        [Some(row.id.clone()), time, row.key.clone(), row.sensor.clone(), row.passes.clone()];
+    [&labels[..], &row.values].concat()
+}
+
+fn csv_line(row: &Row) -> String {
+    if row.is_broken {
+        return "broken,0\n".to_owned();
+    }
+    let spell = |cell: Cell| match cell.unwrap_or_default() {
+        text if row.is_quoted || text.contains([',', '"', '\n']) => {
+            format!("\"{}\"", text.replace('"', "\"\""))
+        }
+        text => text,
+    };
+    cells(row).into_iter().map(spell).collect::<Vec<_>>().join(",") + "\n"
+}
+
+fn json_line(row: &Row, names: &[String]) -> String {
+    if row.is_broken {
+        return "{\"broken\":0,}\n".to_owned();
+    }
+    let member = |(name, cell): (&String, Cell)| {
+        let text = cell?;
+        let is_bare = !row.is_quoted && serde_json::from_str::<Value>(&text).is_ok();
+        Some(format!("\"{name}\":{}", if is_bare { text } else { Value::from(text).to_string() }))
+    };
+    let members: Vec<String> = names.iter().zip(cells(row)).filter_map(member).collect();
+    format!("{{{}}}\n", members.join(","))
+}

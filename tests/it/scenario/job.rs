@@ -1,0 +1,88 @@
+//! A scenario's flags as a job file.
+
+use super::{Goal, Lateness, Scenario, TARGET, Window};
+
+type Key = (&'static str, Option<String>);
+
+impl Scenario {
+    /// The job file, but for `emit` and how it is run.
+    pub fn job(&self) -> String {
+        let command = match self.goal {
+            Goal::Skyline { .. } => "skyline",
+            Goal::Layers { .. } => "layers",
+            Goal::Groups { .. } => "groups",
+            Goal::Why { .. } => "why",
+        };
+        let always = [
+            ("command", text(command)),
+            ("inputs", text(self.input_name())),
+            ("query", text(self.query.text())),
+        ];
+        let line = |(key, value)| format!("{key} = {value}\n");
+        always.into_iter().chain(self.flags()).map(line).collect()
+    }
+
+    /// The flags that are given, with their values in TOML.
+    pub fn flags(&self) -> Vec<(&'static str, String)> {
+        let stages = &self.stages;
+        let switches = [
+            ("time", stages.time, "t"),
+            ("latest-by", stages.latest_by, "sensor"),
+            ("where", stages.filters, "passes = true"),
+            ("missing", stages.skips_missing, "skip"),
+            ("on-error", stages.skips_bad, "skip"),
+            ("by", stages.by, "key"),
+        ];
+        let switches = switches.map(|(key, is_on, value)| (key, is_on.then(|| text(value))));
+        let keys = self.goal_keys().into_iter().chain(self.window_keys()).chain(switches);
+        keys.filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+
+    fn goal_keys(&self) -> Vec<Key> {
+        let switch = |is_on: bool| is_on.then(|| "true".to_owned());
+        match self.goal {
+            Goal::Skyline { band, ties } => vec![("band", number(band)), ("ties", ties.map(text))],
+            Goal::Layers { depth, top, parents } => {
+                vec![("depth", number(depth)), ("top", number(top)), ("parents", switch(parents))]
+            }
+            Goal::Groups { k, count, best } => {
+                vec![("k", number(Some(k))), ("count", switch(count)), ("best", number(best))]
+            }
+            Goal::Why { at } => {
+                let moment = |at| match self.stages.window {
+                    Window::Rows { .. } => text(at),
+                    Window::Time { .. } => text(jiff::Timestamp::from_second(at).unwrap()),
+                };
+                vec![("target", Some(text(TARGET))), ("at", at.map(moment))]
+            }
+        }
+    }
+
+    fn window_keys(&self) -> Vec<Key> {
+        let seconds = |value: i64| format!("'{value}s'");
+        match self.stages.window {
+            Window::Rows { size, chunk } => {
+                vec![("window-rows", number(size)), ("chunk", number(chunk))]
+            }
+            Window::Time { size, slide, lateness } => {
+                let lateness = lateness.map(|lateness| match lateness {
+                    Lateness::Seconds(value) => seconds(value),
+                    Lateness::All => text("all"),
+                });
+                vec![
+                    ("window", Some(seconds(size))),
+                    ("slide", slide.map(seconds)),
+                    ("lateness", lateness),
+                ]
+            }
+        }
+    }
+}
+
+fn text(value: impl std::fmt::Display) -> String {
+    format!("'{value}'")
+}
+
+fn number(value: Option<impl ToString>) -> Option<String> {
+    value.map(|value| value.to_string())
+}

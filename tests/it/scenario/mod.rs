@@ -1,0 +1,210 @@
+//! Random jobs over random rows, small enough for the oracle and full of ties.
+//!
+//! A scenario holds only what a user would type: flags, and the text of each cell. What they mean
+//! is for the oracle to say.
+
+mod flags;
+mod input;
+mod job;
+mod palette;
+mod query;
+mod rows;
+
+use std::fmt;
+
+use proptest::prelude::*;
+
+pub use query::Token;
+
+/// The text of a field, or `None` where the row lacks it.
+pub type Cell = Option<String>;
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub id: String,
+    /// In seconds. `None` is written as something that is no time.
+    pub time: Option<i64>,
+    pub key: Cell,
+    pub sensor: Cell,
+    pub passes: Cell,
+    pub values: Vec<Cell>,
+    /// Whether the record is cut short, so that none of it can be read.
+    pub is_broken: bool,
+    /// Whether it has quotes where it needs none.
+    pub is_quoted: bool,
+}
+
+/// What a preference ranks.
+#[derive(Clone, Debug)]
+pub enum Operand {
+    Column(usize),
+}
+
+/// How values fall into classes. Numbers are as they are typed.
+#[derive(Clone, Debug)]
+pub enum Classes {
+    Each,
+    Range(i64, i64),
+    Buckets(Vec<String>),
+    Step(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum Rule {
+    Min(Classes),
+    Max(Classes),
+    Around(String),
+    Between(String, String),
+    /// Equal words, from best to worst. One may be `others`.
+    In(Vec<Vec<String>>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Term {
+    pub operand: Operand,
+    pub rule: Rule,
+}
+
+#[derive(Clone, Debug)]
+pub enum Preference {
+    /// By its position among the query's terms.
+    Term(usize),
+    Equally(Box<Preference>, Box<Preference>),
+    Then(Box<Preference>, Box<Preference>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub terms: Vec<Term>,
+    pub preference: Preference,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Goal {
+    Skyline {
+        band: Option<usize>,
+        ties: Option<&'static str>,
+    },
+    Layers {
+        depth: Option<usize>,
+        top: Option<usize>,
+        parents: bool,
+    },
+    Groups {
+        k: usize,
+        count: bool,
+        best: Option<usize>,
+    },
+    /// Asks about [`TARGET`], at a time or a number of rows.
+    Why {
+        at: Option<i64>,
+    },
+}
+
+/// The id that `why` asks about. Many rows have it.
+pub const TARGET: &str = "asked";
+
+/// About when the first row is, in seconds.
+const START: i64 = 1000;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Lateness {
+    Seconds(i64),
+    All,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Window {
+    Rows { size: Option<i64>, chunk: Option<i64> },
+    Time { size: i64, slide: Option<i64>, lateness: Option<Lateness> },
+}
+
+/// The flags that decide which rows are live, and with which they compete.
+#[derive(Clone, Debug)]
+pub struct Stages {
+    pub window: Window,
+    pub time: bool,
+    pub latest_by: bool,
+    pub filters: bool,
+    pub skips_missing: bool,
+    pub skips_bad: bool,
+    pub by: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Csv,
+    JsonLines,
+}
+
+#[derive(Clone)]
+pub struct Scenario {
+    pub rows: Vec<Row>,
+    pub query: Query,
+    pub goal: Goal,
+    pub stages: Stages,
+    pub format: Format,
+    /// One of the block sizes to try, in bytes.
+    pub block_size: usize,
+}
+
+/// The kinds of job that have a property test each.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// A skyline whose preferences are all ranges, buckets or lists.
+    Lattice,
+    Skyline,
+    Layers,
+    Groups,
+    Why,
+}
+
+pub const KINDS: [Kind; 5] = [Kind::Lattice, Kind::Skyline, Kind::Layers, Kind::Groups, Kind::Why];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Length {
+    Short,
+    /// Enough rows for indexes, sieves and sweeps to come into play.
+    Long,
+}
+
+/// The parts are drawn apart and fitted together afterwards, so that each can shrink by itself.
+pub fn scenarios(kind: Kind, length: Length) -> impl Strategy<Value = Scenario> {
+    let most_rows = match (kind, length) {
+        (Kind::Groups, Length::Short) => 24,
+        (Kind::Groups, Length::Long) | (_, Length::Short) => 60,
+        (Kind::Layers, Length::Long) => 250,
+        (_, Length::Long) => 600,
+    };
+    let span = most_rows as i64 / 2;
+    let parts = (
+        rows::drafts(most_rows, length),
+        flags::stages(span, length),
+        flags::goal(kind, span, length),
+        query::columns(kind, length),
+        rows::habits(span),
+        prop::sample::select(&[Format::Csv, Format::JsonLines][..]),
+        flags::block_size(length),
+    );
+    parts.prop_map(move |(mut drafts, stages, mut goal, columns, habits, format, block_size)| {
+        match (&mut goal, stages.window) {
+            // The oracle compares every set of k rows with every other.
+            (Goal::Groups { k, .. }, _) => drafts.truncate([60, 60, 14, 11, 9, 8][*k - 1]),
+            (Goal::Why { at: Some(at) }, Window::Time { .. }) => *at += START,
+            _ => {}
+        }
+        let mut rows = rows::finish(&drafts, &columns, &habits, &stages);
+        if kind == Kind::Why {
+            rows.iter_mut().skip(1).step_by(2).for_each(|row| row.id = TARGET.to_owned());
+        }
+        Scenario { rows, query: query::over(&columns), goal, stages, format, block_size }
+    })
+}
+
+/// What it takes to run the scenario by hand.
+impl fmt::Debug for Scenario {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (job, name, input) = (self.job(), self.input_name(), self.input(self.rows.len()));
+        write!(out, "\n--- job.toml\n{job}--- {name}\n{input}---")
+    }
+}
