@@ -32,21 +32,22 @@ pub struct CheckpointWriter {
     schema: Arc<Schema>,
 }
 
+fn refusal(message: String) -> Error {
+    Error::new(ErrorKind::Checkpoint, message)
+}
+
 impl Store {
     pub fn open(directory: &Path) -> Result<Store, Error> {
         let name = directory.display();
-        let lock = fs::create_dir_all(directory)
-            .and_then(|()| File::options().create(true).append(true).open(directory.join("lock")));
-        let lock =
-            lock.map_err(|error| Error::io(format!("cannot use {name} for checkpoints: {error}")))?;
+        let cannot = |error| Error::io(format!("cannot use {name} for checkpoints: {error}"));
+        fs::create_dir_all(directory).map_err(cannot)?;
+        let lock = File::options().create(true).append(true).open(directory.join("lock"));
+        let lock = lock.map_err(cannot)?;
         match lock.try_lock() {
             Ok(()) => Ok(Store { directory: directory.to_owned(), _lock: lock }),
-            Err(TryLockError::WouldBlock) => Err(Error::new(
-                ErrorKind::Checkpoint,
-                format!(
-                    "another process is using the checkpoints in {name}; stop it, or choose another directory"
-                ),
-            )),
+            Err(TryLockError::WouldBlock) => Err(refusal(format!(
+                "another process is using the checkpoints in {name}; stop it, or choose another directory"
+            ))),
             Err(TryLockError::Error(error)) => {
                 Err(Error::io(format!("cannot lock {name}: {error}")))
             }
@@ -61,13 +62,9 @@ impl Store {
         differs: impl FnOnce(&BTreeMap<String, String>, &[Layout]) -> Option<String>,
     ) -> Result<Option<Checkpoint>, Error> {
         let path = self.directory.join("checkpoint");
-        let refuse = |cause: &str| {
-            let (file, directory) = (path.display(), self.directory.display());
-            Error::new(
-                ErrorKind::Checkpoint,
-                format!("{file} {cause}; to start again, delete {directory}"),
-            )
-        };
+        let (file, directory) = (path.display(), self.directory.display());
+        let refuse =
+            |cause: &str| refusal(format!("{file} {cause}; to start again, delete {directory}"));
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => read.map_err(|error| refuse(&format!("cannot be read: {error}")))?,
@@ -91,10 +88,8 @@ impl Store {
         if let Some(difference) = differs(&records.header.job, &records.header.layouts) {
             return Err(refuse(&format!("belongs to another job: {difference}")));
         }
-        records
-            .restore(settings)
-            .map(Some)
-            .ok_or_else(|| refuse("is damaged: its rows do not fit its job"))
+        let checkpoint = records.restore(settings);
+        checkpoint.map(Some).ok_or_else(|| refuse("is damaged: its rows do not fit its job"))
     }
 
     pub fn writer(&self, schema: Arc<Schema>) -> CheckpointWriter {
@@ -109,9 +104,8 @@ impl CheckpointWriter {
         let write = || -> io::Result<()> {
             let (mut file, mut body) = (File::create(&draft)?, Vec::new());
             write_records(checkpoint, &self.schema, &mut body)?;
-            file.write_all(
-                &[MAGIC, &VERSION.to_le_bytes(), &crc32fast::hash(&body).to_le_bytes()].concat(),
-            )?;
+            let checksum = crc32fast::hash(&body);
+            file.write_all(&[MAGIC, &VERSION.to_le_bytes(), &checksum.to_le_bytes()].concat())?;
             file.write_all(&body)?;
             file.sync_all()?;
             fs::rename(&draft, self.directory.join("checkpoint"))?;

@@ -72,16 +72,14 @@ pub fn write_records(
     let ids: Vec<LayoutId> = sink.layouts.iter().map(Layout::id).collect();
     let position = |id| ids.iter().position(|&known| known == id);
     let fields = schema.fields.iter().zip(std::mem::take(&mut sink.counts.present));
+    let absent = fields.filter(|(_, present)| !present);
     sink.counts.preferences.iter_mut().for_each(|observed| observed.first_score = None);
     let header = Header {
         job,
         progress,
         layouts: sink.layouts,
         counts: sink.counts,
-        absent_fields: fields
-            .filter(|(_, present)| !present)
-            .map(|(field, _)| field.name.clone())
-            .collect(),
+        absent_fields: absent.map(|(field, _)| field.name.clone()).collect(),
         output: sink.output,
         output_columns: sink.columns,
         rejects: sink.rejects,
@@ -113,12 +111,12 @@ pub fn write_records(
 
 impl Records {
     pub fn read(mut body: &[u8]) -> Option<Records> {
-        let mut records =
-            Records { header: ciborium::from_reader(&mut body).ok()?, rows: Vec::new() };
+        let header = ciborium::from_reader(&mut body).ok()?;
+        let mut rows = Vec::new();
         while !body.is_empty() {
-            records.rows.push(ciborium::from_reader(&mut body).ok()?);
+            rows.push(ciborium::from_reader(&mut body).ok()?);
         }
-        Some(records)
+        Some(Records { header, rows })
     }
 
     /// The state of the job that reads with these `settings`.
@@ -156,9 +154,7 @@ impl Records {
             output: header.output,
             columns: header.output_columns,
             rejects: header.rejects,
-            rejects_layout: header
-                .rejects_layout
-                .and_then(|position| Some(layouts.get(position)?.0)),
+            rejects_layout: header.rejects_layout.and_then(|at| Some(layouts.get(at)?.0)),
             sample,
         };
         Some(Checkpoint { job: header.job, progress: header.progress, events, sink })

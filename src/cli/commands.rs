@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use clap::builder::Str;
 use clap::{Arg, ArgAction, ArgMatches, Args, value_parser};
 use clap_complete::Shell;
 
@@ -54,58 +55,36 @@ pub fn command() -> clap::Command {
         let id = (command == Command::Why).then(|| {
             Arg::new("ID").required(true).allow_negative_numbers(true).help("The id of the row")
         });
-        let base = subcommand(command.name(), about, example)
-            .args(id)
-            .arg(inputs())
-            .after_help(QUERY_HELP);
+        let base = subcommand(command.name(), about, example).args(id).arg(inputs());
+        let base = base.after_help(QUERY_HELP);
         with_options(base, |flag| command.takes(&flag.get_id().as_str().replace('_', "-")))
     };
-    let file = Arg::new("JOB")
-        .required(true)
-        .value_parser(value_parser!(PathBuf))
-        .help("A TOML file with `command`, `inputs` and a key for each flag");
-    let run = subcommand(
-        "run",
-        "Run a job file; flags and inputs override it",
-        "run jobs/forest-fire.toml --window 5m",
-    )
-    .arg(file)
-    .arg(inputs().help("Inputs in place of the file's"));
+    let file = Arg::new("JOB").required(true).value_parser(value_parser!(PathBuf));
+    let example = "run jobs/forest-fire.toml --window 5m";
+    let run = subcommand("run", "Run a job file; flags and inputs override it", example)
+        .arg(file.help("A TOML file with `command`, `inputs` and a key for each flag"))
+        .arg(inputs().help("Inputs in place of the file's"));
+    let example = "generate --dist anti --dims 4 --rows 1000000 > points.csv";
     let generate = super::generate::Options::augment_args(clap::Command::new("generate"));
-    let generate = described(
-        generate,
-        "Write seeded test data",
-        "generate --dist anti --dims 4 --rows 1000000 > points.csv",
-    );
+    let generate = described(generate, "Write seeded test data", example);
+    // Runtime flags may stand before or after any command.
+    let ignored_workers = Arg::new("workers").short('w').long("workers").hide(true);
+    let example = "completions bash > ~/.local/share/bash-completion/completions/skystream";
+    let completions = subcommand("completions", "Write a shell's completion script", example);
     let shell = Arg::new("SHELL").required(true).value_parser(value_parser!(Shell));
-    let root = subcommand(
-        "skystream",
-        "Keeps the Pareto front (skyline) of a stream up to date",
-        "skyline hotels.csv -q 'price min, distance min'",
-    );
+    let about = "Keeps the Pareto front (skyline) of a stream up to date";
+    let root = subcommand("skystream", about, "skyline hotels.csv -q 'price min, distance min'");
     with_options(root, |flag| flag.get_help_heading() == Some("Runtime"))
         .version(env!("CARGO_PKG_VERSION"))
         .after_help("Without a command, it replays a bundled stream of generated tweets.")
         .subcommands(JOBS.map(job))
         .subcommand(with_options(run, |_| true))
-        .subcommand(generate.arg(help_flag()).args(ignored_runtime_flags()))
-        .subcommand(
-            subcommand(
-                "completions",
-                "Write a shell's completion script",
-                "completions bash > ~/.local/share/bash-completion/completions/skystream",
-            )
-            .arg(shell)
-            .arg(help_flag()),
-        )
+        .subcommand(generate.arg(help_flag()).arg(ignored_workers))
+        .subcommand(completions.arg(shell).arg(help_flag()))
         .subcommand(subcommand("man", "Write the manual page", "man | man -l -").arg(help_flag()))
 }
 
-fn subcommand(
-    name: impl Into<clap::builder::Str>,
-    about: &'static str,
-    example: &str,
-) -> clap::Command {
+fn subcommand(name: impl Into<Str>, about: &'static str, example: &str) -> clap::Command {
     described(clap::Command::new(name), about, example)
 }
 
@@ -120,23 +99,15 @@ fn described(command: clap::Command, about: &'static str, example: &str) -> clap
 }
 
 fn help_flag() -> Arg {
-    Arg::new("help")
-        .long("help")
-        .action(ArgAction::HelpShort)
-        .help("Print help; so does -h without a file after it")
-}
-
-/// Runtime flags may stand before or after any command.
-fn ignored_runtime_flags() -> [Arg; 1] {
-    [Arg::new("workers").short('w').long("workers").hide(true)]
+    let help = "Print help; so does -h without a file after it";
+    Arg::new("help").long("help").action(ArgAction::HelpShort).help(help)
 }
 
 /// Adds every option of a job. Those not `shown` are still parsed, to be refused with a reason.
 fn with_options(command: clap::Command, shown: impl Fn(&Arg) -> bool) -> clap::Command {
     let options = Job::augment_args(clap::Command::new(""));
-    command
-        .args(options.get_arguments().map(|flag| flag.clone().hide(!shown(flag))))
-        .arg(help_flag())
+    let flags = options.get_arguments().map(|flag| flag.clone().hide(!shown(flag)));
+    command.args(flags).arg(help_flag())
 }
 
 /// `-h` is timely's flag for the host file, but asks for help where no file follows it.
@@ -144,12 +115,10 @@ pub fn resolve_short_help(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let commands: Vec<OsString> =
         command().get_subcommands().map(|command| command.get_name().into()).collect();
     let flags = arguments.iter().take_while(|argument| *argument != "--").count();
-    let is_help = |&position: &usize| {
-        arguments[position] == "-h"
-            && arguments.get(position + 1).is_none_or(|next| {
-                next.as_encoded_bytes().starts_with(b"-") || commands.contains(next)
-            })
-    };
+    let is_no_file =
+        |next: &OsString| next.as_encoded_bytes().starts_with(b"-") || commands.contains(next);
+    let is_help =
+        |&at: &usize| arguments[at] == "-h" && arguments.get(at + 1).is_none_or(is_no_file);
     if let Some(position) = (1..flags).find(is_help) {
         arguments[position] = "--help".into();
         if arguments.get(position + 1).is_some_and(|next| commands.contains(next)) {
@@ -162,36 +131,26 @@ pub fn resolve_short_help(mut arguments: Vec<OsString>) -> Vec<OsString> {
 pub fn completions(matches: &ArgMatches, out: &mut dyn Write) -> io::Result<()> {
     // The generator panics if a write fails.
     let mut script = Vec::new();
-    matches.get_one::<Shell>("SHELL").into_iter().for_each(|&shell| {
-        clap_complete::generate(shell, &mut command(), "skystream", &mut script)
-    });
+    if let Some(&shell) = matches.get_one::<Shell>("SHELL") {
+        clap_complete::generate(shell, &mut command(), "skystream", &mut script);
+    }
     out.write_all(&script)
 }
 
 /// One page: the commands, and every flag.
 pub fn manual(out: &mut dyn Write) -> io::Result<()> {
     let root = command();
-    let examples: Vec<String> = root
-        .get_subcommands()
-        .filter_map(|command| {
-            Some(format!(
-                "{}: {}.\n{}",
-                command.get_name(),
-                command.get_about()?,
-                command.get_before_help()?
-            ))
-        })
-        .collect();
-    let page = clap_mangen::Man::new(
-        root.mut_args(|flag| flag.hide(false))
-            .long_about(examples.join("\n\n"))
-            .after_help(QUERY_HELP.replace('\n', "\n\n")),
-    );
+    let example = |command: &clap::Command| {
+        let (about, example) = (command.get_about()?, command.get_before_help()?);
+        Some(format!("{}: {about}.\n{example}", command.get_name()))
+    };
+    let examples: Vec<String> = root.get_subcommands().filter_map(example).collect();
+    let root = root.mut_args(|flag| flag.hide(false)).long_about(examples.join("\n\n"));
+    let page = clap_mangen::Man::new(root.after_help(QUERY_HELP.replace('\n', "\n\n")));
     page.render_title(out)?;
     page.render_name_section(out)?;
-    out.write_all(
-        b".SH SYNOPSIS\n\\fBskystream\\fR [\\fICOMMAND\\fR] [\\fIINPUT\\fR]... [\\fIOPTIONS\\fR]\n",
-    )?;
+    writeln!(out, ".SH SYNOPSIS")?;
+    writeln!(out, r"\fBskystream\fR [\fICOMMAND\fR] [\fIINPUT\fR]... [\fIOPTIONS\fR]")?;
     page.render_description_section(out)?;
     page.render_options_section(out)?;
     page.render_extra_section(out)

@@ -35,24 +35,17 @@ pub struct Options {
 }
 
 pub fn run(matches: &ArgMatches) -> Result<u8, Error> {
-    let options =
+    let Options { dist, domain, dims, rows, seed, rate, to } =
         Options::from_arg_matches(matches).map_err(|error| Error::usage(error.to_string()))?;
-    let attributes = options.dims.map_or_else(
-        || options.domain.iter().copied().map(Some).collect(),
-        |dims| vec![None; dims as usize],
-    );
-    let recipe = Recipe {
-        distribution: options.dist,
-        attributes,
-        rows: options.rows,
-        seed: options.seed,
-        rate: options.rate,
-        form: options.to,
+    let attributes = match dims {
+        Some(dims) => vec![None; dims as usize],
+        None => domain.into_iter().map(Some).collect(),
     };
+    let recipe = Recipe { distribution: dist, attributes, rows, seed, rate, form: to };
     if recipe.attributes.len() as u64 > MAX_DIMENSIONS {
         return Err(Error::usage(format!("--domain takes at most {MAX_DIMENSIONS} maxima")));
     }
-    if !(recipe.rate > 0.0 && recipe.rate.is_finite()) || recipe.time(recipe.rows).is_none() {
+    if !(rate > 0.0 && rate.is_finite()) || recipe.time(rows).is_none() {
         return Err(Error::usage(
             "--rate must be above 0, and high enough for the last row to fall before the year 9999",
         ));

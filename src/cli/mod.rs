@@ -5,7 +5,6 @@ mod generate;
 mod log;
 mod signals;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
@@ -24,8 +23,8 @@ use signals::SIGNALLED;
 /// Runs the command that the process was started with. This is not part of the library.
 pub fn main() -> ExitCode {
     log::end_on_panic();
-    let arguments: Vec<OsString> = std::env::args_os().collect();
-    let matches = commands::command().get_matches_from(commands::resolve_short_help(arguments));
+    let arguments = commands::resolve_short_help(std::env::args_os().collect());
+    let matches = commands::command().get_matches_from(arguments);
     let outcome = match matches.subcommand() {
         Some(("generate", matches)) => generate::run(matches),
         Some(("completions", matches)) => print(|out| commands::completions(matches, out)),
@@ -47,8 +46,7 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
             Job { command: Command::from_str(name, false).ok(), target, ..Job::default() }
         }
     };
-    for matches in [Some(root), root.subcommand().map(|(_, matches)| matches)].into_iter().flatten()
-    {
+    for matches in std::iter::once(root).chain(root.subcommand().map(|(_, matches)| matches)) {
         let inputs: Vec<PathBuf> =
             matches.try_get_many("INPUT").ok().flatten().into_iter().flatten().cloned().collect();
         let is_given = |flag| matches.contains_id(flag);

@@ -15,13 +15,10 @@ const GRACE: Duration = Duration::from_millis(500);
 
 /// The first signal sets `signal`, to stop the job in good order. A later one ends the process.
 pub fn watch(signal: &Arc<AtomicUsize>) -> std::io::Result<()> {
-    let insisting = Arc::new(AtomicBool::new(false));
+    let exits = Arc::new(AtomicBool::new(false));
     for number in [SIGINT, SIGTERM] {
-        flag::register_conditional_shutdown(
-            number,
-            i32::from(SIGNALLED) + number,
-            insisting.clone(),
-        )?;
+        let status = i32::from(SIGNALLED) + number;
+        flag::register_conditional_shutdown(number, status, exits.clone())?;
         flag::register_usize(number, signal.clone(), number as usize)?;
     }
     let signal = signal.clone();
@@ -30,7 +27,7 @@ pub fn watch(signal: &Arc<AtomicUsize>) -> std::io::Result<()> {
             std::thread::sleep(GRACE / 5);
         }
         std::thread::sleep(GRACE);
-        insisting.store(true, Ordering::SeqCst);
+        exits.store(true, Ordering::SeqCst);
     });
     Ok(())
 }

@@ -28,26 +28,22 @@ pub fn launch(
     work: impl Fn(&mut Worker) + Send + Sync + 'static,
 ) -> Ending {
     let cannot_start = |cause: String| Error::io(format!("cannot start the workers: {cause}"));
-    let (builders, network) = match &mut cluster {
-        Some(cluster) => {
-            networked(workers, cluster).map_err(|error| cannot_start(error.to_string()))?
-        }
-        None if workers == 1 => CommunicationConfig::Thread.try_build().map_err(cannot_start)?,
-        None => CommunicationConfig::Process(workers).try_build().map_err(cannot_start)?,
+    let built = match &mut cluster {
+        Some(cluster) => networked(workers, cluster).map_err(|error| error.to_string()),
+        None if workers == 1 => CommunicationConfig::Thread.try_build(),
+        None => CommunicationConfig::Process(workers).try_build(),
     };
+    let (builders, network) = built.map_err(cannot_start)?;
     let shared = control.clone();
     let guarded = move |worker: &mut Worker| {
         // Left alone, the other workers would wait for this one for ever.
         if catch_unwind(AssertUnwindSafe(|| work(worker))).is_err() {
-            shared.end(Err(Error::new(
-                ErrorKind::Bug,
-                "a worker panicked; this is a bug in skystream",
-            )));
+            let message = "a worker panicked; this is a bug in skystream";
+            shared.end(Err(Error::new(ErrorKind::Bug, message)));
         }
-        worker
-            .installed_dataflows()
-            .into_iter()
-            .for_each(|dataflow| worker.drop_dataflow(dataflow));
+        for dataflow in worker.installed_dataflows() {
+            worker.drop_dataflow(dataflow);
+        }
     };
     let config = WorkerConfig::default().idle_spin(Duration::ZERO);
     let guards =
@@ -74,12 +70,8 @@ fn networked(
 ) -> std::io::Result<(Vec<AllocatorBuilder>, Box<dyn Any + Send>)> {
     let hooks = Hooks::default();
     let local = ProcessBuilder::new_typed_vector(workers, hooks.refill.clone(), None);
-    let (builders, guard) = initialize_networking_from_sockets(
-        local,
-        cluster.take_data_links(),
-        cluster.process(),
-        workers,
-        hooks,
-    )?;
+    let links = std::mem::take(&mut cluster.data_links);
+    let (builders, guard) =
+        initialize_networking_from_sockets(local, links, cluster.process, workers, hooks)?;
     Ok((builders.into_iter().map(AllocatorBuilder::Tcp).collect(), Box::new(guard)))
 }

@@ -1,4 +1,4 @@
-//! Btg words on the wire.
+//! Lattice words on the wire.
 //!
 //! This is the only module that uses abomonation, and only to write. Its `decode` is unsound
 //! (RUSTSEC-2021-0120) and its `encode` puts a vector's pointer on the wire, so the words go as a

@@ -35,7 +35,7 @@ enum Channel {
     Kafka(super::kafka::Producer),
 }
 
-/// The start of an output, as a checkpoint vouches for it.
+/// The start of an output, as a checkpoint records it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Written {
     pub length: u64,
@@ -50,8 +50,8 @@ impl Written {
     }
 
     fn is_start_of(self, path: &Path) -> io::Result<bool> {
-        let (mut start, mut found) =
-            (BufReader::new(File::open(path)?.take(self.length)), Written::default());
+        let mut start = BufReader::new(File::open(path)?.take(self.length));
+        let mut found = Written::default();
         while let bytes @ [_, ..] = start.fill_buf()? {
             let length = bytes.len();
             found.add(bytes);
@@ -71,14 +71,10 @@ pub struct Destination {
 
 /// Fails now, rather than after the job, if `path` has nowhere to go.
 pub fn check_directory(path: &Path) -> Result<(), Error> {
-    match path.parent().filter(|parent| !parent.as_os_str().is_empty() && !parent.is_dir()) {
-        Some(parent) => Err(Error::io(format!(
-            "cannot write {}: there is no directory {}",
-            path.display(),
-            parent.display()
-        ))),
-        None => Ok(()),
-    }
+    let is_missing = |parent: &&Path| !parent.as_os_str().is_empty() && !parent.is_dir();
+    let Some(parent) = path.parent().filter(is_missing) else { return Ok(()) };
+    let (path, parent) = (path.display(), parent.display());
+    Err(Error::io(format!("cannot write {path}: there is no directory {parent}")))
 }
 
 impl Destination {
@@ -90,28 +86,7 @@ impl Destination {
             Target::Kafka(topic) => {
                 (topic.name.clone(), Channel::Kafka(super::kafka::Producer::connect(topic)?))
             }
-            Target::File(path) => {
-                let name = path.display().to_string();
-                // What it holds stays until there is something to replace it with.
-                let file = File::options()
-                    .write(true)
-                    .create(true)
-                    .truncate(false)
-                    .open(path)
-                    .map_err(|error| Error::io(format!("cannot write {name}: {error}")))?;
-                if written.length > 0
-                    && path.is_file()
-                    && !written.is_start_of(path).unwrap_or(false)
-                {
-                    return Err(Error::new(
-                        ErrorKind::Checkpoint,
-                        format!(
-                            "{name} does not hold the output that the checkpoint goes on from; restore it, or delete the checkpoint directory to start again"
-                        ),
-                    ));
-                }
-                (name, Channel::File(file, false))
-            }
+            Target::File(path) => (path.display().to_string(), open_file(path, written)?),
         };
         Ok(Destination { name, channel, buffer: Vec::new(), written })
     }
@@ -152,6 +127,20 @@ impl Destination {
             _ => Error::io(format!("cannot write to {}: {error}", self.name)).into(),
         })
     }
+}
+
+fn open_file(path: &Path, written: Written) -> Result<Channel, Error> {
+    let name = path.display();
+    // What it holds stays until there is something to replace it with.
+    let file = File::options().write(true).create(true).truncate(false).open(path);
+    let file = file.map_err(|error| Error::io(format!("cannot write {name}: {error}")))?;
+    if written.length > 0 && path.is_file() && !written.is_start_of(path).unwrap_or(false) {
+        let message = format!(
+            "{name} does not hold the output that the checkpoint goes on from; restore it, or delete the checkpoint directory to start again"
+        );
+        return Err(Error::new(ErrorKind::Checkpoint, message));
+    }
+    Ok(Channel::File(file, false))
 }
 
 fn append(file: &mut File, cut_to: Option<u64>, bytes: &[u8], durably: bool) -> io::Result<()> {

@@ -3,7 +3,7 @@
 //! All go to partition 0, because a change feed means nothing out of order.
 
 use std::io;
-use std::sync::Mutex;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use rdkafka::ClientContext;
@@ -24,7 +24,7 @@ pub struct Producer {
 
 /// Remembers the first message that could not be delivered.
 #[derive(Default)]
-struct Receipts(Mutex<Option<KafkaError>>);
+struct Receipts(OnceLock<KafkaError>);
 
 impl ClientContext for Receipts {}
 
@@ -32,8 +32,8 @@ impl ProducerContext for Receipts {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let (Err((error, _)), Ok(mut first)) = (result, self.0.lock()) {
-            first.get_or_insert(error.clone());
+        if let Err((error, _)) = result {
+            self.0.get_or_init(|| error.clone());
         }
     }
 }
@@ -44,19 +44,16 @@ impl Producer {
         let client: ThreadedProducer<Receipts> = client(topic, &defaults)
             .create_with_context(Receipts::default())
             .map_err(|error| failure(topic, error))?;
-        client
-            .client()
-            .fetch_metadata(Some(&topic.name), CONNECT_TIMEOUT)
-            .map_err(|error| failure(topic, error))?;
+        let metadata = client.client().fetch_metadata(Some(&topic.name), CONNECT_TIMEOUT);
+        metadata.map_err(|error| failure(topic, error))?;
         Ok(Producer { client, topic: topic.name.clone() })
     }
 
     /// Sends whole `lines`; if `durably`, waits until the brokers have all sent so far.
     pub fn send(&mut self, lines: &[u8], durably: bool) -> io::Result<()> {
         for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
-            while let Err((error, _)) =
-                self.client.send(BaseRecord::<(), _>::to(&self.topic).partition(0).payload(line))
-            {
+            let record = || BaseRecord::<(), _>::to(&self.topic).partition(0).payload(line);
+            while let Err((error, _)) = self.client.send(record()) {
                 if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
                     return Err(io::Error::other(error));
                 }
@@ -67,12 +64,7 @@ impl Producer {
             // Each message gives up by itself after `message.timeout.ms`.
             self.client.flush(Timeout::Never).map_err(io::Error::other)?;
         }
-        self.client
-            .context()
-            .0
-            .lock()
-            .ok()
-            .and_then(|first| first.clone())
-            .map_or(Ok(()), |error| Err(io::Error::other(error)))
+        let failed = self.client.context().0.get().cloned();
+        failed.map_or(Ok(()), |error| Err(io::Error::other(error)))
     }
 }

@@ -8,7 +8,6 @@ mod kafka;
 pub mod live;
 pub mod output;
 mod plot;
-
 mod print;
 mod rejects;
 pub mod settings;

@@ -1,7 +1,9 @@
-//! Takes all that a job has to say, and passes each part to its writer.
+//! Passes a job's results, counts and warnings to their writers.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+
+use serde_bytes::ByteBuf;
 
 use super::describe::Describer;
 use super::destination::{Halt, Written, check_directory};
@@ -32,7 +34,7 @@ pub struct SinkState {
     pub sample: Vec<SharedRow>,
 }
 
-/// Takes all that a job has to say.
+/// The writers of a job's outputs.
 pub struct Sink {
     pub settings: Arc<OutputSettings>,
     describer: Describer,
@@ -54,14 +56,12 @@ impl Sink {
     ) -> Result<Sink, Error> {
         let settings = Arc::new(settings);
         settings.plot.iter().try_for_each(|path| check_directory(path))?;
+        let printer = Printer::new(settings.clone(), state.output, state.columns)?;
+        let open_rejects = |path| Rejects::open(path, state.rejects, state.rejects_layout);
         Ok(Sink {
             describer: Describer::new(settings.clone(), state.layouts),
-            printer: Printer::new(settings.clone(), state.output, state.columns)?,
-            rejects: settings
-                .rejects
-                .as_ref()
-                .map(|path| Rejects::open(path, state.rejects, state.rejects_layout))
-                .transpose()?,
+            printer,
+            rejects: settings.rejects.as_deref().map(open_rejects).transpose()?,
             live: LiveState::new(state.sample, state.counts.rows, bytes_read),
             diagnostics: Diagnostics::new(settings.schema.clone(), state.counts),
             panel: settings.panel.then(Panel::default),
@@ -86,15 +86,10 @@ impl Sink {
     }
 
     /// Takes a block's counts, and its skipped records.
-    pub fn count(
-        &mut self,
-        counts: Counts,
-        skipped: &[(LayoutId, serde_bytes::ByteBuf)],
-    ) -> Result<(), Halt> {
-        self.diagnostics
-            .absorb(counts, &self.describer)
-            .iter()
-            .for_each(|warning| self.warn(warning));
+    pub fn count(&mut self, counts: Counts, skipped: &[(LayoutId, ByteBuf)]) -> Result<(), Halt> {
+        for warning in self.diagnostics.absorb(counts, &self.describer) {
+            self.warn(&warning);
+        }
         let Some(rejects) = &mut self.rejects else { return Ok(()) };
         skipped.iter().try_for_each(|(layout, record)| {
             rejects.keep(*layout, self.describer.format(*layout), record)
@@ -126,21 +121,19 @@ impl Sink {
 
     /// Lets the terminal and the page catch up.
     pub fn show(&mut self, watermark: Option<Tick>) {
-        self.live.now =
-            watermark.or((!self.settings.timed).then_some(self.diagnostics.counts.rows.into()));
-        if (self.panel.is_some() || self.server.is_some())
-            && self.live.is_due(self.diagnostics.counts.rows)
-        {
+        let counts = &self.diagnostics.counts;
+        self.live.now = watermark.or((!self.settings.timed).then_some(counts.rows.into()));
+        if (self.panel.is_some() || self.server.is_some()) && self.live.is_due(counts.rows) {
             let _ = self.printer.flush();
-            self.panel.iter_mut().for_each(|panel| {
-                panel.draw(&self.live, &self.describer, &self.diagnostics.counts)
-            });
+            if let Some(panel) = &mut self.panel {
+                panel.draw(&self.live, &self.describer, counts);
+            }
             self.publish("running");
         }
     }
 
     pub fn flush(&mut self) -> Result<(), Halt> {
-        self.rejects.iter_mut().try_for_each(Rejects::flush)?;
+        self.rejects.iter_mut().try_for_each(|rejects| rejects.file.flush())?;
         self.printer.flush()?;
         self.panel.iter_mut().for_each(Panel::restore);
         Ok(())
@@ -151,11 +144,9 @@ impl Sink {
         let (rejects, rejects_layout) =
             self.rejects.as_mut().map(Rejects::commit).transpose()?.unwrap_or_default();
         let (output, columns) = self.printer.commit()?;
-        let (counts, layouts, sample) = (
-            self.diagnostics.counts.clone(),
-            self.describer.layouts.clone(),
-            self.live.sampled().cloned().collect(),
-        );
+        let counts = self.counts().clone();
+        let layouts = self.describer.layouts.clone();
+        let sample = self.live.sampled().cloned().collect();
         Ok(SinkState { counts, layouts, output, columns, rejects, rejects_layout, sample })
     }
 
@@ -173,11 +164,10 @@ impl Sink {
     /// Ends every output.
     pub fn finish(&mut self, completed: bool) -> Result<(), Halt> {
         self.printer.finish()?;
-        self.rejects.iter_mut().try_for_each(Rejects::finish)?;
+        self.rejects.iter_mut().try_for_each(|rejects| rejects.file.finish())?;
         if let Some(path) = &self.settings.plot {
-            let picture =
-                draw(&self.live.chart(&self.live.result(), &self.describer), &self.settings.title);
-            std::fs::write(path, picture)
+            let chart = self.live.chart(&self.live.result(), &self.describer);
+            std::fs::write(path, draw(&chart, &self.settings.title))
                 .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))?;
         }
         self.diagnostics.closing_warnings().iter().for_each(|warning| self.warn(warning));

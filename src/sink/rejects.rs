@@ -7,7 +7,7 @@ use crate::model::{Error, LayoutId};
 use crate::source::format::Format;
 
 pub struct Rejects {
-    file: Destination,
+    pub file: Destination,
     /// The layout of the last record written.
     layout: Option<LayoutId>,
 }
@@ -21,28 +21,16 @@ impl Rejects {
     pub fn keep(&mut self, id: LayoutId, format: &dyn Format, record: &[u8]) -> Result<(), Halt> {
         let is_new = self.layout.replace(id) != Some(id);
         let out = &mut self.file.buffer;
-        out.extend(
-            format
-                .header()
-                .filter(|_| is_new)
-                .iter()
-                .flat_map(|header| header.bytes().chain(*b"\n")),
-        );
+        if let Some(header) = format.header().filter(|_| is_new) {
+            out.extend(header.bytes().chain(*b"\n"));
+        }
         // Only a format with columns has line breaks that mean something.
         let is_kept = |byte: &u8| format.columns().is_some() || !b"\r\n".contains(byte);
         out.extend(record.iter().map(|byte| if is_kept(byte) { byte } else { &b' ' }).chain(b"\n"));
         self.file.spill()
     }
 
-    pub fn flush(&mut self) -> Result<(), Halt> {
-        self.file.flush()
-    }
-
     pub fn commit(&mut self) -> Result<(Written, Option<LayoutId>), Halt> {
         Ok((self.file.commit()?, self.layout))
-    }
-
-    pub fn finish(&mut self) -> Result<(), Halt> {
-        self.file.finish()
     }
 }

@@ -24,7 +24,6 @@ pub struct OutputSettings {
     pub changes: bool,
     pub timed: bool,
     pub partitioned: bool,
-
     pub rejects: Option<PathBuf>,
     pub plot: Option<PathBuf>,
     /// Whether to show progress and the current result on the terminal.

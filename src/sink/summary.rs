@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::describe::Describer;
 use crate::model::{Cause, Counts, Error, ErrorKind, counted, format_time, grouped, quoted};
@@ -38,21 +37,14 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let counts = &self.0;
-        let causes: Vec<String> = counts
-            .skipped
-            .iter()
-            .map(|(cause, &rows)| format!("{} {cause}", grouped(rows)))
-            .collect();
-        let dropped = if counts.expired_on_arrival > 0 {
-            format!(" ({} of them dropped)", grouped(counts.expired_on_arrival))
-        } else {
-            String::new()
+        let cause = |(cause, &rows)| format!("{} {cause}", grouped(rows));
+        let causes = counts.skipped.iter().map(cause).collect::<Vec<_>>().join(", ");
+        let dropped = match counts.expired_on_arrival {
+            0 => String::new(),
+            rows => format!(" ({} of them dropped)", grouped(rows)),
         };
         let parts = [
-            (
-                self.skipped(),
-                format!("{} skipped ({})", grouped(self.skipped()), causes.join(", ")),
-            ),
+            (self.skipped(), format!("{} skipped ({causes})", grouped(self.skipped()))),
             (counts.filtered, format!("{} filtered out", grouped(counts.filtered))),
             (counts.incomplete, format!("{} missing a value", grouped(counts.incomplete))),
             (counts.late, format!("{} late{dropped}", grouped(counts.late))),
@@ -60,10 +52,8 @@ impl fmt::Display for Summary {
             (counts.notices, format!("{} passed over", counted(counts.notices, "notice"))),
         ];
         write!(out, "{} read", counted(counts.rows, "row"))?;
-        parts
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .try_for_each(|(_, part)| write!(out, ", {part}"))
+        let mut parts = parts.iter().filter(|(count, _)| *count > 0);
+        parts.try_for_each(|(_, part)| write!(out, ", {part}"))
     }
 }
 
@@ -87,27 +77,20 @@ impl Diagnostics {
     /// Adds a block's counts, and returns the warnings that are due.
     pub fn absorb(&mut self, block: Counts, describer: &Describer) -> Vec<String> {
         let mut warnings = Vec::new();
-        warnings.extend(
-            block
-                .first_bad
-                .as_ref()
-                .filter(|_| self.counts.first_bad.is_none())
-                .map(|bad| format!("skipping {bad}; further bad rows are only counted")),
-        );
-        let was_patient = self.counts.rows < ABSENT_FIELD_ROWS;
+        if let (None, Some(bad)) = (&self.counts.first_bad, &block.first_bad) {
+            warnings.push(format!("skipping {bad}; further bad rows are only counted"));
+        }
+        let had_few_rows = self.counts.rows < ABSENT_FIELD_ROWS;
         self.counts.absorb(block);
-        if was_patient && self.counts.rows >= ABSENT_FIELD_ROWS {
-            warnings.extend(
-                self.absent_field(describer)
-                    .map(|(name, advice)| format!("no row so far has the field {name}; {advice}")),
-            );
+        if had_few_rows && self.counts.rows >= ABSENT_FIELD_ROWS {
+            let absent = self.absent_field(describer);
+            warnings.extend(absent.map(|field| format!("no row so far has {field}")));
             if self.live {
                 warnings.extend(self.field_warnings());
             }
         }
-        if self.live
-            && self.counts.latest.as_ref().is_some_and(|latest| latest.lag > 10 * self.warned_lag)
-        {
+        let latest = self.counts.latest.as_ref();
+        if self.live && latest.is_some_and(|latest| latest.lag > 10 * self.warned_lag) {
             warnings.extend(self.lateness_warning());
         }
         warnings
@@ -119,27 +102,21 @@ impl Diagnostics {
             causes.iter().filter_map(|cause| self.counts.skipped.get(cause)).sum()
         };
         let readable = self.counts.rows > skipped([Cause::NotJson, Cause::NotObject]);
-        if let Some((name, advice)) = self.absent_field(describer).filter(|_| readable) {
-            return Err(Error::usage(format!("no row has the field {name}; {advice}")));
+        if let Some(field) = self.absent_field(describer).filter(|_| readable) {
+            return Err(Error::usage(format!("no row has {field}")));
         }
-        let untimed = skipped([Cause::NotTime, Cause::NoValue]);
-        match &self.counts.first_bad {
-            Some(first)
-                if untimed == self.counts.rows && !matches!(self.schema.timing, Timing::None) =>
-            {
-                Err(Error::data(format!("no row has a usable time or value: {first}")))
-            }
-            _ => Ok(()),
+        let is_timed = !matches!(self.schema.timing, Timing::None);
+        let all_unusable = skipped([Cause::NotTime, Cause::NoValue]) == self.counts.rows;
+        match self.counts.first_bad.as_ref().filter(|_| is_timed && all_unusable) {
+            Some(first) => Err(Error::data(format!("no row has a usable time or value: {first}"))),
+            None => Ok(()),
         }
     }
 
     /// Adds a suggestion to an error about a value whose field no row has had.
     pub fn explain(&self, error: Error, describer: &Describer) -> Error {
         match error.empty_field.and_then(|field| self.absence(field, describer)) {
-            Some((name, advice)) => error.because(
-                ErrorKind::Usage,
-                &format!("no row so far has the field {name}; {advice}"),
-            ),
+            Some(field) => error.because(ErrorKind::Usage, &format!("no row so far has {field}")),
             None => error,
         }
     }
@@ -148,46 +125,39 @@ impl Diagnostics {
         self.field_warnings().into_iter().chain(self.lateness_warning()).collect()
     }
 
-    fn absent_field(&self, describer: &Describer) -> Option<(String, String)> {
+    fn absent_field(&self, describer: &Describer) -> Option<String> {
         (0..self.schema.required).find_map(|field| self.absence(field, describer))
     }
 
     /// If no row has had a field that the job needs: its name, and what to do about it.
-    fn absence(&self, field: usize, describer: &Describer) -> Option<(String, String)> {
+    fn absence(&self, field: usize, describer: &Describer) -> Option<String> {
         let name = &self.schema.fields[..self.schema.required].get(field)?.name;
-        let mut advice = describer
-            .layouts
-            .iter()
-            .filter_map(|layout| layout.format().advice(name, self.counts.rows));
-        let advice =
-            || self.schema.quoting_advice(field).or_else(|| advice.next()).unwrap_or_default();
-        (self.counts.present.get(field) == Some(&false))
-            .then(advice)
-            .map(|advice| (quoted(name), advice))
+        if self.counts.present.get(field) != Some(&false) {
+            return None;
+        }
+        let mut formats = describer.layouts.iter().map(|layout| layout.format());
+        let from_format = || formats.find_map(|format| format.advice(name, self.counts.rows));
+        let advice = self.schema.quoting_advice(field).or_else(from_format).unwrap_or_default();
+        Some(format!("the field {}; {advice}", quoted(name)))
     }
 
     fn field_warnings(&mut self) -> Vec<String> {
         let mut warnings = Vec::new();
-        for (preference, observed) in
-            self.schema.query.preferences.iter().zip(&self.counts.preferences)
-        {
+        let preferences = &self.schema.query.preferences;
+        for (preference, observed) in preferences.iter().zip(&self.counts.preferences) {
             let field = &self.schema.fields[preference.field].name;
-            let (name, values) = (quoted(field), observed.rated - observed.missing);
+            let (name, rated, missing) = (quoted(field), observed.rated, observed.missing);
+            let values = rated - missing;
             let warning = match &observed.first {
                 _ if self.counts.present.get(preference.field) == Some(&false) => continue,
-                _ if observed.missing > 0 && observed.missing * 10 >= observed.rated * 9 => {
-                    format!(
-                        "{name} is missing in {} of {}, so it decides little",
-                        grouped(observed.missing),
-                        counted(observed.rated, "row")
-                    )
+                _ if missing > 0 && missing * 10 >= rated * 9 => {
+                    let (missing, rows) = (grouped(missing), counted(rated, "row"));
+                    format!("{name} is missing in {missing} of {rows}, so it decides little")
                 }
-                _ if observed.times > 0 && observed.times < values => {
-                    format!(
-                        "{name} mixes numbers with {}, which count as seconds since 1970; a spreadsheet may have turned numbers into dates",
-                        counted(observed.times, "time")
-                    )
-                }
+                _ if observed.times > 0 && observed.times < values => format!(
+                    "{name} mixes numbers with {}, which count as seconds since 1970; a spreadsheet may have turned numbers into dates",
+                    counted(observed.times, "time")
+                ),
                 Some(first) if !observed.varied && values >= FEW_ROWS => {
                     let hint = match field.as_str() {
                         "retweet_count" => {
@@ -216,14 +186,13 @@ impl Diagnostics {
     fn lateness_warning(&mut self) -> Option<String> {
         let latest = self.counts.latest.as_ref().filter(|latest| latest.lag > self.warned_lag)?;
         self.warned_lag = latest.lag;
-        let (late, dropped) =
-            (counted(self.counts.late, "row"), grouped(self.counts.expired_on_arrival));
-        let (lateness, time, place) =
-            (covering(latest.lag), format_time(latest.newest.time), &latest.newest.place);
-        let suspicion = if self.counts.expired_on_arrival > 0 {
-            "; if that time is wrong, it alone has made them late"
-        } else {
-            ""
+        let late = counted(self.counts.late, "row");
+        let dropped = grouped(self.counts.expired_on_arrival);
+        let lateness = covering(latest.lag);
+        let (time, place) = (format_time(latest.newest.time), &latest.newest.place);
+        let suspicion = match self.counts.expired_on_arrival {
+            0 => "",
+            _ => "; if that time is wrong, it alone has made them late",
         };
         Some(format!(
             "{late} came late, of which {dropped} had expired and were dropped; --lateness {lateness} would have covered them. \
@@ -235,10 +204,8 @@ impl Diagnostics {
 /// A short duration, as a flag takes it, that is no less than `lag` nanoseconds.
 fn covering(lag: i128) -> String {
     let units = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000)];
-    let milliseconds = (lag.unsigned_abs()).div_ceil(Duration::from_millis(1).as_nanos());
-    let (unit, size) = units
-        .into_iter()
-        .find(|&(_, size)| milliseconds >= 10 * size || milliseconds.is_multiple_of(size))
-        .unwrap_or(("ms", 1));
+    let milliseconds = lag.unsigned_abs().div_ceil(1_000_000);
+    let fits = |size| milliseconds >= 10 * size || milliseconds.is_multiple_of(size);
+    let (unit, size) = units.into_iter().find(|&(_, size)| fits(size)).unwrap_or(("ms", 1));
     format!("{}{unit}", milliseconds.div_ceil(size))
 }

@@ -72,17 +72,17 @@ pub fn shake(
         write_frame(socket, &own)?;
     }
     let (caller, called) = if is_caller { (&own, &theirs) } else { (&theirs, &own) };
-    let seal = |by_caller: bool| {
+    let mac_of = |by_caller: bool| {
         let key = membership.secret.as_deref().unwrap_or_default().as_bytes();
         let mac = Hmac::<Sha256>::new_from_slice(key).map_err(io::Error::other)?;
         io::Result::Ok(mac.chain_update(serde_json::to_vec(&(by_caller, caller, called))?))
     };
-    let proof = seal(is_caller)?.finalize().into_bytes().to_vec();
+    let proof = mac_of(is_caller)?.finalize().into_bytes().to_vec();
     if is_caller {
         write_frame(socket, &proof)?;
     }
     let admitted =
-        seal(!is_caller)?.verify_slice(&read_frame::<Vec<u8>>(socket, MAX_GREETING)?).is_ok();
+        mac_of(!is_caller)?.verify_slice(&read_frame::<Vec<u8>>(socket, MAX_GREETING)?).is_ok();
     if !is_caller {
         write_frame(socket, if admitted { &proof[..] } else { &[] })?;
     }
@@ -90,8 +90,9 @@ pub fn shake(
         return Err(Refusal::Secret);
     }
 
+    let peer = theirs.process;
     if theirs.skystream != own.skystream {
-        let (peer, version) = (theirs.process, quoted(&theirs.skystream));
+        let version = quoted(&theirs.skystream);
         return Err(Refusal::Mismatch(format!(
             "process {peer} runs skystream version {version}, and this is {}; install one version everywhere",
             own.skystream
@@ -101,28 +102,23 @@ pub fn shake(
     write_frame(socket, &terms)?;
     let their_terms = read_frame(socket, MAX_TERMS)?;
     if let Some([name, there, here]) = first_difference(&their_terms, &terms, |_, a, b| a == b) {
-        let peer = theirs.process;
         return Err(Refusal::Mismatch(format!(
             "process {peer} differs in its {name}: {there} there, {here} here; every process needs the same command, but for -p"
         )));
     }
     socket.set_read_timeout(None)?;
-    Ok((theirs.process, caller.channel))
+    Ok((peer, caller.channel))
 }
 
 fn terms(membership: &Membership) -> BTreeMap<String, String> {
-    let machine = format!(
-        "{} bits, {}-endian",
-        usize::BITS,
-        if cfg!(target_endian = "little") { "little" } else { "big" }
-    );
+    let order = if cfg!(target_endian = "little") { "little" } else { "big" };
     let shared = [
-        ("word format", machine),
-        ("-n", membership.hosts.len().to_string()),
-        ("-w", membership.workers.to_string()),
+        ("word format".to_owned(), format!("{} bits, {order}-endian", usize::BITS)),
+        ("-n".to_owned(), membership.hosts.len().to_string()),
+        ("-w".to_owned(), membership.workers.to_string()),
     ];
     let job = membership.job.iter().map(|(name, value)| (format!("job's {name}"), value.clone()));
-    shared.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(job).collect()
+    shared.into_iter().chain(job).collect()
 }
 
 /// Writes a value as JSON after its length.

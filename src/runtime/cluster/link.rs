@@ -29,12 +29,12 @@ pub struct DataLink {
 }
 
 impl DataLink {
-    pub(super) fn new(
+    pub fn new(
         socket: TcpStream,
         peer: String,
         control: Arc<Control>,
         sent: Arc<AtomicU64>,
-    ) -> DataLink {
+    ) -> Self {
         DataLink { socket, peer, control, sent, unread: 0 }
     }
 
@@ -80,12 +80,8 @@ impl Write for DataLink {
 
 impl Stream for DataLink {
     fn try_clone(&self) -> io::Result<DataLink> {
-        Ok(DataLink::new(
-            self.socket.try_clone()?,
-            self.peer.clone(),
-            self.control.clone(),
-            self.sent.clone(),
-        ))
+        let socket = self.socket.try_clone()?;
+        Ok(DataLink::new(socket, self.peer.clone(), self.control.clone(), self.sent.clone()))
     }
 
     fn set_nonblocking(&self, nonblocking: bool) -> io::Result<()> {

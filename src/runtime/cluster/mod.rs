@@ -8,6 +8,7 @@ mod handshake;
 mod link;
 pub mod membership;
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind::{TimedOut, WouldBlock};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -41,13 +42,15 @@ enum ControlMessage {
     Leaving(Ending),
 }
 
-type ControlSockets = Arc<Vec<Option<Mutex<TcpStream>>>>;
+/// The control connection to each peer.
+type ControlSockets = BTreeMap<usize, Mutex<TcpStream>>;
 
 /// A connected cluster.
 pub struct Cluster {
-    process: usize,
-    data_links: Vec<Option<DataLink>>,
-    lines: ControlSockets,
+    pub(super) process: usize,
+    /// The sockets for timely, by process.
+    pub(super) data_links: Vec<Option<DataLink>>,
+    sockets: Arc<ControlSockets>,
     starts: Receiver<Position>,
     /// Disconnects once every peer has left or been lost.
     listeners: Receiver<()>,
@@ -58,75 +61,50 @@ pub struct Cluster {
 impl Cluster {
     /// Connects to every other process. `None` means that a signal came first.
     pub fn join(membership: &Membership, control: &Arc<Control>) -> Result<Option<Cluster>, Error> {
-        let Some((pairs, open_port)) = connect::connect(membership, control)? else {
+        let Some((pairs, _open_port)) = connect::connect(membership, control)? else {
             return Ok(None);
         };
-        let ((start_sender, starts), (listening, listeners)) = (channel(), channel());
-        let (mut data_links, mut lines, traffic) =
-            (Vec::new(), Vec::new(), Arc::new(AtomicU64::new(0)));
+        let (start_sender, starts) = channel();
+        let (listening, listeners) = channel();
+        let traffic = Arc::new(AtomicU64::new(0));
+        let (mut data_links, mut sockets) = (Vec::new(), ControlSockets::new());
         for (peer, pair) in pairs.into_iter().enumerate() {
-            let (data, line) = pair.map(|[data, line]| (data, line)).unzip();
-            data_links.push(data.map(|socket| {
-                DataLink::new(socket, membership.name(peer), control.clone(), traffic.clone())
-            }));
-            if let Some(line) = &line {
-                // A little under the timeout, so that the process has ended when that is up.
-                let patience = membership.peer_timeout.mul_f64(0.9);
-                let socket = line
-                    .set_read_timeout(Some(patience))
-                    .and_then(|()| line.set_write_timeout(Some(LEAVING_TIMEOUT)))
-                    .and_then(|()| line.try_clone());
-                let socket = socket.map_err(|error| {
-                    Error::cluster(format!("lost {}: {error}", membership.name(peer)))
-                })?;
-                let listener = Listener {
-                    socket,
-                    peer,
-                    membership: membership.clone(),
-                    control: control.clone(),
-                    starts: start_sender.clone(),
-                    _listening: listening.clone(),
-                };
-                std::thread::spawn(move || listener.run());
-            }
-            lines.push(line.map(Mutex::new));
+            let Some([data, socket]) = pair else {
+                data_links.push(None);
+                continue;
+            };
+            let (name, timeout) = (membership.name(peer), membership.peer_timeout);
+            let lost = |error| Error::cluster(format!("lost {name}: {error}"));
+            // A little under the timeout, so that the process has ended when that is up.
+            socket.set_read_timeout(Some(timeout.mul_f64(0.9))).map_err(lost)?;
+            socket.set_write_timeout(Some(LEAVING_TIMEOUT)).map_err(lost)?;
+            let reader = socket.try_clone().map_err(lost)?;
+            sockets.insert(peer, Mutex::new(socket));
+            data_links.push(Some(DataLink::new(data, name, control.clone(), traffic.clone())));
+            let (membership, control) = (membership.clone(), control.clone());
+            let (starts, listening) = (start_sender.clone(), listening.clone());
+            std::thread::spawn(move || {
+                listen(reader, peer, &membership, &control, &starts);
+                drop(listening);
+            });
         }
-        let lines: ControlSockets = Arc::new(lines);
-        let (beating, shared, interval) = (
-            lines.clone(),
-            control.clone(),
-            (membership.peer_timeout / 5).min(Duration::from_secs(1)),
-        );
+        let sockets = Arc::new(sockets);
+        let (peers, control) = (sockets.clone(), control.clone());
+        let interval = (membership.peer_timeout / 5).min(Duration::from_secs(1));
         std::thread::spawn(move || {
-            while shared.wait(interval).is_none() {
-                (0..beating.len())
-                    .for_each(|peer| tell(&beating, peer, &ControlMessage::Heartbeat));
+            while control.wait(interval).is_none() {
+                peers.values().for_each(|socket| send(socket, &ControlMessage::Heartbeat));
             }
         });
-        Ok(Some(Cluster {
-            process: membership.process,
-            data_links,
-            lines,
-            starts,
-            listeners,
-            traffic,
-            _open_port: open_port,
-        }))
-    }
-
-    pub fn process(&self) -> usize {
-        self.process
-    }
-
-    /// The sockets for timely, by process.
-    pub fn take_data_links(&mut self) -> Vec<Option<DataLink>> {
-        std::mem::take(&mut self.data_links)
+        let process = membership.process;
+        Ok(Some(Cluster { process, data_links, sockets, starts, listeners, traffic, _open_port }))
     }
 
     /// On process 0: tells each process where its inputs resume.
     pub fn announce(&self, position: impl Fn(usize) -> Position) {
-        (0..self.lines.len())
-            .for_each(|peer| tell(&self.lines, peer, &ControlMessage::Start(position(peer))));
+        for (&peer, socket) in self.sockets.iter() {
+            send(socket, &ControlMessage::Start(position(peer)));
+        }
     }
 
     /// On any other: waits to hear that, unless the job ends first.
@@ -143,63 +121,50 @@ impl Cluster {
 
     /// Passes a signal on to process 0, which stops the job in good order.
     pub fn relay_signal(&self, signal: usize) {
-        tell(&self.lines, 0, &ControlMessage::Signal(signal));
+        if let Some(socket) = self.sockets.get(&0) {
+            send(socket, &ControlMessage::Signal(signal));
+        }
     }
 
     /// Tells the others how the job ended here.
     pub fn leave(self, ending: &Ending) {
-        (0..self.lines.len())
-            .for_each(|peer| tell(&self.lines, peer, &ControlMessage::Leaving(ending.clone())));
+        let message = ControlMessage::Leaving(ending.clone());
+        self.sockets.values().for_each(|socket| send(socket, &message));
         tracing::debug!(bytes_sent = self.traffic.load(Ordering::Relaxed), "left the cluster");
         // A lost peer will not answer, and the rest know of the loss by themselves too.
         let is_loss = ending.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cluster);
-        let _ = self.listeners.recv_timeout(if is_loss {
-            LEAVING_TIMEOUT / 10
-        } else {
-            LEAVING_TIMEOUT
-        });
+        let timeout = if is_loss { LEAVING_TIMEOUT / 10 } else { LEAVING_TIMEOUT };
+        let _ = self.listeners.recv_timeout(timeout);
     }
 }
 
-fn tell(lines: &ControlSockets, peer: usize, message: &ControlMessage) {
-    if let Some(line) = &lines[peer] {
-        // If the peer is gone, its listener says so.
-        let _ = write_frame(&mut *line.lock().unwrap_or_else(PoisonError::into_inner), message);
-    }
+fn send(socket: &Mutex<TcpStream>, message: &ControlMessage) {
+    // If the peer is gone, its listener says so.
+    let _ = write_frame(&mut *socket.lock().unwrap_or_else(PoisonError::into_inner), message);
 }
 
-/// Listens to one peer.
-struct Listener {
-    socket: TcpStream,
+/// Listens to one peer, until it leaves or is lost.
+fn listen(
+    mut socket: TcpStream,
     peer: usize,
-    membership: Membership,
-    control: Arc<Control>,
-    starts: Sender<Position>,
-    _listening: Sender<()>,
-}
-
-impl Listener {
-    fn run(mut self) {
-        let cause = loop {
-            match read_frame(&mut self.socket, MAX_FRAME) {
-                Ok(ControlMessage::Heartbeat) => {}
-                Ok(ControlMessage::Start(position)) => _ = self.starts.send(position),
-                Ok(ControlMessage::Signal(signal)) => {
-                    self.control.signal.store(signal, Ordering::Relaxed)
-                }
-                // Only process 0 knows when all results are written.
-                Ok(ControlMessage::Leaving(Ok(()))) if self.peer != 0 => return,
-                Ok(ControlMessage::Leaving(ending)) => return self.control.end(ending),
-                Err(error) if matches!(error.kind(), WouldBlock | TimedOut) => {
-                    break format!(
-                        "it has not answered within --peer-timeout ({:?})",
-                        self.membership.peer_timeout
-                    );
-                }
-                Err(_) => break "its connection closed".to_owned(),
+    membership: &Membership,
+    control: &Control,
+    starts: &Sender<Position>,
+) {
+    let cause = loop {
+        match read_frame(&mut socket, MAX_FRAME) {
+            Ok(ControlMessage::Heartbeat) => {}
+            Ok(ControlMessage::Start(position)) => _ = starts.send(position),
+            Ok(ControlMessage::Signal(signal)) => control.signal.store(signal, Ordering::Relaxed),
+            // Only process 0 knows when all results are written.
+            Ok(ControlMessage::Leaving(Ok(()))) if peer != 0 => return,
+            Ok(ControlMessage::Leaving(ending)) => return control.end(ending),
+            Err(error) if matches!(error.kind(), WouldBlock | TimedOut) => {
+                let timeout = membership.peer_timeout;
+                break format!("it has not answered within --peer-timeout ({timeout:?})");
             }
-        };
-        self.control
-            .end(Err(Error::cluster(format!("lost {}: {cause}", self.membership.name(self.peer)))));
-    }
+            Err(_) => break "its connection closed".to_owned(),
+        }
+    };
+    control.end(Err(Error::cluster(format!("lost {}: {cause}", membership.name(peer)))));
 }

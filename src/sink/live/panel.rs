@@ -5,7 +5,7 @@ use console::{Term, style, truncate_str};
 
 use super::state::LiveState;
 use crate::kernel::gskyline::MAX_K;
-use crate::model::{Counts, Reason, Row, RowChange, counted, format_time, grouped};
+use crate::model::{Counts, Reason, RowChange, counted, format_time, grouped};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::print::table::{Line, Table};
@@ -23,75 +23,46 @@ pub struct Panel {
 impl Panel {
     pub fn draw(&mut self, live: &LiveState, describer: &Describer, counts: &Counts) {
         let (height, width) = Term::stderr().size();
-        let (shown, width) = (
-            usize::from(height / 2).saturating_sub(2).min(ROWS),
-            usize::from(width).saturating_sub(1).max(1),
-        );
+        let shown = usize::from(height / 2).saturating_sub(2).min(ROWS);
+        let width = usize::from(width).saturating_sub(1).max(1);
         let result = live.result();
         let line = |key: &[u8], body: Body| Line::of(&Entry { change: None, key, body }, describer);
-        let lines: Vec<Line> = if result.counts.is_empty() {
-            let change = |(row, layer): &(_, u32)| RowChange {
-                enters: true,
-                row: Clone::clone(row),
-                layer: *layer,
-                parents: None,
-                reason: Reason::Arrived,
-                by: None,
-            };
-            result
-                .rows
-                .iter()
-                .take(shown)
-                .map(change)
-                .map(|change| line(Row::key(&change.row), Body::Row(&change)))
-                .collect()
+        let mut lines = Vec::new();
+        if result.counts.is_empty() {
+            for (row, layer) in result.rows.iter().take(shown).cloned() {
+                let reason = Reason::Arrived;
+                let change =
+                    RowChange { enters: true, row, layer, parents: None, reason, by: None };
+                lines.push(line(change.row.key(), Body::Row(&change)));
+            }
         } else {
             let positions: Vec<u32> = (0..MAX_K).collect();
-            result
-                .groups
-                .iter()
-                .take(shown)
-                .map(|(members, score)| {
-                    line(
-                        members[0].key(),
-                        Body::Group(&positions[..members.len()], members, *score),
-                    )
-                })
-                .collect()
-        };
+            for (members, score) in result.groups.iter().take(shown) {
+                let group = Body::Group(&positions[..members.len()], members, *score);
+                lines.push(line(members[0].key(), group));
+            }
+        }
 
         let (row_rate, byte_rate) = live.rates(counts.rows);
         let size = |bytes: u64| ByteSize(bytes).display().si();
-        let mut facts =
-            vec![counted(counts.rows, "row"), format!("{}/s", grouped(row_rate as u64))];
+        let rate = format!("{}/s", grouped(row_rate as u64));
+        let mut facts = vec![counted(counts.rows, "row"), rate];
         match describer.settings.input_bytes {
             Some(total) if byte_rate > 0.0 => {
                 facts.push(format!("{} of {}", size(live.bytes()), size(total)));
-                facts.push(format!(
-                    "{:.0}s left",
-                    (total.saturating_sub(live.bytes()) as f64 / byte_rate).ceil()
-                ));
+                let seconds = total.saturating_sub(live.bytes()) as f64 / byte_rate;
+                facts.push(format!("{:.0}s left", seconds.ceil()));
             }
             _ => facts.push(size(live.bytes()).to_string()),
         }
         facts.push(format!("front {}", grouped(result.total)));
-        facts.extend(
-            result
-                .counts
-                .values()
-                .next()
-                .filter(|_| result.counts.len() == 1)
-                .map(|count| format!("{} groups", grouped(count))),
-        );
-        facts.extend(
-            live.now
-                .filter(|_| describer.settings.timed)
-                .map(|now| format_time(now - now.rem_euclid(1_000_000_000))),
-        );
-        let status = style(truncate_str(&facts.join(" · "), width, "…").into_owned())
-            .for_stderr()
-            .cyan()
-            .to_string();
+        if result.counts.len() == 1 {
+            facts.extend(result.counts.values().map(|count| format!("{} groups", grouped(count))));
+        }
+        let watermark = live.now.filter(|_| describer.settings.timed);
+        facts.extend(watermark.map(|now| format_time(now - now.rem_euclid(1_000_000_000))));
+        let facts = facts.join(" · ");
+        let status = style(truncate_str(&facts, width, "…")).for_stderr().cyan().to_string();
 
         let table = Table::with_width(Some(width)).lay_out(&lines);
         self.paint([String::new()].into_iter().chain(table).chain([status]).collect());

@@ -9,11 +9,13 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
+use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use tokio::runtime::Builder;
 use tokio::sync::{oneshot, watch};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;
@@ -43,33 +45,26 @@ pub struct Server {
 impl Server {
     pub fn start(address: &str) -> Result<Server, Error> {
         let cannot = |error: std::io::Error| {
-            Error::io(format!(
-                "cannot serve on {address}: {error}; choose another address for --serve"
-            ))
+            let advice = "choose another address for --serve";
+            Error::io(format!("cannot serve on {address}: {error}; {advice}"))
         };
         let listener = TcpListener::bind(address).map_err(cannot)?;
-        let bound =
-            listener.set_nonblocking(true).and_then(|()| listener.local_addr()).map_err(cannot)?;
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
-        let listener = runtime
-            .block_on(async { tokio::net::TcpListener::from_std(listener) })
-            .map_err(cannot)?;
+        listener.set_nonblocking(true).map_err(cannot)?;
+        let bound = listener.local_addr().map_err(cannot)?;
+        let runtime = Builder::new_current_thread().enable_all().build().map_err(cannot)?;
+        let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) });
+        let listener = listener.map_err(cannot)?;
         tracing::info!("the live page is at http://{bound}/");
         if !bound.ip().is_loopback() {
             tracing::warn!(
                 "the page has no login: anyone who can reach {bound} can read the result"
             );
         }
-        let latest = watch::Sender::new(Arc::new(Snapshot {
-            page: "null".to_owned(),
-            result: "null".to_owned(),
-            metrics: String::new(),
-        }));
+        let empty = Snapshot { page: "null".into(), result: "null".into(), metrics: String::new() };
+        let latest = watch::Sender::new(Arc::new(empty));
         let own_name: Arc<str> = address.rsplit_once(':').unwrap_or_default().0.into();
-        let routes = routes()
-            .with_state(latest.clone())
-            .layer(middleware::from_fn_with_state(own_name, guard));
+        let guard = middleware::from_fn_with_state(own_name, guard);
+        let routes = routes().with_state(latest.clone()).layer(guard);
         let (stop, stopped) = oneshot::channel();
         std::thread::spawn(move || {
             runtime.spawn(axum::serve(listener, routes).into_future());
@@ -100,11 +95,10 @@ fn routes() -> Router<Latest> {
         })
     };
     let events = |State(latest): State<Latest>| async move {
+        let event = |page: &str| Event::default().retry(Duration::from_secs(1)).data(page);
         let snapshots = WatchStream::new(latest.subscribe());
-        Sse::new(snapshots.map(|snapshot| {
-            Ok::<_, Infallible>(Event::default().retry(Duration::from_secs(1)).data(&snapshot.page))
-        }))
-        .keep_alive(KeepAlive::default())
+        let events = snapshots.map(move |snapshot| Ok::<_, Infallible>(event(&snapshot.page)));
+        Sse::new(events).keep_alive(KeepAlive::default())
     };
     Router::new()
         .route("/", asset("text/html; charset=utf-8", include_str!("page/index.html")))
@@ -118,29 +112,20 @@ fn routes() -> Router<Latest> {
 
 /// Turns away any name but the server's own, with which a foreign page could pass for this one.
 async fn guard(State(own_name): State<Arc<str>>, request: Request, next: Next) -> Response {
-    let authority = request
-        .headers()
-        .get(header::HOST)
-        .and_then(|host| host.to_str().ok()?.parse::<axum::http::uri::Authority>().ok());
+    let host = request.headers().get(header::HOST);
+    let authority = host.and_then(|host| host.to_str().ok()?.parse::<Authority>().ok());
     let is_own = |host: &str| {
         host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
             || ["localhost", &own_name].iter().any(|name| host.eq_ignore_ascii_case(name))
     };
     if !authority.is_some_and(|authority| is_own(authority.host())) {
-        return (
-            StatusCode::FORBIDDEN,
-            "unknown host: use localhost, an IP address, or the name given to --serve\n",
-        )
-            .into_response();
+        let advice = "unknown host: use localhost, an IP address, or the name given to --serve\n";
+        return (StatusCode::FORBIDDEN, advice).into_response();
     }
     let mut response = next.run(request).await;
-    let fixed = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    response
-        .headers_mut()
-        .extend(fixed.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
 }

@@ -33,6 +33,7 @@ struct Measurement {
     bytes: u64,
 }
 
+#[derive(Default)]
 pub struct LiveState {
     previews: BTreeMap<usize, Preview>,
     sample: Sampler<SharedRow>,
@@ -55,15 +56,7 @@ struct RecentChange {
 impl LiveState {
     pub fn new(sample: Vec<SharedRow>, rows: u64, bytes_read: Arc<AtomicU64>) -> LiveState {
         let history = [Measurement { at: Instant::now(), rows, bytes: 0 }].into();
-        let mut live = LiveState {
-            previews: BTreeMap::new(),
-            sample: Sampler::default(),
-            recent: VecDeque::new(),
-            changes: 0,
-            history,
-            bytes_read,
-            now: None,
-        };
+        let mut live = LiveState { history, bytes_read, ..LiveState::default() };
         live.sample(sample);
         live
     }
@@ -124,26 +117,13 @@ impl LiveState {
 
     pub fn chart(&self, result: &Preview, describer: &Describer) -> Chart {
         let winners: foldhash::HashSet<u64> = result.rows.iter().map(|(row, _)| row.n).collect();
-        let losers = self
-            .sampled()
-            .chain(&result.sample)
-            .filter(|row| !winners.contains(&row.n))
-            .map(|row| &**row);
-        Chart::new(
-            result.rows.iter().map(|(row, layer)| (&**row, *layer)),
-            result.total,
-            losers,
-            describer,
-        )
+        let losers = self.sampled().chain(&result.sample).filter(|row| !winners.contains(&row.n));
+        let rows = result.rows.iter().map(|(row, layer)| (&**row, *layer));
+        Chart::new(rows, result.total, losers.map(|row| &**row), describer)
     }
 
     /// All that the server gives out.
-    pub fn snapshot(
-        &self,
-        status: &'static str,
-        describer: &Describer,
-        counts: &Counts,
-    ) -> Snapshot {
+    pub fn snapshot(&self, status: &str, describer: &Describer, counts: &Counts) -> Snapshot {
         let settings = &describer.settings;
         let mut result = self.result();
         result.rows.truncate(PAGE_ROWS);
@@ -185,48 +165,30 @@ impl LiveState {
             "chart": self.chart(&result, describer),
             "recent": self.recent.iter().map(change).collect::<Vec<_>>(),
         });
-        let metrics = [
-            ("rows_read_total", "Data rows read.", Some(counts.rows as f64)),
-            (
-                "rows_skipped_total",
-                "Rows left out as bad or for a missing value.",
-                Some(counts.skipped.values().sum::<u64>() as f64),
-            ),
-            (
-                "rows_filtered_total",
-                "Rows left out by the condition.",
-                Some(counts.filtered as f64),
-            ),
-            ("rows_late_total", "Rows that came behind the watermark.", Some(counts.late as f64)),
-            (
-                "input_bytes_total",
-                "Bytes of input that process 0 has read.",
-                Some(self.bytes() as f64),
-            ),
-            (
-                "changes_total",
-                "Entries into the result, and exits from it.",
-                Some(self.changes as f64),
-            ),
-            ("result_rows", "Rows in the result, or in its groups.", Some(result.total as f64)),
-            (
-                "watermark_seconds",
-                "The watermark, as a Unix time.",
-                watermark.map(|tick| tick as f64 / 1e9),
-            ),
-            ("running", "1 until the job has ended.", Some(f64::from(status == "running"))),
-        ];
-        let exposition = |(name, help, value): (&str, &str, Option<f64>)| {
+        let metrics = self.metrics(status, counts, result.total, watermark);
+        Snapshot { result: page["result"].to_string(), page: page.to_string(), metrics }
+    }
+
+    /// The metrics, in Prometheus's text format.
+    fn metrics(&self, status: &str, counts: &Counts, total: u64, now: Option<Tick>) -> String {
+        let mut text = String::new();
+        let mut add = |name: &str, help: &str, value: f64| {
             let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-            Some(format!(
-                "# HELP skystream_{name} {help}\n# TYPE skystream_{name} {kind}\nskystream_{name} {}\n",
-                value?
-            ))
+            let name = format!("skystream_{name}");
+            text += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n");
         };
-        Snapshot {
-            result: page["result"].to_string(),
-            page: page.to_string(),
-            metrics: metrics.into_iter().filter_map(exposition).collect(),
+        let skipped: u64 = counts.skipped.values().sum();
+        add("rows_read_total", "Data rows read.", counts.rows as f64);
+        add("rows_skipped_total", "Rows left out as bad or for a missing value.", skipped as f64);
+        add("rows_filtered_total", "Rows left out by the condition.", counts.filtered as f64);
+        add("rows_late_total", "Rows that came behind the watermark.", counts.late as f64);
+        add("input_bytes_total", "Bytes of input that process 0 has read.", self.bytes() as f64);
+        add("changes_total", "Entries into the result, and exits from it.", self.changes as f64);
+        add("result_rows", "Rows in the result, or in its groups.", total as f64);
+        if let Some(tick) = now {
+            add("watermark_seconds", "The watermark, as a Unix time.", tick as f64 / 1e9);
         }
+        add("running", "1 until the job has ended.", f64::from(status == "running"));
+        text
     }
 }

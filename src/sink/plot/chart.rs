@@ -57,12 +57,8 @@ impl Chart {
             let directed = if preference.prefers_higher() { Better::Higher } else { Better::Lower };
             let better =
                 preference.target().map_or(directed, |(low, high)| Better::Near(low, high));
-            Axis {
-                name: query.fields[preference.field].name.clone(),
-                better,
-                classes: preference.class_names(),
-                time: false,
-            }
+            let name = query.fields[preference.field].name.clone();
+            Axis { name, better, classes: preference.class_names(), time: false }
         };
         let mut axes: Vec<Axis> = query.preferences.iter().map(axis).collect();
         let mut point = |row: &Row, layer| {
@@ -80,12 +76,7 @@ impl Chart {
                 }
             };
             let at = query.preferences.iter().zip(&mut axes).map(coordinate).collect();
-            Point {
-                id: describer.id(row).into_owned(),
-                key: display(row.key()).into_owned(),
-                layer,
-                at,
-            }
+            Point { id: describer.id(row).into(), key: display(row.key()).into(), layer, at }
         };
         let points = rows.map(|(row, layer)| point(row, layer)).collect();
         let sample = sample.map(|row| point(row, 0)).collect();

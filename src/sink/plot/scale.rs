@@ -17,17 +17,10 @@ pub struct Scale {
 impl Scale {
     pub fn new(axis: &Axis, values: impl Iterator<Item = f64>) -> Scale {
         if let Some(classes) = &axis.classes {
-            let ticks = (0..)
-                .map(f64::from)
-                .zip(classes.iter().cloned())
-                .step_by(classes.len().div_ceil(20))
-                .collect();
-            return Scale {
-                low: -0.25,
-                high: classes.len() as f64 - 0.75,
-                logarithmic: false,
-                ticks,
-            };
+            let ticks = (0..).map(f64::from).zip(classes.iter().cloned());
+            let ticks = ticks.step_by(classes.len().div_ceil(20)).collect();
+            let high = classes.len() as f64 - 0.75;
+            return Scale { low: -0.25, high, logarithmic: false, ticks };
         }
         let mut values: Vec<f64> = values.collect();
         values.sort_by(f64::total_cmp);
@@ -35,44 +28,30 @@ impl Scale {
             (values.first().copied().unwrap_or(0.0), values.last().copied().unwrap_or(1.0));
         let median = values.get(values.len() / 2).copied().unwrap_or(0.0);
         if low >= 0.0 && high >= 1000.0 && high > 50.0 * (median + 1.0) {
-            let powers = (0..=high.log10() as i32)
-                .map(|power| 10f64.powi(power))
-                .step_by(1 + high.log10() as usize / 9);
-            let ticks = [0.0]
-                .into_iter()
-                .chain(powers.skip(1))
-                .filter(|&tick| tick >= low)
-                .map(|tick| (tick, short(tick, 0)))
-                .collect();
+            let exponents = (0..=high.log10() as i32).step_by(1 + high.log10() as usize / 9);
+            let ticks = exponents.map(|power| if power == 0 { 0.0 } else { 10f64.powi(power) });
+            let ticks =
+                ticks.filter(|&tick| tick >= low).map(|tick| (tick, short(tick, 0))).collect();
             return Scale { low: low.ln_1p(), high: high.ln_1p(), logarithmic: true, ticks };
         }
         let padding = if high > low { 0.0 } else { (low.abs() / 100.0).max(1.0) };
         let (low, high) = (low - padding, high + padding);
         let rough = (high - low) / if axis.time { 3.0 } else { 6.0 };
-        let magnitude = 10f64.powf(rough.log10().floor());
-        let step = [1.0, 2.0, 5.0]
-            .map(|factor| factor * magnitude)
-            .into_iter()
-            .find(|&step| step >= rough)
-            .unwrap_or(10.0 * magnitude);
-        let round_time = [1.0, 10.0, 60.0, 600.0, 3600.0, 21_600.0]
-            .into_iter()
-            .find(|&seconds| seconds >= rough)
-            .unwrap_or((rough / 86_400.0).ceil() * 86_400.0);
-        let step = if axis.time { round_time } else { step };
+        let first_enough = |steps: &[f64]| steps.iter().copied().find(|&step| step >= rough);
+        let step = if axis.time {
+            let days = (rough / 86_400.0).ceil();
+            first_enough(&[1.0, 10.0, 60.0, 600.0, 3600.0, 21_600.0]).unwrap_or(days * 86_400.0)
+        } else {
+            let magnitude = 10f64.powf(rough.log10().floor());
+            first_enough(&[magnitude, 2.0 * magnitude, 5.0 * magnitude]).unwrap_or(10.0 * magnitude)
+        };
         let label = |tick: f64| match axis.time {
             true => format_time((tick * 1e9) as i128).trim_end_matches("T00:00:00Z").to_owned(),
             false => short(tick, (-step.log10().floor()).clamp(0.0, 12.0) as usize),
         };
-        let ticks = (0..12)
-            .map(|index| ((low / step).ceil() + f64::from(index)) * step + 0.0)
-            .take_while(|&tick| tick <= high);
-        Scale {
-            low,
-            high,
-            logarithmic: false,
-            ticks: ticks.map(|tick| (tick, label(tick))).collect(),
-        }
+        let ticks = (0..12).map(|index| ((low / step).ceil() + f64::from(index)) * step + 0.0);
+        let ticks = ticks.take_while(|&tick| tick <= high).map(|tick| (tick, label(tick)));
+        Scale { low, high, logarithmic: false, ticks: ticks.collect() }
     }
 
     pub fn position(&self, value: f64) -> f64 {

@@ -25,7 +25,7 @@ const LABELLED: usize = 15;
 
 struct Canvas<'a> {
     chart: &'a Chart,
-    scales: Vec<Scale>,
+    scales: &'a [Scale],
     /// The keys, where they rather than layers decide the colours.
     keys: Vec<&'a str>,
     elements: Vec<String>,
@@ -33,34 +33,23 @@ struct Canvas<'a> {
 
 /// The chart as an SVG document.
 pub fn draw(chart: &Chart, title: &str) -> String {
-    let scale = |(index, axis)| {
-        Scale::new(
-            axis,
-            chart
-                .points
-                .iter()
-                .chain(&chart.sample)
-                .filter_map(move |point: &Point| point.at[index]),
-        )
+    let scale = |(index, axis): (usize, _)| {
+        let points = chart.points.iter().chain(&chart.sample);
+        Scale::new(axis, points.filter_map(move |point| point.at[index]))
     };
+    let scales: Vec<Scale> = chart.axes.iter().enumerate().map(scale).collect();
     let mut keys: Vec<&str> = chart.points.iter().map(|point| point.key.as_str()).collect();
     keys.sort_unstable();
     keys.dedup();
     if keys.len() < 2 || chart.points.iter().any(|point| point.layer > 1) {
         keys.clear();
     }
-    let mut canvas = Canvas {
-        chart,
-        scales: chart.axes.iter().enumerate().map(scale).collect(),
-        keys,
-        elements: Vec::new(),
-    };
+    let mut canvas = Canvas { chart, scales: &scales, keys, elements: Vec::new() };
     canvas.text(20.0, 30.0, "start", "title", &clipped(title, 95));
     canvas.legend();
-    if chart.axes.len() == 2 {
-        canvas.scatter()
-    } else {
-        canvas.parallel()
+    match chart.axes.len() {
+        2 => canvas.scatter(),
+        _ => canvas.parallel(),
     }
     let opening = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" viewBox="0 0 {WIDTH} {HEIGHT}">"#
@@ -73,16 +62,14 @@ pub fn draw(chart: &Chart, title: &str) -> String {
 
 impl Canvas<'_> {
     fn colour(&self, point: &Point) -> &'static str {
-        COLOURS[self.keys.binary_search(&point.key.as_str()).unwrap_or(point.layer as usize - 1)
-            % COLOURS.len()]
+        let key = self.keys.binary_search(&point.key.as_str());
+        COLOURS[key.unwrap_or(point.layer as usize - 1) % COLOURS.len()]
     }
 
     /// Where a value lies along an axis, from 0 to 1. A missing one lies at the worse end.
     fn share(&self, axis: usize, value: Option<f64>) -> f64 {
-        value.map_or(
-            if self.chart.axes[axis].better == Better::Higher { 0.0 } else { 1.0 },
-            |value| self.scales[axis].position(value),
-        )
+        let worst = if self.chart.axes[axis].better == Better::Higher { 0.0 } else { 1.0 };
+        value.map_or(worst, |value| self.scales[axis].position(value))
     }
 
     fn x(&self, value: Option<f64>) -> f64 {
@@ -91,6 +78,10 @@ impl Canvas<'_> {
 
     fn y(&self, axis: usize, value: Option<f64>) -> f64 {
         BOTTOM - (BOTTOM - TOP) * self.share(axis, value)
+    }
+
+    fn place(&self, point: &Point) -> (f64, f64) {
+        (self.x(point.at[0]), self.y(1, point.at[1]))
     }
 
     fn text(&mut self, x: f64, y: f64, anchor: &str, class: &str, text: &str) {
@@ -109,14 +100,11 @@ impl Canvas<'_> {
     fn legend(&mut self) {
         let chart = self.chart;
         let layers = chart.points.iter().map(|point| point.layer).max().unwrap_or(1) as usize;
+        let key_name = |key: &&str| clipped(if key.is_empty() { "no key" } else { key }, 10);
         let mut names: Vec<String> = match (self.keys.len(), layers) {
             (0, 1) => vec![format!("result ({})", grouped(chart.total))],
             (0, _) => (1..=layers).map(|layer| format!("layer {layer}")).collect(),
-            _ => self
-                .keys
-                .iter()
-                .map(|key| if key.is_empty() { "no key".to_owned() } else { clipped(key, 10) })
-                .collect(),
+            _ => self.keys.iter().map(key_name).collect(),
         };
         if names.len() > COLOURS.len() {
             names.truncate(COLOURS.len());
@@ -131,77 +119,49 @@ impl Canvas<'_> {
             x += 30.0 + 6.5 * name.chars().count() as f64;
         }
         if (chart.points.len() as u64) < chart.total {
-            self.text(
-                WIDTH - 20.0,
-                HEIGHT - 8.0,
-                "end",
-                "faint",
-                &format!(
-                    "the first {} of {} rows",
-                    grouped(chart.points.len()),
-                    grouped(chart.total)
-                ),
-            );
+            let (shown, total) = (grouped(chart.points.len()), grouped(chart.total));
+            let note = format!("the first {shown} of {total} rows");
+            self.text(WIDTH - 20.0, HEIGHT - 8.0, "end", "faint", &note);
         }
     }
 
     fn scatter(&mut self) {
-        let chart = self.chart;
-        for (tick, label) in self.scales[0].ticks.clone() {
-            let x = self.x(Some(tick));
+        let Canvas { chart, scales, .. } = *self;
+        for (tick, label) in &scales[0].ticks {
+            let x = self.x(Some(*tick));
             self.line("grid", (x, TOP), (x, BOTTOM));
-            self.text(x, BOTTOM + 20.0, "middle", "faint", &clipped(&label, 20));
+            self.text(x, BOTTOM + 20.0, "middle", "faint", &clipped(label, 20));
         }
-        for (tick, label) in self.scales[1].ticks.clone() {
-            let y = self.y(1, Some(tick));
+        for (tick, label) in &scales[1].ticks {
+            let y = self.y(1, Some(*tick));
             self.line("grid", (LEFT, y), (RIGHT, y));
-            self.text(LEFT - 8.0, y + 4.0, "end", "faint", &clipped(&label, 15));
+            self.text(LEFT - 8.0, y + 4.0, "end", "faint", &clipped(label, 15));
         }
         self.line("axis", (LEFT, BOTTOM), (RIGHT, BOTTOM));
         self.line("axis", (LEFT, TOP), (LEFT, BOTTOM));
-        self.text(
-            (LEFT + RIGHT) / 2.0,
-            HEIGHT - 22.0,
-            "middle",
-            "",
-            &format!(
-                "{}  ({})",
-                clipped(&chart.axes[0].name, 50),
-                direction(&chart.axes[0], &self.scales[0], ["←", "→"])
-            ),
-        );
-        self.text(
-            20.0,
-            TOP - 10.0,
-            "start",
-            "",
-            &format!(
-                "{}  ({})",
-                clipped(&chart.axes[1].name, 50),
-                direction(&chart.axes[1], &self.scales[1], ["↓", "↑"])
-            ),
-        );
+        let title = |axis: usize, arrows| {
+            let name = clipped(&chart.axes[axis].name, 50);
+            format!("{name}  ({})", direction(&chart.axes[axis], &scales[axis], arrows))
+        };
+        self.text((LEFT + RIGHT) / 2.0, HEIGHT - 22.0, "middle", "", &title(0, ["←", "→"]));
+        self.text(20.0, TOP - 10.0, "start", "", &title(1, ["↓", "↑"]));
 
-        let place =
-            |canvas: &Self, point: &Point| (canvas.x(point.at[0]), canvas.y(1, point.at[1]));
-        for (x, y) in chart.sample.iter().map(|point| place(self, point)).collect::<Vec<_>>() {
-            self.elements
-                .push(format!(r#"<circle cx="{x:.1}" cy="{y:.1}" r="2.2" class="loser"/>"#));
+        for point in &chart.sample {
+            let (x, y) = self.place(point);
+            let circle = format!(r#"<circle cx="{x:.1}" cy="{y:.1}" r="2.2" class="loser"/>"#);
+            self.elements.push(circle);
         }
         let mut fronts: BTreeMap<(u32, &str), Vec<&Point>> = BTreeMap::new();
-        chart
-            .points
-            .iter()
-            .for_each(|point| fronts.entry((point.layer, &point.key)).or_default().push(point));
+        for point in &chart.points {
+            fronts.entry((point.layer, &point.key)).or_default().push(point);
+        }
         for front in fronts.values().take(COLOURS.len()).filter(|_| chart.pareto) {
-            self.staircase(
-                front.iter().map(|point| place(self, point)).collect(),
-                self.colour(front[0]),
-            );
+            self.staircase(front);
         }
         let is_labelled = chart.points.iter().filter(|point| point.layer == 1).count() <= LABELLED;
         for point in chart.points.iter().rev() {
-            let ((x, y), radius) = (place(self, point), if point.layer == 1 { 4.5 } else { 3.0 });
+            let (x, y) = self.place(point);
+            let radius = if point.layer == 1 { 4.5 } else { 3.0 };
             self.elements.push(format!(r#"<circle cx="{x:.1}" cy="{y:.1}" r="{radius}" fill="{}"><title>{}</title></circle>"#, self.colour(point), escaped(&point.id)));
             if is_labelled && point.layer == 1 && point.id.chars().count() <= 10 {
                 self.text(x + 6.0, y - 7.0, "start", "faint", &point.id);
@@ -209,8 +169,8 @@ impl Canvas<'_> {
         }
     }
 
-    /// Draws the edge of the region that `places` dominate.
-    fn staircase(&mut self, mut places: Vec<(f64, f64)>, colour: &str) {
+    /// Draws the edge of the region that `front` dominates.
+    fn staircase(&mut self, front: &[&Point]) {
         let (x_sign, x_end) = match self.chart.axes[0].better {
             Better::Lower => (1.0, RIGHT),
             Better::Higher => (-1.0, LEFT),
@@ -221,6 +181,7 @@ impl Canvas<'_> {
             Better::Higher => (1.0, BOTTOM),
             Better::Near(..) => return,
         };
+        let mut places: Vec<_> = front.iter().map(|point| self.place(point)).collect();
         places.sort_by(|a, b| (x_sign * a.0).total_cmp(&(x_sign * b.0)));
         let (mut path, mut best) = (format!("M{:.1} {y_start}", places[0].0), y_start);
         for (x, y) in places {
@@ -229,61 +190,45 @@ impl Canvas<'_> {
                 best = y;
             }
         }
+        let colour = self.colour(front[0]);
         self.elements
             .push(format!(r#"<path d="{path}H{x_end}" stroke="{colour}" stroke-width="1.5"/>"#));
     }
 
     fn parallel(&mut self) {
-        let chart = self.chart;
+        let Canvas { chart, scales, .. } = *self;
         let count = chart.axes.len();
-        let x = |axis: usize| {
-            if count == 1 {
-                WIDTH / 2.0
-            } else {
-                LEFT + (RIGHT - LEFT - 50.0) * axis as f64 / (count - 1) as f64
-            }
+        let x = |axis: usize| match count {
+            1 => WIDTH / 2.0,
+            _ => LEFT + (RIGHT - LEFT - 50.0) * axis as f64 / (count - 1) as f64,
         };
-        let path = |canvas: &Self, point: &Point| {
-            let corners: Vec<String> = (0..count)
-                .map(|axis| format!("{:.1} {:.1}", x(axis), canvas.y(axis, point.at[axis])))
-                .collect();
+        let path = |point: &Point| {
+            let corner = |axis| format!("{:.1} {:.1}", x(axis), self.y(axis, point.at[axis]));
+            let corners: Vec<String> = (0..count).map(corner).collect();
             format!("M{}{}", corners.join("L"), if count == 1 { "h40" } else { "" })
         };
         let opacity = (8.0 / (chart.points.len() as f64).sqrt()).clamp(0.1, 0.9);
-        let losers = chart.sample.iter().take(400).map(|point| {
-            format!(r##"<path d="{}" stroke="#b4b4b4" stroke-opacity=".25"/>"##, path(self, point))
-        });
-        let winner = |point| {
+        let loser = |path| format!(r##"<path d="{path}" stroke="#b4b4b4" stroke-opacity=".25"/>"##);
+        let losers = chart.sample.iter().take(400).map(path).map(loser);
+        let winner = |point: &Point| {
+            let (path, colour, id) = (path(point), self.colour(point), escaped(&point.id));
             format!(
-                r#"<path d="{}" stroke="{}" stroke-width="1.5" stroke-opacity="{opacity:.2}"><title>{}</title></path>"#,
-                path(self, point),
-                self.colour(point),
-                escaped(&point.id)
+                r#"<path d="{path}" stroke="{colour}" stroke-width="1.5" stroke-opacity="{opacity:.2}"><title>{id}</title></path>"#
             )
         };
         let lines: Vec<String> = losers.chain(chart.points.iter().rev().map(winner)).collect();
         self.elements.extend(lines);
         for (index, axis) in chart.axes.iter().enumerate() {
             self.line("axis", (x(index), TOP), (x(index), BOTTOM));
-            for (tick, label) in self.scales[index].ticks.clone() {
-                let y = self.y(index, Some(tick));
+            for (tick, label) in &scales[index].ticks {
+                let y = self.y(index, Some(*tick));
                 self.line("axis", (x(index) - 4.0, y), (x(index), y));
-                self.text(x(index) - 7.0, y + 4.0, "end", "faint", &clipped(&label, 15));
+                self.text(x(index) - 7.0, y + 4.0, "end", "faint", &clipped(label, 15));
             }
-            self.text(
-                x(index),
-                BOTTOM + 24.0,
-                "middle",
-                "",
-                &clipped(&axis.name, (100 / count).max(4)),
-            );
-            self.text(
-                x(index),
-                BOTTOM + 42.0,
-                "middle",
-                "faint",
-                &direction(axis, &self.scales[index], ["↓", "↑"]),
-            );
+            let name = clipped(&axis.name, (100 / count).max(4));
+            self.text(x(index), BOTTOM + 24.0, "middle", "", &name);
+            let direction = direction(axis, &scales[index], ["↓", "↑"]);
+            self.text(x(index), BOTTOM + 42.0, "middle", "faint", &direction);
         }
     }
 }
@@ -307,9 +252,6 @@ fn clipped(text: &str, length: usize) -> String {
 }
 
 fn escaped(text: &str) -> String {
-    inert(text)
-        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
+    let valid = inert(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    valid.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

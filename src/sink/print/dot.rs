@@ -21,25 +21,12 @@ impl Dot {
             self.layer = change.layer;
         }
         let row = &change.row;
-        let key = describer
-            .settings
-            .schema
-            .key
-            .map(|_| format!("{}: ", display(row.key())))
-            .unwrap_or_default();
-        let values = row.values().map(display).collect::<Vec<_>>().join(", ");
-        let node = format!(
-            "  n{} [label=\"{}\\n{}\"];",
-            row.n,
-            escaped(&format!("{key}{}", describer.id(row))),
-            escaped(&values)
-        );
-        let edges = change
-            .parents
-            .iter()
-            .flat_map(|parents| parents.iter())
-            .map(|parent| format!("  n{} -> n{};", parent.n, row.n));
-        write_lines([node].into_iter().chain(edges), out);
+        let key = describer.settings.schema.key.map(|_| format!("{}: ", display(row.key())));
+        let name = escaped(&format!("{}{}", key.unwrap_or_default(), describer.id(row)));
+        let values = escaped(&row.values().map(display).collect::<Vec<_>>().join(", "));
+        write_lines([format!("  n{} [label=\"{name}\\n{values}\"];", row.n)], out);
+        let parents = change.parents.iter().flat_map(|parents| parents.iter());
+        write_lines(parents.map(|parent| format!("  n{} -> n{};", parent.n, row.n)), out);
         self.level.push(format!("n{};", row.n));
     }
 
@@ -49,10 +36,9 @@ impl Dot {
     }
 
     fn close_layer(&mut self, out: &mut Vec<u8>) {
-        let line = if self.layer == 0 {
-            OPENING.to_owned()
-        } else {
-            format!("  {{ rank=same; {} }}", self.level.join(" "))
+        let line = match self.layer {
+            0 => OPENING.to_owned(),
+            _ => format!("  {{ rank=same; {} }}", self.level.join(" ")),
         };
         self.level.clear();
         write_lines([line], out);

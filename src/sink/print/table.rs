@@ -26,46 +26,32 @@ pub struct Line {
 
 impl Line {
     pub fn new(cells: NamedCells, essential: usize) -> Line {
-        Line {
-            cells: cells
-                .into_iter()
-                .map(|(name, text)| (inert(&name).into(), inert(text.trim())))
-                .collect(),
-            essential,
-        }
+        let cells = cells.into_iter().map(|(name, text)| (inert(&name).into(), inert(text.trim())));
+        Line { cells: cells.collect(), essential }
     }
 
     /// The line of an entry. Only a whole result has room for more than the query's fields.
     pub fn of(entry: &Entry, describer: &Describer) -> Line {
         let member = |row: &Row| {
-            format!(
-                "{} ({})",
-                describer.id(row),
-                row.values().map(display).collect::<Vec<_>>().join(", ")
-            )
+            let values: Vec<_> = row.values().map(display).collect();
+            format!("{} ({})", describer.id(row), values.join(", "))
         };
         let (mut cells, after) = frame(entry, describer, member);
         let schema = &describer.settings.schema;
-        let name_of = |field: Option<usize>| field.map(|field| schema.fields[field].name.clone());
-        cells
-            .iter_mut()
-            .filter(|(name, _)| name == "key")
-            .for_each(|(name, _)| *name = name_of(schema.key).unwrap_or_default().into());
+        let key = schema.key.map(|field| schema.fields[field].name.as_str());
+        for (name, _) in cells.iter_mut().filter(|(name, _)| name == "key") {
+            *name = key.unwrap_or_default().to_owned().into();
+        }
         let Body::Row(change) = entry.body else { return Line::new(cells, usize::MAX) };
         cells.extend(value_cells(&change.row, describer));
         cells.extend(after);
         let essential = cells.len();
         if entry.change.is_none() {
-            let shown: Vec<String> = describer
-                .field_names()
-                .map(str::to_owned)
-                .chain(name_of(schema.key))
-                .chain(name_of(Some(schema.id)))
-                .collect();
-            let others = describer
-                .details(&change.row)
-                .into_iter()
-                .filter(|(name, _)| !shown.iter().any(|shown| shown.eq_ignore_ascii_case(name)));
+            let id = schema.fields[schema.id].name.as_str();
+            let shown: Vec<&str> = describer.field_names().chain(key).chain([id]).collect();
+            let is_shown = |name: &str| shown.iter().any(|shown| shown.eq_ignore_ascii_case(name));
+            let details = describer.details(&change.row);
+            let others = details.into_iter().filter(|(name, _)| !is_shown(name));
             cells.extend(others.take(PIPE_WIDTH).map(|(name, text)| (name.into(), text)));
         }
         Line::new(cells, essential)
@@ -74,11 +60,8 @@ impl Line {
 
 /// A cell for each of the query's fields.
 pub fn value_cells(row: &Row, describer: &Describer) -> NamedCells {
-    describer
-        .field_names()
-        .zip(row.values())
-        .map(|(name, value)| (name.to_owned().into(), display(value).into_owned()))
-        .collect()
+    let values = describer.field_names().zip(row.values());
+    values.map(|(name, value)| (name.to_owned().into(), display(value).into_owned())).collect()
 }
 
 struct Column {
@@ -152,18 +135,13 @@ impl Table {
     pub fn lay_out(&mut self, lines: &[Line]) -> Vec<String> {
         let Some(first) = lines.first() else { return Vec::new() };
         let essential = first.essential.min(first.cells.len());
+        let is_number = |text: &str| text.replace(',', ".").parse::<f64>().is_ok();
         let column = |(position, (name, _)): (usize, &(std::borrow::Cow<str>, String))| {
             let texts = || lines.iter().map(|line| cell(line, position, name));
-            let is_numeric = name != "id"
-                && texts()
-                    .all(|text| text.is_empty() || text.replace(',', ".").parse::<f64>().is_ok());
+            let is_numeric = name != "id" && texts().all(|text| text.is_empty() || is_number(text));
             let width = texts().chain([&**name]).map(measure_text_width).max().unwrap_or(0);
-            Column {
-                name: name.to_string(),
-                width,
-                alignment: if is_numeric { Alignment::Right } else { Alignment::Left },
-                cuts: position >= essential,
-            }
+            let alignment = if is_numeric { Alignment::Right } else { Alignment::Left };
+            Column { name: name.to_string(), width, alignment, cuts: position >= essential }
         };
         let mut columns: Vec<Column> = first.cells.iter().enumerate().map(column).collect();
         let others = columns.split_off(essential);
@@ -171,13 +149,8 @@ impl Table {
         let used =
             |columns: &[Column]| columns.iter().map(|column| column.width + GAP).sum::<usize>();
         while self.is_terminal() && used(&columns) > room {
-            let Some(widest) = columns
-                .iter_mut()
-                .filter(|column| column.width > NARROWEST)
-                .max_by_key(|column| column.width)
-            else {
-                break;
-            };
+            let wide = columns.iter_mut().filter(|column| column.width > NARROWEST);
+            let Some(widest) = wide.max_by_key(|column| column.width) else { break };
             (widest.width, widest.cuts) = ((widest.width - 1).min(room), true);
         }
         for mut other in others {
@@ -198,12 +171,8 @@ impl Table {
     }
 
     fn render(&self, line: &Line) -> String {
-        let text = self.join(
-            self.columns
-                .iter()
-                .enumerate()
-                .map(|(position, column)| cell(line, position, &column.name)),
-        );
+        let columns = self.columns.iter().enumerate();
+        let text = self.join(columns.map(|(position, column)| cell(line, position, &column.name)));
         match line.cells.get(1).filter(|(name, _)| name == "op" && self.is_terminal()) {
             Some((_, op)) if op == "+" => style(text).green().to_string(),
             Some(_) => style(text).red().to_string(),
@@ -228,9 +197,8 @@ impl Table {
 /// A line's text for a column, which is mostly at the same position.
 fn cell<'a>(line: &'a Line, position: usize, name: &str) -> &'a str {
     let in_place = line.cells.get(position).filter(|(other, _)| other == name);
-    in_place
-        .or_else(|| line.cells.iter().find(|(other, _)| other == name))
-        .map_or("", |(_, text)| text)
+    let found = in_place.or_else(|| line.cells.iter().find(|(other, _)| other == name));
+    found.map_or("", |(_, text)| text)
 }
 
 pub fn write_lines(lines: impl IntoIterator<Item = String>, out: &mut Vec<u8>) {

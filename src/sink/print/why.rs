@@ -10,17 +10,35 @@ use crate::model::{
 use crate::sink::describe::{Describer, write_string};
 
 impl Finding {
-    /// Its word in JSON, and when it came about.
-    fn reason(&self) -> (&'static str, Option<Tick>) {
-        match *self {
-            Finding::InSkyline => ("skyline", None),
+    /// For a row outside the skyline: the reason in JSON, and when it came about.
+    fn reason(&self) -> Option<(&'static str, Option<Tick>)> {
+        Some(match *self {
+            Finding::InSkyline => return None,
             Finding::Beaten(_) => ("dominated", None),
             Finding::Expired(tick) => ("expired", Some(tick)),
             Finding::Replaced(tick) => ("replaced", Some(tick)),
             Finding::Pending(tick) => ("not yet arrived", Some(tick)),
             Finding::Filtered | Finding::Incomplete => ("filtered out", None),
             Finding::Unreadable => ("skipped", None),
-        }
+        })
+    }
+
+    /// What is said of the row, after its id.
+    fn sentence(&self, timed: bool) -> String {
+        let moment = |tick| if timed { format_time(tick) } else { format!("row {tick}") };
+        let cause = match self {
+            Finding::InSkyline => return "is in the skyline: no row beats it.".to_owned(),
+            Finding::Beaten(by) => {
+                &format!("is beaten by {}", counted(by.len() as u64, "skyline row"))
+            }
+            Finding::Expired(tick) => &format!("expired at {}", moment(*tick)),
+            Finding::Replaced(tick) => &format!("was replaced by a later row at {}", moment(*tick)),
+            Finding::Pending(tick) => &format!("arrives only at {}", moment(*tick)),
+            Finding::Filtered => "was filtered out by --where",
+            Finding::Incomplete => "lacks a value, and was filtered out by --missing skip",
+            Finding::Unreadable => "is a bad row, and was skipped",
+        };
+        format!("is not in the skyline: it {cause}.")
     }
 }
 
@@ -28,12 +46,9 @@ impl Finding {
 fn comparisons(winner: &Row, row: &Row, describer: &Describer) -> Vec<Ordering> {
     let query = &describer.settings.schema.query;
     let in_field = |field| {
-        let positions = (0..query.layout.len())
-            .filter(|&position| query.preferences[query.layout[position]].field == field);
-        positions
-            .map(|position| winner.scores[position].cmp(&row.scores[position]))
-            .min()
-            .unwrap_or(Ordering::Equal)
+        let is_of_field = |&at: &usize| query.preferences[query.layout[at]].field == field;
+        let compare = |at: usize| winner.scores[at].cmp(&row.scores[at]);
+        (0..query.layout.len()).filter(is_of_field).map(compare).min().unwrap_or(Ordering::Equal)
     };
     (0..query.fields.len()).map(in_field).collect()
 }
@@ -46,34 +61,26 @@ pub fn write_json(
 ) {
     let values = |row: &Row, object: &mut Object| {
         let mut values = Object::new(object.member("values"));
-        describer
-            .field_names()
-            .zip(row.values())
-            .for_each(|(name, value)| values.text(name, &display(value)));
+        for (name, value) in describer.field_names().zip(row.values()) {
+            values.text(name, &display(value));
+        }
         values.close();
     };
     if explanations.is_empty() {
-        write_lines(
-            [serde_json::json!({ "id": id, "skyline": false, "why": "not found" }).to_string()],
-            out,
-        );
+        let answer = serde_json::json!({ "id": id, "skyline": false, "why": "not found" });
+        write_lines([answer.to_string()], out);
     }
     for Explanation { row, finding } in explanations {
         let mut object = Object::new(out);
         object.key(row.key(), describer);
         object.identity(row, describer);
         object.literal("skyline", matches!(finding, Finding::InSkyline));
-        match finding.reason() {
-            ("skyline", _) => {}
-            (reason, tick) => {
-                object.text("why", reason);
-                tick.into_iter().for_each(|tick| {
-                    if describer.settings.timed {
-                        object.text("at", &format_time(tick))
-                    } else {
-                        object.literal("at", tick)
-                    }
-                });
+        if let Some((reason, tick)) = finding.reason() {
+            object.text("why", reason);
+            match tick {
+                Some(tick) if describer.settings.timed => object.text("at", &format_time(tick)),
+                Some(tick) => object.literal("at", tick),
+                None => {}
             }
         }
         values(row, &mut object);
@@ -82,10 +89,8 @@ pub fn write_json(
                 let mut object = Object::new(out);
                 object.identity(winner, describer);
                 values(winner, &mut object);
-                let better = describer
-                    .field_names()
-                    .zip(comparisons(winner, row, describer))
-                    .filter(|(_, order)| order.is_lt());
+                let orders = describer.field_names().zip(comparisons(winner, row, describer));
+                let better = orders.filter(|(_, order)| order.is_lt());
                 object.list("better", better, |(name, _), out| write_string(name, out));
                 object.close();
             });
@@ -106,54 +111,16 @@ pub fn write_text(
     let (settings, id) = (&describer.settings, inert(id));
     if explanations.is_empty() {
         let source = inert(&settings.schema.fields[settings.schema.id].name);
-        write_lines(
-            [format!(
-                "{id} was not found: no row has that id. Ids come from the field {source}, or else are row numbers; see --id."
-            )],
-            out,
-        );
+        let advice =
+            format!("Ids come from the field {source}, or else are row numbers; see --id.");
+        write_lines([format!("{id} was not found: no row has that id. {advice}")], out);
     }
-    let moment = |tick| if settings.timed { format_time(tick) } else { format!("row {tick}") };
+    let key_name = settings.schema.key.map(|key| &settings.schema.fields[key].name);
     for (position, Explanation { row, finding }) in explanations.iter().enumerate() {
-        let key = settings
-            .schema
-            .key
-            .map(|key| {
-                inert(&format!(", {} {}", settings.schema.fields[key].name, display(row.key())))
-            })
-            .unwrap_or_default();
-        let sentence = match finding {
-            Finding::InSkyline => "is in the skyline: no row beats it.".to_owned(),
-            Finding::Beaten(winners) => format!(
-                "is not in the skyline: it is beaten by {}.",
-                counted(winners.len() as u64, "skyline row")
-            ),
-            Finding::Expired(tick) => {
-                format!("is not in the skyline: it expired at {}.", moment(*tick))
-            }
-            Finding::Replaced(tick) => format!(
-                "is not in the skyline: it was replaced by a later row at {}.",
-                moment(*tick)
-            ),
-            Finding::Pending(tick) => {
-                format!("is not in the skyline: it arrives only at {}.", moment(*tick))
-            }
-            Finding::Filtered => {
-                "is not in the skyline: it was filtered out by --where.".to_owned()
-            }
-            Finding::Incomplete => {
-                "is not in the skyline: it lacks a value, and was filtered out by --missing skip."
-                    .to_owned()
-            }
-            Finding::Unreadable => {
-                "is not in the skyline: it is a bad row, and was skipped.".to_owned()
-            }
-        };
+        let key = key_name.map(|name| inert(&format!(", {name} {}", display(row.key()))));
+        let place = row_label(row.n, settings.partitioned) + &key.unwrap_or_default();
         write_lines((position > 0).then(String::new), out);
-        write_lines(
-            [format!("{id} (row {}{key}) {sentence}", row_label(row.n, settings.partitioned))],
-            out,
-        );
+        write_lines([format!("{id} (row {place}) {}", finding.sentence(settings.timed))], out);
         let winners = if let Finding::Beaten(winners) = finding { &winners[..] } else { &[] };
         let line = |shown: &Row, is_winner: bool| {
             let mut cells = value_cells(shown, describer);
@@ -164,10 +131,8 @@ pub fn write_text(
             cells.insert(0, ("id".into(), describer.id(shown).into_owned()));
             Line::new(cells, usize::MAX)
         };
-        let lines: Vec<Line> = [line(row, false)]
-            .into_iter()
-            .chain(winners.iter().map(|winner| line(winner, true)))
-            .collect();
+        let mut lines = vec![line(row, false)];
+        lines.extend(winners.iter().map(|winner| line(winner, true)));
         write_lines(table.another().lay_out(&lines), out);
     }
 }
