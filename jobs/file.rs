@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::job::Job;
-use crate::model::{Error, inert, nearest, quoted};
+use crate::model::{Error, inert, nearest, quoted, require};
 use crate::source::input::{decode, open_file};
 
 /// The longest job file or host file.
@@ -19,10 +19,8 @@ impl Job {
     /// If the text is not TOML, or has an unknown key or a value of the wrong kind.
     pub fn from_toml(text: &str) -> Result<Job, Error> {
         let fault = |start: usize, cause: &str| {
-            let number = 1 + text.as_bytes()[..start.min(text.len())]
-                .iter()
-                .filter(|&&byte| byte == b'\n')
-                .count();
+            let number =
+                1 + memchr::memchr_iter(b'\n', text.as_bytes()).filter(|&at| at < start).count();
             let line = text.lines().nth(number - 1).unwrap_or_default().trim();
             Error::usage(format!("{}{} in {}", inert(cause), hint(line), quoted(line)))
                 .on_line(number as u64)
@@ -59,19 +57,13 @@ impl Job {
 /// The text of a settings file.
 pub(super) fn read_small(path: &Path) -> Result<String, Error> {
     let mut text = String::new();
-    let read = decode(Box::new(open_file(path)?), None)
-        .and_then(|stream| stream.take(MAX_BYTES + 1).read_to_string(&mut text));
-    match read {
-        Ok(length) if length as u64 > MAX_BYTES => Err(Error::usage(format!(
-            "{} is over 1 MB, so it is no job file or host file",
-            path.display()
-        ))),
-        Ok(_) => Ok(text),
-        Err(error) => Err(Error::usage(format!(
-            "cannot read {}: {error}; save it as UTF-8 text",
-            path.display()
-        ))),
-    }
+    let name = path.display();
+    let unreadable =
+        |error| Error::usage(format!("cannot read {name}: {error}; save it as UTF-8 text"));
+    let stream = decode(Box::new(open_file(path)?), None).map_err(unreadable)?;
+    let length = stream.take(MAX_BYTES + 1).read_to_string(&mut text).map_err(unreadable)?;
+    let too_long = format!("{name} is over 1 MB, so it is no job file or host file");
+    require(length as u64 <= MAX_BYTES, too_long).map(|()| text)
 }
 
 /// Says what is wrong with one key of a job file and its value, if anything.

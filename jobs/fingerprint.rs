@@ -51,10 +51,8 @@ pub fn fingerprint(job: &Job, changes: bool) -> Given {
         "records": records, "on-error": on_error.unwrap_or(OnError::Fail),
         "emit": if changes { Emit::Changes } else { Emit::Final },
     });
-    [given(&job.query), given(&job.result), given(&job.time), given(others)]
-        .into_iter()
-        .flatten()
-        .collect()
+    let groups = [given(&job.query), given(&job.result), given(&job.time), given(others)];
+    groups.into_iter().flatten().collect()
 }
 
 /// The first option in which the `saved` job means something else than the `present` one. Names of
@@ -72,6 +70,7 @@ pub fn job_difference(saved: &Given, present: &Given, layouts: &[Layout]) -> Opt
         let [Some(a), Some(b)] = [a, b].map(|text| text.map(String::as_str).or(default)) else {
             return false;
         };
+        let fields = |names| split_names(names).map(Field::named).collect::<Vec<_>>();
         let list = |text| serde_json::from_str::<Vec<String>>(text).unwrap_or_default();
         a == b
             || match name {
@@ -81,11 +80,7 @@ pub fn job_difference(saved: &Given, present: &Given, layouts: &[Layout]) -> Opt
                     matches!([a, b].map(condition), [Some(a), Some(b)] if a.0 == b.0 && same_fields(&a.1, &b.1))
                 }
                 "by" | "id" | "latest-by" => same_field(&Field::named(a), &Field::named(b)),
-                "time" => {
-                    let [a, b] = [a, b]
-                        .map(|names| split_names(names).map(Field::named).collect::<Vec<_>>());
-                    same_fields(&a, &b)
-                }
+                "time" => same_fields(&fields(a), &fields(b)),
                 "null" => BTreeSet::from_iter(list(a)) == BTreeSet::from_iter(list(b)),
                 "columns" => column_names(&list(a)) == column_names(&list(b)),
                 "delimiter" => delimiter(a) == delimiter(b),

@@ -1,7 +1,7 @@
 //! From a job's options to its plan.
 
 use super::job::Job;
-use super::options::{Command, TimeOptions};
+use super::options::{Command, ResultOptions, TimeOptions};
 use crate::kernel::gskyline::MAX_K;
 use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
@@ -32,12 +32,8 @@ pub fn job_plan(
 }
 
 fn goal(job: &Job, command: Command, format: Option<OutputFormat>) -> Result<Goal, Error> {
-    for (flag, value) in [
-        ("--band", job.result.band),
-        ("--depth", job.result.depth),
-        ("--top", job.result.top),
-        ("--best", job.result.best),
-    ] {
+    let ResultOptions { band, ties, depth, top, parents, k, count, best, .. } = job.result;
+    for (flag, value) in [("--band", band), ("--depth", depth), ("--top", top), ("--best", best)] {
         require(value != Some(0), format!("{flag} must be at least 1"))?;
     }
     require(
@@ -46,30 +42,20 @@ fn goal(job: &Job, command: Command, format: Option<OutputFormat>) -> Result<Goa
     )?;
     Ok(match command {
         Command::Skyline | Command::Why => {
-            let ties = job.result.ties.unwrap_or(Ties::All);
-            Goal::Skyband { k: job.result.band.unwrap_or(1), ties }
+            Goal::Skyband { k: band.unwrap_or(1), ties: ties.unwrap_or(Ties::All) }
         }
-        Command::Layers => Goal::Layers {
-            depth: job.result.depth,
-            top: job.result.top,
-            parents: job.result.parents == Some(true) || format == Some(OutputFormat::Dot),
-        },
+        Command::Layers => {
+            let parents = parents == Some(true) || format == Some(OutputFormat::Dot);
+            Goal::Layers { depth, top, parents }
+        }
         Command::Groups => {
-            let k = job
-                .result
-                .k
-                .ok_or_else(|| Error::usage("say how many rows a group has with -k, as in -k 2"))?;
+            let k =
+                k.ok_or_else(|| Error::usage("say how many rows a group has with -k, as in -k 2"))?;
             require((1..=MAX_K).contains(&k), format!("-k must be from 1 to {MAX_K}"))?;
-            let form = match (job.result.count == Some(true), job.result.best) {
-                (true, Some(_)) => {
-                    return Err(Error::usage("--count and --best do not go together"));
-                }
-                (true, None) => GroupForm::Count,
-                (false, best) => {
-                    best.map_or(GroupForm::List, |best| GroupForm::Best(best as usize))
-                }
-            };
-            Goal::Groups { k, form }
+            let counts = count == Some(true);
+            require(!counts || best.is_none(), "--count and --best do not go together")?;
+            let listed = best.map_or(GroupForm::List, |best| GroupForm::Best(best as usize));
+            Goal::Groups { k, form: if counts { GroupForm::Count } else { listed } }
         }
     })
 }

@@ -1,12 +1,12 @@
 //! From a job's options to what it reads, and how.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
 use super::job::Job;
-use super::options::{OnError, TimeUnit};
+use super::options::{InputOptions, OnError, QueryOptions, TimeUnit};
 use crate::model::{Error, Spelling, TimeSpelling, quoted, require};
 use crate::query::condition::Condition;
 use crate::query::field::{Field, Step};
@@ -21,27 +21,22 @@ const LARGEST_BLOCK: usize = 64 << 20;
 
 pub fn inputs(job: &Job) -> Result<Vec<Input>, Error> {
     if let Some(sample) = job.input.generated {
-        require(
-            job.inputs.is_empty(),
-            "--generated takes the place of inputs; give one or the other",
-        )?;
+        let advice = "--generated takes the place of inputs; give one or the other";
+        require(job.inputs.is_empty(), advice)?;
         return Ok(vec![Input::Generated(sample)]);
     }
-    let input = |path: &std::path::PathBuf| {
-        Ok(topic(job, path)?.map_or_else(
-            || if path.as_os_str() == "-" { Input::Stdin } else { Input::File(path.clone()) },
-            Input::Kafka,
-        ))
+    if job.inputs.is_empty() {
+        return Ok(vec![Input::Stdin]);
+    }
+    let input = |path: &PathBuf| match topic(job, path)? {
+        Some(topic) => Ok(Input::Kafka(topic)),
+        None if path.as_os_str() == "-" => Ok(Input::Stdin),
+        None => Ok(Input::File(path.clone())),
     };
-    let inputs: Vec<Input> = if job.inputs.is_empty() {
-        vec![Input::Stdin]
-    } else {
-        job.inputs.iter().map(input).collect::<Result<_, Error>>()?
-    };
-    require(
-        inputs.len() == 1 || !inputs.iter().any(|input| matches!(input, Input::Kafka(_))),
-        "a Kafka topic never ends, so it must be the only input",
-    )?;
+    let inputs: Vec<Input> = job.inputs.iter().map(input).collect::<Result<_, Error>>()?;
+    let has_topic = inputs.iter().any(|input| matches!(input, Input::Kafka(_)));
+    let advice = "a Kafka topic never ends, so it must be the only input";
+    require(inputs.len() == 1 || !has_topic, advice)?;
     Ok(inputs)
 }
 
@@ -58,44 +53,27 @@ pub fn topic(job: &Job, path: &Path) -> Result<Option<Topic>, Error> {
         address.split_once('/').filter(|(brokers, name)| !brokers.is_empty() && !name.is_empty());
     let (brokers, name) =
         parts.ok_or_else(|| Error::usage("a Kafka address is kafka://HOST:PORT/TOPIC"))?;
-    let property = |text: &String| {
-        text.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.to_owned()))
-    };
-    let properties = job
-        .input
-        .kafka
-        .iter()
-        .map(property)
-        .collect::<Option<_>>()
-        .ok_or_else(|| Error::usage("--kafka takes NAME=VALUE"))?;
+    let mut properties = Vec::new();
+    for text in &job.input.kafka {
+        let (name, value) =
+            text.split_once('=').ok_or_else(|| Error::usage("--kafka takes NAME=VALUE"))?;
+        properties.push((name.trim().to_owned(), value.to_owned()));
+    }
     Ok(Some(Topic { brokers: brokers.to_owned(), name: name.to_owned(), properties }))
 }
 
 fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, Error> {
-    let query: Query = job
-        .query
-        .preferences
-        .as_ref()
-        .ok_or_else(|| {
-            Error::usage("say what is better with -q, as in -q 'price min, rating max'")
-        })?
-        .parse()?;
+    let QueryOptions { preferences, condition, by, id, missing, .. } = &job.query;
+    let advice = "say what is better with -q, as in -q 'price min, rating max'";
+    let query: Query = preferences.as_ref().ok_or_else(|| Error::usage(advice))?.parse()?;
 
     let mut fields = query.fields.clone();
-    let condition = job
-        .query
-        .condition
-        .as_ref()
-        .map(|text| Condition::parse(text, &mut fields, times))
-        .transpose()?;
-    let mut named =
-        |name: &Option<String>| name.as_ref().map(|name| fields.intern(Field::named(name)));
-    let (key, id, latest_by) =
-        (named(&job.query.by), named(&job.query.id), named(&job.time.latest_by));
-    let time_fields =
-        job.time.field.as_ref().map(|names| {
-            split_names(names).map(|name| fields.intern(Field::named(name))).collect()
-        });
+    let condition =
+        condition.as_ref().map(|text| Condition::parse(text, &mut fields, times)).transpose()?;
+    let mut intern = |name: &str| fields.intern(Field::named(name));
+    let [key, id, latest_by] =
+        [by, id, &job.time.latest_by].map(|name| name.as_deref().map(&mut intern));
+    let time_fields = job.time.field.as_ref().map(|names| split_names(names).map(intern).collect());
     let required = fields.len();
     let id = id.unwrap_or_else(|| fields.intern(Field::named("id")));
     let timing = match time_fields {
@@ -103,8 +81,6 @@ fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, E
         None if wants_time => Timing::OfTweets(fields.intern(Field::named("time"))),
         None => Timing::None,
     };
-    let (missing, skip_bad_rows) =
-        (job.query.missing.unwrap_or_default(), job.input.on_error == Some(OnError::Skip));
     Ok(Schema {
         fields,
         required,
@@ -114,8 +90,8 @@ fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, E
         id,
         latest_by,
         timing,
-        missing,
-        skip_bad_rows,
+        missing: missing.unwrap_or_default(),
+        skip_bad_rows: job.input.on_error == Some(OnError::Skip),
     })
 }
 
@@ -168,54 +144,43 @@ pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Erro
     let times = time_spelling(job)?;
     let schema = Arc::new(schema(job, &times, wants_time)?);
     let encoding = |name: &String| {
-        let known = [name.clone(), name.replace('-', "")]
-            .iter()
-            .find_map(|label| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()));
-        known.ok_or_else(|| {
-            Error::usage(format!(
-                "--encoding {} is unknown; try windows-1252, utf-16le or shift_jis",
-                quoted(name)
-            ))
-        })
+        let find = |label: &str| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
+        let advice = "try windows-1252, utf-16le or shift_jis";
+        let unknown = || Error::usage(format!("--encoding {} is unknown; {advice}", quoted(name)));
+        find(name).or_else(|| find(&name.replace('-', ""))).ok_or_else(unknown)
     };
-    let records = |path: &String| {
-        let keys = Field::named(path)
-            .path
-            .into_iter()
-            .map(|step| if let Step::Key(key) = step { Some(key) } else { None });
-        keys.collect::<Option<Vec<_>>>().ok_or_else(|| {
-            Error::usage("--records takes a path of keys, such as data.items, without indexes")
-        })
+    let key = |step| match step {
+        Step::Key(key) => Ok(key),
+        _ => {
+            Err(Error::usage("--records takes a path of keys, such as data.items, without indexes"))
+        }
     };
+    let keys = |path: &String| Field::named(path).path.into_iter().map(key).collect();
+    let InputOptions { format, ref records, .. } = job.input;
     let columns = column_names(&job.input.columns);
     let is_delimited = job.input.delimiter.is_some() || !columns.is_empty();
+    let is_json = records.is_some() || format.is_some_and(|format| format != InputFormat::Csv);
     require(
-        !is_delimited
-            || job.input.records.is_none()
-                && job.input.format.is_none_or(|format| format == InputFormat::Csv),
+        !(is_delimited && is_json),
         "--delimiter and --columns are for CSV, and do not go with JSON",
     )?;
-    require(
-        job.input.records.is_none() || job.input.format != Some(InputFormat::Csv),
-        "--records is for JSON, and does not go with --format csv",
-    )?;
+    let is_csv = format == Some(InputFormat::Csv);
+    require(!(is_csv && is_json), "--records is for JSON, and does not go with --format csv")?;
     // One worker wants its block in the cache; several want fewer rounds to agree on.
     let usual_block = if job.runtime.workers == Some(1) { 512 << 10 } else { 1 << 20 };
-    let (max_record, block_size) = (
-        job.long_run.max_record.map_or(64_000_000, |size| size.0),
-        job.runtime.block_size.map_or(usual_block, |size| size.0),
-    );
+    let max_record = job.long_run.max_record.map_or(64_000_000, |size| size.0);
+    let block_size = job.runtime.block_size.map_or(usual_block, |size| size.0);
     require(max_record <= LONGEST_RECORD, "--max-record can be at most 1GB")?;
     require(block_size <= LARGEST_BLOCK, "--block-size can be at most 64MiB")?;
     Ok(InputSettings {
         schema,
         spelling: Spelling::new(times, &job.query.null),
-        format: job.input.format,
+        format,
         delimiter: job.input.delimiter.as_deref().map(delimiter).transpose()?,
         columns: (!columns.is_empty()).then_some(columns),
         decimal_comma: job.input.decimal_comma == Some(true),
         encoding: job.input.encoding.as_ref().map(encoding).transpose()?,
-        records: job.input.records.as_ref().map(records).transpose()?,
+        records: records.as_ref().map(keys).transpose()?,
         max_record,
         block_size,
     })

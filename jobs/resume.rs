@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::checkpoint::state::Progress;
-use crate::model::Error;
+use crate::model::{Error, require};
 
 /// Deals Kafka's partitions out among `readers` processes. Files stay with the process that has
 /// them, so their number cannot change.
@@ -13,7 +13,7 @@ pub fn redistribute(progress: &mut Progress, readers: usize, is_kafka: bool) -> 
         let message = format!(
             "the checkpoint is of {before} partitions, and partitioned files cannot be resumed with another -n; run with -n {before}"
         );
-        return if before == readers { Ok(()) } else { Err(Error::usage(message)) };
+        return require(before == readers, message);
     }
     let (mut offsets, mut newest) = (BTreeMap::new(), BTreeMap::new());
     for partition in &mut progress.partitions {
@@ -21,11 +21,11 @@ pub fn redistribute(progress: &mut Progress, readers: usize, is_kafka: bool) -> 
         newest.append(&mut partition.newest);
     }
     progress.partitions.resize_with(before.max(readers), Default::default);
-    offsets.into_iter().for_each(|(split, offset)| {
-        _ = progress.partitions[split as usize % readers].position.offsets.insert(split, offset)
-    });
-    newest.into_iter().for_each(|(split, time)| {
-        _ = progress.partitions[split as usize % readers].newest.insert(split, time)
-    });
+    for (split, offset) in offsets {
+        progress.partitions[split as usize % readers].position.offsets.insert(split, offset);
+    }
+    for (split, time) in newest {
+        progress.partitions[split as usize % readers].newest.insert(split, time);
+    }
     Ok(())
 }

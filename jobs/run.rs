@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use same_file::Handle;
+
 use super::dataflow::{Resources, work};
 use super::feeder::Feed;
 use super::fingerprint::job_difference;
@@ -14,7 +16,7 @@ use super::job::Job;
 use super::resume::redistribute;
 use super::settings::Settings;
 use super::values::Period;
-use crate::checkpoint::state::{Checkpoint, Progress};
+use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::Store;
 use crate::model::{Error, counted, require};
 use crate::operators::write::Writer;
@@ -28,7 +30,7 @@ use crate::sink::output::{Sink, SinkState};
 use crate::sink::summary::Summary;
 use crate::source::block::Position;
 use crate::source::delivery::Sources;
-use crate::source::input::{Input, open_file};
+use crate::source::input::{Input, is_regular_file, open_file};
 
 /// What the command line adds to a job's surroundings.
 #[derive(Default)]
@@ -75,12 +77,8 @@ impl Job {
         server.iter().for_each(|server| server.await_viewers());
         let summary =
             control.counts.lock().unwrap_or_else(PoisonError::into_inner).take().map(Summary);
-        Run {
-            outcome,
-            summary,
-            signal: Some(control.stopped_by.load(Ordering::Relaxed)).filter(|&signal| signal != 0),
-            server,
-        }
+        let signal = Some(control.stopped_by.load(Ordering::Relaxed)).filter(|&signal| signal != 0);
+        Run { outcome, summary, signal, server }
     }
 
     fn execute(
@@ -90,11 +88,8 @@ impl Job {
         control: &Arc<Control>,
         server: &mut Option<Arc<Server>>,
     ) -> Result<(), Error> {
-        let (process, processes, workers) = (
-            settings.membership.process,
-            settings.membership.hosts.len(),
-            settings.membership.workers,
-        );
+        let Membership { process, workers, .. } = settings.membership;
+        let processes = settings.membership.hosts.len();
         tracing::debug!("plan: {}", settings.context.plan);
         tracing::debug!("clock: {:?}", settings.context.clock);
         tracing::debug!("runtime: {workers} workers in process {process} of {processes}");
@@ -103,7 +98,7 @@ impl Job {
         settings.context.previews |= settings.output.panel;
         settings.context.control = control.clone();
         let mut resources = Resources::default();
-        // StoredRow here, so that the lock ends with this call whatever becomes of the workers.
+        // Held here, so that the lock ends with this call whatever becomes of the workers.
         let mut store = None;
         let mut prepare = || {
             if process < partitions {
@@ -111,13 +106,9 @@ impl Job {
             }
             if process == 0 {
                 store = self.long_run.checkpoint.as_deref().map(Store::open).transpose()?;
-                *server = self
-                    .output
-                    .serve
-                    .as_deref()
-                    .map(|address| Server::start(&with_host(address)))
-                    .transpose()?
-                    .map(Arc::new);
+                if let Some(address) = &self.output.serve {
+                    *server = Some(Arc::new(Server::start(&with_host(address))?));
+                }
                 resources = Job::first_resources(&settings, store.as_ref(), server.clone())?;
             }
             Ok(())
@@ -134,12 +125,8 @@ impl Job {
             }
         }
         let position_of = |process: usize| {
-            resources
-                .progress
-                .as_ref()
-                .and_then(|progress: &Progress| progress.partitions.get(process))
-                .map(|partition| partition.position.clone())
-                .unwrap_or_default()
+            let saved = resources.progress.as_ref().and_then(|saved| saved.partitions.get(process));
+            saved.map(|partition| partition.position.clone()).unwrap_or_default()
         };
         let position = match (&cluster, prepared) {
             (_, Err(error)) => Err(Err(error)),
@@ -171,13 +158,11 @@ impl Job {
 
     fn check_files(&self, settings: &Settings) -> Result<(), Error> {
         for input in &settings.inputs {
-            require(
-                self.long_run.checkpoint.is_none() || !input.is_pipe(),
-                format!(
-                    "--checkpoint needs an input that can be read again, and {} is a pipe; use a file, --follow or Kafka",
-                    input.name()
-                ),
-            )?;
+            let name = input.name();
+            let message = format!(
+                "--checkpoint needs an input that can be read again, and {name} is a pipe; use a file, --follow or Kafka"
+            );
+            require(self.long_run.checkpoint.is_none() || !input.is_pipe(), message)?;
             match input {
                 Input::Stdin if std::io::stdin().is_terminal() => tracing::info!(
                     "reading rows from the terminal; end with Ctrl-D, or name a file"
@@ -186,35 +171,17 @@ impl Job {
                 _ => {}
             }
         }
-        let written: Vec<&Path> = [&self.output.path, &self.input.rejects, &self.output.plot]
-            .into_iter()
-            .flatten()
-            .map(|path| &**path)
-            .collect();
-        for (position, path) in written.iter().enumerate() {
-            let is_same = |other: &Path| {
-                other == *path
-                    || other.is_file()
-                        && path.is_file()
-                        && same_file::is_same_file(other, path).unwrap_or(false)
-            };
-            let is_stdin = || {
-                path.is_file()
-                    && same_file::Handle::stdin().ok().is_some_and(|stdin| {
-                        same_file::Handle::from_path(path).is_ok_and(|file| file == stdin)
-                    })
-            };
-            let is_read = settings.inputs.iter().any(|input| {
-                matches!(input, Input::File(other) if is_same(other))
-                    || *input == Input::Stdin && is_stdin()
+        let written = [&self.output.path, &self.input.rejects, &self.output.plot];
+        let mut earlier: Vec<&Path> = Vec::new();
+        for path in written.into_iter().flatten() {
+            let is_read = settings.inputs.iter().any(|input| match input {
+                Input::File(other) => is_same_file(other, path),
+                other => *other == Input::Stdin && is_stdin(path),
             });
-            require(
-                !is_read && !written[..position].iter().any(|other| is_same(other)),
-                format!(
-                    "{} is both written and used otherwise by this job; choose another name",
-                    path.display()
-                ),
-            )?;
+            let is_taken = is_read || earlier.iter().any(|other| is_same_file(other, path));
+            let advice = "is both written and used otherwise by this job; choose another name";
+            require(!is_taken, format!("{} {advice}", path.display()))?;
+            earlier.push(path);
         }
         Ok(())
     }
@@ -230,14 +197,10 @@ impl Job {
         let load = |store: &Store| {
             store.load(input, |saved, layouts| job_difference(saved, fingerprint, layouts))
         };
-        if let Some(Checkpoint { mut progress, events, sink, .. }) =
-            store.map(load).transpose()?.flatten()
-        {
-            redistribute(
-                &mut progress,
-                context.partitions,
-                matches!(inputs[..], [Input::Kafka(_)]),
-            )?;
+        let saved = store.map(load).transpose()?.flatten();
+        if let Some(Checkpoint { mut progress, events, sink, .. }) = saved {
+            let is_kafka = matches!(inputs[..], [Input::Kafka(_)]);
+            redistribute(&mut progress, context.partitions, is_kafka)?;
             let rows = progress.partitions.iter().map(|partition| partition.rows).sum();
             tracing::info!("resuming after {}", counted(rows, "row"));
             (resources.progress, resources.restored, state) = (Some(progress), events, sink);
@@ -259,30 +222,31 @@ impl Job {
             parallelism: workers,
             share: (process, partitions),
         };
-        let workers = if partitions > 1 {
-            process * workers..(process + 1) * workers
-        } else {
-            0..hosts.len() * workers
-        };
+        let own = process * workers..(process + 1) * workers;
+        let workers = if partitions > 1 { own } else { 0..hosts.len() * workers };
         let idle_timeout =
             self.runtime.idle_timeout.map_or(Duration::from_secs(60), Period::duration);
         Feed { sources, position, partition: process, workers, idle_timeout }
     }
 }
 
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    a == b || a.is_file() && b.is_file() && same_file::is_same_file(a, b).unwrap_or(false)
+}
+
+fn is_stdin(path: &Path) -> bool {
+    let is_at_path = |stdin| Handle::from_path(path).is_ok_and(|file| file == stdin);
+    path.is_file() && Handle::stdin().is_ok_and(is_at_path)
+}
+
 /// The panel needs the terminal to itself: a pager after a pipe, or typed rows, would be drawn over.
 fn shows_panel(settings: &Settings) -> bool {
-    let to_file = same_file::Handle::stdout()
-        .and_then(|stdout| stdout.as_file().metadata())
-        .is_ok_and(|metadata| metadata.is_file());
+    let to_file = Handle::stdout().is_ok_and(is_regular_file);
     let is_typed = settings.inputs.contains(&Input::Stdin) && std::io::stdin().is_terminal();
     let is_dumb = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
-    std::io::stderr().is_terminal()
-        && !is_typed
-        && !is_dumb
-        && (settings.output.target != Target::Stdout
-            || settings.output.target.is_terminal()
-            || to_file)
+    let target = &settings.output.target;
+    let is_piped = *target == Target::Stdout && !target.is_terminal() && !to_file;
+    std::io::stderr().is_terminal() && !is_typed && !is_dumb && !is_piped
 }
 
 /// A port alone means loopback.

@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use super::fingerprint::{Given, fingerprint, given};
 use super::job::Job;
-use super::options::{
-    Command, Emit, LongRunOptions, OWN_FLAGS, OnError, OutputOptions, TimeOptions,
-};
+use super::options::{Command, Emit, OWN_FLAGS, OnError, OutputOptions, TimeOptions};
 use super::plan::job_plan;
 use super::reading::input_settings;
 use super::values::{Period, positive};
@@ -37,12 +35,11 @@ impl Settings {
     pub fn new(job: &Job) -> Result<Settings, Error> {
         let command = job.command.ok_or_else(|| Error::usage("the job needs a command: skyline, layers, groups or why, as in command = \"skyline\""))?;
         check_flags(job, command)?;
-        let (TimeOptions { window, window_rows, latest_by, .. }, to) = (&job.time, job.output.to);
+        let TimeOptions { window, window_rows, latest_by, .. } = &job.time;
         let inputs = reading::inputs(job)?;
         let is_endless = job.input.follow == Some(true) || matches!(inputs[..], [Input::Kafka(_)]);
-        let is_feed = (window.is_some() || window_rows.is_some() || is_endless)
-            && command != Command::Why
-            && to != Some(OutputFormat::Dot);
+        let is_final = command == Command::Why || job.output.to == Some(OutputFormat::Dot);
+        let is_feed = (window.is_some() || window_rows.is_some() || is_endless) && !is_final;
         let changes = job.output.emit.map_or(is_feed, |emit| emit == Emit::Changes);
         let (target, format) = writing::output(job, command, changes)?;
 
@@ -56,9 +53,9 @@ impl Settings {
 
         let (mut fingerprint, mut shared) = (fingerprint(job, changes), fingerprint(job, changes));
         let (OutputOptions { plot, serve, .. }, rejects) = (&job.output, &job.input.rejects);
-        let LongRunOptions { checkpoint, checkpoint_every, .. } = &job.long_run;
+        let saves = job.long_run.checkpoint.is_some();
         shared.extend(given(serde_json::json!({
-            "plot": plot.is_some(), "serve": serve.is_some(), "rejects": rejects.is_some(), "checkpoint": checkpoint.is_some(),
+            "plot": plot.is_some(), "serve": serve.is_some(), "rejects": rejects.is_some(), "checkpoint": saves,
         })));
         if let Target::File(_) = target {
             let format = format.unwrap_or(OutputFormat::Rows);
@@ -69,8 +66,8 @@ impl Settings {
         }
         let membership = hosts::membership(job, shared)?;
 
-        let (partitioned, is_drawn) =
-            (job.runtime.partitioned == Some(true), plot.is_some() || serve.is_some());
+        let partitioned = job.runtime.partitioned == Some(true);
+        let is_drawn = plot.is_some() || serve.is_some();
         let query = job.query.preferences.as_deref().unwrap_or_default().split_whitespace();
         let size = |input: &Input| input.size().filter(|_| job.input.follow != Some(true));
         let output = OutputSettings {
@@ -91,7 +88,7 @@ impl Settings {
         // The page lists recent changes, except of groups, where that could pass a limit.
         let page_follows =
             serve.is_some() && !matches!(plan.goal, Goal::Groups { form: GroupForm::List, .. });
-        let period = checkpoint_every.map_or(Duration::from_secs(5), Period::duration);
+        let period = job.long_run.checkpoint_every.map_or(Duration::from_secs(5), Period::duration);
         let context = Context {
             clock,
             partitions: if partitioned { membership.hosts.len() } else { 1 },
@@ -102,7 +99,7 @@ impl Settings {
             samples: is_drawn && latest_by.is_none(),
             previews: is_drawn,
             keeps_rejects: rejects.is_some(),
-            checkpoint_every: checkpoint.is_some().then_some(period),
+            checkpoint_every: saves.then_some(period),
             ..Context::new(plan)
         };
         Ok(Settings { inputs, input, context, output, fingerprint, membership })
@@ -111,61 +108,51 @@ impl Settings {
 
 /// Refuses the flags of another command.
 fn check_flags(job: &Job, command: Command) -> Result<(), Error> {
+    let others = serde_json::json!({ "target": job.target, "max-groups": job.long_run.max_groups });
     let mut set = given(&job.result);
-    set.extend(given(
-        serde_json::json!({ "target": job.target, "max-groups": job.long_run.max_groups }),
-    ));
+    set.extend(given(others));
     for (owner, flags) in OWN_FLAGS.iter().filter(|(owner, _)| *owner != command) {
         if let Some(flag) = flags.iter().find(|&&flag| set.contains_key(flag)) {
-            let (dashes, owner, command) =
-                (if flag.len() == 1 { "-" } else { "--" }, owner.name(), command.name());
-            return Err(Error::usage(format!(
-                "{dashes}{flag} goes with `{owner}`, not `{command}`"
-            )));
+            let dashes = if flag.len() == 1 { "-" } else { "--" };
+            let (owner, command) = (owner.name(), command.name());
+            let message = format!("{dashes}{flag} goes with `{owner}`, not `{command}`");
+            return Err(Error::usage(message));
         }
     }
     Ok(())
 }
 
 fn check_running(job: &Job, inputs: &[Input], is_endless: bool) -> Result<(), Error> {
+    let Job { query, time, input, output, long_run, runtime, .. } = job;
     require(
-        !is_endless || job.time.lateness.is_none_or(|lateness| lateness.0.is_some()),
+        !is_endless || time.lateness.is_none_or(|lateness| lateness.0.is_some()),
         "--lateness all waits for the end of the input, and this one has none; give a duration",
     )?;
+    let is_plain =
+        |last: &Input| matches!(last, Input::File(_)) && !last.is_compressed() && !last.is_pipe();
+    let can_follow = input.follow != Some(true) || inputs.last().is_some_and(is_plain);
+    require(can_follow, "--follow needs a plain file as the last input")?;
+    if let Some(speed) = input.speed {
+        require(speed > 0.0 && speed.is_finite(), "--speed must be above 0")?;
+        let is_kafka = matches!(inputs, [Input::Kafka(_)]);
+        require(!is_kafka, "--speed replays a recording, not a Kafka topic")?;
+    }
     require(
-        job.input.follow != Some(true)
-            || matches!(inputs.last(), Some(input @ Input::File(_)) if !input.is_compressed() && !input.is_pipe()),
-        "--follow needs a plain file as the last input",
-    )?;
-    require(
-        job.input.speed.is_none_or(|speed| speed > 0.0 && speed.is_finite()),
-        "--speed must be above 0",
-    )?;
-    require(
-        job.input.speed.is_none() || !matches!(inputs, [Input::Kafka(_)]),
-        "--speed replays a recording, not a Kafka topic",
-    )?;
-    require(
-        job.runtime.partitioned != Some(true) || job.time.window_rows.is_none(),
+        runtime.partitioned != Some(true) || time.window_rows.is_none(),
         "--window-rows needs one order of rows, which partitions lack; use --time and --window",
     )?;
+    let (saves, serves) = (long_run.checkpoint.is_some(), output.serve.is_some());
     require(
-        job.long_run.checkpoint.is_some() || job.long_run.checkpoint_every.is_none(),
+        saves || long_run.checkpoint_every.is_none(),
         "--checkpoint-every goes with --checkpoint",
     )?;
+    require(serves || output.keep_serving != Some(true), "--keep-serving goes with --serve")?;
+    let is_svg = output.plot.as_ref().is_none_or(|path| extension(path) == "svg");
+    require(is_svg, "--plot writes SVG, so give it a name that ends in .svg")?;
+    let skips = input.on_error == Some(OnError::Skip) || query.missing == Some(Missing::Skip);
     require(
-        job.output.serve.is_some() || job.output.keep_serving != Some(true),
-        "--keep-serving goes with --serve",
-    )?;
-    require(
-        job.output.plot.as_ref().is_none_or(|path| extension(path) == "svg"),
-        "--plot writes SVG, so give it a name that ends in .svg",
-    )?;
-    let skips =
-        job.input.on_error == Some(OnError::Skip) || job.query.missing == Some(Missing::Skip);
-    require(
-        job.input.rejects.is_none() || skips,
+        input.rejects.is_none() || skips,
         "--rejects keeps skipped rows, so it goes with --on-error skip or --missing skip",
     )?;
-    positive(job.runtime.idle_timeout, "--idle-timeout").map(drop)
+    positive(runtime.idle_timeout, "--idle-timeout").map(drop)
 }

@@ -38,27 +38,23 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Period, String> {
-        let advice = || {
-            "a duration is a number and a unit (ms, s, m, h or d), such as 10s or 1h30m".to_owned()
-        };
+        let advice = "a duration is a number and a unit (ms, s, m, h or d), such as 10s or 1h30m";
         let (mut rest, mut total) = (text.trim(), 0);
         if rest == "0" {
             return Ok(Period(0));
         }
         loop {
-            let (number, after) = rest.split_at(rest.find(char::is_alphabetic).ok_or_else(advice)?);
-            let (unit, after) = after.split_at(
-                after.find(|character: char| !character.is_alphabetic()).unwrap_or(after.len()),
-            );
-            let (_, size) = UNITS.iter().find(|(name, _)| *name == unit).ok_or_else(advice)?;
-            let nanoseconds =
-                number.trim().parse::<f64>().map(|number| number * size).map_err(|_| advice())?;
+            let (number, after) = rest.split_at(rest.find(char::is_alphabetic).ok_or(advice)?);
+            let next = after.trim_start_matches(char::is_alphabetic);
+            let unit = &after[..after.len() - next.len()];
+            let (_, size) = UNITS.iter().find(|(name, _)| *name == unit).ok_or(advice)?;
+            let nanoseconds = number.trim().parse::<f64>().map_err(|_| advice)? * size;
             if !(0.0..LONGEST).contains(&nanoseconds) {
                 return Err(
-                    "a duration cannot be negative, or longer than all recorded time".to_owned()
+                    "a duration cannot be negative, or longer than all recorded time".into()
                 );
             }
-            (total, rest) = (total + nanoseconds.round() as Tick, after.trim_start());
+            (total, rest) = (total + nanoseconds.round() as Tick, next.trim_start());
             if rest.is_empty() {
                 return Ok(Period(total));
             }
@@ -77,10 +73,9 @@ impl FromStr for AllowedLateness {
 
     fn from_str(text: &str) -> Result<AllowedLateness, String> {
         if text.eq_ignore_ascii_case("all") {
-            Ok(AllowedLateness(None))
-        } else {
-            text.parse().map(Some).map(AllowedLateness).map_err(|advice| advice + ", or `all`")
+            return Ok(AllowedLateness(None));
         }
+        text.parse().map(Some).map(AllowedLateness).map_err(|advice| advice + ", or `all`")
     }
 }
 
@@ -94,11 +89,9 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Size, String> {
-        let size = text
-            .parse::<bytesize::ByteSize>()
-            .ok()
-            .filter(|size| size.0 > 0)
-            .ok_or("a size is a number above 0 and a unit, such as 500KB, 64MB or 4GB")?;
+        let size = text.parse::<bytesize::ByteSize>().ok().filter(|size| size.0 > 0);
+        let size =
+            size.ok_or("a size is a number above 0 and a unit, such as 500KB, 64MB or 4GB")?;
         Ok(Size(size.0.try_into().unwrap_or(usize::MAX)))
     }
 }
@@ -116,10 +109,8 @@ fn scalar<E: serde::de::Error>(value: toml::Value) -> Result<String, E> {
 pub fn one<'de, D: Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
-    scalar::<D::Error>(toml::Value::deserialize(deserializer)?)?
-        .parse()
-        .map(Some)
-        .map_err(D::Error::custom)
+    let text = scalar::<D::Error>(toml::Value::deserialize(deserializer)?)?;
+    text.parse().map(Some).map_err(D::Error::custom)
 }
 
 /// The same for a flag that can be repeated: one value, or an array.

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::job::Job;
 use super::options::Command;
 use super::reading;
-use crate::model::{Error, require};
+use crate::model::Error;
 use crate::sink::destination::Target;
 use crate::sink::settings::OutputFormat;
 use crate::source::input::extension;
@@ -27,59 +27,47 @@ pub fn output(
             "csv" | "tsv" => Some(OutputFormat::Csv),
             "jsonl" | "ndjson" => Some(OutputFormat::Jsonl),
             "json" => {
-                tracing::warn!(
-                    "{} will hold one JSON object a line, not one document",
-                    path.display()
-                );
+                let name = path.display();
+                tracing::warn!("{name} will hold one JSON object a line, not one document");
                 Some(OutputFormat::Jsonl)
             }
             "dot" | "gv" => Some(OutputFormat::Dot),
             "txt" => Some(OutputFormat::Table),
             "svg" => return Err(Error::usage("for a picture, use --plot FILE.svg")),
             packed @ ("gz" | "bz2" | "zst" | "xlsx" | "parquet") => {
-                return Err(Error::usage(format!(
-                    "-o cannot write .{packed} files; use .csv or .jsonl"
-                )));
+                let message = format!("-o cannot write .{packed} files; use .csv or .jsonl");
+                return Err(Error::usage(message));
             }
             _ => None,
         },
         Target::Stdout => target.is_terminal().then_some(OutputFormat::Table),
         #[cfg(feature = "kafka")]
         Target::Kafka(_) => {
-            require(
-                job.output.to.is_none_or(|format| format == OutputFormat::Jsonl),
-                "Kafka output is JSON, a message for each line; leave --to out",
-            )?;
+            if job.output.to.is_some_and(|format| format != OutputFormat::Jsonl) {
+                let advice = "Kafka output is JSON, a message for each line; leave --to out";
+                return Err(Error::usage(advice));
+            }
             Some(OutputFormat::Jsonl)
         }
     };
-    let format = job
-        .output
-        .to
-        .or(implied)
-        .or((changes || command != Command::Skyline).then_some(OutputFormat::Jsonl));
-    require(
-        command != Command::Why || !changes,
-        "`why` has no changes to emit; to ask about another moment, use --at",
-    )?;
-    match format {
-        Some(OutputFormat::Dot) => require(
-            command == Command::Layers && !changes,
-            "--to dot draws the last result of `layers`",
-        )?,
+    let usual = (changes || command != Command::Skyline).then_some(OutputFormat::Jsonl);
+    let format = job.output.to.or(implied).or(usual);
+    let is_why = command == Command::Why;
+    let refusal = match format {
+        _ if is_why && changes => {
+            "`why` has no changes to emit; to ask about another moment, use --at"
+        }
+        Some(OutputFormat::Dot) if command != Command::Layers || changes => {
+            "--to dot draws the last result of `layers`"
+        }
         Some(OutputFormat::Rows) if changes => {
-            return Err(Error::usage(
-                "--to rows cannot say what leaves; add --emit final, or use --to jsonl or --to csv",
-            ));
+            "--to rows cannot say what leaves; add --emit final, or use --to jsonl or --to csv"
         }
-        Some(OutputFormat::Rows) => require(
-            matches!(command, Command::Skyline | Command::Layers),
-            "--to rows goes with `skyline` and `layers`; use --to jsonl or --to table",
-        )?,
-        Some(OutputFormat::Csv) => {
-            require(command != Command::Why, "`why` writes --to table or --to jsonl")?
+        Some(OutputFormat::Rows) if !matches!(command, Command::Skyline | Command::Layers) => {
+            "--to rows goes with `skyline` and `layers`; use --to jsonl or --to table"
         }
-        _ => {}
-    }
-    Ok((target, format))
+        Some(OutputFormat::Csv) if is_why => "`why` writes --to table or --to jsonl",
+        _ => return Ok((target, format)),
+    };
+    Err(Error::usage(refusal))
 }

@@ -140,17 +140,15 @@ pub fn rank_collection<'scope, T: Timestamp + TotalOrder, D: ExchangeData, S: In
                 let mut session = output.session(&capability);
                 consolidate(&mut updates);
                 for (item, diff) in updates {
-                    let (scores, (count, mut live)) =
-                        (score(&item), copies.remove(&item).unwrap_or_default());
+                    let scores = score(&item);
+                    let (count, mut live) = copies.remove(&item).unwrap_or_default();
                     let event = |kind: EventKind, n| kind.of(Item::new(item.clone(), n, &scores));
                     let (had, wanted) = (live.len(), (count + diff).max(0) as usize);
-                    session.give_iterator(
-                        live.drain(wanted.min(had)..).map(|n| event(EventKind::Replaced(0), n)),
-                    );
+                    let removed = live.drain(wanted.min(had)..);
+                    session.give_iterator(removed.map(|n| event(EventKind::Replaced(0), n)));
                     live.extend(numbers.by_ref().take(wanted.saturating_sub(had)));
-                    session.give_iterator(
-                        live.iter().skip(had).map(|&n| event(EventKind::Arrives, n)),
-                    );
+                    let added = live.iter().skip(had);
+                    session.give_iterator(added.map(|&n| event(EventKind::Arrives, n)));
                     copies.extend((count + diff != 0).then_some((item, (count + diff, live))));
                 }
             }
@@ -173,9 +171,8 @@ pub fn merge_items<'scope, T: Timestamp + TotalOrder, D: ExchangeData>(
                 let mut updates = Vec::new();
                 outcomes.drain(..).for_each(|outcome| add_updates(outcome, &mut updates));
                 consolidate(&mut updates);
-                output.session(&capability).give_iterator(
-                    updates.into_iter().map(|(data, diff)| (data, time.clone(), diff)),
-                );
+                let timed = updates.into_iter().map(|(data, diff)| (data, time.clone(), diff));
+                output.session(&capability).give_iterator(timed);
             });
         }
     });
@@ -198,10 +195,8 @@ fn add_updates<D: Ord + Clone>(
                 updates.push(((vec![change.row.item], change.layer), diff(change.enters)))
             }
             Change::Groups(change) => updates.extend(change.groups().map(|(members, _)| {
-                let mut items: Vec<D> = members
-                    .iter()
-                    .map(|&member| change.rows[member as usize].item.clone())
-                    .collect();
+                let item = |&member: &u32| change.rows[member as usize].item.clone();
+                let mut items: Vec<D> = members.iter().map(item).collect();
                 items.sort();
                 ((items, 1), diff(change.enters))
             })),

@@ -24,10 +24,8 @@ pub fn each_change(
             if let Change::Row(change) = change { change.row.n } else { 0 }
         });
     }
-    for (enters, report) in [false, true]
-        .into_iter()
-        .flat_map(|enters| reports.iter().map(move |report| (enters, report)))
-    {
+    let each_report = |enters| reports.iter().map(move |report| (enters, report));
+    for (enters, report) in [false, true].into_iter().flat_map(each_report) {
         let mut visit = |body| visit(Entry { change: Some((at, enters)), key: &report.key, body });
         for change in &report.changes {
             match change {
@@ -38,13 +36,7 @@ pub fn each_change(
                 }
                 Change::Groups(change) if change.enters == enters => {
                     let mut best: Vec<Body> = groups(change).collect();
-                    best.sort_by_cached_key(|body| {
-                        if let Body::Group(members, rows, _) = body {
-                            numbers(members, rows)
-                        } else {
-                            Vec::new()
-                        }
-                    });
+                    best.sort_by_cached_key(member_numbers);
                     best.into_iter().try_for_each(&mut visit)?;
                 }
                 _ => {}
@@ -64,10 +56,8 @@ pub fn each_result(
 ) -> Result<(), Halt> {
     let k = if let Goal::Groups { k, .. } = goal { k as usize } else { 1 };
     let mut visit = |key, body: Body| visit(Entry { change: None, key, body });
-    if results.is_empty()
-        && !is_keyed
-        && matches!(goal, Goal::Groups { form: GroupForm::Count, .. })
-    {
+    let is_count = matches!(goal, Goal::Groups { form: GroupForm::Count, .. });
+    if results.is_empty() && !is_keyed && is_count {
         return visit(&[], Body::Count("0"));
     }
     results.sort_by(|a, b| a.key.cmp(&b.key));
@@ -101,6 +91,7 @@ pub fn each_result(
     Ok(())
 }
 
-fn numbers(members: &[u32], rows: &[SharedRow]) -> Vec<u64> {
+fn member_numbers(body: &Body) -> Vec<u64> {
+    let Body::Group(members, rows, _) = body else { return Vec::new() };
     members.iter().map(|&member| rows[member as usize].n).collect()
 }

@@ -79,11 +79,10 @@ impl Sequencer {
                 SourceEvent::Read(Delivery::End) => partition.ended = true,
                 SourceEvent::Quiet => partition.quiet = true,
                 SourceEvent::Idle(split) => _ = partition.splits.insert(split, true),
-                SourceEvent::Clock(split, time) => self.advance(
-                    index,
-                    split,
-                    Newest { time, place: "the arrival clock".to_owned() },
-                ),
+                SourceEvent::Clock(split, time) => {
+                    let place = "the arrival clock".to_owned();
+                    self.advance(index, split, Newest { time, place })
+                }
                 SourceEvent::Stop(signal) => barrier.last = Some(signal),
                 SourceEvent::Read(Delivery::Records(..)) | SourceEvent::Pulse => {}
             }
@@ -109,12 +108,8 @@ impl Sequencer {
     pub fn finish(self, interrupted: bool) -> (Barrier, RoundSummary) {
         let (clock, partitions) = (self.context.clock, &self.progress.partitions);
         let last = if clock.timed {
-            let newest = partitions
-                .iter()
-                .flat_map(|partition| partition.newest.values())
-                .map(|newest| newest.time)
-                .max();
-            clock.until.or(newest).unwrap_or(EARLIEST)
+            let newest = partitions.iter().flat_map(|partition| partition.newest.values());
+            clock.until.or(newest.map(|newest| newest.time).max()).unwrap_or(EARLIEST)
         } else {
             self.most_rows().min(clock.until.unwrap_or(Tick::MAX))
         };
@@ -129,15 +124,8 @@ impl Sequencer {
             ..Barrier::default()
         };
         let end = Some(if interrupted { End::Interrupted } else { End::Completed });
-        (
-            barrier,
-            RoundSummary {
-                rows: self.rows(),
-                watermark: (clock.timed && closed > EARLIEST).then_some(closed),
-                end,
-                ..RoundSummary::default()
-            },
-        )
+        let watermark = (clock.timed && closed > EARLIEST).then_some(closed);
+        (barrier, RoundSummary { rows: self.rows(), watermark, end, ..RoundSummary::default() })
     }
 
     fn place(
@@ -180,22 +168,17 @@ impl Sequencer {
     /// How far each split of a partition has come, and whether it is idle.
     fn reaches(&self, index: usize) -> impl Iterator<Item = (Tick, bool)> {
         let progress = &self.progress.partitions[index];
-        self.partitions[index].splits.iter().map(move |(split, &idle)| {
-            match self.context.clock.timed {
-                true => (progress.newest.get(split).map_or(EARLIEST, |newest| newest.time), idle),
-                false => (progress.rows.into(), idle),
-            }
-        })
+        let newest = |split| progress.newest.get(split).map_or(EARLIEST, |newest| newest.time);
+        let timed = self.context.clock.timed;
+        let reach = move |split| if timed { newest(split) } else { progress.rows.into() };
+        self.partitions[index].splits.iter().map(move |(split, &idle)| (reach(split), idle))
     }
 
     /// Decides which reports are due.
     fn close(&mut self, barrier: &mut Barrier, summary: &mut RoundSummary) {
         let clock = self.context.clock;
-        let reaches = || {
-            (0..self.partitions.len())
-                .filter(|&index| !self.partitions[index].ended)
-                .flat_map(|index| self.reaches(index))
-        };
+        let open = || (0..self.partitions.len()).filter(|&index| !self.partitions[index].ended);
+        let reaches = || open().flat_map(|index| self.reaches(index));
         let slowest = reaches().filter(|&(_, idle)| !idle).map(|(reach, _)| reach).min();
         if let Some(reach) = slowest.or_else(|| reaches().map(|(reach, _)| reach).max()) {
             let closed = if clock.timed { clock.watermark(Some(reach)) - 1 } else { reach };
@@ -213,26 +196,19 @@ impl Sequencer {
 
         let all_quiet = self.partitions.iter().all(|partition| partition.ended || partition.quiet)
             && barrier.last.is_none();
-        if all_quiet
-            && !clock.timed
-            && clock.until.is_none()
-            && summary.rows.iter().any(|(flushed, rows)| flushed < rows)
-        {
+        let has_unflushed = summary.rows.iter().any(|(flushed, rows)| flushed < rows);
+        if all_quiet && !clock.timed && clock.until.is_none() && has_unflushed {
             barrier.flush = Some(self.most_rows());
-            self.progress
-                .partitions
-                .iter_mut()
-                .for_each(|partition| partition.flushed = partition.rows);
+            for partition in &mut self.progress.partitions {
+                partition.flushed = partition.rows;
+            }
             self.unsaved = true;
         }
     }
 
     fn rows(&self) -> Vec<(u64, u64)> {
-        self.progress
-            .partitions
-            .iter()
-            .map(|partition| (partition.flushed, partition.rows))
-            .collect()
+        let partitions = self.progress.partitions.iter();
+        partitions.map(|partition| (partition.flushed, partition.rows)).collect()
     }
 
     fn most_rows(&self) -> Tick {

@@ -52,24 +52,23 @@ pub fn write<'scope>(
             let mut rounds = Rounds::<Round, Gathered>::new(1);
             // After a halt these are kept, so that no process takes the job for done.
             let mut withheld = Vec::new();
-            move |(outcome_input, outcome_frontier), (minutes_input, minutes_frontier), _| {
-                rounds.gather(minutes_input, |round, mut summary: Vec<RoundSummary>| {
+            move |(outcome_input, outcome_frontier), (summary_input, summary_frontier), _| {
+                rounds.gather(summary_input, |round, mut summary: Vec<RoundSummary>| {
                     round.summary = summary.pop()
                 });
                 rounds.gather(outcome_input, |round, outcomes: Vec<Outcome>| {
                     for outcome in outcomes {
-                        if let Outcome::Reported(report) = outcome {
-                            round.reports.push(report)
-                        } else {
-                            round.others.push(outcome)
+                        match outcome {
+                            Outcome::Reported(report) => round.reports.push(report),
+                            other => round.others.push(other),
                         }
                     }
                 });
                 let Some(open) = &mut writer else { return };
-                let frontiers = [outcome_frontier, minutes_frontier];
+                let frontiers = [outcome_frontier, summary_frontier];
                 let mut written = Ok(());
-                while let Some((capabilities, round)) =
-                    written.is_ok().then(|| rounds.next_complete(frontiers)).flatten()
+                while written.is_ok()
+                    && let Some((capabilities, round)) = rounds.next_complete(frontiers)
                 {
                     written = open.complete(round, &context);
                     withheld.extend(written.is_err().then_some(capabilities));
@@ -83,10 +82,9 @@ pub fn write<'scope>(
                 if let Err(halt) = written.and(flushed) {
                     open.sink.abandon(&halt);
                     open.publish(&context);
-                    context.control.end(if let Halt::Failed(error) = halt {
-                        Err(error)
-                    } else {
-                        Ok(())
+                    context.control.end(match halt {
+                        Halt::Failed(error) => Err(error),
+                        _ => Ok(()),
                     });
                     writer = None;
                 }
@@ -105,10 +103,8 @@ impl Writer {
         reports.sort_by(|a, b| (a.extra, a.tick, &a.key).cmp(&(b.extra, b.tick, &b.key)));
         for reports in reports.chunk_by_mut(|a, b| (a.extra, a.tick) == (b.extra, b.tick)) {
             let tick = reports[0].tick;
-            let rows = summary
-                .rows
-                .iter()
-                .map(|&(reported, read)| tick.clamp(reported.into(), read.into()));
+            let rows =
+                summary.rows.iter().map(|&(done, read)| tick.clamp(done.into(), read.into()));
             let at = if timed { format_time(tick) } else { rows.sum::<Tick>().to_string() };
             each_change(reports, &at, |entry| self.sink.write(&entry))?;
         }
@@ -140,12 +136,8 @@ impl Writer {
         }
         if let Some(((store, job), progress)) = self.store.as_ref().zip(summary.checkpoint) {
             // The output is made durable first, so that a checkpoint never claims more than is there.
-            store.save(Checkpoint {
-                job: job.clone(),
-                progress,
-                events: saved,
-                sink: self.sink.commit()?,
-            })?;
+            let sink = self.sink.commit()?;
+            store.save(Checkpoint { job: job.clone(), progress, events: saved, sink })?;
         }
         self.sink.show(summary.watermark);
         if let Some(end) = summary.end {
@@ -154,10 +146,8 @@ impl Writer {
                 explanations.sort_by_key(|explanation: &Explanation| explanation.row.n);
                 self.sink.explanations(id, &explanations)?;
             } else if context.emits_final {
-                let is_keyed = self.sink.settings.schema.key.is_some();
-                each_result(&mut results, context.plan.goal, is_keyed, |entry| {
-                    self.sink.write(&entry)
-                })?;
+                let (goal, is_keyed) = (context.plan.goal, self.sink.settings.schema.key.is_some());
+                each_result(&mut results, goal, is_keyed, |entry| self.sink.write(&entry))?;
             }
             self.sink.finish(end == End::Completed)?;
             self.publish(context);

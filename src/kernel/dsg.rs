@@ -69,11 +69,10 @@ impl Dsg {
         for &id in &affected {
             let above = slot(&mut self.above, id);
             above.clear();
+            let vector = vectors.get(id);
             match self.edges {
-                Edges::Direct => above.extend(self.index.directly_above(vectors, vectors.get(id))),
-                _ => self
-                    .index
-                    .each_above(vectors, vectors.get(id), |dominator| above.push(dominator)),
+                Edges::Direct => above.extend(self.index.directly_above(vectors, vector)),
+                _ => self.index.each_above(vectors, vector, |dominator| above.push(dominator)),
             }
         }
         affected

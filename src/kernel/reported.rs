@@ -32,14 +32,8 @@ impl<R: Ranked> Shown<R> {
     }
 
     fn change(&self, enters: bool, row: &R, reason: Reason, by: Option<R>) -> Change<R> {
-        Change::Row(RowChange {
-            enters,
-            row: row.clone(),
-            layer: self.layer,
-            parents: self.parents.clone(),
-            reason,
-            by,
-        })
+        let (layer, parents) = (self.layer, self.parents.clone());
+        Change::Row(RowChange { enters, row: row.clone(), layer, parents, reason, by })
     }
 }
 
@@ -91,16 +85,13 @@ impl<R: Ranked> Reported<R> {
                 _ => {}
             }
         }
-        let mut affected = self
-            .dsg
-            .as_mut()
-            .map(|dsg| dsg.update(&points.vectors, &left, &entered, &altered))
-            .unwrap_or_default();
+        let update = |dsg: &mut Dsg| dsg.update(&points.vectors, &left, &entered, &altered);
+        let mut affected = self.dsg.as_mut().map(update).unwrap_or_default();
         if let (Some(groups), Some(dsg)) = (&mut self.groups, &self.dsg) {
             left.iter().for_each(|&id| self.shown[id as usize] = None);
-            entered.iter().for_each(|&id| {
-                *slot(&mut self.shown, id) = Some(Shown { layer: 1, parents: None, pick: None })
-            });
+            for &id in &entered {
+                *slot(&mut self.shown, id) = Some(Shown { layer: 1, parents: None, pick: None });
+            }
             let band_changed = !(left.is_empty() && entered.is_empty() && altered.is_empty());
             return groups.update(plan, points, dsg, log, band_changed, changes);
         }
@@ -117,11 +108,8 @@ impl<R: Ranked> Reported<R> {
         for &id in touched {
             let now =
                 algorithm.rank(points, id).map(|layer| self.appearance(plan, points, id, layer));
-            parents_bytes += now
-                .iter()
-                .flat_map(|now| &now.parents)
-                .map(|parents| size_of_val(&parents[..]))
-                .sum::<usize>();
+            let parents = now.as_ref().and_then(|now| now.parents.as_ref());
+            parents_bytes += parents.map_or(0, |parents| size_of_val(&parents[..]));
             plan.limits.check_bytes(parents_bytes)?;
             let before = self.shown.get_mut(id as usize).and_then(Option::take);
             self.compare(plan, points, log, id, (before.as_ref(), now.as_ref()), changes);
@@ -137,20 +125,13 @@ impl<R: Ranked> Reported<R> {
     }
 
     fn appearance(&self, plan: &Plan, points: &Points<R>, id: PointId, layer: u32) -> Shown<R> {
-        let parents = self
-            .dsg
-            .as_ref()
-            .filter(|_| matches!(plan.goal, Goal::Layers { parents: true, .. }))
-            .map(|dsg| {
-                let mut rows: Vec<R> = dsg
-                    .above(id)
-                    .iter()
-                    .flat_map(|&parent| points.rows(parent))
-                    .map(|held| held.row.clone())
-                    .collect();
-                rows.sort_unstable_by_key(R::n);
-                Arc::new(rows)
-            });
+        let wants_parents = matches!(plan.goal, Goal::Layers { parents: true, .. });
+        let parents = self.dsg.as_ref().filter(|_| wants_parents).map(|dsg| {
+            let stored = dsg.above(id).iter().flat_map(|&parent| points.rows(parent));
+            let mut rows: Vec<R> = stored.map(|held| held.row.clone()).collect();
+            rows.sort_unstable_by_key(R::n);
+            Arc::new(rows)
+        });
         Shown { layer, parents, pick: pick(plan, points, id).cloned() }
     }
 
@@ -164,69 +145,48 @@ impl<R: Ranked> Reported<R> {
         (before, now): (Option<&Shown<R>>, Option<&Shown<R>>),
         changes: &mut Vec<Change<R>>,
     ) {
-        let entry =
-            |held: &StoredRow<R>| if held.fresh { Reason::Arrived } else { Reason::Promoted };
+        let enter = |now: &Shown<R>, held: &StoredRow<R>, otherwise| {
+            now.change(true, &held.row, if held.fresh { Reason::Arrived } else { otherwise }, None)
+        };
         let dominator = || self.earliest_dominator(plan, points, id);
         if let Some(before) = before {
             for (_, row, reason) in left_at(log, id).iter().filter(|(_, row, _)| before.shows(row))
             {
-                changes.push(before.change(
-                    false,
-                    row,
-                    *reason,
-                    (*reason == Reason::Dominated).then(dominator).flatten(),
-                ));
+                let by = (*reason == Reason::Dominated).then(dominator).flatten();
+                changes.push(before.change(false, row, *reason, by));
             }
         }
         let rows = points.rows(id);
         match (before, now) {
             (None, None) => {}
-            (None, Some(now)) => changes.extend(
-                rows.iter()
-                    .filter(|held| now.shows(&held.row))
-                    .map(|held| now.change(true, &held.row, entry(held), None)),
-            ),
+            (None, Some(now)) => {
+                let shown = rows.iter().filter(|held| now.shows(&held.row));
+                changes.extend(shown.map(|held| enter(now, held, Reason::Promoted)));
+            }
             (Some(before), None) => {
                 let mut leavers =
                     rows.iter().filter(|held| !held.fresh && before.shows(&held.row)).peekable();
                 let by = leavers.peek().and_then(|_| dominator());
-                changes
-                    .extend(leavers.map(|held| {
-                        before.change(false, &held.row, Reason::Dominated, by.clone())
-                    }));
+                let leave = |row| before.change(false, row, Reason::Dominated, by.clone());
+                changes.extend(leavers.map(|held| leave(&held.row)));
             }
-            (
-                Some(before @ Shown { pick: Some(old), .. }),
-                Some(now @ Shown { pick: Some(new), .. }),
-            ) => {
+            (Some(before), Some(now)) if let (Some(old), Some(new)) = (&before.pick, &now.pick) => {
                 if old.n() != new.n() {
-                    changes.extend(
-                        points
-                            .row(id, old.n())
-                            .map(|_| before.change(false, old, Reason::Tied, None)),
-                    );
-                    changes.extend(
-                        points
-                            .row(id, new.n())
-                            .map(|held| now.change(true, new, entry(held), None)),
-                    );
+                    let (tied, picked) = (points.row(id, old.n()), points.row(id, new.n()));
+                    changes.extend(tied.map(|_| before.change(false, old, Reason::Tied, None)));
+                    changes.extend(picked.map(|held| enter(now, held, Reason::Promoted)));
                 }
             }
             (Some(before), Some(now)) if before.same_place(now) => {
                 let joined = joined_at(log, id).iter().filter_map(|&(_, n)| points.row(id, n));
-                changes
-                    .extend(joined.map(|held| now.change(true, &held.row, Reason::Arrived, None)));
+                changes.extend(joined.map(|held| enter(now, held, Reason::Arrived)));
             }
             (Some(before), Some(now)) => {
-                for StoredRow { row, fresh } in rows {
-                    changes
-                        .extend((!fresh).then(|| before.change(false, row, Reason::Moved, None)));
-                    changes.push(now.change(
-                        true,
-                        row,
-                        if *fresh { Reason::Arrived } else { Reason::Moved },
-                        None,
-                    ));
+                for held in rows {
+                    if !held.fresh {
+                        changes.push(before.change(false, &held.row, Reason::Moved, None));
+                    }
+                    changes.push(enter(now, held, Reason::Moved));
                 }
             }
         }
@@ -234,16 +194,13 @@ impl<R: Ranked> Reported<R> {
 
     fn earliest_dominator(&self, plan: &Plan, points: &Points<R>, id: PointId) -> Option<R> {
         let mut earliest: Option<&R> = None;
-        self.dsg.as_ref()?.index().each_above(
-            &points.vectors,
-            points.vectors.get(id),
-            |dominator| {
-                let row = pick(plan, points, dominator).unwrap_or(&points.rows(dominator)[0].row);
-                if earliest.is_none_or(|earliest| row.n() < earliest.n()) {
-                    earliest = Some(row);
-                }
-            },
-        );
+        let index = self.dsg.as_ref()?.index();
+        index.each_above(&points.vectors, points.vectors.get(id), |dominator| {
+            let row = pick(plan, points, dominator).unwrap_or(&points.rows(dominator)[0].row);
+            if earliest.is_none_or(|earliest| row.n() < earliest.n()) {
+                earliest = Some(row);
+            }
+        });
         earliest.cloned()
     }
 }

@@ -84,19 +84,14 @@ impl Parts {
 }
 
 fn check_size(scanner: &Scanner, start: usize, dimensions: &Dimensions) -> Result<(), Error> {
-    if dimensions.len() > MAX_DIMENSIONS {
-        return Err(scanner.since(
-            start,
-            &format!("a query has at most {MAX_DIMENSIONS} equally important preferences"),
-        ));
-    }
-    if dimensions.iter().map(Vec::len).sum::<usize>() > MAX_WIDTH {
-        return Err(scanner.since(
-            start,
-            &format!("with `then` spelled out, this takes more than {MAX_WIDTH} comparisons"),
-        ));
-    }
-    Ok(())
+    let label = if dimensions.len() > MAX_DIMENSIONS {
+        format!("a query has at most {MAX_DIMENSIONS} equally important preferences")
+    } else if dimensions.iter().map(Vec::len).sum::<usize>() > MAX_WIDTH {
+        format!("with `then` spelled out, this takes more than {MAX_WIDTH} comparisons")
+    } else {
+        return Ok(());
+    };
+    Err(scanner.since(start, &label))
 }
 
 fn preference(scanner: &mut Scanner) -> Result<(Order, bool), Error> {
@@ -133,11 +128,10 @@ fn classes(scanner: &mut Scanner) -> Result<Order, Error> {
     let start = scanner.start();
     if scanner.keyword("step") {
         let (step, _) = scanner.number()?;
-        return if step.is_step() {
-            Ok(Order::Step(step))
-        } else {
-            Err(scanner.since(start, "a step is above zero and has at most 18 digits"))
-        };
+        if !step.is_step() {
+            return Err(scanner.since(start, "a step is above zero and has at most 18 digits"));
+        }
+        return Ok(Order::Step(step));
     }
     if scanner.keyword("buckets") {
         scanner.expect("(")?;
@@ -156,14 +150,12 @@ fn classes(scanner: &mut Scanner) -> Result<Order, Error> {
     }
     let Some((low, _)) = scanner.try_number() else { return Ok(Order::Value) };
     scanner.expect("..")?;
-    match (low.whole(), scanner.number()?.0.whole()) {
-        (Some(low), Some(high)) if low <= high => Ok(Order::Range { low, high }),
-        (Some(_), Some(_)) => Err(scanner.since(start, "put the lower end first")),
-        _ => Err(scanner.since(
-            start,
-            "the ends of a range are whole numbers of 64 bits; for fractions use `step`",
-        )),
-    }
+    let label = match (low.whole(), scanner.number()?.0.whole()) {
+        (Some(low), Some(high)) if low <= high => return Ok(Order::Range { low, high }),
+        (Some(_), Some(_)) => "put the lower end first",
+        _ => "the ends of a range are whole numbers of 64 bits; for fractions use `step`",
+    };
+    Err(scanner.since(start, label))
 }
 
 fn ranking(scanner: &mut Scanner) -> Result<Ranking, Error> {
@@ -186,11 +178,8 @@ fn ranking(scanner: &mut Scanner) -> Result<Ranking, Error> {
     scanner.expect(")")?;
     for (word, &class) in &ranking.values {
         if let Some(number) = parse_number(word) {
-            ranking
-                .numbers
-                .entry(Score::lowest(number))
-                .and_modify(|best| *best = class.min(*best))
-                .or_insert(class);
+            let best = ranking.numbers.entry(Score::lowest(number)).or_insert(class);
+            *best = class.min(*best);
         }
     }
     ranking.others = others.unwrap_or(ranking.classes);

@@ -38,10 +38,9 @@ impl<'a> Scanner<'a> {
     /// A scanner for text of a permitted length.
     pub fn bounded(subject: &'a str, text: &'a str) -> Result<Scanner<'a>, Error> {
         if text.len() > MAX_LENGTH {
-            return Err(Error::new(
-                ErrorKind::Query,
-                format!("the {subject} has {} bytes; the limit is {MAX_LENGTH}", text.len()),
-            ));
+            let message =
+                format!("the {subject} has {} bytes; the limit is {MAX_LENGTH}", text.len());
+            return Err(Error::new(ErrorKind::Query, message));
         }
         Ok(Scanner::new(subject, text))
     }
@@ -72,10 +71,9 @@ impl<'a> Scanner<'a> {
 
     pub fn expect(&mut self, symbol: &str) -> Result<(), Error> {
         if self.symbol(symbol) {
-            Ok(())
-        } else {
-            Err(self.unexpected(&format!("expected `{symbol}`")))
+            return Ok(());
         }
+        Err(self.unexpected(&format!("expected `{symbol}`")))
     }
 
     /// Runs `inner` one level of nesting deeper.
@@ -149,11 +147,8 @@ impl<'a> Scanner<'a> {
 
     /// An error that points at the next word.
     pub fn unexpected(&mut self, label: &str) -> Error {
-        let label = if self.at_curly_quote() {
-            "this is a curly quote; type a straight one"
-        } else {
-            label
-        };
+        let is_curly = self.at_curly_quote();
+        let label = if is_curly { "this is a curly quote; type a straight one" } else { label };
         let length = self.word().len().max(self.rest().chars().next().map_or(0, char::len_utf8));
         self.error(self.position..self.position + length, label)
     }

@@ -58,19 +58,16 @@ impl Text {
         let before = buffer.len();
         let outcome = if self.live {
             self.scratch.resize(self.block_size, 0);
-            self.stream
-                .read(&mut self.scratch)
-                .inspect(|&length| buffer.extend_from_slice(&self.scratch[..length]))
-                .map(|length| length == 0)
+            self.stream.read(&mut self.scratch).map(|length| {
+                buffer.extend_from_slice(&self.scratch[..length]);
+                length == 0
+            })
         } else {
             // Reading ever more keeps the search for a long record's end linear.
             let wanted = self.block_size.max(before / 4);
             buffer.reserve(wanted + 64);
-            self.stream
-                .by_ref()
-                .take(wanted as u64)
-                .read_to_end(buffer)
-                .map(|length| length < wanted)
+            let read = self.stream.by_ref().take(wanted as u64).read_to_end(buffer);
+            read.map(|length| length < wanted)
         };
         match outcome {
             Ok(ended) => self.ended = ended,
@@ -117,15 +114,13 @@ impl Cutter {
             document: None,
             pending: Vec::new(),
             line: 1,
-
             finished: false,
         };
         // The layout must not depend on the size of blocks.
         while !live && !cutter.text.ended && cutter.pending.len() < SAMPLE_BYTES {
             cutter.text.read(&mut cutter.pending);
         }
-        let is_json = cutter.read_first_line(extension)?;
-        if is_json {
+        if cutter.read_first_line(extension)? {
             cutter.start_json(extension)?
         } else {
             cutter.start_csv(inherited)?
@@ -174,10 +169,9 @@ impl Cutter {
 
     fn read(&mut self) -> Result<(), Error> {
         let limit = self.settings.max_record;
-        if self.pending.len() > limit.max(1 << 10) && self.pending.trim_ascii_start().len() > limit
-        {
-            let blank = self.pending.len() - self.pending.trim_ascii_start().len();
-            let line = self.line + count_lines(&self.pending[..blank]);
+        let blank = || self.pending.len() - self.pending.trim_ascii_start().len();
+        if self.pending.len() > limit.max(1 << 10) && self.pending.len() - blank() > limit {
+            let line = self.line + count_lines(&self.pending[..blank()]);
             return Err(too_long(limit).in_input(&self.name).on_line(line));
         }
         if self.document.is_none() {
@@ -190,19 +184,16 @@ impl Cutter {
     }
 
     fn feed_document(&mut self, raw: &[u8]) -> Result<(), Error> {
-        let fed =
-            self.document.as_mut().map_or(Ok(()), |document| document.feed(raw, &mut self.pending));
-        fed.map_err(|error| {
+        let Some(document) = &mut self.document else { return Ok(()) };
+        document.feed(raw, &mut self.pending).map_err(|error| {
             error.in_input(&self.name).on_line(self.line + count_lines(&self.pending))
         })
     }
 
     fn failure(&mut self) -> Result<(), Error> {
         let Some(error) = self.text.failure.take() else { return Ok(()) };
-        let (lines, bytes) = (
-            self.line - 1 + count_lines(&self.pending),
-            ByteSize(self.text.bytes_read).display().si(),
-        );
+        let lines = self.line - 1 + count_lines(&self.pending);
+        let bytes = ByteSize(self.text.bytes_read).display().si();
         Err(Error::data(format!(
             "{}: damaged or cut off after {lines} lines ({bytes} of text): {error}; get the file again, or unpack what is left of it",
             self.name
@@ -232,11 +223,9 @@ impl Cutter {
                 (None, "json" | "jsonl" | "ndjson" | "geojson") => true,
                 (None, _) => looks_like_json,
             };
-            let is_streamable = is_json
-                && (start.len() > LONGEST_FIRST_LINE.min(settings.max_record)
-                    || start.starts_with(b"[")
-                    || settings.records.is_some());
-            if has_line || is_streamable || self.text.ended {
+            let is_long = start.len() > LONGEST_FIRST_LINE.min(settings.max_record);
+            let is_streamable = is_long || start.starts_with(b"[") || settings.records.is_some();
+            if has_line || is_json && is_streamable || self.text.ended {
                 return Ok(is_json);
             }
             self.read()?;
@@ -256,14 +245,10 @@ impl Cutter {
             return Ok(());
         }
         let start = self.pending.trim_ascii_start();
-        if !start.is_empty()
-            && ![&b"{"[..], b"[", b"window."].iter().any(|opening| start.starts_with(opening))
-        {
-            return Err(Error::data(format!(
-                "{}: JSON starts with {{ or [, not {}; see --format and --encoding",
-                self.name,
-                quoted(start)
-            )));
+        let openings = [&b"{"[..], b"[", b"window."];
+        if !start.is_empty() && !openings.iter().any(|opening| start.starts_with(opening)) {
+            let cause = format!("{}: JSON starts with {{ or [, not {}", self.name, quoted(start));
+            return Err(Error::data(cause + "; see --format and --encoding"));
         }
         self.document = Some(Document::new(settings.records.clone()));
         let raw = std::mem::take(&mut self.pending);
@@ -310,30 +295,19 @@ impl Cutter {
     fn cut(&mut self, length: usize, unterminated: bool) -> Block {
         let opens = self.origin.is_none();
         let origin = self.origin.get_or_insert_with(|| {
+            let tweets = self.settings.format == Some(InputFormat::Tweets);
             let layout = match &self.layout {
                 Some(Layout::Csv(layout)) => Layout::Csv(layout.clone()),
-                _ => Layout::Json(survey(
-                    &self.pending,
-                    self.document.is_some(),
-                    (self.settings.format == Some(InputFormat::Tweets)).then_some(true),
-                )),
+                _ => Layout::Json(survey(&self.pending, self.document.is_some(), tweets)),
             };
             let place = Place { input: self.name.clone(), ..Place::default() };
             Arc::new(Origin { place, layout_id: layout.id(), layout, live: self.text.live })
         });
         let rest = self.pending.split_off(length);
         let bytes = std::mem::replace(&mut self.pending, rest);
-        let first_line = self.line;
+        let (origin, first_line) = (origin.clone(), self.line);
         self.line += count_lines(&bytes);
-        Block {
-            origin: origin.clone(),
-            bytes,
-            first_line,
-            unterminated,
-            opens,
-            split: 0,
-            arrival: None,
-        }
+        Block { origin, bytes, first_line, unterminated, opens, split: 0, arrival: None }
     }
 }
 

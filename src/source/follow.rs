@@ -36,11 +36,8 @@ fn inode(metadata: &Metadata) -> u64 {
 
 #[cfg(not(unix))]
 fn inode(metadata: &Metadata) -> u64 {
-    metadata
-        .created()
-        .ok()
-        .and_then(|created| created.duration_since(std::time::UNIX_EPOCH).ok())
-        .map_or(0, |age| age.as_nanos() as u64)
+    let age = |created: std::time::SystemTime| created.duration_since(std::time::UNIX_EPOCH).ok();
+    metadata.created().ok().and_then(age).map_or(0, |age| age.as_nanos() as u64)
 }
 
 impl FollowedFile {
@@ -50,21 +47,17 @@ impl FollowedFile {
         resumed: Option<u64>,
         stop_flags: [Arc<AtomicBool>; 2],
     ) -> Result<FollowedFile, Error> {
-        let is_resumed = |path: &PathBuf| {
-            path.metadata().is_ok_and(|metadata| Some(inode(&metadata)) == resumed)
-        };
+        let is_resumed =
+            |path: &Path| path.metadata().is_ok_and(|found| Some(inode(&found)) == resumed);
         let directory =
             path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let siblings =
             resumed.and_then(|_| directory.read_dir().ok()).into_iter().flatten().flatten();
-        let file = open_file(
-            &siblings.map(|entry| entry.path()).find(is_resumed).unwrap_or_else(|| path.to_owned()),
-        )?;
+        let found = siblings.map(|entry| entry.path()).find(|sibling| is_resumed(sibling));
+        let file = open_file(found.as_deref().unwrap_or(path))?;
         let inode = file.metadata().map_or(0, |metadata| inode(&metadata));
-        let is_renamed =
-            resumed.is_some_and(|resumed| resumed == inode) && !is_resumed(&path.to_owned());
         Ok(FollowedFile {
-            is_renamed,
+            is_renamed: resumed == Some(inode) && !is_resumed(path),
             file,
             path: path.to_owned(),
             inode,
@@ -88,20 +81,16 @@ impl Read for FollowedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.is_intact()? {
             let length = self.file.read(buffer)?;
-            if length > 0
-                || self.replaced
-                || self.stop_flags.iter().any(|flag| flag.load(Ordering::Relaxed))
-            {
+            let is_stopped = || self.stop_flags.iter().any(|flag| flag.load(Ordering::Relaxed));
+            if length > 0 || self.replaced || is_stopped() {
                 self.position += length as u64;
                 self.anchor.extend_from_slice(&buffer[length.saturating_sub(ANCHOR)..length]);
                 self.anchor.drain(..self.anchor.len().saturating_sub(ANCHOR));
                 return Ok(length);
             }
             // A writer may go on with the renamed file until it first writes to the new one.
-            self.replaced = self
-                .path
-                .metadata()
-                .is_ok_and(|metadata| inode(&metadata) != self.inode && metadata.len() > 0);
+            let is_new = |metadata: Metadata| inode(&metadata) != self.inode && metadata.len() > 0;
+            self.replaced = self.path.metadata().is_ok_and(is_new);
             if !self.replaced {
                 std::thread::sleep(POLL);
             }

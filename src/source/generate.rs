@@ -45,11 +45,8 @@ pub struct Generator {
 impl Generator {
     /// The same seed gives the same points on every platform.
     pub fn new(distribution: Distribution, dimensions: usize, seed: u64) -> Generator {
-        Generator {
-            random: ChaCha8Rng::seed_from_u64(seed),
-            distribution,
-            point: vec![0.0; dimensions],
-        }
+        let random = ChaCha8Rng::seed_from_u64(seed);
+        Generator { random, distribution, point: vec![0.0; dimensions] }
     }
 
     /// The next point, in [0, 1) in every dimension.
@@ -109,23 +106,16 @@ impl Recipe {
     /// The time of the row numbered `id`, unless that is past the year 9999.
     pub fn time(&self, id: u64) -> Option<Timestamp> {
         let offset = id.saturating_sub(1) as f64 * (1e9 / self.rate);
-        (offset < 2.5e20)
-            .then(|| Timestamp::from_nanosecond(START + offset.round() as i128).ok())
-            .flatten()
+        let nanoseconds = (offset < 2.5e20).then(|| START + offset.round() as i128)?;
+        Timestamp::from_nanosecond(nanoseconds).ok()
     }
 
     /// Writes the rows.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let mut generator = Generator::new(self.distribution, self.attributes.len(), self.seed);
         if self.form == Form::Csv {
-            writeln!(
-                out,
-                "id,time,{}",
-                (1..=self.attributes.len())
-                    .map(|column| format!("a{column}"))
-                    .collect::<Vec<_>>()
-                    .join(",")
-            )?;
+            let names: Vec<_> = (1..=self.attributes.len()).map(|n| format!("a{n}")).collect();
+            writeln!(out, "id,time,{}", names.join(","))?;
         }
         for id in 1..=self.rows {
             let (point, time) = (generator.point(), self.time(id).unwrap_or(Timestamp::MAX));
@@ -135,10 +125,9 @@ impl Recipe {
                 Form::Tweets => write_tweet(out, id, time, point)?,
             }
             for ((column, &value), maximum) in (1..).zip(point).zip(&self.attributes) {
-                if self.form == Form::Csv {
-                    out.write_all(b",")?
-                } else {
-                    write!(out, r#","a{column}":"#)?
+                match self.form {
+                    Form::Csv => out.write_all(b",")?,
+                    _ => write!(out, r#","a{column}":"#)?,
                 }
                 match *maximum {
                     Some(maximum) => write!(out, "{}", discretize(value, maximum))?,
@@ -158,24 +147,20 @@ fn write_tweet(out: &mut impl Write, id: u64, time: Timestamp, point: &[f64]) ->
     let count = |dimension, most: f64| (merit(dimension).powi(8) * most) as u64;
     let (statuses, followers, likes) = (count(0, 3e5), count(1, 2e6), count(3, 5e4));
     let hashtag = HASHTAGS[discretize(1.0 - merit(2).powi(2), 4) as usize];
-    let (language, user, created) = (
-        LANGUAGES[(id % 4) as usize],
-        id * 7919 % 100_000,
-        time.strftime("%a %b %d %H:%M:%S +0000 %Y"),
-    );
+    let (language, user) = (LANGUAGES[(id % 4) as usize], id * 7919 % 100_000);
+    let (verified, retweets) = (followers > 1_000_000, count(4, 1e4));
+    let created = time.strftime("%a %b %d %H:%M:%S +0000 %Y");
     write!(
         out,
         r#"{{"created_at":"{created}","id":{id},"id_str":"{id}","text":"Generated tweet {id} #{hashtag}","lang":"{language}","#
     )?;
     write!(
         out,
-        r#""user":{{"screen_name":"generated_{user}","verified":{},"followers_count":{followers},"statuses_count":{statuses}}},"#,
-        followers > 1_000_000
+        r#""user":{{"screen_name":"generated_{user}","verified":{verified},"followers_count":{followers},"statuses_count":{statuses}}},"#
     )?;
     write!(
         out,
-        r#""favorite_count":{likes},"retweet_count":{},"entities":{{"hashtags":[{{"text":"{hashtag}"}}]}},"#,
-        count(4, 1e4)
+        r#""favorite_count":{likes},"retweet_count":{retweets},"entities":{{"hashtags":[{{"text":"{hashtag}"}}]}},"#
     )?;
     write!(out, r#""timestamp_ms":"{}""#, time.as_millisecond())
 }
@@ -213,10 +198,8 @@ impl Sample {
 /// Each sensor has a climate of its own, about which its readings wander.
 fn write_sensors(out: &mut impl Write) -> io::Result<()> {
     let mut climates = Generator::new(Distribution::Ind, 2, 7);
-    let mut readings: Vec<[f64; 2]> = (0..200)
-        .map(|_| climates.point().to_vec())
-        .map(|point| [18.0 + 14.0 * point[0], 30.0 + 40.0 * point[1]])
-        .collect();
+    let climate = |point: &[f64]| [18.0 + 14.0 * point[0], 30.0 + 40.0 * point[1]];
+    let mut readings: Vec<[f64; 2]> = (0..200).map(|_| climate(climates.point())).collect();
     let mut drift = Generator::new(Distribution::Ind, 2, 8);
     writeln!(out, "sensor,time,temp,humidity")?;
     for report in 0..30 * readings.len() {

@@ -1,11 +1,13 @@
 //! Opens an input as a stream of UTF-8.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
+use bzip2::bufread::MultiBzDecoder;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
 
 use super::generate::Sample;
 use crate::model::{Error, inert};
@@ -53,9 +55,7 @@ impl Input {
     /// Whether it is a pipe or the like: it may fall silent, and cannot be read again.
     pub fn is_pipe(&self) -> bool {
         match self {
-            Input::Stdin => !same_file::Handle::stdin()
-                .and_then(|stdin| stdin.as_file().metadata())
-                .is_ok_and(|metadata| metadata.is_file()),
+            Input::Stdin => !same_file::Handle::stdin().is_ok_and(is_regular_file),
             Input::File(path) => {
                 path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
             }
@@ -98,6 +98,11 @@ pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
+/// Whether a standard stream leads to a file, and not to a pipe or a terminal.
+pub fn is_regular_file(stream: same_file::Handle) -> bool {
+    stream.as_file().metadata().is_ok_and(|metadata| metadata.is_file())
+}
+
 pub fn open_file(path: &Path) -> Result<File, Error> {
     let name = inert(&path.to_string_lossy());
     if path.is_dir() {
@@ -114,25 +119,17 @@ pub fn decode(mut stored: Stream, encoding: Option<&'static Encoding>) -> io::Re
         return Err(io::Error::new(io::ErrorKind::Unsupported, format!("this is {what}")));
     }
     let whole = Cursor::new(magic.clone()).chain(stored);
-    let buffered =
-        |whole| -> Box<dyn BufRead + Send> { Box::new(BufReader::with_capacity(1 << 16, whole)) };
+    let buffered = |whole| BufReader::with_capacity(1 << 16, whole);
     let plain: Stream = match magic[..] {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(whole))),
-        [b'B', b'Z', b'h', b'1'..=b'9'] => {
-            Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(whole)))
-        }
+        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(buffered(whole))),
+        [b'B', b'Z', b'h', b'1'..=b'9'] => Box::new(MultiBzDecoder::new(buffered(whole))),
         [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
             Box::new(zstd::Decoder::with_buffer(buffered(whole))?)
         }
         _ => Box::new(whole),
     };
     let encoding = encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
-    Ok(Box::new(
-        DecodeReaderBytesBuilder::new()
-            .encoding(encoding)
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .bom_override(true)
-            .build(plain),
-    ))
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).bom_override(true);
+    Ok(Box::new(decoder.build(plain)))
 }

@@ -26,12 +26,9 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 /// The client settings for a topic: `defaults`, then the user's.
 pub fn client(topic: &Topic, defaults: &[(&str, &str)]) -> ClientConfig {
     let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", &topic.brokers);
     let given = topic.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    for (name, value) in [("bootstrap.servers", topic.brokers.as_str())]
-        .into_iter()
-        .chain(defaults.iter().copied())
-        .chain(given)
-    {
+    for (name, value) in defaults.iter().copied().chain(given) {
         config.set(name, value);
     }
     config
@@ -53,6 +50,7 @@ pub fn failure(topic: &Topic, error: KafkaError) -> Error {
 
 /// Messages of one partition with consecutive offsets, a line each.
 struct Run {
+    partition: i32,
     first_offset: i64,
     next_offset: i64,
     lines: Vec<u8>,
@@ -76,16 +74,11 @@ pub fn read(
     let fail = |error| failure(topic, error);
     let consumer: BaseConsumer = client(topic, &defaults).create().map_err(fail)?;
     let metadata = consumer.fetch_metadata(Some(&topic.name), CONNECT_TIMEOUT).map_err(fail)?;
-    let partitions = metadata
-        .topics()
-        .iter()
-        .flat_map(|topic| topic.partitions())
-        .map(|partition| partition.id());
-    let mut own: Vec<i32> = partitions.collect();
+    let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+    let mut own: Vec<i32> = partitions.map(|partition| partition.id()).collect();
     if own.is_empty() {
-        return Err(
-            fail(KafkaError::MetadataFetch(RDKafkaErrorCode::UnknownTopicOrPartition)).into()
-        );
+        let unknown = KafkaError::MetadataFetch(RDKafkaErrorCode::UnknownTopicOrPartition);
+        return Err(fail(unknown).into());
     }
     own.retain(|&partition| partition as usize % sources.share.1 == sources.share.0);
     if own.is_empty() {
@@ -93,10 +86,8 @@ pub fn read(
     }
     let mut assignment = TopicPartitionList::new();
     for &partition in &own {
-        let offset = position
-            .offsets
-            .get(&partition)
-            .map_or(Offset::Beginning, |&offset| Offset::Offset(offset));
+        let offset =
+            position.offsets.get(&partition).copied().map_or(Offset::Beginning, Offset::Offset);
         assignment.add_partition_offset(&topic.name, partition, offset).map_err(fail)?;
     }
     consumer.assign(&assignment).map_err(fail)?;
@@ -106,13 +97,11 @@ pub fn read(
     let mut warned: Option<Instant> = None;
     loop {
         sender.check()?;
-        let (mut runs, mut bytes): (Vec<(i32, Run)>, _) = (Vec::new(), 0);
+        let (mut runs, mut bytes): (Vec<Run>, _) = (Vec::new(), 0);
         while bytes < sources.settings.block_size {
-            let message = match consumer.poll(if runs.is_empty() {
-                Duration::from_millis(100)
-            } else {
-                Duration::ZERO
-            }) {
+            let patience =
+                if runs.is_empty() { Duration::from_millis(100) } else { Duration::ZERO };
+            let message = match consumer.poll(patience) {
                 None => break,
                 Some(Ok(message)) => message,
                 Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
@@ -124,52 +113,38 @@ pub fn read(
                 Some(Err(error)) => {
                     if warned.is_none_or(|warned| warned.elapsed() > WARNING_INTERVAL) {
                         warned = Some(Instant::now());
-                        sender.send(Delivery::Warning(format!(
-                            "kafka://{}: {error}; still trying",
-                            topic.brokers
-                        )))?;
+                        let warning = format!("kafka://{}: {error}; still trying", topic.brokers);
+                        sender.send(Delivery::Warning(warning))?;
                     }
                     break;
                 }
             };
             let (partition, offset, payload) =
                 (message.partition(), message.offset(), message.payload().unwrap_or_default());
-            let open = runs
-                .iter()
-                .rposition(|(other, run)| *other == partition && run.next_offset == offset)
-                .unwrap_or_else(|| {
-                    runs.push((
-                        partition,
-                        Run { first_offset: offset, next_offset: offset, lines: Vec::new() },
-                    ));
-                    runs.len() - 1
-                });
-            let run = &mut runs[open].1;
-            run.lines.extend(
-                payload
-                    .trim_ascii_end()
-                    .iter()
-                    .map(|&byte| if byte == b'\n' { b' ' } else { byte })
-                    .chain([b'\n']),
-            );
+            let continues = |run: &Run| run.partition == partition && run.next_offset == offset;
+            let open = runs.iter().rposition(continues).unwrap_or_else(|| {
+                let lines = Vec::new();
+                runs.push(Run { partition, first_offset: offset, next_offset: offset, lines });
+                runs.len() - 1
+            });
+            let run = &mut runs[open];
+            let unbroken = |&byte: &u8| if byte == b'\n' { b' ' } else { byte };
+            run.lines.extend(payload.trim_ascii_end().iter().map(unbroken).chain([b'\n']));
             run.next_offset += 1;
             bytes += payload.len() + 1;
         }
         sender.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
-        for (partition, run) in runs {
-            position.offsets.insert(partition, run.next_offset);
+        for Run { partition, first_offset, next_offset, lines } in runs {
+            position.offsets.insert(partition, next_offset);
             let opens = !origins.contains_key(&partition);
-            if opens {
-                origins.extend(
-                    origin(topic, partition, &run.lines, sources)?
-                        .map(|origin| (partition, origin)),
-                );
+            if opens && let Some(origin) = origin(topic, partition, &lines, sources)? {
+                origins.insert(partition, origin);
             }
             if let Some(origin) = origins.get(&partition).cloned() {
                 let block = Block {
                     origin,
-                    bytes: run.lines,
-                    first_line: run.first_offset as u64,
+                    bytes: lines,
+                    first_line: first_offset as u64,
                     unterminated: false,
                     opens,
                     split: partition as u32,
@@ -196,14 +171,8 @@ fn origin(
     if settings.columns.is_none() {
         settings.format.get_or_insert(InputFormat::Jsonl);
     }
-    let mut cutter = Cutter::new(
-        Box::new(std::io::Cursor::new(lines.to_vec())),
-        &name,
-        "jsonl",
-        true,
-        Arc::new(settings),
-        None,
-    )?;
+    let stream = Box::new(std::io::Cursor::new(lines.to_vec()));
+    let mut cutter = Cutter::new(stream, &name, "jsonl", true, Arc::new(settings), None)?;
     let mut origin = cutter.next_block()?.map(|block| (*block.origin).clone());
     origin.iter_mut().for_each(|origin| origin.place.is_offset = true);
     Ok(origin.map(Arc::new))

@@ -29,36 +29,32 @@ impl Pacer {
     pub fn schedule(&mut self, block: &Block) -> Result<Vec<(usize, Duration)>, Error> {
         let (format, schema) = (block.origin.layout.format(), &self.settings.schema);
         if schema.time_fields(format.is_tweets()).is_empty() {
-            return Err(Error::usage(format!(
-                "{}: --speed needs the time of each row; name its field with --time",
-                block.origin.place
-            )));
+            let advice = "--speed needs the time of each row; name its field with --time";
+            return Err(Error::usage(format!("{}: {advice}", block.origin.place)));
         }
         let batch = block.clone().decode(&format.decoder(&self.settings));
         let (times, terminator) = (row_times(schema, &batch), format.terminator());
         let (mut pieces, mut start, mut due) = (Vec::new(), 0, Duration::ZERO);
-        for (row, time) in times.iter().enumerate().filter_map(|(row, time)| Some((row, (*time)?)))
-        {
+        for (row, time) in times.iter().enumerate() {
+            let Some(time) = *time else { continue };
             let (_, first) = *self.start.get_or_insert((Instant::now(), time));
-            let row_due =
-                Duration::try_from_secs_f64(((time - first) as f64 / 1e9 / self.speed).max(0.0))
-                    .unwrap_or(Duration::MAX);
+            let seconds = ((time - first) as f64 / 1e9 / self.speed).max(0.0);
+            let row_due = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
             if row_due.saturating_sub(due) > GRAIN {
                 // The tweets of one page share a record, which cannot be cut.
-                let cut = memchr::memrchr(terminator, &block.bytes[..batch.cells.offset(row)])
-                    .map_or(0, |end| end + 1);
-                pieces
-                    .extend((cut > start).then(|| (cut - std::mem::replace(&mut start, cut), due)));
-                due = row_due;
+                let before = &block.bytes[..batch.cells.offset(row)];
+                let cut = memchr::memrchr(terminator, before).map_or(0, |end| end + 1);
+                pieces.extend((cut > start).then(|| (cut - start, due)));
+                (start, due) = (start.max(cut), row_due);
             }
         }
         pieces.push((block.bytes.len() - start, due));
         Ok(pieces)
     }
 
-    /// How long until something is due.
-    pub fn remaining(&self, due: Duration) -> Duration {
-        self.start.map_or(Duration::ZERO, |(start, _)| due.saturating_sub(start.elapsed()))
+    /// How long until something is due, unless it is already.
+    pub fn remaining(&self, due: Duration) -> Option<Duration> {
+        due.checked_sub(self.start?.0.elapsed()).filter(|wait| !wait.is_zero())
     }
 }
 
@@ -68,12 +64,6 @@ pub fn split_off_front(block: &mut Block, length: usize) -> Block {
     let bytes = std::mem::replace(&mut block.bytes, rest);
     let (first_line, opens) = (block.first_line, std::mem::take(&mut block.opens));
     block.first_line += count_lines(&bytes);
-    Block {
-        origin: block.origin.clone(),
-        bytes,
-        first_line,
-        opens,
-        unterminated: block.unterminated && block.bytes.is_empty(),
-        ..*block
-    }
+    let unterminated = block.unterminated && block.bytes.is_empty();
+    Block { origin: block.origin.clone(), bytes, first_line, opens, unterminated, ..*block }
 }

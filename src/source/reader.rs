@@ -35,26 +35,16 @@ impl Drop for Reader {
 pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> Reader {
     let (sender, deliveries) = sync_channel(if sources.parallelism > 1 { 4 } else { 2 });
     let abandoned = Arc::new(AtomicBool::new(false));
-    let sender = DeliverySender {
-        sender,
-        consumer: std::thread::current(),
-        abandoned: abandoned.clone(),
-        bytes_read,
-    };
+    let consumer = std::thread::current();
+    let sender = DeliverySender { sender, consumer, abandoned: abandoned.clone(), bytes_read };
     std::thread::spawn(move || {
         let outcome = match &sources.inputs[..] {
             #[cfg(feature = "kafka")]
             [Input::Kafka(topic)] => super::kafka::read(topic, &sources, resume, &sender),
             _ => {
                 let pacer = sources.speed.map(|speed| Pacer::new(sources.settings.clone(), speed));
-                Files {
-                    sources: &sources,
-                    sender: &sender,
-                    pacer,
-                    position: Position::default(),
-                    resume: Some(resume),
-                }
-                .read()
+                let (position, resume) = (Position::default(), Some(resume));
+                Files { sources: &sources, sender: &sender, pacer, position, resume }.read()
             }
         };
         let _ = match outcome {
@@ -96,33 +86,22 @@ impl Files<'_> {
         loop {
             // A file that ends before the checkpoint's position has changed, and is not waited for.
             let resuming = Arc::new(AtomicBool::new(self.is_behind()));
-            let file = FollowedFile::open(
-                path,
-                inode.take(),
-                [self.sender.abandoned.clone(), resuming.clone()],
-            )?;
+            let stop_flags = [self.sender.abandoned.clone(), resuming.clone()];
+            let file = FollowedFile::open(path, inode.take(), stop_flags)?;
             if file.is_renamed {
                 let warning = "was rotated while the job was down; the old file is read to its end, then the present one, but none between them";
                 self.sender.send(Delivery::Warning(format!("{} {warning}", path.display())))?;
             }
             self.position.followed =
                 Some(Followed { inode: file.inode, inherited: inherited.clone() });
-            let mut cutter = open(
-                &Input::File(path.clone()),
-                Box::new(file),
-                true,
-                sources,
-                inherited.as_ref(),
-                self.sender.bytes_read.clone(),
-            )?;
+            let (input, bytes_read) = (Input::File(path.clone()), &self.sender.bytes_read);
+            let mut cutter =
+                open(&input, Box::new(file), true, sources, inherited.as_ref(), bytes_read)?;
             while let Some(mut block) = cutter.next_block()? {
                 // Only its line break says that a followed file's line is finished.
                 if block.unterminated && !self.is_behind() {
-                    let whole = memchr::memrchr(
-                        b'\n',
-                        block.bytes.split_last().map_or(&[], |(_, rest)| rest),
-                    )
-                    .map_or(0, |end| end + 1);
+                    let ended = &block.bytes[..block.bytes.len().saturating_sub(1)];
+                    let whole = memchr::memrchr(b'\n', ended).map_or(0, |end| end + 1);
                     let tail = std::mem::take(&mut block.bytes);
                     (block.bytes, block.unterminated) = (tail[..whole].to_vec(), false);
                     let line = quoted(tail[whole..].trim_ascii());
@@ -145,19 +124,13 @@ impl Files<'_> {
     }
 
     fn read_whole(&mut self, inputs: &[Input]) -> Result<(), Stop> {
-        let lookahead = if inputs.iter().any(Input::is_pipe) {
-            1
-        } else {
-            self.sources.parallelism.min(inputs.len())
-        };
+        let has_pipe = inputs.iter().any(Input::is_pipe);
+        let lookahead = if has_pipe { 1 } else { self.sources.parallelism.min(inputs.len()) };
         let mut started = inputs.iter().map(|input| {
-            let deliveries =
-                deliveries(input.clone(), self.sources.clone(), self.sender.bytes_read.clone());
-            if lookahead > 1 && input.is_compressed() {
-                read_ahead(deliveries, BLOCKS_AHEAD / lookahead)
-            } else {
-                deliveries
-            }
+            let bytes_read = self.sender.bytes_read.clone();
+            let blocks = deliveries(input.clone(), self.sources.clone(), bytes_read);
+            let is_early = lookahead > 1 && input.is_compressed();
+            if is_early { read_ahead(blocks, BLOCKS_AHEAD / lookahead) } else { blocks }
         });
         let mut queue: VecDeque<Deliveries> = started.by_ref().take(lookahead).collect();
         while let Some(current) = queue.pop_front() {
@@ -190,14 +163,9 @@ impl Files<'_> {
             }
             (self.resume, block.opens) = (None, opens || target > 0);
         }
-        let Some(schedule) = self.pacer.as_mut().map(|pacer| pacer.schedule(&block)).transpose()?
-        else {
-            return self.send(block);
-        };
-        for (length, due) in schedule {
-            while let Some(wait) =
-                self.pacer.as_ref().map(|pacer| pacer.remaining(due)).filter(|wait| !wait.is_zero())
-            {
+        let Some(pacer) = &mut self.pacer else { return self.send(block) };
+        for (length, due) in pacer.schedule(&block)? {
+            while let Some(wait) = self.pacer.as_ref().and_then(|pacer| pacer.remaining(due)) {
                 std::thread::sleep(wait.min(Duration::from_millis(100)));
                 self.sender.check()?;
             }
@@ -234,9 +202,10 @@ fn open(
     live: bool,
     sources: &Sources,
     inherited: Option<&Layout>,
-    bytes_read: Arc<AtomicU64>,
+    bytes_read: &Arc<AtomicU64>,
 ) -> Result<Cutter, Error> {
-    let text = decode(Box::new(Counted { stored, bytes_read }), sources.settings.encoding);
+    let counted = Counted { stored, bytes_read: bytes_read.clone() };
+    let text = decode(Box::new(counted), sources.settings.encoding);
     let text = text.map_err(|error| Error::io(format!("cannot read {}: {error}", input.name())))?;
     Cutter::new(text, &input.name(), &input.extension(), live, sources.settings.clone(), inherited)
 }
@@ -247,14 +216,10 @@ fn deliveries(input: Input, sources: Sources, bytes_read: Arc<AtomicU64>) -> Del
     let mut next = move || {
         let cutter = match &mut cutter {
             Some(cutter) => cutter,
-            None => cutter.insert(open(
-                &input,
-                input.open()?,
-                input.is_pipe(),
-                &sources,
-                None,
-                bytes_read.clone(),
-            )?),
+            None => {
+                let (stored, live) = (input.open()?, input.is_pipe());
+                cutter.insert(open(&input, stored, live, &sources, None, &bytes_read)?)
+            }
         };
         let block = cutter.next_block()?.map(|block| Delivery::Records(block, Position::default()));
         Ok(block.or_else(|| cutter.warning().map(Delivery::Warning)))
@@ -280,8 +245,8 @@ struct Counted {
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        self.stored
-            .read(buffer)
-            .inspect(|&length| _ = self.bytes_read.fetch_add(length as u64, Ordering::Relaxed))
+        let length = self.stored.read(buffer)?;
+        self.bytes_read.fetch_add(length as u64, Ordering::Relaxed);
+        Ok(length)
     }
 }

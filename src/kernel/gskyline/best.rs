@@ -62,10 +62,8 @@ impl<R: Ranked> Best<R> {
         let mut joined: Vec<(PointId, u64)> =
             log.joined.iter().copied().filter(|&(id, n)| points.row(id, n).is_some()).collect();
         if self.bits.is_empty() {
-            joined = points
-                .ids()
-                .flat_map(|id| points.rows(id).iter().map(move |held| (id, held.row.n())))
-                .collect();
+            let rows = |id| points.rows(id).iter().map(move |held| (id, held.row.n()));
+            joined = points.ids().flat_map(rows).collect();
         }
         for &(_, n) in &joined {
             let bit = self.free_bits.pop().unwrap_or(self.bits.len());
@@ -84,9 +82,8 @@ impl<R: Ranked> Best<R> {
             }
         };
         for &(id, n) in &joined {
-            dsg.index().each_above(&points.vectors, points.vectors.get(id), |dominator| {
-                mark(dominator, n)
-            });
+            let vector = points.vectors.get(id);
+            dsg.index().each_above(&points.vectors, vector, |dominator| mark(dominator, n));
         }
         if joined.len() < points.row_count() {
             for entrant in entrants {
@@ -106,13 +103,12 @@ impl<R: Ranked> Best<R> {
         changes: &mut Vec<Change<R>>,
     ) -> Result<(), Error> {
         let nothing = vec![0; self.words()];
-        let cover_of = |(position, row): (usize, &R)| match points
-            .find(row.scores())
-            .filter(|_| set.in_skyline(position))
-        {
-            Some(id) => (&self.covers[&id], union_size(&self.covers[&id], &nothing) as i64),
+        let cover_of = |(position, row): (usize, &R)| match points.find(row.scores()) {
+            Some(id) if set.in_skyline(position) => {
+                (&self.covers[&id], union_size(&self.covers[&id], &nothing) as i64)
+            }
             // It is in a fellow member's cover, but members do not count.
-            None => (&nothing, -1),
+            _ => (&nothing, -1),
         };
         let covers: Vec<(&Vec<u64>, i64)> = set.rows.iter().enumerate().map(cover_of).collect();
 
@@ -121,10 +117,8 @@ impl<R: Ranked> Best<R> {
         let (mut prefix, mut union, mut union_score) = (None::<Vec<u32>>, nothing.clone(), 0);
         let mut enumerator = set.groups(k);
         while let Some(group) = enumerator.next_group()? {
-            let bar = kept
-                .peek()
-                .filter(|_| kept.len() == self.wanted)
-                .map_or(i64::MIN, |(Reverse(score), _)| *score);
+            let worst = kept.peek().filter(|_| kept.len() == self.wanted);
+            let bar = worst.map_or(i64::MIN, |(Reverse(score), _)| *score);
             let bound = |members: &[u32]| {
                 members.iter().map(|&member| covers[member as usize].1).sum::<i64>()
             };
@@ -138,10 +132,8 @@ impl<R: Ranked> Best<R> {
             if prefix.as_deref() != Some(others) {
                 union.fill(0);
                 for &member in others {
-                    union
-                        .iter_mut()
-                        .zip(covers[member as usize].0)
-                        .for_each(|(all, word)| *all |= word);
+                    let (cover, _) = covers[member as usize];
+                    union.iter_mut().zip(cover).for_each(|(all, word)| *all |= word);
                 }
                 union_score = union_size(&union, &nothing) as i64 - hidden(others);
                 prefix = Some(others.to_vec());
@@ -158,14 +150,11 @@ impl<R: Ranked> Best<R> {
             }
         }
 
-        let rows = |group: Vec<u32>| {
-            group.iter().map(|&member| set.rows[member as usize].clone()).collect()
+        let row = |&member: &u32| set.rows[member as usize].clone();
+        let scored = |(Reverse(score), group): (_, Vec<u32>)| {
+            (score as u64, group.iter().map(row).collect())
         };
-        let best = kept
-            .into_sorted_vec()
-            .into_iter()
-            .map(|(Reverse(score), group)| (score as u64, rows(group)))
-            .collect();
+        let best = kept.into_sorted_vec().into_iter().map(scored).collect();
         let before = std::mem::replace(&mut self.reported, best);
         changes.extend(difference(false, &before, &self.reported));
         changes.extend(difference(true, &self.reported, &before));

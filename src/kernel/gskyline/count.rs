@@ -58,21 +58,12 @@ pub fn groups<R: Ranked>(points: &Points<R>, dsg: &Dsg, k: usize) -> Result<BigU
     let skyline: usize = nodes[..first_tip].iter().map(|node| node.rows).sum();
 
     let ways = vec![Default::default(); (k + 1) * (k + 1)];
-    let mut search = Search {
-        k,
-        nodes: &nodes,
-        roles: vec![Role::Out; nodes.len()],
-        dominators: Vec::new(),
-        ways,
-        steps: 0,
-    };
+    let roles = vec![Role::Out; nodes.len()];
+    let mut search = Search { k, nodes: &nodes, roles, dominators: Vec::new(), ways, steps: 0 };
     search.extend(first_tip, 0, k, None)?;
     let used = search.ways.into_iter().enumerate().filter(|(_, ways)| *ways != Default::default());
-    Ok(used
-        .map(|(cell, (small, big))| {
-            (big + small) * binomial(skyline - cell / (k + 1), cell % (k + 1))
-        })
-        .sum())
+    let fillings = |cell: usize| binomial(skyline - cell / (k + 1), cell % (k + 1));
+    Ok(used.map(|(cell, (small, big))| (big + small) * fillings(cell)).sum())
 }
 
 impl Search<'_> {
@@ -107,12 +98,8 @@ impl Search<'_> {
             let below = &nodes[shared as usize].below;
             for &tip in &below[below.partition_point(|&tip| (tip as usize) < small)..] {
                 self.steps += 1;
-                if nodes[tip as usize]
-                    .above
-                    .iter()
-                    .find(|&&above| self.roles[above as usize] == Role::Dominator)
-                    == Some(&shared)
-                {
+                let is_chosen = |&&above: &&u32| self.roles[above as usize] == Role::Dominator;
+                if nodes[tip as usize].above.iter().find(is_chosen) == Some(&shared) {
                     self.try_tip(tip as usize, skyline_used, places, ways)?;
                 }
             }

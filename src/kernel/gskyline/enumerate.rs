@@ -10,12 +10,8 @@ pub(super) const MAX_STEPS: u64 = 400_000_000;
 
 impl<R: Ranked> GroupSet<R> {
     pub(super) fn new(points: &Points<R>, dsg: &Dsg) -> GroupSet<R> {
-        let mut rows: Vec<_> = dsg
-            .index()
-            .ids()
-            .into_iter()
-            .flat_map(|id| points.rows(id).iter().map(move |held| (held.row.n(), id, &held.row)))
-            .collect();
+        let rows_at = |id| points.rows(id).iter().map(move |held| (held.row.n(), id, &held.row));
+        let mut rows: Vec<_> = dsg.index().ids().into_iter().flat_map(rows_at).collect();
         rows.sort_unstable_by_key(|&(n, ..)| n);
         let dominators = |id| {
             let numbers =
@@ -61,9 +57,8 @@ impl<R: Ranked> GroupSet<R> {
                 twin += 1;
             }
             let dominates_here = |&theirs: &u32| {
-                self.above[position]
-                    .iter()
-                    .any(|&ours| self.rows[ours as usize].n() == other.rows[theirs as usize].n())
+                let n = other.rows[theirs as usize].n();
+                self.above[position].iter().any(|&ours| self.rows[ours as usize].n() == n)
             };
             if other.rows.get(twin).is_some_and(|other| other.n() == row.n())
                 && other.above[twin].iter().all(dominates_here)
@@ -96,6 +91,7 @@ enum Mark {
 
 /// A depth-first search over the rows in input order. Choosing a row brings in its dominators,
 /// and is allowed only if none of them has been passed over.
+#[derive(Default)]
 pub struct GroupEnumerator<'a> {
     above: &'a [Dominators],
     k: usize,
@@ -110,18 +106,11 @@ pub struct GroupEnumerator<'a> {
 
 impl<'a> GroupEnumerator<'a> {
     fn new(above: &'a [Dominators], k: usize) -> GroupEnumerator<'a> {
-        GroupEnumerator {
-            above,
-            k,
-            marks: vec![Mark::Free; above.len()],
-            chosen: Vec::new(),
-            choices: Vec::new(),
-            complete: false,
-            group: Vec::new(),
-        }
+        let marks = vec![Mark::Free; above.len()];
+        GroupEnumerator { above, k, marks, ..GroupEnumerator::default() }
     }
 
-    /// Begins enumerator the groups that hold `seed`, or all.
+    /// Begins listing the groups that hold `seed`, or all.
     fn start(&mut self, seed: Option<u32>) {
         if seed.is_none_or(|seed| self.choose(seed as usize, 0)) {
             self.complete = self.chosen.len() == self.k;

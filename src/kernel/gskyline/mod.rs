@@ -36,7 +36,7 @@ enum State<R> {
 }
 
 impl<R: Ranked> GSkyline<R> {
-    /// No groups. A reported that is reported only `once` gives a whole result.
+    /// No groups. A key that is reported only `once` gives a whole result.
     pub fn new(k: u32, form: GroupForm, once: bool) -> GSkyline<R> {
         let state = match form {
             GroupForm::List if once => State::Whole,
@@ -63,12 +63,13 @@ impl<R: Ranked> GSkyline<R> {
         changes: &mut Vec<Change<R>>,
     ) -> Result<(), Error> {
         let (k, limits) = (self.k, plan.limits);
-        let at_most =
-            |limit: u64, excess: &str| match count::groups(points, dsg, k)? {
-                count if count > limit.into() => Err(limits
-                    .too_many_groups(&format!("there are {} groups, {excess}", grouped(count)))),
-                _ => Ok(()),
-            };
+        let at_most = |limit: u64, excess: &str| {
+            let count = count::groups(points, dsg, k)?;
+            if count <= limit.into() {
+                return Ok(());
+            }
+            Err(limits.too_many_groups(&format!("there are {} groups, {excess}", grouped(count))))
+        };
         match &mut self.state {
             State::Whole => {
                 at_most(limits.max_groups, "more than")?;
@@ -94,10 +95,8 @@ impl<R: Ranked> GSkyline<R> {
             }
             State::Best(set, best) => {
                 if band_changed {
-                    at_most(
-                        limits.max_groups.saturating_mul(BEST_FACTOR),
-                        "too many to rank under",
-                    )?;
+                    let limit = limits.max_groups.saturating_mul(BEST_FACTOR);
+                    at_most(limit, "too many to rank under")?;
                     *set = GroupSet::new(points, dsg);
                 }
                 best.cover(points, dsg, log, limits)?;

@@ -53,7 +53,6 @@ pub fn nearest_lane<S: Simd>(simd: S, low: &[Lanes], high: &[Lanes], key: &[f32]
         let outside = (low - value).abs() + (high - value).abs() - (high - low);
         costs += outside + (high - low) * (1.0 / 64.0);
     }
-    costs.simd_eq(f32x16::splat(simd, costs.reduce_min_precise())).to_bitmask().trailing_zeros()
-        as usize
-        % LANES
+    let least = f32x16::splat(simd, costs.reduce_min_precise());
+    costs.simd_eq(least).to_bitmask().trailing_zeros() as usize % LANES
 }

@@ -125,10 +125,9 @@ impl Index {
 
     /// Appends every point that `vector` dominates.
     pub fn below(&self, vectors: &Vectors, vector: &[Score], found: &mut Vec<PointId>) {
+        let is_below = |&&id: &&PointId| vectors.shape().dominates(vector, vectors.get(id));
         match &self.0 {
-            Form::Few(ids) => found.extend(
-                ids.iter().filter(|&&id| vectors.shape().dominates(vector, vectors.get(id))),
-            ),
+            Form::Few(ids) => found.extend(ids.iter().filter(is_below)),
             Form::Many(tree) => search::below(tree, vectors, vector, found),
         }
     }

@@ -52,20 +52,15 @@ impl Narrowing {
                 marks.sort_unstable();
                 return Axis::Rank { span: span.clone(), marks };
             }
-            let mut values: Vec<f64> = sample(64)
-                .map(|vector| vector[span.start].coarse())
-                .filter(|value| value.is_finite())
-                .collect();
+            let values = sample(64).map(|vector| vector[span.start].coarse());
+            let mut values: Vec<f64> = values.filter(|value| value.is_finite()).collect();
             values.sort_unstable_by(f64::total_cmp);
             values.dedup();
             let quantile =
                 |eighths: usize| values.get(values.len() * eighths / 8).copied().unwrap_or(0.0);
             let scale = (quantile(7) - quantile(1)).recip();
-            Axis::Linear {
-                position: span.start,
-                origin: quantile(4),
-                scale: if scale.is_normal() { scale } else { 1.0 },
-            }
+            let scale = if scale.is_normal() { scale } else { 1.0 };
+            Axis::Linear { position: span.start, origin: quantile(4), scale }
         };
         Narrowing(vectors.shape().dimensions().iter().map(axis).collect())
     }

@@ -35,14 +35,10 @@ fn walk<S: Simd, const AT_MOST: bool>(
                 let lane = take_lane(&mut lanes, turn);
                 let (leaf, mut hits) = match height {
                     0 => (node, 1 << lane),
-                    _ => (
-                        children[lane],
-                        mask::<S, AT_MOST>(
-                            simd,
-                            &leaves[children[lane] as usize * dimensions..],
-                            key,
-                        ) as u16,
-                    ),
+                    _ => {
+                        let corners = &leaves[children[lane] as usize * dimensions..];
+                        (children[lane], mask::<S, AT_MOST>(simd, corners, key) as u16)
+                    }
                 };
                 while hits != 0 {
                     visit(leaf, take_lane(&mut hits, rotation % LANES as u32))?;
@@ -53,11 +49,8 @@ fn walk<S: Simd, const AT_MOST: bool>(
             let lane = take_lane(&mut lanes, turn);
             path[height] = (node, lanes);
             (node, height) = (tree.levels[height].children[node as usize][lane], height - 1);
-            lanes = mask::<S, AT_MOST>(
-                simd,
-                &tree.corners(height, AT_MOST)[node as usize * dimensions..],
-                key,
-            ) as u16;
+            let corners = &tree.corners(height, AT_MOST)[node as usize * dimensions..];
+            lanes = mask::<S, AT_MOST>(simd, corners, key) as u16;
         } else if height < root {
             height += 1;
             (node, lanes) = path[height];
@@ -103,12 +96,10 @@ pub fn above(
 }
 
 pub fn below(tree: &Tree, vectors: &Vectors, vector: &[Score], found: &mut Vec<PointId>) {
-    let key = &tree.narrowing.key(vector)[..];
+    let (key, shape) = (&tree.narrowing.key(vector)[..], vectors.shape());
     let confirm = |leaf: u32, lane: usize| {
         let id = tree.levels[0].children[leaf as usize][lane];
-        if is_apart(tree.low(0, leaf), lane, key)
-            || vectors.shape().dominates(vector, vectors.get(id))
-        {
+        if is_apart(tree.low(0, leaf), lane, key) || shape.dominates(vector, vectors.get(id)) {
             found.push(id);
         }
         ControlFlow::Continue(())

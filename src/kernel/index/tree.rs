@@ -54,14 +54,8 @@ impl Tree {
         // In two dimensions, splits alone keep the boxes apart.
         let inserts_left = (ids.len() * if dimensions <= 2 { 15 } else { 1 }).max(256);
         let levels = (0..=height).map(|_| Level::default()).collect();
-        let mut tree = Tree {
-            narrowing,
-            simd: fearless_simd::Level::new(),
-            levels,
-            dimensions,
-            len: ids.len(),
-            inserts_left,
-        };
+        let simd = fearless_simd::Level::new();
+        let mut tree = Tree { narrowing, simd, levels, dimensions, len: ids.len(), inserts_left };
         tree.pack(height as usize, &mut points);
         tree
     }
@@ -96,14 +90,8 @@ impl Tree {
     }
 
     pub fn ids(&self) -> Vec<PointId> {
-        let leaves = &self.levels[0];
-        leaves
-            .children
-            .iter()
-            .zip(&leaves.lengths)
-            .flat_map(|(ids, &length)| &ids[..length.into()])
-            .copied()
-            .collect()
+        let leaves = self.levels[0].children.iter().zip(&self.levels[0].lengths);
+        leaves.flat_map(|(ids, &length)| &ids[..length.into()]).copied().collect()
     }
 
     pub fn insert(&mut self, vectors: &Vectors, id: PointId) {
@@ -173,9 +161,8 @@ impl Tree {
         let child = self.levels[height].children[node as usize][lane];
         let Some(sibling) = self.insert_under(height - 1, child, key, id) else {
             let (level, first) = (&mut self.levels[height], node as usize * self.dimensions);
-            for ((low, high), &value) in
-                level.low[first..].iter_mut().zip(&mut level.high[first..]).zip(key)
-            {
+            let corners = level.low[first..].iter_mut().zip(&mut level.high[first..]);
+            for ((low, high), &value) in corners.zip(key) {
                 low.0[lane] = low.0[lane].min(value);
                 high.0[lane] = high.0[lane].max(value);
             }
@@ -260,20 +247,16 @@ impl Tree {
     /// Removes a lane, moving the last one into its place.
     fn take(&mut self, height: usize, node: u32, lane: usize) -> Entry {
         let last = self.length(height, node) - 1;
-        let (level, span) = (
-            &mut self.levels[height],
-            node as usize * self.dimensions..(node as usize + 1) * self.dimensions,
-        );
+        let (level, first) = (&mut self.levels[height], node as usize * self.dimensions);
         let vacate = |lanes: &mut Lanes| {
             lanes.0.swap(lane, last);
             std::mem::replace(&mut lanes.0[last], f32::NAN)
         };
-        let low: Key = level.low[span.clone()].iter_mut().map(vacate).collect();
-        let high = if height == 0 {
-            low.clone()
-        } else {
-            level.high[span].iter_mut().map(vacate).collect()
+        let corner = |lanes: &mut [Lanes]| -> Key {
+            lanes[first..][..self.dimensions].iter_mut().map(vacate).collect()
         };
+        let low = corner(&mut level.low);
+        let high = if height == 0 { low.clone() } else { corner(&mut level.high) };
         level.lengths[node as usize] -= 1;
         let children = &mut level.children[node as usize];
         children.swap(lane, last);
@@ -284,10 +267,8 @@ impl Tree {
         let (level, first) = (&mut self.levels[height], node as usize * self.dimensions);
         level.low[first..].iter_mut().zip(low).for_each(|(lanes, &value)| lanes.0[lane] = value);
         if height > 0 {
-            level.high[first..]
-                .iter_mut()
-                .zip(high)
-                .for_each(|(lanes, &value)| lanes.0[lane] = value);
+            let lanes = level.high[first..].iter_mut();
+            lanes.zip(high).for_each(|(lanes, &value)| lanes.0[lane] = value);
         }
     }
 

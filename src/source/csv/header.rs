@@ -34,10 +34,10 @@ pub fn find_header(
     settings: &InputSettings,
     complete: bool,
 ) -> Result<Option<(CsvLayout, usize)>, Error> {
-    let given = settings.delimiter;
+    let (given, required) = (settings.delimiter, settings.schema.required);
     let delimiters = given.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
     let starts = std::iter::once(0).chain(memchr_iter(b'\n', sample).map(|newline| newline + 1));
-    let mut best: Option<(usize, usize, Candidate)> = None;
+    let mut best: Option<((usize, usize), Candidate)> = None;
     let (mut lines, mut numeric_lines, mut cells) = (0, 0, Vec::new());
     for start in starts {
         let read = |&delimiter: &u8| {
@@ -45,12 +45,8 @@ pub fn find_header(
                 return None;
             };
             let names = cell_texts(&sample[line_span(sample, start, newline).range()], delimiter);
-            Some(Candidate {
-                delimiter,
-                start,
-                newline,
-                names: names.iter().map(|name| name.trim().to_owned()).collect(),
-            })
+            let names = names.iter().map(|name| name.trim().to_owned()).collect();
+            Some(Candidate { delimiter, start, newline, names })
         };
         let mut readings: Vec<Candidate> = delimiters.iter().filter_map(read).collect();
         if readings.is_empty() || readings.iter().any(|reading| named(&reading.names) == 0) {
@@ -61,95 +57,69 @@ pub fn find_header(
         }
         // Words of a title are not columns, so spaces delimit only above a line of as many cells.
         if given.is_none() {
-            let next_line = sample[readings[0].newline + 1..]
-                .split_inclusive(|&byte| byte == b'\n')
-                .find(|line| !is_blank(line));
-            let like_next = |names: &[String]| {
-                next_line.is_none_or(|line| {
-                    named(&cell_texts(line.trim_ascii(), b' ')) == named(names)
-                        && !line.contains(&b'\t')
-                })
+            let below = &sample[readings[0].newline + 1..];
+            let next_line =
+                below.split_inclusive(|&byte| byte == b'\n').find(|line| !is_blank(line));
+            let like_next = |names: &[String], line: &[u8]| {
+                named(&cell_texts(line.trim_ascii(), b' ')) == named(names)
+                    && !line.contains(&b'\t')
             };
-            readings.retain(|reading| {
-                reading.delimiter != b' '
-                    || like_next(&reading.names)
-                        && !reading.names.iter().any(|name| name.contains([',', ';']))
-            });
+            let are_columns = |names: &[String]| {
+                next_line.is_none_or(|line| like_next(names, line))
+                    && !names.iter().any(|name| name.contains([',', ';']))
+            };
+            readings.retain(|reading| reading.delimiter != b' ' || are_columns(&reading.names));
         }
         lines += 1;
-        numeric_lines += usize::from(
-            readings
-                .iter()
-                .any(|reading| reading.names.iter().any(|name| is_numeric(name.as_bytes()))),
-        );
+        numeric_lines += usize::from(readings.iter().any(|reading| has_number(&reading.names)));
         for reading in readings {
-            let found = settings.schema.fields[..settings.schema.required]
-                .iter()
-                .filter(|field| !columns_named(&reading.names, &field.name).is_empty())
-                .count();
-            let words = reading
-                .names
-                .iter()
-                .filter(|name| !is_blank(name.as_bytes()) && !is_numeric(name.as_bytes()))
-                .count();
-            let words = if reading.delimiter == b' ' { words.min(1) } else { words };
-            if best.as_ref().is_none_or(|&(most_found, most_words, _)| {
-                (found, words) > (most_found, most_words)
-            }) {
-                best = Some((found, words, reading));
+            let has_column =
+                |field: &&Field| !columns_named(&reading.names, &field.name).is_empty();
+            let found = settings.schema.fields[..required].iter().filter(has_column).count();
+            let names = reading.names.iter().map(String::as_bytes);
+            let words = names.filter(|name| !is_blank(name) && !is_numeric(name)).count();
+            let fit = (found, if reading.delimiter == b' ' { words.min(1) } else { words });
+            if best.as_ref().is_none_or(|&(best_fit, _)| fit > best_fit) {
+                best = Some((fit, reading));
             }
         }
-        if lines == HEADER_LINES
-            || best.as_ref().is_some_and(|&(found, ..)| found == settings.schema.required)
+        if lines == HEADER_LINES || best.as_ref().is_some_and(|&((found, _), _)| found == required)
         {
             break;
         }
     }
-    let Some((found, _, mut header)) = best else {
-        let is_stuck = complete
-            && !sample.iter().all(|byte| DELIMITERS.contains(byte) || byte.is_ascii_whitespace());
-        return if is_stuck {
-            Err(Error::data("the header has a quote that is never closed"))
-        } else {
-            Ok(None)
-        };
+    let Some(((found, _), mut header)) = best else {
+        let is_filler = |byte: &u8| DELIMITERS.contains(byte) || byte.is_ascii_whitespace();
+        if complete && !sample.iter().all(is_filler) {
+            return Err(Error::data("the header has a quote that is never closed"));
+        }
+        return Ok(None);
     };
     let rows = &sample[header.newline + 1..];
     // A live input is not kept waiting for a header once rows have plainly begun.
-    let first_row = rows
-        .split_inclusive(|&byte| byte == b'\n')
-        .next()
-        .and_then(|line| line.strip_suffix(b"\n"));
-    let is_under_header = |cells: Vec<String>| {
-        cells.len() == header.names.len() && cells.iter().any(|cell| is_numeric(cell.as_bytes()))
-    };
+    let first_row = whole_lines(rows).next();
+    let is_under_header =
+        |cells: Vec<String>| cells.len() == header.names.len() && has_number(&cells);
     let has_begun = lines == HEADER_LINES
         || numeric_lines > 8
         || first_row.is_some_and(|row| is_under_header(cell_texts(row, header.delimiter)));
-    let enough = if found == settings.schema.required { first_row.is_some() } else { has_begun };
+    let enough = if found == required { first_row.is_some() } else { has_begun };
     if !enough && !complete {
         return Ok(None);
     }
     let line = &sample[line_span(sample, header.start, header.newline).range()];
-    if found < settings.schema.required && str::from_utf8(line).is_err() || line.contains(&0) {
+    if found < required && str::from_utf8(line).is_err() || line.contains(&0) {
         return Err(Error::data(
             "the header is not UTF-8 text; unpack the file if it is an archive, or name its encoding, as in --encoding windows-1252 or --encoding utf-16le",
         ));
     }
-    if header.names.len() == 1
-        && given.is_none()
-        && (settings.decimal_comma || header.delimiter != b',')
-    {
+    let is_one_column = header.names.len() == 1 && given.is_none();
+    if is_one_column && (settings.decimal_comma || header.delimiter != b',') {
         header.delimiter = b';';
     }
     let number = 1 + count_lines(&sample[..header.start]);
-    let layout = layout(
-        settings,
-        header.delimiter,
-        header.names,
-        Some(String::from_utf8_lossy(line).into_owned()),
-        rows,
-    );
+    let text = String::from_utf8_lossy(line).into_owned();
+    let layout = layout(settings, header.delimiter, header.names, Some(text), rows);
     Ok(Some((layout.map_err(|error| error.on_line(number))?, header.newline + 1)))
 }
 
@@ -162,21 +132,15 @@ fn headerless(
 ) -> Result<(CsvLayout, usize), Error> {
     // A comma is the least telling, since it may be a decimal mark.
     let misfit = |reading: &&Candidate| {
-        (
-            named(&reading.names).abs_diff(columns.len()),
-            [b' ', b','].iter().position(|&weak| weak == reading.delimiter),
-        )
+        let weakness = [b' ', b','].iter().position(|&weak| weak == reading.delimiter);
+        (named(&reading.names).abs_diff(columns.len()), weakness)
     };
     let spaced_commas = |reading: &&Candidate| {
-        reading.delimiter == b' '
-            && readings.len() > 1
-            && reading.names.iter().any(|name| name.ends_with(','))
+        let has_commas = reading.names.iter().any(|name| name.ends_with(','));
+        reading.delimiter == b' ' && readings.len() > 1 && has_commas
     };
-    let delimiter = readings
-        .iter()
-        .filter(|reading| !spaced_commas(reading))
-        .min_by_key(misfit)
-        .map_or(b',', |reading| reading.delimiter);
+    let best = readings.iter().filter(|reading| !spaced_commas(reading)).min_by_key(misfit);
+    let delimiter = best.map_or(b',', |reading| reading.delimiter);
     Ok((layout(settings, delimiter, columns.to_vec(), None, sample)?, 0))
 }
 
@@ -189,20 +153,20 @@ fn layout(
 ) -> Result<CsvLayout, Error> {
     let width = names.len();
     names.truncate(named(&names));
-    let column = |(position, field): (usize, &Field)| match columns_named(&names, &field.name)[..] {
-        [] if position < settings.schema.required => {
-            Err(no_such_column(&field.name, &names, settings.schema.quoting_advice(position)))
+    let mut columns = Vec::new();
+    for (position, Field { name, .. }) in settings.schema.fields.iter().enumerate() {
+        let is_required = position < settings.schema.required;
+        match columns_named(&names, name)[..] {
+            [] if is_required => {
+                return Err(no_such_column(name, &names, settings.schema.quoting_advice(position)));
+            }
+            [first, second, ..] if is_required => {
+                let both = format!("columns {} and {} are both", first + 1, second + 1);
+                return Err(Error::data(format!("{both} named {}; rename one", quoted(name))));
+            }
+            ref found => columns.push(found.first().copied()),
         }
-        [first, second, ..] if position < settings.schema.required => Err(Error::data(format!(
-            "columns {} and {} are both named {}; rename one",
-            first + 1,
-            second + 1,
-            quoted(&field.name)
-        ))),
-        ref found => Ok(found.first().copied()),
-    };
-    let columns: Vec<Option<usize>> =
-        settings.schema.fields.iter().enumerate().map(column).collect::<Result<_, _>>()?;
+    }
     let decimal_mark = match delimiter {
         _ if settings.decimal_comma => DecimalMark::Comma,
         b',' => DecimalMark::Point,
@@ -213,25 +177,24 @@ fn layout(
 
 /// The first proof in the query's own columns, or else in any.
 fn decimal_mark(rows: &[u8], delimiter: u8, preferred: &[Option<usize>]) -> DecimalMark {
-    let lines = rows[..rows.len().min(EVIDENCE_BYTES)]
-        .split_inclusive(|&byte| byte == b'\n')
-        .filter_map(|line| line.strip_suffix(b"\n"));
+    let lines = whole_lines(&rows[..rows.len().min(EVIDENCE_BYTES)]);
     let records: Vec<Vec<String>> = lines.map(|line| cell_texts(line, delimiter)).collect();
     let proof = |cell: &String| DecimalMark::proven_by(cell.as_bytes());
-    let own = || {
-        records
-            .iter()
-            .flat_map(|cells| preferred.iter().flatten().filter_map(|&column| cells.get(column)))
-    };
+    let columns = || preferred.iter().flatten();
+    let own = || records.iter().flat_map(|cells| columns().filter_map(|&column| cells.get(column)));
     // Another column's commas do not outweigh points in the query's, such as 0.5 or 12.345.
-    let others = || {
-        records
-            .iter()
-            .flatten()
-            .find_map(proof)
-            .filter(|&mark| mark == DecimalMark::Comma || !own().any(|cell| cell.contains(',')))
-    };
+    let holds = |&mark: &_| mark == DecimalMark::Comma || !own().any(|cell| cell.contains(','));
+    let others = || records.iter().flatten().find_map(proof).filter(holds);
     own().find_map(proof).or_else(others).unwrap_or_default()
+}
+
+/// The lines that have ended, without their line breaks.
+fn whole_lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split_inclusive(|&byte| byte == b'\n').filter_map(|line| line.strip_suffix(b"\n"))
+}
+
+fn has_number(cells: &[String]) -> bool {
+    cells.iter().any(|cell| is_numeric(cell.as_bytes()))
 }
 
 /// The number of cells up to the last that is not blank.
@@ -243,7 +206,7 @@ fn no_such_column(wanted: &str, names: &[String], other_advice: Option<String>) 
     const LISTED: usize = 20;
     let advice = match nearest(wanted, names.iter().map(String::as_str)) {
         Some(name) => format!("did you mean {}?", quoted(name)),
-        None if names.iter().any(|name| is_numeric(name.as_bytes())) => {
+        None if has_number(names) => {
             "if the input has no header, name its columns with --columns".to_owned()
         }
         None if names.len() == 1 => format!(
@@ -256,9 +219,6 @@ fn no_such_column(wanted: &str, names: &[String], other_advice: Option<String>) 
             format!("the columns are {listed}{}", if names.len() > LISTED { ", …" } else { "" })
         }
     };
-    Error::usage(format!(
-        "there is no column {}; {}",
-        quoted(wanted),
-        other_advice.unwrap_or(advice)
-    ))
+    let advice = other_advice.unwrap_or(advice);
+    Error::usage(format!("there is no column {}; {advice}", quoted(wanted)))
 }

@@ -23,9 +23,8 @@ pub fn columns_named(names: &[String], wanted: &str) -> Vec<usize> {
         (0..names.len()).filter(|&column| same(&names[column])).collect::<Vec<_>>()
     };
     let exact = matching(&|name| name == wanted.trim());
-    if exact.is_empty() {
-        matching(&|name| name.to_lowercase() == wanted.trim().to_lowercase())
-    } else {
-        exact
+    if !exact.is_empty() {
+        return exact;
     }
+    matching(&|name| name.to_lowercase() == wanted.trim().to_lowercase())
 }

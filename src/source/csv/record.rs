@@ -65,14 +65,9 @@ pub fn split(bytes: &[u8], start: usize, delimiter: u8, cells: &mut Vec<Cell>) -
                 return Ending::Open;
             };
             let end = from + length;
-            cells.push(Cell {
-                span: if bytes[end] == b'\n' {
-                    line_span(bytes, from, end)
-                } else {
-                    Span::new(from, end)
-                },
-                escaped: false,
-            });
+            let is_last = bytes[end] == b'\n';
+            let span = if is_last { line_span(bytes, from, end) } else { Span::new(from, end) };
+            cells.push(Cell { span, escaped: false });
             end
         };
         match bytes.get(end) {

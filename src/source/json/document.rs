@@ -30,7 +30,7 @@ pub struct Document {
     key: Vec<u8>,
     /// Whether the key last read is the next one of the path.
     key_matches: bool,
-    /// KeyedState met where the path went no further, for the message if it is never found.
+    /// Keys met where the path went no further, for the message if it is never found.
     keys_seen: Vec<String>,
     /// The top-level values begun, and the arrays of records found in them.
     documents: u64,
@@ -64,25 +64,18 @@ impl Document {
     /// Ends the document, and returns whether it stopped short.
     pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<bool, Error> {
         out.push(RECORD_END);
-        match &self.path {
-            Some(path) if self.documents > 0 && self.arrays == 0 => {
-                let advice = match nearest(
-                    &path[self.matched.min(path.len() - 1)],
-                    self.keys_seen.iter().map(String::as_str),
-                ) {
-                    Some(key) => format!("did you mean {}?", quoted(key)),
-                    None if self.keys_seen.is_empty() => {
-                        "for a top-level array, leave --records out".to_owned()
-                    }
-                    None => format!("its keys include {}", quoted(self.keys_seen.join(", "))),
-                };
-                Err(Error::usage(format!(
-                    "the document has no array at {}; {advice}",
-                    quoted(path.join("."))
-                )))
-            }
-            _ => Ok(self.depth > 0 || self.in_string),
-        }
+        let Some(path) = self.path.as_ref().filter(|_| self.documents > 0 && self.arrays == 0)
+        else {
+            return Ok(self.depth > 0 || self.in_string);
+        };
+        let (wanted, seen) = (&path[self.matched.min(path.len() - 1)], &self.keys_seen);
+        let advice = match nearest(wanted, seen.iter().map(String::as_str)) {
+            Some(key) => format!("did you mean {}?", quoted(key)),
+            None if seen.is_empty() => "for a top-level array, leave --records out".to_owned(),
+            None => format!("its keys include {}", quoted(seen.join(", "))),
+        };
+        let path = quoted(path.join("."));
+        Err(Error::usage(format!("the document has no array at {path}; {advice}")))
     }
 
     /// What the user should know of the whole document, once it has ended.
@@ -139,10 +132,8 @@ impl Document {
             if self.documents == 0 || b",;\x1e\xef\xbb\xbf".contains(&byte) {
                 return Ok(());
             }
-            return Err(Error::data(format!(
-                "{} stands outside any JSON object or array",
-                quoted([byte])
-            )));
+            let stray = quoted([byte]);
+            return Err(Error::data(format!("{stray} stands outside any JSON object or array")));
         }
         self.documents += u64::from(at_top);
         let among_records =
@@ -171,10 +162,8 @@ impl Document {
             b'{' | b'[' => {
                 self.depth += 1;
                 self.matched += usize::from(std::mem::take(&mut self.key_matches));
-                if byte == b'['
-                    && self.matched == self.path.as_ref().map_or(0, Vec::len)
-                    && self.depth == self.matched + 1
-                {
+                let at_path_end = self.matched == self.path.as_ref().map_or(0, Vec::len);
+                if byte == b'[' && at_path_end && self.depth == self.matched + 1 {
                     (self.records_depth, self.arrays) = (Some(self.depth), self.arrays + 1);
                 }
             }

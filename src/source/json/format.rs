@@ -34,17 +34,17 @@ impl Format for JsonLayout {
     }
 
     fn advice(&self, field: &str, rows: u64) -> Option<String> {
-        let paths = || self.paths.iter().map(String::as_str);
-        let array = self.array.as_ref().filter(|_| !self.tweets && rows <= 1);
-        Some(match (array.map(quoted), nearest(field, paths())) {
-            (Some(array), _) => {
-                format!("if the rows are the elements of {array}, name that with --records")
+        if let Some(array) = self.array.as_ref().filter(|_| !self.tweets && rows <= 1).map(quoted) {
+            return Some(format!(
+                "if the rows are the elements of {array}, name that with --records"
+            ));
+        }
+        Some(match nearest(field, self.paths.iter().map(String::as_str)) {
+            Some(name) => format!("did you mean {}?", quoted(name)),
+            None => {
+                let first = &self.paths[..self.paths.len().min(12)];
+                format!("the first rows have {}", quoted(first.join(", ")))
             }
-            (None, Some(name)) => format!("did you mean {}?", quoted(name)),
-            (None, None) => format!(
-                "the first rows have {}",
-                quoted(paths().take(12).collect::<Vec<_>>().join(", "))
-            ),
         })
     }
 
@@ -57,12 +57,9 @@ impl Format for JsonLayout {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if !self.tweets {
             let members = record.as_object().into_iter().flatten();
-            return members
-                .filter(|(_, value)| !value.is_object() && !value.is_array())
-                .map(|(name, value)| {
-                    (name.clone(), if value.is_null() { String::new() } else { text(value) })
-                })
-                .collect();
+            let plain = members.filter(|(_, value)| !value.is_object() && !value.is_array());
+            let cell = |value: &Value| if value.is_null() { String::new() } else { text(value) };
+            return plain.map(|(name, value)| (name.clone(), cell(value))).collect();
         }
         let first = |paths: &[&str]| paths.iter().find_map(|path| record.pointer(path)).map(text);
         let shown = [

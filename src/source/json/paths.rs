@@ -35,11 +35,7 @@ impl Paths {
 
     /// Checks the JSON value at `span`, and appends what it holds of these paths.
     pub fn find(&self, bytes: &[u8], span: Span, found: &mut Found) -> Result<(), JiterError> {
-        let mut walk = Walk {
-            json: Jiter::new(&bytes[span.range()]).with_allow_inf_nan(),
-            offset: span.start as usize,
-            found,
-        };
+        let mut walk = Walk::new(&bytes[span.range()], span.start as usize, found);
         let peek = walk.json.peek()?;
         walk.value(self, peek)?;
         walk.json.finish()
@@ -60,7 +56,12 @@ struct Walk<'a> {
     found: &'a mut Found,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    #[inline(always)]
+    fn new(text: &'a [u8], offset: usize, found: &'a mut Found) -> Walk<'a> {
+        Walk { json: Jiter::new(text).with_allow_inf_nan(), offset, found }
+    }
+
     #[inline(always)]
     fn value(&mut self, paths: &Paths, peek: Peek) -> Result<(), JiterError> {
         let start = self.json.current_index();
@@ -110,12 +111,7 @@ impl Walk<'_> {
                     let start = self.json.current_index();
                     self.value(first, peek)?;
                     let text = self.json.slice_to_current(start);
-                    Walk {
-                        json: Jiter::new(text).with_allow_inf_nan(),
-                        offset: self.offset + start,
-                        found: self.found,
-                    }
-                    .value(second, peek)?;
+                    Walk::new(text, self.offset + start, self.found).value(second, peek)?;
                 }
                 (Some(paths), None) | (None, Some(paths)) => self.value(paths, peek)?,
                 (None, None) => self.skip(peek)?,

@@ -14,6 +14,7 @@ use crate::source::table::Table;
 const TEMPLATE_ATTEMPTS: usize = 4;
 
 /// Reads plain records, or tweets.
+#[derive(Default)]
 pub struct JsonParser {
     paths: Paths,
     /// For each capture, its field. Of a field's captures, the lowest that has a value wins.
@@ -27,13 +28,7 @@ pub struct JsonParser {
 
 impl JsonParser {
     pub fn new(fields: &[Field], tweets: bool) -> JsonParser {
-        let mut parser = JsonParser {
-            paths: Paths::default(),
-            owners: Vec::new(),
-            gathers: Vec::new(),
-            offered: Vec::new(),
-            unwrapper: None,
-        };
+        let mut parser = JsonParser::default();
         for (position, field) in fields.iter().enumerate() {
             let paths = match NAMES.iter().find(|(name, _)| tweets && *name == field.name) {
                 Some((_, paths)) => {
@@ -49,11 +44,8 @@ impl JsonParser {
             parser.gathers.push(paths[0].contains(&Step::Each));
             for path in paths {
                 // Up to the last list, so that a record whose list is empty still has the field.
-                if let Some(list) = path
-                    .iter()
-                    .rposition(|step| *step == Step::Each)
-                    .filter(|_| !parser.offered.contains(&position))
-                {
+                let last_list = path.iter().rposition(|step| *step == Step::Each);
+                if let Some(list) = last_list.filter(|_| !parser.offered.contains(&position)) {
                     parser.paths.add(&path[..list], PRESENCE + position);
                 }
                 parser.paths.add(&path, parser.owners.len());
@@ -70,29 +62,21 @@ impl JsonParser {
         let (mut found, mut winners) = (Found::new(), vec![0; table.width]);
         let mut next = 0;
         // Tweets are too varied for a template to pay.
-        let (mut template, mut attempts) =
-            (None::<Template>, if self.unwrapper.is_some() { 0 } else { TEMPLATE_ATTEMPTS });
+        let mut attempts = if self.unwrapper.is_some() { 0 } else { TEMPLATE_ATTEMPTS };
+        let mut template = None;
         for end in memchr_iter(terminator, bytes) {
             let line = &bytes[std::mem::replace(&mut next, end + 1)..end];
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_start();
             let start = end - text.len();
             let record = Span::new(start, start + text.trim_ascii_end().len());
-            match text.first() {
-                None => continue,
-                Some(b'{') => {}
-                Some(_) => {
-                    table.push_bad(
-                        record,
-                        Cause::NotObject,
-                        format!("{} is not a JSON object", quoted(text.trim_ascii_end())),
-                        false,
-                    );
-                    continue;
-                }
+            let Some(&first) = text.first() else { continue };
+            if first != b'{' {
+                let message = format!("{} is not a JSON object", quoted(text.trim_ascii_end()));
+                table.push_bad(record, Cause::NotObject, message, false);
+                continue;
             }
-            if template
-                .as_ref()
-                .is_some_and(|template| self.add_fitting(template, bytes, record, table))
+            if let Some(template) = &template
+                && self.add_fitting(template, bytes, record, table)
             {
                 continue;
             }
@@ -100,15 +84,11 @@ impl JsonParser {
             let outcome = self.paths.find(bytes, record, &mut found).and_then(|()| {
                 let mut add =
                     |record, found: &Found| self.add_row(bytes, record, found, &mut winners, table);
-                match &self.unwrapper {
-                    Some(unwrapper) => {
-                        unwrapper.each_tweet(&self.paths, bytes, record, &mut found, add)
-                    }
-                    None => {
-                        add(record, &found);
-                        Ok(true)
-                    }
-                }
+                let Some(unwrapper) = &self.unwrapper else {
+                    add(record, &found);
+                    return Ok(true);
+                };
+                unwrapper.each_tweet(&self.paths, bytes, record, &mut found, add)
             });
             if outcome.is_ok() && attempts > 0 {
                 attempts -= 1;
@@ -118,12 +98,11 @@ impl JsonParser {
             }
             match outcome {
                 Ok(had_rows) => table.counts.notices += u64::from(!had_rows),
-                Err(error) => table.push_bad(
-                    record,
-                    Cause::NotJson,
-                    describe(&error, &bytes[record.range()]),
-                    error.index + 4 >= record.range().len() && is_early_end(&error),
-                ),
+                Err(error) => {
+                    let text = &bytes[record.range()];
+                    let is_cut_off = error.index + 4 >= text.len() && is_early_end(&error);
+                    table.push_bad(record, Cause::NotJson, describe(&error, text), is_cut_off);
+                }
             }
         }
     }
@@ -131,11 +110,8 @@ impl JsonParser {
     /// Whether each capture is the whole of a field, which is all that a template can fill in.
     fn is_one_to_one(&self, found: &Found) -> bool {
         let mut taken = self.gathers.clone();
-        found.iter().all(|&(capture, _)| {
-            self.owners
-                .get(capture)
-                .is_some_and(|&field| !std::mem::replace(&mut taken[field], true))
-        })
+        let mut take = |&field: &usize| !std::mem::replace(&mut taken[field], true);
+        found.iter().all(|&(capture, _)| self.owners.get(capture).is_some_and(&mut take))
     }
 
     /// Adds the row of `record`, unless it does not fit `template`.
@@ -179,20 +155,16 @@ impl JsonParser {
         winners.fill(usize::MAX);
         for &(capture, span) in found {
             let Some(&field) = self.owners.get(capture) else {
-                table
-                    .counts
-                    .present
-                    .get_mut(capture - PRESENCE)
-                    .into_iter()
-                    .for_each(|present| *present = true);
+                if let Some(present) = table.counts.present.get_mut(capture - PRESENCE) {
+                    *present = true;
+                }
                 continue;
             };
             table.counts.present[field] = true;
             if self.gathers[field] {
                 if std::mem::replace(&mut winners[field], 0) != 0 {
-                    let elements = found
-                        .iter()
-                        .filter(|(capture, _)| self.owners.get(*capture) == Some(&field));
+                    let elements =
+                        found.iter().filter(|(other, _)| self.owners.get(*other) == Some(&field));
                     table.cells[row + field] = table.spell(|text| {
                         elements.for_each(|&(_, element)| write_list(bytes, element, text))
                     });
@@ -235,32 +207,24 @@ fn write_text(json: &[u8], text: &mut Vec<u8>) {
 }
 
 fn is_early_end(error: &JiterError) -> bool {
-    use JsonErrorType::{
-        EofWhileParsingList, EofWhileParsingObject, EofWhileParsingString, EofWhileParsingValue,
-    };
+    let JiterErrorType::JsonError(kind) = &error.error_type else { return false };
     matches!(
-        error.error_type,
-        JiterErrorType::JsonError(
-            EofWhileParsingList
-                | EofWhileParsingObject
-                | EofWhileParsingString
-                | EofWhileParsingValue
-        )
+        kind,
+        JsonErrorType::EofWhileParsingList
+            | JsonErrorType::EofWhileParsingObject
+            | JsonErrorType::EofWhileParsingString
+            | JsonErrorType::EofWhileParsingValue
     )
 }
 
 fn describe(error: &JiterError, record: &[u8]) -> String {
-    if matches!(error.error_type, JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded))
-    {
+    if let JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) = error.error_type {
         return "the record is nested more than 200 deep, which is the limit".to_owned();
     }
     if is_early_end(error) {
         return "the record ends before its JSON does (if records span lines, pass --format json)"
             .to_owned();
     }
-    format!(
-        "the record is not JSON: {} at {}",
-        error.error_type,
-        quoted(&record[error.index.min(record.len())..])
-    )
+    let rest = quoted(&record[error.index.min(record.len())..]);
+    format!("the record is not JSON: {} at {rest}", error.error_type)
 }

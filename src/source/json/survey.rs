@@ -24,10 +24,9 @@ pub fn is_document(sample: &[u8], named_lines: bool) -> bool {
 }
 
 /// The layout of the input whose first block is `block`.
-pub fn survey(block: &[u8], document: bool, tweets: Option<bool>) -> JsonLayout {
-    let records = block
-        .split(|&byte| byte == if document { RECORD_END } else { b'\n' })
-        .filter(|record| !record.trim_ascii().is_empty());
+pub fn survey(block: &[u8], document: bool, known_tweets: bool) -> JsonLayout {
+    let end = if document { RECORD_END } else { b'\n' };
+    let records = block.split(|&byte| byte == end).filter(|record| !record.trim_ascii().is_empty());
     let mut budget = SURVEYED_BYTES;
     let affordable = records
         .take(SURVEYED_RECORDS)
@@ -35,13 +34,11 @@ pub fn survey(block: &[u8], document: bool, tweets: Option<bool>) -> JsonLayout 
     let records: Vec<Value> =
         affordable.filter_map(|record| serde_json::from_slice(&compact(record)).ok()).collect();
     // A page too large to survey still shows by its first words.
-    let starts_as_page = || {
-        records.is_empty()
-            && [&b"\"id_str\""[..], b"\"public_metrics\""].iter().any(|word| {
-                memchr::memmem::find(&block[..block.len().min(1 << 16)], word).is_some()
-            })
-    };
-    let tweets = tweets.unwrap_or_else(|| records.iter().any(is_recording) || starts_as_page());
+    let shows =
+        |word: &[u8]| memchr::memmem::find(&block[..block.len().min(1 << 16)], word).is_some();
+    let starts_as_page =
+        || records.is_empty() && (shows(b"\"id_str\"") || shows(b"\"public_metrics\""));
+    let tweets = known_tweets || records.iter().any(is_recording) || starts_as_page();
     let mut layout = JsonLayout { document, tweets, ..JsonLayout::default() };
     layout.paths.extend(NAMES.iter().filter(|_| tweets).map(|(name, _)| (*name).to_owned()));
     records.iter().for_each(|record| note_paths(record, "", &mut layout));
@@ -51,12 +48,10 @@ pub fn survey(block: &[u8], document: bool, tweets: Option<bool>) -> JsonLayout 
 fn note_paths(value: &Value, prefix: &str, layout: &mut JsonLayout) {
     for (key, member) in value.as_object().into_iter().flatten() {
         let path = format!("{prefix}{key}");
+        let has_room = layout.paths.len() < MAX_PATHS && path.len() <= 100;
         if member.is_object() {
             note_paths(member, &format!("{path}."), layout);
-        } else if layout.paths.len() < MAX_PATHS
-            && path.len() <= 100
-            && !layout.paths.contains(&path)
-        {
+        } else if has_room && !layout.paths.contains(&path) {
             if member[0].is_object() && layout.array.is_none() {
                 layout.array = Some(path.clone());
             }

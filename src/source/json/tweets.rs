@@ -74,24 +74,19 @@ pub fn is_recording(record: &Value) -> bool {
             && has_any(value, &["public_metrics", "edit_history_tweet_ids"]);
         has_any(value, &["text", "full_text"]) && (version_1 || version_2)
     };
+    let is_response = has_any(record, &["includes", "matching_rules"]);
     let is_page = |tweet: &Value| {
-        is_tweet(tweet)
-            || tweet.get("text").is_some()
-                && (has_any(record, &["includes", "matching_rules"])
-                    || has_any(tweet, &["author_id"]))
+        let is_joined = is_response || tweet.get("author_id").is_some();
+        is_tweet(tweet) || tweet.get("text").is_some() && is_joined
     };
     let notices =
         ["delete", "limit", "scrub_geo", "status_withheld", "user_withheld", "disconnect"];
     let is_notice = record.as_object().is_some_and(|members| members.len() == 1)
         && notices.iter().any(|kind| record[kind].is_object());
-    let is_page = [&record["data"], &record["data"][0], &record["statuses"][0], &record["tweet"]]
-        .into_iter()
-        .any(is_page);
-    is_tweet(record)
-        || is_page
-        || is_notice
-        || record.get("search_metadata").is_some()
-        || record["meta"].get("result_count").is_some()
+    let wrapped = [&record["data"], &record["data"][0], &record["statuses"][0], &record["tweet"]];
+    let is_search =
+        record.get("search_metadata").is_some() || record["meta"].get("result_count").is_some();
+    is_tweet(record) || wrapped.into_iter().any(is_page) || is_notice || is_search
 }
 
 /// Unwraps pages, and joins their tweets to what the pages include.
@@ -106,24 +101,17 @@ type Included<'a> = HashMap<(usize, &'a [u8]), Span>;
 impl Unwrapper {
     /// Adds to `paths` what it needs to see of a record.
     pub fn new(paths: &mut Paths) -> Unwrapper {
-        let structure = [
-            ("id", IDENTITY),
-            ("id_str", IDENTITY),
-            ("text", IDENTITY),
-            ("data", WRAPPED),
-            ("statuses", WRAPPED),
-            ("tweet", WRAPPED),
+        let structure: [(usize, &[&str]); 6] = [
+            (IDENTITY, &["id", "id_str", "text"]),
+            (WRAPPED, &["data", "statuses", "tweet"]),
+            (USERS, &["includes.users"]),
+            (TWEETS, &["includes.tweets"]),
+            (AUTHOR_ID, &["author_id"]),
+            (REFERENCES, &["referenced_tweets"]),
         ];
-        let joins = [
-            ("includes.users", USERS),
-            ("includes.tweets", TWEETS),
-            ("author_id", AUTHOR_ID),
-            ("referenced_tweets", REFERENCES),
-        ];
-        structure
-            .iter()
-            .chain(&joins)
-            .for_each(|(path, capture)| paths.add(&Field::named(path).path, *capture));
+        for (capture, names) in structure {
+            names.iter().for_each(|name| paths.add(&Field::named(name).path, capture));
+        }
         let mut identity = Paths::default();
         identity.add(&Field::named("id").path, IDENTITY);
         identity.add(&Field::named("type").path, KIND);
@@ -180,11 +168,8 @@ impl Unwrapper {
         if let (Some(paths), Some(&author)) = (paths.under("author"), author) {
             paths.find(bytes, author, found)?;
         }
-        let Some((paths, references)) =
-            paths.under("retweeted_status").zip(capture(found, REFERENCES))
-        else {
-            return Ok(());
-        };
+        let Some(paths) = paths.under("retweeted_status") else { return Ok(()) };
+        let Some(references) = capture(found, REFERENCES) else { return Ok(()) };
         let mut original = None;
         each_element(bytes, references, |reference| {
             if let (Some(id), true) = self.identify(bytes, reference) {
