@@ -77,7 +77,7 @@ pub struct ResultOptions {
     /// The number of rows in a group
     #[arg(short)]
     pub k: Option<u32>,
-    /// Count the groups without enumerator them
+    /// Count the groups without listing them
     #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
     pub count: Option<bool>,
     /// Only the N groups that beat the most other rows

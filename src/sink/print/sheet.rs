@@ -12,7 +12,7 @@ use crate::source::input::extension;
 /// The column that holds a whole JSON record.
 const RECORD: &str = "row";
 
-/// NamedCells, each with the name of its column.
+/// Cells, each with the name of its column.
 pub type NamedCells = Vec<(Cow<'static, str>, String)>;
 
 /// The cells that come before a row's own, and those that come after.
