@@ -110,7 +110,7 @@ impl Feeder {
             partition: feed.partition,
             in_flight: match feed.workers.len() {
                 1 => 4,
-                workers => (2 * workers).max(12) as Round,
+                workers => (workers + 4) as Round,
             },
             workers: feed.workers.cycle(),
             idle_timeout: feed.idle_timeout,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::file::read_small;
 use super::job::Job;
 use super::values::{Period, positive};
-use crate::model::{Error, quoted, require};
+use crate::model::{Error, cores, quoted, require};
 use crate::runtime::cluster::membership::Membership;
 
 const FIRST_PORT: usize = 2101;
@@ -37,8 +37,8 @@ pub fn membership(job: &Job, settings: BTreeMap<String, String>) -> Result<Membe
             "-p counts from 0, so it must be below the number of processes, which is {processes}; see -n and -h"
         ),
     )?;
-    let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
-    let workers = job.runtime.workers.unwrap_or_else(|| if processes > 1 { 1 } else { cores() });
+    let usual = if processes > 1 { 1 } else { cores().min(MAX_WORKERS) };
+    let workers = job.runtime.workers.unwrap_or(usual);
     require((1..=MAX_WORKERS).contains(&workers), format!("-w must be from 1 to {MAX_WORKERS}"))?;
     let timeout = |period, flag, seconds| {
         let period = positive(period, flag)?.map_or(Duration::from_secs(seconds), Period::duration);

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::job::Job;
 use super::options::{InputOptions, OnError, QueryOptions, TimeUnit};
-use crate::model::{Error, Spelling, TimeSpelling, quoted, require};
+use crate::model::{Error, Spelling, TimeSpelling, cores, quoted, require};
 use crate::query::condition::Condition;
 use crate::query::field::{Field, Step};
 use crate::query::preferences::Query;
@@ -167,7 +167,11 @@ pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Erro
     let is_csv = format == Some(InputFormat::Csv);
     require(!(is_csv && is_json), "--records is for JSON, and does not go with --format csv")?;
     // One worker wants its block in the cache; several want fewer rounds to agree on.
-    let usual_block = if job.runtime.workers == Some(1) { 512 << 10 } else { 1 << 20 };
+    let usual_block = match job.runtime.workers.unwrap_or(cores()) {
+        1 => 512 << 10,
+        2 => 1 << 20,
+        _ => 4 << 20,
+    };
     let max_record = job.long_run.max_record.map_or(64_000_000, |size| size.0);
     let block_size = job.runtime.block_size.map_or(usual_block, |size| size.0);
     require(max_record <= LONGEST_RECORD, "--max-record can be at most 1GB")?;

@@ -11,7 +11,7 @@ use super::reading::input_settings;
 use super::values::{Period, positive};
 use super::{hosts, reading, timing, writing};
 use crate::kernel::plan::{Goal, GroupForm};
-use crate::model::{Error, require};
+use crate::model::{Error, cores, require};
 use crate::operators::context::Context;
 use crate::query::schema::Missing;
 use crate::runtime::cluster::membership::Membership;
@@ -89,17 +89,23 @@ impl Settings {
         let page_follows =
             serve.is_some() && !matches!(plan.goal, Goal::Groups { form: GroupForm::List, .. });
         let period = job.long_run.checkpoint_every.map_or(Duration::from_secs(5), Period::duration);
+        let (is_alone, tracks_changes) = (membership.hosts.len() == 1, changes || page_follows);
+        let ranks_once = !tracks_changes && clock.window.is_none() && command != Command::Why;
+        let plan = if ranks_once { plan.for_last_result() } else { plan };
+
+        let plan = plan.with_threads(membership.workers.min(cores()), !is_alone);
         let context = Context {
             clock,
             partitions: if partitioned { membership.hosts.len() } else { 1 },
             partitioned,
-            tracks_changes: changes || page_follows,
+            tracks_changes,
             emits_final: !changes,
             watched: job.target.clone(),
             samples: is_drawn && latest_by.is_none(),
             previews: is_drawn,
             keeps_rejects: rejects.is_some(),
             checkpoint_every: saves.then_some(period),
+            is_alone,
             ..Context::new(plan)
         };
         Ok(Settings { inputs, input, context, output, fingerprint, membership })

@@ -12,15 +12,22 @@ use crate::kernel::plan::Plan;
 use crate::model::{Event, EventKind, NEVER, ScoreTable, Tick};
 
 /// Rows of further keys pass unfiltered, so that a filter's cache stays small beside the result.
-pub const MAX_CACHED_KEYS: usize = 20_000;
+pub const MAX_CACHED_KEYS: usize = 220_000;
 
 /// Scored rows, of which only the survivors are to be copied.
 pub trait Candidates: 'static {
     type Row: 'static;
     fn plan(&self) -> &Plan;
     fn scores(&self) -> &ScoreTable;
+    fn is_keyed(&self) -> bool;
     /// Whether every row takes part, under the empty key, so that whole columns can be filtered.
-    fn is_uniform(&self) -> bool;
+    fn is_uniform(&self) -> bool {
+        !self.is_keyed()
+    }
+    /// Whether the rows join, and expire, in their order.
+    fn is_ordered(&self) -> bool {
+        true
+    }
     fn takes_part(&self, _row: usize) -> bool {
         true
     }
@@ -30,6 +37,11 @@ pub trait Candidates: 'static {
         (0, NEVER)
     }
     fn copy(&self, row: usize) -> Self::Row;
+
+    /// The rows that take part, less any that a later row of the batch replaces unseen.
+    fn unreplaced(&self) -> Vec<usize> {
+        self.rows().collect()
+    }
 
     /// The rows that take part.
     fn rows(&self) -> impl Iterator<Item = usize> {

@@ -11,6 +11,8 @@ use crate::runtime::control::Control;
 pub struct Context {
     pub plan: Plan,
     pub clock: Clock,
+    /// Whether the job has one process.
+    pub is_alone: bool,
     /// The number of processes that read.
     pub partitions: usize,
     /// Whether row numbers say which partition they are of.
@@ -36,6 +38,7 @@ impl Context {
         Context {
             plan,
             clock: Clock::default(),
+            is_alone: true,
             partitions: 1,
             partitioned: false,
             tracks_changes: true,

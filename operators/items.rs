@@ -70,8 +70,8 @@ impl<D: Clone + 'static> Candidates for ItemBatch<D> {
         &self.table
     }
 
-    fn is_uniform(&self) -> bool {
-        self.items.iter().all(|(.., scores)| scores.key.is_empty())
+    fn is_keyed(&self) -> bool {
+        self.items.iter().any(|(.., scores)| !scores.key.is_empty())
     }
 
     fn key(&self, row: usize) -> &[u8] {

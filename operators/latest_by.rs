@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
 
@@ -10,7 +11,7 @@ use super::context::Context;
 use super::messages::{Barrier, Outcome, Round};
 use super::pending::Pending;
 use super::rounds::at_barriers;
-use crate::model::{Event, EventKind, Ranked, SharedRow, Tick};
+use crate::model::{Event, EventKind, Ranked, Row, SharedRow, Tick};
 use crate::runtime::wire::route;
 
 /// What the table holds for each value, beyond its row.
@@ -35,8 +36,16 @@ pub fn latest_by<'scope>(
                 _ => events.push(event),
             }
         }
-        while let Some((event, ())) = pending.pop(barrier.due()) {
-            latest.offer(event.row, events);
+        let due: Vec<SharedRow> =
+            std::iter::from_fn(|| Some(pending.pop(barrier.due())?.0.row)).collect();
+        for rows in due.chunks(256) {
+            let values: Vec<&[u8]> = rows.iter().map(|row| row.latest_by()).collect();
+            let rivals: Vec<&Row> = values
+                .into_iter()
+                .filter_map(|value| latest.rows.get(value).map(|row| &**row))
+                .collect();
+            Row::prefetch(rivals.into_iter());
+            rows.iter().for_each(|row| latest.offer(row.clone(), events));
         }
         if barrier.checkpoint || latest.rows.len() >= latest.sweep_at {
             latest.sweep(barrier.closed);
@@ -54,7 +63,7 @@ pub fn latest_by<'scope>(
 /// The latest row of each value. It may have been filtered out, or have expired.
 #[derive(Default)]
 struct Latest {
-    rows: HashMap<Box<[u8]>, SharedRow>,
+    rows: HashMap<SmallVec<[u8; 16]>, SharedRow>,
     bytes: usize,
     sweep_at: usize,
 }
@@ -77,7 +86,7 @@ impl Latest {
         self.bytes += ENTRY_BYTES + row.size();
         let old = match self.rows.get_mut(row.latest_by()) {
             Some(latest) => Some(std::mem::replace(latest, row)),
-            None => self.rows.insert(row.latest_by().into(), row),
+            None => self.rows.insert(SmallVec::from_slice(row.latest_by()), row),
         };
         old.inspect(|old| self.bytes -= ENTRY_BYTES + old.size())
     }

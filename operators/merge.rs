@@ -18,11 +18,10 @@ use super::pending::Pending;
 use super::preview::preview;
 use super::rounds::at_barriers;
 use super::why::Watchlist;
+use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
-use crate::kernel::plan::Filter;
-use crate::model::{
-    Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, Score, Tick,
-};
+use crate::kernel::plan::{Filter, Goal};
+use crate::model::{Change, EARLIEST, Error, Event, EventKind, Ranked, Report, Score, Tick};
 use crate::runtime::wire::route;
 
 /// After this many changes the writer gets a turn, so that they do not unranked up.
@@ -106,8 +105,12 @@ impl<R: Ranked> Merger<R> {
         let context = self.context.clone();
         let (plan, tracks_changes) = (&context.plan, context.tracks_changes);
         if std::mem::take(&mut self.restoring) {
-            self.keys
-                .settle(|_, state| if tracks_changes { state.resume(plan) } else { Ok(()) })?;
+            self.keys.settle(|_, state| {
+                state
+                    .incremental()
+                    .filter(|_| tracks_changes)
+                    .map_or(Ok(()), |state| state.resume(plan))
+            })?;
             self.has_changed = true;
         }
 
@@ -145,11 +148,23 @@ impl<R: Ranked> Merger<R> {
                 self.watchlist.explain(plan, &mut self.keys, barrier.closed, account)?;
             outcomes.extend(explanations.into_iter().map(Box::new).map(Outcome::Explained));
         } else if barrier.finish && context.emits_final {
+            let result = |key: &[u8], changes| {
+                Outcome::Result(Report {
+                    extra: true,
+                    tick: barrier.closed,
+                    key: key.into(),
+                    changes,
+                })
+            };
+            // Rows know their keys, so those of all keys can go in one part.
+            let mut changes = Vec::new();
             for (key, state) in self.keys.iter_mut() {
-                let (tick, key, mut changes) = (barrier.closed, key.into(), Vec::new());
                 state.result(plan, &mut changes)?;
-                outcomes.push(Outcome::Result(Report { extra: true, tick, key, changes }));
+                if let Goal::Groups { .. } = plan.goal {
+                    outcomes.push(result(key, std::mem::take(&mut changes)));
+                }
             }
+            outcomes.extend((!changes.is_empty()).then(|| result(&[], changes)));
         }
         Ok(true)
     }
@@ -173,11 +188,12 @@ impl<R: Ranked> Merger<R> {
             match (kind, &plan.filter) {
                 (EventKind::Replaced(at), _) => {
                     self.watchlist.note_replacement(&row, at);
-                    self.keys.update(row.key(), |state| state.remove(&row, Reason::Replaced));
+                    self.keys.update(row.key()).into_iter().for_each(|state| state.remove(&row));
                 }
                 (EventKind::Displaces(node), Filter::Sls(domain)) => {
                     let scores: Vec<Score> = domain.classes(node).map(Score::lowest).collect();
-                    self.keys.update(row.key(), |state| state.remove_point(&scores));
+                    let state = self.keys.update(row.key()).and_then(KeyState::incremental);
+                    state.into_iter().for_each(|state| state.remove_point(&scores));
                 }
                 _ if row.expires() > tick => self.keys.insert(plan, row),
                 _ => {}
@@ -187,10 +203,9 @@ impl<R: Ranked> Merger<R> {
         self.keys.settle(|key, state| {
             self.has_changed = true;
             let mut changes = Vec::new();
-            if *tracks_changes {
-                state.report(plan, &mut changes)?
-            } else {
-                state.settle(plan)
+            match state.incremental().filter(|_| *tracks_changes) {
+                Some(state) => state.report(plan, &mut changes)?,
+                None => state.settle(plan),
             }
             for change in &changes {
                 size += if let Change::Groups(groups) = change { groups.members.len() } else { 1 };

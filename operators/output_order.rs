@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::kernel::plan::{Goal, GroupForm};
-use crate::model::{Change, GroupChange, Report, SharedRow};
+use crate::model::{Change, GroupChange, Report, RowChange, SharedRow};
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry};
 
@@ -46,9 +46,22 @@ pub fn each_change(
     Ok(())
 }
 
-/// Visits a whole result: rows by layer and input order, groups in input order, and counts and
-/// best groups by key.
-pub fn each_result(
+/// The rows of a whole result, by layer and input order.
+pub fn result_rows(results: &[Report]) -> Vec<&RowChange<SharedRow>> {
+    let changes = results.iter().flat_map(|report| &report.changes);
+    let rows =
+        changes.filter_map(|change| if let Change::Row(row) = change { Some(row) } else { None });
+    let mut rows: Vec<_> = rows.map(|change| (change.layer, change.row.n, change)).collect();
+    // Each worker's rows mostly come in input order, which a stable sort makes use of.
+    if !rows.is_sorted_by_key(|&(_, n, _)| n) {
+        rows.sort_unstable_by_key(|&(_, n, _)| n);
+    }
+    rows.sort_by_key(|&(layer, ..)| layer);
+    rows.into_iter().map(|(.., change)| change).collect()
+}
+
+/// Visits the groups of a whole result in input order, and counts and best groups by key.
+pub fn each_group(
     results: &mut [Report],
     goal: Goal,
     is_keyed: bool,
@@ -61,19 +74,17 @@ pub fn each_result(
         return visit(&[], Body::Count("0"));
     }
     results.sort_by(|a, b| a.key.cmp(&b.key));
-    let (mut rows, mut enumerators) = (Vec::new(), Vec::new());
+    let mut enumerators = Vec::new();
     for (key, change) in
         results.iter().flat_map(|report| report.changes.iter().map(|change| (&*report.key, change)))
     {
         match change {
-            Change::Row(change) => rows.push((change.layer, change.row.n, change)),
+            Change::Row(_) => {}
             Change::Count(count) => visit(key, Body::Count(count))?,
             Change::Groups(change) => groups(change).try_for_each(|body| visit(key, body))?,
             Change::AllGroups(set) => enumerators.push((key, &set.rows, set.groups(k))),
         }
     }
-    rows.sort_unstable_by_key(|&(layer, n, _)| (layer, n));
-    rows.into_iter().try_for_each(|(.., change)| visit(change.row.key(), Body::Row(change)))?;
 
     // Each key lists its groups in order, and no two share a row, so first members decide the merge.
     let mut heads: BinaryHeap<Reverse<(u64, usize, Vec<u32>)>> =

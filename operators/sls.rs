@@ -18,7 +18,7 @@ use crate::kernel::plan::{Goal, Plan, Removals};
 use crate::kernel::sls::btg::Status;
 use crate::kernel::sls::domain::Domain;
 use crate::kernel::sls::keyed::KeyedBtg;
-use crate::model::Event;
+use crate::model::{Class, Event};
 use crate::query::preferences::{Query, Scores};
 
 /// Extension trait for the skyline of a stream under a [`Query`].
@@ -79,18 +79,20 @@ pub fn sls<'scope, T: Timestamp + TotalOrder, B: Candidates>(
     batches: StreamVec<'scope, T, Rc<B>>,
     domain: &Domain,
 ) -> StreamVec<'scope, T, Event<B::Row>> {
-    let (domain, mut btgs, mut nodes) = (domain.clone(), KeyedBtg::new(domain.clone()), Vec::new());
+    let (domain, mut btgs) = (domain.clone(), KeyedBtg::new(domain.clone()));
     filter_batches("Sls", batches, move |batch| {
         let (ties, mut survivors) = (batch.plan().keeps_duplicates(), Vec::new());
         let classes: Vec<_> = batch.scores().classes().collect();
-        domain.locate(&classes.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &mut nodes);
+        let columns: Vec<&[Class]> = classes.iter().map(AsRef::as_ref).collect();
         match btgs.array(&[]).filter(|_| batch.is_uniform()) {
-            Some(btg) => btg.filter(&nodes, ties, |row| survivors.push(row)),
+            Some(btg) => btg.filter(&columns, ties, |row| survivors.push(row)),
             None => survivors.extend(batch.rows().filter(|&row| {
-                let key = batch.key(row);
-                let status = btgs
-                    .has_room(key, MAX_CACHED_KEYS)
-                    .then(|| btgs.offer(key, nodes[row], |_| ()));
+                let (key, node) = (
+                    batch.key(row),
+                    domain.node(columns.iter().map(|classes| classes[row].into())),
+                );
+                let status =
+                    btgs.has_room(key, MAX_CACHED_KEYS).then(|| btgs.offer(key, node, |_| ()));
                 status.is_none_or(|status| {
                     status == Status::Empty || ties && status == Status::Occupied
                 })

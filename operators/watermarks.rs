@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 
@@ -12,7 +13,8 @@ use super::messages::{Barrier, Outcome, Placement, Round};
 use super::rounds::at_barriers;
 use crate::kernel::plan::{Plan, Removals};
 use crate::model::{
-    Counts, Lateness, Newest, PARTITION_SHIFT, RowStatus, ScoreTable, SharedRow, Tick,
+    Counts, EARLIEST, Lateness, NEVER, Newest, PARTITION_SHIFT, RowStatus, ScoreTable, SharedRow,
+    Tick,
 };
 use crate::query::scored::ScoredBatch;
 
@@ -73,7 +75,7 @@ pub struct TimedBatch {
     context: Arc<Context>,
     partition: u64,
     rows_before: u64,
-    /// When each row joins and expires. Empty where that follows from its number.
+    /// When each row joins and expires. Empty where that follows from its time or number.
     lives: Vec<(Tick, Tick)>,
     is_uniform: bool,
 }
@@ -91,6 +93,9 @@ impl TimedBatch {
         // The newest time, and the row that has it if that is in this block.
         let mut newest = (placement.newest_before.as_ref().map(|newest| newest.time), None);
         let mut watermark = clock.watermark(newest.0).max(placement.floor);
+        if batch.times.first() >= Some(&Some(watermark)) && batch.times.is_sorted() {
+            return;
+        }
         let mut worst = None;
         self.lives.reserve(batch.len());
         for (row, (&time, &status)) in batch.times.iter().zip(&batch.statuses).enumerate() {
@@ -141,6 +146,40 @@ impl Candidates for TimedBatch {
         &self.scored.scores
     }
 
+    fn is_keyed(&self) -> bool {
+        self.scored.is_keyed()
+    }
+
+    /// A row that a later one replaces before the next report never matters, unless `why` asks when
+    /// it was replaced.
+    fn unreplaced(&self) -> Vec<usize> {
+        let (mut rows, context): (Vec<usize>, _) = (self.rows().collect(), &self.context);
+        if context.plan.removals != Removals::Any || context.watched.is_some() {
+            return rows;
+        }
+        // For each value: when the report before its latest row's is due, and that row's time.
+        let mut latest: HashMap<&[u8], (Tick, Option<Tick>)> =
+            HashMap::with_capacity_and_hasher(rows.len(), Default::default());
+        rows.reverse();
+        rows.retain(|&row| {
+            let ((joins, _), time) =
+                (self.life(row), self.scored.times.get(row).copied().flatten());
+            let known = latest.entry(self.scored.latest_by(row)).or_insert((NEVER, None));
+            let is_replaced = known.0 < joins && known.1 >= time;
+            if !is_replaced {
+                let last_report = || context.clock.report_at(joins) - context.clock.period;
+                *known = (if context.tracks_changes { last_report() } else { EARLIEST }, time);
+            }
+            !is_replaced
+        });
+        rows.reverse();
+        rows
+    }
+
+    fn is_ordered(&self) -> bool {
+        self.lives.is_empty()
+    }
+
     fn is_uniform(&self) -> bool {
         self.is_uniform
     }
@@ -162,8 +201,12 @@ impl Candidates for TimedBatch {
 
     #[inline]
     fn life(&self, row: usize) -> (Tick, Tick) {
-        let number = Tick::from(self.rows_before + row as u64 + 1);
-        self.lives.get(row).copied().unwrap_or_else(|| (number, self.context.clock.expiry(number)))
+        let clock = &self.context.clock;
+        self.lives.get(row).copied().unwrap_or_else(|| {
+            let time = if clock.timed { self.scored.times[row] } else { None };
+            let tick = time.unwrap_or(Tick::from(self.rows_before + row as u64 + 1));
+            (tick, clock.expiry(tick))
+        })
     }
 
     fn copy(&self, row: usize) -> SharedRow {

@@ -86,7 +86,7 @@ impl<R: Ranked> Watchlist<R> {
                 _ if row.joins() > now => Finding::Pending(row.joins()),
                 _ => {
                     let skyline =
-                        keys.get_mut(row.key()).into_iter().flat_map(|state| state.ranked(plan));
+                        keys.update(row.key()).into_iter().flat_map(|state| state.ranked(plan));
                     let beats = |other: &&R| plan.shape.dominates(other.scores(), row.scores());
                     let mut better: Vec<R> =
                         skyline.map(|(other, _)| other).filter(beats).cloned().collect();

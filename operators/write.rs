@@ -10,7 +10,7 @@ use timely::dataflow::operators::Operator;
 
 use super::context::Context;
 use super::messages::{End, Outcome, Round, RoundSummary};
-use super::output_order::{each_change, each_result};
+use super::output_order::{each_change, each_group, result_rows};
 use super::rounds::Rounds;
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::CheckpointWriter;
@@ -147,10 +147,15 @@ impl Writer {
                 self.sink.explanations(id, &explanations)?;
             } else if context.emits_final {
                 let (goal, is_keyed) = (context.plan.goal, self.sink.settings.schema.key.is_some());
-                each_result(&mut results, goal, is_keyed, |entry| self.sink.write(&entry))?;
+                self.sink.write_rows(&result_rows(&results), context.plan.threads)?;
+                each_group(&mut results, goal, is_keyed, |entry| self.sink.write(&entry))?;
             }
             self.sink.finish(end == End::Completed)?;
             self.publish(context);
+            // The caller need not wait while a large state is freed.
+            if context.is_alone {
+                context.control.end(Ok(()));
+            }
         }
         Ok(())
     }

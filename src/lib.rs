@@ -33,6 +33,7 @@ pub use sink::summary::Summary;
 #[doc(hidden)]
 pub mod internals {
     pub use crate::kernel::filter::growing_skyband::{Admission, GrowingSkyband};
+    pub use crate::kernel::incremental::Incremental;
     pub use crate::kernel::key_state::KeyState;
     pub use crate::kernel::limits::Limits;
     pub use crate::kernel::plan::*;

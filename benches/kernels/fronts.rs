@@ -42,16 +42,13 @@ impl<const D: usize> Classes<D> {
     /// Runs SLS, and returns the number of nodes in the skyline and of rows let through.
     fn sls(&self, chunk: usize, ties: bool) -> (usize, usize) {
         let domain = Domain::new(&self.maxima.map(|maximum| u64::from(maximum) + 1)).unwrap();
-        let (mut lattice, mut nodes, mut kept) = (Btg::new(domain.clone()), Vec::new(), 0);
+        let (mut lattice, mut kept) = (Btg::new(domain), 0);
         for start in (0..self.rows.len()).step_by(chunk) {
-            domain.locate(
-                &self
-                    .columns
-                    .each_ref()
-                    .map(|column| &column[start..(start + chunk).min(column.len())]),
-                &mut nodes,
-            );
-            lattice.filter(&nodes, ties, |_| kept += 1);
+            let columns = self
+                .columns
+                .each_ref()
+                .map(|column| &column[start..(start + chunk).min(column.len())]);
+            lattice.filter(&columns, ties, |_| kept += 1);
         }
         (lattice.occupied(), kept)
     }
@@ -164,7 +161,7 @@ pub fn floats() {
             table.prefixes();
             let (ours, size) = time(|| {
                 let mut front = GrowingSkyband::new(Arc::new(Shape::plain(D)), 1);
-                front.filter(&table, |_, _| ());
+                front.filter::<false>(&table, 0..table.rows(), false, |_, _| ());
                 front.points()
             });
             let (peer, by_peer) = time(|| pareto_front(points.as_chunks::<D>().0, PATIENCE));
@@ -195,7 +192,8 @@ pub fn layers() {
             dimensions,
             Goal::Layers { depth: None, top: None, parents: false },
             Removals::Never,
-        );
+        )
+        .for_last_result();
         let (seconds, layers) = time(|| {
             let (mut state, mut result) = (KeyState::new(&plan), Vec::new());
             scores

@@ -26,7 +26,7 @@ fn update(
     let scores = scores(&points);
     let plan =
         plan(dimensions, Goal::Groups { k: k as u32, form: GroupForm::List }, Removals::Expiry);
-    let (mut state, mut changes, mut groups, mut now) = (KeyState::new(&plan), Vec::new(), 0, 0);
+    let (mut state, mut changes, mut groups, mut now) = (Incremental::new(&plan), Vec::new(), 0, 0);
     let mut advance = |rows: usize| {
         state.expire((now + rows) as i128);
         for n in now..now + rows {
@@ -100,7 +100,7 @@ pub fn count() {
 fn count_and_visit(name: &str, points: &[f64]) {
     let scores = scores(points);
     let spec_of = |form| plan(2, Goal::Groups { k: 4, form }, Removals::Never);
-    let mut state = KeyState::new(&spec_of(GroupForm::Count));
+    let mut state = Incremental::new(&spec_of(GroupForm::Count));
     scores
         .chunks(2)
         .zip(0..)

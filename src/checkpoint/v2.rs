@@ -131,7 +131,7 @@ impl Records {
             let (layout, spelling) = layouts.get(saved.layout)?;
             let text = |field: usize| saved.values.get(field).map_or(&[][..], |text| text);
             let scores = saved.ranked.then(|| settings.schema.query.score_texts(text, spelling));
-            let texts = [&saved.key, &saved.id, &saved.latest_by, &saved.record];
+            let texts = [&saved.key, &saved.id, &saved.latest_by];
             let row = Arc::new(Row {
                 n: saved.partition << PARTITION_SHIFT | saved.number,
                 time: saved.time,
@@ -139,7 +139,10 @@ impl Records {
                 expires: saved.expires.unwrap_or(NEVER),
                 scores: scores.transpose().ok()?.unwrap_or_default().into(),
                 layout: *layout,
-                texts: Row::pack(texts.into_iter().chain(&saved.values).map(|text| &text[..])),
+                texts: Row::pack(
+                    &saved.record,
+                    texts.into_iter().chain(&saved.values).map(|text| &text[..]),
+                ),
             });
             match saved.state {
                 Some(kind) => events.push(kind.of(row)),

@@ -32,10 +32,10 @@ impl Algorithm {
         let layers =
             |depth| TopLayers { layers: Layers::new(depth, removals), top, shown: usize::MAX };
         match plan.kernel {
-            Kernel::LatticeUnion => Algorithm::Given,
+            Kernel::LatticeUnion | Kernel::Batch => Algorithm::Given,
+            Kernel::GrowingSkyline => Algorithm::Skyband(Skyband::new(1, false)),
             Kernel::Skyband(k) => Algorithm::Skyband(Skyband::new(k, removals)),
             Kernel::Layers(depth) => Algorithm::Layers(Box::new(layers(depth))),
-            Kernel::Peel => Algorithm::Layers(Box::new(layers(u32::MAX))),
         }
     }
 

@@ -1,316 +1,93 @@
-//! The live rows and the result of one key.
+//! The rows of one key, in the form that the plan's kernel needs.
 
-use std::collections::BTreeMap;
+use super::batch::state::Unranked;
+use super::incremental::Incremental;
+use super::plan::{Kernel, Plan};
+use crate::model::{Change, Error, Ranked, Reason, RowChange};
 
-use super::algorithm::Algorithm;
-use super::change_log::ChangeLog;
-use super::filter::deferred_arrivals::DeferredArrivals;
-use super::filter::growing_skyband::Admission;
-use super::filter::local_filter::LocalFilter;
-use super::layers::peel::peel;
-use super::plan::{Filter, Goal, Kernel, Plan, Removals};
-use super::points::{Points, StoredRow};
-use super::reported::{Reported, pick};
-use super::vectors::{PointId, Vectors};
-use crate::model::{Change, Error, NEVER, Ranked, Reason, RowChange, Score, Tick, Ties};
-
-/// What tables and indexes hold for a key, a point and a row, as measured.
-const KEY_BYTES: usize = 900;
-const POINT_BYTES: usize = 200;
-const ROW_BYTES: usize = 60;
-
-/// The fewest rows worth a sweep for those that can never return.
-const MIN_SWEEP: usize = 64;
-
-/// Takes rows in and out, and reports the net change of the result.
+/// Takes rows in and out, and gives their result.
 ///
 /// Every call takes the job's [`Plan`], so that a million keys need not each hold one.
-pub struct KeyState<R> {
-    points: Points<R>,
-    algorithm: Algorithm,
-    reported: Option<Box<Reported<R>>>,
-    log: ChangeLog<R>,
-    /// The points whose rows came or went since the last report, and how many they had before.
-    changed: Vec<(PointId, usize)>,
-    expiries: BTreeMap<(Tick, u64), PointId>,
-    sweep_at: usize,
-    /// Only for a window that has held enough rows for a sweep.
-    deferred: Option<Box<DeferredArrivals<R>>>,
-    /// Where all layers are wanted and no row leaves, rows wait here until a report needs more.
-    unranked: Option<Box<Unranked<R>>>,
-}
+pub struct KeyState<R>(Form<R>);
 
-struct Unranked<R> {
-    rows: Vec<R>,
-    bytes: usize,
+enum Form<R> {
+    Batch(Unranked<R>),
+    Incremental(Box<Incremental<R>>),
 }
 
 impl<R: Ranked> KeyState<R> {
     /// No rows.
     pub fn new(plan: &Plan) -> KeyState<R> {
-        KeyState {
-            points: Points::new(plan.shape.clone()),
-            algorithm: Algorithm::new(plan),
-            reported: None,
-            log: ChangeLog::default(),
-            changed: Vec::new(),
-            expiries: BTreeMap::new(),
-            sweep_at: MIN_SWEEP,
-            deferred: None,
-            unranked: (plan.kernel == Kernel::Peel)
-                .then(|| Box::new(Unranked { rows: Vec::new(), bytes: 0 })),
+        KeyState(match plan.kernel {
+            Kernel::Batch => Form::Batch(Unranked::new()),
+            _ => Form::Incremental(Box::new(Incremental::new(plan))),
+        })
+    }
+
+    /// An estimate of the memory held; 0 if there is no row.
+    pub fn bytes(&self) -> usize {
+        match &self.0 {
+            Form::Batch(rows) => rows.bytes(),
+            Form::Incremental(state) if state.is_empty() => 0,
+            Form::Incremental(state) => state.bytes(),
         }
     }
 
-    /// Whether no row is held.
-    pub fn is_empty(&self) -> bool {
-        self.points.row_count() == 0 && self.unindexed().next().is_none()
-    }
-
-    /// The rows held: those that are in the result or may yet enter it.
-    pub fn rows(&self) -> impl Iterator<Item = &R> {
-        self.points
-            .ids()
-            .flat_map(|id| self.points.rows(id))
-            .map(|held| &held.row)
-            .chain(self.unindexed())
-    }
-
-    /// An estimate of the memory held.
-    pub fn bytes(&self) -> usize {
-        let point = POINT_BYTES + 32 * self.points.vectors.shape().width();
-        let tables =
-            KEY_BYTES + point * self.points.point_count() + ROW_BYTES * self.points.row_count();
-        let unindexed = self.unranked.as_ref().map_or(0, |unranked| unranked.bytes)
-            + self.deferred.as_ref().map_or(0, |deferred| deferred.bytes());
-        tables
-            + unindexed
-            + self.points.row_bytes()
-            + self.reported.as_ref().map_or(0, |reported| reported.bytes())
-    }
-
-    /// When [`Self::expire`] next has work to do.
-    pub fn next_expiry(&self) -> Option<Tick> {
-        let first = self.expiries.first_key_value().map(|(&(tick, _), _)| tick);
-        first.into_iter().chain(self.deferred.as_ref().and_then(|deferred| deferred.until())).min()
+    /// The rows held: at least those that are in the result or may yet enter it.
+    pub fn rows(&mut self) -> Box<dyn Iterator<Item = &R> + '_> {
+        match &mut self.0 {
+            Form::Batch(rows) => Box::new(rows.rows()),
+            Form::Incremental(state) => Box::new(state.rows()),
+        }
     }
 
     /// Adds a row.
+    #[inline]
     pub fn insert(&mut self, row: R) {
-        if let Some(unranked) = &mut self.unranked {
-            unranked.bytes += ROW_BYTES + row.size();
-            return unranked.rows.push(row);
-        }
-        let admitted = match &mut self.deferred {
-            Some(deferred) => deferred.admit(row),
-            None => Some(row),
-        };
-        if let Some(row) = admitted {
-            self.hold(StoredRow { row, fresh: true });
+        match &mut self.0 {
+            Form::Batch(rows) => rows.insert(row),
+            Form::Incremental(state) => state.insert(row),
         }
     }
 
-    /// Removes a row, if it is held. Only for [`Removals::Any`].
-    pub fn remove(&mut self, row: &R, reason: Reason) {
-        if let Some(id) = self.points.find(row.scores()) {
-            self.expiries.remove(&(row.expires(), row.n()));
-            self.take(id, row.n(), reason);
+    /// Removes a row that has been replaced, if it is held.
+    pub fn remove(&mut self, row: &R) {
+        match &mut self.0 {
+            Form::Batch(rows) => rows.remove(row),
+            Form::Incremental(state) => state.remove(row, Reason::Replaced),
         }
     }
 
-    /// Removes the rows that have these scores, which another row dominates.
-    pub fn remove_point(&mut self, scores: &[Score]) {
-        let Some(id) = self.points.find(scores) else { return };
-        while let Some(n) = self.points.rows(id).back().map(|stored| stored.row.n()) {
-            self.take(id, n, Reason::Dominated);
-        }
+    /// The state that follows expiries and reports changes. A batch has neither.
+    #[inline]
+    pub fn incremental(&mut self) -> Option<&mut Incremental<R>> {
+        if let Form::Incremental(state) = &mut self.0 { Some(state) } else { None }
     }
 
-    /// Removes the rows that are no longer live at `now`.
-    pub fn expire(&mut self, now: Tick) {
-        if let Some(released) = self.deferred.as_mut().and_then(|deferred| deferred.release(now)) {
-            released.into_iter().for_each(|held| self.hold(held));
+    /// Takes in the rows so far without a report.
+    pub fn settle(&mut self, plan: &Plan) {
+        match &mut self.0 {
+            Form::Batch(rows) => rows.thin(plan),
+            Form::Incremental(state) => state.settle(plan),
         }
-        while let Some(entry) = self.expiries.first_entry().filter(|entry| entry.key().0 <= now) {
-            let ((_, n), id) = entry.remove_entry();
-            self.take(id, n, Reason::Expired);
-        }
-    }
-
-    /// Appends the net change since the last report, in no particular order.
-    pub fn report(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) -> Result<(), Error> {
-        self.unranked
-            .take()
-            .into_iter()
-            .flat_map(|unranked| unranked.rows)
-            .for_each(|row| self.insert(row));
-        self.deferred.iter_mut().for_each(|deferred| deferred.mark_reported());
-        if self.changed.is_empty() && self.reported.is_some() {
-            return Ok(());
-        }
-        self.rank(plan);
-        let reported = self.reported.get_or_insert_with(|| Box::new(Reported::new(plan, false)));
-        let outcome = reported.update(plan, &self.points, &self.algorithm, &mut self.log, changes);
-        self.tidy(plan);
-        outcome
-    }
-
-    /// Takes the present result as reported, as it was before a checkpoint.
-    pub fn resume(&mut self, plan: &Plan) -> Result<(), Error> {
-        self.log.discarded = true;
-        let outcome = self.report(plan, &mut Vec::new());
-        self.log.discarded = false;
-        outcome
     }
 
     /// The rows that are in the result, or that its groups are made of, each with its layer.
-    pub fn ranked<'a>(&'a mut self, plan: &'a Plan) -> impl Iterator<Item = (&'a R, u32)> {
-        self.catch_up(plan);
-        let KeyState { points, algorithm, .. } = &*self;
-        let ranked = points
-            .ids()
-            .filter_map(|id| Some((id, algorithm.rank(points, id)?)))
-            .flat_map(move |(id, layer)| {
-                let only = pick(plan, points, id);
-                let all = points.rows(id).iter().map(|held| &held.row).take(if only.is_some() {
-                    0
-                } else {
-                    usize::MAX
-                });
-                only.into_iter().chain(all).map(move |row| (row, layer))
-            });
-        ranked.chain(self.peeled(plan))
-    }
-
-    /// Takes in the rows so far without a report, for a job that wants only [`Self::result`].
-    pub fn settle(&mut self, plan: &Plan) {
-        // Where no row can be dropped, ranking them all at once in the end is quickest.
-        if plan.reach.is_some() || plan.removals != Removals::Never {
-            self.catch_up(plan);
+    pub fn ranked<'a>(&'a mut self, plan: &'a Plan) -> Box<dyn Iterator<Item = (&'a R, u32)> + 'a> {
+        match &mut self.0 {
+            Form::Batch(rows) => Box::new(rows.ranked(plan)),
+            Form::Incremental(state) => Box::new(state.ranked(plan)),
         }
     }
 
-    /// Appends the whole result, in no particular order. After [`Self::report`], there must have
-    /// been no further insert or removal.
+    /// Appends the whole result, in no particular order.
     pub fn result(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) -> Result<(), Error> {
-        if self.unranked.is_some() {
-            let entry = |(row, layer): (&R, u32)| RowChange {
-                enters: true,
-                row: row.clone(),
-                layer,
-                parents: None,
-                reason: Reason::Arrived,
-                by: None,
-            };
-            changes.extend(self.peeled(plan).map(entry).map(Change::Row));
-            return Ok(());
+        match &mut self.0 {
+            Form::Batch(rows) => changes.extend(
+                rows.ranked(plan).map(|(row, layer)| Change::Row(RowChange::shown(row, layer))),
+            ),
+            Form::Incremental(state) => state.result(plan, changes)?,
         }
-        self.catch_up(plan);
-        let mut everything =
-            ChangeLog { touched: self.points.ids().collect(), ..ChangeLog::default() };
-        Reported::new(plan, true).update(
-            plan,
-            &self.points,
-            &self.algorithm,
-            &mut everything,
-            changes,
-        )
-    }
-
-    fn unindexed(&self) -> impl Iterator<Item = &R> {
-        self.unranked_rows().iter().chain(self.deferred.iter().flat_map(|deferred| deferred.rows()))
-    }
-
-    fn unranked_rows(&self) -> &[R] {
-        self.unranked.as_ref().map_or(&[], |unranked| &unranked.rows)
-    }
-
-    fn peeled(&self, plan: &Plan) -> impl Iterator<Item = (&R, u32)> + use<'_, R> {
-        self.unranked_rows()
-            .iter()
-            .zip(peel(self.unranked_rows(), Vectors::new(plan.shape.clone())))
-    }
-
-    fn hold(&mut self, held: StoredRow<R>) {
-        let (n, expires, fresh) = (held.row.n(), held.row.expires(), held.fresh);
-        let id = self.points.add(held);
-        self.changed.push((id, self.points.weight(id) - 1));
-        self.log.joined.extend(fresh.then_some((id, n)));
-        if expires != NEVER {
-            self.expiries.insert((expires, n), id);
-        }
-    }
-
-    fn take(&mut self, id: PointId, n: u64, reason: Reason) {
-        if let Some(held) = self.points.take(id, n) {
-            self.changed.push((id, self.points.weight(id) + 1));
-            if !held.fresh {
-                self.log.left.push((id, held.row, reason));
-            }
-        }
-    }
-
-    fn catch_up(&mut self, plan: &Plan) {
-        if !self.changed.is_empty() {
-            self.rank(plan);
-            self.tidy(plan);
-        }
-    }
-
-    fn rank(&mut self, plan: &Plan) {
-        if self.expiries.len() >= self.sweep_at {
-            self.sweep(plan);
-        }
-        // A stable sort keeps each point's first entry, which has its weight at the last report.
-        self.changed.sort_by_key(|&(id, _)| id);
-        self.changed.dedup_by_key(|&mut (id, _)| id);
-        let touched = &mut self.log.touched;
-        self.algorithm.settle(&self.points, &self.changed, touched);
-        touched.extend(self.changed.drain(..).map(|(id, _)| id));
-        touched.sort_unstable();
-        touched.dedup();
-    }
-
-    /// Drops the rows that are out of reach among those that expire no earlier. This runs each
-    /// time the rows held have doubled, so it costs a constant for each arrival.
-    fn sweep(&mut self, plan: &Plan) {
-        let Filter::Window(reach) = plan.filter else {
-            self.sweep_at = usize::MAX;
-            return;
-        };
-        self.deferred.get_or_insert_with(|| Box::new(DeferredArrivals::new(&plan.shape, reach)));
-        let mut filter = LocalFilter::new(plan.shape.clone(), reach);
-        let newest_first = self.expiries.iter().rev();
-        let lost = newest_first
-            .filter(|&(_, &id)| filter.offer(self.points.vectors.get(id)) == Admission::Lost);
-        for (key, id) in lost.map(|(&key, &id)| (key, id)).collect::<Vec<_>>() {
-            self.expiries.remove(&key);
-            self.take(id, key.1, Reason::Dominated);
-        }
-        self.sweep_at = (2 * self.expiries.len()).max(MIN_SWEEP);
-    }
-
-    /// Closes the log, and lets go of what can no longer matter.
-    fn tidy(&mut self, plan: &Plan) {
-        let KeyState { points, log, algorithm, .. } = self;
-        log.left.clear();
-        log.joined.drain(..).for_each(|(id, n)| points.mark_reported(id, n));
-        let final_losses = plan.removals == Removals::Never && plan.reach.is_some();
-        for id in log.touched.drain(..) {
-            if points.weight(id) == 0 || final_losses && !algorithm.in_reach(points, id) {
-                points.release(id);
-            } else if let (true, Goal::Skyband { k, ties: ties @ (Ties::First | Ties::Last) }) =
-                (final_losses, plan.goal)
-            {
-                while points.weight(id) > k as usize {
-                    let surplus = if ties == Ties::First { points.weight(id) - 1 } else { 0 };
-                    points.take(id, points.rows(id)[surplus].row.n());
-                }
-            }
-        }
-        if points.row_count() < 4 {
-            // With many small keys, idle buffers would outweigh the rows.
-            (self.log, self.changed) = Default::default();
-        }
+        Ok(())
     }
 }

@@ -1,37 +1,47 @@
 //! The state of each of the keys that one worker holds.
 
 use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use smallvec::SmallVec;
 
 use super::key_state::KeyState;
 use super::plan::Plan;
-use crate::model::{Error, Ranked, Tick};
+use crate::model::{Error, NEVER, Ranked, Tick};
 
 struct Keyed<R> {
-    key: Box<[u8]>,
+    key: SmallVec<[u8; 16]>,
     state: KeyState<R>,
     /// What it last added to the total, and its entry among the expiries.
     bytes: usize,
-    expiry: Option<Tick>,
+    expiry: Tick,
     touched: bool,
 }
 
 /// A key is held only while it has rows.
 pub struct KeyedState<R> {
-    slots: Vec<Option<Box<Keyed<R>>>>,
-    free: Vec<usize>,
-    by_key: HashMap<Box<[u8]>, usize>,
-    expiries: BTreeSet<(Tick, usize)>,
-    touched: Vec<usize>,
+    slots: Vec<Option<Keyed<R>>>,
+    free: Vec<u32>,
+    /// Each slot with its hash, so that the table can grow without visiting the slots.
+    by_key: HashTable<(u32, u32)>,
+    hasher: RandomState,
+    expiries: BTreeSet<(Tick, u32)>,
+    touched: Vec<u32>,
     bytes: usize,
 }
 
 impl<R> Default for KeyedState<R> {
     fn default() -> Self {
-        let (slots, free, by_key, expiries, touched) = Default::default();
-        KeyedState { slots, free, by_key, expiries, touched, bytes: 0 }
+        let (slots, free, by_key, hasher, expiries, touched) = Default::default();
+        KeyedState { slots, free, by_key, hasher, expiries, touched, bytes: 0 }
     }
+}
+
+/// The table takes its buckets from the low bits, and its tags from the high ones.
+fn widened(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }
 
 impl<R: Ranked> KeyedState<R> {
@@ -50,27 +60,24 @@ impl<R: Ranked> KeyedState<R> {
             plan.shape.width(),
             "every item needs the same number of scores"
         );
-        let slot = self.by_key.get(row.key()).copied().unwrap_or_else(|| {
-            let slot = self.free.pop().unwrap_or(self.slots.len());
-            self.slots.resize_with(self.slots.len().max(slot + 1), || None);
-            self.slots[slot] = Some(Box::new(Keyed {
-                key: row.key().into(),
-                state: KeyState::new(plan),
-                bytes: 0,
-                expiry: None,
-                touched: false,
-            }));
-            self.by_key.insert(row.key().into(), slot);
+        let key = row.key();
+        let slot = self.find(key).unwrap_or_else(|| {
+            let (slot, hash) = (self.free.pop().unwrap_or(self.slots.len() as u32), self.hash(key));
+            self.slots.resize_with(self.slots.len().max(slot as usize + 1), || None);
+            let (key, state) = (SmallVec::from_slice(key), KeyState::new(plan));
+            self.slots[slot as usize] =
+                Some(Keyed { key, state, bytes: 0, expiry: NEVER, touched: false });
+            self.by_key.insert_unique(widened(hash), (slot, hash), |&(_, hash)| widened(hash));
             slot
         });
-        self.touch(slot, |state| state.insert(row));
+        if let Some(keyed) = self.touch(slot) {
+            keyed.state.insert(row);
+        }
     }
 
-    /// Lets `change` take rows out of a key, if it has any.
-    pub fn update(&mut self, key: &[u8], change: impl FnOnce(&mut KeyState<R>)) {
-        if let Some(&slot) = self.by_key.get(key) {
-            self.touch(slot, change);
-        }
+    /// The state of a key, if it has rows, to be changed.
+    pub fn update(&mut self, key: &[u8]) -> Option<&mut KeyState<R>> {
+        self.touch(self.find(key)?).map(|keyed| &mut keyed.state)
     }
 
     /// Removes the rows that are no longer live at `now`.
@@ -78,8 +85,9 @@ impl<R: Ranked> KeyedState<R> {
         while let Some((_, slot)) = self.expiries.first().copied().filter(|&(tick, _)| tick <= now)
         {
             self.expiries.pop_first();
-            self.slots[slot].iter_mut().for_each(|keyed| keyed.expiry = None);
-            self.touch(slot, |state| state.expire(now));
+            let Some(keyed) = self.touch(slot) else { continue };
+            keyed.expiry = NEVER;
+            keyed.state.incremental().into_iter().for_each(|state| state.expire(now));
         }
     }
 
@@ -89,21 +97,27 @@ impl<R: Ranked> KeyedState<R> {
         mut settle: impl FnMut(&[u8], &mut KeyState<R>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         while let Some(slot) = self.touched.pop() {
-            let Some(keyed) = &mut self.slots[slot] else { continue };
+            let Some(keyed) = &mut self.slots[slot as usize] else { continue };
             keyed.touched = false;
             settle(&keyed.key, &mut keyed.state)?;
-            let expiry = keyed.state.next_expiry();
+            let expiry =
+                keyed.state.incremental().and_then(|state| state.next_expiry()).unwrap_or(NEVER);
             if expiry != keyed.expiry {
-                std::mem::replace(&mut keyed.expiry, expiry)
-                    .map(|old| self.expiries.remove(&(old, slot)));
-                self.expiries.extend(expiry.map(|expiry| (expiry, slot)));
+                self.expiries.remove(&(std::mem::replace(&mut keyed.expiry, expiry), slot));
+                self.expiries.extend((expiry != NEVER).then_some((expiry, slot)));
             }
-            let bytes =
-                if keyed.state.is_empty() { 0 } else { keyed.state.bytes() + 2 * keyed.key.len() };
+            let bytes = match keyed.state.bytes() {
+                0 => 0,
+                bytes => bytes + size_of::<Keyed<R>>() + keyed.key.len(),
+            };
             self.bytes = self.bytes + bytes - std::mem::replace(&mut keyed.bytes, bytes);
             if bytes == 0 {
-                self.by_key.remove(&keyed.key);
-                self.slots[slot] = None;
+                let hash = widened(self.hasher.hash_one(&keyed.key[..]) as u32);
+                let _ = self
+                    .by_key
+                    .find_entry(hash, |&(other, _)| other == slot)
+                    .map(|entry| entry.remove());
+                self.slots[slot as usize] = None;
                 self.free.push(slot);
             }
         }
@@ -123,14 +137,31 @@ impl<R: Ranked> KeyedState<R> {
         self.slots.iter_mut().flatten().map(|keyed| (&*keyed.key, &mut keyed.state))
     }
 
-    pub fn get_mut(&mut self, key: &[u8]) -> Option<&mut KeyState<R>> {
-        self.slots[*self.by_key.get(key)?].as_mut().map(|keyed| &mut keyed.state)
+    fn hash(&self, key: &[u8]) -> u32 {
+        self.hasher.hash_one(key) as u32
     }
 
-    fn touch(&mut self, slot: usize, change: impl FnOnce(&mut KeyState<R>)) {
-        if let Some(keyed) = &mut self.slots[slot] {
-            self.touched.extend((!std::mem::replace(&mut keyed.touched, true)).then_some(slot));
-            change(&mut keyed.state);
+    #[inline]
+    fn find(&self, key: &[u8]) -> Option<u32> {
+        let holds = |slot: u32| {
+            self.slots
+                .get(slot as usize)
+                .is_some_and(|keyed| keyed.as_ref().is_some_and(|keyed| *keyed.key == *key))
+        };
+        // Without keys, all rows are in the first slot.
+        if key.is_empty() && holds(0) {
+            return Some(0);
         }
+        let hash = self.hash(key);
+        self.by_key
+            .find(widened(hash), |&(slot, other)| other == hash && holds(slot))
+            .map(|&(slot, _)| slot)
+    }
+
+    #[inline]
+    fn touch(&mut self, slot: u32) -> Option<&mut Keyed<R>> {
+        let keyed = self.slots[slot as usize].as_mut()?;
+        self.touched.extend((!std::mem::replace(&mut keyed.touched, true)).then_some(slot));
+        Some(keyed)
     }
 }

@@ -5,10 +5,12 @@
 //! in its result. The [`plan`] decides which of these a job uses.
 
 pub mod algorithm;
+pub mod batch;
 pub mod change_log;
 pub mod dsg;
 pub mod filter;
 pub mod gskyline;
+pub mod incremental;
 pub mod index;
 pub mod key_state;
 pub mod keyed_state;

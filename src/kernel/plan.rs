@@ -87,12 +87,14 @@ pub enum Filter {
 pub enum Kernel {
     /// The union of the workers' BTGs says which rows are in the skyline.
     LatticeUnion,
+    /// A skyline that no row leaves but by losing is kept up to date, a batch at a time.
+    GrowingSkyline,
     /// Rows with fewer than this many dominators are kept up to date.
     Skyband(u32),
     /// This many layers are kept up to date.
     Layers(u32),
-    /// All layers, of rows that never leave: they are sorted and peeled when a result is due.
-    Peel,
+    /// The rows wait in a list, and are sorted and ranked when the result is due.
+    Batch,
 }
 
 /// All that the keys of one job have in common.
@@ -110,6 +112,11 @@ pub struct Plan {
     pub filter: Filter,
     /// What the worker of a key does.
     pub kernel: Kernel,
+    /// The threads that may share the ranking of one key's large batch.
+    pub threads: usize,
+    /// Whether a filter that lets most rows through is to stop searching, since the merge then does
+    /// the same work once and on all cores.
+    pub filter_steps_aside: bool,
     /// How large it may all grow.
     pub limits: Limits,
 }
@@ -130,7 +137,7 @@ impl Plan {
             Goal::Skyband { k, .. } | Goal::Groups { k, .. } => {
                 (Kernel::Skyband(k), Some(Reach::Skyband(k)))
             }
-            Goal::ALL_LAYERS if only_grows => (Kernel::Peel, None),
+
             Goal::Layers { depth, top, .. } => {
                 let depth = depth.into_iter().chain(top).min();
                 (Kernel::Layers(depth.unwrap_or(u32::MAX)), depth.map(Reach::Layers))
@@ -144,12 +151,42 @@ impl Plan {
             (_, Some(Reach::Layers(depth)), _) if depth > MAX_FILTER_DEPTH => {
                 (Filter::None, kernel)
             }
+            (_, Some(reach), Removals::Never) if is_skyline => {
+                (Filter::Growing(reach), Kernel::GrowingSkyline)
+            }
             (_, Some(reach), Removals::Never) => (Filter::Growing(reach), kernel),
             (_, Some(reach), Removals::Expiry) => (Filter::Window(reach), kernel),
             // A row that can be replaced proves nothing about the future of those it dominates.
             _ => (Filter::None, kernel),
         };
-        Plan { shape, goal, removals, reach, filter, kernel, limits: Limits::NONE }
+        Plan {
+            shape,
+            goal,
+            removals,
+            reach,
+            filter,
+            kernel,
+            threads: 1,
+            filter_steps_aside: false,
+            limits: Limits::NONE,
+        }
+    }
+
+    /// The same, for a job that wants only its last result and in which no row expires.
+    pub fn for_last_result(self) -> Plan {
+        let is_batch = matches!(self.goal, Goal::Skyband { .. } | Goal::ALL_LAYERS);
+        let kernel = if is_batch && self.kernel != Kernel::LatticeUnion {
+            Kernel::Batch
+        } else {
+            self.kernel
+        };
+        Plan { kernel, ..self }
+    }
+
+    /// The same, with `threads` for the merge. Workers in other processes can help only by filtering.
+    pub fn with_threads(self, threads: usize, is_cluster: bool) -> Plan {
+        let merges_in_parallel = matches!(self.kernel, Kernel::Batch | Kernel::GrowingSkyline);
+        Plan { threads, filter_steps_aside: merges_in_parallel && !is_cluster, ..self }
     }
 
     /// Whether a row matters that equals as many earlier ones as decide all that it could.

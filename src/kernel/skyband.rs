@@ -1,14 +1,21 @@
 //! The k-skyband under arrivals and removals.
 
+use std::cmp::Reverse;
+use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use smallvec::SmallVec;
 
 use super::index::Index;
 use super::points::Points;
-use super::vectors::{PointId, slot};
+use super::vectors::{PointId, Vectors, slot};
 use super::watched_dominators::WatchedDominators;
-use crate::model::Ranked;
+use crate::model::{Ranked, Score, in_parts};
+
+/// In a smaller skyline, a search is too quick to be worth a thread.
+const LARGE_SKYLINE: usize = 4096;
+/// The least arrivals worth a thread.
+const PART: usize = 32;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Side {
@@ -31,6 +38,8 @@ pub struct Skyband {
 struct Outside {
     index: Index,
     watched: WatchedDominators,
+    /// The last `k` points to arrive. Of all dominators, these would be the last to expire.
+    newest: VecDeque<PointId>,
 }
 
 impl Skyband {
@@ -72,8 +81,16 @@ impl Skyband {
             }
         }
         let arrivals = changed.iter().filter(|&&(id, before)| before == 0 && points.weight(id) > 0);
-        let mut arrivals = arrivals.map(|&(id, _)| id);
-        while let Some(id) = uncertain.pop().or_else(|| arrivals.next()) {
+        let mut arrivals: Vec<PointId> = arrivals.map(|&(id, _)| id).collect();
+        if self.outside.is_some() && arrivals.len() > 1 {
+            arrivals.sort_by_cached_key(|&id| Reverse(points.rows(id)[0].row.n()));
+        }
+        while let Some((id, is_new)) =
+            uncertain.pop().map(|id| (id, false)).or_else(|| Some((arrivals.pop()?, true)))
+        {
+            if is_new && self.hide_behind_newest(points, id) {
+                continue;
+            }
             let was_inside = self.holds(id);
             let is_inside = self.place(points, id);
             if is_inside && !was_inside {
@@ -83,6 +100,76 @@ impl Skyband {
                 moved.push(id);
             }
         }
+    }
+
+    /// For a skyline that only grows: drops the `arrivals` that it dominates. It stands still
+    /// meanwhile, so a large batch can search it on several threads.
+    pub fn screen<R: Ranked>(&self, vectors: &Vectors, arrivals: &mut Vec<R>, threads: usize) {
+        let mut tests: Vec<(&[Score], bool)> =
+            arrivals.iter().map(|row| (row.scores(), false)).collect();
+        in_parts(self.worth(threads), PART, &mut tests, |_, tests| {
+            for (vector, passes) in tests {
+                *passes = self.inside.any_above(vectors, vector, 0).is_none();
+            }
+        });
+        let mut passes =
+            tests.into_iter().map(|(_, passes)| passes).collect::<Vec<_>>().into_iter();
+        arrivals.retain(|_| passes.next() == Some(true));
+    }
+
+    /// As [`Self::settle`], for arrivals that have passed [`Self::screen`].
+    pub fn grow(
+        &mut self,
+        points: &Points<impl Ranked>,
+        changed: &[(PointId, usize)],
+        moved: &mut Vec<PointId>,
+        threads: usize,
+    ) {
+        let vectors = &points.vectors;
+        let arrivals = changed.iter().filter(|&&(_, before)| before == 0);
+        let mut arrivals: Vec<(PointId, Vec<PointId>)> =
+            arrivals.map(|&(id, _)| (id, Vec::new())).collect();
+        in_parts(self.worth(threads), PART, &mut arrivals, |_, arrivals| {
+            arrivals
+                .iter_mut()
+                .for_each(|(id, beaten)| self.inside.below(vectors, vectors.get(*id), beaten));
+        });
+        // In this order, no arrival dominates an earlier one.
+        arrivals.sort_unstable_by_key(|&(id, _)| vectors.get(id));
+        let mut entrants = Index::default();
+        for (id, beaten) in arrivals {
+            if entrants.any_above(vectors, vectors.get(id), 0).is_none() {
+                beaten.iter().for_each(|&loser| self.set_side(points, loser, Side::Absent));
+                moved.extend(beaten);
+                entrants.insert(vectors, id);
+                self.set_side(points, id, Side::Inside);
+            }
+        }
+    }
+
+    fn worth(&self, threads: usize) -> usize {
+        if self.inside.len() < LARGE_SKYLINE { 1 } else { threads }
+    }
+
+    /// Puts an arrival outside, if the `k` before it all dominate it. In a stream that steadily
+    /// worsens, it then needs no further look until they expire.
+    fn hide_behind_newest<R: Ranked>(&mut self, points: &Points<R>, id: PointId) -> bool {
+        let Some(outside) = &mut self.outside else { return false };
+        let dominates =
+            |&other: &PointId| points.weight(other) > 0 && points.vectors.dominates(other, id);
+        let is_hidden = outside.newest.len() == self.k && outside.newest.iter().all(dominates);
+        let newest: SmallVec<[PointId; 4]> =
+            outside.newest.iter().copied().filter(|_| is_hidden).collect();
+        outside.newest.retain(|&other| other != id);
+        outside.newest.truncate(self.k - 1);
+        outside.newest.push_front(id);
+        if is_hidden {
+            self.set_side(points, id, Side::Outside);
+            self.outside.iter_mut().for_each(|outside| {
+                newest.iter().for_each(|&other| outside.watched.watch(id, other))
+            });
+        }
+        is_hidden
     }
 
     /// Counts the dominators of a point as far as `k`, and returns whether it is inside.

@@ -56,6 +56,20 @@ pub struct RowChange<R> {
     pub by: Option<R>,
 }
 
+impl<R: Clone> RowChange<R> {
+    /// A row of a whole result.
+    pub fn shown(row: &R, layer: u32) -> RowChange<R> {
+        RowChange {
+            enters: true,
+            row: row.clone(),
+            layer,
+            parents: None,
+            reason: Reason::Arrived,
+            by: None,
+        }
+    }
+}
+
 /// Groups that enter or leave together.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GroupChange<R> {

@@ -17,6 +17,7 @@ mod score;
 mod score_table;
 mod spelling;
 mod text;
+mod threads;
 mod time_spelling;
 mod value;
 
@@ -37,5 +38,6 @@ pub use score::*;
 pub use score_table::*;
 pub use spelling::*;
 pub use text::*;
+pub use threads::*;
 pub use time_spelling::*;
 pub use value::*;

@@ -19,7 +19,7 @@ pub struct Preview<R = SharedRow> {
     pub total: u64,
     pub groups: Vec<(Vec<R>, Option<u64>)>,
     pub counts: BTreeMap<Box<[u8]>, String>,
-    /// Where rows are replaced, only the states know which are live, so they give the sample.
+    /// Where rows are replaced, only the merge knows which are live, so they give the sample.
     pub sample: Vec<R>,
     pub is_last: bool,
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::clock::{NEVER, Tick};
 use super::score::Score;
@@ -37,6 +38,9 @@ pub trait Ranked: Clone {
 /// Names a layout by its content, so that every process agrees.
 pub type LayoutId = u64;
 
+/// Marks the word of a text that lies within the record: 16 bits of offset, then 15 of length.
+const WITHIN: u32 = 1 << 31;
+
 /// A row, shared between the tables that hold it.
 pub type SharedRow = Arc<Row>;
 
@@ -53,60 +57,87 @@ pub struct Row {
     /// Empty for a row that is filtered out, but still replaces its predecessor or is asked about.
     pub scores: Box<[Score]>,
     pub layout: LayoutId,
-    /// The key, the id, the `--latest-by` value, the record and the query's values, each after its
-    /// length. One allocation serves them all.
+    /// The record, the key, the id, the `--latest-by` value and the query's values. Each has a word
+    /// that gives its length, or where in the record it lies.
     #[serde(with = "serde_bytes")]
     pub texts: Box<[u8]>,
 }
 
 impl Row {
-    /// Lays `parts` out as [`Row::texts`].
-    pub fn pack<'a>(parts: impl Iterator<Item = &'a [u8]> + Clone) -> Box<[u8]> {
-        let mut texts = Vec::with_capacity(parts.clone().map(|part| 4 + part.len()).sum());
-        for part in parts {
-            texts.extend((part.len() as u32).to_le_bytes());
-            texts.extend(part);
+    /// Lays a record and the `others` out as [`Row::texts`].
+    pub fn pack<'a>(record: &'a [u8], others: impl Iterator<Item = &'a [u8]>) -> Box<[u8]> {
+        let mut rest: SmallVec<[u8; 128]> = SmallVec::new();
+        for part in others {
+            let offset = part.as_ptr().addr().wrapping_sub(record.as_ptr().addr());
+            if offset < record.len().min(1 << 16)
+                && part.len() <= (record.len() - offset).min(0x7fff)
+            {
+                rest.extend_from_slice(
+                    &(WITHIN | (offset << 15 | part.len()) as u32).to_le_bytes(),
+                );
+            } else {
+                rest.extend_from_slice(&(part.len() as u32).to_le_bytes());
+                rest.extend_from_slice(part);
+            }
         }
-        texts.into()
+        [&(record.len() as u32).to_le_bytes(), record, &rest].concat().into()
     }
 
+    #[inline]
     fn parts(&self) -> impl Iterator<Item = &[u8]> {
         let mut rest = &self.texts[..];
         std::iter::from_fn(move || {
-            let (length, after) = rest.split_first_chunk()?;
-            let part;
-            (part, rest) = after.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+            let (word, part);
+            (word, rest) =
+                rest.split_first_chunk().map(|(word, rest)| (u32::from_le_bytes(*word), rest))?;
+            if word & WITHIN != 0 {
+                return self
+                    .texts
+                    .get(4 + (word >> 15 & 0xffff) as usize..)?
+                    .get(..word as usize & 0x7fff);
+            }
+            (part, rest) = rest.split_at_checked(word as usize)?;
             Some(part)
         })
     }
 
+    #[inline(always)]
     fn part(&self, position: usize) -> &[u8] {
-        self.parts().nth(position).unwrap_or_default()
+        let mut parts = self.parts();
+        (0..position).for_each(|_| _ = parts.next());
+        parts.next().unwrap_or_default()
     }
 
     /// Its `--by` value; empty where that is missing.
     pub fn key(&self) -> &[u8] {
-        self.part(0)
+        self.part(1)
     }
 
     /// Its id; empty where the row number serves.
     pub fn id(&self) -> &[u8] {
-        self.part(1)
+        self.part(2)
     }
 
     /// Its `--latest-by` value.
     pub fn latest_by(&self) -> &[u8] {
-        self.part(2)
+        self.part(3)
     }
 
     /// The record, without its terminator.
     pub fn record(&self) -> &[u8] {
-        self.part(3)
+        self.part(0)
     }
 
     /// The text of each of the query's fields.
     pub fn values(&self) -> impl Iterator<Item = &[u8]> {
         self.parts().skip(4)
+    }
+
+    /// Touches rows that are about to be read, so that their cache misses overlap.
+    pub fn prefetch<'a>(rows: impl Iterator<Item = &'a Row>) {
+        let touch =
+            |row: &Row| row.texts.iter().step_by(64).take(4).fold(0, |all, byte| all | byte);
+        std::hint::black_box(rows.map(touch).fold(0, |all, bytes| all | bytes));
     }
 
     /// Whether `--where` or `--missing skip` has left it out.

@@ -69,6 +69,12 @@ impl Score {
         if value.is_nan() { f64::INFINITY } else { value }
     }
 
+    /// The high half. If it is lower than another score's, so is the score.
+    #[inline]
+    pub(crate) fn high(self) -> u64 {
+        (self.0 >> 64) as u64
+    }
+
     /// The leading bits. If they are lower than another score's, so is the score.
     #[inline]
     pub(crate) fn prefix(self) -> i32 {

@@ -10,7 +10,7 @@ use super::time_spelling::TimeSpelling;
 use super::value::{Type, Value};
 
 /// Floats hold every whole number below this.
-const EXACT_WHOLE: f64 = (1u64 << 53) as f64;
+pub const EXACT_WHOLE: f64 = (1u64 << 53) as f64;
 
 /// How an input writes fractions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,7 +83,7 @@ impl Spelling {
     }
 
     /// The common case, quickly: a float that needs no second look.
-    #[inline(always)]
+    #[inline(never)]
     pub fn plain_number(&self, text: &[u8]) -> Option<f64> {
         if text.len() <= 2 || self.decimal_mark == DecimalMark::Comma {
             return small_whole(text).map(f64::from);

@@ -79,6 +79,12 @@ impl ScoredBatch {
         self.keys.as_ref().map_or(&[], |keys| keys.text(row))
     }
 
+    /// A row's `--latest-by` value.
+    #[inline]
+    pub fn latest_by(&self, row: usize) -> &[u8] {
+        self.latest_by.as_ref().map_or(&[], |values| values.text(row))
+    }
+
     pub fn is_keyed(&self) -> bool {
         self.keys.is_some()
     }
@@ -95,11 +101,11 @@ impl ScoredBatch {
             scores.reserve_exact(self.schema.query.layout.len());
             self.scores.vector(row, &mut scores);
         }
-        let latest_by = self.latest_by.as_ref().map_or(&[][..], |values| values.text(row));
-        let identity = [self.key(row), self.id(row), latest_by, cells.record(row)];
+
+        let identity = [self.key(row), self.id(row), self.latest_by(row)];
         let values = (0..self.schema.query.fields.len()).map(|field| cells.text(row, field));
         let time = self.times.get(row).copied().flatten().unwrap_or_default();
-        let texts = Row::pack(identity.into_iter().chain(values));
+        let texts = Row::pack(cells.record(row), identity.into_iter().chain(values));
         Row { n, time, joins, expires, scores: scores.into(), layout: self.batch.layout, texts }
     }
 

@@ -82,9 +82,7 @@ impl Describer {
             return out.append(&mut json);
         }
         let mut separator = b'{';
-        for (name, (_, cell)) in
-            self.column_names(row.layout).iter().zip(format.cells(row.record()))
-        {
+        for (name, cell) in self.column_names(row.layout).iter().zip(format.cells(row.record())) {
             out.push(std::mem::replace(&mut separator, b','));
             write_string(name, out);
             out.push(b':');
@@ -95,17 +93,27 @@ impl Describer {
 
     /// What else a person would want to see of the row, by name.
     pub fn details(&self, row: &Row) -> Vec<(String, String)> {
-        let mut cells = self.format(row.layout).cells(row.record());
-        cells
-            .iter_mut()
-            .zip(self.column_names(row.layout))
-            .for_each(|(cell, name)| cell.0.clone_from(name));
-        cells
+        let format = self.format(row.layout);
+        let cells = format.cells(row.record()).into_iter().map(Cow::into_owned);
+        self.column_names(row.layout)
+            .iter()
+            .cloned()
+            .zip(cells)
+            .chain(format.members(row.record()))
+            .collect()
     }
 }
 
 /// Appends `text` as a JSON string.
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    if text
+        .bytes()
+        .fold(true, |is_plain, byte| is_plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\'))
+    {
+        return [b"\"", text.as_bytes(), b"\""]
+            .into_iter()
+            .for_each(|part| out.extend_from_slice(part));
+    }
     // Writing a string to memory cannot fail.
     let _ = serde_json::to_writer(out, text);
 }

@@ -16,3 +16,10 @@ pub enum Body<'a> {
     Group(&'a [u32], &'a [SharedRow], Option<u64>),
     Count(&'a str),
 }
+
+impl Entry<'_> {
+    /// A row of a whole result.
+    pub fn row(change: &RowChange<SharedRow>) -> Entry<'_> {
+        Entry { change: None, key: change.row.key(), body: Body::Row(change) }
+    }
+}

@@ -16,7 +16,7 @@ use super::print::Printer;
 use super::rejects::Rejects;
 use super::settings::OutputSettings;
 use super::summary::Diagnostics;
-use crate::model::{Counts, Error, Explanation, LayoutId, Preview, SharedRow, Tick};
+use crate::model::{Counts, Error, Explanation, LayoutId, Preview, RowChange, SharedRow, Tick};
 use crate::source::block::Origin;
 use crate::source::layout::Layout;
 
@@ -102,6 +102,15 @@ impl Sink {
 
     pub fn preview(&mut self, worker: usize, preview: Preview) {
         self.live.preview(worker, preview);
+    }
+
+    /// Writes the rows of the last result.
+    pub fn write_rows(
+        &mut self,
+        rows: &[&RowChange<SharedRow>],
+        threads: usize,
+    ) -> Result<(), Halt> {
+        self.printer.print_rows(rows, &self.describer, threads)
     }
 
     /// Writes one line of a result or of its changes.

@@ -60,9 +60,15 @@ pub trait Format {
         record.into()
     }
 
-    /// What a person would want to see of a record: its cells in order, by name where there are
-    /// no [`columns`](Self::columns).
-    fn cells(&self, record: &[u8]) -> Vec<(String, String)>;
+    /// The cells of a record, under its [`columns`](Self::columns).
+    fn cells<'a>(&self, _record: &'a [u8]) -> Vec<Cow<'a, str>> {
+        Vec::new()
+    }
+
+    /// Where there are no columns: what a person would want to see of a record, by name.
+    fn members(&self, _record: &[u8]) -> Vec<(String, String)> {
+        Vec::new()
+    }
 
     /// A record as a JSON object, unless that is just its cells.
     fn json(&self, _record: &[u8]) -> Option<Vec<u8>> {

@@ -7,6 +7,7 @@ pub mod block;
 pub mod csv;
 mod cutter;
 pub mod delivery;
+mod floats;
 mod follow;
 pub mod format;
 pub mod generate;

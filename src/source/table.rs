@@ -3,12 +3,14 @@
 use std::rc::Rc;
 
 use bytesize::ByteSize;
+use fearless_simd::{Level, dispatch};
 use memchr::memchr_iter;
 
+use super::floats::plain_decimals;
 use super::settings::InputSettings;
 use crate::model::{
-    BadRow, Batch, Cause, Cells, Column, Counts, DecimalMark, Error, ErrorKind, LastSecond, Place,
-    Span, Spelling, Type, Values, small_whole,
+    BadRow, Batch, Cause, Cells, Column, Counts, DecimalMark, EXACT_WHOLE, Error, ErrorKind,
+    LastSecond, Place, Span, Spelling, Type, Values, small_whole,
 };
 
 /// Rows of cells, which point into the block's bytes wherever they can.
@@ -16,9 +18,8 @@ pub struct Table {
     /// Once it is finished: the block, then the cells that had to be unescaped.
     bytes: Rc<Vec<u8>>,
     pub records: Vec<Span>,
-    /// For each record, one cell for each of the job's fields.
-    pub cells: Vec<Span>,
-    pub width: usize,
+    /// For each of the job's fields, its cell in each record.
+    pub columns: Vec<Vec<Span>>,
     pub counts: Counts,
     bad_rows: Vec<BadRow>,
     /// The last row that looks as it would if the input had been cut within it.
@@ -40,8 +41,7 @@ impl Table {
         Table {
             bytes: Rc::default(),
             records: Vec::new(),
-            cells: Vec::new(),
-            width,
+            columns: vec![Vec::new(); width],
             counts: Counts { present: vec![false; width], ..Counts::default() },
             bad_rows: Vec::new(),
             truncated: None,
@@ -59,8 +59,21 @@ impl Table {
         let row = self.records.len();
         self.bad_rows.push(BadRow { row, cause, message, empty_field: None });
         self.truncated = is_truncated.then_some(row);
+        self.push_empty(record);
+    }
+
+    /// Adds a row whose cells are yet to be filled in, and returns its position.
+    #[inline(always)]
+    pub fn push_empty(&mut self, record: Span) -> usize {
+        self.columns.iter_mut().for_each(|cells| cells.push(Span::default()));
         self.records.push(record);
-        self.cells.resize(self.records.len() * self.width, Span::default());
+        self.records.len() - 1
+    }
+
+    /// Makes room for all rows of the block, going by those that end before `position`.
+    pub fn reserve(&mut self, position: usize) {
+        let more = self.records.len() * (self.block_length - position) / position.max(1) * 9 / 8;
+        self.columns.iter_mut().chain([&mut self.records]).for_each(|spans| spans.reserve(more));
     }
 
     /// A cell of whatever `write` appends.
@@ -87,8 +100,8 @@ impl Table {
             warning
         });
 
-        let oversized =
-            self.records.iter().position(|record| record.range().len() > self.max_record);
+        let suspects = if self.block_length > self.max_record { &self.records[..] } else { &[] };
+        let oversized = suspects.iter().position(|record| record.range().len() > self.max_record);
         // Nothing shows where the next record of a broken document starts.
         let broken = self.bad_rows.iter().find(|bad| is_document && bad.cause == Cause::NotJson);
         let unreadable = |bad: &BadRow| {
@@ -120,8 +133,8 @@ impl Table {
 
     fn truncate(&mut self, rows: usize) {
         self.records.truncate(rows);
-        self.cells.truncate(rows * self.width);
-        self.bad_rows.retain(|bad| bad.row < rows);
+        self.columns.iter_mut().for_each(|cells| cells.truncate(rows));
+        self.bad_rows.truncate(self.bad_rows.partition_point(|bad| bad.row < rows));
     }
 
     /// Marks as bad each row that is not UTF-8.
@@ -139,32 +152,46 @@ impl Table {
             let message = "the text is not UTF-8; name its encoding, as in --encoding windows-1252"
                 .to_owned();
             self.bad_rows.push(BadRow { row, cause: Cause::NotUtf8, message, empty_field: None });
-            self.cells[row * self.width..][..self.width].fill(Span::default());
+            self.columns.iter_mut().for_each(|cells| cells[row] = Span::default());
         }
         self.bad_rows.sort_by_key(|bad| bad.row);
     }
 
-    #[inline(always)]
-    fn spans(&self, field: usize) -> impl Iterator<Item = Span> {
-        self.cells.chunks_exact(self.width).map(move |row| row[field])
-    }
-
     /// The values of the cells that `read` can read. The rows of the others go into `left`.
     #[inline(always)]
-    fn quickly<T: Default>(
+    fn quickly<T: Copy + Default>(
         &self,
         field: usize,
         left: &mut Vec<usize>,
-        mut read: impl FnMut(&[u8]) -> Option<T>,
+        mut read: impl FnMut(&[u8], Span) -> Option<T>,
     ) -> Vec<T> {
-        let bytes = &self.bytes[..];
-        let value = |(row, span): (usize, Span)| {
-            read(&bytes[span.range()]).unwrap_or_else(|| {
-                left.push(row);
-                T::default()
-            })
-        };
-        self.spans(field).enumerate().map(value).collect()
+        let (bytes, cells) = (&self.bytes[..], &self.columns[field]);
+        let mut values = vec![T::default(); cells.len()];
+        for (row, (value, &cell)) in values.iter_mut().zip(cells).enumerate() {
+            match read(bytes, cell) {
+                Some(read) => *value = read,
+                None => left.push(row),
+            }
+        }
+        values
+    }
+
+    fn floats(&self, field: usize, left: &mut Vec<usize>) -> Vec<f64> {
+        let spelling = &self.spelling;
+        let mark = if spelling.decimal_mark == DecimalMark::Comma { b',' } else { b'.' };
+        let (cells, mut values) = (&self.columns[field], vec![0.0; self.records.len()]);
+        dispatch!(Level::new(), simd => plain_decimals(simd, &self.bytes, cells, mark, &mut values));
+        for (row, value) in values
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, value)| !(0.0..EXACT_WHOLE).contains(&value.abs()))
+        {
+            match spelling.plain_number(self.text(row, field)) {
+                Some(number) => *value = number,
+                None => left.push(row),
+            }
+        }
+        values
     }
 }
 
@@ -174,17 +201,16 @@ impl Cells for Table {
         let (spelling, mut left) = (&self.spelling, Vec::new());
         let mut column = Column::new(match wanted {
             Type::Number | Type::Decimal if !spelling.is_plain() => {
-                Values::Floats(self.quickly(field, &mut left, |_| None))
+                Values::Floats(self.quickly(field, &mut left, |_, _| None))
             }
-            Type::Number => {
-                Values::Floats(self.quickly(field, &mut left, |text| spelling.plain_number(text)))
-            }
-            Type::Decimal => Values::Integers(
-                self.quickly(field, &mut left, |text| small_whole(text).map(i64::from)),
-            ),
+            Type::Number => Values::Floats(self.floats(field, &mut left)),
+            Type::Decimal => Values::Integers(self.quickly(field, &mut left, |bytes, cell| {
+                small_whole(&bytes[cell.range()]).map(i64::from)
+            })),
             Type::Time => {
                 let mut last = LastSecond::default();
-                let read = |text: &[u8]| {
+                let read = |bytes: &[u8], cell: Span| {
+                    let text = &bytes[cell.range()];
                     spelling
                         .time
                         .parse_after(text, &mut last)
@@ -201,7 +227,7 @@ impl Cells for Table {
                 };
                 Values::Texts(
                     self.bytes.clone(),
-                    self.spans(field).enumerate().map(trimmed).collect(),
+                    self.columns[field].iter().copied().enumerate().map(trimmed).collect(),
                 )
             }
         });
@@ -214,7 +240,7 @@ impl Cells for Table {
 
     #[inline(always)]
     fn text(&self, row: usize, field: usize) -> &[u8] {
-        &self.bytes[self.cells[row * self.width + field].range()]
+        &self.bytes[self.columns[field][row].range()]
     }
 
     fn record(&self, row: usize) -> &[u8] {

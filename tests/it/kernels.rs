@@ -53,7 +53,9 @@ fn the_filter_keeps_exactly_the_rows_with_fewer_than_k_earlier_dominators() {
             }
             let table = ScoreTable::from_vectors(&earlier[earlier.len() - rows..], shape.width());
             let mut found = Vec::new();
-            front.filter(&table, |row, admission| found.push((row, admission)));
+            front.filter::<false>(&table, 0..table.rows(), false, |row, admission| {
+                found.push((row, admission))
+            });
             assert_eq!(found, expected, "seed {seed}");
         }
     }
@@ -121,7 +123,8 @@ fn a_long_window_reports_the_definition_and_tells_arrivals_from_promotions() {
         let (score, window) = (SCORINGS[seed as usize % 4], random.random_range(100..500));
         let (disorder, worsening) =
             ([1, 80][seed as usize / 12], if seed % 5 == 0 { 1e-3 } else { 0.0 });
-        let (mut state, mut live, mut shown) = (KeyState::new(&plan), Vec::new(), BTreeMap::new());
+        let (mut state, mut live, mut shown) =
+            (Incremental::new(&plan), Vec::new(), BTreeMap::new());
         let mut now = 0;
         while now < 4 * window {
             let arrivals = now..now + random.random_range(1..60);
@@ -160,7 +163,7 @@ fn a_long_window_reports_the_definition_and_tells_arrivals_from_promotions() {
             // As from a checkpoint.
             if random.random_bool(0.05) {
                 let rows: Vec<Row> = state.rows().cloned().collect();
-                state = KeyState::new(&plan);
+                state = Incremental::new(&plan);
                 rows.into_iter().for_each(|row| state.insert(row));
                 state.resume(&plan).unwrap();
             }
@@ -202,5 +205,81 @@ fn each_key_has_a_btg_of_its_own_whether_as_a_list_or_an_array() {
             displaced.sort();
             assert_eq!((status, displaced), (expected, beaten), "seed {seed}");
         }
+    }
+}
+
+#[test]
+fn a_batch_ranks_as_the_definition_does_on_any_number_of_threads() {
+    for seed in 0..36 {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let lengths: Vec<usize> = (0..random.random_range(1..=9))
+            .map(|_| 1 + usize::from(random.random_bool(0.1)))
+            .collect();
+        let shape = Arc::new(Shape::new(lengths));
+        let mut generator = Generator::new(DISTRIBUTIONS[seed as usize % 3], shape.width(), seed);
+        let score = SCORINGS[seed as usize % 4];
+        // Several slices of rows, of which the definition is asked about a sample.
+        let row = |n| Row {
+            n,
+            scores: generator.point().iter().map(|&value| score(value)).collect(),
+            expires: NEVER,
+        };
+        let rows: Vec<Row> = (0..[40, 700, 18_000][seed as usize / 12]).map(row).collect();
+        let k = random.random_range(1..=3);
+        for goal in [Goal::Skyband { k, ties: Ties::All }, Goal::ALL_LAYERS] {
+            let plan = Plan::new(shape.clone(), goal, Removals::Never, None)
+                .for_last_result()
+                .with_threads(1 + seed as usize % 3, false);
+            let mut state = KeyState::new(&plan);
+            for chunk in rows.chunks(9000) {
+                chunk.iter().for_each(|row| state.insert(row.clone()));
+                state.settle(&plan);
+            }
+            let found: BTreeMap<u64, u32> =
+                state.ranked(&plan).map(|(row, layer)| (row.n, layer)).collect();
+            for row in rows.iter().step_by(1 + rows.len() / 60) {
+                let above =
+                    rows.iter().filter(|other| dominates(&shape, &other.scores, &row.scores));
+                let expected = match goal {
+                    Goal::Skyband { .. } => (above.count() < k as usize).then_some(1),
+                    _ => Some(1 + above.map(|other| found[&other.n]).max().unwrap_or(0)),
+                };
+                assert_eq!(found.get(&row.n).copied(), expected, "seed {seed}, {goal:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_btg_lets_through_the_rows_that_no_earlier_one_dominates() {
+    for seed in 0..24 {
+        let (sizes, ties) = (&[3, 9, 4, 30][seed as usize % 3..], seed % 2 == 0);
+        let mut generator = Generator::new(DISTRIBUTIONS[seed as usize / 8], sizes.len(), seed);
+        let mut row = |_| -> Vec<u16> {
+            generator
+                .point()
+                .iter()
+                .zip(sizes)
+                .map(|(&value, size)| discretize(value, size - 1) as u16)
+                .collect()
+        };
+        let rows: Vec<Vec<u16>> = (0..20_000).map(&mut row).collect();
+        let mut seen: Vec<&[u16]> = Vec::new();
+        let mut passes = |&position: &usize| {
+            let row = &rows[position][..];
+            let passes = !seen.iter().any(|&other| {
+                (!ties || other != row) && other.iter().zip(row).all(|(a, b)| a <= b)
+            });
+            seen.extend((passes && !seen.contains(&row)).then_some(row));
+            passes
+        };
+        let expected: Vec<usize> = (0..rows.len()).filter(&mut passes).collect();
+        let columns: Vec<Vec<u16>> =
+            (0..sizes.len()).map(|axis| rows.iter().map(|row| row[axis]).collect()).collect();
+        let (mut btg, mut found) = (Btg::new(Domain::new(sizes).unwrap()), Vec::new());
+        btg.filter(&columns.iter().map(Vec::as_slice).collect::<Vec<_>>(), ties, |row| {
+            found.push(row)
+        });
+        assert_eq!(found, expected, "seed {seed}");
     }
 }

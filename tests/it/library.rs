@@ -65,7 +65,8 @@ fn the_plan_is_logged_and_keys_keep_the_lattice() {
     let sandbox = Sandbox::with("t.csv", "k,a\nx,1\n");
     for (flags, plan) in [
         ("-q 'a min 0..3' --by k", "SLS on a lattice of 5 nodes, kernel LatticeUnion"),
-        ("-q 'a min' --band 2", "filter Growing(Skyband(2)), kernel Skyband(2)"),
+        ("-q 'a min' --band 2", "filter Growing(Skyband(2)), kernel Batch"),
+        ("-q 'a min' --band 2 --emit changes", "filter Growing(Skyband(2)), kernel Skyband(2)"),
         ("-q 'a min 0..3' --window-rows 2", "filter Window(Skyband(1))"),
         ("-q 'a min' --latest-by k", "filter None"),
     ] {

@@ -195,3 +195,34 @@ fn why_names_the_rows_that_win_and_in_what() {
     assert_eq!(why(""), "1 replaced 1970-01-01T00:00:12Z, 3 dominated");
     assert_eq!(why("--at 1970-01-01T00:00:11Z"), "1, 3 not yet arrived 1970-01-01T00:00:12Z");
 }
+
+/// Large enough for the filters to step aside and for the merge to use its threads.
+#[test]
+fn a_large_front_is_the_same_as_a_result_and_as_a_feed_on_any_workers() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", sandbox.run("generate --dist anti --dims 7 --rows 14000").ok().stdout);
+    let query: Vec<String> = (1..=7).map(|column| format!("a{column} min")).collect();
+    let run = |command: &str| {
+        sandbox
+            .run(&format!("{command} t.csv -q '{}' --to jsonl --block-size 200KB", query.join(",")))
+            .ok()
+    };
+    let feed = run("skyline --emit changes --chunk 500 -w 2");
+    assert!(feed.stdout == run("skyline --emit changes --chunk 500 -w 1").stdout);
+    let mut replayed = std::collections::BTreeSet::new();
+    for line in feed.lines() {
+        let n = line["n"].as_u64().unwrap();
+        assert!(if line["op"] == "+" { replayed.insert(n) } else { replayed.remove(&n) });
+    }
+    assert!(replayed.len() > 5000);
+    for command in ["skyline -w 1", "skyline -w 3", "layers --depth 1 -w 2"] {
+        assert!(
+            run(command)
+                .lines()
+                .iter()
+                .map(|line| line["n"].as_u64().unwrap())
+                .eq(replayed.iter().copied()),
+            "{command}"
+        );
+    }
+}

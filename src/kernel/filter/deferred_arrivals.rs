@@ -1,4 +1,4 @@
-//! Keeps a window's arrivals out of the state's indexes for as long as they cannot matter.
+//! Keeps a window's arrivals out of a key's indexes for as long as they cannot matter.
 //!
 //! A row that earlier rows, its *dominators*, put out of reach has no effect until one of them expires.
 //! By then most such rows are beaten by later ones as well, and need never be indexed.

@@ -1,6 +1,6 @@
 //! The k-skyband of a stream that only grows, for any scores.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -10,8 +10,11 @@ use crate::kernel::index::Index;
 use crate::kernel::vectors::{PointId, Vectors, slot};
 use crate::model::{GROUP, Score, ScoreTable, Shape};
 
-/// After this many losses that it did not stop, the pivots learns from only a few of them.
+/// After this many losses that they did not stop, the pivots learn from only a few of them.
 const EAGER_LOSSES: u32 = 2048;
+
+/// In a smaller band, a search costs less than copying the row.
+const LARGE_BAND: usize = 2048;
 
 /// The distinct vectors that have fewer than `k` dominators so far.
 pub struct GrowingSkyband {
@@ -21,6 +24,9 @@ pub struct GrowingSkyband {
     counters: Vec<Counter>,
     pivots: Option<Box<PivotFilter>>,
     losses: u32,
+    /// The rows that have been filtered, and how many there must be before it searches again.
+    offered: usize,
+    aside_until: usize,
     beaten: Vec<PointId>,
 }
 
@@ -51,6 +57,8 @@ impl GrowingSkyband {
             counters: Vec::new(),
             pivots: None,
             losses: 0,
+            offered: 0,
+            aside_until: 0,
             beaten: Vec::new(),
         }
     }
@@ -69,25 +77,42 @@ impl GrowingSkyband {
         self.pivots.iter_mut().for_each(|pivots| pivots.clear());
     }
 
-    /// Offers the rows of `table` in turn, and visits those that do not lose.
-    pub fn filter(&mut self, table: &ScoreTable, mut keep: impl FnMut(usize, Admission)) {
-        let (mut from, mut vector) = (0, Vec::new());
+    /// Offers some `rows` of `table` in turn, the last first if `BACKWARD`, and visits those that do
+    /// not lose.
+    ///
+    /// If it `may_step_aside`, a large band that many rows enter is not searched for a while: only
+    /// the pivots stop rows.
+    pub fn filter<const BACKWARD: bool>(
+        &mut self,
+        table: &ScoreTable,
+        rows: Range<usize>,
+        may_step_aside: bool,
+        mut keep: impl FnMut(usize, Admission),
+    ) {
+        let (is_aside, mut kept, mut vector) = (self.offered < self.aside_until, 0, Vec::new());
+        let mut all = rows.start / GROUP..rows.end.div_ceil(GROUP);
+        let mut groups = std::iter::from_fn(|| if BACKWARD { all.next_back() } else { all.next() });
         while let Some((group, mut passing)) = match &mut self.pivots {
-            Some(pivots) => pivots.next_passing(table, from),
-            None => Some((from, u64::MAX)),
+            Some(pivots) => pivots.next_passing(table, &mut groups),
+            None => groups.next().map(|group| (group, u64::MAX)),
         } {
             while passing != 0 {
-                let row = group * GROUP + passing.trailing_zeros() as usize;
-                passing &= passing - 1;
-                if row >= table.rows() {
-                    return;
-                }
-                match self.place(table.vector(row, &mut vector)) {
-                    Admission::Lost => {}
-                    admission => keep(row, admission),
+                let bit = if BACKWARD { passing.ilog2() } else { passing.trailing_zeros() };
+                passing ^= 1 << bit;
+                let admission = match group * GROUP + bit as usize {
+                    row if !rows.contains(&row) => Admission::Lost,
+                    _ if is_aside => Admission::Kept,
+                    row => self.place(table.vector(row, &mut vector)),
+                };
+                if admission != Admission::Lost {
+                    kept += 1;
+                    keep(group * GROUP + bit as usize, admission);
                 }
             }
-            from = group + 1;
+        }
+        self.offered += rows.len();
+        if may_step_aside && !is_aside && self.index.len() > LARGE_BAND && kept > rows.len() / 12 {
+            self.aside_until = 32 * self.offered;
         }
     }
 
@@ -125,7 +150,7 @@ impl GrowingSkyband {
         if search.is_continue() || twin.is_some() {
             return Some((dominators, twin));
         }
-        // A pivots pays only where many rows lose.
+        // Pivots pay only where many rows lose.
         self.losses = self.losses.wrapping_add(1);
         if self.losses > 32 && (self.losses < EAGER_LOSSES || self.losses.is_multiple_of(16)) {
             let shape = self.vectors.shape();

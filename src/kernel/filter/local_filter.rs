@@ -1,5 +1,6 @@
 //! Drops rows that can never be in a result, with or without a window.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::growing_skyband::{Admission, GrowingSkyband};
@@ -63,16 +64,48 @@ impl LocalFilter {
         Admission::Lost
     }
 
-    /// Offers the rows of `table` in turn, and visits those that do not lose.
-    pub fn filter(&mut self, table: &ScoreTable, mut keep: impl FnMut(usize, Admission)) {
+    /// As [`GrowingSkyband::filter`].
+    pub fn filter<const BACKWARD: bool>(
+        &mut self,
+        table: &ScoreTable,
+        mut rows: Range<usize>,
+        may_step_aside: bool,
+        mut keep: impl FnMut(usize, Admission),
+    ) {
         if self.depth == 1 {
-            return self.levels[0].filter(table, keep);
+            return self.levels[0].filter::<BACKWARD>(table, rows, may_step_aside, keep);
         }
         let mut vector = Vec::new();
-        for row in 0..table.rows() {
+        while let Some(row) = if BACKWARD { rows.next_back() } else { rows.next() } {
             if self.offer(table.vector(row, &mut vector)) != Admission::Lost {
                 keep(row, Admission::Kept);
             }
+        }
+    }
+
+    /// As [`Self::filter_window`], for all rows of a table, if they join and expire in their order.
+    pub fn filter_ordered_window(
+        &mut self,
+        table: &ScoreTable,
+        life: impl Fn(usize) -> (Tick, Tick),
+        keep: &mut [bool],
+    ) {
+        let mut start = 0;
+        while start < table.rows() {
+            let is_together = |row: &usize| life(*row).0 < life(start).1;
+            let end = match is_together(&(table.rows() - 1)) {
+                true => table.rows(),
+                false => start + (start..).take_while(is_together).count().max(1),
+            };
+            if end - start < MIN_SEGMENT {
+                keep[start..end].fill(true);
+            } else {
+                self.clear();
+                self.filter::<false>(table, start..end, false, |row, _| keep[row] = true);
+                self.clear();
+                self.filter::<true>(table, start..end, false, |row, _| keep[row] = true);
+            }
+            start = end;
         }
     }
 

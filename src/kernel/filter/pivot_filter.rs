@@ -65,10 +65,14 @@ impl PivotFilter {
         dispatch!(self.simd, simd => self.stops_row(simd, |position| vector[position].prefix()))
     }
 
-    /// The first group of rows from `from` on that it does not wholly stop, and a bit for each row
+    /// The next of `groups` of rows that it does not wholly stop, and a bit for each row
     /// of it that passes.
-    pub fn next_passing(&mut self, table: &ScoreTable, from: usize) -> Option<(usize, u64)> {
-        dispatch!(self.simd, simd => self.find_passing(simd, table, from))
+    pub fn next_passing(
+        &mut self,
+        table: &ScoreTable,
+        groups: &mut impl Iterator<Item = usize>,
+    ) -> Option<(usize, u64)> {
+        dispatch!(self.simd, simd => self.find_passing(simd, table, groups))
     }
 
     #[inline(always)]
@@ -76,10 +80,11 @@ impl PivotFilter {
         &mut self,
         simd: S,
         table: &ScoreTable,
-        from: usize,
+        groups: &mut impl Iterator<Item = usize>,
     ) -> Option<(usize, u64)> {
-        let groups = table.prefixes().chunks_exact(self.width);
-        for (group, columns) in (from..).zip(groups.skip(from)) {
+        let prefixes = table.prefixes();
+        for group in groups {
+            let columns = &prefixes[group * self.width..][..self.width];
             let stopped = self.beyond(simd, self.best, columns);
             self.stops[self.best] = self.stops[self.best].wrapping_add(stopped.count_ones());
             let mut passing = !stopped;

@@ -5,7 +5,6 @@
 //! search over the layers places each for good. Only points that may have moved are visited.
 
 mod layer;
-pub mod peel;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

@@ -3,7 +3,15 @@
 //! A node is marked dominated once, when something above it is first occupied. All marking
 //! together costs O(dV) for the whole stream, however small the chunks are.
 
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch};
+
 use super::domain::{Domain, Node};
+use crate::model::Class;
+
+/// The rows that are tested against the pivot, or looked up, at once.
+const STRETCH: usize = 512;
 
 /// The state of one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,12 +28,16 @@ pub enum Status {
 pub struct Btg {
     domain: Domain,
     status: Vec<Status>,
+    /// The classes of the occupied node that has the most nodes below it, and how many.
+    pivot: Option<(Vec<Class>, u32)>,
+    /// The groups of rows to look up before the pivot is tried again.
+    pivot_pause: u32,
 }
 
 impl Btg {
     /// A lattice of empty nodes.
     pub fn new(domain: Domain) -> Btg {
-        Btg { status: vec![Status::Empty; domain.nodes()], domain }
+        Btg { status: vec![Status::Empty; domain.nodes()], domain, pivot: None, pivot_pause: 0 }
     }
 
     /// The number of nodes in the skyline.
@@ -45,10 +57,42 @@ impl Btg {
         status
     }
 
-    /// Offers each of `nodes` in turn, and visits the positions of those that are not dominated.
-    /// Without `ties`, only the first row of a node is visited.
-    #[inline]
-    pub fn filter(&mut self, nodes: &[Node], ties: bool, mut keep: impl FnMut(usize)) {
+    /// Offers the rows of `columns`, which have the classes of each axis, and visits the positions of
+    /// those that are not dominated. Without `ties`, only the first row of a node is visited.
+    pub fn filter(&mut self, columns: &[&[Class]], ties: bool, mut keep: impl FnMut(usize)) {
+        let (rows, mut nodes) = (columns[0].len(), [0; STRETCH]);
+        dispatch!(Level::new(), _ => for start in (0..rows).step_by(STRETCH) {
+            let stretch = start..rows.min(start + STRETCH);
+            if !self.pivot_stops(columns, stretch.clone(), ties) {
+                let nodes = &mut nodes[..stretch.len()];
+                self.domain.locate(columns, start, nodes);
+                self.look_up(nodes, ties, |row| keep(start + row));
+            }
+        })
+    }
+
+    /// Whether all `rows` are at or below the pivot, which takes no look-up to tell.
+    #[inline(always)]
+    fn pivot_stops(&mut self, columns: &[&[Class]], rows: Range<usize>, ties: bool) -> bool {
+        self.pivot_pause = self.pivot_pause.saturating_sub(1);
+        let Some((pivot, _)) = self.pivot.as_ref().filter(|_| self.pivot_pause == 0) else {
+            return false;
+        };
+        let (mut above, mut differences) = (0, [0; STRETCH]);
+        for (column, &pivot) in columns.iter().zip(pivot) {
+            let classes = &column[rows.clone()];
+            above |= classes.iter().fold(0, |above, &class| above | pivot.saturating_sub(class));
+            if ties {
+                differences.iter_mut().zip(classes).for_each(|(all, class)| *all |= class ^ pivot);
+            }
+        }
+        let stops = above == 0 && !(ties && differences[..rows.len()].contains(&0));
+        self.pivot_pause = if stops { 0 } else { 16 };
+        stops
+    }
+
+    #[inline(always)]
+    fn look_up(&mut self, nodes: &[Node], ties: bool, mut keep: impl FnMut(usize)) {
         let worst_kept = if ties { Status::Occupied } else { Status::Empty } as u8;
         let mut next = 0;
         // Nearly every row loses, so eight are looked up for one branch.
@@ -95,6 +139,12 @@ impl Btg {
             }
         }
         self.status[node as usize] = Status::Occupied;
+        let below =
+            self.domain.classes(node).zip(sizes).map(|(class, size)| size - class).product();
+        if self.pivot.as_ref().is_none_or(|&(_, most)| below > most) {
+            self.pivot =
+                Some((self.domain.classes(node).map(|class| class as Class).collect(), below));
+        }
     }
 }
 

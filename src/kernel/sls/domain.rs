@@ -1,7 +1,5 @@
 //! The lattice of a query whose preferences have few classes each.
 
-use fearless_simd::{Level, dispatch};
-
 use crate::model::{Class, Score};
 
 /// The most nodes that a lattice may have: 4 MB on each worker.
@@ -58,32 +56,15 @@ impl Domain {
         self.strides.iter().zip(&self.sizes).map(move |(stride, size)| node / stride % size)
     }
 
-    /// Fills `nodes` with the node of each row, given a column of classes for each axis.
-    pub fn locate(&self, columns: &[&[Class]], nodes: &mut Vec<Node>) {
-        nodes.resize(columns[0].len(), 0);
-        dispatch!(Level::new(), _ => add_scaled(nodes, columns, &self.strides));
-    }
-}
-
-#[inline(always)]
-fn add_scaled(nodes: &mut [Node], columns: &[&[Class]], strides: &[u32]) {
-    // A few rows at a time, so that their sums stay in registers and all columns stream in together.
-    const ROWS: usize = 64;
-    let (groups, rest) = nodes.as_chunks_mut::<ROWS>();
-    let add = |nodes: &mut [Node], first: usize| {
-        for (classes, stride) in columns.iter().zip(strides) {
-            let classes = &classes[first..][..nodes.len()];
+    /// Fills `nodes` with those of the rows from `first` on, given a column of classes for each axis.
+    #[inline(always)]
+    pub fn locate(&self, columns: &[&[Class]], first: usize, nodes: &mut [Node]) {
+        nodes.fill(0);
+        for (classes, stride) in columns.iter().zip(&self.strides) {
             nodes
                 .iter_mut()
-                .zip(classes)
+                .zip(&classes[first..])
                 .for_each(|(node, &class)| *node += Node::from(class) * stride);
         }
-    };
-    for (group, first) in groups.iter_mut().zip((0..).step_by(ROWS)) {
-        let mut sums = [0; ROWS];
-        add(&mut sums, first);
-        *group = sums;
     }
-    rest.fill(0);
-    add(rest, groups.len() * ROWS);
 }

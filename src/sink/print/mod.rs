@@ -12,9 +12,13 @@ use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry};
 use super::settings::{OutputFormat, OutputSettings};
-use crate::model::{Error, Explanation};
+use crate::model::{Error, Explanation, Row, RowChange, SharedRow, in_parts};
 use dot::Dot;
+use sheet::Sheet;
 use table::{Table, write_lines};
+
+/// About how much of a result one thread turns into text at a time.
+const PART_BYTES: usize = 128 << 10;
 
 /// Writes entries in the job's format.
 pub struct Printer {
@@ -22,7 +26,7 @@ pub struct Printer {
     format: Option<OutputFormat>,
     out: Destination,
     /// Once a header is written: the input's columns under it.
-    columns: Option<Vec<String>>,
+    sheet: Option<Sheet>,
     table: Table,
     dot: Dot,
 }
@@ -39,7 +43,14 @@ impl Printer {
         );
         // Only a file goes on from the checkpoint. Anything else starts anew, under a new header.
         let columns = columns.filter(|_| matches!(settings.target, Target::File(_)));
-        Ok(Printer { format: settings.format, settings, out, columns, table, dot: Dot::default() })
+        Ok(Printer {
+            format: settings.format,
+            settings,
+            out,
+            sheet: columns.map(Sheet::with_columns),
+            table,
+            dot: Dot::default(),
+        })
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -47,30 +58,59 @@ impl Printer {
     }
 
     pub fn print(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
-        let is_first = self.columns.is_none();
+        let is_first = self.sheet.is_none();
         let has_one_header =
             || describer.layouts.windows(2).all(|pair| pair[0].reads_like(&pair[1]));
         let format = *self.format.get_or_insert_with(|| {
             if has_one_header() { OutputFormat::Rows } else { OutputFormat::Jsonl }
         });
-        let columns = self.columns.get_or_insert_with(|| sheet::input_columns(describer));
-        let out = &mut self.out.buffer;
+        if format == OutputFormat::Rows && is_first && !has_one_header() {
+            return Err(Error::usage("the inputs have different headers, so their rows cannot stand under one; use --to jsonl or --to csv").into());
+        }
+        let (sheet, out) =
+            (self.sheet.get_or_insert_with(|| Sheet::new(describer)), &mut self.out.buffer);
+        sheet.update(describer);
         match (format, &entry.body) {
-            (OutputFormat::Rows, Body::Row(change)) => {
-                if is_first && !has_one_header() {
-                    return Err(Error::usage("the inputs have different headers, so their rows cannot stand under one; use --to jsonl or --to csv").into());
-                }
-                let input = describer.format(change.row.layout);
-                write_lines(input.header().filter(|_| is_first).map(str::to_owned), out);
-                out.extend_from_slice(&input.line(change.row.record()));
-                out.push(b'\n');
-            }
             (OutputFormat::Dot, Body::Row(change)) => self.dot.add(change, describer, out),
-            (OutputFormat::Csv, _) => sheet::write(entry, describer, columns, is_first, out)?,
             (OutputFormat::Table, _) => self.table.add(entry, describer, is_first, out),
-            _ => jsonl::write(entry, describer, out),
+            _ => write_line(format, entry, describer, sheet, is_first, out)?,
         }
         self.out.spill()
+    }
+
+    /// Writes rows of the last result. Where each has a line of its own, `threads` make the lines.
+    pub fn print_rows(
+        &mut self,
+        rows: &[&RowChange<SharedRow>],
+        describer: &Describer,
+        threads: usize,
+    ) -> Result<(), Halt> {
+        let is_plain = !matches!(self.format, Some(OutputFormat::Dot | OutputFormat::Table));
+        let (singly, together) =
+            rows.split_at(if is_plain { rows.len().min(1) } else { rows.len() });
+        singly.iter().try_for_each(|row| self.print(&Entry::row(row), describer))?;
+        let (Some(format), Some(sheet)) = (self.format, &self.sheet) else { return Ok(()) };
+        let mut parts = vec![(Vec::new(), Ok(())); 8 * threads];
+        let size = together.first().map_or(1, |change| change.row.texts.len());
+        let length = (PART_BYTES / size).clamp(1, 1024);
+        for rows in together.chunks(length * parts.len()) {
+            let parts = &mut parts[..rows.len().div_ceil(length)];
+            in_parts(threads, 1, parts, |first, parts| {
+                for ((out, written), rows) in parts.iter_mut().zip(rows.chunks(length).skip(first))
+                {
+                    Row::prefetch(rows.iter().map(|change| &*change.row));
+                    *written = rows.iter().try_for_each(|row| {
+                        write_line(format, &Entry::row(row), describer, sheet, false, out)
+                    });
+                }
+            });
+            for (out, written) in parts {
+                self.out.buffer.append(out);
+                written.clone()?;
+                self.out.spill()?;
+            }
+        }
+        Ok(())
     }
 
     /// Writes what `why` has found for the rows with `id`.
@@ -94,7 +134,7 @@ impl Printer {
     }
 
     pub fn commit(&mut self) -> Result<(Written, Option<Vec<String>>), Halt> {
-        Ok((self.out.commit()?, self.columns.clone()))
+        Ok((self.out.commit()?, self.sheet.as_ref().map(|sheet| sheet.columns.clone())))
     }
 
     pub fn finish(&mut self) -> Result<(), Halt> {
@@ -104,4 +144,26 @@ impl Printer {
         }
         self.out.finish()
     }
+}
+
+/// Appends an entry in a format whose lines do not depend on each other.
+fn write_line(
+    format: OutputFormat,
+    entry: &Entry,
+    describer: &Describer,
+    sheet: &Sheet,
+    is_first: bool,
+    out: &mut Vec<u8>,
+) -> Result<(), Error> {
+    match (format, &entry.body) {
+        (OutputFormat::Rows, Body::Row(change)) => {
+            let input = describer.format(change.row.layout);
+            write_lines(input.header().filter(|_| is_first).map(str::to_owned), out);
+            out.extend_from_slice(&input.line(change.row.record()));
+            out.push(b'\n');
+        }
+        (OutputFormat::Csv, _) => sheet::write(entry, describer, sheet, is_first, out)?,
+        _ => jsonl::write(entry, describer, out),
+    }
+    Ok(())
 }

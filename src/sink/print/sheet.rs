@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 
+use foldhash::{HashMap, HashSet};
+
 use crate::kernel::plan::Goal;
-use crate::model::{Error, Row, display, quoted, row_label};
+use crate::model::{Error, LayoutId, Row, RowChange, display, quoted, row_label};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Target;
 use crate::sink::entry::{Body, Entry};
 use crate::source::input::extension;
+use crate::source::layout::Layout;
 
 /// The column that holds a whole JSON record.
 const RECORD: &str = "row";
@@ -60,33 +63,62 @@ pub fn frame(
     (before, after)
 }
 
-/// The columns of every input so far. JSON has the query's fields, and the record.
-pub fn input_columns(describer: &Describer) -> Vec<String> {
-    let (mut columns, mut seen) = (Vec::new(), foldhash::HashSet::default());
-    for layout in &describer.layouts {
-        let names: Vec<&str> = match describer.column_names(layout.id()) {
-            [] => describer.field_names().chain([RECORD]).collect(),
-            names => names.iter().map(String::as_str).collect(),
-        };
+/// The input's columns in the output, and where each layout has them.
+pub struct Sheet {
+    pub columns: Vec<String>,
+    /// For each layout, its cell for each column; or a column of its own that the output lacks.
+    places: HashMap<LayoutId, Result<Vec<Option<usize>>, String>>,
+}
+
+/// The names of the cells of a layout's rows. JSON has the query's fields, and the record.
+fn own_names(layout: LayoutId, describer: &Describer) -> Vec<&str> {
+    match describer.column_names(layout) {
+        [] => describer.field_names().chain([RECORD]).collect(),
+        names => names.iter().map(String::as_str).collect(),
+    }
+}
+
+impl Sheet {
+    pub fn with_columns(columns: Vec<String>) -> Sheet {
+        Sheet { columns, places: HashMap::default() }
+    }
+
+    /// The columns of every input so far.
+    pub fn new(describer: &Describer) -> Sheet {
+        let (schema, mut seen) = (&describer.settings.schema, HashSet::default());
         // The id has a column already.
         let is_id = |name: &str| {
-            name.eq_ignore_ascii_case("id")
-                && describer.settings.schema.fields[describer.settings.schema.id]
-                    .name
-                    .eq_ignore_ascii_case("id")
+            [name, &schema.fields[schema.id].name]
+                .iter()
+                .all(|name| name.eq_ignore_ascii_case("id"))
         };
-        columns.extend(
-            names.into_iter().filter(|&name| !is_id(name) && seen.insert(name)).map(str::to_owned),
-        );
+        let names = describer.layouts.iter().flat_map(|layout| own_names(layout.id(), describer));
+        Sheet::with_columns(
+            names.filter(|&name| !is_id(name) && seen.insert(name)).map(str::to_owned).collect(),
+        )
     }
-    columns
+
+    /// Learns of the layouts that have come since the last time.
+    pub fn update(&mut self, describer: &Describer) {
+        for id in describer.layouts[self.places.len()..].iter().map(Layout::id) {
+            let names = own_names(id, describer);
+            let known: HashSet<&str> = self.columns.iter().map(String::as_str).collect();
+            let cells: HashMap<&str, usize> =
+                names.iter().copied().zip(0..names.len()).rev().collect();
+            let places = self.columns.iter().map(|column| cells.get(&**column).copied()).collect();
+            let lacking = names
+                .iter()
+                .find(|name| !name.eq_ignore_ascii_case("id") && !known.contains(*name));
+            self.places.insert(id, lacking.map_or(Ok(places), |name| Err(quoted(name))));
+        }
+    }
 }
 
 /// Appends an entry as a line of CSV, after the header if it `is_first`.
 pub fn write(
     entry: &Entry,
     describer: &Describer,
-    columns: &[String],
+    sheet: &Sheet,
     is_first: bool,
     out: &mut Vec<u8>,
 ) -> Result<(), Error> {
@@ -102,33 +134,17 @@ pub fn write(
         Body::Count(_) => {}
     }
     cells.extend(after);
-    if let Body::Row(change) = entry.body {
-        let own = own_cells(&change.row, describer);
-        if let Some((name, _)) =
-            own.iter().find(|(name, _)| !name.eq_ignore_ascii_case("id") && !columns.contains(name))
-        {
-            return Err(Error::usage(format!(
-                "a later input has the column {}, which the CSV written so far lacks; use --to jsonl",
-                quoted(name)
-            )));
-        }
-        let taken = cells.len();
-        for column in columns {
-            let name = if !is_first {
-                "".into()
-            } else if cells[..taken].iter().any(|(name, _)| name.eq_ignore_ascii_case(column)) {
-                format!("row.{column}").into()
-            } else {
-                column.clone().into()
-            };
-            cells.push((
-                name,
-                own.iter()
-                    .find(|(name, _)| name == column)
-                    .map(|(_, cell)| cell.clone())
-                    .unwrap_or_default(),
-            ));
-        }
+    let (mut own, mut places, mut columns) = (Vec::new(), &[][..], &[][..]);
+    if let Body::Row(RowChange { row, .. }) = entry.body
+        && let Some(known) = sheet.places.get(&row.layout)
+    {
+        let lacking = |name| {
+            format!(
+                "a later input has the column {name}, which the CSV written so far lacks; use --to jsonl"
+            )
+        };
+        places = known.as_ref().map_err(|name| Error::usage(lacking(name)))?;
+        (own, columns) = (own_cells(row, describer), &sheet.columns);
     }
     let is_tsv =
         matches!(&describer.settings.target, Target::File(path) if extension(path) == "tsv");
@@ -136,33 +152,43 @@ pub fn write(
         .delimiter(if is_tsv { b'\t' } else { b',' })
         .buffer_capacity(256)
         .from_writer(out);
-    let header = if is_first {
-        writer.write_record(cells.iter().map(|(name, _)| defused(name).into_owned()))
-    } else {
-        Ok(())
+    let mut line = |mut texts: &mut dyn Iterator<Item = Cow<str>>| {
+        let written = (&mut texts).try_for_each(|text| writer.write_field(&*defused(&text)));
+        written
+            .and_then(|()| writer.write_record(None::<&[u8]>))
+            .map_err(|error| Error::io(error.to_string()))
     };
-    header
-        .and_then(|()| {
-            writer.write_record(cells.iter().map(|(_, cell)| defused(cell).into_owned()))
-        })
-        .map_err(|error| Error::data(error.to_string()))
+    if is_first {
+        let name =
+            |column: &String| match cells.iter().any(|(name, _)| name.eq_ignore_ascii_case(column))
+            {
+                true => format!("row.{column}").into(),
+                false => column.clone().into(),
+            };
+        line(&mut cells.iter().map(|(name, _)| name.clone()).chain(columns.iter().map(name)))?;
+    }
+    let own =
+        places.iter().map(|place| place.and_then(|place| own.get(place)).map_or("", |cell| cell));
+    line(&mut cells.iter().map(|(_, cell)| &**cell).chain(own).map(Cow::from))
 }
 
-fn own_cells(row: &Row, describer: &Describer) -> Vec<(String, String)> {
-    if describer.format(row.layout).columns().is_some() {
-        return describer.details(row);
+fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
+    let format = describer.format(row.layout);
+    match format.json(row.record()) {
+        Some(json) => row
+            .values()
+            .map(display)
+            .chain([String::from_utf8_lossy(&json).into_owned().into()])
+            .collect(),
+        None => format.cells(row.record()),
     }
-    let mut record = Vec::new();
-    describer.write_json(row, &mut record);
-    let values = describer
-        .field_names()
-        .zip(row.values().map(display))
-        .chain([(RECORD, String::from_utf8_lossy(&record))]);
-    values.map(|(name, value)| (name.to_owned(), value.into_owned())).collect()
 }
 
 /// Puts an apostrophe before what a spreadsheet would run. A number or a lone sign runs nothing.
 fn defused(cell: &str) -> Cow<'_, str> {
+    if cell.as_bytes().first().is_none_or(u8::is_ascii_alphanumeric) {
+        return cell.into();
+    }
     let is_harmless = |rest: &str| {
         rest.is_empty()
             || rest.starts_with(|first: char| first.is_ascii_digit() || first == '.')

@@ -1,5 +1,6 @@
 //! Delimited text as an input format.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::layout::{CsvLayout, columns_named};
@@ -47,8 +48,18 @@ impl Format for CsvLayout {
         self.header.as_deref()
     }
 
-    fn cells(&self, record: &[u8]) -> Vec<(String, String)> {
-        let texts = cell_texts(record, self.delimiter).into_iter().take(self.names.len());
-        texts.map(|text| (String::new(), text)).collect()
+    fn cells<'a>(&self, record: &'a [u8]) -> Vec<Cow<'a, str>> {
+        let mut cells = Vec::with_capacity(self.width);
+        match simdutf8::basic::from_utf8(record) {
+            Ok(text) if self.delimiter != b' ' && !record.contains(&b'"') => {
+                let mut start = 0;
+                for end in memchr::memchr_iter(self.delimiter, record).chain([text.len()]) {
+                    cells.push(text[std::mem::replace(&mut start, end + 1)..end].into());
+                }
+            }
+            _ => cells.extend(cell_texts(record, self.delimiter).into_iter().map(Cow::from)),
+        }
+        cells.truncate(self.names.len());
+        cells
     }
 }

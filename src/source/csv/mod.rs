@@ -8,3 +8,4 @@ pub mod header;
 pub mod layout;
 mod record;
 mod rows;
+mod scan;

@@ -1,11 +1,10 @@
 //! Tells rows from blank lines, titles and repeated headers, and extracts their cells.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, u8x64};
 use memchr::{memchr, memrchr, memrchr_iter};
 
 use super::layout::CsvLayout;
 use super::record::{Cell, Ending, is_blank, is_numeric, line_span, split};
+use super::scan::{find_cells, skip_records};
 use crate::model::{Cause, Span};
 use crate::source::table::Table;
 
@@ -38,11 +37,16 @@ fn classify(bytes: &[u8], cells: &[Cell], layout: &CsvLayout) -> Kind {
     }
 }
 
+fn unquoted(cell: &[u8]) -> &[u8] {
+    cell.trim_ascii_end()
+        .strip_prefix(b"\"")
+        .and_then(|text| text.strip_suffix(b"\""))
+        .unwrap_or(cell)
+}
+
 /// Files joined end to end leave a byte order mark before each header.
 fn is_name(text: &[u8], name: &str) -> bool {
-    let unmarked = text.strip_prefix("\u{feff}".as_bytes()).map(|text| {
-        text.strip_prefix(b"\"").and_then(|text| text.strip_suffix(b"\"")).unwrap_or(text)
-    });
+    let unmarked = text.strip_prefix("\u{feff}".as_bytes()).map(unquoted);
     unmarked.unwrap_or(text).trim_ascii().eq_ignore_ascii_case(name.as_bytes())
 }
 
@@ -58,6 +62,9 @@ pub fn last_record_end(bytes: &[u8], layout: &CsvLayout) -> usize {
             let quote =
                 memchr(b'"', &bytes[position..tail]).map_or(tail, |distance| position + distance);
             position += memrchr(b'\n', &bytes[position..quote]).map_or(0, |newline| newline + 1);
+            if quote < tail {
+                position += skip_records(&bytes[position..tail], layout.delimiter);
+            }
         }
         let (newline, kind) = match split(bytes, position, layout.delimiter, &mut cells) {
             Ending::Open => return held.first().copied().unwrap_or(position),
@@ -79,13 +86,21 @@ pub fn last_record_end(bytes: &[u8], layout: &CsvLayout) -> usize {
 /// Adds the rows of a block to `table`, given the column of each of the job's fields.
 pub fn split_rows(bytes: &[u8], layout: &CsvLayout, columns: &[Option<usize>], table: &mut Table) {
     table.counts.present.fill(true);
-    let mut parser = Parser { bytes, layout, columns, table, cells: Vec::new() };
-    if layout.delimiter != b' ' && memchr(b'"', bytes).is_none() {
-        return parser.unquoted();
-    }
-    let mut position = 0;
+    let mut parser = Parser { bytes, layout, columns, table, cells: Vec::new(), has_quotes: false };
+    let (mut position, mut starts, mut lines) = (0, Vec::new(), Vec::new());
     while position < bytes.len() {
-        position = parser.record(position) + 1;
+        parser.has_quotes = find_cells(bytes, position, layout.delimiter, &mut starts, &mut lines);
+        let is_first = position == 0;
+        position = match lines.last() {
+            Some(&last) => {
+                parser.add_scanned(&starts, &lines);
+                starts[last as usize] as usize
+            }
+            None => parser.record(position) + 1,
+        };
+        if is_first {
+            parser.table.reserve(position.min(bytes.len()));
+        }
     }
 }
 
@@ -95,58 +110,77 @@ struct Parser<'a> {
     columns: &'a [Option<usize>],
     table: &'a mut Table,
     cells: Vec<Cell>,
+    /// Whether the records being added may have quoted cells.
+    has_quotes: bool,
 }
 
 impl Parser<'_> {
-    /// Without quotes every delimiter and line break counts, so they are found 64 bytes at a time.
-    fn unquoted(&mut self) {
-        let (bytes, layout) = (self.bytes, self.layout);
-        let (ends, lines) =
-            dispatch!(Level::new(), simd => separators(simd, bytes, layout.delimiter));
-        // An absent column reads as the empty stretch before a line's first cell.
-        let columns: Vec<(usize, usize)> = self
-            .columns
-            .iter()
-            .map(|column| column.map_or((0, 0), |column| (column, column + 1)))
-            .collect();
-        let last_column = self.columns.iter().position(|&column| column == Some(layout.width - 1));
-        let may_be_header = self
-            .columns
-            .iter()
-            .flatten()
-            .next()
-            .map(|&column| (column, layout.names[column].as_str()));
-        self.table.records.reserve(lines.len());
-        self.table.cells.reserve(lines.len() * columns.len());
-        let mut first = 0;
-        for &last in &lines {
-            // Where each cell starts, and where the next line does.
-            let starts = &ends[first..=last as usize];
-            first = last as usize;
-            let start = starts[0] as usize;
-            let cell =
-                |column: usize| &bytes[starts[column] as usize..starts[column + 1] as usize - 1];
-            let is_filled = |column: usize| cell(column).first().is_some_and(|&byte| byte > b',');
-            let is_plain = starts.len() == layout.width + 1
-                && is_filled(usize::from(layout.width > 1))
-                && may_be_header.is_none_or(|(column, name)| {
-                    cell(column).first().is_some_and(|&byte| {
-                        byte.is_ascii_digit() && !name.as_bytes().starts_with(&[byte])
-                    }) || !is_name(cell(column), name)
-                });
-            if !is_plain {
-                self.record(start);
-                continue;
+    /// Adds the records whose cells start at `starts`, of which those at `lines` start a record.
+    fn add_scanned(&mut self, starts: &[u32], lines: &[u32]) {
+        let (bytes, layout, width) = (self.bytes, self.layout, self.layout.width);
+        let column = self.columns.iter().flatten().next().copied().unwrap_or(0);
+        let (name, second) = (layout.names[column].as_str(), usize::from(width > 1));
+        let initial = name.bytes().next();
+        // Enough to tell a row from a blank line, a title and a repeated header.
+        let is_plain = |starts: &[u32]| {
+            let cell = |column: usize| {
+                unquoted(&bytes[starts[column] as usize..starts[column + 1] as usize - 1])
+            };
+            let first = |column: usize| bytes[starts[column] as usize];
+            starts.len() == width + 1
+                && (first(second) > b',' && first(second) != layout.delimiter
+                    || !is_blank(cell(second)))
+                && (first(column).is_ascii_digit() && Some(first(column)) != initial
+                    || !is_name(cell(column), name))
+        };
+        let (mut run, mut first) = (0, 0);
+        for &last in lines {
+            if !is_plain(&starts[first..=last as usize]) {
+                self.add_plain(&starts[run..=first]);
+                self.record(starts[first] as usize);
+                run = last as usize;
             }
-            let record = line_span(bytes, start, starts[layout.width] as usize - 1);
-            self.table.records.push(record);
-            let row = self.table.cells.len();
-            self.table.cells.extend(columns.iter().map(|&(from, to)| Span {
-                start: starts[from],
-                end: starts[to] - u32::from(to > 0),
-            }));
-            if let Some(field) = last_column {
-                self.table.cells[row + field].end = record.end;
+            first = last as usize;
+        }
+        self.add_plain(&starts[run..=first]);
+    }
+
+    /// Adds rows that all have the header's number of cells, a column at a time.
+    fn add_plain(&mut self, starts: &[u32]) {
+        let (bytes, width, table) = (self.bytes, self.layout.width, &mut *self.table);
+        let rows = || starts.chunks_exact(width).zip(starts[1..].chunks_exact(width));
+        let first = table.records.len();
+        let record = |(starts, nexts): (&[u32], &[u32])| {
+            line_span(bytes, starts[0] as usize, nexts[width - 1] as usize - 1)
+        };
+        table.records.extend(rows().map(record));
+        for (field, column) in self.columns.iter().enumerate() {
+            let cells = &mut table.columns[field];
+            match *column {
+                None => cells.resize(table.records.len(), Span::default()),
+                Some(column) if column + 1 == width => {
+                    cells.extend(rows().zip(&table.records[first..]).map(
+                        |((starts, _), record)| Span { start: starts[column], end: record.end },
+                    ))
+                }
+                Some(column) => {
+                    cells.extend(rows().map(|(starts, nexts)| Span {
+                        start: starts[column],
+                        end: nexts[column] - 1,
+                    }))
+                }
+            }
+            for row in if self.has_quotes { first..cells.len() } else { 0..0 } {
+                let Span { start, end } = table.columns[field][row];
+                if end > start && bytes[start as usize] == b'"' {
+                    let span = Span { start: start + 1, end: end - 1 };
+                    let cell = Cell { span, escaped: bytes[span.range()].contains(&b'"') };
+                    table.columns[field][row] = if cell.escaped {
+                        table.spell(|text| cell.write(bytes, text))
+                    } else {
+                        span
+                    };
+                }
             }
         }
     }
@@ -199,12 +233,12 @@ impl Parser<'_> {
             self.table.push_bad(record, Cause::TooManyCells, message, false);
         } else {
             self.table.records.push(record);
-            for column in self.columns {
+            for (field, column) in self.columns.iter().enumerate() {
                 let span = match column.map(|column| self.cells[column]) {
                     Some(cell) if cell.escaped => self.table.spell(|text| cell.write(bytes, text)),
                     cell => cell.map(|cell| cell.span).unwrap_or_default(),
                 };
-                self.table.cells.push(span);
+                self.table.columns[field].push(span);
             }
         }
         newline
@@ -225,39 +259,4 @@ impl Parser<'_> {
         }
         false
     }
-}
-
-/// The position after each delimiter and line break, preceded by 0; and which of those positions
-/// follow line breaks.
-#[inline(always)]
-fn separators<S: Simd>(simd: S, bytes: &[u8], delimiter: u8) -> (Vec<u32>, Vec<u32>) {
-    let (mut ends, mut lines) =
-        (vec![0; bytes.len() / 16 + 128], Vec::with_capacity(bytes.len() / 32));
-    let (chunks, rest) = bytes.as_chunks::<64>();
-    let mut padded = [0; 64];
-    padded[..rest.len()].copy_from_slice(rest);
-    let mut count = 1;
-    for index in 0..=chunks.len() {
-        let chunk = u8x64::simd_from(simd, *chunks.get(index).unwrap_or(&padded));
-        let mut newlines = chunk.simd_eq(u8x64::splat(simd, b'\n')).to_bitmask();
-        let mut all = newlines | chunk.simd_eq(u8x64::splat(simd, delimiter)).to_bitmask();
-        while newlines != 0 {
-            lines.push(count as u32 + (all & (newlines ^ (newlines - 1))).count_ones() - 1);
-            newlines &= newlines - 1;
-        }
-        if ends.len() < count + 66 {
-            ends.resize(2 * ends.len(), 0);
-        }
-        // Writing six at a time, some in vain, spares a branch that could not be foreseen.
-        let found = all.count_ones() as usize;
-        for slots in ends[count..].as_chunks_mut::<6>().0.iter_mut().take(found.div_ceil(6)) {
-            for slot in slots {
-                *slot = 64 * index as u32 + 1 + all.trailing_zeros();
-                all &= all.wrapping_sub(1);
-            }
-        }
-        count += found;
-    }
-    ends.truncate(count);
-    (ends, lines)
 }

@@ -52,7 +52,7 @@ impl Format for JsonLayout {
         if self.document { compact(record).into() } else { record.into() }
     }
 
-    fn cells(&self, record: &[u8]) -> Vec<(String, String)> {
+    fn members(&self, record: &[u8]) -> Vec<(String, String)> {
         let record: Value = serde_json::from_slice(&compact(record)).unwrap_or_default();
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if !self.tweets {

@@ -59,12 +59,15 @@ impl JsonParser {
     /// Adds the rows of a block to `table`.
     pub fn parse(&self, bytes: &[u8], terminator: u8, table: &mut Table) {
         self.offered.iter().for_each(|&field| table.counts.present[field] = true);
-        let (mut found, mut winners) = (Found::new(), vec![0; table.width]);
-        let mut next = 0;
+        let (mut found, mut winners) = (Found::new(), vec![0; table.columns.len()]);
+        let (mut next, mut cells) = (0, vec![Span::default(); table.columns.len()]);
         // Tweets are too varied for a template to pay.
         let mut attempts = if self.unwrapper.is_some() { 0 } else { TEMPLATE_ATTEMPTS };
         let mut template = None;
         for end in memchr_iter(terminator, bytes) {
+            if table.records.len() == 32 {
+                table.reserve(next);
+            }
             let line = &bytes[std::mem::replace(&mut next, end + 1)..end];
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_start();
             let start = end - text.len();
@@ -76,7 +79,7 @@ impl JsonParser {
                 continue;
             }
             if let Some(template) = &template
-                && self.add_fitting(template, bytes, record, table)
+                && self.add_fitting(template, bytes, record, &mut cells, table)
             {
                 continue;
             }
@@ -121,11 +124,10 @@ impl JsonParser {
         template: &Template,
         bytes: &[u8],
         record: Span,
+        cells: &mut [Span],
         table: &mut Table,
     ) -> bool {
-        let row = table.cells.len();
-        table.cells.resize(row + table.width, Span::default());
-        let cells = &mut table.cells[row..];
+        cells.fill(Span::default());
         let fit = template.apply(bytes, record, |capture, span| {
             cells[self.owners[capture]] = match bytes[span.start as usize] {
                 b'"' => Span { start: span.start + 1, end: span.end - 1 },
@@ -133,9 +135,9 @@ impl JsonParser {
                 _ => span,
             }
         });
-        match fit {
-            Some(()) => table.records.push(record),
-            None => table.cells.truncate(row),
+        if fit.is_some() {
+            table.records.push(record);
+            table.columns.iter_mut().zip(cells).for_each(|(column, cell)| column.push(*cell));
         }
         fit.is_some()
     }
@@ -149,9 +151,7 @@ impl JsonParser {
         winners: &mut [usize],
         table: &mut Table,
     ) {
-        let row = table.cells.len();
-        table.records.push(record);
-        table.cells.resize(row + table.width, Span::default());
+        let row = table.push_empty(record);
         winners.fill(usize::MAX);
         for &(capture, span) in found {
             let Some(&field) = self.owners.get(capture) else {
@@ -165,13 +165,13 @@ impl JsonParser {
                 if std::mem::replace(&mut winners[field], 0) != 0 {
                     let elements =
                         found.iter().filter(|(other, _)| self.owners.get(*other) == Some(&field));
-                    table.cells[row + field] = table.spell(|text| {
+                    table.columns[field][row] = table.spell(|text| {
                         elements.for_each(|&(_, element)| write_list(bytes, element, text))
                     });
                 }
             } else if capture <= winners[field] && bytes[span.start as usize] != b'n' {
                 winners[field] = capture;
-                table.cells[row + field] = cell(bytes, span, table);
+                table.columns[field][row] = cell(bytes, span, table);
             }
         }
     }

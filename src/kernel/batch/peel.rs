@@ -1,0 +1,89 @@
+//! The layers of sorted points.
+
+use fearless_simd::{Level, Simd, dispatch};
+
+use super::tree::Tree;
+use super::z_order::ZOrder;
+use crate::model::{Score, in_parts};
+
+/// The points that are placed at once.
+const SLICE: usize = 4096;
+/// The least of them worth a thread.
+const PART: usize = 256;
+
+/// The layer of each point, from 1.
+///
+/// The threads find how deep the earlier slices put each point. One thread then moves it below
+/// the dominators in its own slice, which are few enough to be quick.
+pub fn peel(sorted: &ZOrder, threads: usize) -> Vec<u32> {
+    let (mut depths, mut layers) = (vec![0; sorted.len()], Vec::<Tree>::new());
+    for (depths, start) in depths.chunks_mut(SLICE).zip((0..).step_by(SLICE)) {
+        in_parts(threads, PART, depths, |first, depths| {
+            let mut depth = layers.len() / 2;
+            dispatch!(Level::new(), simd => for (found, point) in depths.iter_mut().zip(start + first..) {
+                depth = first_free(simd, sorted, &layers, point, depth);
+                *found = depth as u32;
+            })
+        });
+        let top = depths.iter().min().map_or(0, |&top| top as usize);
+        let mut recent = Vec::<Tree>::new();
+        dispatch!(Level::new(), simd => for (depth, point) in depths.iter_mut().zip(start..) {
+            let least = *depth as usize - top;
+            let place = least + first_free(simd, sorted, recent.get(least..).unwrap_or_default(), point, 0);
+            recent.resize(recent.len().max(place + 1), Tree::default());
+            recent[place].push(sorted, point);
+            *depth = (top + place + 1) as u32;
+        });
+        layers.resize(layers.len().max(top + recent.len()), Tree::default());
+        for (layer, recent) in layers[top..].iter_mut().zip(recent) {
+            recent.points().for_each(|point| layer.push(sorted, point));
+        }
+    }
+    depths
+}
+
+/// The first of `layers` in which nothing dominates `point`. The search widens from `guess`.
+#[inline(always)]
+fn first_free<S: Simd>(
+    simd: S,
+    sorted: &ZOrder,
+    layers: &[Tree],
+    point: usize,
+    guess: usize,
+) -> usize {
+    let (mut low, mut high, mut step) = (0, layers.len(), 1);
+    let mut probe = guess.min(high.saturating_sub(1));
+    while low < high {
+        if layers[probe].dominators(simd, sorted, point, usize::MAX, 1) > 0 {
+            (low, probe) = (probe + 1, probe + step);
+        } else {
+            (high, probe) = (probe, probe.wrapping_sub(step));
+        }
+        step *= 2;
+        if !(low..high).contains(&probe) {
+            (probe, step) = (low.midpoint(high), layers.len());
+        }
+    }
+    low
+}
+
+/// The layer of each of `vectors` of two plain dimensions, where a layer's last point speaks for it.
+pub fn peel_flat(vectors: &[&[Score]]) -> Vec<u32> {
+    let mut order: Vec<(u64, u32)> =
+        vectors.iter().map(|vector| vector[0].high()).zip(0..).collect();
+    order.sort_unstable_by_key(|&(high, _)| high);
+    let mut sorted: Vec<([Score; 2], u32)> = order
+        .into_iter()
+        .map(|(_, row)| ([0, 1].map(|axis| vectors[row as usize][axis]), row))
+        .collect();
+    sorted.chunk_by_mut(|a, b| a.0[0].high() == b.0[0].high()).for_each(<[_]>::sort_unstable);
+    let (mut lowest, mut depths) = (Vec::new(), vec![0; vectors.len()]);
+    for equal in sorted.chunk_by(|a, b| a.0 == b.0) {
+        let y = equal[0].0[1];
+        let place = lowest.partition_point(|&other| other <= y);
+        lowest.resize(lowest.len().max(place + 1), y);
+        lowest[place] = y;
+        equal.iter().for_each(|&(_, row)| depths[row as usize] = place as u32 + 1);
+    }
+    depths
+}

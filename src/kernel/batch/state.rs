@@ -1,0 +1,139 @@
+//! The rows of one key as a plain list, which is ranked when a result is due.
+
+use foldhash::HashSet;
+
+use super::peel::{peel, peel_flat};
+use super::skyband::sorted_skyband;
+use super::z_order::ZOrder;
+use crate::kernel::plan::{Goal, Plan, Reach, Removals};
+use crate::model::{Ranked, Score, Ties};
+
+/// What the list holds for a row, with its spare room and its share of a ranking.
+const ROW_BYTES: usize = 60;
+/// Up to this many rows, comparing each pair is quicker than sorting.
+const FEW: usize = 24;
+/// The most memory for rows that wait to be ranked, unless the result itself is larger.
+const BACKLOG_BYTES: usize = 100 << 20;
+const LEAST_BACKLOG: usize = 2 << 10;
+
+/// Rows, of which some may have lost or been removed since the list was last thinned.
+pub struct Unranked<R> {
+    /// Each with its number, so that a removal need not visit the others.
+    rows: Vec<(u64, R)>,
+    removed: Vec<u64>,
+    bytes: usize,
+    /// The size at which the list is next thinned.
+    thin_at: usize,
+}
+
+impl<R: Ranked> Unranked<R> {
+    /// No rows.
+    pub fn new() -> Unranked<R> {
+        Unranked { rows: Vec::new(), removed: Vec::new(), bytes: 0, thin_at: LEAST_BACKLOG }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn insert(&mut self, row: R) {
+        self.bytes += ROW_BYTES + row.size();
+        self.rows.push((row.n(), row));
+    }
+
+    /// Removes a row, if it is held.
+    pub fn remove(&mut self, row: &R) {
+        self.removed.push(row.n());
+        if self.removed.len() > self.rows.len() / 2 {
+            self.apply_removals();
+        }
+    }
+
+    pub fn rows(&mut self) -> impl Iterator<Item = &R> {
+        self.apply_removals();
+        self.rows.iter().map(|(_, row)| row)
+    }
+
+    /// Drops the rows that have lost for good, if enough have come since the last time.
+    pub fn thin(&mut self, plan: &Plan) {
+        let (Some(Reach::Skyband(k)), Removals::Never) = (plan.reach, plan.removals) else {
+            return;
+        };
+        if self.bytes < self.thin_at {
+            return;
+        }
+        let (before, mut ranks) = (self.bytes, self.ranks(plan, k as usize).into_iter());
+        let lost = self.rows.extract_if(.., |_| ranks.next() == Some(0));
+        self.bytes -= lost.map(|(_, row)| ROW_BYTES + row.size()).sum::<usize>();
+        // Each thinning tests the winners again, so it is rare where they are many or most.
+        let backlog = if self.rows.len() < 1000 { 0 } else { (32 * self.bytes).min(BACKLOG_BYTES) };
+        let room = plan.limits.max_bytes.saturating_sub(self.bytes) / 4;
+        let growth = if self.bytes > before / 10 * 9 { 7 * self.bytes } else { self.bytes / 2 };
+        self.thin_at = self.bytes + backlog.max(growth).max(LEAST_BACKLOG).min(room);
+    }
+
+    /// The rows of the result, each with its layer.
+    pub fn ranked(&mut self, plan: &Plan) -> impl Iterator<Item = (&R, u32)> + use<'_, R> {
+        self.apply_removals();
+        let ranks = self.ranks(plan, 1);
+        self.rows.iter().map(|(_, row)| row).zip(ranks).filter(|&(_, layer)| layer > 0)
+    }
+
+    fn apply_removals(&mut self) {
+        if !self.removed.is_empty() {
+            let removed: HashSet<u64> = self.removed.drain(..).collect();
+            let gone = self.rows.extract_if(.., |(n, _)| removed.contains(n));
+            self.bytes -= gone.map(|(_, row)| ROW_BYTES + row.size()).sum::<usize>();
+        }
+    }
+
+    /// The layer of each row, or 0 if it is out. `--ties` leaves `shown` of equal rows in.
+    fn ranks(&mut self, plan: &Plan, shown: usize) -> Vec<u32> {
+        self.rows.sort_by_key(|&(n, _)| n);
+        let mut vectors: Vec<&[Score]> = self.rows.iter().map(|(_, row)| row.scores()).collect();
+        let (shape, threads) = (&*plan.shape, plan.threads);
+        let (k, ties) = match plan.goal {
+            Goal::Skyband { k, ties } => (Some(k as usize), ties),
+            _ => (None, Ties::All),
+        };
+        // Below, the first of equal rows are the ones that stay.
+        let shown = if ties == Ties::All { usize::MAX } else { shown };
+        if ties == Ties::Last {
+            vectors.reverse();
+        }
+        let mut ranks = match k {
+            _ if vectors.is_empty() => Vec::new(),
+            Some(k) if vectors.len() <= FEW => {
+                let is_in = |(row, vector): (usize, &&[Score])| {
+                    vectors.iter().filter(|other| shape.dominates(other, vector)).count() < k
+                        && (shown > row
+                            || vectors[..row].iter().filter(|&other| other == vector).count()
+                                < shown)
+                };
+                vectors.iter().enumerate().map(is_in).map(u32::from).collect()
+            }
+            None if shape.is_plain() && shape.width() == 2 => peel_flat(&vectors),
+            _ => {
+                let (sorted, mut ranks) =
+                    (ZOrder::new(shape, &vectors, threads), vec![0; vectors.len()]);
+                let by_point = k.map_or_else(
+                    || peel(&sorted, threads),
+                    |k| sorted_skyband(&sorted, k, threads),
+                );
+                for (point, rank) in by_point.into_iter().enumerate().filter(|&(_, rank)| rank > 0)
+                {
+                    sorted
+                        .rows(point)
+                        .iter()
+                        .take(shown)
+                        .for_each(|&row| ranks[row as usize] = rank);
+                }
+                ranks
+            }
+        };
+        if ties == Ties::Last {
+            ranks.reverse();
+        }
+        ranks
+    }
+}

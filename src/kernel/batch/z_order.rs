@@ -1,0 +1,173 @@
+//! Sorts score vectors along a Z-curve, and gives them short keys that keep their order.
+
+use crate::model::{Score, Shape, in_parts};
+
+/// The cells that sampled quantiles cut each dimension into.
+const CELLS: usize = 256;
+/// The least rows worth a thread.
+const PART: usize = 4096;
+
+/// Distinct vectors, of which each dominator comes before what it dominates.
+pub struct ZOrder<'a> {
+    shape: &'a Shape,
+    vectors: &'a [&'a [Score]],
+    /// The positions in `vectors`, sorted; equal vectors by position.
+    order: Vec<u32>,
+    /// Where each point's run of equal vectors starts in `order`, and where the last ends.
+    runs: Vec<u32>,
+    /// For each point, one key a dimension. A lower key proves a lower score.
+    keys: Vec<u32>,
+    /// Their leading bits, below `i16::MAX`.
+    short_keys: Vec<i16>,
+    pub dimensions: usize,
+}
+
+/// Maps the scores of one dimension to keys whose top byte is their quantile.
+struct Quantiles {
+    position: usize,
+    /// Where each cell starts, and the shift that makes its extent fit the lower bytes.
+    starts: [u64; CELLS],
+    shifts: [u8; CELLS],
+}
+
+impl Quantiles {
+    fn learn(vectors: &[&[Score]], position: usize) -> Quantiles {
+        let step = (vectors.len() / (8 * CELLS)) | 1;
+        let mut sample: Vec<u64> =
+            vectors.iter().step_by(step).map(|vector| vector[position].high()).collect();
+        sample.sort_unstable();
+        let quantile = |cell: usize| sample[(cell * sample.len() / CELLS).min(sample.len() - 1)];
+        let shift = |cell| {
+            (quantile(cell + 1) - quantile(cell)).checked_ilog2().unwrap_or(0).saturating_sub(23)
+                as u8
+        };
+        Quantiles {
+            position,
+            starts: std::array::from_fn(quantile),
+            shifts: std::array::from_fn(shift),
+        }
+    }
+
+    #[inline(always)]
+    fn key(&self, vector: &[Score]) -> u32 {
+        let (value, mut cell) = (vector[self.position].high(), 0);
+        for step in [128, 64, 32, 16, 8, 4, 2, 1] {
+            cell += step * usize::from(self.starts[(cell + step) % CELLS] <= value);
+        }
+        let within = value.saturating_sub(self.starts[cell % CELLS]) >> self.shifts[cell % CELLS];
+        (cell as u32) << 24 | within.min(0xff_ffff) as u32
+    }
+}
+
+/// Interleaves the leading bits of keys, as many as fit a word.
+fn z_code(dimensions: usize) -> impl Fn(&[u32]) -> u64 + Sync {
+    let bits = (64 / dimensions).clamp(1, 16);
+    let spread: [u64; 256] = std::array::from_fn(|byte| {
+        (0..bits.min(8)).map(|bit| (byte as u64 >> bit & 1) << (bit * dimensions)).sum()
+    });
+    move |keys| {
+        keys.iter().take(64).fold(0, |code, &key| {
+            let leading = key as usize >> (32 - bits);
+            code << 1
+                | spread[leading & 0xff]
+                | spread[leading >> 8].wrapping_shl(8 * dimensions as u32)
+        })
+    }
+}
+
+impl<'a> ZOrder<'a> {
+    /// `vectors` must not be empty.
+    pub fn new(shape: &'a Shape, vectors: &'a [&'a [Score]], threads: usize) -> ZOrder<'a> {
+        let axes: Vec<_> =
+            shape.dimensions().iter().map(|span| Quantiles::learn(vectors, span.start)).collect();
+        let dimensions = axes.len();
+        let mut keys = vec![0; vectors.len() * dimensions];
+
+        fill_rows(threads, &mut keys, dimensions, |row, keys| {
+            keys.iter_mut().zip(&axes).for_each(|(key, axis)| *key = axis.key(vectors[row]));
+        });
+        let keys_of = |row: u32| &keys[row as usize * dimensions..][..dimensions];
+        let (mut coded, code) = (vec![(0, 0); vectors.len()], z_code(dimensions));
+        fill_rows(threads, &mut coded, 1, |row, coded| {
+            coded[0] = (code(keys_of(row as u32)), row as u32)
+        });
+
+        sort_in_parts(threads, &mut coded);
+        let (mut runs, mut start) = (Vec::with_capacity(coded.len() + 1), 0);
+        for same_code in coded.chunk_by_mut(|a, b| a.0 == b.0) {
+            let exact = |entry: &(u64, u32)| vectors[entry.1 as usize];
+            same_code.sort_unstable_by_key(|&(_, row)| row);
+            same_code.sort_by_key(exact);
+            for equal in same_code.chunk_by(|a, b| exact(a) == exact(b)) {
+                runs.push(start);
+                start += equal.len() as u32;
+            }
+        }
+        let order: Vec<u32> = coded.into_iter().map(|(_, row)| row).collect();
+        let mut sorted = vec![0; runs.len() * dimensions];
+        fill_rows(threads, &mut sorted, dimensions, |point, keys| {
+            keys.iter_mut()
+                .zip(keys_of(order[runs[point] as usize]))
+                .for_each(|(to, &key)| *to = key);
+        });
+        runs.push(start);
+        drop(keys);
+        let short_keys = sorted.iter().map(|key| (key >> 17) as i16 + i16::MIN).collect();
+        ZOrder { shape, vectors, order, runs, keys: sorted, short_keys, dimensions }
+    }
+
+    /// The number of points.
+    pub fn len(&self) -> usize {
+        self.runs.len() - 1
+    }
+
+    /// The positions of the vectors that equal a point, ascending.
+    #[inline(always)]
+    pub fn rows(&self, point: usize) -> &[u32] {
+        &self.order[self.runs[point] as usize..self.runs[point + 1] as usize]
+    }
+
+    #[inline(always)]
+    pub fn short_keys(&self, point: usize) -> &[i16] {
+        &self.short_keys[point * self.dimensions..][..self.dimensions]
+    }
+
+    #[inline(always)]
+    fn keys(&self, point: usize) -> &[u32] {
+        &self.keys[point * self.dimensions..][..self.dimensions]
+    }
+
+    /// Whether point `a` dominates point `b`.
+    #[inline(always)]
+    pub fn dominates(&self, a: usize, b: usize) -> bool {
+        let (mut at_most, mut below) = (a < b, true);
+        for (a, b) in self.keys(a).iter().zip(self.keys(b)) {
+            (at_most, below) = (at_most & (a <= b), below & (a < b));
+        }
+        let exact = |point| self.vectors[self.rows(point)[0] as usize];
+        at_most && (below || self.shape.dominates(exact(a), exact(b)))
+    }
+}
+
+/// Has `fill` write each row of `width` cells.
+fn fill_rows<T: Send>(
+    threads: usize,
+    cells: &mut [T],
+    width: usize,
+    fill: impl Fn(usize, &mut [T]) + Sync,
+) {
+    let mut blocks: Vec<&mut [T]> = cells.chunks_mut(PART * width).collect();
+    in_parts(threads, 1, &mut blocks, |first, blocks| {
+        let rows = blocks.iter_mut().flat_map(|block| block.chunks_mut(width));
+        rows.zip(first * PART..).for_each(|(cells, row)| fill(row, cells));
+    });
+}
+
+/// Sorts by code: splits at the median, and gives each half its share of the threads.
+fn sort_in_parts(threads: usize, coded: &mut [(u64, u32)]) {
+    if threads <= 1 || coded.len() < 4 * PART {
+        return coded.sort_unstable_by_key(|&(code, _)| code);
+    }
+    let (low, _, high) = coded.select_nth_unstable_by_key(coded.len() / 2, |&(code, _)| code);
+    in_parts(2, 1, &mut [low, high], |_, halves| sort_in_parts(threads / 2, halves[0]));
+}

@@ -1,0 +1,298 @@
+//! The live rows and the result of one key, kept up to date.
+
+use std::collections::BTreeMap;
+
+use super::algorithm::Algorithm;
+use super::change_log::ChangeLog;
+use super::filter::deferred_arrivals::DeferredArrivals;
+use super::filter::growing_skyband::Admission;
+use super::filter::local_filter::LocalFilter;
+use super::plan::{Filter, Goal, Kernel, Plan, Removals};
+use super::points::{Points, StoredRow};
+use super::reported::{Reported, pick};
+use super::vectors::PointId;
+use crate::model::{Change, Error, NEVER, Ranked, Reason, Score, Tick, Ties};
+
+/// What tables and indexes hold for a key, a point and a row, as measured.
+const KEY_BYTES: usize = 900;
+const POINT_BYTES: usize = 200;
+const ROW_BYTES: usize = 60;
+
+/// The fewest rows worth a sweep for those that can never return.
+const MIN_SWEEP: usize = 64;
+
+/// Takes rows in and out, and reports the net change of the result.
+///
+/// Every call takes the job's [`Plan`], so that a million keys need not each hold one.
+pub struct Incremental<R> {
+    points: Points<R>,
+    algorithm: Algorithm,
+    reported: Option<Box<Reported<R>>>,
+    log: ChangeLog<R>,
+    /// The points whose rows came or went since the last report, and how many they had before.
+    changed: Vec<(PointId, usize)>,
+    expiries: BTreeMap<(Tick, u64), PointId>,
+    sweep_at: usize,
+    /// For [`Kernel::GrowingSkyline`]: the arrivals that have yet to be screened.
+    arrivals: Option<Vec<R>>,
+    /// Only for a window that has held enough rows for a sweep.
+    deferred: Option<Box<DeferredArrivals<R>>>,
+}
+
+impl<R: Ranked> Incremental<R> {
+    /// No rows.
+    pub fn new(plan: &Plan) -> Incremental<R> {
+        Incremental {
+            points: Points::new(plan.shape.clone()),
+            algorithm: Algorithm::new(plan),
+            reported: None,
+            log: ChangeLog::default(),
+            changed: Vec::new(),
+            expiries: BTreeMap::new(),
+            sweep_at: MIN_SWEEP,
+            arrivals: (plan.kernel == Kernel::GrowingSkyline).then(Vec::new),
+            deferred: None,
+        }
+    }
+
+    /// Whether no row is held.
+    pub fn is_empty(&self) -> bool {
+        self.points.row_count() == 0 && self.unindexed().next().is_none()
+    }
+
+    /// The rows held: those that are in the result or may yet enter it.
+    pub fn rows(&self) -> impl Iterator<Item = &R> {
+        self.points
+            .ids()
+            .flat_map(|id| self.points.rows(id))
+            .map(|held| &held.row)
+            .chain(self.unindexed())
+    }
+
+    /// An estimate of the memory held.
+    pub fn bytes(&self) -> usize {
+        let point = POINT_BYTES + 32 * self.points.vectors.shape().width();
+        let tables =
+            KEY_BYTES + point * self.points.point_count() + ROW_BYTES * self.points.row_count();
+        let unindexed = self.deferred.as_ref().map_or(0, |deferred| deferred.bytes());
+        tables
+            + unindexed
+            + self.points.row_bytes()
+            + self.reported.as_ref().map_or(0, |reported| reported.bytes())
+    }
+
+    /// When [`Self::expire`] next has work to do.
+    pub fn next_expiry(&self) -> Option<Tick> {
+        let first = self.expiries.first_key_value().map(|(&(tick, _), _)| tick);
+        first.into_iter().chain(self.deferred.as_ref().and_then(|deferred| deferred.until())).min()
+    }
+
+    /// Adds a row.
+    pub fn insert(&mut self, row: R) {
+        if let Some(arrivals) = &mut self.arrivals {
+            return arrivals.push(row);
+        }
+        let admitted = match &mut self.deferred {
+            Some(deferred) => deferred.admit(row),
+            None => Some(row),
+        };
+        if let Some(row) = admitted {
+            self.hold(StoredRow { row, fresh: true });
+        }
+    }
+
+    /// Removes a row, if it is held. Only for [`Removals::Any`].
+    pub fn remove(&mut self, row: &R, reason: Reason) {
+        if let Some(id) = self.points.find(row.scores()) {
+            self.expiries.remove(&(row.expires(), row.n()));
+            self.take(id, row.n(), reason);
+        }
+    }
+
+    /// Removes the rows that have these scores, which another row dominates.
+    pub fn remove_point(&mut self, scores: &[Score]) {
+        let Some(id) = self.points.find(scores) else { return };
+        while let Some(n) = self.points.rows(id).back().map(|stored| stored.row.n()) {
+            self.take(id, n, Reason::Dominated);
+        }
+    }
+
+    /// Removes the rows that are no longer live at `now`.
+    pub fn expire(&mut self, now: Tick) {
+        if let Some(released) = self.deferred.as_mut().and_then(|deferred| deferred.release(now)) {
+            released.into_iter().for_each(|held| self.hold(held));
+        }
+        while let Some(entry) = self.expiries.first_entry().filter(|entry| entry.key().0 <= now) {
+            let ((_, n), id) = entry.remove_entry();
+            self.take(id, n, Reason::Expired);
+        }
+    }
+
+    /// Appends the net change since the last report, in no particular order.
+    pub fn report(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) -> Result<(), Error> {
+        self.deferred.iter_mut().for_each(|deferred| deferred.mark_reported());
+        self.screen(plan);
+        if self.changed.is_empty() && self.reported.is_some() {
+            return Ok(());
+        }
+        self.rank(plan);
+        let reported = self.reported.get_or_insert_with(|| Box::new(Reported::new(plan, false)));
+        let outcome = reported.update(plan, &self.points, &self.algorithm, &mut self.log, changes);
+        self.tidy(plan);
+        outcome
+    }
+
+    /// Takes the present result as reported, as it was before a checkpoint.
+    pub fn resume(&mut self, plan: &Plan) -> Result<(), Error> {
+        self.log.discarded = true;
+        let outcome = self.report(plan, &mut Vec::new());
+        self.log.discarded = false;
+        outcome
+    }
+
+    /// The rows that are in the result, or that its groups are made of, each with its layer.
+    pub fn ranked<'a>(&'a mut self, plan: &'a Plan) -> impl Iterator<Item = (&'a R, u32)> {
+        self.catch_up(plan);
+        let Incremental { points, algorithm, .. } = &*self;
+        points.ids().filter_map(|id| Some((id, algorithm.rank(points, id)?))).flat_map(
+            move |(id, layer)| {
+                let only = pick(plan, points, id);
+                let all = points.rows(id).iter().map(|held| &held.row).take(if only.is_some() {
+                    0
+                } else {
+                    usize::MAX
+                });
+                only.into_iter().chain(all).map(move |row| (row, layer))
+            },
+        )
+    }
+
+    /// Takes in the rows so far without a report, for a job that wants only [`Self::result`].
+    pub fn settle(&mut self, plan: &Plan) {
+        // Where no row can be dropped, ranking them all at once in the end is quickest.
+        if plan.reach.is_some() || plan.removals != Removals::Never {
+            self.catch_up(plan);
+        }
+    }
+
+    /// Appends the whole result, in no particular order. After [`Self::report`], there must have
+    /// been no further insert or removal.
+    pub fn result(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) -> Result<(), Error> {
+        self.catch_up(plan);
+        let mut everything =
+            ChangeLog { touched: self.points.ids().collect(), ..ChangeLog::default() };
+        Reported::new(plan, true).update(
+            plan,
+            &self.points,
+            &self.algorithm,
+            &mut everything,
+            changes,
+        )
+    }
+
+    fn unindexed(&self) -> impl Iterator<Item = &R> {
+        self.deferred
+            .iter()
+            .flat_map(|deferred| deferred.rows())
+            .chain(self.arrivals.iter().flatten())
+    }
+
+    fn hold(&mut self, held: StoredRow<R>) {
+        let (n, expires, fresh) = (held.row.n(), held.row.expires(), held.fresh);
+        let id = self.points.add(held);
+        self.changed.push((id, self.points.weight(id) - 1));
+        self.log.joined.extend(fresh.then_some((id, n)));
+        if expires != NEVER {
+            self.expiries.insert((expires, n), id);
+        }
+    }
+
+    fn take(&mut self, id: PointId, n: u64, reason: Reason) {
+        if let Some(held) = self.points.take(id, n) {
+            self.changed.push((id, self.points.weight(id) + 1));
+            if !held.fresh {
+                self.log.left.push((id, held.row, reason));
+            }
+        }
+    }
+
+    fn screen(&mut self, plan: &Plan) {
+        if let (Some(arrivals), Algorithm::Skyband(skyline)) = (&mut self.arrivals, &self.algorithm)
+        {
+            skyline.screen(&self.points.vectors, arrivals, plan.threads);
+            std::mem::take(arrivals)
+                .into_iter()
+                .for_each(|row| self.hold(StoredRow { row, fresh: true }));
+        }
+    }
+
+    fn catch_up(&mut self, plan: &Plan) {
+        self.screen(plan);
+        if !self.changed.is_empty() {
+            self.rank(plan);
+            self.tidy(plan);
+        }
+    }
+
+    fn rank(&mut self, plan: &Plan) {
+        if self.expiries.len() >= self.sweep_at {
+            self.sweep(plan);
+        }
+        // A stable sort keeps each point's first entry, which has its weight at the last report.
+        self.changed.sort_by_key(|&(id, _)| id);
+        self.changed.dedup_by_key(|&mut (id, _)| id);
+        let touched = &mut self.log.touched;
+        match &mut self.algorithm {
+            Algorithm::Skyband(skyline) if plan.kernel == Kernel::GrowingSkyline => {
+                skyline.grow(&self.points, &self.changed, touched, plan.threads)
+            }
+            algorithm => algorithm.settle(&self.points, &self.changed, touched),
+        }
+        touched.extend(self.changed.drain(..).map(|(id, _)| id));
+        touched.sort_unstable();
+        touched.dedup();
+    }
+
+    /// Drops the rows that are out of reach among those that expire no earlier. This runs each
+    /// time the rows held have doubled, so it costs a constant for each arrival.
+    fn sweep(&mut self, plan: &Plan) {
+        let Filter::Window(reach) = plan.filter else {
+            self.sweep_at = usize::MAX;
+            return;
+        };
+        self.deferred.get_or_insert_with(|| Box::new(DeferredArrivals::new(&plan.shape, reach)));
+        let mut filter = LocalFilter::new(plan.shape.clone(), reach);
+        let newest_first = self.expiries.iter().rev();
+        let lost = newest_first
+            .filter(|&(_, &id)| filter.offer(self.points.vectors.get(id)) == Admission::Lost);
+        for (key, id) in lost.map(|(&key, &id)| (key, id)).collect::<Vec<_>>() {
+            self.expiries.remove(&key);
+            self.take(id, key.1, Reason::Dominated);
+        }
+        self.sweep_at = (2 * self.expiries.len()).max(MIN_SWEEP);
+    }
+
+    /// Closes the log, and lets go of what can no longer matter.
+    fn tidy(&mut self, plan: &Plan) {
+        let Incremental { points, log, algorithm, .. } = self;
+        log.left.clear();
+        log.joined.drain(..).for_each(|(id, n)| points.mark_reported(id, n));
+        let final_losses = plan.removals == Removals::Never && plan.reach.is_some();
+        for id in log.touched.drain(..) {
+            if points.weight(id) == 0 || final_losses && !algorithm.in_reach(points, id) {
+                points.release(id);
+            } else if let (true, Goal::Skyband { k, ties: ties @ (Ties::First | Ties::Last) }) =
+                (final_losses, plan.goal)
+            {
+                while points.weight(id) > k as usize {
+                    let surplus = if ties == Ties::First { points.weight(id) - 1 } else { 0 };
+                    points.take(id, points.rows(id)[surplus].row.n());
+                }
+            }
+        }
+        if points.row_count() < 4 {
+            // With many small keys, idle buffers would outweigh the rows.
+            (self.log, self.changed) = Default::default();
+        }
+    }
+}

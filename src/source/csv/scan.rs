@@ -1,0 +1,137 @@
+//! Finds delimiters and line breaks 64 bytes at a time, for as long as quotes are regular.
+//!
+//! A regular quote opens a cell, closes one, or is doubled within one. A record with any other is
+//! left to [`split`](super::record::split), as are all records where spaces delimit.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
+
+/// The bytes scanned at once, so that their positions stay in the fastest cache.
+const STRETCH: usize = 16 << 10;
+
+#[inline(always)]
+fn equal<S: Simd>(simd: S, chunk: u8x64<S>, byte: u8) -> u64 {
+    chunk.simd_eq(u8x64::splat(simd, byte)).to_bitmask()
+}
+
+/// Tells `visit`, for each 64 bytes from a record's start on, where they begin, and has a bit for
+/// each delimiter or line break outside quotes, and for each such line break. Returns whether
+/// there was any quote.
+#[inline(always)]
+fn scan<S: Simd>(
+    simd: S,
+    bytes: &[u8],
+    delimiter: u8,
+    mut visit: impl FnMut(usize, u64, u64),
+) -> bool {
+    let (chunks, rest) = bytes.as_chunks::<64>();
+    let mut padded = [0; 64];
+    padded[..rest.len()].copy_from_slice(rest);
+    // What carries over from the byte before each chunk.
+    let (mut in_quotes, mut may_open, mut closed, mut returned) = (0u64, 1, 0, 0);
+    let mut any_quote = false;
+    for index in 0..if delimiter == b' ' { 0 } else { chunks.len() + 1 } {
+        let chunk = u8x64::simd_from(simd, *chunks.get(index).unwrap_or(&padded));
+
+        let (mut newlines, quotes) = (equal(simd, chunk, b'\n'), equal(simd, chunk, b'"'));
+        let (mut separators, mut irregular) = (newlines | equal(simd, chunk, delimiter), 0);
+        if quotes | in_quotes | closed | returned != 0 {
+            let inside =
+                [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift)
+                    ^ in_quotes;
+            let (closing, returns) = (quotes & !inside, equal(simd, chunk, b'\r'));
+            let after_closing = closing << 1 | closed;
+            irregular = quotes & inside & !(separators << 1 | may_open | after_closing)
+                | after_closing & !(separators | quotes | returns)
+                | ((after_closing & returns) << 1 | returned) & !newlines;
+            (in_quotes, closed) = ((inside as i64 >> 63) as u64, closing >> 63);
+            (returned, any_quote) = ((after_closing & returns) >> 63, true);
+            let counted = !inside & irregular.wrapping_sub(1) & !irregular;
+            (separators, newlines) = (separators & counted, newlines & counted);
+        }
+        may_open = separators >> 63;
+        visit(64 * index, separators, newlines);
+        if irregular != 0 {
+            break;
+        }
+    }
+    any_quote
+}
+
+/// The end of the last of the regular records with which `bytes` start.
+pub fn skip_records(bytes: &[u8], delimiter: u8) -> usize {
+    let mut end = 0;
+    dispatch!(Level::new(), simd => scan(simd, bytes, delimiter, #[inline(always)] |offset, _, newlines| {
+        end = if newlines == 0 { end } else { offset + 64 - newlines.leading_zeros() as usize };
+    }));
+    end
+}
+
+/// For some regular records from `from` on, fills `starts` with where each cell starts, and `lines`
+/// with the positions in `starts` at which a record has ended. Returns whether they have quotes.
+pub fn find_cells(
+    bytes: &[u8],
+    from: usize,
+    delimiter: u8,
+    starts: &mut Vec<u32>,
+    lines: &mut Vec<u32>,
+) -> bool {
+    let stretch = &bytes[from..bytes.len().min(from + STRETCH)];
+    starts.resize(starts.len().max(stretch.len() + 80), 0);
+    lines.clear();
+    starts[0] = from as u32;
+    let (starts, mut count) = (&mut starts[..], 1);
+    dispatch!(Level::new(), simd => scan(simd, stretch, delimiter, #[inline(always)] |offset, mut all, mut newlines| {
+        while newlines != 0 {
+            lines.push(count as u32 + (all & (newlines ^ (newlines - 1))).count_ones() - 1);
+            newlines &= newlines - 1;
+        }
+        // Writing six at a time, some in vain, spares a branch that could not be foreseen.
+        let (found, base) = (all.count_ones() as usize, (from + offset + 1) as u32);
+        for slots in starts[count..][..66].as_chunks_mut::<6>().0 {
+            for slot in slots {
+                *slot = base + all.trailing_zeros();
+                all &= all.wrapping_sub(1);
+            }
+            if all == 0 {
+                break;
+            }
+        }
+        count += found;
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+
+    use super::super::record::{Ending, split};
+    use super::*;
+
+    #[test]
+    fn scanned_records_end_and_divide_as_the_plain_splitter_says() {
+        let (mut random, mut compared) = (rand_chacha::ChaCha8Rng::seed_from_u64(1), 0);
+        let regular =
+            ["a,", "12345,", ",", "x\n", "\"q,\n\",", "\"\"\"\"\r\n", "\"a\"\"b\"\n", "\r\n"];
+        for _ in 0..3000 {
+            let mut piece = || {
+                *if random.random_bool(0.98) { &regular[..] } else { &["\"", " ", "\"z\"", "\r"] }
+                    .choose(&mut random)
+                    .unwrap()
+            };
+            let bytes: Vec<u8> = (0..60).flat_map(|_| piece().bytes()).collect();
+            let (mut starts, mut lines, mut cells, mut first) =
+                (Vec::new(), Vec::new(), Vec::new(), 0);
+            find_cells(&bytes, 0, b',', &mut starts, &mut lines);
+            for &last in &lines {
+                let ending = split(&bytes, starts[first as usize] as usize, b',', &mut cells);
+                assert!(ending == Ending::Whole(starts[last as usize] as usize - 1), "{bytes:?}");
+                assert_eq!(cells.len() as u32, last - first, "{bytes:?}");
+                (first, compared) = (last, compared + 1);
+            }
+            assert_eq!(skip_records(&bytes, b','), starts[first as usize] as usize);
+        }
+        assert!(compared > 30_000, "{compared}");
+    }
+}
