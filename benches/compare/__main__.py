@@ -1,44 +1,62 @@
 """Measures skystream beside its peers, checks that all agree, and writes the tables in the docs.
 
-    pip install -r benches/compare/requirements.txt
-    python benches/compare [SECTION]...
-
-Run it from the repository's root, on Linux, with two idle cores and 5 GB free under target/.
+Run it from the repository's root, on Linux, with two idle cores and 6 GB free under target/.
 """
 
+import argparse
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 # Before the peers are imported: they get one thread.
 os.environ["POLARS_MAX_THREADS"] = "1"
 
+import against  # noqa: E402
 import jobs  # noqa: E402
 import kernels  # noqa: E402
-from harness import ALL_CORES, hardware  # noqa: E402
+from harness import CORES, DATA, hardware  # noqa: E402
 
 PAGE = Path("docs/performance.md")
+# Each replaces what stands between `<!-- NAME -->` and `<!-- end -->` on the page.
 SECTIONS = {
     "hardware": hardware,
-    "reading": jobs.reading,
+    "files": jobs.files,
+    "fronts": jobs.fronts,
+    "stages": jobs.stages,
     "workers": jobs.workers,
-    "chunks": jobs.chunks,
-    "windows": jobs.windows,
-    "latency": jobs.latency,
     "scaling": jobs.scaling,
-    "running": jobs.running,
+    "streams": jobs.streams,
     "lattice": kernels.lattice,
-    "floats": kernels.floats,
-    "layers": kernels.layers,
-    "groups": kernels.groups,
+    "kernels": kernels.others,
     "paper": kernels.paper,
 }
 
+parser = argparse.ArgumentParser(prog="python benches/compare", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these sections: {', '.join(SECTIONS)}")
+parser.add_argument(
+    "--against",
+    type=Path,
+    metavar="BINARY",
+    help="time another build side by side, and leave the page alone; a NAME is then part of a job's name",
+)
+options = parser.parse_args()
+if options.against:
+    if not (options.against.is_file() and os.access(options.against, os.X_OK)):
+        parser.error(f"{options.against} is not a program")
+    if unknown := [name for name in options.names if not against.matching([name])]:
+        parser.error(f"no job's name holds {unknown[0]!r}; the jobs are: {'; '.join(against.matching([]))}")
+elif unknown := [name for name in options.names if name not in SECTIONS]:
+    parser.error(f"there is no section {unknown[0]!r}; the sections are: {', '.join(SECTIONS)}")
+
 subprocess.run(["cargo", "build", "--release", "--locked"], check=True)
-os.sched_setaffinity(0, {min(ALL_CORES)})
-for name in sys.argv[1:] or SECTIONS:
-    table = "\n".join(SECTIONS[name]())
-    print(f"\n{table}", flush=True)
-    before, rest = PAGE.read_text().split(f"<!-- {name} -->")
-    PAGE.write_text(f"{before}<!-- {name} -->\n{table}\n{rest[rest.index('<!-- end -->') :]}")
+DATA.mkdir(parents=True, exist_ok=True)
+os.sched_setaffinity(0, {CORES[0]})
+if options.against:
+    for line in against.table(str(options.against.resolve()), options.names):
+        print(line, flush=True)
+else:
+    for name in options.names or SECTIONS:
+        table = "\n".join(SECTIONS[name]())
+        print(f"\n{table}", flush=True)
+        before, rest = PAGE.read_text().split(f"<!-- {name} -->")
+        PAGE.write_text(f"{before}<!-- {name} -->\n{table}\n{rest[rest.index('<!-- end -->') :]}")

@@ -1,94 +1,154 @@
-"""Timing, generated files and tables."""
+"""Timing in turns, ratios and tables."""
 
 import os
 import platform
 import shlex
+import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 BINARY = str(Path("target/release/skystream").resolve())
 DATA = Path("target/bench-data")
-ALL_CORES = set(sorted(os.sched_getaffinity(0))[:2])
-BUDGET = 2.0
+# Emptied before each run. A job's output is its standard output, or what it writes to OUTPUT.
+SCRATCH = DATA / "run"
+CHECKPOINTS = SCRATCH / "saved"
+OUTPUT = SCRATCH / "output.jsonl"
+CORES = sorted(os.sched_getaffinity(0))[:2]
+ROUNDS = 3
+# A peer that takes longer than this many seconds runs once.
+PATIENCE = 10
 
 
 @dataclass
-class Run:
-    seconds: float
-    megabytes: float
-    output: str
+class Runs:
+    """A contender's time in each round, its highest peak of memory, and its last result."""
+
+    times: list[float] = field(default_factory=list)
+    megabytes: float = 0
+    result: Any = None
+
+    @property
+    def seconds(self) -> float:
+        return min(self.times)
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f}" + (" (one run)" if len(self.times) == 1 else "")
 
 
-def best(work: Callable[[], T], budget: float = BUDGET) -> tuple[float, T]:
-    """The least time of up to five runs, and the result. Slow work runs once."""
-    times: list[float] = []
-    while True:
+# Runs once more, and adds that to the runs so far.
+Contender = Callable[[Runs], None]
+
+
+def in_turns(*contenders: Contender, rounds: int = ROUNDS, fill: float = 0) -> list[Runs]:
+    """Runs each in turn, so that a slow spell falls on all alike. Further rounds fill up `fill` seconds."""
+    results = [Runs() for _ in contenders]
+    started, done = time.perf_counter(), 0
+    while done < rounds or time.perf_counter() - started < fill:
+        for contender, runs in zip(contenders, results, strict=True):
+            contender(runs)
+        done += 1
+    return results
+
+
+def peer(work: Callable[..., object], *arguments: object) -> Contender:
+    """A call in this process, which is pinned to one core."""
+
+    def once(runs: Runs) -> None:
+        if runs.times and runs.seconds > PATIENCE:
+            return
+        runs.result = None
         started = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - started)
-        if len(times) == 5 or sum(times) > budget:
-            return min(times), result
+        runs.result = work(*arguments)
+        runs.times.append(time.perf_counter() - started)
+
+    return once
 
 
-def on_all_cores() -> None:
-    os.sched_setaffinity(0, ALL_CORES)
+def pinned(cores: list[int]) -> list[str]:
+    return ["taskset", "-c", ",".join(map(str, cores))]
 
 
-def on_other_core() -> None:
-    os.sched_setaffinity(0, {max(ALL_CORES)})
+def processes(*commands: list[str]) -> Contender:
+    """Commands that run at once. The result is the first one's output, which goes to a new file."""
+
+    def once(runs: Runs) -> None:
+        shutil.rmtree(SCRATCH, ignore_errors=True)
+        SCRATCH.mkdir()
+        started, children = time.perf_counter(), []
+        for index, command in enumerate(commands):
+            with (SCRATCH / f"{index}.out").open("w") as output, (SCRATCH / f"{index}.log").open("w") as log:
+                measured = ["/usr/bin/time", "-f", "%M", "-o", f"{SCRATCH}/{index}.peak", *command]
+                children.append(subprocess.Popen(measured, stdout=output, stderr=log))
+        statuses = [child.wait() for child in children]
+        runs.times.append(time.perf_counter() - started)
+        assert not any(statuses), logs()
+        runs.megabytes = max(runs.megabytes, int((SCRATCH / "0.peak").read_text()) * 1024 / 1e6)
+        runs.result = (OUTPUT if OUTPUT.exists() else SCRATCH / "0.out").read_bytes()
+
+    return once
 
 
-def run(arguments: str, workers: int = 1, budget: float = BUDGET) -> Run:
-    """Times a job. One worker stays on the one core that this script is pinned to."""
-    peak, output = DATA / "peak", DATA / "output"
-    command = f"/usr/bin/time -f %M -o {peak} {BINARY} {arguments} -w {workers} > {output}"
-
-    def once() -> None:
-        cores = None if workers == 1 else on_all_cores
-        done = subprocess.run(command, shell=True, stderr=subprocess.PIPE, text=True, preexec_fn=cores)
-        assert done.returncode == 0, done.stderr
-
-    seconds, _ = best(once, budget)
-    return Run(seconds, int(peak.read_text()) / 1000, output.read_text())
+def logs() -> str:
+    """What the latest commands wrote to standard error."""
+    return "".join(path.read_text() for path in SCRATCH.glob("*.log"))
 
 
-def run_on_each_core(arguments: str) -> float:
-    """Times two unrelated one-worker jobs at once, which shows what the machine allows two workers."""
-    command = " ".join(f"taskset -c {core} {BINARY} {arguments} -w 1 &" for core in ALL_CORES) + " wait"
-    return best(lambda: subprocess.run(command, shell=True, capture_output=True), budget=0)[0]
+def job(arguments: str, workers: int = 1, binary: str = BINARY) -> Contender:
+    """A whole job. One worker shares the peers' core with its reader thread."""
+    return processes([*pinned(CORES[:workers]), binary, *shlex.split(arguments), "-w", str(workers)])
 
 
-def made(name: str, make: Callable[[Path], object]) -> Path:
-    """A data file, which is made only once."""
-    path = DATA / name
-    if not path.exists():
-        DATA.mkdir(parents=True, exist_ok=True)
-        make(DATA / "unfinished")
-        (DATA / "unfinished").rename(path)
-    return path
+def on_each_core(*arguments: str, binary: str = BINARY) -> Contender:
+    """Two one-worker processes at once."""
+    places = zip([CORES[0], CORES[-1]], arguments, strict=True)
+    return processes(*([*pinned([core]), binary, *shlex.split(each), "-w", "1"] for core, each in places))
 
 
-def generated(options: str, form: str = "csv") -> Path:
-    def make(path: Path) -> None:
-        with path.open("w") as file:
-            subprocess.run([BINARY, "generate", *shlex.split(options), "--to", form], stdout=file, check=True)
-
-    return made("".join(character for character in options if character.isalnum()) + f".{form}", make)
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "**missed**"
 
 
-def floats(dimensions: int) -> str:
-    return "-q '" + ", ".join(f"a{column + 1} min" for column in range(dimensions)) + "'"
+def at_most(value: float, limit: float) -> str:
+    return f"≤ {limit}: {verdict(value <= limit)}"
 
 
-def classes(domain: str) -> str:
-    return "-q '" + ", ".join(f"a{column + 1} min 0..{top}" for column, top in enumerate(domain.split(","))) + "'"
+def at_least(value: float, limit: float) -> str:
+    return f"≥ {limit}: {verdict(value >= limit)}"
+
+
+@dataclass
+class Ratio:
+    """The best time of one contender over that of another."""
+
+    above: Runs
+    below: Runs
+
+    @property
+    def value(self) -> float:
+        return self.above.seconds / self.below.seconds
+
+    def is_near(self, limit: float) -> bool:
+        """Whether single rounds fall on both sides of the limit."""
+        ratios = [above / below for above, below in zip(self.above.times, self.below.times, strict=False)]
+        return min(self.value, *ratios) <= limit <= max(self.value, *ratios)
+
+    def at_most(self, limit: float) -> str:
+        return at_most(self.value, limit) + " †" * self.is_near(limit)
+
+    def at_least(self, limit: float) -> str:
+        return at_least(self.value, limit) + " †" * self.is_near(limit)
+
+    def as_cost(self) -> str:
+        """For work that is added, and so cannot save time."""
+        if self.value > 1 and not self.is_near(1):
+            return f"{self.value - 1:.0%} more time"
+        spread = max(max(runs.times) / runs.seconds for runs in [self.above, self.below]) - 1
+        return f"within the noise (runs vary by {spread:.0%})"
 
 
 def header(*columns: str) -> Iterator[str]:
@@ -100,17 +160,10 @@ def row(*cells: object) -> str:
     return "| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |"
 
 
-def at_most(value: float, limit: float) -> str:
-    return f"≤ {limit}: " + ("met" if value <= limit else "**missed**")
-
-
-def at_least(value: float, limit: float) -> str:
-    return f"≥ {limit}: " + ("met" if value >= limit else "**missed**")
-
-
 def hardware() -> Iterator[str]:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     processor = next((line.split(": ")[1] for line in lines if line.startswith("model name")), platform.machine())
+    vectors = " with AVX-512" if any("avx512bw" in line for line in lines) else ""
     compiler = subprocess.check_output(["rustc", "--version"], text=True).split(" (")[0]
-    peers = ", ".join(f"{peer} {version(peer)}" for peer in ["polars", "duckdb", "moocore"])
-    yield f"Measured on {len(ALL_CORES)} cores of an {processor}, with {compiler}, {peers} and `pareto_front` 1.2."
+    peers = ", ".join(f"{name} {version(name)}" for name in ["polars", "duckdb", "moocore"])
+    yield f"Measured on {len(CORES)} cores of an {processor}{vectors}; {compiler}, {peers} and `pareto_front` 1.2."

@@ -1,4 +1,4 @@
-"""The kernels, from `cargo bench`, with moocore on the same points."""
+"""The headlines of the kernels, from `cargo bench`, with moocore on the same points."""
 
 import functools
 import json
@@ -11,24 +11,24 @@ import matplotlib.pyplot as plt
 import moocore
 import numpy as np
 
-from harness import DATA, at_least, best, header, on_all_cores, row
+from harness import CORES, DATA, at_least, header, in_turns, peer, pinned, row
 
 
 @functools.cache
 def executable() -> str:
     command = ["cargo", "bench", "--locked", "--bench", "kernels", "--no-run", "--message-format=json"]
-    messages = map(json.loads, subprocess.check_output(command, preexec_fn=on_all_cores).splitlines())
+    messages = map(json.loads, subprocess.check_output(pinned(CORES) + command).splitlines())
     return next(
         str(message["executable"]) for message in messages if message.get("target", {}).get("kind") == ["bench"]
     )
 
 
 def experiment(name: str) -> list[list[str]]:
-    """The cells of one table, header first."""
-    DATA.mkdir(parents=True, exist_ok=True)
+    """The cells of one table, header first. The whole table is printed too."""
     text = subprocess.check_output(
         [executable(), "--bench", name], text=True, env=os.environ | {"POINTS_DIRECTORY": str(DATA)}
     )
+    print(text, end="", flush=True)
     lines = [line for line in text.splitlines() if line.startswith("|") and "---" not in line]
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
 
@@ -41,59 +41,60 @@ def points(distribution: str, dimensions: str) -> Any:
 
 
 def lattice() -> Iterator[str]:
-    names, *lines = experiment("lattice")
-    yield from header(*names, "target for pareto_front")
-    for cells in lines:
-        yield row(*cells, at_least(float(cells[5]), 15 if cells[0] == "geometric mean" else 2))
-    yield ""
-    names, *lines = experiment("ties")
-    yield from header(*names)
-    yield from (row(*cells) for cells in lines)
+    yield from header("SLS against `pareto_front`, 12 lattice workloads", "times as fast", "target")
+    _, *lines, mean = experiment("lattice")
+    worst = min(lines, key=lambda cells: float(cells[5]))
+    yield row("geometric mean", mean[5], at_least(float(mean[5]), 15))
+    yield row(f"worst case: {worst[0]}, {worst[1]}", worst[5], at_least(float(worst[5]), 2))
+
+
+def worst_of(name: str, gains: dict[str, float], target: float) -> str:
+    print(f"{name}: " + "; ".join(f"{case}: {gain:.2f}" for case, gain in gains.items()), flush=True)
+    case = min(gains, key=gains.__getitem__)
+    return row(f"{name}, worst of {len(gains)}: {case}", f"{gains[case]:.1f}", at_least(gains[case], target))
 
 
 def floats() -> Iterator[str]:
-    names, *lines = experiment("floats")
-    yield from header(*names, "target", "moocore / ours", "target")
-    for dimensions, distribution, size, milliseconds, ratio in lines:
-        values = points(distribution, dimensions)
-        seconds, winners = best(functools.partial(moocore.is_nondominated, values), budget=1)
-        assert winners.sum() == int(size)
-        gain, target = 1000 * seconds / float(milliseconds), {"ind": 20, "anti": 6}.get(distribution)
-        ahead = at_least(float(ratio.removeprefix("over ")), 1)
-        yield row(
-            dimensions,
-            distribution,
-            size,
-            milliseconds,
-            ratio,
-            ahead,
-            f"{gain:.1f}",
-            at_least(gain, target) if target else "",
-        )
+    _, *lines = experiment("floats")
+    gains = {}
+    for dimensions, distribution, _size, _milliseconds, ratio in lines:
+        bound = " (a lower bound)" * ratio.startswith("over ")
+        gains[f"{distribution}, d={dimensions}{bound}"] = float(ratio.removeprefix("over "))
+    yield worst_of("skyline of 1M floats against `pareto_front`", gains, 1)
+    for wanted, target in [("ind", 20), ("anti", 6)]:
+        gains = {}
+        for dimensions, distribution, size, milliseconds, _ratio in lines:
+            if distribution == wanted:
+                [theirs] = in_turns(peer(moocore.is_nondominated, points(distribution, dimensions)))
+                assert theirs.result.sum() == int(size)
+                once = " (one run)" * (len(theirs.times) == 1)
+                gains[f"d={dimensions}{once}"] = 1000 * theirs.seconds / float(milliseconds)
+        yield worst_of(f"the same against moocore, {wanted}", gains, target)
 
 
 def layers() -> Iterator[str]:
-    names, *lines = experiment("layers")
-    yield from header(*names, "moocore / ours", "target")
-    for dimensions, distribution, depth, milliseconds in lines:
-        seconds, ranks = best(
-            functools.partial(moocore.pareto_rank, points(distribution, dimensions)[:100_000]), budget=1
-        )
-        assert ranks.max() - ranks.min() + 1 == int(depth)
-        gain = 1000 * seconds / float(milliseconds)
-        yield row(dimensions, distribution, depth, milliseconds, gain, at_least(gain, 1))
+    gains = {}
+    for dimensions, distribution, depth, milliseconds in experiment("layers")[1:]:
+        [theirs] = in_turns(peer(moocore.pareto_rank, points(distribution, dimensions)[:100_000]))
+        assert np.ptp(theirs.result) + 1 == int(depth)
+        gains[f"{distribution}, d={dimensions}"] = 1000 * theirs.seconds / float(milliseconds)
+    yield worst_of("all layers of 100,000 rows against moocore", gains, 1)
 
 
 def groups() -> Iterator[str]:
-    names, *lines = experiment("updates")
-    yield from header(*names, "target")
-    for cells in lines:
-        target = {"ind 1000 2 3 1": 100, "ind 100000 2 3 1": 1000}.get(" ".join(cells[:5]))
-        yield row(*cells, at_least(float(cells[-1]), target) if target else "")
-    yield ""
-    names, *lines = experiment("count")
-    yield from header(*names, "target")
-    yield from (row(*cells, at_least(float(cells[-1]), 100)) for cells in lines)
+    updates = {" ".join(cells[:5]): float(cells[-1]) for cells in experiment("updates")[1:]}
+    for window, target in [(1000, 100), (100_000, 1000)]:
+        gain = updates[f"ind {window} 2 3 1"]
+        yield row(f"one update against PWise, {window:,} rows, ind, d=2, k=3", f"{gain:,.0f}", at_least(gain, target))
+    for _, count, _, ratio in experiment("count")[1:]:
+        name = f"counting against visiting {int(count):,} groups, k=4"
+        yield row(name, f"{int(ratio):,}", at_least(int(ratio), 100))
+
+
+def others() -> Iterator[str]:
+    yield from header("kernel", "times as fast", "target")
+    for part in [floats, layers, groups]:
+        yield from part()
 
 
 def paper() -> Iterator[str]:
