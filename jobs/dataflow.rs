@@ -12,9 +12,11 @@ use timely::worker::Worker;
 
 use super::feeder::{Feed, Feeder, Signals};
 use crate::checkpoint::state::Progress;
-use crate::kernel::plan::{Filter, Removals};
+use crate::kernel::plan::Filter;
 use crate::model::Event;
+use crate::operators::combine::combine;
 use crate::operators::context::Context;
+use crate::operators::each::each;
 use crate::operators::epochs::epochs;
 use crate::operators::latest_by::latest_by;
 use crate::operators::lattice_union::lattice_union;
@@ -22,6 +24,7 @@ use crate::operators::local_filter::local_filter;
 use crate::operators::merge::merge;
 use crate::operators::messages::{Barrier, Round};
 use crate::operators::parse::parse;
+use crate::operators::per::per;
 use crate::operators::preview::sample;
 use crate::operators::sls::sls;
 use crate::operators::watermarks::watermarks;
@@ -72,27 +75,33 @@ pub fn work(
         let mut outcomes = vec![counted];
         outcomes.extend(context.samples.then(|| sample(batches.clone())));
         let mut events = restored.to_stream(scope);
-        if let Some(id) = context.watched.clone() {
+        let (schema, entities) = (&input.schema, input.schema.entities.as_ref());
+        if let Some(id) = context.watched.clone().filter(|_| entities.is_none()) {
             events = events.concat(watch(batches.clone(), id, context.partitioned));
         }
         let mut with_state = |(events, saved)| {
             outcomes.push(saved);
             events
         };
-        let events = match (&context.plan.filter, context.plan.removals) {
-            (Filter::Sls(domain), _) => with_state(lattice_union(
-                events.concat(sls(batches, domain)),
-                barriers.clone(),
-                domain,
-                context,
-            )),
-            (_, Removals::Any) => with_state(latest_by(
-                events.concat(local_filter(batches)),
-                barriers.clone(),
-                context,
-            )),
-            _ => events.concat(local_filter(batches)),
-        };
+        let only_adds =
+            !(context.tracks_changes || context.has_latest_by || context.clock.window.is_some());
+        events = events.concat(match (&context.plan.filter, entities) {
+            (Filter::Sls(domain), _) => sls(batches, domain),
+            (_, Some(entities)) if only_adds => {
+                combine(batches, barriers.clone(), schema, entities)
+            }
+            _ => local_filter(batches),
+        });
+        if context.has_latest_by {
+            events = with_state(latest_by(events, barriers.clone(), context));
+        }
+        events = each(events, schema);
+        if let Some(entities) = entities {
+            events = with_state(per(events, barriers.clone(), (schema, entities), context));
+        }
+        if let Filter::Sls(domain) = &context.plan.filter {
+            events = with_state(lattice_union(events, barriers.clone(), domain, context));
+        }
         let shared = context.clone();
         outcomes.push(merge(events, barriers, move |_| shared.clone()));
         write(scope.concatenate(outcomes), summaries, context, writer).probe().0

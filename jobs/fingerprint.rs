@@ -7,11 +7,10 @@ use serde_json::Value;
 
 use super::job::Job;
 use super::options::{Emit, InputOptions, OnError};
-use super::reading::{column_names, delimiter, split_names};
+use super::reading::{column_names, delimiter};
 use crate::model::{TimeSpelling, first_difference};
-use crate::query::condition::Condition;
-use crate::query::field::{Field, Fields};
-use crate::query::preferences::Query;
+use crate::query::field::Field;
+use crate::query::schema::{Schema, SchemaTexts};
 use crate::source::layout::Layout;
 
 /// Options by their flags' names, as text.
@@ -62,25 +61,32 @@ pub fn job_difference(saved: &Given, present: &Given, layouts: &[Layout]) -> Opt
         let is_same = |layout: &Layout| layout.format().is_same_field(&a.name, &b.name);
         a == b || a.name != b.name && layouts.iter().all(is_same)
     };
-    let same_fields = |a: &[Field], b: &[Field]| {
-        a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_field(a, b))
+    let asks_the_same = |a: Schema, b: Schema| {
+        // A name that is also an expression matters only where it is a field.
+        let is_unread = |field: usize| {
+            let mut layouts = layouts.iter().map(Layout::format);
+            [&a, &b].iter().all(|schema| schema.fields.mentions[field].is_ambiguous)
+                && layouts.all(|format| {
+                    [&a, &b].iter().all(|schema| !format.has_column(&schema.fields[field].name))
+                })
+        };
+        let is_same =
+            |field: usize| same_field(&a.fields[field], &b.fields[field]) || is_unread(field);
+        a.asks_like(&b) && a.fields.len() == b.fields.len() && (0..a.fields.len()).all(is_same)
     };
     let same = |name: &str, a: Option<&String>, b: Option<&String>| {
         let default = DEFAULTS.iter().find(|(option, _)| *option == name).map(|&(_, text)| text);
         let [Some(a), Some(b)] = [a, b].map(|text| text.map(String::as_str).or(default)) else {
             return false;
         };
-        let fields = |names| split_names(names).map(Field::named).collect::<Vec<_>>();
+
         let list = |text| serde_json::from_str::<Vec<String>>(text).unwrap_or_default();
         a == b
             || match name {
-                "query" => matches!([a, b].map(str::parse::<Query>), [Ok(a), Ok(b)]
-                if (&a.preferences, &a.layout, &a.shape) == (&b.preferences, &b.layout, &b.shape) && same_fields(&a.fields, &b.fields)),
-                "where" => {
-                    matches!([a, b].map(condition), [Some(a), Some(b)] if a.0 == b.0 && same_fields(&a.1, &b.1))
-                }
-                "by" | "id" | "latest-by" => same_field(&Field::named(a), &Field::named(b)),
-                "time" => same_fields(&fields(a), &fields(b)),
+                "query" | "let" | "where" | "by" | "per" | "having" | "id" | "latest-by"
+                | "time" => asked(present, name, a)
+                    .zip(asked(present, name, b))
+                    .is_some_and(|(a, b)| asks_the_same(a, b)),
                 "null" => BTreeSet::from_iter(list(a)) == BTreeSet::from_iter(list(b)),
                 "columns" => column_names(&list(a)) == column_names(&list(b)),
                 "delimiter" => delimiter(a) == delimiter(b),
@@ -92,7 +98,31 @@ pub fn job_difference(saved: &Given, present: &Given, layouts: &[Layout]) -> Opt
         .map(|[name, then, now]| format!("its {name} was {then}, and is now {now}"))
 }
 
-fn condition(text: &str) -> Option<(Condition, Fields)> {
-    let mut fields = Fields::default();
-    Some((Condition::parse(text, &mut fields, &TimeSpelling::default()).ok()?, fields))
+/// What a job asks with `text` for its option `name`. The other options give way to stand-ins, so
+/// that they share no field with it; only `--let` is judged by its uses.
+fn asked(job: &Given, name: &str, text: &str) -> Option<Schema> {
+    let has_entities = job.contains_key("per");
+    let text = |option: &str| match option {
+        _ if option == name => Some(text),
+        _ if option == "let" || name == "let" => job.get(option).map(String::as_str),
+        "query" => Some(if has_entities { "count() max" } else { "\"?\" max" }),
+        "per" => has_entities.then_some("\"?\""),
+        "id" => Some("\"?\""),
+        _ => None,
+    };
+    let lets: Vec<String> = serde_json::from_str(text("let").unwrap_or("[]")).ok()?;
+    let [condition, by, per, having, id, latest_by, time] =
+        ["where", "by", "per", "having", "id", "latest-by", "time"].map(text);
+    let texts = SchemaTexts {
+        query: text("query")?,
+        lets: &lets,
+        condition,
+        by,
+        per,
+        having,
+        id,
+        latest_by,
+        time,
+    };
+    Schema::parse(&texts, &TimeSpelling::default(), false).ok()
 }

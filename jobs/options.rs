@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::values::{AllowedLateness, Period, Size, many, one};
 use crate::model::Ties;
-use crate::query::schema::Missing;
+use crate::query::preference::Missing;
 use crate::sink::settings::OutputFormat;
 use crate::source::generate::Sample;
 use crate::source::settings::InputFormat;
@@ -32,18 +32,34 @@ choices!(TimeUnit: S, Ms, Us, Ns);
 #[command(next_help_heading = "Query", about = None)]
 pub struct QueryOptions {
     /// What is better, such as 'price min, rating max'
-    #[arg(short = 'q', id = "query", long = "query", value_name = "QUERY")]
+    #[arg(
+        short = 'q',
+        id = "query",
+        long = "query",
+        value_name = "QUERY",
+        allow_hyphen_values = true
+    )]
     #[serde(rename = "query")]
     pub preferences: Option<String>,
-    /// A separate result for each value of this field
-    #[arg(long, value_name = "FIELD")]
+    /// Name an expression, such as 'cost = 3 * input + output'; repeatable
+    #[arg(long = "let", id = "let", value_name = "NAME = EXPR")]
+    #[serde(rename = "let", deserialize_with = "many")]
+    pub lets: Vec<String>,
+    /// A separate result for each value of this, such as lang,verified or 'each(hashtags)'
+    #[arg(long, value_name = "FIELD", allow_hyphen_values = true)]
     pub by: Option<String>,
+    /// Compare entities, one for each value of this, by aggregates such as avg(temp)
+    #[arg(long, value_name = "FIELD", allow_hyphen_values = true)]
+    pub per: Option<String>,
+    /// Keep only entities that pass, such as 'count() >= 3'
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+    pub having: Option<String>,
     /// Keep only rows that pass, such as "lang = 'en' and likes > 0"
-    #[arg(long = "where", value_name = "EXPR")]
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     #[serde(rename = "where")]
     pub condition: Option<String>,
     /// The field that names a row [default: id, else the row number]
-    #[arg(long, value_name = "FIELD")]
+    #[arg(long, value_name = "FIELD", allow_hyphen_values = true)]
     pub id: Option<String>,
     /// What to do with a missing value [default: worst]
     #[arg(long)]
@@ -126,7 +142,7 @@ pub struct TimeOptions {
     #[serde(deserialize_with = "one")]
     pub lateness: Option<AllowedLateness>,
     /// A row replaces the earlier one with the same value of this field
-    #[arg(long, value_name = "FIELD")]
+    #[arg(long, value_name = "FIELD", allow_hyphen_values = true)]
     pub latest_by: Option<String>,
 }
 

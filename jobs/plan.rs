@@ -6,7 +6,8 @@ use crate::kernel::gskyline::MAX_K;
 use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
 use crate::model::{Error, Ties, require};
-use crate::query::schema::{Missing, Schema};
+use crate::query::preference::Missing;
+use crate::query::schema::Schema;
 use crate::sink::settings::OutputFormat;
 
 pub fn job_plan(
@@ -16,7 +17,7 @@ pub fn job_plan(
     format: Option<OutputFormat>,
 ) -> Result<Plan, Error> {
     let removals = match job.time {
-        TimeOptions { latest_by: Some(_), .. } => Removals::Any,
+        _ if schema.latest_by.is_some() || schema.entities.is_some() => Removals::Any,
         TimeOptions { window: None, window_rows: None, .. } => Removals::Never,
         _ => Removals::Expiry,
     };

@@ -8,10 +8,9 @@ use jiff::tz::TimeZone;
 use super::job::Job;
 use super::options::{InputOptions, OnError, QueryOptions, TimeUnit};
 use crate::model::{Error, Spelling, TimeSpelling, cores, quoted, require};
-use crate::query::condition::Condition;
-use crate::query::field::{Field, Step};
-use crate::query::preferences::Query;
-use crate::query::schema::{Schema, Timing};
+use crate::query::field::{Field, Step, split_names};
+use crate::query::preference::Missing;
+use crate::query::schema::{Schema, SchemaTexts};
 use crate::source::input::{Input, Topic};
 use crate::source::settings::{InputFormat, InputSettings};
 
@@ -63,44 +62,37 @@ pub fn topic(job: &Job, path: &Path) -> Result<Option<Topic>, Error> {
 }
 
 fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, Error> {
-    let QueryOptions { preferences, condition, by, id, missing, .. } = &job.query;
+    let QueryOptions { preferences, lets, condition, by, per, having, id, missing, .. } =
+        &job.query;
     let advice = "say what is better with -q, as in -q 'price min, rating max'";
-    let query: Query = preferences.as_ref().ok_or_else(|| Error::usage(advice))?.parse()?;
-
-    let mut fields = query.fields.clone();
-    let condition =
-        condition.as_ref().map(|text| Condition::parse(text, &mut fields, times)).transpose()?;
-    let mut intern = |name: &str| fields.intern(Field::named(name));
-    let [key, id, latest_by] =
-        [by, id, &job.time.latest_by].map(|name| name.as_deref().map(&mut intern));
-    let time_fields = job.time.field.as_ref().map(|names| split_names(names).map(intern).collect());
-    let required = fields.len();
-    let id = id.unwrap_or_else(|| fields.intern(Field::named("id")));
-    let timing = match time_fields {
-        Some(fields) => Timing::Fields(fields),
-        None if wants_time => Timing::OfTweets(fields.intern(Field::named("time"))),
-        None => Timing::None,
+    require(
+        per.is_some() || having.is_none(),
+        "--having tests the aggregates of --per; to test rows, use --where",
+    )?;
+    require(
+        per.is_none() || id.is_none(),
+        "an entity's id is its --per value, so --id does not go with --per",
+    )?;
+    require(
+        per.is_none() || *missing != Some(Missing::Error),
+        "aggregates pass over missing values, so --missing error does not go with --per; use --missing skip or --having",
+    )?;
+    let texts = SchemaTexts {
+        query: preferences.as_ref().ok_or_else(|| Error::usage(advice))?,
+        lets,
+        condition: condition.as_deref(),
+        by: by.as_deref(),
+        per: per.as_deref(),
+        having: having.as_deref(),
+        id: id.as_deref(),
+        latest_by: job.time.latest_by.as_deref(),
+        time: job.time.field.as_deref(),
     };
+    let skip_bad_rows = job.input.on_error == Some(OnError::Skip);
     Ok(Schema {
-        fields,
-        required,
-        query,
-        condition,
-        key,
-        id,
-        latest_by,
-        timing,
         missing: missing.unwrap_or_default(),
-        skip_bad_rows: job.input.on_error == Some(OnError::Skip),
-    })
-}
-
-/// Splits at commas outside double quotes.
-pub fn split_names(names: &str) -> impl Iterator<Item = &str> {
-    let mut in_quotes = false;
-    names.split(move |character| {
-        in_quotes ^= character == '"';
-        character == ',' && !in_quotes
+        skip_bad_rows,
+        ..Schema::parse(&texts, times, wants_time)?
     })
 }
 

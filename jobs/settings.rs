@@ -13,7 +13,7 @@ use super::{hosts, reading, timing, writing};
 use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{Error, cores, require};
 use crate::operators::context::Context;
-use crate::query::schema::Missing;
+use crate::query::preference::Missing;
 use crate::runtime::cluster::membership::Membership;
 use crate::sink::destination::Target;
 use crate::sink::settings::{OutputFormat, OutputSettings};
@@ -90,7 +90,9 @@ impl Settings {
             serve.is_some() && !matches!(plan.goal, Goal::Groups { form: GroupForm::List, .. });
         let period = job.long_run.checkpoint_every.map_or(Duration::from_secs(5), Period::duration);
         let (is_alone, tracks_changes) = (membership.hosts.len() == 1, changes || page_follows);
-        let ranks_once = !tracks_changes && clock.window.is_none() && command != Command::Why;
+        let has_entities = input.schema.entities.is_some();
+        let ranks_once =
+            !tracks_changes && (clock.window.is_none() || has_entities) && command != Command::Why;
         let plan = if ranks_once { plan.for_last_result() } else { plan };
 
         let plan = plan.with_threads(membership.workers.min(cores()), !is_alone);
@@ -101,7 +103,9 @@ impl Settings {
             tracks_changes,
             emits_final: !changes,
             watched: job.target.clone(),
-            samples: is_drawn && latest_by.is_none(),
+            has_latest_by: latest_by.is_some(),
+            has_entities,
+            samples: is_drawn && latest_by.is_none() && !has_entities,
             previews: is_drawn,
             keeps_rejects: rejects.is_some(),
             checkpoint_every: saves.then_some(period),

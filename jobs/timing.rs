@@ -25,7 +25,10 @@ pub fn clock(job: &Job, times: &TimeSpelling, asks_of_time: bool) -> Result<Cloc
         "--chunk counts rows; with --window, --slide sets how often to report",
     )?;
     require(timed || lateness.is_none(), "--lateness goes with --window")?;
-    let uses_times = timed || job.input.speed.is_some() || job.time.latest_by.is_some();
+    let uses_times = timed
+        || job.input.speed.is_some()
+        || job.time.latest_by.is_some()
+        || job.query.per.is_some();
     if job.time.field.is_some() && !uses_times {
         tracing::warn!(
             "--time alone only checks that each row has a time; add --window for rows to expire"

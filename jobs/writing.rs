@@ -50,7 +50,9 @@ pub fn output(
             Some(OutputFormat::Jsonl)
         }
     };
-    let usual = (changes || command != Command::Skyline).then_some(OutputFormat::Jsonl);
+    let has_entities = job.query.per.is_some();
+    let usual =
+        (changes || command != Command::Skyline || has_entities).then_some(OutputFormat::Jsonl);
     let format = job.output.to.or(implied).or(usual);
     let is_why = command == Command::Why;
     let refusal = match format {
@@ -65,6 +67,9 @@ pub fn output(
         }
         Some(OutputFormat::Rows) if !matches!(command, Command::Skyline | Command::Layers) => {
             "--to rows goes with `skyline` and `layers`; use --to jsonl or --to table"
+        }
+        Some(OutputFormat::Rows) if has_entities => {
+            "an entity is no row of the input; use --to jsonl, --to csv or --to table"
         }
         Some(OutputFormat::Csv) if is_why => "`why` writes --to table or --to jsonl",
         _ => return Ok((target, format)),

@@ -21,6 +21,10 @@ pub struct Context {
     pub tracks_changes: bool,
     /// Whether the last result is wanted whole.
     pub emits_final: bool,
+    /// Whether a row replaces another of the same value.
+    pub has_latest_by: bool,
+    /// Whether the merge is given entities, which are made anew from a checkpoint.
+    pub has_entities: bool,
     /// The id that `why` asks about.
     pub watched: Option<String>,
     /// Whether losing rows are sampled for a picture.
@@ -43,6 +47,8 @@ impl Context {
             partitioned: false,
             tracks_changes: true,
             emits_final: false,
+            has_latest_by: false,
+            has_entities: false,
             watched: None,
             samples: false,
             previews: false,

@@ -21,13 +21,15 @@ use super::why::Watchlist;
 use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::plan::{Filter, Goal};
-use crate::model::{Change, EARLIEST, Error, Event, EventKind, Ranked, Report, Score, Tick};
+use crate::model::{
+    Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, Score, Tick,
+};
 use crate::runtime::wire::route;
 
-/// After this many changes the writer gets a turn, so that they do not unranked up.
+/// After this many changes the writer gets a turn, so that they do not pile up.
 const CHANGES_PER_TURN: usize = 50_000;
 
-/// Glimpses may take one part in this many of a worker's time.
+/// Previews may take one part in this many of a worker's time.
 const PREVIEW_SHARE: u32 = 20;
 
 /// Applies `events` as each round's barrier says, and sends out the changes. `context` is asked
@@ -131,7 +133,7 @@ impl<R: Ranked> Merger<R> {
         let bytes = self.keys.bytes() + self.pending.bytes() + self.watchlist.bytes();
         context.account(&mut self.accounted, bytes)?;
 
-        if barrier.checkpoint {
+        if barrier.checkpoint && !context.has_entities {
             let live = self.keys.iter_mut().flat_map(|(_, state)| state.rows().cloned());
             let events = live.map(|row| EventKind::Live.of(row)).chain(self.pending.save());
             outcomes.push(Outcome::Saved(events.chain(self.watchlist.save()).collect()));
@@ -171,8 +173,9 @@ impl<R: Ranked> Merger<R> {
 
     /// The first report at which anything happens.
     fn next_report(&self) -> Option<Tick> {
-        let next = self.pending.next_tick().into_iter().chain(self.keys.next_expiry()).min()?;
-        Some(self.context.clock.report_at(next.max(self.reported + 1)))
+        self.context
+            .clock
+            .next_report(self.reported, [self.pending.next_tick(), self.keys.next_expiry()])
     }
 
     /// Brings the keys up to `tick`, and returns the number of changes.
@@ -188,7 +191,17 @@ impl<R: Ranked> Merger<R> {
             match (kind, &plan.filter) {
                 (EventKind::Replaced(at), _) => {
                     self.watchlist.note_replacement(&row, at);
-                    self.keys.update(row.key()).into_iter().for_each(|state| state.remove(&row));
+                    self.keys
+                        .update(row.key())
+                        .into_iter()
+                        .for_each(|state| state.remove(&row, Reason::Replaced));
+                }
+                (EventKind::Withdrawn(_, has_expired), _) => {
+                    let reason = if has_expired { Reason::Expired } else { Reason::Replaced };
+                    self.keys
+                        .update(row.key())
+                        .into_iter()
+                        .for_each(|state| state.remove(&row, reason));
                 }
                 (EventKind::Displaces(node), Filter::Sls(domain)) => {
                     let scores: Vec<Score> = domain.classes(node).map(Score::lowest).collect();

@@ -12,7 +12,9 @@
 //! result for every key of [`Scores::by`](crate::Scores::by), and spreads the keys over the workers.
 
 mod candidates;
+pub(crate) mod combine;
 pub(crate) mod context;
+pub(crate) mod each;
 pub(crate) mod epochs;
 mod items;
 pub(crate) mod latest_by;
@@ -24,6 +26,7 @@ mod output_order;
 mod pareto;
 pub(crate) mod parse;
 mod pending;
+pub(crate) mod per;
 pub(crate) mod preview;
 pub(crate) mod rounds;
 mod sequencer;

@@ -52,9 +52,9 @@ pub fn result_rows(results: &[Report]) -> Vec<&RowChange<SharedRow>> {
     let rows =
         changes.filter_map(|change| if let Change::Row(row) = change { Some(row) } else { None });
     let mut rows: Vec<_> = rows.map(|change| (change.layer, change.row.n, change)).collect();
-    // Each worker's rows mostly come in input order, which a stable sort makes use of.
-    if !rows.is_sorted_by_key(|&(_, n, _)| n) {
-        rows.sort_unstable_by_key(|&(_, n, _)| n);
+    // Each worker's rows mostly come in input order, and then need no sort.
+    if !rows.is_sorted_by(|a, b| a.1 < b.1) {
+        rows.sort_unstable_by(|a, b| a.1.cmp(&b.1).then_with(|| a.2.row.key().cmp(b.2.row.key())));
     }
     rows.sort_by_key(|&(layer, ..)| layer);
     rows.into_iter().map(|(.., change)| change).collect()
@@ -86,7 +86,7 @@ pub fn each_group(
         }
     }
 
-    // Each key lists its groups in order, and no two share a row, so first members decide the merge.
+    // Each key lists its groups in order, so first members, then keys, decide the merge.
     let mut heads: BinaryHeap<Reverse<(u64, usize, Vec<u32>)>> =
         (0..enumerators.len()).map(|index| Reverse((0, index, Vec::new()))).collect();
     while let Some(Reverse((_, index, mut members))) = heads.pop() {

@@ -5,8 +5,8 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use crate::model::{Event, EventKind, Ranked, Tick};
 
-/// Gives events back by tick; then arrivals before removals; then in input order. Each may have
-/// an `X` attached.
+/// Gives events back by tick; then withdrawals, arrivals and removals; then in input order. Each
+/// may have an `X` attached.
 pub struct Pending<R, X = ()> {
     /// Those that came in order, which is nearly all, and so need no heap.
     in_order: VecDeque<Waiting<R, X>>,
@@ -14,7 +14,7 @@ pub struct Pending<R, X = ()> {
     bytes: usize,
 }
 
-struct Waiting<R, X>((Tick, bool, u64), Event<R>, X);
+struct Waiting<R, X>((Tick, u8, u64), Event<R>, X);
 
 impl<R: Ranked, X> Pending<R, X> {
     pub fn new() -> Self {
@@ -27,8 +27,12 @@ impl<R: Ranked, X> Pending<R, X> {
 
     pub fn push(&mut self, event: Event<R>, attached: X) {
         self.bytes += size_of::<Waiting<R, X>>() + event.row.size();
-        let removes = matches!(event.kind, EventKind::Replaced(_) | EventKind::Displaces(_));
-        let waiting = Waiting((event.tick(), removes, event.row.n()), event, attached);
+        let turn = match event.kind {
+            EventKind::Withdrawn(..) => 0,
+            EventKind::Replaced(_) | EventKind::Displaces(_) => 2,
+            _ => 1,
+        };
+        let waiting = Waiting((event.tick(), turn, event.row.n()), event, attached);
         if self.in_order.back().is_none_or(|last| *last <= waiting) {
             self.in_order.push_back(waiting);
         } else {

@@ -11,7 +11,7 @@ use super::candidates::Candidates;
 use super::context::Context;
 use super::messages::{Barrier, Outcome, Placement, Round};
 use super::rounds::at_barriers;
-use crate::kernel::plan::{Plan, Removals};
+use crate::kernel::plan::Plan;
 use crate::model::{
     Counts, EARLIEST, Lateness, NEVER, Newest, PARTITION_SHIFT, RowStatus, ScoreTable, SharedRow,
     Tick,
@@ -154,7 +154,7 @@ impl Candidates for TimedBatch {
     /// it was replaced.
     fn unreplaced(&self) -> Vec<usize> {
         let (mut rows, context): (Vec<usize>, _) = (self.rows().collect(), &self.context);
-        if context.plan.removals != Removals::Any || context.watched.is_some() {
+        if !context.has_latest_by || context.watched.is_some() {
             return rows;
         }
         // For each value: when the report before its latest row's is due, and that row's time.
@@ -188,7 +188,7 @@ impl Candidates for TimedBatch {
     fn takes_part(&self, row: usize) -> bool {
         let ((joins, expires), status) = (self.life(row), self.scored.statuses[row]);
         // A filtered row still replaces its predecessor.
-        let replaces = self.plan().removals == Removals::Any && status != RowStatus::Bad;
+        let replaces = self.context.has_latest_by && status != RowStatus::Bad;
         let is_ever_live =
             joins < expires && self.context.clock.until.is_none_or(|until| joins <= until);
         is_ever_live && (status == RowStatus::Ranked || replaces)

@@ -12,7 +12,8 @@ use super::watermarks::TimedBatch;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::plan::Plan;
 use crate::model::{
-    Error, Event, EventKind, Explanation, Finding, Ranked, RowStatus, Tick, row_label,
+    COMPOSITE_MARK, Error, Event, EventKind, Explanation, Finding, Ranked, RowStatus, Tick,
+    display, row_label,
 };
 
 /// What the watchlist holds for each row, beyond the row.
@@ -28,17 +29,20 @@ pub fn watch<'scope>(
     batches.flat_map(move |batch| {
         let is_wanted = |&row: &usize| match batch.scored.id(row) {
             [] => may_be_number && row_label(batch.n(row), partitioned) == wanted,
-            id => id == wanted.as_bytes(),
+            id => id == wanted.as_bytes() || id[0] == COMPOSITE_MARK && display(id) == wanted,
         };
         let event = |row| EventKind::Watched(batch.scored.statuses[row], None).of(batch.copy(row));
         (0..batch.scored.len()).filter(is_wanted).map(event).collect::<Vec<_>>()
     })
 }
 
+/// A row, its status, and when it was replaced.
+type Watched<R> = (R, RowStatus, Option<Tick>);
+
 /// The rows that are asked about, on the worker of their key.
 pub struct Watchlist<R> {
-    /// By number: each with its status, and when it was replaced.
-    rows: BTreeMap<u64, (R, RowStatus, Option<Tick>)>,
+    /// By number and key.
+    rows: BTreeMap<(u64, Vec<u8>), Watched<R>>,
     bytes: usize,
 }
 
@@ -53,11 +57,13 @@ impl<R: Ranked> Watchlist<R> {
 
     pub fn watch(&mut self, row: R, status: RowStatus, replaced: Option<Tick>) {
         self.bytes += ENTRY_BYTES + row.size();
-        self.rows.insert(row.n(), (row, status, replaced));
+        self.rows.insert((row.n(), row.key().to_vec()), (row, status, replaced));
     }
 
     pub fn note_replacement(&mut self, row: &R, at: Tick) {
-        self.rows.entry(row.n()).and_modify(|(.., replaced)| *replaced = Some(at));
+        self.rows
+            .entry((row.n(), row.key().to_vec()))
+            .and_modify(|(.., replaced)| *replaced = Some(at));
     }
 
     pub fn save(&self) -> impl Iterator<Item = Event<R>> {
@@ -76,7 +82,7 @@ impl<R: Ranked> Watchlist<R> {
         mut account: impl FnMut(usize) -> Result<(), Error>,
     ) -> Result<Vec<Explanation<R>>, Error> {
         let mut bytes = 0;
-        let explain = |(row, status, replaced): &(R, RowStatus, Option<Tick>)| {
+        let explain = |(row, status, replaced): &Watched<R>| {
             let finding = match (status, *replaced) {
                 (RowStatus::Bad, _) => Finding::Unreadable,
                 (RowStatus::Filtered, _) => Finding::Filtered,

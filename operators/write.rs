@@ -143,7 +143,9 @@ impl Writer {
         if let Some(end) = summary.end {
             self.sink.begin_result(end == End::Completed)?;
             if let Some(id) = &context.watched {
-                explanations.sort_by_key(|explanation: &Explanation| explanation.row.n);
+                explanations.sort_by_cached_key(|Explanation { row, .. }: &Explanation| {
+                    (row.n, row.key().to_vec())
+                });
                 self.sink.explanations(id, &explanations)?;
             } else if context.emits_final {
                 let (goal, is_keyed) = (context.plan.goal, self.sink.settings.schema.key.is_some());

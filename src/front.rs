@@ -7,7 +7,7 @@ use crate::kernel::gskyline::MAX_K;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
-use crate::model::{Change, Error, Ranked, Score, Shape, require};
+use crate::model::{Change, Error, Ranked, Reason, Score, Shape, require};
 use crate::query::preferences::Scores;
 
 /// Items that come and go, with their skyline, layers and groups.
@@ -102,7 +102,9 @@ impl<T> Front<T> {
     pub fn remove(&mut self, id: ItemId) -> Option<T> {
         let (item, point) = self.items.remove(&id.0)?;
         for (_, keys) in &mut self.results {
-            keys.update(point.key()).into_iter().for_each(|state| state.remove(&point));
+            keys.update(point.key())
+                .into_iter()
+                .for_each(|state| state.remove(&point, Reason::Replaced));
         }
         Some(item)
     }

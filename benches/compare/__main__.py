@@ -23,6 +23,7 @@ SECTIONS = {
     "files": jobs.files,
     "fronts": jobs.fronts,
     "stages": jobs.stages,
+    "expressions": jobs.expressions,
     "workers": jobs.workers,
     "scaling": jobs.scaling,
     "streams": jobs.streams,

@@ -159,6 +159,35 @@ def stages() -> Iterator[str]:
         yield row(name, ours, plain, ratio.value, ratio.at_most(limit), "")
 
 
+def expressions() -> Iterator[str]:
+    yield from header("job", "s", "against", "s", "ratio", "target", "peak MB")
+
+    def line(name: str, ours: Runs, other: str, theirs: Runs, limit: float) -> str:
+        ratio = Ratio(ours, theirs)
+        return row(name, ours, other, theirs, ratio.value, ratio.at_most(limit), round(ours.megabytes))
+
+    name = "two arithmetic preferences"
+    computed, stored = in_turns(named(name), named("float CSV"), fill=5)
+    a1, a2, a3, a4 = points(workloads.FLOATS, 4).T
+    assert printed_ids(computed) == ids_where(winners(np.column_stack([a1 / a2, 3 * a3 + a4])))
+    yield line(name, computed, "the four stored fields", stored, 1.3)
+
+    def grouped(path: Path) -> list[str]:
+        frame = read_by_polars(path, {"sensor": pl.String, "a1": pl.Float64, "a2": pl.Float64})
+        means = frame.group_by("sensor").mean()
+        return sorted(means.filter(winners(array(means.drop("sensor"))))["sensor"])
+
+    windows = ["`--per`, window, last result", "`--per`, window, changes"]
+    ours, theirs, *windowed = in_turns(named("`--per`"), peer(grouped, workloads.of_sensors()), *map(named, windows))
+    assert sorted(json.loads(entity)["id"] for entity in ours.result.splitlines()) == theirs.result
+    yield line("`--per`", ours, "polars, then moocore", theirs, 1)
+    for name, runs in zip(windows, windowed, strict=True):
+        yield line(name, runs, "`--per`", ours, 3)
+    once, fourfold = in_turns(named("`--per`"), job(workloads.per_sensor(f"{workloads.of_sensors()} " * 3)), rounds=1)
+    ratio = Ratio(fourfold, once).value
+    yield row("`--per`, four times the rows", fourfold, "`--per`", once, ratio, "", round(fourfold.megabytes))
+
+
 def workers() -> Iterator[str]:
     yield from header("job", "-w 1, s", "-w 2, s", "-w 8, s", "1 / 2", "ceiling", "target", "8 / 2", "target")
     large = ["skyline, anti, d=6", "skyline, anti, d=8", "all layers, ind, d=4"]

@@ -81,6 +81,21 @@ def keyed(quote: str = "") -> Path:
     return made("quoted.csv" if quote else "keyed.csv", make)
 
 
+def of_sensors() -> Path:
+    """Five million timed rows of two floats, each from one of 10,000 sensors."""
+
+    def make(path: Path) -> None:
+        frame = pl.read_csv(generated(PAIRS), infer_schema=False)
+        sensors = pl.Series(np.random.default_rng(1).integers(10_000, size=len(frame))).cast(pl.String)
+        frame.with_columns(sensor="s" + sensors).write_csv(path)
+
+    return made("sensors.csv", make)
+
+
+def per_sensor(flags: str = "") -> str:
+    return f"skyline {of_sensors()} --per sensor -q 'avg(a1) min, avg(a2) min' {flags}"
+
+
 def packed() -> Path:
     part = generated("--dist ind --dims 4 --rows 250000")
     return made("part.csv.gz", lambda path: path.write_bytes(gzip.compress(part.read_bytes(), 6)))
@@ -175,6 +190,10 @@ JOBS: dict[str, Callable[[], str]] = {
     "window count, slide of 1%": lambda: counting("--time time --window 1000s --slide 10s"),
     "window count, every instant": lambda: counting("--time time --window 1000s"),
     "window count, 10,000 rows live": lambda: counting("--time time --window 10s"),
+    "two arithmetic preferences": lambda: f"skyline {generated(FLOATS)} -q 'a1 / a2 min, 3 * a3 + a4 min'",
+    "`--per`": per_sensor,
+    "`--per`, window, last result": lambda: per_sensor("--time time --window 1000s --slide 10s --emit final"),
+    "`--per`, window, changes": lambda: per_sensor("--time time --window 1000s --slide 10s"),
     "hard window": lambda: f"skyline {generated(HARD_WINDOW)} {floats(4)} --window-rows 100000 --chunk 1000",
     "long window": lambda: long_window(1, False),
     "long window with checkpoints": lambda: long_window(1, True),

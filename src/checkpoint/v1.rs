@@ -225,7 +225,7 @@ impl InputLayout {
                 })
             }
             InputLayout::Json { document, tweets, paths, array } => {
-                Layout::Json(JsonLayout { document, tweets, paths, array })
+                Layout::Json(JsonLayout { document, tweets, paths, array, odd_names: Vec::new() })
             }
         }
     }

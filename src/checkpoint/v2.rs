@@ -14,6 +14,7 @@ use super::state::{Checkpoint, Progress};
 use crate::model::{
     Counts, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Row, Spelling, Tick, split_number,
 };
+use crate::query::entities::PARTIAL;
 use crate::query::field::Field;
 use crate::query::schema::Schema;
 use crate::sink::destination::Written;
@@ -53,7 +54,7 @@ pub struct RowRecord {
     pub id: ByteBuf,
     pub latest_by: ByteBuf,
     pub record: ByteBuf,
-    /// The text of each of the query's fields. The record may lack some, as a tweet of a page does.
+    /// The text of each of the query's operands, or with `--per` the partial of each aggregate.
     pub values: Vec<ByteBuf>,
 }
 
@@ -130,7 +131,10 @@ impl Records {
         for saved in rows {
             let (layout, spelling) = layouts.get(saved.layout)?;
             let text = |field: usize| saved.values.get(field).map_or(&[][..], |text| text);
-            let scores = saved.ranked.then(|| settings.schema.query.score_texts(text, spelling));
+            let scores = saved.ranked.then(|| match settings.schema.entities {
+                Some(_) => Ok(vec![PARTIAL]),
+                None => settings.schema.query.score_texts(text, spelling),
+            });
             let texts = [&saved.key, &saved.id, &saved.latest_by];
             let row = Arc::new(Row {
                 n: saved.partition << PARTITION_SHIFT | saved.number,

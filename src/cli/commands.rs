@@ -21,7 +21,13 @@ Preferences, separated by commas:
   temp max step 0.5                 by floor(value / step)
   age around 30                     nearer is better; also `size between 40 and 60`
   tag in (a, b|c, others, d)        earlier in the list is better
-  (a min, b min) then c max         c counts only between rows equal in a and b";
+  (a min, b min) then c max         c counts only between rows equal in a and b
+
+An expression may stand for any field:
+  likes / followers max             + - * / with spaces on both sides
+  abs(temp - 21) min                abs sqrt ln log10 exp pow round floor least greatest
+                                    if coalesce length lower contains distance_km
+  count() max, avg(temp) max        with --per: count sum avg min max first last";
 
 /// The commands that run a job of their own: what each gives, and an example.
 const JOBS: [(Command, &str, &str); 4] = [
@@ -154,4 +160,41 @@ pub fn manual(out: &mut dyn Write) -> io::Result<()> {
     page.render_description_section(out)?;
     page.render_options_section(out)?;
     page.render_extra_section(out)
+}
+
+/// The flags that take one value and have been given several.
+pub fn repeated_flags(arguments: &[OsString]) -> Vec<String> {
+    let is_single = |flag: &Arg| {
+        matches!(flag.get_action(), ArgAction::Set)
+            && !flag.is_positional()
+            && flag.get_num_args().is_none_or(|range| range.takes_values())
+    };
+    let collecting = |command: clap::Command| {
+        command
+            .mut_args(|flag| if is_single(&flag) { flag.action(ArgAction::Append) } else { flag })
+    };
+    let (root, mut repeated) = (command(), Vec::new());
+    let Ok(matches) =
+        collecting(command()).mut_subcommands(collecting).try_get_matches_from(arguments)
+    else {
+        return repeated;
+    };
+    let below = matches
+        .subcommand()
+        .and_then(|(name, matches)| Some((root.find_subcommand(name)?, matches)));
+    for (command, matches) in [(&root, &matches)].into_iter().chain(below) {
+        let is_repeated = |flag: &&Arg| {
+            is_single(flag)
+                && matches
+                    .get_raw_occurrences(flag.get_id().as_str())
+                    .is_some_and(|given| given.len() > 1)
+        };
+        let name = |flag: &Arg| {
+            flag.get_short()
+                .map(|short| format!("-{short}"))
+                .or(flag.get_long().map(|long| format!("--{long}")))
+        };
+        repeated.extend(command.get_arguments().filter(is_repeated).filter_map(name));
+    }
+    repeated
 }

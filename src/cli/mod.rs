@@ -5,6 +5,7 @@ mod generate;
 mod log;
 mod signals;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
@@ -24,12 +25,12 @@ use signals::SIGNALLED;
 pub fn main() -> ExitCode {
     log::end_on_panic();
     let arguments = commands::resolve_short_help(std::env::args_os().collect());
-    let matches = commands::command().get_matches_from(arguments);
+    let matches = commands::command().get_matches_from(&arguments);
     let outcome = match matches.subcommand() {
         Some(("generate", matches)) => generate::run(matches),
         Some(("completions", matches)) => print(|out| commands::completions(matches, out)),
         Some(("man", _)) => print(commands::manual),
-        _ => job(&matches).and_then(|job| run(&job, matches.subcommand().is_none())),
+        _ => job(&matches).and_then(|job| run(&job, &arguments, matches.subcommand().is_none())),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| log::fail(&error)))
 }
@@ -67,8 +68,11 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
     Ok(job)
 }
 
-fn run(job: &Job, is_bundled: bool) -> Result<u8, Error> {
+fn run(job: &Job, arguments: &[OsString], is_bundled: bool) -> Result<u8, Error> {
     log::start(job.runtime.verbose == Some(true));
+    for flag in commands::repeated_flags(arguments) {
+        tracing::warn!("{flag} is given more than once, and only the last counts");
+    }
     let host = Host { interactive: true, ..Host::default() };
     signals::watch(&host.signal)
         .map_err(|error| Error::io(format!("cannot handle signals: {error}")))?;

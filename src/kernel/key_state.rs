@@ -50,11 +50,11 @@ impl<R: Ranked> KeyState<R> {
         }
     }
 
-    /// Removes a row that has been replaced, if it is held.
-    pub fn remove(&mut self, row: &R) {
+    /// Removes a row, if it is held.
+    pub fn remove(&mut self, row: &R, reason: Reason) {
         match &mut self.0 {
             Form::Batch(rows) => rows.remove(row),
-            Form::Incremental(state) => state.remove(row, Reason::Replaced),
+            Form::Incremental(state) => state.remove(row, reason),
         }
     }
 

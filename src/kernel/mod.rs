@@ -4,10 +4,13 @@
 //! holds the survivors of one key, ranks them by [`skyband`] or [`layers`], and says what changed
 //! in its result. The [`plan`] decides which of these a job uses.
 
+pub mod accumulator;
 pub mod algorithm;
 pub mod batch;
 pub mod change_log;
 pub mod dsg;
+pub mod entity_table;
+mod exact_sum;
 pub mod filter;
 pub mod gskyline;
 pub mod incremental;

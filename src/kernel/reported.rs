@@ -171,8 +171,10 @@ impl<R: Ranked> Reported<R> {
                 changes.extend(leavers.map(|held| leave(&held.row)));
             }
             (Some(before), Some(now)) if let (Some(old), Some(new)) = (&before.pick, &now.pick) => {
-                if old.n() != new.n() {
-                    let (tied, picked) = (points.row(id, old.n()), points.row(id, new.n()));
+                // An entity may be back under the same number.
+                let picked = points.row(id, new.n());
+                if old.n() != new.n() || picked.is_some_and(|held| held.fresh) {
+                    let tied = points.row(id, old.n()).filter(|held| !held.fresh);
                     changes.extend(tied.map(|_| before.change(false, old, Reason::Tied, None)));
                     changes.extend(picked.map(|held| enter(now, held, Reason::Promoted)));
                 }

@@ -25,18 +25,26 @@ pub enum RowStatus {
     Bad,
 }
 
-/// Gives typed columns of the job's fields, which it knows by position, and single rows whole.
+/// Gives typed columns of the job's fields, which it knows by position.
 pub trait Cells {
     fn column(&self, field: usize, wanted: Type) -> Column;
     /// One value as it was written, for a message or a surviving row.
     fn text(&self, row: usize, field: usize) -> &[u8];
+    /// Whether a missing value is a list without elements.
+    fn is_empty_list(&self, _row: usize, _field: usize) -> bool {
+        false
+    }
+    /// How its texts spell other types.
+    fn spelling(&self) -> &Spelling;
+}
+
+/// The cells of an input's block, which can also give single rows whole.
+pub trait InputCells: Cells {
     /// The whole row, as it was read.
     fn record(&self, row: usize) -> &[u8];
     /// Where the row starts in its block.
     fn offset(&self, row: usize) -> usize;
     fn place(&self, row: usize) -> Place;
-    /// How its texts spell other types.
-    fn spelling(&self) -> &Spelling;
 }
 
 /// Why a row cannot be read.
@@ -51,7 +59,7 @@ pub struct BadRow {
 
 /// A decoded block.
 pub struct Batch {
-    pub cells: Box<dyn Cells>,
+    pub cells: Box<dyn InputCells>,
     pub bad_rows: Vec<BadRow>,
     pub counts: Counts,
     pub layout: LayoutId,

@@ -36,6 +36,11 @@ impl Clock {
         if self.period == 1 { tick } else { tick + (-tick).rem_euclid(self.period) }
     }
 
+    /// The report after the one at `reported` at which any of `ticks` takes effect.
+    pub fn next_report(&self, reported: Tick, ticks: [Option<Tick>; 2]) -> Option<Tick> {
+        Some(self.report_at(ticks.into_iter().flatten().min()?.max(reported + 1)))
+    }
+
     /// The watermark when `newest` is the newest time read.
     pub fn watermark(&self, newest: Option<Tick>) -> Tick {
         newest.zip(self.lateness).map_or(EARLIEST, |(newest, lateness)| newest - lateness)

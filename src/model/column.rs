@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::clock::Tick;
 use super::problem::Problem;
 use super::score::Number;
-use super::value::Value;
+use super::value::{Type, Value};
 
 /// A stretch of a buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,8 +28,11 @@ impl Span {
     }
 }
 
-/// The field that could not be read, and why.
+/// The field that could not be read, and why. For a computed value, that is [`COMPUTED`].
 pub type Unreadable = (usize, Problem);
+
+/// In place of a field.
+pub const COMPUTED: usize = usize::MAX;
 
 /// The values of a column, in the narrowest form that holds them all. The form may differ from
 /// batch to batch, so it decides how fast an operation is and never what it gives.
@@ -56,6 +59,39 @@ impl Column {
     /// A column without gaps.
     pub fn new(values: Values) -> Column {
         Column { values, gaps: Vec::new(), unreadable: BTreeMap::new() }
+    }
+
+    /// A column of each row's `value`, which is of the type `wanted`.
+    #[inline]
+    pub fn from_fn<'a>(
+        rows: usize,
+        wanted: Type,
+        mut value: impl FnMut(usize) -> Result<Value<'a>, Unreadable>,
+    ) -> Column {
+        if wanted.is_text() {
+            return Column::from_texts(rows, |row, out| value(row).map(|value| value.write(out)));
+        }
+        let mut column = Column::new(Values::Floats(vec![0.0; rows]));
+        (0..rows).for_each(|row| column.set(row, value(row)));
+        column
+    }
+
+    /// A column of what `write` appends for each row. Nothing is a missing value.
+    pub fn from_texts(
+        rows: usize,
+        mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<(), Unreadable>,
+    ) -> Column {
+        let (mut bytes, mut spans, mut gaps) = (Vec::new(), Vec::with_capacity(rows), Vec::new());
+        for row in 0..rows {
+            let start = bytes.len();
+            let written = write(row, &mut bytes);
+            spans.push(Span::new(start, bytes.len()));
+            gaps.extend((written.is_err() || bytes.len() == start).then_some((row, written)));
+        }
+        let mut column = Column::new(Values::Texts(Rc::new(bytes), spans));
+        gaps.into_iter()
+            .for_each(|(row, written)| column.set(row, written.map(|()| Value::Missing)));
+        column
     }
 
     pub fn len(&self) -> usize {

@@ -27,6 +27,9 @@ pub enum EventKind {
     Latest,
     /// It is replaced at this tick.
     Replaced(Tick),
+    /// An entity's row is replaced at this tick by one that may have the same number, or has
+    /// expired. This is never stored.
+    Withdrawn(Tick, bool),
     /// On joining, it dominates the rows at this node of the lattice. This is never stored.
     Displaces(u32),
     /// `why` asks about it. A checkpoint may know when it was replaced.
@@ -42,6 +45,10 @@ impl EventKind {
 impl<R: Ranked> Event<R> {
     /// The tick at which it takes effect.
     pub fn tick(&self) -> Tick {
-        if let EventKind::Replaced(tick) = self.kind { tick } else { self.row.joins() }
+        if let EventKind::Replaced(tick) | EventKind::Withdrawn(tick, _) = self.kind {
+            tick
+        } else {
+            self.row.joins()
+        }
     }
 }

@@ -51,7 +51,7 @@ impl<R: Ranked> Preview<R> {
 
     /// Keeps the first rows.
     pub fn trim(&mut self) {
-        self.rows.sort_by_cached_key(|(row, layer)| (*layer, row.n()));
+        self.rows.sort_by_cached_key(|(row, layer)| (*layer, row.n(), row.key().to_vec()));
         self.rows.truncate(if self.is_last { FINAL_ROWS } else { RUNNING_ROWS });
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::row::MAX_ELEMENTS;
 use super::text::quoted;
 use super::value::LIST_MARK;
 
@@ -12,6 +13,8 @@ use super::value::LIST_MARK;
 pub enum Cause {
     #[serde(rename = "missing a value")]
     Incomplete,
+    #[serde(rename = "no --per value")]
+    NoEntity,
     #[serde(rename = "no value")]
     NoValue,
     #[serde(rename = "not JSON")]
@@ -57,6 +60,8 @@ pub enum Problem {
     NotTime,
     /// It is not a whole number between these ends.
     OutOfRange(i128, i128),
+    /// It is a list of more elements than `each` takes.
+    LongList,
     /// It is missing, and the flag named does not allow that.
     Missing(&'static str),
 }
@@ -67,7 +72,7 @@ impl Problem {
             Problem::NotNumber | Problem::TimeForNumber => Cause::NotNumber,
             Problem::Comma | Problem::Point => Cause::UnclearMark,
             Problem::NotTime => Cause::NotTime,
-            Problem::OutOfRange(..) => Cause::OutOfRange,
+            Problem::OutOfRange(..) | Problem::LongList => Cause::OutOfRange,
             Problem::Missing(_) => Cause::NoValue,
         }
     }
@@ -76,7 +81,16 @@ impl Problem {
     pub fn describe(self, field: &str, text: &[u8]) -> String {
         let value =
             if text.first() == Some(&LIST_MARK) { "a list".to_owned() } else { quoted(text) };
-        let complaint = match self {
+        format!("field {}: {}", quoted(field), self.complaint(&value))
+    }
+
+    /// The same, for the value of an expression.
+    pub fn describe_computed(self, expression: &str) -> String {
+        format!("{}: {}", quoted(expression), self.complaint("its value"))
+    }
+
+    fn complaint(self, value: &str) -> String {
+        match self {
             Problem::NotNumber => format!(
                 "{value} is not a number, time or boolean; if it stands for a missing value, name it with --null"
             ),
@@ -95,10 +109,12 @@ impl Problem {
             Problem::OutOfRange(low, high) => format!(
                 "{value} is not a whole number in the declared range {low}..{high}; widen the range or leave it out"
             ),
+            Problem::LongList => format!(
+                "the list has more than {MAX_ELEMENTS} elements, the most that each(…) takes"
+            ),
             Problem::Missing(flag) => {
                 format!("{value} is a missing value, which {flag} does not allow")
             }
-        };
-        format!("field {}: {complaint}", quoted(field))
+        }
     }
 }

@@ -133,6 +133,13 @@ impl Row {
         self.parts().skip(4)
     }
 
+    /// The same row under another key, id and number.
+    pub fn renamed(&self, key: &[u8], id: &[u8], n: u64) -> Row {
+        let texts =
+            Row::pack(self.record(), [key, id, self.latest_by()].into_iter().chain(self.values()));
+        Row { n, texts, scores: self.scores.clone(), ..*self }
+    }
+
     /// Touches rows that are about to be read, so that their cache misses overlap.
     pub fn prefetch<'a>(rows: impl Iterator<Item = &'a Row>) {
         let touch =
@@ -149,6 +156,23 @@ impl Row {
 /// The partition of the row numbered `n`, and its number there.
 pub fn split_number(n: u64) -> (u64, u64) {
     (n >> PARTITION_SHIFT, n & ((1 << PARTITION_SHIFT) - 1))
+}
+
+/// The most keys or entities that one row counts under.
+pub const MAX_ELEMENTS: usize = 1 << ELEMENT_BITS;
+const ELEMENT_BITS: u32 = 14;
+
+/// The number of an entity whose last row is `n`. That row may be the last of several entities, so
+/// there is room to add the position among them. Forty bits are left for the row.
+pub fn entity_number(n: u64) -> u64 {
+    let (partition, number) = split_number(n);
+    (partition << 40 | number) << ELEMENT_BITS
+}
+
+/// The `n` that an [`entity_number`] was made from.
+pub fn last_row(entity: u64) -> u64 {
+    let n = entity >> ELEMENT_BITS;
+    (n >> 40) << PARTITION_SHIFT | n & ((1 << 40) - 1)
 }
 
 /// The id of a row that has none of its own.

@@ -83,6 +83,14 @@ impl Score {
 }
 
 impl Number {
+    /// The value, if it is a whole number that 64 bits can hold.
+    #[inline]
+    pub(crate) fn as_whole(self) -> Option<i128> {
+        let is_whole = self.nearest.abs() < 2e19 && self.nearest.fract() == 0.0;
+        let whole = is_whole.then(|| self.nearest as i128 + i128::from(self.remainder))?;
+        (i64::MIN.into()..=u64::MAX.into()).contains(&whole).then_some(whole)
+    }
+
     /// Exact for magnitudes below 2^116, which covers every 64-bit integer.
     #[inline]
     pub(crate) fn whole(value: i128) -> Number {

@@ -1,10 +1,13 @@
 //! One typed value.
 
 use std::borrow::Cow;
+use std::io::Write;
 
 use super::clock::Tick;
 use super::decimal::Decimal;
+use super::key::key_parts;
 use super::score::Number;
+use super::time_spelling::format_time;
 
 /// What a reader of a field takes it for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +22,12 @@ pub enum Type {
     Text,
     /// The same, where `NA` and its kin are words like any other.
     Verbatim,
+}
+
+impl Type {
+    pub fn is_text(self) -> bool {
+        matches!(self, Type::Text | Type::Verbatim)
+    }
 }
 
 /// A cell of a [`Column`](super::Column).
@@ -62,6 +71,30 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The same as a float, in which a time has its fraction of a second.
+    #[inline]
+    pub fn float(self) -> Option<f64> {
+        if let Value::Time(tick) = self {
+            Some(tick as f64 / 1e9)
+        } else {
+            Some(self.number()?.nearest)
+        }
+    }
+
+    /// Appends a text that reads back as the same value. A missing value has none.
+    pub fn write(self, out: &mut Vec<u8>) {
+        let whole = self.number().and_then(Number::as_whole);
+        let _ = match (self, whole, self.float()) {
+            (Value::Text(text), ..) => out.write_all(text),
+            (Value::Boolean(truth), ..) => write!(out, "{truth}"),
+            (Value::Time(tick), ..) => write!(out, "{}", format_time(tick)),
+            (_, Some(whole), _) => write!(out, "{whole}"),
+            (.., Some(float)) if (1e-7..1e19).contains(&float.abs()) => write!(out, "{float}"),
+            (.., Some(float)) => write!(out, "{float:e}"),
+            (.., None) => Ok(()),
+        };
+    }
+
     /// Its text; empty if it is none.
     #[inline]
     pub fn text(self) -> &'a [u8] {
@@ -79,6 +112,9 @@ pub fn elements(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// The text of a cell for people, with a list's elements between commas.
 pub fn display(text: &[u8]) -> Cow<'_, str> {
+    if let Some(parts) = key_parts(text) {
+        return parts.map(|part| display(&part).into_owned()).collect::<Vec<_>>().join(", ").into();
+    }
     if text.first() != Some(&LIST_MARK) {
         return String::from_utf8_lossy(text.trim_ascii());
     }

@@ -2,8 +2,8 @@
 
 use std::ops::Deref;
 
-use super::scanner::{MAX_DEPTH, Scanner};
-use crate::model::Error;
+use super::scanner::{MAX_DEPTH, Scanner, Site};
+use crate::model::{Error, inert};
 
 /// One step into a JSON value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,17 +79,54 @@ impl Field {
     }
 }
 
+/// How a field came to be read, for the message if an input lacks it.
+#[derive(Clone, Debug, Default)]
+pub struct Mention {
+    /// Whether its name is also an expression, which serves where there is no such field.
+    pub is_ambiguous: bool,
+    /// What else the name may have been meant as.
+    pub advice: Option<String>,
+    pub site: Option<Site>,
+}
+
 /// The distinct fields that a job reads. A field is known by its position here.
 #[derive(Clone, Debug, Default)]
-pub struct Fields(Vec<Field>);
+pub struct Fields {
+    fields: Vec<Field>,
+    pub mentions: Vec<Mention>,
+}
 
 impl Fields {
     /// The position of `field`, which is added if it is new.
-    pub fn intern(&mut self, field: Field) -> usize {
-        self.0.iter().position(|known| *known == field).unwrap_or_else(|| {
-            self.0.push(field);
-            self.0.len() - 1
-        })
+    pub fn intern(&mut self, field: Field, mention: Mention) -> usize {
+        let Some(position) = self.fields.iter().position(|known| *known == field) else {
+            self.fields.push(field);
+            self.mentions.push(mention);
+            return self.fields.len() - 1;
+        };
+        self.mentions[position].is_ambiguous &= mention.is_ambiguous;
+        position
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.fields.truncate(length);
+        self.mentions.truncate(length);
+    }
+
+    /// What to say of a field that an input lacks, given what the input's own names suggest.
+    pub fn advice(&self, field: usize, suggestion: String) -> String {
+        let (Mention { advice, site, .. }, name) =
+            (&self.mentions[field], &self.fields[field].name);
+        let is_operator = |&(at, character): &(usize, char)| {
+            at > 0 && at + 1 < name.len() && "+-*/".contains(character)
+        };
+        let spaced = name.char_indices().find(is_operator).map(|(at, operator)| {
+            let (left, right) = (inert(&name[..at]), inert(&name[at + 1..]));
+            format!("for arithmetic, add spaces: {left} {operator} {right}; else {suggestion}")
+        });
+        let advice = advice.clone().or(spaced).unwrap_or(suggestion);
+        site.iter()
+            .fold(advice, |advice, site| format!("{advice}\n{}", site.point_at("no such field")))
     }
 }
 
@@ -97,6 +134,15 @@ impl Deref for Fields {
     type Target = [Field];
 
     fn deref(&self) -> &[Field] {
-        &self.0
+        &self.fields
     }
+}
+
+/// Splits at commas outside double quotes.
+pub fn split_names(names: &str) -> impl Iterator<Item = &str> {
+    let mut in_quotes = false;
+    names.split(move |character| {
+        in_quotes ^= character == '"';
+        character == ',' && !in_quotes
+    })
 }

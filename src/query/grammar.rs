@@ -3,10 +3,12 @@
 //! ```text
 //! list       = chain ("," chain)*
 //! chain      = term ("then" term)*
-//! term       = "(" list ")" | field preference
+//! term       = "(" list ")" | expression preference
 //! ```
 
-use super::field::{Field, Fields};
+use super::expression::{Expr, Operand};
+use super::field::{Field, Mention};
+use super::parser::Parser;
 use super::preference::{Order, Preference, Ranking, fold};
 use super::scanner::Scanner;
 use crate::model::{Error, Score, parse_number};
@@ -20,23 +22,29 @@ const MAX_WIDTH: usize = 1024;
 /// Each dimension is a list of preferences, compared lexicographically.
 type Dimensions = Vec<Vec<usize>>;
 
-#[derive(Default)]
-struct Parts {
-    fields: Fields,
+struct Parts<'a> {
+    parser: &'a mut Parser,
+    operands: Vec<Operand>,
     preferences: Vec<Preference>,
 }
 
-pub fn parse_preferences(text: &str) -> Result<(Fields, Vec<Preference>, Dimensions), Error> {
+/// The words with which a preference begins.
+const PREFERENCES: [&str; 5] = ["min", "max", "around", "between", "in"];
+
+pub fn parse_preferences(
+    text: &str,
+    parser: &mut Parser,
+) -> Result<(Vec<Operand>, Vec<Preference>, Dimensions), Error> {
     let mut scanner = Scanner::bounded("query", text)?;
-    let mut parts = Parts::default();
+    let mut parts = Parts { parser, operands: Vec::new(), preferences: Vec::new() };
     let dimensions = parts.list(&mut scanner)?;
     if !scanner.at_end() {
         return Err(scanner.unexpected("expected a comma, `then` or the end"));
     }
-    Ok((parts.fields, parts.preferences, dimensions))
+    Ok((parts.operands, parts.preferences, dimensions))
 }
 
-impl Parts {
+impl Parts<'_> {
     fn list(&mut self, scanner: &mut Scanner) -> Result<Dimensions, Error> {
         let start = scanner.start();
         let mut dimensions = self.chain(scanner)?;
@@ -71,14 +79,78 @@ impl Parts {
     }
 
     fn term(&mut self, scanner: &mut Scanner) -> Result<Dimensions, Error> {
-        if scanner.symbol("(") {
-            let dimensions = scanner.nested(|scanner| self.list(scanner))?;
-            scanner.expect(")")?;
-            return Ok(dimensions);
+        let start = scanner.start();
+        if !scanner.symbol("(") {
+            return self.single(scanner);
         }
-        let field = self.fields.intern(Field::parse(scanner)?);
+        // The parenthesis opens a list of preferences, or else an expression.
+        let before = (
+            self.parser.fields.len(),
+            self.parser.aggregates.len(),
+            self.operands.len(),
+            self.preferences.len(),
+        );
+        let list = scanner
+            .nested(|scanner| self.list(scanner))
+            .and_then(|list| scanner.expect(")").map(|()| list));
+        if list.is_ok()
+            && (scanner.at_end()
+                || scanner.at_keyword(&["then"])
+                || scanner.rest().starts_with([',', ')']))
+        {
+            return list;
+        }
+        let reached = std::mem::replace(&mut scanner.position, start);
+        self.parser.fields.truncate(before.0);
+        self.parser.aggregates.truncate(before.1);
+        self.operands.truncate(before.2);
+        self.preferences.truncate(before.3);
+        match self.single(scanner) {
+            // The reading that got further is likelier to be the one that was meant.
+            Err(_) if scanner.position <= reached => {
+                scanner.position = reached;
+                list.and_then(|_| Err(scanner.unexpected("expected a comma, `then` or the end")))
+            }
+            single => single,
+        }
+    }
+
+    fn single(&mut self, scanner: &mut Scanner) -> Result<Dimensions, Error> {
+        let start = scanner.start();
+        // Whatever stands alone before a preference is a field, be it named 2024 or `not`.
+        let alone = Field::parse(scanner).ok().filter(|_| scanner.at_keyword(&PREFERENCES));
+        let operand = match alone.filter(|_| self.parser.is_plain(scanner, start)) {
+            Some(field) => Operand {
+                name: field.name.clone(),
+                expr: {
+                    // Only what looks like arithmetic needs its place pointed out.
+                    let site =
+                        field.name.contains(['+', '-', '*', '/']).then(|| scanner.site(start));
+                    Expr::Field(
+                        self.parser.fields.intern(field, Mention { site, ..Mention::default() }),
+                    )
+                },
+                is_named: false,
+            },
+            None => {
+                scanner.position = start;
+                self.parser.preference_depth = Some(scanner.depth);
+                let operand = self.parser.operand(scanner);
+                self.parser.preference_depth = None;
+                operand?
+            }
+        };
+        if !scanner.at_keyword(&["in"]) && scanner.at_keyword(&PREFERENCES) {
+            self.parser.require_number(&operand.expr, scanner, start)?;
+        }
         let (order, highest) = preference(scanner)?;
-        self.preferences.push(Preference { field, order, highest });
+        let known = self.operands.iter().position(|known| *known == operand);
+        self.operands.extend(known.is_none().then_some(operand));
+        self.preferences.push(Preference {
+            operand: known.unwrap_or(self.operands.len() - 1),
+            order,
+            highest,
+        });
         Ok(vec![vec![self.preferences.len() - 1]])
     }
 }

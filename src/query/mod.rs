@@ -1,8 +1,15 @@
-//! The query language: from text to preferences and conditions, and from columns to scores.
+//! The query language: from text to expressions and preferences, and from columns to scores.
 
-pub mod condition;
+mod arithmetic;
+mod compare;
+pub mod entities;
+mod evaluate;
+pub mod expression;
 pub mod field;
+mod function;
 mod grammar;
+pub mod key;
+mod parser;
 pub mod preference;
 pub mod preferences;
 mod scanner;

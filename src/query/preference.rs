@@ -1,18 +1,19 @@
 //! One preference, and how it scores values.
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::model::{
-    Class, Column, Decimal, Number, Problem, Score, ScoreColumn, Type, Value, Values, elements,
-    parse_number,
+    COMPUTED, Class, Column, Decimal, Number, Problem, Score, ScoreColumn, Type, Value, Values,
+    elements, parse_number,
 };
 
-/// A field, and which of its values are better.
+/// An operand, and which of its values are better.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Preference {
-    /// The field's position among the query's.
-    pub field: usize,
+    /// The position of its field or expression among the query's.
+    pub operand: usize,
     pub(super) order: Order,
     pub(super) highest: bool,
 }
@@ -129,7 +130,7 @@ impl Preference {
             };
         for row in others {
             let score = self.score(column.get(row).unwrap_or(Value::Missing));
-            let score = score.inspect_err(|&problem| column.set(row, Err((self.field, problem))));
+            let score = score.inspect_err(|&problem| column.set(row, Err((COMPUTED, problem))));
             match (&mut scores, score) {
                 (ScoreColumn::Classes(classes), Ok(score)) => {
                     classes[row] = score.coarse() as Class
@@ -214,4 +215,17 @@ fn folded_characters(word: &str) -> impl Iterator<Item = char> {
         .chars()
         .flat_map(char::to_uppercase)
         .flat_map(char::to_lowercase)
+}
+
+/// What to do with a row that lacks a preference's value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Missing {
+    /// Rank the value below all others.
+    #[default]
+    Worst,
+    /// Leave the row out.
+    Skip,
+    /// Treat the row as a bad one.
+    Error,
 }

@@ -3,13 +3,16 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::evaluate::{Evaluator, describe_gap};
+use super::expression::Operand;
 use super::field::Fields;
 use super::grammar::parse_preferences;
+use super::parser::Parser;
 use super::preference::Preference;
 use crate::kernel::sls::domain::Domain;
-use crate::model::{Error, Score, Shape, Spelling};
+use crate::model::{Column, Error, Score, ScoreColumn, Shape, Spelling, TextCells};
 
-/// A list of preferences, such as `price min, rating max step 0.5`.
+/// A list of preferences, such as `price / size min, rating max step 0.5`.
 ///
 /// ```
 /// use skystream::Query;
@@ -22,7 +25,10 @@ use crate::model::{Error, Score, Shape, Spelling};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Query {
+    /// The fields that it reads.
     pub(crate) fields: Fields,
+    /// Its distinct fields and expressions. A row keeps the text of each.
+    pub(crate) operands: Vec<Operand>,
     pub(crate) preferences: Vec<Preference>,
     /// For each position in a score vector, the preference that fills it.
     pub(crate) layout: Vec<usize>,
@@ -43,13 +49,36 @@ impl FromStr for Query {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Query, Error> {
-        let (fields, preferences, dimensions) = parse_preferences(text)?;
-        let shape = Arc::new(Shape::new(dimensions.iter().map(Vec::len)));
-        Ok(Query { fields, preferences, layout: dimensions.concat(), shape })
+        Query::parse(text, &mut Parser::default())
     }
 }
 
 impl Query {
+    pub(crate) fn parse(text: &str, parser: &mut Parser) -> Result<Query, Error> {
+        let (operands, preferences, dimensions) = parse_preferences(text, parser)?;
+        let shape = Arc::new(Shape::new(dimensions.iter().map(Vec::len)));
+        Ok(Query {
+            fields: parser.fields.clone(),
+            operands,
+            preferences,
+            layout: dimensions.concat(),
+            shape,
+        })
+    }
+
+    /// The values and the scores of each preference. A computed value is one of 64 bits.
+    pub(crate) fn score_columns(
+        &self,
+        rows: Evaluator,
+    ) -> impl Iterator<Item = (&Operand, Column, ScoreColumn)> {
+        self.preferences.iter().map(move |preference| {
+            let operand = &self.operands[preference.operand];
+            let mut values = rows.column(&operand.expr, preference.wants());
+            let scores = preference.score_column(&mut values);
+            (operand, values, scores)
+        })
+    }
+
     /// The fields that the preferences read, each once, in order of appearance.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         self.fields.iter().map(|field| field.name.as_str())
@@ -62,12 +91,26 @@ impl Query {
     ///
     /// If a value is not of the kind that its preference needs.
     pub fn score(&self, values: &[impl AsRef<str>]) -> Result<Scores, Error> {
-        let text = |field: usize| values.get(field).map_or("", AsRef::as_ref).as_bytes();
-        let vector = self.score_texts(text, &Spelling::default())?;
+        let mut cells = TextCells::new(self.fields.len());
+        for field in 0..self.fields.len() {
+            cells.push(|out| {
+                out.extend_from_slice(values.get(field).map_or("", AsRef::as_ref).as_bytes())
+            });
+        }
+        let row = Evaluator { cells: &cells, rows: 1, has: &[] };
+        let score = |(operand, values, scores): (&Operand, Column, ScoreColumn)| match values.get(0)
+        {
+            Ok(_) => Ok(scores.get(0)),
+            Err(why) => Err(Error::data(describe_gap(row, 0, operand, why, |field| {
+                &self.fields[field].name
+            }))),
+        };
+        let scores: Vec<Score> = self.score_columns(row).map(score).collect::<Result<_, _>>()?;
+        let vector = self.layout.iter().map(|&preference| scores[preference]).collect();
         Ok(Scores { vector, shape: Some(self.shape.clone()), key: Box::default() })
     }
 
-    /// The score vector of a row whose fields have the given texts.
+    /// The score vector of a row whose operands have the given texts.
     pub(crate) fn score_texts<'a>(
         &self,
         text: impl Fn(usize) -> &'a [u8],
@@ -75,7 +118,11 @@ impl Query {
     ) -> Result<Vec<Score>, Error> {
         let score = |&preference: &usize| {
             let preference = &self.preferences[preference];
-            let (name, text) = (&self.fields[preference.field].name, text(preference.field));
+            let (operand, text) = (&self.operands[preference.operand], text(preference.operand));
+            let (name, spelling) = (
+                &operand.name,
+                if operand.is_computed() { &Spelling::default() } else { spelling },
+            );
             let score =
                 spelling.read(text, preference.wants()).and_then(|value| preference.score(value));
             score.map_err(|problem| Error::data(problem.describe(name, text)))

@@ -1,6 +1,7 @@
 //! The words of queries and conditions, and errors that point at them.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
@@ -20,8 +21,25 @@ pub struct Scanner<'a> {
     /// What the text is, such as "query".
     subject: &'a str,
     text: &'a str,
-    position: usize,
-    depth: usize,
+    /// The same, for places that are pointed at later.
+    shared: Arc<str>,
+    pub position: usize,
+    pub depth: usize,
+}
+
+/// A stretch of a flag's text.
+#[derive(Clone, Debug)]
+pub struct Site {
+    subject: String,
+    text: Arc<str>,
+    span: Range<usize>,
+}
+
+impl Site {
+    /// The text, with a caret and `label` under the place.
+    pub fn point_at(&self, label: &str) -> String {
+        Scanner::new(&self.subject, &self.text).error(self.span.clone(), label).to_string()
+    }
 }
 
 fn is_word(character: char) -> bool {
@@ -32,7 +50,7 @@ fn is_word(character: char) -> bool {
 
 impl<'a> Scanner<'a> {
     pub fn new(subject: &'a str, text: &'a str) -> Scanner<'a> {
-        Scanner { subject, text, position: 0, depth: 0 }
+        Scanner { subject, text, shared: text.into(), position: 0, depth: 0 }
     }
 
     /// A scanner for text of a permitted length.
@@ -81,7 +99,7 @@ impl<'a> Scanner<'a> {
         &mut self,
         inner: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        if self.depth == MAX_DEPTH {
+        if self.depth >= MAX_DEPTH {
             return Err(self.unexpected(&format!("nested more than {MAX_DEPTH} deep")));
         }
         self.depth += 1;
@@ -145,6 +163,22 @@ impl<'a> Scanner<'a> {
         self.rest().starts_with(CURLY_QUOTES)
     }
 
+    /// All that was read from `start` on.
+    pub fn read_since(&self, start: usize) -> &'a str {
+        self.text[start..self.position.max(start)].trim_end()
+    }
+
+    pub fn site(&self, start: usize) -> Site {
+        let span = start..start + self.read_since(start).len();
+        Site { subject: self.subject.to_owned(), text: self.shared.clone(), span }
+    }
+
+    /// Whether the next word is one of `keywords`.
+    pub fn at_keyword(&mut self, keywords: &[&str]) -> bool {
+        self.start();
+        keywords.iter().any(|keyword| self.word().eq_ignore_ascii_case(keyword))
+    }
+
     /// An error that points at the next word.
     pub fn unexpected(&mut self, label: &str) -> Error {
         let is_curly = self.at_curly_quote();
@@ -166,7 +200,7 @@ impl<'a> Scanner<'a> {
         Error::new(ErrorKind::Query, Renderer::plain().render(&[report]))
     }
 
-    fn rest(&self) -> &'a str {
+    pub fn rest(&self) -> &'a str {
         &self.text[self.position..]
     }
 

@@ -1,27 +1,17 @@
 //! What a job reads from each row.
 
-use serde::{Deserialize, Serialize};
-
-use super::condition::Condition;
-use super::field::Fields;
+use super::entities::Entities;
+use super::expression::{Expr, Operand};
+use super::field::{Field, Fields, Mention, split_names};
+use super::key::Key;
+use super::parser::Parser;
+use super::preference::Missing;
 use super::preferences::Query;
-use crate::model::inert;
-
-/// What to do with a row that lacks a preference's value.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Missing {
-    /// Rank the value below all others.
-    #[default]
-    Worst,
-    /// Leave the row out.
-    Skip,
-    /// Treat the row as a bad one.
-    Error,
-}
+use crate::kernel::accumulator::Reduction;
+use crate::model::{Error, TimeSpelling};
 
 /// Where a row's time comes from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Timing {
     /// Rows need no time.
     None,
@@ -31,31 +21,141 @@ pub enum Timing {
     OfTweets(usize),
 }
 
+/// The texts of the flags that speak of fields.
+#[derive(Default)]
+pub struct SchemaTexts<'a> {
+    pub query: &'a str,
+    pub lets: &'a [String],
+    pub condition: Option<&'a str>,
+    pub by: Option<&'a str>,
+    pub per: Option<&'a str>,
+    pub having: Option<&'a str>,
+    pub id: Option<&'a str>,
+    pub latest_by: Option<&'a str>,
+    pub time: Option<&'a str>,
+}
+
 /// The fields of a job, and the part that each plays. Parts name fields by position.
 #[derive(Clone, Debug)]
 pub struct Schema {
     /// The query's fields come first.
     pub fields: Fields,
-    /// Fields from here on are defaults, which an input need not have.
-    pub required: usize,
+    /// With `--per`, its fields are the aggregates.
     pub query: Query,
-    pub condition: Option<Condition>,
-    pub key: Option<usize>,
-    pub id: usize,
-    pub latest_by: Option<usize>,
+    pub condition: Option<Expr>,
+    pub key: Option<Key>,
+    pub entities: Option<Entities>,
+    pub id: Key,
+    /// Whether `--id` was given, so that every input must have it.
+    pub needs_id: bool,
+    pub latest_by: Option<Key>,
     pub timing: Timing,
     pub missing: Missing,
     pub skip_bad_rows: bool,
 }
 
 impl Schema {
-    /// For an unknown field that `--where` compares with: how to write it as text instead.
-    pub fn quoting_advice(&self, field: usize) -> Option<String> {
-        let text = inert(&self.fields[field].name);
-        self.condition
-            .as_ref()?
-            .compares_with(field)
-            .then(|| format!("in --where, text goes in single quotes: '{text}'"))
+    /// Tweets bring their own time if the job `wants_time`, or has a `first` or `last`.
+    pub fn parse(
+        texts: &SchemaTexts,
+        times: &TimeSpelling,
+        wants_time: bool,
+    ) -> Result<Schema, Error> {
+        let mut parser = Parser::new(times, texts.per.is_some());
+        texts.lets.iter().try_for_each(|text| parser.define(text))?;
+        parser.of_entities = parser.has_entities;
+        let query = Query::parse(texts.query, &mut parser)?;
+        let having =
+            texts.having.map(|text| parser.condition("--having condition", text)).transpose()?;
+        parser.of_entities = false;
+        let condition =
+            texts.condition.map(|text| parser.condition("--where condition", text)).transpose()?;
+        let mut key = |flag, text: Option<&str>, takes_each| {
+            text.map(|text| Key::parse(flag, text, &mut parser, takes_each)).transpose()
+        };
+        let (by, per) = (key("--by", texts.by, true)?, key("--per", texts.per, true)?);
+        let latest_by = key("--latest-by", texts.latest_by, false)?;
+        let id = Key::parse("--id", texts.id.unwrap_or("\"id\""), &mut parser, false)?;
+
+        let (mut fields, aggregates) = (parser.fields.clone(), parser.aggregates.clone());
+        parser.check_unused_lets()?;
+        let by_time = aggregates
+            .iter()
+            .any(|aggregate| matches!(aggregate.reduction, Reduction::First | Reduction::Last));
+        let mut intern = |name: &str| fields.intern(Field::named(name), Mention::default());
+        let timing = match texts.time {
+            Some(names) => Timing::Fields(split_names(names).map(intern).collect()),
+            None if wants_time || by_time => Timing::OfTweets(intern("time")),
+            None => Timing::None,
+        };
+        Ok(Schema {
+            fields,
+            query,
+            condition,
+            key: by,
+            entities: per.map(|per| Entities { per, aggregates, having }),
+            id,
+            needs_id: texts.id.is_some(),
+            latest_by,
+            timing,
+            missing: Missing::Worst,
+            skip_bad_rows: false,
+        })
+    }
+
+    /// The fields that an input must have, given for each whether it `has` it.
+    pub fn needed(&self, has: &[bool]) -> Vec<usize> {
+        let (mut fields, entities) = (Vec::new(), self.entities.as_ref());
+        let operands: Vec<&Operand> = match entities {
+            Some(entities) => {
+                entities.aggregates.iter().map(|aggregate| &aggregate.argument).collect()
+            }
+            None => self.query.operands.iter().collect(),
+        };
+        operands
+            .into_iter()
+            .map(|operand| &operand.expr)
+            .chain(&self.condition)
+            .for_each(|expr| expr.reads(has, &mut fields));
+        let keys = [
+            self.key.as_ref(),
+            entities.map(|entities| &entities.per),
+            self.needs_id.then_some(&self.id),
+            self.latest_by.as_ref(),
+        ];
+        keys.into_iter().flatten().for_each(|key| key.reads(has, &mut fields));
+        fields.extend(self.time_fields(false));
+        fields.sort_unstable();
+        fields.dedup();
+        fields
+    }
+
+    /// Whether a row counts under several keys, and whether under several entities.
+    pub fn has_each(&self) -> (bool, bool) {
+        (
+            self.key.as_ref().is_some_and(Key::has_each),
+            self.entities.as_ref().is_some_and(|entities| entities.per.has_each()),
+        )
+    }
+
+    /// What the ids of the result come from.
+    pub fn id_name(&self) -> &str {
+        &self.entities.as_ref().map_or(&self.id, |entities| &entities.per).operand.name
+    }
+
+    pub fn key_name(&self) -> Option<&str> {
+        self.key.as_ref().map(|key| &*key.operand.name)
+    }
+
+    /// Whether it asks the same as `other`, provided that their fields are the same in turn.
+    pub fn asks_like(&self, other: &Schema) -> bool {
+        let (a, b) = (&self.query, &other.query);
+        (&a.operands, &a.preferences, &a.layout, &a.shape)
+            == (&b.operands, &b.preferences, &b.layout, &b.shape)
+            && (&self.condition, &self.key, &self.entities)
+                == (&other.condition, &other.key, &other.entities)
+            && (&self.id, &self.latest_by, &self.timing)
+                == (&other.id, &other.latest_by, &other.timing)
     }
 
     /// The fields that hold the time of a row of the given kind.

@@ -1,12 +1,17 @@
 //! Applies a job's schema to a batch, a column at a time: times, keys, the condition and scores.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::condition::Condition;
-use super::schema::{Missing, Schema};
+use super::compare::truth;
+use super::evaluate::{Evaluator, describe_gap};
+use super::expression::{Expr, Operand};
+use super::preference::{Missing, Preference};
+use super::schema::Schema;
+use crate::kernel::accumulator::Accumulator;
 use crate::model::{
-    BadRow, Batch, Cause, Column, Error, Observed, Problem, Row, RowStatus, ScoreColumn,
-    ScoreTable, Tick, Type, Value, Values, display,
+    BadRow, Batch, COMPUTED, Cause, Column, Error, Observed, Problem, Row, RowStatus, ScoreColumn,
+    ScoreTable, TextCells, Tick, Type, Unreadable, Value, Values, display, entity_number,
 };
 
 /// A batch whose rows have been judged and scored. No row has been copied.
@@ -19,6 +24,10 @@ pub struct ScoredBatch {
     pub times: Vec<Option<Tick>>,
     keys: Option<Column>,
     latest_by: Option<Column>,
+    /// Each row's entity with `--per`, and else its id, unless that is a field.
+    ids: Option<Column>,
+    /// The values of the query's computed operands, or with `--per` of the aggregates' arguments.
+    values: Vec<Option<Column>>,
 }
 
 /// The time of each row of `batch`; empty where rows have none.
@@ -40,6 +49,10 @@ pub fn row_times(schema: &Schema, batch: &Batch) -> Vec<Option<Tick>> {
     }
 }
 
+fn evaluator(batch: &Batch) -> Evaluator<'_> {
+    Evaluator { cells: &*batch.cells, rows: batch.counts.rows as usize, has: &batch.counts.present }
+}
+
 /// The texts of `fields` with spaces between, and whether any is missing.
 fn joined(batch: &Batch, fields: &[usize], row: usize) -> (Vec<u8>, bool) {
     let texts: Vec<&[u8]> =
@@ -51,21 +64,33 @@ impl ScoredBatch {
     pub fn new(schema: &Arc<Schema>, batch: Batch) -> ScoredBatch {
         let mut statuses = vec![RowStatus::Ranked; batch.counts.rows as usize];
         batch.bad_rows.iter().for_each(|bad| statuses[bad.row] = RowStatus::Bad);
-        let texts = |field: Option<usize>| field.map(|field| batch.cells.column(field, Type::Text));
+        let rows = evaluator(&batch);
+        let (entities, id) =
+            (schema.entities.as_ref(), Some(&schema.id).filter(|id| id.field().is_none()));
+        let ids = entities.map(|entities| entities.per.column(rows, Type::Text, true));
         let mut scored = ScoredBatch {
             schema: schema.clone(),
             times: row_times(schema, &batch),
-            keys: texts(schema.key),
-            latest_by: texts(schema.latest_by),
+            keys: schema.key.as_ref().map(|key| key.column(rows, Type::Text, false)),
+            latest_by: schema.latest_by.as_ref().map(|key| key.column(rows, Type::Text, true)),
+            ids: ids.or_else(|| id.map(|id| id.column(rows, Type::Verbatim, false))),
+            values: entities
+                .into_iter()
+                .flat_map(|entities| entities.arguments(rows))
+                .map(Some)
+                .collect(),
             scores: ScoreTable::new(0, Vec::new(), Vec::new()),
             statuses,
             batch,
         };
-        scored.check_times_and_values(schema);
-        schema.condition.iter().for_each(|condition| scored.filter(condition));
-        let columns = scored.score(schema);
+        scored.check_times(schema);
+        let columns = scored.judge(schema);
         scored.close();
-        scored.scores = ScoreTable::new(scored.len(), columns, schema.query.layout.clone());
+        scored.scores = ScoreTable::new(
+            scored.len(),
+            columns,
+            schema.query.layout.iter().copied().filter(|_| entities.is_none()).collect(),
+        );
         scored
     }
 
@@ -91,121 +116,229 @@ impl ScoredBatch {
 
     /// A row's id; empty where its number serves. An id is never taken for a missing value.
     pub fn id(&self, row: usize) -> &[u8] {
-        self.batch.cells.text(row, self.schema.id).trim_ascii()
+        match &self.ids {
+            Some(ids) => ids.text(row),
+            None => self
+                .schema
+                .id
+                .field()
+                .map_or(&[], |field| self.batch.cells.text(row, field).trim_ascii()),
+        }
     }
 
-    /// Copies a row out of the batch.
+    /// Copies a row out of the batch. With `--per`, that is its share of each aggregate.
     pub fn row(&self, row: usize, n: u64, (joins, expires): (Tick, Tick)) -> Row {
-        let (cells, mut scores) = (&self.batch.cells, Vec::new());
-        if self.statuses[row] == RowStatus::Ranked {
+        let (cells, is_ranked) = (&self.batch.cells, self.statuses[row] == RowStatus::Ranked);
+        let time = self.times.get(row).copied().flatten().unwrap_or_default();
+        if let Some(entities) = &self.schema.entities {
+            let mut partials = TextCells::new(entities.aggregates.len());
+            for (aggregate, values) in entities.aggregates.iter().zip(self.values.iter().flatten())
+            {
+                let value = values.get(row).unwrap_or(Value::Missing);
+                partials.push(|out| aggregate.reduction.write_partial(value, (time, n), out));
+            }
+            let partial = entities.row_of(
+                [self.key(row), self.id(row), self.latest_by(row)],
+                entity_number(n),
+                &partials,
+            );
+            let scores = if is_ranked { partial.scores } else { Box::default() };
+            return Row { time, joins, expires, scores, texts: partial.texts, ..partial };
+        }
+        let mut scores = Vec::new();
+        if is_ranked {
             scores.reserve_exact(self.schema.query.layout.len());
             self.scores.vector(row, &mut scores);
         }
-
         let identity = [self.key(row), self.id(row), self.latest_by(row)];
-        let values = (0..self.schema.query.fields.len()).map(|field| cells.text(row, field));
-        let time = self.times.get(row).copied().flatten().unwrap_or_default();
-        let texts = Row::pack(cells.record(row), identity.into_iter().chain(values));
+        let operands = self.schema.query.operands.iter().enumerate();
+        let texts = if self.values.iter().all(Option::is_none) {
+            let field = |(_, operand): (_, &Operand)| {
+                if let Expr::Field(field) = operand.expr { cells.text(row, field) } else { &[] }
+            };
+            Row::pack(cells.record(row), identity.into_iter().chain(operands.map(field)))
+        } else {
+            let values: Vec<_> = operands.map(|(index, _)| self.value_text(row, index)).collect();
+            Row::pack(
+                cells.record(row),
+                identity.into_iter().chain(values.iter().map(|text| &**text)),
+            )
+        };
         Row { n, time, joins, expires, scores: scores.into(), layout: self.batch.layout, texts }
     }
 
-    fn reject(&mut self, row: usize, fields: &[usize], problem: Problem) {
-        if std::mem::replace(&mut self.statuses[row], RowStatus::Bad) != RowStatus::Bad {
-            let names: Vec<&str> =
-                fields.iter().map(|&field| &*self.schema.fields[field].name).collect();
-            let (text, _) = joined(&self.batch, fields, row);
-            let message = problem.describe(&names.join(","), &text);
-            let empty_field = text.is_empty().then_some(fields[0]);
-            self.batch.bad_rows.push(BadRow { row, cause: problem.cause(), message, empty_field });
-        }
-    }
-
-    /// Rejects the rows that lack their time or their `--latest-by` value.
-    fn check_times_and_values(&mut self, schema: &Schema) {
-        let fields = schema.time_fields(self.batch.is_tweets);
-        for row in 0..self.times.len() {
-            if self.times[row].is_none() {
-                let (_, is_missing) = joined(&self.batch, fields, row);
-                let problem =
-                    if is_missing { Problem::Missing("a row's time") } else { Problem::NotTime };
-                self.reject(row, fields, problem);
-            }
-        }
-        for row in self.latest_by.iter().flat_map(Column::gaps).collect::<Vec<_>>() {
-            self.reject(row, schema.latest_by.as_slice(), Problem::Missing("--latest-by"));
-        }
-    }
-
-    fn filter(&mut self, condition: &Condition) {
-        let passes = condition.evaluate(&*self.batch.cells, self.len());
-        for row in 0..self.len() {
-            match passes.get(row) {
-                Err((field, problem)) => self.reject(row, &[field], problem),
-                Ok(Value::Boolean(true)) => {}
-                Ok(_) if self.statuses[row] == RowStatus::Ranked => {
-                    self.statuses[row] = RowStatus::Filtered
+    /// Adds each row to the accumulators of its slot, an aggregate at a time. Rows are numbered from
+    /// `first`.
+    pub fn accumulate(&self, slots: &[(u32, u32)], first: u64, accumulators: &mut [Accumulator]) {
+        let aggregates =
+            self.schema.entities.as_ref().map_or(&[][..], |entities| &entities.aggregates);
+        for (index, (aggregate, values)) in
+            aggregates.iter().zip(self.values.iter().flatten()).enumerate()
+        {
+            let at = |slot: u32| slot as usize * aggregates.len() + index;
+            for slots in slots.chunks(64) {
+                // Touched ahead, so that their cache misses overlap.
+                std::hint::black_box(
+                    slots.iter().fold(0, |all, &(_, slot)| all ^ accumulators[at(slot)].touch()),
+                );
+                for &(row, slot) in slots {
+                    let time =
+                        || self.times.get(row as usize).copied().flatten().unwrap_or_default();
+                    let value = values.get(row as usize).unwrap_or(Value::Missing);
+                    accumulators[at(slot)]
+                        .add(aggregate.reduction, value, || (time(), first + u64::from(row)));
                 }
-                Ok(_) => {}
             }
         }
     }
 
-    fn score(&mut self, schema: &Schema) -> Vec<ScoreColumn> {
-        let (mut columns, mut incomplete) = (Vec::new(), Vec::new());
-        for preference in &schema.query.preferences {
-            let mut values = self.batch.cells.column(preference.field, preference.wants());
-            let (scores, before) = (preference.score_column(&mut values), incomplete.len());
+    /// The text of one of the query's operands.
+    fn value_text(&self, row: usize, operand: usize) -> Cow<'_, [u8]> {
+        if let Expr::Field(field) = self.schema.query.operands[operand].expr {
+            return self.batch.cells.text(row, field).into();
+        }
+        let mut text = Vec::new();
+        self.values[operand]
+            .iter()
+            .flat_map(|values| values.get(row))
+            .for_each(|value| value.write(&mut text));
+        text.into()
+    }
+
+    /// Gives each row its status, stage by stage, and returns the scores.
+    fn judge(&mut self, schema: &Schema) -> Vec<ScoreColumn> {
+        let (rows, mut bad_rows, statuses) =
+            (evaluator(&self.batch), Vec::new(), &mut self.statuses);
+        let mut reject = |statuses: &mut [RowStatus],
+                          row: usize,
+                          operand: &Operand,
+                          (field, problem): Unreadable| {
+            if std::mem::replace(&mut statuses[row], RowStatus::Bad) != RowStatus::Bad {
+                let field = if let (COMPUTED, &Expr::Field(own)) = (field, &operand.expr) {
+                    own
+                } else {
+                    field
+                };
+                let message = describe_gap(rows, row, operand, (field, problem), |field| {
+                    &schema.fields[field].name
+                });
+                let empty_field = Some(field).filter(|&field| {
+                    field != COMPUTED && rows.cells.text(row, field).trim_ascii().is_empty()
+                });
+                bad_rows.push(BadRow { row, cause: problem.cause(), message, empty_field });
+            }
+        };
+        if let Some((key, values)) = schema.latest_by.as_ref().zip(self.latest_by.as_ref()) {
+            for row in values.gaps() {
+                let missing = (key.field().unwrap_or(COMPUTED), Problem::Missing("--latest-by"));
+                reject(statuses, row, &key.operand, values.get(row).err().unwrap_or(missing));
+            }
+        }
+        if let Some(condition) = &schema.condition {
+            let passes = rows.column(condition, Type::Number);
+            let operand =
+                Operand { name: "--where".to_owned(), expr: Expr::Boolean(true), is_named: false };
+            for row in 0..statuses.len() {
+                match truth(&passes, row) {
+                    Err(why) => reject(statuses, row, &operand, why),
+                    Ok(None | Some(false)) if statuses[row] == RowStatus::Ranked => {
+                        statuses[row] = RowStatus::Filtered
+                    }
+                    Ok(_) => {}
+                }
+            }
+        }
+        let entities = schema.entities.as_ref();
+        let id = entities.map_or(&schema.id, |entities| &entities.per);
+        let keys = [(schema.key.as_ref(), &self.keys), (Some(id), &self.ids)]
+            .map(|(key, values)| (key.map(|key| &key.operand), values));
+        let arguments = entities
+            .into_iter()
+            .flat_map(|entities| &entities.aggregates)
+            .map(|aggregate| Some(&aggregate.argument));
+        for (position, (operand, values)) in
+            keys.into_iter().chain(arguments.zip(&self.values)).enumerate()
+        {
+            let Some((operand, values)) = operand.zip(values.as_ref()) else { continue };
             for row in values.gaps() {
                 match values.get(row) {
-                    _ if self.statuses[row] != RowStatus::Ranked => {}
-                    Err((field, problem)) => self.reject(row, &[field], problem),
-                    Ok(_) if schema.missing == Missing::Error => {
-                        self.reject(row, &[preference.field], Problem::Missing("--missing error"))
+                    _ if statuses[row] != RowStatus::Ranked => {}
+                    Err(why) => reject(statuses, row, operand, why),
+                    Ok(_) if position == 1 && entities.is_some() => {
+                        statuses[row] = RowStatus::Incomplete
                     }
+                    Ok(_) => {}
+                }
+            }
+        }
+
+        let (mut columns, mut incomplete, mut observed) = (Vec::new(), Vec::new(), Vec::new());
+        let preferences = if entities.is_some() { &[][..] } else { &schema.query.preferences };
+        self.values.resize_with(self.values.len().max(schema.query.operands.len()), || None);
+        for (preference, (operand, values, scores)) in
+            preferences.iter().zip(schema.query.score_columns(rows))
+        {
+            let before = incomplete.len();
+            for row in values.gaps() {
+                match values.get(row) {
+                    _ if statuses[row] != RowStatus::Ranked => {}
+                    Err(why) => reject(statuses, row, operand, why),
+                    Ok(_) if preference.is_list() => {}
+                    Ok(_) if schema.missing == Missing::Error => reject(
+                        statuses,
+                        row,
+                        operand,
+                        (COMPUTED, Problem::Missing("--missing error")),
+                    ),
                     Ok(_) => incomplete.push(row),
                 }
             }
-            let missing = (incomplete.len() - before) as u64;
-            let observed = Observed { missing, ..self.observe(preference.field, &values, &scores) };
-            self.batch.counts.preferences.push(observed);
+            observed.push(observe(statuses, &values, &scores, (incomplete.len() - before) as u64));
+            self.values[preference.operand] = operand.is_computed().then_some(values);
             columns.push(scores);
         }
         incomplete.sort_unstable();
         incomplete.dedup();
-        for row in incomplete {
-            match (self.statuses[row], schema.missing) {
-                (RowStatus::Ranked, Missing::Skip) => self.statuses[row] = RowStatus::Incomplete,
-                (RowStatus::Ranked, _) => self.batch.counts.incomplete += 1,
-                _ => {}
-            }
+        incomplete.retain(|&row| statuses[row] == RowStatus::Ranked);
+        if schema.missing == Missing::Skip {
+            incomplete.drain(..).for_each(|row| statuses[row] = RowStatus::Incomplete);
         }
+        let text = |row, preference: &Preference| {
+            display(&self.value_text(row, preference.operand)).chars().take(60).collect()
+        };
+        let observed =
+            observed.into_iter().zip(preferences).map(|((observed, first), preference)| Observed {
+                first: first.map(|row| text(row, preference)),
+                ..observed
+            });
+        self.batch.counts.preferences = observed.collect();
+        self.batch.counts.incomplete = incomplete.len() as u64;
+        self.batch.bad_rows.append(&mut bad_rows);
         columns
     }
 
-    /// What the warnings need to know of one preference's values.
-    fn observe(&self, field: usize, values: &Column, scores: &ScoreColumn) -> Observed {
-        let ranked = || (0..self.len()).filter(|&row| self.statuses[row] == RowStatus::Ranked);
-        let mut present = ranked().filter(|&row| !matches!(values.get(row), Ok(Value::Missing)));
-        let first = present.next();
-        let first_score = first.map(|row| scores.get(row));
-        let may_hold_times = matches!(values.values, Values::Times(_) | Values::Mixed(_));
-        let is_time = |&row: &usize| matches!(values.get(row), Ok(Value::Time(_)));
-        Observed {
-            rated: self.count(RowStatus::Ranked),
-            missing: 0,
-            times: if may_hold_times { ranked().filter(is_time).count() as u64 } else { 0 },
-            first: first
-                .map(|row| display(self.batch.cells.text(row, field)).chars().take(60).collect()),
-            first_score,
-            varied: present.any(|row| Some(scores.get(row)) != first_score),
+    /// Rejects the rows that lack their time.
+    fn check_times(&mut self, schema: &Schema) {
+        let fields = schema.time_fields(self.batch.is_tweets);
+        for row in (0..self.times.len()).filter(|&row| self.times[row].is_none()) {
+            if std::mem::replace(&mut self.statuses[row], RowStatus::Bad) != RowStatus::Bad {
+                let names: Vec<&str> =
+                    fields.iter().map(|&field| &*schema.fields[field].name).collect();
+                let (text, is_missing) = joined(&self.batch, fields, row);
+                let problem =
+                    if is_missing { Problem::Missing("a row's time") } else { Problem::NotTime };
+                let (message, empty_field) = (
+                    problem.describe(&names.join(","), &text),
+                    text.is_empty().then_some(fields[0]),
+                );
+                self.batch.bad_rows.push(BadRow {
+                    row,
+                    cause: problem.cause(),
+                    message,
+                    empty_field,
+                });
+            }
         }
-    }
-
-    fn count(&self, status: RowStatus) -> u64 {
-        // Small sums let the compiler count many rows at once.
-        let count =
-            |some: &[RowStatus]| some.iter().map(|&other| u8::from(other == status)).sum::<u8>();
-        self.statuses.chunks(128).map(|some| u64::from(count(some))).sum()
     }
 
     /// Applies `--on-error`, and counts the rows.
@@ -227,11 +360,45 @@ impl ScoredBatch {
         counts.first_bad =
             bad_rows.first().map(|bad| format!("{}: {}", cells.place(bad.row), bad.message));
         bad_rows.iter().for_each(|bad| *counts.skipped.entry(bad.cause).or_default() += 1);
-        let incomplete = self.count(RowStatus::Incomplete);
-        self.batch.counts.filtered = self.count(RowStatus::Filtered);
-        self.batch
-            .counts
-            .skipped
-            .extend((incomplete > 0).then_some((Cause::Incomplete, incomplete)));
+        let cause =
+            if self.schema.entities.is_some() { Cause::NoEntity } else { Cause::Incomplete };
+        let incomplete = count(&self.statuses, RowStatus::Incomplete);
+        self.batch.counts.filtered = count(&self.statuses, RowStatus::Filtered);
+        self.batch.counts.skipped.extend((incomplete > 0).then_some((cause, incomplete)));
     }
+}
+
+/// What the warnings need to know of one preference's values, and the first row that has one.
+fn observe(
+    statuses: &[RowStatus],
+    values: &Column,
+    scores: &ScoreColumn,
+    missing: u64,
+) -> (Observed, Option<usize>) {
+    let ranked = || (0..statuses.len()).filter(|&row| statuses[row] == RowStatus::Ranked);
+    let mut present = ranked().filter(|&row| !matches!(values.get(row), Ok(Value::Missing)));
+    let first = present.next();
+    let first_score = first.map(|row| scores.get(row));
+    let may_hold_times = matches!(values.values, Values::Times(_) | Values::Mixed(_));
+    let is_time = |&row: &usize| matches!(values.get(row), Ok(Value::Time(_)));
+    let times = if may_hold_times { ranked().filter(is_time).count() as u64 } else { 0 };
+    let varied = present.any(|row| Some(scores.get(row)) != first_score);
+    (
+        Observed {
+            rated: count(statuses, RowStatus::Ranked),
+            missing,
+            times,
+            first: None,
+            first_score,
+            varied,
+        },
+        first,
+    )
+}
+
+fn count(statuses: &[RowStatus], status: RowStatus) -> u64 {
+    // Small sums let the compiler count many rows at once.
+    let count =
+        |some: &[RowStatus]| some.iter().map(|&other| u8::from(other == status)).sum::<u8>();
+    statuses.chunks(128).map(|some| u64::from(count(some))).sum()
 }

@@ -1,18 +1,17 @@
 //! Says what a row is: its id, its values, and its columns as they were read.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::{HashMap, HashSet};
 
 use super::settings::OutputSettings;
-use crate::model::{LayoutId, Row, Spelling, display, row_label};
+use crate::model::{LayoutId, Row, Spelling, display, key_parts, last_row, row_label};
 use crate::source::format::Format;
 use crate::source::json::layout::JsonLayout;
 use crate::source::layout::Layout;
 
-static PLAIN_JSON: JsonLayout =
-    JsonLayout { document: false, tweets: false, paths: Vec::new(), array: None };
+static PLAIN_JSON: LazyLock<JsonLayout> = LazyLock::new(JsonLayout::default);
 
 /// Knows the layout of every input so far.
 pub struct Describer {
@@ -49,7 +48,7 @@ impl Describer {
     }
 
     pub fn format(&self, id: LayoutId) -> &dyn Format {
-        self.names.get(&id).map_or(&PLAIN_JSON, |&(position, _)| self.layouts[position].format())
+        self.names.get(&id).map_or(&*PLAIN_JSON, |&(position, _)| self.layouts[position].format())
     }
 
     /// The names of a layout's columns; none for JSON.
@@ -65,9 +64,14 @@ impl Describer {
         }
     }
 
-    /// The names of the query's fields.
+    /// The number of a row, or of an entity's last row.
+    pub fn n(&self, row: &Row) -> u64 {
+        if self.settings.schema.entities.is_some() { last_row(row.n) } else { row.n }
+    }
+
+    /// The names of the query's fields and expressions.
     pub fn field_names(&self) -> impl Iterator<Item = &str> {
-        self.settings.schema.query.fields()
+        self.settings.schema.query.operands.iter().map(|operand| &*operand.name)
     }
 
     /// How the row's values are written.
@@ -116,4 +120,11 @@ pub fn write_string(text: &str, out: &mut Vec<u8>) {
     }
     // Writing a string to memory cannot fail.
     let _ = serde_json::to_writer(out, text);
+}
+
+/// A key as JSON: a string, null if it is missing, or an array of such parts.
+pub fn key_json(key: &[u8]) -> serde_json::Value {
+    let part =
+        |part: &[u8]| Some(display(part).into_owned()).filter(|part| !part.is_empty()).into();
+    key_parts(key).map_or_else(|| part(key), |parts| parts.map(|text| part(&text)).collect())
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::describe::Describer;
 use crate::model::{Cause, Counts, Error, ErrorKind, counted, format_time, grouped, quoted};
+use crate::query::expression::Operand;
 use crate::query::schema::{Schema, Timing};
 
 /// After this many rows, a field that none has had is worth a warning.
@@ -126,18 +127,18 @@ impl Diagnostics {
     }
 
     fn absent_field(&self, describer: &Describer) -> Option<String> {
-        (0..self.schema.required).find_map(|field| self.absence(field, describer))
+        (0..self.schema.fields.len()).find_map(|field| self.absence(field, describer))
     }
 
     /// If no row has had a field that the job needs: its name, and what to do about it.
     fn absence(&self, field: usize, describer: &Describer) -> Option<String> {
-        let name = &self.schema.fields[..self.schema.required].get(field)?.name;
-        if self.counts.present.get(field) != Some(&false) {
+        let (name, present) = (&self.schema.fields.get(field)?.name, &self.counts.present);
+        if present.get(field) != Some(&false) || !self.schema.needed(present).contains(&field) {
             return None;
         }
         let mut formats = describer.layouts.iter().map(|layout| layout.format());
-        let from_format = || formats.find_map(|format| format.advice(name, self.counts.rows));
-        let advice = self.schema.quoting_advice(field).or_else(from_format).unwrap_or_default();
+        let from_format = formats.find_map(|format| format.advice(name, self.counts.rows));
+        let advice = self.schema.fields.advice(field, from_format.unwrap_or_default());
         Some(format!("the field {}; {advice}", quoted(name)))
     }
 
@@ -145,11 +146,15 @@ impl Diagnostics {
         let mut warnings = Vec::new();
         let preferences = &self.schema.query.preferences;
         for (preference, observed) in preferences.iter().zip(&self.counts.preferences) {
-            let field = &self.schema.fields[preference.field].name;
+            let Operand { name: field, expr, .. } = &self.schema.query.operands[preference.operand];
+            let mut read = Vec::new();
+            expr.reads(&self.counts.present, &mut read);
             let (name, rated, missing) = (quoted(field), observed.rated, observed.missing);
             let values = rated - missing;
             let warning = match &observed.first {
-                _ if self.counts.present.get(preference.field) == Some(&false) => continue,
+                _ if read.iter().any(|&field| self.counts.present.get(field) == Some(&false)) => {
+                    continue;
+                }
                 _ if missing > 0 && missing * 10 >= rated * 9 => {
                     let (missing, rows) = (grouped(missing), counted(rated, "row"));
                     format!("{name} is missing in {missing} of {rows}, so it decides little")

@@ -45,6 +45,11 @@ pub trait Format {
         a == b
     }
 
+    /// Whether it has a column of this name.
+    fn has_column(&self, _name: &str) -> bool {
+        false
+    }
+
     /// What to do about a field that none of the `rows` so far has had.
     fn advice(&self, _field: &str, _rows: u64) -> Option<String> {
         None

@@ -10,8 +10,11 @@ use super::floats::plain_decimals;
 use super::settings::InputSettings;
 use crate::model::{
     BadRow, Batch, Cause, Cells, Column, Counts, DecimalMark, EXACT_WHOLE, Error, ErrorKind,
-    LastSecond, Place, Span, Spelling, Type, Values, small_whole,
+    InputCells, LastSecond, Place, Span, Spelling, Type, Values, small_whole,
 };
+
+/// The cell of a list without elements. No value of a JSON record can lie there.
+pub const EMPTY_LIST: Span = Span { start: 1, end: 1 };
 
 /// Rows of cells, which point into the block's bytes wherever they can.
 pub struct Table {
@@ -21,6 +24,8 @@ pub struct Table {
     /// For each of the job's fields, its cell in each record.
     pub columns: Vec<Vec<Span>>,
     pub counts: Counts,
+    /// Whether a cell may be [`EMPTY_LIST`].
+    pub has_lists: bool,
     bad_rows: Vec<BadRow>,
     /// The last row that looks as it would if the input had been cut within it.
     pub truncated: Option<usize>,
@@ -45,6 +50,7 @@ impl Table {
             counts: Counts { present: vec![false; width], ..Counts::default() },
             bad_rows: Vec::new(),
             truncated: None,
+            has_lists: false,
             unescaped: Vec::new(),
             block_length: length,
             max_record: settings.max_record,
@@ -243,6 +249,16 @@ impl Cells for Table {
         &self.bytes[self.columns[field][row].range()]
     }
 
+    fn is_empty_list(&self, row: usize, field: usize) -> bool {
+        self.has_lists && self.columns[field][row] == EMPTY_LIST
+    }
+
+    fn spelling(&self) -> &Spelling {
+        &self.spelling
+    }
+}
+
+impl InputCells for Table {
     fn record(&self, row: usize) -> &[u8] {
         &self.bytes[self.records[row].range()]
     }
@@ -258,10 +274,6 @@ impl Cells for Table {
         let lines = lines + count_lines(&self.bytes[from..position]);
         self.last_asked.set((position, lines));
         Place { line: self.start.line.map(|first| first + lines), ..self.start.clone() }
-    }
-
-    fn spelling(&self) -> &Spelling {
-        &self.spelling
     }
 }
 

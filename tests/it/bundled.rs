@@ -8,7 +8,9 @@ use crate::support::{Running, Sandbox, repository};
 
 #[test]
 fn each_job_gives_its_golden_output() {
-    for name in ["olympics", "forest-fire", "trending-tweets"] {
+    for name in
+        ["olympics", "forest-fire", "trending-tweets", "trending-hashtags", "sensor-averages"]
+    {
         let golden = fs::read_to_string(repository(&format!("tests/golden/{name}.txt"))).unwrap();
         let job =
             Sandbox::with("job.toml", fs::read(repository(&format!("jobs/{name}.toml"))).unwrap());

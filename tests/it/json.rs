@@ -150,3 +150,118 @@ fn every_shape_of_tweet_offers_the_same_fields() {
         .run("skyline t -q 'followers max' --to jsonl");
     assert_eq!(orphan.says(&["1 row read, 1 missing a value"]).ids(), "9007199254740993");
 }
+
+#[test]
+fn a_retweet_has_the_fields_of_its_original_and_another_tweet_its_own() {
+    let version_1 = |id: &str, name: &str, count: u64| {
+        json!({
+            "id_str": id, "created_at": format!("Thu Jan 01 00:00:0{count} +0000 2026"), "text": name, "retweeted_status": null,
+            "user": {"screen_name": name, "verified": count == 1, "followers_count": count, "statuses_count": count + 1},
+        })
+    };
+    let (first, mut second) = (version_1("o", "small", 1), version_1("r", "big", 9));
+    (second["retweeted_status"], second["timestamp_ms"]) = (first.clone(), json!("1767225609000"));
+    let user = |name: &str, count: u64| json!({"id": name, "username": name, "verified": count == 1, "public_metrics": {"followers_count": count, "tweet_count": count + 1}});
+    let version_2 = |id: &str, name: &str, count: u64, kind: &str| {
+        json!({
+            "id": id, "created_at": format!("2026-01-01T00:00:0{count}Z"), "text": name, "author_id": name, "public_metrics": {},
+            "referenced_tweets": [{"type": kind, "id": "o"}],
+        })
+    };
+    let (original, retweet) =
+        (version_2("o", "small", 1, "quoted"), version_2("r", "big", 9, "retweeted"));
+    let page = |users: Value, tweets: Value| {
+        lines(&[
+            json!({"data": [original, retweet], "includes": {"users": users, "tweets": tweets}}),
+        ])
+    };
+    let mut flattened = [original.clone(), retweet.clone()];
+    (flattened[0]["author"], flattened[1]["author"]) = (user("small", 1), user("big", 9));
+    flattened[1]["referenced_tweets"][0] = flattened[0].clone();
+    flattened[1]["referenced_tweets"][0]["type"] = json!("retweeted");
+    let users = json!([user("big", 9), user("small", 1)]);
+    let passing = |shape: &str, condition: &str| {
+        skyline("t", shape, &format!("-q 'likes max' --where \"{condition}\""))
+    };
+
+    let same = "original.id = 'o' and original.author = 'small' and original.verified = true and original.followers = 1 \
+                and original.statuses = 2 and original.text = 'small' and original.time = '2026-01-01T00:00:01Z'";
+    for shape in
+        [lines(&[first, second]), page(users.clone(), json!([original])), lines(&flattened)]
+    {
+        assert_eq!(passing(&shape, same), "o r", "{shape}");
+        assert_eq!(passing(&shape, "is_retweet = true"), "r", "{shape}");
+        assert_eq!(passing(&shape, "is_retweet = false"), "o", "{shape}");
+    }
+    // What a page leaves out is missing, and never the retweeter's.
+    let unknown = "original.id = 'o' and original.followers is missing";
+    assert_eq!(
+        passing(
+            &page(json!([user("big", 9)]), json!([original])),
+            &format!("is_retweet and {unknown}")
+        ),
+        "r"
+    );
+    assert_eq!(
+        passing(&page(users, json!([])), &format!("{unknown} and original.text is missing")),
+        "r"
+    );
+    refused(
+        "t",
+        lines(&flattened),
+        "-q 'original.folowers min'",
+        2,
+        &["did you mean \"original.followers\""],
+    );
+}
+
+#[test]
+fn an_empty_list_is_missing_but_has_a_length() {
+    let records = "{\"t\":[ ]}\n{\"t\":[{\"n\":\"a\"}]}\n{\"t\":null}\n{}\n{\"t\":\"\"}\n"
+        .replace("{\"t", "{\"x\":1,\"t")
+        .replace("{}", "{\"x\":1}");
+    for list in ["t", "t[*].n"] {
+        let passing = |condition: String| {
+            skyline("t.jsonl", &records, &format!("-q 'x max' --where '{condition}'"))
+        };
+        assert_eq!(passing(format!("length({list}) = 0")), "1");
+        assert_eq!(passing(format!("length({list}) = 1")), "2");
+        assert_eq!(passing(format!("{list} is missing")), "1 3 4 5");
+    }
+    let tweets = lines(&[
+        json!({"id_str": "a", "text": "", "entities": {"hashtags": [{"text": "x"}]}}),
+        json!({"id_str": "b", "text": ""}),
+    ]);
+    assert_eq!(skyline("t", tweets, "-q 'length(hashtags) min'"), "b");
+}
+
+#[test]
+fn the_first_record_says_whether_a_flags_text_is_a_field() {
+    let (with, without) =
+        (json!({"a,b": "whole", "a": 1, "b": 2, "x": 1}), json!({"a": 1, "b": 2, "x": 1}));
+    for flags in ["--block-size 1 -w 3", "-w 1"] {
+        let keys = |first: &Value, second: &Value| -> Vec<Value> {
+            let output = Sandbox::with("t.jsonl", format!("{first}\n{second}\n"))
+                .run(&format!("skyline t.jsonl -q 'x max' --by a,b --to jsonl {flags}"));
+            output.ok().lines().iter().map(|line| line["key"].clone()).collect()
+        };
+        assert_eq!(keys(&with, &without), [json!("whole"), Value::Null]);
+        assert_eq!(keys(&without, &with), [json!(["1", "2"]), json!(["1", "2"])]);
+    }
+}
+
+#[test]
+fn a_streams_milliseconds_are_times_in_arithmetic() {
+    let tweet = |id: &str, milliseconds: &str| json!({"id_str": id, "text": "", "lang": "en", "timestamp_ms": milliseconds});
+    let mut tweets = [tweet("o", "1767225601000"), tweet("r", "1767225609500")];
+    tweets[1]["retweeted_status"] =
+        json!({"id_str": "p", "created_at": "Thu Jan 01 00:00:02 +0000 2026"});
+    let result = |flags: &str| skyline("t", lines(&tweets), flags);
+    assert_eq!(result("-q 'original.time max'"), "r");
+    assert_eq!(result("-q 'time max' --where 'time - original.time = 7.5'"), "r");
+    assert_eq!(
+        result("-q 'count() max' --per lang --having 'last(time) - first(time) = 8.5'"),
+        "en"
+    );
+    assert_eq!(result("-q 'time max' --where 'time = 1767225601000'"), "o");
+}

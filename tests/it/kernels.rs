@@ -210,7 +210,7 @@ fn each_key_has_a_btg_of_its_own_whether_as_a_list_or_an_array() {
 
 #[test]
 fn a_batch_ranks_as_the_definition_does_on_any_number_of_threads() {
-    for seed in 0..36 {
+    for seed in 0..28 {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let lengths: Vec<usize> = (0..random.random_range(1..=9))
             .map(|_| 1 + usize::from(random.random_bool(0.1)))

@@ -4,6 +4,7 @@ mod bundled;
 mod checkpoints;
 mod cluster;
 mod csv;
+mod expressions;
 mod fuzz;
 mod imports;
 mod json;

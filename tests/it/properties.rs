@@ -12,7 +12,7 @@ use serde_json::Value;
 use skystream::{Job, Summary};
 
 use crate::oracle::Oracle;
-use crate::scenario::{Goal, KINDS, Kind, Length, Scenario, scenarios};
+use crate::scenario::{Goal, KINDS, Kind, Length, Reach, Scenario, scenarios};
 use crate::support::Sandbox;
 
 /// For each kind of job.
@@ -23,17 +23,19 @@ fn cases() -> u32 {
 }
 
 /// Tries `property` on `cases` scenarios, of which an eighth are long.
-fn check(kind: Kind, cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
+fn check(kind: Kind, reach: Reach, cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
     for (length, cases) in [(Length::Short, cases - cases / 8), (Length::Long, cases / 8)] {
         let config = Config {
             cases,
-            rng_seed: RngSeed::Fixed(2 * kind as u64 + length as u64),
+            rng_seed: RngSeed::Fixed(10 * reach as u64 + 2 * kind as u64 + length as u64),
             failure_persistence: None,
             max_shrink_iters: 100_000,
-            max_shrink_time: 30_000,
+            max_shrink_time: std::env::var("PROPTEST_MAX_SHRINK_TIME")
+                .map_or(30_000, |millis| millis.parse().unwrap()),
             ..Config::default()
         };
-        let outcome = TestRunner::new(config).run(&scenarios(kind, length), |case| property(&case));
+        let outcome =
+            TestRunner::new(config).run(&scenarios(kind, reach, length), |case| property(&case));
         outcome.unwrap_or_else(|failure| panic!("{failure}"));
     }
 }
@@ -61,14 +63,24 @@ fn emits(scenario: &Scenario) -> &'static [&'static str] {
     if let Goal::Why { .. } = scenario.goal { &["final"] } else { &["changes", "final"] }
 }
 
-/// A line without what it copies from the input.
-fn bare(line: &str) -> Value {
+/// A line without what it copies from the input, but with an entity's aggregates.
+fn bare(line: &str, scenario: &Scenario) -> Value {
     fn strip(value: &mut Value) {
         let Value::Object(members) = value else { return };
         members.retain(|name, _| !["row", "values", "better"].contains(&name.as_str()));
         members.values_mut().filter_map(Value::as_array_mut).flatten().for_each(strip);
     }
-    let mut line = serde_json::from_str(line).unwrap();
+    let mut line: Value = serde_json::from_str(line).unwrap();
+    if let Some(row) = line.get("row")
+        && scenario.formulas.per.is_some()
+        && line["why"] != "expired"
+    {
+        let member = |(name, _): (String, _)| {
+            let value = row.get(&name)?;
+            Some((name, value.as_f64().map_or(value.clone(), Value::from)))
+        };
+        line["aggregates"] = scenario.aggregates().into_iter().filter_map(member).collect();
+    }
     strip(&mut line);
     line
 }
@@ -96,7 +108,14 @@ fn agrees_with_the_oracle(scenario: &Scenario) -> TestCaseResult {
         let keys = format!("emit = '{emit}'\nworkers = 1");
         let (output, summary) = run(&sandbox, scenario, &keys)?;
         let expected = if emit == "final" { oracle.last_result() } else { oracle.changes() };
-        same(&output.lines().map(bare).collect::<Vec<_>>(), &expected, &keys)?;
+        // serde_json may read a float one step off, so both sides pass through it.
+        let reread = |line: &Value| line.to_string().parse().unwrap();
+        let expected: Vec<Value> = expected.iter().map(reread).collect();
+        same(
+            &output.lines().map(|line| bare(line, scenario)).collect::<Vec<_>>(),
+            &expected,
+            &keys,
+        )?;
         prop_assert_eq!(summary.rows(), scenario.rows.len() as u64, "rows read");
         prop_assert_eq!(summary.skipped(), oracle.skipped() as u64, "rows skipped");
         let ways = [(2, 4000), (3, scenario.block_size), (8, 400)];
@@ -115,27 +134,78 @@ fn agrees_with_the_oracle(scenario: &Scenario) -> TestCaseResult {
 
 #[test]
 fn lattice_skylines() {
-    check(Kind::Lattice, cases(), agrees_with_the_oracle);
+    check(Kind::Lattice, Reach::Fields, cases(), agrees_with_the_oracle);
 }
 
 #[test]
 fn skylines_and_bands() {
-    check(Kind::Skyline, cases(), agrees_with_the_oracle);
+    check(Kind::Skyline, Reach::Fields, cases(), agrees_with_the_oracle);
 }
 
 #[test]
 fn layers_and_parents() {
-    check(Kind::Layers, cases(), agrees_with_the_oracle);
+    check(Kind::Layers, Reach::Fields, cases(), agrees_with_the_oracle);
 }
 
 #[test]
 fn groups_counts_and_the_best() {
-    check(Kind::Groups, cases(), agrees_with_the_oracle);
+    check(Kind::Groups, Reach::Fields, cases(), agrees_with_the_oracle);
 }
 
 #[test]
 fn why_rows_are_in_or_out() {
-    check(Kind::Why, cases(), agrees_with_the_oracle);
+    check(Kind::Why, Reach::Fields, cases(), agrees_with_the_oracle);
+}
+
+#[test]
+fn skylines_of_expressions() {
+    check(Kind::Lattice, Reach::Expressions, cases().div_ceil(8), agrees_with_the_oracle);
+    check(Kind::Skyline, Reach::Expressions, cases().div_ceil(4), agrees_with_the_oracle);
+}
+
+#[test]
+fn layers_of_expressions() {
+    check(Kind::Layers, Reach::Expressions, cases().div_ceil(4), agrees_with_the_oracle);
+}
+
+#[test]
+fn groups_of_expressions() {
+    check(Kind::Groups, Reach::Expressions, cases().div_ceil(4), agrees_with_the_oracle);
+}
+
+#[test]
+fn verdicts_of_expressions() {
+    check(Kind::Why, Reach::Expressions, cases().div_ceil(4), agrees_with_the_oracle);
+}
+
+#[test]
+fn skylines_of_entities() {
+    check(Kind::Lattice, Reach::Entities, cases().div_ceil(8), agrees_with_the_oracle);
+    check(Kind::Skyline, Reach::Entities, cases().div_ceil(4), agrees_with_the_oracle);
+}
+
+#[test]
+fn layers_of_entities() {
+    check(Kind::Layers, Reach::Entities, cases().div_ceil(4), agrees_with_the_oracle);
+}
+
+#[test]
+fn groups_of_entities() {
+    check(Kind::Groups, Reach::Entities, cases().div_ceil(4), agrees_with_the_oracle);
+}
+
+#[test]
+fn verdicts_of_entities() {
+    check(Kind::Why, Reach::Entities, cases().div_ceil(4), agrees_with_the_oracle);
+}
+
+/// Tries `property` on `cases` scenarios of each kind, and a quarter as many of each other reach.
+fn check_all(cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
+    for kind in KINDS {
+        check(kind, Reach::Fields, cases, &property);
+        check(kind, Reach::Expressions, cases.div_ceil(4), &property);
+        check(kind, Reach::Entities, cases.div_ceil(4), &property);
+    }
 }
 
 #[test]
@@ -148,7 +218,7 @@ fn two_processes_write_the_same_bytes() {
             format!("run job.toml -o - --to jsonl --block-size {block_size} -w {workers}");
         same_bytes(&sandbox.run_cluster(&[&command, &command]).stdout, &alone, &command)
     };
-    KINDS.into_iter().for_each(|kind| check(kind, cases().div_ceil(16), property));
+    check_all(cases().div_ceil(16), property);
 }
 
 /// A checkpoint is taken where the input ends, so a growing input resumes from chosen places.
@@ -168,7 +238,7 @@ fn resuming_at_another_worker_count_writes_the_same_bytes() {
         let keys = format!("{emit}\nresumed after {} and {} rows", all / 3, all / 2);
         same_bytes(&resumed, &run(&sandbox, scenario, &emit)?.0, &keys)
     };
-    KINDS.into_iter().for_each(|kind| check(kind, cases().div_ceil(4), property));
+    check_all(cases().div_ceil(4), property);
 }
 
 #[test]
@@ -191,7 +261,7 @@ fn the_default_cases_hold_every_pair_of_flags() {
         let pairs = flags().flat_map(|a| flags().map(move |b| (a, b)));
         let unseen: RefCell<BTreeSet<_>> =
             RefCell::new(pairs.filter(|&(a, b)| a < b && !clash(a, b) && !clash(b, a)).collect());
-        check(kind, DEFAULT_CASES, |scenario| {
+        check(kind, Reach::Fields, DEFAULT_CASES, |scenario| {
             let given = scenario.flags();
             // Over very few rows, a flag has nothing to do.
             let has = |flag| scenario.rows.len() > 4 && given.iter().any(|&(key, _)| key == flag);

@@ -1,6 +1,6 @@
 //! The rows of one key as a plain list, which is ranked when a result is due.
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::peel::{peel, peel_flat};
 use super::skyband::sorted_skyband;
@@ -20,7 +20,8 @@ const LEAST_BACKLOG: usize = 2 << 10;
 pub struct Unranked<R> {
     /// Each with its number, so that a removal need not visit the others.
     rows: Vec<(u64, R)>,
-    removed: Vec<u64>,
+    /// Each number with the length of the list then, since a later row may have it again.
+    removed: Vec<(u64, usize)>,
     bytes: usize,
     /// The size at which the list is next thinned.
     thin_at: usize,
@@ -43,7 +44,7 @@ impl<R: Ranked> Unranked<R> {
 
     /// Removes a row, if it is held.
     pub fn remove(&mut self, row: &R) {
-        self.removed.push(row.n());
+        self.removed.push((row.n(), self.rows.len()));
         if self.removed.len() > self.rows.len() / 2 {
             self.apply_removals();
         }
@@ -81,8 +82,10 @@ impl<R: Ranked> Unranked<R> {
 
     fn apply_removals(&mut self) {
         if !self.removed.is_empty() {
-            let removed: HashSet<u64> = self.removed.drain(..).collect();
-            let gone = self.rows.extract_if(.., |(n, _)| removed.contains(n));
+            let (removed, mut positions): (HashMap<u64, usize>, _) =
+                (self.removed.drain(..).collect(), 1..);
+            let gone =
+                self.rows.extract_if(.., |(n, _)| positions.next().as_ref() <= removed.get(n));
             self.bytes -= gone.map(|(_, row)| ROW_BYTES + row.size()).sum::<usize>();
         }
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::server::Snapshot;
 use crate::kernel::plan::Goal;
 use crate::model::{Counts, Preview, Sampler, SharedRow, Tick, display, format_time, split_number};
-use crate::sink::describe::Describer;
+use crate::sink::describe::{Describer, key_json};
 use crate::sink::entry::{Body, Entry};
 use crate::sink::plot::chart::Chart;
 
@@ -130,13 +130,13 @@ impl LiveState {
         let ids = |rows: &[SharedRow]| {
             rows.iter().map(|row| describer.id(row).into_owned()).collect::<Vec<_>>()
         };
-        let key = |key: &[u8]| Some(display(key).into_owned()).filter(|key| !key.is_empty());
+        let key = |key: &[u8]| key_json(key);
         let row = |(row, layer): &(SharedRow, u32)| {
             let values: Vec<_> = row.values().map(display).collect();
             let details = describer.details(row).into_iter().map(|(name, text)| {
                 (name, text.chars().take(DETAIL_LENGTH).collect::<String>().into())
             });
-            json!({ "id": describer.id(row), "n": split_number(row.n).1, "key": key(row.key()), "layer": layer, "values": values, "details": Value::Object(details.collect()) })
+            json!({ "id": describer.id(row), "n": split_number(describer.n(row)).1, "key": key(row.key()), "layer": layer, "values": values, "details": Value::Object(details.collect()) })
         };
         let groups = result.groups.iter().map(|(members, score)| json!({ "group": ids(members), "key": key(members[0].key()), "score": score }));
         let group_counts =
@@ -158,7 +158,7 @@ impl LiveState {
         };
         let page = json!({
             "title": settings.title,
-            "by": settings.schema.key.map(|key| &settings.schema.fields[key].name),
+            "by": settings.schema.key_name(),
             "layered": matches!(settings.goal, Goal::Layers { .. }),
             "rate": self.rates(counts.rows).0,
             "result": current,

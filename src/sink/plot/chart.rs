@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::{Row, Type, Value, display};
+use crate::model::{Row, Spelling, Type, Value, display, each_key};
 use crate::query::preference::Preference;
 use crate::sink::describe::Describer;
 
@@ -57,14 +57,19 @@ impl Chart {
             let directed = if preference.prefers_higher() { Better::Higher } else { Better::Lower };
             let better =
                 preference.target().map_or(directed, |(low, high)| Better::Near(low, high));
-            let name = query.fields[preference.field].name.clone();
+            let name = query.operands[preference.operand].name.clone();
             Axis { name, better, classes: preference.class_names(), time: false }
         };
         let mut axes: Vec<Axis> = query.preferences.iter().map(axis).collect();
         let mut point = |row: &Row, layer| {
-            let spelling = describer.spelling(row);
+            let (as_read, computed) = (describer.spelling(row), Spelling::default());
             let coordinate = |(preference, axis): (&Preference, &mut Axis)| {
-                let text = row.values().nth(preference.field)?;
+                let text = row.values().nth(preference.operand)?;
+                let spelling = if query.operands[preference.operand].is_computed() {
+                    &computed
+                } else {
+                    &as_read
+                };
                 let wanted = if axis.classes.is_some() { preference.wants() } else { Type::Number };
                 match spelling.read(text, wanted).ok()? {
                     words @ Value::Text(_) => Some(preference.score(words).ok()?.coarse()),
@@ -76,7 +81,14 @@ impl Chart {
                 }
             };
             let at = query.preferences.iter().zip(&mut axes).map(coordinate).collect();
-            Point { id: describer.id(row).into(), key: display(row.key()).into(), layer, at }
+            // A sampled row has not been given to each of its keys.
+            let key = each_key(row.key()).next().filter(|_| describer.settings.schema.has_each().0);
+            Point {
+                id: describer.id(row).into(),
+                key: display(key.unwrap_or(row.key())).into(),
+                layer,
+                at,
+            }
         };
         let points = rows.map(|(row, layer)| point(row, layer)).collect();
         let sample = sample.map(|row| point(row, 0)).collect();

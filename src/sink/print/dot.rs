@@ -21,13 +21,20 @@ impl Dot {
             self.layer = change.layer;
         }
         let row = &change.row;
-        let key = describer.settings.schema.key.map(|_| format!("{}: ", display(row.key())));
+        let key = describer.settings.schema.key_name().map(|_| format!("{}: ", display(row.key())));
         let name = escaped(&format!("{}{}", key.unwrap_or_default(), describer.id(row)));
         let values = escaped(&row.values().map(display).collect::<Vec<_>>().join(", "));
-        write_lines([format!("  n{} [label=\"{name}\\n{values}\"];", row.n)], out);
+        // A row that counts under several keys is a node in each.
+        let key: String = row
+            .key()
+            .iter()
+            .filter(|_| describer.settings.schema.has_each().0)
+            .map(|byte| format!("_{byte:x}"))
+            .collect();
+        write_lines([format!("  n{}{key} [label=\"{name}\\n{values}\"];", row.n)], out);
         let parents = change.parents.iter().flat_map(|parents| parents.iter());
-        write_lines(parents.map(|parent| format!("  n{} -> n{};", parent.n, row.n)), out);
-        self.level.push(format!("n{};", row.n));
+        write_lines(parents.map(|parent| format!("  n{}{key} -> n{}{key};", parent.n, row.n)), out);
+        self.level.push(format!("n{}{key};", row.n));
     }
 
     pub fn finish(&mut self, out: &mut Vec<u8>) {

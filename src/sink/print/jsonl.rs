@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use crate::kernel::plan::Goal;
-use crate::model::{Row, display, split_number};
-use crate::sink::describe::{Describer, write_string};
+use crate::model::{Row, display, key_parts, split_number};
+use crate::sink::describe::{Describer, key_json, write_string};
 use crate::sink::entry::{Body, Entry};
 
 /// Appends the members of one object, in order.
@@ -54,6 +54,7 @@ impl<'a> Object<'a> {
     pub fn key(&mut self, key: &[u8], describer: &Describer) {
         match describer.settings.schema.key {
             Some(_) if key.is_empty() => self.literal("key", "null"),
+            Some(_) if key_parts(key).is_some() => self.literal("key", key_json(key)),
             Some(_) => self.text("key", &display(key)),
             None => {}
         }
@@ -61,7 +62,7 @@ impl<'a> Object<'a> {
 
     /// A row's id and number.
     pub fn identity(&mut self, row: &Row, describer: &Describer) {
-        let (process, number) = split_number(row.n);
+        let (process, number) = split_number(describer.n(row));
         self.text("id", &describer.id(row));
         self.literal("n", number);
         if describer.settings.partitioned {
@@ -93,10 +94,12 @@ pub fn write(entry: &Entry, describer: &Describer, out: &mut Vec<u8>) {
         Body::Group(members, rows, score) => {
             let rows = || members.iter().map(|&member| &rows[member as usize]);
             object.list("group", rows(), |row, out| write_string(&describer.id(row), out));
-            object.list("n", rows(), |row, out| _ = write!(out, "{}", split_number(row.n).1));
+            object.list("n", rows(), |row, out| {
+                _ = write!(out, "{}", split_number(describer.n(row)).1)
+            });
             if settings.partitioned {
                 object.list("process", rows(), |row, out| {
-                    _ = write!(out, "{}", split_number(row.n).0)
+                    _ = write!(out, "{}", split_number(describer.n(row)).0)
                 });
             }
             score.into_iter().for_each(|score| object.literal("score", score));

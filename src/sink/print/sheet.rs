@@ -33,7 +33,9 @@ pub fn frame(
                 .then(|| ("op".into(), if enters { "+" } else { "-" }.to_owned())),
         );
     }
-    before.extend(settings.schema.key.map(|_| ("key".into(), display(entry.key).into_owned())));
+    before.extend(
+        settings.schema.key_name().map(|_| ("key".into(), display(entry.key).into_owned())),
+    );
     match entry.body {
         Body::Count(count) => before.push(("count".into(), count.to_owned())),
         Body::Group(members, rows, score) => {
@@ -70,12 +72,35 @@ pub struct Sheet {
     places: HashMap<LayoutId, Result<Vec<Option<usize>>, String>>,
 }
 
-/// The names of the cells of a layout's rows. JSON has the query's fields, and the record.
+/// The layouts of the result's rows. Entities have one of their own.
+fn row_layouts(describer: &Describer) -> impl Iterator<Item = LayoutId> {
+    let has_entities = describer.settings.schema.entities.is_some();
+    describer
+        .layouts
+        .iter()
+        .map(Layout::id)
+        .filter(move |_| !has_entities)
+        .chain(has_entities.then_some(0))
+}
+
+/// The names of the cells of a layout's rows, with computed values last. JSON has the query's
+/// values, and the record.
 fn own_names(layout: LayoutId, describer: &Describer) -> Vec<&str> {
-    match describer.column_names(layout) {
-        [] => describer.field_names().chain([RECORD]).collect(),
-        names => names.iter().map(String::as_str).collect(),
-    }
+    let schema = &describer.settings.schema;
+    let mut names: Vec<&str> = match (describer.column_names(layout), &schema.entities) {
+        (_, Some(entities)) => entities.names(&schema.query).skip(1).collect(),
+        ([], None) => return describer.field_names().chain([RECORD]).collect(),
+        (names, None) => names.iter().map(String::as_str).collect(),
+    };
+    names.extend(
+        schema
+            .query
+            .operands
+            .iter()
+            .filter(|operand| operand.is_computed())
+            .map(|operand| &*operand.name),
+    );
+    names
 }
 
 impl Sheet {
@@ -88,11 +113,9 @@ impl Sheet {
         let (schema, mut seen) = (&describer.settings.schema, HashSet::default());
         // The id has a column already.
         let is_id = |name: &str| {
-            [name, &schema.fields[schema.id].name]
-                .iter()
-                .all(|name| name.eq_ignore_ascii_case("id"))
+            [name, schema.id_name()].iter().all(|name| name.eq_ignore_ascii_case("id"))
         };
-        let names = describer.layouts.iter().flat_map(|layout| own_names(layout.id(), describer));
+        let names = row_layouts(describer).flat_map(|layout| own_names(layout, describer));
         Sheet::with_columns(
             names.filter(|&name| !is_id(name) && seen.insert(name)).map(str::to_owned).collect(),
         )
@@ -100,7 +123,7 @@ impl Sheet {
 
     /// Learns of the layouts that have come since the last time.
     pub fn update(&mut self, describer: &Describer) {
-        for id in describer.layouts[self.places.len()..].iter().map(Layout::id) {
+        for id in row_layouts(describer).skip(self.places.len()) {
             let names = own_names(id, describer);
             let known: HashSet<&str> = self.columns.iter().map(String::as_str).collect();
             let cells: HashMap<&str, usize> =
@@ -123,7 +146,7 @@ pub fn write(
     out: &mut Vec<u8>,
 ) -> Result<(), Error> {
     let (mut cells, after) = frame(entry, describer, |row| describer.id(row).into_owned());
-    let number = |row: &Row| row_label(row.n, describer.settings.partitioned);
+    let number = |row: &Row| row_label(describer.n(row), describer.settings.partitioned);
     match entry.body {
         Body::Row(change) => cells.push(("n".into(), number(&change.row))),
         Body::Group(members, rows, _) => {
@@ -173,15 +196,36 @@ pub fn write(
 }
 
 fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
-    let format = describer.format(row.layout);
-    match format.json(row.record()) {
-        Some(json) => row
-            .values()
-            .map(display)
-            .chain([String::from_utf8_lossy(&json).into_owned().into()])
-            .collect(),
-        None => format.cells(row.record()),
-    }
+    let (format, schema) = (describer.format(row.layout), &describer.settings.schema);
+    let mut cells: Vec<Cow<str>> = match (format.json(row.record()), &schema.entities) {
+        (_, Some(entities)) => {
+            let members: HashMap<String, String> =
+                format.members(row.record()).into_iter().collect();
+            entities
+                .names(&schema.query)
+                .skip(1)
+                .map(|name| members.get(name).cloned().unwrap_or_default().into())
+                .collect()
+        }
+        (Some(json), None) => {
+            return row
+                .values()
+                .map(display)
+                .chain([String::from_utf8_lossy(&json).into_owned().into()])
+                .collect();
+        }
+        (None, None) => format.cells(row.record()),
+    };
+    let computed =
+        schema.query.operands.iter().zip(row.values()).filter(|(operand, _)| operand.is_computed());
+    let width = if schema.entities.is_some() {
+        cells.len()
+    } else {
+        describer.column_names(row.layout).len()
+    };
+    cells.resize(width, Cow::default());
+    cells.extend(computed.map(|(_, value)| display(value)));
+    cells
 }
 
 /// Puts an apostrophe before what a spreadsheet would run. A number or a lone sign runs nothing.

@@ -38,7 +38,7 @@ impl Line {
         };
         let (mut cells, after) = frame(entry, describer, member);
         let schema = &describer.settings.schema;
-        let key = schema.key.map(|field| schema.fields[field].name.as_str());
+        let key = schema.key_name();
         for (name, _) in cells.iter_mut().filter(|(name, _)| name == "key") {
             *name = key.unwrap_or_default().to_owned().into();
         }
@@ -47,7 +47,7 @@ impl Line {
         cells.extend(after);
         let essential = cells.len();
         if entry.change.is_none() {
-            let id = schema.fields[schema.id].name.as_str();
+            let id = schema.id_name();
             let shown: Vec<&str> = describer.field_names().chain(key).chain([id]).collect();
             let is_shown = |name: &str| shown.iter().any(|shown| shown.eq_ignore_ascii_case(name));
             let details = describer.details(&change.row);

@@ -24,7 +24,7 @@ impl Finding {
     }
 
     /// What is said of the row, after its id.
-    fn sentence(&self, timed: bool) -> String {
+    fn sentence(&self, timed: bool, is_entity: bool) -> String {
         let moment = |tick| if timed { format_time(tick) } else { format!("row {tick}") };
         let cause = match self {
             Finding::InSkyline => return "is in the skyline: no row beats it.".to_owned(),
@@ -34,6 +34,7 @@ impl Finding {
             Finding::Expired(tick) => &format!("expired at {}", moment(*tick)),
             Finding::Replaced(tick) => &format!("was replaced by a later row at {}", moment(*tick)),
             Finding::Pending(tick) => &format!("arrives only at {}", moment(*tick)),
+            Finding::Filtered if is_entity => "was filtered out by --having",
             Finding::Filtered => "was filtered out by --where",
             Finding::Incomplete => "lacks a value, and was filtered out by --missing skip",
             Finding::Unreadable => "is a bad row, and was skipped",
@@ -46,11 +47,11 @@ impl Finding {
 fn comparisons(winner: &Row, row: &Row, describer: &Describer) -> Vec<Ordering> {
     let query = &describer.settings.schema.query;
     let in_field = |field| {
-        let is_of_field = |&at: &usize| query.preferences[query.layout[at]].field == field;
+        let is_of_field = |&at: &usize| query.preferences[query.layout[at]].operand == field;
         let compare = |at: usize| winner.scores[at].cmp(&row.scores[at]);
         (0..query.layout.len()).filter(is_of_field).map(compare).min().unwrap_or(Ordering::Equal)
     };
-    (0..query.fields.len()).map(in_field).collect()
+    (0..query.operands.len()).map(in_field).collect()
 }
 
 pub fn write_json(
@@ -110,17 +111,25 @@ pub fn write_text(
 ) {
     let (settings, id) = (&describer.settings, inert(id));
     if explanations.is_empty() {
-        let source = inert(&settings.schema.fields[settings.schema.id].name);
-        let advice =
-            format!("Ids come from the field {source}, or else are row numbers; see --id.");
+        let source = inert(settings.schema.id_name());
+        let advice = match settings.schema.entities {
+            Some(_) => format!("Ids are the values of {source}."),
+            None => format!("Ids come from the field {source}, or else are row numbers; see --id."),
+        };
         write_lines([format!("{id} was not found: no row has that id. {advice}")], out);
     }
-    let key_name = settings.schema.key.map(|key| &settings.schema.fields[key].name);
+    let key_name = settings.schema.key_name();
     for (position, Explanation { row, finding }) in explanations.iter().enumerate() {
         let key = key_name.map(|name| inert(&format!(", {name} {}", display(row.key()))));
-        let place = row_label(row.n, settings.partitioned) + &key.unwrap_or_default();
+        let place = row_label(describer.n(row), settings.partitioned) + &key.unwrap_or_default();
         write_lines((position > 0).then(String::new), out);
-        write_lines([format!("{id} (row {place}) {}", finding.sentence(settings.timed))], out);
+        write_lines(
+            [format!(
+                "{id} (row {place}) {}",
+                finding.sentence(settings.timed, settings.schema.entities.is_some())
+            )],
+            out,
+        );
         let winners = if let Finding::Beaten(winners) = finding { &winners[..] } else { &[] };
         let line = |shown: &Row, is_winner: bool| {
             let mut cells = value_cells(shown, describer);

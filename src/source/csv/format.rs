@@ -44,6 +44,10 @@ impl Format for CsvLayout {
         a == b || !found.is_empty() && found == columns_named(&self.names, b)
     }
 
+    fn has_column(&self, name: &str) -> bool {
+        !columns_named(&self.names, name).is_empty()
+    }
+
     fn header(&self) -> Option<&str> {
         self.header.as_deref()
     }

@@ -1,11 +1,14 @@
 //! Finds the header, the delimiter and the decimal mark at the start of an input.
 
+use std::cmp::Reverse;
+
 use memchr::memchr_iter;
 
 use super::layout::{CsvLayout, columns_named};
 use super::record::{Ending, cell_texts, is_blank, is_numeric, line_span, split};
 use crate::model::{DecimalMark, Error, inert, nearest, quoted};
 use crate::query::field::Field;
+use crate::query::schema::Schema;
 use crate::source::settings::InputSettings;
 use crate::source::table::count_lines;
 
@@ -34,10 +37,10 @@ pub fn find_header(
     settings: &InputSettings,
     complete: bool,
 ) -> Result<Option<(CsvLayout, usize)>, Error> {
-    let (given, required) = (settings.delimiter, settings.schema.required);
+    let (given, schema) = (settings.delimiter, &settings.schema);
     let delimiters = given.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
     let starts = std::iter::once(0).chain(memchr_iter(b'\n', sample).map(|newline| newline + 1));
-    let mut best: Option<((usize, usize), Candidate)> = None;
+    let mut best: Option<((Reverse<usize>, usize), Candidate)> = None;
     let (mut lines, mut numeric_lines, mut cells) = (0, 0, Vec::new());
     for start in starts {
         let read = |&delimiter: &u8| {
@@ -73,22 +76,21 @@ pub fn find_header(
         lines += 1;
         numeric_lines += usize::from(readings.iter().any(|reading| has_number(&reading.names)));
         for reading in readings {
-            let has_column =
-                |field: &&Field| !columns_named(&reading.names, &field.name).is_empty();
-            let found = settings.schema.fields[..required].iter().filter(has_column).count();
+            let has = has_fields(schema, &reading.names);
+            let lacking = schema.needed(&has).into_iter().filter(|&field| !has[field]).count();
             let names = reading.names.iter().map(String::as_bytes);
             let words = names.filter(|name| !is_blank(name) && !is_numeric(name)).count();
-            let fit = (found, if reading.delimiter == b' ' { words.min(1) } else { words });
+            let fit =
+                (Reverse(lacking), if reading.delimiter == b' ' { words.min(1) } else { words });
             if best.as_ref().is_none_or(|&(best_fit, _)| fit > best_fit) {
                 best = Some((fit, reading));
             }
         }
-        if lines == HEADER_LINES || best.as_ref().is_some_and(|&((found, _), _)| found == required)
-        {
+        if lines == HEADER_LINES || best.as_ref().is_some_and(|&((lacking, _), _)| lacking.0 == 0) {
             break;
         }
     }
-    let Some(((found, _), mut header)) = best else {
+    let Some(((Reverse(lacking), _), mut header)) = best else {
         let is_filler = |byte: &u8| DELIMITERS.contains(byte) || byte.is_ascii_whitespace();
         if complete && !sample.iter().all(is_filler) {
             return Err(Error::data("the header has a quote that is never closed"));
@@ -103,12 +105,12 @@ pub fn find_header(
     let has_begun = lines == HEADER_LINES
         || numeric_lines > 8
         || first_row.is_some_and(|row| is_under_header(cell_texts(row, header.delimiter)));
-    let enough = if found == required { first_row.is_some() } else { has_begun };
+    let enough = if lacking == 0 { first_row.is_some() } else { has_begun };
     if !enough && !complete {
         return Ok(None);
     }
     let line = &sample[line_span(sample, header.start, header.newline).range()];
-    if found < required && str::from_utf8(line).is_err() || line.contains(&0) {
+    if lacking > 0 && str::from_utf8(line).is_err() || line.contains(&0) {
         return Err(Error::data(
             "the header is not UTF-8 text; unpack the file if it is an archive, or name its encoding, as in --encoding windows-1252 or --encoding utf-16le",
         ));
@@ -153,12 +155,15 @@ fn layout(
 ) -> Result<CsvLayout, Error> {
     let width = names.len();
     names.truncate(named(&names));
-    let mut columns = Vec::new();
+    let (mut columns, schema) = (Vec::new(), &settings.schema);
+    let needed = schema.needed(&has_fields(schema, &names));
     for (position, Field { name, .. }) in settings.schema.fields.iter().enumerate() {
-        let is_required = position < settings.schema.required;
+        let is_required = needed.contains(&position);
         match columns_named(&names, name)[..] {
             [] if is_required => {
-                return Err(no_such_column(name, &names, settings.schema.quoting_advice(position)));
+                return Err(no_such_column(name, &names, |advice| {
+                    schema.fields.advice(position, advice)
+                }));
             }
             [first, second, ..] if is_required => {
                 let both = format!("columns {} and {} are both", first + 1, second + 1);
@@ -173,6 +178,10 @@ fn layout(
         _ => decimal_mark(rows, delimiter, &columns[..settings.schema.query.fields.len()]),
     };
     Ok(CsvLayout { delimiter, names, width, header, decimal_mark })
+}
+
+fn has_fields(schema: &Schema, names: &[String]) -> Vec<bool> {
+    schema.fields.iter().map(|field| !columns_named(names, &field.name).is_empty()).collect()
 }
 
 /// The first proof in the query's own columns, or else in any.
@@ -202,7 +211,7 @@ fn named(names: &[String]) -> usize {
     names.iter().rposition(|name| !is_blank(name.as_bytes())).map_or(0, |last| last + 1)
 }
 
-fn no_such_column(wanted: &str, names: &[String], other_advice: Option<String>) -> Error {
+fn no_such_column(wanted: &str, names: &[String], advise: impl Fn(String) -> String) -> Error {
     const LISTED: usize = 20;
     let advice = match nearest(wanted, names.iter().map(String::as_str)) {
         Some(name) => format!("did you mean {}?", quoted(name)),
@@ -219,6 +228,6 @@ fn no_such_column(wanted: &str, names: &[String], other_advice: Option<String>) 
             format!("the columns are {listed}{}", if names.len() > LISTED { ", …" } else { "" })
         }
     };
-    let advice = other_advice.unwrap_or(advice);
+    let advice = advise(advice);
     Error::usage(format!("there is no column {}; {advice}", quoted(wanted)))
 }

@@ -85,7 +85,7 @@ pub fn last_record_end(bytes: &[u8], layout: &CsvLayout) -> usize {
 
 /// Adds the rows of a block to `table`, given the column of each of the job's fields.
 pub fn split_rows(bytes: &[u8], layout: &CsvLayout, columns: &[Option<usize>], table: &mut Table) {
-    table.counts.present.fill(true);
+    table.counts.present = columns.iter().map(Option::is_some).collect();
     let mut parser = Parser { bytes, layout, columns, table, cells: Vec::new(), has_quotes: false };
     let (mut position, mut starts, mut lines) = (0, Vec::new(), Vec::new());
     while position < bytes.len() {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::document::compact;
 use super::layout::{JsonLayout, RECORD_END};
 use super::rows::JsonParser;
+use super::tweets::{RETWEET_NAMES, computed_times, spell_times};
 use crate::model::{Batch, DecimalMark, nearest, quoted};
 use crate::source::format::{Decoder, Format};
 use crate::source::settings::InputSettings;
@@ -21,10 +22,19 @@ impl Format for JsonLayout {
     fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
         let parser = JsonParser::new(&settings.schema.fields, self.tweets);
         let mark = if settings.decimal_comma { DecimalMark::Either } else { DecimalMark::Point };
+        // The first record alone says whether such a name is a field, so that all blocks agree.
+        let fields = &settings.schema.fields;
+        let settled: Vec<(usize, bool)> = (0..fields.len())
+            .filter(|&field| fields.mentions[field].is_ambiguous)
+            .map(|field| (field, self.odd_names.contains(&fields[field].name)))
+            .collect();
+        let times = if self.tweets { computed_times(&settings.schema) } else { Vec::new() };
         let (layout, settings) = (self.clone(), settings.clone());
         Box::new(move |bytes, start, unterminated| {
             let mut table = Table::new(&settings, mark, start, bytes.len());
             parser.parse(&bytes, layout.terminator(), &mut table);
+            times.iter().for_each(|&field| spell_times(&bytes, field, &mut table));
+            settled.iter().for_each(|&(field, present)| table.counts.present[field] = present);
             Batch { is_tweets: layout.tweets, ..table.finish(bytes, unterminated, layout.document) }
         })
     }
@@ -39,7 +49,8 @@ impl Format for JsonLayout {
                 "if the rows are the elements of {array}, name that with --records"
             ));
         }
-        Some(match nearest(field, self.paths.iter().map(String::as_str)) {
+        let of_retweets = RETWEET_NAMES.iter().copied().filter(|_| self.tweets);
+        Some(match nearest(field, self.paths.iter().map(String::as_str).chain(of_retweets)) {
             Some(name) => format!("did you mean {}?", quoted(name)),
             None => {
                 let first = &self.paths[..self.paths.len().min(12)];

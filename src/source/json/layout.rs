@@ -14,4 +14,7 @@ pub struct JsonLayout {
     pub paths: Vec<String>,
     /// A path that leads to an array of objects, to suggest for `--records`.
     pub array: Option<String>,
+    /// The members of the first record whose names could also be read as expressions.
+    #[serde(default)]
+    pub odd_names: Vec<String>,
 }

@@ -5,10 +5,10 @@ use memchr::{memchr, memchr_iter};
 
 use super::paths::{Found, Paths, each_element, unquoted};
 use super::template::Template;
-use super::tweets::{NAMES, Unwrapper};
+use super::tweets::{IS_RETWEET, RETWEET_NAMES, Unwrapper, is_retweet, paths_of};
 use crate::model::{Cause, LIST_MARK, Span, quoted};
 use crate::query::field::{Field, Step};
-use crate::source::table::Table;
+use crate::source::table::{EMPTY_LIST, Table};
 
 /// How many records of a block that fit no template may become the next one.
 const TEMPLATE_ATTEMPTS: usize = 4;
@@ -19,10 +19,16 @@ pub struct JsonParser {
     paths: Paths,
     /// For each capture, its field. Of a field's captures, the lowest that has a value wins.
     owners: Vec<usize>,
+    /// For each capture, whether it counts in a retweet.
+    in_retweets: Vec<bool>,
     /// For each field, whether it gathers all its captures into a list.
     gathers: Vec<bool>,
     /// The fields that every record has, though perhaps without a value.
     offered: Vec<usize>,
+    /// Whether any field depends on a tweet's being a retweet.
+    tells_retweets: bool,
+    /// The fields that say just that.
+    retweet_flags: Vec<usize>,
     unwrapper: Option<Unwrapper>,
 }
 
@@ -30,19 +36,21 @@ impl JsonParser {
     pub fn new(fields: &[Field], tweets: bool) -> JsonParser {
         let mut parser = JsonParser::default();
         for (position, field) in fields.iter().enumerate() {
-            let paths = match NAMES.iter().find(|(name, _)| tweets && *name == field.name) {
-                Some((_, paths)) => {
+            let paths = match paths_of(&field.name).filter(|_| tweets) {
+                Some(paths) => {
                     parser.offered.push(position);
-                    paths.iter().map(|path| Field::named(path).path).collect()
+                    parser.tells_retweets |= RETWEET_NAMES.contains(&&*field.name);
+                    parser.retweet_flags.extend((field.name == IS_RETWEET).then_some(position));
+                    paths
                 }
                 // Flattening tools write `a.b` as one key.
                 None if field.path.len() > 1 => {
-                    vec![field.path.clone(), vec![Step::Key(field.name.clone())]]
+                    vec![(field.path.clone(), true), (vec![Step::Key(field.name.clone())], true)]
                 }
-                None => vec![field.path.clone()],
+                None => vec![(field.path.clone(), true)],
             };
-            parser.gathers.push(paths[0].contains(&Step::Each));
-            for path in paths {
+            parser.gathers.push(paths[0].0.contains(&Step::Each));
+            for (path, in_retweets) in paths {
                 // Up to the last list, so that a record whose list is empty still has the field.
                 let last_list = path.iter().rposition(|step| *step == Step::Each);
                 if let Some(list) = last_list.filter(|_| !parser.offered.contains(&position)) {
@@ -50,15 +58,17 @@ impl JsonParser {
                 }
                 parser.paths.add(&path, parser.owners.len());
                 parser.owners.push(position);
+                parser.in_retweets.push(in_retweets);
             }
         }
-        parser.unwrapper = tweets.then(|| Unwrapper::new(&mut parser.paths));
+        parser.unwrapper = tweets.then(|| Unwrapper::new(&mut parser.paths, parser.tells_retweets));
         parser
     }
 
     /// Adds the rows of a block to `table`.
     pub fn parse(&self, bytes: &[u8], terminator: u8, table: &mut Table) {
         self.offered.iter().for_each(|&field| table.counts.present[field] = true);
+        table.has_lists = true;
         let (mut found, mut winners) = (Found::new(), vec![0; table.columns.len()]);
         let (mut next, mut cells) = (0, vec![Span::default(); table.columns.len()]);
         // Tweets are too varied for a template to pay.
@@ -153,13 +163,28 @@ impl JsonParser {
     ) {
         let row = table.push_empty(record);
         winners.fill(usize::MAX);
+        let is_retweet = self.tells_retweets && is_retweet(bytes, found);
+        for &field in &self.retweet_flags {
+            table.columns[field][row] =
+                table.spell(|text| text.extend(if is_retweet { "true" } else { "false" }.bytes()));
+        }
+        for &field in self.offered.iter().filter(|&&field| self.gathers[field]) {
+            table.columns[field][row] = EMPTY_LIST;
+        }
         for &(capture, span) in found {
             let Some(&field) = self.owners.get(capture) else {
-                if let Some(present) = table.counts.present.get_mut(capture - PRESENCE) {
+                let field = capture - PRESENCE;
+                if let Some(present) = table.counts.present.get_mut(field) {
                     *present = true;
+                    if winners[field] != 0 && bytes[span.start as usize] == b'[' {
+                        table.columns[field][row] = EMPTY_LIST;
+                    }
                 }
                 continue;
             };
+            if is_retweet && !self.in_retweets[capture] {
+                continue;
+            }
             table.counts.present[field] = true;
             if self.gathers[field] {
                 if std::mem::replace(&mut winners[field], 0) != 0 {
@@ -186,6 +211,7 @@ fn cell(bytes: &[u8], span: Span, table: &mut Table) -> Span {
     match json[0] {
         b'"' if memchr(b'\\', json).is_none() => Span { start: span.start + 1, end: span.end - 1 },
         b'"' => table.spell(|text| write_text(json, text)),
+        b'[' if json[1..].trim_ascii_start() == b"]" => EMPTY_LIST,
         b'[' => table.spell(|text| write_list(bytes, span, text)),
         _ => span,
     }

@@ -27,6 +27,7 @@ pub fn is_document(sample: &[u8], named_lines: bool) -> bool {
 pub fn survey(block: &[u8], document: bool, known_tweets: bool) -> JsonLayout {
     let end = if document { RECORD_END } else { b'\n' };
     let records = block.split(|&byte| byte == end).filter(|record| !record.trim_ascii().is_empty());
+    let odd_names = records.clone().next().map(odd_names).unwrap_or_default();
     let mut budget = SURVEYED_BYTES;
     let affordable = records
         .take(SURVEYED_RECORDS)
@@ -39,10 +40,28 @@ pub fn survey(block: &[u8], document: bool, known_tweets: bool) -> JsonLayout {
     let starts_as_page =
         || records.is_empty() && (shows(b"\"id_str\"") || shows(b"\"public_metrics\""));
     let tweets = known_tweets || records.iter().any(is_recording) || starts_as_page();
-    let mut layout = JsonLayout { document, tweets, ..JsonLayout::default() };
+    let mut layout = JsonLayout { document, tweets, odd_names, ..JsonLayout::default() };
     layout.paths.extend(NAMES.iter().filter(|_| tweets).map(|(name, _)| (*name).to_owned()));
     records.iter().for_each(|record| note_paths(record, "", &mut layout));
     layout
+}
+
+/// The names of a record's members, but for those that can only mean a field.
+fn odd_names(record: &[u8]) -> Vec<String> {
+    let is_plain = |name: &str| {
+        name.starts_with(|first: char| first.is_alphabetic() || first == '_')
+            && name.chars().all(|next| next.is_alphanumeric() || "_.".contains(next))
+            && !name.eq_ignore_ascii_case("true")
+            && !name.eq_ignore_ascii_case("false")
+    };
+    let record = record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record);
+    let (mut json, mut names) = (jiter::Jiter::new(record).with_allow_inf_nan(), Vec::new());
+    let mut member = json.next_object();
+    while let Ok(Some(name)) = member {
+        names.extend((!is_plain(name)).then(|| name.to_owned()));
+        member = json.next_skip().and_then(|()| json.next_key());
+    }
+    names
 }
 
 fn note_paths(value: &Value, prefix: &str, layout: &mut JsonLayout) {

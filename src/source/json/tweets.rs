@@ -8,8 +8,11 @@ use jiter::JiterError;
 use serde_json::Value;
 
 use super::paths::{Found, Paths, each_element, unquoted};
-use crate::model::Span;
-use crate::query::field::Field;
+use crate::model::{Cells, Span, format_time};
+use crate::query::expression::Expr;
+use crate::query::field::{Field, Step};
+use crate::query::schema::Schema;
+use crate::source::table::Table;
 
 /// Each common name, and the paths that may hold it, best first.
 pub const NAMES: [(&str, &[&str]); 11] = [
@@ -54,6 +57,88 @@ pub const NAMES: [(&str, &[&str]); 11] = [
     ),
 ];
 
+pub const IS_RETWEET: &str = "is_retweet";
+
+/// The names that tell a retweet from its original.
+pub const RETWEET_NAMES: [&str; 8] = [
+    IS_RETWEET,
+    "original.id",
+    "original.author",
+    "original.verified",
+    "original.followers",
+    "original.statuses",
+    "original.text",
+    "original.time",
+];
+
+/// The paths that may hold a common name, best first, and for each whether it holds in a retweet.
+pub fn paths_of(name: &str) -> Option<Vec<(Vec<Step>, bool)>> {
+    let common = |name: &str| NAMES.iter().find(|(known, _)| *known == name).map(|(_, all)| *all);
+    let path = |text: &str, in_retweets| (Field::named(text).path, in_retweets);
+    if !RETWEET_NAMES.contains(&name) {
+        return Some(common(name)?.iter().map(|text| path(text, true)).collect());
+    }
+    let own = name.strip_prefix("original.").and_then(common).unwrap_or_default();
+    // A recording that has a member of this name keeps it.
+    let mut paths = vec![path(name, true)];
+    paths.extend(own.iter().map(|text| path(&format!("retweeted_status.{text}"), true)));
+    paths.extend(own.iter().map(|text| path(text, false)));
+    Some(paths)
+}
+
+/// Whether the tweet of these captures is a retweet. Only a job with one of [`RETWEET_NAMES`] looks.
+pub fn is_retweet(bytes: &[u8], found: &Found) -> bool {
+    found.iter().any(|&(capture, span)| capture == ORIGINAL && bytes[span.start as usize] == b'{')
+}
+
+/// The fields in which `timestamp_ms` must read as a time, as `created_at` does. A job that only
+/// prefers or compares `time` keeps the number, and the quick reading of it.
+pub fn computed_times(schema: &Schema) -> Vec<usize> {
+    fn reads(expr: &Expr, field: usize, in_call: bool) -> bool {
+        let in_call = in_call || matches!(expr, Expr::Call(..));
+        in_call && *expr == Expr::Field(field)
+            || expr.parts().iter().any(|part| reads(part, field, in_call))
+    }
+    let position = |name: &str| schema.fields.iter().position(|field| field.name == name);
+    let (original, entities) = (position("original.time"), schema.entities.as_ref());
+    let is_computed = |&time: &usize| {
+        let keys = [
+            schema.key.as_ref(),
+            entities.map(|entities| &entities.per),
+            Some(&schema.id),
+            schema.latest_by.as_ref(),
+        ];
+        let mut others =
+            keys.into_iter().flatten().map(|key| &key.operand.expr).chain(&schema.condition);
+        others.any(|expr| reads(expr, time, false))
+            || match entities {
+                Some(entities) => entities
+                    .aggregates
+                    .iter()
+                    .any(|aggregate| reads(&aggregate.argument.expr, time, true)),
+                None => {
+                    schema.query.operands.iter().any(|operand| reads(&operand.expr, time, false))
+                }
+            }
+    };
+    position("time")
+        .filter(|time| original.is_some() || is_computed(time))
+        .into_iter()
+        .chain(original)
+        .collect()
+}
+
+/// Spells out each epoch number in the column of `field`.
+pub fn spell_times(bytes: &[u8], field: usize, table: &mut Table) {
+    for row in 0..table.records.len() {
+        let text = bytes.get(table.columns[field][row].range());
+        let number = text.filter(|text| text.iter().all(u8::is_ascii_digit));
+        if let Some(tick) = number.and_then(|number| table.spelling().time.parse(number)) {
+            table.columns[field][row] = table.spell(|text| text.extend(format_time(tick).bytes()));
+        }
+    }
+}
+
 /// Captures that serve the reading itself. They are numbered above any field's.
 const STRUCTURE: usize = usize::MAX / 2;
 const IDENTITY: usize = STRUCTURE;
@@ -63,6 +148,8 @@ const TWEETS: usize = STRUCTURE + 3;
 const AUTHOR_ID: usize = STRUCTURE + 4;
 const REFERENCES: usize = STRUCTURE + 5;
 const KIND: usize = STRUCTURE + 6;
+const ORIGINAL: usize = STRUCTURE + 7;
+const ORIGINAL_AUTHOR_ID: usize = STRUCTURE + 8;
 
 /// Whether a record is a tweet, a page of tweets or a stream notice.
 pub fn is_recording(record: &Value) -> bool {
@@ -100,7 +187,7 @@ type Included<'a> = HashMap<(usize, &'a [u8]), Span>;
 
 impl Unwrapper {
     /// Adds to `paths` what it needs to see of a record.
-    pub fn new(paths: &mut Paths) -> Unwrapper {
+    pub fn new(paths: &mut Paths, tells_retweets: bool) -> Unwrapper {
         let structure: [(usize, &[&str]); 6] = [
             (IDENTITY, &["id", "id_str", "text"]),
             (WRAPPED, &["data", "statuses", "tweet"]),
@@ -111,6 +198,10 @@ impl Unwrapper {
         ];
         for (capture, names) in structure {
             names.iter().for_each(|name| paths.add(&Field::named(name).path, capture));
+        }
+        if tells_retweets {
+            paths.add(&Field::named("retweeted_status").path, ORIGINAL);
+            paths.add(&Field::named("retweeted_status.author_id").path, ORIGINAL_AUTHOR_ID);
         }
         let mut identity = Paths::default();
         identity.add(&Field::named("id").path, IDENTITY);
@@ -155,7 +246,8 @@ impl Unwrapper {
         Ok(!tweets.is_empty())
     }
 
-    /// Adds the captures in a version 2 tweet's author, and in the tweet that it retweets.
+    /// Adds the captures in a version 2 tweet's author, in the tweet that it retweets, and in
+    /// the author of that.
     fn join(
         &self,
         paths: &Paths,
@@ -163,11 +255,13 @@ impl Unwrapper {
         included: &Included,
         found: &mut Found,
     ) -> Result<(), JiterError> {
-        let author = capture(found, AUTHOR_ID)
-            .and_then(|id| included.get(&(USERS, unquoted(&bytes[id.range()]))));
-        if let (Some(paths), Some(&author)) = (paths.under("author"), author) {
-            paths.find(bytes, author, found)?;
-        }
+        let join_author = |paths: &Paths, id, found: &mut Found| {
+            let author = capture(found, id)
+                .and_then(|id| included.get(&(USERS, unquoted(&bytes[id.range()]))));
+            let both = paths.under("author").zip(author);
+            both.map_or(Ok(()), |(paths, &author)| paths.find(bytes, author, found))
+        };
+        join_author(paths, AUTHOR_ID, found)?;
         let Some(paths) = paths.under("retweeted_status") else { return Ok(()) };
         let Some(references) = capture(found, REFERENCES) else { return Ok(()) };
         let mut original = None;
@@ -176,7 +270,9 @@ impl Unwrapper {
                 original = Some(included.get(&(TWEETS, id)).copied().unwrap_or(reference));
             }
         });
-        original.map_or(Ok(()), |original| paths.find(bytes, original, found))
+        let Some(original) = original else { return Ok(()) };
+        paths.find(bytes, original, found)?;
+        join_author(paths, ORIGINAL_AUTHOR_ID, found)
     }
 
     /// The id of an object, and whether it is a reference to a retweeted tweet.

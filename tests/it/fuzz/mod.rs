@@ -1,7 +1,8 @@
-//! Seeded fuzzing of the query parser and of the readers of input.
+//! Seeded fuzzing of the parsers of queries and expressions, and of the readers of input.
 //!
 //! `SKYSTREAM_FUZZ_SECONDS=600 cargo test --release fuzz` keeps each going for that long.
 
+mod expressions;
 mod inputs;
 mod queries;
 mod recording;

@@ -8,7 +8,7 @@ use skystream::{Error, Query};
 
 use super::{NUMBERS, fuzz, fuzz_both_ways, mutated, pick};
 use crate::oracle::order::{compare, rate};
-use crate::scenario::{Kind, Length, Scenario, Token, scenarios};
+use crate::scenario::{Kind, Length, Reach, Scenario, Token, scenarios};
 
 /// For each column, ways to type a field, and the names that they have.
 const FIELDS: [[(&str, &str); 3]; 6] = [
@@ -31,7 +31,8 @@ struct Typed {
 impl Typed {
     fn random(spaces: &[&'static str], random: &mut ChaCha8Rng) -> Typed {
         let config = Config { rng_seed: RngSeed::Fixed(random.random()), ..Config::default() };
-        let tree = scenarios(Kind::Groups, Length::Short).new_tree(&mut TestRunner::new(config));
+        let tree = scenarios(Kind::Groups, Reach::Fields, Length::Short)
+            .new_tree(&mut TestRunner::new(config));
         let scenario = tree.unwrap().current();
         let (mut words, mut fields) = (Vec::new(), Vec::new());
         let mut follows_symbol = true;
@@ -50,7 +51,7 @@ impl Typed {
                     format!("{before}{}{after}", any_case(word, random))
                 }
                 Token::Symbol(symbol) => symbol.to_string(),
-                Token::Number(number) => number.clone(),
+                Token::Number(text) | Token::Computed(text) => text.clone(),
             };
             let is_symbol = matches!(token, Token::Symbol(_));
             let adjoins = words.is_empty() || (is_symbol || follows_symbol) && random.random();
@@ -88,7 +89,7 @@ fn a_query_means_the_same_however_it_is_typed() {
         for row in &typed.scenario.rows {
             let values: Vec<&str> =
                 row.values.iter().map(|cell| cell.as_deref().unwrap_or("")).collect();
-            let (scores, ratings) = (query.score(&values).ok(), rate(model, row));
+            let (scores, ratings) = (query.score(&values).ok(), rate(model, &[row]));
             assert_eq!(scores.is_some(), ratings.is_some(), "{text}\n{values:?}");
             rows.extend(scores.zip(ratings).map(|(scores, ratings)| (values, scores, ratings)));
         }
@@ -110,9 +111,11 @@ fn the_caret_stands_under_a_planted_fault() {
         let (token, text, space) = &typed.words[place];
         // What takes the token's place: a part that is still right, and the fault.
         let (right, wrong) = match token {
-            Token::Keyword(_) => ("", pick(&["mni", "maxx", "=", "thne"], random)),
+            Token::Keyword(_) => ("", pick(&["mni", "maxx", "]", "thne"], random)),
             Token::Number(_) => ("", pick(&["x1", "1e", "--1", "1.2.3"], random)),
-            Token::Column(_) => ("", pick(&["“a”", "=", "[0]", "'a'"], random)),
+            Token::Column(_) | Token::Computed(_) => {
+                ("", pick(&["“a”", "=", "[0]"], random))
+            }
             Token::Listed(_) => ("", pick(&["|", "“a”", "(a"], random)),
             Token::Symbol(")") if place + 1 == count => pick(&[("", ""), (")", ")")], random),
             Token::Symbol(")") => (")", "="),

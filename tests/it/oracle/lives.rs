@@ -2,34 +2,49 @@
 
 use std::collections::BTreeMap;
 
-use super::order::{Rating, present, rate};
-use crate::scenario::{Lateness, Row, Scenario, Window};
+use serde_json::Value;
+
+use super::entities::owners;
+use super::order::{Rating, rate};
+use super::values::{evaluate, holds, keys};
+use crate::scenario::{Expr, Lateness, Row, Scenario, Window};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
     Ranked(Vec<Rating>),
-    /// By `--where`.
+    /// By `--where` or `--having`.
     Filtered,
-    /// By `--missing skip`.
+    /// By `--missing skip`, or for want of an entity.
     Incomplete,
     Bad,
+    /// An entity without rows.
+    Gone,
 }
 
 /// Ticks are seconds under `--window`, and row numbers otherwise.
+#[derive(Clone)]
 pub struct Life {
+    pub n: usize,
+    pub id: String,
     pub fate: Fate,
-    /// With which rows it competes. Empty where the key is missing.
-    pub key: String,
+    /// With which rows it competes. A missing part is empty.
+    pub key: Vec<String>,
     /// `None` if the row has none, or the job reads none.
     pub time: Option<i64>,
     pub joins: i64,
     pub expires: i64,
     pub replaced: Option<i64>,
+    /// Those of an entity, by name.
+    pub aggregates: Value,
 }
 
 impl Life {
     pub fn is_replaced(&self, at: i64) -> bool {
         self.replaced.is_some_and(|replaced| replaced <= at)
+    }
+
+    pub fn end(&self) -> i64 {
+        self.replaced.unwrap_or(self.expires)
     }
 
     pub fn competes(&self, at: i64) -> bool {
@@ -39,6 +54,7 @@ impl Life {
     }
 }
 
+/// One for each row, without its key.
 pub fn lives(scenario: &Scenario) -> Vec<Life> {
     let stages = &scenario.stages;
     let mut lives: Vec<Life> = Vec::new();
@@ -57,45 +73,80 @@ pub fn lives(scenario: &Scenario) -> Vec<Life> {
                 (time.max(watermark.unwrap_or(time)), time + size)
             }
         };
-        let key = present(&row.key).filter(|_| stages.by).unwrap_or_default().to_owned();
-        lives.push(Life { fate: fate(scenario, row), key, time, joins, expires, replaced: None });
+        lives.push(Life {
+            n: n as usize,
+            id: row.id.clone(),
+            fate: fate(scenario, row).unwrap_or(Fate::Bad),
+            key: Vec::new(),
+            time,
+            joins,
+            expires,
+            replaced: None,
+            aggregates: Value::Null,
+        });
     }
     if stages.latest_by {
-        replace(&scenario.rows, &mut lives);
+        replace(scenario, &mut lives);
     }
     lives
 }
 
-fn fate(Scenario { stages, query, .. }: &Scenario, row: &Row) -> Fate {
+/// Each life once under each of its keys.
+pub fn keyed(scenario: &Scenario, lives: &[Life]) -> Vec<Life> {
+    let copies = |life: &Life| {
+        let unread = || vec![vec![String::new(); by(scenario).len()]];
+        let keys = keys(by(scenario), &scenario.rows[life.n - 1]).unwrap_or_else(unread);
+        keys.into_iter().map(|key| Life { key, ..life.clone() }).collect::<Vec<_>>()
+    };
+    lives.iter().flat_map(copies).collect()
+}
+
+fn by(scenario: &Scenario) -> &[Expr] {
+    if scenario.stages.by { &scenario.formulas.by } else { &[] }
+}
+
+/// `None` if the row is bad.
+fn fate(scenario: &Scenario, row: &Row) -> Option<Fate> {
+    let Scenario { stages, formulas, .. } = scenario;
     if row.is_broken
         || stages.time && row.time.is_none()
-        || stages.latest_by && present(&row.sensor).is_none()
+        || stages.latest_by && keys(&formulas.latest_by, row)?[0].contains(&String::new())
     {
-        return Fate::Bad;
+        return None;
     }
     // The query never sees a filtered row, so its values cannot make that row bad.
-    if stages.filters && present(&row.passes) != Some("true") {
-        return Fate::Filtered;
+    if stages.filters && !holds(&formulas.condition, &[row])? {
+        return Some(Fate::Filtered);
     }
-    match rate(query, row) {
-        None => Fate::Bad,
-        Some(ratings) if stages.skips_missing && ratings.contains(&Rating::Missing) => {
-            Fate::Incomplete
-        }
-        Some(ratings) => Fate::Ranked(ratings),
+    keys(by(scenario), row)?;
+    let Some(per) = &formulas.per else { return ranked(scenario, &[row]) };
+    if owners(per, row)?.is_empty() {
+        return Some(Fate::Incomplete);
     }
+    let mut aggregates =
+        scenario.nodes().into_iter().filter(|node| matches!(node, Expr::Aggregate(..)));
+    aggregates
+        .all(|aggregate| evaluate(aggregate, &[row]).is_some())
+        .then_some(Fate::Ranked(Vec::new()))
+}
+
+/// What the query makes of one row, or of an entity's.
+pub fn ranked(scenario: &Scenario, rows: &[&Row]) -> Option<Fate> {
+    let ratings = rate(&scenario.query, rows)?;
+    let is_skipped = scenario.stages.skips_missing && ratings.contains(&Rating::Missing);
+    Some(if is_skipped { Fate::Incomplete } else { Fate::Ranked(ratings) })
 }
 
 /// Rows are taken as they join. Each meets its sensor's latest row only if that is still in the
 /// window; the greater by time and row number stays, and the other is replaced for good.
-fn replace(rows: &[Row], lives: &mut [Life]) {
+fn replace(Scenario { rows, formulas, .. }: &Scenario, lives: &mut [Life]) {
     let mut arrivals: Vec<usize> = (0..rows.len())
         .filter(|&row| lives[row].fate != Fate::Bad && lives[row].joins < lives[row].expires)
         .collect();
     arrivals.sort_by_key(|&row| lives[row].joins);
-    let mut latest: BTreeMap<Option<&str>, usize> = BTreeMap::new();
+    let mut latest: BTreeMap<_, usize> = BTreeMap::new();
     for row in arrivals {
-        let (sensor, now) = (present(&rows[row].sensor), lives[row].joins);
+        let (sensor, now) = (keys(&formulas.latest_by, &rows[row]), lives[row].joins);
         let mut stays = row;
         if let Some(&rival) = latest.get(&sensor).filter(|&&rival| now < lives[rival].expires) {
             let mut pair = [rival, row];

@@ -1,8 +1,10 @@
 //! Brute force, written from the definitions. Each report is computed from nothing.
 
+mod entities;
 mod lives;
 pub mod order;
 mod results;
+mod values;
 mod why;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,28 +16,44 @@ use lives::{Fate, Life};
 use results::{Item, Order};
 
 /// The result of each key.
-type Outcome<'a> = BTreeMap<&'a str, Vec<Item>>;
+type Outcome<'a> = BTreeMap<&'a [String], Vec<Item>>;
 
 pub struct Oracle<'a> {
     scenario: &'a Scenario,
+    rows: Vec<Life>,
+    /// What competes, by `n`, id and key: each row under each of its keys, or the entities.
     lives: Vec<Life>,
     order: Order,
 }
 
 impl Oracle<'_> {
     pub fn new(scenario: &Scenario) -> Oracle<'_> {
-        let lives = lives::lives(scenario);
+        let rows = lives::lives(scenario);
+        let lives = lives::keyed(scenario, &rows);
+        let mut oracle = Oracle { scenario, rows, lives, order: Order(Vec::new()) };
+        if let Some(per) = &scenario.formulas.per {
+            oracle.lives = match scenario.goal {
+                Goal::Why { at } => {
+                    entities::past_and_present(scenario, per, &oracle.lives, oracle.asked(at))
+                }
+                _ => entities::lives(scenario, per, &oracle.lives, &oracle.reports()),
+            };
+        }
         let compare = |a: &Life, b: &Life| match (&a.fate, &b.fate) {
+            // An entity has many lives, and few pairs of them meet.
+            _ if a.end() <= b.joins || b.end() <= a.joins => None,
             (Fate::Ranked(a), Fate::Ranked(b)) => order::compare(&scenario.query.preference, a, b),
             _ => None,
         };
-        let order = lives.iter().map(|a| lives.iter().map(|b| compare(a, b)).collect()).collect();
-        Oracle { scenario, lives, order: Order(order) }
+        let lives = &oracle.lives;
+        oracle.order =
+            Order(lives.iter().map(|a| lives.iter().map(|b| compare(a, b)).collect()).collect());
+        oracle
     }
 
     /// The rows that the summary counts as skipped.
     pub fn skipped(&self) -> usize {
-        self.lives.iter().filter(|life| matches!(life.fate, Fate::Bad | Fate::Incomplete)).count()
+        self.rows.iter().filter(|life| matches!(life.fate, Fate::Bad | Fate::Incomplete)).count()
     }
 
     /// The lines of `--emit changes`, without `row`.
@@ -43,7 +61,7 @@ impl Oracle<'_> {
         let (mut lines, mut before, mut last) = (Vec::new(), Outcome::new(), i64::MIN);
         for at in self.reports() {
             let now = self.outcome(at);
-            let keys: BTreeSet<&str> = before.keys().chain(now.keys()).copied().collect();
+            let keys: BTreeSet<&[String]> = before.keys().chain(now.keys()).copied().collect();
             for (enters, key) in [false, true]
                 .into_iter()
                 .flat_map(|enters| keys.iter().map(move |&key| (enters, key)))
@@ -70,6 +88,9 @@ impl Oracle<'_> {
                     }
                     if let &Item::Row(row, ..) = item {
                         self.explain(row, enters, (last, at), those, &mut line);
+                        if !enters {
+                            line.as_object_mut().unwrap().remove("aggregates");
+                        }
                     }
                     lines.push(line);
                 }
@@ -88,15 +109,15 @@ impl Oracle<'_> {
         if let (Goal::Groups { count: true, .. }, false) =
             (self.scenario.goal, self.scenario.stages.by)
         {
-            outcome.entry("").or_insert(vec![Item::Count(0)]);
+            outcome.entry(&[]).or_insert(vec![Item::Count(0)]);
         }
-        let mut items: Vec<(&str, &Item)> = outcome
+        let mut items: Vec<(&[String], &Item)> = outcome
             .iter()
             .flat_map(|(&key, items)| items.iter().map(move |item| (key, item)))
             .collect();
         items.sort_by_key(|(_, item)| match item {
             &&Item::Row(row, layer, _) => vec![layer, row],
-            Item::Group(members, None) => members.clone(),
+            Item::Group(members, None) => self.numbers(members),
             _ => Vec::new(),
         });
         items.into_iter().map(|(key, item)| self.line(key, item)).collect()
@@ -104,9 +125,9 @@ impl Oracle<'_> {
 
     fn reports(&self) -> Vec<i64> {
         let (first, last, period) = match self.scenario.stages.window {
-            Window::Rows { chunk, .. } => (1, self.lives.len() as i64, chunk.unwrap_or(1000)),
+            Window::Rows { chunk, .. } => (1, self.rows.len() as i64, chunk.unwrap_or(1000)),
             Window::Time { slide, .. } => {
-                let times = || self.lives.iter().filter_map(|life| life.time);
+                let times = || self.rows.iter().filter_map(|life| life.time);
                 (times().min().unwrap_or(1), times().max().unwrap_or(0), slide.unwrap_or(1))
             }
         };
@@ -114,7 +135,7 @@ impl Oracle<'_> {
     }
 
     fn outcome(&self, at: i64) -> Outcome<'_> {
-        let mut live: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+        let mut live: BTreeMap<&[String], Vec<usize>> = BTreeMap::new();
         for (row, life) in self.lives.iter().enumerate().filter(|(_, life)| life.competes(at)) {
             live.entry(&life.key).or_default().push(row);
         }
@@ -122,11 +143,26 @@ impl Oracle<'_> {
             Goal::Skyline { band, ties } => {
                 self.order.band(live, band.unwrap_or(1), ties.unwrap_or("all"))
             }
-            Goal::Layers { depth, top, parents } => self.order.layers(live, depth, top, parents),
+            Goal::Layers { depth, top, parents } => {
+                let mut items = self.order.layers(live, depth, top, parents);
+                items.iter_mut().for_each(|item| self.identify_parents(item));
+                items
+            }
             Goal::Groups { k, count, best } => self.order.groups(live, k, count, best),
             Goal::Why { .. } => self.order.band(live, 1, "all"),
         };
         live.into_iter().map(|(key, live)| (key, result(&live))).collect()
+    }
+
+    /// A parent is known by its `n` and id, so a change in its aggregates alone moves no child.
+    fn identify_parents(&self, item: &mut Item) {
+        let Item::Row(_, _, parents) = item else { return };
+        let name = |row: usize| (self.lives[row].n, &self.lives[row].key, &self.lives[row].id);
+        for parent in parents {
+            while *parent > 0 && name(*parent - 1) == name(*parent) {
+                *parent -= 1;
+            }
+        }
     }
 
     /// Gives the reason for a row's change. `other` is the result that lacks it.
@@ -160,32 +196,45 @@ impl Oracle<'_> {
         });
     }
 
-    fn line(&self, key: &str, item: &Item) -> Value {
+    fn line(&self, key: &[String], item: &Item) -> Value {
         let ids = |rows: &[usize]| rows.iter().map(|&row| self.id(row)).collect::<Vec<_>>();
         let mut line = match (item, self.scenario.goal) {
             (Item::Row(row, layer, parents), Goal::Layers { parents: true, .. }) => {
-                json!({ "id": self.id(*row), "n": row + 1, "layer": layer, "parents": ids(parents) })
+                json!({ "id": self.id(*row), "n": self.lives[*row].n, "layer": layer, "parents": ids(parents) })
             }
             (Item::Row(row, layer, _), Goal::Layers { .. }) => {
-                json!({ "id": self.id(*row), "n": row + 1, "layer": layer })
+                json!({ "id": self.id(*row), "n": self.lives[*row].n, "layer": layer })
             }
-            (Item::Row(row, ..), _) => json!({ "id": self.id(*row), "n": row + 1 }),
+            (Item::Row(row, ..), _) => json!({ "id": self.id(*row), "n": self.lives[*row].n }),
             (Item::Group(members, _), _) => {
-                json!({ "group": ids(members), "n": members.iter().map(|row| row + 1).collect::<Vec<_>>() })
+                json!({ "group": ids(members), "n": self.numbers(members) })
             }
             (Item::Count(count), _) => json!({ "count": count }),
         };
         if let Item::Group(_, Some(score)) = item {
             line["score"] = json!(score);
         }
-        if self.scenario.stages.by {
-            line["key"] = json!(Some(key).filter(|key| !key.is_empty()));
+        if let &Item::Row(row, ..) = item
+            && !self.lives[row].aggregates.is_null()
+        {
+            line["aggregates"] = self.lives[row].aggregates.clone();
+        }
+        let parts: Vec<_> =
+            key.iter().map(|part| Some(part).filter(|part| !part.is_empty())).collect();
+        match parts[..] {
+            [] => {}
+            [part] => line["key"] = json!(part),
+            _ => line["key"] = json!(parts),
         }
         line
     }
 
     fn id(&self, row: usize) -> Value {
-        json!(self.scenario.rows[row].id)
+        json!(self.lives[row].id)
+    }
+
+    fn numbers(&self, rows: &[usize]) -> Vec<usize> {
+        rows.iter().map(|&row| self.lives[row].n).collect()
     }
 
     fn moment(&self, at: i64) -> Value {

@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use crate::scenario::{Cell, Classes, Operand, Preference, Query, Row, Rule};
+use super::values::evaluate;
+use crate::scenario::{Cell, Classes, Expr, Preference, Query, Row, Rule, Term};
 
 /// The decimal places in which `step`, `around` and `between` are worked out.
 const PLACES: i32 = 18;
@@ -20,12 +21,14 @@ pub fn present(cell: &Cell) -> Option<&str> {
     cell.as_deref().filter(|text| !["", "null", "NA", "N/A", "NaN"].contains(text))
 }
 
-/// A rating for each term, or `None` if a value makes the row bad.
-pub fn rate(query: &Query, row: &Row) -> Option<Vec<Rating>> {
-    let value = |operand: &Operand| match *operand {
-        Operand::Column(column) => present(&row.values[column]),
+/// A rating for each term, of one row or of an entity's. `None` if a value makes the row bad.
+pub fn rate(query: &Query, rows: &[&Row]) -> Option<Vec<Rating>> {
+    let rating = |Term { operand, rule }: &Term| match *operand {
+        // As it is written, which may be finer than a float.
+        Expr::Column(column) => rate_value(rule, present(&rows[0].values[column])),
+        _ => rate_value(rule, evaluate(operand, rows)?.text().as_deref()),
     };
-    query.terms.iter().map(|term| rate_value(&term.rule, value(&term.operand))).collect()
+    query.terms.iter().map(rating).collect()
 }
 
 /// `Less` if `a` is better, `None` if neither is and they are not equal.

@@ -3,23 +3,18 @@
 use serde_json::{Value, json};
 
 use super::Oracle;
-use super::lives::Fate;
+use super::lives::{Fate, Life};
 use super::results::Item;
 use crate::scenario::{TARGET, Window};
 
 impl Oracle<'_> {
     /// The lines of `why`, without `row`, `values` and `better`.
     pub(super) fn verdicts(&self, at: Option<i64>) -> Vec<Value> {
-        let last = self.reports().last().copied().unwrap_or_default();
-        let now = match (at, self.scenario.stages.window) {
-            (None, _) => last,
-            (Some(at), Window::Rows { .. }) => at.min(last),
-            (Some(at), Window::Time { .. }) => at,
-        };
+        let now = self.asked(at);
         let skylines = self.outcome(now);
-        let rows = &self.scenario.rows;
-        let lines: Vec<Value> = (0..rows.len())
-            .filter(|&row| rows[row].id == TARGET && !rows[row].is_broken)
+        let is_asked = |life: &Life| life.id == TARGET && !self.scenario.rows[life.n - 1].is_broken;
+        let lines: Vec<Value> = (0..self.lives.len())
+            .filter(|&row| is_asked(&self.lives[row]))
             .map(|row| {
                 let skyline = skylines.get(&*self.lives[row].key);
                 self.verdict(row, now, skyline.map_or(&[], Vec::as_slice))
@@ -31,12 +26,22 @@ impl Oracle<'_> {
         lines
     }
 
+    /// The moment that `why` speaks of.
+    pub(super) fn asked(&self, at: Option<i64>) -> i64 {
+        let last = self.reports().last().copied().unwrap_or_default();
+        match (at, self.scenario.stages.window) {
+            (None, _) => last,
+            (Some(at), Window::Rows { .. }) => at.min(last),
+            (Some(at), Window::Time { .. }) => at,
+        }
+    }
+
     fn verdict(&self, row: usize, now: i64, skyline: &[Item]) -> Value {
         let life = &self.lives[row];
         let mut line = self.line(&life.key, &Item::Row(row, 1, Vec::new()));
         let winner = |item: &Item| match *item {
             Item::Row(other, ..) if self.order.dominates(other, row) => {
-                Some(json!({ "id": self.id(other), "n": other + 1 }))
+                Some(json!({ "id": self.id(other), "n": self.lives[other].n }))
             }
             _ => None,
         };

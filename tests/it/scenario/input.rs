@@ -14,7 +14,7 @@ impl Scenario {
 
     /// The first `rows` rows.
     pub fn input(&self, rows: usize) -> String {
-        let mut names = ["id", "t", "key", "sensor", "passes"].map(String::from).to_vec();
+        let mut names = ["id", "t", "key", "sensor", "passes", "owner"].map(String::from).to_vec();
         names.extend((0..self.query.terms.len()).map(|column| format!("c{column}")));
         let rows = self.rows[..rows].iter();
         match self.format {
@@ -31,8 +31,14 @@ fn cells(row: &Row) -> Vec<Cell> {
         (None, false) => None,
         (None, true) => Some("soon".to_owned()),
     };
-    let labels =
-        [Some(row.id.clone()), time, row.key.clone(), row.sensor.clone(), row.passes.clone()];
+    let labels = [
+        Some(row.id.clone()),
+        time,
+        row.key.clone(),
+        row.sensor.clone(),
+        row.passes.clone(),
+        row.owner.clone(),
+    ];
     [&labels[..], &row.values].concat()
 }
 
@@ -58,6 +64,7 @@ fn json_line(row: &Row, names: &[String]) -> String {
         let is_bare = !row.is_quoted && serde_json::from_str::<Value>(&text).is_ok();
         Some(format!("\"{name}\":{}", if is_bare { text } else { Value::from(text).to_string() }))
     };
-    let members: Vec<String> = names.iter().zip(cells(row)).filter_map(member).collect();
+    let mut members: Vec<String> = names.iter().zip(cells(row)).filter_map(member).collect();
+    members.extend(row.tags.clone().map(|tags| format!("\"tags\":{}", Value::from(tags))));
     format!("{{{}}}\n", members.join(","))
 }

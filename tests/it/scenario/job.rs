@@ -1,5 +1,6 @@
 //! A scenario's flags as a job file.
 
+use super::expression::listed;
 use super::{Goal, Lateness, Scenario, TARGET, Window};
 
 type Key = (&'static str, Option<String>);
@@ -24,18 +25,25 @@ impl Scenario {
 
     /// The flags that are given, with their values in TOML.
     pub fn flags(&self) -> Vec<(&'static str, String)> {
-        let stages = &self.stages;
+        let (stages, formulas) = (&self.stages, &self.formulas);
         let switches = [
             ("time", stages.time, "t"),
-            ("latest-by", stages.latest_by, "sensor"),
-            ("where", stages.filters, "passes = true"),
+            ("latest-by", stages.latest_by, &listed(&formulas.latest_by)),
+            ("where", stages.filters, &formulas.condition.to_string()),
             ("missing", stages.skips_missing, "skip"),
             ("on-error", stages.skips_bad, "skip"),
-            ("by", stages.by, "key"),
+            ("by", stages.by, &listed(&formulas.by)),
         ];
         let switches = switches.map(|(key, is_on, value)| (key, is_on.then(|| text(value))));
+        let lets: Vec<String> =
+            self.lets().iter().map(|(name, expr)| text(format!("{name} = {expr}"))).collect();
+        let computed = [
+            ("let", (!lets.is_empty()).then(|| format!("[{}]", lets.join(", ")))),
+            ("per", formulas.per.as_ref().map(text)),
+            ("having", formulas.having.as_ref().map(text)),
+        ];
         let keys = self.goal_keys().into_iter().chain(self.window_keys()).chain(switches);
-        keys.filter_map(|(key, value)| Some((key, value?))).collect()
+        keys.chain(computed).filter_map(|(key, value)| Some((key, value?))).collect()
     }
 
     fn goal_keys(&self) -> Vec<Key> {
@@ -80,7 +88,7 @@ impl Scenario {
 }
 
 fn text(value: impl std::fmt::Display) -> String {
-    format!("'{value}'")
+    format!("\"{value}\"")
 }
 
 fn number(value: Option<impl ToString>) -> Option<String> {

@@ -3,7 +3,9 @@
 //! A scenario holds only what a user would type: flags, and the text of each cell. What they mean
 //! is for the oracle to say.
 
+mod expression;
 mod flags;
+mod formulas;
 mod input;
 mod job;
 mod palette;
@@ -14,6 +16,8 @@ use std::fmt;
 
 use proptest::prelude::*;
 
+pub use expression::Expr;
+pub use formulas::Formulas;
 pub use query::Token;
 
 /// The text of a field, or `None` where the row lacks it.
@@ -27,17 +31,14 @@ pub struct Row {
     pub key: Cell,
     pub sensor: Cell,
     pub passes: Cell,
+    pub owner: Cell,
+    /// Only JSON has lists.
+    pub tags: Option<Vec<String>>,
     pub values: Vec<Cell>,
     /// Whether the record is cut short, so that none of it can be read.
     pub is_broken: bool,
     /// Whether it has quotes where it needs none.
     pub is_quoted: bool,
-}
-
-/// What a preference ranks.
-#[derive(Clone, Debug)]
-pub enum Operand {
-    Column(usize),
 }
 
 /// How values fall into classes. Numbers are as they are typed.
@@ -61,7 +62,7 @@ pub enum Rule {
 
 #[derive(Clone, Debug)]
 pub struct Term {
-    pub operand: Operand,
+    pub operand: Expr,
     pub rule: Rule,
 }
 
@@ -101,7 +102,7 @@ pub enum Goal {
     },
 }
 
-/// The id that `why` asks about. Many rows have it.
+/// The id that `why` asks about. Many rows have it, and so has an entity.
 pub const TARGET: &str = "asked";
 
 /// About when the first row is, in seconds.
@@ -143,6 +144,7 @@ pub struct Scenario {
     pub query: Query,
     pub goal: Goal,
     pub stages: Stages,
+    pub formulas: Formulas,
     pub format: Format,
     /// One of the block sizes to try, in bytes.
     pub block_size: usize,
@@ -168,8 +170,17 @@ pub enum Length {
     Long,
 }
 
+/// What the query and the flags speak of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reach {
+    Fields,
+    Expressions,
+    /// Aggregates, under `--per`.
+    Entities,
+}
+
 /// The parts are drawn apart and fitted together afterwards, so that each can shrink by itself.
-pub fn scenarios(kind: Kind, length: Length) -> impl Strategy<Value = Scenario> {
+pub fn scenarios(kind: Kind, reach: Reach, length: Length) -> impl Strategy<Value = Scenario> {
     let most_rows = match (kind, length) {
         (Kind::Groups, Length::Short) => 24,
         (Kind::Groups, Length::Long) | (_, Length::Short) => 60,
@@ -181,12 +192,14 @@ pub fn scenarios(kind: Kind, length: Length) -> impl Strategy<Value = Scenario> 
         rows::drafts(most_rows, length),
         flags::stages(span, length),
         flags::goal(kind, span, length),
-        query::columns(kind, length),
+        query::columns(kind, reach, length),
         rows::habits(span),
         prop::sample::select(&[Format::Csv, Format::JsonLines][..]),
         flags::block_size(length),
+        formulas::drafts(reach),
     );
-    parts.prop_map(move |(mut drafts, stages, mut goal, columns, habits, format, block_size)| {
+    parts.prop_map(move |parts| {
+        let (mut drafts, stages, mut goal, columns, habits, format, block_size, formulas) = parts;
         match (&mut goal, stages.window) {
             // The oracle compares every set of k rows with every other.
             (Goal::Groups { k, .. }, _) => drafts.truncate([60, 60, 14, 11, 9, 8][*k - 1]),
@@ -197,7 +210,12 @@ pub fn scenarios(kind: Kind, length: Length) -> impl Strategy<Value = Scenario> 
         if kind == Kind::Why {
             rows.iter_mut().skip(1).step_by(2).for_each(|row| row.id = TARGET.to_owned());
         }
-        Scenario { rows, query: query::over(&columns), goal, stages, format, block_size }
+        let (query, (formulas, operands)) = (query::over(&columns), formulas);
+        let mut scenario = Scenario { rows, query, goal, stages, formulas, format, block_size };
+        if reach != Reach::Fields {
+            scenario.fit(operands, &columns);
+        }
+        scenario
     })
 }
 

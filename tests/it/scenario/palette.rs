@@ -33,6 +33,9 @@ pub const NUMBERS: [Palette; 12] = [
     Palette::Whole(u64::MAX as i128 - 1000),
 ];
 
+/// Numbers of which products and sums stay far below where floats skip whole numbers.
+pub const SMALL_NUMBERS: [Palette; 3] = [Palette::Whole(0), Palette::Quarters, Palette::Tenths];
+
 const EXTREMES: [&str; 16] = [
     "-inf",
     "-1.7976931348623157e308",

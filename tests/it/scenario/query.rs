@@ -5,8 +5,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::palette::{NUMBERS, Palette, WORDS};
-use super::{Classes, Kind, Length, Operand, Preference, Query, Rule, Term};
+use super::palette::{NUMBERS, Palette, SMALL_NUMBERS, WORDS};
+use super::{Classes, Expr, Kind, Length, Preference, Query, Reach, Rule, Term};
 
 pub const MOST_COLUMNS: usize = 6;
 
@@ -34,7 +34,7 @@ enum Form {
     List,
 }
 
-pub fn columns(kind: Kind, length: Length) -> impl Strategy<Value = Vec<Column>> {
+pub fn columns(kind: Kind, reach: Reach, length: Length) -> impl Strategy<Value = Vec<Column>> {
     use Form::*;
     let forms: &[Form] = match kind {
         Kind::Lattice => &[Range, Range, Buckets, List],
@@ -50,7 +50,7 @@ pub fn columns(kind: Kind, length: Length) -> impl Strategy<Value = Vec<Column>>
     };
     let draft = (
         select(forms),
-        select(&NUMBERS[..]),
+        select(if reach == Reach::Fields { &NUMBERS[..] } else { &SMALL_NUMBERS[..] }),
         weighted(0.3),
         proptest::array::uniform3(0..1000i64),
         0..4u8,
@@ -124,7 +124,7 @@ fn list([first, others, joins]: [i64; 3]) -> Vec<Vec<String>> {
 /// The query with one term for each column.
 pub fn over(columns: &[Column]) -> Query {
     let term = |(index, column): (usize, &Column)| Term {
-        operand: Operand::Column(index),
+        operand: Expr::Column(index),
         rule: column.rule.clone(),
     };
     let terms = columns.iter().enumerate().map(term).collect();
@@ -143,6 +143,7 @@ fn nest(columns: &[Column], start: usize, end: usize) -> Preference {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token {
     Column(usize),
+    Computed(String),
     Keyword(&'static str),
     Symbol(&'static str),
     Number(String),
@@ -154,7 +155,7 @@ impl Query {
         let word = |token| match token {
             Token::Column(column) => format!("c{column}"),
             Token::Keyword(word) | Token::Symbol(word) => word.to_owned(),
-            Token::Number(text) | Token::Listed(text) => text,
+            Token::Computed(text) | Token::Number(text) | Token::Listed(text) => text,
         };
         let text = self.tokens().into_iter().map(word).collect::<Vec<_>>().join(" ");
         text.replace(" ,", ",").replace("( ", "(").replace(" )", ")").replace(" .. ", "..")
@@ -204,8 +205,11 @@ impl Term {
                 ("in", enclosed(separated(list, ",", equals)))
             }
         };
-        let Operand::Column(column) = self.operand;
-        [vec![Token::Column(column), Keyword(keyword)], rest].concat()
+        let operand = match &self.operand {
+            &Expr::Column(column) => Token::Column(column),
+            computed => Token::Computed(computed.to_string()),
+        };
+        [vec![operand, Keyword(keyword)], rest].concat()
     }
 }
 

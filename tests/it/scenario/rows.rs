@@ -7,10 +7,12 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::query::{Column, MOST_COLUMNS};
-use super::{Cell, Length, Row, START, Stages};
+use super::{Cell, Length, Row, START, Stages, TARGET};
 
 const KEYS: [Option<&str>; 8] =
     [Some("a"), Some("a"), Some("a"), Some("b"), Some("b"), Some("B, \"x\"\ny"), None, Some("NA")];
+/// Some differ only in case, and some sort otherwise as bytes than as words or numbers.
+const NAMES: [&str; 9] = ["x", TARGET, "X", "y", "10", "9", "É", "é", "x y"];
 const MISSING: [Option<&str>; 6] =
     [None, Some(""), Some("NA"), Some("null"), Some("N/A"), Some("NaN")];
 
@@ -103,6 +105,8 @@ pub fn finish(drafts: &[Draft], columns: &[Column], habits: &Habits, stages: &St
             key: KEYS[draft.key].map(Into::into),
             sensor: Some(format!("s{}", draft.sensor * habits.sensors / 1000)),
             passes: passes.map(Into::into),
+            owner: owner(draft, habits),
+            tags: tags(draft),
             values: values(draft, index as i64, columns, habits),
             is_broken: false,
             is_quoted: draft.is_quoted,
@@ -121,13 +125,28 @@ pub fn finish(drafts: &[Draft], columns: &[Column], habits: &Habits, stages: &St
             _ => {}
         }
         if index == 0 {
-            for cell in row.values.iter_mut().chain([&mut row.key, &mut row.passes]) {
+            for cell in row.values.iter_mut().chain([&mut row.key, &mut row.passes, &mut row.owner])
+            {
                 cell.get_or_insert_default();
             }
+            row.tags.get_or_insert_default();
         }
         row
     };
     drafts.iter().enumerate().map(row).collect()
+}
+
+/// Levels hardly depend on the last digits of their draws, so those choose the owner and the tags.
+fn owner(draft: &Draft, habits: &Habits) -> Cell {
+    let owner = (draft.values[2].0 % (habits.sensors + 2).min(40)) as usize;
+    let name = NAMES.get(owner).map_or_else(|| format!("o{owner}"), |&name| name.to_owned());
+    (draft.values[3].0 % 13 != 12).then_some(name)
+}
+
+fn tags(draft: &Draft) -> Option<Vec<String>> {
+    let count = [Some(1), Some(2), Some(1), Some(3), Some(2), Some(0), None];
+    let name = |&(draw, _): &(i64, usize)| NAMES[draw as usize % NAMES.len()].to_owned();
+    Some(draft.values[3..][..count[draft.values[2].0 as usize % 7]?].iter().map(name).collect())
 }
 
 fn values(draft: &Draft, index: i64, columns: &[Column], habits: &Habits) -> Vec<Cell> {

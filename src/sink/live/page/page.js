@@ -3,11 +3,12 @@
 import { drawChart } from "./chart.js";
 
 /**
- * @typedef {{id: string, n: number, key: string | null, layer: number, values: string[], details: Record<string, string>}} Row
- * @typedef {{group: string[], key: string | null, score: number | null}} Group
- * @typedef {{at: string, op: string, ids: string[], key: string | null, why: string | null, by: string | null}} Change
+ * @typedef {string | null | (string | null)[]} Key
+ * @typedef {{id: string, n: number, key: Key, layer: number, values: string[], details: Record<string, string>}} Row
+ * @typedef {{group: string[], key: Key, score: number | null}} Group
+ * @typedef {{at: string, op: string, ids: string[], key: Key, why: string | null, by: string | null}} Change
  * @typedef {{status: string, rows_read: number, watermark: string | null, fields: string[], total: number, rows: Row[],
- *   groups: Group[], counts: {key: string | null, count: string}[]}} Result
+ *   groups: Group[], counts: {key: Key, count: string}[]}} Result
  * @typedef {{title: string, by: string | null, layered: boolean, rate: number, result: Result,
  *   chart: import("./chart.js").Chart, recent: Change[]}} State
  */
@@ -24,6 +25,7 @@ let chosen = null;
 
 const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const select = (/** @type {string} */ id) => /** @type {HTMLSelectElement} */ (byId(id));
+const keyText = (/** @type {Key} */ key) => (Array.isArray(key) ? key.join(", ") : key || "");
 const number = (/** @type {number} */ value) => Math.round(value).toLocaleString("en");
 
 /**
@@ -106,7 +108,7 @@ function showRows({ by, layered, result }, rows) {
   byId("rows-title").textContent = shown.length < result.total ? `Rows (${number(shown.length)} of ${number(result.total)})` : "Rows";
   fill("head", [element("tr", columns("id", result.fields, by || "", "layer").map((name) => element("th", name)))]);
   fill("rows", shown.map((row) => {
-    const cells = columns(row.id, row.values, row.key || "", String(row.layer)).map((text) => element("td", text));
+    const cells = columns(row.id, row.values, keyText(row.key), String(row.layer)).map((text) => element("td", text));
     const line = element("tr", cells, isChosen(row) ? "chosen" : "");
     line.addEventListener("pointerdown", () => choose(row));
     return line;
@@ -138,8 +140,8 @@ function render() {
   if (!state) return;
   const { result } = state;
   const key = showControls(state);
-  const isShown = (/** @type {{key: string | null}} */ item) => key === null || (item.key || "") === key;
-  const keyed = (/** @type {string} */ text, /** @type {string | null} */ of) => (of && key === null ? `${of}: ${text}` : text);
+  const isShown = (/** @type {{key: Key}} */ item) => key === null || keyText(item.key) === key;
+  const keyed = (/** @type {string} */ text, /** @type {Key} */ of) => (of && key === null ? `${keyText(of)}: ${text}` : text);
   byId("title").textContent = state.title;
 
   const counts = result.counts.filter(isShown);

@@ -1,0 +1,218 @@
+//! One aggregate over the live rows of one entity.
+//!
+//! A *partial* is the aggregate of some rows as bytes, which workers exchange and checkpoints store:
+//! the count and the terms of the sum, as little-endian words; or as text the least or greatest
+//! value, or a row's time, number and value.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::str::FromStr;
+
+use smallvec::SmallVec;
+
+use super::exact_sum::ExactSum;
+use crate::model::{Score, Spelling, Tick, Type, Value};
+
+/// What to make of an entity's values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    Count,
+    Sum,
+    Avg,
+    Min,
+    Max,
+    First,
+    Last,
+}
+
+/// A candidate for `min`, `max`, `first` or `last`. All but the number of its partial is its value.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Candidate {
+    score: Option<Score>,
+    /// The time and the number of its row.
+    recency: (Tick, u64),
+    text: SmallVec<[u8; 24]>,
+    partial: u64,
+}
+
+pub enum Accumulator {
+    Total(i64, ExactSum),
+    /// Only the winner, where no row ever leaves.
+    Best(Option<Candidate>),
+    Ordered(BTreeSet<Candidate>),
+}
+
+impl Reduction {
+    fn prefers(self, a: &Candidate, b: &Candidate) -> bool {
+        if matches!(self, Reduction::Min | Reduction::First) { a < b } else { a > b }
+    }
+
+    /// What a value adds to the sum.
+    #[inline]
+    fn terms(self, value: Value) -> impl Iterator<Item = f64> {
+        let terms = match value {
+            _ if self == Reduction::Count => [0.0; 2],
+            Value::Number(number) => [number.nearest, number.remainder as f64],
+            _ => [value.float().unwrap_or_default(), 0.0],
+        };
+        terms.into_iter().filter(|&term| term != 0.0)
+    }
+
+    /// Appends the partial of one value.
+    pub fn write_partial(self, value: Value, recency: (Tick, u64), out: &mut Vec<u8>) {
+        match Accumulator::new(self, false) {
+            _ if matches!(value, Value::Missing) => {}
+            Accumulator::Total(..) => write_total(1, self.terms(value), out),
+            mut best => {
+                best.add(self, value, || recency);
+                best.write_partial(self, out);
+            }
+        }
+    }
+
+    fn is_by_value(self) -> bool {
+        matches!(self, Reduction::Min | Reduction::Max)
+    }
+}
+
+impl Accumulator {
+    pub fn new(reduction: Reduction, rows_leave: bool) -> Accumulator {
+        match reduction {
+            Reduction::Count | Reduction::Sum | Reduction::Avg => {
+                Accumulator::Total(0, ExactSum::default())
+            }
+            _ if rows_leave => Accumulator::Ordered(BTreeSet::new()),
+            _ => Accumulator::Best(None),
+        }
+    }
+
+    /// Reads from both ends of a total.
+    #[inline]
+    pub fn touch(&self) -> i64 {
+        if let Accumulator::Total(count, sum) = self { count ^ sum.touch() } else { 0 }
+    }
+
+    /// Takes in a row's value, where no row ever leaves.
+    #[inline(always)]
+    pub fn add(
+        &mut self,
+        reduction: Reduction,
+        value: Value,
+        recency: impl FnOnce() -> (Tick, u64),
+    ) {
+        match (self, value) {
+            (_, Value::Missing) => {}
+            (Accumulator::Total(count, sum), _) => {
+                *count += 1;
+                for term in reduction.terms(value) {
+                    sum.add(term, 1);
+                }
+            }
+            (accumulator, _) => {
+                let recency = recency();
+                let (score, recency) = match reduction.is_by_value() {
+                    true => (value.number().map(Score::lowest), (0, 0)),
+                    false => (None, recency),
+                };
+                // Most values lose, and need no text.
+                let mut candidate = Candidate { score, recency, text: SmallVec::new(), partial: 0 };
+                if let Accumulator::Best(Some(best)) = accumulator
+                    && (best.score, best.recency) != (score, recency)
+                    && reduction.prefers(best, &candidate)
+                {
+                    return;
+                }
+                let mut text = Vec::new();
+                value.write(&mut text);
+                candidate.text = SmallVec::from_slice(&text);
+                accumulator.offer(reduction, candidate, 1);
+            }
+        }
+    }
+
+    /// Takes in the partial numbered `n` if `times` is 1, and takes it out again if -1.
+    pub fn merge(
+        &mut self,
+        reduction: Reduction,
+        partial: &[u8],
+        n: u64,
+        times: i64,
+    ) -> Option<()> {
+        if let Accumulator::Total(count, sum) = self {
+            let (more, terms) = partial.as_chunks().0.split_first()?;
+            *count += times * i64::from_le_bytes(*more);
+            terms.iter().for_each(|&term| sum.add(f64::from_le_bytes(term), times));
+            return Some(());
+        }
+        let (score, recency, text) = if reduction.is_by_value() {
+            (
+                Some(Score::lowest(
+                    Spelling::default().read(partial, Type::Number).ok()?.number()?,
+                )),
+                (0, 0),
+                partial,
+            )
+        } else {
+            let mut words = partial.splitn(3, |&byte| byte == b' ');
+            (None, (integer(words.next()?)?, integer(words.next()?)?), words.next()?)
+        };
+        self.offer(
+            reduction,
+            Candidate { score, recency, text: SmallVec::from_slice(text), partial: n },
+            times,
+        );
+        Some(())
+    }
+
+    fn offer(&mut self, reduction: Reduction, candidate: Candidate, times: i64) {
+        match self {
+            Accumulator::Ordered(all) if times > 0 => _ = all.insert(candidate),
+            Accumulator::Ordered(all) => _ = all.remove(&candidate),
+            Accumulator::Best(Some(best)) if reduction.prefers(best, &candidate) => {}
+            Accumulator::Best(best) => *best = Some(candidate),
+            Accumulator::Total(..) => {}
+        }
+    }
+
+    fn winner(&self, reduction: Reduction) -> Option<&Candidate> {
+        match (self, reduction) {
+            (Accumulator::Ordered(all), Reduction::Min | Reduction::First) => all.first(),
+            (Accumulator::Ordered(all), _) => all.last(),
+            (Accumulator::Best(best), _) => best.as_ref(),
+            (Accumulator::Total(..), _) => None,
+        }
+    }
+
+    /// Appends all that it has taken in, as one partial. Without a value, that is nothing.
+    pub fn write_partial(&self, reduction: Reduction, out: &mut Vec<u8>) {
+        if let Accumulator::Total(count @ 1.., sum) = self {
+            write_total(*count, sum.terms(), out);
+        } else if let Some(Candidate { recency: (time, n), text, .. }) = self.winner(reduction) {
+            let _ = (!reduction.is_by_value()).then(|| write!(out, "{time} {n} "));
+            out.extend_from_slice(text);
+        }
+    }
+
+    /// Appends the text of the aggregate. A missing one has none.
+    pub fn write_value(&self, reduction: Reduction, out: &mut Vec<u8>) {
+        let number = |number: f64| {
+            if number.is_nan() { Value::Missing } else { Value::Number(number.into()) }
+        };
+        let value = match (self, reduction) {
+            (Accumulator::Total(count, _), Reduction::Count) => Value::Number((*count).into()),
+            (Accumulator::Total(1.., sum), Reduction::Sum) => number(sum.rounded()),
+            (Accumulator::Total(count @ 1.., sum), _) => number(sum.rounded() / *count as f64),
+            _ => self.winner(reduction).map_or(Value::Missing, |winner| Value::Text(&winner.text)),
+        };
+        value.write(out);
+    }
+}
+
+fn write_total(count: i64, terms: impl Iterator<Item = f64>, out: &mut Vec<u8>) {
+    out.extend(count.to_le_bytes());
+    terms.for_each(|term| out.extend(term.to_le_bytes()));
+}
+
+fn integer<T: FromStr>(text: &[u8]) -> Option<T> {
+    str::from_utf8(text).ok()?.parse().ok()
+}

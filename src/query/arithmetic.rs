@@ -1,0 +1,158 @@
+//! Arithmetic on columns. Floats go through a plain loop; the few rows for which that is not
+//! exact, or that have no value, are done again one by one.
+
+use smallvec::SmallVec;
+
+use super::function::Function;
+use crate::model::{Column, EXACT_WHOLE, Number, Score, Tick, Value, Values};
+
+/// The mean radius of the earth.
+const EARTH_KM: f64 = 6371.0088;
+
+/// Applies a function of numbers.
+pub fn calculate(function: Function, arguments: &[Column]) -> Column {
+    let rows = arguments[0].len();
+    let floats: Option<Vec<&[f64]>> = arguments
+        .iter()
+        .map(
+            |column| {
+                if let Values::Floats(floats) = &column.values { Some(&floats[..]) } else { None }
+            },
+        )
+        .collect();
+    let (results, redone): (Vec<f64>, Vec<usize>) = match floats {
+        Some(floats) => {
+            let results = in_floats(function, &floats);
+            let is_doubtful = |float: &f64| !(0.0..EXACT_WHOLE).contains(&float.abs());
+            let any = results.iter().fold(false, |any, float| any | is_doubtful(float));
+            let doubtful =
+                (0..if any { rows } else { 0 }).filter(|&row| is_doubtful(&results[row]));
+            let redone = doubtful.chain(arguments.iter().flat_map(Column::gaps)).collect();
+            (results, redone)
+        }
+        None => (vec![0.0; rows], (0..rows).collect()),
+    };
+    let mut column = Column::new(Values::Floats(results));
+    for row in redone {
+        let values: Result<SmallVec<[Value; 4]>, _> =
+            arguments.iter().map(|column| column.get(row)).collect();
+        column.set(row, values.map(|values| exactly(function, &values)));
+    }
+    column
+}
+
+fn in_floats(function: Function, columns: &[&[f64]]) -> Vec<f64> {
+    #[inline(always)]
+    fn pairwise(columns: &[&[f64]], function: Function) -> Vec<f64> {
+        columns[0].iter().zip(columns[1]).map(|(&a, &b)| float(function, &[a, b])).collect()
+    }
+    // Each operator gets a loop of its own, which the compiler can vectorise.
+    match function {
+        Function::Add => pairwise(columns, Function::Add),
+        Function::Subtract => pairwise(columns, Function::Subtract),
+        Function::Multiply => pairwise(columns, Function::Multiply),
+        Function::Divide => pairwise(columns, Function::Divide),
+        _ => {
+            let mut arguments = vec![0.0; columns.len()];
+            let result = |row: usize| {
+                arguments
+                    .iter_mut()
+                    .zip(columns)
+                    .for_each(|(argument, column)| *argument = column[row]);
+                float(function, &arguments)
+            };
+            (0..columns[0].len()).map(result).collect()
+        }
+    }
+}
+
+/// NaN stands for a missing result.
+#[inline(always)]
+fn float(function: Function, arguments: &[f64]) -> f64 {
+    match (function, arguments) {
+        (Function::Add, &[a, b]) => a + b,
+        (Function::Subtract, &[a, b]) => a - b,
+        (Function::Multiply, &[a, b]) => a * b,
+        (Function::Divide, &[a, b]) if b != 0.0 => a / b,
+        (Function::Abs, &[x]) => x.abs(),
+        (Function::Sqrt, &[x]) => x.sqrt(),
+        (Function::Ln, &[x]) => x.ln(),
+        (Function::Log10, &[x]) => x.log10(),
+        (Function::Exp, &[x]) => x.exp(),
+        (Function::Pow, &[base, exponent]) => base.powf(exponent),
+        (Function::Round, &[x]) => x.round(),
+        (Function::Round, &[x, decimals]) => {
+            let scale = 10f64.powi(decimals.abs() as i32);
+            let rounded = if decimals < 0.0 {
+                (x / scale).round() * scale
+            } else {
+                (x * scale).round() / scale
+            };
+            if rounded.is_finite() { rounded } else { x }
+        }
+        (Function::Floor, &[x]) => x.floor(),
+        (Function::Least, _) => arguments.iter().copied().fold(f64::NAN, f64::min),
+        (Function::Greatest, _) => arguments.iter().copied().fold(f64::NAN, f64::max),
+        (Function::DistanceKm, &[lat1, lon1, lat2, lon2]) => {
+            let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
+            let across = lat1.to_radians().cos() * lat2.to_radians().cos() * haversine(lon2 - lon1);
+            2.0 * EARTH_KM * (haversine(lat2 - lat1) + across).clamp(0.0, 1.0).sqrt().asin()
+        }
+        _ => f64::NAN,
+    }
+}
+
+/// The same for any values: missing ones, times, and whole numbers beyond a float.
+fn exactly(function: Function, values: &[Value]) -> Value<'static> {
+    let present = || {
+        values
+            .iter()
+            .filter_map(|value| Some((Score::lowest(value.number()?), value.without_text())))
+    };
+    let shifted = |tick: Tick, seconds: f64| {
+        Some(seconds * 1e9)
+            .filter(|nanoseconds| nanoseconds.abs() < 1e20)
+            .map_or(Value::Missing, |nanoseconds| Value::Time(tick + nanoseconds.round() as Tick))
+    };
+    match (function, values) {
+        (Function::Least, _) => {
+            return present()
+                .min_by_key(|&(score, _)| score)
+                .map_or(Value::Missing, |(_, value)| value);
+        }
+        (Function::Greatest, _) => {
+            return present()
+                .max_by_key(|&(score, _)| score)
+                .map_or(Value::Missing, |(_, value)| value);
+        }
+        (Function::Subtract, &[Value::Time(a), Value::Time(b)]) => {
+            return Value::Number(((a - b) as f64 / 1e9).into());
+        }
+        (Function::Subtract, &[Value::Time(tick), Value::Number(seconds)]) => {
+            return shifted(tick, -seconds.nearest);
+        }
+        (
+            Function::Add,
+            &[Value::Time(tick), Value::Number(seconds)]
+            | &[Value::Number(seconds), Value::Time(tick)],
+        ) => return shifted(tick, seconds.nearest),
+        _ => {}
+    }
+    let whole =
+        |value: &Value| if let Value::Time(_) = value { None } else { value.number()?.as_whole() };
+    let wholes: Option<SmallVec<[i128; 4]>> = values.iter().map(whole).collect();
+    let exact = match (function, wholes.as_deref()) {
+        (Function::Add, Some(&[a, b])) => Some(a + b),
+        (Function::Subtract, Some(&[a, b])) => Some(a - b),
+        (Function::Multiply, Some(&[a, b])) => a.checked_mul(b),
+        (Function::Abs, Some(&[x])) => Some(x.abs()),
+        (Function::Round | Function::Floor, Some(&[x] | &[x, 0..=i128::MAX])) => Some(x),
+        _ => None,
+    };
+    if let Some(exact) = exact.map(Number::whole).filter(|exact| exact.as_whole().is_some()) {
+        return Value::Number(exact);
+    }
+    let floats: Option<SmallVec<[f64; 4]>> = values.iter().map(|value| value.float()).collect();
+    let result = floats.map(|floats| float(function, &floats)).filter(|result| !result.is_nan());
+    result.map_or(Value::Missing, |result| Value::Number(result.into()))
+}

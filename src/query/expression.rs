@@ -1,0 +1,135 @@
+//! Expressions, which stand wherever a field may.
+
+use std::borrow::Cow;
+
+use super::function::Function;
+use crate::kernel::accumulator::Reduction;
+use crate::model::{Number, Tick};
+
+/// Whether a comparison holds of a lesser, an equal and a greater value.
+pub type Accepts = [bool; 3];
+
+pub const EQUAL: Accepts = [false, true, false];
+pub const UNEQUAL: Accepts = [true, false, true];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expr {
+    /// A field of a row, or an aggregate of an entity, by its position.
+    Field(usize),
+    /// The field, if the input has it, and otherwise the expression that its name spells.
+    Either(usize, Box<Expr>),
+    Number(Number),
+    Boolean(bool),
+    /// A text, and the time that it spells, if any.
+    Text(String, Option<Tick>),
+    Call(Function, Vec<Expr>),
+    /// Whether the first part compares so with any of the others.
+    Compare(Accepts, Vec<Expr>),
+    /// `and`, which a false part settles, or `or`, which a true one does.
+    Join(bool, Vec<Expr>),
+    Not(Box<Expr>),
+    IsMissing(Box<Expr>),
+}
+
+/// What an expression is known to give before any row is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Whatever a field holds.
+    Any,
+    /// A number or a time.
+    Number,
+    Boolean,
+    Text,
+}
+
+/// An expression with a name for people: that of its field or `--let`, or else its own text.
+#[derive(Clone, Debug)]
+pub struct Operand {
+    pub name: String,
+    pub expr: Expr,
+    /// Whether a `--let` gave the name.
+    pub is_named: bool,
+}
+
+impl PartialEq for Operand {
+    fn eq(&self, other: &Operand) -> bool {
+        self.expr == other.expr
+    }
+}
+
+/// A value over the live rows of an entity.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Aggregate {
+    pub reduction: Reduction,
+    /// Named as the whole aggregate is.
+    pub argument: Operand,
+    /// Whether a value must be a number, so that any other makes its row a bad one.
+    pub is_numeric: bool,
+}
+
+impl Expr {
+    pub fn parts(&self) -> &[Expr] {
+        match self {
+            Expr::Call(_, parts) | Expr::Compare(_, parts) | Expr::Join(_, parts) => parts,
+            Expr::Either(_, part) | Expr::Not(part) | Expr::IsMissing(part) => {
+                std::slice::from_ref(part)
+            }
+            _ => &[],
+        }
+    }
+
+    /// The parts of which it gives one unchanged.
+    pub fn branches(&self) -> &[Expr] {
+        match self {
+            Expr::Call(Function::If, parts) => &parts[1..],
+            Expr::Call(Function::Coalesce, parts) => parts,
+            _ => &[],
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self {
+            Expr::Field(_) | Expr::Either(..) => Kind::Any,
+            Expr::Call(Function::If | Function::Coalesce, _) => self
+                .branches()
+                .iter()
+                .map(Expr::kind)
+                .find(|&kind| kind != Kind::Any)
+                .unwrap_or(Kind::Any),
+            Expr::Text(..) | Expr::Call(Function::Lower, _) => Kind::Text,
+            Expr::Call(Function::Contains, _) => Kind::Boolean,
+            Expr::Number(_) | Expr::Call(..) => Kind::Number,
+            _ => Kind::Boolean,
+        }
+    }
+
+    pub fn height(&self) -> usize {
+        1 + self.parts().iter().map(Expr::height).max().unwrap_or(0)
+    }
+
+    /// Itself, for an input of which `has` says whether it has a field.
+    pub fn resolved(&self, has: &[bool]) -> Cow<'_, Expr> {
+        match self {
+            Expr::Either(field, _) if has.get(*field) == Some(&true) => {
+                Cow::Owned(Expr::Field(*field))
+            }
+            Expr::Either(_, otherwise) => otherwise.resolved(has),
+            other => Cow::Borrowed(other),
+        }
+    }
+
+    /// Appends the fields that it reads of such an input.
+    pub fn reads(&self, has: &[bool], fields: &mut Vec<usize>) {
+        match &*self.resolved(has) {
+            Expr::Field(field) => fields.push(*field),
+            other => other.parts().iter().for_each(|part| part.reads(has, fields)),
+        }
+    }
+}
+
+impl Operand {
+    /// Whether its values are made here, and so are in the usual spelling whatever the input's is.
+    pub fn is_computed(&self) -> bool {
+        !matches!(self.expr, Expr::Field(_))
+    }
+}

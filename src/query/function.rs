@@ -1,0 +1,58 @@
+//! The operators and functions of expressions.
+
+use crate::kernel::accumulator::Reduction;
+
+/// Makes a value of the values of its arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Function {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Abs,
+    Sqrt,
+    Ln,
+    Log10,
+    Exp,
+    Pow,
+    Round,
+    Floor,
+    Least,
+    Greatest,
+    DistanceKm,
+    If,
+    Coalesce,
+    Length,
+    Lower,
+    Contains,
+}
+
+/// Each function as it is called, and the least and the most arguments that it takes.
+pub const FUNCTIONS: [(&str, Function, usize, usize); 16] = [
+    ("abs(x)", Function::Abs, 1, 1),
+    ("sqrt(x)", Function::Sqrt, 1, 1),
+    ("ln(x)", Function::Ln, 1, 1),
+    ("log10(x)", Function::Log10, 1, 1),
+    ("exp(x)", Function::Exp, 1, 1),
+    ("pow(base, exponent)", Function::Pow, 2, 2),
+    ("round(x) or round(x, decimals)", Function::Round, 1, 2),
+    ("floor(x)", Function::Floor, 1, 1),
+    ("least(a, b, …)", Function::Least, 1, usize::MAX),
+    ("greatest(a, b, …)", Function::Greatest, 1, usize::MAX),
+    ("distance_km(lat1, lon1, lat2, lon2)", Function::DistanceKm, 4, 4),
+    ("if(condition, then, else)", Function::If, 3, 3),
+    ("coalesce(a, b, …)", Function::Coalesce, 1, usize::MAX),
+    ("length(x)", Function::Length, 1, 1),
+    ("lower(x)", Function::Lower, 1, 1),
+    ("contains(x, 'part')", Function::Contains, 2, 2),
+];
+
+pub const REDUCTIONS: [(&str, Reduction); 7] = [
+    ("count", Reduction::Count),
+    ("sum", Reduction::Sum),
+    ("avg", Reduction::Avg),
+    ("min", Reduction::Min),
+    ("max", Reduction::Max),
+    ("first", Reduction::First),
+    ("last", Reduction::Last),
+];

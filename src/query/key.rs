@@ -1,0 +1,172 @@
+//! What tells rows apart: `--by`, `--per`, `--latest-by` and `--id`.
+
+use smallvec::SmallVec;
+
+use super::evaluate::Evaluator;
+use super::expression::{Expr, Operand};
+use super::field::{Field, Mention};
+use super::parser::Parser;
+use super::scanner::Scanner;
+use crate::model::{
+    COMPOSITE_MARK, COMPUTED, Column, EACH_MARK, Error, MAX_ELEMENTS, Problem, Type, Unreadable,
+    elements, push_key_part,
+};
+
+/// One or more expressions, of which one may be `each(…)`.
+#[derive(Clone, Debug)]
+pub struct Key {
+    /// For people, and for messages.
+    pub operand: Operand,
+    parts: Vec<Expr>,
+    /// The part of which each element counts.
+    each: Option<usize>,
+    /// The field that the flag's whole text names, which serves if the input has it.
+    whole: Option<usize>,
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Key) -> bool {
+        (&self.parts, self.each, self.whole) == (&other.parts, other.each, other.whole)
+    }
+}
+
+impl Key {
+    /// A text that is no list of expressions is the name of a field, however odd.
+    pub fn parse(
+        flag: &str,
+        text: &str,
+        parser: &mut Parser,
+        takes_each: bool,
+    ) -> Result<Key, Error> {
+        let (mut scanner, known) = (Scanner::bounded(flag, text)?, parser.fields.len());
+        let start = scanner.start();
+        let is_name = Field::parse(&mut scanner).is_ok()
+            && scanner.at_end()
+            && parser.is_plain(&scanner, start);
+        scanner.position = start;
+        let parsed = (!is_name).then(|| parts(&mut scanner, parser, takes_each));
+        let field = Field::named(text);
+        let name = field.name.clone();
+        let (parts, each, whole) = match parsed {
+            Some(Ok((parts, each))) if parser.lets.iter().any(|(known, ..)| *known == name) => {
+                (parts, each, None)
+            }
+            Some(Ok((parts, each))) => {
+                let mention = Mention { is_ambiguous: true, ..Mention::default() };
+                (parts, each, Some(parser.fields.intern(field, mention)))
+            }
+            failed => {
+                parser.fields.truncate(known);
+                let looks_computed = text.contains(['(', ',', '+', '*', '/', '\''])
+                    || parser.lets.iter().any(|(known, ..)| *known == name);
+                let advice = failed
+                    .and_then(Result::err)
+                    .filter(|_| looks_computed)
+                    .map(|error| format!("nor is it an expression:\n{error}"));
+                let field = parser.fields.intern(field, Mention { advice, ..Mention::default() });
+                (vec![Expr::Field(field)], None, None)
+            }
+        };
+        let operand = Operand { name, expr: Expr::Join(true, parts.clone()), is_named: false };
+        Ok(Key { operand, parts, each, whole })
+    }
+
+    /// The field, if that is all that it is.
+    pub fn field(&self) -> Option<usize> {
+        if let ([Expr::Field(field)], None, None) = (&self.parts[..], self.each, self.whole) {
+            Some(*field)
+        } else {
+            None
+        }
+    }
+
+    pub fn has_each(&self) -> bool {
+        self.each.is_some()
+    }
+
+    /// Appends the fields that it reads of an input that `has` some.
+    pub fn reads(&self, has: &[bool], fields: &mut Vec<usize>) {
+        match self.whole.filter(|&whole| has.get(whole) == Some(&true)) {
+            Some(whole) => fields.push(whole),
+            None => self.parts.iter().for_each(|part| part.reads(has, fields)),
+        }
+    }
+
+    /// Each row's key, or with `each` its keys. If a key `needs_all` its parts, it is missing when
+    /// one is.
+    pub fn column(&self, rows: Evaluator, wanted: Type, needs_all: bool) -> Column {
+        if let Some(whole) = self.whole.filter(|&whole| rows.has[whole]) {
+            return rows.cells.column(whole, wanted);
+        }
+        let mut parts: Vec<Column> =
+            self.parts.iter().map(|part| rows.column(part, wanted)).collect();
+        if parts.len() == 1 && self.each.is_none() {
+            return parts.remove(0);
+        }
+        Column::from_texts(rows.rows, |row, out| {
+            let mut texts: SmallVec<[&[u8]; 4]> = parts
+                .iter()
+                .map(|part| Ok(part.get(row)?.text()))
+                .collect::<Result<_, Unreadable>>()?;
+            let listed =
+                self.each.iter().flat_map(|&each| elements(texts[each])).map(<[u8]>::trim_ascii);
+            let mut listed: SmallVec<[&[u8]; 8]> =
+                listed.filter(|element| !rows.cells.spelling().is_missing(element)).collect();
+            listed.sort_unstable();
+            listed.dedup();
+            if listed.len() > MAX_ELEMENTS {
+                return Err((COMPUTED, Problem::LongList));
+            }
+            for element in listed.iter().copied().chain(listed.is_empty().then_some(&[][..])) {
+                self.each.into_iter().for_each(|each| texts[each] = element);
+                if needs_all && texts.iter().any(|text| text.is_empty()) {
+                    break;
+                }
+                out.extend(self.each.map(|_| EACH_MARK));
+                match texts[..] {
+                    [text] => out.extend_from_slice(text),
+                    _ => {
+                        out.push(COMPOSITE_MARK);
+                        texts.iter().for_each(|text| push_key_part(text, out));
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+fn parts(
+    scanner: &mut Scanner,
+    parser: &mut Parser,
+    takes_each: bool,
+) -> Result<(Vec<Expr>, Option<usize>), Error> {
+    let (mut each, mut position) = (None, 0);
+    let parts = scanner.list(",", |scanner| {
+        let start = scanner.start();
+        position += 1;
+        if !(takes_each && scanner.keyword("each") && scanner.adjoining("(")) {
+            // A part that is only a name is a field, be it named 2024.
+            scanner.position = start;
+            let alone = Field::parse(scanner)
+                .ok()
+                .filter(|_| scanner.at_end() || scanner.rest().starts_with(','));
+            if let Some(field) = alone.filter(|_| parser.is_plain(scanner, start)) {
+                let mention = Mention { site: Some(scanner.site(start)), ..Mention::default() };
+                return Ok(Expr::Field(parser.fields.intern(field, mention)));
+            }
+            scanner.position = start;
+            return parser.expression(scanner);
+        }
+        if each.replace(position - 1).is_some() {
+            return Err(scanner.since(start, "a key has at most one each(…)"));
+        }
+        let list = parser.expression(scanner)?;
+        scanner.expect(")").map(|()| list)
+    })?;
+    if scanner.at_end() {
+        Ok((parts, each))
+    } else {
+        Err(scanner.unexpected("expected an operator, a comma or the end"))
+    }
+}
