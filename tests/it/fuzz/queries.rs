@@ -113,9 +113,7 @@ fn the_caret_stands_under_a_planted_fault() {
         let (right, wrong) = match token {
             Token::Keyword(_) => ("", pick(&["mni", "maxx", "]", "thne"], random)),
             Token::Number(_) => ("", pick(&["x1", "1e", "--1", "1.2.3"], random)),
-            Token::Column(_) | Token::Computed(_) => {
-                ("", pick(&["“a”", "=", "[0]"], random))
-            }
+            Token::Column(_) | Token::Computed(_) => ("", pick(&["“a”", "=", "[0]"], random)),
             Token::Listed(_) => ("", pick(&["|", "“a”", "(a"], random)),
             Token::Symbol(")") if place + 1 == count => pick(&[("", ""), (")", ")")], random),
             Token::Symbol(")") => (")", "="),
