@@ -154,3 +154,11 @@ fn a_repeated_flag_keeps_the_last_and_warns() {
     let lets = run("--let 'x = likes' --let 'y = 2 * x' -q 'y max'");
     assert!(!lets.stderr.contains("warning"), "{}", lets.stderr);
 }
+
+#[test]
+fn an_entity_keeps_infinite_and_listed_aggregates_in_csv() {
+    let sandbox = Sandbox::with("t.jsonl", r#"{"s":"a","v":"inf","tags":["x"]}"#);
+    let flags = "--per s -q 'sum(v) max, length(last(tags)) max' --to csv";
+    let output = sandbox.run(&format!("skyline t.jsonl {flags}")).ok().stdout;
+    assert_eq!(output.lines().nth(1), Some(r#"a,1,1e999,"[""x""]",1"#));
+}

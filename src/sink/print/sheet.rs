@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
+use serde_json::value::RawValue;
 
 use crate::kernel::plan::Goal;
 use crate::model::{Error, LayoutId, Row, RowChange, display, quoted, row_label};
@@ -199,13 +200,16 @@ fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
     let (format, schema) = (describer.format(row.layout), &describer.settings.schema);
     let mut cells: Vec<Cow<str>> = match (format.json(row.record()), &schema.entities) {
         (_, Some(entities)) => {
-            let members: HashMap<String, String> =
-                format.members(row.record()).into_iter().collect();
-            entities
-                .names(&schema.query)
-                .skip(1)
-                .map(|name| members.get(name).cloned().unwrap_or_default().into())
-                .collect()
+            // Numbers stay as they are written, infinite ones too.
+            let members: HashMap<String, &RawValue> =
+                serde_json::from_slice(row.record()).unwrap_or_default();
+            let cell = |name: &str| match members.get(name).map_or("null", |value| value.get()) {
+                "null" => Cow::default(),
+                json => {
+                    serde_json::from_str::<String>(json).unwrap_or_else(|_| json.to_owned()).into()
+                }
+            };
+            entities.names(&schema.query).skip(1).map(cell).collect()
         }
         (Some(json), None) => {
             return row
