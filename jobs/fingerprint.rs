@@ -48,6 +48,8 @@ pub fn fingerprint(job: &Job, changes: bool) -> Given {
         "command": job.command, "target": job.target, "partitioned": job.runtime.partitioned,
         "format": format, "delimiter": delimiter, "columns": columns, "decimal-comma": decimal_comma,
         "records": records, "on-error": on_error.unwrap_or(OnError::Fail),
+        "thousands": job.input.thousands, "comment": job.input.comment, "sheet": job.input.sheet,
+        "missing-columns": job.input.missing_columns,
         "emit": if changes { Emit::Changes } else { Emit::Final },
     });
     let groups = [given(&job.query), given(&job.result), given(&job.time), given(others)];

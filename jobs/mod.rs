@@ -6,6 +6,7 @@ mod feeder;
 mod file;
 mod fingerprint;
 mod hosts;
+mod inputs;
 pub mod job;
 pub mod options;
 mod plan;

@@ -164,10 +164,23 @@ pub struct InputOptions {
     /// Read 1,234 as a number between 1 and 2
     #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
     pub decimal_comma: Option<bool>,
+    /// Read 1,234 as a number above a thousand
+    #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
+    pub thousands: Option<bool>,
+    /// Pass over every line that begins with this, such as '#'
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub comment: Option<String>,
+    /// The sheet of a workbook [default: the first that has the fields]
+    #[arg(long, value_name = "NAME")]
+    #[serde(deserialize_with = "one")]
+    pub sheet: Option<String>,
+    /// Take a field that an input lacks, and another has, as missing
+    #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
+    pub missing_columns: Option<bool>,
     /// The text encoding, such as windows-1252 [default: UTF-8, or by the byte order mark]
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,
-    /// The array in a JSON document that holds the rows
+    /// The array in a JSON document that holds the rows; 'models.*' takes an object's values
     #[arg(long, value_name = "PATH")]
     pub records: Option<String>,
     /// What to do with a row that cannot be read [default: fail]

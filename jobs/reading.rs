@@ -1,65 +1,20 @@
-//! From a job's options to what it reads, and how.
+//! From a job's options to how it reads its inputs.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use jiff::tz::TimeZone;
-
 use super::job::Job;
-use super::options::{InputOptions, OnError, QueryOptions, TimeUnit};
+use super::options::{InputOptions, OnError, QueryOptions};
+use super::timing::time_spelling;
 use crate::model::{Error, Spelling, TimeSpelling, cores, quoted, require};
 use crate::query::field::{Field, Step, split_names};
 use crate::query::preference::Missing;
 use crate::query::schema::{Schema, SchemaTexts};
-use crate::source::input::{Input, Topic};
+
 use crate::source::settings::{InputFormat, InputSettings};
 
 /// Spans within a block are 32 bits wide.
 const LONGEST_RECORD: usize = 1_000_000_000;
 const LARGEST_BLOCK: usize = 64 << 20;
-
-pub fn inputs(job: &Job) -> Result<Vec<Input>, Error> {
-    if let Some(sample) = job.input.generated {
-        let advice = "--generated takes the place of inputs; give one or the other";
-        require(job.inputs.is_empty(), advice)?;
-        return Ok(vec![Input::Generated(sample)]);
-    }
-    if job.inputs.is_empty() {
-        return Ok(vec![Input::Stdin]);
-    }
-    let input = |path: &PathBuf| match topic(job, path)? {
-        Some(topic) => Ok(Input::Kafka(topic)),
-        None if path.as_os_str() == "-" => Ok(Input::Stdin),
-        None => Ok(Input::File(path.clone())),
-    };
-    let inputs: Vec<Input> = job.inputs.iter().map(input).collect::<Result<_, Error>>()?;
-    let has_topic = inputs.iter().any(|input| matches!(input, Input::Kafka(_)));
-    let advice = "a Kafka topic never ends, so it must be the only input";
-    require(inputs.len() == 1 || !has_topic, advice)?;
-    Ok(inputs)
-}
-
-/// The topic that `path` names, if it is a Kafka address.
-pub fn topic(job: &Job, path: &Path) -> Result<Option<Topic>, Error> {
-    let Some(address) = path.to_str().and_then(|path| path.strip_prefix("kafka://")) else {
-        return Ok(None);
-    };
-    require(
-        cfg!(feature = "kafka"),
-        "this build has no Kafka support; install skystream with `--features kafka`",
-    )?;
-    let parts =
-        address.split_once('/').filter(|(brokers, name)| !brokers.is_empty() && !name.is_empty());
-    let (brokers, name) =
-        parts.ok_or_else(|| Error::usage("a Kafka address is kafka://HOST:PORT/TOPIC"))?;
-    let mut properties = Vec::new();
-    for text in &job.input.kafka {
-        let (name, value) =
-            text.split_once('=').ok_or_else(|| Error::usage("--kafka takes NAME=VALUE"))?;
-        properties.push((name.trim().to_owned(), value.to_owned()));
-    }
-    Ok(Some(Topic { brokers: brokers.to_owned(), name: name.to_owned(), properties }))
-}
 
 fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, Error> {
     let QueryOptions { preferences, lets, condition, by, per, having, id, missing, .. } =
@@ -94,25 +49,6 @@ fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, E
         skip_bad_rows,
         ..Schema::parse(&texts, times, wants_time)?
     })
-}
-
-fn time_spelling(job: &Job) -> Result<TimeSpelling, Error> {
-    let zone = |name: &String| {
-        let parsed = TimeZone::get(name)
-            .or_else(|_| jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name));
-        parsed.map_err(|_| Error::usage(format!("--time-zone {} is unknown; give a name such as Europe/Rome, or an offset such as +02:00", quoted(name))))
-    };
-    let epoch_shift = job.time.time_unit.map(|unit| match unit {
-        TimeUnit::S => 9,
-        TimeUnit::Ms => 6,
-        TimeUnit::Us => 3,
-        TimeUnit::Ns => 0,
-    });
-    let zone = job.time.time_zone.as_ref().map(zone).transpose()?;
-    let spelling = TimeSpelling { format: job.time.time_format.clone(), epoch_shift, zone };
-    let advice =
-        "--time-format takes a strftime pattern with a whole date, such as '%d/%m/%Y %H:%M:%S'";
-    require(spelling.is_workable(), advice).map(|()| spelling)
 }
 
 pub fn delimiter(text: &str) -> Result<u8, Error> {
@@ -158,6 +94,10 @@ pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Erro
     )?;
     let is_csv = format == Some(InputFormat::Csv);
     require(!(is_csv && is_json), "--records is for JSON, and does not go with --format csv")?;
+    require(
+        job.input.thousands != Some(true) || job.input.decimal_comma != Some(true),
+        "--thousands reads 1,234 as a whole number and --decimal-comma as a fraction; for 1.234,5 pass --decimal-comma alone",
+    )?;
     // One worker wants its block in the cache; several want fewer rounds to agree on.
     let usual_block = match job.runtime.workers.unwrap_or(cores()) {
         1 => 512 << 10,
@@ -175,6 +115,10 @@ pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Erro
         delimiter: job.input.delimiter.as_deref().map(delimiter).transpose()?,
         columns: (!columns.is_empty()).then_some(columns),
         decimal_comma: job.input.decimal_comma == Some(true),
+        thousands: job.input.thousands == Some(true),
+        comment: job.input.comment.clone(),
+        sheet: job.input.sheet.clone(),
+        missing_columns: job.input.missing_columns == Some(true),
         encoding: job.input.encoding.as_ref().map(encoding).transpose()?,
         records: records.as_ref().map(keys).transpose()?,
         max_record,

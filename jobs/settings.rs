@@ -9,7 +9,7 @@ use super::options::{Command, Emit, OWN_FLAGS, OnError, OutputOptions, TimeOptio
 use super::plan::job_plan;
 use super::reading::input_settings;
 use super::values::{Period, positive};
-use super::{hosts, reading, timing, writing};
+use super::{hosts, inputs, timing, writing};
 use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{Error, cores, require};
 use crate::operators::context::Context;
@@ -36,7 +36,7 @@ impl Settings {
         let command = job.command.ok_or_else(|| Error::usage("the job needs a command: skyline, layers, groups or why, as in command = \"skyline\""))?;
         check_flags(job, command)?;
         let TimeOptions { window, window_rows, latest_by, .. } = &job.time;
-        let inputs = reading::inputs(job)?;
+        let inputs = inputs::inputs(job)?;
         let is_endless = job.input.follow == Some(true) || matches!(inputs[..], [Input::Kafka(_)]);
         let is_final = command == Command::Why || job.output.to == Some(OutputFormat::Dot);
         let is_feed = (window.is_some() || window_rows.is_some() || is_endless) && !is_final;

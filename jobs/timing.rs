@@ -1,7 +1,9 @@
-//! From a job's options to its clock.
+//! From a job's options to its clock, and to how its times are written.
+
+use jiff::tz::TimeZone;
 
 use super::job::Job;
-use super::options::TimeOptions;
+use super::options::{TimeOptions, TimeUnit};
 use super::values::positive;
 use crate::model::{Clock, Error, Tick, TimeSpelling, quoted, require};
 
@@ -48,4 +50,23 @@ pub fn clock(job: &Job, times: &TimeSpelling, asks_of_time: bool) -> Result<Cloc
         lateness: lateness.map_or(window.map(|_| 0), |lateness| lateness.0.map(|period| period.0)),
         until: job.result.at.as_ref().map(at).transpose()?,
     })
+}
+
+pub fn time_spelling(job: &Job) -> Result<TimeSpelling, Error> {
+    let zone = |name: &String| {
+        let parsed = TimeZone::get(name)
+            .or_else(|_| jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name));
+        parsed.map_err(|_| Error::usage(format!("--time-zone {} is unknown; give a name such as Europe/Rome, or an offset such as +02:00", quoted(name))))
+    };
+    let epoch_shift = job.time.time_unit.map(|unit| match unit {
+        TimeUnit::S => 9,
+        TimeUnit::Ms => 6,
+        TimeUnit::Us => 3,
+        TimeUnit::Ns => 0,
+    });
+    let zone = job.time.time_zone.as_ref().map(zone).transpose()?;
+    let spelling = TimeSpelling { format: job.time.time_format.clone(), epoch_shift, zone };
+    let advice =
+        "--time-format takes a strftime pattern with a whole date, such as '%d/%m/%Y %H:%M:%S'";
+    require(spelling.is_workable(), advice).map(|()| spelling)
 }

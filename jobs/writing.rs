@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use super::inputs::topic;
 use super::job::Job;
 use super::options::Command;
-use super::reading;
 use crate::model::Error;
 use crate::sink::destination::Target;
 use crate::sink::settings::OutputFormat;
@@ -17,7 +17,7 @@ pub fn output(
     changes: bool,
 ) -> Result<(Target, Option<OutputFormat>), Error> {
     let path = job.output.path.as_deref().filter(|path| *path != Path::new("-"));
-    let target = match path.map(|path| reading::topic(job, path)).transpose()?.flatten() {
+    let target = match path.map(|path| topic(job, path)).transpose()?.flatten() {
         #[cfg(feature = "kafka")]
         Some(topic) => Target::Kafka(topic),
         _ => path.map_or(Target::Stdout, |path| Target::File(path.to_owned())),

@@ -222,10 +222,11 @@ impl InputLayout {
                     width: width as usize,
                     header,
                     decimal_mark,
+                    conventions: Default::default(),
                 })
             }
             InputLayout::Json { document, tweets, paths, array } => {
-                Layout::Json(JsonLayout { document, tweets, paths, array, odd_names: Vec::new() })
+                Layout::Json(JsonLayout { document, tweets, paths, array, ..Default::default() })
             }
         }
     }
@@ -259,6 +260,7 @@ impl Tally {
             late: self.late,
             expired_on_arrival: self.expired_on_arrival,
             latest: self.latest.map(|(lag, time)| Lateness { lag, newest: newest(time) }),
+            ..Counts::default()
         })
     }
 }

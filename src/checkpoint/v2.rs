@@ -123,9 +123,7 @@ impl Records {
     /// The state of the job that reads with these `settings`.
     pub fn restore(self, settings: &InputSettings) -> Option<Checkpoint> {
         let Records { header, rows } = self;
-        let read_as = |layout: &Layout| {
-            (layout.id(), settings.spelling.with_mark(layout.format().decimal_mark()))
-        };
+        let read_as = |layout: &Layout| (layout.id(), layout.format().spelling(&settings.spelling));
         let layouts: Vec<(LayoutId, Spelling)> = header.layouts.iter().map(read_as).collect();
         let (mut events, mut sample) = (Vec::new(), Vec::new());
         for saved in rows {

@@ -16,6 +16,11 @@ pub struct Counts {
     pub notices: u64,
     /// Lines above a repeated header, which are not rows either.
     pub titles: u64,
+    /// Nor are comments, or the lines of units under a header.
+    #[serde(default)]
+    pub comments: u64,
+    #[serde(default)]
+    pub unit_lines: u64,
     /// Rows that `--where` left out.
     pub filtered: u64,
     /// Rows left out as bad or by `--missing skip`, by cause.
@@ -67,6 +72,8 @@ impl Counts {
         self.rows += later.rows;
         self.notices += later.notices;
         self.titles += later.titles;
+        self.comments += later.comments;
+        self.unit_lines += later.unit_lines;
         self.filtered += later.filtered;
         for (cause, rows) in later.skipped {
             *self.skipped.entry(cause).or_default() += rows;

@@ -1,8 +1,8 @@
 //! Reads the text of a cell as a typed value.
 
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::conventions::{Conventions, DecimalMark};
 use super::decimal::{Decimal, small_whole};
 use super::problem::Problem;
 use super::score::{Number, Score};
@@ -11,19 +11,6 @@ use super::value::{Type, Value};
 
 /// Floats hold every whole number below this.
 pub const EXACT_WHOLE: f64 = (1u64 << 53) as f64;
-
-/// How an input writes fractions.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DecimalMark {
-    /// `1.5`.
-    #[default]
-    Point,
-    /// `1,5`.
-    Comma,
-    /// Both: JSON's own numbers have a point, whatever its strings have.
-    Either,
-}
 
 impl DecimalMark {
     /// The mark that `text` proves. `1,234` and `1.234` might hold a thousands separator.
@@ -72,9 +59,17 @@ impl Spelling {
         }
     }
 
-    /// The same, for an input that writes fractions with `mark`.
-    pub fn with_mark(&self, mark: DecimalMark) -> Spelling {
-        Spelling { decimal_mark: mark, ..self.clone() }
+    /// The same, for an input that writes fractions with `mark` unless its start shows otherwise.
+    pub fn of_input(&self, mark: DecimalMark, conventions: &Conventions) -> Spelling {
+        Spelling { decimal_mark: conventions.proven_mark.unwrap_or(mark), ..self.clone() }
+    }
+
+    /// The same, for a format whose own numbers have a point, whatever its strings have.
+    pub fn with_own_points(mut self) -> Spelling {
+        if self.decimal_mark == DecimalMark::Comma {
+            self.decimal_mark = DecimalMark::Either;
+        }
+        self
     }
 
     /// Whether whatever looks like a number is one.

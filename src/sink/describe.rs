@@ -76,7 +76,7 @@ impl Describer {
 
     /// How the row's values are written.
     pub fn spelling(&self, row: &Row) -> Spelling {
-        self.settings.spelling.with_mark(self.format(row.layout).decimal_mark())
+        self.format(row.layout).spelling(&self.settings.spelling)
     }
 
     /// Appends the row as a JSON object, in which the cells of a CSV row are strings.

@@ -50,6 +50,11 @@ impl fmt::Display for Summary {
             (counts.incomplete, format!("{} missing a value", grouped(counts.incomplete))),
             (counts.late, format!("{} late{dropped}", grouped(counts.late))),
             (counts.titles, format!("{} passed over", counted(counts.titles, "title"))),
+            (counts.comments, format!("{} passed over", counted(counts.comments, "comment"))),
+            (
+                counts.unit_lines,
+                format!("{} of units passed over", counted(counts.unit_lines, "line")),
+            ),
             (counts.notices, format!("{} passed over", counted(counts.notices, "notice"))),
         ];
         write!(out, "{} read", counted(counts.rows, "row"))?;

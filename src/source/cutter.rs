@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use memchr::{memchr, memrchr};
 
 use super::block::{Block, Origin};
+use super::conventions::settle;
 use super::csv::header::find_header;
 use super::input::Stream;
 use super::json::document::Document;
@@ -296,10 +297,11 @@ impl Cutter {
         let opens = self.origin.is_none();
         let origin = self.origin.get_or_insert_with(|| {
             let tweets = self.settings.format == Some(InputFormat::Tweets);
-            let layout = match &self.layout {
+            let mut layout = match &self.layout {
                 Some(Layout::Csv(layout)) => Layout::Csv(layout.clone()),
                 _ => Layout::Json(survey(&self.pending, self.document.is_some(), tweets)),
             };
+            *layout.conventions_mut() = settle(&layout, &self.pending, &self.settings);
             let place = Place { input: self.name.clone(), ..Place::default() };
             Arc::new(Origin { place, layout_id: layout.id(), layout, live: self.text.live })
         });

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::settings::InputSettings;
-use crate::model::{Batch, DecimalMark, Place};
+use crate::model::{Batch, Place, Spelling};
 
 /// Turns whole records into a batch. It is told where they start, and whether the input ended
 /// within the last.
@@ -30,10 +30,8 @@ pub trait Format {
         false
     }
 
-    /// How the texts of its values write fractions.
-    fn decimal_mark(&self) -> DecimalMark {
-        DecimalMark::Either
-    }
+    /// How its values are written, given how the user says that they are.
+    fn spelling(&self, given: &Spelling) -> Spelling;
 
     /// The names of the columns, if all records have the same.
     fn columns(&self) -> Option<&[String]> {

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use super::csv::layout::CsvLayout;
 use super::format::Format;
 use super::json::layout::JsonLayout;
-use crate::model::LayoutId;
+use crate::model::{Conventions, LayoutId};
 
 /// The format of one input, as settled from its start. Checkpoints store this by its names.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +21,13 @@ impl Layout {
         match self {
             Layout::Csv(layout) => layout,
             Layout::Json(layout) => layout,
+        }
+    }
+
+    pub fn conventions_mut(&mut self) -> &mut Conventions {
+        match self {
+            Layout::Csv(layout) => &mut layout.conventions,
+            Layout::Json(layout) => &mut layout.conventions,
         }
     }
 

@@ -30,6 +30,12 @@ pub struct InputSettings {
     pub delimiter: Option<u8>,
     pub columns: Option<Vec<String>>,
     pub decimal_comma: bool,
+    pub thousands: bool,
+    /// What begins a line that is never a row.
+    pub comment: Option<String>,
+    pub sheet: Option<String>,
+    /// Whether an input may lack a field that another has.
+    pub missing_columns: bool,
     pub encoding: Option<&'static encoding_rs::Encoding>,
     /// The keys that lead to the records of a document.
     pub records: Option<Vec<String>>,

@@ -7,6 +7,7 @@ use fearless_simd::{Level, dispatch};
 use memchr::memchr_iter;
 
 use super::floats::plain_decimals;
+use super::format::Format;
 use super::settings::InputSettings;
 use crate::model::{
     BadRow, Batch, Cause, Cells, Column, Counts, DecimalMark, EXACT_WHOLE, Error, ErrorKind,
@@ -41,8 +42,13 @@ pub struct Table {
 
 impl Table {
     /// An empty table for a block of the given length, which begins at `start`.
-    pub fn new(settings: &InputSettings, mark: DecimalMark, start: Place, length: usize) -> Table {
-        let (width, spelling) = (settings.schema.fields.len(), settings.spelling.with_mark(mark));
+    pub fn new(
+        settings: &InputSettings,
+        format: &dyn Format,
+        start: Place,
+        length: usize,
+    ) -> Table {
+        let (width, spelling) = (settings.schema.fields.len(), format.spelling(&settings.spelling));
         Table {
             bytes: Rc::default(),
             records: Vec::new(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::layout::{CsvLayout, columns_named};
 use super::record::cell_texts;
 use super::rows::{last_record_end, split_rows};
-use crate::model::DecimalMark;
+use crate::model::Spelling;
 use crate::query::field::Field;
 use crate::source::format::{Decoder, Format};
 use crate::source::settings::InputSettings;
@@ -22,7 +22,7 @@ impl Format for CsvLayout {
         let columns: Vec<Option<usize>> = settings.schema.fields.iter().map(column).collect();
         let (layout, settings) = (self.clone(), settings.clone());
         Box::new(move |bytes, start, unterminated| {
-            let mut table = Table::new(&settings, layout.decimal_mark, start, bytes.len());
+            let mut table = Table::new(&settings, &layout, start, bytes.len());
             split_rows(&bytes, &layout, &columns, &mut table);
             // A quote that is never closed spoils one line, however much follows it.
             let end = bytes.trim_ascii_end().len().saturating_sub(2);
@@ -31,8 +31,8 @@ impl Format for CsvLayout {
         })
     }
 
-    fn decimal_mark(&self) -> DecimalMark {
-        self.decimal_mark
+    fn spelling(&self, given: &Spelling) -> Spelling {
+        given.of_input(self.decimal_mark, &self.conventions)
     }
 
     fn columns(&self) -> Option<&[String]> {

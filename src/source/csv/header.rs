@@ -1,4 +1,4 @@
-//! Finds the header, the delimiter and the decimal mark at the start of an input.
+//! Finds the header and the delimiter at the start of an input.
 
 use std::cmp::Reverse;
 
@@ -6,7 +6,7 @@ use memchr::memchr_iter;
 
 use super::layout::{CsvLayout, columns_named};
 use super::record::{Ending, cell_texts, is_blank, is_numeric, line_span, split};
-use crate::model::{DecimalMark, Error, inert, nearest, quoted};
+use crate::model::{Error, inert, nearest, quoted};
 use crate::query::field::Field;
 use crate::query::schema::Schema;
 use crate::source::settings::InputSettings;
@@ -16,9 +16,6 @@ const DELIMITERS: [u8; 5] = *b",;\t| ";
 
 /// The header must be among this many lines.
 const HEADER_LINES: usize = 200;
-
-/// The decimal mark is settled from this many bytes after the header.
-const EVIDENCE_BYTES: usize = 32 << 10;
 
 /// A line, read with one delimiter.
 struct Candidate {
@@ -56,7 +53,7 @@ pub fn find_header(
             continue;
         }
         if let Some(columns) = &settings.columns {
-            return headerless(sample, settings, columns, readings).map(Some);
+            return headerless(settings, columns, readings).map(Some);
         }
         // Words of a title are not columns, so spaces delimit only above a line of as many cells.
         if given.is_none() {
@@ -121,13 +118,12 @@ pub fn find_header(
     }
     let number = 1 + count_lines(&sample[..header.start]);
     let text = String::from_utf8_lossy(line).into_owned();
-    let layout = layout(settings, header.delimiter, header.names, Some(text), rows);
+    let layout = layout(settings, header.delimiter, header.names, Some(text));
     Ok(Some((layout.map_err(|error| error.on_line(number))?, header.newline + 1)))
 }
 
 /// With `--columns`, the delimiter is the one that gives the first line as many cells.
 fn headerless(
-    sample: &[u8],
     settings: &InputSettings,
     columns: &[String],
     readings: Vec<Candidate>,
@@ -143,7 +139,7 @@ fn headerless(
     };
     let best = readings.iter().filter(|reading| !spaced_commas(reading)).min_by_key(misfit);
     let delimiter = best.map_or(b',', |reading| reading.delimiter);
-    Ok((layout(settings, delimiter, columns.to_vec(), None, sample)?, 0))
+    Ok((layout(settings, delimiter, columns.to_vec(), None)?, 0))
 }
 
 fn layout(
@@ -151,11 +147,10 @@ fn layout(
     delimiter: u8,
     mut names: Vec<String>,
     header: Option<String>,
-    rows: &[u8],
 ) -> Result<CsvLayout, Error> {
     let width = names.len();
     names.truncate(named(&names));
-    let (mut columns, schema) = (Vec::new(), &settings.schema);
+    let schema = &settings.schema;
     let needed = schema.needed(&has_fields(schema, &names));
     for (position, Field { name, .. }) in settings.schema.fields.iter().enumerate() {
         let is_required = needed.contains(&position);
@@ -169,32 +164,15 @@ fn layout(
                 let both = format!("columns {} and {} are both", first + 1, second + 1);
                 return Err(Error::data(format!("{both} named {}; rename one", quoted(name))));
             }
-            ref found => columns.push(found.first().copied()),
+            _ => {}
         }
     }
-    let decimal_mark = match delimiter {
-        _ if settings.decimal_comma => DecimalMark::Comma,
-        b',' => DecimalMark::Point,
-        _ => decimal_mark(rows, delimiter, &columns[..settings.schema.query.fields.len()]),
-    };
-    Ok(CsvLayout { delimiter, names, width, header, decimal_mark })
+    let (decimal_mark, conventions) = Default::default();
+    Ok(CsvLayout { delimiter, names, width, header, decimal_mark, conventions })
 }
 
 fn has_fields(schema: &Schema, names: &[String]) -> Vec<bool> {
     schema.fields.iter().map(|field| !columns_named(names, &field.name).is_empty()).collect()
-}
-
-/// The first proof in the query's own columns, or else in any.
-fn decimal_mark(rows: &[u8], delimiter: u8, preferred: &[Option<usize>]) -> DecimalMark {
-    let lines = whole_lines(&rows[..rows.len().min(EVIDENCE_BYTES)]);
-    let records: Vec<Vec<String>> = lines.map(|line| cell_texts(line, delimiter)).collect();
-    let proof = |cell: &String| DecimalMark::proven_by(cell.as_bytes());
-    let columns = || preferred.iter().flatten();
-    let own = || records.iter().flat_map(|cells| columns().filter_map(|&column| cells.get(column)));
-    // Another column's commas do not outweigh points in the query's, such as 0.5 or 12.345.
-    let holds = |&mark: &_| mark == DecimalMark::Comma || !own().any(|cell| cell.contains(','));
-    let others = || records.iter().flatten().find_map(proof).filter(holds);
-    own().find_map(proof).or_else(others).unwrap_or_default()
 }
 
 /// The lines that have ended, without their line breaks.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::DecimalMark;
+use crate::model::{Conventions, DecimalMark};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CsvLayout {
@@ -14,7 +14,10 @@ pub struct CsvLayout {
     /// The header as it was read, unless the input has none.
     pub header: Option<String>,
 
+    /// The decimal mark, unless the conventions prove one.
     pub decimal_mark: DecimalMark,
+    #[serde(default)]
+    pub conventions: Conventions,
 }
 
 /// The columns with exactly this name, or else with this name in another case.

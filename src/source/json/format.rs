@@ -9,7 +9,7 @@ use super::document::compact;
 use super::layout::{JsonLayout, RECORD_END};
 use super::rows::JsonParser;
 use super::tweets::{RETWEET_NAMES, computed_times, spell_times};
-use crate::model::{Batch, DecimalMark, nearest, quoted};
+use crate::model::{Batch, DecimalMark, Spelling, nearest, quoted};
 use crate::source::format::{Decoder, Format};
 use crate::source::settings::InputSettings;
 use crate::source::table::Table;
@@ -21,7 +21,7 @@ impl Format for JsonLayout {
 
     fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
         let parser = JsonParser::new(&settings.schema.fields, self.tweets);
-        let mark = if settings.decimal_comma { DecimalMark::Either } else { DecimalMark::Point };
+
         // The first record alone says whether such a name is a field, so that all blocks agree.
         let fields = &settings.schema.fields;
         let settled: Vec<(usize, bool)> = (0..fields.len())
@@ -31,12 +31,16 @@ impl Format for JsonLayout {
         let times = if self.tweets { computed_times(&settings.schema) } else { Vec::new() };
         let (layout, settings) = (self.clone(), settings.clone());
         Box::new(move |bytes, start, unterminated| {
-            let mut table = Table::new(&settings, mark, start, bytes.len());
+            let mut table = Table::new(&settings, &layout, start, bytes.len());
             parser.parse(&bytes, layout.terminator(), &mut table);
             times.iter().for_each(|&field| spell_times(&bytes, field, &mut table));
             settled.iter().for_each(|&(field, present)| table.counts.present[field] = present);
             Batch { is_tweets: layout.tweets, ..table.finish(bytes, unterminated, layout.document) }
         })
+    }
+
+    fn spelling(&self, given: &Spelling) -> Spelling {
+        given.of_input(DecimalMark::Point, &self.conventions).with_own_points()
     }
 
     fn is_tweets(&self) -> bool {

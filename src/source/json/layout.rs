@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Conventions;
+
 /// Ends each record of a document's block, in which line breaks mean nothing.
 pub const RECORD_END: u8 = 0x1e;
 
@@ -17,4 +19,6 @@ pub struct JsonLayout {
     /// The members of the first record whose names could also be read as expressions.
     #[serde(default)]
     pub odd_names: Vec<String>,
+    #[serde(default)]
+    pub conventions: Conventions,
 }
