@@ -4,6 +4,7 @@
 //! Any worker can then decode a block, by the [`format::Format`] of its input.
 
 pub mod block;
+mod cells;
 mod conventions;
 pub mod csv;
 mod cutter;

@@ -1,17 +1,15 @@
-//! The cells that a job needs from one block of a text format, and their typed columns.
+//! The cells that a job needs from one block of a text format.
 
 use std::rc::Rc;
 
 use bytesize::ByteSize;
-use fearless_simd::{Level, dispatch};
+
 use memchr::memchr_iter;
 
-use super::floats::plain_decimals;
 use super::format::Format;
 use super::settings::InputSettings;
 use crate::model::{
-    BadRow, Batch, Cause, Cells, Column, Counts, DecimalMark, EXACT_WHOLE, Error, ErrorKind,
-    InputCells, LastSecond, Place, Span, Spelling, Type, Values, small_whole,
+    BadRow, Batch, Cause, Counts, Error, ErrorKind, InputCells, Place, Span, Spelling,
 };
 
 /// The cell of a list without elements. No value of a JSON record can lie there.
@@ -20,7 +18,7 @@ pub const EMPTY_LIST: Span = Span { start: 1, end: 1 };
 /// Rows of cells, which point into the block's bytes wherever they can.
 pub struct Table {
     /// Once it is finished: the block, then the cells that had to be unescaped.
-    bytes: Rc<Vec<u8>>,
+    pub(super) bytes: Rc<Vec<u8>>,
     pub records: Vec<Span>,
     /// For each of the job's fields, its cell in each record.
     pub columns: Vec<Vec<Span>>,
@@ -34,7 +32,7 @@ pub struct Table {
     unescaped: Vec<u8>,
     block_length: usize,
     max_record: usize,
-    spelling: Spelling,
+    pub(super) spelling: Spelling,
     start: Place,
     /// The last position whose line was asked for, and the line breaks before it.
     last_asked: std::cell::Cell<(usize, u64)>,
@@ -167,100 +165,6 @@ impl Table {
             self.columns.iter_mut().for_each(|cells| cells[row] = Span::default());
         }
         self.bad_rows.sort_by_key(|bad| bad.row);
-    }
-
-    /// The values of the cells that `read` can read. The rows of the others go into `left`.
-    #[inline(always)]
-    fn quickly<T: Copy + Default>(
-        &self,
-        field: usize,
-        left: &mut Vec<usize>,
-        mut read: impl FnMut(&[u8], Span) -> Option<T>,
-    ) -> Vec<T> {
-        let (bytes, cells) = (&self.bytes[..], &self.columns[field]);
-        let mut values = vec![T::default(); cells.len()];
-        for (row, (value, &cell)) in values.iter_mut().zip(cells).enumerate() {
-            match read(bytes, cell) {
-                Some(read) => *value = read,
-                None => left.push(row),
-            }
-        }
-        values
-    }
-
-    fn floats(&self, field: usize, left: &mut Vec<usize>) -> Vec<f64> {
-        let spelling = &self.spelling;
-        let mark = if spelling.decimal_mark == DecimalMark::Comma { b',' } else { b'.' };
-        let (cells, mut values) = (&self.columns[field], vec![0.0; self.records.len()]);
-        dispatch!(Level::new(), simd => plain_decimals(simd, &self.bytes, cells, mark, &mut values));
-        for (row, value) in values
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, value)| !(0.0..EXACT_WHOLE).contains(&value.abs()))
-        {
-            match spelling.plain_number(self.text(row, field)) {
-                Some(number) => *value = number,
-                None => left.push(row),
-            }
-        }
-        values
-    }
-}
-
-impl Cells for Table {
-    /// Nearly all cells of most columns are plain, and are read in a loop that does nothing else.
-    fn column(&self, field: usize, wanted: Type) -> Column {
-        let (spelling, mut left) = (&self.spelling, Vec::new());
-        let mut column = Column::new(match wanted {
-            Type::Number | Type::Decimal if !spelling.is_plain() => {
-                Values::Floats(self.quickly(field, &mut left, |_, _| None))
-            }
-            Type::Number => Values::Floats(self.floats(field, &mut left)),
-            Type::Decimal => Values::Integers(self.quickly(field, &mut left, |bytes, cell| {
-                small_whole(&bytes[cell.range()]).map(i64::from)
-            })),
-            Type::Time => {
-                let mut last = LastSecond::default();
-                let read = |bytes: &[u8], cell: Span| {
-                    let text = &bytes[cell.range()];
-                    spelling
-                        .time
-                        .parse_after(text, &mut last)
-                        .filter(|_| !spelling.is_missing(text))
-                };
-                Values::Times(self.quickly(field, &mut left, read))
-            }
-            Type::Text | Type::Verbatim => {
-                let trimmed = |(row, span): (usize, Span)| {
-                    let text = self.bytes[span.range()].trim_ascii_start();
-                    left.extend((wanted == Type::Text && spelling.is_missing(text)).then_some(row));
-                    let start = span.end as usize - text.len();
-                    Span::new(start, start + text.trim_ascii_end().len())
-                };
-                Values::Texts(
-                    self.bytes.clone(),
-                    self.columns[field].iter().copied().enumerate().map(trimmed).collect(),
-                )
-            }
-        });
-        for row in left {
-            column
-                .set(row, spelling.read(self.text(row, field), wanted).map_err(|why| (field, why)));
-        }
-        column
-    }
-
-    #[inline(always)]
-    fn text(&self, row: usize, field: usize) -> &[u8] {
-        &self.bytes[self.columns[field][row].range()]
-    }
-
-    fn is_empty_list(&self, row: usize, field: usize) -> bool {
-        self.has_lists && self.columns[field][row] == EMPTY_LIST
-    }
-
-    fn spelling(&self) -> &Spelling {
-        &self.spelling
     }
 }
 
