@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::job::Job;
 use super::options::{InputOptions, OnError, QueryOptions};
 use super::timing::time_spelling;
-use crate::model::{Error, Spelling, TimeSpelling, cores, quoted, require};
+use crate::model::{DecimalMark, Error, Spelling, TimeSpelling, cores, quoted, require};
 use crate::query::field::{Field, Step, split_names};
 use crate::query::preference::Missing;
 use crate::query::schema::{Schema, SchemaTexts};
@@ -94,10 +94,7 @@ pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Erro
     )?;
     let is_csv = format == Some(InputFormat::Csv);
     require(!(is_csv && is_json), "--records is for JSON, and does not go with --format csv")?;
-    require(
-        job.input.thousands != Some(true) || job.input.decimal_comma != Some(true),
-        "--thousands reads 1,234 as a whole number and --decimal-comma as a fraction; for 1.234,5 pass --decimal-comma alone",
-    )?;
+
     // One worker wants its block in the cache; several want fewer rounds to agree on.
     let usual_block = match job.runtime.workers.unwrap_or(cores()) {
         1 => 512 << 10,
@@ -110,12 +107,12 @@ pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Erro
     require(block_size <= LARGEST_BLOCK, "--block-size can be at most 64MiB")?;
     Ok(InputSettings {
         schema,
-        spelling: Spelling::new(times, &job.query.null),
+        spelling: Spelling::new(times, &job.query.null).with_given_mark(given_mark(&job.input)?),
         format,
         delimiter: job.input.delimiter.as_deref().map(delimiter).transpose()?,
         columns: (!columns.is_empty()).then_some(columns),
         decimal_comma: job.input.decimal_comma == Some(true),
-        thousands: job.input.thousands == Some(true),
+
         comment: job.input.comment.clone(),
         sheet: job.input.sheet.clone(),
         missing_columns: job.input.missing_columns == Some(true),
@@ -124,4 +121,13 @@ pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Erro
         max_record,
         block_size,
     })
+}
+
+fn given_mark(input: &InputOptions) -> Result<Option<DecimalMark>, Error> {
+    let (point, comma) = (input.thousands == Some(true), input.decimal_comma == Some(true));
+    require(
+        !(point && comma),
+        "--thousands reads 1,234 as a whole number and --decimal-comma as a fraction; for 1.234,5 pass --decimal-comma alone",
+    )?;
+    Ok(point.then_some(DecimalMark::Point).or(comma.then_some(DecimalMark::Comma)))
 }

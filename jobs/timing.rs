@@ -1,11 +1,9 @@
 //! From a job's options to its clock, and to how its times are written.
 
-use jiff::tz::TimeZone;
-
 use super::job::Job;
 use super::options::{TimeOptions, TimeUnit};
 use super::values::positive;
-use crate::model::{Clock, Error, Tick, TimeSpelling, quoted, require};
+use crate::model::{Clock, Error, Tick, TimeSpelling, quoted, require, zone_named};
 
 /// `why --at` with a time `asks_of_time`, and so needs times even without a window.
 pub fn clock(job: &Job, times: &TimeSpelling, asks_of_time: bool) -> Result<Clock, Error> {
@@ -54,9 +52,7 @@ pub fn clock(job: &Job, times: &TimeSpelling, asks_of_time: bool) -> Result<Cloc
 
 pub fn time_spelling(job: &Job) -> Result<TimeSpelling, Error> {
     let zone = |name: &String| {
-        let parsed = TimeZone::get(name)
-            .or_else(|_| jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name));
-        parsed.map_err(|_| Error::usage(format!("--time-zone {} is unknown; give a name such as Europe/Rome, or an offset such as +02:00", quoted(name))))
+        zone_named(name.trim()).ok_or_else(|| Error::usage(format!("--time-zone {} is unknown; give a name such as Europe/Rome, or an offset such as +02:00", quoted(name))))
     };
     let epoch_shift = job.time.time_unit.map(|unit| match unit {
         TimeUnit::S => 9,
@@ -65,7 +61,12 @@ pub fn time_spelling(job: &Job) -> Result<TimeSpelling, Error> {
         TimeUnit::Ns => 0,
     });
     let zone = job.time.time_zone.as_ref().map(zone).transpose()?;
-    let spelling = TimeSpelling { format: job.time.time_format.clone(), epoch_shift, zone };
+    let spelling = TimeSpelling {
+        format: job.time.time_format.clone(),
+        epoch_shift,
+        zone,
+        ..TimeSpelling::default()
+    };
     let advice =
         "--time-format takes a strftime pattern with a whole date, such as '%d/%m/%Y %H:%M:%S'";
     require(spelling.is_workable(), advice).map(|()| spelling)

@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::checkpoint::state::Progress;
-use crate::model::{Counts, Error, Event, Explanation, Newest, Preview, Report, SharedRow, Tick};
+use crate::model::{
+    Counts, Error, Event, Explanation, LocalTime, Newest, Preview, Report, SharedRow, Tick,
+};
+use crate::query::units::FirstUse;
 use crate::source::block::{Delivery, Origin, Position};
 
 /// Timely's time in a job. Each reading process supplies at most one block a round. A block spans
@@ -26,7 +29,7 @@ pub struct SourceMessage {
 pub enum SourceEvent {
     /// From the reader. Parsing turns records into [`SourceEvent::Rows`].
     Read(Delivery),
-    Rows(BlockSummary),
+    Rows(Box<BlockSummary>),
     /// A live input has been silent for a moment.
     Quiet,
     /// A split has been silent for `--idle-timeout`.
@@ -50,6 +53,12 @@ pub struct BlockSummary {
     pub position: Position,
     pub warning: Option<String>,
     pub failure: Option<Error>,
+    /// If skipping would mend the failure: the block's bad rows, and all its rows.
+    pub skippable: Option<(u64, u64)>,
+    /// Each with its row, and the newest time before that.
+    pub first_uses: Vec<(u64, Option<Newest>, FirstUse)>,
+    /// The rows around a repeated hour, each with its place.
+    pub local_times: Vec<(usize, LocalTime, String)>,
 }
 
 /// Ends a round, and says what every worker is to do in it.
@@ -85,6 +94,10 @@ pub struct Placement {
     pub partition: usize,
     pub rows_before: u64,
     pub newest_before: Option<Newest>,
+    /// The rows that count: all, unless the job fails at one.
+    pub rows: u64,
+    /// The rows in the second pass of a repeated hour, with their times.
+    pub second_pass: Vec<(usize, Tick)>,
     /// No row can join before this tick, which is the first not yet reported.
     pub floor: Tick,
 }

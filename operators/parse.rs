@@ -11,8 +11,10 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use super::messages::{BlockSummary, Round, SourceEvent, SourceMessage};
 use super::rounds::{Rounds, VecOutput};
 use crate::model::{Newest, Tick};
+use crate::query::schema::Schema;
 use crate::query::scored::ScoredBatch;
-use crate::source::block::Delivery;
+use crate::query::times::local_times;
+use crate::source::block::{Delivery, Origin, Position};
 use crate::source::settings::InputSettings;
 
 /// Returns the batches, which stay on their worker, and the messages with a summary for each block.
@@ -47,19 +49,10 @@ pub fn parse<'scope>(
                                 (block.opens.then(|| block.origin.clone()), block.split);
                             let mut scored =
                                 ScoredBatch::new(&settings.schema, block.decode(decoder));
-                            let (warning, failure) =
-                                (scored.batch.warning.take(), scored.batch.failure.take());
-                            let (rows, newest) = (scored.len() as u64, newest(&scored));
+                            let summary =
+                                summarize(&settings.schema, &mut scored, (opens, split, position));
                             batches.push(Rc::new(scored));
-                            SourceEvent::Rows(BlockSummary {
-                                opens,
-                                split,
-                                rows,
-                                newest,
-                                position,
-                                warning,
-                                failure,
-                            })
+                            SourceEvent::Rows(Box::new(summary))
                         }
                         other => other,
                     };
@@ -77,8 +70,36 @@ pub fn parse<'scope>(
     (batches, summaries)
 }
 
-fn newest(scored: &ScoredBatch) -> Option<Newest> {
-    let times = scored.times.iter().enumerate().filter_map(|(row, time)| Some(((*time)?, row)));
+fn summarize(
+    schema: &Schema,
+    scored: &mut ScoredBatch,
+    (opens, split, position): (Option<Arc<Origin>>, u32, Position),
+) -> BlockSummary {
+    let first_uses = std::mem::take(&mut scored.first_uses).into_iter();
+    let place = |row| scored.batch.cells.place(row).to_string();
+    BlockSummary {
+        opens,
+        split,
+        position,
+        rows: scored.len() as u64,
+        newest: newest(scored, scored.len()),
+        skippable: scored.skippable,
+        first_uses: first_uses
+            .map(|(row, first)| (row as u64, newest(scored, row), first))
+            .collect(),
+        local_times: local_times(schema, &scored.batch, &scored.times)
+            .into_iter()
+            .map(|(row, time)| (row, time, place(row)))
+            .collect(),
+        warning: scored.batch.warning.take(),
+        failure: scored.batch.failure.take(),
+    }
+}
+
+/// The newest time among the first `rows`.
+fn newest(scored: &ScoredBatch, rows: usize) -> Option<Newest> {
+    let times =
+        scored.times.iter().take(rows).enumerate().filter_map(|(row, time)| Some(((*time)?, row)));
     let (time, row) =
         times.reduce(|newest, other| if other.0 > newest.0 { other } else { newest })?;
     // Rows that arrive together are complete, so the arrival clock is just past them.

@@ -9,13 +9,15 @@ use super::messages::{
     Barrier, BlockSummary, End, Placement, RoundSummary, SourceEvent, SourceMessage,
 };
 use crate::checkpoint::state::{PartitionProgress, Progress};
-use crate::model::{EARLIEST, Newest, Tick};
+use crate::model::{EARLIEST, ErrorKind, Newest, Passes, Tick, format_time};
 use crate::source::block::Delivery;
 
 const PREVIEW_INTERVAL: Duration = Duration::from_millis(200);
 
 /// How many blocks a partition may be ahead of the slowest, which bounds the rows left waiting.
 const MAX_LEAD: usize = 64;
+
+const GOOD_ROWS_PER_EXCEPTION: u64 = 20;
 
 pub struct Sequencer {
     context: Arc<Context>,
@@ -39,7 +41,11 @@ struct Partition {
 
 impl Sequencer {
     pub fn new(context: Arc<Context>, resumed: Option<Progress>) -> Sequencer {
-        let mut progress = resumed.unwrap_or(Progress { partitions: Vec::new(), closed: EARLIEST });
+        let mut progress = resumed.unwrap_or(Progress {
+            partitions: Vec::new(),
+            closed: EARLIEST,
+            units: Vec::new(),
+        });
         let count = progress.partitions.len().max(context.partitions);
         progress.partitions.resize(count, PartitionProgress::default());
         let partition = |index| Partition {
@@ -67,7 +73,7 @@ impl Sequencer {
             let partition = &mut self.partitions[index];
             match event {
                 SourceEvent::Rows(block) => {
-                    barrier.placements.push(self.place(index, worker, block, &mut summary))
+                    barrier.placements.push(self.place(index, worker, *block, &mut summary))
                 }
                 SourceEvent::Read(Delivery::Splits(splits)) => {
                     partition.splits = splits.into_iter().map(|split| (split, false)).collect()
@@ -76,7 +82,14 @@ impl Sequencer {
                 SourceEvent::Read(Delivery::Failure(error)) => {
                     _ = summary.failure.get_or_insert(error)
                 }
-                SourceEvent::Read(Delivery::End) => partition.ended = true,
+                SourceEvent::Read(Delivery::End) => {
+                    partition.ended = true;
+                    // On copies, since a file that grows goes on from the checkpoint.
+                    let mut all = self.progress.partitions[index].passes.clone();
+                    summary
+                        .warnings
+                        .extend(all.values_mut().filter_map(Passes::close).map(unclear_pass));
+                }
                 SourceEvent::Quiet => partition.quiet = true,
                 SourceEvent::Idle(split) => _ = partition.splits.insert(split, true),
                 SourceEvent::Clock(split, time) => {
@@ -132,9 +145,11 @@ impl Sequencer {
         &mut self,
         index: usize,
         worker: usize,
-        block: BlockSummary,
+        mut block: BlockSummary,
         summary: &mut RoundSummary,
     ) -> Placement {
+        self.check(index, &mut block);
+        let second_pass = self.follow_local_times(index, &mut block, summary);
         let progress = &mut self.progress.partitions[index];
         let newest_before = progress.newest.get(&block.split).cloned();
         let placement = Placement {
@@ -143,6 +158,8 @@ impl Sequencer {
             rows_before: progress.rows,
             newest_before,
             floor: self.progress.closed + 1,
+            rows: block.rows,
+            second_pass,
         };
         progress.rows += block.rows;
         progress.position = block.position;
@@ -156,6 +173,48 @@ impl Sequencer {
         self.partitions[index].lead.extend(reach);
         self.unsaved = true;
         placement
+    }
+
+    /// Cuts a block short at a value in a conflicting unit, and offers to skip a bad row only if it
+    /// is an exception among good ones.
+    fn check(&mut self, index: usize, block: &mut BlockSummary) {
+        for (row, newest, first) in block.first_uses.drain(..) {
+            if let Err(error) = first.admit(&mut self.progress.units) {
+                (block.rows, block.newest, block.failure) = (row, newest, Some(error));
+                return block.local_times.retain(|&(at, ..)| (at as u64) < row);
+            }
+        }
+        if let Some((bad, rows)) = block.skippable {
+            let good = self.progress.partitions[index].rows + rows - bad;
+            if bad == 1 && good >= 2 || good >= GOOD_ROWS_PER_EXCEPTION * bad {
+                block.failure = block.failure.take().map(|error| {
+                    error.because(ErrorKind::Data, "to pass over such rows, use --on-error skip")
+                });
+            }
+        }
+    }
+
+    /// Returns the rows of a block that are in the second pass of a repeated hour.
+    fn follow_local_times(
+        &mut self,
+        index: usize,
+        block: &mut BlockSummary,
+        summary: &mut RoundSummary,
+    ) -> Vec<(usize, Tick)> {
+        let (mut second_pass, mut unclear) = (Vec::new(), None);
+        for (row, local, place) in block.local_times.drain(..) {
+            let time = self.progress.partitions[index]
+                .passes
+                .entry(block.split)
+                .or_default()
+                .next(local, &mut unclear);
+            second_pass.extend((time != local.0).then_some((row, time)));
+            if block.newest.as_ref().is_none_or(|newest| newest.time < time) {
+                block.newest = Some(Newest { time, place });
+            }
+        }
+        summary.warnings.extend(unclear.map(unclear_pass));
+        second_pass
     }
 
     fn advance(&mut self, index: usize, split: u32, newest: Newest) {
@@ -214,4 +273,11 @@ impl Sequencer {
     fn most_rows(&self) -> Tick {
         self.progress.partitions.iter().map(|partition| partition.rows).max().unwrap_or(0).into()
     }
+}
+
+fn unclear_pass(time: Tick) -> String {
+    format!(
+        "the local hour around {} came twice, as the clocks went back, and the order of the rows does not show which pass they are in; to be sure, write times with their offsets",
+        format_time(time)
+    )
 }

@@ -33,8 +33,22 @@ pub fn watermarks<'scope>(
         move |batches, barrier, timed, outcomes| {
             let placements =
                 barrier.placements.iter().filter(|placement| placement.worker == worker);
-            for (scored, placement) in batches.into_iter().flatten().zip(placements) {
-                let mut counts = scored.batch.counts.clone();
+            for (mut scored, placement) in batches.into_iter().flatten().zip(placements) {
+                // Only this operator has the batch so far.
+                if let Some(scored) = Rc::get_mut(&mut scored) {
+                    placement
+                        .second_pass
+                        .iter()
+                        .for_each(|&(row, time)| scored.times[row] = Some(time));
+                }
+                let mut counts = match scored.batch.counts.clone() {
+                    counts if counts.rows == placement.rows => counts,
+                    counts => Counts {
+                        rows: placement.rows,
+                        present: counts.present,
+                        ..Counts::default()
+                    },
+                };
                 let is_skipped = |&row: &usize| {
                     matches!(scored.statuses[row], RowStatus::Bad | RowStatus::Incomplete)
                 };

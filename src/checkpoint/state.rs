@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Event, Newest, Tick};
+use crate::model::{Event, Newest, Passes, Tick};
+use crate::query::units::FirstUse;
 use crate::sink::output::SinkState;
 use crate::source::block::Position;
 
@@ -23,6 +24,9 @@ pub struct Progress {
     pub partitions: Vec<PartitionProgress>,
     /// Every report up to this tick has been made.
     pub closed: Tick,
+    /// The units that the fields have had.
+    #[serde(default)]
+    pub units: Vec<FirstUse>,
 }
 
 /// How far one process has read.
@@ -34,4 +38,7 @@ pub struct PartitionProgress {
     pub position: Position,
     /// The newest time in each split that has had one.
     pub newest: BTreeMap<u32, Newest>,
+    /// The last local times in each split.
+    #[serde(default)]
+    pub passes: BTreeMap<u32, Passes>,
 }

@@ -144,7 +144,7 @@ pub fn migrate(body: &[u8], schema: &Schema) -> Option<Records> {
     let partitions = old.partitions.into_iter().map(Partition::migrate).collect();
     let header = Header {
         job: old.job,
-        progress: Progress { partitions, closed: old.closed },
+        progress: Progress { partitions, closed: old.closed, units: Vec::new() },
         layouts: layouts.into_iter().map(InputLayout::migrate).collect(),
         absent_fields: absent.map(|(field, _)| field.name.clone()).collect(),
         counts: old.tally.migrate()?,
@@ -168,6 +168,7 @@ impl Partition {
             .map(|(inode, layout)| Followed { inode, inherited: layout.map(InputLayout::migrate) });
         let newest = self.newest.into_iter().map(|(split, time)| (split, newest(time))).collect();
         PartitionProgress {
+            passes: Default::default(),
             rows,
             flushed,
             position: Position { bytes, checksum, followed, offsets },
@@ -240,6 +241,7 @@ impl Tally {
             Some((cause.ok()?, rows))
         };
         let observed = |Rated { rated, missing, times, first, varied }| Observed {
+            extremes: None,
             rated,
             missing,
             times,

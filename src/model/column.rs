@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::clock::Tick;
 use super::problem::Problem;
 use super::score::Number;
+use super::unit::Unit;
 use super::value::{Type, Value};
 
 /// A stretch of a buffer.
@@ -53,12 +54,21 @@ pub struct Column {
     /// For each row, whether it is missing or unreadable. Empty if none is.
     gaps: Vec<bool>,
     unreadable: BTreeMap<usize, Unreadable>,
+    /// The units of its numbers, and the position there, from 1, of each row's. Empty if all are bare.
+    units: Vec<Unit>,
+    row_units: Vec<u32>,
 }
 
 impl Column {
     /// A column without gaps.
     pub fn new(values: Values) -> Column {
-        Column { values, gaps: Vec::new(), unreadable: BTreeMap::new() }
+        Column {
+            values,
+            gaps: Vec::new(),
+            unreadable: BTreeMap::new(),
+            units: Vec::new(),
+            row_units: Vec::new(),
+        }
     }
 
     /// A column of each row's `value`, which is of the type `wanted`.
@@ -119,6 +129,33 @@ impl Column {
             Values::Texts(bytes, spans) => Value::Text(&bytes[spans[row].range()]),
             _ => self.scalar(row),
         })
+    }
+
+    /// Whether any number has a unit.
+    pub fn has_units(&self) -> bool {
+        !self.units.is_empty()
+    }
+
+    /// The unit of a row's number, unless that is bare.
+    #[inline]
+    pub fn unit(&self, row: usize) -> Option<&Unit> {
+        self.units.get((*self.row_units.get(row)? as usize).checked_sub(1)?)
+    }
+
+    /// Gives the numbers of `rows` their unit.
+    pub fn set_unit(&mut self, rows: impl IntoIterator<Item = usize>, unit: &Unit) {
+        if unit.is_bare() {
+            return;
+        }
+        // A field with more units than this is about to end its job.
+        let recent = self.units.len().saturating_sub(16)..self.units.len();
+        let known =
+            recent.into_iter().find(|&known| self.units[known] == *unit).unwrap_or_else(|| {
+                self.units.push(unit.clone());
+                self.units.len() - 1
+            });
+        self.row_units.resize(self.len(), 0);
+        rows.into_iter().for_each(|row| self.row_units[row] = known as u32 + 1);
     }
 
     /// The text of a row; empty if it has none.

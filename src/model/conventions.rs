@@ -15,10 +15,31 @@ pub enum DecimalMark {
     Either,
 }
 
+/// What a field's other values make of a letter that could mean several things, as in `7B` and
+/// `5m`. A later variant outweighs an earlier one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Letters {
+    #[default]
+    Unknown,
+    /// `m` is a unit like any other, such as metres.
+    Units,
+    /// `m` is a million, and `B` a billion.
+    Multiples,
+    /// `m` is a minute.
+    Durations,
+    /// `B` is a byte, and `G` a gigabyte.
+    Sizes,
+}
+
 /// Checkpoints store this by its names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Conventions {
     /// The decimal mark, if a value has proved it. The other mark then groups thousands.
     pub proven_mark: Option<DecimalMark>,
+    /// Whether `03/04/2024` is in April, if a day above 12 has proved it.
+    pub day_first: Option<bool>,
+    /// For each of the job's fields.
+    pub letters: Vec<Letters>,
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::clock::Tick;
 use super::problem::Cause;
 use super::score::Score;
+use super::sentinel::Extremes;
 
 /// Counts for a block, or for all so far. Checkpoints store these by name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -50,6 +51,8 @@ pub struct Observed {
     pub first_score: Option<Score>,
     /// Whether any other was rated differently.
     pub varied: bool,
+    #[serde(default)]
+    pub extremes: Option<Extremes>,
 }
 
 /// The row that lagged most behind the newest time before it.
@@ -104,6 +107,7 @@ impl Observed {
         self.missing += later.missing;
         self.times += later.times;
         self.varied |= later.varied;
+        self.extremes = self.extremes.into_iter().chain(later.extremes).reduce(Extremes::union);
         if self.first.is_none() {
             (self.first, self.first_score) = (later.first, later.first_score);
         } else if later.first.is_some() {

@@ -8,6 +8,18 @@ const DIGITS: u32 = 31;
 /// Keeps exponents, and sums of them, far from overflow.
 const MAX_EXPONENT: i32 = 2000;
 
+/// Floats hold every whole number below this.
+pub const EXACT_WHOLE: f64 = (1u64 << 53) as f64;
+/// The powers of ten that floats hold exactly.
+pub const POWERS: [f64; 23] = {
+    let (mut powers, mut exponent) = ([1.0; 23], 1);
+    while exponent < powers.len() {
+        powers[exponent] = 10.0 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
+
 /// `mantissa` times ten to the `exponent`.
 #[derive(Clone, Copy, Debug)]
 pub struct Decimal {
@@ -26,6 +38,38 @@ fn power(exponent: i32) -> Option<i128> {
 }
 
 impl Decimal {
+    #[inline]
+    pub const fn new(mantissa: i128, exponent: i32) -> Decimal {
+        Decimal { mantissa, exponent }
+    }
+
+    pub fn negated(self) -> Decimal {
+        Decimal { mantissa: -self.mantissa, ..self }
+    }
+
+    /// The product, unless it has too many digits.
+    pub fn times(self, other: Decimal) -> Option<Decimal> {
+        let mut product = Decimal::new(
+            self.mantissa.checked_mul(other.mantissa)?,
+            self.exponent + other.exponent,
+        );
+        while product.exponent < 0 && product.mantissa % 1000 == 0 {
+            product = Decimal::new(product.mantissa / 1000, product.exponent + 3);
+        }
+        Some(product).filter(|product| product.mantissa.abs() < 10i128.pow(DIGITS))
+    }
+
+    /// The nearest number; whole ones of 64 bits are exact.
+    #[inline]
+    pub fn to_number(self) -> Number {
+        let nearest = self.to_f64();
+        if nearest.abs() < EXACT_WHOLE {
+            nearest.into()
+        } else {
+            self.whole().map_or(nearest.into(), Number::whole)
+        }
+    }
+
     /// The shortest decimal that is `number`, unless that is infinite.
     pub fn from_number(Number { nearest, remainder }: Number) -> Option<Decimal> {
         if nearest.fract() == 0.0 && nearest.abs() < 1e30 {
@@ -85,7 +129,15 @@ impl Decimal {
         (1..10i128.pow(18)).contains(&self.mantissa) && self.to_f64().is_normal()
     }
 
+    #[inline]
     pub fn to_f64(self) -> f64 {
+        // Both operands are exact, so the one operation rounds correctly.
+        if self.mantissa.unsigned_abs() < 1 << 53
+            && let Some(&power) = POWERS.get(self.exponent.unsigned_abs() as usize)
+        {
+            let whole = self.mantissa as i64 as f64;
+            return if self.exponent < 0 { whole / power } else { whole * power };
+        }
         format!("{}e{}", self.mantissa, self.exponent).parse().unwrap_or(f64::NAN)
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::row::MAX_ELEMENTS;
-use super::text::quoted;
+use super::text::{inert, quoted};
 use super::value::LIST_MARK;
 
 /// What skipped rows are counted under. Checkpoints store these names.
@@ -29,14 +29,28 @@ pub enum Cause {
     NotTime,
     #[serde(rename = "out of range")]
     OutOfRange,
+    #[serde(rename = "a placeholder")]
+    Placeholder,
     #[serde(rename = "stray quote")]
     StrayQuote,
     #[serde(rename = "too few cells")]
     TooFewCells,
     #[serde(rename = "too many cells")]
     TooManyCells,
+    #[serde(rename = "unclear date")]
+    UnclearDate,
     #[serde(rename = "unclear decimal mark")]
     UnclearMark,
+}
+
+impl Cause {
+    /// Whether such a row is sound, and only read wrongly, so that skipping it would lose it.
+    pub fn is_misreading(self) -> bool {
+        matches!(
+            self,
+            Cause::NotUtf8 | Cause::Placeholder | Cause::UnclearDate | Cause::UnclearMark
+        )
+    }
 }
 
 impl fmt::Display for Cause {
@@ -50,7 +64,11 @@ impl fmt::Display for Cause {
 pub enum Problem {
     /// It is no number, time or boolean.
     NotNumber,
+    /// It is a dash or the like, which may mean zero.
+    Placeholder,
     /// It has a comma, whose meaning is unknown.
+    UnclearComma,
+    /// It has a decimal comma, in an input of points.
     Comma,
     /// It has a point, in an input of decimal commas.
     Point,
@@ -58,6 +76,12 @@ pub enum Problem {
     TimeForNumber,
     /// It is no time in a known spelling.
     NotTime,
+    /// It is a duration or a clock time, where a date is wanted too.
+    NoDate,
+    /// It needs to know whether days come first, or contradicts what is known.
+    DateOrder(Option<bool>),
+    /// It is compared with another field's value in a unit that does not convert.
+    OtherUnit,
     /// It is not a whole number between these ends.
     OutOfRange(i128, i128),
     /// It is a list of more elements than `each` takes.
@@ -69,9 +93,11 @@ pub enum Problem {
 impl Problem {
     pub fn cause(self) -> Cause {
         match self {
-            Problem::NotNumber | Problem::TimeForNumber => Cause::NotNumber,
-            Problem::Comma | Problem::Point => Cause::UnclearMark,
-            Problem::NotTime => Cause::NotTime,
+            Problem::Placeholder => Cause::Placeholder,
+            Problem::DateOrder(_) => Cause::UnclearDate,
+            Problem::NotNumber | Problem::TimeForNumber | Problem::OtherUnit => Cause::NotNumber,
+            Problem::UnclearComma | Problem::Comma | Problem::Point => Cause::UnclearMark,
+            Problem::NotTime | Problem::NoDate => Cause::NotTime,
             Problem::OutOfRange(..) | Problem::LongList => Cause::OutOfRange,
             Problem::Missing(_) => Cause::NoValue,
         }
@@ -81,24 +107,43 @@ impl Problem {
     pub fn describe(self, field: &str, text: &[u8]) -> String {
         let value =
             if text.first() == Some(&LIST_MARK) { "a list".to_owned() } else { quoted(text) };
-        format!("field {}: {}", quoted(field), self.complaint(&value))
+        format!("field {}: {}", quoted(field), self.complaint(&value, &null_flag(text)))
     }
 
     /// The same, for the value of an expression.
     pub fn describe_computed(self, expression: &str) -> String {
-        format!("{}: {}", quoted(expression), self.complaint("its value"))
+        format!("{}: {}", quoted(expression), self.complaint("its value", "--null"))
     }
 
-    fn complaint(self, value: &str) -> String {
+    fn complaint(self, value: &str, null: &str) -> String {
         match self {
             Problem::NotNumber => format!(
-                "{value} is not a number, time or boolean; if it stands for a missing value, name it with --null"
+                "{value} is not a number, time or boolean; if it stands for a missing value, pass {null}"
+            ),
+            Problem::Placeholder => format!(
+                "{value} may mean zero or no value; pass {null} to take it as missing, and for zero also write coalesce(…, 0) around the field"
+            ),
+            Problem::UnclearComma => format!(
+                "the comma in {value} may mark decimals or thousands, and nothing at the start of the input shows which; pass --decimal-comma or --thousands"
             ),
             Problem::Comma => format!(
-                "the comma in {value} may mark decimals or thousands; for decimals pass --decimal-comma, for thousands save the file without them"
+                "{value} has a decimal comma; if all the input's numbers do, pass --decimal-comma, and else save it with one decimal mark"
             ),
             Problem::Point => format!(
-                "{value} has a point, but this input writes decimal commas; save it with one decimal mark and no thousands separators"
+                "{value} has a decimal point, but this input writes decimal commas; save it with one decimal mark"
+            ),
+            Problem::NoDate => format!(
+                "{value} is a duration or a clock time, and has no date; join it to a column of dates, as in --time Date,Time"
+            ),
+            Problem::DateOrder(None) => format!(
+                "{value} may have the day or the month first, and nothing at the start of the input shows which; pass --time-format '%d/%m/%Y' or --time-format '%m/%d/%Y'"
+            ),
+            Problem::DateOrder(Some(day_first)) => format!(
+                "{value} cannot have the {} first, as this input's other dates or --time-format do; save the dates in one order",
+                if day_first { "day" } else { "month" }
+            ),
+            Problem::OtherUnit => format!(
+                "{value} is compared with a value in another unit; convert one of them, or compare them as text with lower(…)"
             ),
             Problem::TimeForNumber => {
                 format!("{value} is a time, which only plain min and max can rank")
@@ -116,5 +161,15 @@ impl Problem {
                 format!("{value} is a missing value, which {flag} does not allow")
             }
         }
+    }
+}
+
+/// The flag that makes `text` a missing value, as a shell takes it.
+fn null_flag(text: &[u8]) -> String {
+    match str::from_utf8(text.trim_ascii()) {
+        Ok(text) if text.len() <= 30 && inert(text) == text && !text.contains('\'') => {
+            format!("--null='{text}'")
+        }
+        _ => "--null with it".to_owned(),
     }
 }

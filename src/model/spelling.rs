@@ -1,40 +1,37 @@
 //! Reads the text of a cell as a typed value.
 
-use smallvec::SmallVec;
+use std::sync::Arc;
 
-use super::conventions::{Conventions, DecimalMark};
-use super::decimal::{Decimal, small_whole};
+use super::column::{Column, Values};
+use super::conventions::{Conventions, DecimalMark, Letters};
+use super::decimal::{Decimal, EXACT_WHOLE, small_whole};
 use super::problem::Problem;
+use super::quantity::Quantities;
 use super::score::{Number, Score};
 use super::time_spelling::TimeSpelling;
+use super::unit::Affix;
 use super::value::{Type, Value};
 
-/// Floats hold every whole number below this.
-pub const EXACT_WHOLE: f64 = (1u64 << 53) as f64;
-
-impl DecimalMark {
-    /// The mark that `text` proves. `1,234` and `1.234` might hold a thousands separator.
-    pub fn proven_by(text: &[u8]) -> Option<DecimalMark> {
-        let text = text.trim_ascii();
-        let position = text.iter().position(|byte| b".,".contains(byte))?;
-        Decimal::parse_with(text, text[position])?;
-        let whole = text[..position].strip_prefix(b"-").unwrap_or(&text[..position]);
-        let ambiguous =
-            text.len() - position == 4 && (1..=3).contains(&whole.len()) && whole[0] != b'0';
-        let mark = if text[position] == b',' { DecimalMark::Comma } else { DecimalMark::Point };
-        (!ambiguous && position + 1 < text.len()).then_some(mark)
-    }
-}
+/// What spreadsheets write where a formula has no value, in their commonest languages.
+const ERROR_CELLS: &str = "#DIV/0! #N/A #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! \
+    #GETTING_DATA #NV #WERT! #BEZUG! #ZAHL! #VALEUR! #NOM? #NOMBRE! #N/D #¡DIV/0! #¡VALOR! #¡REF! #NA";
 
 /// How the values of one input are written.
 #[derive(Clone, Debug, Default)]
 pub struct Spelling {
     /// How it writes fractions.
     pub decimal_mark: DecimalMark,
+    /// Whether a flag has said so. Nothing in the input outweighs that.
+    pub is_mark_given: bool,
+    /// Whether `1,234` is known to be above a thousand.
+    has_thousands: bool,
     /// How it writes times.
     pub time: TimeSpelling,
-    null_words: Vec<Vec<u8>>,
-    null_numbers: Vec<Score>,
+    /// Those of each of the job's fields, and of the one being read.
+    all_letters: Arc<[Letters]>,
+    letters: Letters,
+    null_words: Arc<[Vec<u8>]>,
+    null_numbers: Arc<[Score]>,
     /// Whether what looks like a number may be a missing value or a time.
     numbers_may_mislead: bool,
 }
@@ -42,26 +39,28 @@ pub struct Spelling {
 impl Spelling {
     /// A spelling in which `nulls` also stand for a missing value.
     pub fn new(time: TimeSpelling, nulls: &[String]) -> Spelling {
-        let null_words: Vec<Vec<u8>> = nulls.iter().map(|null| null.trim().into()).collect();
-        let lenient = Spelling { decimal_mark: DecimalMark::Either, ..Spelling::default() };
-        let null_numbers: Vec<Score> = null_words
-            .iter()
-            .filter_map(|word| lenient.number(word).ok())
-            .map(Score::lowest)
-            .collect();
+        let null_words: Arc<[Vec<u8>]> = nulls.iter().map(|null| null.trim().into()).collect();
+        let number = |word: &Vec<u8>| plain(word, DecimalMark::Either).map(Score::lowest);
+        let null_numbers: Arc<[Score]> = null_words.iter().filter_map(number).collect();
         let numbers_may_mislead = !null_numbers.is_empty() || time.is_all_digits();
-        Spelling {
-            numbers_may_mislead,
-            decimal_mark: DecimalMark::Point,
-            time,
-            null_words,
-            null_numbers,
-        }
+        Spelling { numbers_may_mislead, time, null_words, null_numbers, ..Spelling::default() }
+    }
+
+    /// The same, with the decimal mark that `--thousands` or `--decimal-comma` gives.
+    pub fn with_given_mark(self, mark: Option<DecimalMark>) -> Spelling {
+        let (decimal_mark, is_given) = (mark.unwrap_or_default(), mark.is_some());
+        Spelling { decimal_mark, is_mark_given: is_given, has_thousands: is_given, ..self }
     }
 
     /// The same, for an input that writes fractions with `mark` unless its start shows otherwise.
     pub fn of_input(&self, mark: DecimalMark, conventions: &Conventions) -> Spelling {
-        Spelling { decimal_mark: conventions.proven_mark.unwrap_or(mark), ..self.clone() }
+        let mut spelling = Spelling { all_letters: conventions.letters[..].into(), ..self.clone() };
+        if !self.is_mark_given {
+            spelling.decimal_mark = conventions.proven_mark.unwrap_or(mark);
+            spelling.has_thousands = conventions.proven_mark.is_some();
+        }
+        spelling.time.day_first = conventions.day_first;
+        spelling
     }
 
     /// The same, for a format whose own numbers have a point, whatever its strings have.
@@ -72,9 +71,38 @@ impl Spelling {
         self
     }
 
+    /// The same, for the values of one of the job's fields.
+    pub fn of_field(&self, field: usize) -> Spelling {
+        Spelling {
+            letters: self.all_letters.get(field).copied().unwrap_or_default(),
+            ..self.clone()
+        }
+    }
+
+    /// Reads a number that a query writes in quotes, to hold against this field. Where the field
+    /// does not say otherwise, `5m` is five minutes, as it is for a flag.
+    pub fn literal(&self, text: &str) -> Option<(Decimal, Affix)> {
+        let letters =
+            if self.letters == Letters::Unknown { Letters::Durations } else { self.letters };
+        [DecimalMark::Point, DecimalMark::Comma].into_iter().find_map(|mark| {
+            let mut quantities = Quantities::new(mark, true, letters);
+            quantities.read(text.as_bytes()).ok().map(|(value, affix)| (value, affix.clone()))
+        })
+    }
+
+    pub fn has_nulls(&self) -> bool {
+        !self.null_words.is_empty()
+    }
+
     /// Whether whatever looks like a number is one.
     pub fn is_plain(&self) -> bool {
         !self.numbers_may_mislead
+    }
+
+    /// Whether a cell that reads as a quantity is one, rather than a missing value or a time.
+    fn is_unmistakable(&self) -> bool {
+        self.null_words.iter().all(|word| !word.iter().any(u8::is_ascii_digit))
+            && self.time.format.is_none()
     }
 
     /// The common case, quickly: a float that needs no second look.
@@ -98,83 +126,146 @@ impl Spelling {
             && ["", "null", "na", "n/a", "nan"]
                 .iter()
                 .any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
-        let is_null_number = || {
-            self.number(text).is_ok_and(|number| self.null_numbers.contains(&Score::lowest(number)))
-        };
+        let is_null_number =
+            || plain(text, self.decimal_mark).is_some_and(|number| self.is_null(number));
         usual
             || self.null_words.iter().any(|word| word == text)
             || !self.null_numbers.is_empty() && is_null_number()
     }
 
+    fn is_null(&self, number: Number) -> bool {
+        self.null_numbers.contains(&Score::lowest(number))
+    }
+
+    /// A reader for the numbers of this field that are not plain.
+    fn quantities(&self) -> Quantities {
+        Quantities::new(self.decimal_mark, self.has_thousands, self.letters)
+    }
+
+    /// Reads the `text` of some `rows` of a field into its column, with their units.
+    #[inline]
+    pub fn fill<'a>(
+        &self,
+        column: &mut Column,
+        mut rows: &[usize],
+        (field, wanted): (usize, Type),
+        text: impl Fn(usize) -> &'a [u8],
+    ) {
+        let (mut quantities, is_quick) =
+            (self.quantities(), wanted == Type::Number && self.is_unmistakable());
+        while let Some(&row) = rows.first() {
+            let read = self.read_with_affix(text(row), wanted, &mut quantities);
+            let unit =
+                read.as_ref().ok().and_then(|&(_, affix)| affix).map(|affix| affix.unit.clone());
+            column.set(row, read.map(|(value, _)| value).map_err(|why| (field, why)));
+            let mut length = 1;
+            if let (Values::Floats(floats), Some(_), true) = (&mut column.values, &unit, is_quick) {
+                while let Some(&row) = rows.get(length)
+                    && let Some(exact) = quantities.read_like_last(text(row))
+                    && let Number { nearest, remainder: 0 } = exact.to_number()
+                {
+                    (floats[row], length) = (nearest, length + 1);
+                }
+            }
+            unit.iter().for_each(|unit| column.set_unit(rows[..length].iter().copied(), unit));
+            rows = &rows[length..];
+        }
+    }
+
     /// Reads a cell as the type `wanted`.
     #[inline]
     pub fn read<'a>(&self, text: &'a [u8], wanted: Type) -> Result<Value<'a>, Problem> {
+        self.read_with_affix(text, wanted, &mut self.quantities()).map(|(value, _)| value)
+    }
+
+    /// The same, with the affix of a number that is not plain.
+    #[inline]
+    fn read_with_affix<'a, 'q>(
+        &self,
+        text: &'a [u8],
+        wanted: Type,
+        quantities: &'q mut Quantities,
+    ) -> Result<(Value<'a>, Option<&'q Affix>), Problem> {
         let text = text.trim_ascii();
-        match wanted {
-            Type::Verbatim => Ok(Value::Text(text)),
-            _ if self.is_missing(text) => Ok(Value::Missing),
-            Type::Text => Ok(Value::Text(text)),
-            Type::Time => self.time.parse(text).map(Value::Time).ok_or(Problem::NotTime),
-            Type::Number => self.quantity(text),
-            Type::Decimal => self.quantity(text).map(|value| with_all_digits(value, text)),
-        }
+        let value = match wanted {
+            Type::Verbatim => Value::Text(text),
+            _ if self.is_missing(text) => Value::Missing,
+            Type::Text => Value::Text(text),
+            _ if is_error_cell(text) => Value::Missing,
+            Type::Time => {
+                Value::Time(self.time.parse(text).ok_or_else(|| self.time.problem(text))?)
+            }
+            Type::Number | Type::Decimal => return self.rankable(text, wanted, quantities),
+        };
+        Ok((value, None))
     }
 
     /// Reads a number, a boolean or a time.
-    fn quantity(&self, text: &[u8]) -> Result<Value<'static>, Problem> {
-        let is_compact_time = self.time.is_all_digits() && self.time.parse(text).is_some();
-        match if is_compact_time { Err(Problem::NotNumber) } else { self.number(text) } {
-            Ok(number) if number.nearest.is_nan() => Ok(Value::Missing),
-            Ok(number) => Ok(Value::Number(number)),
-            Err(_) if text.eq_ignore_ascii_case(b"true") => Ok(Value::Boolean(true)),
-            Err(_) if text.eq_ignore_ascii_case(b"false") => Ok(Value::Boolean(false)),
-            Err(problem) => match self.time.written(text) {
-                Some(tick) => Ok(Value::Time(tick)),
-                None if problem == Problem::NotNumber && looks_like_date(text) => {
-                    Err(Problem::NotTime)
+    fn rankable<'q>(
+        &self,
+        text: &[u8],
+        wanted: Type,
+        quantities: &'q mut Quantities,
+    ) -> Result<(Value<'static>, Option<&'q Affix>), Problem> {
+        let number = plain(text, self.decimal_mark);
+        let may_be_time = self.time.is_all_digits() || number.is_none();
+        if let Some(tick) = self.time.formatted(text).filter(|_| may_be_time) {
+            return Ok((Value::Time(tick), None));
+        }
+        let value = match number {
+            Some(number) if number.nearest.is_nan() => Value::Missing,
+            Some(number) if wanted == Type::Decimal && number.nearest.is_finite() => {
+                let mark = if text.contains(&b',') { b',' } else { b'.' };
+                let unsigned = text.strip_prefix("−".as_bytes());
+                let exact = Decimal::parse_with(unsigned.unwrap_or(text), mark);
+                let exact = if unsigned.is_some() { exact.map(Decimal::negated) } else { exact };
+                exact.map_or(Value::Number(number), Value::Decimal)
+            }
+            Some(number) => Value::Number(number),
+            None if text.eq_ignore_ascii_case(b"true") => Value::Boolean(true),
+            None if text.eq_ignore_ascii_case(b"false") => Value::Boolean(false),
+            // The commonest time, which need not wait for the rest to fail.
+            None if text.get(4) == Some(&b'-')
+                && let Some(tick) = self.time.written(text) =>
+            {
+                Value::Time(tick)
+            }
+            None => match quantities.read(text) {
+                Ok((exact, _)) if self.is_null(exact.to_number()) => Value::Missing,
+                Ok((exact, affix)) => {
+                    let value = if wanted == Type::Decimal {
+                        Value::Decimal(exact)
+                    } else {
+                        Value::Number(exact.to_number())
+                    };
+                    return Ok((value, Some(affix)));
                 }
-                None => Err(problem),
+                Err(_) if let Some(tick) = self.time.written(text) => Value::Time(tick),
+                Err(Problem::NotNumber) if looks_like_date(text) => {
+                    return Err(self.time.problem(text));
+                }
+                Err(Problem::NotNumber) if is_placeholder(text) => {
+                    return Err(Problem::Placeholder);
+                }
+                Err(problem) => return Err(problem),
             },
-        }
-    }
-
-    fn number(&self, text: &[u8]) -> Result<Number, Problem> {
-        let number = parse_number(&normalized(text, true));
-        let (comma, point) = (text.contains(&b','), text.contains(&b'.'));
-        let is_grouped = || {
-            text.iter().any(u8::is_ascii_digit)
-                && text.iter().all(|byte| b"0123456789,.-+".contains(byte))
         };
-        match (number, self.decimal_mark) {
-            (Some(_), DecimalMark::Comma) if point => Err(Problem::Point),
-            (Some(_), DecimalMark::Point) if comma => Err(Problem::Comma),
-
-            (Some(number), _) => Ok(number),
-            (None, DecimalMark::Comma) if comma && point && is_grouped() => Err(Problem::Point),
-            (None, _) if comma && is_grouped() => Err(Problem::Comma),
-            (None, _) => Err(Problem::NotNumber),
-        }
+        Ok((value, None))
     }
 }
 
-/// The exact form of the `value` that `text` has been read as, if that is a finite number.
-fn with_all_digits(value: Value<'static>, text: &[u8]) -> Value<'static> {
-    let mark = if text.contains(&b',') { b',' } else { b'.' };
-    match value {
-        Value::Number(number) if number.nearest.is_finite() => {
-            Decimal::parse_with(&normalized(text, false), mark).map_or(value, Value::Decimal)
-        }
-        other => other,
-    }
-}
-
-/// `text` with a hyphen for a typographic minus and, if asked, a point for each comma.
-fn normalized(text: &[u8], points: bool) -> SmallVec<[u8; 48]> {
+/// Reads a number without unit or thousands marks, in which only `mark` may stand.
+fn plain(text: &[u8], mark: DecimalMark) -> Option<Number> {
     let (sign, digits) =
         text.strip_prefix("−".as_bytes()).map_or((None, text), |digits| (Some(b'-'), digits));
-    sign.into_iter()
-        .chain(digits.iter().map(|&byte| if points && byte == b',' { b'.' } else { byte }))
-        .collect()
+    let point = |&byte: &u8| match (byte, mark) {
+        (b',', DecimalMark::Comma | DecimalMark::Either) => b'.',
+        (b'.', DecimalMark::Comma) => b'?',
+        _ => byte,
+    };
+    let text: smallvec::SmallVec<[u8; 48]> =
+        sign.into_iter().chain(digits.iter().map(point)).collect();
+    parse_number(&text)
 }
 
 /// Reads a number with a decimal point. Whole numbers of 64 bits are exact, however written.
@@ -184,9 +275,20 @@ pub fn parse_number(text: &[u8]) -> Option<Number> {
     Some(whole.map_or(nearest.into(), Number::whole))
 }
 
+fn is_error_cell(text: &[u8]) -> bool {
+    let is_libre_office =
+        text.strip_prefix(b"Err:").is_some_and(|code| small_whole(code).is_some());
+    is_libre_office
+        || text.starts_with(b"#") && ERROR_CELLS.split(' ').any(|cell| cell.as_bytes() == text)
+}
+
+/// Whether `text` is what tables put where they have nothing, or zero: `-`, `?`, `$ -`.
+fn is_placeholder(text: &[u8]) -> bool {
+    matches!(text, b"\\N" | b"MM") || text.len() <= 6 && !text.iter().any(u8::is_ascii_alphanumeric)
+}
+
 fn looks_like_date(text: &[u8]) -> bool {
-    let digit_runs =
-        text.split(|byte| !byte.is_ascii_digit()).filter(|run| !run.is_empty()).count();
-    digit_runs >= 3 && text.iter().any(|byte| b"-./:".contains(byte))
-        || digit_runs == 2 && text.iter().any(|byte| b":/".contains(byte))
+    let runs = text.split(|byte| !byte.is_ascii_digit()).filter(|run| !run.is_empty());
+    let separators = |marks: &[u8]| text.iter().filter(|byte| marks.contains(byte)).count();
+    (2..=8).contains(&runs.count()) && [b"-", b".", b"/"].iter().any(|&mark| separators(mark) >= 2)
 }

@@ -2,13 +2,17 @@
 
 use jiff::Timestamp;
 use jiff::fmt::strtime::BrokenDownTime;
-use jiff::fmt::temporal::DateTimeParser;
+use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::TimeZone;
 
 use super::clock::Tick;
+use super::dates::WrittenDate;
 use super::decimal::{Decimal, small_whole};
+use super::problem::Problem;
+use super::unit::seconds;
 
 const TWITTER_FORMAT: &str = "%a %b %d %H:%M:%S %z %Y";
+const CTIME_FORMAT: &str = "%a %b %e %H:%M:%S %Y";
 
 static ISO: DateTimeParser = DateTimeParser::new();
 
@@ -21,6 +25,10 @@ pub struct TimeSpelling {
     pub epoch_shift: Option<i32>,
     /// The zone of times that name none; by default UTC.
     pub zone: Option<TimeZone>,
+    /// Whether `03/04/2024` is in April, if the input has proved it.
+    pub day_first: Option<bool>,
+    /// Whether a time in the hour that repeats in autumn is in its second pass.
+    pub is_second_pass: bool,
 }
 
 /// The last whole second that was read in ISO 8601. The next row mostly falls in the same.
@@ -81,31 +89,84 @@ impl TimeSpelling {
 
     /// Reads a time that is not a bare number.
     pub fn written(&self, text: &[u8]) -> Option<Tick> {
+        let by_hand = || {
+            let (civil, zone) = WrittenDate::of(text)?.read(self.order())?;
+            self.in_zone(civil, zone.as_ref())
+        };
+        let mail = || {
+            Some(
+                jiff::fmt::rfc2822::DateTimeParser::new()
+                    .parse_timestamp(text)
+                    .ok()?
+                    .as_nanosecond(),
+            )
+        };
+        self.standard(text)
+            .or_else(by_hand)
+            .or_else(mail)
+            .or_else(|| self.by_pattern(CTIME_FORMAT, text))
+    }
+
+    /// Reads a time in the given format, in ISO 8601 or in Twitter's spelling.
+    pub fn standard(&self, text: &[u8]) -> Option<Tick> {
         if let Some(tick) = self.formatted(text) {
             return Some(tick);
+        }
+        if text.first()?.is_ascii_alphabetic() {
+            return self.by_pattern(TWITTER_FORMAT, text);
         }
         if let Ok(timestamp) = ISO.parse_timestamp(text) {
             return Some(timestamp.as_nanosecond());
         }
-        if let Some(civil) = text.strip_suffix(b" UTC") {
-            return in_zone(ISO.parse_datetime(civil).ok()?, &TimeZone::UTC);
-        }
-        match ISO.parse_datetime(text) {
-            Ok(civil) => in_zone(civil, self.zone.as_ref().unwrap_or(&TimeZone::UTC)),
-            Err(_) => self.by_pattern(TWITTER_FORMAT, text),
+        let in_utc = text.strip_suffix(b" UTC");
+        let pieces = Pieces::parse(in_utc.unwrap_or(text)).ok()?;
+        let zone = pieces.to_time_zone().ok()?.or(in_utc.map(|_| TimeZone::UTC));
+        self.in_zone(pieces.date().to_datetime(pieces.time().unwrap_or_default()), zone.as_ref())
+    }
+
+    /// Why `text` is no time.
+    pub fn problem(&self, text: &[u8]) -> Problem {
+        match WrittenDate::of(text).filter(|date| date.date(self.order()).is_none()) {
+            Some(_) => Problem::DateOrder(self.order()),
+            None if str::from_utf8(text).is_ok_and(|text| seconds(text).is_some()) => {
+                Problem::NoDate
+            }
+            None => Problem::NotTime,
         }
     }
 
-    fn formatted(&self, text: &[u8]) -> Option<Tick> {
+    /// Whether days come before months. A format says so for all spellings.
+    fn order(&self) -> Option<bool> {
+        let first = self
+            .format
+            .as_deref()
+            .and_then(|format| format.trim_start_matches(['%', '-']).chars().next());
+        first.filter(|first| "dem".contains(*first)).map(|first| first != 'm').or(self.day_first)
+    }
+
+    /// Reads a time in the given format, if there is one.
+    pub fn formatted(&self, text: &[u8]) -> Option<Tick> {
         self.by_pattern(self.format.as_ref()?, text)
     }
 
     fn by_pattern(&self, pattern: &str, text: &[u8]) -> Option<Tick> {
         let parts = BrokenDownTime::parse(pattern, text).ok()?;
-        let zoned = || Some(parts.to_timestamp().ok()?.as_nanosecond());
-        zoned().or_else(|| {
-            in_zone(parts.to_datetime().ok()?, self.zone.as_ref().unwrap_or(&TimeZone::UTC))
-        })
+        if let Ok(timestamp) = parts.to_timestamp() {
+            return Some(timestamp.as_nanosecond());
+        }
+        let zone = parts.iana_time_zone().map(TimeZone::get).transpose().ok()?;
+        self.in_zone(parts.to_datetime().ok()?, zone.as_ref())
+    }
+
+    /// A local time in its `own` zone, or else in the job's.
+    fn in_zone(&self, civil: jiff::civil::DateTime, own: Option<&TimeZone>) -> Option<Tick> {
+        let time =
+            own.or(self.zone.as_ref()).unwrap_or(&TimeZone::UTC).to_ambiguous_timestamp(civil);
+        Some(
+            if self.is_second_pass { time.later() } else { time.compatible() }
+                .ok()?
+                .as_nanosecond(),
+        )
     }
 
     fn epoch(&self, number: Decimal) -> Option<Tick> {
@@ -119,10 +180,6 @@ impl TimeSpelling {
             .contains(&tick)
             .then_some(tick)
     }
-}
-
-fn in_zone(civil: jiff::civil::DateTime, zone: &TimeZone) -> Option<Tick> {
-    Some(zone.to_timestamp(civil).ok()?.as_nanosecond())
 }
 
 /// A time in RFC 3339, in UTC.

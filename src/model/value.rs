@@ -50,9 +50,7 @@ impl<'a> Value<'a> {
             Value::Missing | Value::Text(_) => None,
             Value::Boolean(truth) => Some(u8::from(truth).into()),
             Value::Number(number) => Some(number),
-            Value::Decimal(exact) => {
-                Some(exact.whole().map_or(exact.to_f64().into(), Number::whole))
-            }
+            Value::Decimal(exact) => Some(exact.to_number()),
             Value::Time(tick) => Some(Number {
                 nearest: tick.div_euclid(1_000_000_000) as f64,
                 remainder: tick.rem_euclid(1_000_000_000) as i64,

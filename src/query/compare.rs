@@ -2,7 +2,8 @@
 
 use super::expression::{Accepts, UNEQUAL};
 use crate::model::{
-    COMPUTED, Column, LIST_MARK, Score, Spelling, Type, Unreadable, Value, Values, elements,
+    COMPUTED, Column, LIST_MARK, Problem, Score, Spelling, Type, Unit, Unreadable, Value, Values,
+    elements,
 };
 
 /// `None` is unknown.
@@ -41,8 +42,8 @@ pub fn settle(settled_by: bool, truths: impl Iterator<Item = Truth>) -> Truth {
     Ok(outcome)
 }
 
-/// Compares each row's two values, which were read as `wanted`. `or_as_text` is for two fields,
-/// which compare as texts unless both are numbers.
+/// Compares each row's two values, which were read as `wanted`. `or_as_text` is for values
+/// that compare as texts unless both are numbers of one kind.
 pub fn compare(
     accepts: Accepts,
     [left, right]: [Side; 2],
@@ -50,13 +51,25 @@ pub fn compare(
     or_as_text: bool,
     spelling: &Spelling,
 ) -> Column {
+    let (bare, is_equality) = (Unit::default(), accepts[0] == accepts[2]);
     let score = |value: Value| value.number().map(Score::lowest);
     let compare = |row, text: &[u8], value: Result<Value, Unreadable>| {
+        let other = right.texts.map_or(&[][..], |texts| texts.text(row));
+        let [unit, other_unit] =
+            [left.values, right.values].map(|values| values.unit(row).unwrap_or(&bare));
         let order = match (value, right.values.get(row)) {
             (Ok(Value::Missing), _) | (_, Ok(Value::Missing)) => return Ok(None),
             (Ok(Value::Text(a)), Ok(Value::Text(b))) => a.cmp(b),
-            (Err(_), _) | (_, Err(_)) if or_as_text => {
-                text.cmp(right.texts.map_or(&[], |texts| texts.text(row)))
+            (Err(_), _) | (_, Err(_)) if or_as_text => text.cmp(other),
+            // Seats 12A and 12B are not equal, and 09:30 is not before 09:15:00.
+            _ if or_as_text
+                && (is_equality && !unit.converts(other_unit)
+                    || are_times_of_day([text, other])) =>
+            {
+                text.cmp(other)
+            }
+            _ if or_as_text && !unit.goes_with(other_unit) && !is_equality => {
+                return Err((COMPUTED, Problem::OtherUnit));
             }
             (a, b) => score(a?).cmp(&score(b?)),
         };
@@ -76,4 +89,20 @@ pub fn compare(
             (text, value) => compare(row, text, value),
         }
     })
+}
+
+/// Whether `text` may be hours and minutes, such as `09:30`, as well as minutes and seconds.
+pub fn is_time_of_day(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'0'..=b'2', b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9'])
+        && text < "24"
+}
+
+/// Whether one is hours and minutes, and the other a clock time with seconds.
+fn are_times_of_day(texts: [&[u8]; 2]) -> bool {
+    let starts_so = |text: &[u8]| {
+        text.get(..5).and_then(|start| str::from_utf8(start).ok()).is_some_and(is_time_of_day)
+    };
+    texts.iter().all(|text| starts_so(text))
+        && texts.iter().any(|text| text.len() == 5)
+        && texts.iter().any(|text| text.get(5) == Some(&b':'))
 }

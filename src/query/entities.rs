@@ -103,7 +103,7 @@ impl Entities {
         {
             cells.push(|out| accumulator.write_value(aggregate.reduction, out));
         }
-        let rows = Evaluator { cells: &cells, rows: entities.len(), has: &[] };
+        let rows = Evaluator { cells: &cells, rows: entities.len(), has: &[], units: None };
         let passes = self.having.as_ref().map(|having| rows.column(having, Type::Number));
         let scored: Vec<_> = query.score_columns(rows).collect();
         let shown = |operand: &Operand| {

@@ -6,11 +6,13 @@
 use std::rc::Rc;
 
 use super::arithmetic::calculate;
-use super::compare::{Side, compare, settle, truth, truths};
+use super::compare::{Side, compare, is_time_of_day, settle, truth, truths};
 use super::expression::{Accepts, Expr, Kind, Operand};
 use super::function::Function;
+use super::units::UnitLog;
 use crate::model::{
-    COMPUTED, Cells, Column, LIST_MARK, Number, Span, Type, Unreadable, Value, Values, elements,
+    COMPUTED, Cells, Column, LIST_MARK, Number, Span, Spelling, Type, Unreadable, Value, Values,
+    elements, parse_number,
 };
 
 /// The rows that expressions are about.
@@ -20,6 +22,8 @@ pub struct Evaluator<'a> {
     pub rows: usize,
     /// For each field, whether the input has it.
     pub has: &'a [bool],
+    /// Hears of the fields that are read as numbers.
+    pub units: Option<&'a UnitLog>,
 }
 
 impl Evaluator<'_> {
@@ -30,7 +34,15 @@ impl Evaluator<'_> {
             parts.iter().map(|part| self.column(part, wanted)).collect()
         };
         match expr {
-            Expr::Field(field) => self.cells.column(*field, wanted),
+            Expr::Field(field) => {
+                let column = self.cells.column(*field, wanted);
+                let is_numeric = matches!(wanted, Type::Number | Type::Decimal);
+                self.units
+                    .filter(|_| is_numeric)
+                    .into_iter()
+                    .for_each(|units| units.note(*field, &column));
+                column
+            }
             _ if wanted.is_text() && matches!(expr.kind(), Kind::Number | Kind::Boolean) => {
                 let numbers = self.column(expr, Type::Number);
                 Column::from_fn(rows, wanted, |row| numbers.get(row))
@@ -43,13 +55,21 @@ impl Evaluator<'_> {
             Expr::Text(_, Some(tick)) if !wanted.is_text() => {
                 Column::new(Values::Times(vec![*tick; rows]))
             }
+            Expr::Text(text, None)
+                if !wanted.is_text()
+                    && let Some(column) = self.literal(text, None) =>
+            {
+                column
+            }
             Expr::Text(text, _) => Column::new(Values::Texts(
                 Rc::new(text.clone().into()),
                 vec![Span::new(0, text.len()); rows],
             )),
             Expr::Call(Function::If, parts) => {
+                // The branches may be what converts between units.
+                let branch = |part| self.unlogged().column(part, narrowed(wanted));
                 let (condition, branches) =
-                    (self.column(&parts[0], Type::Number), all(&parts[1..], narrowed(wanted)));
+                    (self.column(&parts[0], Type::Number), [&parts[1], &parts[2]].map(branch));
                 Column::from_fn(rows, wanted, |row| {
                     branches[usize::from(truth(&condition, row)? != Some(true))].get(row)
                 })
@@ -84,37 +104,100 @@ impl Evaluator<'_> {
         }
     }
 
+    /// The values of a `--where`. A row that fails one part of an `and` shows no unit to the later.
+    pub fn condition(self, condition: &Expr) -> Column {
+        let (Expr::Join(false, parts), Some(units)) = (condition, self.units) else {
+            return self.column(condition, Type::Number);
+        };
+        let part = |part| {
+            let passes = self.column(part, Type::Number);
+            units.exclude(self.rows, |row| truth(&passes, row) == Ok(Some(false)));
+            passes
+        };
+        join(false, parts.iter().map(part))
+    }
+
+    fn unlogged(self) -> Self {
+        Evaluator { units: None, ..self }
+    }
+
+    /// A column of the quantity that `text` spells beside `other`, if it spells one.
+    fn literal(self, text: &str, other: Option<&Expr>) -> Option<Column> {
+        let spelling = match other {
+            Some(&Expr::Field(field)) => self.cells.spelling().of_field(field),
+            _ => Spelling::default(),
+        };
+        let (value, affix) = spelling.literal(text)?;
+        let mut column =
+            Column::from_fn(self.rows, Type::Number, |_| Ok(Value::Number(value.to_number())));
+        column.set_unit(0..self.rows, &affix.unit);
+        Some(column)
+    }
+
     fn comparisons(self, accepts: Accepts, parts: &[Expr]) -> Column {
         let left = &*parts[0].resolved(self.has);
-        // The left side is read once for each type, however long the list after `in` is.
-        let read = [Type::Number, Type::Time, Type::Text]
-            .map(|wanted| std::cell::LazyCell::new(move || self.column(left, wanted)));
+        // The left side is read once in each way, however long the list after `in` is.
+        let read = [
+            (self, Type::Number),
+            (self.unlogged(), Type::Number),
+            (self, Type::Time),
+            (self, Type::Text),
+        ]
+        .map(|(rows, wanted)| std::cell::LazyCell::new(move || rows.column(left, wanted)));
         let comparison = |right: &Expr| {
             let right = &*right.resolved(self.has);
-            let kinds = [left.kind(), right.kind()];
-            let spells_time =
-                [left, right].iter().any(|side| matches!(side, Expr::Text(_, Some(_))));
-            let (wanted, values) = match kinds {
-                _ if kinds.iter().any(|kind| matches!(kind, Kind::Number | Kind::Boolean)) => {
-                    (Type::Number, &read[0])
-                }
-                [Kind::Any, Kind::Any] => (Type::Number, &read[0]),
-                _ if spells_time && kinds.contains(&Kind::Any) => (Type::Time, &read[1]),
-                _ => (Type::Text, &read[2]),
+            let (wanted, or_as_text) = self.compared_as(accepts, [left, right]);
+            let rows = if or_as_text { self.unlogged() } else { self };
+            let literal = |side: &Expr, other| match side {
+                Expr::Text(text, None) if wanted == Type::Number => self.literal(text, Some(other)),
+                _ => None,
             };
-            let or_as_text = kinds == [Kind::Any; 2];
+            let own = literal(left, right);
+            let values = own.as_ref().unwrap_or_else(|| {
+                &read[match wanted {
+                    Type::Number => usize::from(or_as_text),
+                    Type::Time => 2,
+                    _ => 3,
+                }]
+            });
             let needs_texts = or_as_text
                 || wanted == Type::Text
-                || kinds[0] == Kind::Any && values.gaps().next().is_some();
-            let (others, other_texts) =
-                (self.column(right, wanted), or_as_text.then(|| self.column(right, Type::Text)));
+                || left.kind() == Kind::Any && values.gaps().next().is_some();
+            let others = literal(right, left).unwrap_or_else(|| rows.column(right, wanted));
+            let other_texts = or_as_text.then(|| self.column(right, Type::Text));
             let sides = [
-                Side { values, texts: needs_texts.then(|| &*read[2]) },
+                Side { values, texts: needs_texts.then(|| &*read[3]) },
                 Side { values: &others, texts: other_texts.as_ref() },
             ];
             compare(accepts, sides, wanted, or_as_text, self.cells.spelling())
         };
         join(true, parts[1..].iter().map(comparison))
+    }
+
+    /// The type as which two sides compare, and whether they do so as texts where that fails.
+    fn compared_as(self, accepts: Accepts, sides: [&Expr; 2]) -> (Type, bool) {
+        let (kinds, is_equality) = (sides.map(Expr::kind), accepts[0] == accepts[2]);
+        let text = sides.into_iter().find_map(|side| {
+            if let Expr::Text(text, time) = side { Some((text, time)) } else { None }
+        });
+        match text.filter(|_| kinds.contains(&Kind::Any)) {
+            _ if kinds.iter().any(|kind| matches!(kind, Kind::Number | Kind::Boolean)) => {
+                (Type::Number, false)
+            }
+            _ if kinds == [Kind::Any; 2] => (Type::Number, true),
+            Some((text, Some(_))) => (
+                Type::Time,
+                is_equality && self.cells.spelling().time.standard(text.as_bytes()).is_none(),
+            ),
+            // Digits in quotes are text, as `'007'` is.
+            Some((text, None))
+                if parse_number(text.as_bytes()).is_none()
+                    && Spelling::default().literal(text).is_some() =>
+            {
+                (Type::Number, is_equality || is_time_of_day(text))
+            }
+            _ => (Type::Text, false),
+        }
     }
 
     /// `length`, `lower` or `contains`, of which `subject` is the first argument.

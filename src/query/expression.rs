@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::function::Function;
 use crate::kernel::accumulator::Reduction;
-use crate::model::{Number, Tick};
+use crate::model::{Number, Spelling, Tick};
 
 /// Whether a comparison holds of a lesser, an equal and a greater value.
 pub type Accepts = [bool; 3];
@@ -128,6 +128,15 @@ impl Expr {
 }
 
 impl Operand {
+    /// How the texts of its values are written, in a row of an input with this `spelling`.
+    pub fn spelling(&self, spelling: &Spelling) -> Spelling {
+        if let Expr::Field(field) = self.expr {
+            spelling.of_field(field)
+        } else {
+            Spelling::default()
+        }
+    }
+
     /// Whether its values are made here, and so are in the usual spelling whatever the input's is.
     pub fn is_computed(&self) -> bool {
         !matches!(self.expr, Expr::Field(_))

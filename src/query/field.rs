@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use super::scanner::{MAX_DEPTH, Scanner, Site};
+use super::units::Literal;
 use crate::model::{Error, inert};
 
 /// One step into a JSON value.
@@ -94,6 +95,8 @@ pub struct Mention {
 pub struct Fields {
     fields: Vec<Field>,
     pub mentions: Vec<Mention>,
+    /// The numbers that are held against them.
+    pub literals: Vec<Literal>,
 }
 
 impl Fields {
@@ -111,6 +114,7 @@ impl Fields {
     pub fn truncate(&mut self, length: usize) {
         self.fields.truncate(length);
         self.mentions.truncate(length);
+        self.literals.retain(|literal| literal.field < length);
     }
 
     /// What to say of a field that an input lacks, given what the input's own names suggest.

@@ -144,6 +144,9 @@ impl Parts<'_> {
             self.parser.require_number(&operand.expr, scanner, start)?;
         }
         let (order, highest) = preference(scanner)?;
+        for text in std::mem::take(&mut scanner.numbers) {
+            self.parser.hold_against(&operand.expr, &text, true);
+        }
         let known = self.operands.iter().position(|known| *known == operand);
         self.operands.extend(known.is_none().then_some(operand));
         self.preferences.push(Preference {
@@ -172,15 +175,15 @@ fn preference(scanner: &mut Scanner) -> Result<(Order, bool), Error> {
         return Ok((classes(scanner)?, highest));
     }
     let order = if scanner.keyword("around") {
-        let (target, _) = scanner.number()?;
+        let target = scanner.number()?;
         Order::Near { low: target, high: target }
     } else if scanner.keyword("between") {
         let start = scanner.start();
-        let (low, _) = scanner.number()?;
+        let low = scanner.number()?;
         if !scanner.keyword("and") {
             return Err(scanner.unexpected("expected `and`"));
         }
-        let (high, _) = scanner.number()?;
+        let high = scanner.number()?;
         if high.minus(low).is_negative() {
             return Err(scanner.since(start, "put the lower end first"));
         }
@@ -199,7 +202,7 @@ fn preference(scanner: &mut Scanner) -> Result<(Order, bool), Error> {
 fn classes(scanner: &mut Scanner) -> Result<Order, Error> {
     let start = scanner.start();
     if scanner.keyword("step") {
-        let (step, _) = scanner.number()?;
+        let step = scanner.number()?;
         if !step.is_step() {
             return Err(scanner.since(start, "a step is above zero and has at most 18 digits"));
         }
@@ -210,8 +213,7 @@ fn classes(scanner: &mut Scanner) -> Result<Order, Error> {
         let mut last = None;
         let bounds = scanner.list(",", |scanner| {
             let start = scanner.start();
-            let bound =
-                parse_number(scanner.number()?.1.as_bytes()).map_or(Score::MISSING, Score::lowest);
+            let bound = Score::lowest(scanner.number()?.to_number());
             if last.replace(bound).is_some_and(|last| last >= bound) {
                 return Err(scanner.since(start, "each bound must be greater than the one before"));
             }
@@ -220,9 +222,9 @@ fn classes(scanner: &mut Scanner) -> Result<Order, Error> {
         scanner.expect(")")?;
         return Ok(Order::Buckets(bounds));
     }
-    let Some((low, _)) = scanner.try_number() else { return Ok(Order::Value) };
+    let Some(low) = scanner.try_quantity() else { return Ok(Order::Value) };
     scanner.expect("..")?;
-    let label = match (low.whole(), scanner.number()?.0.whole()) {
+    let label = match (low.whole(), scanner.number()?.whole()) {
         (Some(low), Some(high)) if low <= high => return Ok(Order::Range { low, high }),
         (Some(_), Some(_)) => "put the lower end first",
         _ => "the ends of a range are whole numbers of 64 bits; for fractions use `step`",

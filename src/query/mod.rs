@@ -1,6 +1,7 @@
 //! The query language: from text to expressions and preferences, and from columns to scores.
 
 mod arithmetic;
+mod calls;
 mod compare;
 pub mod entities;
 mod evaluate;
@@ -9,9 +10,13 @@ pub mod field;
 mod function;
 mod grammar;
 pub mod key;
+mod lets;
+mod observe;
 mod parser;
 pub mod preference;
 pub mod preferences;
 mod scanner;
 pub mod schema;
 pub mod scored;
+pub mod times;
+pub mod units;

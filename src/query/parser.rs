@@ -9,12 +9,14 @@
 
 use std::sync::Arc;
 
+use super::compare::is_time_of_day;
 use super::expression::{Accepts, Aggregate, EQUAL, Expr, Kind, Operand, UNEQUAL};
 use super::field::{Field, Fields, Mention};
-use super::function::{FUNCTIONS, Function, REDUCTIONS};
+use super::function::Function;
 use super::scanner::Scanner;
+use super::units::Literal;
 use crate::kernel::accumulator::Reduction;
-use crate::model::{Error, TimeSpelling, counted, inert, nearest, parse_number};
+use crate::model::{Error, Spelling, TimeSpelling, inert, parse_number};
 
 /// The most operations one upon another, and the most values in all, with each `--let` spelled out.
 const MAX_HEIGHT: usize = 200;
@@ -52,31 +54,15 @@ pub struct Parser {
     /// The depth of nesting at which `in` begins a preference.
     pub preference_depth: Option<usize>,
     /// The `--let`s that are being spelled out.
-    open_lets: Vec<usize>,
-    values: usize,
+    pub(super) open_lets: Vec<usize>,
+    pub(super) values: usize,
 }
 
-type Parsed = Result<Expr, Error>;
+pub(super) type Parsed = Result<Expr, Error>;
 
 impl Parser {
     pub fn new(times: &TimeSpelling, has_entities: bool) -> Parser {
         Parser { times: times.clone(), has_entities, has_input: true, ..Parser::default() }
-    }
-
-    /// Takes in a `--let`, which is parsed where it is used.
-    pub fn define(&mut self, text: &str) -> Result<(), Error> {
-        let mut scanner = Scanner::bounded("--let", text)?;
-        let (start, name) = (scanner.start(), scanner.word());
-        if !name.starts_with(|first: char| first.is_alphabetic() || first == '_') {
-            return Err(scanner.unexpected("expected a name, as in cost = 3 * input + output"));
-        }
-        scanner.take(name.len());
-        if self.lets.iter().any(|(known, ..)| known == name) {
-            return Err(scanner.since(start, "another --let has this name"));
-        }
-        scanner.expect("=")?;
-        self.lets.push((name.to_owned(), text.into(), scanner.position));
-        Ok(())
     }
 
     /// Reads all of a flag's text as a condition.
@@ -229,6 +215,23 @@ impl Parser {
         start: usize,
     ) -> Parsed {
         for other in &parts[1..] {
+            for [subject, literal] in [[&parts[0], other], [other, &parts[0]]] {
+                match literal {
+                    Expr::Number(number) => {
+                        self.hold_against(subject, &number.nearest.to_string(), false)
+                    }
+                    Expr::Text(text, None)
+                        if accepts[0] != accepts[2]
+                            && !is_time_of_day(text)
+                            && subject.kind() != Kind::Text
+                            && Spelling::default().literal(text).is_some() =>
+                    {
+                        self.require_number(subject, scanner, start)?;
+                        self.hold_against(subject, text, false);
+                    }
+                    _ => {}
+                }
+            }
             if [&parts[0], other]
                 .iter()
                 .any(|part| matches!(part.kind(), Kind::Number | Kind::Boolean))
@@ -239,6 +242,35 @@ impl Parser {
             }
         }
         Ok(Expr::Compare(accepts, parts))
+    }
+
+    /// Notes that a number is held against `subject`, whose field must then have a unit to match.
+    pub(super) fn hold_against(&mut self, subject: &Expr, text: &str, is_fixed: bool) {
+        let (mut subject, mut of_entities, mut is_fixed) = (subject, self.of_entities, is_fixed);
+        let field = loop {
+            subject = match subject {
+                &Expr::Field(field) if !of_entities => break field,
+                &Expr::Field(index) if self.aggregates[index].reduction != Reduction::Count => {
+                    of_entities = false;
+                    &self.aggregates[index].argument.expr
+                }
+                Expr::Call(
+                    Function::Abs | Function::Coalesce | Function::Least | Function::Greatest,
+                    parts,
+                ) => &parts[0],
+                _ => return,
+            };
+            is_fixed = true;
+        };
+        // One bare number stands for all of a long list.
+        let is_bare =
+            |text: &str| parse_number(text.as_bytes()).is_some_and(|number| number.nearest != 0.0);
+        let literals = &mut self.fields.literals;
+        if !is_bare(text)
+            || !literals.iter().any(|known| known.field == field && is_bare(&known.text))
+        {
+            literals.push(Literal { field, text: text.to_owned(), is_fixed });
+        }
     }
 
     /// Reads values joined by the operators from `level` on.
@@ -344,163 +376,6 @@ impl Parser {
         ))
     }
 
-    /// Finds the faults of each `--let` that nothing has used, as of rows or else as of entities.
-    pub fn check_unused_lets(mut self) -> Result<(), Error> {
-        for index in 0..self.lets.len() {
-            let mut check = |of_entities| {
-                (self.of_entities, self.values) = (of_entities && self.has_entities, 0);
-                self.spell_out(index, &Scanner::new("", ""), 0)
-            };
-            check(false).or_else(|_| check(true))?;
-        }
-        Ok(())
-    }
-
-    /// Parses a `--let` in the place where it is used.
-    fn spell_out(&mut self, index: usize, scanner: &Scanner, start: usize) -> Parsed {
-        let (name, text, position) = self.lets[index].clone();
-        if let Some(first) = self.open_lets.iter().position(|&open| open == index) {
-            let cycle: Vec<&str> =
-                self.open_lets[first..].iter().map(|&open| &*self.lets[open].0).collect();
-            let label = format!(
-                "a cycle of --let: {} -> {name}; for a field of that name, write \"{name}\"",
-                cycle.join(" -> ")
-            );
-            return Err(scanner.since(start, &label));
-        }
-        let mut inner = Scanner::new("--let", &text);
-        (inner.position, inner.depth) = (position, scanner.depth);
-        self.open_lets.push(index);
-        let expr = inner.nested(|inner| self.expression(inner));
-        self.open_lets.pop();
-        let expr = expr?;
-        if !inner.at_end() {
-            return Err(inner.unexpected("expected an operator or the end"));
-        }
-        if let (&Expr::Field(aggregate), true) = (&expr, self.of_entities) {
-            self.aggregates[aggregate].argument.name = name;
-            self.aggregates[aggregate].argument.is_named = true;
-        }
-        Ok(expr)
-    }
-
-    fn call(&mut self, scanner: &mut Scanner) -> Parsed {
-        let (start, name) = (scanner.start(), scanner.take(scanner.word().len()).to_lowercase());
-        let named = |usage: &'static str| usage.split('(').next().unwrap_or_default();
-        if let Some(&(_, reduction)) = REDUCTIONS.iter().find(|(known, _)| *known == name) {
-            return self.aggregate(reduction, scanner, start);
-        }
-        let Some(&(usage, function, least, most)) =
-            FUNCTIONS.iter().find(|(usage, ..)| named(usage) == name)
-        else {
-            let names = FUNCTIONS
-                .iter()
-                .map(|(usage, ..)| named(usage))
-                .chain(REDUCTIONS.map(|(name, _)| name));
-            let label = match (&*name, nearest(&name, names)) {
-                ("each", _) => "each(…) stands only as a whole part of --by or --per".to_owned(),
-                ("mean" | "average", _) => "unknown function; did you mean avg?".to_owned(),
-                (_, _) if name.contains(['+', '-', '*', '/']) => {
-                    "an operator needs a space on each side".to_owned()
-                }
-                (_, Some(name)) => format!(
-                    "unknown function; did you mean {name}? An odd name of a field goes in double quotes"
-                ),
-                (_, None) => {
-                    "unknown function; an odd name of a field goes in double quotes".to_owned()
-                }
-            };
-            return Err(scanner.since(start, &label));
-        };
-        let mut position = 0;
-        let arguments = self.arguments(scanner, |parser, argument, scanner, from| {
-            position += 1;
-            match function {
-                Function::If if position == 1 => parser.require_truth(argument, scanner, from),
-                Function::If
-                | Function::Coalesce
-                | Function::Length
-                | Function::Lower
-                | Function::Contains => Ok(()),
-                _ => parser.require_number(argument, scanner, from),
-            }
-        })?;
-        if !(least..=most).contains(&arguments.len()) {
-            let given = counted(arguments.len() as u64, "argument");
-            return Err(scanner.since(start, &format!("this has {given}; write {usage}")));
-        }
-        let call = Expr::Call(function, arguments);
-        if call
-            .branches()
-            .iter()
-            .any(|branch| matches!(branch.kind(), Kind::Number | Kind::Boolean))
-        {
-            self.require_number(&call, scanner, start)?;
-        }
-        Ok(call)
-    }
-
-    /// Reads a list in parentheses, and has `check` look at each item and where it started.
-    fn arguments(
-        &mut self,
-        scanner: &mut Scanner,
-        mut check: impl FnMut(&mut Self, &Expr, &Scanner, usize) -> Result<(), Error>,
-    ) -> Result<Vec<Expr>, Error> {
-        scanner.expect("(")?;
-        if scanner.symbol(")") {
-            return Ok(Vec::new());
-        }
-        let arguments = scanner.nested(|scanner| {
-            scanner.list(",", |scanner| {
-                let (start, argument) = (scanner.start(), self.expression(scanner)?);
-                check(self, &argument, scanner, start).map(|()| argument)
-            })
-        })?;
-        scanner.expect(")").map(|()| arguments)
-    }
-
-    fn aggregate(&mut self, reduction: Reduction, scanner: &mut Scanner, start: usize) -> Parsed {
-        if !self.of_entities {
-            let label = match (self.has_entities, reduction) {
-                (true, _) => {
-                    "an aggregate stands only in the query or in --having, and not within another"
-                }
-                (_, Reduction::Min | Reduction::Max) => {
-                    "an aggregate needs --per; for values of one row, use least(a, b) or greatest(a, b)"
-                }
-                _ => "an aggregate needs --per, as in --per author",
-            };
-            return Err(scanner.since(start, label));
-        }
-        let is_numeric =
-            !matches!(reduction, Reduction::Count | Reduction::First | Reduction::Last);
-        self.of_entities = false;
-        let arguments = match reduction == Reduction::Count && scanner.adjoining("(*)") {
-            true => Ok(Vec::new()),
-            false => self.arguments(scanner, |parser, argument, scanner, from| {
-                if is_numeric { parser.require_number(argument, scanner, from) } else { Ok(()) }
-            }),
-        };
-        self.of_entities = true;
-        let expr = match &arguments?[..] {
-            [] if reduction == Reduction::Count => Expr::Number(1.into()),
-            [argument] => argument.clone(),
-            _ => return Err(scanner.since(start, "an aggregate takes one argument; for values of one row, use least(a, b) or greatest(a, b)")),
-        };
-        let argument =
-            Operand { name: scanner.read_since(start).to_owned(), expr, is_named: false };
-        let known = self
-            .aggregates
-            .iter()
-            .position(|known| (known.reduction, &known.argument) == (reduction, &argument));
-        self.aggregates.extend(known.is_none().then_some(Aggregate {
-            reduction,
-            argument,
-            is_numeric,
-        }));
-        Ok(Expr::Field(known.unwrap_or(self.aggregates.len() - 1)))
-    }
-
     /// Fails if what was read from `start` on is a text.
     pub fn require_number(
         &mut self,
@@ -514,7 +389,8 @@ impl Parser {
                 let argument = self.aggregates[index].argument.expr.clone();
                 Parser::default().require_number(&argument, scanner, start)
             }
-            Expr::Text(_, None) | Expr::Call(Function::Lower, _) => {
+            Expr::Text(text, None) if Spelling::default().literal(text).is_some() => Ok(()),
+Expr::Text(_, None) | Expr::Call(Function::Lower, _) => {
                 Err(scanner.since(start, "this has text where a number is wanted; a field's odd name goes in double quotes, and text is ranked with `in (…)`"))
             }
             _ => expr.branches().iter().try_for_each(|branch| self.require_number(branch, scanner, start)),
@@ -522,7 +398,12 @@ impl Parser {
     }
 
     /// Fails if what was read from `start` on is plainly neither true nor false.
-    fn require_truth(&mut self, expr: &Expr, scanner: &Scanner, start: usize) -> Result<(), Error> {
+    pub(super) fn require_truth(
+        &mut self,
+        expr: &Expr,
+        scanner: &Scanner,
+        start: usize,
+    ) -> Result<(), Error> {
         if matches!(expr.kind(), Kind::Number | Kind::Text) {
             return Err(scanner.since(
                 start,

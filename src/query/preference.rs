@@ -72,6 +72,11 @@ impl Preference {
         self.highest
     }
 
+    /// What turns a value into a float of which less is better.
+    pub fn sign(&self) -> f64 {
+        if self.highest { -1.0 } else { 1.0 }
+    }
+
     /// The ends of the interval that `around` or `between` aims at.
     pub fn target(&self) -> Option<(f64, f64)> {
         if let Order::Near { low, high } = &self.order {
@@ -97,7 +102,7 @@ impl Preference {
         let (mut scores, others): (_, Vec<usize>) =
             match (&self.order, &column.values, missing_class) {
                 (Order::Value, Values::Floats(floats), _) => {
-                    let sign = if self.highest { -1.0 } else { 1.0 };
+                    let sign = self.sign();
                     let mut floats: Vec<f64> = floats.iter().map(|float| sign * float).collect();
                     column.gaps().for_each(|row| floats[row] = f64::NAN);
                     return ScoreColumn::Floats(floats);

@@ -97,7 +97,7 @@ impl Query {
                 out.extend_from_slice(values.get(field).map_or("", AsRef::as_ref).as_bytes())
             });
         }
-        let row = Evaluator { cells: &cells, rows: 1, has: &[] };
+        let row = Evaluator { cells: &cells, rows: 1, has: &[], units: None };
         let score = |(operand, values, scores): (&Operand, Column, ScoreColumn)| match values.get(0)
         {
             Ok(_) => Ok(scores.get(0)),
@@ -119,10 +119,7 @@ impl Query {
         let score = |&preference: &usize| {
             let preference = &self.preferences[preference];
             let (operand, text) = (&self.operands[preference.operand], text(preference.operand));
-            let (name, spelling) = (
-                &operand.name,
-                if operand.is_computed() { &Spelling::default() } else { spelling },
-            );
+            let (name, spelling) = (&operand.name, operand.spelling(spelling));
             let score =
                 spelling.read(text, preference.wants()).and_then(|value| preference.score(value));
             score.map_err(|problem| Error::data(problem.describe(name, text)))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use crate::model::{Decimal, Error, ErrorKind};
+use crate::model::{Decimal, Error, ErrorKind, Spelling};
 
 /// The longest query or condition, in bytes.
 const MAX_LENGTH: usize = 64 << 10;
@@ -25,6 +25,8 @@ pub struct Scanner<'a> {
     shared: Arc<str>,
     pub position: usize,
     pub depth: usize,
+    /// The texts of the numbers that the preference being read has had.
+    pub numbers: Vec<String>,
 }
 
 /// A stretch of a flag's text.
@@ -50,7 +52,7 @@ fn is_word(character: char) -> bool {
 
 impl<'a> Scanner<'a> {
     pub fn new(subject: &'a str, text: &'a str) -> Scanner<'a> {
-        Scanner { subject, text, shared: text.into(), position: 0, depth: 0 }
+        Scanner { subject, text, shared: text.into(), position: 0, depth: 0, numbers: Vec::new() }
     }
 
     /// A scanner for text of a permitted length.
@@ -131,8 +133,25 @@ impl<'a> Scanner<'a> {
         Decimal::parse(text.as_bytes()).map(|number| (number, self.take(text.len())))
     }
 
-    pub fn number(&mut self) -> Result<(Decimal, &'a str), Error> {
-        self.try_number().ok_or_else(|| self.unexpected("expected a number, such as 12 or 0.5"))
+    /// Takes a number of a preference if one is next: plain, or in single quotes as a cell has it.
+    pub fn try_quantity(&mut self) -> Option<Decimal> {
+        let start = self.start();
+        let found = match self.quoted('\'') {
+            Ok(Some(text)) => Spelling::default().literal(&text).map(|(value, _)| (value, text)),
+            _ => self.try_number().map(|(value, text)| (value, text.to_owned())),
+        };
+        let Some((value, text)) = found else {
+            self.position = start;
+            return None;
+        };
+        self.numbers.push(text);
+        Some(value)
+    }
+
+    pub fn number(&mut self) -> Result<Decimal, Error> {
+        self.try_quantity().ok_or_else(|| {
+            self.unexpected("expected a number, such as 12, 0.5 or, with a unit, '10ms'")
+        })
     }
 
     /// Takes text between a pair of `quote`, within which a doubled quote stands for itself.

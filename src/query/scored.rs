@@ -6,12 +6,15 @@ use std::sync::Arc;
 use super::compare::truth;
 use super::evaluate::{Evaluator, describe_gap};
 use super::expression::{Expr, Operand};
+use super::observe::{count, observe};
 use super::preference::{Missing, Preference};
 use super::schema::Schema;
+use super::times::{joined, row_times};
+use super::units::{FirstUse, UnitLog};
 use crate::kernel::accumulator::Accumulator;
 use crate::model::{
     BadRow, Batch, COMPUTED, Cause, Column, Error, Observed, Problem, Row, RowStatus, ScoreColumn,
-    ScoreTable, TextCells, Tick, Type, Unreadable, Value, Values, display, entity_number,
+    ScoreTable, TextCells, Tick, Type, Unreadable, Value, display, entity_number,
 };
 
 /// A batch whose rows have been judged and scored. No row has been copied.
@@ -28,36 +31,19 @@ pub struct ScoredBatch {
     ids: Option<Column>,
     /// The values of the query's computed operands, or with `--per` of the aggregates' arguments.
     values: Vec<Option<Column>>,
-}
-
-/// The time of each row of `batch`; empty where rows have none.
-pub fn row_times(schema: &Schema, batch: &Batch) -> Vec<Option<Tick>> {
-    let (cells, rows) = (&batch.cells, 0..batch.counts.rows as usize);
-    match schema.time_fields(batch.is_tweets) {
-        [] => batch.arrival.map_or(Vec::new(), |now| vec![Some(now); rows.len()]),
-        &[field] => {
-            let column = cells.column(field, Type::Time);
-            rows.map(
-                |row| if let Ok(Value::Time(tick)) = column.get(row) { Some(tick) } else { None },
-            )
-            .collect()
-        }
-        fields => rows
-            .map(|row| joined(batch, fields, row))
-            .map(|(text, is_missing)| cells.spelling().time.parse(&text).filter(|_| !is_missing))
-            .collect(),
-    }
+    /// The first value of each unit in each field, with its row. Those of the query come first.
+    pub first_uses: Vec<(usize, FirstUse)>,
+    /// If skipping would mend the batch's failure: its bad rows, and all its rows.
+    pub skippable: Option<(u64, u64)>,
 }
 
 fn evaluator(batch: &Batch) -> Evaluator<'_> {
-    Evaluator { cells: &*batch.cells, rows: batch.counts.rows as usize, has: &batch.counts.present }
-}
-
-/// The texts of `fields` with spaces between, and whether any is missing.
-fn joined(batch: &Batch, fields: &[usize], row: usize) -> (Vec<u8>, bool) {
-    let texts: Vec<&[u8]> =
-        fields.iter().map(|&field| batch.cells.text(row, field).trim_ascii()).collect();
-    (texts.join(&b' '), texts.iter().any(|text| batch.cells.spelling().is_missing(text)))
+    Evaluator {
+        cells: &*batch.cells,
+        rows: batch.counts.rows as usize,
+        has: &batch.counts.present,
+        units: None,
+    }
 }
 
 impl ScoredBatch {
@@ -74,18 +60,18 @@ impl ScoredBatch {
             keys: schema.key.as_ref().map(|key| key.column(rows, Type::Text, false)),
             latest_by: schema.latest_by.as_ref().map(|key| key.column(rows, Type::Text, true)),
             ids: ids.or_else(|| id.map(|id| id.column(rows, Type::Verbatim, false))),
-            values: entities
-                .into_iter()
-                .flat_map(|entities| entities.arguments(rows))
-                .map(Some)
-                .collect(),
+            values: Vec::new(),
+            first_uses: Vec::new(),
+            skippable: None,
             scores: ScoreTable::new(0, Vec::new(), Vec::new()),
             statuses,
             batch,
         };
         scored.check_times(schema);
-        let columns = scored.judge(schema);
-        scored.close();
+        let units = UnitLog::default();
+        let (columns, incomplete) = scored.judge(schema, &units);
+        scored.close(&incomplete);
+        scored.note_units(units);
         scored.scores = ScoreTable::new(
             scored.len(),
             columns,
@@ -205,10 +191,13 @@ impl ScoredBatch {
         text.into()
     }
 
-    /// Gives each row its status, stage by stage, and returns the scores.
-    fn judge(&mut self, schema: &Schema) -> Vec<ScoreColumn> {
-        let (rows, mut bad_rows, statuses) =
-            (evaluator(&self.batch), Vec::new(), &mut self.statuses);
+    /// Gives each row its status, stage by stage, and returns the scores and the rows that lack one.
+    fn judge(&mut self, schema: &Schema, units: &UnitLog) -> (Vec<ScoreColumn>, Vec<usize>) {
+        let (rows, mut bad_rows, statuses) = (
+            Evaluator { units: Some(units), ..evaluator(&self.batch) },
+            Vec::new(),
+            &mut self.statuses,
+        );
         let mut reject = |statuses: &mut [RowStatus],
                           row: usize,
                           operand: &Operand,
@@ -235,7 +224,7 @@ impl ScoredBatch {
             }
         }
         if let Some(condition) = &schema.condition {
-            let passes = rows.column(condition, Type::Number);
+            let passes = rows.condition(condition);
             let operand =
                 Operand { name: "--where".to_owned(), expr: Expr::Boolean(true), is_named: false };
             for row in 0..statuses.len() {
@@ -247,8 +236,11 @@ impl ScoredBatch {
                     Ok(_) => {}
                 }
             }
+            units.exclude(statuses.len(), |row| statuses[row] != RowStatus::Ranked);
         }
         let entities = schema.entities.as_ref();
+        self.values
+            .extend(entities.into_iter().flat_map(|entities| entities.arguments(rows)).map(Some));
         let id = entities.map_or(&schema.id, |entities| &entities.per);
         let keys = [(schema.key.as_ref(), &self.keys), (Some(id), &self.ids)]
             .map(|(key, values)| (key.map(|key| &key.operand), values));
@@ -293,7 +285,13 @@ impl ScoredBatch {
                     Ok(_) => incomplete.push(row),
                 }
             }
-            observed.push(observe(statuses, &values, &scores, (incomplete.len() - before) as u64));
+            observed.push(observe(
+                preference,
+                statuses,
+                &values,
+                &scores,
+                (incomplete.len() - before) as u64,
+            ));
             self.values[preference.operand] = operand.is_computed().then_some(values);
             columns.push(scores);
         }
@@ -312,9 +310,38 @@ impl ScoredBatch {
                 ..observed
             });
         self.batch.counts.preferences = observed.collect();
-        self.batch.counts.incomplete = incomplete.len() as u64;
+
         self.batch.bad_rows.append(&mut bad_rows);
-        columns
+        (columns, incomplete)
+    }
+
+    fn note_units(&mut self, units: UnitLog) {
+        let (fields, cells) = (&self.schema.fields, &self.batch.cells);
+        let first_use = |field: usize, unit, text: &str, place| FirstUse {
+            field: fields[field].name.clone(),
+            unit,
+            text: text.chars().take(60).collect(),
+            place,
+        };
+        let literals = fields.literals.iter().filter_map(|literal| {
+            Some((
+                0,
+                first_use(literal.field, literal.unit(cells.spelling())?, &literal.text, None),
+            ))
+        });
+        let firsts = units.into_firsts().into_iter().filter(|&(row, ..)| row < self.statuses.len());
+        let values = firsts.map(|(row, field, unit)| {
+            (
+                row,
+                first_use(
+                    field,
+                    unit,
+                    &display(cells.text(row, field)),
+                    Some(cells.place(row).to_string()),
+                ),
+            )
+        });
+        self.first_uses = literals.chain(values).collect();
     }
 
     /// Rejects the rows that lack their time.
@@ -325,8 +352,10 @@ impl ScoredBatch {
                 let names: Vec<&str> =
                     fields.iter().map(|&field| &*schema.fields[field].name).collect();
                 let (text, is_missing) = joined(&self.batch, fields, row);
-                let problem =
-                    if is_missing { Problem::Missing("a row's time") } else { Problem::NotTime };
+                let problem = match self.batch.cells.spelling().read(&text, Type::Time) {
+                    Err(problem) if !is_missing => problem,
+                    _ => Problem::Missing("a row's time"),
+                };
                 let (message, empty_field) = (
                     problem.describe(&names.join(","), &text),
                     text.is_empty().then_some(fields[0]),
@@ -342,14 +371,13 @@ impl ScoredBatch {
     }
 
     /// Applies `--on-error`, and counts the rows.
-    fn close(&mut self) {
+    fn close(&mut self, incomplete: &[usize]) {
         let Batch { cells, bad_rows, failure, counts, .. } = &mut self.batch;
         bad_rows.sort_by_key(|bad| bad.row);
         if let Some(bad) = bad_rows.first().filter(|_| !self.schema.skip_bad_rows) {
-            let mut error = Error::data(format!(
-                "{} (to pass over such rows, use --on-error skip)",
-                bad.message
-            ));
+            let is_skippable = !bad.cause.is_misreading();
+            self.skippable = is_skippable.then_some((bad_rows.len() as u64, counts.rows));
+            let mut error = Error::data(&bad.message);
             error.empty_field = bad.empty_field;
             *failure = Some(error.at(cells.place(bad.row)));
             self.statuses.truncate(bad.row);
@@ -357,6 +385,7 @@ impl ScoredBatch {
             bad_rows.clear();
         }
         counts.rows = self.statuses.len() as u64;
+        counts.incomplete = incomplete.partition_point(|&row| row < self.statuses.len()) as u64;
         counts.first_bad =
             bad_rows.first().map(|bad| format!("{}: {}", cells.place(bad.row), bad.message));
         bad_rows.iter().for_each(|bad| *counts.skipped.entry(bad.cause).or_default() += 1);
@@ -366,39 +395,4 @@ impl ScoredBatch {
         self.batch.counts.filtered = count(&self.statuses, RowStatus::Filtered);
         self.batch.counts.skipped.extend((incomplete > 0).then_some((cause, incomplete)));
     }
-}
-
-/// What the warnings need to know of one preference's values, and the first row that has one.
-fn observe(
-    statuses: &[RowStatus],
-    values: &Column,
-    scores: &ScoreColumn,
-    missing: u64,
-) -> (Observed, Option<usize>) {
-    let ranked = || (0..statuses.len()).filter(|&row| statuses[row] == RowStatus::Ranked);
-    let mut present = ranked().filter(|&row| !matches!(values.get(row), Ok(Value::Missing)));
-    let first = present.next();
-    let first_score = first.map(|row| scores.get(row));
-    let may_hold_times = matches!(values.values, Values::Times(_) | Values::Mixed(_));
-    let is_time = |&row: &usize| matches!(values.get(row), Ok(Value::Time(_)));
-    let times = if may_hold_times { ranked().filter(is_time).count() as u64 } else { 0 };
-    let varied = present.any(|row| Some(scores.get(row)) != first_score);
-    (
-        Observed {
-            rated: count(statuses, RowStatus::Ranked),
-            missing,
-            times,
-            first: None,
-            first_score,
-            varied,
-        },
-        first,
-    )
-}
-
-fn count(statuses: &[RowStatus], status: RowStatus) -> u64 {
-    // Small sums let the compiler count many rows at once.
-    let count =
-        |some: &[RowStatus]| some.iter().map(|&other| u8::from(other == status)).sum::<u8>();
-    statuses.chunks(128).map(|some| u64::from(count(some))).sum()
 }

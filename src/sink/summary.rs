@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::describe::Describer;
 use crate::model::{Cause, Counts, Error, ErrorKind, counted, format_time, grouped, quoted};
-use crate::query::expression::Operand;
-use crate::query::schema::{Schema, Timing};
+use crate::query::expression::{Expr, Operand};
+use crate::query::schema::Schema;
 
 /// After this many rows, a field that none has had is worth a warning.
 const ABSENT_FIELD_ROWS: u64 = 1000;
@@ -111,10 +111,12 @@ impl Diagnostics {
         if let Some(field) = self.absent_field(describer).filter(|_| readable) {
             return Err(Error::usage(format!("no row has {field}")));
         }
-        let is_timed = !matches!(self.schema.timing, Timing::None);
-        let all_unusable = skipped([Cause::NotTime, Cause::NoValue]) == self.counts.rows;
-        match self.counts.first_bad.as_ref().filter(|_| is_timed && all_unusable) {
-            Some(first) => Err(Error::data(format!("no row has a usable time or value: {first}"))),
+        let bad = self.counts.skipped.values().sum::<u64>()
+            - skipped([Cause::Incomplete, Cause::NoEntity]);
+        match self.counts.first_bad.as_ref().filter(|_| bad == self.counts.rows) {
+            Some(first) => {
+                Err(Error::data(format!("every row was skipped as bad, the first at {first}")))
+            }
             None => Ok(()),
         }
     }
@@ -156,9 +158,19 @@ impl Diagnostics {
             expr.reads(&self.counts.present, &mut read);
             let (name, rated, missing) = (quoted(field), observed.rated, observed.missing);
             let values = rated - missing;
+            let sentinel =
+                observed.extremes.and_then(|extremes| extremes.sentinel(preference.sign()));
             let warning = match &observed.first {
                 _ if read.iter().any(|&field| self.counts.present.get(field) == Some(&false)) => {
                     continue;
+                }
+                _ if let Some((value, repeats)) =
+                    sentinel.filter(|_| matches!(expr, Expr::Field(_))) =>
+                {
+                    format!(
+                        "the best {name} is {value}, in {} and far from all other values; if it stands for a missing value, pass --null={value}",
+                        counted(repeats, "row")
+                    )
                 }
                 _ if missing > 0 && missing * 10 >= rated * 9 => {
                     let (missing, rows) = (grouped(missing), counted(rated, "row"));

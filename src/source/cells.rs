@@ -5,7 +5,8 @@ use fearless_simd::{Level, dispatch};
 use super::floats::plain_decimals;
 use super::table::{EMPTY_LIST, Table};
 use crate::model::{
-    Cells, Column, DecimalMark, EXACT_WHOLE, LastSecond, Span, Spelling, Type, Values, small_whole,
+    Cells, Column, DecimalMark, Digits, EXACT_WHOLE, LastSecond, Problem, Span, Spelling, Type,
+    Values, small_whole,
 };
 
 impl Table {
@@ -26,6 +27,29 @@ impl Table {
             }
         }
         values
+    }
+
+    /// Whether the first cells show that trying each as a plain number is not worth it.
+    fn has_affixes(&self, field: usize) -> bool {
+        let is_affixed = |row| {
+            let text = self.text(row, field);
+            text.len() > 2 && self.spelling.plain_number(text).is_none()
+        };
+        self.spelling.decimal_mark == DecimalMark::Point
+            && (0..self.records.len().min(8)).all(is_affixed)
+    }
+
+    /// Among strings with decimal commas, the string `"1.234"` is not the JSON number 1.234.
+    fn refuse_unclear_points(&self, field: usize, column: &mut Column) {
+        for (row, cell) in self.columns[field].iter().enumerate() {
+            let is_string = self.bytes[..cell.start as usize].ends_with(b"\"");
+            if is_string
+                && Digits::read(self.text(row, field), b',')
+                    .is_some_and(|digits| digits.is_ambiguous)
+            {
+                column.set(row, Err((field, Problem::Point)));
+            }
+        }
     }
 
     fn floats(&self, field: usize, left: &mut Vec<usize>) -> Vec<f64> {
@@ -50,10 +74,14 @@ impl Table {
 impl Cells for Table {
     /// Nearly all cells of most columns are plain, and are read in a loop that does nothing else.
     fn column(&self, field: usize, wanted: Type) -> Column {
-        let (spelling, mut left) = (&self.spelling, Vec::new());
+        let (spelling, mut left) = (&self.spelling.of_field(field), Vec::new());
         let mut column = Column::new(match wanted {
             Type::Number | Type::Decimal if !spelling.is_plain() => {
                 Values::Floats(self.quickly(field, &mut left, |_, _| None))
+            }
+            Type::Number if self.has_affixes(field) => {
+                left.extend(0..self.records.len());
+                Values::Floats(vec![0.0; self.records.len()])
             }
             Type::Number => Values::Floats(self.floats(field, &mut left)),
             Type::Decimal => Values::Integers(self.quickly(field, &mut left, |bytes, cell| {
@@ -83,9 +111,12 @@ impl Cells for Table {
                 )
             }
         });
-        for row in left {
-            column
-                .set(row, spelling.read(self.text(row, field), wanted).map_err(|why| (field, why)));
+        spelling.fill(&mut column, &left, (field, wanted), |row| self.text(row, field));
+        if spelling.decimal_mark == DecimalMark::Either
+            && !spelling.is_mark_given
+            && !wanted.is_text()
+        {
+            self.refuse_unclear_points(field, &mut column);
         }
         column
     }

@@ -4,16 +4,92 @@ use std::sync::Arc;
 
 use super::layout::Layout;
 use super::settings::InputSettings;
-use crate::model::{Conventions, DecimalMark};
+use crate::model::{
+    Batch, Conventions, DecimalMark, Digits, Letters, Parts, Place, Quantities, WrittenDate,
+    elements, parse_number,
+};
 
-/// The conventions are settled from the records within this many bytes.
+/// The conventions are settled from the records within this many bytes, or else from the first.
 const EVIDENCE_BYTES: usize = 32 << 10;
 
-/// The conventions of the input with this `layout`, whose records begin with `start`.
+/// The conventions of the text input with this `layout`, whose records begin with `start`.
 pub fn settle(layout: &Layout, start: &[u8], settings: &Arc<InputSettings>) -> Conventions {
-    let may_have_commas = matches!(layout, Layout::Csv(layout) if layout.delimiter != b',');
-    let lines = start[..start.len().min(EVIDENCE_BYTES)].split(|&byte| byte == b'\n');
-    let mut cells = lines.filter(|_| may_have_commas).flat_map(|line| layout.format().cells(line));
-    let proven = cells.find_map(|cell| DecimalMark::proven_by(cell.as_bytes()));
-    Conventions { proven_mark: settings.decimal_comma.then_some(DecimalMark::Comma).or(proven) }
+    let (format, (near, far)) = (layout.format(), start.split_at(start.len().min(EVIDENCE_BYTES)));
+    let end = memchr::memrchr(format.terminator(), near)
+        .or_else(|| Some(near.len() + memchr::memchr(format.terminator(), far)?));
+    let batch = format.decoder(settings)(
+        start[..end.map_or(0, |end| end + 1)].to_vec(),
+        Place::default(),
+        false,
+    );
+    let rows = 0..batch.counts.rows as usize;
+    let cells = rows.flat_map(|row| format.cells(batch.cells.record(row)));
+    let others: Vec<Vec<u8>> = cells.map(|cell| cell.trim().into()).collect();
+    let has_free_commas = matches!(layout, Layout::Csv(layout) if layout.delimiter != b',');
+    of_batch(&batch, &others, has_free_commas, settings)
+}
+
+/// The conventions that the job's fields prove in `batch`, or else the `others` of its cells.
+/// Unless it `has_free_commas`, `1,5` may be a list or a slip, and proves nothing.
+pub fn of_batch(
+    batch: &Batch,
+    others: &[Vec<u8>],
+    has_free_commas: bool,
+    settings: &InputSettings,
+) -> Conventions {
+    let (schema, rows) = (&settings.schema, batch.counts.rows as usize);
+    let texts = |fields: std::ops::Range<usize>| -> Vec<&[u8]> {
+        let cells =
+            (0..rows).flat_map(|row| fields.clone().map(move |field| batch.cells.text(row, field)));
+        cells.flat_map(elements).map(<[u8]>::trim_ascii).collect()
+    };
+    let (ranked, width) = (schema.query.fields.len(), schema.fields.len());
+    let own = texts(0..ranked);
+    let others: Vec<&[u8]> =
+        texts(ranked..width).into_iter().chain(others.iter().map(Vec::as_slice)).collect();
+    let letters = |field| {
+        let literals = schema.fields.literals.iter();
+        let literals = literals
+            .filter(|literal| literal.field == field)
+            .filter_map(|literal| literal.evidence());
+        let mut quantities = Quantities::new(DecimalMark::Either, true, Letters::Unknown);
+        let cells = texts(field..field + 1).into_iter().filter(|text| parse_number(text).is_none());
+        cells
+            .filter_map(|text| Some(quantities.read(text).ok()?.1.evidence))
+            .chain(literals)
+            .max()
+            .unwrap_or_default()
+    };
+    Conventions {
+        proven_mark: decimal_mark(&own, &others, has_free_commas),
+        day_first: own.iter().chain(&others).find_map(|text| WrittenDate::of(text)?.proven_order()),
+        letters: (0..width).map(letters).collect(),
+    }
+}
+
+/// The first proof in the query's `own` cells, or else in the others.
+fn decimal_mark(own: &[&[u8]], others: &[&[u8]], has_free_commas: bool) -> Option<DecimalMark> {
+    let mut quantities = Quantities::new(DecimalMark::Either, true, Letters::Unknown);
+    let mut proof = |text: &[u8]| {
+        let digits = Parts::of(str::from_utf8(text).ok()?)?.digits;
+        let mark = Digits::proven_mark(digits).filter(|_| quantities.read(text).is_ok())?;
+        Some((mark, [b',', b'.'].map(|mark| digits.contains(&mark))))
+    };
+    match own.iter().find_map(|text| proof(text)) {
+        Some((DecimalMark::Comma, [_, has_point])) => {
+            return (has_free_commas || has_point).then_some(DecimalMark::Comma);
+        }
+        Some((mark, _)) => return Some(mark),
+        None => {}
+    }
+    // Elsewhere, points without a comma may be those of an address such as 192.168.100.200.
+    let proofs = others.iter().filter_map(|text| proof(text));
+    let marks: Vec<DecimalMark> = proofs
+        .filter(|&(mark, [has_comma, _])| has_comma || mark == DecimalMark::Point)
+        .map(|(mark, _)| mark)
+        .collect();
+    match marks.first()? {
+        DecimalMark::Comma => has_free_commas.then_some(DecimalMark::Comma),
+        _ => (!marks.contains(&DecimalMark::Comma)).then_some(DecimalMark::Point),
+    }
 }

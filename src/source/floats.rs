@@ -4,17 +4,16 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{u8x32, u16x16, u32x8, u64x4};
 
-use crate::model::Span;
+use crate::model::{POWERS, Span};
 
-/// The powers of ten that floats hold exactly, each with its reciprocal.
-const POWERS: [(f64, f64); 23] = {
-    let (mut powers, mut exponent) = ([(1.0, 1.0); 23], 1);
-    while exponent < powers.len() {
-        let power = 10.0 * powers[exponent - 1].0;
-        powers[exponent] = (power, 1.0 / power);
+/// Each exact power of ten with its reciprocal.
+const SCALES: [(f64, f64); POWERS.len()] = {
+    let (mut scales, mut exponent) = ([(1.0, 1.0); POWERS.len()], 0);
+    while exponent < scales.len() {
+        scales[exponent] = (POWERS[exponent], 1.0 / POWERS[exponent]);
         exponent += 1;
     }
-    powers
+    scales
 };
 
 /// The cells read at once. Their digits are gathered first, and then all are scaled together.
@@ -76,7 +75,7 @@ fn digits<S: Simd>(simd: S, bytes: &[u8], cell: Span, mark: u8) -> Option<(u64, 
         return None;
     }
     let whole = (eight(1) * 100_000_000 + eight(2)) * 100_000_000 + eight(3);
-    let (power, reciprocal) = *POWERS.get(decimals as usize)?;
+    let (power, reciprocal) = *SCALES.get(decimals as usize)?;
     let signed = |value: f64| f64::from_bits(value.to_bits() | u64::from(is_negative) << 63);
     Some((whole, (signed(power), signed(reciprocal))))
 }

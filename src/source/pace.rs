@@ -7,7 +7,7 @@ use super::block::Block;
 use super::settings::InputSettings;
 use super::table::count_lines;
 use crate::model::{Error, Tick};
-use crate::query::scored::row_times;
+use crate::query::times::row_times;
 
 /// Rows that are due within this of each other are released together.
 const GRAIN: Duration = Duration::from_millis(2);

@@ -30,7 +30,7 @@ pub struct InputSettings {
     pub delimiter: Option<u8>,
     pub columns: Option<Vec<String>>,
     pub decimal_comma: bool,
-    pub thousands: bool,
+
     /// What begins a line that is never a row.
     pub comment: Option<String>,
     pub sheet: Option<String>,

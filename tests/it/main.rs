@@ -21,6 +21,7 @@ mod query;
 mod results;
 mod scenario;
 mod serve;
+mod spellings;
 mod support;
 mod time;
 mod usage;

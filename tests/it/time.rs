@@ -51,7 +51,7 @@ fn a_window_needs_usable_times() {
         "v,t\n1,03/04/2004\n",
         "-q 'v min' --window 1s --time t --on-error skip",
         1,
-        &["no row has a usable time", "--time-format"],
+        &["every row was skipped", "--time-format"],
     );
     refused("t.csv", "v,t\n1,1\n", "-q 'v min' --window 10 --time t", 2, &["unit"]);
 }

@@ -1,0 +1,255 @@
+//! What stands around a number: a currency, a multiple, a size, a duration or another word.
+
+use bytesize::ByteSize;
+use jiff::{Span, SpanRelativeTo};
+use serde::{Deserialize, Serialize};
+
+use super::conventions::Letters;
+use super::decimal::Decimal;
+
+/// Each row has the spellings of one currency. Only these may stand before a number.
+const CURRENCIES: [&str; 24] = [
+    "$ USD US$",
+    "€ EUR",
+    "£ GBP",
+    "¥ ￥ JPY CNY RMB",
+    "₹ INR Rs Rs.",
+    "₩ KRW",
+    "₽ RUB",
+    "₺ TRY",
+    "₫ VND",
+    "₪ ILS",
+    "฿ THB",
+    "₴ UAH",
+    "₦ NGN",
+    "₱ PHP",
+    "R$ BRL",
+    "C$ CA$ CAD",
+    "A$ AU$ AUD",
+    "NZ$ NZD",
+    "HK$ HKD",
+    "S$ SGD",
+    "CHF Fr.",
+    "kr kr. SEK NOK DKK",
+    "zł PLN",
+    "Rp IDR",
+];
+
+/// The words for multiples, with their powers of ten.
+const MULTIPLES: [(&str, i32); 4] = [
+    ("k K thousand", 3),
+    ("M m mn Mn million", 6),
+    ("B G bn Bn billion", 9),
+    ("T tn trillion", 12),
+];
+
+/// Beside letters and spaces, a unit may have these.
+const SIGNS: &str = "%‰°/²³·^.\"″¢℃℉";
+
+/// What a value has been converted to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Measure {
+    /// Nothing: it is as written.
+    #[default]
+    Number,
+    Bytes,
+    Seconds,
+}
+
+/// What a number counts. The default is that of a bare number. Checkpoints store this by its names.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unit {
+    pub measure: Measure,
+    /// What is left once sizes, durations and multiples are converted: `$`, `kg`, or `/s` of `MB/s`.
+    pub word: String,
+    /// Whether a bare number beside it could be on either of two scales, as 512 beside `8GB`.
+    pub is_scaled: bool,
+}
+
+/// What the text around a number says.
+#[derive(Clone, Debug)]
+pub struct Affix {
+    pub unit: Unit,
+    /// What to multiply the number by.
+    pub scale: Option<Decimal>,
+    /// What it proves of the letters in its field.
+    pub evidence: Letters,
+}
+
+impl Unit {
+    pub fn is_bare(&self) -> bool {
+        self.measure == Measure::Number && self.word.is_empty()
+    }
+
+    /// Whether both count the same thing.
+    pub fn converts(&self, other: &Unit) -> bool {
+        (self.measure, &self.word) == (other.measure, &other.word)
+    }
+
+    /// Whether values of both can stand in one field.
+    pub fn goes_with(&self, other: &Unit) -> bool {
+        self.converts(other)
+            || self.is_bare() && !other.is_scaled
+            || other.is_bare() && !self.is_scaled
+    }
+}
+
+impl Affix {
+    pub const BARE: Affix = Affix::of(Measure::Number, None, Letters::Unknown);
+    /// That of `1:26.5` and `1m30s`.
+    pub const SECONDS: Affix = Affix::of(Measure::Seconds, None, Letters::Durations);
+
+    const fn of(measure: Measure, scale: Option<Decimal>, evidence: Letters) -> Affix {
+        let is_scaled = scale.is_some() && !matches!(measure, Measure::Number);
+        Affix { unit: Unit { measure, word: String::new(), is_scaled }, scale, evidence }
+    }
+
+    /// Reads what stands before and after a number, in a field with these `letters`.
+    pub fn read(prefix: &str, suffix: &str, letters: Letters) -> Option<Affix> {
+        let (prefix, is_spaced) = (prefix.trim(), suffix.starts_with(char::is_whitespace));
+        let sign = if prefix.is_empty() { "" } else { currency(prefix)? };
+        let suffix = suffix.trim();
+        let (word, rest) = suffix
+            .split_at(suffix.find(|next: char| !next.is_alphabetic()).unwrap_or(suffix.len()));
+        let is_money = !sign.is_empty() || currency(rest.trim()).is_some();
+        let letters = if is_money { Letters::Multiples } else { letters };
+        let stands_alone = rest.is_empty() || is_money || rest.starts_with([' ', '/']);
+        let (mut affix, rest) = match scale_of(word, is_spaced, letters).filter(|_| stands_alone) {
+            Some(affix) if rest.is_empty() || is_money || goes_on(word, rest, &affix) => {
+                (affix, rest.trim())
+            }
+            _ => (Affix::BARE, suffix),
+        };
+        if affix.scale.is_none() && affix.unit.is_bare() && matches!(suffix, "m" | "K") {
+            // Kelvins or thousands: only bare numbers beside them make that matter.
+            (affix.evidence, affix.unit.is_scaled) = (Letters::Units, suffix == "K");
+        }
+        let rest = currency(rest).filter(|&second| second != sign).map_or_else(
+            || if currency(rest).is_some() { Some(String::new()) } else { unit_word(rest) },
+            |currency| Some(currency.to_owned()),
+        )?;
+        affix.unit.word = format!("{sign}{rest}");
+        Some(affix)
+    }
+}
+
+/// Whether the scale of `word` still holds with `rest` after it: `MB/s`, `ms/op`, `1.2k stars`.
+fn goes_on(word: &str, rest: &str, affix: &Affix) -> bool {
+    match affix.unit.measure {
+        Measure::Number => word != "m" && word != "K" || rest.starts_with(' '),
+        _ => rest.starts_with('/'),
+    }
+}
+
+/// The first spelling of the currency that `text` is one of.
+fn currency(text: &str) -> Option<&'static str> {
+    let spellings = CURRENCIES.iter().find(|all| all.split(' ').any(|one| one == text))?;
+    // Several countries have a krone or a yen sign, so their codes stay apart.
+    let is_shared = ["kr", "¥"].iter().any(|sign| spellings.starts_with(sign));
+    spellings
+        .split(' ')
+        .find(|&one| !is_shared || text.len() != 3 || !text.is_ascii() || one == text)
+}
+
+/// The multiple, size or duration that `word` names.
+fn scale_of(word: &str, is_spaced: bool, letters: Letters) -> Option<Affix> {
+    let size = |evidence| {
+        let bytes = format!("1 {word}").parse::<ByteSize>().ok()?.0;
+        Some(Affix::of(
+            Measure::Bytes,
+            (bytes > 1).then(|| Decimal::new(bytes.into(), 0)),
+            evidence,
+        ))
+    };
+    let multiple = |evidence| {
+        let (_, power) = MULTIPLES.iter().find(|(all, _)| all.split(' ').any(|one| one == word))?;
+        Some(Affix::of(Measure::Number, Some(Decimal::new(1, *power)), evidence))
+    };
+    let duration = |evidence| {
+        let word = word.to_lowercase().replace('μ', "µ");
+        let seconds =
+            if word == "ps" { Decimal::new(1, -12) } else { seconds(&format!("1 {word}"))? };
+        Some(Affix::of(
+            Measure::Seconds,
+            Some(seconds).filter(|&unit| unit != Decimal::new(1, 0)),
+            evidence,
+        ))
+    };
+    match (word, letters) {
+        ("", _) => None,
+        ("B" | "k" | "K" | "M" | "G" | "T", Letters::Sizes) => size(Letters::Unknown),
+        ("B" | "m" | "K", Letters::Multiples) => multiple(Letters::Unknown),
+        ("m", Letters::Durations) => duration(Letters::Unknown),
+        ("B", _) if is_spaced => size(Letters::Unknown),
+        ("B", _) => multiple(Letters::Unknown),
+        ("K", _) if is_spaced => None,
+        ("s" | "h" | "d", _) => duration(Letters::Durations),
+        ("byte" | "bytes" | "Bytes", _) => Some(Affix::of(Measure::Bytes, None, Letters::Sizes)),
+        ("m" | "PS", _) => None,
+        _ if word.len() == 1 => multiple(Letters::Multiples),
+        _ => multiple(Letters::Multiples)
+            .or_else(|| {
+                size(Letters::Sizes)
+                    .filter(|_| word.ends_with(['b', 'B', 'i']))
+                    .filter(|_| word != "mi")
+            })
+            .or_else(|| duration(Letters::Durations)),
+    }
+}
+
+/// A unit in one spelling for all of its cases and its plural, unless `text` is none.
+fn unit_word(text: &str) -> Option<String> {
+    // Digits belong to `m2` and `l/100km`, and not to `1920x1080` or `0x1F`.
+    let (head, _) = text.split_once(['/', '^']).unwrap_or((text, ""));
+    let head = head.strip_suffix("m2").or(head.strip_suffix("m3")).unwrap_or(head);
+    let is_allowed =
+        |next: char| next.is_alphanumeric() || next.is_whitespace() || SIGNS.contains(next);
+    let is_fraction =
+        text.strip_prefix('/').is_some_and(|rest| !rest.contains(char::is_alphabetic));
+    if text.len() > 24
+        || head.contains(|next: char| next.is_ascii_digit())
+        || !text.chars().all(is_allowed)
+        || is_fraction
+        || text.starts_with(['.', '^'])
+        || matches!(text, "e" | "E")
+    {
+        return None;
+    }
+    let mut word: String = text.split_whitespace().collect::<String>().to_lowercase();
+    // Mega is not milli.
+    if text.starts_with('M') && !matches!(&*word, "mpg" | "mph" | "miles") {
+        word.replace_range(..1, "M");
+    }
+    let word = word.trim_end_matches('.');
+    Some(
+        word.strip_suffix('s')
+            .filter(|stem| stem.len() > 1 && !stem.ends_with(['/', 'p']))
+            .unwrap_or(word)
+            .to_owned(),
+    )
+}
+
+/// A duration in words, as a clock reads, or in both: `1m30s`, `1:26.572`, `0 days 00:00:01.5`.
+pub fn seconds(text: &str) -> Option<Decimal> {
+    let nanoseconds = |text: &str| {
+        let span: Span = text.parse().ok()?;
+        Some(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.as_nanos())
+    };
+    if !text.contains(':') {
+        return Some(Decimal::new(nanoseconds(text)?, -9));
+    }
+    // Python gives the days a sign of their own: `-1 day, 23:59:59`.
+    let (days, clock) = text.rsplit_once(' ').unwrap_or(("0s", text));
+    let (sign, clock) =
+        clock.strip_prefix('-').map_or((1, clock.trim_start_matches('+')), |clock| (-1, clock));
+    let is_sixtieth = |part: &str| {
+        matches!(
+            part.as_bytes(),
+            [b'0'..=b'5', b'0'..=b'9'] | [b'0'..=b'5', b'0'..=b'9', b'.' | b',', ..]
+        )
+    };
+    clock.split(':').skip(1).all(is_sixtieth).then_some(())?;
+    let clock = if clock.matches(':').count() == 1 { &format!("0:{clock}") } else { clock };
+    Some(Decimal::new(nanoseconds(days.trim_end_matches(','))? + sign * nanoseconds(clock)?, -9))
+}

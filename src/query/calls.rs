@@ -1,0 +1,127 @@
+//! Parses the calls of functions and aggregates.
+
+use super::expression::{Aggregate, Expr, Kind, Operand};
+use super::function::{FUNCTIONS, Function, REDUCTIONS};
+use super::parser::{Parsed, Parser};
+use super::scanner::Scanner;
+use crate::kernel::accumulator::Reduction;
+use crate::model::{Error, counted, nearest};
+
+impl Parser {
+    pub(super) fn call(&mut self, scanner: &mut Scanner) -> Parsed {
+        let (start, name) = (scanner.start(), scanner.take(scanner.word().len()).to_lowercase());
+        let named = |usage: &'static str| usage.split('(').next().unwrap_or_default();
+        if let Some(&(_, reduction)) = REDUCTIONS.iter().find(|(known, _)| *known == name) {
+            return self.aggregate(reduction, scanner, start);
+        }
+        let Some(&(usage, function, least, most)) =
+            FUNCTIONS.iter().find(|(usage, ..)| named(usage) == name)
+        else {
+            let names = FUNCTIONS
+                .iter()
+                .map(|(usage, ..)| named(usage))
+                .chain(REDUCTIONS.map(|(name, _)| name));
+            let label = match (&*name, nearest(&name, names)) {
+                ("each", _) => "each(…) stands only as a whole part of --by or --per".to_owned(),
+                ("mean" | "average", _) => "unknown function; did you mean avg?".to_owned(),
+                (_, _) if name.contains(['+', '-', '*', '/']) => {
+                    "an operator needs a space on each side".to_owned()
+                }
+                (_, Some(name)) => format!(
+                    "unknown function; did you mean {name}? An odd name of a field goes in double quotes"
+                ),
+                (_, None) => {
+                    "unknown function; an odd name of a field goes in double quotes".to_owned()
+                }
+            };
+            return Err(scanner.since(start, &label));
+        };
+        let mut position = 0;
+        let arguments = self.arguments(scanner, |parser, argument, scanner, from| {
+            position += 1;
+            match function {
+                Function::If if position == 1 => parser.require_truth(argument, scanner, from),
+                Function::If
+                | Function::Coalesce
+                | Function::Length
+                | Function::Lower
+                | Function::Contains => Ok(()),
+                _ => parser.require_number(argument, scanner, from),
+            }
+        })?;
+        if !(least..=most).contains(&arguments.len()) {
+            let given = counted(arguments.len() as u64, "argument");
+            return Err(scanner.since(start, &format!("this has {given}; write {usage}")));
+        }
+        let call = Expr::Call(function, arguments);
+        if call
+            .branches()
+            .iter()
+            .any(|branch| matches!(branch.kind(), Kind::Number | Kind::Boolean))
+        {
+            self.require_number(&call, scanner, start)?;
+        }
+        Ok(call)
+    }
+
+    /// Reads a list in parentheses, and has `check` look at each item and where it started.
+    fn arguments(
+        &mut self,
+        scanner: &mut Scanner,
+        mut check: impl FnMut(&mut Self, &Expr, &Scanner, usize) -> Result<(), Error>,
+    ) -> Result<Vec<Expr>, Error> {
+        scanner.expect("(")?;
+        if scanner.symbol(")") {
+            return Ok(Vec::new());
+        }
+        let arguments = scanner.nested(|scanner| {
+            scanner.list(",", |scanner| {
+                let (start, argument) = (scanner.start(), self.expression(scanner)?);
+                check(self, &argument, scanner, start).map(|()| argument)
+            })
+        })?;
+        scanner.expect(")").map(|()| arguments)
+    }
+
+    fn aggregate(&mut self, reduction: Reduction, scanner: &mut Scanner, start: usize) -> Parsed {
+        if !self.of_entities {
+            let label = match (self.has_entities, reduction) {
+                (true, _) => {
+                    "an aggregate stands only in the query or in --having, and not within another"
+                }
+                (_, Reduction::Min | Reduction::Max) => {
+                    "an aggregate needs --per; for values of one row, use least(a, b) or greatest(a, b)"
+                }
+                _ => "an aggregate needs --per, as in --per author",
+            };
+            return Err(scanner.since(start, label));
+        }
+        let is_numeric =
+            !matches!(reduction, Reduction::Count | Reduction::First | Reduction::Last);
+        self.of_entities = false;
+        let arguments = match reduction == Reduction::Count && scanner.adjoining("(*)") {
+            true => Ok(Vec::new()),
+            false => self.arguments(scanner, |parser, argument, scanner, from| {
+                if is_numeric { parser.require_number(argument, scanner, from) } else { Ok(()) }
+            }),
+        };
+        self.of_entities = true;
+        let expr = match &arguments?[..] {
+            [] if reduction == Reduction::Count => Expr::Number(1.into()),
+            [argument] => argument.clone(),
+            _ => return Err(scanner.since(start, "an aggregate takes one argument; for values of one row, use least(a, b) or greatest(a, b)")),
+        };
+        let argument =
+            Operand { name: scanner.read_since(start).to_owned(), expr, is_named: false };
+        let known = self
+            .aggregates
+            .iter()
+            .position(|known| (known.reduction, &known.argument) == (reduction, &argument));
+        self.aggregates.extend(known.is_none().then_some(Aggregate {
+            reduction,
+            argument,
+            is_numeric,
+        }));
+        Ok(Expr::Field(known.unwrap_or(self.aggregates.len() - 1)))
+    }
+}

@@ -1,0 +1,40 @@
+//! What the warnings need to know of a preference's values.
+
+use super::preference::Preference;
+use crate::model::{Column, Extremes, Observed, RowStatus, ScoreColumn, Value, Values};
+
+/// Also returns the first row that has one.
+pub fn observe(
+    preference: &Preference,
+    statuses: &[RowStatus],
+    values: &Column,
+    scores: &ScoreColumn,
+    missing: u64,
+) -> (Observed, Option<usize>) {
+    let ranked = || (0..statuses.len()).filter(|&row| statuses[row] == RowStatus::Ranked);
+    let mut present = ranked().filter(|&row| !matches!(values.get(row), Ok(Value::Missing)));
+    let first = present.next();
+    let first_score = first.map(|row| scores.get(row));
+    let may_hold_times = matches!(values.values, Values::Times(_) | Values::Mixed(_));
+    let is_time = |&row: &usize| matches!(values.get(row), Ok(Value::Time(_)));
+    let times = if may_hold_times { ranked().filter(is_time).count() as u64 } else { 0 };
+    let varied = present.any(|row| Some(scores.get(row)) != first_score);
+    let rated = count(statuses, RowStatus::Ranked);
+    let extremes = match scores {
+        ScoreColumn::Floats(all) if rated as usize == all.len() => {
+            Extremes::of(all, preference.sign())
+        }
+        ScoreColumn::Floats(all) => {
+            Extremes::of(&ranked().map(|row| all[row]).collect::<Vec<_>>(), preference.sign())
+        }
+        _ => None,
+    };
+    (Observed { rated, extremes, missing, times, first: None, first_score, varied }, first)
+}
+
+pub fn count(statuses: &[RowStatus], status: RowStatus) -> u64 {
+    // Small sums let the compiler count many rows at once.
+    let count =
+        |some: &[RowStatus]| some.iter().map(|&other| u8::from(other == status)).sum::<u8>();
+    statuses.chunks(128).map(|some| u64::from(count(some))).sum()
+}
