@@ -83,8 +83,7 @@ pub fn work(
             outcomes.push(saved);
             events
         };
-        let only_adds =
-            !(context.tracks_changes || context.has_latest_by || context.clock.window.is_some());
+        let only_adds = !context.tracks_changes && !context.rows_leave();
         events = events.concat(match (&context.plan.filter, entities) {
             (Filter::Sls(domain), _) => sls(batches, domain),
             (_, Some(entities)) if only_adds => {

@@ -58,6 +58,11 @@ impl Context {
         }
     }
 
+    /// Whether a row can stop being live.
+    pub fn rows_leave(&self) -> bool {
+        self.has_latest_by || self.clock.window.is_some()
+    }
+
     /// Notes that an operator's state has gone from `*reported` bytes to `now`, and fails once the
     /// process holds too much.
     pub fn account(&self, reported: &mut usize, now: usize) -> Result<(), Error> {

@@ -34,7 +34,7 @@ pub fn per<'scope>(
         schema: schema.clone(),
         entities: entities.clone(),
         context: context.clone(),
-        rows_leave: context.has_latest_by || context.clock.window.is_some(),
+
         table: EntityTable::default(),
         live: BTreeMap::new(),
         pending: Pending::new(),
@@ -73,7 +73,7 @@ struct Aggregator {
     schema: Arc<Schema>,
     entities: Entities,
     context: Arc<Context>,
-    rows_leave: bool,
+
     table: EntityTable<Entity>,
     /// The partials that can leave, by expiry, number and entity.
     live: BTreeMap<(Tick, u64, u32), SharedRow>,
@@ -187,7 +187,7 @@ impl Aggregator {
                 + row.key().len()
                 + row.id().len();
             Entity {
-                accumulators: self.entities.accumulators(self.rows_leave),
+                accumulators: self.entities.accumulators(self.context.rows_leave()),
                 numbers: BTreeMap::new(),
                 shown: None,
                 has_changed: false,
@@ -210,7 +210,7 @@ impl Aggregator {
                 numbers.remove(&n);
             }
         }
-        if self.rows_leave {
+        if self.context.rows_leave() {
             self.bytes += 2 * row.size();
             self.live.insert((row.expires, row.n, slot), row);
         }
@@ -294,7 +294,8 @@ impl Aggregator {
 
     /// The live partials, or where none leaves one for each entity, and those that wait.
     fn save(&self) -> impl Iterator<Item = Event> {
-        let totals = self.table.iter().filter(|_| !self.rows_leave).filter_map(Self::totals);
+        let totals =
+            self.table.iter().filter(|_| !self.context.rows_leave()).filter_map(Self::totals);
         let totals = totals.map(|entity| Arc::new(self.entities.partial_row(&entity)));
         self.live
             .values()

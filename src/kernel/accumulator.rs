@@ -5,7 +5,7 @@
 //! value, or a row's time, number and value.
 
 use std::collections::BTreeSet;
-use std::io::Write;
+
 use std::str::FromStr;
 
 use smallvec::SmallVec;
@@ -188,7 +188,9 @@ impl Accumulator {
         if let Accumulator::Total(count @ 1.., sum) = self {
             write_total(*count, sum.terms(), out);
         } else if let Some(Candidate { recency: (time, n), text, .. }) = self.winner(reduction) {
-            let _ = (!reduction.is_by_value()).then(|| write!(out, "{time} {n} "));
+            if !reduction.is_by_value() {
+                out.extend(format!("{time} {n} ").bytes());
+            }
             out.extend_from_slice(text);
         }
     }

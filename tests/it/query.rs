@@ -87,7 +87,7 @@ fn conditions_treat_missing_as_unknown() {
         )
     });
     refused("t.csv", table, "-q 'v min' --where 's = b'", 2, &["single quotes: 'b'"]);
-    refused("t.csv", table, "-q 'v min' --where \"d > '20.03.2024'\"", 2, &["--time-format"]);
+    refused("t.csv", table, "-q 'v min' --where \"d > '02/03/2024'\"", 2, &["--time-format"]);
     refused("t.csv", table, "-q 'v min' --where 's > 1'", 1, &["line 2", "\"s\"", "not a number"]);
 }
 
@@ -111,7 +111,7 @@ fn missing_values() {
         table,
         "-q 'a min'",
         1,
-        &["t.csv, line 4", "\"a\"", "\"?\"", "--null", "--on-error skip"],
+        &["t.csv, line 4", "\"a\"", "\"?\"", "--null", "--null='?'"],
     );
     refused("t.csv", table, "-q 'b min 0..4'", 1, &["line 3", "\"5\"", "0..4"]);
 }

@@ -289,3 +289,22 @@ fn a_winning_sentinel_gets_a_warning() {
         assert!(!sandbox.run(&format!("skyline t.csv {flags}")).ok().stderr.contains("--null"));
     }
 }
+
+#[test]
+fn any_cell_is_read_or_refused_with_its_text() {
+    let pieces: Vec<&str> = "0|1|12|999|2024|18446744073709551616|,|.|'| |\u{a0}|-|−|+|(|)|$|Rs|€|%|e|E9|k|m|B|GiB|µs|h|days|:|/|±|Mar|Fri|PM|UTC|T|Z|[|é|#".split('|').collect();
+    let query: skystream::Query = "x min, x max step 0.5".parse().unwrap();
+    let (mut random, mut read) = (rand_chacha::ChaCha8Rng::seed_from_u64(1), 0);
+    for _ in 0..40_000 {
+        let cell: String =
+            (0..random.random_range(1..8)).map(|_| *pieces.choose(&mut random).unwrap()).collect();
+        match query.score(&[&cell]) {
+            Ok(_) => read += 1,
+            Err(error) => assert!(
+                error.to_string().contains(cell.trim_ascii()) || cell.chars().count() > 60,
+                "{cell}: {error}"
+            ),
+        }
+    }
+    assert!(read > 1000, "{read}");
+}

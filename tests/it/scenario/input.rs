@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Cell, Format, Row, Scenario};
+use super::{Cell, Format, Row, Rule, Scenario, Style, Term};
 
 impl Scenario {
     pub fn input_name(&self) -> &'static str {
@@ -16,10 +16,37 @@ impl Scenario {
     pub fn input(&self, rows: usize) -> String {
         let mut names = ["id", "t", "key", "sensor", "passes", "owner"].map(String::from).to_vec();
         names.extend((0..self.query.terms.len()).map(|column| format!("c{column}")));
-        let rows = self.rows[..rows].iter();
+        let rows: Vec<Row> = self.rows[..rows].iter().map(|row| self.styled(row)).collect();
+        let rows = rows.iter();
         match self.format {
             Format::Csv => names.join(",") + "\n" + &rows.map(csv_line).collect::<String>(),
             Format::JsonLines => rows.map(|row| json_line(row, &names)).collect(),
+        }
+    }
+
+    fn styled(&self, row: &Row) -> Row {
+        let styled = |(cell, term): (&Cell, &Term)| {
+            let text = cell.as_deref()?;
+            let digits = text.trim_start_matches('-');
+            let is_number = digits.starts_with(|first: char| first.is_ascii_digit());
+            Some(match self.style {
+                _ if matches!(term.rule, Rule::In(_)) => text.to_owned(),
+                Style::Unit if text == "NaN" => "#DIV/0!".to_owned(),
+                Style::Unit if is_number => format!("{text} kg"),
+                Style::Money if is_number && !text.contains(['e', 'E']) => {
+                    let (whole, fraction) =
+                        digits.split_at(digits.find('.').unwrap_or(digits.len()));
+                    let groups: Vec<_> =
+                        whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+                    let amount = format!("${}{fraction}", groups.join(","));
+                    if digits == text { amount } else { format!("({amount})") }
+                }
+                _ => text.to_owned(),
+            })
+        };
+        Row {
+            values: row.values.iter().zip(&self.query.terms).map(styled).collect(),
+            ..row.clone()
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A scenario's flags as a job file.
 
 use super::expression::listed;
-use super::{Goal, Lateness, Scenario, TARGET, Window};
+use super::{Goal, Lateness, Scenario, Style, TARGET, Window};
 
 type Key = (&'static str, Option<String>);
 
@@ -39,6 +39,7 @@ impl Scenario {
             self.lets().iter().map(|(name, expr)| text(format!("{name} = {expr}"))).collect();
         let computed = [
             ("let", (!lets.is_empty()).then(|| format!("[{}]", lets.join(", ")))),
+            ("thousands", (self.style == Style::Money).then(|| "true".to_owned())),
             ("per", formulas.per.as_ref().map(text)),
             ("having", formulas.having.as_ref().map(text)),
         ];

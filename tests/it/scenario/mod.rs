@@ -138,6 +138,15 @@ pub enum Format {
     JsonLines,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Style {
+    Plain,
+    /// `($1,234.5)`, among comments.
+    Money,
+    /// `-1234.5 kg`, with a spreadsheet's errors for missing values.
+    Unit,
+}
+
 #[derive(Clone)]
 pub struct Scenario {
     pub rows: Vec<Row>,
@@ -146,6 +155,8 @@ pub struct Scenario {
     pub stages: Stages,
     pub formulas: Formulas,
     pub format: Format,
+    /// How the numbers of the query's columns are written.
+    pub style: Style,
     /// One of the block sizes to try, in bytes.
     pub block_size: usize,
 }
@@ -197,9 +208,13 @@ pub fn scenarios(kind: Kind, reach: Reach, length: Length) -> impl Strategy<Valu
         prop::sample::select(&[Format::Csv, Format::JsonLines][..]),
         flags::block_size(length),
         formulas::drafts(reach),
+        prop::sample::select(&[Style::Plain, Style::Plain, Style::Money, Style::Unit][..]),
     );
     parts.prop_map(move |parts| {
-        let (mut drafts, stages, mut goal, columns, habits, format, block_size, formulas) = parts;
+        let (mut drafts, stages, mut goal, columns, habits, format, block_size, formulas, style) =
+            parts;
+        // An expression may read a column as text.
+        let style = if reach == Reach::Fields { style } else { Style::Plain };
         match (&mut goal, stages.window) {
             // The oracle compares every set of k rows with every other.
             (Goal::Groups { k, .. }, _) => drafts.truncate([60, 60, 14, 11, 9, 8][*k - 1]),
@@ -211,7 +226,8 @@ pub fn scenarios(kind: Kind, reach: Reach, length: Length) -> impl Strategy<Valu
             rows.iter_mut().skip(1).step_by(2).for_each(|row| row.id = TARGET.to_owned());
         }
         let (query, (formulas, operands)) = (query::over(&columns), formulas);
-        let mut scenario = Scenario { rows, query, goal, stages, formulas, format, block_size };
+        let mut scenario =
+            Scenario { rows, query, goal, stages, formulas, format, style, block_size };
         if reach != Reach::Fields {
             scenario.fit(operands, &columns);
         }
