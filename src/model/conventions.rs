@@ -30,6 +30,8 @@ pub enum Letters {
     Durations,
     /// `B` is a byte, and `G` a gigabyte.
     Sizes,
+    /// None means anything, as most values are dates.
+    Dates,
 }
 
 /// Checkpoints store this by its names.

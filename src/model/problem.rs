@@ -133,7 +133,7 @@ impl Problem {
                 "{value} has a decimal point, but this input writes decimal commas; save it with one decimal mark"
             ),
             Problem::NoDate => format!(
-                "{value} is a duration or a clock time, and has no date; join it to a column of dates, as in --time Date,Time"
+                "{value} is a duration or a clock time, and has no date; join it to a column of dates, as in --time Date,Time, or take it as missing with {null}"
             ),
             Problem::DateOrder(None) => format!(
                 "{value} may have the day or the month first, and nothing at the start of the input shows which; pass --time-format '%d/%m/%Y' or --time-format '%m/%d/%Y'"

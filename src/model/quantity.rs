@@ -32,6 +32,10 @@ impl Parts<'_> {
         if is_open {
             suffix = suffix.strip_prefix(')').or(suffix.strip_suffix(')'))?;
         }
+        // Accounting programs put the minus last.
+        if suffix == "-" {
+            (signs, suffix) = (signs + if signs > 0 { 3 } else { 1 }, "");
+        }
         if let Some((unit, spread)) = suffix.split_once('±').or_else(|| suffix.split_once("+/-")) {
             let spread = spread.trim_start();
             let after = Some(digits_length(spread.as_bytes())).filter(|&length| length > 0)?;

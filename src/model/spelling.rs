@@ -232,6 +232,7 @@ impl Spelling {
             }
             None => match quantities.read(text) {
                 Ok((exact, _)) if self.is_null(exact.to_number()) => Value::Missing,
+                Ok(_) if self.letters == Letters::Dates => return Err(self.time.problem(text)),
                 Ok((exact, affix)) => {
                     let value = if wanted == Type::Decimal {
                         Value::Decimal(exact)

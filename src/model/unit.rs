@@ -114,13 +114,11 @@ impl Affix {
             .split_at(suffix.find(|next: char| !next.is_alphabetic()).unwrap_or(suffix.len()));
         let is_money = !sign.is_empty() || currency(rest.trim()).is_some();
         let letters = if is_money { Letters::Multiples } else { letters };
-        let stands_alone = rest.is_empty() || is_money || rest.starts_with([' ', '/']);
-        let (mut affix, rest) = match scale_of(word, is_spaced, letters).filter(|_| stands_alone) {
-            Some(affix) if rest.is_empty() || is_money || goes_on(word, rest, &affix) => {
-                (affix, rest.trim())
-            }
-            _ => (Affix::BARE, suffix),
-        };
+        // The scale holds in `MB/s` and `1.2k stars`, but not in `m/s` or `m²`.
+        let is_rate = rest.starts_with('/') && !matches!(word, "m" | "K");
+        let stands_alone = rest.is_empty() || is_money || is_rate || rest.starts_with(' ');
+        let scaled = scale_of(word, is_spaced, letters).filter(|_| stands_alone);
+        let (mut affix, rest) = scaled.map_or((Affix::BARE, suffix), |affix| (affix, rest.trim()));
         if affix.scale.is_none() && affix.unit.is_bare() && matches!(suffix, "m" | "K") {
             // Kelvins or thousands: only bare numbers beside them make that matter.
             (affix.evidence, affix.unit.is_scaled) = (Letters::Units, suffix == "K");
@@ -131,14 +129,6 @@ impl Affix {
         )?;
         affix.unit.word = format!("{sign}{rest}");
         Some(affix)
-    }
-}
-
-/// Whether the scale of `word` still holds with `rest` after it: `MB/s`, `ms/op`, `1.2k stars`.
-fn goes_on(word: &str, rest: &str, affix: &Affix) -> bool {
-    match affix.unit.measure {
-        Measure::Number => word != "m" && word != "K" || rest.starts_with(' '),
-        _ => rest.starts_with('/'),
     }
 }
 

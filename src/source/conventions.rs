@@ -53,8 +53,21 @@ pub fn of_batch(
             .filter(|literal| literal.field == field)
             .filter_map(|literal| literal.evidence());
         let mut quantities = Quantities::new(DecimalMark::Either, true, Letters::Unknown);
-        let cells = texts(field..field + 1).into_iter().filter(|text| parse_number(text).is_none());
+        let mut cells = texts(field..field + 1);
+        cells.retain(|text| !text.is_empty() && parse_number(text).is_none());
+        let first = &cells[..cells.len().min(20)];
+        if 2 * first
+            .iter()
+            .filter(|text| {
+                settings.spelling.time.written(text).is_some() || WrittenDate::of(text).is_some()
+            })
+            .count()
+            > first.len()
+        {
+            return Letters::Dates;
+        }
         cells
+            .into_iter()
             .filter_map(|text| Some(quantities.read(text).ok()?.1.evidence))
             .chain(literals)
             .max()
