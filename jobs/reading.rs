@@ -116,6 +116,9 @@ pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Erro
         comment: job.input.comment.clone(),
         sheet: job.input.sheet.clone(),
         missing_columns: job.input.missing_columns == Some(true),
+        several_inputs: job.inputs.len() > 1
+            || job.runtime.partitioned == Some(true)
+            || job.inputs.iter().any(|path| path != "-" && (path.is_dir() || !path.exists())),
         encoding: job.input.encoding.as_ref().map(encoding).transpose()?,
         records: records.as_ref().map(keys).transpose()?,
         max_record,

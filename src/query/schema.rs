@@ -10,6 +10,9 @@ use super::preferences::Query;
 use crate::kernel::accumulator::Reduction;
 use crate::model::{Error, TimeSpelling};
 
+/// The field that every row offers: the path of its input.
+pub const FILE_FIELD: &str = "_file";
+
 /// Where a row's time comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Timing {
@@ -125,9 +128,15 @@ impl Schema {
         ];
         keys.into_iter().flatten().for_each(|key| key.reads(has, &mut fields));
         fields.extend(self.time_fields(false));
+        fields.retain(|&field| Some(field) != self.file_field());
         fields.sort_unstable();
         fields.dedup();
         fields
+    }
+
+    /// The position of [`FILE_FIELD`], if the job reads it.
+    pub fn file_field(&self) -> Option<usize> {
+        self.fields.iter().position(|field| field.name == FILE_FIELD)
     }
 
     /// Whether a row counts under several keys, and whether under several entities.

@@ -5,6 +5,7 @@
 
 pub mod block;
 mod cells;
+mod columns;
 mod conventions;
 pub mod csv;
 mod cutter;

@@ -36,6 +36,8 @@ pub struct InputSettings {
     pub sheet: Option<String>,
     /// Whether an input may lack a field that another has.
     pub missing_columns: bool,
+    /// Whether the job may have more than one input.
+    pub several_inputs: bool,
     pub encoding: Option<&'static encoding_rs::Encoding>,
     /// The keys that lead to the records of a document.
     pub records: Option<Vec<String>>,

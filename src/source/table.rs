@@ -11,6 +11,7 @@ use super::settings::InputSettings;
 use crate::model::{
     BadRow, Batch, Cause, Counts, Error, ErrorKind, InputCells, Place, Span, Spelling,
 };
+use crate::query::schema::FILE_FIELD;
 
 /// The cell of a list without elements. No value of a JSON record can lie there.
 pub const EMPTY_LIST: Span = Span { start: 1, end: 1 };
@@ -34,6 +35,8 @@ pub struct Table {
     max_record: usize,
     pub(super) spelling: Spelling,
     start: Place,
+    /// The field that the input's name fills where a record does not.
+    file_field: Option<usize>,
     /// The last position whose line was asked for, and the line breaks before it.
     last_asked: std::cell::Cell<(usize, u64)>,
 }
@@ -60,6 +63,7 @@ impl Table {
             max_record: settings.max_record,
             spelling,
             start,
+            file_field: settings.schema.file_field().filter(|_| !format.has_column(FILE_FIELD)),
             last_asked: Default::default(),
         }
     }
@@ -95,6 +99,13 @@ impl Table {
 
     /// Takes the block over, once its rows have been added.
     pub fn finish(mut self, mut block: Vec<u8>, may_be_cut_off: bool, is_document: bool) -> Batch {
+        if let Some(field) = self.file_field {
+            let name = self.start.input.clone();
+            let name = self.spell(|text| text.extend(name.bytes()));
+            let empty = self.columns[field].iter_mut().filter(|cell| **cell == Span::default());
+            empty.for_each(|cell| *cell = name);
+            self.counts.present[field] = true;
+        }
         block.append(&mut self.unescaped);
         self.bytes = Rc::new(block);
         self.check_encoding();

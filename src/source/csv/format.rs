@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::layout::{CsvLayout, columns_named};
+use super::layout::CsvLayout;
 use super::record::cell_texts;
 use super::rows::{last_record_end, split_rows};
 use crate::model::Spelling;
 use crate::query::field::Field;
+use crate::source::columns::{columns_named, suggestion};
 use crate::source::format::{Decoder, Format};
 use crate::source::settings::InputSettings;
 use crate::source::table::Table;
@@ -46,6 +47,10 @@ impl Format for CsvLayout {
 
     fn has_column(&self, name: &str) -> bool {
         !columns_named(&self.names, name).is_empty()
+    }
+
+    fn advice(&self, field: &str, _rows: u64) -> Option<String> {
+        Some(suggestion(field, &self.names, &[]))
     }
 
     fn header(&self) -> Option<&str> {

@@ -4,11 +4,10 @@ use std::cmp::Reverse;
 
 use memchr::memchr_iter;
 
-use super::layout::{CsvLayout, columns_named};
+use super::layout::CsvLayout;
 use super::record::{Ending, cell_texts, is_blank, is_numeric, line_span, split};
-use crate::model::{Error, inert, nearest, quoted};
-use crate::query::field::Field;
-use crate::query::schema::Schema;
+use crate::model::Error;
+use crate::source::columns::{check_columns, lacking};
 use crate::source::settings::InputSettings;
 use crate::source::table::count_lines;
 
@@ -73,8 +72,7 @@ pub fn find_header(
         lines += 1;
         numeric_lines += usize::from(readings.iter().any(|reading| has_number(&reading.names)));
         for reading in readings {
-            let has = has_fields(schema, &reading.names);
-            let lacking = schema.needed(&has).into_iter().filter(|&field| !has[field]).count();
+            let lacking = lacking(schema, &reading.names);
             let names = reading.names.iter().map(String::as_bytes);
             let words = names.filter(|name| !is_blank(name) && !is_numeric(name)).count();
             let fit =
@@ -150,29 +148,9 @@ fn layout(
 ) -> Result<CsvLayout, Error> {
     let width = names.len();
     names.truncate(named(&names));
-    let schema = &settings.schema;
-    let needed = schema.needed(&has_fields(schema, &names));
-    for (position, Field { name, .. }) in settings.schema.fields.iter().enumerate() {
-        let is_required = needed.contains(&position);
-        match columns_named(&names, name)[..] {
-            [] if is_required => {
-                return Err(no_such_column(name, &names, |advice| {
-                    schema.fields.advice(position, advice)
-                }));
-            }
-            [first, second, ..] if is_required => {
-                let both = format!("columns {} and {} are both", first + 1, second + 1);
-                return Err(Error::data(format!("{both} named {}; rename one", quoted(name))));
-            }
-            _ => {}
-        }
-    }
+    check_columns(&names, settings)?;
     let (decimal_mark, conventions) = Default::default();
     Ok(CsvLayout { delimiter, names, width, header, decimal_mark, conventions })
-}
-
-fn has_fields(schema: &Schema, names: &[String]) -> Vec<bool> {
-    schema.fields.iter().map(|field| !columns_named(names, &field.name).is_empty()).collect()
 }
 
 /// The lines that have ended, without their line breaks.
@@ -187,25 +165,4 @@ fn has_number(cells: &[String]) -> bool {
 /// The number of cells up to the last that is not blank.
 fn named(names: &[String]) -> usize {
     names.iter().rposition(|name| !is_blank(name.as_bytes())).map_or(0, |last| last + 1)
-}
-
-fn no_such_column(wanted: &str, names: &[String], advise: impl Fn(String) -> String) -> Error {
-    const LISTED: usize = 20;
-    let advice = match nearest(wanted, names.iter().map(String::as_str)) {
-        Some(name) => format!("did you mean {}?", quoted(name)),
-        None if has_number(names) => {
-            "if the input has no header, name its columns with --columns".to_owned()
-        }
-        None if names.len() == 1 => format!(
-            "the only column is {}; see --delimiter, --columns and --format",
-            quoted(&names[0])
-        ),
-        None => {
-            let listed: String =
-                inert(&names[..names.len().min(LISTED)].join(", ")).chars().take(400).collect();
-            format!("the columns are {listed}{}", if names.len() > LISTED { ", …" } else { "" })
-        }
-    };
-    let advice = advise(advice);
-    Error::usage(format!("there is no column {}; {advice}", quoted(wanted)))
 }

@@ -19,15 +19,3 @@ pub struct CsvLayout {
     #[serde(default)]
     pub conventions: Conventions,
 }
-
-/// The columns with exactly this name, or else with this name in another case.
-pub fn columns_named(names: &[String], wanted: &str) -> Vec<usize> {
-    let matching = |same: &dyn Fn(&str) -> bool| {
-        (0..names.len()).filter(|&column| same(&names[column])).collect::<Vec<_>>()
-    };
-    let exact = matching(&|name| name == wanted.trim());
-    if !exact.is_empty() {
-        return exact;
-    }
-    matching(&|name| name.to_lowercase() == wanted.trim().to_lowercase())
-}

@@ -1,0 +1,103 @@
+//! Finds a job's fields among the named columns of an input.
+
+use super::settings::InputSettings;
+use crate::model::{Error, inert, nearest, quoted};
+use crate::query::field::Field;
+use crate::query::schema::Schema;
+
+/// The most names that a message lists.
+const LISTED: usize = 20;
+
+/// The columns with exactly this name, or else with this name in another case.
+pub fn columns_named(names: &[String], wanted: &str) -> Vec<usize> {
+    let matching = |same: &dyn Fn(&str) -> bool| {
+        (0..names.len()).filter(|&column| same(&names[column])).collect::<Vec<_>>()
+    };
+    let exact = matching(&|name| name == wanted.trim());
+    if !exact.is_empty() {
+        return exact;
+    }
+    matching(&|name| name.to_lowercase() == wanted.trim().to_lowercase())
+}
+
+/// For each of the job's fields, whether it is among `names`.
+fn has_fields(schema: &Schema, names: &[String]) -> Vec<bool> {
+    schema.fields.iter().map(|field| !columns_named(names, &field.name).is_empty()).collect()
+}
+
+/// How many of the fields that the job needs are not among `names`.
+pub fn lacking(schema: &Schema, names: &[String]) -> usize {
+    let has = has_fields(schema, names);
+    schema.needed(&has).into_iter().filter(|&field| !has[field]).count()
+}
+
+/// Fails unless each field that the job needs is one column, or may be missing.
+pub fn check_columns(names: &[String], settings: &InputSettings) -> Result<(), Error> {
+    let fields = &settings.schema.fields;
+    for field in settings.schema.needed(&has_fields(&settings.schema, names)) {
+        let name = &fields[field].name;
+        match columns_named(names, name)[..] {
+            [] if !settings.missing_columns => {
+                let mut advice = suggestion(name, names, fields);
+                if settings.several_inputs {
+                    advice += " (if only other inputs have it, pass --missing-columns)";
+                }
+                let advice = fields.advice(field, advice);
+                return Err(Error::usage(format!("there is no column {}; {advice}", quoted(name))));
+            }
+            [first, second, ..] => {
+                let both = format!("columns {} and {} are both", first + 1, second + 1);
+                return Err(Error::data(format!("{both} named {}; rename one", quoted(name))));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// What to do about `wanted`, which is not among `names`. It cannot mean a field that is `used`.
+pub fn suggestion(wanted: &str, names: &[String], used: &[Field]) -> String {
+    let taken: Vec<usize> =
+        used.iter().flat_map(|field| columns_named(names, &field.name)).collect();
+    let free = || {
+        let free = names.iter().enumerate().filter(|(column, _)| !taken.contains(column));
+        free.map(|(_, name)| name.as_str())
+    };
+    let has_numbers = names.iter().any(|name| is_quantity(name));
+    // What resembles a name in a row of data does so by chance.
+    let is_slip = |name: &&str| wanted.len() > 3 && strsim::damerau_levenshtein(wanted, name) < 2;
+    let decorated = free().find(|name| has_word(name, wanted));
+    let meant = decorated.or_else(|| nearest(wanted, free()));
+    let is_unsplit = names.len() == 1 && decorated.is_some();
+    match meant.filter(|name| !is_unsplit && (!has_numbers || is_slip(name))) {
+        Some(name) => format!("did you mean {}?", quoted(name)),
+        None if names.len() == 1 && !has_numbers => format!(
+            "the only column is {}; see --delimiter, --columns and --format",
+            quoted(&names[0])
+        ),
+        None => {
+            let listed: String =
+                inert(&names[..names.len().min(LISTED)].join(", ")).chars().take(400).collect();
+            let more = if names.len() > LISTED { ", …" } else { "" };
+            let advice = "; if the input has no header, name its columns with --columns";
+            format!("the columns are {listed}{more}{}", if has_numbers { advice } else { "" })
+        }
+    }
+}
+
+/// Whether `text` holds `word` with no letter or digit next to it, in any case.
+pub fn has_word(text: &str, word: &str) -> bool {
+    let (text, word) = (text.to_lowercase(), word.to_lowercase());
+    text.match_indices(&word).any(|(at, _)| {
+        !text[..at].ends_with(char::is_alphanumeric)
+            && !text[at + word.len()..].starts_with(char::is_alphanumeric)
+    })
+}
+
+/// Whether a cell starts as a number does in any spelling: `-3`, `$0.15`, `8GB`, `1:26.5`.
+/// The units `1/s` and `[1]` do not.
+pub fn is_quantity(cell: &str) -> bool {
+    let rest = cell.trim_start_matches(|sign: char| !sign.is_alphanumeric() && sign != '[');
+    rest.starts_with(|first: char| first.is_ascii_digit())
+        && !rest.strip_prefix("1/").is_some_and(|unit| unit.starts_with(char::is_alphabetic))
+}
