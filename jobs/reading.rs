@@ -10,7 +10,7 @@ use crate::query::field::{Field, Step, split_names};
 use crate::query::preference::Missing;
 use crate::query::schema::{Schema, SchemaTexts};
 
-use crate::source::settings::{InputFormat, InputSettings};
+use crate::source::settings::{InputFormat, InputSettings, RecordsPath};
 
 /// Spans within a block are 32 bits wide.
 const LONGEST_RECORD: usize = 1_000_000_000;
@@ -83,7 +83,13 @@ pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Erro
             Err(Error::usage("--records takes a path of keys, such as data.items, without indexes"))
         }
     };
-    let keys = |path: &String| Field::named(path).path.into_iter().map(key).collect();
+    let records_path = |path: &String| {
+        let object = if path.trim() == "*" { Some("") } else { path.trim().strip_suffix(".*") };
+        let steps =
+            if object == Some("") { Vec::new() } else { Field::named(object.unwrap_or(path)).path };
+        let keys = steps.into_iter().map(key).collect::<Result<_, Error>>()?;
+        Ok(RecordsPath { keys, takes_values: object.is_some() })
+    };
     let InputOptions { format, ref records, .. } = job.input;
     let columns = column_names(&job.input.columns);
     let is_delimited = job.input.delimiter.is_some() || !columns.is_empty();
@@ -95,6 +101,12 @@ pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Erro
     let is_csv = format == Some(InputFormat::Csv);
     require(!(is_csv && is_json), "--records is for JSON, and does not go with --format csv")?;
 
+    let is_mark =
+        |mark: &str| mark.starts_with(|first: char| !first.is_whitespace()) && !mark.contains('\n');
+    require(
+        job.input.comment.as_deref().is_none_or(is_mark),
+        "--comment takes the text that comments begin with, such as '#' or '//'",
+    )?;
     // One worker wants its block in the cache; several want fewer rounds to agree on.
     let usual_block = match job.runtime.workers.unwrap_or(cores()) {
         1 => 512 << 10,
@@ -120,7 +132,7 @@ pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Erro
             || job.runtime.partitioned == Some(true)
             || job.inputs.iter().any(|path| path != "-" && (path.is_dir() || !path.exists())),
         encoding: job.input.encoding.as_ref().map(encoding).transpose()?,
-        records: records.as_ref().map(keys).transpose()?,
+        records: records.as_ref().map(records_path).transpose()?,
         max_record,
         block_size,
     })

@@ -223,7 +223,7 @@ impl InputLayout {
                     width: width as usize,
                     header,
                     decimal_mark,
-                    conventions: Default::default(),
+                    ..CsvLayout::default()
                 })
             }
             InputLayout::Json { document, tweets, paths, array } => {

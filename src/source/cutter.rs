@@ -1,6 +1,5 @@
 //! Settles the layout of one input, and cuts it into blocks at record ends.
 
-use std::io::{self, Read};
 use std::sync::Arc;
 
 use bytesize::ByteSize;
@@ -9,20 +8,20 @@ use memchr::{memchr, memrchr};
 use super::block::{Block, Origin};
 use super::conventions::settle;
 use super::csv::header::find_header;
+use super::csv::page::Page;
 use super::input::Stream;
 use super::json::document::Document;
+use super::json::events::{Events, is_event_stream};
 use super::json::layout::JsonLayout;
 use super::json::survey::{is_document, survey};
 use super::layout::Layout;
 use super::settings::{InputFormat, InputSettings};
 use super::table::{count_lines, too_long};
+use super::text::{SAMPLE_BYTES, Text, comment_text};
 use crate::model::{Error, Place, quoted};
 
 /// A first line longer than this is taken for a document, which can be read without holding it.
 const LONGEST_FIRST_LINE: usize = 4 << 20;
-
-/// The least of a file that its layout is settled from.
-const SAMPLE_BYTES: usize = 64 << 10;
 
 /// Yields the blocks of one input.
 pub struct Cutter {
@@ -36,54 +35,9 @@ pub struct Cutter {
     pending: Vec<u8>,
     /// The line on which `pending` starts.
     line: u64,
+    /// What is wrong with a document, to be raised after the records before it.
+    fault: Option<Error>,
     finished: bool,
-}
-
-/// The decoded input.
-struct Text {
-    stream: Stream,
-    block_size: usize,
-    live: bool,
-    ended: bool,
-    /// The error that ended it, to be raised after the records before it.
-    failure: Option<io::Error>,
-    bytes_read: u64,
-    /// Whether lines end in a carriage return alone.
-    bare_returns: bool,
-    scratch: Vec<u8>,
-}
-
-impl Text {
-    /// Appends a block's worth or more, or whatever a live input has ready.
-    fn read(&mut self, buffer: &mut Vec<u8>) {
-        let before = buffer.len();
-        let outcome = if self.live {
-            self.scratch.resize(self.block_size, 0);
-            self.stream.read(&mut self.scratch).map(|length| {
-                buffer.extend_from_slice(&self.scratch[..length]);
-                length == 0
-            })
-        } else {
-            // Reading ever more keeps the search for a long record's end linear.
-            let wanted = self.block_size.max(before / 4);
-            buffer.reserve(wanted + 64);
-            let read = self.stream.by_ref().take(wanted as u64).read_to_end(buffer);
-            read.map(|length| length < wanted)
-        };
-        match outcome {
-            Ok(ended) => self.ended = ended,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => (self.ended, self.failure) = (true, Some(error)),
-        }
-        self.bytes_read += (buffer.len() - before) as u64;
-        if self.bare_returns {
-            returns_to_newlines(&mut buffer[before..]);
-        }
-    }
-}
-
-fn returns_to_newlines(bytes: &mut [u8]) {
-    bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
 }
 
 impl Cutter {
@@ -96,16 +50,7 @@ impl Cutter {
         settings: Arc<InputSettings>,
         inherited: Option<&Layout>,
     ) -> Result<Cutter, Error> {
-        let text = Text {
-            stream,
-            block_size: settings.block_size,
-            live,
-            ended: false,
-            failure: None,
-            bytes_read: 0,
-            bare_returns: false,
-            scratch: Vec::new(),
-        };
+        let text = Text::new(stream, settings.block_size, live);
         let mut cutter = Cutter {
             text,
             name: name.to_owned(),
@@ -115,17 +60,16 @@ impl Cutter {
             document: None,
             pending: Vec::new(),
             line: 1,
+            fault: None,
             finished: false,
         };
-        // The layout must not depend on the size of blocks.
-        while !live && !cutter.text.ended && cutter.pending.len() < SAMPLE_BYTES {
-            cutter.text.read(&mut cutter.pending);
+        // Neither the layout nor the conventions may depend on the size of blocks.
+        cutter.fill(SAMPLE_BYTES);
+        match cutter.read_first_line(extension)? {
+            Some(start) => cutter.start_json(extension, start)?,
+            None => cutter.start_csv(inherited)?,
         }
-        if cutter.read_first_line(extension)? {
-            cutter.start_json(extension)?
-        } else {
-            cutter.start_csv(inherited)?
-        }
+        cutter.fill(SAMPLE_BYTES);
         Ok(cutter)
     }
 
@@ -153,7 +97,7 @@ impl Cutter {
             if let Some(cut) = starts.find_map(|size| last_cut(&self.pending[..size], 0, layout)) {
                 return Ok(Some(self.cut(cut, false)));
             }
-            if self.text.ended && self.text.failure.is_none() {
+            if self.text.ended && self.text.failure.is_none() && self.fault.is_none() {
                 return self.last_block();
             }
             let cut = last_cut(&self.pending, searched, layout);
@@ -168,30 +112,46 @@ impl Cutter {
         }
     }
 
+    /// Reads a file until `length` bytes are pending. A live input is not waited for.
+    fn fill(&mut self, length: usize) {
+        let is_wanted =
+            |text: &Text| !text.live && !text.ended && text.held() <= LONGEST_FIRST_LINE;
+        while is_wanted(&self.text) && self.pending.len() < length {
+            self.append();
+        }
+    }
+
+    /// Reads on, for the sake of a record that has not ended.
     fn read(&mut self) -> Result<(), Error> {
-        let limit = self.settings.max_record;
+        let (limit, length) = (self.settings.max_record, self.pending.len() + self.text.held());
         let blank = || self.pending.len() - self.pending.trim_ascii_start().len();
-        if self.pending.len() > limit.max(1 << 10) && self.pending.len() - blank() > limit {
+        if length > limit.max(1 << 10) && length - blank() > limit {
             let line = self.line + count_lines(&self.pending[..blank()]);
             return Err(too_long(limit).in_input(&self.name).on_line(line));
         }
+        self.append();
+        Ok(())
+    }
+
+    fn append(&mut self) {
         if self.document.is_none() {
-            self.text.read(&mut self.pending);
-            return Ok(());
+            return self.text.read(&mut self.pending);
         }
         let mut raw = Vec::new();
         self.text.read(&mut raw);
-        self.feed_document(&raw)
+        self.feed_document(&raw);
     }
 
-    fn feed_document(&mut self, raw: &[u8]) -> Result<(), Error> {
-        let Some(document) = &mut self.document else { return Ok(()) };
-        document.feed(raw, &mut self.pending).map_err(|error| {
-            error.in_input(&self.name).on_line(self.line + count_lines(&self.pending))
-        })
+    fn feed_document(&mut self, raw: &[u8]) {
+        let Some(document) = &mut self.document else { return };
+        if let Err(error) = document.feed(raw, &mut self.pending) {
+            let line = self.line + count_lines(&self.pending);
+            (self.fault, self.text.ended) = (Some(error.in_input(&self.name).on_line(line)), true);
+        }
     }
 
     fn failure(&mut self) -> Result<(), Error> {
+        self.fault.take().map_or(Ok(()), Err)?;
         let Some(error) = self.text.failure.take() else { return Ok(()) };
         let lines = self.line - 1 + count_lines(&self.pending);
         let bytes = ByteSize(self.text.bytes_read).display().si();
@@ -201,76 +161,106 @@ impl Cutter {
         )))
     }
 
-    /// Reads until the first line that is not blank has ended, and returns whether it is JSON.
-    fn read_first_line(&mut self, extension: &str) -> Result<bool, Error> {
+    /// Reads until the first line that is neither blank nor a comment has ended. If the input is
+    /// JSON, returns where that line starts.
+    fn read_first_line(&mut self, extension: &str) -> Result<Option<usize>, Error> {
+        let settings = self.settings.clone();
+        let said_json = match settings.format {
+            Some(format) => Some(format != InputFormat::Csv),
+            None if settings.records.is_some() => Some(true),
+            None => (settings.columns.is_some() || settings.delimiter.is_some()).then_some(false),
+        };
+        let mut has_events = false;
         loop {
-            let start = self.pending.trim_ascii_start();
-            let has_line = memchr(b'\n', start).is_some();
-            if !has_line && memchr(b'\r', start.trim_ascii_end()).is_some() {
-                self.text.bare_returns = true;
-                returns_to_newlines(&mut self.pending);
+            let (all, ended) = (self.pending.trim_ascii_start(), self.text.ended);
+            if memchr(b'\n', all).is_none() && memchr(b'\r', all.trim_ascii_end()).is_some() {
+                self.text.break_at_returns(&mut self.pending);
                 continue;
             }
-            let looks_like_json = start.starts_with(b"{")
-                || start.starts_with(b"window.YTD")
-                || start.strip_prefix(b"[").is_some_and(|rest| {
-                    rest.trim_ascii_start().first().is_none_or(|next| b"{[]".contains(next))
-                });
-            let settings = &self.settings;
-            let is_json = match (settings.format, extension) {
-                (Some(format), _) => format != InputFormat::Csv,
-                _ if settings.records.is_some() => true,
-                _ if settings.columns.is_some() || settings.delimiter.is_some() => false,
-                (None, "json" | "jsonl" | "ndjson" | "geojson") => true,
-                (None, _) => looks_like_json,
-            };
+            let may_have_events = said_json != Some(false) && !has_events;
+            let events = if may_have_events { is_event_stream(all) } else { Some(false) };
+            if events == Some(true) {
+                has_events = true;
+                self.text.filter(Events::default(), &mut self.pending);
+                continue;
+            }
+            let mut start = all;
+            while comment_text(start, settings.comment.as_deref()).is_some()
+                && let Some(end) = memchr(b'\n', start)
+            {
+                start = start[end..].trim_ascii_start();
+            }
+            let has_comments = start.len() < all.len();
+            let is_json = said_json.unwrap_or_else(|| match extension {
+                "json" | "jsonl" | "ndjson" | "geojson" => true,
+                "csv" | "tsv" if has_comments => false,
+                _ => has_events || looks_like_json(start),
+            });
+            // The rows of a table may all begin as comments do.
+            let has_line = memchr(b'\n', start).is_some()
+                || has_comments
+                    && !is_json
+                    && matches!(find_header(all, &settings, false), Ok(Some(_)));
             let is_long = start.len() > LONGEST_FIRST_LINE.min(settings.max_record);
-            let is_streamable = is_long || start.starts_with(b"[") || settings.records.is_some();
-            if has_line || is_json && is_streamable || self.text.ended {
-                return Ok(is_json);
+            let is_streamable = is_long
+                || start.starts_with(b"[")
+                || settings.records.is_some() && start.starts_with(b"{");
+            if (has_line || is_json && is_streamable) && events.is_some() || ended {
+                return Ok(is_json.then_some(self.pending.len() - start.len()));
             }
             self.read()?;
         }
     }
 
-    fn start_json(&mut self, extension: &str) -> Result<(), Error> {
+    fn start_json(&mut self, extension: &str, start: usize) -> Result<(), Error> {
         let settings = &self.settings;
         let document = match settings.format {
             _ if settings.records.is_some() => true,
             Some(InputFormat::Jsonl) => false,
             Some(InputFormat::Json) => true,
-            _ => is_document(&self.pending, matches!(extension, "jsonl" | "ndjson")),
+            _ => is_document(&self.pending[start..], matches!(extension, "jsonl" | "ndjson")),
         };
         self.layout = Some(Layout::Json(JsonLayout { document, ..JsonLayout::default() }));
         if !document {
             return Ok(());
         }
-        let start = self.pending.trim_ascii_start();
+        self.line += count_lines(&self.pending[..start]);
+        let start = &std::mem::take(&mut self.pending)[start..];
         let openings = [&b"{"[..], b"[", b"window."];
         if !start.is_empty() && !openings.iter().any(|opening| start.starts_with(opening)) {
             let cause = format!("{}: JSON starts with {{ or [, not {}", self.name, quoted(start));
             return Err(Error::data(cause + "; see --format and --encoding"));
         }
         self.document = Some(Document::new(settings.records.clone()));
-        let raw = std::mem::take(&mut self.pending);
-        self.feed_document(&raw)
+        self.feed_document(start);
+        Ok(())
     }
 
     fn start_csv(&mut self, inherited: Option<&Layout>) -> Result<(), Error> {
+        let mut length = if self.text.live { usize::MAX } else { SAMPLE_BYTES };
         loop {
-            let ended = self.text.ended;
-            let unterminated = ended && self.pending.last().is_some_and(|&last| last != b'\n');
-            let sample = [&self.pending[..], if unterminated { b"\n" } else { b"" }].concat();
+            let mut sample = self.pending[..length.min(self.pending.len())].to_vec();
+            let ended = self.text.ended && self.pending.len() < length;
+            sample.extend(
+                (ended && sample.last().is_some_and(|&last| last != b'\n')).then_some(b'\n'),
+            );
             match (find_header(&sample, &self.settings, ended || inherited.is_some()), inherited) {
                 (Ok(Some((layout, rows))), _) => {
                     self.line += count_lines(&sample[..rows]);
                     self.pending.drain(..rows.min(self.pending.len()));
+                    if let Some(page) = Page::around(&layout) {
+                        self.text.filter(page, &mut self.pending);
+                    }
                     self.layout = Some(Layout::Csv(layout));
                 }
                 (_, Some(inherited)) => self.layout = Some(inherited.clone()),
                 (Err(error), None) => return self.failure().and(Err(error.in_input(&self.name))),
                 (Ok(None), None) if !ended => {
-                    self.read()?;
+                    if self.text.live || length > self.settings.max_record && !self.text.ended {
+                        self.read()?;
+                    }
+                    length = length.saturating_mul(2);
+                    self.fill(length);
                     continue;
                 }
                 (Ok(None), None) => {}
@@ -317,4 +307,12 @@ impl Cutter {
 fn last_cut(bytes: &[u8], searched: usize, layout: &Layout) -> Option<usize> {
     let end = searched + memrchr(layout.format().terminator(), &bytes[searched..])? + 1;
     Some(layout.format().last_cut(&bytes[..end])).filter(|&cut| cut > 0)
+}
+
+fn looks_like_json(start: &[u8]) -> bool {
+    let opens_records =
+        |rest: &[u8]| rest.trim_ascii_start().first().is_none_or(|next| b"{[]".contains(next));
+    start.starts_with(b"{")
+        || start.starts_with(b"window.YTD")
+        || start.strip_prefix(b"[").is_some_and(opens_records)
 }

@@ -24,3 +24,4 @@ pub mod reader;
 pub mod settings;
 
 mod table;
+mod text;

@@ -21,6 +21,14 @@ pub enum InputFormat {
     Tweets,
 }
 
+/// Where the records of a document are.
+#[derive(Clone, Debug)]
+pub struct RecordsPath {
+    pub keys: Vec<String>,
+    /// Whether it ends in `*`, so that the records may be the values of an object.
+    pub takes_values: bool,
+}
+
 /// What the user has said of the inputs' form. The rest is settled from the start of each.
 #[derive(Clone, Debug)]
 pub struct InputSettings {
@@ -39,8 +47,7 @@ pub struct InputSettings {
     /// Whether the job may have more than one input.
     pub several_inputs: bool,
     pub encoding: Option<&'static encoding_rs::Encoding>,
-    /// The keys that lead to the records of a document.
-    pub records: Option<Vec<String>>,
+    pub records: Option<RecordsPath>,
     pub max_record: usize,
     pub block_size: usize,
 }

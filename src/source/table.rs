@@ -84,6 +84,22 @@ impl Table {
         self.records.len() - 1
     }
 
+    /// Whether the row is known to be unreadable, whatever its values are.
+    pub fn is_bad(&self, row: usize) -> bool {
+        self.bad_rows.binary_search_by_key(&row, |bad| bad.row).is_ok()
+    }
+
+    /// Takes out these `rows`, which are in order, as they have turned out to be none.
+    pub fn remove(&mut self, rows: &[usize]) {
+        for spans in self.columns.iter_mut().chain([&mut self.records]) {
+            let (mut numbers, mut removed) = (0.., rows.iter().copied().peekable());
+            spans.retain(|_| numbers.next().and_then(|row| removed.next_if_eq(&row)).is_none());
+        }
+        let moved = |row: usize| rows.binary_search(&row).err().map(|before| row - before);
+        self.bad_rows.retain_mut(|bad| moved(bad.row).map(|row| bad.row = row).is_some());
+        self.truncated = self.truncated.and_then(moved);
+    }
+
     /// Makes room for all rows of the block, going by those that end before `position`.
     pub fn reserve(&mut self, position: usize) {
         let more = self.records.len() * (self.block_length - position) / position.max(1) * 9 / 8;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{Sandbox, refused, skyline};
+use crate::tables::reads;
 
 const QUERY: &str = "-q 'a.b max, c[1] min'";
 
@@ -139,7 +140,16 @@ fn every_shape_of_tweet_offers_the_same_fields() {
     ];
     let condition = "time = '2026-01-01T00:00:01Z' and text = 'long' and lang = 'en' and author = 'someone' and verified = true and followers = 7 \
                      and statuses = 8 and likes = 5 and retweets = 6 and hashtags = 'own' and hashtags = 'Theirs'";
-    for shape in shapes {
+    let renamed = |shape: &String| {
+        let names = [
+            ("retweet_count", "repost_count"),
+            ("tweet_count", "post_count"),
+            ("tweets\"", "posts\""),
+            ("retweeted", "reposted"),
+        ];
+        names.iter().fold(shape.clone(), |shape, (old, new)| shape.replace(old, new))
+    };
+    for shape in shapes.iter().cloned().chain(shapes[3..].iter().map(renamed)) {
         assert_eq!(
             skyline("t", &shape, &format!("-q 'likes max' --window 1m --where \"{condition}\"")),
             "9007199254740993",
@@ -264,4 +274,64 @@ fn a_streams_milliseconds_are_times_in_arithmetic() {
         "en"
     );
     assert_eq!(result("-q 'time max' --where 'time = 1767225601000'"), "o");
+}
+
+#[test]
+fn an_objects_values_are_rows_under_their_keys() {
+    let keyed = r#"{"a.1": {"temp": 2, "rh": 2},
+        "b\"": {"rh": 1, "id": 7, "temp": 1}, "c": {}}"#;
+    let nested = format!(r#"{{"version": 1, "models": {keyed}, "more": {{"d": {{"temp": 9}}}}}}"#);
+    for (text, path) in [(keyed, "*"), (&nested, "models.*")] {
+        let flag = format!("--records '{path}'");
+        reads(text, &flag, "a.1 1, b\" 2", "3 rows read, 1 missing a value");
+        refused("t", text, "-q 'temp max'", 2, &[&flag]);
+    }
+    refused("t", &nested, "-q 'temp max' --records models", 2, &["--records 'models.*'"]);
+    assert_eq!(skyline("t", keyed, "-q '_id max' --records '*'"), "b\"");
+}
+
+#[test]
+fn server_sent_events_are_read_like_lines() {
+    let events = ": hello\nretry: 5\n\nevent: a\nid: 1\ndata: {\"temp\":2,\"rh\":2}\n\n\
+        data:{\"temp\":1, \"x\": \"}\",\n: ping\ndata: \"rh\":1}\ndata: {\"temp\":0,\"rh\":9}\n\ndata: [DONE]\n\n";
+    for text in [events.to_owned(), events.replace('\n', "\r\n")] {
+        reads(&text, "", "1 1, 2 2", "3 rows read");
+    }
+    refused(
+        "t",
+        format!("{events}data: {{\"temp\":\n\ndata: {{}}\n"),
+        "-q 'temp max'",
+        1,
+        &["line 15"],
+    );
+    reads("id: 5\ndata: by hand\ntemp,rh\n1,1\n", "", "1 1", "1 row read");
+    let sandbox = Sandbox::new();
+    let mut live = sandbox.start("skyline -q 'temp max' --emit changes");
+    live.send("event: a\ndata: {\"id\":\"first\",\"temp\":2}\n");
+    live.await_output("first");
+}
+
+#[test]
+fn a_malformed_array_is_refused() {
+    for (text, fault) in [
+        ("[{\"a\":1}\n{\"a\":2}]", "comma is missing"),
+        ("[{\"a\":1},\n,{\"a\":2}]", "no record before it"),
+        ("[\n,{\"a\":1}]", "no record before it"),
+        ("[{\"a\":1},\n]", "follows the last record"),
+    ] {
+        refused("t", text, "-q 'a min' --on-error skip", 1, &["line 2", fault]);
+    }
+}
+
+#[test]
+fn half_a_surrogate_pair_is_read_wherever_it_stands() {
+    let record =
+        r#"{"k\udc00":[{"x":"\ud83d"}],"id":"\u00e9\ud83d","t":["\ud83d\ud83d\ude00"],"a":1}"#;
+    for text in [format!("{record}\n"), format!("[{record}]")] {
+        let sandbox = Sandbox::with("t", text);
+        let run = |flags: &str| sandbox.run(&format!("skyline t -q 'a min' {flags}")).ok().stdout;
+        assert_eq!(run("--to rows"), format!("{record}\n"));
+        let line = run("--to jsonl --by 'each(t)'");
+        assert!(line.starts_with("{\"key\":\"\u{fffd}😀\",\"id\":\"é\u{fffd}\""), "{line}");
+    }
 }

@@ -23,5 +23,6 @@ mod scenario;
 mod serve;
 mod spellings;
 mod support;
+mod tables;
 mod time;
 mod usage;

@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::comments::pass_over;
 use super::layout::CsvLayout;
+use super::markdown;
 use super::record::cell_texts;
 use super::rows::{last_record_end, split_rows};
 use crate::model::Spelling;
-use crate::query::field::Field;
+
 use crate::source::columns::{columns_named, suggestion};
 use crate::source::format::{Decoder, Format};
 use crate::source::settings::InputSettings;
@@ -15,16 +17,22 @@ use crate::source::table::Table;
 
 impl Format for CsvLayout {
     fn last_cut(&self, bytes: &[u8]) -> usize {
-        last_record_end(bytes, self)
+        if self.markdown { bytes.len() } else { last_record_end(bytes, self) }
     }
 
     fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
-        let column = |field: &Field| columns_named(&self.names, &field.name).first().copied();
-        let columns: Vec<Option<usize>> = settings.schema.fields.iter().map(column).collect();
+        let columns = self.columns_of(&settings.schema);
         let (layout, settings) = (self.clone(), settings.clone());
         Box::new(move |bytes, start, unterminated| {
-            let mut table = Table::new(&settings, &layout, start, bytes.len());
-            split_rows(&bytes, &layout, &columns, &mut table);
+            let mut table = Table::new(&settings, &layout, start.clone(), bytes.len());
+            let has_marks = layout.may_have_comments(&bytes);
+            split_rows(&bytes, &layout, &columns, has_marks, &mut table);
+            if has_marks || !layout.units.is_empty() {
+                pass_over(&bytes, &layout, &settings, &start, &mut table);
+            }
+            let is_first = |&(line, _): &(u64, u64)| start.line == Some(line) && !bytes.is_empty();
+            table.counts.comments +=
+                layout.comments_above.filter(is_first).map_or(0, |(_, all)| all);
             // A quote that is never closed spoils one line, however much follows it.
             let end = bytes.trim_ascii_end().len().saturating_sub(2);
             let is_last = table.records.last().is_some_and(|record| record.end as usize >= end);
@@ -60,6 +68,10 @@ impl Format for CsvLayout {
     fn cells<'a>(&self, record: &'a [u8]) -> Vec<Cow<'a, str>> {
         let mut cells = Vec::with_capacity(self.width);
         match simdutf8::basic::from_utf8(record) {
+            _ if self.markdown => {
+                cells.extend(markdown::cells(record).into_iter().map(Cow::from));
+                cells.resize(self.names.len(), Cow::default());
+            }
             Ok(text) if self.delimiter != b' ' && !record.contains(&b'"') => {
                 let mut start = 0;
                 for end in memchr::memchr_iter(self.delimiter, record).chain([text.len()]) {

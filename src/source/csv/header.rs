@@ -1,28 +1,22 @@
 //! Finds the header and the delimiter at the start of an input.
 
-use std::cmp::Reverse;
-
-use memchr::memchr_iter;
-
+use super::below::{has_row_names, units};
+use super::candidates::{
+    Candidate, DELIMITERS, Standing, best_line, best_table, cells_of, delimiters, has_number,
+    is_as_wide, named, readings,
+};
 use super::layout::CsvLayout;
-use super::record::{Ending, cell_texts, is_blank, is_numeric, line_span, split};
-use crate::model::Error;
-use crate::source::columns::{check_columns, lacking};
+use super::markdown::is_head;
+use super::page::is_fence;
+use super::record::{is_blank, line_span};
+use crate::model::{Error, quoted};
+use crate::source::columns::{check_columns, columns_named, has_word, lacking};
 use crate::source::settings::InputSettings;
 use crate::source::table::count_lines;
+use crate::source::text::{comment_text, filled_lines};
 
-const DELIMITERS: [u8; 5] = *b",;\t| ";
-
-/// The header must be among this many lines.
-const HEADER_LINES: usize = 200;
-
-/// A line, read with one delimiter.
-struct Candidate {
-    delimiter: u8,
-    start: usize,
-    newline: usize,
-    names: Vec<String>,
-}
+/// So much of a page is searched for a Markdown table that has the job's fields.
+const PAGE_BYTES: usize = 4 << 20;
 
 /// The layout of the input that starts with `sample`, and where its rows begin.
 ///
@@ -33,99 +27,152 @@ pub fn find_header(
     settings: &InputSettings,
     complete: bool,
 ) -> Result<Option<(CsvLayout, usize)>, Error> {
-    let (given, schema) = (settings.delimiter, &settings.schema);
-    let delimiters = given.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
-    let starts = std::iter::once(0).chain(memchr_iter(b'\n', sample).map(|newline| newline + 1));
-    let mut best: Option<((Reverse<usize>, usize), Candidate)> = None;
-    let (mut lines, mut numeric_lines, mut cells) = (0, 0, Vec::new());
-    for start in starts {
-        let read = |&delimiter: &u8| {
-            let Ending::Whole(newline) = split(sample, start, delimiter, &mut cells) else {
-                return None;
-            };
-            let names = cell_texts(&sample[line_span(sample, start, newline).range()], delimiter);
-            let names = names.iter().map(|name| name.trim().to_owned()).collect();
-            Some(Candidate { delimiter, start, newline, names })
-        };
-        let mut readings: Vec<Candidate> = delimiters.iter().filter_map(read).collect();
-        if readings.is_empty() || readings.iter().any(|reading| named(&reading.names) == 0) {
-            continue;
-        }
-        if let Some(columns) = &settings.columns {
-            return headerless(settings, columns, readings).map(Some);
-        }
-        // Words of a title are not columns, so spaces delimit only above a line of as many cells.
-        if given.is_none() {
-            let below = &sample[readings[0].newline + 1..];
-            let next_line =
-                below.split_inclusive(|&byte| byte == b'\n').find(|line| !is_blank(line));
-            let like_next = |names: &[String], line: &[u8]| {
-                named(&cell_texts(line.trim_ascii(), b' ')) == named(names)
-                    && !line.contains(&b'\t')
-            };
-            let are_columns = |names: &[String]| {
-                next_line.is_none_or(|line| like_next(names, line))
-                    && !names.iter().any(|name| name.contains([',', ';']))
-            };
-            readings.retain(|reading| reading.delimiter != b' ' || are_columns(&reading.names));
-        }
-        lines += 1;
-        numeric_lines += usize::from(readings.iter().any(|reading| has_number(&reading.names)));
-        for reading in readings {
-            let lacking = lacking(schema, &reading.names);
-            let names = reading.names.iter().map(String::as_bytes);
-            let words = names.filter(|name| !is_blank(name) && !is_numeric(name)).count();
-            let fit =
-                (Reverse(lacking), if reading.delimiter == b' ' { words.min(1) } else { words });
-            if best.as_ref().is_none_or(|&(best_fit, _)| fit > best_fit) {
-                best = Some((fit, reading));
-            }
-        }
-        if lines == HEADER_LINES || best.as_ref().is_some_and(|&((lacking, _), _)| lacking.0 == 0) {
-            break;
-        }
-    }
-    let Some(((Reverse(lacking), _), mut header)) = best else {
-        let is_filler = |byte: &u8| DELIMITERS.contains(byte) || byte.is_ascii_whitespace();
-        if complete && !sample.iter().all(is_filler) {
-            return Err(Error::data("the header has a quote that is never closed"));
-        }
-        return Ok(None);
+    let found = match &settings.columns {
+        Some(columns) => headerless(sample, settings, columns, complete)?,
+        None => with_header(sample, settings, complete)?,
     };
+    let is_filler = |byte: &u8| DELIMITERS.contains(byte) || byte.is_ascii_whitespace();
+    if found.is_none() && complete && !sample.iter().all(is_filler) {
+        return Err(Error::data("the header has a quote that is never closed"));
+    }
+    Ok(found)
+}
+
+fn with_header(
+    sample: &[u8],
+    settings: &InputSettings,
+    complete: bool,
+) -> Result<Option<(CsvLayout, usize)>, Error> {
+    let (line, has_begun) = best_line(sample, settings);
+    let table = best_table(sample, settings)
+        .filter(|table| line.as_ref().is_none_or(|line| !outweighs(line, table, sample)));
+    let markdown = table.is_some();
+    let Some(header) = table.or(line) else { return Ok(None) };
     let rows = &sample[header.newline + 1..];
     // A live input is not kept waiting for a header once rows have plainly begun.
-    let first_row = whole_lines(rows).next();
-    let is_under_header =
-        |cells: Vec<String>| cells.len() == header.names.len() && has_number(&cells);
-    let has_begun = lines == HEADER_LINES
-        || numeric_lines > 8
-        || first_row.is_some_and(|row| is_under_header(cell_texts(row, header.delimiter)));
-    let enough = if lacking == 0 { first_row.is_some() } else { has_begun };
-    if !enough && !complete {
+    let is_settled = match header.lacking {
+        0 => markdown || has_begun || header.standing > Standing::Remark,
+        _ if markdown => sample.len() >= PAGE_BYTES || settings.missing_columns,
+        _ => has_begun || stands_over_row(&header, sample),
+    };
+    if !is_settled && !complete {
         return Ok(None);
     }
     let line = &sample[line_span(sample, header.start, header.newline).range()];
-    if lacking > 0 && str::from_utf8(line).is_err() || line.contains(&0) {
+    if header.lacking > 0 && str::from_utf8(line).is_err() || line.contains(&0) {
         return Err(Error::data(
             "the header is not UTF-8 text; unpack the file if it is an archive, or name its encoding, as in --encoding windows-1252 or --encoding utf-16le",
         ));
     }
-    let is_one_column = header.names.len() == 1 && given.is_none();
+    let mut layout = layout(settings, header.delimiter, header.names);
+    let is_one_column = layout.width == 1 && settings.delimiter.is_none() && !markdown;
+    let above = || filled_lines(&sample[..header.start]).map(|(_, line)| line);
+    let text = String::from_utf8_lossy(line);
+    layout.header = Some(if markdown { text.replace('\r', "") } else { text.into_owned() });
+    layout.markdown = markdown;
+    layout.fenced = !markdown && above().filter(|line| is_fence(line)).count() % 2 == 1;
+    if !markdown && !is_one_column && has_row_names(rows, &layout) {
+        name_first_column(&mut layout);
+    }
     if is_one_column && (settings.decimal_comma || header.delimiter != b',') {
-        header.delimiter = b';';
+        layout.delimiter = b';';
     }
     let number = 1 + count_lines(&sample[..header.start]);
-    let text = String::from_utf8_lossy(line).into_owned();
-    let layout = layout(settings, header.delimiter, header.names, Some(text));
-    Ok(Some((layout.map_err(|error| error.on_line(number))?, header.newline + 1)))
+    check(&layout, settings).map_err(|error| error.on_line(number))?;
+    let comments = above().filter(|line| layout.is_marked(line)).count() as u64;
+    if comments > 0 && !markdown && !layout.fenced {
+        layout.comments_above = Some((number + count_lines(line) + 1, comments));
+    }
+    let Some(units) = units(rows, &layout, settings).or(complete.then(Vec::new)) else {
+        return Ok(None);
+    };
+    Ok(Some((CsvLayout { units, ..layout }, header.newline + 1)))
 }
 
-/// With `--columns`, the delimiter is the one that gives the first line as many cells.
+fn line_under<'a>(header: &Candidate, sample: &'a [u8]) -> Option<&'a [u8]> {
+    filled_lines(&sample[header.newline + 1..]).next().map(|(_, line)| line)
+}
+
+fn stands_over_row(header: &Candidate, sample: &[u8]) -> bool {
+    let Candidate { names, delimiter, standing, .. } = header;
+    let is_row = |row| is_as_wide(row, names, *delimiter) && has_number(&cells_of(row, *delimiter));
+    *standing > Standing::Remark && line_under(header, sample).is_some_and(is_row)
+}
+
+/// Whether the input is delimited text under `line`, though it also holds a Markdown `table`.
+fn outweighs(line: &Candidate, table: &Candidate, sample: &[u8]) -> bool {
+    let text = &sample[line.start..line.newline];
+    let is_first = line.start < table.start && line.lacking <= table.lacking;
+    let is_only = line.lacking == 0 && table.lacking > 0 && line.standing == Standing::Plain;
+    !line_under(line, sample).is_some_and(|rule| is_head(text, rule))
+        && (is_only || is_first && line.delimiter != b' ' && stands_over_row(line, sample))
+}
+
+/// Gives the rows' names the column that R leaves out of its header.
+fn name_first_column(layout: &mut CsvLayout) {
+    let name = if columns_named(&layout.names, "id").is_empty() { "id" } else { "row.names" };
+    layout.names.insert(0, name.to_owned());
+    (layout.width, layout.row_names) = (layout.names.len(), true);
+    // Without quotes, a few of the rows might not show the column again.
+    let header = layout.header.as_mut().filter(|header| !header.starts_with(['"', '#']));
+    header.into_iter().for_each(|header| {
+        *header = format!("{name}{}{}", layout.delimiter as char, header.trim_start())
+    });
+}
+
+/// Fails unless the header serves the job.
+fn check(layout: &CsvLayout, settings: &InputSettings) -> Result<(), Error> {
+    let (schema, header) = (&settings.schema, layout.header.as_deref().unwrap_or_default());
+    let lacks = lacking(schema, &layout.names);
+    let mark = &header[..header.len() - header.trim_start_matches(['%', '/', ';', '!']).len()];
+    let is_hidden =
+        |name: &str| has_word(header, name) && columns_named(&layout.names, name).is_empty();
+    let first = layout.names.first().filter(|first| !mark.is_empty() && first.starts_with(mark));
+    let hidden =
+        schema.fields.iter().find(|field| lacks > 0 && first.is_some() && is_hidden(&field.name));
+    if let Some(field) = hidden.filter(|_| settings.comment.is_none()) {
+        return Err(Error::usage(format!(
+            "there is no column {}; the header is commented, so pass --comment '{mark}'",
+            quoted(&field.name)
+        )));
+    }
+    // A row that is taken for a header would be lost.
+    if settings.missing_columns && lacks == lacking(schema, &[]) && has_number(&layout.names) {
+        let strict =
+            InputSettings { missing_columns: false, several_inputs: false, ..settings.clone() };
+        return check_columns(&layout.names, &strict);
+    }
+    check_columns(&layout.names, settings)
+}
+
+/// With `--columns`, the delimiter is the one that gives the first row as many cells.
 fn headerless(
+    sample: &[u8],
     settings: &InputSettings,
     columns: &[String],
-    readings: Vec<Candidate>,
-) -> Result<(CsvLayout, usize), Error> {
+    complete: bool,
+) -> Result<Option<(CsvLayout, usize)>, Error> {
+    let fence = filled_lines(sample).next().filter(|(_, line)| is_fence(line));
+    let rows =
+        fence.and_then(|(start, _)| Some(start + memchr::memchr(b'\n', &sample[start..])? + 1));
+    let text = |line| comment_text(line, settings.comment.as_deref());
+    let lines =
+        filled_lines(sample).filter(|&(start, line)| start >= rows.unwrap_or(0) && !is_blank(line));
+    let read = |(start, _)| {
+        Some(readings(sample, start, delimiters(settings))).filter(|all| !all.is_empty())
+    };
+    // `#1,2` may be a row. `# Run 1` says nothing of the delimiter.
+    let is_row = |line: &[u8], all: &[Candidate]| {
+        let fits = |reading: &Candidate| {
+            named(&reading.names) == columns.len() && has_number(&reading.names)
+        };
+        settings.comment.is_none() && !line.starts_with(b"# ") && all.iter().any(fits)
+    };
+    let first =
+        lines.clone().filter(|(_, line)| text(line).is_none()).find_map(read).or_else(|| {
+            lines.clone().find_map(|line| read(line).filter(|all| complete || is_row(line.1, all)))
+        });
+    let Some(readings) = first else { return Ok(None) };
     // A comma is the least telling, since it may be a decimal mark.
     let misfit = |reading: &&Candidate| {
         let weakness = [b' ', b','].iter().position(|&weak| weak == reading.delimiter);
@@ -137,32 +184,14 @@ fn headerless(
     };
     let best = readings.iter().filter(|reading| !spaced_commas(reading)).min_by_key(misfit);
     let delimiter = best.map_or(b',', |reading| reading.delimiter);
-    Ok((layout(settings, delimiter, columns.to_vec(), None)?, 0))
+    let layout =
+        CsvLayout { fenced: rows.is_some(), ..layout(settings, delimiter, columns.to_vec()) };
+    check_columns(&layout.names, settings)?;
+    Ok(Some((layout, rows.unwrap_or(0))))
 }
 
-fn layout(
-    settings: &InputSettings,
-    delimiter: u8,
-    mut names: Vec<String>,
-    header: Option<String>,
-) -> Result<CsvLayout, Error> {
-    let width = names.len();
-    names.truncate(named(&names));
-    check_columns(&names, settings)?;
-    let (decimal_mark, conventions) = Default::default();
-    Ok(CsvLayout { delimiter, names, width, header, decimal_mark, conventions })
-}
-
-/// The lines that have ended, without their line breaks.
-fn whole_lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    bytes.split_inclusive(|&byte| byte == b'\n').filter_map(|line| line.strip_suffix(b"\n"))
-}
-
-fn has_number(cells: &[String]) -> bool {
-    cells.iter().any(|cell| is_numeric(cell.as_bytes()))
-}
-
-/// The number of cells up to the last that is not blank.
-fn named(names: &[String]) -> usize {
-    names.iter().rposition(|name| !is_blank(name.as_bytes())).map_or(0, |last| last + 1)
+fn layout(settings: &InputSettings, delimiter: u8, mut names: Vec<String>) -> CsvLayout {
+    let (width, comment) = (names.len(), settings.comment.clone());
+    names.truncate(named(&names).max(1));
+    CsvLayout { delimiter, names, width, comment, ..CsvLayout::default() }
 }

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Conventions, DecimalMark};
+use crate::query::schema::Schema;
+use crate::source::columns::columns_named;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CsvLayout {
     pub delimiter: u8,
     /// The columns' names, up to the last that has one.
@@ -18,4 +20,31 @@ pub struct CsvLayout {
     pub decimal_mark: DecimalMark,
     #[serde(default)]
     pub conventions: Conventions,
+
+    /// Whether it is a Markdown table, whose `header` includes the rule.
+    #[serde(default)]
+    pub markdown: bool,
+    /// Whether a code fence closes it.
+    #[serde(default)]
+    pub fenced: bool,
+    /// Whether the header lacks the first of the `names`, as R writes it.
+    #[serde(default)]
+    pub row_names: bool,
+    /// What begins a line that is never a row.
+    #[serde(default)]
+    pub comment: Option<String>,
+    /// The lines of units under the header.
+    #[serde(default)]
+    pub units: Vec<Vec<u8>>,
+    /// The line after the header, and the number of comments above it, if there are any.
+    #[serde(default)]
+    pub comments_above: Option<(u64, u64)>,
+}
+
+impl CsvLayout {
+    /// The column of each of the job's fields.
+    pub fn columns_of(&self, schema: &Schema) -> Vec<Option<usize>> {
+        let fields = schema.fields.iter();
+        fields.map(|field| columns_named(&self.names, &field.name).first().copied()).collect()
+    }
 }

@@ -3,7 +3,8 @@
 use memchr::{memchr, memrchr, memrchr_iter};
 
 use super::layout::CsvLayout;
-use super::record::{Cell, Ending, is_blank, is_numeric, line_span, split};
+use super::markdown;
+use super::record::{Cell, Ending, is_blank, is_numeric, line_span};
 use super::scan::{find_cells, skip_records};
 use crate::model::{Cause, Span};
 use crate::source::table::Table;
@@ -23,12 +24,14 @@ enum Kind {
 fn classify(bytes: &[u8], cells: &[Cell], layout: &CsvLayout) -> Kind {
     let texts = || cells.iter().map(|cell| &bytes[cell.span.range()]);
     let filled = texts().filter(|text| !is_blank(text)).take(2).count();
-    let names_match = || texts().zip(&layout.names).all(|(text, name)| is_name(text, name));
+    let unnamed = usize::from(layout.row_names);
+    let names = &layout.names[unnamed..];
+    let names_match = || texts().zip(names).all(|(text, name)| is_name(text, name));
     let is_short = cells.len() < layout.names.len()
         || filled == 1 && layout.names.len() > 1 && !texts().take(1).all(is_blank);
     if filled == 0 {
         Kind::Blank
-    } else if cells.len() >= layout.names.len() && names_match() {
+    } else if cells.len() >= names.len() && names_match() {
         Kind::Header
     } else if is_short && !texts().any(is_numeric) {
         Kind::MaybeTitle
@@ -56,6 +59,7 @@ pub fn last_record_end(bytes: &[u8], layout: &CsvLayout) -> usize {
     let (mut position, mut cells) = (0, Vec::new());
     // The starts of the last records that might belong to a title.
     let mut held: Vec<usize> = Vec::new();
+    let mut comment: Option<usize> = None;
     loop {
         if position < tail {
             // Before the next quote, every line is a record.
@@ -63,10 +67,13 @@ pub fn last_record_end(bytes: &[u8], layout: &CsvLayout) -> usize {
                 memchr(b'"', &bytes[position..tail]).map_or(tail, |distance| position + distance);
             position += memrchr(b'\n', &bytes[position..quote]).map_or(0, |newline| newline + 1);
             if quote < tail {
-                position += skip_records(&bytes[position..tail], layout.delimiter);
+                comment.take_if(|start| *start < position);
+                let end = *comment
+                    .get_or_insert_with(|| layout.next_quoting_comment(&bytes[..tail], position));
+                position += skip_records(&bytes[position..end], layout.delimiter);
             }
         }
-        let (newline, kind) = match split(bytes, position, layout.delimiter, &mut cells) {
+        let (newline, kind) = match layout.split(bytes, position, &mut cells) {
             Ending::Open => return held.first().copied().unwrap_or(position),
             Ending::Whole(newline) if newline >= tail => (newline, classify(bytes, &cells, layout)),
             Ending::Whole(newline) | Ending::StrayQuote(newline) => (newline, Kind::Row),
@@ -83,13 +90,28 @@ pub fn last_record_end(bytes: &[u8], layout: &CsvLayout) -> usize {
     }
 }
 
-/// Adds the rows of a block to `table`, given the column of each of the job's fields.
-pub fn split_rows(bytes: &[u8], layout: &CsvLayout, columns: &[Option<usize>], table: &mut Table) {
+/// Adds the rows of a block to `table`, given the column of each of the job's fields. Only a block
+/// that `has_marks` is searched for comments.
+pub fn split_rows(
+    bytes: &[u8],
+    layout: &CsvLayout,
+    columns: &[Option<usize>],
+    has_marks: bool,
+    table: &mut Table,
+) {
     table.counts.present = columns.iter().map(Option::is_some).collect();
+    if layout.markdown {
+        return markdown::split_rows(bytes, layout, columns, table);
+    }
     let mut parser = Parser { bytes, layout, columns, table, cells: Vec::new(), has_quotes: false };
     let (mut position, mut starts, mut lines) = (0, Vec::new(), Vec::new());
+    let mut end = if has_marks { layout.next_quoting_comment(bytes, 0) } else { bytes.len() };
     while position < bytes.len() {
-        parser.has_quotes = find_cells(bytes, position, layout.delimiter, &mut starts, &mut lines);
+        if end < position {
+            end = layout.next_quoting_comment(bytes, position);
+        }
+        parser.has_quotes =
+            find_cells(&bytes[..end], position, layout.delimiter, &mut starts, &mut lines);
         let is_first = position == 0;
         position = match lines.last() {
             Some(&last) => {
@@ -188,7 +210,7 @@ impl Parser<'_> {
     /// Reads the record at `start`, whatever it is, and returns the position of its line break.
     fn record(&mut self, start: usize) -> usize {
         let (bytes, layout) = (self.bytes, self.layout);
-        let newline = match split(bytes, start, layout.delimiter, &mut self.cells) {
+        let newline = match layout.split(bytes, start, &mut self.cells) {
             Ending::Whole(newline) => newline,
             ending => {
                 let newline =
@@ -247,9 +269,7 @@ impl Parser<'_> {
     fn header_follows(&self, mut position: usize) -> bool {
         let mut cells = Vec::new();
         for _ in 0..TITLE_LINES {
-            let Ending::Whole(newline) =
-                split(self.bytes, position, self.layout.delimiter, &mut cells)
-            else {
+            let Ending::Whole(newline) = self.layout.split(self.bytes, position, &mut cells) else {
                 return false;
             };
             match classify(self.bytes, &cells, self.layout) {

@@ -3,27 +3,49 @@
 //! Only brackets and strings are followed here; the records are checked when they are parsed.
 //! Line breaks outside records are kept, so that lines can still be counted.
 
-use memchr::memchr2;
+use memchr::{memchr2, memmem, memrchr};
 
 use super::layout::RECORD_END;
-use crate::model::{Error, nearest, quoted};
+use super::paths::{Found, Paths};
+use super::text::mend_surrogates;
+use crate::model::{Error, Span, inert, nearest, quoted};
+use crate::query::field::Step;
+use crate::source::settings::RecordsPath;
 
 /// The deepest nesting outside the records.
 const MAX_DEPTH: usize = 200;
 
 /// The longest key that is remembered.
-const MAX_KEY: usize = 1 << 10;
+const MAX_KEY: usize = 64 << 10;
+
+/// What must come next among the records.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Next {
+    /// The first record or its key, or the end.
+    #[default]
+    First,
+    /// Another record, or its key.
+    Item,
+    Colon,
+    Value,
+    /// A comma or the end.
+    Comma,
+}
 
 /// Without a path, the records are the elements of each top-level array, and each other top-level
-/// value. With one, they are the elements of the array that it leads to.
+/// value. With one, they are the elements of the array that it leads to, or the values of the object.
 #[derive(Default)]
 pub struct Document {
     path: Option<Vec<String>>,
+    takes_values: bool,
     depth: usize,
     /// How many keys of the path the enclosing objects have matched.
     matched: usize,
     /// The depth of the records, while among them.
     records_depth: Option<usize>,
+    /// Whether they are the values of an object.
+    are_keyed: bool,
+    next: Next,
     in_record: bool,
     in_string: bool,
     escaped: bool,
@@ -32,14 +54,17 @@ pub struct Document {
     key_matches: bool,
     /// Keys met where the path went no further, for the message if it is never found.
     keys_seen: Vec<String>,
+    /// Whether the path has led to an object, where it needs an array.
+    found_object: bool,
     /// The top-level values begun, and the arrays of records found in them.
     documents: u64,
     arrays: u64,
 }
 
 impl Document {
-    pub fn new(path: Option<Vec<String>>) -> Document {
-        Document { path, ..Document::default() }
+    pub fn new(path: Option<RecordsPath>) -> Document {
+        let takes_values = path.as_ref().is_some_and(|path| path.takes_values);
+        Document { path: path.map(|path| path.keys), takes_values, ..Document::default() }
     }
 
     /// Appends the records in the next `bytes` of the document to `out`, each with its terminator.
@@ -68,14 +93,20 @@ impl Document {
         else {
             return Ok(self.depth > 0 || self.in_string);
         };
-        let (wanted, seen) = (&path[self.matched.min(path.len() - 1)], &self.keys_seen);
+        let wanted = path.get(self.matched).or(path.last()).map_or("", String::as_str);
+        let seen = &self.keys_seen;
         let advice = match nearest(wanted, seen.iter().map(String::as_str)) {
+            _ if self.found_object => format!(
+                "for the values of the object there, pass --records '{}.*'",
+                inert(&path.join("."))
+            ),
             Some(key) => format!("did you mean {}?", quoted(key)),
             None if seen.is_empty() => "for a top-level array, leave --records out".to_owned(),
             None => format!("its keys include {}", quoted(seen.join(", "))),
         };
         let path = quoted(path.join("."));
-        Err(Error::usage(format!("the document has no array at {path}; {advice}")))
+        let kind = if self.takes_values { "object" } else { "array" };
+        Err(Error::usage(format!("the document has no {kind} at {path}; {advice}")))
     }
 
     /// What the user should know of the whole document, once it has ended.
@@ -110,6 +141,7 @@ impl Document {
         if self.depth == base && matches!(byte, b',' | b']' | b'}') {
             self.in_record = false;
             out.push(RECORD_END);
+            self.next = Next::Item;
             return self.close_if(byte != b',');
         }
         out.push(byte);
@@ -121,6 +153,10 @@ impl Document {
         }
         if self.depth == base && byte == b'}' {
             self.in_record = false;
+            if self.are_keyed {
+                let start = memrchr(RECORD_END, out).map_or(0, |end| end + 1);
+                give_id(&self.key, start, out);
+            }
             out.push(RECORD_END);
         }
     }
@@ -136,18 +172,20 @@ impl Document {
             return Err(Error::data(format!("{stray} stands outside any JSON object or array")));
         }
         self.documents += u64::from(at_top);
-        let among_records =
-            self.records_depth == Some(self.depth) || at_top && byte == b'{' && self.path.is_none();
+        if self.records_depth == Some(self.depth) {
+            return self.byte_among_records(byte, out);
+        }
         match byte {
             b']' | b'}' => self.close_if(true),
             b',' => self.key_matches = false,
-            _ if among_records => {
+            b'{' if at_top && self.path.is_none() => {
                 self.in_record = true;
                 self.record_byte(byte, out);
             }
             b'"' => (self.in_string, self.key) = (true, vec![b'"']),
             b':' if self.depth == self.matched + 1 => {
-                let key = serde_json::from_slice::<String>(&self.key).unwrap_or_default();
+                let key = serde_json::from_slice::<String>(&mend_surrogates(&self.key))
+                    .unwrap_or_default();
                 self.key_matches =
                     self.path.as_ref().and_then(|path| path.get(self.matched)) == Some(&key);
                 if self.keys_seen.len() < 20 && !self.key_matches {
@@ -163,13 +201,51 @@ impl Document {
                 self.depth += 1;
                 self.matched += usize::from(std::mem::take(&mut self.key_matches));
                 let at_path_end = self.matched == self.path.as_ref().map_or(0, Vec::len);
-                if byte == b'[' && at_path_end && self.depth == self.matched + 1 {
+                let is_there = at_path_end && self.depth == self.matched + 1;
+                self.found_object |= is_there && byte == b'{';
+                if is_there && (byte == b'[' || self.takes_values) {
                     (self.records_depth, self.arrays) = (Some(self.depth), self.arrays + 1);
+                    (self.are_keyed, self.next) = (byte == b'{', Next::First);
                 }
             }
             _ => {}
         }
         Ok(())
+    }
+
+    fn byte_among_records(&mut self, byte: u8, out: &mut Vec<u8>) -> Result<(), Error> {
+        let fault = match (self.next, byte) {
+            (Next::First | Next::Comma, b']' | b'}') => {
+                self.close_if(true);
+                return Ok(());
+            }
+            (Next::Comma, b',') => {
+                self.next = Next::Item;
+                return Ok(());
+            }
+            (Next::Colon, b':') => {
+                self.next = Next::Value;
+                return Ok(());
+            }
+            (Next::First | Next::Item, b'"') if self.are_keyed => {
+                (self.in_string, self.key, self.next) = (true, vec![b'"'], Next::Colon);
+                return Ok(());
+            }
+            (Next::Comma, _) => "a comma is missing before this record; add it",
+            (Next::Colon, _) => "a colon is missing after a key; add it",
+            (Next::Value, b',' | b']' | b'}') => "a key has no value; remove it",
+            (_, b',') => "a comma has no record before it; remove it",
+            (_, b']' | b'}') => "a comma follows the last record; remove it",
+            (Next::First | Next::Item, _) if self.are_keyed => {
+                "a record has no key in double quotes; add one"
+            }
+            _ => {
+                (self.in_record, self.next) = (true, Next::Comma);
+                self.record_byte(byte, out);
+                return Ok(());
+            }
+        };
+        Err(Error::data(format!("the document is not JSON: {fault}")))
     }
 
     /// Leaves a container that is not part of a record.
@@ -182,26 +258,23 @@ impl Document {
     }
 }
 
-/// A record on one line and in strict JSON: Python's `NaN` becomes null, and `Infinity` 1e999.
-pub fn compact(record: &[u8]) -> Vec<u8> {
-    let mut line = Vec::with_capacity(record.len());
-    let (mut rest, mut in_string) = (record, false);
-    while let Some(&byte) = rest.first() {
-        let (text, length): (&[u8], usize) = match byte {
-            b'\\' if in_string => (&rest[..rest.len().min(2)], rest.len().min(2)),
-            b'N' if !in_string && rest.starts_with(b"NaN") => (b"null", 3),
-            b'I' if !in_string && rest.starts_with(b"Infinity") => (b"1e999", 8),
-            _ if !in_string && byte.is_ascii_whitespace() => (b"", 1),
-            b'"' => (b"\"", 1),
-            _ if in_string => {
-                let length = memchr2(b'"', b'\\', rest).unwrap_or(rest.len());
-                (&rest[..length], length)
-            }
-            _ => (&rest[..1], 1),
-        };
-        in_string ^= byte == b'"';
-        line.extend_from_slice(text);
-        rest = &rest[length..];
+/// Makes `key` the `id` of the object that `out` holds from `start` on. If that has another id of
+/// its own, it keeps it as `_id`.
+fn give_id(key: &[u8], start: usize, out: &mut Vec<u8>) {
+    let record = out[start..].trim_ascii_start();
+    let (start, mut found) = (out.len() - record.len(), Found::new());
+    let Some(members) = record.strip_prefix(b"{") else { return };
+    if memmem::find(record, b"\"id\"").is_some() {
+        let mut paths = Paths::default();
+        paths.add(&[Step::Key("id".to_owned())], 0);
+        // The record is checked when its rows are read.
+        let _ = paths.find(&mend_surrogates(record), Span::new(0, record.len()), &mut found);
     }
-    line
+    let (at, text) = match found.last() {
+        Some(&(_, own)) if record[own.range()] == *key => return,
+        Some(&(_, own)) => (own.start as usize, [key, b",\"_id\":"].concat()),
+        None if members.trim_ascii() == b"}" => (1, [b"\"id\":", key].concat()),
+        None => (1, [b"\"id\":", key, b","].concat()),
+    };
+    out.splice(start + at..start + at, text);
 }

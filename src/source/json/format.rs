@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::document::compact;
 use super::layout::{JsonLayout, RECORD_END};
 use super::rows::JsonParser;
+use super::text::{compact, parsed};
 use super::tweets::{RETWEET_NAMES, computed_times, spell_times};
-use crate::model::{Batch, DecimalMark, Spelling, nearest, quoted};
+use crate::model::{Batch, DecimalMark, Spelling, inert, nearest, quoted};
 use crate::source::format::{Decoder, Format};
 use crate::source::settings::InputSettings;
 use crate::source::table::Table;
@@ -20,7 +20,7 @@ impl Format for JsonLayout {
     }
 
     fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
-        let parser = JsonParser::new(&settings.schema.fields, self.tweets);
+        let parser = JsonParser::new(settings, self.tweets);
 
         // The first record alone says whether such a name is a field, so that all blocks agree.
         let fields = &settings.schema.fields;
@@ -48,10 +48,23 @@ impl Format for JsonLayout {
     }
 
     fn advice(&self, field: &str, rows: u64) -> Option<String> {
-        if let Some(array) = self.array.as_ref().filter(|_| !self.tweets && rows <= 1).map(quoted) {
-            return Some(format!(
-                "if the rows are the elements of {array}, name that with --records"
-            ));
+        match self.array.as_ref().filter(|_| !self.tweets && rows <= 1) {
+            Some(path) if path.ends_with('*') => {
+                return Some(format!(
+                    "if the rows are an object's values, pass --records '{}'",
+                    inert(path)
+                ));
+            }
+            Some(path) => {
+                return Some(format!(
+                    "if the rows are the elements of {}, name that with --records",
+                    quoted(path)
+                ));
+            }
+            None if rows == 1 && self.paths.is_empty() => {
+                return Some("if the rows lie within the one record, name their array with --records, or take an object's values with --records '*'".to_owned());
+            }
+            None => {}
         }
         let of_retweets = RETWEET_NAMES.iter().copied().filter(|_| self.tweets);
         Some(match nearest(field, self.paths.iter().map(String::as_str).chain(of_retweets)) {
@@ -68,7 +81,7 @@ impl Format for JsonLayout {
     }
 
     fn members(&self, record: &[u8]) -> Vec<(String, String)> {
-        let record: Value = serde_json::from_slice(&compact(record)).unwrap_or_default();
+        let record = parsed(record).unwrap_or_default();
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if !self.tweets {
             let members = record.as_object().into_iter().flatten();

@@ -14,7 +14,7 @@ pub struct JsonLayout {
     pub tweets: bool,
     /// Paths found in the first records, to suggest for a misspelt field.
     pub paths: Vec<String>,
-    /// A path that leads to an array of objects, to suggest for `--records`.
+    /// A path that leads to many objects, to suggest for `--records`.
     pub array: Option<String>,
     /// The members of the first record whose names could also be read as expressions.
     #[serde(default)]

@@ -1,10 +1,12 @@
 //! JSON Lines, JSON documents and Twitter recordings.
 
 pub mod document;
+pub mod events;
 mod format;
 pub mod layout;
 mod paths;
 mod rows;
 pub mod survey;
 mod template;
+pub mod text;
 mod tweets;

@@ -5,10 +5,13 @@ use memchr::{memchr, memchr_iter};
 
 use super::paths::{Found, Paths, each_element, unquoted};
 use super::template::Template;
+use super::text::mend_surrogates;
 use super::tweets::{IS_RETWEET, RETWEET_NAMES, Unwrapper, is_retweet, paths_of};
 use crate::model::{Cause, LIST_MARK, Span, quoted};
-use crate::query::field::{Field, Step};
+use crate::query::field::Step;
+use crate::source::settings::InputSettings;
 use crate::source::table::{EMPTY_LIST, Table};
+use crate::source::text::comment_text;
 
 /// How many records of a block that fit no template may become the next one.
 const TEMPLATE_ATTEMPTS: usize = 4;
@@ -30,12 +33,13 @@ pub struct JsonParser {
     /// The fields that say just that.
     retweet_flags: Vec<usize>,
     unwrapper: Option<Unwrapper>,
+    comment: Option<String>,
 }
 
 impl JsonParser {
-    pub fn new(fields: &[Field], tweets: bool) -> JsonParser {
-        let mut parser = JsonParser::default();
-        for (position, field) in fields.iter().enumerate() {
+    pub fn new(settings: &InputSettings, tweets: bool) -> JsonParser {
+        let mut parser = JsonParser { comment: settings.comment.clone(), ..JsonParser::default() };
+        for (position, field) in settings.schema.fields.iter().enumerate() {
             let paths = match paths_of(&field.name).filter(|_| tweets) {
                 Some(paths) => {
                     parser.offered.push(position);
@@ -74,6 +78,7 @@ impl JsonParser {
         // Tweets are too varied for a template to pay.
         let mut attempts = if self.unwrapper.is_some() { 0 } else { TEMPLATE_ATTEMPTS };
         let mut template = None;
+        let mut mended: Option<Vec<u8>> = None;
         for end in memchr_iter(terminator, bytes) {
             if table.records.len() == 32 {
                 table.reserve(next);
@@ -84,6 +89,10 @@ impl JsonParser {
             let record = Span::new(start, start + text.trim_ascii_end().len());
             let Some(&first) = text.first() else { continue };
             if first != b'{' {
+                if terminator == b'\n' && comment_text(text, self.comment.as_deref()).is_some() {
+                    table.counts.comments += 1;
+                    continue;
+                }
                 let message = format!("{} is not a JSON object", quoted(text.trim_ascii_end()));
                 table.push_bad(record, Cause::NotObject, message, false);
                 continue;
@@ -94,7 +103,14 @@ impl JsonParser {
                 continue;
             }
             found.clear();
-            let outcome = self.paths.find(bytes, record, &mut found).and_then(|()| {
+            let (block, mut bytes) = (bytes, bytes);
+            let mut checked = self.paths.find(bytes, record, &mut found);
+            if checked.as_ref().is_err_and(is_surrogate) {
+                found.clear();
+                bytes = mended.get_or_insert_with(|| mend_surrogates(block));
+                checked = self.paths.find(bytes, record, &mut found);
+            }
+            let outcome = checked.and_then(|()| {
                 let mut add =
                     |record, found: &Found| self.add_row(bytes, record, found, &mut winners, table);
                 let Some(unwrapper) = &self.unwrapper else {
@@ -225,11 +241,20 @@ fn write_list(bytes: &[u8], span: Span, text: &mut Vec<u8>) {
 }
 
 fn write_text(json: &[u8], text: &mut Vec<u8>) {
-    // Half a surrogate pair, as a shortened tweet may end with, stays as it was written.
-    match jiter::Jiter::new(json).next_str() {
-        Ok(decoded) => text.extend_from_slice(decoded.as_bytes()),
-        Err(_) => text.extend_from_slice(unquoted(json)),
+    let mut write = |json: &[u8]| {
+        jiter::Jiter::new(json).next_str().map(|decoded| text.extend_from_slice(decoded.as_bytes()))
+    };
+    if !json.starts_with(b"\"") || write(json).or_else(|_| write(&mend_surrogates(json))).is_err() {
+        text.extend_from_slice(unquoted(json));
     }
+}
+
+fn is_surrogate(error: &JiterError) -> bool {
+    use JsonErrorType::{LoneLeadingSurrogateInHexEscape, UnexpectedEndOfHexEscape};
+    matches!(
+        error.error_type,
+        JiterErrorType::JsonError(LoneLeadingSurrogateInHexEscape | UnexpectedEndOfHexEscape)
+    )
 }
 
 fn is_early_end(error: &JiterError) -> bool {

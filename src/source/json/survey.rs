@@ -1,9 +1,9 @@
 //! Learns what kind of JSON an input holds from its start.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::document::compact;
 use super::layout::{JsonLayout, RECORD_END};
+use super::text::{mend_surrogates, parsed};
 use super::tweets::{NAMES, is_recording};
 
 const SURVEYED_RECORDS: usize = 20;
@@ -19,7 +19,7 @@ pub fn is_document(sample: &[u8], named_lines: bool) -> bool {
         return true;
     }
     let is_whole = first.starts_with(b"{")
-        && jiter::Jiter::new(first).with_allow_inf_nan().next_skip().is_ok();
+        && jiter::Jiter::new(&mend_surrogates(first)).with_allow_inf_nan().next_skip().is_ok();
     !(named_lines || is_whole || lines.next().is_some_and(|second| second.starts_with(b"{")))
 }
 
@@ -27,13 +27,14 @@ pub fn is_document(sample: &[u8], named_lines: bool) -> bool {
 pub fn survey(block: &[u8], document: bool, known_tweets: bool) -> JsonLayout {
     let end = if document { RECORD_END } else { b'\n' };
     let records = block.split(|&byte| byte == end).filter(|record| !record.trim_ascii().is_empty());
+    // Comments are no records.
+    let records = records.filter(|record| record.contains(&b'{') && !record.starts_with(b"#"));
     let odd_names = records.clone().next().map(odd_names).unwrap_or_default();
     let mut budget = SURVEYED_BYTES;
     let affordable = records
         .take(SURVEYED_RECORDS)
         .take_while(|record| budget.checked_sub(record.len()).map(|left| budget = left).is_some());
-    let records: Vec<Value> =
-        affordable.filter_map(|record| serde_json::from_slice(&compact(record)).ok()).collect();
+    let records: Vec<Value> = affordable.filter_map(parsed).collect();
     // A page too large to survey still shows by its first words.
     let shows =
         |word: &[u8]| memchr::memmem::find(&block[..block.len().min(1 << 16)], word).is_some();
@@ -54,7 +55,7 @@ fn odd_names(record: &[u8]) -> Vec<String> {
             && !name.eq_ignore_ascii_case("true")
             && !name.eq_ignore_ascii_case("false")
     };
-    let record = record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record);
+    let record = &mend_surrogates(record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record));
     let (mut json, mut names) = (jiter::Jiter::new(record).with_allow_inf_nan(), Vec::new());
     let mut member = json.next_object();
     while let Ok(Some(name)) = member {
@@ -65,6 +66,9 @@ fn odd_names(record: &[u8]) -> Vec<String> {
 }
 
 fn note_paths(value: &Value, prefix: &str, layout: &mut JsonLayout) {
+    if layout.array.is_none() && is_keyed(value) {
+        layout.array = Some(format!("{prefix}*"));
+    }
     for (key, member) in value.as_object().into_iter().flatten() {
         let path = format!("{prefix}{key}");
         let has_room = layout.paths.len() < MAX_PATHS && path.len() <= 100;
@@ -77,4 +81,12 @@ fn note_paths(value: &Value, prefix: &str, layout: &mut JsonLayout) {
             layout.paths.push(path);
         }
     }
+}
+
+/// Whether most members of `value` are objects, and some of those are of one kind.
+fn is_keyed(value: &Value) -> bool {
+    let Some(members) = value.as_object() else { return false };
+    let objects: Vec<_> = members.values().filter_map(Value::as_object).collect();
+    let are_alike = |pair: &[&Map<_, _>]| pair[0].keys().any(|key| pair[1].contains_key(key));
+    2 * objects.len() > members.len() && objects.windows(2).any(are_alike)
 }

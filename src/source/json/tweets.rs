@@ -18,12 +18,22 @@ use crate::source::table::Table;
 pub const NAMES: [(&str, &[&str]); 11] = [
     ("id", &["id_str", "id"]),
     ("time", &["timestamp_ms", "created_at"]),
-    ("text", &["extended_tweet.full_text", "note_tweet.text", "full_text", "text"]),
+    (
+        "text",
+        &["extended_tweet.full_text", "note_tweet.text", "note_post.text", "full_text", "text"],
+    ),
     ("lang", &["lang"]),
     ("author", &["user.screen_name", "author.username"]),
     ("verified", &["user.verified", "author.verified"]),
     ("followers", &["user.followers_count", "author.public_metrics.followers_count"]),
-    ("statuses", &["user.statuses_count", "author.public_metrics.tweet_count"]),
+    (
+        "statuses",
+        &[
+            "user.statuses_count",
+            "author.public_metrics.tweet_count",
+            "author.public_metrics.post_count",
+        ],
+    ),
     (
         "likes",
         &[
@@ -38,8 +48,10 @@ pub const NAMES: [(&str, &[&str]); 11] = [
         &[
             "retweeted_status.retweet_count",
             "retweeted_status.public_metrics.retweet_count",
+            "retweeted_status.public_metrics.repost_count",
             "retweet_count",
             "public_metrics.retweet_count",
+            "public_metrics.repost_count",
         ],
     ),
     (
@@ -49,10 +61,12 @@ pub const NAMES: [(&str, &[&str]); 11] = [
             "entities.hashtags[*].tag",
             "extended_tweet.entities.hashtags[*].text",
             "note_tweet.entities.hashtags[*].tag",
+            "note_post.entities.hashtags[*].tag",
             "retweeted_status.entities.hashtags[*].text",
             "retweeted_status.entities.hashtags[*].tag",
             "retweeted_status.extended_tweet.entities.hashtags[*].text",
             "retweeted_status.note_tweet.entities.hashtags[*].tag",
+            "retweeted_status.note_post.entities.hashtags[*].tag",
         ],
     ),
 ];
@@ -158,7 +172,10 @@ pub fn is_recording(record: &Value) -> bool {
         let version_1 = value.get("id_str").is_some()
             || value["user"].get("followers_count").is_some() && value.get("created_at").is_some();
         let version_2 = value.get("id").is_some()
-            && has_any(value, &["public_metrics", "edit_history_tweet_ids"]);
+            && has_any(
+                value,
+                &["public_metrics", "edit_history_tweet_ids", "edit_history_post_ids"],
+            );
         has_any(value, &["text", "full_text"]) && (version_1 || version_2)
     };
     let is_response = has_any(record, &["includes", "matching_rules"]);
@@ -192,9 +209,9 @@ impl Unwrapper {
             (IDENTITY, &["id", "id_str", "text"]),
             (WRAPPED, &["data", "statuses", "tweet"]),
             (USERS, &["includes.users"]),
-            (TWEETS, &["includes.tweets"]),
+            (TWEETS, &["includes.tweets", "includes.posts"]),
             (AUTHOR_ID, &["author_id"]),
-            (REFERENCES, &["referenced_tweets"]),
+            (REFERENCES, &["referenced_tweets", "referenced_posts"]),
         ];
         for (capture, names) in structure {
             names.iter().for_each(|name| paths.add(&Field::named(name).path, capture));
@@ -281,7 +298,7 @@ impl Unwrapper {
         // The whole record has been checked, so this cannot fail.
         let _ = self.identity.find(bytes, object, &mut found);
         let text = |wanted| capture(&found, wanted).map(|span| unquoted(&bytes[span.range()]));
-        (text(IDENTITY), text(KIND) == Some(b"retweeted"))
+        (text(IDENTITY), matches!(text(KIND), Some(b"retweeted" | b"reposted")))
     }
 }
 

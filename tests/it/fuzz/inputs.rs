@@ -8,7 +8,7 @@ use super::recording::Recording;
 use super::{NUMBERS, fuzz, fuzz_both_ways, mutated, pick};
 use crate::support::{Output, Sandbox};
 
-const TOKENS: &str = "\"~\n~\r~,~;~ ~\"\"~{~}~[~]~\\~:~\u{feff}~\u{1e}~\nid,a,b\n";
+const TOKENS: &str = "\"~\n~\r~,~;~ ~\"\"~{~}~[~]~\\~:~\u{feff}~\u{1e}~\nid,a,b\n~|";
 
 /// What a job made of an input. `layers` shows every row that it could read.
 struct Reading {
@@ -123,6 +123,11 @@ fn damage_anywhere_reads_the_same_wherever_it_is_cut() {
         "id,a,b\r\n\"x\ny\",1,2\r\nTitle,,\r\nid,a,b\r\n\"q\"\"\",2,1\r\nz,3,3\r\n\r\nw,0,9\r\n",
         "a;b;id\n1,5;2;x\n2;1;y\n\nTitle\na;b;id\n3;0,5;z\n4;4;w\n",
         "a b\n1 2\n 2  1 \n3 3\n",
+        "# by \"hand\n# a,b,id\nkg,m,\n1,2,x\n# 1,\"2\n#3,1,y\n2,1,\"z\n#\"\n",
+        "\"a\" \"b\"\n\"x\" 1 2\n\"y\" 2 1\n",
+        "Text\n\n| a | b |\n|---|---|\n| **1** | 2 |\n\nMore\n\na | b\n--|--\n2 | `1`\n",
+        "```csv\na,b\n1,2\n2,1\n```\nText\n",
+        "event: x\ndata: {\"a\":1,\ndata: \"b\":\"\\ud83d\"}\n\ndata: {\"a\":2,\"b\":1}\n\n",
         "{\"a\":1,\"b\":\"2\"}\n{\"a\":2,\"b\":[1],\"id\":\"\\n\"}\n\n{\"b\":3,\"a\":null}\n",
         "[{\"a\":1,\"b\":2,\"x\":\"}]\\\"\"},\n {\"a\":2,\n\"b\":1}, {\"a\":{}}]\n",
         "{\"data\":[{\"id\":\"1\",\"text\":\"\",\"a\":1,\"b\":2,\"author_id\":\"u\"}],\"includes\":{\"users\":[{\"id\":\"u\"}]}}\n{\"limit\":{}}\n",

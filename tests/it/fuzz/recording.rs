@@ -56,7 +56,9 @@ impl Recording {
         };
         let rows: Vec<Value> = (1..=count).map(row).collect();
         let newline = pick(&["\n", "\r\n"], random);
-        match random.random_range(0..4) {
+        match random.random_range(0..6) {
+            4 => recording.write_markdown(rows, newline, random),
+            5 => recording.write_events(rows, newline, random),
             0 | 1 => recording.write_csv(rows, newline, random),
             2 => recording.write_lines(rows, newline, random),
             _ => recording.write_document(rows, newline, random),
@@ -78,7 +80,10 @@ impl Recording {
         let delimiter = pick(&[",", ",", ";", "\t", "|"], random);
         let names = pick(&[["id", "a", "note"], ["note", "id", "a"], ["a", "note", "id"]], random);
         let header = names.join(delimiter) + newline;
-        self.text += &format!("{}{header}", pick(&["", "", "Readings\n"], random));
+        self.text += &format!("{}{header}", pick(&["", "", "Readings\n", "# by,\"hand\n"], random));
+        if random.random_bool(0.2) {
+            self.text += &(["kg"; 3].join(delimiter) + newline);
+        }
         for mut row in rows {
             // Cells stay text.
             row["a"] = row["a"].to_string().into();
@@ -97,9 +102,39 @@ impl Recording {
                 0 => newline.to_owned(),
                 1 => delimiter.repeat(2) + newline,
                 2 => header.clone(),
+                4 => format!("# of 2{delimiter}x{delimiter}y{newline}"),
+                5 => format!("# day 2{delimiter}x{delimiter}y{delimiter}\"z\"{newline}"),
                 3 => format!("{newline}Second station{newline}{header}"),
                 _ => String::new(),
             };
+        }
+    }
+
+    fn write_markdown(&mut self, rows: Vec<Value>, newline: &str, random: &mut ChaCha8Rng) {
+        let head = format!("| id | a | note |{newline}|---|--:|---|{newline}");
+        self.text += &format!("# Readings{newline}{newline}{head}");
+        for mut row in rows {
+            let note = row["note"].as_str().unwrap().replace(['\n', '\\'], "");
+            let (id, a) = (row["id"].as_str().unwrap(), row["a"].to_string());
+            let mark = pick(&["", "**", "`"], random);
+            let record = format!("| {id} | {mark}{a}{mark} | {} |", note.replace('|', "\\|"));
+            (row["a"], row["note"]) = (a.into(), note.into());
+            self.push(row, &record);
+            self.text += newline;
+            if random.random_bool(0.2) {
+                self.text += &format!("{newline}More, \"then{newline}{head}");
+            }
+        }
+    }
+
+    fn write_events(&mut self, rows: Vec<Value>, newline: &str, random: &mut ChaCha8Rng) {
+        let within = format!("{newline}data: ");
+        for row in rows {
+            self.text += pick(&["", "event: row\n", ": ping\n\n"], random);
+            let record = object(&row, &["", " ", &within], random);
+            self.text += "data: ";
+            self.push(row, &record);
+            self.text += &newline.repeat(2);
         }
     }
 

@@ -1,0 +1,92 @@
+//! What the first lines under a header show: units, and a column that the header does not name.
+
+use std::collections::BTreeSet;
+
+use super::candidates::{cells_of, has_number, named};
+use super::comments::bad_records;
+use super::layout::CsvLayout;
+use super::markdown;
+use super::page::is_fence;
+use super::record::{Ending, is_blank, split};
+use crate::model::Place;
+use crate::source::settings::InputSettings;
+use crate::source::text::{comment_text, filled_lines};
+
+const UNIT_LINES: usize = 3;
+
+/// How many lines are looked at.
+const LINES: usize = 100;
+
+/// The lines of units with which `rows` begin, or `None` if that takes more lines to tell.
+///
+/// They have no numbers and would be bad rows. Unless a row follows, they are bad rows.
+pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Option<Vec<Vec<u8>>> {
+    let place = Place { input: "-".to_owned(), ..Place::default() };
+    let is_bad =
+        |line| layout.is_comment(line) || !bad_records([line], layout, settings, &place).is_empty();
+    let mut units = Vec::new();
+    for (position, (start, line)) in filled_lines(rows).enumerate() {
+        let comment = comment_text(line, layout.comment.as_deref());
+        let cells = match comment.unwrap_or(line) {
+            text if layout.markdown => markdown::cells(text),
+            text => cells_of(text, layout.delimiter),
+        };
+        let is_full = cells.len() >= layout.names.len();
+        if comment.is_some() && position < LINES && is_bad(line) {
+            let is_units = cells.len() == layout.names.len() && !has_number(&cells);
+            units.extend((is_units && position < UNIT_LINES).then(|| line.to_vec()));
+            continue;
+        }
+        let ending = split(
+            &rows[..(start + line.len() + 2).min(rows.len())],
+            start,
+            layout.delimiter,
+            &mut Vec::new(),
+        );
+        // A line of another width that has digits is likelier to be a broken row.
+        let is_broken = !layout.markdown && !matches!(ending, Ending::Whole(_))
+            || (!is_full || named(&cells) > layout.width) && line.iter().any(u8::is_ascii_digit);
+        if has_number(&cells) || is_broken || comment.is_some() || !is_bad(line) {
+            return Some(units);
+        }
+        if units.len() == UNIT_LINES {
+            return Some(Vec::new());
+        }
+        units.push(line.to_vec());
+    }
+    None
+}
+
+/// Whether `rows` begin with a name each, for which the header has none.
+pub fn has_row_names(rows: &[u8], layout: &CsvLayout) -> bool {
+    let lines = filled_lines(rows).map(|(_, line)| line).take(LINES);
+    let lines = lines.take_while(|line| !is_fence(line));
+    let lines: Vec<&[u8]> =
+        lines.filter(|line| !is_blank(line) && !layout.is_marked(line)).collect();
+    let (all, width) =
+        (lines.iter().map(|line| cells_of(line, layout.delimiter)), layout.names.len());
+    let longer: Vec<Vec<String>> = all.clone().filter(|cells| cells.len() == width + 1).collect();
+    let is_filled = |cells: &Vec<String>| named(cells) == width + 1;
+    let names: BTreeSet<&str> = longer.iter().map(|cells| &*cells[0]).collect();
+    let is_shaped = all.clone().next().is_some_and(|first| is_filled(&first))
+        && 2 * longer.iter().filter(|cells| is_filled(cells)).count() > lines.len()
+        && names.len() == longer.len();
+    if !is_shaped {
+        return false;
+    }
+    let is_quoted =
+        layout.header.iter().any(|header| header.starts_with('"')) && lines[0].starts_with(b"\"");
+    // A comma too many may also lie within a number.
+    let has_points = longer.iter().flatten().any(|cell| cell.contains('.'));
+    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_one_number = |cells: &Vec<String>, at: usize| {
+        let digits = cells[at + 1].bytes().take_while(u8::is_ascii_digit).count();
+        is_digits(cells[at].trim_start_matches(|sign: char| !sign.is_alphanumeric()))
+            && (digits == 3 || digits > 0 && !has_points)
+    };
+    let is_counted = longer.iter().zip(1..).all(|(cells, number)| cells[0] == format!("{number}"));
+    let may_be_split = |at| longer.iter().all(|cells| is_one_number(cells, at));
+    let is_plain =
+        layout.delimiter != b',' || is_counted && longer.len() > 2 || !(0..width).any(may_be_split);
+    is_quoted || longer.len() > 1 && is_plain
+}

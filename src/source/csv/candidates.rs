@@ -1,0 +1,248 @@
+//! Rates the first lines of an input as its header.
+
+use std::cmp::Reverse;
+
+use super::markdown;
+use super::record::{Ending, cell_texts, is_blank, line_span, split};
+use crate::source::columns::{is_quantity, lacking};
+use crate::source::settings::InputSettings;
+use crate::source::text::{comment_text, filled_lines};
+
+pub const DELIMITERS: [u8; 5] = *b",;\t| ";
+
+/// The header must be among this many lines, comments aside.
+const HEADER_LINES: usize = 200;
+
+/// And among this many in all.
+const ALL_LINES: usize = 5000;
+
+/// A line, read in one way.
+pub struct Candidate {
+    /// That of the rows under it.
+    pub delimiter: u8,
+    pub start: usize,
+    pub newline: usize,
+    pub names: Vec<String>,
+    /// How many of the job's fields it lacks.
+    pub lacking: usize,
+    pub standing: Standing,
+}
+
+/// How like a header a line is, whatever its names are.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    /// A comment that does not fit the rows.
+    Remark,
+    /// It fits the rows, but gives way to a plain header before them.
+    Possible,
+    Plain,
+}
+
+impl Candidate {
+    fn fit(&self) -> impl Ord + use<> {
+        let is_word = |name: &&String| !is_blank(name.as_bytes()) && !is_quantity(name);
+        let words = self.names.iter().filter(is_word).count();
+        let most = if self.lacking == 0 { Standing::Plain } else { Standing::Possible };
+        let words = if self.delimiter == b' ' && self.standing == Standing::Plain {
+            words.min(1)
+        } else {
+            words
+        };
+        (Reverse(self.lacking), self.standing.min(most), words)
+    }
+}
+
+/// The delimiters that the input may have.
+pub fn delimiters(settings: &InputSettings) -> &[u8] {
+    settings.delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref)
+}
+
+/// The record at `start` with each of the `delimiters`; nothing if it is blank with any.
+pub fn readings(sample: &[u8], start: usize, delimiters: &[u8]) -> Vec<Candidate> {
+    let read = |&delimiter: &u8| {
+        let Ending::Whole(newline) = split(sample, start, delimiter, &mut Vec::new()) else {
+            return None;
+        };
+        let names = cell_texts(&sample[line_span(sample, start, newline).range()], delimiter);
+        let names = names.iter().map(|name| name.trim().to_owned()).collect();
+        Some(Candidate { delimiter, start, newline, names, lacking: 0, standing: Standing::Plain })
+    };
+    let readings: Vec<Candidate> = delimiters.iter().filter_map(read).collect();
+    if readings.iter().any(|reading| named(&reading.names) == 0) { Vec::new() } else { readings }
+}
+
+/// The best header of delimited text, and whether the rows have plainly begun.
+pub fn best_line(sample: &[u8], settings: &InputSettings) -> (Option<Candidate>, bool) {
+    let text_of = |line| comment_text(line, settings.comment.as_deref());
+    let filled = filled_lines(sample).filter(|(_, line)| !is_blank(line));
+    let all: Vec<(usize, &[u8])> = filled.take(ALL_LINES).collect();
+    let plain: Vec<_> = all.iter().copied().filter(|(_, line)| text_of(line).is_none()).collect();
+    let (mut best, mut lines, mut numeric_lines) = (None::<Candidate>, 0, 0);
+    for &(start, line) in &all {
+        let mut found = readings(sample, start, delimiters(settings));
+        let Some(end) = found.first().map(|reading| reading.newline) else { continue };
+        let after = |lines: &[(usize, _)]| lines.partition_point(|&(start, _)| start <= end);
+        let below = Below {
+            next: all.get(after(&all)).map(|&(_, line)| line),
+            plain: plain[after(&plain)..].iter().take(4).map(|&(_, line)| line).collect(),
+        };
+        let has_numbers = found.iter().any(|reading| has_number(&reading.names));
+        let mut is_row = false;
+        if let Some(text) = text_of(line) {
+            found
+                .iter_mut()
+                .for_each(|reading| reading.standing = below.under_marked(reading, settings));
+            let at = if settings.comment.is_some() { 0 } else { found.len() };
+            found.splice(at..at, uncommented(sample, start, line, text, &below, settings));
+            found
+                .retain(|reading| reading.delimiter != b' ' || reading.standing > Standing::Remark);
+        } else {
+            (lines, is_row) = (lines + 1, has_numbers);
+            numeric_lines += usize::from(has_numbers);
+            found.retain_mut(|reading| {
+                if reading.delimiter == b' ' && settings.delimiter.is_none() {
+                    reading.standing = below.under_spaced(&reading.names);
+                }
+                reading.standing > Standing::Remark
+            });
+        }
+        for mut reading in found {
+            reading.lacking = lacking(&settings.schema, &reading.names);
+            if best.as_ref().is_none_or(|best| reading.fit() > best.fit()) {
+                best = Some(reading);
+            }
+        }
+        let enough = if is_row { Standing::Possible } else { Standing::Plain };
+        if lines == HEADER_LINES
+            || best.as_ref().is_some_and(|best| best.lacking == 0 && best.standing >= enough)
+        {
+            return (best, true);
+        }
+    }
+    (best, numeric_lines > 8 || all.len() == ALL_LINES)
+}
+
+/// The readings of a comment without its mark. Its names need not be delimited as the rows are.
+fn uncommented(
+    sample: &[u8],
+    start: usize,
+    line: &[u8],
+    text: &[u8],
+    below: &Below,
+    settings: &InputSettings,
+) -> Vec<Candidate> {
+    let text = &text[text.iter().take_while(|byte| b"# ".contains(byte)).count()..];
+    // As in `# Columns: x y`.
+    let label = text.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+    let texts = [Some(text), text[label..].strip_prefix(b": ")].into_iter().flatten();
+    let tried: Vec<u8> = settings.delimiter.into_iter().chain(DELIMITERS).collect();
+    let readings = texts.flat_map(|text| readings(sample, start + line.len() - text.len(), &tried));
+    let placed = |reading: Candidate| {
+        let own = delimiters(settings).iter().filter(|&&delimiter| delimiter == reading.delimiter);
+        let others = delimiters(settings).iter().filter(|_| reading.names.len() > 1);
+        let is_fitting = |&&delimiter: &&u8| below.fits(&reading.names, delimiter);
+        let delimiter = *own.chain(others).find(is_fitting)?;
+        let is_split = |name: &String| reading.delimiter == b' ' && name.contains([',', ';']);
+        (!reading.names.iter().any(is_split)).then_some(Candidate {
+            delimiter,
+            start,
+            standing: Standing::Possible,
+            ..reading
+        })
+    };
+    readings.filter_map(placed).collect()
+}
+
+/// What stands under a line.
+struct Below<'a> {
+    next: Option<&'a [u8]>,
+    /// The first lines that are no comments: perhaps units, then a row.
+    plain: Vec<&'a [u8]>,
+}
+
+impl Below<'_> {
+    /// Whether the first row has a cell for each of `names`.
+    fn fits(&self, names: &[String], delimiter: u8) -> bool {
+        let row = self.plain.iter().find(|line| has_number(&cells_of(line, delimiter)));
+        row.or(self.plain.first()).is_some_and(|row| is_as_wide(row, names, delimiter))
+    }
+
+    /// Words of a title are not columns, so spaces delimit only above a line of as many cells.
+    fn under_spaced(&self, names: &[String]) -> Standing {
+        let has_row_names = |row: &&[u8]| {
+            let cells = cells_of(row, b' ');
+            named(&cells) == named(names) + 1 && has_number(&cells) && !row.contains(&b'\t')
+        };
+        if names.iter().any(|name| name.contains([',', ';'])) {
+            Standing::Remark
+        } else if self.next.is_none_or(|line| is_as_wide(line, names, b' ')) {
+            Standing::Plain
+        } else if self.fits(names, b' ') || self.plain.first().is_some_and(has_row_names) {
+            Standing::Possible
+        } else {
+            Standing::Remark
+        }
+    }
+
+    /// A header's first name may begin with `#`, and then so may its rows.
+    fn under_marked(&self, reading: &Candidate, settings: &InputSettings) -> Standing {
+        let Candidate { names, delimiter, .. } = reading;
+        let is_marked_row = |line: &[u8]| {
+            line.strip_prefix(b"#").is_some_and(|rest| !rest.starts_with(b" "))
+                && is_as_wide(line, names, *delimiter)
+                && has_number(&cells_of(line, *delimiter))
+        };
+        if *delimiter == b' ' && names.iter().any(|name| name.contains([',', ';'])) {
+            Standing::Remark
+        } else if settings.comment.is_none() && self.next.is_some_and(is_marked_row) {
+            Standing::Plain
+        } else if self.fits(names, *delimiter) {
+            Standing::Possible
+        } else {
+            Standing::Remark
+        }
+    }
+}
+
+/// The best header of a Markdown table. It ends with the rule.
+pub fn best_table(sample: &[u8], settings: &InputSettings) -> Option<Candidate> {
+    let lines = filled_lines(sample).filter(|_| delimiters(settings).contains(&b'|'));
+    let heads = lines.clone().zip(lines.skip(1));
+    let tables = heads.filter(|((_, header), (_, rule))| markdown::is_head(header, rule));
+    let candidate = |((start, header), (rule, _)): ((usize, &[u8]), (usize, _))| {
+        let (names, newline) =
+            (markdown::cells(header), rule + memchr::memchr(b'\n', &sample[rule..])?);
+        let lacking = lacking(&settings.schema, &names);
+        Some(Candidate {
+            delimiter: b'|',
+            start,
+            newline,
+            names,
+            lacking,
+            standing: Standing::Plain,
+        })
+    };
+    tables.filter_map(candidate).min_by_key(|table| table.lacking)
+}
+
+pub fn cells_of(line: &[u8], delimiter: u8) -> Vec<String> {
+    cell_texts(if delimiter == b' ' { line.trim_ascii() } else { line }, delimiter)
+}
+
+/// Whether the line has a cell for each of `names`, and no other.
+pub fn is_as_wide(line: &[u8], names: &[String], delimiter: u8) -> bool {
+    let cells = cells_of(line, delimiter);
+    match delimiter {
+        b' ' => named(&cells) == named(names) && !line.contains(&b'\t'),
+        _ => named(&cells) <= names.len() && cells.len() >= named(names),
+    }
+}
+
+pub fn has_number(cells: &[String]) -> bool {
+    cells.iter().any(|cell| is_quantity(cell))
+}
+
+/// The number of cells up to the last that is not blank.
+pub fn named(names: &[String]) -> usize {
+    names.iter().rposition(|name| !is_blank(name.as_bytes())).map_or(0, |last| last + 1)
+}

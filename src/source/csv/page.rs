@@ -1,0 +1,53 @@
+//! Leaves out the page of text around a Markdown table or a code fence.
+
+use super::layout::CsvLayout;
+use super::markdown::{cells, is_head, is_rule, repeats};
+use crate::source::text::LineFilter;
+
+/// Passes on the rows of a table from its first on, and those of later tables with its header.
+pub struct Page {
+    layout: CsvLayout,
+    in_table: bool,
+    /// Outside a table, the line before.
+    previous: Vec<u8>,
+}
+
+impl Page {
+    /// The filter for the rows of `layout`, if they stand in a page.
+    pub fn around(layout: &CsvLayout) -> Option<Page> {
+        let page = || Page { layout: layout.clone(), in_table: true, previous: Vec::new() };
+        (layout.markdown || layout.fenced).then(page)
+    }
+
+    fn resumes(&self, line: &[u8]) -> bool {
+        let (layout, previous) = (&self.layout, &self.previous);
+        if layout.markdown {
+            return is_head(previous, line) && repeats(&cells(previous), &layout.names);
+        }
+        let is_header = |header: &String| header.as_bytes().trim_ascii() == line.trim_ascii();
+        is_fence(previous) && layout.header.as_ref().is_some_and(is_header)
+    }
+}
+
+impl LineFilter for Page {
+    fn line(&mut self, line: &[u8], out: &mut Vec<u8>) {
+        let is_markdown = self.layout.markdown;
+        if !(self.in_table && is_markdown && is_rule(line)) {
+            if self.in_table && if is_markdown { line.contains(&b'|') } else { !is_fence(line) } {
+                return out.extend_from_slice(line);
+            }
+            self.in_table = !self.in_table && self.resumes(line);
+            line.clone_into(&mut self.previous);
+        }
+        out.extend(line.ends_with(b"\n").then_some(b'\n'));
+    }
+}
+
+/// Whether the line opens or closes a block of code.
+pub fn is_fence(line: &[u8]) -> bool {
+    let line = line.trim_ascii();
+    let info = line
+        .strip_prefix(b"```")
+        .or(line.strip_prefix(b"~~~").filter(|rest| !rest.ends_with(b"~")));
+    info.is_some_and(|info| !info.iter().any(|byte| b",;|\t".contains(byte)))
+}
