@@ -3,25 +3,24 @@
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use memchr::{memchr, memrchr};
+use memchr::memrchr;
 
 use super::block::{Block, Origin};
 use super::conventions::settle;
 use super::csv::header::find_header;
 use super::csv::page::Page;
+use super::fence::Fenced;
 use super::input::Stream;
 use super::json::document::Document;
-use super::json::events::{Events, is_event_stream};
+use super::json::events::Events;
 use super::json::layout::JsonLayout;
 use super::json::survey::{is_document, survey};
 use super::layout::Layout;
+use super::opening::{LONGEST_FIRST_LINE, Opening, opening};
 use super::settings::{InputFormat, InputSettings};
 use super::table::{count_lines, too_long};
-use super::text::{SAMPLE_BYTES, Text, comment_text};
+use super::text::{SAMPLE_BYTES, Text};
 use crate::model::{Error, Place, quoted};
-
-/// A first line longer than this is taken for a document, which can be read without holding it.
-const LONGEST_FIRST_LINE: usize = 4 << 20;
 
 /// Yields the blocks of one input.
 pub struct Cutter {
@@ -80,7 +79,8 @@ impl Cutter {
 
     /// What the user should know of the input, once it has ended.
     pub fn warning(&self) -> Option<String> {
-        Some(format!("{}: {}", self.name, self.document.as_ref()?.warning()?))
+        let of_document = self.document.as_ref().and_then(Document::warning);
+        Some(format!("{}: {}", self.name, of_document.or_else(|| self.text.warning())?))
     }
 
     /// The next block, until the input ends. The first may be empty.
@@ -161,54 +161,18 @@ impl Cutter {
         )))
     }
 
-    /// Reads until the first line that is neither blank nor a comment has ended. If the input is
-    /// JSON, returns where that line starts.
+    /// Reads until the kind of the input is clear. If it is JSON, returns where that starts.
     fn read_first_line(&mut self, extension: &str) -> Result<Option<usize>, Error> {
-        let settings = self.settings.clone();
-        let said_json = match settings.format {
-            Some(format) => Some(format != InputFormat::Csv),
-            None if settings.records.is_some() => Some(true),
-            None => (settings.columns.is_some() || settings.delimiter.is_some()).then_some(false),
-        };
-        let mut has_events = false;
         loop {
-            let (all, ended) = (self.pending.trim_ascii_start(), self.text.ended);
-            if memchr(b'\n', all).is_none() && memchr(b'\r', all.trim_ascii_end()).is_some() {
-                self.text.break_at_returns(&mut self.pending);
-                continue;
+            let (text, pending) = (&mut self.text, &mut self.pending);
+            match opening(pending, extension, &self.settings, text) {
+                Opening::Unclear => self.read()?,
+                Opening::BareReturns => text.break_at_returns(pending),
+                Opening::Events => text.filter(Events::default(), pending),
+                Opening::FencedJson => text.filter(Fenced::default(), pending),
+                Opening::Json(start) => return Ok(Some(start)),
+                Opening::Table => return Ok(None),
             }
-            let may_have_events = said_json != Some(false) && !has_events;
-            let events = if may_have_events { is_event_stream(all) } else { Some(false) };
-            if events == Some(true) {
-                has_events = true;
-                self.text.filter(Events::default(), &mut self.pending);
-                continue;
-            }
-            let mut start = all;
-            while comment_text(start, settings.comment.as_deref()).is_some()
-                && let Some(end) = memchr(b'\n', start)
-            {
-                start = start[end..].trim_ascii_start();
-            }
-            let has_comments = start.len() < all.len();
-            let is_json = said_json.unwrap_or_else(|| match extension {
-                "json" | "jsonl" | "ndjson" | "geojson" => true,
-                "csv" | "tsv" if has_comments => false,
-                _ => has_events || looks_like_json(start),
-            });
-            // The rows of a table may all begin as comments do.
-            let has_line = memchr(b'\n', start).is_some()
-                || has_comments
-                    && !is_json
-                    && matches!(find_header(all, &settings, false), Ok(Some(_)));
-            let is_long = start.len() > LONGEST_FIRST_LINE.min(settings.max_record);
-            let is_streamable = is_long
-                || start.starts_with(b"[")
-                || settings.records.is_some() && start.starts_with(b"{");
-            if (has_line || is_json && is_streamable) && events.is_some() || ended {
-                return Ok(is_json.then_some(self.pending.len() - start.len()));
-            }
-            self.read()?;
         }
     }
 
@@ -229,7 +193,7 @@ impl Cutter {
         let openings = [&b"{"[..], b"[", b"window."];
         if !start.is_empty() && !openings.iter().any(|opening| start.starts_with(opening)) {
             let cause = format!("{}: JSON starts with {{ or [, not {}", self.name, quoted(start));
-            return Err(Error::data(cause + "; see --format and --encoding"));
+            return Err(Error::data(cause + "; see --comment, --format and --encoding"));
         }
         self.document = Some(Document::new(settings.records.clone()));
         self.feed_document(start);
@@ -307,12 +271,4 @@ impl Cutter {
 fn last_cut(bytes: &[u8], searched: usize, layout: &Layout) -> Option<usize> {
     let end = searched + memrchr(layout.format().terminator(), &bytes[searched..])? + 1;
     Some(layout.format().last_cut(&bytes[..end])).filter(|&cut| cut > 0)
-}
-
-fn looks_like_json(start: &[u8]) -> bool {
-    let opens_records =
-        |rest: &[u8]| rest.trim_ascii_start().first().is_none_or(|next| b"{[]".contains(next));
-    start.starts_with(b"{")
-        || start.starts_with(b"window.YTD")
-        || start.strip_prefix(b"[").is_some_and(opens_records)
 }

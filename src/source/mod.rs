@@ -10,6 +10,7 @@ mod conventions;
 pub mod csv;
 mod cutter;
 pub mod delivery;
+mod fence;
 mod floats;
 mod follow;
 pub mod format;
@@ -19,6 +20,7 @@ pub mod json;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 pub mod layout;
+mod opening;
 mod pace;
 pub mod reader;
 pub mod settings;

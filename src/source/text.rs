@@ -20,6 +20,11 @@ pub trait LineFilter: Send {
 
     /// Writes them.
     fn flush(&mut self, _out: &mut Vec<u8>) {}
+
+    /// What the user should know of the lines that it has left out.
+    fn warning(&self) -> Option<String> {
+        None
+    }
 }
 
 pub struct Text {
@@ -94,9 +99,17 @@ impl Text {
         self.apply_filter(read, 0);
     }
 
+    pub fn is_filtered(&self) -> bool {
+        self.filter.is_some()
+    }
+
     /// How many bytes have been read, but not yet given out.
     pub fn held(&self) -> usize {
         self.partial.len() + self.filter.as_ref().map_or(0, |filter| filter.held())
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        self.filter.as_ref()?.warning()
     }
 
     fn apply_filter(&mut self, buffer: &mut Vec<u8>, from: usize) {

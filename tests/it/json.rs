@@ -28,6 +28,8 @@ fn lines_and_documents_give_the_same_rows() {
         (format!("{:#}", json!(records())), ""),
         (records().map(|record| format!("{record:#}\n")).concat(), ""),
         (format!("{nested:#}"), "--records data.items"),
+        (format!("```json\n{:#}\n```\nThat is all.", json!(records())), ""),
+        (format!("// made by [hand]\n{}", json!(records())), "--comment //"),
     ];
     for ((form, flags), block_size) in
         forms.iter().flat_map(|form| [1, 9999].map(|size| (form, size)))
@@ -319,7 +321,7 @@ fn a_malformed_array_is_refused() {
         ("[\n,{\"a\":1}]", "no record before it"),
         ("[{\"a\":1},\n]", "follows the last record"),
     ] {
-        refused("t", text, "-q 'a min' --on-error skip", 1, &["line 2", fault]);
+        refused("t.json", text, "-q 'a min' --on-error skip", 1, &["line 2", fault]);
     }
 }
 

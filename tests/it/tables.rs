@@ -99,6 +99,7 @@ fn tables_are_found_in_a_page_of_text() {
     for text in [page.to_owned(), page.replace('\n', "\r\n"), format!("```\n{page}\n```\n")] {
         reads(&text, "", "a_b|c 1, Vec<u8> 3", "3 rows read, 1 missing a value");
     }
+    Sandbox::with("t", page).run(&format!("skyline t {QUERY}")).says(&["left out 2 later lines"]);
     let boxed = "+------+----+\n| temp | rh |\n+------+----+\n| 2 | 2 |\n+------+----+\n| 1 | 1 |\n+------+----+\n2 rows\n";
     reads(boxed, "", "1 1, 2 2", "2 rows read");
     let fenced = "Here:\n```csv\nid,temp,rh\na,2,2\n```\nc,9,0\n```\nid,temp,rh\nb,1,1\n```\nDone, 2 rows.\n";

@@ -6,7 +6,8 @@ use super::candidates::{cells_of, has_number, named};
 use super::comments::bad_records;
 use super::layout::CsvLayout;
 use super::markdown;
-use super::page::is_fence;
+use crate::source::fence::is_fence;
+
 use super::record::{Ending, is_blank, split};
 use crate::model::Place;
 use crate::source::settings::InputSettings;

@@ -48,7 +48,10 @@ impl Candidate {
         } else {
             words
         };
-        (Reverse(self.lacking), self.standing.min(most), words)
+        // A mark is part of the first name only where that serves the job.
+        let is_unmarked =
+            self.lacking > 0 && !self.names.iter().take(1).any(|name| name.starts_with('#'));
+        (Reverse(self.lacking), self.standing.min(most), words, is_unmarked)
     }
 }
 

@@ -7,7 +7,8 @@ use super::candidates::{
 };
 use super::layout::CsvLayout;
 use super::markdown::is_head;
-use super::page::is_fence;
+use crate::source::fence::is_fence;
+
 use super::record::{is_blank, line_span};
 use crate::model::{Error, quoted};
 use crate::source::columns::{check_columns, columns_named, has_word, lacking};

@@ -2,6 +2,8 @@
 
 use super::layout::CsvLayout;
 use super::markdown::{cells, is_head, is_rule, repeats};
+use crate::model::counted;
+use crate::source::fence::is_fence;
 use crate::source::text::LineFilter;
 
 /// Passes on the rows of a table from its first on, and those of later tables with its header.
@@ -10,12 +12,15 @@ pub struct Page {
     in_table: bool,
     /// Outside a table, the line before.
     previous: Vec<u8>,
+    /// The lines with bars that have been left out, rules and repeated headers aside.
+    others: u64,
 }
 
 impl Page {
     /// The filter for the rows of `layout`, if they stand in a page.
     pub fn around(layout: &CsvLayout) -> Option<Page> {
-        let page = || Page { layout: layout.clone(), in_table: true, previous: Vec::new() };
+        let page =
+            || Page { layout: layout.clone(), in_table: true, previous: Vec::new(), others: 0 };
         (layout.markdown || layout.fenced).then(page)
     }
 
@@ -37,17 +42,18 @@ impl LineFilter for Page {
                 return out.extend_from_slice(line);
             }
             self.in_table = !self.in_table && self.resumes(line);
+            if self.in_table {
+                self.others = self.others.saturating_sub(1);
+            } else if is_markdown && line.contains(&b'|') && !is_head(&self.previous, line) {
+                self.others += 1;
+            }
             line.clone_into(&mut self.previous);
         }
         out.extend(line.ends_with(b"\n").then_some(b'\n'));
     }
-}
 
-/// Whether the line opens or closes a block of code.
-pub fn is_fence(line: &[u8]) -> bool {
-    let line = line.trim_ascii();
-    let info = line
-        .strip_prefix(b"```")
-        .or(line.strip_prefix(b"~~~").filter(|rest| !rest.ends_with(b"~")));
-    info.is_some_and(|info| !info.iter().any(|byte| b",;|\t".contains(byte)))
+    fn warning(&self) -> Option<String> {
+        let lines = counted(self.others, "later line");
+        (self.others > 0).then(|| format!("left out {lines} with bars, not under the same header"))
+    }
 }

@@ -93,7 +93,10 @@ impl JsonParser {
                     table.counts.comments += 1;
                     continue;
                 }
-                let message = format!("{} is not a JSON object", quoted(text.trim_ascii_end()));
+                let advice =
+                    if text.starts_with(b"//") { "; for comments, pass --comment //" } else { "" };
+                let message =
+                    format!("{} is not a JSON object{advice}", quoted(text.trim_ascii_end()));
                 table.push_bad(record, Cause::NotObject, message, false);
                 continue;
             }

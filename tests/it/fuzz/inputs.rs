@@ -109,8 +109,15 @@ fn damage_loses_no_other_row_in_silence() {
         for (row, record) in recording.rows.iter().zip(&recording.records) {
             let id = row["id"].as_str().unwrap();
             let is_intact = input.contains(&recording.text[record.clone()]);
+            let is_told = stdout.contains(id)
+                || reading.rejects.contains(id)
+                || ["cut off", "left out"].iter().any(|said| stderr.contains(said));
+            // So can damage that joins a row to a comment.
+            let is_comment = |line: &str| {
+                ["#", ":", "event:"].iter().any(|mark| line.trim_start().starts_with(mark))
+            };
             let is_told =
-                stdout.contains(id) || reading.rejects.contains(id) || stderr.contains("cut off");
+                is_told || input.lines().any(|line| line.contains(id) && is_comment(line));
             assert!(*status != 0 || !is_intact || is_told, "{id} is lost from {input:?}\n{stderr}");
         }
         *status == 0

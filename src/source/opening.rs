@@ -1,0 +1,80 @@
+//! Tells JSON from a table by the start of a text.
+
+use memchr::memchr;
+
+use super::csv::header::find_header;
+use super::fence::is_fence;
+use super::json::events::is_event_stream;
+use super::settings::{InputFormat, InputSettings};
+use super::text::{Text, comment_text};
+
+/// A first line longer than this is taken for a document, which can be read without holding it.
+pub const LONGEST_FIRST_LINE: usize = 4 << 20;
+
+/// What the start of a text shows.
+pub enum Opening {
+    /// Nothing yet.
+    Unclear,
+    /// Its lines end in a carriage return alone.
+    BareReturns,
+    Events,
+    FencedJson,
+    /// JSON begins here, after any comments.
+    Json(usize),
+    Table,
+}
+
+/// Judges what has been `read` of `text` by the first line that is neither blank nor a comment.
+pub fn opening(read: &[u8], extension: &str, settings: &InputSettings, text: &Text) -> Opening {
+    let said_json = match settings.format {
+        Some(format) => Some(format != InputFormat::Csv),
+        None if settings.records.is_some() => Some(true),
+        None => (settings.columns.is_some() || settings.delimiter.is_some()).then_some(false),
+    };
+    let all = read.trim_ascii_start();
+    let first_end = memchr(b'\n', all);
+    if first_end.is_none() && memchr(b'\r', all.trim_ascii_end()).is_some() {
+        return Opening::BareReturns;
+    }
+    if said_json != Some(false) && !text.is_filtered() {
+        let fenced =
+            first_end.filter(|&end| is_fence(&all[..end])).map(|end| all[end..].trim_ascii_start());
+        match (is_event_stream(all), fenced) {
+            (Some(true), _) => return Opening::Events,
+            (_, Some(inside)) if looks_like_json(inside) => return Opening::FencedJson,
+            (None, _) | (_, Some([])) if !text.ended => return Opening::Unclear,
+            _ => {}
+        }
+    }
+    let mut start = all;
+    while comment_text(start, settings.comment.as_deref()).is_some()
+        && let Some(end) = memchr(b'\n', start)
+    {
+        start = start[end..].trim_ascii_start();
+    }
+    let has_comments = start.len() < all.len();
+    let is_json = said_json.unwrap_or_else(|| match extension {
+        "json" | "jsonl" | "ndjson" | "geojson" => true,
+        "csv" | "tsv" if has_comments => false,
+        _ => text.is_filtered() || looks_like_json(start),
+    });
+    let is_streamable = start.len() > LONGEST_FIRST_LINE.min(settings.max_record)
+        || start.starts_with(b"[")
+        || settings.records.is_some() && start.starts_with(b"{");
+    let has_line = text.ended || memchr(b'\n', start).is_some();
+    // The rows of a table may all begin as comments do.
+    let has_header = || has_comments && matches!(find_header(all, settings, false), Ok(Some(_)));
+    match is_json {
+        true if has_line || is_streamable => Opening::Json(read.len() - start.len()),
+        false if has_line || has_header() => Opening::Table,
+        _ => Opening::Unclear,
+    }
+}
+
+fn looks_like_json(start: &[u8]) -> bool {
+    let opens_records =
+        |rest: &[u8]| rest.trim_ascii_start().first().is_none_or(|next| b"{[]".contains(next));
+    start.starts_with(b"{")
+        || start.starts_with(b"window.YTD")
+        || start.strip_prefix(b"[").is_some_and(opens_records)
+}
