@@ -6,10 +6,13 @@ use super::csv::header::find_header;
 use super::fence::is_fence;
 use super::json::events::is_event_stream;
 use super::settings::{InputFormat, InputSettings};
-use super::text::{Text, comment_text};
+use super::text::{Text, comment_text, filled_lines};
 
 /// A first line longer than this is taken for a document, which can be read without holding it.
 pub const LONGEST_FIRST_LINE: usize = 4 << 20;
+
+/// How many lines may stand above a fence of JSON.
+const PROSE_LINES: usize = 200;
 
 /// What the start of a text shows.
 pub enum Opening {
@@ -31,14 +34,17 @@ pub fn opening(read: &[u8], extension: &str, settings: &InputSettings, text: &Te
         None if settings.records.is_some() => Some(true),
         None => (settings.columns.is_some() || settings.delimiter.is_some()).then_some(false),
     };
+    let is_named_json =
+        said_json.unwrap_or(["json", "jsonl", "ndjson", "geojson"].contains(&extension));
     let all = read.trim_ascii_start();
-    let first_end = memchr(b'\n', all);
-    if first_end.is_none() && memchr(b'\r', all.trim_ascii_end()).is_some() {
+    if memchr(b'\n', all).is_none() && memchr(b'\r', all.trim_ascii_end()).is_some() {
         return Opening::BareReturns;
     }
     if said_json != Some(false) && !text.is_filtered() {
-        let fenced =
-            first_end.filter(|&end| is_fence(&all[..end])).map(|end| all[end..].trim_ascii_start());
+        // A fence further down may lie in a cell, unless the input is known to be JSON.
+        let searched = if is_named_json && !looks_like_json(all) { PROSE_LINES } else { 1 };
+        let fence = filled_lines(all).take(searched).find(|(_, line)| is_fence(line));
+        let fenced = fence.map(|(start, line)| all[start + line.len()..].trim_ascii_start());
         match (is_event_stream(all), fenced) {
             (Some(true), _) => return Opening::Events,
             (_, Some(inside)) if looks_like_json(inside) => return Opening::FencedJson,
@@ -54,7 +60,7 @@ pub fn opening(read: &[u8], extension: &str, settings: &InputSettings, text: &Te
     }
     let has_comments = start.len() < all.len();
     let is_json = said_json.unwrap_or_else(|| match extension {
-        "json" | "jsonl" | "ndjson" | "geojson" => true,
+        _ if is_named_json => true,
         "csv" | "tsv" if has_comments => false,
         _ => text.is_filtered() || looks_like_json(start),
     });

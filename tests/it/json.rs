@@ -30,6 +30,7 @@ fn lines_and_documents_give_the_same_rows() {
         (format!("{nested:#}"), "--records data.items"),
         (format!("```json\n{:#}\n```\nThat is all.", json!(records())), ""),
         (format!("// made by [hand]\n{}", json!(records())), "--comment //"),
+        (format!("Here:\n```\n{}```", lines(&records())), "--format json"),
     ];
     for ((form, flags), block_size) in
         forms.iter().flat_map(|form| [1, 9999].map(|size| (form, size)))

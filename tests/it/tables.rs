@@ -70,6 +70,7 @@ fn units_under_the_header_are_no_rows() {
     reads("id temp rh\n   degC %\na 2 2\n", "", "a 1", summary);
     reads("id,temp,rh\nx,,\na,2,2\n", "", "a 2", "2 rows read, 1 missing a value");
     refused("t", "temp,rh\na,a\nb,b\nc,c\nd,d\n1,1\n", QUERY, 1, &["line 2"]);
+    refused("t", "id,temp,rh\nx,-,?\ny,1,1\n", QUERY, 1, &["line 2", "--null"]);
     refused("t", "temp,rh\nwarm,dry\n", QUERY, 1, &["line 2"]);
     refused("t", "temp,rh\nx;1;1\n1,1\n", QUERY, 1, &["line 2"]);
 }
@@ -121,6 +122,8 @@ fn advice_on_a_header_leads_to_the_answer() {
     refused("t", "y_m,x_m [m]\n1,2\n", "-q 'x_m max'", 2, &["did you mean \"x_m [m]\""]);
     refused("t", "# tmep,rh\n1,2\n", QUERY, 2, &["did you mean \"tmep\""]);
     refused("t", "tempo x,$1,85%\n", QUERY, 2, &["--columns"]);
+    refused("t", "# first run\n1 2\n", QUERY, 2, &["--columns"]);
+    assert_eq!(skyline("t", "# temp rh\n", QUERY), "");
     refused("t", "temp:rh\n1:2\n", QUERY, 2, &["--delimiter"]);
 }
 

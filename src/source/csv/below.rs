@@ -15,6 +15,9 @@ use crate::source::text::{comment_text, filled_lines};
 
 const UNIT_LINES: usize = 3;
 
+/// A line with only these for its values is a row that needs `--null`, and not units.
+const PLACEHOLDERS: [&str; 6] = ["", "-", "--", "?", "\\N", "MM"];
+
 /// How many lines are looked at.
 const LINES: usize = 100;
 
@@ -25,7 +28,7 @@ pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Optio
     let place = Place { input: "-".to_owned(), ..Place::default() };
     let is_bad =
         |line| layout.is_comment(line) || !bad_records([line], layout, settings, &place).is_empty();
-    let mut units = Vec::new();
+    let (mut units, columns) = (Vec::new(), layout.columns_of(&settings.schema));
     for (position, (start, line)) in filled_lines(rows).enumerate() {
         let comment = comment_text(line, layout.comment.as_deref());
         let cells = match comment.unwrap_or(line) {
@@ -47,7 +50,11 @@ pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Optio
         // A line of another width that has digits is likelier to be a broken row.
         let is_broken = !layout.markdown && !matches!(ending, Ending::Whole(_))
             || (!is_full || named(&cells) > layout.width) && line.iter().any(u8::is_ascii_digit);
-        if has_number(&cells) || is_broken || comment.is_some() || !is_bad(line) {
+        let ranked = columns.iter().take(settings.schema.query.fields.len()).flatten();
+        let mut values = ranked.filter_map(|&column| cells.get(column)).map(|cell| cell.trim());
+        let is_blanked = values.clone().any(|value| !value.is_empty())
+            && values.all(|value| PLACEHOLDERS.contains(&value));
+        if has_number(&cells) || is_broken || is_blanked || comment.is_some() || !is_bad(line) {
             return Some(units);
         }
         if units.len() == UNIT_LINES {

@@ -143,7 +143,8 @@ fn uncommented(
     let placed = |reading: Candidate| {
         let own = delimiters(settings).iter().filter(|&&delimiter| delimiter == reading.delimiter);
         let others = delimiters(settings).iter().filter(|_| reading.names.len() > 1);
-        let is_fitting = |&&delimiter: &&u8| below.fits(&reading.names, delimiter);
+        let is_fitting =
+            |&&delimiter: &&u8| below.next.is_none() || below.fits(&reading.names, delimiter);
         let delimiter = *own.chain(others).find(is_fitting)?;
         let is_split = |name: &String| reading.delimiter == b' ' && name.contains([',', ';']);
         (!reading.names.iter().any(is_split)).then_some(Candidate {

@@ -10,7 +10,7 @@ use super::markdown::is_head;
 use crate::source::fence::is_fence;
 
 use super::record::{is_blank, line_span};
-use crate::model::{Error, quoted};
+use crate::model::{Error, ErrorKind, quoted};
 use crate::source::columns::{check_columns, columns_named, has_word, lacking};
 use crate::source::settings::InputSettings;
 use crate::source::table::count_lines;
@@ -143,7 +143,15 @@ fn check(layout: &CsvLayout, settings: &InputSettings) -> Result<(), Error> {
             InputSettings { missing_columns: false, several_inputs: false, ..settings.clone() };
         return check_columns(&layout.names, &strict);
     }
-    check_columns(&layout.names, settings)
+    check_columns(&layout.names, settings).map_err(|error| {
+        match layout.is_marked(header.as_bytes()) {
+            true if lacks > 0 => error.because(
+                ErrorKind::Usage,
+                "if that comment is no header, name the columns with --columns",
+            ),
+            _ => error,
+        }
+    })
 }
 
 /// With `--columns`, the delimiter is the one that gives the first row as many cells.
