@@ -30,7 +30,7 @@ pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Optio
         |line| layout.is_comment(line) || !bad_records([line], layout, settings, &place).is_empty();
     let (mut units, columns) = (Vec::new(), layout.columns_of(&settings.schema));
     for (position, (start, line)) in filled_lines(rows).enumerate() {
-        let comment = comment_text(line, layout.comment.as_deref());
+        let comment = comment_text(line, layout.asides.comment.as_deref());
         let cells = match comment.unwrap_or(line) {
             text if layout.markdown => markdown::cells(text),
             text => cells_of(text, layout.delimiter),

@@ -22,17 +22,17 @@ const RECORD_LINES: usize = 100;
 impl CsvLayout {
     /// Whether the line begins as a comment does.
     pub(super) fn is_marked(&self, line: &[u8]) -> bool {
-        comment_text(line, self.comment.as_deref()).is_some()
+        comment_text(line, self.asides.comment.as_deref()).is_some()
     }
 
     /// Whether `--comment` rules the line out.
     pub(super) fn is_comment(&self, line: &[u8]) -> bool {
-        self.comment.as_ref().is_some_and(|mark| after_mark(line, mark).is_some())
+        self.asides.comment.as_ref().is_some_and(|mark| after_mark(line, mark).is_some())
     }
 
     /// The first bytes of the marks.
     fn initials(&self) -> (u8, u8) {
-        (b'#', self.comment.iter().flat_map(|mark| mark.bytes()).next().unwrap_or(b'#'))
+        (b'#', self.asides.comment.iter().flat_map(|mark| mark.bytes()).next().unwrap_or(b'#'))
     }
 
     /// Whether any line of `bytes` could be marked.
@@ -87,7 +87,7 @@ pub fn pass_over(
     table: &mut Table,
 ) {
     let record = |row: usize| &bytes[table.records[row].range()];
-    let is_units = |row: &&usize| layout.units.iter().any(|units| units == record(**row));
+    let is_units = |row: &&usize| layout.asides.units.iter().any(|units| units == record(**row));
     let suspects =
         (0..table.records.len()).filter(|row| layout.is_marked(record(*row)) || is_units(&row));
     let (mut passed, doubtful): (Vec<usize>, Vec<usize>) =

@@ -27,12 +27,12 @@ impl Format for CsvLayout {
             let mut table = Table::new(&settings, &layout, start.clone(), bytes.len());
             let has_marks = layout.may_have_comments(&bytes);
             split_rows(&bytes, &layout, &columns, has_marks, &mut table);
-            if has_marks || !layout.units.is_empty() {
+            if has_marks || !layout.asides.units.is_empty() {
                 pass_over(&bytes, &layout, &settings, &start, &mut table);
             }
             let is_first = |&(line, _): &(u64, u64)| start.line == Some(line) && !bytes.is_empty();
             table.counts.comments +=
-                layout.comments_above.filter(is_first).map_or(0, |(_, all)| all);
+                layout.asides.comments_above.filter(is_first).map_or(0, |(_, all)| all);
             // A quote that is never closed spoils one line, however much follows it.
             let end = bytes.trim_ascii_end().len().saturating_sub(2);
             let is_last = table.records.last().is_some_and(|record| record.end as usize >= end);

@@ -5,7 +5,7 @@ use super::candidates::{
     Candidate, DELIMITERS, Standing, best_line, best_table, cells_of, delimiters, has_number,
     is_as_wide, named, readings,
 };
-use super::layout::CsvLayout;
+use super::layout::{Asides, CsvLayout};
 use super::markdown::is_head;
 use crate::source::fence::is_fence;
 
@@ -82,12 +82,13 @@ fn with_header(
     check(&layout, settings).map_err(|error| error.on_line(number))?;
     let comments = above().filter(|line| layout.is_marked(line)).count() as u64;
     if comments > 0 && !markdown && !layout.fenced {
-        layout.comments_above = Some((number + count_lines(line) + 1, comments));
+        layout.asides.comments_above = Some((number + count_lines(line) + 1, comments));
     }
     let Some(units) = units(rows, &layout, settings).or(complete.then(Vec::new)) else {
         return Ok(None);
     };
-    Ok(Some((CsvLayout { units, ..layout }, header.newline + 1)))
+    layout.asides.units = units;
+    Ok(Some((layout, header.newline + 1)))
 }
 
 fn line_under<'a>(header: &Candidate, sample: &'a [u8]) -> Option<&'a [u8]> {
@@ -200,7 +201,8 @@ fn headerless(
 }
 
 fn layout(settings: &InputSettings, delimiter: u8, mut names: Vec<String>) -> CsvLayout {
-    let (width, comment) = (names.len(), settings.comment.clone());
+    let width = names.len();
+    let asides = Box::new(Asides { comment: settings.comment.clone(), ..Asides::default() });
     names.truncate(named(&names).max(1));
-    CsvLayout { delimiter, names, width, comment, ..CsvLayout::default() }
+    CsvLayout { delimiter, names, width, asides, ..CsvLayout::default() }
 }

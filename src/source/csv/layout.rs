@@ -30,14 +30,19 @@ pub struct CsvLayout {
     /// Whether the header lacks the first of the `names`, as R writes it.
     #[serde(default)]
     pub row_names: bool,
-    /// What begins a line that is never a row.
     #[serde(default)]
+    pub asides: Box<Asides>,
+}
+
+/// What is known of the lines that are no rows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Asides {
+    /// What begins a line that is never a row.
     pub comment: Option<String>,
     /// The lines of units under the header.
-    #[serde(default)]
     pub units: Vec<Vec<u8>>,
     /// The line after the header, and the number of comments above it, if there are any.
-    #[serde(default)]
     pub comments_above: Option<(u64, u64)>,
 }
 
