@@ -1,5 +1,7 @@
 //! When rows are live, and when results are reported.
 
+use jiff::Timestamp;
+
 /// A moment on a job's clock: nanoseconds since 1970, or a row number where rows are the clock.
 pub type Tick = i128;
 
@@ -50,4 +52,10 @@ impl Clock {
     pub fn expiry(&self, tick: Tick) -> Tick {
         self.window.map_or(NEVER, |window| tick + window)
     }
+}
+
+/// A time in RFC 3339, in UTC.
+pub fn format_time(tick: Tick) -> String {
+    let tick = tick.clamp(Timestamp::MIN.as_nanosecond(), Timestamp::MAX.as_nanosecond());
+    Timestamp::from_nanosecond(tick).unwrap_or(Timestamp::MAX).to_string()
 }

@@ -1,4 +1,4 @@
-//! Reads and writes times.
+//! Reads times.
 
 use jiff::Timestamp;
 use jiff::fmt::strtime::BrokenDownTime;
@@ -180,10 +180,4 @@ impl TimeSpelling {
             .contains(&tick)
             .then_some(tick)
     }
-}
-
-/// A time in RFC 3339, in UTC.
-pub fn format_time(tick: Tick) -> String {
-    let tick = tick.clamp(Timestamp::MIN.as_nanosecond(), Timestamp::MAX.as_nanosecond());
-    Timestamp::from_nanosecond(tick).unwrap_or(Timestamp::MAX).to_string()
 }

@@ -3,11 +3,10 @@
 use std::borrow::Cow;
 use std::io::Write;
 
-use super::clock::Tick;
+use super::clock::{Tick, format_time};
 use super::decimal::Decimal;
 use super::key::key_parts;
 use super::score::Number;
-use super::time_spelling::format_time;
 
 /// What a reader of a field takes it for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

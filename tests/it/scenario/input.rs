@@ -19,6 +19,12 @@ impl Scenario {
         let rows: Vec<Row> = self.rows[..rows].iter().map(|row| self.styled(row)).collect();
         let rows = rows.iter();
         match self.format {
+            Format::Csv if self.style == Style::Money => {
+                let lines = rows.map(|row| {
+                    csv_line(row) + if row.is_quoted { "# checked, twice\n" } else { "" }
+                });
+                format!("# in dollars\n{}\n{}", names.join(","), lines.collect::<String>())
+            }
             Format::Csv => names.join(",") + "\n" + &rows.map(csv_line).collect::<String>(),
             Format::JsonLines => rows.map(|row| json_line(row, &names)).collect(),
         }
