@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::folders::expand;
 use super::job::Job;
 use crate::model::{Error, require};
 use crate::source::input::{Input, Topic};
@@ -15,12 +16,25 @@ pub fn inputs(job: &Job) -> Result<Vec<Input>, Error> {
     if job.inputs.is_empty() {
         return Ok(vec![Input::Stdin]);
     }
-    let input = |path: &PathBuf| match topic(job, path)? {
-        Some(topic) => Ok(Input::Kafka(topic)),
-        None if path.as_os_str() == "-" => Ok(Input::Stdin),
-        None => Ok(Input::File(path.clone())),
-    };
-    let inputs: Vec<Input> = job.inputs.iter().map(input).collect::<Result<_, Error>>()?;
+    let (output, long_run) = (&job.output, &job.long_run);
+    let written = [&output.path, &output.plot, &job.input.rejects, &long_run.checkpoint];
+    let (written, mut inputs): (Vec<&PathBuf>, _) =
+        (written.into_iter().flatten().collect(), Vec::new());
+    for path in &job.inputs {
+        match topic(job, path)? {
+            Some(topic) => inputs.push(Input::Kafka(topic)),
+            None if path.as_os_str() == "-" => inputs.push(Input::Stdin),
+            None => inputs.extend(expand(path, &written)?.into_iter().map(Input::File)),
+        }
+    }
+    let is_last_named =
+        job.inputs.last().is_some_and(|last| inputs.last() == Some(&Input::File(last.clone())));
+    require(
+        job.input.follow != Some(true)
+            || is_last_named
+            || !matches!(inputs.last(), Some(Input::File(_))),
+        "--follow does not watch a folder or a pattern for new files; name the file to follow last",
+    )?;
     let has_topic = inputs.iter().any(|input| matches!(input, Input::Kafka(_)));
     let advice = "a Kafka topic never ends, so it must be the only input";
     require(inputs.len() == 1 || !has_topic, advice)?;

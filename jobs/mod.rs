@@ -5,6 +5,7 @@ mod dataflow;
 mod feeder;
 mod file;
 mod fingerprint;
+mod folders;
 mod hosts;
 mod inputs;
 pub mod job;

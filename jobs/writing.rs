@@ -5,7 +5,7 @@ use std::path::Path;
 use super::inputs::topic;
 use super::job::Job;
 use super::options::Command;
-use crate::model::Error;
+use crate::model::{Error, inert};
 use crate::sink::destination::Target;
 use crate::sink::settings::OutputFormat;
 use crate::source::input::extension;
@@ -34,11 +34,32 @@ pub fn output(
             "dot" | "gv" => Some(OutputFormat::Dot),
             "txt" => Some(OutputFormat::Table),
             "svg" => return Err(Error::usage("for a picture, use --plot FILE.svg")),
-            packed @ ("gz" | "bz2" | "zst" | "xlsx" | "parquet") => {
-                let message = format!("-o cannot write .{packed} files; use .csv or .jsonl");
+            "parquet" => {
+                let refusal = match job.output.to {
+                    Some(_) => "-o writes Parquet by the file's name; leave --to out",
+                    None if command == Command::Why => "`why` writes --to table or --to jsonl",
+                    None if changes => {
+                        "a Parquet file holds the last result; add --emit final, or write the changes to .csv or .jsonl"
+                    }
+                    // It has the columns that CSV has.
+                    None => return Ok((target, Some(OutputFormat::Csv))),
+                };
+                return Err(Error::usage(refusal));
+            }
+            packed @ ("gz" | "bz2" | "zst" | "xlsx") => {
+                let message =
+                    format!("-o cannot write .{packed} files; use .csv, .jsonl or .parquet");
                 return Err(Error::usage(message));
             }
-            _ => None,
+            other => {
+                if !other.is_empty() && job.output.to.is_none() {
+                    let (name, other) = (path.display(), inert(other));
+                    tracing::warn!(
+                        "skystream does not write .{other} files, so {name} will hold lines of text; name it .csv, .jsonl or .parquet, or choose with --to"
+                    );
+                }
+                None
+            }
         },
         Target::Stdout => target.is_terminal().then_some(OutputFormat::Table),
         #[cfg(feature = "kafka")]

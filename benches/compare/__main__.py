@@ -14,6 +14,7 @@ os.environ["POLARS_MAX_THREADS"] = "1"
 import against  # noqa: E402
 import jobs  # noqa: E402
 import kernels  # noqa: E402
+import saved  # noqa: E402
 from harness import CORES, DATA, hardware  # noqa: E402
 
 PAGE = Path("docs/performance.md")
@@ -24,6 +25,7 @@ SECTIONS = {
     "fronts": jobs.fronts,
     "stages": jobs.stages,
     "expressions": jobs.expressions,
+    "saved": saved.table,
     "workers": jobs.workers,
     "scaling": jobs.scaling,
     "streams": jobs.streams,

@@ -10,6 +10,7 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::model::Error;
+use crate::source::guard::is_guarded;
 
 /// Writes a line. Unlike `eprintln!`, it does not panic if standard error is closed.
 pub fn say(line: &str) {
@@ -36,6 +37,9 @@ pub fn start(verbose: bool) {
 pub fn end_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
+        if is_guarded() {
+            return;
+        }
         report(panic);
         say("error: this is a bug in skystream; please report it with the command and the input");
         std::process::exit(1);

@@ -42,9 +42,20 @@ pub enum ErrorKind {
 pub struct Place {
     /// The name of the file or other input; empty if it has none.
     pub input: String,
-    /// The line from 1, or the offset of a Kafka message.
+    /// The line or row from 1, or the offset of a Kafka message.
     pub line: Option<u64>,
-    pub(crate) is_offset: bool,
+    pub(crate) numbering: Numbering,
+}
+
+/// What the number of a [`Place`] counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Numbering {
+    #[default]
+    Line,
+    Offset,
+    Row,
+    /// A row of the sheet with this name, which is quoted.
+    RowOf(String),
 }
 
 impl Error {
@@ -116,8 +127,15 @@ pub fn require(holds: bool, message: impl Into<String>) -> Result<(), Error> {
 impl fmt::Display for Place {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let comma = if self.input.is_empty() { "" } else { ", " };
-        let unit = if self.is_offset { "offset" } else { "line" };
+        let unit = match self.numbering {
+            Numbering::Line => "line",
+            Numbering::Offset => "offset",
+            Numbering::Row | Numbering::RowOf(_) => "row",
+        };
         out.write_str(&self.input)?;
+        if let Numbering::RowOf(sheet) = &self.numbering {
+            write!(out, "{comma}sheet {sheet}")?;
+        }
         self.line.map_or(Ok(()), |line| write!(out, "{comma}{unit} {line}"))
     }
 }

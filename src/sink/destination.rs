@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Error, ErrorKind};
 #[cfg(feature = "kafka")]
 use crate::source::input::Topic;
+use crate::source::input::extension;
 
 /// Bytes are held back until there are this many, or nothing more is ready.
 const BUFFER: usize = 64 << 10;
@@ -22,6 +23,10 @@ pub enum Target {
 }
 
 impl Target {
+    pub fn has_extension(&self, wanted: &str) -> bool {
+        matches!(self, Target::File(path) if extension(path) == wanted)
+    }
+
     pub fn is_terminal(&self) -> bool {
         *self == Target::Stdout && io::stdout().is_terminal()
     }

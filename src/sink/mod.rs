@@ -12,3 +12,4 @@ mod print;
 mod rejects;
 pub mod settings;
 pub mod summary;
+mod suspects;

@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 
 use super::describe::Describer;
 use super::destination::{Halt, Written, check_directory};
-use super::entry::Entry;
+use super::entry::{Body, Entry};
 use super::live::panel::Panel;
 use super::live::server::Server;
 use super::live::state::LiveState;
@@ -16,9 +16,13 @@ use super::print::Printer;
 use super::rejects::Rejects;
 use super::settings::OutputSettings;
 use super::summary::Diagnostics;
-use crate::model::{Counts, Error, Explanation, LayoutId, Preview, RowChange, SharedRow, Tick};
+use super::suspects::Suspects;
+use crate::model::{
+    Counts, Error, Explanation, LayoutId, Preview, Row, RowChange, SharedRow, Tick,
+};
 use crate::source::block::Origin;
 use crate::source::layout::Layout;
+use crate::source::parquet::cells::check_fetched;
 
 /// What a checkpoint keeps of the sink.
 #[derive(Default)]
@@ -44,6 +48,7 @@ pub struct Sink {
     live: LiveState,
     panel: Option<Panel>,
     server: Option<Arc<Server>>,
+    suspects: Suspects,
 }
 
 impl Sink {
@@ -65,6 +70,7 @@ impl Sink {
             live: LiveState::new(state.sample, state.counts.rows, bytes_read),
             diagnostics: Diagnostics::new(settings.schema.clone(), state.counts),
             panel: settings.panel.then(Panel::default),
+            suspects: Suspects::default(),
             server,
             settings,
         })
@@ -110,6 +116,7 @@ impl Sink {
         rows: &[&RowChange<SharedRow>],
         threads: usize,
     ) -> Result<(), Halt> {
+        rows.iter().try_for_each(|change| self.inspect(&change.row))?;
         self.printer.print_rows(rows, &self.describer, threads)
     }
 
@@ -121,6 +128,13 @@ impl Sink {
         // The page follows the changes of a job that writes only its last result, too.
         if entry.change.is_some() != self.settings.changes {
             return Ok(());
+        }
+        match entry.body {
+            Body::Row(change) => self.inspect(&change.row)?,
+            Body::Group(members, rows, _) => {
+                members.iter().try_for_each(|&member| self.inspect(&rows[member as usize]))?
+            }
+            Body::Count(_) => {}
         }
         if self.printer.is_terminal() {
             self.clear_panel();
@@ -167,12 +181,13 @@ impl Sink {
 
     /// Writes what `why` has found for the rows with `id`.
     pub fn explanations(&mut self, id: &str, explanations: &[Explanation]) -> Result<(), Halt> {
+        explanations.iter().try_for_each(|explanation| check_fetched(explanation.row.record()))?;
         self.printer.explanations(id, explanations, &self.describer)
     }
 
     /// Ends every output.
     pub fn finish(&mut self, completed: bool) -> Result<(), Halt> {
-        self.printer.finish()?;
+        self.printer.finish(&self.describer)?;
         self.rejects.iter_mut().try_for_each(|rejects| rejects.file.finish())?;
         if let Some(path) = &self.settings.plot {
             let chart = self.live.chart(&self.live.result(), &self.describer);
@@ -193,6 +208,12 @@ impl Sink {
     pub fn abandon(&mut self, halt: &Halt) {
         self.panel.take().iter_mut().for_each(Panel::clear);
         self.publish(if matches!(halt, Halt::Closed) { "stopped" } else { "failed" });
+    }
+
+    /// Looks at a row that is about to be written.
+    fn inspect(&mut self, row: &Row) -> Result<(), Error> {
+        self.suspects.warning(row, &self.describer).iter().for_each(|warning| self.warn(warning));
+        check_fetched(row.record())
     }
 
     fn clear_panel(&mut self) {

@@ -1,19 +1,16 @@
 //! Opens an input as a stream of UTF-8.
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, Cursor, Seek};
 use std::path::{Path, PathBuf};
 
-use bzip2::bufread::MultiBzDecoder;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 
 use super::generate::Sample;
+pub use super::unpack::Stream;
+use super::unpack::{Container, magic, unpack};
 use crate::model::{Error, inert};
-
-/// A stream of bytes that can move to the thread which reads it.
-pub type Stream = Box<dyn Read + Send>;
 
 /// Where rows come from.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,14 +29,6 @@ pub struct Topic {
     /// Client properties, passed through.
     pub properties: Vec<(String, String)>,
 }
-
-/// Containers that people mistake for text, by their first bytes, with the way out.
-const UNREADABLE: [(&[u8], &str); 4] = [
-    (b"PK\x03\x04", "a zip archive or a workbook; unpack it, or save the sheet as CSV"),
-    (b"\xd0\xcf\x11\xe0", "a workbook; save the sheet as CSV"),
-    (b"PAR1", "a Parquet file; export it as CSV or JSON Lines"),
-    (b"\xfd7zX", "compressed with xz; pipe it through `xz -dc`"),
-];
 
 impl Input {
     /// Its name in messages.
@@ -77,7 +66,15 @@ impl Input {
 
     /// Whether its name says that it is compressed.
     pub fn is_compressed(&self) -> bool {
-        matches!(self, Input::File(path) if ["gz", "bz2", "zst"].contains(&extension(path).as_str()))
+        matches!(self, Input::File(path) if ["gz", "bz2", "zst", "xz"].contains(&extension(path).as_str()))
+    }
+
+    /// The file, if it is a plain one that holds something other than text.
+    pub(super) fn container(&self) -> Option<(Container, File)> {
+        let Input::File(path) = self else { return None };
+        let mut file = self.size().and_then(|_| File::open(path).ok())?;
+        let container = Container::of(&magic(&mut file).ok()?)?;
+        file.rewind().ok().map(|()| (container, file))
     }
 
     /// Its bytes, as they are stored.
@@ -106,28 +103,14 @@ pub fn is_regular_file(stream: same_file::Handle) -> bool {
 pub fn open_file(path: &Path) -> Result<File, Error> {
     let name = inert(&path.to_string_lossy());
     if path.is_dir() {
-        return Err(Error::data(format!("{name} is a directory; name the files in it")));
+        return Err(Error::data(format!("{name} is a folder with no file to read")));
     }
     File::open(path).map_err(|error| Error::io(format!("cannot open {name}: {error}")))
 }
 
 /// Undoes compression, and turns the text into UTF-8 without a byte order mark.
-pub fn decode(mut stored: Stream, encoding: Option<&'static Encoding>) -> io::Result<Stream> {
-    let mut magic = Vec::new();
-    stored.by_ref().take(4).read_to_end(&mut magic)?;
-    if let Some((_, what)) = UNREADABLE.iter().find(|(start, _)| *start == magic) {
-        return Err(io::Error::new(io::ErrorKind::Unsupported, format!("this is {what}")));
-    }
-    let whole = Cursor::new(magic.clone()).chain(stored);
-    let buffered = |whole| BufReader::with_capacity(1 << 16, whole);
-    let plain: Stream = match magic[..] {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(buffered(whole))),
-        [b'B', b'Z', b'h', b'1'..=b'9'] => Box::new(MultiBzDecoder::new(buffered(whole))),
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-            Box::new(zstd::Decoder::with_buffer(buffered(whole))?)
-        }
-        _ => Box::new(whole),
-    };
+pub fn decode(stored: Stream, encoding: Option<&'static Encoding>) -> io::Result<Stream> {
+    let plain = unpack(stored)?;
     let encoding = encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
     let mut decoder = DecodeReaderBytesBuilder::new();
     decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).bom_override(true);

@@ -16,7 +16,7 @@ use super::cutter::Cutter;
 use super::delivery::{DeliverySender, Sources, Stop};
 use super::input::Topic;
 use super::settings::InputFormat;
-use crate::model::Error;
+use crate::model::{Error, Numbering};
 
 /// How long the brokers may take to answer at the start. Later outages are waited out.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -174,6 +174,6 @@ fn origin(
     let stream = Box::new(std::io::Cursor::new(lines.to_vec()));
     let mut cutter = Cutter::new(stream, &name, "jsonl", true, Arc::new(settings), None)?;
     let mut origin = cutter.next_block()?.map(|block| (*block.origin).clone());
-    origin.iter_mut().for_each(|origin| origin.place.is_offset = true);
+    origin.iter_mut().for_each(|origin| origin.place.numbering = Numbering::Offset);
     Ok(origin.map(Arc::new))
 }

@@ -6,6 +6,8 @@ use sha2::{Digest, Sha256};
 use super::csv::layout::CsvLayout;
 use super::format::Format;
 use super::json::layout::JsonLayout;
+use super::parquet::layout::ParquetLayout;
+use super::workbook::layout::SheetLayout;
 use crate::model::{Conventions, LayoutId};
 
 /// The format of one input, as settled from its start. Checkpoints store this by its names.
@@ -14,6 +16,8 @@ use crate::model::{Conventions, LayoutId};
 pub enum Layout {
     Csv(CsvLayout),
     Json(JsonLayout),
+    Parquet(ParquetLayout),
+    Sheet(SheetLayout),
 }
 
 impl Layout {
@@ -21,6 +25,8 @@ impl Layout {
         match self {
             Layout::Csv(layout) => layout,
             Layout::Json(layout) => layout,
+            Layout::Parquet(layout) => layout,
+            Layout::Sheet(layout) => layout,
         }
     }
 
@@ -28,6 +34,8 @@ impl Layout {
         match self {
             Layout::Csv(layout) => &mut layout.conventions,
             Layout::Json(layout) => &mut layout.conventions,
+            Layout::Parquet(layout) => &mut layout.conventions,
+            Layout::Sheet(layout) => &mut layout.csv.conventions,
         }
     }
 
@@ -40,7 +48,9 @@ impl Layout {
     pub fn reads_like(&self, other: &Layout) -> bool {
         match (self, other) {
             (Layout::Csv(a), Layout::Csv(b)) => a.delimiter == b.delimiter && a.names == b.names,
-            (a, b) => matches!((a, b), (Layout::Json(_), Layout::Json(_))),
+            // The rows of all others are JSON Lines.
+            (Layout::Csv(_), _) | (_, Layout::Csv(_)) => false,
+            _ => true,
         }
     }
 }

@@ -5,7 +5,7 @@
 
 pub mod block;
 mod cells;
-mod columns;
+pub mod columns;
 mod conventions;
 pub mod csv;
 mod cutter;
@@ -15,15 +15,20 @@ mod floats;
 mod follow;
 pub mod format;
 pub mod generate;
+pub mod guard;
 pub mod input;
 pub mod json;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 pub mod layout;
+pub mod members;
 mod opening;
 mod pace;
+pub mod parquet;
 pub mod reader;
 pub mod settings;
 
 mod table;
 mod text;
+mod unpack;
+mod workbook;

@@ -14,7 +14,10 @@ use super::follow::FollowedFile;
 use super::input::{Input, Stream, decode};
 use super::layout::Layout;
 use super::pace::{Pacer, split_off_front};
-use crate::model::{Error, ErrorKind, quoted};
+use super::parquet::file::ParquetFile;
+use super::unpack::Container;
+use super::workbook::file::Workbook;
+use crate::model::{Error, ErrorKind, quoted, require};
 
 /// The most blocks that compressed files may be unpacked ahead of their turn, all together.
 const BLOCKS_AHEAD: usize = 64;
@@ -206,23 +209,62 @@ fn open(
 ) -> Result<Cutter, Error> {
     let counted = Counted { stored, bytes_read: bytes_read.clone() };
     let text = decode(Box::new(counted), sources.settings.encoding);
-    let text = text.map_err(|error| Error::io(format!("cannot read {}: {error}", input.name())))?;
+    let text = text.map_err(|error| {
+        let is_misused = error.kind() == std::io::ErrorKind::Unsupported;
+        let kind = if is_misused { ErrorKind::Usage } else { ErrorKind::Io };
+        Error::new(kind, format!("cannot read {}: {error}", input.name()))
+    })?;
     Cutter::new(text, &input.name(), &input.extension(), live, sources.settings.clone(), inherited)
+}
+
+/// An input that has been opened.
+enum Opened {
+    Text(Cutter),
+    Parquet(ParquetFile),
+    Workbook(Workbook),
+}
+
+impl Opened {
+    fn new(input: &Input, sources: &Sources, bytes_read: &Arc<AtomicU64>) -> Result<Opened, Error> {
+        let (name, settings) = (input.name(), &sources.settings);
+        match input.container() {
+            None => open(input, input.open()?, input.is_pipe(), sources, None, bytes_read)
+                .map(Opened::Text),
+            Some((Container::Parquet, file)) => {
+                let advice =
+                    "--speed replays text and workbooks; leave it out, or save the file as CSV";
+                require(
+                    sources.speed.is_none(),
+                    format!("{name} is a Parquet file, and {advice}"),
+                )?;
+                ParquetFile::open(file, &name, settings.clone()).map(Opened::Parquet)
+            }
+            Some((Container::Workbook, file)) => {
+                bytes_read.fetch_add(input.size().unwrap_or(0), Ordering::Relaxed);
+                Workbook::open(file, &name, settings).map(Opened::Workbook)
+            }
+        }
+    }
+
+    fn next(&mut self, bytes_read: &AtomicU64) -> Result<Option<Delivery>, Error> {
+        let block = match self {
+            Opened::Text(cutter) => match cutter.next_block()? {
+                None => return Ok(cutter.warning().map(Delivery::Warning)),
+                block => block,
+            },
+            Opened::Parquet(file) => file.next_block(bytes_read)?,
+            Opened::Workbook(workbook) => workbook.next_block()?,
+        };
+        Ok(block.map(|block| Delivery::Records(block, Position::default())))
+    }
 }
 
 /// The blocks of one input, which is opened at the first call.
 fn deliveries(input: Input, sources: Sources, bytes_read: Arc<AtomicU64>) -> Deliveries {
-    let (mut cutter, mut done) = (None, false);
-    let mut next = move || {
-        let cutter = match &mut cutter {
-            Some(cutter) => cutter,
-            None => {
-                let (stored, live) = (input.open()?, input.is_pipe());
-                cutter.insert(open(&input, stored, live, &sources, None, &bytes_read)?)
-            }
-        };
-        let block = cutter.next_block()?.map(|block| Delivery::Records(block, Position::default()));
-        Ok(block.or_else(|| cutter.warning().map(Delivery::Warning)))
+    let (mut opened, mut done) = (None::<Opened>, false);
+    let mut next = move || match &mut opened {
+        Some(opened) => opened.next(&bytes_read),
+        None => opened.insert(Opened::new(&input, &sources, &bytes_read)?).next(&bytes_read),
     };
     Box::new(std::iter::from_fn(move || {
         let delivery =

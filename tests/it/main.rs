@@ -3,6 +3,7 @@
 mod bundled;
 mod checkpoints;
 mod cluster;
+mod containers;
 mod csv;
 mod expressions;
 mod fuzz;
@@ -16,6 +17,7 @@ mod live;
 mod operators;
 mod oracle;
 mod output;
+mod parquet;
 mod properties;
 mod query;
 mod results;

@@ -2,17 +2,19 @@
 
 mod dot;
 mod jsonl;
+mod parquet;
 mod sheet;
 pub(super) mod table;
 mod why;
 
 use std::sync::Arc;
 
+use self::parquet::ParquetResult;
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry};
 use super::settings::{OutputFormat, OutputSettings};
-use crate::model::{Error, Explanation, Row, RowChange, SharedRow, in_parts};
+use crate::model::{Error, Explanation, Row, RowChange, SharedRow, in_parts, quoted};
 use dot::Dot;
 use sheet::Sheet;
 use table::{Table, write_lines};
@@ -29,6 +31,10 @@ pub struct Printer {
     sheet: Option<Sheet>,
     table: Table,
     dot: Dot,
+    /// The result so far, where it is written as Parquet.
+    parquet: Option<ParquetResult>,
+    /// Whether a column that the header lacks has been warned of.
+    has_warned: bool,
 }
 
 impl Printer {
@@ -45,6 +51,8 @@ impl Printer {
         let columns = columns.filter(|_| matches!(settings.target, Target::File(_)));
         Ok(Printer {
             format: settings.format,
+            parquet: settings.target.has_extension("parquet").then(ParquetResult::default),
+            has_warned: false,
             settings,
             out,
             sheet: columns.map(Sheet::with_columns),
@@ -58,6 +66,10 @@ impl Printer {
     }
 
     pub fn print(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
+        if let Some(parquet) = &mut self.parquet {
+            parquet.add(entry, describer);
+            return Ok(());
+        }
         let is_first = self.sheet.is_none();
         let has_one_header =
             || describer.layouts.windows(2).all(|pair| pair[0].reads_like(&pair[1]));
@@ -70,6 +82,16 @@ impl Printer {
         let (sheet, out) =
             (self.sheet.get_or_insert_with(|| Sheet::new(describer)), &mut self.out.buffer);
         sheet.update(describer);
+        if let (OutputFormat::Csv, Body::Row(change), false) =
+            (format, &entry.body, self.has_warned)
+            && let Some(name) = sheet.left_out(&change.row, describer)
+        {
+            self.has_warned = true;
+            tracing::warn!(
+                "a later input has the column {}, which is left out, as the header written so far lacks it; to keep it, use --to jsonl",
+                quoted(name)
+            );
+        }
         match (format, &entry.body) {
             (OutputFormat::Dot, Body::Row(change)) => self.dot.add(change, describer, out),
             (OutputFormat::Table, _) => self.table.add(entry, describer, is_first, out),
@@ -85,7 +107,8 @@ impl Printer {
         describer: &Describer,
         threads: usize,
     ) -> Result<(), Halt> {
-        let is_plain = !matches!(self.format, Some(OutputFormat::Dot | OutputFormat::Table));
+        let is_plain = !matches!(self.format, Some(OutputFormat::Dot | OutputFormat::Table))
+            && self.parquet.is_none();
         let (singly, together) =
             rows.split_at(if is_plain { rows.len().min(1) } else { rows.len() });
         singly.iter().try_for_each(|row| self.print(&Entry::row(row), describer))?;
@@ -137,7 +160,13 @@ impl Printer {
         Ok((self.out.commit()?, self.sheet.as_ref().map(|sheet| sheet.columns.clone())))
     }
 
-    pub fn finish(&mut self) -> Result<(), Halt> {
+    pub fn finish(&mut self, describer: &Describer) -> Result<(), Halt> {
+        if let Some(parquet) = self.parquet.take() {
+            let written = parquet.write(describer, &mut self.out.buffer);
+            written.map_err(|error| {
+                Error::io(format!("cannot write the result as Parquet: {error}"))
+            })?;
+        }
         self.table.finish(&mut self.out.buffer);
         if self.settings.format == Some(OutputFormat::Dot) {
             self.dot.finish(&mut self.out.buffer);

@@ -6,12 +6,13 @@ use foldhash::{HashMap, HashSet};
 use serde_json::value::RawValue;
 
 use crate::kernel::plan::Goal;
-use crate::model::{Error, LayoutId, Row, RowChange, display, quoted, row_label};
+use crate::model::{Error, LayoutId, Row, RowChange, display, row_label};
+use crate::query::schema::Schema;
 use crate::sink::describe::Describer;
-use crate::sink::destination::Target;
+
 use crate::sink::entry::{Body, Entry};
-use crate::source::input::extension;
 use crate::source::layout::Layout;
+use crate::source::members::{member_text, members};
 
 /// The column that holds a whole JSON record.
 const RECORD: &str = "row";
@@ -69,8 +70,8 @@ pub fn frame(
 /// The input's columns in the output, and where each layout has them.
 pub struct Sheet {
     pub columns: Vec<String>,
-    /// For each layout, its cell for each column; or a column of its own that the output lacks.
-    places: HashMap<LayoutId, Result<Vec<Option<usize>>, String>>,
+    /// For each layout, its cell for each column, and whether it has cells that the output lacks.
+    places: HashMap<LayoutId, (Vec<Option<usize>>, bool)>,
 }
 
 /// The layouts of the result's rows. Entities have one of their own.
@@ -104,6 +105,15 @@ fn own_names(layout: LayoutId, describer: &Describer) -> Vec<&str> {
     names
 }
 
+/// The one of `names` that the output's own `id` column repeats.
+pub fn id_column<'a>(names: &[&'a str], schema: &Schema) -> Option<&'a str> {
+    let (id, names) = (schema.id_name(), || names.iter().copied());
+    let found = names()
+        .find(|&name| name == id)
+        .or_else(|| names().find(|name| name.eq_ignore_ascii_case(id)));
+    found.filter(|_| id.eq_ignore_ascii_case("id"))
+}
+
 impl Sheet {
     pub fn with_columns(columns: Vec<String>) -> Sheet {
         Sheet { columns, places: HashMap::default() }
@@ -113,13 +123,13 @@ impl Sheet {
     pub fn new(describer: &Describer) -> Sheet {
         let (schema, mut seen) = (&describer.settings.schema, HashSet::default());
         // The id has a column already.
-        let is_id = |name: &str| {
-            [name, schema.id_name()].iter().all(|name| name.eq_ignore_ascii_case("id"))
-        };
-        let names = row_layouts(describer).flat_map(|layout| own_names(layout, describer));
-        Sheet::with_columns(
-            names.filter(|&name| !is_id(name) && seen.insert(name)).map(str::to_owned).collect(),
-        )
+        let names = row_layouts(describer).flat_map(|layout| {
+            let mut names = own_names(layout, describer);
+            let id = id_column(&names, schema).map(str::to_owned);
+            names.retain(|&name| Some(name) != id.as_deref());
+            names
+        });
+        Sheet::with_columns(names.filter(|&name| seen.insert(name)).map(str::to_owned).collect())
     }
 
     /// Learns of the layouts that have come since the last time.
@@ -130,22 +140,25 @@ impl Sheet {
             let cells: HashMap<&str, usize> =
                 names.iter().copied().zip(0..names.len()).rev().collect();
             let places = self.columns.iter().map(|column| cells.get(&**column).copied()).collect();
-            let lacking = names
-                .iter()
-                .find(|name| !name.eq_ignore_ascii_case("id") && !known.contains(*name));
-            self.places.insert(id, lacking.map_or(Ok(places), |name| Err(quoted(name))));
+            let is_lacking =
+                |name: &&str| !name.eq_ignore_ascii_case("id") && !known.contains(*name);
+            self.places.insert(id, (places, names.iter().any(is_lacking)));
         }
+    }
+
+    /// A value of `row` that has no column, as its input came after the header was written.
+    pub fn left_out(&self, row: &Row, describer: &Describer) -> Option<String> {
+        let has = |name: &str| self.columns.iter().any(|column| column == name);
+        self.places.get(&row.layout).filter(|(_, has_more)| *has_more && !has(RECORD))?;
+        let mut json = Vec::new();
+        describer.write_json(row, &mut json);
+        let mut names = members(&json).into_iter().map(|(name, _)| name);
+        names.find(|name| !name.eq_ignore_ascii_case("id") && !has(name))
     }
 }
 
-/// Appends an entry as a line of CSV, after the header if it `is_first`.
-pub fn write(
-    entry: &Entry,
-    describer: &Describer,
-    sheet: &Sheet,
-    is_first: bool,
-    out: &mut Vec<u8>,
-) -> Result<(), Error> {
+/// The cells that say what an entry is, before those of its row.
+pub fn leading_cells(entry: &Entry, describer: &Describer) -> NamedCells {
     let (mut cells, after) = frame(entry, describer, |row| describer.id(row).into_owned());
     let number = |row: &Row| row_label(describer.n(row), describer.settings.partitioned);
     match entry.body {
@@ -158,20 +171,28 @@ pub fn write(
         Body::Count(_) => {}
     }
     cells.extend(after);
-    let (mut own, mut places, mut columns) = (Vec::new(), &[][..], &[][..]);
+    cells
+}
+
+/// Appends an entry as a line of CSV, after the header if it `is_first`.
+pub fn write(
+    entry: &Entry,
+    describer: &Describer,
+    sheet: &Sheet,
+    is_first: bool,
+    out: &mut Vec<u8>,
+) -> Result<(), Error> {
+    let cells = leading_cells(entry, describer);
+    let (mut own, mut whole, mut places, mut columns) = (Vec::new(), Vec::new(), &[][..], &[][..]);
     if let Body::Row(RowChange { row, .. }) = entry.body
-        && let Some(known) = sheet.places.get(&row.layout)
+        && let Some((known, has_more)) = sheet.places.get(&row.layout)
     {
-        let lacking = |name| {
-            format!(
-                "a later input has the column {name}, which the CSV written so far lacks; use --to jsonl"
-            )
-        };
-        places = known.as_ref().map_err(|name| Error::usage(lacking(name)))?;
-        (own, columns) = (own_cells(row, describer), &sheet.columns);
+        (own, places, columns) = (own_cells(row, describer), known, &sheet.columns);
+        if *has_more {
+            describer.write_json(row, &mut whole);
+        }
     }
-    let is_tsv =
-        matches!(&describer.settings.target, Target::File(path) if extension(path) == "tsv");
+    let is_tsv = describer.settings.target.has_extension("tsv");
     let mut writer = csv::WriterBuilder::new()
         .delimiter(if is_tsv { b'\t' } else { b',' })
         .buffer_capacity(256)
@@ -191,14 +212,24 @@ pub fn write(
             };
         line(&mut cells.iter().map(|(name, _)| name.clone()).chain(columns.iter().map(name)))?;
     }
-    let own =
-        places.iter().map(|place| place.and_then(|place| own.get(place)).map_or("", |cell| cell));
-    line(&mut cells.iter().map(|(_, cell)| &**cell).chain(own).map(Cow::from))
+    // The row of an input that came after the header fills what columns there are.
+    let later = members(&whole);
+    let own = places.iter().zip(columns).map(|(place, column)| match place {
+        Some(place) => own.get(*place).map_or("", |cell| cell).into(),
+        None if column == RECORD => String::from_utf8_lossy(&whole),
+        None => later
+            .iter()
+            .find(|(name, _)| name == column)
+            .map(|(_, json)| member_text(json))
+            .unwrap_or_default(),
+    });
+    line(&mut cells.iter().map(|(_, cell)| Cow::from(&**cell)).chain(own))
 }
 
 fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
     let (format, schema) = (describer.format(row.layout), &describer.settings.schema);
-    let mut cells: Vec<Cow<str>> = match (format.json(row.record()), &schema.entities) {
+    let json = format.columns().map_or_else(|| format.json(row.record()), |_| None);
+    let mut cells: Vec<Cow<str>> = match (json, &schema.entities) {
         (_, Some(entities)) => {
             // Numbers stay as they are written, infinite ones too.
             let members: HashMap<String, &RawValue> =

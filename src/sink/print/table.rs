@@ -6,6 +6,7 @@ use super::sheet::{NamedCells, frame};
 use crate::model::{Row, display, inert};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
+use crate::source::columns::columns_named;
 
 /// The width that further columns may fill where there is no terminal to ask.
 const PIPE_WIDTH: usize = 120;
@@ -49,9 +50,13 @@ impl Line {
         if entry.change.is_none() {
             let id = schema.id_name();
             let shown: Vec<&str> = describer.field_names().chain(key).chain([id]).collect();
-            let is_shown = |name: &str| shown.iter().any(|shown| shown.eq_ignore_ascii_case(name));
             let details = describer.details(&change.row);
-            let others = details.into_iter().filter(|(name, _)| !is_shown(name));
+            let names: Vec<String> = details.iter().map(|(name, _)| name.clone()).collect();
+            let shown: Vec<usize> =
+                shown.iter().flat_map(|name| columns_named(&names, name)).collect();
+            let others =
+                details.into_iter().enumerate().filter(|(column, _)| !shown.contains(column));
+            let others = others.map(|(_, cell)| cell);
             cells.extend(others.take(PIPE_WIDTH).map(|(name, text)| (name.into(), text)));
         }
         Line::new(cells, essential)

@@ -1,0 +1,63 @@
+//! The files that a folder or a pattern stands for.
+
+use std::path::{Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+use same_file::{Handle, is_same_file};
+
+use crate::model::{Error, inert};
+
+/// The files of `path`, in the order of their names, without those that the job has `written`. With
+/// none, it stays as it is: only a process that reads needs to have it.
+pub fn expand(path: &Path, written: &[&PathBuf]) -> Result<Vec<PathBuf>, Error> {
+    let mut files = Vec::new();
+    if path.is_dir() {
+        add(path, written, &mut files)?;
+    } else if !path.exists() {
+        matching(path).iter().try_for_each(|found| add(found, written, &mut files))?;
+    }
+    Ok(if files.is_empty() { vec![path.to_owned()] } else { files })
+}
+
+fn matching(pattern: &Path) -> Vec<PathBuf> {
+    // What exists is no pattern: the folder of a job file may have brackets in its name.
+    let folder = pattern.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new(""));
+    let rest = pattern.strip_prefix(folder).unwrap_or(pattern);
+    let pattern = Path::new(&Pattern::escape(&folder.to_string_lossy())).join(rest);
+    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    let found = glob::glob_with(&pattern.to_string_lossy(), options).into_iter().flatten();
+    // A folder that cannot be listed is kept, so that reading it says why.
+    found.map(|found| found.unwrap_or_else(|error| error.path().to_owned())).collect()
+}
+
+fn add(path: &Path, written: &[&PathBuf], files: &mut Vec<PathBuf>) -> Result<(), Error> {
+    let unreadable =
+        |error| Error::io(format!("cannot read {}: {error}", inert(&path.to_string_lossy())));
+    let metadata = path.metadata().map_err(unreadable)?;
+    // To compare a pipe with another file would be to open it, and wait.
+    let is_plain = |path: &Path| path.is_file() || path.is_dir();
+    let is_at = |stream: Handle| Handle::from_path(path).is_ok_and(|file| file == stream);
+    let is_written = is_plain(path)
+        && (written
+            .iter()
+            .any(|other| is_plain(other) && is_same_file(other, path).unwrap_or(false))
+            || [Handle::stdout(), Handle::stderr()].into_iter().flatten().any(is_at));
+    if is_written || !metadata.is_dir() {
+        files.extend((!is_written).then(|| path.to_owned()));
+        return Ok(());
+    }
+    let entries =
+        path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut entries: Vec<PathBuf> = entries.map_err(unreadable)?;
+    entries.sort();
+    entries
+        .iter()
+        .filter(|entry| !is_hidden(entry))
+        .try_for_each(|entry| add(entry, written, files))
+}
+
+/// Dot files, Excel's locks, and markers such as Spark's `_SUCCESS`.
+fn is_hidden(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with('.') || name.starts_with("~$") || name.starts_with('_') && !name.contains('.')
+}

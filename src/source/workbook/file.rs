@@ -1,0 +1,192 @@
+//! Opens a workbook, chooses its sheet, and cuts that into blocks.
+
+use std::error::Error as Cause;
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::sync::Arc;
+
+use calamine::{Data, Ods, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx};
+
+use super::layout::SheetLayout;
+use super::repeats::unfolded_size;
+use super::sheet::{MOST_BYTES, Sheet};
+use crate::model::{Error, ErrorKind, Numbering, Place, inert, quoted};
+use crate::source::block::{Block, Origin};
+use crate::source::columns::columns_named;
+use crate::source::cutter::Cutter;
+use crate::source::guard::guarded;
+use crate::source::layout::Layout;
+use crate::source::settings::{InputFormat, InputSettings};
+use crate::source::unpack::magic;
+
+type Book = Sheets<BufReader<File>>;
+
+/// The outer error is the library's, and the inner one is ours.
+type Attempt<T> = Result<Result<T, Error>, Box<dyn Cause>>;
+
+pub struct Workbook {
+    cutter: Cutter,
+    sheet: String,
+    origin: Option<Arc<Origin>>,
+}
+
+impl Workbook {
+    pub fn open(file: File, name: &str, settings: &InputSettings) -> Result<Workbook, Error> {
+        let mut book = attempt(|| open_book(file)).map_err(|error| error.in_input(name))?;
+        let mut sheets = book.sheets_metadata().to_vec();
+        sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
+        sheets.sort_by_key(|sheet| sheet.visible != SheetVisible::Visible);
+        let mut names: Vec<String> = sheets.into_iter().map(|sheet| sheet.name).collect();
+        let listed = names.iter().take(20).map(quoted).collect::<Vec<_>>().join(", ");
+        if let Some(wanted) = &settings.sheet {
+            let Some(&found) = columns_named(&names, wanted)
+                .first()
+                .or(names.iter().position(|name| name == wanted).as_ref())
+            else {
+                let message =
+                    format!("there is no sheet {}; the sheets are {listed}", quoted(wanted));
+                return Err(Error::usage(message).in_input(name));
+            };
+            names = vec![names.swap_remove(found)];
+        }
+        let (format, delimiter, records) = (Some(InputFormat::Csv), Some(b','), None);
+        let settings = InputSettings { format, delimiter, records, ..settings.clone() };
+        let (mut refusal, mut largest, mut blank) = (None, 0, None);
+        // A sheet that has all the fields goes before one that is let off.
+        for missing_columns in [false].into_iter().chain(settings.missing_columns.then_some(true)) {
+            let settings = Arc::new(InputSettings { missing_columns, ..settings.clone() });
+            for sheet in &names {
+                let csv = attempt(|| read_sheet(&mut book, sheet))
+                    .map_err(|error| error.in_input(name))?;
+                let size = csv.len();
+                let cutter = Cutter::new(
+                    Box::new(Cursor::new(csv)),
+                    name,
+                    "csv",
+                    false,
+                    settings.clone(),
+                    None,
+                );
+                match cutter.map(|cutter| Workbook { cutter, sheet: sheet.clone(), origin: None }) {
+                    Ok(workbook) if size == 0 => blank = Some(workbook),
+                    Ok(workbook) => return Ok(workbook),
+                    // The largest sheet is the likeliest to be meant.
+                    Err(error) if size >= largest => {
+                        (refusal, largest) = (Some(in_sheet(error, sheet)), size)
+                    }
+                    Err(_) => {}
+                }
+            }
+        }
+        match refusal {
+            Some(error) if names.len() > 1 => {
+                let (kind, advice) = (error.kind(), "to see what one lacks, name it with --sheet");
+                Err(error.because(
+                    kind,
+                    &format!("none of the sheets {listed} has all the fields; {advice}"),
+                ))
+            }
+            Some(error) => Err(error),
+            None => blank
+                .ok_or_else(|| Error::data("the workbook has no sheet of cells").in_input(name)),
+        }
+    }
+
+    pub fn next_block(&mut self) -> Result<Option<Block>, Error> {
+        let block = self.cutter.next_block().map_err(|error| in_sheet(error, &self.sheet))?;
+        Ok(block.map(|block| {
+            let origin = self.origin.get_or_insert_with(|| {
+                let mut origin = Origin::clone(&block.origin);
+                if let Layout::Csv(csv) = origin.layout {
+                    origin.layout = Layout::Sheet(SheetLayout { csv });
+                }
+                (origin.layout_id, origin.place.numbering) =
+                    (origin.layout.id(), Numbering::RowOf(quoted(&self.sheet)));
+                Arc::new(origin)
+            });
+            Block { origin: origin.clone(), ..block }
+        }))
+    }
+}
+
+fn in_sheet(error: Error, sheet: &str) -> Error {
+    let place = error.place().cloned().unwrap_or_default();
+    error.at(Place { numbering: Numbering::RowOf(quoted(sheet)), ..place })
+}
+
+fn attempt<T>(read: impl FnOnce() -> Attempt<T>) -> Result<T, Error> {
+    guarded(read).map_err(|cause| {
+        Error::data(if cause.contains("password") {
+            "the workbook has a password; save a copy without one".to_owned()
+        } else {
+            format!("the workbook is damaged, cut off or too large ({}); get it again, or save the sheet as CSV", inert(&cause))
+        })
+    })?
+}
+
+fn too_large() -> Error {
+    Error::new(
+        ErrorKind::Limit,
+        "the workbook unpacks to more than the limit of 1 GB; clear any cells far from the table, or save the sheet as CSV",
+    )
+}
+
+fn open_book(mut file: File) -> Attempt<Book> {
+    let is_zip = magic(&mut file)?.starts_with(b"PK");
+    file.rewind()?;
+    let mut file = BufReader::new(file);
+    if !is_zip {
+        // A workbook with a password is wrapped in the old format, whichever it has itself.
+        if let Err(error @ calamine::XlsxError::Password) = Xlsx::new(&mut file) {
+            return Err(error.into());
+        }
+        file.rewind()?;
+        return Ok(Ok(Sheets::Xls(Xls::new(file)?)));
+    }
+    let mut archive = zip::ZipArchive::new(&mut file)?;
+    let has = |part: &str| archive.index_for_name(part).is_some();
+    let (is_ods, is_binary) = (has("content.xml"), has("xl/workbook.bin"));
+    if !is_ods && !has("[Content_Types].xml") {
+        return Ok(Err(Error::data(
+            "this is a zip archive and no workbook; unpack it, and name its files",
+        )));
+    }
+    let mut room = MOST_BYTES as u64;
+    if archive.decompressed_size().is_some_and(|size| size > room.into()) {
+        return Ok(Err(too_large()));
+    }
+    // The sizes that an archive declares may be false. Reading it through also tests its checksums.
+    for part in 0..archive.len() {
+        let size = io::copy(&mut archive.by_index(part)?.take(room + 1), &mut io::sink())?;
+        let Some(left) = room.checked_sub(size) else { return Ok(Err(too_large())) };
+        room = left;
+    }
+    if is_ods && unfolded_size(BufReader::new(archive.by_name("content.xml")?))? > MOST_BYTES as f64
+    {
+        return Ok(Err(too_large()));
+    }
+    file.rewind()?;
+    Ok(Ok(match (is_ods, is_binary) {
+        (true, _) => Sheets::Ods(Ods::new(file)?),
+        (_, true) => Sheets::Xlsb(Xlsb::new(file)?),
+        _ => Sheets::Xlsx(Xlsx::new(file)?),
+    }))
+}
+
+fn read_sheet(book: &mut Book, name: &str) -> Attempt<Vec<u8>> {
+    let (mut sheet, mut fits) = (Sheet::default(), true);
+    if let Sheets::Xlsx(book) = book {
+        // Cell by cell, since a range would take memory for all that lies before a stray one.
+        let mut cells = book.worksheet_cells_reader(name)?;
+        while fits && let Some(cell) = cells.next_cell()? {
+            fits = sheet.add(cell.get_position(), &Data::from(cell.get_value().clone()));
+        }
+    } else {
+        let range = book.worksheet_range(name)?;
+        let (top, left) = range.start().unwrap_or_default();
+        fits = range
+            .used_cells()
+            .all(|(row, column, value)| sheet.add((top + row as u32, left + column as u32), value));
+    }
+    Ok(fits.then(|| sheet.into_csv()).flatten().ok_or_else(too_large))
+}

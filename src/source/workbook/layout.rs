@@ -1,0 +1,76 @@
+//! A sheet as an input format: CSV to read, and JSON to write.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::sheet::cells;
+use crate::model::{DecimalMark, Spelling};
+use crate::source::csv::layout::CsvLayout;
+use crate::source::format::{Decoder, Format};
+use crate::source::settings::InputSettings;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SheetLayout {
+    pub csv: CsvLayout,
+}
+
+impl Format for SheetLayout {
+    fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
+        let mut csv = self.csv.clone();
+        // A sheet's own numbers have a point, whatever its texts have.
+        if csv.conventions.proven_mark == Some(DecimalMark::Comma) {
+            csv.conventions.proven_mark = Some(DecimalMark::Either);
+        }
+        let spelling = settings.spelling.clone().with_own_points();
+        csv.decoder(&Arc::new(InputSettings { spelling, ..InputSettings::clone(settings) }))
+    }
+
+    fn spelling(&self, given: &Spelling) -> Spelling {
+        self.csv.spelling(given).with_own_points()
+    }
+
+    fn columns(&self) -> Option<&[String]> {
+        self.csv.columns()
+    }
+
+    fn is_same_field(&self, a: &str, b: &str) -> bool {
+        self.csv.is_same_field(a, b)
+    }
+
+    fn has_column(&self, name: &str) -> bool {
+        self.csv.has_column(name)
+    }
+
+    fn advice(&self, field: &str, rows: u64) -> Option<String> {
+        self.csv.advice(field, rows)
+    }
+
+    fn line<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {
+        self.json(record).unwrap_or_default().into()
+    }
+
+    fn cells<'a>(&self, record: &'a [u8]) -> Vec<Cow<'a, str>> {
+        cells(record).take(self.csv.names.len()).map(|(text, _)| text.into()).collect()
+    }
+
+    fn json(&self, record: &[u8]) -> Option<Vec<u8>> {
+        let (names, mut members) = (&self.csv.names, Vec::new());
+        for (column, (text, is_text)) in cells(record).enumerate() {
+            let name = match names.get(column).filter(|name| !name.is_empty()) {
+                None if text.is_empty() => continue,
+                None => format!("column{}", column + 1),
+                Some(name) if names[..column].contains(name) => format!("{name}_{}", column + 1),
+                Some(name) => name.clone(),
+            };
+            let value = match text {
+                text if is_text => serde_json::Value::from(text).to_string(),
+                text if text.is_empty() => "null".to_owned(),
+                text => text,
+            };
+            members.push(format!("{}:{value}", serde_json::Value::from(name)));
+        }
+        Some(format!("{{{}}}", members.join(",")).into())
+    }
+}
