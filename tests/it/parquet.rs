@@ -65,7 +65,7 @@ fn every_type_is_read_from_every_writer() {
             ("-q 'day max' --null 2024-03-15", "a"),
             ("-q 'local max' --time-zone Asia/Tokyo --where 'local < zoned'", "b"),
             ("-q 'user.score max, laps[1].t min'", "a b"),
-            ("-q 'spelt min' --by 'each(tags)' --where 'signed > 0'", "a a"),
+            ("-q 'spelt min' --by 'each(tags)' --where 'signed > 0'", "a a b"),
         ] {
             assert_eq!(
                 sandbox.run(&format!("skyline t --to jsonl {flags}")).ids(),

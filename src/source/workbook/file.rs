@@ -12,7 +12,7 @@ use super::repeats::unfolded_size;
 use super::sheet::{MOST_BYTES, Sheet};
 use crate::model::{Error, ErrorKind, Numbering, Place, inert, quoted};
 use crate::source::block::{Block, Origin};
-use crate::source::columns::columns_named;
+use crate::source::columns::{columns_named, lacking};
 use crate::source::cutter::Cutter;
 use crate::source::guard::guarded;
 use crate::source::layout::Layout;
@@ -28,6 +28,8 @@ pub struct Workbook {
     cutter: Cutter,
     sheet: String,
     origin: Option<Arc<Origin>>,
+    /// The first block, which has been read to see the header.
+    first: Option<Block>,
 }
 
 impl Workbook {
@@ -51,8 +53,8 @@ impl Workbook {
         }
         let (format, delimiter, records) = (Some(InputFormat::Csv), Some(b','), None);
         let settings = InputSettings { format, delimiter, records, ..settings.clone() };
-        let (mut refusal, mut largest, mut blank) = (None, 0, None);
-        // A sheet that has all the fields goes before one that is let off.
+        let (mut refusal, mut largest, mut blank, mut nearest) = (None, 0, None, None);
+        // A sheet that has all the fields goes before the one that lacks the fewest.
         for missing_columns in [false].into_iter().chain(settings.missing_columns.then_some(true)) {
             let settings = Arc::new(InputSettings { missing_columns, ..settings.clone() });
             for sheet in &names {
@@ -67,9 +69,23 @@ impl Workbook {
                     settings.clone(),
                     None,
                 );
-                match cutter.map(|cutter| Workbook { cutter, sheet: sheet.clone(), origin: None }) {
+                let begin = |mut cutter: Cutter| {
+                    let first = cutter.next_block()?;
+                    Ok(Workbook { cutter, sheet: sheet.clone(), origin: None, first })
+                };
+                match cutter.and_then(begin) {
                     Ok(workbook) if size == 0 => blank = Some(workbook),
-                    Ok(workbook) => return Ok(workbook),
+                    Ok(workbook) if !missing_columns => return Ok(workbook),
+                    Ok(workbook) => {
+                        let lack = |workbook: &Workbook| {
+                            let names = workbook
+                                .cutter
+                                .layout()
+                                .and_then(|layout| layout.format().columns());
+                            lacking(&settings.schema, names.unwrap_or_default())
+                        };
+                        nearest = nearest.into_iter().chain([workbook]).min_by_key(lack);
+                    }
                     // The largest sheet is the likeliest to be meant.
                     Err(error) if size >= largest => {
                         (refusal, largest) = (Some(in_sheet(error, sheet)), size)
@@ -77,6 +93,9 @@ impl Workbook {
                     Err(_) => {}
                 }
             }
+        }
+        if let Some(workbook) = nearest {
+            return Ok(workbook);
         }
         match refusal {
             Some(error) if names.len() > 1 => {
@@ -93,7 +112,9 @@ impl Workbook {
     }
 
     pub fn next_block(&mut self) -> Result<Option<Block>, Error> {
-        let block = self.cutter.next_block().map_err(|error| in_sheet(error, &self.sheet))?;
+        let block =
+            self.first.take().map_or_else(|| self.cutter.next_block(), |first| Ok(Some(first)));
+        let block = block.map_err(|error| in_sheet(error, &self.sheet))?;
         Ok(block.map(|block| {
             let origin = self.origin.get_or_insert_with(|| {
                 let mut origin = Origin::clone(&block.origin);
