@@ -185,9 +185,9 @@ impl Stored {
                 let part =
                     |at: usize| Tick::from(parts.get(at).copied().map_or(0, u32::from_le_bytes));
                 // Months have no length, so such a value is left as one that cannot be ranked.
-                out.extend(
-                    (part(0) > 0).then(|| format!("P{}M+", part(0))).unwrap_or_default().bytes(),
-                );
+                if part(0) > 0 {
+                    out.extend(format!("P{}M+", part(0)).bytes());
+                }
                 write!(out, "{}s", seconds(part(1) * Tick::from(DAY) + part(2) * 1_000_000))
             }
             (_, Kind::Text) if simdutf8::basic::from_utf8(self.bytes(index)).is_ok() => {
