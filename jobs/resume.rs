@@ -1,8 +1,6 @@
 //! Fits a checkpoint to the processes that now run its job.
 
-use std::collections::BTreeMap;
-
-use crate::checkpoint::state::Progress;
+use crate::checkpoint::state::{PartitionProgress, Progress};
 use crate::model::{Error, require};
 
 /// Deals Kafka's partitions out among `readers` processes. Files stay with the process that has
@@ -15,17 +13,26 @@ pub fn redistribute(progress: &mut Progress, readers: usize, is_kafka: bool) -> 
         );
         return require(before == readers, message);
     }
-    let (mut offsets, mut newest) = (BTreeMap::new(), BTreeMap::new());
+    let mut all = PartitionProgress::default();
     for partition in &mut progress.partitions {
-        offsets.append(&mut partition.position.offsets);
-        newest.append(&mut partition.newest);
+        all.position.offsets.append(&mut partition.position.offsets);
+        all.position.conventions.append(&mut partition.position.conventions);
+        all.newest.append(&mut partition.newest);
+        all.passes.append(&mut partition.passes);
     }
     progress.partitions.resize_with(before.max(readers), Default::default);
-    for (split, offset) in offsets {
-        progress.partitions[split as usize % readers].position.offsets.insert(split, offset);
-    }
-    for (split, time) in newest {
-        progress.partitions[split as usize % readers].newest.insert(split, time);
+    for (index, partition) in progress.partitions.iter_mut().enumerate().take(readers) {
+        let is_own = |split: u32| split as usize % readers == index;
+        partition
+            .position
+            .offsets
+            .extend(all.position.offsets.extract_if(.., |&split, _| is_own(split as u32)));
+        partition
+            .position
+            .conventions
+            .extend(all.position.conventions.extract_if(.., |&split, _| is_own(split)));
+        partition.newest.extend(all.newest.extract_if(.., |&split, _| is_own(split)));
+        partition.passes.extend(all.passes.extract_if(.., |&split, _| is_own(split)));
     }
     Ok(())
 }

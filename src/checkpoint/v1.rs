@@ -163,15 +163,21 @@ fn newest((time, place): (i128, String)) -> Newest {
 impl Partition {
     fn migrate(self) -> PartitionProgress {
         let Partition { rows, flushed, bytes, checksum, offsets, .. } = self;
-        let followed = self
-            .followed
-            .map(|(inode, layout)| Followed { inode, inherited: layout.map(InputLayout::migrate) });
+        let followed = self.followed.map(|(inode, layout)| {
+            Box::new(Followed { inode, inherited: layout.map(InputLayout::migrate) })
+        });
         let newest = self.newest.into_iter().map(|(split, time)| (split, newest(time))).collect();
         PartitionProgress {
             passes: Default::default(),
             rows,
             flushed,
-            position: Position { bytes, checksum, followed, offsets },
+            position: Position {
+                conventions: Default::default(),
+                bytes,
+                checksum,
+                followed,
+                offsets,
+            },
             newest,
         }
     }

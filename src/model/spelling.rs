@@ -142,6 +142,23 @@ impl Spelling {
         Quantities::new(self.decimal_mark, self.has_thousands, self.letters)
     }
 
+    /// The column of a field with this `text` in each of its `rows`.
+    pub fn column<'a>(
+        &self,
+        rows: usize,
+        (field, wanted): (usize, Type),
+        text: impl Fn(usize) -> &'a [u8],
+    ) -> Column {
+        if wanted.is_text() {
+            return Column::from_fn(rows, wanted, |row| {
+                self.read(text(row), wanted).map_err(|why| (field, why))
+            });
+        }
+        let mut column = Column::new(Values::Floats(vec![0.0; rows]));
+        self.of_field(field).fill(&mut column, &Vec::from_iter(0..rows), (field, wanted), text);
+        column
+    }
+
     /// Reads the `text` of some `rows` of a field into its column, with their units.
     #[inline]
     pub fn fill<'a>(

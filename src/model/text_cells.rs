@@ -1,7 +1,7 @@
 //! Cells that a program, or the engine itself, has as texts.
 
 use super::batch::Cells;
-use super::column::{Column, Span, Values};
+use super::column::{Column, Span};
 use super::spelling::Spelling;
 use super::value::Type;
 
@@ -30,17 +30,8 @@ impl TextCells {
 
 impl Cells for TextCells {
     fn column(&self, field: usize, wanted: Type) -> Column {
-        let rows = self.cells.len() / self.width;
-        if wanted.is_text() {
-            let read =
-                |row| self.spelling.read(self.text(row, field), wanted).map_err(|why| (field, why));
-            return Column::from_fn(rows, wanted, read);
-        }
-        let mut column = Column::new(Values::Floats(vec![0.0; rows]));
-        self.spelling.fill(&mut column, &Vec::from_iter(0..rows), (field, wanted), |row| {
-            self.text(row, field)
-        });
-        column
+        self.spelling
+            .column(self.cells.len() / self.width, (field, wanted), |row| self.text(row, field))
     }
 
     fn text(&self, row: usize, field: usize) -> &[u8] {

@@ -144,7 +144,8 @@ impl Diagnostics {
             return None;
         }
         let mut formats = describer.layouts.iter().map(|layout| layout.format());
-        let from_format = formats.find_map(|format| format.advice(name, self.counts.rows));
+        let from_format =
+            formats.find_map(|format| format.advice(name, &self.schema.fields, self.counts.rows));
         let advice = self.schema.fields.advice(field, from_format.unwrap_or_default());
         Some(format!("the field {}; {advice}", quoted(name)))
     }

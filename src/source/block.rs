@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::format::Decoder;
 use super::layout::Layout;
-use crate::model::{Batch, Error, LayoutId, Place, Tick};
+use crate::model::{Batch, Conventions, Error, LayoutId, Place, Tick};
 
 /// One input, once its form is known.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,6 +18,20 @@ pub struct Origin {
 
     /// Whether it can fall silent without having ended.
     pub live: bool,
+}
+
+impl Origin {
+    /// The same input, with the conventions that were `kept` for it, or else keeping its own.
+    pub fn settled(
+        self: Arc<Origin>,
+        kept: &mut BTreeMap<u32, Arc<Conventions>>,
+        split: u32,
+    ) -> Arc<Origin> {
+        let mut layout = self.layout.clone();
+        let own = layout.conventions_mut();
+        *own = Conventions::clone(kept.entry(split).or_insert_with(|| Arc::new(own.clone())));
+        Arc::new(Origin { layout_id: layout.id(), layout, ..Origin::clone(&self) })
+    }
 }
 
 /// Whole records of one input.
@@ -54,9 +68,12 @@ pub struct Position {
     pub bytes: u64,
     pub checksum: u32,
     /// The file being followed.
-    pub followed: Option<Followed>,
+    pub followed: Option<Box<Followed>>,
     /// The next offset of each Kafka partition.
     pub offsets: BTreeMap<i32, i64>,
+    /// Those of the input being read, by split. After a restart, its start may look different.
+    #[serde(default)]
+    pub conventions: BTreeMap<u32, Arc<Conventions>>,
 }
 
 /// A followed file, which may have been renamed by the time a job resumes.

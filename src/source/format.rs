@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::settings::InputSettings;
 use crate::model::{Batch, Place, Spelling};
+use crate::query::field::Field;
 
 /// Turns whole records into a batch. It is told where they start, and whether the input ended
 /// within the last.
@@ -48,8 +49,8 @@ pub trait Format {
         false
     }
 
-    /// What to do about a field that none of the `rows` so far has had.
-    fn advice(&self, _field: &str, _rows: u64) -> Option<String> {
+    /// What to do about a field that none of the `rows` so far has had. It is none that the job has `used`.
+    fn advice(&self, _field: &str, _used: &[Field], _rows: u64) -> Option<String> {
         None
     }
 

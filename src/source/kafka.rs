@@ -138,7 +138,8 @@ pub fn read(
             position.offsets.insert(partition, next_offset);
             let opens = !origins.contains_key(&partition);
             if opens && let Some(origin) = origin(topic, partition, &lines, sources)? {
-                origins.insert(partition, origin);
+                origins
+                    .insert(partition, origin.settled(&mut position.conventions, partition as u32));
             }
             if let Some(origin) = origins.get(&partition).cloned() {
                 let block = Block {

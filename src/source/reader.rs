@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
-use super::block::{Block, Delivery, Followed, Position};
+use super::block::{Block, Delivery, Followed, Origin, Position};
 use super::cutter::Cutter;
 use super::delivery::{DeliverySender, Sources, Stop};
 use super::follow::FollowedFile;
@@ -47,7 +47,8 @@ pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> 
             _ => {
                 let pacer = sources.speed.map(|speed| Pacer::new(sources.settings.clone(), speed));
                 let (position, resume) = (Position::default(), Some(resume));
-                Files { sources: &sources, sender: &sender, pacer, position, resume }.read()
+                Files { sources: &sources, sender: &sender, pacer, position, resume, origins: None }
+                    .read()
             }
         };
         let _ = match outcome {
@@ -66,6 +67,8 @@ struct Files<'a> {
     position: Position,
     /// The position up to which blocks are only checked, until it is reached.
     resume: Option<Position>,
+    /// The origin of the last block as it was read, and with the conventions that were kept.
+    origins: Option<[Arc<Origin>; 2]>,
 }
 
 type Deliveries = Box<dyn Iterator<Item = Delivery> + Send>;
@@ -96,7 +99,7 @@ impl Files<'_> {
                 self.sender.send(Delivery::Warning(format!("{} {warning}", path.display())))?;
             }
             self.position.followed =
-                Some(Followed { inode: file.inode, inherited: inherited.clone() });
+                Some(Box::new(Followed { inode: file.inode, inherited: inherited.clone() }));
             let (input, bytes_read) = (Input::File(path.clone()), &self.sender.bytes_read);
             let mut cutter =
                 open(&input, Box::new(file), true, sources, inherited.as_ref(), bytes_read)?;
@@ -118,7 +121,9 @@ impl Files<'_> {
                 return Err(changed_input().into());
             }
             inherited = cutter.layout().cloned().or(inherited);
-            (self.position, self.resume) = (Position::default(), None);
+            // A rotated file goes on as the same input.
+            let conventions = std::mem::take(&mut self.position.conventions);
+            (self.position, self.resume) = (Position { conventions, ..Position::default() }, None);
         }
     }
 
@@ -164,8 +169,10 @@ impl Files<'_> {
             if target > 0 && (self.position.bytes, self.position.checksum) != (target, checksum) {
                 return Err(changed_input().into());
             }
-            (self.resume, block.opens) = (None, opens || target > 0);
+            self.position.conventions = self.resume.take().unwrap_or_default().conventions;
+            block.opens = opens || target > 0;
         }
+        self.settle(&mut block);
         let Some(pacer) = &mut self.pacer else { return self.send(block) };
         for (length, due) in pacer.schedule(&block)? {
             while let Some(wait) = self.pacer.as_ref().and_then(|pacer| pacer.remaining(due)) {
@@ -175,6 +182,27 @@ impl Files<'_> {
             self.send(split_off_front(&mut block, length))?;
         }
         Ok(())
+    }
+
+    /// Gives a block the conventions that its input had at its first rows, in whichever run.
+    fn settle(&mut self, block: &mut Block) {
+        let known = self.origins.take().filter(|[read, _]| {
+            let is_same = Arc::ptr_eq(read, &block.origin);
+            if !is_same && read.place.input != block.origin.place.input {
+                self.position.conventions.clear();
+            }
+            is_same && !self.position.conventions.is_empty()
+        });
+        let [read, settled] = known.unwrap_or_else(|| {
+            let kept = if block.bytes.is_empty() {
+                &mut self.position.conventions.clone()
+            } else {
+                &mut self.position.conventions
+            };
+            [block.origin.clone(), block.origin.clone().settled(kept, 0)]
+        });
+        block.origin = settled.clone();
+        self.origins = Some([read, settled]);
     }
 
     fn send(&mut self, block: Block) -> Result<(), Stop> {

@@ -317,3 +317,12 @@ fn any_cell_is_read_or_refused_with_its_text() {
     }
     assert!(read > 1000, "{read}");
 }
+
+#[test]
+fn a_resumed_job_reads_its_input_as_it_did() {
+    let (sandbox, line) =
+        (Sandbox::with("t.csv", "id;x\n1;1.234\n"), "skyline t.csv -q 'x max' --checkpoint c");
+    sandbox.run(line).ok();
+    sandbox.append("t.csv", "2;1.500\n3;2,5\n");
+    sandbox.run(line).fails(1, &["line 4", "decimal comma"]);
+}

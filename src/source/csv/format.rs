@@ -9,6 +9,7 @@ use super::markdown;
 use super::record::cell_texts;
 use super::rows::{last_record_end, split_rows};
 use crate::model::Spelling;
+use crate::query::field::Field;
 
 use crate::source::columns::{columns_named, suggestion};
 use crate::source::format::{Decoder, Format};
@@ -57,8 +58,8 @@ impl Format for CsvLayout {
         !columns_named(&self.names, name).is_empty()
     }
 
-    fn advice(&self, field: &str, _rows: u64) -> Option<String> {
-        Some(suggestion(field, &self.names, &[]))
+    fn advice(&self, field: &str, used: &[Field], _rows: u64) -> Option<String> {
+        Some(suggestion(field, &self.names, used))
     }
 
     fn header(&self) -> Option<&str> {

@@ -10,6 +10,7 @@ use super::rows::JsonParser;
 use super::text::{compact, parsed};
 use super::tweets::{RETWEET_NAMES, computed_times, spell_times};
 use crate::model::{Batch, DecimalMark, Spelling, inert, nearest, quoted};
+use crate::query::field::Field;
 use crate::source::format::{Decoder, Format};
 use crate::source::settings::InputSettings;
 use crate::source::table::Table;
@@ -47,7 +48,7 @@ impl Format for JsonLayout {
         self.tweets
     }
 
-    fn advice(&self, field: &str, rows: u64) -> Option<String> {
+    fn advice(&self, field: &str, used: &[Field], rows: u64) -> Option<String> {
         match self.array.as_ref().filter(|_| !self.tweets && rows <= 1) {
             Some(path) if path.ends_with('*') => {
                 return Some(format!(
@@ -67,13 +68,17 @@ impl Format for JsonLayout {
             None => {}
         }
         let of_retweets = RETWEET_NAMES.iter().copied().filter(|_| self.tweets);
-        Some(match nearest(field, self.paths.iter().map(String::as_str).chain(of_retweets)) {
-            Some(name) => format!("did you mean {}?", quoted(name)),
-            None => {
-                let first = &self.paths[..self.paths.len().min(12)];
-                format!("the first rows have {}", quoted(first.join(", ")))
-            }
-        })
+        let names = self.paths.iter().map(String::as_str).chain(of_retweets);
+        Some(
+            match nearest(field, names.filter(|name| used.iter().all(|field| field.name != *name)))
+            {
+                Some(name) => format!("did you mean {}?", quoted(name)),
+                None => {
+                    let first = &self.paths[..self.paths.len().min(12)];
+                    format!("the first rows have {}", quoted(first.join(", ")))
+                }
+            },
+        )
     }
 
     fn line<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {

@@ -273,9 +273,9 @@ impl Cells for ParquetCells {
             Source::Typed(leaf) => self.typed(&self.columns.borrow().leaves[leaf], wanted),
             Source::Fetched(..) => None,
         };
-        let read =
-            |row| self.spelling().read(self.text(row, field), wanted).map_err(|why| (field, why));
-        typed.unwrap_or_else(|| Column::from_fn(self.rows, wanted, read))
+        typed.unwrap_or_else(|| {
+            self.spelling().column(self.rows, (field, wanted), |row| self.text(row, field))
+        })
     }
 
     fn text(&self, row: usize, field: usize) -> &[u8] {

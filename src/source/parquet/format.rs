@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::cells::decode;
 use super::layout::ParquetLayout;
 use crate::model::{DecimalMark, Spelling};
+use crate::query::field::Field;
 use crate::source::columns::{columns_named, suggestion};
 use crate::source::format::{Decoder, Format};
 use crate::source::members::{member_text, members};
@@ -34,8 +35,8 @@ impl Format for ParquetLayout {
         !columns_named(&self.names, name).is_empty()
     }
 
-    fn advice(&self, field: &str, _rows: u64) -> Option<String> {
-        Some(suggestion(field, &self.names, &[]))
+    fn advice(&self, field: &str, used: &[Field], _rows: u64) -> Option<String> {
+        Some(suggestion(field, &self.names, used))
     }
 
     fn cells<'a>(&self, record: &'a [u8]) -> Vec<Cow<'a, str>> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sheet::cells;
 use crate::model::{DecimalMark, Spelling};
+use crate::query::field::Field;
 use crate::source::csv::layout::CsvLayout;
 use crate::source::format::{Decoder, Format};
 use crate::source::settings::InputSettings;
@@ -43,8 +44,8 @@ impl Format for SheetLayout {
         self.csv.has_column(name)
     }
 
-    fn advice(&self, field: &str, rows: u64) -> Option<String> {
-        self.csv.advice(field, rows)
+    fn advice(&self, field: &str, used: &[Field], rows: u64) -> Option<String> {
+        self.csv.advice(field, used, rows)
     }
 
     fn line<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {
