@@ -219,8 +219,8 @@ pub struct OutputOptions {
     /// The format [default: table on a terminal, else rows or jsonl]
     #[arg(long, value_name = "FORMAT")]
     pub to: Option<OutputFormat>,
-    /// Draw the last result
-    #[arg(long, value_name = "FILE.svg")]
+    /// Draw the last result, as a picture (.svg) or a page to explore (.html)
+    #[arg(long, value_name = "FILE")]
     pub plot: Option<PathBuf>,
     /// Show the job on a live page, such as 127.0.0.1:8080
     #[arg(long, value_name = "ADDRESS")]

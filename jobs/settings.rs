@@ -16,7 +16,7 @@ use crate::operators::context::Context;
 use crate::query::preference::Missing;
 use crate::runtime::cluster::membership::Membership;
 use crate::sink::destination::Target;
-use crate::sink::settings::{OutputFormat, OutputSettings};
+use crate::sink::settings::{OutputFormat, OutputSettings, Shortlist};
 use crate::source::input::{Input, extension};
 use crate::source::settings::InputSettings;
 
@@ -82,6 +82,7 @@ impl Settings {
             partitioned,
             rejects: rejects.clone(),
             plot: plot.clone(),
+            shortlist: Shortlist::default(),
             panel: false,
             input_bytes: inputs.iter().map(size).sum(),
         };
@@ -157,8 +158,12 @@ fn check_running(job: &Job, inputs: &[Input], is_endless: bool) -> Result<(), Er
         "--checkpoint-every goes with --checkpoint",
     )?;
     require(serves || output.keep_serving != Some(true), "--keep-serving goes with --serve")?;
-    let is_svg = output.plot.as_ref().is_none_or(|path| extension(path) == "svg");
-    require(is_svg, "--plot writes SVG, so give it a name that ends in .svg")?;
+    let is_known =
+        output.plot.as_ref().is_none_or(|path| ["svg", "html"].contains(&&*extension(path)));
+    require(
+        is_known,
+        "--plot writes a picture or a page, so give it a name that ends in .svg or .html",
+    )?;
     let skips = input.on_error == Some(OnError::Skip) || query.missing == Some(Missing::Skip);
     require(
         input.rejects.is_none() || skips,

@@ -26,7 +26,8 @@ pub fn each_change(
     }
     let each_report = |enters| reports.iter().map(move |report| (enters, report));
     for (enters, report) in [false, true].into_iter().flat_map(each_report) {
-        let mut visit = |body| visit(Entry { change: Some((at, enters)), key: &report.key, body });
+        let mut visit =
+            |body| visit(Entry { change: Some((at, enters)), ..Entry::new(&report.key, body) });
         for change in &report.changes {
             match change {
                 Change::Row(change) if change.enters == enters => visit(Body::Row(change))?,
@@ -68,7 +69,7 @@ pub fn each_group(
     mut visit: impl FnMut(Entry) -> Result<(), Halt>,
 ) -> Result<(), Halt> {
     let k = if let Goal::Groups { k, .. } = goal { k as usize } else { 1 };
-    let mut visit = |key, body: Body| visit(Entry { change: None, key, body });
+    let mut visit = |key, body: Body| visit(Entry::new(key, body));
     let is_count = matches!(goal, Goal::Groups { form: GroupForm::Count, .. });
     if results.is_empty() && !is_keyed && is_count {
         return visit(&[], Body::Count("0"));

@@ -194,6 +194,17 @@ impl Decimal {
         )
     }
 
+    /// The [`distance`](Self::distance) that has this score.
+    pub fn from_distance(score: Score) -> f64 {
+        let (coarse, magnitude) = (score.coarse(), (score.coarse() / 1e12).floor());
+        if coarse.is_infinite() {
+            return coarse.max(0.0);
+        }
+        let digits =
+            (coarse - magnitude * 1e12) as i128 * 10i128.pow(19) + i128::from(score.fine());
+        Decimal::new(digits, magnitude as i32 + 1 - DIGITS as i32).to_f64()
+    }
+
     /// The power of ten of the leading digit.
     fn magnitude(self) -> Option<i32> {
         self.mantissa.unsigned_abs().checked_ilog10().map(|log| log as i32 + self.exponent)

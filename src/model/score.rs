@@ -75,6 +75,11 @@ impl Score {
         (self.0 >> 64) as u64
     }
 
+    /// The low half.
+    pub(crate) fn fine(self) -> u64 {
+        self.0 as u64
+    }
+
     /// The leading bits. If they are lower than another score's, so is the score.
     #[inline]
     pub(crate) fn prefix(self) -> i32 {

@@ -86,6 +86,20 @@ impl Preference {
         }
     }
 
+    /// Where a `score` lies on a line on which less is better: by value or distance, or by class where
+    /// it has classes. `None` for a missing value.
+    pub fn position(&self, score: Score) -> Option<f64> {
+        match self.order {
+            _ if score == Score::MISSING
+                || self.classes().is_some_and(|classes| score == Score::lowest(classes)) =>
+            {
+                None
+            }
+            Order::Near { .. } => Some(Decimal::from_distance(score)),
+            _ => Some(score.coarse()),
+        }
+    }
+
     /// What it takes its field for.
     pub fn wants(&self) -> Type {
         match self.order {

@@ -6,8 +6,16 @@ use crate::model::{RowChange, SharedRow};
 pub struct Entry<'a> {
     /// For a change: the label of its report, and whether it enters.
     pub change: Option<(&'a str, bool)>,
+    /// For a snapshot or a tumbling window: when it is of.
+    pub period: Option<&'a Period>,
     pub key: &'a [u8],
     pub body: Body<'a>,
+}
+
+/// The labels of a whole result that is one of many.
+pub struct Period {
+    pub from: Option<String>,
+    pub at: String,
 }
 
 pub enum Body<'a> {
@@ -17,9 +25,13 @@ pub enum Body<'a> {
     Count(&'a str),
 }
 
-impl Entry<'_> {
-    /// A row of a whole result.
-    pub fn row(change: &RowChange<SharedRow>) -> Entry<'_> {
-        Entry { change: None, key: change.row.key(), body: Body::Row(change) }
+impl<'a> Entry<'a> {
+    /// A line of the last result.
+    pub fn new(key: &'a [u8], body: Body<'a>) -> Entry<'a> {
+        Entry { change: None, period: None, key, body }
+    }
+
+    pub fn row(change: &'a RowChange<SharedRow>) -> Entry<'a> {
+        Entry::new(change.row.key(), Body::Row(change))
     }
 }

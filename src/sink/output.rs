@@ -8,10 +8,9 @@ use serde_bytes::ByteBuf;
 use super::describe::Describer;
 use super::destination::{Halt, Written, check_directory};
 use super::entry::{Body, Entry};
-use super::live::panel::Panel;
+
 use super::live::server::Server;
-use super::live::state::LiveState;
-use super::plot::svg::draw;
+use super::live::views::Views;
 use super::print::Printer;
 use super::rejects::Rejects;
 use super::settings::OutputSettings;
@@ -45,9 +44,7 @@ pub struct Sink {
     printer: Printer,
     rejects: Option<Rejects>,
     diagnostics: Diagnostics,
-    live: LiveState,
-    panel: Option<Panel>,
-    server: Option<Arc<Server>>,
+    views: Views,
     suspects: Suspects,
 }
 
@@ -67,7 +64,7 @@ impl Sink {
             describer: Describer::new(settings.clone(), state.layouts),
             printer,
             rejects: settings.rejects.as_deref().map(open_rejects).transpose()?,
-            live: LiveState::new(state.sample, state.counts.rows, bytes_read),
+            views: Views::new(&settings, (state.sample, state.counts.rows), server, bytes_read),
             diagnostics: Diagnostics::new(settings.schema.clone(), state.counts),
             panel: settings.panel.then(Panel::default),
             suspects: Suspects::default(),
@@ -87,7 +84,7 @@ impl Sink {
     }
 
     pub fn warn(&mut self, warning: &str) {
-        self.clear_panel();
+        self.views.hide_panel();
         tracing::warn!("{warning}");
     }
 
@@ -103,11 +100,11 @@ impl Sink {
     }
 
     pub fn sample(&mut self, rows: Vec<SharedRow>) {
-        self.live.sample(rows);
+        self.views.live.sample(rows);
     }
 
     pub fn preview(&mut self, worker: usize, preview: Preview) {
-        self.live.preview(worker, preview);
+        self.views.live.preview(worker, preview);
     }
 
     /// Writes the rows of the last result.
@@ -122,9 +119,7 @@ impl Sink {
 
     /// Writes one line of a result or of its changes.
     pub fn write(&mut self, entry: &Entry) -> Result<(), Halt> {
-        if self.server.is_some() {
-            self.live.note(entry);
-        }
+        self.views.note(entry);
         // The page follows the changes of a job that writes only its last result, too.
         if entry.change.is_some() != self.settings.changes {
             return Ok(());
@@ -137,7 +132,7 @@ impl Sink {
             Body::Count(_) => {}
         }
         if self.printer.is_terminal() {
-            self.clear_panel();
+            self.views.hide_panel();
         }
         self.printer.print(entry, &self.describer)
     }
@@ -145,20 +140,17 @@ impl Sink {
     /// Lets the terminal and the page catch up.
     pub fn show(&mut self, watermark: Option<Tick>) {
         let counts = &self.diagnostics.counts;
-        self.live.now = watermark.or((!self.settings.timed).then_some(counts.rows.into()));
-        if (self.panel.is_some() || self.server.is_some()) && self.live.is_due(counts.rows) {
+        let now = watermark.or((!self.settings.timed).then_some(counts.rows.into()));
+        if self.views.advance(now, counts) {
             let _ = self.printer.flush();
-            if let Some(panel) = &mut self.panel {
-                panel.draw(&self.live, &self.describer, counts);
-            }
-            self.publish("running");
+            self.views.draw(&self.describer, counts);
         }
     }
 
     pub fn flush(&mut self) -> Result<(), Halt> {
         self.rejects.iter_mut().try_for_each(|rejects| rejects.file.flush())?;
         self.printer.flush()?;
-        self.panel.iter_mut().for_each(Panel::restore);
+        self.views.restore_panel();
         Ok(())
     }
 
@@ -169,13 +161,13 @@ impl Sink {
         let (output, columns) = self.printer.commit()?;
         let counts = self.counts().clone();
         let layouts = self.describer.layouts.clone();
-        let sample = self.live.sampled().cloned().collect();
+        let sample = self.views.live.sampled().cloned().collect();
         Ok(SinkState { counts, layouts, output, columns, rejects, rejects_layout, sample })
     }
 
     /// Makes ready for the last result. An interrupted job has not `completed` its inputs.
     pub fn begin_result(&mut self, completed: bool) -> Result<(), Error> {
-        self.panel.take().iter_mut().for_each(Panel::clear);
+        self.views.close_panel();
         if completed { self.diagnostics.check_fields(&self.describer) } else { Ok(()) }
     }
 
@@ -189,11 +181,7 @@ impl Sink {
     pub fn finish(&mut self, completed: bool) -> Result<(), Halt> {
         self.printer.finish(&self.describer)?;
         self.rejects.iter_mut().try_for_each(|rejects| rejects.file.finish())?;
-        if let Some(path) = &self.settings.plot {
-            let chart = self.live.chart(&self.live.result(), &self.describer);
-            std::fs::write(path, draw(&chart, &self.settings.title))
-                .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))?;
-        }
+        self.views.plot(&self.describer, &self.diagnostics.counts)?;
         self.diagnostics.closing_warnings().iter().for_each(|warning| self.warn(warning));
         self.publish(if completed { "ended" } else { "stopped" });
         Ok(())
@@ -206,7 +194,7 @@ impl Sink {
 
     /// Tidies up after writing has stopped early.
     pub fn abandon(&mut self, halt: &Halt) {
-        self.panel.take().iter_mut().for_each(Panel::clear);
+        self.views.close_panel();
         self.publish(if matches!(halt, Halt::Closed) { "stopped" } else { "failed" });
     }
 
@@ -216,13 +204,7 @@ impl Sink {
         check_fetched(row.record())
     }
 
-    fn clear_panel(&mut self) {
-        self.panel.iter_mut().for_each(Panel::clear);
-    }
-
-    fn publish(&self, status: &'static str) {
-        if let Some(server) = &self.server {
-            server.publish(self.live.snapshot(status, &self.describer, &self.diagnostics.counts));
-        }
+    fn publish(&mut self, status: &'static str) {
+        self.views.publish(status, &self.describer, &self.diagnostics.counts);
     }
 }

@@ -23,6 +23,7 @@ pub struct OutputSettings {
     /// Whether changes are written, rather than the last result.
     pub changes: bool,
     pub timed: bool,
+    pub shortlist: Shortlist,
     pub partitioned: bool,
     pub rejects: Option<PathBuf>,
     pub plot: Option<PathBuf>,
@@ -30,6 +31,15 @@ pub struct OutputSettings {
     pub panel: bool,
     /// The size of the inputs, if it is known.
     pub input_bytes: Option<u64>,
+}
+
+/// Which rows of each key's whole result are written.
+#[derive(Clone, Default)]
+pub struct Shortlist {
+    pub pick: Option<usize>,
+    /// One for each preference, or none where all are 1.
+    pub weights: Vec<f64>,
+    pub limit: Option<usize>,
 }
 
 /// The form of the output.

@@ -3,3 +3,4 @@
 pub mod panel;
 pub mod server;
 pub mod state;
+pub mod views;

@@ -5,7 +5,7 @@ use console::{Term, style, truncate_str};
 
 use super::state::LiveState;
 use crate::kernel::gskyline::MAX_K;
-use crate::model::{Counts, Reason, RowChange, counted, format_time, grouped};
+use crate::model::{Counts, RowChange, counted, format_time, grouped};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::print::table::{Line, Table};
@@ -26,13 +26,11 @@ impl Panel {
         let shown = usize::from(height / 2).saturating_sub(2).min(ROWS);
         let width = usize::from(width).saturating_sub(1).max(1);
         let result = live.result();
-        let line = |key: &[u8], body: Body| Line::of(&Entry { change: None, key, body }, describer);
+        let line = |key: &[u8], body: Body| Line::of(&Entry::new(key, body), describer);
         let mut lines = Vec::new();
         if result.counts.is_empty() {
-            for (row, layer) in result.rows.iter().take(shown).cloned() {
-                let reason = Reason::Arrived;
-                let change =
-                    RowChange { enters: true, row, layer, parents: None, reason, by: None };
+            for (row, layer) in result.rows.iter().take(shown) {
+                let change = RowChange::shown(row, *layer);
                 lines.push(line(change.row.key(), Body::Row(&change)));
             }
         } else {

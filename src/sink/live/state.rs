@@ -83,7 +83,7 @@ impl LiveState {
             Body::Group(members, rows, _) => {
                 (members.iter().map(|&member| rows[member as usize].clone()).collect(), None, None)
             }
-            Body::Count(_) => return,
+            _ => return,
         };
         self.changes += 1;
         self.recent.truncate(RECENT_CHANGES - 1);

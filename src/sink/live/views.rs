@@ -1,0 +1,82 @@
+//! All that shows a job beside its output: the terminal's panel, the page and the plot.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::panel::Panel;
+use super::server::Server;
+use super::state::LiveState;
+use crate::model::{Counts, Error, SharedRow, Tick};
+use crate::sink::describe::Describer;
+use crate::sink::entry::Entry;
+use crate::sink::plot::svg::draw;
+use crate::sink::settings::OutputSettings;
+
+pub struct Views {
+    pub live: LiveState,
+    panel: Option<Panel>,
+    server: Option<Arc<Server>>,
+}
+
+impl Views {
+    /// Goes on from a checkpoint's `sample`, and the `rows` read by then.
+    pub fn new(
+        settings: &OutputSettings,
+        (sample, rows): (Vec<SharedRow>, u64),
+        server: Option<Arc<Server>>,
+        bytes_read: Arc<AtomicU64>,
+    ) -> Views {
+        Views {
+            live: LiveState::new(sample, rows, bytes_read),
+            panel: settings.panel.then(Panel::default),
+            server,
+        }
+    }
+
+    /// Hears of a change of the result, whether or not changes are written.
+    pub fn note(&mut self, entry: &Entry) {
+        if self.server.is_some() {
+            self.live.note(entry);
+        }
+    }
+
+    /// Moves on to `now`, and returns whether it is time to [`draw`](Self::draw).
+    pub fn advance(&mut self, now: Option<Tick>, counts: &Counts) -> bool {
+        self.live.now = now;
+        (self.panel.is_some() || self.server.is_some()) && self.live.is_due(counts.rows)
+    }
+
+    pub fn draw(&mut self, describer: &Describer, counts: &Counts) {
+        if let Some(panel) = &mut self.panel {
+            panel.draw(&self.live, describer, counts);
+        }
+        self.publish("running", describer, counts);
+    }
+
+    /// Takes the panel off the screen, so that other lines can be written above it.
+    pub fn hide_panel(&mut self) {
+        self.panel.iter_mut().for_each(Panel::clear);
+    }
+
+    pub fn restore_panel(&mut self) {
+        self.panel.iter_mut().for_each(Panel::restore);
+    }
+
+    pub fn close_panel(&mut self) {
+        self.panel.take().iter_mut().for_each(Panel::clear);
+    }
+
+    /// Writes the file of `--plot`, if there is one.
+    pub fn plot(&self, describer: &Describer, _counts: &Counts) -> Result<(), Error> {
+        let Some(path) = &describer.settings.plot else { return Ok(()) };
+        let chart = self.live.chart(&self.live.result(), describer);
+        std::fs::write(path, draw(&chart, &describer.settings.title))
+            .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))
+    }
+
+    pub fn publish(&mut self, status: &'static str, describer: &Describer, counts: &Counts) {
+        if let Some(server) = &self.server {
+            server.publish(self.live.snapshot(status, describer, counts));
+        }
+    }
+}
