@@ -66,9 +66,7 @@ impl Sink {
             rejects: settings.rejects.as_deref().map(open_rejects).transpose()?,
             views: Views::new(&settings, (state.sample, state.counts.rows), server, bytes_read),
             diagnostics: Diagnostics::new(settings.schema.clone(), state.counts),
-            panel: settings.panel.then(Panel::default),
             suspects: Suspects::default(),
-            server,
             settings,
         })
     }
