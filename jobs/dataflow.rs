@@ -83,7 +83,8 @@ pub fn work(
             outcomes.push(saved);
             events
         };
-        let only_adds = !context.tracks_changes && !context.rows_leave();
+        let only_adds =
+            !context.tracks_changes && !context.rows_leave() && context.clock.tumbles.is_none();
         events = events.concat(match (&context.plan.filter, entities) {
             (Filter::Sls(domain), _) => sls(batches, domain),
             (_, Some(entities)) if only_adds => {

@@ -6,11 +6,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::job::Job;
-use super::options::{Emit, InputOptions, OnError};
+use super::options::{InputOptions, OnError, OutputOptions};
 use super::reading::{column_names, delimiter};
 use crate::model::{TimeSpelling, first_difference};
 use crate::query::field::Field;
 use crate::query::schema::{Schema, SchemaTexts};
+use crate::sink::settings::Emit;
 use crate::source::layout::Layout;
 
 /// Options by their flags' names, as text.
@@ -41,16 +42,17 @@ pub fn given(group: impl Serialize) -> Given {
 
 /// The options on which the result depends. Checkpoints store these, so a new one must have no
 /// entry while it is not set.
-pub fn fingerprint(job: &Job, changes: bool) -> Given {
+pub fn fingerprint(job: &Job, emit: Emit) -> Given {
     let InputOptions { format, delimiter, columns, decimal_comma, records, on_error, .. } =
         &job.input;
+    let OutputOptions { hold, select, sort, limit, pick, weights, .. } = &job.output;
     let others = serde_json::json!({
         "command": job.command, "target": job.target, "partitioned": job.runtime.partitioned,
         "format": format, "delimiter": delimiter, "columns": columns, "decimal-comma": decimal_comma,
         "records": records, "on-error": on_error.unwrap_or(OnError::Fail),
         "thousands": job.input.thousands, "comment": job.input.comment, "sheet": job.input.sheet,
         "missing-columns": job.input.missing_columns,
-        "emit": if changes { Emit::Changes } else { Emit::Final },
+        "emit": emit, "hold": hold, "select": select, "sort": sort, "limit": limit, "pick": pick, "weights": weights,
     });
     let groups = [given(&job.query), given(&job.result), given(&job.time), given(others)];
     groups.into_iter().flatten().collect()
@@ -125,6 +127,7 @@ fn asked(job: &Given, name: &str, text: &str) -> Option<Schema> {
         id,
         latest_by,
         time,
+        ..SchemaTexts::default()
     };
     Schema::parse(&texts, &TimeSpelling::default(), false).ok()
 }

@@ -2,6 +2,7 @@
 
 pub mod builder;
 mod dataflow;
+mod emitting;
 mod feeder;
 mod file;
 mod fingerprint;

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::{ArgAction, ValueEnum};
 use serde::{Deserialize, Serialize};
 
-use super::values::{AllowedLateness, Period, Size, many, one};
+use super::values::{AllowedLateness, Period, Size, listed, many, one};
 use crate::model::Ties;
 use crate::query::preference::Missing;
-use crate::sink::settings::OutputFormat;
+use crate::sink::settings::{Emit, OutputFormat};
 use crate::source::generate::Sample;
 use crate::source::settings::InputFormat;
 
@@ -23,7 +23,7 @@ macro_rules! choices {
 choices!(Command: Skyline, Layers, Groups, Why);
 
 choices!(OnError: Fail, Skip);
-choices!(Emit: Final, Changes);
+
 choices!(TimeUnit: S, Ms, Us, Ns);
 
 /// What is better, and which rows take part.
@@ -120,6 +120,10 @@ pub struct TimeOptions {
     #[arg(long, value_name = "DURATION")]
     #[serde(deserialize_with = "one")]
     pub window: Option<Period>,
+    /// One result for each period of this length, such as 5m or 1d
+    #[arg(long, value_name = "DURATION")]
+    #[serde(deserialize_with = "one")]
+    pub tumble: Option<Period>,
     /// Report only at multiples of this [default: at every change]
     #[arg(long, value_name = "DURATION")]
     #[serde(deserialize_with = "one")]
@@ -213,9 +217,31 @@ pub struct OutputOptions {
     #[arg(short = 'o', id = "output", long = "output", value_name = "FILE")]
     #[serde(rename = "output")]
     pub path: Option<PathBuf>,
-    /// The last result, or each change [default: changes with a window, --follow or Kafka]
+    /// What to write [default: changes with a window, --follow or Kafka; else final]
     #[arg(long)]
     pub emit: Option<Emit>,
+    /// With --emit members: report only what has lasted this long
+    #[arg(long, value_name = "DURATION")]
+    #[serde(deserialize_with = "one")]
+    pub hold: Option<Period>,
+    /// Write only these fields or expressions of a row, typed
+    #[arg(long, value_name = "A,B", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "listed")]
+    pub select: Option<String>,
+    /// Order each key's result, such as 'likes max, time'
+    #[arg(long, value_name = "ORDER", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "listed")]
+    pub sort: Option<String>,
+    /// Only the first N of each key's result
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// N rows that stand for each key's skyline: its knee, then the most different
+    #[arg(long, value_name = "N")]
+    pub pick: Option<usize>,
+    /// How much each preference counts in --pick, such as 3,1 [default: all 1]
+    #[arg(long, value_name = "W,W", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "listed")]
+    pub weights: Option<String>,
     /// The format [default: table on a terminal, else rows or jsonl]
     #[arg(long, value_name = "FORMAT")]
     pub to: Option<OutputFormat>,
@@ -299,7 +325,7 @@ pub struct RuntimeOptions {
 
 /// The flags that belong to one command.
 pub const OWN_FLAGS: [(Command, &[&str]); 4] = [
-    (Command::Skyline, &["band", "ties"]),
+    (Command::Skyline, &["band", "ties", "pick", "weights"]),
     (Command::Layers, &["depth", "top", "parents"]),
     (Command::Groups, &["k", "count", "best", "max-groups"]),
     (Command::Why, &["at", "target"]),

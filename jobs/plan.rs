@@ -21,9 +21,11 @@ pub fn job_plan(
         TimeOptions { window: None, window_rows: None, .. } => Removals::Never,
         _ => Removals::Expiry,
     };
-    // `why` keeps rows that are filtered out, and those have no node.
-    let domain =
-        schema.query.domain(schema.missing == Missing::Worst).filter(|_| command != Command::Why);
+    // `why` keeps rows that are filtered out, which have no node, and a lattice never starts afresh.
+    let domain = schema
+        .query
+        .domain(schema.missing == Missing::Worst)
+        .filter(|_| command != Command::Why && job.time.tumble.is_none());
     let limits = Limits {
         max_groups: job.long_run.max_groups.unwrap_or(Limits::DEFAULT.max_groups),
         max_bytes: job.long_run.max_state.map_or(Limits::DEFAULT.max_bytes, |size| size.0),

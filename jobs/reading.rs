@@ -42,6 +42,8 @@ fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, E
         id: id.as_deref(),
         latest_by: job.time.latest_by.as_deref(),
         time: job.time.field.as_deref(),
+        select: job.output.select.as_deref(),
+        sort: job.output.sort.as_deref(),
     };
     let skip_bad_rows = job.input.on_error == Some(OnError::Skip);
     Ok(Schema {

@@ -19,6 +19,7 @@ use super::values::Period;
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::Store;
 use crate::model::{Error, counted, require};
+use crate::operators::members::Members;
 use crate::operators::write::Writer;
 use crate::runtime::cluster::Cluster;
 use crate::runtime::cluster::membership::Membership;
@@ -27,6 +28,7 @@ use crate::runtime::launch::launch;
 use crate::sink::destination::Target;
 use crate::sink::live::server::Server;
 use crate::sink::output::{Sink, SinkState};
+use crate::sink::settings::Emit;
 use crate::sink::summary::Summary;
 use crate::source::block::Position;
 use crate::source::delivery::Sources;
@@ -109,7 +111,7 @@ impl Job {
                 if let Some(address) = &self.output.serve {
                     *server = Some(Arc::new(Server::start(&with_host(address))?));
                 }
-                resources = Job::first_resources(&settings, store.as_ref(), server.clone())?;
+                resources = self.first_resources(&settings, store.as_ref(), server.clone())?;
             }
             Ok(())
         };
@@ -188,26 +190,31 @@ impl Job {
 
     /// What worker 0 starts with, from the last checkpoint if there is one.
     fn first_resources(
+        &self,
         settings: &Settings,
         store: Option<&Store>,
         server: Option<Arc<Server>>,
     ) -> Result<Resources, Error> {
         let Settings { inputs, input, context, output, fingerprint, .. } = settings;
-        let (mut resources, mut state) = (Resources::default(), SinkState::default());
+        let (mut resources, mut state, mut waiting) =
+            (Resources::default(), SinkState::default(), Vec::new());
         let load = |store: &Store| {
             store.load(input, |saved, layouts| job_difference(saved, fingerprint, layouts))
         };
         let saved = store.map(load).transpose()?.flatten();
-        if let Some(Checkpoint { mut progress, events, sink, .. }) = saved {
+        if let Some(Checkpoint { mut progress, events, sink, held, .. }) = saved {
             let is_kafka = matches!(inputs[..], [Input::Kafka(_)]);
             redistribute(&mut progress, context.partitions, is_kafka)?;
             let rows = progress.partitions.iter().map(|partition| partition.rows).sum();
             tracing::info!("resuming after {}", counted(rows, "row"));
-            (resources.progress, resources.restored, state) = (Some(progress), events, sink);
+            (resources.progress, resources.restored, state, waiting) =
+                (Some(progress), events, sink, held);
         }
         let sink = Sink::new(output.clone(), state, server, context.control.bytes_read.clone())?;
         let store = store.map(|store| (store.writer(input.schema.clone()), fingerprint.clone()));
-        Ok(Resources { writer: Some(Writer { sink, store }), ..resources })
+        let hold = self.output.hold.map_or(0, |hold| hold.0);
+        let members = (output.emit == Emit::Members).then(|| Members::new(hold, waiting));
+        Ok(Resources { writer: Some(Writer::new(sink, store, members)), ..resources })
     }
 
     fn feed(&self, settings: &Settings, position: Position) -> Feed {

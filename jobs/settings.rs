@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use super::fingerprint::{Given, fingerprint, given};
 use super::job::Job;
-use super::options::{Command, Emit, OWN_FLAGS, OnError, OutputOptions, TimeOptions};
+use super::options::{Command, OWN_FLAGS, OnError, OutputOptions, TimeOptions};
 use super::plan::job_plan;
 use super::reading::input_settings;
 use super::values::{Period, positive};
-use super::{hosts, inputs, timing, writing};
-use crate::kernel::plan::{Goal, GroupForm};
+use super::{emitting, hosts, inputs, timing, writing};
+use crate::kernel::plan::{Goal, GroupForm, Plan};
 use crate::model::{Error, cores, require};
 use crate::operators::context::Context;
 use crate::query::preference::Missing;
 use crate::runtime::cluster::membership::Membership;
 use crate::sink::destination::Target;
-use crate::sink::settings::{OutputFormat, OutputSettings, Shortlist};
+use crate::sink::settings::{Emit, OutputFormat, OutputSettings};
 use crate::source::input::{Input, extension};
 use crate::source::settings::InputSettings;
 
@@ -35,23 +35,23 @@ impl Settings {
     pub fn new(job: &Job) -> Result<Settings, Error> {
         let command = job.command.ok_or_else(|| Error::usage("the job needs a command: skyline, layers, groups or why, as in command = \"skyline\""))?;
         check_flags(job, command)?;
-        let TimeOptions { window, window_rows, latest_by, .. } = &job.time;
+        let TimeOptions { window, tumble, latest_by, .. } = &job.time;
         let inputs = inputs::inputs(job)?;
         let is_endless = job.input.follow == Some(true) || matches!(inputs[..], [Input::Kafka(_)]);
-        let is_final = command == Command::Why || job.output.to == Some(OutputFormat::Dot);
-        let is_feed = (window.is_some() || window_rows.is_some() || is_endless) && !is_final;
-        let changes = job.output.emit.map_or(is_feed, |emit| emit == Emit::Changes);
-        let (target, format) = writing::output(job, command, changes)?;
+        let emit = emitting::emit(job, command, is_endless)?;
+        let (target, format) = writing::output(job, command, emit)?;
 
         let asks_of_time = job.result.at.as_ref().is_some_and(|at| at.parse::<u64>().is_err());
-        let wants_time =
-            window.is_some() || job.input.speed.is_some() || latest_by.is_some() || asks_of_time;
+        let wants_time = window.or(*tumble).is_some()
+            || job.input.speed.is_some()
+            || latest_by.is_some()
+            || asks_of_time;
         let input = Arc::new(input_settings(job, wants_time)?);
         let clock = timing::clock(job, &input.spelling.time, asks_of_time)?;
         check_running(job, &inputs, is_endless)?;
         let plan = job_plan(job, command, &input.schema, format)?;
 
-        let (mut fingerprint, mut shared) = (fingerprint(job, changes), fingerprint(job, changes));
+        let (mut fingerprint, mut shared) = (fingerprint(job, emit), fingerprint(job, emit));
         let (OutputOptions { plot, serve, .. }, rejects) = (&job.output, &job.input.rejects);
         let saves = job.long_run.checkpoint.is_some();
         shared.extend(given(serde_json::json!({
@@ -77,12 +77,12 @@ impl Settings {
             title: format!("{}: {}", command.name(), query.collect::<Vec<_>>().join(" ")),
             target,
             format,
-            changes,
+            emit,
             timed: clock.timed,
             partitioned,
             rejects: rejects.clone(),
             plot: plot.clone(),
-            shortlist: Shortlist::default(),
+            shortlist: emitting::shortlist(job, &input.schema.query)?,
             panel: false,
             input_bytes: inputs.iter().map(size).sum(),
         };
@@ -90,19 +90,29 @@ impl Settings {
         let page_follows =
             serve.is_some() && !matches!(plan.goal, Goal::Groups { form: GroupForm::List, .. });
         let period = job.long_run.checkpoint_every.map_or(Duration::from_secs(5), Period::duration);
-        let (is_alone, tracks_changes) = (membership.hosts.len() == 1, changes || page_follows);
+        let is_alone = membership.hosts.len() == 1;
+        let tracks_changes = (emit != Emit::Final || page_follows) && tumble.is_none();
         let has_entities = input.schema.entities.is_some();
-        let ranks_once =
-            !tracks_changes && (clock.window.is_none() || has_entities) && command != Command::Why;
+        let ranks_once = !tracks_changes
+            && (clock.window.is_none() || tumble.is_some() || has_entities)
+            && command != Command::Why;
         let plan = if ranks_once { plan.for_last_result() } else { plan };
 
         let plan = plan.with_threads(membership.workers.min(cores()), !is_alone);
+        let plan = Plan { ties_by_id: (emit == Emit::Members).then_some(partitioned), ..plan };
+        let writer_keeps_result =
+            matches!(emit, Emit::Snapshots | Emit::Members) && tumble.is_none();
         let context = Context {
             clock,
+            writer_keeps_result,
+            refreshes_groups: writer_keeps_result
+                && emit == Emit::Snapshots
+                && has_entities
+                && command == Command::Groups,
             partitions: if partitioned { membership.hosts.len() } else { 1 },
             partitioned,
             tracks_changes,
-            emits_final: !changes,
+            emits_final: emit == Emit::Final,
             watched: job.target.clone(),
             has_latest_by: latest_by.is_some(),
             has_entities,
@@ -119,7 +129,7 @@ impl Settings {
 
 /// Refuses the flags of another command.
 fn check_flags(job: &Job, command: Command) -> Result<(), Error> {
-    let others = serde_json::json!({ "target": job.target, "max-groups": job.long_run.max_groups });
+    let others = serde_json::json!({ "target": job.target, "max-groups": job.long_run.max_groups, "pick": job.output.pick, "weights": job.output.weights });
     let mut set = given(&job.result);
     set.extend(given(others));
     for (owner, flags) in OWN_FLAGS.iter().filter(|(owner, _)| *owner != command) {

@@ -1,5 +1,7 @@
 //! From a job's options to its clock, and to how its times are written.
 
+use jiff::tz::TimeZone;
+
 use super::job::Job;
 use super::options::{TimeOptions, TimeUnit};
 use super::values::positive;
@@ -7,8 +9,14 @@ use crate::model::{Clock, Error, Tick, TimeSpelling, quoted, require, zone_named
 
 /// `why --at` with a time `asks_of_time`, and so needs times even without a window.
 pub fn clock(job: &Job, times: &TimeSpelling, asks_of_time: bool) -> Result<Clock, Error> {
-    let TimeOptions { chunk, window_rows, window, slide, lateness, .. } = job.time;
-    let (window, slide) = (positive(window, "--window")?, positive(slide, "--slide")?);
+    let TimeOptions { chunk, window_rows, window, tumble, slide, lateness, .. } = job.time;
+    let is_alone = window.is_none() && slide.is_none() && window_rows.is_none() && chunk.is_none();
+    require(
+        tumble.is_none() || is_alone,
+        "--tumble sets both the window and when it is reported, so it does not go with --window, --slide, --window-rows or --chunk",
+    )?;
+    let window = positive(window, "--window")?.or(positive(tumble, "--tumble")?);
+    let slide = positive(slide, "--slide")?;
     let timed = window.is_some() || asks_of_time;
     let has_zero = chunk == Some(0) || window_rows == Some(0);
     require(!has_zero, "--chunk and --window-rows must be at least 1")?;
@@ -24,7 +32,7 @@ pub fn clock(job: &Job, times: &TimeSpelling, asks_of_time: bool) -> Result<Cloc
         window.is_none() || chunk.is_none(),
         "--chunk counts rows; with --window, --slide sets how often to report",
     )?;
-    require(timed || lateness.is_none(), "--lateness goes with --window")?;
+    require(timed || lateness.is_none(), "--lateness goes with --window or --tumble")?;
     let uses_times = timed
         || job.input.speed.is_some()
         || job.time.latest_by.is_some()
@@ -44,6 +52,7 @@ pub fn clock(job: &Job, times: &TimeSpelling, asks_of_time: bool) -> Result<Cloc
     Ok(Clock {
         timed,
         window: window.map(|window| window.0).or(window_rows.map(Tick::from)),
+        tumbles: tumble.map(|_| times.zone.clone().unwrap_or(TimeZone::UTC)),
         period: if timed { slide.map_or(1, |slide| slide.0) } else { chunk.unwrap_or(1000).into() },
         lateness: lateness.map_or(window.map(|_| 0), |lateness| lateness.0.map(|period| period.0)),
         until: job.result.at.as_ref().map(at).transpose()?,

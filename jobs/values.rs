@@ -125,6 +125,11 @@ pub fn many<'de, D: Deserializer<'de>, T: From<String>>(
     }
 }
 
+/// The same for a flag that takes a list between commas: that text, or an array.
+pub fn listed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    many::<D, String>(deserializer).map(|items| Some(items.join(",")))
+}
+
 pub(super) fn positive(period: Option<Period>, flag: &str) -> Result<Option<Period>, Error> {
     require(period != Some(Period(0)), format!("{flag} must be longer than 0")).map(|()| period)
 }

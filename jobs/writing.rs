@@ -7,15 +7,16 @@ use super::job::Job;
 use super::options::Command;
 use crate::model::{Error, inert};
 use crate::sink::destination::Target;
-use crate::sink::settings::OutputFormat;
+use crate::sink::settings::{Emit, OutputFormat};
 use crate::source::input::extension;
 
 /// No format means rows, or JSON Lines should the inputs' headers differ.
 pub fn output(
     job: &Job,
     command: Command,
-    changes: bool,
+    emit: Emit,
 ) -> Result<(Target, Option<OutputFormat>), Error> {
+    let (changes, selects) = (emit != Emit::Final, job.output.select.is_some());
     let path = job.output.path.as_deref().filter(|path| *path != Path::new("-"));
     let target = match path.map(|path| topic(job, path)).transpose()?.flatten() {
         #[cfg(feature = "kafka")]
@@ -38,6 +39,9 @@ pub fn output(
                 let refusal = match job.output.to {
                     Some(_) => "-o writes Parquet by the file's name; leave --to out",
                     None if command == Command::Why => "`why` writes --to table or --to jsonl",
+                    None if emit == Emit::Snapshots => {
+                        "a Parquet file holds one result; write snapshots and windows to .csv or .jsonl"
+                    }
                     None if changes => {
                         "a Parquet file holds the last result; add --emit final, or write the changes to .csv or .jsonl"
                     }
@@ -72,8 +76,8 @@ pub fn output(
         }
     };
     let has_entities = job.query.per.is_some();
-    let usual =
-        (changes || command != Command::Skyline || has_entities).then_some(OutputFormat::Jsonl);
+    let usual = (changes || command != Command::Skyline || has_entities || selects)
+        .then_some(OutputFormat::Jsonl);
     let format = job.output.to.or(implied).or(usual);
     let is_why = command == Command::Why;
     let refusal = match format {
@@ -82,6 +86,17 @@ pub fn output(
         }
         Some(OutputFormat::Dot) if command != Command::Layers || changes => {
             "--to dot draws the last result of `layers`"
+        }
+        Some(OutputFormat::Dot)
+            if selects || job.output.limit.is_some() || job.output.sort.is_some() =>
+        {
+            "--to dot draws whole layers, so it does not go with --select, --sort or --limit; see --top"
+        }
+        Some(OutputFormat::Rows) if selects => {
+            "--to rows writes rows as they were read, so it does not go with --select; use --to csv"
+        }
+        Some(OutputFormat::Rows) if emit == Emit::Snapshots => {
+            "--to rows cannot say when a result is of; use --to jsonl or --to csv"
         }
         Some(OutputFormat::Rows) if changes => {
             "--to rows cannot say what leaves; add --emit final, or use --to jsonl or --to csv"

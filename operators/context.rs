@@ -19,6 +19,10 @@ pub struct Context {
     pub partitioned: bool,
     /// Whether each report's changes are wanted.
     pub tracks_changes: bool,
+    /// Whether the writer keeps the result, and so must be told a checkpoint's.
+    pub writer_keeps_result: bool,
+    /// Whether it must also be told of an entity's new values, where its groups stay the same.
+    pub refreshes_groups: bool,
     /// Whether the last result is wanted whole.
     pub emits_final: bool,
     /// Whether a row replaces another of the same value.
@@ -46,6 +50,8 @@ impl Context {
             partitions: 1,
             partitioned: false,
             tracks_changes: true,
+            writer_keeps_result: false,
+            refreshes_groups: false,
             emits_final: false,
             has_latest_by: false,
             has_entities: false,
@@ -58,9 +64,9 @@ impl Context {
         }
     }
 
-    /// Whether a row can stop being live.
+    /// Whether a row can stop being live before all the others do.
     pub fn rows_leave(&self) -> bool {
-        self.has_latest_by || self.clock.window.is_some()
+        self.has_latest_by || self.clock.window.is_some() && self.clock.tumbles.is_none()
     }
 
     /// Notes that an operator's state has gone from `*reported` bytes to `now`, and fails once the

@@ -1,5 +1,6 @@
 //! Each worker drops the rows of its own share that can never be in a result.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -13,16 +14,19 @@ use crate::kernel::filter::growing_skyband::Admission;
 use crate::kernel::filter::key_filter::KeyFilter;
 use crate::kernel::filter::local_filter::{Life, LocalFilter};
 use crate::kernel::plan::{Filter, Reach};
-use crate::model::Event;
+use crate::model::{Event, Tick};
+
+/// The most tumbling windows whose filters are kept at once.
+const WINDOWS: usize = 4;
 
 /// Filters as the plan says. What it holds is only a cache of rows already sent on, so a
 /// checkpoint needs none of it.
 pub fn local_filter<'scope, T: Timestamp + TotalOrder, B: Candidates>(
     batches: StreamVec<'scope, T, Rc<B>>,
 ) -> StreamVec<'scope, T, Event<B::Row>> {
-    let (mut whole, mut by_key) = (None, KeyFilters::default());
+    let mut windows = HashMap::default();
     filter_batches("LocalFilter", batches, move |batch| match batch.plan().filter {
-        Filter::Growing(reach) => growing(batch, reach, &mut whole, &mut by_key),
+        Filter::Growing(reach) => by_window(batch, reach, &mut windows),
         Filter::Window(reach) => window(batch, reach),
         Filter::Sls(_) | Filter::None => batch.unreplaced(),
     })
@@ -48,12 +52,41 @@ impl KeyFilters {
     }
 }
 
-fn growing(
+/// The filter of rows without keys, and those of keys.
+type Filters = (Option<LocalFilter>, KeyFilters);
+
+/// Rows that expire together have filters of their own. Without `--tumble`, those are all rows.
+fn by_window(
     batch: &impl Candidates,
     reach: Reach,
-    whole: &mut Option<LocalFilter>,
-    by_key: &mut KeyFilters,
+    windows: &mut HashMap<Tick, Filters>,
 ) -> Vec<usize> {
+    let (rows, mut start, mut survivors) = (batch.scores().rows(), 0, Vec::new());
+    while let Some(first) = (start..rows).find(|&row| batch.takes_part(row)) {
+        let expires = batch.life(first).1;
+        let is_other = |&row: &usize| batch.life(row).1 != expires && batch.takes_part(row);
+        let is_last = batch.is_ordered() && batch.life(rows - 1).1 == expires;
+        start = if is_last { rows } else { (first..rows).find(is_other).unwrap_or(rows) };
+        if windows.len() == WINDOWS && !windows.contains_key(&expires) {
+            windows.clear();
+        }
+        survivors.append(&mut growing(
+            batch,
+            first..start,
+            reach,
+            windows.entry(expires).or_default(),
+        ));
+    }
+    survivors
+}
+
+fn growing(
+    batch: &impl Candidates,
+    rows: Range<usize>,
+    reach: Reach,
+    (whole, by_key): &mut Filters,
+) -> Vec<usize> {
+    let taking_part = || rows.clone().filter(|&row| batch.takes_part(row));
     let (plan, mut survivors, mut vector) = (batch.plan(), Vec::new(), Vec::new());
     let empty = || LocalFilter::new(plan.shape.clone(), reach);
     let mut keep = |row, admission| {
@@ -66,22 +99,16 @@ fn growing(
     if !batch.is_keyed() {
         let filter = whole.get_or_insert_with(empty);
         if batch.is_uniform() {
-            filter.filter::<false>(
-                batch.scores(),
-                0..batch.scores().rows(),
-                plan.filter_steps_aside,
-                keep,
-            );
+            filter.filter::<false>(batch.scores(), rows.clone(), plan.filter_steps_aside, keep);
         } else {
-            batch
-                .rows()
+            taking_part()
                 .for_each(|row| keep(row, filter.offer(batch.scores().vector(row, &mut vector))));
         }
         return survivors;
     }
     // In two passes, each short enough for its cache misses to overlap.
     let slots: Vec<(usize, Option<u32>)> =
-        batch.rows().map(|row| (row, by_key.slot(batch.key(row)))).collect();
+        taking_part().map(|row| (row, by_key.slot(batch.key(row)))).collect();
     std::hint::black_box(
         slots
             .iter()

@@ -17,12 +17,13 @@ use super::messages::{Barrier, Outcome};
 use super::pending::Pending;
 use super::preview::preview;
 use super::rounds::at_barriers;
+use super::tumble::OpenWindow;
 use super::why::Watchlist;
 use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::plan::{Filter, Goal};
 use crate::model::{
-    Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, Score, Tick,
+    Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, RowChange, Score, Tick,
 };
 use crate::runtime::wire::route;
 
@@ -67,6 +68,7 @@ struct Merger<R> {
     /// Every report up to this tick has been made.
     reported: Tick,
     restoring: bool,
+    window: OpenWindow,
     watchlist: Watchlist<R>,
     /// Whether the rows have changed since the last preview.
     has_changed: bool,
@@ -83,6 +85,7 @@ impl<R: Ranked> Merger<R> {
             accounted: 0,
             reported: EARLIEST,
             restoring: false,
+            window: OpenWindow::default(),
             watchlist: Watchlist::new(),
             has_changed: false,
             next_preview: Instant::now(),
@@ -96,6 +99,7 @@ impl<R: Ranked> Merger<R> {
             }
             EventKind::Live => {
                 self.restoring = true;
+                self.window.0 = Some(event.row.expires());
                 self.keys.insert(&self.context.plan, event.row);
             }
             _ => self.pending.push(event, ()),
@@ -114,8 +118,20 @@ impl<R: Ranked> Merger<R> {
                     .map_or(Ok(()), |state| state.resume(plan))
             })?;
             self.has_changed = true;
+            if context.writer_keeps_result {
+                outcomes.extend(self.result(EARLIEST, true)?.into_iter().map(Outcome::Reported));
+            }
         }
-
+        while let Some(end) =
+            self.window.next_complete(&context.clock, self.pending.next_tick(), barrier)
+        {
+            self.report(end - 1, false, outcomes)?;
+            outcomes.extend(self.result(end - 1, false)?.into_iter().map(Outcome::Reported));
+            // The last window stays, for a picture.
+            if end - 1 <= barrier.closed - Tick::from(barrier.finish) {
+                (self.keys, self.has_changed) = (KeyedState::default(), true);
+            }
+        }
         let mut changes = 0;
         while let Some(tick) =
             self.next_report().filter(|&tick| tracks_changes && tick <= barrier.closed)
@@ -139,7 +155,7 @@ impl<R: Ranked> Merger<R> {
             outcomes.push(Outcome::Saved(events.chain(self.watchlist.save()).collect()));
         }
         let now = Instant::now();
-        if barrier.preview && self.has_changed && (barrier.finish || now >= self.next_preview) {
+        if barrier.preview && (barrier.finish || self.has_changed && now >= self.next_preview) {
             let preview = preview(plan, &mut self.keys, barrier.finish);
             outcomes.push(Outcome::Previewed(self.worker, Box::new(preview)));
             (self.has_changed, self.next_preview) = (false, now + now.elapsed() * PREVIEW_SHARE);
@@ -150,25 +166,23 @@ impl<R: Ranked> Merger<R> {
                 self.watchlist.explain(plan, &mut self.keys, barrier.closed, account)?;
             outcomes.extend(explanations.into_iter().map(Box::new).map(Outcome::Explained));
         } else if barrier.finish && context.emits_final {
-            let result = |key: &[u8], changes| {
-                Outcome::Result(Report {
-                    extra: true,
-                    tick: barrier.closed,
-                    key: key.into(),
-                    changes,
-                })
-            };
-            // Rows know their keys, so those of all keys can go in one part.
-            let mut changes = Vec::new();
-            for (key, state) in self.keys.iter_mut() {
-                state.result(plan, &mut changes)?;
-                if let Goal::Groups { .. } = plan.goal {
-                    outcomes.push(result(key, std::mem::take(&mut changes)));
-                }
-            }
-            outcomes.extend((!changes.is_empty()).then(|| result(&[], changes)));
+            outcomes.extend(self.result(barrier.closed, false)?.into_iter().map(Outcome::Result));
         }
         Ok(true)
+    }
+
+    /// The whole result. Rows know their keys, so unless they are wanted `by_key`, all go in one part.
+    fn result(&mut self, tick: Tick, by_key: bool) -> Result<Vec<Report<R>>, Error> {
+        let (plan, mut parts, mut changes) = (&self.context.plan, Vec::new(), Vec::new());
+        let part = |key: &[u8], changes| Report { extra: false, tick, key: key.into(), changes };
+        for (key, state) in self.keys.iter_mut() {
+            state.result(plan, &mut changes)?;
+            if by_key || matches!(plan.goal, Goal::Groups { .. }) {
+                parts.push(part(key, std::mem::take(&mut changes)));
+            }
+        }
+        parts.extend((!changes.is_empty()).then(|| part(&[], changes)));
+        Ok(parts)
     }
 
     /// The first report at which anything happens.
@@ -208,7 +222,18 @@ impl<R: Ranked> Merger<R> {
                     let state = self.keys.update(row.key()).and_then(KeyState::incremental);
                     state.into_iter().for_each(|state| state.remove_point(&scores));
                 }
-                _ if row.expires() > tick => self.keys.insert(plan, row),
+                _ if row.expires() > tick => {
+                    if self.context.refreshes_groups {
+                        let changes = vec![Change::Row(RowChange::shown(&row, 1))];
+                        outcomes.push(Outcome::Reported(Report {
+                            extra,
+                            tick,
+                            key: row.key().into(),
+                            changes,
+                        }));
+                    }
+                    self.keys.insert(plan, row)
+                }
                 _ => {}
             }
         }

@@ -110,6 +110,8 @@ pub struct RoundSummary {
     /// For each partition, the rows that earlier reports on silence covered, and the rows read.
     pub rows: Vec<(u64, u64)>,
     pub watermark: Option<Tick>,
+    /// Every report up to this tick has been made, and whether it is the last, on the schedule or not.
+    pub closed: (Tick, bool),
     pub checkpoint: Option<Progress>,
     pub failure: Option<Error>,
     /// How the job ends in this round, if it does.

@@ -3,13 +3,37 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::kernel::plan::{Goal, GroupForm};
-use crate::model::{Change, GroupChange, Report, RowChange, SharedRow};
+use crate::kernel::plan::Goal;
+use crate::model::{Change, Error, GroupChange, Report, RowChange, SharedRow};
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry};
 
 fn groups(change: &GroupChange<SharedRow>) -> impl Iterator<Item = Body<'_>> {
     change.groups().map(|(members, score)| Body::Group(members, &change.rows, score))
+}
+
+/// Visits each group of a change: whether it enters, its members and its score.
+pub fn visit_groups(
+    change: &Change<SharedRow>,
+    goal: Goal,
+    mut visit: impl FnMut(bool, Vec<&SharedRow>, Option<u64>),
+) -> Result<(), Error> {
+    fn rows<'a>(members: &[u32], rows: &'a [SharedRow]) -> Vec<&'a SharedRow> {
+        members.iter().map(|&member| &rows[member as usize]).collect()
+    }
+    match (change, goal) {
+        (Change::Groups(change), _) => change
+            .groups()
+            .for_each(|(members, score)| visit(change.enters, rows(members, &change.rows), score)),
+        (Change::AllGroups(set), Goal::Groups { k, .. }) => {
+            let mut enumerator = set.groups(k as usize);
+            while let Some(members) = enumerator.next_group()? {
+                visit(true, rows(members, &set.rows), None);
+            }
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 /// Visits the changes of one report, whose parts are sorted by key: removals first, then by key
@@ -62,40 +86,48 @@ pub fn result_rows(results: &[Report]) -> Vec<&RowChange<SharedRow>> {
 }
 
 /// Visits the groups of a whole result in input order, and counts and best groups by key.
+/// Each key has at most `limit`.
 pub fn each_group(
     results: &mut [Report],
     goal: Goal,
-    is_keyed: bool,
+    limit: Option<usize>,
     mut visit: impl FnMut(Entry) -> Result<(), Halt>,
 ) -> Result<(), Halt> {
     let k = if let Goal::Groups { k, .. } = goal { k as usize } else { 1 };
     let mut visit = |key, body: Body| visit(Entry::new(key, body));
-    let is_count = matches!(goal, Goal::Groups { form: GroupForm::Count, .. });
-    if results.is_empty() && !is_keyed && is_count {
-        return visit(&[], Body::Count("0"));
-    }
+    let limit = limit.unwrap_or(usize::MAX);
     results.sort_by(|a, b| a.key.cmp(&b.key));
-    let mut enumerators = Vec::new();
+    let (mut enumerators, mut listed) = (Vec::new(), Vec::new());
     for (key, change) in
         results.iter().flat_map(|report| report.changes.iter().map(|change| (&*report.key, change)))
     {
         match change {
             Change::Row(_) => {}
             Change::Count(count) => visit(key, Body::Count(count))?,
-            Change::Groups(change) => groups(change).try_for_each(|body| visit(key, body))?,
-            Change::AllGroups(set) => enumerators.push((key, &set.rows, set.groups(k))),
+            Change::Groups(change) if change.scores.is_empty() => {
+                listed.extend(groups(change).map(|body| (key, body)))
+            }
+            Change::Groups(change) => {
+                groups(change).take(limit).try_for_each(|body| visit(key, body))?
+            }
+            Change::AllGroups(set) => enumerators.push((key, &set.rows, set.groups(k), limit)),
         }
     }
+    listed.sort_by_cached_key(|(_, body)| member_numbers(body).first().copied());
+    listed.into_iter().try_for_each(|(key, body)| visit(key, body))?;
 
     // Each key lists its groups in order, so first members, then keys, decide the merge.
     let mut heads: BinaryHeap<Reverse<(u64, usize, Vec<u32>)>> =
         (0..enumerators.len()).map(|index| Reverse((0, index, Vec::new()))).collect();
     while let Some(Reverse((_, index, mut members))) = heads.pop() {
-        let (key, rows, enumerator) = &mut enumerators[index];
+        let (key, rows, enumerator, left) = &mut enumerators[index];
         if !members.is_empty() {
             visit(key, Body::Group(&members, rows, None))?;
         }
-        if let Some(next) = enumerator.next_group()? {
+        if *left > 0
+            && let Some(next) = enumerator.next_group()?
+        {
+            *left -= 1;
             next.clone_into(&mut members);
             heads.push(Reverse((rows[members[0] as usize].n, index, members)));
         }

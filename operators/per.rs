@@ -10,6 +10,7 @@ use super::context::Context;
 use super::messages::{Barrier, Outcome, Round};
 use super::pending::Pending;
 use super::rounds::at_barriers;
+use super::tumble::OpenWindow;
 use crate::kernel::accumulator::Accumulator;
 use crate::kernel::entity_table::EntityTable;
 use crate::model::{
@@ -41,6 +42,7 @@ pub fn per<'scope>(
         changed: Vec::new(),
         gone: BTreeMap::new(),
         reported: EARLIEST,
+        window: OpenWindow::default(),
         bytes: 0,
         accounted: 0,
     });
@@ -82,6 +84,7 @@ struct Aggregator {
     /// For `why`: by key, the row of the entity asked about, if that has expired.
     gone: BTreeMap<Vec<u8>, SharedRow>,
     reported: Tick,
+    window: OpenWindow,
     bytes: usize,
     accounted: usize,
 }
@@ -97,7 +100,10 @@ impl Aggregator {
     ) -> Result<(), Error> {
         for event in arrivals.into_iter().flatten() {
             match event.kind {
-                EventKind::Live => self.join(event.row),
+                EventKind::Live => {
+                    self.window.0 = Some(event.row.expires);
+                    self.join(event.row)
+                }
                 EventKind::Watched(..) => _ = self.gone.insert(event.row.key().to_vec(), event.row),
                 _ => self.pending.push(event, ()),
             }
@@ -116,6 +122,13 @@ impl Aggregator {
                 self.publish(tick, EventKind::Joins, events)?;
                 self.reported = tick;
             }
+        }
+        while let Some(end) =
+            self.window.next_complete(&context.clock, self.pending.next_tick(), barrier)
+        {
+            self.advance(end - 1);
+            self.publish(barrier.due().min(end - 1), EventKind::Joins, events)?;
+            (self.table, self.live, self.bytes) = Default::default();
         }
         if barrier.flush.is_some() || !context.tracks_changes {
             self.advance(barrier.due());
@@ -296,7 +309,9 @@ impl Aggregator {
     fn save(&self) -> impl Iterator<Item = Event> {
         let totals =
             self.table.iter().filter(|_| !self.context.rows_leave()).filter_map(Self::totals);
-        let totals = totals.map(|entity| Arc::new(self.entities.partial_row(&entity)));
+        let expires = self.window.0.unwrap_or(NEVER);
+        let totals = totals
+            .map(move |entity| Arc::new(Row { expires, ..self.entities.partial_row(&entity) }));
         self.live
             .values()
             .cloned()

@@ -119,7 +119,7 @@ impl Sequencer {
 
     /// The round of the last report.
     pub fn finish(self, interrupted: bool) -> (Barrier, RoundSummary) {
-        let (clock, partitions) = (self.context.clock, &self.progress.partitions);
+        let (clock, partitions) = (&self.context.clock, &self.progress.partitions);
         let last = if clock.timed {
             let newest = partitions.iter().flat_map(|partition| partition.newest.values());
             clock.until.or(newest.map(|newest| newest.time).max()).unwrap_or(EARLIEST)
@@ -138,7 +138,16 @@ impl Sequencer {
         };
         let end = Some(if interrupted { End::Interrupted } else { End::Completed });
         let watermark = (clock.timed && closed > EARLIEST).then_some(closed);
-        (barrier, RoundSummary { rows: self.rows(), watermark, end, ..RoundSummary::default() })
+        (
+            barrier,
+            RoundSummary {
+                rows: self.rows(),
+                closed: (closed, reports),
+                watermark,
+                end,
+                ..RoundSummary::default()
+            },
+        )
     }
 
     fn place(
@@ -235,7 +244,7 @@ impl Sequencer {
 
     /// Decides which reports are due.
     fn close(&mut self, barrier: &mut Barrier, summary: &mut RoundSummary) {
-        let clock = self.context.clock;
+        let clock = &self.context.clock;
         let open = || (0..self.partitions.len()).filter(|&index| !self.partitions[index].ended);
         let reaches = || open().flat_map(|index| self.reaches(index));
         let slowest = reaches().filter(|&(_, idle)| !idle).map(|(reach, _)| reach).min();
@@ -251,7 +260,7 @@ impl Sequencer {
         barrier.closed = self.progress.closed;
         summary.watermark =
             (clock.timed && barrier.closed > EARLIEST).then_some(barrier.closed + 1);
-        summary.rows = self.rows();
+        (summary.rows, summary.closed) = (self.rows(), (barrier.closed, false));
 
         let all_quiet = self.partitions.iter().all(|partition| partition.ended || partition.quiet)
             && barrier.last.is_none();

@@ -1,5 +1,6 @@
 //! Gives each row its number and the span in which it is live, by the watermark and the window.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -66,6 +67,7 @@ pub fn watermarks<'scope>(
                     partition,
                     rows_before,
                     lives: Vec::new(),
+                    window: Cell::new((0, 0)),
                     is_uniform: false,
                 };
                 if batch.context.clock.timed {
@@ -92,6 +94,8 @@ pub struct TimedBatch {
     /// When each row joins and expires. Empty where that follows from its time or number.
     lives: Vec<(Tick, Tick)>,
     is_uniform: bool,
+    /// The tumbling window that was last asked for.
+    window: Cell<(Tick, Tick)>,
 }
 
 impl TimedBatch {
@@ -101,9 +105,22 @@ impl TimedBatch {
         self.partition << PARTITION_SHIFT | (self.rows_before + row as u64 + 1)
     }
 
+    #[inline]
+    fn expiry(&self, tick: Tick) -> Tick {
+        let (clock, (start, end)) = (&self.context.clock, self.window.get());
+        match clock.tumbles {
+            None => clock.window.map_or(NEVER, |window| tick + window),
+            Some(_) if (start..end).contains(&tick) => end,
+            Some(_) => {
+                self.window.set((tick, clock.expiry(tick)));
+                self.window.get().1
+            }
+        }
+    }
+
     /// Fills in the lives of timed rows, and counts the late ones.
     fn follow_watermark(&mut self, placement: &Placement, counts: &mut Counts) {
-        let (batch, clock) = (&self.scored, self.context.clock);
+        let (batch, clock) = (&self.scored, &self.context.clock);
         // The newest time, and the row that has it if that is in this block.
         let mut newest = (placement.newest_before.as_ref().map(|newest| newest.time), None);
         let mut watermark = clock.watermark(newest.0).max(placement.floor);
@@ -117,9 +134,13 @@ impl TimedBatch {
                 self.lives.push((watermark, watermark));
                 continue;
             };
-            let expires = clock.expiry(time);
+            let expires = self.expiry(time);
             self.lives.push((time.max(watermark), expires));
-            if time < watermark && status != RowStatus::Bad {
+            // A tumbling window takes its rows in any order until it is written.
+            if time < watermark
+                && status != RowStatus::Bad
+                && (clock.tumbles.is_none() || expires <= watermark)
+            {
                 counts.late += 1;
                 counts.expired_on_arrival += u64::from(expires <= watermark);
                 let lag = newest.0.unwrap_or(watermark).max(watermark) - time;
@@ -182,7 +203,11 @@ impl Candidates for TimedBatch {
             let is_replaced = known.0 < joins && known.1 >= time;
             if !is_replaced {
                 let last_report = || context.clock.report_at(joins) - context.clock.period;
-                *known = (if context.tracks_changes { last_report() } else { EARLIEST }, time);
+                let window = context
+                    .clock
+                    .tumbling_window(joins)
+                    .map_or(EARLIEST, |window| window.start - 1);
+                *known = (if context.tracks_changes { last_report() } else { window }, time);
             }
             !is_replaced
         });
@@ -219,7 +244,7 @@ impl Candidates for TimedBatch {
         self.lives.get(row).copied().unwrap_or_else(|| {
             let time = if clock.timed { self.scored.times[row] } else { None };
             let tick = time.unwrap_or(Tick::from(self.rows_before + row as u64 + 1));
-            (tick, clock.expiry(tick))
+            (tick, self.expiry(tick))
         })
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use crate::model::{Event, Newest, Passes, Tick};
 use crate::query::units::FirstUse;
@@ -16,6 +17,16 @@ pub struct Checkpoint {
     pub progress: Progress,
     pub events: Vec<Event>,
     pub sink: SinkState,
+    pub held: Vec<Held>,
+}
+
+/// An entry or exit that `--hold` has yet to report. Checkpoints store this by its names.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Held {
+    pub key: ByteBuf,
+    pub ids: Vec<String>,
+    pub enters: bool,
+    pub since: Tick,
 }
 
 /// How far the inputs have been read and reported. Checkpoints store this by its names.

@@ -143,6 +143,7 @@ pub fn migrate(body: &[u8], schema: &Schema) -> Option<Records> {
     let written = |(length, checksum)| Written { length, checksum };
     let partitions = old.partitions.into_iter().map(Partition::migrate).collect();
     let header = Header {
+        held: Vec::new(),
         job: old.job,
         progress: Progress { partitions, closed: old.closed, units: Vec::new() },
         layouts: layouts.into_iter().map(InputLayout::migrate).collect(),
@@ -197,6 +198,7 @@ impl Row {
             Some(ByteBuf::from(text))
         });
         Some(RowRecord {
+            selected: Vec::new(),
             state,
             partition: self.n >> 48,
             number: self.n & ((1 << 48) - 1),

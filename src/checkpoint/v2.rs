@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::state::{Checkpoint, Progress};
+use super::state::{Checkpoint, Held, Progress};
 use crate::model::{
     Counts, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Row, Spelling, Tick, split_number,
 };
@@ -36,6 +36,8 @@ pub struct Header {
     pub output_columns: Option<Vec<String>>,
     pub rejects: Written,
     pub rejects_layout: Option<usize>,
+    #[serde(default)]
+    pub held: Vec<Held>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +58,9 @@ pub struct RowRecord {
     pub record: ByteBuf,
     /// The text of each of the query's operands, or with `--per` the partial of each aggregate.
     pub values: Vec<ByteBuf>,
+    /// The text of each field that `--select` and `--sort` read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub selected: Vec<ByteBuf>,
 }
 
 /// A whole checkpoint, as it is stored.
@@ -69,7 +74,7 @@ pub fn write_records(
     schema: &Schema,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let Checkpoint { job, progress, events, mut sink } = checkpoint;
+    let Checkpoint { job, progress, events, mut sink, held } = checkpoint;
     let ids: Vec<LayoutId> = sink.layouts.iter().map(Layout::id).collect();
     let position = |id| ids.iter().position(|&known| known == id);
     let fields = schema.fields.iter().zip(std::mem::take(&mut sink.counts.present));
@@ -85,6 +90,7 @@ pub fn write_records(
         output_columns: sink.columns,
         rejects: sink.rejects,
         rejects_layout: sink.rejects_layout.and_then(position),
+        held,
     };
     ciborium::into_writer(&header, &mut *out).map_err(io::Error::other)?;
     let rows = events.into_iter().map(|event| (Some(event.kind), event.row));
@@ -104,6 +110,7 @@ pub fn write_records(
             latest_by: bytes(row.latest_by()),
             record: bytes(row.record()),
             values: row.values().map(bytes).collect(),
+            selected: row.selected().map(bytes).collect(),
         };
         ciborium::into_writer(&record, &mut *out).map_err(io::Error::other)?;
     }
@@ -141,9 +148,10 @@ impl Records {
                 expires: saved.expires.unwrap_or(NEVER),
                 scores: scores.transpose().ok()?.unwrap_or_default().into(),
                 layout: *layout,
-                texts: Row::pack(
+                texts: Row::pack_selected(
                     &saved.record,
                     texts.into_iter().chain(&saved.values).map(|text| &text[..]),
+                    saved.selected.iter().map(|text| &text[..]),
                 ),
             });
             match saved.state {
@@ -162,6 +170,12 @@ impl Records {
             rejects_layout: header.rejects_layout.and_then(|at| Some(layouts.get(at)?.0)),
             sample,
         };
-        Some(Checkpoint { job: header.job, progress: header.progress, events, sink })
+        Some(Checkpoint {
+            job: header.job,
+            progress: header.progress,
+            events,
+            sink,
+            held: header.held,
+        })
     }
 }

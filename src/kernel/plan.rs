@@ -117,6 +117,8 @@ pub struct Plan {
     /// Whether a filter that lets most rows through is to stop searching, since the merge then does
     /// the same work once and on all cores.
     pub filter_steps_aside: bool,
+    /// Whether ties among the best groups go by ids, and if so, whether row numbers name their partition.
+    pub ties_by_id: Option<bool>,
     /// How large it may all grow.
     pub limits: Limits,
 }
@@ -168,6 +170,7 @@ impl Plan {
             kernel,
             threads: 1,
             filter_steps_aside: false,
+            ties_by_id: None,
             limits: Limits::NONE,
         }
     }

@@ -33,7 +33,7 @@ impl<R: Ranked> Shown<R> {
 
     fn change(&self, enters: bool, row: &R, reason: Reason, by: Option<R>) -> Change<R> {
         let (layer, parents) = (self.layer, self.parents.clone());
-        Change::Row(RowChange { enters, row: row.clone(), layer, parents, reason, by })
+        Change::Row(RowChange { enters, row: row.clone(), layer, parents, reason, by, pick: 0 })
     }
 }
 

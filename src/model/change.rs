@@ -54,6 +54,8 @@ pub struct RowChange<R> {
     pub reason: Reason,
     /// For a dominated row, the earliest row of the new result that dominates it.
     pub by: Option<R>,
+    /// Its place among the picks of its key, from 1; 0 without `--pick`.
+    pub pick: u32,
 }
 
 impl<R: Clone> RowChange<R> {
@@ -66,6 +68,7 @@ impl<R: Clone> RowChange<R> {
             parents: None,
             reason: Reason::Arrived,
             by: None,
+            pick: 0,
         }
     }
 }

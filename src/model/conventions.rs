@@ -32,6 +32,8 @@ pub enum Letters {
     Sizes,
     /// None means anything, as most values are dates.
     Dates,
+    /// The same, as most are words or codes. Only a selected field is looked at for this.
+    Words,
 }
 
 /// Checkpoints store this by its names.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::change::Change;
-use super::clock::Tick;
+use super::clock::{EARLIEST, Tick};
 use super::row::SharedRow;
 
 /// What changed for one key at one report.
@@ -14,6 +14,13 @@ pub struct Report<R = SharedRow> {
     pub tick: Tick,
     pub key: Box<[u8]>,
     pub changes: Vec<Change<R>>,
+}
+
+impl<R> Report<R> {
+    /// Whether it is the result that a checkpoint held, which has been written before.
+    pub fn is_restored(&self) -> bool {
+        self.tick == EARLIEST
+    }
 }
 
 /// What `why` finds for one row.

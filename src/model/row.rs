@@ -21,6 +21,11 @@ pub trait Ranked: Clone {
     fn key(&self) -> &[u8] {
         &[]
     }
+    /// Its id; empty where its number serves.
+    fn id(&self) -> &[u8] {
+        &[]
+    }
+
     /// The first tick at which it is live.
     fn joins(&self) -> Tick {
         0
@@ -41,11 +46,14 @@ pub type LayoutId = u64;
 /// Marks the word of a text that lies within the record: 16 bits of offset, then 15 of length.
 const WITHIN: u32 = 1 << 31;
 
+/// Ends the query's values. No text is that long.
+const SELECTED: u32 = WITHIN - 1;
+
 /// A row, shared between the tables that hold it.
 pub type SharedRow = Arc<Row>;
 
 /// All that later stages and the output need of a row.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Row {
     /// Its place in the input: by partition, then from 1.
     pub n: u64,
@@ -57,7 +65,8 @@ pub struct Row {
     /// Empty for a row that is filtered out, but still replaces its predecessor or is asked about.
     pub scores: Box<[Score]>,
     pub layout: LayoutId,
-    /// The record, the key, the id, the `--latest-by` value and the query's values. Each has a word
+    /// The record, the key, the id, the `--latest-by` value, the query's values and those that
+    /// are selected. Each has a word
     /// that gives its length, or where in the record it lies.
     #[serde(with = "serde_bytes")]
     pub texts: Box<[u8]>,
@@ -66,8 +75,17 @@ pub struct Row {
 impl Row {
     /// Lays a record and the `others` out as [`Row::texts`].
     pub fn pack<'a>(record: &'a [u8], others: impl Iterator<Item = &'a [u8]>) -> Box<[u8]> {
+        Row::pack_selected(record, others, std::iter::empty())
+    }
+
+    /// The same, with the texts that [`Row::selected`] gives.
+    pub fn pack_selected<'a>(
+        record: &'a [u8],
+        others: impl Iterator<Item = &'a [u8]>,
+        selected: impl Iterator<Item = &'a [u8]>,
+    ) -> Box<[u8]> {
         let mut rest: SmallVec<[u8; 128]> = SmallVec::new();
-        for part in others {
+        let add = |part: &[u8], rest: &mut SmallVec<[u8; 128]>| {
             let offset = part.as_ptr().addr().wrapping_sub(record.as_ptr().addr());
             if offset < record.len().min(1 << 16)
                 && part.len() <= (record.len() - offset).min(0x7fff)
@@ -79,6 +97,11 @@ impl Row {
                 rest.extend_from_slice(&(part.len() as u32).to_le_bytes());
                 rest.extend_from_slice(part);
             }
+        };
+        others.for_each(|part| add(part, &mut rest));
+        for (position, part) in selected.enumerate() {
+            rest.extend((position == 0).then_some(SELECTED.to_le_bytes()).into_iter().flatten());
+            add(part, &mut rest);
         }
         [&(record.len() as u32).to_le_bytes(), record, &rest].concat().into()
     }
@@ -86,19 +109,22 @@ impl Row {
     #[inline]
     fn parts(&self) -> impl Iterator<Item = &[u8]> {
         let mut rest = &self.texts[..];
-        std::iter::from_fn(move || {
-            let (word, part);
-            (word, rest) =
-                rest.split_first_chunk().map(|(word, rest)| (u32::from_le_bytes(*word), rest))?;
-            if word & WITHIN != 0 {
-                return self
-                    .texts
-                    .get(4 + (word >> 15 & 0xffff) as usize..)?
-                    .get(..word as usize & 0x7fff);
-            }
-            (part, rest) = rest.split_at_checked(word as usize)?;
-            Some(part)
-        })
+        std::iter::from_fn(move || self.next_part(&mut rest))
+    }
+
+    #[inline(always)]
+    fn next_part<'a>(&'a self, rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let (word, part);
+        (word, *rest) =
+            rest.split_first_chunk().map(|(word, rest)| (u32::from_le_bytes(*word), rest))?;
+        if word & WITHIN != 0 {
+            return self
+                .texts
+                .get(4 + (word >> 15 & 0xffff) as usize..)?
+                .get(..word as usize & 0x7fff);
+        }
+        (part, *rest) = rest.split_at_checked(word as usize)?;
+        Some(part)
     }
 
     #[inline(always)]
@@ -133,10 +159,20 @@ impl Row {
         self.parts().skip(4)
     }
 
+    /// The text of each field that `--select` and `--sort` read.
+    pub fn selected(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = &self.texts[..];
+        while self.next_part(&mut rest).is_some() {}
+        std::iter::from_fn(move || self.next_part(&mut rest))
+    }
+
     /// The same row under another key, id and number.
     pub fn renamed(&self, key: &[u8], id: &[u8], n: u64) -> Row {
-        let texts =
-            Row::pack(self.record(), [key, id, self.latest_by()].into_iter().chain(self.values()));
+        let texts = Row::pack_selected(
+            self.record(),
+            [key, id, self.latest_by()].into_iter().chain(self.values()),
+            self.selected(),
+        );
         Row { n, texts, scores: self.scores.clone(), ..*self }
     }
 
@@ -192,6 +228,10 @@ impl Ranked for SharedRow {
 
     fn key(&self) -> &[u8] {
         Row::key(self)
+    }
+
+    fn id(&self) -> &[u8] {
+        Row::id(self)
     }
 
     fn joins(&self) -> Tick {

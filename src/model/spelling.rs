@@ -79,6 +79,11 @@ impl Spelling {
         }
     }
 
+    /// Whether the start of the input has shown this field to be text.
+    pub fn has_words(&self) -> bool {
+        self.letters == Letters::Words
+    }
+
     /// Reads a number that a query writes in quotes, to hold against this field. Where the field
     /// does not say otherwise, `5m` is five minutes, as it is for a flag.
     pub fn literal(&self, text: &str) -> Option<(Decimal, Affix)> {

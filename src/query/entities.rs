@@ -1,17 +1,16 @@
 //! `--per`: from rows to partial aggregates, and from aggregates to the rows of entities.
 
-use std::borrow::Cow;
-
 use super::compare::truth;
 use super::evaluate::{Evaluator, describe_gap, presence};
 use super::expression::{Aggregate, Expr, Operand};
 use super::key::Key;
 use super::preference::Missing;
 use super::preferences::Query;
+use super::typed::write_typed;
 use crate::kernel::accumulator::{Accumulator, Reduction};
 use crate::model::{
-    Cells, Column, DecimalMark, EARLIEST, Error, LIST_MARK, NEVER, Row, RowStatus, Score,
-    TextCells, Tick, Type, Value, display, elements, key_parts, quoted,
+    Cells, Column, DecimalMark, EARLIEST, Error, NEVER, Row, RowStatus, Score, TextCells, Tick,
+    Type, Value, display, quoted,
 };
 
 /// What a job compares in place of rows.
@@ -20,6 +19,8 @@ pub struct Entities {
     pub per: Key,
     pub aggregates: Vec<Aggregate>,
     pub having: Option<Expr>,
+    /// Whether `--select` or `--sort` needs the aggregates of each row.
+    pub is_selected: bool,
 }
 
 /// One entity, at one report.
@@ -151,9 +152,13 @@ impl Entities {
             record.push(b'}');
             let layout = query.layout.iter().filter(|_| status == RowStatus::Ranked);
             let scores = layout.map(|&preference| scored[preference].2.get(index)).collect();
-            let texts = Row::pack(
+            let selected = (0..self.aggregates.len())
+                .filter(|_| self.is_selected)
+                .map(|aggregate| cells.text(index, aggregate));
+            let texts = Row::pack_selected(
                 &record,
                 [entity.key, entity.id, &[]].into_iter().chain((0..shown.len()).map(value)),
+                selected,
             );
             Ok((
                 Row { n: entity.n, time: 0, joins: tick, expires: NEVER, scores, layout: 0, texts },
@@ -203,25 +208,4 @@ fn named_operands(query: &Query) -> impl Iterator<Item = (usize, &Operand)> {
         .iter()
         .enumerate()
         .filter(|(_, operand)| operand.is_named && operand.is_computed())
-}
-
-/// Appends a text as the JSON value that it spells. `007` stays a text, since it is no JSON number.
-fn write_typed(text: &[u8], out: &mut Vec<u8>) {
-    let list = |parts: &mut dyn Iterator<Item = Cow<[u8]>>, out: &mut Vec<u8>| {
-        for (index, part) in parts.enumerate() {
-            out.push(if index == 0 { b'[' } else { b',' });
-            write_typed(&part, out);
-        }
-        out.push(b']');
-    };
-    let is_number = || serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok();
-    match (text, key_parts(text)) {
-        (_, Some(parts)) => list(&mut parts.map(Cow::Owned), out),
-        ([LIST_MARK, ..], _) => list(&mut elements(text).map(Cow::Borrowed), out),
-        ([], _) => out.extend_from_slice(b"null"),
-        (b"inf" | b"-inf", _) => out.extend(text[..text.len() - 3].iter().chain(b"1e999")),
-        (b"true" | b"false", _) => out.extend_from_slice(text),
-        ([b'0'..=b'9' | b'-', ..], _) if is_number() => out.extend_from_slice(text),
-        _ => _ = serde_json::to_writer(out, &String::from_utf8_lossy(text)),
-    }
 }

@@ -80,6 +80,16 @@ impl Key {
         }
     }
 
+    /// A key of one part, as an expression.
+    pub fn into_operand(mut self) -> Operand {
+        let part = self.parts.swap_remove(0);
+        let expr = match self.whole {
+            Some(whole) => Expr::Either(whole, Box::new(part)),
+            None => part,
+        };
+        Operand { expr, ..self.operand }
+    }
+
     pub fn has_each(&self) -> bool {
         self.each.is_some()
     }

@@ -18,5 +18,7 @@ pub mod preferences;
 mod scanner;
 pub mod schema;
 pub mod scored;
+pub mod selection;
 pub mod times;
+pub mod typed;
 pub mod units;

@@ -49,6 +49,11 @@ impl Preference {
         }
     }
 
+    /// Whether several values may rank the same.
+    pub fn has_classes(&self) -> bool {
+        matches!(self.order, Order::Buckets(_) | Order::Step(_) | Order::Listed(_))
+    }
+
     /// Whether the values are words. An absent word is not missing: it stands at `others`.
     pub fn is_list(&self) -> bool {
         matches!(self.order, Order::Listed(_))

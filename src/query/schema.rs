@@ -7,6 +7,7 @@ use super::key::Key;
 use super::parser::Parser;
 use super::preference::Missing;
 use super::preferences::Query;
+use super::selection::Selection;
 use crate::kernel::accumulator::Reduction;
 use crate::model::{Error, TimeSpelling};
 
@@ -36,6 +37,8 @@ pub struct SchemaTexts<'a> {
     pub id: Option<&'a str>,
     pub latest_by: Option<&'a str>,
     pub time: Option<&'a str>,
+    pub select: Option<&'a str>,
+    pub sort: Option<&'a str>,
 }
 
 /// The fields of a job, and the part that each plays. Parts name fields by position.
@@ -53,6 +56,7 @@ pub struct Schema {
     pub needs_id: bool,
     pub latest_by: Option<Key>,
     pub timing: Timing,
+    pub selection: Selection,
     pub missing: Missing,
     pub skip_bad_rows: bool,
 }
@@ -80,6 +84,9 @@ impl Schema {
         let latest_by = key("--latest-by", texts.latest_by, false)?;
         let id = Key::parse("--id", texts.id.unwrap_or("\"id\""), &mut parser, false)?;
 
+        let mut selection =
+            Selection::parse([texts.select, texts.sort], per.as_ref(), &mut parser)?;
+
         let (mut fields, aggregates) = (parser.fields.clone(), parser.aggregates.clone());
         parser.check_unused_lets()?;
         let by_time = aggregates
@@ -91,16 +98,30 @@ impl Schema {
             None if wants_time || by_time => Timing::OfTweets(intern("time")),
             None => Timing::None,
         };
+        if let (Timing::Fields(fields), None) = (&timing, &per)
+            && fields.len() == 1
+        {
+            selection.times.clone_from(fields);
+        }
+        selection
+            .words
+            .extend((0..aggregates.len()).filter(|&aggregate| !aggregates[aggregate].is_numeric));
         Ok(Schema {
             fields,
             query,
             condition,
             key: by,
-            entities: per.map(|per| Entities { per, aggregates, having }),
+            entities: per.map(|per| Entities {
+                per,
+                aggregates,
+                having,
+                is_selected: selection.is_used(),
+            }),
             id,
             needs_id: texts.id.is_some(),
             latest_by,
             timing,
+            selection,
             missing: Missing::Worst,
             skip_bad_rows: false,
         })
@@ -119,6 +140,7 @@ impl Schema {
             .into_iter()
             .map(|operand| &operand.expr)
             .chain(&self.condition)
+            .chain(self.selection.exprs())
             .for_each(|expr| expr.reads(has, &mut fields));
         let keys = [
             self.key.as_ref(),

@@ -138,16 +138,25 @@ impl ScoredBatch {
         }
         let identity = [self.key(row), self.id(row), self.latest_by(row)];
         let operands = self.schema.query.operands.iter().enumerate();
+        let selected = self
+            .schema
+            .selection
+            .texts(&self.batch, row, |field| self.schema.fields.mentions[field].is_ambiguous);
         let texts = if self.values.iter().all(Option::is_none) {
             let field = |(_, operand): (_, &Operand)| {
                 if let Expr::Field(field) = operand.expr { cells.text(row, field) } else { &[] }
             };
-            Row::pack(cells.record(row), identity.into_iter().chain(operands.map(field)))
+            Row::pack_selected(
+                cells.record(row),
+                identity.into_iter().chain(operands.map(field)),
+                selected,
+            )
         } else {
             let values: Vec<_> = operands.map(|(index, _)| self.value_text(row, index)).collect();
-            Row::pack(
+            Row::pack_selected(
                 cells.record(row),
                 identity.into_iter().chain(values.iter().map(|text| &**text)),
+                selected.map(|text| text as &[u8]),
             )
         };
         Row { n, time, joins, expires, scores: scores.into(), layout: self.batch.layout, texts }

@@ -7,6 +7,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::settings::OutputSettings;
 use crate::model::{LayoutId, Row, Spelling, display, key_parts, last_row, row_label};
+use crate::query::expression::Operand;
+use crate::query::typed::Typed;
 use crate::source::format::Format;
 use crate::source::json::layout::JsonLayout;
 use crate::source::layout::Layout;
@@ -79,8 +81,41 @@ impl Describer {
         self.format(row.layout).spelling(&self.settings.spelling)
     }
 
-    /// Appends the row as a JSON object, in which the cells of a CSV row are strings.
+    /// The values of one of the operands of `--select` or `--sort`.
+    pub fn values(&self, operand: &Operand, rows: &[&Row]) -> Vec<Typed> {
+        let of_inputs = rows.chunk_by(|a, b| a.layout == b.layout);
+        of_inputs
+            .flat_map(|rows| {
+                self.settings.schema.selection.values(operand, rows, &self.spelling(rows[0]))
+            })
+            .collect()
+    }
+
+    /// Whether `--select` says what is written of a row.
+    pub fn selects(&self) -> bool {
+        !self.settings.schema.selection.items.is_empty()
+    }
+
+    /// The name and the value of each item of `--select`.
+    pub fn selected<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = (&'a str, Typed)> {
+        let items = self.settings.schema.selection.items.iter();
+        items.flat_map(move |item| {
+            self.values(item, &[row]).into_iter().map(|value| (&*item.name, value))
+        })
+    }
+
+    /// Appends what is selected of the row as a JSON object, or else all of it, with the cells of a CSV
+    /// row as strings.
     pub fn write_json(&self, row: &Row, out: &mut Vec<u8>) {
+        if self.selects() {
+            for (position, (name, value)) in self.selected(row).enumerate() {
+                out.push(if position == 0 { b'{' } else { b',' });
+                write_string(name, out);
+                out.push(b':');
+                value.write_json(out);
+            }
+            return out.push(b'}');
+        }
         let format = self.format(row.layout);
         if let Some(mut json) = format.json(row.record()) {
             return out.append(&mut json);

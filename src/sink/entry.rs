@@ -23,12 +23,27 @@ pub enum Body<'a> {
     /// The members, as positions in a list of rows, and the score.
     Group(&'a [u32], &'a [SharedRow], Option<u64>),
     Count(&'a str),
+    /// The id of a row, or the sorted ids of a group.
+    Ids(&'a [String]),
+    /// A snapshot without lines.
+    Empty,
 }
 
 impl<'a> Entry<'a> {
     /// A line of the last result.
     pub fn new(key: &'a [u8], body: Body<'a>) -> Entry<'a> {
         Entry { change: None, period: None, key, body }
+    }
+
+    /// The label of its report, unless it is of the last result.
+    pub fn at(&self) -> Option<&str> {
+        self.change.map(|(at, _)| at).or(self.period.map(|period| &*period.at))
+    }
+
+    /// Whether it enters or leaves, if it does either.
+    pub fn op(&self) -> Option<&'static str> {
+        let (_, enters) = self.change.filter(|_| !matches!(self.body, Body::Count(_)))?;
+        Some(if enters { "+" } else { "-" })
     }
 
     pub fn row(change: &'a RowChange<SharedRow>) -> Entry<'a> {

@@ -1,6 +1,6 @@
 //! From results to what people and programs read.
 
-mod describe;
+pub mod describe;
 pub mod destination;
 pub mod entry;
 #[cfg(feature = "kafka")]
@@ -11,5 +11,6 @@ mod plot;
 mod print;
 mod rejects;
 pub mod settings;
+pub mod shortlist;
 pub mod summary;
 mod suspects;

@@ -7,13 +7,13 @@ use serde_bytes::ByteBuf;
 
 use super::describe::Describer;
 use super::destination::{Halt, Written, check_directory};
-use super::entry::{Body, Entry};
+use super::entry::{Body, Entry, Period};
 
 use super::live::server::Server;
 use super::live::views::Views;
 use super::print::Printer;
 use super::rejects::Rejects;
-use super::settings::OutputSettings;
+use super::settings::{Emit, OutputSettings};
 use super::summary::Diagnostics;
 use super::suspects::Suspects;
 use crate::model::{
@@ -71,6 +71,10 @@ impl Sink {
         })
     }
 
+    pub fn describer(&self) -> &Describer {
+        &self.describer
+    }
+
     pub fn counts(&self) -> &Counts {
         &self.diagnostics.counts
     }
@@ -105,29 +109,34 @@ impl Sink {
         self.views.live.preview(worker, preview);
     }
 
-    /// Writes the rows of the last result.
+    /// Writes the rows of a whole result.
     pub fn write_rows(
         &mut self,
         rows: &[&RowChange<SharedRow>],
+        period: Option<&Period>,
         threads: usize,
     ) -> Result<(), Halt> {
         rows.iter().try_for_each(|change| self.inspect(&change.row))?;
-        self.printer.print_rows(rows, &self.describer, threads)
+        if self.printer.is_terminal() {
+            self.views.hide_panel();
+        }
+        self.printer.print_rows(rows, period, &self.describer, threads)
     }
 
-    /// Writes one line of a result or of its changes.
-    pub fn write(&mut self, entry: &Entry) -> Result<(), Halt> {
+    /// Tells the page of a change, and writes it if changes are what is written.
+    pub fn change(&mut self, entry: &Entry) -> Result<(), Halt> {
         self.views.note(entry);
-        // The page follows the changes of a job that writes only its last result, too.
-        if entry.change.is_some() != self.settings.changes {
-            return Ok(());
-        }
+        if self.settings.emit == Emit::Changes { self.write(entry) } else { Ok(()) }
+    }
+
+    /// Writes one line.
+    pub fn write(&mut self, entry: &Entry) -> Result<(), Halt> {
         match entry.body {
             Body::Row(change) => self.inspect(&change.row)?,
             Body::Group(members, rows, _) => {
                 members.iter().try_for_each(|&member| self.inspect(&rows[member as usize]))?
             }
-            Body::Count(_) => {}
+            Body::Count(_) | Body::Ids(_) | Body::Empty => {}
         }
         if self.printer.is_terminal() {
             self.views.hide_panel();

@@ -20,8 +20,7 @@ pub struct OutputSettings {
     pub target: Target,
     /// `None` leaves the choice between rows and JSON Lines until the inputs are known.
     pub format: Option<OutputFormat>,
-    /// Whether changes are written, rather than the last result.
-    pub changes: bool,
+    pub emit: Emit,
     pub timed: bool,
     pub shortlist: Shortlist,
     pub partitioned: bool,
@@ -31,6 +30,20 @@ pub struct OutputSettings {
     pub panel: bool,
     /// The size of the inputs, if it is known.
     pub input_bytes: Option<u64>,
+}
+
+/// What is written of the results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Emit {
+    /// The last result.
+    Final,
+    /// Each row that enters or leaves.
+    Changes,
+    /// The whole result, whenever it differs.
+    Snapshots,
+    /// Each id that enters or leaves.
+    Members,
 }
 
 /// Which rows of each key's whole result are written.

@@ -5,9 +5,12 @@ use std::sync::Arc;
 use super::layout::Layout;
 use super::settings::InputSettings;
 use crate::model::{
-    Batch, Conventions, DecimalMark, Digits, Letters, Parts, Place, Quantities, WrittenDate,
+    Batch, Conventions, DecimalMark, Digits, Letters, Parts, Place, Quantities, Type, WrittenDate,
     elements, parse_number,
 };
+use crate::query::expression::Expr;
+use crate::query::preference::Preference;
+use crate::query::units::Literal;
 
 /// The conventions are settled from the records within this many bytes, or else from the first.
 const EVIDENCE_BYTES: usize = 32 << 10;
@@ -47,37 +50,64 @@ pub fn of_batch(
     let own = texts(0..ranked);
     let others: Vec<&[u8]> =
         texts(ranked..width).into_iter().chain(others.iter().map(Vec::as_slice)).collect();
-    let letters = |field| {
-        let literals = schema.fields.literals.iter();
-        let literals = literals
-            .filter(|literal| literal.field == field)
-            .filter_map(|literal| literal.evidence());
-        let mut quantities = Quantities::new(DecimalMark::Either, true, Letters::Unknown);
-        let mut cells = texts(field..field + 1);
-        cells.retain(|text| !text.is_empty() && parse_number(text).is_none());
-        let first = &cells[..cells.len().min(20)];
-        if 2 * first
-            .iter()
-            .filter(|text| {
-                settings.spelling.time.written(text).is_some() || WrittenDate::of(text).is_some()
-            })
-            .count()
-            > first.len()
-        {
-            return Letters::Dates;
-        }
-        cells
-            .into_iter()
-            .filter_map(|text| Some(quantities.read(text).ok()?.1.evidence))
-            .chain(literals)
-            .max()
-            .unwrap_or_default()
-    };
+
     Conventions {
         proven_mark: decimal_mark(&own, &others, has_free_commas),
         day_first: own.iter().chain(&others).find_map(|text| WrittenDate::of(text)?.proven_order()),
-        letters: (0..width).map(letters).collect(),
+        letters: (0..width)
+            .map(|field| letters(field, texts(field..field + 1), batch.is_tweets, settings))
+            .collect(),
     }
+}
+
+/// What the `cells` of a field, and the query's numbers for it, make of its letters.
+fn letters(
+    field: usize,
+    mut cells: Vec<&[u8]>,
+    is_tweets: bool,
+    settings: &InputSettings,
+) -> Letters {
+    let (schema, spelling) = (&settings.schema, &settings.spelling);
+    cells.retain(|text| !spelling.is_missing(text));
+    let mut quantities = Quantities::new(DecimalMark::Either, true, Letters::Unknown);
+    let is_time =
+        |text: &[u8]| spelling.time.written(text).is_some() || WrittenDate::of(text).is_some();
+    let are_most = |cells: &[&[u8]], holds: &mut dyn FnMut(&[u8]) -> bool| {
+        let first = &cells[..cells.len().min(20)];
+        2 * first.iter().filter(|text| holds(text)).count() > first.len()
+    };
+    let literals = || schema.fields.literals.iter().filter(|literal| literal.field == field);
+    let is_ranked = |preference: &Preference| {
+        !preference.is_list()
+            && schema.query.operands[preference.operand].expr == Expr::Field(field)
+    };
+    if schema.selection.fields.contains(&field)
+        && !schema.query.preferences.iter().any(is_ranked)
+        && literals().next().is_none()
+    {
+        let name = schema.fields[field].name.rsplit('.').next();
+        let is_code = |text: &&[u8]| {
+            matches!(text, [b'0', b'0'..=b'9', ..]) && text.iter().all(u8::is_ascii_digit)
+        };
+        let mut is_word = |text: &[u8]| {
+            spelling.read(text, Type::Number).is_err()
+                && quantities.read(text).is_err()
+                && !is_time(text)
+        };
+        if is_tweets && matches!(name, Some("id" | "id_str"))
+            || cells.iter().any(is_code)
+            || are_most(&cells, &mut is_word)
+        {
+            return Letters::Words;
+        }
+    }
+    cells.retain(|text| parse_number(text).is_none());
+    if are_most(&cells, &mut |text| is_time(text)) {
+        return Letters::Dates;
+    }
+    let of_cells =
+        cells.into_iter().filter_map(|text| Some(quantities.read(text).ok()?.1.evidence));
+    of_cells.chain(literals().filter_map(Literal::evidence)).max().unwrap_or_default()
 }
 
 /// The first proof in the query's `own` cells, or else in the others.

@@ -14,7 +14,7 @@ use crate::kernel::dsg::Dsg;
 use crate::kernel::limits::Limits;
 use crate::kernel::points::Points;
 use crate::kernel::vectors::PointId;
-use crate::model::{Change, Error, GroupChange, GroupSet, Ranked};
+use crate::model::{Change, Error, GroupChange, GroupSet, Ranked, display, row_label};
 
 pub struct Best<R> {
     wanted: usize,
@@ -99,7 +99,7 @@ impl<R: Ranked> Best<R> {
         &mut self,
         points: &Points<R>,
         set: &GroupSet<R>,
-        k: usize,
+        (k, ties_by_id): (usize, Option<bool>),
         changes: &mut Vec<Change<R>>,
     ) -> Result<(), Error> {
         let nothing = vec![0; self.words()];
@@ -112,13 +112,26 @@ impl<R: Ranked> Best<R> {
         };
         let covers: Vec<(&Vec<u64>, i64)> = set.rows.iter().enumerate().map(cover_of).collect();
 
-        // The worst kept group is on top. Groups come in input order, so a later tie loses.
-        let mut kept: BinaryHeap<(Reverse<i64>, Vec<u32>)> = BinaryHeap::new();
+        let id = |row: &R, partitioned| {
+            if row.id().is_empty() {
+                row_label(row.n(), partitioned).into_bytes()
+            } else {
+                display(row.id()).into_owned().into_bytes()
+            }
+        };
+        let ids: Vec<Vec<u8>> = ties_by_id
+            .into_iter()
+            .flat_map(|partitioned| set.rows.iter().map(move |row| id(row, partitioned)))
+            .collect();
+
+        // The worst kept group is on top. Groups come in input order, so a later tie loses, unless ids decide.
+        let mut kept: BinaryHeap<(Reverse<i64>, Vec<&[u8]>, Vec<u32>)> = BinaryHeap::new();
         let (mut prefix, mut union, mut union_score) = (None::<Vec<u32>>, nothing.clone(), 0);
         let mut enumerator = set.groups(k);
         while let Some(group) = enumerator.next_group()? {
             let worst = kept.peek().filter(|_| kept.len() == self.wanted);
-            let bar = worst.map_or(i64::MIN, |(Reverse(score), _)| *score);
+            let bar = worst
+                .map_or(i64::MIN, |(Reverse(score), ..)| *score - i64::from(ties_by_id.is_some()));
             let bound = |members: &[u32]| {
                 members.iter().map(|&member| covers[member as usize].1).sum::<i64>()
             };
@@ -143,7 +156,10 @@ impl<R: Ranked> Best<R> {
             }
             let score = union_size(&union, covers[last[0] as usize].0) as i64 - hidden(group);
             if score > bar {
-                kept.push((Reverse(score), group.to_vec()));
+                let mut names: Vec<&[u8]> =
+                    group.iter().filter_map(|&member| Some(&**ids.get(member as usize)?)).collect();
+                names.sort_unstable();
+                kept.push((Reverse(score), names, group.to_vec()));
                 if kept.len() > self.wanted {
                     kept.pop();
                 }
@@ -151,7 +167,7 @@ impl<R: Ranked> Best<R> {
         }
 
         let row = |&member: &u32| set.rows[member as usize].clone();
-        let scored = |(Reverse(score), group): (_, Vec<u32>)| {
+        let scored = |(Reverse(score), _, group): (_, _, Vec<u32>)| {
             (score as u64, group.iter().map(row).collect())
         };
         let best = kept.into_sorted_vec().into_iter().map(scored).collect();

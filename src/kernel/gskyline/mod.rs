@@ -100,7 +100,7 @@ impl<R: Ranked> GSkyline<R> {
                     *set = GroupSet::new(points, dsg);
                 }
                 best.cover(points, dsg, log, limits)?;
-                best.rank(points, set, k, changes)?;
+                best.rank(points, set, (k, plan.ties_by_id), changes)?;
             }
             State::Count(..) | State::Changes(_) => {}
         }

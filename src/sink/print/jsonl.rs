@@ -78,19 +78,27 @@ impl<'a> Object<'a> {
 pub fn write(entry: &Entry, describer: &Describer, out: &mut Vec<u8>) {
     let settings = &describer.settings;
     let mut object = Object::new(out);
-    if let Some((at, enters)) = entry.change {
-        if settings.timed {
-            object.text("at", at)
-        } else {
-            object.literal("at", at)
-        }
-        if !matches!(entry.body, Body::Count(_)) {
-            object.text("op", if enters { "+" } else { "-" });
-        }
+    entry
+        .period
+        .and_then(|period| period.from.as_ref())
+        .iter()
+        .for_each(|from| object.text("from", from));
+    match entry.at() {
+        Some(at) if settings.timed => object.text("at", at),
+        Some(at) => object.literal("at", at),
+        None => {}
     }
-    object.key(entry.key, describer);
+    entry.op().iter().for_each(|op| object.text("op", op));
+    if !matches!(entry.body, Body::Empty) {
+        object.key(entry.key, describer);
+    }
     match entry.body {
         Body::Count(count) => object.literal("count", count),
+        Body::Empty => object.literal("empty", true),
+        Body::Ids(ids) if matches!(settings.goal, Goal::Groups { .. }) => {
+            object.list("group", ids, |id, out| write_string(id, out))
+        }
+        Body::Ids(ids) => ids.iter().for_each(|id| object.text("id", id)),
         Body::Group(members, rows, score) => {
             let rows = || members.iter().map(|&member| &rows[member as usize]);
             object.list("group", rows(), |row, out| write_string(&describer.id(row), out));
@@ -103,11 +111,17 @@ pub fn write(entry: &Entry, describer: &Describer, out: &mut Vec<u8>) {
                 });
             }
             score.into_iter().for_each(|score| object.literal("score", score));
+            if describer.selects() && entry.op() != Some("-") {
+                object.list("rows", rows(), |row, out| describer.write_json(row, out));
+            }
         }
         Body::Row(change) => {
             object.identity(&change.row, describer);
             if matches!(settings.goal, Goal::Layers { .. }) {
                 object.literal("layer", change.layer);
+            }
+            if change.pick > 0 {
+                object.literal("pick", change.pick);
             }
             if let Some(parents) = &change.parents {
                 object.list("parents", parents.iter(), |parent, out| {

@@ -1,10 +1,12 @@
 //! The output formats.
 
 mod dot;
+mod frame;
 mod jsonl;
 mod parquet;
 mod sheet;
 pub(super) mod table;
+mod verdict;
 mod why;
 
 use std::sync::Arc;
@@ -12,7 +14,7 @@ use std::sync::Arc;
 use self::parquet::ParquetResult;
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
-use super::entry::{Body, Entry};
+use super::entry::{Body, Entry, Period};
 use super::settings::{OutputFormat, OutputSettings};
 use crate::model::{Error, Explanation, Row, RowChange, SharedRow, in_parts, quoted};
 use dot::Dot;
@@ -100,10 +102,11 @@ impl Printer {
         self.out.spill()
     }
 
-    /// Writes rows of the last result. Where each has a line of its own, `threads` make the lines.
+    /// Writes rows of a whole result. Where each has a line of its own, `threads` make the lines.
     pub fn print_rows(
         &mut self,
         rows: &[&RowChange<SharedRow>],
+        period: Option<&Period>,
         describer: &Describer,
         threads: usize,
     ) -> Result<(), Halt> {
@@ -111,9 +114,11 @@ impl Printer {
             && self.parquet.is_none();
         let (singly, together) =
             rows.split_at(if is_plain { rows.len().min(1) } else { rows.len() });
-        singly.iter().try_for_each(|row| self.print(&Entry::row(row), describer))?;
+        singly
+            .iter()
+            .try_for_each(|row| self.print(&Entry { period, ..Entry::row(row) }, describer))?;
         let (Some(format), Some(sheet)) = (self.format, &self.sheet) else { return Ok(()) };
-        let mut parts = vec![(Vec::new(), Ok(())); 8 * threads];
+        let mut parts = vec![(Vec::new(), Ok(())); (8 * threads).min(together.len()).max(1)];
         let size = together.first().map_or(1, |change| change.row.texts.len());
         let length = (PART_BYTES / size).clamp(1, 1024);
         for rows in together.chunks(length * parts.len()) {
@@ -123,7 +128,14 @@ impl Printer {
                 {
                     Row::prefetch(rows.iter().map(|change| &*change.row));
                     *written = rows.iter().try_for_each(|row| {
-                        write_line(format, &Entry::row(row), describer, sheet, false, out)
+                        write_line(
+                            format,
+                            &Entry { period, ..Entry::row(row) },
+                            describer,
+                            sheet,
+                            false,
+                            out,
+                        )
                     });
                 }
             });
@@ -145,7 +157,7 @@ impl Printer {
     ) -> Result<(), Halt> {
         match self.format {
             Some(OutputFormat::Table) => {
-                why::write_text(id, explanations, describer, &self.table, &mut self.out.buffer)
+                verdict::write(id, explanations, describer, &self.table, &mut self.out.buffer)
             }
             _ => why::write_json(id, explanations, describer, &mut self.out.buffer),
         }

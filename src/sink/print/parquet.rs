@@ -13,7 +13,8 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 
-use super::sheet::{Sheet, id_column, leading_cells};
+use super::frame::leading_cells;
+use super::sheet::{Sheet, id_column};
 use crate::model::{Decimal, EXACT_WHOLE, Spelling, Tick, Type as Wanted, Value, display};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
@@ -52,18 +53,37 @@ enum Stored {
 impl ParquetResult {
     pub fn add(&mut self, entry: &Entry, describer: &Describer) {
         let (plain, leading) = (Spelling::default(), leading_cells(entry, describer));
-        for (name, text) in &leading {
+        // Selected values are set below, with their types.
+        let own = if let Body::Row(_) = entry.body {
+            describer.settings.schema.selection.items.len()
+        } else {
+            0
+        };
+        let leading = &leading[..leading.len() - own];
+        for (name, text) in leading {
             let is_text = name == "parents" && !text.is_empty();
-            self.set(name, text, if is_text { Typed::Text } else { whole_or_time(text, &plain) });
+            self.set(
+                name,
+                text,
+                if is_text {
+                    Typed::Text
+                } else if name.contains('.') {
+                    typed(text, &plain)
+                } else {
+                    whole_or_time(text, &plain)
+                },
+            );
         }
         if let Body::Row(change) = entry.body {
             let (row, schema, mut json) = (&change.row, &describer.settings.schema, Vec::new());
             describer.write_json(row, &mut json);
             let (members, spelling) = (members(&json), describer.spelling(row));
             let id =
-                id_column(&members.iter().map(|(name, _)| &**name).collect::<Vec<_>>(), schema);
+                id_column(&members.iter().map(|(name, _)| &**name).collect::<Vec<_>>(), schema)
+                    .filter(|_| !describer.selects());
             // In JSON, a string is known to be no number.
-            let has_types = describer.format(row.layout).json(row.record()).is_some();
+            let has_types =
+                describer.selects() || describer.format(row.layout).json(row.record()).is_some();
             let own = |name: &str| match leading
                 .iter()
                 .any(|(other, _)| other.eq_ignore_ascii_case(name))
@@ -86,7 +106,9 @@ impl ParquetResult {
                     self.set("id", &text, typed);
                 }
             }
-            for (operand, value) in schema.query.operands.iter().zip(row.values()) {
+            for (operand, value) in
+                schema.query.operands.iter().zip(row.values()).filter(|_| !describer.selects())
+            {
                 if members.iter().all(|(name, _)| !name.eq_ignore_ascii_case(&operand.name)) {
                     let spelling = if operand.is_computed() { &plain } else { &spelling };
                     self.set(
@@ -113,8 +135,12 @@ impl ParquetResult {
 
     pub fn write(mut self, describer: &Describer, out: &mut Vec<u8>) -> Result<()> {
         if self.rows == 0 {
-            let names =
-                ["id", "n"].map(str::to_owned).into_iter().chain(Sheet::new(describer).columns);
+            let names = ["id", "n"]
+                .into_iter()
+                .filter(|_| !describer.selects())
+                .chain(describer.settings.schema.selection.items.iter().map(|item| &*item.name))
+                .map(str::to_owned)
+                .chain(Sheet::new(describer).columns);
             names.for_each(|name| self.set(&name, "", Typed::Missing));
         }
         let (mut fields, mut columns) = (Vec::new(), Vec::new());

@@ -1,12 +1,13 @@
-//! Entries as rows of named cells, and those as CSV for spreadsheets.
+//! CSV for spreadsheets.
 
 use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::value::RawValue;
 
+use super::frame::leading_cells;
 use crate::kernel::plan::Goal;
-use crate::model::{Error, LayoutId, Row, RowChange, display, row_label};
+use crate::model::{Error, LayoutId, Row, RowChange, display};
 use crate::query::schema::Schema;
 use crate::sink::describe::Describer;
 
@@ -16,56 +17,6 @@ use crate::source::members::{member_text, members};
 
 /// The column that holds a whole JSON record.
 const RECORD: &str = "row";
-
-/// Cells, each with the name of its column.
-pub type NamedCells = Vec<(Cow<'static, str>, String)>;
-
-/// The cells that come before a row's own, and those that come after.
-pub fn frame(
-    entry: &Entry,
-    describer: &Describer,
-    member: impl Fn(&Row) -> String,
-) -> (NamedCells, NamedCells) {
-    let settings = &describer.settings;
-    let (mut before, mut after) = (NamedCells::new(), NamedCells::new());
-    if let Some((at, enters)) = entry.change {
-        before.push(("at".into(), at.to_owned()));
-        before.extend(
-            (!matches!(entry.body, Body::Count(_)))
-                .then(|| ("op".into(), if enters { "+" } else { "-" }.to_owned())),
-        );
-    }
-    before.extend(
-        settings.schema.key_name().map(|_| ("key".into(), display(entry.key).into_owned())),
-    );
-    match entry.body {
-        Body::Count(count) => before.push(("count".into(), count.to_owned())),
-        Body::Group(members, rows, score) => {
-            before.extend(members.iter().zip(1..).map(|(&position, place)| {
-                (format!("member{place}").into(), member(&rows[position as usize]))
-            }));
-            before.extend(score.map(|score| ("score".into(), score.to_string())));
-        }
-        Body::Row(change) => {
-            before.push(("id".into(), describer.id(&change.row).into_owned()));
-            after.extend(
-                matches!(settings.goal, Goal::Layers { .. })
-                    .then(|| ("layer".into(), change.layer.to_string())),
-            );
-            after.extend(change.parents.iter().map(|parents| {
-                (
-                    "parents".into(),
-                    parents.iter().map(|parent| describer.id(parent)).collect::<Vec<_>>().join(" "),
-                )
-            }));
-            if entry.change.is_some() {
-                after.push(("why".into(), change.reason.name().to_owned()));
-                after.push(("by".into(), change.by.iter().map(|by| describer.id(by)).collect()));
-            }
-        }
-    }
-    (before, after)
-}
 
 /// The input's columns in the output, and where each layout has them.
 pub struct Sheet {
@@ -83,6 +34,7 @@ fn row_layouts(describer: &Describer) -> impl Iterator<Item = LayoutId> {
         .map(Layout::id)
         .filter(move |_| !has_entities)
         .chain(has_entities.then_some(0))
+        .filter(|_| !describer.selects())
 }
 
 /// The names of the cells of a layout's rows, with computed values last. JSON has the query's
@@ -157,23 +109,6 @@ impl Sheet {
     }
 }
 
-/// The cells that say what an entry is, before those of its row.
-pub fn leading_cells(entry: &Entry, describer: &Describer) -> NamedCells {
-    let (mut cells, after) = frame(entry, describer, |row| describer.id(row).into_owned());
-    let number = |row: &Row| row_label(describer.n(row), describer.settings.partitioned);
-    match entry.body {
-        Body::Row(change) => cells.push(("n".into(), number(&change.row))),
-        Body::Group(members, rows, _) => {
-            cells.extend(members.iter().zip(1..).map(|(&member, place)| {
-                (format!("n{place}").into(), number(&rows[member as usize]))
-            }))
-        }
-        Body::Count(_) => {}
-    }
-    cells.extend(after);
-    cells
-}
-
 /// Appends an entry as a line of CSV, after the header if it `is_first`.
 pub fn write(
     entry: &Entry,
@@ -191,6 +126,10 @@ pub fn write(
         if *has_more {
             describer.write_json(row, &mut whole);
         }
+    }
+    let has_rows = !matches!(describer.settings.goal, Goal::Groups { .. });
+    if let (Body::Empty, true) = (&entry.body, has_rows) {
+        columns = &sheet.columns;
     }
     let is_tsv = describer.settings.target.has_extension("tsv");
     let mut writer = csv::WriterBuilder::new()
@@ -214,15 +153,16 @@ pub fn write(
     }
     // The row of an input that came after the header fills what columns there are.
     let later = members(&whole);
-    let own = places.iter().zip(columns).map(|(place, column)| match place {
-        Some(place) => own.get(*place).map_or("", |cell| cell).into(),
-        None if column == RECORD => String::from_utf8_lossy(&whole),
-        None => later
-            .iter()
-            .find(|(name, _)| name == column)
-            .map(|(_, json)| member_text(json))
-            .unwrap_or_default(),
-    });
+    let own =
+        columns.iter().enumerate().map(|(at, column)| match places.get(at).copied().flatten() {
+            Some(place) => own.get(place).map_or("", |cell| cell).into(),
+            None if column == RECORD => String::from_utf8_lossy(&whole),
+            None => later
+                .iter()
+                .find(|(name, _)| name == column)
+                .map(|(_, json)| member_text(json))
+                .unwrap_or_default(),
+        });
     line(&mut cells.iter().map(|(_, cell)| Cow::from(&**cell)).chain(own))
 }
 

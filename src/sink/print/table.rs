@@ -2,10 +2,12 @@
 
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 
-use super::sheet::{NamedCells, frame};
+use super::frame::{NamedCells, frame};
 use crate::model::{Row, display, inert};
+use crate::query::typed::Typed;
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
+use crate::sink::settings::Emit;
 use crate::source::columns::columns_named;
 
 /// The width that further columns may fill where there is no terminal to ask.
@@ -37,17 +39,19 @@ impl Line {
             let values: Vec<_> = row.values().map(display).collect();
             format!("{} ({})", describer.id(row), values.join(", "))
         };
-        let (mut cells, after) = frame(entry, describer, member);
+        let (mut cells, after) = frame(entry, describer, &member, Typed::shown);
         let schema = &describer.settings.schema;
         let key = schema.key_name();
         for (name, _) in cells.iter_mut().filter(|(name, _)| name == "key") {
             *name = key.unwrap_or_default().to_owned().into();
         }
-        let Body::Row(change) = entry.body else { return Line::new(cells, usize::MAX) };
+        let (Body::Row(change), false) = (&entry.body, describer.selects()) else {
+            return Line::new([cells, after].concat(), usize::MAX);
+        };
         cells.extend(value_cells(&change.row, describer));
         cells.extend(after);
         let essential = cells.len();
-        if entry.change.is_none() {
+        if entry.at().is_none() {
             let id = schema.id_name();
             let shown: Vec<&str> = describer.field_names().chain(key).chain([id]).collect();
             let details = describer.details(&change.row);
@@ -99,12 +103,20 @@ impl Table {
 
     pub fn add(&mut self, entry: &Entry, describer: &Describer, is_first: bool, out: &mut Vec<u8>) {
         let line = Line::of(entry, describer);
-        if self.columns.is_empty() && entry.change.is_some() {
+        if let (Body::Empty, Some(at)) = (&entry.body, entry.at()) {
+            return write_lines([format!("{at}  (empty)")], out);
+        }
+        if self.columns.is_empty() && entry.at().is_some() {
             // A feed cannot wait for its widest line, and must look the same after a resume.
             let width = |name: &str| match name {
-                "op" | "layer" => 0,
-                "at" if describer.settings.timed => 24,
-                _ if name.starts_with("member") => 24,
+                "op" | "layer" | "pick" => 0,
+                "from" | "at" if describer.settings.timed => 24,
+                _ if name.starts_with("member")
+                    && !describer.selects()
+                    && describer.settings.emit != Emit::Members =>
+                {
+                    24
+                }
                 _ => 10,
             };
             let column = |(name, _): &(std::borrow::Cow<str>, String)| Column {

@@ -125,6 +125,7 @@ pub fn computed_times(schema: &Schema) -> Vec<usize> {
         let mut others =
             keys.into_iter().flatten().map(|key| &key.operand.expr).chain(&schema.condition);
         others.any(|expr| reads(expr, time, false))
+            || schema.selection.fields.contains(&time)
             || match entities {
                 Some(entities) => entities
                     .aggregates

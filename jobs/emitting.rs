@@ -1,0 +1,94 @@
+//! From a job's options to what it writes of its results, and when.
+
+use super::job::Job;
+use super::options::{Command, OutputOptions, TimeOptions};
+use super::values::positive;
+use crate::model::{Error, counted, require};
+use crate::query::preferences::Query;
+use crate::sink::settings::{Emit, OutputFormat, Shortlist};
+
+/// A job whose input `is_endless` has no last result to wait for.
+pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error> {
+    let TimeOptions { window, window_rows, tumble, .. } = job.time;
+    let OutputOptions { emit, hold, to, limit, pick, ref select, ref sort, .. } = job.output;
+    let is_shortened = sort.is_some() || limit.is_some() || pick.is_some();
+    let is_final = command == Command::Why || to == Some(OutputFormat::Dot);
+    let is_feed = (window.is_some() || window_rows.is_some() || is_endless) && !is_final;
+    let emit = emit.unwrap_or(match is_feed {
+        _ if tumble.is_some() => Emit::Snapshots,
+        true if is_shortened => Emit::Snapshots,
+        true => Emit::Changes,
+        false => Emit::Final,
+    });
+    let (is_count, is_members) = (job.result.count == Some(true), emit == Emit::Members);
+    let refusals = [
+        (
+            tumble.is_some() && command == Command::Why,
+            "`why` asks about one moment, so it does not go with --tumble; use --window with --at",
+        ),
+        (
+            tumble.is_some() && emit != Emit::Snapshots,
+            "--tumble writes each window's whole result, so leave --emit out",
+        ),
+        (
+            is_shortened && matches!(emit, Emit::Changes | Emit::Members),
+            "--sort, --limit and --pick shape a whole result, which a change feed lacks; use --emit snapshots or --emit final",
+        ),
+        (
+            is_shortened && command == Command::Why,
+            "`why` explains rows and lists no result, so --sort and --limit do not go with it",
+        ),
+        (
+            sort.is_some() && command == Command::Groups,
+            "--sort orders rows, and a group has several; --best orders groups",
+        ),
+        (
+            is_count && (limit.is_some() || select.is_some() || is_members),
+            "--count gives a number and no groups, so it does not go with --limit, --select or --emit members",
+        ),
+        (
+            is_members && select.is_some(),
+            "--emit members writes ids alone; for values, use --select with --emit changes or --emit snapshots",
+        ),
+        (
+            positive(hold, "--hold")?.is_some() && !(is_members && window.is_some()),
+            "--hold delays entries and exits in time, so it goes with --emit members and --window",
+        ),
+        (limit == Some(0) || pick == Some(0), "--limit and --pick must be at least 1"),
+    ];
+    refusals
+        .into_iter()
+        .try_for_each(|(applies, message)| require(!applies, message))
+        .map(|()| emit)
+}
+
+pub fn shortlist(job: &Job, query: &Query) -> Result<Shortlist, Error> {
+    let OutputOptions { limit, pick, ref weights, .. } = job.output;
+    require(pick.is_some() || weights.is_none(), "--weights goes with --pick")?;
+    require(
+        pick.is_none() || query.shape.is_plain(),
+        "--pick weighs preferences against each other, and `then` ranks them instead; use commas and --weights, or --sort and --limit",
+    )?;
+    require(
+        pick.is_none() || job.result.band.is_none_or(|band| band == 1),
+        "--pick stands for the skyline, so it does not go with --band",
+    )?;
+    let weight = |text: &str| {
+        text.trim().parse().ok().filter(|weight: &f64| *weight >= 0.0 && weight.is_finite())
+    };
+    let weights: Option<Vec<f64>> =
+        weights.iter().flat_map(|text| text.split(',')).map(weight).collect();
+    let count = query.preferences.len();
+    let fits = |weights: &Vec<f64>| {
+        weights.is_empty() || weights.len() == count && weights.iter().any(|&weight| weight > 0.0)
+    };
+    let advice = format!(
+        "--weights takes {}, one for each preference, between commas; none is negative, and not all are 0",
+        counted(count as u64, "number")
+    );
+    Ok(Shortlist {
+        pick,
+        limit,
+        weights: weights.filter(fits).ok_or_else(|| Error::usage(advice))?,
+    })
+}

@@ -1,0 +1,122 @@
+//! `--emit members` and `--hold`: from changes of rows to changes of ids that have lasted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::output_order::visit_groups;
+use crate::checkpoint::state::Held;
+use crate::model::{Change, Clock, Error, Report, SharedRow, Tick};
+use crate::sink::describe::Describer;
+use crate::sink::destination::Halt;
+use crate::sink::entry::{Body, Entry};
+use crate::sink::output::Sink;
+
+/// What the table holds for a member, and for each of its ids.
+const MEMBER_BYTES: usize = 200;
+const ID_BYTES: usize = 50;
+
+/// A key, and the sorted ids of a row or a group.
+type Member = (Box<[u8]>, Vec<String>);
+
+#[derive(Default)]
+struct Standing {
+    /// The rows or groups of the result that have these ids.
+    count: i64,
+    /// Whether the feed has last said that it is in.
+    is_shown: bool,
+    /// Since when the result has said otherwise.
+    since: Option<Tick>,
+}
+
+pub struct Members {
+    hold: Tick,
+    standings: BTreeMap<Member, Standing>,
+    waiting: BTreeSet<(Tick, Member)>,
+}
+
+impl Members {
+    /// Goes on from what a checkpoint `held`.
+    pub fn new(hold: Tick, held: Vec<Held>) -> Members {
+        let mut members = Members { hold, standings: BTreeMap::new(), waiting: BTreeSet::new() };
+        for Held { key, ids, enters, since } in held {
+            let member: Member = (key.into_vec().into(), ids);
+            members.waiting.insert((since, member.clone()));
+            members
+                .standings
+                .insert(member, Standing { count: 0, is_shown: !enters, since: Some(since) });
+        }
+        members
+    }
+
+    pub fn save(&self) -> Vec<Held> {
+        let held = |(since, member): &(Tick, Member)| Held {
+            key: member.0.to_vec().into(),
+            ids: member.1.clone(),
+            enters: !self.standings[member].is_shown,
+            since: *since,
+        };
+        self.waiting.iter().map(held).collect()
+    }
+
+    pub fn bytes(&self) -> usize {
+        let ids = self.standings.first_key_value().map_or(0, |((_, ids), _)| ids.len());
+        (self.standings.len() + self.waiting.len()) * (MEMBER_BYTES + ID_BYTES * ids)
+    }
+
+    /// Takes in the parts of one report.
+    pub fn apply(&mut self, reports: &[Report], describer: &Describer) -> Result<(), Error> {
+        let mut changes: BTreeMap<Member, i64> = BTreeMap::new();
+        for report in reports {
+            let mut note = |enters: bool, rows: &mut dyn Iterator<Item = &SharedRow>| {
+                let mut ids: Vec<String> = rows.map(|row| describer.id(row).into_owned()).collect();
+                ids.sort_unstable();
+                *changes.entry((report.key.clone(), ids)).or_default() +=
+                    if enters { 1 } else { -1 };
+            };
+            for change in &report.changes {
+                if let Change::Row(change) = change {
+                    note(change.enters, &mut [&change.row].into_iter());
+                }
+                visit_groups(change, describer.settings.goal, |enters, rows, _| {
+                    note(enters, &mut rows.into_iter())
+                })?;
+            }
+        }
+        for (member, change) in changes.into_iter().filter(|&(_, change)| change != 0) {
+            let standing = self.standings.entry(member.clone()).or_default();
+            standing.count += change;
+            if reports[0].is_restored() {
+                standing.is_shown |= standing.since.is_none();
+            } else if standing.is_shown != (standing.count > 0) {
+                self.waiting.insert((*standing.since.get_or_insert(reports[0].tick), member));
+            } else if let Some(since) = standing.since.take() {
+                (standing.count == 0).then(|| self.standings.remove(&member));
+                self.waiting.remove(&(since, member));
+            }
+        }
+        Ok(())
+    }
+
+    /// The first report by `clock` at which a change will have lasted long enough.
+    pub fn next_report(&self, clock: &Clock) -> Option<Tick> {
+        self.waiting.first().map(|(since, _)| clock.report_at(since + self.hold))
+    }
+
+    /// Writes the changes that have lasted long enough by `tick`, whose label is `at`.
+    pub fn write(&mut self, tick: Tick, at: &str, sink: &mut Sink) -> Result<(), Halt> {
+        let mut due = Vec::new();
+        while self.waiting.first().is_some_and(|(since, _)| since + self.hold <= tick)
+            && let Some((_, member)) = self.waiting.pop_first()
+            && let Some(Standing { count, .. }) = self.standings.remove(&member)
+        {
+            self.standings.extend(
+                (count > 0)
+                    .then(|| (member.clone(), Standing { count, is_shown: true, since: None })),
+            );
+            due.push((count > 0, member));
+        }
+        due.sort_unstable();
+        due.iter().try_for_each(|(enters, (key, ids))| {
+            sink.write(&Entry { change: Some((at, *enters)), ..Entry::new(key, Body::Ids(ids)) })
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! Writes a whole result: the last, a snapshot, or that of a tumbling window.
+
+use super::output_order::{each_group, result_rows};
+use crate::kernel::plan::{Goal, GroupForm};
+use crate::model::{Change, Report, RowChange, SharedRow};
+use crate::sink::destination::Halt;
+use crate::sink::entry::{Body, Entry, Period};
+use crate::sink::output::Sink;
+use crate::sink::shortlist::shortlist;
+
+/// Leaves in `parts` only the rows that `--pick`, `--sort` and `--limit` keep, by key.
+pub fn shorten(parts: &mut Vec<Report>, sink: &Sink) {
+    let settings = &sink.settings;
+    let is_wanted = is_reordered(sink) || settings.shortlist.limit.is_some();
+    if !is_wanted || matches!(settings.goal, Goal::Groups { .. }) {
+        return;
+    }
+    let mut rows = result_rows(parts);
+    if settings.schema.key.is_some() {
+        rows.sort_by_cached_key(|change| change.row.key());
+    }
+    let of_keys = rows.chunk_by(|a, b| settings.schema.key.is_none() || a.row.key() == b.row.key());
+    let changes =
+        of_keys.flat_map(|rows| shortlist(rows, sink.describer())).map(Change::Row).collect();
+    *parts = vec![Report { extra: false, tick: 0, key: Box::default(), changes }];
+}
+
+fn is_reordered(sink: &Sink) -> bool {
+    sink.settings.shortlist.pick.is_some() || !sink.settings.schema.selection.order.is_empty()
+}
+
+/// Writes `parts`, which have been shortened. Without a `period`, they are the last result.
+pub fn write_result(
+    parts: &mut [Report],
+    period: Option<&Period>,
+    threads: usize,
+    sink: &mut Sink,
+) -> Result<(), Halt> {
+    let (goal, limit) = (sink.settings.goal, sink.settings.shortlist.limit);
+    let is_count = matches!(goal, Goal::Groups { form: GroupForm::Count, .. });
+    if parts.is_empty() && period.is_none() && is_count && sink.settings.schema.key.is_none() {
+        return sink.write(&Entry::new(&[], Body::Count("0")));
+    }
+    let changes = parts.iter().flat_map(|part| &part.changes);
+    let rows: Vec<&RowChange<SharedRow>> = match is_reordered(sink) {
+        true => changes
+            .filter_map(|change| if let Change::Row(row) = change { Some(row) } else { None })
+            .collect(),
+        false => result_rows(parts),
+    };
+    sink.write_rows(&rows, period, threads)?;
+    each_group(parts, goal, limit, |entry| match entry.body {
+        Body::Count("0") if period.is_some() => Ok(()),
+        _ => sink.write(&Entry { period, ..entry }),
+    })
+}

@@ -1,0 +1,155 @@
+//! `--emit snapshots`: the whole result, kept up to date from its changes.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::output_order::visit_groups;
+use crate::kernel::plan::Goal;
+use crate::model::{Change, Error, GroupChange, Report, RowChange, SharedRow};
+use crate::sink::describe::Describer;
+use crate::sink::shortlist::shortlist;
+
+/// What the tables hold for a row or a member of a group.
+const ENTRY_BYTES: usize = 120;
+
+#[derive(Default)]
+pub struct Snapshots {
+    results: BTreeMap<Box<[u8]>, KeyResult>,
+    /// What was last written of each key.
+    shown: BTreeMap<Box<[u8]>, Vec<Change<SharedRow>>>,
+    entries: usize,
+}
+
+#[derive(Default)]
+struct KeyResult {
+    /// By layer and number.
+    rows: BTreeMap<(u32, u64), RowChange<SharedRow>>,
+    /// By score and the members' numbers.
+    groups: BTreeSet<(Reverse<Option<u64>>, Vec<u64>)>,
+    /// Each row of those, and how many it is in.
+    members: BTreeMap<u64, (SharedRow, usize)>,
+    count: Option<String>,
+}
+
+impl Snapshots {
+    pub fn bytes(&self) -> usize {
+        self.entries * ENTRY_BYTES
+    }
+
+    /// Takes in the parts of one report. Returns the result to write, if that differs from the last.
+    pub fn apply(
+        &mut self,
+        reports: &[Report],
+        describer: &Describer,
+    ) -> Result<Option<Vec<Report>>, Error> {
+        let mut differs = false;
+        for parts in reports.chunk_by(|a, b| a.key == b.key) {
+            let (key, changes) = (&parts[0].key, || parts.iter().flat_map(|part| &part.changes));
+            let mut result = self.results.remove(key).unwrap_or_default();
+            self.entries -= result.entries();
+            for enters in [false, true] {
+                changes()
+                    .try_for_each(|change| result.apply(change, enters, describer.settings.goal))?;
+            }
+            self.entries += result.entries();
+            let (before, now) =
+                (self.shown.remove(key).unwrap_or_default(), result.lines(describer));
+            differs |= before.len() != now.len()
+                || before.iter().zip(&now).any(|(a, b)| !is_same(a, b, describer.selects()));
+            if !now.is_empty() {
+                self.shown.insert(key.clone(), now);
+                self.results.insert(key.clone(), result);
+            }
+        }
+        let part = |(key, changes): (&Box<[u8]>, &Vec<_>)| Report {
+            extra: false,
+            tick: 0,
+            key: key.clone(),
+            changes: changes.clone(),
+        };
+        Ok((differs && !reports[0].is_restored()).then(|| self.shown.iter().map(part).collect()))
+    }
+}
+
+impl KeyResult {
+    fn entries(&self) -> usize {
+        self.rows.len() + self.groups.len() + self.members.len()
+    }
+
+    /// Takes in a change if it `enters`, or else if it leaves.
+    fn apply(&mut self, change: &Change<SharedRow>, enters: bool, goal: Goal) -> Result<(), Error> {
+        match change {
+            Change::Row(change) if matches!(goal, Goal::Groups { .. }) => {
+                self.members.entry(change.row.n).and_modify(|(row, _)| *row = change.row.clone());
+            }
+            Change::Row(change) if change.enters != enters => {}
+            Change::Row(change) if enters => {
+                _ = self.rows.insert((change.layer, change.row.n), change.clone())
+            }
+            Change::Row(change) => _ = self.rows.remove(&(change.layer, change.row.n)),
+            Change::Count(count) => self.count = Some(count.clone()).filter(|count| count != "0"),
+            Change::Groups(groups) if groups.enters != enters => {}
+            Change::AllGroups(_) if !enters => {}
+            groups => visit_groups(groups, goal, |_, rows, score| {
+                let group = (Reverse(score), rows.iter().map(|row| row.n).collect());
+                _ = if enters { self.groups.insert(group) } else { self.groups.remove(&group) };
+                for row in rows {
+                    let (known, groups) = self.members.remove(&row.n).unwrap_or((row.clone(), 0));
+                    let member = if enters {
+                        (row.clone(), groups + 1)
+                    } else {
+                        (known, groups.saturating_sub(1))
+                    };
+                    self.members.extend((member.1 > 0).then_some((row.n, member)));
+                }
+            })?,
+        }
+        Ok(())
+    }
+
+    fn lines(&self, describer: &Describer) -> Vec<Change<SharedRow>> {
+        let rows = shortlist(&self.rows.values().collect::<Vec<_>>(), describer);
+        let groups =
+            self.groups.iter().take(describer.settings.shortlist.limit.unwrap_or(usize::MAX));
+        let group = |(Reverse(score), numbers): &(Reverse<Option<u64>>, Vec<u64>)| {
+            let rows = numbers.iter().map(|n| self.members[n].0.clone()).collect();
+            let (k, scores) = (numbers.len(), score.iter().copied().collect());
+            Change::Groups(Box::new(GroupChange {
+                enters: true,
+                rows,
+                k,
+                members: (0..k as u32).collect(),
+                scores,
+            }))
+        };
+        rows.into_iter()
+            .map(Change::Row)
+            .chain(groups.map(group))
+            .chain(self.count.clone().map(Change::Count))
+            .collect()
+    }
+}
+
+/// Whether both would be written alike. A group shows its members' values only if it `selects`.
+fn is_same(a: &Change<SharedRow>, b: &Change<SharedRow>, selects: bool) -> bool {
+    let same_rows = |a: &[SharedRow], b: &[SharedRow], with_values: bool| {
+        a.len() == b.len()
+            && a.iter().zip(b).all(|(a, b)| {
+                (a.n, a.id()) == (b.n, b.id()) && (!with_values || a.texts == b.texts)
+            })
+    };
+    match (a, b) {
+        (Change::Row(a), Change::Row(b)) => {
+            let [above_a, above_b] =
+                [a, b].map(|change| change.parents.as_deref().map_or(&[][..], |parents| parents));
+            (a.layer, a.pick) == (b.layer, b.pick)
+                && same_rows(std::slice::from_ref(&a.row), std::slice::from_ref(&b.row), true)
+                && same_rows(above_a, above_b, false)
+        }
+        (Change::Groups(a), Change::Groups(b)) => {
+            a.scores == b.scores && same_rows(&a.rows, &b.rows, selects)
+        }
+        (Change::Count(a), Change::Count(b)) => a == b,
+        _ => false,
+    }
+}

@@ -1,0 +1,123 @@
+//! An entry as named cells, for the formats that have columns.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use crate::kernel::plan::{Goal, GroupForm};
+use crate::model::{Row, RowChange, SharedRow, display, row_label};
+use crate::query::typed::Typed;
+use crate::sink::describe::Describer;
+use crate::sink::entry::{Body, Entry};
+
+/// Cells, each with the name of its column.
+pub type NamedCells = Vec<(Cow<'static, str>, String)>;
+
+/// The cells that come before a row's own, and those that come after. `member` names a member of a
+/// group. Selected values, as `cell` spells them, are among the latter, and take the place of its own.
+pub fn frame(
+    entry: &Entry,
+    describer: &Describer,
+    member: &dyn Fn(&Row) -> String,
+    cell: fn(&Typed) -> String,
+) -> (NamedCells, NamedCells) {
+    let settings = &describer.settings;
+    let (mut before, mut after) = (NamedCells::new(), NamedCells::new());
+    let labels = [
+        ("from", entry.period.and_then(|period| period.from.as_deref())),
+        ("at", entry.at()),
+        ("op", entry.op()),
+    ];
+    before.extend(
+        labels.into_iter().filter_map(|(name, text)| Some((name.into(), text?.to_owned()))),
+    );
+    before.extend(
+        settings.schema.key_name().map(|_| ("key".into(), display(entry.key).into_owned())),
+    );
+    let numbered = |place: usize| Cow::from(format!("member{}", place + 1));
+    match entry.body {
+        Body::Empty => {}
+        Body::Count(count) => before.push(("count".into(), count.to_owned())),
+        Body::Ids(ids) if matches!(settings.goal, Goal::Groups { .. }) => {
+            before.extend(ids.iter().enumerate().map(|(place, id)| (numbered(place), id.clone())))
+        }
+        Body::Ids(ids) => before.extend(ids.iter().map(|id| ("id".into(), id.clone()))),
+        Body::Group(members, rows, score) => {
+            for (place, row) in members.iter().map(|&position| &rows[position as usize]).enumerate()
+            {
+                let name =
+                    if describer.selects() { describer.id(row).into_owned() } else { member(row) };
+                before.push((numbered(place), name));
+                let values = describer.selected(row);
+                after.extend(values.map(|(name, value)| {
+                    (format!("{}.{name}", numbered(place)).into(), cell(&value))
+                }));
+            }
+            before.extend(score.map(|score| ("score".into(), score.to_string())));
+        }
+        Body::Row(change) => {
+            before
+                .extend(settings.shortlist.pick.map(|_| ("pick".into(), change.pick.to_string())));
+            let has_id = !describer.selects() || entry.change.is_some() || change.parents.is_some();
+            before.extend(has_id.then(|| ("id".into(), describer.id(&change.row).into_owned())));
+            let is_layered = matches!(settings.goal, Goal::Layers { .. });
+            after.extend(is_layered.then(|| ("layer".into(), change.layer.to_string())));
+            let ids = |rows: &[SharedRow]| {
+                rows.iter().map(|row| describer.id(row)).collect::<Vec<_>>().join(" ")
+            };
+            after.extend(change.parents.iter().map(|parents| ("parents".into(), ids(parents))));
+            if entry.change.is_some() {
+                after.push(("why".into(), change.reason.name().to_owned()));
+                after.push(("by".into(), ids(change.by.as_slice())));
+            }
+            for (name, value) in describer.selected(&change.row) {
+                let is_taken = before.iter().chain(&after).any(|(other, _)| other == name);
+                after.push((
+                    if is_taken { format!("row.{name}") } else { name.to_owned() }.into(),
+                    cell(&value),
+                ));
+            }
+        }
+    }
+    (before, after)
+}
+
+/// The cells of CSV that say what an entry is, before those of its row.
+pub fn leading_cells(entry: &Entry, describer: &Describer) -> NamedCells {
+    if let Body::Empty = entry.body {
+        return empty_cells(entry, describer);
+    }
+    let (mut cells, after) =
+        frame(entry, describer, &|row| describer.id(row).into_owned(), Typed::cell);
+    let number = |row: &Row| row_label(describer.n(row), describer.settings.partitioned);
+    match entry.body {
+        _ if describer.selects() => {}
+        Body::Row(change) => cells.push(("n".into(), number(&change.row))),
+        Body::Group(members, rows, _) => {
+            let numbers = members.iter().map(|&member| number(&rows[member as usize]));
+            cells.extend(
+                numbers.zip(1..).map(|(number, place)| (format!("n{place}").into(), number)),
+            )
+        }
+        _ => {}
+    }
+    cells.extend(after);
+    cells
+}
+
+/// Those of any other line of the job, blank but for `at`.
+fn empty_cells(entry: &Entry, describer: &Describer) -> NamedCells {
+    let (rows, goal) = ([SharedRow::default()], describer.settings.goal);
+    let parents = matches!(goal, Goal::Layers { parents: true, .. }).then(Arc::default);
+    let row = RowChange { parents, ..RowChange::shown(&rows[0], 1) };
+    let members = vec![0; if let Goal::Groups { k, .. } = goal { k as usize } else { 0 }];
+    let body = match goal {
+        Goal::Groups { form: GroupForm::Count, .. } => Body::Count(""),
+        Goal::Groups { form, .. } => {
+            Body::Group(&members, &rows, (form != GroupForm::List).then_some(0))
+        }
+        _ => Body::Row(&row),
+    };
+    let mut cells = leading_cells(&Entry { body, ..*entry }, describer);
+    cells.iter_mut().skip(1).for_each(|(_, text)| text.clear());
+    cells
+}
