@@ -14,6 +14,7 @@ os.environ["POLARS_MAX_THREADS"] = "1"
 import against  # noqa: E402
 import jobs  # noqa: E402
 import kernels  # noqa: E402
+import results  # noqa: E402
 import saved  # noqa: E402
 from harness import CORES, DATA, hardware  # noqa: E402
 
@@ -26,6 +27,7 @@ SECTIONS = {
     "stages": jobs.stages,
     "expressions": jobs.expressions,
     "saved": saved.table,
+    "results": results.table,
     "workers": jobs.workers,
     "scaling": jobs.scaling,
     "streams": jobs.streams,

@@ -1,4 +1,4 @@
-//! The bundled jobs against their golden outputs, and the commands that the README shows.
+//! The bundled jobs against their golden outputs, and the commands that the docs show.
 
 use std::fs;
 use std::path::Path;
@@ -26,9 +26,9 @@ fn no_command_replays_the_bundled_tweets() {
 
 /// In a `console` block, each `$` line is run, and the lines under it start its output.
 #[test]
-fn the_commands_in_the_readme_give_what_it_shows() {
+fn the_commands_in_the_readme_and_recipes_give_what_they_show() {
     let sandbox = Sandbox::new();
-    for file in ["examples/hotels.csv", "jobs/forest-fire.toml"] {
+    for file in ["examples/hotels.csv", "examples/runs.md", "jobs/forest-fire.toml"] {
         sandbox.write(file, fs::read(repository(file)).unwrap());
     }
     let path = format!(
@@ -36,7 +36,9 @@ fn the_commands_in_the_readme_give_what_it_shows() {
         Path::new(env!("CARGO_BIN_EXE_skystream")).parent().unwrap().display(),
         std::env::var("PATH").unwrap()
     );
-    let readme = include_str!("../../README.md").replace("\\\n", "");
+    let readme = [include_str!("../../README.md"), include_str!("../../docs/results.md")]
+        .concat()
+        .replace("\\\n", "");
     let blocks = readme.split("```console").skip(1).map(|rest| rest.split_once("```").unwrap().0);
     let commands: Vec<&str> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
     assert!(commands.len() >= 4);
