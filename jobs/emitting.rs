@@ -3,7 +3,7 @@
 use super::job::Job;
 use super::options::{Command, OutputOptions, TimeOptions};
 use super::values::positive;
-use crate::model::{Error, counted, require};
+use crate::model::{Error, counted, quoted, require};
 use crate::query::preferences::Query;
 use crate::sink::settings::{Emit, OutputFormat, Shortlist};
 
@@ -21,6 +21,15 @@ pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error
         false => Emit::Final,
     });
     let (is_count, is_members) = (job.result.count == Some(true), emit == Emit::Members);
+    if let (true, Some(name), None, None) =
+        (is_members, &job.time.latest_by, &job.query.id, &job.query.per)
+        && !name.eq_ignore_ascii_case("id")
+    {
+        tracing::warn!(
+            "members are known by their ids, so each new reading may be a new member; if they are the values of --latest-by, add --id {}",
+            quoted(name)
+        );
+    }
     let refusals = [
         (
             tumble.is_some() && command == Command::Why,

@@ -239,7 +239,7 @@ impl Feeder {
         }
         if !block.origin.live {
             return Err(Error::usage(format!(
-                "{}: a file's rows need a time of their own here; name its field with --time, or use --window-rows",
+                "{}: a file's rows need a time of their own here; name its field with --time, or use --window-rows instead",
                 block.origin.place
             )));
         }

@@ -7,7 +7,9 @@ use super::key::Key;
 use super::parser::Parser;
 use super::scanner::Scanner;
 use super::typed::Typed;
-use crate::model::{Batch, Cells, Column, Error, Row, Spelling, Type, Value, display, require};
+use crate::model::{
+    Batch, Cells, Column, Error, Measure, Row, Spelling, Type, Value, display, require,
+};
 
 /// In place of an aggregate: the entity's own value.
 const ENTITY: usize = usize::MAX;
@@ -160,6 +162,12 @@ impl Selection {
                         && Typed::Value(value.without_text(), None).cell() != written() =>
                 {
                     Typed::Text(texts.text(row).to_vec())
+                }
+                Some((Ok(value), Some(unit)))
+                    if unit.measure != Measure::Number
+                        && unit.word.starts_with(char::is_alphabetic) =>
+                {
+                    Typed::Labelled(value.without_text(), written())
                 }
                 Some((Ok(value), unit)) => {
                     Typed::Value(value.without_text(), unit.map(|_| written()))

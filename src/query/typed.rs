@@ -7,6 +7,8 @@ pub enum Typed {
     Missing,
     /// A number, a time or a boolean, and how it was written if it had a unit.
     Value(Value<'static>, Option<String>),
+    /// A size or duration with words that its number would lose, as in `512GB SSD`. It sorts by the number.
+    Labelled(Value<'static>, String),
     /// A text, a list or an object.
     Text(Vec<u8>),
 }
@@ -18,6 +20,7 @@ impl Typed {
                 _ = serde_json::to_writer(out, &display(text))
             }
             Typed::Text(text) => write_nested(text, out),
+            Typed::Labelled(_, text) => _ = serde_json::to_writer(out, text),
             _ => write_typed(self.cell().as_bytes(), out),
         }
     }
@@ -29,6 +32,7 @@ impl Typed {
             Typed::Missing => {}
             Typed::Value(value, _) => value.write(&mut text),
             Typed::Text(written) => text.extend(written),
+            Typed::Labelled(_, written) => text.extend(written.bytes()),
         }
         display(&text).into_owned()
     }
@@ -52,7 +56,9 @@ impl Typed {
     pub fn compare(&self, other: &Typed, highest: bool) -> std::cmp::Ordering {
         fn key(typed: &Typed) -> (u8, Option<Score>, &[u8]) {
             match typed {
-                Typed::Value(value, _) => (0, value.number().map(Score::lowest), &[]),
+                Typed::Value(value, _) | Typed::Labelled(value, _) => {
+                    (0, value.number().map(Score::lowest), &[])
+                }
                 Typed::Text(text) => (1, None, text),
                 Typed::Missing => (2, None, &[]),
             }

@@ -218,7 +218,7 @@ impl Diagnostics {
             _ => "; if that time is wrong, it alone has made them late",
         };
         Some(format!(
-            "{late} came late, of which {dropped} had expired and were dropped; --lateness {lateness} would have covered them. \
+            "{late} came late, of which {dropped} were past their window and were dropped; --lateness {lateness} would have covered them. \
              The furthest lagged behind {time} at {place}{suspicion}"
         ))
     }

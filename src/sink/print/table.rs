@@ -102,15 +102,18 @@ impl Table {
     }
 
     pub fn add(&mut self, entry: &Entry, describer: &Describer, is_first: bool, out: &mut Vec<u8>) {
-        let line = Line::of(entry, describer);
+        let (line, schema) = (Line::of(entry, describer), &describer.settings.schema);
         if let (Body::Empty, Some(at)) = (&entry.body, entry.at()) {
             return write_lines([format!("{at}  (empty)")], out);
         }
         if self.columns.is_empty() && entry.at().is_some() {
             // A feed cannot wait for its widest line, and must look the same after a resume.
+            let times = schema.selection.times.iter().map(|&field| &*schema.fields[field].name);
+            let is_long = |name: &str| times.clone().chain(["time", "id"]).any(|long| long == name);
             let width = |name: &str| match name {
                 "op" | "layer" | "pick" => 0,
                 "from" | "at" if describer.settings.timed => 24,
+                _ if describer.selects() && is_long(name.rsplit('.').next().unwrap_or(name)) => 24,
                 _ if name.starts_with("member")
                     && !describer.selects()
                     && describer.settings.emit != Emit::Members =>

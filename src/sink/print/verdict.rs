@@ -114,6 +114,8 @@ pub fn write(
                 "Any one of these would bring it onto the front:"
             };
             write_lines([lead.to_owned()].into_iter().chain(changes), out);
+        } else if !winners.is_empty() {
+            write_lines(["With `then`, no least change is worked out.".to_owned()], out);
         }
     }
     let mut reasons: BTreeMap<&str, u64> = BTreeMap::new();
