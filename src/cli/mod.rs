@@ -54,11 +54,17 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
         // A flag also overrides the options that it cannot stand beside.
         job.time.window_rows.take_if(|_| is_given("window"));
         job.time.chunk.take_if(|_| is_given("window"));
+        job.time.tumble.take_if(|_| is_given("window") || is_given("window_rows"));
         job.result.count.take_if(|_| is_given("best"));
         job.result.best.take_if(|_| is_given("count"));
         job.output.to.take_if(|_| is_given("output"));
         if is_given("window_rows") {
             (job.time.window, job.time.slide, job.time.lateness) = (None, None, None);
+        }
+        if is_given("tumble") {
+            (job.time.window, job.time.slide, job.time.window_rows, job.time.chunk) =
+                Default::default();
+            (job.output.emit, job.output.hold) = (None, None);
         }
         if !inputs.is_empty() || is_given("generated") {
             (job.inputs, job.input.generated) = (inputs, None);

@@ -32,6 +32,11 @@ impl Parts<'_> {
         if is_open {
             suffix = suffix.strip_prefix(')').or(suffix.strip_suffix(')'))?;
         }
+        // A whole price may have a dash for its cents: `999,- €`.
+        suffix = [",-", ".-", ",–", ".–"]
+            .iter()
+            .find_map(|dash| suffix.strip_prefix(dash))
+            .unwrap_or(suffix);
         // Accounting programs put the minus last.
         if suffix == "-" {
             (signs, suffix) = (signs + if signs > 0 { 3 } else { 1 }, "");

@@ -144,8 +144,14 @@ impl FirstUse {
                     one.text
                         .trim_matches(|next: char| next.is_ascii_digit() || " .,-".contains(next))
                 });
-                let marker =
-                    inert(marker.into_iter().find(|marker| !marker.is_empty()).unwrap_or_default());
+                let marker = inert(
+                    marker
+                        .into_iter()
+                        .find(|marker| {
+                            !(self.text.contains(marker) && earlier.text.contains(marker))
+                        })
+                        .unwrap_or_default(),
+                );
                 Error::data(match converted.unit.measure {
                     Measure::Bytes | Measure::Seconds if is_letter => format!(
                         "{both}; if both are of one kind, say so with --where \"{name} >= '0{}' or {name} is missing\"",

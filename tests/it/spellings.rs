@@ -54,6 +54,7 @@ fn numbers_read_as_written() {
         ),
         (&["128GB SSD", "1TB SSD", "0"], "128000000000 1000000000000 0"),
         (&["20.5-", "3"], "-20.5 3"),
+        (&["1.299,50 €", "999,- €"], "1299.5 999"),
         (&["1.5 GB/s", "800 MB/s"], "1500000000 800000000"),
         (
             &["5m", "12.5 ms", "3 µs", "1m30s", "0.35 ns", "2 ± 1 ms"],
@@ -161,6 +162,7 @@ fn units_that_do_not_convert_end_the_job_at_the_same_row() {
         "3"
     );
     assert_eq!(skyline("t.csv", &mixed, r#"-q "if(contains(x, 'lb'), x * 0.45, x) max""#), "2");
+    refused("t.csv", column(&["3 km", "5 m"]), "-q 'x max'", 1, &["contains(x, 'km')"]);
     refused("t.csv", column(&["8GB", "512"]), "-q 'x max'", 1, &["8GB", "512"]);
     refused("t.csv", column(&["$8", "€5"]), "-q 'sum(x) max' --per id", 1, &["$8", "€5"]);
 }
