@@ -12,7 +12,7 @@ use serde_json::Value;
 use skystream::{Job, Summary};
 
 use crate::oracle::Oracle;
-use crate::scenario::{Goal, KINDS, Kind, Length, Reach, Scenario, scenarios};
+use crate::scenario::{KINDS, Kind, Length, Reach, Scenario, Shape, scenarios};
 use crate::support::Sandbox;
 
 /// For each kind of job.
@@ -22,20 +22,38 @@ fn cases() -> u32 {
     std::env::var("SKYSTREAM_SEEDS").map_or(DEFAULT_CASES, |cases| cases.parse().unwrap())
 }
 
-/// Tries `property` on `cases` scenarios, of which an eighth are long.
 fn check(kind: Kind, reach: Reach, cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
+    check_shape(kind, reach, Shape::Plain, cases, property);
+}
+
+/// Tries `property` on `cases` scenarios of `kind` with flags to act on, and half as many of each other reach.
+fn check_acting(kind: Kind, cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
+    check_shape(kind, Reach::Fields, Shape::Acting, cases, &property);
+    check_shape(kind, Reach::Expressions, Shape::Acting, cases.div_ceil(2), &property);
+    check_shape(kind, Reach::Entities, Shape::Acting, cases.div_ceil(2), &property);
+}
+
+/// Tries `property` on `cases` scenarios, of which an eighth are long.
+fn check_shape(
+    kind: Kind,
+    reach: Reach,
+    shape: Shape,
+    cases: u32,
+    property: impl Fn(&Scenario) -> TestCaseResult,
+) {
+    let seed = 100 * shape as u64 + 10 * reach as u64 + 2 * kind as u64;
     for (length, cases) in [(Length::Short, cases - cases / 8), (Length::Long, cases / 8)] {
         let config = Config {
             cases,
-            rng_seed: RngSeed::Fixed(10 * reach as u64 + 2 * kind as u64 + length as u64),
+            rng_seed: RngSeed::Fixed(seed + length as u64),
             failure_persistence: None,
             max_shrink_iters: 100_000,
             max_shrink_time: std::env::var("PROPTEST_MAX_SHRINK_TIME")
                 .map_or(30_000, |millis| millis.parse().unwrap()),
             ..Config::default()
         };
-        let outcome =
-            TestRunner::new(config).run(&scenarios(kind, reach, length), |case| property(&case));
+        let outcome = TestRunner::new(config)
+            .run(&scenarios(kind, reach, shape, length), |case| property(&case));
         outcome.unwrap_or_else(|failure| panic!("{failure}"));
     }
 }
@@ -58,26 +76,35 @@ fn run(
     Ok((sandbox.read("out.jsonl"), summary))
 }
 
-/// What `--emit` may be, with the most telling first.
-fn emits(scenario: &Scenario) -> &'static [&'static str] {
-    if let Goal::Why { .. } = scenario.goal { &["final"] } else { &["changes", "final"] }
-}
-
-/// A line without what it copies from the input, but with an entity's aggregates.
+/// A line without what it copies from the input, but with an entity's aggregates and what is
+/// selected. Their numbers become floats.
 fn bare(line: &str, scenario: &Scenario) -> Value {
     fn strip(value: &mut Value) {
         let Value::Object(members) = value else { return };
         members.retain(|name, _| !["row", "values", "better"].contains(&name.as_str()));
         members.values_mut().filter_map(Value::as_array_mut).flatten().for_each(strip);
     }
+    let float = |value: &Value| value.as_f64().map_or(value.clone(), Value::from);
     let mut line: Value = serde_json::from_str(line).unwrap();
+    if !scenario.acting.select.is_empty() {
+        for (name, value) in line.as_object_mut().unwrap() {
+            let rows = match (name.as_str(), value) {
+                ("rows", Value::Array(rows)) => rows,
+                ("row", row) => std::slice::from_mut(row),
+                _ => continue,
+            };
+            let cells = rows.iter_mut().flat_map(|row| row.as_object_mut().unwrap().values_mut());
+            cells.for_each(|cell| *cell = float(cell));
+        }
+        return line;
+    }
     if let Some(row) = line.get("row")
         && scenario.formulas.per.is_some()
         && line["why"] != "expired"
     {
         let member = |(name, _): (String, _)| {
             let value = row.get(&name)?;
-            Some((name, value.as_f64().map_or(value.clone(), Value::from)))
+            Some((name, float(value)))
         };
         line["aggregates"] = scenario.aggregates().into_iter().filter_map(member).collect();
     }
@@ -104,10 +131,15 @@ fn same_bytes(found: &str, expected: &str, keys: &str) -> TestCaseResult {
 
 fn agrees_with_the_oracle(scenario: &Scenario) -> TestCaseResult {
     let (sandbox, oracle) = (prepare(scenario), Oracle::new(scenario));
-    for &emit in emits(scenario) {
+    for &emit in scenario.emits() {
         let keys = format!("emit = '{emit}'\nworkers = 1");
         let (output, summary) = run(&sandbox, scenario, &keys)?;
-        let expected = if emit == "final" { oracle.last_result() } else { oracle.changes() };
+        let expected = match emit {
+            "final" => oracle.last_result(),
+            "snapshots" => oracle.snapshots(),
+            "members" => oracle.members(),
+            _ => oracle.changes(),
+        };
         // serde_json may read a float one step off, so both sides pass through it.
         let reread = |line: &Value| line.to_string().parse().unwrap();
         let expected: Vec<Value> = expected.iter().map(reread).collect();
@@ -121,7 +153,7 @@ fn agrees_with_the_oracle(scenario: &Scenario) -> TestCaseResult {
         let ways = [(2, 4000), (3, scenario.block_size), (8, 400)];
         // Many workers and tiny blocks are slow, so they get only the most telling output.
         for &(workers, block_size) in
-            if emit == emits(scenario)[0] { &ways[..] } else { &ways[..1] }
+            if emit == scenario.emits()[0] { &ways[..] } else { &ways[..1] }
         {
             let keys = format!("emit = '{emit}'\nworkers = {workers}\nblock-size = {block_size}");
             let (other, other_summary) = run(&sandbox, scenario, &keys)?;
@@ -199,19 +231,38 @@ fn verdicts_of_entities() {
     check(Kind::Why, Reach::Entities, cases().div_ceil(4), agrees_with_the_oracle);
 }
 
+#[test]
+fn skylines_to_act_on() {
+    check_acting(Kind::Lattice, cases().div_ceil(12), agrees_with_the_oracle);
+    check_acting(Kind::Skyline, cases().div_ceil(3), agrees_with_the_oracle);
+}
+
+#[test]
+fn layers_to_act_on() {
+    check_acting(Kind::Layers, cases().div_ceil(8), agrees_with_the_oracle);
+}
+
+#[test]
+fn groups_to_act_on() {
+    check_acting(Kind::Groups, cases().div_ceil(4), agrees_with_the_oracle);
+}
+
 /// Tries `property` on `cases` scenarios of each kind, and a quarter as many of each other reach.
 fn check_all(cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
     for kind in KINDS {
         check(kind, Reach::Fields, cases, &property);
         check(kind, Reach::Expressions, cases.div_ceil(4), &property);
         check(kind, Reach::Entities, cases.div_ceil(4), &property);
+        if kind != Kind::Why {
+            check_acting(kind, cases.div_ceil(4), &property);
+        }
     }
 }
 
 #[test]
 fn two_processes_write_the_same_bytes() {
     let property = |scenario: &Scenario| {
-        let (sandbox, emit) = (prepare(scenario), emits(scenario)[0]);
+        let (sandbox, emit) = (prepare(scenario), scenario.emits()[0]);
         let (alone, _) = run(&sandbox, scenario, &format!("emit = '{emit}'\nworkers = 1"))?;
         let (block_size, workers) = (scenario.block_size, 1 + scenario.block_size % 2);
         let command =
@@ -226,7 +277,8 @@ fn two_processes_write_the_same_bytes() {
 fn resuming_at_another_worker_count_writes_the_same_bytes() {
     let property = |scenario: &Scenario| {
         let all = scenario.rows.len();
-        let emit = if scenario.block_size % 4 == 2 { "final" } else { emits(scenario)[0] };
+        let emits = scenario.emits();
+        let emit = emits[if scenario.block_size % 4 == 2 { emits.len() - 1 } else { 0 }];
         let (sandbox, emit) = (Sandbox::new(), format!("emit = '{emit}'"));
         let mut resumed = String::new();
         for (workers, rows) in [(2, all / 3), (1, all / 2), (3, all), (2, all)] {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use skystream::Job;
 
 use super::{NUMBERS, fuzz_both_ways, mutated, pick};
-use crate::scenario::{Kind, Length, Reach, Scenario, scenarios};
+use crate::scenario::{Kind, Length, Reach, Scenario, Shape, scenarios};
 use crate::support::Sandbox;
 
 const TOKENS: &str = "(~)~,~ + ~ - ~ * ~ / ~-~'~\"~ = ~ not ~ or ~ in (1)~ is missing~v0~c0~tags~each(~count()~sum(~if(~\n";
@@ -37,7 +37,10 @@ fn scenario(random: &mut ChaCha8Rng) -> Scenario {
     let config = Config { rng_seed: RngSeed::Fixed(random.random()), ..Config::default() };
     let reach = pick(&[Reach::Expressions, Reach::Entities], random);
     let kind = pick(&[Kind::Skyline, Kind::Layers, Kind::Why], random);
-    scenarios(kind, reach, Length::Short).new_tree(&mut TestRunner::new(config)).unwrap().current()
+    scenarios(kind, reach, Shape::Plain, Length::Short)
+        .new_tree(&mut TestRunner::new(config))
+        .unwrap()
+        .current()
 }
 
 /// The scenario's job file, with `change` made to one of its expressions.

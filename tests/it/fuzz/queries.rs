@@ -8,7 +8,7 @@ use skystream::{Error, Query};
 
 use super::{NUMBERS, fuzz, fuzz_both_ways, mutated, pick};
 use crate::oracle::order::{compare, rate};
-use crate::scenario::{Kind, Length, Reach, Scenario, Token, scenarios};
+use crate::scenario::{Kind, Length, Reach, Scenario, Shape, Token, scenarios};
 
 /// For each column, ways to type a field, and the names that they have.
 const FIELDS: [[(&str, &str); 3]; 6] = [
@@ -31,7 +31,7 @@ struct Typed {
 impl Typed {
     fn random(spaces: &[&'static str], random: &mut ChaCha8Rng) -> Typed {
         let config = Config { rng_seed: RngSeed::Fixed(random.random()), ..Config::default() };
-        let tree = scenarios(Kind::Groups, Reach::Fields, Length::Short)
+        let tree = scenarios(Kind::Groups, Reach::Fields, Shape::Plain, Length::Short)
             .new_tree(&mut TestRunner::new(config));
         let scenario = tree.unwrap().current();
         let (mut words, mut fields) = (Vec::new(), Vec::new());

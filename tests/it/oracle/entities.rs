@@ -41,6 +41,7 @@ pub fn lives(scenario: &Scenario, per: &Expr, rows: &[Life], moments: &[i64]) ->
                         expires,
                         replaced: None,
                         aggregates,
+                        sources: members.iter().map(|life| life.n).collect(),
                     }
                 }
             };

@@ -36,6 +36,8 @@ pub struct Life {
     pub replaced: Option<i64>,
     /// Those of an entity, by name.
     pub aggregates: Value,
+    /// Its own `n`, or those of an entity's rows from first to last.
+    pub sources: Vec<usize>,
 }
 
 impl Life {
@@ -70,7 +72,8 @@ pub fn lives(scenario: &Scenario) -> Vec<Life> {
                     Lateness::Seconds(lateness) => newest.map(|newest| newest - lateness),
                     Lateness::All => None,
                 };
-                (time.max(watermark.unwrap_or(time)), time + size)
+                let from = scenario.tumble().map_or(time, |size| time - time % size);
+                (time.max(watermark.unwrap_or(time)), from + size)
             }
         };
         lives.push(Life {
@@ -83,6 +86,7 @@ pub fn lives(scenario: &Scenario) -> Vec<Life> {
             expires,
             replaced: None,
             aggregates: Value::Null,
+            sources: vec![n as usize],
         });
     }
     if stages.latest_by {

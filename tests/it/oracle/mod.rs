@@ -1,17 +1,20 @@
 //! Brute force, written from the definitions. Each report is computed from nothing.
 
 mod entities;
+mod feeds;
+mod lists;
 mod lives;
 pub mod order;
 mod results;
 mod values;
 mod why;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::scenario::{Goal, Scenario, Window};
+use crate::scenario::{Feed, Goal, Scenario, Window};
 use lives::{Fate, Life};
 use results::{Item, Order};
 
@@ -56,7 +59,7 @@ impl Oracle<'_> {
         self.rows.iter().filter(|life| matches!(life.fate, Fate::Bad | Fate::Incomplete)).count()
     }
 
-    /// The lines of `--emit changes`, without `row`.
+    /// The lines of `--emit changes`. Here and in the other outputs, only `--select` gives a `row`.
     pub fn changes(&self) -> Vec<Value> {
         let (mut lines, mut before, mut last) = (Vec::new(), Outcome::new(), i64::MIN);
         for at in self.reports() {
@@ -88,9 +91,11 @@ impl Oracle<'_> {
                     }
                     if let &Item::Row(row, ..) = item {
                         self.explain(row, enters, (last, at), those, &mut line);
-                        if !enters {
-                            line.as_object_mut().unwrap().remove("aggregates");
-                        }
+                    }
+                    if !enters {
+                        line.as_object_mut().unwrap().retain(|name, _| {
+                            !["aggregates", "row", "rows"].contains(&name.as_str())
+                        });
                     }
                     lines.push(line);
                 }
@@ -100,7 +105,7 @@ impl Oracle<'_> {
         lines
     }
 
-    /// The lines of `--emit final`, without `row`.
+    /// The lines of `--emit final`.
     pub fn last_result(&self) -> Vec<Value> {
         if let Goal::Why { at } = self.scenario.goal {
             return self.verdicts(at);
@@ -111,19 +116,16 @@ impl Oracle<'_> {
         {
             outcome.entry(&[]).or_insert(vec![Item::Count(0)]);
         }
-        let mut items: Vec<(&[String], &Item)> = outcome
-            .iter()
-            .flat_map(|(&key, items)| items.iter().map(move |item| (key, item)))
-            .collect();
-        items.sort_by_key(|(_, item)| match item {
-            &&Item::Row(row, layer, _) => vec![layer, row],
-            Item::Group(members, None) => self.numbers(members),
-            _ => Vec::new(),
-        });
-        items.into_iter().map(|(key, item)| self.line(key, item)).collect()
+        self.list(&outcome)
     }
 
     fn reports(&self) -> Vec<i64> {
+        if let Some(size) = self.scenario.tumble() {
+            // The last second of each window.
+            let times = self.rows.iter().filter_map(|life| life.time);
+            let lasts: BTreeSet<i64> = times.map(|time| time - time % size + size - 1).collect();
+            return lasts.into_iter().collect();
+        }
         let (first, last, period) = match self.scenario.stages.window {
             Window::Rows { chunk, .. } => (1, self.rows.len() as i64, chunk.unwrap_or(1000)),
             Window::Time { slide, .. } => {
@@ -146,6 +148,14 @@ impl Oracle<'_> {
             Goal::Layers { depth, top, parents } => {
                 let mut items = self.order.layers(live, depth, top, parents);
                 items.iter_mut().for_each(|item| self.identify_parents(item));
+                items
+            }
+            Goal::Groups { k, best: Some(best), .. }
+                if matches!(self.scenario.acting.feed, Feed::Members { .. }) =>
+            {
+                let mut items = self.order.groups(live, k, false, Some(usize::MAX));
+                items.sort_by_cached_key(|item| (Reverse(item.score()), self.sorted_ids(item)));
+                items.truncate(best);
                 items
             }
             Goal::Groups { k, count, best } => self.order.groups(live, k, count, best),
@@ -211,21 +221,20 @@ impl Oracle<'_> {
             }
             (Item::Count(count), _) => json!({ "count": count }),
         };
-        if let Item::Group(_, Some(score)) = item {
+        if let Some(score) = item.score() {
             line["score"] = json!(score);
         }
-        if let &Item::Row(row, ..) = item
-            && !self.lives[row].aggregates.is_null()
-        {
-            line["aggregates"] = self.lives[row].aggregates.clone();
+        match (item, self.scenario.acting.select.is_empty()) {
+            (&Item::Row(row, ..), false) => line["row"] = self.selection(row),
+            (Item::Group(members, _), false) => {
+                line["rows"] = members.iter().map(|&row| self.selection(row)).collect()
+            }
+            (&Item::Row(row, ..), true) if !self.lives[row].aggregates.is_null() => {
+                line["aggregates"] = self.lives[row].aggregates.clone()
+            }
+            _ => {}
         }
-        let parts: Vec<_> =
-            key.iter().map(|part| Some(part).filter(|part| !part.is_empty())).collect();
-        match parts[..] {
-            [] => {}
-            [part] => line["key"] = json!(part),
-            _ => line["key"] = json!(parts),
-        }
+        add_key(key, &mut line);
         line
     }
 
@@ -242,5 +251,14 @@ impl Oracle<'_> {
             Window::Rows { .. } => json!(at),
             Window::Time { .. } => json!(jiff::Timestamp::from_second(at).unwrap().to_string()),
         }
+    }
+}
+
+fn add_key(key: &[String], line: &mut Value) {
+    let parts: Vec<_> = key.iter().map(|part| Some(part).filter(|part| !part.is_empty())).collect();
+    match parts[..] {
+        [] => {}
+        [part] => line["key"] = json!(part),
+        _ => line["key"] = json!(parts),
     }
 }

@@ -96,7 +96,7 @@ fn place(list: &[Vec<String>], text: Option<&str>) -> usize {
 }
 
 /// The nearest float, and by how much a whole number lies above that.
-fn number(text: &str) -> Option<(f64, i128)> {
+pub fn number(text: &str) -> Option<(f64, i128)> {
     let float: f64 = text.parse().ok()?;
     Some((float, whole(text).map_or(0, |whole| whole - float as i128)))
 }

@@ -10,6 +10,16 @@ pub enum Item {
     Count(usize),
 }
 
+impl Item {
+    pub fn row(&self) -> usize {
+        if let &Item::Row(row, ..) = self { row } else { unreachable!("{self:?} is no row") }
+    }
+
+    pub fn score(&self) -> Option<usize> {
+        if let &Item::Group(_, score) = self { score } else { None }
+    }
+}
+
 /// How each row compares with each other. `Less` is better.
 pub struct Order(pub Vec<Vec<Option<Ordering>>>);
 

@@ -11,7 +11,7 @@ use super::{Goal, Kind, Lateness, Length, Stages, Window};
 pub fn stages(span: i64, length: Length) -> impl Strategy<Value = Stages> {
     let switches =
         (weighted(0.5), weighted(0.35), weighted(0.3), weighted(0.3), weighted(0.4), weighted(0.3));
-    (window(span, length), switches).prop_map(
+    (window(span, length, 0), switches).prop_map(
         |(window, (time, latest_by, filters, skips_missing, skips_bad, by))| Stages {
             window,
             time: time || matches!(window, Window::Time { .. }),
@@ -24,20 +24,24 @@ pub fn stages(span: i64, length: Length) -> impl Strategy<Value = Stages> {
     )
 }
 
-fn window(span: i64, length: Length) -> impl Strategy<Value = Window> {
+pub fn time_window(span: i64, length: Length) -> impl Strategy<Value = Window> {
+    window(span, length, 6)
+}
+
+fn window(span: i64, length: Length, least_form: i32) -> impl Strategy<Value = Window> {
     // The oracle starts afresh for each report, so a long input gets few.
     let unit = if length == Length::Long { span / 10 } else { 1 };
     let period = option::weighted(0.75, (1..5i64).prop_map(move |units| units * unit));
     let size = prop_oneof![1 => 1..4i64, 3 => 1..span];
     let lateness =
         prop_oneof![3 => (0..10i64).prop_map(Lateness::Seconds), 1 => Just(Lateness::All)];
-    (0..10, size, period, option::of(lateness)).prop_map(move |(form, size, period, lateness)| {
-        match form {
+    (least_form..10, size, period, option::of(lateness)).prop_map(
+        move |(form, size, period, lateness)| match form {
             0..3 => Window::Rows { size: None, chunk: period },
             3..6 => Window::Rows { size: Some(size), chunk: period },
             _ => Window::Time { size, slide: period.or((unit > 1).then_some(unit)), lateness },
-        }
-    })
+        },
+    )
 }
 
 pub fn goal(kind: Kind, span: i64, length: Length) -> BoxedStrategy<Goal> {

@@ -90,14 +90,16 @@ impl Scenario {
                 _ => {}
             }
         }
-        self.bind(columns);
+        self.bind(columns, true);
 
         // Whether a branch that is not taken can make a row bad is left open.
         let is_strict = |expr: &&Expr| {
             expr.keeps_to("+ - * / neg abs sum avg min max")
                 || !expr.nodes().contains(&&Expr::Column(0))
         };
-        if !self.expressions().iter().all(is_strict) {
+        // So is whether `--select` and `--sort` can.
+        let is_listed = self.listed().flat_map(Expr::nodes).any(|node| *node == Expr::Column(0));
+        if is_listed || !self.expressions().iter().all(is_strict) {
             let firsts = self.rows.iter_mut().map(|row| &mut row.values[0]);
             firsts
                 .filter(|cell| cell.as_deref() == Some("junk"))
@@ -109,7 +111,7 @@ impl Scenario {
     }
 
     /// Points each column at one that holds numbers, and names each `--let`.
-    fn bind(&mut self, columns: &[Column]) {
+    pub(super) fn bind(&mut self, columns: &[Column], is_computed: bool) {
         let numeric: Vec<usize> = (0..columns.len())
             .filter(|&column| columns[column].palette != Palette::Words)
             .collect();
@@ -125,11 +127,15 @@ impl Scenario {
             _ => {}
         };
         let Formulas { condition, by, having, .. } = &mut self.formulas;
-        let operands = self.query.terms.iter_mut().map(|term| &mut term.operand);
+        // A column of words stands bare only in a query of fields.
+        let operands =
+            self.query.terms.iter_mut().filter(|_| is_computed).map(|term| &mut term.operand);
         operands
             .chain([condition])
             .chain(by)
             .chain(having)
+            .chain(&mut self.acting.select)
+            .chain(self.acting.sort.iter_mut().map(|(item, _)| item))
             .for_each(|expr| expr.rewrite(&mut bind));
     }
 
@@ -143,7 +149,12 @@ impl Scenario {
             .chain(formulas.latest_by.iter().filter(|_| stages.latest_by))
             .chain(&formulas.per)
             .chain(&formulas.having)
+            .chain(self.listed())
             .collect()
+    }
+
+    fn listed(&self) -> impl Iterator<Item = &Expr> {
+        self.acting.select.iter().chain(self.acting.sort.iter().map(|(item, _)| item))
     }
 
     pub fn nodes(&self) -> Vec<&Expr> {

@@ -1,7 +1,7 @@
 //! A scenario's flags as a job file.
 
 use super::expression::listed;
-use super::{Goal, Lateness, Scenario, Style, TARGET, Window};
+use super::{Feed, Goal, Lateness, Scenario, Style, TARGET, Window};
 
 type Key = (&'static str, Option<String>);
 
@@ -44,7 +44,10 @@ impl Scenario {
             ("having", formulas.having.as_ref().map(text)),
         ];
         let keys = self.goal_keys().into_iter().chain(self.window_keys()).chain(switches);
-        keys.chain(computed).filter_map(|(key, value)| Some((key, value?))).collect()
+        keys.chain(computed)
+            .chain(self.acting_keys())
+            .filter_map(|(key, value)| Some((key, value?)))
+            .collect()
     }
 
     fn goal_keys(&self) -> Vec<Key> {
@@ -67,8 +70,21 @@ impl Scenario {
         }
     }
 
+    fn acting_keys(&self) -> Vec<Key> {
+        let acting = &self.acting;
+        let list = |items: Vec<String>| (!items.is_empty()).then(|| text(items.join(", ")));
+        let hold = if let Feed::Members { hold } = acting.feed { hold } else { None };
+        vec![
+            ("select", list(acting.select.iter().map(ToString::to_string).collect())),
+            ("sort", list(acting.sort.iter().map(|(item, way)| format!("{item}{way}")).collect())),
+            ("limit", number(acting.limit)),
+            ("pick", number(acting.pick)),
+            ("weights", list(acting.weights.iter().map(ToString::to_string).collect())),
+            ("hold", hold.map(seconds)),
+        ]
+    }
+
     fn window_keys(&self) -> Vec<Key> {
-        let seconds = |value: i64| format!("'{value}s'");
         match self.stages.window {
             Window::Rows { size, chunk } => {
                 vec![("window-rows", number(size)), ("chunk", number(chunk))]
@@ -78,6 +94,9 @@ impl Scenario {
                     Lateness::Seconds(value) => seconds(value),
                     Lateness::All => text("all"),
                 });
+                if self.tumble().is_some() {
+                    return vec![("tumble", Some(seconds(size))), ("lateness", lateness)];
+                }
                 vec![
                     ("window", Some(seconds(size))),
                     ("slide", slide.map(seconds)),
@@ -90,6 +109,10 @@ impl Scenario {
 
 fn text(value: impl std::fmt::Display) -> String {
     format!("\"{value}\"")
+}
+
+fn seconds(value: i64) -> String {
+    format!("'{value}s'")
 }
 
 fn number(value: Option<impl ToString>) -> Option<String> {

@@ -3,6 +3,7 @@
 //! A scenario holds only what a user would type: flags, and the text of each cell. What they mean
 //! is for the oracle to say.
 
+mod acting;
 mod expression;
 mod flags;
 mod formulas;
@@ -16,6 +17,7 @@ use std::fmt;
 
 use proptest::prelude::*;
 
+pub use acting::{Acting, Feed};
 pub use expression::Expr;
 pub use formulas::Formulas;
 pub use query::Token;
@@ -154,6 +156,7 @@ pub struct Scenario {
     pub goal: Goal,
     pub stages: Stages,
     pub formulas: Formulas,
+    pub acting: Acting,
     pub format: Format,
     /// How the numbers of the query's columns are written.
     pub style: Style,
@@ -190,8 +193,20 @@ pub enum Reach {
     Entities,
 }
 
+/// Whether a job may have the flags of [`Acting`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    Plain,
+    Acting,
+}
+
 /// The parts are drawn apart and fitted together afterwards, so that each can shrink by itself.
-pub fn scenarios(kind: Kind, reach: Reach, length: Length) -> impl Strategy<Value = Scenario> {
+pub fn scenarios(
+    kind: Kind,
+    reach: Reach,
+    shape: Shape,
+    length: Length,
+) -> impl Strategy<Value = Scenario> {
     let most_rows = match (kind, length) {
         (Kind::Groups, Length::Short) => 24,
         (Kind::Groups, Length::Long) | (_, Length::Short) => 60,
@@ -210,7 +225,11 @@ pub fn scenarios(kind: Kind, reach: Reach, length: Length) -> impl Strategy<Valu
         formulas::drafts(reach),
         prop::sample::select(&[Style::Plain, Style::Plain, Style::Money, Style::Unit][..]),
     );
-    parts.prop_map(move |parts| {
+    let acting = match shape {
+        Shape::Plain => Just(None).boxed(),
+        Shape::Acting => acting::drafts(reach, span, length).prop_map(Some).boxed(),
+    };
+    (parts, acting).prop_map(move |(parts, draft)| {
         let (mut drafts, stages, mut goal, columns, habits, format, block_size, formulas, style) =
             parts;
         // An expression may read a column as text.
@@ -226,13 +245,29 @@ pub fn scenarios(kind: Kind, reach: Reach, length: Length) -> impl Strategy<Valu
             rows.iter_mut().skip(1).step_by(2).for_each(|row| row.id = TARGET.to_owned());
         }
         let (query, (formulas, operands)) = (query::over(&columns), formulas);
+        let acting = Acting::default();
         let mut scenario =
-            Scenario { rows, query, goal, stages, formulas, format, style, block_size };
-        if reach != Reach::Fields {
-            scenario.fit(operands, &columns);
+            Scenario { rows, query, goal, stages, formulas, acting, format, style, block_size };
+        if let Some(draft) = draft {
+            scenario.act(draft);
         }
+        match reach {
+            Reach::Fields => scenario.bind(&columns, false),
+            _ => scenario.fit(operands, &columns),
+        }
+        scenario.trim_selection(&columns);
         scenario
     })
+}
+
+impl Scenario {
+    /// The size of its windows, if they tumble.
+    pub fn tumble(&self) -> Option<i64> {
+        match (self.acting.feed, self.stages.window) {
+            (Feed::Tumble, Window::Time { size, .. }) => Some(size),
+            _ => None,
+        }
+    }
 }
 
 /// What it takes to run the scenario by hand.
