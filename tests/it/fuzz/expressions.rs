@@ -37,7 +37,9 @@ fn scenario(random: &mut ChaCha8Rng) -> Scenario {
     let config = Config { rng_seed: RngSeed::Fixed(random.random()), ..Config::default() };
     let reach = pick(&[Reach::Expressions, Reach::Entities], random);
     let kind = pick(&[Kind::Skyline, Kind::Layers, Kind::Why], random);
-    scenarios(kind, reach, Shape::Plain, Length::Short)
+    let shape =
+        if kind == Kind::Why { Shape::Plain } else { pick(&[Shape::Plain, Shape::Acting], random) };
+    scenarios(kind, reach, shape, Length::Short)
         .new_tree(&mut TestRunner::new(config))
         .unwrap()
         .current()
@@ -52,7 +54,8 @@ fn changed(
     let job = scenario.job();
     let speaks = |line: &&str| {
         let key = line.split(' ').next().unwrap();
-        ["query", "where", "let", "by", "latest-by", "per", "having"].contains(&key)
+        ["query", "where", "let", "by", "latest-by", "per", "having", "select", "sort", "weights"]
+            .contains(&key)
     };
     let line = pick(&job.lines().filter(speaks).collect::<Vec<_>>(), random);
     let text = pick(&line.split('"').skip(1).step_by(2).collect::<Vec<_>>(), random);
