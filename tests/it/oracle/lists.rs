@@ -116,23 +116,24 @@ impl Oracle<'_> {
         picks.into_iter().map(|place| &skyline[place]).collect()
     }
 
-    /// Each row's preferences, from 0 for the best to their weights for the worst.
+    /// Each row's preferences as floats, from 0 for the best to their weights for the worst.
     fn scaled(&self, skyline: &[Item]) -> Vec<Vec<f64>> {
         let rating = |item: &Item, term: usize| match &self.lives[item.row()].fate {
             Fate::Ranked(ratings) => match ratings[term] {
-                Rating::Value(float, whole) => (float, whole),
-                Rating::Missing => (f64::INFINITY, 0),
+                // A class or a distance.
+                Rating::Value(0.0, whole) => whole as f64,
+                Rating::Value(float, _) => float,
+                Rating::Missing => f64::INFINITY,
             },
             fate => unreachable!("{fate:?} is in the skyline"),
         };
         let scale = |item: &Item, term: usize| {
-            let finite = || {
-                skyline.iter().map(|item| rating(item, term)).filter(|value| value.0.is_finite())
-            };
-            let order = |a: &(f64, i128), b: &(f64, i128)| a.partial_cmp(b).unwrap();
+            let finite =
+                || skyline.iter().map(|item| rating(item, term)).filter(|value| value.is_finite());
+
             let value = rating(item, term);
-            let share = match (finite().min_by(order), finite().max_by(order)) {
-                _ if value.0.is_infinite() => f64::from(value.0 > 0.0),
+            let share = match (finite().reduce(f64::min), finite().reduce(f64::max)) {
+                _ if value.is_infinite() => f64::from(value > 0.0),
                 (Some(best), Some(worst)) if best != worst => share(value, best, worst),
                 _ => 0.0,
             };
@@ -144,9 +145,8 @@ impl Oracle<'_> {
 }
 
 /// How far `value` lies along the way from `best` to `worst`.
-fn share(value: (f64, i128), best: (f64, i128), worst: (f64, i128)) -> f64 {
+fn share(value: f64, best: f64, worst: f64) -> f64 {
     // The way from the least float to the greatest is longer than a float holds.
-    let unit = if (worst.0 - best.0).is_finite() { 1.0 } else { 2.0 };
-    let way = |to: (f64, i128)| (to.0 / unit - best.0 / unit) + (to.1 - best.1) as f64 / unit;
-    way(value) / way(worst)
+    let unit = if (worst - best).is_finite() { 1.0 } else { 2.0 };
+    (value / unit - best / unit) / (worst / unit - best / unit)
 }

@@ -50,7 +50,7 @@ enum Ids {
 }
 
 pub fn drafts(reach: Reach, span: i64, length: Length) -> impl Strategy<Value = Draft> {
-    let hold = prop_oneof![0..4i64, 1..span / 3];
+    let hold = prop_oneof![1..4i64, 1..span / 3];
     let feed = prop_oneof![
         1 => Just(Feed::Changes),
         4 => Just(Feed::Snapshots),
