@@ -253,44 +253,55 @@ fn check_all(cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
         check(kind, Reach::Fields, cases, &property);
         check(kind, Reach::Expressions, cases.div_ceil(4), &property);
         check(kind, Reach::Entities, cases.div_ceil(4), &property);
-        if kind != Kind::Why {
-            check_acting(kind, cases.div_ceil(4), &property);
-        }
     }
+}
+
+fn is_the_same_on_two_processes(scenario: &Scenario) -> TestCaseResult {
+    let (sandbox, emit) = (prepare(scenario), scenario.emits()[0]);
+    let (alone, _) = run(&sandbox, scenario, &format!("emit = '{emit}'\nworkers = 1"))?;
+    let (block_size, workers) = (scenario.block_size, 1 + scenario.block_size % 2);
+    let command = format!("run job.toml -o - --to jsonl --block-size {block_size} -w {workers}");
+    same_bytes(&sandbox.run_cluster(&[&command, &command]).stdout, &alone, &command)
 }
 
 #[test]
 fn two_processes_write_the_same_bytes() {
-    let property = |scenario: &Scenario| {
-        let (sandbox, emit) = (prepare(scenario), scenario.emits()[0]);
-        let (alone, _) = run(&sandbox, scenario, &format!("emit = '{emit}'\nworkers = 1"))?;
-        let (block_size, workers) = (scenario.block_size, 1 + scenario.block_size % 2);
-        let command =
-            format!("run job.toml -o - --to jsonl --block-size {block_size} -w {workers}");
-        same_bytes(&sandbox.run_cluster(&[&command, &command]).stdout, &alone, &command)
-    };
-    check_all(cases().div_ceil(16), property);
+    check_all(cases().div_ceil(16), is_the_same_on_two_processes);
+}
+
+#[test]
+fn two_processes_act_alike() {
+    for kind in [Kind::Skyline, Kind::Layers, Kind::Groups] {
+        check_acting(kind, cases().div_ceil(32), is_the_same_on_two_processes);
+    }
 }
 
 /// A checkpoint is taken where the input ends, so a growing input resumes from chosen places.
+fn is_the_same_when_resumed(scenario: &Scenario) -> TestCaseResult {
+    let all = scenario.rows.len();
+    let emits = scenario.emits();
+    let emit = emits[if scenario.block_size % 4 == 2 { emits.len() - 1 } else { 0 }];
+    let (sandbox, emit) = (Sandbox::new(), format!("emit = '{emit}'"));
+    let mut resumed = String::new();
+    for (workers, rows) in [(2, all / 3), (1, all / 2), (3, all), (2, all)] {
+        sandbox.write(scenario.input_name(), scenario.input(rows));
+        let keys = format!("{emit}\ncheckpoint = 'saved'\nworkers = {workers}\nblock-size = 300");
+        (resumed, _) = run(&sandbox, scenario, &keys)?;
+    }
+    let keys = format!("{emit}\nresumed after {} and {} rows", all / 3, all / 2);
+    same_bytes(&resumed, &run(&sandbox, scenario, &emit)?.0, &keys)
+}
+
 #[test]
 fn resuming_at_another_worker_count_writes_the_same_bytes() {
-    let property = |scenario: &Scenario| {
-        let all = scenario.rows.len();
-        let emits = scenario.emits();
-        let emit = emits[if scenario.block_size % 4 == 2 { emits.len() - 1 } else { 0 }];
-        let (sandbox, emit) = (Sandbox::new(), format!("emit = '{emit}'"));
-        let mut resumed = String::new();
-        for (workers, rows) in [(2, all / 3), (1, all / 2), (3, all), (2, all)] {
-            sandbox.write(scenario.input_name(), scenario.input(rows));
-            let keys =
-                format!("{emit}\ncheckpoint = 'saved'\nworkers = {workers}\nblock-size = 300");
-            (resumed, _) = run(&sandbox, scenario, &keys)?;
-        }
-        let keys = format!("{emit}\nresumed after {} and {} rows", all / 3, all / 2);
-        same_bytes(&resumed, &run(&sandbox, scenario, &emit)?.0, &keys)
-    };
-    check_all(cases().div_ceil(4), property);
+    check_all(cases().div_ceil(4), is_the_same_when_resumed);
+}
+
+#[test]
+fn resumed_jobs_act_alike() {
+    for kind in [Kind::Skyline, Kind::Layers, Kind::Groups] {
+        check_acting(kind, cases().div_ceil(10), is_the_same_when_resumed);
+    }
 }
 
 #[test]
