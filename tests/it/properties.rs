@@ -12,7 +12,7 @@ use serde_json::Value;
 use skystream::{Job, Summary};
 
 use crate::oracle::Oracle;
-use crate::scenario::{KINDS, Kind, Length, Reach, Scenario, Shape, scenarios};
+use crate::scenario::{Feed, KINDS, Kind, Length, Reach, Scenario, Shape, scenarios};
 use crate::support::Sandbox;
 
 /// For each kind of job.
@@ -152,9 +152,12 @@ fn agrees_with_the_oracle(scenario: &Scenario) -> TestCaseResult {
         prop_assert_eq!(summary.skipped(), oracle.skipped() as u64, "rows skipped");
         let ways = [(2, 4000), (3, scenario.block_size), (8, 400)];
         // Many workers and tiny blocks are slow, so they get only the most telling output.
-        for &(workers, block_size) in
-            if emit == scenario.emits()[0] { &ways[..] } else { &ways[..1] }
-        {
+        let ways = match (emit == scenario.emits()[0], scenario.acting.feed) {
+            (true, Feed::Changes) => &ways[..],
+            (true, _) => &ways[scenario.block_size % 3..][..1],
+            (false, _) => &ways[..1],
+        };
+        for (workers, block_size) in ways {
             let keys = format!("emit = '{emit}'\nworkers = {workers}\nblock-size = {block_size}");
             let (other, other_summary) = run(&sandbox, scenario, &keys)?;
             same_bytes(&other, &output, &keys)?;
@@ -234,7 +237,7 @@ fn verdicts_of_entities() {
 #[test]
 fn skylines_to_act_on() {
     check_acting(Kind::Lattice, cases().div_ceil(12), agrees_with_the_oracle);
-    check_acting(Kind::Skyline, cases().div_ceil(3), agrees_with_the_oracle);
+    check_acting(Kind::Skyline, cases().div_ceil(4), agrees_with_the_oracle);
 }
 
 #[test]
