@@ -12,11 +12,9 @@ use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
-use crate::model::{Change, FINAL_ROWS, Preview, Ranked, RowStatus, Sampler};
+use crate::model::{Change,  Preview, Ranked, RowStatus, Sampler};
 
-/// The most keys whose groups are shown, and the most groups of each.
-const GROUP_KEYS: usize = 16;
-
+/// The most groups of a key that are shown.
 const GROUPS: usize = 20;
 
 /// Draws each worker's sample of the rows.
@@ -33,26 +31,23 @@ pub fn sample<'scope>(
     })
 }
 
-/// The start of the result that one worker holds.
+/// What is shown of the result that one worker holds.
 pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) -> Preview<R> {
     let (mut preview, mut sample) = (Preview::new(is_last), Sampler::default());
-    for (key, state) in keys.iter_mut() {
+    for (_, state) in keys.iter_mut() {
         if plan.removals == Removals::Any {
             state.rows().for_each(|row| _ = sample.offer(row.n(), row.expires(), row.clone()));
         }
-        for (row, layer) in state.ranked(plan) {
-            preview.total += 1;
-            preview.rows.push((row.clone(), layer));
-            if preview.rows.len() > 4 * FINAL_ROWS {
-                preview.trim();
-            }
-        }
-        if let (Goal::Groups { k, form }, true) = (plan.goal, preview.counts.len() < GROUP_KEYS) {
-            add_groups(&mut preview, plan, key, state, k, form);
-        }
+        preview.add(state.ranked(plan).collect());
     }
     preview.sample = sample.items().cloned().collect();
     preview.trim();
+    if let Goal::Groups { k, form } = plan.goal {
+        let shown = preview.group_keys();
+        for (key, state) in keys.iter_mut().filter(|(key, _)| shown.iter().any(|one| **one == **key)) {
+            add_groups(&mut preview, plan, key, state, k, form);
+        }
+    }
     preview
 }
 

@@ -25,6 +25,7 @@ mod sentinel;
 mod spelling;
 mod text;
 mod text_cells;
+mod thinning;
 mod threads;
 mod time_spelling;
 mod unit;

@@ -1,22 +1,34 @@
-//! A bounded view of the result of a running job.
+//! A bounded view of the result of a job.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::row::{Ranked, SharedRow};
 use super::sampler::Sampler;
+use super::thinning::order_by_shape;
 
-/// The most rows shown of a running job, and of a finished one.
+/// How many of the first rows are listed.
+const FIRST_ROWS: usize = 2000;
+
+/// The most rows drawn of a running job, and of a finished one.
 const RUNNING_ROWS: usize = 2000;
-pub const FINAL_ROWS: usize = 20_000;
+const FINAL_ROWS: usize = 20_000;
 
-/// The start of the result that one worker holds.
+/// The most keys whose groups are shown.
+const GROUP_KEYS: usize = 16;
+
+/// What is shown of the result that one worker holds.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Preview<R = SharedRow> {
-    /// By layer, then in input order. For groups, the rows that they are made of.
+    /// The first, by layer and then in input order. For groups, the rows that they are made of.
     pub rows: Vec<(R, u32)>,
+    /// The rows to draw, of which the later ones are missed least.
+    pub drawn: Vec<Drawn<R>>,
     pub total: u64,
+    /// How many keys have a result.
+    pub keys: u64,
     pub groups: Vec<(Vec<R>, Option<u64>)>,
     pub counts: BTreeMap<Box<[u8]>, String>,
     /// Where rows are replaced, only the merge knows which are live, so they give the sample.
@@ -24,10 +36,39 @@ pub struct Preview<R = SharedRow> {
     pub is_last: bool,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Drawn<R = SharedRow> {
+    pub row: R,
+    pub layer: u32,
+    /// The number of rows in the result of its key.
+    pub of: u64,
+    /// Rows with less are kept first. It depends on nothing but the row's own key.
+    spare: f64,
+}
+
 impl<R: Ranked> Preview<R> {
     pub fn new(is_last: bool) -> Preview<R> {
-        let (rows, groups, counts, sample) = Default::default();
-        Preview { rows, total: 0, groups, counts, sample, is_last }
+        let (rows, drawn, groups, counts, sample) = Default::default();
+        Preview { rows, drawn, total: 0, keys: 0, groups, counts, sample, is_last }
+    }
+
+    /// Takes in the whole result of one key. Call [`Self::trim`] after the last.
+    pub fn add(&mut self, mut rows: Vec<(&R, u32)>) {
+        let of = rows.len() as u64;
+        (self.total, self.keys) = (self.total + of, self.keys + u64::from(of > 0));
+        if rows.len() > FIRST_ROWS {
+            rows.select_nth_unstable_by_key(FIRST_ROWS, |(row, layer)| (*layer, row.n()));
+        }
+        self.rows.extend(rows.iter().take(FIRST_ROWS).map(|&(row, layer)| (row.clone(), layer)));
+        order_by_shape(&mut rows);
+        // A key's share grows with the root of its size: small keys stay whole, and large ones stay.
+        let drawn = |(&(row, layer), place): (&(&R, u32), u32)| {
+            Drawn { row: row.clone(), layer, of, spare: f64::from(place) / (of as f64).sqrt() }
+        };
+        self.drawn.extend(rows.iter().zip(1..=self.most_drawn() as u32).map(drawn));
+        if self.drawn.len() > 4 * FINAL_ROWS {
+            self.trim();
+        }
     }
 
     /// The previews of several workers as one.
@@ -38,20 +79,59 @@ impl<R: Ranked> Preview<R> {
         let (mut whole, mut sample) = (Preview::new(false), Sampler::default());
         for part in parts {
             whole.rows.extend(part.rows.iter().cloned());
+            whole.drawn.extend(part.drawn.iter().cloned());
             part.sample.iter().for_each(|row| _ = sample.offer(row.n(), row.expires(), row));
-            whole.total += part.total;
+            (whole.total, whole.keys) = (whole.total + part.total, whole.keys + part.keys);
             whole.groups.extend(part.groups.iter().cloned());
             whole.counts.extend(part.counts.clone());
             whole.is_last |= part.is_last;
         }
         whole.sample = sample.items().map(|&row| row.clone()).collect();
         whole.trim();
+        let keys = whole.group_keys();
+        let place = |key: &[u8]| keys.iter().position(|other| **other == *key);
+        whole.counts.retain(|key, _| place(key).is_some());
+        whole.groups.retain(|(members, _)| place(members[0].key()).is_some());
+        whole.groups.sort_by_key(|(members, _)| place(members[0].key()));
         whole
     }
 
-    /// Keeps the first rows.
+    /// Keeps the first rows, and the best to draw.
     pub fn trim(&mut self) {
-        self.rows.sort_by_cached_key(|(row, layer)| (*layer, row.n(), row.key().to_vec()));
-        self.rows.truncate(if self.is_last { FINAL_ROWS } else { RUNNING_ROWS });
+        let by_input = |a: &R, b: &R| a.n().cmp(&b.n()).then_with(|| a.key().cmp(b.key()));
+        keep_least(&mut self.rows, FIRST_ROWS, |a, b| {
+            a.1.cmp(&b.1).then_with(|| by_input(&a.0, &b.0))
+        });
+        let most = self.most_drawn();
+        keep_least(&mut self.drawn, most, |a, b| {
+            a.spare.total_cmp(&b.spare).then_with(|| by_input(&a.row, &b.row))
+        });
     }
+
+    /// The keys that have a row drawn, with the sizes of their results. They are the largest of all,
+    /// and come largest first.
+    pub fn largest_keys(&self) -> Vec<(&[u8], u64)> {
+        let mut keys: Vec<_> = self.drawn.iter().map(|drawn| (drawn.row.key(), drawn.of)).collect();
+        keys.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(b.0)));
+        keys.dedup();
+        keys
+    }
+
+    /// The keys whose groups are shown.
+    pub fn group_keys(&self) -> Vec<Box<[u8]>> {
+        self.largest_keys().into_iter().take(GROUP_KEYS).map(|(key, _)| key.into()).collect()
+    }
+
+    fn most_drawn(&self) -> usize {
+        if self.is_last { FINAL_ROWS } else { RUNNING_ROWS }
+    }
+}
+
+/// Leaves the least `most` items, in order.
+fn keep_least<T>(items: &mut Vec<T>, most: usize, compare: impl Fn(&T, &T) -> Ordering) {
+    if items.len() > most {
+        items.select_nth_unstable_by(most, &compare);
+        items.truncate(most);
+    }
+    items.sort_by(compare);
 }

@@ -1,6 +1,10 @@
 //! Views of a job while it runs: the terminal's panel and the page.
 
+mod changes;
+mod document;
+mod page_data;
 pub mod panel;
 pub mod server;
+mod snapshot;
 pub mod state;
 pub mod views;

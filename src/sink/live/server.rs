@@ -4,8 +4,8 @@
 
 use std::convert::Infallible;
 use std::net::{IpAddr, TcpListener};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::{Request, State};
@@ -20,21 +20,19 @@ use tokio::sync::{oneshot, watch};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;
 
+use super::document::{HTML, STYLE, script};
+use super::snapshot::Snapshot;
 use crate::model::Error;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'";
 
-/// How long open pages get to hear that the job has ended.
-const LAST_SNAPSHOT_DELAY: Duration = Duration::from_millis(300);
+/// How long open pages get to take the last snapshot.
+const LAST_SNAPSHOT_PATIENCE: Duration = Duration::from_secs(1);
 
-/// The bodies of the routes at one moment.
-pub struct Snapshot {
-    pub page: String,
-    pub result: String,
-    pub metrics: String,
-}
+/// While the job runs, making a page's scenes may take one part in this many of the time.
+const SCENE_SHARE: u32 = 40;
 
-type Latest = watch::Sender<Arc<Snapshot>>;
+type Latest = watch::Sender<Option<Arc<Snapshot>>>;
 
 /// Serves until it is dropped.
 pub struct Server {
@@ -60,8 +58,7 @@ impl Server {
                 "the page has no login: anyone who can reach {bound} can read the result"
             );
         }
-        let empty = Snapshot { page: "null".into(), result: "null".into(), metrics: String::new() };
-        let latest = watch::Sender::new(Arc::new(empty));
+        let latest = Latest::new(None);
         let own_name: Arc<str> = address.rsplit_once(':').unwrap_or_default().0.into();
         let guard = middleware::from_fn_with_state(own_name, guard);
         let routes = routes().with_state(latest.clone()).layer(guard);
@@ -74,40 +71,60 @@ impl Server {
     }
 
     pub(in crate::sink) fn publish(&self, snapshot: Snapshot) {
-        self.latest.send_replace(Arc::new(snapshot));
+        self.latest.send_replace(Some(Arc::new(snapshot)));
     }
 
-    /// Gives open pages a moment to receive the last snapshot.
+    /// Gives open pages a moment to receive the last snapshot, after which they hang up.
     pub fn await_viewers(&self) {
-        if self.latest.receiver_count() > 0 {
-            std::thread::sleep(LAST_SNAPSHOT_DELAY);
+        let last = self.latest.borrow().clone().filter(|_| self.latest.receiver_count() > 0);
+        let Some(last) = last else { return };
+        last.scene.page_data();
+        let started = Instant::now();
+        while self.latest.receiver_count() > 0 && started.elapsed() < LAST_SNAPSHOT_PATIENCE {
+            std::thread::sleep(Duration::from_millis(2));
         }
     }
 }
 
 fn routes() -> Router<Latest> {
-    let asset = |kind: &'static str, body: &'static str| {
-        get(move || async move { ([(header::CONTENT_TYPE, kind)], body) })
+    let asset = |kind: &'static str, body: fn() -> String| {
+        get(move || async move { ([(header::CONTENT_TYPE, kind)], body()) })
     };
-    let part = |kind: &'static str, body: fn(&Snapshot) -> &String| {
+    let part = |kind: &'static str, body: fn(&Snapshot) -> String, at_first: &'static str| {
         get(move |State(latest): State<Latest>| async move {
-            ([(header::CONTENT_TYPE, kind)], body(&latest.borrow()).clone())
+            // Cloned, so that the job can replace it while the body is made.
+            let snapshot = latest.borrow().clone();
+            ([(header::CONTENT_TYPE, kind)], snapshot.as_deref().map_or(at_first.into(), body))
         })
     };
-    let events = |State(latest): State<Latest>| async move {
-        let event = |page: &str| Event::default().retry(Duration::from_secs(1)).data(page);
-        let snapshots = WatchStream::new(latest.subscribe());
-        let events = snapshots.map(move |snapshot| Ok::<_, Infallible>(event(&snapshot.page)));
-        Sse::new(events).keep_alive(KeepAlive::default())
+    // A page that has the last snapshot waits here, to learn when another job may have the address.
+    let alive = || async {
+        Sse::new(tokio_stream::pending::<Result<Event, Infallible>>()).keep_alive(KeepAlive::default())
     };
     Router::new()
-        .route("/", asset("text/html; charset=utf-8", include_str!("page/index.html")))
-        .route("/page.css", asset("text/css", include_str!("page/page.css")))
-        .route("/page.js", asset("text/javascript", include_str!("page/page.js")))
-        .route("/chart.js", asset("text/javascript", include_str!("page/chart.js")))
+        .route("/", asset("text/html; charset=utf-8", || HTML.into()))
+        .route("/page.css", asset("text/css", || STYLE.into()))
+        .route("/page.js", asset("text/javascript", script))
         .route("/events", get(events))
-        .route("/result", part("application/json", |snapshot| &snapshot.result))
-        .route("/metrics", part("text/plain; version=0.0.4", |snapshot| &snapshot.metrics))
+        .route("/alive", get(alive))
+        .route("/result", part("application/json", Snapshot::result, "null"))
+        .route("/metrics", part("text/plain; version=0.0.4", Snapshot::metrics, ""))
+}
+
+/// Tells a page of every snapshot, with the scene if that is new and there is time for it.
+async fn events(State(latest): State<Latest>) -> impl IntoResponse {
+    let (mut sent, mut next) = (Weak::new(), Instant::now());
+    let event = move |snapshot: Option<Arc<Snapshot>>| {
+        let (snapshot, now) = (snapshot?, Instant::now());
+        let scene = Arc::downgrade(&snapshot.scene);
+        let with_scene = !sent.ptr_eq(&scene) && (now >= next || !snapshot.is_running());
+        let event = Event::default().data(snapshot.message(with_scene));
+        if with_scene {
+            (sent, next) = (scene, now + now.elapsed() * SCENE_SHARE);
+        }
+        Some(Ok::<_, Infallible>(event))
+    };
+    Sse::new(WatchStream::new(latest.subscribe()).filter_map(event)).keep_alive(KeepAlive::default())
 }
 
 /// Turns away any name but the server's own, with which a foreign page could pass for this one.

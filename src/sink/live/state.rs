@@ -1,29 +1,24 @@
 //! What the views show: the latest previews, recent changes and the pace of the job.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
-
-use super::server::Snapshot;
-use crate::kernel::plan::Goal;
-use crate::model::{Counts, Preview, Sampler, SharedRow, Tick, display, format_time, split_number};
-use crate::sink::describe::{Describer, key_json};
-use crate::sink::entry::{Body, Entry};
-use crate::sink::plot::chart::Chart;
+use super::changes::RecentChange;
+use super::snapshot::{Scene, Snapshot};
+use crate::model::{Counts, Preview, Sampler, SharedRow, Tick};
+use crate::sink::describe::Describer;
+use crate::sink::entry::Entry;
 
 const FRAME: Duration = Duration::from_millis(250);
 
 /// The rate is taken over this many frames.
 const RATE_FRAMES: usize = 8;
 
-const RECENT_CHANGES: usize = 50;
+const RECENT_CHANGES: usize = 100;
 
-/// The most rows on the page, and the most characters of one of their details.
-const PAGE_ROWS: usize = 2000;
-const DETAIL_LENGTH: usize = 1000;
+
 
 /// How far the job had come at one frame.
 #[derive(Clone, Copy)]
@@ -35,23 +30,21 @@ struct Measurement {
 
 #[derive(Default)]
 pub struct LiveState {
-    previews: BTreeMap<usize, Preview>,
+    previews: BTreeMap<usize, Arc<Preview>>,
     sample: Sampler<SharedRow>,
     recent: VecDeque<RecentChange>,
     changes: u64,
     history: VecDeque<Measurement>,
     bytes_read: Arc<AtomicU64>,
-    /// The tick that the result is of.
+    /// A copy that the server can keep.
+describer: Option<Arc<Describer>>,
+/// The last one made, until something in it changes.
+scene: Option<Arc<Scene>>,
+/// The tick that the result is of.
     pub now: Option<Tick>,
 }
 
-struct RecentChange {
-    at: String,
-    enters: bool,
-    rows: Vec<SharedRow>,
-    reason: Option<&'static str>,
-    by: Option<SharedRow>,
-}
+
 
 impl LiveState {
     pub fn new(sample: Vec<SharedRow>, rows: u64, bytes_read: Arc<AtomicU64>) -> LiveState {
@@ -62,7 +55,9 @@ impl LiveState {
     }
 
     pub fn sample(&mut self, rows: Vec<SharedRow>) {
-        self.now.filter(|_| !rows.is_empty()).into_iter().for_each(|now| self.sample.expire(now));
+        if rows.is_empty() { return; }
+self.scene = None;
+self.now.into_iter().for_each(|now| self.sample.expire(now));
         rows.into_iter().for_each(|row| _ = self.sample.offer(row.n, row.expires, row));
     }
 
@@ -71,23 +66,15 @@ impl LiveState {
     }
 
     pub fn preview(&mut self, worker: usize, preview: Preview) {
-        self.previews.insert(worker, preview);
+        self.previews.insert(worker, Arc::new(preview));
+self.scene = None;
     }
 
     pub fn note(&mut self, entry: &Entry) {
-        let Some((at, enters)) = entry.change else { return };
-        let (rows, reason, by) = match entry.body {
-            Body::Row(change) => {
-                (vec![change.row.clone()], Some(change.reason.name()), change.by.clone())
-            }
-            Body::Group(members, rows, _) => {
-                (members.iter().map(|&member| rows[member as usize].clone()).collect(), None, None)
-            }
-            _ => return,
-        };
-        self.changes += 1;
+        let Some(change) = RecentChange::of(entry) else { return };
+        (self.changes, self.scene) = (self.changes + 1, None);
         self.recent.truncate(RECENT_CHANGES - 1);
-        self.recent.push_front(RecentChange { at: at.to_owned(), enters, rows, reason, by });
+        self.recent.push_front(change);
     }
 
     /// Whether it is time for another frame, now that `rows` have been read.
@@ -112,83 +99,38 @@ impl LiveState {
     }
 
     pub fn result(&self) -> Preview {
-        Preview::union(self.previews.values())
+        Preview::union(self.previews.values().map(Arc::as_ref))
     }
 
-    pub fn chart(&self, result: &Preview, describer: &Describer) -> Chart {
-        let winners: foldhash::HashSet<u64> = result.rows.iter().map(|(row, _)| row.n).collect();
-        let losers = self.sampled().chain(&result.sample).filter(|row| !winners.contains(&row.n));
-        let rows = result.rows.iter().map(|(row, layer)| (&**row, *layer));
-        Chart::new(rows, result.total, losers.map(|row| &**row), describer)
-    }
-
-    /// All that the server gives out.
-    pub fn snapshot(&self, status: &str, describer: &Describer, counts: &Counts) -> Snapshot {
-        let settings = &describer.settings;
-        let mut result = self.result();
-        result.rows.truncate(PAGE_ROWS);
-        let ids = |rows: &[SharedRow]| {
-            rows.iter().map(|row| describer.id(row).into_owned()).collect::<Vec<_>>()
-        };
-        let key = |key: &[u8]| key_json(key);
-        let row = |(row, layer): &(SharedRow, u32)| {
-            let values: Vec<_> = row.values().map(display).collect();
-            let details = describer.details(row).into_iter().map(|(name, text)| {
-                (name, text.chars().take(DETAIL_LENGTH).collect::<String>().into())
-            });
-            json!({ "id": describer.id(row), "n": split_number(describer.n(row)).1, "key": key(row.key()), "layer": layer, "values": values, "details": Value::Object(details.collect()) })
-        };
-        let groups = result.groups.iter().map(|(members, score)| json!({ "group": ids(members), "key": key(members[0].key()), "score": score }));
-        let group_counts =
-            result.counts.iter().map(|(of, count)| json!({ "key": key(of), "count": count }));
-        let watermark = self.now.filter(|_| settings.timed);
-        let current = json!({
-            "status": status,
-            "rows_read": counts.rows,
-            "watermark": watermark.map(format_time),
-            "fields": describer.field_names().collect::<Vec<_>>(),
-            "total": result.total,
-            "rows": result.rows.iter().map(row).collect::<Vec<_>>(),
-            "groups": groups.collect::<Vec<_>>(),
-            "counts": group_counts.collect::<Vec<_>>(),
+    /// The job as it stands.
+    pub fn snapshot(
+        &mut self,
+        status: &'static str,
+        describer: &Describer,
+        counts: &Counts,
+    ) -> Snapshot {
+        let is_current = |own: &Arc<Describer>| own.layouts.len() == describer.layouts.len();
+        let copy = || Arc::new(Describer::new(describer.settings.clone(), describer.layouts.clone()));
+        let own = self.describer.take().filter(is_current).unwrap_or_else(copy);
+        self.describer = Some(own.clone());
+        let scene = self.scene.take().filter(|_| status == "running").unwrap_or_else(|| {
+            Arc::new(Scene {
+                describer: own,
+                previews: self.previews.values().cloned().collect(),
+                sample: self.sampled().cloned().collect(),
+                recent: self.recent.iter().cloned().collect(),
+                page_data: OnceLock::new(),
+            })
         });
-        let change = |change: &RecentChange| {
-            let by = change.by.as_ref().map(|by| describer.id(by));
-            json!({ "at": change.at, "op": if change.enters { "+" } else { "-" }, "ids": ids(&change.rows), "key": key(change.rows[0].key()), "why": change.reason, "by": by })
-        };
-        let page = json!({
-            "title": settings.title,
-            "by": settings.schema.key_name(),
-            "layered": matches!(settings.goal, Goal::Layers { .. }),
-            "rate": self.rates(counts.rows).0,
-            "result": current,
-            "chart": self.chart(&result, describer),
-            "recent": self.recent.iter().map(change).collect::<Vec<_>>(),
-        });
-        let metrics = self.metrics(status, counts, result.total, watermark);
-        Snapshot { result: page["result"].to_string(), page: page.to_string(), metrics }
-    }
-
-    /// The metrics, in Prometheus's text format.
-    fn metrics(&self, status: &str, counts: &Counts, total: u64, now: Option<Tick>) -> String {
-        let mut text = String::new();
-        let mut add = |name: &str, help: &str, value: f64| {
-            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-            let name = format!("skystream_{name}");
-            text += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n");
-        };
-        let skipped: u64 = counts.skipped.values().sum();
-        add("rows_read_total", "Data rows read.", counts.rows as f64);
-        add("rows_skipped_total", "Rows left out as bad or for a missing value.", skipped as f64);
-        add("rows_filtered_total", "Rows left out by the condition.", counts.filtered as f64);
-        add("rows_late_total", "Rows that came behind the watermark.", counts.late as f64);
-        add("input_bytes_total", "Bytes of input that process 0 has read.", self.bytes() as f64);
-        add("changes_total", "Entries into the result, and exits from it.", self.changes as f64);
-        add("result_rows", "Rows in the result, or in its groups.", total as f64);
-        if let Some(tick) = now {
-            add("watermark_seconds", "The watermark, as a Unix time.", tick as f64 / 1e9);
+        self.scene = Some(scene.clone());
+        Snapshot {
+            status,
+            counts: counts.clone(),
+            bytes: self.bytes(),
+            changes: self.changes,
+            rate: self.rates(counts.rows).0,
+            watermark: self.now.filter(|_| describer.settings.timed),
+            scene,
         }
-        add("running", "1 until the job has ended.", f64::from(status == "running"));
-        text
     }
 }

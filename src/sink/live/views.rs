@@ -3,12 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use serde_json::json;
+
+use super::document::standalone;
+use super::page_data::{message, page_data};
 use super::panel::Panel;
 use super::server::Server;
 use super::state::LiveState;
 use crate::model::{Counts, Error, SharedRow, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::entry::Entry;
+use crate::sink::plot::chart::Chart;
 use crate::sink::plot::svg::draw;
 use crate::sink::settings::OutputSettings;
 
@@ -67,10 +72,17 @@ impl Views {
     }
 
     /// Writes the file of `--plot`, if there is one.
-    pub fn plot(&self, describer: &Describer, _counts: &Counts) -> Result<(), Error> {
+    pub fn plot(&self, describer: &Describer, counts: &Counts) -> Result<(), Error> {
         let Some(path) = &describer.settings.plot else { return Ok(()) };
-        let chart = self.live.chart(&self.live.result(), describer);
-        std::fs::write(path, draw(&chart, &describer.settings.title))
+        let (result, sample) = (self.live.result(), Vec::from_iter(self.live.sampled().cloned()));
+        let text = if path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("html")) {
+            // Without the recent changes, which a resumed job would not know.
+            let progress = json!({ "status": "saved", "read": counts.rows });
+            standalone(&message(&progress, &page_data(&result, &sample, &[], describer)))
+        } else {
+            draw(&Chart::new(&result, &sample, describer), describer)
+        };
+        std::fs::write(path, text)
             .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))
     }
 

@@ -1,97 +1,118 @@
-//! What a picture of a result shows.
+//! What a picture or a page shows of a result.
 
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
-use crate::model::{Row, Spelling, Type, Value, display, each_key};
-use crate::query::preference::Preference;
+use super::axis::Axis;
+use super::scale::Scale;
+use crate::model::{Preview, Row, SharedRow, display, each_key, parse_number};
 use crate::sink::describe::Describer;
 
 /// A result in the user's own units, with one axis for each preference.
-#[derive(Serialize)]
-pub struct Chart {
+pub struct Chart<'a> {
     pub axes: Vec<Axis>,
     /// Whether the preferences are equally important, so that two of them make a staircase.
     pub pareto: bool,
-    pub points: Vec<Point>,
-    /// The number of rows in the result, of which `points` may be only the first.
+    /// Any start of these has the shape of the result.
+    pub points: Vec<Point<'a>>,
+    /// The number of rows in the result, and of its keys. The chart may have fewer.
     pub total: u64,
-    pub sample: Vec<Point>,
+    pub total_keys: u64,
+    /// Largest first.
+    pub keys: Vec<Key>,
+    /// A sample of the other rows.
+    pub others: Vec<Point<'a>>,
 }
 
 #[derive(Serialize)]
-pub struct Axis {
+pub struct Key {
     pub name: String,
-    pub better: Better,
-    /// For a list, the name of each class. Coordinates are then positions here.
-    pub classes: Option<Vec<String>>,
-    /// Whether coordinates are seconds since 1970.
-    pub time: bool,
+    /// The number of rows in its whole result.
+    pub rows: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Better {
-    Lower,
-    Higher,
-    Near(f64, f64),
-}
-
-#[derive(Serialize)]
-pub struct Point {
-    pub id: String,
-    pub key: String,
+pub struct Point<'a> {
+    pub row: &'a Row,
+    /// A position in the chart's keys.
+    pub key: Option<usize>,
+    /// 0 outside the result.
     pub layer: u32,
     /// `None` for a missing or infinite value.
     pub at: Vec<Option<f64>>,
 }
 
-impl Chart {
-    pub fn new<'a>(
-        rows: impl Iterator<Item = (&'a Row, u32)>,
-        total: u64,
-        sample: impl Iterator<Item = &'a Row>,
-        describer: &Describer,
-    ) -> Chart {
-        let query = &describer.settings.schema.query;
-        let axis = |preference: &Preference| {
-            let directed = if preference.prefers_higher() { Better::Higher } else { Better::Lower };
-            let better =
-                preference.target().map_or(directed, |(low, high)| Better::Near(low, high));
-            let name = query.operands[preference.operand].name.clone();
-            Axis { name, better, classes: preference.class_names(), time: false }
-        };
-        let mut axes: Vec<Axis> = query.preferences.iter().map(axis).collect();
-        let mut point = |row: &Row, layer| {
-            let (as_read, computed) = (describer.spelling(row), Spelling::default());
-            let coordinate = |(preference, axis): (&Preference, &mut Axis)| {
-                let text = row.values().nth(preference.operand)?;
-                let spelling = if query.operands[preference.operand].is_computed() {
-                    &computed
-                } else {
-                    &as_read
-                };
-                let wanted = if axis.classes.is_some() { preference.wants() } else { Type::Number };
-                match spelling.read(text, wanted).ok()? {
-                    words @ Value::Text(_) => Some(preference.score(words).ok()?.coarse()),
-                    Value::Time(tick) => {
-                        axis.time = true;
-                        Some(tick as f64 / 1e9)
-                    }
-                    other => Some(other.number()?.nearest).filter(|value| value.abs() < 1e300),
-                }
-            };
-            let at = query.preferences.iter().zip(&mut axes).map(coordinate).collect();
+impl<'a> Chart<'a> {
+    pub fn new(result: &'a Preview, sample: &'a [SharedRow], describer: &Describer) -> Chart<'a> {
+        let schema = &describer.settings.schema;
+        let drawn = result.drawn.iter().map(|drawn| (&*drawn.row, drawn.layer));
+        let winners: HashSet<u64> = drawn.clone().map(|(row, _)| row.n).collect();
+        let others = sample.iter().chain(&result.sample).filter(|row| !winners.contains(&row.n));
+        let (rows, layers): (Vec<&Row>, Vec<u32>) =
+            drawn.chain(others.map(|row| (&**row, 0))).unzip();
+        let read = |preference| Axis::read(preference, &rows, describer);
+        let (axes, columns): (_, Vec<_>) = schema.query.preferences.iter().map(read).unzip();
+
+        let keys = result.largest_keys();
+        let places: HashMap<&[u8], usize> = keys.iter().map(|(key, _)| *key).zip(0..).collect();
+        let point = |(index, (&row, layer)): (usize, (&&'a Row, u32))| {
             // A sampled row has not been given to each of its keys.
-            let key = each_key(row.key()).next().filter(|_| describer.settings.schema.has_each().0);
-            Point {
-                id: describer.id(row).into(),
-                key: display(key.unwrap_or(row.key())).into(),
-                layer,
-                at,
-            }
+            let key = each_key(row.key()).next().filter(|_| schema.has_each().0);
+            let key = places.get(key.unwrap_or(row.key())).copied();
+            Point { row, key, layer, at: columns.iter().map(|column| column[index]).collect() }
         };
-        let points = rows.map(|(row, layer)| point(row, layer)).collect();
-        let sample = sample.map(|row| point(row, 0)).collect();
-        Chart { axes, pareto: query.shape.is_plain(), points, total, sample }
+        let mut points: Vec<Point> = rows.iter().zip(layers).enumerate().map(point).collect();
+        let others = points.split_off(result.drawn.len());
+        let key = |&(key, rows): &(&[u8], u64)| Key { name: key_name(key), rows };
+        Chart {
+            axes,
+            pareto: schema.query.shape.is_plain(),
+            points,
+            total: result.total,
+            total_keys: result.keys,
+            keys: keys.iter().map(key).collect(),
+            others,
+        }
+    }
+
+    /// A scale of one axis that holds these points.
+    pub fn scale(&self, axis: usize, points: &[&Point], logarithmic: bool) -> Scale {
+        let values: Vec<f64> = points.iter().filter_map(|point| point.at[axis]).collect();
+        Scale::new(&self.axes[axis], &values, logarithmic)
+    }
+}
+
+pub fn key_name(key: &[u8]) -> String {
+    if key.is_empty() { "(none)".to_owned() } else { display(key).into() }
+}
+
+/// What a person would call a row with these `details`: `node 11`, `@author`, or `Apple #9`.
+pub fn name(row: &Row, details: &[(String, String)], describer: &Describer) -> String {
+    let (schema, id) = (&describer.settings.schema, describer.id(row));
+    let is_number = |text: &str| parse_number(text.as_bytes()).is_some();
+    if schema.needs_id || schema.entities.is_some() {
+        let is_short = is_number(&id) && id.len() <= 6 && schema.id_name() != "id";
+        return if is_short { format!("{} {id}", schema.id_name()) } else { id.into() };
+    }
+    if describer.format(row.layout).is_tweets() {
+        let author = details.iter().find(|(name, _)| name == "author");
+        return author.map_or(id.into(), |(_, author)| format!("@{author}"));
+    }
+    if !row.id().is_empty() && !is_number(&id) {
+        return id.into();
+    }
+    let is_word = |(name, text): &&(String, String)| {
+        text.starts_with(char::is_alphabetic)
+            && !describer.spelling(row).is_missing(text.as_bytes())
+            && schema.fields.iter().all(|field| field.name != *name)
+    };
+    let word = details.iter().find(is_word).map(|(_, text)| clipped(text, 40) + " ");
+    format!("{}#{id}", word.unwrap_or_default())
+}
+
+pub fn clipped(text: &str, length: usize) -> String {
+    if text.len() > length && text.chars().count() > length {
+        text.chars().take(length - 1).chain(['…']).collect()
+    } else {
+        text.to_owned()
     }
 }

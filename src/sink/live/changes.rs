@@ -1,0 +1,144 @@
+//! Recent changes of the result, as short sentences.
+
+use serde::Serialize;
+
+use crate::kernel::plan::{Goal, GroupForm};
+use crate::model::{Reason, SharedRow, counted};
+use crate::sink::describe::Describer;
+use crate::sink::entry::{Body, Entry};
+use crate::sink::plot::chart::{clipped, key_name, name};
+
+/// A row or a group that has entered or left.
+#[derive(Clone)]
+pub struct RecentChange {
+    at: String,
+    enters: bool,
+    rows: Vec<SharedRow>,
+    /// Groups have none.
+    reason: Option<Reason>,
+    by: Option<SharedRow>,
+    layer: u32,
+    score: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct Sentence {
+    at: String,
+    key: String,
+    kind: &'static str,
+    text: String,
+}
+
+impl RecentChange {
+    pub fn of(entry: &Entry) -> Option<RecentChange> {
+        let (at, enters) = entry.change?;
+        let (rows, reason, by, layer, score) = match entry.body {
+            Body::Row(change) => {
+                (vec![change.row.clone()], Some(change.reason), change.by.clone(), change.layer, None)
+            }
+            Body::Group(members, rows, score) => {
+                let rows = members.iter().map(|&member| rows[member as usize].clone());
+                (rows.collect(), None, None, 1, score)
+            }
+            _ => return None,
+        };
+        Some(RecentChange { at: at.to_owned(), enters, rows, reason, by, layer, score })
+    }
+
+    /// The members that have no namesake in `other`.
+    fn without(&self, other: &RecentChange, describer: &Describer) -> Vec<SharedRow> {
+        let is_kept =
+            |row: &SharedRow| other.rows.iter().any(|kept| describer.id(kept) == describer.id(row));
+        self.rows.iter().filter(|row| !is_kept(row)).cloned().collect()
+    }
+}
+
+/// An exit and the entry that takes its place in the same report make one sentence.
+pub fn sentences(changes: &[RecentChange], describer: &Describer) -> Vec<Sentence> {
+    let mut earlier: Vec<Option<&RecentChange>> = vec![None; changes.len()];
+    let mut is_told = vec![false; changes.len()];
+    for differences in [0, 1] {
+        for (index, entry) in changes.iter().enumerate().filter(|(_, change)| change.enters) {
+            let is_replaced = |&other: &usize| {
+                let exit = &changes[other];
+                !exit.enters
+                    && !is_told[other]
+                    && (&exit.at, exit.rows[0].key()) == (&entry.at, entry.rows[0].key())
+                    && (differences == 0 || entry.reason.is_none())
+                    && exit.without(entry, describer).len() == differences
+            };
+            if let (None, Some(other)) = (earlier[index], (0..changes.len()).find(is_replaced)) {
+                (earlier[index], is_told[other]) = (Some(&changes[other]), true);
+            }
+        }
+    }
+    let sentence = |index: usize| {
+        let (change, earlier) = (&changes[index], earlier[index]);
+        let is_same = earlier.is_some_and(|exit| exit.without(change, describer).is_empty());
+        let text = match change.reason {
+            Some(reason) => of_row(change, reason, earlier, describer),
+            None => of_group(change, earlier, describer),
+        };
+        let kind = if change.enters { ["enter", "stay"][usize::from(is_same)] } else { "leave" };
+        Sentence { at: change.at.clone(), key: key_name(change.rows[0].key()), kind, text }
+    };
+    (0..changes.len()).filter(|&index| !is_told[index]).map(sentence).collect()
+}
+
+fn of_row(
+    change: &RecentChange,
+    reason: Reason,
+    earlier: Option<&RecentChange>,
+    describer: &Describer,
+) -> String {
+    let place = match describer.settings.goal {
+        Goal::Layers { .. } => format!("layer {}", change.layer),
+        Goal::Skyband { k: 1, .. } => "the front".to_owned(),
+        _ => "the result".to_owned(),
+    };
+    let what = match (earlier, change.enters, reason) {
+        (Some(exit), ..) if exit.layer != change.layer => format!("moved to {place}"),
+        (Some(exit), ..) if exit.rows[0].n == change.rows[0].n => "has other parents".to_owned(),
+        (Some(_), ..) => "stays, with a new reading".to_owned(),
+        (_, true, Reason::Arrived) => format!("arrived and joined {place}"),
+        (_, true, Reason::Promoted) => format!("joined {place}: what beat it has gone"),
+        (_, true, _) => format!("moved to {place}"),
+        (_, _, Reason::Expired) => "left: its window ended".to_owned(),
+        (_, _, Reason::Replaced) => "left: a new reading replaced it".to_owned(),
+        (_, _, Reason::Tied) => "left: an equal row stands for it".to_owned(),
+        _ if change.by.is_some() => format!("left: beaten by {}", names(change.by.as_slice(), describer)),
+        _ => format!("left {place}"),
+    };
+    format!("{} {what}.", names(&change.rows, describer))
+}
+
+fn of_group(change: &RecentChange, earlier: Option<&RecentChange>, describer: &Describer) -> String {
+    let place = match describer.settings.goal {
+        Goal::Groups { form: GroupForm::Best(1), .. } => "the best group",
+        Goal::Groups { form: GroupForm::Best(_), .. } => "one of the best groups",
+        _ => "an unbeaten group",
+    };
+    let members = names(&change.rows, describer);
+    let [are, stay] = if change.rows.len() == 1 { ["is", "stays"] } else { ["are", "stay"] };
+    let mut beating = change.score.map_or(String::new(), |score| format!(", beating {}", counted(score, "row")));
+    if let Some(was) = earlier.and_then(|exit| exit.score).filter(|&was| Some(was) != change.score) {
+        beating += &format!(" (before, {was})");
+    }
+    match earlier.map(|exit| (exit.without(change, describer), change.without(exit, describer))) {
+        Some((gone, _)) if gone.is_empty() => format!("{members} {stay} {place}{beating}."),
+        Some((gone, new)) if !new.is_empty() => {
+            let (new, gone) = (names(&new, describer), names(&gone, describer));
+            format!("{new} replaces {gone}: {members} {are} {place}{beating}.")
+        }
+        _ if change.enters => format!("{members} {are} now {place}{beating}."),
+        _ => format!("{members} {are} no longer {place}."),
+    }
+}
+
+/// `a, b and c`.
+pub fn names(rows: &[SharedRow], describer: &Describer) -> String {
+    let name = |row: &SharedRow| clipped(&name(row, &describer.details(row), describer), 100);
+    let mut names: Vec<String> = rows.iter().map(name).collect();
+    let last = names.pop().unwrap_or_default();
+    if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) }
+}

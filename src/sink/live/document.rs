@@ -1,0 +1,54 @@
+//! The page's own files, to serve or to write as one.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use sha2::{Digest, Sha256};
+
+pub const HTML: &str = include_str!("page/index.html");
+pub const STYLE: &str = include_str!("page/page.css");
+
+/// Each comes after those that it imports.
+const MODULES: [&str; 11] = [
+    include_str!("page/dom.js"),
+    include_str!("page/picks.js"),
+    include_str!("page/state.js"),
+    include_str!("page/marks.js"),
+    include_str!("page/axes.js"),
+    include_str!("page/chart.js"),
+    include_str!("page/pointer.js"),
+    include_str!("page/table.js"),
+    include_str!("page/details.js"),
+    include_str!("page/controls.js"),
+    include_str!("page/page.js"),
+];
+
+/// The modules as one, since a file on a disk cannot import. So their top-level names must differ,
+/// and each import takes one line.
+pub fn script() -> String {
+    let lines = MODULES.iter().flat_map(|module| module.lines());
+    let lines = lines.filter(|line| !line.starts_with("import "));
+    lines.flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"]).collect()
+}
+
+/// The page with one `message` of its event stream inside. It may run its own script and nothing else.
+pub fn standalone(message: &str) -> String {
+    let hash = |text: &str| BASE64_STANDARD.encode(Sha256::digest(text));
+    let script = script();
+    let (script_hash, style_hash) = (hash(&script), hash(STYLE));
+    let policy = format!(
+        "default-src 'none'; script-src 'sha256-{script_hash}'; style-src 'sha256-{style_hash}'; img-src data:"
+    );
+    let style = format!(
+        "<meta http-equiv=\"Content-Security-Policy\" content=\"{policy}\">\n<style>{STYLE}</style>"
+    );
+    // Without a `<`, no text can end the element or open a comment in it.
+    let message = message.replace('<', "\\u003c");
+    let scripts = format!(
+        "<script type=\"module\">{script}</script>\n<script type=\"application/json\" id=\"saved\">{message}</script>"
+    );
+    HTML.replacen(r#"<link rel="stylesheet" href="page.css">"#, &style, 1).replacen(
+        r#"<script type="module" src="page.js"></script>"#,
+        &scripts,
+        1,
+    )
+}

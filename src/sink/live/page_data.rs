@@ -1,0 +1,144 @@
+//! What the page is told of a result, as JSON. `page/state.js` has the same types.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::changes::{RecentChange, names, sentences};
+use crate::kernel::plan::Goal;
+use crate::model::{Preview, SharedRow, display};
+use crate::sink::describe::Describer;
+use crate::sink::plot::chart::{Chart, Point, clipped, key_name, name};
+
+/// The most columns of the input that are sent, and the most characters of a cell.
+const COLUMNS: usize = 60;
+pub const CELL_LENGTH: usize = 1000;
+
+/// This many of the largest keys have scales of their own.
+const SCALED_KEYS: usize = 50;
+
+#[derive(Serialize)]
+struct PageData<'a> {
+    #[serde(flatten)]
+    rest: Value,
+    rows: Vec<PageRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct PageRow<'a> {
+    id: Cow<'a, str>,
+    name: String,
+    /// Its place in the input, which a JavaScript number would round.
+    n: String,
+    key: Option<usize>,
+    layer: u32,
+    /// How soon it can be done without, where not all are drawn.
+    spare: usize,
+    at: &'a [Option<f64>],
+    /// For each preference, a number of which less is better. An infinity is the largest float.
+    costs: Vec<Option<f64>>,
+    values: Vec<Cow<'a, str>>,
+    cells: Vec<String>,
+}
+
+/// A message to the page: how far the job has come, and its [`page_data`] or null.
+pub fn message(progress: &Value, scene: &str) -> String {
+    format!(r#"{{"progress":{progress},"scene":{scene}}}"#)
+}
+
+pub fn page_data(
+    result: &Preview,
+    sample: &[SharedRow],
+    recent: &[RecentChange],
+    describer: &Describer,
+) -> String {
+    let (settings, chart) = (&describer.settings, Chart::new(result, sample, describer));
+    let query = &settings.schema.query;
+    let mut points: Vec<_> = chart.points.iter().chain(&chart.others).enumerate().collect();
+    points.sort_by_key(|(_, point)| (point.layer == 0, point.layer, point.row.n));
+    let mut columns: Vec<String> = Vec::new();
+    let mut rows = Vec::with_capacity(points.len());
+    for (spare, Point { row, key, layer, at }) in points {
+        let details = describer.details(row);
+        let mut costs = vec![None; query.preferences.len()];
+        for (&preference, &score) in query.layout.iter().zip(&row.scores) {
+            let position = query.preferences[preference].position(score);
+            costs[preference] = position.map(|position| position.clamp(f64::MIN, f64::MAX));
+        }
+        rows.push(PageRow {
+            id: describer.id(row),
+            name: name(row, &details, describer),
+            n: row.n.to_string(),
+            key: *key,
+            layer: *layer,
+            spare,
+            at,
+            costs,
+            values: row.values().take(query.operands.len()).map(display).collect(),
+            cells: cells(details, &mut columns),
+        });
+    }
+
+    let group = |(members, score): &(Vec<SharedRow>, Option<u64>)| {
+        let numbers: Vec<_> = members.iter().map(|row| row.n.to_string()).collect();
+        json!({ "name": names(members, describer), "members": numbers, "key": key_name(members[0].key()), "score": score })
+    };
+    let counts = result.counts.iter().map(|(key, count)| (key_name(key), count));
+    let dimensions = query.shape.dimensions().iter().map(|span| &query.layout[span.clone()]);
+    let own_frames = if chart.keys.len() > 1 { chart.keys.len().min(SCALED_KEYS) } else { 0 };
+    let rest = json!({
+        "title": settings.title,
+        "by": settings.schema.key_name(),
+        "goal": match settings.goal {
+            Goal::Skyband { k: 1, .. } => "skyline",
+            Goal::Skyband { .. } => "band",
+            Goal::Layers { .. } => "layers",
+            _ => "groups",
+        },
+        "fields": describer.field_names().collect::<Vec<_>>(),
+        "columns": columns,
+        "axes": chart.axes,
+        "dimensions": dimensions.collect::<Vec<_>>(),
+        "total": chart.total,
+        "totalKeys": chart.total_keys,
+        "keys": chart.keys,
+        "frame": frame(&chart, None),
+        "keyFrames": (0..own_frames).map(|key| frame(&chart, Some(key))).collect::<Vec<_>>(),
+        "pick": settings.shortlist.pick,
+        "weights": settings.shortlist.weights,
+        "groups": result.groups.iter().map(group).collect::<Vec<_>>(),
+        "counts": counts.collect::<Vec<_>>(),
+        "changes": sentences(recent, describer),
+    });
+    // Writing to memory cannot fail.
+    serde_json::to_string(&PageData { rest, rows }).unwrap_or_default()
+}
+
+/// A row's cells in the order of `columns`, which gains any that are new.
+fn cells(details: Vec<(String, String)>, columns: &mut Vec<String>) -> Vec<String> {
+    let mut cells = Vec::with_capacity(columns.len());
+    for (name, text) in details {
+        let column = columns.iter().position(|known| *known == name).unwrap_or(columns.len());
+        if column < COLUMNS {
+            columns.extend((column == columns.len()).then_some(name));
+            cells.resize(cells.len().max(column + 1), String::new());
+            cells[column] = if text.len() > CELL_LENGTH { clipped(&text, CELL_LENGTH) } else { text };
+        }
+    }
+    cells
+}
+
+/// For the result alone and with the others, and for each axis, a linear and a logarithmic scale.
+fn frame(chart: &Chart, key: Option<usize>) -> Value {
+    let scales = |others: &[Point]| {
+        let points = chart.points.iter().chain(others);
+        let points: Vec<_> = points.filter(|point| key.is_none() || point.key == key).collect();
+        let both = |axis: usize| {
+            let may_log = chart.axes[axis].can_be_logarithmic();
+            json!([chart.scale(axis, &points, false), may_log.then(|| chart.scale(axis, &points, true))])
+        };
+        (0..chart.axes.len()).map(both).collect::<Vec<_>>()
+    };
+    json!([scales(&[]), scales(&chart.others)])
+}

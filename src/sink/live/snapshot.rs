@@ -1,0 +1,112 @@
+//! A job at one moment. The job only gathers it: text is made by whoever asks, when they ask.
+
+use std::sync::{Arc, OnceLock};
+
+use serde_json::{Value, json};
+
+use super::changes::RecentChange;
+use super::page_data::{CELL_LENGTH, message, page_data};
+use crate::model::{Counts, Preview, SharedRow, Tick, display, format_time, split_number};
+use crate::sink::describe::{Describer, key_json};
+
+/// The part that stays the same while no row comes or goes.
+pub struct Scene {
+    pub describer: Arc<Describer>,
+    pub previews: Vec<Arc<Preview>>,
+    pub sample: Vec<SharedRow>,
+    /// Newest first.
+    pub recent: Vec<RecentChange>,
+    pub page_data: OnceLock<String>,
+}
+
+pub struct Snapshot {
+    pub status: &'static str,
+    pub counts: Counts,
+    pub bytes: u64,
+    pub changes: u64,
+    /// Rows a second.
+    pub rate: f64,
+    pub watermark: Option<Tick>,
+    pub scene: Arc<Scene>,
+}
+
+impl Scene {
+    fn result(&self) -> Preview {
+        Preview::union(self.previews.iter().map(Arc::as_ref))
+    }
+
+    pub fn page_data(&self) -> &str {
+        let make = || page_data(&self.result(), &self.sample, &self.recent, &self.describer);
+        self.page_data.get_or_init(make)
+    }
+}
+
+impl Snapshot {
+    pub fn is_running(&self) -> bool {
+        self.status == "running"
+    }
+
+    
+    pub fn message(&self, with_scene: bool) -> String {
+        let progress = json!({
+            "status": self.status,
+            "read": self.counts.rows,
+            "rate": self.is_running().then_some(self.rate),
+            "watermark": self.watermark.map(format_time),
+        });
+        message(&progress, if with_scene { self.scene.page_data() } else { "null" })
+    }
+
+    /// The body of `/result`.
+    pub fn result(&self) -> String {
+        let (describer, result) = (&self.scene.describer, self.scene.result());
+        let row = |(row, layer): &(SharedRow, u32)| {
+            let values: Vec<_> = row.values().map(display).collect();
+            let details = describer.details(row).into_iter().map(|(name, text)| {
+                (name, text.chars().take(CELL_LENGTH).collect::<String>().into())
+            });
+            json!({ "id": describer.id(row), "n": split_number(describer.n(row)).1, "key": key_json(row.key()), "layer": layer, "values": values, "details": Value::Object(details.collect()) })
+        };
+        let group = |(members, score): &(Vec<SharedRow>, Option<u64>)| {
+            let ids: Vec<_> = members.iter().map(|row| describer.id(row)).collect();
+            json!({ "group": ids, "key": key_json(members[0].key()), "score": score })
+        };
+        let counts =
+            result.counts.iter().map(|(key, count)| json!({ "key": key_json(key), "count": count }));
+        let body = json!({
+            "status": self.status,
+            "rows_read": self.counts.rows,
+            "watermark": self.watermark.map(format_time),
+            "fields": describer.field_names().collect::<Vec<_>>(),
+            "total": result.total,
+            "rows": result.rows.iter().map(row).collect::<Vec<_>>(),
+            "groups": result.groups.iter().map(group).collect::<Vec<_>>(),
+            "counts": counts.collect::<Vec<_>>(),
+        });
+        body.to_string()
+    }
+
+    /// The body of `/metrics`, in Prometheus's text format.
+    pub fn metrics(&self) -> String {
+        let (counts, mut text) = (&self.counts, String::new());
+        let mut add = |name: &str, help: &str, value: f64| {
+            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+            let name = format!("skystream_{name}");
+            text += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n");
+        };
+        let skipped: u64 = counts.skipped.values().sum();
+        let total: u64 = self.scene.previews.iter().map(|preview| preview.total).sum();
+        add("rows_read_total", "Data rows read.", counts.rows as f64);
+        add("rows_skipped_total", "Rows left out as bad or for a missing value.", skipped as f64);
+        add("rows_filtered_total", "Rows left out by the condition.", counts.filtered as f64);
+        add("rows_late_total", "Rows that came behind the watermark.", counts.late as f64);
+        add("input_bytes_total", "Bytes of input that process 0 has read.", self.bytes as f64);
+        add("changes_total", "Entries into the result, and exits from it.", self.changes as f64);
+        add("result_rows", "Rows in the result, or in its groups.", total as f64);
+        if let Some(tick) = self.watermark {
+            add("watermark_seconds", "The watermark, as a Unix time.", tick as f64 / 1e9);
+        }
+        add("running", "1 until the job has ended.", f64::from(self.is_running()));
+        text
+    }
+}

@@ -1,0 +1,122 @@
+//! One preference as an axis: what its values count, and where each row lies on it.
+
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use crate::model::{Measure, Row, Spelling, Type, Unit, Value};
+use crate::query::expression::Expr;
+use crate::query::preference::Preference;
+use crate::sink::describe::Describer;
+
+#[derive(Serialize)]
+pub struct Axis {
+    pub name: String,
+    /// The position of its values among a row's.
+    pub operand: usize,
+    pub better: Better,
+    /// For a list, the name of each class. Coordinates are then positions here.
+    pub classes: Option<Vec<String>>,
+    /// Whether coordinates are seconds since 1970.
+    pub time: bool,
+    /// Whether it starts out logarithmic.
+    pub log: bool,
+    #[serde(skip)]
+    pub unit: Unit,
+    /// Whether sizes are written as KiB and MiB.
+    #[serde(skip)]
+    pub is_binary: bool,
+    #[serde(skip)]
+    pub zone: TimeZone,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Better {
+    Lower,
+    Higher,
+    Near(f64, f64),
+}
+
+impl Axis {
+    /// The axis, and each row's coordinate: `None` for a missing or infinite value.
+    pub fn read(
+        preference: &Preference,
+        rows: &[&Row],
+        describer: &Describer,
+    ) -> (Axis, Vec<Option<f64>>) {
+        let schema = &describer.settings.schema;
+        let operand = &schema.query.operands[preference.operand];
+        let directed = if preference.prefers_higher() { Better::Higher } else { Better::Lower };
+        let mut axis = Axis {
+            name: operand.name.clone(),
+            operand: preference.operand,
+            better: preference.target().map_or(directed, |(low, high)| Better::Near(low, high)),
+            classes: preference.class_names(),
+            time: false,
+            log: false,
+            unit: Unit::default(),
+            is_binary: false,
+            zone: describer.settings.spelling.time.zone.clone().unwrap_or(TimeZone::UTC),
+        };
+        let field = match operand.expr {
+            Expr::Field(field) if schema.entities.is_none() => Some(field),
+            _ => None,
+        };
+        let wanted = if axis.classes.is_some() { preference.wants() } else { Type::Number };
+        let mut values = Vec::with_capacity(rows.len());
+        for rows in rows.chunk_by(|a, b| a.layout == b.layout) {
+            let spelling = field.map_or_else(Spelling::default, |_| describer.spelling(rows[0]));
+            let text = |row: usize| rows[row].values().nth(preference.operand).unwrap_or_default();
+            let column = spelling.column(rows.len(), (field.unwrap_or(0), wanted), text);
+            for row in 0..rows.len() {
+                if let Some(unit) = column.unit(row).filter(|_| axis.unit.is_bare()) {
+                    axis.unit = unit.clone();
+                    axis.is_binary = unit.measure == Measure::Bytes && text(row).contains(&b'i');
+                }
+                let value = column.get(row).unwrap_or(Value::Missing);
+                axis.time |= matches!(value, Value::Time(_));
+                values.push(match axis.classes {
+                    Some(_) => preference.score(value).ok().map(|score| score.coarse()),
+                    None => value.float().filter(|value| value.abs() < 1e300),
+                });
+            }
+        }
+
+        let is_tweet = rows.first().is_some_and(|row| describer.format(row.layout).is_tweets());
+        let is_clock = field.is_some_and(|field| schema.time_fields(false) == [field]);
+        if !axis.time && axis.unit.is_bare() && (is_clock || names_a_time(&axis.name, is_tweet)) {
+            axis.time = epochs_to_seconds(&mut values);
+        }
+        axis.log = axis.can_be_logarithmic() && is_heavy_tailed(&values);
+        (axis, values)
+    }
+
+    pub fn can_be_logarithmic(&self) -> bool {
+        !self.time && self.classes.is_none()
+    }
+}
+
+/// Outside tweets, a number called `time` is as likely to be how long something took.
+fn names_a_time(name: &str, is_tweet: bool) -> bool {
+    name.split(|next: char| !next.is_alphabetic()).any(|word| {
+        ["timestamp", "created", "updated", "date"].contains(&&*word.to_lowercase())
+            || is_tweet && word == "time"
+    })
+}
+
+/// Converts numbers that, in one of the usual units, all are times from 1995 to 2096.
+fn epochs_to_seconds(values: &mut [Option<f64>]) -> bool {
+    let fits = |unit: &f64| values.iter().flatten().all(|value| (8e8..4e9).contains(&(value / unit)));
+    let Some(unit) = [1.0, 1e3, 1e6, 1e9].into_iter().find(fits) else { return false };
+    values.iter_mut().flatten().for_each(|value| *value /= unit);
+    true
+}
+
+/// Whether the values span orders of magnitude, and half would lie in a twentieth of a linear axis.
+fn is_heavy_tailed(values: &[Option<f64>]) -> bool {
+    let mut values: Vec<f64> = values.iter().flatten().copied().collect();
+    values.sort_unstable_by(f64::total_cmp);
+    let Some(least) = values.iter().find(|&&value| value > 0.0) else { return false };
+    let (low, median, high) = (values[0], values[values.len() / 2], values[values.len() - 1]);
+    low >= 0.0 && high >= 100.0 * least && median < high / 20.0
+}
