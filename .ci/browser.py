@@ -1,80 +1,121 @@
-"""Tests the live page in Chromium, and saves screenshots: browser.py BINARY DIRECTORY."""
+"""Tests the page in Chromium, and saves screenshots: browser.py BINARY DIRECTORY."""
 
+import csv
+import io
 import json
 import socket
 import subprocess
 import sys
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from selenium import webdriver
-from selenium.common.exceptions import StaleElementReferenceException
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.remote.webelement import WebElement
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 BINARY, SCREENSHOTS = sys.argv[1], Path(sys.argv[2])
-MARKUP = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>'
+MARKUP = '</script><!--<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>'
+HOTELS = ["skyline", "examples/hotels.csv", "-q", "distance min, price min"]
 
 with socket.create_server(("127.0.0.1", 0)) as probe:
     ADDRESS = f"127.0.0.1:{probe.getsockname()[1]}"
 
+jobs: list[subprocess.Popen[str]] = []
 
-def start(*arguments):
-    job = subprocess.Popen(
-        [BINARY, *arguments, "--serve", ADDRESS],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
+
+def start(*arguments: str) -> subprocess.Popen[str]:
+    command = [BINARY, *arguments, "--serve", ADDRESS]
+    job = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     jobs.append(job)
-    assert ADDRESS in job.stderr.readline()
+    assert job.stderr and ADDRESS in job.stderr.readline()
     return job
 
 
-def send(job, number, likes, followers, text="made up", lang="en"):
-    user = {"screen_name": text, "followers_count": followers}
-    tweet = {"id_str": number, "text": text, "lang": lang, "favorite_count": likes, "user": user}
+def run(*arguments: str, rows: str = "") -> str:
+    return subprocess.run([BINARY, *arguments], input=rows, capture_output=True, text=True, check=True).stdout
+
+
+def open_saved(*arguments: str, rows: str = "") -> str:
+    """Opens the job's `--plot` file from the disk, and returns the job's output."""
+    output = run(*arguments, "--plot", str(folder / "page.html"), rows=rows)
+    browser.get((folder / "page.html").as_uri())
+    shows("#status", "saved result")
+    return output
+
+
+def send(job: subprocess.Popen[str], number: str, likes: int, followers: int, author: str, lang: str = "en") -> None:
+    user = {"screen_name": author, "followers_count": followers}
+    tweet = {"id_str": number, "text": author, "lang": lang, "favorite_count": likes, "user": user}
     print(json.dumps(tweet), file=job.stdin, flush=True)
 
 
-def shows(selector, text):
-    def holds(_):
-        return text in browser.find_element("css selector", selector).text
-
-    WebDriverWait(browser, 60, 0.05, [StaleElementReferenceException]).until(holds, f"no {text!r} in {selector}")
+def find(selector: str) -> WebElement:
+    return browser.find_element("css selector", selector)
 
 
-def count(selector):
-    return browser.execute_script("return document.querySelectorAll(arguments[0]).length", selector)
+def texts(selector: str) -> list[str]:
+    script = "return [...document.querySelectorAll(arguments[0])].map(node => node.textContent)"
+    return list(browser.execute_script(script, selector))
 
 
-def screenshots(name):
+def until(holds: Callable[[], Any], what: str) -> None:
+    WebDriverWait(browser, 60, 0.02).until(lambda _: holds(), what)
+
+
+def shows(selector: str, text: str) -> None:
+    until(lambda: any(text in each for each in texts(selector)), f"no {text!r} in {selector}")
+
+
+def lists(*names: str) -> None:
+    until(lambda: texts("#rows td:nth-child(2)") == list(names), f"the table is not {names}")
+
+
+def press(*keys: str) -> None:
+    ActionChains(browser).send_keys(*keys).perform()
+
+
+def download() -> list[dict[str, str]]:
+    path = folder / "skystream.csv"
+    path.unlink(missing_ok=True)
+    find("#download").send_keys(Keys.ENTER)
+    until(lambda: path.exists() and path.stat().st_size, "nothing was downloaded")
+    return list(csv.DictReader(io.StringIO(path.read_text())))
+
+
+def is_harmless() -> bool:
+    return not texts("img") and browser.execute_script("return window.hacked") is None
+
+
+def screenshots(name: str) -> None:
     backgrounds = set()
-    for scheme in ["light", "dark"]:
+    for scheme in ["dark", "light"]:
         features = [{"name": "prefers-color-scheme", "value": scheme}]
         browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
-        backgrounds.add(browser.find_element("tag name", "body").value_of_css_property("background-color"))
+        backgrounds.add(find("body").value_of_css_property("background-color"))
         browser.save_screenshot(str(SCREENSHOTS / f"{name}-{scheme}.png"))
     assert len(backgrounds) == 2
 
 
-def the_front_follows_the_stream_and_markup_stays_text():
+def the_front_follows_the_stream_and_markup_stays_text() -> None:
     job = start("skyline", "-q", "likes max, followers max", "--by", "lang")
     browser.get(f"http://{ADDRESS}/")
-    send(job, "loser", 1, 1)
-    shows("#recent", "loser arrived")
-    send(job, MARKUP, 5, 5, text=MARKUP)
-    send(job, "other", 2, 2, lang=MARKUP)
-    shows("#recent", f"loser dominated by {MARKUP}")
-    shows("#rows", "other")
-    shows("#details", MARKUP)
-    assert (count("circle.winner"), count("circle.loser"), count("img"), count("script")) == (2, 1, 0, 1)
-    assert browser.execute_script("return window.hacked") is None
-
-    Select(browser.find_element("id", "view")).select_by_value("parallel")
-    assert count("path.winner") == 2
-    Select(browser.find_element("id", "key")).select_by_visible_text("en")
-    assert (count("path.winner"), count("#rows tr")) == (1, 1)
+    send(job, "1", 1, 1, "loser")
+    shows("#changes", "@loser arrived and joined the front.")
+    send(job, MARKUP, 5, 5, MARKUP)
+    send(job, "3", 2, 2, "other", lang=MARKUP)
+    shows("#changes", f"@loser left: beaten by @{MARKUP}.")
+    shows("#rows", "@other")
+    Select(find("#key")).select_by_value("=en")
+    lists(f"@{MARKUP}")
+    find("#rows tr").send_keys(Keys.ENTER)
+    send(job, "4", 9, 1, "later")
+    shows("#rows", "@later")
+    assert MARKUP in texts("#details dd") and browser.switch_to.active_element.tag_name == "tr"
+    assert is_harmless() and len(texts("script")) == 1
     requested = browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
     assert all(url.startswith(f"http://{ADDRESS}/") for url in requested)
     job.kill()
@@ -82,39 +123,145 @@ def the_front_follows_the_stream_and_markup_stays_text():
     shows("#status", "connection lost")
 
 
-def the_page_reconnects_and_says_when_the_job_has_ended():
-    job = start("run", "jobs/forest-fire.toml", "--best", "3", "--speed", "600")
+def the_page_reconnects_and_tells_of_groups_in_sentences() -> None:
+    job = start("run", "jobs/forest-fire.toml", "--speed", "900")
     shows("#title", "temp max")
     shows("#groups", "beats")
     assert job.wait() == 0
     shows("#status", "the job has ended")
+    shows("#changes", " the best group, beating ")
+    assert len(texts("#highlights .member")) == 2
+    screenshots("groups")
+
+    job = start(*HOTELS, "--keep-serving")
+    shows("#title", "distance min")
+    job.terminate()
+    assert job.wait() == 143
 
 
-def a_finished_job_can_stay_on_show():
-    query = "likes max, followers max, statuses max, hashtags in (olympics, teamgermany)"
-    for name, arguments in [("groups", ["run", "jobs/forest-fire.toml", "--best", "3"]), ("tweets", ["-q", query])]:
-        job = start(*(["skyline", "--generated", "tweets"] if name == "tweets" else []), *arguments, "--keep-serving")
-        browser.get(f"http://{ADDRESS}/")
-        shows("#status", "the job has ended")
-        assert count(".winner") > 3
-        screenshots(name)
-        job.terminate()
-        assert job.wait() == 143
+def the_keyboard_reaches_rows_and_why_they_lose() -> None:
+    open_saved(*HOTELS)
+    assert sorted(texts("#axes .label")) == ["p1", "p11", "p6"]
+    assert {"better ←", "better ↓"} <= set(texts("#axes tspan"))
+    find("#chart").send_keys(Keys.RIGHT, Keys.RIGHT)
+    shows("#tip b", "p6")
+    press(Keys.ENTER)
+    shows("#why", "On the front")
+    shows("#rows .chosen", "p6")
+    press(Keys.DOWN, Keys.ENTER)
+    shows("#name", "p3")
+    shows("#why", "Beaten by 1 row of the result:p6distance 8, against 14price 260, against 340")
+    shows("#why", "it needs distance better than 8, or price better than 260")
+    ring = find("#highlights .chosen").rect
+    press(Keys.ESCAPE)
+    shows("#why", "Click a row")
+    mouse = ActionChains(browser)
+    mouse.w3c_actions.pointer_action.move_to_location(ring["x"] + ring["width"] / 2, ring["y"] + ring["height"] / 2)
+    mouse.click().perform()
+    shows("#name", "p3")
 
+
+def the_table_sorts_and_filters_with_the_chart() -> None:
+    open_saved(*HOTELS)
+    for order in [["p11", "p6", "p1"], ["p1", "p6", "p11"]]:
+        find("#head th:nth-child(4) button").send_keys(Keys.ENTER)
+        lists(*order)
+    find("#filter").send_keys("P1")
+    lists("p1", "p11")
+    assert sorted(texts("#axes .label")) == ["p1", "p11"]
+    find("#list-others").click()
+    lists("p1", "p10", "p11")
+    find("#clear").click()
+    find("#list-others").click()
+    find("[aria-label='Greatest price']").send_keys(Keys.PAGE_DOWN * 2)
+    lists("p6", "p11")
+    assert [row["id"] for row in download()] == ["p6", "p11"]
+
+    find("#clear").click()
+    Select(find("#view")).select_by_value("parallel")
+    until(lambda: "better ←" not in texts("#axes tspan"), "the view stays")
+    axis = find("#axes > line")
+    ActionChains(browser).move_to_element(axis).click_and_hold().move_by_offset(0, -150).release().perform()
+    lists("p11")
+    assert len(texts("#axes .brush")) == 1
+
+
+def sliders_move_the_picks_as_weights_do() -> None:
+    rows = run("generate", "--dist", "anti", "--dims", "3", "--rows", "500") + "none,,,0.001,0.3\nfar,,inf,0.3,-inf\n"
+    job = ["skyline", "-q", "a1 min, a2 around 0.1, a3 min", "--pick", "6", "--to", "jsonl"]
+
+    def picks_are(output: str) -> None:
+        wanted = [str(json.loads(line)["id"]) for line in output.splitlines()]
+        until(lambda: [name.lstrip("#") for name in texts("#picks span:last-child")] == wanted, f"not {wanted}")
+
+    first = open_saved(*job, "--weights", "1,2,1", rows=rows)
+    picks_are(first)
+    find("[aria-label='Weight of a1']").send_keys(Keys.END)
+    second = run(*job, "--weights", "5,2,1", rows=rows)
+    assert first != second
+    picks_are(second)
+    shows("#picks-note", "--pick 6 --weights 5,2,1")
+    screenshots("picks")
+
+
+def keys_are_searched_and_the_largest_get_panels() -> None:
+    rows = "".join(f"k{key},{10**row},{10 ** (9 - row)}\n" for key in range(745) for row in range(1 + key // 100))
+    open_saved("skyline", "-q", "a min, b min", "--by", "key", rows=f"key,a,b\n{rows}")
+    shows("#chart-note", "The 6 largest of 745 keys")
+    assert texts("#axes .switch") == [f"k{key}" for key in range(700, 706)]
+    shows("#axes tspan", "better ←, log")
+    screenshots("keys")
+    find("[aria-label='Logarithmic a']").send_keys(Keys.SPACE)
+    until(lambda: "better ←" in texts("#axes tspan"), "the axis stays logarithmic")
+    find("#key-search").send_keys("k123", Keys.ENTER)
+    shows("#rows-note", "2 rows")
+    assert texts("#key option")[1:] == ["k123  (2)"]
+
+
+def a_saved_page_and_its_download_keep_text_as_text() -> None:
+    cells = [MARKUP, "=1+1", "@x", "-2+3", " +cmd", "-2.5", "-", "-1,5", 'a "b",\nc']
+    rows = io.StringIO()
+    csv.writer(rows).writerows([["id", "a", "b", MARKUP], *([cell, n, -n, cell] for n, cell in enumerate(cells))])
+    output = open_saved("skyline", "-q", "a min, b min", "--to", "csv", rows=rows.getvalue())
+    shows("#rows", MARKUP)
+    assert is_harmless() and len(texts("script")) == 2
+    assert {row[MARKUP] for row in download()} == {row[MARKUP] for row in csv.DictReader(io.StringIO(output))}
+
+
+def a_large_front_is_thinned_and_keeps_its_ends() -> None:
+    rows = "".join(f"{n},{100_000 - n},{n * 7919 % 1000}\n" for n in range(100_000))
+    open_saved("skyline", "-q", "a min, b min, c min", rows=f"a,b,c\n{rows}")
+    shows("#chart-note", "Thinned to 20,000 of 100,000 rows")
+    shows("#picks-note", "Of the rows shown")
+    assert texts("#ranges .span") == ["0 to 99999", "1 to 100000", "0 to 999"]
+    screenshots("large")
+    assert len(download()) == 20_000
+
+
+TESTS = [
+    the_front_follows_the_stream_and_markup_stays_text,
+    the_page_reconnects_and_tells_of_groups_in_sentences,
+    the_keyboard_reaches_rows_and_why_they_lose,
+    the_table_sorts_and_filters_with_the_chart,
+    keys_are_searched_and_the_largest_get_panels,
+    a_saved_page_and_its_download_keep_text_as_text,
+    a_large_front_is_thinned_and_keeps_its_ends,
+    sliders_move_the_picks_as_weights_do,
+]
 
 SCREENSHOTS.mkdir(parents=True, exist_ok=True)
 options = webdriver.ChromeOptions()
-for flag in ["--headless", "--no-sandbox", "--disable-background-networking", "--window-size=1280,1100"]:
+for flag in ["--headless", "--no-sandbox", "--disable-background-networking", "--window-size=1440,1100"]:
     options.add_argument(flag)
-jobs = []
-with webdriver.Chrome(options, Service("/usr/bin/chromedriver")) as browser:
+with tempfile.TemporaryDirectory() as name, webdriver.Chrome(options, Service("/usr/bin/chromedriver")) as browser:
+    folder = Path(name)
+    browser.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": name})
     try:
-        the_front_follows_the_stream_and_markup_stays_text()
-        the_page_reconnects_and_says_when_the_job_has_ended()
-        a_finished_job_can_stay_on_show()
-        faults = [entry for entry in browser.get_log("browser") if entry["source"] in ("javascript", "security")]
-        assert not faults, faults
+        for test in TESTS:
+            test()
+            faults = [entry for entry in browser.get_log("browser") if entry["source"] in ("javascript", "security")]
+            assert not faults, faults
     finally:
         for job in jobs:
             job.kill()
-print("browser: 3 passed, 0 failed")
+print(f"browser: {len(TESTS)} passed, 0 failed")

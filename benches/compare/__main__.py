@@ -15,6 +15,7 @@ import against  # noqa: E402
 import jobs  # noqa: E402
 import kernels  # noqa: E402
 import results  # noqa: E402
+import page  # noqa: E402
 import saved  # noqa: E402
 from harness import CORES, DATA, hardware  # noqa: E402
 
@@ -31,6 +32,7 @@ SECTIONS = {
     "workers": jobs.workers,
     "scaling": jobs.scaling,
     "streams": jobs.streams,
+    "page": page.table,
     "lattice": kernels.lattice,
     "kernels": kernels.others,
     "paper": kernels.paper,

@@ -1,157 +1,150 @@
-// Draws the front as a scatter plot or in parallel coordinates.
+// Lays the chart out as one panel, or one for each of the largest keys, and draws it.
 
-/**
- * @typedef {{name: string, better: "lower" | "higher" | {near: [number, number]}, classes: string[] | null, time: boolean}} Axis
- * @typedef {{id: string, key: string, layer: number, at: (number | null)[]}} Point
- * @typedef {{axes: Axis[], pareto: boolean, points: Point[], sample: Point[]}} Chart
- * @typedef {{share: (value: number | null) => number, ticks: [number, string][], note: string}} Scale
- * @typedef {{view: string, x: number, y: number, key: string | null, chosen: number, choose: (index: number) => void}} Choices
- */
+import { drawAxes, drawLabels, drawTitles } from "./axes.js";
+import { byId, clipped, element, fill, grouped, input, shape, themed } from "./dom.js";
+import { paintPanel, palette } from "./marks.js";
+import { keyOf, rangeShares, scaleOf, shareOf, state, valueOf, wholeSize } from "./state.js";
 
-const LEFT = 80, RIGHT = 730, TOP = 34, BOTTOM = 390;
-const COLOURS = 7;
+/** @typedef {import("./marks.js").Panel} Panel */
+/** @typedef {import("./state.js").Row} Row */
 
-/**
- * @param {Element} parent
- * @param {string} tag
- * @param {Record<string, string | number>} attributes
- * @param {string} [text]
- * @returns {SVGElement}
- */
-function add(parent, tag, attributes, text = "") {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  Object.entries(attributes).forEach(([name, value]) => node.setAttribute(name, String(value)));
-  node.textContent = text;
-  parent.append(node);
-  return node;
-}
+/** More lines than this are a solid block. */
+const MOST_LINES = 600, OTHER_LINES = 200;
 
-/**
- * @param {Axis} axis
- * @param {number[]} values
- * @returns {Scale}
- */
-function scaleOf(axis, values) {
-  values.sort((a, b) => a - b);
-  let low = values.length ? values[0] : 0, high = values.length ? values[values.length - 1] : 1;
-  const logarithmic = !axis.classes && low >= 0 && high >= 1000 && high > 50 * (values[values.length >> 1] + 1);
-  const format = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 6 });
-  /** @type {[number, string][]} */
-  let ticks = [];
-  if (axis.classes) {
-    [low, high] = [-0.25, axis.classes.length - 0.75];
-    ticks = axis.classes.map((name, index) => [index, name.slice(0, 16)]);
-  } else if (logarithmic) {
-    for (let tick = 10; tick <= high; tick *= 10) if (tick >= low) ticks.push([tick, format.format(tick)]);
-  } else {
-    if (low === high) [low, high] = [low - 1, high + 1];
-    const rough = (high - low) / (axis.time ? 3 : 6), magnitude = 10 ** Math.floor(Math.log10(rough));
-    const step = magnitude * ([1, 2, 5].find((factor) => factor * magnitude >= rough) || 10);
-    for (let tick = Math.ceil(low / step) * step; tick <= high && ticks.length < 12; tick += step) {
-      const exact = Math.round(tick / step) * step + 0;
-      ticks.push([exact, axis.time ? new Date(exact * 1000).toISOString().slice(0, 19) : format.format(exact)]);
-    }
-  }
-  const warp = logarithmic ? Math.log1p : Number;
-  const missing = axis.better === "higher" ? 0 : 1;
-  return {
-    share: (value) => (value === null ? missing : 0.04 + (0.92 * (warp(value) - warp(low))) / (warp(high) - warp(low))),
-    ticks,
-    note: logarithmic ? ", log scale" : "",
-  };
-}
+export const chart = { panels: /** @type {Panel[]} */ ([]), labels: /** @type {Element | null} */ (null) };
 
-/**
- * @param {Axis} axis
- * @param {Scale} scale
- * @param {string} arrows towards lower values, then towards higher ones
- * @returns {string}
- */
-function caption(axis, scale, arrows) {
-  if (typeof axis.better === "string") return `better ${arrows[axis.better === "lower" ? 0 : 1]}${scale.note}`;
-  const [low, high] = axis.better.near.map((end) => Number(end.toPrecision(7)));
-  return low === high ? `best at ${low}` : `best ${low} to ${high}`;
-}
+export const hasManyKeys = () => state.key === null && state.scene.keys.length > 1;
 
-/**
- * The edge of the region that some points dominate.
- * @param {[number, number][]} places
- * @param {Axis} across
- * @param {Axis} up
- * @returns {string}
- */
-function staircase(places, across, up) {
-  const xSign = across.better === "lower" ? 1 : -1, ySign = up.better === "lower" ? -1 : 1;
-  places.sort((a, b) => xSign * (a[0] - b[0]));
-  let best = ySign < 0 ? TOP : BOTTOM, path = `M${places[0][0]} ${best}`;
-  for (const [x, y] of places) {
-    if (ySign * y < ySign * best) [path, best] = [`${path}H${x}V${y}`, y];
-  }
-  return `${path}H${xSign > 0 ? RIGHT : LEFT}`;
-}
-
-/**
- * @param {Element} svg
- * @param {Chart} chart
- * @param {Choices} choices
- * @returns {void}
- */
-export function drawChart(svg, chart, choices) {
-  svg.textContent = "";
-  const isShown = (/** @type {Point} */ point) => choices.key === null || point.key === choices.key;
-  const winners = chart.points.filter(isShown), losers = chart.sample.filter(isShown);
-  const scales = chart.axes.map((axis, index) =>
-    scaleOf(axis, winners.concat(losers).flatMap((point) => (point.at[index] === null ? [] : [Number(point.at[index])]))));
-  const keys = [...new Set(chart.points.map((point) => point.key))].sort();
-  const byLayer = keys.length < 2 || chart.points.some((point) => point.layer > 1);
-  const colour = (/** @type {Point} */ point) => `colour${(byLayer ? point.layer - 1 : keys.indexOf(point.key)) % COLOURS}`;
-  const height = (/** @type {number} */ axis, /** @type {number | null} */ value) => BOTTOM - (BOTTOM - TOP) * scales[axis].share(value);
-
-  /** @type {(point: Point, classes: string) => SVGElement} */
-  let mark;
-  if (choices.view === "scatter") {
-    const { x, y } = choices;
-    const across = (/** @type {number | null} */ value) => LEFT + (RIGHT - LEFT) * scales[x].share(value);
-    for (const [tick, label] of scales[x].ticks) {
-      add(svg, "line", { x1: across(tick), x2: across(tick), y1: TOP, y2: BOTTOM });
-      add(svg, "text", { x: across(tick), y: BOTTOM + 16, "text-anchor": "middle" }, label);
-    }
-    for (const [tick, label] of scales[y].ticks) {
-      add(svg, "line", { x1: LEFT, x2: RIGHT, y1: height(y, tick), y2: height(y, tick) });
-      add(svg, "text", { x: LEFT - 6, y: height(y, tick) + 4, "text-anchor": "end" }, label);
-    }
-    add(svg, "text", { x: (LEFT + RIGHT) / 2, y: BOTTOM + 40, "text-anchor": "middle", class: "name" }, `${chart.axes[x].name} (${caption(chart.axes[x], scales[x], "←→")})`);
-    add(svg, "text", { x: 4, y: TOP - 12, class: "name" }, `${chart.axes[y].name} (${caption(chart.axes[y], scales[y], "↓↑")})`);
-    const isFlat = chart.pareto && chart.axes.length === 2 && x !== y && chart.axes.every((axis) => typeof axis.better === "string");
-    const fronts = [...new Set(winners.map((point) => `${point.layer} ${point.key}`))].slice(0, isFlat ? COLOURS : 0);
-    for (const front of fronts.map((name) => winners.filter((point) => `${point.layer} ${point.key}` === name))) {
-      const path = staircase(front.map((point) => [across(point.at[x]), height(y, point.at[y])]), chart.axes[x], chart.axes[y]);
-      add(svg, "path", { d: path, class: colour(front[0]) });
-    }
-    mark = (point, classes) => add(svg, "circle", { cx: across(point.at[x]), cy: height(y, point.at[y]), r: point.layer ? 4.5 : 2, class: classes });
-  } else {
-    const count = chart.axes.length;
-    const across = (/** @type {number} */ axis) => LEFT + 20 + (RIGHT - LEFT - 60) * (count === 1 ? 0.5 : axis / (count - 1));
-    chart.axes.forEach((axis, index) => {
-      add(svg, "line", { x1: across(index), x2: across(index), y1: TOP, y2: BOTTOM, class: "axis" });
-      add(svg, "text", { x: across(index), y: BOTTOM + 20, "text-anchor": "middle", class: "name" }, axis.name);
-      add(svg, "text", { x: across(index), y: BOTTOM + 36, "text-anchor": "middle" }, caption(axis, scales[index], "↓↑"));
-      scales[index].ticks.forEach(([tick, label]) => add(svg, "text", { x: across(index) - 6, y: height(index, tick) + 4, "text-anchor": "end" }, label));
-    });
-    losers.splice(400);
-    mark = (point, classes) => {
-      const corners = point.at.map((value, axis) => `${across(axis)} ${height(axis, value)}`);
-      return add(svg, "path", { d: `M${corners.join("L")}${count === 1 ? "h40" : ""}`, class: classes });
+/** @type {(width: number, height: number) => Panel[]} */
+const layOut = (width, height) => {
+  const flat = input("view").value === "scatter", { keys } = state.scene;
+  const axes = flat ? ["x", "y"].map((id) => Number(input(id).value)) : state.scene.axes.map((_, axis) => axis);
+  const fitting = Math.max(1, Math.min(flat ? 3 : 2, Math.floor(width / (flat ? 260 : 110 + 85 * axes.length))));
+  const isSplit = hasManyKeys() && input("multiples").checked, count = isSplit ? Math.min(keys.length, 2 * fitting) : 1;
+  const columns = count <= Math.min(fitting, 2) ? count : Math.ceil(count / 2), above = flat ? 22 : 8;
+  const wide = width / columns, tall = (height - above - (flat ? 20 : 0)) / Math.ceil(count / columns);
+  const scales = axes.map(scaleOf);
+  const margin = 14 + 6.6 * Math.max(flat ? 3 : 6, ...scales[Number(flat)].ticks.map(([, label]) => Math.min(12, label.length)));
+  return Array.from({ length: count }, (_, index) => {
+    const x = wide * (index % columns), y = above + tall * Math.floor(index / columns);
+    const left = x + margin, right = x + wide - 12, top = y + (isSplit ? 22 : 4), bottom = y + tall - (flat ? 24 : 42);
+    const across = (/** @type {number} */ place) => left + (right - left - (count > 1 ? 85 : 120)) * (axes.length > 1 ? place / (axes.length - 1) : 0.5);
+    const up = (/** @type {Row} */ row, /** @type {number} */ place) => bottom - (bottom - top) * shareOf(scales[place], row.at[axes[place]]);
+    const path = (/** @type {Row} */ row) =>
+      flat ? [left + (right - left) * shareOf(scales[0], row.at[axes[0]]), up(row, 1)] : axes.flatMap((_, place) => [across(place), up(row, place)]);
+    /** @type {(rows: Row[], passes: boolean) => Row[]} */
+    const own = (rows, passes) => rows.filter((row) => (!isSplit || row.key === index) && state.passing.has(row) === passes).sort((a, b) => a.spare - b.spare);
+    const thinned = (/** @type {Row[]} */ rows, /** @type {number} */ most) => (flat ? rows : rows.slice(0, most));
+    const result = own(state.result, true);
+    return {
+      key: isSplit ? index : null, left, top, right, bottom, flat, axes, scales, across, path, passing: result.length,
+      result: thinned(result, MOST_LINES),
+      dimmed: thinned(own(state.result, false), OTHER_LINES),
+      others: input("others").checked ? thinned(own(state.others, true), OTHER_LINES) : [],
     };
-  }
-
-  losers.forEach((point) => mark(point, "loser"));
-  chart.points.forEach((point, index) => {
-    if (!isShown(point)) return;
-    const node = mark(point, `winner ${colour(point)}${index === choices.chosen ? " chosen" : ""}`);
-    add(node, "title", {}, point.key ? `${point.id} (${point.key})` : point.id);
-    node.addEventListener("pointerdown", () => choices.choose(index));
   });
-  // Labels go on top of the lines.
-  svg.querySelectorAll("text").forEach((label) => svg.append(label));
+};
+
+/** @returns {void} */
+function drawLegend() {
+  /** @type {(background: string, className?: string) => HTMLElement} */
+  const swatch = (background, className) => {
+    const node = element("i", "", className);
+    node.style.background = background;
+    return node;
+  };
+  const axis = Number(input("colour").value), colours = themed("layers").split(" "), { panels } = chart;
+  const depth = Math.max(1, ...state.result.map((row) => row.layer));
+  const layerName = (/** @type {number} */ layer) => (depth === 1 ? "result" : layer === colours.length && depth > layer ? `layers ${layer} to ${depth}` : `layer ${layer}`);
+  /** @type {(Node | string)[][]} */
+  let entries = colours.slice(0, depth).map((colour, index) => [swatch(colour), layerName(index + 1)]);
+  const known = axis < 0 ? [] : state.result.filter((row) => row.at[axis] !== null);
+  if (known.length) {
+    const [low, high] = [1, -1].map((sign) => clipped(valueOf(known.reduce((a, b) => (sign * (Number(b.at[axis]) - Number(a.at[axis])) < 0 ? b : a)), axis), 24));
+    entries = [[`${clipped(state.scene.axes[axis].name, 40)}: ${low}`, swatch(`linear-gradient(90deg, ${themed("ramp").split(" ")})`, "ramp"), high]];
+  }
+  if (state.picks.size) entries.push([swatch(themed("pick")), "picks"]);
+  if (panels.some((panel) => panel.others.length)) entries.push([swatch(themed("other")), "sample of the other rows"]);
+  fill("legend", entries.map((entry) => element("span", entry)));
+
+  const drawn = panels.reduce((sum, panel) => sum + panel.result.length, 0), passing = panels.reduce((sum, panel) => sum + panel.passing, 0);
+  byId("chart-note").textContent = [
+    panels[0].key !== null && panels.length < state.scene.totalKeys && `The ${panels.length} largest of ${grouped(state.scene.totalKeys)} keys.`,
+    state.result.length < wholeSize() && `Thinned to ${grouped(state.result.length)} of ${grouped(wholeSize())} rows, keeping the shape and the extremes. The table and the picks are of these rows.`,
+    drawn < passing && `Lines are drawn for ${grouped(drawn)} of ${grouped(passing)}.`,
+    state.result.length ? (panels[0].flat ? "Drag a box to narrow the rows." : "Drag along an axis to narrow the rows.") : "There is no row to show.",
+  ].filter(Boolean).join(" ");
+}
+
+/** @returns {void} */
+export function drawChart() {
+  const { clientWidth: width, clientHeight: height } = byId("chart");
+  const canvas = Object.assign(/** @type {HTMLCanvasElement} */ (byId("marks")), { width: width * devicePixelRatio, height: height * devicePixelRatio });
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d")), colourOf = palette();
+  context.scale(devicePixelRatio, devicePixelRatio);
+  byId("axes").replaceChildren();
+  chart.labels = shape(byId("axes"), "g", {});
+  chart.panels = layOut(width, height);
+  for (const panel of chart.panels) {
+    paintPanel(context, panel, colourOf);
+    drawAxes(panel);
+    const { left, top, right, bottom } = panel, shares = panel.axes.map(rangeShares);
+    const brush = (/** @type {number} */ x, /** @type {number} */ wide, /** @type {number[]} */ [from, to]) =>
+      shape(byId("axes"), "rect", { x, width: wide, y: bottom - (bottom - top) * to, height: (bottom - top) * (to - from), class: "brush" });
+    const ranged = panel.axes.flatMap((axis, place) => (state.ranges[axis] ? [place] : []));
+    if (!panel.flat) ranged.forEach((place) => brush(panel.across(place) - 7, 14, shares[place]));
+    else if (ranged.length) brush(left + (right - left) * shares[0][0], (right - left) * (shares[0][1] - shares[0][0]), shares[1]);
+  }
+  if (chart.panels[0].flat) {
+    drawTitles(chart.panels[0], width, height);
+    byId("axes").append(chart.labels);
+  }
+}
+
+/** @returns {void} */
+export function drawPicks() {
+  const { labels, panels } = chart;
+  if (!labels) return;
+  labels.replaceChildren();
+  for (const panel of panels) {
+    // A pick is drawn even where its line has been thinned away.
+    const own = new Set(panel.result);
+    panel.result.push(...[...state.picks.keys()].filter((row) => !own.has(row) && state.passing.has(row) && (panel.key === null || row.key === panel.key)));
+    drawLabels(panel, labels, panel.key !== null || !hasManyKeys());
+  }
+  drawLegend();
+}
+
+/** The rows of the chosen group. */
+export const members = () => {
+  const groups = state.scene.groups.filter(({ key }) => state.key === null || key === state.key);
+  const group = groups.find(({ name }) => name === state.group) || groups[0];
+  return { group, rows: group ? state.result.filter((row) => group.members.includes(row.n) && keyOf(row) === group.key) : [] };
+};
+
+/** @returns {void} */
+export function drawHighlights() {
+  const svg = byId("highlights"), tip = byId("tip"), { pointed } = state;
+  const panelOf = (/** @type {Row} */ row) => chart.panels.find(({ key }) => key === null || key === row.key);
+  /** @type {(row: Row | null, kind: string, radius: number) => void} */
+  const mark = (row, kind, radius) => {
+    const panel = row && panelOf(row), path = row && panel ? panel.path(row) : [];
+    if (path.length === 2) shape(svg, "circle", { cx: path[0], cy: path[1], r: radius + (row && state.picks.has(row) ? 3 : 0), class: kind });
+    else if (path.length) ["halo", kind].forEach((name) => shape(svg, "path", { d: `M${path}`, class: name }));
+  };
+  svg.replaceChildren();
+  members().rows.forEach((row) => mark(row, "member", 7));
+  state.winners.forEach((row) => mark(row, "winner", 7));
+  mark(state.chosen, "chosen", 7);
+  mark(pointed, "pointed", 8);
+
+  const panel = pointed && panelOf(pointed);
+  tip.hidden = !panel;
+  if (!pointed || !panel) return;
+  const values = state.scene.axes.map(({ name }, axis) => element("div", [element("small", clipped(name, 24)), element("span", valueOf(pointed, axis))], "pair"));
+  const notes = [hasManyKeys() && keyOf(pointed), !pointed.layer && "click to see what beats it"].filter(Boolean).join(" · ");
+  tip.replaceChildren(element("b", clipped(pointed.name, 80)), ...values, element("small", notes));
+  const [x, y] = panel.path(pointed).slice(-2), { clientWidth: width, clientHeight: height } = byId("chart");
+  tip.style.left = `${Math.max(0, x + 14 + tip.offsetWidth > width + (panel.flat ? 0 : 200) ? x - 14 - tip.offsetWidth : x + 14)}px`;
+  tip.style.top = `${Math.max(0, Math.min(y + 12, height - tip.offsetHeight))}px`;
 }
