@@ -12,7 +12,7 @@ use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
-use crate::model::{Change,  Preview, Ranked, RowStatus, Sampler};
+use crate::model::{Change, Preview, Ranked, RowStatus, Sampler};
 
 /// The most groups of a key that are shown.
 const GROUPS: usize = 20;
@@ -44,7 +44,9 @@ pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) 
     preview.trim();
     if let Goal::Groups { k, form } = plan.goal {
         let shown = preview.group_keys();
-        for (key, state) in keys.iter_mut().filter(|(key, _)| shown.iter().any(|one| **one == **key)) {
+        for (key, state) in
+            keys.iter_mut().filter(|(key, _)| shown.iter().any(|one| **one == **key))
+        {
             add_groups(&mut preview, plan, key, state, k, form);
         }
     }

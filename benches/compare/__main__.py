@@ -14,8 +14,8 @@ os.environ["POLARS_MAX_THREADS"] = "1"
 import against  # noqa: E402
 import jobs  # noqa: E402
 import kernels  # noqa: E402
-import results  # noqa: E402
 import page  # noqa: E402
+import results  # noqa: E402
 import saved  # noqa: E402
 from harness import CORES, DATA, hardware  # noqa: E402
 

@@ -62,8 +62,11 @@ impl<R: Ranked> Preview<R> {
         self.rows.extend(rows.iter().take(FIRST_ROWS).map(|&(row, layer)| (row.clone(), layer)));
         order_by_shape(&mut rows);
         // A key's share grows with the root of its size: small keys stay whole, and large ones stay.
-        let drawn = |(&(row, layer), place): (&(&R, u32), u32)| {
-            Drawn { row: row.clone(), layer, of, spare: f64::from(place) / (of as f64).sqrt() }
+        let drawn = |(&(row, layer), place): (&(&R, u32), u32)| Drawn {
+            row: row.clone(),
+            layer,
+            of,
+            spare: f64::from(place) / (of as f64).sqrt(),
         };
         self.drawn.extend(rows.iter().zip(1..=self.most_drawn() as u32).map(drawn));
         if self.drawn.len() > 4 * FINAL_ROWS {

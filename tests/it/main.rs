@@ -18,6 +18,7 @@ mod operators;
 mod oracle;
 mod output;
 mod parquet;
+mod plot;
 mod properties;
 mod query;
 mod results;

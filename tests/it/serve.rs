@@ -1,7 +1,9 @@
 //! The routes of `--serve`. The page itself is tested in a browser, by `.ci/browser.py`.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+
+use serde_json::Value;
 
 use crate::support::{Sandbox, free_address, wait_until};
 
@@ -34,4 +36,42 @@ fn the_result_and_metrics_are_served_read_only_to_known_hosts() {
     write!(stalled, "GET /events HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
     job.send("c,0\n");
     assert_eq!(job.finish().ok().says(&[&format!("http://{address}/")]).stdout, "id,v\nc,0\n");
+}
+
+/// The sentences of the first scene, oldest first, once a job has read all `rows`.
+fn sentences(flags: &str, rows: &str) -> Vec<String> {
+    let (sandbox, address) = (Sandbox::with("t.csv", rows), free_address());
+    let job = sandbox.start(&format!("{flags} t.csv --chunk 1 --serve {address} --keep-serving"));
+    wait_until("the end", || request(&address, "GET /result", "localhost").contains("\"ended\""));
+    let mut socket = TcpStream::connect(&address).unwrap();
+    write!(socket, "GET /events HTTP/1.0\r\nHost: localhost\r\n\r\n").unwrap();
+    let mut lines = BufReader::new(socket).lines().map(Result::unwrap);
+    let message = lines.find_map(|line| Some(line.strip_prefix("data: ")?.to_owned())).unwrap();
+    job.signal("TERM");
+    job.wait();
+    let message: Value = serde_json::from_str(&message).unwrap();
+    let changes = message["scene"]["changes"].as_array().unwrap().iter().rev();
+    changes.map(|change| change["text"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn changes_are_told_in_sentences() {
+    let (rows, flags) = ("node,v\n1,5\n2,4\n2,3\n3,1\n", "-q 'v min' --id node --latest-by node");
+    assert_eq!(
+        sentences(&format!("skyline {flags}"), rows)[..4],
+        [
+            "node 1 arrived and joined the front.",
+            "node 1 left: beaten by node 2.",
+            "node 2 arrived and joined the front.",
+            "node 2 stays, with a new reading.",
+        ]
+    );
+    assert_eq!(
+        sentences(&format!("groups -k 2 --best 1 {flags}"), rows),
+        [
+            "node 1 and node 2 are now the best group, beating 0 rows.",
+            "node 1 and node 2 stay the best group, beating 0 rows.",
+            "node 3 replaces node 1: node 2 and node 3 are the best group, beating 1 row (before, 0).",
+        ]
+    );
 }

@@ -33,9 +33,13 @@ impl RecentChange {
     pub fn of(entry: &Entry) -> Option<RecentChange> {
         let (at, enters) = entry.change?;
         let (rows, reason, by, layer, score) = match entry.body {
-            Body::Row(change) => {
-                (vec![change.row.clone()], Some(change.reason), change.by.clone(), change.layer, None)
-            }
+            Body::Row(change) => (
+                vec![change.row.clone()],
+                Some(change.reason),
+                change.by.clone(),
+                change.layer,
+                None,
+            ),
             Body::Group(members, rows, score) => {
                 let rows = members.iter().map(|&member| rows[member as usize].clone());
                 (rows.collect(), None, None, 1, score)
@@ -106,13 +110,19 @@ fn of_row(
         (_, _, Reason::Expired) => "left: its window ended".to_owned(),
         (_, _, Reason::Replaced) => "left: a new reading replaced it".to_owned(),
         (_, _, Reason::Tied) => "left: an equal row stands for it".to_owned(),
-        _ if change.by.is_some() => format!("left: beaten by {}", names(change.by.as_slice(), describer)),
+        _ if change.by.is_some() => {
+            format!("left: beaten by {}", names(change.by.as_slice(), describer))
+        }
         _ => format!("left {place}"),
     };
     format!("{} {what}.", names(&change.rows, describer))
 }
 
-fn of_group(change: &RecentChange, earlier: Option<&RecentChange>, describer: &Describer) -> String {
+fn of_group(
+    change: &RecentChange,
+    earlier: Option<&RecentChange>,
+    describer: &Describer,
+) -> String {
     let place = match describer.settings.goal {
         Goal::Groups { form: GroupForm::Best(1), .. } => "the best group",
         Goal::Groups { form: GroupForm::Best(_), .. } => "one of the best groups",
@@ -120,8 +130,10 @@ fn of_group(change: &RecentChange, earlier: Option<&RecentChange>, describer: &D
     };
     let members = names(&change.rows, describer);
     let [are, stay] = if change.rows.len() == 1 { ["is", "stays"] } else { ["are", "stay"] };
-    let mut beating = change.score.map_or(String::new(), |score| format!(", beating {}", counted(score, "row")));
-    if let Some(was) = earlier.and_then(|exit| exit.score).filter(|&was| Some(was) != change.score) {
+    let mut beating =
+        change.score.map_or(String::new(), |score| format!(", beating {}", counted(score, "row")));
+    if let Some(was) = earlier.and_then(|exit| exit.score).filter(|&was| Some(was) != change.score)
+    {
         beating += &format!(" (before, {was})");
     }
     match earlier.map(|exit| (exit.without(change, describer), change.without(exit, describer))) {

@@ -123,7 +123,8 @@ fn cells(details: Vec<(String, String)>, columns: &mut Vec<String>) -> Vec<Strin
         if column < COLUMNS {
             columns.extend((column == columns.len()).then_some(name));
             cells.resize(cells.len().max(column + 1), String::new());
-            cells[column] = if text.len() > CELL_LENGTH { clipped(&text, CELL_LENGTH) } else { text };
+            cells[column] =
+                if text.len() > CELL_LENGTH { clipped(&text, CELL_LENGTH) } else { text };
         }
     }
     cells
@@ -136,7 +137,10 @@ fn frame(chart: &Chart, key: Option<usize>) -> Value {
         let points: Vec<_> = points.filter(|point| key.is_none() || point.key == key).collect();
         let both = |axis: usize| {
             let may_log = chart.axes[axis].can_be_logarithmic();
-            json!([chart.scale(axis, &points, false), may_log.then(|| chart.scale(axis, &points, true))])
+            json!([
+                chart.scale(axis, &points, false),
+                may_log.then(|| chart.scale(axis, &points, true))
+            ])
         };
         (0..chart.axes.len()).map(both).collect::<Vec<_>>()
     };

@@ -99,7 +99,8 @@ fn routes() -> Router<Latest> {
     };
     // A page that has the last snapshot waits here, to learn when another job may have the address.
     let alive = || async {
-        Sse::new(tokio_stream::pending::<Result<Event, Infallible>>()).keep_alive(KeepAlive::default())
+        Sse::new(tokio_stream::pending::<Result<Event, Infallible>>())
+            .keep_alive(KeepAlive::default())
     };
     Router::new()
         .route("/", asset("text/html; charset=utf-8", || HTML.into()))
@@ -124,7 +125,8 @@ async fn events(State(latest): State<Latest>) -> impl IntoResponse {
         }
         Some(Ok::<_, Infallible>(event))
     };
-    Sse::new(WatchStream::new(latest.subscribe()).filter_map(event)).keep_alive(KeepAlive::default())
+    Sse::new(WatchStream::new(latest.subscribe()).filter_map(event))
+        .keep_alive(KeepAlive::default())
 }
 
 /// Turns away any name but the server's own, with which a foreign page could pass for this one.

@@ -46,7 +46,6 @@ impl Snapshot {
         self.status == "running"
     }
 
-    
     pub fn message(&self, with_scene: bool) -> String {
         let progress = json!({
             "status": self.status,
@@ -71,8 +70,10 @@ impl Snapshot {
             let ids: Vec<_> = members.iter().map(|row| describer.id(row)).collect();
             json!({ "group": ids, "key": key_json(members[0].key()), "score": score })
         };
-        let counts =
-            result.counts.iter().map(|(key, count)| json!({ "key": key_json(key), "count": count }));
+        let counts = result
+            .counts
+            .iter()
+            .map(|(key, count)| json!({ "key": key_json(key), "count": count }));
         let body = json!({
             "status": self.status,
             "rows_read": self.counts.rows,

@@ -1,8 +1,8 @@
 //! What the views show: the latest previews, recent changes and the pace of the job.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, OnceLock};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::changes::RecentChange;
@@ -17,8 +17,6 @@ const FRAME: Duration = Duration::from_millis(250);
 const RATE_FRAMES: usize = 8;
 
 const RECENT_CHANGES: usize = 100;
-
-
 
 /// How far the job had come at one frame.
 #[derive(Clone, Copy)]
@@ -37,14 +35,12 @@ pub struct LiveState {
     history: VecDeque<Measurement>,
     bytes_read: Arc<AtomicU64>,
     /// A copy that the server can keep.
-describer: Option<Arc<Describer>>,
-/// The last one made, until something in it changes.
-scene: Option<Arc<Scene>>,
-/// The tick that the result is of.
+    describer: Option<Arc<Describer>>,
+    /// The last one made, until something in it changes.
+    scene: Option<Arc<Scene>>,
+    /// The tick that the result is of.
     pub now: Option<Tick>,
 }
-
-
 
 impl LiveState {
     pub fn new(sample: Vec<SharedRow>, rows: u64, bytes_read: Arc<AtomicU64>) -> LiveState {
@@ -55,9 +51,11 @@ impl LiveState {
     }
 
     pub fn sample(&mut self, rows: Vec<SharedRow>) {
-        if rows.is_empty() { return; }
-self.scene = None;
-self.now.into_iter().for_each(|now| self.sample.expire(now));
+        if rows.is_empty() {
+            return;
+        }
+        self.scene = None;
+        self.now.into_iter().for_each(|now| self.sample.expire(now));
         rows.into_iter().for_each(|row| _ = self.sample.offer(row.n, row.expires, row));
     }
 
@@ -67,7 +65,7 @@ self.now.into_iter().for_each(|now| self.sample.expire(now));
 
     pub fn preview(&mut self, worker: usize, preview: Preview) {
         self.previews.insert(worker, Arc::new(preview));
-self.scene = None;
+        self.scene = None;
     }
 
     pub fn note(&mut self, entry: &Entry) {
@@ -110,7 +108,8 @@ self.scene = None;
         counts: &Counts,
     ) -> Snapshot {
         let is_current = |own: &Arc<Describer>| own.layouts.len() == describer.layouts.len();
-        let copy = || Arc::new(Describer::new(describer.settings.clone(), describer.layouts.clone()));
+        let copy =
+            || Arc::new(Describer::new(describer.settings.clone(), describer.layouts.clone()));
         let own = self.describer.take().filter(is_current).unwrap_or_else(copy);
         self.describer = Some(own.clone());
         let scene = self.scene.take().filter(|_| status == "running").unwrap_or_else(|| {

@@ -106,7 +106,8 @@ fn names_a_time(name: &str, is_tweet: bool) -> bool {
 
 /// Converts numbers that, in one of the usual units, all are times from 1995 to 2096.
 fn epochs_to_seconds(values: &mut [Option<f64>]) -> bool {
-    let fits = |unit: &f64| values.iter().flatten().all(|value| (8e8..4e9).contains(&(value / unit)));
+    let fits =
+        |unit: &f64| values.iter().flatten().all(|value| (8e8..4e9).contains(&(value / unit)));
     let Some(unit) = [1.0, 1e3, 1e6, 1e9].into_iter().find(fits) else { return false };
     values.iter_mut().flatten().for_each(|value| *value /= unit);
     true

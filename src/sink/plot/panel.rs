@@ -104,8 +104,9 @@ impl Panel<'_> {
             let label = clipped(&self.name(point), 22);
             let wide = width(&label);
             let corners = [-17.0, 4.0, -6.5].map(|down| [(6.0, down), (-6.0 - wide, down)]);
-            let mut areas = (corners.as_flattened().iter())
-                .map(|(across, down)| Area(x + across, y + down, x + across + wide, y + down + 13.0));
+            let mut areas = (corners.as_flattened().iter()).map(|(across, down)| {
+                Area(x + across, y + down, x + across + wide, y + down + 13.0)
+            });
             let is_free =
                 |area: &Area| within.holds(*area) && !taken.iter().any(|other| other.meets(*area));
             if let Some(area) = areas.find(is_free) {
@@ -143,7 +144,8 @@ impl Panel<'_> {
             }
         }
         let colour = colour(layer);
-        canvas.add(format!(r#"<path d="{path}H{x_end:.1}" stroke="{colour}" stroke-width="1.5"/>"#));
+        canvas
+            .add(format!(r#"<path d="{path}H{x_end:.1}" stroke="{colour}" stroke-width="1.5"/>"#));
     }
 
     /// Draws at most so many `lines`.
@@ -164,7 +166,8 @@ impl Panel<'_> {
         let is_graded = self.is_graded();
         for point in points.iter().rev() {
             let share = self.scales[0].share(point.at[0]);
-            let worse = if self.chart.axes[0].better == Better::Higher { 1.0 - share } else { share };
+            let worse =
+                if self.chart.axes[0].better == Better::Higher { 1.0 - share } else { share };
             let graded = RAMP[((worse * RAMP.len() as f64) as usize).min(RAMP.len() - 1)];
             let colour = if is_graded { graded } else { colour(point.layer) };
             let (path, id) = (path(point), escaped(&self.describer.id(point.row)));

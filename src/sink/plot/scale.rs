@@ -25,7 +25,8 @@ impl Scale {
         let least = |values: &mut dyn Iterator<Item = f64>| values.reduce(f64::min);
         let mut low = least(&mut values.iter().copied()).unwrap_or(0.0);
         let mut high = values.iter().copied().reduce(f64::max).unwrap_or(1.0);
-        let nearest = least(&mut values.iter().map(|value| value.abs()).filter(|&size| size > 1e-300));
+        let nearest =
+            least(&mut values.iter().map(|value| value.abs()).filter(|&size| size > 1e-300));
         let mut knee = None;
         let ticks;
         if let Some(classes) = &axis.classes {

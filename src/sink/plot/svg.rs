@@ -34,7 +34,12 @@ pub fn draw(chart: &Chart, describer: &Describer) -> String {
         let heading = describer.settings.schema.key_name().zip(chart.keys.get(key));
         let top_edge = top + if heading.is_some() { 22.0 } else { 0.0 };
         let inset = if count == 1 { 90.0 } else { 76.0 };
-        let area = Area(left + inset, top_edge, left + wide, top + tall - if is_flat { 28.0 } else { 44.0 });
+        let area = Area(
+            left + inset,
+            top_edge,
+            left + wide,
+            top + tall - if is_flat { 28.0 } else { 44.0 },
+        );
         let panel = Panel { chart, describer, scales: &scales, area, points, others };
         if let Some((by, key)) = heading {
             let name = clipped(&format!("{by} {}", key.name), (wide / 14.0) as usize);

@@ -38,7 +38,8 @@ pub fn logarithmic(axis: &Axis, low: f64, high: f64, least: f64) -> Ticks {
         return linear(axis, low, high);
     }
     let factors: &[f64] = if decades < 2.5 { &[1.0, 2.0, 5.0] } else { &[1.0] };
-    let powers = (least.log10().floor() as i32..=most.log10() as i32).map(|power| 10f64.powi(power));
+    let powers =
+        (least.log10().floor() as i32..=most.log10() as i32).map(|power| 10f64.powi(power));
     let powers = powers.flat_map(|power| factors.iter().map(move |factor| factor * power));
     let mut sizes: Vec<f64> = match axis.unit.measure {
         Measure::Seconds => {
@@ -73,16 +74,21 @@ fn multiples(low: f64, high: f64, step: f64) -> impl Iterator<Item = f64> {
 /// Years, months, days or times of day. The first of a day's times has the date.
 fn times(axis: &Axis, low: f64, high: f64) -> Option<Ticks> {
     let zoned = |seconds: f64| {
-        Some(Timestamp::from_millisecond((seconds * 1e3).round() as i64).ok()?.to_zoned(axis.zone.clone()))
+        Some(
+            Timestamp::from_millisecond((seconds * 1e3).round() as i64)
+                .ok()?
+                .to_zoned_datetime(axis.zone.clone()),
+        )
     };
     let (rough, start) = ((high - low) / 5.0, zoned(low)?);
     if rough > 20.0 * DAY {
-        let months = [1, 2, 3, 6].into_iter().find(|&months| f64::from(months) * 31.0 * DAY >= rough);
+        let months =
+            [1, 2, 3, 6].into_iter().find(|&months| f64::from(months) * 31.0 * DAY >= rough);
         let months = months.unwrap_or(12 * decimal_step(rough / 366.0 / DAY).max(1.0) as i32);
         let year = start.year() - start.year().rem_euclid((months as i16 / 12).max(1));
         let days = date(year.max(-9999), 1, 1).series(months.months()).take(24);
         let ticks = days.filter_map(|day| {
-            let at = day.to_zoned(axis.zone.clone()).ok()?.timestamp().as_second() as f64;
+            let at = day.to_zoned_datetime(axis.zone.clone()).ok()?.timestamp().as_second() as f64;
             Some((at, day.strftime(if months < 12 { "%Y-%m" } else { "%Y" }).to_string()))
         });
         return Some(ticks.filter(|(at, _)| (low..=high).contains(at)).collect());
@@ -93,7 +99,9 @@ fn times(axis: &Axis, low: f64, high: f64) -> Option<Ticks> {
         // Read back in the zone, since its offset may change along the axis.
         let civil = Timestamp::from_millisecond((local * 1e3).round() as i64).ok()?;
         let civil = jiff::tz::Offset::UTC.to_datetime(civil);
-        let at = civil.to_zoned(axis.zone.clone()).ok()?.timestamp().as_millisecond() as f64 / 1e3;
+        let at = civil.to_zoned_datetime(axis.zone.clone()).ok()?.timestamp().as_millisecond()
+            as f64
+            / 1e3;
         let day = if last_day.replace(civil.date()) == Some(civil.date()) { "" } else { "%F " };
         let clock = if step >= 60.0 { "%H:%M" } else { "%T%.f" };
         let format = if step >= DAY { "%F".to_owned() } else { format!("{day}{clock}") };
@@ -107,20 +115,24 @@ fn spelled(axis: &Axis, value: f64, step: f64) -> String {
     let (size, word) = (value.abs(), &*axis.unit.word);
     let within = |unit: f64| number(size / unit, step / unit);
     let largest = |base: f64, names: &[&str], least: f64| {
-        let power = (0..names.len()).rfind(|&power| size >= least * base.powi(power as i32) * 0.999);
+        let power =
+            (0..names.len()).rfind(|&power| size >= least * base.powi(power as i32) * 0.999);
         let power = power.unwrap_or(0);
         format!("{}{}", within(least * base.powi(power as i32)), names[power])
     };
     let text = match axis.unit.measure {
         _ if size == 0.0 => "0".to_owned(),
-        _ if !(1e-9..1e18).contains(&size) => format!("{:e}", format!("{size:.5e}").parse().unwrap_or(size)),
+        _ if !(1e-9..1e18).contains(&size) => {
+            format!("{:e}", format!("{size:.5e}").parse().unwrap_or(size))
+        }
         Measure::Bytes if axis.is_binary => {
             largest(1024.0, &[" B", " KiB", " MiB", " GiB", " TiB", " PiB"], 1.0)
         }
         Measure::Bytes => largest(1e3, &[" B", " kB", " MB", " GB", " TB", " PB"], 1.0),
         Measure::Seconds if size < 60.0 => largest(1e3, &[" ns", " µs", " ms", " s"], 1e-9),
         Measure::Seconds => {
-            let parts = [(size / DAY, "d"), (size % DAY / 3600.0, "h"), (size % 3600.0 / 60.0, "m")];
+            let parts =
+                [(size / DAY, "d"), (size % DAY / 3600.0, "h"), (size % 3600.0 / 60.0, "m")];
             let parts = parts.map(|(count, name)| (number(count.floor(), 1.0), name));
             let parts = parts.into_iter().chain([(number(size % 60.0, step), "s")]);
             let parts = parts.filter(|(count, _)| count != "0").map(|(count, name)| count + name);
