@@ -151,7 +151,7 @@ def the_keyboard_reaches_rows_and_why_they_lose() -> None:
     press(Keys.DOWN, Keys.ENTER)
     shows("#name", "p3")
     shows("#why", "Beaten by 1 row of the result:p6distance 8, against 14price 260, against 340")
-    shows("#why", "it needs distance better than 8, or price better than 260")
+    shows("#why", "it needs one of:distance better than 8price better than 260")
     ring = find("#highlights .chosen").rect
     press(Keys.ESCAPE)
     shows("#why", "Click a row")
@@ -181,7 +181,7 @@ def the_table_sorts_and_filters_with_the_chart() -> None:
     Select(find("#view")).select_by_value("parallel")
     until(lambda: "better ←" not in texts("#axes tspan"), "the view stays")
     axis = find("#axes > line")
-    ActionChains(browser).move_to_element(axis).click_and_hold().move_by_offset(0, -150).release().perform()
+    ActionChains(browser).move_to_element(axis).click_and_hold().move_by_offset(0, 120).release().perform()
     lists("p11")
     assert len(texts("#axes .brush")) == 1
 
@@ -233,7 +233,7 @@ def a_large_front_is_thinned_and_keeps_its_ends() -> None:
     open_saved("skyline", "-q", "a min, b min, c min", rows=f"a,b,c\n{rows}")
     shows("#chart-note", "Thinned to 20,000 of 100,000 rows")
     shows("#picks-note", "Of the rows shown")
-    assert texts("#ranges .span") == ["0 to 99999", "1 to 100000", "0 to 999"]
+    assert texts("#ranges .span") == ["0 to 99,999", "1 to 100,000", "0 to 999"]
     screenshots("large")
     assert len(download()) == 20_000
 

@@ -29,7 +29,7 @@ pub fn order_by_shape<R: Ranked>(rows: &mut Vec<(&R, u32)>) {
         }
     }
 
-    // In Z-order, a row opens a cell of the grid that is as fine as the bits it shares with the last.
+    // In Z-order, the rows of a cell are neighbours, and share the more bits the finer it is.
     let bits = (64 / width).min(20);
     let code = |index: usize| {
         let mut code = 0;
@@ -40,15 +40,30 @@ pub fn order_by_shape<R: Ranked>(rows: &mut Vec<(&R, u32)>) {
         }
         code
     };
-    let keyed = |(index, (row, layer)): (usize, &(&R, u32))| (*layer, code(index), row.n(), index);
+    let keyed = |(index, (row, layer)): (usize, &(&R, u32))| {
+        (*layer, code(index), FixedState::default().hash_one(row.n()), index)
+    };
     let mut order: Vec<_> = rows.iter().enumerate().map(keyed).collect();
     order.sort_unstable();
-    let mut last = u64::MAX;
-    for (_, code, n, _) in &mut order {
-        let is_end = ends.iter().any(|(low, high)| low.1 == *n || high.1 == *n);
-        let shared = (std::mem::replace(&mut last, *code) ^ *code).leading_zeros();
-        *code = if is_end { 0 } else { 1 + u64::from(shared) };
-        *n = FixedState::default().hash_one(*n);
+    // The lowest hash stands for a cell, so a row's turn comes once no lower one shares its cell.
+    let mut turns = vec![1; order.len()];
+    let mut lowest: Vec<usize> = Vec::new();
+    for (here, &(_, code, hash, _)) in order.iter().enumerate() {
+        while let Some(&before) = lowest.last() {
+            let is_lower = hash < order[before].2;
+            let turn = &mut turns[if is_lower { before } else { here }];
+            *turn = (code ^ order[before].1).leading_zeros().max(*turn);
+            if !is_lower {
+                break;
+            }
+            lowest.pop();
+        }
+        lowest.push(here);
+    }
+    for ((_, code, _, index), turn) in order.iter_mut().zip(turns) {
+        let n = rows[*index].0.n();
+        let is_end = ends.iter().any(|(low, high)| low.1 == n || high.1 == n);
+        *code = if is_end { 0 } else { turn.into() };
     }
     order.sort_unstable();
     *rows = order.into_iter().map(|(.., index)| rows[index]).collect();

@@ -71,7 +71,7 @@ fn changes_are_told_in_sentences() {
         [
             "node 1 and node 2 are now the best group, beating 0 rows.",
             "node 1 and node 2 stay the best group, beating 0 rows.",
-            "node 3 replaces node 1: node 2 and node 3 are the best group, beating 1 row (before, 0).",
+            "node 3 replaces node 1: node 2 and node 3 are the best group, beating 1 row (was 0).",
         ]
     );
 }

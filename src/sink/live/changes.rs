@@ -1,5 +1,8 @@
 //! Recent changes of the result, as short sentences.
 
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
 use serde::Serialize;
 
 use crate::kernel::plan::{Goal, GroupForm};
@@ -7,6 +10,10 @@ use crate::model::{Reason, SharedRow, counted};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::plot::chart::{clipped, key_name, name};
+
+/// The most sentences, and the most changes of one report that are looked at.
+const SENTENCES: usize = 50;
+const CHANGES_OF_REPORT: usize = 200;
 
 /// A row or a group that has entered or left.
 #[derive(Clone)]
@@ -57,8 +64,35 @@ impl RecentChange {
     }
 }
 
-/// An exit and the entry that takes its place in the same report make one sentence.
+/// Tells `changes`, which come newest first. Of members that stay, only the latest news is told.
 pub fn sentences(changes: &[RecentChange], describer: &Describer) -> Vec<Sentence> {
+    let mut stayers = HashSet::default();
+    let sentence = |(change, earlier): (&RecentChange, Option<&RecentChange>)| {
+        let key = key_name(change.rows[0].key());
+        let stays = earlier.is_some_and(|exit| exit.without(change, describer).is_empty());
+        let ids: BTreeSet<String> =
+            change.rows.iter().map(|row| describer.id(row).into()).collect();
+        if stays && !stayers.insert((key.clone(), ids)) {
+            return None;
+        }
+        let text = match change.reason {
+            Some(reason) => of_row(change, reason, earlier, describer),
+            None => of_group(change, earlier, describer),
+        };
+        let kind = if change.enters { ["enter", "stay"][usize::from(stays)] } else { "leave" };
+        Some(Sentence { at: change.at.clone(), key, kind, text })
+    };
+    let reports = changes.chunk_by(|a, b| a.at == b.at);
+    let pairs = reports
+        .flat_map(|report| paired(&report[..report.len().min(CHANGES_OF_REPORT)], describer));
+    pairs.filter_map(sentence).take(SENTENCES).collect()
+}
+
+/// The changes of one report, each entry with the exit that it takes the place of, if there is one.
+fn paired<'a>(
+    changes: &'a [RecentChange],
+    describer: &Describer,
+) -> Vec<(&'a RecentChange, Option<&'a RecentChange>)> {
     let mut earlier: Vec<Option<&RecentChange>> = vec![None; changes.len()];
     let mut is_told = vec![false; changes.len()];
     for differences in [0, 1] {
@@ -67,7 +101,7 @@ pub fn sentences(changes: &[RecentChange], describer: &Describer) -> Vec<Sentenc
                 let exit = &changes[other];
                 !exit.enters
                     && !is_told[other]
-                    && (&exit.at, exit.rows[0].key()) == (&entry.at, entry.rows[0].key())
+                    && exit.rows[0].key() == entry.rows[0].key()
                     && (differences == 0 || entry.reason.is_none())
                     && exit.without(entry, describer).len() == differences
             };
@@ -76,17 +110,10 @@ pub fn sentences(changes: &[RecentChange], describer: &Describer) -> Vec<Sentenc
             }
         }
     }
-    let sentence = |index: usize| {
-        let (change, earlier) = (&changes[index], earlier[index]);
-        let is_same = earlier.is_some_and(|exit| exit.without(change, describer).is_empty());
-        let text = match change.reason {
-            Some(reason) => of_row(change, reason, earlier, describer),
-            None => of_group(change, earlier, describer),
-        };
-        let kind = if change.enters { ["enter", "stay"][usize::from(is_same)] } else { "leave" };
-        Sentence { at: change.at.clone(), key: key_name(change.rows[0].key()), kind, text }
-    };
-    (0..changes.len()).filter(|&index| !is_told[index]).map(sentence).collect()
+    (0..changes.len())
+        .filter(|&index| !is_told[index])
+        .map(|index| (&changes[index], earlier[index]))
+        .collect()
 }
 
 fn of_row(
@@ -134,7 +161,7 @@ fn of_group(
         change.score.map_or(String::new(), |score| format!(", beating {}", counted(score, "row")));
     if let Some(was) = earlier.and_then(|exit| exit.score).filter(|&was| Some(was) != change.score)
     {
-        beating += &format!(" (before, {was})");
+        beating += &format!(" (was {was})");
     }
     match earlier.map(|exit| (exit.without(change, describer), change.without(exit, describer))) {
         Some((gone, _)) if gone.is_empty() => format!("{members} {stay} {place}{beating}."),

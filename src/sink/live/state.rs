@@ -16,7 +16,8 @@ const FRAME: Duration = Duration::from_millis(250);
 /// The rate is taken over this many frames.
 const RATE_FRAMES: usize = 8;
 
-const RECENT_CHANGES: usize = 100;
+/// Many more than are told, since most may be new readings of the same members.
+const RECENT_CHANGES: usize = 2000;
 
 /// How far the job had come at one frame.
 #[derive(Clone, Copy)]

@@ -92,19 +92,25 @@ impl Panel<'_> {
             ));
         }
         let places = self.points.iter().map(|point| self.place(point)).collect();
-        self.labels(canvas, places, Area(left, top - 6.0, right + 10.0, bottom));
+        self.labels(
+            canvas,
+            places,
+            &[-17.0, 4.0, -6.5],
+            Area(left, top - 6.0, right + 10.0, bottom),
+        );
     }
 
-    /// Names the rows of the first layer at their `places`, where that hides nothing.
-    fn labels(&self, canvas: &mut Canvas, places: Vec<Place>, within: Area) {
+    /// Names the rows of the first layer at their `places`, where that hides nothing. A label's top
+    /// is one of `drops` below its place.
+    fn labels(&self, canvas: &mut Canvas, places: Vec<Place>, drops: &[f64], within: Area) {
         let mut taken: Vec<Area> =
             places.iter().map(|&(x, y)| Area(x - 3.0, y - 3.0, x + 3.0, y + 3.0)).collect();
         let first = self.points.iter().zip(places).filter(|(point, _)| point.layer == 1);
         for (point, (x, y)) in first.take(MOST_LABELS) {
             let label = clipped(&self.name(point), 22);
             let wide = width(&label);
-            let corners = [-17.0, 4.0, -6.5].map(|down| [(6.0, down), (-6.0 - wide, down)]);
-            let mut areas = (corners.as_flattened().iter()).map(|(across, down)| {
+            let corners = drops.iter().flat_map(|&down| [(6.0, down), (-6.0 - wide, down)]);
+            let mut areas = corners.map(|(across, down)| {
                 Area(x + across, y + down, x + across + wide, y + down + 13.0)
             });
             let is_free =
@@ -185,7 +191,12 @@ impl Panel<'_> {
         let last = count - 1;
         let ends = points.iter().map(|point| (x(last), self.y(last, point.at[last])));
         if points.len() <= MOST_LABELS {
-            self.labels(canvas, ends.collect(), Area(x(last), top - 6.0, right + 24.0, bottom));
+            self.labels(
+                canvas,
+                ends.collect(),
+                &[-6.5],
+                Area(x(last), top - 6.0, right + 24.0, bottom),
+            );
         }
     }
 

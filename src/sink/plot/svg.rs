@@ -61,7 +61,7 @@ pub fn draw(chart: &Chart, describer: &Describer) -> String {
             canvas.text((WIDTH / 2.0 + 30.0, height - 26.0), "middle", "", &title(0, ["←", "→"]));
             canvas.text((20.0, TOP - 10.0), "start", "", &title(1, ["↓", "↑"]));
         } else if key == 0 && panel.is_graded() {
-            notes.push(format!("coloured by {}", clipped(&chart.axes[0].name, 30)));
+            notes.push(format!("darker lines have a better {}", clipped(&chart.axes[0].name, 30)));
         }
     }
 

@@ -80,14 +80,13 @@ export const drawTitles = (panel, width, height) => {
 
 /**
  * Marks the picks, and names them and other rows of the first layer where that hides nothing.
- * @type {(panel: Panel, parent: Element, showsPicks: boolean) => void}
+ * @type {(panel: Panel, layers: Element[], picks: import("./state.js").Row[]) => void}
  */
-export const drawLabels = (panel, parent, showsPicks) => {
+export const drawLabels = (panel, [under, parent], picks) => {
   const end = (/** @type {import("./state.js").Row} */ row) => panel.path(row).slice(-2);
-  const picks = showsPicks ? panel.result.filter((row) => state.picks.has(row)) : [];
   const dot = (/** @type {number[]} */ [x, y], /** @type {number} */ size) => [x - size, y - size, x + size, y + size];
-  for (const row of panel.flat ? [] : picks) ["halo", "pick"].forEach((kind) => shape(parent, "path", { d: `M${panel.path(row)}`, class: kind }));
-  for (const row of picks.sort((a, b) => Number(state.picks.get(b)) - Number(state.picks.get(a)))) {
+  for (const row of panel.flat ? [] : picks) ["halo", "pick"].forEach((kind) => shape(under, "path", { d: `M${panel.path(row)}`, class: kind }));
+  for (const row of [...picks].reverse()) {
     const [x, y] = end(row);
     shape(parent, "circle", { cx: x, cy: y, r: 8, class: "pick" });
     shape(parent, "text", { x, y: y + 3.5, "text-anchor": "middle", class: "pick" }, String(state.picks.get(row)));
@@ -97,9 +96,9 @@ export const drawLabels = (panel, parent, showsPicks) => {
   const taken = picks.map((row) => dot(end(row), 7)).concat(isCrowded || !panel.flat ? [] : panel.result.map((row) => dot(end(row), 4)));
   const rest = isCrowded ? [] : panel.result.filter((row) => (row.layer === 1 || state.scene.goal === "groups") && !picks.includes(row));
   const [least, most] = panel.flat ? [panel.left + 2, panel.right + 10] : [panel.across(panel.axes.length - 1), panel.right + 10];
-  for (const row of picks.reverse().concat(rest.slice(0, MOST_LABELS))) {
+  for (const row of picks.concat(rest.slice(0, MOST_LABELS))) {
     const text = clipped(row.name, panel.flat ? 24 : Math.floor((most - least - 10) / 6.6)), wide = ruler.measureText(text).width, [x, y] = end(row);
-    const gap = picks.includes(row) || !panel.flat ? 10 : 6;
+    const gap = picks.includes(row) || !panel.flat ? 10 : 8;
     const corners = (panel.flat ? [-16, 3, -6.5] : [-6.5]).flatMap((down) => [[x + gap, y + down], [x - gap - wide, y + down]]);
     const box = corners.map(([left, top]) => [left, top, left + wide, top + 13]).find(([left, top, right, bottom]) =>
       left >= least && right <= most && top >= panel.top - 4 && bottom <= panel.bottom + (panel.flat ? 0 : 6) &&

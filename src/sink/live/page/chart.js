@@ -3,7 +3,7 @@
 import { drawAxes, drawLabels, drawTitles } from "./axes.js";
 import { byId, clipped, element, fill, grouped, input, shape, themed } from "./dom.js";
 import { paintPanel, palette } from "./marks.js";
-import { keyOf, rangeShares, scaleOf, shareOf, state, valueOf, wholeSize } from "./state.js";
+import { endsOf, keyOf, rangeShares, scaleOf, shareOf, state, valueOf, wholeSize } from "./state.js";
 
 /** @typedef {import("./marks.js").Panel} Panel */
 /** @typedef {import("./state.js").Row} Row */
@@ -11,7 +11,8 @@ import { keyOf, rangeShares, scaleOf, shareOf, state, valueOf, wholeSize } from 
 /** More lines than this are a solid block. */
 const MOST_LINES = 600, OTHER_LINES = 200;
 
-export const chart = { panels: /** @type {Panel[]} */ ([]), labels: /** @type {Element | null} */ (null) };
+/** The layers hold what follows the picks: one under the axes, and one over them. */
+export const chart = { panels: /** @type {Panel[]} */ ([]), layers: /** @type {Element[]} */ ([]) };
 
 export const hasManyKeys = () => state.key === null && state.scene.keys.length > 1;
 
@@ -58,12 +59,12 @@ function drawLegend() {
   const layerName = (/** @type {number} */ layer) => (depth === 1 ? "result" : layer === colours.length && depth > layer ? `layers ${layer} to ${depth}` : `layer ${layer}`);
   /** @type {(Node | string)[][]} */
   let entries = colours.slice(0, depth).map((colour, index) => [swatch(colour), layerName(index + 1)]);
-  const known = axis < 0 ? [] : state.result.filter((row) => row.at[axis] !== null);
-  if (known.length) {
-    const [low, high] = [1, -1].map((sign) => clipped(valueOf(known.reduce((a, b) => (sign * (Number(b.at[axis]) - Number(a.at[axis])) < 0 ? b : a)), axis), 24));
+  const [low, high] = axis < 0 ? [] : endsOf(state.result, axis);
+  if (low) {
     entries = [[`${clipped(state.scene.axes[axis].name, 40)}: ${low}`, swatch(`linear-gradient(90deg, ${themed("ramp").split(" ")})`, "ramp"), high]];
   }
-  if (state.picks.size) entries.push([swatch(themed("pick")), "picks"]);
+  if (state.picks.size && (panels[0].key !== null || !hasManyKeys())) entries.push([swatch(themed("pick")), "picks"]);
+  if (members().group) entries.push([swatch("none", "ring"), "the chosen group"]);
   if (panels.some((panel) => panel.others.length)) entries.push([swatch(themed("other")), "sample of the other rows"]);
   fill("legend", entries.map((entry) => element("span", entry)));
 
@@ -83,7 +84,7 @@ export function drawChart() {
   const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d")), colourOf = palette();
   context.scale(devicePixelRatio, devicePixelRatio);
   byId("axes").replaceChildren();
-  chart.labels = shape(byId("axes"), "g", {});
+  const under = shape(byId("axes"), "g", {});
   chart.panels = layOut(width, height);
   for (const panel of chart.panels) {
     paintPanel(context, panel, colourOf);
@@ -95,22 +96,18 @@ export function drawChart() {
     if (!panel.flat) ranged.forEach((place) => brush(panel.across(place) - 7, 14, shares[place]));
     else if (ranged.length) brush(left + (right - left) * shares[0][0], (right - left) * (shares[0][1] - shares[0][0]), shares[1]);
   }
-  if (chart.panels[0].flat) {
-    drawTitles(chart.panels[0], width, height);
-    byId("axes").append(chart.labels);
-  }
+  if (chart.panels[0].flat) drawTitles(chart.panels[0], width, height);
+  chart.layers = [under, shape(byId("axes"), "g", {})];
 }
 
 /** @returns {void} */
 export function drawPicks() {
-  const { labels, panels } = chart;
-  if (!labels) return;
-  labels.replaceChildren();
+  const { layers, panels } = chart;
+  layers.forEach((layer) => layer.replaceChildren());
   for (const panel of panels) {
     // A pick is drawn even where its line has been thinned away.
-    const own = new Set(panel.result);
-    panel.result.push(...[...state.picks.keys()].filter((row) => !own.has(row) && state.passing.has(row) && (panel.key === null || row.key === panel.key)));
-    drawLabels(panel, labels, panel.key !== null || !hasManyKeys());
+    const isOwn = (/** @type {Row} */ row) => state.passing.has(row) && (panel.key === null ? !hasManyKeys() : row.key === panel.key);
+    drawLabels(panel, layers, [...state.picks.keys()].filter(isOwn));
   }
   drawLegend();
 }

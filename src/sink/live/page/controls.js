@@ -2,7 +2,7 @@
 
 import { hasManyKeys } from "./chart.js";
 import { button, byId, clipped, element, fill, grouped, input, offer } from "./dom.js";
-import { canPick, choose, isFiltered, isInRange, pointAt, rangeShares, setRange, showKey, state, valueOf, wholeSize } from "./state.js";
+import { canPick, choose, endsOf, isFiltered, isInRange, pointAt, rangeShares, setRange, showKey, state, wholeSize } from "./state.js";
 
 /** The most keys that are listed at once. */
 const LISTED_KEYS = 200;
@@ -77,7 +77,7 @@ export function drawKeys() {
   offer("key", [["all", `all  (${grouped(total)})`], ...options], state.key === null ? "all" : `=${state.key}`);
   byId("key").setAttribute("size", String(Math.max(2, Math.min(8, keys.length + 1))));
   const among = keys.length < totalKeys ? `the ${grouped(keys.length)} largest of ${grouped(totalKeys)}` : grouped(totalKeys);
-  byId("keys-note").textContent = search ? `${grouped(found.length)} found among ${among} keys.` : `${found.length > LISTED_KEYS ? `Search ${among}` : among} keys, largest first.`;
+  byId("keys-note").textContent = search ? `${grouped(found.length)} found among ${among} keys.` : `${found.length > LISTED_KEYS ? `Search ${among}` : among} keys, largest result first.`;
 }
 
 /** @returns {void} */
@@ -91,9 +91,8 @@ export function drawRanges() {
       /** @type {HTMLInputElement} */ (track.children[end]).value = String(100 * share);
       track.style.setProperty(end ? "--to" : "--from", `${100 * share}%`);
     });
-    const rows = state.result.filter((row) => row.at[axis] !== null && isInRange(row, axis));
-    const ends = rows.length ? [1, -1].map((sign) => valueOf(rows.reduce((a, b) => (sign * (Number(b.at[axis]) - Number(a.at[axis])) < 0 ? b : a)), axis)) : ["no row"];
-    /** @type {Element} */ (node.querySelector(".span")).textContent = [...new Set(ends)].map((end) => clipped(end, 30)).join(" to ");
+    const ends = endsOf(state.result.filter((row) => isInRange(row, axis)), axis);
+    /** @type {Element} */ (node.querySelector(".span")).textContent = [...new Set(ends)].join(" to ") || "no row";
   });
 }
 
@@ -105,8 +104,9 @@ export function drawPickList() {
     return element("li", [Object.assign(entry, { onpointermove: () => pointAt(row), onpointerleave: () => pointAt(null) })]);
   }));
   const flags = `--pick ${Number(input("pick").value)}${state.weights.some((weight) => weight !== 1) ? ` --weights ${state.weights}` : ""}`;
-  const source = state.result.length < wholeSize() ? `Of the rows shown; ${flags} picks from all.` : `As with ${flags}.`;
-  byId("picks-note").textContent = state.picks.size ? `The best compromise${hasManyKeys() ? " of each key" : ""}, then the rows most unlike it. ${source}` : "";
+  const [before, after] = state.result.length < wholeSize() ? ["Of the rows shown; ", " picks from all."] : ["As with ", "."];
+  const note = [`The best compromise${hasManyKeys() ? " of each key" : ""}, then the rows most unlike it. ${before}`, element("code", flags), after];
+  fill("picks-note", state.picks.size ? note : []);
 }
 
 /** @returns {void} */

@@ -20,7 +20,7 @@ const explain = (row) => {
     const own = (/** @type {number} */ axis) => row.costs[axis];
     const best = axes.filter((_, axis) => own(axis) !== null && rivals.every(({ costs }) => costs[axis] === null || Number(costs[axis]) >= Number(own(axis))));
     const strength = best.length ? ` None has a better ${best.map(({ name }) => name).join(" or ")}.` : "";
-    return [element("p", `${row.layer === 1 && goal !== "band" ? "On the front: no row beats it." : "In the result."}${strength}`)];
+    return [element("p", `${row.layer === 1 && !(isThinned && ["band", "groups"].includes(goal)) ? "On the front: no row beats it." : "In the result."}${strength}`)];
   }
 
   const scaled = scaledCosts([row, ...winners], axes.map(() => 1));
@@ -37,23 +37,26 @@ const explain = (row) => {
   return [
     element("p", `${row.layer && goal === "layers" ? `In layer ${row.layer}: beaten` : "Beaten"} by ${count}${winners.length > NEAREST_WINNERS ? ". The nearest" : ""}:`),
     element("ol", reasons),
-    element("p", `To reach the front, it needs ${isThinned ? "at least " : ""}${ways.join(", or ")}.`),
+    element("p", [`To reach the front, it needs${isThinned ? " at least" : ""}${ways.length > 1 ? " one of" : ""}:`, ...ways.map((way) => element("small", way))]),
   ];
 };
 
 /** @returns {void} */
 export function drawDetails() {
-  const { chosen: row, scene } = state;
+  const { chosen, scene } = state;
+  const row = chosen || [...state.picks.keys()].find((pick) => !pick.key || state.key !== null) || state.result[0];
+  const hint = chosen ? [] : [element("p", "Click a row to see it here. A grey one shows what beats it.", "note")];
   state.winners = [];
   byId("name").textContent = row ? clipped(row.name, 200) : "Row";
-  fill("why", row ? explain(row) : [element("p", "Click a row to see all of it. A grey one shows what beats it.", "note")]);
+  fill("why", [...(row ? explain(row) : []), ...hint]);
+  if (!chosen) state.winners = [];
   const pairs = !row ? [] : [
     ["id", row.id],
     ...(scene.by === null || row.key === null ? [] : [[scene.by, keyOf(row)]]),
     ...scene.axes.map(({ name }, axis) => [name, valueOf(row, axis)]),
     ...row.cells.map((text, index) => [scene.columns[index], brief(text.trim())]),
   ];
-  const isNew = (/** @type {string[]} */ [name, text], /** @type {number} */ index) => text && pairs.findIndex((pair) => pair[0] === name && pair[1] === text) === index;
+  const isNew = (/** @type {string[]} */ [name, text], /** @type {number} */ index) => text && pairs.findIndex((pair) => pair[0] === name && (pair[1] === text || scene.fields.includes(name))) === index;
   fill("details", pairs.filter(isNew).flatMap(([name, text]) => [element("dt", name), element("dd", text)]));
 
   const groups = scene.groups.filter(({ key }) => state.key === null || key === state.key), marked = members().group;

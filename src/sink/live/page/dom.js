@@ -27,13 +27,15 @@ export const shape = (parent, tag, attributes, text = "") => {
 };
 
 /**
- * Replaces the children of an element. The focus stays at the same place among them.
+ * Replaces the children of an element. The focus and the scroll bar stay where they were.
  * @type {(id: string, children: (Node | string)[]) => void}
  */
 export const fill = (id, children) => {
   const stops = () => /** @type {HTMLElement[]} */ ([...byId(id).querySelectorAll("button, [tabindex]")]);
   const focused = stops().findIndex((node) => node === document.activeElement);
+  const { scrollTop } = byId(id);
   byId(id).replaceChildren(...children);
+  if (scrollTop) byId(id).scrollTop = scrollTop;
   const next = stops()[focused];
   if (next) next.focus({ preventScroll: true });
 };

@@ -76,7 +76,8 @@ export const paintPanel = (context, panel, colourOf) => {
     scales[1].ticks.forEach(([tick]) => context.fillRect(left, Math.round(bottom - (bottom - top) * shareOf(scales[1], tick)), right - left, 1));
   }
   const crowd = Math.sqrt(result.length), radius = Math.min(right - left < 400 ? 3.5 : 4.5, Math.max(1.1, 70 / crowd));
-  paint(panel.others, () => grey, flat ? 0.5 : Math.min(0.5, 2.4 / Math.sqrt(panel.others.length)), flat ? 1.9 : 1);
+  const isSparse = panel.others.length < 200 && right - left >= 400;
+  paint(panel.others, () => grey, flat ? (isSparse ? 0.8 : 0.5) : Math.min(0.6, 3 / Math.sqrt(panel.others.length)), flat ? (isSparse ? 0.7 * radius : 1.9) : 1);
   paint(panel.dimmed, () => grey, flat ? 0.3 : 0.14, flat ? Math.min(radius, 70 / Math.sqrt(panel.dimmed.length)) : 1);
   const isOneFront = result.every((row) => row.key === result[0].key), { axes } = state.scene;
   if (flat && isOneFront && isPareto() && !isFiltered() && axes.length === 2 && panel.axes[0] !== panel.axes[1] && axes.every(({ better }) => typeof better === "string")) {

@@ -5,7 +5,7 @@ import { drawKeys, drawPickList, drawRanges, followLogs, listenToControls, reset
 import { drawChanges, drawDetails } from "./details.js";
 import { byId, element, fill, grouped } from "./dom.js";
 import { listenToChart } from "./pointer.js";
-import { filterRows, keyOf, pickRows, selectRows, state } from "./state.js";
+import { filterRows, keyOf, pickRows, selectRows, state, thousands } from "./state.js";
 import { drawTable, listRows, listenToTable, turnToChosen } from "./table.js";
 
 /**
@@ -32,7 +32,7 @@ function drawFacts() {
     "rows read": grouped(progress.read),
     "rows a second": progress.status === "running" && grouped(progress.rate || 0),
     [scene.goal === "groups" ? "rows in groups" : "in the result"]: grouped(scene.total || 0),
-    "unbeaten groups": counts.length === 1 && counts[0][1].replace(/\B(?=(\d{3})+$)/g, ","),
+    "unbeaten groups": counts.length === 1 && thousands(counts[0][1]),
     watermark: progress.watermark && progress.watermark.replace("T", " ").replace(/(\.\d+)?Z/, " UTC"),
   };
   fill("facts", Object.entries(facts).flatMap(([name, value]) => (value ? [element("div", [element("dt", name), element("dd", value)])] : [])));
@@ -47,7 +47,7 @@ const STEPS = [
   [selectRows, "rows"], [drawKeys, "rows"], [drawChanges, "rows"], [drawFacts, "rows"], [filterRows, "rows marks"], [pickRows, "rows picks"],
   [drawRanges, "rows marks"], [drawChart, "rows marks"], [drawPicks, "rows marks picks"], [drawPickList, "rows picks"],
   [listRows, "rows marks picks table"], [turnToChosen, "chosen"], [drawTable, "rows marks picks table chosen"],
-  [drawDetails, "rows chosen"], [drawHighlights, "rows marks picks chosen pointed"],
+  [drawDetails, "rows picks chosen"], [drawHighlights, "rows marks picks chosen pointed"],
 ];
 
 /** @type {Set<string>} */
@@ -102,7 +102,8 @@ function listen() {
       events.close();
       retry(new EventSource("alive"));
     }
-    if (waiting && (isLast || now >= next)) {
+    // A button that is replaced while it is pressed would lose its click.
+    if (waiting && (isLast || (now >= next && !document.querySelector("button:active, select:active")))) {
       showScene(waiting);
       [waiting, next] = [null, now + (performance.now() - now) * DRAWING_SHARE];
     }
@@ -113,7 +114,7 @@ function listen() {
 listenToChart();
 listenToControls();
 listenToTable();
-addEventListener("resize", () => state.update("marks"));
+new ResizeObserver(() => state.update("marks")).observe(byId("chart"));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => state.update("marks"));
 if (byId("saved")) {
   const message = JSON.parse(String(byId("saved").textContent));

@@ -15,7 +15,9 @@ export const scaledCosts = (rows, weights) => {
     let low = Infinity, high = -Infinity;
     for (const { costs } of rows) {
       const cost = costs[axis];
-      if (cost !== null && Math.abs(cost) < Number.MAX_VALUE) [low, high] = [Math.min(low, cost), Math.max(high, cost)];
+      if (cost === null || Math.abs(cost) === Number.MAX_VALUE) continue;
+      low = Math.min(low, cost);
+      high = Math.max(high, cost);
     }
     rows.forEach(({ costs }, index) => {
       const cost = costs[axis];

@@ -1,6 +1,6 @@
 // What the job has sent, what the reader has chosen, and the rows that follow from both.
 
-import { input } from "./dom.js";
+import { clipped, input } from "./dom.js";
 import { pickFrom } from "./picks.js";
 
 /**
@@ -56,11 +56,23 @@ export const brief = (/** @type {string} */ text) => {
   return String(Math.abs(Number(text)) < 1e4 ? Number(Number(text).toPrecision(6)) : Number(Number(text).toFixed(2)));
 };
 
+export const thousands = (/** @type {string} */ text) => text.replace(/^-?\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
+
 /** @type {(row: Row, axis: number) => string} */
 export const valueOf = (row, axis) => {
   const { operand, time } = state.scene.axes[axis], text = row.values[operand] || "", at = row.at[axis];
   const isEpoch = time && at !== null && Number(text) >= 8e8 && at < 4e9 && at >= 8e8;
-  return isEpoch ? new Date(at * 1000).toISOString().replace(".000", "") : brief(text) || "–";
+  return isEpoch ? new Date(at * 1000).toISOString().replace(".000", "") : (Number(text) === at && state.scene.frame[1][axis][0].high >= 1e4 ? thousands(brief(text)) : brief(text)) || "–";
+};
+
+/**
+ * The least and the greatest value of some rows, unless none has one.
+ * @type {(rows: Row[], axis: number) => string[]}
+ */
+export const endsOf = (rows, axis) => {
+  const known = rows.filter((row) => row.at[axis] !== null);
+  const end = (/** @type {number} */ sign) => known.reduce((a, b) => (sign * (Number(b.at[axis]) - Number(a.at[axis])) < 0 ? b : a));
+  return known.length ? [1, -1].map((sign) => clipped(valueOf(end(sign), axis), 30)) : [];
 };
 
 /** @type {(axis: number) => Scale} */
