@@ -16,6 +16,10 @@ pub struct Axis {
     pub better: Better,
     /// For a list, the name of each class. Coordinates are then positions here.
     pub classes: Option<Vec<String>>,
+    /// Whether values count only by their class or step.
+    pub stepped: bool,
+    /// Whether position 0 is the best there is.
+    pub bounded: bool,
     /// Whether coordinates are seconds since 1970.
     pub time: bool,
     /// Whether it starts out logarithmic.
@@ -47,11 +51,15 @@ impl Axis {
         let schema = &describer.settings.schema;
         let operand = &schema.query.operands[preference.operand];
         let directed = if preference.prefers_higher() { Better::Higher } else { Better::Lower };
+        let has_classes = preference.classes().is_some();
         let mut axis = Axis {
             name: operand.name.clone(),
             operand: preference.operand,
             better: preference.target().map_or(directed, |(low, high)| Better::Near(low, high)),
             classes: preference.class_names(),
+            stepped: has_classes
+                || preference.wants() == Type::Decimal && preference.target().is_none(),
+            bounded: has_classes || preference.target().is_some(),
             time: false,
             log: false,
             unit: Unit::default(),

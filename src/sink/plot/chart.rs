@@ -100,12 +100,13 @@ pub fn name(row: &Row, details: &[(String, String)], describer: &Describer) -> S
     if !row.id().is_empty() && !is_number(&id) {
         return id.into();
     }
+    // Tables lead with what a row is, and later texts are seldom names.
     let is_word = |(name, text): &&(String, String)| {
         text.starts_with(char::is_alphabetic)
             && !describer.spelling(row).is_missing(text.as_bytes())
-            && schema.fields.iter().all(|field| field.name != *name)
+            && schema.key_name() != Some(name)
     };
-    let word = details.iter().find(is_word).map(|(_, text)| clipped(text, 40) + " ");
+    let word = details.iter().take(3).find(is_word).map(|(_, text)| clipped(text, 40) + " ");
     format!("{}#{id}", word.unwrap_or_default())
 }
 

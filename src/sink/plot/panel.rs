@@ -42,7 +42,9 @@ impl Panel<'_> {
 
     /// Whether lines take their colour from the first preference.
     pub fn is_graded(&self) -> bool {
-        self.points.len() > 12 && self.points.iter().all(|point| point.layer == 1)
+        self.chart.keys.len() == 1
+            && self.points.len() > 12
+            && self.points.iter().all(|point| point.layer == 1)
     }
 
     fn x(&self, value: Option<f64>) -> f64 {

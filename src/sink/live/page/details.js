@@ -32,12 +32,16 @@ const explain = (row) => {
   });
   // To join the front by one preference alone, it must pass the best there of all that beat it.
   const cost = (/** @type {Row} */ { costs }, /** @type {number} */ axis) => (costs[axis] === null ? Infinity : Number(costs[axis]));
-  const ways = dimensions.map(([axis]) => `${axes[axis].name} better than ${valueOf(winners.reduce((a, b) => (cost(b, axis) < cost(a, axis) ? b : a)), axis)}`);
+  const ways = dimensions.flatMap(([axis]) => {
+    const { name, stepped, bounded } = axes[axis], best = winners.reduce((a, b) => (cost(b, axis) < cost(a, axis) ? b : a));
+    return bounded && cost(best, axis) === 0 ? [] : [`${name} ${stepped ? "a class " : ""}better than ${valueOf(best, axis)}`];
+  });
+  const need = ways.length ? `To reach the front, it needs${isThinned ? " at least" : ""}${ways.length > 1 ? " one of" : ""}:` : "";
   const count = `${isThinned ? "at least " : ""}${counted(winners.length, "row")} of the result`;
   return [
     element("p", `${row.layer && goal === "layers" ? `In layer ${row.layer}: beaten` : "Beaten"} by ${count}${winners.length > NEAREST_WINNERS ? ". The nearest" : ""}:`),
     element("ol", reasons),
-    element("p", [`To reach the front, it needs${isThinned ? " at least" : ""}${ways.length > 1 ? " one of" : ""}:`, ...ways.map((way) => element("small", way))]),
+    element("p", [need, ...ways.map((way) => element("small", way))]),
   ];
 };
 

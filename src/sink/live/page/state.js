@@ -4,7 +4,8 @@ import { clipped, input } from "./dom.js";
 import { pickFrom } from "./picks.js";
 
 /**
- * @typedef {{name: string, operand: number, better: "lower" | "higher" | {near: number[]}, classes: string[] | null, time: boolean, log: boolean}} Axis
+ * @typedef {{name: string, operand: number, better: "lower" | "higher" | {near: number[]}, classes: string[] | null,
+ *   stepped: boolean, bounded: boolean, time: boolean, log: boolean}} Axis
  * @typedef {{low: number, high: number, knee: number | null, ticks: [number, string][], missing: number}} Scale
  * @typedef {[Scale, Scale | null][][]} Frame
  * @typedef {{id: string, name: string, n: string, key: number | null, layer: number, spare: number, at: (number | null)[],
@@ -70,9 +71,9 @@ export const valueOf = (row, axis) => {
  * @type {(rows: Row[], axis: number) => string[]}
  */
 export const endsOf = (rows, axis) => {
-  const known = rows.filter((row) => row.at[axis] !== null);
+  const known = rows.filter((row) => row.at[axis] !== null), { classes } = state.scene.axes[axis];
   const end = (/** @type {number} */ sign) => known.reduce((a, b) => (sign * (Number(b.at[axis]) - Number(a.at[axis])) < 0 ? b : a));
-  return known.length ? [1, -1].map((sign) => clipped(valueOf(end(sign), axis), 30)) : [];
+  return known.length ? [1, -1].map((sign) => clipped(classes ? classes[Number(end(sign).at[axis])] : valueOf(end(sign), axis), 30)) : [];
 };
 
 /** @type {(axis: number) => Scale} */
