@@ -1,0 +1,70 @@
+//! An order of a key's result, any start of which has the shape of the whole.
+
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+
+use super::row::Ranked;
+
+/// So few rows have no shape to keep.
+const FEW: usize = 8;
+
+/// Orders rows by layer. Within one, the best and worst of each score come first, and then one row
+/// from each cell of ever finer grids, so that a sparse tail is kept as surely as a dense middle.
+pub fn order_by_shape<R: Ranked>(rows: &mut Vec<(&R, u32)>) {
+    if rows.len() <= FEW {
+        return rows.sort_unstable_by_key(|(row, layer)| (*layer, row.n()));
+    }
+    let width = rows[0].0.scores().len().clamp(1, 64);
+    let value = |index: usize, score: usize| rows[index].0.scores()[score].coarse();
+    // For each score, the lowest and the highest finite value, each with its row's number.
+    let mut ends = vec![((f64::INFINITY, 0), (f64::NEG_INFINITY, 0)); width];
+    for (index, (row, _)) in rows.iter().enumerate() {
+        for (score, (low, high)) in ends.iter_mut().enumerate() {
+            let here = (value(index, score), row.n());
+            if here.0.is_finite() {
+                *low = if here < *low { here } else { *low };
+                *high = if here > *high { here } else { *high };
+            }
+        }
+    }
+
+    // In Z-order, the rows of a cell are neighbours, and share the more bits the finer it is.
+    let bits = (64 / width).min(20);
+    let code = |index: usize| {
+        let mut code = 0;
+        for (score, (low, high)) in ends.iter().enumerate() {
+            let share = (value(index, score) - low.0) / (high.0 - low.0);
+            let cell = ((share * f64::from(1 << bits)) as u64).min((1 << bits) - 1);
+            (0..bits).for_each(|bit| code |= (cell >> bit & 1) << (bit * width + score));
+        }
+        code
+    };
+    let keyed = |(index, (row, layer)): (usize, &(&R, u32))| {
+        (*layer, code(index), FixedState::default().hash_one(row.n()), index)
+    };
+    let mut order: Vec<_> = rows.iter().enumerate().map(keyed).collect();
+    order.sort_unstable();
+    // The lowest hash stands for a cell, so a row's turn comes once no lower one shares its cell.
+    let mut turns = vec![1; order.len()];
+    let mut lowest: Vec<usize> = Vec::new();
+    for (here, &(_, code, hash, _)) in order.iter().enumerate() {
+        while let Some(&before) = lowest.last() {
+            let is_lower = hash < order[before].2;
+            let turn = &mut turns[if is_lower { before } else { here }];
+            *turn = (code ^ order[before].1).leading_zeros().max(*turn);
+            if !is_lower {
+                break;
+            }
+            lowest.pop();
+        }
+        lowest.push(here);
+    }
+    for ((_, code, _, index), turn) in order.iter_mut().zip(turns) {
+        let n = rows[*index].0.n();
+        let is_end = ends.iter().any(|(low, high)| low.1 == n || high.1 == n);
+        *code = if is_end { 0 } else { turn.into() };
+    }
+    order.sort_unstable();
+    *rows = order.into_iter().map(|(.., index)| rows[index]).collect();
+}
