@@ -18,9 +18,10 @@ use crate::model::{Error, ErrorKind, Tick};
 use crate::operators::context::Context;
 use crate::operators::messages::{Barrier, Round, SourceEvent, SourceMessage};
 use crate::query::schema::Schema;
-use crate::source::block::{Block, Delivery, Position};
-use crate::source::delivery::Sources;
+use crate::source::block::Block;
+use crate::source::delivery::{Delivery, Sources};
 use crate::source::input::Input;
+use crate::source::position::Position;
 use crate::source::reader;
 use crate::source::reader::Reader;
 
@@ -224,7 +225,7 @@ impl Feeder {
                 self.splits = splits.iter().map(|&split| (split, now)).collect()
             }
             Delivery::End | Delivery::Failure(_) => self.reader = None,
-            Delivery::Warning(_) => {}
+            Delivery::Warning(_) | Delivery::Moved(_) | Delivery::Tail => {}
         }
         delivery
     }

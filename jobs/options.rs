@@ -23,6 +23,7 @@ macro_rules! choices {
 choices!(Command: Skyline, Layers, Groups, Why);
 
 choices!(OnError: Fail, Skip);
+choices!(Start: Oldest, Newest);
 
 choices!(TimeUnit: S, Ms, Us, Ns);
 
@@ -193,6 +194,16 @@ pub struct InputOptions {
     /// Keep skipped rows in this file
     #[arg(long, value_name = "FILE")]
     pub rejects: Option<PathBuf>,
+    /// Keep the rows that were dropped as late in this file
+    #[arg(long, value_name = "FILE")]
+    pub late: Option<PathBuf>,
+    /// A row more than this ahead of the newest time so far is a bad row
+    #[arg(long, value_name = "DURATION")]
+    #[serde(deserialize_with = "one")]
+    pub max_lead: Option<Period>,
+    /// Where a Kafka job without a checkpoint begins [default: oldest]
+    #[arg(long, value_name = "WHERE")]
+    pub start: Option<Start>,
     /// Keep reading the last input as it grows or is rotated
     #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
     pub follow: Option<bool>,

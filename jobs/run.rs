@@ -13,6 +13,7 @@ use super::dataflow::{Resources, work};
 use super::feeder::Feed;
 use super::fingerprint::job_difference;
 use super::job::Job;
+use super::options::Start;
 use super::resume::redistribute;
 use super::settings::Settings;
 use super::values::Period;
@@ -30,9 +31,9 @@ use crate::sink::live::server::Server;
 use crate::sink::output::{Sink, SinkState};
 use crate::sink::settings::Emit;
 use crate::sink::summary::Summary;
-use crate::source::block::Position;
 use crate::source::delivery::Sources;
 use crate::source::input::{Input, is_regular_file, open_file};
+use crate::source::position::Position;
 
 /// What the command line adds to a job's surroundings.
 #[derive(Default)]
@@ -225,6 +226,7 @@ impl Job {
             settings: settings.input.clone(),
             follow: self.input.follow == Some(true),
             speed: self.input.speed,
+            starts_at_newest: self.input.start == Some(Start::Newest),
             checksums: self.long_run.checkpoint.is_some(),
             parallelism: workers,
             share: (process, partitions),

@@ -10,7 +10,9 @@ use crate::model::{
     Counts, Error, Event, Explanation, LocalTime, Newest, Preview, Report, SharedRow, Tick,
 };
 use crate::query::units::FirstUse;
-use crate::source::block::{Delivery, Origin, Position};
+use crate::source::block::Origin;
+use crate::source::delivery::Delivery;
+use crate::source::position::Position;
 
 /// Timely's time in a job. Each reading process supplies at most one block a round. A block spans
 /// many epochs, which travel as ticks in the data, so small chunks cost no coordination.

@@ -14,7 +14,9 @@ use crate::model::{Newest, Tick};
 use crate::query::schema::Schema;
 use crate::query::scored::ScoredBatch;
 use crate::query::times::local_times;
-use crate::source::block::{Delivery, Origin, Position};
+use crate::source::block::Origin;
+use crate::source::delivery::Delivery;
+use crate::source::position::Position;
 use crate::source::settings::InputSettings;
 
 /// Returns the batches, which stay on their worker, and the messages with a summary for each block.

@@ -10,7 +10,7 @@ use super::messages::{
 };
 use crate::checkpoint::state::{PartitionProgress, Progress};
 use crate::model::{EARLIEST, ErrorKind, Newest, Passes, Tick, format_time};
-use crate::source::block::Delivery;
+use crate::source::delivery::Delivery;
 
 const PREVIEW_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -26,6 +26,8 @@ pub struct Sequencer {
     last_checkpoint: Instant,
     last_preview: Instant,
     unsaved: bool,
+    /// Whether a record that may yet grow is being read, which no checkpoint is to hold.
+    is_past_tail: bool,
 }
 
 /// What holds of a partition in this run only.
@@ -62,12 +64,14 @@ impl Sequencer {
             last_checkpoint: now,
             last_preview: now,
             unsaved: true,
+            is_past_tail: false,
         }
     }
 
     /// Takes in the messages of one round.
     pub fn enter(&mut self, mut messages: Vec<SourceMessage>) -> (Barrier, RoundSummary) {
         let (mut barrier, mut summary) = (Barrier::default(), RoundSummary::default());
+        let mut is_tail = false;
         messages.sort_by_key(|message| message.partition);
         for SourceMessage { partition: index, worker, event } in messages {
             let partition = &mut self.partitions[index];
@@ -90,6 +94,11 @@ impl Sequencer {
                         .warnings
                         .extend(all.values_mut().filter_map(Passes::close).map(unclear_pass));
                 }
+                SourceEvent::Read(Delivery::Moved(position)) => {
+                    (self.progress.partitions[index].position, self.unsaved) = (position, true)
+                }
+                // With several partitions, the others' checkpoints must go on.
+                SourceEvent::Read(Delivery::Tail) => is_tail = self.context.partitions == 1,
                 SourceEvent::Quiet => partition.quiet = true,
                 SourceEvent::Idle(split) => _ = partition.splits.insert(split, true),
                 SourceEvent::Clock(split, time) => {
@@ -105,12 +114,18 @@ impl Sequencer {
         }
         self.close(&mut barrier, &mut summary);
         let is_due = |interval| {
-            barrier.last.is_some() || self.unsaved && self.last_checkpoint.elapsed() >= interval
+            is_tail
+                || barrier.last.is_some()
+                || self.unsaved && self.last_checkpoint.elapsed() >= interval
         };
-        if summary.failure.is_none() && self.context.checkpoint_every.is_some_and(is_due) {
+        if summary.failure.is_none()
+            && !self.is_past_tail
+            && self.context.checkpoint_every.is_some_and(is_due)
+        {
             (barrier.checkpoint, summary.checkpoint) = (true, Some(self.progress.clone()));
             (self.unsaved, self.last_checkpoint) = (false, Instant::now());
         }
+        self.is_past_tail |= is_tail;
         if self.context.previews && self.last_preview.elapsed() >= PREVIEW_INTERVAL {
             (barrier.preview, self.last_preview) = (true, Instant::now());
         }

@@ -8,7 +8,7 @@ use serde_bytes::ByteBuf;
 use crate::model::{Event, Newest, Passes, Tick};
 use crate::query::units::FirstUse;
 use crate::sink::output::SinkState;
-use crate::source::block::Position;
+use crate::source::position::Position;
 
 /// A job at the end of one round.
 pub struct Checkpoint {

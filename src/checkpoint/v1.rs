@@ -14,10 +14,10 @@ use super::v2::{Header, Records, RowRecord};
 use crate::model::{Cause, Counts, DecimalMark, EventKind, Lateness, Newest, Observed, RowStatus};
 use crate::query::schema::Schema;
 use crate::sink::destination::Written;
-use crate::source::block::{Followed, Position};
 use crate::source::csv::layout::CsvLayout;
 use crate::source::json::layout::JsonLayout;
 use crate::source::layout::Layout;
+use crate::source::position::{Followed, Position};
 
 #[derive(Deserialize)]
 struct Checkpoint {

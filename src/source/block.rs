@@ -1,4 +1,4 @@
-//! A run of whole records, and where in the inputs it ends.
+//! A run of whole records.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::format::Decoder;
 use super::layout::Layout;
-use crate::model::{Batch, Conventions, Error, LayoutId, Place, Tick};
+use crate::model::{Batch, Conventions, LayoutId, Place, Tick};
 
 /// One input, once its form is known.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,42 +59,4 @@ impl Block {
         let batch = decoder(self.bytes, start, self.unterminated);
         Batch { layout: self.origin.layout_id, arrival: self.arrival, ..batch }
     }
-}
-
-/// How far a process has read its inputs. Checkpoints store this by its names.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Position {
-    /// The bytes of all blocks so far, and their checksum.
-    pub bytes: u64,
-    pub checksum: u32,
-    /// The file being followed.
-    pub followed: Option<Box<Followed>>,
-    /// The next offset of each Kafka partition.
-    pub offsets: BTreeMap<i32, i64>,
-    /// Those of the input being read, by split. After a restart, its start may look different.
-    #[serde(default)]
-    pub conventions: BTreeMap<u32, Arc<Conventions>>,
-}
-
-/// A followed file, which may have been renamed by the time a job resumes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Followed {
-    pub inode: u64,
-    /// After a rotation: the layout that the file inherited. `bytes` then counts in it alone.
-    pub inherited: Option<Layout>,
-}
-
-/// What a process's inputs have to say next.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Delivery {
-    /// Records, and the position after them.
-    Records(Block, Position),
-    /// The input has these splits, which hold back the watermark even before their first row.
-    Splits(Vec<u32>),
-    /// Something that the user should know.
-    Warning(String),
-    /// Reading has failed.
-    Failure(Error),
-    /// Every input has ended.
-    End,
 }

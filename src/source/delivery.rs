@@ -5,10 +5,33 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::SyncSender;
 use std::thread::Thread;
 
-use super::block::Delivery;
+use serde::{Deserialize, Serialize};
+
+use super::block::Block;
 use super::input::Input;
+use super::position::Position;
 use super::settings::InputSettings;
 use crate::model::Error;
+
+/// What a process's inputs have to say next.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Delivery {
+    /// Records, and the position after them.
+    Records(Block, Position),
+    /// The position has changed without any records, as when a followed file is emptied.
+    Moved(Position),
+    /// All that follows is a last record without its end, which may yet grow. A checkpoint is taken
+    /// here, and none after, so that a resumed job reads that record again.
+    Tail,
+    /// The input has these splits, which hold back the watermark even before their first row.
+    Splits(Vec<u32>),
+    /// Something that the user should know.
+    Warning(String),
+    /// Reading has failed.
+    Failure(Error),
+    /// Every input has ended.
+    End,
+}
 
 /// What one process reads.
 #[derive(Clone)]
@@ -17,6 +40,9 @@ pub struct Sources {
     pub settings: Arc<InputSettings>,
     pub follow: bool,
     pub speed: Option<f64>,
+    /// Whether a Kafka job without a checkpoint passes over the messages that are there.
+    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+    pub starts_at_newest: bool,
     /// Whether positions must be good for a checkpoint.
     pub checksums: bool,
     /// How many files may be unpacked at once.

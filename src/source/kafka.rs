@@ -11,10 +11,11 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
-use super::block::{Block, Delivery, Origin, Position};
+use super::block::{Block, Origin};
 use super::cutter::Cutter;
-use super::delivery::{DeliverySender, Sources, Stop};
+use super::delivery::{Delivery, DeliverySender, Sources, Stop};
 use super::input::Topic;
+use super::position::Position;
 use super::settings::InputFormat;
 use crate::model::{Error, Numbering};
 

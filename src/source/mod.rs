@@ -25,6 +25,7 @@ pub mod members;
 mod opening;
 mod pace;
 pub mod parquet;
+pub mod position;
 pub mod reader;
 pub mod settings;
 

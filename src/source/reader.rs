@@ -7,14 +7,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
-use super::block::{Block, Delivery, Followed, Origin, Position};
+use super::block::{Block, Origin};
 use super::cutter::Cutter;
-use super::delivery::{DeliverySender, Sources, Stop};
+use super::delivery::{Delivery, DeliverySender, Sources, Stop};
 use super::follow::FollowedFile;
 use super::input::{Input, Stream, decode};
 use super::layout::Layout;
 use super::pace::{Pacer, split_off_front};
 use super::parquet::file::ParquetFile;
+use super::position::{Followed, Position};
 use super::unpack::Container;
 use super::workbook::file::Workbook;
 use crate::model::{Error, ErrorKind, quoted, require};

@@ -20,7 +20,8 @@ use serde::{Deserialize, Serialize};
 
 use super::control::{Control, Ending};
 use crate::model::{Error, ErrorKind};
-use crate::source::block::Position;
+use crate::source::position::Position;
+
 use connect::OpenPort;
 use handshake::{read_frame, write_frame};
 pub use link::DataLink;
