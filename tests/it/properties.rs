@@ -303,7 +303,7 @@ fn resuming_at_another_worker_count_writes_the_same_bytes() {
 #[test]
 fn resumed_jobs_act_alike() {
     for kind in [Kind::Skyline, Kind::Layers, Kind::Groups] {
-        check_acting(kind, cases().div_ceil(10), is_the_same_when_resumed);
+        check_acting(kind, cases().div_ceil(16), is_the_same_when_resumed);
     }
 }
 

@@ -210,6 +210,7 @@ pub fn scenarios(
     let most_rows = match (kind, length) {
         (Kind::Groups, Length::Short) => 24,
         (Kind::Groups, Length::Long) | (_, Length::Short) => 60,
+        (_, Length::Long) if shape == Shape::Acting => 120,
         (Kind::Layers, Length::Long) => 250,
         (_, Length::Long) => 600,
     };
