@@ -152,12 +152,11 @@ def the_keyboard_reaches_rows_and_why_they_lose() -> None:
     shows("#name", "p3")
     shows("#why", "Beaten by 1 row of the result:p6distance 8, against 14price 260, against 340")
     shows("#why", "it needs one of:distance better than 8price better than 260")
-    ring = find("#highlights .chosen").rect
+    ring, chart = find("#highlights .chosen").rect, find("#chart").rect
+    offset = [round(ring[at] - chart[at] + (ring[by] - chart[by]) / 2) for at, by in [("x", "width"), ("y", "height")]]
     press(Keys.ESCAPE)
     shows("#why", "Click a row")
-    mouse = ActionChains(browser)
-    mouse.w3c_actions.pointer_action.move_to_location(ring["x"] + ring["width"] / 2, ring["y"] + ring["height"] / 2)
-    mouse.click().perform()
+    ActionChains(browser).move_to_element(find("#chart")).move_by_offset(*offset).click().perform()
     shows("#name", "p3")
 
 
@@ -259,7 +258,8 @@ with tempfile.TemporaryDirectory() as name, webdriver.Chrome(options, Service("/
     try:
         for test in TESTS:
             test()
-            faults = [entry for entry in browser.get_log("browser") if entry["source"] in ("javascript", "security")]
+            log = browser.get_log("browser")  # type: ignore[no-untyped-call]
+            faults = [entry for entry in log if entry["source"] in ("javascript", "security")]
             assert not faults, faults
     finally:
         for job in jobs:

@@ -44,11 +44,14 @@ pub fn logarithmic(axis: &Axis, low: f64, high: f64, least: f64) -> Ticks {
     let mut sizes: Vec<f64> = match axis.unit.measure {
         Measure::Seconds => {
             let clock = [1.0, 10.0, 60.0, 600.0, 3600.0, 21_600.0, DAY, 10.0 * DAY, 100.0 * DAY];
-            powers.filter(|&power| power < 1.0).chain(clock).collect()
+            let between = [2.0, 5.0, 30.0, 120.0, 300.0, 1800.0, 7200.0, 2.0 * DAY, 30.0 * DAY];
+            let between = between.into_iter().filter(|_| factors.len() > 1);
+            powers.filter(|&power| power < 1.0).chain(clock).chain(between).collect()
         }
         Measure::Bytes if axis.is_binary => (0..30).map(|power| 4f64.powi(power)).collect(),
         _ => powers.collect(),
     };
+    sizes.sort_by(f64::total_cmp);
     sizes.retain(|size| (least * 0.999..=most).contains(size));
     let sizes: Vec<f64> = sizes.iter().copied().step_by(sizes.len().div_ceil(9).max(1)).collect();
     let ticks = sizes.iter().rev().map(|size| -size).chain([0.0]).chain(sizes.iter().copied());
