@@ -29,7 +29,8 @@ use crate::operators::preview::sample;
 use crate::operators::sls::sls;
 use crate::operators::watermarks::watermarks;
 use crate::operators::why::watch;
-use crate::operators::write::{Writer, write};
+use crate::operators::write::write;
+use crate::operators::writer::Writer;
 use crate::source::settings::InputSettings;
 
 /// How soon an idle worker notices that the job has been given up.
@@ -56,7 +57,7 @@ pub fn work(
     let (mut messages, mut calls) = (InputHandleVec::new(), InputHandleVec::new());
     let signals = Rc::new(Signals::default());
     let probe = worker.dataflow::<Round, _, _>(|scope| {
-        let (batches, blocks) = parse(messages.to_stream(scope), input);
+        let (batches, blocks) = parse(messages.to_stream(scope), input, context.max_lead.is_some());
         let (barriers, summaries) = epochs(blocks, context, progress);
         let (heard, control) = (signals.clone(), context.control.clone());
         let barriers = barriers.inspect(move |barrier: &Barrier| {

@@ -6,10 +6,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::job::Job;
-use super::options::{InputOptions, OnError, OutputOptions};
+use super::options::{InputOptions, OutputOptions};
 use super::reading::{column_names, delimiter};
-use crate::model::{TimeSpelling, first_difference};
+use crate::model::{DecimalMark, Spelling, TimeSpelling, Type, first_difference};
+use crate::query::expression::Operand;
 use crate::query::field::Field;
+use crate::query::preference::Preference;
+use crate::query::preferences::Query;
 use crate::query::schema::{Schema, SchemaTexts};
 use crate::sink::settings::Emit;
 use crate::source::layout::Layout;
@@ -43,13 +46,12 @@ pub fn given(group: impl Serialize) -> Given {
 /// The options on which the result depends. Checkpoints store these, so a new one must have no
 /// entry while it is not set.
 pub fn fingerprint(job: &Job, emit: Emit) -> Given {
-    let InputOptions { format, delimiter, columns, decimal_comma, records, on_error, .. } =
-        &job.input;
+    let InputOptions { format, delimiter, columns, decimal_comma, records, .. } = &job.input;
     let OutputOptions { hold, select, sort, limit, pick, weights, .. } = &job.output;
     let others = serde_json::json!({
         "command": job.command, "target": job.target, "partitioned": job.runtime.partitioned,
         "format": format, "delimiter": delimiter, "columns": columns, "decimal-comma": decimal_comma,
-        "records": records, "on-error": on_error.unwrap_or(OnError::Fail),
+        "records": records,
         "thousands": job.input.thousands, "comment": job.input.comment, "sheet": job.input.sheet,
         "missing-columns": job.input.missing_columns,
         "emit": emit, "hold": hold, "select": select, "sort": sort, "limit": limit, "pick": pick, "weights": weights,
@@ -79,12 +81,14 @@ pub fn job_difference(saved: &Given, present: &Given, layouts: &[Layout]) -> Opt
         a.asks_like(&b) && a.fields.len() == b.fields.len() && (0..a.fields.len()).all(is_same)
     };
     let same = |name: &str, a: Option<&String>, b: Option<&String>| {
+        if only_mends(name, a, b, present, layouts) {
+            return true;
+        }
         let default = DEFAULTS.iter().find(|(option, _)| *option == name).map(|&(_, text)| text);
         let [Some(a), Some(b)] = [a, b].map(|text| text.map(String::as_str).or(default)) else {
             return false;
         };
 
-        let list = |text| serde_json::from_str::<Vec<String>>(text).unwrap_or_default();
         a == b
             || match name {
                 "query" | "let" | "where" | "by" | "per" | "having" | "id" | "latest-by"
@@ -100,6 +104,51 @@ pub fn job_difference(saved: &Given, present: &Given, layouts: &[Layout]) -> Opt
     };
     first_difference(saved, present, same)
         .map(|[name, then, now]| format!("its {name} was {then}, and is now {now}"))
+}
+
+fn list(text: &str) -> Vec<String> {
+    serde_json::from_str(text).unwrap_or_default()
+}
+
+/// Whether an option that `was` one thing and `is` another differs only for rows that were errors.
+fn only_mends(
+    name: &str,
+    was: Option<&String>,
+    is: Option<&String>,
+    job: &Given,
+    layouts: &[Layout],
+) -> bool {
+    match name {
+        // Earlier releases stored it.
+        "on-error" => true,
+        "missing-columns" => was.is_none(),
+        "thousands" => {
+            let mark =
+                |layout: &Layout| layout.format().spelling(&Spelling::default()).decimal_mark;
+            was.is_none() && layouts.iter().all(|layout| mark(layout) == DecimalMark::Point)
+        }
+        "missing" => was.is_some_and(|was| was == "error"),
+        "null" => {
+            let [was, is] = [was, is]
+                .map(|text| BTreeSet::from_iter(text.into_iter().flat_map(|text| list(text))));
+            // Where text is read as such, any word has had a meaning.
+            let text_options = ["by", "where", "let", "per", "latest-by", "select", "sort"];
+            let reads_text = text_options.iter().any(|&option| job.contains_key(option))
+                || job.get("query").and_then(|query| asked(job, "query", query)).is_none_or(
+                    |schema| {
+                        let Query { preferences, operands, .. } = &schema.query;
+                        preferences.iter().any(Preference::is_list)
+                            || operands.iter().any(Operand::is_computed)
+                    },
+                );
+            let is_word = |marker: &String| {
+                !marker.contains(|character: char| character.is_ascii_digit())
+                    && Spelling::default().read(marker.as_bytes(), Type::Number).is_err()
+            };
+            is.is_superset(&was) && !reads_text && is.difference(&was).all(is_word)
+        }
+        _ => false,
+    }
 }
 
 /// What a job asks with `text` for its option `name`. The other options give way to stand-ins, so

@@ -17,7 +17,8 @@ pub fn inputs(job: &Job) -> Result<Vec<Input>, Error> {
         return Ok(vec![Input::Stdin]);
     }
     let (output, long_run) = (&job.output, &job.long_run);
-    let written = [&output.path, &output.plot, &job.input.rejects, &long_run.checkpoint];
+    let written =
+        [&output.path, &output.plot, &job.input.rejects, &job.input.late, &long_run.checkpoint];
     let (written, mut inputs): (Vec<&PathBuf>, _) =
         (written.into_iter().flatten().collect(), Vec::new());
     for path in &job.inputs {

@@ -64,8 +64,12 @@ impl Job {
     /// Every option that is a path.
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let OutputOptions { path, plot, .. } = &mut self.output;
-        let others =
-            [&mut self.input.rejects, &mut self.long_run.checkpoint, &mut self.runtime.hostfile];
+        let others = [
+            &mut self.input.rejects,
+            &mut self.input.late,
+            &mut self.long_run.checkpoint,
+            &mut self.runtime.hostfile,
+        ];
         self.inputs.iter_mut().chain([path, plot].into_iter().chain(others).flatten())
     }
 }

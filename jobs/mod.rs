@@ -18,6 +18,7 @@ pub mod run;
 mod settings;
 mod timing;
 mod values;
+mod watchdog;
 mod writing;
 
 /// The job that runs when no command is given.

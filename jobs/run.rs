@@ -17,11 +17,12 @@ use super::options::Start;
 use super::resume::redistribute;
 use super::settings::Settings;
 use super::values::Period;
+use super::watchdog::watch_signal;
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::Store;
 use crate::model::{Error, counted, require};
 use crate::operators::members::Members;
-use crate::operators::write::Writer;
+use crate::operators::writer::Writer;
 use crate::runtime::cluster::Cluster;
 use crate::runtime::cluster::membership::Membership;
 use crate::runtime::control::Control;
@@ -149,6 +150,12 @@ impl Job {
         };
         resources.feed = (process < partitions).then(|| self.feed(&settings, position));
 
+        if process == 0 {
+            watch_signal(
+                control.clone(),
+                settings.context.emits_final || self.output.plot.is_some(),
+            );
+        }
         let (input, context) = (settings.input, Arc::new(settings.context));
         let resources = Mutex::new(resources);
         launch(workers, cluster, control, move |worker| {
@@ -174,7 +181,7 @@ impl Job {
                 _ => {}
             }
         }
-        let written = [&self.output.path, &self.input.rejects, &self.output.plot];
+        let written = [&self.output.path, &self.input.rejects, &self.input.late, &self.output.plot];
         let mut earlier: Vec<&Path> = Vec::new();
         for path in written.into_iter().flatten() {
             let is_read = settings.inputs.iter().any(|input| match input {
@@ -215,7 +222,9 @@ impl Job {
         let store = store.map(|store| (store.writer(input.schema.clone()), fingerprint.clone()));
         let hold = self.output.hold.map_or(0, |hold| hold.0);
         let members = (output.emit == Emit::Members).then(|| Members::new(hold, waiting));
-        Ok(Resources { writer: Some(Writer::new(sink, store, members)), ..resources })
+        let mut writer = Writer::new(sink, store, members);
+        writer.resumed_at = resources.progress.as_ref().map(|progress| progress.closed);
+        Ok(Resources { writer: Some(writer), ..resources })
     }
 
     fn feed(&self, settings: &Settings, position: Position) -> Feed {

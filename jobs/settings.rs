@@ -49,6 +49,10 @@ impl Settings {
         let input = Arc::new(input_settings(job, wants_time)?);
         let clock = timing::clock(job, &input.spelling.time, asks_of_time)?;
         check_running(job, &inputs, is_endless)?;
+        require(
+            job.input.max_lead.is_none() || clock.timed,
+            "--max-lead compares the rows' times, so it goes with --time",
+        )?;
         let plan = job_plan(job, command, &input.schema, format)?;
 
         let (mut fingerprint, mut shared) = (fingerprint(job, emit), fingerprint(job, emit));
@@ -56,6 +60,7 @@ impl Settings {
         let saves = job.long_run.checkpoint.is_some();
         shared.extend(given(serde_json::json!({
             "plot": plot.is_some(), "serve": serve.is_some(), "rejects": rejects.is_some(), "checkpoint": saves,
+            "late": job.input.late.is_some(), "max-lead": job.input.max_lead, "on-error": input.schema.skip_bad_rows.then_some("skip"),
         })));
         if let Target::File(_) = target {
             let format = format.unwrap_or(OutputFormat::Rows);
@@ -70,6 +75,14 @@ impl Settings {
         let is_drawn = plot.is_some() || serve.is_some();
         let query = job.query.preferences.as_deref().unwrap_or_default().split_whitespace();
         let size = |input: &Input| input.size().filter(|_| job.input.follow != Some(true));
+        let is_feed = emit != Emit::Final && tumble.is_none();
+        let directory = job
+            .long_run
+            .checkpoint
+            .as_ref()
+            .filter(|_| is_feed && !matches!(target, Target::File(_)));
+        let undo_log = directory.map(|directory| directory.join("undo"));
+        let restates_counts = undo_log.is_some() && job.result.count == Some(true);
         let output = OutputSettings {
             schema: input.schema.clone(),
             spelling: input.spelling.clone(),
@@ -81,6 +94,8 @@ impl Settings {
             timed: clock.timed,
             partitioned,
             rejects: rejects.clone(),
+            late: job.input.late.clone(),
+            undo_log,
             plot: plot.clone(),
             shortlist: emitting::shortlist(job, &input.schema.query)?,
             panel: false,
@@ -100,8 +115,7 @@ impl Settings {
 
         let plan = plan.with_threads(membership.workers.min(cores()), !is_alone);
         let plan = Plan { ties_by_id: (emit == Emit::Members).then_some(partitioned), ..plan };
-        let writer_keeps_result =
-            matches!(emit, Emit::Snapshots | Emit::Members) && tumble.is_none();
+        let writer_keeps_result = is_feed && emit != Emit::Changes || restates_counts;
         let context = Context {
             clock,
             writer_keeps_result,
@@ -119,6 +133,9 @@ impl Settings {
             samples: is_drawn && latest_by.is_none() && !has_entities,
             previews: is_drawn,
             keeps_rejects: rejects.is_some(),
+            keeps_late: job.input.late.is_some(),
+            max_lead: job.input.max_lead.map(|lead| lead.0),
+            skips_bad_rows: input.schema.skip_bad_rows,
             checkpoint_every: saves.then_some(period),
             is_alone,
             ..Context::new(plan)
@@ -179,5 +196,10 @@ fn check_running(job: &Job, inputs: &[Input], is_endless: bool) -> Result<(), Er
         input.rejects.is_none() || skips,
         "--rejects keeps skipped rows, so it goes with --on-error skip or --missing skip",
     )?;
+    require(
+        input.late.is_none() || time.window.or(time.tumble).is_some(),
+        "--late keeps the rows that come after their window has ended, so it goes with --window or --tumble",
+    )?;
+    positive(input.max_lead, "--max-lead")?;
     positive(runtime.idle_timeout, "--idle-timeout").map(drop)
 }

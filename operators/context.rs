@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::kernel::plan::Plan;
-use crate::model::{Clock, Error};
+use crate::model::{Clock, Error, Tick};
 use crate::runtime::control::Control;
 
 /// What every operator of one job knows.
@@ -36,6 +36,10 @@ pub struct Context {
     /// Whether a viewer wants the current result now and then, or a picture wants the last.
     pub previews: bool,
     pub keeps_rejects: bool,
+    pub keeps_late: bool,
+    /// How far a row may be ahead of the newest time before it.
+    pub max_lead: Option<Tick>,
+    pub skips_bad_rows: bool,
     pub checkpoint_every: Option<Duration>,
     pub control: Arc<Control>,
 }
@@ -59,6 +63,9 @@ impl Context {
             samples: false,
             previews: false,
             keeps_rejects: false,
+            keeps_late: false,
+            max_lead: None,
+            skips_bad_rows: false,
             checkpoint_every: None,
             control: Arc::default(),
         }

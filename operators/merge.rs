@@ -30,6 +30,8 @@ use crate::runtime::wire::route;
 /// After this many changes the writer gets a turn, so that they do not pile up.
 const CHANGES_PER_TURN: usize = 50_000;
 
+const ACCOUNTING_STEP: usize = 1 << 16;
+
 /// Previews may take one part in this many of a worker's time.
 const PREVIEW_SHARE: u32 = 20;
 
@@ -237,7 +239,7 @@ impl<R: Ranked> Merger<R> {
                 _ => {}
             }
         }
-        let mut size = 0;
+        let (mut size, held, mut unsent) = (0, self.accounted, 0);
         self.keys.settle(|key, state| {
             self.has_changed = true;
             let mut changes = Vec::new();
@@ -249,10 +251,20 @@ impl<R: Ranked> Merger<R> {
                 size += if let Change::Groups(groups) = change { groups.members.len() } else { 1 };
             }
             if !changes.is_empty() {
-                outcomes.push(Outcome::Reported(Report { extra, tick, key: key.into(), changes }));
+                let report = Report { extra, tick, key: key.into(), changes };
+                unsent += report.bytes();
+                outcomes.push(Outcome::Reported(report));
+                // Counted in steps, as every worker shares the total.
+                if held + unsent > self.accounted + ACCOUNTING_STEP {
+                    self.context.account(&mut self.accounted, held + unsent)?;
+                }
             }
             Ok(())
         })?;
+        // From here on, the writer counts them.
+        if self.accounted != held {
+            self.context.account(&mut self.accounted, held)?;
+        }
         Ok(size)
     }
 }

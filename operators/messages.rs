@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::lead::{Leading, RowTimes};
 use crate::checkpoint::state::Progress;
 use crate::model::{
     Counts, Error, Event, Explanation, LocalTime, Newest, Preview, Report, SharedRow, Tick,
@@ -61,6 +62,8 @@ pub struct BlockSummary {
     pub first_uses: Vec<(u64, Option<Newest>, FirstUse)>,
     /// The rows around a repeated hour, each with its place.
     pub local_times: Vec<(usize, LocalTime, String)>,
+    /// Under `--max-lead`.
+    pub times: Option<RowTimes>,
 }
 
 /// Ends a round, and says what every worker is to do in it.
@@ -100,6 +103,8 @@ pub struct Placement {
     pub rows: u64,
     /// The rows in the second pass of a repeated hour, with their times.
     pub second_pass: Vec<(usize, Tick)>,
+    /// The rows to skip for `--max-lead`.
+    pub leading: Vec<Leading>,
     /// No row can join before this tick, which is the first not yet reported.
     pub floor: Tick,
 }
@@ -129,8 +134,8 @@ pub enum End {
 /// What the operators have to say to the writer.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Outcome<R = SharedRow> {
-    /// A block's counts and skipped records, by partition.
-    Counted(usize, Box<Counts>, Vec<Reject>),
+    /// A block's counts, and its skipped and its dropped records, by partition.
+    Counted(usize, Box<Counts>, [Vec<Reject>; 2]),
     Sampled(Vec<R>),
     Reported(Report<R>),
     /// Part of the last result.

@@ -11,6 +11,7 @@
 //! They run the filters, lattice union and merge that a [`Job`](crate::Job) runs. Each gives a
 //! result for every key of [`Scores::by`](crate::Scores::by), and spreads the keys over the workers.
 
+mod block_checks;
 mod candidates;
 pub(crate) mod combine;
 pub(crate) mod context;
@@ -19,6 +20,7 @@ pub(crate) mod epochs;
 mod items;
 pub(crate) mod latest_by;
 pub(crate) mod lattice_union;
+mod lead;
 pub(crate) mod local_filter;
 pub(crate) mod members;
 pub(crate) mod merge;
@@ -41,6 +43,7 @@ pub(crate) mod watermarks;
 pub(crate) mod why;
 mod window;
 pub(crate) mod write;
+pub(crate) mod writer;
 
 pub use pareto::Pareto;
 pub use skyband::Skyband;

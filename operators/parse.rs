@@ -8,6 +8,7 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
+use super::lead::RowTimes;
 use super::messages::{BlockSummary, Round, SourceEvent, SourceMessage};
 use super::rounds::{Rounds, VecOutput};
 use crate::model::{Newest, Tick};
@@ -23,6 +24,7 @@ use crate::source::settings::InputSettings;
 pub fn parse<'scope>(
     messages: StreamVec<'scope, Round, SourceMessage>,
     settings: &Arc<InputSettings>,
+    lists_times: bool,
 ) -> (StreamVec<'scope, Round, Rc<ScoredBatch>>, StreamVec<'scope, Round, SourceMessage>) {
     let mut builder = OperatorBuilder::new("Parse".to_owned(), messages.scope());
     let activator = messages.scope().activator_for(builder.operator_info().address);
@@ -51,8 +53,9 @@ pub fn parse<'scope>(
                                 (block.opens.then(|| block.origin.clone()), block.split);
                             let mut scored =
                                 ScoredBatch::new(&settings.schema, block.decode(decoder));
-                            let summary =
+                            let mut summary =
                                 summarize(&settings.schema, &mut scored, (opens, split, position));
+                            summary.times = lists_times.then(|| RowTimes::of(&scored)).flatten();
                             batches.push(Rc::new(scored));
                             SourceEvent::Rows(Box::new(summary))
                         }
@@ -93,6 +96,7 @@ fn summarize(
             .into_iter()
             .map(|(row, time)| (row, time, place(row)))
             .collect(),
+        times: None,
         warning: scored.batch.warning.take(),
         failure: scored.batch.failure.take(),
     }
@@ -102,9 +106,11 @@ fn summarize(
 fn newest(scored: &ScoredBatch, rows: usize) -> Option<Newest> {
     let times =
         scored.times.iter().take(rows).enumerate().filter_map(|(row, time)| Some(((*time)?, row)));
-    let (time, row) =
-        times.reduce(|newest, other| if other.0 > newest.0 { other } else { newest })?;
+    let (time, row, before) =
+        times.map(|(time, row)| (time, row, None)).reduce(|newest, (time, row, _)| {
+            if time > newest.0 { (time, row, Some(newest.0)) } else { newest }
+        })?;
     // Rows that arrive together are complete, so the arrival clock is just past them.
     let time = time + Tick::from(scored.batch.arrival.is_some());
-    Some(Newest { time, place: scored.batch.cells.place(row).to_string() })
+    Some(Newest { time, before, place: scored.batch.cells.place(row).to_string() })
 }

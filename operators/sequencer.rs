@@ -4,20 +4,19 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::block_checks::{check_lead, check_values, follow_local_times, unclear_pass};
 use super::context::Context;
 use super::messages::{
     Barrier, BlockSummary, End, Placement, RoundSummary, SourceEvent, SourceMessage,
 };
 use crate::checkpoint::state::{PartitionProgress, Progress};
-use crate::model::{EARLIEST, ErrorKind, Newest, Passes, Tick, format_time};
+use crate::model::{EARLIEST, Newest, Passes, Tick};
 use crate::source::delivery::Delivery;
 
 const PREVIEW_INTERVAL: Duration = Duration::from_millis(200);
 
 /// How many blocks a partition may be ahead of the slowest, which bounds the rows left waiting.
-const MAX_LEAD: usize = 64;
-
-const GOOD_ROWS_PER_EXCEPTION: u64 = 20;
+const MAX_BLOCKS_AHEAD: usize = 64;
 
 pub struct Sequencer {
     context: Arc<Context>,
@@ -103,7 +102,7 @@ impl Sequencer {
                 SourceEvent::Idle(split) => _ = partition.splits.insert(split, true),
                 SourceEvent::Clock(split, time) => {
                     let place = "the arrival clock".to_owned();
-                    self.advance(index, split, Newest { time, place })
+                    self.advance(index, split, Newest { time, place, before: None })
                 }
                 SourceEvent::Stop(signal) => barrier.last = Some(signal),
                 SourceEvent::Read(Delivery::Records(..)) | SourceEvent::Pulse => {}
@@ -172,9 +171,12 @@ impl Sequencer {
         mut block: BlockSummary,
         summary: &mut RoundSummary,
     ) -> Placement {
-        self.check(index, &mut block);
-        let second_pass = self.follow_local_times(index, &mut block, summary);
         let progress = &mut self.progress.partitions[index];
+        check_values(&mut block, progress.rows, &mut self.progress.units);
+        let passes = progress.passes.entry(block.split);
+        let second_pass = follow_local_times(&mut block, passes, &mut summary.warnings);
+        let newest = progress.newest.values().map(|newest| newest.time).max();
+        let leading = check_lead(&mut block, &second_pass, newest, &self.context);
         let newest_before = progress.newest.get(&block.split).cloned();
         let placement = Placement {
             worker,
@@ -184,6 +186,7 @@ impl Sequencer {
             floor: self.progress.closed + 1,
             rows: block.rows,
             second_pass,
+            leading,
         };
         progress.rows += block.rows;
         progress.position = block.position;
@@ -199,52 +202,11 @@ impl Sequencer {
         placement
     }
 
-    /// Cuts a block short at a value in a conflicting unit, and offers to skip a bad row only if it
-    /// is an exception among good ones.
-    fn check(&mut self, index: usize, block: &mut BlockSummary) {
-        for (row, newest, first) in block.first_uses.drain(..) {
-            if let Err(error) = first.admit(&mut self.progress.units) {
-                (block.rows, block.newest, block.failure) = (row, newest, Some(error));
-                return block.local_times.retain(|&(at, ..)| (at as u64) < row);
-            }
-        }
-        if let Some((bad, rows)) = block.skippable {
-            let good = self.progress.partitions[index].rows + rows - bad;
-            if bad == 1 && good >= 2 || good >= GOOD_ROWS_PER_EXCEPTION * bad {
-                block.failure = block.failure.take().map(|error| {
-                    error.because(ErrorKind::Data, "to pass over such rows, use --on-error skip")
-                });
-            }
-        }
-    }
-
-    /// Returns the rows of a block that are in the second pass of a repeated hour.
-    fn follow_local_times(
-        &mut self,
-        index: usize,
-        block: &mut BlockSummary,
-        summary: &mut RoundSummary,
-    ) -> Vec<(usize, Tick)> {
-        let (mut second_pass, mut unclear) = (Vec::new(), None);
-        for (row, local, place) in block.local_times.drain(..) {
-            let time = self.progress.partitions[index]
-                .passes
-                .entry(block.split)
-                .or_default()
-                .next(local, &mut unclear);
-            second_pass.extend((time != local.0).then_some((row, time)));
-            if block.newest.as_ref().is_none_or(|newest| newest.time < time) {
-                block.newest = Some(Newest { time, place });
-            }
-        }
-        summary.warnings.extend(unclear.map(unclear_pass));
-        second_pass
-    }
-
     fn advance(&mut self, index: usize, split: u32, newest: Newest) {
         let splits = &mut self.progress.partitions[index].newest;
-        if splits.get(&split).is_none_or(|known| known.time < newest.time) {
-            splits.insert(split, newest);
+        let known = splits.get(&split).map(|known| known.time);
+        if known < Some(newest.time) {
+            splits.insert(split, Newest { before: newest.before.max(known), ..newest });
         }
     }
 
@@ -269,7 +231,7 @@ impl Sequencer {
                 self.progress.closed.max(closed.min(clock.until.unwrap_or(Tick::MAX)));
             for (index, partition) in self.partitions.iter_mut().enumerate() {
                 while partition.lead.pop_front_if(|ahead| *ahead <= reach).is_some() {}
-                barrier.held.extend((partition.lead.len() > MAX_LEAD).then_some(index));
+                barrier.held.extend((partition.lead.len() > MAX_BLOCKS_AHEAD).then_some(index));
             }
         }
         barrier.closed = self.progress.closed;
@@ -297,11 +259,4 @@ impl Sequencer {
     fn most_rows(&self) -> Tick {
         self.progress.partitions.iter().map(|partition| partition.rows).max().unwrap_or(0).into()
     }
-}
-
-fn unclear_pass(time: Tick) -> String {
-    format!(
-        "the local hour around {} came twice, as the clocks went back, and the order of the rows does not show which pass they are in; to be sure, write times with their offsets",
-        format_time(time)
-    )
 }

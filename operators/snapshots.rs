@@ -36,12 +36,8 @@ impl Snapshots {
         self.entries * ENTRY_BYTES
     }
 
-    /// Takes in the parts of one report. Returns the result to write, if that differs from the last.
-    pub fn apply(
-        &mut self,
-        reports: &[Report],
-        describer: &Describer,
-    ) -> Result<Option<Vec<Report>>, Error> {
+    /// Takes in the parts of one report. Returns whether the result differs from the last.
+    pub fn apply(&mut self, reports: &[Report], describer: &Describer) -> Result<bool, Error> {
         let mut differs = false;
         for parts in reports.chunk_by(|a, b| a.key == b.key) {
             let (key, changes) = (&parts[0].key, || parts.iter().flat_map(|part| &part.changes));
@@ -61,13 +57,18 @@ impl Snapshots {
                 self.results.insert(key.clone(), result);
             }
         }
-        let part = |(key, changes): (&Box<[u8]>, &Vec<_>)| Report {
+        Ok(differs)
+    }
+
+    /// The result to write.
+    pub fn result(&self) -> Vec<Report> {
+        let part = |key: &[u8], changes: &Vec<_>| Report {
             extra: false,
             tick: 0,
-            key: key.clone(),
+            key: key.into(),
             changes: changes.clone(),
         };
-        Ok((differs && !reports[0].is_restored()).then(|| self.shown.iter().map(part).collect()))
+        self.shown.iter().map(|(key, changes)| part(key, changes)).collect()
     }
 }
 

@@ -10,7 +10,7 @@ use timely::dataflow::channels::pact::Pipeline;
 
 use super::candidates::Candidates;
 use super::context::Context;
-use super::messages::{Barrier, Outcome, Placement, Round};
+use super::messages::{Barrier, Outcome, Placement, Reject, Round};
 use super::rounds::at_barriers;
 use crate::kernel::plan::Plan;
 use crate::model::{
@@ -41,6 +41,10 @@ pub fn watermarks<'scope>(
                         .second_pass
                         .iter()
                         .for_each(|&(row, time)| scored.times[row] = Some(time));
+                    placement.leading.iter().for_each(|leading| leading.skip(scored));
+                    if scored.batch.counts.retractions > 0 {
+                        time_tombstones(scored, placement);
+                    }
                 }
                 let mut counts = match scored.batch.counts.clone() {
                     counts if counts.rows == placement.rows => counts,
@@ -55,9 +59,7 @@ pub fn watermarks<'scope>(
                 };
                 let skipped =
                     (0..if context.keeps_rejects { scored.len() } else { 0 }).filter(is_skipped);
-                let reject =
-                    |row| (scored.batch.layout, scored.batch.cells.record(row).to_vec().into());
-                let rejects = skipped.map(reject).collect();
+                let rejects = skipped.map(|row| reject(&scored, row)).collect();
 
                 let (context, partition, rows_before) =
                     (context.clone(), placement.partition as u64, placement.rows_before);
@@ -70,19 +72,39 @@ pub fn watermarks<'scope>(
                     window: Cell::new((0, 0)),
                     is_uniform: false,
                 };
+                let mut dropped = Vec::new();
                 if batch.context.clock.timed {
-                    batch.follow_watermark(placement, &mut counts);
+                    batch.follow_watermark(placement, &mut counts, &mut dropped);
                 }
                 let is_whole =
                     counts.filtered + counts.expired_on_arrival == 0 && counts.skipped.is_empty();
                 batch.is_uniform =
                     is_whole && !batch.scored.is_keyed() && batch.context.clock.until.is_none();
                 timed.push(Rc::new(batch));
-                outcomes.push(Outcome::Counted(placement.partition, Box::new(counts), rejects));
+                outcomes.push(Outcome::Counted(
+                    placement.partition,
+                    Box::new(counts),
+                    [rejects, dropped],
+                ));
             }
             true
         },
     )
+}
+
+/// A tombstone without a time of its own takes the newest before it.
+fn time_tombstones(scored: &mut ScoredBatch, placement: &Placement) {
+    let mut newest = placement.newest_before.as_ref().map(|newest| newest.time);
+    for (time, &status) in scored.times.iter_mut().zip(&scored.statuses) {
+        newest = newest.max(*time);
+        if time.is_none() && status == RowStatus::Filtered {
+            *time = newest;
+        }
+    }
+}
+
+fn reject(scored: &ScoredBatch, row: usize) -> Reject {
+    (scored.batch.layout, scored.batch.cells.record(row).to_vec().into())
 }
 
 /// A batch that knows where it stands in the input.
@@ -119,9 +141,14 @@ impl TimedBatch {
     }
 
     /// Fills in the lives of timed rows, and counts the late ones.
-    fn follow_watermark(&mut self, placement: &Placement, counts: &mut Counts) {
+    fn follow_watermark(
+        &mut self,
+        placement: &Placement,
+        counts: &mut Counts,
+        dropped: &mut Vec<Reject>,
+    ) {
         let (batch, clock) = (&self.scored, &self.context.clock);
-        // The newest time, and the row that has it if that is in this block.
+        // The newest time, and if that is in this block, its row and the newest time before.
         let mut newest = (placement.newest_before.as_ref().map(|newest| newest.time), None);
         let mut watermark = clock.watermark(newest.0).max(placement.floor);
         if batch.times.first() >= Some(&Some(watermark)) && batch.times.is_sorted() {
@@ -143,13 +170,16 @@ impl TimedBatch {
             {
                 counts.late += 1;
                 counts.expired_on_arrival += u64::from(expires <= watermark);
+                if expires <= watermark && self.context.keeps_late {
+                    dropped.push(reject(batch, row));
+                }
                 let lag = newest.0.unwrap_or(watermark).max(watermark) - time;
                 if worst.is_none_or(|(most, _)| lag > most) {
                     worst = Some((lag, newest));
                 }
             }
             if Some(time) > newest.0 {
-                newest = (Some(time), Some(row));
+                newest = (Some(time), Some((row, newest.0)));
                 watermark = watermark.max(clock.watermark(newest.0));
             }
         }
@@ -157,11 +187,12 @@ impl TimedBatch {
             let newest = match newest {
                 (time, _) if clock.watermark(time) < placement.floor => Newest {
                     time: placement.floor,
+                    before: None,
                     place: "another partition, while this one was left out by --idle-timeout"
                         .to_owned(),
                 },
-                (Some(time), Some(row)) => {
-                    Newest { time, place: batch.batch.cells.place(row).to_string() }
+                (Some(time), Some((row, before))) => {
+                    Newest { time, before, place: batch.batch.cells.place(row).to_string() }
                 }
                 _ => placement.newest_before.clone()?,
             };

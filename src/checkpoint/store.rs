@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,6 +19,7 @@ use crate::source::settings::InputSettings;
 
 const MAGIC: &[u8] = b"skystream checkpoint\n";
 const VERSION: u32 = 2;
+const PREFIX_BYTES: usize = MAGIC.len() + 8;
 
 /// A checkpoint directory, locked against other processes for as long as this exists.
 pub struct Store {
@@ -41,7 +42,8 @@ impl Store {
         let name = directory.display();
         let cannot = |error| Error::io(format!("cannot use {name} for checkpoints: {error}"));
         fs::create_dir_all(directory).map_err(cannot)?;
-        let lock = File::options().create(true).append(true).open(directory.join("lock"));
+        let lock =
+            File::options().create(true).write(true).truncate(false).open(directory.join("lock"));
         let lock = lock.map_err(cannot)?;
         match lock.try_lock() {
             Ok(()) => Ok(Store { directory: directory.to_owned(), _lock: lock }),
@@ -65,18 +67,23 @@ impl Store {
         let (file, directory) = (path.display(), self.directory.display());
         let refuse =
             |cause: &str| refusal(format!("{file} {cause}; to start again, delete {directory}"));
-        let bytes = match fs::read(&path) {
+        let unreadable = |error| refuse(&format!("cannot be read: {error}"));
+        let (prefix, found, mut body) = match open_checkpoint(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            read => read.map_err(|error| refuse(&format!("cannot be read: {error}")))?,
+            opened => opened.map_err(unreadable)?,
         };
-        let header = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk::<8>);
-        let (numbers, body) = header.ok_or_else(|| refuse("is damaged, or is no checkpoint"))?;
+        let numbers = prefix.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk::<8>);
+        let numbers = numbers.ok_or_else(|| refuse("is damaged, or is no checkpoint"))?;
         let [version, checksum] =
             [0, 1].map(|word| u32::from_le_bytes(numbers.as_chunks().0[word]));
-        let is_intact = checksum == crc32fast::hash(body);
         let records = match version {
-            1 => is_intact.then(|| v1::migrate(body, &settings.schema)).flatten(),
-            VERSION => is_intact.then(|| Records::read(body)).flatten(),
+            1 | VERSION if checksum != found => None,
+            1 => {
+                let mut bytes = Vec::new();
+                body.read_to_end(&mut bytes).map_err(unreadable)?;
+                v1::migrate(&bytes, &settings.schema).map(Records::from)
+            }
+            VERSION => Records::read(body),
             _ => {
                 return Err(refuse(&format!(
                     "is damaged, or comes from a later skystream: it has format {version}, and this one reads up to format {VERSION}"
@@ -86,7 +93,9 @@ impl Store {
         let records =
             records.ok_or_else(|| refuse("is damaged: its checksum or content is wrong"))?;
         if let Some(difference) = differs(&records.header.job, &records.header.layouts) {
-            return Err(refuse(&format!("belongs to another job: {difference}")));
+            return Err(refuse(&format!(
+                "belongs to another job: {difference}; to go on, run the job as it was"
+            )));
         }
         let checkpoint = records.restore(settings);
         checkpoint.map(Some).ok_or_else(|| refuse("is damaged: its rows do not fit its job"))
@@ -102,11 +111,13 @@ impl CheckpointWriter {
     pub fn save(&self, checkpoint: Checkpoint) -> Result<(), Error> {
         let draft = self.directory.join("checkpoint.new");
         let write = || -> io::Result<()> {
-            let (mut file, mut body) = (File::create(&draft)?, Vec::new());
+            let mut file = File::create(&draft)?;
+            file.seek(SeekFrom::Start(PREFIX_BYTES as u64))?;
+            let mut body = BufWriter::with_capacity(1 << 16, Checksummed::new(&file));
             write_records(checkpoint, &self.schema, &mut body)?;
-            let checksum = crc32fast::hash(&body);
+            let checksum = body.into_inner()?.checksum.finalize();
+            file.rewind()?;
             file.write_all(&[MAGIC, &VERSION.to_le_bytes(), &checksum.to_le_bytes()].concat())?;
-            file.write_all(&body)?;
             file.sync_all()?;
             fs::rename(&draft, self.directory.join("checkpoint"))?;
             if cfg!(unix) { File::open(&self.directory)?.sync_all() } else { Ok(()) }
@@ -115,5 +126,36 @@ impl CheckpointWriter {
             let _ = fs::remove_file(&draft);
             Error::io(format!("cannot write a checkpoint in {}: {error}; the last one is intact, so mend that and run the same command", self.directory.display()))
         })
+    }
+}
+
+/// The start of a checkpoint, the checksum of the rest, and a reader of the rest.
+fn open_checkpoint(path: &Path) -> io::Result<(Vec<u8>, u32, BufReader<File>)> {
+    let (mut file, mut prefix) = (BufReader::new(File::open(path)?), Vec::new());
+    file.by_ref().take(PREFIX_BYTES as u64).read_to_end(&mut prefix)?;
+    let mut rest = Checksummed::new(io::sink());
+    io::copy(&mut file, &mut rest)?;
+    file.seek(SeekFrom::Start(prefix.len() as u64))?;
+    Ok((prefix, rest.checksum.finalize(), file))
+}
+
+struct Checksummed<W> {
+    out: W,
+    checksum: crc32fast::Hasher,
+}
+
+impl<W> Checksummed<W> {
+    fn new(out: W) -> Self {
+        Checksummed { out, checksum: crc32fast::Hasher::new() }
+    }
+}
+
+impl<W: Write> Write for Checksummed<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes).inspect(|&length| self.checksum.update(&bytes[..length]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
     }
 }

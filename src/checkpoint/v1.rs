@@ -144,6 +144,8 @@ pub fn migrate(body: &[u8], schema: &Schema) -> Option<Records> {
     let partitions = old.partitions.into_iter().map(Partition::migrate).collect();
     let header = Header {
         held: Vec::new(),
+        late: Written::default(),
+        late_layout: None,
         job: old.job,
         progress: Progress { partitions, closed: old.closed, units: Vec::new() },
         layouts: layouts.into_iter().map(InputLayout::migrate).collect(),
@@ -158,7 +160,7 @@ pub fn migrate(body: &[u8], schema: &Schema) -> Option<Records> {
 }
 
 fn newest((time, place): (i128, String)) -> Newest {
-    Newest { time, place }
+    Newest { time, place, before: None }
 }
 
 impl Partition {

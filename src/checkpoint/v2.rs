@@ -4,7 +4,7 @@
 //! resuming. A name is never changed, and a new one has a default.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,10 @@ pub struct Header {
     pub rejects_layout: Option<usize>,
     #[serde(default)]
     pub held: Vec<Held>,
+    #[serde(default)]
+    pub late: Written,
+    #[serde(default)]
+    pub late_layout: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,10 +68,13 @@ pub struct RowRecord {
 }
 
 /// A whole checkpoint, as it is stored.
-pub struct Records {
+pub struct Records<Rows = Vec<RowRecord>> {
     pub header: Header,
-    pub rows: Vec<RowRecord>,
+    pub rows: Rows,
 }
+
+/// Rows as they are read. One that cannot be is `None`.
+pub type StoredRows = Box<dyn Iterator<Item = Option<RowRecord>>>;
 
 pub fn write_records(
     checkpoint: Checkpoint,
@@ -88,8 +95,10 @@ pub fn write_records(
         absent_fields: absent.map(|(field, _)| field.name.clone()).collect(),
         output: sink.output,
         output_columns: sink.columns,
-        rejects: sink.rejects,
-        rejects_layout: sink.rejects_layout.and_then(position),
+        rejects: sink.rejects.0,
+        rejects_layout: sink.rejects.1.and_then(position),
+        late: sink.late.0,
+        late_layout: sink.late.1.and_then(position),
         held,
     };
     ciborium::into_writer(&header, &mut *out).map_err(io::Error::other)?;
@@ -117,14 +126,20 @@ pub fn write_records(
     Ok(())
 }
 
-impl Records {
-    pub fn read(mut body: &[u8]) -> Option<Records> {
+impl From<Records> for Records<StoredRows> {
+    fn from(Records { header, rows }: Records) -> Self {
+        Records { header, rows: Box::new(rows.into_iter().map(Some)) }
+    }
+}
+
+impl Records<StoredRows> {
+    pub fn read(mut body: impl BufRead + 'static) -> Option<Self> {
         let header = ciborium::from_reader(&mut body).ok()?;
-        let mut rows = Vec::new();
-        while !body.is_empty() {
-            rows.push(ciborium::from_reader(&mut body).ok()?);
-        }
-        Some(Records { header, rows })
+        let rows = std::iter::from_fn(move || {
+            let has_ended = body.fill_buf().is_ok_and(<[u8]>::is_empty);
+            (!has_ended).then(|| ciborium::from_reader(&mut body).ok())
+        });
+        Some(Records { header, rows: Box::new(rows) })
     }
 
     /// The state of the job that reads with these `settings`.
@@ -134,6 +149,7 @@ impl Records {
         let layouts: Vec<(LayoutId, Spelling)> = header.layouts.iter().map(read_as).collect();
         let (mut events, mut sample) = (Vec::new(), Vec::new());
         for saved in rows {
+            let saved = saved?;
             let (layout, spelling) = layouts.get(saved.layout)?;
             let text = |field: usize| saved.values.get(field).map_or(&[][..], |text| text);
             let scores = saved.ranked.then(|| match settings.schema.entities {
@@ -161,13 +177,14 @@ impl Records {
         }
         let is_present = |field: &Field| !header.absent_fields.contains(&field.name);
         let known = settings.schema.fields.iter().filter(|_| header.counts.rows > 0);
+        let layout_at = |at: Option<usize>| Some(layouts.get(at?)?.0);
         let sink = SinkState {
             counts: Counts { present: known.map(is_present).collect(), ..header.counts },
             layouts: header.layouts,
             output: header.output,
             columns: header.output_columns,
-            rejects: header.rejects,
-            rejects_layout: header.rejects_layout.and_then(|at| Some(layouts.get(at)?.0)),
+            rejects: (header.rejects, layout_at(header.rejects_layout)),
+            late: (header.late, layout_at(header.late_layout)),
             sample,
         };
         Some(Checkpoint {

@@ -31,7 +31,7 @@ impl Limits {
         Err(Error::new(
             ErrorKind::Limit,
             format!(
-                "the rows that the result needs take more than --max-state ({limit}); use a smaller window, k or --depth, --ties first, \
+                "the rows and changes that the result needs take more than --max-state ({limit}); use a smaller window, k or --depth, --ties first, \
              coarser preferences (step, buckets), or raise the limit"
             ),
         ))

@@ -22,6 +22,8 @@ pub enum Reason {
     Moved,
     /// Better rows pushed it out.
     Dominated,
+    /// A resumed feed takes back what it said after its checkpoint.
+    Resumed,
 }
 
 impl Reason {
@@ -35,6 +37,7 @@ impl Reason {
             Reason::Tied => "tied",
             Reason::Moved => "moved",
             Reason::Dominated => "dominated",
+            Reason::Resumed => "resumed",
         }
     }
 }

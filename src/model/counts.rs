@@ -22,6 +22,12 @@ pub struct Counts {
     pub comments: u64,
     #[serde(default)]
     pub unit_lines: u64,
+    /// Kafka messages without a value: those passed over, and those that retracted a key. The latter
+    /// also count as rows, and as filtered.
+    #[serde(default)]
+    pub tombstones: u64,
+    #[serde(default)]
+    pub retractions: u64,
     /// Rows that `--where` left out.
     pub filtered: u64,
     /// Rows left out as bad or by `--missing skip`, by cause.
@@ -67,6 +73,9 @@ pub struct Lateness {
 pub struct Newest {
     pub time: Tick,
     pub place: String,
+    /// The newest time before that row.
+    #[serde(default)]
+    pub before: Option<Tick>,
 }
 
 impl Counts {
@@ -77,6 +86,8 @@ impl Counts {
         self.titles += later.titles;
         self.comments += later.comments;
         self.unit_lines += later.unit_lines;
+        self.tombstones += later.tombstones;
+        self.retractions += later.retractions;
         self.filtered += later.filtered;
         for (cause, rows) in later.skipped {
             *self.skipped.entry(cause).or_default() += rows;

@@ -33,6 +33,8 @@ pub enum Cause {
     Placeholder,
     #[serde(rename = "stray quote")]
     StrayQuote,
+    #[serde(rename = "too far ahead")]
+    TooFarAhead,
     #[serde(rename = "too few cells")]
     TooFewCells,
     #[serde(rename = "too many cells")]

@@ -17,6 +17,21 @@ pub struct Report<R = SharedRow> {
 }
 
 impl<R> Report<R> {
+    /// The memory that it takes, apart from the rows that it shares with the state.
+    pub fn bytes(&self) -> usize {
+        let own = |change: &Change<R>| match change {
+            Change::Groups(groups) => {
+                size_of_val(&*groups.members)
+                    + size_of_val(&*groups.rows)
+                    + size_of_val(&*groups.scores)
+            }
+            _ => 0,
+        };
+        size_of::<Self>()
+            + size_of_val(&*self.changes)
+            + self.changes.iter().map(own).sum::<usize>()
+    }
+
     /// Whether it is the result that a checkpoint held, which has been written before.
     pub fn is_restored(&self) -> bool {
         self.tick == EARLIEST

@@ -1,6 +1,6 @@
 //! What all threads of a running job share, apart from the dataflow.
 
-use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -22,6 +22,10 @@ pub struct Control {
     pub bytes_read: Arc<AtomicU64>,
     /// The counts so far, on the process that writes the results.
     pub counts: Mutex<Option<Counts>>,
+    /// Held while results or a checkpoint are being written.
+    pub writing: Mutex<()>,
+    /// Whether a signal has waited too long for any more to be written.
+    pub is_given_up: AtomicBool,
     state_bytes: AtomicIsize,
 }
 

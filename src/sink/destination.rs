@@ -1,11 +1,13 @@
 //! Where bytes go: standard output, a file that can be rolled back, or Kafka.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal, Read, Seek, SeekFrom, Write};
+use std::io::{self, IsTerminal, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
+use super::undo::UndoLog;
+pub use super::written::Written;
 use crate::model::{Error, ErrorKind};
 #[cfg(feature = "kafka")]
 use crate::source::input::Topic;
@@ -40,38 +42,26 @@ enum Channel {
     Kafka(super::kafka::Producer),
 }
 
-/// The start of an output, as a checkpoint records it.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Written {
-    pub length: u64,
-    pub checksum: u32,
-}
-
-impl Written {
-    fn add(&mut self, bytes: &[u8]) {
-        let mut checksum = crc32fast::Hasher::new_with_initial(self.checksum);
-        checksum.update(bytes);
-        *self = Written { length: self.length + bytes.len() as u64, checksum: checksum.finalize() };
-    }
-
-    fn is_start_of(self, path: &Path) -> io::Result<bool> {
-        let mut start = BufReader::new(File::open(path)?.take(self.length));
-        let mut found = Written::default();
-        while let bytes @ [_, ..] = start.fill_buf()? {
-            let length = bytes.len();
-            found.add(bytes);
-            start.consume(length);
-        }
-        Ok((found.length, found.checksum) == (self.length, self.checksum))
-    }
-}
-
 pub struct Destination {
     name: String,
     channel: Channel,
     /// Whole lines that have yet to be written.
     pub buffer: Vec<u8>,
     written: Written,
+    pub undo_log: Option<UndoLog>,
+}
+
+/// When the write under way began. Like signals, which it is kept for, it is of the whole process.
+static WRITING_SINCE: Mutex<Option<Instant>> = Mutex::new(None);
+
+fn note_writing(since: Option<Instant>) {
+    *WRITING_SINCE.lock().unwrap_or_else(PoisonError::into_inner) = since;
+}
+
+/// Whether a write has waited for its reader for `patience`.
+pub fn is_stalled(patience: Duration) -> bool {
+    let since = *WRITING_SINCE.lock().unwrap_or_else(PoisonError::into_inner);
+    since.is_some_and(|since| since.elapsed() >= patience)
 }
 
 /// Fails now, rather than after the job, if `path` has nowhere to go.
@@ -93,7 +83,11 @@ impl Destination {
             }
             Target::File(path) => (path.display().to_string(), open_file(path, written)?),
         };
-        Ok(Destination { name, channel, buffer: Vec::new(), written })
+        Ok(Destination { name, channel, buffer: Vec::new(), written, undo_log: None })
+    }
+
+    pub fn written(&self) -> Written {
+        self.written
     }
 
     /// Writes the buffer out if it is full.
@@ -116,7 +110,9 @@ impl Destination {
     }
 
     fn write(&mut self, durably: bool) -> Result<(), Halt> {
+        self.undo_log.iter_mut().try_for_each(UndoLog::flush)?;
         let (bytes, length) = (&self.buffer[..], self.written.length);
+        note_writing(Some(Instant::now()));
         let written = match &mut self.channel {
             Channel::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
             Channel::File(file, begun) => {
@@ -125,8 +121,12 @@ impl Destination {
             #[cfg(feature = "kafka")]
             Channel::Kafka(producer) => producer.send(bytes, durably),
         };
+        note_writing(None);
         self.written.add(bytes);
         self.buffer.clear();
+        if written.is_ok() && (durably || matches!(self.channel, Channel::Stdout)) {
+            self.undo_log.iter_mut().try_for_each(UndoLog::delivered)?;
+        }
         written.map_err(|error| match error.kind() {
             io::ErrorKind::BrokenPipe => Halt::Closed,
             _ => Error::io(format!("cannot write to {}: {error}", self.name)).into(),

@@ -18,6 +18,7 @@ pub struct Period {
     pub at: String,
 }
 
+#[derive(Clone, Copy)]
 pub enum Body<'a> {
     Row(&'a RowChange<SharedRow>),
     /// The members, as positions in a list of rows, and the score.

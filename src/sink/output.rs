@@ -6,13 +6,13 @@ use std::sync::atomic::AtomicU64;
 use serde_bytes::ByteBuf;
 
 use super::describe::Describer;
-use super::destination::{Halt, Written, check_directory};
+use super::destination::{Destination, Halt, Written, check_directory};
 use super::entry::{Body, Entry, Period};
 
 use super::live::server::Server;
 use super::live::views::Views;
 use super::print::Printer;
-use super::rejects::Rejects;
+use super::rejects::{Kept, Rejects};
 use super::settings::{Emit, OutputSettings};
 use super::summary::Diagnostics;
 use super::suspects::Suspects;
@@ -32,8 +32,8 @@ pub struct SinkState {
     pub output: Written,
     /// The input columns under a header that has been written.
     pub columns: Option<Vec<String>>,
-    pub rejects: Written,
-    pub rejects_layout: Option<LayoutId>,
+    pub rejects: Kept,
+    pub late: Kept,
     pub sample: Vec<SharedRow>,
 }
 
@@ -42,7 +42,8 @@ pub struct Sink {
     pub settings: Arc<OutputSettings>,
     describer: Describer,
     printer: Printer,
-    rejects: Option<Rejects>,
+    /// For `--rejects` and `--late`.
+    left_out: [Rejects; 2],
     diagnostics: Diagnostics,
     views: Views,
     suspects: Suspects,
@@ -59,11 +60,14 @@ impl Sink {
         let settings = Arc::new(settings);
         settings.plot.iter().try_for_each(|path| check_directory(path))?;
         let printer = Printer::new(settings.clone(), state.output, state.columns)?;
-        let open_rejects = |path| Rejects::open(path, state.rejects, state.rejects_layout);
+
         Ok(Sink {
             describer: Describer::new(settings.clone(), state.layouts),
             printer,
-            rejects: settings.rejects.as_deref().map(open_rejects).transpose()?,
+            left_out: [
+                Rejects::open(settings.rejects.as_deref(), state.rejects)?,
+                Rejects::open(settings.late.as_deref(), state.late)?,
+            ],
             views: Views::new(&settings, (state.sample, state.counts.rows), server, bytes_read),
             diagnostics: Diagnostics::new(settings.schema.clone(), state.counts),
             suspects: Suspects::default(),
@@ -90,15 +94,21 @@ impl Sink {
         tracing::warn!("{warning}");
     }
 
-    /// Takes a block's counts, and its skipped records.
-    pub fn count(&mut self, counts: Counts, skipped: &[(LayoutId, ByteBuf)]) -> Result<(), Halt> {
+    /// Takes a block's counts, and its skipped and its dropped records.
+    pub fn count(
+        &mut self,
+        counts: Counts,
+        records: &[Vec<(LayoutId, ByteBuf)>; 2],
+    ) -> Result<(), Halt> {
         for warning in self.diagnostics.absorb(counts, &self.describer) {
             self.warn(&warning);
         }
-        let Some(rejects) = &mut self.rejects else { return Ok(()) };
-        skipped.iter().try_for_each(|(layout, record)| {
-            rejects.keep(*layout, self.describer.format(*layout), record)
-        })
+        for (file, records) in self.left_out.iter_mut().zip(records) {
+            for (layout, record) in records {
+                file.keep(*layout, self.describer.format(*layout), record)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn sample(&mut self, rows: Vec<SharedRow>) {
@@ -155,7 +165,10 @@ impl Sink {
     }
 
     pub fn flush(&mut self) -> Result<(), Halt> {
-        self.rejects.iter_mut().try_for_each(|rejects| rejects.file.flush())?;
+        self.left_out
+            .iter_mut()
+            .flat_map(|kept| &mut kept.file)
+            .try_for_each(Destination::flush)?;
         self.printer.flush()?;
         self.views.restore_panel();
         Ok(())
@@ -163,13 +176,22 @@ impl Sink {
 
     /// Makes all output so far durable, and returns what a checkpoint must keep.
     pub fn commit(&mut self) -> Result<SinkState, Halt> {
-        let (rejects, rejects_layout) =
-            self.rejects.as_mut().map(Rejects::commit).transpose()?.unwrap_or_default();
+        let (rejects, late) = (self.left_out[0].commit()?, self.left_out[1].commit()?);
         let (output, columns) = self.printer.commit()?;
         let counts = self.counts().clone();
         let layouts = self.describer.layouts.clone();
         let sample = self.views.live.sampled().cloned().collect();
-        Ok(SinkState { counts, layouts, output, columns, rejects, rejects_layout, sample })
+        Ok(SinkState { counts, layouts, output, columns, rejects, late, sample })
+    }
+
+    /// Takes back what the last run wrote after its checkpoint, where that cannot be cut off.
+    pub fn undo(&mut self) -> Result<(), Halt> {
+        self.printer.undo()
+    }
+
+    /// Learns that a checkpoint holds all that was committed.
+    pub fn saved(&mut self) -> Result<(), Halt> {
+        self.printer.saved()
     }
 
     /// Makes ready for the last result. An interrupted job has not `completed` its inputs.
@@ -187,7 +209,10 @@ impl Sink {
     /// Ends every output.
     pub fn finish(&mut self, completed: bool) -> Result<(), Halt> {
         self.printer.finish(&self.describer)?;
-        self.rejects.iter_mut().try_for_each(|rejects| rejects.file.finish())?;
+        self.left_out
+            .iter_mut()
+            .flat_map(|kept| &mut kept.file)
+            .try_for_each(Destination::finish)?;
         self.views.plot(&self.describer, &self.diagnostics.counts)?;
         self.diagnostics.closing_warnings().iter().for_each(|warning| self.warn(warning));
         self.publish(if completed { "ended" } else { "stopped" });

@@ -1,4 +1,4 @@
-//! `--rejects`: the skipped records, in a form that can be mended and read again.
+//! `--rejects` and `--late`: the records left out, in a form that can be mended and read again.
 
 use std::path::Path;
 
@@ -7,22 +7,27 @@ use crate::model::{Error, LayoutId};
 use crate::source::format::Format;
 use crate::source::parquet::cells::check_fetched;
 
+/// What a checkpoint keeps of such a file: its extent, and the layout of its last record.
+pub type Kept = (Written, Option<LayoutId>);
+
 pub struct Rejects {
-    pub file: Destination,
-    /// The layout of the last record written.
-    layout: Option<LayoutId>,
+    /// None in a run without the flag, which leaves the file as it is for a later one.
+    pub file: Option<Destination>,
+    kept: Kept,
 }
 
 impl Rejects {
-    pub fn open(path: &Path, written: Written, layout: Option<LayoutId>) -> Result<Rejects, Error> {
-        Ok(Rejects { file: Destination::open(&Target::File(path.to_owned()), written)?, layout })
+    pub fn open(path: Option<&Path>, kept: Kept) -> Result<Rejects, Error> {
+        let open = |path: &Path| Destination::open(&Target::File(path.to_owned()), kept.0);
+        Ok(Rejects { file: path.map(open).transpose()?, kept })
     }
 
     /// Writes a record as it was read, under its header.
     pub fn keep(&mut self, id: LayoutId, format: &dyn Format, record: &[u8]) -> Result<(), Halt> {
+        let Some(file) = &mut self.file else { return Ok(()) };
         check_fetched(record)?;
-        let is_new = self.layout.replace(id) != Some(id);
-        let out = &mut self.file.buffer;
+        let is_new = self.kept.1.replace(id) != Some(id);
+        let out = &mut file.buffer;
         if let Some(header) = format.header().filter(|_| is_new) {
             out.extend(header.bytes().chain(*b"\n"));
         }
@@ -32,10 +37,13 @@ impl Rejects {
         // Only a format with columns has line breaks that mean something.
         let is_kept = |byte: &u8| format.columns().is_some() || !b"\r\n".contains(byte);
         out.extend(record.iter().map(|byte| if is_kept(byte) { byte } else { &b' ' }).chain(b"\n"));
-        self.file.spill()
+        file.spill()
     }
 
-    pub fn commit(&mut self) -> Result<(Written, Option<LayoutId>), Halt> {
-        Ok((self.file.commit()?, self.layout))
+    pub fn commit(&mut self) -> Result<Kept, Halt> {
+        if let Some(file) = &mut self.file {
+            self.kept.0 = file.commit()?;
+        }
+        Ok(self.kept)
     }
 }

@@ -25,6 +25,9 @@ pub struct OutputSettings {
     pub shortlist: Shortlist,
     pub partitioned: bool,
     pub rejects: Option<PathBuf>,
+    pub late: Option<PathBuf>,
+    /// Where a checkpointed feed that cannot be cut back keeps its undo log.
+    pub undo_log: Option<PathBuf>,
     pub plot: Option<PathBuf>,
     /// Whether to show progress and the current result on the terminal.
     pub panel: bool,

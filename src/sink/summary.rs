@@ -14,6 +14,8 @@ const ABSENT_FIELD_ROWS: u64 = 1000;
 /// With fewer rows than this, a constant field may be chance.
 const FEW_ROWS: u64 = 10;
 
+const DAY: i128 = 86_400_000_000_000;
+
 /// What became of a job's rows. It displays as the line with which the command ends.
 #[derive(Clone, Debug, Default)]
 pub struct Summary(pub(crate) Counts);
@@ -44,9 +46,12 @@ impl fmt::Display for Summary {
             0 => String::new(),
             rows => format!(" ({} of them dropped)", grouped(rows)),
         };
+        let filtered = counts.filtered.saturating_sub(counts.retractions);
         let parts = [
             (self.skipped(), format!("{} skipped ({causes})", grouped(self.skipped()))),
-            (counts.filtered, format!("{} filtered out", grouped(counts.filtered))),
+            (filtered, format!("{} filtered out", grouped(filtered))),
+            (counts.retractions, counted(counts.retractions, "retraction")),
+            (counts.tombstones, format!("{} passed over", counted(counts.tombstones, "tombstone"))),
             (counts.incomplete, format!("{} missing a value", grouped(counts.incomplete))),
             (counts.late, format!("{} late{dropped}", grouped(counts.late))),
             (counts.titles, format!("{} passed over", counted(counts.titles, "title"))),
@@ -213,9 +218,17 @@ impl Diagnostics {
         let dropped = grouped(self.counts.expired_on_arrival);
         let lateness = covering(latest.lag);
         let (time, place) = (format_time(latest.newest.time), &latest.newest.place);
-        let suspicion = match self.counts.expired_on_arrival {
-            0 => "",
-            _ => "; if that time is wrong, it alone has made them late",
+        // Rows that lag by little more than a jump would be about on time without it.
+        let jump = latest.newest.before.map(|before| latest.newest.time - before);
+        let has_cost = self.counts.expired_on_arrival > 0 || self.counts.late >= FEW_ROWS;
+        let suspicion = match jump.filter(|jump| has_cost && latest.lag <= jump + jump / 10) {
+            Some(jump) => format!(
+                ", a jump of {}; if that time is wrong, it alone has made them late, and --max-lead {} --on-error skip passes over it",
+                covering(jump),
+                covering((jump / 2).min(DAY))
+            ),
+            None if self.counts.expired_on_arrival == 0 => String::new(),
+            None => "; if that time is wrong, it alone has made them late".to_owned(),
         };
         Some(format!(
             "{late} came late, of which {dropped} were past their window and were dropped; --lateness {lateness} would have covered them. \

@@ -70,6 +70,10 @@ impl<R: Ranked> GroupSet<R> {
                 let excess = || limits.too_many_groups("more groups change in one report than");
                 *allowance = allowance.checked_sub(1).ok_or_else(excess)?;
                 members.extend_from_slice(group);
+                // Sorting takes a slice for each group, and a copy.
+                limits.check_bytes(
+                    members.len() * (2 * size_of::<u32>() + size_of::<&[u32]>() / k),
+                )?;
             }
             enumerator.marks[position] = Mark::Barred;
         }

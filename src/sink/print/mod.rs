@@ -16,6 +16,7 @@ use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry, Period};
 use super::settings::{OutputFormat, OutputSettings};
+use super::undo::UndoLog;
 use crate::model::{Error, Explanation, Row, RowChange, SharedRow, in_parts, quoted};
 use dot::Dot;
 use sheet::Sheet;
@@ -63,6 +64,31 @@ impl Printer {
         })
     }
 
+    /// Takes back what the last run wrote after its checkpoint, and logs changes from here on.
+    pub fn undo(&mut self) -> Result<(), Halt> {
+        let Some((path, format @ (OutputFormat::Jsonl | OutputFormat::Csv))) =
+            self.settings.undo_log.as_ref().zip(self.format)
+        else {
+            return Ok(());
+        };
+        let stamp = (format!("{} as {format:?}", self.settings.title), self.out.written());
+        let (mut log, lines) = UndoLog::open(path, stamp)?;
+        if let Some(((header, columns), lines)) = lines {
+            self.sheet = (format == OutputFormat::Csv).then(|| Sheet::with_columns(columns));
+            self.out.buffer.extend(header.into_iter().chain(lines));
+            self.out.commit()?;
+        }
+        log.clear(None)?;
+        self.out.undo_log = Some(log);
+        Ok(())
+    }
+
+    /// Learns that a checkpoint holds all that was committed.
+    pub fn saved(&mut self) -> Result<(), Halt> {
+        let written = Some(self.out.written());
+        Ok(self.out.undo_log.iter_mut().try_for_each(|log| log.clear(written))?)
+    }
+
     pub fn is_terminal(&self) -> bool {
         self.table.is_terminal()
     }
@@ -93,6 +119,12 @@ impl Printer {
                 "a later input has the column {}, which is left out, as the header written so far lacks it; to keep it, use --to jsonl",
                 quoted(name)
             );
+        }
+        if let Some(log) = &mut self.out.undo_log {
+            log.note(entry, &sheet.columns, |entry, is_first| {
+                let mut line = Vec::new();
+                write_line(format, entry, describer, sheet, is_first, &mut line).map(|()| line)
+            })?;
         }
         match (format, &entry.body) {
             (OutputFormat::Dot, Body::Row(change)) => self.dot.add(change, describer, out),

@@ -12,6 +12,7 @@ use super::tweets::{RETWEET_NAMES, computed_times, spell_times};
 use crate::model::{Batch, DecimalMark, Spelling, inert, nearest, quoted};
 use crate::query::field::Field;
 use crate::source::format::{Decoder, Format};
+use crate::source::members::{member_text, members};
 use crate::source::settings::InputSettings;
 use crate::source::table::Table;
 
@@ -86,14 +87,13 @@ impl Format for JsonLayout {
     }
 
     fn members(&self, record: &[u8]) -> Vec<(String, String)> {
+        if !self.tweets {
+            let plain =
+                members(record).into_iter().filter(|(_, json)| !matches!(json, [b'{' | b'[', ..]));
+            return plain.map(|(name, json)| (name, member_text(json).into_owned())).collect();
+        }
         let record = parsed(record).unwrap_or_default();
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        if !self.tweets {
-            let members = record.as_object().into_iter().flatten();
-            let plain = members.filter(|(_, value)| !value.is_object() && !value.is_array());
-            let cell = |value: &Value| if value.is_null() { String::new() } else { text(value) };
-            return plain.map(|(name, value)| (name.clone(), cell(value))).collect();
-        }
         let first = |paths: &[&str]| paths.iter().find_map(|path| record.pointer(path)).map(text);
         let shown = [
             ("author", first(&["/user/screen_name", "/author/username"])),

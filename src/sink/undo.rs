@@ -1,0 +1,188 @@
+//! The lines that take a feed's reader back to the last checkpoint.
+//!
+//! A file is cut back on resuming, but a pipe or a topic cannot be. So before a change goes out, its
+//! opposite is logged. The log is a series of CBOR [`Record`]s, which a kill may cut anywhere.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::hash::BuildHasher;
+use std::io::{BufReader, BufWriter, Seek, Write};
+use std::path::Path;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::entry::{Body, Entry};
+use super::written::Written;
+use crate::model::{Error, Reason, RowChange, SharedRow};
+
+#[derive(Serialize, Deserialize)]
+enum Record {
+    Start(Stamp, Heading),
+    /// The first change of a row, group or count. These are numbered from 0.
+    First {
+        enters: Option<bool>,
+        opposite: ByteBuf,
+    },
+    /// Another change of the one with this number.
+    Again(usize),
+    /// The reader has been given all changes so far.
+    Delivered,
+}
+
+/// What a log goes on from: the job and its format in words, and the output at the checkpoint.
+pub type Stamp = (String, Written);
+
+/// What must stand above the lines: the header, and the input's columns in it.
+pub type Heading = (ByteBuf, Vec<String>);
+
+pub struct UndoLog {
+    file: BufWriter<File>,
+    stamp: Stamp,
+    /// The number of each row, group or count that has changed, by two hashes of it.
+    changed: HashMap<[u64; 2], usize>,
+    hashers: [foldhash::quality::RandomState; 2],
+    has_undelivered: bool,
+}
+
+fn failure(error: impl std::fmt::Display) -> Error {
+    Error::io(format!(
+        "cannot write in the checkpoint directory: {error}; the last checkpoint is intact, so mend that and run the same command"
+    ))
+}
+
+impl UndoLog {
+    /// Also returns the lines that the last run has left to write, removals first. Until
+    /// [`UndoLog::clear`], they stay in the log.
+    pub fn open(path: &Path, stamp: Stamp) -> Result<(UndoLog, Option<(Heading, Vec<u8>)>), Error> {
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
+        let file = file.map_err(failure)?;
+        let lines = lines_to_write(&file, &stamp);
+        let log = UndoLog {
+            file: BufWriter::with_capacity(1 << 16, file),
+            stamp,
+            changed: HashMap::default(),
+            hashers: Default::default(),
+            has_undelivered: false,
+        };
+        Ok((log, lines))
+    }
+
+    /// Begins anew, after a checkpoint that holds what is `written`.
+    pub fn clear(&mut self, written: Option<Written>) -> Result<(), Error> {
+        self.stamp.1 = written.unwrap_or(self.stamp.1);
+        (self.changed, self.has_undelivered) = (HashMap::default(), false);
+        self.file.rewind().and_then(|()| self.file.get_ref().set_len(0)).map_err(failure)
+    }
+
+    /// Logs a change. `line` writes an entry, under a header if asked to.
+    pub fn note(
+        &mut self,
+        entry: &Entry,
+        columns: &[String],
+        line: impl Fn(&Entry, bool) -> Result<Vec<u8>, Error>,
+    ) -> Result<(), Error> {
+        let Some((at, enters)) = entry.change else { return Ok(()) };
+        let (identity, next) =
+            (self.hashers.each_ref().map(|hasher| identity(entry, hasher)), self.changed.len());
+        let number = *self.changed.entry(identity).or_insert(next);
+        self.has_undelivered = true;
+        if number < next {
+            return self.append(&Record::Again(number));
+        }
+        let row;
+        let body = match entry.body {
+            Body::Row(change) => {
+                row = RowChange {
+                    enters: !enters,
+                    reason: Reason::Resumed,
+                    by: None,
+                    ..change.clone()
+                };
+                Body::Row(&row)
+            }
+            // The counts of the checkpoint are written after these.
+            Body::Count(_) => Body::Count("0"),
+            other => other,
+        };
+        let opposite = Entry { change: Some((at, !enters)), ..Entry::new(entry.key, body) };
+        let text = line(&opposite, false)?;
+        if next == 0 {
+            let mut header = line(&opposite, true)?;
+            header.truncate(header.len() - text.len());
+            self.append(&Record::Start(self.stamp.clone(), (header.into(), columns.to_vec())))?;
+        }
+        self.append(&Record::First { enters: entry.op().map(|_| enters), opposite: text.into() })
+    }
+
+    /// To be called before changes go out.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        self.file.flush().map_err(failure)
+    }
+
+    /// To be called once all changes have.
+    pub fn delivered(&mut self) -> Result<(), Error> {
+        if std::mem::take(&mut self.has_undelivered) {
+            self.append(&Record::Delivered)?;
+        }
+        self.flush()
+    }
+
+    fn append(&mut self, record: &Record) -> Result<(), Error> {
+        ciborium::into_writer(record, &mut self.file).map_err(|error| match error {
+            ciborium::ser::Error::Io(error) => failure(error),
+            other => failure(other),
+        })
+    }
+}
+
+/// A hash of all that the entry and the exit of one thing have in common.
+fn identity(entry: &Entry, hasher: &impl BuildHasher) -> u64 {
+    fn name(row: &SharedRow) -> (u64, &[u8]) {
+        (row.n, row.id())
+    }
+    let key = entry.key;
+    match entry.body {
+        Body::Row(RowChange { row, layer, parents, .. }) => {
+            let parents: Vec<_> = parents.iter().flat_map(|rows| rows.iter().map(name)).collect();
+            hasher.hash_one((key, name(row), row.record(), layer, parents))
+        }
+        Body::Group(members, rows, score) => {
+            let members: Vec<_> =
+                members.iter().map(|&member| name(&rows[member as usize])).collect();
+            hasher.hash_one((key, members, score))
+        }
+        Body::Ids(ids) => hasher.hash_one((key, ids)),
+        Body::Count(_) | Body::Empty => hasher.hash_one(key),
+    }
+}
+
+fn lines_to_write(file: &File, stamp: &Stamp) -> Option<(Heading, Vec<u8>)> {
+    let mut file = BufReader::new(file);
+    let mut records = std::iter::from_fn(|| ciborium::from_reader::<Record, _>(&mut file).ok());
+    let Record::Start(found, heading) = records.next()? else { return None };
+    (found == *stamp).then_some(())?;
+    // For each: its first change, its opposite, whether it stands changed, and its last delivery.
+    let (mut changed, mut delivery) = (BTreeMap::new(), 0);
+    for record in records {
+        match record {
+            Record::First { enters, opposite } => {
+                _ = changed.insert(changed.len(), (enters, opposite, true, delivery))
+            }
+            Record::Again(number) => {
+                _ = changed.entry(number).and_modify(|(enters, _, differs, last)| {
+                    (*differs, *last) = (!*differs || enters.is_none(), delivery)
+                })
+            }
+            Record::Delivered | Record::Start(..) => delivery += 1,
+        }
+    }
+    // What was on its way may or may not have arrived.
+    let mut due: Vec<_> = changed
+        .into_values()
+        .filter(|&(_, _, differs, last)| differs || last == delivery)
+        .collect();
+    due.sort_by_key(|(enters, ..)| *enters != Some(true));
+    (!due.is_empty()).then(|| (heading, due.into_iter().flat_map(|(_, line, ..)| line).collect()))
+}
