@@ -172,13 +172,7 @@ impl Partition {
             passes: Default::default(),
             rows,
             flushed,
-            position: Position {
-                conventions: Default::default(),
-                bytes,
-                checksum,
-                followed,
-                offsets,
-            },
+            position: Position { bytes, checksum, followed, offsets, ..Position::default() },
             newest,
         }
     }

@@ -37,6 +37,11 @@ pub struct Cutter {
     /// What is wrong with a document, to be raised after the records before it.
     fault: Option<Error>,
     finished: bool,
+    /// Whether the input has ended without a fault, and whether within a record.
+    has_ended: bool,
+    stopped_short: bool,
+    /// Whether the last block was what remained after the whole records, and so may yet grow.
+    pub is_at_tail: bool,
 }
 
 impl Cutter {
@@ -61,6 +66,9 @@ impl Cutter {
             line: 1,
             fault: None,
             finished: false,
+            has_ended: false,
+            stopped_short: false,
+            is_at_tail: false,
         };
         // Neither the layout nor the conventions may depend on the size of blocks.
         cutter.fill(SAMPLE_BYTES);
@@ -83,8 +91,26 @@ impl Cutter {
         Some(format!("{}: {}", self.name, of_document.or_else(|| self.text.warning())?))
     }
 
+    /// Where the next block starts in the text, and its line, if that is all it takes to go on there.
+    pub fn place(&self) -> Option<(u64, u64)> {
+        let is_plain = self.document.is_none() && !self.text.is_filtered() && !self.is_at_tail;
+        let added = u64::from(self.stopped_short);
+        is_plain.then(|| (self.text.bytes_read + added - self.pending.len() as u64, self.line))
+    }
+
+    /// Goes on at such a place, after the first block. `rest` is the text from there on.
+    pub fn jump(&mut self, rest: Stream, (offset, line): (u64, u64)) {
+        self.text.jump(rest, offset);
+        self.pending.clear();
+        (self.line, self.finished, self.has_ended) = (line, false, false);
+        (self.stopped_short, self.is_at_tail) = (false, false);
+    }
+
     /// The next block, until the input ends. The first may be empty.
     pub fn next_block(&mut self) -> Result<Option<Block>, Error> {
+        if self.has_ended {
+            return Ok(self.tail());
+        }
         let mut searched = 0;
         loop {
             let Some(layout) = self.layout.as_ref().filter(|_| !self.finished) else {
@@ -98,7 +124,7 @@ impl Cutter {
                 return Ok(Some(self.cut(cut, false)));
             }
             if self.text.ended && self.text.failure.is_none() && self.fault.is_none() {
-                return self.last_block();
+                return self.last_whole_block();
             }
             let cut = last_cut(&self.pending, searched, layout);
             self.finished = self.text.ended;
@@ -233,18 +259,26 @@ impl Cutter {
         }
     }
 
-    fn last_block(&mut self) -> Result<Option<Block>, Error> {
-        self.finished = true;
-        let mut stopped_short = false;
+    /// Ends the input, and returns its last whole records, or else its tail.
+    fn last_whole_block(&mut self) -> Result<Option<Block>, Error> {
+        let flushed = if self.document.is_some() { 0 } else { self.text.flushed };
+        let settled = &self.pending[..self.pending.len().saturating_sub(flushed)];
+        let whole = self.layout.as_ref().and_then(|layout| last_cut(settled, 0, layout));
+        self.has_ended = true;
         if let Some(document) = &mut self.document {
-            stopped_short =
+            self.stopped_short =
                 document.finish(&mut self.pending).map_err(|error| error.in_input(&self.name))?;
         } else if self.pending.last().is_some_and(|&last| last != b'\n') {
-            stopped_short = true;
+            self.stopped_short = true;
             self.pending.push(b'\n');
         }
-        let has_block = !self.pending.is_empty() || self.origin.is_none();
-        Ok(has_block.then(|| self.cut(self.pending.len(), stopped_short)))
+        Ok(whole.map(|length| self.cut(length, false)).or_else(|| self.tail()))
+    }
+
+    /// A header without rows is a tail too, since it may be cut off itself.
+    fn tail(&mut self) -> Option<Block> {
+        self.is_at_tail = !self.pending.is_empty() || self.origin.is_none();
+        self.is_at_tail.then(|| self.cut(self.pending.len(), self.stopped_short))
     }
 
     fn cut(&mut self, length: usize, unterminated: bool) -> Block {

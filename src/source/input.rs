@@ -3,11 +3,13 @@
 use std::fs::File;
 use std::io::{self, Cursor, Seek};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::Receiver;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::generate::Sample;
+use super::position::Seam;
 pub use super::unpack::Stream;
 use super::unpack::{Container, magic, unpack};
 use crate::model::{Error, inert};
@@ -110,9 +112,17 @@ pub fn open_file(path: &Path) -> Result<File, Error> {
 
 /// Undoes compression, and turns the text into UTF-8 without a byte order mark.
 pub fn decode(stored: Stream, encoding: Option<&'static Encoding>) -> io::Result<Stream> {
-    let plain = unpack(stored)?;
+    decode_with_seams(stored, encoding).map(|(text, _)| text)
+}
+
+/// Also gives the seams of a compressed text, if that is UTF-8 as it stands.
+pub(super) fn decode_with_seams(
+    stored: Stream,
+    encoding: Option<&'static Encoding>,
+) -> io::Result<(Stream, Option<Receiver<Seam>>)> {
+    let (plain, seams) = unpack(stored)?;
     let encoding = encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
     let mut decoder = DecodeReaderBytesBuilder::new();
     decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).bom_override(true);
-    Ok(Box::new(decoder.build(plain)))
+    Ok((Box::new(decoder.build(plain)), seams.filter(|_| encoding.is_none())))
 }

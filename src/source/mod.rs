@@ -25,9 +25,11 @@ pub mod members;
 mod opening;
 mod pace;
 pub mod parquet;
+mod pieces;
 pub mod position;
 pub mod reader;
 pub mod settings;
+mod stored;
 
 mod table;
 mod text;

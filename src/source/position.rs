@@ -21,6 +21,8 @@ pub struct Position {
     /// Those of the input being read, by split. After a restart, its start may look different.
     #[serde(default)]
     pub conventions: BTreeMap<u32, Arc<Conventions>>,
+    #[serde(default)]
+    pub bookmark: Option<Arc<Bookmark>>,
 }
 
 /// A followed file, which may have been renamed by the time a job resumes.
@@ -29,4 +31,66 @@ pub struct Followed {
     pub inode: u64,
     /// After a rotation: the layout that the file inherited. `bytes` then counts in it alone.
     pub inherited: Option<Layout>,
+}
+
+/// A place at or before a position. Reading can go on from it if the stored bytes are the same.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bookmark {
+    pub finished: Finished,
+    /// The place in the next file, unless that is its start.
+    pub within: Option<Within>,
+    /// The position's `bytes` and `checksum` there.
+    pub bytes: u64,
+    pub checksum: u32,
+}
+
+/// The files that have been read to their ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finished {
+    pub files: usize,
+    /// Of their extents.
+    pub checksum: u32,
+}
+
+impl Finished {
+    pub fn and(self, file: Extent) -> Finished {
+        let mut checksum = crc32fast::Hasher::new_with_initial(self.checksum);
+        checksum.update(&file.length.to_le_bytes());
+        checksum.update(&file.checksum.to_le_bytes());
+        Finished { files: self.files + 1, checksum: checksum.finalize() }
+    }
+}
+
+/// The start of a record in a compressed file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Within {
+    /// The last seam before it.
+    pub seam: Seam,
+    /// Its place in the text, and its line.
+    pub text: u64,
+    pub line: u64,
+    /// Enough of the file to hold all text before it.
+    pub stored: Extent,
+}
+
+/// Where one member of a compressed file ends and the next may begin: in the file, and in its text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seam {
+    pub stored: u64,
+    pub text: u64,
+}
+
+/// The start of a file, as it is stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extent {
+    pub length: u64,
+    pub checksum: u32,
+}
+
+impl Extent {
+    pub fn add(&mut self, bytes: &[u8]) {
+        let mut checksum = crc32fast::Hasher::new_with_initial(self.checksum);
+        checksum.update(bytes);
+        *self = Extent { length: self.length + bytes.len() as u64, checksum: checksum.finalize() };
+    }
 }

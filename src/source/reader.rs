@@ -1,24 +1,22 @@
 //! The thread that reads a process's inputs in order, from the start or from a checkpoint.
 
 use std::collections::VecDeque;
-use std::io::Read;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
 use super::block::{Block, Origin};
-use super::cutter::Cutter;
+
 use super::delivery::{Delivery, DeliverySender, Sources, Stop};
 use super::follow::FollowedFile;
-use super::input::{Input, Stream, decode};
-use super::layout::Layout;
+use super::input::Input;
 use super::pace::{Pacer, split_off_front};
-use super::parquet::file::ParquetFile;
-use super::position::{Followed, Position};
-use super::unpack::Container;
-use super::workbook::file::Workbook;
-use crate::model::{Error, ErrorKind, quoted, require};
+use super::pieces::{Piece, Pieces, changed_input, open_text, pieces, read_ahead};
+use super::position::{Bookmark, Finished, Followed, Position, Within};
+use super::stored::{are_unchanged, counted};
+use crate::model::quoted;
 
 /// The most blocks that compressed files may be unpacked ahead of their turn, all together.
 const BLOCKS_AHEAD: usize = 64;
@@ -48,8 +46,8 @@ pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> 
             _ => {
                 let pacer = sources.speed.map(|speed| Pacer::new(sources.settings.clone(), speed));
                 let (position, resume) = (Position::default(), Some(resume));
-                Files { sources: &sources, sender: &sender, pacer, position, resume, origins: None }
-                    .read()
+                let (sources, sender, finished) = (&sources, &sender, Some(Finished::default()));
+                Files { sources, sender, pacer, position, resume, finished, origins: None }.read()
             }
         };
         let _ = match outcome {
@@ -68,11 +66,11 @@ struct Files<'a> {
     position: Position,
     /// The position up to which blocks are only checked, until it is reached.
     resume: Option<Position>,
+    /// The inputs that have ended, as long as their stored bytes are all known.
+    finished: Option<Finished>,
     /// The origin of the last block as it was read, and with the conventions that were kept.
     origins: Option<[Arc<Origin>; 2]>,
 }
-
-type Deliveries = Box<dyn Iterator<Item = Delivery> + Send>;
 
 impl Files<'_> {
     fn read(&mut self) -> Result<(), Stop> {
@@ -82,14 +80,20 @@ impl Files<'_> {
             _ => (None, &sources.inputs[..]),
         };
         let resumed = self.resume.as_ref().and_then(|resume| resume.followed.clone());
-        if resumed.as_ref().is_none_or(|followed| followed.inherited.is_none()) {
-            self.read_whole(whole)?;
+        let is_rotated = resumed.as_ref().is_some_and(|followed| followed.inherited.is_some());
+        if !is_rotated {
+            self.read_whole(whole, followed.is_none())?;
         }
         let Some(path) = followed else {
-            return if self.is_behind() { Err(changed_input().into()) } else { Ok(()) };
+            return if is_rotated || self.is_behind() {
+                Err(changed_input().into())
+            } else {
+                Ok(())
+            };
         };
         let (mut inode, mut inherited) =
             resumed.map_or((None, None), |followed| (Some(followed.inode), followed.inherited));
+        let mut has_moved = false;
         loop {
             // A file that ends before the checkpoint's position has changed, and is not waited for.
             let resuming = Arc::new(AtomicBool::new(self.is_behind()));
@@ -101,9 +105,12 @@ impl Files<'_> {
             }
             self.position.followed =
                 Some(Box::new(Followed { inode: file.inode, inherited: inherited.clone() }));
-            let (input, bytes_read) = (Input::File(path.clone()), &self.sender.bytes_read);
-            let mut cutter =
-                open(&input, Box::new(file), true, sources, inherited.as_ref(), bytes_read)?;
+            if has_moved {
+                self.sender.send(Delivery::Moved(self.position.clone()))?;
+            }
+            let (input, stored) =
+                (Input::File(path.clone()), counted(Box::new(file), &self.sender.bytes_read, None));
+            let mut cutter = open_text(&input, stored, true, sources, inherited.as_ref(), None)?;
             while let Some(mut block) = cutter.next_block()? {
                 // Only its line break says that a followed file's line is finished.
                 if block.unterminated && !self.is_behind() {
@@ -114,7 +121,7 @@ impl Files<'_> {
                     let line = quoted(tail[whole..].trim_ascii());
                     self.sender.send(Delivery::Warning(format!("{}: the unfinished line {line} is left out, as the file was rotated or truncated", block.origin.place)))?;
                 }
-                self.deliver(block)?;
+                self.deliver(block, None)?;
                 resuming.store(self.is_behind(), Ordering::Relaxed);
             }
             self.sender.check()?;
@@ -122,9 +129,12 @@ impl Files<'_> {
                 return Err(changed_input().into());
             }
             inherited = cutter.layout().cloned().or(inherited);
-            // A rotated file goes on as the same input.
-            let conventions = std::mem::take(&mut self.position.conventions);
-            (self.position, self.resume) = (Position { conventions, ..Position::default() }, None);
+            has_moved = true;
+            // A rotated file goes on as the same input. A blank one has added nothing to forget.
+            if inherited.is_some() {
+                let ended = std::mem::take(&mut self.position);
+                self.position.conventions = self.resume.take().unwrap_or(ended).conventions;
+            }
         }
     }
 
@@ -132,22 +142,35 @@ impl Files<'_> {
         self.resume.as_ref().is_some_and(|resume| resume.bytes > self.position.bytes)
     }
 
-    fn read_whole(&mut self, inputs: &[Input]) -> Result<(), Stop> {
+    /// Reads `inputs` to their ends. If they `are_last`, more may be appended before the next run.
+    fn read_whole(&mut self, inputs: &[Input], are_last: bool) -> Result<(), Stop> {
+        let (inputs, mut within) = self.skip(inputs);
         let has_pipe = inputs.iter().any(Input::is_pipe);
         let lookahead = if has_pipe { 1 } else { self.sources.parallelism.min(inputs.len()) };
+        let (sources, sender) = (self.sources, self.sender);
         let mut started = inputs.iter().map(|input| {
-            let bytes_read = self.sender.bytes_read.clone();
-            let blocks = deliveries(input.clone(), self.sources.clone(), bytes_read);
+            let blocks =
+                pieces(input.clone(), within.take(), sources.clone(), sender.bytes_read.clone());
             let is_early = lookahead > 1 && input.is_compressed();
             if is_early { read_ahead(blocks, BLOCKS_AHEAD / lookahead) } else { blocks }
         });
-        let mut queue: VecDeque<Deliveries> = started.by_ref().take(lookahead).collect();
+        let mut queue: VecDeque<Pieces> = started.by_ref().take(lookahead).collect();
         while let Some(current) = queue.pop_front() {
-            for delivery in current {
-                match delivery {
-                    Delivery::Records(block, _) => self.deliver(block)?,
-                    Delivery::Failure(error) => return Err(error.into()),
-                    other => self.sender.send(other)?,
+            let may_grow = are_last && sources.checksums && queue.len() + started.len() == 0;
+            for piece in current {
+                match piece? {
+                    Piece::Records(block, within) => self.deliver(block, within)?,
+                    // Earlier releases took a checkpoint after the tail.
+                    Piece::Tail(block) if may_grow && !self.is_behind() => {
+                        self.deliver_tail(block)?
+                    }
+                    Piece::Tail(block) => self.deliver(block, None)?,
+                    Piece::End { warning, stored } => {
+                        self.finished = self.finished.zip(stored).map(|(all, file)| all.and(file));
+                        self.mark(None);
+                        warning
+                            .map_or(Ok(()), |warning| sender.send(Delivery::Warning(warning)))?;
+                    }
                 }
             }
             queue.extend(started.next());
@@ -155,7 +178,41 @@ impl Files<'_> {
         Ok(())
     }
 
-    fn deliver(&mut self, mut block: Block) -> Result<(), Stop> {
+    /// Goes to the checkpoint's bookmark, if that holds. Returns the inputs that are left, and the
+    /// place in the first.
+    fn skip<'i>(&mut self, inputs: &'i [Input]) -> (&'i [Input], Option<Within>) {
+        let Some(Position { bookmark: Some(bookmark), bytes: target, .. }) = &self.resume else {
+            return (inputs, None);
+        };
+        let Bookmark { finished, within, bytes, checksum } = **bookmark;
+        // The file that the checkpoint ends in must be opened, for its layout.
+        if within.is_none() && bytes == *target || !are_unchanged(inputs, bookmark) {
+            return (inputs, None);
+        }
+        let bookmark = Some(bookmark.clone());
+        self.position = Position { bytes, checksum, bookmark, ..Position::default() };
+        self.finished = Some(finished);
+        let (done, left) = inputs.split_at(finished.files);
+        self.sender
+            .bytes_read
+            .fetch_add(done.iter().filter_map(Input::size).sum(), Ordering::Relaxed);
+        let members = within.map_or(0, |within| within.seam.stored);
+        tracing::debug!(files = done.len(), bytes_of_next = members, "skipped what is unchanged");
+        (left, within)
+    }
+
+    fn deliver_tail(&mut self, block: Block) -> Result<(), Stop> {
+        self.sender.send(Delivery::Tail)?;
+        // Several partitions go on with their checkpoints. These can still leave out what is no row.
+        let decoder = || block.origin.layout.format().decoder(&self.sources.settings);
+        if self.sources.share.1 > 1 && block.clone().decode(&decoder()).counts.rows == 0 {
+            return self.sender.send(Delivery::Records(block, self.position.clone()));
+        }
+        self.deliver(block, None)
+    }
+
+    /// Sends what is new of a block, which ends at a place `within` its file.
+    fn deliver(&mut self, mut block: Block, within: Option<Within>) -> Result<(), Stop> {
         if let (true, Some(names)) = (block.opens, block.origin.layout.format().columns()) {
             self.note(names.join("\n").as_bytes());
         }
@@ -174,13 +231,14 @@ impl Files<'_> {
             block.opens = opens || target > 0;
         }
         self.settle(&mut block);
-        let Some(pacer) = &mut self.pacer else { return self.send(block) };
+        let Some(pacer) = &mut self.pacer else { return self.send(block, within) };
         for (length, due) in pacer.schedule(&block)? {
             while let Some(wait) = self.pacer.as_ref().and_then(|pacer| pacer.remaining(due)) {
                 std::thread::sleep(wait.min(Duration::from_millis(100)));
                 self.sender.check()?;
             }
-            self.send(split_off_front(&mut block, length))?;
+            let front = split_off_front(&mut block, length);
+            self.send(front, within.filter(|_| block.bytes.is_empty()))?;
         }
         Ok(())
     }
@@ -206,9 +264,18 @@ impl Files<'_> {
         self.origins = Some([read, settled]);
     }
 
-    fn send(&mut self, block: Block) -> Result<(), Stop> {
+    fn send(&mut self, block: Block, within: Option<Within>) -> Result<(), Stop> {
         self.note(&block.bytes);
+        if within.is_some() {
+            self.mark(within);
+        }
         self.sender.send(Delivery::Records(block, self.position.clone()))
+    }
+
+    fn mark(&mut self, within: Option<Within>) {
+        let Some(finished) = self.finished else { return };
+        let Position { bytes, checksum, .. } = self.position;
+        self.position.bookmark = Some(Arc::new(Bookmark { finished, within, bytes, checksum }));
     }
 
     fn note(&mut self, bytes: &[u8]) {
@@ -218,106 +285,5 @@ impl Files<'_> {
             checksum.update(bytes);
             self.position.checksum = checksum.finalize();
         }
-    }
-}
-
-fn changed_input() -> Error {
-    Error::new(
-        ErrorKind::Checkpoint,
-        "the input has changed since the checkpoint was written; restore the input, or delete the checkpoint directory to start again",
-    )
-}
-
-fn open(
-    input: &Input,
-    stored: Stream,
-    live: bool,
-    sources: &Sources,
-    inherited: Option<&Layout>,
-    bytes_read: &Arc<AtomicU64>,
-) -> Result<Cutter, Error> {
-    let counted = Counted { stored, bytes_read: bytes_read.clone() };
-    let text = decode(Box::new(counted), sources.settings.encoding);
-    let text = text.map_err(|error| {
-        let is_misused = error.kind() == std::io::ErrorKind::Unsupported;
-        let kind = if is_misused { ErrorKind::Usage } else { ErrorKind::Io };
-        Error::new(kind, format!("cannot read {}: {error}", input.name()))
-    })?;
-    Cutter::new(text, &input.name(), &input.extension(), live, sources.settings.clone(), inherited)
-}
-
-/// An input that has been opened.
-enum Opened {
-    Text(Cutter),
-    Parquet(ParquetFile),
-    Workbook(Workbook),
-}
-
-impl Opened {
-    fn new(input: &Input, sources: &Sources, bytes_read: &Arc<AtomicU64>) -> Result<Opened, Error> {
-        let (name, settings) = (input.name(), &sources.settings);
-        match input.container() {
-            None => open(input, input.open()?, input.is_pipe(), sources, None, bytes_read)
-                .map(Opened::Text),
-            Some((Container::Parquet, file)) => {
-                let advice =
-                    "--speed replays text and workbooks; leave it out, or save the file as CSV";
-                require(
-                    sources.speed.is_none(),
-                    format!("{name} is a Parquet file, and {advice}"),
-                )?;
-                ParquetFile::open(file, &name, settings.clone()).map(Opened::Parquet)
-            }
-            Some((Container::Workbook, file)) => {
-                bytes_read.fetch_add(input.size().unwrap_or(0), Ordering::Relaxed);
-                Workbook::open(file, &name, settings).map(Opened::Workbook)
-            }
-        }
-    }
-
-    fn next(&mut self, bytes_read: &AtomicU64) -> Result<Option<Delivery>, Error> {
-        let block = match self {
-            Opened::Text(cutter) => match cutter.next_block()? {
-                None => return Ok(cutter.warning().map(Delivery::Warning)),
-                block => block,
-            },
-            Opened::Parquet(file) => file.next_block(bytes_read)?,
-            Opened::Workbook(workbook) => workbook.next_block()?,
-        };
-        Ok(block.map(|block| Delivery::Records(block, Position::default())))
-    }
-}
-
-/// The blocks of one input, which is opened at the first call.
-fn deliveries(input: Input, sources: Sources, bytes_read: Arc<AtomicU64>) -> Deliveries {
-    let (mut opened, mut done) = (None::<Opened>, false);
-    let mut next = move || match &mut opened {
-        Some(opened) => opened.next(&bytes_read),
-        None => opened.insert(Opened::new(&input, &sources, &bytes_read)?).next(&bytes_read),
-    };
-    Box::new(std::iter::from_fn(move || {
-        let delivery =
-            if done { None } else { next().unwrap_or_else(|error| Some(Delivery::Failure(error))) };
-        done = !matches!(delivery, Some(Delivery::Records(..)));
-        delivery
-    }))
-}
-
-fn read_ahead(mut deliveries: Deliveries, blocks: usize) -> Deliveries {
-    let (sender, receiver) = sync_channel(blocks.max(2));
-    std::thread::spawn(move || deliveries.try_for_each(|delivery| sender.send(delivery).ok()));
-    Box::new(receiver.into_iter())
-}
-
-struct Counted {
-    stored: Stream,
-    bytes_read: Arc<AtomicU64>,
-}
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        let length = self.stored.read(buffer)?;
-        self.bytes_read.fetch_add(length as u64, Ordering::Relaxed);
-        Ok(length)
     }
 }

@@ -35,6 +35,8 @@ pub struct Text {
     /// The error that ended it, to be raised after the records before it.
     pub failure: Option<io::Error>,
     pub bytes_read: u64,
+    /// How many bytes the filter gave out only because the text ended.
+    pub flushed: usize,
     /// Whether lines end in a carriage return alone.
     bare_returns: bool,
     filter: Option<Box<dyn LineFilter>>,
@@ -52,6 +54,7 @@ impl Text {
             ended: false,
             failure: None,
             bytes_read: 0,
+            flushed: 0,
             bare_returns: false,
             filter: None,
             partial: Vec::new(),
@@ -85,6 +88,11 @@ impl Text {
             returns_to_newlines(&mut buffer[before..]);
         }
         self.apply_filter(buffer, before);
+    }
+
+    /// Goes on with `rest`, which is the same text from `offset` on.
+    pub fn jump(&mut self, rest: Stream, offset: u64) {
+        (self.stream, self.bytes_read, self.ended, self.failure) = (rest, offset, false, None);
     }
 
     /// Takes a carriage return for a line break, in what has been `read` and from now on.
@@ -122,8 +130,10 @@ impl Text {
             }
         }
         if self.ended {
+            let before = buffer.len();
             filter.line(&std::mem::take(&mut self.partial), buffer);
             filter.flush(buffer);
+            self.flushed = buffer.len() - before;
         }
     }
 }

@@ -1,10 +1,13 @@
 //! Undoes compression, and tells what is not text by its first bytes.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Take};
+use std::sync::mpsc::{Receiver, Sender, channel};
 
-use bzip2::bufread::MultiBzDecoder;
+use bzip2::bufread::BzDecoder;
 use flate2::bufread::GzDecoder;
 use liblzma::bufread::XzDecoder;
+
+use super::position::Seam;
 
 /// A stream of bytes that can move to the thread which reads it.
 pub type Stream = Box<dyn Read + Send>;
@@ -35,29 +38,24 @@ pub fn magic(stream: &mut impl Read) -> io::Result<Vec<u8>> {
     stream.take(4).read_to_end(&mut magic).map(|_| magic)
 }
 
-/// The bytes that `stored` holds. A [`Container`] is [`Unsupported`](io::ErrorKind::Unsupported).
-pub fn unpack(mut stored: Stream) -> io::Result<Stream> {
+/// The bytes that `stored` holds, and if it is compressed, its seams as they are passed.
+/// A [`Container`] is [`Unsupported`](io::ErrorKind::Unsupported).
+pub fn unpack(mut stored: Stream) -> io::Result<(Stream, Option<Receiver<Seam>>)> {
     let start = magic(&mut stored)?;
-    let whole = Cursor::new(start.clone()).chain(stored);
-    let buffered = |whole| BufReader::with_capacity(1 << 16, whole);
-    let mut plain: Stream = match start[..] {
-        [0x1f, 0x8b, ..] => Box::new(GzipMembers(Some(GzDecoder::new(buffered(whole))))),
-        [b'B', b'Z', b'h', b'1'..=b'9'] => Box::new(MultiBzDecoder::new(buffered(whole))),
-        [0xfd, b'7', b'z', b'X'] => Box::new(XzDecoder::new_multi_decoder(buffered(whole))),
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-            let mut decoder = zstd::Decoder::with_buffer(buffered(whole))?;
-            decoder.window_log_max(LONGEST_WINDOW)?;
-            Box::new(decoder)
-        }
-        _ => Box::new(whole),
+    let (codec, whole) = (Codec::of(&start), Box::new(Cursor::new(start).chain(stored)));
+    let (mut plain, seams) = match codec {
+        Some(codec) => codec.unpack(whole, Seam::default()),
+        None => (whole as Stream, None),
     };
     // A fault is left for the reader of the text, which says how far it got.
-    let start = match magic_or_fault(&mut plain) {
-        (start, None) => start,
-        (start, Some(fault)) => return Ok(Box::new(Cursor::new(start).chain(Fault(Some(fault))))),
-    };
+    let (start, fault) = magic_or_fault(&mut plain);
+    if fault.is_some() {
+        return Ok((Box::new(Cursor::new(start).chain(Fault(fault))), None));
+    }
+    // After a byte order mark, the text is not these bytes as they stand.
+    let seams = seams.filter(|_| encoding_rs::Encoding::for_bom(&start).is_none());
     let what = match Container::of(&start) {
-        None => return Ok(Box::new(Cursor::new(start).chain(plain))),
+        None => return Ok((Box::new(Cursor::new(start).chain(plain)), seams)),
         Some(Container::Parquet) => "a Parquet file",
         Some(Container::Workbook) => "a workbook or a zip archive",
     };
@@ -81,22 +79,104 @@ impl Read for Fault {
     }
 }
 
-/// Unlike flate2's reader of many members, this passes over the zeros that `tar` and `dd` pad with.
-struct GzipMembers<R>(Option<GzDecoder<R>>);
+/// A kind of compression. A file of any kind is a series of members, each packed on its own.
+#[derive(Clone, Copy)]
+pub enum Codec {
+    Gzip,
+    Bzip2,
+    Xz,
+    Zstd,
+}
 
-impl<R: BufRead> Read for GzipMembers<R> {
+impl Codec {
+    pub fn of(magic: &[u8]) -> Option<Codec> {
+        match magic {
+            [0x1f, 0x8b, ..] => Some(Codec::Gzip),
+            [b'B', b'Z', b'h', b'1'..=b'9'] => Some(Codec::Bzip2),
+            [0xfd, b'7', b'z', b'X'] => Some(Codec::Xz),
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Some(Codec::Zstd),
+            _ => None,
+        }
+    }
+
+    /// Unpacks the members of `stored`, which is a file from the seam `start` on.
+    pub fn unpack(self, stored: Stream, start: Seam) -> (Stream, Option<Receiver<Seam>>) {
+        let (seams, passed) = channel();
+        let stored = BufReader::with_capacity(1 << 16, stored.take(u64::MAX - start.stored));
+        let state = Some(Member::Next(stored));
+        (Box::new(Members { codec: self, state, text: start.text, seams }), Some(passed))
+    }
+}
+
+/// Its limit counts down from the greatest, and so tells the place in the file.
+type Stored = BufReader<Take<Stream>>;
+
+enum Member {
+    Next(Stored),
+    Gzip(Box<GzDecoder<Stored>>),
+    Bzip2(BzDecoder<Stored>),
+    Xz(XzDecoder<Stored>),
+    Zstd(zstd::Decoder<'static, Stored>),
+}
+
+/// Unlike the libraries' readers of many members, this tells where each ends, and passes over the
+/// zeros that `tar` and `dd` pad with.
+struct Members {
+    codec: Codec,
+    state: Option<Member>,
+    text: u64,
+    seams: Sender<Seam>,
+}
+
+impl Members {
+    /// Goes from a member to the seam after it, or from there into the next.
+    fn step(&self, ended: Member) -> io::Result<Option<Member>> {
+        Ok(Some(match ended {
+            Member::Gzip(member) => Member::Next(member.into_inner()),
+            Member::Bzip2(member) => Member::Next(member.into_inner()),
+            Member::Xz(member) => Member::Next(member.into_inner()),
+            Member::Zstd(member) => Member::Next(member.finish()),
+            Member::Next(stored) => return self.begin(stored),
+        }))
+    }
+
+    fn begin(&self, mut stored: Stored) -> io::Result<Option<Member>> {
+        while let zeros @ 1.. = stored.fill_buf()?.iter().take_while(|&&byte| byte == 0).count() {
+            stored.consume(zeros);
+        }
+        let place = u64::MAX - stored.get_ref().limit() - stored.buffer().len() as u64;
+        // Only a job with checkpoints listens.
+        let _ = self.seams.send(Seam { stored: place, text: self.text });
+        Ok(Some(match self.codec {
+            _ if stored.buffer().is_empty() => return Ok(None),
+            Codec::Gzip => Member::Gzip(Box::new(GzDecoder::new(stored))),
+            Codec::Bzip2 => Member::Bzip2(BzDecoder::new(stored)),
+            Codec::Xz => Member::Xz(XzDecoder::new(stored)),
+            Codec::Zstd => {
+                let mut member = zstd::Decoder::with_buffer(stored)?.single_frame();
+                member.window_log_max(LONGEST_WINDOW)?;
+                Member::Zstd(member)
+            }
+        }))
+    }
+}
+
+impl Read for Members {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(member) = &mut self.0 {
-            let length = member.read(buffer)?;
+        while let Some(member) = &mut self.state {
+            let length = match member {
+                // Asked here, so that an interrupted read can be tried again.
+                Member::Next(stored) => stored.fill_buf().map(|_| 0),
+                Member::Gzip(member) => member.read(buffer),
+                Member::Bzip2(member) => member.read(buffer),
+                Member::Xz(member) => member.read(buffer),
+                Member::Zstd(member) => member.read(buffer),
+            }?;
             if length > 0 || buffer.is_empty() {
+                self.text += length as u64;
                 return Ok(length);
             }
-            let rest = member.get_mut().fill_buf()?;
-            match rest.iter().take_while(|&&byte| byte == 0).count() {
-                0 if rest.is_empty() => self.0 = None,
-                0 => self.0 = self.0.take().map(|member| GzDecoder::new(member.into_inner())),
-                zeros => member.get_mut().consume(zeros),
-            }
+            self.state = self.state.take().map_or(Ok(None), |ended| self.step(ended))?;
         }
         Ok(0)
     }

@@ -1,10 +1,6 @@
-//! Exactly-once output under `kill -9`, refusals, and checkpoints from earlier releases.
+//! Interim results, refusals, and checkpoints from earlier releases.
 
 use std::fs;
-use std::time::{Duration, Instant};
-
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 
 use crate::support::{Sandbox, repository, wait_until};
 
@@ -25,6 +21,17 @@ const JOBS: [(&str, &str); 7] = [
     ("why", "why 9 -q 'a1 min, a2 min'"),
 ];
 
+/// Jobs with a checkpoint of format 2 only, taken likewise, and their inputs.
+const LATER_JOBS: [(&str, &str); 4] = [
+    (
+        "hold",
+        "skyline rows.csv -q 'a1 min, a2 min' --time time --window 40ms --emit members --hold 15ms",
+    ),
+    ("select", "skyline rows.csv -q 'a1 min, a2 min' --select 'id, a1 + a2' --sort 'a2 max'"),
+    ("tumble", "skyline rows.csv --per a3 -q 'count() max, avg(a1) min' --time time --tumble 40ms"),
+    ("packed", "skyline rows.csv.bz2 -q 'a1 min, a2 min' --emit changes --chunk 7"),
+];
+
 fn generated(rows: u64) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write(
@@ -34,72 +41,35 @@ fn generated(rows: u64) -> Sandbox {
     sandbox
 }
 
-fn undisturbed(sandbox: &Sandbox, job: &str) -> String {
-    sandbox.run(&format!("{job} rows.csv -o expected")).ok();
-    sandbox.read("expected")
-}
-
-/// `SKYSTREAM_KILLS=200 cargo test --release killed -- --nocapture` goes on for longer.
-#[test]
-fn killed_jobs_finish_with_the_same_bytes() {
-    let wanted: usize = std::env::var("SKYSTREAM_KILLS").map_or(28, |kills| kills.parse().unwrap());
-    let (sandbox, mut random, mut kills) = (
-        generated(if cfg!(debug_assertions) { 4000 } else { 40_000 }),
-        ChaCha8Rng::seed_from_u64(5),
-        0,
-    );
-    for (round, (name, job)) in JOBS.iter().cycle().enumerate() {
-        let expected = undisturbed(&sandbox, job);
-        let checkpoint = sandbox.path(&format!("saved{round}/checkpoint"));
-        for attempt in 0.. {
-            let command = format!(
-                "{job} rows.csv -o out --checkpoint saved{round} --checkpoint-every 0 --block-size 2KB -w {}",
-                random.random_range(1..=3)
-            );
-            let before = fs::read(&checkpoint).ok();
-            let mut processes = if random.random_bool(0.3) {
-                sandbox.start_cluster(&[&command, &command])
-            } else {
-                vec![sandbox.start(&command)]
-            };
-            if attempt < 5 {
-                // Some time after the next checkpoint, so that each run gets further.
-                wait_until("a checkpoint", || {
-                    processes[0].has_ended() || fs::read(&checkpoint).ok() != before
-                });
-                let deadline =
-                    Instant::now() + Duration::from_micros(random.random_range(0..20_000));
-                wait_until("the moment", || Instant::now() >= deadline);
-                if !processes[0].has_ended() {
-                    kills += 1;
-                    continue;
-                }
-            }
-            processes.into_iter().for_each(|process| _ = process.finish().ok());
-            break;
-        }
-        assert!(sandbox.read("out") == expected, "{name}");
-        if round + 1 >= JOBS.len() && kills >= wanted {
-            return println!("{kills} kills in {} jobs", round + 1);
-        }
-    }
-}
-
 #[test]
 fn checkpoints_of_every_format_resume() {
-    for (format, (name, job)) in [1, 2].into_iter().flat_map(|format| JOBS.map(|job| (format, job)))
-    {
-        let fixture = |file: &str| fs::read(repository(&format!("tests/fixtures/{file}"))).unwrap();
+    let of_format = |format| JOBS.map(|(name, job)| (format, name, format!("{job} rows.csv")));
+    let later = LATER_JOBS.map(|(name, job)| (2, name, job.to_owned()));
+    for (format, name, job) in [1, 2].into_iter().flat_map(of_format).chain(later) {
         let sandbox = Sandbox::with("rows.csv", fixture("format-1/rows.csv"));
-        let expected = undisturbed(&sandbox, job);
+        sandbox.write("rows.csv.bz2", fixture("format-2/rows.csv.bz2"));
+        sandbox.run(&format!("{job} -o expected")).ok();
+        let expected = sandbox.read("expected");
         sandbox.write("saved/checkpoint", fixture(&format!("format-{format}/{name}.checkpoint")));
         sandbox.write("out", format!("{expected}and what a killed run wrote after its checkpoint"));
         sandbox
-            .run(&format!("{job} rows.csv -o out --checkpoint saved -w 2"))
+            .run(&format!("{job} -o out --checkpoint saved -w 2"))
             .ok()
             .says(&["resuming after 150 rows", "300 rows read"]);
         assert_eq!(sandbox.read("out"), expected, "{name}");
     }
+}
+
+#[test]
+fn an_old_checkpoint_after_an_unterminated_record_resumes() {
+    let sandbox = Sandbox::with("t.csv", "v\n3\n2");
+    sandbox.write("saved/checkpoint", fixture("format-2/unterminated.checkpoint"));
+    let output = sandbox.run("skyline t.csv -q 'v min' --checkpoint saved").ok();
+    assert_eq!(output.says(&["resuming after 2 rows", "2 rows read"]).stdout, "v\n2\n");
+}
+
+fn fixture(file: &str) -> Vec<u8> {
+    fs::read(repository(&format!("tests/fixtures/{file}"))).unwrap()
 }
 
 #[test]

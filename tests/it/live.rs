@@ -83,3 +83,34 @@ fn a_replay_holds_back_rows_that_are_not_due() {
     job.signal("TERM");
     job.wait().fails(143, &["2 rows read"]);
 }
+
+#[test]
+fn a_file_that_was_emptied_or_rotated_resumes_without_a_new_row() {
+    for is_rotated in [false, true] {
+        let sandbox = Sandbox::with("log.csv", "id,v\na,90\nhalf");
+        let command = "skyline log.csv -q 'v min' --follow --chunk 1 --checkpoint saved --checkpoint-every 0 -o out.jsonl";
+        let saves = |text: &[u8]| {
+            let has_text = |bytes: Vec<u8>| bytes.windows(text.len()).any(|found| found == text);
+            wait_until("a checkpoint", || {
+                fs::read(sandbox.path("saved/checkpoint")).is_ok_and(has_text)
+            });
+        };
+        let job = sandbox.start(command);
+        saves(b"a,90");
+        if is_rotated {
+            fs::rename(sandbox.path("log.csv"), sandbox.path("log.1")).unwrap();
+        }
+        sandbox.write("log.csv", if is_rotated { "id,v\n" } else { "" });
+        // The inherited layout follows its name; without one, a null does.
+        saves(b"inherited\xa1");
+        job.signal("TERM");
+        job.wait().fails(143, &["1 row read"]);
+
+        let _ = fs::remove_file(sandbox.path("log.1"));
+        sandbox.append("log.csv", "b,80\n");
+        let job = sandbox.start(command);
+        saves(b"b,80");
+        job.signal("TERM");
+        job.wait().fails(143, &["resuming after 1 row", "2 rows read"]);
+    }
+}

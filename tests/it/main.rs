@@ -8,6 +8,7 @@ mod containers;
 mod csv;
 mod expressions;
 mod fuzz;
+mod growth;
 mod imports;
 mod json;
 #[cfg(feature = "kafka")]
@@ -29,4 +30,6 @@ mod spellings;
 mod support;
 mod tables;
 mod time;
+#[cfg(target_os = "linux")]
+mod torture;
 mod usage;
