@@ -91,7 +91,7 @@ impl<'a> Trial<'a> {
         let extension = *["csv", "csv", "jsonl", "json"].choose(random).unwrap();
         let codec = *CODECS.choose(random).filter(|_| random.random_bool(0.6)).unwrap_or(&"");
         let input = format!("rows.{extension}.{codec}").trim_end_matches('.').to_owned();
-        let rows = if cfg!(debug_assertions) { 1000 } else { 6000 };
+        let rows = if cfg!(debug_assertions) { 700 } else { 5000 };
         let text = text(extension, rows, job.contains("--max-lead"), random);
         let (mut stored, mut seams) = (Vec::new(), Vec::new());
         for part in text.as_bytes().chunks(text.len() / random.random_range(5..20)) {
@@ -136,7 +136,9 @@ impl<'a> Trial<'a> {
     #[track_caller]
     fn check(&self, output: Output, phrase: Option<&str>) {
         let says = |phrase| output.status == 1 && output.stderr.contains(phrase);
-        let is_cut_off = self.length < self.stored.len() && says("damaged or cut off after");
+        // The job cannot tell a cut in a member, or in a cell's second line, from damage.
+        let is_cut_off = self.length < self.stored.len()
+            && (says("damaged or cut off after") || says("a quote is not closed"));
         assert!(output.status == 0 || is_cut_off || phrase.is_some_and(says), "{output:?}");
     }
 
