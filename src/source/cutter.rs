@@ -272,6 +272,12 @@ impl Cutter {
             self.stopped_short = true;
             self.pending.push(b'\n');
         }
+        // What half a number proves may not be kept, so then the rows that it bears on are tail too.
+        let proven = |start: &[u8]| std::mem::take(self.settled_layout(start).conventions_mut());
+        let may_mislead = self.origin.is_none() && self.stopped_short && !self.text.live;
+        let whole = whole.filter(|&length| {
+            !may_mislead || proven(&self.pending[..length]) == proven(&self.pending)
+        });
         Ok(whole.map(|length| self.cut(length, false)).or_else(|| self.tail()))
     }
 
@@ -281,21 +287,28 @@ impl Cutter {
         self.is_at_tail.then(|| self.cut(self.pending.len(), self.stopped_short))
     }
 
+    /// The layout, with all that the records at the `start` of the input prove.
+    fn settled_layout(&self, start: &[u8]) -> Layout {
+        let tweets = self.settings.format == Some(InputFormat::Tweets);
+        let mut layout = match &self.layout {
+            Some(Layout::Csv(layout)) => Layout::Csv(layout.clone()),
+            _ => Layout::Json(survey(start, self.document.is_some(), tweets)),
+        };
+        *layout.conventions_mut() = settle(&layout, start, &self.settings);
+        layout
+    }
+
     fn cut(&mut self, length: usize, unterminated: bool) -> Block {
         let opens = self.origin.is_none();
-        let origin = self.origin.get_or_insert_with(|| {
-            let tweets = self.settings.format == Some(InputFormat::Tweets);
-            let mut layout = match &self.layout {
-                Some(Layout::Csv(layout)) => Layout::Csv(layout.clone()),
-                _ => Layout::Json(survey(&self.pending, self.document.is_some(), tweets)),
-            };
-            *layout.conventions_mut() = settle(&layout, &self.pending, &self.settings);
+        let origin = self.origin.clone().unwrap_or_else(|| {
+            let layout = self.settled_layout(&self.pending);
             let place = Place { input: self.name.clone(), ..Place::default() };
             Arc::new(Origin { place, layout_id: layout.id(), layout, live: self.text.live })
         });
+        self.origin = Some(origin.clone());
         let rest = self.pending.split_off(length);
         let bytes = std::mem::replace(&mut self.pending, rest);
-        let (origin, first_line) = (origin.clone(), self.line);
+        let first_line = self.line;
         self.line += count_lines(&bytes);
         Block { origin, bytes, first_line, unterminated, opens, split: 0, arrival: None }
     }

@@ -49,6 +49,15 @@ fn a_file_may_be_cut_at_any_byte_and_grow() {
 }
 
 #[test]
+fn half_a_number_proves_no_decimal_mark_for_good() {
+    let sandbox = Sandbox::with("t.csv", "id;v\na;5\nb;1,2");
+    let job = "skyline t.csv -q 'v min' --checkpoint saved --to jsonl";
+    assert_eq!(sandbox.run(job).ids(), "b");
+    sandbox.append("t.csv", "34.5\nc;1,111\n");
+    assert_eq!(sandbox.run(job).ids(), "a");
+}
+
+#[test]
 fn a_partition_reads_a_dropped_record_again() {
     let sandbox = Sandbox::with("0.csv", "id,v\na,5\n");
     sandbox.write("1.csv", "id,v\nb,4\nc1");
