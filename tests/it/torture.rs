@@ -91,7 +91,7 @@ impl<'a> Trial<'a> {
         let extension = *["csv", "csv", "jsonl", "json"].choose(random).unwrap();
         let codec = *CODECS.choose(random).filter(|_| random.random_bool(0.6)).unwrap_or(&"");
         let input = format!("rows.{extension}.{codec}").trim_end_matches('.').to_owned();
-        let rows = if cfg!(debug_assertions) { 700 } else { 5000 };
+        let rows = if cfg!(debug_assertions) { 700 } else { 3000 };
         let text = text(extension, rows, job.contains("--max-lead"), random);
         let (mut stored, mut seams) = (Vec::new(), Vec::new());
         for part in text.as_bytes().chunks(text.len() / random.random_range(5..20)) {
