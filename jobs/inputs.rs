@@ -8,6 +8,18 @@ use crate::model::{Error, require};
 use crate::source::input::{Input, Topic};
 
 pub fn inputs(job: &Job) -> Result<Vec<Input>, Error> {
+    let inputs = named(job)?;
+    let has_topic = inputs.iter().any(|input| matches!(input, Input::Kafka(_)));
+    let advice = "a Kafka topic never ends, so it must be the only input";
+    require(inputs.len() == 1 || !has_topic, advice)?;
+    let advice = "--start says where to begin in a Kafka topic, and the input is none";
+    require(has_topic || job.input.start.is_none(), advice)?;
+    let advice = "each Kafka message is one record, so --records does not go with a topic; name a nested field by its path, as in data.price";
+    require(!has_topic || job.input.records.is_none(), advice)?;
+    Ok(inputs)
+}
+
+fn named(job: &Job) -> Result<Vec<Input>, Error> {
     if let Some(sample) = job.input.generated {
         let advice = "--generated takes the place of inputs; give one or the other";
         require(job.inputs.is_empty(), advice)?;
@@ -35,9 +47,6 @@ pub fn inputs(job: &Job) -> Result<Vec<Input>, Error> {
             || !matches!(inputs.last(), Some(Input::File(_))),
         "--follow does not watch a folder or a pattern for new files; name the file to follow last",
     )?;
-    let has_topic = inputs.iter().any(|input| matches!(input, Input::Kafka(_)));
-    let advice = "a Kafka topic never ends, so it must be the only input";
-    require(inputs.len() == 1 || !has_topic, advice)?;
     Ok(inputs)
 }
 
@@ -50,14 +59,22 @@ pub fn topic(job: &Job, path: &Path) -> Result<Option<Topic>, Error> {
         cfg!(feature = "kafka"),
         "this build has no Kafka support; install skystream with `--features kafka`",
     )?;
+    require(
+        !address.contains('@'),
+        "a Kafka address takes no user or password; pass --kafka sasl.username=... and --kafka sasl.password=...",
+    )?;
     let parts =
         address.split_once('/').filter(|(brokers, name)| !brokers.is_empty() && !name.is_empty());
     let (brokers, name) =
         parts.ok_or_else(|| Error::usage("a Kafka address is kafka://HOST:PORT/TOPIC"))?;
     let mut properties = Vec::new();
     for text in &job.input.kafka {
-        let (name, value) =
-            text.split_once('=').ok_or_else(|| Error::usage("--kafka takes NAME=VALUE"))?;
+        // Messages repeat names, so a mistyped value must not pass for one.
+        let is_name = |name: &str| {
+            name.trim().bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_'))
+        };
+        let property = text.split_once('=').filter(|(name, _)| is_name(name));
+        let (name, value) = property.ok_or_else(|| Error::usage("--kafka takes NAME=VALUE"))?;
         properties.push((name.trim().to_owned(), value.to_owned()));
     }
     Ok(Some(Topic { brokers: brokers.to_owned(), name: name.to_owned(), properties }))

@@ -39,12 +39,16 @@ pub trait Cells {
 }
 
 /// The cells of an input's block, which can also give single rows whole.
-pub trait InputCells: Cells {
+pub trait InputCells: Cells + std::any::Any {
     /// The whole row, as it was read.
     fn record(&self, row: usize) -> &[u8];
     /// Where the row starts in its block.
     fn offset(&self, row: usize) -> usize;
     fn place(&self, row: usize) -> Place;
+    /// The rows that stand for Kafka tombstones, in order. Each only replaces its predecessor.
+    fn retractions(&self) -> &[usize] {
+        &[]
+    }
 }
 
 /// Why a row cannot be read.

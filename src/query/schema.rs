@@ -14,6 +14,10 @@ use crate::model::{Error, TimeSpelling};
 /// The field that every row offers: the path of its input.
 pub const FILE_FIELD: &str = "_file";
 
+/// The fields that a Kafka message offers: its timestamp and its key.
+pub const MESSAGE_FIELDS: [&str; 2] = ["_time", KEY_FIELD];
+pub const KEY_FIELD: &str = "_key";
+
 /// Where a row's time comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Timing {
@@ -158,7 +162,11 @@ impl Schema {
 
     /// The position of [`FILE_FIELD`], if the job reads it.
     pub fn file_field(&self) -> Option<usize> {
-        self.fields.iter().position(|field| field.name == FILE_FIELD)
+        self.field_named(FILE_FIELD)
+    }
+
+    pub fn field_named(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| field.name == name)
     }
 
     /// Whether a row counts under several keys, and whether under several entities.

@@ -50,6 +50,7 @@ impl ScoredBatch {
     pub fn new(schema: &Arc<Schema>, batch: Batch) -> ScoredBatch {
         let mut statuses = vec![RowStatus::Ranked; batch.counts.rows as usize];
         batch.bad_rows.iter().for_each(|bad| statuses[bad.row] = RowStatus::Bad);
+        batch.cells.retractions().iter().for_each(|&row| statuses[row] = RowStatus::Filtered);
         let rows = evaluator(&batch);
         let (entities, id) =
             (schema.entities.as_ref(), Some(&schema.id).filter(|id| id.field().is_none()));
@@ -103,6 +104,12 @@ impl ScoredBatch {
     /// A row's id; empty where its number serves. An id is never taken for a missing value.
     pub fn id(&self, row: usize) -> &[u8] {
         match &self.ids {
+            // It is no row that `why` could be asked about.
+            _ if self.statuses[row] == RowStatus::Filtered
+                && self.batch.cells.retractions().binary_search(&row).is_ok() =>
+            {
+                &[]
+            }
             Some(ids) => ids.text(row),
             None => self
                 .schema
@@ -353,11 +360,12 @@ impl ScoredBatch {
         self.first_uses = literals.chain(values).collect();
     }
 
-    /// Rejects the rows that lack their time.
+    /// Rejects the rows that lack their time. A retraction, which is already filtered, needs none.
     fn check_times(&mut self, schema: &Schema) {
         let fields = schema.time_fields(self.batch.is_tweets);
         for row in (0..self.times.len()).filter(|&row| self.times[row].is_none()) {
-            if std::mem::replace(&mut self.statuses[row], RowStatus::Bad) != RowStatus::Bad {
+            if self.statuses[row] == RowStatus::Ranked {
+                self.statuses[row] = RowStatus::Bad;
                 let names: Vec<&str> =
                     fields.iter().map(|&field| &*schema.fields[field].name).collect();
                 let (text, is_missing) = joined(&self.batch, fields, row);
@@ -395,6 +403,8 @@ impl ScoredBatch {
         }
         counts.rows = self.statuses.len() as u64;
         counts.incomplete = incomplete.partition_point(|&row| row < self.statuses.len()) as u64;
+        let is_kept = |row: &&usize| self.statuses.get(**row) == Some(&RowStatus::Filtered);
+        counts.retractions = cells.retractions().iter().filter(is_kept).count() as u64;
         counts.first_bad =
             bad_rows.first().map(|bad| format!("{}: {}", cells.place(bad.row), bad.message));
         bad_rows.iter().for_each(|bad| *counts.skipped.entry(bad.cause).or_default() += 1);

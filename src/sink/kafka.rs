@@ -4,48 +4,84 @@
 
 use std::io;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use rdkafka::ClientContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{
     BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer,
 };
-use rdkafka::util::Timeout;
+use rdkafka::{ClientContext, Message};
 
 use crate::model::Error;
 use crate::source::input::Topic;
-use crate::source::kafka::{CONNECT_TIMEOUT, client, failure};
+use crate::source::kafka::client::{Troubles, config, failure};
+
+const DEFAULTS: [(&str, &str); 3] = [
+    ("enable.idempotence", "true"),
+    ("queue.buffering.max.kbytes", "16384"),
+    // No message gives up, however long the brokers are away.
+    ("message.timeout.ms", "0"),
+];
 
 pub struct Producer {
     client: ThreadedProducer<Receipts>,
     topic: String,
 }
 
-/// Remembers the first message that could not be delivered.
-#[derive(Default)]
-struct Receipts(OnceLock<KafkaError>);
+struct Receipts {
+    troubles: Troubles,
+    /// Until then, a trouble is an error and no warning.
+    is_connected: AtomicBool,
+    /// What kept the first message from being delivered.
+    failure: OnceLock<String>,
+}
 
-impl ClientContext for Receipts {}
+impl ClientContext for Receipts {
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.troubles.error(error, reason);
+        if self.is_connected.load(Ordering::Relaxed)
+            && let Some(warning) = self.troubles.warning()
+        {
+            tracing::warn!("{warning}");
+        }
+    }
+}
 
 impl ProducerContext for Receipts {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, _)) = result {
-            self.0.get_or_init(|| error.clone());
+        if let Err((error, message)) = result {
+            let length = message.payload().map_or(0, <[u8]>::len);
+            self.failure.get_or_init(|| refusal(error, length));
         }
+    }
+}
+
+/// Why a message of this `length` was not taken.
+fn refusal(error: &KafkaError, length: usize) -> String {
+    use RDKafkaErrorCode::{MessageBatchTooLarge, MessageSizeTooLarge};
+    match error.rdkafka_error_code() {
+        Some(MessageSizeTooLarge | MessageBatchTooLarge) => format!(
+            "a message of {length} bytes, or its batch, is above Kafka's limit; raise both the topic's max.message.bytes and --kafka message.max.bytes, or write less in each with --select or --emit changes"
+        ),
+        _ => error.to_string(),
     }
 }
 
 impl Producer {
     pub fn connect(topic: &Topic) -> Result<Producer, Error> {
-        let defaults = [("enable.idempotence", "true"), ("queue.buffering.max.kbytes", "16384")];
-        let client: ThreadedProducer<Receipts> = client(topic, &defaults)
-            .create_with_context(Receipts::default())
+        let receipts = Receipts {
+            troubles: Troubles::new(topic),
+            is_connected: AtomicBool::new(false),
+            failure: OnceLock::new(),
+        };
+        let client: ThreadedProducer<Receipts> = config(topic, &DEFAULTS)
+            .create_with_context(receipts)
             .map_err(|error| failure(topic, error))?;
-        let metadata = client.client().fetch_metadata(Some(&topic.name), CONNECT_TIMEOUT);
-        metadata.map_err(|error| failure(topic, error))?;
+        client.context().troubles.connect(client.client(), || ())?;
+        client.context().is_connected.store(true, Ordering::Relaxed);
         Ok(Producer { client, topic: topic.name.clone() })
     }
 
@@ -53,18 +89,42 @@ impl Producer {
     pub fn send(&mut self, lines: &[u8], durably: bool) -> io::Result<()> {
         for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
             let record = || BaseRecord::<(), _>::to(&self.topic).partition(0).payload(line);
-            while let Err((error, _)) = self.client.send(record()) {
+            // A line that waits alone for room in the queue will never have it.
+            while let (was_empty, Err((error, _))) = (self.is_empty(), self.client.send(record())) {
                 if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
-                    return Err(io::Error::other(error));
+                    return Err(io::Error::other(refusal(&error, line.len())));
+                } else if was_empty {
+                    let advice =
+                        "is longer than the queue; raise --kafka queue.buffering.max.kbytes";
+                    return Err(io::Error::other(format!(
+                        "a message of {} bytes {advice}",
+                        line.len()
+                    )));
                 }
-                std::thread::sleep(Duration::from_millis(10));
+                self.wait()?;
             }
         }
-        if durably {
-            // Each message gives up by itself after `message.timeout.ms`.
-            self.client.flush(Timeout::Never).map_err(io::Error::other)?;
+        while durably && !self.is_empty() {
+            self.wait()?;
         }
-        let failed = self.client.context().0.get().cloned();
-        failed.map_or(Ok(()), |error| Err(io::Error::other(error)))
+        self.check()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.client.in_flight_count() == 0
+    }
+
+    fn wait(&self) -> io::Result<()> {
+        std::thread::sleep(Duration::from_millis(2));
+        self.check()
+    }
+
+    /// Fails if a message has been refused.
+    fn check(&self) -> io::Result<()> {
+        self.client
+            .context()
+            .failure
+            .get()
+            .map_or(Ok(()), |failure| Err(io::Error::other(failure.clone())))
     }
 }

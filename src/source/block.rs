@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::envelope::Envelope;
 use super::format::Decoder;
 use super::layout::Layout;
+use super::messages;
 use crate::model::{Batch, Conventions, LayoutId, Place, Tick};
 
 /// One input, once its form is known.
@@ -50,13 +52,16 @@ pub struct Block {
     pub split: u32,
     /// The time of every row, where rows are timed by their arrival.
     pub arrival: Option<Tick>,
+    /// The Kafka message of each line; empty for other inputs.
+    pub envelopes: Vec<Envelope>,
 }
 
 impl Block {
     /// `decoder` must be that of the block's layout.
     pub fn decode(self, decoder: &Decoder) -> Batch {
         let start = Place { line: Some(self.first_line), ..self.origin.place.clone() };
-        let batch = decoder(self.bytes, start, self.unterminated);
+        let mut batch = decoder(self.bytes, start, self.unterminated);
+        messages::open(self.envelopes, &mut batch);
         Batch { layout: self.origin.layout_id, arrival: self.arrival, ..batch }
     }
 }

@@ -263,7 +263,16 @@ impl Cutter {
         let bytes = std::mem::replace(&mut self.pending, rest);
         let (origin, first_line) = (origin.clone(), self.line);
         self.line += count_lines(&bytes);
-        Block { origin, bytes, first_line, unterminated, opens, split: 0, arrival: None }
+        Block {
+            origin,
+            bytes,
+            first_line,
+            unterminated,
+            opens,
+            split: 0,
+            arrival: None,
+            envelopes: Vec::new(),
+        }
     }
 }
 

@@ -65,5 +65,6 @@ pub fn split_off_front(block: &mut Block, length: usize) -> Block {
     let (first_line, opens) = (block.first_line, std::mem::take(&mut block.opens));
     block.first_line += count_lines(&bytes);
     let unterminated = block.unterminated && block.bytes.is_empty();
-    Block { origin: block.origin.clone(), bytes, first_line, opens, unterminated, ..*block }
+    let (origin, envelopes) = (block.origin.clone(), Vec::new());
+    Block { origin, bytes, first_line, opens, unterminated, envelopes, ..*block }
 }

@@ -6,12 +6,13 @@ use bytesize::ByteSize;
 
 use memchr::memchr_iter;
 
+use super::envelope::{Envelope, envelope_of};
 use super::format::Format;
 use super::settings::InputSettings;
 use crate::model::{
     BadRow, Batch, Cause, Counts, Error, ErrorKind, InputCells, Place, Span, Spelling,
 };
-use crate::query::schema::FILE_FIELD;
+use crate::query::schema::{FILE_FIELD, KEY_FIELD, MESSAGE_FIELDS};
 
 /// The cell of a list without elements. No value of a JSON record can lie there.
 pub const EMPTY_LIST: Span = Span { start: 1, end: 1 };
@@ -37,6 +38,10 @@ pub struct Table {
     start: Place,
     /// The field that the input's name fills where a record does not.
     file_field: Option<usize>,
+    /// Each field that a Kafka message fills, whether with its key, and whether a column has its name.
+    pub(super) message_fields: Vec<(usize, bool, bool)>,
+    pub(super) envelopes: Vec<Envelope>,
+    pub(super) retractions: Vec<usize>,
     /// The last position whose line was asked for, and the line breaks before it.
     last_asked: std::cell::Cell<(usize, u64)>,
 }
@@ -50,6 +55,9 @@ impl Table {
         length: usize,
     ) -> Table {
         let (width, spelling) = (settings.schema.fields.len(), format.spelling(&settings.spelling));
+        let message_field = |name| {
+            Some((settings.schema.field_named(name)?, name == KEY_FIELD, format.has_column(name)))
+        };
         Table {
             bytes: Rc::default(),
             records: Vec::new(),
@@ -64,6 +72,9 @@ impl Table {
             spelling,
             start,
             file_field: settings.schema.file_field().filter(|_| !format.has_column(FILE_FIELD)),
+            message_fields: MESSAGE_FIELDS.into_iter().filter_map(message_field).collect(),
+            envelopes: Vec::new(),
+            retractions: Vec::new(),
             last_asked: Default::default(),
         }
     }
@@ -200,11 +211,18 @@ impl InputCells for Table {
         &self.bytes[self.records[row].range()]
     }
 
+    fn retractions(&self) -> &[usize] {
+        &self.retractions
+    }
+
     fn offset(&self, row: usize) -> usize {
         self.records[row].start as usize
     }
 
     fn place(&self, row: usize) -> Place {
+        if let Some(envelope) = envelope_of(&self.envelopes, self.records[row]) {
+            return Place { line: Some(envelope.offset), ..self.start.clone() };
+        }
         let position = self.offset(row);
         let (from, lines) =
             Some(self.last_asked.get()).filter(|&(from, _)| from <= position).unwrap_or_default();

@@ -103,6 +103,7 @@ impl Format for JsonLayout {
     }
 
     fn json(&self, record: &[u8]) -> Option<Vec<u8>> {
-        Some(compact(record))
+        // A tombstone has no record.
+        Some(if record.is_empty() { b"{}".to_vec() } else { compact(record) })
     }
 }

@@ -128,6 +128,7 @@ impl ParquetFile {
             opens,
             split: 0,
             arrival: None,
+            envelopes: Vec::new(),
         }))
     }
 

@@ -1,0 +1,39 @@
+//! What a Kafka message has besides its value: an offset, a timestamp and a key.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Span;
+
+/// One message of a block.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Envelope {
+    /// Where its line starts in the block.
+    pub start: u32,
+    pub offset: u64,
+    /// Its timestamp.
+    pub milliseconds: Option<i64>,
+    pub key: String,
+    pub content: Content,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Content {
+    Text,
+    /// A zero byte and a schema's number, as a schema registry's serializers write.
+    Framed,
+    /// No value. It is counted and passed over.
+    Tombstone,
+    /// No value, under `--latest-by _key`. It is a row that only replaces its predecessor.
+    Retraction,
+}
+
+impl Envelope {
+    pub fn lacks_value(&self) -> bool {
+        matches!(self.content, Content::Tombstone | Content::Retraction)
+    }
+}
+
+/// The message in whose line `record` lies.
+pub fn envelope_of(envelopes: &[Envelope], record: Span) -> Option<&Envelope> {
+    envelopes[..envelopes.partition_point(|envelope| envelope.start <= record.start)].last()
+}

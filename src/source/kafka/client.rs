@@ -1,0 +1,146 @@
+//! What readers and writers of a topic share: settings, the first contact, and errors.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use rdkafka::client::Client;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::metadata::Metadata;
+use rdkafka::types::RDKafkaConfRes;
+use rdkafka::{ClientConfig, ClientContext};
+
+use crate::model::{Error, inert};
+use crate::source::input::Topic;
+
+/// How long the brokers may take to answer at the start. Later outages are waited out.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+const WARNING_INTERVAL: Duration = Duration::from_secs(30);
+
+/// A property with one of these in its name may hold a secret.
+const SECRET_WORDS: [&str; 7] = ["pass", "secret", "pem", "token", "config", "user", "assertion"];
+
+/// The client settings for a topic: `defaults`, then the user's.
+pub fn config(topic: &Topic, defaults: &[(&str, &str)]) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", &topic.brokers);
+    let given = topic.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    for (name, value) in defaults.iter().copied().chain(given) {
+        config.set(name, value);
+    }
+    config
+}
+
+/// Whether `--kafka` sets this property.
+pub fn is_given(topic: &Topic, property: &str) -> bool {
+    topic.properties.iter().any(|(name, _)| name == property)
+}
+
+pub fn address(topic: &Topic) -> String {
+    inert(&format!("kafka://{}/{}", topic.brokers, topic.name))
+}
+
+/// What librdkafka or a broker has said, without any secret that it repeats.
+fn redacted(topic: &Topic, said: &str) -> String {
+    let secrets = topic.properties.iter().filter(|(name, value)| {
+        !value.is_empty() && SECRET_WORDS.iter().any(|word| name.contains(word))
+    });
+    let mut secrets: Vec<&str> = secrets.map(|(_, value)| value.as_str()).collect();
+    // One may hold another.
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    inert(&secrets.into_iter().fold(said.to_owned(), |said, secret| said.replace(secret, "…")))
+}
+
+/// An error of the client.
+pub fn failure(topic: &Topic, error: KafkaError) -> Error {
+    match error {
+        KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, _, name, _) => {
+            Error::usage(format!("--kafka {name}: librdkafka has no such property"))
+        }
+        KafkaError::ClientConfig(_, reason, name, value) => {
+            let repeats = value.split(',').any(|part| reason.contains(part.trim()));
+            let reason = if repeats { "librdkafka does not take this value" } else { &reason };
+            Error::usage(format!("--kafka {name}: {reason}"))
+        }
+        KafkaError::ClientCreation(reason) => {
+            Error::usage(format!("{}: {}", address(topic), redacted(topic, &reason)))
+        }
+        other => unreachable_because(topic, &other.to_string()),
+    }
+}
+
+fn unreachable_because(topic: &Topic, cause: &str) -> Error {
+    let advice = "check the address, the topic and the --kafka properties";
+    Error::io(format!("{}: {cause}; {advice}", address(topic)))
+}
+
+/// Keeps the cause of a connection's failure, which librdkafka tells only to a callback.
+pub struct Troubles {
+    topic: Topic,
+    /// The last cause, and whether it is a failed TLS or SASL handshake.
+    last: Mutex<Option<(String, bool)>>,
+    warned: Mutex<Option<Instant>>,
+}
+
+impl ClientContext for Troubles {
+    fn error(&self, error: KafkaError, reason: &str) {
+        use RDKafkaErrorCode::{AllBrokersDown, Authentication, SSL};
+        let code = error.rdkafka_error_code();
+        let is_handshake = matches!(code, Some(Authentication | SSL));
+        let Ok(mut last) = self.last.lock() else { return };
+        // Both of these follow from what came before.
+        let is_echo = code == Some(AllBrokersDown)
+            || !is_handshake && last.as_ref().is_some_and(|&(_, was_handshake)| was_handshake);
+        if last.is_none() || !is_echo {
+            *last = Some((redacted(&self.topic, reason), is_handshake));
+        }
+    }
+}
+
+impl ConsumerContext for Troubles {}
+
+impl Troubles {
+    pub fn new(topic: &Topic) -> Troubles {
+        Troubles { topic: topic.clone(), last: Mutex::default(), warned: Mutex::default() }
+    }
+
+    fn take(&self) -> Option<(String, bool)> {
+        self.last.lock().ok()?.take()
+    }
+
+    /// A warning about the last trouble, unless there has been none, or a warning just now.
+    pub fn warning(&self) -> Option<String> {
+        let ((cause, _), mut warned) = (self.take()?, self.warned.lock().ok()?);
+        warned.is_none_or(|warned| warned.elapsed() > WARNING_INTERVAL).then(|| {
+            *warned = Some(Instant::now());
+            format!("{}: {cause}; still trying", address(&self.topic))
+        })
+    }
+
+    /// The first answer of the brokers about the topic. `poll` lets the client report its troubles.
+    pub fn connect<C: ClientContext>(
+        &self,
+        client: &Client<C>,
+        poll: impl Fn(),
+    ) -> Result<Metadata, Error> {
+        let (mut patience, mut cause) = (Duration::from_secs(1), None);
+        loop {
+            let error = match client.fetch_metadata(Some(&self.topic.name), patience) {
+                Ok(metadata) => {
+                    poll();
+                    self.take();
+                    return Ok(metadata);
+                }
+                Err(error) => error,
+            };
+            poll();
+            (cause, patience) = (self.take().or(cause), 2 * patience);
+            // Waiting does not mend a certificate or a password.
+            if patience > CONNECT_TIMEOUT || matches!(cause, Some((_, true))) {
+                let cause = cause.map_or(error.to_string(), |(cause, _)| cause);
+                return Err(unreachable_because(&self.topic, &cause));
+            }
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Reads this process's partitions of a topic.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use super::client::{CONNECT_TIMEOUT, Troubles, address, config, failure, is_given};
+use super::run::Partition;
+use crate::model::Error;
+use crate::source::delivery::{Delivery, DeliverySender, Sources, Stop};
+use crate::source::input::Topic;
+use crate::source::position::Position;
+
+const DEFAULTS: [(&str, &str); 6] = [
+    ("group.id", "skystream"),
+    ("enable.auto.commit", "false"),
+    ("auto.offset.reset", "error"),
+    ("fetch.wait.max.ms", "50"),
+    ("queued.max.messages.kbytes", "16384"),
+    ("fetch.queue.backoff.ms", "10"),
+];
+
+/// Delivers the messages after `position`, without end.
+pub fn read(
+    topic: &Topic,
+    sources: &Sources,
+    mut position: Position,
+    sender: &DeliverySender,
+) -> Result<(), Stop> {
+    let fail = |error| failure(topic, error);
+    let consumer: BaseConsumer<Troubles> =
+        config(topic, &DEFAULTS).create_with_context(Troubles::new(topic)).map_err(fail)?;
+    let own = assign(&consumer, topic, sources, &mut position.offsets)?;
+    if own.is_empty() {
+        return Ok(());
+    }
+    sender.send(Delivery::Moved(position.clone()))?;
+    sender.send(Delivery::Splits(own.iter().map(|&partition| partition as u32).collect()))?;
+    tracing::debug!("reading partitions {own:?} of {}", address(topic));
+
+    let mut partitions = BTreeMap::new();
+    loop {
+        sender.check()?;
+        let (mut bytes, mut stop) = (0, None);
+        while bytes < sources.settings.block_size && stop.is_none() {
+            let patience = if bytes == 0 { Duration::from_millis(100) } else { Duration::ZERO };
+            match consumer.poll(patience) {
+                Some(Ok(message)) => {
+                    let number = message.partition();
+                    let partition = partitions
+                        .entry(number)
+                        .or_insert_with(|| Partition::new(topic, number, &sources.settings));
+                    stop = partition.push(&message).err();
+                    bytes += message.payload_len() + message.key_len() + 1;
+                    if partition.must_cut() {
+                        break;
+                    }
+                }
+                Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
+                    stop = Some(gone(topic, "the job's next offset is not in the topic"))
+                }
+                Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
+                    stop = Some(fail(error))
+                }
+                None | Some(Err(_)) => break,
+            }
+        }
+        sender.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
+        for partition in partitions.values_mut() {
+            if let Some(delivery) = partition.cut(&mut position)? {
+                sender.send(delivery)?;
+            }
+        }
+        stop.map_or(Ok(()), Err)?;
+        if let Some(warning) = consumer.context().warning() {
+            sender.send(Delivery::Warning(warning))?;
+        }
+    }
+}
+
+/// Starts on this process's partitions, at their `offsets` or where `--start` says, and returns them.
+fn assign(
+    consumer: &BaseConsumer<Troubles>,
+    topic: &Topic,
+    sources: &Sources,
+    offsets: &mut BTreeMap<i32, i64>,
+) -> Result<Vec<i32>, Error> {
+    let fail = |error| failure(topic, error);
+    let poll = || while consumer.poll(Duration::ZERO).is_some() {};
+    let metadata = consumer.context().connect(consumer.client(), poll)?;
+    let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+    let mut own: Vec<i32> = partitions.map(|partition| partition.id()).collect();
+    if own.is_empty() {
+        let code = metadata.topics().iter().find_map(|topic| topic.error());
+        let code = code.map_or(RDKafkaErrorCode::UnknownTopicOrPartition, Into::into);
+        return Err(fail(KafkaError::MetadataFetch(code)));
+    }
+    own.retain(|&partition| partition as usize % sources.share.1 == sources.share.0);
+    own.sort_unstable();
+
+    let may_reset = is_given(topic, "auto.offset.reset");
+    if let Some(lost) = offsets.keys().find(|partition| !may_reset && !own.contains(partition)) {
+        return Err(gone(topic, &format!("the job has read partition {lost}, which is gone")));
+    }
+    offsets.retain(|partition, _| own.contains(partition));
+    // A partition that was added since the checkpoint is read whole.
+    let starts_at_newest = sources.starts_at_newest && offsets.is_empty();
+    let mut assignment = TopicPartitionList::new();
+    for &partition in &own {
+        let ends =
+            || consumer.fetch_watermarks(&topic.name, partition, CONNECT_TIMEOUT).map_err(fail);
+        if starts_at_newest {
+            offsets.insert(partition, ends()?.1);
+        } else if let Some(&next) = offsets.get(&partition).filter(|_| !may_reset) {
+            let (first, end) = ends()?;
+            if !(first..=end).contains(&next) {
+                let range = format!("which now goes from {first} to {end}");
+                let fault =
+                    format!("the job is at offset {next} of partition {partition}, {range}");
+                return Err(gone(topic, &fault));
+            }
+        }
+        let offset = offsets.get(&partition).copied().map_or(Offset::Beginning, Offset::Offset);
+        assignment.add_partition_offset(&topic.name, partition, offset).map_err(fail)?;
+    }
+    consumer.assign(&assignment).map_err(fail)?;
+    Ok(own)
+}
+
+fn gone(topic: &Topic, fault: &str) -> Error {
+    Error::data(format!(
+        "{}: {fault}, so messages have expired unread or the topic was made anew; to keep the job's state and go on from the oldest message, pass --kafka auto.offset.reset=earliest",
+        address(topic)
+    ))
+}

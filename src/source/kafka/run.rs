@@ -1,0 +1,176 @@
+//! Gathers the messages of one partition into blocks.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::io::Cursor;
+use std::sync::Arc;
+
+use rdkafka::Message;
+
+use crate::model::{Error, Numbering, Place, inert};
+use crate::query::schema::{KEY_FIELD, MESSAGE_FIELDS};
+use crate::source::block::{Block, Origin};
+use crate::source::columns::{check_columns, columns_named};
+use crate::source::conventions::of_batch;
+use crate::source::cutter::Cutter;
+use crate::source::delivery::Delivery;
+use crate::source::envelope::{Content, Envelope};
+use crate::source::input::Topic;
+use crate::source::position::Position;
+use crate::source::settings::{InputFormat, InputSettings};
+use crate::source::table::too_long;
+
+pub struct Partition {
+    number: i32,
+    place: Place,
+    settings: Arc<InputSettings>,
+    /// Whether the job reads `_key`, and whether a tombstone retracts its key's row.
+    reads_keys: bool,
+    retracts: bool,
+    /// Is known from the first message that has a value.
+    origin: Option<Arc<Origin>>,
+    /// The messages since the last block, a line each.
+    lines: Vec<u8>,
+    envelopes: Vec<Envelope>,
+}
+
+impl Partition {
+    pub fn new(topic: &Topic, number: i32, settings: &Arc<InputSettings>) -> Partition {
+        let input = format!("kafka topic {}, partition {number}", inert(&topic.name));
+        let (schema, key) = (&settings.schema, settings.schema.field_named(KEY_FIELD));
+        Partition {
+            number,
+            place: Place { input, line: None, numbering: Numbering::Offset },
+            settings: settings.clone(),
+            reads_keys: key.is_some(),
+            retracts: key.is_some() && schema.latest_by.as_ref().and_then(|by| by.field()) == key,
+            origin: None,
+            lines: Vec::new(),
+            envelopes: Vec::new(),
+        }
+    }
+
+    pub fn push(&mut self, message: &impl Message) -> Result<(), Error> {
+        let (offset, key) = (message.offset() as u64, message.key().unwrap_or_default());
+        let value = message.payload().unwrap_or_default();
+        if value.len() > self.settings.max_record {
+            return Err(too_long(self.settings.max_record).at(self.place.clone()).on_line(offset));
+        }
+        let value: Cow<[u8]> = match self.settings.encoding {
+            Some(encoding) if encoding != encoding_rs::UTF_8 => {
+                encoding.decode(value).0.into_owned().into_bytes().into()
+            }
+            _ => value.into(),
+        };
+        let content = match (message.payload(), &*value) {
+            (None, _) if self.retracts && !key.is_empty() => Content::Retraction,
+            (None, _) => Content::Tombstone,
+            (_, [0, _, _, _, _, ..]) => Content::Framed,
+            _ => Content::Text,
+        };
+        self.envelopes.push(Envelope {
+            start: self.lines.len() as u32,
+            offset,
+            milliseconds: message.timestamp().to_millis(),
+            key: if self.reads_keys { key_text(key) } else { String::new() },
+            content,
+        });
+        let unbroken = |&byte: &u8| if byte == b'\n' { b' ' } else { byte };
+        self.lines.extend(value.trim_ascii_end().iter().map(unbroken).chain([b'\n']));
+        Ok(())
+    }
+
+    /// Whether the last message may leave a quote open, which must not take in the next.
+    pub fn must_cut(&self) -> bool {
+        let last = self.envelopes.last().filter(|_| self.settings.columns.is_some());
+        let line = last.map_or(&[][..], |last| &self.lines[last.start as usize..]);
+        memchr::memchr_iter(b'"', line).count() % 2 == 1
+    }
+
+    /// The messages since the last call, if any, past which it moves `position`.
+    pub fn cut(&mut self, position: &mut Position) -> Result<Option<Delivery>, Error> {
+        let Some(last) = self.envelopes.last() else { return Ok(None) };
+        position.offsets.insert(self.number, last.offset as i64 + 1);
+        let opens = self.origin.is_none();
+        if opens && !self.lines.trim_ascii().is_empty() {
+            let origin =
+                self.origin_of(self.lines.clone())?.map(|origin| self.with_letters(origin));
+            let kept = &mut position.conventions;
+            self.origin = origin.map(|origin| origin.settled(kept, self.number as u32));
+        }
+        // Tombstones cannot wait for a message that shows the layout, and any will do for them.
+        let stand_in = || self.origin_of(b"{}\n".to_vec());
+        let origin = match &self.origin {
+            None if self.envelopes.iter().any(Envelope::lacks_value) => stand_in()?,
+            known => known.clone(),
+        };
+        if self.origin.is_none() && !self.retracts {
+            // A block without text is not timed by its arrival, which the real layout may not want.
+            self.lines.clear();
+        }
+        let (bytes, envelopes) =
+            (std::mem::take(&mut self.lines), std::mem::take(&mut self.envelopes));
+        Ok(Some(match origin {
+            Some(origin) => {
+                let block = Block { opens, ..self.block(origin, bytes, envelopes) };
+                Delivery::Records(block, position.clone())
+            }
+            None => Delivery::Moved(position.clone()),
+        }))
+    }
+
+    fn block(&self, origin: Arc<Origin>, bytes: Vec<u8>, envelopes: Vec<Envelope>) -> Block {
+        Block {
+            origin,
+            bytes,
+            first_line: 0,
+            unterminated: false,
+            opens: false,
+            split: self.number as u32,
+            arrival: None,
+            envelopes,
+        }
+    }
+
+    /// Settles the layout from `lines`, unless they are blank.
+    fn origin_of(&self, lines: Vec<u8>) -> Result<Option<Arc<Origin>>, Error> {
+        let mut settings = (*self.settings).clone();
+        if let Some(mut names) = settings.columns.clone() {
+            let own = MESSAGE_FIELDS.iter().filter(|name| columns_named(&names, name).is_empty());
+            names.extend(own.map(|&name| name.to_owned()).collect::<Vec<_>>());
+            check_columns(&names, &settings).map_err(|error| error.at(self.place.clone()))?;
+            settings.missing_columns = true;
+        } else if matches!(settings.format, None | Some(InputFormat::Json)) {
+            settings.format = Some(InputFormat::Jsonl);
+        }
+        let (stream, name) = (Box::new(Cursor::new(lines)), &self.place.input);
+        let mut cutter = Cutter::new(stream, name, "jsonl", true, Arc::new(settings), None)?;
+        let placed =
+            |block: Block| Origin { place: self.place.clone(), ..Origin::clone(&block.origin) };
+        Ok(cutter.next_block()?.map(placed).map(Arc::new))
+    }
+
+    /// Adds what the messages show of `_time` and `_key`, which their lines do not hold.
+    fn with_letters(&self, origin: Arc<Origin>) -> Arc<Origin> {
+        let decoder = origin.layout.format().decoder(&self.settings);
+        let block = self.block(origin.clone(), self.lines.clone(), self.envelopes.clone());
+        let shown = of_batch(&block.decode(&decoder), &[], false, &self.settings).letters;
+        let mut origin = Origin::clone(&origin);
+        for field in MESSAGE_FIELDS.iter().filter_map(|name| self.settings.schema.field_named(name))
+        {
+            origin.layout.conventions_mut().letters[field] = shown[field];
+        }
+        Arc::new(origin)
+    }
+}
+
+/// A key as it is, or in hexadecimal if it is not text.
+fn key_text(key: &[u8]) -> String {
+    match str::from_utf8(key) {
+        Ok(text) if !text.contains(char::is_control) => text.to_owned(),
+        _ => key.iter().fold("0x".to_owned(), |mut text, byte| {
+            let _ = write!(text, "{byte:02x}");
+            text
+        }),
+    }
+}

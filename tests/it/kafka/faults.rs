@@ -1,0 +1,98 @@
+//! Faults, injected into librdkafka's mock cluster, and commands that never reach a broker.
+
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::DefaultProducerContext;
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+
+use super::Broker;
+use crate::support::{Sandbox, wait_until};
+
+type Mock = MockCluster<'static, DefaultProducerContext>;
+
+impl Broker for Mock {
+    fn address(&self) -> String {
+        self.bootstrap_servers()
+    }
+}
+
+fn mock() -> Mock {
+    let cluster = MockCluster::new(1).unwrap();
+    cluster.create_topic("in", 2, 1).unwrap();
+    cluster.create_topic("out", 2, 1).unwrap();
+    cluster
+}
+
+#[test]
+fn a_job_outlasts_outages_of_its_input_and_its_output() {
+    let (input, output, sandbox) = (mock(), mock(), Sandbox::new());
+    input.produce(&[(0, "a", 1, 5)]);
+    let job = sandbox.start(&format!(
+        "skyline {} -q 'v min' -o {} --kafka reconnect.backoff.max.ms=200",
+        input.url("in"),
+        output.url("out")
+    ));
+    output.receive(r#""op":"+","id":"a""#);
+    for (broker, topic) in [(&input, "in"), (&output, "out")] {
+        broker.broker_down(1).unwrap();
+        let warning = format!("warning: {}: ", broker.url(topic));
+        wait_until(&warning, || job.stderr().contains(&warning));
+    }
+    input.broker_up(1).unwrap();
+    input.produce(&[(1, "b", 2, 4)]);
+    output.broker_up(1).unwrap();
+    assert_eq!(output.receive(r#""op":"+","id":"b""#).len(), 3);
+    job.signal("TERM");
+    job.wait().fails(143, &["still trying", "2 rows read"]);
+}
+
+#[test]
+fn a_result_above_the_message_limit_is_explained() {
+    let (broker, sandbox) =
+        (mock(), Sandbox::with("in.csv", format!("v,w\n1,{}\n", "x".repeat(5000))));
+    let command = format!("skyline in.csv -q 'v min' -o {}", broker.url("out"));
+    let advice = ["above Kafka's limit", "max.message.bytes"];
+    sandbox.run(&format!("{command} --kafka message.max.bytes=1000")).fails(1, &advice);
+    sandbox
+        .run(&format!("{command} --kafka queue.buffering.max.kbytes=1"))
+        .fails(1, &["longer than the queue"]);
+    let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
+    broker.request_errors(RDKafkaApiKey::Produce, &[refusal]);
+    sandbox.run(&command).fails(1, &advice);
+    sandbox.run(&command).ok();
+}
+
+#[test]
+fn a_topic_made_anew_stops_the_job_until_it_is_told_to_go_on() {
+    let (old, new, sandbox) = (mock(), mock(), Sandbox::new());
+    let command =
+        |broker: &Mock| format!("skyline {} -q 'v min' --checkpoint saved", broker.url("in"));
+    old.produce(&[(0, "a", 1, 6), (0, "b", 1, 5)]);
+    let job = sandbox.start(&command(&old));
+    job.await_output(r#""id":"b""#);
+    job.signal("TERM");
+    job.wait().fails(143, &[]);
+
+    new.produce(&[(0, "c", 1, 4)]);
+    let advice = "--kafka auto.offset.reset=earliest";
+    sandbox.run(&command(&new)).fails(1, &["offset 2 of partition 0", "from 0 to 1", advice]);
+    sandbox.start(&format!("{} {advice}", command(&new))).await_output(r#""op":"-","id":"b""#);
+}
+
+#[test]
+fn wrong_commands_are_refused_without_their_secrets() {
+    let (broker, sandbox) = (mock(), Sandbox::with("in.csv", "v\n1\n"));
+    let url = broker.url("in");
+    let cases = [
+        (format!("{url} --records data"), "--records does not go with a topic"),
+        ("in.csv --start newest".to_owned(), "--start"),
+        (url.replace("//", "//me:hunter2@"), "sasl.password"),
+        (format!("in.csv -o {}", url.replace("//", "//me:hunter2/x@")), "sasl.password"),
+        (format!("{url} --kafka no.such.thing=hunter2"), "--kafka no.such.thing"),
+        (format!("{url} --kafka security.protocol=hunter2"), "--kafka security.protocol"),
+        (format!("{url} --kafka sasl.password:hunter2=="), "NAME=VALUE"),
+    ];
+    for (arguments, advice) in cases {
+        let output = sandbox.run(&format!("skyline {arguments} -q 'v min'")).fails(2, &[advice]);
+        assert!(!output.stderr.contains("hunter2"), "{}", output.stderr);
+    }
+}

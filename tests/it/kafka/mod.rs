@@ -1,0 +1,71 @@
+//! Kafka in and out: against a real broker, and against librdkafka's mock for faults.
+
+mod faults;
+mod real;
+
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+
+use crate::support::wait_until;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A partition, a timestamp in milliseconds, a key and a value.
+type Sent<'a> = (i32, i64, &'a [u8], Option<&'a str>);
+
+/// A broker with the topics `in` and `out`.
+trait Broker {
+    fn address(&self) -> String;
+
+    fn url(&self, topic: &str) -> String {
+        format!("kafka://{}/{topic}", self.address())
+    }
+
+    fn config(&self) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", self.address());
+        config
+    }
+
+    fn consumer(&self, group: &str) -> BaseConsumer {
+        self.config().set("group.id", group).set("enable.auto.commit", "false").create().unwrap()
+    }
+
+    fn send(&self, messages: &[Sent]) {
+        let producer: BaseProducer = self.config().create().unwrap();
+        for &(partition, time, key, value) in messages {
+            let record = BaseRecord::to("in").partition(partition).timestamp(time).key(key);
+            producer.send(BaseRecord { payload: value, ..record }).unwrap();
+        }
+        producer.flush(PATIENCE).unwrap();
+    }
+
+    /// Each reading is a partition, an id, a time and a value.
+    fn produce(&self, readings: &[(i32, &str, i64, i64)]) {
+        let json =
+            |&(_, id, t, v): &_| format!("{:#}", serde_json::json!({ "id": id, "t": t, "v": v }));
+        let values: Vec<String> = readings.iter().map(json).collect();
+        let messages = readings.iter().zip(&values);
+        let messages = messages.map(|(reading, value)| (reading.0, 1, &b""[..], Some(&**value)));
+        self.send(&messages.collect::<Vec<_>>());
+    }
+
+    /// The messages of `out`, up to the first that has `text`.
+    fn receive(&self, text: &str) -> Vec<String> {
+        let (consumer, mut assignment) = (self.consumer("test"), TopicPartitionList::new());
+        assignment.add_partition_offset("out", 0, Offset::Beginning).unwrap();
+        consumer.assign(&assignment).unwrap();
+        let mut received: Vec<String> = Vec::new();
+        wait_until(text, || {
+            let message = consumer.poll(Duration::from_millis(50)).and_then(Result::ok);
+            received.extend(
+                message.map(|message| message.payload_view::<str>().unwrap().unwrap().to_owned()),
+            );
+            received.last().is_some_and(|last| last.contains(text))
+        });
+        received
+    }
+}

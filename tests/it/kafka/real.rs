@@ -1,0 +1,216 @@
+//! Against tansu, a real broker, which `.ci/kafka` installs. It is found at `$TANSU`, or on the path.
+
+use std::net::TcpStream;
+use std::process::Command;
+
+use rdkafka::consumer::Consumer;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::{Broker, PATIENCE};
+use crate::support::{Output, Running, Sandbox, free_address, wait_until};
+
+/// 2024-01-01T00:00:00Z, in milliseconds.
+const NEW_YEAR: i64 = 1_704_067_200_000;
+
+struct Tansu {
+    address: String,
+    _process: Running,
+}
+
+impl Broker for Tansu {
+    fn address(&self) -> String {
+        self.address.clone()
+    }
+}
+
+fn tansu(line: &str) -> Running {
+    let mut command = Command::new(std::env::var_os("TANSU").unwrap_or("tansu".into()));
+    Running::new(command.args(line.split_whitespace()))
+}
+
+impl Tansu {
+    fn start(flags: &str) -> Tansu {
+        let address = free_address();
+        let urls =
+            format!("--listener-url tcp://{address} --advertised-listener-url tcp://{address}");
+        let process = tansu(&format!("broker {urls} {flags}"));
+        wait_until("the broker", || TcpStream::connect(&address).is_ok());
+        Tansu { address, _process: process }
+    }
+
+    fn new() -> Tansu {
+        let broker = Tansu::start("");
+        for topic in ["in", "out"] {
+            let address = &broker.address;
+            tansu(&format!("topic create {topic} --partitions 2 --broker tcp://{address}"))
+                .finish()
+                .ok();
+        }
+        broker
+    }
+
+    /// Runs a job on `in` until it has written `last`.
+    #[track_caller]
+    fn run(&self, sandbox: &Sandbox, flags: &str, last: &str) -> Output {
+        let job = sandbox.start(&format!("skyline {} -q 'v min' {flags}", self.url("in")));
+        job.await_output(last);
+        job.signal("TERM");
+        Output { status: 0, ..job.wait().fails(143, &[]) }
+    }
+}
+
+#[test]
+fn a_job_reads_a_topic_and_writes_to_one() {
+    let (broker, sandbox) = (Tansu::new(), Sandbox::new());
+    broker.produce(&[(0, "a", 1, 5), (0, "b", 2, 4)]);
+    let (input, output) = (broker.url("in"), broker.url("out"));
+    let _job =
+        sandbox.start(&format!("skyline {input} -q 'v min' --format json --chunk 1 -o {output}"));
+    assert_eq!(broker.receive(r#""op":"+","id":"b""#).len(), 3);
+}
+
+#[test]
+fn partitions_have_their_own_watermarks_and_resume_at_another_process_count() {
+    let (broker, sandbox) = (Tansu::new(), Sandbox::new());
+    let command = format!(
+        "skyline {} -q 'v min' --time t --window 1h --partitioned --checkpoint saved -o out.jsonl",
+        broker.url("in")
+    );
+    let mut summaries = Vec::new();
+    let stages = [
+        (2, [(0, "a", 10, 5), (0, "x", 30, 9), (1, "b", 11, 4), (1, "y", 12, 9)], "b"),
+        (1, [(1, "c", 13, 3), (1, "d", 14, 2), (1, "z", 20, 9), (1, "w", 20, 9)], "d"),
+    ];
+    for (processes, readings, last) in stages {
+        broker.produce(&readings);
+        let processes = sandbox.start_cluster(&vec![&command; processes]);
+        wait_until(last, || {
+            sandbox.read("out.jsonl").contains(&format!("\"op\":\"+\",\"id\":\"{last}\""))
+        });
+        processes[0].signal("TERM");
+        summaries
+            .extend(processes.into_iter().map(|process| process.wait().fails(143, &[]).stderr));
+    }
+    assert_eq!(sandbox.read("out.jsonl").matches("arrived").count(), 4);
+    assert!(!summaries.concat().contains("late"), "{summaries:?}");
+}
+
+#[test]
+fn messages_offer_their_time_and_key_unless_they_have_such_fields() {
+    let (broker, sandbox) = (Tansu::new(), Sandbox::new());
+    broker.send(&[
+        (0, NEW_YEAR, b"007", Some(r#"{"v":3}"#)),
+        (0, NEW_YEAR + 1500, b"\0\xff", Some(r#"{"v":2}"#)),
+        (0, NEW_YEAR + 2000, b"outer", Some(r#"{"v":1,"_key":"own"}"#)),
+    ]);
+    let output = broker.run(&sandbox, "--id _key --chunk 1", "own");
+    assert!(output.stdout.contains(r#""row":{"v":3}"#), "{}", output.stdout);
+    assert_eq!(output.brief(&["op", "id"]), "+ 007, - 007, + 0x00ff, - 0x00ff, + own");
+    let output = broker.run(&sandbox, "--select _key,_time --chunk 1", "own");
+    let selected = r#"{"_key":"0x00ff","_time":"2024-01-01T00:00:01.5Z"}"#;
+    assert!(output.stdout.contains(selected), "{}", output.stdout);
+    assert!(output.stdout.contains(r#""_key":"007""#), "{}", output.stdout);
+}
+
+#[test]
+fn a_tombstone_retracts_its_key_or_is_passed_over() {
+    let values = |values: [&'static str; 4]| values.map(Some);
+    let json = values([
+        r#"{"v":1,"t":10}"#,
+        r#"{"v":2,"t":20}"#,
+        r#"{"v":0,"t":40}"#,
+        r#"{"v":9,"t":90}"#,
+    ]);
+    let lines = values(["1,10", "2,20", "0,40", "9,90"]);
+    for (format, [a, b, c, d]) in [("", json), ("--columns v,t", lines)] {
+        let (broker, sandbox) = (Tansu::new(), Sandbox::new());
+        let sent = [("z", None), ("a", a), ("b", b), ("a", None), ("", None), ("c", c), ("d", d)];
+        let times = (0..).map(|second| NEW_YEAR + 1000 * second);
+        let sent =
+            sent.iter().zip(times).map(|(&(key, value), time)| (0, time, key.as_bytes(), value));
+        broker.send(&sent.collect::<Vec<_>>());
+        let timed = "--window 1h --every 1s --idle-timeout 1s";
+        let cases = [
+            ("--chunk 1".to_owned(), "+ a, - a, + b, - b, + c"),
+            ("--chunk 1 --block-size 1".to_owned(), "+ a, - a, + b, - b, + c"),
+            (format!("--time _time {timed}"), "+ a, - a, + b, - b, + c"),
+            (format!("--time t {timed}"), "+ a, - a, + b, - b, + c"),
+        ];
+        for (flags, changes) in cases {
+            let flags = format!("{format} --id _key --latest-by _key {flags}");
+            let output = broker.run(&sandbox, &flags, r#""op":"+","id":"c""#);
+            let output = output.says(&["2 retractions", "1 tombstone passed over"]);
+            assert_eq!(output.brief(&["op", "id"]), changes, "{flags}");
+        }
+        let output = broker.run(&sandbox, &format!("{format} --id _key --chunk 1"), r#""id":"c""#);
+        let output = output.says(&["3 tombstones passed over"]);
+        assert_eq!(output.brief(&["op", "id"]), "+ a, - a, + c");
+    }
+}
+
+#[test]
+fn a_job_that_starts_at_the_newest_resumes_from_there_and_tells_its_group() {
+    let (broker, sandbox) = (Tansu::new(), Sandbox::new());
+    broker.produce(&[(0, "old", 1, 1), (0, "older", 1, 0)]);
+    let await_commit = |offset| {
+        let (consumer, mut list) = (broker.consumer("watched"), TopicPartitionList::new());
+        list.add_partition("in", 0);
+        wait_until("the commit", || {
+            let committed = consumer.committed_offsets(list.clone(), PATIENCE).unwrap();
+            committed.elements()[0].offset() == Offset::Offset(offset)
+        });
+    };
+    let flags = "--start newest --checkpoint saved --kafka group.id=watched";
+    let job = sandbox
+        .start(&format!("skyline {} -q 'v min' {flags} --checkpoint-every 50ms", broker.url("in")));
+    await_commit(2);
+    job.signal("KILL");
+    job.wait();
+    broker.produce(&[(0, "new", 1, 5)]);
+    let output = broker.run(&sandbox, &format!("{flags} --checkpoint-every 1h"), "new");
+    assert_eq!(output.ids(), "new");
+    await_commit(3);
+}
+
+#[test]
+fn bad_messages_name_their_offset_and_spoil_no_other() {
+    let (broker, sandbox) = (Tansu::new(), Sandbox::new());
+    let values = ["a,5", "\0\0\0\0\x07framed", "\"open,1", "b,4", "shut\",2", "c,1"];
+    broker.send(&values.map(|value| (1, NEW_YEAR, &b""[..], Some(value))));
+    let command = format!("skyline {} -q 'v min' --columns id,v", broker.url("in"));
+    sandbox.run(&command).fails(1, &["partition 1, offset 1", "schema registry"]);
+    sandbox.run(&format!("{command} --by _kye")).fails(2, &["no column", "_key"]);
+    let output = broker.run(&sandbox, "--columns id,v --on-error skip --chunk 1", r#""id":"c""#);
+    assert!(output.says(&["6 rows read, 2 skipped"]).stdout.contains(r#""id":"b""#));
+}
+
+#[test]
+fn offsets_in_errors_are_true_across_a_transaction() {
+    let broker = Tansu::new();
+    let producer: BaseProducer = broker.config().set("transactional.id", "t").create().unwrap();
+    producer.init_transactions(PATIENCE).unwrap();
+    for value in [r#"{"v":1}"#, r#"{"v":2}"#, "oops"] {
+        producer.begin_transaction().unwrap();
+        producer.send(BaseRecord::<(), _>::to("in").partition(0).payload(value)).unwrap();
+        producer.commit_transaction(PATIENCE).unwrap();
+    }
+    // Each transaction's marker takes an offset.
+    Sandbox::new()
+        .run(&format!("skyline {} -q 'v min'", broker.url("in")))
+        .fails(1, &["offset 4:", "oops"]);
+}
+
+#[test]
+fn a_failed_handshake_keeps_its_cause_and_hides_the_password() {
+    let (broker, sandbox) = (Tansu::start("--authentication"), Sandbox::with("in.csv", "v\n1\n"));
+    let login =
+        "--kafka sasl.username=somebody --kafka sasl.password=hunter2 --kafka sasl.mechanism";
+    for ends in [broker.url("in"), format!("in.csv -o {}", broker.url("out"))] {
+        for (protocol, cause) in [("sasl_plaintext", "SASL"), ("sasl_ssl", "SSL")] {
+            let flags = format!("{login}=SCRAM-SHA-256 --kafka security.protocol={protocol}");
+            let output = sandbox.run(&format!("skyline {ends} -q 'v min' -v {flags}"));
+            assert!(!output.fails(1, &[cause]).stderr.contains("hunter2"));
+        }
+    }
+}
