@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rdkafka::client::Client;
-use rdkafka::consumer::ConsumerContext;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::metadata::Metadata;
 use rdkafka::types::RDKafkaConfRes;
@@ -23,8 +23,12 @@ const SECRET_WORDS: [&str; 7] = ["pass", "secret", "pem", "token", "config", "us
 
 /// The client settings for a topic: `defaults`, then the user's.
 pub fn config(topic: &Topic, defaults: &[(&str, &str)]) -> ClientConfig {
+    // Left to itself, OpenSSL frees its state at exit, under the clients' running threads.
+    openssl_sys::init();
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", &topic.brokers);
+    // A handshake that hangs must say so within `CONNECT_TIMEOUT`.
+    config.set("socket.connection.setup.timeout.ms", "10000");
     let given = topic.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     for (name, value) in defaults.iter().copied().chain(given) {
         config.set(name, value);
@@ -71,8 +75,14 @@ pub fn failure(topic: &Topic, error: KafkaError) -> Error {
 }
 
 fn unreachable_because(topic: &Topic, cause: &str) -> Error {
-    let advice = "check the address, the topic and the --kafka properties";
+    let advice = "check the address, the topic, and --kafka properties such as security.protocol";
     Error::io(format!("{}: {cause}; {advice}", address(topic)))
+}
+
+/// Takes in the reports of a consumer that reads no partition.
+pub fn drain<C: ConsumerContext>(consumer: &BaseConsumer<C>) {
+    // Without any wait, a poll stops at the first line of the log.
+    while consumer.poll(Duration::from_millis(10)).is_some() {}
 }
 
 /// Keeps the cause of a connection's failure, which librdkafka tells only to a callback.
@@ -87,7 +97,9 @@ impl ClientContext for Troubles {
     fn error(&self, error: KafkaError, reason: &str) {
         use RDKafkaErrorCode::{AllBrokersDown, Authentication, SSL};
         let code = error.rdkafka_error_code();
-        let is_handshake = matches!(code, Some(Authentication | SSL));
+        // OpenSSL's own errors sometimes come under the code of any lost connection.
+        let is_handshake =
+            matches!(code, Some(Authentication | SSL)) || reason.contains("SSL routines");
         let Ok(mut last) = self.last.lock() else { return };
         // Both of these follow from what came before.
         let is_echo = code == Some(AllBrokersDown)
@@ -124,7 +136,7 @@ impl Troubles {
         client: &Client<C>,
         poll: impl Fn(),
     ) -> Result<Metadata, Error> {
-        let (mut patience, mut cause) = (Duration::from_secs(1), None);
+        let mut patience = Duration::from_secs(1);
         loop {
             let error = match client.fetch_metadata(Some(&self.topic.name), patience) {
                 Ok(metadata) => {
@@ -135,7 +147,8 @@ impl Troubles {
                 Err(error) => error,
             };
             poll();
-            (cause, patience) = (self.take().or(cause), 2 * patience);
+            patience *= 2;
+            let cause = self.last.lock().ok().and_then(|last| last.clone());
             // Waiting does not mend a certificate or a password.
             if patience > CONNECT_TIMEOUT || matches!(cause, Some((_, true))) {
                 let cause = cause.map_or(error.to_string(), |(cause, _)| cause);

@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{address, config, failure, is_given};
+use super::client::{address, config, drain, failure, is_given};
 use crate::model::Error;
 use crate::source::input::Topic;
 
@@ -45,7 +45,7 @@ impl ConsumerGroup {
                 }
                 was_failing = outcome.is_err();
                 // The reader warns of outages. Here their reports would only pile up.
-                while consumer.poll(Duration::ZERO).is_some() {}
+                drain(&consumer);
             }
             drop(working);
         });

@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::client::{CONNECT_TIMEOUT, Troubles, address, config, failure, is_given};
+use super::client::{CONNECT_TIMEOUT, Troubles, address, config, drain, failure, is_given};
 use super::run::Partition;
 use crate::model::Error;
 use crate::source::delivery::{Delivery, DeliverySender, Sources, Stop};
@@ -31,6 +31,8 @@ pub fn read(
     mut position: Position,
     sender: &DeliverySender,
 ) -> Result<(), Stop> {
+    // Until the partitions are known, a split that has no rows holds back the watermark.
+    sender.send(Delivery::Splits(vec![u32::MAX]))?;
     let fail = |error| failure(topic, error);
     let consumer: BaseConsumer<Troubles> =
         config(topic, &DEFAULTS).create_with_context(Troubles::new(topic)).map_err(fail)?;
@@ -90,8 +92,8 @@ fn assign(
     offsets: &mut BTreeMap<i32, i64>,
 ) -> Result<Vec<i32>, Error> {
     let fail = |error| failure(topic, error);
-    let poll = || while consumer.poll(Duration::ZERO).is_some() {};
-    let metadata = consumer.context().connect(consumer.client(), poll)?;
+
+    let metadata = consumer.context().connect(consumer.client(), || drain(consumer))?;
     let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
     let mut own: Vec<i32> = partitions.map(|partition| partition.id()).collect();
     if own.is_empty() {
@@ -111,18 +113,9 @@ fn assign(
     let starts_at_newest = sources.starts_at_newest && offsets.is_empty();
     let mut assignment = TopicPartitionList::new();
     for &partition in &own {
-        let ends =
-            || consumer.fetch_watermarks(&topic.name, partition, CONNECT_TIMEOUT).map_err(fail);
         if starts_at_newest {
-            offsets.insert(partition, ends()?.1);
-        } else if let Some(&next) = offsets.get(&partition).filter(|_| !may_reset) {
-            let (first, end) = ends()?;
-            if !(first..=end).contains(&next) {
-                let range = format!("which now goes from {first} to {end}");
-                let fault =
-                    format!("the job is at offset {next} of partition {partition}, {range}");
-                return Err(gone(topic, &fault));
-            }
+            let ends = consumer.fetch_watermarks(&topic.name, partition, CONNECT_TIMEOUT);
+            offsets.insert(partition, ends.map_err(fail)?.1);
         }
         let offset = offsets.get(&partition).copied().map_or(Offset::Beginning, Offset::Offset);
         assignment.add_partition_offset(&topic.name, partition, offset).map_err(fail)?;

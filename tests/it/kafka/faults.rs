@@ -1,10 +1,10 @@
 //! Faults, injected into librdkafka's mock cluster, and commands that never reach a broker.
 
 use rdkafka::mocking::MockCluster;
-use rdkafka::producer::DefaultProducerContext;
+use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
-use super::Broker;
+use super::{Broker, PATIENCE, resume_partitioned};
 use crate::support::{Sandbox, wait_until};
 
 type Mock = MockCluster<'static, DefaultProducerContext>;
@@ -74,8 +74,28 @@ fn a_topic_made_anew_stops_the_job_until_it_is_told_to_go_on() {
 
     new.produce(&[(0, "c", 1, 4)]);
     let advice = "--kafka auto.offset.reset=earliest";
-    sandbox.run(&command(&new)).fails(1, &["offset 2 of partition 0", "from 0 to 1", advice]);
+    sandbox.run(&command(&new)).fails(1, &["made anew", advice]);
     sandbox.start(&format!("{} {advice}", command(&new))).await_output(r#""op":"-","id":"b""#);
+}
+
+#[test]
+fn partitions_resume_at_another_process_count() {
+    resume_partitioned(&mock(), [2, 1]);
+}
+
+#[test]
+fn errors_name_the_true_offset_past_gaps() {
+    let broker = mock();
+    let producer: BaseProducer = broker.config().set("transactional.id", "t").create().unwrap();
+    producer.init_transactions(PATIENCE).unwrap();
+    for value in [r#"{"v":1}"#, r#"{"v":2}"#, "oops"] {
+        producer.begin_transaction().unwrap();
+        producer.send(BaseRecord::<(), _>::to("in").partition(1).payload(value)).unwrap();
+        producer.commit_transaction(PATIENCE).unwrap();
+    }
+    // Each transaction's marker takes an offset.
+    let command = format!("skyline {} -q 'v min'", broker.url("in"));
+    Sandbox::new().run(&command).fails(1, &["partition 1, offset 4:", "oops"]);
 }
 
 #[test]

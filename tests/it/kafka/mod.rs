@@ -9,7 +9,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
-use crate::support::wait_until;
+use crate::support::{Sandbox, wait_until};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -68,4 +68,30 @@ trait Broker {
         });
         received
     }
+}
+
+/// Partitions have their own watermarks, through a run and a resumed one of so many `processes`.
+fn resume_partitioned(broker: &impl Broker, processes: [usize; 2]) {
+    let sandbox = Sandbox::new();
+    let command = format!(
+        "skyline {} -q 'v min' --time t --window 1h --partitioned --checkpoint saved -o out.jsonl",
+        broker.url("in")
+    );
+    let mut summaries = Vec::new();
+    let stages = [
+        (processes[0], [(0, "a", 10, 5), (0, "x", 30, 9), (1, "b", 11, 4), (1, "y", 12, 9)], "b"),
+        (processes[1], [(1, "c", 13, 3), (1, "d", 14, 2), (1, "z", 20, 9), (1, "w", 20, 9)], "d"),
+    ];
+    for (processes, readings, last) in stages {
+        broker.produce(&readings);
+        let processes = sandbox.start_cluster(&vec![&command; processes]);
+        wait_until(last, || {
+            sandbox.read("out.jsonl").contains(&format!("\"op\":\"+\",\"id\":\"{last}\""))
+        });
+        processes[0].signal("TERM");
+        summaries
+            .extend(processes.into_iter().map(|process| process.wait().fails(143, &[]).stderr));
+    }
+    assert_eq!(sandbox.read("out.jsonl").matches("arrived").count(), 4);
+    assert!(!summaries.concat().contains("late"), "{summaries:?}");
 }

@@ -1,13 +1,14 @@
 //! Against tansu, a real broker, which `.ci/kafka` installs. It is found at `$TANSU`, or on the path.
 
-use std::net::TcpStream;
+use std::io::Write;
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
 use rdkafka::consumer::Consumer;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::{Broker, PATIENCE};
+use super::{Broker, PATIENCE, resume_partitioned};
 use crate::support::{Output, Running, Sandbox, free_address, wait_until};
 
 /// 2024-01-01T00:00:00Z, in milliseconds.
@@ -39,13 +40,16 @@ impl Tansu {
         Tansu { address, _process: process }
     }
 
-    fn new() -> Tansu {
+    /// A consumer of several of its partitions can stall while one of them has nothing new.
+    fn new(partitions: usize) -> Tansu {
         let broker = Tansu::start("");
         for topic in ["in", "out"] {
             let address = &broker.address;
-            tansu(&format!("topic create {topic} --partitions 2 --broker tcp://{address}"))
-                .finish()
-                .ok();
+            tansu(&format!(
+                "topic create {topic} --partitions {partitions} --broker tcp://{address}"
+            ))
+            .finish()
+            .ok();
         }
         broker
     }
@@ -62,7 +66,7 @@ impl Tansu {
 
 #[test]
 fn a_job_reads_a_topic_and_writes_to_one() {
-    let (broker, sandbox) = (Tansu::new(), Sandbox::new());
+    let (broker, sandbox) = (Tansu::new(1), Sandbox::new());
     broker.produce(&[(0, "a", 1, 5), (0, "b", 2, 4)]);
     let (input, output) = (broker.url("in"), broker.url("out"));
     let _job =
@@ -71,34 +75,13 @@ fn a_job_reads_a_topic_and_writes_to_one() {
 }
 
 #[test]
-fn partitions_have_their_own_watermarks_and_resume_at_another_process_count() {
-    let (broker, sandbox) = (Tansu::new(), Sandbox::new());
-    let command = format!(
-        "skyline {} -q 'v min' --time t --window 1h --partitioned --checkpoint saved -o out.jsonl",
-        broker.url("in")
-    );
-    let mut summaries = Vec::new();
-    let stages = [
-        (2, [(0, "a", 10, 5), (0, "x", 30, 9), (1, "b", 11, 4), (1, "y", 12, 9)], "b"),
-        (1, [(1, "c", 13, 3), (1, "d", 14, 2), (1, "z", 20, 9), (1, "w", 20, 9)], "d"),
-    ];
-    for (processes, readings, last) in stages {
-        broker.produce(&readings);
-        let processes = sandbox.start_cluster(&vec![&command; processes]);
-        wait_until(last, || {
-            sandbox.read("out.jsonl").contains(&format!("\"op\":\"+\",\"id\":\"{last}\""))
-        });
-        processes[0].signal("TERM");
-        summaries
-            .extend(processes.into_iter().map(|process| process.wait().fails(143, &[]).stderr));
-    }
-    assert_eq!(sandbox.read("out.jsonl").matches("arrived").count(), 4);
-    assert!(!summaries.concat().contains("late"), "{summaries:?}");
+fn each_process_resumes_its_own_partition() {
+    resume_partitioned(&Tansu::new(2), [2, 2]);
 }
 
 #[test]
 fn messages_offer_their_time_and_key_unless_they_have_such_fields() {
-    let (broker, sandbox) = (Tansu::new(), Sandbox::new());
+    let (broker, sandbox) = (Tansu::new(1), Sandbox::new());
     broker.send(&[
         (0, NEW_YEAR, b"007", Some(r#"{"v":3}"#)),
         (0, NEW_YEAR + 1500, b"\0\xff", Some(r#"{"v":2}"#)),
@@ -124,13 +107,13 @@ fn a_tombstone_retracts_its_key_or_is_passed_over() {
     ]);
     let lines = values(["1,10", "2,20", "0,40", "9,90"]);
     for (format, [a, b, c, d]) in [("", json), ("--columns v,t", lines)] {
-        let (broker, sandbox) = (Tansu::new(), Sandbox::new());
+        let (broker, sandbox) = (Tansu::new(1), Sandbox::new());
         let sent = [("z", None), ("a", a), ("b", b), ("a", None), ("", None), ("c", c), ("d", d)];
         let times = (0..).map(|second| NEW_YEAR + 1000 * second);
         let sent =
             sent.iter().zip(times).map(|(&(key, value), time)| (0, time, key.as_bytes(), value));
         broker.send(&sent.collect::<Vec<_>>());
-        let timed = "--window 1h --every 1s --idle-timeout 1s";
+        let timed = "--window 1h --slide 1s --idle-timeout 1s";
         let cases = [
             ("--chunk 1".to_owned(), "+ a, - a, + b, - b, + c"),
             ("--chunk 1 --block-size 1".to_owned(), "+ a, - a, + b, - b, + c"),
@@ -151,8 +134,10 @@ fn a_tombstone_retracts_its_key_or_is_passed_over() {
 
 #[test]
 fn a_job_that_starts_at_the_newest_resumes_from_there_and_tells_its_group() {
-    let (broker, sandbox) = (Tansu::new(), Sandbox::new());
-    broker.produce(&[(0, "old", 1, 1), (0, "older", 1, 0)]);
+    let (broker, sandbox) = (Tansu::new(1), Sandbox::new());
+    // One at a time, as tansu takes the start of the last batch for the end of a partition.
+    broker.produce(&[(0, "older", 1, 0)]);
+    broker.produce(&[(0, "old", 1, 1)]);
     let await_commit = |offset| {
         let (consumer, mut list) = (broker.consumer("watched"), TopicPartitionList::new());
         list.add_partition("in", 0);
@@ -175,40 +160,34 @@ fn a_job_that_starts_at_the_newest_resumes_from_there_and_tells_its_group() {
 
 #[test]
 fn bad_messages_name_their_offset_and_spoil_no_other() {
-    let (broker, sandbox) = (Tansu::new(), Sandbox::new());
+    let (broker, sandbox) = (Tansu::new(1), Sandbox::new());
     let values = ["a,5", "\0\0\0\0\x07framed", "\"open,1", "b,4", "shut\",2", "c,1"];
-    broker.send(&values.map(|value| (1, NEW_YEAR, &b""[..], Some(value))));
+    broker.send(&values.map(|value| (0, NEW_YEAR, &b""[..], Some(value))));
     let command = format!("skyline {} -q 'v min' --columns id,v", broker.url("in"));
-    sandbox.run(&command).fails(1, &["partition 1, offset 1", "schema registry"]);
+    sandbox.run(&command).fails(1, &["partition 0, offset 1", "schema registry"]);
     sandbox.run(&format!("{command} --by _kye")).fails(2, &["no column", "_key"]);
     let output = broker.run(&sandbox, "--columns id,v --on-error skip --chunk 1", r#""id":"c""#);
     assert!(output.says(&["6 rows read, 2 skipped"]).stdout.contains(r#""id":"b""#));
 }
 
 #[test]
-fn offsets_in_errors_are_true_across_a_transaction() {
-    let broker = Tansu::new();
-    let producer: BaseProducer = broker.config().set("transactional.id", "t").create().unwrap();
-    producer.init_transactions(PATIENCE).unwrap();
-    for value in [r#"{"v":1}"#, r#"{"v":2}"#, "oops"] {
-        producer.begin_transaction().unwrap();
-        producer.send(BaseRecord::<(), _>::to("in").partition(0).payload(value)).unwrap();
-        producer.commit_transaction(PATIENCE).unwrap();
-    }
-    // Each transaction's marker takes an offset.
-    Sandbox::new()
-        .run(&format!("skyline {} -q 'v min'", broker.url("in")))
-        .fails(1, &["offset 4:", "oops"]);
-}
-
-#[test]
 fn a_failed_handshake_keeps_its_cause_and_hides_the_password() {
     let (broker, sandbox) = (Tansu::start("--authentication"), Sandbox::with("in.csv", "v\n1\n"));
-    let login =
-        "--kafka sasl.username=somebody --kafka sasl.password=hunter2 --kafka sasl.mechanism";
-    for ends in [broker.url("in"), format!("in.csv -o {}", broker.url("out"))] {
-        for (protocol, cause) in [("sasl_plaintext", "SASL"), ("sasl_ssl", "SSL")] {
-            let flags = format!("{login}=SCRAM-SHA-256 --kafka security.protocol={protocol}");
+    // tansu has no TLS, so this stands for a port that speaks something else.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let plain = format!("kafka://{}/in", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let answer = |mut stream: TcpStream| stream.write_all(b"no TLS here").map(|()| stream);
+        listener.incoming().flatten().map(answer).collect::<Vec<_>>()
+    });
+    let login = "--kafka sasl.username=somebody --kafka sasl.password=hunter2 --kafka sasl.mechanism=SCRAM-SHA-256";
+    let cases = [
+        (broker.url("in"), "sasl_plaintext", "unknown-user"),
+        (plain, "sasl_ssl", "wrong version number"),
+    ];
+    for (url, protocol, cause) in cases {
+        for ends in [url.clone(), format!("in.csv -o {url}")] {
+            let flags = format!("{login} --kafka security.protocol={protocol}");
             let output = sandbox.run(&format!("skyline {ends} -q 'v min' -v {flags}"));
             assert!(!output.fails(1, &[cause]).stderr.contains("hunter2"));
         }
