@@ -310,7 +310,16 @@ impl Cutter {
         let bytes = std::mem::replace(&mut self.pending, rest);
         let first_line = self.line;
         self.line += count_lines(&bytes);
-        Block { origin, bytes, first_line, unterminated, opens, split: 0, arrival: None }
+        Block {
+            origin,
+            bytes,
+            first_line,
+            unterminated,
+            opens,
+            split: 0,
+            arrival: None,
+            envelopes: Vec::new(),
+        }
     }
 }
 
