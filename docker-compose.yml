@@ -10,7 +10,8 @@ x-node: &node
   read_only: true
   cap_drop: [ALL]
   environment:
-    # The default is fit only for this private network. Set your own for real hosts.
+    # Encrypts the traffic between the processes. The default is public, and so fit only for this
+    # private network. For real hosts: export SKYSTREAM_SECRET=$(openssl rand -hex 32)
     SKYSTREAM_SECRET: ${SKYSTREAM_SECRET:-example-only}
 
 services:

@@ -1,11 +1,11 @@
-//! Job files.
+//! Job files. No error repeats a line or a value, since any may hold a password.
 
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::job::Job;
-use crate::model::{Error, inert, nearest, quoted, require};
+use crate::model::{Error, inert, nearest, require};
 use crate::source::input::{decode, open_file};
 
 /// The longest job file or host file.
@@ -19,19 +19,24 @@ impl Job {
     /// If the text is not TOML, or has an unknown key or a value of the wrong kind.
     pub fn from_toml(text: &str) -> Result<Job, Error> {
         let fault = |start: usize, cause: &str| {
-            let number =
-                1 + memchr::memchr_iter(b'\n', text.as_bytes()).filter(|&at| at < start).count();
-            let line = text.lines().nth(number - 1).unwrap_or_default().trim();
-            Error::usage(format!("{}{} in {}", inert(cause), hint(line), quoted(line)))
-                .on_line(number as u64)
+            let before = &text[..text.floor_char_boundary(start)];
+            let number = 1 + before.matches('\n').count();
+            let line = text.lines().nth(number - 1).unwrap_or_default();
+            Error::usage(format!("{}{}", inert(cause), hint(line))).on_line(number as u64)
         };
-        let options: BTreeMap<toml::Spanned<String>, toml::Value> = toml::from_str(text)
-            .map_err(|error| fault(error.span().map_or(0, |span| span.start), error.message()))?;
+        let malformed = |error: toml::de::Error| {
+            let start = error.span().map_or(0, |span| span.start);
+            let before = text[..text.floor_char_boundary(start)].chars().rev();
+            let column = 1 + before.take_while(|&character| character != '\n').count();
+            fault(start, &format!("at column {column}: {}", without_value(&error)))
+        };
+        let options: BTreeMap<toml::Spanned<String>, toml::Value> =
+            toml::from_str(text).map_err(malformed)?;
         // One at a time, since an error in the whole would not say which key it is about.
         for (key, value) in &options {
             check_option(key.get_ref(), value).map_err(|cause| fault(key.span().start, &cause))?;
         }
-        toml::from_str(text).map_err(|error| Error::usage(inert(error.message())))
+        toml::from_str(text).map_err(|error| Error::usage(inert(without_value(&error))))
     }
 
     /// Reads a job file. Its paths are relative to the file.
@@ -67,7 +72,7 @@ pub(super) fn read_small(path: &Path) -> Result<String, Error> {
 }
 
 /// Says what is wrong with one key of a job file and its value, if anything.
-pub(super) fn check_option(key: &str, value: &toml::Value) -> Result<(), String> {
+fn check_option(key: &str, value: &toml::Value) -> Result<(), String> {
     let known = serde_json::to_value(Job::default()).unwrap_or_default();
     if known.get(key).is_none() && key != "input" {
         let keys = known.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
@@ -75,10 +80,24 @@ pub(super) fn check_option(key: &str, value: &toml::Value) -> Result<(), String>
             .map_or("keys are the flags' long names".to_owned(), |key| {
                 format!("did you mean `{key}`?")
             });
-        return Err(format!("unknown key `{key}` ({advice})"));
+        // What does not look like a flag's name may be a value in the wrong place.
+        let is_name =
+            key.chars().all(|letter| letter.is_ascii_lowercase() || "-_".contains(letter));
+        let name = if is_name { format!(" `{key}`") } else { String::new() };
+        return Err(format!("unknown key{name} ({advice})"));
     }
     let table = toml::Table::from_iter([(key.to_owned(), value.clone())]);
-    table.try_into::<Job>().map(drop).map_err(|error| error.message().to_owned())
+    table.try_into::<Job>().map(drop).map_err(|error| format!("`{key}`: {}", without_value(&error)))
+}
+
+/// An error's message, less the value that serde puts before what it expected.
+fn without_value(error: &toml::de::Error) -> &str {
+    let message = error.message();
+    let has_value = ["invalid type", "invalid value", "unknown variant"];
+    match message.rfind("expected ") {
+        Some(at) if has_value.iter().any(|start| message.starts_with(start)) => &message[at..],
+        _ => message,
+    }
 }
 
 fn hint(line: &str) -> &'static str {
@@ -87,7 +106,7 @@ fn hint(line: &str) -> &'static str {
             " (type straight quotes, not curly ones)"
         }
         _ if line.contains('\u{a0}') => " (the line has a no-break space)",
-        _ if line.contains('\\') => " (a path with backslashes goes in single quotes)",
+        _ if line.contains('\\') => " (text with backslashes goes in single quotes)",
         _ => "",
     }
 }

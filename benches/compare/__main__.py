@@ -15,6 +15,7 @@ import against  # noqa: E402
 import jobs  # noqa: E402
 import kernels  # noqa: E402
 import page  # noqa: E402
+import peers  # noqa: E402
 import results  # noqa: E402
 import saved  # noqa: E402
 from harness import CORES, DATA, hardware  # noqa: E402
@@ -32,6 +33,7 @@ SECTIONS = {
     "workers": jobs.workers,
     "scaling": jobs.scaling,
     "streams": jobs.streams,
+    "peers": peers.table,
     "page": page.table,
     "lattice": kernels.lattice,
     "kernels": kernels.others,

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::TcpStream;
 
-use crate::support::{HOTELS, Running, Sandbox, wait_until};
+use crate::support::{HOTELS, Running, Sandbox, free_address, wait_until};
 
 const JOB: &str = "skyline h.csv -q 'distance min, price min' --to jsonl";
 
@@ -20,9 +20,25 @@ fn strangers_are_ignored_and_only_process_0_needs_the_input() {
     wait_until("the port", || TcpStream::connect(&hosts[0]).is_ok());
     let _silent = TcpStream::connect(&hosts[0]).unwrap();
     TcpStream::connect(&hosts[0]).unwrap().write_all(b"GET /health HTTP/1.1\r\n\r\n").unwrap();
-    start(&format!("{JOB} -p 1"), "wrong").finish().fails(3, &["SKYSTREAM_SECRET"]);
+    for (secret, phrase) in [("wrong", "another SKYSTREAM_SECRET"), ("", "this process has none")] {
+        start(&format!("{JOB} -p 1"), secret).finish().fails(3, &[phrase]);
+    }
     start(&format!("{} -p 1", JOB.replace("h.csv", "absent.csv")), "right").finish().ok();
     assert_eq!(first.finish().ids(), "p1 p6 p11");
+}
+
+#[test]
+fn a_cluster_beyond_loopback_warns_without_a_secret() {
+    let sandbox = Sandbox::with("h.csv", HOTELS);
+    // Process 0 calls no one, so the name is never looked up.
+    for (peer, secret, warns) in
+        [("peer.invalid", "", true), ("peer.invalid", "s", false), ("localhost", "", false)]
+    {
+        sandbox.write("hosts.txt", format!("{}\n{peer}:1", free_address()));
+        let mut command = sandbox.command(&format!("{JOB} -h hosts.txt --connect-timeout 1ms"));
+        let output = Running::new(command.env("SKYSTREAM_SECRET", secret)).finish().fails(3, &[]);
+        assert_eq!(output.stderr.contains("without SKYSTREAM_SECRET"), warns, "{}", output.stderr);
+    }
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod operators;
 mod oracle;
 mod output;
 mod parquet;
+mod peers;
 mod plot;
 mod properties;
 mod query;

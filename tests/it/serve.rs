@@ -2,10 +2,11 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Sandbox, free_address, wait_until};
+use crate::support::{Running, Sandbox, free_address, wait_until};
 
 fn request(address: &str, line: &str, host: &str) -> String {
     let mut response = String::new();
@@ -27,7 +28,7 @@ fn the_result_and_metrics_are_served_read_only_to_known_hosts() {
             .contains("\"total\":1,\"rows\":[{\"id\":\"b\"")
     });
     assert!(
-        request(&address, "GET /metrics", &address).contains("\nskystream_rows_read_total 2\n")
+        request(&address, "GET /metrics", "node0:8080").contains("\nskystream_rows_read_total 2\n")
     );
     assert!(request(&address, "GET /result", "rebound.example").starts_with("HTTP/1.1 403"));
     assert!(request(&address, "POST /result", "localhost").starts_with("HTTP/1.1 405"));
@@ -36,6 +37,44 @@ fn the_result_and_metrics_are_served_read_only_to_known_hosts() {
     write!(stalled, "GET /events HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
     job.send("c,0\n");
     assert_eq!(job.finish().ok().says(&[&format!("http://{address}/")]).stdout, "id,v\nc,0\n");
+}
+
+#[test]
+fn a_crowd_of_connections_neither_ends_the_job_nor_keeps_others_out() {
+    let (sandbox, address) = (Sandbox::with("t.csv", "id,v\na,2\n"), free_address());
+    let line = format!(
+        "ulimit -n 64; exec \"$0\" skyline t.csv -q 'v min' --follow -w 1 --emit changes -o out.jsonl --checkpoint saved --checkpoint-every 10ms --serve {address}"
+    );
+    let mut command = Command::new("sh");
+    command.args(["-c", &line, env!("CARGO_BIN_EXE_skystream")]).current_dir(sandbox.path(""));
+    let job = Running::new(&mut command);
+    let has_read = |rows: usize| {
+        let line = format!("\nskystream_rows_read_total {rows}\n");
+        wait_until("the rows", || {
+            assert!(!job.stderr().contains("error"), "{}", job.stderr());
+            request(&address, "GET /metrics", "node0").contains(&line)
+        })
+    };
+    let connect = |text: &str| {
+        let mut socket = TcpStream::connect(&address).unwrap();
+        socket.write_all(text.as_bytes()).unwrap();
+        socket
+    };
+    has_read(1);
+    let events = "GET /events HTTP/1.1\r\nHost: localhost\r\n\r\n";
+    let mut viewer = BufReader::new(connect(events)).lines().map(Result::unwrap);
+    assert!(viewer.any(|line| line.starts_with("data: ")));
+
+    let _silent = ["", "GET / HTTP/1.1\r\nHo"].map(|text| [text; 50].map(connect));
+    sandbox.append("t.csv", "newcomer,1\n");
+    has_read(2);
+    assert!(viewer.any(|line| line.contains("newcomer")));
+
+    let _stalled = [events; 100].map(connect);
+    sandbox.append("t.csv", "c,0\n");
+    has_read(3);
+    job.signal("TERM");
+    job.wait().fails(143, &["3 rows read"]);
 }
 
 /// The sentences of the first scene, oldest first, once a job has read all `rows`.

@@ -63,6 +63,36 @@ fn job_files_have_paths_of_their_own_and_yield_to_flags() {
 }
 
 #[test]
+fn errors_repeat_no_password() {
+    let cases = [
+        ("kafka = ['sasl.password=hunter2'", "line 1: at column 33: unclosed array"),
+        ("kafka = [\n  'a=b'\n  'sasl.password=hunter2',\n]", "line 3: at column 3"),
+        ("kafka = sasl.password=hunter2", "line 1: at column"),
+        ("kafka = “sasl.password=hunter2”", "curly"),
+        ("kafka = \"sasl.password=\\hunter2\"", "single quotes"),
+        ("kafka = [['sasl.password=hunter2']]", "`kafka`: expected a single value"),
+        ("kafka = 'a=b'\nkafka = 'sasl.password=hunter2'", "line 2: at column 1: duplicate key"),
+        ("[kafka]\n'sasl.password' = 'hunter2'", "`kafka`: expected a single value"),
+        ("kafak = 'sasl.password=hunter2'", "did you mean `kafka`"),
+        ("'sasl.password=hunter2' = 1", "line 1: unknown key ("),
+        ("password = 22222222222222222222222222", "line 1: at column 12"),
+        ("follow = 'hunter2'", "`follow`: expected a boolean"),
+        ("format = 'hunter2'", "`format`: expected one of"),
+        ("window = 1 # hunter2", "`window`: a duration"),
+    ];
+    let sandbox = Sandbox::with("h.csv", HOTELS);
+    for (text, phrase) in cases {
+        sandbox.write("job.toml", text);
+        let said = sandbox.run("run job.toml").fails(2, &[phrase]).stderr;
+        assert!(!said.contains("unter2") && !said.contains("2222"), "{said}");
+    }
+    for flags in ["--kafak=p=hunter2", "--kafak p=hunter2", "--kafka hunter2 --band x"] {
+        let said = sandbox.run(&format!("skyline h.csv {flags}")).fails(2, &[]).stderr;
+        assert!(!said.contains("hunter2"), "{said}");
+    }
+}
+
+#[test]
 fn generated_rows_are_seeded_and_have_their_distribution() {
     let sandbox = Sandbox::new();
     let generate = |flags: &str| sandbox.run(&format!("generate {flags}")).ok().stdout;

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant};
 
+use super::frames::{Connection, cause_of};
 use super::handshake::{Refusal, shake};
 use super::membership::Membership;
 use crate::model::Error;
@@ -19,11 +20,11 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_HANDSHAKES: usize = 256;
 
 /// For each process but this one, its data and control connections.
-pub type Pairs = Vec<Option<[TcpStream; 2]>>;
+pub type Pairs = Vec<Option<[Connection; 2]>>;
 
 enum Attempt {
     /// The peer, which of the two connections this is, and its socket.
-    Connected(usize, usize, TcpStream),
+    Connected(usize, usize, Box<Connection>),
     /// Why a peer is not there yet.
     Obstacle(String),
     Fatal(String),
@@ -69,7 +70,7 @@ pub fn connect(
     std::thread::spawn(move || answer(&connector, &listener));
 
     let (started, timeout) = (Instant::now(), membership.connect_timeout);
-    let mut sockets: Vec<[Option<TcpStream>; 2]> =
+    let mut sockets: Vec<[Option<Connection>; 2]> =
         membership.hosts.iter().map(|_| [None, None]).collect();
     let mut obstacle = "check that it was started, and that its port is open".to_owned();
     loop {
@@ -94,7 +95,7 @@ pub fn connect(
         match attempts.recv_timeout(RETRY) {
             // A peer that has restarted in the meantime replaces its old connections.
             Ok(Attempt::Connected(peer, channel, socket)) => {
-                sockets[peer][channel % 2] = Some(socket)
+                sockets[peer][channel % 2] = Some(*socket)
             }
             Ok(Attempt::Obstacle(cause)) => obstacle = cause,
             Ok(Attempt::Fatal(cause)) => return Err(Error::cluster(cause)),
@@ -117,13 +118,17 @@ fn listen(membership: &Membership) -> Result<TcpListener, Error> {
     };
     let listener = TcpListener::bind(&address).map_err(cannot)?;
     listener.set_nonblocking(true).map_err(cannot)?;
-    let is_local = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
-    if !is_local && membership.secret.is_none() {
+    if membership.secret.is_none() && !membership.hosts.iter().all(|host| is_loopback(host)) {
         tracing::warn!(
-            "listening on {address} without SKYSTREAM_SECRET: anyone who can reach this port can join the job"
+            "this cluster reaches beyond loopback without SKYSTREAM_SECRET: anyone on the network can read its rows or join it; set the same secret on every host"
         );
     }
     Ok(listener)
+}
+
+fn is_loopback(host: &str) -> bool {
+    host.starts_with("localhost:")
+        || host.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback())
 }
 
 /// Connects to the first of a host's addresses that answers, or fails as the first one did.
@@ -137,20 +142,23 @@ fn dial(host: &str) -> io::Result<TcpStream> {
 fn call(Connector { membership, attempts, settled, .. }: &Connector, peer: usize) {
     let (host, name) = (&membership.hosts[peer], membership.name(peer));
     let open = |channel| {
-        let mut socket = dial(host).map_err(|error| Attempt::Obstacle(error.to_string()))?;
-        Err(match shake(&mut socket, membership, Some(channel)) {
-            Ok((other, _)) if other == peer => {
-                return Ok(Attempt::Connected(peer, channel, socket));
+        let socket = dial(host).map_err(|error| Attempt::Obstacle(error.to_string()))?;
+        Err(match shake(socket, membership, Some(channel)) {
+            Ok((other, _, socket)) if other == peer => {
+                return Ok(Attempt::Connected(peer, channel, socket.into()));
             }
-            Ok((other, _)) => Attempt::Fatal(format!(
+            Ok((other, ..)) => Attempt::Fatal(format!(
                 "process {other} answers in place of {name}; every process needs the same host file"
             )),
             Err(Refusal::Stray) => Attempt::Obstacle(
                 "something answers there, but not a skystream process that is starting".to_owned(),
             ),
-            Err(Refusal::Secret) => Attempt::Fatal(format!(
-                "{name} has another SKYSTREAM_SECRET; set the same on every host"
-            )),
+            Err(Refusal::Secret(what)) => {
+                Attempt::Fatal(format!("{name} has {what}; set the same on every host"))
+            }
+            Err(Refusal::Altered(error)) => {
+                Attempt::Fatal(format!("lost {name}: {}", cause_of(&error)))
+            }
             Err(Refusal::Mismatch(cause)) => Attempt::Fatal(cause),
         })
     };
@@ -167,7 +175,7 @@ fn answer(connector: &Arc<Connector>, listener: &TcpListener) {
     let Connector { settled, closed, .. } = &**connector;
     let in_progress = Arc::new(());
     while !closed.load(Ordering::Relaxed) {
-        let Ok((mut socket, from)) = listener.accept() else {
+        let Ok((socket, from)) = listener.accept() else {
             std::thread::sleep(RETRY / 4);
             continue;
         };
@@ -178,14 +186,16 @@ fn answer(connector: &Arc<Connector>, listener: &TcpListener) {
         std::thread::spawn(move || {
             let (membership, _permit) = (&connector.membership, permit);
             let callers = membership.process + 1..membership.hosts.len();
-            let attempt = match shake(&mut socket, membership, None) {
-                Ok((peer, channel)) if callers.contains(&peer) => {
-                    Attempt::Connected(peer, channel, socket)
+            // Whoever has not proved itself cannot end the job.
+            let turned_away = |cause: &str| {
+                Attempt::Obstacle(format!("a caller from {} was turned away: {cause}", from.ip()))
+            };
+            let attempt = match shake(socket, membership, None) {
+                Ok((peer, channel, socket)) if callers.contains(&peer) => {
+                    Attempt::Connected(peer, channel, socket.into())
                 }
-                Err(Refusal::Secret) => Attempt::Obstacle(format!(
-                    "a caller from {} was turned away for having another SKYSTREAM_SECRET",
-                    from.ip()
-                )),
+                Err(Refusal::Secret(what)) => turned_away(&format!("it has {what}")),
+                Err(Refusal::Altered(error)) => turned_away(cause_of(&error)),
                 Err(Refusal::Mismatch(cause)) => Attempt::Fatal(cause),
                 Ok(_) | Err(Refusal::Stray) => return,
             };

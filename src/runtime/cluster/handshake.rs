@@ -1,95 +1,98 @@
 //! Admits a peer, and checks that it runs the same job.
 //!
-//! Both ends send a greeting with a fresh nonce, then an HMAC of both greetings under the shared
-//! secret. The caller proves itself first, and the job's settings cross only after both have.
+//! Both ends say whether they have a secret. If so, a Noise handshake with it as the pre-shared key
+//! gives the keys for all that follows. The caller proves itself first.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
+use std::io::{self, ErrorKind};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use hmac::{Hmac, KeyInit, Mac};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
+use snow::StatelessTransportState;
 
+use super::frames::Connection;
 use super::membership::Membership;
 use crate::model::{first_difference, quoted};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The longest frames before and after admission.
-const MAX_GREETING: usize = 1 << 10;
-const MAX_TERMS: usize = 1 << 20;
+const PROTOCOL: &str = "Noise_NNpsk0_25519_AESGCM_SHA256";
+
+/// The first frame from each end, without a secret and with one.
+const GREETINGS: [&[u8]; 2] = [b"skystream open", b"skystream noise"];
+
+const MAX_INTRODUCTION: usize = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
-struct Greeting {
+struct Introduction {
     skystream: String,
-    nonce: [u8; 16],
     process: usize,
     /// Which of the pair's two connections this is.
     channel: usize,
+    terms: BTreeMap<String, String>,
 }
 
 /// Why a connection is not used.
 pub enum Refusal {
     /// It is not from skystream, or it broke.
     Stray,
-    /// The two ends have different secrets.
-    Secret,
+    /// The other end has no right to join, and what it has instead.
+    Secret(&'static str),
+    /// A frame failed authentication.
+    Altered(io::Error),
     /// The peer is one of ours, but cannot work with this process.
     Mismatch(String),
 }
 
 impl From<io::Error> for Refusal {
-    fn from(_: io::Error) -> Refusal {
-        Refusal::Stray
+    fn from(error: io::Error) -> Refusal {
+        match error.kind() {
+            ErrorKind::InvalidData => Refusal::Altered(error),
+            _ => Refusal::Stray,
+        }
     }
 }
 
-/// Shakes hands, as the caller on `channel` or else as the one called. Returns the peer's process
-/// and the channel.
+impl From<snow::Error> for Refusal {
+    fn from(error: snow::Error) -> Refusal {
+        Refusal::Mismatch(format!("cannot set up encryption: {error}"))
+    }
+}
+
+/// Shakes hands, as the caller on `channel` or else as the one called. Returns the peer's process,
+/// the channel and the connection.
 pub fn shake(
-    socket: &mut TcpStream,
+    socket: TcpStream,
     membership: &Membership,
     channel: Option<usize>,
-) -> Result<(usize, usize), Refusal> {
+) -> Result<(usize, usize, Connection), Refusal> {
     socket.set_nonblocking(false)?;
     socket.set_nodelay(true)?;
     socket.set_read_timeout(Some(TIMEOUT))?;
-    let own = Greeting {
-        skystream: env!("CARGO_PKG_VERSION").to_owned(),
-        nonce: rand::random(),
-        process: membership.process,
-        channel: channel.unwrap_or(0),
-    };
+    let mut connection = Connection::new(socket);
     let is_caller = channel.is_some();
-    if is_caller {
-        write_frame(socket, &own)?;
-    }
-    let theirs: Greeting = read_frame(socket, MAX_GREETING)?;
-    if !is_caller {
-        write_frame(socket, &own)?;
-    }
-    let (caller, called) = if is_caller { (&own, &theirs) } else { (&theirs, &own) };
-    let mac_of = |by_caller: bool| {
-        let key = membership.secret.as_deref().unwrap_or_default().as_bytes();
-        let mac = Hmac::<Sha256>::new_from_slice(key).map_err(io::Error::other)?;
-        io::Result::Ok(mac.chain_update(serde_json::to_vec(&(by_caller, caller, called))?))
-    };
-    let proof = mac_of(is_caller)?.finalize().into_bytes().to_vec();
-    if is_caller {
-        write_frame(socket, &proof)?;
-    }
-    let admitted =
-        mac_of(!is_caller)?.verify_slice(&read_frame::<Vec<u8>>(socket, MAX_GREETING)?).is_ok();
-    if !is_caller {
-        write_frame(socket, if admitted { &proof[..] } else { &[] })?;
-    }
-    if !admitted {
-        return Err(Refusal::Secret);
+    greet(&mut connection, membership.secret.is_some(), is_caller)?;
+    if let Some(secret) = &membership.secret {
+        let keys = agree_on_keys(&mut connection, secret, is_caller)?;
+        connection.seal(keys);
     }
 
+    let own = Introduction {
+        skystream: env!("CARGO_PKG_VERSION").to_owned(),
+        process: membership.process,
+        channel: channel.unwrap_or(0),
+        terms: terms(membership),
+    };
+    // Only this shows that the caller holds the keys, and has not replayed a handshake.
+    if is_caller {
+        connection.writer.send(&own)?;
+    }
+    let theirs: Introduction = connection.reader.receive(MAX_INTRODUCTION)?;
+    if !is_caller {
+        connection.writer.send(&own)?;
+    }
     let peer = theirs.process;
     if theirs.skystream != own.skystream {
         let version = quoted(&theirs.skystream);
@@ -98,16 +101,53 @@ pub fn shake(
             own.skystream
         )));
     }
-    let terms = terms(membership);
-    write_frame(socket, &terms)?;
-    let their_terms = read_frame(socket, MAX_TERMS)?;
-    if let Some([name, there, here]) = first_difference(&their_terms, &terms, |_, a, b| a == b) {
+    if let Some([name, there, here]) = first_difference(&theirs.terms, &own.terms, |_, a, b| a == b)
+    {
         return Err(Refusal::Mismatch(format!(
             "process {peer} differs in its {name}: {there} there, {here} here; every process needs the same command, but for -p"
         )));
     }
-    socket.set_read_timeout(None)?;
-    Ok((peer, caller.channel))
+    connection.reader.set_timeout(None)?;
+    Ok((peer, channel.unwrap_or(theirs.channel), connection))
+}
+
+fn greet(connection: &mut Connection, has_secret: bool, is_caller: bool) -> Result<(), Refusal> {
+    let own = GREETINGS[usize::from(has_secret)];
+    if is_caller {
+        connection.writer.frame(own)?;
+    }
+    let theirs = connection.reader.frame()?;
+    let theirs = GREETINGS.into_iter().find(|known| *known == theirs).ok_or(Refusal::Stray)?;
+    if !is_caller {
+        connection.writer.frame(own)?;
+    }
+    match has_secret {
+        _ if theirs == own => Ok(()),
+        true => Err(Refusal::Secret("no SKYSTREAM_SECRET, and this process has one")),
+        false => Err(Refusal::Secret("a SKYSTREAM_SECRET, and this process has none")),
+    }
+}
+
+fn agree_on_keys(
+    Connection { reader, writer }: &mut Connection,
+    secret: &str,
+    is_caller: bool,
+) -> Result<StatelessTransportState, Refusal> {
+    let key: [u8; 32] = Sha256::digest(secret).into();
+    let builder = snow::Builder::new(PROTOCOL.parse()?).prologue(GREETINGS[1])?.psk(0, &key)?;
+    let mut noise = if is_caller { builder.build_initiator() } else { builder.build_responder() }?;
+    let mut message = [0; 128];
+    while !noise.is_handshake_finished() {
+        if noise.is_my_turn() {
+            let length = noise.write_message(&[], &mut message)?;
+            writer.frame(&message[..length])?;
+        } else if noise.read_message(reader.frame()?, &mut message).is_err() {
+            // The other end cannot read this either, and so learns why it is turned away.
+            let _ = writer.frame(&[]);
+            return Err(Refusal::Secret("another SKYSTREAM_SECRET"));
+        }
+    }
+    Ok(noise.into_stateless_transport_mode()?)
 }
 
 fn terms(membership: &Membership) -> BTreeMap<String, String> {
@@ -119,22 +159,4 @@ fn terms(membership: &Membership) -> BTreeMap<String, String> {
     ];
     let job = membership.job.iter().map(|(name, value)| (format!("job's {name}"), value.clone()));
     shared.into_iter().chain(job).collect()
-}
-
-/// Writes a value as JSON after its length.
-pub fn write_frame(socket: &mut impl Write, value: &(impl Serialize + ?Sized)) -> io::Result<()> {
-    let json = serde_json::to_vec(value)?;
-    socket.write_all(&[&(json.len() as u32).to_be_bytes(), &json[..]].concat())
-}
-
-pub fn read_frame<T: DeserializeOwned>(socket: &mut impl Read, limit: usize) -> io::Result<T> {
-    let mut length = [0; 4];
-    socket.read_exact(&mut length)?;
-    let length = u32::from_be_bytes(length) as usize;
-    if length > limit {
-        return Err(io::ErrorKind::InvalidData.into());
-    }
-    let mut json = vec![0; length];
-    socket.read_exact(&mut json)?;
-    Ok(serde_json::from_slice(&json)?)
 }

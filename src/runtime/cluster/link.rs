@@ -1,76 +1,87 @@
 //! The socket that timely is given. Timely panics when a socket fails, so this one never does.
 
-use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpStream};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::Shutdown;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use timely::communication::allocator::zero_copy::stream::Stream;
 
+use super::frames::{Connection, FrameReader, FrameWriter, cause_of};
 use crate::model::Error;
 use crate::runtime::control::Control;
 
 /// How long the peer's own account of its leaving may take to arrive.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// The most bytes in one piece.
-const PIECE: usize = 1 << 16;
+/// What has crossed one data connection.
+#[derive(Default)]
+pub struct Traffic {
+    pub bytes_sent: AtomicU64,
+    pub frames_sent: AtomicU64,
+    /// The frame, from 1, for which the reader is waiting, or 0.
+    pub awaited: AtomicU64,
+}
 
-/// Sends timely's bytes in pieces, each after its length, and an empty piece at the end. That tells
-/// a peer that has finished from one that has died.
+/// Sends timely's bytes in frames, and an empty one at the end. That tells a peer that has
+/// finished from one that has died.
+#[derive(Clone)]
 pub struct DataLink {
-    socket: TcpStream,
+    reader: Arc<Mutex<FrameReader>>,
+    writer: Arc<Mutex<FrameWriter>>,
     peer: String,
     control: Arc<Control>,
-    sent: Arc<AtomicU64>,
-    /// The bytes left of the piece being read.
-    unread: usize,
+    traffic: Arc<Traffic>,
 }
 
 impl DataLink {
-    pub fn new(
-        socket: TcpStream,
+    pub(super) fn new(
+        Connection { reader, writer }: Connection,
         peer: String,
         control: Arc<Control>,
-        sent: Arc<AtomicU64>,
+        traffic: Arc<Traffic>,
     ) -> Self {
-        DataLink { socket, peer, control, sent, unread: 0 }
+        let (reader, writer) = (Arc::new(reader.into()), Arc::new(writer.into()));
+        DataLink { reader, writer, peer, control, traffic }
     }
 
     /// Ends the job, and keeps timely's thread from learning why.
-    fn lose(&self) -> ! {
-        self.control.wait(GRACE);
-        self.control.end(Err(Error::cluster(format!("lost {}: its connection closed", self.peer))));
+    fn lose(&self, error: &io::Error) -> ! {
+        if error.kind() != ErrorKind::InvalidData {
+            self.control.wait(GRACE);
+        }
+        self.control.end(Err(Error::cluster(format!("lost {}: {}", self.peer, cause_of(error)))));
         loop {
             std::thread::park();
         }
     }
 }
 
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Read for DataLink {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.unread == 0 {
-            let mut length = [0; 4];
-            self.socket.read_exact(&mut length).unwrap_or_else(|_| self.lose());
-            self.unread = u32::from_le_bytes(length) as usize;
-        }
-        let length = self.unread.min(buffer.len());
-        self.socket.read_exact(&mut buffer[..length]).unwrap_or_else(|_| self.lose());
-        self.unread -= length;
+        let mut reader = locked(&self.reader);
+        self.traffic.awaited.store(reader.frames + 1, Relaxed);
+        let length = reader.read(buffer).unwrap_or_else(|error| self.lose(&error));
+        self.traffic.awaited.store(0, Relaxed);
         Ok(length)
     }
 }
 
 impl Write for DataLink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let piece = &bytes[..bytes.len().min(PIECE)];
-        if !piece.is_empty() {
-            let framed = [&(piece.len() as u32).to_le_bytes(), piece].concat();
-            self.socket.write_all(&framed).unwrap_or_else(|_| self.lose());
-            self.sent.fetch_add(framed.len() as u64, Ordering::Relaxed);
+        if bytes.is_empty() {
+            return Ok(0);
         }
-        Ok(piece.len())
+        let mut writer = locked(&self.writer);
+        let length = writer.frame(bytes).unwrap_or_else(|error| self.lose(&error));
+        self.traffic.frames_sent.store(writer.frames, Relaxed);
+        self.traffic.bytes_sent.store(writer.bytes, Relaxed);
+        Ok(length)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -80,17 +91,18 @@ impl Write for DataLink {
 
 impl Stream for DataLink {
     fn try_clone(&self) -> io::Result<DataLink> {
-        let socket = self.socket.try_clone()?;
-        Ok(DataLink::new(socket, self.peer.clone(), self.control.clone(), self.sent.clone()))
+        Ok(self.clone())
     }
 
     fn set_nonblocking(&self, nonblocking: bool) -> io::Result<()> {
-        self.socket.set_nonblocking(nonblocking)
+        locked(&self.writer).socket.set_nonblocking(nonblocking)
     }
 
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        let mut writer = locked(&self.writer);
         // A peer that has gone needs no telling.
-        let _ = (&self.socket).write_all(&[0; 4]).and_then(|()| self.socket.shutdown(how));
+        let _ = writer.frame(&[]).and_then(|_| writer.socket.shutdown(how));
+        self.traffic.frames_sent.store(writer.frames, Relaxed);
         Ok(())
     }
 }

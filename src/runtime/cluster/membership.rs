@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// This process's place in a cluster.
-#[derive(Clone, Debug)]
+/// This process's place in a cluster. It is not `Debug`, since it holds the secret.
+#[derive(Clone)]
 pub struct Membership {
     /// The address of each process.
     pub hosts: Vec<String>,

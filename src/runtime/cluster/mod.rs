@@ -4,17 +4,17 @@
 //! for leaving, so that a busy process is never taken for a dead one, nor an error for a crash.
 
 mod connect;
+mod frames;
 mod handshake;
 mod link;
 pub mod membership;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind::{TimedOut, WouldBlock};
-use std::net::TcpStream;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -23,19 +23,21 @@ use crate::model::{Error, ErrorKind};
 use crate::source::position::Position;
 
 use connect::OpenPort;
-use handshake::{read_frame, write_frame};
+use frames::{Connection, FrameReader, FrameWriter, cause_of};
 pub use link::DataLink;
+use link::{Traffic, locked};
 use membership::Membership;
 
 /// How long a leaving process waits for the others to hear why.
 const LEAVING_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// The longest frame from an admitted peer.
-const MAX_FRAME: usize = 16 << 20;
+/// The longest message from an admitted peer.
+const MAX_MESSAGE: usize = 16 << 20;
 
 #[derive(Serialize, Deserialize)]
 enum ControlMessage {
-    Heartbeat,
+    /// With the number of frames sent on the data connection.
+    Heartbeat(u64),
     /// From process 0: where the receiver's own inputs resume.
     Start(Position),
     Signal(usize),
@@ -43,19 +45,21 @@ enum ControlMessage {
     Leaving(Ending),
 }
 
-/// The control connection to each peer.
-type ControlSockets = BTreeMap<usize, Mutex<TcpStream>>;
+/// The control connection to a peer, and what has crossed the other one.
+struct Peer {
+    writer: Mutex<FrameWriter>,
+    traffic: Arc<Traffic>,
+}
 
 /// A connected cluster.
 pub struct Cluster {
     pub(super) process: usize,
     /// The sockets for timely, by process.
     pub(super) data_links: Vec<Option<DataLink>>,
-    sockets: Arc<ControlSockets>,
+    peers: Arc<BTreeMap<usize, Peer>>,
     starts: Receiver<Position>,
     /// Disconnects once every peer has left or been lost.
     listeners: Receiver<()>,
-    traffic: Arc<AtomicU64>,
     _open_port: OpenPort,
 }
 
@@ -67,44 +71,47 @@ impl Cluster {
         };
         let (start_sender, starts) = channel();
         let (listening, listeners) = channel();
-        let traffic = Arc::new(AtomicU64::new(0));
-        let (mut data_links, mut sockets) = (Vec::new(), ControlSockets::new());
+        let (mut data_links, mut peers) = (Vec::new(), BTreeMap::new());
         for (peer, pair) in pairs.into_iter().enumerate() {
-            let Some([data, socket]) = pair else {
+            let Some([data, Connection { reader, writer }]) = pair else {
                 data_links.push(None);
                 continue;
             };
             let (name, timeout) = (membership.name(peer), membership.peer_timeout);
             let lost = |error| Error::cluster(format!("lost {name}: {error}"));
             // A little under the timeout, so that the process has ended when that is up.
-            socket.set_read_timeout(Some(timeout.mul_f64(0.9))).map_err(lost)?;
-            socket.set_write_timeout(Some(LEAVING_TIMEOUT)).map_err(lost)?;
-            let reader = socket.try_clone().map_err(lost)?;
-            sockets.insert(peer, Mutex::new(socket));
+            reader.set_timeout(Some(timeout.mul_f64(0.9))).map_err(lost)?;
+            writer.socket.set_write_timeout(Some(LEAVING_TIMEOUT)).map_err(lost)?;
+            let traffic = Arc::new(Traffic::default());
+            peers.insert(peer, Peer { writer: Mutex::new(writer), traffic: traffic.clone() });
             data_links.push(Some(DataLink::new(data, name, control.clone(), traffic.clone())));
             let (membership, control) = (membership.clone(), control.clone());
             let (starts, listening) = (start_sender.clone(), listening.clone());
             std::thread::spawn(move || {
-                listen(reader, peer, &membership, &control, &starts);
+                listen(reader, peer, &membership, &control, &starts, &traffic);
                 drop(listening);
             });
         }
-        let sockets = Arc::new(sockets);
-        let (peers, control) = (sockets.clone(), control.clone());
+        let peers = Arc::new(peers);
+        let (hearers, control) = (peers.clone(), control.clone());
         let interval = (membership.peer_timeout / 5).min(Duration::from_secs(1));
         std::thread::spawn(move || {
             while control.wait(interval).is_none() {
-                peers.values().for_each(|socket| send(socket, &ControlMessage::Heartbeat));
+                for peer in hearers.values() {
+                    peer.send(&ControlMessage::Heartbeat(
+                        peer.traffic.frames_sent.load(Ordering::Relaxed),
+                    ));
+                }
             }
         });
         let process = membership.process;
-        Ok(Some(Cluster { process, data_links, sockets, starts, listeners, traffic, _open_port }))
+        Ok(Some(Cluster { process, data_links, peers, starts, listeners, _open_port }))
     }
 
     /// On process 0: tells each process where its inputs resume.
     pub fn announce(&self, position: impl Fn(usize) -> Position) {
-        for (&peer, socket) in self.sockets.iter() {
-            send(socket, &ControlMessage::Start(position(peer)));
+        for (&process, peer) in self.peers.iter() {
+            peer.send(&ControlMessage::Start(position(process)));
         }
     }
 
@@ -122,16 +129,17 @@ impl Cluster {
 
     /// Passes a signal on to process 0, which stops the job in good order.
     pub fn relay_signal(&self, signal: usize) {
-        if let Some(socket) = self.sockets.get(&0) {
-            send(socket, &ControlMessage::Signal(signal));
+        if let Some(peer) = self.peers.get(&0) {
+            peer.send(&ControlMessage::Signal(signal));
         }
     }
 
     /// Tells the others how the job ended here.
     pub fn leave(self, ending: &Ending) {
         let message = ControlMessage::Leaving(ending.clone());
-        self.sockets.values().for_each(|socket| send(socket, &message));
-        tracing::debug!(bytes_sent = self.traffic.load(Ordering::Relaxed), "left the cluster");
+        self.peers.values().for_each(|peer| peer.send(&message));
+        let sent = self.peers.values().map(|peer| peer.traffic.bytes_sent.load(Ordering::Relaxed));
+        tracing::debug!(bytes_sent = sent.sum::<u64>(), "left the cluster");
         // A lost peer will not answer, and the rest know of the loss by themselves too.
         let is_loss = ending.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cluster);
         let timeout = if is_loss { LEAVING_TIMEOUT / 10 } else { LEAVING_TIMEOUT };
@@ -139,32 +147,47 @@ impl Cluster {
     }
 }
 
-fn send(socket: &Mutex<TcpStream>, message: &ControlMessage) {
-    // If the peer is gone, its listener says so.
-    let _ = write_frame(&mut *socket.lock().unwrap_or_else(PoisonError::into_inner), message);
+impl Peer {
+    fn send(&self, message: &ControlMessage) {
+        // If the peer is gone, its listener says so.
+        let _ = locked(&self.writer).send(message);
+    }
 }
 
 /// Listens to one peer, until it leaves or is lost.
 fn listen(
-    mut socket: TcpStream,
+    mut reader: FrameReader,
     peer: usize,
     membership: &Membership,
     control: &Control,
     starts: &Sender<Position>,
+    traffic: &Traffic,
 ) {
+    let timeout = membership.peer_timeout;
+    // A frame of data that has been sent and has not come, and since when.
+    let mut overdue = (0, Instant::now());
     let cause = loop {
-        match read_frame(&mut socket, MAX_FRAME) {
-            Ok(ControlMessage::Heartbeat) => {}
+        match reader.receive(MAX_MESSAGE) {
+            // If the last frame is cut out, no later one fails authentication in its place.
+            Ok(ControlMessage::Heartbeat(sent)) => match traffic.awaited.load(Ordering::Relaxed) {
+                awaited if !(1..=sent).contains(&awaited) => {}
+                awaited if awaited != overdue.0 => overdue = (awaited, Instant::now()),
+                _ if overdue.1.elapsed() < timeout => {}
+                _ => {
+                    break format!(
+                        "a frame from it was cut on its way, or held up beyond --peer-timeout ({timeout:?})"
+                    );
+                }
+            },
             Ok(ControlMessage::Start(position)) => _ = starts.send(position),
             Ok(ControlMessage::Signal(signal)) => control.signal.store(signal, Ordering::Relaxed),
             // Only process 0 knows when all results are written.
             Ok(ControlMessage::Leaving(Ok(()))) if peer != 0 => return,
             Ok(ControlMessage::Leaving(ending)) => return control.end(ending),
             Err(error) if matches!(error.kind(), WouldBlock | TimedOut) => {
-                let timeout = membership.peer_timeout;
                 break format!("it has not answered within --peer-timeout ({timeout:?})");
             }
-            Err(_) => break "its connection closed".to_owned(),
+            Err(error) => break cause_of(&error).to_owned(),
         }
     };
     control.end(Err(Error::cluster(format!("lost {}: {cause}", membership.name(peer)))));

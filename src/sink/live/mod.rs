@@ -1,6 +1,7 @@
 //! Views of a job while it runs: the terminal's panel and the page.
 
 mod changes;
+mod connections;
 mod document;
 mod page_data;
 pub mod panel;

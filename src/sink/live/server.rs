@@ -20,6 +20,7 @@ use tokio::sync::{oneshot, watch};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;
 
+use super::connections::{capacity, serve};
 use super::document::{HTML, STYLE, script};
 use super::snapshot::Snapshot;
 use crate::model::Error;
@@ -49,6 +50,7 @@ impl Server {
         let listener = TcpListener::bind(address).map_err(cannot)?;
         listener.set_nonblocking(true).map_err(cannot)?;
         let bound = listener.local_addr().map_err(cannot)?;
+        let capacity = capacity().map_err(cannot)?;
         let runtime = Builder::new_current_thread().enable_all().build().map_err(cannot)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) });
         let listener = listener.map_err(cannot)?;
@@ -64,7 +66,7 @@ impl Server {
         let routes = routes().with_state(latest.clone()).layer(guard);
         let (stop, stopped) = oneshot::channel();
         std::thread::spawn(move || {
-            runtime.spawn(axum::serve(listener, routes).into_future());
+            runtime.spawn(serve(listener, routes, capacity));
             let _ = runtime.block_on(stopped);
         });
         Ok(Server { latest, _stop: stop })
@@ -130,6 +132,7 @@ async fn events(State(latest): State<Latest>) -> impl IntoResponse {
 }
 
 /// Turns away any name but the server's own, with which a foreign page could pass for this one.
+/// The metrics hold only counts, and a monitor asks for them by whatever name it knows.
 async fn guard(State(own_name): State<Arc<str>>, request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST);
     let authority = host.and_then(|host| host.to_str().ok()?.parse::<Authority>().ok());
@@ -137,7 +140,8 @@ async fn guard(State(own_name): State<Arc<str>>, request: Request, next: Next) -
         host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
             || ["localhost", &own_name].iter().any(|name| host.eq_ignore_ascii_case(name))
     };
-    if !authority.is_some_and(|authority| is_own(authority.host())) {
+    let is_open = request.uri().path() == "/metrics";
+    if !is_open && !authority.is_some_and(|authority| is_own(authority.host())) {
         let advice = "unknown host: use localhost, an IP address, or the name given to --serve\n";
         return (StatusCode::FORBIDDEN, advice).into_response();
     }
