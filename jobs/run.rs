@@ -224,6 +224,10 @@ impl Job {
         let members = (output.emit == Emit::Members).then(|| Members::new(hold, waiting));
         let mut writer = Writer::new(sink, store, members);
         writer.resumed_at = resources.progress.as_ref().map(|progress| progress.closed);
+        #[cfg(feature = "kafka")]
+        if let [Input::Kafka(topic)] = &inputs[..] {
+            writer.group = crate::source::kafka::ConsumerGroup::new(topic)?;
+        }
         Ok(Resources { writer: Some(writer), ..resources })
     }
 

@@ -22,6 +22,9 @@ pub struct Writer {
     pub sink: Sink,
     /// Where checkpoints go, and the options that they are stamped with.
     pub store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
+    /// Hears the offsets of each checkpoint.
+    #[cfg(feature = "kafka")]
+    pub group: Option<crate::source::kafka::ConsumerGroup>,
     members: Option<Members>,
     snapshots: Snapshots,
     /// For a resumed job, the tick of its checkpoint.
@@ -51,6 +54,8 @@ impl Writer {
             store,
             members,
             snapshots: Snapshots::default(),
+            #[cfg(feature = "kafka")]
+            group: None,
             resumed_at: None,
             has_begun: false,
             waiting_bytes: 0,
@@ -192,6 +197,12 @@ impl Writer {
         if let Some(((store, job), progress)) = self.store.as_ref().zip(summary.checkpoint) {
             // The output is made durable first, so that a checkpoint never claims more than is there.
             let sink = self.sink.commit()?;
+            #[cfg(feature = "kafka")]
+            let offsets = progress
+                .partitions
+                .iter()
+                .flat_map(|partition| partition.position.offsets.clone())
+                .collect();
             store.save(Checkpoint {
                 job: job.clone(),
                 progress,
@@ -200,6 +211,10 @@ impl Writer {
                 held: self.members.as_ref().map_or(Vec::new(), Members::save),
             })?;
             self.sink.saved()?;
+            #[cfg(feature = "kafka")]
+            if let Some(group) = &self.group {
+                group.commit(offsets);
+            }
         }
         self.sink.show(summary.watermark);
         self.publish(context);
@@ -215,6 +230,9 @@ impl Writer {
                 write_result(&mut results, None, context.plan.threads, &mut self.sink)?;
             }
             self.sink.finish(end == End::Completed)?;
+            // Waits for the last commit.
+            #[cfg(feature = "kafka")]
+            drop(self.group.take());
             // The caller need not wait while a large state is freed.
             if context.is_alone {
                 context.control.end(Ok(()));

@@ -33,4 +33,5 @@ mod tables;
 mod time;
 #[cfg(target_os = "linux")]
 mod torture;
+mod unattended;
 mod usage;

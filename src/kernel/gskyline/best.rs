@@ -125,7 +125,8 @@ impl<R: Ranked> Best<R> {
             .collect();
 
         // The worst kept group is on top. Groups come in input order, so a later tie loses, unless ids decide.
-        let mut kept: BinaryHeap<(Reverse<i64>, Vec<&[u8]>, Vec<u32>)> = BinaryHeap::new();
+        type Kept<'a> = (Reverse<i64>, Vec<&'a [u8]>, Vec<u32>);
+        let mut kept: BinaryHeap<Kept> = BinaryHeap::new();
         let (mut prefix, mut union, mut union_score) = (None::<Vec<u32>>, nothing.clone(), 0);
         let mut enumerator = set.groups(k);
         while let Some(group) = enumerator.next_group()? {
