@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::job::Job;
 use super::options::Command;
+use super::values::Secret;
 use crate::model::Error;
 
 /// Builds a [`Job`]. Any flag of the command can be set with [`option`](Self::option).
@@ -29,7 +30,7 @@ use crate::model::Error;
 pub struct JobBuilder {
     /// The command and the paths, which need not be text.
     job: Job,
-    options: Vec<(String, String)>,
+    options: Vec<(String, Secret)>,
 }
 
 impl JobBuilder {
@@ -75,7 +76,7 @@ impl JobBuilder {
     /// Sets the flag with this long name, as in `option("window", "10m")`. A flag without a value
     /// takes `true` or `false`, and one that can be repeated is set once for each value.
     pub fn option(mut self, name: &str, value: impl ToString) -> JobBuilder {
-        self.options.push((name.to_owned(), value.to_string()));
+        self.options.push((name.to_owned(), Secret(value.to_string())));
         self
     }
 
@@ -94,7 +95,7 @@ impl JobBuilder {
                 true => flag.num_args(1),
                 false => flag,
             });
-        let arguments = self.options.iter().map(|(name, value)| {
+        let arguments = self.options.iter().map(|(name, Secret(value))| {
             format!("{}{name}={value}", if name.len() == 1 { "-" } else { "--" })
         });
         flags

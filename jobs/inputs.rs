@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::folders::expand;
 use super::job::Job;
+use super::values::Secret;
 use crate::model::{Error, require};
 use crate::source::input::{Input, Topic};
 
@@ -33,6 +34,15 @@ fn named(job: &Job) -> Result<Vec<Input>, Error> {
         [&output.path, &output.plot, &job.input.rejects, &job.input.late, &long_run.checkpoint];
     let (written, mut inputs): (Vec<&PathBuf>, _) =
         (written.into_iter().flatten().collect(), Vec::new());
+    let is_property = |path: &PathBuf| {
+        let text = path.to_string_lossy();
+        text.split_once('=').is_some_and(|(name, _)| !name.contains(['/', '*'])) && !path.exists()
+    };
+    // Said without the name, which may hold a password.
+    require(
+        job.input.kafka.is_empty() || !job.inputs.iter().any(is_property),
+        "an input looks like NAME=VALUE; write --kafka before each property",
+    )?;
     for path in &job.inputs {
         match topic(job, path)? {
             Some(topic) => inputs.push(Input::Kafka(topic)),
@@ -69,7 +79,7 @@ pub fn topic(job: &Job, path: &Path) -> Result<Option<Topic>, Error> {
     let (brokers, name) =
         parts.ok_or_else(|| Error::usage("a Kafka address is kafka://HOST:PORT/TOPIC"))?;
     let mut properties = Vec::new();
-    for text in &job.input.kafka {
+    for Secret(text) in &job.input.kafka {
         // Messages repeat names, so a mistyped value must not pass for one.
         let is_name = |name: &str| {
             name.trim().bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_'))

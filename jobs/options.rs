@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, ValueEnum};
 use serde::{Deserialize, Serialize};
 
-use super::values::{AllowedLateness, Period, Size, listed, many, one};
+use super::values::{AllowedLateness, Period, Secret, Size, listed, many, one};
 use crate::model::Ties;
 use crate::query::preference::Missing;
 use crate::sink::settings::{Emit, OutputFormat};
@@ -216,7 +216,7 @@ pub struct InputOptions {
     /// A property for the Kafka client, such as security.protocol=ssl; repeatable
     #[arg(long, value_name = "NAME=VALUE")]
     #[serde(deserialize_with = "many")]
-    pub kafka: Vec<String>,
+    pub kafka: Vec<Secret>,
 }
 
 /// Where results go.

@@ -28,6 +28,22 @@ pub struct AllowedLateness(pub Option<Period>);
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Size(pub usize);
 
+/// Text that may hold a password, and so is not shown.
+#[derive(Clone, Serialize)]
+pub struct Secret(pub String);
+
+impl From<String> for Secret {
+    fn from(text: String) -> Secret {
+        Secret(text)
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("<hidden>")
+    }
+}
+
 impl Period {
     pub fn duration(self) -> Duration {
         Duration::from_nanos(self.0.try_into().unwrap_or(u64::MAX))

@@ -81,7 +81,7 @@ struct Aggregator {
     live: BTreeMap<(Tick, u64, u32), SharedRow>,
     pending: Pending<SharedRow>,
     changed: Vec<u32>,
-    /// For `why`: by key, the row of the entity asked about, if that has expired.
+    /// For `why`: by key, the entity asked about, as of the last of its rows to leave.
     gone: BTreeMap<Vec<u8>, SharedRow>,
     reported: Tick,
     window: OpenWindow,
@@ -137,12 +137,10 @@ impl Aggregator {
             self.publish(barrier.due(), EventKind::Joins, events)?;
         }
         self.reported = barrier.closed;
-        let gone = self
-            .gone
-            .values()
-            .map(|row| EventKind::Watched(RowStatus::Ranked, None).of(row.clone()));
+        let watched = |row: &SharedRow| EventKind::Watched(RowStatus::Ranked, None).of(row.clone());
         if barrier.checkpoint {
-            outcomes.push(Outcome::Saved(self.save().chain(gone.clone()).collect()));
+            outcomes
+                .push(Outcome::Saved(self.save().chain(self.gone.values().map(watched)).collect()));
         }
         if barrier.finish {
             let shown = self
@@ -150,6 +148,8 @@ impl Aggregator {
                 .iter()
                 .filter(|(_, id, _)| self.is_watched(id))
                 .filter_map(|(.., entity)| entity.shown.clone());
+            let is_gone = |row: &&SharedRow| self.table.find(row.key(), row.id()).is_none();
+            let gone = self.gone.values().filter(is_gone).map(watched);
             events.extend(
                 shown.map(|(row, status)| EventKind::Watched(status, None).of(row)).chain(gone),
             );
@@ -207,9 +207,6 @@ impl Aggregator {
             }
         });
         self.apply(slot, &row, 1);
-        if !self.gone.is_empty() && self.is_watched(row.id()) {
-            self.gone.remove(row.key());
-        }
         let numbers = &mut self.table.value(slot).numbers;
         // Unless rows can be replaced, one that a later one outlives is never the last.
         let outlives = |(&n, &expires): (&u64, &Tick), (other, until): (u64, Tick)| {
@@ -232,9 +229,13 @@ impl Aggregator {
     fn leave(&mut self, slot: u32, row: &SharedRow, at: Tick) {
         self.apply(slot, row, -1);
         self.bytes -= 2 * row.size();
-        let numbers = &mut self.table.value(slot).numbers;
-        numbers.remove(&row.n);
-        if numbers.is_empty() && self.is_watched(row.id()) {
+        self.table.value(slot).numbers.remove(&row.n);
+        // A row that is replaced as it joins was never live.
+        let is_later = |other: &SharedRow| (other.expires, other.n) < (at, row.n);
+        if self.is_watched(row.id())
+            && at > row.joins
+            && self.gone.get(row.key()).is_none_or(is_later)
+        {
             let last = self.entities.expired_row(&self.schema.query, row, at);
             self.gone.insert(row.key().to_vec(), Arc::new(last));
         }

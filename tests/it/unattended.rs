@@ -10,7 +10,7 @@ use crate::support::{Sandbox, wait_until};
 #[test]
 fn the_advice_at_a_bad_row_resumes_the_job() {
     for (cell, flag) in
-        [("oops", "--on-error skip"), ("oops", "--null=oops"), ("\"0,500\"", "--thousands")]
+        [("oops", "--on-error skip"), ("oops", "--null=oops"), ("\"1,500\"", "--thousands")]
     {
         let sandbox = Sandbox::with("rows.csv", "id,a\nx,3\ny,2\n");
         let job = "skyline rows.csv -q 'a min' --to jsonl --checkpoint saved";
@@ -28,7 +28,7 @@ fn replay(lines: Vec<Value>) -> BTreeSet<String> {
     let mut held = BTreeSet::new();
     for mut line in lines {
         let members = line.as_object_mut().unwrap();
-        let [op, ..] = ["op", "at", "why", "by"].map(|name| members.remove(name));
+        let [op, ..] = ["op", "at", "why", "by", "row"].map(|name| members.remove(name));
         let text = line.to_string();
         assert!(if op.unwrap() == "+" { held.insert(text) } else { held.remove(&text) }, "{line}");
     }
@@ -86,7 +86,7 @@ fn a_clock_far_ahead_is_named_and_can_be_passed_over() {
         let fooled = sandbox.run(&format!("{job} --late late.csv")).ok();
         assert_eq!(fooled.says(&["--max-lead 1d --on-error skip"]).ids(), "bad");
         assert_eq!(sandbox.read("late.csv"), "id,t,a\nz,2024-01-01T00:00:02Z,1\n");
-        sandbox.run(&format!("{job} --max-lead 1d")).fails(1, &["rows.csv:4", "--max-lead"]);
+        sandbox.run(&format!("{job} --max-lead 1d")).fails(1, &["rows.csv, line 4", "--max-lead"]);
         let guarded =
             sandbox.run(&format!("{job} --max-lead 1d --on-error skip --rejects bad.csv"));
         assert_eq!(guarded.ok().says(&["1 too far ahead"]).ids(), "z");
@@ -107,7 +107,8 @@ fn the_changes_of_all_keys_count_toward_the_limit() {
 #[test]
 fn a_signal_ends_a_job_whose_reader_has_stalled() {
     let sandbox = Sandbox::new();
-    sandbox.write("rows.csv", sandbox.run("generate --dist anti --rows 20000").ok().stdout);
+    sandbox
+        .write("rows.csv", sandbox.run("generate --dist anti --dims 2 --rows 20000").ok().stdout);
     let mut command =
         sandbox.command("layers rows.csv -q 'a1 min, a2 min' --window-rows 50 --chunk 10");
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
@@ -117,4 +118,13 @@ fn a_signal_ends_a_job_whose_reader_has_stalled() {
     );
     wait_until("the job to end", || child.try_wait().unwrap().is_some());
     assert_eq!(child.wait().unwrap().code(), Some(143));
+}
+
+#[test]
+fn a_kafka_password_is_not_repeated() {
+    let job = "skyline kafka://127.0.0.1:1/t -q 'a min' --kafka client.id=x sasl.password=hunter2";
+    let refused = Sandbox::new().run(job).fails(2, &["--kafka before each"]);
+    let builder = skystream::JobBuilder::skyline("a min").option("kafka", "sasl.password=hunter2");
+    let parsed = skystream::Job::from_toml("kafka = 'sasl.password=hunter2'");
+    assert!(!format!("{refused:?} {builder:?} {parsed:?}").contains("hunter2"));
 }

@@ -39,7 +39,7 @@ impl Oracle<'_> {
         if acting.pick.is_none() && acting.sort.is_empty() {
             entries.sort_by_key(|(_, item, _)| match item {
                 &&Item::Row(row, layer, _) => vec![layer, row],
-                Item::Group(members, None) => self.numbers(members),
+                Item::Group(members, None) => members.clone(),
                 _ => Vec::new(),
             });
         }
