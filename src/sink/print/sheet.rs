@@ -132,9 +132,12 @@ pub fn write(
         columns = &sheet.columns;
     }
     let is_tsv = describer.settings.target.has_extension("tsv");
+    // The library searches the rest of a cell for quotes each time that its buffer fills.
+    let longest = own.iter().map(|cell| cell.len()).chain(cells.iter().map(|(_, cell)| cell.len()));
+    let longest = longest.fold(whole.len(), usize::max);
     let mut writer = csv::WriterBuilder::new()
         .delimiter(if is_tsv { b'\t' } else { b',' })
-        .buffer_capacity(256)
+        .buffer_capacity(longest.max(256))
         .from_writer(out);
     let mut line = |mut texts: &mut dyn Iterator<Item = Cow<str>>| {
         let written = (&mut texts).try_for_each(|text| writer.write_field(&*defused(&text)));

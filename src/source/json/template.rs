@@ -8,6 +8,9 @@ use crate::model::Span;
 /// The full parser has a limit of its own on a number's digits, far above this.
 const LONGEST_NUMBER: usize = 64;
 
+/// A template takes some 70 bytes for each value.
+const LONGEST_RECORD: usize = 1 << 20;
+
 const ONES: u64 = u64::from_le_bytes([1; 8]);
 
 /// A record with holes where its values were.
@@ -26,6 +29,7 @@ struct Hole {
 impl Template {
     /// The template of a valid `record`, in which the full parser has `found` only scalars.
     pub fn learn(bytes: &[u8], record: Span, found: &Found) -> Option<Template> {
+        (record.range().len() <= LONGEST_RECORD).then_some(())?;
         let (mut holes, mut fixed_from, mut position) =
             (Vec::new(), record.start as usize, record.start as usize);
         while position < record.end as usize {
