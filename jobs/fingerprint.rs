@@ -92,7 +92,7 @@ pub fn job_difference(saved: &Given, present: &Given, layouts: &[Layout]) -> Opt
         a == b
             || match name {
                 "query" | "let" | "where" | "by" | "per" | "having" | "id" | "latest-by"
-                | "time" => asked(present, name, a)
+                | "time" | "probability" => asked(present, name, a)
                     .zip(asked(present, name, b))
                     .is_some_and(|(a, b)| asks_the_same(a, b)),
                 "null" => BTreeSet::from_iter(list(a)) == BTreeSet::from_iter(list(b)),
@@ -127,7 +127,7 @@ fn only_mends(
                 |layout: &Layout| layout.format().spelling(&Spelling::default()).decimal_mark;
             was.is_none() && layouts.iter().all(|layout| mark(layout) == DecimalMark::Point)
         }
-        "missing" => was.is_some_and(|was| was == "error"),
+        "missing" => was.map_or(job.contains_key("aggregate"), |was| was == "error"),
         "null" => {
             let [was, is] = [was, is]
                 .map(|text| BTreeSet::from_iter(text.into_iter().flat_map(|text| list(text))));
@@ -173,6 +173,7 @@ fn asked(job: &Given, name: &str, text: &str) -> Option<Schema> {
         by,
         per,
         having,
+        probability: text("probability"),
         id,
         latest_by,
         time,

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{ArgAction, ValueEnum};
 use serde::{Deserialize, Serialize};
 
-use super::values::{AllowedLateness, Period, Secret, Size, listed, many, one};
-use crate::model::Ties;
+use super::values::{AllowedLateness, LeastChance, Period, Secret, Size, listed, many, one};
+use crate::model::{GroupAggregate, Ties};
 use crate::query::preference::Missing;
 use crate::sink::settings::{Emit, OutputFormat};
 use crate::source::generate::Sample;
@@ -59,6 +59,14 @@ pub struct QueryOptions {
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     #[serde(rename = "where")]
     pub condition: Option<String>,
+    /// Each row is true only with this probability, from 0 to 1; needs --threshold
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "one")]
+    pub probability: Option<String>,
+    /// Keep what has at least this chance of being true and unbeaten, such as 0.3
+    #[arg(long, value_name = "Q", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "one")]
+    pub threshold: Option<LeastChance>,
     /// The field that names a row [default: id, else the row number]
     #[arg(long, value_name = "FIELD", allow_hyphen_values = true)]
     pub id: Option<String>,
@@ -97,9 +105,12 @@ pub struct ResultOptions {
     /// Count the groups without listing them
     #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
     pub count: Option<bool>,
-    /// Only the N groups that beat the most other rows
+    /// Only the N groups that beat the most other rows, or with --probability are likeliest
     #[arg(long, value_name = "N")]
     pub best: Option<u32>,
+    /// Only groups whose sums, or worst values, no other group's beat
+    #[arg(long)]
+    pub aggregate: Option<GroupAggregate>,
     /// Ask about this time, or this number of rows, instead of the end
     #[arg(long, value_name = "TIME")]
     #[serde(deserialize_with = "one")]
@@ -338,7 +349,7 @@ pub struct RuntimeOptions {
 pub const OWN_FLAGS: [(Command, &[&str]); 4] = [
     (Command::Skyline, &["band", "ties", "pick", "weights"]),
     (Command::Layers, &["depth", "top", "parents"]),
-    (Command::Groups, &["k", "count", "best", "max-groups"]),
+    (Command::Groups, &["k", "count", "best", "aggregate", "max-groups"]),
     (Command::Why, &["at", "target"]),
 ];
 

@@ -6,7 +6,7 @@ use crate::kernel::gskyline::MAX_K;
 use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
 use crate::model::{Error, Ties, require};
-use crate::query::preference::Missing;
+use crate::query::preference::{Missing, Preference};
 use crate::query::schema::Schema;
 use crate::sink::settings::OutputFormat;
 
@@ -29,9 +29,64 @@ pub fn job_plan(
     let limits = Limits {
         max_groups: job.long_run.max_groups.unwrap_or(Limits::DEFAULT.max_groups),
         max_bytes: job.long_run.max_state.map_or(Limits::DEFAULT.max_bytes, |size| size.0),
+        ..Limits::DEFAULT
     };
     let goal = goal(job, command, format)?;
-    Ok(Plan { limits, ..Plan::new(schema.query.shape.clone(), goal, removals, domain) })
+    check_probability_and_aggregate(job, command, schema)?;
+    let plan = Plan::new(schema.query.shape.clone(), goal, removals, domain);
+    let plan = Plan { limits, aggregate: job.result.aggregate, ..plan };
+    Ok(match job.query.threshold {
+        // The chance of a row that loses depends on other rows that do.
+        Some(least) if command == Command::Why => plan.with_threshold(least.0).unfiltered(),
+        Some(least) => plan.with_threshold(least.0),
+        None => plan,
+    })
+}
+
+fn check_probability_and_aggregate(
+    job: &Job,
+    command: Command,
+    schema: &Schema,
+) -> Result<(), Error> {
+    let (query, result) = (&schema.query, &job.result);
+    let (is_uncertain, has_threshold) = (schema.is_uncertain(), job.query.threshold.is_some());
+    let aggregates = result.aggregate.is_some();
+    let is_plain = query.shape.is_plain() && query.preferences.iter().all(Preference::is_plain);
+    let refusals = [
+        (
+            (is_uncertain || has_threshold) && command == Command::Layers,
+            "an uncertain row has no one layer, so --probability and --threshold go with `skyline`, `groups` and `why`",
+        ),
+        (
+            is_uncertain && aggregates,
+            "--aggregate adds up rows that are true, so it does not go with --probability; --best N gives the likeliest groups",
+        ),
+        (
+            is_uncertain && !has_threshold,
+            "say how likely a result must be with --threshold, as in --threshold 0.3",
+        ),
+        (
+            has_threshold && !is_uncertain,
+            "--threshold is the least chance of a result, so it goes with --probability, as in --probability confidence",
+        ),
+        (
+            is_uncertain && (result.band.is_some() || result.ties.is_some()),
+            "with --probability each row has a chance of its own, so --band and --ties do not apply; a lower --threshold gives more rows",
+        ),
+        (
+            is_uncertain && job.output.pick.is_some(),
+            "--pick stands for rows that nothing beats, so it does not go with --probability; `groups -k 1 --best N` gives the N likeliest rows",
+        ),
+        (
+            aggregates && !is_plain,
+            "--aggregate takes plain `min` and `max` preferences between commas; compute others with an expression, as in 'abs(temp - 21) min'",
+        ),
+        (
+            aggregates && job.query.missing == Some(Missing::Worst),
+            "a missing value has no sum or worst, so --aggregate does not go with --missing worst; use --missing skip",
+        ),
+    ];
+    refusals.into_iter().try_for_each(|(applies, message)| require(!applies, message))
 }
 
 fn goal(job: &Job, command: Command, format: Option<OutputFormat>) -> Result<Goal, Error> {

@@ -39,6 +39,7 @@ fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, E
         by: by.as_deref(),
         per: per.as_deref(),
         having: having.as_deref(),
+        probability: job.query.probability.as_deref(),
         id: id.as_deref(),
         latest_by: job.time.latest_by.as_deref(),
         time: job.time.field.as_deref(),
@@ -46,11 +47,9 @@ fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, E
         sort: job.output.sort.as_deref(),
     };
     let skip_bad_rows = job.input.on_error == Some(OnError::Skip);
-    Ok(Schema {
-        missing: missing.unwrap_or_default(),
-        skip_bad_rows,
-        ..Schema::parse(&texts, times, wants_time)?
-    })
+    let mut schema = Schema::parse(&texts, times, wants_time)?;
+    schema.query.aggregate = job.result.aggregate;
+    Ok(Schema { missing: missing.unwrap_or_default(), skip_bad_rows, ..schema })
 }
 
 pub fn delimiter(text: &str) -> Result<u8, Error> {

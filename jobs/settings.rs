@@ -114,7 +114,11 @@ impl Settings {
         let plan = if ranks_once { plan.for_last_result() } else { plan };
 
         let plan = plan.with_threads(membership.workers.min(cores()), !is_alone);
-        let plan = Plan { ties_by_id: (emit == Emit::Members).then_some(partitioned), ..plan };
+        let plan = Plan {
+            ties_by_id: (emit == Emit::Members).then_some(partitioned),
+            tells_chances: emit == Emit::Snapshots,
+            ..plan
+        };
         let writer_keeps_result = is_feed && emit != Emit::Changes || restates_counts;
         let context = Context {
             clock,

@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::kernel::uncertain::threshold::Threshold;
 use crate::model::{Error, Tick, require};
+use crate::query::probability;
 
 const UNITS: [(&str, f64); 5] =
     [("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9), ("d", 86_400e9)];
@@ -27,6 +29,26 @@ pub struct AllowedLateness(pub Option<Period>);
 /// A number of bytes.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Size(pub usize);
+
+/// `--threshold`.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(into = "f64")]
+pub struct LeastChance(pub Threshold);
+
+impl FromStr for LeastChance {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<LeastChance, &'static str> {
+        let threshold = probability::literal(text).and_then(Threshold::new);
+        threshold.map(LeastChance).ok_or("a threshold is above 0 and at most 1, such as 0.3 or 30%")
+    }
+}
+
+impl From<LeastChance> for f64 {
+    fn from(least: LeastChance) -> f64 {
+        least.0.chance()
+    }
+}
 
 /// Text that may hold a password, and so is not shown.
 #[derive(Clone, Serialize)]

@@ -76,8 +76,9 @@ pub fn output(
         }
     };
     let has_entities = job.query.per.is_some();
-    let usual = (changes || command != Command::Skyline || has_entities || selects)
-        .then_some(OutputFormat::Jsonl);
+    let says_more = has_entities || selects || job.query.probability.is_some();
+    let usual =
+        (changes || command != Command::Skyline || says_more).then_some(OutputFormat::Jsonl);
     let format = job.output.to.or(implied).or(usual);
     let is_why = command == Command::Why;
     let refusal = match format {

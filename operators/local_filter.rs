@@ -102,7 +102,7 @@ fn growing(
             filter.filter::<false>(batch.scores(), rows.clone(), plan.filter_steps_aside, keep);
         } else {
             taking_part()
-                .for_each(|row| keep(row, filter.offer(batch.scores().vector(row, &mut vector))));
+                .for_each(|row| keep(row, filter.offer_row(batch.scores(), row, &mut vector)));
         }
         return survivors;
     }

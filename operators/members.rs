@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::output_order::visit_groups;
 use crate::checkpoint::state::Held;
+use crate::kernel::gskyline::enumerate::visit_groups;
 use crate::model::{Change, Clock, Error, Report, SharedRow, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;

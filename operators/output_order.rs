@@ -4,36 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::kernel::plan::Goal;
-use crate::model::{Change, Error, GroupChange, Report, RowChange, SharedRow};
+use crate::model::{Change, GroupChange, Report, RowChange, SharedRow};
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry};
 
 fn groups(change: &GroupChange<SharedRow>) -> impl Iterator<Item = Body<'_>> {
     change.groups().map(|(members, score)| Body::Group(members, &change.rows, score))
-}
-
-/// Visits each group of a change: whether it enters, its members and its score.
-pub fn visit_groups(
-    change: &Change<SharedRow>,
-    goal: Goal,
-    mut visit: impl FnMut(bool, Vec<&SharedRow>, Option<u64>),
-) -> Result<(), Error> {
-    fn rows<'a>(members: &[u32], rows: &'a [SharedRow]) -> Vec<&'a SharedRow> {
-        members.iter().map(|&member| &rows[member as usize]).collect()
-    }
-    match (change, goal) {
-        (Change::Groups(change), _) => change
-            .groups()
-            .for_each(|(members, score)| visit(change.enters, rows(members, &change.rows), score)),
-        (Change::AllGroups(set), Goal::Groups { k, .. }) => {
-            let mut enumerator = set.groups(k as usize);
-            while let Some(members) = enumerator.next_group()? {
-                visit(true, rows(members, &set.rows), None);
-            }
-        }
-        _ => {}
-    }
-    Ok(())
 }
 
 /// Visits the changes of one report, whose parts are sorted by key: removals first, then by key
@@ -74,8 +50,7 @@ pub fn each_change(
 /// The rows of a whole result, by layer and input order.
 pub fn result_rows(results: &[Report]) -> Vec<&RowChange<SharedRow>> {
     let changes = results.iter().flat_map(|report| &report.changes);
-    let rows =
-        changes.filter_map(|change| if let Change::Row(row) = change { Some(row) } else { None });
+    let rows = changes.filter_map(Change::row);
     let mut rows: Vec<_> = rows.map(|change| (change.layer, change.row.n, change)).collect();
     // Each worker's rows mostly come in input order, and then need no sort.
     if !rows.is_sorted_by(|a, b| a.1 < b.1) {
@@ -104,11 +79,11 @@ pub fn each_group(
         match change {
             Change::Row(_) => {}
             Change::Count(count) => visit(key, Body::Count(count))?,
-            Change::Groups(change) if change.scores.is_empty() => {
-                listed.extend(groups(change).map(|body| (key, body)))
+            Change::Groups(change) if goal.ranks_groups() => {
+                groups(change).take(limit).try_for_each(|body| visit(key, body))?
             }
             Change::Groups(change) => {
-                groups(change).take(limit).try_for_each(|body| visit(key, body))?
+                listed.extend(groups(change).take(limit).map(|body| (key, body)))
             }
             Change::AllGroups(set) => enumerators.push((key, &set.rows, set.groups(k), limit)),
         }

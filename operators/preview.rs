@@ -12,7 +12,7 @@ use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
-use crate::model::{Change, Preview, Ranked, RowStatus, Sampler};
+use crate::model::{Change, Preview, Ranked, RowStatus, Sampler, Standing};
 
 /// The most groups of a key that are shown.
 const GROUPS: usize = 20;
@@ -38,7 +38,20 @@ pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) 
         if plan.removals == Removals::Any {
             state.rows().for_each(|row| _ = sample.offer(row.n(), row.expires(), row.clone()));
         }
-        preview.add(state.ranked(plan).collect());
+        if plan.threshold.is_some() && plan.goal == Goal::SKYLINE {
+            let mut changes = Vec::new();
+            // If this fails, so does the job.
+            let _ = state.result(plan, &mut changes);
+            let rows = changes.iter().filter_map(Change::row);
+            preview.add(
+                rows.map(|change| (&change.row, Standing { layer: 1, chance: change.chance }))
+                    .collect(),
+            );
+        } else {
+            preview.add(
+                state.ranked(plan).map(|(row, layer)| (row, Standing::in_layer(layer))).collect(),
+            );
+        }
     }
     preview.sample = sample.items().cloned().collect();
     preview.trim();
@@ -61,10 +74,10 @@ fn add_groups<R: Ranked>(
     k: u32,
     form: GroupForm,
 ) {
-    let shown = if let GroupForm::Best(wanted) = form {
-        (GroupForm::Best(wanted.min(GROUPS)), plan.limits.max_groups)
-    } else {
-        (GroupForm::List, u64::MAX)
+    let shown = match form {
+        GroupForm::Best(wanted) => (GroupForm::Best(wanted.min(GROUPS)), plan.limits.max_groups),
+        _ if plan.threshold.is_some() => (GroupForm::Best(GROUPS), u64::MAX),
+        _ => (GroupForm::List, u64::MAX),
     };
     let mut changes = Vec::new();
     for (form, max_groups) in [(GroupForm::Count, u64::MAX), shown] {
@@ -84,9 +97,11 @@ fn add_groups<R: Ranked>(
     for change in changes {
         match change {
             Change::Count(count) => _ = preview.counts.insert(key.into(), count),
-            Change::Groups(best) => preview
-                .groups
-                .extend(best.groups().map(|(members, score)| (rows(members, &best.rows), score))),
+            Change::Groups(best) => preview.groups.extend(
+                best.groups()
+                    .take(GROUPS)
+                    .map(|(members, score)| (rows(members, &best.rows), score)),
+            ),
             Change::AllGroups(set) => {
                 let mut enumerator = set.groups(k as usize);
                 preview.groups.extend(

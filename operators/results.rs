@@ -43,9 +43,7 @@ pub fn write_result(
     }
     let changes = parts.iter().flat_map(|part| &part.changes);
     let rows: Vec<&RowChange<SharedRow>> = match is_reordered(sink) {
-        true => changes
-            .filter_map(|change| if let Change::Row(row) = change { Some(row) } else { None })
-            .collect(),
+        true => changes.filter_map(Change::row).collect(),
         false => result_rows(parts),
     };
     sink.write_rows(&rows, period, threads)?;

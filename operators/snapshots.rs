@@ -1,11 +1,11 @@
 //! `--emit snapshots`: the whole result, kept up to date from its changes.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::output_order::visit_groups;
+use crate::kernel::gskyline::enumerate::visit_groups;
 use crate::kernel::plan::Goal;
-use crate::model::{Change, Error, GroupChange, Report, RowChange, SharedRow};
+use crate::model::{Change, Error, GroupChange, GroupScore, Report, RowChange, SharedRow};
 use crate::sink::describe::Describer;
 use crate::sink::shortlist::shortlist;
 
@@ -20,12 +20,15 @@ pub struct Snapshots {
     entries: usize,
 }
 
+/// The score, if that ranks the groups, and the members' numbers.
+type GroupOrder = (Reverse<Option<GroupScore>>, Vec<u64>);
+
 #[derive(Default)]
 struct KeyResult {
     /// By layer and number.
     rows: BTreeMap<(u32, u64), RowChange<SharedRow>>,
-    /// By score and the members' numbers.
-    groups: BTreeSet<(Reverse<Option<u64>>, Vec<u64>)>,
+    /// The score of each.
+    groups: BTreeMap<GroupOrder, Option<GroupScore>>,
     /// Each row of those, and how many it is in.
     members: BTreeMap<u64, (SharedRow, usize)>,
     count: Option<String>,
@@ -51,7 +54,7 @@ impl Snapshots {
             let (before, now) =
                 (self.shown.remove(key).unwrap_or_default(), result.lines(describer));
             differs |= before.len() != now.len()
-                || before.iter().zip(&now).any(|(a, b)| !is_same(a, b, describer.selects()));
+                || before.iter().zip(&now).any(|(a, b)| !is_same(a, b, describer));
             if !now.is_empty() {
                 self.shown.insert(key.clone(), now);
                 self.results.insert(key.clone(), result);
@@ -92,8 +95,13 @@ impl KeyResult {
             Change::Groups(groups) if groups.enters != enters => {}
             Change::AllGroups(_) if !enters => {}
             groups => visit_groups(groups, goal, |_, rows, score| {
-                let group = (Reverse(score), rows.iter().map(|row| row.n).collect());
-                _ = if enters { self.groups.insert(group) } else { self.groups.remove(&group) };
+                let rank = Reverse(score.filter(|_| goal.ranks_groups()));
+                let group = (rank, rows.iter().map(|row| row.n).collect());
+                _ = if enters {
+                    self.groups.insert(group, score)
+                } else {
+                    self.groups.remove(&group)
+                };
                 for row in rows {
                     let (known, groups) = self.members.remove(&row.n).unwrap_or((row.clone(), 0));
                     let member = if enters {
@@ -112,7 +120,7 @@ impl KeyResult {
         let rows = shortlist(&self.rows.values().collect::<Vec<_>>(), describer);
         let groups =
             self.groups.iter().take(describer.settings.shortlist.limit.unwrap_or(usize::MAX));
-        let group = |(Reverse(score), numbers): &(Reverse<Option<u64>>, Vec<u64>)| {
+        let group = |((_, numbers), score): (&GroupOrder, &Option<GroupScore>)| {
             let rows = numbers.iter().map(|n| self.members[n].0.clone()).collect();
             let (k, scores) = (numbers.len(), score.iter().copied().collect());
             Change::Groups(Box::new(GroupChange {
@@ -131,8 +139,8 @@ impl KeyResult {
     }
 }
 
-/// Whether both would be written alike. A group shows its members' values only if it `selects`.
-fn is_same(a: &Change<SharedRow>, b: &Change<SharedRow>, selects: bool) -> bool {
+/// Whether both would be written alike. A group shows its members' values only if they are selected.
+fn is_same(a: &Change<SharedRow>, b: &Change<SharedRow>, describer: &Describer) -> bool {
     let same_rows = |a: &[SharedRow], b: &[SharedRow], with_values: bool| {
         a.len() == b.len()
             && a.iter().zip(b).all(|(a, b)| {
@@ -143,12 +151,20 @@ fn is_same(a: &Change<SharedRow>, b: &Change<SharedRow>, selects: bool) -> bool 
         (Change::Row(a), Change::Row(b)) => {
             let [above_a, above_b] =
                 [a, b].map(|change| change.parents.as_deref().map_or(&[][..], |parents| parents));
-            (a.layer, a.pick) == (b.layer, b.pick)
+            (a.layer, a.pick, a.chance) == (b.layer, b.pick, b.chance)
                 && same_rows(std::slice::from_ref(&a.row), std::slice::from_ref(&b.row), true)
                 && same_rows(above_a, above_b, false)
         }
         (Change::Groups(a), Change::Groups(b)) => {
-            a.scores == b.scores && same_rows(&a.rows, &b.rows, selects)
+            let aggregate = |rows: &[SharedRow]| -> Vec<String> {
+                describer
+                    .aggregate(&rows.iter().collect::<Vec<_>>())
+                    .map(|value| value.cell())
+                    .collect()
+            };
+            a.scores == b.scores
+                && same_rows(&a.rows, &b.rows, describer.selects())
+                && (same_rows(&a.rows, &b.rows, true) || aggregate(&a.rows) == aggregate(&b.rows))
         }
         (Change::Count(a), Change::Count(b)) => a == b,
         _ => false,

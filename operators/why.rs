@@ -11,6 +11,7 @@ use super::messages::Round;
 use super::watermarks::TimedBatch;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::plan::Plan;
+use crate::kernel::uncertain::rows::weigh;
 use crate::model::{
     COMPOSITE_MARK, Error, Event, EventKind, Explanation, Finding, Ranked, RowStatus, Tick,
     display, row_label,
@@ -90,6 +91,11 @@ impl<R: Ranked> Watchlist<R> {
                 (_, Some(at)) if at < row.expires() => Finding::Replaced(at),
                 _ if row.expires() <= now => Finding::Expired(row.expires()),
                 _ if row.joins() > now => Finding::Pending(row.joins()),
+                _ if let Some(threshold) = plan.threshold => {
+                    let live = keys.update(row.key()).into_iter().flat_map(|state| state.rows());
+                    let beats = |other: &&R| plan.shape.dominates(other.scores(), row.scores());
+                    Finding::Weighed(weigh(row, live.filter(beats).collect(), threshold))
+                }
                 _ => {
                     let skyline =
                         keys.update(row.key()).into_iter().flat_map(|state| state.ranked(plan));

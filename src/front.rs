@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::kernel::gskyline::MAX_K;
+use crate::kernel::gskyline::enumerate::visit_groups;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
-use crate::model::{Change, Error, Ranked, Reason, Score, Shape, require};
+use crate::kernel::uncertain::threshold::Threshold;
+use crate::model::{
+    Change, Error, GroupAggregate, GroupScore, Ranked, Reason, Score, Shape, require,
+};
 use crate::query::preferences::Scores;
 
 /// Items that come and go, with their skyline, layers and groups.
@@ -43,7 +47,11 @@ pub struct Front<T> {
 pub struct ItemId(u64);
 
 #[derive(Clone)]
-struct Point(u64, Arc<Scores>);
+struct Point(u64, Arc<Scores>, f64);
+
+/// What tells one result from another.
+#[derive(Clone, Copy, PartialEq)]
+struct Question(Goal, Option<Threshold>, Option<GroupAggregate>);
 
 impl Ranked for Point {
     fn n(&self) -> u64 {
@@ -56,6 +64,28 @@ impl Ranked for Point {
 
     fn key(&self) -> &[u8] {
         &self.1.key
+    }
+
+    fn probability(&self) -> f64 {
+        self.2
+    }
+}
+
+impl Question {
+    fn of(plan: &Plan) -> Question {
+        Question(plan.goal, plan.threshold, plan.aggregate)
+    }
+}
+
+fn checked(threshold: f64) -> Result<Threshold, Error> {
+    Threshold::new(threshold)
+        .ok_or_else(|| Error::usage("a threshold must be above 0 and at most 1"))
+}
+
+impl Point {
+    /// Itself, but certain unless the `plan` has a threshold.
+    fn seen_by(&self, plan: &Plan) -> Point {
+        Point(self.0, self.1.clone(), if plan.threshold.is_some() { self.2 } else { 1.0 })
     }
 }
 
@@ -87,11 +117,27 @@ impl<T> Front<T> {
     ///
     /// If the scores do not have the form of the first item's.
     pub fn push(&mut self, item: T, scores: impl Into<Scores>) -> Result<ItemId, Error> {
-        let point = Point(self.pushed, Arc::new(scores.into()));
+        self.push_uncertain(item, scores, 1.0)
+    }
+
+    /// Adds an item that is true only with this `probability`, independently of the others. Only
+    /// [`likely_skyline`](Self::likely_skyline) and [`likely_groups`](Self::likely_groups) mind that.
+    ///
+    /// # Errors
+    ///
+    /// As [`push`](Self::push), or if the probability is not from 0 to 1.
+    pub fn push_uncertain(
+        &mut self,
+        item: T,
+        scores: impl Into<Scores>,
+        probability: f64,
+    ) -> Result<ItemId, Error> {
+        require((0.0..=1.0).contains(&probability), "a probability must be from 0 to 1")?;
+        let point = Point(self.pushed, Arc::new(scores.into()), probability);
         let shape = point.1.shape();
         let fits = *self.shape.get_or_insert_with(|| shape.clone()) == shape;
         require(fits, "every item needs scores of the same number and form as the first")?;
-        self.results.iter_mut().for_each(|(plan, keys)| keys.insert(plan, point.clone()));
+        self.results.iter_mut().for_each(|(plan, keys)| keys.insert(plan, point.seen_by(plan)));
         self.items.insert(self.pushed, (item, point));
         self.pushed += 1;
         self.bound_backlog();
@@ -128,41 +174,122 @@ impl<T> Front<T> {
     ///
     /// If `k` is not from 1 to 64, or a key has more than ten million groups.
     pub fn groups(&mut self, k: u32) -> Result<Vec<Vec<&T>>, Error> {
+        Ok(self.listed(k, None, None)?.into_iter().map(|(members, _)| members).collect())
+    }
+
+    /// The items whose chance of being true and undominated is at least `threshold`, each with that
+    /// chance, in the order in which they were pushed.
+    ///
+    /// ```
+    /// use skystream::{Front, Score};
+    ///
+    /// let mut sensors = Front::new();
+    /// sensors.push_uncertain("hot", [Score::highest(41)], 0.4)?;
+    /// sensors.push_uncertain("warm", [Score::highest(35)], 0.5)?;
+    /// assert_eq!(sensors.likely_skyline(0.3)?, [(&"hot", 0.4), (&"warm", 0.3)]);
+    /// assert_eq!(sensors.likely_groups(2, 0.1)?, [(vec![&"hot", &"warm"], 0.2)]);
+    /// # Ok::<(), skystream::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the threshold is not above 0 and at most 1, or is so low that the result takes 4 GB.
+    pub fn likely_skyline(&mut self, threshold: f64) -> Result<Vec<(&T, f64)>, Error> {
+        let changes = self.whole(Question(Goal::SKYLINE, Some(checked(threshold)?), None))?;
+        let mut rows: Vec<_> = changes.iter().filter_map(Change::row).collect();
+        rows.sort_unstable_by_key(|change| change.row.0);
+        Ok(rows.iter().map(|change| (&self.items[&change.row.0].0, change.chance.into())).collect())
+    }
+
+    /// The sets of `k` items whose chance of being a group is at least `threshold`, each with that
+    /// chance.
+    ///
+    /// # Errors
+    ///
+    /// As [`groups`](Self::groups) and [`likely_skyline`](Self::likely_skyline).
+    pub fn likely_groups(&mut self, k: u32, threshold: f64) -> Result<Vec<(Vec<&T>, f64)>, Error> {
+        self.listed(k, Some(checked(threshold)?), None)
+    }
+
+    /// The groups whose sums, or worst scores, no other group's dominate.
+    ///
+    /// # Errors
+    ///
+    /// As [`groups`](Self::groups), or if the scores come from a query with `then`, or one that is
+    /// to be summed is missing or infinite.
+    pub fn aggregate_groups(
+        &mut self,
+        k: u32,
+        aggregate: GroupAggregate,
+    ) -> Result<Vec<Vec<&T>>, Error> {
+        let is_plain = self.shape.as_ref().is_none_or(|shape| shape.is_plain());
+        require(is_plain, "an aggregate needs preferences that are equally important")?;
+        let mut scores = self.items.values().flat_map(|(_, point)| point.scores());
+        require(
+            aggregate != GroupAggregate::Sum || scores.all(|score| score.coarse().is_finite()),
+            "a missing or infinite value has no sum",
+        )?;
+        Ok(self.listed(k, None, Some(aggregate))?.into_iter().map(|(members, _)| members).collect())
+    }
+
+    /// The groups with their chances, in order.
+    fn listed(
+        &mut self,
+        k: u32,
+        threshold: Option<Threshold>,
+        aggregate: Option<GroupAggregate>,
+    ) -> Result<Vec<(Vec<&T>, f64)>, Error> {
         require((1..=MAX_K).contains(&k), format!("k must be from 1 to {MAX_K}"))?;
-        let (mut changes, mut groups) = (Vec::new(), Vec::<Vec<u64>>::new());
-        if let Some((plan, keys)) = self.result(Goal::Groups { k, form: GroupForm::List }) {
-            keys.iter_mut().try_for_each(|(_, state)| state.result(plan, &mut changes))?;
-        }
-        for change in changes {
-            let Change::AllGroups(set) = change else { continue };
-            let mut enumerator = set.groups(k as usize);
-            while let Some(members) = enumerator.next_group()? {
-                groups.push(members.iter().map(|&member| set.rows[member as usize].0).collect());
-            }
+        let (goal, mut groups) = (Goal::Groups { k, form: GroupForm::List }, Vec::new());
+        for change in self.whole(Question(goal, threshold, aggregate))? {
+            visit_groups(&change, goal, |_, members, score| {
+                let numbers: Vec<u64> = members.iter().map(|point| point.0).collect();
+                groups.push((numbers, score.and_then(GroupScore::chance)))
+            })?;
         }
         groups.sort();
-        Ok(groups.iter().map(|group| group.iter().map(|n| &self.items[n].0).collect()).collect())
+        let items = |numbers: Vec<u64>| numbers.iter().map(|n| &self.items[n].0).collect();
+        Ok(groups
+            .into_iter()
+            .map(|(numbers, chance)| (items(numbers), chance.map_or(1.0, f64::from)))
+            .collect())
+    }
+
+    fn whole(&mut self, question: Question) -> Result<Vec<Change<Point>>, Error> {
+        let mut changes = Vec::new();
+        let Some((plan, keys)) = self.result(question) else { return Ok(changes) };
+        let outcome = keys.iter_mut().try_for_each(|(_, state)| state.result(plan, &mut changes));
+        // A state that has passed a limit is void.
+        self.results.retain(|(plan, _)| outcome.is_ok() || Question::of(plan) != question);
+        outcome.map(|()| changes)
     }
 
     /// The layer and number of each item of a result, sorted.
     fn ranked(&mut self, goal: Goal) -> Vec<(u32, u64)> {
-        let Some((plan, keys)) = self.result(goal) else { return Vec::new() };
+        let Some((plan, keys)) = self.result(Question(goal, None, None)) else { return Vec::new() };
         let points = keys.iter_mut().flat_map(|(_, state)| state.ranked(plan));
         let mut ranked: Vec<_> = points.map(|(point, layer)| (layer, point.0)).collect();
         ranked.sort_unstable();
         ranked
     }
 
-    /// The state for `goal`, brought up to date; none before the first item.
-    fn result(&mut self, goal: Goal) -> Option<(&Plan, &mut KeyedState<Point>)> {
-        if self.results.iter().all(|(plan, _)| plan.goal != goal) {
-            let limits = Limits { max_groups: Limits::DEFAULT.max_groups, ..Limits::NONE };
-            let plan = Plan { limits, ..Plan::new(self.shape.clone()?, goal, Removals::Any, None) };
+    /// The state for a `question`, brought up to date; none before the first item.
+    fn result(&mut self, question: Question) -> Option<(&Plan, &mut KeyedState<Point>)> {
+        if self.results.iter().all(|(plan, _)| Question::of(plan) != question) {
+            let Question(goal, threshold, aggregate) = question;
+            let is_plain = threshold.is_none() && aggregate.is_none();
+            let max_bytes = if is_plain { usize::MAX } else { Limits::DEFAULT.max_bytes };
+            let limits = Limits { max_bytes, ..Limits::DEFAULT };
+            let plan = Plan::new(self.shape.clone()?, goal, Removals::Any, None);
+            let plan = threshold
+                .into_iter()
+                .fold(Plan { limits, aggregate, ..plan }, Plan::with_threshold);
             let mut keys = KeyedState::default();
-            self.items.values().for_each(|(_, point)| keys.insert(&plan, point.clone()));
+            self.items.values().for_each(|(_, point)| keys.insert(&plan, point.seen_by(&plan)));
             self.results.push((plan, keys));
         }
-        let (plan, keys) = self.results.iter_mut().find(|(plan, _)| plan.goal == goal)?;
+        let (plan, keys) =
+            self.results.iter_mut().find(|(plan, _)| Question::of(plan) == question)?;
         keys.catch_up(plan);
         Some((plan, keys))
     }

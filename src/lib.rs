@@ -24,7 +24,7 @@ pub use cli::main;
 pub use front::{Front, ItemId};
 pub use jobs::builder::JobBuilder;
 pub use jobs::job::Job;
-pub use model::{Error, ErrorKind, Number, Place, Score};
+pub use model::{Error, ErrorKind, GroupAggregate, Number, Place, Score};
 pub use query::preferences::{Query, Scores};
 pub use sink::summary::Summary;
 

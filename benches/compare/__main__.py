@@ -18,6 +18,7 @@ import page  # noqa: E402
 import peers  # noqa: E402
 import results  # noqa: E402
 import saved  # noqa: E402
+import uncertain  # noqa: E402
 from harness import CORES, DATA, hardware  # noqa: E402
 
 PAGE = Path("docs/performance.md")
@@ -30,6 +31,8 @@ SECTIONS = {
     "expressions": jobs.expressions,
     "saved": saved.table,
     "results": results.table,
+    "uncertain": uncertain.table,
+    "growth": uncertain.growth,
     "workers": jobs.workers,
     "scaling": jobs.scaling,
     "streams": jobs.streams,

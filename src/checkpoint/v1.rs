@@ -195,6 +195,7 @@ impl Row {
         });
         Some(RowRecord {
             selected: Vec::new(),
+            probability: None,
             state,
             partition: self.n >> 48,
             number: self.n & ((1 << 48) - 1),

@@ -65,6 +65,9 @@ pub struct RowRecord {
     /// The text of each field that `--select` and `--sort` read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub selected: Vec<ByteBuf>,
+    /// The probability that it is true, unless that is 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probability: Option<f64>,
 }
 
 /// A whole checkpoint, as it is stored.
@@ -120,6 +123,7 @@ pub fn write_records(
             record: bytes(row.record()),
             values: row.values().map(bytes).collect(),
             selected: row.selected().map(bytes).collect(),
+            probability: Some(row.probability).filter(|&probability| probability != 1.0),
         };
         ciborium::into_writer(&record, &mut *out).map_err(io::Error::other)?;
     }
@@ -163,7 +167,9 @@ impl Records<StoredRows> {
                 joins: saved.joins,
                 expires: saved.expires.unwrap_or(NEVER),
                 scores: scores.transpose().ok()?.unwrap_or_default().into(),
-                layout: *layout,
+                probability: saved.probability.unwrap_or(1.0),
+                // An entity's record is of no input.
+                layout: if settings.schema.entities.is_some() { 0 } else { *layout },
                 texts: Row::pack_selected(
                     &saved.record,
                     texts.into_iter().chain(&saved.values).map(|text| &text[..]),

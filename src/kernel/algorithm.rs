@@ -4,6 +4,7 @@ use super::layers::Layers;
 use super::plan::{Goal, Kernel, Plan, Removals};
 use super::points::Points;
 use super::skyband::Skyband;
+use super::uncertain::threshold::Weight;
 use super::vectors::PointId;
 use crate::model::Ranked;
 
@@ -34,9 +35,17 @@ impl Algorithm {
         match plan.kernel {
             Kernel::LatticeUnion | Kernel::Batch => Algorithm::Given,
             Kernel::GrowingSkyline => Algorithm::Skyband(Skyband::new(1, false)),
+            Kernel::Skyband(k) if plan.threshold.is_some() => {
+                Algorithm::Skyband(Skyband::weighted(k, removals, plan.limits.max_bytes))
+            }
             Kernel::Skyband(k) => Algorithm::Skyband(Skyband::new(k, removals)),
             Kernel::Layers(depth) => Algorithm::Layers(Box::new(layers(depth))),
         }
+    }
+
+    /// The memory that its result needs beyond a constant for each point.
+    pub fn bytes(&self) -> usize {
+        if let Algorithm::Skyband(band) = self { band.bytes() } else { 0 }
     }
 
     /// The layer in which a point is shown (1 in a band), if it is.
@@ -59,12 +68,12 @@ impl Algorithm {
         }
     }
 
-    /// Takes in points whose number of rows has changed from the one given, and appends to
+    /// Takes in points whose weight has changed from the one given, and appends to
     /// `moved` the others whose rank may have changed.
     pub fn settle<R: Ranked>(
         &mut self,
         points: &Points<R>,
-        changed: &[(PointId, usize)],
+        changed: &[(PointId, Weight)],
         moved: &mut Vec<PointId>,
     ) {
         match self {

@@ -10,6 +10,7 @@ use super::filter::local_filter::LocalFilter;
 use super::plan::{Filter, Goal, Kernel, Plan, Removals};
 use super::points::{Points, StoredRow};
 use super::reported::{Reported, pick};
+use super::uncertain::threshold::Weight;
 use super::vectors::PointId;
 use crate::model::{Change, Error, NEVER, Ranked, Reason, Score, Tick, Ties};
 
@@ -29,8 +30,8 @@ pub struct Incremental<R> {
     algorithm: Algorithm,
     reported: Option<Box<Reported<R>>>,
     log: ChangeLog<R>,
-    /// The points whose rows came or went since the last report, and how many they had before.
-    changed: Vec<(PointId, usize)>,
+    /// The points whose rows came or went since the last report, and their weights before.
+    changed: Vec<(PointId, Weight)>,
     expiries: BTreeMap<(Tick, u64), PointId>,
     sweep_at: usize,
     /// For [`Kernel::GrowingSkyline`]: the arrivals that have yet to be screened.
@@ -43,7 +44,7 @@ impl<R: Ranked> Incremental<R> {
     /// No rows.
     pub fn new(plan: &Plan) -> Incremental<R> {
         Incremental {
-            points: Points::new(plan.shape.clone()),
+            points: Points::new(plan.shape.clone(), plan.threshold),
             algorithm: Algorithm::new(plan),
             reported: None,
             log: ChangeLog::default(),
@@ -77,6 +78,7 @@ impl<R: Ranked> Incremental<R> {
         let unindexed = self.deferred.as_ref().map_or(0, |deferred| deferred.bytes());
         tables
             + unindexed
+            + self.algorithm.bytes()
             + self.points.row_bytes()
             + self.reported.as_ref().map_or(0, |reported| reported.bytes())
     }
@@ -89,6 +91,10 @@ impl<R: Ranked> Incremental<R> {
 
     /// Adds a row.
     pub fn insert(&mut self, row: R) {
+        // A row that cannot be true is in no result, and lowers no chance.
+        if row.probability() == 0.0 {
+            return;
+        }
         if let Some(arrivals) = &mut self.arrivals {
             return arrivals.push(row);
         }
@@ -136,6 +142,7 @@ impl<R: Ranked> Incremental<R> {
             return Ok(());
         }
         self.rank(plan);
+        plan.limits.check_bytes(self.algorithm.bytes())?;
         let reported = self.reported.get_or_insert_with(|| Box::new(Reported::new(plan, false)));
         let outcome = reported.update(plan, &self.points, &self.algorithm, &mut self.log, changes);
         self.tidy(plan);
@@ -179,6 +186,7 @@ impl<R: Ranked> Incremental<R> {
     /// been no further insert or removal.
     pub fn result(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) -> Result<(), Error> {
         self.catch_up(plan);
+        plan.limits.check_bytes(self.algorithm.bytes())?;
         let mut everything =
             ChangeLog { touched: self.points.ids().collect(), ..ChangeLog::default() };
         Reported::new(plan, true).update(
@@ -199,8 +207,8 @@ impl<R: Ranked> Incremental<R> {
 
     fn hold(&mut self, held: StoredRow<R>) {
         let (n, expires, fresh) = (held.row.n(), held.row.expires(), held.fresh);
-        let id = self.points.add(held);
-        self.changed.push((id, self.points.weight(id) - 1));
+        let (id, weight) = self.points.add(held);
+        self.changed.push((id, weight));
         self.log.joined.extend(fresh.then_some((id, n)));
         if expires != NEVER {
             self.expiries.insert((expires, n), id);
@@ -208,8 +216,9 @@ impl<R: Ranked> Incremental<R> {
     }
 
     fn take(&mut self, id: PointId, n: u64, reason: Reason) {
+        let weight = self.points.weight(id);
         if let Some(held) = self.points.take(id, n) {
-            self.changed.push((id, self.points.weight(id) + 1));
+            self.changed.push((id, weight));
             if !held.fresh {
                 self.log.left.push((id, held.row, reason));
             }
@@ -263,8 +272,11 @@ impl<R: Ranked> Incremental<R> {
         self.deferred.get_or_insert_with(|| Box::new(DeferredArrivals::new(&plan.shape, reach)));
         let mut filter = LocalFilter::new(plan.shape.clone(), reach);
         let newest_first = self.expiries.iter().rev();
-        let lost = newest_first
-            .filter(|&(_, &id)| filter.offer(self.points.vectors.get(id)) == Admission::Lost);
+        let lost = newest_first.filter(|&(&(_, n), &id)| {
+            let row = plan.threshold.and_then(|_| self.points.row(id, n));
+            let probability = row.map_or(1.0, |held| held.row.probability());
+            filter.offer(self.points.vectors.get(id), probability) == Admission::Lost
+        });
         for (key, id) in lost.map(|(&key, &id)| (key, id)).collect::<Vec<_>>() {
             self.expiries.remove(&key);
             self.take(id, key.1, Reason::Dominated);
@@ -284,8 +296,8 @@ impl<R: Ranked> Incremental<R> {
             } else if let (true, Goal::Skyband { k, ties: ties @ (Ties::First | Ties::Last) }) =
                 (final_losses, plan.goal)
             {
-                while points.weight(id) > k as usize {
-                    let surplus = if ties == Ties::First { points.weight(id) - 1 } else { 0 };
+                while points.rows(id).len() > k as usize {
+                    let surplus = if ties == Ties::First { points.rows(id).len() - 1 } else { 0 };
                     points.take(id, points.rows(id)[surplus].row.n());
                 }
             }

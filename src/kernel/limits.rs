@@ -6,6 +6,9 @@ use crate::model::{Error, ErrorKind, grouped};
 
 const SMALLER: &str = "a smaller k or window, or coarser preferences (step, buckets)";
 
+/// The steps after which a search for groups is given up: a few seconds' work.
+pub const MAX_STEPS: u64 = 400_000_000;
+
 /// A job's `--max-groups` and `--max-state`.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -13,14 +16,18 @@ pub struct Limits {
     pub max_groups: u64,
     /// The most memory for rows and their tables.
     pub max_bytes: usize,
+    /// Whether a higher threshold is a way out.
+    pub has_threshold: bool,
 }
 
 impl Limits {
     /// As much as the machine has.
-    pub const NONE: Limits = Limits { max_groups: u64::MAX, max_bytes: usize::MAX };
+    pub const NONE: Limits =
+        Limits { max_groups: u64::MAX, max_bytes: usize::MAX, has_threshold: false };
 
     /// Those of a job that names none.
-    pub const DEFAULT: Limits = Limits { max_groups: 10_000_000, max_bytes: 4_000_000_000 };
+    pub const DEFAULT: Limits =
+        Limits { max_groups: 10_000_000, max_bytes: 4_000_000_000, ..Limits::NONE };
 
     /// Fails if `bytes` of state are too many.
     pub fn check_bytes(self, bytes: usize) -> Result<(), Error> {
@@ -28,10 +35,16 @@ impl Limits {
             return Ok(());
         }
         let limit = ByteSize(self.max_bytes as u64).display().si();
+        let smaller = match self.has_threshold {
+            true => {
+                "a higher --threshold, --where to leave unlikely rows out, a smaller window or k,"
+            }
+            false => "a smaller window, k or --depth, --ties first,",
+        };
         Err(Error::new(
             ErrorKind::Limit,
             format!(
-                "the rows and changes that the result needs take more than --max-state ({limit}); use a smaller window, k or --depth, --ties first, \
+                "the rows and changes that the result needs take more than --max-state ({limit}); use {smaller} \
              coarser preferences (step, buckets), or raise the limit"
             ),
         ))
@@ -40,13 +53,30 @@ impl Limits {
     /// The error for too many groups; `finding` leads up to the limit.
     pub fn too_many_groups(self, finding: &str) -> Error {
         let limit = grouped(self.max_groups);
-        let message = format!("{finding} --max-groups ({limit}); use --count, {SMALLER}");
+        let message = format!("{finding} --max-groups ({limit}); use --count, {}", self.smaller());
         Error::new(ErrorKind::Limit, message)
     }
-}
 
-/// The error for a search for groups that has gone on too long.
-pub fn too_entangled() -> Error {
-    let message = "the groups are too entangled to count or list in reasonable time";
-    Error::new(ErrorKind::Limit, format!("{message}; use {SMALLER}"))
+    /// The error for a search for groups that has gone on too long.
+    pub fn too_entangled(self) -> Error {
+        let message = "the groups are too entangled to count or list in reasonable time";
+        Error::new(ErrorKind::Limit, format!("{message}; use {}", self.smaller()))
+    }
+
+    /// Fails if there are too many `groups` with undominated aggregates, or they take too many `bytes`.
+    pub fn check_aggregates(self, groups: usize, bytes: usize) -> Result<(), Error> {
+        let limit = match () {
+            _ if groups as u64 > self.max_groups => "--max-groups",
+            _ if bytes > self.max_bytes => "--max-state",
+            _ => return Ok(()),
+        };
+        let message = format!(
+            "more groups have undominated aggregates than {limit} allows; use a smaller k or window, fewer preferences, or raise the limit"
+        );
+        Err(Error::new(ErrorKind::Limit, message))
+    }
+
+    fn smaller(self) -> String {
+        format!("{}{SMALLER}", if self.has_threshold { "a higher --threshold, " } else { "" })
+    }
 }

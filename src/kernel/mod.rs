@@ -25,5 +25,6 @@ pub mod points;
 pub mod reported;
 pub mod skyband;
 pub mod sls;
+pub mod uncertain;
 pub mod vectors;
 pub mod watched_dominators;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::limits::Limits;
 use super::sls::domain::Domain;
-use crate::model::{Shape, Ties};
+use super::uncertain::threshold::Threshold;
+use crate::model::{GroupAggregate, Shape, Ties};
 
 /// Past this depth, filtering by layers costs more than it saves.
 const MAX_FILTER_DEPTH: u32 = 64;
@@ -61,16 +62,18 @@ pub enum Removals {
 }
 
 /// How deep into the rows a result reaches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reach {
     /// Rows with fewer than this many dominators.
     Skyband(u32),
+    /// Uncertain rows whose dominators weigh less than this many units.
+    Likely(u32, Threshold),
     /// Rows in this many layers.
     Layers(u32),
 }
 
 /// How each worker drops rows that can never be in the result.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Filter {
     /// A BTG of this domain for each key.
     Sls(Domain),
@@ -119,6 +122,12 @@ pub struct Plan {
     pub filter_steps_aside: bool,
     /// Whether ties among the best groups go by ids, and if so, whether row numbers name their partition.
     pub ties_by_id: Option<bool>,
+    /// The least chance of a result, if rows are uncertain.
+    pub threshold: Option<Threshold>,
+    /// Whether a row or group that stays is reported again when its chance changes.
+    pub tells_chances: bool,
+    /// What else groups must be undominated in.
+    pub aggregate: Option<GroupAggregate>,
     /// How large it may all grow.
     pub limits: Limits,
 }
@@ -128,6 +137,11 @@ impl Goal {
     pub const SKYLINE: Goal = Goal::Skyband { k: 1, ties: Ties::All };
     /// Every row with its layer.
     pub const ALL_LAYERS: Goal = Goal::Layers { depth: None, top: None, parents: false };
+
+    /// Whether groups come best first.
+    pub fn ranks_groups(self) -> bool {
+        matches!(self, Goal::Groups { form: GroupForm::Best(_), .. })
+    }
 }
 
 impl Plan {
@@ -171,14 +185,37 @@ impl Plan {
             threads: 1,
             filter_steps_aside: false,
             ties_by_id: None,
+            threshold: None,
+            tells_chances: false,
+            aggregate: None,
             limits: Limits::NONE,
         }
+    }
+
+    /// The same for a skyline or groups of uncertain rows.
+    pub fn with_threshold(self, threshold: Threshold) -> Plan {
+        let k = if let Goal::Groups { k, .. } = self.goal { k } else { 1 };
+        let reach = Reach::Likely(k, threshold);
+        let filter = match self.removals {
+            Removals::Never => Filter::Growing(reach),
+            Removals::Expiry => Filter::Window(reach),
+            Removals::Any => Filter::None,
+        };
+        let limits = Limits { has_threshold: true, ..self.limits };
+        let (reach, threshold) = (Some(reach), Some(threshold));
+        Plan { reach, filter, kernel: Kernel::Skyband(k), threshold, limits, ..self }
+    }
+
+    /// The same, but holding every live row.
+    pub fn unfiltered(self) -> Plan {
+        Plan { reach: None, filter: Filter::None, ..self }
     }
 
     /// The same, for a job that wants only its last result and in which no row expires.
     pub fn for_last_result(self) -> Plan {
         let is_batch = matches!(self.goal, Goal::Skyband { .. } | Goal::ALL_LAYERS);
-        let kernel = if is_batch && self.kernel != Kernel::LatticeUnion {
+        let kernel = if is_batch && self.threshold.is_none() && self.kernel != Kernel::LatticeUnion
+        {
             Kernel::Batch
         } else {
             self.kernel

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
+use super::uncertain::threshold::{Threshold, Weight};
 use super::vectors::{PointId, Vectors, slot};
 use crate::model::{Ranked, Score, Shape};
 
@@ -25,6 +26,8 @@ pub struct Points<R> {
     by_vector: HashTable<PointId>,
     /// In input order, which is mostly the order of expiry too.
     rows: Vec<VecDeque<StoredRow<R>>>,
+    /// Only where rows are uncertain: the threshold, and the weight of each point.
+    weights: Option<Box<(Threshold, Vec<Weight>)>>,
     len: usize,
     bytes: usize,
 }
@@ -35,11 +38,12 @@ fn hash(vector: &[Score]) -> u64 {
 
 impl<R: Ranked> Points<R> {
     /// No rows.
-    pub fn new(shape: Arc<Shape>) -> Points<R> {
+    pub fn new(shape: Arc<Shape>, threshold: Option<Threshold>) -> Points<R> {
         Points {
             vectors: Vectors::new(shape),
             by_vector: HashTable::new(),
             rows: Vec::new(),
+            weights: threshold.map(|threshold| Box::new((threshold, Vec::new()))),
             len: 0,
             bytes: 0,
         }
@@ -70,10 +74,19 @@ impl<R: Ranked> Points<R> {
         &self.rows[id as usize]
     }
 
-    /// The number of rows at a point.
+    /// The number of rows at a point, or the weight of uncertain ones. It is 0 only if there is none.
     #[inline]
-    pub fn weight(&self, id: PointId) -> usize {
-        self.rows[id as usize].len()
+    pub fn weight(&self, id: PointId) -> Weight {
+        match self.weights.as_deref() {
+            Some((_, weights)) => weights[id as usize],
+            None => self.rows[id as usize].len() as Weight,
+        }
+    }
+
+    /// What one row adds to the weight of its point.
+    #[inline]
+    fn weight_of(&self, row: &R) -> Weight {
+        self.weights.as_deref().map_or(1, |(threshold, _)| threshold.weight(row.probability()))
     }
 
     /// The point of `vector`.
@@ -86,8 +99,8 @@ impl<R: Ranked> Points<R> {
         self.position(id, n).ok().map(|position| &self.rows[id as usize][position])
     }
 
-    /// Adds a row and returns its point.
-    pub fn add(&mut self, held: StoredRow<R>) -> PointId {
+    /// Adds a row, and returns its point with the weight that it had.
+    pub fn add(&mut self, held: StoredRow<R>) -> (PointId, Weight) {
         let row = &held.row;
         let id = self.find(row.scores()).unwrap_or_else(|| {
             let id = self.vectors.add(row.scores());
@@ -95,11 +108,13 @@ impl<R: Ranked> Points<R> {
             slot(&mut self.rows, id).reserve_exact(1);
             id
         });
+        let weight = self.weight_of(row);
+        self.weights.iter_mut().for_each(|weights| *slot(&mut weights.1, id) += weight);
         self.len += 1;
         self.bytes += row.size();
         let (Ok(position) | Err(position)) = self.position(id, row.n());
         self.rows[id as usize].insert(position, held);
-        id
+        (id, self.weight(id) - weight)
     }
 
     /// Notes that a row has been through a report.
@@ -113,6 +128,8 @@ impl<R: Ranked> Points<R> {
     pub fn take(&mut self, id: PointId, n: u64) -> Option<StoredRow<R>> {
         let position = self.position(id, n).ok()?;
         let held = self.rows[id as usize].remove(position)?;
+        let weight = self.weight_of(&held.row);
+        self.weights.iter_mut().for_each(|weights| weights.1[id as usize] -= weight);
         self.len -= 1;
         self.bytes -= held.row.size();
         Some(held)
@@ -126,6 +143,7 @@ impl<R: Ranked> Points<R> {
         };
         entry.remove();
         self.vectors.release(id);
+        self.weights.iter_mut().for_each(|weights| weights.1[id as usize] = 0);
         let rows = &mut self.rows[id as usize];
         self.len -= rows.len();
         self.bytes -= rows.drain(..).map(|held| held.row.size()).sum::<usize>();

@@ -8,6 +8,7 @@ use super::dsg::{Dsg, Edges};
 use super::gskyline::GSkyline;
 use super::plan::{Goal, Plan};
 use super::points::{Points, StoredRow};
+use super::uncertain::rows::LikelyRows;
 use super::vectors::{PointId, slot};
 use crate::model::{Change, Error, Ranked, Reason, RowChange, Ties};
 
@@ -32,8 +33,8 @@ impl<R: Ranked> Shown<R> {
     }
 
     fn change(&self, enters: bool, row: &R, reason: Reason, by: Option<R>) -> Change<R> {
-        let (layer, parents) = (self.layer, self.parents.clone());
-        Change::Row(RowChange { enters, row: row.clone(), layer, parents, reason, by, pick: 0 })
+        let parents = self.parents.clone();
+        Change::Row(RowChange { enters, parents, reason, by, ..RowChange::shown(row, self.layer) })
     }
 }
 
@@ -43,6 +44,7 @@ pub struct Reported<R> {
     /// Absent where nothing needs the edges or the name of a dominator.
     dsg: Option<Dsg>,
     groups: Option<Box<GSkyline<R>>>,
+    likely: Option<Box<LikelyRows<R>>>,
 }
 
 impl<R: Ranked> Reported<R> {
@@ -53,9 +55,12 @@ impl<R: Ranked> Reported<R> {
                 (Some(Edges::All), Some(Box::new(GSkyline::new(k, form, once))))
             }
             Goal::Layers { parents: true, .. } => (Some(Edges::Direct), None),
+            _ if plan.threshold.is_some() => (Some(Edges::All), None),
             _ => ((!once && plan.reach.is_some()).then_some(Edges::None), None),
         };
-        Reported { shown: Vec::new(), dsg: edges.map(Dsg::new), groups }
+        let likely = |threshold| Box::new(LikelyRows::new(threshold, plan.tells_chances));
+        let likely = plan.threshold.filter(|_| groups.is_none()).map(likely);
+        Reported { shown: Vec::new(), dsg: edges.map(Dsg::new), groups, likely }
     }
 
     /// The memory held beyond a constant for each point.
@@ -87,11 +92,14 @@ impl<R: Ranked> Reported<R> {
         }
         let update = |dsg: &mut Dsg| dsg.update(&points.vectors, &left, &entered, &altered);
         let mut affected = self.dsg.as_mut().map(update).unwrap_or_default();
-        if let (Some(groups), Some(dsg)) = (&mut self.groups, &self.dsg) {
+        // These results are read off the band, and so only the band is noted.
+        if self.groups.is_some() || self.likely.is_some() {
             left.iter().for_each(|&id| self.shown[id as usize] = None);
             for &id in &entered {
                 *slot(&mut self.shown, id) = Some(Shown { layer: 1, parents: None, pick: None });
             }
+        }
+        if let (Some(groups), Some(dsg)) = (&mut self.groups, &self.dsg) {
             let band_changed = !(left.is_empty() && entered.is_empty() && altered.is_empty());
             return groups.update(plan, points, dsg, log, band_changed, changes);
         }
@@ -105,6 +113,11 @@ impl<R: Ranked> Reported<R> {
             affected.dedup();
             &affected
         };
+        if let (Some(likely), Some(dsg)) = (&mut self.likely, &self.dsg) {
+            let affected = touched.iter().map(|&id| (id, algorithm.rank(points, id).is_some()));
+            likely.update((points, dsg, log), affected, changes);
+            return Ok(());
+        }
         for &id in touched {
             let now =
                 algorithm.rank(points, id).map(|layer| self.appearance(plan, points, id, layer));

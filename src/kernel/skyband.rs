@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::index::Index;
 use super::points::Points;
+use super::uncertain::threshold::{UNIT, Weight};
 use super::vectors::{PointId, Vectors, slot};
 use super::watched_dominators::WatchedDominators;
 use crate::model::{Ranked, Score, in_parts};
@@ -17,6 +18,9 @@ const LARGE_SKYLINE: usize = 4096;
 /// The least arrivals worth a thread.
 const PART: usize = 32;
 
+/// What the DSG and a set of groups hold for a dominator of an uncertain row.
+const EDGE_BYTES: usize = 16;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Side {
     #[default]
@@ -25,13 +29,27 @@ enum Side {
     Outside,
 }
 
-/// Sorts points into those with fewer than `k` dominating rows, and the rest.
+/// Sorts points into those with fewer than `k` dominating rows, and the rest. Uncertain rows
+/// count by their weights.
 pub struct Skyband {
     k: usize,
+    /// The weight of dominators that puts a point outside.
+    limit: Weight,
+    loads: Option<Box<Loads>>,
     sides: Vec<Side>,
     inside: Index,
     /// `None` where no row is ever removed, so that a point outside can never return.
     outside: Option<Box<Outside>>,
+}
+
+/// An uncertain point inside may have very many dominators. These bounds save counting them again
+/// at each arrival.
+struct Loads {
+    /// For each point inside, at least the weight and the number of its dominators.
+    of_points: Vec<(Weight, usize)>,
+    edges: usize,
+    /// Past this the job is about to end, so no more points are placed.
+    most_edges: usize,
 }
 
 #[derive(Default)]
@@ -47,10 +65,24 @@ impl Skyband {
     pub fn new(k: u32, removals: bool) -> Skyband {
         Skyband {
             k: k as usize,
+            limit: k.into(),
+            loads: None,
             sides: Vec::new(),
             inside: Index::default(),
             outside: removals.then(Box::default),
         }
+    }
+
+    /// The same for uncertain rows. It is void once [`Self::bytes`] are more than `max_bytes`.
+    pub fn weighted(k: u32, removals: bool, max_bytes: usize) -> Skyband {
+        let loads = Loads { of_points: Vec::new(), edges: 0, most_edges: max_bytes / EDGE_BYTES };
+        let (limit, loads) = (UNIT * Weight::from(k), Some(Box::new(loads)));
+        Skyband { limit, loads, ..Skyband::new(k, removals) }
+    }
+
+    /// The memory that the edges between uncertain points take.
+    pub fn bytes(&self) -> usize {
+        self.loads.as_ref().map_or(0, |loads| loads.edges * EDGE_BYTES)
     }
 
     /// Whether a point is in the band.
@@ -58,26 +90,27 @@ impl Skyband {
         self.sides.get(id as usize) == Some(&Side::Inside)
     }
 
-    /// Takes in points whose number of rows has changed from the one given, and appends to
+    /// Takes in points whose weight has changed from the one given, and appends to
     /// `moved` those that may have changed sides.
     pub fn settle<R: Ranked>(
         &mut self,
         points: &Points<R>,
-        changed: &[(PointId, usize)],
+        changed: &[(PointId, Weight)],
         moved: &mut Vec<PointId>,
     ) {
-        let mut uncertain = Vec::new();
+        if self.is_void() {
+            return;
+        }
+        let mut doubtful = Vec::new();
         for &(id, _) in changed.iter().filter(|&&(id, _)| points.weight(id) == 0) {
             self.set_side(points, id, Side::Absent);
         }
         for &(id, before) in changed {
             let now = points.weight(id);
-            if now < before.min(self.k) {
-                self.outside
-                    .iter_mut()
-                    .for_each(|outside| outside.watched.fail(id, &mut uncertain));
-            } else if now > before && before < self.k && self.holds(id) {
-                self.inside.below(&points.vectors, points.vectors.get(id), &mut uncertain);
+            if now < before.min(self.limit) {
+                self.outside.iter_mut().for_each(|outside| outside.watched.fail(id, &mut doubtful));
+            } else if now > before && before < self.limit && self.holds(id) {
+                self.weigh_down(points, id, now - before, &mut doubtful);
             }
         }
         let arrivals = changed.iter().filter(|&&(id, before)| before == 0 && points.weight(id) > 0);
@@ -86,15 +119,18 @@ impl Skyband {
             arrivals.sort_by_cached_key(|&id| Reverse(points.rows(id)[0].row.n()));
         }
         while let Some((id, is_new)) =
-            uncertain.pop().map(|id| (id, false)).or_else(|| Some((arrivals.pop()?, true)))
+            doubtful.pop().map(|id| (id, false)).or_else(|| Some((arrivals.pop()?, true)))
         {
+            if self.is_void() {
+                return;
+            }
             if is_new && self.hide_behind_newest(points, id) {
                 continue;
             }
             let was_inside = self.holds(id);
             let is_inside = self.place(points, id);
             if is_inside && !was_inside {
-                self.inside.below(&points.vectors, points.vectors.get(id), &mut uncertain);
+                self.weigh_down(points, id, points.weight(id), &mut doubtful);
             }
             if is_inside != was_inside {
                 moved.push(id);
@@ -121,7 +157,7 @@ impl Skyband {
     pub fn grow(
         &mut self,
         points: &Points<impl Ranked>,
-        changed: &[(PointId, usize)],
+        changed: &[(PointId, Weight)],
         moved: &mut Vec<PointId>,
         threads: usize,
     ) {
@@ -147,6 +183,30 @@ impl Skyband {
         }
     }
 
+    /// Appends the points inside that `more` weight at `id` may push out.
+    fn weigh_down<R: Ranked>(
+        &mut self,
+        points: &Points<R>,
+        id: PointId,
+        more: Weight,
+        doubtful: &mut Vec<PointId>,
+    ) {
+        let known = doubtful.len();
+        self.inside.below(&points.vectors, points.vectors.get(id), doubtful);
+        let Some(loads) = &mut self.loads else { return };
+        loads.edges += doubtful.len() - known;
+        let is_safe = |below: &mut PointId| {
+            let (weight, edges) = &mut loads.of_points[*below as usize];
+            (*weight, *edges) = (weight.saturating_add(more), *edges + 1);
+            *weight < self.limit
+        };
+        doubtful.extract_if(known.., is_safe).for_each(drop);
+    }
+
+    fn is_void(&self) -> bool {
+        self.loads.as_ref().is_some_and(|loads| loads.edges > loads.most_edges)
+    }
+
     fn worth(&self, threads: usize) -> usize {
         if self.inside.len() < LARGE_SKYLINE { 1 } else { threads }
     }
@@ -157,7 +217,10 @@ impl Skyband {
         let Some(outside) = &mut self.outside else { return false };
         let dominates =
             |&other: &PointId| points.weight(other) > 0 && points.vectors.dominates(other, id);
-        let is_hidden = outside.newest.len() == self.k && outside.newest.iter().all(dominates);
+        let is_hidden = outside.newest.len() == self.k
+            && outside.newest.iter().all(dominates)
+            && outside.newest.iter().map(|&other| points.weight(other)).sum::<Weight>()
+                >= self.limit;
         let newest: SmallVec<[PointId; 4]> =
             outside.newest.iter().copied().filter(|_| is_hidden).collect();
         outside.newest.retain(|&other| other != id);
@@ -172,7 +235,7 @@ impl Skyband {
         is_hidden
     }
 
-    /// Counts the dominators of a point as far as `k`, and returns whether it is inside.
+    /// Counts the dominators of a point as far as the limit, and returns whether it is inside.
     fn place<R: Ranked>(&mut self, points: &Points<R>, id: PointId) -> bool {
         let (vectors, vector) = (&points.vectors, points.vectors.get(id));
         let mut found: SmallVec<[PointId; 4]> = SmallVec::new();
@@ -182,7 +245,11 @@ impl Skyband {
                 found.push(other);
                 dominators += points.weight(other);
             }
-            if dominators >= self.k { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if dominators >= self.limit {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         };
         let mut rotation = 0;
         let beaten_outside = self.outside.as_mut().is_some_and(|outside| {
@@ -192,6 +259,10 @@ impl Skyband {
         let is_inside = !beaten_outside
             && self.inside.at_or_above(vectors, vector, rotation, &mut count).is_continue();
         self.set_side(points, id, if is_inside { Side::Inside } else { Side::Outside });
+        if let Some(loads) = self.loads.as_mut().filter(|_| is_inside) {
+            *slot(&mut loads.of_points, id) = (dominators, found.len());
+            loads.edges += found.len();
+        }
         if let Some(outside) = self.outside.as_mut().filter(|_| !is_inside) {
             found.iter().for_each(|&dominator| outside.watched.watch(id, dominator));
         }
@@ -201,6 +272,9 @@ impl Skyband {
     fn set_side<R: Ranked>(&mut self, points: &Points<R>, id: PointId, side: Side) {
         let before = std::mem::replace(slot(&mut self.sides, id), side);
         self.outside.iter_mut().for_each(|outside| outside.watched.dismiss(id));
+        if let Some(loads) = self.loads.as_mut().filter(|_| before == Side::Inside) {
+            loads.edges -= loads.of_points[id as usize].1;
+        }
         if before != side {
             self.index(before).into_iter().for_each(|index| index.remove(&points.vectors, id));
             self.index(side).into_iter().for_each(|index| index.insert(&points.vectors, id));

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::chance::Chance;
+
 /// Why a row entered or left a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reason {
@@ -18,10 +20,12 @@ pub enum Reason {
     Replaced,
     /// An equal row is shown instead.
     Tied,
-    /// Its layer or parents changed.
+    /// Its layer, parents or chance changed.
     Moved,
     /// Better rows pushed it out.
     Dominated,
+    /// Its chance fell below the threshold.
+    Unlikely,
     /// A resumed feed takes back what it said after its checkpoint.
     Resumed,
 }
@@ -37,6 +41,7 @@ impl Reason {
             Reason::Tied => "tied",
             Reason::Moved => "moved",
             Reason::Dominated => "dominated",
+            Reason::Unlikely => "unlikely",
             Reason::Resumed => "resumed",
         }
     }
@@ -59,6 +64,8 @@ pub struct RowChange<R> {
     pub by: Option<R>,
     /// Its place among the picks of its key, from 1; 0 without `--pick`.
     pub pick: u32,
+    /// Its chance of being true and undominated.
+    pub chance: Chance,
 }
 
 impl<R: Clone> RowChange<R> {
@@ -72,6 +79,7 @@ impl<R: Clone> RowChange<R> {
             reason: Reason::Arrived,
             by: None,
             pick: 0,
+            chance: Chance::CERTAIN,
         }
     }
 }
@@ -87,13 +95,45 @@ pub struct GroupChange<R> {
     pub k: usize,
     /// The members of each group in turn.
     pub members: Vec<u32>,
-    /// The score of each group; empty unless the best were asked for.
-    pub scores: Vec<u64>,
+    /// The score of each group; empty unless the best were asked for, or rows are uncertain.
+    pub scores: Vec<GroupScore>,
+}
+
+/// What ranks a group. More is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum GroupScore {
+    /// The number of other rows that its members dominate.
+    Dominated(u64),
+    /// Its chance of being a group.
+    Chance(Chance),
+}
+
+impl GroupScore {
+    /// The number of rows, if it is that.
+    pub fn dominated(self) -> Option<u64> {
+        if let GroupScore::Dominated(rows) = self { Some(rows) } else { None }
+    }
+
+    /// The chance, if it is that.
+    pub fn chance(self) -> Option<Chance> {
+        if let GroupScore::Chance(chance) = self { Some(chance) } else { None }
+    }
+}
+
+/// What groups are compared by, in each preference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum GroupAggregate {
+    /// The exact sum of the members' values.
+    Sum,
+    /// The worst of the members' values.
+    Worst,
 }
 
 impl<R> GroupChange<R> {
     /// The members of each group, and its score.
-    pub fn groups(&self) -> impl Iterator<Item = (&[u32], Option<u64>)> {
+    pub fn groups(&self) -> impl Iterator<Item = (&[u32], Option<GroupScore>)> {
         self.members
             .chunks(self.k)
             .enumerate()
@@ -112,6 +152,13 @@ pub enum Change<R> {
     AllGroups(Box<GroupSet<R>>),
     /// The new number of groups, in decimal.
     Count(String),
+}
+
+impl<R> Change<R> {
+    /// The change of a row, if it is one.
+    pub fn row(&self) -> Option<&RowChange<R>> {
+        if let Change::Row(change) = self { Some(change) } else { None }
+    }
 }
 
 /// A G-Skyline in short: the rows of the k-skyband in input order, each with all its dominators.

@@ -43,6 +43,11 @@ impl Decimal {
         Decimal { mantissa, exponent }
     }
 
+    /// The mantissa and the exponent.
+    pub fn parts(self) -> (i128, i32) {
+        (self.mantissa, self.exponent)
+    }
+
     pub fn negated(self) -> Decimal {
         Decimal { mantissa: -self.mantissa, ..self }
     }

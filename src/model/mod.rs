@@ -1,6 +1,7 @@
 //! The data that all stages share.
 
 mod batch;
+mod chance;
 mod change;
 mod clock;
 mod column;
@@ -32,6 +33,7 @@ mod unit;
 mod value;
 
 pub use batch::*;
+pub use chance::*;
 pub use change::*;
 pub use clock::*;
 pub use column::*;

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::chance::Chance;
+use super::change::GroupScore;
 use super::row::{Ranked, SharedRow};
 use super::sampler::Sampler;
 use super::thinning::order_by_shape;
@@ -23,13 +25,13 @@ const GROUP_KEYS: usize = 16;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Preview<R = SharedRow> {
     /// The first, by layer and then in input order. For groups, the rows that they are made of.
-    pub rows: Vec<(R, u32)>,
+    pub rows: Vec<(R, Standing)>,
     /// The rows to draw, of which the later ones are missed least.
     pub drawn: Vec<Drawn<R>>,
     pub total: u64,
     /// How many keys have a result.
     pub keys: u64,
-    pub groups: Vec<(Vec<R>, Option<u64>)>,
+    pub groups: Vec<(Vec<R>, Option<GroupScore>)>,
     pub counts: BTreeMap<Box<[u8]>, String>,
     /// Where rows are replaced, only the merge knows which are live, so they give the sample.
     pub sample: Vec<R>,
@@ -39,11 +41,24 @@ pub struct Preview<R = SharedRow> {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Drawn<R = SharedRow> {
     pub row: R,
-    pub layer: u32,
+    pub standing: Standing,
     /// The number of rows in the result of its key.
     pub of: u64,
     /// Rows with less are kept first. It depends on nothing but the row's own key.
     spare: f64,
+}
+
+/// How a row stands in the result.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Standing {
+    pub layer: u32,
+    pub chance: Chance,
+}
+
+impl Standing {
+    pub fn in_layer(layer: u32) -> Standing {
+        Standing { layer, chance: Chance::CERTAIN }
+    }
 }
 
 impl<R: Ranked> Preview<R> {
@@ -53,18 +68,21 @@ impl<R: Ranked> Preview<R> {
     }
 
     /// Takes in the whole result of one key. Call [`Self::trim`] after the last.
-    pub fn add(&mut self, mut rows: Vec<(&R, u32)>) {
+    pub fn add(&mut self, mut rows: Vec<(&R, Standing)>) {
         let of = rows.len() as u64;
         (self.total, self.keys) = (self.total + of, self.keys + u64::from(of > 0));
         if rows.len() > FIRST_ROWS {
-            rows.select_nth_unstable_by_key(FIRST_ROWS, |(row, layer)| (*layer, row.n()));
+            rows.select_nth_unstable_by_key(FIRST_ROWS, |(row, standing)| {
+                (standing.layer, row.n())
+            });
         }
-        self.rows.extend(rows.iter().take(FIRST_ROWS).map(|&(row, layer)| (row.clone(), layer)));
-        order_by_shape(&mut rows);
+        self.rows
+            .extend(rows.iter().take(FIRST_ROWS).map(|&(row, standing)| (row.clone(), standing)));
+        order_by_shape(&mut rows, |standing| standing.layer);
         // A key's share grows with the root of its size: small keys stay whole, and large ones stay.
-        let drawn = |(&(row, layer), place): (&(&R, u32), u32)| Drawn {
+        let drawn = |(&(row, standing), place): (&(&R, Standing), u32)| Drawn {
             row: row.clone(),
-            layer,
+            standing,
             of,
             spare: f64::from(place) / (of as f64).sqrt(),
         };
@@ -103,7 +121,7 @@ impl<R: Ranked> Preview<R> {
     pub fn trim(&mut self) {
         let by_input = |a: &R, b: &R| a.n().cmp(&b.n()).then_with(|| a.key().cmp(b.key()));
         keep_least(&mut self.rows, FIRST_ROWS, |a, b| {
-            a.1.cmp(&b.1).then_with(|| by_input(&a.0, &b.0))
+            a.1.layer.cmp(&b.1.layer).then_with(|| by_input(&a.0, &b.0))
         });
         let most = self.most_drawn();
         keep_least(&mut self.drawn, most, |a, b| {

@@ -86,6 +86,12 @@ pub enum Problem {
     OtherUnit,
     /// It is not a whole number between these ends.
     OutOfRange(i128, i128),
+    /// It is not from 0 to 1, and may be a percentage if true.
+    NotProbability(bool),
+    /// It is a time or an infinity, in a sum.
+    NotSummable,
+    /// It is missing, in an aggregate of a group.
+    MissingMember,
     /// It is a list of more elements than `each` takes.
     LongList,
     /// It is missing, and the flag named does not allow that.
@@ -100,8 +106,11 @@ impl Problem {
             Problem::NotNumber | Problem::TimeForNumber | Problem::OtherUnit => Cause::NotNumber,
             Problem::UnclearComma | Problem::Comma | Problem::Point => Cause::UnclearMark,
             Problem::NotTime | Problem::NoDate => Cause::NotTime,
-            Problem::OutOfRange(..) | Problem::LongList => Cause::OutOfRange,
-            Problem::Missing(_) => Cause::NoValue,
+            Problem::OutOfRange(..)
+            | Problem::LongList
+            | Problem::NotProbability(_)
+            | Problem::NotSummable => Cause::OutOfRange,
+            Problem::Missing(_) | Problem::MissingMember => Cause::NoValue,
         }
     }
 
@@ -109,15 +118,19 @@ impl Problem {
     pub fn describe(self, field: &str, text: &[u8]) -> String {
         let value =
             if text.first() == Some(&LIST_MARK) { "a list".to_owned() } else { quoted(text) };
-        format!("field {}: {}", quoted(field), self.complaint(&value, &null_flag(text)))
+        let is_word = field.chars().all(|next| next.is_alphanumeric() || "_.".contains(next));
+        let term = if is_word { field.to_owned() } else { format!("\"{field}\"") };
+        format!("field {}: {}", quoted(field), self.complaint(&value, &term, &null_flag(text)))
     }
 
     /// The same, for the value of an expression.
     pub fn describe_computed(self, expression: &str) -> String {
-        format!("{}: {}", quoted(expression), self.complaint("its value", "--null"))
+        let term = format!("({expression})");
+        format!("{}: {}", quoted(expression), self.complaint("its value", &term, "--null"))
     }
 
-    fn complaint(self, value: &str, null: &str) -> String {
+    /// `term` stands for the field or expression within another.
+    fn complaint(self, value: &str, term: &str, null: &str) -> String {
         match self {
             Problem::NotNumber => format!(
                 "{value} is not a number, time or boolean; if it stands for a missing value, pass {null}"
@@ -155,6 +168,19 @@ impl Problem {
             ),
             Problem::OutOfRange(low, high) => format!(
                 "{value} is not a whole number in the declared range {low}..{high}; widen the range or leave it out"
+            ),
+            Problem::NotProbability(true) => format!(
+                "{value} is no probability, which is from 0 to 1; if the values are percentages, pass --probability '{} / 100'",
+                inert(term)
+            ),
+            Problem::NotProbability(false) => {
+                format!("{value} is no probability, which is a number from 0 to 1, or up to 100%")
+            }
+            Problem::NotSummable => format!(
+                "{value} is a time or an infinity, which has no sum; use --aggregate worst, or leave such rows out with --where"
+            ),
+            Problem::MissingMember => format!(
+                "{value} is a missing value, which no aggregate of a group can hold; leave such rows out with --missing skip"
             ),
             Problem::LongList => format!(
                 "the list has more than {MAX_ELEMENTS} elements, the most that each(…) takes"

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::chance::Chance;
 use super::change::Change;
 use super::clock::{EARLIEST, Tick};
 use super::row::SharedRow;
@@ -50,6 +51,8 @@ pub enum Finding<R = SharedRow> {
     InSkyline,
     /// By these skyline rows, in input order.
     Beaten(Vec<R>),
+    /// It is uncertain, and live.
+    Weighed(Weighing<R>),
     Expired(Tick),
     Replaced(Tick),
     /// It joins only at this tick.
@@ -57,4 +60,15 @@ pub enum Finding<R = SharedRow> {
     Filtered,
     Incomplete,
     Unreadable,
+}
+
+/// The chance of an uncertain row, and what lowers it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Weighing<R = SharedRow> {
+    pub chance: Chance,
+    pub reaches_threshold: bool,
+    /// The number of live rows that dominate it and may be true.
+    pub dominators: u64,
+    /// The likeliest of them, and then in input order.
+    pub likeliest: Vec<R>,
 }

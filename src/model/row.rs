@@ -34,6 +34,10 @@ pub trait Ranked: Clone {
     fn expires(&self) -> Tick {
         NEVER
     }
+    /// The probability that it is true.
+    fn probability(&self) -> f64 {
+        1.0
+    }
     /// The memory that it holds, in bytes.
     fn size(&self) -> usize {
         0
@@ -64,6 +68,8 @@ pub struct Row {
     pub expires: Tick,
     /// Empty for a row that is filtered out, but still replaces its predecessor or is asked about.
     pub scores: Box<[Score]>,
+    /// The probability that it is true; 1 without `--probability`.
+    pub probability: f64,
     pub layout: LayoutId,
     /// The record, the key, the id, the `--latest-by` value, the query's values and those that
     /// are selected. Each has a word
@@ -240,6 +246,10 @@ impl Ranked for SharedRow {
 
     fn expires(&self) -> Tick {
         self.expires
+    }
+
+    fn probability(&self) -> f64 {
+        self.probability
     }
 
     fn size(&self) -> usize {

@@ -75,6 +75,11 @@ impl Score {
         (self.0 >> 64) as u64
     }
 
+    /// The number of which it is the [`Score::lowest`].
+    pub(crate) fn number(self) -> Number {
+        Number { nearest: self.coarse(), remainder: (self.fine() ^ SIGN) as i64 }
+    }
+
     /// The low half.
     pub(crate) fn fine(self) -> u64 {
         self.0 as u64

@@ -41,12 +41,25 @@ pub struct ScoreTable {
     layout: Vec<usize>,
     /// For each group of rows, the prefixes at each position.
     prefixes: OnceCell<Vec<[i32; GROUP]>>,
+    /// Empty where all rows are certain.
+    probabilities: Vec<f64>,
 }
 
 impl ScoreTable {
     /// The first `rows` of `columns`, which fill the positions of a vector as `layout` says.
     pub fn new(rows: usize, columns: Vec<ScoreColumn>, layout: Vec<usize>) -> ScoreTable {
-        ScoreTable { rows, columns, layout, prefixes: OnceCell::new() }
+        ScoreTable { rows, columns, layout, prefixes: OnceCell::new(), probabilities: Vec::new() }
+    }
+
+    /// The same, where each row is true with one of these `probabilities`.
+    pub fn with_probabilities(self, probabilities: Vec<f64>) -> ScoreTable {
+        ScoreTable { probabilities, ..self }
+    }
+
+    /// The probability that a row is true.
+    #[inline]
+    pub fn probability(&self, row: usize) -> f64 {
+        self.probabilities.get(row).copied().unwrap_or(1.0)
     }
 
     /// A table of whole vectors.

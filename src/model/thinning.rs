@@ -11,9 +11,9 @@ const FEW: usize = 8;
 
 /// Orders rows by layer. Within one, the best and worst of each score come first, and then one row
 /// from each cell of ever finer grids, so that a sparse tail is kept as surely as a dense middle.
-pub fn order_by_shape<R: Ranked>(rows: &mut Vec<(&R, u32)>) {
+pub fn order_by_shape<R: Ranked, T: Copy>(rows: &mut Vec<(&R, T)>, layer: impl Fn(&T) -> u32) {
     if rows.len() <= FEW {
-        return rows.sort_unstable_by_key(|(row, layer)| (*layer, row.n()));
+        return rows.sort_unstable_by_key(|(row, own)| (layer(own), row.n()));
     }
     let width = rows[0].0.scores().len().clamp(1, 64);
     let value = |index: usize, score: usize| rows[index].0.scores()[score].coarse();
@@ -40,8 +40,8 @@ pub fn order_by_shape<R: Ranked>(rows: &mut Vec<(&R, u32)>) {
         }
         code
     };
-    let keyed = |(index, (row, layer)): (usize, &(&R, u32))| {
-        (*layer, code(index), FixedState::default().hash_one(row.n()), index)
+    let keyed = |(index, (row, own)): (usize, &(&R, T))| {
+        (layer(own), code(index), FixedState::default().hash_one(row.n()), index)
     };
     let mut order: Vec<_> = rows.iter().enumerate().map(keyed).collect();
     order.sort_unstable();

@@ -6,11 +6,12 @@ use super::expression::{Aggregate, Expr, Operand};
 use super::key::Key;
 use super::preference::Missing;
 use super::preferences::Query;
+use super::probability;
 use super::typed::write_typed;
 use crate::kernel::accumulator::{Accumulator, Reduction};
 use crate::model::{
-    Cells, Column, DecimalMark, EARLIEST, Error, NEVER, Row, RowStatus, Score, TextCells, Tick,
-    Type, Value, display, quoted,
+    COMPUTED, Cells, Column, DecimalMark, EARLIEST, Error, NEVER, Row, RowStatus, Score, TextCells,
+    Tick, Type, Value, display, quoted,
 };
 
 /// What a job compares in place of rows.
@@ -85,6 +86,7 @@ impl Entities {
             joins: EARLIEST,
             expires: NEVER,
             scores: [PARTIAL].into(),
+            probability: 1.0,
             layout: 0,
             texts,
         }
@@ -111,6 +113,8 @@ impl Entities {
             operand.is_computed().then(|| rows.column(&operand.expr, Type::Text))
         };
         let shown: Vec<Option<Column>> = query.operands.iter().map(shown).collect();
+        let odds =
+            query.probability.as_ref().map(|operand| (operand, probability::column(operand, rows)));
         let members = self.members(query);
         let mut record = Vec::new();
         let row = |(index, entity): (usize, &Totals)| {
@@ -133,6 +137,20 @@ impl Entities {
                     && !preference.is_list()
                 {
                     status = RowStatus::Incomplete;
+                }
+            }
+            let mut probability = 1.0;
+            if status == RowStatus::Ranked {
+                for (operand, values, _) in &scored {
+                    let refusal =
+                        values.get(index).ok().and_then(|value| query.refusal(value, missing));
+                    refusal.map_or(Ok(()), |problem| Err(fault(operand, (COMPUTED, problem))))?;
+                }
+                if let Some((operand, (probabilities, faults))) = &odds {
+                    if let Ok(at) = faults.binary_search_by_key(&index, |&(row, _)| row) {
+                        return Err(fault(operand, faults[at].1));
+                    }
+                    probability = probabilities[index];
                 }
             }
             let value = |operand: usize| match (&shown[operand], &query.operands[operand].expr) {
@@ -160,10 +178,8 @@ impl Entities {
                 [entity.key, entity.id, &[]].into_iter().chain((0..shown.len()).map(value)),
                 selected,
             );
-            Ok((
-                Row { n: entity.n, time: 0, joins: tick, expires: NEVER, scores, layout: 0, texts },
-                status,
-            ))
+            let (n, joins, expires) = (entity.n, tick, NEVER);
+            Ok((Row { n, time: 0, joins, expires, scores, probability, layout: 0, texts }, status))
         };
         entities.iter().enumerate().map(row).collect()
     }

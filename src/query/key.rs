@@ -90,6 +90,10 @@ impl Key {
         Operand { expr, ..self.operand }
     }
 
+    pub fn is_single(&self) -> bool {
+        self.parts.len() == 1
+    }
+
     pub fn has_each(&self) -> bool {
         self.each.is_some()
     }

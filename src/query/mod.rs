@@ -15,6 +15,7 @@ mod observe;
 mod parser;
 pub mod preference;
 pub mod preferences;
+pub mod probability;
 mod scanner;
 pub mod schema;
 pub mod scored;

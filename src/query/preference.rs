@@ -49,6 +49,11 @@ impl Preference {
         }
     }
 
+    /// Whether it is `min` or `max` and nothing more.
+    pub fn is_plain(&self) -> bool {
+        self.order == Order::Value
+    }
+
     /// Whether several values may rank the same.
     pub fn has_classes(&self) -> bool {
         matches!(self.order, Order::Buckets(_) | Order::Step(_) | Order::Listed(_))

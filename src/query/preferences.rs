@@ -8,9 +8,11 @@ use super::expression::Operand;
 use super::field::Fields;
 use super::grammar::parse_preferences;
 use super::parser::Parser;
-use super::preference::Preference;
+use super::preference::{Missing, Preference};
 use crate::kernel::sls::domain::Domain;
-use crate::model::{Column, Error, Score, ScoreColumn, Shape, Spelling, TextCells};
+use crate::model::{
+    Column, Error, GroupAggregate, Problem, Score, ScoreColumn, Shape, Spelling, TextCells, Value,
+};
 
 /// A list of preferences, such as `price / size min, rating max step 0.5`.
 ///
@@ -33,6 +35,9 @@ pub struct Query {
     /// For each position in a score vector, the preference that fills it.
     pub(crate) layout: Vec<usize>,
     pub(crate) shape: Arc<Shape>,
+    pub(crate) probability: Option<Operand>,
+    /// What groups are compared by, which not every value allows.
+    pub(crate) aggregate: Option<GroupAggregate>,
 }
 
 /// A row's scores under every preference: from [`Query::score`], or from an array or `Vec` of
@@ -63,6 +68,8 @@ impl Query {
             preferences,
             layout: dimensions.concat(),
             shape,
+            probability: None,
+            aggregate: None,
         })
     }
 
@@ -77,6 +84,19 @@ impl Query {
             let scores = preference.score_column(&mut values);
             (operand, values, scores)
         })
+    }
+
+    /// Why the aggregate of a group, if there is one, cannot take in this value.
+    #[inline]
+    pub(crate) fn refusal(&self, value: Value, missing: Missing) -> Option<Problem> {
+        match (self.aggregate?, value) {
+            (_, Value::Missing) => (missing != Missing::Skip).then_some(Problem::MissingMember),
+            (GroupAggregate::Sum, Value::Time(_)) => Some(Problem::NotSummable),
+            (GroupAggregate::Sum, _) => {
+                value.float().is_some_and(f64::is_infinite).then_some(Problem::NotSummable)
+            }
+            _ => None,
+        }
     }
 
     /// The fields that the preferences read, each once, in order of appearance.

@@ -7,6 +7,7 @@ use super::key::Key;
 use super::parser::Parser;
 use super::preference::Missing;
 use super::preferences::Query;
+use super::probability;
 use super::selection::Selection;
 use crate::kernel::accumulator::Reduction;
 use crate::model::{Error, TimeSpelling};
@@ -38,6 +39,7 @@ pub struct SchemaTexts<'a> {
     pub by: Option<&'a str>,
     pub per: Option<&'a str>,
     pub having: Option<&'a str>,
+    pub probability: Option<&'a str>,
     pub id: Option<&'a str>,
     pub latest_by: Option<&'a str>,
     pub time: Option<&'a str>,
@@ -75,7 +77,9 @@ impl Schema {
         let mut parser = Parser::new(times, texts.per.is_some());
         texts.lets.iter().try_for_each(|text| parser.define(text))?;
         parser.of_entities = parser.has_entities;
-        let query = Query::parse(texts.query, &mut parser)?;
+        let mut query = Query::parse(texts.query, &mut parser)?;
+        query.probability =
+            texts.probability.map(|text| probability::parse(text, &mut parser)).transpose()?;
         let having =
             texts.having.map(|text| parser.condition("--having condition", text)).transpose()?;
         parser.of_entities = false;
@@ -138,7 +142,7 @@ impl Schema {
             Some(entities) => {
                 entities.aggregates.iter().map(|aggregate| &aggregate.argument).collect()
             }
-            None => self.query.operands.iter().collect(),
+            None => self.query.operands.iter().chain(&self.query.probability).collect(),
         };
         operands
             .into_iter()
@@ -177,6 +181,11 @@ impl Schema {
         )
     }
 
+    /// Whether rows have probabilities, and results chances.
+    pub fn is_uncertain(&self) -> bool {
+        self.query.probability.is_some()
+    }
+
     /// What the ids of the result come from.
     pub fn id_name(&self) -> &str {
         &self.entities.as_ref().map_or(&self.id, |entities| &entities.per).operand.name
@@ -191,6 +200,7 @@ impl Schema {
         let (a, b) = (&self.query, &other.query);
         (&a.operands, &a.preferences, &a.layout, &a.shape)
             == (&b.operands, &b.preferences, &b.layout, &b.shape)
+            && a.probability == b.probability
             && (&self.condition, &self.key, &self.entities)
                 == (&other.condition, &other.key, &other.entities)
             && (&self.id, &self.latest_by, &self.timing)

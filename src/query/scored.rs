@@ -8,6 +8,7 @@ use super::evaluate::{Evaluator, describe_gap};
 use super::expression::{Expr, Operand};
 use super::observe::{count, observe};
 use super::preference::{Missing, Preference};
+use super::probability;
 use super::schema::Schema;
 use super::times::{joined, row_times};
 use super::units::{FirstUse, UnitLog};
@@ -70,14 +71,15 @@ impl ScoredBatch {
         };
         scored.check_times(schema);
         let units = UnitLog::default();
-        let (columns, incomplete) = scored.judge(schema, &units);
+        let (columns, probabilities, incomplete) = scored.judge(schema, &units);
         scored.close(&incomplete);
         scored.note_units(units);
         scored.scores = ScoreTable::new(
             scored.len(),
             columns,
             schema.query.layout.iter().copied().filter(|_| entities.is_none()).collect(),
-        );
+        )
+        .with_probabilities(probabilities);
         scored
     }
 
@@ -166,7 +168,8 @@ impl ScoredBatch {
                 selected.map(|text| text as &[u8]),
             )
         };
-        Row { n, time, joins, expires, scores: scores.into(), layout: self.batch.layout, texts }
+        let (probability, layout) = (self.scores.probability(row), self.batch.layout);
+        Row { n, time, joins, expires, scores: scores.into(), probability, layout, texts }
     }
 
     /// Adds each row to the accumulators of its slot, an aggregate at a time. Rows are numbered from
@@ -207,8 +210,13 @@ impl ScoredBatch {
         text.into()
     }
 
-    /// Gives each row its status, stage by stage, and returns the scores and the rows that lack one.
-    fn judge(&mut self, schema: &Schema, units: &UnitLog) -> (Vec<ScoreColumn>, Vec<usize>) {
+    /// Gives each row its status, stage by stage, and returns the scores, the probabilities, and the
+    /// rows that lack a score.
+    fn judge(
+        &mut self,
+        schema: &Schema,
+        units: &UnitLog,
+    ) -> (Vec<ScoreColumn>, Vec<f64>, Vec<usize>) {
         let (rows, mut bad_rows, statuses) = (
             Evaluator { units: Some(units), ..evaluator(&self.batch) },
             Vec::new(),
@@ -280,6 +288,17 @@ impl ScoredBatch {
             }
         }
 
+        let mut probabilities = Vec::new();
+        if let Some(operand) = schema.query.probability.as_ref().filter(|_| entities.is_none()) {
+            let faults;
+            (probabilities, faults) = probability::column(operand, rows);
+            for (row, why) in faults {
+                if statuses[row] == RowStatus::Ranked {
+                    reject(statuses, row, operand, why);
+                }
+            }
+        }
+
         let (mut columns, mut incomplete, mut observed) = (Vec::new(), Vec::new(), Vec::new());
         let preferences = if entities.is_some() { &[][..] } else { &schema.query.preferences };
         self.values.resize_with(self.values.len().max(schema.query.operands.len()), || None);
@@ -287,6 +306,14 @@ impl ScoredBatch {
             preferences.iter().zip(schema.query.score_columns(rows))
         {
             let before = incomplete.len();
+            for row in schema.query.aggregate.map_or(0..0, |_| 0..statuses.len()) {
+                let value = values.get(row).ok().filter(|_| statuses[row] == RowStatus::Ranked);
+                if let Some(problem) =
+                    value.and_then(|value| schema.query.refusal(value, schema.missing))
+                {
+                    reject(statuses, row, operand, (COMPUTED, problem));
+                }
+            }
             for row in values.gaps() {
                 match values.get(row) {
                     _ if statuses[row] != RowStatus::Ranked => {}
@@ -328,7 +355,7 @@ impl ScoredBatch {
         self.batch.counts.preferences = observed.collect();
 
         self.batch.bad_rows.append(&mut bad_rows);
-        (columns, incomplete)
+        (columns, probabilities, incomplete)
     }
 
     fn note_units(&mut self, units: UnitLog) {

@@ -6,8 +6,14 @@ use std::sync::{Arc, LazyLock};
 use foldhash::{HashMap, HashSet};
 
 use super::settings::OutputSettings;
-use crate::model::{LayoutId, Row, Spelling, display, key_parts, last_row, row_label};
+use crate::kernel::gskyline::aggregate;
+use crate::kernel::plan::Goal;
+use crate::model::{
+    GroupAggregate, LayoutId, Row, SharedRow, Spelling, Type, Value, display, key_parts, last_row,
+    row_label,
+};
 use crate::query::expression::Operand;
+use crate::query::preference::Preference;
 use crate::query::typed::Typed;
 use crate::source::format::Format;
 use crate::source::json::layout::JsonLayout;
@@ -89,6 +95,31 @@ impl Describer {
                 self.settings.schema.selection.values(operand, rows, &self.spelling(rows[0]))
             })
             .collect()
+    }
+
+    /// Whether the result is of rows, each with a chance.
+    pub fn rows_have_chances(&self) -> bool {
+        self.settings.schema.is_uncertain() && !matches!(self.settings.goal, Goal::Groups { .. })
+    }
+
+    /// With `--aggregate`, that of these `members` in each preference.
+    pub fn aggregate<'a>(&'a self, members: &'a [&SharedRow]) -> impl Iterator<Item = Typed> {
+        let query = &self.settings.schema.query;
+        let of_preference = move |(at, preference): (usize, &Preference)| {
+            if query.aggregate == Some(GroupAggregate::Sum) {
+                let scores = members.iter().filter_map(|row| row.scores.get(at).copied());
+                return Some(Value::Number(aggregate::sum(scores, preference.prefers_higher())));
+            }
+            let worst = members.iter().max_by_key(|row| row.scores.get(at))?;
+            let spelling = query.operands[preference.operand].spelling(&self.spelling(worst));
+            let value = spelling.read(worst.values().nth(preference.operand)?, Type::Number);
+            value.ok().map(Value::without_text)
+        };
+        let preferences =
+            query.preferences.iter().enumerate().filter(|_| query.aggregate.is_some());
+        preferences
+            .map(of_preference)
+            .map(|value| value.map_or(Typed::Missing, |value| Typed::Value(value, None)))
     }
 
     /// Whether `--select` says what is written of a row.

@@ -1,6 +1,6 @@
 //! A line of a result, as it reaches the sink.
 
-use crate::model::{RowChange, SharedRow};
+use crate::model::{GroupScore, RowChange, SharedRow};
 
 /// One line of output.
 pub struct Entry<'a> {
@@ -22,7 +22,7 @@ pub struct Period {
 pub enum Body<'a> {
     Row(&'a RowChange<SharedRow>),
     /// The members, as positions in a list of rows, and the score.
-    Group(&'a [u32], &'a [SharedRow], Option<u64>),
+    Group(&'a [u32], &'a [SharedRow], Option<GroupScore>),
     Count(&'a str),
     /// The id of a row, or the sorted ids of a group.
     Ids(&'a [String]),
@@ -45,6 +45,11 @@ impl<'a> Entry<'a> {
     pub fn op(&self) -> Option<&'static str> {
         let (_, enters) = self.change.filter(|_| !matches!(self.body, Body::Count(_)))?;
         Some(if enters { "+" } else { "-" })
+    }
+
+    /// Whether it leaves. Such a line only names what does.
+    pub fn is_exit(&self) -> bool {
+        self.op() == Some("-")
     }
 
     pub fn row(change: &'a RowChange<SharedRow>) -> Entry<'a> {

@@ -15,7 +15,7 @@ use serde_bytes::ByteBuf;
 
 use super::entry::{Body, Entry};
 use super::written::Written;
-use crate::model::{Error, Reason, RowChange, SharedRow};
+use crate::model::{Error, GroupScore, Reason, RowChange, SharedRow};
 
 #[derive(Serialize, Deserialize)]
 enum Record {
@@ -151,7 +151,7 @@ fn identity(entry: &Entry, hasher: &impl BuildHasher) -> u64 {
         Body::Group(members, rows, score) => {
             let members: Vec<_> =
                 members.iter().map(|&member| name(&rows[member as usize])).collect();
-            hasher.hash_one((key, members, score))
+            hasher.hash_one((key, members, score.and_then(GroupScore::dominated)))
         }
         Body::Ids(ids) => hasher.hash_one((key, ids)),
         Body::Count(_) | Body::Empty => hasher.hash_one(key),

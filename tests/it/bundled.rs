@@ -8,9 +8,14 @@ use crate::support::{Running, Sandbox, repository};
 
 #[test]
 fn each_job_gives_its_golden_output() {
-    for name in
-        ["olympics", "forest-fire", "trending-tweets", "trending-hashtags", "sensor-averages"]
-    {
+    for name in [
+        "olympics",
+        "forest-fire",
+        "forest-fire-reliability",
+        "trending-tweets",
+        "trending-hashtags",
+        "sensor-averages",
+    ] {
         let golden = fs::read_to_string(repository(&format!("tests/golden/{name}.txt"))).unwrap();
         let job =
             Sandbox::with("job.toml", fs::read(repository(&format!("jobs/{name}.toml"))).unwrap());
@@ -36,9 +41,13 @@ fn the_commands_in_the_readme_and_recipes_give_what_they_show() {
         Path::new(env!("CARGO_BIN_EXE_skystream")).parent().unwrap().display(),
         std::env::var("PATH").unwrap()
     );
-    let readme = [include_str!("../../README.md"), include_str!("../../docs/results.md")]
-        .concat()
-        .replace("\\\n", "");
+    let readme = [
+        include_str!("../../README.md"),
+        include_str!("../../docs/results.md"),
+        include_str!("../../docs/queries.md"),
+    ]
+    .concat()
+    .replace("\\\n", "");
     let blocks = readme.split("```console").skip(1).map(|rest| rest.split_once("```").unwrap().0);
     let commands: Vec<&str> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
     assert!(commands.len() >= 4);

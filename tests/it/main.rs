@@ -34,4 +34,5 @@ mod time;
 #[cfg(target_os = "linux")]
 mod torture;
 mod unattended;
+mod uncertain;
 mod usage;

@@ -12,7 +12,9 @@ use serde_json::Value;
 use skystream::{Job, Summary};
 
 use crate::oracle::Oracle;
-use crate::scenario::{Feed, KINDS, Kind, Length, Reach, Scenario, Shape, scenarios};
+use crate::scenario::{
+    Feed, KINDS, Kind, Length, Reach, Scenario, Shape, Variant, scenarios, varied,
+};
 use crate::support::Sandbox;
 
 /// For each kind of job.
@@ -41,6 +43,17 @@ fn check_shape(
     cases: u32,
     property: impl Fn(&Scenario) -> TestCaseResult,
 ) {
+    check_variant(kind, reach, shape, None, cases, property);
+}
+
+fn check_variant(
+    kind: Kind,
+    reach: Reach,
+    shape: Shape,
+    variant: Option<Variant>,
+    cases: u32,
+    property: impl Fn(&Scenario) -> TestCaseResult,
+) {
     let seed = 100 * shape as u64 + 10 * reach as u64 + 2 * kind as u64;
     for (length, cases) in [(Length::Short, cases - cases / 8), (Length::Long, cases / 8)] {
         let config = Config {
@@ -52,9 +65,28 @@ fn check_shape(
                 .map_or(30_000, |millis| millis.parse().unwrap()),
             ..Config::default()
         };
-        let outcome = TestRunner::new(config)
-            .run(&scenarios(kind, reach, shape, length), |case| property(&case));
+        let (mut runner, plain) = (TestRunner::new(config), scenarios(kind, reach, shape, length));
+        let outcome = match variant {
+            Some(variant) => runner.run(&varied(plain, variant), |case| property(&case)),
+            None => runner.run(&plain, |case| property(&case)),
+        };
         outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    }
+}
+
+/// Tries `property` on `cases` scenarios of a `variant`, and on fewer with entities or flags to act on.
+fn check_varied(
+    kind: Kind,
+    variant: Variant,
+    cases: u32,
+    property: impl Fn(&Scenario) -> TestCaseResult,
+) {
+    let shapes =
+        if kind == Kind::Why { &[Shape::Plain][..] } else { &[Shape::Plain, Shape::Acting] };
+    for &shape in shapes {
+        let cases = if shape == Shape::Plain { cases } else { cases.div_ceil(2) };
+        check_variant(kind, Reach::Fields, shape, Some(variant), cases, &property);
+        check_variant(kind, Reach::Entities, shape, Some(variant), cases.div_ceil(4), &property);
     }
 }
 
@@ -86,6 +118,17 @@ fn bare(line: &str, scenario: &Scenario) -> Value {
     }
     let float = |value: &Value| value.as_f64().map_or(value.clone(), Value::from);
     let mut line: Value = serde_json::from_str(line).unwrap();
+    fn make_floats(value: &mut Value, is_within: bool) {
+        match value {
+            Value::Object(members) => members.iter_mut().for_each(|(name, member)| {
+                make_floats(member, ["probability", "aggregate"].contains(&name.as_str()))
+            }),
+            Value::Array(values) => values.iter_mut().for_each(|one| make_floats(one, is_within)),
+            Value::Number(number) if is_within => *value = number.as_f64().into(),
+            _ => {}
+        }
+    }
+    make_floats(&mut line, false);
     if !scenario.acting.select.is_empty() {
         for (name, value) in line.as_object_mut().unwrap() {
             let rows = match (name.as_str(), value) {
@@ -250,6 +293,26 @@ fn groups_to_act_on() {
     check_acting(Kind::Groups, cases().div_ceil(4), agrees_with_the_oracle);
 }
 
+#[test]
+fn uncertain_skylines() {
+    check_varied(Kind::Skyline, Variant::Uncertain, cases().div_ceil(2), agrees_with_the_oracle);
+}
+
+#[test]
+fn uncertain_groups() {
+    check_varied(Kind::Groups, Variant::Uncertain, cases().div_ceil(2), agrees_with_the_oracle);
+}
+
+#[test]
+fn uncertain_verdicts() {
+    check_varied(Kind::Why, Variant::Uncertain, cases().div_ceil(4), agrees_with_the_oracle);
+}
+
+#[test]
+fn aggregate_groups() {
+    check_varied(Kind::Groups, Variant::Aggregated, cases().div_ceil(2), agrees_with_the_oracle);
+}
+
 /// Tries `property` on `cases` scenarios of each kind, and a quarter as many of each other reach.
 fn check_all(cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
     for kind in KINDS {
@@ -304,6 +367,20 @@ fn resuming_at_another_worker_count_writes_the_same_bytes() {
 fn resumed_jobs_act_alike() {
     for kind in [Kind::Skyline, Kind::Layers, Kind::Groups] {
         check_acting(kind, cases().div_ceil(16), is_the_same_when_resumed);
+    }
+}
+
+#[test]
+fn uncertain_rows_and_aggregates_are_alike_when_resumed_and_on_two_processes() {
+    use Variant::{Aggregated, Uncertain};
+    for (kind, variant) in [
+        (Kind::Skyline, Uncertain),
+        (Kind::Groups, Uncertain),
+        (Kind::Why, Uncertain),
+        (Kind::Groups, Aggregated),
+    ] {
+        check_varied(kind, variant, cases().div_ceil(12), is_the_same_when_resumed);
+        check_varied(kind, variant, cases().div_ceil(64), is_the_same_on_two_processes);
     }
 }
 

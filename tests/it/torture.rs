@@ -15,7 +15,7 @@ use crate::growth::{CODECS, pack};
 use crate::support::{Output, Running, Sandbox, wait_until};
 
 /// `Q` stands for a query, and `T` for the rows' clock.
-const JOBS: [&str; 17] = [
+const JOBS: [&str; 20] = [
     "skyline -q 'a min 0..99, b min 0..99' --emit changes --chunk 7",
     "skyline Q --band 2 --by k --to csv",
     "skyline Q T --window 40ms --slide 7ms --lateness 5ms --to csv --late late",
@@ -33,6 +33,9 @@ const JOBS: [&str; 17] = [
     "groups Q -k 2 --best 2 T --window 60ms --slide 20ms --lateness 3ms --latest-by k",
     "groups Q -k 2 T --window 30ms --slide 15ms --emit members",
     "why 9 Q",
+    "skyline Q --probability 'a / 100' --threshold 0.2 T --window 60ms --slide 20ms --emit snapshots",
+    "groups Q -k 2 --probability 'b / 100' --threshold 0.3 --window-rows 30 --chunk 20",
+    "groups Q -k 2 --aggregate sum --window-rows 30 --chunk 20",
 ];
 
 const OUTPUTS: [&str; 3] = ["out", "rejects", "late"];

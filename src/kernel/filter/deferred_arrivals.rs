@@ -64,7 +64,7 @@ impl<R: Ranked> DeferredArrivals<R> {
         if self.waiting.len() >= CAPACITY {
             return Some(row);
         }
-        if self.dominators.offer(row.scores()) != Admission::Lost {
+        if self.dominators.offer(row.scores(), row.probability()) != Admission::Lost {
             self.until = self.until.min(row.expires());
             return Some(row);
         }
@@ -99,8 +99,9 @@ impl<R: Ranked> DeferredArrivals<R> {
         order.sort_by_key(|&position| Reverse(self.waiting[position].row.expires()));
         let mut keep = vec![false; order.len()];
         for position in order {
+            let row = &self.waiting[position].row;
             keep[position] =
-                self.thinning.offer(self.waiting[position].row.scores()) != Admission::Lost;
+                self.thinning.offer(row.scores(), row.probability()) != Admission::Lost;
         }
         self.thinning.clear();
         let mut keep = keep.into_iter();

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::pivot_filter::PivotFilter;
 use crate::kernel::index::Index;
+use crate::kernel::uncertain::threshold::{Threshold, UNIT};
 use crate::kernel::vectors::{PointId, Vectors, slot};
 use crate::model::{GROUP, Score, ScoreTable, Shape};
 
@@ -16,9 +17,14 @@ const EAGER_LOSSES: u32 = 2048;
 /// In a smaller band, a search costs less than copying the row.
 const LARGE_BAND: usize = 2048;
 
+/// Weights are rounded down to this many parts of a unit, which bounds the length of a search.
+const PARTS: u32 = 1 << 10;
+
 /// The distinct vectors that have fewer than `k` dominators so far.
 pub struct GrowingSkyband {
     k: u32,
+    /// With this, an uncertain row counts as so many [`PARTS`] as it weighs.
+    threshold: Option<Threshold>,
     vectors: Vectors,
     index: Index,
     counters: Vec<Counter>,
@@ -52,6 +58,7 @@ impl GrowingSkyband {
     pub fn new(shape: Arc<Shape>, k: u32) -> GrowingSkyband {
         GrowingSkyband {
             k,
+            threshold: None,
             vectors: Vectors::new(shape),
             index: Index::default(),
             counters: Vec::new(),
@@ -61,6 +68,11 @@ impl GrowingSkyband {
             aside_until: 0,
             beaten: Vec::new(),
         }
+    }
+
+    /// The same for uncertain rows, whose dominators may weigh less than `k` units.
+    pub fn weighted(shape: Arc<Shape>, k: u32, threshold: Threshold) -> GrowingSkyband {
+        GrowingSkyband { threshold: Some(threshold), ..GrowingSkyband::new(shape, k * PARTS) }
     }
 
     /// The number of distinct vectors in the band.
@@ -102,7 +114,7 @@ impl GrowingSkyband {
                 let admission = match group * GROUP + bit as usize {
                     row if !rows.contains(&row) => Admission::Lost,
                     _ if is_aside => Admission::Kept,
-                    row => self.place(table.vector(row, &mut vector)),
+                    row => self.place(table.vector(row, &mut vector), table.probability(row)),
                 };
                 if admission != Admission::Lost {
                     kept += 1;
@@ -116,10 +128,10 @@ impl GrowingSkyband {
         }
     }
 
-    /// Offers one row.
+    /// Offers one row, which is true with this `probability`.
     #[inline]
-    pub fn offer(&mut self, vector: &[Score]) -> Admission {
-        if self.is_stopped(vector) { Admission::Lost } else { self.place(vector) }
+    pub fn offer(&mut self, vector: &[Score], probability: f64) -> Admission {
+        if self.is_stopped(vector) { Admission::Lost } else { self.place(vector, probability) }
     }
 
     /// Whether `vector` would lose, without offering it.
@@ -160,23 +172,26 @@ impl GrowingSkyband {
         None
     }
 
-    fn place(&mut self, vector: &[Score]) -> Admission {
-        match self.look_up(vector) {
-            None => return Admission::Lost,
-            Some((_, Some(twin))) if self.counters[twin as usize].rows == self.k => {
+    fn place(&mut self, vector: &[Score], probability: f64) -> Admission {
+        let Some((dominators, twin)) = self.look_up(vector) else { return Admission::Lost };
+        let parts = |threshold: Threshold| threshold.weight(probability) * u64::from(PARTS) / UNIT;
+        let rows = self.threshold.map_or(1, parts) as u32;
+        match twin {
+            _ if rows == 0 => return Admission::Kept,
+            Some(twin) if self.counters[twin as usize].rows >= self.k => {
                 return Admission::Duplicate;
             }
-            Some((_, Some(twin))) => self.counters[twin as usize].rows += 1,
-            Some((dominators, None)) => {
+            Some(twin) => self.counters[twin as usize].rows += rows,
+            None => {
                 let id = self.vectors.add(vector);
-                *slot(&mut self.counters, id) = Counter { rows: 1, dominators };
+                *slot(&mut self.counters, id) = Counter { rows, dominators };
                 self.index.insert(&self.vectors, id);
             }
         }
         self.index.below(&self.vectors, vector, &mut self.beaten);
         for id in self.beaten.drain(..) {
             let counter = &mut self.counters[id as usize];
-            counter.dominators += 1;
+            counter.dominators += rows;
             if counter.dominators >= self.k {
                 self.index.remove(&self.vectors, id);
                 self.vectors.release(id);

@@ -54,7 +54,7 @@ impl KeyFilter {
             true => self
                 .exact
                 .get_or_insert_with(|| Box::new(LocalFilter::new(shape.clone(), reach)))
-                .offer(table.vector(row, vector)),
+                .offer_row(table, row, vector),
             false => Admission::Kept,
         };
         if admission == Admission::Kept {

@@ -32,11 +32,14 @@ pub struct Life {
 impl LocalFilter {
     /// An empty filter.
     pub fn new(shape: Arc<Shape>, reach: Reach) -> LocalFilter {
-        let (k, depth) = match reach {
-            Reach::Skyband(k) => (k, 1),
-            Reach::Layers(depth) => (1, depth as usize),
+        let (first, depth) = match reach {
+            Reach::Skyband(k) => (GrowingSkyband::new(shape.clone(), k), 1),
+            Reach::Likely(k, threshold) => {
+                (GrowingSkyband::weighted(shape.clone(), k, threshold), 1)
+            }
+            Reach::Layers(depth) => (GrowingSkyband::new(shape.clone(), 1), depth as usize),
         };
-        LocalFilter { levels: vec![GrowingSkyband::new(shape.clone(), k)], shape, depth }
+        LocalFilter { levels: vec![first], shape, depth }
     }
 
     /// Forgets every row.
@@ -44,11 +47,22 @@ impl LocalFilter {
         self.levels.iter_mut().for_each(GrowingSkyband::clear);
     }
 
-    /// Offers one row.
+    /// Offers a row of `table`. `vector` is room for its scores.
     #[inline]
-    pub fn offer(&mut self, vector: &[Score]) -> Admission {
+    pub fn offer_row(
+        &mut self,
+        table: &ScoreTable,
+        row: usize,
+        vector: &mut Vec<Score>,
+    ) -> Admission {
+        self.offer(table.vector(row, vector), table.probability(row))
+    }
+
+    /// Offers one row, which is true with this `probability`.
+    #[inline]
+    pub fn offer(&mut self, vector: &[Score], probability: f64) -> Admission {
         if self.depth == 1 {
-            return self.levels[0].offer(vector);
+            return self.levels[0].offer(vector, probability);
         }
         if self.levels.get_mut(self.depth - 1).is_some_and(|deepest| deepest.beats(vector)) {
             return Admission::Lost;
@@ -57,7 +71,7 @@ impl LocalFilter {
             if level == self.levels.len() {
                 self.levels.push(GrowingSkyband::new(self.shape.clone(), 1));
             }
-            if self.levels[level].offer(vector) != Admission::Lost {
+            if self.levels[level].offer(vector, probability) != Admission::Lost {
                 return Admission::Kept;
             }
         }
@@ -77,7 +91,7 @@ impl LocalFilter {
         }
         let mut vector = Vec::new();
         while let Some(row) = if BACKWARD { rows.next_back() } else { rows.next() } {
-            if self.offer(table.vector(row, &mut vector)) != Admission::Lost {
+            if self.offer_row(table, row, &mut vector) != Admission::Lost {
                 keep(row, Admission::Kept);
             }
         }
@@ -134,7 +148,7 @@ impl LocalFilter {
                 self.clear();
                 for life in lives {
                     let row = life.row as usize;
-                    keep[row] |= self.offer(table.vector(row, &mut vector)) != Admission::Lost;
+                    keep[row] |= self.offer_row(table, row, &mut vector) != Admission::Lost;
                 }
             };
             pass(&mut segment.iter());

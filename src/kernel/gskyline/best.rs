@@ -3,39 +3,25 @@
 //! Each live row has a bit, and each skyline point the set of rows that it dominates. A member
 //! outside the skyline adds nothing, because its dominators are members too.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use fearless_simd::{Level, dispatch};
 use foldhash::{HashMap, HashSet};
 
+use super::lists::Ranking;
 use crate::kernel::change_log::ChangeLog;
 use crate::kernel::dsg::Dsg;
 use crate::kernel::limits::Limits;
 use crate::kernel::points::Points;
 use crate::kernel::vectors::PointId;
-use crate::model::{Change, Error, GroupChange, GroupSet, Ranked, display, row_label};
+use crate::model::{Error, GroupScore, GroupSet, Ranked};
 
-pub struct Best<R> {
-    wanted: usize,
+#[derive(Default)]
+pub struct Covers {
     bits: HashMap<u64, usize>,
     free_bits: Vec<usize>,
     covers: HashMap<PointId, Vec<u64>>,
-    /// The groups last reported, best first.
-    reported: Vec<(u64, Vec<R>)>,
 }
 
-impl<R: Ranked> Best<R> {
-    pub fn new(wanted: usize) -> Best<R> {
-        Best {
-            wanted,
-            bits: HashMap::default(),
-            free_bits: Vec::new(),
-            covers: HashMap::default(),
-            reported: Vec::new(),
-        }
-    }
-
+impl Covers {
     pub fn bytes(&self) -> usize {
         self.covers.len() * self.words() * 8 + self.bits.len() * 32
     }
@@ -45,7 +31,7 @@ impl<R: Ranked> Best<R> {
     }
 
     /// Brings the sets of dominated rows up to date.
-    pub fn cover(
+    pub fn update<R: Ranked>(
         &mut self,
         points: &Points<R>,
         dsg: &Dsg,
@@ -94,13 +80,13 @@ impl<R: Ranked> Best<R> {
         Ok(())
     }
 
-    /// Finds the best groups, and appends how they differ from those last reported.
-    pub fn rank(
-        &mut self,
+    /// Offers `ranking` the groups that may be among the best: those `listed` in input order, or all.
+    pub fn rank<R: Ranked>(
+        &self,
         points: &Points<R>,
-        set: &GroupSet<R>,
-        (k, ties_by_id): (usize, Option<bool>),
-        changes: &mut Vec<Change<R>>,
+        (set, listed): (&GroupSet<R>, Option<&[u32]>),
+        (k, ids_decide): (usize, bool),
+        ranking: &mut Ranking,
     ) -> Result<(), Error> {
         let nothing = vec![0; self.words()];
         let cover_of = |(position, row): (usize, &R)| match points.find(row.scores()) {
@@ -112,27 +98,15 @@ impl<R: Ranked> Best<R> {
         };
         let covers: Vec<(&Vec<u64>, i64)> = set.rows.iter().enumerate().map(cover_of).collect();
 
-        let id = |row: &R, partitioned| {
-            if row.id().is_empty() {
-                row_label(row.n(), partitioned).into_bytes()
-            } else {
-                display(row.id()).into_owned().into_bytes()
-            }
-        };
-        let ids: Vec<Vec<u8>> = ties_by_id
-            .into_iter()
-            .flat_map(|partitioned| set.rows.iter().map(move |row| id(row, partitioned)))
-            .collect();
-
-        // The worst kept group is on top. Groups come in input order, so a later tie loses, unless ids decide.
-        type Kept<'a> = (Reverse<i64>, Vec<&'a [u8]>, Vec<u32>);
-        let mut kept: BinaryHeap<Kept> = BinaryHeap::new();
         let (mut prefix, mut union, mut union_score) = (None::<Vec<u32>>, nothing.clone(), 0);
-        let mut enumerator = set.groups(k);
-        while let Some(group) = enumerator.next_group()? {
-            let worst = kept.peek().filter(|_| kept.len() == self.wanted);
-            let bar = worst
-                .map_or(i64::MIN, |(Reverse(score), ..)| *score - i64::from(ties_by_id.is_some()));
+        let (mut enumerator, mut listed) = (set.groups(k), listed.map(|members| members.chunks(k)));
+        while let Some(group) = match &mut listed {
+            Some(listed) => listed.next(),
+            None => enumerator.next_group()?,
+        } {
+            // Groups come in input order, so a later tie loses, unless ids decide.
+            let bar = ranking.bar().and_then(GroupScore::dominated);
+            let bar = bar.map_or(i64::MIN, |score| score as i64 - i64::from(ids_decide));
             let bound = |members: &[u32]| {
                 members.iter().map(|&member| covers[member as usize].1).sum::<i64>()
             };
@@ -157,42 +131,11 @@ impl<R: Ranked> Best<R> {
             }
             let score = union_size(&union, covers[last[0] as usize].0) as i64 - hidden(group);
             if score > bar {
-                let mut names: Vec<&[u8]> =
-                    group.iter().filter_map(|&member| Some(&**ids.get(member as usize)?)).collect();
-                names.sort_unstable();
-                kept.push((Reverse(score), names, group.to_vec()));
-                if kept.len() > self.wanted {
-                    kept.pop();
-                }
+                ranking.offer(group, GroupScore::Dominated(score as u64));
             }
         }
-
-        let row = |&member: &u32| set.rows[member as usize].clone();
-        let scored = |(Reverse(score), _, group): (_, _, Vec<u32>)| {
-            (score as u64, group.iter().map(row).collect())
-        };
-        let best = kept.into_sorted_vec().into_iter().map(scored).collect();
-        let before = std::mem::replace(&mut self.reported, best);
-        changes.extend(difference(false, &before, &self.reported));
-        changes.extend(difference(true, &self.reported, &before));
         Ok(())
     }
-}
-
-/// The groups of `these` that `those` lacks, or has with another score.
-fn difference<R: Ranked>(
-    enters: bool,
-    these: &[(u64, Vec<R>)],
-    those: &[(u64, Vec<R>)],
-) -> Option<Change<R>> {
-    let identity =
-        |(score, members): &(u64, Vec<R>)| (*score, members.iter().map(R::n).collect::<Vec<_>>());
-    let known: HashSet<_> = those.iter().map(identity).collect();
-    let (scores, groups): (Vec<u64>, Vec<Vec<R>>) =
-        these.iter().filter(|group| !known.contains(&identity(group))).cloned().unzip();
-    let (k, rows) = (groups.first()?.len(), groups.concat());
-    let members = (0..rows.len() as u32).collect();
-    Some(Change::Groups(Box::new(GroupChange { enters, rows, k, members, scores })))
 }
 
 fn union_size(a: &[u64], b: &[u64]) -> u64 {

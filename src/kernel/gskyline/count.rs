@@ -8,9 +8,8 @@ use foldhash::HashMap;
 use num_bigint::BigUint;
 use smallvec::SmallVec;
 
-use super::enumerate::MAX_STEPS;
 use crate::kernel::dsg::Dsg;
-use crate::kernel::limits::too_entangled;
+use crate::kernel::limits::{Limits, MAX_STEPS};
 use crate::kernel::points::Points;
 use crate::model::{Error, Ranked};
 
@@ -42,7 +41,7 @@ struct Search<'a> {
 
 /// The number of groups of `k` rows. `dsg` is the graph of the k-skyband.
 pub fn groups<R: Ranked>(points: &Points<R>, dsg: &Dsg, k: usize) -> Result<BigUint, Error> {
-    let weight = |ids: &[u32]| ids.iter().map(|&id| points.weight(id)).sum::<usize>();
+    let weight = |ids: &[u32]| ids.iter().map(|&id| points.rows(id).len()).sum::<usize>();
     let mut order: Vec<_> =
         dsg.index().ids().into_iter().map(|id| (weight(dsg.above(id)), id)).collect();
     order.sort_unstable();
@@ -52,7 +51,7 @@ pub fn groups<R: Ranked>(points: &Points<R>, dsg: &Dsg, k: usize) -> Result<BigU
     for (&(dominators, id), position) in order.iter().zip(0..) {
         let above: SmallVec<[u32; 4]> = dsg.above(id).iter().map(|id| positions[id]).collect();
         above.iter().for_each(|&dominator| nodes[dominator as usize].below.push(position));
-        nodes.push(Node { rows: points.weight(id), dominators, above, below: Vec::new() });
+        nodes.push(Node { rows: points.rows(id).len(), dominators, above, below: Vec::new() });
     }
     let first_tip = nodes.partition_point(|node| node.dominators == 0);
     let skyline: usize = nodes[..first_tip].iter().map(|node| node.rows).sum();
@@ -85,7 +84,7 @@ impl Search<'_> {
             return Ok(());
         }
         if self.steps > MAX_STEPS {
-            return Err(too_entangled());
+            return Err(Limits::NONE.too_entangled());
         }
         let nodes = self.nodes;
         let small = from + nodes[from..].partition_point(|node| node.dominators < places);

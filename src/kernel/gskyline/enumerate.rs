@@ -1,12 +1,10 @@
 //! Lists groups, in input order and one at a time.
 
 use crate::kernel::dsg::Dsg;
-use crate::kernel::limits::{Limits, too_entangled};
+use crate::kernel::limits::{Limits, MAX_STEPS};
+use crate::kernel::plan::Goal;
 use crate::kernel::points::Points;
-use crate::model::{Dominators, Error, GroupSet, Ranked};
-
-/// The steps after which a search that yields nothing is given up: a few seconds' work.
-pub(super) const MAX_STEPS: u64 = 400_000_000;
+use crate::model::{Change, Dominators, Error, GroupScore, GroupSet, Ranked};
 
 impl<R: Ranked> GroupSet<R> {
     pub(super) fn new(points: &Points<R>, dsg: &Dsg) -> GroupSet<R> {
@@ -86,6 +84,30 @@ impl<R: Ranked> GroupSet<R> {
     }
 }
 
+/// Visits each group of a change: whether it enters, its members and its score.
+pub fn visit_groups<R: Ranked>(
+    change: &Change<R>,
+    goal: Goal,
+    mut visit: impl FnMut(bool, Vec<&R>, Option<GroupScore>),
+) -> Result<(), Error> {
+    fn rows<'a, R>(members: &[u32], rows: &'a [R]) -> Vec<&'a R> {
+        members.iter().map(|&member| &rows[member as usize]).collect()
+    }
+    match (change, goal) {
+        (Change::Groups(change), _) => change
+            .groups()
+            .for_each(|(members, score)| visit(change.enters, rows(members, &change.rows), score)),
+        (Change::AllGroups(set), Goal::Groups { k, .. }) => {
+            let mut enumerator = set.groups(k as usize);
+            while let Some(members) = enumerator.next_group()? {
+                visit(true, rows(members, &set.rows), None);
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mark {
     Free,
@@ -135,7 +157,7 @@ impl<'a> GroupEnumerator<'a> {
             let row = (from..end).find(|&row| self.choose(row, row));
             steps += 8 + row.unwrap_or(end).saturating_sub(from) as u64;
             if steps > MAX_STEPS {
-                return Err(too_entangled());
+                return Err(Limits::NONE.too_entangled());
             }
             if let Some(row) = row {
                 self.complete = self.chosen.len() == self.k;

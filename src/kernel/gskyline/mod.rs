@@ -1,11 +1,13 @@
 //! The G-Skyline.
 //!
 //! A set of `k` rows is a group exactly when it holds every dominator of each member, with ties
-//! too. So only the k-skyband matters, and no group has to be stored between reports.
+//! too. So only the k-skyband matters, and plain groups need not be stored between reports.
 
+pub mod aggregate;
 mod best;
 mod count;
 pub mod enumerate;
+mod lists;
 
 use num_bigint::BigUint;
 
@@ -13,8 +15,10 @@ use super::change_log::ChangeLog;
 use super::dsg::Dsg;
 use super::plan::{GroupForm, Plan};
 use super::points::Points;
-use crate::model::{Change, Error, GroupChange, GroupSet, Ranked, grouped};
-use best::Best;
+use super::uncertain::groups::LikelyGroups;
+use crate::model::{Change, Error, GroupChange, GroupScore, GroupSet, Ranked, grouped};
+use best::Covers;
+use lists::{Ranking, compact, difference};
 
 /// The most members of a group.
 pub const MAX_K: u32 = 64;
@@ -25,31 +29,34 @@ const BEST_FACTOR: u64 = 10;
 /// What was last reported of a key's groups.
 pub struct GSkyline<R> {
     k: usize,
-    state: State<R>,
-}
-
-enum State<R> {
-    Whole,
-    Changes(GroupSet<R>),
-    Count(Option<BigUint>, bool),
-    Best(GroupSet<R>, Best<R>),
+    form: GroupForm,
+    /// Whether it is reported only once, and so gives a whole result.
+    once: bool,
+    /// The band when it last changed, where a later report needs it.
+    set: GroupSet<R>,
+    /// With an aggregate, the members of the groups that are to be ranked.
+    undominated: Option<Vec<u32>>,
+    covers: Covers,
+    /// The groups, where they cannot be told from the band at a glance.
+    listed: GroupChange<R>,
+    count: BigUint,
 }
 
 impl<R: Ranked> GSkyline<R> {
-    /// No groups. A key that is reported only `once` gives a whole result.
+    /// No groups.
     pub fn new(k: u32, form: GroupForm, once: bool) -> GSkyline<R> {
-        let state = match form {
-            GroupForm::List if once => State::Whole,
-            GroupForm::List => State::Changes(GroupSet::default()),
-            GroupForm::Count => State::Count(None, once),
-            GroupForm::Best(wanted) => State::Best(GroupSet::default(), Best::new(wanted)),
-        };
-        GSkyline { k: k as usize, state }
+        let (k, (set, undominated, covers, count)) = (k as usize, Default::default());
+        let listed = compact(true, &[], k, Default::default());
+        GSkyline { k, form, once, set, undominated, covers, listed, count }
     }
 
     /// The memory held beyond a constant for each point.
     pub fn bytes(&self) -> usize {
-        if let State::Best(_, best) = &self.state { best.bytes() } else { 0 }
+        let undominated = self.undominated.as_deref().unwrap_or_default();
+        self.covers.bytes()
+            + size_of_val(undominated)
+            + size_of_val(&self.listed.members[..])
+            + size_of_val(&self.listed.scores[..])
     }
 
     /// Appends what has changed. `dsg` is the graph of the k-skyband.
@@ -70,60 +77,118 @@ impl<R: Ranked> GSkyline<R> {
             }
             Err(limits.too_many_groups(&format!("there are {} groups, {excess}", grouped(count))))
         };
-        match &mut self.state {
-            State::Whole => {
-                at_most(limits.max_groups, "more than")?;
-                changes.push(Change::AllGroups(Box::new(GroupSet::new(points, dsg))));
+        let band = || GroupSet::new(points, dsg);
+        let undominated = |set: &GroupSet<R>| {
+            plan.aggregate.map(|aggregate| aggregate::groups(set, k, aggregate, limits)).transpose()
+        };
+        match (self.form, plan.threshold) {
+            (GroupForm::Best(wanted), None) => {
+                if band_changed {
+                    self.set = band();
+                    self.undominated = undominated(&self.set)?;
+                    if self.undominated.is_none() {
+                        let limit = limits.max_groups.saturating_mul(BEST_FACTOR);
+                        at_most(limit, "too many to rank under")?;
+                    }
+                }
+                self.covers.update(points, dsg, log, limits)?;
+                let mut ranking = Ranking::new(wanted, &self.set.rows, plan.ties_by_id);
+                let groups = (&self.set, self.undominated.as_deref());
+                self.covers.rank(points, groups, (k, plan.ties_by_id.is_some()), &mut ranking)?;
+                self.relist(compact(true, &self.set.rows, k, ranking.finish()), true, changes);
             }
-            State::Count(last, once) if band_changed || *once => {
-                let count = count::groups(points, dsg, k)?;
-                if *once || count != last.take().unwrap_or_default() {
+            _ if !band_changed && !self.once => {}
+            (GroupForm::Count, threshold) => {
+                let set = (threshold.is_some() || plan.aggregate.is_some()).then(band);
+                let set = set.unwrap_or_default();
+                let is_certain = set.rows.iter().all(|row| row.probability() == 1.0);
+                let count = match (threshold.filter(|_| !is_certain), undominated(&set)?) {
+                    (Some(threshold), _) => {
+                        let mut search = LikelyGroups::new(&set, k, threshold, limits);
+                        let mut count = 0u64;
+                        while search.advance()? {
+                            count += 1;
+                        }
+                        count.into()
+                    }
+                    (_, Some(members)) => (members.len() / k).into(),
+                    _ => count::groups(points, dsg, k)?,
+                };
+                if self.once || count != self.count {
                     changes.push(Change::Count(count.to_string()));
                 }
-                *last = Some(count);
+                self.count = count;
             }
-            State::Changes(last) if log.discarded => *last = GroupSet::new(points, dsg),
-            State::Changes(last) if band_changed => {
-                let before = std::mem::replace(last, GroupSet::new(points, dsg));
+            (_, Some(threshold)) => {
+                let set = band();
+                let search = LikelyGroups::new(&set, k, threshold, limits);
+                let groups = self.likely(plan, &set.rows, search)?;
+                self.relist(compact(true, &set.rows, k, groups), plan.tells_chances, changes);
+            }
+            _ if plan.aggregate.is_some() => {
+                let set = band();
+                let groups = (undominated(&set)?.unwrap_or_default(), Vec::new());
+                self.relist(compact(true, &set.rows, k, groups), false, changes);
+            }
+            _ if self.once => {
+                at_most(limits.max_groups, "more than")?;
+                changes.push(Change::AllGroups(Box::new(band())));
+            }
+            _ if log.discarded => self.set = band(),
+            _ => {
+                let before = std::mem::replace(&mut self.set, band());
                 let mut allowance = limits.max_groups;
-                for (enters, set, other) in [(false, &before, &*last), (true, &*last, &before)] {
+                let sides = [(false, &before, &self.set), (true, &self.set, &before)];
+                for (enters, set, other) in sides {
                     let members = set.groups_not_in(other, k, (&mut allowance, limits))?;
                     if !members.is_empty() {
-                        changes.push(Change::Groups(Box::new(compact(enters, set, k, members))));
+                        let groups = compact(enters, &set.rows, k, (members, Vec::new()));
+                        changes.push(Change::Groups(Box::new(groups)));
                     }
                 }
             }
-            State::Best(set, best) => {
-                if band_changed {
-                    let limit = limits.max_groups.saturating_mul(BEST_FACTOR);
-                    at_most(limit, "too many to rank under")?;
-                    *set = GroupSet::new(points, dsg);
-                }
-                best.cover(points, dsg, log, limits)?;
-                best.rank(points, set, (k, plan.ties_by_id), changes)?;
-            }
-            State::Count(..) | State::Changes(_) => {}
         }
         Ok(())
     }
-}
 
-/// Groups with only the rows that they use.
-fn compact<R: Ranked>(
-    enters: bool,
-    set: &GroupSet<R>,
-    k: usize,
-    mut members: Vec<u32>,
-) -> GroupChange<R> {
-    let mut rows = Vec::new();
-    let mut positions = vec![u32::MAX; set.rows.len()];
-    for member in &mut members {
-        let position = &mut positions[*member as usize];
-        if *position == u32::MAX {
-            *position = rows.len() as u32;
-            rows.push(set.rows[*member as usize].clone());
+    /// The members and the chances of the best uncertain groups, or of all in input order.
+    fn likely(
+        &self,
+        plan: &Plan,
+        rows: &[R],
+        mut search: LikelyGroups<R>,
+    ) -> Result<(Vec<u32>, Vec<GroupScore>), Error> {
+        if let GroupForm::Best(wanted) = self.form {
+            let mut ranking = Ranking::new(wanted, rows, plan.ties_by_id);
+            while search.advance()? {
+                let (members, chance) = search.group();
+                ranking.offer(&members, GroupScore::Chance(chance));
+                ranking
+                    .bar()
+                    .and_then(GroupScore::chance)
+                    .into_iter()
+                    .for_each(|bar| search.raise(bar));
+            }
+            return Ok(ranking.finish());
         }
-        *member = *position;
+        let mut groups = Vec::new();
+        while search.advance()? {
+            if groups.len() as u64 == plan.limits.max_groups {
+                return Err(plan.limits.too_many_groups("more groups reach the threshold than"));
+            }
+            groups.push(search.group());
+            // This list, the result, and its difference from the last.
+            plan.limits.check_bytes(groups.len() * (80 + 12 * self.k))?;
+        }
+        groups.sort_unstable();
+        let scores = groups.iter().map(|&(_, chance)| GroupScore::Chance(chance)).collect();
+        Ok((groups.into_iter().flat_map(|(members, _)| members).collect(), scores))
     }
-    GroupChange { enters, rows, k, members, scores: Vec::new() }
+
+    /// Takes `now` for the groups, and appends how they differ from the last.
+    fn relist(&mut self, now: GroupChange<R>, scores_count: bool, changes: &mut Vec<Change<R>>) {
+        let before = std::mem::replace(&mut self.listed, now);
+        changes.extend(difference(false, (&before, &self.listed), scores_count));
+        changes.extend(difference(true, (&self.listed, &before), scores_count));
+    }
 }

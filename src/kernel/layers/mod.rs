@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::index::Index;
 use super::points::Points;
+use super::uncertain::threshold::Weight;
 use super::vectors::{PointId, Vectors, slot};
 use super::watched_dominators::WatchedDominators;
 use crate::model::{Ranked, Score};
@@ -77,13 +78,13 @@ impl Layers {
     pub fn settle<R: Ranked>(
         &mut self,
         points: &Points<R>,
-        changed: &[(PointId, usize)],
+        changed: &[(PointId, Weight)],
         moved: &mut Vec<PointId>,
     ) {
         let vectors = &points.vectors;
         let (mut arrivals, mut gone) = (Vec::new(), Vec::new());
         for &(id, before) in changed {
-            let now = points.weight(id);
+            let (before, now) = (before as usize, points.rows(id).len());
             if let Some(layer) = self.layer(id).filter(|_| before > 0) {
                 let rows = &mut self.rows[layer as usize - 1];
                 *rows = *rows + now - before;
@@ -176,7 +177,7 @@ impl Layers {
         let place = slot(&mut self.places, id).take()?;
         if let Some(layer) = self.layers.get_mut(place as usize) {
             layer.remove(&points.vectors, id);
-            self.rows[place as usize] -= points.weight(id);
+            self.rows[place as usize] -= points.rows(id).len();
         } else if let Some(deeper) = &mut self.deeper {
             deeper.index.remove(&points.vectors, id);
             deeper.watched.dismiss(id);
@@ -193,7 +194,7 @@ impl Layers {
                 self.rows.push(0);
             }
             self.layers[place].insert(vectors, id);
-            self.rows[place] += points.weight(id);
+            self.rows[place] += points.rows(id).len();
         } else if let Some(deeper) = &mut self.deeper {
             let among_deeper = deeper.index.any_above(vectors, vector, deeper.watched.rotation());
             if let Some(dominator) =

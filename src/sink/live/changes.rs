@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use crate::kernel::plan::{Goal, GroupForm};
-use crate::model::{Reason, SharedRow, counted};
+use crate::model::{GroupScore, Reason, SharedRow, counted};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::plot::chart::{clipped, key_name, name};
@@ -25,7 +25,8 @@ pub struct RecentChange {
     reason: Option<Reason>,
     by: Option<SharedRow>,
     layer: u32,
-    score: Option<u64>,
+    /// An uncertain row has its chance here.
+    score: Option<GroupScore>,
 }
 
 #[derive(Serialize)]
@@ -45,7 +46,7 @@ impl RecentChange {
                 Some(change.reason),
                 change.by.clone(),
                 change.layer,
-                None,
+                Some(GroupScore::Chance(change.chance)),
             ),
             Body::Group(members, rows, score) => {
                 let rows = members.iter().map(|&member| rows[member as usize].clone());
@@ -124,11 +125,12 @@ fn of_row(
 ) -> String {
     let place = match describer.settings.goal {
         Goal::Layers { .. } => format!("layer {}", change.layer),
-        Goal::Skyband { k: 1, .. } => "the front".to_owned(),
+        Goal::Skyband { k: 1, .. } if !describer.rows_have_chances() => "the front".to_owned(),
         _ => "the result".to_owned(),
     };
     let what = match (earlier, change.enters, reason) {
         (Some(exit), ..) if exit.layer != change.layer => format!("moved to {place}"),
+        (Some(_), _, Reason::Moved) if describer.rows_have_chances() => "stays".to_owned(),
         (Some(exit), ..) if exit.rows[0].n == change.rows[0].n => "has other parents".to_owned(),
         (Some(_), ..) => "stays, with a new reading".to_owned(),
         (_, true, Reason::Arrived) => format!("arrived and joined {place}"),
@@ -136,13 +138,20 @@ fn of_row(
         (_, true, _) => format!("moved to {place}"),
         (_, _, Reason::Expired) => "left: its window ended".to_owned(),
         (_, _, Reason::Replaced) => "left: a new reading replaced it".to_owned(),
+        (_, _, Reason::Unlikely) => "left: its chance fell below the threshold".to_owned(),
         (_, _, Reason::Tied) => "left: an equal row stands for it".to_owned(),
         _ if change.by.is_some() => {
             format!("left: beaten by {}", names(change.by.as_slice(), describer))
         }
         _ => format!("left {place}"),
     };
-    format!("{} {what}.", names(&change.rows, describer))
+    let chance = if describer.rows_have_chances() { with_chance(change) } else { String::new() };
+    format!("{} {what}{chance}.", names(&change.rows, describer))
+}
+
+fn with_chance(change: &RecentChange) -> String {
+    let chance = change.score.and_then(GroupScore::chance).filter(|_| change.enters);
+    chance.map_or(String::new(), |chance| format!(", with a chance of {}", chance.brief()))
 }
 
 fn of_group(
@@ -153,13 +162,16 @@ fn of_group(
     let place = match describer.settings.goal {
         Goal::Groups { form: GroupForm::Best(1), .. } => "the best group",
         Goal::Groups { form: GroupForm::Best(_), .. } => "one of the best groups",
+        _ if describer.settings.schema.is_uncertain() => "a likely group",
         _ => "an unbeaten group",
     };
     let members = names(&change.rows, describer);
     let [are, stay] = if change.rows.len() == 1 { ["is", "stays"] } else { ["are", "stay"] };
+    let score = change.score.and_then(GroupScore::dominated);
     let mut beating =
-        change.score.map_or(String::new(), |score| format!(", beating {}", counted(score, "row")));
-    if let Some(was) = earlier.and_then(|exit| exit.score).filter(|&was| Some(was) != change.score)
+        score.map_or(with_chance(change), |score| format!(", beating {}", counted(score, "row")));
+    if let Some(was) =
+        earlier.and_then(|exit| exit.score?.dominated()).filter(|&was| Some(was) != score)
     {
         beating += &format!(" (was {was})");
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::changes::{RecentChange, names, sentences};
 use crate::kernel::plan::Goal;
-use crate::model::{Preview, SharedRow, display};
+use crate::model::{Chance, GroupScore, Preview, SharedRow, display};
 use crate::sink::describe::Describer;
 use crate::sink::plot::chart::{Chart, Point, clipped, key_name, name};
 
@@ -33,6 +33,11 @@ struct PageRow<'a> {
     n: String,
     key: Option<usize>,
     layer: u32,
+    /// Where rows are uncertain: its own probability, and its chance if it is a result by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    probability: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chance: Option<Chance>,
     /// How soon it can be done without, where not all are drawn.
     spare: usize,
     at: &'a [Option<f64>],
@@ -59,7 +64,7 @@ pub fn page_data(
     points.sort_by_key(|(_, point)| (point.layer == 0, point.layer, point.row.n));
     let mut columns: Vec<String> = Vec::new();
     let mut rows = Vec::with_capacity(points.len());
-    for (spare, Point { row, key, layer, at }) in points {
+    for (spare, Point { row, key, layer, chance, at }) in points {
         let details = describer.details(row);
         let mut costs = vec![None; query.preferences.len()];
         for (&preference, &score) in query.layout.iter().zip(&row.scores) {
@@ -72,6 +77,8 @@ pub fn page_data(
             n: row.n.to_string(),
             key: *key,
             layer: *layer,
+            probability: settings.schema.is_uncertain().then_some(row.probability),
+            chance: *chance,
             spare,
             at,
             costs,
@@ -80,9 +87,11 @@ pub fn page_data(
         });
     }
 
-    let group = |(members, score): &(Vec<SharedRow>, Option<u64>)| {
+    let group = |(members, score): &(Vec<SharedRow>, Option<GroupScore>)| {
         let numbers: Vec<_> = members.iter().map(|row| row.n.to_string()).collect();
-        json!({ "name": names(members, describer), "members": numbers, "key": key_name(members[0].key()), "score": score })
+        let rows: Vec<_> = members.iter().collect();
+        let aggregate = describer.aggregate(&rows).map(|value| value.shown());
+        json!({ "name": names(members, describer), "members": numbers, "key": key_name(members[0].key()), "score": score.and_then(GroupScore::dominated), "chance": score.and_then(GroupScore::chance), "aggregate": aggregate.collect::<Vec<_>>() })
     };
     let counts = result.counts.iter().map(|(key, count)| (key_name(key), count));
     let dimensions = query.shape.dimensions().iter().map(|span| &query.layout[span.clone()]);
@@ -91,6 +100,7 @@ pub fn page_data(
         "title": settings.title,
         "by": settings.schema.key_name(),
         "goal": match settings.goal {
+            _ if describer.rows_have_chances() => "likely",
             Goal::Skyband { k: 1, .. } => "skyline",
             Goal::Skyband { .. } => "band",
             Goal::Layers { .. } => "layers",

@@ -29,8 +29,9 @@ impl Panel {
         let line = |key: &[u8], body: Body| Line::of(&Entry::new(key, body), describer);
         let mut lines = Vec::new();
         if result.counts.is_empty() {
-            for (row, layer) in result.rows.iter().take(shown) {
-                let change = RowChange::shown(row, *layer);
+            for (row, standing) in result.rows.iter().take(shown) {
+                let change =
+                    RowChange { chance: standing.chance, ..RowChange::shown(row, standing.layer) };
                 lines.push(line(change.row.key(), Body::Row(&change)));
             }
         } else {

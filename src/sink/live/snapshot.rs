@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use super::changes::RecentChange;
 use super::page_data::{CELL_LENGTH, message, page_data};
-use crate::model::{Counts, Preview, SharedRow, Tick, display, format_time, split_number};
+use crate::model::{
+    Counts, GroupScore, Preview, SharedRow, Standing, Tick, display, format_time, split_number,
+};
 use crate::sink::describe::{Describer, key_json};
 
 /// The part that stays the same while no row comes or goes.
@@ -59,16 +61,24 @@ impl Snapshot {
     /// The body of `/result`.
     pub fn result(&self) -> String {
         let (describer, result) = (&self.scene.describer, self.scene.result());
-        let row = |(row, layer): &(SharedRow, u32)| {
+        let row = |(row, Standing { layer, chance }): &(SharedRow, Standing)| {
             let values: Vec<_> = row.values().map(display).collect();
             let details = describer.details(row).into_iter().map(|(name, text)| {
                 (name, text.chars().take(CELL_LENGTH).collect::<String>().into())
             });
-            json!({ "id": describer.id(row), "n": split_number(describer.n(row)).1, "key": key_json(row.key()), "layer": layer, "values": values, "details": Value::Object(details.collect()) })
+            let mut line = json!({ "id": describer.id(row), "n": split_number(describer.n(row)).1, "key": key_json(row.key()), "layer": layer, "values": values, "details": Value::Object(details.collect()) });
+            if describer.rows_have_chances() {
+                line["probability"] = json!(chance);
+            }
+            line
         };
-        let group = |(members, score): &(Vec<SharedRow>, Option<u64>)| {
+        let group = |(members, score): &(Vec<SharedRow>, Option<GroupScore>)| {
             let ids: Vec<_> = members.iter().map(|row| describer.id(row)).collect();
-            json!({ "group": ids, "key": key_json(members[0].key()), "score": score })
+            let mut line = json!({ "group": ids, "key": key_json(members[0].key()), "score": score.and_then(GroupScore::dominated) });
+            if let Some(GroupScore::Chance(chance)) = score {
+                line["probability"] = json!(chance);
+            }
+            line
         };
         let counts = result
             .counts

@@ -5,13 +5,13 @@ use serde::Serialize;
 
 use super::axis::Axis;
 use super::scale::Scale;
-use crate::model::{Preview, Row, SharedRow, display, each_key, parse_number};
+use crate::model::{Chance, Preview, Row, SharedRow, display, each_key, parse_number};
 use crate::sink::describe::Describer;
 
 /// A result in the user's own units, with one axis for each preference.
 pub struct Chart<'a> {
     pub axes: Vec<Axis>,
-    /// Whether the preferences are equally important, so that two of them make a staircase.
+    /// Whether rows are certain and the preferences equally important, so that two make a staircase.
     pub pareto: bool,
     /// Any start of these has the shape of the result.
     pub points: Vec<Point<'a>>,
@@ -37,6 +37,8 @@ pub struct Point<'a> {
     pub key: Option<usize>,
     /// 0 outside the result.
     pub layer: u32,
+    /// That of an uncertain row in the result.
+    pub chance: Option<Chance>,
     /// `None` for a missing or infinite value.
     pub at: Vec<Option<f64>>,
 }
@@ -44,7 +46,7 @@ pub struct Point<'a> {
 impl<'a> Chart<'a> {
     pub fn new(result: &'a Preview, sample: &'a [SharedRow], describer: &Describer) -> Chart<'a> {
         let schema = &describer.settings.schema;
-        let drawn = result.drawn.iter().map(|drawn| (&*drawn.row, drawn.layer));
+        let drawn = result.drawn.iter().map(|drawn| (&*drawn.row, drawn.standing.layer));
         let winners: HashSet<u64> = drawn.clone().map(|(row, _)| row.n).collect();
         let others = sample.iter().chain(&result.sample).filter(|row| !winners.contains(&row.n));
         let (rows, layers): (Vec<&Row>, Vec<u32>) =
@@ -58,14 +60,22 @@ impl<'a> Chart<'a> {
             // A sampled row has not been given to each of its keys.
             let key = each_key(row.key()).next().filter(|_| schema.has_each().0);
             let key = places.get(key.unwrap_or(row.key())).copied();
-            Point { row, key, layer, at: columns.iter().map(|column| column[index]).collect() }
+            let drawn = result.drawn.get(index).filter(|_| describer.rows_have_chances());
+            let chance = drawn.map(|drawn| drawn.standing.chance);
+            Point {
+                row,
+                key,
+                layer,
+                chance,
+                at: columns.iter().map(|column| column[index]).collect(),
+            }
         };
         let mut points: Vec<Point> = rows.iter().zip(layers).enumerate().map(point).collect();
         let others = points.split_off(result.drawn.len());
         let key = |&(key, rows): &(&[u8], u64)| Key { name: key_name(key), rows };
         Chart {
             axes,
-            pareto: schema.query.shape.is_plain(),
+            pareto: schema.query.shape.is_plain() && !schema.is_uncertain(),
             points,
             total: result.total,
             total_keys: result.keys,

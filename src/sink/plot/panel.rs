@@ -60,7 +60,12 @@ impl Panel<'_> {
     }
 
     fn name(&self, point: &Point) -> String {
-        name(point.row, &self.describer.details(point.row), self.describer)
+        let name = name(point.row, &self.describer.details(point.row), self.describer);
+        with_chance(clipped(&name, 22), point)
+    }
+
+    fn title(&self, point: &Point) -> String {
+        escaped(&with_chance(self.describer.id(point.row).into(), point))
     }
 
     pub fn scatter(&self, canvas: &mut Canvas) {
@@ -88,7 +93,10 @@ impl Panel<'_> {
         for point in self.points.iter().rev() {
             let (x, y) = self.place(point);
             let radius = if point.layer == 1 { size } else { size * 0.7 };
-            let (colour, id) = (colour(point.layer), escaped(&self.describer.id(point.row)));
+            // The area of a dot grows with its chance.
+            let radius =
+                radius * point.chance.map_or(1.0, |chance| 0.4 + 1.3 * f64::from(chance).sqrt());
+            let (colour, id) = (colour(point.layer), self.title(point));
             canvas.add(format!(
                 r#"<circle cx="{x:.1}" cy="{y:.1}" r="{radius:.1}" fill="{colour}"><title>{id}</title></circle>"#
             ));
@@ -109,7 +117,7 @@ impl Panel<'_> {
             places.iter().map(|&(x, y)| Area(x - 3.0, y - 3.0, x + 3.0, y + 3.0)).collect();
         let first = self.points.iter().zip(places).filter(|(point, _)| point.layer == 1);
         for (point, (x, y)) in first.take(MOST_LABELS) {
-            let label = clipped(&self.name(point), 22);
+            let label = self.name(point);
             let wide = width(&label);
             let corners = drops.iter().flat_map(|&down| [(6.0, down), (-6.0 - wide, down)]);
             let mut areas = corners.map(|(across, down)| {
@@ -178,9 +186,10 @@ impl Panel<'_> {
                 if self.chart.axes[0].better == Better::Higher { 1.0 - share } else { share };
             let graded = RAMP[((worse * RAMP.len() as f64) as usize).min(RAMP.len() - 1)];
             let colour = if is_graded { graded } else { colour(point.layer) };
-            let (path, id) = (path(point), escaped(&self.describer.id(point.row)));
+            let (path, id) = (path(point), self.title(point));
+            let width = point.chance.map_or(1.3, |chance| 0.5 + 3.0 * f64::from(chance));
             canvas.add(format!(
-                r#"<path d="{path}" stroke="{colour}" stroke-width="1.3" stroke-opacity="{opacity:.2}"><title>{id}</title></path>"#
+                r#"<path d="{path}" stroke="{colour}" stroke-width="{width:.1}" stroke-opacity="{opacity:.2}"><title>{id}</title></path>"#
             ));
         }
         for (index, axis) in self.chart.axes.iter().enumerate() {
@@ -215,6 +224,13 @@ impl Panel<'_> {
             day.iter().for_each(|day| canvas.text((x - 7.0, y - 8.0), "end", "faint", day));
             canvas.text((x - 7.0, y + 4.0), "end", "faint", &clipped(label, 12));
         }
+    }
+}
+
+fn with_chance(name: String, point: &Point) -> String {
+    match point.chance {
+        Some(chance) => format!("{name} ({})", chance.brief()),
+        None => name,
     }
 }
 

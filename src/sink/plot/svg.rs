@@ -80,6 +80,9 @@ pub fn draw(chart: &Chart, describer: &Describer) -> String {
 fn legend(canvas: &mut Canvas, chart: &Chart) {
     let layers = chart.points.iter().map(|point| point.layer).max().unwrap_or(1) as usize;
     let name = |layer: usize| match layers {
+        1 if chart.points.iter().any(|point| point.chance.is_some()) => {
+            format!("result ({}), sized by chance", grouped(chart.total))
+        }
         1 => format!("result ({})", grouped(chart.total)),
         _ if layer == COLOURS.len() && layers > layer => format!("layers {layer} to {layers}"),
         _ => format!("layer {layer}"),

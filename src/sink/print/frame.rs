@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::kernel::plan::{Goal, GroupForm};
-use crate::model::{Row, RowChange, SharedRow, display, row_label};
+use crate::model::{
+    Chance, GroupAggregate, GroupScore, Row, RowChange, SharedRow, Value, display, row_label,
+};
 use crate::query::typed::Typed;
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
@@ -34,6 +36,11 @@ pub fn frame(
         settings.schema.key_name().map(|_| ("key".into(), display(entry.key).into_owned())),
     );
     let numbered = |place: usize| Cow::from(format!("member{}", place + 1));
+    let unless_exit = |value: Typed| if entry.is_exit() { String::new() } else { cell(&value) };
+    let chance = |chance: Chance| {
+        let value = Typed::Value(Value::Number(f64::from(chance).into()), None);
+        (Cow::from("probability"), unless_exit(value))
+    };
     match entry.body {
         Body::Empty => {}
         Body::Count(count) => before.push(("count".into(), count.to_owned())),
@@ -52,7 +59,18 @@ pub fn frame(
                     (format!("{}.{name}", numbered(place)).into(), cell(&value))
                 }));
             }
-            before.extend(score.map(|score| ("score".into(), score.to_string())));
+            before.extend(score.map(|score| match score {
+                GroupScore::Dominated(rows) => ("score".into(), rows.to_string()),
+                GroupScore::Chance(own) => chance(own),
+            }));
+            let (query, members) =
+                (&settings.schema.query, members.iter().map(|&at| &rows[at as usize]));
+            let members: Vec<_> = members.filter(|_| query.aggregate.is_some()).collect();
+            let word = if query.aggregate == Some(GroupAggregate::Sum) { "sum" } else { "worst" };
+            for (preference, value) in query.preferences.iter().zip(describer.aggregate(&members)) {
+                let name = format!("{word}.{}", query.operands[preference.operand].name);
+                before.push((name.into(), unless_exit(value)));
+            }
         }
         Body::Row(change) => {
             before
@@ -61,6 +79,7 @@ pub fn frame(
             before.extend(has_id.then(|| ("id".into(), describer.id(&change.row).into_owned())));
             let is_layered = matches!(settings.goal, Goal::Layers { .. });
             after.extend(is_layered.then(|| ("layer".into(), change.layer.to_string())));
+            after.extend(settings.schema.is_uncertain().then(|| chance(change.chance)));
             let ids = |rows: &[SharedRow]| {
                 rows.iter().map(|row| describer.id(row)).collect::<Vec<_>>().join(" ")
             };
@@ -112,8 +131,11 @@ fn empty_cells(entry: &Entry, describer: &Describer) -> NamedCells {
     let members = vec![0; if let Goal::Groups { k, .. } = goal { k as usize } else { 0 }];
     let body = match goal {
         Goal::Groups { form: GroupForm::Count, .. } => Body::Count(""),
-        Goal::Groups { form, .. } => {
-            Body::Group(&members, &rows, (form != GroupForm::List).then_some(0))
+        Goal::Groups { .. } if describer.settings.schema.is_uncertain() => {
+            Body::Group(&members, &rows, Some(GroupScore::Chance(Chance::CERTAIN)))
+        }
+        Goal::Groups { .. } => {
+            Body::Group(&members, &rows, goal.ranks_groups().then_some(GroupScore::Dominated(0)))
         }
         _ => Body::Row(&row),
     };

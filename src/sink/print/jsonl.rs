@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use crate::kernel::plan::Goal;
-use crate::model::{Row, display, key_parts, split_number};
+use crate::model::{GroupScore, Row, display, key_parts, split_number};
 use crate::sink::describe::{Describer, key_json, write_string};
 use crate::sink::entry::{Body, Entry};
 
@@ -110,8 +110,20 @@ pub fn write(entry: &Entry, describer: &Describer, out: &mut Vec<u8>) {
                     _ = write!(out, "{}", split_number(describer.n(row)).0)
                 });
             }
-            score.into_iter().for_each(|score| object.literal("score", score));
-            if describer.selects() && entry.op() != Some("-") {
+            match score {
+                Some(GroupScore::Dominated(rows)) => object.literal("score", rows),
+                Some(GroupScore::Chance(chance)) if !entry.is_exit() => {
+                    object.literal("probability", chance)
+                }
+                _ => {}
+            }
+            if settings.schema.query.aggregate.is_some() && !entry.is_exit() {
+                let members: Vec<_> = rows().collect();
+                object.list("aggregate", describer.aggregate(&members), |value, out| {
+                    value.write_json(out)
+                });
+            }
+            if describer.selects() && !entry.is_exit() {
                 object.list("rows", rows(), |row, out| describer.write_json(row, out));
             }
         }
@@ -119,6 +131,9 @@ pub fn write(entry: &Entry, describer: &Describer, out: &mut Vec<u8>) {
             object.identity(&change.row, describer);
             if matches!(settings.goal, Goal::Layers { .. }) {
                 object.literal("layer", change.layer);
+            }
+            if settings.schema.is_uncertain() && change.enters {
+                object.literal("probability", change.chance);
             }
             if change.pick > 0 {
                 object.literal("pick", change.pick);

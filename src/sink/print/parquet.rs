@@ -67,6 +67,8 @@ impl ParquetResult {
                 text,
                 if is_text {
                     Typed::Text
+                } else if name == "probability" {
+                    text.parse().map_or(Typed::Missing, Typed::Float)
                 } else if name.contains('.') {
                     typed(text, &plain)
                 } else {

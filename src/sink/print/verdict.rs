@@ -6,8 +6,8 @@ use super::table::{Line, Table, value_cells, write_lines};
 use super::why::comparisons;
 use crate::kernel::pick::distances;
 use crate::model::{
-    Explanation, Finding, Row, Score, SharedRow, counted, display, format_time, grouped, inert,
-    row_label,
+    Chance, Explanation, Finding, Row, Score, SharedRow, Weighing, counted, display, format_time,
+    grouped, inert, row_label,
 };
 use crate::sink::describe::Describer;
 use crate::sink::shortlist::scaled_columns;
@@ -24,6 +24,19 @@ impl Finding {
             Finding::InSkyline => return "is in the skyline: no row beats it.".to_owned(),
             Finding::Beaten(by) => {
                 &format!("is beaten by {}", counted(by.len() as u64, "skyline row"))
+            }
+            Finding::Weighed(Weighing { chance, reaches_threshold, dominators, .. }) => {
+                let [is, reaches] =
+                    if *reaches_threshold { ["is", "reaches"] } else { ["is not", "is below"] };
+                let lowered = match dominators {
+                    0 => "No row that may be true beats it.".to_owned(),
+                    _ => {
+                        format!("It is beaten by {} that may be true.", counted(*dominators, "row"))
+                    }
+                };
+                return format!(
+                    "{is} in the skyline: its chance, {chance}, {reaches} the threshold. {lowered}"
+                );
             }
             Finding::Expired(tick) => &format!("expired at {}", moment(*tick)),
             Finding::Replaced(tick) => &format!("was replaced by a later row at {}", moment(*tick)),
@@ -56,7 +69,8 @@ pub fn write(
     // Rows in the skyline matter most, then the other live ones, then the latest.
     let mut shown: Vec<&Explanation> = explanations.iter().rev().collect();
     shown.sort_by_key(|one| {
-        (!matches!(one.finding, Finding::InSkyline), !matches!(one.finding, Finding::Beaten(_)))
+        let is_live = matches!(one.finding, Finding::Beaten(_) | Finding::Weighed(_));
+        (one.finding.reason().is_some(), !is_live)
     });
     let others = shown.split_off(shown.len().min(EXPLAINED));
     for (position, Explanation { row, finding }) in shown.into_iter().enumerate() {
@@ -81,6 +95,9 @@ pub fn write(
                 *text += [" (better)", " (equal)", " (worse)"][(order as i8 + 1) as usize]
             });
             cells.insert(0, ("id".into(), describer.id(shown).into_owned()));
+            if let Finding::Weighed(_) = finding {
+                cells.push(("own probability".into(), Chance::from(shown.probability).to_string()));
+            }
             cells.extend(
                 describer
                     .selected(shown)
@@ -93,7 +110,15 @@ pub fn write(
         };
         let mut lines = vec![line(row, false)];
         lines.extend(nearest(row, winners, describer).map(|winner| line(winner, true)));
+        if let Finding::Weighed(Weighing { likeliest, .. }) = finding {
+            lines.extend(likeliest.iter().map(|winner| line(winner, true)));
+        }
         write_lines(table.another().lay_out(&lines), out);
+        if let Finding::Weighed(Weighing { dominators, likeliest, .. }) = finding {
+            let more = dominators - likeliest.len() as u64;
+            let rest = || format!("These lower its chance most; {} more beat it.", grouped(more));
+            write_lines((more > 0).then(rest), out);
+        }
         let rest = winners.len().saturating_sub(NEAREST);
         write_lines(
             (rest > 0).then(|| {

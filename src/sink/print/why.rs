@@ -4,7 +4,9 @@ use std::cmp::Ordering;
 
 use super::jsonl::Object;
 use super::table::write_lines;
-use crate::model::{Explanation, Finding, Row, Tick, display, format_time};
+use crate::model::{
+    Chance, Explanation, Finding, Row, SharedRow, Tick, Weighing, display, format_time,
+};
 use crate::sink::describe::{Describer, write_string};
 
 impl Finding {
@@ -12,6 +14,8 @@ impl Finding {
     pub(super) fn reason(&self) -> Option<(&'static str, Option<Tick>)> {
         Some(match *self {
             Finding::InSkyline => return None,
+            Finding::Weighed(Weighing { reaches_threshold: true, .. }) => return None,
+            Finding::Weighed(_) => ("unlikely", None),
             Finding::Beaten(_) => ("dominated", None),
             Finding::Expired(tick) => ("expired", Some(tick)),
             Finding::Replaced(tick) => ("replaced", Some(tick)),
@@ -19,6 +23,14 @@ impl Finding {
             Finding::Filtered | Finding::Incomplete => ("filtered out", None),
             Finding::Unreadable => ("skipped", None),
         })
+    }
+
+    /// The rows that it names as beating the row.
+    pub(super) fn winners(&self) -> &[SharedRow] {
+        match self {
+            Finding::Beaten(rows) | Finding::Weighed(Weighing { likeliest: rows, .. }) => rows,
+            _ => &[],
+        }
     }
 }
 
@@ -54,7 +66,11 @@ pub fn write_json(
         let mut object = Object::new(out);
         object.key(row.key(), describer);
         object.identity(row, describer);
-        object.literal("skyline", matches!(finding, Finding::InSkyline));
+        object.literal("skyline", finding.reason().is_none());
+        if let Finding::Weighed(weighing) = finding {
+            object.literal("probability", weighing.chance);
+            object.literal("dominators", weighing.dominators);
+        }
         if let Some((reason, tick)) = finding.reason() {
             object.text("why", reason);
             match tick {
@@ -64,10 +80,13 @@ pub fn write_json(
             }
         }
         values(row, &mut object);
-        if let Finding::Beaten(winners) = finding {
-            object.list("by", winners, |winner, out| {
+        if !finding.winners().is_empty() {
+            object.list("by", finding.winners(), |winner, out| {
                 let mut object = Object::new(out);
                 object.identity(winner, describer);
+                if describer.settings.schema.is_uncertain() {
+                    object.literal("probability", Chance::from(winner.probability));
+                }
                 values(winner, &mut object);
                 let orders = describer.field_names().zip(comparisons(winner, row, describer));
                 let better = orders.filter(|(_, order)| order.is_lt());

@@ -16,7 +16,7 @@ impl Oracle<'_> {
     pub fn snapshots(&self) -> Vec<Value> {
         let (mut lines, mut before) = (Vec::new(), Vec::new());
         for at in self.reports() {
-            let mut now = self.list(&self.outcome(at));
+            let mut now = self.list(&self.outcome(at), at);
             now.retain(|line| line["count"] != 0);
             let stamped = |name: &str, at: i64, mut line: Value| {
                 line[name] = self.moment(at);

@@ -10,7 +10,7 @@ use super::order::{Rating, number, present};
 use super::results::Item;
 use super::values::{Datum, evaluate};
 use super::{Oracle, Outcome};
-use crate::scenario::{Expr, Row};
+use crate::scenario::{Expr, Goal, Row};
 
 /// Squared distances that are this near, relatively, are ties.
 const TOLERANCE: f64 = 1e-12;
@@ -23,7 +23,7 @@ enum Rank {
 }
 
 impl Oracle<'_> {
-    pub(super) fn list(&self, outcome: &Outcome) -> Vec<Value> {
+    pub(super) fn list(&self, outcome: &Outcome, at: i64) -> Vec<Value> {
         let acting = &self.scenario.acting;
         let mut entries: Vec<(&[String], &Item, Option<usize>)> = Vec::new();
         for (&key, items) in outcome {
@@ -39,7 +39,8 @@ impl Oracle<'_> {
         if acting.pick.is_none() && acting.sort.is_empty() {
             entries.sort_by_key(|(_, item, _)| match item {
                 &&Item::Row(row, layer, _) => vec![layer, row],
-                Item::Group(members, None) => members.clone(),
+                _ if matches!(self.scenario.goal, Goal::Groups { best: Some(_), .. }) => Vec::new(),
+                Item::Group(members, _) => members.clone(),
                 _ => Vec::new(),
             });
         }
@@ -51,6 +52,7 @@ impl Oracle<'_> {
         });
         let line = |(key, item, pick): (_, _, Option<usize>)| {
             let mut line = self.line(key, item);
+            self.add_chance(item, at, &mut line);
             if let Some(pick) = pick {
                 line["pick"] = json!(pick);
             }
@@ -73,7 +75,7 @@ impl Oracle<'_> {
         self.scenario.acting.select.iter().map(member).collect()
     }
 
-    fn sources(&self, row: usize) -> Vec<&Row> {
+    pub(super) fn sources(&self, row: usize) -> Vec<&Row> {
         self.lives[row].sources.iter().map(|n| &self.scenario.rows[n - 1]).collect()
     }
 

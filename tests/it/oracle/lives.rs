@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::chances::probability;
 use super::entities::owners;
 use super::order::{Rating, rate};
 use super::values::{evaluate, holds, keys};
@@ -137,6 +138,7 @@ fn fate(scenario: &Scenario, row: &Row) -> Option<Fate> {
 /// What the query makes of one row, or of an entity's.
 pub fn ranked(scenario: &Scenario, rows: &[&Row]) -> Option<Fate> {
     let ratings = rate(&scenario.query, rows)?;
+    probability(scenario, rows)?;
     let is_skipped = scenario.stages.skips_missing && ratings.contains(&Rating::Missing);
     Some(if is_skipped { Fate::Incomplete } else { Fate::Ranked(ratings) })
 }

@@ -1,5 +1,7 @@
 //! Brute force, written from the definitions. Each report is computed from nothing.
 
+mod aggregates;
+mod chances;
 mod entities;
 mod feeds;
 mod lists;
@@ -92,9 +94,11 @@ impl Oracle<'_> {
                     if let &Item::Row(row, ..) = item {
                         self.explain(row, enters, (last, at), those, &mut line);
                     }
-                    if !enters {
+                    if enters {
+                        self.add_chance(item, at, &mut line);
+                    } else {
                         line.as_object_mut().unwrap().retain(|name, _| {
-                            !["aggregates", "row", "rows"].contains(&name.as_str())
+                            !["aggregate", "aggregates", "row", "rows"].contains(&name.as_str())
                         });
                     }
                     lines.push(line);
@@ -116,7 +120,7 @@ impl Oracle<'_> {
         {
             outcome.entry(&[]).or_insert(vec![Item::Count(0)]);
         }
-        self.list(&outcome)
+        self.list(&outcome, self.reports().last().copied().unwrap_or_default())
     }
 
     fn reports(&self) -> Vec<i64> {
@@ -141,7 +145,9 @@ impl Oracle<'_> {
         for (row, life) in self.lives.iter().enumerate().filter(|(_, life)| life.competes(at)) {
             live.entry(&life.key).or_default().push(row);
         }
+        let ids_decide = matches!(self.scenario.acting.feed, Feed::Members { .. });
         let result = |live: &[usize]| match self.scenario.goal {
+            _ if self.scenario.threshold.is_some() => self.likely(live, ids_decide),
             Goal::Skyline { band, ties } => {
                 self.order.band(live, band.unwrap_or(1), ties.unwrap_or("all"))
             }
@@ -150,15 +156,16 @@ impl Oracle<'_> {
                 items.iter_mut().for_each(|item| self.identify_parents(item));
                 items
             }
-            Goal::Groups { k, best: Some(best), .. }
-                if matches!(self.scenario.acting.feed, Feed::Members { .. }) =>
-            {
-                let mut items = self.order.groups(live, k, false, Some(usize::MAX));
+            Goal::Groups { k, best: Some(best), .. } if ids_decide => {
+                let mut items =
+                    self.order.groups(live, (k, false, Some(usize::MAX)), self.is_kept(live, k));
                 items.sort_by_cached_key(|item| (Reverse(item.score()), self.sorted_ids(item)));
                 items.truncate(best);
                 items
             }
-            Goal::Groups { k, count, best } => self.order.groups(live, k, count, best),
+            Goal::Groups { k, count, best } => {
+                self.order.groups(live, (k, count, best), self.is_kept(live, k))
+            }
             Goal::Why { .. } => self.order.band(live, 1, "all"),
         };
         live.into_iter().map(|(key, live)| (key, result(&live))).collect()
@@ -196,6 +203,7 @@ impl Oracle<'_> {
             true => "promoted",
             false if self.lives[row].expires <= at => "expired",
             false if self.lives[row].is_replaced(at) => "replaced",
+            false if self.scenario.threshold.is_some() => "unlikely",
             false if has_moved => "moved",
             false if rows().any(|shown| self.order.are_equal(shown, row)) => "tied",
             false => {
@@ -221,6 +229,9 @@ impl Oracle<'_> {
             }
             (Item::Count(count), _) => json!({ "count": count }),
         };
+        if let (Item::Group(members, _), Some(_)) = (item, self.scenario.aggregate) {
+            line["aggregate"] = self.aggregate_json(members);
+        }
         if let Some(score) = item.score() {
             line["score"] = json!(score);
         }

@@ -88,21 +88,20 @@ impl Order {
         (0..a.len()).filter(|place| used & 1 << place == 0).any(pairs_with)
     }
 
-    pub fn groups(&self, live: &[usize], k: usize, count: bool, best: Option<usize>) -> Vec<Item> {
-        let mut sets = vec![Vec::new()];
-        for _ in 0..k {
-            sets = sets
-                .iter()
-                .flat_map(|set: &Vec<usize>| {
-                    live.iter()
-                        .filter(|&row| Some(row) > set.last())
-                        .map(move |&row| [&set[..], &[row]].concat())
-                })
-                .collect();
-        }
-        let groups = sets
-            .iter()
-            .filter(|set| !sets.iter().any(|other| self.g_dominates(other, 0, set, false)));
+    /// Whether none of these `sets` g-dominates `set`.
+    pub fn is_group(&self, set: &[usize], sets: &[Vec<usize>]) -> bool {
+        !sets.iter().any(|other| self.g_dominates(other, 0, set, false))
+    }
+
+    /// Of the groups, only those count that `is_kept`.
+    pub fn groups(
+        &self,
+        live: &[usize],
+        (k, count, best): (usize, bool, Option<usize>),
+        is_kept: impl Fn(&[usize]) -> bool,
+    ) -> Vec<Item> {
+        let sets = subsets(live, k);
+        let groups = sets.iter().filter(|set| self.is_group(set, &sets) && is_kept(set));
         if count {
             return vec![Item::Count(groups.count())];
         }
@@ -123,4 +122,13 @@ impl Order {
             .map(|(score, group)| Item::Group(group, score))
             .collect()
     }
+}
+
+/// Every set of `k` of the `rows`, in order.
+pub fn subsets(rows: &[usize], k: usize) -> Vec<Vec<usize>> {
+    let grown = |set: &Vec<usize>| -> Vec<Vec<usize>> {
+        let later = rows.iter().filter(|&row| Some(row) > set.last());
+        later.map(|&row| [&set[..], &[row]].concat()).collect()
+    };
+    (0..k).fold(vec![Vec::new()], |sets, _| sets.iter().flat_map(grown).collect())
 }

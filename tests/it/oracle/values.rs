@@ -48,6 +48,9 @@ pub fn evaluate(expr: &Expr, rows: &[&Row]) -> Option<Datum> {
         Expr::Field("key") => text(&rows[0].key),
         Expr::Field("sensor") => text(&rows[0].sensor),
         Expr::Field("owner") => text(&rows[0].owner),
+        Expr::Field("p") => {
+            present(&rows[0].probability).map_or(Missing, |text| Number(text.parse().unwrap()))
+        }
         Expr::Field("passes") => {
             present(&rows[0].passes).map_or(Missing, |text| Truth(text == "true"))
         }

@@ -11,7 +11,8 @@ impl Oracle<'_> {
     /// The lines of `why`, without `row`, `values` and `better`.
     pub(super) fn verdicts(&self, at: Option<i64>) -> Vec<Value> {
         let now = self.asked(at);
-        let skylines = self.outcome(now);
+        let skylines =
+            if self.scenario.threshold.is_none() { self.outcome(now) } else { Default::default() };
         let is_asked = |life: &Life| life.id == TARGET && !self.scenario.rows[life.n - 1].is_broken;
         let lines: Vec<Value> = (0..self.lives.len())
             .filter(|&row| is_asked(&self.lives[row]))
@@ -53,6 +54,10 @@ impl Oracle<'_> {
             _ if life.is_replaced(now) => ("replaced", life.replaced),
             _ if life.expires <= now => ("expired", Some(life.expires)),
             _ if life.joins > now => ("not yet arrived", Some(life.joins)),
+            _ if self.scenario.threshold.is_some() => {
+                self.weigh(row, now, &mut line);
+                return line;
+            }
             _ if winners.is_empty() => return line,
             _ => {
                 line["by"] = json!(winners);

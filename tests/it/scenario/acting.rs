@@ -154,7 +154,7 @@ impl Scenario {
 }
 
 /// Makes every `then` a comma.
-fn level(preference: &mut Preference) {
+pub(super) fn level(preference: &mut Preference) {
     if let Preference::Equally(a, b) | Preference::Then(a, b) = preference {
         level(a);
         level(b);

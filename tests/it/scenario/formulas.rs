@@ -18,6 +18,7 @@ pub struct Formulas {
     pub latest_by: Vec<Expr>,
     pub per: Option<Expr>,
     pub having: Option<Expr>,
+    pub probability: Option<Expr>,
 }
 
 /// The formulas, and what takes the place of each column in the query.
@@ -26,7 +27,14 @@ pub fn drafts(reach: Reach) -> BoxedStrategy<(Formulas, Vec<Expr>)> {
     let passes = apply("=", [Field("passes"), True]);
     if reach == Reach::Fields {
         let (by, latest_by) = (vec![Field("key")], vec![Field("sensor")]);
-        let formulas = Formulas { condition: passes, by, latest_by, per: None, having: None };
+        let formulas = Formulas {
+            condition: passes,
+            by,
+            latest_by,
+            per: None,
+            having: None,
+            probability: None,
+        };
         return Just((formulas, Vec::new())).boxed();
     }
     let each = apply("each", [Field("tags")]);
@@ -57,7 +65,7 @@ pub fn drafts(reach: Reach) -> BoxedStrategy<(Formulas, Vec<Expr>)> {
     };
     (conditions, by, latest_by, per, having, vec(operand, MOST_COLUMNS))
         .prop_map(|(condition, by, latest_by, per, having, operands)| {
-            (Formulas { condition, by, latest_by, per, having }, operands)
+            (Formulas { condition, by, latest_by, per, having, probability: None }, operands)
         })
         .boxed()
 }
@@ -149,6 +157,7 @@ impl Scenario {
             .chain(formulas.latest_by.iter().filter(|_| stages.latest_by))
             .chain(&formulas.per)
             .chain(&formulas.having)
+            .chain(&formulas.probability)
             .chain(self.listed())
             .collect()
     }

@@ -14,7 +14,8 @@ impl Scenario {
 
     /// The first `rows` rows.
     pub fn input(&self, rows: usize) -> String {
-        let mut names = ["id", "t", "key", "sensor", "passes", "owner"].map(String::from).to_vec();
+        let mut names =
+            ["id", "t", "key", "sensor", "passes", "owner", "p"].map(String::from).to_vec();
         names.extend((0..self.query.terms.len()).map(|column| format!("c{column}")));
         let rows: Vec<Row> = self.rows[..rows].iter().map(|row| self.styled(row)).collect();
         let rows = rows.iter();
@@ -71,6 +72,7 @@ fn cells(row: &Row) -> Vec<Cell> {
         row.sensor.clone(),
         row.passes.clone(),
         row.owner.clone(),
+        row.probability.clone(),
     ];
     [&labels[..], &row.values].concat()
 }

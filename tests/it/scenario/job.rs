@@ -41,6 +41,9 @@ impl Scenario {
             ("let", (!lets.is_empty()).then(|| format!("[{}]", lets.join(", ")))),
             ("thousands", (self.style == Style::Money).then(|| "true".to_owned())),
             ("per", formulas.per.as_ref().map(text)),
+            ("probability", formulas.probability.as_ref().map(text)),
+            ("threshold", self.threshold.map(str::to_owned)),
+            ("aggregate", self.aggregate.map(text)),
             ("having", formulas.having.as_ref().map(text)),
         ];
         let keys = self.goal_keys().into_iter().chain(self.window_keys()).chain(switches);

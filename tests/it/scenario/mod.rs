@@ -12,6 +12,7 @@ mod job;
 mod palette;
 mod query;
 mod rows;
+mod variant;
 
 use std::fmt;
 
@@ -21,6 +22,7 @@ pub use acting::{Acting, Feed};
 pub use expression::Expr;
 pub use formulas::Formulas;
 pub use query::Token;
+pub use variant::{Variant, varied};
 
 /// The text of a field, or `None` where the row lacks it.
 pub type Cell = Option<String>;
@@ -34,6 +36,7 @@ pub struct Row {
     pub sensor: Cell,
     pub passes: Cell,
     pub owner: Cell,
+    pub probability: Cell,
     /// Only JSON has lists.
     pub tags: Option<Vec<String>>,
     pub values: Vec<Cell>,
@@ -157,6 +160,8 @@ pub struct Scenario {
     pub stages: Stages,
     pub formulas: Formulas,
     pub acting: Acting,
+    pub threshold: Option<&'static str>,
+    pub aggregate: Option<&'static str>,
     pub format: Format,
     /// How the numbers of the query's columns are written.
     pub style: Style,
@@ -247,8 +252,19 @@ pub fn scenarios(
         }
         let (query, (formulas, operands)) = (query::over(&columns), formulas);
         let acting = Acting::default();
-        let mut scenario =
-            Scenario { rows, query, goal, stages, formulas, acting, format, style, block_size };
+        let mut scenario = Scenario {
+            rows,
+            query,
+            goal,
+            stages,
+            formulas,
+            acting,
+            threshold: None,
+            aggregate: None,
+            format,
+            style,
+            block_size,
+        };
         if let Some(draft) = draft {
             scenario.act(draft);
         }

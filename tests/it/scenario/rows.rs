@@ -106,6 +106,7 @@ pub fn finish(drafts: &[Draft], columns: &[Column], habits: &Habits, stages: &St
             sensor: Some(format!("s{}", draft.sensor * habits.sensors / 1000)),
             passes: passes.map(Into::into),
             owner: owner(draft, habits),
+            probability: None,
             tags: tags(draft),
             values: values(draft, index as i64, columns, habits),
             is_broken: false,

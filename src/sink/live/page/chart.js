@@ -3,7 +3,7 @@
 import { drawAxes, drawLabels, drawTitles } from "./axes.js";
 import { byId, clipped, element, fill, grouped, input, shape, themed } from "./dom.js";
 import { paintPanel, palette } from "./marks.js";
-import { endsOf, keyOf, rangeShares, scaleOf, shareOf, state, valueOf, wholeSize } from "./state.js";
+import { endsOf, keyOf, oddsOf, rangeShares, scaleOf, shareOf, state, valueOf, wholeSize } from "./state.js";
 
 /** @typedef {import("./marks.js").Panel} Panel */
 /** @typedef {import("./state.js").Row} Row */
@@ -56,7 +56,7 @@ function drawLegend() {
   };
   const axis = Number(input("colour").value), colours = themed("layers").split(" "), { panels } = chart;
   const depth = Math.max(1, ...state.result.map((row) => row.layer));
-  const layerName = (/** @type {number} */ layer) => (depth === 1 ? "result" : layer === colours.length && depth > layer ? `layers ${layer} to ${depth}` : `layer ${layer}`);
+  const layerName = (/** @type {number} */ layer) => (state.scene.goal === "likely" ? "result, sized by chance" : depth === 1 ? "result" : layer === colours.length && depth > layer ? `layers ${layer} to ${depth}` : `layer ${layer}`);
   /** @type {(Node | string)[][]} */
   let entries = colours.slice(0, depth).map((colour, index) => [swatch(colour), layerName(index + 1)]);
   const [low, high] = axis < 0 ? [] : endsOf(state.result, axis);
@@ -138,7 +138,8 @@ export function drawHighlights() {
   const panel = pointed && panelOf(pointed);
   tip.hidden = !panel;
   if (!pointed || !panel) return;
-  const values = state.scene.axes.map(({ name }, axis) => element("div", [element("small", clipped(name, 24)), element("span", valueOf(pointed, axis))], "pair"));
+  const pairs = state.scene.axes.map(({ name }, axis) => [clipped(name, 24), valueOf(pointed, axis)]).concat(oddsOf(pointed));
+  const values = pairs.map(([name, text]) => element("div", [element("small", name), element("span", text)], "pair"));
   const notes = [hasManyKeys() && keyOf(pointed), !pointed.layer && "click to see what beats it"].filter(Boolean).join(" · ");
   tip.replaceChildren(element("b", clipped(pointed.name, 80)), ...values, element("small", notes));
   const [x, y] = panel.path(pointed).slice(-2), { clientWidth: width, clientHeight: height } = byId("chart");

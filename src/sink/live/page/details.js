@@ -3,7 +3,7 @@
 import { hasManyKeys, members } from "./chart.js";
 import { button, byId, clipped, counted, element, fill, grouped } from "./dom.js";
 import { leads, scaledCosts } from "./picks.js";
-import { brief, choose, keyOf, state, valueOf } from "./state.js";
+import { brief, choose, keyOf, oddsOf, state, valueOf } from "./state.js";
 
 /** @typedef {import("./state.js").Row} Row */
 
@@ -15,6 +15,13 @@ const explain = (row) => {
   const rivals = rows.filter((other) => other.layer && other.key === row.key);
   const winners = rivals.filter((other) => leads(other, row, dimensions).length);
   const isThinned = row.key === null || rivals.length < keys[row.key].rows;
+  if (row.probability !== undefined) {
+    state.winners = winners.sort((a, b) => Number(b.probability) - Number(a.probability)).slice(0, NEAREST_WINNERS);
+    const verdict = row.chance !== undefined ? `Its chance of being true and unbeaten is ${oddsOf(row)[0][1]}.` : goal === "likely" ? "It is not among the rows shown that reach the threshold." : "";
+    const lead = winners.length ? "Of the rows shown that beat it, these are the likeliest:" : "No row shown beats it.";
+    return [element("p", `${verdict} ${lead}`), element("ol", state.winners.map((winner) =>
+      element("li", [button([clipped(winner.name, 100), element("small", `true with probability ${winner.probability}`)], () => choose(winner))])))];
+  }
   if (!winners.length) {
     if (!row.layer) return [element("p", `No row shown beats it. ${isThinned ? "It may be among the rows thinned away, or be beaten by one." : "An equal row stands for it, or it is newer than this result."}`)];
     const own = (/** @type {number} */ axis) => row.costs[axis];
@@ -58,6 +65,7 @@ export function drawDetails() {
     ["id", row.id],
     ...(scene.by === null || row.key === null ? [] : [[scene.by, keyOf(row)]]),
     ...scene.axes.map(({ name }, axis) => [name, valueOf(row, axis)]),
+    ...oddsOf(row),
     ...row.cells.map((text, index) => [scene.columns[index], brief(text.trim())]),
   ];
   const isNew = (/** @type {string[]} */ [name, text], /** @type {number} */ index) => text && pairs.findIndex((pair) => pair[0] === name && (pair[1] === text || scene.fields.includes(name))) === index;
@@ -65,9 +73,14 @@ export function drawDetails() {
 
   const groups = scene.groups.filter(({ key }) => state.key === null || key === state.key), marked = members().group;
   byId("groups-section").hidden = !groups.length;
-  byId("groups-title").textContent = groups.some(({ score }) => score !== null) ? "Best groups" : "First groups";
+  byId("groups-title").textContent = groups.some(({ chance }) => chance !== null) ? "Likeliest groups" : groups.some(({ score }) => score !== null) ? "Best groups" : "First groups";
   fill("groups", groups.map((group) => {
-    const parts = [element("span", hasManyKeys() ? `${group.key}: ${group.name}` : group.name), element("small", group.score === null ? "" : `beats ${grouped(group.score)}`)];
+    const notes = [
+      ...(group.score === null ? [] : [`beats ${grouped(group.score)}`]),
+      ...(group.chance === null ? [] : [`chance ${Number(group.chance.toPrecision(4))}`]),
+      ...group.aggregate.map((value, axis) => `${scene.axes[axis].name} ${value}`),
+    ];
+    const parts = [element("span", hasManyKeys() ? `${group.key}: ${group.name}` : group.name), element("small", notes.join(" · "))];
     return element("li", [button(parts, () => {
       state.group = group.name;
       state.update("chosen");

@@ -56,16 +56,18 @@ export const paintPanel = (context, panel, colourOf) => {
   const { left, top, right, bottom, flat, result, scales } = panel, grey = themed("other");
   /** @type {(rows: Row[], colour: (row: Row) => string, alpha: number, size: number) => void} */
   const paint = (rows, colour, alpha, size) => {
-    Object.assign(context, { globalAlpha: alpha, lineWidth: size });
+    Object.assign(context, { globalAlpha: alpha });
     for (let index = rows.length - 1; index >= 0; index--) {
-      const path = panel.path(rows[index]);
+      const path = panel.path(rows[index]), { chance } = rows[index];
+      const scale = chance === undefined ? 1 : 0.4 + 1.3 * Math.sqrt(chance);
+      context.lineWidth = size * scale;
       context[path.length > 2 ? "strokeStyle" : "fillStyle"] = colour(rows[index]);
       context.beginPath();
       for (let at = 0; at < path.length; at += 2) context.lineTo(path[at], path[at + 1]);
       if (path.length > 2) context.stroke();
       else if (size < 1.6 && flat) context.fillRect(path[0] - size, path[1] - size, 2 * size, 2 * size);
       else {
-        context.arc(path[0], path[1], flat ? size : 3 * size, 0, 2 * Math.PI);
+        context.arc(path[0], path[1], scale * (flat ? size : 3 * size), 0, 2 * Math.PI);
         context.fill();
       }
     }
@@ -80,7 +82,7 @@ export const paintPanel = (context, panel, colourOf) => {
   paint(panel.others, () => grey, flat ? (isSparse ? 0.8 : 0.5) : Math.min(0.6, 3 / Math.sqrt(panel.others.length)), flat ? (isSparse ? 0.7 * radius : 1.9) : 1);
   paint(panel.dimmed, () => grey, flat ? 0.3 : 0.14, flat ? Math.min(radius, 70 / Math.sqrt(panel.dimmed.length)) : 1);
   const isOneFront = result.every((row) => row.key === result[0].key), { axes } = state.scene;
-  if (flat && isOneFront && isPareto() && !isFiltered() && axes.length === 2 && panel.axes[0] !== panel.axes[1] && axes.every(({ better }) => typeof better === "string")) {
+  if (flat && isOneFront && result.every((row) => row.probability === undefined) && isPareto() && !isFiltered() && axes.length === 2 && panel.axes[0] !== panel.axes[1] && axes.every(({ better }) => typeof better === "string")) {
     themed("layers").split(" ").forEach((colour, index) => paintStaircase(context, panel, index + 1, colour));
   }
   paint(result, colourOf, flat ? Math.min(1, Math.max(0.6, 30 / crowd)) : Math.min(0.85, 8 / crowd), flat ? radius : crowd > 12 ? 1 : 1.5);

@@ -9,8 +9,8 @@ import { pickFrom } from "./picks.js";
  * @typedef {{low: number, high: number, knee: number | null, ticks: [number, string][], missing: number}} Scale
  * @typedef {[Scale, Scale | null][][]} Frame
  * @typedef {{id: string, name: string, n: string, key: number | null, layer: number, spare: number, at: (number | null)[],
- *   costs: (number | null)[], values: string[], cells: string[], words?: string}} Row
- * @typedef {{name: string, members: string[], key: string, score: number | null}} Group
+ *   costs: (number | null)[], values: string[], cells: string[], probability?: number, chance?: number, words?: string}} Row
+ * @typedef {{name: string, members: string[], key: string, score: number | null, chance: number | null, aggregate: string[]}} Group
  * @typedef {{title: string, by: string | null, goal: string, fields: string[], columns: string[], axes: Axis[], dimensions: number[][],
  *   total: number, totalKeys: number, keys: {name: string, rows: number}[], frame: Frame, keyFrames: Frame[], pick: number | null,
  *   weights: number[], groups: Group[], counts: [string, string][], changes: {at: string, key: string, kind: string, text: string}[],
@@ -56,6 +56,10 @@ export const brief = (/** @type {string} */ text) => {
   if (!/^-?\d+\.\d{7,}(e[-+]?\d+)?$/.test(text)) return text;
   return String(Math.abs(Number(text)) < 1e4 ? Number(Number(text).toPrecision(6)) : Number(Number(text).toFixed(2)));
 };
+
+/** For an uncertain row, its chance if it is in the result, and its own probability. */
+export const oddsOf = (/** @type {Row} */ { chance, probability }) =>
+  Object.entries({ chance, "own probability": probability }).flatMap(([name, value]) => (value === undefined ? [] : [[name, String(Number(value.toPrecision(4)))]]));
 
 export const thousands = (/** @type {string} */ text) => text.replace(/^-?\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
 

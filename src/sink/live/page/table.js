@@ -21,6 +21,7 @@ function tableColumns() {
   own.push({ name: "id", kind: "", text: (row) => row.id, shown: (row) => row.name });
   if (by !== null) own.push({ name: by, kind: "", text: keyOf });
   if (goal === "layers") own.push({ name: "layer", kind: "number", text: (row) => String(row.layer || "") });
+  if (goal === "likely") own.push({ name: "chance", kind: "number", text: (row) => String(row.chance || "") });
   fields.forEach((name, operand) => {
     const axis = axes.findIndex((other) => other.operand === operand), text = (/** @type {Row} */ row) => row.values[operand] || "";
     if (axis >= 0) own.push({ name, kind: axes[axis].classes ? "" : "number", text, shown: (row) => valueOf(row, axis), order: (row) => row.at[axis] });

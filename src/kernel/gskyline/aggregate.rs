@@ -1,0 +1,197 @@
+//! The groups whose sums, or worst values, no other group's dominate.
+//!
+//! For each row in turn, the undominated vectors of j rows grow by those of j - 1 rows with this
+//! one. A set with an undominated sum is a group, and all its parts so far have undominated sums.
+
+use std::sync::Arc;
+
+use num_bigint::BigInt;
+
+use crate::kernel::filter::growing_skyband::{Admission, GrowingSkyband};
+use crate::kernel::limits::{Limits, MAX_STEPS};
+use crate::model::{Decimal, Error, GroupAggregate, GroupSet, Number, Ranked, Score, Shape};
+
+/// A sum is spelled in digits of this many bits, each of which a float holds exactly.
+const DIGIT_BITS: u64 = 52;
+
+/// Room in the leading digit for the sum of 64 rows.
+const CARRY_BITS: u64 = 6;
+
+/// About what trying one vector costs, in steps of a search.
+const OFFER_STEPS: u64 = 4;
+
+/// The members of each such group of `k` rows in turn, as positions in the set, in input order.
+pub fn groups<R: Ranked>(
+    set: &GroupSet<R>,
+    k: usize,
+    aggregate: GroupAggregate,
+    limits: Limits,
+) -> Result<Vec<u32>, Error> {
+    let Some(first) = set.rows.first() else { return Ok(Vec::new()) };
+    let width = first.scores().len();
+    if aggregate == GroupAggregate::Sum {
+        let (shape, rows) = summands(&set.rows, width);
+        let sums = undominated(&Arc::new(shape), &rows, k, aggregate, limits)?;
+        return Ok(sorted(&sums.members, k));
+    }
+    let rows: Vec<Vec<Score>> = set.rows.iter().map(|row| row.scores().to_vec()).collect();
+    let worst = undominated(&Arc::new(Shape::plain(width)), &rows, k, aggregate, limits)?;
+    let mut members = Vec::new();
+    // Any k rows that are as good as an undominated vector have just that one.
+    for bound in worst.vectors.chunks(width) {
+        let is_within = |row: &Vec<Score>| row.iter().zip(bound).all(|(own, bound)| own <= bound);
+        let within: Vec<u32> =
+            (0..).zip(&rows).filter(|(_, row)| is_within(row)).map(|(at, _)| at).collect();
+        let place = |row: &u32| within.partition_point(|other| other < row) as u32;
+        let above = |&row: &u32| set.above[row as usize].iter().map(place).collect();
+        let part = GroupSet::<R> { rows: Vec::new(), above: within.iter().map(above).collect() };
+        let mut enumerator = part.groups(k);
+        while let Some(group) = enumerator.next_group()? {
+            members.extend(group.iter().map(|&member| within[member as usize]));
+            limits.check_aggregates(members.len() / k, 3 * size_of_val(&members[..]))?;
+        }
+    }
+    Ok(sorted(&members, k))
+}
+
+fn sorted(members: &[u32], k: usize) -> Vec<u32> {
+    let mut groups: Vec<&[u32]> = members.chunks(k).collect();
+    groups.sort_unstable();
+    groups.concat()
+}
+
+/// The scores as whole numbers, and the power of ten that they are multiples of. Each counts as the
+/// shortest decimal that is its float.
+fn scaled(scores: impl Iterator<Item = Score>) -> (Vec<BigInt>, i32) {
+    let parts = |score: Score| Decimal::from_number(score.number()).map_or((0, 0), Decimal::parts);
+    let parts: Vec<(i128, i32)> = scores.map(parts).collect();
+    let finest = parts.iter().map(|&(_, exponent)| exponent).fold(0, i32::min);
+    let whole = |&(mantissa, exponent): &(i128, i32)| {
+        BigInt::from(10).pow(exponent.abs_diff(finest)) * mantissa
+    };
+    (parts.iter().map(whole).collect(), finest)
+}
+
+/// The exact sum of the numbers that `scores` stand for, rounded once unless it is whole.
+pub fn sum(scores: impl Iterator<Item = Score>, is_negated: bool) -> Number {
+    let (terms, exponent) = scaled(scores);
+    let sum = terms.into_iter().sum::<BigInt>() * if is_negated { -1 } else { 1 };
+    let text = format!("{sum}e{exponent}");
+    let whole = Decimal::parse(text.as_bytes()).and_then(Decimal::whole);
+    whole.map_or_else(|| text.parse::<f64>().unwrap_or_default().into(), Number::whole)
+}
+
+/// Each row as digits that add up exactly, with a dimension of several for each preference.
+fn summands<R: Ranked>(rows: &[R], width: usize) -> (Shape, Vec<Vec<Score>>) {
+    let (mut lengths, mut vectors) = (Vec::new(), vec![Vec::new(); rows.len()]);
+    for position in 0..width {
+        // Sets of one size compare alike when every value is moved and stretched alike.
+        let (values, _) = scaled(rows.iter().map(|row| row.scores()[position]));
+        let [least, most] =
+            [values.iter().min(), values.iter().max()].map(|end| end.cloned().unwrap_or_default());
+        let bits = (most - &least).bits() + CARRY_BITS;
+        let length = bits.div_ceil(DIGIT_BITS);
+        for (value, vector) in values.iter().zip(&mut vectors) {
+            let value = (value - &least) << (length * DIGIT_BITS - bits);
+            vector.extend((0..length).rev().map(|place| {
+                let word = (&value >> (place * DIGIT_BITS)).iter_u64_digits().next().unwrap_or(0);
+                Score::lowest((word & ((1 << DIGIT_BITS) - 1)) as f64)
+            }));
+        }
+        lengths.push(length as usize);
+    }
+    (Shape::new(lengths), vectors)
+}
+
+/// The sets of one size that are undominated so far, among some that no longer are.
+struct Level {
+    skyline: GrowingSkyband,
+    vectors: Vec<Score>,
+    members: Vec<u32>,
+    /// How many scores there were after the last purge.
+    purged: usize,
+}
+
+impl Level {
+    /// Drops the sets that have been dominated.
+    fn purge(&mut self, width: usize, size: usize) {
+        let (vectors, members) =
+            (std::mem::take(&mut self.vectors), std::mem::take(&mut self.members));
+        for (vector, members) in vectors.chunks(width).zip(members.chunks(size)) {
+            if !self.skyline.beats(vector) {
+                self.vectors.extend(vector);
+                self.members.extend(members);
+            }
+        }
+        self.purged = self.vectors.len();
+    }
+}
+
+/// The sets of `k` rows with undominated vectors. Of those with equal worst values, only one.
+fn undominated(
+    shape: &Arc<Shape>,
+    rows: &[Vec<Score>],
+    k: usize,
+    aggregate: GroupAggregate,
+    limits: Limits,
+) -> Result<Level, Error> {
+    let level = |_| Level {
+        skyline: GrowingSkyband::new(shape.clone(), 1),
+        vectors: Vec::new(),
+        members: Vec::new(),
+        purged: 0,
+    };
+    let (mut levels, width): (Vec<Level>, _) = ((0..k).map(level).collect(), shape.width());
+    let (mut vector, mut steps) = (Vec::new(), 0);
+    for (position, row) in (0..).zip(rows) {
+        // A set that the rows still to come cannot fill is of no use.
+        let least_size = (k + 1 + position as usize).saturating_sub(rows.len()).max(1);
+        for size in (least_size..=k).rev() {
+            let (smaller, larger) = levels.split_at_mut(size - 1);
+            let (smaller, level) = (smaller.last(), &mut larger[0]);
+            for set in 0..smaller.map_or(1, |smaller| smaller.vectors.len() / width) {
+                vector.clone_from(row);
+                if let Some(smaller) = smaller {
+                    combine(aggregate, &mut vector, &smaller.vectors[set * width..][..width]);
+                }
+                steps += OFFER_STEPS;
+                match level.skyline.offer(&vector, 1.0) {
+                    Admission::Lost => continue,
+                    Admission::Duplicate if aggregate == GroupAggregate::Worst => continue,
+                    _ => steps += 16 * OFFER_STEPS,
+                }
+                let others =
+                    smaller.map_or(&[][..], |smaller| &smaller.members[set * (size - 1)..]);
+                level.members.extend(others.iter().take(size - 1).chain([&position]));
+                level.vectors.extend(&vector);
+            }
+            if level.vectors.len() > level.purged + level.purged / 2 {
+                level.purge(width, size);
+                let bytes = 4 * (size_of_val(&level.vectors[..]) + size_of_val(&level.members[..]));
+                limits.check_aggregates(0, bytes)?;
+            }
+            if steps > MAX_STEPS {
+                return Err(limits.too_entangled());
+            }
+        }
+    }
+    let mut whole = levels.swap_remove(k - 1);
+    whole.purge(width, k);
+    limits.check_aggregates(whole.members.len() / k, 0).map(|()| whole)
+}
+
+#[inline]
+fn combine(aggregate: GroupAggregate, vector: &mut [Score], other: &[Score]) {
+    const BASE: f64 = (1u64 << DIGIT_BITS) as f64;
+    let mut carry = 0.0;
+    // A leading digit never carries, so dimensions need not be told apart.
+    for (own, &other) in vector.iter_mut().zip(other).rev() {
+        *own = if aggregate == GroupAggregate::Worst {
+            other.max(*own)
+        } else {
+            let sum = own.coarse() + other.coarse() + carry;
+            carry = f64::from(u8::from(sum >= BASE));
+            Score::lowest(sum - carry * BASE)
+        };
+    }
+}

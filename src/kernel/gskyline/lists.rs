@@ -1,0 +1,104 @@
+//! Groups that are held as a list: the best of them, and how two lists differ.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use crate::model::{Change, GroupChange, GroupScore, Ranked, display, row_label};
+
+/// Keeps the groups of highest score. Ties go by ids if asked, and then by input order.
+pub struct Ranking {
+    wanted: usize,
+    /// For each row, the place of its id among all; empty unless ids decide.
+    ids: Vec<u32>,
+    /// The worst is on top.
+    kept: BinaryHeap<(Reverse<GroupScore>, Vec<u32>, Vec<u32>)>,
+}
+
+impl Ranking {
+    /// For groups of these `rows`. See [`Plan::ties_by_id`](crate::kernel::plan::Plan).
+    pub fn new<R: Ranked>(wanted: usize, rows: &[R], ties_by_id: Option<bool>) -> Ranking {
+        let id = |row: &R, partitioned| match row.id() {
+            [] => row_label(row.n(), partitioned),
+            id => display(id).into_owned(),
+        };
+        let texts = ties_by_id
+            .iter()
+            .flat_map(|&partitioned| rows.iter().map(move |row| id(row, partitioned)));
+        let texts: Vec<String> = texts.collect();
+        let mut sorted: Vec<&String> = texts.iter().collect();
+        sorted.sort_unstable();
+        let place = |text| sorted.partition_point(|&other| other < text) as u32;
+        Ranking { wanted, ids: texts.iter().map(place).collect(), kept: BinaryHeap::new() }
+    }
+
+    /// The least score that can still be kept, once there are enough groups.
+    #[inline]
+    pub fn bar(&self) -> Option<GroupScore> {
+        self.kept.peek().filter(|_| self.kept.len() == self.wanted).map(|(score, ..)| score.0)
+    }
+
+    pub fn offer(&mut self, members: &[u32], score: GroupScore) {
+        let ids = members.iter().filter_map(|&member| self.ids.get(member as usize).copied());
+        let mut ids: Vec<u32> = ids.collect();
+        ids.sort_unstable();
+        self.kept.push((Reverse(score), ids, members.to_vec()));
+        if self.kept.len() > self.wanted {
+            self.kept.pop();
+        }
+    }
+
+    /// The members of each in turn, and the scores, best first.
+    pub fn finish(self) -> (Vec<u32>, Vec<GroupScore>) {
+        let best = self.kept.into_sorted_vec();
+        let members = best.iter().flat_map(|(.., members)| members).copied().collect();
+        (members, best.iter().map(|(score, ..)| score.0).collect())
+    }
+}
+
+/// Groups of `k` members, with only those of `all` rows that they use.
+pub fn compact<R: Ranked>(
+    enters: bool,
+    all: &[R],
+    k: usize,
+    (mut members, scores): (Vec<u32>, Vec<GroupScore>),
+) -> GroupChange<R> {
+    let mut rows = Vec::new();
+    let mut positions = vec![u32::MAX; all.len()];
+    for member in &mut members {
+        let position = &mut positions[*member as usize];
+        if *position == u32::MAX {
+            *position = rows.len() as u32;
+            rows.push(all[*member as usize].clone());
+        }
+        *member = *position;
+    }
+    GroupChange { enters, rows, k, members, scores }
+}
+
+/// The groups of `these` that `those` lacks, or if scores count has with another.
+pub fn difference<R: Ranked>(
+    enters: bool,
+    (these, those): (&GroupChange<R>, &GroupChange<R>),
+    scores_count: bool,
+) -> Option<Change<R>> {
+    let k = these.k;
+    let [ours, theirs] = [these, those].map(|list| list.rows.iter().map(R::n).collect::<Vec<_>>());
+    fn numbers<'a>(members: &'a [u32], of: &'a [u64]) -> impl Iterator<Item = u64> {
+        members.iter().map(|&member| of[member as usize])
+    }
+    let other = |group: u32| numbers(&those.members[group as usize * k..][..k], &theirs);
+    let mut known: Vec<u32> = (0..(those.members.len() / k) as u32).collect();
+    known.sort_unstable_by(|&a, &b| other(a).cmp(other(b)));
+    let (mut members, mut scores) = (Vec::new(), Vec::new());
+    for (group, score) in these.groups() {
+        let twin = known.binary_search_by(|&twin| other(twin).cmp(numbers(group, &ours)));
+        let is_alike =
+            |at: usize| !scores_count || those.scores.get(known[at] as usize).copied() == score;
+        if !twin.is_ok_and(is_alike) {
+            members.extend(group);
+            scores.extend(score);
+        }
+    }
+    let change = (!members.is_empty()).then(|| compact(enters, &these.rows, k, (members, scores)));
+    change.map(Box::new).map(Change::Groups)
+}

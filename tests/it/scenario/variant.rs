@@ -1,0 +1,81 @@
+//! Turns a job into one of uncertain rows, or of groups with an aggregate.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::acting::level;
+use super::{Classes, Expr, Goal, Rule, Scenario};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Variant {
+    Uncertain,
+    Aggregated,
+}
+
+/// Many products of these equal a threshold.
+const PROBABILITIES: [&[&str]; 5] = [
+    &["0.5", "0.6", "1", "0", "0.4", "0.9", "0.8", "0.75", "0.25"],
+    &["0.5", "1", "0.5", "0.6"],
+    &["0.1", "0.2", "0.05", "0.3", "0.001", "0.999"],
+    &["0.9", "0.95", "0.7", "1", "0.999"],
+    &["1"],
+];
+const THRESHOLDS: [&str; 10] =
+    ["0.3", "0.25", "0.1", "0.125", "0.05", "0.024", "0.5", "0.001", "0.18", "1"];
+
+pub fn varied(
+    scenarios: impl Strategy<Value = Scenario>,
+    variant: Variant,
+) -> impl Strategy<Value = Scenario> {
+    let draws = (select(&PROBABILITIES[..]), select(&THRESHOLDS[..]), vec(0..1000usize, 61));
+    (scenarios, draws).prop_map(move |(mut scenario, (probabilities, threshold, draws))| {
+        match variant {
+            Variant::Uncertain => scenario.doubt(probabilities, threshold, &draws),
+            Variant::Aggregated => scenario.aggregate(["sum", "worst"][draws[0] % 2]),
+        }
+        scenario
+    })
+}
+
+impl Scenario {
+    fn doubt(&mut self, probabilities: &[&str], threshold: &'static str, draws: &[usize]) {
+        let has_entities = self.formulas.per.is_some();
+        for (index, (row, draw)) in self.rows.iter_mut().zip(draws.iter().cycle()).enumerate() {
+            let text = probabilities[draw % probabilities.len()];
+            let may_be_bad = self.stages.skips_bad && !has_entities && index > 0;
+            row.probability = match draw {
+                970..985 if may_be_bad => None,
+                985.. if may_be_bad => Some(["1.5", "-0.1", "101%"][draw % 3].to_owned()),
+                ..100 if text == "0.5" && !has_entities => Some("50%".to_owned()),
+                _ => Some(text.to_owned()),
+            };
+        }
+        let own = Expr::Field("p");
+        let probability = if has_entities { Expr::Aggregate("max", vec![own]) } else { own };
+        (self.formulas.probability, self.threshold) = (Some(probability), Some(threshold));
+        (self.acting.pick, self.acting.weights) = (None, Vec::new());
+        if let Goal::Skyline { band, ties } = &mut self.goal {
+            (*band, *ties) = (None, None);
+        }
+    }
+
+    fn aggregate(&mut self, aggregate: &'static str) {
+        (self.aggregate, self.stages.skips_missing) = (Some(aggregate), true);
+        level(&mut self.query.preference);
+        for (column, term) in self.query.terms.iter_mut().enumerate() {
+            if let Rule::In(_) = term.rule {
+                let length = |cell: &mut String| *cell = cell.len().to_string();
+                self.rows.iter_mut().flat_map(|row| &mut row.values[column]).for_each(length);
+            }
+            let is_highest = matches!(term.rule, Rule::Max(_) | Rule::Around(_));
+            term.rule = if is_highest { Rule::Max } else { Rule::Min }(Classes::Each);
+        }
+        // JSON has no number for an infinity, and no sum is to reach one.
+        for cell in self.rows.iter_mut().flat_map(|row| &mut row.values).flatten() {
+            if cell.parse::<f64>().is_ok_and(|value| value.abs() > 1e300) {
+                *cell = "1e300".to_owned();
+            }
+        }
+    }
+}
