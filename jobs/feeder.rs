@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::mpsc::TryRecvError;
+use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use timely::dataflow::{InputHandleVec, ProbeHandle};
@@ -41,6 +41,8 @@ const SMALL_BLOCK: usize = 4 << 10;
 pub struct Feed {
     pub sources: Sources,
     pub position: Position,
+    /// What a program delivers, in place of the sources.
+    pub given: Option<Receiver<Delivery>>,
     pub partition: usize,
     /// The workers that parse its blocks, in turn.
     pub workers: Range<usize>,
@@ -92,6 +94,7 @@ pub struct Feeder {
 impl Feeder {
     pub fn new(feed: Feed, context: Arc<Context>, signals: Rc<Signals>) -> Feeder {
         let sources = &feed.sources;
+        let _ = context.control.feeder.set(std::thread::current());
         let all_live = sources.follow
             || sources.speed.is_some()
             || matches!(sources.inputs[..], [Input::Kafka(_)]);
@@ -101,11 +104,12 @@ impl Feeder {
         );
         Feeder {
             schema: sources.settings.schema.clone(),
-            reader: Some(reader::spawn(
-                feed.sources,
-                feed.position,
-                context.control.bytes_read.clone(),
-            )),
+            reader: Some(match feed.given {
+                Some(deliveries) => deliveries.into(),
+                None => {
+                    reader::spawn(feed.sources, feed.position, context.control.bytes_read.clone())
+                }
+            }),
             context,
             signals,
             partition: feed.partition,
@@ -137,7 +141,7 @@ impl Feeder {
         while !self.signals.is_last.get() && !self.context.control.has_ended() {
             while !probe.less_than(&round.saturating_sub(self.in_flight)) {
                 let Some(event) = self.next_event() else { break };
-                let is_large = matches!(&event, SourceEvent::Read(Delivery::Records(block, _)) if !block.origin.live || block.bytes.len() > SMALL_BLOCK);
+                let is_large = matches!(&event, SourceEvent::Read(Delivery::Records(block, _)) if !block.origin.live || block.size() > SMALL_BLOCK);
                 let parser = if is_large { self.workers.next() } else { None };
                 messages.advance_to(round);
                 messages.send(SourceMessage {
@@ -194,7 +198,11 @@ impl Feeder {
     }
 
     fn passing_time(&mut self, now: Instant) -> Option<SourceEvent> {
-        if self.live.0 && self.silent_since.take_if(|since| now - *since >= SILENCE).is_some() {
+        // A program says when it is done for now.
+        if self.live.0
+            && !self.context.is_asked
+            && self.silent_since.take_if(|since| now - *since >= SILENCE).is_some()
+        {
             return Some(SourceEvent::Quiet);
         }
         let is_stale = |time: Tick| wall_clock() - time >= TICK.as_nanos() as Tick;
@@ -225,7 +233,7 @@ impl Feeder {
                 self.splits = splits.iter().map(|&split| (split, now)).collect()
             }
             Delivery::End | Delivery::Failure(_) => self.reader = None,
-            Delivery::Warning(_) | Delivery::Moved(_) | Delivery::Tail => {}
+            Delivery::Warning(_) | Delivery::Moved(_) | Delivery::Tail | Delivery::Request(_) => {}
         }
         delivery
     }
@@ -233,7 +241,7 @@ impl Feeder {
     /// Gives a block the time of its arrival, if its rows need a time and have none.
     fn stamp(&mut self, block: &mut Block) -> Result<(), Error> {
         if !self.context.clock.timed
-            || block.bytes.is_empty()
+            || block.size() == 0
             || !self.schema.time_fields(block.origin.layout.format().is_tweets()).is_empty()
         {
             return Ok(());

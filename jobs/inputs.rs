@@ -21,6 +21,9 @@ pub fn inputs(job: &Job) -> Result<Vec<Input>, Error> {
 }
 
 fn named(job: &Job) -> Result<Vec<Input>, Error> {
+    if job.caller.is_some() {
+        return Ok(vec![Input::Given]);
+    }
     if let Some(sample) = job.input.generated {
         let advice = "--generated takes the place of inputs; give one or the other";
         require(job.inputs.is_empty(), advice)?;

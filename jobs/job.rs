@@ -9,6 +9,7 @@ use super::options::{
     RuntimeOptions, TimeOptions,
 };
 use super::values::{many, one};
+use crate::sink::caller::Caller;
 
 /// A job, as a job file describes it: the inputs, the query, the result wanted and where it goes.
 ///
@@ -36,6 +37,10 @@ pub struct Job {
     #[arg(skip)]
     #[serde(deserialize_with = "one")]
     pub(crate) target: Option<String>,
+    /// The program that gives the rows and takes the results, if one does.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) caller: Option<Caller>,
 
     #[command(flatten)]
     #[serde(flatten)]

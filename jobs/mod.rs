@@ -16,6 +16,7 @@ mod reading;
 mod resume;
 pub mod run;
 mod settings;
+pub mod stream;
 mod timing;
 mod values;
 mod watchdog;

@@ -4,10 +4,12 @@ use std::io::IsTerminal;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use same_file::Handle;
+use timely::worker::Worker;
 
 use super::dataflow::{Resources, work};
 use super::feeder::Feed;
@@ -20,19 +22,19 @@ use super::values::Period;
 use super::watchdog::watch_signal;
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::Store;
-use crate::model::{Error, counted, require};
+use crate::model::{Error, Interrupt, counted, require};
 use crate::operators::members::Members;
 use crate::operators::writer::Writer;
 use crate::runtime::cluster::Cluster;
 use crate::runtime::cluster::membership::Membership;
 use crate::runtime::control::Control;
-use crate::runtime::launch::launch;
+use crate::runtime::launch::{launch, launch_and_join};
 use crate::sink::destination::Target;
 use crate::sink::live::server::Server;
 use crate::sink::output::{Sink, SinkState};
 use crate::sink::settings::Emit;
 use crate::sink::summary::Summary;
-use crate::source::delivery::Sources;
+use crate::source::delivery::{Delivery, Sources};
 use crate::source::input::{Input, is_regular_file, open_file};
 use crate::source::position::Position;
 
@@ -70,14 +72,15 @@ impl Job {
 
     /// Whether the options fit together.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        Settings::new(self).map(drop)
+        Settings::new(self, Interrupt::default()).map(drop)
     }
 
     pub(crate) fn run_on(&self, host: &Host) -> Run {
-        let control = Arc::new(Control::new(host.signal.clone()));
+        let control = Arc::new(Control::new(host.signal.clone(), Interrupt::default()));
         let mut server = None;
-        let outcome = Settings::new(self)
-            .and_then(|settings| self.execute(settings, host, &control, &mut server));
+        let outcome = Settings::new(self, Interrupt::default()).and_then(|settings| {
+            self.execute(settings, host.interactive, &control, None, &mut server)
+        });
         server.iter().for_each(|server| server.await_viewers());
         let summary =
             control.counts.lock().unwrap_or_else(PoisonError::into_inner).take().map(Summary);
@@ -85,11 +88,13 @@ impl Job {
         Run { outcome, summary, signal, server }
     }
 
-    fn execute(
+    /// With rows that are `given`, it leaves no thread behind.
+    pub(super) fn execute(
         &self,
         mut settings: Settings,
-        host: &Host,
+        is_interactive: bool,
         control: &Arc<Control>,
+        given: Option<Receiver<Delivery>>,
         server: &mut Option<Arc<Server>>,
     ) -> Result<(), Error> {
         let Membership { process, workers, .. } = settings.membership;
@@ -98,7 +103,7 @@ impl Job {
         tracing::debug!("clock: {:?}", settings.context.clock);
         tracing::debug!("runtime: {workers} workers in process {process} of {processes}");
         let partitions = settings.context.partitions;
-        settings.output.panel = host.interactive && process == 0 && shows_panel(&settings);
+        settings.output.panel = is_interactive && process == 0 && shows_panel(&settings);
         settings.context.previews |= settings.output.panel;
         settings.context.control = control.clone();
         let mut resources = Resources::default();
@@ -148,9 +153,11 @@ impl Job {
                 return ending;
             }
         };
-        resources.feed = (process < partitions).then(|| self.feed(&settings, position));
+        let is_given = given.is_some();
+        resources.feed =
+            (process < partitions).then(|| Feed { given, ..self.feed(&settings, position) });
 
-        if process == 0 {
+        if process == 0 && !is_given {
             watch_signal(
                 control.clone(),
                 settings.context.emits_final || self.output.plot.is_some(),
@@ -158,12 +165,17 @@ impl Job {
         }
         let (input, context) = (settings.input, Arc::new(settings.context));
         let resources = Mutex::new(resources);
-        launch(workers, cluster, control, move |worker| {
+        let run = move |worker: &mut Worker| {
             let own = (worker.index() % workers == 0).then(|| {
                 std::mem::take(&mut *resources.lock().unwrap_or_else(PoisonError::into_inner))
             });
             work(worker, &input, &context, own.unwrap_or_default());
-        })
+        };
+        if is_given {
+            launch_and_join(workers, control, run)
+        } else {
+            launch(workers, cluster, control, run)
+        }
     }
 
     fn check_files(&self, settings: &Settings) -> Result<(), Error> {
@@ -248,7 +260,7 @@ impl Job {
         let workers = if partitions > 1 { own } else { 0..hosts.len() * workers };
         let idle_timeout =
             self.runtime.idle_timeout.map_or(Duration::from_secs(60), Period::duration);
-        Feed { sources, position, partition: process, workers, idle_timeout }
+        Feed { sources, position, given: None, partition: process, workers, idle_timeout }
     }
 }
 
@@ -267,7 +279,7 @@ fn shows_panel(settings: &Settings) -> bool {
     let is_typed = settings.inputs.contains(&Input::Stdin) && std::io::stdin().is_terminal();
     let is_dumb = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
     let target = &settings.output.target;
-    let is_piped = *target == Target::Stdout && !target.is_terminal() && !to_file;
+    let is_piped = matches!(target, Target::Stdout) && !target.is_terminal() && !to_file;
     std::io::stderr().is_terminal() && !is_typed && !is_dumb && !is_piped
 }
 

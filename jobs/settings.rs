@@ -11,7 +11,7 @@ use super::reading::input_settings;
 use super::values::{Period, positive};
 use super::{emitting, hosts, inputs, timing, writing};
 use crate::kernel::plan::{Goal, GroupForm, Plan};
-use crate::model::{Error, cores, require};
+use crate::model::{Error, Interrupt, cores, require};
 use crate::operators::context::Context;
 use crate::query::preference::Missing;
 use crate::runtime::cluster::membership::Membership;
@@ -32,13 +32,14 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(job: &Job) -> Result<Settings, Error> {
+    pub fn new(job: &Job, interrupt: Interrupt) -> Result<Settings, Error> {
         let command = job.command.ok_or_else(|| Error::usage("the job needs a command: skyline, layers, groups or why, as in command = \"skyline\""))?;
         check_flags(job, command)?;
         let TimeOptions { window, tumble, latest_by, .. } = &job.time;
         let inputs = inputs::inputs(job)?;
         let is_endless = job.input.follow == Some(true) || matches!(inputs[..], [Input::Kafka(_)]);
-        let emit = emitting::emit(job, command, is_endless)?;
+        let is_asked = job.caller.as_ref().is_some_and(|caller| caller.is_streaming);
+        let emit = emitting::emit(job, command, is_endless || is_asked)?;
         let (target, format) = writing::output(job, command, emit)?;
 
         let asks_of_time = job.result.at.as_ref().is_some_and(|at| at.parse::<u64>().is_err());
@@ -53,7 +54,7 @@ impl Settings {
             job.input.max_lead.is_none() || clock.timed,
             "--max-lead compares the rows' times, so it goes with --time",
         )?;
-        let plan = job_plan(job, command, &input.schema, format)?;
+        let plan = Plan { interrupt, ..job_plan(job, command, &input.schema, format)? };
 
         let (mut fingerprint, mut shared) = (fingerprint(job, emit), fingerprint(job, emit));
         let (OutputOptions { plot, serve, .. }, rejects) = (&job.output, &job.input.rejects);
@@ -100,6 +101,7 @@ impl Settings {
             shortlist: emitting::shortlist(job, &input.schema.query)?,
             panel: false,
             input_bytes: inputs.iter().map(size).sum(),
+            interrupt: plan.interrupt.clone(),
         };
         // The page lists recent changes, except of groups, where that could pass a limit.
         let page_follows =
@@ -131,6 +133,7 @@ impl Settings {
             partitioned,
             tracks_changes,
             emits_final: emit == Emit::Final,
+            is_asked,
             watched: job.target.clone(),
             has_latest_by: latest_by.is_some(),
             has_entities,

@@ -23,7 +23,9 @@ pub fn output(
         Some(topic) => Target::Kafka(topic),
         _ => path.map_or(Target::Stdout, |path| Target::File(path.to_owned())),
     };
+    let target = job.caller.clone().map_or(target, Target::Caller);
     let implied = match &target {
+        Target::Caller(_) => Some(OutputFormat::Jsonl),
         Target::File(path) => match extension(path).as_str() {
             "csv" | "tsv" => Some(OutputFormat::Csv),
             "jsonl" | "ndjson" => Some(OutputFormat::Jsonl),

@@ -53,6 +53,7 @@ pub fn combine<'scope>(
         }
         if barrier.checkpoint
             || barrier.preview
+            || barrier.gives_result
             || barrier.finish
             || numbers.len() > MAX_CACHED_KEYS
         {

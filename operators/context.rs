@@ -25,6 +25,8 @@ pub struct Context {
     pub refreshes_groups: bool,
     /// Whether the last result is wanted whole.
     pub emits_final: bool,
+    /// Whether a program may ask for the result, and so after the end too.
+    pub is_asked: bool,
     /// Whether a row replaces another of the same value.
     pub has_latest_by: bool,
     /// Whether the merge is given entities, which are made anew from a checkpoint.
@@ -57,6 +59,7 @@ impl Context {
             writer_keeps_result: false,
             refreshes_groups: false,
             emits_final: false,
+            is_asked: false,
             has_latest_by: false,
             has_entities: false,
             watched: None,

@@ -138,7 +138,7 @@ impl<R: Ranked> Merger<R> {
         while let Some(tick) =
             self.next_report().filter(|&tick| tracks_changes && tick <= barrier.closed)
         {
-            if changes > CHANGES_PER_TURN {
+            if changes > CHANGES_PER_TURN || plan.interrupt.is_raised() {
                 return Ok(false);
             }
             changes += self.report(tick, false, outcomes)?;
@@ -167,7 +167,7 @@ impl<R: Ranked> Merger<R> {
             let explanations =
                 self.watchlist.explain(plan, &mut self.keys, barrier.closed, account)?;
             outcomes.extend(explanations.into_iter().map(Box::new).map(Outcome::Explained));
-        } else if barrier.finish && context.emits_final {
+        } else if barrier.gives_result || barrier.finish && context.emits_final {
             outcomes.extend(self.result(barrier.closed, false)?.into_iter().map(Outcome::Result));
         }
         Ok(true)

@@ -12,7 +12,7 @@ use crate::model::{
 };
 use crate::query::units::FirstUse;
 use crate::source::block::Origin;
-use crate::source::delivery::Delivery;
+use crate::source::delivery::{Delivery, Request};
 use crate::source::position::Position;
 
 /// Timely's time in a job. Each reading process supplies at most one block a round. A block spans
@@ -77,6 +77,8 @@ pub struct Barrier {
     pub flush: Option<Tick>,
     pub checkpoint: bool,
     pub preview: bool,
+    /// A program wants the whole result as it stands.
+    pub gives_result: bool,
     /// The result is complete.
     pub finish: bool,
     /// Read no more. This is the signal that says so, or 0.
@@ -121,6 +123,8 @@ pub struct RoundSummary {
     pub closed: (Tick, bool),
     pub checkpoint: Option<Progress>,
     pub failure: Option<Error>,
+    /// What a program waits for.
+    pub request: Option<Request>,
     /// How the job ends in this round, if it does.
     pub end: Option<End>,
 }

@@ -133,7 +133,7 @@ impl Aggregator {
         if barrier.flush.is_some() || !context.tracks_changes {
             self.advance(barrier.due());
         }
-        if context.tracks_changes || barrier.finish || barrier.preview {
+        if context.tracks_changes || barrier.finish || barrier.preview || barrier.gives_result {
             self.publish(barrier.due(), EventKind::Joins, events)?;
         }
         self.reported = barrier.closed;

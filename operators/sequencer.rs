@@ -11,7 +11,7 @@ use super::messages::{
 };
 use crate::checkpoint::state::{PartitionProgress, Progress};
 use crate::model::{EARLIEST, Newest, Passes, Tick};
-use crate::source::delivery::Delivery;
+use crate::source::delivery::{Delivery, Request};
 
 const PREVIEW_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -98,6 +98,10 @@ impl Sequencer {
                 }
                 // With several partitions, the others' checkpoints must go on.
                 SourceEvent::Read(Delivery::Tail) => is_tail = self.context.partitions == 1,
+                SourceEvent::Read(Delivery::Request(request)) => {
+                    (partition.quiet, summary.request) = (true, Some(request));
+                    barrier.gives_result = request == Request::Result;
+                }
                 SourceEvent::Quiet => partition.quiet = true,
                 SourceEvent::Idle(split) => _ = partition.splits.insert(split, true),
                 SourceEvent::Clock(split, time) => {
@@ -114,6 +118,7 @@ impl Sequencer {
         self.close(&mut barrier, &mut summary);
         let is_due = |interval| {
             is_tail
+                || summary.request == Some(Request::Checkpoint)
                 || barrier.last.is_some()
                 || self.unsaved && self.last_checkpoint.elapsed() >= interval
         };
@@ -143,7 +148,9 @@ impl Sequencer {
         // A signal adds no report to a change feed.
         let reports = !interrupted || self.context.emits_final;
         let closed = if reports { last.max(self.progress.closed) } else { self.progress.closed };
+        let gives_result = self.context.is_asked && !interrupted;
         let barrier = Barrier {
+            gives_result,
             closed,
             flush: reports.then_some(closed),
             preview: self.context.previews,
@@ -159,6 +166,7 @@ impl Sequencer {
                 closed: (closed, reports),
                 watermark,
                 end,
+                request: gives_result.then_some(Request::Result),
                 ..RoundSummary::default()
             },
         )

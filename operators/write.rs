@@ -53,7 +53,9 @@ pub fn write<'scope>(
                 let Some(open) = &mut writer else { return };
                 let _writing =
                     context.control.writing.lock().unwrap_or_else(PoisonError::into_inner);
-                if context.control.is_given_up.load(Ordering::Relaxed) {
+                if context.control.is_given_up.load(Ordering::Relaxed)
+                    || context.plan.interrupt.is_raised()
+                {
                     return;
                 }
                 let frontiers = [outcome_frontier, summary_frontier];

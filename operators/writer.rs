@@ -12,10 +12,12 @@ use super::snapshots::Snapshots;
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::CheckpointWriter;
 use crate::model::{EARLIEST, Explanation, Report, Tick, format_time};
+use crate::sink::caller::Reply;
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry, Period};
 use crate::sink::output::Sink;
 use crate::sink::settings::Emit;
+use crate::source::delivery::Request;
 
 /// What worker 0 writes to.
 pub struct Writer {
@@ -220,12 +222,22 @@ impl Writer {
         self.publish(context);
         if let Some(end) = summary.end {
             self.sink.begin_result(end == End::Completed)?;
+        }
+        if let Some(request) = summary.request {
+            if request == Request::Result {
+                self.sink.reply(Reply::ResultFollows)?;
+                shorten(&mut results, &self.sink);
+                write_result(&mut results, None, context.plan.threads, &mut self.sink)?;
+            }
+            self.sink.reply(Reply::Answered(self.sink.counts().rows))?;
+        }
+        if let Some(end) = summary.end {
             if let Some(id) = &context.watched {
                 explanations.sort_by_cached_key(|Explanation { row, .. }: &Explanation| {
                     (row.n, row.key().to_vec())
                 });
                 self.sink.explanations(id, &explanations)?;
-            } else if context.emits_final {
+            } else if context.emits_final && !context.is_asked {
                 shorten(&mut results, &self.sink);
                 write_result(&mut results, None, context.plan.threads, &mut self.sink)?;
             }

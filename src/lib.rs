@@ -1,7 +1,9 @@
 //! Keeps the Pareto front (skyline) of a stream up to date, exactly, on timely dataflow.
 //!
 //! - [`Front`] holds items in memory, and gives their skyline, layers and groups.
-//! - [`Job`] runs whatever the `skystream` command can, from a job file or a [`JobBuilder`].
+//! - [`Job`] runs whatever the `skystream` command can, from a job file or a [`JobBuilder`]:
+//!   on its own inputs, on [`Rows`] in memory, or as a [`Stream`] that rows are pushed into.
+//! - [`Matrix`] ranks points that are all at hand, once.
 //! - [`operators`] puts skylines, layers and groups into your own dataflow.
 //! - [`Query`] and [`Score`] say what is better.
 
@@ -11,6 +13,7 @@ mod front;
 #[path = "../jobs/mod.rs"]
 mod jobs;
 mod kernel;
+mod matrix;
 mod model;
 #[path = "../operators/mod.rs"]
 pub mod operators;
@@ -20,13 +23,16 @@ mod sink;
 mod source;
 
 #[doc(hidden)]
-pub use cli::main;
+pub use cli::{main, main_with};
 pub use front::{Front, ItemId};
 pub use jobs::builder::JobBuilder;
 pub use jobs::job::Job;
-pub use model::{Error, ErrorKind, GroupAggregate, Number, Place, Score};
+pub use jobs::stream::{Lines, Stream};
+pub use matrix::Matrix;
+pub use model::{Error, ErrorKind, GroupAggregate, Interrupt, Number, Place, Score};
 pub use query::preferences::{Query, Scores};
 pub use sink::summary::Summary;
+pub use source::given::table::{Cell, Rows, Table};
 
 /// What benchmarks need of the inside. Nothing here is stable.
 #[cfg(feature = "internals")]

@@ -14,6 +14,7 @@ os.environ["POLARS_MAX_THREADS"] = "1"
 import against  # noqa: E402
 import jobs  # noqa: E402
 import kernels  # noqa: E402
+import package  # noqa: E402
 import page  # noqa: E402
 import peers  # noqa: E402
 import results  # noqa: E402
@@ -38,6 +39,7 @@ SECTIONS = {
     "streams": jobs.streams,
     "peers": peers.table,
     "page": page.table,
+    "python": package.table,
     "lattice": kernels.lattice,
     "kernels": kernels.others,
     "paper": kernels.paper,

@@ -1,13 +1,14 @@
 """Uncertain rows and aggregate groups, in a window of a quarter of the rows that slides by 1%."""
 
 import json
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from harness import Ratio, Runs, at_most, header, in_turns, job, logs, row
+from harness import BINARY, CORES, PATIENCE, Ratio, Runs, at_most, header, in_turns, job, logs, pinned, processes, row
 from workloads import floats, generated, made
 
 ROWS = 2_000_000
@@ -66,11 +67,12 @@ def replayed(runs: Runs) -> set[str]:
 
 
 def seconds(arguments: str) -> str:
+    command = [*pinned(CORES[:1]), "timeout", "-s", "KILL", str(PATIENCE), BINARY, *shlex.split(arguments), "-w", "1"]
     try:
-        (runs,) = in_turns(job(arguments), rounds=1)
+        (runs,) = in_turns(processes(command), rounds=1)
     except AssertionError:
-        assert "too entangled" in logs() or "--max-" in logs(), logs()
-        return "refused"
+        assert "error" not in logs() or "too entangled" in logs(), logs()
+        return "refused" if "error" in logs() else f"over {PATIENCE}"
     return f"{runs.seconds:.2f}"
 
 

@@ -23,8 +23,13 @@ use signals::SIGNALLED;
 
 /// Runs the command that the process was started with. This is not part of the library.
 pub fn main() -> ExitCode {
+    main_with(std::env::args_os().collect()).into()
+}
+
+/// The same with these `arguments`, of which the first is the command's name. Returns the exit status.
+pub fn main_with(arguments: Vec<OsString>) -> u8 {
     log::end_on_panic();
-    let arguments = commands::resolve_short_help(std::env::args_os().collect());
+    let arguments = commands::resolve_short_help(arguments);
     let matches = commands::command().get_matches_from(&arguments);
     let outcome = match matches.subcommand() {
         Some(("generate", matches)) => generate::run(matches),
@@ -32,7 +37,7 @@ pub fn main() -> ExitCode {
         Some(("man", _)) => print(commands::manual),
         _ => job(&matches).and_then(|job| run(&job, &arguments, matches.subcommand().is_none())),
     };
-    ExitCode::from(outcome.unwrap_or_else(|error| log::fail(&error)))
+    outcome.unwrap_or_else(|error| log::fail(&error))
 }
 
 /// The job that a command describes: a job file or nothing, with the flags on top.

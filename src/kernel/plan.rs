@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::limits::Limits;
 use super::sls::domain::Domain;
 use super::uncertain::threshold::Threshold;
-use crate::model::{GroupAggregate, Shape, Ties};
+use crate::model::{GroupAggregate, Interrupt, Shape, Ties};
 
 /// Past this depth, filtering by layers costs more than it saves.
 const MAX_FILTER_DEPTH: u32 = 64;
@@ -128,6 +128,8 @@ pub struct Plan {
     pub tells_chances: bool,
     /// What else groups must be undominated in.
     pub aggregate: Option<GroupAggregate>,
+    /// Once this is raised, a result is not wanted, and may be left unfinished.
+    pub interrupt: Interrupt,
     /// How large it may all grow.
     pub limits: Limits,
 }
@@ -188,6 +190,7 @@ impl Plan {
             threshold: None,
             tells_chances: false,
             aggregate: None,
+            interrupt: Interrupt::default(),
             limits: Limits::NONE,
         }
     }

@@ -34,6 +34,8 @@ pub enum ErrorKind {
     Cluster,
     /// A fault in skystream.
     Bug,
+    /// The program has asked to stop.
+    Interrupted,
 }
 
 /// Where something went wrong.
@@ -77,6 +79,10 @@ impl Error {
 
     pub(crate) fn cluster(message: impl Into<String>) -> Error {
         Error::new(ErrorKind::Cluster, message)
+    }
+
+    pub(crate) fn interrupted() -> Error {
+        Error::new(ErrorKind::Interrupted, "the work was interrupted")
     }
 
     pub(crate) fn at(self, place: Place) -> Error {

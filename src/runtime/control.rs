@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::thread::Thread;
 use std::time::Duration;
 
-use crate::model::{Counts, Error};
+use crate::model::{Counts, Error, Interrupt};
 
 /// How a job ended.
 pub type Ending = Result<(), Error>;
@@ -26,12 +27,16 @@ pub struct Control {
     pub writing: Mutex<()>,
     /// Whether a signal has waited too long for any more to be written.
     pub is_given_up: AtomicBool,
+    /// With this, a program ends the job at once.
+    pub interrupt: Interrupt,
+    /// The thread that takes in the rows, once it does.
+    pub feeder: OnceLock<Thread>,
     state_bytes: AtomicIsize,
 }
 
 impl Control {
-    pub fn new(signal: Arc<AtomicUsize>) -> Control {
-        Control { signal, ..Control::default() }
+    pub fn new(signal: Arc<AtomicUsize>, interrupt: Interrupt) -> Control {
+        Control { signal, interrupt, ..Control::default() }
     }
 
     /// Ends the job, unless it has ended already.
@@ -42,7 +47,7 @@ impl Control {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.ending.get().is_some()
+        self.ending.get().is_some() || self.interrupt.is_raised()
     }
 
     /// Waits for the end, for at most `timeout`.

@@ -17,6 +17,26 @@ use crate::model::{Error, ErrorKind};
 
 const SIGNAL_POLL: Duration = Duration::from_millis(50);
 
+/// Runs `work` on each worker of a lone process, and leaves no thread behind. One worker needs none.
+pub fn launch_and_join(
+    workers: usize,
+    control: &Arc<Control>,
+    work: impl Fn(&mut Worker) + Send + Sync + 'static,
+) -> Ending {
+    let work = guarded(control, work);
+    if workers == 1 {
+        timely::execute_directly(work);
+    } else {
+        let (builders, network) =
+            CommunicationConfig::Process(workers).try_build().map_err(cannot_start)?;
+        timely::execute::execute_from(builders, network, config(), work)
+            .map_err(cannot_start)?
+            .join();
+    }
+    control.end(if control.interrupt.is_raised() { Err(Error::interrupted()) } else { Ok(()) });
+    control.wait(Duration::ZERO).cloned().unwrap_or(Ok(()))
+}
+
 /// Runs `work` on each of this process's workers.
 ///
 /// After a failure this returns without waiting for them: they leave at their next step, but one
@@ -27,27 +47,14 @@ pub fn launch(
     control: &Arc<Control>,
     work: impl Fn(&mut Worker) + Send + Sync + 'static,
 ) -> Ending {
-    let cannot_start = |cause: String| Error::io(format!("cannot start the workers: {cause}"));
     let built = match &mut cluster {
         Some(cluster) => networked(workers, cluster).map_err(|error| error.to_string()),
         None if workers == 1 => CommunicationConfig::Thread.try_build(),
         None => CommunicationConfig::Process(workers).try_build(),
     };
     let (builders, network) = built.map_err(cannot_start)?;
-    let shared = control.clone();
-    let guarded = move |worker: &mut Worker| {
-        // Left alone, the other workers would wait for this one for ever.
-        if catch_unwind(AssertUnwindSafe(|| work(worker))).is_err() {
-            let message = "a worker panicked; this is a bug in skystream";
-            shared.end(Err(Error::new(ErrorKind::Bug, message)));
-        }
-        for dataflow in worker.installed_dataflows() {
-            worker.drop_dataflow(dataflow);
-        }
-    };
-    let config = WorkerConfig::default().idle_spin(Duration::ZERO);
-    let guards =
-        timely::execute::execute_from(builders, network, config, guarded).map_err(cannot_start)?;
+    let guards = timely::execute::execute_from(builders, network, config(), guarded(control, work))
+        .map_err(cannot_start)?;
     let shared = control.clone();
     std::thread::spawn(move || {
         guards.join();
@@ -60,6 +67,31 @@ pub fn launch(
         }
         if let Some((cluster, signal)) = cluster.as_ref().zip(control.signal()) {
             cluster.relay_signal(signal);
+        }
+    }
+}
+
+fn cannot_start(cause: String) -> Error {
+    Error::io(format!("cannot start the workers: {cause}"))
+}
+
+fn config() -> WorkerConfig {
+    WorkerConfig::default().idle_spin(Duration::ZERO)
+}
+
+fn guarded(
+    control: &Arc<Control>,
+    work: impl Fn(&mut Worker) + Send + Sync + 'static,
+) -> impl Fn(&mut Worker) + Send + Sync + 'static {
+    let control = control.clone();
+    move |worker| {
+        // Left alone, the other workers would wait for this one for ever.
+        if catch_unwind(AssertUnwindSafe(|| work(worker))).is_err() {
+            let message = "a worker panicked; this is a bug in skystream";
+            control.end(Err(Error::new(ErrorKind::Bug, message)));
+        }
+        for dataflow in worker.installed_dataflows() {
+            worker.drop_dataflow(dataflow);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Where bytes go: standard output, a file that can be rolled back, or Kafka.
+//! Where bytes go: standard output, a file that can be rolled back, Kafka, or the calling program.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Seek, SeekFrom, Write};
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::caller::{Caller, Reply};
 use super::undo::UndoLog;
 pub use super::written::Written;
 use crate::model::{Error, ErrorKind};
@@ -16,9 +17,10 @@ use crate::source::input::extension;
 /// Bytes are held back until there are this many, or nothing more is ready.
 const BUFFER: usize = 64 << 10;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Target {
     Stdout,
+    Caller(Caller),
     File(PathBuf),
     #[cfg(feature = "kafka")]
     Kafka(Topic),
@@ -30,12 +32,13 @@ impl Target {
     }
 
     pub fn is_terminal(&self) -> bool {
-        *self == Target::Stdout && io::stdout().is_terminal()
+        matches!(self, Target::Stdout) && io::stdout().is_terminal()
     }
 }
 
 enum Channel {
     Stdout,
+    Caller(Caller),
     /// With whether it has been cut back to where this run begins.
     File(File, bool),
     #[cfg(feature = "kafka")]
@@ -77,6 +80,7 @@ impl Destination {
     pub fn open(target: &Target, written: Written) -> Result<Destination, Error> {
         let (name, channel) = match target {
             Target::Stdout => ("standard output".to_owned(), Channel::Stdout),
+            Target::Caller(caller) => ("the program".to_owned(), Channel::Caller(caller.clone())),
             #[cfg(feature = "kafka")]
             Target::Kafka(topic) => {
                 (topic.name.clone(), Channel::Kafka(super::kafka::Producer::connect(topic)?))
@@ -115,6 +119,8 @@ impl Destination {
         note_writing(Some(Instant::now()));
         let written = match &mut self.channel {
             Channel::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+            Channel::Caller(caller) if caller.say(Reply::Lines(bytes.to_vec())) => Ok(()),
+            Channel::Caller(_) => Err(io::ErrorKind::BrokenPipe.into()),
             Channel::File(file, begun) => {
                 append(file, (!std::mem::replace(begun, true)).then_some(length), bytes, durably)
             }
@@ -124,7 +130,9 @@ impl Destination {
         note_writing(None);
         self.written.add(bytes);
         self.buffer.clear();
-        if written.is_ok() && (durably || matches!(self.channel, Channel::Stdout)) {
+        if written.is_ok()
+            && (durably || matches!(self.channel, Channel::Stdout | Channel::Caller(_)))
+        {
             self.undo_log.iter_mut().try_for_each(UndoLog::delivered)?;
         }
         written.map_err(|error| match error.kind() {

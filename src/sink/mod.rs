@@ -1,5 +1,6 @@
 //! From results to what people and programs read.
 
+pub mod caller;
 pub mod describe;
 pub mod destination;
 pub mod entry;

@@ -5,8 +5,9 @@ use std::sync::atomic::AtomicU64;
 
 use serde_bytes::ByteBuf;
 
+use super::caller::Reply;
 use super::describe::Describer;
-use super::destination::{Destination, Halt, Written, check_directory};
+use super::destination::{Destination, Halt, Target, Written, check_directory};
 use super::entry::{Body, Entry, Period};
 
 use super::live::server::Server;
@@ -91,7 +92,19 @@ impl Sink {
 
     pub fn warn(&mut self, warning: &str) {
         self.views.hide_panel();
-        tracing::warn!("{warning}");
+        match &self.settings.target {
+            Target::Caller(caller) => _ = caller.say(Reply::Warning(warning.to_owned())),
+            _ => tracing::warn!("{warning}"),
+        }
+    }
+
+    /// Gives the calling program all lines so far, and then `reply`.
+    pub fn reply(&mut self, reply: Reply) -> Result<(), Halt> {
+        self.flush()?;
+        if let Target::Caller(caller) = &self.settings.target {
+            caller.say(reply);
+        }
+        Ok(())
     }
 
     /// Takes a block's counts, and its skipped and its dropped records.
@@ -126,6 +139,7 @@ impl Sink {
         period: Option<&Period>,
         threads: usize,
     ) -> Result<(), Halt> {
+        self.check_interrupt()?;
         rows.iter().try_for_each(|change| self.inspect(&change.row))?;
         if self.printer.is_terminal() {
             self.views.hide_panel();
@@ -141,6 +155,7 @@ impl Sink {
 
     /// Writes one line.
     pub fn write(&mut self, entry: &Entry) -> Result<(), Halt> {
+        self.check_interrupt()?;
         match entry.body {
             Body::Row(change) => self.inspect(&change.row)?,
             Body::Group(members, rows, _) => {
@@ -228,6 +243,10 @@ impl Sink {
     pub fn abandon(&mut self, halt: &Halt) {
         self.views.close_panel();
         self.publish(if matches!(halt, Halt::Closed) { "stopped" } else { "failed" });
+    }
+
+    fn check_interrupt(&self) -> Result<(), Error> {
+        if self.settings.interrupt.is_raised() { Err(Error::interrupted()) } else { Ok(()) }
     }
 
     /// Looks at a row that is about to be written.

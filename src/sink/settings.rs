@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::destination::Target;
 use crate::kernel::plan::Goal;
-use crate::model::Spelling;
+use crate::model::{Interrupt, Spelling};
 use crate::query::schema::Schema;
 
 #[derive(Clone)]
@@ -33,6 +33,7 @@ pub struct OutputSettings {
     pub panel: bool,
     /// The size of the inputs, if it is known.
     pub input_bytes: Option<u64>,
+    pub interrupt: Interrupt,
 }
 
 /// What is written of the results.

@@ -7,9 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::envelope::Envelope;
 use super::format::Decoder;
+use super::given::cells::TableSlice;
 use super::layout::Layout;
 use super::messages;
 use crate::model::{Batch, Conventions, LayoutId, Place, Tick};
+
+/// A row of a table is taken to be this long.
+pub const ROW_BYTES: usize = 32;
 
 /// One input, once its form is known.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +47,9 @@ pub struct Block {
     /// Each record ends with a terminator, the last one too.
     #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
+    /// In their place, the rows of a program's table.
+    #[serde(skip)]
+    pub table: Option<Box<TableSlice>>,
     pub first_line: u64,
     /// Whether the input ended within the last record, which may therefore be cut off.
     pub unterminated: bool,
@@ -57,10 +64,18 @@ pub struct Block {
 }
 
 impl Block {
+    /// Its bytes, or about as many as its rows of a table would be.
+    pub fn size(&self) -> usize {
+        self.table.as_ref().map_or(self.bytes.len(), |slice| ROW_BYTES * slice.rows.len())
+    }
+
     /// `decoder` must be that of the block's layout.
     pub fn decode(self, decoder: &Decoder) -> Batch {
         let start = Place { line: Some(self.first_line), ..self.origin.place.clone() };
-        let mut batch = decoder(self.bytes, start, self.unterminated);
+        let mut batch = match self.table {
+            Some(slice) => slice.decode(start),
+            None => decoder(self.bytes, start, self.unterminated),
+        };
         messages::open(self.envelopes, &mut batch);
         Batch { layout: self.origin.layout_id, arrival: self.arrival, ..batch }
     }

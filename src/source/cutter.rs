@@ -313,6 +313,7 @@ impl Cutter {
         Block {
             origin,
             bytes,
+            table: None,
             first_line,
             unterminated,
             opens,

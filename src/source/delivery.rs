@@ -31,6 +31,16 @@ pub enum Delivery {
     Failure(Error),
     /// Every input has ended.
     End,
+    /// A program waits for a report of all rows so far.
+    Request(Request),
+}
+
+/// What a program wants beside a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Request {
+    Changes,
+    Result,
+    Checkpoint,
 }
 
 /// What one process reads.

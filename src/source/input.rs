@@ -21,6 +21,8 @@ pub enum Input {
     File(PathBuf),
     Generated(Sample),
     Kafka(Topic),
+    /// What a program gives from memory.
+    Given,
 }
 
 /// A Kafka topic.
@@ -38,6 +40,7 @@ impl Input {
         match self {
             Input::Stdin => "standard input".to_owned(),
             Input::File(path) => inert(&path.to_string_lossy()),
+            Input::Given => "the given rows".to_owned(),
             Input::Generated(_) => "the generated recording".to_owned(),
             Input::Kafka(topic) => format!("kafka://{}/{}", topic.brokers, topic.name),
         }
@@ -50,7 +53,7 @@ impl Input {
             Input::File(path) => {
                 path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
             }
-            Input::Generated(_) | Input::Kafka(_) => false,
+            Input::Generated(_) | Input::Kafka(_) | Input::Given => false,
         }
     }
 
@@ -87,7 +90,9 @@ impl Input {
             Input::Generated(sample) => Ok(Box::new(Cursor::new(
                 sample.bytes().map_err(|error| Error::data(error.to_string()))?,
             ))),
-            Input::Kafka(_) => Err(Error::usage("a Kafka topic must be the only input")),
+            Input::Kafka(_) | Input::Given => {
+                Err(Error::usage(format!("{} must be the only input", self.name())))
+            }
         }
     }
 }

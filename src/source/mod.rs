@@ -16,6 +16,7 @@ mod floats;
 mod follow;
 pub mod format;
 pub mod generate;
+pub mod given;
 pub mod guard;
 pub mod input;
 pub mod json;

@@ -66,5 +66,5 @@ pub fn split_off_front(block: &mut Block, length: usize) -> Block {
     block.first_line += count_lines(&bytes);
     let unterminated = block.unterminated && block.bytes.is_empty();
     let (origin, envelopes) = (block.origin.clone(), Vec::new());
-    Block { origin, bytes, first_line, opens, unterminated, envelopes, ..*block }
+    Block { table: None, origin, bytes, first_line, opens, unterminated, envelopes, ..*block }
 }

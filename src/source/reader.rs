@@ -27,6 +27,13 @@ pub struct Reader {
     abandoned: Arc<AtomicBool>,
 }
 
+impl From<Receiver<Delivery>> for Reader {
+    /// For what a program delivers itself.
+    fn from(deliveries: Receiver<Delivery>) -> Reader {
+        Reader { deliveries, abandoned: Arc::default() }
+    }
+}
+
 impl Drop for Reader {
     fn drop(&mut self) {
         self.abandoned.store(true, Ordering::Relaxed);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::support::repository;
 
-const FOLDERS: [&str; 11] = [
+const FOLDERS: [&str; 12] = [
     "cli",
     "jobs",
     "operators",
@@ -14,6 +14,7 @@ const FOLDERS: [&str; 11] = [
     "sink",
     "source",
     "front",
+    "matrix",
     "query",
     "kernel",
     "model",

@@ -4,6 +4,7 @@
 //! good, and the trees that it searches only grow.
 
 mod peel;
+pub mod rank;
 mod skyband;
 pub mod state;
 mod tree;

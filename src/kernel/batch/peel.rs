@@ -4,7 +4,7 @@ use fearless_simd::{Level, Simd, dispatch};
 
 use super::tree::Tree;
 use super::z_order::ZOrder;
-use crate::model::{Score, in_parts};
+use crate::model::{Interrupt, Score, in_parts};
 
 /// The points that are placed at once.
 const SLICE: usize = 4096;
@@ -15,9 +15,12 @@ const PART: usize = 256;
 ///
 /// The threads find how deep the earlier slices put each point. One thread then moves it below
 /// the dominators in its own slice, which are few enough to be quick.
-pub fn peel(sorted: &ZOrder, threads: usize) -> Vec<u32> {
+pub fn peel(sorted: &ZOrder, threads: usize, interrupt: &Interrupt) -> Vec<u32> {
     let (mut depths, mut layers) = (vec![0; sorted.len()], Vec::<Tree>::new());
     for (depths, start) in depths.chunks_mut(SLICE).zip((0..).step_by(SLICE)) {
+        if interrupt.is_raised() {
+            break;
+        }
         in_parts(threads, PART, depths, |first, depths| {
             let mut depth = layers.len() / 2;
             dispatch!(Level::new(), simd => for (found, point) in depths.iter_mut().zip(start + first..) {

@@ -4,7 +4,7 @@ use fearless_simd::{Level, dispatch};
 
 use super::tree::Tree;
 use super::z_order::ZOrder;
-use crate::model::in_parts;
+use crate::model::{Interrupt, in_parts};
 
 /// The points that are tested at once.
 const SLICE: usize = 8192;
@@ -15,9 +15,17 @@ const PART: usize = 256;
 ///
 /// A slice is tested against itself and the band before it. Neither changes meanwhile, so the
 /// threads share nothing but reads.
-pub fn sorted_skyband(sorted: &ZOrder, k: usize, threads: usize) -> Vec<u32> {
+pub fn sorted_skyband(
+    sorted: &ZOrder,
+    k: usize,
+    threads: usize,
+    interrupt: &Interrupt,
+) -> Vec<u32> {
     let (mut ranks, mut band) = (vec![0; sorted.len()], Tree::default());
     for (ranks, start) in ranks.chunks_mut(SLICE).zip((0..).step_by(SLICE)) {
+        if interrupt.is_raised() {
+            break;
+        }
         let mut slice = Tree::default();
         (start..start + ranks.len()).for_each(|point| slice.push(sorted, point));
         in_parts(threads, PART, ranks, |first, ranks| {

@@ -2,16 +2,12 @@
 
 use foldhash::HashMap;
 
-use super::peel::{peel, peel_flat};
-use super::skyband::sorted_skyband;
-use super::z_order::ZOrder;
+use super::rank::rank;
 use crate::kernel::plan::{Goal, Plan, Reach, Removals};
 use crate::model::{Ranked, Score, Ties};
 
 /// What the list holds for a row, with its spare room and its share of a ranking.
 const ROW_BYTES: usize = 60;
-/// Up to this many rows, comparing each pair is quicker than sorting.
-const FEW: usize = 24;
 /// The most memory for rows that wait to be ranked, unless the result itself is larger.
 const BACKLOG_BYTES: usize = 100 << 20;
 const LEAST_BACKLOG: usize = 2 << 10;
@@ -94,7 +90,6 @@ impl<R: Ranked> Unranked<R> {
     fn ranks(&mut self, plan: &Plan, shown: usize) -> Vec<u32> {
         self.rows.sort_by_key(|&(n, _)| n);
         let mut vectors: Vec<&[Score]> = self.rows.iter().map(|(_, row)| row.scores()).collect();
-        let (shape, threads) = (&*plan.shape, plan.threads);
         let (k, ties) = match plan.goal {
             Goal::Skyband { k, ties } => (Some(k as usize), ties),
             _ => (None, Ties::All),
@@ -104,36 +99,7 @@ impl<R: Ranked> Unranked<R> {
         if ties == Ties::Last {
             vectors.reverse();
         }
-        let mut ranks = match k {
-            _ if vectors.is_empty() => Vec::new(),
-            Some(k) if vectors.len() <= FEW => {
-                let is_in = |(row, vector): (usize, &&[Score])| {
-                    vectors.iter().filter(|other| shape.dominates(other, vector)).count() < k
-                        && (shown > row
-                            || vectors[..row].iter().filter(|&other| other == vector).count()
-                                < shown)
-                };
-                vectors.iter().enumerate().map(is_in).map(u32::from).collect()
-            }
-            None if shape.is_plain() && shape.width() == 2 => peel_flat(&vectors),
-            _ => {
-                let (sorted, mut ranks) =
-                    (ZOrder::new(shape, &vectors, threads), vec![0; vectors.len()]);
-                let by_point = k.map_or_else(
-                    || peel(&sorted, threads),
-                    |k| sorted_skyband(&sorted, k, threads),
-                );
-                for (point, rank) in by_point.into_iter().enumerate().filter(|&(_, rank)| rank > 0)
-                {
-                    sorted
-                        .rows(point)
-                        .iter()
-                        .take(shown)
-                        .for_each(|&row| ranks[row as usize] = rank);
-                }
-                ranks
-            }
-        };
+        let mut ranks = rank(&plan.shape, &vectors, (k, shown), (plan.threads, &plan.interrupt));
         if ties == Ties::Last {
             ranks.reverse();
         }

@@ -123,6 +123,7 @@ impl Partition {
         Block {
             origin,
             bytes,
+            table: None,
             first_line: 0,
             unterminated: false,
             opens: false,

@@ -123,6 +123,7 @@ impl ParquetFile {
         Ok(Some(Block {
             origin,
             bytes,
+            table: None,
             first_line: 1,
             unterminated: false,
             opens,

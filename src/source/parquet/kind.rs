@@ -206,7 +206,7 @@ impl Stored {
 
 /// The shortest decimal that a 32-bit float stands for, so that 0.1 is 0.1 in a condition.
 #[inline]
-fn shortest(single: f32) -> f64 {
+pub fn shortest(single: f32) -> f64 {
     // Adding this and taking it away again rounds to a whole number.
     const ROUNDER: f64 = (3u64 << 51) as f64;
     let exact = f64::from(single);
@@ -229,18 +229,18 @@ fn split(tick: Tick, unit: i64) -> (Tick, Tick) {
     (tick.div_euclid(unit.into()), tick.rem_euclid(unit.into()))
 }
 
-fn decimal(unscaled: BigInt, scale: u8) -> String {
+pub fn decimal(unscaled: BigInt, scale: u8) -> String {
     let digits = format!("{:01$}", unscaled.magnitude(), usize::from(scale) + 1);
     let (whole, fraction) = digits.split_at(digits.len() - usize::from(scale));
     let sign = if unscaled.sign() == Sign::Minus { "-" } else { "" };
     format!("{sign}{whole}{}{fraction}", if scale > 0 { "." } else { "" })
 }
 
-fn seconds(nanoseconds: Tick) -> String {
+pub fn seconds(nanoseconds: Tick) -> String {
     decimal(nanoseconds.into(), 9).trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
-fn write_time(tick: Tick, kind: Kind, out: &mut Vec<u8>) -> std::io::Result<()> {
+pub fn write_time(tick: Tick, kind: Kind, out: &mut Vec<u8>) -> std::io::Result<()> {
     // By days, since the last day of 9999, which often means "never", is past the last timestamp.
     let (days, rest) = split(tick, DAY);
     let days = i64::try_from(days).ok().and_then(|days| jiff::Span::new().try_days(days).ok());

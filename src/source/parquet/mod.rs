@@ -8,7 +8,7 @@ mod durations;
 pub mod file;
 mod format;
 mod item;
-mod kind;
+pub mod kind;
 pub mod layout;
 mod leaf;
 mod pages;

@@ -1,0 +1,290 @@
+//! Runs a job on rows that a program gives, and hands it the results.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+
+use super::fingerprint::given;
+use super::job::Job;
+use super::options::Command;
+use super::settings::Settings;
+use crate::model::{Error, ErrorKind, Interrupt, require};
+use crate::runtime::control::Control;
+use crate::sink::caller::{Caller, Reply};
+use crate::source::delivery::{Delivery, Request};
+use crate::source::given::blocks::Blocks;
+use crate::source::given::table::Rows;
+use crate::source::position::Position;
+
+/// The flags that say where rows come from, how their text is laid out, or where results go.
+const OF_FILES: &str = "inputs generated follow speed kafka start delimiter columns comment sheet \
+    encoding records output to keep-serving processes process hostfile partitioned";
+
+/// What a job has written.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Lines {
+    /// JSON Lines, as the command writes them.
+    pub text: String,
+    /// The warnings that came with them.
+    pub warnings: Vec<String>,
+}
+
+/// A running job that rows are pushed into. It has a thread of its own, which ends when it is dropped.
+///
+/// An error of the job ends it, and each later call gives that error again. With `checkpoint`, a new
+/// stream goes on from the last that was saved, closed or dropped.
+///
+/// ```
+/// use skystream::{JobBuilder, Rows};
+///
+/// let mut stream = JobBuilder::skyline("price min").build()?.stream()?;
+/// let changes = stream.push([Rows::JsonLines(r#"{"price": 60}"#.into())])?;
+/// assert!(changes.text.starts_with(r#"{"at":1,"op":"+","id":"1""#));
+/// assert_eq!(stream.result()?.text, "{\"id\":\"1\",\"n\":1,\"row\":{\"price\":60}}\n");
+/// # Ok::<(), skystream::Error>(())
+/// ```
+pub struct Stream {
+    link: Link,
+    thread: Option<JoinHandle<()>>,
+    saves: bool,
+}
+
+/// The program's end of a job.
+struct Link {
+    blocks: Blocks,
+    deliveries: Sender<Delivery>,
+    replies: Receiver<Reply>,
+    control: Arc<Control>,
+    /// What has been heard and not yet returned.
+    changes: Vec<u8>,
+    warnings: Vec<String>,
+    /// The last whole result.
+    result: Vec<u8>,
+    rows: u64,
+    ending: Option<Result<(), Error>>,
+}
+
+impl Job {
+    /// Runs the job on `rows`, one part after another, and returns its output. With one worker, all
+    /// is done on the calling thread.
+    ///
+    /// # Errors
+    ///
+    /// As [`Job::run`], if the job names inputs, an output, a checkpoint or a cluster, and after an
+    /// `interrupt`.
+    pub fn run_rows(&self, rows: Vec<Rows>, interrupt: Interrupt) -> Result<Lines, Error> {
+        require(
+            self.long_run.checkpoint.is_none(),
+            "--checkpoint goes with a stream, not with one call",
+        )?;
+        let (mut link, run) = self.link(false, interrupt)?;
+        rows.into_iter().try_for_each(|rows| link.send_rows(rows))?;
+        link.send(Delivery::End);
+        run();
+        link.await_end()?;
+        Ok(link.take_changes())
+    }
+
+    /// Starts the job, to be given its rows by [`Stream::push`]. Unless it says otherwise, it writes
+    /// changes and has one worker.
+    ///
+    /// # Errors
+    ///
+    /// If the job names inputs, an output or a cluster, is a `why`, or does not fit its checkpoint.
+    pub fn stream(&self) -> Result<Stream, Error> {
+        require(
+            self.command != Some(Command::Why),
+            "`why` asks about one moment, so it is no stream",
+        )?;
+        let mut job = self.clone();
+        job.runtime.workers.get_or_insert(1);
+        let (link, run) = job.link(true, Interrupt::default())?;
+        let thread = std::thread::Builder::new().name("skystream".to_owned()).spawn(run);
+        let thread =
+            thread.map_err(|error| Error::io(format!("cannot start a thread: {error}")))?;
+        let mut stream =
+            Stream { link, thread: Some(thread), saves: job.long_run.checkpoint.is_some() };
+        stream.link.ask(Request::Changes)?;
+        stream.link.blocks.rows = stream.link.rows;
+        Ok(stream)
+    }
+
+    /// The program's end, and what runs the job.
+    fn link(
+        &self,
+        is_streaming: bool,
+        interrupt: Interrupt,
+    ) -> Result<(Link, impl FnOnce() + Send + use<>), Error> {
+        let options = given(self);
+        if let Some(flag) = OF_FILES.split_whitespace().find(|&flag| options.contains_key(flag)) {
+            return Err(Error::usage(format!(
+                "--{flag} is for a job with inputs and an output of its own, not for rows that a program gives"
+            )));
+        }
+        let ((sender, replies), (deliveries, given)) = (channel(), channel());
+        let caller = Caller { replies: sender, is_streaming };
+        let job = Job { caller: Some(caller.clone()), ..self.clone() };
+        let settings = Settings::new(&job, interrupt.clone())?;
+        let control = Arc::new(Control::new(Arc::default(), interrupt));
+        let (changes, warnings, result) = Default::default();
+        let blocks = Blocks::new(settings.input.clone(), is_streaming);
+        let link = Link {
+            blocks,
+            deliveries,
+            replies,
+            control: control.clone(),
+            changes,
+            warnings,
+            result,
+            rows: 0,
+            ending: None,
+        };
+        let run = move || {
+            let execute = || job.execute(settings, false, &control, Some(given), &mut None);
+            caller.say(Reply::Ended(
+                catch_unwind(AssertUnwindSafe(execute)).unwrap_or_else(|_| Err(bug())),
+            ));
+        };
+        Ok((link, run))
+    }
+}
+
+fn bug() -> Error {
+    Error::new(ErrorKind::Bug, "the job panicked; this is a bug in skystream")
+}
+
+fn text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into())
+}
+
+impl Link {
+    /// A job that has ended says why in its replies.
+    fn send(&self, delivery: Delivery) {
+        let _ = self.deliveries.send(delivery);
+    }
+
+    fn send_rows(&mut self, rows: Rows) -> Result<(), Error> {
+        for block in self.blocks.cut(rows)? {
+            self.send(Delivery::Records(block, Position::default()));
+        }
+        Ok(())
+    }
+
+    fn check_open(&self) -> Result<(), Error> {
+        let closed = |ending: &Result<(), Error>| {
+            ending.clone().and(Err(Error::usage("the stream is closed")))
+        };
+        self.ending.as_ref().map_or(Ok(()), closed)
+    }
+
+    fn ask(&mut self, request: Request) -> Result<(), Error> {
+        self.check_open()?;
+        self.send(Delivery::Request(request));
+        self.listen();
+        self.check_open()
+    }
+
+    /// Takes in replies, up to an answer or the end.
+    fn listen(&mut self) {
+        self.control.feeder.get().iter().for_each(|feeder| feeder.unpark());
+        let mut is_result = false;
+        while self.ending.is_none() {
+            match self.replies.recv().unwrap_or_else(|_| Reply::Ended(Err(bug()))) {
+                Reply::Lines(mut lines) if is_result => self.result.append(&mut lines),
+                Reply::Lines(mut lines) => self.changes.append(&mut lines),
+                Reply::Warning(warning) => self.warnings.push(warning),
+                Reply::ResultFollows => (is_result, self.result) = (true, Vec::new()),
+                Reply::Answered(rows) => return self.rows = rows,
+                Reply::Ended(ending) => self.ending = Some(ending),
+            }
+        }
+    }
+
+    fn await_end(&mut self) -> Result<(), Error> {
+        loop {
+            match &self.ending {
+                Some(ending) => return ending.clone(),
+                None => self.listen(),
+            }
+        }
+    }
+
+    fn take_changes(&mut self) -> Lines {
+        Lines {
+            text: text(std::mem::take(&mut self.changes)),
+            warnings: std::mem::take(&mut self.warnings),
+        }
+    }
+}
+
+impl Stream {
+    /// Takes in `rows`, and returns the changes since the last call. It ends with a report, as a
+    /// chunk does; with a time window, it returns what the watermark has passed.
+    ///
+    /// # Errors
+    ///
+    /// On a bad row or at a limit. A table that lacks a column is refused, and the job goes on.
+    pub fn push(&mut self, rows: impl IntoIterator<Item = Rows>) -> Result<Lines, Error> {
+        self.link.check_open()?;
+        rows.into_iter().try_for_each(|rows| self.link.send_rows(rows))?;
+        self.link.ask(Request::Changes).map(|()| self.link.take_changes())
+    }
+
+    /// The whole result as of the last report, also after [`close`](Self::close).
+    ///
+    /// # Errors
+    ///
+    /// If the job has failed, or the result has too many groups.
+    pub fn result(&mut self) -> Result<Lines, Error> {
+        self.link.ending.clone().unwrap_or_else(|| self.link.ask(Request::Result))?;
+        Ok(Lines { text: text(self.link.result.clone()), warnings: Vec::new() })
+    }
+
+    /// Writes a checkpoint now.
+    ///
+    /// # Errors
+    ///
+    /// If the job has no `checkpoint` directory, or that cannot be written.
+    pub fn save(&mut self) -> Result<(), Error> {
+        require(self.saves, "to be saved, a stream needs a directory as its `checkpoint`")?;
+        self.link.ask(Request::Checkpoint)
+    }
+
+    /// Ends the input, and returns the last changes. A second call returns none.
+    ///
+    /// # Errors
+    ///
+    /// If the job has failed, or no row had a field that it needs.
+    pub fn close(&mut self) -> Result<Lines, Error> {
+        self.link.send(Delivery::End);
+        let ending = self.link.await_end();
+        self.thread.take().map(JoinHandle::join);
+        ending.map(|()| self.link.take_changes())
+    }
+
+    /// The rows taken in so far, those of a checkpoint included.
+    pub fn rows(&self) -> u64 {
+        self.link.rows
+    }
+
+    /// What ends the job from another thread, even in the middle of a call.
+    pub fn interrupt(&self) -> Interrupt {
+        self.link.control.interrupt.clone()
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // A signal has the job take a last checkpoint.
+        match self.saves {
+            true => self.link.control.signal.store(1, Ordering::Relaxed),
+            false => self.link.control.interrupt.raise(),
+        }
+        let _ = self.link.await_end();
+        self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,12 @@
+"""Pareto fronts (skylines) of tables, arrays and streams.
+
+>>> import skystream
+>>> skystream.mask([[400, 4], [60, 16], [500, 8]]).tolist()
+[True, True, False]
+"""
+
+from ._errors import DataError, DataWarning, QueryError
+from ._functions import groups, layers, mask, skyline
+from ._stream import Stream
+
+__all__ = ["DataError", "DataWarning", "QueryError", "Stream", "groups", "layers", "mask", "skyline"]

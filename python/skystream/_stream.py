@@ -1,0 +1,83 @@
+"""A result that is kept up to date."""
+
+from collections.abc import Iterable, Mapping
+from types import TracebackType
+from typing import Any
+
+from . import _flags, _json, _native, _tables
+from ._errors import DataError, QueryError, warn
+from ._question import FEW_ROWS
+
+
+class Stream:
+    """The skyline of the rows pushed so far, or of those in a window.
+
+    Keywords are the command's flags. With `k` the result is of groups, and with `command="layers"` of layers.
+    With `checkpoint`, a directory, a new stream goes on from the last that was saved, closed or dropped there.
+
+    >>> with Stream("temp max", latest_by="sensor", id="sensor") as stream:
+    ...     for row in [{"sensor": "a", "temp": 30}, {"sensor": "b", "temp": 35}]:
+    ...         print([(change["op"], change["id"]) for change in stream.push(row)])
+    [('+', 'a')]
+    [('-', 'a'), ('+', 'b')]
+    >>> stream.result()
+    [{'id': 'b', 'n': 2, 'row': {'sensor': 'b', 'temp': 35}}]
+    """
+
+    def __init__(self, query: str, *, command: str | None = None, **options: Any) -> None:
+        given = {name for name, value in options.items() if value is not None}
+        if command is None:
+            command = "groups" if "k" in given else "layers" if given & {"depth", "top", "parents"} else "skyline"
+        if command not in ("skyline", "layers", "groups"):
+            raise QueryError(f"expected command to be 'skyline', 'layers' or 'groups', but got {command!r}")
+        if not isinstance(query, str):
+            raise QueryError(f"expected a query such as 'price min', but got {query!r}")
+        self._stream = _native.Stream((command, query, _flags.flags(options)))
+
+    def push(self, rows: Any) -> list[_json.Line]:
+        """Takes in a dict, several, or a table. Returns the lines of the change feed since the last call.
+
+        It ends with a report; with a time window, it returns what the watermark has passed. A bad row raises
+        DataError and ends the stream, unless `on_error="skip"`.
+        """
+        table = _tables.table(rows)
+        if table is None:
+            if not isinstance(rows, Iterable) or isinstance(rows, str | bytes):
+                raise DataError(f"expected a dict, several, or a table, but got a {type(rows).__name__}")
+            table = _tables.Dicts([rows] if isinstance(rows, Mapping) else list(rows))
+        return _lines(self._stream.push(table.parts(None), len(table) > FEW_ROWS // 10))
+
+    def result(self) -> list[_json.Line]:
+        """The lines of the whole result as of the last report, also once the stream is closed."""
+        return _lines(self._stream.result())
+
+    def save(self) -> None:
+        """Writes a checkpoint now. One is also written every `checkpoint_every`."""
+        self._stream.save()
+
+    def close(self) -> list[_json.Line]:
+        """Ends the input, and returns the last changes."""
+        return _lines(self._stream.close())
+
+    @property
+    def rows(self) -> int:
+        """The rows taken in so far, with those of the checkpoint: where to go on from."""
+        return self._stream.rows()
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        try:
+            self.close()
+        except Exception:
+            # The first error says more.
+            if error is None:
+                raise
+
+
+def _lines(output: tuple[str, list[str]]) -> list[_json.Line]:
+    warn(output[1], depth=2)
+    return _json.lines(output[0])

@@ -1,0 +1,138 @@
+"""The kinds of table. None of their libraries is imported unless the caller has a table of it."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _json, _native
+from ._errors import DataError
+
+
+class Table:
+    """An Arrow table. Each other kind says how it differs."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def names(self) -> list[str]:
+        return list(self.data.schema.names)
+
+    def stream(self, kept: list[int]) -> object:
+        """The columns at these positions, as something that has `__arrow_c_stream__`."""
+        return self.data.select(kept)
+
+    def dicts(self, kept: list[int]) -> Iterable[object]:
+        return list(self.data.select(kept).to_pylist())
+
+    def take(self, positions: NDArray[np.int64]) -> Any:
+        return self.data.take(positions)
+
+    def of_dicts(self, rows: list[_json.Line]) -> Any:
+        return type(self.data).from_pylist(rows)
+
+    def parts(self, question: str | None) -> _native.Parts:
+        """Its rows, whole, or only with the columns that a `question` may name."""
+        names = self.names()
+        words = f"{question} id".lower()
+        kept = [at for at, name in enumerate(names) if question is None or '"' in name or name.lower() in words]
+        kept = kept or [0][: len(names)]
+        try:
+            return _native.table_rows(self.stream(kept), names, kept, question is None)
+        except (ImportError, TypeError, ValueError, OverflowError, NotImplementedError):
+            # pandas has no Arrow without pyarrow, or for a column of mixed objects.
+            return _json.parts(self.dicts(kept))
+
+
+class Pandas(Table):
+    def names(self) -> list[str]:
+        """The levels of the index that have names of their own come last."""
+        return [str(name) for name in [*self.data.columns, *self.levels()]]
+
+    def levels(self) -> list[object]:
+        return [name for name in self.data.index.names if name is not None and name not in self.data.columns]
+
+    def columns(self, kept: list[int]) -> list[Any]:
+        frame, width = self.data, self.data.shape[1]
+        return [
+            frame.iloc[:, at] if at < width else frame.index.get_level_values(self.levels()[at - width]) for at in kept
+        ]
+
+    def stream(self, kept: list[int]) -> object:
+        import pyarrow
+
+        return pyarrow.table(
+            [pyarrow.array(column, from_pandas=True) for column in self.columns(kept)], list(map(str, kept))
+        )
+
+    def dicts(self, kept: list[int]) -> Iterable[object]:
+        names = [self.names()[at] for at in kept]
+        return (
+            dict(zip(names, row, strict=True))
+            for row in zip(*(column.array for column in self.columns(kept)), strict=True)
+        )
+
+    def of_dicts(self, rows: list[_json.Line]) -> Any:
+        return sys.modules["pandas"].DataFrame(rows)
+
+
+class Polars(Table):
+    def names(self) -> list[str]:
+        return list(self.data.columns)
+
+    def stream(self, kept: list[int]) -> object:
+        return self.data[:, kept]
+
+    def dicts(self, kept: list[int]) -> Iterable[object]:
+        return list(self.data[:, kept].to_dicts())
+
+    def take(self, positions: NDArray[np.int64]) -> Any:
+        return self.data[positions, :]
+
+    def of_dicts(self, rows: list[_json.Line]) -> Any:
+        return type(self.data)(rows, infer_schema_length=None)
+
+
+class Dicts(Table):
+    def names(self) -> list[str]:
+        return [str(name) for name in self.data[0]] if self.data else []
+
+    def take(self, positions: NDArray[np.int64]) -> Any:
+        return [self.data[position] for position in positions.tolist()]
+
+    def of_dicts(self, rows: list[_json.Line]) -> Any:
+        return rows
+
+    def parts(self, question: str | None) -> _native.Parts:
+        return _json.parts(self.data)
+
+
+def is_of(data: object, module: str, kind: str) -> bool:
+    return module in sys.modules and isinstance(data, getattr(sys.modules[module], kind, ()))
+
+
+def table(data: Any) -> Table | None:
+    """None if it is no table."""
+    if isinstance(data, np.ndarray):
+        return None
+    if isinstance(data, list | tuple):
+        return Dicts(data) if data and isinstance(data[0], Mapping) else None
+    if is_of(data, "pandas", "DataFrame"):
+        return Pandas(data)
+    if is_of(data, "polars", "DataFrame"):
+        return Polars(data)
+    if is_of(data, "pyarrow", "Table") or is_of(data, "pyarrow", "RecordBatch"):
+        return Table(data)
+    if is_of(data, "polars", "LazyFrame"):
+        raise DataError("expected a table with rows, but got a LazyFrame; call .collect() first")
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype") and not hasattr(data, "type"):
+        # Such a stream can be read only once, and its winners must be taken from something.
+        import pyarrow
+
+        return Table(pyarrow.table(data))
+    return None

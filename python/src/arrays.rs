@@ -1,0 +1,96 @@
+//! Two-dimensional numpy arrays.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float32Array, Float64Array, Int32Array, Int64Array, UInt64Array};
+use numpy::ndarray::ArrayView2;
+use numpy::{Element, PyArray1, PyReadonlyArray2};
+use pyo3::prelude::*;
+use skystream::{Error, Interrupt, Matrix, Number, Score};
+
+use crate::calls::call;
+use crate::tables::{ArrowTable, Parts};
+
+/// The types that are read in place, with any strides. The package converts the others.
+#[derive(FromPyObject)]
+pub enum Points<'py> {
+    Doubles(PyReadonlyArray2<'py, f64>),
+    Singles(PyReadonlyArray2<'py, f32>),
+    Signed(PyReadonlyArray2<'py, i64>),
+    Short(PyReadonlyArray2<'py, i32>),
+    Unsigned(PyReadonlyArray2<'py, u64>),
+}
+
+/// Evaluates `$body` with a view of the points, and the Arrow array of their type.
+macro_rules! with_view {
+    ($points:expr, |$view:ident, $arrow:ident| $body:expr) => {
+        with_view!($points, $view, $arrow, $body, Doubles Float64Array, Singles Float32Array,
+            Signed Int64Array, Short Int32Array, Unsigned UInt64Array)
+    };
+    ($points:expr, $view:ident, $arrow:ident, $body:expr, $($variant:ident $array:ty),*) => {
+        match &$points {$(
+            Points::$variant(array) => {
+                #[allow(dead_code)]
+                type $arrow = $array;
+                let $view = array.as_array();
+                $body
+            }
+        )*}
+    };
+}
+
+fn matrix<'a, T: Element + Copy + Into<Number>>(
+    points: ArrayView2<'a, T>,
+    maximize: &'a [bool],
+    (threads, interrupt): (usize, &Interrupt),
+) -> Matrix<impl Fn(usize, usize) -> Score + Sync + 'a> {
+    let score = move |row, column: usize| match maximize[column] {
+        true => Score::highest(points[(row, column)]),
+        false => Score::lowest(points[(row, column)]),
+    };
+    Matrix::new(points.nrows(), points.ncols(), score).with_threads(threads, interrupt.clone())
+}
+
+/// With no `threads`, the call is a short one.
+#[pyfunction]
+pub fn mask<'py>(
+    py: Python<'py>,
+    points: Points<'py>,
+    maximize: Vec<bool>,
+    threads: usize,
+) -> PyResult<Bound<'py, PyArray1<bool>>> {
+    let interrupt = &Interrupt::default();
+    let mask = with_view!(points, |view, Arrow| {
+        call(py, threads > 0, interrupt, || matrix(view, &maximize, (threads, interrupt)).skyline())
+    });
+    Ok(PyArray1::from_vec(py, mask?))
+}
+
+#[pyfunction]
+pub fn layers<'py>(
+    py: Python<'py>,
+    points: Points<'py>,
+    maximize: Vec<bool>,
+    threads: usize,
+) -> PyResult<Bound<'py, PyArray1<i64>>> {
+    let interrupt = &Interrupt::default();
+    let widened =
+        |layers: Result<Vec<u32>, Error>| Ok(layers?.into_iter().map(i64::from).collect());
+    let layers = with_view!(points, |view, Arrow| {
+        call(py, threads > 0, interrupt, || {
+            widened(matrix(view, &maximize, (threads, interrupt)).layers())
+        })
+    });
+    Ok(PyArray1::from_vec(py, layers?))
+}
+
+/// The points as a table with these `names`, for a job.
+#[pyfunction]
+pub fn array_rows(points: Points, names: Vec<String>) -> Parts {
+    let (rows, columns) = with_view!(points, |view, Arrow| {
+        let column =
+            |column| Arc::new(Arrow::from_iter_values(view.column(column).iter().copied()));
+        (view.nrows(), (0..view.ncols()).map(|index| Some(column(index) as ArrayRef)).collect())
+    });
+    Parts(vec![ArrowTable::rows(names.into(), columns, rows, false)])
+}

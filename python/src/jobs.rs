@@ -1,0 +1,130 @@
+//! Jobs on given rows: one call, or a stream.
+
+use std::sync::{Mutex, PoisonError};
+
+use numpy::PyArray1;
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use serde::Deserialize;
+use skystream::{Error, Interrupt, Job, JobBuilder, Lines};
+
+use crate::calls::{call, exception, guarded};
+use crate::tables::Parts;
+
+/// The command, its query, and flags by their long names.
+#[derive(FromPyObject)]
+pub struct Description(String, String, Vec<(String, String)>);
+
+/// JSON Lines, and warnings.
+type Output = (String, Vec<String>);
+
+/// The position and the layer of each row of a result, and warnings.
+type Ranks<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<i64>>, Vec<String>);
+
+impl Description {
+    fn job(&self) -> Result<Job, Error> {
+        let Description(command, query, flags) = self;
+        let builder = match &**command {
+            "layers" => JobBuilder::layers(query),
+            // The flags have the true k.
+            "groups" => JobBuilder::groups(query, 0),
+            _ => JobBuilder::skyline(query),
+        };
+        flags.iter().fold(builder, |builder, (name, value)| builder.option(name, value)).build()
+    }
+
+    fn run(&self, py: Python, parts: &Parts, is_long: bool) -> PyResult<Lines> {
+        let interrupt = Interrupt::default();
+        call(py, is_long, &interrupt, || self.job()?.run_rows(parts.0.clone(), interrupt.clone()))
+    }
+}
+
+fn output(lines: Lines) -> Output {
+    (lines.text, lines.warnings)
+}
+
+#[pyfunction]
+pub fn run(py: Python, job: Description, parts: &Parts, is_long: bool) -> PyResult<Output> {
+    job.run(py, parts, is_long).map(output)
+}
+
+/// As `run`, for a result of rows, without making a Python object of each.
+#[pyfunction]
+pub fn run_ranks<'py>(
+    py: Python<'py>,
+    job: Description,
+    parts: &Parts,
+    is_long: bool,
+) -> PyResult<Ranks<'py>> {
+    #[derive(Deserialize)]
+    struct Line {
+        n: i64,
+        layer: Option<i64>,
+    }
+    let Lines { text, warnings, .. } = job.run(py, parts, is_long)?;
+    let rank =
+        |line| serde_json::from_str(line).map(|Line { n, layer }| (n - 1, layer.unwrap_or(1)));
+    let ranks = py.detach(|| text.lines().map(rank).collect::<Result<_, _>>());
+    let (positions, layers) = ranks.map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
+    Ok((PyArray1::from_vec(py, positions), PyArray1::from_vec(py, layers), warnings))
+}
+
+/// Calls from several threads take turns.
+#[pyclass(frozen)]
+pub struct Stream {
+    /// None only while it is dropped.
+    stream: Mutex<Option<skystream::Stream>>,
+    interrupt: Interrupt,
+}
+
+impl Stream {
+    fn call<T: Send>(
+        &self,
+        py: Python,
+        is_long: bool,
+        work: impl FnOnce(&mut skystream::Stream) -> Result<T, Error> + Send,
+    ) -> PyResult<T> {
+        call(py, is_long, &self.interrupt, || {
+            let mut stream = self.stream.lock().unwrap_or_else(PoisonError::into_inner);
+            work(stream.as_mut().expect("a stream is not used while it is dropped"))
+        })
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // The job's thread may need the GIL to let go of a table.
+        let stream = self.stream.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        Python::try_attach(|py| py.detach(|| drop(stream)));
+    }
+}
+
+#[pymethods]
+impl Stream {
+    #[new]
+    fn new(py: Python, job: Description) -> PyResult<Stream> {
+        let stream =
+            py.detach(|| guarded(|| job.job().and_then(|job| job.stream()).map_err(exception)))?;
+        Ok(Stream { interrupt: stream.interrupt(), stream: Some(stream).into() })
+    }
+
+    fn push(&self, py: Python, parts: &Parts, is_long: bool) -> PyResult<Output> {
+        self.call(py, is_long, |stream| stream.push(parts.0.clone())).map(output)
+    }
+
+    fn result(&self, py: Python) -> PyResult<Output> {
+        self.call(py, true, skystream::Stream::result).map(output)
+    }
+
+    fn save(&self, py: Python) -> PyResult<()> {
+        self.call(py, false, skystream::Stream::save)
+    }
+
+    fn close(&self, py: Python) -> PyResult<Output> {
+        self.call(py, true, skystream::Stream::close).map(output)
+    }
+
+    fn rows(&self, py: Python) -> PyResult<u64> {
+        self.call(py, false, |stream| Ok(stream.rows()))
+    }
+}

@@ -1,0 +1,30 @@
+//! The compiled part of the Python package: a thin layer over skystream's public library.
+
+mod arrays;
+mod calls;
+mod jobs;
+mod tables;
+
+/// As in the command: the system's allocator would fault each block's memory in again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pyo3::pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::arrays::{array_rows, layers, mask};
+    #[pymodule_export]
+    use super::jobs::{Stream, run, run_ranks};
+    #[pymodule_export]
+    use super::tables::{Parts, json_rows, table_rows};
+
+    /// Runs the command, and returns its exit status.
+    #[pyfunction]
+    fn main(py: Python, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| skystream::main_with(arguments))
+    }
+}

@@ -1,0 +1,100 @@
+"""Streams, against the oracle and the command."""
+
+import json
+
+import oracle
+import pandas as pd
+import pyarrow as pa
+import pytest
+import skystream
+from hypothesis import given
+from hypothesis import strategies as st
+
+pytestmark = pytest.mark.filterwarnings("ignore::skystream.DataWarning")
+
+QUERY = "a min, b max"
+ROWS = [{"time": 1_700_000_000 + n, "sensor": f"s{n % 7}", "a": n * 37 % 23, "b": n * 11 % 19} for n in range(120)]
+
+
+def replay(held, changes):
+    for change in changes:
+        assert (change["n"] in held) == (change["op"] == "-")
+        held ^= {change["n"]}
+
+
+@given(
+    st.lists(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), max_size=6), max_size=8),
+    st.integers(1, 9),
+    st.integers(1, 3),
+)
+def test_each_push_reports_the_oracles_skyline_of_the_window(pushes, window, workers):
+    points, held = [], set()
+    with skystream.Stream(QUERY, window_rows=window, workers=workers) as stream:
+        for turn, push in enumerate(pushes):
+            rows = [{"a": a, "b": b} for a, b in push]
+            replay(held, stream.push(pa.Table.from_pylist(rows) if rows and turn % 2 else rows))
+            points += push
+            first = max(0, len(points) - window)
+            expected = [first + at + 1 for at, wins in enumerate(oracle.mask(points[first:], [False, True])) if wins]
+            assert sorted(held) == expected == [line["n"] for line in stream.result()]
+
+
+@pytest.mark.parametrize("kind", [list, pd.DataFrame])
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("skyline", {"window": "30s", "latest_by": "sensor"}),
+        ("skyline", {"tumble": "25s", "pick": 2}),
+        ("skyline", {"window": "30s", "slide": "10s", "emit": "snapshots", "probability": "b / 20", "threshold": 0.3}),
+        ("skyline", {"window": "30s", "emit": "members", "hold": "5s"}),
+        ("layers", {"window": "10s", "depth": 2}),
+        ("groups", {"window": "20s", "k": 2, "aggregate": "sum"}),
+    ],
+)
+def test_the_feed_is_that_of_the_command(command, tmp_path, kind, name, keywords):
+    (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in ROWS))
+    flags = [f"{'-' if key == 'k' else '--'}{key.replace('_', '-')}={value}" for key, value in keywords.items()]
+    expected = command(name, "rows.jsonl", "-q", QUERY, "--time", "time", *flags)
+    stream = skystream.Stream(QUERY, time="time", **keywords)
+    changes = [change for start in range(0, len(ROWS), 17) for change in stream.push(kind(ROWS[start : start + 17]))]
+    assert changes + stream.close() == expected
+    if "tumble" not in keywords and "emit" not in keywords:
+        assert stream.result() == command(name, "rows.jsonl", "-q", QUERY, "--time", "time", "--emit", "final", *flags)
+
+
+@pytest.mark.parametrize("ending", ["close", "drop"])
+@pytest.mark.parametrize("keywords", [{"window_rows": 20}, {"time": "time", "window": "20s"}])
+def test_a_stream_goes_on_from_its_checkpoint(tmp_path, keywords, ending):
+    held = set()
+    for end in [40, 41, 120]:
+        stream = skystream.Stream(QUERY, checkpoint=tmp_path / "saved", **keywords)
+        replay(held, stream.push(ROWS[stream.rows : end]))
+        stream.save()
+        if ending == "close" or end == 120:
+            replay(held, stream.close())
+        last = stream.result()
+        del stream
+    assert sorted(held) == [line["n"] for line in last]
+    assert [line["row"] for line in last] == skystream.skyline(ROWS, QUERY, **keywords)
+    with pytest.raises(skystream.DataError, match="another job"):
+        skystream.Stream("a max", checkpoint=tmp_path / "saved")
+
+
+def test_errors_of_a_stream():
+    with pytest.raises(skystream.QueryError, match="unit"):
+        skystream.Stream(QUERY, time="time", window=10)
+    stream = skystream.Stream(QUERY)
+    with pytest.raises(skystream.QueryError, match="no column"):
+        stream.push(pa.table({"a": [1]}))
+    with pytest.raises(skystream.DataError, match="dicts"):
+        stream.push([[1, 2]])
+    with pytest.raises(skystream.QueryError, match="checkpoint"):
+        stream.save()
+    assert len(stream.push({"a": 1, "b": 1})) == 1
+    for call in [lambda: stream.push({"a": "oops", "b": 1}), stream.result, stream.close]:
+        with pytest.raises(skystream.DataError, match='row 2: field "a"'):
+            call()
+    with skystream.Stream(QUERY) as stream:
+        assert stream.result() == []
+    with pytest.raises(skystream.QueryError, match="closed"):
+        stream.push([])

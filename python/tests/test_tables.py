@@ -1,0 +1,140 @@
+"""Tables of each kind, against the oracle and the command."""
+
+import datetime as dt
+from decimal import Decimal
+
+import numpy as np
+import oracle
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import skystream
+from hypothesis import given
+from hypothesis import strategies as st
+
+pytestmark = pytest.mark.filterwarnings("ignore::skystream.DataWarning")
+
+KINDS = {
+    "arrow": lambda table: table,
+    "chunked": lambda table: pa.concat_tables([table.slice(0, 1), table.slice(1)]),
+    "pandas": lambda table: table.to_pandas(
+        types_mapper={pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}.get
+    ),
+    "pandas on arrow": lambda table: table.to_pandas(types_mapper=pd.ArrowDtype),
+    "polars": pl.from_arrow,
+    "dicts": pa.Table.to_pylist,
+}
+DAY = dt.datetime(2024, 3, 15)
+# Each gives a column that rises with its levels.
+TYPES = [
+    (pa.float64(), lambda level: level / 3),
+    (pa.float32(), lambda level: level / 10),
+    (pa.int8(), lambda level: level),
+    (pa.int64(), lambda level: 2**53 + level),
+    (pa.uint64(), lambda level: 2**64 - 9 + level),
+    (pa.bool_(), lambda level: level > 1),
+    (pa.decimal128(9, 2), lambda level: Decimal(level) / 100),
+    (pa.timestamp("us"), lambda level: DAY + dt.timedelta(microseconds=level)),
+    (pa.timestamp("ms", "Asia/Tokyo"), lambda level: DAY.replace(tzinfo=dt.timezone.utc) + dt.timedelta(hours=level)),
+    (pa.date32(), lambda level: DAY.date() + dt.timedelta(days=level)),
+    (pa.duration("us"), lambda level: dt.timedelta(microseconds=level - 2)),
+    (pa.string(), lambda level: f"${level}.50"),
+]
+
+
+@given(
+    st.lists(st.tuples(*[st.none() | st.integers(0, 3)] * 2), min_size=1, max_size=12),
+    st.tuples(*[st.sampled_from(TYPES)] * 2),
+)
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_type_of_column_ranks_as_the_oracle_does(kind, levels, types):
+    def value(level, make):
+        return None if level is None else make(level)
+
+    arrays = [pa.array([value(row[at], make) for row in levels], type) for at, (type, make) in enumerate(types)]
+    points = [
+        [value(level, make if type == pa.bool_() else int) for level, (type, make) in zip(row, types, strict=True)]
+        for row in levels
+    ]
+    data = KINDS[kind](pa.table(arrays, ["a", "b"]))
+    assert skystream.layers(data, "a min, b max").tolist() == oracle.layers(points, [False, True])
+    assert skystream.mask(data, maximize=[False, True]).tolist() == oracle.mask(points, [False, True])
+
+
+def sensors(rows=400):
+    random = np.random.default_rng(2)
+    return pa.table(
+        {
+            "id": [f"r{row}" for row in range(rows)],
+            "city": pa.array(random.choice(["a", "b", "c"], rows)).dictionary_encode(),
+            "tags": [list(random.choice(["x", "y", "z"], row % 3)) for row in range(rows)],
+            "where": [{"lat": float(lat)} for lat in random.integers(0, 50, rows)],
+            "time": [DAY + dt.timedelta(seconds=row) for row in range(rows)],
+            "took": [dt.timedelta(milliseconds=int(length)) for length in random.integers(1, 900, rows)],
+            "temp": random.integers(0, 99, rows) / 10,
+            "sure": pa.array(random.integers(1, 10, rows) / 10, pa.float32()),
+        }
+    )
+
+
+@pytest.mark.parametrize("kind", ["arrow", "pandas", "polars", "dicts"])
+@pytest.mark.parametrize(
+    ("query", "keywords"),
+    [
+        ("temp max, took min", {"by": "city", "band": 2}),
+        ("temp max step 0.5, city in (b, a)", {"ties": "first", "where": "took < '0.5s' and sure != 0.3"}),
+        ("cost min, where.lat max", {"let": "cost = temp * sure", "sort": "cost max", "limit": 3}),
+        ("temp max, took min", {"by": "each(tags)"}),
+        ("temp max, took min", {"time": "time", "window": "1m", "latest_by": "city"}),
+        ("temp max, took min, sure max", {"pick": 4, "weights": "3,1,1"}),
+        ("temp max, took min", {"probability": "sure", "threshold": 0.1}),
+    ],
+)
+def test_the_rows_are_those_of_the_command(command, tmp_path, kind, query, keywords):
+    table = sensors()
+    pq.write_table(table, tmp_path / "rows.parquet")
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in keywords.items()]
+    lines = command("skyline", "rows.parquet", "-q", query, "--to", "jsonl", "--emit", "final", *flags)
+    data = KINDS[kind](table)
+    winners = skystream.skyline(data, query, **keywords)
+    assert type(winners) is type(data)
+    ids = [row["id"] for row in winners] if kind == "dicts" else pa.array(winners["id"]).to_pylist()
+    assert ids == list(dict.fromkeys(line["id"] for line in lines)) and ids
+
+
+def test_a_frame_keeps_its_index_and_types():
+    frame = pd.DataFrame(
+        {
+            "price": pd.array([3, None, 1, 2], "Int64"),
+            "size": pd.Categorical(["s", "l", "s", "l"]),
+            7: [object(), 1, "x", None],
+        },
+        pd.Index([9, 9, 5, 2], name="rank"),
+    )
+    pd.testing.assert_frame_equal(skystream.skyline(frame, "price min, size in (l, s)"), frame.iloc[[2, 3]])
+    pd.testing.assert_frame_equal(skystream.skyline(frame, "rank max, price min"), frame.iloc[[0, 2]])
+    pd.testing.assert_frame_equal(skystream.skyline(frame[:0], "price min"), frame[:0])
+    assert skystream.mask(pd.DataFrame({"a": [2, "1.5", None]}), "a min").tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("kind", ["arrow", "pandas", "polars"])
+def test_entities_come_back_as_a_table_of_their_own(kind):
+    data = KINDS[kind](pa.table({"who": ["a", "b", "a"], "x": [1, 2, 4]}))
+    best = skystream.skyline(data, "total max", per="who", let={"total": "sum(x)"})
+    assert type(best) is type(data) and pa.table(best).to_pylist() == [{"who": "a", "total": 5}]
+    assert len(skystream.skyline(data[:0], "x min")) == 0
+
+
+@pytest.mark.parametrize("kind", ["arrow", "pandas", "polars", "dicts"])
+def test_errors_carry_the_commands_message(kind):
+    data = KINDS[kind](pa.table({"price": ["1", "oops", "2"]}))
+    with pytest.raises(skystream.QueryError, match='did you mean "price"'):
+        skystream.skyline(data, "prise min")
+    with pytest.raises(skystream.QueryError, match="expected"):
+        skystream.skyline(data, "price lowest")
+    with pytest.raises(skystream.DataError, match='row 2: field "price": "oops" is not a number'):
+        skystream.skyline(data, "price min")
+    with pytest.warns(skystream.DataWarning, match="skipping row 2"):
+        assert skystream.mask(data, "price max", on_error="skip").tolist() == [False, False, True]

@@ -1,0 +1,43 @@
+//! Ranks vectors that are all known.
+
+use super::peel::{peel, peel_flat};
+use super::skyband::sorted_skyband;
+use super::z_order::ZOrder;
+use crate::model::{Interrupt, Score, Shape};
+
+/// Up to this many rows, comparing each pair is quicker than sorting.
+const FEW: usize = 24;
+
+/// For each vector, its layer, or with `k` whether it is in that band. Of equal vectors, all but the
+/// first `shown` get 0. After an `interrupt`, the ranks mean nothing.
+pub fn rank(
+    shape: &Shape,
+    vectors: &[&[Score]],
+    (k, shown): (Option<usize>, usize),
+    (threads, interrupt): (usize, &Interrupt),
+) -> Vec<u32> {
+    match k {
+        _ if vectors.is_empty() => Vec::new(),
+        Some(k) if vectors.len() <= FEW => {
+            let is_in = |(row, vector): (usize, &&[Score])| {
+                vectors.iter().filter(|other| shape.dominates(other, vector)).count() < k
+                    && (shown > row
+                        || vectors[..row].iter().filter(|&other| other == vector).count() < shown)
+            };
+            vectors.iter().enumerate().map(is_in).map(u32::from).collect()
+        }
+        None if shape.is_plain() && shape.width() == 2 => peel_flat(vectors),
+        _ => {
+            let (sorted, mut ranks) =
+                (ZOrder::new(shape, vectors, threads), vec![0; vectors.len()]);
+            let by_point = k.map_or_else(
+                || peel(&sorted, threads, interrupt),
+                |k| sorted_skyband(&sorted, k, threads, interrupt),
+            );
+            for (point, rank) in by_point.into_iter().enumerate().filter(|&(_, rank)| rank > 0) {
+                sorted.rows(point).iter().take(shown).for_each(|&row| ranks[row as usize] = rank);
+            }
+            ranks
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The kernels, for points that are all at hand.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::kernel::batch::rank::rank;
+use crate::kernel::filter::growing_skyband::GrowingSkyband;
+use crate::model::{Error, Interrupt, Score, ScoreColumn, ScoreTable, Shape, in_parts, require};
+
+/// The rows that are scored and filtered at a time, and the least that are worth a thread.
+const BLOCK: usize = 4096;
+
+/// Points with equally important scores, which are read where they lie. Nothing is kept, and with
+/// one thread none is started.
+///
+/// ```
+/// use skystream::{Matrix, Score};
+///
+/// let hotels = [[4, 400], [16, 60], [8, 500]];
+/// let matrix = Matrix::new(hotels.len(), 2, |row, column| Score::lowest(hotels[row][column]));
+/// assert_eq!(matrix.skyline()?, [true, true, false]);
+/// assert_eq!(matrix.layers()?, [1, 1, 2]);
+/// # Ok::<(), skystream::Error>(())
+/// ```
+pub struct Matrix<F> {
+    rows: usize,
+    columns: usize,
+    score: F,
+    threads: usize,
+    interrupt: Interrupt,
+}
+
+impl<F: Fn(usize, usize) -> Score + Sync> Matrix<F> {
+    /// So many points, each with so many scores. `score` is given a row and a column, from 0.
+    pub fn new(rows: usize, columns: usize, score: F) -> Matrix<F> {
+        Matrix { rows, columns, score, threads: 1, interrupt: Interrupt::default() }
+    }
+
+    /// The same, to be ranked on up to so many `threads`, and given up at the `interrupt`.
+    #[must_use]
+    pub fn with_threads(self, threads: usize, interrupt: Interrupt) -> Matrix<F> {
+        Matrix { threads: threads.max(1), interrupt, ..self }
+    }
+
+    /// For each point, whether no other dominates it.
+    ///
+    /// # Errors
+    ///
+    /// If there are no columns or more than 64, or 2^32 rows, or it is interrupted.
+    pub fn skyline(&self) -> Result<Vec<bool>, Error> {
+        let (shape, mut mask) = (self.shape()?, vec![false; self.rows]);
+        let part = self.rows.div_ceil(self.threads).max(BLOCK);
+        let mut parts: Vec<&mut [bool]> = mask.chunks_mut(part).collect();
+        in_parts(self.threads, 1, &mut parts, |first, parts| {
+            for (mask, start) in parts.iter_mut().zip((first * part..).step_by(part)) {
+                self.filter(&shape, start, mask);
+            }
+        });
+        let survivors: Vec<usize> = (0..self.rows).filter(|&row| mask[row]).collect();
+        let ranks = self.rank(&shape, survivors.iter().copied(), Some(1))?;
+        survivors.into_iter().zip(ranks).for_each(|(row, rank)| mask[row] = rank > 0);
+        Ok(mask)
+    }
+
+    /// For each point, its layer. The skyline is layer 1.
+    ///
+    /// # Errors
+    ///
+    /// As [`skyline`](Self::skyline).
+    pub fn layers(&self) -> Result<Vec<u32>, Error> {
+        self.rank(&*self.shape()?, 0..self.rows, None)
+    }
+
+    fn shape(&self) -> Result<Arc<Shape>, Error> {
+        require((1..=64).contains(&self.columns), "a point has from 1 to 64 values")?;
+        require(self.rows < u32::MAX as usize, "there must be fewer than 2^32 points")?;
+        Ok(Arc::new(Shape::plain(self.columns)))
+    }
+
+    /// Marks those of the rows from `start` on that no earlier one among them is seen to dominate.
+    fn filter(&self, shape: &Arc<Shape>, start: usize, mask: &mut [bool]) {
+        let mut filter = GrowingSkyband::new(shape.clone(), 1);
+        for (mask, start) in mask.chunks_mut(BLOCK).zip((start..).step_by(BLOCK)) {
+            if self.interrupt.is_raised() {
+                return;
+            }
+            let table = self.table(start..start + mask.len());
+            filter.filter::<false>(&table, 0..mask.len(), true, |row, _| mask[row] = true);
+        }
+    }
+
+    fn table(&self, rows: Range<usize>) -> ScoreTable {
+        let column = |column| {
+            ScoreColumn::Exact(rows.clone().map(|row| (self.score)(row, column)).collect())
+        };
+        ScoreTable::new(
+            rows.len(),
+            (0..self.columns).map(column).collect(),
+            (0..self.columns).collect(),
+        )
+    }
+
+    fn rank(
+        &self,
+        shape: &Shape,
+        rows: impl ExactSizeIterator<Item = usize>,
+        band: Option<usize>,
+    ) -> Result<Vec<u32>, Error> {
+        let mut scores = Vec::with_capacity(rows.len() * self.columns);
+        rows.for_each(|row| {
+            scores.extend((0..self.columns).map(|column| (self.score)(row, column)))
+        });
+        let vectors: Vec<&[Score]> = scores.chunks(self.columns).collect();
+        let ranks = rank(shape, &vectors, (band, usize::MAX), (self.threads, &self.interrupt));
+        if self.interrupt.is_raised() { Err(Error::interrupted()) } else { Ok(ranks) }
+    }
+}
