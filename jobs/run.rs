@@ -166,7 +166,7 @@ impl Job {
         let (input, context) = (settings.input, Arc::new(settings.context));
         let resources = Mutex::new(resources);
         let run = move |worker: &mut Worker| {
-            let own = (worker.index() % workers == 0).then(|| {
+            let own = worker.index().is_multiple_of(workers).then(|| {
                 std::mem::take(&mut *resources.lock().unwrap_or_else(PoisonError::into_inner))
             });
             work(worker, &input, &context, own.unwrap_or_default());

@@ -38,6 +38,7 @@ pub use source::given::table::{Cell, Rows, Table};
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::kernel::batch::rank::{FEW, rank};
     pub use crate::kernel::filter::growing_skyband::{Admission, GrowingSkyband};
     pub use crate::kernel::incremental::Incremental;
     pub use crate::kernel::key_state::KeyState;

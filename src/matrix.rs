@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::kernel::batch::rank::rank;
+use crate::kernel::batch::rank::{FEW, rank};
 use crate::kernel::filter::growing_skyband::GrowingSkyband;
 use crate::model::{Error, Interrupt, Score, ScoreColumn, ScoreTable, Shape, in_parts, require};
 
@@ -48,7 +48,12 @@ impl<F: Fn(usize, usize) -> Score + Sync> Matrix<F> {
     ///
     /// If there are no columns or more than 64, or 2^32 rows, or it is interrupted.
     pub fn skyline(&self) -> Result<Vec<bool>, Error> {
-        let (shape, mut mask) = (self.shape()?, vec![false; self.rows]);
+        let shape = self.shape()?;
+        if self.rows <= FEW {
+            let ranks = self.rank(&shape, 0..self.rows, Some(1))?;
+            return Ok(ranks.into_iter().map(|rank| rank > 0).collect());
+        }
+        let mut mask = vec![false; self.rows];
         let part = self.rows.div_ceil(self.threads).max(BLOCK);
         let mut parts: Vec<&mut [bool]> = mask.chunks_mut(part).collect();
         in_parts(self.threads, 1, &mut parts, |first, parts| {

@@ -52,10 +52,13 @@ fn failure(error: impl std::fmt::Display) -> Error {
     ))
 }
 
+/// Lines that a run has left to write.
+type Unwritten = (Heading, Vec<u8>);
+
 impl UndoLog {
     /// Also returns the lines that the last run has left to write, removals first. Until
     /// [`UndoLog::clear`], they stay in the log.
-    pub fn open(path: &Path, stamp: Stamp) -> Result<(UndoLog, Option<(Heading, Vec<u8>)>), Error> {
+    pub fn open(path: &Path, stamp: Stamp) -> Result<(UndoLog, Option<Unwritten>), Error> {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
         let file = file.map_err(failure)?;
         let lines = lines_to_write(&file, &stamp);
@@ -158,7 +161,7 @@ fn identity(entry: &Entry, hasher: &impl BuildHasher) -> u64 {
     }
 }
 
-fn lines_to_write(file: &File, stamp: &Stamp) -> Option<(Heading, Vec<u8>)> {
+fn lines_to_write(file: &File, stamp: &Stamp) -> Option<Unwritten> {
     let mut file = BufReader::new(file);
     let mut records = std::iter::from_fn(|| ciborium::from_reader::<Record, _>(&mut file).ok());
     let Record::Start(found, heading) = records.next()? else { return None };

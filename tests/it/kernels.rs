@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use skystream::internals::*;
+use skystream::{Interrupt, Matrix};
 
 const DISTRIBUTIONS: [Distribution; 3] =
     [Distribution::Ind, Distribution::Corr, Distribution::Anti];
@@ -57,6 +58,37 @@ fn the_filter_keeps_exactly_the_rows_with_fewer_than_k_earlier_dominators() {
                 found.push((row, admission))
             });
             assert_eq!(found, expected, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn few_and_many_vectors_are_ranked_by_the_definition() {
+    for seed in 0..96 {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let lengths: Vec<usize> = (0..random.random_range(1..=5))
+            .map(|_| 1 + usize::from(random.random_bool(0.1)))
+            .collect();
+        let (shape, k) = (Shape::new(lengths), random.random_range(1..=3));
+        let shown = [1, 2, usize::MAX][random.random_range(0..3)];
+        let mut generator = Generator::new(DISTRIBUTIONS[seed as usize % 3], shape.width(), seed);
+        let score = SCORINGS[seed as usize % 4];
+        let rows: Vec<Vec<Score>> = (0..random.random_range(1..2 * FEW))
+            .map(|_| generator.point().iter().map(|&value| score(value)).collect())
+            .collect();
+        let vectors: Vec<&[Score]> = rows.iter().map(Vec::as_slice).collect();
+        let dominators =
+            |row: usize| rows.iter().filter(|other| dominates(&shape, other, &rows[row])).count();
+        let twins = |row: usize| rows[..row].iter().filter(|other| **other == rows[row]).count();
+        let expected: Vec<u32> =
+            (0..rows.len()).map(|row| (dominators(row) < k && twins(row) < shown).into()).collect();
+        let found = rank(&shape, &vectors, (Some(k), shown), (1, &Interrupt::default()));
+        assert_eq!(found, expected, "seed {seed}");
+
+        if shape.is_plain() {
+            let matrix = Matrix::new(rows.len(), shape.width(), |row, column| rows[row][column]);
+            let skyline: Vec<bool> = (0..rows.len()).map(|row| dominators(row) == 0).collect();
+            assert_eq!(matrix.skyline().unwrap(), skyline, "seed {seed}");
         }
     }
 }

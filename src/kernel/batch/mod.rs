@@ -3,6 +3,7 @@
 //! In Z-order every dominator comes before what it dominates. So one pass settles each row for
 //! good, and the trees that it searches only grow.
 
+mod pairs;
 mod peel;
 pub mod rank;
 mod skyband;

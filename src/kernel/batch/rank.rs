@@ -1,12 +1,13 @@
 //! Ranks vectors that are all known.
 
+use super::pairs::pairwise_skyband;
 use super::peel::{peel, peel_flat};
 use super::skyband::sorted_skyband;
 use super::z_order::ZOrder;
 use crate::model::{Interrupt, Score, Shape};
 
 /// Up to this many rows, comparing each pair is quicker than sorting.
-const FEW: usize = 24;
+pub const FEW: usize = 256;
 
 /// For each vector, its layer, or with `k` whether it is in that band. Of equal vectors, all but the
 /// first `shown` get 0. After an `interrupt`, the ranks mean nothing.
@@ -18,14 +19,7 @@ pub fn rank(
 ) -> Vec<u32> {
     match k {
         _ if vectors.is_empty() => Vec::new(),
-        Some(k) if vectors.len() <= FEW => {
-            let is_in = |(row, vector): (usize, &&[Score])| {
-                vectors.iter().filter(|other| shape.dominates(other, vector)).count() < k
-                    && (shown > row
-                        || vectors[..row].iter().filter(|&other| other == vector).count() < shown)
-            };
-            vectors.iter().enumerate().map(is_in).map(u32::from).collect()
-        }
+        Some(k) if vectors.len() <= FEW => pairwise_skyband(shape, vectors, k, shown),
         None if shape.is_plain() && shape.width() == 2 => peel_flat(vectors),
         _ => {
             let (sorted, mut ranks) =

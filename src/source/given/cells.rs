@@ -13,13 +13,16 @@ use crate::model::{
 use crate::query::field::{Field, Step};
 use crate::source::columns::columns_named;
 
+/// A column, and a path within it.
+type CellPath = (usize, Vec<Step>);
+
 /// What a block holds in place of bytes. It never leaves its process.
 #[derive(Clone)]
 pub struct TableSlice {
     pub table: Arc<dyn Table>,
     pub rows: Range<usize>,
-    /// For each of the job's fields that the table has: its column, and its path within that.
-    pub fields: Arc<[Option<(usize, Vec<Step>)>]>,
+    /// Where each of the job's fields lies, if the table has it.
+    pub fields: Arc<[Option<CellPath>]>,
     pub spelling: Spelling,
 }
 
