@@ -59,8 +59,8 @@ fn a_resumed_feed_brings_its_reader_to_the_right_set() {
 #[test]
 fn a_resumed_feed_restates_its_count_and_its_snapshot() {
     for (job, member, last) in [
-        ("groups -k 1 --count --emit changes", "count", "2"),
-        ("skyline --emit snapshots", "id", "\"y\""),
+        ("groups -k 1 --count --emit changes", "count", serde_json::json!(2)),
+        ("skyline --emit snapshots", "id", serde_json::json!("y")),
     ] {
         let sandbox = Sandbox::with("rows.csv", "id,a,b\nx,1,5\ny,5,1\nz,0,0\n");
         let job = format!(
@@ -70,8 +70,8 @@ fn a_resumed_feed_restates_its_count_and_its_snapshot() {
         let lines = sandbox.run(&job).ok().lines();
         let restated = lines
             .iter()
-            .rfind(|line| line["at"] == 2 || line["at"] == 3 && line[member].to_string() == last);
-        assert_eq!(restated.unwrap()[member].to_string(), last, "{job}");
+            .rfind(|line| line["at"] == 2 || line["at"] == 3 && line[member] == last);
+        assert_eq!(restated.unwrap()[member], last, "{job}");
     }
 }
 
