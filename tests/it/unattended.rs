@@ -68,9 +68,8 @@ fn a_resumed_feed_restates_its_count_and_its_snapshot() {
         );
         sandbox.run(&job).ok();
         let lines = sandbox.run(&job).ok().lines();
-        let restated = lines
-            .iter()
-            .rfind(|line| line["at"] == 2 || line["at"] == 3 && line[member] == last);
+        let restated =
+            lines.iter().rfind(|line| line["at"] == 2 || line["at"] == 3 && line[member] == last);
         assert_eq!(restated.unwrap()[member], last, "{job}");
     }
 }
