@@ -59,7 +59,9 @@ def test_the_feed_is_that_of_the_command(command, tmp_path, kind, name, keywords
     changes = [change for start in range(0, len(ROWS), 17) for change in stream.push(kind(ROWS[start : start + 17]))]
     assert changes + stream.close() == expected
     if "tumble" not in keywords and "emit" not in keywords:
-        assert stream.result() == command(name, "rows.jsonl", "-q", QUERY, "--time", "time", "--emit=final", "--to=jsonl", *flags)
+        assert stream.result() == command(
+            name, "rows.jsonl", "-q", QUERY, "--time", "time", "--emit=final", "--to=jsonl", *flags
+        )
 
 
 @pytest.mark.parametrize("ending", ["close", "drop"])
