@@ -5,7 +5,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::support::{Running, Sandbox, free_address, wait_until};
+use crate::support::{Running, Sandbox, wait_until};
 
 const SECRET: &str = "hunter2";
 const JOB: &str = "skyline -q 'altitude min' --emit changes --chunk 1 -v";
@@ -52,7 +52,7 @@ fn start(
     flags: &str,
     fault: Option<(usize, Fault)>,
 ) -> ([Running; 2], Arc<Relay>) {
-    let (hosts, listener) = (sandbox.hosts(2), TcpListener::bind(free_address()).unwrap());
+    let (hosts, listener) = (sandbox.hosts(2), TcpListener::bind("127.0.0.1:0").unwrap());
     sandbox.write("relayed.txt", format!("{}\n{}", listener.local_addr().unwrap(), hosts[1]));
     let process = |place: &str| {
         let mut command = sandbox.command(&format!("{JOB} {flags} {place}"));
@@ -62,7 +62,9 @@ fn start(
     wait_until("the port", || TcpStream::connect(&hosts[0]).is_ok());
     let (second, relay) = (process("-h relayed.txt -p 1"), Arc::new(Relay::default()));
     for channel in [DATA, CONTROL] {
-        let ends = [TcpStream::connect(&hosts[0]).unwrap(), listener.accept().unwrap().0];
+        // Process 0 waits only so long for a handshake, so it is called once process 1 is there.
+        let caller = listener.accept().unwrap().0;
+        let ends = [TcpStream::connect(&hosts[0]).unwrap(), caller];
         ends.iter().for_each(|end| end.set_nodelay(true).unwrap());
         let ends = Arc::new(ends);
         for from in [0, 1] {
@@ -122,7 +124,7 @@ fn a_frame_that_is_meddled_with_ends_the_job() {
             scope.spawn(move || {
                 let (sandbox, fault) = (Sandbox::new(), Some((channel, fault)));
                 let ([mut first, second], relay) =
-                    start(&sandbox, SECRET, "--peer-timeout 3s", fault);
+                    start(&sandbox, SECRET, "--peer-timeout 10s", fault);
                 relay.is_armed.store(true, Ordering::Relaxed);
                 first.send("second,8\n");
                 second.wait().fails(3, &[phrase]);
