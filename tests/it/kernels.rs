@@ -93,6 +93,26 @@ fn few_and_many_vectors_are_ranked_by_the_definition() {
     }
 }
 
+#[test]
+fn a_band_of_many_slices_is_the_same_on_any_threads() {
+    for (seed, k) in [1, 3, 20, 2].into_iter().enumerate() {
+        let shape = &Shape::plain(3);
+        let mut generator = Generator::new(DISTRIBUTIONS[2], 3, seed as u64);
+        let rows: Vec<Vec<Score>> = (0..9000)
+            .map(|_| generator.point().iter().map(|&value| SCORINGS[seed](value)).collect())
+            .collect();
+        let vectors: Vec<&[Score]> = rows.iter().map(Vec::as_slice).collect();
+        let dominators = |row| vectors.iter().filter(move |other| dominates(shape, other, row));
+        let expected: Vec<u32> =
+            vectors.iter().map(|row| dominators(row).nth(k - 1).is_none().into()).collect();
+        for threads in [1, 2] {
+            let found =
+                rank(shape, &vectors, (Some(k), usize::MAX), (threads, &Interrupt::default()));
+            assert_eq!(found, expected, "seed {seed}, {threads} threads");
+        }
+    }
+}
+
 #[derive(Clone)]
 struct Row {
     n: u64,

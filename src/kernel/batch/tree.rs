@@ -46,8 +46,7 @@ impl Tree {
     }
 
     fn index(&mut self, sorted: &ZOrder, position: usize) {
-        let (keys, dimensions) =
-            (sorted.short_keys(self.points[position] as usize), sorted.dimensions);
+        let (keys, dimensions) = (sorted.keys(self.points[position] as usize), sorted.dimensions);
         if position == 0 || position == FANOUT.pow(self.levels.len() as u32) {
             let mut root = vec![UNUSED; dimensions];
             for (lanes, below) in root.iter_mut().zip(self.levels.last().into_iter().flatten()) {
@@ -98,8 +97,7 @@ impl Tree {
         length: usize,
         enough: usize,
     ) -> usize {
-        let (keys, length, mut found) =
-            (sorted.short_keys(point), length.min(self.points.len()), 0);
+        let (keys, length, mut found) = (sorted.keys(point), length.min(self.points.len()), 0);
         let mut is_enough = |position: usize| {
             let other = self.points[position] as usize;
             if sorted.dominates(other, point) {

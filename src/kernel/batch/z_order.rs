@@ -4,6 +4,9 @@ use crate::model::{Score, Shape, in_parts};
 
 /// The cells that sampled quantiles cut each dimension into.
 const CELLS: usize = 256;
+/// The bits of a key, and those of them that place a score within its cell.
+const BITS: usize = 15;
+const FINE_BITS: u32 = BITS as u32 - CELLS.ilog2();
 /// The least rows worth a thread.
 const PART: usize = 4096;
 
@@ -15,17 +18,15 @@ pub struct ZOrder<'a> {
     order: Vec<u32>,
     /// Where each point's run of equal vectors starts in `order`, and where the last ends.
     runs: Vec<u32>,
-    /// For each point, one key a dimension. A lower key proves a lower score.
-    keys: Vec<u32>,
-    /// Their leading bits, below `i16::MAX`.
-    short_keys: Vec<i16>,
+    /// For each point, one key a dimension, below `i16::MAX`. A lower key proves a lower score.
+    keys: Vec<i16>,
     pub dimensions: usize,
 }
 
-/// Maps the scores of one dimension to keys whose top byte is their quantile.
+/// Maps the scores of one dimension to keys whose leading bits are their quantile.
 struct Quantiles {
     position: usize,
-    /// Where each cell starts, and the shift that makes its extent fit the lower bytes.
+    /// Where each cell starts, and the shift that makes its extent fit the fine bits.
     starts: [u64; CELLS],
     shifts: [u8; CELLS],
 }
@@ -38,8 +39,8 @@ impl Quantiles {
         sample.sort_unstable();
         let quantile = |cell: usize| sample[(cell * sample.len() / CELLS).min(sample.len() - 1)];
         let shift = |cell| {
-            (quantile(cell + 1) - quantile(cell)).checked_ilog2().unwrap_or(0).saturating_sub(23)
-                as u8
+            let extent = quantile(cell + 1) - quantile(cell);
+            extent.checked_ilog2().unwrap_or(0).saturating_sub(FINE_BITS - 1) as u8
         };
         Quantiles {
             position,
@@ -49,25 +50,25 @@ impl Quantiles {
     }
 
     #[inline(always)]
-    fn key(&self, vector: &[Score]) -> u32 {
+    fn key(&self, vector: &[Score]) -> i16 {
         let (value, mut cell) = (vector[self.position].high(), 0);
-        for step in [128, 64, 32, 16, 8, 4, 2, 1] {
+        for step in (0..CELLS.ilog2()).rev().map(|bit| 1 << bit) {
             cell += step * usize::from(self.starts[(cell + step) % CELLS] <= value);
         }
         let within = value.saturating_sub(self.starts[cell % CELLS]) >> self.shifts[cell % CELLS];
-        (cell as u32) << 24 | within.min(0xff_ffff) as u32
+        ((cell as u64) << FINE_BITS | within.min((1 << FINE_BITS) - 1)) as i16 + i16::MIN
     }
 }
 
 /// Interleaves the leading bits of keys, as many as fit a word.
-fn z_code(dimensions: usize) -> impl Fn(&[u32]) -> u64 + Sync {
-    let bits = (64 / dimensions).clamp(1, 16);
+fn z_code(dimensions: usize) -> impl Fn(&[i16]) -> u64 + Sync {
+    let bits = (64 / dimensions).clamp(1, BITS);
     let spread: [u64; 256] = std::array::from_fn(|byte| {
         (0..bits.min(8)).map(|bit| (byte as u64 >> bit & 1) << (bit * dimensions)).sum()
     });
     move |keys| {
         keys.iter().take(64).fold(0, |code, &key| {
-            let leading = key as usize >> (32 - bits);
+            let leading = (key ^ i16::MIN) as usize >> (BITS - bits);
             code << 1
                 | spread[leading & 0xff]
                 | spread[leading >> 8].wrapping_shl(8 * dimensions as u32)
@@ -111,9 +112,7 @@ impl<'a> ZOrder<'a> {
                 .for_each(|(to, &key)| *to = key);
         });
         runs.push(start);
-        drop(keys);
-        let short_keys = sorted.iter().map(|key| (key >> 17) as i16 + i16::MIN).collect();
-        ZOrder { shape, vectors, order, runs, keys: sorted, short_keys, dimensions }
+        ZOrder { shape, vectors, order, runs, keys: sorted, dimensions }
     }
 
     /// The number of points.
@@ -128,12 +127,7 @@ impl<'a> ZOrder<'a> {
     }
 
     #[inline(always)]
-    pub fn short_keys(&self, point: usize) -> &[i16] {
-        &self.short_keys[point * self.dimensions..][..self.dimensions]
-    }
-
-    #[inline(always)]
-    fn keys(&self, point: usize) -> &[u32] {
+    pub fn keys(&self, point: usize) -> &[i16] {
         &self.keys[point * self.dimensions..][..self.dimensions]
     }
 
