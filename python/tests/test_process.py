@@ -59,6 +59,8 @@ skystream.mask(np.zeros((10**5, 2)))
 )
 def test_ctrl_c_stops_a_long_call_during_which_other_threads_run(call):
     points = np.random.default_rng(1).random((1_000_000, 12))
+    # A test run in the background inherits an ignored SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
     timer.start()
     with pytest.raises(KeyboardInterrupt) as caught:
