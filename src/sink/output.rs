@@ -140,7 +140,10 @@ impl Sink {
         threads: usize,
     ) -> Result<(), Halt> {
         self.check_interrupt()?;
-        rows.iter().try_for_each(|change| self.inspect(&change.row))?;
+        for changes in rows.chunks(32) {
+            Row::prefetch(changes.iter().map(|change| &*change.row));
+            changes.iter().try_for_each(|change| self.inspect(&change.row))?;
+        }
         if self.printer.is_terminal() {
             self.views.hide_panel();
         }
