@@ -50,7 +50,9 @@ def table() -> Iterator[str]:
         times = 1000 if len(data) < 1000 else 1
         ours, theirs = in_turns(peer(repeated, own, data, times), peer(repeated, other, data, times), fill=3)
         assert np.array_equal(ours.result, theirs.result)
-        ratio, (mine, peers) = Ratio(theirs, ours), (f"{runs.seconds * 1000 / times:.4g}" for runs in (ours, theirs))
+        ratio = Ratio(theirs, ours)
+        milliseconds = (runs.seconds * 1000 / times for runs in (ours, theirs))
+        mine, peers = (f"{ms:,.0f}" if ms >= 100 else f"{ms:.3g}" for ms in milliseconds)
         yield row(title, mine, name, peers, ratio.value, ratio.at_least(target) if target else "")
 
     def push(parts: list[Any]) -> None:
