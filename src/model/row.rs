@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::clock::{NEVER, Tick};
+use super::prefetch::prefetch;
 use super::score::Score;
 
 /// Row numbers take the low bits of [`Row::n`], and the partition the rest.
@@ -186,7 +187,7 @@ impl Row {
     pub fn prefetch<'a>(rows: impl Iterator<Item = &'a Row>) {
         let touch =
             |row: &Row| row.texts.iter().step_by(64).take(4).fold(0, |all, byte| all | byte);
-        std::hint::black_box(rows.map(touch).fold(0, |all, bytes| all | bytes));
+        prefetch(rows.map(touch));
     }
 
     /// Whether `--where` or `--missing skip` has left it out.

@@ -15,7 +15,7 @@ use super::units::{FirstUse, UnitLog};
 use crate::kernel::accumulator::Accumulator;
 use crate::model::{
     BadRow, Batch, COMPUTED, Cause, Column, Error, Observed, Problem, Row, RowStatus, ScoreColumn,
-    ScoreTable, TextCells, Tick, Type, Unreadable, Value, display, entity_number,
+    ScoreTable, TextCells, Tick, Type, Unreadable, Value, display, entity_number, prefetch,
 };
 
 /// A batch whose rows have been judged and scored. No row has been copied.
@@ -182,10 +182,7 @@ impl ScoredBatch {
         {
             let at = |slot: u32| slot as usize * aggregates.len() + index;
             for slots in slots.chunks(64) {
-                // Touched ahead, so that their cache misses overlap.
-                std::hint::black_box(
-                    slots.iter().fold(0, |all, &(_, slot)| all ^ accumulators[at(slot)].touch()),
-                );
+                prefetch(slots.iter().map(|&(_, slot)| accumulators[at(slot)].touch()));
                 for &(row, slot) in slots {
                     let time =
                         || self.times.get(row as usize).copied().flatten().unwrap_or_default();

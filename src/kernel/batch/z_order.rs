@@ -1,9 +1,6 @@
 //! Sorts score vectors along a Z-curve, and gives them short keys that keep their order.
 
-use std::hint::black_box;
-use std::ops::BitXor;
-
-use crate::model::{Score, Shape, in_parts};
+use crate::model::{Score, Shape, in_parts, prefetch};
 
 /// The cells that sampled quantiles cut each dimension into.
 const CELLS: usize = 256;
@@ -12,7 +9,7 @@ const BITS: usize = 15;
 const FINE_BITS: u32 = BITS as u32 - CELLS.ilog2();
 /// The least rows worth a thread.
 const PART: usize = 4096;
-/// The vectors that are touched at once before they are read, so that their cache misses overlap.
+/// The vectors that are prefetched at once.
 const TOUCHED: usize = 32;
 
 /// Distinct vectors, of which each dominator comes before what it dominates.
@@ -92,7 +89,7 @@ impl<'a> ZOrder<'a> {
         fill_rows(threads, &mut keys, dimensions, |row, keys| {
             if row % TOUCHED == 0 {
                 let ends = |vector: &&[Score]| vector[0].high() ^ vector[vector.len() - 1].high();
-                black_box(vectors[row..].iter().take(TOUCHED).map(ends).fold(0, u64::bitxor));
+                prefetch(vectors[row..].iter().take(TOUCHED).map(ends));
             }
             keys.iter_mut().zip(&axes).for_each(|(key, axis)| *key = axis.key(vectors[row]));
         });
