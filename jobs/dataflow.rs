@@ -57,8 +57,8 @@ pub fn work(
     let (mut messages, mut calls) = (InputHandleVec::new(), InputHandleVec::new());
     let signals = Rc::new(Signals::default());
     let probe = worker.dataflow::<Round, _, _>(|scope| {
-        let (batches, blocks) = parse(messages.to_stream(scope), input, context.max_lead.is_some());
-        let (barriers, summaries) = epochs(blocks, context, progress);
+        let (batches, blocks) = parse(messages.to_stream(scope), input, context);
+        let (barriers, summaries) = epochs(blocks, (&input.schema, context), progress);
         let (heard, control) = (signals.clone(), context.control.clone());
         let barriers = barriers.inspect(move |barrier: &Barrier| {
             heard.note(barrier);
@@ -84,19 +84,23 @@ pub fn work(
             outcomes.push(saved);
             events
         };
-        let only_adds =
-            !context.tracks_changes && !context.rows_leave() && context.clock.tumbles.is_none();
+        let is_combined = entities.is_some()
+            && !context.tracks_changes
+            && !context.rows_leave()
+            && context.clock.tumbles.is_none();
         events = events.concat(match (&context.plan.filter, entities) {
             (Filter::Sls(domain), _) => sls(batches, domain),
-            (_, Some(entities)) if only_adds => {
-                combine(batches, barriers.clone(), schema, entities)
+            (_, Some(entities)) if is_combined => {
+                with_state(combine(batches, barriers.clone(), (schema, entities), context))
             }
             _ => local_filter(batches),
         });
         if context.has_latest_by {
             events = with_state(latest_by(events, barriers.clone(), context));
         }
-        events = each(events, schema);
+        if schema.has_each() != (false, false) && !is_combined {
+            events = with_state(each(events, barriers.clone(), schema.has_each(), context));
+        }
         if let Some(entities) = entities {
             events = with_state(per(events, barriers.clone(), (schema, entities), context));
         }

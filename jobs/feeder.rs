@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use timely::dataflow::{InputHandleVec, ProbeHandle};
 use timely::worker::Worker;
 
-use crate::model::{Error, ErrorKind, Tick};
+use crate::model::{Error, ErrorKind, Tick, wall_clock};
 use crate::operators::context::Context;
 use crate::operators::messages::{Barrier, Round, SourceEvent, SourceMessage};
 use crate::query::schema::Schema;
@@ -84,8 +84,12 @@ pub struct Feeder {
     silent_since: Option<Instant>,
     /// When each split that is not idle last had a block.
     splits: BTreeMap<u32, Instant>,
-    /// The last time given out, for each split on the arrival clock.
-    arrivals: BTreeMap<u32, Tick>,
+    /// The last time given out. The system's clock may be set back; this one never is.
+    clock: Tick,
+    /// Whether rows are timed by their arrival.
+    stamps: bool,
+    /// Since when the input has been listened to without a break.
+    listening_since: Tick,
     last_look: Instant,
     last_packet: Instant,
     stopping: bool,
@@ -122,7 +126,9 @@ impl Feeder {
             live,
             silent_since: Some(now),
             splits: [(0, now)].into(),
-            arrivals: BTreeMap::new(),
+            clock: 0,
+            stamps: false,
+            listening_since: wall_clock(),
             last_look: now,
             last_packet: now,
             stopping: false,
@@ -147,6 +153,7 @@ impl Feeder {
                 messages.send(SourceMessage {
                     partition: self.partition,
                     worker: parser.unwrap_or(worker.index()),
+                    at: self.clock,
                     event,
                 });
                 calls.send(round);
@@ -168,9 +175,14 @@ impl Feeder {
             return Some(SourceEvent::Stop(signal));
         }
         let now = Instant::now();
+        self.clock = wall_clock().max(self.clock + 1000);
         let is_held = self.signals.held.borrow().contains(&self.partition);
         if is_held || now - std::mem::replace(&mut self.last_look, now) > STALL {
             self.splits.values_mut().chain(&mut self.silent_since).for_each(|since| *since = now);
+            self.listening_since = self.clock;
+        }
+        if !self.reader.as_ref().is_some_and(Reader::is_current) {
+            self.listening_since = self.clock;
         }
         let can_idle = self.live.0 && self.reader.is_some();
         if let Some((&split, _)) =
@@ -205,12 +217,13 @@ impl Feeder {
         {
             return Some(SourceEvent::Quiet);
         }
-        let is_stale = |time: Tick| wall_clock() - time >= TICK.as_nanos() as Tick;
-        if let Some((&split, time)) =
-            self.arrivals.iter_mut().find(|(_, time)| self.reader.is_some() && is_stale(**time))
+        let is_listening =
+            self.live.0 && self.context.clock.timed && self.listening_since < self.clock;
+        if is_listening
+            && !self.stopping
+            && now - self.last_packet >= if self.stamps { TICK } else { SILENCE }
         {
-            *time = wall_clock();
-            return Some(SourceEvent::Clock(split, *time));
+            return Some(SourceEvent::Listening(self.listening_since));
         }
         let has_timers = self.context.previews
             || self.context.checkpoint_every.is_some()
@@ -233,7 +246,11 @@ impl Feeder {
                 self.splits = splits.iter().map(|&split| (split, now)).collect()
             }
             Delivery::End | Delivery::Failure(_) => self.reader = None,
-            Delivery::Warning(_) | Delivery::Moved(_) | Delivery::Tail | Delivery::Request(_) => {}
+            Delivery::Disorder(_)
+            | Delivery::Warning(_)
+            | Delivery::Moved(_)
+            | Delivery::Tail
+            | Delivery::Request(_) => {}
         }
         delivery
     }
@@ -252,15 +269,7 @@ impl Feeder {
                 block.origin.place
             )));
         }
-        // The system's clock may be set back; this one never is.
-        let time = self.arrivals.entry(block.split).or_insert(0);
-        *time = wall_clock().max(*time + 1000);
-        block.arrival = Some(*time);
+        (self.stamps, block.arrival) = (true, Some(self.clock));
         Ok(())
     }
-}
-
-/// The time now, to the microsecond.
-fn wall_clock() -> Tick {
-    Tick::from(jiff::Timestamp::now().as_microsecond()) * 1000
 }

@@ -55,6 +55,7 @@ impl Job {
         for given in job.paths().filter(is_path) {
             *given = path.parent().unwrap_or(Path::new("")).join(&given);
         }
+        job.file = Some(path.to_owned());
         Ok(job)
     }
 }

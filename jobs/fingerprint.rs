@@ -53,7 +53,7 @@ pub fn fingerprint(job: &Job, emit: Emit) -> Given {
         "format": format, "delimiter": delimiter, "columns": columns, "decimal-comma": decimal_comma,
         "records": records,
         "thousands": job.input.thousands, "comment": job.input.comment, "sheet": job.input.sheet,
-        "missing-columns": job.input.missing_columns,
+        "missing-columns": job.input.missing_columns, "as-is": job.input.as_is,
         "emit": emit, "hold": hold, "select": select, "sort": sort, "limit": limit, "pick": pick, "weights": weights,
     });
     let groups = [given(&job.query), given(&job.result), given(&job.time), given(others)];
@@ -121,7 +121,7 @@ fn only_mends(
     match name {
         // Earlier releases stored it.
         "on-error" => true,
-        "missing-columns" => was.is_none(),
+        "missing-columns" | "as-is" => was.is_none(),
         "thousands" => {
             let mark =
                 |layout: &Layout| layout.format().spelling(&Spelling::default()).decimal_mark;

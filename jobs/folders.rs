@@ -19,6 +19,12 @@ pub fn expand(path: &Path, written: &[&PathBuf]) -> Result<Vec<PathBuf>, Error> 
     Ok(if files.is_empty() { vec![path.to_owned()] } else { files })
 }
 
+/// Whether the folder or pattern `input` would stand for `file`, if that were not written.
+pub fn holds(input: &Path, file: &Path) -> bool {
+    let is_it = |other: &PathBuf| other.is_file() && is_same_file(other, file).unwrap_or(false);
+    file.is_file() && expand(input, &[]).is_ok_and(|files| files.iter().any(is_it))
+}
+
 fn matching(pattern: &Path) -> Vec<PathBuf> {
     // What exists is no pattern: the folder of a job file may have brackets in its name.
     let folder = pattern.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new(""));

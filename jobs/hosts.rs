@@ -1,7 +1,7 @@
 //! Which processes make up the cluster, and which this is.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::file::read_small;
@@ -9,6 +9,7 @@ use super::job::Job;
 use super::values::{Period, positive};
 use crate::model::{Error, cores, quoted, require};
 use crate::runtime::cluster::membership::Membership;
+use std::net::SocketAddr;
 
 const FIRST_PORT: usize = 2101;
 const MAX_WORKERS: usize = 256;
@@ -44,16 +45,43 @@ pub fn membership(job: &Job, settings: BTreeMap<String, String>) -> Result<Membe
         let period = positive(period, flag)?.map_or(Duration::from_secs(seconds), Period::duration);
         Ok::<_, Error>(period.max(Duration::from_millis(1)))
     };
-    let secret = std::env::var_os("SKYSTREAM_SECRET").filter(|secret| !secret.is_empty());
+    let secret = if processes > 1 { secret()? } else { None };
+    require(
+        secret.is_some() || processes == 1 || hosts.iter().all(|host| is_loopback(host)),
+        "this cluster reaches beyond loopback, where anyone could read its rows or join it; give every host the same SKYSTREAM_SECRET, or a file with it as SKYSTREAM_SECRET_FILE; `openssl rand -hex 32` makes one",
+    )?;
     Ok(Membership {
         hosts,
         process,
         workers,
         connect_timeout: timeout(job.runtime.connect_timeout, "--connect-timeout", 60)?,
         peer_timeout: timeout(job.runtime.peer_timeout, "--peer-timeout", 10)?,
-        secret: secret.map(|secret| secret.to_string_lossy().into_owned()),
+        secret,
         job: settings,
     })
+}
+
+pub fn secret_file() -> Option<PathBuf> {
+    std::env::var_os("SKYSTREAM_SECRET_FILE").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+fn secret() -> Result<Option<String>, Error> {
+    let given = std::env::var_os("SKYSTREAM_SECRET").filter(|secret| !secret.is_empty());
+    let Some(path) = secret_file() else {
+        return Ok(given.map(|secret| secret.to_string_lossy().into_owned()));
+    };
+    require(given.is_none(), "set SKYSTREAM_SECRET or SKYSTREAM_SECRET_FILE, and not both")?;
+    let text = read_small(&path)
+        .map_err(|error| Error::usage(format!("SKYSTREAM_SECRET_FILE: {error}")))?;
+    let secret = text.trim_end_matches(['\r', '\n']);
+    let advice =
+        format!("SKYSTREAM_SECRET_FILE: {} is empty; put the secret in it", path.display());
+    require(!secret.is_empty(), advice).map(|()| Some(secret.to_owned()))
+}
+
+fn is_loopback(host: &str) -> bool {
+    host.starts_with("localhost:")
+        || host.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback())
 }
 
 fn parse(text: &str) -> Result<Vec<String>, Error> {

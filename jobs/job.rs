@@ -37,6 +37,10 @@ pub struct Job {
     #[arg(skip)]
     #[serde(deserialize_with = "one")]
     pub(crate) target: Option<String>,
+    /// The job file that it was read from.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) file: Option<PathBuf>,
     /// The program that gives the rows and takes the results, if one does.
     #[arg(skip)]
     #[serde(skip)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, ValueEnum};
 use serde::{Deserialize, Serialize};
 
-use super::values::{AllowedLateness, LeastChance, Period, Secret, Size, listed, many, one};
+use super::values::{AllowedLateness, Beat, LeastChance, Period, Secret, Size, listed, many, one};
 use crate::model::{GroupAggregate, Ties};
 use crate::query::preference::Missing;
 use crate::sink::settings::{Emit, OutputFormat};
@@ -25,7 +25,7 @@ choices!(Command: Skyline, Layers, Groups, Why);
 choices!(OnError: Fail, Skip);
 choices!(Start: Oldest, Newest);
 
-choices!(TimeUnit: S, Ms, Us, Ns);
+choices!(TimeUnit: S, Ms, Us, Ns, Spreadsheet);
 
 /// What is better, and which rows take part.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
@@ -135,11 +135,11 @@ pub struct TimeOptions {
     /// One result for each period of this length, such as 5m or 1d
     #[arg(long, value_name = "DURATION")]
     #[serde(deserialize_with = "one")]
-    pub tumble: Option<Period>,
+    pub tumble: Option<Beat>,
     /// Report only at multiples of this [default: at every change]
     #[arg(long, value_name = "DURATION")]
     #[serde(deserialize_with = "one")]
-    pub slide: Option<Period>,
+    pub slide: Option<Beat>,
     /// The field with a row's time; Date,Time joins two
     #[arg(id = "time", long = "time", value_name = "FIELD")]
     #[serde(rename = "time")]
@@ -147,13 +147,13 @@ pub struct TimeOptions {
     /// How times are written, such as '%d/%m/%Y %H:%M'
     #[arg(long, value_name = "PATTERN")]
     pub time_format: Option<String>,
-    /// The unit of epoch numbers [default: by their size]
+    /// The unit of epoch numbers, or a spreadsheet's day numbers [default: by their size]
     #[arg(long, value_name = "UNIT")]
     pub time_unit: Option<TimeUnit>,
     /// The zone of times that name none, such as Europe/Rome [default: UTC]
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     pub time_zone: Option<String>,
-    /// How long to wait for rows out of order, or `all` [default: 0]
+    /// How long to wait for rows out of order, or `all` [default: all for files, 0 for live inputs]
     #[arg(long, value_name = "DURATION")]
     #[serde(deserialize_with = "one")]
     pub lateness: Option<AllowedLateness>,
@@ -193,6 +193,9 @@ pub struct InputOptions {
     /// Take a field that an input lacks, and another has, as missing
     #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
     pub missing_columns: Option<bool>,
+    /// Take totals, sentinels such as -9999, repeated tweets and mixed units as they are
+    #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
+    pub as_is: Option<bool>,
     /// The text encoding, such as windows-1252 [default: UTF-8, or by the byte order mark]
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,
@@ -208,7 +211,7 @@ pub struct InputOptions {
     /// Keep the rows that were dropped as late in this file
     #[arg(long, value_name = "FILE")]
     pub late: Option<PathBuf>,
-    /// A row more than this ahead of the newest time so far is a bad row
+    /// A row more than this ahead of the newest time so far is a bad row [default: the window, if also ahead of the clock]
     #[arg(long, value_name = "DURATION")]
     #[serde(deserialize_with = "one")]
     pub max_lead: Option<Period>,

@@ -49,7 +49,12 @@ fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, E
     let skip_bad_rows = job.input.on_error == Some(OnError::Skip);
     let mut schema = Schema::parse(&texts, times, wants_time)?;
     schema.query.aggregate = job.result.aggregate;
-    Ok(Schema { missing: missing.unwrap_or_default(), skip_bad_rows, ..schema })
+    Ok(Schema {
+        missing: missing.unwrap_or_default(),
+        skip_bad_rows,
+        is_as_is: job.input.as_is == Some(true),
+        ..schema
+    })
 }
 
 pub fn delimiter(text: &str) -> Result<u8, Error> {

@@ -2,6 +2,7 @@
 
 use crate::checkpoint::state::{PartitionProgress, Progress};
 use crate::model::{Error, require};
+use crate::source::position::Start;
 
 /// Deals Kafka's partitions out among `readers` processes. Files stay with the process that has
 /// them, so their number cannot change.
@@ -35,4 +36,14 @@ pub fn redistribute(progress: &mut Progress, readers: usize, is_kafka: bool) -> 
         partition.passes.extend(all.passes.extract_if(.., |&split, _| is_own(split)));
     }
     Ok(())
+}
+
+/// How `process` goes on from what was `saved`.
+pub fn start(saved: &Progress, process: usize) -> Start {
+    let positions = || saved.partitions.iter().map(|partition| &partition.position);
+    Start {
+        position: positions().nth(process).cloned().unwrap_or_default(),
+        has_offsets: positions().any(|position| !position.offsets.is_empty()),
+        tumbles_in_utc: !saved.tumbles_in_zone,
+    }
 }

@@ -2,11 +2,10 @@
 
 use std::io::IsTerminal;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use same_file::Handle;
 use timely::worker::Worker;
@@ -14,15 +13,15 @@ use timely::worker::Worker;
 use super::dataflow::{Resources, work};
 use super::feeder::Feed;
 use super::fingerprint::job_difference;
+use super::hosts::secret_file;
 use super::job::Job;
-use super::options::Start;
 use super::resume::redistribute;
 use super::settings::Settings;
-use super::values::Period;
 use super::watchdog::watch_signal;
+use super::{options, resume};
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::Store;
-use crate::model::{Error, Interrupt, counted, require};
+use crate::model::{DAY, Error, Interrupt, counted, require};
 use crate::operators::members::Members;
 use crate::operators::writer::Writer;
 use crate::runtime::cluster::Cluster;
@@ -36,7 +35,8 @@ use crate::sink::settings::Emit;
 use crate::sink::summary::Summary;
 use crate::source::delivery::{Delivery, Sources};
 use crate::source::input::{Input, is_regular_file, open_file};
-use crate::source::position::Position;
+use crate::source::position::Start;
+use jiff::tz::TimeZone;
 
 /// What the command line adds to a job's surroundings.
 #[derive(Default)]
@@ -133,29 +133,35 @@ impl Job {
                 return prepared;
             }
         }
-        let position_of = |process: usize| {
-            let saved = resources.progress.as_ref().and_then(|saved| saved.partitions.get(process));
-            saved.map(|partition| partition.position.clone()).unwrap_or_default()
+        let start_of = |process: usize| {
+            resources
+                .progress
+                .as_ref()
+                .map_or_else(Start::default, |saved| resume::start(saved, process))
         };
-        let position = match (&cluster, prepared) {
+        let start = match (&cluster, prepared) {
             (_, Err(error)) => Err(Err(error)),
             (Some(cluster), _) if process > 0 => cluster.await_start(control),
             (cluster, _) => {
-                cluster.iter().for_each(|cluster| cluster.announce(position_of));
-                Ok(position_of(0))
+                cluster.iter().for_each(|cluster| cluster.announce(start_of));
+                Ok(start_of(0))
             }
         };
-        let position = match position {
-            Ok(position) => position,
+        let start = match start {
+            Ok(start) => start,
             Err(ending) => {
                 control.end(ending.clone());
                 cluster.into_iter().for_each(|cluster| cluster.leave(&ending));
                 return ending;
             }
         };
+        let clock = &mut settings.context.clock;
+        if start.tumbles_in_utc && clock.window.is_some_and(|size| size % DAY != 0) {
+            clock.tumbles = clock.tumbles.take().and(Some(TimeZone::UTC));
+        }
         let is_given = given.is_some();
         resources.feed =
-            (process < partitions).then(|| Feed { given, ..self.feed(&settings, position) });
+            (process < partitions).then(|| Feed { given, ..self.feed(&settings, start) });
 
         if process == 0 && !is_given {
             watch_signal(
@@ -194,7 +200,9 @@ impl Job {
             }
         }
         let written = [&self.output.path, &self.input.rejects, &self.input.late, &self.output.plot];
-        let mut earlier: Vec<&Path> = Vec::new();
+        let saved = self.long_run.checkpoint.iter().map(|directory| directory.join("checkpoint"));
+        let read = [self.file.clone(), self.runtime.hostfile.clone(), secret_file()];
+        let mut earlier: Vec<PathBuf> = read.into_iter().flatten().chain(saved).collect();
         for path in written.into_iter().flatten() {
             let is_read = settings.inputs.iter().any(|input| match input {
                 Input::File(other) => is_same_file(other, path),
@@ -203,7 +211,7 @@ impl Job {
             let is_taken = is_read || earlier.iter().any(|other| is_same_file(other, path));
             let advice = "is both written and used otherwise by this job; choose another name";
             require(!is_taken, format!("{} {advice}", path.display()))?;
-            earlier.push(path);
+            earlier.push(path.clone());
         }
         Ok(())
     }
@@ -243,7 +251,7 @@ impl Job {
         Ok(Resources { writer: Some(writer), ..resources })
     }
 
-    fn feed(&self, settings: &Settings, position: Position) -> Feed {
+    fn feed(&self, settings: &Settings, Start { position, has_offsets, .. }: Start) -> Feed {
         let Membership { process, workers, ref hosts, .. } = settings.membership;
         let partitions = settings.context.partitions;
         let sources = Sources {
@@ -251,15 +259,16 @@ impl Job {
             settings: settings.input.clone(),
             follow: self.input.follow == Some(true),
             speed: self.input.speed,
-            starts_at_newest: self.input.start == Some(Start::Newest),
+            surveys: settings.surveys,
+            // A partition that was added since the checkpoint is read whole.
+            starts_at_newest: self.input.start == Some(options::Start::Newest) && !has_offsets,
             checksums: self.long_run.checkpoint.is_some(),
             parallelism: workers,
             share: (process, partitions),
         };
         let own = process * workers..(process + 1) * workers;
         let workers = if partitions > 1 { own } else { 0..hosts.len() * workers };
-        let idle_timeout =
-            self.runtime.idle_timeout.map_or(Duration::from_secs(60), Period::duration);
+        let idle_timeout = settings.idle_timeout;
         Feed { sources, position, given: None, partition: process, workers, idle_timeout }
     }
 }

@@ -1,5 +1,6 @@
 //! Checks that a job's options fit together, and settles all that they leave open.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +11,9 @@ use super::plan::job_plan;
 use super::reading::input_settings;
 use super::values::{Period, positive};
 use super::{emitting, hosts, inputs, timing, writing};
+use crate::doubts::times::TimeRules;
 use crate::kernel::plan::{Goal, GroupForm, Plan};
-use crate::model::{Error, Interrupt, cores, require};
+use crate::model::{Error, Interrupt, MINUTE, SECOND, cores, require};
 use crate::operators::context::Context;
 use crate::query::preference::Missing;
 use crate::runtime::cluster::membership::Membership;
@@ -29,6 +31,9 @@ pub struct Settings {
     /// What a checkpoint is stamped with.
     pub fingerprint: Given,
     pub membership: Membership,
+    /// Whether the inputs' times are read once before their rows.
+    pub surveys: bool,
+    pub idle_timeout: Duration,
 }
 
 impl Settings {
@@ -43,7 +48,8 @@ impl Settings {
         let (target, format) = writing::output(job, command, emit)?;
 
         let asks_of_time = job.result.at.as_ref().is_some_and(|at| at.parse::<u64>().is_err());
-        let wants_time = window.or(*tumble).is_some()
+        let wants_time = window.is_some()
+            || tumble.is_some()
             || job.input.speed.is_some()
             || latest_by.is_some()
             || asks_of_time;
@@ -84,7 +90,13 @@ impl Settings {
             .filter(|_| is_feed && !matches!(target, Target::File(_)));
         let undo_log = directory.map(|directory| directory.join("undo"));
         let restates_counts = undo_log.is_some() && job.result.count == Some(true);
+        let file = |flag, path: &Option<PathBuf>, is_whole| {
+            path.as_ref().map(|path| writing::file(job, flag, path, is_whole)).transpose()
+        };
         let output = OutputSettings {
+            is_array: target.has_extension("json")
+                && emit == Emit::Final
+                && job.output.to.is_none(),
             schema: input.schema.clone(),
             spelling: input.spelling.clone(),
             goal: plan.goal,
@@ -94,10 +106,10 @@ impl Settings {
             emit,
             timed: clock.timed,
             partitioned,
-            rejects: rejects.clone(),
-            late: job.input.late.clone(),
+            rejects: file("--rejects", rejects, false)?,
+            late: file("--late", &job.input.late, false)?,
             undo_log,
-            plot: plot.clone(),
+            plot: file("--plot", plot, true)?,
             shortlist: emitting::shortlist(job, &input.schema.query)?,
             panel: false,
             input_bytes: inputs.iter().map(size).sum(),
@@ -122,13 +134,20 @@ impl Settings {
             ..plan
         };
         let writer_keeps_result = is_feed && emit != Emit::Changes || restates_counts;
+        let is_lateness_given = job.time.lateness.is_some();
+        let disorder_shows =
+            emit != Emit::Final || command == Command::Why || is_drawn || job.input.late.is_some();
+        let is_finished = !is_endless && job.caller.is_none() && !inputs.iter().any(Input::is_pipe);
+        let surveys = clock.timed
+            && clock.lateness.is_some()
+            && !is_lateness_given
+            && disorder_shows
+            && is_finished;
+        let idle_timeout = job.runtime.idle_timeout.map_or(MINUTE, |timeout| timeout.0);
         let context = Context {
             clock,
             writer_keeps_result,
-            refreshes_groups: writer_keeps_result
-                && emit == Emit::Snapshots
-                && has_entities
-                && command == Command::Groups,
+
             partitions: if partitioned { membership.hosts.len() } else { 1 },
             partitioned,
             tracks_changes,
@@ -141,13 +160,27 @@ impl Settings {
             previews: is_drawn,
             keeps_rejects: rejects.is_some(),
             keeps_late: job.input.late.is_some(),
-            max_lead: job.input.max_lead.map(|lead| lead.0),
-            skips_bad_rows: input.schema.skip_bad_rows,
+            time_rules: TimeRules {
+                max_lead: job.input.max_lead.map(|lead| lead.0),
+                refuses_late: tumble.is_some() && !is_lateness_given && job.input.late.is_none(),
+            },
+            counts_late: is_lateness_given || disorder_shows,
+            patience: if tumble.is_some() { idle_timeout } else { SECOND },
             checkpoint_every: saves.then_some(period),
             is_alone,
             ..Context::new(plan)
         };
-        Ok(Settings { inputs, input, context, output, fingerprint, membership })
+        let idle_timeout = Period(idle_timeout).duration();
+        Ok(Settings {
+            inputs,
+            input,
+            context,
+            output,
+            fingerprint,
+            membership,
+            surveys,
+            idle_timeout,
+        })
     }
 }
 
@@ -204,7 +237,7 @@ fn check_running(job: &Job, inputs: &[Input], is_endless: bool) -> Result<(), Er
         "--rejects keeps skipped rows, so it goes with --on-error skip or --missing skip",
     )?;
     require(
-        input.late.is_none() || time.window.or(time.tumble).is_some(),
+        input.late.is_none() || time.window.is_some() || time.tumble.is_some(),
         "--late keeps the rows that come after their window has ended, so it goes with --window or --tumble",
     )?;
     positive(input.max_lead, "--max-lead")?;

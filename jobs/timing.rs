@@ -5,11 +5,13 @@ use jiff::tz::TimeZone;
 use super::job::Job;
 use super::options::{TimeOptions, TimeUnit};
 use super::values::positive;
-use crate::model::{Clock, Error, Tick, TimeSpelling, quoted, require, zone_named};
+use crate::model::{Clock, Error, MONDAY, Tick, TimeSpelling, quoted, require, zone_named};
 
 /// `why --at` with a time `asks_of_time`, and so needs times even without a window.
 pub fn clock(job: &Job, times: &TimeSpelling, asks_of_time: bool) -> Result<Clock, Error> {
     let TimeOptions { chunk, window_rows, window, tumble, slide, lateness, .. } = job.time;
+    let origin = if tumble.or(slide).is_some_and(|beat| beat.1) { MONDAY } else { 0 };
+    let [tumble, slide] = [tumble, slide].map(|beat| Some(beat?.0));
     let is_alone = window.is_none() && slide.is_none() && window_rows.is_none() && chunk.is_none();
     require(
         tumble.is_none() || is_alone,
@@ -54,7 +56,14 @@ pub fn clock(job: &Job, times: &TimeSpelling, asks_of_time: bool) -> Result<Cloc
         window: window.map(|window| window.0).or(window_rows.map(Tick::from)),
         tumbles: tumble.map(|_| times.zone.clone().unwrap_or(TimeZone::UTC)),
         period: if timed { slide.map_or(1, |slide| slide.0) } else { chunk.unwrap_or(1000).into() },
-        lateness: lateness.map_or(window.map(|_| 0), |lateness| lateness.0.map(|period| period.0)),
+        origin,
+        // A program's finished rows are all at hand.
+        lateness: lateness.map_or(
+            window
+                .map(|_| 0)
+                .filter(|_| job.caller.as_ref().is_none_or(|caller| caller.is_streaming)),
+            |lateness| lateness.0.map(|period| period.0),
+        ),
         until: job.result.at.as_ref().map(at).transpose()?,
     })
 }
@@ -63,20 +72,21 @@ pub fn time_spelling(job: &Job) -> Result<TimeSpelling, Error> {
     let zone = |name: &String| {
         zone_named(name.trim()).ok_or_else(|| Error::usage(format!("--time-zone {} is unknown; give a name such as Europe/Rome, or an offset such as +02:00", quoted(name))))
     };
-    let epoch_shift = job.time.time_unit.map(|unit| match unit {
-        TimeUnit::S => 9,
-        TimeUnit::Ms => 6,
-        TimeUnit::Us => 3,
-        TimeUnit::Ns => 0,
+    let epoch_shift = job.time.time_unit.and_then(|unit| match unit {
+        TimeUnit::S => Some(9),
+        TimeUnit::Ms => Some(6),
+        TimeUnit::Us => Some(3),
+        TimeUnit::Ns => Some(0),
+        TimeUnit::Spreadsheet => None,
     });
     let zone = job.time.time_zone.as_ref().map(zone).transpose()?;
     let spelling = TimeSpelling {
         format: job.time.time_format.clone(),
         epoch_shift,
         zone,
+        has_day_numbers: job.time.time_unit == Some(TimeUnit::Spreadsheet),
         ..TimeSpelling::default()
     };
-    let advice =
-        "--time-format takes a strftime pattern with a whole date, such as '%d/%m/%Y %H:%M:%S'";
+    let advice = "--time-format takes a strftime pattern with a year, such as '%d/%m/%Y %H:%M:%S'";
     require(spelling.is_workable(), advice).map(|()| spelling)
 }

@@ -10,8 +10,8 @@ use crate::kernel::uncertain::threshold::Threshold;
 use crate::model::{Error, Tick, require};
 use crate::query::probability;
 
-const UNITS: [(&str, f64); 5] =
-    [("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9), ("d", 86_400e9)];
+const UNITS: [(&str, f64); 6] =
+    [("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9), ("d", 86_400e9), ("w", 604_800e9)];
 
 /// Longer than from the first year to the last, in nanoseconds.
 const LONGEST: f64 = 1e21;
@@ -20,6 +20,25 @@ const LONGEST: f64 = 1e21;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(into = "String")]
 pub struct Period(pub Tick);
+
+/// The time between results, and whether it is in weeks, which start on Monday.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(into = "String")]
+pub struct Beat(pub Period, pub bool);
+
+impl FromStr for Beat {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Beat, String> {
+        Ok(Beat(text.parse()?, text.contains('w')))
+    }
+}
+
+impl From<Beat> for String {
+    fn from(Beat(period, is_weekly): Beat) -> String {
+        String::from(period) + if is_weekly { " from Monday" } else { "" }
+    }
+}
 
 /// How far the watermark trails; `None` is `all`.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -76,7 +95,8 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Period, String> {
-        let advice = "a duration is a number and a unit (ms, s, m, h or d), such as 10s or 1h30m";
+        let advice =
+            "a duration is a number and a unit (ms, s, m, h, d or w), such as 10s or 1h30m";
         let (mut rest, mut total) = (text.trim(), 0);
         if rest == "0" {
             return Ok(Period(0));

@@ -2,13 +2,47 @@
 
 use std::path::Path;
 
+use super::folders::holds;
 use super::inputs::topic;
 use super::job::Job;
 use super::options::Command;
-use crate::model::{Error, inert};
+use crate::model::{Error, inert, require};
 use crate::sink::destination::Target;
+use crate::sink::file::{FileTarget, start_of};
 use crate::sink::settings::{Emit, OutputFormat};
 use crate::source::input::extension;
+
+/// Kinds of file that a job would destroy with its lines of text.
+const FOREIGN_EXTENSIONS: &str = "7z accdb adoc arff arrow arrows avro bson br bz2 cbor db db3 dbf doc \
+    docx dta duckdb feather geojson gif gpkg gz h5 hdf hdf5 htm html ini ipc ipynb jpeg jpg js lz4 markdown \
+    mat md mdb msgpack nc npy npz numbers ods odt orc pb pdf pickle pkl png pptx pq py rar rda rdata rds rs \
+    rst rtf sas7bdat sav sh shp sql sqlite sqlite3 svg tar tex tgz toml xls xlsb xlsm xlsx xml xz yaml yml zip zst";
+
+/// The file that `flag` names, unless writing it would destroy one of another kind.
+pub fn file(job: &Job, flag: &str, path: &Path, is_whole: bool) -> Result<FileTarget, Error> {
+    let (name, kind) = (inert(&path.to_string_lossy()), extension(path));
+    if flag != "--plot" && FOREIGN_EXTENSIONS.split_whitespace().any(|foreign| foreign == kind) {
+        let advice = match &*kind {
+            "svg" | "html" | "htm" | "png" => {
+                "for a picture or a page, use --plot FILE.svg or FILE.html"
+            }
+            _ if flag == "-o" => "use .csv, .json, .jsonl or .parquet",
+            _ => "it keeps rows as they were read, so use .csv or .jsonl",
+        };
+        return Err(Error::usage(format!("{flag} cannot write .{kind} files; {advice}")));
+    }
+    let is_ours = ["csv", "tsv", "json", "jsonl", "ndjson", "parquet", "txt"].contains(&&*kind);
+    require(
+        is_ours || !start_of(path).iter().take(1024).any(|&byte| byte == 0),
+        format!("{name} is there already, and is not text; choose another name for {flag}"),
+    )?;
+    Ok(FileTarget {
+        path: path.to_owned(),
+        is_whole,
+        is_among_inputs: flag != "--plot" && job.inputs.iter().any(|input| holds(input, path)),
+        has_plain_rows: flag != "-o",
+    })
+}
 
 /// No format means rows, or JSON Lines should the inputs' headers differ.
 pub fn output(
@@ -21,22 +55,27 @@ pub fn output(
     let target = match path.map(|path| topic(job, path)).transpose()?.flatten() {
         #[cfg(feature = "kafka")]
         Some(topic) => Target::Kafka(topic),
-        _ => path.map_or(Target::Stdout, |path| Target::File(path.to_owned())),
+        _ => path
+            .map_or(Ok(Target::Stdout), |path| file(job, "-o", path, !changes).map(Target::File))?,
     };
-    let target = job.caller.clone().map_or(target, Target::Caller);
+    let mut target = job.caller.clone().map_or(target, Target::Caller);
     let implied = match &target {
         Target::Caller(_) => Some(OutputFormat::Jsonl),
-        Target::File(path) => match extension(path).as_str() {
+        Target::File(FileTarget { path, .. }) => match extension(path).as_str() {
             "csv" | "tsv" => Some(OutputFormat::Csv),
             "jsonl" | "ndjson" => Some(OutputFormat::Jsonl),
             "json" => {
-                let name = path.display();
-                tracing::warn!("{name} will hold one JSON object a line, not one document");
+                if changes && job.output.to.is_none() {
+                    let name = path.display();
+                    tracing::warn!(
+                        "a feed has no end, so {name} will hold one JSON object a line, and no array"
+                    );
+                }
                 Some(OutputFormat::Jsonl)
             }
             "dot" | "gv" => Some(OutputFormat::Dot),
             "txt" => Some(OutputFormat::Table),
-            "svg" => return Err(Error::usage("for a picture, use --plot FILE.svg")),
+
             "parquet" => {
                 let refusal = match job.output.to {
                     Some(_) => "-o writes Parquet by the file's name; leave --to out",
@@ -52,11 +91,7 @@ pub fn output(
                 };
                 return Err(Error::usage(refusal));
             }
-            packed @ ("gz" | "bz2" | "zst" | "xlsx") => {
-                let message =
-                    format!("-o cannot write .{packed} files; use .csv, .jsonl or .parquet");
-                return Err(Error::usage(message));
-            }
+
             other => {
                 if !other.is_empty() && job.output.to.is_none() {
                     let (name, other) = (path.display(), inert(other));
@@ -82,6 +117,9 @@ pub fn output(
     let usual =
         (changes || command != Command::Skyline || says_more).then_some(OutputFormat::Jsonl);
     let format = job.output.to.or(implied).or(usual);
+    if let Target::File(file) = &mut target {
+        file.has_plain_rows = format.is_none_or(|format| format == OutputFormat::Rows);
+    }
     let is_why = command == Command::Why;
     let refusal = match format {
         _ if is_why && changes => {

@@ -3,9 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::doubts::evidence::Rules;
+use crate::doubts::times::TimeRules;
 use crate::kernel::plan::Plan;
 use crate::model::{Clock, Error, Tick};
+use crate::query::schema::Schema;
 use crate::runtime::control::Control;
+
+const ACCOUNTING_STEP: usize = 1 << 16;
 
 /// What every operator of one job knows.
 pub struct Context {
@@ -21,8 +26,7 @@ pub struct Context {
     pub tracks_changes: bool,
     /// Whether the writer keeps the result, and so must be told a checkpoint's.
     pub writer_keeps_result: bool,
-    /// Whether it must also be told of an entity's new values, where its groups stay the same.
-    pub refreshes_groups: bool,
+
     /// Whether the last result is wanted whole.
     pub emits_final: bool,
     /// Whether a program may ask for the result, and so after the end too.
@@ -39,9 +43,11 @@ pub struct Context {
     pub previews: bool,
     pub keeps_rejects: bool,
     pub keeps_late: bool,
-    /// How far a row may be ahead of the newest time before it.
-    pub max_lead: Option<Tick>,
-    pub skips_bad_rows: bool,
+    pub time_rules: TimeRules,
+    /// Whether it is told when rows come behind the watermark. A last result is the same either way.
+    pub counts_late: bool,
+    /// After how much silence the watermark goes on with the machine's clock.
+    pub patience: Tick,
     pub checkpoint_every: Option<Duration>,
     pub control: Arc<Control>,
 }
@@ -57,7 +63,7 @@ impl Context {
             partitioned: false,
             tracks_changes: true,
             writer_keeps_result: false,
-            refreshes_groups: false,
+
             emits_final: false,
             is_asked: false,
             has_latest_by: false,
@@ -67,11 +73,16 @@ impl Context {
             previews: false,
             keeps_rejects: false,
             keeps_late: false,
-            max_lead: None,
-            skips_bad_rows: false,
+            time_rules: TimeRules::default(),
+            counts_late: false,
+            patience: 0,
             checkpoint_every: None,
             control: Arc::default(),
         }
+    }
+
+    pub fn rules<'a>(&'a self, schema: &'a Schema) -> Rules<'a> {
+        Rules { schema, clock: &self.clock, times: self.time_rules, is_feed: !self.emits_final }
     }
 
     /// Whether a row can stop being live before all the others do.
@@ -83,5 +94,10 @@ impl Context {
     /// process holds too much.
     pub fn account(&self, reported: &mut usize, now: usize) -> Result<(), Error> {
         self.plan.limits.check_bytes(self.control.account(reported, now))
+    }
+
+    /// The same, once it has grown by a step, as every worker shares the total.
+    pub fn account_in_steps(&self, reported: &mut usize, now: usize) -> Result<(), Error> {
+        if now > *reported + ACCOUNTING_STEP { self.account(reported, now) } else { Ok(()) }
     }
 }

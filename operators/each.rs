@@ -3,27 +3,38 @@
 use std::sync::Arc;
 
 use timely::dataflow::StreamVec;
-use timely::dataflow::operators::vec::Map;
 
-use super::messages::Round;
-use crate::model::{Event, each_key};
-use crate::query::schema::Schema;
+use super::context::Context;
+use super::messages::{Barrier, Outcome, Round};
+use super::rounds::at_barriers;
+use crate::model::{Event, Ranked, each_key};
+use timely::dataflow::channels::pact::Pipeline;
 
 /// Gives a copy of each event to every key and entity of its row. The filters have taken a list of
 /// keys as one key, which is sound, since a row then only loses to rows that share all its keys.
 pub fn each<'scope>(
     events: StreamVec<'scope, Round, Event>,
-    schema: &Arc<Schema>,
-) -> StreamVec<'scope, Round, Event> {
-    let (of_keys, of_entities) = schema.has_each();
-    if !of_keys && !of_entities {
-        return events;
-    }
-    events.flat_map(move |Event { row, kind }: Event| {
-        let copies = places(row.key(), row.id(), (of_keys, of_entities));
-        copies
-            .map(|(key, id, position)| kind.of(Arc::new(row.renamed(key, id, row.n + position))))
-            .collect::<Vec<_>>()
+    barriers: StreamVec<'scope, Round, Barrier>,
+    has_each: (bool, bool),
+    context: &Arc<Context>,
+) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
+    let context = context.clone();
+    at_barriers("Each", (events, Pipeline), barriers, move |arrivals, _, events, outcomes| {
+        // The copies count until they are sent on. One row may have millions.
+        let (mut bytes, mut accounted) = (0, 0);
+        let copied = arrivals.into_iter().flatten().try_for_each(|Event { row, kind }: Event| {
+            places(row.key(), row.id(), has_each).try_for_each(|(key, id, position)| {
+                let copy = Arc::new(row.renamed(key, id, row.n + position));
+                bytes += size_of::<Event>() + copy.size();
+                events.push(kind.of(copy));
+                context.account_in_steps(&mut accounted, bytes)
+            })
+        });
+        if let Err(error) = copied.and(context.account(&mut accounted, 0)) {
+            events.clear();
+            outcomes.push(Outcome::Failed(error));
+        }
+        true
     })
 }
 

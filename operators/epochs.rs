@@ -12,6 +12,7 @@ use super::messages::{Barrier, Round, RoundSummary, SourceMessage};
 use super::rounds::{Rounds, VecOutput};
 use super::sequencer::Sequencer;
 use crate::checkpoint::state::Progress;
+use crate::query::schema::Schema;
 
 /// Runs the one [`Sequencer`], on worker 0. Returns its barriers on every worker, and its summaries there.
 ///
@@ -19,16 +20,16 @@ use crate::checkpoint::state::Progress;
 /// worker parsed which.
 pub fn epochs<'scope>(
     summaries: StreamVec<'scope, Round, SourceMessage>,
-    context: &Arc<Context>,
+    (schema, context): (&Arc<Schema>, &Arc<Context>),
     resumed: Option<Progress>,
 ) -> (StreamVec<'scope, Round, Barrier>, StreamVec<'scope, Round, RoundSummary>) {
     let mut builder = OperatorBuilder::new("Epochs".to_owned(), summaries.scope());
     let mut input = builder.new_input(summaries, Exchange::new(|_| 0));
-    let ((barrier_output, barriers), (minutes_output, summary)) =
+    let ((barrier_output, barriers), (summary_output, summary)) =
         (builder.new_output(), builder.new_output());
-    let (mut barrier_output, mut minutes_output) =
-        (VecOutput::from(barrier_output), VecOutput::from(minutes_output));
-    let mut sequencer = Some(Sequencer::new(context.clone(), resumed));
+    let (mut barrier_output, mut summary_output) =
+        (VecOutput::from(barrier_output), VecOutput::from(summary_output));
+    let mut sequencer = Some(Sequencer::new(schema.clone(), context.clone(), resumed));
     let mut rounds = Rounds::<Round, Vec<SourceMessage>>::new(2);
     builder.build(move |_| {
         move |frontiers| {
@@ -40,7 +41,7 @@ pub fn epochs<'scope>(
                         .activate()
                         .session(&capabilities[0].delayed(&time))
                         .give(barrier);
-                    minutes_output
+                    summary_output
                         .activate()
                         .session(&capabilities[1].delayed(&time))
                         .give(summary);

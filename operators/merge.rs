@@ -23,14 +23,12 @@ use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::plan::{Filter, Goal};
 use crate::model::{
-    Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, RowChange, Score, Tick,
+    Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, Score, Tick,
 };
 use crate::runtime::wire::route;
 
 /// After this many changes the writer gets a turn, so that they do not pile up.
 const CHANGES_PER_TURN: usize = 50_000;
-
-const ACCOUNTING_STEP: usize = 1 << 16;
 
 /// Previews may take one part in this many of a worker's time.
 const PREVIEW_SHARE: u32 = 20;
@@ -224,18 +222,7 @@ impl<R: Ranked> Merger<R> {
                     let state = self.keys.update(row.key()).and_then(KeyState::incremental);
                     state.into_iter().for_each(|state| state.remove_point(&scores));
                 }
-                _ if row.expires() > tick => {
-                    if self.context.refreshes_groups {
-                        let changes = vec![Change::Row(RowChange::shown(&row, 1))];
-                        outcomes.push(Outcome::Reported(Report {
-                            extra,
-                            tick,
-                            key: row.key().into(),
-                            changes,
-                        }));
-                    }
-                    self.keys.insert(plan, row)
-                }
+                _ if row.expires() > tick => self.keys.insert(plan, row),
                 _ => {}
             }
         }
@@ -254,10 +241,7 @@ impl<R: Ranked> Merger<R> {
                 let report = Report { extra, tick, key: key.into(), changes };
                 unsent += report.bytes();
                 outcomes.push(Outcome::Reported(report));
-                // Counted in steps, as every worker shares the total.
-                if held + unsent > self.accounted + ACCOUNTING_STEP {
-                    self.context.account(&mut self.accounted, held + unsent)?;
-                }
+                self.context.account_in_steps(&mut self.accounted, held + unsent)?;
             }
             Ok(())
         })?;

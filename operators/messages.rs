@@ -5,12 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::lead::{Leading, RowTimes};
 use crate::checkpoint::state::Progress;
-use crate::model::{
-    Counts, Error, Event, Explanation, LocalTime, Newest, Preview, Report, SharedRow, Tick,
-};
-use crate::query::units::FirstUse;
+use crate::doubts::evidence::Evidence;
+use crate::doubts::verdict::Verdict;
+use crate::model::{Counts, Error, Event, Explanation, Newest, Preview, Report, SharedRow, Tick};
 use crate::source::block::Origin;
 use crate::source::delivery::{Delivery, Request};
 use crate::source::position::Position;
@@ -25,6 +23,8 @@ pub struct SourceMessage {
     pub partition: usize,
     /// The worker that is to parse it.
     pub worker: usize,
+    /// The time of its machine, which only ever goes forwards.
+    pub at: Tick,
     pub event: SourceEvent,
 }
 
@@ -37,8 +37,8 @@ pub enum SourceEvent {
     Quiet,
     /// A split has been silent for `--idle-timeout`.
     Idle(u32),
-    /// The arrival clock has reached this time.
-    Clock(u32, Tick),
+    /// A live input has nothing to give, and has been listened to without a break since this time.
+    Listening(Tick),
     /// Nothing, except that wall-clock time has passed.
     Pulse,
     /// This signal asks the job to stop.
@@ -51,19 +51,12 @@ pub struct BlockSummary {
     /// The input, if the block is its first.
     pub opens: Option<Arc<Origin>>,
     pub split: u32,
-    pub rows: u64,
-    pub newest: Option<Newest>,
     pub position: Position,
     pub warning: Option<String>,
-    pub failure: Option<Error>,
-    /// If skipping would mend the failure: the block's bad rows, and all its rows.
-    pub skippable: Option<(u64, u64)>,
-    /// Each with its row, and the newest time before that.
-    pub first_uses: Vec<(u64, Option<Newest>, FirstUse)>,
-    /// The rows around a repeated hour, each with its place.
-    pub local_times: Vec<(usize, LocalTime, String)>,
-    /// Under `--max-lead`.
-    pub times: Option<RowTimes>,
+    pub is_live: bool,
+    /// Whether its rows are timed by their arrival.
+    pub has_arrived: bool,
+    pub evidence: Evidence,
 }
 
 /// Ends a round, and says what every worker is to do in it.
@@ -103,10 +96,8 @@ pub struct Placement {
     pub newest_before: Option<Newest>,
     /// The rows that count: all, unless the job fails at one.
     pub rows: u64,
-    /// The rows in the second pass of a repeated hour, with their times.
-    pub second_pass: Vec<(usize, Tick)>,
-    /// The rows to skip for `--max-lead`.
-    pub leading: Vec<Leading>,
+    pub verdict: Verdict,
+    pub lateness: Option<Tick>,
     /// No row can join before this tick, which is the first not yet reported.
     pub floor: Tick,
 }

@@ -11,7 +11,6 @@
 //! They run the filters, lattice union and merge that a [`Job`](crate::Job) runs. Each gives a
 //! result for every key of [`Scores::by`](crate::Scores::by), and spreads the keys over the workers.
 
-mod block_checks;
 mod candidates;
 pub(crate) mod combine;
 pub(crate) mod context;
@@ -20,7 +19,7 @@ pub(crate) mod epochs;
 mod items;
 pub(crate) mod latest_by;
 pub(crate) mod lattice_union;
-mod lead;
+
 pub(crate) mod local_filter;
 pub(crate) mod members;
 pub(crate) mod merge;

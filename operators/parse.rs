@@ -8,15 +8,17 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
-use super::lead::RowTimes;
+use super::context::Context;
 use super::messages::{BlockSummary, Round, SourceEvent, SourceMessage};
 use super::rounds::{Rounds, VecOutput};
-use crate::model::{Newest, Tick};
-use crate::query::schema::Schema;
+use crate::doubts::evidence::Evidence;
+use crate::doubts::fields::check_first_record;
+use crate::doubts::unit_columns::{self, UnitColumn};
 use crate::query::scored::ScoredBatch;
-use crate::query::times::local_times;
-use crate::source::block::Origin;
+use crate::source::block::Block;
 use crate::source::delivery::Delivery;
+use crate::source::format::Decoder;
+use crate::source::layout::Layout;
 use crate::source::position::Position;
 use crate::source::settings::InputSettings;
 
@@ -24,7 +26,7 @@ use crate::source::settings::InputSettings;
 pub fn parse<'scope>(
     messages: StreamVec<'scope, Round, SourceMessage>,
     settings: &Arc<InputSettings>,
-    lists_times: bool,
+    context: &Arc<Context>,
 ) -> (StreamVec<'scope, Round, Rc<ScoredBatch>>, StreamVec<'scope, Round, SourceMessage>) {
     let mut builder = OperatorBuilder::new("Parse".to_owned(), messages.scope());
     let activator = messages.scope().activator_for(builder.operator_info().address);
@@ -34,7 +36,7 @@ pub fn parse<'scope>(
         (builder.new_output(), builder.new_output());
     let (mut batch_output, mut digest_output) =
         (VecOutput::from(batch_output), VecOutput::from(digest_output));
-    let (settings, mut decoders) = (settings.clone(), HashMap::default());
+    let (settings, context, mut readers) = (settings.clone(), context.clone(), HashMap::default());
     let mut rounds = Rounds::<Round, Vec<SourceMessage>>::new(2);
     builder.build(move |_| {
         move |_| {
@@ -45,17 +47,12 @@ pub fn parse<'scope>(
                     message.event = match std::mem::replace(&mut message.event, SourceEvent::Pulse)
                     {
                         SourceEvent::Read(Delivery::Records(block, position)) => {
-                            let format = block.origin.layout.format();
-                            let decoder = decoders
+                            let layout = &block.origin.layout;
+                            let reader = readers
                                 .entry(block.origin.layout_id)
-                                .or_insert_with(|| format.decoder(&settings));
-                            let (opens, split) =
-                                (block.opens.then(|| block.origin.clone()), block.split);
-                            let mut scored =
-                                ScoredBatch::new(&settings.schema, block.decode(decoder));
-                            let mut summary =
-                                summarize(&settings.schema, &mut scored, (opens, split, position));
-                            summary.times = lists_times.then(|| RowTimes::of(&scored)).flatten();
+                                .or_insert_with(|| reader(layout, &settings));
+                            let (scored, summary) =
+                                read(block, position, reader, &settings, &context);
                             batches.push(Rc::new(scored));
                             SourceEvent::Rows(Box::new(summary))
                         }
@@ -75,42 +72,31 @@ pub fn parse<'scope>(
     (batches, summaries)
 }
 
-fn summarize(
-    schema: &Schema,
-    scored: &mut ScoredBatch,
-    (opens, split, position): (Option<Arc<Origin>>, u32, Position),
-) -> BlockSummary {
-    let first_uses = std::mem::take(&mut scored.first_uses).into_iter();
-    let place = |row| scored.batch.cells.place(row).to_string();
-    BlockSummary {
-        opens,
-        split,
-        position,
-        rows: scored.len() as u64,
-        newest: newest(scored, scored.len()),
-        skippable: scored.skippable,
-        first_uses: first_uses
-            .map(|(row, first)| (row as u64, newest(scored, row), first))
-            .collect(),
-        local_times: local_times(schema, &scored.batch, &scored.times)
-            .into_iter()
-            .map(|(row, time)| (row, time, place(row)))
-            .collect(),
-        times: None,
-        warning: scored.batch.warning.take(),
-        failure: scored.batch.failure.take(),
-    }
+/// A decoder for the job's fields and the layout's columns of units, and those.
+fn reader(layout: &Layout, settings: &InputSettings) -> (Decoder, Vec<UnitColumn>) {
+    let (schema, units) = unit_columns::reading(layout.format().names(), &settings.schema);
+    let settings = InputSettings { schema: Arc::new(schema), ..settings.clone() };
+    (layout.format().decoder(&Arc::new(settings)), units)
 }
 
-/// The newest time among the first `rows`.
-fn newest(scored: &ScoredBatch, rows: usize) -> Option<Newest> {
-    let times =
-        scored.times.iter().take(rows).enumerate().filter_map(|(row, time)| Some(((*time)?, row)));
-    let (time, row, before) =
-        times.map(|(time, row)| (time, row, None)).reduce(|newest, (time, row, _)| {
-            if time > newest.0 { (time, row, Some(newest.0)) } else { newest }
-        })?;
-    // Rows that arrive together are complete, so the arrival clock is just past them.
-    let time = time + Tick::from(scored.batch.arrival.is_some());
-    Some(Newest { time, before, place: scored.batch.cells.place(row).to_string() })
+fn read(
+    block: Block,
+    position: Position,
+    (decoder, units): &(Decoder, Vec<UnitColumn>),
+    settings: &InputSettings,
+    context: &Context,
+) -> (ScoredBatch, BlockSummary) {
+    let (schema, origin, has_arrived) =
+        (&settings.schema, block.origin.clone(), block.arrival.is_some());
+    let Block { opens, split, is_surveyed, .. } = block;
+    let mut batch = block.decode(decoder);
+    batch.counts.present.truncate(schema.fields.len());
+    let mut scored = ScoredBatch::new(schema, batch);
+    let mut evidence = Evidence::of(&mut scored, context.rules(schema), units, is_surveyed);
+    let (format, is_live) = (origin.layout.format(), origin.live);
+    if opens && is_live && format.columns().is_none() && !settings.missing_columns {
+        evidence.opening_fault = check_first_record(format.names(), schema, &scored).err();
+    }
+    let (opens, warning) = (opens.then_some(origin), scored.batch.warning.take());
+    (scored, BlockSummary { opens, split, position, warning, is_live, has_arrived, evidence })
 }

@@ -20,8 +20,11 @@ use crate::query::entities::{Entities, Totals};
 use crate::query::schema::Schema;
 use crate::runtime::wire::route;
 
-/// What an entity holds for each aggregate, beyond its rows.
-const AGGREGATE_BYTES: usize = 200;
+/// What the tables hold for an entity and for each of its aggregates, beyond its rows.
+const ENTITY_BYTES: usize = 600;
+const AGGREGATE_BYTES: usize = 120;
+/// The fewest changed entities worth a sweep for those that have gone.
+const MIN_SWEEP: usize = 1024;
 
 /// Turns the events of partials into those of entities, on the worker of each entity.
 pub fn per<'scope>(
@@ -40,6 +43,7 @@ pub fn per<'scope>(
         live: BTreeMap::new(),
         pending: Pending::new(),
         changed: Vec::new(),
+        sweep_at: MIN_SWEEP,
         gone: BTreeMap::new(),
         reported: EARLIEST,
         window: OpenWindow::default(),
@@ -81,6 +85,7 @@ struct Aggregator {
     live: BTreeMap<(Tick, u64, u32), SharedRow>,
     pending: Pending<SharedRow>,
     changed: Vec<u32>,
+    sweep_at: usize,
     /// For `why`: by key, the entity asked about, as of the last of its rows to leave.
     gone: BTreeMap<Vec<u8>, SharedRow>,
     reported: Tick,
@@ -118,7 +123,7 @@ impl Aggregator {
                     .next_report(state.reported, [state.pending.next_tick(), state.next_expiry()])
             };
             while let Some(tick) = next(self).filter(|&tick| tick <= barrier.closed) {
-                self.advance(tick);
+                self.advance(tick)?;
                 self.publish(tick, EventKind::Joins, events)?;
                 self.reported = tick;
             }
@@ -126,15 +131,18 @@ impl Aggregator {
         while let Some(end) =
             self.window.next_complete(&context.clock, self.pending.next_tick(), barrier)
         {
-            self.advance(end - 1);
+            self.advance(end - 1)?;
             self.publish(barrier.due().min(end - 1), EventKind::Joins, events)?;
             (self.table, self.live, self.bytes) = Default::default();
         }
         if barrier.flush.is_some() || !context.tracks_changes {
-            self.advance(barrier.due());
+            self.advance(barrier.due())?;
         }
         if context.tracks_changes || barrier.finish || barrier.preview || barrier.gives_result {
             self.publish(barrier.due(), EventKind::Joins, events)?;
+        }
+        if self.changed.len() >= self.sweep_at {
+            self.sweep();
         }
         self.reported = barrier.closed;
         let watched = |row: &SharedRow| EventKind::Watched(RowStatus::Ranked, None).of(row.clone());
@@ -169,7 +177,7 @@ impl Aggregator {
     }
 
     /// Takes in, in order, all that happens up to `tick`.
-    fn advance(&mut self, tick: Tick) {
+    fn advance(&mut self, tick: Tick) -> Result<(), Error> {
         while let Some((event, ())) = self.pending.pop(tick) {
             self.expire(event.tick());
             let row = event.row;
@@ -183,8 +191,31 @@ impl Aggregator {
                 _ if row.expires > tick || self.is_watched(row.id()) => self.join(row),
                 _ => {}
             }
+            self.account()?;
         }
         self.expire(tick);
+        Ok(())
+    }
+
+    fn account(&mut self) -> Result<(), Error> {
+        self.context.account_in_steps(&mut self.accounted, self.bytes + self.pending.bytes())
+    }
+
+    fn entity_bytes(entities: &Entities) -> usize {
+        ENTITY_BYTES + AGGREGATE_BYTES * entities.aggregates.len()
+    }
+
+    /// Forgets the entities that have come and gone since the last report.
+    fn sweep(&mut self) {
+        self.changed.retain(|&slot| {
+            let entity = self.table.value(slot);
+            let matters = entity.shown.is_some() || !entity.numbers.is_empty();
+            if !matters {
+                self.bytes -= Self::entity_bytes(&self.entities) + self.table.remove(slot);
+            }
+            matters
+        });
+        self.sweep_at = (self.changed.len() * 3 / 2).max(MIN_SWEEP);
     }
 
     fn expire(&mut self, now: Tick) {
@@ -196,9 +227,7 @@ impl Aggregator {
 
     fn join(&mut self, row: SharedRow) {
         let slot = self.table.slot(row.key(), row.id(), || {
-            self.bytes += AGGREGATE_BYTES * (1 + self.entities.aggregates.len())
-                + row.key().len()
-                + row.id().len();
+            self.bytes += Self::entity_bytes(&self.entities) + row.key().len() + row.id().len();
             Entity {
                 accumulators: self.entities.accumulators(self.context.rows_leave()),
                 numbers: BTreeMap::new(),
@@ -289,19 +318,21 @@ impl Aggregator {
                 }) {
                     continue;
                 }
-                let old = std::mem::replace(
-                    &mut entity.shown,
-                    new.map(|(row, status)| (Arc::new(row), status)),
-                );
+                let new = new.map(|(row, status)| (Arc::new(row), status));
+                let size = |shown: &Option<(SharedRow, _)>| {
+                    shown.as_ref().map_or(0, |(row, _)| row.size())
+                };
+                self.bytes = self.bytes + size(&new) - size(&entity.shown);
+                let old = std::mem::replace(&mut entity.shown, new);
                 events.extend(
                     old.and_then(ranked).map(|row| EventKind::Withdrawn(tick, has_expired).of(row)),
                 );
                 events.extend(entity.shown.clone().and_then(ranked).map(|row| kind.of(row)));
                 if has_expired {
-                    self.bytes -= AGGREGATE_BYTES * (1 + self.entities.aggregates.len())
-                        + self.table.remove(slot);
+                    self.bytes -= Self::entity_bytes(&self.entities) + self.table.remove(slot);
                 }
             }
+            self.account()?;
         }
         Ok(())
     }

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::block_checks::{check_lead, check_values, follow_local_times, unclear_pass};
 use super::context::Context;
 use super::messages::{
     Barrier, BlockSummary, End, Placement, RoundSummary, SourceEvent, SourceMessage,
 };
 use crate::checkpoint::state::{PartitionProgress, Progress};
-use crate::model::{EARLIEST, Newest, Passes, Tick};
+use crate::doubts::times::{Standing, unclear_pass};
+use crate::doubts::verdict::{Memory, Past};
+use crate::model::{EARLIEST, MINUTE, Newest, Passes, Tick, covering, watermark};
+use crate::query::schema::Schema;
 use crate::source::delivery::{Delivery, Request};
 
 const PREVIEW_INTERVAL: Duration = Duration::from_millis(200);
@@ -19,6 +21,7 @@ const PREVIEW_INTERVAL: Duration = Duration::from_millis(200);
 const MAX_BLOCKS_AHEAD: usize = 64;
 
 pub struct Sequencer {
+    schema: Arc<Schema>,
     context: Arc<Context>,
     progress: Progress,
     partitions: Vec<Partition>,
@@ -36,16 +39,22 @@ struct Partition {
     quiet: bool,
     /// Each split, and whether it is idle.
     splits: BTreeMap<u32, bool>,
+    /// For each split of a live input: when it last had rows, and how long it may then be silent.
+    heard: BTreeMap<u32, (Tick, Tick)>,
+    /// For each split that is silent: how far the clock has taken it past its newest time.
+    drift: BTreeMap<u32, Tick>,
     /// Its reach after each block that the slowest partition has yet to match.
     lead: VecDeque<Tick>,
 }
 
 impl Sequencer {
-    pub fn new(context: Arc<Context>, resumed: Option<Progress>) -> Sequencer {
+    pub fn new(schema: Arc<Schema>, context: Arc<Context>, resumed: Option<Progress>) -> Sequencer {
         let mut progress = resumed.unwrap_or(Progress {
             partitions: Vec::new(),
             closed: EARLIEST,
             units: Vec::new(),
+            doubts: Memory::default(),
+            tumbles_in_zone: true,
         });
         let count = progress.partitions.len().max(context.partitions);
         progress.partitions.resize(count, PartitionProgress::default());
@@ -54,10 +63,13 @@ impl Sequencer {
             quiet: false,
             splits: [(0, false)].into(),
             lead: VecDeque::new(),
+            heard: BTreeMap::new(),
+            drift: BTreeMap::new(),
         };
         let now = Instant::now();
         Sequencer {
             partitions: (0..count).map(partition).collect(),
+            schema,
             context,
             progress,
             last_checkpoint: now,
@@ -72,14 +84,18 @@ impl Sequencer {
         let (mut barrier, mut summary) = (Barrier::default(), RoundSummary::default());
         let mut is_tail = false;
         messages.sort_by_key(|message| message.partition);
-        for SourceMessage { partition: index, worker, event } in messages {
+        for SourceMessage { partition: index, worker, at, event } in messages {
             let partition = &mut self.partitions[index];
             match event {
                 SourceEvent::Rows(block) => {
-                    barrier.placements.push(self.place(index, worker, *block, &mut summary))
+                    barrier.placements.push(self.place((index, worker, at), *block, &mut summary))
                 }
                 SourceEvent::Read(Delivery::Splits(splits)) => {
                     partition.splits = splits.into_iter().map(|split| (split, false)).collect()
+                }
+                SourceEvent::Read(Delivery::Disorder(lateness)) => {
+                    tracing::debug!("a lateness of {} covers the inputs", covering(lateness));
+                    self.progress.partitions[index].lateness = Some(lateness)
                 }
                 SourceEvent::Read(Delivery::Warning(warning)) => summary.warnings.push(warning),
                 SourceEvent::Read(Delivery::Failure(error)) => {
@@ -104,10 +120,7 @@ impl Sequencer {
                 }
                 SourceEvent::Quiet => partition.quiet = true,
                 SourceEvent::Idle(split) => _ = partition.splits.insert(split, true),
-                SourceEvent::Clock(split, time) => {
-                    let place = "the arrival clock".to_owned();
-                    self.advance(index, split, Newest { time, place, before: None })
-                }
+                SourceEvent::Listening(since) => self.follow_clock(index, since, at),
                 SourceEvent::Stop(signal) => barrier.last = Some(signal),
                 SourceEvent::Read(Delivery::Records(..)) | SourceEvent::Pulse => {}
             }
@@ -174,34 +187,55 @@ impl Sequencer {
 
     fn place(
         &mut self,
-        index: usize,
-        worker: usize,
-        mut block: BlockSummary,
+        (index, worker, now): (usize, usize, Tick),
+        block: BlockSummary,
         summary: &mut RoundSummary,
     ) -> Placement {
-        let progress = &mut self.progress.partitions[index];
-        check_values(&mut block, progress.rows, &mut self.progress.units);
-        let passes = progress.passes.entry(block.split);
-        let second_pass = follow_local_times(&mut block, passes, &mut summary.warnings);
-        let newest = progress.newest.values().map(|newest| newest.time).max();
-        let leading = check_lead(&mut block, &second_pass, newest, &self.context);
+        let (lateness, floor, mut evidence) =
+            (self.lateness(index), self.progress.closed + 1, block.evidence);
+        let Progress { partitions, units, doubts, .. } = &mut self.progress;
+        let progress = &mut partitions[index];
         let newest_before = progress.newest.get(&block.split).cloned();
+        let newest = [
+            progress.newest.values().map(|newest| newest.time).max(),
+            newest_before.as_ref().map(|newest| newest.time),
+        ];
+        let past = Past {
+            partition: index,
+            rows: progress.rows,
+            standing: Standing { newest, lateness, floor, now: Some(now) },
+            units,
+            passes: progress.passes.entry(block.split).or_default(),
+        };
+        let verdict = doubts.weigh(
+            &mut evidence,
+            past,
+            self.context.rules(&self.schema),
+            &mut summary.warnings,
+        );
+        let (rows_before, rows) = (progress.rows, evidence.rows);
         let placement = Placement {
             worker,
             partition: index,
-            rows_before: progress.rows,
+            rows_before,
             newest_before,
-            floor: self.progress.closed + 1,
-            rows: block.rows,
-            second_pass,
-            leading,
+            floor,
+            rows,
+            verdict,
+            lateness,
         };
-        progress.rows += block.rows;
+        progress.rows += rows;
         progress.position = block.position;
-        block.newest.into_iter().for_each(|newest| self.advance(index, block.split, newest));
+        if let Some(newest) = evidence.newest {
+            let came = Some(now).filter(|now| block.is_live && (now - newest.time).abs() <= MINUTE);
+            self.advance(index, block.split, Newest { came, ..newest });
+            let patience = if block.has_arrived { 0 } else { self.context.patience };
+            self.partitions[index].heard.insert(block.split, (now, patience));
+            self.partitions[index].drift.remove(&block.split);
+        }
         summary.origins.extend(block.opens);
         summary.warnings.extend(block.warning);
-        summary.failure = summary.failure.take().or(block.failure);
+        summary.failure = summary.failure.take().or(evidence.failure);
         self.partitions[index].splits.insert(block.split, false);
         self.partitions[index].quiet = false;
         let reach = self.reaches(index).map(|(reach, _)| reach).min();
@@ -218,12 +252,33 @@ impl Sequencer {
         }
     }
 
-    /// How far each split of a partition has come, and whether it is idle.
+    /// Lets each split whose rows were current, and that has since been silent, go on with the clock.
+    /// It stays as far behind as its newest row was, and as it may be silent.
+    fn follow_clock(&mut self, index: usize, listening_since: Tick, now: Tick) {
+        let partition = &mut self.partitions[index];
+        for (&split, newest) in &self.progress.partitions[index].newest {
+            let (heard, patience) =
+                partition.heard.get(&split).copied().unwrap_or((EARLIEST, self.context.patience));
+            if let Some(came) = newest.came.filter(|_| now - heard.max(listening_since) >= patience)
+            {
+                partition.drift.insert(split, (now - came - patience).max(0));
+            }
+        }
+    }
+
+    fn lateness(&self, index: usize) -> Option<Tick> {
+        self.progress.partitions[index].lateness.or(self.context.clock.lateness)
+    }
+
+    /// The last tick of which each split of a partition has all rows, and whether it is idle.
     fn reaches(&self, index: usize) -> impl Iterator<Item = (Tick, bool)> {
-        let progress = &self.progress.partitions[index];
-        let newest = |split| progress.newest.get(split).map_or(EARLIEST, |newest| newest.time);
-        let timed = self.context.clock.timed;
-        let reach = move |split| if timed { newest(split) } else { progress.rows.into() };
+        let (progress, drift) = (&self.progress.partitions[index], &self.partitions[index].drift);
+        let newest =
+            |split| Some(progress.newest.get(split)?.time + drift.get(split).unwrap_or(&0));
+        let (timed, lateness) = (self.context.clock.timed, self.lateness(index));
+        let reach = move |split| {
+            if timed { watermark(newest(split), lateness) - 1 } else { progress.rows.into() }
+        };
         self.partitions[index].splits.iter().map(move |(split, &idle)| (reach(split), idle))
     }
 
@@ -234,14 +289,17 @@ impl Sequencer {
         let reaches = || open().flat_map(|index| self.reaches(index));
         let slowest = reaches().filter(|&(_, idle)| !idle).map(|(reach, _)| reach).min();
         if let Some(reach) = slowest.or_else(|| reaches().map(|(reach, _)| reach).max()) {
-            let closed = if clock.timed { clock.watermark(Some(reach)) - 1 } else { reach };
             self.progress.closed =
-                self.progress.closed.max(closed.min(clock.until.unwrap_or(Tick::MAX)));
+                self.progress.closed.max(reach.min(clock.until.unwrap_or(Tick::MAX)));
             for (index, partition) in self.partitions.iter_mut().enumerate() {
                 while partition.lead.pop_front_if(|ahead| *ahead <= reach).is_some() {}
                 barrier.held.extend((partition.lead.len() > MAX_BLOCKS_AHEAD).then_some(index));
             }
         }
+        let sentinel = self.progress.doubts.sentinel(&self.schema);
+        let shows_sentinel = sentinel.as_ref().is_some_and(|&(due, _)| due <= self.progress.closed);
+        self.progress.closed =
+            self.progress.closed.min(sentinel.as_ref().map_or(Tick::MAX, |(due, _)| due - 1));
         barrier.closed = self.progress.closed;
         summary.watermark =
             (clock.timed && barrier.closed > EARLIEST).then_some(barrier.closed + 1);
@@ -256,6 +314,15 @@ impl Sequencer {
                 partition.flushed = partition.rows;
             }
             self.unsaved = true;
+        }
+        let is_final = self.context.emits_final;
+        let shows_all = barrier.gives_result
+            || barrier.flush.is_some() && !is_final
+            || barrier.last.is_some_and(|signal| signal == 0 || is_final);
+        if let Some((_, error)) = sentinel.filter(|_| shows_sentinel || shows_all) {
+            // A report that was due comes before a later bad row.
+            summary.failure = summary.failure.take().filter(|_| !shows_sentinel).or(Some(error));
+            (barrier.last, barrier.flush, barrier.gives_result) = (Some(0), None, false);
         }
     }
 

@@ -4,10 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::kernel::gskyline::enumerate::visit_groups;
-use crate::kernel::plan::Goal;
 use crate::model::{Change, Error, GroupChange, GroupScore, Report, RowChange, SharedRow};
 use crate::sink::describe::Describer;
-use crate::sink::shortlist::shortlist;
+use crate::sink::shortlist::{SortKey, shortlist, sort_keys};
 
 /// What the tables hold for a row or a member of a group.
 const ENTRY_BYTES: usize = 120;
@@ -25,8 +24,8 @@ type GroupOrder = (Reverse<Option<GroupScore>>, Vec<u64>);
 
 #[derive(Default)]
 struct KeyResult {
-    /// By layer and number.
-    rows: BTreeMap<(u32, u64), RowChange<SharedRow>>,
+    /// In the order of `--sort`, or else by layer; then by number.
+    rows: BTreeMap<(Option<SortKey>, u32, u64), RowChange<SharedRow>>,
     /// The score of each.
     groups: BTreeMap<GroupOrder, Option<GroupScore>>,
     /// Each row of those, and how many it is in.
@@ -47,8 +46,7 @@ impl Snapshots {
             let mut result = self.results.remove(key).unwrap_or_default();
             self.entries -= result.entries();
             for enters in [false, true] {
-                changes()
-                    .try_for_each(|change| result.apply(change, enters, describer.settings.goal))?;
+                changes().try_for_each(|change| result.apply(change, enters, describer))?;
             }
             self.entries += result.entries();
             let (before, now) =
@@ -81,16 +79,24 @@ impl KeyResult {
     }
 
     /// Takes in a change if it `enters`, or else if it leaves.
-    fn apply(&mut self, change: &Change<SharedRow>, enters: bool, goal: Goal) -> Result<(), Error> {
+    fn apply(
+        &mut self,
+        change: &Change<SharedRow>,
+        enters: bool,
+        describer: &Describer,
+    ) -> Result<(), Error> {
+        let (goal, picks) = (describer.settings.goal, describer.settings.shortlist.pick.is_some());
         match change {
-            Change::Row(change) if matches!(goal, Goal::Groups { .. }) => {
-                self.members.entry(change.row.n).and_modify(|(row, _)| *row = change.row.clone());
-            }
             Change::Row(change) if change.enters != enters => {}
-            Change::Row(change) if enters => {
-                _ = self.rows.insert((change.layer, change.row.n), change.clone())
+            Change::Row(change) => {
+                // Picks are sorted only once they are made.
+                let key = sort_keys(&[&change.row], describer).pop().filter(|_| !picks);
+                let layer = if key.is_some() { 0 } else { change.layer };
+                match enters {
+                    true => self.rows.insert((key, layer, change.row.n), change.clone()),
+                    false => self.rows.remove(&(key, layer, change.row.n)),
+                };
             }
-            Change::Row(change) => _ = self.rows.remove(&(change.layer, change.row.n)),
             Change::Count(count) => self.count = Some(count.clone()).filter(|count| count != "0"),
             Change::Groups(groups) if groups.enters != enters => {}
             Change::AllGroups(_) if !enters => {}
@@ -117,9 +123,13 @@ impl KeyResult {
     }
 
     fn lines(&self, describer: &Describer) -> Vec<Change<SharedRow>> {
-        let rows = shortlist(&self.rows.values().collect::<Vec<_>>(), describer);
-        let groups =
-            self.groups.iter().take(describer.settings.shortlist.limit.unwrap_or(usize::MAX));
+        let wanted = &describer.settings.shortlist;
+        let limit = wanted.limit.unwrap_or(usize::MAX);
+        let rows = match wanted.pick {
+            Some(_) => shortlist(&self.rows.values().collect::<Vec<_>>(), describer),
+            None => self.rows.values().take(limit).cloned().collect(),
+        };
+        let groups = self.groups.iter().take(limit);
         let group = |((_, numbers), score): (&GroupOrder, &Option<GroupScore>)| {
             let rows = numbers.iter().map(|n| self.members[n].0.clone()).collect();
             let (k, scores) = (numbers.len(), score.iter().copied().collect());
@@ -141,11 +151,19 @@ impl KeyResult {
 
 /// Whether both would be written alike. A group shows its members' values only if they are selected.
 fn is_same(a: &Change<SharedRow>, b: &Change<SharedRow>, describer: &Describer) -> bool {
+    let json = |row: &SharedRow| {
+        let mut json = Vec::new();
+        describer.write_json(row, &mut json);
+        json
+    };
+    let same_values = |a: &SharedRow, b: &SharedRow| {
+        a.texts == b.texts || describer.selects() && json(a) == json(b)
+    };
     let same_rows = |a: &[SharedRow], b: &[SharedRow], with_values: bool| {
         a.len() == b.len()
-            && a.iter().zip(b).all(|(a, b)| {
-                (a.n, a.id()) == (b.n, b.id()) && (!with_values || a.texts == b.texts)
-            })
+            && a.iter()
+                .zip(b)
+                .all(|(a, b)| (a.n, a.id()) == (b.n, b.id()) && (!with_values || same_values(a, b)))
     };
     match (a, b) {
         (Change::Row(a), Change::Row(b)) => {
@@ -164,7 +182,7 @@ fn is_same(a: &Change<SharedRow>, b: &Change<SharedRow>, describer: &Describer) 
             };
             a.scores == b.scores
                 && same_rows(&a.rows, &b.rows, describer.selects())
-                && (same_rows(&a.rows, &b.rows, true) || aggregate(&a.rows) == aggregate(&b.rows))
+                && aggregate(&a.rows) == aggregate(&b.rows)
         }
         (Change::Count(a), Change::Count(b)) => a == b,
         _ => false,

@@ -12,10 +12,11 @@ use super::candidates::Candidates;
 use super::context::Context;
 use super::messages::{Barrier, Outcome, Placement, Reject, Round};
 use super::rounds::at_barriers;
+use crate::doubts::verdict::Verdict;
 use crate::kernel::plan::Plan;
 use crate::model::{
     Counts, EARLIEST, Lateness, NEVER, Newest, PARTITION_SHIFT, RowStatus, ScoreTable, SharedRow,
-    Tick,
+    Tick, watermark,
 };
 use crate::query::scored::ScoredBatch;
 
@@ -37,11 +38,7 @@ pub fn watermarks<'scope>(
             for (mut scored, placement) in batches.into_iter().flatten().zip(placements) {
                 // Only this operator has the batch so far.
                 if let Some(scored) = Rc::get_mut(&mut scored) {
-                    placement
-                        .second_pass
-                        .iter()
-                        .for_each(|&(row, time)| scored.times[row] = Some(time));
-                    placement.leading.iter().for_each(|leading| leading.skip(scored));
+                    amend(scored, &placement.verdict);
                     if scored.batch.counts.retractions > 0 {
                         time_tombstones(scored, placement);
                     }
@@ -76,8 +73,11 @@ pub fn watermarks<'scope>(
                 if batch.context.clock.timed {
                     batch.follow_watermark(placement, &mut counts, &mut dropped);
                 }
-                let is_whole =
-                    counts.filtered + counts.expired_on_arrival == 0 && counts.skipped.is_empty();
+                let is_whole = counts.filtered + counts.repeats + counts.expired_on_arrival == 0
+                    && counts.skipped.is_empty();
+                if !batch.context.counts_late {
+                    (counts.late, counts.expired_on_arrival, counts.latest) = (0, 0, None);
+                }
                 batch.is_uniform =
                     is_whole && !batch.scored.is_keyed() && batch.context.clock.until.is_none();
                 timed.push(Rc::new(batch));
@@ -90,6 +90,18 @@ pub fn watermarks<'scope>(
             true
         },
     )
+}
+
+fn amend(scored: &mut ScoredBatch, verdict: &Verdict) {
+    verdict.second_pass.iter().for_each(|&(row, time)| scored.times[row] = Some(time));
+    verdict.repeats.iter().for_each(|&row| scored.withdraw(row, None));
+    let first_bad = scored.batch.bad_rows.first().map(|bad| bad.row);
+    verdict.refused.iter().for_each(|refusal| scored.withdraw(refusal.row, Some(refusal.cause)));
+    if let Some(first) =
+        verdict.refused.first().filter(|first| first_bad.is_none_or(|bad| first.row < bad))
+    {
+        scored.batch.counts.first_bad = Some(first.error.to_string());
+    }
 }
 
 /// A tombstone without a time of its own takes the newest before it.
@@ -150,7 +162,8 @@ impl TimedBatch {
         let (batch, clock) = (&self.scored, &self.context.clock);
         // The newest time, and if that is in this block, its row and the newest time before.
         let mut newest = (placement.newest_before.as_ref().map(|newest| newest.time), None);
-        let mut watermark = clock.watermark(newest.0).max(placement.floor);
+        let trailing = |newest| watermark(newest, placement.lateness);
+        let mut watermark = trailing(newest.0).max(placement.floor);
         if batch.times.first() >= Some(&Some(watermark)) && batch.times.is_sorted() {
             return;
         }
@@ -180,19 +193,17 @@ impl TimedBatch {
             }
             if Some(time) > newest.0 {
                 newest = (Some(time), Some((row, newest.0)));
-                watermark = watermark.max(clock.watermark(newest.0));
+                watermark = watermark.max(trailing(newest.0));
             }
         }
         counts.latest = worst.and_then(|(lag, newest)| {
             let newest = match newest {
-                (time, _) if clock.watermark(time) < placement.floor => Newest {
-                    time: placement.floor,
-                    before: None,
-                    place: "another partition, while this one was left out by --idle-timeout"
-                        .to_owned(),
-                },
+                (time, _) if trailing(time) < placement.floor => {
+                    let place = "the clock or another partition, while this input was silent";
+                    Newest::new(placement.floor, place.to_owned(), None)
+                }
                 (Some(time), Some((row, before))) => {
-                    Newest { time, before, place: batch.batch.cells.place(row).to_string() }
+                    Newest::new(time, batch.batch.cells.place(row).to_string(), before)
                 }
                 _ => placement.newest_before.clone()?,
             };
@@ -258,7 +269,8 @@ impl Candidates for TimedBatch {
     fn takes_part(&self, row: usize) -> bool {
         let ((joins, expires), status) = (self.life(row), self.scored.statuses[row]);
         // A filtered row still replaces its predecessor.
-        let replaces = self.context.has_latest_by && status != RowStatus::Bad;
+        let replaces =
+            self.context.has_latest_by && !matches!(status, RowStatus::Bad | RowStatus::Repeated);
         let is_ever_live =
             joins < expires && self.context.clock.until.is_none_or(|until| joins <= until);
         is_ever_live && (status == RowStatus::Ranked || replaces)

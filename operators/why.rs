@@ -29,6 +29,7 @@ pub fn watch<'scope>(
     let may_be_number = wanted.starts_with(|first: char| first.is_ascii_digit());
     batches.flat_map(move |batch| {
         let is_wanted = |&row: &usize| match batch.scored.id(row) {
+            _ if batch.scored.statuses[row] == RowStatus::Repeated => false,
             [] => may_be_number && row_label(batch.n(row), partitioned) == wanted,
             id => id == wanted.as_bytes() || id[0] == COMPOSITE_MARK && display(id) == wanted,
         };

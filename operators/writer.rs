@@ -141,11 +141,7 @@ impl Writer {
     fn report(&mut self, parts: &mut [Report], at: String, context: &Context) -> Result<(), Halt> {
         let tick = parts[0].tick;
         self.write_held(tick - 1, context)?;
-        let is_refresh =
-            |entry: &Entry| context.refreshes_groups && matches!(entry.body, Body::Row(_));
-        each_change(parts, &at, |entry| {
-            if is_refresh(&entry) { Ok(()) } else { self.sink.change(&entry) }
-        })?;
+        each_change(parts, &at, |entry| self.sink.change(&entry))?;
         if let Some(members) = &mut self.members {
             members.apply(parts, self.sink.describer())?;
             return members.write(tick, &at, &mut self.sink);

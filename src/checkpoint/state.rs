@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::doubts::verdict::Memory;
 use crate::model::{Event, Newest, Passes, Tick};
 use crate::query::units::FirstUse;
 use crate::sink::output::SinkState;
@@ -38,6 +39,11 @@ pub struct Progress {
     /// The units that the fields have had.
     #[serde(default)]
     pub units: Vec<FirstUse>,
+    #[serde(default)]
+    pub doubts: Memory,
+    /// Whether tumbling windows of less than days follow the zone's clock. A job goes on as it began.
+    #[serde(default)]
+    pub tumbles_in_zone: bool,
 }
 
 /// How far one process has read.
@@ -52,4 +58,7 @@ pub struct PartitionProgress {
     /// The last local times in each split.
     #[serde(default)]
     pub passes: BTreeMap<u32, Passes>,
+    /// The lateness that covered its inputs when the job began, if that was learned.
+    #[serde(default)]
+    pub lateness: Option<Tick>,
 }

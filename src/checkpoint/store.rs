@@ -14,6 +14,7 @@ use super::v1;
 use super::v2::{Records, write_records};
 use crate::model::{Error, ErrorKind};
 use crate::query::schema::Schema;
+use crate::sink::file::{private, sync_entry};
 use crate::source::layout::Layout;
 use crate::source::settings::InputSettings;
 
@@ -41,10 +42,8 @@ impl Store {
     pub fn open(directory: &Path) -> Result<Store, Error> {
         let name = directory.display();
         let cannot = |error| Error::io(format!("cannot use {name} for checkpoints: {error}"));
-        fs::create_dir_all(directory).map_err(cannot)?;
-        let lock =
-            File::options().create(true).write(true).truncate(false).open(directory.join("lock"));
-        let lock = lock.map_err(cannot)?;
+        create_private(directory).map_err(cannot)?;
+        let lock = private().open(directory.join("lock")).map_err(cannot)?;
         match lock.try_lock() {
             Ok(()) => Ok(Store { directory: directory.to_owned(), _lock: lock }),
             Err(TryLockError::WouldBlock) => Err(refusal(format!(
@@ -111,7 +110,9 @@ impl CheckpointWriter {
     pub fn save(&self, checkpoint: Checkpoint) -> Result<(), Error> {
         let draft = self.directory.join("checkpoint.new");
         let write = || -> io::Result<()> {
-            let mut file = File::create(&draft)?;
+            // One that a crash has left may be open to others.
+            let _ = fs::remove_file(&draft);
+            let mut file = private().open(&draft)?;
             file.seek(SeekFrom::Start(PREFIX_BYTES as u64))?;
             let mut body = BufWriter::with_capacity(1 << 16, Checksummed::new(&file));
             write_records(checkpoint, &self.schema, &mut body)?;
@@ -120,13 +121,25 @@ impl CheckpointWriter {
             file.write_all(&[MAGIC, &VERSION.to_le_bytes(), &checksum.to_le_bytes()].concat())?;
             file.sync_all()?;
             fs::rename(&draft, self.directory.join("checkpoint"))?;
-            if cfg!(unix) { File::open(&self.directory)?.sync_all() } else { Ok(()) }
+            sync_entry(&draft)
         };
         write().map_err(|error| {
             let _ = fs::remove_file(&draft);
             Error::io(format!("cannot write a checkpoint in {}: {error}; the last one is intact, so mend that and run the same command", self.directory.display()))
         })
     }
+}
+
+/// Makes a directory for its owner alone, and any above it, so that they outlast a power cut.
+fn create_private(directory: &Path) -> io::Result<()> {
+    let is_new = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
+    let new: Vec<&Path> = directory.ancestors().take_while(is_new).collect();
+    directory.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(directory)?;
+    new.into_iter().try_for_each(sync_entry)
 }
 
 /// The start of a checkpoint, the checksum of the rest, and a reader of the rest.

@@ -147,7 +147,13 @@ pub fn migrate(body: &[u8], schema: &Schema) -> Option<Records> {
         late: Written::default(),
         late_layout: None,
         job: old.job,
-        progress: Progress { partitions, closed: old.closed, units: Vec::new() },
+        progress: Progress {
+            partitions,
+            closed: old.closed,
+            units: Vec::new(),
+            doubts: Default::default(),
+            tumbles_in_zone: false,
+        },
         layouts: layouts.into_iter().map(InputLayout::migrate).collect(),
         absent_fields: absent.map(|(field, _)| field.name.clone()).collect(),
         counts: old.tally.migrate()?,
@@ -160,18 +166,23 @@ pub fn migrate(body: &[u8], schema: &Schema) -> Option<Records> {
 }
 
 fn newest((time, place): (i128, String)) -> Newest {
-    Newest { time, place, before: None }
+    Newest::new(time, place, None)
 }
 
 impl Partition {
     fn migrate(self) -> PartitionProgress {
         let Partition { rows, flushed, bytes, checksum, offsets, .. } = self;
         let followed = self.followed.map(|(inode, layout)| {
-            Box::new(Followed { inode, inherited: layout.map(InputLayout::migrate) })
+            Box::new(Followed {
+                inode,
+                inherited: layout.map(InputLayout::migrate),
+                successors: Vec::new(),
+            })
         });
         let newest = self.newest.into_iter().map(|(split, time)| (split, newest(time))).collect();
         PartitionProgress {
             passes: Default::default(),
+            lateness: None,
             rows,
             flushed,
             position: Position { bytes, checksum, followed, offsets, ..Position::default() },
@@ -246,7 +257,6 @@ impl Tally {
             Some((cause.ok()?, rows))
         };
         let observed = |Rated { rated, missing, times, first, varied }| Observed {
-            extremes: None,
             rated,
             missing,
             times,

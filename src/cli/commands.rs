@@ -9,7 +9,7 @@ use clap::{Arg, ArgAction, ArgMatches, Args, value_parser};
 use clap_complete::Shell;
 
 use crate::jobs::job::Job;
-use crate::jobs::options::Command;
+use crate::jobs::options::{Command, QueryOptions};
 
 const TEMPLATE: &str = "{before-help}{about}\n\n{usage-heading} {usage}\n\n{all-args}{after-help}";
 
@@ -26,8 +26,11 @@ Preferences, separated by commas:
 An expression may stand for any field:
   likes / followers max             + - * / with spaces on both sides
   abs(temp - 21) min                abs sqrt ln log10 exp pow round floor least greatest
-                                    if coalesce length lower contains distance_km
+                                    if coalesce length lower contains distance_km with_unit
   count() max, avg(temp) max        with --per: count sum avg min max first last";
+
+/// The flags whose values are joined if they are given several times.
+const JOINED: [&str; 6] = ["query", "condition", "having", "by", "select", "sort"];
 
 /// The commands that run a job of their own: what each gives, and an example.
 const JOBS: [(Command, &str, &str); 4] = [
@@ -112,7 +115,11 @@ fn help_flag() -> Arg {
 /// Adds every option of a job. Those not `shown` are still parsed, to be refused with a reason.
 fn with_options(command: clap::Command, shown: impl Fn(&Arg) -> bool) -> clap::Command {
     let options = Job::augment_args(clap::Command::new(""));
-    let flags = options.get_arguments().map(|flag| flag.clone().hide(!shown(flag)));
+    let flags = options.get_arguments().map(|flag| {
+        let is_joined = JOINED.contains(&flag.get_id().as_str());
+        let flag = flag.clone().hide(!shown(flag));
+        if is_joined { flag.action(ArgAction::Append) } else { flag }
+    });
     command.args(flags).arg(help_flag())
 }
 
@@ -160,6 +167,21 @@ pub fn manual(out: &mut dyn Write) -> io::Result<()> {
     page.render_description_section(out)?;
     page.render_options_section(out)?;
     page.render_extra_section(out)
+}
+
+/// Gives `job` all the values of each flag that is joined.
+pub fn join_repeated(matches: &ArgMatches, job: &mut Job) {
+    let QueryOptions { preferences, condition, having, by, .. } = &mut job.query;
+    let options =
+        [preferences, condition, having, by, &mut job.output.select, &mut job.output.sort];
+    for (flag, option) in JOINED.into_iter().zip(options) {
+        let texts: Vec<String> = matches.get_many(flag).into_iter().flatten().cloned().collect();
+        match flag {
+            _ if texts.len() < 2 => {}
+            "condition" | "having" => *option = Some(format!("({})", texts.join(") and ("))),
+            _ => *option = Some(texts.join(", ")),
+        }
+    }
 }
 
 /// The flags that take one value and have been given several.

@@ -37,7 +37,9 @@ pub fn main_with(arguments: Vec<OsString>) -> u8 {
         Some(("man", _)) => print(commands::manual),
         _ => job(&matches).and_then(|job| run(&job, &arguments, matches.subcommand().is_none())),
     };
-    outcome.unwrap_or_else(|error| log::fail(&error))
+    let status = outcome.unwrap_or_else(|error| log::fail(&error));
+    signals::end_if_interrupted(status);
+    status
 }
 
 /// The job that a command describes: a job file or nothing, with the flags on top.
@@ -75,6 +77,7 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
             (job.inputs, job.input.generated) = (inputs, None);
         }
         job.update_from_arg_matches(matches).map_err(|error| Error::usage(error.to_string()))?;
+        commands::join_repeated(matches, &mut job);
     }
     Ok(job)
 }

@@ -18,6 +18,9 @@ pub fn watch(signal: &Arc<AtomicUsize>) -> std::io::Result<()> {
     let exits = Arc::new(AtomicBool::new(false));
     for number in [SIGINT, SIGTERM] {
         let status = i32::from(SIGNALLED) + number;
+        if number == SIGINT && can_be_killed() {
+            flag::register_conditional_default(number, exits.clone())?;
+        }
         flag::register_conditional_shutdown(number, status, exits.clone())?;
         flag::register_usize(number, signal.clone(), number as usize)?;
     }
@@ -30,4 +33,16 @@ pub fn watch(signal: &Arc<AtomicUsize>) -> std::io::Result<()> {
         exits.store(true, Ordering::SeqCst);
     });
     Ok(())
+}
+
+/// After SIGINT the process ends by that signal, since only then does a shell stop its loop.
+pub fn end_if_interrupted(status: u8) {
+    if i32::from(status) == i32::from(SIGNALLED) + SIGINT && can_be_killed() {
+        let _ = signal_hook::low_level::emulate_default_handler(SIGINT);
+    }
+}
+
+/// The first process of a container is spared the signals that it does not handle.
+fn can_be_killed() -> bool {
+    cfg!(unix) && std::process::id() != 1
 }

@@ -203,7 +203,7 @@ impl Accumulator {
         let value = match (self, reduction) {
             (Accumulator::Total(count, _), Reduction::Count) => Value::Number((*count).into()),
             (Accumulator::Total(1.., sum), Reduction::Sum) => number(sum.rounded()),
-            (Accumulator::Total(count @ 1.., sum), _) => number(sum.rounded() / *count as f64),
+            (Accumulator::Total(count @ 1.., sum), _) => number(sum.mean(*count as f64)),
             _ => self.winner(reduction).map_or(Value::Missing, |winner| Value::Text(&winner.text)),
         };
         value.write(out);

@@ -69,6 +69,19 @@ impl ExactSum {
 
     /// The nearest float; NaN if there are infinities of both signs.
     pub fn rounded(&self) -> f64 {
+        self.shifted(0)
+    }
+
+    /// The nearest float over `count`, as if floats had no greatest.
+    pub fn mean(&self, count: f64) -> f64 {
+        match self.rounded() {
+            sum if sum.is_infinite() => self.shifted(-64) / count * 2f64.powi(64),
+            sum => sum / count,
+        }
+    }
+
+    /// The float nearest to the sum times 2 to the `shift`.
+    fn shifted(&self, shift: i32) -> f64 {
         let infinite = |side: usize, value| if self.infinities[side] > 0 { value } else { 0.0 };
         let infinite = infinite(0, f64::INFINITY) + infinite(1, f64::NEG_INFINITY);
         if infinite != 0.0 {
@@ -86,7 +99,7 @@ impl ExactSum {
         let (rest, leading) = sum.digits[..=top].split_at(top.saturating_sub(2));
         let leading = leading.iter().rev().fold(0, |all: u128, &digit| all << 32 | digit as u128);
         let magnitude = (leading | u128::from(rest.iter().any(|&digit| digit != 0))) as f64;
-        let exponent = 32 * (sum.lowest + rest.len()) as i32 - BIAS;
+        let exponent = 32 * (sum.lowest + rest.len()) as i32 - BIAS + shift;
         let power = |exponent: i32| f64::from_bits(((exponent + 1023) as u64) << 52);
         let magnitude = magnitude * power(exponent / 2) * power(exponent - exponent / 2);
         if is_negative { -magnitude } else { magnitude }

@@ -23,6 +23,8 @@ pub enum RowStatus {
     Incomplete,
     /// It cannot be read.
     Bad,
+    /// It has been delivered before.
+    Repeated,
 }
 
 /// Gives typed columns of the job's fields, which it knows by position.
@@ -69,6 +71,8 @@ pub struct Batch {
     pub layout: LayoutId,
     /// Whether the rows are tweets, which have a time without `--time`.
     pub is_tweets: bool,
+    /// For tweets: where each line starts in the block, and a hash of it.
+    pub lines: Vec<(usize, u64)>,
     /// The time of every row, where rows are timed by their arrival.
     pub arrival: Option<Tick>,
     pub warning: Option<String>,

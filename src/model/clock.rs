@@ -14,8 +14,11 @@ pub const NEVER: Tick = Tick::MAX;
 /// Before every tick, with room to add to it.
 pub const EARLIEST: Tick = Tick::MIN / 2;
 
-const SECOND: Tick = 1_000_000_000;
-const DAY: Tick = 86_400 * SECOND;
+pub const SECOND: Tick = 1_000_000_000;
+pub const MINUTE: Tick = 60 * SECOND;
+pub const DAY: Tick = 1440 * MINUTE;
+/// The first Monday after the start of 1970.
+pub const MONDAY: Tick = 4 * DAY;
 
 /// A job's notion of time.
 #[derive(Clone, Debug)]
@@ -24,10 +27,12 @@ pub struct Clock {
     pub timed: bool,
     /// How long a row is live.
     pub window: Option<Tick>,
-    /// If windows do not overlap: the zone at whose midnights those of whole days start.
+    /// If windows do not overlap: the zone whose clock they follow.
     pub tumbles: Option<TimeZone>,
     /// Reports fall on multiples of this: the chunk or the slide.
     pub period: Tick,
+    /// Where periods and tumbling windows are counted from.
+    pub origin: Tick,
     /// How far the watermark trails the newest time; `None` until the input ends.
     pub lateness: Option<Tick>,
     /// The tick of the last report, where `why --at` gives one.
@@ -36,14 +41,22 @@ pub struct Clock {
 
 impl Default for Clock {
     fn default() -> Clock {
-        Clock { timed: false, window: None, tumbles: None, period: 1, lateness: None, until: None }
+        Clock {
+            timed: false,
+            window: None,
+            tumbles: None,
+            period: 1,
+            origin: 0,
+            lateness: None,
+            until: None,
+        }
     }
 }
 
 impl Clock {
     /// The first report that falls at or after `tick`.
     pub fn report_at(&self, tick: Tick) -> Tick {
-        if self.period == 1 { tick } else { tick + (-tick).rem_euclid(self.period) }
+        if self.period == 1 { tick } else { tick + (self.origin - tick).rem_euclid(self.period) }
     }
 
     /// The report after the one at `reported` at which any of `ticks` takes effect.
@@ -51,9 +64,9 @@ impl Clock {
         Some(self.report_at(ticks.into_iter().flatten().min()?.max(reported + 1)))
     }
 
-    /// The watermark when `newest` is the newest time read.
-    pub fn watermark(&self, newest: Option<Tick>) -> Tick {
-        newest.zip(self.lateness).map_or(EARLIEST, |(newest, lateness)| newest - lateness)
+    /// The first report that shows a row which joins at `tick`.
+    pub fn first_showing(&self, tick: Tick) -> Tick {
+        self.tumbling_window(tick).map_or_else(|| self.report_at(tick), |window| window.end - 1)
     }
 
     /// When a row of time `tick` stops being live.
@@ -65,27 +78,64 @@ impl Clock {
     /// The window that holds `tick`, if windows tumble.
     pub fn tumbling_window(&self, tick: Tick) -> Option<Range<Tick>> {
         let (zone, size) = self.tumbles.as_ref().zip(self.window)?;
-        let around = |tick: Tick| {
-            let start = tick - tick.rem_euclid(size);
+        let around = |local: Tick| {
+            let start = local - (local - self.origin).rem_euclid(size);
             start..start + size
         };
+        let at_offset = |offset: Offset| {
+            let shift = Tick::from(offset.seconds()) * SECOND;
+            let local = around(tick + shift);
+            local.start - shift..local.end - shift
+        };
         let in_zone = || {
+            let now = Timestamp::from_nanosecond(tick).ok()?;
+            let (offset, own) = (zone.to_offset(now), at_offset(zone.to_offset(now)));
+            // An hour that comes twice has its windows twice.
+            if size <= 60 * MINUTE {
+                let since = zone.preceding(Timestamp::from_nanosecond(tick + 1).ok()?).next();
+                let changes = [since, zone.following(now).next()];
+                let [since, until] =
+                    changes.map(|change| Some(change?.timestamp().as_nanosecond()));
+                return Some(
+                    own.start.max(since.unwrap_or(EARLIEST))..own.end.min(until.unwrap_or(NEVER)),
+                );
+            }
             let instant = |local| {
                 let civil = Offset::UTC.to_datetime(Timestamp::from_nanosecond(local).ok()?);
                 Some(zone.to_timestamp(civil).ok()?.as_nanosecond())
             };
-            let offset = zone.to_offset(Timestamp::from_nanosecond(tick).ok()?);
             let local = around(tick + Tick::from(offset.seconds()) * SECOND);
-            let window = instant(local.start)?..instant(local.end)?;
-            // Where clocks go back across midnight, the day has begun at its first.
-            if tick < window.end {
-                Some(window)
-            } else {
-                Some(window.end..instant(local.end + size)?)
+            // A bound that the clock shows twice counts the first time, and one that it skips later.
+            match instant(local.start)?..instant(local.end)? {
+                window if tick < window.start => Some(instant(local.start - size)?..window.start),
+                window if tick >= window.end => Some(window.end..instant(local.end + size)?),
+                window => Some(window),
             }
         };
-        Some((size % DAY == 0).then(in_zone).flatten().unwrap_or_else(|| around(tick)))
+        Some(match zone.to_fixed_offset() {
+            Ok(offset) => at_offset(offset),
+            Err(_) => in_zone().unwrap_or_else(|| around(tick)),
+        })
     }
+}
+
+/// The watermark when `newest` is the newest time read. Without a `lateness`, it waits for the end.
+pub fn watermark(newest: Option<Tick>, lateness: Option<Tick>) -> Tick {
+    newest.zip(lateness).map_or(EARLIEST, |(newest, lateness)| newest - lateness)
+}
+
+/// This machine's time, to the microsecond.
+pub fn wall_clock() -> Tick {
+    Tick::from(Timestamp::now().as_microsecond()) * 1000
+}
+
+/// A short duration, as a flag takes it, that is no less than `length`.
+pub fn covering(length: Tick) -> String {
+    let units = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000)];
+    let milliseconds = length.unsigned_abs().div_ceil(1_000_000);
+    let fits = |size| milliseconds >= 10 * size || milliseconds.is_multiple_of(size);
+    let (unit, size) = units.into_iter().find(|&(_, size)| fits(size)).unwrap_or(("ms", 1));
+    format!("{}{unit}", milliseconds.div_ceil(size))
 }
 
 /// A time in RFC 3339, in UTC.

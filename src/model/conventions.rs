@@ -36,6 +36,29 @@ pub enum Letters {
     Words,
 }
 
+/// What most of a field's first values are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Holds {
+    #[default]
+    Unknown,
+    Numbers,
+    /// Numbers that all spell dates, as 20260102 does.
+    DigitDates,
+    /// Numbers that would all do for years, or months such as 202601.
+    Years,
+    /// Numbers that would all do for a spreadsheet's days.
+    DayNumbers,
+    Times,
+    Words,
+}
+
+impl Holds {
+    pub fn is_numeric(self) -> bool {
+        !matches!(self, Holds::Unknown | Holds::Times | Holds::Words)
+    }
+}
+
 /// Checkpoints store this by its names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -46,4 +69,5 @@ pub struct Conventions {
     pub day_first: Option<bool>,
     /// For each of the job's fields.
     pub letters: Vec<Letters>,
+    pub holds: Vec<Holds>,
 }

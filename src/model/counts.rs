@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::clock::Tick;
 use super::problem::Cause;
 use super::score::Score;
-use super::sentinel::Extremes;
 
 /// Counts for a block, or for all so far. Checkpoints store these by name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,6 +21,12 @@ pub struct Counts {
     pub comments: u64,
     #[serde(default)]
     pub unit_lines: u64,
+    /// Nor are totals.
+    #[serde(default)]
+    pub totals: u64,
+    /// Tweets that were delivered again. They are rows, and take no part.
+    #[serde(default)]
+    pub repeats: u64,
     /// Kafka messages without a value: those passed over, and those that retracted a key. The latter
     /// also count as rows, and as filtered.
     #[serde(default)]
@@ -57,8 +62,6 @@ pub struct Observed {
     pub first_score: Option<Score>,
     /// Whether any other was rated differently.
     pub varied: bool,
-    #[serde(default)]
-    pub extremes: Option<Extremes>,
 }
 
 /// The row that lagged most behind the newest time before it.
@@ -76,6 +79,15 @@ pub struct Newest {
     /// The newest time before that row.
     #[serde(default)]
     pub before: Option<Tick>,
+    /// When it came, if that was on a live input and within a minute of the time itself.
+    #[serde(default)]
+    pub came: Option<Tick>,
+}
+
+impl Newest {
+    pub fn new(time: Tick, place: String, before: Option<Tick>) -> Newest {
+        Newest { time, place, before, came: None }
+    }
 }
 
 impl Counts {
@@ -86,6 +98,8 @@ impl Counts {
         self.titles += later.titles;
         self.comments += later.comments;
         self.unit_lines += later.unit_lines;
+        self.totals += later.totals;
+        self.repeats += later.repeats;
         self.tombstones += later.tombstones;
         self.retractions += later.retractions;
         self.filtered += later.filtered;
@@ -118,7 +132,7 @@ impl Observed {
         self.missing += later.missing;
         self.times += later.times;
         self.varied |= later.varied;
-        self.extremes = self.extremes.into_iter().chain(later.extremes).reduce(Extremes::union);
+
         if self.first.is_none() {
             (self.first, self.first_score) = (later.first, later.first_score);
         } else if later.first.is_some() {

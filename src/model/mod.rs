@@ -24,7 +24,7 @@ mod row;
 mod sampler;
 mod score;
 mod score_table;
-mod sentinel;
+
 mod spelling;
 mod text;
 mod text_cells;
@@ -58,7 +58,7 @@ pub use row::*;
 pub use sampler::*;
 pub use score::*;
 pub use score_table::*;
-pub use sentinel::*;
+
 pub use spelling::*;
 pub use text::*;
 pub use text_cells::*;

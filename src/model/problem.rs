@@ -7,12 +7,16 @@ use serde::{Deserialize, Serialize};
 use super::row::MAX_ELEMENTS;
 use super::text::{inert, quoted};
 use super::value::LIST_MARK;
+use super::{Digits, Error, Parts, term};
 
 /// What skipped rows are counted under. Checkpoints store these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Cause {
     #[serde(rename = "missing a value")]
     Incomplete,
+    /// It shows that the job asks what has no meaning, and is never skipped.
+    #[serde(rename = "misused")]
+    Misused,
     #[serde(rename = "no --per value")]
     NoEntity,
     #[serde(rename = "no value")]
@@ -27,6 +31,8 @@ pub enum Cause {
     NotNumber,
     #[serde(rename = "not a time")]
     NotTime,
+    #[serde(rename = "not calculated")]
+    NotCalculated,
     #[serde(rename = "out of range")]
     OutOfRange,
     #[serde(rename = "a placeholder")]
@@ -37,6 +43,8 @@ pub enum Cause {
     TooFarAhead,
     #[serde(rename = "too few cells")]
     TooFewCells,
+    #[serde(rename = "too late")]
+    TooLate,
     #[serde(rename = "too many cells")]
     TooManyCells,
     #[serde(rename = "unclear date")]
@@ -50,8 +58,18 @@ impl Cause {
     pub fn is_misreading(self) -> bool {
         matches!(
             self,
-            Cause::NotUtf8 | Cause::Placeholder | Cause::UnclearDate | Cause::UnclearMark
+            Cause::Misused
+                | Cause::NotCalculated
+                | Cause::NotUtf8
+                | Cause::Placeholder
+                | Cause::UnclearDate
+                | Cause::UnclearMark
         )
+    }
+
+    /// The error with which such a row ends its job.
+    pub fn error(self, message: impl Into<String>) -> Error {
+        if self == Cause::Misused { Error::usage(message) } else { Error::data(message) }
     }
 }
 
@@ -68,14 +86,21 @@ pub enum Problem {
     NotNumber,
     /// It is a dash or the like, which may mean zero.
     Placeholder,
-    /// It has a comma, whose meaning is unknown.
-    UnclearComma,
+    /// It has a comma or a point, whose meaning is unknown.
+    UnclearMark,
     /// It has a decimal comma, in an input of points.
     Comma,
     /// It has a point, in an input of decimal commas.
     Point,
     /// It is a time, where only a number will do.
     TimeForNumber,
+    /// It is not of the kind that its field's first values are.
+    TimeAmongNumbers,
+    NumberAmongTimes,
+    /// It is a time, and is compared with a number too small to be one.
+    TimeAgainstNumber,
+    /// It names no duration and no size.
+    NotUnit,
     /// It is no time in a known spelling.
     NotTime,
     /// It is a duration or a clock time, where a date is wanted too.
@@ -103,9 +128,14 @@ impl Problem {
         match self {
             Problem::Placeholder => Cause::Placeholder,
             Problem::DateOrder(_) => Cause::UnclearDate,
-            Problem::NotNumber | Problem::TimeForNumber | Problem::OtherUnit => Cause::NotNumber,
-            Problem::UnclearComma | Problem::Comma | Problem::Point => Cause::UnclearMark,
-            Problem::NotTime | Problem::NoDate => Cause::NotTime,
+            Problem::NotNumber
+            | Problem::TimeForNumber
+            | Problem::TimeAmongNumbers
+            | Problem::NotUnit
+            | Problem::OtherUnit => Cause::NotNumber,
+            Problem::TimeAgainstNumber => Cause::Misused,
+            Problem::UnclearMark | Problem::Comma | Problem::Point => Cause::UnclearMark,
+            Problem::NumberAmongTimes | Problem::NotTime | Problem::NoDate => Cause::NotTime,
             Problem::OutOfRange(..)
             | Problem::LongList
             | Problem::NotProbability(_)
@@ -118,9 +148,43 @@ impl Problem {
     pub fn describe(self, field: &str, text: &[u8]) -> String {
         let value =
             if text.first() == Some(&LIST_MARK) { "a list".to_owned() } else { quoted(text) };
-        let is_word = field.chars().all(|next| next.is_alphanumeric() || "_.".contains(next));
-        let term = if is_word { field.to_owned() } else { format!("\"{field}\"") };
-        format!("field {}: {}", quoted(field), self.complaint(&value, &term, &null_flag(text)))
+        let term = term(field);
+        let is_unread =
+            matches!(self, Problem::NotNumber | Problem::Placeholder | Problem::NotTime);
+        let complaint = match text.trim_ascii() {
+            [LIST_MARK, ..] if is_unread => {
+                format!("it is a list, where one value is wanted; name an element, as in {term}[0]")
+            }
+            text if is_unread && let Some(member) = first_member(text) => {
+                let term = format!("{term}.\"{member}\"");
+                format!(
+                    "{value} is an object, where one value is wanted; name its member, as in {}",
+                    inert(&term)
+                )
+            }
+            text if is_unread && ["±", "+/-", "+-"].iter().any(|sign| sign.as_bytes() == text) => {
+                format!(
+                    "{value} stands between a value and its error, and has been taken for a cell; name every cell of a row with --columns, or save the table as CSV"
+                )
+            }
+            b"..." | b".." | b"\xe2\x80\xa6" | b"\xc2\xb7" if is_unread => format!(
+                "{value} stands for rows or columns that were left out in printing; print the whole table, or save it as CSV"
+            ),
+            text if self == Problem::UnclearMark
+                && let Some(digits) = Parts::of(&String::from_utf8_lossy(text))
+                    .map(|parts| parts.digits.to_vec()) =>
+            {
+                let [point, comma] = [b'.', b','].map(|mark| {
+                    Digits::read(&digits, mark).map_or(f64::NAN, |digits| digits.value.to_f64())
+                });
+                format!(
+                    "the {} in {value} may mark decimals or thousands, and nothing at the start of the input shows which; pass --decimal-comma for {comma}, or --thousands for {point}",
+                    if digits.contains(&b',') { "comma" } else { "point" }
+                )
+            }
+            text => self.complaint(&value, &term, &null_flag(text)),
+        };
+        format!("field {}: {complaint}", quoted(field))
     }
 
     /// The same, for the value of an expression.
@@ -138,8 +202,21 @@ impl Problem {
             Problem::Placeholder => format!(
                 "{value} may mean zero or no value; pass {null} to take it as missing, and for zero also write coalesce(…, 0) around the field"
             ),
-            Problem::UnclearComma => format!(
-                "the comma in {value} may mark decimals or thousands, and nothing at the start of the input shows which; pass --decimal-comma or --thousands"
+            Problem::UnclearMark => format!(
+                "{value} may have decimals or thousands; pass --decimal-comma or --thousands"
+            ),
+            Problem::TimeAmongNumbers => format!(
+                "{value} is a date among numbers, as a spreadsheet makes of 1.2 or 3-4; write the number that it was"
+            ),
+            Problem::NumberAmongTimes => format!(
+                "{value} is a number among times; write the time that it stands for, or if it stands for none, pass {null}"
+            ),
+            Problem::TimeAgainstNumber => format!(
+                "{value} is a time, and a bare number beside it would be seconds since 1970; write a date in single quotes, as in {} >= '2024-01-01'",
+                inert(term)
+            ),
+            Problem::NotUnit => format!(
+                "{value} is no unit of duration or size, such as ms, MB or ops/s; leave such rows out with --where"
             ),
             Problem::Comma => format!(
                 "{value} has a decimal comma; if all the input's numbers do, pass --decimal-comma, and else save it with one decimal mark"
@@ -190,6 +267,11 @@ impl Problem {
             }
         }
     }
+}
+
+/// The name of the first member, if `text` is a JSON object.
+fn first_member(text: &[u8]) -> Option<String> {
+    jiter::Jiter::new(text).next_object().ok()?.map(str::to_owned)
 }
 
 /// The flag that makes `text` a missing value, as a shell takes it.

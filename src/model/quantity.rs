@@ -134,7 +134,7 @@ impl Quantities {
             if self.mark == DecimalMark::Point { (b'.', b',') } else { (b',', b'.') };
         match Digits::read(text, mark) {
             Some(digits) if digits.is_ambiguous && mark == b'.' && !self.has_thousands => {
-                Err(Problem::UnclearComma)
+                Err(Problem::UnclearMark)
             }
             Some(digits) => Ok(digits.value),
             None => match (Digits::read(text, other), self.mark) {

@@ -16,6 +16,11 @@ pub const PARTITION_SHIFT: u32 = 48;
 pub trait Ranked: Clone {
     /// The row's place in the input. No two live rows share one.
     fn n(&self) -> u64;
+    /// Tells it from any other row that has been live. An entity keeps its number when it is replaced.
+    fn identity(&self) -> (u64, usize) {
+        (self.n(), 0)
+    }
+
     /// Its scores, laid out by the query's [`Shape`](super::Shape).
     fn scores(&self) -> &[Score];
     /// Rows with different keys have separate results.
@@ -227,6 +232,10 @@ pub fn row_label(n: u64, partitioned: bool) -> String {
 impl Ranked for SharedRow {
     fn n(&self) -> u64 {
         self.n
+    }
+
+    fn identity(&self) -> (u64, usize) {
+        (self.n, Arc::as_ptr(self).addr())
     }
 
     fn scores(&self) -> &[Score] {

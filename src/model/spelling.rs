@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Holds;
 use super::column::{Column, Values};
 use super::conventions::{Conventions, DecimalMark, Letters};
 use super::decimal::{Decimal, EXACT_WHOLE, small_whole};
@@ -15,6 +16,8 @@ use super::value::{Type, Value};
 /// What spreadsheets write where a formula has no value, in their commonest languages.
 const ERROR_CELLS: &str = "#DIV/0! #N/A #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! \
     #GETTING_DATA #NV #WERT! #BEZUG! #ZAHL! #VALEUR! #NOM? #NOMBRE! #N/D #¡DIV/0! #¡VALOR! #¡REF! #NA";
+/// Stands for a workbook's formula that has no value yet.
+pub const UNCALCULATED: &str = "#UNCALCULATED!";
 
 /// How the values of one input are written.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +33,12 @@ pub struct Spelling {
     /// Those of each of the job's fields, and of the one being read.
     all_letters: Arc<[Letters]>,
     letters: Letters,
+    all_holds: Arc<[Holds]>,
+    pub holds: Holds,
+    /// Whether `1.234` may be above a thousand.
+    pub has_unclear_points: bool,
+    /// Whether the format has missing values of its own, so that a string is never one.
+    pub has_typed_strings: bool,
     null_words: Arc<[Vec<u8>]>,
     null_numbers: Arc<[Score]>,
     /// Whether what looks like a number may be a missing value or a time.
@@ -60,6 +69,7 @@ impl Spelling {
             spelling.has_thousands = conventions.proven_mark.is_some();
         }
         spelling.time.day_first = conventions.day_first;
+        spelling.all_holds = conventions.holds[..].into();
         spelling
     }
 
@@ -73,10 +83,12 @@ impl Spelling {
 
     /// The same, for the values of one of the job's fields.
     pub fn of_field(&self, field: usize) -> Spelling {
-        Spelling {
-            letters: self.all_letters.get(field).copied().unwrap_or_default(),
-            ..self.clone()
-        }
+        let mut own = self.clone();
+        own.letters = self.all_letters.get(field).copied().unwrap_or_default();
+        own.holds = self.all_holds.get(field).copied().unwrap_or_default();
+        own.time.has_digit_dates = own.holds == Holds::DigitDates;
+        own.numbers_may_mislead |= own.holds == Holds::Times;
+        own
     }
 
     /// Whether the start of the input has shown this field to be text.
@@ -119,7 +131,21 @@ impl Spelling {
         fast_float2::parse(text).ok().filter(|value: &f64| value.abs() < EXACT_WHOLE)
     }
 
-    /// Whether `text` stands for no value.
+    /// Whether `text` stands for no value, where one of the type `wanted` is.
+    #[inline]
+    pub fn lacks(&self, text: &[u8], wanted: Type) -> bool {
+        match wanted {
+            Type::Verbatim => false,
+            Type::Presence if !self.has_typed_strings => self.is_missing(text),
+            Type::Text | Type::Presence => {
+                let text = text.trim_ascii();
+                text.is_empty() || self.has_nulls() && self.is_given_null(text)
+            }
+            Type::Number | Type::Decimal | Type::Time => self.is_missing(text),
+        }
+    }
+
+    /// Whether `text` stands for no number and no time.
     #[inline]
     pub fn is_missing(&self, text: &[u8]) -> bool {
         let text = text.trim_ascii();
@@ -131,10 +157,13 @@ impl Spelling {
             && ["", "null", "na", "n/a", "nan"]
                 .iter()
                 .any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
+        usual || self.is_given_null(text)
+    }
+
+    fn is_given_null(&self, text: &[u8]) -> bool {
         let is_null_number =
             || plain(text, self.decimal_mark).is_some_and(|number| self.is_null(number));
-        usual
-            || self.null_words.iter().any(|word| word == text)
+        self.null_words.iter().any(|word| word == text)
             || !self.null_numbers.is_empty() && is_null_number()
     }
 
@@ -210,14 +239,23 @@ impl Spelling {
     ) -> Result<(Value<'a>, Option<&'q Affix>), Problem> {
         let text = text.trim_ascii();
         let value = match wanted {
-            Type::Verbatim => Value::Text(text),
-            _ if self.is_missing(text) => Value::Missing,
-            Type::Text => Value::Text(text),
+            _ if self.lacks(text, wanted) => Value::Missing,
+            Type::Text | Type::Presence | Type::Verbatim => Value::Text(text),
             _ if is_error_cell(text) => Value::Missing,
             Type::Time => {
                 Value::Time(self.time.parse(text).ok_or_else(|| self.time.problem(text))?)
             }
-            Type::Number | Type::Decimal => return self.rankable(text, wanted, quantities),
+            Type::Number | Type::Decimal => {
+                return match self.rankable(text, wanted, quantities)? {
+                    (Value::Time(_), _) if self.holds.is_numeric() => {
+                        Err(Problem::TimeAmongNumbers)
+                    }
+                    (Value::Number(_) | Value::Decimal(_), _) if self.holds == Holds::Times => {
+                        Err(Problem::NumberAmongTimes)
+                    }
+                    read => Ok(read),
+                };
+            }
         };
         Ok((value, None))
     }
@@ -254,7 +292,9 @@ impl Spelling {
             }
             None => match quantities.read(text) {
                 Ok((exact, _)) if self.is_null(exact.to_number()) => Value::Missing,
-                Ok(_) if self.letters == Letters::Dates => return Err(self.time.problem(text)),
+                Ok(_) if self.letters == Letters::Dates && !self.holds.is_numeric() => {
+                    return Err(self.time.problem(text));
+                }
                 Ok((exact, affix)) => {
                     let value = if wanted == Type::Decimal {
                         Value::Decimal(exact)
@@ -302,6 +342,7 @@ fn is_error_cell(text: &[u8]) -> bool {
     let is_libre_office =
         text.strip_prefix(b"Err:").is_some_and(|code| small_whole(code).is_some());
     is_libre_office
+        || text == UNCALCULATED.as_bytes()
         || text.starts_with(b"#") && ERROR_CELLS.split(' ').any(|cell| cell.as_bytes() == text)
 }
 

@@ -24,6 +24,12 @@ pub fn quoted(value: impl AsRef<[u8]>) -> String {
     format!("\"{}{}\"", inert(&start), if start.len() < text.len() { "…" } else { "" })
 }
 
+/// The name of a field, as it is typed in an expression.
+pub fn term(field: &str) -> String {
+    let is_word = field.chars().all(|next| next.is_alphanumeric() || "_.".contains(next));
+    inert(&if is_word { field.to_owned() } else { format!("\"{field}\"") })
+}
+
 /// A number with commas between its thousands.
 pub fn grouped(number: impl ToString) -> String {
     let digits = number.to_string();

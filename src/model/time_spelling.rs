@@ -23,6 +23,10 @@ pub struct TimeSpelling {
     pub format: Option<String>,
     /// The power of ten that turns an epoch number into nanoseconds; by default, by its size.
     pub epoch_shift: Option<i32>,
+    /// Whether numbers are days, as a spreadsheet counts them.
+    pub has_day_numbers: bool,
+    /// Whether the input has proved that its numbers spell dates.
+    pub has_digit_dates: bool,
     /// The zone of times that name none; by default UTC.
     pub zone: Option<TimeZone>,
     /// Whether `03/04/2024` is in April, if the input has proved it.
@@ -62,9 +66,33 @@ impl TimeSpelling {
         };
         match number {
             Some(_) if self.format.is_some() => self.formatted(text),
+            Some(days) if self.has_day_numbers => self.day_number(days.to_f64()),
+            Some(_) if self.has_digit_dates && self.epoch_shift.is_none() => self.digit_date(text),
             Some(number) => self.epoch(number),
             None => self.written(text),
         }
+    }
+
+    /// Whether no flag says what a number means as a time.
+    pub fn guesses_numbers(&self) -> bool {
+        self.format.is_none() && self.epoch_shift.is_none() && !self.has_day_numbers
+    }
+
+    /// Reads `20260102`, with or without a clock time. Ten digits are epoch seconds.
+    pub fn digit_date(&self, text: &[u8]) -> Option<Tick> {
+        let pattern = match text {
+            [b'1', b'8' | b'9', ..] | [b'2', b'0' | b'1', ..] if text.len() == 8 => "%Y%m%d",
+            [b'1', b'9', ..] | [b'2', b'0', ..] if text.len() == 12 => "%Y%m%d%H%M",
+            [b'1', b'9', ..] | [b'2', b'0', ..] if text.len() == 14 => "%Y%m%d%H%M%S",
+            _ => return None,
+        };
+        self.by_pattern(pattern, text)
+    }
+
+    /// Spreadsheets count from 1899-12-30, on a clock without a zone and to the millisecond.
+    fn day_number(&self, days: f64) -> Option<Tick> {
+        let since = jiff::SignedDuration::from_millis((days * 86_400_000.0).round() as i64);
+        self.in_zone(jiff::civil::date(1899, 12, 30).at(0, 0, 0, 0).checked_add(since).ok()?, None)
     }
 
     /// Whether the format writes a date without separators, so that it looks like a number.
@@ -150,7 +178,11 @@ impl TimeSpelling {
     }
 
     fn by_pattern(&self, pattern: &str, text: &[u8]) -> Option<Tick> {
-        let parts = BrokenDownTime::parse(pattern, text).ok()?;
+        let mut parts = BrokenDownTime::parse(pattern, text).ok()?;
+        // A year or a month stands for its first day.
+        if parts.hour().is_none() && parts.day().is_none() && parts.to_date().is_err() {
+            parts.set_month(parts.month().or(Some(1))).and(parts.set_day(Some(1))).ok()?;
+        }
         if let Ok(timestamp) = parts.to_timestamp() {
             return Some(timestamp.as_nanosecond());
         }

@@ -4,6 +4,7 @@ use bytesize::ByteSize;
 use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
+use super::Number;
 use super::conventions::Letters;
 use super::decimal::Decimal;
 
@@ -87,6 +88,11 @@ impl Unit {
         (self.measure, &self.word) == (other.measure, &other.word)
     }
 
+    /// Whether it is a currency, which tables often write on some amounts only.
+    pub fn is_money(&self) -> bool {
+        currency(self.word.split('/').next().unwrap_or_default()).is_some()
+    }
+
     /// Whether values of both can stand in one field.
     pub fn goes_with(&self, other: &Unit) -> bool {
         self.converts(other)
@@ -130,6 +136,63 @@ impl Affix {
         affix.unit.word = format!("{sign}{rest}");
         Some(affix)
     }
+}
+
+/// A unit that stands alone, with a duration or a size in it: `ms`, `us/op`, `ops/s`, `MB/s`.
+pub struct Scale {
+    /// The same for all units that convert.
+    pub kind: String,
+    /// The seconds or bytes above and below its stroke.
+    factors: [Decimal; 2],
+}
+
+impl Scale {
+    pub fn of(text: &[u8]) -> Option<Scale> {
+        let text = str::from_utf8(text).ok()?.trim();
+        let (above, below) = text.split_once('/').unwrap_or((text, ""));
+        let sides = [above, below].map(str::trim).map(|word| {
+            let affix = scale_of(word, true, Letters::Unknown);
+            (word, affix.filter(|affix| affix.unit.measure != Measure::Number))
+        });
+        sides.iter().any(|(_, affix)| affix.is_some()).then_some(())?;
+        let names = sides.each_ref().map(|(word, affix)| match affix {
+            Some(affix) => format!("{:?}", affix.unit.measure),
+            None => word.to_lowercase(),
+        });
+        let factors = sides
+            .map(|(_, affix)| affix.and_then(|affix| affix.scale).unwrap_or(Decimal::new(1, 0)));
+        Some(Scale { kind: names.join("/"), factors })
+    }
+
+    /// `number` of this unit, in seconds or bytes.
+    pub fn apply(&self, number: Number) -> Number {
+        let [above, below] = self.factors;
+        // A second is a whole number of each shorter unit.
+        let inverse = Decimal::from_number((1.0 / below.to_f64()).round().into());
+        let exact =
+            inverse.filter(|_| below.to_f64() <= 1.0).and_then(|inverse| above.times(inverse));
+        let exact = exact.and_then(|factor| Decimal::from_number(number)?.times(factor));
+        exact.map_or((number.nearest * above.to_f64() / below.to_f64()).into(), Decimal::to_number)
+    }
+}
+
+/// Whether `text` is a unit that tables are known to write under a column's name.
+pub fn is_known_unit(text: &str) -> bool {
+    const UNITS: &str = "% ‰ ° °c °f degc degf deg degt degree degrees c f k ℃ rad m mm cm km µm um nm in ft mi nmi \
+        yd g mg kg t lb lbs oz l ml gal pa hpa kpa mpa bar mbar atm psi mmhg v mv kv a ma w mw kw wh kwh mwh j kj \
+        kcal cal n hz khz mhz ghz rpm db dba dbm lux lx ppm ppb µg ug mol kph mph kt kts knots mpg hp ohm px fps \
+        ops op count pcs yr mo dy hr mn year years flops gflops tflops tok tokens req psu rh";
+    let text = text.trim();
+    let is_part = |part: &str| {
+        let word =
+            part.trim_end_matches(|last: char| last.is_ascii_digit() || "²³^-".contains(last));
+        word.is_empty()
+            || currency(word).is_some()
+            || scale_of(word, true, Letters::Unknown).is_some()
+            || UNITS.split_whitespace().any(|unit| unit == word.to_lowercase())
+    };
+    text.starts_with(['[', '(']) && text.ends_with([']', ')'])
+        || text.split(['/', ' ', '·', '*']).all(is_part)
 }
 
 /// The first spelling of the currency that `text` is one of.

@@ -17,15 +17,17 @@ pub enum Type {
     Decimal,
     /// A time, which may be an epoch number.
     Time,
-    /// A text or a list.
+    /// A text or a list, which is missing if it is empty or a `--null`.
     Text,
-    /// The same, where `NA` and its kin are words like any other.
+    /// The same, where `NA` and its kin are missing too, as they are to `is missing`.
+    Presence,
+    /// The same, where nothing is missing.
     Verbatim,
 }
 
 impl Type {
     pub fn is_text(self) -> bool {
-        matches!(self, Type::Text | Type::Verbatim)
+        matches!(self, Type::Text | Type::Presence | Type::Verbatim)
     }
 }
 

@@ -41,6 +41,7 @@ impl Parser {
             position += 1;
             match function {
                 Function::If if position == 1 => parser.require_truth(argument, scanner, from),
+                Function::WithUnit if position == 2 => Ok(()),
                 Function::If
                 | Function::Coalesce
                 | Function::Length

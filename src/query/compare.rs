@@ -2,9 +2,12 @@
 
 use super::expression::{Accepts, UNEQUAL};
 use crate::model::{
-    COMPUTED, Column, LIST_MARK, Problem, Score, Spelling, Type, Unit, Unreadable, Value, Values,
-    elements,
+    COMPUTED, Column, Holds, LIST_MARK, Problem, Score, Spelling, Type, Unit, Unreadable, Value,
+    Values, elements,
 };
+
+/// No one means seconds since 1970 by a smaller number.
+const LEAST_EPOCH: f64 = 1e8;
 
 /// `None` is unknown.
 pub type Truth = Result<Option<bool>, Unreadable>;
@@ -14,6 +17,9 @@ pub struct Side<'a> {
     pub values: &'a Column,
     /// The same as texts, where a value may be a list or may turn out to be no number.
     pub texts: Option<&'a Column>,
+    /// Its field, or [`COMPUTED`], and what that holds.
+    pub field: usize,
+    pub holds: Holds,
 }
 
 /// The truth of a value. A number is true unless it is 0.
@@ -53,14 +59,36 @@ pub fn compare(
 ) -> Column {
     let (bare, is_equality) = (Unit::default(), accepts[0] == accepts[2]);
     let score = |value: Value| value.number().map(Score::lowest);
+    let sides = || [left.holds, right.holds].into_iter();
+    let has_numbers = sides().any(Holds::is_numeric);
+    let has_words = !has_numbers && sides().any(|holds| holds == Holds::Words);
+    let is_small = |value: Value| value.float().is_some_and(|number| number.abs() < LEAST_EPOCH);
     let compare = |row, text: &[u8], value: Result<Value, Unreadable>| {
         let other = right.texts.map_or(&[][..], |texts| texts.text(row));
         let [unit, other_unit] =
             [left.values, right.values].map(|values| values.unit(row).unwrap_or(&bare));
         let order = match (value, right.values.get(row)) {
-            (Ok(Value::Missing), _) | (_, Ok(Value::Missing)) => return Ok(None),
+            // Against a text, `NA` is one too.
+            (Ok(Value::Missing), second) | (second, Ok(Value::Missing)) => {
+                let is_text = has_words || second.is_err() && !has_numbers;
+                if !(or_as_text && is_text) || text.is_empty() || other.is_empty() {
+                    return Ok(None);
+                }
+                text.cmp(other)
+            }
             (Ok(Value::Text(a)), Ok(Value::Text(b))) => a.cmp(b),
-            (Err(_), _) | (_, Err(_)) if or_as_text => text.cmp(other),
+            (Err(_), second) | (second, Err(_))
+                if or_as_text && (is_equality || has_words || second.is_err() && !has_numbers) =>
+            {
+                text.cmp(other)
+            }
+            (Ok(Value::Time(_)), Ok(b @ Value::Number(_)))
+            | (Ok(b @ Value::Number(_)), Ok(Value::Time(_)))
+                if is_small(b) && !(or_as_text && is_equality) =>
+            {
+                let side = if matches!(value, Ok(Value::Time(_))) { &left } else { &right };
+                return Err((side.field, Problem::TimeAgainstNumber));
+            }
             // Seats 12A and 12B are not equal, and 09:30 is not before 09:15:00.
             _ if or_as_text
                 && (is_equality && !unit.converts(other_unit)

@@ -10,8 +10,8 @@ use super::probability;
 use super::typed::write_typed;
 use crate::kernel::accumulator::{Accumulator, Reduction};
 use crate::model::{
-    COMPUTED, Cells, Column, DecimalMark, EARLIEST, Error, NEVER, Row, RowStatus, Score, TextCells,
-    Tick, Type, Value, display, quoted,
+    COMPUTED, Cells, Column, DecimalMark, EARLIEST, Error, Holds, NEVER, Row, RowStatus, Score,
+    TextCells, Tick, Type, Unreadable, Value, display, quoted,
 };
 
 /// What a job compares in place of rows.
@@ -43,10 +43,16 @@ impl Entities {
     /// The argument of each aggregate.
     pub fn arguments(&self, rows: Evaluator) -> Vec<Column> {
         let argument = |Aggregate { reduction, argument, is_numeric }: &Aggregate| {
-            let values = rows.column(
-                &argument.expr,
-                if *is_numeric { Type::Number } else { presence(&argument.expr) },
-            );
+            let wanted = match reduction {
+                _ if *is_numeric => Type::Number,
+                Reduction::First | Reduction::Last
+                    if rows.holds(&argument.expr) == Holds::Words =>
+                {
+                    Type::Text
+                }
+                _ => presence(&argument.expr),
+            };
+            let values = rows.column(&argument.expr, wanted);
             if *is_numeric
                 || *reduction == Reduction::Count
                 || rows.cells.spelling().decimal_mark == DecimalMark::Point
@@ -118,11 +124,13 @@ impl Entities {
         let members = self.members(query);
         let mut record = Vec::new();
         let row = |(index, entity): (usize, &Totals)| {
-            let fault = |operand, why| {
+            let fault = |operand, why: Unreadable| {
                 let cause = describe_gap(rows, index, operand, why, |field| {
                     &self.aggregates[field].argument.name
                 });
-                Error::data(format!("entity {}: {cause}", quoted(display(entity.id).as_bytes())))
+                why.1
+                    .cause()
+                    .error(format!("entity {}: {cause}", quoted(display(entity.id).as_bytes())))
             };
             let passes = passes.as_ref().map_or(Ok(Some(true)), |passes| truth(passes, index));
             let mut status = if passes.map_err(|why| fault(&self.per.operand, why))? == Some(true) {

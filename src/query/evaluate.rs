@@ -11,8 +11,8 @@ use super::expression::{Accepts, Expr, Kind, Operand};
 use super::function::Function;
 use super::units::UnitLog;
 use crate::model::{
-    COMPUTED, Cells, Column, LIST_MARK, Number, Span, Spelling, Type, Unreadable, Value, Values,
-    elements, parse_number,
+    COMPUTED, Cells, Column, Holds, LIST_MARK, Number, Problem, Scale, Span, Spelling, Type,
+    Unreadable, Value, Values, elements, parse_number,
 };
 
 /// The rows that expressions are about.
@@ -75,7 +75,8 @@ impl Evaluator<'_> {
                 })
             }
             Expr::Call(Function::Coalesce, parts) => {
-                let parts = all(parts, narrowed(wanted));
+                let parts =
+                    all(parts, if wanted.is_text() { Type::Presence } else { narrowed(wanted) });
                 let first = |row| {
                     parts
                         .iter()
@@ -88,6 +89,19 @@ impl Evaluator<'_> {
                 function @ (Function::Length | Function::Lower | Function::Contains),
                 parts,
             ) => self.of_texts(*function, &parts[0], &all(parts, Type::Text)),
+            Expr::Call(Function::WithUnit, parts) => {
+                let (numbers, units) =
+                    (self.column(&parts[0], Type::Number), self.column(&parts[1], Type::Presence));
+                let field = if let Expr::Field(field) = parts[1] { field } else { COMPUTED };
+                Column::from_fn(rows, Type::Number, |row| {
+                    match (numbers.get(row)?.number(), units.get(row)?) {
+                        (Some(number), Value::Text(unit)) => Ok(Value::Number(
+                            Scale::of(unit).ok_or((field, Problem::NotUnit))?.apply(number),
+                        )),
+                        _ => Ok(Value::Missing),
+                    }
+                })
+            }
             Expr::Call(function, parts) => calculate(*function, &all(parts, Type::Number)),
             Expr::Compare(accepts, parts) => self.comparisons(*accepts, parts),
             Expr::Join(settled_by, parts) => {
@@ -166,12 +180,26 @@ impl Evaluator<'_> {
             let others = literal(right, left).unwrap_or_else(|| rows.column(right, wanted));
             let other_texts = or_as_text.then(|| self.column(right, Type::Text));
             let sides = [
-                Side { values, texts: needs_texts.then(|| &*read[3]) },
-                Side { values: &others, texts: other_texts.as_ref() },
+                self.side(left, values, needs_texts.then(|| &*read[3])),
+                self.side(right, &others, other_texts.as_ref()),
             ];
             compare(accepts, sides, wanted, or_as_text, self.cells.spelling())
         };
         join(true, parts[1..].iter().map(comparison))
+    }
+
+    fn side<'c>(self, expr: &Expr, values: &'c Column, texts: Option<&'c Column>) -> Side<'c> {
+        let field = if let Expr::Field(field) = *expr { field } else { COMPUTED };
+        Side { values, texts, field, holds: self.holds(expr) }
+    }
+
+    /// What the start of the input has shown `expr` to hold, if it is a field.
+    pub fn holds(self, expr: &Expr) -> Holds {
+        if let Expr::Field(field) = *expr {
+            self.cells.spelling().of_field(field).holds
+        } else {
+            Holds::Unknown
+        }
     }
 
     /// The type as which two sides compare, and whether they do so as texts where that fails.
@@ -249,10 +277,10 @@ impl Evaluator<'_> {
 
 /// The type as which to read an expression, only to see whether it is missing.
 pub fn presence(expr: &Expr) -> Type {
-    if matches!(expr.kind(), Kind::Number | Kind::Boolean) { Type::Number } else { Type::Text }
+    if matches!(expr.kind(), Kind::Number | Kind::Boolean) { Type::Number } else { Type::Presence }
 }
 
-/// Within an expression, `NA` is missing and a number has 64 bits.
+/// Within an expression, a `--null` is missing and a number has 64 bits.
 fn narrowed(wanted: Type) -> Type {
     match wanted {
         Type::Verbatim => Type::Text,

@@ -25,10 +25,11 @@ pub enum Function {
     Length,
     Lower,
     Contains,
+    WithUnit,
 }
 
 /// Each function as it is called, and the least and the most arguments that it takes.
-pub const FUNCTIONS: [(&str, Function, usize, usize); 16] = [
+pub const FUNCTIONS: [(&str, Function, usize, usize); 17] = [
     ("abs(x)", Function::Abs, 1, 1),
     ("sqrt(x)", Function::Sqrt, 1, 1),
     ("ln(x)", Function::Ln, 1, 1),
@@ -45,6 +46,7 @@ pub const FUNCTIONS: [(&str, Function, usize, usize); 16] = [
     ("length(x)", Function::Length, 1, 1),
     ("lower(x)", Function::Lower, 1, 1),
     ("contains(x, 'part')", Function::Contains, 2, 2),
+    ("with_unit(x, unit)", Function::WithUnit, 2, 2),
 ];
 
 pub const REDUCTIONS: [(&str, Reduction); 7] = [

@@ -124,8 +124,9 @@ impl Key {
                 .collect::<Result<_, Unreadable>>()?;
             let listed =
                 self.each.iter().flat_map(|&each| elements(texts[each])).map(<[u8]>::trim_ascii);
-            let mut listed: SmallVec<[&[u8]; 8]> =
-                listed.filter(|element| !rows.cells.spelling().is_missing(element)).collect();
+            let mut listed: SmallVec<[&[u8]; 8]> = listed
+                .filter(|element| !rows.cells.spelling().lacks(element, Type::Text))
+                .collect();
             listed.sort_unstable();
             listed.dedup();
             if listed.len() > MAX_ELEMENTS {

@@ -1,11 +1,9 @@
 //! What the warnings need to know of a preference's values.
 
-use super::preference::Preference;
-use crate::model::{Column, Extremes, Observed, RowStatus, ScoreColumn, Value, Values};
+use crate::model::{Column, Observed, RowStatus, ScoreColumn, Value, Values};
 
 /// Also returns the first row that has one.
 pub fn observe(
-    preference: &Preference,
     statuses: &[RowStatus],
     values: &Column,
     scores: &ScoreColumn,
@@ -20,16 +18,8 @@ pub fn observe(
     let times = if may_hold_times { ranked().filter(is_time).count() as u64 } else { 0 };
     let varied = present.any(|row| Some(scores.get(row)) != first_score);
     let rated = count(statuses, RowStatus::Ranked);
-    let extremes = match scores {
-        ScoreColumn::Floats(all) if rated as usize == all.len() => {
-            Extremes::of(all, preference.sign())
-        }
-        ScoreColumn::Floats(all) => {
-            Extremes::of(&ranked().map(|row| all[row]).collect::<Vec<_>>(), preference.sign())
-        }
-        _ => None,
-    };
-    (Observed { rated, extremes, missing, times, first: None, first_score, varied }, first)
+
+    (Observed { rated, missing, times, first: None, first_score, varied }, first)
 }
 
 pub fn count(statuses: &[RowStatus], status: RowStatus) -> u64 {

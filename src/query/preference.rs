@@ -54,6 +54,11 @@ impl Preference {
         self.order == Order::Value
     }
 
+    /// Whether a value is better for being lower, or higher, without any end.
+    pub fn is_unbounded(&self) -> bool {
+        matches!(self.order, Order::Value | Order::Buckets(_) | Order::Step(_))
+    }
+
     /// Whether several values may rank the same.
     pub fn has_classes(&self) -> bool {
         matches!(self.order, Order::Buckets(_) | Order::Step(_) | Order::Listed(_))

@@ -65,6 +65,8 @@ pub struct Schema {
     pub selection: Selection,
     pub missing: Missing,
     pub skip_bad_rows: bool,
+    /// Whether rows and values are taken as they are, however unlikely.
+    pub is_as_is: bool,
 }
 
 impl Schema {
@@ -132,7 +134,32 @@ impl Schema {
             selection,
             missing: Missing::Worst,
             skip_bad_rows: false,
+            is_as_is: false,
         })
+    }
+
+    /// What the query reads of a row as numbers: its operands, or the arguments of its aggregates.
+    pub fn measures(&self) -> Vec<&Expr> {
+        let Some(entities) = &self.entities else {
+            let preferences =
+                self.query.preferences.iter().filter(|preference| !preference.is_list());
+            return preferences
+                .map(|preference| &self.query.operands[preference.operand].expr)
+                .collect();
+        };
+        let numeric = entities.aggregates.iter().filter(|aggregate| aggregate.is_numeric);
+        numeric.map(|aggregate| &aggregate.argument.expr).collect()
+    }
+
+    /// The same, with fields of these `names` too, and their positions.
+    pub fn reading_also(&self, names: &[String]) -> (Schema, Vec<usize>) {
+        let mut schema = self.clone();
+        let add = |name: &String| {
+            let known = self.fields.iter().position(|field| field.name == *name);
+            known.unwrap_or_else(|| schema.fields.intern(Field::named(name), Mention::default()))
+        };
+        let positions = names.iter().map(add).collect();
+        (schema, positions)
     }
 
     /// The fields that an input must have, given for each whether it `has` it.

@@ -14,7 +14,7 @@ use super::times::{joined, row_times};
 use super::units::{FirstUse, UnitLog};
 use crate::kernel::accumulator::Accumulator;
 use crate::model::{
-    BadRow, Batch, COMPUTED, Cause, Column, Error, Observed, Problem, Row, RowStatus, ScoreColumn,
+    BadRow, Batch, COMPUTED, Cause, Column, Observed, Problem, Row, RowStatus, ScoreColumn,
     ScoreTable, TextCells, Tick, Type, Unreadable, Value, display, entity_number, prefetch,
 };
 
@@ -32,8 +32,12 @@ pub struct ScoredBatch {
     ids: Option<Column>,
     /// The values of the query's computed operands, or with `--per` of the aggregates' arguments.
     values: Vec<Option<Column>>,
+    /// For each preference whose values are not among those: its position, and its values.
+    pub field_values: Vec<(usize, Column)>,
     /// The first value of each unit in each field, with its row. Those of the query come first.
     pub first_uses: Vec<(usize, FirstUse)>,
+    /// The rows that are ranked though they lack a value.
+    incomplete: Vec<usize>,
     /// If skipping would mend the batch's failure: its bad rows, and all its rows.
     pub skippable: Option<(u64, u64)>,
 }
@@ -63,8 +67,10 @@ impl ScoredBatch {
             latest_by: schema.latest_by.as_ref().map(|key| key.column(rows, Type::Text, true)),
             ids: ids.or_else(|| id.map(|id| id.column(rows, Type::Verbatim, false))),
             values: Vec::new(),
+            field_values: Vec::new(),
             first_uses: Vec::new(),
             skippable: None,
+            incomplete: Vec::new(),
             scores: ScoreTable::new(0, Vec::new(), Vec::new()),
             statuses,
             batch,
@@ -73,6 +79,7 @@ impl ScoredBatch {
         let units = UnitLog::default();
         let (columns, probabilities, incomplete) = scored.judge(schema, &units);
         scored.close(&incomplete);
+        scored.incomplete = incomplete;
         scored.note_units(units);
         scored.scores = ScoreTable::new(
             scored.len(),
@@ -97,6 +104,31 @@ impl ScoredBatch {
     #[inline]
     pub fn latest_by(&self, row: usize) -> &[u8] {
         self.latest_by.as_ref().map_or(&[], |values| values.text(row))
+    }
+
+    /// With `--per`, the values of an aggregate's argument.
+    pub fn arguments(&self, aggregate: usize) -> Option<&Column> {
+        self.values.get(aggregate)?.as_ref()
+    }
+
+    /// Takes a row out, for a reason that only the rows before its block could show. It is a bad
+    /// row if there is a `cause`, and otherwise repeated.
+    pub fn withdraw(&mut self, row: usize, cause: Option<Cause>) {
+        let counts = &mut self.batch.counts;
+        self.times.get_mut(row).map(Option::take);
+        match self.statuses[row] {
+            RowStatus::Bad | RowStatus::Repeated => return,
+            RowStatus::Filtered => counts.filtered -= 1,
+            RowStatus::Incomplete => counts.skipped.retain(|cause, rows| {
+                *rows -= u64::from(matches!(cause, Cause::Incomplete | Cause::NoEntity));
+                *rows > 0
+            }),
+            RowStatus::Ranked => {
+                counts.incomplete -= u64::from(self.incomplete.binary_search(&row).is_ok())
+            }
+        }
+        self.statuses[row] = if cause.is_some() { RowStatus::Bad } else { RowStatus::Repeated };
+        *cause.map_or(&mut counts.repeats, |cause| counts.skipped.entry(cause).or_default()) += 1;
     }
 
     pub fn is_keyed(&self) -> bool {
@@ -151,19 +183,18 @@ impl ScoredBatch {
             .schema
             .selection
             .texts(&self.batch, row, |field| self.schema.fields.mentions[field].is_ambiguous);
+        // Under `each(…)`, every key would get a copy of a record that is never written.
+        let is_unwritten = self.schema.has_each().0 && !self.schema.selection.items.is_empty();
+        let record = if is_unwritten { &[] } else { cells.record(row) };
         let texts = if self.values.iter().all(Option::is_none) {
             let field = |(_, operand): (_, &Operand)| {
                 if let Expr::Field(field) = operand.expr { cells.text(row, field) } else { &[] }
             };
-            Row::pack_selected(
-                cells.record(row),
-                identity.into_iter().chain(operands.map(field)),
-                selected,
-            )
+            Row::pack_selected(record, identity.into_iter().chain(operands.map(field)), selected)
         } else {
             let values: Vec<_> = operands.map(|(index, _)| self.value_text(row, index)).collect();
             Row::pack_selected(
-                cells.record(row),
+                record,
                 identity.into_iter().chain(values.iter().map(|text| &**text)),
                 selected.map(|text| text as &[u8]),
             )
@@ -325,14 +356,11 @@ impl ScoredBatch {
                     Ok(_) => incomplete.push(row),
                 }
             }
-            observed.push(observe(
-                preference,
-                statuses,
-                &values,
-                &scores,
-                (incomplete.len() - before) as u64,
-            ));
-            self.values[preference.operand] = operand.is_computed().then_some(values);
+            observed.push(observe(statuses, &values, &scores, (incomplete.len() - before) as u64));
+            match operand.is_computed() {
+                true => self.values[preference.operand] = Some(values),
+                false => self.field_values.push((columns.len(), values)),
+            }
             columns.push(scores);
         }
         incomplete.sort_unstable();
@@ -393,7 +421,8 @@ impl ScoredBatch {
                 let names: Vec<&str> =
                     fields.iter().map(|&field| &*schema.fields[field].name).collect();
                 let (text, is_missing) = joined(&self.batch, fields, row);
-                let problem = match self.batch.cells.spelling().read(&text, Type::Time) {
+                let spelling = self.batch.cells.spelling().of_field(fields[0]);
+                let problem = match spelling.read(&text, Type::Time) {
                     Err(problem) if !is_missing => problem,
                     _ => Problem::Missing("a row's time"),
                 };
@@ -415,15 +444,16 @@ impl ScoredBatch {
     fn close(&mut self, incomplete: &[usize]) {
         let Batch { cells, bad_rows, failure, counts, .. } = &mut self.batch;
         bad_rows.sort_by_key(|bad| bad.row);
-        if let Some(bad) = bad_rows.first().filter(|_| !self.schema.skip_bad_rows) {
+        let ends_job = |bad: &&BadRow| !self.schema.skip_bad_rows || bad.cause == Cause::Misused;
+        if let Some(bad) = bad_rows.iter().find(ends_job).cloned() {
             let is_skippable = !bad.cause.is_misreading();
             self.skippable = is_skippable.then_some((bad_rows.len() as u64, counts.rows));
-            let mut error = Error::data(&bad.message);
+            let mut error = bad.cause.error(&bad.message);
             error.empty_field = bad.empty_field;
             *failure = Some(error.at(cells.place(bad.row)));
             self.statuses.truncate(bad.row);
             self.times.truncate(bad.row);
-            bad_rows.clear();
+            bad_rows.retain(|earlier| earlier.row < bad.row);
         }
         counts.rows = self.statuses.len() as u64;
         counts.incomplete = incomplete.partition_point(|&row| row < self.statuses.len()) as u64;

@@ -1,6 +1,8 @@
 //! `--select` and `--sort`. A row keeps the texts of the fields that they read, and is evaluated
 //! only when it is written.
 
+use std::iter::repeat;
+
 use super::evaluate::Evaluator;
 use super::expression::{Expr, Kind, Operand};
 use super::key::Key;
@@ -127,24 +129,51 @@ impl Selection {
         })
     }
 
-    /// The value of `operand` in each of `rows`, which are of one input with this `spelling`.
-    pub fn values(&self, operand: &Operand, rows: &[&Row], spelling: &Spelling) -> Vec<Typed> {
-        let plain = Spelling::default();
-        let kept = Kept {
-            selection: self,
-            rows,
-            spelling: if self.of_entities { &plain } else { spelling },
+    /// The texts that `rows` have kept. They are of one input, with this `spelling`.
+    pub fn kept<'a>(&'a self, rows: &[&'a Row], spelling: Spelling) -> Kept<'a> {
+        let width = rows.first().map_or(0, |row| row.selected().count());
+        let fields = if self.of_entities { &Vec::from_iter(0..width) } else { &self.fields };
+        let mut places = vec![0; fields.iter().max().map_or(0, |last| last + 1)];
+        fields.iter().zip(1..).for_each(|(&field, place)| places[field] = place);
+        let texts = |row: &&'a Row| {
+            [row.id()].into_iter().chain(row.selected().chain(repeat(&[][..])).take(fields.len()))
         };
-        let mut has = vec![true; self.fields.iter().max().map_or(0, |last| last + 1)];
-        self.fields.iter().for_each(|&field| has[field] = kept.marked(0, field) != ABSENT);
-        let (expr, evaluator) = (
-            operand.expr.resolved(&has),
-            Evaluator { cells: &kept, rows: rows.len(), has: &has, units: None },
-        );
+        let mut kept = Kept {
+            selection: self,
+            rows: rows.len(),
+            texts: rows.iter().flat_map(texts).collect(),
+            width: 1 + fields.len(),
+            has: Vec::new(),
+            places,
+            spelling: if self.of_entities { Spelling::default() } else { spelling },
+        };
+        kept.has = (0..kept.places.len()).map(|field| kept.marked(0, field) != ABSENT).collect();
+        kept
+    }
+}
+
+/// The texts that some rows have kept.
+pub struct Kept<'a> {
+    selection: &'a Selection,
+    rows: usize,
+    /// Row by row: its id, and `width` texts in all.
+    texts: Vec<&'a [u8]>,
+    width: usize,
+    /// For each field, its place among a row's texts, and whether the input has it.
+    places: Vec<usize>,
+    has: Vec<bool>,
+    spelling: Spelling,
+}
+
+impl Kept<'_> {
+    /// The value of `operand` in each row.
+    pub fn values(&self, operand: &Operand) -> Vec<Typed> {
+        let expr = operand.expr.resolved(&self.has);
+        let evaluator = Evaluator { cells: self, rows: self.rows, has: &self.has, units: None };
         let field = if let Expr::Field(field) = *expr { Some(field) } else { None };
-        let is_words = |field| field == ENTITY || kept.spelling.of_field(field).has_words();
+        let is_words = |field| field == ENTITY || self.spelling.of_field(field).has_words();
         let wanted = match field {
-            Some(field) if self.times.contains(&field) => Some(Type::Time),
+            Some(field) if self.selection.times.contains(&field) => Some(Type::Time),
             _ if expr.kind() == Kind::Text || field.is_some_and(is_words) => None,
             _ => Some(Type::Number),
         };
@@ -152,17 +181,18 @@ impl Selection {
             wanted.map(|wanted| evaluator.column(&expr, wanted)),
             std::cell::LazyCell::new(|| evaluator.column(&expr, Type::Text)),
         );
-        let may_be_words = field.is_some_and(|field| self.words.contains(&field));
+        let may_be_words = field.is_some_and(|field| self.selection.words.contains(&field));
         let value = |row| {
             let written = || display(texts.text(row)).into_owned();
             match numbers.as_ref().map(|numbers| (numbers.get(row), numbers.unit(row))) {
-                Some((Ok(Value::Missing), _)) => Typed::Missing,
+                Some((Ok(Value::Missing), _)) if !may_be_words => Typed::Missing,
                 Some((Ok(value), _))
                     if may_be_words
                         && Typed::Value(value.without_text(), None).cell() != written() =>
                 {
                     Typed::Text(texts.text(row).to_vec())
                 }
+                Some((Ok(Value::Missing), _)) => Typed::Missing,
                 Some((Ok(value), Some(unit)))
                     if unit.measure != Measure::Number
                         && unit.word.starts_with(char::is_alphabetic) =>
@@ -176,31 +206,18 @@ impl Selection {
                 _ => Typed::Text(texts.text(row).to_vec()),
             }
         };
-        (0..rows.len()).map(value).collect()
+        (0..self.rows).map(value).collect()
     }
-}
 
-/// The texts that some rows have kept.
-struct Kept<'a> {
-    selection: &'a Selection,
-    rows: &'a [&'a Row],
-    spelling: &'a Spelling,
-}
-
-impl Kept<'_> {
     fn marked(&self, row: usize, field: usize) -> &[u8] {
-        let position = match field {
-            ENTITY => return self.rows[row].id(),
-            _ if self.selection.of_entities => Some(field),
-            _ => self.selection.fields.iter().position(|&kept| kept == field),
-        };
-        position.and_then(|position| self.rows[row].selected().nth(position)).unwrap_or_default()
+        let place = if field == ENTITY { 0 } else { self.places[field] };
+        self.texts[row * self.width + place]
     }
 }
 
 impl Cells for Kept<'_> {
     fn column(&self, field: usize, wanted: Type) -> Column {
-        self.spelling.column(self.rows.len(), (field, wanted), |row| self.text(row, field))
+        self.spelling.column(self.rows, (field, wanted), |row| self.text(row, field))
     }
 
     fn text(&self, row: usize, field: usize) -> &[u8] {
@@ -214,6 +231,6 @@ impl Cells for Kept<'_> {
     }
 
     fn spelling(&self) -> &Spelling {
-        self.spelling
+        &self.spelling
     }
 }

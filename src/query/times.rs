@@ -45,7 +45,8 @@ pub fn local_times(
     };
     let timed: Vec<(usize, Tick)> =
         times.iter().enumerate().filter_map(|(row, time)| Some((row, (*time)?))).collect();
-    let second_pass = TimeSpelling { is_second_pass: true, ..spelling.clone() };
+    let own = batch.cells.spelling().of_field(fields[0]).time;
+    let second_pass = TimeSpelling { is_second_pass: true, ..own };
     // The next change of the clocks, and a time from which it is known to be the next.
     let mut change = 0..0;
     let mut shift = |row: usize, time: Tick| {

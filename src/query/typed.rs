@@ -1,5 +1,7 @@
 //! Values as JSON.
 
+use std::cmp::Reverse;
+
 use crate::model::{LIST_MARK, Score, Value, display, elements, key_parts};
 
 /// A value that `--select` or `--sort` has asked for.
@@ -52,20 +54,30 @@ impl Typed {
         }
     }
 
-    /// Numbers come before texts, and missing values last, whether or not the `highest` lead.
-    pub fn compare(&self, other: &Typed, highest: bool) -> std::cmp::Ordering {
-        fn key(typed: &Typed) -> (u8, Option<Score>, &[u8]) {
-            match typed {
-                Typed::Value(value, _) | Typed::Labelled(value, _) => {
-                    (0, value.number().map(Score::lowest), &[])
-                }
-                Typed::Text(text) => (1, None, text),
-                Typed::Missing => (2, None, &[]),
+    /// Its place in an order in which the lowest lead, or the `highest`.
+    pub fn sorted(self, highest: bool) -> Sorted {
+        match (self, highest) {
+            (Typed::Missing, _) => Sorted::Missing,
+            (Typed::Value(value, _) | Typed::Labelled(value, _), _) => {
+                Sorted::Number(value.number().map(if highest {
+                    Score::highest
+                } else {
+                    Score::lowest
+                }))
             }
+            (Typed::Text(text), false) => Sorted::Text(text),
+            (Typed::Text(text), true) => Sorted::ReversedText(Reverse(text)),
         }
-        let (a, b) = (key(self), key(other));
-        a.0.cmp(&b.0).then_with(|| if highest { b.cmp(&a) } else { a.cmp(&b) })
     }
+}
+
+/// Numbers come before texts, and missing values last, whichever way an order runs.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sorted {
+    Number(Option<Score>),
+    Text(Vec<u8>),
+    ReversedText(Reverse<Vec<u8>>),
+    Missing,
 }
 
 /// As [`write_typed`], but an object stays one.

@@ -92,7 +92,7 @@ impl Describer {
         let of_inputs = rows.chunk_by(|a, b| a.layout == b.layout);
         of_inputs
             .flat_map(|rows| {
-                self.settings.schema.selection.values(operand, rows, &self.spelling(rows[0]))
+                self.settings.schema.selection.kept(rows, self.spelling(rows[0])).values(operand)
             })
             .collect()
     }
@@ -129,10 +129,12 @@ impl Describer {
 
     /// The name and the value of each item of `--select`.
     pub fn selected<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = (&'a str, Typed)> {
-        let items = self.settings.schema.selection.items.iter();
-        items.flat_map(move |item| {
-            self.values(item, &[row]).into_iter().map(|value| (&*item.name, value))
-        })
+        let selection = &self.settings.schema.selection;
+        let kept = self.selects().then(|| selection.kept(&[row], self.spelling(row)));
+        selection
+            .items
+            .iter()
+            .filter_map(move |item| Some((&*item.name, kept.as_ref()?.values(item).pop()?)))
     }
 
     /// Appends what is selected of the row as a JSON object, or else all of it, with the cells of a CSV
@@ -161,8 +163,14 @@ impl Describer {
         out.push(b'}');
     }
 
-    /// What else a person would want to see of the row, by name.
+    /// What else a person would want to see of the row, by name. With `--select`, that is all.
     pub fn details(&self, row: &Row) -> Vec<(String, String)> {
+        if self.selects() {
+            return self
+                .selected(row)
+                .map(|(name, value)| (name.to_owned(), value.shown()))
+                .collect();
+        }
         let format = self.format(row.layout);
         let cells = format.cells(row.record()).into_iter().map(Cow::into_owned);
         self.column_names(row.layout)

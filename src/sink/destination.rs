@@ -1,15 +1,14 @@
 //! Where bytes go: standard output, a file that can be rolled back, Kafka, or the calling program.
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::caller::{Caller, Reply};
+use super::file::{FileTarget, OutputFile};
 use super::undo::UndoLog;
 pub use super::written::Written;
-use crate::model::{Error, ErrorKind};
+use crate::model::Error;
 #[cfg(feature = "kafka")]
 use crate::source::input::Topic;
 use crate::source::input::extension;
@@ -21,14 +20,14 @@ const BUFFER: usize = 64 << 10;
 pub enum Target {
     Stdout,
     Caller(Caller),
-    File(PathBuf),
+    File(FileTarget),
     #[cfg(feature = "kafka")]
     Kafka(Topic),
 }
 
 impl Target {
     pub fn has_extension(&self, wanted: &str) -> bool {
-        matches!(self, Target::File(path) if extension(path) == wanted)
+        matches!(self, Target::File(file) if extension(&file.path) == wanted)
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -39,8 +38,7 @@ impl Target {
 enum Channel {
     Stdout,
     Caller(Caller),
-    /// With whether it has been cut back to where this run begins.
-    File(File, bool),
+    File(OutputFile),
     #[cfg(feature = "kafka")]
     Kafka(super::kafka::Producer),
 }
@@ -52,6 +50,8 @@ pub struct Destination {
     pub buffer: Vec<u8>,
     written: Written,
     pub undo_log: Option<UndoLog>,
+    /// Whether its lines are the elements of one JSON array.
+    pub is_array: bool,
 }
 
 /// When the write under way began. Like signals, which it is kept for, it is of the whole process.
@@ -67,14 +67,6 @@ pub fn is_stalled(patience: Duration) -> bool {
     since.is_some_and(|since| since.elapsed() >= patience)
 }
 
-/// Fails now, rather than after the job, if `path` has nowhere to go.
-pub fn check_directory(path: &Path) -> Result<(), Error> {
-    let is_missing = |parent: &&Path| !parent.as_os_str().is_empty() && !parent.is_dir();
-    let Some(parent) = path.parent().filter(is_missing) else { return Ok(()) };
-    let (path, parent) = (path.display(), parent.display());
-    Err(Error::io(format!("cannot write {path}: there is no directory {parent}")))
-}
-
 impl Destination {
     /// Opens `target`, to go on after what was `written` before a checkpoint.
     pub fn open(target: &Target, written: Written) -> Result<Destination, Error> {
@@ -85,9 +77,19 @@ impl Destination {
             Target::Kafka(topic) => {
                 (topic.name.clone(), Channel::Kafka(super::kafka::Producer::connect(topic)?))
             }
-            Target::File(path) => (path.display().to_string(), open_file(path, written)?),
+            Target::File(file) => (
+                file.path.display().to_string(),
+                Channel::File(OutputFile::new(file.clone(), written)?),
+            ),
         };
-        Ok(Destination { name, channel, buffer: Vec::new(), written, undo_log: None })
+        Ok(Destination {
+            name,
+            channel,
+            buffer: Vec::new(),
+            written,
+            undo_log: None,
+            is_array: false,
+        })
     }
 
     pub fn written(&self) -> Written {
@@ -100,30 +102,64 @@ impl Destination {
     }
 
     pub fn flush(&mut self) -> Result<(), Halt> {
-        if self.buffer.is_empty() { Ok(()) } else { self.write(false) }
+        if self.buffer.is_empty() {
+            return Ok(());
+        }
+        self.join_lines();
+        self.write(false)
+    }
+
+    /// In an array, each line begins with what comes between it and the one before.
+    fn join_lines(&mut self) {
+        if !self.is_array {
+            return;
+        }
+        for line in std::mem::take(&mut self.buffer).split_inclusive(|&byte| byte == b'\n') {
+            let is_first = self.written.length == 0 && self.buffer.is_empty();
+            self.buffer
+                .extend(if is_first { b"[\n" } else { b",\n" }.iter().chain(line.trim_ascii_end()));
+        }
     }
 
     /// Makes all that was written durable, and returns its extent.
     pub fn commit(&mut self) -> Result<Written, Halt> {
+        if self.buffer.is_empty() && matches!(&self.channel, Channel::File(file) if file.can_wait())
+        {
+            return Ok(self.written);
+        }
         self.write(true).map(|()| self.written)
     }
 
     /// Ends the output, even if it is empty.
     pub fn finish(&mut self) -> Result<(), Halt> {
-        self.write(!matches!(self.channel, Channel::File(..)))
+        if self.is_array {
+            self.flush()?;
+            self.buffer.extend(if self.written.length == 0 { "[]\n" } else { "\n]\n" }.bytes());
+        }
+        self.write(!matches!(self.channel, Channel::File(_)))?;
+        let Channel::File(file) = &mut self.channel else { return Ok(()) };
+        file.finish().map_err(|error| self.failure(error))
+    }
+
+    /// Leaves no half of a final result behind.
+    pub fn discard(&mut self) {
+        if let Channel::File(file) = &mut self.channel {
+            file.discard();
+        }
     }
 
     fn write(&mut self, durably: bool) -> Result<(), Halt> {
-        self.undo_log.iter_mut().try_for_each(UndoLog::flush)?;
-        let (bytes, length) = (&self.buffer[..], self.written.length);
+        self.undo_log.iter_mut().try_for_each(UndoLog::sync)?;
+        let bytes = &self.buffer[..];
+        if let Channel::File(file) = &self.channel {
+            file.check_replacing(bytes)?;
+        }
         note_writing(Some(Instant::now()));
         let written = match &mut self.channel {
             Channel::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
             Channel::Caller(caller) if caller.say(Reply::Lines(bytes.to_vec())) => Ok(()),
             Channel::Caller(_) => Err(io::ErrorKind::BrokenPipe.into()),
-            Channel::File(file, begun) => {
-                append(file, (!std::mem::replace(begun, true)).then_some(length), bytes, durably)
-            }
+            Channel::File(file) => file.append(bytes, durably),
             #[cfg(feature = "kafka")]
             Channel::Kafka(producer) => producer.send(bytes, durably),
         };
@@ -135,36 +171,15 @@ impl Destination {
         {
             self.undo_log.iter_mut().try_for_each(UndoLog::delivered)?;
         }
-        written.map_err(|error| match error.kind() {
+        written.map_err(|error| self.failure(error))
+    }
+
+    fn failure(&self, error: io::Error) -> Halt {
+        match error.kind() {
             io::ErrorKind::BrokenPipe => Halt::Closed,
             _ => Error::io(format!("cannot write to {}: {error}", self.name)).into(),
-        })
+        }
     }
-}
-
-fn open_file(path: &Path, written: Written) -> Result<Channel, Error> {
-    let name = path.display();
-    // What it holds stays until there is something to replace it with.
-    let file = File::options().write(true).create(true).truncate(false).open(path);
-    let file = file.map_err(|error| Error::io(format!("cannot write {name}: {error}")))?;
-    if written.length > 0 && path.is_file() && !written.is_start_of(path).unwrap_or(false) {
-        let message = format!(
-            "{name} does not hold the output that the checkpoint goes on from; restore it, or delete the checkpoint directory to start again"
-        );
-        return Err(Error::new(ErrorKind::Checkpoint, message));
-    }
-    Ok(Channel::File(file, false))
-}
-
-fn append(file: &mut File, cut_to: Option<u64>, bytes: &[u8], durably: bool) -> io::Result<()> {
-    // A device or a named pipe can be neither cut nor synced.
-    let is_regular = (cut_to.is_some() || durably) && file.metadata()?.is_file();
-    if let Some(length) = cut_to.filter(|_| is_regular) {
-        file.set_len(length)?;
-        file.seek(SeekFrom::Start(length))?;
-    }
-    file.write_all(bytes)?;
-    if durably && is_regular { file.sync_data() } else { Ok(()) }
 }
 
 /// Why writing stops early.

@@ -16,6 +16,7 @@ use rdkafka::{ClientContext, Message};
 use crate::model::Error;
 use crate::source::input::Topic;
 use crate::source::kafka::client::{Troubles, config, failure};
+use crate::source::members::members;
 
 const DEFAULTS: [(&str, &str); 3] = [
     ("enable.idempotence", "true"),
@@ -70,6 +71,20 @@ fn refusal(error: &KafkaError, length: usize) -> String {
     }
 }
 
+/// What a line is about, as the key of its message. A compacted topic needs one, and keeps the last
+/// line with each: of a feed, what last became of each row or group.
+fn subject(line: &[u8]) -> Vec<u8> {
+    let members = members(line);
+    let is_change = members.iter().any(|(name, _)| name == "op");
+    let is_part = |name: &str| {
+        ["key", "id", "group", "n", "process"].contains(&name) || name == "at" && !is_change
+    };
+    let parts = members.iter().filter(|(name, _)| is_part(name));
+    let parts: Vec<Vec<u8>> =
+        parts.map(|(name, json)| [format!("\"{name}\":").as_bytes(), json].concat()).collect();
+    [b"{", &*parts.join(&b','), b"}"].concat()
+}
+
 impl Producer {
     pub fn connect(topic: &Topic) -> Result<Producer, Error> {
         let receipts = Receipts {
@@ -88,7 +103,8 @@ impl Producer {
     /// Sends whole `lines`; if `durably`, waits until the brokers have all sent so far.
     pub fn send(&mut self, lines: &[u8], durably: bool) -> io::Result<()> {
         for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
-            let record = || BaseRecord::<(), _>::to(&self.topic).partition(0).payload(line);
+            let key = subject(line);
+            let record = || BaseRecord::to(&self.topic).partition(0).key(&key).payload(line);
             // A line that waits alone for room in the queue will never have it.
             while let (was_empty, Err((error, _))) = (self.is_empty(), self.client.send(record())) {
                 if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {

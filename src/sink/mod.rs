@@ -4,6 +4,7 @@ pub mod caller;
 pub mod describe;
 pub mod destination;
 pub mod entry;
+pub mod file;
 #[cfg(feature = "kafka")]
 mod kafka;
 pub mod live;
@@ -14,6 +15,6 @@ pub mod rejects;
 pub mod settings;
 pub mod shortlist;
 pub mod summary;
-mod suspects;
+
 mod undo;
 mod written;

@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 
 use super::caller::Reply;
 use super::describe::Describer;
-use super::destination::{Destination, Halt, Target, Written, check_directory};
+use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry, Period};
 
 use super::live::server::Server;
@@ -16,7 +16,8 @@ use super::print::Printer;
 use super::rejects::{Kept, Rejects};
 use super::settings::{Emit, OutputSettings};
 use super::summary::Diagnostics;
-use super::suspects::Suspects;
+
+use crate::doubts::comments::check_winner;
 use crate::model::{
     Counts, Error, Explanation, LayoutId, Preview, Row, RowChange, SharedRow, Tick,
 };
@@ -47,7 +48,7 @@ pub struct Sink {
     left_out: [Rejects; 2],
     diagnostics: Diagnostics,
     views: Views,
-    suspects: Suspects,
+    plot: Option<Destination>,
 }
 
 impl Sink {
@@ -59,19 +60,20 @@ impl Sink {
         bytes_read: Arc<AtomicU64>,
     ) -> Result<Sink, Error> {
         let settings = Arc::new(settings);
-        settings.plot.iter().try_for_each(|path| check_directory(path))?;
+        let open = |file| Destination::open(&Target::File(file), Written::default());
+        let plot = settings.plot.clone().map(open).transpose()?;
         let printer = Printer::new(settings.clone(), state.output, state.columns)?;
 
         Ok(Sink {
             describer: Describer::new(settings.clone(), state.layouts),
             printer,
             left_out: [
-                Rejects::open(settings.rejects.as_deref(), state.rejects)?,
-                Rejects::open(settings.late.as_deref(), state.late)?,
+                Rejects::open(&settings.rejects, state.rejects)?,
+                Rejects::open(&settings.late, state.late)?,
             ],
             views: Views::new(&settings, (state.sample, state.counts.rows), server, bytes_read),
             diagnostics: Diagnostics::new(settings.schema.clone(), state.counts),
-            suspects: Suspects::default(),
+            plot,
             settings,
         })
     }
@@ -231,7 +233,10 @@ impl Sink {
             .iter_mut()
             .flat_map(|kept| &mut kept.file)
             .try_for_each(Destination::finish)?;
-        self.views.plot(&self.describer, &self.diagnostics.counts)?;
+        if let Some(plot) = &mut self.plot {
+            plot.buffer = self.views.plot(&self.describer, &self.diagnostics.counts).into_bytes();
+            plot.finish()?;
+        }
         self.diagnostics.closing_warnings().iter().for_each(|warning| self.warn(warning));
         self.publish(if completed { "ended" } else { "stopped" });
         Ok(())
@@ -244,6 +249,8 @@ impl Sink {
 
     /// Tidies up after writing has stopped early.
     pub fn abandon(&mut self, halt: &Halt) {
+        self.printer.discard();
+        self.plot.iter_mut().for_each(Destination::discard);
         self.views.close_panel();
         self.publish(if matches!(halt, Halt::Closed) { "stopped" } else { "failed" });
     }
@@ -253,8 +260,10 @@ impl Sink {
     }
 
     /// Looks at a row that is about to be written.
-    fn inspect(&mut self, row: &Row) -> Result<(), Error> {
-        self.suspects.warning(row, &self.describer).iter().for_each(|warning| self.warn(warning));
+    fn inspect(&self, row: &Row) -> Result<(), Error> {
+        if !self.settings.schema.is_as_is {
+            check_winner(row)?;
+        }
         check_fetched(row.record())
     }
 

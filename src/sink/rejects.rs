@@ -1,8 +1,7 @@
 //! `--rejects` and `--late`: the records left out, in a form that can be mended and read again.
 
-use std::path::Path;
-
 use super::destination::{Destination, Halt, Target, Written};
+use super::file::FileTarget;
 use crate::model::{Error, LayoutId};
 use crate::source::format::Format;
 use crate::source::parquet::cells::check_fetched;
@@ -17,9 +16,9 @@ pub struct Rejects {
 }
 
 impl Rejects {
-    pub fn open(path: Option<&Path>, kept: Kept) -> Result<Rejects, Error> {
-        let open = |path: &Path| Destination::open(&Target::File(path.to_owned()), kept.0);
-        Ok(Rejects { file: path.map(open).transpose()?, kept })
+    pub fn open(target: &Option<FileTarget>, kept: Kept) -> Result<Rejects, Error> {
+        let open = |target| Destination::open(&Target::File(target), kept.0);
+        Ok(Rejects { file: target.clone().map(open).transpose()?, kept })
     }
 
     /// Writes a record as it was read, under its header.

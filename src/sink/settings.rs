@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::destination::Target;
+use super::file::FileTarget;
 use crate::kernel::plan::Goal;
 use crate::model::{Interrupt, Spelling};
 use crate::query::schema::Schema;
@@ -24,11 +25,13 @@ pub struct OutputSettings {
     pub timed: bool,
     pub shortlist: Shortlist,
     pub partitioned: bool,
-    pub rejects: Option<PathBuf>,
-    pub late: Option<PathBuf>,
+    /// Whether the lines of a final result are the elements of one JSON array.
+    pub is_array: bool,
+    pub rejects: Option<FileTarget>,
+    pub late: Option<FileTarget>,
     /// Where a checkpointed feed that cannot be cut back keeps its undo log.
     pub undo_log: Option<PathBuf>,
-    pub plot: Option<PathBuf>,
+    pub plot: Option<FileTarget>,
     /// Whether to show progress and the current result on the terminal.
     pub panel: bool,
     /// The size of the inputs, if it is known.

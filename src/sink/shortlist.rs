@@ -1,11 +1,12 @@
 //! `--pick`, `--sort` and `--limit`: which rows of a whole result are written, and in what order.
 
-use std::cmp::Ordering;
-
 use super::describe::Describer;
+
 use crate::kernel::pick::{pick, scaled};
 use crate::model::{Row, RowChange, SharedRow};
 use crate::query::preferences::Query;
+use crate::query::typed::Sorted;
+use smallvec::SmallVec;
 
 /// Each preference of a query without `then`, scaled over `rows` from 0, the best, to 1.
 pub fn scaled_columns(query: &Query, rows: &[&Row]) -> Vec<Vec<f64>> {
@@ -18,6 +19,21 @@ pub fn scaled_columns(query: &Query, rows: &[&Row]) -> Vec<Vec<f64>> {
         }
     }
     columns.into_iter().map(|positions| scaled(&positions)).collect()
+}
+
+/// Where a row stands in the order of `--sort`.
+pub type SortKey = SmallVec<[Sorted; 1]>;
+
+/// The key of each of `rows`; none without `--sort`.
+pub fn sort_keys(rows: &[&Row], describer: &Describer) -> Vec<SortKey> {
+    let order = &describer.settings.schema.selection.order;
+    let mut keys = vec![SortKey::new(); if order.is_empty() { 0 } else { rows.len() }];
+    for (operand, highest) in order {
+        for (key, value) in keys.iter_mut().zip(describer.values(operand, rows)) {
+            key.push(value.sorted(*highest));
+        }
+    }
+    keys
 }
 
 /// What is written of one key's `rows`, which come by layer and then in input order.
@@ -42,20 +58,9 @@ pub fn shortlist(
     };
     if !schema.selection.order.is_empty() {
         let rows: Vec<&Row> = chosen.iter().map(|(change, _)| &*change.row).collect();
-        let columns: Vec<_> = schema
-            .selection
-            .order
-            .iter()
-            .map(|(operand, highest)| (describer.values(operand, &rows), *highest))
-            .collect();
+        let keys = sort_keys(&rows, describer);
         let mut order: Vec<usize> = (0..rows.len()).collect();
-        order.sort_unstable_by(|&a, &b| {
-            let mut orders =
-                columns.iter().map(|(values, highest)| values[a].compare(&values[b], *highest));
-            orders
-                .find(|&order| order != Ordering::Equal)
-                .unwrap_or_else(|| rows[a].n.cmp(&rows[b].n))
-        });
+        order.sort_unstable_by_key(|&row| (&keys[row], rows[row].n));
         chosen = order.into_iter().map(|position| chosen[position]).collect();
     }
     let kept = chosen.into_iter().take(wanted.limit.unwrap_or(usize::MAX));

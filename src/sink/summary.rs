@@ -1,20 +1,21 @@
 //! The closing summary, and warnings about a query that does not fit its data.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use super::describe::Describer;
-use crate::model::{Cause, Counts, Error, ErrorKind, counted, format_time, grouped, quoted};
-use crate::query::expression::{Expr, Operand};
+use crate::doubts::fields;
+use crate::model::{
+    Cause, Counts, DAY, Error, ErrorKind, counted, covering, format_time, grouped, quoted,
+};
 use crate::query::schema::Schema;
 
 /// After this many rows, a field that none has had is worth a warning.
 const ABSENT_FIELD_ROWS: u64 = 1000;
 
-/// With fewer rows than this, a constant field may be chance.
+/// Fewer late rows than this, of which none was dropped, cost nothing.
 const FEW_ROWS: u64 = 10;
-
-const DAY: i128 = 86_400_000_000_000;
 
 /// What became of a job's rows. It displays as the line with which the command ends.
 #[derive(Clone, Debug, Default)]
@@ -54,6 +55,8 @@ impl fmt::Display for Summary {
             (counts.tombstones, format!("{} passed over", counted(counts.tombstones, "tombstone"))),
             (counts.incomplete, format!("{} missing a value", grouped(counts.incomplete))),
             (counts.late, format!("{} late{dropped}", grouped(counts.late))),
+            (counts.repeats, format!("{} repeated", grouped(counts.repeats))),
+            (counts.totals, format!("{} passed over", counted(counts.totals, "total"))),
             (counts.titles, format!("{} passed over", counted(counts.titles, "title"))),
             (counts.comments, format!("{} passed over", counted(counts.comments, "comment"))),
             (
@@ -77,12 +80,12 @@ pub struct Diagnostics {
     /// The lag that was last warned of.
     warned_lag: i128,
     /// The warnings about fields that have been given.
-    given: Vec<String>,
+    given: BTreeSet<String>,
 }
 
 impl Diagnostics {
     pub fn new(schema: Arc<Schema>, counts: Counts) -> Diagnostics {
-        Diagnostics { schema, counts, live: false, warned_lag: 0, given: Vec::new() }
+        Diagnostics { schema, counts, live: false, warned_lag: 0, given: BTreeSet::new() }
     }
 
     /// Adds a block's counts, and returns the warnings that are due.
@@ -122,7 +125,7 @@ impl Diagnostics {
             Some(first) => {
                 Err(Error::data(format!("every row was skipped as bad, the first at {first}")))
             }
-            None => Ok(()),
+            None => fields::check_kinds(&self.schema, &self.counts),
         }
     }
 
@@ -156,58 +159,8 @@ impl Diagnostics {
     }
 
     fn field_warnings(&mut self) -> Vec<String> {
-        let mut warnings = Vec::new();
-        let preferences = &self.schema.query.preferences;
-        for (preference, observed) in preferences.iter().zip(&self.counts.preferences) {
-            let Operand { name: field, expr, .. } = &self.schema.query.operands[preference.operand];
-            let mut read = Vec::new();
-            expr.reads(&self.counts.present, &mut read);
-            let (name, rated, missing) = (quoted(field), observed.rated, observed.missing);
-            let values = rated - missing;
-            let sentinel =
-                observed.extremes.and_then(|extremes| extremes.sentinel(preference.sign()));
-            let warning = match &observed.first {
-                _ if read.iter().any(|&field| self.counts.present.get(field) == Some(&false)) => {
-                    continue;
-                }
-                _ if let Some((value, repeats)) =
-                    sentinel.filter(|_| matches!(expr, Expr::Field(_))) =>
-                {
-                    format!(
-                        "the best {name} is {value}, in {} and far from all other values; if it stands for a missing value, pass --null={value}",
-                        counted(repeats, "row")
-                    )
-                }
-                _ if missing > 0 && missing * 10 >= rated * 9 => {
-                    let (missing, rows) = (grouped(missing), counted(rated, "row"));
-                    format!("{name} is missing in {missing} of {rows}, so it decides little")
-                }
-                _ if observed.times > 0 && observed.times < values => format!(
-                    "{name} mixes numbers with {}, which count as seconds since 1970; a spreadsheet may have turned numbers into dates",
-                    counted(observed.times, "time")
-                ),
-                Some(first) if !observed.varied && values >= FEW_ROWS => {
-                    let hint = match field.as_str() {
-                        "retweet_count" => {
-                            "; a stream records tweets before anyone retweets them, so use `retweets`"
-                        }
-                        "favorite_count" => {
-                            "; a stream records tweets before anyone likes them, so use `likes`"
-                        }
-                        _ => "",
-                    };
-                    format!(
-                        "{name} is constant: every row ranks the same as {}, so it decides nothing{hint}",
-                        quoted(first)
-                    )
-                }
-                _ => continue,
-            };
-            if !self.given.contains(&warning) {
-                self.given.push(warning.clone());
-                warnings.push(warning);
-            }
-        }
+        let mut warnings = fields::warnings(&self.schema, &self.counts);
+        warnings.retain(|warning| self.given.insert(warning.clone()));
         warnings
     }
 
@@ -235,13 +188,4 @@ impl Diagnostics {
              The furthest lagged behind {time} at {place}{suspicion}"
         ))
     }
-}
-
-/// A short duration, as a flag takes it, that is no less than `lag` nanoseconds.
-fn covering(lag: i128) -> String {
-    let units = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000)];
-    let milliseconds = lag.unsigned_abs().div_ceil(1_000_000);
-    let fits = |size| milliseconds >= 10 * size || milliseconds.is_multiple_of(size);
-    let (unit, size) = units.into_iter().find(|&(_, size)| fits(size)).unwrap_or(("ms", 1));
-    format!("{}{unit}", milliseconds.div_ceil(size))
 }

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::entry::{Body, Entry};
+use super::file::{private, sync_entry};
 use super::written::Written;
 use crate::model::{Error, GroupScore, Reason, RowChange, SharedRow};
 
@@ -59,8 +60,8 @@ impl UndoLog {
     /// Also returns the lines that the last run has left to write, removals first. Until
     /// [`UndoLog::clear`], they stay in the log.
     pub fn open(path: &Path, stamp: Stamp) -> Result<(UndoLog, Option<Unwritten>), Error> {
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
-        let file = file.map_err(failure)?;
+        let file = private().read(true).open(path).map_err(failure)?;
+        sync_entry(path).map_err(failure)?;
         let lines = lines_to_write(&file, &stamp);
         let log = UndoLog {
             file: BufWriter::with_capacity(1 << 16, file),
@@ -120,8 +121,9 @@ impl UndoLog {
     }
 
     /// To be called before changes go out.
-    pub fn flush(&mut self) -> Result<(), Error> {
-        self.file.flush().map_err(failure)
+    pub fn sync(&mut self) -> Result<(), Error> {
+        self.file.flush().map_err(failure)?;
+        if self.has_undelivered { self.file.get_ref().sync_data().map_err(failure) } else { Ok(()) }
     }
 
     /// To be called once all changes have.
@@ -129,7 +131,7 @@ impl UndoLog {
         if std::mem::take(&mut self.has_undelivered) {
             self.append(&Record::Delivered)?;
         }
-        self.flush()
+        self.file.flush().map_err(failure)
     }
 
     fn append(&mut self, record: &Record) -> Result<(), Error> {
@@ -152,8 +154,8 @@ fn identity(entry: &Entry, hasher: &impl BuildHasher) -> u64 {
             hasher.hash_one((key, name(row), row.record(), layer, parents))
         }
         Body::Group(members, rows, score) => {
-            let members: Vec<_> =
-                members.iter().map(|&member| name(&rows[member as usize])).collect();
+            let members = members.iter().map(|&member| &rows[member as usize]);
+            let members: Vec<_> = members.map(|row| (name(row), row.record())).collect();
             hasher.hash_one((key, members, score.and_then(GroupScore::dominated)))
         }
         Body::Ids(ids) => hasher.hash_one((key, ids)),

@@ -61,22 +61,64 @@ pub struct Block {
     pub arrival: Option<Tick>,
     /// The Kafka message of each line; empty for other inputs.
     pub envelopes: Vec<Envelope>,
+    /// The first and the last line of each row of totals. Some may lie in other blocks.
+    pub totals: Vec<(u64, u64)>,
+    /// Whether the job's lateness is known to cover its rows.
+    pub is_surveyed: bool,
 }
 
 impl Block {
+    /// Whole records, in the middle of an input without messages.
+    pub fn new(origin: Arc<Origin>, bytes: Vec<u8>, first_line: u64) -> Block {
+        Block {
+            origin,
+            bytes,
+            table: None,
+            first_line,
+            unterminated: false,
+            opens: false,
+            split: 0,
+            arrival: None,
+            envelopes: Vec::new(),
+            totals: Vec::new(),
+            is_surveyed: false,
+        }
+    }
+
     /// Its bytes, or about as many as its rows of a table would be.
     pub fn size(&self) -> usize {
         self.table.as_ref().map_or(self.bytes.len(), |slice| ROW_BYTES * slice.rows.len())
     }
 
     /// `decoder` must be that of the block's layout.
-    pub fn decode(self, decoder: &Decoder) -> Batch {
+    pub fn decode(mut self, decoder: &Decoder) -> Batch {
+        let totals = self.blank_totals();
         let start = Place { line: Some(self.first_line), ..self.origin.place.clone() };
         let mut batch = match self.table {
             Some(slice) => slice.decode(start),
             None => decoder(self.bytes, start, self.unterminated),
         };
         messages::open(self.envelopes, &mut batch);
+        batch.counts.totals = totals;
         Batch { layout: self.origin.layout_id, arrival: self.arrival, ..batch }
+    }
+
+    /// Makes blank lines of its totals, so that all else keeps its place, and counts them.
+    fn blank_totals(&mut self) -> u64 {
+        if self.totals.is_empty() {
+            return 0;
+        }
+        self.totals.sort_unstable();
+        let (mut totals, mut count) = (self.totals.iter().peekable(), 0);
+        for (line, number) in
+            self.bytes.split_inclusive_mut(|&byte| byte == b'\n').zip(self.first_line..)
+        {
+            while totals.next_if(|(_, last)| *last < number).is_some() {}
+            if let Some((first, _)) = totals.peek().filter(|(first, _)| *first <= number) {
+                count += u64::from(*first == number);
+                line.iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+            }
+        }
+        count
     }
 }

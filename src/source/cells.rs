@@ -5,8 +5,8 @@ use fearless_simd::{Level, dispatch};
 use super::floats::plain_decimals;
 use super::table::{EMPTY_LIST, Table};
 use crate::model::{
-    Cells, Column, DecimalMark, Digits, EXACT_WHOLE, LastSecond, Problem, Span, Spelling, Type,
-    Values, small_whole,
+    Cells, Column, DecimalMark, Digits, EXACT_WHOLE, LastSecond, Parts, Problem, Span, Spelling,
+    Type, Value, Values, small_whole,
 };
 
 impl Table {
@@ -39,15 +39,22 @@ impl Table {
             && (0..self.records.len().min(8)).all(is_affixed)
     }
 
-    /// Among strings with decimal commas, the string `"1.234"` is not the JSON number 1.234.
-    fn refuse_unclear_points(&self, field: usize, column: &mut Column) {
+    /// Refuses each `1.234` that may be above a thousand. Among `strings` with decimal commas, it is
+    /// not the JSON number 1.234.
+    fn refuse_points(&self, field: usize, column: &mut Column, strings: bool) {
         for (row, cell) in self.columns[field].iter().enumerate() {
-            let is_string = self.bytes[..cell.start as usize].ends_with(b"\"");
-            if is_string
-                && Digits::read(self.text(row, field), b',')
-                    .is_some_and(|digits| digits.is_ambiguous)
+            let text = self.text(row, field);
+            if text.contains(&b'.')
+                && (!strings || self.bytes[..cell.start as usize].ends_with(b"\""))
+                && let Some(parts) =
+                    str::from_utf8(text).ok().and_then(|text| Parts::of(text.trim()))
+                && Digits::read(parts.digits, b',').is_some_and(|digits| digits.is_ambiguous)
+                && matches!(column.get(row), Ok(Value::Number(_) | Value::Decimal(_)))
             {
-                column.set(row, Err((field, Problem::Point)));
+                column.set(
+                    row,
+                    Err((field, if strings { Problem::Point } else { Problem::UnclearMark })),
+                );
             }
         }
     }
@@ -98,10 +105,12 @@ impl Cells for Table {
                 };
                 Values::Times(self.quickly(field, &mut left, read))
             }
-            Type::Text | Type::Verbatim => {
+            Type::Text | Type::Presence | Type::Verbatim => {
                 let trimmed = |(row, span): (usize, Span)| {
                     let text = self.bytes[span.range()].trim_ascii_start();
-                    left.extend((wanted == Type::Text && spelling.is_missing(text)).then_some(row));
+                    if spelling.lacks(text, wanted) {
+                        left.push(row);
+                    }
                     let start = span.end as usize - text.len();
                     Span::new(start, start + text.trim_ascii_end().len())
                 };
@@ -116,7 +125,10 @@ impl Cells for Table {
             && !spelling.is_mark_given
             && !wanted.is_text()
         {
-            self.refuse_unclear_points(field, &mut column);
+            self.refuse_points(field, &mut column, true);
+        }
+        if spelling.has_unclear_points && matches!(wanted, Type::Number | Type::Decimal) {
+            self.refuse_points(field, &mut column, false);
         }
         column
     }

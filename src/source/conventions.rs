@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::layout::Layout;
 use super::settings::InputSettings;
 use crate::model::{
-    Batch, Conventions, DecimalMark, Digits, Letters, Parts, Place, Quantities, Type, WrittenDate,
-    elements, parse_number,
+    Batch, Conventions, DecimalMark, Digits, Holds, Letters, Parts, Place, Quantities, Spelling,
+    Type, Value, WrittenDate, elements, parse_number,
 };
 use crate::query::expression::Expr;
 use crate::query::preference::Preference;
@@ -14,6 +14,8 @@ use crate::query::units::Literal;
 
 /// The conventions are settled from the records within this many bytes, or else from the first.
 const EVIDENCE_BYTES: usize = 32 << 10;
+/// So many values show what a field holds.
+const KIND_CELLS: usize = 50;
 
 /// The conventions of the text input with this `layout`, whose records begin with `start`.
 pub fn settle(layout: &Layout, start: &[u8], settings: &Arc<InputSettings>) -> Conventions {
@@ -55,8 +57,51 @@ pub fn of_batch(
         proven_mark: decimal_mark(&own, &others, has_free_commas),
         day_first: own.iter().chain(&others).find_map(|text| WrittenDate::of(text)?.proven_order()),
         letters: (0..width)
-            .map(|field| letters(field, texts(field..field + 1), batch.is_tweets, settings))
+            .map(|field| letters(field, texts(field..field + 1), batch, settings))
             .collect(),
+        holds: (0..width).map(|field| holds(texts(field..field + 1), &settings.spelling)).collect(),
+    }
+}
+
+fn is_time(text: &[u8], spelling: &Spelling) -> bool {
+    spelling.time.written(text).is_some() || WrittenDate::of(text).is_some()
+}
+
+/// What most of a field's first `cells` are.
+fn holds(mut cells: Vec<&[u8]>, spelling: &Spelling) -> Holds {
+    cells.retain(|text| !spelling.is_missing(text));
+    let mut quantities = Quantities::new(DecimalMark::Either, true, Letters::Unknown);
+    let mut kind = |text: &[u8]| match spelling.read(text, Type::Number) {
+        Ok(Value::Missing) => Holds::Unknown,
+        Ok(Value::Time(_)) => Holds::Times,
+        Ok(_) => Holds::Numbers,
+        Err(_) if quantities.read(text).is_ok() => Holds::Numbers,
+        Err(_) if is_time(text, spelling) => Holds::Times,
+        Err(_) => Holds::Words,
+    };
+    let kinds: Vec<Holds> = cells.iter().take(KIND_CELLS).map(|text| kind(text)).collect();
+    let count = |wanted| kinds.iter().filter(|&&kind| kind == wanted).count();
+    let numbers = || cells.iter().filter_map(|text| Some((*text, parse_number(text)?.nearest)));
+    let are_all = |holds: &dyn Fn(f64) -> bool| {
+        numbers().next().is_some() && numbers().all(|(_, number)| holds(number))
+    };
+    let is_year = |year: f64| year.fract() == 0.0 && (1500.0..2500.0).contains(&year);
+    let is_month =
+        |month: f64| is_year((month / 100.0).floor()) && (1.0..13.0).contains(&(month % 100.0));
+    // One impossible date among many is a bad row, and does not make seconds of the others.
+    let are_dates = || {
+        let dates = numbers().filter(|(text, _)| spelling.time.digit_date(text).is_some()).count();
+        numbers().take(2).any(|(text, _)| spelling.time.digit_date(text).is_some())
+            && 4 * dates >= 3 * numbers().count()
+    };
+    match [Holds::Numbers, Holds::Times, Holds::Words].map(count) {
+        [0, 0, 0] => Holds::Unknown,
+        [numbers, times, words] if words > numbers + times => Holds::Words,
+        [numbers, times, _] if times > numbers => Holds::Times,
+        _ if are_dates() => Holds::DigitDates,
+        _ if are_all(&|number| is_year(number) || is_month(number)) => Holds::Years,
+        _ if are_all(&|number| (20_000.0..80_000.0).contains(&number)) => Holds::DayNumbers,
+        _ => Holds::Numbers,
     }
 }
 
@@ -64,14 +109,15 @@ pub fn of_batch(
 fn letters(
     field: usize,
     mut cells: Vec<&[u8]>,
-    is_tweets: bool,
+    batch: &Batch,
     settings: &InputSettings,
 ) -> Letters {
+    let (is_tweets, typed_strings) = (batch.is_tweets, batch.cells.spelling().has_typed_strings);
     let (schema, spelling) = (&settings.schema, &settings.spelling);
+    let has_strings = typed_strings && cells.iter().any(|text| !text.is_empty());
     cells.retain(|text| !spelling.is_missing(text));
     let mut quantities = Quantities::new(DecimalMark::Either, true, Letters::Unknown);
-    let is_time =
-        |text: &[u8]| spelling.time.written(text).is_some() || WrittenDate::of(text).is_some();
+    let is_time = |text: &[u8]| is_time(text, spelling);
     let are_most = |cells: &[&[u8]], holds: &mut dyn FnMut(&[u8]) -> bool| {
         let first = &cells[..cells.len().min(20)];
         2 * first.iter().filter(|text| holds(text)).count() > first.len()
@@ -97,6 +143,7 @@ fn letters(
         if is_tweets && matches!(name, Some("id" | "id_str"))
             || cells.iter().any(is_code)
             || are_most(&cells, &mut is_word)
+            || has_strings && cells.is_empty()
         {
             return Letters::Words;
         }

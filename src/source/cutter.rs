@@ -13,11 +13,12 @@ use super::fence::Fenced;
 use super::input::Stream;
 use super::json::document::Document;
 use super::json::events::Events;
-use super::json::layout::JsonLayout;
+use super::json::layout::{JsonLayout, RECORD_END};
+use super::json::records;
 use super::json::survey::{is_document, survey};
 use super::layout::Layout;
-use super::opening::{LONGEST_FIRST_LINE, Opening, opening};
-use super::settings::{InputFormat, InputSettings};
+use super::opening::{LONGEST_FIRST_LINE, Opening, check_format, opening};
+use super::settings::{InputFormat, InputSettings, RecordsPath};
 use super::table::{count_lines, too_long};
 use super::text::{SAMPLE_BYTES, Text};
 use crate::model::{Error, Place, quoted};
@@ -74,7 +75,17 @@ impl Cutter {
         cutter.fill(SAMPLE_BYTES);
         match cutter.read_first_line(extension)? {
             Some(start) => cutter.start_json(extension, start)?,
-            None => cutter.start_csv(inherited)?,
+            None => {
+                let is_described =
+                    cutter.settings.format.is_some() || cutter.settings.columns.is_some();
+                let check = |cutter: &Cutter, failed| {
+                    let extension = if is_described { "" } else { extension };
+                    check_format(&cutter.pending, extension, failed)
+                        .map_err(|error| error.in_input(name))
+                };
+                check(&cutter, false)?;
+                cutter.start_csv(inherited).or_else(|error| check(&cutter, true).and(Err(error)))?
+            }
         }
         cutter.fill(SAMPLE_BYTES);
         Ok(cutter)
@@ -86,9 +97,15 @@ impl Cutter {
     }
 
     /// What the user should know of the input, once it has ended.
-    pub fn warning(&self) -> Option<String> {
-        let of_document = self.document.as_ref().and_then(Document::warning);
-        Some(format!("{}: {}", self.name, of_document.or_else(|| self.text.warning())?))
+    pub fn conclude(&self) -> Result<Option<String>, Error> {
+        if self.document.is_some() && self.stopped_short {
+            let cause =
+                "the document is cut off before its end; get the file again, or close its brackets";
+            return Err(Error::data(cause).in_input(&self.name));
+        }
+        let warning =
+            self.document.as_ref().and_then(Document::warning).or_else(|| self.text.warning());
+        Ok(warning.map(|warning| format!("{}: {warning}", self.name)))
     }
 
     /// Where the next block starts in the text, and its line, if that is all it takes to go on there.
@@ -203,13 +220,24 @@ impl Cutter {
     }
 
     fn start_json(&mut self, extension: &str, start: usize) -> Result<(), Error> {
-        let settings = &self.settings;
-        let document = match settings.format {
+        let (settings, named_lines) =
+            (self.settings.clone(), matches!(extension, "jsonl" | "ndjson"));
+        let mut document = match settings.format {
             _ if settings.records.is_some() => true,
             Some(InputFormat::Jsonl) => false,
             Some(InputFormat::Json) => true,
-            _ => is_document(&self.pending[start..], matches!(extension, "jsonl" | "ndjson")),
+            _ => is_document(&self.pending[start..], named_lines),
         };
+        let mut records = settings.records.clone();
+        let may_hold_rows =
+            settings.format.map_or(!named_lines, |format| format == InputFormat::Json);
+        if records.is_none() && may_hold_rows && self.pending[start..].starts_with(b"{") {
+            let object = self.first_object(start, document)?;
+            let keys = records::find(object.trim_ascii(), &settings.schema)
+                .map_err(|error| error.in_input(&self.name))?;
+            records = keys.map(|keys| RecordsPath { keys, takes_values: false });
+            document |= records.is_some();
+        }
         self.layout = Some(Layout::Json(JsonLayout { document, ..JsonLayout::default() }));
         if !document {
             return Ok(());
@@ -221,9 +249,32 @@ impl Cutter {
             let cause = format!("{}: JSON starts with {{ or [, not {}", self.name, quoted(start));
             return Err(Error::data(cause + "; see --comment, --format and --encoding"));
         }
-        self.document = Some(Document::new(settings.records.clone()));
+        self.document = Some(Document::new(records));
         self.feed_document(start);
         Ok(())
+    }
+
+    /// The object at `start`, or as much of it as there is. In a `document`, it may span lines.
+    fn first_object(&mut self, start: usize, document: bool) -> Result<Vec<u8>, Error> {
+        if !document {
+            return Ok(self.pending[start..]
+                .split(|&byte| byte == b'\n')
+                .next()
+                .unwrap_or_default()
+                .to_vec());
+        }
+        let (mut probe, mut object, mut fed) = (Document::new(None), Vec::new(), start);
+        loop {
+            let before = object.len();
+            let is_broken = probe.feed(&self.pending[fed..], &mut object).is_err();
+            let end = memchr::memchr(RECORD_END, &object[before..]);
+            if end.is_some() || is_broken || self.text.ended {
+                object.truncate(end.map_or(object.len(), |end| before + end));
+                return Ok(object);
+            }
+            fed = self.pending.len();
+            self.read()?;
+        }
     }
 
     fn start_csv(&mut self, inherited: Option<&Layout>) -> Result<(), Error> {
@@ -310,17 +361,7 @@ impl Cutter {
         let bytes = std::mem::replace(&mut self.pending, rest);
         let first_line = self.line;
         self.line += count_lines(&bytes);
-        Block {
-            origin,
-            bytes,
-            table: None,
-            first_line,
-            unterminated,
-            opens,
-            split: 0,
-            arrival: None,
-            envelopes: Vec::new(),
-        }
+        Block { unterminated, opens, ..Block::new(origin, bytes, first_line) }
     }
 }
 

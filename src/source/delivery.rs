@@ -11,7 +11,7 @@ use super::block::Block;
 use super::input::Input;
 use super::position::Position;
 use super::settings::InputSettings;
-use crate::model::Error;
+use crate::model::{Error, Tick};
 
 /// What a process's inputs have to say next.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,6 +25,8 @@ pub enum Delivery {
     Tail,
     /// The input has these splits, which hold back the watermark even before their first row.
     Splits(Vec<u32>),
+    /// No row of the inputs lags more than this behind an earlier one.
+    Disorder(Tick),
     /// Something that the user should know.
     Warning(String),
     /// Reading has failed.
@@ -50,6 +52,8 @@ pub struct Sources {
     pub settings: Arc<InputSettings>,
     pub follow: bool,
     pub speed: Option<f64>,
+    /// Whether the times are read once before the rows, to learn their disorder.
+    pub surveys: bool,
     /// Whether a Kafka job without a checkpoint passes over the messages that are there.
     #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
     pub starts_at_newest: bool,
@@ -79,6 +83,8 @@ pub struct DeliverySender {
     pub sender: SyncSender<Delivery>,
     pub consumer: Thread,
     pub abandoned: Arc<AtomicBool>,
+    /// Whether the source is connected and has caught up, so that silence means that nothing is there.
+    pub is_current: Arc<AtomicBool>,
     /// The stored bytes read so far, for showing progress.
     pub bytes_read: Arc<AtomicU64>,
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::input::open_file;
+use super::position::Life;
 use crate::model::Error;
 
 const POLL: Duration = Duration::from_millis(10);
@@ -15,13 +16,15 @@ const POLL: Duration = Duration::from_millis(10);
 /// How many of the last bytes read are compared, to notice a file rewritten between two looks.
 const ANCHOR: usize = 256;
 
+/// Hears of another file that has the followed name, and returns all that have had it.
+pub type SuccessorHook = Box<dyn FnMut(Life) -> Vec<Life> + Send>;
+
 /// One life of a file. It waits at the file's end, and ends when the file is replaced or truncated.
 pub struct FollowedFile {
     file: File,
     path: PathBuf,
-    pub inode: u64,
-    /// Whether it was opened under another name than the one followed.
-    pub is_renamed: bool,
+    life: Life,
+    on_successor: SuccessorHook,
     position: u64,
     anchor: Vec<u8>,
     replaced: bool,
@@ -40,32 +43,68 @@ fn inode(metadata: &Metadata) -> u64 {
     metadata.created().ok().and_then(age).map_or(0, |age| age.as_nanos() as u64)
 }
 
+fn life(metadata: &Metadata) -> Life {
+    Life { inode: inode(metadata), created: metadata.created().ok() }
+}
+
+/// The files beside `path`.
+fn siblings(path: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> {
+    let directory =
+        path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let paths = directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    paths
+        .filter_map(|path| Some((path.metadata().ok().filter(Metadata::is_file)?, path)))
+        .map(|(found, path)| (path, found))
+}
+
+/// The file to read after the one that has `ended`, unless that is the one at `path`. It is one of
+/// the `successors` that were seen there, or a younger one whose name differs only in its digits.
+pub fn next_file(path: &Path, ended: Life, successors: &[Life]) -> Option<u64> {
+    let present = path.metadata().ok().map(|found| inode(&found));
+    let (old, others): (Vec<_>, Vec<_>) = siblings(path)
+        .filter(|(_, found)| Some(inode(found)) != present)
+        .partition(|(_, found)| life(found) == ended);
+    let age = |found: &Metadata| found.created().or(found.modified()).ok();
+    let pattern =
+        |path: &Path| path.to_string_lossy().replace(|next: char| next.is_ascii_digit(), "");
+    let is_between = |(name, found): &&(PathBuf, Metadata)| {
+        let follows = |(old_name, old): &(PathBuf, Metadata)| {
+            pattern(name) == pattern(old_name)
+                && pattern(name) != pattern(path)
+                && age(found) > age(old)
+        };
+        successors.contains(&life(found)) || old.iter().any(follows)
+    };
+    let between = others.iter().filter(is_between).filter(|(_, found)| found.len() > 0);
+    between.min_by_key(|(_, found)| age(found)).map(|(_, found)| inode(found))
+}
+
 impl FollowedFile {
-    /// Opens the file at `path`, or the one with the inode `resumed` if that has been renamed.
+    /// Opens the file at `path`, or the one beside it that has the `wanted` inode.
     pub fn open(
         path: &Path,
-        resumed: Option<u64>,
+        wanted: Option<u64>,
         stop_flags: [Arc<AtomicBool>; 2],
+        on_successor: SuccessorHook,
     ) -> Result<FollowedFile, Error> {
-        let is_resumed =
-            |path: &Path| path.metadata().is_ok_and(|found| Some(inode(&found)) == resumed);
-        let directory =
-            path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let siblings =
-            resumed.and_then(|_| directory.read_dir().ok()).into_iter().flatten().flatten();
-        let found = siblings.map(|entry| entry.path()).find(|sibling| is_resumed(sibling));
-        let file = open_file(found.as_deref().unwrap_or(path))?;
-        let inode = file.metadata().map_or(0, |metadata| inode(&metadata));
+        let found =
+            wanted.and_then(|wanted| siblings(path).find(|(_, found)| inode(found) == wanted));
+        let file = open_file(found.as_ref().map_or(path, |(path, _)| path))?;
+        let unreadable = |error| Error::io(format!("cannot read {}: {error}", path.display()));
         Ok(FollowedFile {
-            is_renamed: resumed == Some(inode) && !is_resumed(path),
+            life: life(&file.metadata().map_err(unreadable)?),
+            on_successor,
             file,
             path: path.to_owned(),
-            inode,
             position: 0,
             anchor: Vec::new(),
             replaced: false,
             stop_flags,
         })
+    }
+
+    pub fn life(&self) -> Life {
+        self.life
     }
 
     /// Whether what was read last is still in its place. If so, the cursor is just after it.
@@ -89,8 +128,13 @@ impl Read for FollowedFile {
                 return Ok(length);
             }
             // A writer may go on with the renamed file until it first writes to the new one.
-            let is_new = |metadata: Metadata| inode(&metadata) != self.inode && metadata.len() > 0;
-            self.replaced = self.path.metadata().is_ok_and(is_new);
+            if let Some(new) =
+                self.path.metadata().ok().filter(|found| inode(found) != self.life.inode)
+            {
+                let successors = (self.on_successor)(life(&new));
+                self.replaced =
+                    new.len() > 0 || next_file(&self.path, self.life, &successors).is_some();
+            }
             if !self.replaced {
                 std::thread::sleep(POLL);
             }

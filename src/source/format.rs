@@ -39,6 +39,11 @@ pub trait Format {
         None
     }
 
+    /// Those, or else the paths of the first record.
+    fn names(&self) -> &[String] {
+        self.columns().unwrap_or_default()
+    }
+
     /// Whether two names of fields stand for the same.
     fn is_same_field(&self, a: &str, b: &str) -> bool {
         a == b

@@ -85,7 +85,13 @@ impl Input {
     /// Its bytes, as they are stored.
     pub fn open(&self) -> Result<Stream, Error> {
         match self {
-            Input::Stdin => Ok(Box::new(io::stdin())),
+            // A file is read without the process's buffer, so that it can be wound back.
+            Input::Stdin => {
+                match same_file::Handle::stdin().and_then(|stdin| stdin.as_file().try_clone()) {
+                    Ok(file) if !self.is_pipe() => Ok(Box::new(file)),
+                    _ => Ok(Box::new(io::stdin())),
+                }
+            }
             Input::File(path) => Ok(Box::new(open_file(path)?)),
             Input::Generated(sample) => Ok(Box::new(Cursor::new(
                 sample.bytes().map_err(|error| Error::data(error.to_string()))?,

@@ -10,6 +10,7 @@ mod conventions;
 pub mod csv;
 mod cutter;
 pub mod delivery;
+mod disorder;
 mod envelope;
 mod fence;
 mod floats;
@@ -36,5 +37,6 @@ mod stored;
 
 mod table;
 mod text;
+mod totals;
 mod unpack;
 mod workbook;

@@ -7,6 +7,7 @@ use super::fence::is_fence;
 use super::json::events::is_event_stream;
 use super::settings::{InputFormat, InputSettings};
 use super::text::{Text, comment_text, filled_lines};
+use crate::model::Error;
 
 /// A first line longer than this is taken for a document, which can be read without holding it.
 pub const LONGEST_FIRST_LINE: usize = 4 << 20;
@@ -83,4 +84,46 @@ fn looks_like_json(start: &[u8]) -> bool {
     start.starts_with(b"{")
         || start.starts_with(b"window.YTD")
         || start.strip_prefix(b"[").is_some_and(opens_records)
+}
+
+/// Fails if the input that begins with `start` is of a format that we do not read. Text is judged
+/// by its content only once it has `failed` to be a table.
+pub fn check_format(start: &[u8], extension: &str, failed: bool) -> Result<(), Error> {
+    const TO_CSV: &str = "save the table as CSV";
+    let text = String::from_utf8_lossy(&start[..start.len().min(4096)]).to_lowercase();
+    let has = |marks: &[&str]| failed && marks.iter().any(|mark| text.contains(mark));
+    let is_entry = |line: &str| {
+        line.trim_start_matches(['-', ' ']).split_once(':').is_some_and(|(key, value)| {
+            !key.contains([',', ';', '\t']) && value.chars().next().is_none_or(char::is_whitespace)
+        })
+    };
+    let mut lines = text
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.starts_with('#') && *line != "---")
+        .take(4)
+        .peekable();
+    let is_yaml = failed && lines.peek().is_some() && lines.all(is_entry);
+    let (name, advice) = match (start, extension) {
+        _ if start.starts_with(b"SQLite format 3\0") => (
+            "an SQLite database",
+            "pipe a table in, as in sqlite3 -header -csv FILE 'select * from TABLE'",
+        ),
+        _ if start.starts_with(b"\x93NUMPY") => {
+            ("a NumPy array (.npy)", "save it with numpy.savetxt, or use the Python package")
+        }
+        _ if start.starts_with(b"ARROW1") => ("an Arrow file", "save it as Parquet"),
+        _ if start.starts_with(b"\x89HDF") => ("HDF5", "save the table as Parquet"),
+        _ if start.starts_with(b"%PDF") => ("a PDF", TO_CSV),
+        (_, "html" | "htm") => ("HTML", TO_CSV),
+        (_, "yaml" | "yml") => ("YAML", "convert it to JSON, as with yq -o json"),
+        (_, "tex") => ("LaTeX", TO_CSV),
+        (_, "arff") => ("ARFF", TO_CSV),
+        _ if has(&["<!doctype html", "<html", "<table"]) => ("HTML", TO_CSV),
+        _ if has(&["\\begin{", "\\documentclass", "\\toprule", "\\hline"]) => ("LaTeX", TO_CSV),
+        _ if has(&["@relation", "@attribute"]) => ("ARFF", TO_CSV),
+        _ if has(&["<?xml"]) => ("XML", TO_CSV),
+        _ if is_yaml => ("YAML", "convert it to JSON, as with yq -o json"),
+        _ => return Ok(()),
+    };
+    Err(Error::data(format!("this is {name}, which skystream does not read; {advice}")))
 }

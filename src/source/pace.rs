@@ -65,6 +65,12 @@ pub fn split_off_front(block: &mut Block, length: usize) -> Block {
     let (first_line, opens) = (block.first_line, std::mem::take(&mut block.opens));
     block.first_line += count_lines(&bytes);
     let unterminated = block.unterminated && block.bytes.is_empty();
-    let (origin, envelopes) = (block.origin.clone(), Vec::new());
-    Block { table: None, origin, bytes, first_line, opens, unterminated, envelopes, ..*block }
+    let (totals, is_surveyed) = (block.totals.clone(), block.is_surveyed);
+    Block {
+        opens,
+        unterminated,
+        totals,
+        is_surveyed,
+        ..Block::new(block.origin.clone(), bytes, first_line)
+    }
 }

@@ -26,6 +26,16 @@ pub enum Piece {
     End { warning: Option<String>, stored: Option<Extent> },
 }
 
+impl Piece {
+    /// For a second reading, which stops at the end or at a fault.
+    pub fn into_block(piece: Result<Piece, Error>) -> Option<Block> {
+        match piece.ok()? {
+            Piece::Records(block, _) | Piece::Tail(block) => Some(block),
+            Piece::End { .. } => None,
+        }
+    }
+}
+
 pub type Pieces = Box<dyn Iterator<Item = Result<Piece, Error>> + Send>;
 
 /// The pieces of one input, from its start or from `within`. It is opened at the first call.
@@ -156,7 +166,7 @@ impl Opened {
                         trail.as_mut().and_then(|trail| trail.within(cutter.place())),
                     ),
                     None => Piece::End {
-                        warning: cutter.warning(),
+                        warning: cutter.conclude()?,
                         stored: trail.as_ref().map(Trail::extent),
                     },
                 });

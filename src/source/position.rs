@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +32,27 @@ pub struct Followed {
     pub inode: u64,
     /// After a rotation: the layout that the file inherited. `bytes` then counts in it alone.
     pub inherited: Option<Layout>,
+    /// The files that have had its name since, in their order.
+    #[serde(default)]
+    pub successors: Vec<Life>,
+}
+
+/// Tells a file from any other, whatever its name. Inodes are used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Life {
+    pub inode: u64,
+    /// When it was made, if the file system knows.
+    pub created: Option<SystemTime>,
+}
+
+/// How a process's part of a job begins.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Start {
+    pub position: Position,
+    /// Whether any process has fixed its place in a topic.
+    pub has_offsets: bool,
+    /// Whether the checkpoint's tumbling windows of less than days follow UTC, and not the zone.
+    pub tumbles_in_utc: bool,
 }
 
 /// A place at or before a position. Reading can go on from it if the stored bytes are the same.

@@ -2,20 +2,22 @@
 
 use std::collections::VecDeque;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::block::{Block, Origin};
 
 use super::delivery::{Delivery, DeliverySender, Sources, Stop};
-use super::follow::FollowedFile;
+use super::disorder::survey;
+use super::follow::{FollowedFile, SuccessorHook, next_file};
 use super::input::Input;
 use super::pace::{Pacer, split_off_front};
-use super::pieces::{Piece, Pieces, changed_input, open_text, pieces, read_ahead};
+use super::pieces::{Piece, changed_input, open_text, pieces, read_ahead};
 use super::position::{Bookmark, Finished, Followed, Position, Within};
 use super::stored::{are_unchanged, counted};
+use super::totals;
 use crate::model::quoted;
 
 /// The most blocks that compressed files may be unpacked ahead of their turn, all together.
@@ -25,12 +27,20 @@ const BLOCKS_AHEAD: usize = 64;
 pub struct Reader {
     pub deliveries: Receiver<Delivery>,
     abandoned: Arc<AtomicBool>,
+    is_current: Arc<AtomicBool>,
+}
+
+impl Reader {
+    /// Whether silence means that the source has nothing more.
+    pub fn is_current(&self) -> bool {
+        self.is_current.load(Ordering::Relaxed)
+    }
 }
 
 impl From<Receiver<Delivery>> for Reader {
     /// For what a program delivers itself.
     fn from(deliveries: Receiver<Delivery>) -> Reader {
-        Reader { deliveries, abandoned: Arc::default() }
+        Reader { deliveries, abandoned: Arc::default(), is_current: Arc::new(true.into()) }
     }
 }
 
@@ -45,7 +55,14 @@ pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> 
     let (sender, deliveries) = sync_channel(if sources.parallelism > 1 { 4 } else { 2 });
     let abandoned = Arc::new(AtomicBool::new(false));
     let consumer = std::thread::current();
-    let sender = DeliverySender { sender, consumer, abandoned: abandoned.clone(), bytes_read };
+    let reader = Reader { deliveries, abandoned: abandoned.clone(), is_current: Arc::default() };
+    let sender = DeliverySender {
+        sender,
+        consumer,
+        abandoned,
+        is_current: reader.is_current.clone(),
+        bytes_read,
+    };
     std::thread::spawn(move || {
         let outcome = match &sources.inputs[..] {
             #[cfg(feature = "kafka")]
@@ -54,7 +71,18 @@ pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> 
                 let pacer = sources.speed.map(|speed| Pacer::new(sources.settings.clone(), speed));
                 let (position, resume) = (Position::default(), Some(resume));
                 let (sources, sender, finished) = (&sources, &sender, Some(Finished::default()));
-                Files { sources, sender, pacer, position, resume, finished, origins: None }.read()
+                Files {
+                    sources,
+                    sender,
+                    pacer,
+                    position,
+                    resume,
+                    finished,
+                    origins: None,
+                    surveyed: 0,
+                    sent: Arc::default(),
+                }
+                .read()
             }
         };
         let _ = match outcome {
@@ -63,7 +91,7 @@ pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> 
             Err(Stop::Abandoned) => Ok(()),
         };
     });
-    Reader { deliveries, abandoned }
+    reader
 }
 
 struct Files<'a> {
@@ -77,6 +105,10 @@ struct Files<'a> {
     finished: Option<Finished>,
     /// The origin of the last block as it was read, and with the conventions that were kept.
     origins: Option<[Arc<Origin>; 2]>,
+    /// The bytes of the blocks to come whose times have been surveyed.
+    surveyed: u64,
+    /// While a file is followed: the last position that was sent.
+    sent: Arc<Mutex<Position>>,
 }
 
 impl Files<'_> {
@@ -86,6 +118,12 @@ impl Files<'_> {
             Some((Input::File(path), earlier)) if sources.follow => (Some(path), earlier),
             _ => (None, &sources.inputs[..]),
         };
+        // A resumed job keeps the lateness that it has learned.
+        if sources.surveys && !self.is_behind() {
+            let lateness;
+            (lateness, self.surveyed) = survey(sources, self.sender)?;
+            self.sender.send(Delivery::Disorder(lateness))?;
+        }
         let resumed = self.resume.as_ref().and_then(|resume| resume.followed.clone());
         let is_rotated = resumed.as_ref().is_some_and(|followed| followed.inherited.is_some());
         if !is_rotated {
@@ -98,20 +136,22 @@ impl Files<'_> {
                 Ok(())
             };
         };
-        let (mut inode, mut inherited) =
-            resumed.map_or((None, None), |followed| (Some(followed.inode), followed.inherited));
+        let (mut inode, mut inherited, mut successors) = match resumed.map(|followed| *followed) {
+            Some(Followed { inode, inherited, successors }) => (Some(inode), inherited, successors),
+            None => Default::default(),
+        };
         let mut has_moved = false;
         loop {
             // A file that ends before the checkpoint's position has changed, and is not waited for.
             let resuming = Arc::new(AtomicBool::new(self.is_behind()));
             let stop_flags = [self.sender.abandoned.clone(), resuming.clone()];
-            let file = FollowedFile::open(path, inode.take(), stop_flags)?;
-            if file.is_renamed {
-                let warning = "was rotated while the job was down; the old file is read to its end, then the present one, but none between them";
-                self.sender.send(Delivery::Warning(format!("{} {warning}", path.display())))?;
-            }
-            self.position.followed =
-                Some(Box::new(Followed { inode: file.inode, inherited: inherited.clone() }));
+            let file = FollowedFile::open(path, inode.take(), stop_flags, self.successor_hook())?;
+            let life = file.life();
+            successors.retain(|successor| successor.inode != life.inode);
+            let followed = Followed { inode: life.inode, inherited: inherited.clone(), successors };
+            self.position.followed = Some(Box::new(followed));
+            *self.sent() =
+                self.resume.clone().filter(|_| self.is_behind()).unwrap_or(self.position.clone());
             if has_moved {
                 self.sender.send(Delivery::Moved(self.position.clone()))?;
             }
@@ -137,12 +177,34 @@ impl Files<'_> {
             }
             inherited = cutter.layout().cloned().or(inherited);
             has_moved = true;
+            successors =
+                self.sent().followed.take().map_or(Vec::new(), |followed| followed.successors);
+            inode = next_file(path, life, &successors);
             // A rotated file goes on as the same input. A blank one has added nothing to forget.
             if inherited.is_some() {
                 let ended = std::mem::take(&mut self.position);
                 self.position.conventions = self.resume.take().unwrap_or(ended).conventions;
             }
         }
+    }
+
+    fn sent(&self) -> MutexGuard<'_, Position> {
+        self.sent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Puts each file that takes the followed one's name into the next checkpoint.
+    fn successor_hook(&self) -> SuccessorHook {
+        let (sent, sender) = (self.sent.clone(), self.sender.sender.clone());
+        Box::new(move |successor| {
+            let mut position = sent.lock().unwrap_or_else(PoisonError::into_inner);
+            if let Some(followed) = &mut position.followed
+                && !followed.successors.contains(&successor)
+            {
+                followed.successors.push(successor);
+                let _ = sender.send(Delivery::Moved(position.clone()));
+            }
+            position.followed.as_ref().map_or(Vec::new(), |followed| followed.successors.clone())
+        })
     }
 
     fn is_behind(&self) -> bool {
@@ -159,12 +221,12 @@ impl Files<'_> {
             let blocks =
                 pieces(input.clone(), within.take(), sources.clone(), sender.bytes_read.clone());
             let is_early = lookahead > 1 && input.is_compressed();
-            if is_early { read_ahead(blocks, BLOCKS_AHEAD / lookahead) } else { blocks }
+            (input, if is_early { read_ahead(blocks, BLOCKS_AHEAD / lookahead) } else { blocks })
         });
-        let mut queue: VecDeque<Pieces> = started.by_ref().take(lookahead).collect();
-        while let Some(current) = queue.pop_front() {
+        let mut queue: VecDeque<_> = started.by_ref().take(lookahead).collect();
+        while let Some((input, current)) = queue.pop_front() {
             let may_grow = are_last && sources.checksums && queue.len() + started.len() == 0;
-            for piece in current {
+            for piece in totals::marked(current, input, sources) {
                 match piece? {
                     Piece::Records(block, within) => self.deliver(block, within)?,
                     // Earlier releases took a checkpoint after the tail.
@@ -271,12 +333,26 @@ impl Files<'_> {
         self.origins = Some([read, settled]);
     }
 
-    fn send(&mut self, block: Block, within: Option<Within>) -> Result<(), Stop> {
+    fn send(&mut self, mut block: Block, within: Option<Within>) -> Result<(), Stop> {
+        // A file may have grown since it was surveyed.
+        let left = self.surveyed.checked_sub(block.bytes.len() as u64);
+        (self.surveyed, block.is_surveyed) = (left.unwrap_or(0), left.is_some());
         self.note(&block.bytes);
         if within.is_some() {
             self.mark(within);
         }
-        self.sender.send(Delivery::Records(block, self.position.clone()))
+        if self.position.followed.is_some() {
+            let seen =
+                self.sent().followed.take().map_or(Vec::new(), |followed| followed.successors);
+            self.position
+                .followed
+                .iter_mut()
+                .for_each(|followed| followed.successors.clone_from(&seen));
+            *self.sent() = self.position.clone();
+        }
+        self.sender.send(Delivery::Records(block, self.position.clone()))?;
+        self.sender.is_current.store(true, Ordering::Relaxed);
+        Ok(())
     }
 
     fn mark(&mut self, within: Option<Within>) {

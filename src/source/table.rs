@@ -27,6 +27,10 @@ pub struct Table {
     pub counts: Counts,
     /// Whether a cell may be [`EMPTY_LIST`].
     pub has_lists: bool,
+    /// For tweets: where each line starts, and a hash of it.
+    pub lines: Vec<(usize, u64)>,
+    /// Whether the text was decoded, so that U+FFFD stands for what was not in its encoding.
+    is_decoded: bool,
     bad_rows: Vec<BadRow>,
     /// The last row that looks as it would if the input had been cut within it.
     pub truncated: Option<usize>,
@@ -66,6 +70,8 @@ impl Table {
             bad_rows: Vec::new(),
             truncated: None,
             has_lists: false,
+            lines: Vec::new(),
+            is_decoded: settings.encoding.is_some_and(|encoding| encoding != encoding_rs::UTF_8),
             unescaped: Vec::new(),
             block_length: length,
             max_record: settings.max_record,
@@ -135,7 +141,7 @@ impl Table {
         }
         block.append(&mut self.unescaped);
         self.bytes = Rc::new(block);
-        self.check_encoding();
+        self.check_encoding(may_be_cut_off);
 
         let cut_off = self.truncated.filter(|&row| may_be_cut_off && row + 1 == self.records.len());
         let warning = cut_off.map(|row| {
@@ -166,9 +172,11 @@ impl Table {
         });
 
         let counts = Counts { rows: self.records.len() as u64, ..std::mem::take(&mut self.counts) };
+        let lines = std::mem::take(&mut self.lines);
         let (bad_rows, cells) = (std::mem::take(&mut self.bad_rows), Box::new(self));
         Batch {
             cells,
+            lines,
             bad_rows,
             counts,
             layout: 0,
@@ -185,20 +193,39 @@ impl Table {
         self.bad_rows.truncate(self.bad_rows.partition_point(|bad| bad.row < rows));
     }
 
-    /// Marks as bad each row that is not UTF-8.
-    fn check_encoding(&mut self) {
-        if simdutf8::basic::from_utf8(&self.bytes[..self.block_length]).is_ok() {
+    /// Marks as bad each row that is not in the input's encoding.
+    fn check_encoding(&mut self, may_be_cut_off: bool) {
+        let is_sound = |bytes: &[u8]| {
+            simdutf8::basic::from_utf8(bytes).is_ok()
+                && !(self.is_decoded
+                    && memchr::memmem::find(bytes, "\u{fffd}".as_bytes()).is_some())
+        };
+        if is_sound(&self.bytes[..self.block_length]) {
             return;
         }
-        let is_garbled = |&row: &usize| {
-            str::from_utf8(self.record(row)).is_err_and(|error| error.error_len().is_some())
+        // A record that is cut off may end within a character.
+        let is_cut = |row: usize| {
+            may_be_cut_off
+                && self.truncated == Some(row)
+                && str::from_utf8(self.record(row))
+                    .err()
+                    .is_none_or(|error| error.error_len().is_none())
         };
+        let is_garbled = |&row: &usize| !is_sound(self.record(row)) && !is_cut(row);
         let garbled: Vec<usize> = (0..self.records.len()).filter(is_garbled).collect();
         self.bad_rows.retain(|bad| garbled.binary_search(&bad.row).is_err());
         self.truncated.take_if(|row| garbled.contains(row));
         for row in garbled {
-            let message = "the text is not UTF-8; name its encoding, as in --encoding windows-1252"
-                .to_owned();
+            let message = match self.record(row) {
+                record if record.contains(&0) => {
+                    "this is binary data, and no text; save it as CSV or JSON Lines"
+                }
+                _ if self.is_decoded => {
+                    "the text is not in the encoding that --encoding names; name the right one"
+                }
+                _ => "the text is not UTF-8; name its encoding, as in --encoding windows-1252",
+            };
+            let message = message.to_owned();
             self.bad_rows.push(BadRow { row, cause: Cause::NotUtf8, message, empty_field: None });
             self.columns.iter_mut().for_each(|cells| cells[row] = Span::default());
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::support::repository;
 
-const FOLDERS: [&str; 12] = [
+const FOLDERS: [&str; 13] = [
     "cli",
     "jobs",
     "operators",
@@ -13,6 +13,7 @@ const FOLDERS: [&str; 12] = [
     "checkpoint",
     "sink",
     "source",
+    "doubts",
     "front",
     "matrix",
     "query",

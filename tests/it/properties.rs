@@ -13,7 +13,8 @@ use skystream::{Job, Summary};
 
 use crate::oracle::Oracle;
 use crate::scenario::{
-    Feed, KINDS, Kind, Length, Reach, Scenario, Shape, Variant, scenarios, varied,
+    Classes, Feed, KINDS, Kind, Lateness, Length, Reach, Rule, Scenario, Shape, Variant, Window,
+    scenarios, varied,
 };
 use crate::support::Sandbox;
 
@@ -272,6 +273,88 @@ fn groups_of_entities() {
     check(Kind::Groups, Reach::Entities, cases().div_ceil(4), agrees_with_the_oracle);
 }
 
+/// Among groups of up to six in a few rows, an entity seldom has two live rows and a group too.
+#[test]
+fn groups_of_entities_that_change_under_one_number() {
+    let met = RefCell::new(0);
+    for shape in [Shape::Plain, Shape::Acting] {
+        let variant = Some(Variant::Renewed);
+        check_variant(Kind::Groups, Reach::Entities, shape, variant, cases() / 2, |scenario| {
+            *met.borrow_mut() += u32::from(Oracle::new(scenario).renews_a_member());
+            agrees_with_the_oracle(scenario)
+        });
+        check_variant(
+            Kind::Groups,
+            Reach::Entities,
+            shape,
+            variant,
+            cases() / 8,
+            is_the_same_when_resumed,
+        );
+    }
+    assert!(*met.borrow() >= cases() / 8, "only {met:?} jobs renewed a member");
+}
+
+#[test]
+fn the_default_cases_hold_every_function() {
+    let all = "abs sqrt ln log10 exp pow round floor least greatest if coalesce";
+    for reach in [Reach::Expressions, Reach::Entities] {
+        let unseen = RefCell::new(BTreeSet::from_iter(all.split(' ')));
+        for kind in KINDS {
+            check(kind, reach, DEFAULT_CASES / 4, |scenario| {
+                let job = scenario.job();
+                unseen.borrow_mut().retain(|name| !job.contains(&format!("{name}(")));
+                Ok(())
+            });
+        }
+        assert_eq!(unseen.into_inner(), BTreeSet::new(), "{reach:?}");
+    }
+}
+
+/// Plants a sentinel as the best value of the first preference.
+fn refuses_a_sentinel_alike(scenario: &Scenario) -> TestCaseResult {
+    let (mut scenario, planted) =
+        (scenario.clone(), scenario.block_size % scenario.rows.len().max(1));
+    let (sentinel, column) = match &scenario.query.terms[0].rule {
+        _ if scenario.as_is || scenario.rows.is_empty() => return Ok(()),
+        Rule::Min(Classes::Each | Classes::Step(_) | Classes::Buckets(_)) => ("-99999", 0),
+        Rule::Max(Classes::Each | Classes::Step(_) | Classes::Buckets(_)) => ("99999", 0),
+        _ => return Ok(()),
+    };
+    scenario.rows[planted].values[column] = Some(sentinel.into());
+    let (sandbox, oracle) = (prepare(&scenario), Oracle::new(&scenario));
+    for &emit in scenario.emits() {
+        let outcome = |keys: &str| {
+            let failure = run(&sandbox, &scenario, &format!("emit = '{emit}'\n{keys}")).err();
+            let output = sandbox.read("out.jsonl");
+            let _ = std::fs::remove_file(sandbox.path("out.jsonl"));
+            (failure.map(|error| error.to_string().contains(&format!("--null={sentinel}"))), output)
+        };
+        let (refusal, output) = outcome("workers = 1");
+        prop_assert_eq!(
+            refusal,
+            oracle
+                .ranks_a_sentinel(planted)
+                .then_some(true)
+                .or(refusal.filter(|_| emit != "final"))
+        );
+        prop_assert!(outcome("as-is = true").1.starts_with(&output));
+        prop_assert_eq!(
+            outcome(&format!("workers = 3\nblock-size = {}", scenario.block_size)),
+            (refusal, output)
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sentinel_ends_a_job_at_the_same_report_however_it_is_run() {
+    for kind in [Kind::Lattice, Kind::Skyline, Kind::Layers, Kind::Groups] {
+        check(kind, Reach::Fields, cases() / 2, refuses_a_sentinel_alike);
+        check_shape(kind, Reach::Fields, Shape::Acting, cases() / 4, refuses_a_sentinel_alike);
+    }
+}
+
 #[test]
 fn verdicts_of_entities() {
     check(Kind::Why, Reach::Entities, cases().div_ceil(4), agrees_with_the_oracle);
@@ -344,7 +427,13 @@ fn two_processes_act_alike() {
 
 /// A checkpoint is taken where the input ends, so a growing input resumes from chosen places.
 fn is_the_same_when_resumed(scenario: &Scenario) -> TestCaseResult {
-    let all = scenario.rows.len();
+    let (all, mut scenario) = (scenario.rows.len(), scenario.clone());
+    // A resumed job keeps the lateness that its first rows needed.
+    let is_covered = all >= 3 && scenario.disorder(all / 3) == scenario.disorder(all);
+    if let Window::Time { lateness: lateness @ None, .. } = &mut scenario.stages.window {
+        *lateness = (!is_covered).then_some(Lateness::Seconds(0));
+    }
+    let scenario = &scenario;
     let emits = scenario.emits();
     let emit = emits[if scenario.block_size % 4 == 2 { emits.len() - 1 } else { 0 }];
     let (sandbox, emit) = (Sandbox::new(), format!("emit = '{emit}'"));
@@ -387,7 +476,7 @@ fn uncertain_rows_and_aggregates_are_alike_when_resumed_and_on_two_processes() {
 #[test]
 fn the_default_cases_hold_every_pair_of_flags() {
     const STAGES: &str =
-        "time window slide lateness window-rows chunk latest-by where missing on-error by";
+        "time window slide lateness window-rows chunk latest-by where missing on-error by as-is";
     let clash = |a: &str, b: &str| {
         ["window", "slide", "lateness"].contains(&a) && ["window-rows", "chunk"].contains(&b)
             || (a, b) == ("count", "best")

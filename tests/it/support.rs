@@ -220,11 +220,21 @@ impl Running {
         wait_until("the process to end", || self.has_ended());
         self.readers.drain(..).for_each(|reader| reader.join().unwrap());
         Output {
-            status: self.child.wait().unwrap().code().unwrap_or(-1),
+            status: shell_status(self.child.wait().unwrap()),
             stdout: self.stdout(),
             stderr: self.stderr(),
         }
     }
+}
+
+/// As a shell gives it, if SIGINT has ended the process.
+fn shell_status(status: std::process::ExitStatus) -> i32 {
+    #[cfg(unix)]
+    if std::os::unix::process::ExitStatusExt::signal(&status) == Some(2) {
+        return 130;
+    }
+    assert_ne!(status.code(), Some(130), "a shell's loop would go on after this status");
+    status.code().unwrap_or(-1)
 }
 
 impl Drop for Running {

@@ -5,11 +5,16 @@
 
 use std::sync::Arc;
 
-use num_bigint::BigInt;
+use num_bigint::{BigInt, BigUint};
 
+use foldhash::HashMap;
+
+use super::count;
 use crate::kernel::filter::growing_skyband::{Admission, GrowingSkyband};
 use crate::kernel::limits::{Limits, MAX_STEPS};
-use crate::model::{Decimal, Error, GroupAggregate, GroupSet, Number, Ranked, Score, Shape};
+use crate::model::{
+    Decimal, Dominators, Error, GroupAggregate, GroupSet, Number, Ranked, Score, Shape,
+};
 
 /// A sum is spelled in digits of this many bits, each of which a float holds exactly.
 const DIGIT_BITS: u64 = 52;
@@ -19,6 +24,8 @@ const CARRY_BITS: u64 = 6;
 
 /// About what trying one vector costs, in steps of a search.
 const OFFER_STEPS: u64 = 4;
+/// What the table of ways holds for a vector, beyond its scores.
+const WAYS_BYTES: usize = 120;
 
 /// The members of each such group of `k` rows in turn, as positions in the set, in input order.
 pub fn groups<R: Ranked>(
@@ -27,31 +34,73 @@ pub fn groups<R: Ranked>(
     aggregate: GroupAggregate,
     limits: Limits,
 ) -> Result<Vec<u32>, Error> {
-    let Some(first) = set.rows.first() else { return Ok(Vec::new()) };
-    let width = first.scores().len();
-    if aggregate == GroupAggregate::Sum {
-        let (shape, rows) = summands(&set.rows, width);
-        let sums = undominated(&Arc::new(shape), &rows, k, aggregate, limits)?;
-        return Ok(sorted(&sums.members, k));
+    if set.rows.is_empty() {
+        return Ok(Vec::new());
     }
-    let rows: Vec<Vec<Score>> = set.rows.iter().map(|row| row.scores().to_vec()).collect();
-    let worst = undominated(&Arc::new(Shape::plain(width)), &rows, k, aggregate, limits)?;
     let mut members = Vec::new();
-    // Any k rows that are as good as an undominated vector have just that one.
-    for bound in worst.vectors.chunks(width) {
+    if aggregate == GroupAggregate::Sum {
+        members = sums(set, k, Kept::Members, limits)?.members;
+    } else {
+        each_worst(set, k, limits, |within, above| {
+            let part = GroupSet::<R> { rows: Vec::new(), above };
+            let mut enumerator = part.groups(k);
+            while let Some(group) = enumerator.next_group()? {
+                members.extend(group.iter().map(|&member| within[member as usize]));
+                limits.check_aggregates(members.len() / k, 3 * size_of_val(&members[..]))?;
+            }
+            Ok(())
+        })?;
+    }
+    limits.check_aggregates(members.len() / k, 0).map(|()| sorted(&members, k))
+}
+
+/// The number of such groups.
+pub fn count<R: Ranked>(
+    set: &GroupSet<R>,
+    k: usize,
+    aggregate: GroupAggregate,
+    limits: Limits,
+) -> Result<BigUint, Error> {
+    let mut total = BigUint::ZERO;
+    match aggregate {
+        _ if set.rows.is_empty() => {}
+        GroupAggregate::Sum => total = sums(set, k, Kept::Ways, limits)?.ways.values().sum(),
+        GroupAggregate::Worst => each_worst(set, k, limits, |_, above| {
+            count::of_rows(&above, k).map(|more| total += more)
+        })?,
+    }
+    Ok(total)
+}
+
+fn sums<R: Ranked>(
+    set: &GroupSet<R>,
+    k: usize,
+    kept: Kept,
+    limits: Limits,
+) -> Result<Level, Error> {
+    let (shape, rows) = summands(&set.rows, set.rows[0].scores().len());
+    undominated(&Arc::new(shape), &rows, k, (GroupAggregate::Sum, kept), limits)
+}
+
+/// For each undominated vector of worst values, visits the rows that are as good, and the places
+/// among those of each one's dominators. Any k of these rows have just that vector.
+fn each_worst<R: Ranked>(
+    set: &GroupSet<R>,
+    k: usize,
+    limits: Limits,
+    mut visit: impl FnMut(&[u32], Vec<Dominators>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let rows: Vec<Vec<Score>> = set.rows.iter().map(|row| row.scores().to_vec()).collect();
+    let (width, wanted) = (rows[0].len(), (GroupAggregate::Worst, Kept::Vector));
+    let worst = undominated(&Arc::new(Shape::plain(width)), &rows, k, wanted, limits)?;
+    worst.vectors.chunks(width).try_for_each(|bound| {
         let is_within = |row: &Vec<Score>| row.iter().zip(bound).all(|(own, bound)| own <= bound);
         let within: Vec<u32> =
             (0..).zip(&rows).filter(|(_, row)| is_within(row)).map(|(at, _)| at).collect();
         let place = |row: &u32| within.partition_point(|other| other < row) as u32;
         let above = |&row: &u32| set.above[row as usize].iter().map(place).collect();
-        let part = GroupSet::<R> { rows: Vec::new(), above: within.iter().map(above).collect() };
-        let mut enumerator = part.groups(k);
-        while let Some(group) = enumerator.next_group()? {
-            members.extend(group.iter().map(|&member| within[member as usize]));
-            limits.check_aggregates(members.len() / k, 3 * size_of_val(&members[..]))?;
-        }
-    }
-    Ok(sorted(&members, k))
+        visit(&within, within.iter().map(above).collect())
+    })
 }
 
 fn sorted(members: &[u32], k: usize) -> Vec<u32> {
@@ -103,11 +152,22 @@ fn summands<R: Ranked>(rows: &[R], width: usize) -> (Shape, Vec<Vec<Score>>) {
     (Shape::new(lengths), vectors)
 }
 
+/// What is kept of the sets that have one vector.
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    /// Each, with a copy of the vector.
+    Members,
+    /// Their number.
+    Ways,
+    Vector,
+}
+
 /// The sets of one size that are undominated so far, among some that no longer are.
 struct Level {
     skyline: GrowingSkyband,
     vectors: Vec<Score>,
     members: Vec<u32>,
+    ways: HashMap<Vec<Score>, BigUint>,
     /// How many scores there were after the last purge.
     purged: usize,
 }
@@ -117,8 +177,12 @@ impl Level {
     fn purge(&mut self, width: usize, size: usize) {
         let (vectors, members) =
             (std::mem::take(&mut self.vectors), std::mem::take(&mut self.members));
-        for (vector, members) in vectors.chunks(width).zip(members.chunks(size)) {
-            if !self.skyline.beats(vector) {
+        let mut members = members.chunks(size);
+        for vector in vectors.chunks(width) {
+            let members = members.next().unwrap_or_default();
+            if self.skyline.beats(vector) {
+                self.ways.remove(vector);
+            } else {
                 self.vectors.extend(vector);
                 self.members.extend(members);
             }
@@ -127,22 +191,23 @@ impl Level {
     }
 }
 
-/// The sets of `k` rows with undominated vectors. Of those with equal worst values, only one.
+/// The sets of `k` rows with undominated vectors.
 fn undominated(
     shape: &Arc<Shape>,
     rows: &[Vec<Score>],
     k: usize,
-    aggregate: GroupAggregate,
+    (aggregate, kept): (GroupAggregate, Kept),
     limits: Limits,
 ) -> Result<Level, Error> {
     let level = |_| Level {
         skyline: GrowingSkyband::new(shape.clone(), 1),
         vectors: Vec::new(),
         members: Vec::new(),
+        ways: HashMap::default(),
         purged: 0,
     };
     let (mut levels, width): (Vec<Level>, _) = ((0..k).map(level).collect(), shape.width());
-    let (mut vector, mut steps) = (Vec::new(), 0);
+    let (mut vector, mut steps, one) = (Vec::new(), 0, BigUint::from(1u8));
     for (position, row) in (0..).zip(rows) {
         // A set that the rows still to come cannot fill is of no use.
         let least_size = (k + 1 + position as usize).saturating_sub(rows.len()).max(1);
@@ -151,24 +216,38 @@ fn undominated(
             let (smaller, level) = (smaller.last(), &mut larger[0]);
             for set in 0..smaller.map_or(1, |smaller| smaller.vectors.len() / width) {
                 vector.clone_from(row);
-                if let Some(smaller) = smaller {
-                    combine(aggregate, &mut vector, &smaller.vectors[set * width..][..width]);
+                let before =
+                    smaller.map(|smaller| (smaller, &smaller.vectors[set * width..][..width]));
+                if let Some((_, before)) = before {
+                    combine(aggregate, &mut vector, before);
                 }
                 steps += OFFER_STEPS;
-                match level.skyline.offer(&vector, 1.0) {
-                    Admission::Lost => continue,
-                    Admission::Duplicate if aggregate == GroupAggregate::Worst => continue,
-                    _ => steps += 16 * OFFER_STEPS,
+                let admission = level.skyline.offer(&vector, 1.0);
+                match kept {
+                    _ if admission == Admission::Lost => continue,
+                    Kept::Members => {
+                        let others =
+                            smaller.map_or(&[][..], |smaller| &smaller.members[set * (size - 1)..]);
+                        level.members.extend(others.iter().take(size - 1).chain([&position]));
+                    }
+                    Kept::Ways => {
+                        let ways = before.map_or(&one, |(smaller, before)| &smaller.ways[before]);
+                        if let Some(known) = level.ways.get_mut(&vector) {
+                            *known += ways;
+                            continue;
+                        }
+                        level.ways.insert(vector.clone(), ways.clone());
+                    }
+                    Kept::Vector if admission == Admission::Duplicate => continue,
+                    Kept::Vector => {}
                 }
-                let others =
-                    smaller.map_or(&[][..], |smaller| &smaller.members[set * (size - 1)..]);
-                level.members.extend(others.iter().take(size - 1).chain([&position]));
+                steps += 16 * OFFER_STEPS;
                 level.vectors.extend(&vector);
             }
             if level.vectors.len() > level.purged + level.purged / 2 {
                 level.purge(width, size);
                 let bytes = 4 * (size_of_val(&level.vectors[..]) + size_of_val(&level.members[..]));
-                limits.check_aggregates(0, bytes)?;
+                limits.check_aggregates(0, bytes + WAYS_BYTES * level.ways.len())?;
             }
             if steps > MAX_STEPS {
                 return Err(limits.too_entangled());
@@ -177,7 +256,7 @@ fn undominated(
     }
     let mut whole = levels.swap_remove(k - 1);
     whole.purge(width, k);
-    limits.check_aggregates(whole.members.len() / k, 0).map(|()| whole)
+    Ok(whole)
 }
 
 #[inline]

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use crate::kernel::dsg::Dsg;
 use crate::kernel::limits::{Limits, MAX_STEPS};
 use crate::kernel::points::Points;
-use crate::model::{Error, Ranked};
+use crate::model::{Dominators, Error, Ranked};
 
 struct Node {
     rows: usize,
@@ -42,16 +42,32 @@ struct Search<'a> {
 /// The number of groups of `k` rows. `dsg` is the graph of the k-skyband.
 pub fn groups<R: Ranked>(points: &Points<R>, dsg: &Dsg, k: usize) -> Result<BigUint, Error> {
     let weight = |ids: &[u32]| ids.iter().map(|&id| points.rows(id).len()).sum::<usize>();
-    let mut order: Vec<_> =
-        dsg.index().ids().into_iter().map(|id| (weight(dsg.above(id)), id)).collect();
+    let order = dsg.index().ids().into_iter().map(|id| (weight(dsg.above(id)), id)).collect();
+    of_points(order, |id| (points.rows(id).len(), dsg.above(id)), k)
+}
+
+/// The same for single rows, each with the positions of the rows `above` it.
+pub fn of_rows(above: &[Dominators], k: usize) -> Result<BigUint, Error> {
+    let order = above.iter().map(Dominators::len).zip(0..).collect();
+    of_points(order, |row| (1, &above[row as usize]), k)
+}
+
+/// `order` has each point after its number of dominating rows. `point` gives a point's number of
+/// rows, and the points above it.
+fn of_points<'a>(
+    mut order: Vec<(usize, u32)>,
+    point: impl Fn(u32) -> (usize, &'a [u32]),
+    k: usize,
+) -> Result<BigUint, Error> {
     order.sort_unstable();
     let positions: HashMap<_, _> =
         order.iter().zip(0u32..).map(|(&(_, id), position)| (id, position)).collect();
     let mut nodes: Vec<Node> = Vec::with_capacity(order.len());
     for (&(dominators, id), position) in order.iter().zip(0..) {
-        let above: SmallVec<[u32; 4]> = dsg.above(id).iter().map(|id| positions[id]).collect();
+        let (rows, above) = point(id);
+        let above: SmallVec<[u32; 4]> = above.iter().map(|id| positions[id]).collect();
         above.iter().for_each(|&dominator| nodes[dominator as usize].below.push(position));
-        nodes.push(Node { rows: points.rows(id).len(), dominators, above, below: Vec::new() });
+        nodes.push(Node { rows, dominators, above, below: Vec::new() });
     }
     let first_tip = nodes.partition_point(|node| node.dominators == 0);
     let skyline: usize = nodes[..first_tip].iter().map(|node| node.rows).sum();

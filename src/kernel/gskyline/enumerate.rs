@@ -55,10 +55,12 @@ impl<R: Ranked> GroupSet<R> {
                 twin += 1;
             }
             let dominates_here = |&theirs: &u32| {
-                let n = other.rows[theirs as usize].n();
-                self.above[position].iter().any(|&ours| self.rows[ours as usize].n() == n)
+                let theirs = other.rows[theirs as usize].identity();
+                self.above[position]
+                    .iter()
+                    .any(|&ours| self.rows[ours as usize].identity() == theirs)
             };
-            if other.rows.get(twin).is_some_and(|other| other.n() == row.n())
+            if other.rows.get(twin).is_some_and(|other| other.identity() == row.identity())
                 && other.above[twin].iter().all(dominates_here)
             {
                 continue;

@@ -82,8 +82,9 @@ pub fn difference<R: Ranked>(
     scores_count: bool,
 ) -> Option<Change<R>> {
     let k = these.k;
-    let [ours, theirs] = [these, those].map(|list| list.rows.iter().map(R::n).collect::<Vec<_>>());
-    fn numbers<'a>(members: &'a [u32], of: &'a [u64]) -> impl Iterator<Item = u64> {
+    let [ours, theirs] =
+        [these, those].map(|list| list.rows.iter().map(R::identity).collect::<Vec<_>>());
+    fn numbers<'a, T: Copy>(members: &'a [u32], of: &'a [T]) -> impl Iterator<Item = T> {
         members.iter().map(|&member| of[member as usize])
     }
     let other = |group: u32| numbers(&those.members[group as usize * k..][..k], &theirs);

@@ -102,7 +102,7 @@ impl<R: Ranked> GSkyline<R> {
                 let set = (threshold.is_some() || plan.aggregate.is_some()).then(band);
                 let set = set.unwrap_or_default();
                 let is_certain = set.rows.iter().all(|row| row.probability() == 1.0);
-                let count = match (threshold.filter(|_| !is_certain), undominated(&set)?) {
+                let count = match (threshold.filter(|_| !is_certain), plan.aggregate) {
                     (Some(threshold), _) => {
                         let mut search = LikelyGroups::new(&set, k, threshold, limits);
                         let mut count = 0u64;
@@ -111,7 +111,7 @@ impl<R: Ranked> GSkyline<R> {
                         }
                         count.into()
                     }
-                    (_, Some(members)) => (members.len() / k).into(),
+                    (_, Some(aggregate)) => aggregate::count(&set, k, aggregate, limits)?,
                     _ => count::groups(points, dsg, k)?,
                 };
                 if self.once || count != self.count {

@@ -118,17 +118,7 @@ fn listen(membership: &Membership) -> Result<TcpListener, Error> {
     };
     let listener = TcpListener::bind(&address).map_err(cannot)?;
     listener.set_nonblocking(true).map_err(cannot)?;
-    if membership.secret.is_none() && !membership.hosts.iter().all(|host| is_loopback(host)) {
-        tracing::warn!(
-            "this cluster reaches beyond loopback without SKYSTREAM_SECRET: anyone on the network can read its rows or join it; set the same secret on every host"
-        );
-    }
     Ok(listener)
-}
-
-fn is_loopback(host: &str) -> bool {
-    host.starts_with("localhost:")
-        || host.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback())
 }
 
 /// Connects to the first of a host's addresses that answers, or fails as the first one did.

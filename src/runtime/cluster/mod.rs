@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use super::control::{Control, Ending};
 use crate::model::{Error, ErrorKind};
-use crate::source::position::Position;
+use crate::source::position::Start;
 
 use connect::OpenPort;
 use frames::{Connection, FrameReader, FrameWriter, cause_of};
@@ -39,7 +39,7 @@ enum ControlMessage {
     /// With the number of frames sent on the data connection.
     Heartbeat(u64),
     /// From process 0: where the receiver's own inputs resume.
-    Start(Position),
+    Start(Start),
     Signal(usize),
     /// The job is over, and why.
     Leaving(Ending),
@@ -57,7 +57,7 @@ pub struct Cluster {
     /// The sockets for timely, by process.
     pub(super) data_links: Vec<Option<DataLink>>,
     peers: Arc<BTreeMap<usize, Peer>>,
-    starts: Receiver<Position>,
+    starts: Receiver<Start>,
     /// Disconnects once every peer has left or been lost.
     listeners: Receiver<()>,
     _open_port: OpenPort,
@@ -109,17 +109,17 @@ impl Cluster {
     }
 
     /// On process 0: tells each process where its inputs resume.
-    pub fn announce(&self, position: impl Fn(usize) -> Position) {
+    pub fn announce(&self, start: impl Fn(usize) -> Start) {
         for (&process, peer) in self.peers.iter() {
-            peer.send(&ControlMessage::Start(position(process)));
+            peer.send(&ControlMessage::Start(start(process)));
         }
     }
 
     /// On any other: waits to hear that, unless the job ends first.
-    pub fn await_start(&self, control: &Control) -> Result<Position, Ending> {
+    pub fn await_start(&self, control: &Control) -> Result<Start, Ending> {
         loop {
-            if let Ok(position) = self.starts.recv_timeout(Duration::from_millis(20)) {
-                return Ok(position);
+            if let Ok(start) = self.starts.recv_timeout(Duration::from_millis(20)) {
+                return Ok(start);
             }
             if let Some(ending) = control.wait(Duration::ZERO) {
                 return Err(ending.clone());
@@ -160,7 +160,7 @@ fn listen(
     peer: usize,
     membership: &Membership,
     control: &Control,
-    starts: &Sender<Position>,
+    starts: &Sender<Start>,
     traffic: &Traffic,
 ) {
     let timeout = membership.peer_timeout;
@@ -179,7 +179,7 @@ fn listen(
                     );
                 }
             },
-            Ok(ControlMessage::Start(position)) => _ = starts.send(position),
+            Ok(ControlMessage::Start(start)) => _ = starts.send(start),
             Ok(ControlMessage::Signal(signal)) => control.signal.store(signal, Ordering::Relaxed),
             // Only process 0 knows when all results are written.
             Ok(ControlMessage::Leaving(Ok(()))) if peer != 0 => return,

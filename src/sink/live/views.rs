@@ -10,12 +10,13 @@ use super::page_data::{message, page_data};
 use super::panel::Panel;
 use super::server::Server;
 use super::state::LiveState;
-use crate::model::{Counts, Error, SharedRow, Tick};
+use crate::model::{Counts, SharedRow, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::entry::Entry;
 use crate::sink::plot::chart::Chart;
 use crate::sink::plot::svg::draw;
 use crate::sink::settings::OutputSettings;
+use crate::source::input::extension;
 
 pub struct Views {
     pub live: LiveState,
@@ -71,19 +72,16 @@ impl Views {
         self.panel.take().iter_mut().for_each(Panel::clear);
     }
 
-    /// Writes the file of `--plot`, if there is one.
-    pub fn plot(&self, describer: &Describer, counts: &Counts) -> Result<(), Error> {
-        let Some(path) = &describer.settings.plot else { return Ok(()) };
+    /// The file of `--plot`.
+    pub fn plot(&self, describer: &Describer, counts: &Counts) -> String {
         let (result, sample) = (self.live.result(), Vec::from_iter(self.live.sampled().cloned()));
-        let text = if path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("html")) {
+        if describer.settings.plot.as_ref().is_some_and(|file| extension(&file.path) == "html") {
             // Without the recent changes, which a resumed job would not know.
             let progress = json!({ "status": "saved", "read": counts.rows });
             standalone(&message(&progress, &page_data(&result, &sample, &[], describer)))
         } else {
             draw(&Chart::new(&result, &sample, describer), describer)
-        };
-        std::fs::write(path, text)
-            .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))
+        }
     }
 
     pub fn publish(&mut self, status: &'static str, describer: &Describer, counts: &Counts) {

@@ -46,10 +46,9 @@ impl Printer {
         written: Written,
         columns: Option<Vec<String>>,
     ) -> Result<Printer, Error> {
-        let (out, table) = (
-            Destination::open(&settings.target, written)?,
-            Table::new(settings.target.is_terminal()),
-        );
+        let mut out = Destination::open(&settings.target, written)?;
+        out.is_array = settings.is_array;
+        let table = Table::new(settings.target.is_terminal());
         // Only a file goes on from the checkpoint. Anything else starts anew, under a new header.
         let columns = columns.filter(|_| matches!(settings.target, Target::File(_)));
         Ok(Printer {
@@ -198,6 +197,10 @@ impl Printer {
 
     pub fn flush(&mut self) -> Result<(), Halt> {
         self.out.flush()
+    }
+
+    pub fn discard(&mut self) {
+        self.out.discard();
     }
 
     pub fn commit(&mut self) -> Result<(Written, Option<Vec<String>>), Halt> {

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use super::candidates::{cells_of, has_number, named};
 use super::comments::bad_records;
 use super::layout::CsvLayout;
-use super::markdown;
 use crate::source::fence::is_fence;
 
+use super::drawn::is_underline;
 use super::record::{Ending, is_blank, split};
-use crate::model::Place;
+use crate::model::{Place, is_known_unit};
+use crate::source::columns::is_quantity;
 use crate::source::settings::InputSettings;
 use crate::source::text::{comment_text, filled_lines};
 
@@ -31,10 +32,10 @@ pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Optio
     let (mut units, columns) = (Vec::new(), layout.columns_of(&settings.schema));
     for (position, (start, line)) in filled_lines(rows).enumerate() {
         let comment = comment_text(line, layout.asides.comment.as_deref());
-        let cells = match comment.unwrap_or(line) {
-            text if layout.markdown => markdown::cells(text),
-            text => cells_of(text, layout.delimiter),
-        };
+        let cells = layout.texts(comment.unwrap_or(line));
+        if layout.extents.is_some() && is_underline(&String::from_utf8_lossy(line)) {
+            continue;
+        }
         let is_full = cells.len() >= layout.names.len();
         if comment.is_some() && position < LINES && is_bad(line) {
             let is_units = cells.len() == layout.names.len() && !has_number(&cells);
@@ -48,13 +49,16 @@ pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Optio
             &mut Vec::new(),
         );
         // A line of another width that has digits is likelier to be a broken row.
-        let is_broken = !layout.markdown && !matches!(ending, Ending::Whole(_))
+        let is_broken = !layout.has_plain_lines() && !matches!(ending, Ending::Whole(_))
             || (!is_full || named(&cells) > layout.width) && line.iter().any(u8::is_ascii_digit);
         let ranked = columns.iter().take(settings.schema.query.fields.len()).flatten();
         let mut values = ranked.filter_map(|&column| cells.get(column)).map(|cell| cell.trim());
         let is_blanked = values.clone().any(|value| !value.is_empty())
             && values.all(|value| PLACEHOLDERS.contains(&value));
         if has_number(&cells) || is_broken || is_blanked || comment.is_some() || !is_bad(line) {
+            units.retain(|units| {
+                layout.is_marked(units) || are_units(&layout.texts(units), &cells, &layout.names)
+            });
             return Some(units);
         }
         if units.len() == UNIT_LINES {
@@ -63,6 +67,23 @@ pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Optio
         units.push(line.to_vec());
     }
     None
+}
+
+/// Whether a line without numbers says what those of the first `row` count. One other word alone,
+/// such as `Free`, is a value.
+fn are_units(line: &[String], row: &[String], names: &[String]) -> bool {
+    let is_filled = |text: &&String| !text.trim().is_empty();
+    let over_numbers =
+        line.iter().zip(row).take(names.len()).filter(|(_, value)| is_quantity(value));
+    let texts: Vec<&String> = over_numbers.map(|(text, _)| text).filter(is_filled).collect();
+    match texts[..] {
+        [] => {
+            line.iter().filter(is_filled).any(|text| is_known_unit(text))
+                || line.len() < names.len()
+        }
+        [text] => is_known_unit(text),
+        _ => true,
+    }
 }
 
 /// Whether `rows` begin with a name each, for which the header has none.
@@ -96,5 +117,9 @@ pub fn has_row_names(rows: &[u8], layout: &CsvLayout) -> bool {
     let may_be_split = |at| longer.iter().all(|cells| is_one_number(cells, at));
     let is_plain =
         layout.delimiter != b',' || is_counted && longer.len() > 2 || !(0..width).any(may_be_split);
-    is_quoted || longer.len() > 1 && is_plain
+    // The cell too many may also be the unit of a number.
+    let has_unit = |at: usize| {
+        longer.iter().all(|cells| is_quantity(&cells[at]) && is_known_unit(&cells[at + 1]))
+    };
+    is_quoted || longer.len() > 1 && is_plain && (is_counted || !(1..width).any(has_unit))
 }

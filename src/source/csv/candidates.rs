@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::drawn::{has_box_bar, is_box_rule};
 use super::markdown;
 use super::record::{Ending, cell_texts, is_blank, line_span, split};
 use crate::source::columns::{is_quantity, lacking};
@@ -211,11 +212,27 @@ impl Below<'_> {
 /// The best header of a Markdown table. It ends with the rule.
 pub fn best_table(sample: &[u8], settings: &InputSettings) -> Option<Candidate> {
     let lines = filled_lines(sample).filter(|_| delimiters(settings).contains(&b'|'));
-    let heads = lines.clone().zip(lines.skip(1));
-    let tables = heads.filter(|((_, header), (_, rule))| markdown::is_head(header, rule));
+    let lines: Vec<(usize, &[u8])> = lines.collect();
+    // A box may have the columns' types between their names and the rule.
+    let head = |at: usize| {
+        let (header, is_boxed) = (lines[at], at > 0 && is_box_rule(lines[at - 1].1));
+        let is_types = |(_, line): &&(usize, &[u8])| {
+            is_boxed
+                && has_box_bar(line)
+                && !is_box_rule(line)
+                && !has_number(&markdown::cells(line))
+        };
+        let types = lines[at + 1..].iter().take(3).take_while(is_types).count();
+        let rule = *lines.get(at + 1 + types)?;
+        let is_bottom =
+            || String::from_utf8_lossy(rule.1).trim_start().starts_with(['└', '╚', '┗', '╰', '╘']);
+        (markdown::is_head(header.1, rule.1) && !(types > 0 && is_bottom()))
+            .then_some((header, rule))
+    };
+    let tables = (0..lines.len()).filter_map(head);
     let candidate = |((start, header), (rule, _)): ((usize, &[u8]), (usize, _))| {
         let (names, newline) =
-            (markdown::cells(header), rule + memchr::memchr(b'\n', &sample[rule..])?);
+            (markdown::names(header), rule + memchr::memchr(b'\n', &sample[rule..])?);
         let lacking = lacking(&settings.schema, &names);
         Some(Candidate {
             delimiter: b'|',

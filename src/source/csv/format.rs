@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::comments::pass_over;
 use super::layout::CsvLayout;
-use super::markdown;
 use super::record::cell_texts;
 use super::rows::{last_record_end, split_rows};
-use crate::model::Spelling;
+use crate::model::{DecimalMark, Spelling};
 use crate::query::field::Field;
 
 use crate::source::columns::{columns_named, suggestion};
@@ -18,7 +17,7 @@ use crate::source::table::Table;
 
 impl Format for CsvLayout {
     fn last_cut(&self, bytes: &[u8]) -> usize {
-        if self.markdown { bytes.len() } else { last_record_end(bytes, self) }
+        if self.has_plain_lines() { bytes.len() } else { last_record_end(bytes, self) }
     }
 
     fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
@@ -42,7 +41,14 @@ impl Format for CsvLayout {
     }
 
     fn spelling(&self, given: &Spelling) -> Spelling {
-        given.of_input(self.decimal_mark, &self.conventions)
+        let mut spelling = given.of_input(self.decimal_mark, &self.conventions);
+        // Whoever writes semicolons is likely to write decimal commas.
+        spelling.has_unclear_points = self.delimiter == b';'
+            && self.names.len() > 1
+            && spelling.decimal_mark == DecimalMark::Point
+            && !given.is_mark_given
+            && self.conventions.proven_mark.is_none();
+        spelling
     }
 
     fn columns(&self) -> Option<&[String]> {
@@ -69,8 +75,8 @@ impl Format for CsvLayout {
     fn cells<'a>(&self, record: &'a [u8]) -> Vec<Cow<'a, str>> {
         let mut cells = Vec::with_capacity(self.width);
         match simdutf8::basic::from_utf8(record) {
-            _ if self.markdown => {
-                cells.extend(markdown::cells(record).into_iter().map(Cow::from));
+            _ if self.has_plain_lines() => {
+                cells.extend(self.texts(record).into_iter().map(Cow::from));
                 cells.resize(self.names.len(), Cow::default());
             }
             Ok(text) if self.delimiter != b' ' && !record.contains(&b'"') => {

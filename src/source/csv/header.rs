@@ -9,6 +9,7 @@ use super::layout::{Asides, CsvLayout};
 use super::markdown::is_head;
 use crate::source::fence::is_fence;
 
+use super::aligned::{self, Aligned};
 use super::record::{is_blank, line_span};
 use crate::model::{Error, ErrorKind, quoted};
 use crate::source::columns::{check_columns, columns_named, has_word, lacking};
@@ -48,7 +49,21 @@ fn with_header(
     let table = best_table(sample, settings)
         .filter(|table| line.as_ref().is_none_or(|line| !outweighs(line, table, sample)));
     let markdown = table.is_some();
-    let Some(header) = table.or(line) else { return Ok(None) };
+    let aligned =
+        aligned::best(sample, &settings.schema, settings.comment.as_deref()).filter(|aligned| {
+            !markdown
+                && settings.delimiter.is_none()
+                && is_better(aligned, line.as_ref(), sample, settings)
+        });
+    let extents = aligned.as_ref().map(|aligned| aligned.extents.clone());
+    let aligned = aligned.map(|Aligned { start, newline, mut names, .. }| {
+        if names[0].is_empty() {
+            names[0] = name_of_first_column(&names).to_owned();
+        }
+        let lacking = lacking(&settings.schema, &names);
+        Candidate { delimiter: b' ', start, newline, names, lacking, standing: Standing::Plain }
+    });
+    let Some(header) = aligned.or(table).or(line) else { return Ok(None) };
     let rows = &sample[header.newline + 1..];
     // A live input is not kept waiting for a header once rows have plainly begun.
     let is_settled = match header.lacking {
@@ -61,18 +76,29 @@ fn with_header(
     }
     let line = &sample[line_span(sample, header.start, header.newline).range()];
     if header.lacking > 0 && str::from_utf8(line).is_err() || line.contains(&0) {
-        return Err(Error::data(
-            "the header is not UTF-8 text; unpack the file if it is an archive, or name its encoding, as in --encoding windows-1252 or --encoding utf-16le",
-        ));
+        // Every other byte of UTF-16 is mostly a zero.
+        let is_wide = line.chunks_exact(2).all(|pair| pair.contains(&0) && pair != [0, 0]);
+        let is_control = |byte: &u8| *byte < b' ' && !b"\t\r\n\x1b".contains(byte);
+        return Err(Error::data(match sample.iter().take(1024).any(is_control) {
+            true if is_wide => {
+                "the header is not UTF-8 text; name its encoding, as in --encoding utf-16le"
+            }
+            true => {
+                "this is binary data, and no text; unpack it if it is an archive, or save it as CSV, JSON or Parquet"
+            }
+            false => {
+                "the header is not UTF-8 text; name its encoding, as in --encoding windows-1252"
+            }
+        }));
     }
     let mut layout = layout(settings, header.delimiter, header.names);
     let is_one_column = layout.width == 1 && settings.delimiter.is_none() && !markdown;
     let above = || filled_lines(&sample[..header.start]).map(|(_, line)| line);
     let text = String::from_utf8_lossy(line);
     layout.header = Some(if markdown { text.replace('\r', "") } else { text.into_owned() });
-    layout.markdown = markdown;
+    (layout.markdown, layout.extents) = (markdown, extents);
     layout.fenced = !markdown && above().filter(|line| is_fence(line)).count() % 2 == 1;
-    if !markdown && !is_one_column && has_row_names(rows, &layout) {
+    if !layout.has_plain_lines() && !is_one_column && has_row_names(rows, &layout) {
         name_first_column(&mut layout);
     }
     if is_one_column && (settings.decimal_comma || header.delimiter != b',') {
@@ -110,9 +136,41 @@ fn outweighs(line: &Candidate, table: &Candidate, sample: &[u8]) -> bool {
         && (is_only || is_first && line.delimiter != b' ' && stands_over_row(line, sample))
 }
 
+/// Whether the input is `aligned` text, and not what the best header of delimited text makes of it.
+fn is_better(
+    aligned: &Aligned,
+    line: Option<&Candidate>,
+    sample: &[u8],
+    settings: &InputSettings,
+) -> bool {
+    let Some(line) = line else { return true };
+    let lacks = lacking(&settings.schema, &aligned.names);
+    if lacks != line.lacking || line.delimiter != b' ' || line.start != aligned.start {
+        return lacks < line.lacking || lacks == line.lacking && line.names.len() == 1 && lacks > 0;
+    }
+    // Where a word is a cell, words are read more quickly, and lines need not stay flush.
+    let words = |row: &&str| cells_of(row.as_bytes(), b' ');
+    let cells = |row: &&str| aligned::cells(row, &aligned.extents, aligned.names.len());
+    let are_words =
+        aligned.rows.iter().all(|row| cells(row).is_some_and(|cells| cells == words(row)));
+    let has_a_word_for_each = aligned.rows.iter().all(|row| words(row).len() == named(&line.names));
+    let rows = &sample[line.newline + 1..];
+    match () {
+        _ if aligned.is_underlined || aligned.newline != line.newline => true,
+        _ if aligned.names[0].is_empty() => {
+            !(are_words && has_row_names(rows, &layout(settings, b' ', line.names.clone())))
+        }
+        _ => !are_words && !(has_a_word_for_each && aligned.names.len() < named(&line.names)),
+    }
+}
+
+fn name_of_first_column(names: &[String]) -> &'static str {
+    if columns_named(names, "id").is_empty() { "id" } else { "row.names" }
+}
+
 /// Gives the rows' names the column that R leaves out of its header.
 fn name_first_column(layout: &mut CsvLayout) {
-    let name = if columns_named(&layout.names, "id").is_empty() { "id" } else { "row.names" };
+    let name = name_of_first_column(&layout.names);
     layout.names.insert(0, name.to_owned());
     (layout.width, layout.row_names) = (layout.names.len(), true);
     // Without quotes, a few of the rows might not show the column again.

@@ -21,9 +21,12 @@ pub struct CsvLayout {
     #[serde(default)]
     pub conventions: Conventions,
 
-    /// Whether it is a Markdown table, whose `header` includes the rule.
+    /// Whether it is a Markdown table or a drawn one, whose `header` includes the rule.
     #[serde(default)]
     pub markdown: bool,
+    /// If it is aligned text: the characters that each column reaches over, where its lines are flush.
+    #[serde(default)]
+    pub extents: Option<Vec<(usize, usize)>>,
     /// Whether a code fence closes it.
     #[serde(default)]
     pub fenced: bool,

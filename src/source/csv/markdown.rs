@@ -2,10 +2,7 @@
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::layout::CsvLayout;
-use crate::model::{Cause, Span};
-use crate::source::table::Table;
-use crate::source::text::filled_lines;
+use super::drawn::{BOX_BARS, has_bar, has_box_bar, is_box_rule, is_drawn, is_rule};
 
 /// The HTML that people style cells with. Any other is text, as in `Vec<u8>`.
 const STYLE_TAGS: [&str; 16] = [
@@ -25,10 +22,26 @@ fn written_cells(line: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// The text that each cell of a line shows.
 pub fn cells(line: &[u8]) -> Vec<String> {
-    written_cells(line).map(shown).collect()
+    read(line, false)
 }
 
-fn shown(cell: &[u8]) -> String {
+/// The same for a header, in which what is raised belongs to the name.
+pub fn names(line: &[u8]) -> Vec<String> {
+    read(line, true)
+}
+
+fn read(line: &[u8], is_header: bool) -> Vec<String> {
+    let text = String::from_utf8_lossy(line.trim_ascii());
+    // A box has no marks, and may have a bar within a cell.
+    if has_box_bar(line) && (text.starts_with(BOX_BARS) || !text.contains('|')) {
+        let inner = text.strip_prefix(BOX_BARS).unwrap_or(&text);
+        let inner = inner.strip_suffix(BOX_BARS).unwrap_or(inner);
+        return inner.split(BOX_BARS).map(|cell| cell.trim().to_owned()).collect();
+    }
+    written_cells(line).map(|cell| shown(cell, is_header)).collect()
+}
+
+fn shown(cell: &[u8], is_header: bool) -> String {
     let written = String::from_utf8_lossy(cell);
     if !written.contains(['*', '_', '`', '[', '<', '\\', '&', '~']) {
         return written.into_owned();
@@ -45,8 +58,9 @@ fn shown(cell: &[u8]) -> String {
             Event::InlineHtml(html) => {
                 let name = html.trim_start_matches(['<', '/']).split([' ', '/', '>']).next();
                 match name.unwrap_or_default().to_lowercase().as_str() {
-                    "sup" => is_aside = !html.starts_with("</"),
-                    "br" => out.push(' '),
+                    "sup" if !is_header => is_aside = !html.starts_with("</"),
+                    "sup" | "br" if !(is_header && out.ends_with(' ')) => out.push(' '),
+                    "sup" | "br" => {}
                     name if STYLE_TAGS.contains(&name) => {}
                     _ => *out += &html,
                 }
@@ -54,17 +68,13 @@ fn shown(cell: &[u8]) -> String {
             _ => {}
         }
     }
-    if text.trim().is_empty() { aside } else { text }.trim().to_owned()
-}
-
-/// Whether the line could only be a rule, such as `|---|--:|` or `---+---`.
-pub fn is_rule(line: &[u8]) -> bool {
-    is_drawn(line) && line.windows(3).any(|part| part == b"---" || part == b"===")
-}
-
-fn is_drawn(line: &[u8]) -> bool {
-    line.trim_ascii().iter().all(|byte| b"|+-=: \t".contains(byte))
-        && line.iter().any(|byte| b"|+".contains(byte))
+    let text = if text.trim().is_empty() { aside } else { text };
+    let is_tagged = is_header && written.contains("<sup");
+    if is_tagged {
+        text.split_whitespace().collect::<Vec<_>>().join(" ")
+    } else {
+        text.trim().to_owned()
+    }
 }
 
 /// Whether these two lines begin a table.
@@ -77,39 +87,17 @@ pub fn is_head(header: &[u8], rule: &[u8]) -> bool {
             && (rule.trim_ascii().starts_with(b"|")
                 || written_cells(rule).any(|cell| cell.len() > 1))
     };
-    (is_rule(rule) || is_short_rule()) && header.contains(&b'|') && !is_drawn(header)
+    (is_rule(rule) || is_short_rule())
+        && has_bar(header)
+        && !is_drawn(header)
+        && !is_box_rule(header)
 }
 
-/// Whether `cells` are the header's.
-pub fn repeats(cells: &[String], names: &[String]) -> bool {
+/// Whether the line is the header with these `names`.
+pub fn repeats(line: &[u8], names: &[String]) -> bool {
+    let cells = self::names(line);
     let (same, rest) = cells.split_at(names.len().min(cells.len()));
     same.len() == names.len()
         && same.iter().zip(names).all(|(cell, name)| cell.eq_ignore_ascii_case(name))
         && rest.iter().all(String::is_empty)
-}
-
-/// Adds the rows of a block to `table`. As on the page, a short row ends in empty cells.
-pub fn split_rows(bytes: &[u8], layout: &CsvLayout, columns: &[Option<usize>], table: &mut Table) {
-    for (start, line) in filled_lines(bytes) {
-        let (record, cells) = (Span::new(start, start + line.len()), cells(line));
-        if cells.iter().all(String::is_empty) || repeats(&cells, &layout.names) {
-            continue;
-        }
-        if cells.iter().skip(layout.width).any(|cell| !cell.is_empty()) {
-            let (found, expected) = (cells.len(), layout.names.len());
-            let message = format!(
-                "the row has {found} cells, but the header names {expected}; a bar within a cell is written \\|"
-            );
-            table.push_bad(record, Cause::TooManyCells, message, false);
-            continue;
-        }
-        let row = table.push_empty(record);
-        table.truncated =
-            (cells.len() < layout.names.len() && !line.ends_with(b"|")).then_some(row);
-        for (field, column) in columns.iter().enumerate() {
-            if let Some(cell) = column.and_then(|column| cells.get(column)) {
-                table.columns[field][row] = table.spell(|text| text.extend(cell.bytes()));
-            }
-        }
-    }
 }

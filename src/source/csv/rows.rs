@@ -3,7 +3,7 @@
 use memchr::{memchr, memrchr, memrchr_iter};
 
 use super::layout::CsvLayout;
-use super::markdown;
+use super::lines;
 use super::record::{Cell, Ending, is_blank, is_numeric, line_span};
 use super::scan::{find_cells, skip_records};
 use crate::model::{Cause, Span};
@@ -100,8 +100,8 @@ pub fn split_rows(
     table: &mut Table,
 ) {
     table.counts.present = columns.iter().map(Option::is_some).collect();
-    if layout.markdown {
-        return markdown::split_rows(bytes, layout, columns, table);
+    if layout.has_plain_lines() {
+        return lines::split_rows(bytes, layout, columns, table);
     }
     let mut parser = Parser { bytes, layout, columns, table, cells: Vec::new(), has_quotes: false };
     let (mut position, mut starts, mut lines) = (0, Vec::new(), Vec::new());

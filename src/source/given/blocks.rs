@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::cells::{TableSlice, find};
 use super::table::{Rows, Table};
+use crate::doubts::unit_columns;
 use crate::model::{Conventions, Error, ErrorKind, Numbering, Place};
 use crate::source::block::{Block, Origin, ROW_BYTES};
 use crate::source::columns::check_columns;
@@ -50,23 +51,13 @@ impl Blocks {
     fn block(&mut self, origin: &Arc<Origin>, opens: bool, rows: usize) -> Block {
         let first_line = self.rows + 1;
         self.rows += rows as u64;
-        Block {
-            origin: origin.clone(),
-            bytes: Vec::new(),
-            table: None,
-            first_line,
-            unterminated: false,
-            opens,
-            split: 0,
-            arrival: None,
-            envelopes: Vec::new(),
-        }
+        Block { opens, ..Block::new(origin.clone(), Vec::new(), first_line) }
     }
 
     fn cut_table(&mut self, table: Arc<dyn Table>) -> Result<Vec<Block>, Error> {
         let (settings, names) = (self.settings.clone(), table.columns());
-        let fields: Arc<[_]> =
-            settings.schema.fields.iter().map(|field| find(&*table, field)).collect();
+        let (schema, _) = unit_columns::reading(names, &settings.schema);
+        let fields: Arc<[_]> = schema.fields.iter().map(|field| find(&*table, field)).collect();
         let slice = |rows, layout: &dyn Format| TableSlice {
             table: table.clone(),
             rows,

@@ -62,6 +62,7 @@ impl TableSlice {
             bad_rows: Vec::new(),
             layout: LayoutId::default(),
             is_tweets: false,
+            lines: Vec::new(),
             arrival: None,
             warning: None,
             failure: None,

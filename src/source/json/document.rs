@@ -111,9 +111,6 @@ impl Document {
 
     /// What the user should know of the whole document, once it has ended.
     pub fn warning(&self) -> Option<String> {
-        if self.depth > 0 || self.in_string {
-            return Some("the document is cut off before its end".to_owned());
-        }
         let lacking = self.documents.saturating_sub(self.arrays);
         (self.path.is_some() && lacking > 0).then(|| {
             format!("{lacking} of its {} documents lack the array of --records", self.documents)

@@ -4,8 +4,8 @@ use crate::source::text::{LineFilter, SAMPLE_BYTES};
 
 const DATA: &[u8] = b"data:";
 
-/// The lines of an event that hold no data. The first is a comment.
-const OTHER_FIELDS: [&[u8]; 4] = [b":", b"event:", b"id:", b"retry:"];
+/// The usual lines of an event that hold no data.
+const OTHER_FIELDS: [&[u8]; 3] = [b"event:", b"id:", b"retry:"];
 
 /// What some servers end with.
 const DONE: &[u8] = b"[DONE]";
@@ -14,18 +14,26 @@ fn data(line: &[u8]) -> Option<&[u8]> {
     line.strip_prefix(DATA).map(<[u8]>::trim_ascii)
 }
 
+/// Whether the line is a field without data, of any name, or a comment.
 fn is_other_field(line: &[u8]) -> bool {
-    OTHER_FIELDS.iter().any(|field| line.starts_with(field))
+    let name =
+        line.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte)).count();
+    line.get(name) == Some(&b':')
+        && !line.first().is_some_and(u8::is_ascii_digit)
+        && data(line).is_none()
+}
+
+fn is_json(data: &[u8]) -> bool {
+    data.starts_with(b"{") || data.starts_with(b"[{")
 }
 
 /// Whether the input that begins with `start` is events of JSON, or `None` if it is too early.
 pub fn is_event_stream(start: &[u8]) -> Option<bool> {
-    let is_json = |data: &[u8]| data.starts_with(b"{") || data.starts_with(b"[{") || data == DONE;
     let may_be_field =
         |line: &[u8]| OTHER_FIELDS.iter().chain([&DATA]).any(|field| field.starts_with(line));
     for line in start[..start.len().min(SAMPLE_BYTES)].split_inclusive(|&byte| byte == b'\n') {
         match data(line) {
-            Some(data) if is_json(data) => return Some(true),
+            Some(data) if is_json(data) || data == DONE => return Some(true),
             None if !(is_other_field(line)
                 || may_be_field(line)
                 || line.trim_ascii().is_empty()) =>
@@ -71,8 +79,15 @@ impl Events {
 impl LineFilter for Events {
     fn line(&mut self, line: &[u8], out: &mut Vec<u8>) {
         match data(line) {
-            Some(part) if part != DONE => self.add(part),
-            None if is_other_field(line) => {}
+            Some(part) if is_json(part) || self.depth > 0 && part != DONE => self.add(part),
+            // A keep-alive, such as `ping`. As a comment, it is counted.
+            Some(part) if !part.is_empty() && part != DONE && self.data.is_empty() => {
+                self.data.push(b'#')
+            }
+            // A field may lack its colon.
+            None if is_other_field(line)
+                || line.trim_ascii().iter().all(u8::is_ascii_alphabetic)
+                    && !line.trim_ascii().is_empty() => {}
             other => {
                 self.flush(out);
                 self.data.extend_from_slice(if other.is_none() { line.trim_ascii() } else { b"" });

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::layout::{JsonLayout, RECORD_END};
 use super::rows::JsonParser;
 use super::text::{compact, parsed};
-use super::tweets::{RETWEET_NAMES, computed_times, spell_times};
+use super::tweets::{RETWEET_NAMES, computed_times, spell_times, unescaped};
 use crate::model::{Batch, DecimalMark, Spelling, inert, nearest, quoted};
 use crate::query::field::Field;
 use crate::source::format::{Decoder, Format};
@@ -43,6 +43,10 @@ impl Format for JsonLayout {
 
     fn spelling(&self, given: &Spelling) -> Spelling {
         given.of_input(DecimalMark::Point, &self.conventions).with_own_points()
+    }
+
+    fn names(&self) -> &[String] {
+        &self.paths[..self.first_paths]
     }
 
     fn is_tweets(&self) -> bool {
@@ -96,8 +100,12 @@ impl Format for JsonLayout {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let first = |paths: &[&str]| paths.iter().find_map(|path| record.pointer(path)).map(text);
         let shown = [
-            ("author", first(&["/user/screen_name", "/author/username"])),
-            ("text", first(&["/extended_tweet/full_text", "/full_text", "/text"])),
+            ("author", first(&["/user/screen_name", "/author/username", "/username"])),
+            (
+                "text",
+                first(&["/extended_tweet/full_text", "/full_text", "/text"])
+                    .map(|text| unescaped(&text)),
+            ),
         ];
         shown.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
     }

@@ -14,6 +14,9 @@ pub struct JsonLayout {
     pub tweets: bool,
     /// Paths found in the first records, to suggest for a misspelt field.
     pub paths: Vec<String>,
+    /// How many of those the first record has.
+    #[serde(default)]
+    pub first_paths: usize,
     /// A path that leads to many objects, to suggest for `--records`.
     pub array: Option<String>,
     /// The members of the first record whose names could also be read as expressions.

@@ -5,6 +5,7 @@ pub mod events;
 mod format;
 pub mod layout;
 mod paths;
+pub mod records;
 mod rows;
 pub mod survey;
 mod template;

@@ -2,11 +2,12 @@
 
 use jiter::{JiterError, JiterErrorType, JsonErrorType};
 use memchr::{memchr, memchr_iter};
+use twox_hash::XxHash3_64;
 
 use super::paths::{Found, Paths, each_element, unquoted};
 use super::template::Template;
 use super::text::mend_surrogates;
-use super::tweets::{IS_RETWEET, RETWEET_NAMES, Unwrapper, is_retweet, paths_of};
+use super::tweets::{IS_RETWEET, RETWEET_NAMES, Unwrapper, is_retweet, paths_of, unescaped};
 use crate::model::{Cause, LIST_MARK, Span, quoted};
 use crate::query::field::Step;
 use crate::source::settings::InputSettings;
@@ -32,6 +33,10 @@ pub struct JsonParser {
     tells_retweets: bool,
     /// The fields that say just that.
     retweet_flags: Vec<usize>,
+    /// The fields that are a tweet's text.
+    texts: Vec<usize>,
+    /// Whether repeated lines are looked for.
+    hashes_lines: bool,
     unwrapper: Option<Unwrapper>,
     comment: Option<String>,
 }
@@ -43,6 +48,9 @@ impl JsonParser {
             let paths = match paths_of(&field.name).filter(|_| tweets) {
                 Some(paths) => {
                     parser.offered.push(position);
+                    if matches!(&*field.name, "text" | "original.text") {
+                        parser.texts.push(position);
+                    }
                     parser.tells_retweets |= RETWEET_NAMES.contains(&&*field.name);
                     parser.retweet_flags.extend((field.name == IS_RETWEET).then_some(position));
                     paths
@@ -65,6 +73,7 @@ impl JsonParser {
                 parser.in_retweets.push(in_retweets);
             }
         }
+        parser.hashes_lines = tweets && !settings.schema.is_as_is;
         parser.unwrapper = tweets.then(|| Unwrapper::new(&mut parser.paths, parser.tells_retweets));
         parser
     }
@@ -88,6 +97,9 @@ impl JsonParser {
             let start = end - text.len();
             let record = Span::new(start, start + text.trim_ascii_end().len());
             let Some(&first) = text.first() else { continue };
+            if self.hashes_lines {
+                table.lines.push((start, XxHash3_64::oneshot(&bytes[record.range()])));
+            }
             if first != b'{' {
                 if terminator == b'\n' && comment_text(text, self.comment.as_deref()).is_some() {
                     table.counts.comments += 1;
@@ -160,7 +172,7 @@ impl JsonParser {
         let fit = template.apply(bytes, record, |capture, span| {
             cells[self.owners[capture]] = match bytes[span.start as usize] {
                 b'"' => Span { start: span.start + 1, end: span.end - 1 },
-                b'n' => Span::default(),
+                b'n' | b'N' => Span::default(),
                 _ => span,
             }
         });
@@ -213,9 +225,18 @@ impl JsonParser {
                         elements.for_each(|&(_, element)| write_list(bytes, element, text))
                     });
                 }
-            } else if capture <= winners[field] && bytes[span.start as usize] != b'n' {
+            } else if capture <= winners[field]
+                && !matches!(bytes[span.start as usize], b'n' | b'N')
+            {
                 winners[field] = capture;
-                table.columns[field][row] = cell(bytes, span, table);
+                table.columns[field][row] = match self.texts.contains(&field) {
+                    true => table.spell(|text| {
+                        let mut escaped = Vec::new();
+                        write_text(&bytes[span.range()], &mut escaped);
+                        text.extend(unescaped(&String::from_utf8_lossy(&escaped)).bytes())
+                    }),
+                    false => cell(bytes, span, table),
+                };
             }
         }
     }
@@ -239,7 +260,9 @@ fn cell(bytes: &[u8], span: Span, table: &mut Table) -> Span {
 fn write_list(bytes: &[u8], span: Span, text: &mut Vec<u8>) {
     each_element(bytes, span, |element| {
         text.push(LIST_MARK);
-        write_text(&bytes[element.range()], text);
+        if !matches!(bytes[element.start as usize], b'n' | b'N') {
+            write_text(&bytes[element.range()], text);
+        }
     });
 }
 

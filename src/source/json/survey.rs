@@ -43,7 +43,12 @@ pub fn survey(block: &[u8], document: bool, known_tweets: bool) -> JsonLayout {
     let tweets = known_tweets || records.iter().any(is_recording) || starts_as_page();
     let mut layout = JsonLayout { document, tweets, odd_names, ..JsonLayout::default() };
     layout.paths.extend(NAMES.iter().filter(|_| tweets).map(|(name, _)| (*name).to_owned()));
-    records.iter().for_each(|record| note_paths(record, "", &mut layout));
+    for (position, record) in records.iter().enumerate() {
+        note_paths(record, "", &mut layout);
+        if position == 0 && !tweets {
+            layout.first_paths = layout.paths.len();
+        }
+    }
     layout
 }
 

@@ -23,7 +23,7 @@ pub const NAMES: [(&str, &[&str]); 11] = [
         &["extended_tweet.full_text", "note_tweet.text", "note_post.text", "full_text", "text"],
     ),
     ("lang", &["lang"]),
-    ("author", &["user.screen_name", "author.username"]),
+    ("author", &["user.screen_name", "author.username", "username"]),
     ("verified", &["user.verified", "author.verified"]),
     ("followers", &["user.followers_count", "author.public_metrics.followers_count"]),
     (
@@ -70,6 +70,11 @@ pub const NAMES: [(&str, &[&str]); 11] = [
         ],
     ),
 ];
+
+/// A tweet's text as its author wrote it. The service escapes these three characters.
+pub fn unescaped(text: &str) -> String {
+    text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+}
 
 pub const IS_RETWEET: &str = "is_retweet";
 
@@ -165,6 +170,8 @@ const REFERENCES: usize = STRUCTURE + 5;
 const KIND: usize = STRUCTURE + 6;
 const ORIGINAL: usize = STRUCTURE + 7;
 const ORIGINAL_AUTHOR_ID: usize = STRUCTURE + 8;
+const EVENT: usize = STRUCTURE + 9;
+const PAYLOAD: usize = STRUCTURE + 10;
 
 /// Whether a record is a tweet, a page of tweets or a stream notice.
 pub fn is_recording(record: &Value) -> bool {
@@ -188,10 +195,24 @@ pub fn is_recording(record: &Value) -> bool {
         ["delete", "limit", "scrub_geo", "status_withheld", "user_withheld", "disconnect"];
     let is_notice = record.as_object().is_some_and(|members| members.len() == 1)
         && notices.iter().any(|kind| record[kind].is_object());
-    let wrapped = [&record["data"], &record["data"][0], &record["statuses"][0], &record["tweet"]];
+    let wrapped = [
+        &record["data"],
+        &record["data"][0],
+        &record["statuses"][0],
+        &record["tweet"],
+        &record["data"]["payload"],
+    ];
+    let is_event = has_any(&record["data"], &["event_uuid"])
+        && has_any(&record["data"], &["event_type"])
+        || record["data"]["event_type"].as_str().is_some_and(|event| is_new_post(event.as_bytes()));
     let is_search =
         record.get("search_metadata").is_some() || record["meta"].get("result_count").is_some();
-    is_tweet(record) || wrapped.into_iter().any(is_page) || is_notice || is_search
+    is_tweet(record) || wrapped.into_iter().any(is_page) || is_notice || is_search || is_event
+}
+
+/// Whether an event of the activity stream, such as `post.create`, carries a post.
+fn is_new_post(event: &[u8]) -> bool {
+    (event.starts_with(b"post.") || event.starts_with(b"tweet.")) && event.ends_with(b".create")
 }
 
 /// Unwraps pages, and joins their tweets to what the pages include.
@@ -206,11 +227,21 @@ type Included<'a> = HashMap<(usize, &'a [u8]), Span>;
 impl Unwrapper {
     /// Adds to `paths` what it needs to see of a record.
     pub fn new(paths: &mut Paths, tells_retweets: bool) -> Unwrapper {
-        let structure: [(usize, &[&str]); 6] = [
+        let structure: [(usize, &[&str]); 8] = [
+            (EVENT, &["data.event_type"]),
+            (PAYLOAD, &["data.payload"]),
             (IDENTITY, &["id", "id_str", "text"]),
             (WRAPPED, &["data", "statuses", "tweet"]),
-            (USERS, &["includes.users"]),
-            (TWEETS, &["includes.tweets", "includes.posts"]),
+            (USERS, &["includes.users", "data.includes.users"]),
+            (
+                TWEETS,
+                &[
+                    "includes.tweets",
+                    "includes.posts",
+                    "data.includes.tweets",
+                    "data.includes.posts",
+                ],
+            ),
             (AUTHOR_ID, &["author_id"]),
             (REFERENCES, &["referenced_tweets", "referenced_posts"]),
         ];
@@ -244,9 +275,13 @@ impl Unwrapper {
             return Ok(true);
         }
         let mut tweets = Vec::new();
-        for &(kind, span) in found.iter() {
+        // The activity stream has an envelope around a post, or around some other event.
+        let event = capture(found, EVENT).map(|event| unquoted(&bytes[event.range()]));
+        let wrapper =
+            if event.is_some() || capture(found, PAYLOAD).is_some() { PAYLOAD } else { WRAPPED };
+        for &(kind, span) in found.iter().filter(|_| event.is_none_or(is_new_post)) {
             match kind {
-                WRAPPED => each_element(bytes, span, |tweet| {
+                _ if kind == wrapper => each_element(bytes, span, |tweet| {
                     tweets.extend((bytes[tweet.start as usize] == b'{').then_some(tweet))
                 }),
                 USERS | TWEETS => each_element(bytes, span, |object| {

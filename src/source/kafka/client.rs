@@ -1,6 +1,7 @@
 //! What readers and writers of a topic share: settings, the first contact, and errors.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rdkafka::client::Client;
@@ -8,7 +9,7 @@ use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::metadata::Metadata;
 use rdkafka::types::RDKafkaConfRes;
-use rdkafka::{ClientConfig, ClientContext};
+use rdkafka::{ClientConfig, ClientContext, Statistics};
 
 use crate::model::{Error, inert};
 use crate::source::input::Topic;
@@ -21,6 +22,31 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 /// A property with one of these in its name may hold a secret.
 const SECRET_WORDS: [&str; 7] = ["pass", "secret", "pem", "token", "config", "user", "assertion"];
 
+/// The properties that librdkafka knows by two names.
+const ALIASES: [(&str, &str); 11] = [
+    ("metadata.broker.list", "bootstrap.servers"),
+    ("max.in.flight", "max.in.flight.requests.per.connection"),
+    ("sasl.mechanism", "sasl.mechanisms"),
+    ("sasl.oauthbearer.client.credentials.client.id", "sasl.oauthbearer.client.id"),
+    ("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret"),
+    ("max.partition.fetch.bytes", "fetch.message.max.bytes"),
+    ("linger.ms", "queue.buffering.max.ms"),
+    ("retries", "message.send.max.retries"),
+    ("compression.type", "compression.codec"),
+    ("acks", "request.required.acks"),
+    ("delivery.timeout.ms", "message.timeout.ms"),
+];
+/// A broker that is asked for messages answers many times within this.
+const LONGEST_SILENCE: Duration = Duration::from_secs(2);
+
+/// One name for each property, since the client applies its settings in no order. Those of a topic
+/// may begin with `topic.`.
+fn usual_name(name: &str) -> &str {
+    let is_own = |rest: &&str| !rest.starts_with("metadata.") && *rest != "blacklist";
+    let name = name.strip_prefix("topic.").filter(is_own).unwrap_or(name);
+    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, usual)| usual)
+}
+
 /// The client settings for a topic: `defaults`, then the user's.
 pub fn config(topic: &Topic, defaults: &[(&str, &str)]) -> ClientConfig {
     // Left to itself, OpenSSL frees its state at exit, under the clients' running threads.
@@ -31,14 +57,14 @@ pub fn config(topic: &Topic, defaults: &[(&str, &str)]) -> ClientConfig {
     config.set("socket.connection.setup.timeout.ms", "10000");
     let given = topic.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     for (name, value) in defaults.iter().copied().chain(given) {
-        config.set(name, value);
+        config.set(usual_name(name), value);
     }
     config
 }
 
 /// Whether `--kafka` sets this property.
 pub fn is_given(topic: &Topic, property: &str) -> bool {
-    topic.properties.iter().any(|(name, _)| name == property)
+    topic.properties.iter().any(|(name, _)| usual_name(name) == property)
 }
 
 pub fn address(topic: &Topic) -> String {
@@ -91,9 +117,29 @@ pub struct Troubles {
     /// The last cause, and whether it is a failed TLS or SASL handshake.
     last: Mutex<Option<(String, bool)>>,
     warned: Mutex<Option<Instant>>,
+    /// Whether each partition being read is connected, and has been fetched to its end.
+    pub is_current: Arc<AtomicBool>,
 }
 
 impl ClientContext for Troubles {
+    fn stats(&self, statistics: Statistics) {
+        let answers = |id: i32| {
+            let silences = 0..LONGEST_SILENCE.as_micros() as i64;
+            statistics.brokers.values().any(|broker| {
+                broker.nodeid == id && broker.state == "UP" && silences.contains(&broker.rxidle)
+            })
+        };
+        let partitions = statistics.topics.values().flat_map(|topic| topic.partitions.values());
+        let mut read = partitions.filter(|partition| partition.desired).peekable();
+        let is_current = read.peek().is_some()
+            && read.all(|own| {
+                own.fetch_state == "active"
+                    && answers(own.broker)
+                    && own.next_offset >= own.ls_offset
+            });
+        self.is_current.store(is_current, Ordering::Relaxed);
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         use RDKafkaErrorCode::{AllBrokersDown, Authentication, SSL};
         let code = error.rdkafka_error_code();
@@ -114,7 +160,12 @@ impl ConsumerContext for Troubles {}
 
 impl Troubles {
     pub fn new(topic: &Topic) -> Troubles {
-        Troubles { topic: topic.clone(), last: Mutex::default(), warned: Mutex::default() }
+        Troubles {
+            topic: topic.clone(),
+            last: Mutex::default(),
+            warned: Mutex::default(),
+            is_current: Arc::default(),
+        }
     }
 
     fn take(&self) -> Option<(String, bool)> {

@@ -15,7 +15,8 @@ use crate::source::delivery::{Delivery, DeliverySender, Sources, Stop};
 use crate::source::input::Topic;
 use crate::source::position::Position;
 
-const DEFAULTS: [(&str, &str); 6] = [
+const DEFAULTS: [(&str, &str); 7] = [
+    ("statistics.interval.ms", "500"),
     ("group.id", "skystream"),
     ("enable.auto.commit", "false"),
     ("auto.offset.reset", "error"),
@@ -34,8 +35,10 @@ pub fn read(
     // Until the partitions are known, a split that has no rows holds back the watermark.
     sender.send(Delivery::Splits(vec![u32::MAX]))?;
     let fail = |error| failure(topic, error);
+    let mut troubles = Troubles::new(topic);
+    troubles.is_current = sender.is_current.clone();
     let consumer: BaseConsumer<Troubles> =
-        config(topic, &DEFAULTS).create_with_context(Troubles::new(topic)).map_err(fail)?;
+        config(topic, &DEFAULTS).create_with_context(troubles).map_err(fail)?;
     let own = assign(&consumer, topic, sources, &mut position.offsets)?;
     if own.is_empty() {
         return Ok(());
@@ -78,10 +81,28 @@ pub fn read(
             }
         }
         stop.map_or(Ok(()), Err)?;
+        if bytes == 0 && pass_markers(&consumer, &mut position.offsets) {
+            sender.send(Delivery::Moved(position.clone()))?;
+        }
         if let Some(warning) = consumer.context().warning() {
             sender.send(Delivery::Warning(warning))?;
         }
     }
+}
+
+/// Moves the `offsets` past the markers that end transactions, which are never delivered. Returns
+/// whether any has moved.
+fn pass_markers(consumer: &BaseConsumer<Troubles>, offsets: &mut BTreeMap<i32, i64>) -> bool {
+    let (before, reached) = (offsets.clone(), consumer.position().unwrap_or_default());
+    for partition in reached.elements() {
+        if let Offset::Offset(next) = partition.offset() {
+            offsets
+                .entry(partition.partition())
+                .and_modify(|known| *known = next.max(*known))
+                .or_insert(next);
+        }
+    }
+    *offsets != before
 }
 
 /// Starts on this process's partitions, at their `offsets` or where `--start` says, and returns them.
@@ -109,11 +130,10 @@ fn assign(
         return Err(gone(topic, &format!("the job has read partition {lost}, which is gone")));
     }
     offsets.retain(|partition, _| own.contains(partition));
-    // A partition that was added since the checkpoint is read whole.
-    let starts_at_newest = sources.starts_at_newest && offsets.is_empty();
+
     let mut assignment = TopicPartitionList::new();
     for &partition in &own {
-        if starts_at_newest {
+        if sources.starts_at_newest {
             let ends = consumer.fetch_watermarks(&topic.name, partition, CONNECT_TIMEOUT);
             offsets.insert(partition, ends.map_err(fail)?.1);
         }

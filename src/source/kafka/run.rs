@@ -120,17 +120,7 @@ impl Partition {
     }
 
     fn block(&self, origin: Arc<Origin>, bytes: Vec<u8>, envelopes: Vec<Envelope>) -> Block {
-        Block {
-            origin,
-            bytes,
-            table: None,
-            first_line: 0,
-            unterminated: false,
-            opens: false,
-            split: self.number as u32,
-            arrival: None,
-            envelopes,
-        }
+        Block { split: self.number as u32, envelopes, ..Block::new(origin, bytes, 0) }
     }
 
     /// Settles the layout from `lines`, unless they are blank.
@@ -155,11 +145,13 @@ impl Partition {
     fn with_letters(&self, origin: Arc<Origin>) -> Arc<Origin> {
         let decoder = origin.layout.format().decoder(&self.settings);
         let block = self.block(origin.clone(), self.lines.clone(), self.envelopes.clone());
-        let shown = of_batch(&block.decode(&decoder), &[], false, &self.settings).letters;
+        let shown = of_batch(&block.decode(&decoder), &[], false, &self.settings);
         let mut origin = Origin::clone(&origin);
         for field in MESSAGE_FIELDS.iter().filter_map(|name| self.settings.schema.field_named(name))
         {
-            origin.layout.conventions_mut().letters[field] = shown[field];
+            let conventions = origin.layout.conventions_mut();
+            (conventions.letters[field], conventions.holds[field]) =
+                (shown.letters[field], shown.holds[field]);
         }
         Arc::new(origin)
     }

@@ -120,17 +120,7 @@ impl ParquetFile {
         });
         self.origin = Some(origin.clone());
         self.rows_read += rows.len() as u64;
-        Ok(Some(Block {
-            origin,
-            bytes,
-            table: None,
-            first_line: 1,
-            unterminated: false,
-            opens,
-            split: 0,
-            arrival: None,
-            envelopes: Vec::new(),
-        }))
+        Ok(Some(Block { opens, ..Block::new(origin, bytes, 1) }))
     }
 
     /// The conventions of the strings in the file's `first` block. Typed columns need none.
@@ -138,7 +128,9 @@ impl ParquetFile {
         let (settings, fields) = (&self.settings, &self.settings.schema.fields);
         let is_spelled = |&field: &usize| {
             let leaves = self.tree.find(&fields[field]).map(|(node, _)| node.leaves());
-            leaves.into_iter().flatten().any(|leaf| self.kinds[leaf].is_spelled())
+            // A whole number may spell a date.
+            let is_time = settings.schema.time_fields(false).contains(&field);
+            leaves.into_iter().flatten().any(|leaf| is_time || self.kinds[leaf].is_spelled())
         };
         let spelled: Vec<usize> = (0..fields.len()).filter(is_spelled).collect();
         let batch = (!spelled.is_empty())

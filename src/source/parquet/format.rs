@@ -19,7 +19,9 @@ impl Format for ParquetLayout {
     }
 
     fn spelling(&self, given: &Spelling) -> Spelling {
-        given.of_input(DecimalMark::Point, &self.conventions).with_own_points()
+        let mut spelling = given.of_input(DecimalMark::Point, &self.conventions).with_own_points();
+        spelling.has_typed_strings = true;
+        spelling
     }
 
     fn columns(&self) -> Option<&[String]> {

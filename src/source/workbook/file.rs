@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use calamine::{Data, Ods, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx};
 
+use super::declared::Declared;
 use super::layout::SheetLayout;
 use super::repeats::unfolded_size;
 use super::sheet::{MOST_BYTES, Sheet};
-use crate::model::{Error, ErrorKind, Numbering, Place, inert, quoted};
+use crate::model::{Error, ErrorKind, Numbering, Place, UNCALCULATED, inert, quoted};
 use crate::source::block::{Block, Origin};
 use crate::source::columns::{columns_named, lacking};
 use crate::source::cutter::Cutter;
@@ -27,6 +28,7 @@ type Attempt<T> = Result<Result<T, Error>, Box<dyn Cause>>;
 pub struct Workbook {
     cutter: Cutter,
     sheet: String,
+    totals: Vec<u64>,
     origin: Option<Arc<Origin>>,
     /// The first block, which has been read to see the header.
     first: Option<Block>,
@@ -34,7 +36,8 @@ pub struct Workbook {
 
 impl Workbook {
     pub fn open(file: File, name: &str, settings: &InputSettings) -> Result<Workbook, Error> {
-        let mut book = attempt(|| open_book(file)).map_err(|error| error.in_input(name))?;
+        let (mut book, declared) =
+            attempt(|| open_book(file)).map_err(|error| error.in_input(name))?;
         let mut sheets = book.sheets_metadata().to_vec();
         sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
         sheets.sort_by_key(|sheet| sheet.visible != SheetVisible::Visible);
@@ -58,9 +61,9 @@ impl Workbook {
         for missing_columns in [false].into_iter().chain(settings.missing_columns.then_some(true)) {
             let settings = Arc::new(InputSettings { missing_columns, ..settings.clone() });
             for sheet in &names {
-                let csv = attempt(|| read_sheet(&mut book, sheet))
+                let csv = attempt(|| read_sheet(&mut book, sheet, &declared))
                     .map_err(|error| error.in_input(name))?;
-                let size = csv.len();
+                let (size, totals) = (csv.len(), totals(&mut book, sheet, &declared));
                 let cutter = Cutter::new(
                     Box::new(Cursor::new(csv)),
                     name,
@@ -71,7 +74,7 @@ impl Workbook {
                 );
                 let begin = |mut cutter: Cutter| {
                     let first = cutter.next_block()?;
-                    Ok(Workbook { cutter, sheet: sheet.clone(), origin: None, first })
+                    Ok(Workbook { cutter, sheet: sheet.clone(), totals, origin: None, first })
                 };
                 match cutter.and_then(begin) {
                     Ok(workbook) if size == 0 => blank = Some(workbook),
@@ -119,7 +122,7 @@ impl Workbook {
             let origin = self.origin.get_or_insert_with(|| {
                 let mut origin = Origin::clone(&block.origin);
                 if let Layout::Csv(csv) = origin.layout {
-                    origin.layout = Layout::Sheet(SheetLayout { csv });
+                    origin.layout = Layout::Sheet(SheetLayout { csv, totals: self.totals.clone() });
                 }
                 (origin.layout_id, origin.place.numbering) =
                     (origin.layout.id(), Numbering::RowOf(quoted(&self.sheet)));
@@ -152,7 +155,7 @@ fn too_large() -> Error {
     )
 }
 
-fn open_book(mut file: File) -> Attempt<Book> {
+fn open_book(mut file: File) -> Attempt<(Book, Declared)> {
     let is_zip = magic(&mut file)?.starts_with(b"PK");
     file.rewind()?;
     let mut file = BufReader::new(file);
@@ -162,7 +165,7 @@ fn open_book(mut file: File) -> Attempt<Book> {
             return Err(error.into());
         }
         file.rewind()?;
-        return Ok(Ok(Sheets::Xls(Xls::new(file)?)));
+        return Ok(Ok((Sheets::Xls(Xls::new(file)?), Declared::default())));
     }
     let mut archive = zip::ZipArchive::new(&mut file)?;
     let has = |part: &str| archive.index_for_name(part).is_some();
@@ -182,26 +185,59 @@ fn open_book(mut file: File) -> Attempt<Book> {
         let Some(left) = room.checked_sub(size) else { return Ok(Err(too_large())) };
         room = left;
     }
-    if is_ods && unfolded_size(BufReader::new(archive.by_name("content.xml")?))? > MOST_BYTES as f64
+    let mut declared = Declared::of_xlsx(&mut archive)?;
+    if is_ods
+        && unfolded_size(BufReader::new(archive.by_name("content.xml")?), &mut declared)?
+            > MOST_BYTES as f64
     {
         return Ok(Err(too_large()));
     }
     file.rewind()?;
-    Ok(Ok(match (is_ods, is_binary) {
+    let book = match (is_ods, is_binary) {
         (true, _) => Sheets::Ods(Ods::new(file)?),
         (_, true) => Sheets::Xlsb(Xlsb::new(file)?),
         _ => Sheets::Xlsx(Xlsx::new(file)?),
-    }))
+    };
+    Ok(Ok((book, declared)))
 }
 
-fn read_sheet(book: &mut Book, name: &str) -> Attempt<Vec<u8>> {
+/// The rows of a sheet that its tables declare to be their totals.
+fn totals(book: &mut Book, sheet: &str, declared: &Declared) -> Vec<u64> {
+    let Sheets::Xlsx(book) = book else { return Vec::new() };
+    if declared.totals.is_empty() || guarded(|| book.load_tables()).is_err() {
+        return Vec::new();
+    }
+    let tables = book.table_names_in_sheet(sheet);
+    declared
+        .totals
+        .iter()
+        .filter(|(table, _)| tables.contains(&table))
+        .map(|&(_, row)| row)
+        .collect()
+}
+
+fn read_sheet(book: &mut Book, name: &str, declared: &Declared) -> Attempt<Vec<u8>> {
     let (mut sheet, mut fits) = (Sheet::default(), true);
     if let Sheets::Xlsx(book) = book {
         // Cell by cell, since a range would take memory for all that lies before a stray one.
-        let mut cells = book.worksheet_cells_reader(name)?;
-        while fits && let Some(cell) = cells.next_cell()? {
-            fits = sheet.add(cell.get_position(), &Data::from(cell.get_value().clone()));
+        let (mut cells, mut zeros) = (book.worksheet_cells_reader(name)?, Vec::new());
+        let (mut is_calculated, uncalculated) =
+            (!declared.awaits_calculation, Data::String(UNCALCULATED.to_owned()));
+        while fits && let Some(cell) = cells.next_cell_with_formula_metadata()? {
+            match (Data::from(cell.value), cell.formula.is_some()) {
+                (Data::Empty, true) => fits = sheet.add(cell.pos, &uncalculated),
+                // Programs that cannot calculate store a zero.
+                (value, true) if !is_calculated && is_zero(&value) => zeros.push((cell.pos, value)),
+                (value, has_formula) => {
+                    (fits, is_calculated) =
+                        (sheet.add(cell.pos, &value), is_calculated || has_formula)
+                }
+            }
         }
+        fits = fits
+            && zeros
+                .iter()
+                .all(|(at, zero)| sheet.add(*at, if is_calculated { zero } else { &uncalculated }));
     } else {
         let range = book.worksheet_range(name)?;
         let (top, left) = range.start().unwrap_or_default();
@@ -209,5 +245,24 @@ fn read_sheet(book: &mut Book, name: &str) -> Attempt<Vec<u8>> {
             .used_cells()
             .all(|(row, column, value)| sheet.add((top + row as u32, left + column as u32), value));
     }
-    Ok(fits.then(|| sheet.into_csv()).flatten().ok_or_else(too_large))
+    let merged = match book {
+        Sheets::Xlsx(book) => book.merge_cells_by_sheet_name(name)?,
+        Sheets::Xlsb(book) => book.merge_cells_by_sheet_name(name)?,
+        Sheets::Xls(book) => book.merge_cells_by_sheet_name(name)?,
+        _ => declared
+            .merged
+            .iter()
+            .filter(|(sheet, _)| sheet == name)
+            .map(|&(_, cells)| cells)
+            .collect(),
+    };
+    Ok(fits.then(|| sheet.into_csv(&merged)).flatten().ok_or_else(too_large))
+}
+
+fn is_zero(value: &Data) -> bool {
+    match value {
+        Data::Float(number) => *number == 0.0,
+        Data::DateTime(time) => time.as_f64() == 0.0,
+        _ => false,
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::sheet::cells;
-use crate::model::{DecimalMark, Spelling};
+use crate::model::{BadRow, Cause, DecimalMark, Spelling, UNCALCULATED, quoted};
 use crate::query::field::Field;
 use crate::source::csv::layout::CsvLayout;
 use crate::source::format::{Decoder, Format};
@@ -15,6 +15,9 @@ use crate::source::settings::InputSettings;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SheetLayout {
     pub csv: CsvLayout,
+    /// The rows that its tables declare to be their totals, from 1.
+    #[serde(default)]
+    pub totals: Vec<u64>,
 }
 
 impl Format for SheetLayout {
@@ -25,7 +28,32 @@ impl Format for SheetLayout {
             csv.conventions.proven_mark = Some(DecimalMark::Either);
         }
         let spelling = settings.spelling.clone().with_own_points();
-        csv.decoder(&Arc::new(InputSettings { spelling, ..InputSettings::clone(settings) }))
+        let decoder =
+            csv.decoder(&Arc::new(InputSettings { spelling, ..InputSettings::clone(settings) }));
+        let schema = settings.schema.clone();
+        Box::new(move |bytes, start, unterminated| {
+            let has_any = memchr::memmem::find(&bytes, UNCALCULATED.as_bytes()).is_some();
+            let mut batch = decoder(bytes, start, unterminated);
+            let needed = schema.needed(&batch.counts.present);
+            for row in 0..if has_any { batch.counts.rows as usize } else { 0 } {
+                if let Some(&field) = needed
+                    .iter()
+                    .find(|&&field| batch.cells.text(row, field) == UNCALCULATED.as_bytes())
+                {
+                    let message = format!(
+                        "field {}: its formula was never calculated; open the workbook in a spreadsheet program, and save it again",
+                        quoted(&schema.fields[field].name)
+                    );
+                    batch.bad_rows.push(BadRow {
+                        row,
+                        cause: Cause::NotCalculated,
+                        message,
+                        empty_field: None,
+                    });
+                }
+            }
+            batch
+        })
     }
 
     fn spelling(&self, given: &Spelling) -> Spelling {

@@ -3,29 +3,51 @@
 use std::error::Error;
 use std::io::BufRead;
 
+use calamine::Dimensions;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
+
+use super::declared::{Declared, attribute};
 
 /// The memory that a cell takes once it is read, besides its text.
 const CELL_BYTES: f64 = 32.0;
 
 /// About how many bytes the sheets in `content` take, with their repeats and gaps written out.
-pub fn unfolded_size(content: impl BufRead) -> Result<f64, Box<dyn Error>> {
+/// Adds their merged cells to what is `declared`.
+pub fn unfolded_size(
+    content: impl BufRead,
+    declared: &mut Declared,
+) -> Result<f64, Box<dyn Error>> {
     let (mut reader, mut buffer) = (Reader::from_reader(content), Vec::new());
     reader.config_mut().expand_empty_elements = true;
     // Floats cannot overflow.
     let (mut size, mut row, mut column, mut rows, mut columns) = (0.0, 0.0, 0.0, 0.0, 0.0);
     let (mut height, mut width, mut value_start) = (0.0, 0.0_f64, None);
+    let mut sheet = String::new();
     loop {
         let position = reader.buffer_position() as f64;
         match reader.read_event_into(&mut buffer)? {
             Event::Start(tag) => match tag.name().as_ref() {
+                "table:table" => sheet = attribute(&tag, "table:name").unwrap_or_default(),
                 "table:table-row" => {
                     rows = repeats(&tag, "table:number-rows-repeated")?;
                     (row, column) = (row + rows, 0.0);
                 }
                 "table:table-cell" | "table:covered-table-cell" => {
                     columns = repeats(&tag, "table:number-columns-repeated")?;
+                    let spans = [
+                        repeats(&tag, "table:number-rows-spanned")?,
+                        repeats(&tag, "table:number-columns-spanned")?,
+                    ];
+                    if spans != [1.0; 2] {
+                        let (start, end) = (
+                            (row - rows, column),
+                            (row - rows + spans[0] - 1.0, column + spans[1] - 1.0),
+                        );
+                        let [start, end] =
+                            [start, end].map(|(row, column)| (row as u32, column as u32));
+                        declared.merged.push((sheet.clone(), Dimensions { start, end }));
+                    }
                     column += columns;
                     value_start = tag.try_get_attribute("office:value-type")?.map(|_| position);
                 }

@@ -2,7 +2,8 @@
 
 use std::io::Write;
 
-use calamine::{Data, ExcelDateTime};
+use calamine::{Data, Dimensions, ExcelDateTime};
+use std::collections::BTreeSet;
 
 use crate::model::{Span, Value};
 
@@ -17,7 +18,11 @@ pub struct Sheet {
     text: Vec<u8>,
     /// The row and column of each cell that has a value, and its text.
     cells: Vec<((u32, u32), Span)>,
-    has_number: bool,
+    /// The first row that has a number.
+    numbers_from: Option<u32>,
+    /// Times within a year of the first day, and the columns that have later ones.
+    early: Vec<((u32, u32), ExcelDateTime)>,
+    dated: BTreeSet<u32>,
 }
 
 impl Sheet {
@@ -29,7 +34,7 @@ impl Sheet {
             Data::Empty => return true,
             Data::String(text) => {
                 // As a carriage return, a line break leaves lines and rows with the same numbers.
-                let is_heading = !self.has_number && position.0 < HEADING_ROWS;
+                let is_heading = self.numbers_from.is_none() && position.0 < HEADING_ROWS;
                 let text =
                     text.replace("\r\n", "\n").replace('\n', if is_heading { " " } else { "\r" });
                 write!(out, "\"{}\"", text.replace('"', "\"\""))
@@ -40,27 +45,81 @@ impl Sheet {
                 Ok(())
             }
             Data::Bool(truth) => write!(out, "{truth}"),
-            Data::DateTime(time) => write!(out, "\"{}\"", time_text(time)),
+            Data::DateTime(time) if time.is_datetime() && (1.0..366.0).contains(&time.as_f64()) => {
+                self.early.push((position, *time));
+                return true;
+            }
+            Data::DateTime(time) => {
+                if time.is_datetime() && time.as_f64() >= 1.0 {
+                    self.dated.insert(position.1);
+                }
+                write!(out, "\"{}\"", time_text(time))
+            }
             Data::DurationIso(text) => match text.parse::<jiff::SignedDuration>() {
                 Ok(duration) => write!(out, "\"{}\"", clock_text(duration.as_secs_f64())),
                 Err(_) => return self.add(position, &Data::String(text.clone())),
             },
             other => return self.add(position, &Data::String(other.to_string())),
         };
-        self.has_number |= !matches!(value, Data::String(_));
+        if !matches!(value, Data::String(_)) {
+            self.numbers_from.get_or_insert(position.0);
+        }
         self.cells.push((position, Span::new(start, out.len())));
         out.len() + self.cells.len() <= MOST_BYTES
     }
 
+    /// Gives the value of each `merged` cell to those that it covers, unless that passes the limit.
+    fn fill(&mut self, merged: &[Dimensions]) -> Option<()> {
+        let last_row = self.cells.last().map_or(0, |&((row, _), _)| row);
+        let mut covered = Vec::new();
+        for &Dimensions { start, end } in merged {
+            let Ok(at) = self.cells.binary_search_by_key(&start, |&(position, _)| position) else {
+                continue;
+            };
+            let (span, in_row) = (self.cells[at].1, |other: Option<&((u32, u32), Span)>| {
+                other.is_some_and(|(position, _)| position.0 == start.0)
+            });
+            // A heading names one column, and a title or a note stays one cell.
+            let is_alone = !in_row(self.cells[..at].last()) && !in_row(self.cells.get(at + 1));
+            let is_caption = self.text[span.range()].starts_with(b"\"")
+                && (is_alone || self.numbers_from.is_none_or(|row| start.0 < row));
+            let (rows, columns) =
+                (start.0..=end.0.min(last_row), start.1..=if is_caption { start.1 } else { end.1 });
+            let count = rows.clone().count().checked_mul(columns.clone().count())?;
+            (covered.len().checked_add(count)? < MOST_BYTES / 32).then_some(())?;
+            covered.extend(
+                rows.flat_map(|row| columns.clone().map(move |column| ((row, column), span))),
+            );
+        }
+        self.cells.splice(..0, covered);
+        Some(())
+    }
+
     /// All its rows, from the first column that has a value to the last, unless that passes the limit.
-    pub fn into_csv(mut self) -> Option<Vec<u8>> {
+    pub fn into_csv(mut self, merged: &[Dimensions]) -> Option<Vec<u8>> {
+        // Where a column has no later dates, these are times of day that have run past 24 hours.
+        for (position, time) in std::mem::take(&mut self.early) {
+            let is_date = self.dated.contains(&position.1);
+            self.add(
+                position,
+                &Data::String(if is_date {
+                    time_text(&time)
+                } else {
+                    clock_text(time.as_f64() * 86_400.0)
+                }),
+            );
+        }
+        self.cells.sort_by_key(|&(position, _)| position);
+        self.fill(merged)?;
         self.cells.sort_by_key(|&(position, _)| position);
         self.cells.dedup_by_key(|&mut (position, _)| position);
         let columns = || self.cells.iter().map(|&((_, column), _)| column as usize);
         let (left, right) = (columns().min().unwrap_or(0), columns().max().unwrap_or(0));
         let rows = || self.cells.chunk_by(|a, b| a.0.0 == b.0.0);
         let lines = self.cells.last().map_or(0, |&((row, _), _)| row as usize + 1);
-        let size = rows().count().checked_mul(right - left)? + lines + self.text.len();
+        let size = rows().count().checked_mul(right - left)?
+            + lines
+            + self.cells.iter().map(|(_, span)| span.range().len()).sum::<usize>();
         let (mut csv, mut line) =
             (Vec::with_capacity(Some(size).filter(|&size| size <= MOST_BYTES)?), 0);
         for cells in rows() {

@@ -69,7 +69,7 @@ pub fn lives(scenario: &Scenario) -> Vec<Life> {
             (Window::Time { size, lateness, .. }, Some(time)) => {
                 // Bad rows move the watermark too.
                 let newest = lives.iter().filter_map(|life| life.time).max();
-                let watermark = match lateness.unwrap_or(Lateness::Seconds(0)) {
+                let watermark = match lateness.unwrap_or(Lateness::All) {
                     Lateness::Seconds(lateness) => newest.map(|newest| newest - lateness),
                     Lateness::All => None,
                 };

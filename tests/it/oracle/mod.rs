@@ -56,6 +56,36 @@ impl Oracle<'_> {
         oracle
     }
 
+    /// Whether an entity in a group is ever replaced under the same number.
+    pub fn renews_a_member(&self) -> bool {
+        let is_renewed = |&member: &usize| {
+            let (life, next) = (&self.lives[member], self.lives.get(member + 1));
+            next.is_some_and(|next| {
+                (next.n, &next.id, Some(next.joins)) == (life.n, &life.id, life.replaced)
+            })
+        };
+        let items =
+            self.reports().into_iter().flat_map(|at| self.outcome(at).into_values().flatten());
+        items
+            .into_iter()
+            .any(|item| matches!(item, Item::Group(members, _) if members.iter().any(is_renewed)))
+    }
+
+    /// Whether the first preference meets the sentinel in this row, and other values that are spread
+    /// over less than their distance from it.
+    pub fn ranks_a_sentinel(&self, planted: usize) -> bool {
+        let value = |row: usize| {
+            let is_met = matches!(self.rows[row].fate, Fate::Ranked(_) | Fate::Incomplete);
+            let text = order::present(&self.scenario.rows[row].values[0]).filter(|_| is_met)?;
+            text.parse::<f64>().ok().filter(|value| value.is_finite())
+        };
+        let Some(sentinel) = value(planted) else { return false };
+        let others = (0..self.rows.len()).filter(|&row| row != planted).filter_map(value);
+        let gaps: Vec<f64> = others.map(|other| (sentinel - other) * sentinel.signum()).collect();
+        let [near, far] = [f64::min, f64::max].map(|end| gaps.iter().copied().reduce(end));
+        near.zip(far).is_some_and(|(near, far)| near > far - near)
+    }
+
     /// The rows that the summary counts as skipped.
     pub fn skipped(&self) -> usize {
         self.rows.iter().filter(|life| matches!(life.fate, Fate::Bad | Fate::Incomplete)).count()

@@ -30,6 +30,11 @@ impl Datum {
         }
     }
 
+    /// To `is missing` and `coalesce`. Anywhere else, `NA` is a text.
+    fn is_missing(&self) -> bool {
+        *self == Missing || matches!(self, Text(text) if present(&Some(text.clone())).is_none())
+    }
+
     fn number(&self) -> f64 {
         if let &Number(number) = self { number } else { unreachable!("{self:?} is no number") }
     }
@@ -37,7 +42,7 @@ impl Datum {
 
 /// `rows` is one row, or an entity's from first to last. `None` if a value makes a row bad.
 pub fn evaluate(expr: &Expr, rows: &[&Row]) -> Option<Datum> {
-    let text = |cell| present(cell).map_or(Missing, |text| Text(text.to_owned()));
+    let text = |cell: &Cell| cell.clone().filter(|text| !text.is_empty()).map_or(Missing, Text);
     Some(match expr {
         &Expr::Column(column) => match present(&rows[0].values[column]) {
             Some(text) => Number(text.parse().ok()?),
@@ -97,11 +102,13 @@ pub fn keys(parts: &[Expr], row: &Row) -> Option<Vec<Vec<String>>> {
 fn apply(name: &str, values: &[Datum]) -> Datum {
     match (name, values) {
         ("if", [condition, a, b]) => if *condition == Truth(true) { a } else { b }.clone(),
-        ("coalesce", _) => reduce("first", values),
+        ("coalesce", _) => {
+            values.iter().find(|value| !value.is_missing()).cloned().unwrap_or(Missing)
+        }
         ("least", _) => reduce("min", values),
         ("greatest", _) => reduce("max", values),
-        ("is missing", [value]) => Truth(*value == Missing),
-        ("is not missing", [value]) => Truth(*value != Missing),
+        ("is missing", [value]) => Truth(value.is_missing()),
+        ("is not missing", [value]) => Truth(!value.is_missing()),
         // As in SQL, one side may settle it.
         ("or", _) if values.contains(&Truth(true)) => Truth(true),
         ("and", _) if values.contains(&Truth(false)) => Truth(false),
@@ -133,6 +140,14 @@ fn compute(name: &str, numbers: &[f64]) -> Datum {
         ("abs", [a]) => a.abs(),
         ("floor", [a]) => a.floor(),
         ("sqrt", [a]) => a.sqrt(),
+        ("ln", [a]) => a.ln(),
+        ("log10", [a]) => a.log10(),
+        ("exp", [a]) => a.exp(),
+        ("pow", [a, b]) => a.powf(*b),
+        // Halves go away from zero.
+        ("round", [a]) => a.round(),
+        ("round", [a, 1.0]) => (a * 10.0).round() / 10.0,
+        ("round", [a, -1.0]) => (a / 10.0).round() * 10.0,
         _ => unreachable!("{name} of {numbers:?}"),
     };
     if number.is_nan() { Missing } else { Number(number) }

@@ -77,7 +77,8 @@ pub fn number(values: &BoxedStrategy<Expr>, depth: u32) -> BoxedStrategy<Expr> {
     sometimes_named(prop_oneof![
         2 => values.clone(),
         6 => call(&["+", "-", "*", "/"], vec(operand.clone(), 2).boxed()),
-        2 => call(&["neg", "abs", "floor", "sqrt"], vec(inner, 1).boxed()),
+        2 => call(&["neg", "abs", "floor", "sqrt", "round"], vec(inner.clone(), 1).boxed()),
+        2 => (0..8usize, inner).prop_map(|(form, inner)| transcendental(form, inner)),
         2 => call(&["least", "greatest", "coalesce"], vec(operand.clone(), 2..4).boxed()),
         2 => (condition(values, depth - 1), operand.clone(), operand)
             .prop_map(|(condition, a, b)| apply("if", [condition, a, b])),
@@ -100,6 +101,17 @@ pub fn condition(values: &BoxedStrategy<Expr>, depth: u32) -> BoxedStrategy<Expr
         3 => (select(&["or", "or", "and"][..]), vec(inner, 2))
             .prop_map(|(name, parts)| Expr::Apply(name, parts)),
     ])
+}
+
+/// Within bounds, so that no result is infinite or too fine for the oracle's sums.
+fn transcendental(form: usize, inner: Expr) -> Expr {
+    let with = |name, inner, constant| apply(name, [inner, Expr::Number(constant)]);
+    match form {
+        0 | 1 => apply(["ln", "log10"][form], [with("+", inner, 0.37)]),
+        2 => apply("exp", [with("greatest", with("least", inner, 3.0), -3.0)]),
+        3..6 => with("pow", inner, [2.0, 0.5, 0.0][form - 3]),
+        _ => with("round", inner, [1.0, -1.0][form - 6]),
+    }
 }
 
 fn constants() -> impl Strategy<Value = Expr> {

@@ -9,6 +9,7 @@ use super::expression::{aggregates, apply, condition, number, of_row, row_values
 use super::palette::Palette;
 use super::query::{Column, MOST_COLUMNS};
 use super::{Classes, Expr, Format, Reach, Rule, Scenario};
+use crate::oracle::order::present;
 
 /// What the flags say. The stages tell which of the first three are given.
 #[derive(Clone, Debug)]
@@ -82,6 +83,9 @@ impl Scenario {
             term.operand = operand;
             match &mut term.rule {
                 Rule::In(_) if self.formulas.per.is_some() => {
+                    // Whether `NA` is a word here is for the start of the input to show.
+                    let cells = self.rows.iter_mut().map(|row| &mut row.values[column]);
+                    cells.filter(|cell| present(cell).is_none()).flatten().for_each(String::clear);
                     let name = ["last", "first"][column % 2];
                     term.operand = Expr::Aggregate(name, vec![Expr::Words(column)]);
                 }

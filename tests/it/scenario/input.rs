@@ -19,14 +19,28 @@ impl Scenario {
         names.extend((0..self.query.terms.len()).map(|column| format!("c{column}")));
         let rows: Vec<Row> = self.rows[..rows].iter().map(|row| self.styled(row)).collect();
         let rows = rows.iter();
-        match self.format {
-            Format::Csv if self.style == Style::Money => {
-                let lines = rows.map(|row| {
-                    csv_line(row) + if row.is_quoted { "# checked, twice\n" } else { "" }
-                });
-                format!("# in dollars\n{}\n{}", names.join(","), lines.collect::<String>())
+        // Two further columns prove each row of totals to be one.
+        let mut whole_rows = 0;
+        let line = |row: &Row| {
+            if row.is_broken {
+                return "broken,0\n".to_owned();
             }
-            Format::Csv => names.join(",") + "\n" + &rows.map(csv_line).collect::<String>(),
+            whole_rows += 1;
+            let aside = match self.style {
+                _ if !row.is_quoted => String::new(),
+                Style::Money => "# checked, twice\n".to_owned(),
+                _ if self.as_is || whole_rows < 2 => String::new(),
+                _ => format!("Total{}{whole_rows},{}\n", ",".repeat(names.len()), 2 * whole_rows),
+            };
+            format!("{},1,2\n{aside}", csv_line(row))
+        };
+        let title = if self.style == Style::Money { "# in dollars\n" } else { "" };
+        match self.format {
+            Format::Csv => format!(
+                "{title}{},one,two\n{}",
+                names.join(","),
+                rows.map(line).collect::<String>()
+            ),
             Format::JsonLines => rows.map(|row| json_line(row, &names)).collect(),
         }
     }
@@ -78,16 +92,13 @@ fn cells(row: &Row) -> Vec<Cell> {
 }
 
 fn csv_line(row: &Row) -> String {
-    if row.is_broken {
-        return "broken,0\n".to_owned();
-    }
     let spell = |cell: Cell| match cell.unwrap_or_default() {
         text if row.is_quoted || text.contains([',', '"', '\n']) => {
             format!("\"{}\"", text.replace('"', "\"\""))
         }
         text => text,
     };
-    cells(row).into_iter().map(spell).collect::<Vec<_>>().join(",") + "\n"
+    cells(row).into_iter().map(spell).collect::<Vec<_>>().join(",")
 }
 
 fn json_line(row: &Row, names: &[String]) -> String {

@@ -40,6 +40,7 @@ impl Scenario {
         let computed = [
             ("let", (!lets.is_empty()).then(|| format!("[{}]", lets.join(", ")))),
             ("thousands", (self.style == Style::Money).then(|| "true".to_owned())),
+            ("as-is", self.as_is.then(|| "true".to_owned())),
             ("per", formulas.per.as_ref().map(text)),
             ("probability", formulas.probability.as_ref().map(text)),
             ("threshold", self.threshold.map(str::to_owned)),

@@ -162,6 +162,8 @@ pub struct Scenario {
     pub acting: Acting,
     pub threshold: Option<&'static str>,
     pub aggregate: Option<&'static str>,
+    /// Without `--as-is`, a CSV file has rows of totals.
+    pub as_is: bool,
     pub format: Format,
     /// How the numbers of the query's columns are written.
     pub style: Style,
@@ -261,6 +263,8 @@ pub fn scenarios(
             acting,
             threshold: None,
             aggregate: None,
+            as_is: block_size % 5 == 0
+                || columns.iter().any(|column| column.palette.has_sentinels()),
             format,
             style,
             block_size,
@@ -273,11 +277,22 @@ pub fn scenarios(
             _ => scenario.fit(operands, &columns),
         }
         scenario.trim_selection(&columns);
+        // A selected field is text only if the start of the input shows that.
+        if let Some(first) = scenario.rows.first_mut().filter(|_| shape == Shape::Acting) {
+            first.key = Some("a".into());
+        }
         scenario
     })
 }
 
 impl Scenario {
+    /// The most that any of the first `rows` lags behind an earlier one.
+    pub fn disorder(&self, rows: usize) -> i64 {
+        let times =
+            self.rows[..rows].iter().filter(|row| !row.is_broken).filter_map(|row| row.time);
+        times.fold((0, 0), |(newest, lag), time| (time.max(newest), lag.max(newest - time))).1
+    }
+
     /// The size of its windows, if they tumble.
     pub fn tumble(&self) -> Option<i64> {
         match (self.acting.feed, self.stages.window) {

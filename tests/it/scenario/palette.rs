@@ -79,6 +79,11 @@ impl Palette {
         }
     }
 
+    /// Whether some of its values would be taken for missing ones.
+    pub fn has_sentinels(self) -> bool {
+        matches!(self, Palette::Extreme | Palette::Whole(..0))
+    }
+
     /// A step that puts about `levels` levels into one class.
     pub fn step(self, levels: i128) -> String {
         match self {

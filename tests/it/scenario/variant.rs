@@ -5,12 +5,14 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::acting::level;
-use super::{Classes, Expr, Goal, Rule, Scenario};
+use super::{Classes, Expr, Goal, Rule, Scenario, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Variant {
     Uncertain,
     Aggregated,
+    /// Groups of few entities in a short window, whose old rows leave while their last ones stay.
+    Renewed,
 }
 
 /// Many products of these equal a threshold.
@@ -33,6 +35,14 @@ pub fn varied(
         match variant {
             Variant::Uncertain => scenario.doubt(probabilities, threshold, &draws),
             Variant::Aggregated => scenario.aggregate(["sum", "worst"][draws[0] % 2]),
+            Variant::Renewed => {
+                scenario.renew(&draws);
+                match draws[0] % 4 {
+                    0 => scenario.aggregate(["sum", "worst"][draws[1] % 2]),
+                    1 => scenario.doubt(probabilities, threshold, &draws),
+                    _ => {}
+                }
+            }
         }
         scenario
     })
@@ -60,6 +70,23 @@ impl Scenario {
         }
     }
 
+    fn renew(&mut self, draws: &[usize]) {
+        (self.stages.by, self.stages.latest_by, self.stages.filters) = (false, false, false);
+        self.formulas.having = None;
+        for (row, draw) in self.rows.iter_mut().zip(draws.iter().cycle()) {
+            let name = Some(format!("e{}", draw % 4));
+            (row.owner, row.sensor) = (name.clone(), name);
+        }
+        if let Goal::Groups { k, .. } = &mut self.goal {
+            *k = 1 + (*k - 1) % 3;
+        }
+        let length = 4 + draws[2] as i64 % 3;
+        match &mut self.stages.window {
+            Window::Rows { size, chunk } => (*size, *chunk) = (Some(length), chunk.or(Some(1))),
+            Window::Time { size, .. } => *size = length,
+        }
+    }
+
     fn aggregate(&mut self, aggregate: &'static str) {
         (self.aggregate, self.stages.skips_missing) = (Some(aggregate), true);
         level(&mut self.query.preference);
@@ -71,6 +98,8 @@ impl Scenario {
             let is_highest = matches!(term.rule, Rule::Max(_) | Rule::Around(_));
             term.rule = if is_highest { Rule::Max } else { Rule::Min }(Classes::Each);
         }
+        self.as_is |=
+            self.rows.iter().flat_map(|row| &row.values).flatten().any(|cell| cell.contains("inf"));
         // JSON has no number for an infinity, and no sum is to reach one.
         for cell in self.rows.iter_mut().flat_map(|row| &mut row.values).flatten() {
             if cell.parse::<f64>().is_ok_and(|value| value.abs() > 1e300) {

@@ -1,0 +1,104 @@
+//! Fields that do not fit their query: misspelt, constant, mostly missing, or of two kinds.
+
+use crate::model::{Counts, Error, Observed, counted, grouped, quoted};
+use crate::query::expression::{Expr, Operand};
+use crate::query::schema::Schema;
+use crate::query::scored::ScoredBatch;
+
+/// With fewer rows than this, a constant field may be chance.
+const FEW_ROWS: u64 = 10;
+
+/// Fails if the first record of a live input, which has these `paths`, lacks a field and has an
+/// unused name one letter away. The end of such an input is too long to wait for.
+pub fn check_first_record(
+    paths: &[String],
+    schema: &Schema,
+    scored: &ScoredBatch,
+) -> Result<(), Error> {
+    let is_within = |inner: &str, outer: &str| {
+        inner
+            .strip_prefix(outer)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    };
+    let overlap = |a: &str, b: &str| is_within(a, b) || is_within(b, a);
+    let unused =
+        paths.iter().filter(|path| !schema.fields.iter().any(|field| overlap(&field.name, path)));
+    let (cells, counts) = (&scored.batch.cells, &scored.batch.counts);
+    let has_row = counts.rows > 0
+        || scored.batch.failure.as_ref().is_some_and(|error| error.empty_field.is_some());
+    for field in schema.needed(&counts.present).into_iter().filter(|_| has_row) {
+        let name = &schema.fields[field].name;
+        if cells.text(0, field).is_empty()
+            && !paths.iter().any(|path| overlap(name, path))
+            && let Some(near) =
+                unused.clone().find(|path| strsim::damerau_levenshtein(name, path) == 1)
+        {
+            return Err(Error::usage(format!(
+                "the first record lacks the field {}; did you mean {}? If later records have it, pass --missing-columns",
+                quoted(name),
+                quoted(near)
+            ))
+            .at(cells.place(0)));
+        }
+    }
+    Ok(())
+}
+
+/// Each preference's operand with what it has met, unless it reads a field that no row has had.
+fn observed<'a>(
+    schema: &'a Schema,
+    counts: &'a Counts,
+) -> impl Iterator<Item = (&'a Operand, &'a Observed)> {
+    let operands = schema
+        .query
+        .preferences
+        .iter()
+        .map(|preference| &schema.query.operands[preference.operand]);
+    operands.zip(&counts.preferences).filter(|(operand, _)| {
+        let mut read = Vec::new();
+        operand.expr.reads(&counts.present, &mut read);
+        read.iter().all(|&field| counts.present.get(field) != Some(&false))
+    })
+}
+
+/// Fails if a field has had both numbers and times, where the start of no one input has shown it.
+pub fn check_kinds(schema: &Schema, counts: &Counts) -> Result<(), Error> {
+    let mixed = observed(schema, counts).find(|(operand, observed)| {
+        matches!(operand.expr, Expr::Field(_))
+            && (1..observed.rated - observed.missing).contains(&observed.times)
+    });
+    mixed.filter(|_| !schema.is_as_is).map_or(Ok(()), |(operand, observed)| {
+        Err(Error::data(format!(
+            "{} mixes numbers with {}; write all as one or the other, or if the numbers are seconds since 1970, pass --as-is",
+            quoted(&operand.name),
+            counted(observed.times, "time")
+        )))
+    })
+}
+
+/// Tells of the preferences that decide little or nothing.
+pub fn warnings(schema: &Schema, counts: &Counts) -> Vec<String> {
+    let warning = |(operand, observed): (&Operand, &Observed)| {
+        let (name, rated, missing) = (quoted(&operand.name), observed.rated, observed.missing);
+        if missing > 0 && missing * 10 >= rated * 9 {
+            let (missing, rows) = (grouped(missing), counted(rated, "row"));
+            return Some(format!("{name} is missing in {missing} of {rows}, so it decides little"));
+        }
+        let first =
+            observed.first.as_ref().filter(|_| !observed.varied && rated - missing >= FEW_ROWS)?;
+        let hint = match operand.name.as_str() {
+            "retweet_count" => {
+                "; a stream records tweets before anyone retweets them, so use `retweets`"
+            }
+            "favorite_count" => {
+                "; a stream records tweets before anyone likes them, so use `likes`"
+            }
+            _ => "",
+        };
+        Some(format!(
+            "{name} is constant: every row ranks the same as {}, so it decides nothing{hint}",
+            quoted(first)
+        ))
+    };
+    observed(schema, counts).filter_map(warning).collect()
+}

@@ -1,0 +1,163 @@
+//! Times that cannot be believed: far ahead, behind a window that is written, or no epoch numbers.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Cause, Clock, DAY, Error, Holds, MINUTE, Newest, Place, RowStatus, Tick, covering, format_time,
+    quoted, watermark,
+};
+use crate::query::schema::Schema;
+use crate::query::scored::ScoredBatch;
+
+/// What the times of a job's rows must keep to.
+#[derive(Clone, Copy, Default)]
+pub struct TimeRules {
+    /// `--max-lead`.
+    pub max_lead: Option<Tick>,
+    /// Whether a row is bad if its tumbling window has been written.
+    pub refuses_late: bool,
+}
+
+impl TimeRules {
+    /// Without `--max-lead`: how far a row may be ahead of both the machine's clock and all before.
+    pub fn usual_lead(self, clock: &Clock) -> Option<Tick> {
+        clock
+            .window
+            .filter(|_| clock.timed && self.max_lead.is_none())
+            .map(|window| window.max(5 * MINUTE))
+    }
+}
+
+/// Fails if the times are small numbers that would all fall within seconds, in a window of days.
+pub fn check_scale(schema: &Schema, scored: &ScoredBatch, clock: &Clock) -> Result<(), Error> {
+    let (cells, &[field]) = (&scored.batch.cells, schema.time_fields(false)) else { return Ok(()) };
+    let spelling = cells.spelling().of_field(field);
+    let is_unclear = matches!(spelling.holds, Holds::Years | Holds::DayNumbers)
+        && spelling.time.guesses_numbers()
+        && clock.timed
+        && clock.window >= Some(DAY);
+    if !is_unclear || scored.len() == 0 {
+        return Ok(());
+    }
+    let message = format!(
+        "field {}: times such as {} may not be seconds; pass --time-format '%Y' for years or '%Y%m' for months, --time-unit spreadsheet for a spreadsheet's day numbers, or --time-unit s for seconds",
+        quoted(&schema.fields[field].name),
+        quoted(cells.text(0, field))
+    );
+    Err(Error::usage(message).at(cells.place(0)))
+}
+
+/// The times of a block's rows, which only the sequencer can compare with those before.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RowTimes {
+    /// The place of the first row.
+    place: Place,
+    /// Each row's time and line, and whether it bears on a result.
+    rows: Vec<(Option<Tick>, Option<u64>, bool)>,
+}
+
+/// A row that is bad for its time.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Refusal {
+    pub row: usize,
+    pub cause: Cause,
+    pub error: Error,
+}
+
+/// How far a split had come before a block.
+#[derive(Clone, Copy)]
+pub struct Standing {
+    /// The newest time of its process, and its own.
+    pub newest: [Option<Tick>; 2],
+    pub lateness: Option<Tick>,
+    /// The first tick that has not been reported.
+    pub floor: Tick,
+    /// The machine's time when the block came, unless the input is a forecast.
+    pub now: Option<Tick>,
+}
+
+impl RowTimes {
+    pub fn of(schema: &Schema, scored: &ScoredBatch) -> RowTimes {
+        let cells = &scored.batch.cells;
+        let row = |(row, &time): (usize, _)| {
+            let status = scored.statuses[row];
+            let matters = status == RowStatus::Ranked
+                || schema.latest_by.is_some() && status != RowStatus::Bad;
+            (time, cells.place(row).line, matters)
+        };
+        RowTimes { place: cells.place(0), rows: scored.times.iter().enumerate().map(row).collect() }
+    }
+
+    /// Keeps the first `rows`, of which those in the `second_pass` of an hour have other times, and
+    /// the `repeats` none.
+    pub fn amend(&mut self, rows: u64, second_pass: &[(usize, Tick)], repeats: &[usize]) {
+        second_pass.iter().for_each(|&(row, time)| self.rows[row].0 = Some(time));
+        repeats.iter().for_each(|&row| self.rows[row].0 = None);
+        self.rows.truncate(rows as usize);
+    }
+
+    /// The rows that break the `rules`, and the newest time among the others. Unless such rows are
+    /// `skipped`, the block ends at the first.
+    pub fn judge(
+        &self,
+        (rules, clock): (TimeRules, &Clock),
+        before: Standing,
+        skipped: bool,
+    ) -> (Vec<Refusal>, Option<Newest>) {
+        let place = |line| Place { line, ..self.place.clone() };
+        let (mut refused, mut own) = (Vec::new(), None::<(Tick, Option<Tick>, Option<u64>)>);
+        let usual_lead = rules.usual_lead(clock).zip(before.now);
+        for (row, &(time, line, matters)) in self.rows.iter().enumerate() {
+            let (Some(time), own_time) = (time, own.map(|own| own.0)) else { continue };
+            let [newest, of_split] = before.newest.map(|newest| newest.max(own_time));
+            let passed = watermark(of_split, before.lateness).max(before.floor);
+            let lead = newest.map_or(0, |newest| time - newest);
+            let ahead = |what: &str, advice: &str| {
+                let newest = format_time(newest.unwrap_or(time));
+                (
+                    Cause::TooFarAhead,
+                    format!("{what} the newest so far, {newest}; if the time is right, {advice}"),
+                )
+            };
+            let (cause, complaint) = if rules.max_lead.is_some_and(|limit| lead > limit) {
+                ahead("is more than --max-lead ahead of", "raise --max-lead")
+            } else if usual_lead.is_some_and(|(limit, now)| lead.min(time - now) > limit) {
+                ahead(
+                    "is far ahead of this machine's clock and of",
+                    &format!("pass --max-lead {}", covering(lead)),
+                )
+            } else if rules.refuses_late && matters && time < passed && clock.expiry(time) <= passed
+            {
+                let lag = covering(of_split.unwrap_or(passed).max(passed) - time);
+                (
+                    Cause::TooLate,
+                    format!(
+                        "lies in a window that has been written; to wait for such rows, pass --lateness {lag} or more, and to drop them, --late FILE or --lateness 0"
+                    ),
+                )
+            } else {
+                if Some(time) > own_time {
+                    own = Some((time, own_time, line));
+                }
+                continue;
+            };
+            let error = Error::data(format!("its time, {}, {complaint}", format_time(time)));
+            refused.push(Refusal { row, cause, error: error.at(place(line)) });
+            if !skipped {
+                break;
+            }
+        }
+        (
+            refused,
+            own.map(|(time, before, line)| Newest::new(time, place(line).to_string(), before)),
+        )
+    }
+}
+
+/// The warning for a repeated hour that began at `time`.
+pub fn unclear_pass(time: Tick) -> String {
+    format!(
+        "the local hour around {} came twice, as the clocks went back, and the order of the rows does not show which pass they are in; to be sure, write times with their offsets",
+        format_time(time)
+    )
+}

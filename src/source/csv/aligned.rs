@@ -1,0 +1,261 @@
+//! Text that a program has laid out in columns, so that names and cells may hold spaces.
+
+use super::drawn::is_underline;
+use crate::query::schema::Schema;
+use crate::source::columns::{has_word, lacking};
+use crate::source::fence::is_fence;
+use crate::source::text::comment_text;
+
+/// So many lines are tried as the header.
+const HEADERS: usize = 5;
+
+/// The characters from which and up to which a column reaches.
+pub type Extent = (usize, usize);
+
+/// A table, as the start of an input shows it.
+pub struct Aligned<'a> {
+    /// Where its header starts, and the line break that ends it.
+    pub start: usize,
+    pub newline: usize,
+    /// The first is empty if the rows have names, as those of pandas and R do.
+    pub names: Vec<String>,
+    /// None where the lines are not flush, and two spaces or more end each cell.
+    pub extents: Vec<Extent>,
+    pub rows: Vec<&'a str>,
+    pub is_underlined: bool,
+}
+
+/// Each run of characters that has fewer than `gap` spaces in a row, with its extent.
+fn runs(line: &str, gap: usize) -> Vec<(Extent, &str)> {
+    let mut runs: Vec<(Extent, usize, usize)> = Vec::new();
+    for (place, (at, next)) in
+        line.char_indices().enumerate().filter(|(_, (_, next))| !" \r".contains(*next))
+    {
+        match runs.last_mut().filter(|((_, end), ..)| place - end < gap) {
+            Some(((_, end), _, to)) => (*end, *to) = (place + 1, at + next.len_utf8()),
+            None => runs.push(((place, place + 1), at, at + next.len_utf8())),
+        }
+    }
+    runs.into_iter().map(|(extent, from, to)| (extent, &line[from..to])).collect()
+}
+
+/// The text of each column, if every word lies within one, or where that need not be `exact`,
+/// touches just one.
+fn placed(line: &str, extents: &[Extent], exact: bool) -> Option<Vec<String>> {
+    let (mut cells, mut before) = (vec![String::new(); extents.len()], 0);
+    for ((start, end), word) in runs(line, 1) {
+        let column =
+            extents.partition_point(|&(_, to)| to <= start).min(extents.len().checked_sub(1)?);
+        let (from, to) = extents[column];
+        let fits = match exact {
+            true => from <= start && end <= to,
+            false => from < end && extents.get(column + 1).is_none_or(|&(next, _)| end <= next),
+        };
+        let cell = &mut cells[column];
+        // An error is flush with those above it, and not with its sign.
+        if !fits || !cell.is_empty() && start - before > 1 && !cell.ends_with('±') {
+            return None;
+        }
+        *cell += &format!("{}{word}", if cell.is_empty() { "" } else { " " });
+        before = end;
+    }
+    Some(cells)
+}
+
+/// The `width` cells of a line, unless it does not fit.
+pub fn cells(line: &str, extents: &[Extent], width: usize) -> Option<Vec<String>> {
+    let split = |gap| {
+        let texts = runs(line, gap).into_iter().map(|(_, text)| text.to_owned());
+        Some(texts.filter(|text| text != "±").collect::<Vec<_>>())
+            .filter(|cells| cells.len() == width)
+    };
+    let mut cells = placed(line, extents, true)
+        .or_else(|| split(2))
+        .or_else(|| placed(line, extents, false))
+        .or_else(|| split(1))?;
+    // JMH has the sign between two columns.
+    cells.iter_mut().for_each(|cell| *cell = cell.trim_matches(['±', ' ']).to_owned());
+    Some(cells)
+}
+
+/// Whether a line among the rows is none: a rule, the `header` again, or the size that pandas adds.
+pub fn is_aside(line: &str, header: &str) -> bool {
+    is_underline(line)
+        || header.lines().any(|header| header.split_whitespace().eq(line.split_whitespace()))
+        || line.starts_with('[') && line.trim_end().ends_with(" columns]")
+}
+
+/// The table in `sample` that has most of the job's fields.
+pub fn best<'a>(sample: &'a [u8], schema: &Schema, comment: Option<&str>) -> Option<Aligned<'a>> {
+    let sample = sample.utf8_chunks().next()?.valid();
+    let mut next = 0;
+    let starts =
+        sample.split_inclusive('\n').map(|line| (std::mem::replace(&mut next, line.len()), line));
+    let lines: Vec<(usize, &str)> = starts
+        .scan(0, |start, (before, line)| {
+            *start += before;
+            Some((*start, line.strip_suffix('\n')?))
+        })
+        .collect();
+    let is_comment = |line: &str| comment_text(line.as_bytes(), comment).is_some();
+    let may_head = |&at: &usize| {
+        let line = lines[at].1;
+        line.trim_end().contains("  ")
+            && !line.contains(['\t', '|', '│', '"'])
+            && !is_comment(line)
+            && !is_underline(line)
+    };
+    let fields = schema.needed(&[]);
+    let names_any =
+        |&at: &usize| fields.iter().any(|&field| has_word(lines[at].1, &schema.fields[field].name));
+    let heads = (0..lines.len()).filter(may_head);
+    let tried = heads.clone().filter(names_any).take(HEADERS).chain(heads.take(1));
+    let table = |at: usize| {
+        let below = lines[at + 1..].iter().filter(|(_, line)| !is_comment(line));
+        let below = below.skip_while(|(_, line)| line.trim().is_empty());
+        let below =
+            below.take_while(|(_, line)| !line.trim().is_empty() && !is_fence(line.as_bytes()));
+        under(lines[at], below.copied().collect(), schema)
+    };
+    tried.filter_map(table).min_by_key(|table| lacking(schema, &table.names))
+}
+
+fn under<'a>(
+    (start, header): (usize, &str),
+    mut below: Vec<(usize, &'a str)>,
+    schema: &Schema,
+) -> Option<Aligned<'a>> {
+    let (mut newline, mut head) = (start + header.len(), header.to_owned());
+    // pandas puts the names of an index on a line of their own.
+    let indent = header.len() - header.trim_start().len();
+    let names_index = |line: &str| {
+        line.trim_end().chars().count() < indent
+            && !line.contains(|next: char| next.is_ascii_digit() || next == '-')
+    };
+    if let Some(&(at, line)) = below.first().filter(|(_, line)| names_index(line)) {
+        (newline, head) =
+            (at + line.len(), format!("{:indent$}{}", line.trim_end(), header.trim_start()));
+        below.remove(0);
+    }
+    let is_underlined = below.iter().any(|(_, line)| is_underline(line));
+    let rows: Vec<&str> =
+        below.into_iter().map(|(_, line)| line).filter(|line| !is_aside(line, header)).collect();
+    if rows.is_empty()
+        || rows.iter().any(|row| row.contains('\t') || row.starts_with('"') || row.contains("  \""))
+    {
+        return None;
+    }
+    let spaced: Vec<String> = runs(&head, 2).into_iter().map(|(_, name)| name.to_owned()).collect();
+    let fitting = rows.iter().filter(|row| runs(row, 2).len() == spaced.len()).count();
+    let extents = columns(&head, &rows, schema);
+    let flush = placed(&head, &extents, true)
+        .filter(|_| rows.iter().all(|row| placed(row, &extents, true).is_some()));
+    let is_spaced = |names: &[String]| {
+        fitting == rows.len()
+            && names != spaced
+            && lacking(schema, &spaced) <= lacking(schema, names)
+    };
+    let (names, extents) = match flush {
+        Some(names) if names.len() > 1 && !is_spaced(&names) => (names, extents),
+        _ if 2 * fitting > rows.len() && spaced.len() > 1 => (spaced, Vec::new()),
+        _ => return None,
+    };
+    Some(Aligned { start, newline, names, extents, rows, is_underlined })
+}
+
+/// A stretch of characters in which some line has text.
+#[derive(Clone)]
+struct Stretch {
+    extent: Extent,
+    /// The header's words there, and their extent.
+    name: Option<(Extent, String)>,
+    /// For each row, the extent of its words there.
+    cells: Vec<Option<Extent>>,
+}
+
+impl Stretch {
+    fn join(&mut self, right: Stretch) {
+        let both = |left: Option<Extent>, right: Option<Extent>| {
+            Some((left.or(right)?.0, right.or(left)?.1))
+        };
+        self.extent.1 = right.extent.1.max(self.extent.1);
+        self.cells.iter_mut().zip(right.cells).for_each(|(left, right)| *left = both(*left, right));
+        self.name = match (self.name.take(), right.name) {
+            (Some(((from, _), left)), Some(((_, to), right))) => {
+                Some(((from, to), format!("{left} {right}")))
+            }
+            (left, right) => left.or(right),
+        };
+    }
+
+    /// Whether the one space between it and the `right` one lies within a column.
+    fn goes_on_in(&self, right: &Stretch, schema: &Schema) -> bool {
+        let (Some(((_, end), own)), Some(((start, _), other))) = (&self.name, &right.name) else {
+            return true;
+        };
+        let mut fields = schema.fields.iter().map(|field| &field.name);
+        let is_empty = |stretch: &Stretch| stretch.cells.iter().all(Option::is_none);
+        let are_close = |(left, right): (&Option<Extent>, &Option<Extent>)| {
+            left.zip(*right).is_none_or(|(left, right)| right.0 - left.1 == 1)
+        };
+        match () {
+            _ if start - end > 1 => false,
+            _ if fields.clone().any(|field| has_word(field, &format!("{own} {other}"))) => true,
+            _ if fields.any(|field| {
+                field.eq_ignore_ascii_case(own)
+                    || has_word(field, other)
+                        && field.to_lowercase().starts_with(&other.to_lowercase())
+            }) =>
+            {
+                false
+            }
+            _ => {
+                is_empty(self)
+                    || is_empty(right)
+                    || self.cells.iter().zip(&right.cells).all(are_close)
+            }
+        }
+    }
+}
+
+/// The columns, which lie between the places where no line has text.
+fn columns(header: &str, rows: &[&str], schema: &Schema) -> Vec<Extent> {
+    let lines: Vec<_> = [header].iter().chain(rows).map(|line| runs(line, 1)).collect();
+    let mut extents: Vec<Extent> = lines.iter().flatten().map(|&(extent, _)| extent).collect();
+    extents.sort_unstable();
+    extents.dedup_by(|later, kept| {
+        (later.0 <= kept.1).then(|| kept.1 = kept.1.max(later.1)).is_some()
+    });
+    let mut stretches: Vec<Stretch> = Vec::new();
+    for (from, to) in extents {
+        let within = |words: &[(Extent, &str)]| {
+            let [first, last] =
+                [from, to].map(|place| words.partition_point(|((start, _), _)| *start < place));
+            Some(((words[first..last].first()?.0.0, words[last - 1].0.1), first..last))
+        };
+        let name = within(&lines[0]).map(|(extent, words)| {
+            (extent, lines[0][words].iter().map(|(_, word)| *word).collect::<Vec<_>>().join(" "))
+        });
+        let cells = lines[1..].iter().map(|words| Some(within(words)?.0)).collect();
+        let stretch = Stretch { extent: (from, to), name, cells };
+        // The names of the rows have none above them, and may be one space from the first column.
+        let is_index = stretches.len() == 1
+            && stretches[0].name.is_none()
+            && stretch.name.is_some()
+            && stretches[0].extent.0 == 0
+            && stretches[0].cells.iter().all(Option::is_some);
+        match stretches.last_mut() {
+            Some(last)
+                if !is_index && from - last.extent.1 == 1 && last.goes_on_in(&stretch, schema) =>
+            {
+                last.join(stretch)
+            }
+            _ => stretches.push(stretch),
+        }
+    }
+    // What else has no name is the padded end of a cell.
+    stretches.dedup_by(|later, kept| {
+        later.name.is_none().then(|| kept.extent.1 = later.extent.1).is_some()
+    });
+    stretches.into_iter().map(|stretch| stretch.extent).collect()
+}

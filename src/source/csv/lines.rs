@@ -1,0 +1,72 @@
+//! The rows of tables that have one on each line, and no quotes: drawn and aligned ones.
+
+use super::candidates::{cells_of, has_number};
+use super::layout::CsvLayout;
+use super::{aligned, drawn, markdown};
+use crate::model::{Cause, Span};
+use crate::source::table::Table;
+use crate::source::text::filled_lines;
+
+impl CsvLayout {
+    pub fn has_plain_lines(&self) -> bool {
+        self.markdown || self.extents.is_some()
+    }
+
+    /// The text of each cell of a line; none if it does not fit the columns.
+    pub(super) fn texts(&self, line: &[u8]) -> Vec<String> {
+        match &self.extents {
+            Some(extents) => aligned::cells(&String::from_utf8_lossy(line), extents, self.width)
+                .unwrap_or_default(),
+            None if self.markdown => markdown::cells(line),
+            None => cells_of(line, self.delimiter),
+        }
+    }
+
+    fn is_aside(&self, line: &[u8], cells: &[String]) -> bool {
+        if !self.markdown {
+            return aligned::is_aside(
+                &String::from_utf8_lossy(line),
+                self.header.as_deref().unwrap_or_default(),
+            );
+        }
+        // A cell across a whole box is its caption.
+        cells.iter().all(String::is_empty)
+            || !has_number(cells) && markdown::repeats(line, &self.names)
+            || self
+                .header
+                .iter()
+                .flat_map(|header| header.lines())
+                .any(|header| header.as_bytes() == line)
+            || cells.len() == 1 && self.width > 1 && drawn::has_box_bar(line)
+    }
+}
+
+/// Adds the rows of a block to `table`. As on a page, a short row ends in empty cells.
+pub fn split_rows(bytes: &[u8], layout: &CsvLayout, columns: &[Option<usize>], table: &mut Table) {
+    for (start, line) in filled_lines(bytes) {
+        let (record, cells) = (Span::new(start, start + line.len()), layout.texts(line));
+        let (found, expected) = (cells.len(), layout.names.len());
+        if layout.is_aside(line, &cells) {
+            continue;
+        } else if cells.is_empty() {
+            let message = format!(
+                "the row does not line up with the {expected} columns of the header; put two spaces or more between its cells, and none such within one"
+            );
+            table.push_bad(record, Cause::TooManyCells, message, false);
+            continue;
+        } else if cells.iter().skip(layout.width).any(|cell| !cell.is_empty()) {
+            let message = format!(
+                "the row has {found} cells, but the header names {expected}; a bar within a cell is written \\|"
+            );
+            table.push_bad(record, Cause::TooManyCells, message, false);
+            continue;
+        }
+        let row = table.push_empty(record);
+        table.truncated = (found < expected && !line.ends_with(b"|")).then_some(row);
+        for (field, column) in columns.iter().enumerate() {
+            if let Some(cell) = column.and_then(|column| cells.get(column)) {
+                table.columns[field][row] = table.spell(|text| text.extend(cell.bytes()));
+            }
+        }
+    }
+}

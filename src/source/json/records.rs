@@ -1,0 +1,75 @@
+//! Finds the array of a document that holds a job's rows.
+
+use super::paths::{Found, Paths, each_element};
+use super::text::{mend_surrogates, parsed};
+use super::tweets::is_recording;
+use crate::model::{Error, Span, inert};
+use crate::query::field::Step;
+use crate::query::schema::Schema;
+use crate::source::members::members;
+
+/// Arrays are looked for within so many objects.
+const DEPTH: usize = 8;
+
+/// The keys that lead to the one array of `object` that has the job's fields, unless the object is
+/// a row itself.
+pub fn find(object: &[u8], schema: &Schema) -> Result<Option<Vec<String>>, Error> {
+    let (object, needed, mut paths) =
+        (&mend_surrogates(object), schema.needed(&[]), Paths::default());
+    for &field in &needed {
+        paths.add(&schema.fields[field].path, field);
+        paths.add(&[Step::Key(schema.fields[field].name.clone())], field);
+    }
+    let mut compared = Vec::new();
+    schema.measures().iter().for_each(|measure| measure.reads(&[], &mut compared));
+    let is_row = fields_of(object, &paths)
+        .iter()
+        .any(|field| compared.is_empty() || compared.contains(field));
+    if is_row || needed.is_empty() {
+        return Ok(None);
+    }
+    let mut found = Vec::new();
+    arrays(object, &mut Vec::new(), &mut |keys, array| {
+        let has = fields_of(array, &paths);
+        if needed.iter().all(|field| has.contains(field)) {
+            found.push(keys.to_vec());
+        }
+    });
+    if found.is_empty() || parsed(object).as_ref().is_some_and(is_recording) {
+        return Ok(None);
+    }
+    let names: Vec<String> = found.iter().take(5).map(|keys| inert(&keys.join("."))).collect();
+    match &found[..] {
+        [_] => Ok(found.pop()),
+        _ => Err(Error::usage(format!(
+            "several arrays have the job's fields ({}); name one, as in --records '{}'",
+            names.join(", "),
+            names[0]
+        ))),
+    }
+}
+
+/// The captures that an object has, or any of an array's objects.
+fn fields_of(json: &[u8], paths: &Paths) -> Vec<usize> {
+    let (mut fields, mut found) = (Vec::new(), Found::new());
+    each_element(json, Span::new(0, json.len()), |element| {
+        if json[element.start as usize] == b'{' && paths.find(json, element, &mut found).is_ok() {
+            fields.extend(found.drain(..).map(|(field, _)| field));
+            fields.sort_unstable();
+            fields.dedup();
+        }
+    });
+    fields
+}
+
+fn arrays(object: &[u8], keys: &mut Vec<String>, visit: &mut impl FnMut(&[String], &[u8])) {
+    for (key, json) in members(object) {
+        keys.push(key);
+        match json.first() {
+            Some(b'[') => visit(keys, json),
+            Some(b'{') if keys.len() < DEPTH => arrays(json, keys, visit),
+            _ => {}
+        }
+        keys.pop();
+    }
+}

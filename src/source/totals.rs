@@ -1,0 +1,214 @@
+//! Marks the rows of totals in an input's blocks.
+//!
+//! Most inputs have no row with such a label, and are only searched for the words. At the first that
+//! has one, the rows so far are read again, to add them up.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, LazyLock};
+
+use aho_corasick::AhoCorasick;
+
+use super::block::Block;
+use super::columns::columns_named;
+use super::delivery::Sources;
+use super::format::Decoder;
+use super::input::Input;
+use super::layout::Layout;
+use super::pieces::{Piece, Pieces, pieces};
+use super::settings::InputSettings;
+use crate::doubts::totals::{Ledger, MEANS, SUMS, is_unlabelled, label};
+use crate::model::{Error, Spelling};
+
+/// A pipe cannot be read again, so this much of its start is kept.
+const KEPT_BYTES: usize = 8 << 20;
+/// After so many lines with one of the words, adding up is cheaper than looking at each.
+const FALSE_ALARMS: usize = 1000;
+
+/// Finds each label, in the cases that people write.
+static WORDS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
+    let all = || SUMS.iter().chain(&MEANS);
+    let shortest = all().filter(|word| !all().any(|other| other != *word && word.contains(other)));
+    let cases = shortest.flat_map(|word| {
+        let (first, rest) = word.split_at(word.ceil_char_boundary(1));
+        [word.to_string(), word.to_uppercase(), first.to_uppercase() + rest]
+    });
+    let mut builder = AhoCorasick::builder();
+    builder.match_kind(aho_corasick::MatchKind::LeftmostFirst).build(cases).ok()
+});
+
+struct Audit {
+    pieces: Pieces,
+    /// Those that have been looked ahead at.
+    ahead: VecDeque<Result<Piece, Error>>,
+    input: Input,
+    sources: Sources,
+    /// The blocks of a pipe so far, until there are too many.
+    kept: Option<Vec<Block>>,
+    alarms: usize,
+    /// Decodes all columns, for the ledger.
+    open: Option<(Decoder, Ledger)>,
+    warning: Option<String>,
+}
+
+/// The same `pieces` of `input`, whose blocks know their totals.
+pub fn marked(
+    pieces: Pieces,
+    input: &Input,
+    sources: &Sources,
+) -> impl Iterator<Item = Result<Piece, Error>> + use<> {
+    let (input, sources, kept) = (input.clone(), sources.clone(), input.is_pipe().then(Vec::new));
+    let mut audit = Audit {
+        pieces,
+        ahead: VecDeque::new(),
+        input,
+        sources,
+        kept,
+        alarms: 0,
+        open: None,
+        warning: None,
+    };
+    std::iter::from_fn(move || {
+        let mut piece = audit.ahead.pop_front().or_else(|| audit.pieces.next())?;
+        match &mut piece {
+            Ok(Piece::Records(block, _) | Piece::Tail(block)) => audit.mark(block),
+            Ok(Piece::End { warning, .. }) => *warning = warning.take().or(audit.warning.take()),
+            Err(_) => {}
+        }
+        Some(piece)
+    })
+}
+
+/// Where each line starts that has one of the words, and the line.
+fn lines_with_words(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        let at = from + WORDS.as_ref()?.find(bytes.get(from..)?)?.start();
+        let start = memchr::memrchr(b'\n', &bytes[..at]).map_or(0, |end| end + 1);
+        from = memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |length| at + length);
+        Some((start, bytes[start..from].trim_ascii_end()))
+    })
+}
+
+/// The last line of a block that may be a row.
+fn last_line(block: &Block) -> Option<&[u8]> {
+    let is_row =
+        |line: &&[u8]| line.iter().any(u8::is_ascii_alphanumeric) && !line.starts_with(b"#");
+    block.bytes.rsplit(|&byte| byte == b'\n').find(is_row).map(<[u8]>::trim_ascii_end)
+}
+
+impl Audit {
+    fn mark(&mut self, block: &mut Block) {
+        block.totals = match &block.origin.layout {
+            _ if self.sources.settings.schema.is_as_is => return,
+            Layout::Csv(_) => Vec::new(),
+            Layout::Sheet(sheet) => sheet.totals.iter().map(|&line| (line, line)).collect(),
+            _ => return,
+        };
+        let origin = block.origin.clone();
+        let format = origin.layout.format();
+        let spelling = format.spelling(&self.sources.settings.spelling);
+        let ends_unlabelled = !origin.live
+            && last_line(block).is_some_and(|line| is_unlabelled(&format.cells(line), &spelling))
+            && self.is_at_end();
+        let mut is_label = |(_, line)| {
+            self.alarms += 1;
+            self.alarms > FALSE_ALARMS && self.kept.is_some() == origin.live
+                || label(&format.cells(line), &spelling).is_some()
+        };
+        if self.open.is_none()
+            && self.warning.is_none()
+            && (ends_unlabelled || lines_with_words(&block.bytes).any(&mut is_label))
+        {
+            self.catch_up(block, &spelling);
+        }
+        if self.open.is_some() {
+            let found = self.add(block, &spelling, ends_unlabelled, u64::MAX);
+            block.totals.extend(found);
+        } else if let Some(kept) = &mut self.kept {
+            kept.push(block.clone());
+            self.kept.take_if(|kept| {
+                kept.len() > 10_000 || kept.iter().map(Block::size).sum::<usize>() > KEPT_BYTES
+            });
+        }
+    }
+
+    /// Whether no later block has a row.
+    fn is_at_end(&mut self) -> bool {
+        for next in 0.. {
+            if next == self.ahead.len() {
+                self.ahead.extend(self.pieces.next());
+            }
+            match self.ahead.get(next) {
+                Some(Ok(Piece::Records(block, _) | Piece::Tail(block)))
+                    if last_line(block).is_none() => {}
+                other => return matches!(other, Some(Ok(Piece::End { .. }))),
+            }
+        }
+        false
+    }
+
+    /// Opens the ledger, with the rows before `block`.
+    fn catch_up(&mut self, block: &Block, spelling: &Spelling) {
+        if block.origin.live && self.kept.is_none() {
+            self.warning = Some(format!(
+                "{}: a row is labelled as a total, and so long a pipe cannot be added up again; if it is one, leave it out with --where, or name the file",
+                block.origin.place
+            ));
+            return;
+        }
+        let (settings, format) = (&self.sources.settings, block.origin.layout.format());
+        let (names, mut compared) = (format.columns().unwrap_or_default(), Vec::new());
+        settings.schema.measures().iter().for_each(|measure| measure.reads(&[], &mut compared));
+        let is_compared = |column: usize| {
+            compared
+                .iter()
+                .any(|&field| columns_named(names, &settings.schema.fields[field].name) == [column])
+        };
+        let (schema, fields) = settings.schema.reading_also(names);
+        let columns = fields
+            .into_iter()
+            .enumerate()
+            .map(|(column, field)| (field, is_compared(column)))
+            .collect();
+        let settings = InputSettings { schema: Arc::new(schema), ..InputSettings::clone(settings) };
+        self.open = Some((format.decoder(&Arc::new(settings)), Ledger::new(columns)));
+        let again = || {
+            let sources = Sources { checksums: false, ..self.sources.clone() };
+            pieces(self.input.clone(), None, sources, Arc::default()).map_while(Piece::into_block)
+        };
+        let earlier: Box<dyn Iterator<Item = Block>> = match self.kept.take() {
+            Some(kept) => Box::new(kept.into_iter()),
+            None if block.opens => return,
+            None => Box::new(again()),
+        };
+        for earlier in earlier.take_while(|earlier| earlier.first_line < block.first_line) {
+            self.add(
+                &Block { totals: block.totals.clone(), ..earlier },
+                spelling,
+                false,
+                block.first_line,
+            );
+        }
+    }
+
+    fn add(
+        &mut self,
+        block: &Block,
+        spelling: &Spelling,
+        ends_unlabelled: bool,
+        until: u64,
+    ) -> Vec<(u64, u64)> {
+        let Some((decoder, ledger)) = &mut self.open else { return Vec::new() };
+        let (batch, format) = (block.clone().decode(decoder), block.origin.layout.format());
+        let rows: Vec<usize> =
+            (0..batch.counts.rows as usize).map(|row| batch.cells.offset(row)).collect();
+        let labelled = |(start, line): (usize, &[u8])| {
+            let row = rows.partition_point(|&offset| offset < start + line.len()).checked_sub(1)?;
+            Some((row, label(&format.cells(batch.cells.record(row)), spelling)?))
+        };
+        let mut labels: BTreeMap<usize, &str> =
+            lines_with_words(&block.bytes).filter_map(labelled).collect();
+        labels.extend(rows.len().checked_sub(1).filter(|_| ends_unlabelled).map(|last| (last, "")));
+        ledger.add(&batch, &labels, until)
+    }
+}
