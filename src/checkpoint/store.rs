@@ -111,7 +111,9 @@ impl CheckpointWriter {
         let draft = self.directory.join("checkpoint.new");
         let write = || -> io::Result<()> {
             // One that a crash has left may be open to others.
-            let _ = fs::remove_file(&draft);
+            if draft.is_file() {
+                fs::remove_file(&draft)?;
+            }
             let mut file = private().open(&draft)?;
             file.seek(SeekFrom::Start(PREFIX_BYTES as u64))?;
             let mut body = BufWriter::with_capacity(1 << 16, Checksummed::new(&file));

@@ -4,10 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::digits::{Digits, digits_length};
+use super::error::Error;
 use super::row::MAX_ELEMENTS;
+use super::text::term;
 use super::text::{inert, quoted};
 use super::value::LIST_MARK;
-use super::{Digits, Error, Parts, term};
 
 /// What skipped rows are counted under. Checkpoints store these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -171,11 +173,11 @@ impl Problem {
                 "{value} stands for rows or columns that were left out in printing; print the whole table, or save it as CSV"
             ),
             text if self == Problem::UnclearMark
-                && let Some(digits) = Parts::of(&String::from_utf8_lossy(text))
-                    .map(|parts| parts.digits.to_vec()) =>
+                && let Some(start) = text.iter().position(u8::is_ascii_digit) =>
             {
+                let digits = &text[start..start + digits_length(&text[start..])];
                 let [point, comma] = [b'.', b','].map(|mark| {
-                    Digits::read(&digits, mark).map_or(f64::NAN, |digits| digits.value.to_f64())
+                    Digits::read(digits, mark).map_or(f64::NAN, |digits| digits.value.to_f64())
                 });
                 format!(
                     "the {} in {value} may mark decimals or thousands, and nothing at the start of the input shows which; pass --decimal-comma for {comma}, or --thousands for {point}",

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Holds;
 use super::column::{Column, Values};
-use super::conventions::{Conventions, DecimalMark, Letters};
+use super::conventions::{Conventions, DecimalMark, Holds, Letters};
 use super::decimal::{Decimal, EXACT_WHOLE, small_whole};
 use super::problem::Problem;
 use super::quantity::Quantities;

@@ -4,9 +4,9 @@ use bytesize::ByteSize;
 use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
-use super::Number;
 use super::conventions::Letters;
 use super::decimal::Decimal;
+use super::score::Number;
 
 /// Each row has the spellings of one currency. Only these may stand before a number.
 const CURRENCIES: [&str; 24] = [

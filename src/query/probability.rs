@@ -43,11 +43,13 @@ pub fn parse(text: &str, parser: &mut Parser) -> Result<Operand, Error> {
 
 /// Each row's probability, and the rows that have none, with the cause.
 pub fn column(operand: &Operand, rows: Evaluator) -> (Vec<f64>, Vec<(usize, Unreadable)>) {
-    let (values, mut faults): (Column, _) = (rows.column(&operand.expr, Type::Number), Vec::new());
     let own = match *operand.expr.resolved(rows.has) {
         Expr::Field(field) => field,
         _ => COMPUTED,
     };
+    // In a field of probabilities, `50%` and `0.5` are one value.
+    let rows = Evaluator { units: rows.units.filter(|_| own == COMPUTED), ..rows };
+    let (values, mut faults): (Column, _) = (rows.column(&operand.expr, Type::Number), Vec::new());
     let probability = |row: usize| {
         let value = values.get(row);
         let read = value.and_then(|value| read(value, values.unit(row)).map_err(|why| (own, why)));

@@ -53,8 +53,11 @@ impl UnitLog {
         let (before, mut last) = (firsts.len(), std::ptr::null());
         for row in (0..column.len()).filter(|&row| excluded.get(row) != Some(&true)) {
             let unit = column.unit(row).unwrap_or(&bare);
+            // Zero and infinity are the same in any unit.
             let is_number = || {
-                column.get(row).is_ok_and(|value| value.float().is_some_and(|float| float != 0.0))
+                column.get(row).is_ok_and(|value| {
+                    value.float().is_some_and(|float| float != 0.0 && float.is_finite())
+                })
             };
             if std::ptr::eq(unit, last) || unit.is_bare() && !is_number() {
                 continue;

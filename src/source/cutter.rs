@@ -232,7 +232,11 @@ impl Cutter {
         let may_hold_rows =
             settings.format.map_or(!named_lines, |format| format == InputFormat::Json);
         if records.is_none() && may_hold_rows && self.pending[start..].starts_with(b"{") {
-            let object = self.first_object(start, document)?;
+            // A document may give each of its rows a line.
+            let line = self.pending[start..].split(|&byte| byte == b'\n').next();
+            let last = line.and_then(|line| line.trim_ascii_end().last());
+            let is_open = last == Some(&b'[') || last == Some(&b',') && extension.ends_with("json");
+            let object = self.first_object(start, document || is_open)?;
             let keys = records::find(object.trim_ascii(), &settings.schema)
                 .map_err(|error| error.in_input(&self.name))?;
             records = keys.map(|keys| RecordsPath { keys, takes_values: false });

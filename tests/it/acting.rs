@@ -99,7 +99,8 @@ fn days_start_at_local_midnight_when_the_clocks_change() {
 #[test]
 fn a_row_is_late_only_once_its_window_is_written() {
     let rows = "id,v,t\na,5,8\nb,4,2\nc,9,10\nd,1,9\n";
-    let output = lowest(rows, "--time t --tumble 10s").says(&["1 late"]);
+    assert_eq!(lowest(rows, "--time t --tumble 10s").ids(), "d c");
+    let output = lowest(rows, "--time t --tumble 10s --lateness 0").says(&["1 late"]);
     let mut words = output.stderr.split_whitespace().skip_while(|&word| word != "--lateness");
     let advice = words.nth(1).unwrap().to_owned();
     assert_eq!(output.ids(), "b c");

@@ -28,16 +28,22 @@ fn strangers_are_ignored_and_only_process_0_needs_the_input() {
 }
 
 #[test]
-fn a_cluster_beyond_loopback_warns_without_a_secret() {
+fn a_cluster_beyond_loopback_needs_a_secret() {
     let sandbox = Sandbox::with("h.csv", HOTELS);
     // Process 0 calls no one, so the name is never looked up.
-    for (peer, secret, warns) in
-        [("peer.invalid", "", true), ("peer.invalid", "s", false), ("localhost", "", false)]
+    for (peer, secret, status) in
+        [("peer.invalid", "", 2), ("peer.invalid", "s", 3), ("localhost", "", 3)]
     {
         sandbox.write("hosts.txt", format!("{}\n{peer}:1", free_address()));
         let mut command = sandbox.command(&format!("{JOB} -h hosts.txt --connect-timeout 1ms"));
-        let output = Running::new(command.env("SKYSTREAM_SECRET", secret)).finish().fails(3, &[]);
-        assert_eq!(output.stderr.contains("without SKYSTREAM_SECRET"), warns, "{}", output.stderr);
+        let output =
+            Running::new(command.env("SKYSTREAM_SECRET", secret)).finish().fails(status, &[]);
+        assert_eq!(
+            output.stderr.contains("same SKYSTREAM_SECRET"),
+            status == 2,
+            "{}",
+            output.stderr
+        );
     }
 }
 

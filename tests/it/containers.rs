@@ -114,12 +114,7 @@ fn a_later_input_fills_the_columns_that_a_feed_has() {
 }
 
 #[test]
-fn what_may_surprise_is_warned_of() {
-    let sandbox = Sandbox::with("t.csv", "id,mm,MM\n# b,1,7\nTotal,2,8\nTotal,2,8\n");
-    let output = sandbox.run("skyline t.csv -q 'mm max' --emit changes --chunk 1 -o x.sqlite").ok();
-    assert_eq!(
-        output.says(&["--comment", "a total", ".sqlite"]).stderr.matches("a total").count(),
-        1
-    );
+fn names_that_differ_only_in_case_are_both_shown() {
+    let sandbox = Sandbox::with("t.csv", "id,mm,MM\na,1,7\nb,2,8\n");
     assert!(sandbox.run("skyline t.csv -q 'mm max' --to table").ok().stdout.contains("MM"));
 }

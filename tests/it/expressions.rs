@@ -144,13 +144,12 @@ fn computed_values_are_columns() {
 }
 
 #[test]
-fn a_repeated_flag_keeps_the_last_and_warns() {
+fn a_repeated_flag_joins_its_values() {
     let run = |flags: &str| {
         Sandbox::with("t.csv", POSTS).run(&format!("skyline t.csv --to jsonl {flags}"))
     };
-    assert_eq!(run("-q 'likes max' -q 'likes min'").says(&["warning", "-q"]).ids(), "c");
     let conditions = "-q 'likes max' --where 'likes < 2' --where 'likes < 7'";
-    assert_eq!(run(conditions).says(&["warning", "--where"]).ids(), "b");
+    assert_eq!(run(conditions).ids(), "c");
     let lets = run("--let 'x = likes' --let 'y = 2 * x' -q 'y max'");
     assert!(!lets.stderr.contains("warning"), "{}", lets.stderr);
 }

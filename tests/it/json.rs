@@ -75,7 +75,7 @@ fn faults_name_their_line() {
     );
     refused(
         "t.json",
-        json!({"features": records()}).to_string(),
+        json!({"features": records(), "others": records()}).to_string(),
         QUERY,
         2,
         &["\"features\"", "--records"],

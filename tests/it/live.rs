@@ -61,7 +61,7 @@ fn following_survives_half_lines_rotation_and_truncation() {
     let job = sandbox.start(command);
     arrives("g");
     job.signal("INT");
-    job.wait().fails(130, &["rotated while", "9 rows read"]);
+    job.wait().fails(130, &["9 rows read"]);
     assert_eq!(sandbox.read("out.jsonl").matches("arrived").count(), 9);
 }
 

@@ -322,6 +322,8 @@ fn refuses_a_sentinel_alike(scenario: &Scenario) -> TestCaseResult {
         _ => return Ok(()),
     };
     scenario.rows[planted].values[column] = Some(sentinel.into());
+    // Quoted rows bring rows of totals, which `--as-is` would rank.
+    scenario.rows.iter_mut().for_each(|row| row.is_quoted = false);
     let (sandbox, oracle) = (prepare(&scenario), Oracle::new(&scenario));
     for &emit in scenario.emits() {
         let outcome = |keys: &str| {

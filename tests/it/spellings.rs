@@ -67,7 +67,7 @@ fn numbers_read_as_written() {
         (&["1.8m", "2 m", "3"], "1.8 2 3"),
         (&["#DIV/0!", "1", "#N/A", "Err:502"], " 1  "),
     ] {
-        assert_eq!(values(cells, ""), expected, "{cells:?}");
+        assert_eq!(values(cells, "--as-is"), expected, "{cells:?}");
     }
     assert_eq!(values(&["1,234", "7"], "--thousands"), "1234 7");
     assert_eq!(values(&["1,234", "7"], "--decimal-comma"), "1.234 7");
@@ -143,14 +143,14 @@ fn unclear_cells_name_the_way_out_and_do_not_offer_to_skip() {
 
 #[test]
 fn units_that_do_not_convert_end_the_job_at_the_same_row() {
-    let mut cells = vec!["9"; 9000];
-    cells.extend(["5kg", "4", "3 lb", "1"]);
+    let mut cells = vec!["9 kg"; 9000];
+    cells.extend(["5kg", "4kg", "3 lb", "1"]);
     let sandbox = Sandbox::with("t.csv", column(&cells));
     let line = "skyline t.csv -q 'x min' --ties first --emit changes --chunk 1 --on-error skip";
     let outputs = ["-w 1", "-w 3 --block-size 3000", "-w 2 --block-size 9001"].map(|runtime| {
         sandbox
             .run(&format!("{line} {runtime}"))
-            .fails(1, &["line 9004", "\"3 lb\"", "\"5kg\"", "9,002 rows read"])
+            .fails(1, &["line 9004", "\"3 lb\"", "\"9 kg\"", "9,002 rows read"])
             .stdout
     });
     assert!(outputs.iter().all(|output| *output == outputs[0] && output.lines().count() == 5));
@@ -293,9 +293,9 @@ fn the_order_of_rows_tells_the_passes_of_a_repeated_hour_apart() {
 }
 
 #[test]
-fn a_winning_sentinel_gets_a_warning() {
+fn only_a_winning_sentinel_ends_the_job() {
     let sandbox = Sandbox::with("t.csv", column(&["12", "-9999", "30", "-9999", "18"]));
-    sandbox.run("skyline t.csv -q 'x min' --block-size 8").ok().says(&["--null=-9999"]);
+    sandbox.run("skyline t.csv -q 'x min' --block-size 8").fails(1, &["--null=-9999"]);
     for flags in ["-q 'x max'", "-q 'x min' --null=-9999", "-q 'x min' --where 'x > 0'"] {
         assert!(!sandbox.run(&format!("skyline t.csv {flags}")).ok().stderr.contains("--null"));
     }
@@ -323,7 +323,7 @@ fn any_cell_is_read_or_refused_with_its_text() {
 #[test]
 fn a_resumed_job_reads_its_input_as_it_did() {
     let (sandbox, line) =
-        (Sandbox::with("t.csv", "id;x\n1;1.234\n"), "skyline t.csv -q 'x max' --checkpoint c");
+        (Sandbox::with("t.csv", "id;x\n1;1.25\n"), "skyline t.csv -q 'x max' --checkpoint c");
     sandbox.run(line).ok();
     sandbox.append("t.csv", "2;1.500\n3;2,5\n");
     sandbox.run(line).fails(1, &["line 4", "decimal comma"]);

@@ -60,7 +60,9 @@ fn a_window_needs_usable_times() {
 fn a_wild_timestamp_is_named() {
     let sandbox =
         Sandbox::with("t.csv", "v,t\n1,2026-01-01\n1,2999-01-01\n1,2026-01-02\n1,2026-01-03\n");
-    let output = sandbox.run("skyline t.csv -q 'v min' --time t --window 1d --block-size 20").ok();
+    let job = "skyline t.csv -q 'v min' --time t --window 1d --block-size 20";
+    sandbox.run(job).fails(1, &["t.csv, line 3", "--max-lead 355381d"]);
+    let output = sandbox.run(&format!("{job} --max-lead 355381d --lateness 0")).ok();
     output.says(&[
         "2999-01-01T00:00:00Z at t.csv, line 3",
         "--lateness 355380d",
@@ -71,7 +73,10 @@ fn a_wild_timestamp_is_named() {
 #[test]
 fn the_lateness_that_the_warning_names_covers_every_row() {
     let sandbox = Sandbox::with("t.csv", "v,t\n1,100\n2,97.5\n");
-    sandbox.run("skyline t.csv -q 'v min' --time t --window 1m").ok().says(&["--lateness 2500ms"]);
+    sandbox
+        .run("skyline t.csv -q 'v min' --time t --window 1m --lateness 0")
+        .ok()
+        .says(&["--lateness 2500ms"]);
     assert_eq!(
         sandbox.run("skyline t.csv -q 'v min' --time t --window 1m --lateness 2500ms").ok().stderr,
         "2 rows read\n"

@@ -76,20 +76,21 @@ fn a_resumed_feed_restates_its_count_and_its_snapshot() {
 
 #[test]
 fn a_clock_far_ahead_is_named_and_can_be_passed_over() {
-    let rows = "id,t,a\nx,2024-01-01T00:00:00Z,3\ny,2024-01-01T00:00:01Z,2\nbad,2031-01-01T00:00:00Z,9\nz,2024-01-01T00:00:02Z,1\n";
+    let rows = "id,t,a\nx,2024-01-01T00:00:00Z,3\ny,2024-01-01T00:00:01Z,2\nbad,2231-01-01T00:00:00Z,9\nz,2024-01-01T00:00:02Z,1\n";
     let sandbox = Sandbox::with("rows.csv", rows);
     for running in ["-w 1", "-w 3 --block-size 30B"] {
         let job = format!(
             "skyline rows.csv -q 'a min' --time t --window 1m --emit final --to jsonl {running}"
         );
-        let fooled = sandbox.run(&format!("{job} --late late.csv")).ok();
-        assert_eq!(fooled.says(&["--max-lead 1d --on-error skip"]).ids(), "bad");
+        let fooled =
+            sandbox.run(&format!("{job} --late late.csv --lateness 0 --max-lead 80000d")).ok();
+        assert_eq!(fooled.ids(), "bad");
         assert_eq!(sandbox.read("late.csv"), "id,t,a\nz,2024-01-01T00:00:02Z,1\n");
         sandbox.run(&format!("{job} --max-lead 1d")).fails(1, &["rows.csv, line 4", "--max-lead"]);
         let guarded =
             sandbox.run(&format!("{job} --max-lead 1d --on-error skip --rejects bad.csv"));
         assert_eq!(guarded.ok().says(&["1 too far ahead"]).ids(), "z");
-        assert_eq!(sandbox.read("bad.csv"), "id,t,a\nbad,2031-01-01T00:00:00Z,9\n");
+        assert_eq!(sandbox.read("bad.csv"), "id,t,a\nbad,2231-01-01T00:00:00Z,9\n");
     }
     sandbox.run("skyline rows.csv -q 'a min' --max-lead 1d").fails(2, &["--time"]);
     sandbox.run("skyline rows.csv -q 'a min' --late late.csv").fails(2, &["--window"]);

@@ -119,7 +119,8 @@ pub fn has_row_names(rows: &[u8], layout: &CsvLayout) -> bool {
         layout.delimiter != b',' || is_counted && longer.len() > 2 || !(0..width).any(may_be_split);
     // The cell too many may also be the unit of a number.
     let has_unit = |at: usize| {
-        longer.iter().all(|cells| is_quantity(&cells[at]) && is_known_unit(&cells[at + 1]))
+        let is_unit = |cell: &str| is_known_unit(cell) && !is_quantity(cell);
+        longer.iter().all(|cells| is_quantity(&cells[at]) && is_unit(&cells[at + 1]))
     };
     is_quoted || longer.len() > 1 && is_plain && (is_counted || !(1..width).any(has_unit))
 }

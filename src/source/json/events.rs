@@ -34,10 +34,7 @@ pub fn is_event_stream(start: &[u8]) -> Option<bool> {
     for line in start[..start.len().min(SAMPLE_BYTES)].split_inclusive(|&byte| byte == b'\n') {
         match data(line) {
             Some(data) if is_json(data) || data == DONE => return Some(true),
-            None if !(is_other_field(line)
-                || may_be_field(line)
-                || line.trim_ascii().is_empty()) =>
-            {
+            None if !(is_other_field(line) || may_be_field(line.trim_ascii())) => {
                 return Some(false);
             }
             _ => {}
@@ -82,7 +79,8 @@ impl LineFilter for Events {
             Some(part) if is_json(part) || self.depth > 0 && part != DONE => self.add(part),
             // A keep-alive, such as `ping`. As a comment, it is counted.
             Some(part) if !part.is_empty() && part != DONE && self.data.is_empty() => {
-                self.data.push(b'#')
+                let is_part_of_json = part.iter().any(|byte| b"\"{}".contains(byte));
+                self.data.extend_from_slice(if is_part_of_json { part } else { b"#" });
             }
             // A field may lack its colon.
             None if is_other_field(line)

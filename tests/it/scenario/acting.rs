@@ -135,7 +135,9 @@ impl Scenario {
                 if [Palette::Unbounded, Palette::Extreme].contains(&columns[column].palette))
         };
         for item in std::mem::take(&mut self.acting.select) {
-            if !is_unbounded(&item) && !self.acting.select.contains(&item) {
+            // These copy a cell as it is spelled.
+            let is_copy = matches!(&item, Expr::Aggregate("first" | "last", of) if matches!(of[..], [Expr::Column(_)]));
+            if !is_unbounded(&item) && !is_copy && !self.acting.select.contains(&item) {
                 self.acting.select.push(item);
             }
         }
