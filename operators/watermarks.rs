@@ -73,8 +73,10 @@ pub fn watermarks<'scope>(
                 if batch.context.clock.timed {
                     batch.follow_watermark(placement, &mut counts, &mut dropped);
                 }
-                let is_whole = counts.filtered + counts.repeats + counts.expired_on_arrival == 0
-                    && counts.skipped.is_empty();
+                // Of a block in which the job ends, only its own counts have the rows that take no part.
+                let own = &batch.scored.batch.counts;
+                let is_whole = own.filtered + own.repeats + counts.expired_on_arrival == 0
+                    && own.skipped.is_empty();
                 if !batch.context.counts_late {
                     (counts.late, counts.expired_on_arrival, counts.latest) = (0, 0, None);
                 }

@@ -78,7 +78,7 @@ fn faults_name_their_line() {
         json!({"features": records(), "others": records()}).to_string(),
         QUERY,
         2,
-        &["\"features\"", "--records"],
+        &["features, others", "--records"],
     );
     refused(
         "t.json",

@@ -139,9 +139,11 @@ impl<'a> Trial<'a> {
     #[track_caller]
     fn check(&self, output: Output, phrase: Option<&str>) {
         let says = |phrase| output.status == 1 && output.stderr.contains(phrase);
-        // The job cannot tell a cut in a member, or in a cell's second line, from damage.
+        // The job cannot tell a cut in a member, in a document or in a cell's second line, from damage.
         let is_cut_off = self.length < self.stored.len()
-            && (says("damaged or cut off after") || says("a quote is not closed"));
+            && ["damaged or cut off after", "a quote is not closed", "document is cut off"]
+                .into_iter()
+                .any(says);
         assert!(output.status == 0 || is_cut_off || phrase.is_some_and(says), "{output:?}");
     }
 

@@ -84,7 +84,44 @@ fn partitions_resume_at_another_process_count() {
 }
 
 #[test]
-fn errors_name_the_true_offset_past_gaps() {
+fn a_partition_that_is_new_on_resuming_is_read_whole() {
+    let (old, new, sandbox) = (MockCluster::new(1).unwrap(), mock(), Sandbox::new());
+    old.create_topic("in", 1, 1).unwrap();
+    let start = |broker: &Mock| {
+        let flags = "--start newest --partitioned --checkpoint saved --checkpoint-every 50ms";
+        let url = broker.url("in");
+        let command = format!("skyline {url} -q 'v min' {flags} --kafka group.id=g -o out.jsonl");
+        sandbox.start_cluster(&[&command, &command])
+    };
+    old.produce(&[(0, "old", 1, 0)]);
+    let processes = start(&old);
+    old.await_commit("g", 0, 1);
+    processes[0].signal("TERM");
+    processes.into_iter().for_each(|process| drop(process.wait().fails(143, &[])));
+
+    new.produce(&[(0, "old", 1, 0), (1, "new", 1, 5)]);
+    let _processes = start(&new);
+    wait_until("the new row", || sandbox.read("out.jsonl").contains(r#""id":"new""#));
+    assert!(!sandbox.read("out.jsonl").contains("old"));
+}
+
+#[test]
+fn the_clock_reports_the_last_reading_but_not_while_the_broker_is_down() {
+    let (broker, sandbox) = (mock(), Sandbox::new());
+    let now = || jiff::Timestamp::now().as_millisecond();
+    broker.produce(&[(0, "a", now(), 5), (1, "b", now(), 6)]);
+    let flags = "--time t --window 8s --kafka reconnect.backoff.max.ms=200";
+    let job = sandbox.start(&format!("skyline {} -q 'v min' {flags}", broker.url("in")));
+    job.await_output(r#""op":"+","id":"a""#);
+    broker.broker_down(1).unwrap();
+    std::thread::sleep(std::time::Duration::from_secs(10));
+    assert!(!job.stdout().contains("expired"), "{}", job.stdout());
+    broker.broker_up(1).unwrap();
+    job.await_output("expired");
+}
+
+#[test]
+fn offsets_count_the_markers_of_transactions() {
     let broker = mock();
     let producer: BaseProducer = broker.config().set("transactional.id", "t").create().unwrap();
     producer.init_transactions(PATIENCE).unwrap();
@@ -95,7 +132,11 @@ fn errors_name_the_true_offset_past_gaps() {
     }
     // Each transaction's marker takes an offset.
     let command = format!("skyline {} -q 'v min'", broker.url("in"));
-    Sandbox::new().run(&command).fails(1, &["partition 1, offset 4:", "oops"]);
+    let sandbox = Sandbox::new();
+    sandbox.run(&command).fails(1, &["partition 1, offset 4:", "oops"]);
+    let flags = "--on-error skip --checkpoint saved --checkpoint-every 50ms --kafka group.id=g";
+    let _job = sandbox.start(&format!("{command} {flags}"));
+    broker.await_commit("g", 1, 6);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Kafka in and out: against a real broker, and against librdkafka's mock for faults.
 
 mod faults;
+mod login;
 mod real;
 
 use std::time::Duration;
@@ -53,20 +54,29 @@ trait Broker {
         self.send(&messages.collect::<Vec<_>>());
     }
 
-    /// The messages of `out`, up to the first that has `text`.
-    fn receive(&self, text: &str) -> Vec<String> {
+    /// The keys and values of the messages of `out`, up to the first that has `text`.
+    fn receive(&self, text: &str) -> Vec<[String; 2]> {
         let (consumer, mut assignment) = (self.consumer("test"), TopicPartitionList::new());
         assignment.add_partition_offset("out", 0, Offset::Beginning).unwrap();
         consumer.assign(&assignment).unwrap();
-        let mut received: Vec<String> = Vec::new();
+        let mut received: Vec<[String; 2]> = Vec::new();
         wait_until(text, || {
             let message = consumer.poll(Duration::from_millis(50)).and_then(Result::ok);
-            received.extend(
-                message.map(|message| message.payload_view::<str>().unwrap().unwrap().to_owned()),
-            );
-            received.last().is_some_and(|last| last.contains(text))
+            let read = |part: Option<&[u8]>| String::from_utf8(part.unwrap().to_vec()).unwrap();
+            received.extend(message.map(|message| [message.key(), message.payload()].map(read)));
+            received.last().is_some_and(|[_, last]| last.contains(text))
         });
         received
+    }
+
+    /// Waits until `group` has committed `offset` of a `partition` of `in`.
+    fn await_commit(&self, group: &str, partition: i32, offset: i64) {
+        let (consumer, mut list) = (self.consumer(group), TopicPartitionList::new());
+        list.add_partition("in", partition);
+        wait_until("the commit", || {
+            let committed = consumer.committed_offsets(list.clone(), PATIENCE).unwrap();
+            committed.elements()[0].offset() == Offset::Offset(offset)
+        });
     }
 }
 

@@ -4,17 +4,13 @@ use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
-use rdkafka::consumer::Consumer;
-
-use rdkafka::{Offset, TopicPartitionList};
-
-use super::{Broker, PATIENCE, resume_partitioned};
+use super::{Broker, resume_partitioned};
 use crate::support::{Output, Running, Sandbox, free_address, wait_until};
 
 /// 2024-01-01T00:00:00Z, in milliseconds.
 const NEW_YEAR: i64 = 1_704_067_200_000;
 
-struct Tansu {
+pub struct Tansu {
     address: String,
     _process: Running,
 }
@@ -31,10 +27,12 @@ fn tansu(line: &str) -> Running {
 }
 
 impl Tansu {
-    fn start(flags: &str) -> Tansu {
+    /// Its clients are sent to the `front`, if it has one.
+    fn start(flags: &str, front: Option<&str>) -> Tansu {
         let address = free_address();
+        let front = front.unwrap_or(&address);
         let urls =
-            format!("--listener-url tcp://{address} --advertised-listener-url tcp://{address}");
+            format!("--listener-url tcp://{address} --advertised-listener-url tcp://{front}");
         let process = tansu(&format!("broker {urls} {flags}"));
         wait_until("the broker", || TcpStream::connect(&address).is_ok());
         Tansu { address, _process: process }
@@ -42,7 +40,11 @@ impl Tansu {
 
     /// A consumer of several of its partitions can stall while one of them has nothing new.
     fn new(partitions: usize) -> Tansu {
-        let broker = Tansu::start("");
+        Tansu::behind(None, partitions)
+    }
+
+    pub fn behind(front: Option<&str>, partitions: usize) -> Tansu {
+        let broker = Tansu::start("", front);
         for topic in ["in", "out"] {
             let address = &broker.address;
             tansu(&format!(
@@ -71,7 +73,9 @@ fn a_job_reads_a_topic_and_writes_to_one() {
     let (input, output) = (broker.url("in"), broker.url("out"));
     let _job =
         sandbox.start(&format!("skyline {input} -q 'v min' --format json --chunk 1 -o {output}"));
-    assert_eq!(broker.receive(r#""op":"+","id":"b""#).len(), 3);
+    let keys = broker.receive(r#""op":"+","id":"b""#).into_iter().map(|[key, _]| key);
+    let (a, b) = (r#"{"id":"a","n":1}"#, r#"{"id":"b","n":2}"#);
+    assert_eq!(keys.collect::<Vec<_>>(), [a, a, b]);
 }
 
 #[test]
@@ -138,14 +142,7 @@ fn a_job_that_starts_at_the_newest_resumes_from_there_and_tells_its_group() {
     // One at a time, as tansu takes the start of the last batch for the end of a partition.
     broker.produce(&[(0, "older", 1, 0)]);
     broker.produce(&[(0, "old", 1, 1)]);
-    let await_commit = |offset| {
-        let (consumer, mut list) = (broker.consumer("watched"), TopicPartitionList::new());
-        list.add_partition("in", 0);
-        wait_until("the commit", || {
-            let committed = consumer.committed_offsets(list.clone(), PATIENCE).unwrap();
-            committed.elements()[0].offset() == Offset::Offset(offset)
-        });
-    };
+    let await_commit = |offset| broker.await_commit("watched", 0, offset);
     let flags = "--start newest --checkpoint saved --kafka group.id=watched";
     let job = sandbox
         .start(&format!("skyline {} -q 'v min' {flags} --checkpoint-every 50ms", broker.url("in")));
@@ -172,7 +169,8 @@ fn bad_messages_name_their_offset_and_spoil_no_other() {
 
 #[test]
 fn a_failed_handshake_keeps_its_cause_and_hides_the_password() {
-    let (broker, sandbox) = (Tansu::start("--authentication"), Sandbox::with("in.csv", "v\n1\n"));
+    let (broker, sandbox) =
+        (Tansu::start("--authentication", None), Sandbox::with("in.csv", "v\n1\n"));
     // tansu has no TLS, so this stands for a port that speaks something else.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let plain = format!("kafka://{}/in", listener.local_addr().unwrap());

@@ -136,7 +136,8 @@ impl Scenario {
         };
         for item in std::mem::take(&mut self.acting.select) {
             // These copy a cell as it is spelled.
-            let is_copy = matches!(&item, Expr::Aggregate("first" | "last", of) if matches!(of[..], [Expr::Column(_)]));
+            let inner = if let Expr::Let(_, inner) = &item { inner } else { &item };
+            let is_copy = matches!(inner, Expr::Aggregate("first" | "last", of) if matches!(of[..], [Expr::Column(_)]));
             if !is_unbounded(&item) && !is_copy && !self.acting.select.contains(&item) {
                 self.acting.select.push(item);
             }
