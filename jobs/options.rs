@@ -339,7 +339,7 @@ pub struct RuntimeOptions {
     #[arg(long, value_name = "DURATION")]
     #[serde(deserialize_with = "one")]
     pub peer_timeout: Option<Period>,
-    /// The input that a worker takes at a time; results do not depend on it [default: 512KiB to 4MiB, by -w]
+    /// The input that a worker takes at a time; results do not depend on it [default: up to 4MiB, by -w and --max-state]
     #[arg(long, value_name = "SIZE")]
     #[serde(deserialize_with = "one")]
     pub block_size: Option<Size>,

@@ -120,7 +120,9 @@ pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Erro
         _ => 4 << 20,
     };
     let max_record = job.long_run.max_record.map_or(64_000_000, |size| size.0);
-    let block_size = job.runtime.block_size.map_or(usual_block, |size| size.0);
+    // Each row of the blocks under way may take thirty times its text.
+    let affordable = job.long_run.max_state.map_or(usize::MAX, |size| (size.0 / 400).max(16 << 10));
+    let block_size = job.runtime.block_size.map_or(affordable.min(usual_block), |size| size.0);
     require(max_record <= LONGEST_RECORD, "--max-record can be at most 1GB")?;
     require(block_size <= LARGEST_BLOCK, "--block-size can be at most 64MiB")?;
     Ok(InputSettings {

@@ -154,14 +154,29 @@ fn scan(values: &Column, statuses: &[RowStatus], sign: f64) -> (Extremes, Vec<(u
     let (mut extremes, mut found) = (Extremes::default(), Vec::new());
     for start in (0..statuses.len()).step_by(RUN) {
         let rows = start..statuses.len().min(start + RUN);
-        // Nearly all runs of rows lie within the extremes, which vectors can tell.
-        if let (Values::Floats(floats), Some(&(bound, _))) =
-            (&values.values, extremes.best.get(OTHERS))
-        {
-            let is_outside = |value: &f64| (sign * value < bound) | (sign * value > extremes.worst);
-            if !floats[rows.clone()].iter().fold(false, |any, value| any | is_outside(value)) {
-                continue;
+        // Nearly all runs of rows hold nothing new, which vectors can tell.
+        let bound = extremes.best.get(OTHERS).map_or(f64::INFINITY, |&(bound, _)| bound);
+        let is_settled =
+            |&&(cost, count): &&(f64, u8)| count >= REPEATS || !is_doubtful(sign * cost);
+        let known: [f64; OTHERS] = std::array::from_fn(|at| {
+            extremes.best.get(at).filter(is_settled).map_or(f64::NAN, |&(cost, _)| cost)
+        });
+        let is_old = |cost: f64| {
+            known.iter().fold((cost >= bound) & (cost <= extremes.worst), |is_old, &known| {
+                is_old | (cost == known)
+            })
+        };
+        let are_old = match &values.values {
+            Values::Floats(all) => {
+                all[rows.clone()].iter().fold(true, |all, value| all & is_old(sign * value))
             }
+            Values::Integers(all) => {
+                all[rows.clone()].iter().all(|&value| is_old(sign * value as f64))
+            }
+            _ => false,
+        };
+        if are_old {
+            continue;
         }
         for row in rows.filter(|&row| statuses[row] == RowStatus::Ranked) {
             if let Ok(value @ (Value::Number(_) | Value::Decimal(_))) = values.get(row)
