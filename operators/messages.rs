@@ -29,6 +29,7 @@ pub struct SourceMessage {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each block")]
 pub enum SourceEvent {
     /// From the reader. Parsing turns records into [`SourceEvent::Rows`].
     Read(Delivery),

@@ -160,7 +160,7 @@ fn is_better(
         _ if aligned.names[0].is_empty() => {
             !(are_words && has_row_names(rows, &layout(settings, b' ', line.names.clone())))
         }
-        _ => !are_words && !(has_a_word_for_each && aligned.names.len() < named(&line.names)),
+        _ => !(are_words || has_a_word_for_each && aligned.names.len() < named(&line.names)),
     }
 }
 
