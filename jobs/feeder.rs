@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, TryRecvError};
+use std::sync::mpsc::TryRecvError;
 use std::time::{Duration, Instant};
 
 use timely::dataflow::{InputHandleVec, ProbeHandle};
@@ -19,11 +19,11 @@ use crate::operators::context::Context;
 use crate::operators::messages::{Barrier, Round, SourceEvent, SourceMessage};
 use crate::query::schema::Schema;
 use crate::source::block::Block;
-use crate::source::delivery::{Delivery, Sources};
+use crate::source::delivery::Reader;
+use crate::source::delivery::{Delivery, Reading};
 use crate::source::input::Input;
 use crate::source::position::Position;
-use crate::source::reader;
-use crate::source::reader::Reader;
+use crate::source::transport::{Lifetime, Source};
 
 /// After this much silence, a live input gets a report.
 const SILENCE: Duration = Duration::from_millis(100);
@@ -39,13 +39,14 @@ const SMALL_BLOCK: usize = 4 << 10;
 
 /// What one process feeds in.
 pub struct Feed {
-    pub sources: Sources,
+    pub source: Arc<dyn Source>,
+    pub reading: Reading,
     pub position: Position,
-    /// What a program delivers, in place of the sources.
-    pub given: Option<Receiver<Delivery>>,
     pub partition: usize,
     /// The workers that parse its blocks, in turn.
     pub workers: Range<usize>,
+    /// Those of its own process, which the slice of a table cannot leave.
+    pub own: Range<usize>,
     pub idle_timeout: Duration,
 }
 
@@ -76,6 +77,7 @@ pub struct Feeder {
     reader: Option<Reader>,
     partition: usize,
     workers: std::iter::Cycle<Range<usize>>,
+    own: std::iter::Cycle<Range<usize>>,
     in_flight: Round,
     idle_timeout: Duration,
     /// Whether any input is live, and whether all count as live.
@@ -97,23 +99,20 @@ pub struct Feeder {
 
 impl Feeder {
     pub fn new(feed: Feed, context: Arc<Context>, signals: Rc<Signals>) -> Feeder {
-        let sources = &feed.sources;
+        let reading = &feed.reading;
         let _ = context.control.feeder.set(std::thread::current());
-        let all_live = sources.follow
-            || sources.speed.is_some()
-            || matches!(sources.inputs[..], [Input::Kafka(_)]);
+        let all_live = feed.source.lifetime() == Lifetime::Endless || reading.speed.is_some();
         let (now, live) = (
             Instant::now(),
-            (all_live || sources.inputs.first().is_some_and(Input::is_pipe), all_live),
+            (all_live || feed.source.inputs().first().is_some_and(Input::is_pipe), all_live),
         );
         Feeder {
-            schema: sources.settings.schema.clone(),
-            reader: Some(match feed.given {
-                Some(deliveries) => deliveries.into(),
-                None => {
-                    reader::spawn(feed.sources, feed.position, context.control.bytes_read.clone())
-                }
-            }),
+            schema: reading.settings.schema.clone(),
+            reader: Some(feed.source.open(
+                feed.reading,
+                feed.position,
+                context.control.bytes_read.clone(),
+            )),
             context,
             signals,
             partition: feed.partition,
@@ -122,6 +121,7 @@ impl Feeder {
                 workers => (workers + 4) as Round,
             },
             workers: feed.workers.cycle(),
+            own: feed.own.cycle(),
             idle_timeout: feed.idle_timeout,
             live,
             silent_since: Some(now),
@@ -147,8 +147,14 @@ impl Feeder {
         while !self.signals.is_last.get() && !self.context.control.has_ended() {
             while !probe.less_than(&round.saturating_sub(self.in_flight)) {
                 let Some(event) = self.next_event() else { break };
-                let is_large = matches!(&event, SourceEvent::Read(Delivery::Records(block, _)) if !block.origin.live || block.size() > SMALL_BLOCK);
-                let parser = if is_large { self.workers.next() } else { None };
+                let parser = match &event {
+                    SourceEvent::Read(Delivery::Records(block, _))
+                        if !block.origin.live || block.size() > SMALL_BLOCK =>
+                    {
+                        if block.table.is_some() { self.own.next() } else { self.workers.next() }
+                    }
+                    _ => None,
+                };
                 messages.advance_to(round);
                 messages.send(SourceMessage {
                     partition: self.partition,

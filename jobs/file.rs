@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::job::Job;
+use super::transports::transport;
 use crate::model::{Error, inert, nearest, require};
 use crate::source::input::{decode, open_file};
 
@@ -49,9 +50,7 @@ impl Job {
         let mut job =
             Job::from_toml(&read_small(path)?).map_err(|error| error.in_input(path.display()))?;
 
-        let is_path = |given: &&mut PathBuf| {
-            given.as_os_str() != "-" && !given.to_string_lossy().starts_with("kafka://")
-        };
+        let is_path = |given: &&mut PathBuf| given.as_os_str() != "-" && transport(given).is_none();
         for given in job.paths().filter(is_path) {
             *given = path.parent().unwrap_or(Path::new("")).join(&given);
         }
@@ -75,7 +74,7 @@ pub(super) fn read_small(path: &Path) -> Result<String, Error> {
 /// Says what is wrong with one key of a job file and its value, if anything.
 fn check_option(key: &str, value: &toml::Value) -> Result<(), String> {
     let known = serde_json::to_value(Job::default()).unwrap_or_default();
-    if known.get(key).is_none() && key != "input" {
+    if known.get(key).is_none() {
         let keys = known.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
         let advice = nearest(&key.replace('_', "-"), keys)
             .map_or("keys are the flags' long names".to_owned(), |key| {

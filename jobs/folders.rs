@@ -1,5 +1,6 @@
 //! The files that a folder or a pattern stands for.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
@@ -17,6 +18,28 @@ pub fn expand(path: &Path, written: &[&PathBuf]) -> Result<Vec<PathBuf>, Error> 
         matching(path).iter().try_for_each(|found| add(found, written, &mut files))?;
     }
     Ok(if files.is_empty() { vec![path.to_owned()] } else { files })
+}
+
+/// Fails if one of the `files` belongs to a table whose log says which of its rows count.
+pub fn check_unlogged(files: &[PathBuf]) -> Result<(), Error> {
+    let folders: BTreeSet<&Path> = files.iter().flat_map(|file| file.ancestors().skip(1)).collect();
+    for folder in folders {
+        let mut about = folder.join("metadata").read_dir().into_iter().flatten().flatten();
+        let (kind, reader) = match () {
+            _ if folder.join("_delta_log").is_dir() => ("a Delta", "delta_scan"),
+            _ if about
+                .any(|entry| entry.file_name().to_string_lossy().contains(".metadata.json")) =>
+            {
+                ("an Iceberg", "iceberg_scan")
+            }
+            _ => continue,
+        };
+        let name = inert(&folder.join("").to_string_lossy());
+        return Err(Error::usage(format!(
+            "./{name} is {kind} table, whose files also hold deleted rows; export its present rows first, as with DuckDB's copy (from {reader}('FOLDER')) to 'rows.parquet'"
+        ).replacen(".//", "/", 1)));
+    }
+    Ok(())
 }
 
 /// Whether the folder or pattern `input` would stand for `file`, if that were not written.

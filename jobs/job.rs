@@ -31,7 +31,7 @@ pub struct Job {
     #[arg(skip)]
     pub(crate) command: Option<Command>,
     #[arg(skip)]
-    #[serde(deserialize_with = "many", alias = "input")]
+    #[serde(deserialize_with = "many")]
     pub(crate) inputs: Vec<PathBuf>,
     /// The id that `why` asks about.
     #[arg(skip)]

@@ -10,6 +10,8 @@ mod folders;
 mod hosts;
 mod inputs;
 pub mod job;
+#[cfg(feature = "kafka")]
+mod kafka;
 pub mod options;
 mod plan;
 mod reading;
@@ -18,6 +20,7 @@ pub mod run;
 mod settings;
 pub mod stream;
 mod timing;
+mod transports;
 mod values;
 mod watchdog;
 mod writing;

@@ -10,6 +10,8 @@ use crate::query::field::{Field, Step, split_names};
 use crate::query::preference::Missing;
 use crate::query::schema::{Schema, SchemaTexts};
 
+use crate::source::hive;
+use crate::source::input::Input;
 use crate::source::settings::{InputFormat, InputSettings, RecordsPath};
 
 /// Spans within a block are 32 bits wide.
@@ -74,9 +76,21 @@ pub fn column_names(lists: &[String]) -> Vec<String> {
 }
 
 /// Tweets bring their own time if the job `wants_time`.
-pub fn input_settings(job: &Job, wants_time: bool) -> Result<InputSettings, Error> {
+pub fn input_settings(
+    job: &Job,
+    inputs: &[Input],
+    wants_time: bool,
+) -> Result<InputSettings, Error> {
     let times = time_spelling(job)?;
-    let schema = Arc::new(schema(job, &times, wants_time)?);
+    let of_folders = inputs
+        .iter()
+        .map(|input| Vec::from_iter(hive::fields(&input.name()).into_iter().map(|(name, _)| name)));
+    let shared =
+        of_folders.reduce(|all, own| all.into_iter().filter(|name| own.contains(name)).collect());
+    let schema = Arc::new(Schema {
+        folder_fields: shared.unwrap_or_default(),
+        ..schema(job, &times, wants_time)?
+    });
     let encoding = |name: &String| {
         let find = |label: &str| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
         let advice = "try windows-1252, utf-16le or shift_jis";

@@ -4,11 +4,15 @@ use crate::checkpoint::state::{PartitionProgress, Progress};
 use crate::model::{Error, require};
 use crate::source::position::Start;
 
-/// Deals Kafka's partitions out among `readers` processes. Files stay with the process that has
+/// Deals a source's splits out among `readers` processes. Files stay with the process that has
 /// them, so their number cannot change.
-pub fn redistribute(progress: &mut Progress, readers: usize, is_kafka: bool) -> Result<(), Error> {
+pub fn redistribute(
+    progress: &mut Progress,
+    readers: usize,
+    has_splits: bool,
+) -> Result<(), Error> {
     let before = progress.partitions.len();
-    if !is_kafka {
+    if !has_splits {
         let message = format!(
             "the checkpoint is of {before} partitions, and partitioned files cannot be resumed with another -n; run with -n {before}"
         );

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::Receiver;
+
 use std::sync::{Arc, Mutex, PoisonError};
 
 use same_file::Handle;
@@ -15,10 +15,10 @@ use super::feeder::Feed;
 use super::fingerprint::job_difference;
 use super::hosts::secret_file;
 use super::job::Job;
+use super::resume;
 use super::resume::redistribute;
 use super::settings::Settings;
 use super::watchdog::watch_signal;
-use super::{options, resume};
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::Store;
 use crate::model::{DAY, Error, Interrupt, counted, require};
@@ -30,10 +30,10 @@ use crate::runtime::control::Control;
 use crate::runtime::launch::{launch, launch_and_join};
 use crate::sink::destination::Target;
 use crate::sink::live::server::Server;
-use crate::sink::output::{Sink, SinkState};
+use crate::sink::output::{OutputState, Outputs};
 use crate::sink::settings::Emit;
 use crate::sink::summary::Summary;
-use crate::source::delivery::{Delivery, Sources};
+use crate::source::delivery::Reading;
 use crate::source::input::{Input, is_regular_file, open_file};
 use crate::source::position::Start;
 use jiff::tz::TimeZone;
@@ -78,9 +78,8 @@ impl Job {
     pub(crate) fn run_on(&self, host: &Host) -> Run {
         let control = Arc::new(Control::new(host.signal.clone(), Interrupt::default()));
         let mut server = None;
-        let outcome = Settings::new(self, Interrupt::default()).and_then(|settings| {
-            self.execute(settings, host.interactive, &control, None, &mut server)
-        });
+        let outcome = Settings::new(self, Interrupt::default())
+            .and_then(|settings| self.execute(settings, host.interactive, &control, &mut server));
         server.iter().for_each(|server| server.await_viewers());
         let summary =
             control.counts.lock().unwrap_or_else(PoisonError::into_inner).take().map(Summary);
@@ -88,13 +87,13 @@ impl Job {
         Run { outcome, summary, signal, server }
     }
 
-    /// With rows that are `given`, it leaves no thread behind.
+    /// For a program that gives the rows, it leaves no thread behind.
     pub(super) fn execute(
         &self,
         mut settings: Settings,
         is_interactive: bool,
         control: &Arc<Control>,
-        given: Option<Receiver<Delivery>>,
+
         server: &mut Option<Arc<Server>>,
     ) -> Result<(), Error> {
         let Membership { process, workers, .. } = settings.membership;
@@ -159,9 +158,8 @@ impl Job {
         if start.tumbles_in_utc && clock.window.is_some_and(|size| size % DAY != 0) {
             clock.tumbles = clock.tumbles.take().and(Some(TimeZone::UTC));
         }
-        let is_given = given.is_some();
-        resources.feed =
-            (process < partitions).then(|| Feed { given, ..self.feed(&settings, start) });
+        let is_given = self.caller.is_some();
+        resources.feed = (process < partitions).then(|| self.feed(&settings, start));
 
         if process == 0 && !is_given {
             watch_signal(
@@ -185,7 +183,7 @@ impl Job {
     }
 
     fn check_files(&self, settings: &Settings) -> Result<(), Error> {
-        for input in &settings.inputs {
+        for input in settings.source.inputs() {
             let name = input.name();
             let message = format!(
                 "--checkpoint needs an input that can be read again, and {name} is a pipe; use a file, --follow or Kafka"
@@ -204,7 +202,7 @@ impl Job {
         let read = [self.file.clone(), self.runtime.hostfile.clone(), secret_file()];
         let mut earlier: Vec<PathBuf> = read.into_iter().flatten().chain(saved).collect();
         for path in written.into_iter().flatten() {
-            let is_read = settings.inputs.iter().any(|input| match input {
+            let is_read = settings.source.inputs().iter().any(|input| match input {
                 Input::File(other) => is_same_file(other, path),
                 other => *other == Input::Stdin && is_stdin(path),
             });
@@ -223,53 +221,47 @@ impl Job {
         store: Option<&Store>,
         server: Option<Arc<Server>>,
     ) -> Result<Resources, Error> {
-        let Settings { inputs, input, context, output, fingerprint, .. } = settings;
+        let Settings { source, input, context, output, fingerprint, .. } = settings;
         let (mut resources, mut state, mut waiting) =
-            (Resources::default(), SinkState::default(), Vec::new());
+            (Resources::default(), OutputState::default(), Vec::new());
         let load = |store: &Store| {
             store.load(input, |saved, layouts| job_difference(saved, fingerprint, layouts))
         };
         let saved = store.map(load).transpose()?.flatten();
         if let Some(Checkpoint { mut progress, events, sink, held, .. }) = saved {
-            let is_kafka = matches!(inputs[..], [Input::Kafka(_)]);
-            redistribute(&mut progress, context.partitions, is_kafka)?;
+            redistribute(&mut progress, context.partitions, source.has_splits())?;
             let rows = progress.partitions.iter().map(|partition| partition.rows).sum();
             tracing::info!("resuming after {}", counted(rows, "row"));
             (resources.progress, resources.restored, state, waiting) =
                 (Some(progress), events, sink, held);
         }
-        let sink = Sink::new(output.clone(), state, server, context.control.bytes_read.clone())?;
+        let sink = Outputs::new(output.clone(), state, server, context.control.bytes_read.clone())?;
         let store = store.map(|store| (store.writer(input.schema.clone()), fingerprint.clone()));
         let hold = self.output.hold.map_or(0, |hold| hold.0);
         let members = (output.emit == Emit::Members).then(|| Members::new(hold, waiting));
         let mut writer = Writer::new(sink, store, members);
         writer.resumed_at = resources.progress.as_ref().map(|progress| progress.closed);
-        #[cfg(feature = "kafka")]
-        if let [Input::Kafka(topic)] = &inputs[..] {
-            writer.group = crate::source::kafka::ConsumerGroup::new(topic)?;
-        }
+        writer.listener = source.listener()?;
         Ok(Resources { writer: Some(writer), ..resources })
     }
 
     fn feed(&self, settings: &Settings, Start { position, has_offsets, .. }: Start) -> Feed {
         let Membership { process, workers, ref hosts, .. } = settings.membership;
         let partitions = settings.context.partitions;
-        let sources = Sources {
-            inputs: settings.inputs.clone(),
+        let reading = Reading {
             settings: settings.input.clone(),
-            follow: self.input.follow == Some(true),
+
             speed: self.input.speed,
             surveys: settings.surveys,
-            // A partition that was added since the checkpoint is read whole.
-            starts_at_newest: self.input.start == Some(options::Start::Newest) && !has_offsets,
+            has_offsets,
             checksums: self.long_run.checkpoint.is_some(),
             parallelism: workers,
             share: (process, partitions),
         };
         let own = process * workers..(process + 1) * workers;
-        let workers = if partitions > 1 { own } else { 0..hosts.len() * workers };
-        let idle_timeout = settings.idle_timeout;
-        Feed { sources, position, given: None, partition: process, workers, idle_timeout }
+        let workers = if partitions > 1 { own.clone() } else { 0..hosts.len() * workers };
+        let (source, idle_timeout) = (settings.source.clone(), settings.idle_timeout);
+        Feed { source, reading, position, partition: process, workers, own, idle_timeout }
     }
 }
 
@@ -285,7 +277,8 @@ fn is_stdin(path: &Path) -> bool {
 /// The panel needs the terminal to itself: a pager after a pipe, or typed rows, would be drawn over.
 fn shows_panel(settings: &Settings) -> bool {
     let to_file = Handle::stdout().is_ok_and(is_regular_file);
-    let is_typed = settings.inputs.contains(&Input::Stdin) && std::io::stdin().is_terminal();
+    let is_typed =
+        settings.source.inputs().contains(&Input::Stdin) && std::io::stdin().is_terminal();
     let is_dumb = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
     let target = &settings.output.target;
     let is_piped = matches!(target, Target::Stdout) && !target.is_terminal() && !to_file;

@@ -21,10 +21,11 @@ use crate::sink::destination::Target;
 use crate::sink::settings::{Emit, OutputFormat, OutputSettings};
 use crate::source::input::{Input, extension};
 use crate::source::settings::InputSettings;
+use crate::source::transport::{Lifetime, Source};
 
 /// A job that is ready to run.
 pub struct Settings {
-    pub inputs: Vec<Input>,
+    pub source: Arc<dyn Source>,
     pub input: Arc<InputSettings>,
     pub context: Context,
     pub output: OutputSettings,
@@ -41,8 +42,8 @@ impl Settings {
         let command = job.command.ok_or_else(|| Error::usage("the job needs a command: skyline, layers, groups or why, as in command = \"skyline\""))?;
         check_flags(job, command)?;
         let TimeOptions { window, tumble, latest_by, .. } = &job.time;
-        let inputs = inputs::inputs(job)?;
-        let is_endless = job.input.follow == Some(true) || matches!(inputs[..], [Input::Kafka(_)]);
+        let source = inputs::source(job)?;
+        let (inputs, is_endless) = (source.inputs(), source.lifetime() == Lifetime::Endless);
         let is_asked = job.caller.as_ref().is_some_and(|caller| caller.is_streaming);
         let emit = emitting::emit(job, command, is_endless || is_asked)?;
         let (target, format) = writing::output(job, command, emit)?;
@@ -53,9 +54,9 @@ impl Settings {
             || job.input.speed.is_some()
             || latest_by.is_some()
             || asks_of_time;
-        let input = Arc::new(input_settings(job, wants_time)?);
+        let input = Arc::new(input_settings(job, inputs, wants_time)?);
         let clock = timing::clock(job, &input.spelling.time, asks_of_time)?;
-        check_running(job, &inputs, is_endless)?;
+        check_running(job, inputs, is_endless)?;
         require(
             job.input.max_lead.is_none() || clock.timed,
             "--max-lead compares the rows' times, so it goes with --time",
@@ -73,9 +74,7 @@ impl Settings {
             let format = format.unwrap_or(OutputFormat::Rows);
             fingerprint.extend(given(serde_json::json!({ "output format": format })));
         }
-        if let [Input::Kafka(topic)] = &inputs[..] {
-            fingerprint.insert("topic".to_owned(), topic.name.clone());
-        }
+        fingerprint.extend(source.identity());
         let membership = hosts::membership(job, shared)?;
 
         let partitioned = job.runtime.partitioned == Some(true);
@@ -112,7 +111,11 @@ impl Settings {
             plot: file("--plot", plot, true)?,
             shortlist: emitting::shortlist(job, &input.schema.query)?,
             panel: false,
-            input_bytes: inputs.iter().map(size).sum(),
+            input_bytes: inputs
+                .iter()
+                .map(size)
+                .sum::<Option<u64>>()
+                .filter(|_| !inputs.is_empty()),
             interrupt: plan.interrupt.clone(),
         };
         // The page lists recent changes, except of groups, where that could pass a limit.
@@ -137,7 +140,7 @@ impl Settings {
         let is_lateness_given = job.time.lateness.is_some();
         let disorder_shows =
             emit != Emit::Final || command == Command::Why || is_drawn || job.input.late.is_some();
-        let is_finished = !is_endless && job.caller.is_none() && !inputs.iter().any(Input::is_pipe);
+        let is_finished = source.lifetime() == Lifetime::Finished;
         let surveys = clock.timed
             && clock.lateness.is_some()
             && !is_lateness_given
@@ -172,7 +175,7 @@ impl Settings {
         };
         let idle_timeout = Period(idle_timeout).duration();
         Ok(Settings {
-            inputs,
+            source,
             input,
             context,
             output,
@@ -212,8 +215,6 @@ fn check_running(job: &Job, inputs: &[Input], is_endless: bool) -> Result<(), Er
     require(can_follow, "--follow needs a plain file as the last input")?;
     if let Some(speed) = input.speed {
         require(speed > 0.0 && speed.is_finite(), "--speed must be above 0")?;
-        let is_kafka = matches!(inputs, [Input::Kafka(_)]);
-        require(!is_kafka, "--speed replays a recording, not a Kafka topic")?;
     }
     require(
         runtime.partitioned != Some(true) || time.window_rows.is_none(),

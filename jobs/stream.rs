@@ -10,13 +10,14 @@ use super::fingerprint::given;
 use super::job::Job;
 use super::options::Command;
 use super::settings::Settings;
-use crate::model::{Error, ErrorKind, Interrupt, require};
+use crate::model::{Error, ErrorKind, Interrupt, Numbering, Place, require};
 use crate::runtime::control::Control;
 use crate::sink::caller::{Caller, Reply};
 use crate::source::delivery::{Delivery, Request};
-use crate::source::given::blocks::Blocks;
-use crate::source::given::table::Rows;
 use crate::source::position::Position;
+use crate::source::transport::Given;
+use crate::source::typed::blocks::Blocks;
+use crate::source::typed::table::Rows;
 
 /// The flags that say where rows come from, how their text is laid out, or where results go.
 const OF_FILES: &str = "inputs generated follow speed kafka start delimiter columns comment sheet \
@@ -127,10 +128,12 @@ impl Job {
         let ((sender, replies), (deliveries, given)) = (channel(), channel());
         let caller = Caller { replies: sender, is_streaming };
         let job = Job { caller: Some(caller.clone()), ..self.clone() };
-        let settings = Settings::new(&job, interrupt.clone())?;
+        let source = Arc::new(Given(Some(given).into()));
+        let settings = Settings { source, ..Settings::new(&job, interrupt.clone())? };
         let control = Arc::new(Control::new(Arc::default(), interrupt));
         let (changes, warnings, result) = Default::default();
-        let blocks = Blocks::new(settings.input.clone(), is_streaming);
+        let place = Place { numbering: Numbering::Row, ..Place::default() };
+        let blocks = Blocks::new(settings.input.clone(), place, is_streaming);
         let link = Link {
             blocks,
             deliveries,
@@ -143,7 +146,7 @@ impl Job {
             ending: None,
         };
         let run = move || {
-            let execute = || job.execute(settings, false, &control, Some(given), &mut None);
+            let execute = || job.execute(settings, false, &control, &mut None);
             caller.say(Reply::Ended(
                 catch_unwind(AssertUnwindSafe(execute)).unwrap_or_else(|_| Err(bug())),
             ));

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::folders::holds;
-use super::inputs::topic;
 use super::job::Job;
 use super::options::Command;
+use super::transports::transport;
 use crate::model::{Error, inert, require};
 use crate::sink::destination::Target;
 use crate::sink::file::{FileTarget, start_of};
@@ -52,10 +52,9 @@ pub fn output(
 ) -> Result<(Target, Option<OutputFormat>), Error> {
     let (changes, selects) = (emit != Emit::Final, job.output.select.is_some());
     let path = job.output.path.as_deref().filter(|path| *path != Path::new("-"));
-    let target = match path.map(|path| topic(job, path)).transpose()?.flatten() {
-        #[cfg(feature = "kafka")]
-        Some(topic) => Target::Kafka(topic),
-        _ => path
+    let target = match path.and_then(transport) {
+        Some((transport, address)) => Target::Service((transport.output)(job, address)?),
+        None => path
             .map_or(Ok(Target::Stdout), |path| file(job, "-o", path, !changes).map(Target::File))?,
     };
     let mut target = job.caller.clone().map_or(target, Target::Caller);
@@ -103,10 +102,9 @@ pub fn output(
             }
         },
         Target::Stdout => target.is_terminal().then_some(OutputFormat::Table),
-        #[cfg(feature = "kafka")]
-        Target::Kafka(_) => {
+        Target::Service(_) => {
             if job.output.to.is_some_and(|format| format != OutputFormat::Jsonl) {
-                let advice = "Kafka output is JSON, a message for each line; leave --to out";
+                let advice = "output to a service is JSON, a message for each line; leave --to out";
                 return Err(Error::usage(advice));
             }
             Some(OutputFormat::Jsonl)

@@ -8,7 +8,7 @@ use crate::model::{Change, Clock, Error, Report, SharedRow, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry};
-use crate::sink::output::Sink;
+use crate::sink::output::Outputs;
 
 /// What the table holds for a member, and for each of its ids.
 const MEMBER_BYTES: usize = 200;
@@ -102,7 +102,7 @@ impl Members {
     }
 
     /// Writes the changes that have lasted long enough by `tick`, whose label is `at`.
-    pub fn write(&mut self, tick: Tick, at: &str, sink: &mut Sink) -> Result<(), Halt> {
+    pub fn write(&mut self, tick: Tick, at: &str, sink: &mut Outputs) -> Result<(), Halt> {
         let mut due = Vec::new();
         while self.waiting.first().is_some_and(|(since, _)| since + self.hold <= tick)
             && let Some((_, member)) = self.waiting.pop_first()

@@ -5,11 +5,11 @@ use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{Change, Report, RowChange, SharedRow};
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry, Period};
-use crate::sink::output::Sink;
+use crate::sink::output::Outputs;
 use crate::sink::shortlist::shortlist;
 
 /// Leaves in `parts` only the rows that `--pick`, `--sort` and `--limit` keep, by key.
-pub fn shorten(parts: &mut Vec<Report>, sink: &Sink) {
+pub fn shorten(parts: &mut Vec<Report>, sink: &Outputs) {
     let settings = &sink.settings;
     let is_wanted = is_reordered(sink) || settings.shortlist.limit.is_some();
     if !is_wanted || matches!(settings.goal, Goal::Groups { .. }) {
@@ -25,7 +25,7 @@ pub fn shorten(parts: &mut Vec<Report>, sink: &Sink) {
     *parts = vec![Report { extra: false, tick: 0, key: Box::default(), changes }];
 }
 
-fn is_reordered(sink: &Sink) -> bool {
+fn is_reordered(sink: &Outputs) -> bool {
     sink.settings.shortlist.pick.is_some() || !sink.settings.schema.selection.order.is_empty()
 }
 
@@ -34,7 +34,7 @@ pub fn write_result(
     parts: &mut [Report],
     period: Option<&Period>,
     threads: usize,
-    sink: &mut Sink,
+    sink: &mut Outputs,
 ) -> Result<(), Halt> {
     let (goal, limit) = (sink.settings.goal, sink.settings.shortlist.limit);
     let is_count = matches!(goal, Goal::Groups { form: GroupForm::Count, .. });

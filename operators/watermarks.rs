@@ -36,12 +36,11 @@ pub fn watermarks<'scope>(
             let placements =
                 barrier.placements.iter().filter(|placement| placement.worker == worker);
             for (mut scored, placement) in batches.into_iter().flatten().zip(placements) {
-                // Only this operator has the batch so far.
-                if let Some(scored) = Rc::get_mut(&mut scored) {
-                    amend(scored, &placement.verdict);
-                    if scored.batch.counts.retractions > 0 {
-                        time_tombstones(scored, placement);
-                    }
+                let own =
+                    Rc::get_mut(&mut scored).expect("only this operator has the batch so far");
+                amend(own, &placement.verdict);
+                if own.batch.counts.retractions > 0 {
+                    time_tombstones(own, placement);
                 }
                 let mut counts = match scored.batch.counts.clone() {
                     counts if counts.rows == placement.rows => counts,

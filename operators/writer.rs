@@ -15,18 +15,17 @@ use crate::model::{EARLIEST, Explanation, Report, Tick, format_time};
 use crate::sink::caller::Reply;
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry, Period};
-use crate::sink::output::Sink;
+use crate::sink::output::Outputs;
 use crate::sink::settings::Emit;
 use crate::source::delivery::Request;
+use crate::source::transport::Listener;
 
 /// What worker 0 writes to.
 pub struct Writer {
-    pub sink: Sink,
+    pub sink: Outputs,
     /// Where checkpoints go, and the options that they are stamped with.
     pub store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
-    /// Hears the offsets of each checkpoint.
-    #[cfg(feature = "kafka")]
-    pub group: Option<crate::source::kafka::ConsumerGroup>,
+    pub listener: Option<Listener>,
     members: Option<Members>,
     snapshots: Snapshots,
     /// For a resumed job, the tick of its checkpoint.
@@ -47,7 +46,7 @@ pub struct Gathered {
 
 impl Writer {
     pub fn new(
-        sink: Sink,
+        sink: Outputs,
         store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
         members: Option<Members>,
     ) -> Writer {
@@ -56,8 +55,7 @@ impl Writer {
             store,
             members,
             snapshots: Snapshots::default(),
-            #[cfg(feature = "kafka")]
-            group: None,
+            listener: None,
             resumed_at: None,
             has_begun: false,
             waiting_bytes: 0,
@@ -81,7 +79,7 @@ impl Writer {
         let (restored, reports) = reports.split_at_mut(restored);
         let is_first = !std::mem::replace(&mut self.has_begun, true);
         if is_first {
-            self.sink.undo()?;
+            self.sink.recover()?;
         }
         if is_first || !restored.is_empty() {
             self.begin(
@@ -194,13 +192,9 @@ impl Writer {
         }
         if let Some(((store, job), progress)) = self.store.as_ref().zip(summary.checkpoint) {
             // The output is made durable first, so that a checkpoint never claims more than is there.
-            let sink = self.sink.commit()?;
-            #[cfg(feature = "kafka")]
-            let offsets = progress
-                .partitions
-                .iter()
-                .flat_map(|partition| partition.position.offsets.clone())
-                .collect();
+            let sink = self.sink.prepare()?;
+            let positions: Vec<_> =
+                progress.partitions.iter().map(|partition| partition.position.clone()).collect();
             store.save(Checkpoint {
                 job: job.clone(),
                 progress,
@@ -208,11 +202,8 @@ impl Writer {
                 sink,
                 held: self.members.as_ref().map_or(Vec::new(), Members::save),
             })?;
-            self.sink.saved()?;
-            #[cfg(feature = "kafka")]
-            if let Some(group) = &self.group {
-                group.commit(offsets);
-            }
+            self.sink.commit()?;
+            self.listener.iter().for_each(|hear| hear(&positions));
         }
         self.sink.show(summary.watermark);
         self.publish(context);
@@ -238,9 +229,8 @@ impl Writer {
                 write_result(&mut results, None, context.plan.threads, &mut self.sink)?;
             }
             self.sink.finish(end == End::Completed)?;
-            // Waits for the last commit.
-            #[cfg(feature = "kafka")]
-            drop(self.group.take());
+            // It may wait for the last position to be delivered.
+            self.listener = None;
             // The caller need not wait while a large state is freed.
             if context.is_alone {
                 context.control.end(Ok(()));

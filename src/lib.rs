@@ -33,7 +33,10 @@ pub use matrix::Matrix;
 pub use model::{Error, ErrorKind, GroupAggregate, Interrupt, Number, Place, Score};
 pub use query::preferences::{Query, Scores};
 pub use sink::summary::Summary;
-pub use source::given::table::{Cell, Rows, Table};
+#[doc(hidden)]
+pub use source::typed::arrow::ArrowTable;
+pub use source::typed::cell::Cell;
+pub use source::typed::table::{Rows, Table};
 
 /// What benchmarks need of the inside. Nothing here is stable.
 #[cfg(feature = "internals")]

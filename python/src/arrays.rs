@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float32Array, Float64Array, Int32Array, Int64Array, UInt64Array};
+use arrow_array::{
+    ArrayRef, Float32Array, Float64Array, Int32Array, Int64Array, RecordBatch, UInt64Array,
+};
 use numpy::ndarray::ArrayView2;
 use numpy::{Element, PyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use skystream::{Error, Interrupt, Matrix, Number, Score};
 
 use crate::calls::call;
-use crate::tables::{ArrowTable, Parts};
+use crate::tables::{Parts, rows};
 
 /// The types that are read in place, with any strides. The package converts the others.
 #[derive(FromPyObject)]
@@ -86,11 +89,13 @@ pub fn layers<'py>(
 
 /// The points as a table with these `names`, for a job.
 #[pyfunction]
-pub fn array_rows(points: Points, names: Vec<String>) -> Parts {
-    let (rows, columns) = with_view!(points, |view, Arrow| {
+pub fn array_rows(points: Points, names: Vec<String>) -> PyResult<Parts> {
+    let columns: Vec<ArrayRef> = with_view!(points, |view, Arrow| {
         let column =
             |column| Arc::new(Arrow::from_iter_values(view.column(column).iter().copied()));
-        (view.nrows(), (0..view.ncols()).map(|index| Some(column(index) as ArrayRef)).collect())
+        (0..view.ncols()).map(|index| column(index) as ArrayRef).collect()
     });
-    Parts(vec![ArrowTable::rows(names.into(), columns, rows, false)])
+    let batch = RecordBatch::try_from_iter(names.iter().zip(columns));
+    let batch = batch.map_err(|error| PyTypeError::new_err(error.to_string()))?;
+    Ok(Parts(vec![rows(batch, &names, &Vec::from_iter(0..names.len()), false)?]))
 }

@@ -24,13 +24,19 @@ type Ranks<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<i64>>, Vec<Str
 impl Description {
     fn job(&self) -> Result<Job, Error> {
         let Description(command, query, flags) = self;
+        let is_target = |(name, _): &&(String, String)| name == "target";
         let builder = match &**command {
             "layers" => JobBuilder::layers(query),
             // The flags have the true k.
             "groups" => JobBuilder::groups(query, 0),
+            "why" => JobBuilder::why(query, flags.iter().find(is_target).map_or("", |(_, id)| id)),
             _ => JobBuilder::skyline(query),
         };
-        flags.iter().fold(builder, |builder, (name, value)| builder.option(name, value)).build()
+        flags
+            .iter()
+            .filter(|flag| !is_target(flag))
+            .fold(builder, |builder, (name, value)| builder.option(name, value))
+            .build()
     }
 
     fn run(&self, py: Python, parts: &Parts, is_long: bool) -> PyResult<Lines> {

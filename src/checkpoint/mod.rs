@@ -1,5 +1,6 @@
 //! Checkpoints: all that a job needs to go on from a barrier, at any number of workers.
 
+mod records;
 pub mod state;
 pub mod store;
 mod v1;

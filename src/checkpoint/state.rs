@@ -8,7 +8,7 @@ use serde_bytes::ByteBuf;
 use crate::doubts::verdict::Memory;
 use crate::model::{Event, Newest, Passes, Tick};
 use crate::query::units::FirstUse;
-use crate::sink::output::SinkState;
+use crate::sink::output::OutputState;
 use crate::source::position::Position;
 
 /// A job at the end of one round.
@@ -17,7 +17,7 @@ pub struct Checkpoint {
     pub job: BTreeMap<String, String>,
     pub progress: Progress,
     pub events: Vec<Event>,
-    pub sink: SinkState,
+    pub sink: OutputState,
     pub held: Vec<Held>,
 }
 

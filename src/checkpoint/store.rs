@@ -9,9 +9,9 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::records::{Records, write_records};
 use super::state::Checkpoint;
-use super::v1;
-use super::v2::{Records, write_records};
+use super::{v1, v2};
 use crate::model::{Error, ErrorKind};
 use crate::query::schema::Schema;
 use crate::sink::file::{private, sync_entry};
@@ -19,7 +19,7 @@ use crate::source::layout::Layout;
 use crate::source::settings::InputSettings;
 
 const MAGIC: &[u8] = b"skystream checkpoint\n";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const PREFIX_BYTES: usize = MAGIC.len() + 8;
 
 /// A checkpoint directory, locked against other processes for as long as this exists.
@@ -76,11 +76,14 @@ impl Store {
         let [version, checksum] =
             [0, 1].map(|word| u32::from_le_bytes(numbers.as_chunks().0[word]));
         let records = match version {
-            1 | VERSION if checksum != found => None,
+            1..=VERSION if checksum != found => None,
             1 => {
                 let mut bytes = Vec::new();
                 body.read_to_end(&mut bytes).map_err(unreadable)?;
                 v1::migrate(&bytes, &settings.schema).map(Records::from)
+            }
+            2 => {
+                Records::read(body).map(|old| v2::migrate(old, settings.schema.entities.is_some()))
             }
             VERSION => Records::read(body),
             _ => {

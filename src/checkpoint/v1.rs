@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use serde_bytes::ByteBuf;
 
+use super::records::{Header, Records, RowRecord};
 use super::state::{PartitionProgress, Progress};
-use super::v2::{Header, Records, RowRecord};
 use crate::model::{Cause, Counts, DecimalMark, EventKind, Lateness, Newest, Observed, RowStatus};
 use crate::query::schema::Schema;
 use crate::sink::destination::Written;

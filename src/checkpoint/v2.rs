@@ -1,204 +1,76 @@
-//! Checkpoint format 2: a [`Header`], then [`RowRecord`]s to the end, each a CBOR map by name.
+//! Checkpoint format 2, which differs from the present one only where an input is typed.
 //!
-//! Nothing here depends on the plan. Rows are stored as they were read, and scored again on
-//! resuming. A name is never changed, and a new one has a default.
+//! Its rows of Parquet and of a program's tables are JSON. Its position in a Parquet file counts the
+//! bytes of blocks that are no longer made, so the job goes on after its number of rows instead.
 
-use std::collections::BTreeMap;
-use std::io::{self, BufRead, Write};
-use std::sync::Arc;
+use bumpalo::Bump;
+use jiter::{Jiter, Peek};
 
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
-
-use super::state::{Checkpoint, Held, Progress};
-use crate::model::{
-    Counts, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Row, Spelling, Tick, split_number,
-};
-use crate::query::entities::PARTIAL;
-use crate::query::field::Field;
-use crate::query::schema::Schema;
-use crate::sink::destination::Written;
-use crate::sink::output::SinkState;
+use super::records::{Records, RowRecord, StoredRows};
 use crate::source::layout::Layout;
-use crate::source::settings::InputSettings;
+use crate::source::members::{member_text, members};
+use crate::source::typed::cell::Cell;
+use crate::source::typed::record;
 
-#[derive(Serialize, Deserialize)]
-pub struct Header {
-    pub job: BTreeMap<String, String>,
-    pub progress: Progress,
-    /// Those of the inputs so far, which other records name by position.
-    pub layouts: Vec<Layout>,
-    pub counts: Counts,
-    /// The fields that no row has had.
-    pub absent_fields: Vec<String>,
-    pub output: Written,
-    /// The input's columns under a header that has been written.
-    pub output_columns: Option<Vec<String>>,
-    pub rejects: Written,
-    pub rejects_layout: Option<usize>,
-    #[serde(default)]
-    pub held: Vec<Held>,
-    #[serde(default)]
-    pub late: Written,
-    #[serde(default)]
-    pub late_layout: Option<usize>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct RowRecord {
-    /// What the row is to the job; none for one that is only sampled for a picture.
-    pub state: Option<EventKind>,
-    pub partition: u64,
-    pub number: u64,
-    pub time: Tick,
-    pub joins: Tick,
-    pub expires: Option<Tick>,
-    /// Whether it has passed `--where` and `--missing skip`.
-    pub ranked: bool,
-    pub layout: usize,
-    pub key: ByteBuf,
-    pub id: ByteBuf,
-    pub latest_by: ByteBuf,
-    pub record: ByteBuf,
-    /// The text of each of the query's operands, or with `--per` the partial of each aggregate.
-    pub values: Vec<ByteBuf>,
-    /// The text of each field that `--select` and `--sort` read.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub selected: Vec<ByteBuf>,
-    /// The probability that it is true, unless that is 1.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub probability: Option<f64>,
-}
-
-/// A whole checkpoint, as it is stored.
-pub struct Records<Rows = Vec<RowRecord>> {
-    pub header: Header,
-    pub rows: Rows,
-}
-
-/// Rows as they are read. One that cannot be is `None`.
-pub type StoredRows = Box<dyn Iterator<Item = Option<RowRecord>>>;
-
-pub fn write_records(
-    checkpoint: Checkpoint,
-    schema: &Schema,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let Checkpoint { job, progress, events, mut sink, held } = checkpoint;
-    let ids: Vec<LayoutId> = sink.layouts.iter().map(Layout::id).collect();
-    let position = |id| ids.iter().position(|&known| known == id);
-    let fields = schema.fields.iter().zip(std::mem::take(&mut sink.counts.present));
-    let absent = fields.filter(|(_, present)| !present);
-    sink.counts.preferences.iter_mut().for_each(|observed| observed.first_score = None);
-    let header = Header {
-        job,
-        progress,
-        layouts: sink.layouts,
-        counts: sink.counts,
-        absent_fields: absent.map(|(field, _)| field.name.clone()).collect(),
-        output: sink.output,
-        output_columns: sink.columns,
-        rejects: sink.rejects.0,
-        rejects_layout: sink.rejects.1.and_then(position),
-        late: sink.late.0,
-        late_layout: sink.late.1.and_then(position),
-        held,
+pub fn migrate(
+    Records { mut header, rows }: Records<StoredRows>,
+    has_entities: bool,
+) -> Records<StoredRows> {
+    let is_typed: Vec<bool> =
+        header.layouts.iter().map(|layout| matches!(layout, Layout::Typed(_))).collect();
+    for partition in header.progress.partitions.iter_mut().filter(|_| is_typed.contains(&true)) {
+        let position = &mut partition.position;
+        let is_rotated = position.followed.as_ref().is_some_and(|file| file.inherited.is_some());
+        if position.bytes > 0 && !is_rotated {
+            (position.rows, position.bytes, position.bookmark) =
+                (Some(partition.rows), u64::MAX, None);
+        }
+    }
+    let typed = move |mut row: RowRecord| {
+        if *is_typed.get(row.layout)? && !has_entities && row.record.starts_with(b"{") {
+            let texts = Bump::new();
+            let cells = members(&row.record).into_iter().map(|(_, json)| cell(json, &texts));
+            row.record = record::of(&cells.collect::<Option<Vec<_>>>()?).into();
+        }
+        Some(row)
     };
-    ciborium::into_writer(&header, &mut *out).map_err(io::Error::other)?;
-    let rows = events.into_iter().map(|event| (Some(event.kind), event.row));
-    for (state, row) in rows.chain(sink.sample.into_iter().map(|row| (None, row))) {
-        let ((partition, number), bytes) = (split_number(row.n), |text: &[u8]| ByteBuf::from(text));
-        let record = RowRecord {
-            state,
-            partition,
-            number,
-            time: row.time,
-            joins: row.joins,
-            expires: Some(row.expires).filter(|&tick| tick != NEVER),
-            ranked: !row.is_filtered(),
-            layout: position(row.layout).unwrap_or_default(),
-            key: bytes(row.key()),
-            id: bytes(row.id()),
-            latest_by: bytes(row.latest_by()),
-            record: bytes(row.record()),
-            values: row.values().map(bytes).collect(),
-            selected: row.selected().map(bytes).collect(),
-            probability: Some(row.probability).filter(|&probability| probability != 1.0),
-        };
-        ciborium::into_writer(&record, &mut *out).map_err(io::Error::other)?;
-    }
-    Ok(())
+    Records { header, rows: Box::new(rows.map(move |row| typed(row?))) }
 }
 
-impl From<Records> for Records<StoredRows> {
-    fn from(Records { header, rows }: Records) -> Self {
-        Records { header, rows: Box::new(rows.into_iter().map(Some)) }
-    }
-}
-
-impl Records<StoredRows> {
-    pub fn read(mut body: impl BufRead + 'static) -> Option<Self> {
-        let header = ciborium::from_reader(&mut body).ok()?;
-        let rows = std::iter::from_fn(move || {
-            let has_ended = body.fill_buf().is_ok_and(<[u8]>::is_empty);
-            (!has_ended).then(|| ciborium::from_reader(&mut body).ok())
-        });
-        Some(Records { header, rows: Box::new(rows) })
-    }
-
-    /// The state of the job that reads with these `settings`.
-    pub fn restore(self, settings: &InputSettings) -> Option<Checkpoint> {
-        let Records { header, rows } = self;
-        let read_as = |layout: &Layout| (layout.id(), layout.format().spelling(&settings.spelling));
-        let layouts: Vec<(LayoutId, Spelling)> = header.layouts.iter().map(read_as).collect();
-        let (mut events, mut sample) = (Vec::new(), Vec::new());
-        for saved in rows {
-            let saved = saved?;
-            let (layout, spelling) = layouts.get(saved.layout)?;
-            let text = |field: usize| saved.values.get(field).map_or(&[][..], |text| text);
-            let scores = saved.ranked.then(|| match settings.schema.entities {
-                Some(_) => Ok(vec![PARTIAL]),
-                None => settings.schema.query.score_texts(text, spelling),
-            });
-            let texts = [&saved.key, &saved.id, &saved.latest_by];
-            let row = Arc::new(Row {
-                n: saved.partition << PARTITION_SHIFT | saved.number,
-                time: saved.time,
-                joins: saved.joins,
-                expires: saved.expires.unwrap_or(NEVER),
-                scores: scores.transpose().ok()?.unwrap_or_default().into(),
-                probability: saved.probability.unwrap_or(1.0),
-                // An entity's record is of no input.
-                layout: if settings.schema.entities.is_some() { 0 } else { *layout },
-                texts: Row::pack_selected(
-                    &saved.record,
-                    texts.into_iter().chain(&saved.values).map(|text| &text[..]),
-                    saved.selected.iter().map(|text| &text[..]),
-                ),
-            });
-            match saved.state {
-                Some(kind) => events.push(kind.of(row)),
-                None => sample.push(row),
+/// A cell that is written as this `json`.
+fn cell<'a>(json: &[u8], texts: &'a Bump) -> Option<Cell<'a>> {
+    let text = member_text(json);
+    Some(match json.first()? {
+        b'n' => Cell::Missing,
+        b't' | b'f' => Cell::Boolean(json == b"true"),
+        b'"' => Cell::Text(texts.alloc_str(&text)),
+        b'{' => {
+            let member = |(name, json): (String, &[u8])| {
+                Some((&*texts.alloc_str(&name), cell(json, texts)?))
+            };
+            Cell::Object(members(json).into_iter().map(member).collect::<Option<_>>()?)
+        }
+        b'[' => {
+            let (mut list, mut cells) = (Jiter::new(json), Vec::new());
+            let mut next: Option<Peek> = list.next_array().ok()?;
+            while let Some(peek) = next {
+                let start = list.current_index();
+                list.known_skip(peek).ok()?;
+                cells.push(cell(&json[start..list.current_index()], texts)?);
+                next = list.array_step().ok()?;
+            }
+            Cell::List(cells)
+        }
+        _ => {
+            let (float, scale) = (
+                Cell::Float(text.parse().ok()?),
+                text.split_once('.').map_or(0, |(_, rest)| rest.len()),
+            );
+            match text.replace('.', "").parse() {
+                Ok(whole) if scale == 0 => Cell::Integer(whole),
+                Ok(digits) if float.shown() != text => Cell::Decimal(digits, scale as u8),
+                _ => float,
             }
         }
-        let is_present = |field: &Field| !header.absent_fields.contains(&field.name);
-        let known = settings.schema.fields.iter().filter(|_| header.counts.rows > 0);
-        let layout_at = |at: Option<usize>| Some(layouts.get(at?)?.0);
-        let sink = SinkState {
-            counts: Counts { present: known.map(is_present).collect(), ..header.counts },
-            layouts: header.layouts,
-            output: header.output,
-            columns: header.output_columns,
-            rejects: (header.rejects, layout_at(header.rejects_layout)),
-            late: (header.late, layout_at(header.late_layout)),
-            sample,
-        };
-        Some(Checkpoint {
-            job: header.job,
-            progress: header.progress,
-            events,
-            sink,
-            held: header.held,
-        })
-    }
+    })
 }

@@ -29,6 +29,14 @@ An expression may stand for any field:
                                     if coalesce length lower contains distance_km with_unit
   count() max, avg(temp) max        with --per: count sum avg min max first last";
 
+const SHORT_QUERY_HELP: &str = "\
+Preferences: price min, rating max, age around 30, likes / followers max
+For all flags and preferences, see --help.";
+
+/// The flags of a first use, which `-h` shows along with those of the command itself.
+const FIRST_FLAGS: &str = "query condition by id time window latest_by select sort pick output to plot \
+    k best depth top at";
+
 /// The flags whose values are joined if they are given several times.
 const JOINED: [&str; 6] = ["query", "condition", "having", "by", "select", "sort"];
 
@@ -65,7 +73,7 @@ pub fn command() -> clap::Command {
             Arg::new("ID").required(true).allow_negative_numbers(true).help("The id of the row")
         });
         let base = subcommand(command.name(), about, example).args(id).arg(inputs());
-        let base = base.after_help(QUERY_HELP);
+        let base = base.after_help(SHORT_QUERY_HELP).after_long_help(QUERY_HELP);
         with_options(base, |flag| command.takes(&flag.get_id().as_str().replace('_', "-")))
     };
     let file = Arg::new("JOB").required(true).value_parser(value_parser!(PathBuf));
@@ -88,9 +96,9 @@ pub fn command() -> clap::Command {
         .after_help("Without a command, it replays a bundled stream of generated tweets.")
         .subcommands(JOBS.map(job))
         .subcommand(with_options(run, |_| true))
-        .subcommand(generate.arg(help_flag()).arg(ignored_workers))
-        .subcommand(completions.arg(shell).arg(help_flag()))
-        .subcommand(subcommand("man", "Write the manual page", "man | man -l -").arg(help_flag()))
+        .subcommand(generate.args(help_flags()).arg(ignored_workers))
+        .subcommand(completions.arg(shell).args(help_flags()))
+        .subcommand(subcommand("man", "Write the manual page", "man | man -l -").args(help_flags()))
 }
 
 fn subcommand(name: impl Into<Str>, about: &'static str, example: &str) -> clap::Command {
@@ -107,9 +115,13 @@ fn described(command: clap::Command, about: &'static str, example: &str) -> clap
         .max_term_width(120)
 }
 
-fn help_flag() -> Arg {
-    let help = "Print help; so does -h without a file after it";
-    Arg::new("help").long("help").action(ArgAction::HelpShort).help(help)
+fn help_flags() -> [Arg; 2] {
+    let help = "Print all help; -h without a file after it prints less";
+    let short = Arg::new("short-help").long("short-help").action(ArgAction::HelpShort).hide(true);
+    [
+        Arg::new("help").long("help").action(ArgAction::HelpLong).help(help).hide_short_help(true),
+        short,
+    ]
 }
 
 /// Adds every option of a job. Those not `shown` are still parsed, to be refused with a reason.
@@ -117,10 +129,11 @@ fn with_options(command: clap::Command, shown: impl Fn(&Arg) -> bool) -> clap::C
     let options = Job::augment_args(clap::Command::new(""));
     let flags = options.get_arguments().map(|flag| {
         let is_joined = JOINED.contains(&flag.get_id().as_str());
-        let flag = flag.clone().hide(!shown(flag));
+        let is_first = FIRST_FLAGS.split_whitespace().any(|first| flag.get_id() == first);
+        let flag = flag.clone().hide(!shown(flag)).hide_short_help(!is_first);
         if is_joined { flag.action(ArgAction::Append) } else { flag }
     });
-    command.args(flags).arg(help_flag())
+    command.args(flags).args(help_flags())
 }
 
 /// `-h` is timely's flag for the host file, but asks for help where no file follows it.
@@ -133,7 +146,7 @@ pub fn resolve_short_help(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let is_help =
         |&at: &usize| arguments[at] == "-h" && arguments.get(at + 1).is_none_or(is_no_file);
     if let Some(position) = (1..flags).find(is_help) {
-        arguments[position] = "--help".into();
+        arguments[position] = "--short-help".into();
         if arguments.get(position + 1).is_some_and(|next| commands.contains(next)) {
             arguments.swap(position, position + 1);
         }
@@ -158,7 +171,12 @@ pub fn manual(out: &mut dyn Write) -> io::Result<()> {
         Some(format!("{}: {about}.\n{example}", command.get_name()))
     };
     let examples: Vec<String> = root.get_subcommands().filter_map(example).collect();
-    let root = root.mut_args(|flag| flag.hide(false)).long_about(examples.join("\n\n"));
+    let root = root
+        .mut_args(|flag| {
+            let is_inner = flag.get_id() == "short-help";
+            flag.hide(is_inner)
+        })
+        .long_about(examples.join("\n\n"));
     let page = clap_mangen::Man::new(root.after_help(QUERY_HELP.replace('\n', "\n\n")));
     page.render_title(out)?;
     page.render_name_section(out)?;

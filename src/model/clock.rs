@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use jiff::Timestamp;
+use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 
 /// A moment on a job's clock: nanoseconds since 1970, or a row number where rows are the clock.
 pub type Tick = i128;
@@ -140,6 +141,13 @@ pub fn covering(length: Tick) -> String {
 
 /// A time in RFC 3339, in UTC.
 pub fn format_time(tick: Tick) -> String {
-    let tick = tick.clamp(Timestamp::MIN.as_nanosecond(), Timestamp::MAX.as_nanosecond());
-    Timestamp::from_nanosecond(tick).unwrap_or(Timestamp::MAX).to_string()
+    let end = if tick < 0 { DateTime::MIN } else { DateTime::MAX };
+    format!("{}Z", civil_time(tick).unwrap_or(end))
+}
+
+/// The time in UTC, unless its year is beyond ±9999. A `Timestamp` ends before the last day of 9999,
+/// which often means "never".
+pub fn civil_time(tick: Tick) -> Option<DateTime> {
+    let since = SignedDuration::new(i64::try_from(tick / SECOND).ok()?, (tick % SECOND) as i32);
+    DateTime::constant(1970, 1, 1, 0, 0, 0, 0).checked_add(since).ok()
 }

@@ -5,7 +5,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::TimeZone;
 
-use super::clock::Tick;
+use super::clock::{DAY, Tick};
 use super::dates::WrittenDate;
 use super::decimal::{Decimal, small_whole};
 use super::problem::Problem;
@@ -148,7 +148,8 @@ impl TimeSpelling {
         }
         let in_utc = text.strip_suffix(b" UTC");
         let pieces = Pieces::parse(in_utc.unwrap_or(text)).ok()?;
-        let zone = pieces.to_time_zone().ok()?.or(in_utc.map(|_| TimeZone::UTC));
+        let offset = pieces.to_numeric_offset().map(TimeZone::fixed);
+        let zone = offset.or(pieces.to_time_zone().ok()?).or(in_utc.map(|_| TimeZone::UTC));
         self.in_zone(pieces.date().to_datetime(pieces.time().unwrap_or_default()), zone.as_ref())
     }
 
@@ -192,6 +193,11 @@ impl TimeSpelling {
 
     /// A local time in its `own` zone, or else in the job's.
     fn in_zone(&self, civil: jiff::civil::DateTime, own: Option<&TimeZone>) -> Option<Tick> {
+        // A timestamp ends before the last days of 9999, and no zone changes its clock in them.
+        if (civil.year(), civil.month()) == (9999, 12) && civil.day() > 28 {
+            let earlier = civil.checked_sub(jiff::SignedDuration::from_hours(72)).ok()?;
+            return Some(self.in_zone(earlier, own)? + 3 * DAY);
+        }
         let time =
             own.or(self.zone.as_ref()).unwrap_or(&TimeZone::UTC).to_ambiguous_timestamp(civil);
         Some(

@@ -67,6 +67,8 @@ pub struct Schema {
     pub skip_bad_rows: bool,
     /// Whether rows and values are taken as they are, however unlikely.
     pub is_as_is: bool,
+    /// The names that the folders above every input give values to.
+    pub folder_fields: Vec<String>,
 }
 
 impl Schema {
@@ -135,6 +137,7 @@ impl Schema {
             missing: Missing::Worst,
             skip_bad_rows: false,
             is_as_is: false,
+            folder_fields: Vec::new(),
         })
     }
 
@@ -185,15 +188,14 @@ impl Schema {
         ];
         keys.into_iter().flatten().for_each(|key| key.reads(has, &mut fields));
         fields.extend(self.time_fields(false));
-        fields.retain(|&field| Some(field) != self.file_field());
+        let is_of_path = |name: &str| {
+            name == FILE_FIELD
+                || self.folder_fields.iter().any(|own| own.eq_ignore_ascii_case(name))
+        };
+        fields.retain(|&field| !is_of_path(&self.fields[field].name));
         fields.sort_unstable();
         fields.dedup();
         fields
-    }
-
-    /// The position of [`FILE_FIELD`], if the job reads it.
-    pub fn file_field(&self) -> Option<usize> {
-        self.field_named(FILE_FIELD)
     }
 
     pub fn field_named(&self, name: &str) -> Option<usize> {

@@ -1,7 +1,9 @@
 //! What a job says to the program that has given it its rows.
 
+use std::io;
 use std::sync::mpsc::Sender;
 
+use super::channel::Channel;
 use crate::model::Error;
 
 pub enum Reply {
@@ -26,5 +28,20 @@ impl Caller {
     /// Returns whether it still listens.
     pub fn say(&self, reply: Reply) -> bool {
         self.replies.send(reply).is_ok()
+    }
+}
+
+impl Channel for Caller {
+    fn name(&self) -> String {
+        "the program".to_owned()
+    }
+
+    fn send(&mut self, bytes: &[u8], _: bool) -> io::Result<()> {
+        let is_heard = self.say(Reply::Lines(bytes.to_vec()));
+        if is_heard { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    }
+
+    fn is_immediate(&self) -> bool {
+        true
     }
 }

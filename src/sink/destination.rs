@@ -1,28 +1,27 @@
-//! Where bytes go: standard output, a file that can be rolled back, Kafka, or the calling program.
+//! Holds an output's bytes back, and keeps account of those that its channel has had.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::caller::{Caller, Reply};
+use super::caller::Caller;
+use super::channel::{Channel, Connect};
 use super::file::{FileTarget, OutputFile};
 use super::undo::UndoLog;
 pub use super::written::Written;
 use crate::model::Error;
-#[cfg(feature = "kafka")]
-use crate::source::input::Topic;
+
 use crate::source::input::extension;
 
 /// Bytes are held back until there are this many, or nothing more is ready.
 const BUFFER: usize = 64 << 10;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Target {
     Stdout,
     Caller(Caller),
     File(FileTarget),
-    #[cfg(feature = "kafka")]
-    Kafka(Topic),
+    Service(Connect),
 }
 
 impl Target {
@@ -35,17 +34,8 @@ impl Target {
     }
 }
 
-enum Channel {
-    Stdout,
-    Caller(Caller),
-    File(OutputFile),
-    #[cfg(feature = "kafka")]
-    Kafka(super::kafka::Producer),
-}
-
 pub struct Destination {
-    name: String,
-    channel: Channel,
+    channel: Box<dyn Channel>,
     /// Whole lines that have yet to be written.
     pub buffer: Vec<u8>,
     written: Written,
@@ -70,30 +60,22 @@ pub fn is_stalled(patience: Duration) -> bool {
 impl Destination {
     /// Opens `target`, to go on after what was `written` before a checkpoint.
     pub fn open(target: &Target, written: Written) -> Result<Destination, Error> {
-        let (name, channel) = match target {
-            Target::Stdout => ("standard output".to_owned(), Channel::Stdout),
-            Target::Caller(caller) => ("the program".to_owned(), Channel::Caller(caller.clone())),
-            #[cfg(feature = "kafka")]
-            Target::Kafka(topic) => {
-                (topic.name.clone(), Channel::Kafka(super::kafka::Producer::connect(topic)?))
-            }
-            Target::File(file) => (
-                file.path.display().to_string(),
-                Channel::File(OutputFile::new(file.clone(), written)?),
-            ),
+        let channel: Box<dyn Channel> = match target {
+            Target::Stdout => Box::new(io::stdout()),
+            Target::Caller(caller) => Box::new(caller.clone()),
+            Target::File(file) => Box::new(OutputFile::new(file.clone(), written)?),
+            Target::Service(connect) => connect()?,
         };
-        Ok(Destination {
-            name,
-            channel,
-            buffer: Vec::new(),
-            written,
-            undo_log: None,
-            is_array: false,
-        })
+        Ok(Destination { channel, buffer: Vec::new(), written, undo_log: None, is_array: false })
     }
 
     pub fn written(&self) -> Written {
         self.written
+    }
+
+    /// For an output that does not show what it is at its start: checks a `sample` in place of that.
+    pub fn admit(&mut self, sample: &[u8]) -> Result<(), Error> {
+        self.channel.admit(sample)
     }
 
     /// Writes the buffer out if it is full.
@@ -123,8 +105,7 @@ impl Destination {
 
     /// Makes all that was written durable, and returns its extent.
     pub fn commit(&mut self) -> Result<Written, Halt> {
-        if self.buffer.is_empty() && matches!(&self.channel, Channel::File(file) if file.can_wait())
-        {
+        if self.buffer.is_empty() && self.channel.can_wait() {
             return Ok(self.written);
         }
         self.write(true).map(|()| self.written)
@@ -136,39 +117,29 @@ impl Destination {
             self.flush()?;
             self.buffer.extend(if self.written.length == 0 { "[]\n" } else { "\n]\n" }.bytes());
         }
-        self.write(!matches!(self.channel, Channel::File(_)))?;
-        let Channel::File(file) = &mut self.channel else { return Ok(()) };
-        file.finish().map_err(|error| self.failure(error))
+        self.write(false)?;
+        note_writing(Some(Instant::now()));
+        let finished = self.channel.finish();
+        note_writing(None);
+        finished.map_err(|error| self.failure(error))?;
+        Ok(self.undo_log.iter_mut().try_for_each(UndoLog::delivered)?)
     }
 
     /// Leaves no half of a final result behind.
     pub fn discard(&mut self) {
-        if let Channel::File(file) = &mut self.channel {
-            file.discard();
-        }
+        self.channel.discard();
     }
 
     fn write(&mut self, durably: bool) -> Result<(), Halt> {
         self.undo_log.iter_mut().try_for_each(UndoLog::sync)?;
         let bytes = &self.buffer[..];
-        if let Channel::File(file) = &self.channel {
-            file.check_replacing(bytes)?;
-        }
+        self.channel.admit(bytes)?;
         note_writing(Some(Instant::now()));
-        let written = match &mut self.channel {
-            Channel::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
-            Channel::Caller(caller) if caller.say(Reply::Lines(bytes.to_vec())) => Ok(()),
-            Channel::Caller(_) => Err(io::ErrorKind::BrokenPipe.into()),
-            Channel::File(file) => file.append(bytes, durably),
-            #[cfg(feature = "kafka")]
-            Channel::Kafka(producer) => producer.send(bytes, durably),
-        };
+        let written = self.channel.send(bytes, durably);
         note_writing(None);
         self.written.add(bytes);
         self.buffer.clear();
-        if written.is_ok()
-            && (durably || matches!(self.channel, Channel::Stdout | Channel::Caller(_)))
-        {
+        if written.is_ok() && (durably || self.channel.is_immediate()) {
             self.undo_log.iter_mut().try_for_each(UndoLog::delivered)?;
         }
         written.map_err(|error| self.failure(error))
@@ -177,7 +148,7 @@ impl Destination {
     fn failure(&self, error: io::Error) -> Halt {
         match error.kind() {
             io::ErrorKind::BrokenPipe => Halt::Closed,
-            _ => Error::io(format!("cannot write to {}: {error}", self.name)).into(),
+            _ => Error::io(format!("cannot write to {}: {error}", self.channel.name())).into(),
         }
     }
 }

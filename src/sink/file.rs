@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use parquet::file::metadata::ParquetMetaDataReader;
 use tempfile::NamedTempFile;
 
+use super::channel::Channel;
 use super::written::Written;
 use crate::model::{Error, ErrorKind, require};
 use crate::source::members::members;
@@ -127,10 +128,17 @@ impl OutputFile {
             Open::Draft(draft, _) => draft.as_file_mut(),
         })
     }
+}
 
-    /// Fails if the `first` bytes to write would take the place of what may be an input.
-    pub fn check_replacing(&self, first: &[u8]) -> Result<(), Error> {
-        if self.open.is_some() || self.kept > 0 || !self.target.is_among_inputs {
+impl Channel for OutputFile {
+    fn name(&self) -> String {
+        self.target.path.display().to_string()
+    }
+
+    /// They must not take the place of what may be an input.
+    fn admit(&mut self, first: &[u8]) -> Result<(), Error> {
+        if !std::mem::take(&mut self.target.is_among_inputs) || self.open.is_some() || self.kept > 0
+        {
             return Ok(());
         }
         let (path, is_plain) = (&self.target.path, self.target.has_plain_rows);
@@ -151,12 +159,11 @@ impl OutputFile {
         )
     }
 
-    /// Whether nothing need be done until there are bytes.
-    pub fn can_wait(&self) -> bool {
+    fn can_wait(&self) -> bool {
         self.open.is_none() && (self.is_replaced() || self.target.is_among_inputs && self.kept == 0)
     }
 
-    pub fn append(&mut self, bytes: &[u8], durably: bool) -> io::Result<()> {
+    fn send(&mut self, bytes: &[u8], durably: bool) -> io::Result<()> {
         let file = self.begin()?;
         file.write_all(bytes)?;
         // A device or a named pipe cannot be synced.
@@ -172,15 +179,14 @@ impl OutputFile {
     }
 
     /// Puts a draft in the old file's place.
-    pub fn finish(&mut self) -> io::Result<()> {
+    fn finish(&mut self) -> io::Result<()> {
         let Some(Open::Draft(draft, path)) = self.open.take() else { return Ok(()) };
         draft.as_file().sync_data()?;
         draft.persist(&path)?;
         sync_entry(&path)
     }
 
-    /// Removes a draft.
-    pub fn discard(&mut self) {
+    fn discard(&mut self) {
         self.open.take_if(|open| matches!(open, Open::Draft(..)));
     }
 }

@@ -13,8 +13,9 @@ use rdkafka::producer::{
 };
 use rdkafka::{ClientContext, Message};
 
+use super::channel::Channel;
 use crate::model::Error;
-use crate::source::input::Topic;
+use crate::source::kafka::client::Topic;
 use crate::source::kafka::client::{Troubles, config, failure};
 use crate::source::members::members;
 
@@ -99,9 +100,14 @@ impl Producer {
         client.context().is_connected.store(true, Ordering::Relaxed);
         Ok(Producer { client, topic: topic.name.clone() })
     }
+}
 
-    /// Sends whole `lines`; if `durably`, waits until the brokers have all sent so far.
-    pub fn send(&mut self, lines: &[u8], durably: bool) -> io::Result<()> {
+impl Channel for Producer {
+    fn name(&self) -> String {
+        self.topic.clone()
+    }
+
+    fn send(&mut self, lines: &[u8], durably: bool) -> io::Result<()> {
         for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
             let key = subject(line);
             let record = || BaseRecord::to(&self.topic).partition(0).key(&key).payload(line);
@@ -125,7 +131,9 @@ impl Producer {
         }
         self.check()
     }
+}
 
+impl Producer {
     fn is_empty(&self) -> bool {
         self.client.in_flight_count() == 0
     }

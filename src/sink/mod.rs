@@ -1,17 +1,20 @@
 //! From results to what people and programs read.
 
 pub mod caller;
+pub mod channel;
 pub mod describe;
 pub mod destination;
 pub mod entry;
 pub mod file;
 #[cfg(feature = "kafka")]
-mod kafka;
+pub mod kafka;
 pub mod live;
 pub mod output;
+mod parquet;
 mod plot;
 mod print;
 pub mod rejects;
+mod results;
 pub mod settings;
 pub mod shortlist;
 pub mod summary;

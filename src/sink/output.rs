@@ -17,17 +17,19 @@ use super::rejects::{Kept, Rejects};
 use super::settings::{Emit, OutputSettings};
 use super::summary::Diagnostics;
 
+use super::parquet::ParquetSink;
+use super::results::Sink;
 use crate::doubts::comments::check_winner;
 use crate::model::{
     Counts, Error, Explanation, LayoutId, Preview, Row, RowChange, SharedRow, Tick,
 };
 use crate::source::block::Origin;
 use crate::source::layout::Layout;
-use crate::source::parquet::cells::check_fetched;
+use crate::source::typed::record::check_fetched;
 
 /// What a checkpoint keeps of the sink.
 #[derive(Default)]
-pub struct SinkState {
+pub struct OutputState {
     pub counts: Counts,
     /// In order of appearance.
     pub layouts: Vec<Layout>,
@@ -40,10 +42,11 @@ pub struct SinkState {
 }
 
 /// The writers of a job's outputs.
-pub struct Sink {
+pub struct Outputs {
     pub settings: Arc<OutputSettings>,
     describer: Describer,
-    printer: Printer,
+    sink: Box<dyn Sink>,
+    is_on_terminal: bool,
     /// For `--rejects` and `--late`.
     left_out: [Rejects; 2],
     diagnostics: Diagnostics,
@@ -51,22 +54,26 @@ pub struct Sink {
     plot: Option<Destination>,
 }
 
-impl Sink {
+impl Outputs {
     /// Opens the outputs, to go on from `state`.
     pub fn new(
         settings: OutputSettings,
-        state: SinkState,
+        state: OutputState,
         server: Option<Arc<Server>>,
         bytes_read: Arc<AtomicU64>,
-    ) -> Result<Sink, Error> {
+    ) -> Result<Outputs, Error> {
         let settings = Arc::new(settings);
         let open = |file| Destination::open(&Target::File(file), Written::default());
         let plot = settings.plot.clone().map(open).transpose()?;
-        let printer = Printer::new(settings.clone(), state.output, state.columns)?;
+        let sink: Box<dyn Sink> = match &settings.target {
+            target if target.has_extension("parquet") => Box::new(ParquetSink::open(target)?),
+            _ => Box::new(Printer::new(settings.clone(), state.output, state.columns)?),
+        };
 
-        Ok(Sink {
+        Ok(Outputs {
             describer: Describer::new(settings.clone(), state.layouts),
-            printer,
+            sink,
+            is_on_terminal: settings.target.is_terminal(),
             left_out: [
                 Rejects::open(&settings.rejects, state.rejects)?,
                 Rejects::open(&settings.late, state.late)?,
@@ -146,10 +153,10 @@ impl Sink {
             Row::prefetch(changes.iter().map(|change| &*change.row));
             changes.iter().try_for_each(|change| self.inspect(&change.row))?;
         }
-        if self.printer.is_terminal() {
+        if self.is_on_terminal {
             self.views.hide_panel();
         }
-        self.printer.print_rows(rows, period, &self.describer, threads)
+        self.sink.write_rows(rows, period, &self.describer, threads)
     }
 
     /// Tells the page of a change, and writes it if changes are what is written.
@@ -168,10 +175,10 @@ impl Sink {
             }
             Body::Count(_) | Body::Ids(_) | Body::Empty => {}
         }
-        if self.printer.is_terminal() {
+        if self.is_on_terminal {
             self.views.hide_panel();
         }
-        self.printer.print(entry, &self.describer)
+        self.sink.write(entry, &self.describer)
     }
 
     /// Lets the terminal and the page catch up.
@@ -179,7 +186,7 @@ impl Sink {
         let counts = &self.diagnostics.counts;
         let now = watermark.or((!self.settings.timed).then_some(counts.rows.into()));
         if self.views.advance(now, counts) {
-            let _ = self.printer.flush();
+            let _ = self.sink.flush();
             self.views.draw(&self.describer, counts);
         }
     }
@@ -189,29 +196,29 @@ impl Sink {
             .iter_mut()
             .flat_map(|kept| &mut kept.file)
             .try_for_each(Destination::flush)?;
-        self.printer.flush()?;
+        self.sink.flush()?;
         self.views.restore_panel();
         Ok(())
     }
 
     /// Makes all output so far durable, and returns what a checkpoint must keep.
-    pub fn commit(&mut self) -> Result<SinkState, Halt> {
+    pub fn prepare(&mut self) -> Result<OutputState, Halt> {
         let (rejects, late) = (self.left_out[0].commit()?, self.left_out[1].commit()?);
-        let (output, columns) = self.printer.commit()?;
+        let (output, columns) = self.sink.prepare()?;
         let counts = self.counts().clone();
         let layouts = self.describer.layouts.clone();
         let sample = self.views.live.sampled().cloned().collect();
-        Ok(SinkState { counts, layouts, output, columns, rejects, late, sample })
+        Ok(OutputState { counts, layouts, output, columns, rejects, late, sample })
     }
 
     /// Takes back what the last run wrote after its checkpoint, where that cannot be cut off.
-    pub fn undo(&mut self) -> Result<(), Halt> {
-        self.printer.undo()
+    pub fn recover(&mut self) -> Result<(), Halt> {
+        self.sink.recover()
     }
 
-    /// Learns that a checkpoint holds all that was committed.
-    pub fn saved(&mut self) -> Result<(), Halt> {
-        self.printer.saved()
+    /// Learns that a checkpoint holds all that was prepared.
+    pub fn commit(&mut self) -> Result<(), Halt> {
+        self.sink.commit()
     }
 
     /// Makes ready for the last result. An interrupted job has not `completed` its inputs.
@@ -223,12 +230,12 @@ impl Sink {
     /// Writes what `why` has found for the rows with `id`.
     pub fn explanations(&mut self, id: &str, explanations: &[Explanation]) -> Result<(), Halt> {
         explanations.iter().try_for_each(|explanation| check_fetched(explanation.row.record()))?;
-        self.printer.explanations(id, explanations, &self.describer)
+        self.sink.explain(id, explanations, &self.describer)
     }
 
     /// Ends every output.
     pub fn finish(&mut self, completed: bool) -> Result<(), Halt> {
-        self.printer.finish(&self.describer)?;
+        self.sink.finish(&self.describer)?;
         self.left_out
             .iter_mut()
             .flat_map(|kept| &mut kept.file)
@@ -249,7 +256,7 @@ impl Sink {
 
     /// Tidies up after writing has stopped early.
     pub fn abandon(&mut self, halt: &Halt) {
-        self.printer.discard();
+        self.sink.discard();
         self.plot.iter_mut().for_each(Destination::discard);
         self.views.close_panel();
         self.publish(if matches!(halt, Halt::Closed) { "stopped" } else { "failed" });

@@ -4,7 +4,7 @@ use super::destination::{Destination, Halt, Target, Written};
 use super::file::FileTarget;
 use crate::model::{Error, LayoutId};
 use crate::source::format::Format;
-use crate::source::parquet::cells::check_fetched;
+use crate::source::typed::record::check_fetched;
 
 /// What a checkpoint keeps of such a file: its extent, and the layout of its last record.
 pub type Kept = (Written, Option<LayoutId>);

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::envelope::Envelope;
 use super::format::Decoder;
-use super::given::cells::TableSlice;
 use super::layout::Layout;
 use super::messages;
+use super::typed::cells::TableSlice;
 use crate::model::{Batch, Conventions, LayoutId, Place, Tick};
 
 /// A row of a table is taken to be this long.
@@ -47,7 +47,7 @@ pub struct Block {
     /// Each record ends with a terminator, the last one too.
     #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
-    /// In their place, the rows of a program's table.
+    /// The rows of a typed table, in place of records.
     #[serde(skip)]
     pub table: Option<Box<TableSlice>>,
     pub first_line: u64,
@@ -88,6 +88,11 @@ impl Block {
     /// Its bytes, or about as many as its rows of a table would be.
     pub fn size(&self) -> usize {
         self.table.as_ref().map_or(self.bytes.len(), |slice| ROW_BYTES * slice.rows.len())
+    }
+
+    /// What it adds to a position: its bytes, and then its rows of a table.
+    pub fn length(&self) -> usize {
+        self.bytes.len() + self.table.as_ref().map_or(0, |slice| slice.rows.len())
     }
 
     /// `decoder` must be that of the block's layout.

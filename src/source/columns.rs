@@ -8,16 +8,16 @@ use crate::query::schema::Schema;
 /// The most names that a message lists.
 const LISTED: usize = 20;
 
-/// The columns with exactly this name, or else with this name in another case.
-pub fn columns_named(names: &[String], wanted: &str) -> Vec<usize> {
-    let matching = |same: &dyn Fn(&str) -> bool| {
-        (0..names.len()).filter(|&column| same(&names[column])).collect::<Vec<_>>()
-    };
-    let exact = matching(&|name| name == wanted.trim());
-    if !exact.is_empty() {
-        return exact;
-    }
-    matching(&|name| name.to_lowercase() == wanted.trim().to_lowercase())
+/// The columns with exactly this name, or else with other spaces around it, or else in another case.
+pub fn columns_named(names: &[impl AsRef<str>], wanted: &str) -> Vec<usize> {
+    let ways: [&dyn Fn(&str) -> bool; 3] =
+        [&|name| name == wanted, &|name| name.trim() == wanted.trim(), &|name| {
+            name.trim().to_lowercase() == wanted.trim().to_lowercase()
+        }];
+    let found = ways
+        .into_iter()
+        .map(|same| Vec::from_iter((0..names.len()).filter(|&at| same(names[at].as_ref()))));
+    found.into_iter().find(|columns| !columns.is_empty()).unwrap_or_default()
 }
 
 /// For each of the job's fields, whether it is among `names`.

@@ -1,14 +1,14 @@
-//! What a reader is given: its inputs, and the channel for what it reads.
+//! The channel by which a source delivers what it reads.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::mpsc::SyncSender;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::Thread;
 
 use serde::{Deserialize, Serialize};
 
 use super::block::Block;
-use super::input::Input;
+
 use super::position::Position;
 use super::settings::InputSettings;
 use crate::model::{Error, Tick};
@@ -45,24 +45,22 @@ pub enum Request {
     Checkpoint,
 }
 
-/// What one process reads.
+/// How one process reads its source.
 #[derive(Clone)]
-pub struct Sources {
-    pub inputs: Vec<Input>,
+pub struct Reading {
     pub settings: Arc<InputSettings>,
-    pub follow: bool,
+
     pub speed: Option<f64>,
     /// Whether the times are read once before the rows, to learn their disorder.
     pub surveys: bool,
-    /// Whether a Kafka job without a checkpoint passes over the messages that are there.
+    /// Whether a checkpoint has fixed the place of any process in a source with splits.
     #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
-    pub starts_at_newest: bool,
+    pub has_offsets: bool,
     /// Whether positions must be good for a checkpoint.
     pub checksums: bool,
     /// How many files may be unpacked at once.
     pub parallelism: usize,
-    /// This process's place among those that share Kafka partitions, and their number.
-    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+    /// This process's place among those that read, and their number.
     pub share: (usize, usize),
 }
 
@@ -99,5 +97,58 @@ impl DeliverySender {
 
     pub fn check(&self) -> Result<(), Stop> {
         if self.abandoned.load(Ordering::Relaxed) { Err(Stop::Abandoned) } else { Ok(()) }
+    }
+}
+
+/// The receiving end of a source. Dropping it stops the source at its next step.
+pub struct Reader {
+    pub deliveries: Receiver<Delivery>,
+    abandoned: Arc<AtomicBool>,
+    is_current: Arc<AtomicBool>,
+}
+
+impl Reader {
+    /// Has a thread of its own `read`, up to so many blocks `ahead`.
+    pub fn spawn(
+        ahead: usize,
+        bytes_read: Arc<AtomicU64>,
+        read: impl FnOnce(&DeliverySender) -> Result<(), Stop> + Send + 'static,
+    ) -> Reader {
+        let ((sender, deliveries), consumer) = (sync_channel(ahead), std::thread::current());
+        let [abandoned, is_current]: [Arc<AtomicBool>; 2] = Default::default();
+        let reader =
+            Reader { deliveries, abandoned: abandoned.clone(), is_current: is_current.clone() };
+        let sender = DeliverySender { sender, consumer, abandoned, is_current, bytes_read };
+        std::thread::spawn(move || match read(&sender) {
+            Ok(()) => _ = sender.send(Delivery::End),
+            Err(Stop::Failed(error)) => _ = sender.send(Delivery::Failure(error)),
+            Err(Stop::Abandoned) => {}
+        });
+        reader
+    }
+
+    /// Whether silence means that the source has nothing more.
+    pub fn is_current(&self) -> bool {
+        self.is_current.load(Ordering::Relaxed)
+    }
+}
+
+impl From<Receiver<Delivery>> for Reader {
+    /// For what a program delivers itself.
+    fn from(deliveries: Receiver<Delivery>) -> Reader {
+        Reader { deliveries, abandoned: Arc::default(), is_current: Arc::new(true.into()) }
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.abandoned.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Reading {
+    /// How many blocks may wait for the workers.
+    pub fn blocks_ahead(&self) -> usize {
+        if self.parallelism > 1 { 4 } else { 2 }
     }
 }

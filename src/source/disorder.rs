@@ -3,7 +3,7 @@
 use std::io::{Seek, SeekFrom};
 use std::sync::Arc;
 
-use super::delivery::{DeliverySender, Sources, Stop};
+use super::delivery::{DeliverySender, Reading, Stop};
 use super::input::Input;
 use super::pieces::{Piece, pieces, read_ahead};
 use crate::model::{EARLIEST, Error, Passes, Tick};
@@ -11,10 +11,13 @@ use crate::query::times::{local_times, row_times};
 
 /// The most that any row lags behind an earlier one, and the bytes of the blocks that this covers.
 /// A fault ends the search, and is left for the job to meet.
-pub fn survey(sources: &Sources, sender: &DeliverySender) -> Result<(Tick, u64), Stop> {
+pub fn survey(
+    inputs: &[Input],
+    reading: &Reading,
+    sender: &DeliverySender,
+) -> Result<(Tick, u64), Stop> {
     // Standard input may be a file, which is then wound back.
-    let mut stdin =
-        same_file::Handle::stdin().ok().filter(|_| sources.inputs.contains(&Input::Stdin));
+    let mut stdin = same_file::Handle::stdin().ok().filter(|_| inputs.contains(&Input::Stdin));
     let unwound =
         |error| Error::io(format!("cannot read standard input twice: {error}; pass --lateness"));
     let start = stdin
@@ -22,14 +25,14 @@ pub fn survey(sources: &Sources, sender: &DeliverySender) -> Result<(Tick, u64),
         .map(|stdin| stdin.as_file_mut().stream_position())
         .transpose()
         .map_err(unwound)?;
-    let (settings, plain) = (&sources.settings, Sources { checksums: false, ..sources.clone() });
+    let (settings, plain) = (&reading.settings, Reading { checksums: false, ..reading.clone() });
     let (mut newest, mut lateness, mut bytes, mut passes) = (EARLIEST, 0, 0, Passes::default());
-    for input in &sources.inputs {
+    for input in inputs {
         let (mut decoder, all) = (None, pieces(input.clone(), None, plain.clone(), Arc::default()));
         let all = if *input == Input::Stdin { all } else { read_ahead(all, 2) };
         for block in all.map_while(Piece::into_block) {
             sender.check()?;
-            bytes += block.bytes.len() as u64;
+            bytes += block.size() as u64;
             let decoder =
                 decoder.get_or_insert_with(|| block.origin.layout.format().decoder(settings));
             let batch = block.decode(decoder);

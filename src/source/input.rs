@@ -1,7 +1,7 @@
 //! Opens an input as a stream of UTF-8.
 
 use std::fs::File;
-use std::io::{self, Cursor, Seek};
+use std::io::{self, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
 
@@ -11,27 +11,15 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::generate::Sample;
 use super::position::Seam;
 pub use super::unpack::Stream;
-use super::unpack::{Container, magic, unpack};
+use super::unpack::{Container, unpack};
 use crate::model::{Error, inert};
 
-/// Where rows come from.
+/// A file, a pipe or a recording.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
     Stdin,
     File(PathBuf),
     Generated(Sample),
-    Kafka(Topic),
-    /// What a program gives from memory.
-    Given,
-}
-
-/// A Kafka topic.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Topic {
-    pub brokers: String,
-    pub name: String,
-    /// Client properties, passed through.
-    pub properties: Vec<(String, String)>,
 }
 
 impl Input {
@@ -40,9 +28,8 @@ impl Input {
         match self {
             Input::Stdin => "standard input".to_owned(),
             Input::File(path) => inert(&path.to_string_lossy()),
-            Input::Given => "the given rows".to_owned(),
+
             Input::Generated(_) => "the generated recording".to_owned(),
-            Input::Kafka(topic) => format!("kafka://{}/{}", topic.brokers, topic.name),
         }
     }
 
@@ -53,7 +40,7 @@ impl Input {
             Input::File(path) => {
                 path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
             }
-            Input::Generated(_) | Input::Kafka(_) | Input::Given => false,
+            Input::Generated(_) => false,
         }
     }
 
@@ -78,7 +65,9 @@ impl Input {
     pub(super) fn container(&self) -> Option<(Container, File)> {
         let Input::File(path) = self else { return None };
         let mut file = self.size().and_then(|_| File::open(path).ok())?;
-        let container = Container::of(&magic(&mut file).ok()?)?;
+        let mut start = Vec::new();
+        (&mut file).take(8).read_to_end(&mut start).ok()?;
+        let container = Container::of(&start)?;
         file.rewind().ok().map(|()| (container, file))
     }
 
@@ -96,9 +85,6 @@ impl Input {
             Input::Generated(sample) => Ok(Box::new(Cursor::new(
                 sample.bytes().map_err(|error| Error::data(error.to_string()))?,
             ))),
-            Input::Kafka(_) | Input::Given => {
-                Err(Error::usage(format!("{} must be the only input", self.name())))
-            }
         }
     }
 }

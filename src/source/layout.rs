@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use super::csv::layout::CsvLayout;
 use super::format::Format;
 use super::json::layout::JsonLayout;
-use super::parquet::layout::ParquetLayout;
+use super::typed::layout::TypedLayout;
 use super::workbook::layout::SheetLayout;
 use crate::model::{Conventions, LayoutId};
 
@@ -16,7 +16,8 @@ use crate::model::{Conventions, LayoutId};
 pub enum Layout {
     Csv(CsvLayout),
     Json(JsonLayout),
-    Parquet(ParquetLayout),
+    #[serde(rename = "parquet")]
+    Typed(TypedLayout),
     Sheet(SheetLayout),
 }
 
@@ -25,7 +26,7 @@ impl Layout {
         match self {
             Layout::Csv(layout) => layout,
             Layout::Json(layout) => layout,
-            Layout::Parquet(layout) => layout,
+            Layout::Typed(layout) => layout,
             Layout::Sheet(layout) => layout,
         }
     }
@@ -34,7 +35,7 @@ impl Layout {
         match self {
             Layout::Csv(layout) => &mut layout.conventions,
             Layout::Json(layout) => &mut layout.conventions,
-            Layout::Parquet(layout) => &mut layout.conventions,
+            Layout::Typed(layout) => &mut layout.conventions,
             Layout::Sheet(layout) => &mut layout.csv.conventions,
         }
     }

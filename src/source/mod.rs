@@ -17,8 +17,8 @@ mod floats;
 mod follow;
 pub mod format;
 pub mod generate;
-pub mod given;
 pub mod guard;
+pub mod hive;
 pub mod input;
 pub mod json;
 #[cfg(feature = "kafka")]
@@ -28,12 +28,13 @@ pub mod members;
 mod messages;
 mod opening;
 mod pace;
-pub mod parquet;
 mod pieces;
 pub mod position;
 pub mod reader;
 pub mod settings;
 mod stored;
+pub mod transport;
+pub mod typed;
 
 mod table;
 mod text;

@@ -111,7 +111,12 @@ pub fn check_format(start: &[u8], extension: &str, failed: bool) -> Result<(), E
         _ if start.starts_with(b"\x93NUMPY") => {
             ("a NumPy array (.npy)", "save it with numpy.savetxt, or use the Python package")
         }
-        _ if start.starts_with(b"ARROW1") => ("an Arrow file", "save it as Parquet"),
+        _ if start.starts_with(b"ARROW1\0") => {
+            ("Arrow in a pipe or an archive", "save it as a plain file, and name that")
+        }
+        _ if start.starts_with(b"FEA1\0") => {
+            ("Feather of version 1", "save it as Feather of version 2")
+        }
         _ if start.starts_with(b"\x89HDF") => ("HDF5", "save the table as Parquet"),
         _ if start.starts_with(b"%PDF") => ("a PDF", TO_CSV),
         (_, "html" | "htm") => ("HTML", TO_CSV),

@@ -58,16 +58,22 @@ impl Pacer {
     }
 }
 
-/// Cuts the first `length` bytes, which must be whole records, off `block`.
+/// Cuts so much of its [`Block::length`], which must be whole records, off `block`.
 pub fn split_off_front(block: &mut Block, length: usize) -> Block {
-    let rest = block.bytes.split_off(length);
+    let rest = block.bytes.split_off(length.min(block.bytes.len()));
     let bytes = std::mem::replace(&mut block.bytes, rest);
     let (first_line, opens) = (block.first_line, std::mem::take(&mut block.opens));
-    block.first_line += count_lines(&bytes);
+    let (mut table, rows) = (block.table.clone(), length - bytes.len());
+    if let Some((front, back)) = table.as_mut().zip(block.table.as_mut()) {
+        back.rows.start += rows;
+        front.rows.end = back.rows.start;
+    }
+    block.first_line += if table.is_some() { rows as u64 } else { count_lines(&bytes) };
     let unterminated = block.unterminated && block.bytes.is_empty();
     let (totals, is_surveyed) = (block.totals.clone(), block.is_surveyed);
     Block {
         opens,
+        table,
         unterminated,
         totals,
         is_surveyed,

@@ -7,12 +7,12 @@ use std::sync::mpsc::sync_channel;
 
 use super::block::Block;
 use super::cutter::Cutter;
-use super::delivery::Sources;
+use super::delivery::Reading;
 use super::input::{Input, Stream, decode_with_seams};
 use super::layout::Layout;
-use super::parquet::file::ParquetFile;
 use super::position::{Extent, Within};
-use super::stored::{Trail, counted};
+use super::stored::{Trail, counted, extent};
+use super::typed::file::TypedFile;
 use super::unpack::Container;
 use super::workbook::file::Workbook;
 use crate::model::{Error, ErrorKind, require};
@@ -42,17 +42,17 @@ pub type Pieces = Box<dyn Iterator<Item = Result<Piece, Error>> + Send>;
 pub fn pieces(
     input: Input,
     within: Option<Within>,
-    sources: Sources,
+    reading: Reading,
     bytes_read: Arc<AtomicU64>,
 ) -> Pieces {
     let (mut opened, mut done) = (None::<Opened>, false);
     let mut next = move || match (&mut opened, within) {
         (Some(opened), _) => opened.next(&bytes_read),
         (None, None) => {
-            opened.insert(Opened::new(&input, &sources, &bytes_read)?).next(&bytes_read)
+            opened.insert(Opened::new(&input, &reading, &bytes_read)?).next(&bytes_read)
         }
         (None, Some(within)) => {
-            let (resumed, block) = Opened::resume(&input, within, &sources, &bytes_read)?;
+            let (resumed, block) = Opened::resume(&input, within, &reading, &bytes_read)?;
             opened = Some(resumed);
             Ok(Piece::Records(block, Some(within)))
         }
@@ -76,18 +76,18 @@ pub fn open_text(
     input: &Input,
     stored: Stream,
     live: bool,
-    sources: &Sources,
+    reading: &Reading,
     inherited: Option<&Layout>,
     trail: Option<&mut Trail>,
 ) -> Result<Cutter, Error> {
     let (text, seams) =
-        decode_with_seams(stored, sources.settings.encoding).map_err(unreadable(input))?;
+        decode_with_seams(stored, reading.settings.encoding).map_err(unreadable(input))?;
     // Seams that nobody takes would pile up.
     match trail {
         Some(trail) => trail.seams = seams,
         None => drop(seams),
     }
-    Cutter::new(text, &input.name(), &input.extension(), live, sources.settings.clone(), inherited)
+    Cutter::new(text, &input.name(), &input.extension(), live, reading.settings.clone(), inherited)
 }
 
 fn unreadable(input: &Input) -> impl Fn(io::Error) -> Error {
@@ -101,33 +101,34 @@ fn unreadable(input: &Input) -> impl Fn(io::Error) -> Error {
 /// An input that has been opened.
 enum Opened {
     Text(Box<Cutter>, Option<Trail>),
-    Parquet(Box<ParquetFile>),
+    Typed(Box<TypedFile>),
     Workbook(Box<Workbook>),
 }
 
 impl Opened {
-    fn new(input: &Input, sources: &Sources, bytes_read: &Arc<AtomicU64>) -> Result<Opened, Error> {
-        let (name, settings) = (input.name(), &sources.settings);
+    fn new(input: &Input, reading: &Reading, bytes_read: &Arc<AtomicU64>) -> Result<Opened, Error> {
+        let (name, settings) = (input.name(), &reading.settings);
         Ok(match input.container() {
             None => {
-                let mut trail = (sources.checksums && input.size().is_some()).then(Trail::default);
+                let mut trail = (reading.checksums && input.size().is_some()).then(Trail::default);
                 let stored = counted(input.open()?, bytes_read, trail.as_ref());
                 let cutter =
-                    open_text(input, stored, input.is_pipe(), sources, None, trail.as_mut())?;
+                    open_text(input, stored, input.is_pipe(), reading, None, trail.as_mut())?;
                 Opened::Text(Box::new(cutter), trail)
-            }
-            Some((Container::Parquet, file)) => {
-                let advice =
-                    "--speed replays text and workbooks; leave it out, or save the file as CSV";
-                require(
-                    sources.speed.is_none(),
-                    format!("{name} is a Parquet file, and {advice}"),
-                )?;
-                Opened::Parquet(Box::new(ParquetFile::open(file, &name, settings.clone())?))
             }
             Some((Container::Workbook, file)) => {
                 bytes_read.fetch_add(input.size().unwrap_or(0), Ordering::Relaxed);
                 Opened::Workbook(Box::new(Workbook::open(file, &name, settings)?))
+            }
+            Some(file) => {
+                let advice =
+                    "--speed replays text and workbooks; leave it out, or save the file as CSV";
+                require(
+                    reading.speed.is_none(),
+                    format!("{name} is Parquet or Arrow, and {advice}"),
+                )?;
+                let stored = reading.checksums.then(|| extent(input, u64::MAX)).flatten();
+                Opened::Typed(Box::new(TypedFile::open(file, &name, settings.clone(), stored)?))
             }
         })
     }
@@ -137,10 +138,10 @@ impl Opened {
     fn resume(
         input: &Input,
         within: Within,
-        sources: &Sources,
+        reading: &Reading,
         bytes_read: &Arc<AtomicU64>,
     ) -> Result<(Opened, Block), Error> {
-        let mut cutter = open_text(input, input.open()?, false, sources, None, None)?;
+        let mut cutter = open_text(input, input.open()?, false, reading, None, None)?;
         let first = cutter.next_block()?.ok_or_else(changed_input)?;
         let mut trail = Trail::default();
         let stored = counted(input.open()?, bytes_read, Some(&trail));
@@ -157,7 +158,7 @@ impl Opened {
     }
 
     fn next(&mut self, bytes_read: &AtomicU64) -> Result<Piece, Error> {
-        let block = match self {
+        let (block, stored) = match self {
             Opened::Text(cutter, trail) => {
                 return Ok(match cutter.next_block()? {
                     Some(block) if cutter.is_at_tail => Piece::Tail(block),
@@ -171,10 +172,10 @@ impl Opened {
                     },
                 });
             }
-            Opened::Parquet(file) => file.next_block(bytes_read)?,
-            Opened::Workbook(workbook) => workbook.next_block()?,
+            Opened::Typed(file) => (file.next_block(bytes_read)?, file.stored),
+            Opened::Workbook(workbook) => (workbook.next_block()?, None),
         };
-        let end = Piece::End { warning: None, stored: None };
+        let end = Piece::End { warning: None, stored };
         Ok(block.map_or(end, |block| Piece::Records(block, None)))
     }
 }

@@ -12,7 +12,7 @@ use crate::model::Conventions;
 /// How far a process has read its inputs. Checkpoints store this by its names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
-    /// The bytes of all blocks so far, and their checksum.
+    /// The length of all blocks so far, and the checksum of their bytes.
     pub bytes: u64,
     pub checksum: u32,
     /// The file being followed.
@@ -24,6 +24,12 @@ pub struct Position {
     pub conventions: BTreeMap<u32, Arc<Conventions>>,
     #[serde(default)]
     pub bookmark: Option<Arc<Bookmark>>,
+    /// A hash of each input's name, in the order that they are read in.
+    #[serde(default)]
+    pub order: Arc<[u64]>,
+    /// After a migration: the rows to go on after, since `bytes` says nothing.
+    #[serde(default)]
+    pub rows: Option<u64>,
 }
 
 /// A followed file, which may have been renamed by the time a job resumes.

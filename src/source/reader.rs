@@ -1,15 +1,15 @@
-//! The thread that reads a process's inputs in order, from the start or from a checkpoint.
+//! Files and pipes as a source: read in order, from the start or from a checkpoint.
 
 use std::collections::VecDeque;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::mpsc::{Receiver, sync_channel};
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::block::{Block, Origin};
 
-use super::delivery::{Delivery, DeliverySender, Sources, Stop};
+use super::delivery::{Delivery, DeliverySender, Reader, Reading, Stop};
 use super::disorder::survey;
 use super::follow::{FollowedFile, SuccessorHook, next_file};
 use super::input::Input;
@@ -18,84 +18,74 @@ use super::pieces::{Piece, changed_input, open_text, pieces, read_ahead};
 use super::position::{Bookmark, Finished, Followed, Position, Within};
 use super::stored::{are_unchanged, counted};
 use super::totals;
+use super::transport::{Lifetime, Source};
 use crate::model::quoted;
 
 /// The most blocks that compressed files may be unpacked ahead of their turn, all together.
 const BLOCKS_AHEAD: usize = 64;
 
-/// The receiving end of a reader. Dropping it stops the reader at its next step.
-pub struct Reader {
-    pub deliveries: Receiver<Delivery>,
-    abandoned: Arc<AtomicBool>,
-    is_current: Arc<AtomicBool>,
+#[derive(Clone)]
+pub struct Files {
+    pub inputs: Vec<Input>,
+    /// Whether the last is followed.
+    pub follow: bool,
 }
 
-impl Reader {
-    /// Whether silence means that the source has nothing more.
-    pub fn is_current(&self) -> bool {
-        self.is_current.load(Ordering::Relaxed)
-    }
-}
-
-impl From<Receiver<Delivery>> for Reader {
-    /// For what a program delivers itself.
-    fn from(deliveries: Receiver<Delivery>) -> Reader {
-        Reader { deliveries, abandoned: Arc::default(), is_current: Arc::new(true.into()) }
-    }
-}
-
-impl Drop for Reader {
-    fn drop(&mut self) {
-        self.abandoned.store(true, Ordering::Relaxed);
-    }
-}
-
-/// Starts reading after `resume`. The calling thread is unparked for each delivery.
-pub fn spawn(sources: Sources, resume: Position, bytes_read: Arc<AtomicU64>) -> Reader {
-    let (sender, deliveries) = sync_channel(if sources.parallelism > 1 { 4 } else { 2 });
-    let abandoned = Arc::new(AtomicBool::new(false));
-    let consumer = std::thread::current();
-    let reader = Reader { deliveries, abandoned: abandoned.clone(), is_current: Arc::default() };
-    let sender = DeliverySender {
-        sender,
-        consumer,
-        abandoned,
-        is_current: reader.is_current.clone(),
-        bytes_read,
-    };
-    std::thread::spawn(move || {
-        let outcome = match &sources.inputs[..] {
-            #[cfg(feature = "kafka")]
-            [Input::Kafka(topic)] => super::kafka::read(topic, &sources, resume, &sender),
-            _ => {
-                let pacer = sources.speed.map(|speed| Pacer::new(sources.settings.clone(), speed));
-                let (position, resume) = (Position::default(), Some(resume));
-                let (sources, sender, finished) = (&sources, &sender, Some(Finished::default()));
-                Files {
-                    sources,
-                    sender,
-                    pacer,
-                    position,
-                    resume,
-                    finished,
-                    origins: None,
-                    surveyed: 0,
-                    sent: Arc::default(),
-                }
-                .read()
+impl Source for Files {
+    fn open(&self, reading: Reading, resume: Position, bytes_read: Arc<AtomicU64>) -> Reader {
+        let mut files = self.clone();
+        Reader::spawn(reading.blocks_ahead(), bytes_read, move |sender| {
+            let order = files.arrange(&resume.order);
+            Pass {
+                reading: &reading,
+                sender,
+                pacer: reading.speed.map(|speed| Pacer::new(reading.settings.clone(), speed)),
+                position: Position {
+                    order: if reading.checksums { order } else { Arc::default() },
+                    ..Position::default()
+                },
+                resume: Some(resume),
+                finished: Some(Finished::default()),
+                origins: None,
+                surveyed: 0,
+                sent: Arc::default(),
             }
-        };
-        let _ = match outcome {
-            Ok(()) => sender.send(Delivery::End),
-            Err(Stop::Failed(error)) => sender.send(Delivery::Failure(error)),
-            Err(Stop::Abandoned) => Ok(()),
-        };
-    });
-    reader
+            .read(&files)
+        })
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        match self.inputs.iter().any(Input::is_pipe) {
+            _ if self.follow => Lifetime::Endless,
+            true => Lifetime::Open,
+            false => Lifetime::Finished,
+        }
+    }
+
+    fn inputs(&self) -> &[Input] {
+        &self.inputs
+    }
 }
 
-struct Files<'a> {
-    sources: &'a Sources,
+impl Files {
+    /// Puts the inputs that a checkpoint does not know after those that it does, and returns the new order.
+    fn arrange(&mut self, known: &[u64]) -> Arc<[u64]> {
+        let hash = |input: &Input| twox_hash::XxHash3_64::oneshot(input.name().as_bytes());
+        let whole = self.inputs.len() - usize::from(self.follow);
+        let places: foldhash::HashMap<u64, usize> = known.iter().copied().zip(0..).collect();
+        // One that is named twice has no one place.
+        if places.len() == known.len() {
+            self.inputs[..whole].sort_by_cached_key(|input| {
+                places.get(&hash(input)).copied().unwrap_or(usize::MAX)
+            });
+        }
+        self.inputs.iter().map(hash).collect()
+    }
+}
+
+/// One run's way through the files.
+struct Pass<'a> {
+    reading: &'a Reading,
     sender: &'a DeliverySender,
     pacer: Option<Pacer>,
     position: Position,
@@ -111,17 +101,17 @@ struct Files<'a> {
     sent: Arc<Mutex<Position>>,
 }
 
-impl Files<'_> {
-    fn read(&mut self) -> Result<(), Stop> {
-        let sources = self.sources;
-        let (followed, whole) = match sources.inputs.split_last() {
-            Some((Input::File(path), earlier)) if sources.follow => (Some(path), earlier),
-            _ => (None, &sources.inputs[..]),
+impl Pass<'_> {
+    fn read(&mut self, files: &Files) -> Result<(), Stop> {
+        let reading = self.reading;
+        let (followed, whole) = match files.inputs.split_last() {
+            Some((Input::File(path), earlier)) if files.follow => (Some(path), earlier),
+            _ => (None, &files.inputs[..]),
         };
         // A resumed job keeps the lateness that it has learned.
-        if sources.surveys && !self.is_behind() {
+        if reading.surveys && !self.is_behind() {
             let lateness;
-            (lateness, self.surveyed) = survey(sources, self.sender)?;
+            (lateness, self.surveyed) = survey(&files.inputs, reading, self.sender)?;
             self.sender.send(Delivery::Disorder(lateness))?;
         }
         let resumed = self.resume.as_ref().and_then(|resume| resume.followed.clone());
@@ -157,7 +147,7 @@ impl Files<'_> {
             }
             let (input, stored) =
                 (Input::File(path.clone()), counted(Box::new(file), &self.sender.bytes_read, None));
-            let mut cutter = open_text(&input, stored, true, sources, inherited.as_ref(), None)?;
+            let mut cutter = open_text(&input, stored, true, reading, inherited.as_ref(), None)?;
             while let Some(mut block) = cutter.next_block()? {
                 // Only its line break says that a followed file's line is finished.
                 if block.unterminated && !self.is_behind() {
@@ -215,18 +205,18 @@ impl Files<'_> {
     fn read_whole(&mut self, inputs: &[Input], are_last: bool) -> Result<(), Stop> {
         let (inputs, mut within) = self.skip(inputs);
         let has_pipe = inputs.iter().any(Input::is_pipe);
-        let lookahead = if has_pipe { 1 } else { self.sources.parallelism.min(inputs.len()) };
-        let (sources, sender) = (self.sources, self.sender);
+        let lookahead = if has_pipe { 1 } else { self.reading.parallelism.min(inputs.len()) };
+        let (reading, sender) = (self.reading, self.sender);
         let mut started = inputs.iter().map(|input| {
             let blocks =
-                pieces(input.clone(), within.take(), sources.clone(), sender.bytes_read.clone());
+                pieces(input.clone(), within.take(), reading.clone(), sender.bytes_read.clone());
             let is_early = lookahead > 1 && input.is_compressed();
             (input, if is_early { read_ahead(blocks, BLOCKS_AHEAD / lookahead) } else { blocks })
         });
         let mut queue: VecDeque<_> = started.by_ref().take(lookahead).collect();
         while let Some((input, current)) = queue.pop_front() {
-            let may_grow = are_last && sources.checksums && queue.len() + started.len() == 0;
-            for piece in totals::marked(current, input, sources) {
+            let may_grow = are_last && reading.checksums && queue.len() + started.len() == 0;
+            for piece in totals::marked(current, input, reading) {
                 match piece? {
                     Piece::Records(block, within) => self.deliver(block, within)?,
                     // Earlier releases took a checkpoint after the tail.
@@ -259,7 +249,8 @@ impl Files<'_> {
             return (inputs, None);
         }
         let bookmark = Some(bookmark.clone());
-        self.position = Position { bytes, checksum, bookmark, ..Position::default() };
+        self.position =
+            Position { bytes, checksum, bookmark, ..std::mem::take(&mut self.position) };
         self.finished = Some(finished);
         let (done, left) = inputs.split_at(finished.files);
         self.sender
@@ -273,8 +264,8 @@ impl Files<'_> {
     fn deliver_tail(&mut self, block: Block) -> Result<(), Stop> {
         self.sender.send(Delivery::Tail)?;
         // Several partitions go on with their checkpoints. These can still leave out what is no row.
-        let decoder = || block.origin.layout.format().decoder(&self.sources.settings);
-        if self.sources.share.1 > 1 && block.clone().decode(&decoder()).counts.rows == 0 {
+        let decoder = || block.origin.layout.format().decoder(&self.reading.settings);
+        if self.reading.share.1 > 1 && block.clone().decode(&decoder()).counts.rows == 0 {
             return self.sender.send(Delivery::Records(block, self.position.clone()));
         }
         self.deliver(block, None)
@@ -285,11 +276,16 @@ impl Files<'_> {
         if let (true, Some(names)) = (block.opens, block.origin.layout.format().columns()) {
             self.note(names.join("\n").as_bytes());
         }
+        self.find_rows(&block);
         if let Some(resume) = &self.resume {
-            let known =
-                (resume.bytes.saturating_sub(self.position.bytes) as usize).min(block.bytes.len());
-            let (target, checksum, opens) = (resume.bytes, resume.checksum, block.opens);
-            self.note(&split_off_front(&mut block, known).bytes);
+            let known = resume.bytes.saturating_sub(self.position.bytes).min(block.length() as u64);
+            let (mut target, opens) = ((resume.bytes, resume.checksum), block.opens);
+            let is_migrated = resume.rows.is_some();
+            self.pass(&split_off_front(&mut block, known as usize));
+            if is_migrated {
+                target.1 = self.position.checksum;
+            }
+            let (target, checksum) = target;
             if self.position.bytes < target {
                 return self.sender.check();
             }
@@ -312,6 +308,20 @@ impl Files<'_> {
         Ok(())
     }
 
+    /// Where a checkpoint has only a number of rows: learns its position, if that lies in `block`.
+    fn find_rows(&mut self, block: &Block) {
+        let Some(Position { rows: Some(left), bytes, .. }) = &mut self.resume else { return };
+        let decoder = block.origin.layout.format().decoder(&self.reading.settings);
+        let batch = Block { totals: Vec::new(), ..block.clone() }.decode(&decoder);
+        let before_rows = if block.table.is_some() { block.bytes.len() } else { 0 };
+        let length = match left.checked_sub(batch.counts.rows) {
+            None => before_rows + batch.cells.offset(*left as usize),
+            Some(0) => block.length(),
+            Some(rest) => return *left = rest,
+        };
+        *bytes = self.position.bytes + length as u64;
+    }
+
     /// Gives a block the conventions that its input had at its first rows, in whichever run.
     fn settle(&mut self, block: &mut Block) {
         let known = self.origins.take().filter(|[read, _]| {
@@ -322,7 +332,7 @@ impl Files<'_> {
             is_same && !self.position.conventions.is_empty()
         });
         let [read, settled] = known.unwrap_or_else(|| {
-            let kept = if block.bytes.is_empty() {
+            let kept = if block.size() == 0 {
                 &mut self.position.conventions.clone()
             } else {
                 &mut self.position.conventions
@@ -335,9 +345,9 @@ impl Files<'_> {
 
     fn send(&mut self, mut block: Block, within: Option<Within>) -> Result<(), Stop> {
         // A file may have grown since it was surveyed.
-        let left = self.surveyed.checked_sub(block.bytes.len() as u64);
+        let left = self.surveyed.checked_sub(block.size() as u64);
         (self.surveyed, block.is_surveyed) = (left.unwrap_or(0), left.is_some());
-        self.note(&block.bytes);
+        self.pass(&block);
         if within.is_some() {
             self.mark(within);
         }
@@ -361,9 +371,14 @@ impl Files<'_> {
         self.position.bookmark = Some(Arc::new(Bookmark { finished, within, bytes, checksum }));
     }
 
+    fn pass(&mut self, block: &Block) {
+        self.note(&block.bytes);
+        self.position.bytes += (block.length() - block.bytes.len()) as u64;
+    }
+
     fn note(&mut self, bytes: &[u8]) {
         self.position.bytes += bytes.len() as u64;
-        if self.sources.checksums {
+        if self.reading.checksums {
             let mut checksum = crc32fast::Hasher::new_with_initial(self.position.checksum);
             checksum.update(bytes);
             self.position.checksum = checksum.finalize();

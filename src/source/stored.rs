@@ -91,7 +91,8 @@ pub fn are_unchanged(inputs: &[Input], bookmark: &Bookmark) -> bool {
         && bookmark.within.is_none_or(is_same)
 }
 
-fn extent(input: &Input, length: u64) -> Option<Extent> {
+/// The first `length` bytes of a plain file.
+pub fn extent(input: &Input, length: u64) -> Option<Extent> {
     let (file, trail) = (input.size().and_then(|_| input.open().ok())?, Trail::default());
     pass_over(&mut counted(file, &Arc::default(), Some(&trail)), length).ok()?;
     Some(trail.extent())

@@ -8,11 +8,12 @@ use memchr::memchr_iter;
 
 use super::envelope::{Envelope, envelope_of};
 use super::format::Format;
+use super::hive;
 use super::settings::InputSettings;
 use crate::model::{
     BadRow, Batch, Cause, Counts, Error, ErrorKind, InputCells, Place, Span, Spelling,
 };
-use crate::query::schema::{FILE_FIELD, KEY_FIELD, MESSAGE_FIELDS};
+use crate::query::schema::{KEY_FIELD, MESSAGE_FIELDS};
 
 /// The cell of a list without elements. No value of a JSON record can lie there.
 pub const EMPTY_LIST: Span = Span { start: 1, end: 1 };
@@ -40,8 +41,8 @@ pub struct Table {
     max_record: usize,
     pub(super) spelling: Spelling,
     start: Place,
-    /// The field that the input's name fills where a record does not.
-    file_field: Option<usize>,
+    /// The fields that the input's path fills where a record does not, and their values.
+    path_fields: Vec<(usize, String)>,
     /// Each field that a Kafka message fills, whether with its key, and whether a column has its name.
     pub(super) message_fields: Vec<(usize, bool, bool)>,
     pub(super) envelopes: Vec<Envelope>,
@@ -62,6 +63,8 @@ impl Table {
         let message_field = |name| {
             Some((settings.schema.field_named(name)?, name == KEY_FIELD, format.has_column(name)))
         };
+        let mut path_fields = hive::values(&settings.schema, &start.input);
+        path_fields.retain(|&(field, _)| !format.has_column(&settings.schema.fields[field].name));
         Table {
             bytes: Rc::default(),
             records: Vec::new(),
@@ -77,7 +80,7 @@ impl Table {
             max_record: settings.max_record,
             spelling,
             start,
-            file_field: settings.schema.file_field().filter(|_| !format.has_column(FILE_FIELD)),
+            path_fields,
             message_fields: MESSAGE_FIELDS.into_iter().filter_map(message_field).collect(),
             envelopes: Vec::new(),
             retractions: Vec::new(),
@@ -132,8 +135,7 @@ impl Table {
 
     /// Takes the block over, once its rows have been added.
     pub fn finish(mut self, mut block: Vec<u8>, may_be_cut_off: bool, is_document: bool) -> Batch {
-        if let Some(field) = self.file_field {
-            let name = self.start.input.clone();
+        for (field, name) in std::mem::take(&mut self.path_fields) {
             let name = self.spell(|text| text.extend(name.bytes()));
             let empty = self.columns[field].iter_mut().filter(|cell| **cell == Span::default());
             empty.for_each(|cell| *cell = name);

@@ -10,7 +10,7 @@ use aho_corasick::AhoCorasick;
 
 use super::block::Block;
 use super::columns::columns_named;
-use super::delivery::Sources;
+use super::delivery::Reading;
 use super::format::Decoder;
 use super::input::Input;
 use super::layout::Layout;
@@ -41,7 +41,7 @@ struct Audit {
     /// Those that have been looked ahead at.
     ahead: VecDeque<Result<Piece, Error>>,
     input: Input,
-    sources: Sources,
+    reading: Reading,
     /// The blocks of a pipe so far, until there are too many.
     kept: Option<Vec<Block>>,
     alarms: usize,
@@ -54,14 +54,14 @@ struct Audit {
 pub fn marked(
     pieces: Pieces,
     input: &Input,
-    sources: &Sources,
+    reading: &Reading,
 ) -> impl Iterator<Item = Result<Piece, Error>> + use<> {
-    let (input, sources, kept) = (input.clone(), sources.clone(), input.is_pipe().then(Vec::new));
+    let (input, reading, kept) = (input.clone(), reading.clone(), input.is_pipe().then(Vec::new));
     let mut audit = Audit {
         pieces,
         ahead: VecDeque::new(),
         input,
-        sources,
+        reading,
         kept,
         alarms: 0,
         open: None,
@@ -99,14 +99,14 @@ fn last_line(block: &Block) -> Option<&[u8]> {
 impl Audit {
     fn mark(&mut self, block: &mut Block) {
         block.totals = match &block.origin.layout {
-            _ if self.sources.settings.schema.is_as_is => return,
+            _ if self.reading.settings.schema.is_as_is => return,
             Layout::Csv(_) => Vec::new(),
             Layout::Sheet(sheet) => sheet.totals.iter().map(|&line| (line, line)).collect(),
             _ => return,
         };
         let origin = block.origin.clone();
         let format = origin.layout.format();
-        let spelling = format.spelling(&self.sources.settings.spelling);
+        let spelling = format.spelling(&self.reading.settings.spelling);
         let ends_unlabelled = !origin.live
             && last_line(block).is_some_and(|line| is_unlabelled(&format.cells(line), &spelling))
             && self.is_at_end();
@@ -156,7 +156,7 @@ impl Audit {
             ));
             return;
         }
-        let (settings, format) = (&self.sources.settings, block.origin.layout.format());
+        let (settings, format) = (&self.reading.settings, block.origin.layout.format());
         let (names, mut compared) = (format.columns().unwrap_or_default(), Vec::new());
         settings.schema.measures().iter().for_each(|measure| measure.reads(&[], &mut compared));
         let is_compared = |column: usize| {
@@ -173,8 +173,8 @@ impl Audit {
         let settings = InputSettings { schema: Arc::new(schema), ..InputSettings::clone(settings) };
         self.open = Some((format.decoder(&Arc::new(settings)), Ledger::new(columns)));
         let again = || {
-            let sources = Sources { checksums: false, ..self.sources.clone() };
-            pieces(self.input.clone(), None, sources, Arc::default()).map_while(Piece::into_block)
+            let reading = Reading { checksums: false, ..self.reading.clone() };
+            pieces(self.input.clone(), None, reading, Arc::default()).map_while(Piece::into_block)
         };
         let earlier: Box<dyn Iterator<Item = Block>> = match self.kept.take() {
             Some(kept) => Box::new(kept.into_iter()),

@@ -19,14 +19,18 @@ const LONGEST_WINDOW: u32 = 31;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Container {
     Parquet,
+    Arrow,
+    ArrowStream,
     Workbook,
 }
 
 impl Container {
     pub fn of(magic: &[u8]) -> Option<Container> {
         match magic {
-            b"PAR1" | b"PARE" => Some(Container::Parquet),
-            b"PK\x03\x04" | b"\xd0\xcf\x11\xe0" => Some(Container::Workbook),
+            [b'P', b'A', b'R', b'1' | b'E', ..] => Some(Container::Parquet),
+            b"ARROW1\0\0" => Some(Container::Arrow),
+            [0xff, 0xff, 0xff, 0xff, ..] => Some(Container::ArrowStream),
+            [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => Some(Container::Workbook),
             _ => None,
         }
     }
@@ -57,6 +61,7 @@ pub fn unpack(mut stored: Stream) -> io::Result<(Stream, Option<Receiver<Seam>>)
     let what = match Container::of(&start) {
         None => return Ok((Box::new(Cursor::new(start).chain(plain)), seams)),
         Some(Container::Parquet) => "a Parquet file",
+        Some(Container::Arrow | Container::ArrowStream) => "Arrow",
         Some(Container::Workbook) => "a workbook or a zip archive",
     };
     let advice =

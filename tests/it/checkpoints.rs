@@ -68,6 +68,23 @@ fn an_old_checkpoint_after_an_unterminated_record_resumes() {
     assert_eq!(output.says(&["resuming after 2 rows", "2 rows read"]).stdout, "v\n2\n");
 }
 
+#[test]
+fn checkpoints_of_typed_rows_resume() {
+    for format in [2, 3] {
+        let sandbox = Sandbox::with("b.csv", "id,price,day\nx,5,2020-01-01\n");
+        sandbox.write("a.parquet", fixture("containers/pyarrow.parquet"));
+        sandbox.write("c.parquet", fixture("containers/duckdb.parquet"));
+        let job = "layers b.csv a.parquet c.parquet -q 'price max, day min' --to jsonl";
+        let expected = sandbox.run(job).ok().stdout;
+        sandbox.write("saved/checkpoint", fixture(&format!("format-{format}/typed.checkpoint")));
+        for rows in [4, 7] {
+            let resumed = sandbox.run(&format!("{job} -o out --checkpoint saved --block-size 1"));
+            resumed.ok().says(&[&format!("resuming after {rows} rows"), "7 rows read"]);
+            assert_eq!(sandbox.read("out"), expected);
+        }
+    }
+}
+
 fn fixture(file: &str) -> Vec<u8> {
     fs::read(repository(&format!("tests/fixtures/{file}"))).unwrap()
 }

@@ -8,6 +8,7 @@ mod containers;
 mod csv;
 mod doubts;
 mod expressions;
+mod folders;
 mod fuzz;
 mod growth;
 mod imports;
@@ -36,6 +37,7 @@ mod tables;
 mod time;
 #[cfg(target_os = "linux")]
 mod torture;
+mod typed;
 mod unattended;
 mod uncertain;
 mod usage;

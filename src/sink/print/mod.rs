@@ -1,20 +1,19 @@
-//! The output formats.
+//! The output formats that are text.
 
 mod dot;
-mod frame;
+pub(super) mod frame;
 mod jsonl;
-mod parquet;
-mod sheet;
+pub(super) mod sheet;
 pub(super) mod table;
 mod verdict;
 mod why;
 
 use std::sync::Arc;
 
-use self::parquet::ParquetResult;
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry, Period};
+use super::results::Sink;
 use super::settings::{OutputFormat, OutputSettings};
 use super::undo::UndoLog;
 use crate::model::{Error, Explanation, Row, RowChange, SharedRow, in_parts, quoted};
@@ -34,8 +33,7 @@ pub struct Printer {
     sheet: Option<Sheet>,
     table: Table,
     dot: Dot,
-    /// The result so far, where it is written as Parquet.
-    parquet: Option<ParquetResult>,
+
     /// Whether a column that the header lacks has been warned of.
     has_warned: bool,
 }
@@ -53,7 +51,7 @@ impl Printer {
         let columns = columns.filter(|_| matches!(settings.target, Target::File(_)));
         Ok(Printer {
             format: settings.format,
-            parquet: settings.target.has_extension("parquet").then(ParquetResult::default),
+
             has_warned: false,
             settings,
             out,
@@ -62,9 +60,11 @@ impl Printer {
             dot: Dot::default(),
         })
     }
+}
 
-    /// Takes back what the last run wrote after its checkpoint, and logs changes from here on.
-    pub fn undo(&mut self) -> Result<(), Halt> {
+impl Sink for Printer {
+    /// It also logs changes from here on.
+    fn recover(&mut self) -> Result<(), Halt> {
         let Some((path, format @ (OutputFormat::Jsonl | OutputFormat::Csv))) =
             self.settings.undo_log.as_ref().zip(self.format)
         else {
@@ -82,21 +82,12 @@ impl Printer {
         Ok(())
     }
 
-    /// Learns that a checkpoint holds all that was committed.
-    pub fn saved(&mut self) -> Result<(), Halt> {
+    fn commit(&mut self) -> Result<(), Halt> {
         let written = Some(self.out.written());
         Ok(self.out.undo_log.iter_mut().try_for_each(|log| log.clear(written))?)
     }
 
-    pub fn is_terminal(&self) -> bool {
-        self.table.is_terminal()
-    }
-
-    pub fn print(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
-        if let Some(parquet) = &mut self.parquet {
-            parquet.add(entry, describer);
-            return Ok(());
-        }
+    fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
         let is_first = self.sheet.is_none();
         let has_one_header =
             || describer.layouts.windows(2).all(|pair| pair[0].reads_like(&pair[1]));
@@ -133,21 +124,20 @@ impl Printer {
         self.out.spill()
     }
 
-    /// Writes rows of a whole result. Where each has a line of its own, `threads` make the lines.
-    pub fn print_rows(
+    /// Where each has a line of its own, `threads` make the lines.
+    fn write_rows(
         &mut self,
         rows: &[&RowChange<SharedRow>],
         period: Option<&Period>,
         describer: &Describer,
         threads: usize,
     ) -> Result<(), Halt> {
-        let is_plain = !matches!(self.format, Some(OutputFormat::Dot | OutputFormat::Table))
-            && self.parquet.is_none();
+        let is_plain = !matches!(self.format, Some(OutputFormat::Dot | OutputFormat::Table));
         let (singly, together) =
             rows.split_at(if is_plain { rows.len().min(1) } else { rows.len() });
         singly
             .iter()
-            .try_for_each(|row| self.print(&Entry { period, ..Entry::row(row) }, describer))?;
+            .try_for_each(|row| self.write(&Entry { period, ..Entry::row(row) }, describer))?;
         let (Some(format), Some(sheet)) = (self.format, &self.sheet) else { return Ok(()) };
         let mut parts = vec![(Vec::new(), Ok(())); (8 * threads).min(together.len()).max(1)];
         let size = together.first().map_or(1, |change| change.row.texts.len());
@@ -179,8 +169,7 @@ impl Printer {
         Ok(())
     }
 
-    /// Writes what `why` has found for the rows with `id`.
-    pub fn explanations(
+    fn explain(
         &mut self,
         id: &str,
         explanations: &[Explanation],
@@ -195,25 +184,19 @@ impl Printer {
         self.out.spill()
     }
 
-    pub fn flush(&mut self) -> Result<(), Halt> {
+    fn flush(&mut self) -> Result<(), Halt> {
         self.out.flush()
     }
 
-    pub fn discard(&mut self) {
+    fn discard(&mut self) {
         self.out.discard();
     }
 
-    pub fn commit(&mut self) -> Result<(Written, Option<Vec<String>>), Halt> {
+    fn prepare(&mut self) -> Result<(Written, Option<Vec<String>>), Halt> {
         Ok((self.out.commit()?, self.sheet.as_ref().map(|sheet| sheet.columns.clone())))
     }
 
-    pub fn finish(&mut self, describer: &Describer) -> Result<(), Halt> {
-        if let Some(parquet) = self.parquet.take() {
-            let written = parquet.write(describer, &mut self.out.buffer);
-            written.map_err(|error| {
-                Error::io(format!("cannot write the result as Parquet: {error}"))
-            })?;
-        }
+    fn finish(&mut self, _: &Describer) -> Result<(), Halt> {
         self.table.finish(&mut self.out.buffer);
         if self.settings.format == Some(OutputFormat::Dot) {
             self.dot.finish(&mut self.out.buffer);

@@ -12,7 +12,14 @@ use rdkafka::types::RDKafkaConfRes;
 use rdkafka::{ClientConfig, ClientContext, Statistics};
 
 use crate::model::{Error, inert};
-use crate::source::input::Topic;
+
+#[derive(Clone)]
+pub struct Topic {
+    pub brokers: String,
+    pub name: String,
+    /// Client properties, passed through.
+    pub properties: Vec<(String, String)>,
+}
 
 /// How long the brokers may take to answer at the start. Later outages are waited out.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);

@@ -8,9 +8,9 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
+use super::client::Topic;
 use super::client::{address, config, drain, failure, is_given};
 use crate::model::Error;
-use crate::source::input::Topic;
 
 /// How long the end of a job waits for its last commit.
 const PATIENCE: Duration = Duration::from_millis(1500);

@@ -7,5 +7,50 @@ mod group;
 mod read;
 mod run;
 
-pub use group::ConsumerGroup;
-pub use read::read;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use self::client::Topic;
+use self::group::ConsumerGroup;
+use super::delivery::{Reader, Reading};
+use super::position::Position;
+use super::transport::{Lifetime, Listener, Source};
+use crate::model::Error;
+
+#[derive(Clone)]
+pub struct Messages {
+    pub topic: Topic,
+    /// Whether a job without a checkpoint passes over those that are there.
+    pub starts_at_newest: bool,
+}
+
+impl Source for Messages {
+    fn open(&self, reading: Reading, position: Position, bytes_read: Arc<AtomicU64>) -> Reader {
+        // A partition that was added since the checkpoint is read whole.
+        let (topic, skips) = (self.topic.clone(), self.starts_at_newest && !reading.has_offsets);
+        Reader::spawn(reading.blocks_ahead(), bytes_read, move |sender| {
+            read::read((&topic, skips), &reading, position, sender)
+        })
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Endless
+    }
+
+    fn has_splits(&self) -> bool {
+        true
+    }
+
+    fn identity(&self) -> Option<(String, String)> {
+        Some(("topic".to_owned(), self.topic.name.clone()))
+    }
+
+    fn listener(&self) -> Result<Option<Listener>, Error> {
+        let listener = |group: ConsumerGroup| -> Listener {
+            Box::new(move |positions| {
+                group.commit(positions.iter().flat_map(|own| own.offsets.clone()).collect())
+            })
+        };
+        Ok(ConsumerGroup::new(&self.topic)?.map(listener))
+    }
+}

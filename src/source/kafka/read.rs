@@ -8,11 +8,11 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
+use super::client::Topic;
 use super::client::{CONNECT_TIMEOUT, Troubles, address, config, drain, failure, is_given};
 use super::run::Partition;
 use crate::model::Error;
-use crate::source::delivery::{Delivery, DeliverySender, Sources, Stop};
-use crate::source::input::Topic;
+use crate::source::delivery::{Delivery, DeliverySender, Reading, Stop};
 use crate::source::position::Position;
 
 const DEFAULTS: [(&str, &str); 7] = [
@@ -27,8 +27,8 @@ const DEFAULTS: [(&str, &str); 7] = [
 
 /// Delivers the messages after `position`, without end.
 pub fn read(
-    topic: &Topic,
-    sources: &Sources,
+    (topic, starts_at_newest): (&Topic, bool),
+    reading: &Reading,
     mut position: Position,
     sender: &DeliverySender,
 ) -> Result<(), Stop> {
@@ -39,7 +39,7 @@ pub fn read(
     troubles.is_current = sender.is_current.clone();
     let consumer: BaseConsumer<Troubles> =
         config(topic, &DEFAULTS).create_with_context(troubles).map_err(fail)?;
-    let own = assign(&consumer, topic, sources, &mut position.offsets)?;
+    let own = assign(&consumer, (topic, starts_at_newest), reading, &mut position.offsets)?;
     if own.is_empty() {
         return Ok(());
     }
@@ -51,14 +51,14 @@ pub fn read(
     loop {
         sender.check()?;
         let (mut bytes, mut stop) = (0, None);
-        while bytes < sources.settings.block_size && stop.is_none() {
+        while bytes < reading.settings.block_size && stop.is_none() {
             let patience = if bytes == 0 { Duration::from_millis(100) } else { Duration::ZERO };
             match consumer.poll(patience) {
                 Some(Ok(message)) => {
                     let number = message.partition();
                     let partition = partitions
                         .entry(number)
-                        .or_insert_with(|| Partition::new(topic, number, &sources.settings));
+                        .or_insert_with(|| Partition::new(topic, number, &reading.settings));
                     stop = partition.push(&message).err();
                     bytes += message.payload_len() + message.key_len() + 1;
                     if partition.must_cut() {
@@ -108,8 +108,8 @@ fn pass_markers(consumer: &BaseConsumer<Troubles>, offsets: &mut BTreeMap<i32, i
 /// Starts on this process's partitions, at their `offsets` or where `--start` says, and returns them.
 fn assign(
     consumer: &BaseConsumer<Troubles>,
-    topic: &Topic,
-    sources: &Sources,
+    (topic, starts_at_newest): (&Topic, bool),
+    reading: &Reading,
     offsets: &mut BTreeMap<i32, i64>,
 ) -> Result<Vec<i32>, Error> {
     let fail = |error| failure(topic, error);
@@ -122,7 +122,7 @@ fn assign(
         let code = code.map_or(RDKafkaErrorCode::UnknownTopicOrPartition, Into::into);
         return Err(fail(KafkaError::MetadataFetch(code)));
     }
-    own.retain(|&partition| partition as usize % sources.share.1 == sources.share.0);
+    own.retain(|&partition| partition as usize % reading.share.1 == reading.share.0);
     own.sort_unstable();
 
     let may_reset = is_given(topic, "auto.offset.reset");
@@ -133,7 +133,7 @@ fn assign(
 
     let mut assignment = TopicPartitionList::new();
     for &partition in &own {
-        if sources.starts_at_newest {
+        if starts_at_newest {
             let ends = consumer.fetch_watermarks(&topic.name, partition, CONNECT_TIMEOUT);
             offsets.insert(partition, ends.map_err(fail)?.1);
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rdkafka::Message;
 
+use super::client::Topic;
 use crate::model::{Error, Numbering, Place, inert};
 use crate::query::schema::{KEY_FIELD, MESSAGE_FIELDS};
 use crate::source::block::{Block, Origin};
@@ -15,7 +16,6 @@ use crate::source::conventions::of_batch;
 use crate::source::cutter::Cutter;
 use crate::source::delivery::Delivery;
 use crate::source::envelope::{Content, Envelope};
-use crate::source::input::Topic;
 use crate::source::position::Position;
 use crate::source::settings::{InputFormat, InputSettings};
 use crate::source::table::too_long;

@@ -1,4 +1,4 @@
-//! The cells of some rows of a program's table.
+//! The cells of some rows of a table.
 
 use std::fmt;
 use std::ops::Range;
@@ -6,15 +6,24 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 
-use super::table::{Cell, Table};
+use super::cell::Cell;
+use super::table::Table;
+use super::{paths, record};
 use crate::model::{
-    Batch, Cells, Column, Counts, InputCells, LayoutId, Place, Spelling, Type, Value, Values,
+    Batch, Cells, Column, Counts, DAY, EXACT_WHOLE, InputCells, LayoutId, POWERS, Place, Spelling,
+    Tick, Type, Value, Values, civil_time,
 };
 use crate::query::field::{Field, Step};
 use crate::source::columns::columns_named;
 
-/// A column, and a path within it.
-type CellPath = (usize, Vec<Step>);
+/// Where the values of a field are.
+#[derive(Clone)]
+pub enum Location {
+    /// A column, and a path within it.
+    Column(usize, Vec<Step>),
+    /// In the input's path.
+    Constant(String),
+}
 
 /// What a block holds in place of bytes. It never leaves its process.
 #[derive(Clone)]
@@ -22,7 +31,7 @@ pub struct TableSlice {
     pub table: Arc<dyn Table>,
     pub rows: Range<usize>,
     /// Where each of the job's fields lies, if the table has it.
-    pub fields: Arc<[Option<CellPath>]>,
+    pub fields: Arc<[Option<Location>]>,
     pub spelling: Spelling,
 }
 
@@ -34,6 +43,9 @@ impl fmt::Debug for TableSlice {
 
 /// The column of `table` that holds `field`, and the path within it.
 pub fn find(table: &dyn Table, field: &Field) -> Option<(usize, Vec<Step>)> {
+    if let Some(types) = table.types() {
+        return paths::find(types, field).map(|found| (found.column, found.path));
+    }
     let named = |name: &str| columns_named(table.columns(), name).first().copied();
     named(&field.name).map(|column| (column, Vec::new())).or_else(|| {
         let (Step::Key(first), rest) = field.path.split_first()? else { return None };
@@ -76,7 +88,7 @@ impl TableSlice {
     /// The values of a column, if they are what reading their texts would give.
     fn typed(&self, column: usize, wanted: Type) -> Option<Column> {
         let (rows, spelling) = (self.rows.len(), &self.spelling);
-        (!wanted.is_text() && spelling.is_plain() && !spelling.has_nulls()).then_some(())?;
+        (!wanted.is_text() && spelling.is_plain()).then_some(())?;
         let floats =
             self.table.floats(column, self.rows.clone()).filter(|_| wanted == Type::Number);
         if let Some(floats) =
@@ -84,16 +96,36 @@ impl TableSlice {
         {
             return Some(Column::new(Values::Floats(floats.to_vec())));
         }
+        let small = |row| match self.cell(column, row) {
+            Cell::Integer(whole) => i32::try_from(whole).ok().map(i64::from),
+            _ => None,
+        };
+        if let Some(wholes) =
+            (wanted == Type::Decimal).then(|| (0..rows).map(small).collect()).flatten()
+        {
+            return Some(Column::new(Values::Integers(wholes)));
+        }
         let mut typed = Column::new(match wanted {
             Type::Time => Values::Times(vec![0; rows]),
             _ => Values::Floats(vec![0.0; rows]),
         });
+        let (is_utc, has_nulls) = (spelling.time.zone.is_none(), spelling.has_nulls());
         for row in 0..rows {
             let value = match (self.cell(column, row), wanted) {
                 (Cell::Missing, _) => Value::Missing,
+                (cell @ (Cell::Integer(_) | Cell::Float(_) | Cell::Single(_)), Type::Number)
+                | (cell @ Cell::Integer(_), Type::Decimal) => cell.value()?,
+                (Cell::Decimal(digits, scale), Type::Number)
+                    if digits.abs() < EXACT_WHOLE as i128 =>
+                {
+                    Value::Number((digits as f64 / POWERS.get(usize::from(scale))?).into())
+                }
+                // `--null` may name any other.
+                _ if has_nulls => return None,
+                (Cell::Boolean(truth), Type::Number) => Value::Boolean(truth),
                 (Cell::Instant(tick), _) => time(tick)?,
-                (Cell::LocalTime(tick), _) if spelling.time.zone.is_none() => time(tick)?,
-                (cell, Type::Number) | (cell @ Cell::Integer(_), Type::Decimal) => cell.value()?,
+                (Cell::LocalTime(tick), _) if is_utc => time(tick)?,
+                (Cell::Date(days), _) if is_utc => time(Tick::from(days) * DAY)?,
                 _ => return None,
             };
             typed.set(row, Ok(value));
@@ -103,8 +135,8 @@ impl TableSlice {
 }
 
 /// None if its year is beyond ±9999.
-fn time(tick: i128) -> Option<Value<'static>> {
-    jiff::Timestamp::from_nanosecond(tick).ok().map(|_| Value::Time(tick))
+fn time(tick: Tick) -> Option<Value<'static>> {
+    (tick.abs() < 2_900_000 * DAY || civil_time(tick).is_some()).then_some(Value::Time(tick))
 }
 
 impl TableCells {
@@ -117,15 +149,24 @@ impl TableCells {
 
 impl Cells for TableCells {
     fn column(&self, field: usize, wanted: Type) -> Column {
-        let whole = self.slice.fields[field].as_ref().filter(|(_, path)| path.is_empty());
-        whole.and_then(|&(column, _)| self.slice.typed(column, wanted)).unwrap_or_else(|| {
+        let typed = match &self.slice.fields[field] {
+            Some(Location::Column(column, path)) if path.is_empty() => {
+                self.slice.typed(*column, wanted)
+            }
+            _ => None,
+        };
+        typed.unwrap_or_else(|| {
             self.spelling()
                 .column(self.slice.rows.len(), (field, wanted), |row| self.text(row, field))
         })
     }
 
     fn text(&self, row: usize, field: usize) -> &[u8] {
-        let Some((column, path)) = &self.slice.fields[field] else { return &[] };
+        let (column, path) = match &self.slice.fields[field] {
+            Some(Location::Column(column, path)) => (column, path),
+            Some(Location::Constant(text)) => return text.as_bytes(),
+            None => return &[],
+        };
         match self.slice.cell(*column, row) {
             Cell::Text(text) if path.is_empty() => text.as_bytes(),
             cell => self.keep(|text| cell.write_at(path, false, text)),
@@ -133,9 +174,10 @@ impl Cells for TableCells {
     }
 
     fn is_empty_list(&self, row: usize, field: usize) -> bool {
-        self.slice.fields[field].as_ref().is_some_and(|(column, path)| {
-            path.is_empty() && self.slice.cell(*column, row) == Cell::List(Vec::new())
-        })
+        let Some(Location::Column(column, path)) = &self.slice.fields[field] else { return false };
+        let mut steps = path.iter().take_while(|&step| *step != Step::Each);
+        let cell = steps.try_fold(self.slice.cell(*column, row), |cell, step| cell.part(step));
+        matches!(cell, Some(Cell::List(_))) && self.text(row, field).is_empty()
     }
 
     fn spelling(&self) -> &Spelling {
@@ -145,17 +187,18 @@ impl Cells for TableCells {
 
 impl InputCells for TableCells {
     fn record(&self, row: usize) -> &[u8] {
-        if !self.slice.table.writes_rows() {
-            return b"{}";
-        }
-        let names = self.slice.table.columns().iter().enumerate();
-        let members = names.map(|(column, name)| (&**name, self.slice.cell(column, row)));
-        self.keep(|json| Cell::Object(members.collect()).write_json(json))
+        let table = &self.slice.table;
+        let columns = 0..if table.writes_rows() { table.columns().len() } else { 0 };
+        let cells: Vec<Cell> = columns.map(|column| self.slice.cell(column, row)).collect();
+        self.written.alloc_slice_copy(&match table.fault() {
+            Some(cause) => record::lost(&record::damaged(cause).at(self.place(row))),
+            None => record::of(&cells),
+        })
     }
 
-    /// Rows have no bytes of their own.
-    fn offset(&self, _row: usize) -> usize {
-        0
+    /// A table is measured in rows.
+    fn offset(&self, row: usize) -> usize {
+        row
     }
 
     fn place(&self, row: usize) -> Place {

@@ -1,21 +1,23 @@
-//! Parquet as an input format. A record is a JSON object of all columns.
+//! A typed table as an input format. Its rows are written as JSON objects of all columns.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::cells::decode;
-use super::layout::ParquetLayout;
+use super::cell::{Cell, write_object};
+use super::layout::TypedLayout;
+use super::record;
 use crate::model::{DecimalMark, Spelling};
 use crate::query::field::Field;
 use crate::source::columns::{columns_named, suggestion};
 use crate::source::format::{Decoder, Format};
-use crate::source::members::{member_text, members};
+
 use crate::source::settings::InputSettings;
 
-impl Format for ParquetLayout {
-    fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
-        let (layout, settings) = (self.clone(), settings.clone());
-        Box::new(move |bytes, start, _| decode(bytes, start, &layout, &settings))
+impl Format for TypedLayout {
+    fn decoder(&self, _: &Arc<InputSettings>) -> Decoder {
+        Box::new(|_, _, _| {
+            unreachable!("the blocks of a table hold slices, which decode themselves")
+        })
     }
 
     fn spelling(&self, given: &Spelling) -> Spelling {
@@ -41,11 +43,19 @@ impl Format for ParquetLayout {
         Some(suggestion(field, &self.names, used))
     }
 
+    fn line<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {
+        self.json(record).unwrap_or_default().into()
+    }
+
     fn cells<'a>(&self, record: &'a [u8]) -> Vec<Cow<'a, str>> {
-        members(record).into_iter().map(|(_, json)| member_text(json)).collect()
+        let shown =
+            |cell| if let Cell::Text(text) = cell { text.into() } else { cell.shown().into() };
+        record::cells(record).into_iter().flatten().map(shown).collect()
     }
 
     fn json(&self, record: &[u8]) -> Option<Vec<u8>> {
-        Some(record.to_vec())
+        let mut json = Vec::with_capacity(4 * record.len());
+        write_object(self.names.iter().zip(record::cells(record).unwrap_or_default()), &mut json);
+        Some(json)
     }
 }

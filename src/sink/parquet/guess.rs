@@ -1,0 +1,76 @@
+//! The typed value that a text spells, if nothing of the text is lost that way.
+
+use jiff::civil::{Date, DateTime, date};
+
+use crate::model::{DAY, Decimal, Spelling, Type, Value};
+use crate::source::typed::cell::Cell;
+
+/// A [`Decimal`] holds so many digits.
+const EXACT_DIGITS: usize = 31;
+
+/// An id or a key is a number only if it is a whole one, and written as such.
+pub fn label<'a>(text: &'a str, plain: &Spelling) -> Cell<'a> {
+    match value(text, plain) {
+        Cell::Integer(whole) if whole.to_string() != text => Cell::Text(text),
+        Cell::Float(_) | Cell::Decimal(..) => Cell::Text(text),
+        cell => cell,
+    }
+}
+
+pub fn value<'a>(written: &'a str, spelling: &Spelling) -> Cell<'a> {
+    let text = written.trim();
+    let digits = text.trim_start_matches('-');
+    // Leading zeros or a plus mark a code, and a unit would be lost.
+    let is_code = matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]);
+    let is_bare = digits == "inf" || text.bytes().all(|byte| b"0123456789+-.,eE".contains(&byte));
+    let typed = match spelling.read(text.as_bytes(), Type::Decimal) {
+        Ok(Value::Missing) => Some(Cell::Missing),
+        Ok(Value::Boolean(truth)) => Some(Cell::Boolean(truth)),
+        Ok(value @ (Value::Number(_) | Value::Decimal(_))) if is_bare && !is_code => {
+            text.parse().map(Cell::Integer).ok().or_else(|| fraction(text, value))
+        }
+        _ => time(text),
+    };
+    typed.unwrap_or(Cell::Text(written))
+}
+
+/// A float if that gives all the digits back, and else a decimal.
+fn fraction(text: &str, value: Value) -> Option<Cell<'static>> {
+    let (Value::Decimal(exact), float) = (value, value.float()?) else {
+        return value.float().map(Cell::Float);
+    };
+    let digits: String = text.split(['e', 'E']).next()?.matches(char::is_numeric).collect();
+    let digits = digits.trim_matches('0');
+    let spells = |printed: String| {
+        printed
+            .split('e')
+            .next()
+            .is_some_and(|own| own.replace(['-', '.'], "").trim_matches('0') == digits)
+    };
+    if digits.len() <= 15
+        || spells(format!("{float:e}"))
+        || spells(format!("{float:.*e}", digits.len() - 1))
+    {
+        return Some(Cell::Float(float));
+    }
+    let (mantissa, exponent) = Decimal::parts(exact);
+    (digits.len() <= EXACT_DIGITS).then_some(Cell::Decimal(mantissa, u8::try_from(-exponent).ok()?))
+}
+
+/// A date or time in ISO 8601.
+pub fn time(text: &str) -> Option<Cell<'static>> {
+    let tick = |civil: DateTime| civil.duration_since(date(1970, 1, 1).into()).as_nanos();
+    match text.parse::<jiff::Timestamp>() {
+        _ if text.as_bytes().get(4) != Some(&b'-') => None,
+        Ok(time) => Some(Cell::Instant(time.as_nanosecond())),
+        Err(_) if text.len() == 10 => {
+            Some(Cell::Date((tick(text.parse::<Date>().ok()?.into()) / DAY) as i64))
+        }
+        // The last day of 9999 is past the library's last timestamp.
+        Err(_) if text.ends_with('Z') => {
+            Some(Cell::Instant(tick(text[..text.len() - 1].parse().ok()?)))
+        }
+        Err(_) if text.contains('[') || text.get(10..)?.contains(['+', '-']) => None,
+        Err(_) => Some(Cell::LocalTime(tick(text.parse().ok()?))),
+    }
+}

@@ -1,0 +1,104 @@
+//! Settles the type of a column.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
+
+use crate::source::typed::arrays::{bits, digits};
+use crate::source::typed::cell::Cell;
+use crate::source::typed::paths::with_leaves;
+
+const DECIMAL_DIGITS: u8 = 38;
+
+pub struct Column {
+    name: String,
+    /// The type that its cells came with, and whether any came with another or with none.
+    declared: Option<FieldRef>,
+    is_mixed: bool,
+    /// The types that hold all cells so far, narrowest first.
+    fitting: Vec<DataType>,
+    /// The most digits before and after the point, while all cells are numbers.
+    places: Option<(usize, usize)>,
+    has_values: bool,
+}
+
+impl Column {
+    pub fn new(name: &str) -> Column {
+        use DataType::*;
+        let zones = [Some("UTC".into()), None].into_iter();
+        let times = zones.flat_map(|zone: Option<Arc<str>>| {
+            [TimeUnit::Microsecond, TimeUnit::Nanosecond].map(|unit| Timestamp(unit, zone.clone()))
+        });
+        Column {
+            name: name.to_owned(),
+            declared: None,
+            is_mixed: false,
+            fitting: [Boolean, Int64, UInt64, Float64, Date32].into_iter().chain(times).collect(),
+            places: Some((0, 0)),
+            has_values: false,
+        }
+    }
+
+    /// Learns the type that a `cell` came with.
+    pub fn declare(&mut self, kind: Option<&FieldRef>, cell: &Cell) {
+        let Some(kind) = kind.filter(|kind| !kind.data_type().is_null()) else {
+            self.is_mixed |= *cell != Cell::Missing;
+            return;
+        };
+        let known = self.declared.get_or_insert_with(|| kind.clone());
+        self.is_mixed |= !Arc::ptr_eq(known, kind) && known.data_type() != kind.data_type();
+        // Parquet's own intervals have whole milliseconds, and the library writes no months with them.
+        let is_interval =
+            matches!(kind.data_type(), DataType::Interval(_)) && *cell != Cell::Missing;
+        self.is_mixed |=
+            is_interval && bits(cell, &DataType::Interval(IntervalUnit::DayTime)).is_none();
+    }
+
+    pub fn is_guessed(&self) -> bool {
+        self.is_mixed || self.declared.is_none()
+    }
+
+    /// Whether its cells are written as their texts, given its `kind`.
+    pub fn is_text(&self, kind: &Field) -> bool {
+        self.is_guessed() && *kind.data_type() == DataType::Utf8
+    }
+
+    /// Narrows the guess.
+    pub fn meet(&mut self, cell: &Cell) {
+        if !self.is_guessed() || *cell == Cell::Missing {
+            return;
+        }
+        self.has_values = true;
+        self.fitting.retain(|kind| bits(cell, kind).is_some());
+        self.places = self.places.and_then(|(before, after)| {
+            let (digits, scale) = digits(cell)?;
+            let length = digits.checked_abs()?.checked_ilog10().map_or(0, |power| power + 1);
+            Some((before.max(length.saturating_sub(scale) as usize), after.max(scale as usize)))
+        });
+    }
+
+    pub fn kind(&self) -> FieldRef {
+        let Some(declared) = self.declared.as_ref().filter(|_| !self.is_mixed) else {
+            let places =
+                self.places.filter(|(before, after)| before + after <= DECIMAL_DIGITS.into());
+            let decimal =
+                places.map(|(_, after)| DataType::Decimal128(DECIMAL_DIGITS, after as i8));
+            let kind = self.fitting.first().cloned().or(decimal).filter(|_| self.has_values);
+            return Arc::new(Field::new(&self.name, kind.unwrap_or(DataType::Utf8), true));
+        };
+        // The nearest types that Parquet has.
+        let kind = with_leaves(declared, &mut |kind| match kind {
+            DataType::Timestamp(TimeUnit::Second, zone) => {
+                DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
+            }
+            DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
+            DataType::Date64 => DataType::Date32,
+            DataType::Interval(_) => DataType::Interval(IntervalUnit::DayTime),
+            _ => kind.clone(),
+        });
+        // A new field, since the order of a dictionary's values is not kept.
+        let mut about = declared.metadata().clone();
+        about.remove(parquet::arrow::PARQUET_FIELD_ID_META_KEY);
+        Arc::new(Field::new(&self.name, kind.data_type().clone(), true).with_metadata(about))
+    }
+}

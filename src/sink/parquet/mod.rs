@@ -1,0 +1,173 @@
+//! The last result as a Parquet file. A column keeps the type that it came with, or else gets the
+//! narrowest that holds all its cells. That is known only at the end, so the rows wait in a spool.
+
+mod cells;
+mod guess;
+mod kinds;
+
+use std::io::{self, Read, Seek, Write};
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::{FieldRef, Fields, Schema};
+use bincode::Options;
+use foldhash::HashMap;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use tempfile::{SpooledTempFile, spooled_tempfile};
+
+use self::cells::{Named, Types};
+use self::kinds::Column;
+use super::describe::Describer;
+use super::destination::{Destination, Halt, Target, Written};
+use super::entry::{Body, Entry};
+use super::results::Sink;
+use crate::model::Error;
+use crate::source::typed::arrays::array;
+use crate::source::typed::cell::Cell;
+
+/// The most of the rows that are handled together, that wait in memory, and that are in a row group.
+const FRAME_BYTES: usize = 256 << 10;
+const SPOOL_BYTES: usize = 4 << 20;
+const GROUP_BYTES: usize = 16 << 20;
+
+/// A cell in the spool: its row in the frame, its column, and its text if its type was guessed.
+type Spooled<'a> = (u32, u32, Cell<'a>, Option<&'a str>);
+
+type Failure = Box<dyn std::error::Error>;
+
+pub struct ParquetSink {
+    out: Destination,
+    types: Types,
+    columns: Vec<Column>,
+    positions: HashMap<String, usize>,
+    spool: SpooledTempFile,
+    /// The bytes and rows of each frame in the spool.
+    frames: Vec<(usize, u32)>,
+    frame: Vec<u8>,
+    rows: u32,
+}
+
+impl ParquetSink {
+    pub fn open(target: &Target) -> Result<ParquetSink, Error> {
+        let (out, spool) =
+            (Destination::open(target, Written::default())?, spooled_tempfile(SPOOL_BYTES));
+        let (types, columns, positions, frames, frame) = Default::default();
+        Ok(ParquetSink { out, types, columns, positions, spool, frames, frame, rows: 0 })
+    }
+
+    fn add(&mut self, entry: &Entry, describer: &Describer) {
+        self.types.update(describer);
+        self.types.each_cell(entry, describer, &mut |Named { name, cell, kind, text }| {
+            let position = self.positions.get(name).copied().unwrap_or_else(|| {
+                self.positions.insert(name.to_owned(), self.columns.len());
+                self.columns.push(Column::new(name));
+                self.columns.len() - 1
+            });
+            self.columns[position].declare(kind, &cell);
+            // Writing to memory cannot fail.
+            let spooled: Spooled = (self.rows, position as u32, cell, text);
+            let _ = bincode::options().serialize_into(&mut self.frame, &spooled);
+        });
+    }
+
+    fn end_frame(&mut self) -> io::Result<()> {
+        self.frames.push((self.frame.len(), std::mem::take(&mut self.rows)));
+        self.spool.write_all(&std::mem::take(&mut self.frame))
+    }
+
+    /// Gives `take` the cells of each frame, and the number of its rows.
+    fn replay(
+        spool: &mut SpooledTempFile,
+        frames: &[(usize, u32)],
+        mut take: impl FnMut(Vec<Spooled>, usize) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        spool.rewind()?;
+        for &(length, rows) in frames {
+            let (mut frame, mut cells) = (vec![0; length], Vec::new());
+            spool.read_exact(&mut frame)?;
+            let mut reader = bincode::Deserializer::from_slice(&frame, bincode::options());
+            while let Ok(cell) = serde::Deserialize::deserialize(&mut reader) {
+                cells.push(cell);
+            }
+            take(cells, rows as usize)?;
+        }
+        Ok(())
+    }
+
+    fn write_file(&mut self) -> Result<Result<(), Halt>, Failure> {
+        let ParquetSink { out, columns, spool, frames, .. } = self;
+        if columns.iter().any(Column::is_guessed) {
+            ParquetSink::replay(spool, frames, |cells, _| {
+                cells.iter().for_each(|(_, at, cell, _)| columns[*at as usize].meet(cell));
+                Ok(())
+            })?;
+        }
+        let types: Fields = columns.iter().map(Column::kind).collect();
+        let schema = Arc::new(Schema::new(types.clone()));
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let open = || ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.clone()));
+        let (mut file, mut written) =
+            (open()?, out.admit(&open()?.into_inner()?).map_err(Halt::from));
+        ParquetSink::replay(spool, frames, |spooled, rows| {
+            if written.is_err() || rows == 0 {
+                return Ok(());
+            }
+            let is_text: Vec<bool> =
+                columns.iter().zip(&types).map(|(column, kind)| column.is_text(kind)).collect();
+            // Among words, `NA` is one too.
+            let word = |(_, at, cell, text): &Spooled| {
+                let shown = || Some(cell).filter(|&cell| *cell != Cell::Missing).map(Cell::shown);
+                is_text[*at as usize]
+                    .then(|| text.filter(|text| !text.is_empty()).map(str::to_owned).or_else(shown))
+                    .flatten()
+            };
+            let words: Vec<Option<String>> = spooled.iter().map(word).collect();
+            let mut cells = vec![vec![Cell::Missing; rows]; types.len()];
+            for ((row, at, cell, _), word) in spooled.into_iter().zip(&words) {
+                cells[at as usize][row as usize] = word.as_deref().map_or(cell, Cell::Text);
+            }
+            let column = |(kind, cells): (&FieldRef, &Vec<Cell>)| {
+                array(kind.data_type(), &Vec::from_iter(cells))
+            };
+            let arrays = types.iter().zip(&cells).map(column).collect::<Result<_, _>>()?;
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            file.write(&RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)?;
+            if file.memory_size() > GROUP_BYTES {
+                file.flush()?;
+            }
+            out.buffer.append(file.inner_mut());
+            written = out.spill();
+            Ok(())
+        })?;
+        out.buffer.append(&mut file.into_inner()?);
+        Ok(written)
+    }
+}
+
+fn failure(cause: impl std::fmt::Display) -> Halt {
+    Error::io(format!("cannot write the result as Parquet, for which it waits in TMPDIR: {cause}"))
+        .into()
+}
+
+impl Sink for ParquetSink {
+    fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
+        self.add(entry, describer);
+        self.rows += 1;
+        if self.frame.len() >= FRAME_BYTES { self.end_frame().map_err(failure) } else { Ok(()) }
+    }
+
+    fn finish(&mut self, describer: &Describer) -> Result<(), Halt> {
+        if self.columns.is_empty() {
+            self.add(&Entry::new(&[], Body::Empty), describer);
+        }
+        self.end_frame().map_err(failure)?;
+        self.write_file().map_err(failure)??;
+        self.out.finish()
+    }
+
+    fn discard(&mut self) {
+        self.out.discard();
+    }
+}

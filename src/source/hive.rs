@@ -1,0 +1,41 @@
+//! The fields that a row has from the path of its input: `_file`, and each `name=value` of a folder.
+
+use std::path::Path;
+
+use percent_encoding::percent_decode_str;
+
+use crate::query::schema::{FILE_FIELD, Schema};
+
+/// What Hive writes for a missing value.
+const MISSING: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// The names and values of the folders above `input`. Of two with one name, the inner holds.
+pub fn fields(input: &str) -> Vec<(String, String)> {
+    let (mut fields, decoded) =
+        (Vec::new(), |text| percent_decode_str(text).decode_utf8_lossy().into_owned());
+    for folder in
+        Path::new(input).parent().into_iter().flatten().filter_map(|folder| folder.to_str())
+    {
+        if let Some((name, value)) = folder.split_once('=').filter(|(name, _)| !name.is_empty()) {
+            fields.retain(|(known, _)| *known != decoded(name));
+            fields.push((decoded(name), decoded(if value == MISSING { "" } else { value })));
+        }
+    }
+    fields
+}
+
+/// The job's fields that the path of `input` fills, by position.
+pub fn values(schema: &Schema, input: &str) -> Vec<(usize, String)> {
+    let (mut folders, mut values) = (fields(input), Vec::new());
+    folders.retain(|(name, _)| name != FILE_FIELD);
+    for (position, field) in schema.fields.iter().enumerate() {
+        match folders.iter().find(|(name, _)| name.eq_ignore_ascii_case(&field.name)) {
+            Some((_, value)) => values.push((position, value.clone())),
+            None if field.name == FILE_FIELD && !input.is_empty() => {
+                values.push((position, input.to_owned()))
+            }
+            None => {}
+        }
+    }
+    values
+}

@@ -1,0 +1,67 @@
+//! What a job asks of the place that its rows come from.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::delivery::{Delivery, Reader, Reading};
+use super::input::Input;
+use super::position::Position;
+use crate::model::Error;
+
+/// Hears the position of each partition in a checkpoint that has been written.
+pub type Listener = Box<dyn Fn(&[Position]) + Send>;
+
+/// How long a source goes on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lifetime {
+    /// All its rows are there, and can be read twice.
+    Finished,
+    /// It ends, at a time of its own.
+    Open,
+    Endless,
+}
+
+/// Files and pipes, a topic, or the rows of a program.
+pub trait Source: Send + Sync {
+    /// Starts delivering what follows `position`, each block with the position after it. The calling
+    /// thread is unparked for each delivery.
+    fn open(&self, reading: Reading, position: Position, bytes_read: Arc<AtomicU64>) -> Reader;
+
+    fn lifetime(&self) -> Lifetime;
+
+    /// The files and pipes that it reads.
+    fn inputs(&self) -> &[Input] {
+        &[]
+    }
+
+    /// Whether any number of processes can share it, split by split.
+    fn has_splits(&self) -> bool {
+        false
+    }
+
+    /// A name and a value that a checkpoint must share with it, where positions cannot tell.
+    fn identity(&self) -> Option<(String, String)> {
+        None
+    }
+
+    /// What is to hear that a checkpoint covers a place.
+    fn listener(&self) -> Result<Option<Listener>, Error> {
+        Ok(None)
+    }
+}
+
+/// What a program delivers itself.
+#[derive(Default)]
+pub struct Given(pub Mutex<Option<Receiver<Delivery>>>);
+
+impl Source for Given {
+    fn open(&self, _: Reading, _: Position, _: Arc<AtomicU64>) -> Reader {
+        let deliveries = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        deliveries.unwrap_or_else(|| std::sync::mpsc::channel().1).into()
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Open
+    }
+}

@@ -1,0 +1,193 @@
+//! Cuts tables, and the JSON that a program gives, into blocks.
+
+use std::sync::Arc;
+
+use super::cells::{Location, TableSlice, find};
+use super::layout::TypedLayout;
+use super::paths;
+use super::record::damaged;
+use super::table::{Rows, Table};
+use crate::doubts::unit_columns;
+use crate::model::{Error, ErrorKind, Place};
+use crate::source::block::{Block, Origin, ROW_BYTES};
+use crate::source::columns::{check_columns, columns_named};
+use crate::source::conventions::{of_batch, settle};
+use crate::source::format::Format;
+use crate::source::hive;
+use crate::source::json::survey::survey;
+use crate::source::layout::Layout;
+
+use crate::source::settings::{InputFormat, InputSettings};
+
+/// The conventions of a table are settled from this many rows.
+const EVIDENCE_ROWS: usize = 1000;
+
+/// JSON is one input, and so are tables that follow one another with the same columns.
+pub struct Blocks {
+    settings: Arc<InputSettings>,
+    /// Whether more rows may follow at any time.
+    live: bool,
+    pub place: Place,
+    json: Option<Arc<Origin>>,
+    table: Option<Arc<Origin>>,
+    /// The rows so far, by which errors name them.
+    pub rows: u64,
+}
+
+impl Blocks {
+    pub fn new(settings: Arc<InputSettings>, place: Place, live: bool) -> Blocks {
+        Blocks { settings, place, live, json: None, table: None, rows: 0 }
+    }
+
+    /// Fails without taking any row if the job cannot read them.
+    pub fn cut(&mut self, rows: Rows) -> Result<Vec<Block>, Error> {
+        match rows {
+            Rows::Table(table) => self.cut_table(table, false),
+            Rows::JsonLines(text) => self.cut_json(text.into_bytes()),
+        }
+    }
+
+    fn origin(&self, layout: Layout) -> Arc<Origin> {
+        let place = self.place.clone();
+        Arc::new(Origin { place, layout_id: layout.id(), layout, live: self.live })
+    }
+
+    /// The next block, of so many `rows`.
+    fn block(&mut self, origin: &Arc<Origin>, opens: bool, rows: usize) -> Block {
+        let first_line = self.rows + 1;
+        self.rows += rows as u64;
+        Block { opens, ..Block::new(origin.clone(), Vec::new(), first_line) }
+    }
+
+    pub fn has_table(&self) -> bool {
+        self.table.is_some()
+    }
+
+    /// The table of a file keeps its types, and has a block even without rows.
+    pub fn cut_table(&mut self, table: Arc<dyn Table>, is_file: bool) -> Result<Vec<Block>, Error> {
+        let (settings, names) = (self.settings.clone(), table.columns());
+        let (schema, _) = unit_columns::reading(names, &settings.schema);
+        let found = schema.fields.iter().map(|field| find(&*table, field));
+        let mut fields: Vec<_> =
+            found.map(|found| found.map(|(column, path)| Location::Column(column, path))).collect();
+        for (field, value) in hive::values(&schema, &self.place.input) {
+            fields[field].get_or_insert(Location::Constant(value));
+        }
+        let fields: Arc<[_]> = fields.into();
+        let known =
+            self.table.clone().filter(|known| known.layout.format().columns() == Some(names));
+        let mut opens = known.is_none();
+        let origin =
+            match known {
+                Some(origin) => origin,
+                None => {
+                    let layout = self.layout(&table, &fields, is_file);
+                    self.origin(Layout::Typed(layout.map_err(|error| {
+                        if is_file { error.at(self.place.clone()) } else { error }
+                    })?))
+                }
+            };
+        // Only the rows that are kept need an id. All else is decoded now, so that a fault shows here.
+        let needed = schema.needed(&Vec::from_iter(fields.iter().map(Option::is_some)));
+        for (field, found) in fields.iter().enumerate().filter(|_| table.rows() > 0) {
+            if let Some(Location::Column(column, _)) = found
+                && (schema.id.field() != Some(field) || needed.contains(&field))
+            {
+                table.cell(*column, 0);
+            }
+        }
+        if let Some(cause) = table.fault() {
+            return Err(
+                damaged(cause).at(Place { line: Some(self.rows + 1), ..self.place.clone() })
+            );
+        }
+        let (mut blocks, length) = (Vec::new(), settings.block_size.div_ceil(ROW_BYTES));
+        let spelling = origin.layout.format().spelling(&settings.spelling);
+        for start in (0..table.rows().max(is_file.into())).step_by(length) {
+            let rows = start..table.rows().min(start + length);
+            let block = self.block(&origin, std::mem::take(&mut opens), rows.len());
+            let slice = TableSlice {
+                table: table.clone(),
+                rows,
+                fields: fields.clone(),
+                spelling: spelling.clone(),
+            };
+            blocks.push(Block { table: Some(Box::new(slice)), ..block });
+            self.table = Some(origin.clone());
+        }
+        Ok(blocks)
+    }
+
+    fn layout(
+        &self,
+        table: &Arc<dyn Table>,
+        fields: &[Option<Location>],
+        is_file: bool,
+    ) -> Result<TypedLayout, Error> {
+        let (settings, mut names) = (&self.settings, table.columns().to_vec());
+        // By their paths too, so that advice can name a member of a struct.
+        let nested =
+            table.types().into_iter().flatten().filter(|column| column.data_type().is_nested());
+        let nested = nested.flat_map(|column| paths::names(column.data_type(), column.name()));
+        let found = settings.schema.fields.iter().zip(fields).filter(|(_, found)| found.is_some());
+        for name in nested.chain(found.map(|(field, _)| field.name.clone())) {
+            if columns_named(&names, &name).is_empty() {
+                names.push(name);
+            }
+        }
+        check_columns(&names, settings)?;
+        let mut layout = TypedLayout::new(table.columns(), table.types().filter(|_| is_file));
+        let (rows, times) =
+            (0..table.rows().min(EVIDENCE_ROWS), settings.schema.time_fields(false));
+        // Typed values show nothing of how strings are spelled, but a whole number may spell a date.
+        let is_spelled = |field: usize, found: &Location| match found {
+            Location::Column(column, _) if !times.contains(&field) => {
+                rows.clone().any(|row| table.cell(*column, row).is_spelled())
+            }
+            _ => true,
+        };
+        let fields = fields
+            .iter()
+            .enumerate()
+            .map(|(field, found)| found.clone().filter(|found| is_spelled(field, found)));
+        let (fields, spelling) = (fields.collect(), layout.spelling(&settings.spelling));
+        let first =
+            TableSlice { table: table.clone(), rows, fields, spelling }.decode(Place::default());
+        layout.conventions = of_batch(&first, &[], false, settings);
+        Ok(layout)
+    }
+
+    fn cut_json(&mut self, mut text: Vec<u8>) -> Result<Vec<Block>, Error> {
+        let settings = self.settings.clone();
+        if text.trim_ascii().is_empty() {
+            return Ok(Vec::new());
+        }
+        text.extend((!text.ends_with(b"\n")).then_some(b'\n'));
+        let mut lines =
+            text.split(|&byte| byte == b'\n').filter(|_| text.len() > settings.max_record);
+        if lines.any(|line| line.len() > settings.max_record) {
+            return Err(Error::new(
+                ErrorKind::Limit,
+                "a row is longer than --max-record; raise that",
+            ));
+        }
+        let mut opens = self.json.is_none();
+        let origin = self.json.clone().unwrap_or_else(|| {
+            let is_tweets = settings.format == Some(InputFormat::Tweets);
+            let mut layout = Layout::Json(survey(&text, false, is_tweets));
+            *layout.conventions_mut() = settle(&layout, &text, &settings);
+            self.origin(layout)
+        });
+        let (mut blocks, mut rest) = (Vec::new(), &text[..]);
+        while !rest.is_empty() {
+            let least = settings.block_size.min(rest.len()) - 1;
+            let end =
+                memchr::memchr(b'\n', &rest[least..]).map_or(rest.len(), |end| least + end + 1);
+            let bytes = rest.split_off(..end).unwrap_or_default().to_vec();
+            let rows = memchr::memchr_iter(b'\n', &bytes).count();
+            blocks.push(Block { bytes, ..self.block(&origin, std::mem::take(&mut opens), rows) });
+        }
+        self.json = Some(origin);
+        Ok(blocks)
+    }
+}

@@ -1,0 +1,183 @@
+//! Parquet. Each column of each part of a row group is decoded alone, and only if it is asked for.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{IntervalDayTimeType, IntervalMonthDayNano, IntervalYearMonthType};
+use arrow_array::{ArrayRef, IntervalMonthDayNanoArray};
+use arrow_schema::{DataType, Fields, IntervalUnit, Schema, TimeUnit};
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask};
+use parquet::basic::Type as Physical;
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ParquetStatisticsPolicy::SkipAll;
+use parquet::file::reader::{ChunkReader, Length};
+
+use super::part::{Part, Parts};
+use super::paths::with_leaves;
+
+/// About the most that all columns of a part take. A page at its end is unpacked twice.
+const PART_BYTES: usize = 16 << 20;
+const PART_ROWS: usize = 1 << 18;
+
+/// A file that several threads read, each at its own place.
+#[derive(Clone)]
+struct Shared {
+    file: Arc<Mutex<File>>,
+    length: u64,
+    place: u64,
+}
+
+impl Read for Shared {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(self.place))?;
+        file.read(buffer).inspect(|&length| self.place += length as u64)
+    }
+}
+
+impl Length for Shared {
+    fn len(&self) -> u64 {
+        self.length
+    }
+}
+
+impl ChunkReader for Shared {
+    type T = BufReader<Shared>;
+
+    fn get_read(&self, place: u64) -> Result<Self::T> {
+        Ok(BufReader::with_capacity(1 << 10, Shared { place, ..self.clone() }))
+    }
+
+    fn get_bytes(&self, place: u64, length: usize) -> Result<Bytes> {
+        let mut bytes = Vec::with_capacity(length.min(self.length as usize));
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(place))?;
+        match (&mut *file).take(length as u64).read_to_end(&mut bytes)? == length {
+            true => Ok(bytes.into()),
+            false => Err(ParquetError::EOF("a page lies past its end".to_owned())),
+        }
+    }
+}
+
+struct Columns {
+    file: Shared,
+    metadata: ArrowReaderMetadata,
+    /// The library reads either the months of an interval or the rest. This is for the months.
+    months: ArrowReaderMetadata,
+}
+
+pub fn open(file: File) -> Result<Parts> {
+    let file = Shared { length: file.metadata()?.len(), file: Arc::new(file.into()), place: 0 };
+    let options =
+        ArrowReaderOptions::new().with_column_stats_policy(SkipAll).with_size_stats_policy(SkipAll);
+    let found = ArrowReaderMetadata::load(&file, options)?;
+    let stored = found.metadata().clone();
+    let about = stored.file_metadata();
+    let rows: i128 = stored.row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
+    if rows < about.num_rows().into() {
+        return Err(ParquetError::General(format!(
+            "it has {rows} of its {} rows",
+            about.num_rows()
+        )));
+    }
+    let retyped = |columns: &Fields, mut change: &mut dyn FnMut(&DataType) -> DataType| -> Fields {
+        columns.iter().map(|column| with_leaves(column, &mut change)).collect()
+    };
+    // Spark's timestamps are in UTC, and go past the years that nanoseconds reach.
+    let has_units = about
+        .key_value_metadata()
+        .into_iter()
+        .flatten()
+        .any(|entry| entry.key == ARROW_SCHEMA_META_KEY);
+    let mut leaves = about.schema_descr().columns().iter().map(|leaf| leaf.physical_type());
+    let types = retyped(found.schema().fields(), &mut |kind| match (leaves.next(), kind) {
+        (Some(Physical::INT96), &DataType::Timestamp(unit, None)) => DataType::Timestamp(
+            if has_units { unit } else { TimeUnit::Microsecond },
+            Some("UTC".into()),
+        ),
+        _ => kind.clone(),
+    });
+    // A view does not copy a text for each row that repeats it.
+    let read_with = |intervals: IntervalUnit| {
+        let columns = retyped(&types, &mut |kind| match kind {
+            DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+            DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
+            DataType::Interval(_) => DataType::Interval(intervals),
+            _ => kind.clone(),
+        });
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(columns)));
+        ArrowReaderMetadata::try_new(stored.clone(), options)
+    };
+    let (metadata, months) =
+        (read_with(IntervalUnit::DayTime)?, read_with(IntervalUnit::YearMonth)?);
+    let schema = Arc::new(Schema::new_with_metadata(types, found.schema().metadata().clone()));
+    let columns = Arc::new(Columns { file, metadata, months });
+    let parts = (0..stored.num_row_groups()).flat_map(move |index| {
+        let (group, columns) = (stored.row_group(index), columns.clone());
+        let [rows, unpacked] =
+            [group.num_rows(), group.total_byte_size()].map(|count| count.max(0) as usize);
+        let row_bytes = (unpacked / rows.max(1)).max(8 * group.num_columns()).max(1);
+        let length = rows
+            .div_ceil(rows.div_ceil((PART_BYTES / row_bytes).clamp(1, PART_ROWS)).max(1))
+            .max(1);
+        let packed: f64 =
+            group.columns().iter().map(|column| column.compressed_size() as f64).sum();
+        (0..rows).step_by(length).map(move |start| {
+            let (own, columns) = (start..rows.min(start + length), columns.clone());
+            Ok(Part {
+                rows: own.len(),
+                bytes: (packed * own.len() as f64 / rows as f64) as u64,
+                load: Box::new(move |column| {
+                    columns.read(index, own.clone(), column).map_err(|error| error.to_string())
+                }),
+            })
+        })
+    });
+    Ok((schema, Box::new(parts)))
+}
+
+impl Columns {
+    fn read(&self, group: usize, rows: Range<usize>, column: usize) -> Result<ArrayRef> {
+        let read = |metadata: &ArrowReaderMetadata| -> Result<ArrayRef> {
+            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(
+                self.file.clone(),
+                metadata.clone(),
+            )
+            .with_projection(ProjectionMask::roots(metadata.parquet_schema(), [column]))
+            .with_row_groups(vec![group])
+            .with_batch_size(rows.len());
+            let reader = if rows.start > 0 { reader.with_offset(rows.start) } else { reader };
+            let batch = reader
+                .build()?
+                .next()
+                .ok_or_else(|| ParquetError::EOF("it lacks some rows".to_owned()))?;
+            Ok(batch?.column(0).clone())
+        };
+        let values = read(&self.metadata)?;
+        if self.metadata.schema().field(column) == self.months.schema().field(column) {
+            return Ok(values);
+        }
+        let nested = || ParquetError::NYI("it has intervals within lists or structs".to_owned());
+        let (rests, months) = (
+            values.as_primitive_opt::<IntervalDayTimeType>().ok_or_else(nested)?,
+            read(&self.months)?,
+        );
+        let whole = rests.iter().zip(months.as_primitive::<IntervalYearMonthType>()).map(
+            |(rest, months)| {
+                Some(IntervalMonthDayNano::new(
+                    months?,
+                    rest?.days,
+                    i64::from(rest?.milliseconds) * 1_000_000,
+                ))
+            },
+        );
+        Ok(Arc::new(IntervalMonthDayNanoArray::from_iter(whole)))
+    }
+}
