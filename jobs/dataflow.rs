@@ -12,17 +12,15 @@ use timely::worker::Worker;
 
 use super::feeder::{Feed, Feeder, Signals};
 use crate::checkpoint::state::Progress;
-use crate::kernel::plan::Filter;
+use crate::kernel::plan::{Filter, Removals};
 use crate::model::Event;
 use crate::operators::combine::combine;
-use crate::operators::context::Context;
 use crate::operators::each::each;
 use crate::operators::epochs::epochs;
 use crate::operators::latest_by::latest_by;
 use crate::operators::lattice_union::lattice_union;
 use crate::operators::local_filter::local_filter;
 use crate::operators::merge::merge;
-use crate::operators::messages::{Barrier, Round};
 use crate::operators::parse::parse;
 use crate::operators::per::per;
 use crate::operators::preview::sample;
@@ -30,13 +28,16 @@ use crate::operators::sls::sls;
 use crate::operators::watermarks::watermarks;
 use crate::operators::why::watch;
 use crate::operators::write::write;
-use crate::operators::writer::Writer;
+use crate::query::schema::Schema;
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Barrier, Round};
 use crate::source::settings::InputSettings;
+use crate::writer::Writer;
 
 /// How soon an idle worker notices that the job has been given up.
 const IDLE_CHECK: Duration = Duration::from_millis(100);
 
-/// What only the first worker of a process has.
+/// What only one worker of a process has.
 #[derive(Default)]
 pub struct Resources {
     pub feed: Option<Feed>,
@@ -49,7 +50,7 @@ pub struct Resources {
 /// Builds the dataflow, and steps it until it is done or given up.
 pub fn work(
     worker: &mut Worker,
-    input: &Arc<InputSettings>,
+    (input, schema): (&Arc<InputSettings>, &Arc<Schema>),
     context: &Arc<Context>,
     resources: Resources,
 ) {
@@ -57,8 +58,8 @@ pub fn work(
     let (mut messages, mut calls) = (InputHandleVec::new(), InputHandleVec::new());
     let signals = Rc::new(Signals::default());
     let probe = worker.dataflow::<Round, _, _>(|scope| {
-        let (batches, blocks) = parse(messages.to_stream(scope), input, context);
-        let (barriers, summaries) = epochs(blocks, (&input.schema, context), progress);
+        let (batches, blocks) = parse(messages.to_stream(scope), (input, schema), context);
+        let (barriers, summaries) = epochs(blocks, (schema, context), progress);
         let (heard, control) = (signals.clone(), context.control.clone());
         let barriers = barriers.inspect(move |barrier: &Barrier| {
             heard.note(barrier);
@@ -74,9 +75,11 @@ pub fn work(
 
         let (batches, counted) = watermarks(batches, barriers.clone(), context);
         let mut outcomes = vec![counted];
-        outcomes.extend(context.samples.then(|| sample(batches.clone())));
+        if context.previews && context.plan.removals != Removals::Any {
+            outcomes.push(sample(batches.clone()));
+        }
         let mut events = restored.to_stream(scope);
-        let (schema, entities) = (&input.schema, input.schema.entities.as_ref());
+        let entities = schema.entities.as_ref();
         if let Some(id) = context.watched.clone().filter(|_| entities.is_none()) {
             events = events.concat(watch(batches.clone(), id, context.partitioned));
         }
@@ -95,7 +98,7 @@ pub fn work(
             }
             _ => local_filter(batches),
         });
-        if context.has_latest_by {
+        if context.plan.has_latest_by {
             events = with_state(latest_by(events, barriers.clone(), context));
         }
         if schema.has_each() != (false, false) && !is_combined {

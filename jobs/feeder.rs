@@ -15,9 +15,9 @@ use timely::dataflow::{InputHandleVec, ProbeHandle};
 use timely::worker::Worker;
 
 use crate::model::{Error, ErrorKind, Tick, wall_clock};
-use crate::operators::context::Context;
-use crate::operators::messages::{Barrier, Round, SourceEvent, SourceMessage};
-use crate::query::schema::Schema;
+use crate::query::schema::Timing;
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Barrier, Round, SourceEvent, SourceMessage};
 use crate::source::block::Block;
 use crate::source::delivery::Reader;
 use crate::source::delivery::{Delivery, Reading};
@@ -72,7 +72,7 @@ impl Signals {
 
 pub struct Feeder {
     context: Arc<Context>,
-    schema: Arc<Schema>,
+    timing: Timing,
     signals: Rc<Signals>,
     reader: Option<Reader>,
     partition: usize,
@@ -107,7 +107,7 @@ impl Feeder {
             (all_live || feed.source.inputs().first().is_some_and(Input::is_pipe), all_live),
         );
         Feeder {
-            schema: reading.settings.schema.clone(),
+            timing: reading.settings.demand.timing.clone(),
             reader: Some(feed.source.open(
                 feed.reading,
                 feed.position,
@@ -265,7 +265,7 @@ impl Feeder {
     fn stamp(&mut self, block: &mut Block) -> Result<(), Error> {
         if !self.context.clock.timed
             || block.size() == 0
-            || !self.schema.time_fields(block.origin.layout.format().is_tweets()).is_empty()
+            || !self.timing.fields(block.origin.layout.format().is_posts()).is_empty()
         {
             return Ok(());
         }

@@ -72,7 +72,9 @@ fn add(path: &Path, written: &[&PathBuf], files: &mut Vec<PathBuf>) -> Result<()
             .any(|other| is_plain(other) && is_same_file(other, path).unwrap_or(false))
             || [Handle::stdout(), Handle::stderr()].into_iter().flatten().any(is_at));
     if is_written || !metadata.is_dir() {
-        files.extend((!is_written).then(|| path.to_owned()));
+        if !is_written {
+            files.push(path.to_owned());
+        }
         return Ok(());
     }
     let entries =

@@ -6,6 +6,7 @@ use super::job::Job;
 use super::options::{InputOptions, OnError, QueryOptions};
 use super::timing::time_spelling;
 use crate::model::{DecimalMark, Error, Spelling, TimeSpelling, cores, quoted, require};
+use crate::query::demand::Demand;
 use crate::query::field::{Field, Step, split_names};
 use crate::query::preference::Missing;
 use crate::query::schema::{Schema, SchemaTexts};
@@ -75,12 +76,12 @@ pub fn column_names(lists: &[String]) -> Vec<String> {
     names.map(|name| name.trim().trim_matches('"').to_owned()).collect()
 }
 
-/// Tweets bring their own time if the job `wants_time`.
+/// Posts bring their own time if the job `wants_time`.
 pub fn input_settings(
     job: &Job,
     inputs: &[Input],
     wants_time: bool,
-) -> Result<InputSettings, Error> {
+) -> Result<(Arc<Schema>, InputSettings), Error> {
     let times = time_spelling(job)?;
     let of_folders = inputs
         .iter()
@@ -139,8 +140,8 @@ pub fn input_settings(
     let block_size = job.runtime.block_size.map_or(affordable.min(usual_block), |size| size.0);
     require(max_record <= LONGEST_RECORD, "--max-record can be at most 1GB")?;
     require(block_size <= LARGEST_BLOCK, "--block-size can be at most 64MiB")?;
-    Ok(InputSettings {
-        schema,
+    let settings = InputSettings {
+        demand: Arc::new(Demand::of(&schema)),
         spelling: Spelling::new(times, &job.query.null).with_given_mark(given_mark(&job.input)?),
         format,
         delimiter: job.input.delimiter.as_deref().map(delimiter).transpose()?,
@@ -157,7 +158,8 @@ pub fn input_settings(
         records: records.as_ref().map(records_path).transpose()?,
         max_record,
         block_size,
-    })
+    };
+    Ok((schema, settings))
 }
 
 fn given_mark(input: &InputOptions) -> Result<Option<DecimalMark>, Error> {

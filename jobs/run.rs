@@ -22,8 +22,6 @@ use super::watchdog::watch_signal;
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::Store;
 use crate::model::{DAY, Error, Interrupt, counted, require};
-use crate::operators::members::Members;
-use crate::operators::writer::Writer;
 use crate::runtime::cluster::Cluster;
 use crate::runtime::cluster::membership::Membership;
 use crate::runtime::control::Control;
@@ -36,6 +34,8 @@ use crate::sink::summary::Summary;
 use crate::source::delivery::Reading;
 use crate::source::input::{Input, is_regular_file, open_file};
 use crate::source::position::Start;
+use crate::writer::Writer;
+use crate::writer::members::Members;
 use jiff::tz::TimeZone;
 
 /// What the command line adds to a job's surroundings.
@@ -167,13 +167,22 @@ impl Job {
                 settings.context.emits_final || self.output.plot.is_some(),
             );
         }
-        let (input, context) = (settings.input, Arc::new(settings.context));
+        let (input, schema, context) =
+            (settings.input, settings.schema, Arc::new(settings.context));
+        let writer = Mutex::new(resources.writer.take());
         let resources = Mutex::new(resources);
         let run = move |worker: &mut Worker| {
             let own = worker.index().is_multiple_of(workers).then(|| {
                 std::mem::take(&mut *resources.lock().unwrap_or_else(PoisonError::into_inner))
             });
-            work(worker, &input, &context, own.unwrap_or_default());
+            let take = || writer.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let writer = if worker.index() == context.writer { take() } else { None };
+            work(
+                worker,
+                (&input, &schema),
+                &context,
+                Resources { writer, ..own.unwrap_or_default() },
+            );
         };
         if is_given {
             launch_and_join(workers, control, run)
@@ -214,18 +223,20 @@ impl Job {
         Ok(())
     }
 
-    /// What worker 0 starts with, from the last checkpoint if there is one.
+    /// What the first process starts with, from the last checkpoint if there is one.
     fn first_resources(
         &self,
         settings: &Settings,
         store: Option<&Store>,
         server: Option<Arc<Server>>,
     ) -> Result<Resources, Error> {
-        let Settings { source, input, context, output, fingerprint, .. } = settings;
+        let Settings { source, input, schema, context, output, fingerprint, .. } = settings;
         let (mut resources, mut state, mut waiting) =
             (Resources::default(), OutputState::default(), Vec::new());
         let load = |store: &Store| {
-            store.load(input, |saved, layouts| job_difference(saved, fingerprint, layouts))
+            store.load((schema, &input.spelling), |saved, layouts| {
+                job_difference(saved, fingerprint, layouts)
+            })
         };
         let saved = store.map(load).transpose()?.flatten();
         if let Some(Checkpoint { mut progress, events, sink, held, .. }) = saved {
@@ -236,7 +247,7 @@ impl Job {
                 (Some(progress), events, sink, held);
         }
         let sink = Outputs::new(output.clone(), state, server, context.control.bytes_read.clone())?;
-        let store = store.map(|store| (store.writer(input.schema.clone()), fingerprint.clone()));
+        let store = store.map(|store| (store.writer(schema.clone()), fingerprint.clone()));
         let hold = self.output.hold.map_or(0, |hold| hold.0);
         let members = (output.emit == Emit::Members).then(|| Members::new(hold, waiting));
         let mut writer = Writer::new(sink, store, members);

@@ -14,9 +14,10 @@ use super::{emitting, hosts, inputs, timing, writing};
 use crate::doubts::times::TimeRules;
 use crate::kernel::plan::{Goal, GroupForm, Plan};
 use crate::model::{Error, Interrupt, MINUTE, SECOND, cores, require};
-use crate::operators::context::Context;
 use crate::query::preference::Missing;
+use crate::query::schema::Schema;
 use crate::runtime::cluster::membership::Membership;
+use crate::runtime::context::Context;
 use crate::sink::destination::Target;
 use crate::sink::settings::{Emit, OutputFormat, OutputSettings};
 use crate::source::input::{Input, extension};
@@ -27,6 +28,7 @@ use crate::source::transport::{Lifetime, Source};
 pub struct Settings {
     pub source: Arc<dyn Source>,
     pub input: Arc<InputSettings>,
+    pub schema: Arc<Schema>,
     pub context: Context,
     pub output: OutputSettings,
     /// What a checkpoint is stamped with.
@@ -54,21 +56,22 @@ impl Settings {
             || job.input.speed.is_some()
             || latest_by.is_some()
             || asks_of_time;
-        let input = Arc::new(input_settings(job, inputs, wants_time)?);
+        let (schema, input) = input_settings(job, inputs, wants_time)?;
+        let input = Arc::new(input);
         let clock = timing::clock(job, &input.spelling.time, asks_of_time)?;
         check_running(job, inputs, is_endless)?;
         require(
             job.input.max_lead.is_none() || clock.timed,
             "--max-lead compares the rows' times, so it goes with --time",
         )?;
-        let plan = Plan { interrupt, ..job_plan(job, command, &input.schema, format)? };
+        let plan = Plan { interrupt, ..job_plan(job, command, &schema, format)? };
 
         let (mut fingerprint, mut shared) = (fingerprint(job, emit), fingerprint(job, emit));
         let (OutputOptions { plot, serve, .. }, rejects) = (&job.output, &job.input.rejects);
         let saves = job.long_run.checkpoint.is_some();
         shared.extend(given(serde_json::json!({
             "plot": plot.is_some(), "serve": serve.is_some(), "rejects": rejects.is_some(), "checkpoint": saves,
-            "late": job.input.late.is_some(), "max-lead": job.input.max_lead, "on-error": input.schema.skip_bad_rows.then_some("skip"),
+            "late": job.input.late.is_some(), "max-lead": job.input.max_lead, "on-error": schema.skip_bad_rows.then_some("skip"),
         })));
         if let Target::File(_) = target {
             let format = format.unwrap_or(OutputFormat::Rows);
@@ -96,7 +99,7 @@ impl Settings {
             is_array: target.has_extension("json")
                 && emit == Emit::Final
                 && job.output.to.is_none(),
-            schema: input.schema.clone(),
+            schema: schema.clone(),
             spelling: input.spelling.clone(),
             goal: plan.goal,
             title: format!("{}: {}", command.name(), query.collect::<Vec<_>>().join(" ")),
@@ -109,7 +112,7 @@ impl Settings {
             late: file("--late", &job.input.late, false)?,
             undo_log,
             plot: file("--plot", plot, true)?,
-            shortlist: emitting::shortlist(job, &input.schema.query)?,
+            shortlist: emitting::shortlist(job, &schema.query)?,
             panel: false,
             input_bytes: inputs
                 .iter()
@@ -124,12 +127,13 @@ impl Settings {
         let period = job.long_run.checkpoint_every.map_or(Duration::from_secs(5), Period::duration);
         let is_alone = membership.hosts.len() == 1;
         let tracks_changes = (emit != Emit::Final || page_follows) && tumble.is_none();
-        let has_entities = input.schema.entities.is_some();
+        let has_entities = schema.entities.is_some();
         let ranks_once = !tracks_changes
             && (clock.window.is_none() || tumble.is_some() || has_entities)
             && command != Command::Why;
         let plan = if ranks_once { plan.for_last_result() } else { plan };
 
+        let plan = Plan { has_latest_by: latest_by.is_some(), has_entities, ..plan };
         let plan = plan.with_threads(membership.workers.min(cores()), !is_alone);
         let plan = Plan {
             ties_by_id: (emit == Emit::Members).then_some(partitioned),
@@ -157,9 +161,7 @@ impl Settings {
             emits_final: emit == Emit::Final,
             is_asked,
             watched: job.target.clone(),
-            has_latest_by: latest_by.is_some(),
-            has_entities,
-            samples: is_drawn && latest_by.is_none() && !has_entities,
+
             previews: is_drawn,
             keeps_rejects: rejects.is_some(),
             keeps_late: job.input.late.is_some(),
@@ -171,11 +173,13 @@ impl Settings {
             patience: if tumble.is_some() { idle_timeout } else { SECOND },
             checkpoint_every: saves.then_some(period),
             is_alone,
+            writer: membership.workers - 1,
             ..Context::new(plan)
         };
         let idle_timeout = Period(idle_timeout).duration();
         Ok(Settings {
             source,
+            schema,
             input,
             context,
             output,

@@ -7,11 +7,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::kernel::uncertain::threshold::Threshold;
-use crate::model::{Error, Tick, require};
+use crate::model::{Error, Tick, require, seconds};
 use crate::query::probability;
-
-const UNITS: [(&str, f64); 6] =
-    [("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9), ("d", 86_400e9), ("w", 604_800e9)];
 
 /// Longer than from the first year to the last, in nanoseconds.
 const LONGEST: f64 = 1e21;
@@ -105,8 +102,9 @@ impl FromStr for Period {
             let (number, after) = rest.split_at(rest.find(char::is_alphabetic).ok_or(advice)?);
             let next = after.trim_start_matches(char::is_alphabetic);
             let unit = &after[..after.len() - next.len()];
-            let (_, size) = UNITS.iter().find(|(name, _)| *name == unit).ok_or(advice)?;
-            let nanoseconds = number.trim().parse::<f64>().map_err(|_| advice)? * size;
+            let size = seconds(&format!("1 {unit}")).ok_or(advice)?.to_f64();
+            let nanoseconds =
+                number.trim().parse::<f64>().map_err(|_| advice)? * (size * 1e9).round();
             if !(0.0..LONGEST).contains(&nanoseconds) {
                 return Err(
                     "a duration cannot be negative, or longer than all recorded time".into()

@@ -7,9 +7,7 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 
 use super::candidates::{Candidates, MAX_CACHED_KEYS};
-use super::context::Context;
 use super::each::places;
-use super::messages::{Barrier, Outcome, Round};
 use super::rounds::at_barriers;
 use super::watermarks::TimedBatch;
 use crate::kernel::accumulator::Accumulator;
@@ -17,6 +15,8 @@ use crate::kernel::entity_table::EntityTable;
 use crate::model::{Event, EventKind, entity_number};
 use crate::query::entities::{Entities, Totals};
 use crate::query::schema::Schema;
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Barrier, Outcome, Round};
 
 /// What the table holds for an entity beyond its accumulators, and what its partial will take.
 const ENTITY_BYTES: usize = 350;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use timely::dataflow::StreamVec;
 
-use super::context::Context;
-use super::messages::{Barrier, Outcome, Round};
 use super::rounds::at_barriers;
 use crate::model::{Event, Ranked, each_key};
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Barrier, Outcome, Round};
 use timely::dataflow::channels::pact::Pipeline;
 
 /// Gives a copy of each event to every key and entity of its row. The filters have taken a list of

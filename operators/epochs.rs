@@ -7,12 +7,12 @@ use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::operators::vec::Broadcast;
 
-use super::context::Context;
-use super::messages::{Barrier, Round, RoundSummary, SourceMessage};
 use super::rounds::{Rounds, VecOutput};
-use super::sequencer::Sequencer;
 use crate::checkpoint::state::Progress;
 use crate::query::schema::Schema;
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Barrier, Round, RoundSummary, SourceMessage};
+use crate::runtime::sequencer::Sequencer;
 
 /// Runs the one [`Sequencer`], on worker 0. Returns its barriers on every worker, and its summaries there.
 ///

@@ -15,12 +15,12 @@ use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
 use super::candidates::Candidates;
-use super::context::Context;
 use super::merge::merge;
-use super::messages::Outcome;
 use crate::kernel::plan::{Goal, Plan, Removals};
 use crate::model::{Change, Event, EventKind, Ranked, Score, ScoreTable};
 use crate::query::preferences::Scores;
+use crate::runtime::context::Context;
+use crate::runtime::messages::Outcome;
 use crate::runtime::wire::route;
 
 /// One copy of an item.
@@ -149,7 +149,9 @@ pub fn rank_collection<'scope, T: Timestamp + TotalOrder, D: ExchangeData, S: In
                     live.extend(numbers.by_ref().take(wanted.saturating_sub(had)));
                     let added = live.iter().skip(had);
                     session.give_iterator(added.map(|&n| event(EventKind::Arrives, n)));
-                    copies.extend((count + diff != 0).then_some((item, (count + diff, live))));
+                    if count + diff != 0 {
+                        copies.insert(item, (count + diff, live));
+                    }
                 }
             }
         }

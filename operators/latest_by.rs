@@ -7,11 +7,11 @@ use smallvec::SmallVec;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
 
-use super::context::Context;
-use super::messages::{Barrier, Outcome, Round};
-use super::pending::Pending;
 use super::rounds::at_barriers;
+use crate::kernel::pending::Pending;
 use crate::model::{Event, EventKind, Ranked, Row, SharedRow, Tick};
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Barrier, Outcome, Round};
 use crate::runtime::wire::route;
 
 /// What the table holds for each value, beyond its row.
@@ -26,7 +26,7 @@ pub fn latest_by<'scope>(
     context: &Arc<Context>,
 ) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
     let input = (events, Exchange::new(|event: &Event| route(event.row.latest_by())));
-    let (mut latest, mut pending) = (Latest::default(), Pending::new());
+    let (mut latest, mut pending) = (Latest::default(), Pending::default());
     let (context, mut accounted) = (context.clone(), 0);
     at_barriers("LatestBy", input, barriers, move |arrivals, barrier, events, outcomes| {
         for event in arrivals.into_iter().flatten() {
@@ -76,7 +76,9 @@ impl Latest {
         if rival.is_some_and(|rival| (rival.time, rival.n) > (row.time, row.n)) {
             return events.push(replaced.of(row));
         }
-        events.extend((!row.is_filtered()).then(|| EventKind::Joins.of(row.clone())));
+        if !row.is_filtered() {
+            events.push(EventKind::Joins.of(row.clone()));
+        }
         let old = self.install(row).filter(|old| old.expires > now && !old.is_filtered());
         events.extend(old.map(|old| replaced.of(old)));
     }

@@ -9,14 +9,14 @@ use timely::dataflow::{Stream, StreamVec};
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
-use super::context::Context;
-use super::messages::{Barrier, Outcome};
-use super::pending::Pending;
 use super::rounds::at_barriers;
+use crate::kernel::pending::Pending;
 use crate::kernel::sls::btg::Status;
 use crate::kernel::sls::domain::{Domain, Node};
 use crate::kernel::sls::keyed::KeyedBtg;
 use crate::model::{Event, EventKind, Ranked};
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Barrier, Outcome};
 use crate::runtime::wire::{ByKey, LatticeWords};
 
 /// Sends the nodes that the workers have occupied to the worker of their key, where one BTG takes
@@ -44,7 +44,7 @@ pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData
             }
         });
 
-    let (mut pending, mut accounted) = (Pending::new(), 0);
+    let (mut pending, mut accounted) = (Pending::default(), 0);
     let input = (words, DistributorPact(|_| ByKey));
     at_barriers("LatticeUnion", input, barriers, move |arrivals, barrier, events, outcomes| {
         for LatticeWords { words, events } in arrivals {
@@ -59,7 +59,9 @@ pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData
                 events.push(event);
             }
         }
-        outcomes.extend(barrier.checkpoint.then(|| Outcome::Saved(pending.save().collect())));
+        if barrier.checkpoint {
+            outcomes.push(Outcome::Saved(pending.save().collect()));
+        }
         let bytes = union.bytes() + pending.bytes();
         outcomes.extend(context.account(&mut accounted, bytes).err().map(Outcome::Failed));
         true

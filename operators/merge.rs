@@ -12,19 +12,19 @@ use timely::dataflow::channels::pact::Exchange;
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
-use super::context::Context;
-use super::messages::{Barrier, Outcome};
-use super::pending::Pending;
 use super::preview::preview;
 use super::rounds::at_barriers;
-use super::tumble::OpenWindow;
 use super::why::Watchlist;
 use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
+use crate::kernel::pending::Pending;
 use crate::kernel::plan::{Filter, Goal};
 use crate::model::{
     Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, Score, Tick,
 };
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Barrier, Outcome};
+use crate::runtime::tumble::OpenWindow;
 use crate::runtime::wire::route;
 
 /// After this many changes the writer gets a turn, so that they do not pile up.
@@ -81,7 +81,7 @@ impl<R: Ranked> Merger<R> {
             context,
             worker,
             keys: KeyedState::default(),
-            pending: Pending::new(),
+            pending: Pending::default(),
             accounted: 0,
             reported: EARLIEST,
             restoring: false,
@@ -149,7 +149,7 @@ impl<R: Ranked> Merger<R> {
         let bytes = self.keys.bytes() + self.pending.bytes() + self.watchlist.bytes();
         context.account(&mut self.accounted, bytes)?;
 
-        if barrier.checkpoint && !context.has_entities {
+        if barrier.checkpoint && !context.plan.has_entities {
             let live = self.keys.iter_mut().flat_map(|(_, state)| state.rows().cloned());
             let events = live.map(|row| EventKind::Live.of(row)).chain(self.pending.save());
             outcomes.push(Outcome::Saved(events.chain(self.watchlist.save()).collect()));
@@ -181,7 +181,9 @@ impl<R: Ranked> Merger<R> {
                 parts.push(part(key, std::mem::take(&mut changes)));
             }
         }
-        parts.extend((!changes.is_empty()).then(|| part(&[], changes)));
+        if !changes.is_empty() {
+            parts.push(part(&[], changes));
+        }
         Ok(parts)
     }
 

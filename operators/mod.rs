@@ -13,7 +13,6 @@
 
 mod candidates;
 pub(crate) mod combine;
-pub(crate) mod context;
 pub(crate) mod each;
 pub(crate) mod epochs;
 mod items;
@@ -21,28 +20,19 @@ pub(crate) mod latest_by;
 pub(crate) mod lattice_union;
 
 pub(crate) mod local_filter;
-pub(crate) mod members;
 pub(crate) mod merge;
-pub(crate) mod messages;
-mod output_order;
 mod pareto;
 pub(crate) mod parse;
-mod pending;
 pub(crate) mod per;
 pub(crate) mod preview;
-mod results;
 pub(crate) mod rounds;
-mod sequencer;
 mod skyband;
 pub(crate) mod sls;
-mod snapshots;
 mod stream_skyline;
-mod tumble;
 pub(crate) mod watermarks;
 pub(crate) mod why;
 mod window;
 pub(crate) mod write;
-pub(crate) mod writer;
 
 pub use pareto::Pareto;
 pub use skyband::Skyband;

@@ -8,13 +8,14 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
-use super::context::Context;
-use super::messages::{BlockSummary, Round, SourceEvent, SourceMessage};
 use super::rounds::{Rounds, VecOutput};
 use crate::doubts::evidence::Evidence;
 use crate::doubts::fields::check_first_record;
 use crate::doubts::unit_columns::{self, UnitColumn};
+use crate::query::schema::Schema;
 use crate::query::scored::ScoredBatch;
+use crate::runtime::context::Context;
+use crate::runtime::messages::{BlockSummary, Round, SourceEvent, SourceMessage};
 use crate::source::block::Block;
 use crate::source::delivery::Delivery;
 use crate::source::format::Decoder;
@@ -25,18 +26,19 @@ use crate::source::settings::InputSettings;
 /// Returns the batches, which stay on their worker, and the messages with a summary for each block.
 pub fn parse<'scope>(
     messages: StreamVec<'scope, Round, SourceMessage>,
-    settings: &Arc<InputSettings>,
+    (settings, schema): (&Arc<InputSettings>, &Arc<Schema>),
     context: &Arc<Context>,
 ) -> (StreamVec<'scope, Round, Rc<ScoredBatch>>, StreamVec<'scope, Round, SourceMessage>) {
     let mut builder = OperatorBuilder::new("Parse".to_owned(), messages.scope());
     let activator = messages.scope().activator_for(builder.operator_info().address);
     let mut input =
         builder.new_input(messages, Exchange::new(|message: &SourceMessage| message.worker as u64));
-    let ((batch_output, batches), (digest_output, summaries)) =
+    let ((batch_output, batches), (summary_output, summaries)) =
         (builder.new_output(), builder.new_output());
-    let (mut batch_output, mut digest_output) =
-        (VecOutput::from(batch_output), VecOutput::from(digest_output));
+    let (mut batch_output, mut summary_output) =
+        (VecOutput::from(batch_output), VecOutput::from(summary_output));
     let (settings, context, mut readers) = (settings.clone(), context.clone(), HashMap::default());
+    let schema = schema.clone();
     let mut rounds = Rounds::<Round, Vec<SourceMessage>>::new(2);
     builder.build(move |_| {
         move |_| {
@@ -52,7 +54,7 @@ pub fn parse<'scope>(
                                 .entry(block.origin.layout_id)
                                 .or_insert_with(|| reader(layout, &settings));
                             let (scored, summary) =
-                                read(block, position, reader, &settings, &context);
+                                read(block, position, reader, (&settings, &schema), &context);
                             batches.push(Rc::new(scored));
                             SourceEvent::Rows(Box::new(summary))
                         }
@@ -61,7 +63,7 @@ pub fn parse<'scope>(
                 }
                 let has_parsed = !batches.is_empty();
                 batch_output.activate().session(&capabilities[0]).give_container(&mut batches);
-                digest_output.activate().session(&capabilities[1]).give_container(&mut messages);
+                summary_output.activate().session(&capabilities[1]).give_container(&mut messages);
                 // One block a turn: the other workers wait for what this one has to pass on.
                 if has_parsed && !rounds.is_empty() {
                     return activator.activate();
@@ -74,8 +76,8 @@ pub fn parse<'scope>(
 
 /// A decoder for the job's fields and the layout's columns of units, and those.
 fn reader(layout: &Layout, settings: &InputSettings) -> (Decoder, Vec<UnitColumn>) {
-    let (schema, units) = unit_columns::reading(layout.format().names(), &settings.schema);
-    let settings = InputSettings { schema: Arc::new(schema), ..settings.clone() };
+    let (demand, units) = unit_columns::reading(layout.format().names(), &settings.demand);
+    let settings = InputSettings { demand: Arc::new(demand), ..settings.clone() };
     (layout.format().decoder(&Arc::new(settings)), units)
 }
 
@@ -83,11 +85,10 @@ fn read(
     block: Block,
     position: Position,
     (decoder, units): &(Decoder, Vec<UnitColumn>),
-    settings: &InputSettings,
+    (settings, schema): (&InputSettings, &Arc<Schema>),
     context: &Context,
 ) -> (ScoredBatch, BlockSummary) {
-    let (schema, origin, has_arrived) =
-        (&settings.schema, block.origin.clone(), block.arrival.is_some());
+    let (origin, has_arrived) = (block.origin.clone(), block.arrival.is_some());
     let Block { opens, split, is_surveyed, .. } = block;
     let mut batch = block.decode(decoder);
     batch.counts.present.truncate(schema.fields.len());

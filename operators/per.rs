@@ -6,18 +6,18 @@ use std::sync::Arc;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
 
-use super::context::Context;
-use super::messages::{Barrier, Outcome, Round};
-use super::pending::Pending;
 use super::rounds::at_barriers;
-use super::tumble::OpenWindow;
 use crate::kernel::accumulator::Accumulator;
 use crate::kernel::entity_table::EntityTable;
+use crate::kernel::pending::Pending;
 use crate::model::{
     EARLIEST, Error, Event, EventKind, NEVER, Ranked, Row, RowStatus, SharedRow, Tick, display,
 };
 use crate::query::entities::{Entities, Totals};
 use crate::query::schema::Schema;
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Barrier, Outcome, Round};
+use crate::runtime::tumble::OpenWindow;
 use crate::runtime::wire::route;
 
 /// What the tables hold for an entity and for each of its aggregates, beyond its rows.
@@ -41,7 +41,7 @@ pub fn per<'scope>(
 
         table: EntityTable::default(),
         live: BTreeMap::new(),
-        pending: Pending::new(),
+        pending: Pending::default(),
         changed: Vec::new(),
         sweep_at: MIN_SWEEP,
         gone: BTreeMap::new(),
@@ -239,7 +239,7 @@ impl Aggregator {
         let numbers = &mut self.table.value(slot).numbers;
         // Unless rows can be replaced, one that a later one outlives is never the last.
         let outlives = |(&n, &expires): (&u64, &Tick), (other, until): (u64, Tick)| {
-            !self.context.has_latest_by && n > other && expires >= until
+            !self.context.plan.has_latest_by && n > other && expires >= until
         };
         if !numbers.last_key_value().is_some_and(|last| outlives(last, (row.n, row.expires))) {
             numbers.insert(row.n, row.expires);
@@ -279,7 +279,9 @@ impl Aggregator {
             (!partial.is_empty())
                 .then(|| accumulator.merge(aggregate.reduction, partial, row.n, times));
         }
-        self.changed.extend((!std::mem::replace(&mut entity.has_changed, true)).then_some(slot));
+        if !std::mem::replace(&mut entity.has_changed, true) {
+            self.changed.push(slot);
+        }
     }
 
     fn totals<'a>((key, id, entity): (&'a [u8], &'a [u8], &'a Entity)) -> Option<Totals<'a>> {

@@ -6,13 +6,13 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::operators::vec::Map;
 
 use super::candidates::Candidates;
-use super::messages::{Outcome, Round};
 use super::watermarks::TimedBatch;
 use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
 use crate::model::{Change, Preview, Ranked, RowStatus, Sampler, Standing};
+use crate::runtime::messages::{Outcome, Round};
 
 /// The most groups of a key that are shown.
 const GROUPS: usize = 20;

@@ -15,7 +15,7 @@ use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 use timely::progress::frontier::MutableAntichain;
 
-use super::messages::{Barrier, Outcome};
+use crate::runtime::messages::{Barrier, Outcome};
 
 /// An output of vectors.
 pub type VecOutput<T, D> = OutputBuilder<T, CapacityContainerBuilder<Vec<D>>>;

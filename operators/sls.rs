@@ -10,7 +10,6 @@ use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
 use super::candidates::{Candidates, MAX_CACHED_KEYS, filter_batches};
-use super::context::Context;
 use super::items::{batch_items, merge_items};
 use super::lattice_union::lattice_union;
 use super::stream_skyline::StreamSkyline;
@@ -20,6 +19,7 @@ use crate::kernel::sls::domain::Domain;
 use crate::kernel::sls::keyed::KeyedBtg;
 use crate::model::{Class, Event};
 use crate::query::preferences::{Query, Scores};
+use crate::runtime::context::Context;
 
 /// Extension trait for the skyline of a stream under a [`Query`].
 pub trait Sls<'scope, T: Timestamp, D> {

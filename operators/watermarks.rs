@@ -9,8 +9,6 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 
 use super::candidates::Candidates;
-use super::context::Context;
-use super::messages::{Barrier, Outcome, Placement, Reject, Round};
 use super::rounds::at_barriers;
 use crate::doubts::verdict::Verdict;
 use crate::kernel::plan::Plan;
@@ -19,6 +17,8 @@ use crate::model::{
     Tick, watermark,
 };
 use crate::query::scored::ScoredBatch;
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Barrier, Outcome, Placement, Reject, Round};
 
 /// Places each batch as its round's barrier says. Returns the batches, and for the writer their
 /// counts and skipped records.
@@ -232,7 +232,7 @@ impl Candidates for TimedBatch {
     /// it was replaced.
     fn unreplaced(&self) -> Vec<usize> {
         let (mut rows, context): (Vec<usize>, _) = (self.rows().collect(), &self.context);
-        if !context.has_latest_by || context.watched.is_some() {
+        if !context.plan.has_latest_by || context.watched.is_some() {
             return rows;
         }
         // For each value: when the report before its latest row's is due, and that row's time.
@@ -270,8 +270,8 @@ impl Candidates for TimedBatch {
     fn takes_part(&self, row: usize) -> bool {
         let ((joins, expires), status) = (self.life(row), self.scored.statuses[row]);
         // A filtered row still replaces its predecessor.
-        let replaces =
-            self.context.has_latest_by && !matches!(status, RowStatus::Bad | RowStatus::Repeated);
+        let replaces = self.context.plan.has_latest_by
+            && !matches!(status, RowStatus::Bad | RowStatus::Repeated);
         let is_ever_live =
             joins < expires && self.context.clock.until.is_none_or(|until| joins <= until);
         is_ever_live && (status == RowStatus::Ranked || replaces)

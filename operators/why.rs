@@ -7,7 +7,6 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::operators::vec::Map;
 
 use super::candidates::Candidates;
-use super::messages::Round;
 use super::watermarks::TimedBatch;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::plan::Plan;
@@ -16,6 +15,7 @@ use crate::model::{
     COMPOSITE_MARK, Error, Event, EventKind, Explanation, Finding, Ranked, RowStatus, Tick,
     display, row_label,
 };
+use crate::runtime::messages::Round;
 
 /// What the watchlist holds for each row, beyond the row.
 const ENTRY_BYTES: usize = 200;

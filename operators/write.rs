@@ -1,18 +1,18 @@
-//! Gathers each round's outcomes on worker 0, for the writer.
+//! Gathers each round's outcomes on one worker, for the writer.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::StreamVec;
-use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::Operator;
 
-use super::context::Context;
-use super::messages::{Outcome, Round, RoundSummary};
 use super::rounds::Rounds;
-use super::writer::{Gathered, Writer};
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Outcome, Round, RoundSummary};
 use crate::sink::destination::Halt;
+use crate::writer::{Gathered, Writer};
 
 /// Writes results and checkpoints. The stream returned is empty; its frontier says what is written.
 pub fn write<'scope>(
@@ -24,11 +24,11 @@ pub fn write<'scope>(
     // Reports from a single worker come in order, and need not wait for the end of their round.
     let in_order = outcomes.scope().peers() == 1
         || writer.as_ref().is_some_and(|writer| writer.sink.settings.schema.key.is_none());
-    let context = context.clone();
+    let (context, to) = (context.clone(), context.writer as u64);
     outcomes.binary_frontier::<_, CapacityContainerBuilder<_>, _, _, _, _>(
         summary,
-        Exchange::new(|_| 0),
-        Pipeline,
+        Exchange::new(move |_| to),
+        Exchange::new(move |_| to),
         "Write",
         |_, _| {
             let mut rounds = Rounds::<Round, Gathered>::new(1);
@@ -65,7 +65,9 @@ pub fn write<'scope>(
                     && let Some((capabilities, round)) = rounds.next_complete(frontiers)
                 {
                     written = open.complete(round, &context);
-                    withheld.extend(written.is_err().then_some(capabilities));
+                    if written.is_err() {
+                        withheld.push(capabilities);
+                    }
                 }
                 // A checkpoint's result is whole only once something follows it.
                 if let Some(round) = rounds.current(frontiers).filter(|round| {

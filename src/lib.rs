@@ -22,6 +22,7 @@ mod query;
 mod runtime;
 mod sink;
 mod source;
+mod writer;
 
 #[doc(hidden)]
 pub use cli::{main, main_with};

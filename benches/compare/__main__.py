@@ -14,6 +14,7 @@ os.environ["POLARS_MAX_THREADS"] = "1"
 import against  # noqa: E402
 import jobs  # noqa: E402
 import kernels  # noqa: E402
+import manual  # noqa: E402
 import package  # noqa: E402
 import page  # noqa: E402
 import peers  # noqa: E402
@@ -22,8 +23,6 @@ import saved  # noqa: E402
 import uncertain  # noqa: E402
 from harness import CORES, DATA, hardware  # noqa: E402
 
-PAGE = Path("docs/performance.md")
-# Each replaces what stands between `<!-- NAME -->` and `<!-- end -->` on the page.
 SECTIONS = {
     "hardware": hardware,
     "files": jobs.files,
@@ -70,7 +69,6 @@ if options.against:
         print(line, flush=True)
 else:
     for name in options.names or SECTIONS:
-        table = "\n".join(SECTIONS[name]())
-        print(f"\n{table}", flush=True)
-        before, rest = PAGE.read_text().split(f"<!-- {name} -->")
-        PAGE.write_text(f"{before}<!-- {name} -->\n{table}\n{rest[rest.index('<!-- end -->') :]}")
+        table = list(SECTIONS[name]())
+        print("", *table, sep="\n", flush=True)
+        manual.update(table)

@@ -22,6 +22,8 @@ CORES = sorted(os.sched_getaffinity(0))[:2]
 ROUNDS = 3
 # A peer that takes longer than this many seconds runs once.
 PATIENCE = 10
+# The columns of a job that is measured against another.
+RATIOS = ("job", "s", "against", "its s", "ratio", "target", "peak MB")
 
 
 @dataclass

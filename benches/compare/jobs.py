@@ -20,6 +20,7 @@ import workloads
 from harness import (
     BINARY,
     CORES,
+    RATIOS,
     Contender,
     Ratio,
     Runs,
@@ -114,7 +115,7 @@ def files() -> Iterator[str]:
 
 
 def fronts() -> Iterator[str]:
-    yield from header("job", "rows out", "skystream, s", "moocore, s", "times as fast", "target", "peak MB")
+    yield from header("front", "rows out", "skystream, s", "moocore, s", "times as fast", "target", "peak MB")
     for name, options, dimensions, function, target in [
         ("skyline, anti, d=6", workloads.ANTI_6, 6, moocore.is_nondominated, 8),
         ("skyline, anti, d=8", workloads.ANTI_8, 8, moocore.is_nondominated, 8),
@@ -131,7 +132,7 @@ def fronts() -> Iterator[str]:
 
 
 def stages() -> Iterator[str]:
-    yield from header("job", "s", "plain skyline, s", "ratio", "target", "peak MB")
+    yield from header(*RATIOS)
     frame = pl.read_csv(workloads.keyed())
 
     def skyline(rows: pl.DataFrame) -> list[int]:
@@ -151,16 +152,24 @@ def stages() -> Iterator[str]:
         ours, plain = in_turns(named(name), named("plain skyline, 2M rows"), fill=3)
         assert printed_ids(ours) == expected
         ratio = Ratio(ours, plain)
-        yield row(name, ours, plain, ratio.value, ratio.at_most(limit), memory(ours) if "-by" in name else "")
+        yield row(
+            name,
+            ours,
+            "the plain skyline",
+            plain,
+            ratio.value,
+            ratio.at_most(limit),
+            memory(ours) if "-by" in name else "",
+        )
 
     for name, limit in [("window count, slide of 1%", 2), ("window count, every instant", 5)]:
         ours, plain = in_turns(named(name), named("plain skyline, 5M rows"), fill=3)
         ratio = Ratio(ours, plain)
-        yield row(name, ours, plain, ratio.value, ratio.at_most(limit), "")
+        yield row(name, ours, "the plain skyline", plain, ratio.value, ratio.at_most(limit), "")
 
 
 def expressions() -> Iterator[str]:
-    yield from header("job", "s", "against", "s", "ratio", "target", "peak MB")
+    yield from header(*RATIOS)
 
     def line(name: str, ours: Runs, other: str, theirs: Runs, limit: float) -> str:
         ratio = Ratio(ours, theirs)
@@ -189,7 +198,7 @@ def expressions() -> Iterator[str]:
 
 
 def workers() -> Iterator[str]:
-    yield from header("job", "-w 1, s", "-w 2, s", "-w 8, s", "1 / 2", "ceiling", "target", "8 / 2", "target")
+    yield from header("workers on", "-w 1, s", "-w 2, s", "-w 8, s", "1 / 2", "ceiling", "target", "8 / 2", "target")
     large = ["skyline, anti, d=6", "skyline, anti, d=8", "all layers, ind, d=4"]
     for name, target in (dict.fromkeys(FILES, 1.7) | dict.fromkeys(large, 1.6)).items():
         twice = on_each_core(JOBS[name](), JOBS[name]())
@@ -288,7 +297,7 @@ def checkpoints() -> str:
     assert plain.result == saving.result
     assert plain.seconds > 5, "the job is too short for a checkpoint"
     cost = Ratio(saving, plain)
-    name = f"a checkpoint every 5 s, in a windowed job of {plain.seconds:.0f} s"
+    name = f"a checkpoint every 5 s: a windowed job of {plain.seconds:.0f} s"
     return row(name, cost.as_cost(), "ratio " + cost.at_most(1.05))
 
 

@@ -41,11 +41,13 @@ def points(distribution: str, dimensions: str) -> Any:
 
 
 def lattice() -> Iterator[str]:
-    yield from header("SLS against `pareto_front`, 12 lattice workloads", "times as fast", "target")
+    yield from header("kernel", "times as fast", "target")
     _, *lines, mean = experiment("lattice")
     worst = min(lines, key=lambda cells: float(cells[5]))
-    yield row("geometric mean", mean[5], at_least(float(mean[5]), 15))
-    yield row(f"worst case: {worst[0]}, {worst[1]}", worst[5], at_least(float(worst[5]), 2))
+    yield row("SLS against `pareto_front`, geometric mean of 12", mean[5], at_least(float(mean[5]), 15))
+    yield row(
+        f"SLS against `pareto_front`, worst of 12: {worst[0]}, {worst[1]}", worst[5], at_least(float(worst[5]), 2)
+    )
 
 
 def worst_of(name: str, gains: dict[str, float], target: float) -> str:

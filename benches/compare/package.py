@@ -27,7 +27,7 @@ def table() -> Iterator[str]:
     import skystream
     from paretoset import paretoset
 
-    yield from header("call", "ms", "against", "ms", "times as fast", "target")
+    yield from header("call", "ms", "against", "ms of that", "times as fast", "target")
     front = partial(moocore.is_nondominated, keep_weakly=True)
     frame = pd.DataFrame(points("ind", 4, 1_000_000), columns=columns(4))
     by_query = partial(skystream.mask, query=", ".join(f"{name} min" for name in columns(4)))

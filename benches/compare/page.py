@@ -7,7 +7,7 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterator
 
-from harness import Contender, Ratio, Runs, header, in_turns, job, row
+from harness import RATIOS, Contender, Ratio, Runs, header, in_turns, job, row
 from workloads import ANTI_6, JOBS, floats, generated
 
 
@@ -41,7 +41,7 @@ def watched(contender: Contender, address: str, scenes: list[int]) -> Contender:
 
 
 def table() -> Iterator[str]:
-    yield from header("`--serve` job", "with a viewer, s", "with none, s", "ratio", "target", "scenes", "MB sent")
+    yield from header(*RATIOS[:-1], "scenes", "MB sent")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     for title, arguments in [
@@ -53,4 +53,13 @@ def table() -> Iterator[str]:
         seen, unseen = in_turns(watched(served, address, scenes), served)
         assert seen.result == unseen.result
         ratio = Ratio(seen, unseen)
-        yield row(title, seen, unseen, ratio.value, ratio.at_most(1.1), len(scenes), round(sum(scenes) / 1e6))
+        yield row(
+            f"a viewer, {title}",
+            seen,
+            "none",
+            unseen,
+            ratio.value,
+            ratio.at_most(1.1),
+            len(scenes),
+            round(sum(scenes) / 1e6),
+        )

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterator
 from unittest.mock import patch
 
-from harness import Contender, Ratio, Runs, header, in_turns, logs, on_each_core, row
+from harness import RATIOS, Contender, Ratio, Runs, header, in_turns, logs, on_each_core, row
 from workloads import floats, halves, partitioned
 
 
@@ -21,9 +21,7 @@ def with_secret(secret: str, contender: Contender) -> Contender:
 
 
 def table() -> Iterator[str]:
-    yield from header(
-        "2 processes, 8M rows of 4 floats", "with a secret, s", "without, s", "ratio", "target", "MB sent"
-    )
+    yield from header(*RATIOS[:-1], "MB sent")
     first, second = halves()
     central = [f"skyline {first} {second} {floats(4)} -v -n 2 -p {process}" for process in range(2)]
     for title, commands in [("process 0 reads all", central), ("`--partitioned`", partitioned())]:
@@ -32,4 +30,4 @@ def table() -> Iterator[str]:
         assert plain.result == sealed.result
         sent = sum(map(int, re.findall(r"bytes_sent=(\d+)", logs())))
         ratio = Ratio(sealed, plain)
-        yield row(title, sealed, plain, ratio.value, ratio.at_most(1.15), sent / 1e6)
+        yield row(f"a secret, {title}", sealed, "none", plain, ratio.value, ratio.at_most(1.15), sent / 1e6)

@@ -3,16 +3,18 @@
 import json
 from collections.abc import Iterator
 
-from harness import Ratio, at_most, header, in_turns, job, row
+from harness import RATIOS, Ratio, at_most, header, in_turns, job, row
 from saved import STEADY
 from workloads import ANTI_8, FLOATS, floats, generated
 
 
 def table() -> Iterator[str]:
-    yield from header("job", "s", "against", "s", "ratio", "target", "peak MB")
+    yield from header(*RATIOS)
     plain = f"skyline {generated(FLOATS)} {floats(4)}"
     lengths = ["1h", "5m", "10s"]
-    whole, *tumbling = in_turns(job(plain), *(job(f"{plain} --time time --tumble {length}") for length in lengths))
+    whole, *tumbling = in_turns(
+        job(plain), *(job(f"{plain} --time time --tumble {length} --lateness 0") for length in lengths)
+    )
     for length, runs in zip(lengths, tumbling, strict=True):
         windows, ratio = len({json.loads(line)["at"] for line in runs.result.splitlines()}), Ratio(runs, whole)
         title = f"`--tumble {length}`: {windows} windows"

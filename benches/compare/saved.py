@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
-from harness import Ratio, at_most, header, in_turns, job, peer, row
+from harness import RATIOS, Ratio, at_most, header, in_turns, job, peer, row
 from jobs import array, ids_where, printed_ids, winners
 from workloads import FLOATS, columns, floats, generated, made
 
@@ -45,7 +45,7 @@ def parquet(writer: str, copies: int = 1) -> Path:
 
 
 def table() -> Iterator[str]:
-    yield from header("skyline of", "s", "against", "s", "ratio", "target", "peak MB")
+    yield from header(*RATIOS)
     spelled, plain = in_turns(*(job(f"skyline {prices(each)} {floats(2)}") for each in [True, False]))
     assert printed_ids(spelled) == printed_ids(plain)
     ratio = Ratio(spelled, plain)
@@ -63,4 +63,4 @@ def table() -> Iterator[str]:
     (longer,) = in_turns(job(f"skyline {parquet('polars', 4)} {floats(4)}"), rounds=1)
     growth = longer.megabytes / peaks["polars", 4]
     cells = ["the shorter file's peak", "", growth, at_most(growth, STEADY), round(longer.megabytes)]
-    yield row("four times the rows", longer, *cells)
+    yield row("Parquet, four times the rows", longer, *cells)

@@ -8,7 +8,22 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from harness import BINARY, CORES, PATIENCE, Ratio, Runs, at_most, header, in_turns, job, logs, pinned, processes, row
+from harness import (
+    BINARY,
+    CORES,
+    PATIENCE,
+    RATIOS,
+    Ratio,
+    Runs,
+    at_most,
+    header,
+    in_turns,
+    job,
+    logs,
+    pinned,
+    processes,
+    row,
+)
 from workloads import floats, generated, made
 
 ROWS = 2_000_000
@@ -30,7 +45,7 @@ def likely(threshold: float = 0.1) -> str:
 
 
 def table() -> Iterator[str]:
-    yield from header("job", "s", "against", "s", "ratio", "target", "peak MB")
+    yield from header(*RATIOS)
     path = with_probabilities("ind", 2)
     rows = f"{path} {floats(2)}"
     plain, skyline, short, count, sums = in_turns(
@@ -44,7 +59,7 @@ def table() -> Iterator[str]:
     memory = f"{skyline.megabytes:.0f}, {at_most(skyline.megabytes, 150)}"
     for title, runs, against, other, limit, peak in [
         ("probabilistic skyline", skyline, "the plain one", plain, 4, memory),
-        ("the same", skyline, "a window a tenth as long", short, 2, ""),
+        ("probabilistic skyline, again", skyline, "a window a tenth as long", short, 2, ""),
         ("`groups -k 3 --count`, uncertain", count, "the plain skyline", plain, 10, f"{count.megabytes:.0f}"),
         ("`groups -k 3 --aggregate sum`", sums, "the plain skyline", plain, 10, f"{sums.megabytes:.0f}"),
     ]:
@@ -78,7 +93,7 @@ def seconds(arguments: str) -> str:
 
 def growth() -> Iterator[str]:
     distributions = ["corr", "ind", "anti"]
-    yield from header("job", "d", "k", "threshold", *(f"{name}, s" for name in distributions))
+    yield from header("uncertain feed", *(f"{name}, s" for name in distributions))
     skylines = [(2, 0.5), (2, 0.1), (2, 0.001), (3, 0.1), (4, 0.1)]
     cases: list[tuple[str, int, object, object, str]] = [
         ("`skyline`", d, "", q, f"skyline {likely(q)}") for d, q in skylines
@@ -89,4 +104,4 @@ def growth() -> Iterator[str]:
         cases.append(("`--aggregate sum --count`", d, k, "", f"groups -k {k} --count --aggregate sum"))
     for title, d, size, threshold, flags in cases:
         times = [seconds(f"{flags} {with_probabilities(name, d)} {floats(d)} {WINDOW}") for name in distributions]
-        yield row(title, d, size, str(threshold), *times)
+        yield row(f"{title}, d={d}" + f", k={size}" * bool(size) + f", Q={threshold}" * bool(threshold), *times)

@@ -6,7 +6,7 @@
 """
 
 from ._errors import DataError, DataWarning, QueryError
-from ._functions import groups, layers, mask, skyline
+from ._functions import chances, groups, layers, mask, skyline, why
 from ._stream import Stream
 
-__all__ = ["DataError", "DataWarning", "QueryError", "Stream", "groups", "layers", "mask", "skyline"]
+__all__ = ["DataError", "DataWarning", "QueryError", "Stream", "chances", "groups", "layers", "mask", "skyline", "why"]

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._arrays import Maximize
+from ._errors import QueryError
+from ._json import Line
 from ._question import Question
 
 Data = TypeVar("Data")
@@ -74,6 +76,39 @@ def layers(data: Any, query: str | None = None, *, maximize: Maximize = False, *
     best = np.full(question.rows, question.rows + 1, dtype=np.int64)
     np.minimum.at(best, positions, found)
     return best % (question.rows + 1)
+
+
+def chances(data: Any, query: str | None = None, *, maximize: Maximize = False, **options: Any) -> NDArray[np.float64]:
+    """For each row, its chance of being true and unbeaten; 0 if that is below `threshold`.
+
+    It takes `probability` and `threshold`, and the other arguments of `skyline`.
+
+    >>> rows = [{"x": 1, "p": 0.5}, {"x": 2, "p": 0.8}, {"x": 3, "p": 0.5}]
+    >>> chances(rows, "x min", probability="p", threshold=0.1).tolist()
+    [0.5, 0.4, 0.0]
+    """
+    question = Question(data, query, maximize, options)
+    question.require_rows()
+    if "probability" not in question.options:
+        raise QueryError("say how likely each row is, as in probability='confidence', threshold=0.3")
+    found = np.zeros(question.rows)
+    for line in question.lines("skyline"):
+        # Under each(…), a row has a chance for each key, and its best counts.
+        found[line["n"] - 1] = max(found[line["n"] - 1], line["probability"])
+    return found
+
+
+def why(data: Any, query: str, target: object, **options: Any) -> list[Line]:
+    """Whether each row with the id `target` is in the skyline, and if not, what beats it.
+
+    Ids are the column `id`, or the one that `id=` names, or else the rows' numbers from 1. The lines are those
+    of the command.
+
+    >>> hotels = [{"id": "a", "price": 60}, {"id": "b", "price": 400}]
+    >>> [better["id"] for better in why(hotels, "price min", "b")[0]["by"]]
+    ['a']
+    """
+    return Question(data, query, False, {**options, "target": target}).lines("why")
 
 
 @overload

@@ -13,8 +13,8 @@ from ._errors import QueryError, warn
 FEW_ROWS = 5000
 FEW_GROUPS = 2_000_000
 
-# The flags whose files show whole rows.
-SHOW_ROWS = {"plot", "serve", "rejects", "late"}
+# The flags that show whole rows.
+SHOW_ROWS = {"plot", "serve", "rejects", "late", "target"}
 
 
 class Question:
@@ -51,7 +51,7 @@ class Question:
             highest = self.highest or [False]
             names = _arrays.names(len(highest))
         else:
-            names = self.table.names()
+            names = self.table.objectives()
             highest = _arrays.directions(self.maximize, len(names))
         quoted = ['"' + name.replace('"', '""') + '"' for name in names]
         return ", ".join(f"{name} {'max' if high else 'min'}" for name, high in zip(quoted, highest, strict=True))

@@ -23,6 +23,10 @@ class Table:
     def names(self) -> list[str]:
         return list(self.data.schema.names)
 
+    def objectives(self) -> list[str]:
+        """The columns that a call without a query ranks."""
+        return self.names()
+
     def stream(self, kept: list[int]) -> object:
         """The columns at these positions, as something that has `__arrow_c_stream__`."""
         return self.data.select(kept)
@@ -31,7 +35,14 @@ class Table:
         return list(self.data.select(kept).to_pylist())
 
     def take(self, positions: NDArray[np.int64]) -> Any:
-        return self.data.take(positions)
+        try:
+            return self.data.take(positions)
+        except NotImplementedError:
+            # pyarrow cannot take from views of strings, but it can slice them.
+            rows = [self.data.slice(position, 1) for position in positions.tolist()] or [self.data.slice(0, 0)]
+            pyarrow = sys.modules["pyarrow"]
+            is_table = isinstance(self.data, pyarrow.Table)
+            return pyarrow.concat_tables(rows).combine_chunks() if is_table else pyarrow.concat_batches(rows)
 
     def of_dicts(self, rows: list[_json.Line]) -> Any:
         return type(self.data).from_pylist(rows)
@@ -40,7 +51,7 @@ class Table:
         """Its rows, whole, or only with the columns that a `question` may name."""
         names = self.names()
         words = f"{question} id".lower()
-        kept = [at for at, name in enumerate(names) if question is None or '"' in name or name.lower() in words]
+        kept = [at for at, name in enumerate(names) if question is None or '"' in name or name.strip().lower() in words]
         kept = kept or [0][: len(names)]
         try:
             return _native.table_rows(self.stream(kept), names, kept, question is None)
@@ -53,6 +64,9 @@ class Pandas(Table):
     def names(self) -> list[str]:
         """The levels of the index that have names of their own come last."""
         return [str(name) for name in [*self.data.columns, *self.levels()]]
+
+    def objectives(self) -> list[str]:
+        return [str(name) for name in self.data.columns]
 
     def levels(self) -> list[object]:
         return [name for name in self.data.index.names if name is not None and name not in self.data.columns]
@@ -130,7 +144,9 @@ def table(data: Any) -> Table | None:
         return Table(data)
     if is_of(data, "polars", "LazyFrame"):
         raise DataError("expected a table with rows, but got a LazyFrame; call .collect() first")
-    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype") and not hasattr(data, "type"):
+    # Asked of its class, since a DuckDB relation has an attribute for each column.
+    kind = type(data)
+    if hasattr(kind, "__arrow_c_stream__") and not hasattr(kind, "dtype") and not hasattr(kind, "type"):
         # Such a stream can be read only once, and its winners must be taken from something.
         import pyarrow
 

@@ -3,6 +3,7 @@
 import datetime as dt
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import oracle
 import pandas as pd
@@ -138,3 +139,41 @@ def test_errors_carry_the_commands_message(kind):
         skystream.skyline(data, "price min")
     with pytest.warns(skystream.DataWarning, match="skipping row 2"):
         assert skystream.mask(data, "price max", on_error="skip").tolist() == [False, False, True]
+
+
+def test_a_named_index_is_a_field_and_no_objective():
+    means = pd.DataFrame({"k": [1, 2, 2], "x": [5, 1, 3], "y": [5, 1, 3]}).groupby("k").mean()
+    assert skystream.mask(means).tolist() == [False, True]
+    assert skystream.mask(means, "k min").tolist() == [True, False]
+
+
+def test_other_tables_and_types():
+    relation = duckdb.sql("from (values (1, 'a'), (2, 'b')) as rows(x, type)")
+    assert skystream.skyline(relation, "x max").to_pylist() == [{"x": 2, "type": "b"}]
+    table = pa.table(
+        {
+            " a": [2, 1, 1],
+            "name": pa.array(["x", "y", None], pa.string_view()),
+            "scores": pa.array([{"k": 1}, {"k": 3}, {}], pa.map_(pa.string(), pa.int64())),
+        }
+    )
+    for data in [table, table.to_batches()[0]]:
+        for query, rows in [('" a" min', [1, 2]), ("a min", [1, 2]), ("name in (x, y)", [0]), ("scores.k max", [1])]:
+            found = skystream.skyline(data, query)
+            assert found.schema == data.schema
+            assert found.to_pylist() == [data.to_pylist()[row] for row in rows], query
+        assert skystream.skyline(data, "a min", where="a > 5").num_rows == 0
+    assert skystream.mask(pd.DataFrame({" a": [2, 1]})).tolist() == [False, True]
+    masked = np.ma.array([[0.0, 5], [1, 5], [2, 6]], mask=[[True, False], [False, False], [False, False]])
+    assert skystream.skyline(masked).tolist() == [[1, 5]]
+    assert skystream.layers(masked).tolist() == [2, 1, 2]
+
+
+def test_why_gives_the_lines_of_the_command(command, tmp_path):
+    table = pa.table({"name": ["a", "b"], "price": [60, 400], "note": ["x", "y"]})
+    pq.write_table(table, tmp_path / "in.parquet")
+    expected = command("why", "b", "in.parquet", "-q", "price min", "--id", "name")
+    assert skystream.why(table, "price min", "b", id="name") == expected
+    assert [line["skyline"] for line in skystream.why(table, "price min", 1)] == [True]
+    with pytest.raises(skystream.QueryError, match="probability="):
+        skystream.chances(table, "price min")

@@ -20,7 +20,6 @@ use crate::query::schema::Schema;
 use crate::sink::destination::Written;
 use crate::sink::output::OutputState;
 use crate::source::layout::Layout;
-use crate::source::settings::InputSettings;
 
 #[derive(Serialize, Deserialize)]
 pub struct Header {
@@ -146,19 +145,19 @@ impl Records<StoredRows> {
         Some(Records { header, rows: Box::new(rows) })
     }
 
-    /// The state of the job that reads with these `settings`.
-    pub fn restore(self, settings: &InputSettings) -> Option<Checkpoint> {
+    /// The state of the job that has this `schema` and `spelling`.
+    pub fn restore(self, schema: &Schema, spelling: &Spelling) -> Option<Checkpoint> {
         let Records { header, rows } = self;
-        let read_as = |layout: &Layout| (layout.id(), layout.format().spelling(&settings.spelling));
+        let read_as = |layout: &Layout| (layout.id(), layout.format().spelling(spelling));
         let layouts: Vec<(LayoutId, Spelling)> = header.layouts.iter().map(read_as).collect();
         let (mut events, mut sample) = (Vec::new(), Vec::new());
         for saved in rows {
             let saved = saved?;
             let (layout, spelling) = layouts.get(saved.layout)?;
             let text = |field: usize| saved.values.get(field).map_or(&[][..], |text| text);
-            let scores = saved.ranked.then(|| match settings.schema.entities {
+            let scores = saved.ranked.then(|| match schema.entities {
                 Some(_) => Ok(vec![PARTIAL]),
-                None => settings.schema.query.score_texts(text, spelling),
+                None => schema.query.score_texts(text, spelling),
             });
             let texts = [&saved.key, &saved.id, &saved.latest_by];
             let row = Arc::new(Row {
@@ -169,7 +168,7 @@ impl Records<StoredRows> {
                 scores: scores.transpose().ok()?.unwrap_or_default().into(),
                 probability: saved.probability.unwrap_or(1.0),
                 // An entity's record is of no input.
-                layout: if settings.schema.entities.is_some() { 0 } else { *layout },
+                layout: if schema.entities.is_some() { 0 } else { *layout },
                 texts: Row::pack_selected(
                     &saved.record,
                     texts.into_iter().chain(&saved.values).map(|text| &text[..]),
@@ -182,7 +181,7 @@ impl Records<StoredRows> {
             }
         }
         let is_present = |field: &Field| !header.absent_fields.contains(&field.name);
-        let known = settings.schema.fields.iter().filter(|_| header.counts.rows > 0);
+        let known = schema.fields.iter().filter(|_| header.counts.rows > 0);
         let layout_at = |at: Option<usize>| Some(layouts.get(at?)?.0);
         let sink = OutputState {
             counts: Counts { present: known.map(is_present).collect(), ..header.counts },

@@ -12,11 +12,11 @@ use std::sync::Arc;
 use super::records::{Records, write_records};
 use super::state::Checkpoint;
 use super::{v1, v2};
+use crate::model::Spelling;
 use crate::model::{Error, ErrorKind};
 use crate::query::schema::Schema;
 use crate::sink::file::{private, sync_entry};
 use crate::source::layout::Layout;
-use crate::source::settings::InputSettings;
 
 const MAGIC: &[u8] = b"skystream checkpoint\n";
 const VERSION: u32 = 3;
@@ -59,7 +59,7 @@ impl Store {
     /// and says how that job differs from the present one.
     pub fn load(
         &self,
-        settings: &InputSettings,
+        (schema, spelling): (&Schema, &Spelling),
         differs: impl FnOnce(&BTreeMap<String, String>, &[Layout]) -> Option<String>,
     ) -> Result<Option<Checkpoint>, Error> {
         let path = self.directory.join("checkpoint");
@@ -80,11 +80,9 @@ impl Store {
             1 => {
                 let mut bytes = Vec::new();
                 body.read_to_end(&mut bytes).map_err(unreadable)?;
-                v1::migrate(&bytes, &settings.schema).map(Records::from)
+                v1::migrate(&bytes, schema).map(Records::from)
             }
-            2 => {
-                Records::read(body).map(|old| v2::migrate(old, settings.schema.entities.is_some()))
-            }
+            2 => Records::read(body).map(|old| v2::migrate(old, schema.entities.is_some())),
             VERSION => Records::read(body),
             _ => {
                 return Err(refuse(&format!(
@@ -99,7 +97,7 @@ impl Store {
                 "belongs to another job: {difference}; to go on, run the job as it was"
             )));
         }
-        let checkpoint = records.restore(settings);
+        let checkpoint = records.restore(schema, spelling);
         checkpoint.map(Some).ok_or_else(|| refuse("is damaged: its rows do not fit its job"))
     }
 

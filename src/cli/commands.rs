@@ -34,7 +34,7 @@ Preferences: price min, rating max, age around 30, likes / followers max
 For all flags and preferences, see --help.";
 
 /// The flags of a first use, which `-h` shows along with those of the command itself.
-const FIRST_FLAGS: &str = "query condition by id time window latest_by select sort pick output to plot \
+const FIRST_FLAGS: &str = "query condition by time window latest_by select sort pick output to plot \
     k best depth top at";
 
 /// The flags whose values are joined if they are given several times.

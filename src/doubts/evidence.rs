@@ -56,7 +56,7 @@ impl Evidence {
     ) -> Evidence {
         let Rules { schema, clock, times, is_feed } = rules;
         let (batch, newest) = (&scored.batch, newest(scored));
-        let is_doubted = !schema.is_as_is && !batch.is_tweets;
+        let is_doubted = !schema.is_as_is && !batch.is_posts;
         let mut steps =
             if is_doubted { sentinels::steps(schema, scored, is_feed) } else { Vec::new() };
         let mut spot = spots(&scored.times);
@@ -69,7 +69,7 @@ impl Evidence {
             || times.usual_lead(clock).is_some_and(may_lead)
             || times.refuses_late && !is_surveyed;
         let has_own_times = !scored.times.is_empty() && batch.arrival.is_none();
-        let local_times = local_times(schema, batch, &scored.times).into_iter();
+        let local_times = local_times(&schema.timing, batch, &scored.times).into_iter();
         let mut evidence = Evidence {
             rows: scored.len() as u64,
             newest,

@@ -30,7 +30,9 @@ impl TimeRules {
 
 /// Fails if the times are small numbers that would all fall within seconds, in a window of days.
 pub fn check_scale(schema: &Schema, scored: &ScoredBatch, clock: &Clock) -> Result<(), Error> {
-    let (cells, &[field]) = (&scored.batch.cells, schema.time_fields(false)) else { return Ok(()) };
+    let (cells, &[field]) = (&scored.batch.cells, schema.timing.fields(false)) else {
+        return Ok(());
+    };
     let spelling = cells.spelling().of_field(field);
     let is_unclear = matches!(spelling.holds, Holds::Years | Holds::DayNumbers)
         && spelling.time.guesses_numbers()

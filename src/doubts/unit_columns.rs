@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Error, RowStatus, Scale, display, each_key, quoted, term};
+use crate::query::demand::Demand;
 use crate::query::schema::Schema;
 use crate::query::scored::ScoredBatch;
 
@@ -39,9 +40,9 @@ fn split_path(path: &str) -> (&str, &str) {
 
 /// Each of an input's `names` that gives the unit of a field which the query compares, with that
 /// field. An expression that reads the unit is taken to convert.
-fn find(names: &[String], schema: &Schema) -> Vec<(String, usize)> {
+fn find(names: &[String], demand: &Demand) -> Vec<(String, usize)> {
     let mut found = Vec::new();
-    for (at, column) in names.iter().enumerate().filter(|_| !schema.is_as_is) {
+    for (at, column) in names.iter().enumerate().filter(|_| !demand.is_as_is) {
         let (parent, own) = split_path(column);
         let mut stem = words(own);
         // `unit_price` is a price.
@@ -61,11 +62,9 @@ fn find(names: &[String], schema: &Schema) -> Vec<(String, usize)> {
             owners = if owners.is_empty() { siblings().collect() } else { owners };
             owners.extend(names[..at].last());
         }
-        for measure in schema.measures() {
-            let mut read = Vec::new();
-            measure.reads(&[], &mut read);
+        for read in &demand.measures {
             let is_named =
-                |field: usize, name: &str| schema.fields[field].name.eq_ignore_ascii_case(name);
+                |field: usize, name: &str| demand.fields[field].name.eq_ignore_ascii_case(name);
             let owned =
                 read.iter().find(|&&field| owners.iter().any(|owner| is_named(field, owner)));
             if let Some(&field) =
@@ -82,12 +81,12 @@ fn find(names: &[String], schema: &Schema) -> Vec<(String, usize)> {
 /// A column of units: its name, its position among the fields, and the field that it is of.
 pub type UnitColumn = (String, usize, usize);
 
-/// The schema that also reads the columns of units among an input's `names`, and those.
-pub fn reading(names: &[String], schema: &Schema) -> (Schema, Vec<UnitColumn>) {
-    let (names, fields): (Vec<String>, Vec<usize>) = find(names, schema).into_iter().unzip();
-    let (schema, positions) = schema.reading_also(&names);
+/// The demand that also reads the columns of units among an input's `names`, and those.
+pub fn reading(names: &[String], demand: &Demand) -> (Demand, Vec<UnitColumn>) {
+    let (names, fields): (Vec<String>, Vec<usize>) = find(names, demand).into_iter().unzip();
+    let (demand, positions) = demand.reading_also(&names);
     let columns = names.into_iter().zip(positions).zip(fields);
-    (schema, columns.map(|((name, position), field)| (name, position, field)).collect())
+    (demand, columns.map(|((name, position), field)| (name, position, field)).collect())
 }
 
 /// The first row of a block in which a field has some unit, under some key.

@@ -63,7 +63,9 @@ impl ExactSum {
         for digit in &mut self.digits {
             (*digit, carry) = ((*digit + carry) & 0xffff_ffff, (*digit + carry) >> 32);
         }
-        self.digits.extend((carry != 0).then_some(carry));
+        if carry != 0 {
+            self.digits.push(carry);
+        }
         self.uncarried = 0;
     }
 

@@ -209,7 +209,9 @@ impl<R: Ranked> Incremental<R> {
         let (n, expires, fresh) = (held.row.n(), held.row.expires(), held.fresh);
         let (id, weight) = self.points.add(held);
         self.changed.push((id, weight));
-        self.log.joined.extend(fresh.then_some((id, n)));
+        if fresh {
+            self.log.joined.push((id, n));
+        }
         if expires != NEVER {
             self.expiries.insert((expires, n), id);
         }

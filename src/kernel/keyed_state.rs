@@ -104,7 +104,9 @@ impl<R: Ranked> KeyedState<R> {
                 keyed.state.incremental().and_then(|state| state.next_expiry()).unwrap_or(NEVER);
             if expiry != keyed.expiry {
                 self.expiries.remove(&(std::mem::replace(&mut keyed.expiry, expiry), slot));
-                self.expiries.extend((expiry != NEVER).then_some((expiry, slot)));
+                if expiry != NEVER {
+                    self.expiries.insert((expiry, slot));
+                }
             }
             let bytes = match keyed.state.bytes() {
                 0 => 0,
@@ -161,7 +163,9 @@ impl<R: Ranked> KeyedState<R> {
     #[inline]
     fn touch(&mut self, slot: u32) -> Option<&mut Keyed<R>> {
         let keyed = self.slots[slot as usize].as_mut()?;
-        self.touched.extend((!std::mem::replace(&mut keyed.touched, true)).then_some(slot));
+        if !std::mem::replace(&mut keyed.touched, true) {
+            self.touched.push(slot);
+        }
         Some(keyed)
     }
 }

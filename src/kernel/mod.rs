@@ -19,6 +19,7 @@ pub mod key_state;
 pub mod keyed_state;
 pub mod layers;
 pub mod limits;
+pub mod pending;
 pub mod pick;
 pub mod plan;
 pub mod points;

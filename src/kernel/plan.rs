@@ -109,6 +109,10 @@ pub struct Plan {
     pub goal: Goal,
     /// How rows leave.
     pub removals: Removals,
+    /// Whether a row replaces another of the same value.
+    pub has_latest_by: bool,
+    /// Whether entities are ranked, which are made anew from a checkpoint.
+    pub has_entities: bool,
     /// How deep the result reaches, unless it depends on every live row.
     pub reach: Option<Reach>,
     /// What each worker does.
@@ -184,6 +188,8 @@ impl Plan {
             reach,
             filter,
             kernel,
+            has_latest_by: false,
+            has_entities: false,
             threads: 1,
             filter_steps_aside: false,
             ties_by_id: None,

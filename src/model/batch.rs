@@ -8,7 +8,7 @@ use super::counts::Counts;
 use super::error::{Error, Place};
 use super::problem::Cause;
 use super::row::LayoutId;
-use super::spelling::Spelling;
+use super::spelling::cell::Spelling;
 use super::value::Type;
 
 /// What becomes of a row.
@@ -69,9 +69,9 @@ pub struct Batch {
     pub bad_rows: Vec<BadRow>,
     pub counts: Counts,
     pub layout: LayoutId,
-    /// Whether the rows are tweets, which have a time without `--time`.
-    pub is_tweets: bool,
-    /// For tweets: where each line starts in the block, and a hash of it.
+    /// Whether the rows are posts: they have a time without `--time`, and their ids are texts.
+    pub is_posts: bool,
+    /// For posts: where each line starts in the block, and a hash of it.
     pub lines: Vec<(usize, u64)>,
     /// The time of every row, where rows are timed by their arrival.
     pub arrival: Option<Tick>,

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::clock::Tick;
 use super::problem::Problem;
 use super::score::Number;
-use super::unit::Unit;
+use super::spelling::unit::Unit;
 use super::value::{Type, Value};
 
 /// A stretch of a buffer.
@@ -96,7 +96,9 @@ impl Column {
             let start = bytes.len();
             let written = write(row, &mut bytes);
             spans.push(Span::new(start, bytes.len()));
-            gaps.extend((written.is_err() || bytes.len() == start).then_some((row, written)));
+            if written.is_err() || bytes.len() == start {
+                gaps.push((row, written));
+            }
         }
         let mut column = Column::new(Values::Texts(Rc::new(bytes), spans));
         gaps.into_iter()

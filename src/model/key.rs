@@ -8,7 +8,9 @@ pub const EACH_MARK: u8 = 0xfc;
 /// Appends one part of a composite key.
 pub fn push_key_part(part: &[u8], key: &mut Vec<u8>) {
     for &byte in part {
-        key.extend((byte <= 1).then_some(1));
+        if byte <= 1 {
+            key.push(1);
+        }
         key.push(if byte <= 1 { byte + 1 } else { byte });
     }
     key.push(0);

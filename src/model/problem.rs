@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::digits::{Digits, digits_length};
 use super::error::Error;
 use super::row::MAX_ELEMENTS;
+use super::spelling::digits::{Digits, digits_length};
 use super::text::term;
 use super::text::{inert, quoted};
 use super::value::LIST_MARK;

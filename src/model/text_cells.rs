@@ -2,7 +2,7 @@
 
 use super::batch::Cells;
 use super::column::{Column, Span};
-use super::spelling::Spelling;
+use super::spelling::cell::Spelling;
 use super::value::Type;
 
 /// Rows of texts in the usual spelling.

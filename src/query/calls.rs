@@ -118,11 +118,9 @@ impl Parser {
             .aggregates
             .iter()
             .position(|known| (known.reduction, &known.argument) == (reduction, &argument));
-        self.aggregates.extend(known.is_none().then_some(Aggregate {
-            reduction,
-            argument,
-            is_numeric,
-        }));
+        if known.is_none() {
+            self.aggregates.push(Aggregate { reduction, argument, is_numeric });
+        }
         Ok(Expr::Field(known.unwrap_or(self.aggregates.len() - 1)))
     }
 }

@@ -237,7 +237,9 @@ impl Evaluator<'_> {
                 for (index, piece) in
                     texts[0].get(row)?.text().split(|&byte| byte == LIST_MARK).enumerate()
                 {
-                    out.extend((index > 0).then_some(LIST_MARK));
+                    if index > 0 {
+                        out.push(LIST_MARK);
+                    }
                     out.extend_from_slice(characters(piece).to_lowercase().as_bytes());
                 }
                 Ok(())

@@ -148,7 +148,9 @@ impl Parts<'_> {
             self.parser.hold_against(&operand.expr, &text, true);
         }
         let known = self.operands.iter().position(|known| *known == operand);
-        self.operands.extend(known.is_none().then_some(operand));
+        if known.is_none() {
+            self.operands.push(operand);
+        }
         self.preferences.push(Preference {
             operand: known.unwrap_or(self.operands.len() - 1),
             order,

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod calls;
 mod compare;
+pub mod demand;
 pub mod entities;
 mod evaluate;
 pub mod expression;

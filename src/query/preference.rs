@@ -76,7 +76,9 @@ impl Preference {
             let listed = ranking.values.iter().filter(|&(_, &other)| other == class);
             let mut words: Vec<_> = listed.map(|(word, _)| String::from_utf8_lossy(word)).collect();
             words.sort();
-            words.extend((class == ranking.others).then_some("others".into()));
+            if class == ranking.others {
+                words.push("others".into());
+            }
             words.join("|")
         };
         Some((0..ranking.classes).map(name).collect())

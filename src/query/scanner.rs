@@ -159,7 +159,9 @@ impl<'a> Scanner<'a> {
         let start = self.position;
         let mut text = String::new();
         while self.rest().starts_with(quote) {
-            text.extend((self.position > start).then_some(quote));
+            if self.position > start {
+                text.push(quote);
+            }
             let Some((inside, _)) = self.rest()[1..].split_once(quote) else {
                 return Err(self.error(start..start + 1, "this quote is never closed"));
             };

@@ -1,4 +1,4 @@
-//! What a job reads from each row.
+//! What a job asks of each row.
 
 use super::entities::Entities;
 use super::expression::{Expr, Operand};
@@ -15,10 +15,6 @@ use crate::model::{Error, TimeSpelling};
 /// The field that every row offers: the path of its input.
 pub const FILE_FIELD: &str = "_file";
 
-/// The fields that a Kafka message offers: its timestamp and its key.
-pub const MESSAGE_FIELDS: [&str; 2] = ["_time", KEY_FIELD];
-pub const KEY_FIELD: &str = "_key";
-
 /// Where a row's time comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Timing {
@@ -26,8 +22,19 @@ pub enum Timing {
     None,
     /// These fields, joined by spaces.
     Fields(Vec<usize>),
-    /// This field in tweets. Other rows have no time of their own.
-    OfTweets(usize),
+    /// This field in posts. Other rows have no time of their own.
+    OfPosts(usize),
+}
+
+impl Timing {
+    /// The fields that hold the time of a row of the given kind.
+    pub fn fields(&self, is_post: bool) -> &[usize] {
+        match self {
+            Timing::Fields(fields) => fields,
+            Timing::OfPosts(field) if is_post => std::slice::from_ref(field),
+            _ => &[],
+        }
+    }
 }
 
 /// The texts of the flags that speak of fields.
@@ -72,7 +79,7 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// Tweets bring their own time if the job `wants_time`, or has a `first` or `last`.
+    /// Posts bring their own time if the job `wants_time`, or has a `first` or `last`.
     pub fn parse(
         texts: &SchemaTexts,
         times: &TimeSpelling,
@@ -107,7 +114,7 @@ impl Schema {
         let mut intern = |name: &str| fields.intern(Field::named(name), Mention::default());
         let timing = match texts.time {
             Some(names) => Timing::Fields(split_names(names).map(intern).collect()),
-            None if wants_time || by_time => Timing::OfTweets(intern("time")),
+            None if wants_time || by_time => Timing::OfPosts(intern("time")),
             None => Timing::None,
         };
         if let (Timing::Fields(fields), None) = (&timing, &per)
@@ -154,17 +161,6 @@ impl Schema {
         numeric.map(|aggregate| &aggregate.argument.expr).collect()
     }
 
-    /// The same, with fields of these `names` too, and their positions.
-    pub fn reading_also(&self, names: &[String]) -> (Schema, Vec<usize>) {
-        let mut schema = self.clone();
-        let add = |name: &String| {
-            let known = self.fields.iter().position(|field| field.name == *name);
-            known.unwrap_or_else(|| schema.fields.intern(Field::named(name), Mention::default()))
-        };
-        let positions = names.iter().map(add).collect();
-        (schema, positions)
-    }
-
     /// The fields that an input must have, given for each whether it `has` it.
     pub fn needed(&self, has: &[bool]) -> Vec<usize> {
         let (mut fields, entities) = (Vec::new(), self.entities.as_ref());
@@ -187,7 +183,7 @@ impl Schema {
             self.latest_by.as_ref(),
         ];
         keys.into_iter().flatten().for_each(|key| key.reads(has, &mut fields));
-        fields.extend(self.time_fields(false));
+        fields.extend(self.timing.fields(false));
         let is_of_path = |name: &str| {
             name == FILE_FIELD
                 || self.folder_fields.iter().any(|own| own.eq_ignore_ascii_case(name))
@@ -196,10 +192,6 @@ impl Schema {
         fields.sort_unstable();
         fields.dedup();
         fields
-    }
-
-    pub fn field_named(&self, name: &str) -> Option<usize> {
-        self.fields.iter().position(|field| field.name == name)
     }
 
     /// Whether a row counts under several keys, and whether under several entities.
@@ -234,14 +226,5 @@ impl Schema {
                 == (&other.condition, &other.key, &other.entities)
             && (&self.id, &self.latest_by, &self.timing)
                 == (&other.id, &other.latest_by, &other.timing)
-    }
-
-    /// The fields that hold the time of a row of the given kind.
-    pub fn time_fields(&self, tweets: bool) -> &[usize] {
-        match &self.timing {
-            Timing::Fields(fields) => fields,
-            Timing::OfTweets(field) if tweets => std::slice::from_ref(field),
-            _ => &[],
-        }
     }
 }

@@ -62,7 +62,7 @@ impl ScoredBatch {
         let ids = entities.map(|entities| entities.per.column(rows, Type::Text, true));
         let mut scored = ScoredBatch {
             schema: schema.clone(),
-            times: row_times(schema, &batch),
+            times: row_times(&schema.timing, &batch),
             keys: schema.key.as_ref().map(|key| key.column(rows, Type::Text, false)),
             latest_by: schema.latest_by.as_ref().map(|key| key.column(rows, Type::Text, true)),
             ids: ids.or_else(|| id.map(|id| id.column(rows, Type::Verbatim, false))),
@@ -414,7 +414,7 @@ impl ScoredBatch {
 
     /// Rejects the rows that lack their time. A retraction, which is already filtered, needs none.
     fn check_times(&mut self, schema: &Schema) {
-        let fields = schema.time_fields(self.batch.is_tweets);
+        let fields = schema.timing.fields(self.batch.is_posts);
         for row in (0..self.times.len()).filter(|&row| self.times[row].is_none()) {
             if self.statuses[row] == RowStatus::Ranked {
                 self.statuses[row] = RowStatus::Bad;
@@ -466,6 +466,8 @@ impl ScoredBatch {
             if self.schema.entities.is_some() { Cause::NoEntity } else { Cause::Incomplete };
         let incomplete = count(&self.statuses, RowStatus::Incomplete);
         self.batch.counts.filtered = count(&self.statuses, RowStatus::Filtered);
-        self.batch.counts.skipped.extend((incomplete > 0).then_some((cause, incomplete)));
+        if incomplete > 0 {
+            self.batch.counts.skipped.insert(cause, incomplete);
+        }
     }
 }

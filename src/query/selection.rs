@@ -81,7 +81,9 @@ impl Selection {
         for text in select.into_iter().flat_map(items) {
             let operand = item("--select", text)?;
             let is_new = selection.items.iter().all(|known| known.name != operand.name);
-            selection.items.extend(is_new.then_some(operand));
+            if is_new {
+                selection.items.push(operand);
+            }
         }
         for text in sort.into_iter().flat_map(items) {
             let (start, word) = text.rsplit_once(char::is_whitespace).unwrap_or_default();

@@ -1,15 +1,15 @@
 //! The times of a batch's rows.
 
-use super::schema::Schema;
+use super::schema::Timing;
 use crate::model::{Batch, LocalTime, RECENT, Tick, TimeSpelling, Type, Value};
 
 /// No zone sets its clocks back by more than this.
 const LONGEST_REPEAT: Tick = 3 * 3600 * 1_000_000_000;
 
 /// The time of each row of `batch`; empty where rows have none.
-pub fn row_times(schema: &Schema, batch: &Batch) -> Vec<Option<Tick>> {
+pub fn row_times(timing: &Timing, batch: &Batch) -> Vec<Option<Tick>> {
     let (cells, rows) = (&batch.cells, 0..batch.counts.rows as usize);
-    match schema.time_fields(batch.is_tweets) {
+    match timing.fields(batch.is_posts) {
         [] => batch.arrival.map_or(Vec::new(), |now| vec![Some(now); rows.len()]),
         &[field] => {
             let column = cells.column(field, Type::Time);
@@ -35,11 +35,11 @@ pub fn joined(batch: &Batch, fields: &[usize], row: usize) -> (Vec<u8>, bool) {
 /// For a job with a time zone, the rows whose order the sequencer must follow: those in a repeated
 /// hour, and a few around each and at the batch's ends.
 pub fn local_times(
-    schema: &Schema,
+    timing: &Timing,
     batch: &Batch,
     times: &[Option<Tick>],
 ) -> Vec<(usize, LocalTime)> {
-    let (spelling, fields) = (&batch.cells.spelling().time, schema.time_fields(batch.is_tweets));
+    let (spelling, fields) = (&batch.cells.spelling().time, timing.fields(batch.is_posts));
     let Some(zone) = spelling.zone.as_ref().filter(|_| !fields.is_empty()) else {
         return Vec::new();
     };

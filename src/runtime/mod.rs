@@ -1,6 +1,10 @@
 //! Running a dataflow: workers, the cluster's sockets and the wire format.
 
 pub mod cluster;
+pub mod context;
 pub mod control;
 pub mod launch;
+pub mod messages;
+pub mod sequencer;
+pub mod tumble;
 pub mod wire;

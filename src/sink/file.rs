@@ -137,8 +137,7 @@ impl Channel for OutputFile {
 
     /// They must not take the place of what may be an input.
     fn admit(&mut self, first: &[u8]) -> Result<(), Error> {
-        if !std::mem::take(&mut self.target.is_among_inputs) || self.open.is_some() || self.kept > 0
-        {
+        if !self.target.is_among_inputs || self.open.is_some() || self.kept > 0 {
             return Ok(());
         }
         let (path, is_plain) = (&self.target.path, self.target.has_plain_rows);
@@ -156,7 +155,9 @@ impl Channel for OutputFile {
             format!(
                 "{name} is in an input folder, and does not begin as this job's output does, so it may be an input; choose another name, or delete it first"
             ),
-        )
+        )?;
+        self.target.is_among_inputs = false;
+        Ok(())
     }
 
     fn can_wait(&self) -> bool {

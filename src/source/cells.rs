@@ -1,15 +1,15 @@
-//! Reads the texts of a [`Table`] as typed columns.
+//! Reads the texts of a [`TextTable`] as typed columns.
 
 use fearless_simd::{Level, dispatch};
 
 use super::floats::plain_decimals;
-use super::table::{EMPTY_LIST, Table};
+use super::table::{EMPTY_LIST, TextTable};
 use crate::model::{
     Cells, Column, DecimalMark, Digits, EXACT_WHOLE, LastSecond, Parts, Problem, Span, Spelling,
     Type, Value, Values, small_whole,
 };
 
-impl Table {
+impl TextTable {
     /// The values of the cells that `read` can read. The rows of the others go into `left`.
     #[inline(always)]
     fn quickly<T: Copy + Default>(
@@ -78,7 +78,7 @@ impl Table {
     }
 }
 
-impl Cells for Table {
+impl Cells for TextTable {
     /// Nearly all cells of most columns are plain, and are read in a loop that does nothing else.
     fn column(&self, field: usize, wanted: Type) -> Column {
         let (spelling, mut left) = (&self.spelling.of_field(field), Vec::new());

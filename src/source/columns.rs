@@ -2,8 +2,8 @@
 
 use super::settings::InputSettings;
 use crate::model::{Error, inert, nearest, quoted};
+use crate::query::demand::Demand;
 use crate::query::field::Field;
-use crate::query::schema::Schema;
 
 /// The most names that a message lists.
 const LISTED: usize = 20;
@@ -21,20 +21,20 @@ pub fn columns_named(names: &[impl AsRef<str>], wanted: &str) -> Vec<usize> {
 }
 
 /// For each of the job's fields, whether it is among `names`.
-fn has_fields(schema: &Schema, names: &[String]) -> Vec<bool> {
-    schema.fields.iter().map(|field| !columns_named(names, &field.name).is_empty()).collect()
+fn has_fields(demand: &Demand, names: &[String]) -> Vec<bool> {
+    demand.fields.iter().map(|field| !columns_named(names, &field.name).is_empty()).collect()
 }
 
 /// How many of the fields that the job needs are not among `names`.
-pub fn lacking(schema: &Schema, names: &[String]) -> usize {
-    let has = has_fields(schema, names);
-    schema.needed(&has).into_iter().filter(|&field| !has[field]).count()
+pub fn lacking(demand: &Demand, names: &[String]) -> usize {
+    let has = has_fields(demand, names);
+    demand.needed(&has).into_iter().filter(|&field| !has[field]).count()
 }
 
 /// Fails unless each field that the job needs is one column, or may be missing.
 pub fn check_columns(names: &[String], settings: &InputSettings) -> Result<(), Error> {
-    let fields = &settings.schema.fields;
-    for field in settings.schema.needed(&has_fields(&settings.schema, names)) {
+    let fields = &settings.demand.fields;
+    for field in settings.demand.needed(&has_fields(&settings.demand, names)) {
         let name = &fields[field].name;
         match columns_named(names, name)[..] {
             [] if !settings.missing_columns => {

@@ -8,8 +8,6 @@ use crate::model::{
     Batch, Conventions, DecimalMark, Digits, Holds, Letters, Parts, Place, Quantities, Spelling,
     Type, Value, WrittenDate, elements, parse_number,
 };
-use crate::query::expression::Expr;
-use crate::query::preference::Preference;
 use crate::query::units::Literal;
 
 /// The conventions are settled from the records within this many bytes, or else from the first.
@@ -42,13 +40,13 @@ pub fn of_batch(
     has_free_commas: bool,
     settings: &InputSettings,
 ) -> Conventions {
-    let (schema, rows) = (&settings.schema, batch.counts.rows as usize);
+    let (demand, rows) = (&settings.demand, batch.counts.rows as usize);
     let texts = |fields: std::ops::Range<usize>| -> Vec<&[u8]> {
         let cells =
             (0..rows).flat_map(|row| fields.clone().map(move |field| batch.cells.text(row, field)));
         cells.flat_map(elements).map(<[u8]>::trim_ascii).collect()
     };
-    let (ranked, width) = (schema.query.fields.len(), schema.fields.len());
+    let (ranked, width) = (demand.ranked, demand.fields.len());
     let own = texts(0..ranked);
     let others: Vec<&[u8]> =
         texts(ranked..width).into_iter().chain(others.iter().map(Vec::as_slice)).collect();
@@ -112,8 +110,8 @@ fn letters(
     batch: &Batch,
     settings: &InputSettings,
 ) -> Letters {
-    let (is_tweets, typed_strings) = (batch.is_tweets, batch.cells.spelling().has_typed_strings);
-    let (schema, spelling) = (&settings.schema, &settings.spelling);
+    let (is_posts, typed_strings) = (batch.is_posts, batch.cells.spelling().has_typed_strings);
+    let (demand, spelling) = (&settings.demand, &settings.spelling);
     let has_strings = typed_strings && cells.iter().any(|text| !text.is_empty());
     cells.retain(|text| !spelling.is_missing(text));
     let mut quantities = Quantities::new(DecimalMark::Either, true, Letters::Unknown);
@@ -122,16 +120,10 @@ fn letters(
         let first = &cells[..cells.len().min(20)];
         2 * first.iter().filter(|text| holds(text)).count() > first.len()
     };
-    let literals = || schema.fields.literals.iter().filter(|literal| literal.field == field);
-    let is_ranked = |preference: &Preference| {
-        !preference.is_list()
-            && schema.query.operands[preference.operand].expr == Expr::Field(field)
-    };
-    if schema.selection.fields.contains(&field)
-        && !schema.query.preferences.iter().any(is_ranked)
-        && literals().next().is_none()
-    {
-        let name = schema.fields[field].name.rsplit('.').next();
+    let literals = || demand.fields.literals.iter().filter(|literal| literal.field == field);
+
+    if demand.shown.contains(&field) && literals().next().is_none() {
+        let name = demand.fields[field].name.rsplit('.').next();
         let is_code = |text: &&[u8]| {
             matches!(text, [b'0', b'0'..=b'9', ..]) && text.iter().all(u8::is_ascii_digit)
         };
@@ -140,7 +132,7 @@ fn letters(
                 && quantities.read(text).is_err()
                 && !is_time(text)
         };
-        if is_tweets && matches!(name, Some("id" | "id_str"))
+        if is_posts && matches!(name, Some("id" | "id_str"))
             || cells.iter().any(is_code)
             || are_most(&cells, &mut is_word)
             || has_strings && cells.is_empty()

@@ -214,7 +214,7 @@ impl Cutter {
                 Opening::Events => text.filter(Events::default(), pending),
                 Opening::FencedJson => text.filter(Fenced::default(), pending),
                 Opening::Json(start) => return Ok(Some(start)),
-                Opening::Table => return Ok(None),
+                Opening::TextTable => return Ok(None),
             }
         }
     }
@@ -237,7 +237,7 @@ impl Cutter {
             let last = line.and_then(|line| line.trim_ascii_end().last());
             let is_open = last == Some(&b'[') || last == Some(&b',') && extension.ends_with("json");
             let object = self.first_object(start, document || is_open)?;
-            let keys = records::find(object.trim_ascii(), &settings.schema)
+            let keys = records::find(object.trim_ascii(), &settings.demand)
                 .map_err(|error| error.in_input(&self.name))?;
             records = keys.map(|keys| RecordsPath { keys, takes_values: false });
             document |= records.is_some();
@@ -286,9 +286,9 @@ impl Cutter {
         loop {
             let mut sample = self.pending[..length.min(self.pending.len())].to_vec();
             let ended = self.text.ended && self.pending.len() < length;
-            sample.extend(
-                (ended && sample.last().is_some_and(|&last| last != b'\n')).then_some(b'\n'),
-            );
+            if ended && sample.last().is_some_and(|&last| last != b'\n') {
+                sample.push(b'\n');
+            }
             match (find_header(&sample, &self.settings, ended || inherited.is_some()), inherited) {
                 (Ok(Some((layout, rows))), _) => {
                     self.line += count_lines(&sample[..rows]);

@@ -36,8 +36,8 @@ pub fn survey(
             let decoder =
                 decoder.get_or_insert_with(|| block.origin.layout.format().decoder(settings));
             let batch = block.decode(decoder);
-            let mut times = row_times(&settings.schema, &batch);
-            for (row, local) in local_times(&settings.schema, &batch, &times) {
+            let mut times = row_times(&settings.demand.timing, &batch);
+            for (row, local) in local_times(&settings.demand.timing, &batch, &times) {
                 times[row] = Some(passes.next(local, &mut None));
             }
             for time in times.into_iter().flatten() {

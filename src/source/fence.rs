@@ -24,7 +24,9 @@ impl LineFilter for Fenced {
         if self.is_open && !is_fence {
             out.extend_from_slice(line);
         } else {
-            out.extend(line.ends_with(b"\n").then_some(b'\n'));
+            if line.ends_with(b"\n") {
+                out.push(b'\n');
+            }
         }
     }
 }

@@ -26,8 +26,8 @@ pub trait Format {
     /// What a worker needs to read the job's fields from blocks.
     fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder;
 
-    /// Whether the records are tweets, which have a time without `--time`.
-    fn is_tweets(&self) -> bool {
+    /// Whether the records are posts of a known shape, which have a time without `--time`.
+    fn is_posts(&self) -> bool {
         false
     }
 

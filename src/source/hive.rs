@@ -4,7 +4,7 @@ use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 
-use crate::query::schema::{FILE_FIELD, Schema};
+use crate::query::demand::{Demand, FILE_FIELD};
 
 /// What Hive writes for a missing value.
 const MISSING: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -25,10 +25,10 @@ pub fn fields(input: &str) -> Vec<(String, String)> {
 }
 
 /// The job's fields that the path of `input` fills, by position.
-pub fn values(schema: &Schema, input: &str) -> Vec<(usize, String)> {
+pub fn values(demand: &Demand, input: &str) -> Vec<(usize, String)> {
     let (mut folders, mut values) = (fields(input), Vec::new());
     folders.retain(|(name, _)| name != FILE_FIELD);
-    for (position, field) in schema.fields.iter().enumerate() {
+    for (position, field) in demand.fields.iter().enumerate() {
         match folders.iter().find(|(name, _)| name.eq_ignore_ascii_case(&field.name)) {
             Some((_, value)) => values.push((position, value.clone())),
             None if field.name == FILE_FIELD && !input.is_empty() => {

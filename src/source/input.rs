@@ -123,3 +123,8 @@ pub(super) fn decode_with_seams(
     decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).bom_override(true);
     Ok((Box::new(decoder.build(plain)), seams.filter(|_| encoding.is_none())))
 }
+
+/// Files joined end to end leave a byte order mark at the start of each.
+pub fn unmarked(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
+}

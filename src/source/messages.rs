@@ -4,13 +4,13 @@ use std::any::Any;
 use std::rc::Rc;
 
 use super::envelope::{Content, Envelope, envelope_of};
-use super::table::Table;
+use super::table::TextTable;
 use crate::model::{BadRow, Batch, Cause, Span, Tick, format_time};
 
 /// Adds to `batch` what the `envelopes` of its lines say.
 pub fn open(envelopes: Vec<Envelope>, batch: &mut Batch) {
     let Batch { cells, bad_rows, counts, .. } = batch;
-    let table = (&mut **cells as &mut dyn Any).downcast_mut::<Table>();
+    let table = (&mut **cells as &mut dyn Any).downcast_mut::<TextTable>();
     let Some(table) = table.filter(|_| !envelopes.is_empty()) else { return };
     table.retractions = add_retractions(&envelopes, table, bad_rows);
     counts.rows = table.records.len() as u64;
@@ -20,7 +20,9 @@ pub fn open(envelopes: Vec<Envelope>, batch: &mut Batch) {
     let (bytes, mut framed) = (Rc::make_mut(&mut table.bytes), Vec::new());
     for (row, &record) in table.records.iter().enumerate() {
         let Some(envelope) = envelope_of(&envelopes, record) else { continue };
-        framed.extend((envelope.content == Content::Framed).then_some(row));
+        if envelope.content == Content::Framed {
+            framed.push(row);
+        }
         let time = || envelope.milliseconds.map(|time| format_time(Tick::from(time) * 1_000_000));
         for (field, is_key, is_column) in table.message_fields.iter().copied() {
             let cell = &mut table.columns[field][row];
@@ -49,7 +51,7 @@ pub fn open(envelopes: Vec<Envelope>, batch: &mut Batch) {
 /// Gives each retraction an empty row in its place, and returns those rows.
 fn add_retractions(
     envelopes: &[Envelope],
-    table: &mut Table,
+    table: &mut TextTable,
     bad_rows: &mut [BadRow],
 ) -> Vec<usize> {
     let retractions = envelopes.iter().filter(|envelope| envelope.content == Content::Retraction);

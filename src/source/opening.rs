@@ -25,7 +25,7 @@ pub enum Opening {
     FencedJson,
     /// JSON begins here, after any comments.
     Json(usize),
-    Table,
+    TextTable,
 }
 
 /// Judges what has been `read` of `text` by the first line that is neither blank nor a comment.
@@ -73,7 +73,7 @@ pub fn opening(read: &[u8], extension: &str, settings: &InputSettings, text: &Te
     let has_header = || has_comments && matches!(find_header(all, settings, false), Ok(Some(_)));
     match is_json {
         true if has_line || is_streamable => Opening::Json(read.len() - start.len()),
-        false if has_line || has_header() => Opening::Table,
+        false if has_line || has_header() => Opening::TextTable,
         _ => Opening::Unclear,
     }
 }

@@ -27,13 +27,13 @@ impl Pacer {
 
     /// The lengths into which to cut `block`, each with the time after the start that it is due.
     pub fn schedule(&mut self, block: &Block) -> Result<Vec<(usize, Duration)>, Error> {
-        let (format, schema) = (block.origin.layout.format(), &self.settings.schema);
-        if schema.time_fields(format.is_tweets()).is_empty() {
+        let (format, demand) = (block.origin.layout.format(), &self.settings.demand);
+        if demand.timing.fields(format.is_posts()).is_empty() {
             let advice = "--speed needs the time of each row; name its field with --time";
             return Err(Error::usage(format!("{}: {advice}", block.origin.place)));
         }
         let batch = block.clone().decode(&format.decoder(&self.settings));
-        let (times, terminator) = (row_times(schema, &batch), format.terminator());
+        let (times, terminator) = (row_times(&demand.timing, &batch), format.terminator());
         let (mut pieces, mut start, mut due) = (Vec::new(), 0, Duration::ZERO);
         for (row, time) in times.iter().enumerate() {
             let Some(time) = *time else { continue };
@@ -44,7 +44,9 @@ impl Pacer {
                 // The tweets of one page share a record, which cannot be cut.
                 let before = &block.bytes[..batch.cells.offset(row)];
                 let cut = memchr::memrchr(terminator, before).map_or(0, |end| end + 1);
-                pieces.extend((cut > start).then(|| (cut - start, due)));
+                if cut > start {
+                    pieces.push((cut - start, due));
+                }
                 (start, due) = (start.max(cut), row_due);
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::model::Spelling;
-use crate::query::schema::Schema;
+use crate::query::demand::Demand;
 
 /// The kind of an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -32,7 +32,7 @@ pub struct RecordsPath {
 /// What the user has said of the inputs' form. The rest is settled from the start of each.
 #[derive(Clone, Debug)]
 pub struct InputSettings {
-    pub schema: Arc<Schema>,
+    pub demand: Arc<Demand>,
     pub spelling: Spelling,
     pub format: Option<InputFormat>,
     pub delimiter: Option<u8>,

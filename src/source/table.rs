@@ -13,13 +13,13 @@ use super::settings::InputSettings;
 use crate::model::{
     BadRow, Batch, Cause, Counts, Error, ErrorKind, InputCells, Place, Span, Spelling,
 };
-use crate::query::schema::{KEY_FIELD, MESSAGE_FIELDS};
+use crate::query::demand::{KEY_FIELD, MESSAGE_FIELDS};
 
 /// The cell of a list without elements. No value of a JSON record can lie there.
 pub const EMPTY_LIST: Span = Span { start: 1, end: 1 };
 
 /// Rows of cells, which point into the block's bytes wherever they can.
-pub struct Table {
+pub struct TextTable {
     /// Once it is finished: the block, then the cells that had to be unescaped.
     pub(super) bytes: Rc<Vec<u8>>,
     pub records: Vec<Span>,
@@ -28,7 +28,7 @@ pub struct Table {
     pub counts: Counts,
     /// Whether a cell may be [`EMPTY_LIST`].
     pub has_lists: bool,
-    /// For tweets: where each line starts, and a hash of it.
+    /// For posts: where each line starts, and a hash of it.
     pub lines: Vec<(usize, u64)>,
     /// Whether the text was decoded, so that U+FFFD stands for what was not in its encoding.
     is_decoded: bool,
@@ -51,21 +51,21 @@ pub struct Table {
     last_asked: std::cell::Cell<(usize, u64)>,
 }
 
-impl Table {
+impl TextTable {
     /// An empty table for a block of the given length, which begins at `start`.
     pub fn new(
         settings: &InputSettings,
         format: &dyn Format,
         start: Place,
         length: usize,
-    ) -> Table {
-        let (width, spelling) = (settings.schema.fields.len(), format.spelling(&settings.spelling));
+    ) -> TextTable {
+        let (width, spelling) = (settings.demand.fields.len(), format.spelling(&settings.spelling));
         let message_field = |name| {
-            Some((settings.schema.field_named(name)?, name == KEY_FIELD, format.has_column(name)))
+            Some((settings.demand.field_named(name)?, name == KEY_FIELD, format.has_column(name)))
         };
-        let mut path_fields = hive::values(&settings.schema, &start.input);
-        path_fields.retain(|&(field, _)| !format.has_column(&settings.schema.fields[field].name));
-        Table {
+        let mut path_fields = hive::values(&settings.demand, &start.input);
+        path_fields.retain(|&(field, _)| !format.has_column(&settings.demand.fields[field].name));
+        TextTable {
             bytes: Rc::default(),
             records: Vec::new(),
             columns: vec![Vec::new(); width],
@@ -182,7 +182,7 @@ impl Table {
             bad_rows,
             counts,
             layout: 0,
-            is_tweets: false,
+            is_posts: false,
             arrival: None,
             warning,
             failure,
@@ -235,7 +235,7 @@ impl Table {
     }
 }
 
-impl InputCells for Table {
+impl InputCells for TextTable {
     fn record(&self, row: usize) -> &[u8] {
         &self.bytes[self.records[row].range()]
     }

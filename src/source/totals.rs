@@ -99,7 +99,7 @@ fn last_line(block: &Block) -> Option<&[u8]> {
 impl Audit {
     fn mark(&mut self, block: &mut Block) {
         block.totals = match &block.origin.layout {
-            _ if self.reading.settings.schema.is_as_is => return,
+            _ if self.reading.settings.demand.is_as_is => return,
             Layout::Csv(_) => Vec::new(),
             Layout::Sheet(sheet) => sheet.totals.iter().map(|&line| (line, line)).collect(),
             _ => return,
@@ -157,20 +157,20 @@ impl Audit {
             return;
         }
         let (settings, format) = (&self.reading.settings, block.origin.layout.format());
-        let (names, mut compared) = (format.columns().unwrap_or_default(), Vec::new());
-        settings.schema.measures().iter().for_each(|measure| measure.reads(&[], &mut compared));
+        let (names, compared) =
+            (format.columns().unwrap_or_default(), settings.demand.measures.concat());
         let is_compared = |column: usize| {
             compared
                 .iter()
-                .any(|&field| columns_named(names, &settings.schema.fields[field].name) == [column])
+                .any(|&field| columns_named(names, &settings.demand.fields[field].name) == [column])
         };
-        let (schema, fields) = settings.schema.reading_also(names);
+        let (demand, fields) = settings.demand.reading_also(names);
         let columns = fields
             .into_iter()
             .enumerate()
             .map(|(column, field)| (field, is_compared(column)))
             .collect();
-        let settings = InputSettings { schema: Arc::new(schema), ..InputSettings::clone(settings) };
+        let settings = InputSettings { demand: Arc::new(demand), ..InputSettings::clone(settings) };
         self.open = Some((format.decoder(&Arc::new(settings)), Ledger::new(columns)));
         let again = || {
             let reading = Reading { checksums: false, ..self.reading.clone() };

@@ -114,14 +114,14 @@ impl Codec {
 }
 
 /// Its limit counts down from the greatest, and so tells the place in the file.
-type Stored = BufReader<Take<Stream>>;
+type StoredBytes = BufReader<Take<Stream>>;
 
 enum Member {
-    Next(Stored),
-    Gzip(Box<GzDecoder<Stored>>),
-    Bzip2(BzDecoder<Stored>),
-    Xz(XzDecoder<Stored>),
-    Zstd(zstd::Decoder<'static, Stored>),
+    Next(StoredBytes),
+    Gzip(Box<GzDecoder<StoredBytes>>),
+    Bzip2(BzDecoder<StoredBytes>),
+    Xz(XzDecoder<StoredBytes>),
+    Zstd(zstd::Decoder<'static, StoredBytes>),
 }
 
 /// Unlike the libraries' readers of many members, this tells where each ends, and passes over the
@@ -145,7 +145,7 @@ impl Members {
         }))
     }
 
-    fn begin(&self, mut stored: Stored) -> io::Result<Option<Member>> {
+    fn begin(&self, mut stored: StoredBytes) -> io::Result<Option<Member>> {
         while let zeros @ 1.. = stored.fill_buf()?.iter().take_while(|&&byte| byte == 0).count() {
             stored.consume(zeros);
         }

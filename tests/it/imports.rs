@@ -5,10 +5,11 @@ use std::path::Path;
 
 use crate::support::repository;
 
-const FOLDERS: [&str; 13] = [
+const FOLDERS: [&str; 14] = [
     "cli",
     "jobs",
     "operators",
+    "writer",
     "runtime",
     "checkpoint",
     "sink",

@@ -13,8 +13,8 @@ use skystream::{Job, Summary};
 
 use crate::oracle::Oracle;
 use crate::scenario::{
-    Classes, Feed, KINDS, Kind, Lateness, Length, Reach, Rule, Scenario, Shape, Variant, Window,
-    scenarios, varied,
+    Classes, Feed, Format, KINDS, Kind, Lateness, Length, Reach, Rule, Scenario, Shape, Style,
+    Variant, Window, scenarios, varied,
 };
 use crate::support::Sandbox;
 
@@ -174,10 +174,39 @@ fn same_bytes(found: &str, expected: &str, keys: &str) -> TestCaseResult {
 }
 
 fn agrees_with_the_oracle(scenario: &Scenario) -> TestCaseResult {
-    let (sandbox, oracle) = (prepare(scenario), Oracle::new(scenario));
+    agrees_in(&prepare(scenario), scenario)
+}
+
+#[test]
+fn typed_inputs() {
+    let property = |scenario: &Scenario| {
+        let mut scenario = Scenario { style: Style::Plain, ..scenario.clone() };
+        // A table has no broken record, and none of its strings is missing for its spelling.
+        for row in &mut scenario.rows {
+            row.is_broken = false;
+            for cell in row.values.iter_mut().chain([
+                &mut row.key,
+                &mut row.owner,
+                &mut row.sensor,
+                &mut row.passes,
+            ]) {
+                cell.take_if(|text| ["NA", "N/A", "NaN", "null"].contains(&text.as_str()));
+            }
+        }
+        agrees_in(&Sandbox::with(scenario.input_name(), scenario.parquet()), &scenario)
+    };
+    let of_json = |scenario: &Scenario| {
+        if scenario.format == Format::Csv { Ok(()) } else { property(scenario) }
+    };
+    check_all(cases().div_ceil(8), of_json);
+    check_acting(Kind::Skyline, cases().div_ceil(8), of_json);
+}
+
+fn agrees_in(sandbox: &Sandbox, scenario: &Scenario) -> TestCaseResult {
+    let oracle = Oracle::new(scenario);
     for &emit in scenario.emits() {
         let keys = format!("emit = '{emit}'\nworkers = 1");
-        let (output, summary) = run(&sandbox, scenario, &keys)?;
+        let (output, summary) = run(sandbox, scenario, &keys)?;
         let expected = match emit {
             "final" => oracle.last_result(),
             "snapshots" => oracle.snapshots(),
@@ -203,7 +232,7 @@ fn agrees_with_the_oracle(scenario: &Scenario) -> TestCaseResult {
         };
         for (workers, block_size) in ways {
             let keys = format!("emit = '{emit}'\nworkers = {workers}\nblock-size = {block_size}");
-            let (other, other_summary) = run(&sandbox, scenario, &keys)?;
+            let (other, other_summary) = run(sandbox, scenario, &keys)?;
             same_bytes(&other, &output, &keys)?;
             same_bytes(&other_summary.to_string(), &summary.to_string(), &keys)?;
         }

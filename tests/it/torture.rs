@@ -102,7 +102,11 @@ impl<'a> Trial<'a> {
             seams.push(stored.len());
         }
         let job = job.replace(" Q", " -q 'a min, b min'").replace(" T ", " --time time ");
-        let (sandbox, job) = (Sandbox::with(&input, &stored), format!("{job} {input} -o out"));
+        // A resumed job keeps the lateness that it has learned, which a grown input may outrun.
+        let lateness =
+            if job.contains("--time") && !job.contains("--lateness") { "--lateness 0" } else { "" };
+        let (sandbox, job) =
+            (Sandbox::with(&input, &stored), format!("{job} {lateness} {input} -o out"));
         Trial { sandbox, random, job, input, length: stored.len(), stored, seams, kills: 0 }
     }
 

@@ -22,7 +22,7 @@ fn help_opens_with_an_example() {
     }
     let [short, long] =
         ["-h", "--help"].map(|flag| Sandbox::new().run(&format!("skyline {flag}")).stdout);
-    assert!(short.lines().count() <= 32 && short.contains("--where"), "{short}");
+    assert!(short.lines().count() <= 33 && short.contains("--where"), "{short}");
     assert!(long.contains("--max-state") && !long.contains("--depth"));
     assert!(Sandbox::new().run("completions fish").ok().stdout.contains("window-rows"));
     assert!(Sandbox::new().run("man").ok().stdout.contains("latest\\-by"));

@@ -22,7 +22,7 @@ pub struct PivotFilter {
 }
 
 impl PivotFilter {
-    /// A pivots that stops nothing yet.
+    /// Pivots that stop nothing yet.
     pub fn new(shape: &Shape) -> PivotFilter {
         let axes = shape.dimensions().iter().map(|span| (span.start, [i32::MAX; PIVOTS])).collect();
         let simd = Level::new();

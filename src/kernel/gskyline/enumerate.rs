@@ -142,7 +142,9 @@ impl<'a> GroupEnumerator<'a> {
     fn start(&mut self, seed: Option<u32>) {
         if seed.is_none_or(|seed| self.choose(seed as usize, 0)) {
             self.complete = self.chosen.len() == self.k;
-            self.choices.extend((!self.complete).then_some((0, self.chosen.len())));
+            if !self.complete {
+                self.choices.push((0, self.chosen.len()));
+            }
         }
     }
 
@@ -164,7 +166,9 @@ impl<'a> GroupEnumerator<'a> {
             if let Some(row) = row {
                 self.complete = self.chosen.len() == self.k;
                 self.choices.push((row + 1, kept));
-                self.choices.extend((!self.complete).then_some((row + 1, self.chosen.len())));
+                if !self.complete {
+                    self.choices.push((row + 1, self.chosen.len()));
+                }
             }
         }
         self.group.clone_from(&self.chosen);

@@ -12,12 +12,12 @@ use crate::kernel::vectors::{PointId, Vectors};
 use crate::model::Score;
 
 /// One narrow key for each dimension.
-pub type Key = SmallVec<[f32; 8]>;
+pub type NarrowKey = SmallVec<[f32; 8]>;
 
 #[inline(always)]
-pub fn blank_key(dimensions: usize) -> Key {
+pub fn blank_key(dimensions: usize) -> NarrowKey {
     if dimensions <= 8 {
-        Key::from_buf_and_len([0.0; 8], dimensions)
+        NarrowKey::from_buf_and_len([0.0; 8], dimensions)
     } else {
         vec![0.0; dimensions].into()
     }
@@ -66,7 +66,7 @@ impl Narrowing {
     }
 
     #[inline(always)]
-    pub fn key(&self, vector: &[Score]) -> Key {
+    pub fn key(&self, vector: &[Score]) -> NarrowKey {
         let mut key = blank_key(self.0.len());
         for (narrow, axis) in key.iter_mut().zip(&self.0) {
             *narrow = match axis {

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use fearless_simd::{Simd, dispatch};
 
 use super::lanes::{LANES, Lanes, mask, plain_mask};
-use super::narrow::Key;
+use super::narrow::NarrowKey;
 use super::tree::Tree;
 use crate::kernel::vectors::{PointId, Vectors};
 use crate::model::Score;
@@ -119,8 +119,8 @@ struct Nearest<'a> {
     tree: &'a Tree,
     vectors: &'a Vectors,
     vector: &'a [Score],
-    key: Key,
-    found: Vec<(PointId, Key)>,
+    key: NarrowKey,
+    found: Vec<(PointId, NarrowKey)>,
 }
 
 impl Nearest<'_> {

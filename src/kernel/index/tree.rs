@@ -7,7 +7,7 @@ use fearless_simd::dispatch;
 use smallvec::SmallVec;
 
 use super::lanes::{LANES, Lanes, UNUSED, bound, mask, nearest_lane};
-use super::narrow::{Key, Narrowing, blank_key};
+use super::narrow::{NarrowKey, Narrowing, blank_key};
 use crate::kernel::vectors::{PointId, Vectors};
 
 /// How full a fresh node is, leaving room for inserts.
@@ -16,8 +16,8 @@ const FILL: usize = 14;
 /// A point, or a subtree with its box.
 struct Entry {
     child: u32,
-    low: Key,
-    high: Key,
+    low: NarrowKey,
+    high: NarrowKey,
 }
 
 /// The nodes at one height. Node `i` owns the lanes `i * dimensions..`.
@@ -45,7 +45,7 @@ impl Tree {
     pub fn build(vectors: &Vectors, ids: &[PointId]) -> Tree {
         let narrowing = Narrowing::learn(vectors, ids);
         let dimensions = vectors.shape().dimensions().len();
-        let mut points: Vec<(Key, PointId)> =
+        let mut points: Vec<(NarrowKey, PointId)> =
             ids.iter().map(|&id| (narrowing.key(vectors.get(id)), id)).collect();
         let mut height = 0;
         while ids.len() > FILL.pow(height + 1) {
@@ -118,7 +118,7 @@ impl Tree {
     }
 
     /// Builds the subtree of `points`, and returns its node.
-    fn pack(&mut self, height: usize, points: &mut [(Key, PointId)]) -> u32 {
+    fn pack(&mut self, height: usize, points: &mut [(NarrowKey, PointId)]) -> u32 {
         let node = self.add_node(height, &[]);
         if height == 0 {
             for (key, id) in points {
@@ -135,7 +135,7 @@ impl Tree {
         &mut self,
         height: usize,
         node: u32,
-        points: &mut [(Key, PointId)],
+        points: &mut [(NarrowKey, PointId)],
         parts: usize,
     ) {
         if parts == 1 {
@@ -153,7 +153,13 @@ impl Tree {
     }
 
     /// Returns the new sibling of `node`, if it had to split.
-    fn insert_under(&mut self, height: usize, node: u32, key: &Key, id: PointId) -> Option<Entry> {
+    fn insert_under(
+        &mut self,
+        height: usize,
+        node: u32,
+        key: &NarrowKey,
+        id: PointId,
+    ) -> Option<Entry> {
         if height == 0 {
             return self.append_or_split(0, node, id, key, key);
         }
@@ -177,8 +183,8 @@ impl Tree {
         height: usize,
         node: u32,
         child: u32,
-        low: &Key,
-        high: &Key,
+        low: &NarrowKey,
+        high: &NarrowKey,
     ) -> Option<Entry> {
         if self.length(height, node) < LANES {
             self.append(height, node, child, low, high);
@@ -252,7 +258,7 @@ impl Tree {
             lanes.0.swap(lane, last);
             std::mem::replace(&mut lanes.0[last], f32::NAN)
         };
-        let corner = |lanes: &mut [Lanes]| -> Key {
+        let corner = |lanes: &mut [Lanes]| -> NarrowKey {
             lanes[first..][..self.dimensions].iter_mut().map(vacate).collect()
         };
         let low = corner(&mut level.low);

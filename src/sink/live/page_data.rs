@@ -131,7 +131,9 @@ fn cells(details: Vec<(String, String)>, columns: &mut Vec<String>) -> Vec<Strin
     for (name, text) in details {
         let column = columns.iter().position(|known| *known == name).unwrap_or(columns.len());
         if column < COLUMNS {
-            columns.extend((column == columns.len()).then_some(name));
+            if column == columns.len() {
+                columns.push(name);
+            }
             cells.resize(cells.len().max(column + 1), String::new());
             cells[column] =
                 if text.len() > CELL_LENGTH { clipped(&text, CELL_LENGTH) } else { text };

@@ -8,7 +8,7 @@ use crate::kernel::gskyline::MAX_K;
 use crate::model::{Counts, RowChange, counted, format_time, grouped};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
-use crate::sink::print::table::{Line, Table};
+use crate::sink::print::table::{Line, TablePrinter};
 
 /// The most rows of the result that are shown.
 const ROWS: usize = 15;
@@ -63,7 +63,7 @@ impl Panel {
         let facts = facts.join(" · ");
         let status = style(truncate_str(&facts, width, "…")).for_stderr().cyan().to_string();
 
-        let table = Table::with_width(Some(width)).lay_out(&lines);
+        let table = TablePrinter::with_width(Some(width)).lay_out(&lines);
         self.paint([String::new()].into_iter().chain(table).chain([status]).collect());
     }
 

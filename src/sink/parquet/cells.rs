@@ -10,6 +10,7 @@ use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{LayoutId, Row, Spelling, display};
 use crate::query::expression::Expr;
 use crate::query::field::Step;
+use crate::query::key::Key;
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::print::frame::leading_cells;
@@ -100,6 +101,7 @@ impl Types {
             let cell = path.iter().fold(cells.get(*column).cloned(), |cell, step| cell?.part(step));
             Some((cell.unwrap_or(Cell::Missing), kind))
         };
+        let of_key = |member: usize, key: &Key| original(member, &Expr::Field(key.field()?));
         let (items, members_each) = (
             &schema.selection.items,
             match describer.settings.goal {
@@ -122,13 +124,9 @@ impl Types {
                 name.strip_prefix("member").and_then(|number| number.parse::<usize>().ok());
             let found = match (selected, &**name, member) {
                 (Some(at), ..) => original(at / items.len(), &items[at % items.len()].expr),
-                (_, "key", _) => schema
-                    .key
-                    .as_ref()
-                    .filter(|key| key.is_single())
-                    .and_then(|key| original(0, &key.operand.expr)),
-                (_, "id", _) => original(0, &schema.id.operand.expr),
-                (.., Some(number)) => original(number - 1, &schema.id.operand.expr),
+                (_, "key", _) => schema.key.as_ref().and_then(|key| of_key(0, key)),
+                (_, "id", _) => of_key(0, &schema.id),
+                (.., Some(number)) => of_key(number - 1, &schema.id),
                 _ => None,
             };
             let is_count = ["n", "layer", "pick", "score", "count"]

@@ -90,9 +90,9 @@ impl Axis {
             }
         }
 
-        let is_tweet = rows.first().is_some_and(|row| describer.format(row.layout).is_tweets());
-        let is_clock = field.is_some_and(|field| schema.time_fields(false) == [field]);
-        if !axis.time && axis.unit.is_bare() && (is_clock || names_a_time(&axis.name, is_tweet)) {
+        let is_post = rows.first().is_some_and(|row| describer.format(row.layout).is_posts());
+        let is_clock = field.is_some_and(|field| schema.timing.fields(false) == [field]);
+        if !axis.time && axis.unit.is_bare() && (is_clock || names_a_time(&axis.name, is_post)) {
             axis.time = epochs_to_seconds(&mut values);
         }
         axis.log = axis.can_be_logarithmic() && is_heavy_tailed(&values);
@@ -104,11 +104,11 @@ impl Axis {
     }
 }
 
-/// Outside tweets, a number called `time` is as likely to be how long something took.
-fn names_a_time(name: &str, is_tweet: bool) -> bool {
+/// Outside posts, a number called `time` is as likely to be how long something took.
+fn names_a_time(name: &str, is_post: bool) -> bool {
     name.split(|next: char| !next.is_alphabetic()).any(|word| {
         ["timestamp", "created", "updated", "date"].contains(&&*word.to_lowercase())
-            || is_tweet && word == "time"
+            || is_post && word == "time"
     })
 }
 

@@ -19,13 +19,13 @@ pub struct Chart<'a> {
     pub total: u64,
     pub total_keys: u64,
     /// Largest first.
-    pub keys: Vec<Key>,
+    pub keys: Vec<ChartKey>,
     /// A sample of the other rows.
     pub others: Vec<Point<'a>>,
 }
 
 #[derive(Serialize)]
-pub struct Key {
+pub struct ChartKey {
     pub name: String,
     /// The number of rows in its whole result.
     pub rows: u64,
@@ -72,7 +72,7 @@ impl<'a> Chart<'a> {
         };
         let mut points: Vec<Point> = rows.iter().zip(layers).enumerate().map(point).collect();
         let others = points.split_off(result.drawn.len());
-        let key = |&(key, rows): &(&[u8], u64)| Key { name: key_name(key), rows };
+        let key = |&(key, rows): &(&[u8], u64)| ChartKey { name: key_name(key), rows };
         Chart {
             axes,
             pareto: schema.query.shape.is_plain() && !schema.is_uncertain(),
@@ -103,7 +103,7 @@ pub fn name(row: &Row, details: &[(String, String)], describer: &Describer) -> S
         let is_short = is_number(&id) && id.len() <= 6 && schema.id_name() != "id";
         return if is_short { format!("{} {id}", schema.id_name()) } else { id.into() };
     }
-    if describer.format(row.layout).is_tweets() {
+    if describer.format(row.layout).is_posts() {
         let author = details.iter().find(|(name, _)| name == "author");
         return author.map_or(id.into(), |(_, author)| format!("@{author}"));
     }

@@ -76,10 +76,16 @@ pub fn frame(
             before
                 .extend(settings.shortlist.pick.map(|_| ("pick".into(), change.pick.to_string())));
             let has_id = !describer.selects() || entry.change.is_some() || change.parents.is_some();
-            before.extend(has_id.then(|| ("id".into(), describer.id(&change.row).into_owned())));
+            if has_id {
+                before.push(("id".into(), describer.id(&change.row).into_owned()));
+            }
             let is_layered = matches!(settings.goal, Goal::Layers { .. });
-            after.extend(is_layered.then(|| ("layer".into(), change.layer.to_string())));
-            after.extend(settings.schema.is_uncertain().then(|| chance(change.chance)));
+            if is_layered {
+                after.push(("layer".into(), change.layer.to_string()));
+            }
+            if settings.schema.is_uncertain() {
+                after.push(chance(change.chance));
+            }
             let ids = |rows: &[SharedRow]| {
                 rows.iter().map(|row| describer.id(row)).collect::<Vec<_>>().join(" ")
             };

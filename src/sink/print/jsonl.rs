@@ -44,7 +44,9 @@ impl<'a> Object<'a> {
         let out = self.member(name);
         out.push(b'[');
         for (position, item) in items.into_iter().enumerate() {
-            out.extend((position > 0).then_some(b','));
+            if position > 0 {
+                out.push(b',');
+            }
             write(item, out);
         }
         out.push(b']');

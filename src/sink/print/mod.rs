@@ -19,7 +19,7 @@ use super::undo::UndoLog;
 use crate::model::{Error, Explanation, Row, RowChange, SharedRow, in_parts, quoted};
 use dot::Dot;
 use sheet::Sheet;
-use table::{Table, write_lines};
+use table::{TablePrinter, write_lines};
 
 /// About how much of a result one thread turns into text at a time.
 const PART_BYTES: usize = 128 << 10;
@@ -31,7 +31,7 @@ pub struct Printer {
     out: Destination,
     /// Once a header is written: the input's columns under it.
     sheet: Option<Sheet>,
-    table: Table,
+    table: TablePrinter,
     dot: Dot,
 
     /// Whether a column that the header lacks has been warned of.
@@ -46,7 +46,7 @@ impl Printer {
     ) -> Result<Printer, Error> {
         let mut out = Destination::open(&settings.target, written)?;
         out.is_array = settings.is_array;
-        let table = Table::new(settings.target.is_terminal());
+        let table = TablePrinter::new(settings.target.is_terminal());
         // Only a file goes on from the checkpoint. Anything else starts anew, under a new header.
         let columns = columns.filter(|_| matches!(settings.target, Target::File(_)));
         Ok(Printer {

@@ -82,19 +82,19 @@ struct Column {
 }
 
 /// Lays lines out for a terminal, or for a pipe, where nothing essential is cut or styled.
-pub struct Table {
+pub struct TablePrinter {
     terminal_width: Option<usize>,
     columns: Vec<Column>,
     waiting: Vec<Line>,
 }
 
-impl Table {
-    pub fn new(is_terminal: bool) -> Table {
-        Table::with_width(is_terminal.then(|| Term::stdout().size().1.into()))
+impl TablePrinter {
+    pub fn new(is_terminal: bool) -> TablePrinter {
+        TablePrinter::with_width(is_terminal.then(|| Term::stdout().size().1.into()))
     }
 
-    pub fn with_width(terminal_width: Option<usize>) -> Table {
-        Table { terminal_width, columns: Vec::new(), waiting: Vec::new() }
+    pub fn with_width(terminal_width: Option<usize>) -> TablePrinter {
+        TablePrinter { terminal_width, columns: Vec::new(), waiting: Vec::new() }
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -147,8 +147,8 @@ impl Table {
     }
 
     /// A table like this one, with columns of its own.
-    pub fn another(&self) -> Table {
-        Table::with_width(self.terminal_width)
+    pub fn another(&self) -> TablePrinter {
+        TablePrinter::with_width(self.terminal_width)
     }
 
     /// Fits the columns to `lines`, and returns them under their header.

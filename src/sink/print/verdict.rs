@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::table::{Line, Table, value_cells, write_lines};
+use super::table::{Line, TablePrinter, value_cells, write_lines};
 use super::why::comparisons;
 use crate::kernel::pick::distances;
 use crate::model::{
@@ -54,7 +54,7 @@ pub fn write(
     id: &str,
     explanations: &[Explanation],
     describer: &Describer,
-    table: &Table,
+    table: &TablePrinter,
     out: &mut Vec<u8>,
 ) {
     let (settings, id) = (&describer.settings, inert(id));

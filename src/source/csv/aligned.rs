@@ -1,7 +1,7 @@
 //! Text that a program has laid out in columns, so that names and cells may hold spaces.
 
 use super::drawn::is_underline;
-use crate::query::schema::Schema;
+use crate::query::demand::Demand;
 use crate::source::columns::{has_word, lacking};
 use crate::source::fence::is_fence;
 use crate::source::text::comment_text;
@@ -86,7 +86,7 @@ pub fn is_aside(line: &str, header: &str) -> bool {
 }
 
 /// The table in `sample` that has most of the job's fields.
-pub fn best<'a>(sample: &'a [u8], schema: &Schema, comment: Option<&str>) -> Option<Aligned<'a>> {
+pub fn best<'a>(sample: &'a [u8], demand: &Demand, comment: Option<&str>) -> Option<Aligned<'a>> {
     let sample = sample.utf8_chunks().next()?.valid();
     let mut next = 0;
     let starts =
@@ -105,9 +105,9 @@ pub fn best<'a>(sample: &'a [u8], schema: &Schema, comment: Option<&str>) -> Opt
             && !is_comment(line)
             && !is_underline(line)
     };
-    let fields = schema.needed(&[]);
+    let fields = demand.needed(&[]);
     let names_any =
-        |&at: &usize| fields.iter().any(|&field| has_word(lines[at].1, &schema.fields[field].name));
+        |&at: &usize| fields.iter().any(|&field| has_word(lines[at].1, &demand.fields[field].name));
     let heads = (0..lines.len()).filter(may_head);
     let tried = heads.clone().filter(names_any).take(HEADERS).chain(heads.take(1));
     let table = |at: usize| {
@@ -115,15 +115,15 @@ pub fn best<'a>(sample: &'a [u8], schema: &Schema, comment: Option<&str>) -> Opt
         let below = below.skip_while(|(_, line)| line.trim().is_empty());
         let below =
             below.take_while(|(_, line)| !line.trim().is_empty() && !is_fence(line.as_bytes()));
-        under(lines[at], below.copied().collect(), schema)
+        under(lines[at], below.copied().collect(), demand)
     };
-    tried.filter_map(table).min_by_key(|table| lacking(schema, &table.names))
+    tried.filter_map(table).min_by_key(|table| lacking(demand, &table.names))
 }
 
 fn under<'a>(
     (start, header): (usize, &str),
     mut below: Vec<(usize, &'a str)>,
-    schema: &Schema,
+    demand: &Demand,
 ) -> Option<Aligned<'a>> {
     let (mut newline, mut head) = (start + header.len(), header.to_owned());
     // pandas puts the names of an index on a line of their own.
@@ -147,13 +147,13 @@ fn under<'a>(
     }
     let spaced: Vec<String> = runs(&head, 2).into_iter().map(|(_, name)| name.to_owned()).collect();
     let fitting = rows.iter().filter(|row| runs(row, 2).len() == spaced.len()).count();
-    let extents = columns(&head, &rows, schema);
+    let extents = columns(&head, &rows, demand);
     let flush = placed(&head, &extents, true)
         .filter(|_| rows.iter().all(|row| placed(row, &extents, true).is_some()));
     let is_spaced = |names: &[String]| {
         fitting == rows.len()
             && names != spaced
-            && lacking(schema, &spaced) <= lacking(schema, names)
+            && lacking(demand, &spaced) <= lacking(demand, names)
     };
     let (names, extents) = match flush {
         Some(names) if names.len() > 1 && !is_spaced(&names) => (names, extents),
@@ -189,11 +189,11 @@ impl Stretch {
     }
 
     /// Whether the one space between it and the `right` one lies within a column.
-    fn goes_on_in(&self, right: &Stretch, schema: &Schema) -> bool {
+    fn goes_on_in(&self, right: &Stretch, demand: &Demand) -> bool {
         let (Some(((_, end), own)), Some(((start, _), other))) = (&self.name, &right.name) else {
             return true;
         };
-        let mut fields = schema.fields.iter().map(|field| &field.name);
+        let mut fields = demand.fields.iter().map(|field| &field.name);
         let is_empty = |stretch: &Stretch| stretch.cells.iter().all(Option::is_none);
         let are_close = |(left, right): (&Option<Extent>, &Option<Extent>)| {
             left.zip(*right).is_none_or(|(left, right)| right.0 - left.1 == 1)
@@ -219,7 +219,7 @@ impl Stretch {
 }
 
 /// The columns, which lie between the places where no line has text.
-fn columns(header: &str, rows: &[&str], schema: &Schema) -> Vec<Extent> {
+fn columns(header: &str, rows: &[&str], demand: &Demand) -> Vec<Extent> {
     let lines: Vec<_> = [header].iter().chain(rows).map(|line| runs(line, 1)).collect();
     let mut extents: Vec<Extent> = lines.iter().flatten().map(|&(extent, _)| extent).collect();
     extents.sort_unstable();
@@ -246,7 +246,7 @@ fn columns(header: &str, rows: &[&str], schema: &Schema) -> Vec<Extent> {
             && stretches[0].cells.iter().all(Option::is_some);
         match stretches.last_mut() {
             Some(last)
-                if !is_index && from - last.extent.1 == 1 && last.goes_on_in(&stretch, schema) =>
+                if !is_index && from - last.extent.1 == 1 && last.goes_on_in(&stretch, demand) =>
             {
                 last.join(stretch)
             }

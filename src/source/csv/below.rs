@@ -29,7 +29,7 @@ pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Optio
     let place = Place { input: "-".to_owned(), ..Place::default() };
     let is_bad =
         |line| layout.is_comment(line) || !bad_records([line], layout, settings, &place).is_empty();
-    let (mut units, columns) = (Vec::new(), layout.columns_of(&settings.schema));
+    let (mut units, columns) = (Vec::new(), layout.columns_of(&settings.demand));
     for (position, (start, line)) in filled_lines(rows).enumerate() {
         let comment = comment_text(line, layout.asides.comment.as_deref());
         let cells = layout.texts(comment.unwrap_or(line));
@@ -39,7 +39,9 @@ pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Optio
         let is_full = cells.len() >= layout.names.len();
         if comment.is_some() && position < LINES && is_bad(line) {
             let is_units = cells.len() == layout.names.len() && !has_number(&cells);
-            units.extend((is_units && position < UNIT_LINES).then(|| line.to_vec()));
+            if is_units && position < UNIT_LINES {
+                units.push(line.to_vec());
+            }
             continue;
         }
         let ending = split(
@@ -51,7 +53,7 @@ pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Optio
         // A line of another width that has digits is likelier to be a broken row.
         let is_broken = !layout.has_plain_lines() && !matches!(ending, Ending::Whole(_))
             || (!is_full || named(&cells) > layout.width) && line.iter().any(u8::is_ascii_digit);
-        let ranked = columns.iter().take(settings.schema.query.fields.len()).flatten();
+        let ranked = columns.iter().take(settings.demand.ranked).flatten();
         let mut values = ranked.filter_map(|&column| cells.get(column)).map(|cell| cell.trim());
         let is_blanked = values.clone().any(|value| !value.is_empty())
             && values.all(|value| PLACEHOLDERS.contains(&value));

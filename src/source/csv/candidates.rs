@@ -111,7 +111,7 @@ pub fn best_line(sample: &[u8], settings: &InputSettings) -> (Option<Candidate>,
             });
         }
         for mut reading in found {
-            reading.lacking = lacking(&settings.schema, &reading.names);
+            reading.lacking = lacking(&settings.demand, &reading.names);
             if best.as_ref().is_none_or(|best| reading.fit() > best.fit()) {
                 best = Some(reading);
             }
@@ -233,7 +233,7 @@ pub fn best_table(sample: &[u8], settings: &InputSettings) -> Option<Candidate> 
     let candidate = |((start, header), (rule, _)): ((usize, &[u8]), (usize, _))| {
         let (names, newline) =
             (markdown::names(header), rule + memchr::memchr(b'\n', &sample[rule..])?);
-        let lacking = lacking(&settings.schema, &names);
+        let lacking = lacking(&settings.demand, &names);
         Some(Candidate {
             delimiter: b'|',
             start,

@@ -2,18 +2,14 @@
 //!
 //! Without `--comment`, such a line is passed over only if it would be a bad row.
 
-use std::sync::Arc;
-
 use memchr::{memchr, memchr_iter, memchr2, memchr2_iter};
 
 use super::layout::CsvLayout;
 use super::record::{Cell, Ending, split};
 use super::rows::split_rows;
-use crate::model::{Place, RowStatus};
-use crate::query::schema::Schema;
-use crate::query::scored::ScoredBatch;
+use crate::model::Place;
 use crate::source::settings::InputSettings;
-use crate::source::table::Table;
+use crate::source::table::TextTable;
 use crate::source::text::{after_mark, comment_text};
 
 /// A line that begins as a comment does may be the first of a record of this many.
@@ -84,7 +80,7 @@ pub fn pass_over(
     layout: &CsvLayout,
     settings: &InputSettings,
     start: &Place,
-    table: &mut Table,
+    table: &mut TextTable,
 ) {
     let record = |row: usize| &bytes[table.records[row].range()];
     let is_units = |row: &&usize| layout.asides.units.iter().any(|units| units == record(**row));
@@ -111,9 +107,7 @@ pub fn bad_records<'a>(
     start: &Place,
 ) -> Vec<usize> {
     let bytes = records.into_iter().flat_map(|record| [record, b"\n"]).collect::<Vec<_>>().concat();
-    let mut table = Table::new(settings, layout, start.clone(), bytes.len());
-    split_rows(&bytes, layout, &layout.columns_of(&settings.schema), true, &mut table);
-    let schema = Arc::new(Schema { skip_bad_rows: true, ..(*settings.schema).clone() });
-    let statuses = ScoredBatch::new(&schema, table.finish(bytes, false, false)).statuses;
-    (0..statuses.len()).filter(|&row| statuses[row] == RowStatus::Bad).collect()
+    let mut table = TextTable::new(settings, layout, start.clone(), bytes.len());
+    split_rows(&bytes, layout, &layout.columns_of(&settings.demand), true, &mut table);
+    settings.demand.bad_rows(table.finish(bytes, false, false))
 }

@@ -13,7 +13,7 @@ use crate::query::field::Field;
 use crate::source::columns::{columns_named, suggestion};
 use crate::source::format::{Decoder, Format};
 use crate::source::settings::InputSettings;
-use crate::source::table::Table;
+use crate::source::table::TextTable;
 
 impl Format for CsvLayout {
     fn last_cut(&self, bytes: &[u8]) -> usize {
@@ -21,10 +21,10 @@ impl Format for CsvLayout {
     }
 
     fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
-        let columns = self.columns_of(&settings.schema);
+        let columns = self.columns_of(&settings.demand);
         let (layout, settings) = (self.clone(), settings.clone());
         Box::new(move |bytes, start, unterminated| {
-            let mut table = Table::new(&settings, &layout, start.clone(), bytes.len());
+            let mut table = TextTable::new(&settings, &layout, start.clone(), bytes.len());
             let has_marks = layout.may_have_comments(&bytes);
             split_rows(&bytes, &layout, &columns, has_marks, &mut table);
             if has_marks || !layout.asides.units.is_empty() {

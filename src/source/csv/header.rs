@@ -50,7 +50,7 @@ fn with_header(
         .filter(|table| line.as_ref().is_none_or(|line| !outweighs(line, table, sample)));
     let markdown = table.is_some();
     let aligned =
-        aligned::best(sample, &settings.schema, settings.comment.as_deref()).filter(|aligned| {
+        aligned::best(sample, &settings.demand, settings.comment.as_deref()).filter(|aligned| {
             !markdown
                 && settings.delimiter.is_none()
                 && is_better(aligned, line.as_ref(), sample, settings)
@@ -60,7 +60,7 @@ fn with_header(
         if names[0].is_empty() {
             names[0] = name_of_first_column(&names).to_owned();
         }
-        let lacking = lacking(&settings.schema, &names);
+        let lacking = lacking(&settings.demand, &names);
         Candidate { delimiter: b' ', start, newline, names, lacking, standing: Standing::Plain }
     });
     let Some(header) = aligned.or(table).or(line) else { return Ok(None) };
@@ -144,7 +144,7 @@ fn is_better(
     settings: &InputSettings,
 ) -> bool {
     let Some(line) = line else { return true };
-    let lacks = lacking(&settings.schema, &aligned.names);
+    let lacks = lacking(&settings.demand, &aligned.names);
     if lacks != line.lacking || line.delimiter != b' ' || line.start != aligned.start {
         return lacks < line.lacking || lacks == line.lacking && line.names.len() == 1 && lacks > 0;
     }
@@ -182,14 +182,14 @@ fn name_first_column(layout: &mut CsvLayout) {
 
 /// Fails unless the header serves the job.
 fn check(layout: &CsvLayout, settings: &InputSettings) -> Result<(), Error> {
-    let (schema, header) = (&settings.schema, layout.header.as_deref().unwrap_or_default());
-    let lacks = lacking(schema, &layout.names);
+    let (demand, header) = (&settings.demand, layout.header.as_deref().unwrap_or_default());
+    let lacks = lacking(demand, &layout.names);
     let mark = &header[..header.len() - header.trim_start_matches(['%', '/', ';', '!']).len()];
     let is_hidden =
         |name: &str| has_word(header, name) && columns_named(&layout.names, name).is_empty();
     let first = layout.names.first().filter(|first| !mark.is_empty() && first.starts_with(mark));
     let hidden =
-        schema.fields.iter().find(|field| lacks > 0 && first.is_some() && is_hidden(&field.name));
+        demand.fields.iter().find(|field| lacks > 0 && first.is_some() && is_hidden(&field.name));
     if let Some(field) = hidden.filter(|_| settings.comment.is_none()) {
         return Err(Error::usage(format!(
             "there is no column {}; the header is commented, so pass --comment '{mark}'",
@@ -197,7 +197,7 @@ fn check(layout: &CsvLayout, settings: &InputSettings) -> Result<(), Error> {
         )));
     }
     // A row that is taken for a header would be lost.
-    if settings.missing_columns && lacks == lacking(schema, &[]) && has_number(&layout.names) {
+    if settings.missing_columns && lacks == lacking(demand, &[]) && has_number(&layout.names) {
         let strict =
             InputSettings { missing_columns: false, several_inputs: false, ..settings.clone() };
         return check_columns(&layout.names, &strict);

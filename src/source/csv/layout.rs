@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Conventions, DecimalMark};
-use crate::query::schema::Schema;
+use crate::query::demand::Demand;
 use crate::source::columns::columns_named;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,8 +51,8 @@ pub struct Asides {
 
 impl CsvLayout {
     /// The column of each of the job's fields.
-    pub fn columns_of(&self, schema: &Schema) -> Vec<Option<usize>> {
-        let fields = schema.fields.iter();
+    pub fn columns_of(&self, demand: &Demand) -> Vec<Option<usize>> {
+        let fields = demand.fields.iter();
         fields.map(|field| columns_named(&self.names, &field.name).first().copied()).collect()
     }
 }

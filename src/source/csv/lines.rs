@@ -4,7 +4,7 @@ use super::candidates::{cells_of, has_number};
 use super::layout::CsvLayout;
 use super::{aligned, drawn, markdown};
 use crate::model::{Cause, Span};
-use crate::source::table::Table;
+use crate::source::table::TextTable;
 use crate::source::text::filled_lines;
 
 impl CsvLayout {
@@ -42,7 +42,12 @@ impl CsvLayout {
 }
 
 /// Adds the rows of a block to `table`. As on a page, a short row ends in empty cells.
-pub fn split_rows(bytes: &[u8], layout: &CsvLayout, columns: &[Option<usize>], table: &mut Table) {
+pub fn split_rows(
+    bytes: &[u8],
+    layout: &CsvLayout,
+    columns: &[Option<usize>],
+    table: &mut TextTable,
+) {
     for (start, line) in filled_lines(bytes) {
         let (record, cells) = (Span::new(start, start + line.len()), layout.texts(line));
         let (found, expected) = (cells.len(), layout.names.len());

@@ -73,7 +73,9 @@ impl LineFilter for Page {
                 self.others += 1;
             }
         }
-        out.extend(line.ends_with(b"\n").then_some(b'\n'));
+        if line.ends_with(b"\n") {
+            out.push(b'\n');
+        }
     }
 
     fn held(&self) -> usize {

@@ -7,13 +7,14 @@ use super::lines;
 use super::record::{Cell, Ending, is_blank, is_numeric, line_span};
 use super::scan::{find_cells, skip_records};
 use crate::model::{Cause, Span};
-use crate::source::table::Table;
+use crate::source::input::unmarked;
+use crate::source::table::TextTable;
 
 /// A title and blank lines may take this many lines above a repeated header.
 const TITLE_LINES: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum LineKind {
     Blank,
     Header,
     /// A title if a header follows, and otherwise a row.
@@ -21,7 +22,7 @@ enum Kind {
     Row,
 }
 
-fn classify(bytes: &[u8], cells: &[Cell], layout: &CsvLayout) -> Kind {
+fn classify(bytes: &[u8], cells: &[Cell], layout: &CsvLayout) -> LineKind {
     let texts = || cells.iter().map(|cell| &bytes[cell.span.range()]);
     let filled = texts().filter(|text| !is_blank(text)).take(2).count();
     let unnamed = usize::from(layout.row_names);
@@ -30,13 +31,13 @@ fn classify(bytes: &[u8], cells: &[Cell], layout: &CsvLayout) -> Kind {
     let is_short = cells.len() < layout.names.len()
         || filled == 1 && layout.names.len() > 1 && !texts().take(1).all(is_blank);
     if filled == 0 {
-        Kind::Blank
+        LineKind::Blank
     } else if cells.len() >= names.len() && names_match() {
-        Kind::Header
+        LineKind::Header
     } else if is_short && !texts().any(is_numeric) {
-        Kind::MaybeTitle
+        LineKind::MaybeTitle
     } else {
-        Kind::Row
+        LineKind::Row
     }
 }
 
@@ -47,10 +48,10 @@ fn unquoted(cell: &[u8]) -> &[u8] {
         .unwrap_or(cell)
 }
 
-/// Files joined end to end leave a byte order mark before each header.
 fn is_name(text: &[u8], name: &str) -> bool {
-    let unmarked = text.strip_prefix("\u{feff}".as_bytes()).map(unquoted);
-    unmarked.unwrap_or(text).trim_ascii().eq_ignore_ascii_case(name.as_bytes())
+    // A mark keeps the quotes after it from being read as such.
+    let text = if unmarked(text) == text { text } else { unquoted(unmarked(text)) };
+    text.trim_ascii().eq_ignore_ascii_case(name.as_bytes())
 }
 
 /// The end of the last whole record in `bytes`, short of a title that a header may yet follow.
@@ -76,11 +77,11 @@ pub fn last_record_end(bytes: &[u8], layout: &CsvLayout) -> usize {
         let (newline, kind) = match layout.split(bytes, position, &mut cells) {
             Ending::Open => return held.first().copied().unwrap_or(position),
             Ending::Whole(newline) if newline >= tail => (newline, classify(bytes, &cells, layout)),
-            Ending::Whole(newline) | Ending::StrayQuote(newline) => (newline, Kind::Row),
+            Ending::Whole(newline) | Ending::StrayQuote(newline) => (newline, LineKind::Row),
         };
         match kind {
-            Kind::MaybeTitle => held.push(position),
-            Kind::Blank if !held.is_empty() => held.push(position),
+            LineKind::MaybeTitle => held.push(position),
+            LineKind::Blank if !held.is_empty() => held.push(position),
             _ => held.clear(),
         }
         if held.len() > TITLE_LINES {
@@ -97,7 +98,7 @@ pub fn split_rows(
     layout: &CsvLayout,
     columns: &[Option<usize>],
     has_marks: bool,
-    table: &mut Table,
+    table: &mut TextTable,
 ) {
     table.counts.present = columns.iter().map(Option::is_some).collect();
     if layout.has_plain_lines() {
@@ -130,7 +131,7 @@ struct Parser<'a> {
     bytes: &'a [u8],
     layout: &'a CsvLayout,
     columns: &'a [Option<usize>],
-    table: &'a mut Table,
+    table: &'a mut TextTable,
     cells: Vec<Cell>,
     /// Whether the records being added may have quoted cells.
     has_quotes: bool,
@@ -227,12 +228,12 @@ impl Parser<'_> {
         };
         let record = line_span(bytes, start, newline);
         match classify(bytes, &self.cells, layout) {
-            Kind::Blank | Kind::Header => return newline,
-            Kind::MaybeTitle if self.header_follows(newline + 1) => {
+            LineKind::Blank | LineKind::Header => return newline,
+            LineKind::MaybeTitle if self.header_follows(newline + 1) => {
                 self.table.counts.titles += 1;
                 return newline;
             }
-            Kind::MaybeTitle | Kind::Row => {}
+            LineKind::MaybeTitle | LineKind::Row => {}
         }
         let (found, expected) = (self.cells.len(), layout.names.len());
         let source = if layout.header.is_some() { "the header" } else { "--columns" };
@@ -273,8 +274,8 @@ impl Parser<'_> {
                 return false;
             };
             match classify(self.bytes, &cells, self.layout) {
-                Kind::Blank | Kind::MaybeTitle => position = newline + 1,
-                kind => return kind == Kind::Header,
+                LineKind::Blank | LineKind::MaybeTitle => position = newline + 1,
+                kind => return kind == LineKind::Header,
             }
         }
         false

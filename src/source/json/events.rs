@@ -55,7 +55,9 @@ pub struct Events {
 
 impl Events {
     fn add(&mut self, part: &[u8]) {
-        self.data.extend((!self.data.is_empty()).then_some(b' '));
+        if !self.data.is_empty() {
+            self.data.push(b' ');
+        }
         self.data.extend_from_slice(part);
         let (mut in_string, mut escaped) = (false, false);
         for byte in part {

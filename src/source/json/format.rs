@@ -14,7 +14,7 @@ use crate::query::field::Field;
 use crate::source::format::{Decoder, Format};
 use crate::source::members::{member_text, members};
 use crate::source::settings::InputSettings;
-use crate::source::table::Table;
+use crate::source::table::TextTable;
 
 impl Format for JsonLayout {
     fn terminator(&self) -> u8 {
@@ -25,19 +25,19 @@ impl Format for JsonLayout {
         let parser = JsonParser::new(settings, self.tweets);
 
         // The first record alone says whether such a name is a field, so that all blocks agree.
-        let fields = &settings.schema.fields;
+        let fields = &settings.demand.fields;
         let settled: Vec<(usize, bool)> = (0..fields.len())
             .filter(|&field| fields.mentions[field].is_ambiguous)
             .map(|field| (field, self.odd_names.contains(&fields[field].name)))
             .collect();
-        let times = if self.tweets { computed_times(&settings.schema) } else { Vec::new() };
+        let times = if self.tweets { computed_times(&settings.demand) } else { Vec::new() };
         let (layout, settings) = (self.clone(), settings.clone());
         Box::new(move |bytes, start, unterminated| {
-            let mut table = Table::new(&settings, &layout, start, bytes.len());
+            let mut table = TextTable::new(&settings, &layout, start, bytes.len());
             parser.parse(&bytes, layout.terminator(), &mut table);
             times.iter().for_each(|&field| spell_times(&bytes, field, &mut table));
             settled.iter().for_each(|&(field, present)| table.counts.present[field] = present);
-            Batch { is_tweets: layout.tweets, ..table.finish(bytes, unterminated, layout.document) }
+            Batch { is_posts: layout.tweets, ..table.finish(bytes, unterminated, layout.document) }
         })
     }
 
@@ -49,7 +49,7 @@ impl Format for JsonLayout {
         &self.paths[..self.first_paths]
     }
 
-    fn is_tweets(&self) -> bool {
+    fn is_posts(&self) -> bool {
         self.tweets
     }
 

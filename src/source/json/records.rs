@@ -4,8 +4,8 @@ use super::paths::{Found, Paths, each_element};
 use super::text::{mend_surrogates, parsed};
 use super::tweets::is_recording;
 use crate::model::{Error, Span, inert};
+use crate::query::demand::Demand;
 use crate::query::field::Step;
-use crate::query::schema::Schema;
 use crate::source::members::members;
 
 /// Arrays are looked for within so many objects.
@@ -13,15 +13,14 @@ const DEPTH: usize = 8;
 
 /// The keys that lead to the one array of `object` that has the job's fields, unless the object is
 /// a row itself.
-pub fn find(object: &[u8], schema: &Schema) -> Result<Option<Vec<String>>, Error> {
+pub fn find(object: &[u8], demand: &Demand) -> Result<Option<Vec<String>>, Error> {
     let (object, needed, mut paths) =
-        (&mend_surrogates(object), schema.needed(&[]), Paths::default());
+        (&mend_surrogates(object), demand.needed(&[]), Paths::default());
     for &field in &needed {
-        paths.add(&schema.fields[field].path, field);
-        paths.add(&[Step::Key(schema.fields[field].name.clone())], field);
+        paths.add(&demand.fields[field].path, field);
+        paths.add(&[Step::Key(demand.fields[field].name.clone())], field);
     }
-    let mut compared = Vec::new();
-    schema.measures().iter().for_each(|measure| measure.reads(&[], &mut compared));
+    let compared = demand.measures.concat();
     let is_row = fields_of(object, &paths)
         .iter()
         .any(|field| compared.is_empty() || compared.contains(field));

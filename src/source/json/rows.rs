@@ -10,8 +10,9 @@ use super::text::mend_surrogates;
 use super::tweets::{IS_RETWEET, RETWEET_NAMES, Unwrapper, is_retweet, paths_of, unescaped};
 use crate::model::{Cause, LIST_MARK, Span, quoted};
 use crate::query::field::Step;
+use crate::source::input::unmarked;
 use crate::source::settings::InputSettings;
-use crate::source::table::{EMPTY_LIST, Table};
+use crate::source::table::{EMPTY_LIST, TextTable};
 use crate::source::text::comment_text;
 
 /// How many records of a block that fit no template may become the next one.
@@ -44,7 +45,7 @@ pub struct JsonParser {
 impl JsonParser {
     pub fn new(settings: &InputSettings, tweets: bool) -> JsonParser {
         let mut parser = JsonParser { comment: settings.comment.clone(), ..JsonParser::default() };
-        for (position, field) in settings.schema.fields.iter().enumerate() {
+        for (position, field) in settings.demand.fields.iter().enumerate() {
             let paths = match paths_of(&field.name).filter(|_| tweets) {
                 Some(paths) => {
                     parser.offered.push(position);
@@ -52,7 +53,9 @@ impl JsonParser {
                         parser.texts.push(position);
                     }
                     parser.tells_retweets |= RETWEET_NAMES.contains(&&*field.name);
-                    parser.retweet_flags.extend((field.name == IS_RETWEET).then_some(position));
+                    if field.name == IS_RETWEET {
+                        parser.retweet_flags.push(position);
+                    }
                     paths
                 }
                 // Flattening tools write `a.b` as one key.
@@ -73,13 +76,13 @@ impl JsonParser {
                 parser.in_retweets.push(in_retweets);
             }
         }
-        parser.hashes_lines = tweets && !settings.schema.is_as_is;
+        parser.hashes_lines = tweets && !settings.demand.is_as_is;
         parser.unwrapper = tweets.then(|| Unwrapper::new(&mut parser.paths, parser.tells_retweets));
         parser
     }
 
     /// Adds the rows of a block to `table`.
-    pub fn parse(&self, bytes: &[u8], terminator: u8, table: &mut Table) {
+    pub fn parse(&self, bytes: &[u8], terminator: u8, table: &mut TextTable) {
         self.offered.iter().for_each(|&field| table.counts.present[field] = true);
         table.has_lists = true;
         let (mut found, mut winners) = (Found::new(), vec![0; table.columns.len()]);
@@ -93,7 +96,7 @@ impl JsonParser {
                 table.reserve(next);
             }
             let line = &bytes[std::mem::replace(&mut next, end + 1)..end];
-            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_start();
+            let text = unmarked(line).trim_ascii_start();
             let start = end - text.len();
             let record = Span::new(start, start + text.trim_ascii_end().len());
             let Some(&first) = text.first() else { continue };
@@ -166,7 +169,7 @@ impl JsonParser {
         bytes: &[u8],
         record: Span,
         cells: &mut [Span],
-        table: &mut Table,
+        table: &mut TextTable,
     ) -> bool {
         cells.fill(Span::default());
         let fit = template.apply(bytes, record, |capture, span| {
@@ -190,7 +193,7 @@ impl JsonParser {
         record: Span,
         found: &Found,
         winners: &mut [usize],
-        table: &mut Table,
+        table: &mut TextTable,
     ) {
         let row = table.push_empty(record);
         winners.fill(usize::MAX);
@@ -246,7 +249,7 @@ impl JsonParser {
 const PRESENCE: usize = usize::MAX / 4;
 
 #[inline]
-fn cell(bytes: &[u8], span: Span, table: &mut Table) -> Span {
+fn cell(bytes: &[u8], span: Span, table: &mut TextTable) -> Span {
     let json = &bytes[span.range()];
     match json[0] {
         b'"' if memchr(b'\\', json).is_none() => Span { start: span.start + 1, end: span.end - 1 },

@@ -1,5 +1,6 @@
 //! Learns what kind of JSON an input holds from its start.
 
+use crate::source::input::unmarked;
 use serde_json::{Map, Value};
 
 use super::layout::{JsonLayout, RECORD_END};
@@ -60,11 +61,13 @@ fn odd_names(record: &[u8]) -> Vec<String> {
             && !name.eq_ignore_ascii_case("true")
             && !name.eq_ignore_ascii_case("false")
     };
-    let record = &mend_surrogates(record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record));
+    let record = &mend_surrogates(unmarked(record));
     let (mut json, mut names) = (jiter::Jiter::new(record).with_allow_inf_nan(), Vec::new());
     let mut member = json.next_object();
     while let Ok(Some(name)) = member {
-        names.extend((!is_plain(name)).then(|| name.to_owned()));
+        if !is_plain(name) {
+            names.push(name.to_owned());
+        }
         member = json.next_skip().and_then(|()| json.next_key());
     }
     names

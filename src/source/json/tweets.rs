@@ -9,10 +9,9 @@ use serde_json::Value;
 
 use super::paths::{Found, Paths, each_element, unquoted};
 use crate::model::{Cells, Span, format_time};
-use crate::query::expression::Expr;
+use crate::query::demand::Demand;
 use crate::query::field::{Field, Step};
-use crate::query::schema::Schema;
-use crate::source::table::Table;
+use crate::source::table::TextTable;
 
 /// Each common name, and the paths that may hold it, best first.
 pub const NAMES: [(&str, &[&str]); 11] = [
@@ -112,44 +111,16 @@ pub fn is_retweet(bytes: &[u8], found: &Found) -> bool {
 
 /// The fields in which `timestamp_ms` must read as a time, as `created_at` does. A job that only
 /// prefers or compares `time` keeps the number, and the quick reading of it.
-pub fn computed_times(schema: &Schema) -> Vec<usize> {
-    fn reads(expr: &Expr, field: usize, in_call: bool) -> bool {
-        let in_call = in_call || matches!(expr, Expr::Call(..));
-        in_call && *expr == Expr::Field(field)
-            || expr.parts().iter().any(|part| reads(part, field, in_call))
-    }
-    let position = |name: &str| schema.fields.iter().position(|field| field.name == name);
-    let (original, entities) = (position("original.time"), schema.entities.as_ref());
-    let is_computed = |&time: &usize| {
-        let keys = [
-            schema.key.as_ref(),
-            entities.map(|entities| &entities.per),
-            Some(&schema.id),
-            schema.latest_by.as_ref(),
-        ];
-        let mut others =
-            keys.into_iter().flatten().map(|key| &key.operand.expr).chain(&schema.condition);
-        others.any(|expr| reads(expr, time, false))
-            || schema.selection.fields.contains(&time)
-            || match entities {
-                Some(entities) => entities
-                    .aggregates
-                    .iter()
-                    .any(|aggregate| reads(&aggregate.argument.expr, time, true)),
-                None => {
-                    schema.query.operands.iter().any(|operand| reads(&operand.expr, time, false))
-                }
-            }
-    };
-    position("time")
-        .filter(|time| original.is_some() || is_computed(time))
-        .into_iter()
-        .chain(original)
-        .collect()
+pub fn computed_times(demand: &Demand) -> Vec<usize> {
+    let original = demand.field_named("original.time");
+    let time = demand
+        .field_named("time")
+        .filter(|time| original.is_some() || demand.computed.contains(time));
+    time.into_iter().chain(original).collect()
 }
 
 /// Spells out each epoch number in the column of `field`.
-pub fn spell_times(bytes: &[u8], field: usize, table: &mut Table) {
+pub fn spell_times(bytes: &[u8], field: usize, table: &mut TextTable) {
     for row in 0..table.records.len() {
         let text = bytes.get(table.columns[field][row].range());
         let number = text.filter(|text| text.iter().all(u8::is_ascii_digit));

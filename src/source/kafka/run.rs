@@ -9,7 +9,7 @@ use rdkafka::Message;
 
 use super::client::Topic;
 use crate::model::{Error, Numbering, Place, inert};
-use crate::query::schema::{KEY_FIELD, MESSAGE_FIELDS};
+use crate::query::demand::{KEY_FIELD, MESSAGE_FIELDS};
 use crate::source::block::{Block, Origin};
 use crate::source::columns::{check_columns, columns_named};
 use crate::source::conventions::of_batch;
@@ -37,13 +37,13 @@ pub struct Partition {
 impl Partition {
     pub fn new(topic: &Topic, number: i32, settings: &Arc<InputSettings>) -> Partition {
         let input = format!("kafka topic {}, partition {number}", inert(&topic.name));
-        let (schema, key) = (&settings.schema, settings.schema.field_named(KEY_FIELD));
+        let (demand, key) = (&settings.demand, settings.demand.field_named(KEY_FIELD));
         Partition {
             number,
             place: Place { input, line: None, numbering: Numbering::Offset },
             settings: settings.clone(),
             reads_keys: key.is_some(),
-            retracts: key.is_some() && schema.latest_by.as_ref().and_then(|by| by.field()) == key,
+            retracts: key.is_some() && demand.latest_by == key,
             origin: None,
             lines: Vec::new(),
             envelopes: Vec::new(),
@@ -147,7 +147,7 @@ impl Partition {
         let block = self.block(origin.clone(), self.lines.clone(), self.envelopes.clone());
         let shown = of_batch(&block.decode(&decoder), &[], false, &self.settings);
         let mut origin = Origin::clone(&origin);
-        for field in MESSAGE_FIELDS.iter().filter_map(|name| self.settings.schema.field_named(name))
+        for field in MESSAGE_FIELDS.iter().filter_map(|name| self.settings.demand.field_named(name))
         {
             let conventions = origin.layout.conventions_mut();
             (conventions.letters[field], conventions.holds[field]) =

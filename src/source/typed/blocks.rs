@@ -66,11 +66,11 @@ impl Blocks {
     /// The table of a file keeps its types, and has a block even without rows.
     pub fn cut_table(&mut self, table: Arc<dyn Table>, is_file: bool) -> Result<Vec<Block>, Error> {
         let (settings, names) = (self.settings.clone(), table.columns());
-        let (schema, _) = unit_columns::reading(names, &settings.schema);
-        let found = schema.fields.iter().map(|field| find(&*table, field));
+        let (demand, _) = unit_columns::reading(names, &settings.demand);
+        let found = demand.fields.iter().map(|field| find(&*table, field));
         let mut fields: Vec<_> =
             found.map(|found| found.map(|(column, path)| Location::Column(column, path))).collect();
-        for (field, value) in hive::values(&schema, &self.place.input) {
+        for (field, value) in hive::values(&demand, &self.place.input) {
             fields[field].get_or_insert(Location::Constant(value));
         }
         let fields: Arc<[_]> = fields.into();
@@ -88,10 +88,10 @@ impl Blocks {
                 }
             };
         // Only the rows that are kept need an id. All else is decoded now, so that a fault shows here.
-        let needed = schema.needed(&Vec::from_iter(fields.iter().map(Option::is_some)));
+        let needed = demand.needed(&Vec::from_iter(fields.iter().map(Option::is_some)));
         for (field, found) in fields.iter().enumerate().filter(|_| table.rows() > 0) {
             if let Some(Location::Column(column, _)) = found
-                && (schema.id.field() != Some(field) || needed.contains(&field))
+                && (demand.id != Some(field) || needed.contains(&field))
             {
                 table.cell(*column, 0);
             }
@@ -129,7 +129,7 @@ impl Blocks {
         let nested =
             table.types().into_iter().flatten().filter(|column| column.data_type().is_nested());
         let nested = nested.flat_map(|column| paths::names(column.data_type(), column.name()));
-        let found = settings.schema.fields.iter().zip(fields).filter(|(_, found)| found.is_some());
+        let found = settings.demand.fields.iter().zip(fields).filter(|(_, found)| found.is_some());
         for name in nested.chain(found.map(|(field, _)| field.name.clone())) {
             if columns_named(&names, &name).is_empty() {
                 names.push(name);
@@ -138,7 +138,7 @@ impl Blocks {
         check_columns(&names, settings)?;
         let mut layout = TypedLayout::new(table.columns(), table.types().filter(|_| is_file));
         let (rows, times) =
-            (0..table.rows().min(EVIDENCE_ROWS), settings.schema.time_fields(false));
+            (0..table.rows().min(EVIDENCE_ROWS), settings.demand.timing.fields(false));
         // Typed values show nothing of how strings are spelled, but a whole number may spell a date.
         let is_spelled = |field: usize, found: &Location| match found {
             Location::Column(column, _) if !times.contains(&field) => {
@@ -162,7 +162,9 @@ impl Blocks {
         if text.trim_ascii().is_empty() {
             return Ok(Vec::new());
         }
-        text.extend((!text.ends_with(b"\n")).then_some(b'\n'));
+        if !text.ends_with(b"\n") {
+            text.push(b'\n');
+        }
         let mut lines =
             text.split(|&byte| byte == b'\n').filter(|_| text.len() > settings.max_record);
         if lines.any(|line| line.len() > settings.max_record) {

@@ -183,9 +183,7 @@ impl<'a> Cell<'a> {
             Cell::Map(entries) => write_object(Cell::entries(entries), out),
             Cell::Float(_) | Cell::Single(_) => match self.value().and_then(Value::float) {
                 None => out.extend(b"null"),
-                Some(number) if number.is_infinite() => {
-                    out.extend(format!("{}e999", number.signum()).bytes())
-                }
+                Some(number) if number.is_infinite() => out.extend(format!("\"{number}\"").bytes()),
                 Some(_) => {
                     self.write_text(out);
                     if !out[start..].iter().any(|byte| b".e".contains(byte)) {

@@ -73,7 +73,7 @@ impl TableSlice {
             cells: Box::new(TableCells { slice: self, start, written: Bump::new() }),
             bad_rows: Vec::new(),
             layout: LayoutId::default(),
-            is_tweets: false,
+            is_posts: false,
             lines: Vec::new(),
             arrival: None,
             warning: None,

@@ -85,7 +85,7 @@ impl Workbook {
                                 .cutter
                                 .layout()
                                 .and_then(|layout| layout.format().columns());
-                            lacking(&settings.schema, names.unwrap_or_default())
+                            lacking(&settings.demand, names.unwrap_or_default())
                         };
                         nearest = nearest.into_iter().chain([workbook]).min_by_key(lack);
                     }

@@ -30,11 +30,11 @@ impl Format for SheetLayout {
         let spelling = settings.spelling.clone().with_own_points();
         let decoder =
             csv.decoder(&Arc::new(InputSettings { spelling, ..InputSettings::clone(settings) }));
-        let schema = settings.schema.clone();
+        let demand = settings.demand.clone();
         Box::new(move |bytes, start, unterminated| {
             let has_any = memchr::memmem::find(&bytes, UNCALCULATED.as_bytes()).is_some();
             let mut batch = decoder(bytes, start, unterminated);
-            let needed = schema.needed(&batch.counts.present);
+            let needed = demand.needed(&batch.counts.present);
             for row in 0..if has_any { batch.counts.rows as usize } else { 0 } {
                 if let Some(&field) = needed
                     .iter()
@@ -42,7 +42,7 @@ impl Format for SheetLayout {
                 {
                     let message = format!(
                         "field {}: its formula was never calculated; open the workbook in a spreadsheet program, and save it again",
-                        quoted(&schema.fields[field].name)
+                        quoted(&demand.fields[field].name)
                     );
                     batch.bad_rows.push(BadRow {
                         row,

@@ -75,7 +75,7 @@ impl Oracle<'_> {
     /// over less than their distance from it.
     pub fn ranks_a_sentinel(&self, planted: usize) -> bool {
         let value = |row: usize| {
-            let is_met = matches!(self.rows[row].fate, Fate::Ranked(_) | Fate::Incomplete);
+            let is_met = matches!(self.rows[row].fate, Fate::Ranked(_));
             let text = order::present(&self.scenario.rows[row].values[0]).filter(|_| is_met)?;
             text.parse::<f64>().ok().filter(|value| value.is_finite())
         };

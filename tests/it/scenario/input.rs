@@ -1,6 +1,10 @@
 //! A scenario's rows as a file.
 
+use arrow_array::builder::{ListBuilder, StringBuilder};
+use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use parquet::arrow::ArrowWriter;
 use serde_json::Value;
+use std::sync::Arc;
 
 use super::{Cell, Format, Row, Rule, Scenario, Style, Term};
 
@@ -43,6 +47,53 @@ impl Scenario {
             ),
             Format::JsonLines => rows.map(|row| json_line(row, &names)).collect(),
         }
+    }
+
+    /// The rows of a JSON scenario as Parquet, in small row groups. A column of plain numbers is typed.
+    pub fn parquet(&self) -> Vec<u8> {
+        let names =
+            ["id", "t", "key", "sensor", "passes", "owner", "p"].map(String::from).into_iter();
+        let names = names.chain((0..self.query.terms.len()).map(|column| format!("c{column}")));
+        let rows: Vec<Vec<Cell>> = self.rows.iter().map(cells).collect();
+        fn typed<T: std::str::FromStr + ToString>(texts: &[Cell]) -> Option<Vec<Option<T>>> {
+            let exact = |text: &String| {
+                text.parse()
+                    .ok()
+                    .filter(|number: &T| number.to_string() == *text && text.len() < 17)
+            };
+            texts
+                .iter()
+                .map(|text| text.as_ref().map_or(Some(None), |text| exact(text).map(Some)))
+                .collect()
+        }
+        let column = |at: usize| -> ArrayRef {
+            let texts: Vec<Cell> = rows.iter().map(|row| row[at].clone()).collect();
+            let is_plain = |floats: &Vec<Option<f64>>| {
+                floats.iter().flatten().all(|float| float.is_finite() && float.to_string() != "-0")
+            };
+            match (typed::<i64>(&texts), typed::<f64>(&texts).filter(is_plain)) {
+                (Some(wholes), _) => Arc::new(Int64Array::from(wholes)),
+                (_, Some(floats)) => Arc::new(Float64Array::from(floats)),
+                _ => Arc::new(StringArray::from(texts)),
+            }
+        };
+        let mut tags = ListBuilder::new(StringBuilder::new());
+        self.rows.iter().for_each(|row| {
+            tags.append_option(row.tags.as_ref().map(|tags| tags.iter().map(Some)))
+        });
+        let columns = names.enumerate().map(|(at, name)| (name, column(at)));
+        let batch = RecordBatch::try_from_iter(
+            columns.chain([("tags".into(), Arc::new(tags.finish()) as ArrayRef)]),
+        )
+        .unwrap();
+        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+        for start in (0..rows.len()).step_by(17) {
+            writer
+                .write(&batch.slice(start, 17.min(rows.len() - start)))
+                .and_then(|()| writer.flush())
+                .unwrap();
+        }
+        writer.into_inner().unwrap()
     }
 
     fn styled(&self, row: &Row) -> Row {

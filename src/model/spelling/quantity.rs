@@ -1,10 +1,10 @@
 //! Reads a number with all that people write around it: `(₹1,04,990)`, `113.6 ± 0.6 ms`.
 
 use super::conventions::{DecimalMark, Letters};
-use super::decimal::Decimal;
 use super::digits::{Digits, digits_length};
-use super::problem::Problem;
 use super::unit::{Affix, seconds};
+use crate::model::decimal::Decimal;
+use crate::model::problem::Problem;
 
 /// The most affixes that are remembered.
 const KNOWN_AFFIXES: usize = 64;

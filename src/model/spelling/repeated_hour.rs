@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::clock::Tick;
+use crate::model::clock::Tick;
 
 /// How many rows it takes to see a steady pace.
 pub const RECENT: usize = 3;

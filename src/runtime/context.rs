@@ -18,6 +18,8 @@ pub struct Context {
     pub clock: Clock,
     /// Whether the job has one process.
     pub is_alone: bool,
+    /// The worker that writes: the first process's last, since its first feeds and sequences.
+    pub writer: usize,
     /// The number of processes that read.
     pub partitions: usize,
     /// Whether row numbers say which partition they are of.
@@ -31,14 +33,10 @@ pub struct Context {
     pub emits_final: bool,
     /// Whether a program may ask for the result, and so after the end too.
     pub is_asked: bool,
-    /// Whether a row replaces another of the same value.
-    pub has_latest_by: bool,
-    /// Whether the merge is given entities, which are made anew from a checkpoint.
-    pub has_entities: bool,
+
     /// The id that `why` asks about.
     pub watched: Option<String>,
-    /// Whether losing rows are sampled for a picture.
-    pub samples: bool,
+
     /// Whether a viewer wants the current result now and then, or a picture wants the last.
     pub previews: bool,
     pub keeps_rejects: bool,
@@ -66,10 +64,8 @@ impl Context {
 
             emits_final: false,
             is_asked: false,
-            has_latest_by: false,
-            has_entities: false,
             watched: None,
-            samples: false,
+            writer: 0,
             previews: false,
             keeps_rejects: false,
             keeps_late: false,
@@ -87,7 +83,7 @@ impl Context {
 
     /// Whether a row can stop being live before all the others do.
     pub fn rows_leave(&self) -> bool {
-        self.has_latest_by || self.clock.window.is_some() && self.clock.tumbles.is_none()
+        self.plan.has_latest_by || self.clock.window.is_some() && self.clock.tumbles.is_none()
     }
 
     /// Notes that an operator's state has gone from `*reported` bytes to `now`, and fails once the

@@ -293,7 +293,9 @@ impl Sequencer {
                 self.progress.closed.max(reach.min(clock.until.unwrap_or(Tick::MAX)));
             for (index, partition) in self.partitions.iter_mut().enumerate() {
                 while partition.lead.pop_front_if(|ahead| *ahead <= reach).is_some() {}
-                barrier.held.extend((partition.lead.len() > MAX_BLOCKS_AHEAD).then_some(index));
+                if partition.lead.len() > MAX_BLOCKS_AHEAD {
+                    barrier.held.push(index);
+                }
             }
         }
         let sentinel = self.progress.doubts.sentinel(&self.schema);

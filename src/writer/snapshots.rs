@@ -115,7 +115,9 @@ impl KeyResult {
                     } else {
                         (known, groups.saturating_sub(1))
                     };
-                    self.members.extend((member.1 > 0).then_some((row.n, member)));
+                    if member.1 > 0 {
+                        self.members.insert(row.n, member);
+                    }
                 }
             })?,
         }

@@ -1,17 +1,18 @@
 //! Hands each round's results to the sink in order, and saves checkpoints.
 
+pub mod members;
+mod output_order;
+mod results;
+mod snapshots;
+
 use std::collections::BTreeMap;
 use std::sync::PoisonError;
 
-use super::context::Context;
-use super::members::Members;
-use super::messages::{End, Outcome, RoundSummary};
-use super::output_order::each_change;
-use super::results::{shorten, write_result};
-use super::snapshots::Snapshots;
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::CheckpointWriter;
 use crate::model::{EARLIEST, Explanation, Report, Tick, format_time};
+use crate::runtime::context::Context;
+use crate::runtime::messages::{End, Outcome, RoundSummary};
 use crate::sink::caller::Reply;
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry, Period};
@@ -19,8 +20,12 @@ use crate::sink::output::Outputs;
 use crate::sink::settings::Emit;
 use crate::source::delivery::Request;
 use crate::source::transport::Listener;
+use members::Members;
+use output_order::each_change;
+use results::{shorten, write_result};
+use snapshots::Snapshots;
 
-/// What worker 0 writes to.
+/// A job's outputs, and what it keeps of the result for them.
 pub struct Writer {
     pub sink: Outputs,
     /// Where checkpoints go, and the options that they are stamped with.

@@ -108,10 +108,10 @@ impl Members {
             && let Some((_, member)) = self.waiting.pop_first()
             && let Some(Standing { count, .. }) = self.standings.remove(&member)
         {
-            self.standings.extend(
-                (count > 0)
-                    .then(|| (member.clone(), Standing { count, is_shown: true, since: None })),
-            );
+            if count > 0 {
+                self.standings
+                    .insert(member.clone(), Standing { count, is_shown: true, since: None });
+            }
             due.push((count > 0, member));
         }
         due.sort_unstable();

@@ -5,8 +5,8 @@ use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
 use super::conventions::Letters;
-use super::decimal::Decimal;
-use super::score::Number;
+use crate::model::decimal::Decimal;
+use crate::model::score::Number;
 
 /// Each row has the spellings of one currency. Only these may stand before a number.
 const CURRENCIES: [&str; 24] = [

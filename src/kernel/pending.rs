@@ -16,11 +16,13 @@ pub struct Pending<R, X = ()> {
 
 struct Waiting<R, X>((Tick, u8, u64), Event<R>, X);
 
-impl<R: Ranked, X> Pending<R, X> {
-    pub fn new() -> Self {
+impl<R, X> Default for Pending<R, X> {
+    fn default() -> Self {
         Pending { in_order: VecDeque::new(), others: BinaryHeap::new(), bytes: 0 }
     }
+}
 
+impl<R: Ranked, X> Pending<R, X> {
     pub fn bytes(&self) -> usize {
         self.bytes
     }

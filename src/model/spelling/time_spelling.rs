@@ -5,11 +5,11 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::TimeZone;
 
-use super::clock::{DAY, Tick};
 use super::dates::WrittenDate;
-use super::decimal::{Decimal, small_whole};
-use super::problem::Problem;
 use super::unit::seconds;
+use crate::model::clock::{DAY, Tick};
+use crate::model::decimal::{Decimal, small_whole};
+use crate::model::problem::Problem;
 
 const TWITTER_FORMAT: &str = "%a %b %d %H:%M:%S %z %Y";
 const CTIME_FORMAT: &str = "%a %b %e %H:%M:%S %Y";

@@ -104,7 +104,7 @@ pub struct Placement {
 }
 
 /// What only the writer needs to know of a round.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RoundSummary {
     pub origins: Vec<Arc<Origin>>,
     pub warnings: Vec<String>,
@@ -121,7 +121,7 @@ pub struct RoundSummary {
     pub end: Option<End>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum End {
     Completed,
     Interrupted,

@@ -2,7 +2,7 @@
 //! thousands.
 
 use super::conventions::DecimalMark;
-use super::decimal::Decimal;
+use crate::model::decimal::Decimal;
 
 /// Beside the point and the comma, these may stand between thousands.
 const GROUP_MARKS: [&str; 6] = [" ", "'", "\u{a0}", "\u{202f}", "\u{2009}", "’"];

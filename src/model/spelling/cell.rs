@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::column::{Column, Values};
 use super::conventions::{Conventions, DecimalMark, Holds, Letters};
-use super::decimal::{Decimal, EXACT_WHOLE, small_whole};
-use super::problem::Problem;
 use super::quantity::Quantities;
-use super::score::{Number, Score};
 use super::time_spelling::TimeSpelling;
 use super::unit::Affix;
-use super::value::{Type, Value};
+use crate::model::column::{Column, Values};
+use crate::model::decimal::{Decimal, EXACT_WHOLE, small_whole};
+use crate::model::problem::Problem;
+use crate::model::score::{Number, Score};
+use crate::model::value::{Type, Value};
 
 /// What spreadsheets write where a formula has no value, in their commonest languages.
 const ERROR_CELLS: &str = "#DIV/0! #N/A #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! \

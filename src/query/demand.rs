@@ -1,0 +1,116 @@
+//! What is read from an input, apart from what is asked of it. Sources know nothing else of a job's query.
+
+use std::sync::Arc;
+
+use super::expression::Expr;
+use super::field::{Field, Fields, Mention};
+use super::schema::{Schema, Timing};
+use super::scored::ScoredBatch;
+use crate::model::{Batch, RowStatus};
+
+pub use super::schema::FILE_FIELD;
+
+/// The fields that a message offers: its timestamp and its key.
+pub const MESSAGE_FIELDS: [&str; 2] = ["_time", KEY_FIELD];
+pub const KEY_FIELD: &str = "_key";
+
+/// The fields to decode, and what a reader must know of each. They are known by position.
+#[derive(Clone, Debug)]
+pub struct Demand {
+    pub fields: Fields,
+    /// So many of the first are the query's own.
+    pub ranked: usize,
+    /// For each number that is compared, the fields that it comes from.
+    pub measures: Vec<Vec<usize>>,
+    /// Those that are selected, and are not ranked as they stand.
+    pub shown: Vec<usize>,
+    /// Those that are given to a function, aggregated or selected.
+    pub computed: Vec<usize>,
+    pub id: Option<usize>,
+    pub latest_by: Option<usize>,
+    pub timing: Timing,
+    /// Whether rows and values are taken as they are, however unlikely.
+    pub is_as_is: bool,
+    asker: Arc<Schema>,
+}
+
+impl Demand {
+    pub fn of(schema: &Schema) -> Demand {
+        let reads = |expr: &Expr| {
+            let mut fields = Vec::new();
+            expr.reads(&[], &mut fields);
+            fields
+        };
+        let query = &schema.query;
+        let is_ranked = |&field: &usize| {
+            let mut numeric = query.preferences.iter().filter(|preference| !preference.is_list());
+            numeric.any(|preference| query.operands[preference.operand].expr == Expr::Field(field))
+        };
+        Demand {
+            fields: schema.fields.clone(),
+            ranked: query.fields.len(),
+            measures: schema.measures().into_iter().map(reads).collect(),
+            shown: schema
+                .selection
+                .fields
+                .iter()
+                .copied()
+                .filter(|field| !is_ranked(field))
+                .collect(),
+            computed: computed(schema),
+            id: schema.id.field(),
+            latest_by: schema.latest_by.as_ref().and_then(|key| key.field()),
+            timing: schema.timing.clone(),
+            is_as_is: schema.is_as_is,
+            asker: Arc::new(Schema { skip_bad_rows: true, ..schema.clone() }),
+        }
+    }
+
+    /// The same, with fields of these `names` too, and their positions.
+    pub fn reading_also(&self, names: &[String]) -> (Demand, Vec<usize>) {
+        let mut demand = self.clone();
+        let add = |name: &String| {
+            let new = || demand.fields.intern(Field::named(name), Mention::default());
+            self.field_named(name).unwrap_or_else(new)
+        };
+        let positions = names.iter().map(add).collect();
+        (demand, positions)
+    }
+
+    pub fn field_named(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| field.name == name)
+    }
+
+    /// The fields that an input must have, given for each whether it `has` it.
+    pub fn needed(&self, has: &[bool]) -> Vec<usize> {
+        self.asker.needed(has)
+    }
+
+    /// The rows of `batch` that the job could not use.
+    pub fn bad_rows(&self, batch: Batch) -> Vec<usize> {
+        let statuses = ScoredBatch::new(&self.asker, batch).statuses;
+        (0..statuses.len()).filter(|&row| statuses[row] == RowStatus::Bad).collect()
+    }
+}
+
+fn computed(schema: &Schema) -> Vec<usize> {
+    fn add(expr: &Expr, in_call: bool, fields: &mut Vec<usize>) {
+        if let (&Expr::Field(field), true) = (expr, in_call) {
+            fields.push(field);
+        }
+        let in_call = in_call || matches!(expr, Expr::Call(..));
+        expr.parts().iter().for_each(|part| add(part, in_call, fields));
+    }
+    let (mut fields, entities) = (schema.selection.fields.clone(), schema.entities.as_ref());
+    let per = entities.map(|entities| &entities.per);
+    let keys = [schema.key.as_ref(), per, Some(&schema.id), schema.latest_by.as_ref()];
+    let keys = keys.into_iter().flatten().map(|key| &key.operand.expr);
+    let operands = schema.query.operands.iter().filter(|_| entities.is_none());
+    for expr in keys.chain(&schema.condition).chain(operands.map(|operand| &operand.expr)) {
+        add(expr, false, &mut fields);
+    }
+    for aggregate in entities.into_iter().flat_map(|entities| &entities.aggregates) {
+        add(&aggregate.argument.expr, true, &mut fields);
+    }
+    fields
+}
