@@ -75,7 +75,7 @@ pub fn work(
 
         let (batches, counted) = watermarks(batches, barriers.clone(), context);
         let mut outcomes = vec![counted];
-        if context.previews && context.plan.removals != Removals::Any {
+        if context.is_drawn && context.plan.removals != Removals::Any {
             outcomes.push(sample(batches.clone()));
         }
         let mut events = restored.to_stream(scope);

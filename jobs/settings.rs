@@ -163,6 +163,7 @@ impl Settings {
             watched: job.target.clone(),
 
             previews: is_drawn,
+            is_drawn,
             keeps_rejects: rejects.is_some(),
             keeps_late: job.input.late.is_some(),
             time_rules: TimeRules {

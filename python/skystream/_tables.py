@@ -144,9 +144,8 @@ def table(data: Any) -> Table | None:
         return Table(data)
     if is_of(data, "polars", "LazyFrame"):
         raise DataError("expected a table with rows, but got a LazyFrame; call .collect() first")
-    # Asked of its class, since a DuckDB relation has an attribute for each column.
-    kind = type(data)
-    if hasattr(kind, "__arrow_c_stream__") and not hasattr(kind, "dtype") and not hasattr(kind, "type"):
+    is_column = hasattr(type(data), "dtype") or is_of(data, "pyarrow", "ChunkedArray")
+    if hasattr(data, "__arrow_c_stream__") and not is_column:
         # Such a stream can be read only once, and its winners must be taken from something.
         import pyarrow
 

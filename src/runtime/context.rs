@@ -39,6 +39,8 @@ pub struct Context {
 
     /// Whether a viewer wants the current result now and then, or a picture wants the last.
     pub previews: bool,
+    /// Whether a picture shows rows that lose, too.
+    pub is_drawn: bool,
     pub keeps_rejects: bool,
     pub keeps_late: bool,
     pub time_rules: TimeRules,
@@ -67,6 +69,7 @@ impl Context {
             watched: None,
             writer: 0,
             previews: false,
+            is_drawn: false,
             keeps_rejects: false,
             keeps_late: false,
             time_rules: TimeRules::default(),

@@ -20,6 +20,8 @@ pub struct Column {
     /// The most digits before and after the point, while all cells are numbers.
     places: Option<(usize, usize)>,
     has_values: bool,
+    /// The type for a column without any.
+    unknown: DataType,
 }
 
 impl Column {
@@ -36,6 +38,7 @@ impl Column {
             fitting: [Boolean, Int64, UInt64, Float64, Date32].into_iter().chain(times).collect(),
             places: Some((0, 0)),
             has_values: false,
+            unknown: Utf8,
         }
     }
 
@@ -43,6 +46,9 @@ impl Column {
     pub fn declare(&mut self, kind: Option<&FieldRef>, cell: &Cell) {
         let Some(kind) = kind.filter(|kind| !kind.data_type().is_null()) else {
             self.is_mixed |= *cell != Cell::Missing;
+            if kind.is_some() {
+                self.unknown = DataType::Null;
+            }
             return;
         };
         let known = self.declared.get_or_insert_with(|| kind.clone());
@@ -83,8 +89,10 @@ impl Column {
                 self.places.filter(|(before, after)| before + after <= DECIMAL_DIGITS.into());
             let decimal =
                 places.map(|(_, after)| DataType::Decimal128(DECIMAL_DIGITS, after as i8));
-            let kind = self.fitting.first().cloned().or(decimal).filter(|_| self.has_values);
-            return Arc::new(Field::new(&self.name, kind.unwrap_or(DataType::Utf8), true));
+            let kind = self
+                .has_values
+                .then(|| self.fitting.first().cloned().or(decimal).unwrap_or(DataType::Utf8));
+            return Arc::new(Field::new(&self.name, kind.unwrap_or(self.unknown.clone()), true));
         };
         // The nearest types that Parquet has.
         let kind = with_leaves(declared, &mut |kind| match kind {
