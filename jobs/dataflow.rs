@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use timely::dataflow::InputHandleVec;
-use timely::dataflow::operators::vec::Broadcast;
+use timely::dataflow::operators::vec::{Broadcast, Map};
 use timely::dataflow::operators::{Concat, Concatenate, Inspect, Probe, ToStream};
 use timely::worker::Worker;
 
@@ -14,7 +14,7 @@ use super::feeder::{Feed, Feeder, Signals};
 use crate::checkpoint::state::Progress;
 use crate::kernel::plan::{Filter, Removals};
 use crate::model::Event;
-use crate::operators::combine::combine;
+use crate::operators::combine::{Arrival, combine};
 use crate::operators::each::each;
 use crate::operators::epochs::epochs;
 use crate::operators::latest_by::latest_by;
@@ -83,32 +83,38 @@ pub fn work(
         if let Some(id) = context.watched.clone().filter(|_| entities.is_none()) {
             events = events.concat(watch(batches.clone(), id, context.partitioned));
         }
-        let mut with_state = |(events, saved)| {
+        fn kept<D, O>((data, saved): (D, O), outcomes: &mut Vec<O>) -> D {
             outcomes.push(saved);
-            events
-        };
-        let is_combined = entities.is_some()
-            && !context.tracks_changes
-            && !context.rows_leave()
-            && context.clock.tumbles.is_none();
-        events = events.concat(match (&context.plan.filter, entities) {
-            (Filter::Sls(domain), _) => sls(batches, domain),
-            (_, Some(entities)) if is_combined => {
-                with_state(combine(batches, barriers.clone(), (schema, entities), context))
-            }
-            _ => local_filter(batches),
-        });
-        if context.plan.has_latest_by {
-            events = with_state(latest_by(events, barriers.clone(), context));
+            data
         }
-        if schema.has_each() != (false, false) && !is_combined {
-            events = with_state(each(events, barriers.clone(), schema.has_each(), context));
+        // The rows of entities become rows of their own only where they can be replaced.
+        let is_columnar = entities.is_some() && !context.plan.has_latest_by;
+        if !is_columnar {
+            events = events.concat(match &context.plan.filter {
+                Filter::Sls(domain) => sls(batches.clone(), domain),
+                _ => local_filter(batches.clone()),
+            });
+            if context.plan.has_latest_by {
+                events = kept(latest_by(events, barriers.clone(), context), &mut outcomes);
+            }
+            if schema.has_each() != (false, false) {
+                events =
+                    kept(each(events, barriers.clone(), schema.has_each(), context), &mut outcomes);
+            }
         }
         if let Some(entities) = entities {
-            events = with_state(per(events, barriers.clone(), (schema, entities), context));
+            let mut arrivals = events.map(Arrival::Event);
+            if is_columnar {
+                arrivals = arrivals.concat(kept(
+                    combine(batches, barriers.clone(), (schema, entities), context),
+                    &mut outcomes,
+                ));
+            }
+            events =
+                kept(per(arrivals, barriers.clone(), (schema, entities), context), &mut outcomes);
         }
         if let Filter::Sls(domain) = &context.plan.filter {
-            events = with_state(lattice_union(events, barriers.clone(), domain, context));
+            events = kept(lattice_union(events, barriers.clone(), domain, context), &mut outcomes);
         }
         let shared = context.clone();
         outcomes.push(merge(events, barriers, move |_| shared.clone()));

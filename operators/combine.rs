@@ -1,8 +1,10 @@
-//! `--per`, where no row leaves and only the last result counts: each worker sums up its own rows.
+//! `--per`: each worker turns its rows into partials, for the workers of their entities. Where no row leaves
+//! and only the last result counts, it sums them up first.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 
@@ -10,82 +12,183 @@ use super::candidates::{Candidates, MAX_CACHED_KEYS};
 use super::each::places;
 use super::rounds::at_barriers;
 use super::watermarks::TimedBatch;
-use crate::kernel::accumulator::Accumulator;
+use crate::kernel::accumulator::{Accumulator, Reduction};
 use crate::kernel::entity_table::EntityTable;
-use crate::model::{Event, EventKind, entity_number};
-use crate::query::entities::{Entities, Totals};
+use crate::kernel::partials::NamedPartials;
+use crate::model::{EARLIEST, Error, Event, NEVER, entity_number};
+use crate::query::entities::Entities;
 use crate::query::schema::Schema;
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome, Round};
+use crate::runtime::wire::route;
 
 /// What the table holds for an entity beyond its accumulators, and what its partial will take.
-const ENTITY_BYTES: usize = 350;
+const ENTITY_BYTES: usize = 200;
 
-/// Sends a partial for each entity when a result or a checkpoint is due, or it holds too many.
+/// What the worker of an entity is sent.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Arrival {
+    /// Rows, and that worker.
+    Partials(Box<NamedPartials>, u64),
+    /// A row of partials from a checkpoint or from `--latest-by`.
+    Event(Event),
+}
+
+impl Arrival {
+    pub fn route(&self) -> u64 {
+        match self {
+            Arrival::Partials(_, worker) => *worker,
+            Arrival::Event(event) => route_of([event.row.key(), event.row.id()]),
+        }
+    }
+}
+
+fn route_of([key, id]: [&[u8]; 2]) -> u64 {
+    route(key).wrapping_add(route(id))
+}
+
 pub fn combine<'scope>(
     batches: StreamVec<'scope, Round, Rc<TimedBatch>>,
     barriers: StreamVec<'scope, Round, Barrier>,
     (schema, entities): (&Arc<Schema>, &Entities),
     context: &Arc<Context>,
-) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
-    let (has_each, entities, context) = (schema.has_each(), entities.clone(), context.clone());
-    let most_bytes = context.plan.limits.max_bytes / 8 / batches.scope().peers();
-    let (mut bytes, mut accounted) = (0, 0);
-    let width = entities.aggregates.len();
-    // By slot: each entity's number, and its accumulators.
-    let (mut table, mut numbers, mut totals) = (EntityTable::default(), Vec::new(), Vec::new());
-    let logic = move |batches: Vec<Vec<Rc<TimedBatch>>>,
-                      barrier: &Barrier,
-                      events: &mut Vec<Event>,
-                      outcomes: &mut Vec<Outcome>| {
-        for batch in batches.into_iter().flatten() {
-            let mut slots = Vec::with_capacity(batch.scored.len());
-            let mut add = |row, (key, id, position): (&[u8], &[u8], u64)| {
-                let slot = table.slot(key, id, || {
-                    bytes += ENTITY_BYTES
-                        + 2 * (width * size_of::<Accumulator>() + key.len() + id.len());
-                    numbers.push(0);
-                    totals.extend(entities.accumulators(false));
-                }) as usize;
-                numbers[slot] = (entity_number(batch.n(row)) + position).max(numbers[slot]);
-                slots.push((row as u32, slot as u32));
-                context.account_in_steps(&mut accounted, bytes + size_of_val(&slots[..]))
-            };
-            let added = batch.rows().try_for_each(|row| {
-                let (key, id) = (batch.key(row), batch.scored.id(row));
-                match has_each {
-                    (false, false) => add(row, (key, id, 0)),
-                    _ => places(key, id, has_each).try_for_each(|place| add(row, place)),
-                }
-            });
-            if let Err(error) = added {
-                outcomes.push(Outcome::Failed(error));
-                return true;
-            }
-            batch.scored.accumulate(&slots, batch.n(0), &mut totals);
-        }
-        if barrier.checkpoint
-            || barrier.preview
-            || barrier.gives_result
-            || barrier.finish
-            || numbers.len() > MAX_CACHED_KEYS
-            || bytes > most_bytes
-        {
-            for (slot, ((key, id, ()), n)) in
-                std::mem::take(&mut table).iter().zip(numbers.drain(..)).enumerate()
-            {
-                let partial = entities.partial_row(&Totals {
-                    key,
-                    id,
-                    n,
-                    accumulators: &totals[slot * width..][..width],
-                });
-                events.push(EventKind::Joins.of(Arc::new(partial)));
-            }
-            (totals, bytes) = (Vec::new(), 0);
-        }
-        outcomes.extend(context.account(&mut accounted, bytes).err().map(Outcome::Failed));
-        true
+) -> (StreamVec<'scope, Round, Arrival>, StreamVec<'scope, Round, Outcome>) {
+    let mut combiner = Combiner {
+        context: context.clone(),
+        has_each: schema.has_each(),
+        reductions: entities.reductions(),
+        outgoing: vec![NamedPartials::default(); batches.scope().peers()],
+        table: EntityTable::default(),
+        numbers: Vec::new(),
+        totals: Vec::new(),
+        bytes: 0,
+        accounted: 0,
     };
-    at_barriers("Combine", (batches, Pipeline), barriers, logic)
+    at_barriers(
+        "Combine",
+        (batches, Pipeline),
+        barriers,
+        move |batches, barrier, arrivals, outcomes| {
+            let ran = combiner.run(batches.into_iter().flatten(), barrier, arrivals);
+            outcomes.extend(ran.err().map(Outcome::Failed));
+            true
+        },
+    )
+}
+
+struct Combiner {
+    context: Arc<Context>,
+    has_each: (bool, bool),
+    reductions: Vec<Reduction>,
+    /// For each worker.
+    outgoing: Vec<NamedPartials>,
+    /// The entities that are summed up here; by slot, the number and the accumulators of each.
+    table: EntityTable,
+    numbers: Vec<u64>,
+    totals: Vec<Accumulator>,
+    bytes: usize,
+    accounted: usize,
+}
+
+/// Visits each row that takes part, under each key and id that it counts for, with the number that it gives those.
+#[inline(always)]
+fn each_place(
+    batch: &TimedBatch,
+    has_each: (bool, bool),
+    mut visit: impl FnMut(usize, [&[u8]; 2], u64) -> Result<(), Error>,
+) -> Result<(), Error> {
+    for row in batch.rows() {
+        let (key, id, n) = (batch.key(row), batch.scored.id(row), entity_number(batch.n(row)));
+        match has_each {
+            (false, false) => visit(row, [key, id], n)?,
+            _ => places(key, id, has_each)
+                .try_for_each(|(key, id, position)| visit(row, [key, id], n + position))?,
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn outgoing_of<'a>(outgoing: &'a mut [NamedPartials], name: [&[u8]; 2]) -> &'a mut NamedPartials {
+    let worker = if outgoing.len() == 1 { 0 } else { route_of(name) % outgoing.len() as u64 };
+    &mut outgoing[worker as usize]
+}
+
+impl Combiner {
+    fn run(
+        &mut self,
+        batches: impl Iterator<Item = Rc<TimedBatch>>,
+        barrier: &Barrier,
+        arrivals: &mut Vec<Arrival>,
+    ) -> Result<(), Error> {
+        let sums_up = !self.context.tracks_changes && self.context.clock.window.is_none();
+        for batch in batches {
+            if sums_up { self.sum_up(&batch) } else { self.pass_on(&batch) }?;
+            self.send(arrivals);
+        }
+        let is_due =
+            barrier.checkpoint || barrier.preview || barrier.gives_result || barrier.finish;
+        let most_bytes = self.context.plan.limits.max_bytes / 8 / self.outgoing.len();
+        if sums_up && (is_due || self.numbers.len() > MAX_CACHED_KEYS || self.bytes > most_bytes) {
+            let (table, totals) =
+                (std::mem::take(&mut self.table), std::mem::take(&mut self.totals));
+            let mut totals = totals.iter();
+            for (slot, n) in (0..).zip(self.numbers.drain(..)) {
+                let name = table.name(slot);
+                let partials =
+                    outgoing_of(&mut self.outgoing, name).push(name, n, (EARLIEST, NEVER));
+                for (&reduction, total) in self.reductions.iter().zip(&mut totals) {
+                    partials.push_partial(|out| total.write_partial(reduction, out));
+                }
+            }
+            self.bytes = 0;
+            self.send(arrivals);
+        }
+        self.context.account(&mut self.accounted, self.bytes)
+    }
+
+    fn send(&mut self, arrivals: &mut Vec<Arrival>) {
+        let filled =
+            self.outgoing.iter_mut().zip(0..).filter(|(named, _)| !named.partials.parts.is_empty());
+        arrivals.extend(
+            filled
+                .map(|(named, worker)| Arrival::Partials(Box::new(std::mem::take(named)), worker)),
+        );
+    }
+
+    fn pass_on(&mut self, batch: &TimedBatch) -> Result<(), Error> {
+        let (workers, has_each) = (self.outgoing.len(), self.has_each != (false, false));
+        let room =
+            if workers == 1 { batch.scored.len() } else { batch.scored.len() / workers * 9 / 8 };
+        self.outgoing.fill_with(|| NamedPartials::with_capacity(room, self.reductions.len()));
+        each_place(batch, self.has_each, |row, name, n| {
+            let named = outgoing_of(&mut self.outgoing, name);
+            batch.scored.share(row, batch.n(row), named.push(name, n, batch.life(row)));
+            // One row may have millions of places.
+            if has_each {
+                self.context.account_in_steps(&mut self.accounted, named.bytes() * workers)
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    fn sum_up(&mut self, batch: &TimedBatch) -> Result<(), Error> {
+        let mut slots = Vec::with_capacity(batch.scored.len());
+        each_place(batch, self.has_each, |row, [key, id], n| {
+            let slot = self.table.slot(key, id, |_| {
+                self.bytes += ENTITY_BYTES
+                    + 2 * (self.reductions.len() * size_of::<Accumulator>() + key.len() + id.len());
+                self.numbers.push(0);
+                self.totals.extend(
+                    self.reductions.iter().map(|&reduction| Accumulator::new(reduction, false)),
+                );
+            });
+            self.numbers[slot as usize] = n.max(self.numbers[slot as usize]);
+            slots.push((row as u32, slot));
+            self.context.account_in_steps(&mut self.accounted, self.bytes + size_of_val(&slots[..]))
+        })?;
+        batch.scored.accumulate(&slots, batch.n(0), &mut self.totals);
+        Ok(())
+    }
 }

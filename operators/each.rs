@@ -24,7 +24,7 @@ pub fn each<'scope>(
         let (mut bytes, mut accounted) = (0, 0);
         let copied = arrivals.into_iter().flatten().try_for_each(|Event { row, kind }: Event| {
             places(row.key(), row.id(), has_each).try_for_each(|(key, id, position)| {
-                let copy = Arc::new(row.renamed(key, id, row.n + position));
+                let copy = row.renamed(key, id, row.n + position);
                 bytes += size_of::<Event>() + copy.size();
                 events.push(kind.of(copy));
                 context.account_in_steps(&mut accounted, bytes)

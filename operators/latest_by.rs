@@ -1,21 +1,24 @@
 //! `--latest-by`: each row replaces the one before it with the same value.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use smallvec::SmallVec;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
 
 use super::rounds::at_barriers;
+use crate::kernel::filter::screen::screen;
 use crate::kernel::pending::Pending;
-use crate::model::{Event, EventKind, Ranked, Row, SharedRow, Tick};
+use crate::kernel::plan::Plan;
+use crate::model::{Event, EventKind, Ranked, Row, ScoreTable, Tick};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome, Round};
 use crate::runtime::wire::route;
 
 /// What the table holds for each value, beyond its row.
-const ENTRY_BYTES: usize = 80;
+const ENTRY_BYTES: usize = 60;
 /// The fewest values worth a sweep for those that have expired.
 const MIN_SWEEP: usize = 1024;
 
@@ -25,77 +28,151 @@ pub fn latest_by<'scope>(
     barriers: StreamVec<'scope, Round, Barrier>,
     context: &Arc<Context>,
 ) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
-    let input = (events, Exchange::new(|event: &Event| route(event.row.latest_by())));
-    let (mut latest, mut pending) = (Latest::default(), Pending::default());
+    let is_shared = events.scope().peers() > 1;
+    let input = (
+        events,
+        Exchange::new(
+            move |event: &Event| if is_shared { route(event.row.latest_by()) } else { 0 },
+        ),
+    );
+    // Where only the last result counts, the merge need not hear of the rows that come and go before it.
+    let follows_each = context.tracks_changes
+        || context.plan.has_entities
+        || context.watched.is_some()
+        || context.clock.tumbles.is_some();
+    let (mut latest, mut pending) =
+        (Latest { holds_back: !follows_each, ..Latest::default() }, Pending::default());
     let (context, mut accounted) = (context.clone(), 0);
     at_barriers("LatestBy", input, barriers, move |arrivals, barrier, events, outcomes| {
         for event in arrivals.into_iter().flatten() {
             match event.kind {
                 EventKind::Arrives => pending.push(event, ()),
-                EventKind::Latest => _ = latest.install(event.row),
+                EventKind::Latest => latest.add(latest.hash(&event.row), event.row, true),
                 _ => events.push(event),
             }
         }
-        let due: Vec<SharedRow> =
-            std::iter::from_fn(|| Some(pending.pop(barrier.due())?.0.row)).collect();
-        for rows in due.chunks(256) {
-            let values: Vec<&[u8]> = rows.iter().map(|row| row.latest_by()).collect();
-            let rivals: Vec<&Row> = values
-                .into_iter()
-                .filter_map(|value| latest.rows.get(value).map(|row| &**row))
-                .collect();
-            Row::prefetch(rivals.into_iter());
-            rows.iter().for_each(|row| latest.offer(row.clone(), events));
+        loop {
+            let due: Vec<Row> =
+                std::iter::from_fn(|| Some(pending.pop(barrier.due())?.0.row)).take(64).collect();
+            if due.is_empty() {
+                break;
+            }
+            latest.offer(due, events);
         }
-        if barrier.checkpoint || latest.rows.len() >= latest.sweep_at {
+        if barrier.checkpoint || latest.slots.len() >= latest.sweep_at {
             latest.sweep(barrier.closed);
         }
+        if barrier.checkpoint || barrier.preview || barrier.gives_result || barrier.finish {
+            // A picture also shows the rows that lose, and a checkpoint takes them all as sent.
+            let is_whole = barrier.checkpoint || context.is_drawn;
+            latest.release(barrier.due(), Some(&context.plan).filter(|_| !is_whole), events);
+        }
         if barrier.checkpoint {
-            let rows = latest.rows.values().map(|row| EventKind::Latest.of(row.clone()));
+            let rows = latest.slots.iter().map(|slot| EventKind::Latest.of(slot.row.clone()));
             outcomes.push(Outcome::Saved(rows.chain(pending.save()).collect()));
         }
-        let bytes = latest.bytes + pending.bytes();
-        outcomes.extend(context.account(&mut accounted, bytes).err().map(Outcome::Failed));
+        outcomes.extend(
+            context
+                .account(&mut accounted, latest.bytes + pending.bytes())
+                .err()
+                .map(Outcome::Failed),
+        );
         true
     })
 }
 
-/// The latest row of each value. It may have been filtered out, or have expired.
+/// The latest row of a value. It may have been filtered out, or have expired.
+struct Slot {
+    row: Row,
+    hash: u32,
+    /// Whether the merge has heard of it.
+    is_sent: bool,
+}
+
 #[derive(Default)]
 struct Latest {
-    rows: HashMap<SmallVec<[u8; 16]>, SharedRow>,
+    slots: HashTable<Slot>,
+    hasher: RandomState,
+    holds_back: bool,
     bytes: usize,
     sweep_at: usize,
 }
 
+/// The table takes its buckets from the low bits, and its tags from the high ones.
+fn widened(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
 impl Latest {
-    /// Weighs a row against the latest of its value, if that is still live when the row joins.
-    fn offer(&mut self, row: SharedRow, events: &mut Vec<Event>) {
-        let (now, replaced) = (row.joins, EventKind::Replaced(row.joins));
-        let rival = self.rows.get(row.latest_by()).filter(|rival| rival.expires > now);
-        if rival.is_some_and(|rival| (rival.time, rival.n) > (row.time, row.n)) {
-            return events.push(replaced.of(row));
-        }
-        if !row.is_filtered() {
-            events.push(EventKind::Joins.of(row.clone()));
-        }
-        let old = self.install(row).filter(|old| old.expires > now && !old.is_filtered());
-        events.extend(old.map(|old| replaced.of(old)));
+    fn hash(&self, row: &Row) -> u32 {
+        self.hasher.hash_one(row.latest_by()) as u32
     }
 
-    /// Makes `row` the latest of its value, and returns the one before.
-    fn install(&mut self, row: SharedRow) -> Option<SharedRow> {
+    fn add(&mut self, hash: u32, row: Row, is_sent: bool) {
         self.bytes += ENTRY_BYTES + row.size();
-        let old = match self.rows.get_mut(row.latest_by()) {
-            Some(latest) => Some(std::mem::replace(latest, row)),
-            None => self.rows.insert(SmallVec::from_slice(row.latest_by()), row),
-        };
-        old.inspect(|old| self.bytes -= ENTRY_BYTES + old.size())
+        self.slots
+            .insert_unique(widened(hash), Slot { row, hash, is_sent }, |slot| widened(slot.hash));
+    }
+
+    /// Weighs each row against the latest of its value, if that is still live when the row joins.
+    fn offer(&mut self, rows: Vec<Row>, events: &mut Vec<Event>) {
+        let hashes: Vec<u32> = rows.iter().map(|row| self.hash(row)).collect();
+        let rival =
+            |&hash: &u32| Some(&self.slots.find(widened(hash), |slot| slot.hash == hash)?.row);
+        Row::prefetch(hashes.iter().filter_map(rival).collect::<Vec<_>>().into_iter());
+        for (row, hash) in rows.into_iter().zip(hashes) {
+            let (now, is_sent) = (row.joins(), !self.holds_back);
+            let found = self.slots.find_mut(widened(hash), |slot| {
+                slot.hash == hash && slot.row.latest_by() == row.latest_by()
+            });
+            let rival = found.as_ref().map(|slot| &slot.row).filter(|rival| rival.expires() > now);
+            if rival.is_some_and(|rival| (rival.time(), rival.n) > (row.time(), row.n)) {
+                if is_sent {
+                    events.push(EventKind::Replaced(now).of(row));
+                }
+                continue;
+            }
+            if is_sent && !row.is_filtered() {
+                events.push(EventKind::Joins.of(row.clone()));
+            }
+            let Some(slot) = found else {
+                self.add(hash, row, is_sent);
+                continue;
+            };
+            self.bytes = self.bytes + row.size() - slot.row.size();
+            let old = std::mem::replace(slot, Slot { row, hash, is_sent });
+            if old.is_sent && old.row.expires() > now && !old.row.is_filtered() {
+                events.push(EventKind::Replaced(now).of(old.row));
+            }
+        }
+    }
+
+    /// Sends the rows that have been held back and are live `now`, or with a `plan` those within its reach.
+    fn release(&mut self, now: Tick, plan: Option<&Plan>, events: &mut Vec<Event>) {
+        if !self.holds_back {
+            return;
+        }
+        let is_live = |slot: &&mut Slot| !slot.row.is_filtered() && slot.row.expires() > now;
+        let mut live: Vec<&mut Slot> = self.slots.iter_mut().filter(is_live).collect();
+        let mut wanted = Vec::from_iter(0..live.len());
+        if let Some((plan, reach)) = plan.and_then(|plan| Some((plan, plan.screens()?))) {
+            let vectors: Vec<_> = live.iter().map(|slot| slot.row.scores()).collect();
+            let probabilities = live.iter().map(|slot| slot.row.probability).collect();
+            let table = ScoreTable::from_vectors(&vectors, plan.shape.width())
+                .with_probabilities(probabilities);
+            wanted = screen(plan, reach, &table, wanted, |at| live[at].row.key());
+        }
+        wanted.sort_by_cached_key(|&at| live[at].row.n);
+        for at in wanted {
+            if !std::mem::replace(&mut live[at].is_sent, true) {
+                events.push(EventKind::Joins.of(live[at].row.clone()));
+            }
+        }
     }
 
     fn sweep(&mut self, now: Tick) {
-        let expired = self.rows.extract_if(|_, row| row.expires <= now);
-        self.bytes -= expired.map(|(_, row)| ENTRY_BYTES + row.size()).sum::<usize>();
-        self.sweep_at = (self.rows.len() * 5 / 4).max(MIN_SWEEP);
+        let expired = self.slots.extract_if(|slot| slot.row.expires() <= now);
+        self.bytes -= expired.map(|slot| ENTRY_BYTES + slot.row.size()).sum::<usize>();
+        self.sweep_at = (self.slots.len() * 3 / 2).max(MIN_SWEEP);
     }
 }

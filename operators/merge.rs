@@ -18,7 +18,7 @@ use super::why::Watchlist;
 use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::pending::Pending;
-use crate::kernel::plan::{Filter, Goal};
+use crate::kernel::plan::{Filter, Goal, Kernel, Removals};
 use crate::model::{
     Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, Score, Tick,
 };
@@ -41,7 +41,11 @@ pub fn merge<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData>(
     context: impl Fn(&[Vec<Event<R>>]) -> Arc<Context> + 'static,
 ) -> StreamVec<'scope, T, Outcome<R>> {
     let (worker, mut state) = (events.scope().index(), None);
-    let input = (events, Exchange::new(|event: &Event<R>| route(event.row.key())));
+    let is_shared = events.scope().peers() > 1;
+    let input = (
+        events,
+        Exchange::new(move |event: &Event<R>| if is_shared { route(event.row.key()) } else { 0 }),
+    );
     let logic = move |events: Vec<Vec<Event<R>>>,
                       barrier: &Barrier,
                       _: &mut Vec<()>,
@@ -49,7 +53,7 @@ pub fn merge<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData>(
         let merger = state.get_or_insert_with(|| Some(Merger::new(context(&events), worker)));
         // After a failure, the job is about to end.
         let Some(running) = merger else { return true };
-        events.into_iter().flatten().for_each(|event| running.admit(event));
+        events.into_iter().flatten().for_each(|event| running.admit(event, barrier.due()));
         running.run(barrier, outcomes).unwrap_or_else(|error| {
             *merger = None;
             outcomes.push(Outcome::Failed(error));
@@ -68,6 +72,7 @@ struct Merger<R> {
     /// Every report up to this tick has been made.
     reported: Tick,
     restoring: bool,
+    is_plain_batch: bool,
     window: OpenWindow,
     watchlist: Watchlist<R>,
     /// Whether the rows have changed since the last preview.
@@ -78,6 +83,9 @@ struct Merger<R> {
 impl<R: Ranked> Merger<R> {
     fn new(context: Arc<Context>, worker: usize) -> Merger<R> {
         Merger {
+            is_plain_batch: context.plan.kernel == Kernel::Batch
+                && context.clock.window.is_none()
+                && context.plan.removals == Removals::Never,
             context,
             worker,
             keys: KeyedState::default(),
@@ -92,7 +100,7 @@ impl<R: Ranked> Merger<R> {
         }
     }
 
-    fn admit(&mut self, event: Event<R>) {
+    fn admit(&mut self, event: Event<R>, due: Tick) {
         match event.kind {
             EventKind::Watched(status, replaced) => {
                 self.watchlist.watch(event.row, status, replaced)
@@ -101,6 +109,10 @@ impl<R: Ranked> Merger<R> {
                 self.restoring = true;
                 self.window.0 = Some(event.row.expires());
                 self.keys.insert(&self.context.plan, event.row);
+            }
+            // A batch takes its rows in any order, so those that are due need not queue.
+            EventKind::Arrives if self.is_plain_batch && event.row.joins() <= due => {
+                self.keys.insert(&self.context.plan, event.row)
             }
             _ => self.pending.push(event, ()),
         }
@@ -224,6 +236,7 @@ impl<R: Ranked> Merger<R> {
                     let state = self.keys.update(row.key()).and_then(KeyState::incremental);
                     state.into_iter().for_each(|state| state.remove_point(&scores));
                 }
+                (EventKind::Surfaces, _) => self.keys.state_for(plan, &row).surface(row),
                 _ if row.expires() > tick => self.keys.insert(plan, row),
                 _ => {}
             }

@@ -1,4 +1,4 @@
-//! `--per`: keeps the aggregates of each entity, and gives the merge a row for it at each report.
+//! `--per`: keeps the aggregates of each entity, and at each report gives the merge the rows of those that may matter.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,44 +6,45 @@ use std::sync::Arc;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
 
+use super::combine::Arrival;
 use super::rounds::at_barriers;
-use crate::kernel::accumulator::Accumulator;
-use crate::kernel::entity_table::EntityTable;
+use crate::kernel::aggregates::{Aggregates, Leaving};
+use crate::kernel::filter::screen::screen;
+use crate::kernel::partials::{NamedPartials, Part};
 use crate::kernel::pending::Pending;
+use crate::kernel::vectors::slot;
 use crate::model::{
-    EARLIEST, Error, Event, EventKind, NEVER, Ranked, Row, RowStatus, SharedRow, Tick, display,
+    Draft, EARLIEST, Error, Event, EventKind, NEVER, Ranked, Row, RowStatus, Tick, display,
 };
-use crate::query::entities::{Entities, Totals};
+use crate::query::entities::{Entities, PARTIAL};
 use crate::query::schema::Schema;
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome, Round};
 use crate::runtime::tumble::OpenWindow;
-use crate::runtime::wire::route;
 
-/// What the tables hold for an entity and for each of its aggregates, beyond its rows.
-const ENTITY_BYTES: usize = 600;
-const AGGREGATE_BYTES: usize = 120;
-/// The fewest changed entities worth a sweep for those that have gone.
-const MIN_SWEEP: usize = 1024;
+/// A report that changes one entity in this many ranks them all afresh.
+const MUCH: usize = 4;
 
-/// Turns the events of partials into those of entities, on the worker of each entity.
+/// Turns partials into the events of entities, on the worker of each entity.
 pub fn per<'scope>(
-    events: StreamVec<'scope, Round, Event>,
+    arrivals: StreamVec<'scope, Round, Arrival>,
     barriers: StreamVec<'scope, Round, Barrier>,
     (schema, entities): (&Arc<Schema>, &Entities),
     context: &Arc<Context>,
 ) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
-    let to = |event: &Event| route(event.row.key()).wrapping_add(route(event.row.id()));
+    let leaving = match context.clock.window.filter(|_| context.clock.tumbles.is_none()) {
+        _ if context.plan.has_latest_by => Leaving::AtAnyTime,
+        Some(_) => Leaving::ByExpiry,
+        None => Leaving::Together,
+    };
     let mut state = Some(Aggregator {
         schema: schema.clone(),
         entities: entities.clone(),
         context: context.clone(),
-
-        table: EntityTable::default(),
-        live: BTreeMap::new(),
-        pending: Pending::default(),
-        changed: Vec::new(),
-        sweep_at: MIN_SWEEP,
+        aggregates: Aggregates::new(entities.reductions(), leaving),
+        replacements: Pending::default(),
+        sent: Vec::new(),
+        holds_back: false,
         gone: BTreeMap::new(),
         reported: EARLIEST,
         window: OpenWindow::default(),
@@ -52,7 +53,7 @@ pub fn per<'scope>(
     });
     at_barriers(
         "Per",
-        (events, Exchange::new(to)),
+        (arrivals, Exchange::new(Arrival::route)),
         barriers,
         move |arrivals, barrier, events, outcomes| {
             // After a failure, the job is about to end.
@@ -66,30 +67,21 @@ pub fn per<'scope>(
     )
 }
 
-struct Entity {
-    accumulators: Vec<Accumulator>,
-    /// The numbers of the live partials that may yet be the last, and when each expires.
-    numbers: BTreeMap<u64, Tick>,
-    /// Its row at the last report.
-    shown: Option<(SharedRow, RowStatus)>,
-    has_changed: bool,
-}
-
 struct Aggregator {
     schema: Arc<Schema>,
     entities: Entities,
     context: Arc<Context>,
-
-    table: EntityTable<Entity>,
-    /// The partials that can leave, by expiry, number and entity.
-    live: BTreeMap<(Tick, u64, u32), SharedRow>,
-    pending: Pending<SharedRow>,
-    changed: Vec<u32>,
-    sweep_at: usize,
+    aggregates: Aggregates,
+    replacements: Pending<Row>,
+    /// By slot: the row that the merge has of an entity.
+    sent: Vec<Option<Row>>,
+    /// Whether it lacks some, which were out of reach.
+    holds_back: bool,
     /// For `why`: by key, the entity asked about, as of the last of its rows to leave.
-    gone: BTreeMap<Vec<u8>, SharedRow>,
+    gone: BTreeMap<Vec<u8>, Row>,
     reported: Tick,
     window: OpenWindow,
+    /// The size of the rows sent.
     bytes: usize,
     accounted: usize,
 }
@@ -98,259 +90,224 @@ impl Aggregator {
     /// Makes the same reports as the merge will.
     fn run(
         &mut self,
-        arrivals: Vec<Vec<Event>>,
+        arrivals: Vec<Vec<Arrival>>,
         barrier: &Barrier,
         events: &mut Vec<Event>,
         outcomes: &mut Vec<Outcome>,
     ) -> Result<(), Error> {
-        for event in arrivals.into_iter().flatten() {
-            match event.kind {
-                EventKind::Live => {
-                    self.window.0 = Some(event.row.expires);
-                    self.join(event.row)
-                }
-                EventKind::Watched(..) => _ = self.gone.insert(event.row.key().to_vec(), event.row),
-                _ => self.pending.push(event, ()),
+        let (context, mut is_restoring) = (self.context.clone(), false);
+        for arrival in arrivals.into_iter().flatten() {
+            is_restoring |= matches!(arrival, Arrival::Event(Event { kind: EventKind::Live, .. }));
+            self.admit(arrival);
+            context.account_in_steps(&mut self.accounted, self.aggregates.bytes())?;
+        }
+        if is_restoring {
+            self.aggregates.join(EARLIEST);
+            if context.tracks_changes {
+                self.publish(self.reported, EventKind::Live, events)?;
             }
         }
-        let context = self.context.clone();
-        if context.tracks_changes {
-            // Only a checkpoint's rows can have come in since the last report.
-            self.publish(self.reported, EventKind::Live, events)?;
-            let next = |state: &Self| {
-                context
-                    .clock
-                    .next_report(state.reported, [state.pending.next_tick(), state.next_expiry()])
-            };
-            while let Some(tick) = next(self).filter(|&tick| tick <= barrier.closed) {
-                self.advance(tick)?;
-                self.publish(tick, EventKind::Joins, events)?;
-                self.reported = tick;
-            }
-        }
-        while let Some(end) =
-            self.window.next_complete(&context.clock, self.pending.next_tick(), barrier)
+        let next = |state: &Self| {
+            context
+                .clock
+                .next_report(state.reported, [state.next_event(), state.aggregates.next_expiry()])
+        };
+        while let Some(tick) =
+            next(self).filter(|&tick| context.tracks_changes && tick <= barrier.closed)
         {
-            self.advance(end - 1)?;
+            self.advance(tick);
+            self.publish(tick, EventKind::Joins, events)?;
+            self.reported = tick;
+        }
+        while let next = self.next_event()
+            && let Some(end) = self.window.next_complete(&context.clock, next, barrier)
+        {
+            self.advance(end - 1);
             self.publish(barrier.due().min(end - 1), EventKind::Joins, events)?;
-            (self.table, self.live, self.bytes) = Default::default();
+            self.aggregates.reset();
+            (self.sent, self.bytes, self.holds_back) = Default::default();
         }
         if barrier.flush.is_some() || !context.tracks_changes {
-            self.advance(barrier.due())?;
+            self.advance(barrier.due());
         }
         if context.tracks_changes || barrier.finish || barrier.preview || barrier.gives_result {
             self.publish(barrier.due(), EventKind::Joins, events)?;
         }
-        if self.changed.len() >= self.sweep_at {
-            self.sweep();
-        }
+        self.aggregates.sweep();
         self.reported = barrier.closed;
-        let watched = |row: &SharedRow| EventKind::Watched(RowStatus::Ranked, None).of(row.clone());
         if barrier.checkpoint {
-            outcomes
-                .push(Outcome::Saved(self.save().chain(self.gone.values().map(watched)).collect()));
+            outcomes.push(Outcome::Saved(self.save()));
         }
-        if barrier.finish {
-            let shown = self
-                .table
-                .iter()
-                .filter(|(_, id, _)| self.is_watched(id))
-                .filter_map(|(.., entity)| entity.shown.clone());
-            let is_gone = |row: &&SharedRow| self.table.find(row.key(), row.id()).is_none();
-            let gone = self.gone.values().filter(is_gone).map(watched);
-            events.extend(
-                shown.map(|(row, status)| EventKind::Watched(status, None).of(row)).chain(gone),
-            );
+        if barrier.finish && context.watched.is_some() {
+            self.explain(barrier.due(), events)?;
         }
-        context.account(&mut self.accounted, self.bytes + self.pending.bytes())
+        context.account(
+            &mut self.accounted,
+            self.bytes + self.aggregates.bytes() + self.replacements.bytes(),
+        )
     }
 
-    fn is_watched(&self, id: &[u8]) -> bool {
-        self.context.watched.as_ref().is_some_and(|wanted| display(id) == *wanted)
-    }
-
-    fn next_expiry(&self) -> Option<Tick> {
-        self.live
-            .first_key_value()
-            .map(|(&(expires, ..), _)| expires)
-            .filter(|&expires| expires != NEVER)
-    }
-
-    /// Takes in, in order, all that happens up to `tick`.
-    fn advance(&mut self, tick: Tick) -> Result<(), Error> {
-        while let Some((event, ())) = self.pending.pop(tick) {
-            self.expire(event.tick());
-            let row = event.row;
-            match event.kind {
-                EventKind::Replaced(at) => {
-                    let slot = self.table.find(row.key(), row.id());
-                    let held = slot
-                        .filter(|&slot| self.live.remove(&(row.expires, row.n, slot)).is_some());
-                    held.into_iter().for_each(|slot| self.leave(slot, &row, at));
+    fn admit(&mut self, arrival: Arrival) {
+        let named = match arrival {
+            Arrival::Partials(named, _) => *named,
+            Arrival::Event(Event { row, kind: EventKind::Watched(..) }) => {
+                return drop(self.gone.insert(row.key().to_vec(), row));
+            }
+            Arrival::Event(event @ Event { kind: EventKind::Replaced(_), .. }) => {
+                return self.replacements.push(event, ());
+            }
+            Arrival::Event(Event { row, kind }) => {
+                let joins = if kind == EventKind::Live { EARLIEST } else { row.joins() };
+                if kind == EventKind::Live {
+                    self.window.0 = Some(row.expires());
                 }
-                _ if row.expires > tick || self.is_watched(row.id()) => self.join(row),
-                _ => {}
+                let mut named = NamedPartials::with_capacity(1, self.entities.aggregates.len());
+                let partials = named.push([row.key(), row.id()], row.n, (joins, row.expires()));
+                row.values().for_each(|partial| {
+                    partials.push_partial(|out| out.extend_from_slice(partial))
+                });
+                named
             }
-            self.account()?;
-        }
-        self.expire(tick);
-        Ok(())
-    }
-
-    fn account(&mut self) -> Result<(), Error> {
-        self.context.account_in_steps(&mut self.accounted, self.bytes + self.pending.bytes())
-    }
-
-    fn entity_bytes(entities: &Entities) -> usize {
-        ENTITY_BYTES + AGGREGATE_BYTES * entities.aggregates.len()
-    }
-
-    /// Forgets the entities that have come and gone since the last report.
-    fn sweep(&mut self) {
-        self.changed.retain(|&slot| {
-            let entity = self.table.value(slot);
-            let matters = entity.shown.is_some() || !entity.numbers.is_empty();
-            if !matters {
-                self.bytes -= Self::entity_bytes(&self.entities) + self.table.remove(slot);
-            }
-            matters
-        });
-        self.sweep_at = (self.changed.len() * 3 / 2).max(MIN_SWEEP);
-    }
-
-    fn expire(&mut self, now: Tick) {
-        while let Some(entry) = self.live.first_entry().filter(|entry| entry.key().0 <= now) {
-            let ((expires, _, slot), row) = entry.remove_entry();
-            self.leave(slot, &row, expires);
-        }
-    }
-
-    fn join(&mut self, row: SharedRow) {
-        let slot = self.table.slot(row.key(), row.id(), || {
-            self.bytes += Self::entity_bytes(&self.entities) + row.key().len() + row.id().len();
-            Entity {
-                accumulators: self.entities.accumulators(self.context.rows_leave()),
-                numbers: BTreeMap::new(),
-                shown: None,
-                has_changed: false,
-            }
-        });
-        self.apply(slot, &row, 1);
-        let numbers = &mut self.table.value(slot).numbers;
-        // Unless rows can be replaced, one that a later one outlives is never the last.
-        let outlives = |(&n, &expires): (&u64, &Tick), (other, until): (u64, Tick)| {
-            !self.context.plan.has_latest_by && n > other && expires >= until
         };
-        if !numbers.last_key_value().is_some_and(|last| outlives(last, (row.n, row.expires))) {
-            numbers.insert(row.n, row.expires);
-            while let Some((&n, &expires)) = numbers.range(..row.n).next_back()
-                && outlives((&row.n, &row.expires), (n, expires))
+        self.aggregates.admit(named, |id| is_watched(&self.context, id));
+    }
+
+    /// The tick of the first row or replacement that waits.
+    fn next_event(&self) -> Option<Tick> {
+        self.aggregates.next_join().into_iter().chain(self.replacements.next_tick()).min()
+    }
+
+    /// Takes in all that happens up to `tick`.
+    fn advance(&mut self, tick: Tick) {
+        self.aggregates.join(tick);
+        while let Some((event, ())) = self.replacements.pop(tick) {
+            let row = &event.row;
+            self.aggregates.replace([row.key(), row.id()], (row.n, row.expires()), event.tick());
+        }
+        self.aggregates.expire(tick);
+        for (part, at) in std::mem::take(&mut self.aggregates.departures) {
+            let name = self.aggregates.table().name(part.slot);
+            if self.gone.get(name[0]).is_none_or(|other| (other.expires(), other.n) < (at, part.n))
             {
-                numbers.remove(&n);
+                let draft = Draft { n: part.n, joins: part.joins, expires: at, ..Draft::BLANK };
+                self.gone.insert(
+                    name[0].to_vec(),
+                    self.entities.expired_row(&self.schema.query, name, draft),
+                );
             }
         }
-        if self.context.rows_leave() {
-            self.bytes += 2 * row.size();
-            self.live.insert((row.expires, row.n, slot), row);
-        }
     }
 
-    fn leave(&mut self, slot: u32, row: &SharedRow, at: Tick) {
-        self.apply(slot, row, -1);
-        self.bytes -= 2 * row.size();
-        self.table.value(slot).numbers.remove(&row.n);
-        // A row that is replaced as it joins was never live.
-        let is_later = |other: &SharedRow| (other.expires, other.n) < (at, row.n);
-        if self.is_watched(row.id())
-            && at > row.joins
-            && self.gone.get(row.key()).is_none_or(is_later)
-        {
-            let last = self.entities.expired_row(&self.schema.query, row, at);
-            self.gone.insert(row.key().to_vec(), Arc::new(last));
-        }
-    }
-
-    fn apply(&mut self, slot: u32, row: &Row, times: i64) {
-        let entity = self.table.value(slot);
-        for ((aggregate, accumulator), partial) in
-            self.entities.aggregates.iter().zip(&mut entity.accumulators).zip(row.values())
-        {
-            // A missing value has no partial.
-            (!partial.is_empty())
-                .then(|| accumulator.merge(aggregate.reduction, partial, row.n, times));
-        }
-        if !std::mem::replace(&mut entity.has_changed, true) {
-            self.changed.push(slot);
-        }
-    }
-
-    fn totals<'a>((key, id, entity): (&'a [u8], &'a [u8], &'a Entity)) -> Option<Totals<'a>> {
-        Some(Totals {
-            key,
-            id,
-            n: *entity.numbers.last_key_value()?.0,
-            accumulators: &entity.accumulators,
-        })
-    }
-
-    /// Withdraws the rows of the entities that have changed, and sends their new ones as `kind`.
+    /// Withdraws the rows of the entities that have changed, and sends as `kind` the new ones that may matter.
     fn publish(
         &mut self,
         tick: Tick,
         kind: EventKind,
         events: &mut Vec<Event>,
     ) -> Result<(), Error> {
-        for slots in std::mem::take(&mut self.changed).chunks(4096) {
-            let totals: Vec<_> =
-                slots.iter().filter_map(|&slot| Self::totals(self.table.get(slot)?)).collect();
-            let mut rows = self
-                .entities
-                .rows(&self.schema.query, self.schema.missing, &totals, tick)
-                .into_iter();
-            for &slot in slots {
-                let entity = self.table.value(slot);
-                let (has_expired, ranked) = (entity.numbers.is_empty(), |(row, status)| {
-                    Some(row).filter(|_| status == RowStatus::Ranked)
-                });
-                let new = if has_expired { None } else { rows.next().transpose()? };
-                entity.has_changed = false;
-                let both = entity.shown.as_ref().zip(new.as_ref());
-                if both.is_some_and(|((old, _), (new, _))| {
-                    old.n == new.n && old.record() == new.record()
-                }) {
-                    continue;
-                }
-                let new = new.map(|(row, status)| (Arc::new(row), status));
-                let size = |shown: &Option<(SharedRow, _)>| {
-                    shown.as_ref().map_or(0, |(row, _)| row.size())
-                };
-                self.bytes = self.bytes + size(&new) - size(&entity.shown);
-                let old = std::mem::replace(&mut entity.shown, new);
-                events.extend(
-                    old.and_then(ranked).map(|row| EventKind::Withdrawn(tick, has_expired).of(row)),
+        let mut changed = self.aggregates.report();
+        if changed.is_empty() {
+            return Ok(());
+        }
+        changed.sort_unstable();
+        for &entity in &changed {
+            if let Some(old) = self.sent.get_mut(entity as usize).and_then(Option::take) {
+                self.bytes -= old.size();
+                events.push(
+                    EventKind::Withdrawn(tick, self.aggregates.number(entity).is_none()).of(old),
                 );
-                events.extend(entity.shown.clone().and_then(ranked).map(|row| kind.of(row)));
-                if has_expired {
-                    self.bytes -= Self::entity_bytes(&self.entities) + self.table.remove(slot);
-                }
             }
-            self.account()?;
+        }
+        let (aggregates, asked) = (&self.aggregates, (&self.schema.query, self.schema.missing));
+        // A picture also shows those that lose.
+        let is_worth =
+            MUCH * changed.len() >= aggregates.reported_count() && !self.context.is_drawn;
+        let reach = self.context.plan.screens().filter(|_| is_worth);
+        let mut wanted: Vec<u32> =
+            match std::mem::replace(&mut self.holds_back, reach.is_some()) || reach.is_some() {
+                true => aggregates.reported().collect(),
+                false => changed
+                    .iter()
+                    .copied()
+                    .filter(|&entity| aggregates.number(entity).is_some())
+                    .collect(),
+            };
+        if let Some(reach) = reach {
+            let (statuses, table) =
+                self.entities.judge(asked, &self.entities.cells(aggregates, &wanted))?;
+            let ranked =
+                (0..wanted.len()).filter(|&row| statuses[row] == RowStatus::Ranked).collect();
+            let is_keyed = self.schema.key.is_some();
+            let key =
+                |row: usize| if is_keyed { aggregates.table().name(wanted[row])[0] } else { &[] };
+            wanted = screen(&self.context.plan, reach, &table, ranked, key)
+                .into_iter()
+                .map(|row| wanted[row])
+                .collect();
+        }
+        wanted.retain(|&entity| self.sent.get(entity as usize).is_none_or(Option::is_none));
+        for slots in wanted.chunks(4096) {
+            let rows = self.entities.rows(asked, &self.entities.cells(aggregates, slots), tick)?;
+            for (&entity, (row, _)) in
+                slots.iter().zip(rows).filter(|(_, (_, status))| *status == RowStatus::Ranked)
+            {
+                self.bytes += row.size();
+                let kind =
+                    if changed.binary_search(&entity).is_ok() { kind } else { EventKind::Surfaces };
+                events.push(kind.of(slot(&mut self.sent, entity).insert(row).clone()));
+            }
+            self.context.account_in_steps(&mut self.accounted, self.bytes + aggregates.bytes())?;
         }
         Ok(())
     }
 
-    /// The live partials, or where none leaves one for each entity, and those that wait.
-    fn save(&self) -> impl Iterator<Item = Event> {
-        let totals =
-            self.table.iter().filter(|_| !self.context.rows_leave()).filter_map(Self::totals);
-        let expires = self.window.0.unwrap_or(NEVER);
-        let totals = totals
-            .map(move |entity| Arc::new(Row { expires, ..self.entities.partial_row(&entity) }));
-        self.live
-            .values()
-            .cloned()
-            .chain(totals)
-            .map(|row| EventKind::Live.of(row))
-            .chain(self.pending.save())
+    /// Sends the entities that `why` asks about.
+    fn explain(&self, tick: Tick, events: &mut Vec<Event>) -> Result<(), Error> {
+        let (aggregates, table) = (&self.aggregates, self.aggregates.table());
+        let slots: Vec<u32> = aggregates
+            .reported()
+            .filter(|&slot| is_watched(&self.context, table.name(slot)[1]))
+            .collect();
+        let rows = self.entities.rows(
+            (&self.schema.query, self.schema.missing),
+            &self.entities.cells(aggregates, &slots),
+            tick,
+        )?;
+        let is_gone = |row: &&Row| {
+            table.find(row.key(), row.id()).and_then(|slot| aggregates.number(slot)).is_none()
+        };
+        let gone = self.gone.values().filter(is_gone).map(|row| (row.clone(), RowStatus::Ranked));
+        events.extend(
+            rows.into_iter()
+                .chain(gone)
+                .map(|(row, status)| EventKind::Watched(status, None).of(row)),
+        );
+        Ok(())
     }
+
+    fn save(&self) -> Vec<Event> {
+        let watched = |row: &Row| EventKind::Watched(RowStatus::Ranked, None).of(row.clone());
+        let mut saved: Vec<Event> =
+            self.gone.values().map(watched).chain(self.replacements.save()).collect();
+        self.aggregates.save(
+            self.window.0.unwrap_or(NEVER),
+            |is_live, Part { joins, expires, n, slot }, partials| {
+                let ([key, id], draft) = (
+                    self.aggregates.table().name(slot),
+                    Draft { n, joins, expires, scores: &[PARTIAL], ..Draft::BLANK },
+                );
+                let row = draft.with_texts(
+                    &[],
+                    [key, id, &[]].into_iter().chain(partials.iter().map(Vec::as_slice)),
+                    [],
+                );
+                saved.push(if is_live { EventKind::Live } else { EventKind::Joins }.of(row));
+            },
+        );
+        saved
+    }
+}
+
+fn is_watched(context: &Context, id: &[u8]) -> bool {
+    context.watched.as_ref().is_some_and(|wanted| display(id) == *wanted)
 }

@@ -48,9 +48,12 @@ pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) 
                     .collect(),
             );
         } else {
-            preview.add(
-                state.ranked(plan).map(|(row, layer)| (row, Standing::in_layer(layer))).collect(),
-            );
+            let mut rows: Vec<_> =
+                state.ranked(plan).map(|(row, layer)| (row, Standing::in_layer(layer))).collect();
+            // A batch holds the rows of all keys.
+            rows.sort_by_key(|(row, _)| row.key());
+            rows.chunk_by(|a, b| a.0.key() == b.0.key())
+                .for_each(|rows| preview.add(rows.to_vec()));
         }
     }
     preview.sample = sample.items().cloned().collect();

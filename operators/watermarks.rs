@@ -13,8 +13,8 @@ use super::rounds::at_barriers;
 use crate::doubts::verdict::Verdict;
 use crate::kernel::plan::Plan;
 use crate::model::{
-    Counts, EARLIEST, Lateness, NEVER, Newest, PARTITION_SHIFT, RowStatus, ScoreTable, SharedRow,
-    Tick, watermark,
+    Counts, EARLIEST, Lateness, NEVER, Newest, PARTITION_SHIFT, Row, RowStatus, ScoreTable, Tick,
+    watermark,
 };
 use crate::query::scored::ScoredBatch;
 use crate::runtime::context::Context;
@@ -214,7 +214,7 @@ impl TimedBatch {
 }
 
 impl Candidates for TimedBatch {
-    type Row = SharedRow;
+    type Row = Row;
 
     fn plan(&self) -> &Plan {
         &self.context.plan
@@ -292,7 +292,7 @@ impl Candidates for TimedBatch {
         })
     }
 
-    fn copy(&self, row: usize) -> SharedRow {
-        Arc::new(self.scored.row(row, self.n(row), self.life(row)))
+    fn copy(&self, row: usize) -> Row {
+        self.scored.row(row, self.n(row), self.life(row))
     }
 }

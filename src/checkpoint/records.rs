@@ -5,14 +5,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::state::{Checkpoint, Held, Progress};
 use crate::model::{
-    Counts, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Row, Spelling, Tick, split_number,
+    Counts, Draft, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Spelling, Tick, split_number,
 };
 use crate::query::entities::PARTIAL;
 use crate::query::field::Field;
@@ -111,9 +110,9 @@ pub fn write_records(
             state,
             partition,
             number,
-            time: row.time,
-            joins: row.joins,
-            expires: Some(row.expires).filter(|&tick| tick != NEVER),
+            time: row.time(),
+            joins: row.joins(),
+            expires: Some(row.expires()).filter(|&tick| tick != NEVER),
             ranked: !row.is_filtered(),
             layout: position(row.layout).unwrap_or_default(),
             key: bytes(row.key()),
@@ -160,21 +159,19 @@ impl Records<StoredRows> {
                 None => schema.query.score_texts(text, spelling),
             });
             let texts = [&saved.key, &saved.id, &saved.latest_by];
-            let row = Arc::new(Row {
+            let draft = Draft {
                 n: saved.partition << PARTITION_SHIFT | saved.number,
                 time: saved.time,
                 joins: saved.joins,
                 expires: saved.expires.unwrap_or(NEVER),
-                scores: scores.transpose().ok()?.unwrap_or_default().into(),
+                scores: &scores.transpose().ok()?.unwrap_or_default(),
                 probability: saved.probability.unwrap_or(1.0),
                 // An entity's record is of no input.
                 layout: if schema.entities.is_some() { 0 } else { *layout },
-                texts: Row::pack_selected(
-                    &saved.record,
-                    texts.into_iter().chain(&saved.values).map(|text| &text[..]),
-                    saved.selected.iter().map(|text| &text[..]),
-                ),
-            });
+            };
+            let texts = texts.into_iter().chain(&saved.values).map(|text| &text[..]);
+            let row =
+                draft.with_texts(&saved.record, texts, saved.selected.iter().map(|text| &text[..]));
             match saved.state {
                 Some(kind) => events.push(kind.of(row)),
                 None => sample.push(row),

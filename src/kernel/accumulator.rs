@@ -11,7 +11,7 @@ use std::str::FromStr;
 use smallvec::SmallVec;
 
 use super::exact_sum::ExactSum;
-use crate::model::{Score, Spelling, Tick, Type, Value};
+use crate::model::{Number, Score, Spelling, Tick, Type, Value};
 
 /// What to make of an entity's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +31,60 @@ pub struct Candidate {
     score: Option<Score>,
     /// The time and the number of its row.
     recency: (Tick, u64),
+    /// Empty for the least or greatest of numbers, which the score tells.
     text: SmallVec<[u8; 24]>,
     partial: u64,
+}
+
+/// What some rows add to an aggregate.
+#[derive(Clone, Copy)]
+pub enum Share<'a> {
+    Missing,
+    /// The value of one row.
+    Float(f64),
+    Partial(&'a [u8]),
+}
+
+impl Share<'_> {
+    pub fn to_partial(self, reduction: Reduction) -> Vec<u8> {
+        let mut partial = Vec::new();
+        match self {
+            Share::Missing => {}
+            Share::Float(float) => {
+                reduction.write_partial(Value::Number(float.into()), (0, 0), &mut partial)
+            }
+            Share::Partial(bytes) => partial.extend_from_slice(bytes),
+        }
+        partial
+    }
+}
+
+/// The value of an aggregate.
+#[derive(Clone, PartialEq)]
+pub enum Aggregated {
+    Missing,
+    Number(Number),
+    /// It may spell any value.
+    Text(Box<[u8]>),
+}
+
+impl Aggregated {
+    pub fn value(&self) -> Value<'_> {
+        match self {
+            Aggregated::Missing => Value::Missing,
+            Aggregated::Number(number) => Value::Number(*number),
+            Aggregated::Text(text) => Value::Text(text),
+        }
+    }
+}
+
+impl Candidate {
+    fn value(&self) -> Aggregated {
+        match self.score.filter(|_| self.text.is_empty()) {
+            Some(score) => Aggregated::Number(score.number()),
+            None => Aggregated::Text(self.text[..].into()),
+        }
+    }
 }
 
 pub enum Accumulator {
@@ -68,6 +120,10 @@ impl Reduction {
                 best.write_partial(self, out);
             }
         }
+    }
+
+    pub fn is_by_time(self) -> bool {
+        matches!(self, Reduction::First | Reduction::Last)
     }
 
     fn is_by_value(self) -> bool {
@@ -122,22 +178,40 @@ impl Accumulator {
                 {
                     return;
                 }
-                let mut text = Vec::new();
-                value.write(&mut text);
-                candidate.text = SmallVec::from_slice(&text);
+                if score.is_none() || !matches!(value, Value::Number(_)) {
+                    let mut text = Vec::new();
+                    value.write(&mut text);
+                    candidate.text = SmallVec::from_slice(&text);
+                }
                 accumulator.offer(reduction, candidate, 1);
             }
         }
     }
 
-    /// Takes in the partial numbered `n` if `times` is 1, and takes it out again if -1.
-    pub fn merge(
-        &mut self,
-        reduction: Reduction,
-        partial: &[u8],
-        n: u64,
-        times: i64,
-    ) -> Option<()> {
+    /// Takes in the share numbered `n` if `times` is 1, and takes it out again if -1.
+    #[inline(always)]
+    pub fn take(&mut self, reduction: Reduction, share: Share, n: u64, times: i64) {
+        match (self, share) {
+            (_, Share::Missing) => {}
+            (Accumulator::Total(count, sum), Share::Float(term)) => {
+                *count += times;
+                sum.add(term, times)
+            }
+            (accumulator, Share::Float(float)) => {
+                let score = Some(Score::lowest(float));
+                accumulator.offer(
+                    reduction,
+                    Candidate { score, recency: (0, 0), text: SmallVec::new(), partial: n },
+                    times,
+                )
+            }
+            (accumulator, Share::Partial(partial)) => {
+                _ = accumulator.merge(reduction, partial, n, times)
+            }
+        }
+    }
+
+    fn merge(&mut self, reduction: Reduction, partial: &[u8], n: u64, times: i64) -> Option<()> {
         if let Accumulator::Total(count, sum) = self {
             let (more, terms) = partial.as_chunks().0.split_first()?;
             *count += times * i64::from_le_bytes(*more);
@@ -145,12 +219,11 @@ impl Accumulator {
             return Some(());
         }
         let (score, recency, text) = if reduction.is_by_value() {
+            let value = Spelling::default().read(partial, Type::Number).ok()?;
             (
-                Some(Score::lowest(
-                    Spelling::default().read(partial, Type::Number).ok()?.number()?,
-                )),
+                Some(Score::lowest(value.number()?)),
                 (0, 0),
-                partial,
+                if let Value::Number(_) = value { &[] } else { partial },
             )
         } else {
             let mut words = partial.splitn(3, |&byte| byte == b' ');
@@ -187,26 +260,29 @@ impl Accumulator {
     pub fn write_partial(&self, reduction: Reduction, out: &mut Vec<u8>) {
         if let Accumulator::Total(count @ 1.., sum) = self {
             write_total(*count, sum.terms(), out);
-        } else if let Some(Candidate { recency: (time, n), text, .. }) = self.winner(reduction) {
+        } else if let Some(winner @ Candidate { recency: (time, n), .. }) = self.winner(reduction) {
             if !reduction.is_by_value() {
                 out.extend(format!("{time} {n} ").bytes());
             }
-            out.extend_from_slice(text);
+            winner.value().value().write(out);
         }
     }
 
-    /// Appends the text of the aggregate. A missing one has none.
-    pub fn write_value(&self, reduction: Reduction, out: &mut Vec<u8>) {
+    #[inline]
+    pub fn value(&self, reduction: Reduction) -> Aggregated {
         let number = |number: f64| {
-            if number.is_nan() { Value::Missing } else { Value::Number(number.into()) }
+            if number.is_nan() {
+                Aggregated::Missing
+            } else {
+                Aggregated::Number((number + 0.0).into())
+            }
         };
-        let value = match (self, reduction) {
-            (Accumulator::Total(count, _), Reduction::Count) => Value::Number((*count).into()),
+        match (self, reduction) {
+            (Accumulator::Total(count, _), Reduction::Count) => Aggregated::Number((*count).into()),
             (Accumulator::Total(1.., sum), Reduction::Sum) => number(sum.rounded()),
             (Accumulator::Total(count @ 1.., sum), _) => number(sum.mean(*count as f64)),
-            _ => self.winner(reduction).map_or(Value::Missing, |winner| Value::Text(&winner.text)),
-        };
-        value.write(out);
+            _ => self.winner(reduction).map_or(Aggregated::Missing, Candidate::value),
+        }
     }
 }
 

@@ -1,81 +1,83 @@
-//! A value for each entity of each key.
+//! A dense number for each entity of each key.
 
-use foldhash::HashMap;
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-type Name = SmallVec<[u8; 16]>;
-
-/// Finds an entity by its key and id, or by its slot, which stays the same while it is held.
-pub struct EntityTable<V> {
-    /// The slots under the empty key, which is the only one in most jobs.
-    unkeyed: HashMap<Name, u32>,
-    keyed: HashMap<Name, HashMap<Name, u32>>,
-    slots: Vec<Option<(Name, Name, V)>>,
+/// Finds an entity's slot, which stays the same while it is held. Slots count from 0, and are used again.
+#[derive(Default)]
+pub struct EntityTable {
+    slots: HashTable<u32>,
+    hasher: RandomState,
+    /// By slot: the key and the id in one, and the length of the key.
+    names: Vec<(SmallVec<[u8; 16]>, usize)>,
     free: Vec<u32>,
+    name_bytes: usize,
 }
 
-impl<V> Default for EntityTable<V> {
-    fn default() -> Self {
-        EntityTable {
-            unkeyed: HashMap::default(),
-            keyed: HashMap::default(),
-            slots: Vec::new(),
-            free: Vec::new(),
-        }
+fn split((name, key): &(SmallVec<[u8; 16]>, usize)) -> [&[u8]; 2] {
+    name.split_at(*key).into()
+}
+
+#[inline(always)]
+fn hash(hasher: &RandomState, [key, id]: [&[u8]; 2]) -> u64 {
+    if key.is_empty() { hasher.hash_one(id) } else { hasher.hash_one((key, id)) }
+}
+
+impl EntityTable {
+    pub fn len(&self) -> usize {
+        self.slots.len()
     }
-}
 
-impl<V> EntityTable<V> {
+    pub fn name_bytes(&self) -> usize {
+        self.name_bytes
+    }
+
+    /// The key and the id in a slot.
     #[inline]
+    pub fn name(&self, slot: u32) -> [&[u8]; 2] {
+        split(&self.names[slot as usize])
+    }
+
+    #[inline(always)]
     pub fn find(&self, key: &[u8], id: &[u8]) -> Option<u32> {
-        if key.is_empty() { &self.unkeyed } else { self.keyed.get(key)? }.get(id).copied()
+        let holds = |&slot: &u32| {
+            let [own_key, own_id] = self.name(slot);
+            own_id == id && own_key.len() == key.len() && (key.is_empty() || own_key == key)
+        };
+        self.slots.find(hash(&self.hasher, [key, id]), holds).copied()
     }
 
-    /// The slot of an entity, which is added if it is new. Slots count from 0, without gaps until
-    /// one is freed.
-    #[inline]
-    pub fn slot(&mut self, key: &[u8], id: &[u8], new: impl FnOnce() -> V) -> u32 {
-        self.find(key, id).unwrap_or_else(|| self.add(key, id, new()))
+    /// The slot of an entity. If it is new, it is added, and `on_new` is told.
+    #[inline(always)]
+    pub fn slot(&mut self, key: &[u8], id: &[u8], on_new: impl FnOnce(u32)) -> u32 {
+        self.find(key, id).unwrap_or_else(|| {
+            let slot = self.add(key, id);
+            on_new(slot);
+            slot
+        })
     }
 
     #[cold]
-    fn add(&mut self, key: &[u8], id: &[u8], value: V) -> u32 {
-        let slot = self.free.pop().unwrap_or(self.slots.len() as u32);
-        self.slots.resize_with(self.slots.len().max(slot as usize + 1), || None);
-        self.slots[slot as usize] = Some((key.into(), id.into(), value));
-        self.ids(key).insert(id.into(), slot);
+    fn add(&mut self, key: &[u8], id: &[u8]) -> u32 {
+        let slot = self.free.pop().unwrap_or(self.names.len() as u32);
+        self.names.resize(self.names.len().max(slot as usize + 1), Default::default());
+        self.names[slot as usize] = (key.iter().chain(id).copied().collect(), key.len());
+        self.name_bytes += key.len() + id.len();
+        let of_slot = |&slot: &u32| hash(&self.hasher, split(&self.names[slot as usize]));
+        self.slots.insert_unique(of_slot(&slot), slot, of_slot);
         slot
     }
 
-    fn ids(&mut self, key: &[u8]) -> &mut HashMap<Name, u32> {
-        if key.is_empty() { &mut self.unkeyed } else { self.keyed.entry(key.into()).or_default() }
-    }
-
-    /// The value in a slot that is in use.
-    #[inline]
-    pub fn value(&mut self, slot: u32) -> &mut V {
-        &mut self.slots[slot as usize].as_mut().expect("the slot is in use").2
-    }
-
-    /// The key, the id and the value in a slot.
-    pub fn get(&self, slot: u32) -> Option<(&[u8], &[u8], &V)> {
-        self.slots.get(slot as usize)?.as_ref().map(|(key, id, value)| (&key[..], &id[..], value))
-    }
-
-    /// By slot.
-    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8], &V)> {
-        (0..self.slots.len() as u32).filter_map(|slot| self.get(slot))
-    }
-
-    /// Frees a slot, and returns the length of its key and id.
-    pub fn remove(&mut self, slot: u32) -> usize {
-        let Some((key, id, _)) = self.slots[slot as usize].take() else { return 0 };
-        let ids = self.ids(&key);
-        ids.remove(&id);
-        if ids.is_empty() {
-            self.keyed.remove(&key);
-        }
+    /// Frees a slot, and says whether it was in use.
+    pub fn remove(&mut self, slot: u32) -> bool {
+        let own = hash(&self.hasher, self.name(slot));
+        let Ok(entry) = self.slots.find_entry(own, |&other| other == slot) else { return false };
+        entry.remove();
+        self.name_bytes -= std::mem::take(&mut self.names[slot as usize]).0.len();
         self.free.push(slot);
-        key.len() + id.len()
+        true
     }
 }

@@ -89,6 +89,16 @@ impl ExactSum {
         if infinite != 0.0 {
             return infinite;
         }
+        let power = |exponent: i32| f64::from_bits(((exponent + 1023) as u64) << 52);
+        // Most sums fit 128 bits, and so are rounded by one conversion.
+        let whole = self.digits.iter().rev().try_fold(0, |all: i128, &digit| {
+            (all.unsigned_abs() < 1 << 94).then(|| (all << 32) + i128::from(digit))
+        });
+        if let (Some(whole), exponent @ -1000..800) =
+            (whole, 32 * self.lowest as i32 - BIAS + shift)
+        {
+            return whole as f64 * power(exponent);
+        }
         let mut sum = self.clone();
         sum.carry();
         let is_negative = sum.digits.last().is_some_and(|&last| last < 0);
@@ -102,7 +112,6 @@ impl ExactSum {
         let leading = leading.iter().rev().fold(0, |all: u128, &digit| all << 32 | digit as u128);
         let magnitude = (leading | u128::from(rest.iter().any(|&digit| digit != 0))) as f64;
         let exponent = 32 * (sum.lowest + rest.len()) as i32 - BIAS + shift;
-        let power = |exponent: i32| f64::from_bits(((exponent + 1023) as u64) << 52);
         let magnitude = magnitude * power(exponent / 2) * power(exponent - exponent / 2);
         if is_negative { -magnitude } else { magnitude }
     }

@@ -107,6 +107,13 @@ impl<R: Ranked> Incremental<R> {
         }
     }
 
+    /// Adds a row that was live at the last report, though out of reach. Only for [`Removals::Any`].
+    pub fn surface(&mut self, row: R) {
+        if row.probability() > 0.0 {
+            self.hold(StoredRow { row, fresh: false });
+        }
+    }
+
     /// Removes a row, if it is held. Only for [`Removals::Any`].
     pub fn remove(&mut self, row: &R, reason: Reason) {
         if let Some(id) = self.points.find(row.scores()) {

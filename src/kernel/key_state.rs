@@ -1,4 +1,4 @@
-//! The rows of one key, in the form that the plan's kernel needs.
+//! The rows of one key, or a batch of all keys, in the form that the plan's kernel needs.
 
 use super::batch::state::Unranked;
 use super::incremental::Incremental;
@@ -47,6 +47,14 @@ impl<R: Ranked> KeyState<R> {
         match &mut self.0 {
             Form::Batch(rows) => rows.insert(row),
             Form::Incremental(state) => state.insert(row),
+        }
+    }
+
+    /// Adds a row that was live at the last report, though out of reach.
+    pub fn surface(&mut self, row: R) {
+        match &mut self.0 {
+            Form::Batch(rows) => rows.insert(row),
+            Form::Incremental(state) => state.surface(row),
         }
     }
 

@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::key_state::KeyState;
-use super::plan::Plan;
+use super::plan::{Kernel, Plan};
 use crate::model::{Error, NEVER, Ranked, Tick};
 
 struct Keyed<R> {
@@ -29,13 +29,15 @@ pub struct KeyedState<R> {
     hasher: RandomState,
     expiries: BTreeSet<(Tick, u32)>,
     touched: Vec<u32>,
+    /// Whether the rows of all keys share one state, as those of a batch do.
+    is_pooled: bool,
     bytes: usize,
 }
 
 impl<R> Default for KeyedState<R> {
     fn default() -> Self {
         let (slots, free, by_key, hasher, expiries, touched) = Default::default();
-        KeyedState { slots, free, by_key, hasher, expiries, touched, bytes: 0 }
+        KeyedState { slots, free, by_key, hasher, expiries, touched, is_pooled: false, bytes: 0 }
     }
 }
 
@@ -55,12 +57,19 @@ impl<R: Ranked> KeyedState<R> {
     }
 
     pub fn insert(&mut self, plan: &Plan, row: R) {
+        self.state_for(plan, &row).insert(row);
+    }
+
+    /// The state that `row` is to be added to.
+    #[inline]
+    pub fn state_for(&mut self, plan: &Plan, row: &R) -> &mut KeyState<R> {
         assert_eq!(
             row.scores().len(),
             plan.shape.width(),
             "every item needs the same number of scores"
         );
-        let key = row.key();
+        self.is_pooled = plan.kernel == Kernel::Batch;
+        let key = if self.is_pooled { &[] } else { row.key() };
         let slot = self.find(key).unwrap_or_else(|| {
             let (slot, hash) = (self.free.pop().unwrap_or(self.slots.len() as u32), self.hash(key));
             self.slots.resize_with(self.slots.len().max(slot as usize + 1), || None);
@@ -70,14 +79,12 @@ impl<R: Ranked> KeyedState<R> {
             self.by_key.insert_unique(widened(hash), (slot, hash), |&(_, hash)| widened(hash));
             slot
         });
-        if let Some(keyed) = self.touch(slot) {
-            keyed.state.insert(row);
-        }
+        &mut self.touch(slot).expect("the slot is in use").state
     }
 
     /// The state of a key, if it has rows, to be changed.
     pub fn update(&mut self, key: &[u8]) -> Option<&mut KeyState<R>> {
-        self.touch(self.find(key)?).map(|keyed| &mut keyed.state)
+        self.touch(self.find(if self.is_pooled { &[] } else { key })?).map(|keyed| &mut keyed.state)
     }
 
     /// Removes the rows that are no longer live at `now`.

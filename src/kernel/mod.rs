@@ -5,6 +5,7 @@
 //! in its result. The [`plan`] decides which of these a job uses.
 
 pub mod accumulator;
+pub mod aggregates;
 pub mod algorithm;
 pub mod batch;
 pub mod change_log;
@@ -19,6 +20,7 @@ pub mod key_state;
 pub mod keyed_state;
 pub mod layers;
 pub mod limits;
+pub mod partials;
 pub mod pending;
 pub mod pick;
 pub mod plan;

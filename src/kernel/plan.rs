@@ -238,6 +238,12 @@ impl Plan {
         Plan { threads, filter_steps_aside: merges_in_parallel && !is_cluster, ..self }
     }
 
+    /// How deep a filter of all live rows must look, if one pays.
+    pub fn screens(&self) -> Option<Reach> {
+        self.reach
+            .filter(|reach| !matches!(reach, Reach::Layers(depth) if *depth > MAX_FILTER_DEPTH))
+    }
+
     /// Whether a row matters that equals as many earlier ones as decide all that it could.
     pub fn keeps_duplicates(&self) -> bool {
         !matches!(self.goal, Goal::Skyband { ties: Ties::First, .. })

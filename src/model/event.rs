@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::RowStatus;
 use super::clock::Tick;
-use super::row::{Ranked, SharedRow};
+use super::row::{Ranked, Row};
 
 /// A row, and what is to be done with it. A checkpoint holds the events that rebuild the state.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Event<R = SharedRow> {
+pub struct Event<R = Row> {
     pub row: R,
     pub kind: EventKind,
 }
@@ -30,6 +30,8 @@ pub enum EventKind {
     /// An entity's row is replaced at this tick by one that may have the same number, or has
     /// expired. This is never stored.
     Withdrawn(Tick, bool),
+    /// It was live at the last report, where it was out of reach and so was held back. This is never stored.
+    Surfaces,
     /// On joining, it dominates the rows at this node of the lattice. This is never stored.
     Displaces(u32),
     /// `why` asks about it. A checkpoint may know when it was replaced.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chance::Chance;
 use super::change::GroupScore;
-use super::row::{Ranked, SharedRow};
+use super::row::{Ranked, Row};
 use super::sampler::Sampler;
 use super::thinning::order_by_shape;
 
@@ -23,7 +23,7 @@ const GROUP_KEYS: usize = 16;
 
 /// What is shown of the result that one worker holds.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Preview<R = SharedRow> {
+pub struct Preview<R = Row> {
     /// The first, by layer and then in input order. For groups, the rows that they are made of.
     pub rows: Vec<(R, Standing)>,
     /// The rows to draw, of which the later ones are missed least.
@@ -39,7 +39,7 @@ pub struct Preview<R = SharedRow> {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Drawn<R = SharedRow> {
+pub struct Drawn<R = Row> {
     pub row: R,
     pub standing: Standing,
     /// The number of rows in the result of its key.

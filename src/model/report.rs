@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::chance::Chance;
 use super::change::Change;
 use super::clock::{EARLIEST, Tick};
-use super::row::SharedRow;
+use super::row::Row;
 
 /// What changed for one key at one report.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Report<R = SharedRow> {
+pub struct Report<R = Row> {
     /// Whether it is off the schedule: on silence, or at the end.
     pub extra: bool,
     pub tick: Tick,
@@ -41,13 +41,13 @@ impl<R> Report<R> {
 
 /// What `why` finds for one row.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Explanation<R = SharedRow> {
+pub struct Explanation<R = Row> {
     pub row: R,
     pub finding: Finding<R>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Finding<R = SharedRow> {
+pub enum Finding<R = Row> {
     InSkyline,
     /// By these skyline rows, in input order.
     Beaten(Vec<R>),
@@ -64,7 +64,7 @@ pub enum Finding<R = SharedRow> {
 
 /// The chance of an uncertain row, and what lowers it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Weighing<R = SharedRow> {
+pub struct Weighing<R = Row> {
     pub chance: Chance,
     pub reaches_threshold: bool,
     /// The number of live rows that dominate it and may be true.

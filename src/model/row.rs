@@ -1,9 +1,13 @@
 //! A row that has survived the local filter.
 
-use std::sync::Arc;
+use std::cell::RefCell;
+use std::ops::Deref;
 
-use serde::{Deserialize, Serialize};
+use bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::{ByteBuf, Bytes};
 use smallvec::SmallVec;
+use triomphe::ThinArc;
 
 use super::clock::{NEVER, Tick};
 use super::prefetch::prefetch;
@@ -59,13 +63,31 @@ const WITHIN: u32 = 1 << 31;
 /// Ends the query's values. No text is that long.
 const SELECTED: u32 = WITHIN - 1;
 
-/// A row, shared between the tables that hold it.
-pub type SharedRow = Arc<Row>;
+/// All that later stages and the output need of a row, in one allocation that clones share.
+///
+/// After its [`Head`] come its scores; then its time and life, unless those follow from its number; then its
+/// record, key, id and `--latest-by` value, the query's values and those that are selected. Each text has a
+/// word that gives its length, or where in the record it lies.
+#[derive(Clone)]
+pub struct Row(ThinArc<Head, Score>);
 
-/// All that later stages and the output need of a row.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Row {
+/// What every row has.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Head {
     /// Its place in the input: by partition, then from 1.
+    pub n: u64,
+    /// The probability that it is true; 1 without `--probability`.
+    pub probability: f64,
+    pub layout: LayoutId,
+    /// The number of its scores, and the word at which its texts begin.
+    scores: u16,
+    texts: u16,
+    length: u32,
+}
+
+/// A row without its texts.
+#[derive(Clone, Copy)]
+pub struct Draft<'a> {
     pub n: u64,
     /// Its own time, or 0 if it has none.
     pub time: Tick,
@@ -73,54 +95,152 @@ pub struct Row {
     pub joins: Tick,
     pub expires: Tick,
     /// Empty for a row that is filtered out, but still replaces its predecessor or is asked about.
-    pub scores: Box<[Score]>,
-    /// The probability that it is true; 1 without `--probability`.
+    pub scores: &'a [Score],
     pub probability: f64,
     pub layout: LayoutId,
-    /// The record, the key, the id, the `--latest-by` value, the query's values and those that
-    /// are selected. Each has a word
-    /// that gives its length, or where in the record it lies.
-    #[serde(with = "serde_bytes")]
-    pub texts: Box<[u8]>,
+}
+
+impl Draft<'_> {
+    pub const BLANK: Draft<'static> =
+        Draft { n: 0, time: 0, joins: 0, expires: NEVER, scores: &[], probability: 1.0, layout: 0 };
+
+    /// The row of `record`. The `others` are its key, id and `--latest-by` value, and then the query's values.
+    #[inline]
+    pub fn with_texts<'a>(
+        self,
+        record: &'a [u8],
+        others: impl IntoIterator<Item = &'a [u8]>,
+        selected: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Row {
+        ROOM.with_borrow_mut(|bytes| {
+            bytes.clear();
+            bytes.extend_from_slice(&(record.len() as u32).to_le_bytes());
+            bytes.extend_from_slice(record);
+            let add = |part: &[u8], bytes: &mut Vec<u8>| {
+                let offset = part.as_ptr().addr().wrapping_sub(record.as_ptr().addr());
+                if offset < record.len().min(1 << 16)
+                    && part.len() <= (record.len() - offset).min(0x7fff)
+                {
+                    bytes.extend_from_slice(
+                        &(WITHIN | (offset << 15 | part.len()) as u32).to_le_bytes(),
+                    );
+                } else {
+                    bytes.extend_from_slice(&(part.len() as u32).to_le_bytes());
+                    bytes.extend_from_slice(part);
+                }
+            };
+            others.into_iter().for_each(|part| add(part, bytes));
+            for (position, part) in selected.into_iter().enumerate() {
+                if position == 0 {
+                    bytes.extend_from_slice(&SELECTED.to_le_bytes());
+                }
+                add(part, bytes);
+            }
+            let row = self.packed(bytes);
+            if bytes.capacity() > 1 << 20 {
+                *bytes = Vec::new();
+            }
+            row
+        })
+    }
+
+    fn packed(self, texts: &[u8]) -> Row {
+        let Draft { n, time, joins, expires, scores, probability, layout } = self;
+        let is_plain = (time, joins, expires) == (0, split_number(n).1.into(), NEVER);
+        let start = scores.len() + if is_plain { 0 } else { 3 };
+        let mut words: SmallVec<[Score; 32]> =
+            SmallVec::from_elem(Score::MISSING, start + texts.len().div_ceil(16));
+        words[..scores.len()].copy_from_slice(scores);
+        if !is_plain {
+            words[scores.len()..start].copy_from_slice(cast_slice(&[time, joins, expires]));
+        }
+        cast_slice_mut(&mut words[start..])[..texts.len()].copy_from_slice(texts);
+        let head = Head {
+            n,
+            probability,
+            layout,
+            scores: scores.len() as u16,
+            texts: start as u16,
+            length: texts.len() as u32,
+        };
+        Row(ThinArc::from_header_and_slice(head, &words))
+    }
+}
+
+thread_local! {
+    /// Where the texts of a row are put together.
+    static ROOM: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Deref for Row {
+    type Target = Head;
+
+    #[inline]
+    fn deref(&self) -> &Head {
+        &self.0.header.header
+    }
+}
+
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (**self, Bytes::new(cast_slice(&self.0.slice))).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Row {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Row, D::Error> {
+        let (head, bytes) = <(Head, ByteBuf)>::deserialize(deserializer)?;
+        Ok(Row(ThinArc::from_header_and_iter(head, bytes.chunks_exact(16).map(pod_read_unaligned))))
+    }
 }
 
 impl Row {
-    /// Lays a record and the `others` out as [`Row::texts`].
-    pub fn pack<'a>(record: &'a [u8], others: impl Iterator<Item = &'a [u8]>) -> Box<[u8]> {
-        Row::pack_selected(record, others, std::iter::empty())
+    pub fn draft(&self) -> Draft<'_> {
+        let Head { n, probability, layout, .. } = **self;
+        let [time, joins, expires] = self.ticks();
+        Draft { n, time, joins, expires, scores: self.scores(), probability, layout }
     }
 
-    /// The same, with the texts that [`Row::selected`] gives.
-    pub fn pack_selected<'a>(
-        record: &'a [u8],
-        others: impl Iterator<Item = &'a [u8]>,
-        selected: impl Iterator<Item = &'a [u8]>,
-    ) -> Box<[u8]> {
-        let mut rest: SmallVec<[u8; 128]> = SmallVec::new();
-        let add = |part: &[u8], rest: &mut SmallVec<[u8; 128]>| {
-            let offset = part.as_ptr().addr().wrapping_sub(record.as_ptr().addr());
-            if offset < record.len().min(1 << 16)
-                && part.len() <= (record.len() - offset).min(0x7fff)
-            {
-                rest.extend_from_slice(
-                    &(WITHIN | (offset << 15 | part.len()) as u32).to_le_bytes(),
-                );
-            } else {
-                rest.extend_from_slice(&(part.len() as u32).to_le_bytes());
-                rest.extend_from_slice(part);
-            }
-        };
-        others.for_each(|part| add(part, &mut rest));
-        for (position, part) in selected.enumerate() {
-            rest.extend((position == 0).then_some(SELECTED.to_le_bytes()).into_iter().flatten());
-            add(part, &mut rest);
+    #[inline]
+    fn ticks(&self) -> [Tick; 3] {
+        match *cast_slice(&self.0.slice[self.scores.into()..self.texts.into()]) {
+            [time, joins, expires] => [time, joins, expires],
+            _ => [0, split_number(self.n).1.into(), NEVER],
         }
-        [&(record.len() as u32).to_le_bytes(), record, &rest].concat().into()
+    }
+
+    /// Its own time, or 0 if it has none.
+    #[inline]
+    pub fn time(&self) -> Tick {
+        self.ticks()[0]
+    }
+
+    /// The first tick at which it is live.
+    #[inline]
+    pub fn joins(&self) -> Tick {
+        self.ticks()[1]
+    }
+
+    /// The first tick at which it no longer is.
+    #[inline]
+    pub fn expires(&self) -> Tick {
+        self.ticks()[2]
+    }
+
+    #[inline]
+    pub fn scores(&self) -> &[Score] {
+        &self.0.slice[..self.scores.into()]
+    }
+
+    /// All its texts, as they are laid out.
+    #[inline]
+    pub fn texts(&self) -> &[u8] {
+        &cast_slice(&self.0.slice[self.texts.into()..])[..self.length as usize]
     }
 
     #[inline]
     fn parts(&self) -> impl Iterator<Item = &[u8]> {
-        let mut rest = &self.texts[..];
+        let mut rest = self.texts();
         std::iter::from_fn(move || self.next_part(&mut rest))
     }
 
@@ -131,7 +251,7 @@ impl Row {
             rest.split_first_chunk().map(|(word, rest)| (u32::from_le_bytes(*word), rest))?;
         if word & WITHIN != 0 {
             return self
-                .texts
+                .texts()
                 .get(4 + (word >> 15 & 0xffff) as usize..)?
                 .get(..word as usize & 0x7fff);
         }
@@ -173,31 +293,29 @@ impl Row {
 
     /// The text of each field that `--select` and `--sort` read.
     pub fn selected(&self) -> impl Iterator<Item = &[u8]> {
-        let mut rest = &self.texts[..];
+        let mut rest = self.texts();
         while self.next_part(&mut rest).is_some() {}
         std::iter::from_fn(move || self.next_part(&mut rest))
     }
 
     /// The same row under another key, id and number.
     pub fn renamed(&self, key: &[u8], id: &[u8], n: u64) -> Row {
-        let texts = Row::pack_selected(
-            self.record(),
-            [key, id, self.latest_by()].into_iter().chain(self.values()),
-            self.selected(),
-        );
-        Row { n, texts, scores: self.scores.clone(), ..*self }
+        let others = [key, id, self.latest_by()].into_iter().chain(self.values());
+        Draft { n, ..self.draft() }.with_texts(self.record(), others, self.selected())
     }
 
     /// Touches rows that are about to be read, so that their cache misses overlap.
-    pub fn prefetch<'a>(rows: impl Iterator<Item = &'a Row>) {
-        let touch =
-            |row: &Row| row.texts.iter().step_by(64).take(4).fold(0, |all, byte| all | byte);
-        prefetch(rows.map(touch));
+    pub fn prefetch<'a>(rows: impl Iterator<Item = &'a Row> + Clone) {
+        // The rest can be found only once the head is there.
+        prefetch(rows.clone().map(|row| row.n));
+        prefetch(rows.map(|row| {
+            row.0.slice.iter().step_by(4).take(5).fold(0, |all, word| all ^ word.high())
+        }));
     }
 
     /// Whether `--where` or `--missing skip` has left it out.
     pub fn is_filtered(&self) -> bool {
-        self.scores.is_empty()
+        self.scores == 0
     }
 }
 
@@ -229,42 +347,50 @@ pub fn row_label(n: u64, partitioned: bool) -> String {
     if partitioned { format!("{partition}:{number}") } else { number.to_string() }
 }
 
-impl Ranked for SharedRow {
+impl Ranked for Row {
+    #[inline]
     fn n(&self) -> u64 {
         self.n
     }
 
+    #[inline]
     fn identity(&self) -> (u64, usize) {
-        (self.n, Arc::as_ptr(self).addr())
+        (self.n, self.0.heap_ptr().addr())
     }
 
+    #[inline]
     fn scores(&self) -> &[Score] {
-        &self.scores
+        Row::scores(self)
     }
 
+    #[inline]
     fn key(&self) -> &[u8] {
         Row::key(self)
     }
 
+    #[inline]
     fn id(&self) -> &[u8] {
         Row::id(self)
     }
 
+    #[inline]
     fn joins(&self) -> Tick {
-        self.joins
+        Row::joins(self)
     }
 
+    #[inline]
     fn expires(&self) -> Tick {
-        self.expires
+        Row::expires(self)
     }
 
+    #[inline]
     fn probability(&self) -> f64 {
         self.probability
     }
 
+    #[inline]
     fn size(&self) -> usize {
-        // The three allocations' headers and the reference counts.
-        const OVERHEAD: usize = 64;
-        OVERHEAD + size_of::<Row>() + size_of_val(&*self.scores) + self.texts.len()
+        // With its count, its length, and what the allocator rounds up.
+        size_of::<Head>() + 32 + size_of_val(&self.0.slice)
     }
 }

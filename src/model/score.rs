@@ -21,7 +21,21 @@ const SIGN: u64 = 1 << 63;
 /// ```
 // The high half is the nearest `f64`, ordered as an integer. The low half is what that rounding
 // lost, biased so that it orders too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    bytemuck::Pod,
+    bytemuck::Zeroable,
+)]
+#[repr(transparent)]
 pub struct Score(u128);
 
 /// A number that can be scored: made with `into` from any primitive integer or float.

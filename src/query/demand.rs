@@ -27,7 +27,8 @@ pub struct Demand {
     /// Those that are given to a function, aggregated or selected.
     pub computed: Vec<usize>,
     pub id: Option<usize>,
-    pub latest_by: Option<usize>,
+    #[cfg_attr(not(feature = "kafka"), expect(dead_code))]
+pub latest_by: Option<usize>,
     pub timing: Timing,
     /// Whether rows and values are taken as they are, however unlikely.
     pub is_as_is: bool,

@@ -1,4 +1,6 @@
-//! `--per`: from rows to partial aggregates, and from aggregates to the rows of entities.
+//! `--per`: from the aggregates of entities to their scores and rows.
+
+use std::cell::OnceCell;
 
 use super::compare::truth;
 use super::evaluate::{Evaluator, describe_gap, presence};
@@ -8,11 +10,15 @@ use super::preference::Missing;
 use super::preferences::Query;
 use super::probability;
 use super::typed::write_typed;
-use crate::kernel::accumulator::{Accumulator, Reduction};
+use crate::kernel::accumulator::{Aggregated, Reduction};
+use crate::kernel::aggregates::Aggregates;
 use crate::model::{
-    COMPUTED, Cells, Column, DecimalMark, EARLIEST, Error, Holds, NEVER, Row, RowStatus, Score,
-    TextCells, Tick, Type, Unreadable, Value, display, quoted,
+    COMPUTED, Cells, Column, DecimalMark, Draft, Error, Holds, Number, Row, RowStatus, Score,
+    ScoreTable, Spelling, TextCells, Tick, Type, Unreadable, Value, Values, display, quoted,
 };
+
+/// The one score of a row of partials. It only tells that the row has not been filtered out.
+pub const PARTIAL: Score = Score::MISSING;
 
 /// What a job compares in place of rows.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,20 +30,64 @@ pub struct Entities {
     pub is_selected: bool,
 }
 
-/// One entity, at one report.
-pub struct Totals<'a> {
-    pub key: &'a [u8],
-    pub id: &'a [u8],
-    pub n: u64,
-    pub accumulators: &'a [Accumulator],
+/// The aggregates of some entities at the last report. Numbers become texts only where those are wanted.
+pub struct EntityCells<'a> {
+    aggregates: &'a Aggregates,
+    slots: &'a [u32],
+    texts: Vec<OnceCell<TextCells>>,
+    spelling: Spelling,
+}
+
+impl EntityCells<'_> {
+    fn evaluator(&self) -> Evaluator<'_> {
+        Evaluator { cells: self, rows: self.slots.len(), has: &[], units: None }
+    }
+}
+
+impl Cells for EntityCells<'_> {
+    fn column(&self, field: usize, wanted: Type) -> Column {
+        let (rows, value) =
+            (self.slots.len(), |row: usize| self.aggregates.value(self.slots[row], field));
+        if wanted == Type::Number {
+            let (mut floats, mut gaps) = (Vec::with_capacity(rows), Vec::new());
+            for row in 0..rows {
+                match value(row) {
+                    &Aggregated::Number(Number { nearest, remainder: 0 }) => floats.push(nearest),
+                    Aggregated::Missing => {
+                        gaps.push(row);
+                        floats.push(0.0)
+                    }
+                    _ => break,
+                }
+            }
+            if floats.len() == rows {
+                let mut column = Column::new(Values::Floats(floats));
+                gaps.into_iter().for_each(|row| column.set(row, Ok(Value::Missing)));
+                return column;
+            }
+        }
+        self.spelling.column(rows, (field, wanted), |row| self.text(row, field))
+    }
+
+    fn text(&self, row: usize, field: usize) -> &[u8] {
+        let write = || {
+            let mut texts = TextCells::new(1);
+            self.slots.iter().for_each(|&slot| {
+                texts.push(|out| self.aggregates.value(slot, field).value().write(out))
+            });
+            texts
+        };
+        self.texts[field].get_or_init(write).text(row, 0)
+    }
+
+    fn spelling(&self) -> &Spelling {
+        &self.spelling
+    }
 }
 
 impl Entities {
-    pub fn accumulators(&self, rows_leave: bool) -> Vec<Accumulator> {
-        self.aggregates
-            .iter()
-            .map(|aggregate| Accumulator::new(aggregate.reduction, rows_leave))
-            .collect()
+    pub fn reductions(&self) -> Vec<Reduction> {
+        self.aggregates.iter().map(|aggregate| aggregate.reduction).collect()
     }
 
     /// The argument of each aggregate.
@@ -73,94 +123,84 @@ impl Entities {
         self.aggregates.iter().map(argument).collect()
     }
 
-    /// A row that stands for all that `entity` has taken in, with a partial for each aggregate.
-    pub fn partial_row(&self, entity: &Totals) -> Row {
-        let mut partials = TextCells::new(self.aggregates.len());
-        for (aggregate, accumulator) in self.aggregates.iter().zip(entity.accumulators) {
-            partials.push(|out| accumulator.write_partial(aggregate.reduction, out));
-        }
-        self.row_of([entity.key, entity.id, &[]], entity.n, &partials)
+    pub fn cells<'a>(&self, aggregates: &'a Aggregates, slots: &'a [u32]) -> EntityCells<'a> {
+        let texts = self.aggregates.iter().map(|_| OnceCell::new()).collect();
+        EntityCells { aggregates, slots, texts, spelling: Spelling::default() }
     }
 
-    /// A row of `partials` with the given key, id and `--latest-by` value.
-    pub fn row_of(&self, identity: [&[u8]; 3], n: u64, partials: &TextCells) -> Row {
-        let values = (0..self.aggregates.len()).map(|index| partials.text(0, index));
-        let texts = Row::pack(&[], identity.into_iter().chain(values));
-        Row {
-            n,
-            time: 0,
-            joins: EARLIEST,
-            expires: NEVER,
-            scores: [PARTIAL].into(),
-            probability: 1.0,
-            layout: 0,
-            texts,
+    /// What `--having` and `--missing` make of each entity, and their scores.
+    pub fn judge(
+        &self,
+        (query, missing): (&Query, Missing),
+        cells: &EntityCells,
+    ) -> Result<(Vec<RowStatus>, ScoreTable), Error> {
+        let (rows, mut statuses) = (cells.evaluator(), vec![RowStatus::Ranked; cells.slots.len()]);
+        let fault = |row: usize, operand, why: Unreadable| {
+            let cause = describe_gap(rows, row, operand, why, |field| {
+                &self.aggregates[field].argument.name
+            });
+            let [_, id] = cells.aggregates.table().name(cells.slots[row]);
+            why.1.cause().error(format!("entity {}: {cause}", quoted(display(id).as_bytes())))
+        };
+        if let Some(passes) = self.having.as_ref().map(|having| rows.column(having, Type::Number)) {
+            for (row, status) in statuses.iter_mut().enumerate() {
+                if truth(&passes, row).map_err(|why| fault(row, &self.per.operand, why))?
+                    != Some(true)
+                {
+                    *status = RowStatus::Filtered;
+                }
+            }
         }
+        let scored: Vec<_> = query.score_columns(rows).collect();
+        for (preference, (operand, values, _)) in query.preferences.iter().zip(&scored) {
+            for row in values.gaps() {
+                if statuses[row] == RowStatus::Ranked {
+                    values.get(row).map_err(|why| fault(row, operand, why))?;
+                    if missing == Missing::Skip && !preference.is_list() {
+                        statuses[row] = RowStatus::Incomplete;
+                    }
+                }
+            }
+        }
+        let is_ranked = |row: &usize| statuses[*row] == RowStatus::Ranked;
+        for (operand, values, _) in scored.iter().filter(|_| query.aggregate.is_some()) {
+            for row in (0..rows.rows).filter(is_ranked) {
+                let refusal = values.get(row).ok().and_then(|value| query.refusal(value, missing));
+                refusal.map_or(Ok(()), |problem| Err(fault(row, operand, (COMPUTED, problem))))?;
+            }
+        }
+        let mut probabilities = Vec::new();
+        if let Some(operand) = &query.probability {
+            let faults;
+            (probabilities, faults) = probability::column(operand, rows);
+            faults
+                .into_iter()
+                .find(|(row, _)| is_ranked(row))
+                .map_or(Ok(()), |(row, why)| Err(fault(row, operand, why)))?;
+        }
+        let columns = scored.into_iter().map(|(.., scores)| scores).collect();
+        Ok((
+            statuses,
+            ScoreTable::new(rows.rows, columns, query.layout.clone())
+                .with_probabilities(probabilities),
+        ))
     }
 
-    /// The row of each entity as it joins at `tick`, and what `--having` and `--missing` make of it.
+    /// The row of each entity as it joins at `tick`, and its status.
     pub fn rows(
         &self,
-        query: &Query,
-        missing: Missing,
-        entities: &[Totals],
+        (query, missing): (&Query, Missing),
+        cells: &EntityCells,
         tick: Tick,
-    ) -> Vec<Result<(Row, RowStatus), Error>> {
-        let mut cells = TextCells::new(self.aggregates.len());
-        for (aggregate, accumulator) in
-            entities.iter().flat_map(|entity| self.aggregates.iter().zip(entity.accumulators))
-        {
-            cells.push(|out| accumulator.write_value(aggregate.reduction, out));
-        }
-        let rows = Evaluator { cells: &cells, rows: entities.len(), has: &[], units: None };
-        let passes = self.having.as_ref().map(|having| rows.column(having, Type::Number));
-        let scored: Vec<_> = query.score_columns(rows).collect();
+    ) -> Result<Vec<(Row, RowStatus)>, Error> {
+        let (statuses, table) = self.judge((query, missing), cells)?;
         let shown = |operand: &Operand| {
-            operand.is_computed().then(|| rows.column(&operand.expr, Type::Text))
+            operand.is_computed().then(|| cells.evaluator().column(&operand.expr, Type::Text))
         };
         let shown: Vec<Option<Column>> = query.operands.iter().map(shown).collect();
-        let odds =
-            query.probability.as_ref().map(|operand| (operand, probability::column(operand, rows)));
-        let members = self.members(query);
-        let mut record = Vec::new();
-        let row = |(index, entity): (usize, &Totals)| {
-            let fault = |operand, why: Unreadable| {
-                let cause = describe_gap(rows, index, operand, why, |field| {
-                    &self.aggregates[field].argument.name
-                });
-                why.1
-                    .cause()
-                    .error(format!("entity {}: {cause}", quoted(display(entity.id).as_bytes())))
-            };
-            let passes = passes.as_ref().map_or(Ok(Some(true)), |passes| truth(passes, index));
-            let mut status = if passes.map_err(|why| fault(&self.per.operand, why))? == Some(true) {
-                RowStatus::Ranked
-            } else {
-                RowStatus::Filtered
-            };
-            for (preference, (operand, values, _)) in query.preferences.iter().zip(&scored) {
-                if status == RowStatus::Ranked
-                    && let Value::Missing = values.get(index).map_err(|why| fault(operand, why))?
-                    && missing == Missing::Skip
-                    && !preference.is_list()
-                {
-                    status = RowStatus::Incomplete;
-                }
-            }
-            let mut probability = 1.0;
-            if status == RowStatus::Ranked {
-                for (operand, values, _) in &scored {
-                    let refusal =
-                        values.get(index).ok().and_then(|value| query.refusal(value, missing));
-                    refusal.map_or(Ok(()), |problem| Err(fault(operand, (COMPUTED, problem))))?;
-                }
-                if let Some((operand, (probabilities, faults))) = &odds {
-                    if let Ok(at) = faults.binary_search_by_key(&index, |&(row, _)| row) {
-                        return Err(fault(operand, faults[at].1));
-                    }
-                    probability = probabilities[index];
-                }
-            }
+        let (members, mut record, mut vector) = (self.members(query), Vec::new(), Vec::new());
+        let row = |(index, (&slot, status)): (usize, (&u32, RowStatus))| {
+            let [key, id] = cells.aggregates.table().name(slot);
             let value = |operand: usize| match (&shown[operand], &query.operands[operand].expr) {
                 (None, &Expr::Field(aggregate)) => cells.text(index, aggregate),
                 (column, _) => column.as_ref().map_or(&[][..], |column| column.text(index)),
@@ -170,38 +210,37 @@ impl Entities {
                 (0..self.aggregates.len()).map(|aggregate| cells.text(index, aggregate));
             let named = named_operands(query).map(|(operand, _)| value(operand));
             for (member, text) in
-                members.iter().zip([entity.id].into_iter().chain(aggregates).chain(named))
+                members.iter().zip([id].into_iter().chain(aggregates.clone()).chain(named))
             {
                 record.extend_from_slice(member.as_bytes());
                 write_typed(text, &mut record);
             }
             record.push(b'}');
-            let layout = query.layout.iter().filter(|_| status == RowStatus::Ranked);
-            let scores = layout.map(|&preference| scored[preference].2.get(index)).collect();
-            let selected = (0..self.aggregates.len())
-                .filter(|_| self.is_selected)
-                .map(|aggregate| cells.text(index, aggregate));
-            let texts = Row::pack_selected(
-                &record,
-                [entity.key, entity.id, &[]].into_iter().chain((0..shown.len()).map(value)),
-                selected,
-            );
-            let (n, joins, expires) = (entity.n, tick, NEVER);
-            Ok((Row { n, time: 0, joins, expires, scores, probability, layout: 0, texts }, status))
+            let mut draft = Draft {
+                n: cells.aggregates.number(slot).unwrap_or_default(),
+                joins: tick,
+                ..Draft::BLANK
+            };
+            if status == RowStatus::Ranked {
+                (draft.scores, draft.probability) =
+                    (table.vector(index, &mut vector), table.probability(index));
+            }
+            let others = [key, id, &[]].into_iter().chain((0..shown.len()).map(value));
+            (draft.with_texts(&record, others, aggregates.filter(|_| self.is_selected)), status)
         };
-        entities.iter().enumerate().map(row).collect()
+        Ok(cells.slots.iter().zip(statuses).enumerate().map(row).collect())
     }
 
-    /// What `why` shows of an entity whose `last` partial left at `tick`.
-    pub fn expired_row(&self, query: &Query, last: &Row, tick: Tick) -> Row {
+    /// What `why` shows of an entity whose last row, of `draft`, has left.
+    pub fn expired_row(&self, query: &Query, [key, id]: [&[u8]; 2], draft: Draft) -> Row {
         let mut record = self.members(query).swap_remove(0).into_bytes();
-        write_typed(last.id(), &mut record);
+        write_typed(id, &mut record);
         record.push(b'}');
-        let texts = Row::pack(
+        draft.with_texts(
             &record,
-            [last.key(), last.id(), &[]].into_iter().chain(query.operands.iter().map(|_| &[][..])),
-        );
-        Row { expires: tick, scores: Box::default(), texts, ..*last }
+            [key, id, &[]].into_iter().chain(query.operands.iter().map(|_| &[][..])),
+            [],
+        )
     }
 
     /// The names in an entity's record: its value, its aggregates, and what `--let` makes of them.
@@ -222,9 +261,6 @@ impl Entities {
         self.names(query).enumerate().map(member).collect()
     }
 }
-
-/// The one score of a row of partials. It only tells that the row has not been filtered out.
-pub const PARTIAL: Score = Score::MISSING;
 
 fn named_operands(query: &Query) -> impl Iterator<Item = (usize, &Operand)> {
     query

@@ -1,9 +1,11 @@
 //! Applies a job's schema to a batch, a column at a time: times, keys, the condition and scores.
 
+use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::compare::truth;
+use super::entities::PARTIAL;
 use super::evaluate::{Evaluator, describe_gap};
 use super::expression::{Expr, Operand};
 use super::observe::{count, observe};
@@ -13,10 +15,12 @@ use super::schema::Schema;
 use super::times::{joined, row_times};
 use super::units::{FirstUse, UnitLog};
 use crate::kernel::accumulator::Accumulator;
+use crate::kernel::partials::Partials;
 use crate::model::{
     BadRow, Batch, COMPUTED, Cause, Column, Observed, Problem, Row, RowStatus, ScoreColumn,
     ScoreTable, TextCells, Tick, Type, Unreadable, Value, display, entity_number, prefetch,
 };
+use crate::model::{Cells, Draft, Score};
 
 /// A batch whose rows have been judged and scored. No row has been copied.
 pub struct ScoredBatch {
@@ -136,6 +140,7 @@ impl ScoredBatch {
     }
 
     /// A row's id; empty where its number serves. An id is never taken for a missing value.
+    #[inline]
     pub fn id(&self, row: usize) -> &[u8] {
         match &self.ids {
             // It is no row that `why` could be asked about.
@@ -157,6 +162,7 @@ impl ScoredBatch {
     pub fn row(&self, row: usize, n: u64, (joins, expires): (Tick, Tick)) -> Row {
         let (cells, is_ranked) = (&self.batch.cells, self.statuses[row] == RowStatus::Ranked);
         let time = self.times.get(row).copied().flatten().unwrap_or_default();
+        let mut draft = Draft { n, time, joins, expires, ..Draft::BLANK };
         if let Some(entities) = &self.schema.entities {
             let mut partials = TextCells::new(entities.aggregates.len());
             for (aggregate, values) in entities.aggregates.iter().zip(self.values.iter().flatten())
@@ -164,19 +170,27 @@ impl ScoredBatch {
                 let value = values.get(row).unwrap_or(Value::Missing);
                 partials.push(|out| aggregate.reduction.write_partial(value, (time, n), out));
             }
-            let partial = entities.row_of(
-                [self.key(row), self.id(row), self.latest_by(row)],
-                entity_number(n),
-                &partials,
+            draft = Draft {
+                n: entity_number(n),
+                scores: if is_ranked { &[PARTIAL] } else { &[] },
+                ..draft
+            };
+            let values =
+                (0..entities.aggregates.len()).map(|aggregate| partials.text(0, aggregate));
+            return draft.with_texts(
+                &[],
+                [self.key(row), self.id(row), self.latest_by(row)].into_iter().chain(values),
+                [],
             );
-            let scores = if is_ranked { partial.scores } else { Box::default() };
-            return Row { time, joins, expires, scores, texts: partial.texts, ..partial };
         }
-        let mut scores = Vec::new();
-        if is_ranked {
-            scores.reserve_exact(self.schema.query.layout.len());
-            self.scores.vector(row, &mut scores);
-        }
+        let scores: SmallVec<[Score; 16]> =
+            if is_ranked { self.scores.of_row(row).collect() } else { SmallVec::new() };
+        draft = Draft {
+            scores: &scores,
+            probability: self.scores.probability(row),
+            layout: self.batch.layout,
+            ..draft
+        };
         let identity = [self.key(row), self.id(row), self.latest_by(row)];
         let operands = self.schema.query.operands.iter().enumerate();
         let selected = self
@@ -186,21 +200,33 @@ impl ScoredBatch {
         // Under `each(…)`, every key would get a copy of a record that is never written.
         let is_unwritten = self.schema.has_each().0 && !self.schema.selection.items.is_empty();
         let record = if is_unwritten { &[] } else { cells.record(row) };
-        let texts = if self.values.iter().all(Option::is_none) {
+        if self.values.iter().all(Option::is_none) {
             let field = |(_, operand): (_, &Operand)| {
                 if let Expr::Field(field) = operand.expr { cells.text(row, field) } else { &[] }
             };
-            Row::pack_selected(record, identity.into_iter().chain(operands.map(field)), selected)
+            draft.with_texts(record, identity.into_iter().chain(operands.map(field)), selected)
         } else {
             let values: Vec<_> = operands.map(|(index, _)| self.value_text(row, index)).collect();
-            Row::pack_selected(
+            draft.with_texts(
                 record,
                 identity.into_iter().chain(values.iter().map(|text| &**text)),
                 selected.map(|text| text as &[u8]),
             )
-        };
-        let (probability, layout) = (self.scores.probability(row), self.batch.layout);
-        Row { n, time, joins, expires, scores: scores.into(), probability, layout, texts }
+        }
+    }
+
+    /// Adds a row's share of each aggregate to `partials`.
+    #[inline]
+    pub fn share(&self, row: usize, n: u64, partials: &mut Partials) {
+        let aggregates = self.schema.entities.iter().flat_map(|entities| &entities.aggregates);
+        for (aggregate, values) in aggregates.zip(self.values.iter().flatten()) {
+            let recency = || (self.times.get(row).copied().flatten().unwrap_or_default(), n);
+            partials.push_value(
+                aggregate.reduction,
+                values.get(row).unwrap_or(Value::Missing),
+                recency,
+            );
+        }
     }
 
     /// Adds each row to the accumulators of its slot, an aggregate at a time. Rows are numbered from

@@ -84,11 +84,6 @@ impl Context {
         Rules { schema, clock: &self.clock, times: self.time_rules, is_feed: !self.emits_final }
     }
 
-    /// Whether a row can stop being live before all the others do.
-    pub fn rows_leave(&self) -> bool {
-        self.plan.has_latest_by || self.clock.window.is_some() && self.clock.tumbles.is_none()
-    }
-
     /// Notes that an operator's state has gone from `*reported` bytes to `now`, and fails once the
     /// process holds too much.
     pub fn account(&self, reported: &mut usize, now: usize) -> Result<(), Error> {

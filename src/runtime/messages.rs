@@ -8,7 +8,7 @@ use serde_bytes::ByteBuf;
 use crate::checkpoint::state::Progress;
 use crate::doubts::evidence::Evidence;
 use crate::doubts::verdict::Verdict;
-use crate::model::{Counts, Error, Event, Explanation, Newest, Preview, Report, SharedRow, Tick};
+use crate::model::{Counts, Error, Event, Explanation, Newest, Preview, Report, Row, Tick};
 use crate::source::block::Origin;
 use crate::source::delivery::{Delivery, Request};
 use crate::source::position::Position;
@@ -129,7 +129,7 @@ pub enum End {
 
 /// What the operators have to say to the writer.
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Outcome<R = SharedRow> {
+pub enum Outcome<R = Row> {
     /// A block's counts, and its skipped and its dropped records, by partition.
     Counted(usize, Box<Counts>, [Vec<Reject>; 2]),
     Sampled(Vec<R>),

@@ -9,8 +9,7 @@ use super::settings::OutputSettings;
 use crate::kernel::gskyline::aggregate;
 use crate::kernel::plan::Goal;
 use crate::model::{
-    GroupAggregate, LayoutId, Row, SharedRow, Spelling, Type, Value, display, key_parts, last_row,
-    row_label,
+    GroupAggregate, LayoutId, Row, Spelling, Type, Value, display, key_parts, last_row, row_label,
 };
 use crate::query::expression::Operand;
 use crate::query::preference::Preference;
@@ -26,13 +25,19 @@ pub struct Describer {
     pub settings: Arc<OutputSettings>,
     /// In order of appearance.
     pub layouts: Vec<Layout>,
+    pub layout_ids: Vec<LayoutId>,
     /// For each layout, its position and a distinct name for each of its columns.
     names: HashMap<LayoutId, (usize, Vec<String>)>,
 }
 
 impl Describer {
     pub fn new(settings: Arc<OutputSettings>, layouts: Vec<Layout>) -> Describer {
-        let mut describer = Describer { settings, layouts: Vec::new(), names: Default::default() };
+        let mut describer = Describer {
+            settings,
+            layouts: Vec::new(),
+            layout_ids: Vec::new(),
+            names: Default::default(),
+        };
         layouts.into_iter().for_each(|layout| describer.add(layout));
         describer
     }
@@ -53,6 +58,7 @@ impl Describer {
         }
         self.names.insert(id, (self.layouts.len(), names));
         self.layouts.push(layout);
+        self.layout_ids.push(id);
     }
 
     pub fn format(&self, id: LayoutId) -> &dyn Format {
@@ -103,14 +109,14 @@ impl Describer {
     }
 
     /// With `--aggregate`, that of these `members` in each preference.
-    pub fn aggregate<'a>(&'a self, members: &'a [&SharedRow]) -> impl Iterator<Item = Typed> {
+    pub fn aggregate<'a>(&'a self, members: &'a [&Row]) -> impl Iterator<Item = Typed> {
         let query = &self.settings.schema.query;
         let of_preference = move |(at, preference): (usize, &Preference)| {
             if query.aggregate == Some(GroupAggregate::Sum) {
-                let scores = members.iter().filter_map(|row| row.scores.get(at).copied());
+                let scores = members.iter().filter_map(|row| row.scores().get(at).copied());
                 return Some(Value::Number(aggregate::sum(scores, preference.prefers_higher())));
             }
-            let worst = members.iter().max_by_key(|row| row.scores.get(at))?;
+            let worst = members.iter().max_by_key(|row| row.scores().get(at))?;
             let spelling = query.operands[preference.operand].spelling(&self.spelling(worst));
             let value = spelling.read(worst.values().nth(preference.operand)?, Type::Number);
             value.ok().map(Value::without_text)

@@ -1,6 +1,6 @@
 //! A line of a result, as it reaches the sink.
 
-use crate::model::{GroupScore, RowChange, SharedRow};
+use crate::model::{GroupScore, Row, RowChange};
 
 /// One line of output.
 pub struct Entry<'a> {
@@ -20,9 +20,9 @@ pub struct Period {
 
 #[derive(Clone, Copy)]
 pub enum Body<'a> {
-    Row(&'a RowChange<SharedRow>),
+    Row(&'a RowChange<Row>),
     /// The members, as positions in a list of rows, and the score.
-    Group(&'a [u32], &'a [SharedRow], Option<GroupScore>),
+    Group(&'a [u32], &'a [Row], Option<GroupScore>),
     Count(&'a str),
     /// The id of a row, or the sorted ids of a group.
     Ids(&'a [String]),
@@ -52,7 +52,7 @@ impl<'a> Entry<'a> {
         self.op() == Some("-")
     }
 
-    pub fn row(change: &'a RowChange<SharedRow>) -> Entry<'a> {
+    pub fn row(change: &'a RowChange<Row>) -> Entry<'a> {
         Entry::new(change.row.key(), Body::Row(change))
     }
 }

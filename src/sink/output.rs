@@ -20,9 +20,7 @@ use super::summary::Diagnostics;
 use super::parquet::ParquetSink;
 use super::results::Sink;
 use crate::doubts::comments::check_winner;
-use crate::model::{
-    Counts, Error, Explanation, LayoutId, Preview, Row, RowChange, SharedRow, Tick,
-};
+use crate::model::{Counts, Error, Explanation, LayoutId, Preview, Row, RowChange, Tick};
 use crate::source::block::Origin;
 use crate::source::layout::Layout;
 use crate::source::typed::record::check_fetched;
@@ -38,7 +36,7 @@ pub struct OutputState {
     pub columns: Option<Vec<String>>,
     pub rejects: Kept,
     pub late: Kept,
-    pub sample: Vec<SharedRow>,
+    pub sample: Vec<Row>,
 }
 
 /// The writers of a job's outputs.
@@ -133,7 +131,7 @@ impl Outputs {
         Ok(())
     }
 
-    pub fn sample(&mut self, rows: Vec<SharedRow>) {
+    pub fn sample(&mut self, rows: Vec<Row>) {
         self.views.live.sample(rows);
     }
 
@@ -144,13 +142,13 @@ impl Outputs {
     /// Writes the rows of a whole result.
     pub fn write_rows(
         &mut self,
-        rows: &[&RowChange<SharedRow>],
+        rows: &[&RowChange<Row>],
         period: Option<&Period>,
         threads: usize,
     ) -> Result<(), Halt> {
         self.check_interrupt()?;
         for changes in rows.chunks(32) {
-            Row::prefetch(changes.iter().map(|change| &*change.row));
+            Row::prefetch(changes.iter().map(|change| &change.row));
             changes.iter().try_for_each(|change| self.inspect(&change.row))?;
         }
         if self.is_on_terminal {

@@ -3,7 +3,7 @@
 use super::describe::Describer;
 use super::destination::{Halt, Written};
 use super::entry::{Entry, Period};
-use crate::model::{Explanation, RowChange, SharedRow};
+use crate::model::{Explanation, Row, RowChange};
 
 /// Takes the entries of a job's reports, and keeps step with its checkpoints.
 pub trait Sink: Send {
@@ -12,7 +12,7 @@ pub trait Sink: Send {
     /// Writes the rows of a whole result, for which it may use `threads`.
     fn write_rows(
         &mut self,
-        rows: &[&RowChange<SharedRow>],
+        rows: &[&RowChange<Row>],
         period: Option<&Period>,
         describer: &Describer,
         _threads: usize,

@@ -3,7 +3,7 @@
 use super::describe::Describer;
 
 use crate::kernel::pick::{pick, scaled};
-use crate::model::{Row, RowChange, SharedRow};
+use crate::model::{Row, RowChange};
 use crate::query::preferences::Query;
 use crate::query::typed::Sorted;
 use smallvec::SmallVec;
@@ -13,7 +13,7 @@ pub fn scaled_columns(query: &Query, rows: &[&Row]) -> Vec<Vec<f64>> {
     let mut columns = vec![Vec::with_capacity(rows.len()); query.layout.len()];
     for row in rows {
         for ((column, &preference), &score) in
-            columns.iter_mut().zip(&query.layout).zip(&row.scores)
+            columns.iter_mut().zip(&query.layout).zip(row.scores())
         {
             column.push(query.preferences[preference].position(score));
         }
@@ -37,16 +37,13 @@ pub fn sort_keys(rows: &[&Row], describer: &Describer) -> Vec<SortKey> {
 }
 
 /// What is written of one key's `rows`, which come by layer and then in input order.
-pub fn shortlist(
-    rows: &[&RowChange<SharedRow>],
-    describer: &Describer,
-) -> Vec<RowChange<SharedRow>> {
+pub fn shortlist(rows: &[&RowChange<Row>], describer: &Describer) -> Vec<RowChange<Row>> {
     let (schema, wanted) = (&describer.settings.schema, &describer.settings.shortlist);
-    let mut chosen: Vec<(&RowChange<SharedRow>, u32)> = match wanted.pick {
+    let mut chosen: Vec<(&RowChange<Row>, u32)> = match wanted.pick {
         Some(count) => {
             let mut columns = scaled_columns(
                 &schema.query,
-                &rows.iter().map(|change| &*change.row).collect::<Vec<_>>(),
+                &rows.iter().map(|change| &change.row).collect::<Vec<_>>(),
             );
             let heaviest = wanted.weights.iter().copied().fold(0.0, f64::max);
             for (column, weight) in columns.iter_mut().zip(&wanted.weights) {
@@ -57,7 +54,7 @@ pub fn shortlist(
         None => rows.iter().map(|&change| (change, 0)).collect(),
     };
     if !schema.selection.order.is_empty() {
-        let rows: Vec<&Row> = chosen.iter().map(|(change, _)| &*change.row).collect();
+        let rows: Vec<&Row> = chosen.iter().map(|(change, _)| &change.row).collect();
         let keys = sort_keys(&rows, describer);
         let mut order: Vec<usize> = (0..rows.len()).collect();
         order.sort_unstable_by_key(|&row| (&keys[row], rows[row].n));

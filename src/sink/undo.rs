@@ -16,7 +16,7 @@ use serde_bytes::ByteBuf;
 use super::entry::{Body, Entry};
 use super::file::{private, sync_entry};
 use super::written::Written;
-use crate::model::{Error, GroupScore, Reason, RowChange, SharedRow};
+use crate::model::{Error, GroupScore, Reason, Row, RowChange};
 
 #[derive(Serialize, Deserialize)]
 enum Record {
@@ -144,7 +144,7 @@ impl UndoLog {
 
 /// A hash of all that the entry and the exit of one thing have in common.
 fn identity(entry: &Entry, hasher: &impl BuildHasher) -> u64 {
-    fn name(row: &SharedRow) -> (u64, &[u8]) {
+    fn name(row: &Row) -> (u64, &[u8]) {
         (row.n, row.id())
     }
     let key = entry.key;

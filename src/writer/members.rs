@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::checkpoint::state::Held;
 use crate::kernel::gskyline::enumerate::visit_groups;
-use crate::model::{Change, Clock, Error, Report, SharedRow, Tick};
+use crate::model::{Change, Clock, Error, Report, Row, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry};
@@ -66,7 +66,7 @@ impl Members {
     pub fn apply(&mut self, reports: &[Report], describer: &Describer) -> Result<(), Error> {
         let mut changes: BTreeMap<Member, i64> = BTreeMap::new();
         for report in reports {
-            let mut note = |enters: bool, rows: &mut dyn Iterator<Item = &SharedRow>| {
+            let mut note = |enters: bool, rows: &mut dyn Iterator<Item = &Row>| {
                 let mut ids: Vec<String> = rows.map(|row| describer.id(row).into_owned()).collect();
                 ids.sort_unstable();
                 *changes.entry((report.key.clone(), ids)).or_default() +=

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::kernel::plan::Goal;
-use crate::model::{Change, GroupChange, Report, RowChange, SharedRow};
+use crate::model::{Change, GroupChange, Report, Row, RowChange};
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry};
 
-fn groups(change: &GroupChange<SharedRow>) -> impl Iterator<Item = Body<'_>> {
+fn groups(change: &GroupChange<Row>) -> impl Iterator<Item = Body<'_>> {
     change.groups().map(|(members, score)| Body::Group(members, &change.rows, score))
 }
 
@@ -48,7 +48,7 @@ pub fn each_change(
 }
 
 /// The rows of a whole result, by layer and input order.
-pub fn result_rows(results: &[Report]) -> Vec<&RowChange<SharedRow>> {
+pub fn result_rows(results: &[Report]) -> Vec<&RowChange<Row>> {
     let changes = results.iter().flat_map(|report| &report.changes);
     let rows = changes.filter_map(Change::row);
     let mut rows: Vec<_> = rows.map(|change| (change.layer, change.row.n, change)).collect();

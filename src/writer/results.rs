@@ -2,7 +2,7 @@
 
 use super::output_order::{each_group, result_rows};
 use crate::kernel::plan::{Goal, GroupForm};
-use crate::model::{Change, Report, RowChange, SharedRow};
+use crate::model::{Change, Report, Row, RowChange};
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry, Period};
 use crate::sink::output::Outputs;
@@ -42,7 +42,7 @@ pub fn write_result(
         return sink.write(&Entry::new(&[], Body::Count("0")));
     }
     let changes = parts.iter().flat_map(|part| &part.changes);
-    let rows: Vec<&RowChange<SharedRow>> = match is_reordered(sink) {
+    let rows: Vec<&RowChange<Row>> = match is_reordered(sink) {
         true => changes.filter_map(Change::row).collect(),
         false => result_rows(parts),
     };

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::kernel::gskyline::enumerate::visit_groups;
-use crate::model::{Change, Error, GroupChange, GroupScore, Report, RowChange, SharedRow};
+use crate::model::{Change, Error, GroupChange, GroupScore, Report, Row, RowChange};
 use crate::sink::describe::Describer;
 use crate::sink::shortlist::{SortKey, shortlist, sort_keys};
 
@@ -15,7 +15,7 @@ const ENTRY_BYTES: usize = 120;
 pub struct Snapshots {
     results: BTreeMap<Box<[u8]>, KeyResult>,
     /// What was last written of each key.
-    shown: BTreeMap<Box<[u8]>, Vec<Change<SharedRow>>>,
+    shown: BTreeMap<Box<[u8]>, Vec<Change<Row>>>,
     entries: usize,
 }
 
@@ -25,11 +25,11 @@ type GroupOrder = (Reverse<Option<GroupScore>>, Vec<u64>);
 #[derive(Default)]
 struct KeyResult {
     /// In the order of `--sort`, or else by layer; then by number.
-    rows: BTreeMap<(Option<SortKey>, u32, u64), RowChange<SharedRow>>,
+    rows: BTreeMap<(Option<SortKey>, u32, u64), RowChange<Row>>,
     /// The score of each.
     groups: BTreeMap<GroupOrder, Option<GroupScore>>,
     /// Each row of those, and how many it is in.
-    members: BTreeMap<u64, (SharedRow, usize)>,
+    members: BTreeMap<u64, (Row, usize)>,
     count: Option<String>,
 }
 
@@ -81,7 +81,7 @@ impl KeyResult {
     /// Takes in a change if it `enters`, or else if it leaves.
     fn apply(
         &mut self,
-        change: &Change<SharedRow>,
+        change: &Change<Row>,
         enters: bool,
         describer: &Describer,
     ) -> Result<(), Error> {
@@ -124,7 +124,7 @@ impl KeyResult {
         Ok(())
     }
 
-    fn lines(&self, describer: &Describer) -> Vec<Change<SharedRow>> {
+    fn lines(&self, describer: &Describer) -> Vec<Change<Row>> {
         let wanted = &describer.settings.shortlist;
         let limit = wanted.limit.unwrap_or(usize::MAX);
         let rows = match wanted.pick {
@@ -152,16 +152,15 @@ impl KeyResult {
 }
 
 /// Whether both would be written alike. A group shows its members' values only if they are selected.
-fn is_same(a: &Change<SharedRow>, b: &Change<SharedRow>, describer: &Describer) -> bool {
-    let json = |row: &SharedRow| {
+fn is_same(a: &Change<Row>, b: &Change<Row>, describer: &Describer) -> bool {
+    let json = |row: &Row| {
         let mut json = Vec::new();
         describer.write_json(row, &mut json);
         json
     };
-    let same_values = |a: &SharedRow, b: &SharedRow| {
-        a.texts == b.texts || describer.selects() && json(a) == json(b)
-    };
-    let same_rows = |a: &[SharedRow], b: &[SharedRow], with_values: bool| {
+    let same_values =
+        |a: &Row, b: &Row| a.texts() == b.texts() || describer.selects() && json(a) == json(b);
+    let same_rows = |a: &[Row], b: &[Row], with_values: bool| {
         a.len() == b.len()
             && a.iter()
                 .zip(b)
@@ -176,7 +175,7 @@ fn is_same(a: &Change<SharedRow>, b: &Change<SharedRow>, describer: &Describer) 
                 && same_rows(above_a, above_b, false)
         }
         (Change::Groups(a), Change::Groups(b)) => {
-            let aggregate = |rows: &[SharedRow]| -> Vec<String> {
+            let aggregate = |rows: &[Row]| -> Vec<String> {
                 describer
                     .aggregate(&rows.iter().collect::<Vec<_>>())
                     .map(|value| value.cell())

@@ -17,6 +17,17 @@ pub fn rank(
     (k, shown): (Option<usize>, usize),
     (threads, interrupt): (usize, &Interrupt),
 ) -> Vec<u32> {
+    rank_again(shape, vectors, &[], (k, shown), (threads, interrupt))
+}
+
+/// The same, where some vectors are `settled`: they were in the band together.
+pub fn rank_again(
+    shape: &Shape,
+    vectors: &[&[Score]],
+    settled: &[bool],
+    (k, shown): (Option<usize>, usize),
+    (threads, interrupt): (usize, &Interrupt),
+) -> Vec<u32> {
     match k {
         _ if vectors.is_empty() => Vec::new(),
         Some(k) if vectors.len() <= FEW => pairwise_skyband(shape, vectors, k, shown),
@@ -26,7 +37,15 @@ pub fn rank(
                 (ZOrder::new(shape, vectors, threads), vec![0; vectors.len()]);
             let by_point = k.map_or_else(
                 || peel(&sorted, threads, interrupt),
-                |k| sorted_skyband(&sorted, k, threads, interrupt),
+                |k| {
+                    sorted_skyband(
+                        &sorted,
+                        if k == 1 { settled } else { &[] },
+                        k,
+                        threads,
+                        interrupt,
+                    )
+                },
             );
             for (point, rank) in by_point.into_iter().enumerate().filter(|&(_, rank)| rank > 0) {
                 sorted.rows(point).iter().take(shown).for_each(|&row| ranks[row as usize] = rank);

@@ -16,12 +16,16 @@ const PART: usize = 256;
 ///
 /// A slice is tested against the band before it, and what is left against itself: whatever a loser
 /// dominates has lost to the same band. No tree changes during a test, so the threads only read.
+/// No `settled` vector dominates another, so those are tested only against the band's other points.
 pub fn sorted_skyband(
     sorted: &ZOrder,
+    settled: &[bool],
     k: usize,
     threads: usize,
     interrupt: &Interrupt,
 ) -> Vec<u32> {
+    let (has_settled, mut entrants) = (settled.contains(&true), Tree::default());
+    let is_settled = |point: usize| has_settled && settled[sorted.rows(point)[0] as usize];
     let (mut ranks, mut band) = (vec![0; sorted.len()], Tree::default());
     let length = if threads > 1 { SHARED_SLICE } else { SLICE };
     for (ranks, start) in ranks.chunks_mut(length).zip((0..).step_by(length)) {
@@ -29,30 +33,35 @@ pub fn sorted_skyband(
             break;
         }
         let mut left: Vec<_> = (start..start + ranks.len()).map(|point| (point, k)).collect();
-        drop_losers(sorted, threads, &mut left, &band, |_| usize::MAX);
+        drop_losers(sorted, threads, &mut left, |point, _| {
+            (if is_settled(point) { &entrants } else { &band }, usize::MAX)
+        });
         let mut slice = Tree::default();
         left.iter().for_each(|&(point, _)| slice.push(sorted, point));
-        drop_losers(sorted, threads, &mut left, &slice, |position| position);
+        drop_losers(sorted, threads, &mut left, |_, position| (&slice, position));
         for (point, _) in left {
             ranks[point - start] = 1;
             band.push(sorted, point);
+            if has_settled && !is_settled(point) {
+                entrants.push(sorted, point);
+            }
         }
     }
     ranks
 }
 
-/// `left` holds points, each with the number of further dominators by which it loses. The one at
-/// a position is tested against the first `length(position)` points of the `tree`.
-fn drop_losers(
+/// `left` holds points, each with the number of further dominators by which it loses. Given one and
+/// its position, `rivals` names a tree and how many of its first points to test.
+fn drop_losers<'a>(
     sorted: &ZOrder,
     threads: usize,
     left: &mut Vec<(usize, usize)>,
-    tree: &Tree,
-    length: impl Fn(usize) -> usize + Sync,
+    rivals: impl Fn(usize, usize) -> (&'a Tree, usize) + Sync,
 ) {
     in_parts(threads, PART, left, |first, left| {
         dispatch!(Level::new(), simd => for ((point, needed), position) in left.iter_mut().zip(first..) {
-            let found = tree.dominators(simd, sorted, *point, length(position), *needed);
+            let (tree, length) = rivals(*point, position);
+                let found = tree.dominators(simd, sorted, *point, length, *needed);
             *needed = needed.saturating_sub(found);
         })
     });

@@ -5,3 +5,5 @@ pub mod growing_skyband;
 pub mod key_filter;
 pub mod local_filter;
 mod pivot_filter;
+
+pub mod screen;

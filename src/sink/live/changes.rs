@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use crate::kernel::plan::{Goal, GroupForm};
-use crate::model::{GroupScore, Reason, SharedRow, counted};
+use crate::model::{GroupScore, Reason, Row, counted};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::plot::chart::{clipped, key_name, name};
@@ -20,10 +20,10 @@ const CHANGES_OF_REPORT: usize = 200;
 pub struct RecentChange {
     at: String,
     enters: bool,
-    rows: Vec<SharedRow>,
+    rows: Vec<Row>,
     /// Groups have none.
     reason: Option<Reason>,
-    by: Option<SharedRow>,
+    by: Option<Row>,
     layer: u32,
     /// An uncertain row has its chance here.
     score: Option<GroupScore>,
@@ -58,9 +58,9 @@ impl RecentChange {
     }
 
     /// The members that have no namesake in `other`.
-    fn without(&self, other: &RecentChange, describer: &Describer) -> Vec<SharedRow> {
+    fn without(&self, other: &RecentChange, describer: &Describer) -> Vec<Row> {
         let is_kept =
-            |row: &SharedRow| other.rows.iter().any(|kept| describer.id(kept) == describer.id(row));
+            |row: &Row| other.rows.iter().any(|kept| describer.id(kept) == describer.id(row));
         self.rows.iter().filter(|row| !is_kept(row)).cloned().collect()
     }
 }
@@ -187,8 +187,8 @@ fn of_group(
 }
 
 /// `a, b and c`.
-pub fn names(rows: &[SharedRow], describer: &Describer) -> String {
-    let name = |row: &SharedRow| clipped(&name(row, &describer.details(row), describer), 100);
+pub fn names(rows: &[Row], describer: &Describer) -> String {
+    let name = |row: &Row| clipped(&name(row, &describer.details(row), describer), 100);
     let mut names: Vec<String> = rows.iter().map(name).collect();
     let last = names.pop().unwrap_or_default();
     if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::changes::{RecentChange, names, sentences};
 use crate::kernel::plan::Goal;
-use crate::model::{Chance, GroupScore, Preview, SharedRow, display};
+use crate::model::{Chance, GroupScore, Preview, Row, display};
 use crate::sink::describe::Describer;
 use crate::sink::plot::chart::{Chart, Point, clipped, key_name, name};
 
@@ -54,7 +54,7 @@ pub fn message(progress: &Value, scene: &str) -> String {
 
 pub fn page_data(
     result: &Preview,
-    sample: &[SharedRow],
+    sample: &[Row],
     recent: &[RecentChange],
     describer: &Describer,
 ) -> String {
@@ -67,7 +67,7 @@ pub fn page_data(
     for (spare, Point { row, key, layer, chance, at }) in points {
         let details = describer.details(row);
         let mut costs = vec![None; query.preferences.len()];
-        for (&preference, &score) in query.layout.iter().zip(&row.scores) {
+        for (&preference, &score) in query.layout.iter().zip(row.scores()) {
             let position = query.preferences[preference].position(score);
             costs[preference] = position.map(|position| position.clamp(f64::MIN, f64::MAX));
         }
@@ -87,7 +87,7 @@ pub fn page_data(
         });
     }
 
-    let group = |(members, score): &(Vec<SharedRow>, Option<GroupScore>)| {
+    let group = |(members, score): &(Vec<Row>, Option<GroupScore>)| {
         let numbers: Vec<_> = members.iter().map(|row| row.n.to_string()).collect();
         let rows: Vec<_> = members.iter().collect();
         let aggregate = describer.aggregate(&rows).map(|value| value.shown());

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::changes::RecentChange;
 use super::page_data::{CELL_LENGTH, message, page_data};
 use crate::model::{
-    Counts, GroupScore, Preview, SharedRow, Standing, Tick, display, format_time, split_number,
+    Counts, GroupScore, Preview, Row, Standing, Tick, display, format_time, split_number,
 };
 use crate::sink::describe::{Describer, key_json};
 
@@ -15,7 +15,7 @@ use crate::sink::describe::{Describer, key_json};
 pub struct Scene {
     pub describer: Arc<Describer>,
     pub previews: Vec<Arc<Preview>>,
-    pub sample: Vec<SharedRow>,
+    pub sample: Vec<Row>,
     /// Newest first.
     pub recent: Vec<RecentChange>,
     pub page_data: OnceLock<String>,
@@ -61,7 +61,7 @@ impl Snapshot {
     /// The body of `/result`.
     pub fn result(&self) -> String {
         let (describer, result) = (&self.scene.describer, self.scene.result());
-        let row = |(row, Standing { layer, chance }): &(SharedRow, Standing)| {
+        let row = |(row, Standing { layer, chance }): &(Row, Standing)| {
             let values: Vec<_> = row.values().map(display).collect();
             let details = describer.details(row).into_iter().map(|(name, text)| {
                 (name, text.chars().take(CELL_LENGTH).collect::<String>().into())
@@ -72,7 +72,7 @@ impl Snapshot {
             }
             line
         };
-        let group = |(members, score): &(Vec<SharedRow>, Option<GroupScore>)| {
+        let group = |(members, score): &(Vec<Row>, Option<GroupScore>)| {
             let ids: Vec<_> = members.iter().map(|row| describer.id(row)).collect();
             let mut line = json!({ "group": ids, "key": key_json(members[0].key()), "score": score.and_then(GroupScore::dominated) });
             if let Some(GroupScore::Chance(chance)) = score {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::changes::RecentChange;
 use super::snapshot::{Scene, Snapshot};
-use crate::model::{Counts, Preview, Sampler, SharedRow, Tick};
+use crate::model::{Counts, Preview, Row, Sampler, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::entry::Entry;
 
@@ -30,7 +30,7 @@ struct Measurement {
 #[derive(Default)]
 pub struct LiveState {
     previews: BTreeMap<usize, Arc<Preview>>,
-    sample: Sampler<SharedRow>,
+    sample: Sampler<Row>,
     recent: VecDeque<RecentChange>,
     changes: u64,
     history: VecDeque<Measurement>,
@@ -44,24 +44,24 @@ pub struct LiveState {
 }
 
 impl LiveState {
-    pub fn new(sample: Vec<SharedRow>, rows: u64, bytes_read: Arc<AtomicU64>) -> LiveState {
+    pub fn new(sample: Vec<Row>, rows: u64, bytes_read: Arc<AtomicU64>) -> LiveState {
         let history = [Measurement { at: Instant::now(), rows, bytes: 0 }].into();
         let mut live = LiveState { history, bytes_read, ..LiveState::default() };
         live.sample(sample);
         live
     }
 
-    pub fn sample(&mut self, rows: Vec<SharedRow>) {
+    pub fn sample(&mut self, rows: Vec<Row>) {
         if rows.is_empty() {
             return;
         }
         self.scene = None;
         self.now.into_iter().for_each(|now| self.sample.expire(now));
-        rows.into_iter().for_each(|row| _ = self.sample.offer(row.n, row.expires, row));
+        rows.into_iter().for_each(|row| _ = self.sample.offer(row.n, row.expires(), row));
     }
 
-    pub fn sampled(&self) -> impl Iterator<Item = &SharedRow> {
-        self.sample.items().filter(|row| self.now.is_none_or(|now| row.expires > now))
+    pub fn sampled(&self) -> impl Iterator<Item = &Row> {
+        self.sample.items().filter(|row| self.now.is_none_or(|now| row.expires() > now))
     }
 
     pub fn preview(&mut self, worker: usize, preview: Preview) {

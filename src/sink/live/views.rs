@@ -10,7 +10,7 @@ use super::page_data::{message, page_data};
 use super::panel::Panel;
 use super::server::Server;
 use super::state::LiveState;
-use crate::model::{Counts, SharedRow, Tick};
+use crate::model::{Counts, Row, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::entry::Entry;
 use crate::sink::plot::chart::Chart;
@@ -28,7 +28,7 @@ impl Views {
     /// Goes on from a checkpoint's `sample`, and the `rows` read by then.
     pub fn new(
         settings: &OutputSettings,
-        (sample, rows): (Vec<SharedRow>, u64),
+        (sample, rows): (Vec<Row>, u64),
         server: Option<Arc<Server>>,
         bytes_read: Arc<AtomicU64>,
     ) -> Views {

@@ -78,7 +78,7 @@ impl Types {
             match entry.body {
                 Body::Row(change) => vec![&change.row],
                 Body::Group(members, rows, _) => {
-                    members.iter().map(|&at| &*rows[at as usize]).collect()
+                    members.iter().map(|&at| &rows[at as usize]).collect()
                 }
                 _ => Vec::new(),
             },

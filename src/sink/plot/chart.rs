@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::axis::Axis;
 use super::scale::Scale;
-use crate::model::{Chance, Preview, Row, SharedRow, display, each_key, parse_number};
+use crate::model::{Chance, Preview, Row, display, each_key, parse_number};
 use crate::sink::describe::Describer;
 
 /// A result in the user's own units, with one axis for each preference.
@@ -44,13 +44,12 @@ pub struct Point<'a> {
 }
 
 impl<'a> Chart<'a> {
-    pub fn new(result: &'a Preview, sample: &'a [SharedRow], describer: &Describer) -> Chart<'a> {
+    pub fn new(result: &'a Preview, sample: &'a [Row], describer: &Describer) -> Chart<'a> {
         let schema = &describer.settings.schema;
-        let drawn = result.drawn.iter().map(|drawn| (&*drawn.row, drawn.standing.layer));
+        let drawn = result.drawn.iter().map(|drawn| (&drawn.row, drawn.standing.layer));
         let winners: HashSet<u64> = drawn.clone().map(|(row, _)| row.n).collect();
         let others = sample.iter().chain(&result.sample).filter(|row| !winners.contains(&row.n));
-        let (rows, layers): (Vec<&Row>, Vec<u32>) =
-            drawn.chain(others.map(|row| (&**row, 0))).unzip();
+        let (rows, layers): (Vec<&Row>, Vec<u32>) = drawn.chain(others.map(|row| (row, 0))).unzip();
         let read = |preference| Axis::read(preference, &rows, describer);
         let (axes, columns): (_, Vec<_>) = schema.query.preferences.iter().map(read).unzip();
 

@@ -1,7 +1,7 @@
 //! The directed skyline graph, for Graphviz.
 
 use super::table::write_lines;
-use crate::model::{RowChange, SharedRow, display, inert};
+use crate::model::{Row, RowChange, display, inert};
 use crate::sink::describe::Describer;
 
 const OPENING: &str = "digraph skyline {\n  node [shape=box, style=rounded];";
@@ -15,7 +15,7 @@ pub struct Dot {
 }
 
 impl Dot {
-    pub fn add(&mut self, change: &RowChange<SharedRow>, describer: &Describer, out: &mut Vec<u8>) {
+    pub fn add(&mut self, change: &RowChange<Row>, describer: &Describer, out: &mut Vec<u8>) {
         if change.layer != self.layer {
             self.close_layer(out);
             self.layer = change.layer;

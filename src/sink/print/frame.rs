@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{
-    Chance, GroupAggregate, GroupScore, Row, RowChange, SharedRow, Value, display, row_label,
+    Chance, Draft, GroupAggregate, GroupScore, Row, RowChange, Value, display, row_label,
 };
 use crate::query::typed::Typed;
 use crate::sink::describe::Describer;
@@ -86,7 +86,7 @@ pub fn frame(
             if settings.schema.is_uncertain() {
                 after.push(chance(change.chance));
             }
-            let ids = |rows: &[SharedRow]| {
+            let ids = |rows: &[Row]| {
                 rows.iter().map(|row| describer.id(row)).collect::<Vec<_>>().join(" ")
             };
             after.extend(change.parents.iter().map(|parents| ("parents".into(), ids(parents))));
@@ -131,7 +131,7 @@ pub fn leading_cells(entry: &Entry, describer: &Describer) -> NamedCells {
 
 /// Those of any other line of the job, blank but for `at`.
 fn empty_cells(entry: &Entry, describer: &Describer) -> NamedCells {
-    let (rows, goal) = ([SharedRow::default()], describer.settings.goal);
+    let (rows, goal) = ([Draft::BLANK.with_texts(&[], [], [])], describer.settings.goal);
     let parents = matches!(goal, Goal::Layers { parents: true, .. }).then(Arc::default);
     let row = RowChange { parents, ..RowChange::shown(&rows[0], 1) };
     let members = vec![0; if let Goal::Groups { k, .. } = goal { k as usize } else { 0 }];

@@ -16,7 +16,7 @@ use super::entry::{Body, Entry, Period};
 use super::results::Sink;
 use super::settings::{OutputFormat, OutputSettings};
 use super::undo::UndoLog;
-use crate::model::{Error, Explanation, Row, RowChange, SharedRow, in_parts, quoted};
+use crate::model::{Error, Explanation, Row, RowChange, in_parts, quoted};
 use dot::Dot;
 use sheet::Sheet;
 use table::{TablePrinter, write_lines};
@@ -113,13 +113,14 @@ impl Sink for Printer {
         if let Some(log) = &mut self.out.undo_log {
             log.note(entry, &sheet.columns, |entry, is_first| {
                 let mut line = Vec::new();
-                write_line(format, entry, describer, sheet, is_first, &mut line).map(|()| line)
+                write_line(format, entry, describer, sheet, is_first, &mut line);
+                Ok(line)
             })?;
         }
         match (format, &entry.body) {
             (OutputFormat::Dot, Body::Row(change)) => self.dot.add(change, describer, out),
             (OutputFormat::Table, _) => self.table.add(entry, describer, is_first, out),
-            _ => write_line(format, entry, describer, sheet, is_first, out)?,
+            _ => write_line(format, entry, describer, sheet, is_first, out),
         }
         self.out.spill()
     }
@@ -127,7 +128,7 @@ impl Sink for Printer {
     /// Where each has a line of its own, `threads` make the lines.
     fn write_rows(
         &mut self,
-        rows: &[&RowChange<SharedRow>],
+        rows: &[&RowChange<Row>],
         period: Option<&Period>,
         describer: &Describer,
         threads: usize,
@@ -139,30 +140,30 @@ impl Sink for Printer {
             .iter()
             .try_for_each(|row| self.write(&Entry { period, ..Entry::row(row) }, describer))?;
         let (Some(format), Some(sheet)) = (self.format, &self.sheet) else { return Ok(()) };
-        let mut parts = vec![(Vec::new(), Ok(())); (8 * threads).min(together.len()).max(1)];
-        let size = together.first().map_or(1, |change| change.row.texts.len());
+        let mut parts = vec![Vec::new(); (8 * threads).min(together.len()).max(1)];
+        let size = together.first().map_or(1, |change| change.row.texts().len());
         let length = (PART_BYTES / size).clamp(1, 1024);
         for rows in together.chunks(length * parts.len()) {
             let parts = &mut parts[..rows.len().div_ceil(length)];
             in_parts(threads, 1, parts, |first, parts| {
-                for ((out, written), rows) in parts.iter_mut().zip(rows.chunks(length).skip(first))
-                {
-                    Row::prefetch(rows.iter().map(|change| &*change.row));
-                    *written = rows.iter().try_for_each(|row| {
-                        write_line(
-                            format,
-                            &Entry { period, ..Entry::row(row) },
-                            describer,
-                            sheet,
-                            false,
-                            out,
-                        )
-                    });
+                for (out, rows) in parts.iter_mut().zip(rows.chunks(length).skip(first)) {
+                    for rows in rows.chunks(32) {
+                        Row::prefetch(rows.iter().map(|change| &change.row));
+                        for row in rows {
+                            write_line(
+                                format,
+                                &Entry { period, ..Entry::row(row) },
+                                describer,
+                                sheet,
+                                false,
+                                out,
+                            );
+                        }
+                    }
                 }
             });
-            for (out, written) in parts {
+            for out in parts {
                 self.out.buffer.append(out);
-                written.clone()?;
                 self.out.spill()?;
             }
         }
@@ -213,7 +214,7 @@ fn write_line(
     sheet: &Sheet,
     is_first: bool,
     out: &mut Vec<u8>,
-) -> Result<(), Error> {
+) {
     match (format, &entry.body) {
         (OutputFormat::Rows, Body::Row(change)) => {
             let input = describer.format(change.row.layout);
@@ -221,8 +222,7 @@ fn write_line(
             out.extend_from_slice(&input.line(change.row.record()));
             out.push(b'\n');
         }
-        (OutputFormat::Csv, _) => sheet::write(entry, describer, sheet, is_first, out)?,
+        (OutputFormat::Csv, _) => sheet::write(entry, describer, sheet, is_first, out),
         _ => jsonl::write(entry, describer, out),
     }
-    Ok(())
 }

@@ -7,12 +7,11 @@ use serde_json::value::RawValue;
 
 use super::frame::leading_cells;
 use crate::kernel::plan::Goal;
-use crate::model::{Error, LayoutId, Row, RowChange, display};
+use crate::model::{LayoutId, Row, RowChange, display};
 use crate::query::schema::Schema;
 use crate::sink::describe::Describer;
 
 use crate::sink::entry::{Body, Entry};
-use crate::source::layout::Layout;
 use crate::source::members::{member_text, members};
 
 /// The column that holds a whole JSON record.
@@ -23,15 +22,16 @@ pub struct Sheet {
     pub columns: Vec<String>,
     /// For each layout, its cell for each column, and whether it has cells that the output lacks.
     places: HashMap<LayoutId, (Vec<Option<usize>>, bool)>,
+    delimiter: u8,
 }
 
 /// The layouts of the result's rows. Entities have one of their own.
 fn row_layouts(describer: &Describer) -> impl Iterator<Item = LayoutId> {
     let has_entities = describer.settings.schema.entities.is_some();
     describer
-        .layouts
+        .layout_ids
         .iter()
-        .map(Layout::id)
+        .copied()
         .filter(move |_| !has_entities)
         .chain(has_entities.then_some(0))
         .filter(|_| !describer.selects())
@@ -68,7 +68,7 @@ pub fn id_column<'a>(names: &[&'a str], schema: &Schema) -> Option<&'a str> {
 
 impl Sheet {
     pub fn with_columns(columns: Vec<String>) -> Sheet {
-        Sheet { columns, places: HashMap::default() }
+        Sheet { columns, places: HashMap::default(), delimiter: 0 }
     }
 
     /// The columns of every input so far.
@@ -86,6 +86,10 @@ impl Sheet {
 
     /// Learns of the layouts that have come since the last time.
     pub fn update(&mut self, describer: &Describer) {
+        if self.delimiter == 0 {
+            self.delimiter =
+                if describer.settings.target.has_extension("tsv") { b'\t' } else { b',' };
+        }
         for id in row_layouts(describer).skip(self.places.len()) {
             let names = own_names(id, describer);
             let known: HashSet<&str> = self.columns.iter().map(String::as_str).collect();
@@ -116,7 +120,7 @@ pub fn write(
     sheet: &Sheet,
     is_first: bool,
     out: &mut Vec<u8>,
-) -> Result<(), Error> {
+) {
     let cells = leading_cells(entry, describer);
     let (mut own, mut whole, mut places, mut columns) = (Vec::new(), Vec::new(), &[][..], &[][..]);
     if let Body::Row(RowChange { row, .. }) = entry.body
@@ -131,19 +135,13 @@ pub fn write(
     if let (Body::Empty, true) = (&entry.body, has_rows) {
         columns = &sheet.columns;
     }
-    let is_tsv = describer.settings.target.has_extension("tsv");
-    // The library searches the rest of a cell for quotes each time that its buffer fills.
-    let longest = own.iter().map(|cell| cell.len()).chain(cells.iter().map(|(_, cell)| cell.len()));
-    let longest = longest.fold(whole.len(), usize::max);
-    let mut writer = csv::WriterBuilder::new()
-        .delimiter(if is_tsv { b'\t' } else { b',' })
-        .buffer_capacity(longest.max(256))
-        .from_writer(out);
-    let mut line = |mut texts: &mut dyn Iterator<Item = Cow<str>>| {
-        let written = (&mut texts).try_for_each(|text| writer.write_field(&*defused(&text)));
-        written
-            .and_then(|()| writer.write_record(None::<&[u8]>))
-            .map_err(|error| Error::io(error.to_string()))
+    let mut line = |texts: &mut dyn Iterator<Item = Cow<str>>| {
+        let start = out.len();
+        texts.for_each(|text| write_cell(&defused(&text), sheet.delimiter, out));
+        // A lone empty cell must not look like a blank line.
+        let is_blank = out.len() <= start + 1;
+        out.truncate(start.max(out.len().saturating_sub(1)));
+        out.extend_from_slice(if is_blank { b"\"\"\n" } else { b"\n" });
     };
     if is_first {
         let name =
@@ -152,10 +150,10 @@ pub fn write(
                 true => format!("row.{column}").into(),
                 false => column.clone().into(),
             };
-        line(&mut cells.iter().map(|(name, _)| name.clone()).chain(columns.iter().map(name)))?;
+        line(&mut cells.iter().map(|(name, _)| name.clone()).chain(columns.iter().map(name)));
     }
     // The row of an input that came after the header fills what columns there are.
-    let later = members(&whole);
+    let later = if whole.is_empty() { Vec::new() } else { members(&whole) };
     let own =
         columns.iter().enumerate().map(|(at, column)| match places.get(at).copied().flatten() {
             Some(place) => own.get(place).map_or("", |cell| cell).into(),
@@ -167,6 +165,17 @@ pub fn write(
                 .unwrap_or_default(),
         });
     line(&mut cells.iter().map(|(_, cell)| Cow::from(&**cell)).chain(own))
+}
+
+/// Appends a cell and the `delimiter`.
+fn write_cell(cell: &str, delimiter: u8, out: &mut Vec<u8>) {
+    let is_special =
+        |byte: u8| (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
+    match cell.bytes().fold(false, |any, byte| any | is_special(byte)) {
+        true => out.extend(format!("\"{}\"", cell.replace('"', "\"\"")).bytes()),
+        false => out.extend_from_slice(cell.as_bytes()),
+    }
+    out.push(delimiter);
 }
 
 fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {

@@ -6,8 +6,8 @@ use super::table::{Line, TablePrinter, value_cells, write_lines};
 use super::why::comparisons;
 use crate::kernel::pick::distances;
 use crate::model::{
-    Chance, Explanation, Finding, Row, Score, SharedRow, Weighing, counted, display, format_time,
-    grouped, inert, row_label,
+    Chance, Explanation, Finding, Row, Score, Weighing, counted, display, format_time, grouped,
+    inert, row_label,
 };
 use crate::sink::describe::Describer;
 use crate::sink::shortlist::scaled_columns;
@@ -130,7 +130,7 @@ pub fn write(
             out,
         );
         if !winners.is_empty() && settings.schema.query.shape.is_plain() {
-            let changes: Vec<String> = (0..row.scores.len())
+            let changes: Vec<String> = (0..row.scores().len())
                 .filter_map(|at| least_change(row, winners, at, describer))
                 .collect();
             let lead = if changes.is_empty() {
@@ -164,12 +164,12 @@ pub fn write(
 /// The `winners` that are nearest to `row`, with each preference scaled over them all.
 fn nearest<'a>(
     row: &Row,
-    winners: &'a [SharedRow],
+    winners: &'a [Row],
     describer: &Describer,
 ) -> impl Iterator<Item = &'a Row> {
     let (mut order, mut sums): (Vec<usize>, _) = ((0..winners.len()).collect(), Vec::new());
     if !winners.is_empty() {
-        let rows: Vec<&Row> = winners.iter().map(|winner| &**winner).chain([row]).collect();
+        let rows: Vec<&Row> = winners.iter().chain([row]).collect();
         distances(
             &scaled_columns(&describer.settings.schema.query, &rows),
             |column| column[winners.len()],
@@ -177,36 +177,31 @@ fn nearest<'a>(
         );
         order.sort_by(|&a, &b| sums[a].total_cmp(&sums[b]));
     }
-    order.into_iter().take(NEAREST).map(|winner| &*winners[winner])
+    order.into_iter().take(NEAREST).map(|winner| &winners[winner])
 }
 
 /// What the preference `at` must become for none of the `winners` to beat `row`, if it can.
-fn least_change(
-    row: &Row,
-    winners: &[SharedRow],
-    at: usize,
-    describer: &Describer,
-) -> Option<String> {
+fn least_change(row: &Row, winners: &[Row], at: usize, describer: &Describer) -> Option<String> {
     let query = &describer.settings.schema.query;
     let preference = &query.preferences[query.layout[at]];
-    let best = winners.iter().min_by_key(|winner| winner.scores[at])?;
+    let best = winners.iter().min_by_key(|winner| winner.scores()[at])?;
     // Matching the best is enough where that makes the rows equal.
-    let is_better_elsewhere = |winner: &SharedRow| {
-        (0..row.scores.len()).any(|other| other != at && winner.scores[other] < row.scores[other])
+    let is_better_elsewhere = |winner: &Row| {
+        (0..row.scores().len())
+            .any(|other| other != at && winner.scores()[other] < row.scores()[other])
     };
     let must_pass = winners
         .iter()
-        .any(|winner| winner.scores[at] == best.scores[at] && is_better_elsewhere(winner));
-    let position = preference.position(best.scores[at]);
+        .any(|winner| winner.scores()[at] == best.scores()[at] && is_better_elsewhere(winner));
+    let position = preference.position(best.scores()[at]);
     let is_bounded = preference.classes().is_some() || preference.target().is_some();
-    let is_unbeatable =
-        is_bounded && position == Some(0.0) || best.scores[at] == Score::lowest(f64::NEG_INFINITY);
-    let [bound, now] = [&**best, row].map(|row| {
-        match value_cells(row, describer).swap_remove(preference.operand) {
+    let is_unbeatable = is_bounded && position == Some(0.0)
+        || best.scores()[at] == Score::lowest(f64::NEG_INFINITY);
+    let [bound, now] =
+        [best, row].map(|row| match value_cells(row, describer).swap_remove(preference.operand) {
             (_, text) if text.is_empty() => "missing".to_owned(),
             (_, text) => inert(&text),
-        }
-    });
+        });
     let relation = match (must_pass, preference.prefers_higher()) {
         (true, _)
             if is_unbeatable

@@ -4,9 +4,7 @@ use std::cmp::Ordering;
 
 use super::jsonl::Object;
 use super::table::write_lines;
-use crate::model::{
-    Chance, Explanation, Finding, Row, SharedRow, Tick, Weighing, display, format_time,
-};
+use crate::model::{Chance, Explanation, Finding, Row, Tick, Weighing, display, format_time};
 use crate::sink::describe::{Describer, write_string};
 
 impl Finding {
@@ -26,7 +24,7 @@ impl Finding {
     }
 
     /// The rows that it names as beating the row.
-    pub(super) fn winners(&self) -> &[SharedRow] {
+    pub(super) fn winners(&self) -> &[Row] {
         match self {
             Finding::Beaten(rows) | Finding::Weighed(Weighing { likeliest: rows, .. }) => rows,
             _ => &[],
@@ -39,7 +37,7 @@ pub fn comparisons(winner: &Row, row: &Row, describer: &Describer) -> Vec<Orderi
     let query = &describer.settings.schema.query;
     let in_field = |field| {
         let is_of_field = |&at: &usize| query.preferences[query.layout[at]].operand == field;
-        let compare = |at: usize| winner.scores[at].cmp(&row.scores[at]);
+        let compare = |at: usize| winner.scores()[at].cmp(&row.scores()[at]);
         (0..query.layout.len()).filter(is_of_field).map(compare).min().unwrap_or(Ordering::Equal)
     };
     (0..query.operands.len()).map(in_field).collect()

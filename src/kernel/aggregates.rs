@@ -1,0 +1,404 @@
+//! The aggregates of a worker's entities, as rows join and leave.
+//!
+//! Entities live in columns, by a dense number: their slot. Rows wait, and then live, in runs that are
+//! sorted by when they join or expire, so that time passes by moving along a few arrays.
+
+use std::collections::BTreeMap;
+
+use super::accumulator::{Accumulator, Aggregated, Reduction, Share};
+use super::entity_table::EntityTable;
+use super::partials::{NamedPartials, Part, Partials};
+use crate::model::{EARLIEST, NEVER, Tick};
+
+/// What the tables hold for an entity, and for each aggregate of it or candidate for one.
+const ENTITY_BYTES: usize = 300;
+const AGGREGATE_BYTES: usize = 200;
+const CANDIDATE_BYTES: usize = 160;
+/// The fewest entities worth a sweep for those that have gone.
+const MIN_SWEEP: usize = 1024;
+/// The most parts in a run of live ones, which is freed only as a whole.
+const RUN: usize = 2048;
+
+#[derive(Default)]
+struct Entity {
+    /// The number of its last live part, and when that expires.
+    last: (u64, Tick),
+    /// The same of the earlier ones that may outlive it.
+    earlier: BTreeMap<u64, Tick>,
+    /// The numbers of its parts that wait, and of those that are live.
+    waiting: u32,
+    live: u64,
+    has_changed: bool,
+    is_watched: bool,
+    /// Its number at the last report, if it was live then.
+    reported: Option<u64>,
+}
+
+/// How a job's rows stop being live.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Leaving {
+    /// Never, or all at once.
+    Together,
+    ByExpiry,
+    /// Also by being replaced.
+    AtAnyTime,
+}
+
+pub struct Aggregates {
+    reductions: Vec<Reduction>,
+    leaving: Leaving,
+    table: EntityTable,
+    entities: Vec<Entity>,
+    /// Slot by slot: each aggregate now, and as it was at the last report.
+    accumulators: Vec<Accumulator>,
+    values: Vec<Aggregated>,
+    changed: Vec<u32>,
+    /// Runs by the tick, number and slot of their first part. A part that can be replaced has its own.
+    waiting: BTreeMap<(Tick, u64, u32), Partials>,
+    live: BTreeMap<(Tick, u64, u32), Partials>,
+    /// The live run that still grows.
+    open: Partials,
+    /// The number of entities that were live at the last report.
+    reported: usize,
+    /// The parts of watched entities that have left, each with when it did.
+    pub departures: Vec<(Part, Tick)>,
+    sweep_at: usize,
+    bytes: usize,
+}
+
+impl Aggregates {
+    pub fn new(reductions: Vec<Reduction>, leaving: Leaving) -> Aggregates {
+        let (table, entities, accumulators, values, changed, waiting, live, open, departures) =
+            Default::default();
+        Aggregates {
+            reductions,
+            leaving,
+            table,
+            entities,
+            accumulators,
+            values,
+            changed,
+            waiting,
+            live,
+            open,
+            reported: 0,
+            departures,
+            sweep_at: MIN_SWEEP,
+            bytes: 0,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        let entity = ENTITY_BYTES + AGGREGATE_BYTES * self.reductions.len();
+        self.bytes + self.open.bytes() + self.table.len() * entity + self.table.name_bytes()
+    }
+
+    /// Has parts wait until they join. An entity `is_watched` by its id.
+    pub fn admit(&mut self, named: NamedPartials, is_watched: impl Fn(&[u8]) -> bool) {
+        let (width, can_leave) = (self.reductions.len(), self.leaving != Leaving::Together);
+        let run = named.resolved(|key, id| {
+            let slot = self.table.slot(key, id, |slot| {
+                if slot as usize == self.entities.len() {
+                    self.entities.push(Entity::default());
+                    self.accumulators
+                        .extend(self.reductions.iter().map(|&it| Accumulator::new(it, can_leave)));
+                    self.values.resize(self.accumulators.len(), Aggregated::Missing);
+                }
+                self.entities[slot as usize].is_watched = is_watched(id);
+            });
+            self.entities[slot as usize].waiting += 1;
+            slot
+        });
+        let run = run.sorted(width);
+        if let Some(first) = run.front() {
+            self.bytes += run.bytes();
+            self.waiting.insert((first.joins, first.n, first.slot), run);
+        }
+    }
+
+    /// When the next part joins.
+    pub fn next_join(&self) -> Option<Tick> {
+        self.waiting.first_key_value().map(|(&(tick, ..), _)| tick)
+    }
+
+    pub fn next_expiry(&self) -> Option<Tick> {
+        let first = self.live.first_key_value().map(|(&(tick, ..), _)| tick);
+        first
+            .into_iter()
+            .chain(self.open.front().map(|part| part.expires))
+            .min()
+            .filter(|&tick| tick != NEVER)
+    }
+
+    /// Takes in the parts that have joined by `now`.
+    pub fn join(&mut self, now: Tick) {
+        while let Some(entry) = self.waiting.first_entry().filter(|entry| entry.key().0 <= now) {
+            let mut run = entry.remove();
+            let due = run.taken
+                ..run.taken + run.parts[run.taken..].partition_point(|part| part.joins <= now);
+            for at in due.clone() {
+                let part = run.parts[at];
+                let entity = &mut self.entities[part.slot as usize];
+                entity.waiting -= 1;
+                if part.expires > now || entity.is_watched {
+                    entity.enter(part, self.leaving);
+                    self.apply(&run, at, 1);
+                    self.keep(&run, at);
+                }
+            }
+            run.taken = due.end;
+            match run.front() {
+                Some(next) => _ = self.waiting.insert((next.joins, next.n, next.slot), run),
+                None => self.bytes -= run.bytes(),
+            }
+        }
+    }
+
+    /// Keeps a part that has joined until it leaves.
+    #[inline(always)]
+    fn keep(&mut self, run: &Partials, at: usize) {
+        if self.leaving == Leaving::Together {
+            return;
+        }
+        let goes_on = |last: &Part| {
+            self.leaving == Leaving::ByExpiry && last.expires <= run.parts[at].expires
+        };
+        if self.open.parts.len() == RUN || !self.open.parts.last().is_none_or(goes_on) {
+            self.close();
+        }
+        self.open.copy(run, at, self.reductions.len());
+    }
+
+    fn close(&mut self) {
+        let room = if self.open.parts.len() == RUN { RUN } else { 1 };
+        let run =
+            std::mem::replace(&mut self.open, Partials::with_capacity(room, self.reductions.len()));
+        if let Some(first) = run.front() {
+            self.bytes += run.bytes();
+            self.live.insert((first.expires, first.n, first.slot), run);
+        }
+    }
+
+    /// Takes out, `at` a tick, the live part of an entity that has this number and expiry.
+    pub fn replace(&mut self, [key, id]: [&[u8]; 2], (n, expires): (u64, Tick), at: Tick) {
+        if self.open.front().is_some() {
+            self.close();
+        }
+        if let Some(run) =
+            self.table.find(key, id).and_then(|slot| self.live.remove(&(expires, n, slot)))
+        {
+            self.leave(&run, 0, at);
+            self.bytes -= run.bytes();
+        }
+    }
+
+    /// Takes out the parts that have expired by `now`.
+    pub fn expire(&mut self, now: Tick) {
+        while let Some(entry) = self.live.first_entry().filter(|entry| entry.key().0 <= now) {
+            let mut run = entry.remove();
+            self.expire_in(&mut run, now);
+            match run.front() {
+                Some(next) => _ = self.live.insert((next.expires, next.n, next.slot), run),
+                None => self.bytes -= run.bytes(),
+            }
+        }
+        let mut open = std::mem::take(&mut self.open);
+        self.expire_in(&mut open, now);
+        self.open = open;
+    }
+
+    fn expire_in(&mut self, run: &mut Partials, now: Tick) {
+        while let Some(part) = run.front().filter(|part| part.expires <= now) {
+            self.leave(run, run.taken, part.expires);
+            run.taken += 1;
+        }
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, run: &Partials, at: usize, tick: Tick) {
+        let part = run.parts[at];
+        let entity = &mut self.entities[part.slot as usize];
+        entity.live -= 1;
+        if !entity.earlier.is_empty()
+            && entity.earlier.remove(&part.n).is_none()
+            && entity.last.0 == part.n
+        {
+            entity.last = entity.earlier.pop_last().unwrap_or_default();
+        }
+        // A row that is replaced as it joins was never live.
+        if entity.is_watched && tick > part.joins {
+            self.departures.push((part, tick));
+        }
+        self.apply(run, at, -1);
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, run: &Partials, at: usize, times: i64) {
+        let (Part { n, slot, .. }, width) = (run.parts[at], self.reductions.len());
+        let accumulators = &mut self.accumulators[slot as usize * width..][..width];
+        for ((accumulator, &reduction), share) in
+            accumulators.iter_mut().zip(&self.reductions).zip(run.shares(at, width))
+        {
+            accumulator.take(reduction, share, n, times);
+            if let Accumulator::Ordered(_) = accumulator {
+                self.bytes =
+                    self.bytes.wrapping_add_signed(times as isize * CANDIDATE_BYTES as isize);
+            }
+        }
+        if !std::mem::replace(&mut self.entities[slot as usize].has_changed, true) {
+            self.changed.push(slot);
+        }
+    }
+
+    /// Starts afresh, as a tumbling window has ended. The parts that wait stay.
+    pub fn reset(&mut self) {
+        (self.live, self.open, self.changed, self.reported) = Default::default();
+        self.bytes = self.waiting.values().map(Partials::bytes).sum();
+        for entity in &mut self.entities {
+            *entity = Entity {
+                waiting: entity.waiting,
+                is_watched: entity.is_watched,
+                ..Entity::default()
+            };
+        }
+        (0..self.entities.len() as u32).for_each(|slot| self.clear(slot));
+    }
+
+    fn clear(&mut self, slot: u32) {
+        let accumulators = self.accumulators[slot as usize * self.reductions.len()..].iter_mut();
+        for (accumulator, &reduction) in accumulators.zip(&self.reductions) {
+            *accumulator = Accumulator::new(reduction, self.leaving != Leaving::Together);
+        }
+    }
+
+    /// Forgets the entities that have come and gone, once there are enough.
+    pub fn sweep(&mut self) {
+        if self.table.len() < self.sweep_at {
+            return;
+        }
+        let is_gone =
+            |entity: &Entity| entity.waiting == 0 && entity.live == 0 && entity.reported.is_none();
+        self.changed.retain(|&slot| !is_gone(&self.entities[slot as usize]));
+        for slot in 0..self.entities.len() as u32 {
+            if is_gone(&self.entities[slot as usize]) && self.table.remove(slot) {
+                self.entities[slot as usize] = Entity::default();
+                self.clear(slot);
+            }
+        }
+        self.sweep_at = (self.table.len() * 3 / 2).max(self.entities.len() / 2).max(MIN_SWEEP);
+    }
+
+    /// Makes a report. Returns the entities whose number or aggregates differ from the last.
+    pub fn report(&mut self) -> Vec<u32> {
+        let (mut changed, width) = (std::mem::take(&mut self.changed), self.reductions.len());
+        // In the order of memory, which is quicker than that of the rows.
+        if changed.len() > self.entities.len() / 8 {
+            changed.clear();
+            changed.extend(
+                (0..)
+                    .zip(&self.entities)
+                    .filter(|(_, entity)| entity.has_changed)
+                    .map(|(slot, _)| slot),
+            );
+        }
+        changed.retain(|&slot| {
+            let (entity, own) = (
+                &mut self.entities[slot as usize],
+                slot as usize * width..(slot as usize + 1) * width,
+            );
+            let n = (entity.live > 0).then_some(entity.last.0);
+            self.reported =
+                self.reported + usize::from(n.is_some()) - usize::from(entity.reported.is_some());
+            let mut differs = std::mem::replace(&mut entity.reported, n) != n;
+            entity.has_changed = false;
+            for (at, &reduction) in own.zip(&self.reductions).filter(|_| n.is_some()) {
+                let value = self.accumulators[at].value(reduction);
+                differs |= value != self.values[at];
+                self.values[at] = value;
+            }
+            differs
+        });
+        changed
+    }
+
+    /// The number of entities that were live at the last report.
+    pub fn reported_count(&self) -> usize {
+        self.reported
+    }
+
+    /// Their slots.
+    pub fn reported(&self) -> impl Iterator<Item = u32> {
+        (0..)
+            .zip(&self.entities)
+            .filter(|(_, entity)| entity.reported.is_some())
+            .map(|(slot, _)| slot)
+    }
+
+    /// An entity's number at the last report, if it was live.
+    pub fn number(&self, slot: u32) -> Option<u64> {
+        self.entities[slot as usize].reported
+    }
+
+    /// One of its aggregates then.
+    #[inline]
+    pub fn value(&self, slot: u32, aggregate: usize) -> &Aggregated {
+        &self.values[slot as usize * self.reductions.len() + aggregate]
+    }
+
+    pub fn table(&self) -> &EntityTable {
+        &self.table
+    }
+
+    /// Gives `save` all that rebuilds the state: whether a part is live, and its partials. Where parts leave
+    /// together, at `end`, there is one for each entity.
+    pub fn save(&self, end: Tick, mut save: impl FnMut(bool, Part, &[Vec<u8>])) {
+        let width = self.reductions.len();
+        let live = self.live.values().chain([&self.open]).map(|run| (true, run));
+        for (is_live, run) in live.chain(self.waiting.values().map(|run| (false, run))) {
+            for at in run.taken..run.parts.len() {
+                let partial =
+                    |(share, reduction): (Share, &Reduction)| share.to_partial(*reduction);
+                save(
+                    is_live,
+                    run.parts[at],
+                    &Vec::from_iter(run.shares(at, width).zip(&self.reductions).map(partial)),
+                );
+            }
+        }
+        for (slot, entity) in
+            self.entities.iter().enumerate().filter(|_| self.leaving == Leaving::Together)
+        {
+            let partial = |(accumulator, &reduction): (&Accumulator, &Reduction)| {
+                let mut partial = Vec::new();
+                accumulator.write_partial(reduction, &mut partial);
+                partial
+            };
+            if entity.live > 0 {
+                let partials =
+                    self.accumulators[slot * width..].iter().zip(&self.reductions).map(partial);
+                let part =
+                    Part { joins: EARLIEST, expires: end, n: entity.last.0, slot: slot as u32 };
+                save(true, part, &Vec::from_iter(partials));
+            }
+        }
+    }
+}
+
+impl Entity {
+    #[inline(always)]
+    fn enter(&mut self, part: Part, leaving: Leaving) {
+        let own = (part.n, part.expires);
+        self.live += 1;
+        if self.live == 1 {
+            self.last = own;
+            return;
+        }
+        let earlier =
+            if own.0 > self.last.0 { std::mem::replace(&mut self.last, own) } else { own };
+        // Unless parts can be replaced, one that a later one outlives is never the last.
+        if leaving == Leaving::AtAnyTime || leaving == Leaving::ByExpiry && earlier.1 > self.last.1
+        {
+            self.earlier.insert(earlier.0, earlier.1);
+        }
+    }
+}
