@@ -12,6 +12,7 @@ from pathlib import Path
 os.environ["POLARS_MAX_THREADS"] = "1"
 
 import against  # noqa: E402
+import flink  # noqa: E402
 import jobs  # noqa: E402
 import kernels  # noqa: E402
 import manual  # noqa: E402
@@ -38,6 +39,7 @@ SECTIONS = {
     "streams": jobs.streams,
     "peers": peers.table,
     "page": page.table,
+    "flink": flink.table,
     "python": package.table,
     "lattice": kernels.lattice,
     "kernels": kernels.others,

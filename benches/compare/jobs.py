@@ -36,7 +36,7 @@ from harness import (
 )
 from workloads import JOBS, columns, floats, generated
 
-MEGABYTES = 300
+MEGABYTES = 200
 NDJSON = "read_ndjson('{}', columns={})"
 FILES = ["float CSV", "lattice CSV", "float JSON Lines", "lattice JSON Lines"]
 
@@ -119,7 +119,7 @@ def fronts() -> Iterator[str]:
     for name, options, dimensions, function, target in [
         ("skyline, anti, d=6", workloads.ANTI_6, 6, moocore.is_nondominated, 8),
         ("skyline, anti, d=8", workloads.ANTI_8, 8, moocore.is_nondominated, 8),
-        ("all layers, ind, d=4", workloads.LAYERS, 4, moocore.pareto_rank, 5),
+        ("all layers, ind, d=4", workloads.LAYERS, 4, moocore.pareto_rank, 10),
     ]:
         ours, theirs = in_turns(named(name), peer(function, points(options, dimensions)))
         if function is moocore.pareto_rank:
@@ -145,9 +145,9 @@ def stages() -> Iterator[str]:
     for name, limit, expected in [
         ("a quoted text column", 1.3, skyline(frame)),
         ("`--by`, 1,000 keys", 2.5, by("few")),
-        ("`--by`, 200,000 keys", 10, by("many")),
+        ("`--by`, 200,000 keys", 8, by("many")),
         ("`--latest-by`, 1,000 values", 4, skyline(frame.unique("few", keep="last"))),
-        ("`--latest-by`, 200,000 values", 12, skyline(frame.unique("many", keep="last"))),
+        ("`--latest-by`, 200,000 values", 6, skyline(frame.unique("many", keep="last"))),
     ]:
         ours, plain = in_turns(named(name), named("plain skyline, 2M rows"), fill=3)
         assert printed_ids(ours) == expected
@@ -186,12 +186,15 @@ def expressions() -> Iterator[str]:
         means = frame.group_by("sensor").mean()
         return sorted(means.filter(winners(array(means.drop("sensor"))))["sensor"])
 
-    windows = ["`--per`, window, last result", "`--per`, window, changes"]
+    windows = {"`--per`, `--tumble 100s`": 1.5, "`--per`, window, last result": 2, "`--per`, window, changes": 3}
     ours, theirs, *windowed = in_turns(named("`--per`"), peer(grouped, workloads.of_sensors()), *map(named, windows))
     assert sorted(json.loads(entity)["id"] for entity in ours.result.splitlines()) == theirs.result
     yield line("`--per`", ours, "polars, then moocore", theirs, 1)
     for name, runs in zip(windows, windowed, strict=True):
-        yield line(name, runs, "`--per`", ours, 3)
+        yield line(name, runs, "`--per`", ours, windows[name])
+    usual, one_pass = in_turns(named("a windowed feed"), named("a windowed feed, `--lateness 0`"), fill=3)
+    assert usual.result == one_pass.result
+    yield line("a windowed feed", usual, "`--lateness 0`", one_pass, 1.6)
     once, fourfold = in_turns(named("`--per`"), job(workloads.per_sensor(f"{workloads.of_sensors()} " * 3)), rounds=1)
     ratio = Ratio(fourfold, once).value
     yield row("`--per`, four times the rows", fourfold, "`--per`", once, ratio, "", round(fourfold.megabytes))
@@ -200,16 +203,26 @@ def expressions() -> Iterator[str]:
 def workers() -> Iterator[str]:
     yield from header("workers on", "-w 1, s", "-w 2, s", "-w 8, s", "1 / 2", "ceiling", "target", "8 / 2", "target")
     large = ["skyline, anti, d=6", "skyline, anti, d=8", "all layers, ind, d=4"]
-    for name, target in (dict.fromkeys(FILES, 1.7) | dict.fromkeys(large, 1.6)).items():
+    for name in FILES + large:
         twice = on_each_core(JOBS[name](), JOBS[name]())
         one, two, eight, pair = in_turns(*(named(name, count) for count in [1, 2, 8]), twice, fill=6)
         assert one.result == two.result == eight.result
         gain, loss, ceiling = Ratio(one, two), Ratio(eight, two), min(2.0, 2 * one.seconds / pair.seconds)
-        yield row(name, one, two, eight, gain.value, ceiling, gain.at_least(target), loss.value, loss.at_most(1.2))
+        yield row(
+            name,
+            one,
+            two,
+            eight,
+            gain.value,
+            ceiling,
+            gain.at_least(round(0.9 * ceiling, 2)),
+            loss.value,
+            loss.at_most(1.2),
+        )
     name = "change feed, anti, d=6"
     one, two = in_turns(named(name), named(name, 2))
     assert one.result == two.result
-    yield row(name, one, two, "", Ratio(one, two).value, "", "", "", "")
+    yield row(name, one, two, "", Ratio(one, two).value, "", Ratio(one, two).at_least(1.5), "", "")
 
 
 def scaling() -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The Python package, beside moocore and paretoset in this process."""
 
+import json
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -60,13 +61,23 @@ def table() -> Iterator[str]:
             for part in parts:
                 stream.push(part)
 
+    def round_trip(rows: list[dict[str, float]]) -> None:
+        for one in rows:
+            json.loads(json.dumps(one))
+
     yield ""
-    yield from header("`Stream.push` into a window of 100,000 rows, d=2", "rows a second")
+    yield from header(
+        "`Stream.push` into a window of 100,000 rows, d=2", "rows a second", "time over a JSON round trip"
+    )
     pairs = pl.DataFrame(points("ind", 2, 1_000_000), columns(2))
     for title, rows, size, form in [
         ("one dict at a time", 10_000, 1, pl.DataFrame.to_dicts),
         ("1,000 dicts at a time", 300_000, 1000, pl.DataFrame.to_dicts),
         ("polars tables of 10,000 rows", 1_000_000, 10_000, pl.DataFrame.clone),
     ]:
-        (runs,) = in_turns(peer(push, [form(part) for part in pairs[:rows].iter_slices(size)]))
-        yield row(title, f"{float(f'{rows / runs.seconds:.2g}'):,.0f}")
+        runs, through_json = in_turns(
+            peer(push, [form(part) for part in pairs[:rows].iter_slices(size)]),
+            peer(round_trip, pairs[:10_000].to_dicts()),
+        )
+        ratio = runs.seconds / rows / (through_json.seconds / 10_000)
+        yield row(title, f"{float(f'{rows / runs.seconds:.2g}'):,.0f}", ratio)

@@ -192,6 +192,9 @@ JOBS: dict[str, Callable[[], str]] = {
     "window count, 10,000 rows live": lambda: counting("--time time --lateness 0 --window 10s"),
     "two arithmetic preferences": lambda: f"skyline {generated(FLOATS)} -q 'a1 / a2 min, 3 * a3 + a4 min'",
     "`--per`": per_sensor,
+    "`--per`, `--tumble 100s`": lambda: per_sensor("--time time --lateness 0 --tumble 100s"),
+    "a windowed feed": lambda: f"skyline {generated(PAIRS)} {floats(2)} --time time --window 1000s --slide 10s",
+    "a windowed feed, `--lateness 0`": lambda: JOBS["a windowed feed"]() + " --lateness 0",
     "`--per`, window, last result": lambda: per_sensor(
         "--time time --lateness 0 --window 1000s --slide 10s --emit final"
     ),

@@ -91,9 +91,14 @@ impl<R: Ranked> KeyState<R> {
     /// Appends the whole result, in no particular order.
     pub fn result(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) -> Result<(), Error> {
         match &mut self.0 {
-            Form::Batch(rows) => changes.extend(
-                rows.ranked(plan).map(|(row, layer)| Change::Row(RowChange::shown(row, layer))),
-            ),
+            Form::Batch(rows) => {
+                let ranked: Vec<_> = rows.ranked(plan).collect();
+                changes.extend(
+                    ranked
+                        .into_iter()
+                        .map(|(row, layer)| Change::Row(RowChange::shown(row, layer))),
+                )
+            }
             Form::Incremental(state) => state.result(plan, changes)?,
         }
         Ok(())

@@ -3,10 +3,9 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 
-use bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
+use bytemuck::{cast_slice, pod_read_unaligned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::{ByteBuf, Bytes};
-use smallvec::SmallVec;
 use triomphe::ThinArc;
 
 use super::clock::{NEVER, Tick};
@@ -79,9 +78,12 @@ pub struct Head {
     /// The probability that it is true; 1 without `--probability`.
     pub probability: f64,
     pub layout: LayoutId,
-    /// The number of its scores, and the word at which its texts begin.
+    /// The number of its scores.
     scores: u16,
-    texts: u16,
+    /// Whether its time and life are stored.
+    has_ticks: bool,
+    has_key: bool,
+    /// That of its texts.
     length: u32,
 }
 
@@ -112,7 +114,7 @@ impl Draft<'_> {
         others: impl IntoIterator<Item = &'a [u8]>,
         selected: impl IntoIterator<Item = &'a [u8]>,
     ) -> Row {
-        ROOM.with_borrow_mut(|bytes| {
+        ROOM.with_borrow_mut(|(bytes, words)| {
             bytes.clear();
             bytes.extend_from_slice(&(record.len() as u32).to_le_bytes());
             bytes.extend_from_slice(record);
@@ -129,47 +131,52 @@ impl Draft<'_> {
                     bytes.extend_from_slice(part);
                 }
             };
-            others.into_iter().for_each(|part| add(part, bytes));
+            let mut has_key = None;
+            for part in others {
+                has_key.get_or_insert(!part.is_empty());
+                add(part, bytes);
+            }
             for (position, part) in selected.into_iter().enumerate() {
                 if position == 0 {
                     bytes.extend_from_slice(&SELECTED.to_le_bytes());
                 }
                 add(part, bytes);
             }
-            let row = self.packed(bytes);
+            let row = self.packed(has_key == Some(true), bytes, words);
             if bytes.capacity() > 1 << 20 {
-                *bytes = Vec::new();
+                (*bytes, *words) = Default::default();
             }
             row
         })
     }
 
-    fn packed(self, texts: &[u8]) -> Row {
+    fn packed(self, has_key: bool, texts: &mut Vec<u8>, words: &mut Vec<Score>) -> Row {
         let Draft { n, time, joins, expires, scores, probability, layout } = self;
-        let is_plain = (time, joins, expires) == (0, split_number(n).1.into(), NEVER);
-        let start = scores.len() + if is_plain { 0 } else { 3 };
-        let mut words: SmallVec<[Score; 32]> =
-            SmallVec::from_elem(Score::MISSING, start + texts.len().div_ceil(16));
-        words[..scores.len()].copy_from_slice(scores);
-        if !is_plain {
-            words[scores.len()..start].copy_from_slice(cast_slice(&[time, joins, expires]));
-        }
-        cast_slice_mut(&mut words[start..])[..texts.len()].copy_from_slice(texts);
+        let has_ticks = (time, joins, expires) != (0, split_number(n).1.into(), NEVER);
         let head = Head {
             n,
             probability,
             layout,
             scores: scores.len() as u16,
-            texts: start as u16,
+            has_ticks,
+            has_key,
             length: texts.len() as u32,
         };
-        Row(ThinArc::from_header_and_slice(head, &words))
+        words.clear();
+        words.extend_from_slice(scores);
+        if has_ticks {
+            words.extend_from_slice(cast_slice(&[time, joins, expires]));
+        }
+        texts.extend([0; 15]);
+        words
+            .extend(texts.as_chunks::<16>().0.iter().map(|word| pod_read_unaligned::<Score>(word)));
+        Row(ThinArc::from_header_and_slice(head, words))
     }
 }
 
 thread_local! {
-    /// Where the texts of a row are put together.
-    static ROOM: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+    /// Where the texts and the words of a row are put together.
+static ROOM: RefCell<(Vec<u8>, Vec<Score>)> = const { RefCell::new((Vec::new(), Vec::new())) };
 }
 
 impl Deref for Row {
@@ -203,8 +210,8 @@ impl Row {
 
     #[inline]
     fn ticks(&self) -> [Tick; 3] {
-        match *cast_slice(&self.0.slice[self.scores.into()..self.texts.into()]) {
-            [time, joins, expires] => [time, joins, expires],
+        match *cast_slice(&self.0.slice[self.scores.into()..]) {
+            [time, joins, expires, ..] if self.has_ticks => [time, joins, expires],
             _ => [0, split_number(self.n).1.into(), NEVER],
         }
     }
@@ -235,7 +242,8 @@ impl Row {
     /// All its texts, as they are laid out.
     #[inline]
     pub fn texts(&self) -> &[u8] {
-        &cast_slice(&self.0.slice[self.texts.into()..])[..self.length as usize]
+        let start = usize::from(self.scores) + if self.has_ticks { 3 } else { 0 };
+        &cast_slice(&self.0.slice[start..])[..self.length as usize]
     }
 
     #[inline]
@@ -267,8 +275,9 @@ impl Row {
     }
 
     /// Its `--by` value; empty where that is missing.
+    #[inline]
     pub fn key(&self) -> &[u8] {
-        self.part(1)
+        if self.has_key { self.part(1) } else { &[] }
     }
 
     /// Its id; empty where the row number serves.

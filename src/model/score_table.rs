@@ -81,14 +81,8 @@ impl ScoreTable {
     #[inline(always)]
     pub fn vector<'a>(&self, row: usize, vector: &'a mut Vec<Score>) -> &'a [Score] {
         vector.clear();
-        vector.extend(self.of_row(row));
+        vector.extend(self.layout.iter().map(|&column| self.columns[column].get(row)));
         vector
-    }
-
-    /// The same, one by one.
-    #[inline(always)]
-    pub fn of_row(&self, row: usize) -> impl Iterator<Item = Score> {
-        self.layout.iter().map(move |&column| self.columns[column].get(row))
     }
 
     /// The columns of a table whose scores are all classes.

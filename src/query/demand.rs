@@ -28,7 +28,7 @@ pub struct Demand {
     pub computed: Vec<usize>,
     pub id: Option<usize>,
     #[cfg_attr(not(feature = "kafka"), expect(dead_code))]
-pub latest_by: Option<usize>,
+    pub latest_by: Option<usize>,
     pub timing: Timing,
     /// Whether rows and values are taken as they are, however unlikely.
     pub is_as_is: bool,

@@ -1,7 +1,7 @@
 //! Applies a job's schema to a batch, a column at a time: times, keys, the condition and scores.
 
-use smallvec::SmallVec;
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::compare::truth;
@@ -42,6 +42,8 @@ pub struct ScoredBatch {
     pub first_uses: Vec<(usize, FirstUse)>,
     /// The rows that are ranked though they lack a value.
     incomplete: Vec<usize>,
+    /// Room for the scores of a row.
+    vector: RefCell<Vec<Score>>,
     /// If skipping would mend the batch's failure: its bad rows, and all its rows.
     pub skippable: Option<(u64, u64)>,
 }
@@ -74,6 +76,7 @@ impl ScoredBatch {
             field_values: Vec::new(),
             first_uses: Vec::new(),
             skippable: None,
+            vector: RefCell::default(),
             incomplete: Vec::new(),
             scores: ScoreTable::new(0, Vec::new(), Vec::new()),
             statuses,
@@ -183,10 +186,10 @@ impl ScoredBatch {
                 [],
             );
         }
-        let scores: SmallVec<[Score; 16]> =
-            if is_ranked { self.scores.of_row(row).collect() } else { SmallVec::new() };
+        let mut vector = self.vector.borrow_mut();
+        let scores = if is_ranked { self.scores.vector(row, &mut vector) } else { &[] };
         draft = Draft {
-            scores: &scores,
+            scores,
             probability: self.scores.probability(row),
             layout: self.batch.layout,
             ..draft

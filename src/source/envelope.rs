@@ -19,7 +19,7 @@ pub struct Envelope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Content {
     Text,
-    /// A zero byte and a demand's number, as a demand registry's serializers write.
+    /// A zero byte and a schema's number, as a schema registry's serializers write.
     Framed,
     /// No value. It is counted and passed over.
     Tombstone,

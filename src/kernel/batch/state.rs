@@ -126,6 +126,7 @@ impl<R: Ranked> Unranked<R> {
         if ties == Ties::Last {
             order.reverse();
         }
+
         let (mut ranks, listed) = (vec![0; rows.len()], |&(_, at): &(u32, u32)| &rows[at as usize]);
         let (mut start, mut fetched) = (0, 0);
         while start < order.len() {
