@@ -56,10 +56,6 @@ pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error
             "--count gives a number and no groups, so it does not go with --limit, --select or --emit members",
         ),
         (
-            is_members && select.is_some(),
-            "--emit members writes ids alone; for values, use --select with --emit changes or --emit snapshots",
-        ),
-        (
             positive(hold, "--hold")?.is_some() && !(is_members && window.is_some()),
             "--hold delays entries and exits in time, so it goes with --emit members and --window",
         ),

@@ -16,7 +16,7 @@ use timely::worker::Worker;
 
 use crate::model::{Error, ErrorKind, Tick, wall_clock};
 use crate::query::schema::Timing;
-use crate::runtime::context::Context;
+use crate::runtime::context::{Context, Storing};
 use crate::runtime::messages::{Barrier, Round, SourceEvent, SourceMessage};
 use crate::source::block::Block;
 use crate::source::delivery::Reader;
@@ -232,6 +232,7 @@ impl Feeder {
             return Some(SourceEvent::Listening(self.listening_since));
         }
         let has_timers = self.context.previews
+            || self.context.stores == Storing::Regularly
             || self.context.checkpoint_every.is_some()
             || self.context.partitions > 1;
         (has_timers && self.partition == 0 && now - self.last_packet >= SILENCE)

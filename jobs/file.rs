@@ -5,7 +5,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::job::Job;
-use super::transports::transport;
+use super::transports::address;
+use super::values::Secret;
 use crate::model::{Error, inert, nearest, require};
 use crate::source::input::{decode, open_file};
 
@@ -50,9 +51,15 @@ impl Job {
         let mut job =
             Job::from_toml(&read_small(path)?).map_err(|error| error.in_input(path.display()))?;
 
-        let is_path = |given: &&mut PathBuf| given.as_os_str() != "-" && transport(given).is_none();
+        let is_path = |given: &&mut PathBuf| given.as_os_str() != "-" && address(given).is_none();
         for given in job.paths().filter(is_path) {
             *given = path.parent().unwrap_or(Path::new("")).join(&given);
+        }
+        for Secret(header) in &mut job.input.header {
+            if let Some(file) = header.strip_prefix('@') {
+                *header =
+                    format!("@{}", path.parent().unwrap_or(Path::new("")).join(file).display());
+            }
         }
         job.file = Some(path.to_owned());
         Ok(job)

@@ -90,5 +90,8 @@ fn add(path: &Path, written: &[&PathBuf], files: &mut Vec<PathBuf>) -> Result<()
 /// Dot files, Excel's locks, and markers such as Spark's `_SUCCESS`.
 fn is_hidden(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with('.') || name.starts_with("~$") || name.starts_with('_') && !name.contains('.')
+    name.starts_with('.')
+        || name.starts_with("~$")
+        || ["-wal", "-shm", "-journal"].iter().any(|end| name.ends_with(end))
+        || name.starts_with('_') && !name.contains('.')
 }

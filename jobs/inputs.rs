@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::folders::{check_unlogged, expand};
 use super::job::Job;
-use super::transports::transport;
+use super::transports;
 use crate::model::{Error, require};
 use crate::source::input::Input;
 use crate::source::reader::Files;
@@ -14,7 +14,9 @@ use crate::source::transport::{Given, Source};
 pub fn source(job: &Job) -> Result<Arc<dyn Source>, Error> {
     let is_property = |path: &PathBuf| {
         let text = path.to_string_lossy();
-        text.split_once('=').is_some_and(|(name, _)| !name.contains(['/', '*'])) && !path.exists()
+        text.split_once('=').is_some_and(|(name, _)| !name.contains(['/', '*']))
+            && !path.exists()
+            && transports::address(path).is_none()
     };
     // Said without the name, which may hold a password.
     require(
@@ -23,9 +25,14 @@ pub fn source(job: &Job) -> Result<Arc<dyn Source>, Error> {
     )?;
     let advice = "--generated takes the place of inputs; give one or the other";
     require(job.input.generated.is_none() || job.inputs.is_empty(), advice)?;
-    if let Some((transport, address)) = job.inputs.iter().find_map(|path| transport(path)) {
-        let source = (transport.source)(job, address)?;
-        require(job.inputs.len() == 1, "a live address never ends, so it must be the only input")?;
+    let address = job.inputs.iter().find_map(|path| transports::address(path));
+    require(
+        job.input.header.is_empty() || address.is_some_and(|address| !address.starts_with("kafka")),
+        "--header goes with an input at http://, https://, ws:// or wss://",
+    )?;
+    if let Some(address) = address {
+        let source = transports::source(job, address)?;
+        require(job.inputs.len() == 1, "an address may never end, so it must be the only input")?;
         return Ok(source);
     }
     let advice = "--start says where to begin in a Kafka topic, and the input is none";
@@ -41,8 +48,14 @@ pub fn source(job: &Job) -> Result<Arc<dyn Source>, Error> {
 
 fn files(job: &Job) -> Result<Vec<Input>, Error> {
     let (output, long_run) = (&job.output, &job.long_run);
-    let written =
-        [&output.path, &output.plot, &job.input.rejects, &job.input.late, &long_run.checkpoint];
+    let written = [
+        &output.path,
+        &output.plot,
+        &output.store,
+        &job.input.rejects,
+        &job.input.late,
+        &long_run.checkpoint,
+    ];
     let (written, mut files): (Vec<&PathBuf>, _) =
         (written.into_iter().flatten().collect(), Vec::new());
     for path in &job.inputs {

@@ -72,13 +72,13 @@ pub struct Job {
 impl Job {
     /// Every option that is a path.
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let OutputOptions { path, plot, .. } = &mut self.output;
+        let OutputOptions { path, plot, store, .. } = &mut self.output;
         let others = [
             &mut self.input.rejects,
             &mut self.input.late,
             &mut self.long_run.checkpoint,
             &mut self.runtime.hostfile,
         ];
-        self.inputs.iter_mut().chain([path, plot].into_iter().chain(others).flatten())
+        self.inputs.iter_mut().chain([path, plot, store].into_iter().chain(others).flatten())
     }
 }

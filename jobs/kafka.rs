@@ -26,6 +26,7 @@ pub fn output(job: &Job, address: &str) -> Result<Connect, Error> {
 }
 
 fn topic(job: &Job, address: &str) -> Result<Topic, Error> {
+    let address = address.split_once("://").unwrap_or_default().1;
     require(
         !address.contains('@'),
         "a Kafka address takes no user or password; pass --kafka sasl.username=... and --kafka sasl.password=...",

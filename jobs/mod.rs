@@ -15,6 +15,7 @@ mod kafka;
 pub mod options;
 mod plan;
 mod reading;
+mod remote;
 mod resume;
 pub mod run;
 mod settings;

@@ -218,7 +218,11 @@ pub struct InputOptions {
     /// Where a Kafka job without a checkpoint begins [default: oldest]
     #[arg(long, value_name = "WHERE")]
     pub start: Option<Start>,
-    /// Keep reading the last input as it grows or is rotated
+    /// A header for an HTTP or WebSocket input, or @FILE with such lines; repeatable
+    #[arg(long, value_name = "NAME: VALUE")]
+    #[serde(deserialize_with = "many")]
+    pub header: Vec<Secret>,
+    /// Keep reading the last input as it grows or is rotated, or ask an HTTP server again
     #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
     pub follow: Option<bool>,
     /// Replay a recording at X times its own pace
@@ -242,7 +246,13 @@ pub struct OutputOptions {
     #[arg(short = 'o', id = "output", long = "output", value_name = "FILE")]
     #[serde(rename = "output")]
     pub path: Option<PathBuf>,
-    /// What to write [default: changes with a window, --follow or Kafka; else final]
+    /// Also keep the current result in a table of this SQLite file, or at postgres://…
+    #[arg(long, value_name = "DATABASE")]
+    pub store: Option<PathBuf>,
+    /// The table of --store [default: front]
+    #[arg(long, value_name = "NAME")]
+    pub table: Option<String>,
+    /// What to write [default: changes with a window or an endless input; else final]
     #[arg(long)]
     pub emit: Option<Emit>,
     /// With --emit members: report only what has lasted this long
@@ -327,7 +337,7 @@ pub struct RuntimeOptions {
     /// Each process reads its own inputs
     #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
     pub partitioned: Option<bool>,
-    /// Stop waiting for a partition that is silent this long [default: 60s]
+    /// Stop waiting for a partition or a connection that is silent this long [default: 60s]
     #[arg(long, value_name = "DURATION")]
     #[serde(deserialize_with = "one")]
     pub idle_timeout: Option<Period>,

@@ -144,6 +144,7 @@ pub fn input_settings(
         demand: Arc::new(Demand::of(&schema)),
         spelling: Spelling::new(times, &job.query.null).with_given_mark(given_mark(&job.input)?),
         format,
+        is_plain: format == Some(InputFormat::Jsonl),
         delimiter: job.input.delimiter.as_deref().map(delimiter).transpose()?,
         columns: (!columns.is_empty()).then_some(columns),
         decimal_comma: job.input.decimal_comma == Some(true),
@@ -153,7 +154,10 @@ pub fn input_settings(
         missing_columns: job.input.missing_columns == Some(true),
         several_inputs: job.inputs.len() > 1
             || job.runtime.partitioned == Some(true)
-            || job.inputs.iter().any(|path| path != "-" && (path.is_dir() || !path.exists())),
+            || job
+                .inputs
+                .iter()
+                .any(|path| path != "-" && !inputs.is_empty() && (path.is_dir() || !path.exists())),
         encoding: job.input.encoding.as_ref().map(encoding).transpose()?,
         records: records.as_ref().map(records_path).transpose()?,
         max_record,

@@ -27,12 +27,14 @@ use crate::runtime::cluster::membership::Membership;
 use crate::runtime::control::Control;
 use crate::runtime::launch::{launch, launch_and_join};
 use crate::sink::destination::Target;
+use crate::sink::file::{private, sync_entry};
 use crate::sink::live::server::Server;
 use crate::sink::output::{OutputState, Outputs};
 use crate::sink::settings::Emit;
 use crate::sink::summary::Summary;
 use crate::source::delivery::Reading;
 use crate::source::input::{Input, is_regular_file, open_file};
+use crate::source::journal::Journal;
 use crate::source::position::Start;
 use crate::writer::Writer;
 use crate::writer::members::Members;
@@ -108,6 +110,23 @@ impl Job {
         let mut resources = Resources::default();
         // Held here, so that the lock ends with this call whatever becomes of the workers.
         let mut store = None;
+        let journal = self
+            .long_run
+            .checkpoint
+            .as_deref()
+            .filter(|_| settings.source.needs_journal() && process == 0)
+            .map(|directory| {
+                let names: Vec<&str> =
+                    settings.schema.fields.iter().map(|field| &*field.name).collect();
+                let create = |path: &Path| {
+                    private().open(path).and_then(|file| sync_entry(path).map(|()| file))
+                };
+                Arc::new(Journal::new(
+                    directory,
+                    format!("{names:?} {:?}", settings.source.identity()),
+                    create,
+                ))
+            });
         let mut prepare = || {
             if process < partitions {
                 self.check_files(&settings)?;
@@ -118,6 +137,10 @@ impl Job {
                     *server = Some(Arc::new(Server::start(&with_host(address))?));
                 }
                 resources = self.first_resources(&settings, store.as_ref(), server.clone())?;
+                if let Some((writer, journal)) = resources.writer.as_mut().zip(journal.clone()) {
+                    writer.listener =
+                        Some(Box::new(move |positions| journal.trim(positions[0].entry)));
+                }
             }
             Ok(())
         };
@@ -159,7 +182,7 @@ impl Job {
             clock.tumbles = clock.tumbles.take().and(Some(TimeZone::UTC));
         }
         let is_given = self.caller.is_some();
-        resources.feed = (process < partitions).then(|| self.feed(&settings, start));
+        resources.feed = (process < partitions).then(|| self.feed(&settings, start, journal));
 
         if process == 0 && !is_given {
             watch_signal(
@@ -193,11 +216,6 @@ impl Job {
 
     fn check_files(&self, settings: &Settings) -> Result<(), Error> {
         for input in settings.source.inputs() {
-            let name = input.name();
-            let message = format!(
-                "--checkpoint needs an input that can be read again, and {name} is a pipe; use a file, --follow or Kafka"
-            );
-            require(self.long_run.checkpoint.is_none() || !input.is_pipe(), message)?;
             match input {
                 Input::Stdin if std::io::stdin().is_terminal() => tracing::info!(
                     "reading rows from the terminal; end with Ctrl-D, or name a file"
@@ -206,7 +224,13 @@ impl Job {
                 _ => {}
             }
         }
-        let written = [&self.output.path, &self.input.rejects, &self.input.late, &self.output.plot];
+        let written = [
+            &self.output.path,
+            &self.output.store,
+            &self.input.rejects,
+            &self.input.late,
+            &self.output.plot,
+        ];
         let saved = self.long_run.checkpoint.iter().map(|directory| directory.join("checkpoint"));
         let read = [self.file.clone(), self.runtime.hostfile.clone(), secret_file()];
         let mut earlier: Vec<PathBuf> = read.into_iter().flatten().chain(saved).collect();
@@ -256,7 +280,12 @@ impl Job {
         Ok(Resources { writer: Some(writer), ..resources })
     }
 
-    fn feed(&self, settings: &Settings, Start { position, has_offsets, .. }: Start) -> Feed {
+    fn feed(
+        &self,
+        settings: &Settings,
+        Start { position, has_offsets, .. }: Start,
+        journal: Option<Arc<Journal>>,
+    ) -> Feed {
         let Membership { process, workers, ref hosts, .. } = settings.membership;
         let partitions = settings.context.partitions;
         let reading = Reading {
@@ -268,6 +297,9 @@ impl Job {
             checksums: self.long_run.checkpoint.is_some(),
             parallelism: workers,
             share: (process, partitions),
+            journal,
+            health: settings.output.health.clone(),
+            inherited: None,
         };
         let own = process * workers..(process + 1) * workers;
         let workers = if partitions > 1 { own.clone() } else { 0..hosts.len() * workers };

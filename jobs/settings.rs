@@ -17,7 +17,7 @@ use crate::model::{Error, Interrupt, MINUTE, SECOND, cores, require};
 use crate::query::preference::Missing;
 use crate::query::schema::Schema;
 use crate::runtime::cluster::membership::Membership;
-use crate::runtime::context::Context;
+use crate::runtime::context::{Context, Storing};
 use crate::sink::destination::Target;
 use crate::sink::settings::{Emit, OutputFormat, OutputSettings};
 use crate::source::input::{Input, extension};
@@ -45,6 +45,11 @@ impl Settings {
         check_flags(job, command)?;
         let TimeOptions { window, tumble, latest_by, .. } = &job.time;
         let source = inputs::source(job)?;
+        let saves_alone = job.long_run.checkpoint.is_none() || !source.needs_journal();
+        require(
+            saves_alone || source.inputs().len() <= 1,
+            "with --checkpoint, a pipe must be the only input; join the inputs into it, as with cat",
+        )?;
         let (inputs, is_endless) = (source.inputs(), source.lifetime() == Lifetime::Endless);
         let is_asked = job.caller.as_ref().is_some_and(|caller| caller.is_streaming);
         let emit = emitting::emit(job, command, is_endless || is_asked)?;
@@ -70,7 +75,7 @@ impl Settings {
         let (OutputOptions { plot, serve, .. }, rejects) = (&job.output, &job.input.rejects);
         let saves = job.long_run.checkpoint.is_some();
         shared.extend(given(serde_json::json!({
-            "plot": plot.is_some(), "serve": serve.is_some(), "rejects": rejects.is_some(), "checkpoint": saves,
+            "plot": plot.is_some(), "serve": serve.is_some(), "rejects": rejects.is_some(), "checkpoint": saves, "store": job.output.store.is_some(),
             "late": job.input.late.is_some(), "max-lead": job.input.max_lead, "on-error": schema.skip_bad_rows.then_some("skip"),
         })));
         if let Target::File(_) = target {
@@ -81,6 +86,10 @@ impl Settings {
         let membership = hosts::membership(job, shared)?;
 
         let partitioned = job.runtime.partitioned == Some(true);
+        require(
+            saves_alone || !partitioned || membership.hosts.len() == 1,
+            "with --checkpoint, only process 0 has a journal for an input that cannot be read again; leave --partitioned out",
+        )?;
         let is_drawn = plot.is_some() || serve.is_some();
         let query = job.query.preferences.as_deref().unwrap_or_default().split_whitespace();
         let size = |input: &Input| input.size().filter(|_| job.input.follow != Some(true));
@@ -111,6 +120,8 @@ impl Settings {
             rejects: file("--rejects", rejects, false)?,
             late: file("--late", &job.input.late, false)?,
             undo_log,
+            storage: writing::storage(job, command)?,
+            health: Arc::default(),
             plot: file("--plot", plot, true)?,
             shortlist: emitting::shortlist(job, &schema.query)?,
             panel: false,
@@ -145,11 +156,16 @@ impl Settings {
         let disorder_shows =
             emit != Emit::Final || command == Command::Why || is_drawn || job.input.late.is_some();
         let is_finished = source.lifetime() == Lifetime::Finished;
-        let surveys = clock.timed
-            && clock.lateness.is_some()
-            && !is_lateness_given
-            && disorder_shows
-            && is_finished;
+        let stores = match &output.storage {
+            None => Storing::Never,
+            // What comes before the last result of finished files is of no use to anyone.
+            Some(_) if is_finished && emit == Emit::Final && job.input.speed.is_none() => {
+                Storing::AtEnd
+            }
+            Some(_) => Storing::Regularly,
+        };
+        let surveys =
+            clock.timed && clock.lateness.is_some() && !is_lateness_given && disorder_shows;
         let idle_timeout = job.runtime.idle_timeout.map_or(MINUTE, |timeout| timeout.0);
         let context = Context {
             clock,
@@ -160,6 +176,7 @@ impl Settings {
             tracks_changes,
             emits_final: emit == Emit::Final,
             is_asked,
+            stores,
             watched: job.target.clone(),
 
             previews: is_drawn,
@@ -216,7 +233,7 @@ fn check_running(job: &Job, inputs: &[Input], is_endless: bool) -> Result<(), Er
     )?;
     let is_plain =
         |last: &Input| matches!(last, Input::File(_)) && !last.is_compressed() && !last.is_pipe();
-    let can_follow = input.follow != Some(true) || inputs.last().is_some_and(is_plain);
+    let can_follow = input.follow != Some(true) || inputs.last().is_none_or(is_plain);
     require(can_follow, "--follow needs a plain file as the last input")?;
     if let Some(speed) = input.speed {
         require(speed > 0.0 && speed.is_finite(), "--speed must be above 0")?;

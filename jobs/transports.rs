@@ -4,34 +4,64 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::job::Job;
+#[cfg(feature = "kafka")]
+use super::kafka;
+use super::remote;
 use crate::model::Error;
+use crate::net::address::scheme_of;
 use crate::sink::channel::Connect;
 use crate::source::transport::Source;
 
-/// Each function is given the job, and the address after its scheme.
-pub struct Transport {
-    scheme: &'static str,
-    pub source: fn(&Job, &str) -> Result<Arc<dyn Source>, Error>,
-    pub output: fn(&Job, &str) -> Result<Connect, Error>,
+/// Is given the job, and the whole address.
+type Open<T> = fn(&Job, &str) -> Result<T, Error>;
+
+const SOURCES: &[(&str, Open<Arc<dyn Source>>)] = &[
+    ("http https", remote::http),
+    ("ws wss", remote::websocket),
+    ("mqtt mqtts", remote::mqtt),
+    ("kafka", kafka::source),
+];
+
+const OUTPUTS: &[(&str, Open<Connect>)] = &[("kafka", kafka::output)];
+
+/// `path`, if it is the address of a service and no file.
+pub fn address(path: &Path) -> Option<&str> {
+    path.to_str().filter(|text| scheme_of(text).is_some())
 }
 
-static TRANSPORTS: [Transport; 1] =
-    [Transport { scheme: "kafka://", source: kafka::source, output: kafka::output }];
-
-/// The transport that `path` names, and the rest of its address.
-pub fn transport(path: &Path) -> Option<(&'static Transport, &str)> {
-    TRANSPORTS.iter().find_map(|it| Some((it, path.to_str()?.strip_prefix(it.scheme)?)))
+pub fn source(job: &Job, address: &str) -> Result<Arc<dyn Source>, Error> {
+    open(SOURCES, "read from", job, address)
 }
 
-#[cfg(feature = "kafka")]
-use super::kafka;
+pub fn output(job: &Job, address: &str) -> Result<Connect, Error> {
+    open(OUTPUTS, "write to", job, address)
+}
+
+fn open<T>(known: &[(&str, Open<T>)], verb: &str, job: &Job, address: &str) -> Result<T, Error> {
+    let scheme = scheme_of(address).unwrap_or_default().to_lowercase();
+    let Some((_, open)) =
+        known.iter().find(|(schemes, _)| schemes.split(' ').any(|own| own == scheme))
+    else {
+        let all: Vec<String> = known
+            .iter()
+            .flat_map(|(schemes, _)| schemes.split(' '))
+            .map(|own| format!("{own}://"))
+            .collect();
+        return Err(Error::usage(format!(
+            "skystream cannot {verb} {scheme}://; it takes a file, or {}",
+            all.join(", ")
+        )));
+    };
+    open(job, address)
+}
 
 #[cfg(not(feature = "kafka"))]
 mod kafka {
     pub use self::source as output;
 
     pub fn source<T>(_: &super::Job, _: &str) -> Result<T, super::Error> {
-        let advice = "this build has no Kafka support; install skystream with `--features kafka`";
-        Err(super::Error::usage(advice))
+        Err(super::Error::usage(
+            "this build has no Kafka support; install skystream with `--features kafka`",
+        ))
     }
 }

@@ -5,11 +5,13 @@ use std::path::Path;
 use super::folders::holds;
 use super::job::Job;
 use super::options::Command;
-use super::transports::transport;
+use super::transports;
 use crate::model::{Error, inert, require};
+use crate::net::address::scheme_of;
 use crate::sink::destination::Target;
 use crate::sink::file::{FileTarget, start_of};
 use crate::sink::settings::{Emit, OutputFormat};
+use crate::sink::store::table::{Place, Storage};
 use crate::source::input::extension;
 
 /// Kinds of file that a job would destroy with its lines of text.
@@ -25,6 +27,9 @@ pub fn file(job: &Job, flag: &str, path: &Path, is_whole: bool) -> Result<FileTa
         let advice = match &*kind {
             "svg" | "html" | "htm" | "png" => {
                 "for a picture or a page, use --plot FILE.svg or FILE.html"
+            }
+            "db" | "db3" | "sqlite" | "sqlite3" | "duckdb" if flag == "-o" => {
+                "to keep the result in a table of SQLite, use --store FILE"
             }
             _ if flag == "-o" => "use .csv, .json, .jsonl or .parquet",
             _ => "it keeps rows as they were read, so use .csv or .jsonl",
@@ -52,8 +57,13 @@ pub fn output(
 ) -> Result<(Target, Option<OutputFormat>), Error> {
     let (changes, selects) = (emit != Emit::Final, job.output.select.is_some());
     let path = job.output.path.as_deref().filter(|path| *path != Path::new("-"));
-    let target = match path.and_then(transport) {
-        Some((transport, address)) => Target::Service((transport.output)(job, address)?),
+    let target = match path.and_then(transports::address) {
+        Some(address) if is_postgres(address) => {
+            return Err(Error::usage(
+                "-o writes lines; to keep the result in a table of PostgreSQL, use --store",
+            ));
+        }
+        Some(address) => Target::Service(transports::output(job, address)?),
         None => path
             .map_or(Ok(Target::Stdout), |path| file(job, "-o", path, !changes).map(Target::File))?,
     };
@@ -150,4 +160,33 @@ pub fn output(
         _ => return Ok((target, format)),
     };
     Err(Error::usage(refusal))
+}
+
+fn is_postgres(address: &str) -> bool {
+    matches!(scheme_of(address), Some("postgres" | "postgresql"))
+}
+
+pub fn storage(job: &Job, command: Command) -> Result<Option<Storage>, Error> {
+    require(job.output.store.is_some() || job.output.table.is_none(), "--table goes with --store")?;
+    let Some(path) = &job.output.store else { return Ok(None) };
+    require(
+        command != Command::Why,
+        "`why` explains rows and has no result to keep, so --store does not go with it",
+    )?;
+    let place = match transports::address(path) {
+        Some(address) if is_postgres(address) => Place::Postgres(address.to_owned()),
+        Some(_) => {
+            return Err(Error::usage(
+                "--store takes an SQLite file, or postgres://USER:PASSWORD@HOST/DATABASE",
+            ));
+        }
+        None => Place::Sqlite(path.clone()),
+    };
+    let table = job.output.table.as_deref().unwrap_or("front");
+    let is_ours = table.eq_ignore_ascii_case("skystream_tables");
+    require(
+        !table.is_empty() && !is_ours && !table.contains('\0'),
+        "--table needs a name of its own",
+    )?;
+    Ok(Some(Storage { place, table: table.to_owned(), has_windows: job.time.tumble.is_some() }))
 }

@@ -16,6 +16,7 @@ mod jobs;
 mod kernel;
 mod matrix;
 mod model;
+mod net;
 #[path = "../operators/mod.rs"]
 pub mod operators;
 mod query;

@@ -66,7 +66,7 @@ const JOBS: [(Command, &str, &str); 4] = [
 
 pub fn command() -> clap::Command {
     let inputs = || {
-        Arg::new("INPUT").num_args(0..).value_parser(value_parser!(PathBuf)).help("Files to read in order, `-` for standard input (the default), or kafka://HOST:PORT/TOPIC")
+        Arg::new("INPUT").num_args(0..).value_parser(value_parser!(PathBuf)).help("Files to read in order, `-` for standard input (the default), or one address: http(s)://, ws(s)://, mqtt(s):// or kafka://")
     };
     let job = |(command, about, example): (Command, &'static str, &str)| {
         let id = (command == Command::Why).then(|| {

@@ -58,6 +58,7 @@ pub(crate) enum Numbering {
     Row,
     /// A row of the sheet with this name, which is quoted.
     RowOf(String),
+    Message,
 }
 
 impl Error {
@@ -136,6 +137,7 @@ impl fmt::Display for Place {
         let unit = match self.numbering {
             Numbering::Line => "line",
             Numbering::Offset => "offset",
+            Numbering::Message => "message",
             Numbering::Row | Numbering::RowOf(_) => "row",
         };
         out.write_str(&self.input)?;

@@ -10,8 +10,9 @@ use crate::model::{Batch, RowStatus};
 
 pub use super::schema::FILE_FIELD;
 
-/// The fields that a message offers: its timestamp and its key.
-pub const MESSAGE_FIELDS: [&str; 2] = ["_time", KEY_FIELD];
+/// The fields that a message offers: its timestamp, its key and its topic.
+pub const MESSAGE_FIELDS: [&str; 3] = ["_time", KEY_FIELD, TOPIC_FIELD];
+pub const TOPIC_FIELD: &str = "_topic";
 pub const KEY_FIELD: &str = "_key";
 
 /// The fields to decode, and what a reader must know of each. They are known by position.
@@ -27,7 +28,7 @@ pub struct Demand {
     /// Those that are given to a function, aggregated or selected.
     pub computed: Vec<usize>,
     pub id: Option<usize>,
-    #[cfg_attr(not(feature = "kafka"), expect(dead_code))]
+
     pub latest_by: Option<usize>,
     pub timing: Timing,
     /// Whether rows and values are taken as they are, however unlikely.

@@ -12,6 +12,14 @@ use crate::runtime::control::Control;
 
 const ACCOUNTING_STEP: usize = 1 << 16;
 
+/// When the whole result goes to a table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Storing {
+    Never,
+    AtEnd,
+    Regularly,
+}
+
 /// What every operator of one job knows.
 pub struct Context {
     pub plan: Plan,
@@ -33,6 +41,7 @@ pub struct Context {
     pub emits_final: bool,
     /// Whether a program may ask for the result, and so after the end too.
     pub is_asked: bool,
+    pub stores: Storing,
 
     /// The id that `why` asks about.
     pub watched: Option<String>,
@@ -66,6 +75,7 @@ impl Context {
 
             emits_final: false,
             is_asked: false,
+            stores: Storing::Never,
             watched: None,
             writer: 0,
             previews: false,

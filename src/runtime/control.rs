@@ -21,6 +21,8 @@ pub struct Control {
     pub stopped_by: AtomicUsize,
     /// The stored bytes of input read so far.
     pub bytes_read: Arc<AtomicU64>,
+    /// How long it last took to store the result.
+    pub storing_milliseconds: AtomicU64,
     /// The counts so far, on the process that writes the results.
     pub counts: Mutex<Option<Counts>>,
     /// Held while results or a checkpoint are being written.

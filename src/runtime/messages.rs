@@ -71,7 +71,7 @@ pub struct Barrier {
     pub flush: Option<Tick>,
     pub checkpoint: bool,
     pub preview: bool,
-    /// A program wants the whole result as it stands.
+    /// A program or a table wants the whole result as it stands.
     pub gives_result: bool,
     /// The result is complete.
     pub finish: bool,
@@ -115,6 +115,8 @@ pub struct RoundSummary {
     pub closed: (Tick, bool),
     pub checkpoint: Option<Progress>,
     pub failure: Option<Error>,
+    /// The tick of the report that is to be stored.
+    pub stores: Option<Tick>,
     /// What a program waits for.
     pub request: Option<Request>,
     /// How the job ends in this round, if it does.

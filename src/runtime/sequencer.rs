@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::context::Context;
+use super::context::{Context, Storing};
 use super::messages::{
     Barrier, BlockSummary, End, Placement, RoundSummary, SourceEvent, SourceMessage,
 };
@@ -27,6 +28,8 @@ pub struct Sequencer {
     partitions: Vec<Partition>,
     last_checkpoint: Instant,
     last_preview: Instant,
+    /// When the result was last stored, and how far the job had come then.
+    stored: Option<(Instant, (Tick, Vec<(u64, u64)>))>,
     unsaved: bool,
     /// Whether a record that may yet grow is being read, which no checkpoint is to hold.
     is_past_tail: bool,
@@ -74,6 +77,7 @@ impl Sequencer {
             progress,
             last_checkpoint: now,
             last_preview: now,
+            stored: None,
             unsaved: true,
             is_past_tail: false,
         }
@@ -143,10 +147,33 @@ impl Sequencer {
             (self.unsaved, self.last_checkpoint) = (false, Instant::now());
         }
         self.is_past_tail |= is_tail;
+        self.store(&mut barrier, &mut summary);
         if self.context.previews && self.last_preview.elapsed() >= PREVIEW_INTERVAL {
             (barrier.preview, self.last_preview) = (true, Instant::now());
         }
         (barrier, summary)
+    }
+
+    /// Asks for the whole result if a table is due to get it. A result that takes long is asked for less often.
+    fn store(&mut self, barrier: &mut Barrier, summary: &mut RoundSummary) {
+        let Context { stores, clock, tracks_changes, control, .. } = &*self.context;
+        let cost = control.storing_milliseconds.load(Ordering::Relaxed);
+        let interval = Duration::from_millis((10 * cost).clamp(200, 700).max(cost));
+        let state = (barrier.closed, summary.rows.clone());
+        let is_due = self
+            .stored
+            .as_ref()
+            .is_none_or(|(at, then)| at.elapsed() >= interval && *then != state);
+        if *stores == Storing::Regularly
+            && is_due
+            && barrier.last.is_none()
+            && self.progress.doubts.sentinel(&self.schema).is_none()
+        {
+            let last_report = clock.report_at(barrier.closed + 1) - clock.period;
+            summary.stores = Some(if *tracks_changes { last_report } else { barrier.closed });
+            barrier.gives_result |= clock.tumbles.is_none();
+            self.stored = Some((Instant::now(), state));
+        }
     }
 
     /// The round of the last report.
@@ -162,8 +189,10 @@ impl Sequencer {
         let reports = !interrupted || self.context.emits_final;
         let closed = if reports { last.max(self.progress.closed) } else { self.progress.closed };
         let gives_result = self.context.is_asked && !interrupted;
+        let last_report = if reports { closed } else { clock.report_at(closed + 1) - clock.period };
+        let stores = (self.context.stores != Storing::Never).then_some(last_report);
         let barrier = Barrier {
-            gives_result,
+            gives_result: gives_result || stores.is_some() && clock.tumbles.is_none(),
             closed,
             flush: reports.then_some(closed),
             preview: self.context.previews,
@@ -177,6 +206,7 @@ impl Sequencer {
             RoundSummary {
                 rows: self.rows(),
                 closed: (closed, reports),
+                stores,
                 watermark,
                 end,
                 request: gives_result.then_some(Request::Result),

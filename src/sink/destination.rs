@@ -47,7 +47,7 @@ pub struct Destination {
 /// When the write under way began. Like signals, which it is kept for, it is of the whole process.
 static WRITING_SINCE: Mutex<Option<Instant>> = Mutex::new(None);
 
-fn note_writing(since: Option<Instant>) {
+pub fn note_writing(since: Option<Instant>) {
     *WRITING_SINCE.lock().unwrap_or_else(PoisonError::into_inner) = since;
 }
 

@@ -24,8 +24,8 @@ pub enum Body<'a> {
     /// The members, as positions in a list of rows, and the score.
     Group(&'a [u32], &'a [Row], Option<GroupScore>),
     Count(&'a str),
-    /// The id of a row, or the sorted ids of a group.
-    Ids(&'a [String]),
+    /// The id of a row, or the sorted ids of a group; and their rows, if they enter with `--select`.
+    Ids(&'a [String], &'a [Row]),
     /// A snapshot without lines.
     Empty,
 }

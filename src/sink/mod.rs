@@ -17,6 +17,7 @@ pub mod rejects;
 mod results;
 pub mod settings;
 pub mod shortlist;
+pub mod store;
 pub mod summary;
 
 mod undo;

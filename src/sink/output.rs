@@ -9,6 +9,7 @@ use super::caller::Reply;
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry, Period};
+use super::store::Store;
 
 use super::live::server::Server;
 use super::live::views::Views;
@@ -44,6 +45,9 @@ pub struct Outputs {
     pub settings: Arc<OutputSettings>,
     describer: Describer,
     sink: Box<dyn Sink>,
+    store: Option<Store>,
+    /// Whether the result that is being written is for the store alone.
+    is_storing: bool,
     is_on_terminal: bool,
     /// For `--rejects` and `--late`.
     left_out: [Rejects; 2],
@@ -61,6 +65,8 @@ impl Outputs {
         bytes_read: Arc<AtomicU64>,
     ) -> Result<Outputs, Error> {
         let settings = Arc::new(settings);
+        let store =
+            settings.storage.as_ref().map(|storage| Store::open(storage, &settings)).transpose()?;
         let open = |file| Destination::open(&Target::File(file), Written::default());
         let plot = settings.plot.clone().map(open).transpose()?;
         let sink: Box<dyn Sink> = match &settings.target {
@@ -71,6 +77,8 @@ impl Outputs {
         Ok(Outputs {
             describer: Describer::new(settings.clone(), state.layouts),
             sink,
+            store,
+            is_storing: false,
             is_on_terminal: settings.target.is_terminal(),
             left_out: [
                 Rejects::open(&settings.rejects, state.rejects)?,
@@ -151,6 +159,14 @@ impl Outputs {
             Row::prefetch(changes.iter().map(|change| &change.row));
             changes.iter().try_for_each(|change| self.inspect(&change.row))?;
         }
+        if let Some(store) =
+            self.store.as_mut().filter(|store| self.is_storing || store.has_windows())
+        {
+            store.write_rows(rows, period, &self.describer, threads)?;
+        }
+        if self.is_storing {
+            return Ok(());
+        }
         if self.is_on_terminal {
             self.views.hide_panel();
         }
@@ -171,12 +187,35 @@ impl Outputs {
             Body::Group(members, rows, _) => {
                 members.iter().try_for_each(|&member| self.inspect(&rows[member as usize]))?
             }
-            Body::Count(_) | Body::Ids(_) | Body::Empty => {}
+            Body::Count(_) | Body::Ids(..) | Body::Empty => {}
+        }
+        if let Some(store) =
+            self.store.as_mut().filter(|store| self.is_storing || store.has_windows())
+        {
+            store.write(entry, &self.describer)?;
+        }
+        if self.is_storing {
+            return Ok(());
         }
         if self.is_on_terminal {
             self.views.hide_panel();
         }
         self.sink.write(entry, &self.describer)
+    }
+
+    /// Brings the stored table up to the report `at` a label, whose whole result `write` writes.
+    pub fn store(
+        &mut self,
+        at: Option<String>,
+        write: impl FnOnce(&mut Outputs) -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
+        self.is_storing = true;
+        let written = write(self);
+        self.is_storing = false;
+        // The feed's reader need not wait for a database.
+        written.and_then(|()| self.sink.flush())?;
+        let rows = self.diagnostics.counts.rows;
+        self.store.as_mut().map_or(Ok(()), |store| store.report(at, rows))
     }
 
     /// Lets the terminal and the page catch up.
@@ -203,6 +242,7 @@ impl Outputs {
     pub fn prepare(&mut self) -> Result<OutputState, Halt> {
         let (rejects, late) = (self.left_out[0].commit()?, self.left_out[1].commit()?);
         let (output, columns) = self.sink.prepare()?;
+        self.store.as_mut().map(Store::prepare).transpose()?;
         let counts = self.counts().clone();
         let layouts = self.describer.layouts.clone();
         let sample = self.views.live.sampled().cloned().collect();
@@ -210,7 +250,8 @@ impl Outputs {
     }
 
     /// Takes back what the last run wrote after its checkpoint, where that cannot be cut off.
-    pub fn recover(&mut self) -> Result<(), Halt> {
+    pub fn recover(&mut self, closed: Option<Tick>) -> Result<(), Halt> {
+        self.store.iter_mut().for_each(|store| store.resume(closed));
         self.sink.recover()
     }
 
@@ -234,6 +275,7 @@ impl Outputs {
     /// Ends every output.
     pub fn finish(&mut self, completed: bool) -> Result<(), Halt> {
         self.sink.finish(&self.describer)?;
+        self.store.iter_mut().try_for_each(|store| store.finish(&self.describer))?;
         self.left_out
             .iter_mut()
             .flat_map(|kept| &mut kept.file)
@@ -255,6 +297,7 @@ impl Outputs {
     /// Tidies up after writing has stopped early.
     pub fn abandon(&mut self, halt: &Halt) {
         self.sink.discard();
+        self.store.iter_mut().for_each(Store::discard);
         self.plot.iter_mut().for_each(Destination::discard);
         self.views.close_panel();
         self.publish(if matches!(halt, Halt::Closed) { "stopped" } else { "failed" });

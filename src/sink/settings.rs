@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::destination::Target;
 use super::file::FileTarget;
+use super::store::table::Storage;
 use crate::kernel::plan::Goal;
 use crate::model::{Interrupt, Spelling};
+use crate::net::health::Health;
 use crate::query::schema::Schema;
 
 #[derive(Clone)]
@@ -32,6 +34,8 @@ pub struct OutputSettings {
     /// Where a checkpointed feed that cannot be cut back keeps its undo log.
     pub undo_log: Option<PathBuf>,
     pub plot: Option<FileTarget>,
+    pub storage: Option<Storage>,
+    pub health: Arc<Health>,
     /// Whether to show progress and the current result on the terminal.
     pub panel: bool,
     /// The size of the inputs, if it is known.

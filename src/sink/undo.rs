@@ -158,7 +158,7 @@ fn identity(entry: &Entry, hasher: &impl BuildHasher) -> u64 {
             let members: Vec<_> = members.map(|row| (name(row), row.record())).collect();
             hasher.hash_one((key, members, score.and_then(GroupScore::dominated)))
         }
-        Body::Ids(ids) => hasher.hash_one((key, ids)),
+        Body::Ids(ids, _) => hasher.hash_one((key, ids)),
         Body::Count(_) | Body::Empty => hasher.hash_one(key),
     }
 }

@@ -344,10 +344,9 @@ impl Cutter {
 
     /// The layout, with all that the records at the `start` of the input prove.
     fn settled_layout(&self, start: &[u8]) -> Layout {
-        let tweets = self.settings.format == Some(InputFormat::Tweets);
         let mut layout = match &self.layout {
             Some(Layout::Csv(layout)) => Layout::Csv(layout.clone()),
-            _ => Layout::Json(survey(start, self.document.is_some(), tweets)),
+            _ => Layout::Json(survey(start, self.document.is_some(), &self.settings)),
         };
         *layout.conventions_mut() = settle(&layout, start, &self.settings);
         layout

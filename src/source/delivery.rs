@@ -4,14 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::Thread;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::block::Block;
+use super::journal::Journal;
+use super::layout::Layout;
 
 use super::position::Position;
 use super::settings::InputSettings;
 use crate::model::{Error, Tick};
+use crate::net::health::Health;
 
 /// What a process's inputs have to say next.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,6 +66,10 @@ pub struct Reading {
     pub parallelism: usize,
     /// This process's place among those that read, and their number.
     pub share: (usize, usize),
+    pub journal: Option<Arc<Journal>>,
+    pub health: Arc<Health>,
+    /// The layout for a pipe that has no header.
+    pub inherited: Option<Arc<Layout>>,
 }
 
 /// Why reading stops before the end of the inputs.
@@ -85,6 +93,7 @@ pub struct DeliverySender {
     pub is_current: Arc<AtomicBool>,
     /// The stored bytes read so far, for showing progress.
     pub bytes_read: Arc<AtomicU64>,
+    journal: Option<Arc<Journal>>,
 }
 
 impl DeliverySender {
@@ -93,6 +102,29 @@ impl DeliverySender {
         self.sender.send(delivery).map_err(|_| Stop::Abandoned)?;
         self.consumer.unpark();
         Ok(())
+    }
+
+    /// Sends what cannot be read again, once the journal has it.
+    pub fn keep(&self, mut delivery: Delivery) -> Result<(), Stop> {
+        match (&self.journal, &mut delivery) {
+            (Some(journal), Delivery::Records(block, position)) => {
+                journal.append(Some(block), position)?
+            }
+            (Some(journal), Delivery::Moved(position)) => journal.append(None, position)?,
+            _ => {}
+        }
+        self.send(delivery)
+    }
+
+    /// Sends what the journal holds after `position`, and returns the position after that.
+    pub fn replay(&self, position: Position) -> Result<Position, Stop> {
+        let Some(journal) = &self.journal else { return Ok(position) };
+        journal.replay(position, |block, position| {
+            self.send(match block {
+                Some(block) => Delivery::Records(block, position),
+                None => Delivery::Moved(position),
+            })
+        })
     }
 
     pub fn check(&self) -> Result<(), Stop> {
@@ -105,24 +137,44 @@ pub struct Reader {
     pub deliveries: Receiver<Delivery>,
     abandoned: Arc<AtomicBool>,
     is_current: Arc<AtomicBool>,
+    /// Closes when the thread has ended, if that is waited for.
+    ending: Option<Receiver<()>>,
 }
 
 impl Reader {
-    /// Has a thread of its own `read`, up to so many blocks `ahead`.
+    /// Has a thread of its own `read`. One that `lingers` is given a moment to take leave of its server.
     pub fn spawn(
-        ahead: usize,
+        reading: &Reading,
         bytes_read: Arc<AtomicU64>,
+        lingers: bool,
         read: impl FnOnce(&DeliverySender) -> Result<(), Stop> + Send + 'static,
     ) -> Reader {
+        let (ahead, (running, ending)) =
+            (if reading.parallelism > 1 { 4 } else { 2 }, sync_channel(0));
         let ((sender, deliveries), consumer) = (sync_channel(ahead), std::thread::current());
         let [abandoned, is_current]: [Arc<AtomicBool>; 2] = Default::default();
-        let reader =
-            Reader { deliveries, abandoned: abandoned.clone(), is_current: is_current.clone() };
-        let sender = DeliverySender { sender, consumer, abandoned, is_current, bytes_read };
-        std::thread::spawn(move || match read(&sender) {
-            Ok(()) => _ = sender.send(Delivery::End),
-            Err(Stop::Failed(error)) => _ = sender.send(Delivery::Failure(error)),
-            Err(Stop::Abandoned) => {}
+        let reader = Reader {
+            deliveries,
+            abandoned: abandoned.clone(),
+            is_current: is_current.clone(),
+            ending: lingers.then_some(ending),
+        };
+        let sender = DeliverySender {
+            sender,
+            consumer,
+            abandoned,
+            is_current,
+            bytes_read,
+            journal: reading.journal.clone(),
+        };
+        std::thread::spawn(move || {
+            let outcome = read(&sender);
+            drop(running);
+            match outcome {
+                Ok(()) => _ = sender.send(Delivery::End),
+                Err(Stop::Failed(error)) => _ = sender.send(Delivery::Failure(error)),
+                Err(Stop::Abandoned) => {}
+            }
         });
         reader
     }
@@ -136,19 +188,20 @@ impl Reader {
 impl From<Receiver<Delivery>> for Reader {
     /// For what a program delivers itself.
     fn from(deliveries: Receiver<Delivery>) -> Reader {
-        Reader { deliveries, abandoned: Arc::default(), is_current: Arc::new(true.into()) }
+        Reader {
+            deliveries,
+            abandoned: Arc::default(),
+            is_current: Arc::new(true.into()),
+            ending: None,
+        }
     }
 }
 
 impl Drop for Reader {
     fn drop(&mut self) {
         self.abandoned.store(true, Ordering::Relaxed);
-    }
-}
-
-impl Reading {
-    /// How many blocks may wait for the workers.
-    pub fn blocks_ahead(&self) -> usize {
-        if self.parallelism > 1 { 4 } else { 2 }
+        // A source that waits to send must hear of it too.
+        self.deliveries = sync_channel(0).1;
+        self.ending.iter().for_each(|ending| _ = ending.recv_timeout(Duration::from_millis(300)));
     }
 }

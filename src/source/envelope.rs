@@ -1,10 +1,10 @@
-//! What a Kafka message has besides its value: an offset, a timestamp and a key.
+//! What a message has besides its value: an offset, a timestamp, a key and a topic.
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::Span;
 
-/// One message of a block.
+/// One message of a block. Journals store this by its names.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Envelope {
     /// Where its line starts in the block.
@@ -13,6 +13,7 @@ pub struct Envelope {
     /// Its timestamp.
     pub milliseconds: Option<i64>,
     pub key: String,
+    pub topic: String,
     pub content: Content,
 }
 

@@ -8,6 +8,7 @@ use std::sync::mpsc::Receiver;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::body::Body;
 use super::generate::Sample;
 use super::position::Seam;
 pub use super::unpack::Stream;
@@ -20,9 +21,28 @@ pub enum Input {
     Stdin,
     File(PathBuf),
     Generated(Sample),
+    Body(Body),
 }
 
 impl Input {
+    /// Where its bytes lie, if they have a path.
+    fn path(&self) -> Option<&Path> {
+        match self {
+            Input::File(path) => Some(path),
+            Input::Body(body) => body.path(),
+            _ => None,
+        }
+    }
+
+    /// What its format is guessed from.
+    fn file_name(&self) -> &Path {
+        match self {
+            Input::File(path) => path,
+            Input::Body(body) => Path::new(&body.name),
+            _ => Path::new(""),
+        }
+    }
+
     /// Its name in messages.
     pub fn name(&self) -> String {
         match self {
@@ -30,6 +50,7 @@ impl Input {
             Input::File(path) => inert(&path.to_string_lossy()),
 
             Input::Generated(_) => "the generated recording".to_owned(),
+            Input::Body(body) => body.name.clone(),
         }
     }
 
@@ -41,29 +62,33 @@ impl Input {
                 path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
             }
             Input::Generated(_) => false,
+            Input::Body(body) => body.path().is_none(),
         }
     }
 
     /// Its stored bytes, if it is a plain file.
     pub fn size(&self) -> Option<u64> {
-        let Input::File(path) = self else { return None };
-        path.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
+        self.path()?
+            .metadata()
+            .ok()
+            .filter(|metadata| metadata.is_file())
+            .map(|metadata| metadata.len())
     }
 
     /// The extension that tells its format, below any that tells its compression.
     pub fn extension(&self) -> String {
-        let Input::File(path) = self else { return String::new() };
+        let path = self.file_name();
         if self.is_compressed() { extension(&path.with_extension("")) } else { extension(path) }
     }
 
     /// Whether its name says that it is compressed.
     pub fn is_compressed(&self) -> bool {
-        matches!(self, Input::File(path) if ["gz", "bz2", "zst", "xz"].contains(&extension(path).as_str()))
+        ["gz", "bz2", "zst", "xz"].contains(&extension(self.file_name()).as_str())
     }
 
     /// The file, if it is a plain one that holds something other than text.
     pub(super) fn container(&self) -> Option<(Container, File)> {
-        let Input::File(path) = self else { return None };
+        let path = self.path()?;
         let mut file = self.size().and_then(|_| File::open(path).ok())?;
         let mut start = Vec::new();
         (&mut file).take(8).read_to_end(&mut start).ok()?;
@@ -82,6 +107,10 @@ impl Input {
                 }
             }
             Input::File(path) => Ok(Box::new(open_file(path)?)),
+            Input::Body(body) => match body.path() {
+                Some(path) => Ok(Box::new(open_file(path)?)),
+                None => Ok(Box::new(body.clone())),
+            },
             Input::Generated(sample) => Ok(Box::new(Cursor::new(
                 sample.bytes().map_err(|error| Error::data(error.to_string()))?,
             ))),

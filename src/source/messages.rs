@@ -1,4 +1,4 @@
-//! Turns the rows of a block's lines into those of its Kafka messages.
+//! Turns the rows of a block's lines into those of its messages.
 
 use std::any::Any;
 use std::rc::Rc;
@@ -6,16 +6,19 @@ use std::rc::Rc;
 use super::envelope::{Content, Envelope, envelope_of};
 use super::table::TextTable;
 use crate::model::{BadRow, Batch, Cause, Span, Tick, format_time};
+use crate::query::demand::{KEY_FIELD, TOPIC_FIELD};
 
 /// Adds to `batch` what the `envelopes` of its lines say.
 pub fn open(envelopes: Vec<Envelope>, batch: &mut Batch) {
     let Batch { cells, bad_rows, counts, .. } = batch;
     let table = (&mut **cells as &mut dyn Any).downcast_mut::<TextTable>();
     let Some(table) = table.filter(|_| !envelopes.is_empty()) else { return };
-    table.retractions = add_retractions(&envelopes, table, bad_rows);
+    let added = add_retractions(&envelopes, table, bad_rows);
     counts.rows = table.records.len() as u64;
     let without_value = envelopes.iter().filter(|envelope| envelope.lacks_value()).count();
-    counts.tombstones = (without_value - table.retractions.len()) as u64;
+    counts.tombstones = (without_value - added.len()) as u64;
+    // A job has one `--latest-by`, so the records' own retractions and these never mix.
+    table.retractions.extend(added);
 
     let (bytes, mut framed) = (Rc::make_mut(&mut table.bytes), Vec::new());
     for (row, &record) in table.records.iter().enumerate() {
@@ -24,13 +27,14 @@ pub fn open(envelopes: Vec<Envelope>, batch: &mut Batch) {
             framed.push(row);
         }
         let time = || envelope.milliseconds.map(|time| format_time(Tick::from(time) * 1_000_000));
-        for (field, is_key, is_column) in table.message_fields.iter().copied() {
+        for (field, name, is_column) in table.message_fields.iter().copied() {
             let cell = &mut table.columns[field][row];
             if *cell == Span::default() && (!is_column || envelope.lacks_value()) {
                 let start = bytes.len();
-                match is_key {
-                    true => bytes.extend(envelope.key.bytes()),
-                    false => bytes.extend(time().unwrap_or_default().bytes()),
+                match name {
+                    KEY_FIELD => bytes.extend(envelope.key.bytes()),
+                    TOPIC_FIELD => bytes.extend(envelope.topic.bytes()),
+                    _ => bytes.extend(time().unwrap_or_default().bytes()),
                 }
                 *cell = Span::new(start, bytes.len());
             }

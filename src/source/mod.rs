@@ -4,6 +4,7 @@
 //! Any worker can then decode a block, by the [`format::Format`] of its input.
 
 pub mod block;
+mod body;
 mod cells;
 pub mod columns;
 mod conventions;
@@ -20,6 +21,7 @@ pub mod generate;
 pub mod guard;
 pub mod hive;
 pub mod input;
+pub mod journal;
 pub mod json;
 #[cfg(feature = "kafka")]
 pub mod kafka;
@@ -28,9 +30,11 @@ pub mod members;
 mod messages;
 mod opening;
 mod pace;
+mod partition;
 mod pieces;
 pub mod position;
 pub mod reader;
+pub mod remote;
 pub mod settings;
 mod stored;
 pub mod transport;

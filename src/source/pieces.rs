@@ -112,8 +112,14 @@ impl Opened {
             None => {
                 let mut trail = (reading.checksums && input.size().is_some()).then(Trail::default);
                 let stored = counted(input.open()?, bytes_read, trail.as_ref());
-                let cutter =
-                    open_text(input, stored, input.is_pipe(), reading, None, trail.as_mut())?;
+                let cutter = open_text(
+                    input,
+                    stored,
+                    input.is_pipe(),
+                    reading,
+                    reading.inherited.as_deref(),
+                    trail.as_mut(),
+                )?;
                 Opened::Text(Box::new(cutter), trail)
             }
             Some((Container::Workbook, file)) => {

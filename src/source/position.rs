@@ -1,13 +1,13 @@
 //! How far the inputs have been read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
-use crate::model::Conventions;
+use crate::model::{Conventions, Tick};
 
 /// How far a process has read its inputs. Checkpoints store this by its names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ pub struct Position {
     pub checksum: u32,
     /// The file being followed.
     pub followed: Option<Box<Followed>>,
-    /// The next offset of each Kafka partition.
+    /// The next offset of each Kafka partition, or the number of a server's next message.
     pub offsets: BTreeMap<i32, i64>,
     /// Those of the input being read, by split. After a restart, its start may look different.
     #[serde(default)]
@@ -30,6 +30,31 @@ pub struct Position {
     /// After a migration: the rows to go on after, since `bytes` says nothing.
     #[serde(default)]
     pub rows: Option<u64>,
+    /// The number of the journal's last entry.
+    #[serde(default)]
+    pub entry: u64,
+    /// The layout that a pipe had, for what follows without a header.
+    #[serde(default)]
+    pub inherited: Option<Arc<Layout>>,
+    #[serde(default)]
+    pub session: Option<Arc<Session>>,
+}
+
+/// What it takes to go on with a server.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Session {
+    /// The last event's id, or Jetstream's cursor.
+    pub cursor: Option<String>,
+    /// A digest of each of the last messages.
+    pub seen: VecDeque<u64>,
+    /// The name that an MQTT broker knows it by.
+    pub name: String,
+    pub is_subscribed: bool,
+    /// The pause that the server has asked for between connections.
+    pub retry_milliseconds: Option<u64>,
+    /// When it was last connected.
+    pub heard: Option<Tick>,
 }
 
 /// A followed file, which may have been renamed by the time a job resumes.

@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::block::{Block, Origin};
 
-use super::delivery::{Delivery, DeliverySender, Reader, Reading, Stop};
+use super::delivery::{Delivery, DeliverySender, Reading, Stop};
 use super::disorder::survey;
 use super::follow::{FollowedFile, SuccessorHook, next_file};
 use super::input::Input;
@@ -32,26 +32,17 @@ pub struct Files {
 }
 
 impl Source for Files {
-    fn open(&self, reading: Reading, resume: Position, bytes_read: Arc<AtomicU64>) -> Reader {
-        let mut files = self.clone();
-        Reader::spawn(reading.blocks_ahead(), bytes_read, move |sender| {
-            let order = files.arrange(&resume.order);
-            Pass {
-                reading: &reading,
-                sender,
-                pacer: reading.speed.map(|speed| Pacer::new(reading.settings.clone(), speed)),
-                position: Position {
-                    order: if reading.checksums { order } else { Arc::default() },
-                    ..Position::default()
-                },
-                resume: Some(resume),
-                finished: Some(Finished::default()),
-                origins: None,
-                surveyed: 0,
-                sent: Arc::default(),
-            }
-            .read(&files)
-        })
+    fn read(
+        &self,
+        reading: &Reading,
+        mut position: Position,
+        sender: &DeliverySender,
+    ) -> Result<(), Stop> {
+        self.read_on(reading, &mut position, reading.journal.is_some(), sender)
+    }
+
+    fn needs_journal(&self) -> bool {
+        self.inputs.iter().any(Input::is_pipe)
     }
 
     fn lifetime(&self) -> Lifetime {
@@ -68,6 +59,39 @@ impl Source for Files {
 }
 
 impl Files {
+    /// Reads what follows `position`, and moves that. Inputs that `go_on` from there hold only further rows, as a pipe does.
+    pub fn read_on(
+        &self,
+        reading: &Reading,
+        position: &mut Position,
+        go_on: bool,
+        sender: &DeliverySender,
+    ) -> Result<(), Stop> {
+        let (mut files, resume) = (self.clone(), std::mem::take(position));
+        let order = files.arrange(&resume.order);
+        let start = Position {
+            order: if reading.checksums { order } else { Arc::default() },
+            ..Position::default()
+        };
+        let surveys = reading.surveys && self.lifetime() == Lifetime::Finished;
+        let reading = Reading { surveys, inherited: resume.inherited.clone(), ..reading.clone() };
+        let mut pass = Pass {
+            reading: &reading,
+            sender,
+            pacer: reading.speed.map(|speed| Pacer::new(reading.settings.clone(), speed)),
+            position: if go_on { resume.clone() } else { start },
+            resume: (!go_on).then_some(resume),
+            go_on,
+            finished: Some(Finished::default()),
+            origins: None,
+            surveyed: 0,
+            sent: Arc::default(),
+        };
+        let outcome = pass.read(&files);
+        *position = pass.position;
+        outcome
+    }
+
     /// Puts the inputs that a checkpoint does not know after those that it does, and returns the new order.
     fn arrange(&mut self, known: &[u64]) -> Arc<[u64]> {
         let hash = |input: &Input| twox_hash::XxHash3_64::oneshot(input.name().as_bytes());
@@ -91,6 +115,8 @@ struct Pass<'a> {
     position: Position,
     /// The position up to which blocks are only checked, until it is reached.
     resume: Option<Position>,
+    /// Whether the inputs cannot be read again, and go on from the position.
+    go_on: bool,
     /// The inputs that have ended, as long as their stored bytes are all known.
     finished: Option<Finished>,
     /// The origin of the last block as it was read, and with the conventions that were kept.
@@ -117,7 +143,7 @@ impl Pass<'_> {
         let resumed = self.resume.as_ref().and_then(|resume| resume.followed.clone());
         let is_rotated = resumed.as_ref().is_some_and(|followed| followed.inherited.is_some());
         if !is_rotated {
-            self.read_whole(whole, followed.is_none())?;
+            self.read_whole(whole, followed.is_none() && !self.go_on)?;
         }
         let Some(path) = followed else {
             return if is_rotated || self.is_behind() {
@@ -360,7 +386,14 @@ impl Pass<'_> {
                 .for_each(|followed| followed.successors.clone_from(&seen));
             *self.sent() = self.position.clone();
         }
-        self.sender.send(Delivery::Records(block, self.position.clone()))?;
+        if self.go_on {
+            if block.opens && block.size() > 0 {
+                self.position.inherited = Some(Arc::new(block.origin.layout.clone()));
+            }
+            self.sender.keep(Delivery::Records(block, self.position.clone()))?;
+        } else {
+            self.sender.send(Delivery::Records(block, self.position.clone()))?;
+        }
         self.sender.is_current.store(true, Ordering::Relaxed);
         Ok(())
     }

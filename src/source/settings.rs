@@ -35,6 +35,8 @@ pub struct InputSettings {
     pub demand: Arc<Demand>,
     pub spelling: Spelling,
     pub format: Option<InputFormat>,
+    /// Whether records are taken as they are, even if they have a known envelope.
+    pub is_plain: bool,
     pub delimiter: Option<u8>,
     pub columns: Option<Vec<String>>,
     pub decimal_comma: bool,

@@ -13,7 +13,7 @@ use super::settings::InputSettings;
 use crate::model::{
     BadRow, Batch, Cause, Counts, Error, ErrorKind, InputCells, Place, Span, Spelling,
 };
-use crate::query::demand::{KEY_FIELD, MESSAGE_FIELDS};
+use crate::query::demand::MESSAGE_FIELDS;
 
 /// The cell of a list without elements. No value of a JSON record can lie there.
 pub const EMPTY_LIST: Span = Span { start: 1, end: 1 };
@@ -43,8 +43,8 @@ pub struct TextTable {
     start: Place,
     /// The fields that the input's path fills where a record does not, and their values.
     path_fields: Vec<(usize, String)>,
-    /// Each field that a Kafka message fills, whether with its key, and whether a column has its name.
-    pub(super) message_fields: Vec<(usize, bool, bool)>,
+    /// Each field that a message fills, its name, and whether a column has its name.
+    pub(super) message_fields: Vec<(usize, &'static str, bool)>,
     pub(super) envelopes: Vec<Envelope>,
     pub(super) retractions: Vec<usize>,
     /// The last position whose line was asked for, and the line breaks before it.
@@ -60,9 +60,8 @@ impl TextTable {
         length: usize,
     ) -> TextTable {
         let (width, spelling) = (settings.demand.fields.len(), format.spelling(&settings.spelling));
-        let message_field = |name| {
-            Some((settings.demand.field_named(name)?, name == KEY_FIELD, format.has_column(name)))
-        };
+        let message_field =
+            |name| Some((settings.demand.field_named(name)?, name, format.has_column(name)));
         let mut path_fields = hive::values(&settings.demand, &start.input);
         path_fields.retain(|&(field, _)| !format.has_column(&settings.demand.fields[field].name));
         TextTable {
@@ -191,6 +190,7 @@ impl TextTable {
 
     fn truncate(&mut self, rows: usize) {
         self.records.truncate(rows);
+        self.retractions.retain(|&row| row < rows);
         self.columns.iter_mut().for_each(|cells| cells.truncate(rows));
         self.bad_rows.truncate(self.bad_rows.partition_point(|bad| bad.row < rows));
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::delivery::{Delivery, Reader, Reading};
+use super::delivery::{Delivery, DeliverySender, Reader, Reading, Stop};
 use super::input::Input;
 use super::position::Position;
 use crate::model::Error;
@@ -22,11 +22,33 @@ pub enum Lifetime {
     Endless,
 }
 
-/// Files and pipes, a topic, or the rows of a program.
-pub trait Source: Send + Sync {
-    /// Starts delivering what follows `position`, each block with the position after it. The calling
-    /// thread is unparked for each delivery.
-    fn open(&self, reading: Reading, position: Position, bytes_read: Arc<AtomicU64>) -> Reader;
+/// Files and pipes, a server, a topic, or the rows of a program.
+pub trait Source: Send + Sync + 'static {
+    /// Delivers what follows `position`, each block with the position after it.
+    fn read(
+        &self,
+        reading: &Reading,
+        position: Position,
+        sender: &DeliverySender,
+    ) -> Result<(), Stop>;
+
+    /// Has a thread do so, after what the journal holds. The calling thread is unparked for each delivery.
+    fn open(
+        self: Arc<Self>,
+        reading: Reading,
+        position: Position,
+        bytes_read: Arc<AtomicU64>,
+    ) -> Reader {
+        let lingers = self.needs_journal() && self.inputs().is_empty();
+        Reader::spawn(&reading.clone(), bytes_read, lingers, move |sender| {
+            self.read(&reading, sender.replay(position)?, sender)
+        })
+    }
+
+    /// Whether what it gives cannot be read again, so that it [keeps](DeliverySender::keep) that.
+    fn needs_journal(&self) -> bool {
+        false
+    }
 
     fn lifetime(&self) -> Lifetime;
 
@@ -56,7 +78,12 @@ pub trait Source: Send + Sync {
 pub struct Given(pub Mutex<Option<Receiver<Delivery>>>);
 
 impl Source for Given {
-    fn open(&self, _: Reading, _: Position, _: Arc<AtomicU64>) -> Reader {
+    /// The program does the reading.
+    fn read(&self, _: &Reading, _: Position, _: &DeliverySender) -> Result<(), Stop> {
+        Ok(())
+    }
+
+    fn open(self: Arc<Self>, _: Reading, _: Position, _: Arc<AtomicU64>) -> Reader {
         let deliveries = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
         deliveries.unwrap_or_else(|| std::sync::mpsc::channel().1).into()
     }

@@ -25,6 +25,8 @@ struct Standing {
     is_shown: bool,
     /// Since when the result has said otherwise.
     since: Option<Tick>,
+    /// With `--select`: those rows or groups, by their numbers, each in the order of its ids.
+    rows: BTreeMap<Vec<u64>, Vec<Row>>,
 }
 
 pub struct Members {
@@ -40,9 +42,10 @@ impl Members {
         for Held { key, ids, enters, since } in held {
             let member: Member = (key.into_vec().into(), ids);
             members.waiting.insert((since, member.clone()));
-            members
-                .standings
-                .insert(member, Standing { count: 0, is_shown: !enters, since: Some(since) });
+            members.standings.insert(
+                member,
+                Standing { count: 0, is_shown: !enters, since: Some(since), rows: BTreeMap::new() },
+            );
         }
         members
     }
@@ -65,10 +68,20 @@ impl Members {
     /// Takes in the parts of one report.
     pub fn apply(&mut self, reports: &[Report], describer: &Describer) -> Result<(), Error> {
         let mut changes: BTreeMap<Member, i64> = BTreeMap::new();
+        let mut selected = Vec::new();
         for report in reports {
             let mut note = |enters: bool, rows: &mut dyn Iterator<Item = &Row>| {
-                let mut ids: Vec<String> = rows.map(|row| describer.id(row).into_owned()).collect();
-                ids.sort_unstable();
+                let mut rows: Vec<(String, &Row)> =
+                    rows.map(|row| (describer.id(row).into_owned(), row)).collect();
+                rows.sort_by(|a, b| a.0.cmp(&b.0));
+                let (ids, rows): (Vec<String>, Vec<&Row>) = rows.into_iter().unzip();
+                if describer.selects() {
+                    selected.push((
+                        enters,
+                        (report.key.clone(), ids.clone()),
+                        Vec::from_iter(rows.into_iter().cloned()),
+                    ));
+                }
                 *changes.entry((report.key.clone(), ids)).or_default() +=
                     if enters { 1 } else { -1 };
             };
@@ -93,6 +106,17 @@ impl Members {
                 self.waiting.remove(&(since, member));
             }
         }
+        selected.sort_by_key(|(enters, ..)| *enters);
+        for (enters, member, rows) in selected {
+            let numbers = rows.iter().map(|row| row.n).collect();
+            if let Some(standing) = self.standings.get_mut(&member) {
+                _ = if enters {
+                    standing.rows.insert(numbers, rows)
+                } else {
+                    standing.rows.remove(&numbers)
+                };
+            }
+        }
         Ok(())
     }
 
@@ -106,17 +130,22 @@ impl Members {
         let mut due = Vec::new();
         while self.waiting.first().is_some_and(|(since, _)| since + self.hold <= tick)
             && let Some((_, member)) = self.waiting.pop_first()
-            && let Some(Standing { count, .. }) = self.standings.remove(&member)
+            && let Some(Standing { count, rows, .. }) = self.standings.remove(&member)
         {
+            // Of several rows with an id, the latest speaks for it.
+            let latest = rows.last_key_value().map_or(Vec::new(), |(_, rows)| rows.clone());
             if count > 0 {
                 self.standings
-                    .insert(member.clone(), Standing { count, is_shown: true, since: None });
+                    .insert(member.clone(), Standing { count, is_shown: true, since: None, rows });
             }
-            due.push((count > 0, member));
+            due.push((count > 0, member, latest));
         }
-        due.sort_unstable();
-        due.iter().try_for_each(|(enters, (key, ids))| {
-            sink.write(&Entry { change: Some((at, *enters)), ..Entry::new(key, Body::Ids(ids)) })
+        due.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+        due.iter().try_for_each(|(enters, (key, ids), rows)| {
+            sink.write(&Entry {
+                change: Some((at, *enters)),
+                ..Entry::new(key, Body::Ids(ids, rows))
+            })
         })
     }
 }

@@ -7,6 +7,8 @@ mod snapshots;
 
 use std::collections::BTreeMap;
 use std::sync::PoisonError;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::CheckpointWriter;
@@ -75,16 +77,12 @@ impl Writer {
         let mut reports = std::mem::take(&mut round.reports);
         self.waiting_bytes -= reports.iter().map(Report::bytes).sum::<usize>();
         reports.sort_by(|a, b| (a.extra, a.tick, &a.key).cmp(&(b.extra, b.tick, &b.key)));
-        let label = |tick: Tick| {
-            let rows =
-                summary.rows.iter().map(|&(done, read)| tick.clamp(done.into(), read.into()));
-            if context.clock.timed { format_time(tick) } else { rows.sum::<Tick>().to_string() }
-        };
+        let label = |tick: Tick| label(tick, summary, context);
         let restored = reports.partition_point(Report::is_restored);
         let (restored, reports) = reports.split_at_mut(restored);
         let is_first = !std::mem::replace(&mut self.has_begun, true);
         if is_first {
-            self.sink.recover()?;
+            self.sink.recover(self.resumed_at.filter(|&tick| tick > EARLIEST))?;
         }
         if is_first || !restored.is_empty() {
             self.begin(
@@ -169,6 +167,9 @@ impl Writer {
     pub fn complete(&mut self, mut round: Gathered, context: &Context) -> Result<(), Halt> {
         self.reports(&mut round, context)?;
         let summary = round.summary.unwrap_or_default();
+        let stores = summary.stores.map(|tick| {
+            (tick > EARLIEST / 2 || !context.clock.timed).then(|| label(tick, &summary, context))
+        });
         let (closed, is_last) = summary.closed;
         self.write_held(closed, context)?;
         if let Some(members) = self.members.as_mut().filter(|_| is_last) {
@@ -215,10 +216,21 @@ impl Writer {
         if let Some(end) = summary.end {
             self.sink.begin_result(end == End::Completed)?;
         }
+        shorten(&mut results, &self.sink);
+        if let Some(at) = stores {
+            let started = Instant::now();
+            self.sink.store(at, |sink| match context.clock.tumbles {
+                Some(_) => Ok(()),
+                None => write_result(&mut results, None, context.plan.threads, sink),
+            })?;
+            context
+                .control
+                .storing_milliseconds
+                .store(started.elapsed().as_millis() as u64, Ordering::Relaxed);
+        }
         if let Some(request) = summary.request {
             if request == Request::Result {
                 self.sink.reply(Reply::ResultFollows)?;
-                shorten(&mut results, &self.sink);
                 write_result(&mut results, None, context.plan.threads, &mut self.sink)?;
             }
             self.sink.reply(Reply::Answered(self.sink.counts().rows))?;
@@ -230,7 +242,6 @@ impl Writer {
                 });
                 self.sink.explanations(id, &explanations)?;
             } else if context.emits_final && !context.is_asked {
-                shorten(&mut results, &self.sink);
                 write_result(&mut results, None, context.plan.threads, &mut self.sink)?;
             }
             self.sink.finish(end == End::Completed)?;
@@ -253,4 +264,10 @@ impl Writer {
         *context.control.counts.lock().unwrap_or_else(PoisonError::into_inner) =
             Some(self.sink.counts().clone());
     }
+}
+
+/// What a report at `tick` is called: its time, or the rows that it covers.
+fn label(tick: Tick, summary: &RoundSummary, context: &Context) -> String {
+    let rows = summary.rows.iter().map(|&(done, read)| tick.clamp(done.into(), read.into()));
+    if context.clock.timed { format_time(tick) } else { rows.sum::<Tick>().to_string() }
 }

@@ -12,7 +12,7 @@ use crate::sink::shortlist::shortlist;
 pub fn shorten(parts: &mut Vec<Report>, sink: &Outputs) {
     let settings = &sink.settings;
     let is_wanted = is_reordered(sink) || settings.shortlist.limit.is_some();
-    if !is_wanted || matches!(settings.goal, Goal::Groups { .. }) {
+    if !is_wanted || parts.is_empty() || matches!(settings.goal, Goal::Groups { .. }) {
         return;
     }
     let mut rows = result_rows(parts);

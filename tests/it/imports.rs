@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::support::repository;
 
-const FOLDERS: [&str; 14] = [
+const FOLDERS: [&str; 15] = [
     "cli",
     "jobs",
     "operators",
@@ -14,6 +14,7 @@ const FOLDERS: [&str; 14] = [
     "checkpoint",
     "sink",
     "source",
+    "net",
     "doubts",
     "front",
     "matrix",

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::changes::RecentChange;
 use super::page_data::{CELL_LENGTH, message, page_data};
+use crate::model::wall_clock;
 use crate::model::{
     Counts, GroupScore, Preview, Row, Standing, Tick, display, format_time, split_number,
 };
@@ -48,13 +49,19 @@ impl Snapshot {
         self.status == "running"
     }
 
+    /// How many seconds the watermark is behind the clock.
+    fn lag(&self) -> Option<f64> {
+        self.watermark.map(|tick| (wall_clock() - tick) as f64 / 1e9)
+    }
+
     pub fn message(&self, with_scene: bool) -> String {
         let progress = json!({
             "status": self.status,
             "read": self.counts.rows,
             "rate": self.is_running().then_some(self.rate),
             "watermark": self.watermark.map(format_time),
-        });
+"lag": self.lag().filter(|_| self.is_running()),
+"connections": *self.scene.describer.settings.health.all(), });
         message(&progress, if with_scene { self.scene.page_data() } else { "null" })
     }
 
@@ -116,6 +123,17 @@ impl Snapshot {
         add("result_rows", "Rows in the result, or in its groups.", total as f64);
         if let Some(tick) = self.watermark {
             add("watermark_seconds", "The watermark, as a Unix time.", tick as f64 / 1e9);
+        }
+        if let Some(lag) = self.lag() {
+            add("watermark_lag_seconds", "How far the watermark is behind the clock.", lag);
+        }
+        for (role, standing) in self.scene.describer.settings.health.all().iter() {
+            add(&format!("{role}_up"), "1 while the connection is up.", f64::from(standing.is_up));
+            add(
+                &format!("{role}_reconnections_total"),
+                "How often it was made again.",
+                standing.reconnections as f64,
+            );
         }
         add("running", "1 until the job has ended.", f64::from(self.is_running()));
         text

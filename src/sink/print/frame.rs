@@ -44,10 +44,25 @@ pub fn frame(
     match entry.body {
         Body::Empty => {}
         Body::Count(count) => before.push(("count".into(), count.to_owned())),
-        Body::Ids(ids) if matches!(settings.goal, Goal::Groups { .. }) => {
-            before.extend(ids.iter().enumerate().map(|(place, id)| (numbered(place), id.clone())))
+        Body::Ids(ids, rows) => {
+            let is_group = matches!(settings.goal, Goal::Groups { .. });
+            for (place, id) in ids.iter().enumerate() {
+                before.push((if is_group { numbered(place) } else { "id".into() }, id.clone()));
+                let mut values =
+                    rows.get(place).into_iter().flat_map(|row| describer.selected(row));
+                for name in settings.schema.selection.items.iter().map(|item| &item.name) {
+                    let name = match before.iter().any(|(other, _)| other == name) {
+                        _ if is_group => format!("{}.{name}", numbered(place)),
+                        true => format!("row.{name}"),
+                        false => name.clone(),
+                    };
+                    after.push((
+                        name.into(),
+                        values.next().map_or(String::new(), |(_, value)| unless_exit(value)),
+                    ));
+                }
+            }
         }
-        Body::Ids(ids) => before.extend(ids.iter().map(|id| ("id".into(), id.clone()))),
         Body::Group(members, rows, score) => {
             for (place, row) in members.iter().map(|&position| &rows[position as usize]).enumerate()
             {

@@ -97,10 +97,18 @@ pub fn write(entry: &Entry, describer: &Describer, out: &mut Vec<u8>) {
     match entry.body {
         Body::Count(count) => object.literal("count", count),
         Body::Empty => object.literal("empty", true),
-        Body::Ids(ids) if matches!(settings.goal, Goal::Groups { .. }) => {
-            object.list("group", ids, |id, out| write_string(id, out))
+        Body::Ids(ids, rows) if matches!(settings.goal, Goal::Groups { .. }) => {
+            object.list("group", ids, |id, out| write_string(id, out));
+            if !rows.is_empty() && !entry.is_exit() {
+                object.list("rows", rows, |row, out| describer.write_json(row, out));
+            }
         }
-        Body::Ids(ids) => ids.iter().for_each(|id| object.text("id", id)),
+        Body::Ids(ids, rows) => {
+            ids.iter().for_each(|id| object.text("id", id));
+            rows.iter()
+                .filter(|_| !entry.is_exit())
+                .for_each(|row| describer.write_json(row, object.member("row")));
+        }
         Body::Group(members, rows, score) => {
             let rows = || members.iter().map(|&member| &rows[member as usize]);
             object.list("group", rows(), |row, out| write_string(&describer.id(row), out));

@@ -23,6 +23,11 @@ fn is_other_field(line: &[u8]) -> bool {
         && data(line).is_none()
 }
 
+/// Whether an event's data is a word such as `ping`, and no part of JSON.
+pub fn is_keep_alive(data: &[u8]) -> bool {
+    !data.iter().any(|byte| b"\"{}".contains(byte))
+}
+
 fn is_json(data: &[u8]) -> bool {
     data.starts_with(b"{") || data.starts_with(b"[{")
 }
@@ -81,8 +86,7 @@ impl LineFilter for Events {
             Some(part) if is_json(part) || self.depth > 0 && part != DONE => self.add(part),
             // A keep-alive, such as `ping`. As a comment, it is counted.
             Some(part) if !part.is_empty() && part != DONE && self.data.is_empty() => {
-                let is_part_of_json = part.iter().any(|byte| b"\"{}".contains(byte));
-                self.data.extend_from_slice(if is_part_of_json { part } else { b"#" });
+                self.data.extend_from_slice(if is_keep_alive(part) { b"#" } else { part });
             }
             // A field may lack its colon.
             None if is_other_field(line)

@@ -22,7 +22,7 @@ impl Format for JsonLayout {
     }
 
     fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
-        let parser = JsonParser::new(settings, self.tweets);
+        let parser = JsonParser::new(settings, self);
 
         // The first record alone says whether such a name is a field, so that all blocks agree.
         let fields = &settings.demand.fields;
@@ -30,14 +30,17 @@ impl Format for JsonLayout {
             .filter(|&field| fields.mentions[field].is_ambiguous)
             .map(|field| (field, self.odd_names.contains(&fields[field].name)))
             .collect();
-        let times = if self.tweets { computed_times(&settings.demand) } else { Vec::new() };
+        let times = if self.is_posts() { computed_times(&settings.demand) } else { Vec::new() };
         let (layout, settings) = (self.clone(), settings.clone());
         Box::new(move |bytes, start, unterminated| {
             let mut table = TextTable::new(&settings, &layout, start, bytes.len());
             parser.parse(&bytes, layout.terminator(), &mut table);
             times.iter().for_each(|&field| spell_times(&bytes, field, &mut table));
             settled.iter().for_each(|&(field, present)| table.counts.present[field] = present);
-            Batch { is_posts: layout.tweets, ..table.finish(bytes, unterminated, layout.document) }
+            Batch {
+                is_posts: layout.is_posts(),
+                ..table.finish(bytes, unterminated, layout.document)
+            }
         })
     }
 
@@ -50,11 +53,11 @@ impl Format for JsonLayout {
     }
 
     fn is_posts(&self) -> bool {
-        self.tweets
+        self.tweets || self.bluesky
     }
 
     fn advice(&self, field: &str, used: &[Field], rows: u64) -> Option<String> {
-        match self.array.as_ref().filter(|_| !self.tweets && rows <= 1) {
+        match self.array.as_ref().filter(|_| !self.is_posts() && rows <= 1) {
             Some(path) if path.ends_with('*') => {
                 return Some(format!(
                     "if the rows are an object's values, pass --records '{}'",
@@ -91,7 +94,7 @@ impl Format for JsonLayout {
     }
 
     fn members(&self, record: &[u8]) -> Vec<(String, String)> {
-        if !self.tweets {
+        if !self.is_posts() {
             let plain =
                 members(record).into_iter().filter(|(_, json)| !matches!(json, [b'{' | b'[', ..]));
             return plain.map(|(name, json)| (name, member_text(json).into_owned())).collect();
@@ -100,11 +103,26 @@ impl Format for JsonLayout {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let first = |paths: &[&str]| paths.iter().find_map(|path| record.pointer(path)).map(text);
         let shown = [
-            ("author", first(&["/user/screen_name", "/author/username", "/username"])),
+            (
+                "author",
+                first(&[
+                    "/user/screen_name",
+                    "/author/username",
+                    "/username",
+                    "/did",
+                    "/payload/did",
+                ]),
+            ),
             (
                 "text",
-                first(&["/extended_tweet/full_text", "/full_text", "/text"])
-                    .map(|text| unescaped(&text)),
+                first(&[
+                    "/extended_tweet/full_text",
+                    "/full_text",
+                    "/text",
+                    "/commit/record/text",
+                    "/payload/record/text",
+                ])
+                .map(|text| unescaped(&text)),
             ),
         ];
         shown.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()

@@ -12,6 +12,9 @@ pub struct JsonLayout {
     /// Whether records come from a document, and so may span lines.
     pub document: bool,
     pub tweets: bool,
+    /// Whether they are Jetstream's events.
+    #[serde(default)]
+    pub bluesky: bool,
     /// Paths found in the first records, to suggest for a misspelt field.
     pub paths: Vec<String>,
     /// How many of those the first record has.

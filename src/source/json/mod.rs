@@ -1,5 +1,6 @@
 //! JSON Lines, JSON documents and Twitter recordings.
 
+pub mod bluesky;
 pub mod document;
 pub mod events;
 mod format;

@@ -4,6 +4,8 @@ use jiter::{JiterError, JiterErrorType, JsonErrorType};
 use memchr::{memchr, memchr_iter};
 use twox_hash::XxHash3_64;
 
+use super::bluesky::{self, Commits};
+use super::layout::JsonLayout;
 use super::paths::{Found, Paths, each_element, unquoted};
 use super::template::Template;
 use super::text::mend_surrogates;
@@ -18,7 +20,7 @@ use crate::source::text::comment_text;
 /// How many records of a block that fit no template may become the next one.
 const TEMPLATE_ATTEMPTS: usize = 4;
 
-/// Reads plain records, or tweets.
+/// Reads plain records, tweets or Bluesky's events.
 #[derive(Default)]
 pub struct JsonParser {
     paths: Paths,
@@ -39,11 +41,13 @@ pub struct JsonParser {
     /// Whether repeated lines are looked for.
     hashes_lines: bool,
     unwrapper: Option<Unwrapper>,
+    commits: Option<Commits>,
     comment: Option<String>,
 }
 
 impl JsonParser {
-    pub fn new(settings: &InputSettings, tweets: bool) -> JsonParser {
+    pub fn new(settings: &InputSettings, layout: &JsonLayout) -> JsonParser {
+        let tweets = layout.tweets;
         let mut parser = JsonParser { comment: settings.comment.clone(), ..JsonParser::default() };
         for (position, field) in settings.demand.fields.iter().enumerate() {
             let paths = match paths_of(&field.name).filter(|_| tweets) {
@@ -58,13 +62,19 @@ impl JsonParser {
                     }
                     paths
                 }
+                None if let Some(paths) =
+                    bluesky::paths_of(&field.name).filter(|_| layout.bluesky) =>
+                {
+                    parser.offered.push(position);
+                    paths.into_iter().map(|path| (path, true)).collect()
+                }
                 // Flattening tools write `a.b` as one key.
                 None if field.path.len() > 1 => {
                     vec![(field.path.clone(), true), (vec![Step::Key(field.name.clone())], true)]
                 }
                 None => vec![(field.path.clone(), true)],
             };
-            parser.gathers.push(paths[0].0.contains(&Step::Each));
+            parser.gathers.push(paths.first().is_some_and(|(path, _)| path.contains(&Step::Each)));
             for (path, in_retweets) in paths {
                 // Up to the last list, so that a record whose list is empty still has the field.
                 let last_list = path.iter().rposition(|step| *step == Step::Each);
@@ -76,6 +86,7 @@ impl JsonParser {
                 parser.in_retweets.push(in_retweets);
             }
         }
+        parser.commits = layout.bluesky.then(|| Commits::new(&mut parser.paths, &settings.demand));
         parser.hashes_lines = tweets && !settings.demand.is_as_is;
         parser.unwrapper = tweets.then(|| Unwrapper::new(&mut parser.paths, parser.tells_retweets));
         parser
@@ -87,8 +98,9 @@ impl JsonParser {
         table.has_lists = true;
         let (mut found, mut winners) = (Found::new(), vec![0; table.columns.len()]);
         let (mut next, mut cells) = (0, vec![Span::default(); table.columns.len()]);
-        // Tweets are too varied for a template to pay.
-        let mut attempts = if self.unwrapper.is_some() { 0 } else { TEMPLATE_ATTEMPTS };
+        // Posts are too varied for a template to pay.
+        let mut attempts =
+            if self.unwrapper.is_some() || self.commits.is_some() { 0 } else { TEMPLATE_ATTEMPTS };
         let mut template = None;
         let mut mended: Option<Vec<u8>> = None;
         for end in memchr_iter(terminator, bytes) {
@@ -129,6 +141,11 @@ impl JsonParser {
                 checked = self.paths.find(bytes, record, &mut found);
             }
             let outcome = checked.and_then(|()| {
+                if let Some(commits) = &self.commits {
+                    return Ok(commits.add(bytes, &found, table, |table| {
+                        self.add_row(bytes, record, &found, &mut winners, table)
+                    }));
+                }
                 let mut add =
                     |record, found: &Found| self.add_row(bytes, record, found, &mut winners, table);
                 let Some(unwrapper) = &self.unwrapper else {

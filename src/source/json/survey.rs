@@ -1,8 +1,10 @@
 //! Learns what kind of JSON an input holds from its start.
 
 use crate::source::input::unmarked;
+use crate::source::settings::{InputFormat, InputSettings};
 use serde_json::{Map, Value};
 
+use super::bluesky;
 use super::layout::{JsonLayout, RECORD_END};
 use super::text::{mend_surrogates, parsed};
 use super::tweets::{NAMES, is_recording};
@@ -25,7 +27,7 @@ pub fn is_document(sample: &[u8], named_lines: bool) -> bool {
 }
 
 /// The layout of the input whose first block is `block`.
-pub fn survey(block: &[u8], document: bool, known_tweets: bool) -> JsonLayout {
+pub fn survey(block: &[u8], document: bool, settings: &InputSettings) -> JsonLayout {
     let end = if document { RECORD_END } else { b'\n' };
     let records = block.split(|&byte| byte == end).filter(|record| !record.trim_ascii().is_empty());
     // Comments are no records.
@@ -41,12 +43,23 @@ pub fn survey(block: &[u8], document: bool, known_tweets: bool) -> JsonLayout {
         |word: &[u8]| memchr::memmem::find(&block[..block.len().min(1 << 16)], word).is_some();
     let starts_as_page =
         || records.is_empty() && (shows(b"\"id_str\"") || shows(b"\"public_metrics\""));
-    let tweets = known_tweets || records.iter().any(is_recording) || starts_as_page();
-    let mut layout = JsonLayout { document, tweets, odd_names, ..JsonLayout::default() };
+    let is_told = settings.format == Some(InputFormat::Tweets);
+    let bluesky = !is_told && !settings.is_plain && records.iter().any(bluesky::is_event);
+    let tweets = is_told || records.iter().any(is_recording) || starts_as_page();
+    let mut layout = JsonLayout {
+        document,
+        tweets: tweets && !bluesky,
+        bluesky,
+        odd_names,
+        ..JsonLayout::default()
+    };
     layout.paths.extend(NAMES.iter().filter(|_| tweets).map(|(name, _)| (*name).to_owned()));
+    layout
+        .paths
+        .extend(bluesky::NAMES.iter().filter(|_| bluesky).map(|(name, _)| (*name).to_owned()));
     for (position, record) in records.iter().enumerate() {
         note_paths(record, "", &mut layout);
-        if position == 0 && !tweets {
+        if position == 0 && !tweets && !bluesky {
             layout.first_paths = layout.paths.len();
         }
     }

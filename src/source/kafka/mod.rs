@@ -5,14 +5,10 @@
 pub mod client;
 mod group;
 mod read;
-mod run;
-
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use self::client::Topic;
 use self::group::ConsumerGroup;
-use super::delivery::{Reader, Reading};
+use super::delivery::{DeliverySender, Reading, Stop};
 use super::position::Position;
 use super::transport::{Lifetime, Listener, Source};
 use crate::model::Error;
@@ -25,12 +21,19 @@ pub struct Messages {
 }
 
 impl Source for Messages {
-    fn open(&self, reading: Reading, position: Position, bytes_read: Arc<AtomicU64>) -> Reader {
+    fn read(
+        &self,
+        reading: &Reading,
+        position: Position,
+        sender: &DeliverySender,
+    ) -> Result<(), Stop> {
         // A partition that was added since the checkpoint is read whole.
-        let (topic, skips) = (self.topic.clone(), self.starts_at_newest && !reading.has_offsets);
-        Reader::spawn(reading.blocks_ahead(), bytes_read, move |sender| {
-            read::read((&topic, skips), &reading, position, sender)
-        })
+        read::read(
+            (&self.topic, self.starts_at_newest && !reading.has_offsets),
+            reading,
+            position,
+            sender,
+        )
     }
 
     fn lifetime(&self) -> Lifetime {

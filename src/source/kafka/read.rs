@@ -10,9 +10,10 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::client::Topic;
 use super::client::{CONNECT_TIMEOUT, Troubles, address, config, drain, failure, is_given};
-use super::run::Partition;
 use crate::model::Error;
+use crate::model::{Numbering, Place, inert};
 use crate::source::delivery::{Delivery, DeliverySender, Reading, Stop};
+use crate::source::partition::{self, Partition};
 use crate::source::position::Position;
 
 const DEFAULTS: [(&str, &str); 7] = [
@@ -50,16 +51,31 @@ pub fn read(
     let mut partitions = BTreeMap::new();
     loop {
         sender.check()?;
+
         let (mut bytes, mut stop) = (0, None);
         while bytes < reading.settings.block_size && stop.is_none() {
             let patience = if bytes == 0 { Duration::from_millis(100) } else { Duration::ZERO };
             match consumer.poll(patience) {
                 Some(Ok(message)) => {
                     let number = message.partition();
-                    let partition = partitions
-                        .entry(number)
-                        .or_insert_with(|| Partition::new(topic, number, &reading.settings));
-                    stop = partition.push(&message).err();
+                    let partition = partitions.entry(number).or_insert_with(|| {
+                        let input =
+                            format!("kafka topic {}, partition {number}", inert(&topic.name));
+                        Partition::new(
+                            Place { input, line: None, numbering: Numbering::Offset },
+                            number,
+                            &reading.settings,
+                        )
+                    });
+                    stop = partition
+                        .push(partition::Message {
+                            offset: message.offset() as u64,
+                            key: message.key().unwrap_or_default(),
+                            topic: &topic.name,
+                            value: message.payload(),
+                            milliseconds: message.timestamp().to_millis(),
+                        })
+                        .err();
                     bytes += message.payload_len() + message.key_len() + 1;
                     if partition.must_cut() {
                         break;

@@ -17,7 +17,7 @@ use crate::source::hive;
 use crate::source::json::survey::survey;
 use crate::source::layout::Layout;
 
-use crate::source::settings::{InputFormat, InputSettings};
+use crate::source::settings::InputSettings;
 
 /// The conventions of a table are settled from this many rows.
 const EVIDENCE_ROWS: usize = 1000;
@@ -175,8 +175,7 @@ impl Blocks {
         }
         let mut opens = self.json.is_none();
         let origin = self.json.clone().unwrap_or_else(|| {
-            let is_tweets = settings.format == Some(InputFormat::Tweets);
-            let mut layout = Layout::Json(survey(&text, false, is_tweets));
+            let mut layout = Layout::Json(survey(&text, false, &settings));
             *layout.conventions_mut() = settle(&layout, &text, &settings);
             self.origin(layout)
         });

@@ -9,7 +9,8 @@ import { filterRows, keyOf, pickRows, selectRows, state, thousands } from "./sta
 import { drawTable, listRows, listenToTable, turnToChosen } from "./table.js";
 
 /**
- * @typedef {{status: string, read: number, rate?: number | null, watermark?: string | null}} Progress
+ * @typedef {{status: string, read: number, rate?: number | null, watermark?: string | null, lag?: number | null,
+ *   connections?: Record<string, {is_up: boolean, reconnections: number}>}} Progress
  * @typedef {import("./state.js").Scene} Scene
  */
 
@@ -28,12 +29,15 @@ let progress = { status: "running", read: 0 };
 /** @returns {void} */
 function drawFacts() {
   const { scene, key } = state, counts = (scene.counts || []).filter(([name]) => key === null || name === key);
+  const connections = Object.entries(progress.connections || {});
   const facts = {
     "rows read": grouped(progress.read),
     "rows a second": progress.status === "running" && grouped(progress.rate || 0),
     [scene.goal === "groups" ? "rows in groups" : "in the result"]: grouped(scene.total || 0),
     "unbeaten groups": counts.length === 1 && thousands(counts[0][1]),
     watermark: progress.watermark && progress.watermark.replace("T", " ").replace(/(\.\d+)?Z/, " UTC"),
+    "behind the clock": connections.some(([role]) => role === "input") && typeof progress.lag === "number" && `${progress.lag.toFixed(1)} s`,
+    ...Object.fromEntries(connections.map(([role, { is_up, reconnections }]) => [role, `${is_up ? "up" : "down"}, ${grouped(reconnections)} reconnections`])),
   };
   fill("facts", Object.entries(facts).flatMap(([name, value]) => (value ? [element("div", [element("dt", name), element("dd", value)])] : [])));
   if (byId("status").className !== progress.status) Object.assign(byId("status"), { textContent: STATUS[progress.status], className: progress.status });

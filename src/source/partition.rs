@@ -1,15 +1,12 @@
-//! Gathers the messages of one partition into blocks.
+//! Gathers the messages of one partition or connection into blocks.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 use std::io::Cursor;
 use std::sync::Arc;
 
-use rdkafka::Message;
-
-use super::client::Topic;
-use crate::model::{Error, Numbering, Place, inert};
-use crate::query::demand::{KEY_FIELD, MESSAGE_FIELDS};
+use crate::model::{Error, Place};
+use crate::query::demand::{KEY_FIELD, MESSAGE_FIELDS, TOPIC_FIELD};
 use crate::source::block::{Block, Origin};
 use crate::source::columns::{check_columns, columns_named};
 use crate::source::conventions::of_batch;
@@ -20,6 +17,15 @@ use crate::source::position::Position;
 use crate::source::settings::{InputFormat, InputSettings};
 use crate::source::table::too_long;
 
+pub struct Message<'a> {
+    pub offset: u64,
+    pub key: &'a [u8],
+    pub topic: &'a str,
+    pub value: Option<&'a [u8]>,
+    /// Its timestamp.
+    pub milliseconds: Option<i64>,
+}
+
 pub struct Partition {
     number: i32,
     place: Place,
@@ -27,6 +33,8 @@ pub struct Partition {
     /// Whether the job reads `_key`, and whether a tombstone retracts its key's row.
     reads_keys: bool,
     retracts: bool,
+    reads_topics: bool,
+    reads_times: bool,
     /// Is known from the first message that has a value.
     origin: Option<Arc<Origin>>,
     /// The messages since the last block, a line each.
@@ -35,12 +43,13 @@ pub struct Partition {
 }
 
 impl Partition {
-    pub fn new(topic: &Topic, number: i32, settings: &Arc<InputSettings>) -> Partition {
-        let input = format!("kafka topic {}, partition {number}", inert(&topic.name));
+    pub fn new(place: Place, number: i32, settings: &Arc<InputSettings>) -> Partition {
         let (demand, key) = (&settings.demand, settings.demand.field_named(KEY_FIELD));
         Partition {
             number,
-            place: Place { input, line: None, numbering: Numbering::Offset },
+            place,
+            reads_topics: demand.field_named(TOPIC_FIELD).is_some(),
+            reads_times: demand.field_named(MESSAGE_FIELDS[0]).is_some(),
             settings: settings.clone(),
             reads_keys: key.is_some(),
             retracts: key.is_some() && demand.latest_by == key,
@@ -50,9 +59,8 @@ impl Partition {
         }
     }
 
-    pub fn push(&mut self, message: &impl Message) -> Result<(), Error> {
-        let (offset, key) = (message.offset() as u64, message.key().unwrap_or_default());
-        let value = message.payload().unwrap_or_default();
+    pub fn push(&mut self, message: Message) -> Result<(), Error> {
+        let (offset, key, value) = (message.offset, message.key, message.value.unwrap_or_default());
         if value.len() > self.settings.max_record {
             return Err(too_long(self.settings.max_record).at(self.place.clone()).on_line(offset));
         }
@@ -62,7 +70,7 @@ impl Partition {
             }
             _ => value.into(),
         };
-        let content = match (message.payload(), &*value) {
+        let content = match (message.value, &*value) {
             (None, _) if self.retracts && !key.is_empty() => Content::Retraction,
             (None, _) => Content::Tombstone,
             (_, [0, _, _, _, _, ..]) => Content::Framed,
@@ -71,7 +79,8 @@ impl Partition {
         self.envelopes.push(Envelope {
             start: self.lines.len() as u32,
             offset,
-            milliseconds: message.timestamp().to_millis(),
+            milliseconds: message.milliseconds.filter(|_| self.reads_times),
+            topic: if self.reads_topics { message.topic.to_owned() } else { String::new() },
             key: if self.reads_keys { key_text(key) } else { String::new() },
             content,
         });
@@ -141,7 +150,7 @@ impl Partition {
         Ok(cutter.next_block()?.map(placed).map(Arc::new))
     }
 
-    /// Adds what the messages show of `_time` and `_key`, which their lines do not hold.
+    /// Adds what the messages show of their own fields, which their lines do not hold.
     fn with_letters(&self, origin: Arc<Origin>) -> Arc<Origin> {
         let decoder = origin.layout.format().decoder(&self.settings);
         let block = self.block(origin.clone(), self.lines.clone(), self.envelopes.clone());

@@ -1,0 +1,27 @@
+//! How a job's connections are doing, for the page and the metrics.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+#[derive(Clone, Copy, Default, serde::Serialize)]
+pub struct Standing {
+    pub is_up: bool,
+    pub reconnections: u64,
+}
+
+/// By what each connection is for.
+#[derive(Default)]
+pub struct Health(Mutex<BTreeMap<&'static str, Standing>>);
+
+impl Health {
+    pub fn all(&self) -> MutexGuard<'_, BTreeMap<&'static str, Standing>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn set(&self, role: &'static str, is_up: bool) {
+        let mut all = self.all();
+        let standing = all.entry(role).or_insert(Standing { is_up, reconnections: 0 });
+        standing.reconnections += u64::from(is_up && !standing.is_up);
+        standing.is_up = is_up;
+    }
+}

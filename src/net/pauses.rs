@@ -1,0 +1,33 @@
+//! How long to wait before trying a server again.
+
+use std::time::{Duration, Instant};
+
+const FIRST: Duration = Duration::from_millis(100);
+const LONGEST: Duration = Duration::from_secs(10);
+/// No server is obeyed for longer than this.
+const MOST_ASKED: Duration = Duration::from_secs(3600);
+
+#[derive(Default)]
+pub struct Pauses {
+    /// What the server has said that they should start at.
+    pub first: Option<Duration>,
+    /// How many there have been since it last gave anything.
+    pub count: u32,
+}
+
+impl Pauses {
+    /// Waits for the next pause, or what the server has `asked`, unless the job `is_over` before. Says whether it is not.
+    pub fn wait(&mut self, asked: Option<Duration>, is_over: impl Fn() -> bool) -> bool {
+        let first = self.first.unwrap_or(FIRST).max(Duration::from_millis(10));
+        let grown = first.saturating_mul(1 << self.count.min(12)).min(LONGEST.max(first));
+        let until = Instant::now() + asked.unwrap_or_default().max(grown).min(MOST_ASKED);
+        self.count += 1;
+        while !is_over() {
+            match until.checked_duration_since(Instant::now()) {
+                Some(left) => std::thread::sleep(left.min(FIRST)),
+                None => return true,
+            }
+        }
+        false
+    }
+}

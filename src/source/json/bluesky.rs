@@ -1,0 +1,161 @@
+//! Bluesky's events, as Jetstream sends them: the first version nests a `commit`, and the second has a flat `payload`.
+
+use serde_json::Value;
+
+use super::paths::{Found, Paths, unquoted};
+use crate::model::Span;
+use crate::query::demand::Demand;
+use crate::query::field::{Field, Step};
+use crate::source::table::TextTable;
+
+/// Each common name, and the paths that may hold it. `R` is the record. Those without any are put together.
+pub const NAMES: [(&str, &[&str]); 9] = [
+    ("time", &["time_us", "payload.time"]),
+    ("author", &["did", "payload.did"]),
+    ("text", &["R.text"]),
+    ("lang", &["R.langs[0]"]),
+    ("hashtags", &["R.facets[*].features[*].tag", "R.tags[*]"]),
+    ("id", &[]),
+    ("uri", &[]),
+    ("type", &[]),
+    ("post", &[]),
+];
+
+/// What an event is made of. These are captures too, numbered above any field's.
+const PARTS: [&[&str]; 5] = [
+    &["did", "payload.did"],
+    &["commit.collection", "payload.collection"],
+    &["commit.rkey", "payload.rkey"],
+    &["commit.operation", "payload.operation"],
+    &["R.subject.uri"],
+];
+const FIRST_PART: usize = usize::MAX / 2;
+const POST: &str = "app.bsky.feed.post";
+
+fn spelled_out(paths: &[&str]) -> Vec<Vec<Step>> {
+    let both = |path: &&str| match path.strip_prefix("R.") {
+        Some(rest) => vec![format!("commit.record.{rest}"), format!("payload.record.{rest}")],
+        None => vec![(*path).to_owned()],
+    };
+    paths.iter().flat_map(both).map(|path| Field::named(&path).path).collect()
+}
+
+pub fn paths_of(name: &str) -> Option<Vec<Vec<Step>>> {
+    NAMES.iter().find(|(known, _)| *known == name).map(|(_, paths)| spelled_out(paths))
+}
+
+pub fn is_event(record: &Value) -> bool {
+    let is_first =
+        record["did"].is_string() && record["time_us"].is_u64() && record["kind"].is_string();
+    is_first
+        || record["payload"]["$type"]
+            .as_str()
+            .is_some_and(|kind| kind.starts_with("network.bsky.jetstream."))
+}
+
+/// What to ask for to get this message again, if it is an event: its time in microseconds, or its `seq`.
+pub fn cursor(message: &[u8]) -> Option<u64> {
+    fn find(json: &mut jiter::Jiter, is_payload: bool) -> Result<Option<u64>, jiter::JiterError> {
+        let (mut has_did, mut number, mut member) = (false, None, json.next_object()?);
+        while let Some(name) = member {
+            match (name, is_payload) {
+                ("payload", false) => return find(json, true),
+                ("time_us", false) | ("seq", true) => {
+                    number = str::from_utf8(json.next_number_bytes()?)
+                        .ok()
+                        .and_then(|text| text.parse().ok())
+                }
+                ("did", _) => has_did = json.next_bytes()?.starts_with(b"did:"),
+                _ => json.next_skip()?,
+            }
+            if has_did && number.is_some() {
+                return Ok(number);
+            }
+            member = json.next_key()?;
+        }
+        Ok(None)
+    }
+    find(&mut jiter::Jiter::new(message), false).ok()?
+}
+
+/// Tells commits from notices, and fills in the fields that no one member holds.
+pub struct Commits {
+    /// Each such field that the job reads.
+    fields: Vec<(usize, &'static str)>,
+    /// Whether a delete takes back its record.
+    retracts: bool,
+}
+
+impl Commits {
+    /// Adds to `paths` what it needs to see of an event.
+    pub fn new(paths: &mut Paths, demand: &Demand) -> Commits {
+        for (own, capture) in PARTS.iter().zip(FIRST_PART..) {
+            spelled_out(own).iter().for_each(|path| paths.add(path, capture));
+        }
+        let composed = NAMES.iter().filter(|(_, paths)| paths.is_empty());
+        Commits {
+            fields: composed
+                .filter_map(|&(name, _)| Some((demand.field_named(name)?, name)))
+                .collect(),
+            retracts: demand
+                .latest_by
+                .is_some_and(|field| ["uri", "id"].contains(&&*demand.fields[field].name)),
+        }
+    }
+
+    /// Has `add_row` add the event of which `found` holds the captures, and completes that. Returns false for a notice.
+    pub fn add(
+        &self,
+        bytes: &[u8],
+        found: &Found,
+        table: &mut TextTable,
+        add_row: impl FnOnce(&mut TextTable),
+    ) -> bool {
+        let mut parts = [&[][..]; PARTS.len()];
+        for &(capture, span) in found.iter().filter(|(capture, _)| *capture >= FIRST_PART) {
+            parts[capture - FIRST_PART] = unquoted(&bytes[span.range()]);
+        }
+        let ([did, collection, key, operation, subject], row) = (parts, table.records.len());
+        if collection.is_empty() || operation == b"delete" && !self.retracts {
+            return false;
+        }
+        add_row(table);
+        if operation == b"delete" {
+            table.retractions.push(row);
+        }
+        let mut own = None;
+        let mut uri = |table: &mut TextTable| {
+            *own.get_or_insert_with(|| {
+                table.spell(|text| {
+                    [b"at://", did, b"/", collection, b"/", key]
+                        .iter()
+                        .for_each(|part| text.extend_from_slice(part))
+                })
+            })
+        };
+        let within = |part: &[u8]| {
+            let start = part.as_ptr().addr() - bytes.as_ptr().addr();
+            Span::new(start, start + part.len())
+        };
+        for &(field, name) in &self.fields {
+            table.columns[field][row] = match (name, collection) {
+                (
+                    "type",
+                    b"app.bsky.feed.post"
+                    | b"app.bsky.feed.like"
+                    | b"app.bsky.feed.repost"
+                    | b"app.bsky.graph.follow",
+                ) => within(collection.rsplit(|&byte| byte == b'.').next().unwrap_or(collection)),
+                ("type", _) => within(collection),
+                ("post", _) if collection != POST.as_bytes() => {
+                    match subject.split(|&byte| byte == b'/').nth(3) {
+                        Some(kind) if kind == POST.as_bytes() => within(subject),
+                        _ => Span::default(),
+                    }
+                }
+                _ => uri(table),
+            };
+        }
+        true
+    }
+}

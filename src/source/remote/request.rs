@@ -1,0 +1,94 @@
+//! What a request over HTTP and a WebSocket's handshake share: credentials, redirects and refusals.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::header::{AUTHORIZATION, LOCATION, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use super::protocol::{Fault, Server};
+use crate::model::Error;
+use crate::net::address::Address;
+
+const MAX_REDIRECTS: usize = 10;
+
+/// An answer that is not the one hoped for.
+pub type Other = (StatusCode, HeaderMap);
+
+/// Has `ask` try the `address`, and each that it is redirected to. Only the server's own origin gets its headers.
+pub fn follow<T>(
+    server: &Server,
+    mut address: Address,
+    ask: impl Fn(&Address, HeaderMap) -> Result<Result<T, Other>, Fault>,
+) -> Result<T, Fault> {
+    let own = &server.address;
+    for _ in 0..=MAX_REDIRECTS {
+        let is_upgraded = address.host == own.host
+            && (own.port(), address.port()) == (80, 443)
+            && address.is_secure();
+        let is_own = is_upgraded
+            || (&address.host, address.port(), address.is_secure())
+                == (&own.host, own.port(), own.is_secure());
+        let mut headers = if is_own { server.headers.clone() } else { HeaderMap::new() };
+        if let Some((user, password)) =
+            address.login.as_ref().or(own.login.as_ref().filter(|_| is_own))
+            && let Ok(value) =
+                format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))).try_into()
+        {
+            headers.entry(AUTHORIZATION).or_insert(value);
+        }
+        headers
+            .entry(USER_AGENT)
+            .or_insert(HeaderValue::from_static(concat!("skystream/", env!("CARGO_PKG_VERSION"))));
+        let (status, answer) = match ask(&address, headers)? {
+            Ok(opened) => return Ok(opened),
+            Err(other) => other,
+        };
+        let text = |name| answer.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+        let advice = match status.as_u16() {
+            204 => return Err(Fault::Ended),
+            301 | 302 | 303 | 307 | 308
+                if let Some(mut next) = text(LOCATION).and_then(|to| address.join(to)) =>
+            {
+                let family = if own.scheme.starts_with("ws") { "ws" } else { "http" };
+                if !["http", "https", "ws", "wss"].contains(&&*next.scheme)
+                    || address.is_secure() && !next.is_secure()
+                {
+                    return Err(Fault::Refused(Error::io(format!(
+                        "the server redirects to {next}, which is less safe; if you trust that, name it yourself"
+                    ))));
+                }
+                next.scheme = family.to_owned() + if next.is_secure() { "s" } else { "" };
+                address = next;
+                continue;
+            }
+            408 | 425 | 429 | 500.. => {
+                return Err(Fault::Lost(
+                    format!("the server answers {status}"),
+                    text(RETRY_AFTER).and_then(delay),
+                ));
+            }
+            401 | 403 => "check the user and password in the address, or the --header",
+            200 => "it is no WebSocket, so use http:// or https://",
+            _ => "check the address",
+        };
+        return Err(Fault::Refused(Error::io(format!("the server answers {status}; {advice}"))));
+    }
+    Err(Fault::Refused(Error::io(format!(
+        "the server redirects more than {MAX_REDIRECTS} times; check the address"
+    ))))
+}
+
+/// `Retry-After` is seconds, or a date.
+fn delay(text: &str) -> Option<Duration> {
+    let until = || {
+        jiff::fmt::rfc2822::parse(text)
+            .ok()?
+            .timestamp()
+            .duration_since(jiff::Timestamp::now())
+            .try_into()
+            .ok()
+    };
+    text.trim().parse().ok().map(Duration::from_secs).or_else(until)
+}
