@@ -6,12 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::job::Job;
 use super::transports::address;
-use super::values::Secret;
-use crate::model::{Error, inert, nearest, require};
-use crate::source::input::{decode, open_file};
-
-/// The longest job file or host file.
-const MAX_BYTES: u64 = 1 << 20;
+use super::values::{Secret, read_small};
+use crate::model::{Error, inert, nearest};
 
 impl Job {
     /// Reads a job from the text of a job file. Its paths are relative to the current directory.
@@ -64,18 +60,6 @@ impl Job {
         job.file = Some(path.to_owned());
         Ok(job)
     }
-}
-
-/// The text of a settings file.
-pub(super) fn read_small(path: &Path) -> Result<String, Error> {
-    let mut text = String::new();
-    let name = path.display();
-    let unreadable =
-        |error| Error::usage(format!("cannot read {name}: {error}; save it as UTF-8 text"));
-    let stream = decode(Box::new(open_file(path)?), None).map_err(unreadable)?;
-    let length = stream.take(MAX_BYTES + 1).read_to_string(&mut text).map_err(unreadable)?;
-    let too_long = format!("{name} is over 1 MB, so it is no job file or host file");
-    require(length as u64 <= MAX_BYTES, too_long).map(|()| text)
 }
 
 /// Says what is wrong with one key of a job file and its value, if anything.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::file::read_small;
 use super::job::Job;
+use super::values::read_small;
 use super::values::{Period, positive};
 use crate::model::{Error, cores, quoted, require};
 use crate::runtime::cluster::membership::Membership;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::file::read_small;
 use super::job::Job;
+use super::values::read_small;
 use super::values::{Period, Secret};
 use crate::model::{Error, MINUTE, require};
 use crate::net::address::Address;

@@ -1,5 +1,7 @@
 //! Durations, sizes and text, as flags and job files write them.
 
+use std::io::Read;
+use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -9,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::kernel::uncertain::threshold::Threshold;
 use crate::model::{Error, Tick, require, seconds};
 use crate::query::probability;
+use crate::source::input::{decode, open_file};
 
 /// Longer than from the first year to the last, in nanoseconds.
 const LONGEST: f64 = 1e21;
@@ -188,4 +191,19 @@ pub fn listed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Strin
 
 pub(super) fn positive(period: Option<Period>, flag: &str) -> Result<Option<Period>, Error> {
     require(period != Some(Period(0)), format!("{flag} must be longer than 0")).map(|()| period)
+}
+
+/// The longest job file or host file.
+const MAX_BYTES: u64 = 1 << 20;
+
+/// The text of a settings file.
+pub(super) fn read_small(path: &Path) -> Result<String, Error> {
+    let mut text = String::new();
+    let name = path.display();
+    let unreadable =
+        |error| Error::usage(format!("cannot read {name}: {error}; save it as UTF-8 text"));
+    let stream = decode(Box::new(open_file(path)?), None).map_err(unreadable)?;
+    let length = stream.take(MAX_BYTES + 1).read_to_string(&mut text).map_err(unreadable)?;
+    let too_long = format!("{name} is over 1 MB, so it is no job file or host file");
+    require(length as u64 <= MAX_BYTES, too_long).map(|()| text)
 }

@@ -11,7 +11,7 @@ use crate::net::address::scheme_of;
 use crate::sink::destination::Target;
 use crate::sink::file::{FileTarget, start_of};
 use crate::sink::settings::{Emit, OutputFormat};
-use crate::sink::store::table::{Place, Storage};
+use crate::sink::settings::{Place, Storage};
 use crate::source::input::extension;
 
 /// Kinds of file that a job would destroy with its lines of text.

@@ -21,6 +21,7 @@ import page  # noqa: E402
 import peers  # noqa: E402
 import results  # noqa: E402
 import saved  # noqa: E402
+import standing  # noqa: E402
 import uncertain  # noqa: E402
 from harness import CORES, DATA, hardware  # noqa: E402
 
@@ -39,6 +40,7 @@ SECTIONS = {
     "streams": jobs.streams,
     "peers": peers.table,
     "page": page.table,
+    "standing": standing.table,
     "flink": flink.table,
     "python": package.table,
     "lattice": kernels.lattice,

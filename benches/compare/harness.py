@@ -162,6 +162,12 @@ def row(*cells: object) -> str:
     return "| " + " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |"
 
 
+def against(name: str, ours: Runs, other: str, theirs: Runs, limit: float) -> str:
+    """A row under RATIOS."""
+    ratio = Ratio(ours, theirs)
+    return row(name, ours, other, theirs, ratio.value, ratio.at_most(limit), round(ours.megabytes))
+
+
 def hardware() -> Iterator[str]:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     processor = next((line.split(": ")[1] for line in lines if line.startswith("model name")), platform.machine())

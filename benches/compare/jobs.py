@@ -24,6 +24,7 @@ from harness import (
     Contender,
     Ratio,
     Runs,
+    against,
     at_most,
     header,
     in_turns,
@@ -171,15 +172,11 @@ def stages() -> Iterator[str]:
 def expressions() -> Iterator[str]:
     yield from header(*RATIOS)
 
-    def line(name: str, ours: Runs, other: str, theirs: Runs, limit: float) -> str:
-        ratio = Ratio(ours, theirs)
-        return row(name, ours, other, theirs, ratio.value, ratio.at_most(limit), round(ours.megabytes))
-
     name = "two arithmetic preferences"
     computed, stored = in_turns(named(name), named("float CSV"), fill=5)
     a1, a2, a3, a4 = points(workloads.FLOATS, 4).T
     assert printed_ids(computed) == ids_where(winners(np.column_stack([a1 / a2, 3 * a3 + a4])))
-    yield line(name, computed, "the four stored fields", stored, 1.3)
+    yield against(name, computed, "the four stored fields", stored, 1.3)
 
     def grouped(path: Path) -> list[str]:
         frame = read_by_polars(path, {"sensor": pl.String, "a1": pl.Float64, "a2": pl.Float64})
@@ -189,12 +186,12 @@ def expressions() -> Iterator[str]:
     windows = {"`--per`, `--tumble 100s`": 1.5, "`--per`, window, last result": 2, "`--per`, window, changes": 3}
     ours, theirs, *windowed = in_turns(named("`--per`"), peer(grouped, workloads.of_sensors()), *map(named, windows))
     assert sorted(json.loads(entity)["id"] for entity in ours.result.splitlines()) == theirs.result
-    yield line("`--per`", ours, "polars, then moocore", theirs, 1)
+    yield against("`--per`", ours, "polars, then moocore", theirs, 1)
     for name, runs in zip(windows, windowed, strict=True):
-        yield line(name, runs, "`--per`", ours, windows[name])
+        yield against(name, runs, "`--per`", ours, windows[name])
     usual, one_pass = in_turns(named("a windowed feed"), named("a windowed feed, `--lateness 0`"), fill=3)
     assert usual.result == one_pass.result
-    yield line("a windowed feed", usual, "`--lateness 0`", one_pass, 1.6)
+    yield against("a windowed feed", usual, "`--lateness 0`", one_pass, 1.6)
     once, fourfold = in_turns(named("`--per`"), job(workloads.per_sensor(f"{workloads.of_sensors()} " * 3)), rounds=1)
     ratio = Ratio(fourfold, once).value
     yield row("`--per`, four times the rows", fourfold, "`--per`", once, ratio, "", round(fourfold.megabytes))

@@ -18,8 +18,9 @@ const POLL: Duration = Duration::from_millis(50);
 pub fn tls_config() -> io::Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let builder =
-        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    #[expect(deprecated, reason = "its successor, aws-lc, needs more than a C compiler to build")]
+    let provider = rustls::crypto::ring::default_provider();
+    let builder = ClientConfig::builder_with_provider(provider.into());
     let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
     Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }

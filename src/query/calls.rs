@@ -12,7 +12,7 @@ impl Parser {
         let (start, name) = (scanner.start(), scanner.take(scanner.word().len()).to_lowercase());
         let named = |usage: &'static str| usage.split('(').next().unwrap_or_default();
         if let Some(&(_, reduction)) = REDUCTIONS.iter().find(|(known, _)| *known == name) {
-            return self.aggregate(reduction, scanner, start);
+            return self.aggregate((&name, reduction), scanner, start);
         }
         let Some(&(usage, function, least, most)) =
             FUNCTIONS.iter().find(|(usage, ..)| named(usage) == name)
@@ -84,7 +84,12 @@ impl Parser {
         scanner.expect(")").map(|()| arguments)
     }
 
-    fn aggregate(&mut self, reduction: Reduction, scanner: &mut Scanner, start: usize) -> Parsed {
+    fn aggregate(
+        &mut self,
+        (name, reduction): (&str, Reduction),
+        scanner: &mut Scanner,
+        start: usize,
+    ) -> Parsed {
         if !self.of_entities {
             let label = match (self.has_entities, reduction) {
                 (true, _) => {
@@ -100,15 +105,18 @@ impl Parser {
         let is_numeric =
             !matches!(reduction, Reduction::Count | Reduction::First | Reduction::Last);
         self.of_entities = false;
-        let arguments = match reduction == Reduction::Count && scanner.adjoining("(*)") {
+        let arguments = match name == "count" && scanner.adjoining("(*)") {
             true => Ok(Vec::new()),
-            false => self.arguments(scanner, |parser, argument, scanner, from| {
-                if is_numeric { parser.require_number(argument, scanner, from) } else { Ok(()) }
+            false => self.arguments(scanner, |parser, argument, scanner, from| match name {
+                "count_if" => parser.require_truth(argument, scanner, from),
+                _ if is_numeric => parser.require_number(argument, scanner, from),
+                _ => Ok(()),
             }),
         };
         self.of_entities = true;
         let expr = match &arguments?[..] {
-            [] if reduction == Reduction::Count => Expr::Number(1.into()),
+            [] if name == "count" => Expr::Number(1.into()),
+[condition] if name == "count_if" => Expr::Call(Function::IfTrue, vec![condition.clone()]),
             [argument] => argument.clone(),
             _ => return Err(scanner.since(start, "an aggregate takes one argument; for values of one row, use least(a, b) or greatest(a, b)")),
         };

@@ -102,6 +102,10 @@ impl Evaluator<'_> {
                     }
                 })
             }
+            Expr::Call(Function::IfTrue, parts) => {
+                let condition = self.column(&parts[0], Type::Number);
+                truths(rows, |row| Ok(truth(&condition, row)?.filter(|&truth| truth)))
+            }
             Expr::Call(function, parts) => calculate(*function, &all(parts, Type::Number)),
             Expr::Compare(accepts, parts) => self.comparisons(*accepts, parts),
             Expr::Join(settled_by, parts) => {

@@ -97,7 +97,7 @@ impl Expr {
                 .find(|&kind| kind != Kind::Any)
                 .unwrap_or(Kind::Any),
             Expr::Text(..) | Expr::Call(Function::Lower, _) => Kind::Text,
-            Expr::Call(Function::Contains, _) => Kind::Boolean,
+            Expr::Call(Function::Contains | Function::IfTrue, _) => Kind::Boolean,
             Expr::Number(_) | Expr::Call(..) => Kind::Number,
             _ => Kind::Boolean,
         }

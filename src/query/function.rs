@@ -26,6 +26,8 @@ pub enum Function {
     Lower,
     Contains,
     WithUnit,
+    /// True, or else missing, for `count_if` to count.
+    IfTrue,
 }
 
 /// Each function as it is called, and the least and the most arguments that it takes.
@@ -49,8 +51,9 @@ pub const FUNCTIONS: [(&str, Function, usize, usize); 17] = [
     ("with_unit(x, unit)", Function::WithUnit, 2, 2),
 ];
 
-pub const REDUCTIONS: [(&str, Reduction); 7] = [
+pub const REDUCTIONS: [(&str, Reduction); 8] = [
     ("count", Reduction::Count),
+    ("count_if", Reduction::Count),
     ("sum", Reduction::Sum),
     ("avg", Reduction::Avg),
     ("min", Reduction::Min),

@@ -29,7 +29,7 @@ pub struct Sequencer {
     last_checkpoint: Instant,
     last_preview: Instant,
     /// When the result was last stored, and how far the job had come then.
-    stored: Option<(Instant, (Tick, Vec<(u64, u64)>))>,
+    stored: Option<(Instant, (Tick, u64))>,
     unsaved: bool,
     /// Whether a record that may yet grow is being read, which no checkpoint is to hold.
     is_past_tail: bool,
@@ -159,7 +159,8 @@ impl Sequencer {
         let Context { stores, clock, tracks_changes, control, .. } = &*self.context;
         let cost = control.storing_milliseconds.load(Ordering::Relaxed);
         let interval = Duration::from_millis((10 * cost).clamp(200, 700).max(cost));
-        let state = (barrier.closed, summary.rows.clone());
+        let state =
+            (barrier.closed, summary.rows.iter().map(|(flushed, read)| flushed + read).sum());
         let is_due = self
             .stored
             .as_ref()

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::destination::Target;
 use super::file::FileTarget;
-use super::store::table::Storage;
 use crate::kernel::plan::Goal;
 use crate::model::{Interrupt, Spelling};
 use crate::net::health::Health;
@@ -80,4 +79,19 @@ pub enum OutputFormat {
     Csv,
     /// The directed skyline graph, for Graphviz.
     Dot,
+}
+
+/// Where a job keeps its result.
+#[derive(Clone)]
+pub struct Storage {
+    pub place: Place,
+    pub table: String,
+    /// Whether the table gains each tumbling window, and does not hold one result.
+    pub has_windows: bool,
+}
+
+#[derive(Clone)]
+pub enum Place {
+    Sqlite(PathBuf),
+    Postgres(String),
 }

@@ -168,7 +168,6 @@ fn combinations_without_a_meaning_are_refused() {
         ("why p1", "--tumble 1m", "--tumble"),
         ("skyline", "--limit 1 --emit changes", "snapshots"),
         ("skyline", "--sort price --emit members", "--sort"),
-        ("skyline", "--select price --emit members", "--select"),
         ("skyline", "--select prize", "price"),
         ("skyline", "--sort prize", "price"),
         ("skyline", "--pick 1 --band 2", "--band"),

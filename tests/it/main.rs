@@ -27,11 +27,17 @@ mod plot;
 mod printed;
 mod properties;
 mod query;
+mod remote;
 mod results;
 mod safety;
 mod scenario;
 mod serve;
+mod servers;
+#[cfg(target_os = "linux")]
+mod services;
 mod spellings;
+mod standing;
+mod store;
 mod support;
 mod tables;
 mod time;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::support::{Running, Sandbox, free_address, wait_until};
 
-fn request(address: &str, line: &str, host: &str) -> String {
+pub fn request(address: &str, line: &str, host: &str) -> String {
     let mut response = String::new();
     if let Ok(mut socket) = TcpStream::connect(address) {
         write!(socket, "{line} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();

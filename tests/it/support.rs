@@ -126,6 +126,11 @@ pub fn free_address() -> String {
         .unwrap()
 }
 
+/// A number from the environment, for a longer run.
+pub fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|number| number.parse().unwrap())
+}
+
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }

@@ -12,6 +12,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::growth::{CODECS, pack};
+use crate::support::setting;
 use crate::support::{Output, Running, Sandbox, wait_until};
 
 /// `Q` stands for a query, and `T` for the rows' clock.
@@ -231,10 +232,6 @@ impl<'a> Trial<'a> {
 
 fn first_output(processes: Vec<Running>) -> Output {
     processes.into_iter().map(Running::finish).collect::<Vec<_>>().swap_remove(0)
-}
-
-fn setting(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|number| number.parse().unwrap())
 }
 
 #[test]

@@ -43,7 +43,13 @@ fn flags_that_do_not_fit_are_refused() {
         ("skyline --chunk 0", "at least 1"),
         ("skyline -w 0", "-w"),
         ("skyline -n 2 -p 2", "-p"),
-        ("skyline - --checkpoint saved", "pipe"),
+        ("skyline hotels.csv - --checkpoint saved", "pipe"),
+        ("skyline ftp://host/file", "mqtt://"),
+        ("skyline -o postgres://host/db", "--store"),
+        ("skyline -o x.db", "--store"),
+        ("skyline --table t", "--store"),
+        ("skyline --header 'A: b'", "http://"),
+        ("skyline mqtt://127.0.0.1:1", "topic"),
     ];
     let sandbox = Sandbox::with("h.csv", HOTELS);
     cases.into_iter().for_each(|(command, phrase)| {

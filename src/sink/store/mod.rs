@@ -13,12 +13,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use self::database::{Database, Fault};
-use self::table::{Kind, Line, Place, Storage, Table, quoted_name};
+use self::table::{Kind, Line, Table, quoted_name};
 use super::describe::Describer;
 use super::destination::{Halt, Written, note_writing};
 use super::entry::{Body, Entry};
 use super::results::Sink;
-use super::settings::OutputSettings;
+use super::settings::{OutputSettings, Place, Storage};
 use crate::model::{Error, Interrupt, Tick, format_time, inert, quoted, require};
 use crate::net::health::Health;
 use crate::net::pauses::Pauses;

@@ -1,28 +1,11 @@
 //! A stored table: its columns, and a result's entries as its lines.
 
-use std::path::PathBuf;
-
 use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{GroupScore, Row, Value, display, key_parts, split_number};
 use crate::query::typed::Typed;
 use crate::sink::describe::{Describer, key_json};
 use crate::sink::entry::{Body, Entry};
-use crate::sink::settings::OutputSettings;
-
-/// Where a job keeps its result.
-#[derive(Clone)]
-pub struct Storage {
-    pub place: Place,
-    pub table: String,
-    /// Whether the table gains each tumbling window, and does not hold one result.
-    pub has_windows: bool,
-}
-
-#[derive(Clone)]
-pub enum Place {
-    Sqlite(PathBuf),
-    Postgres(String),
-}
+use crate::sink::settings::{OutputSettings, Storage};
 
 /// The type of a value or a column. That of a selected one is `Unknown` until it has a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -100,8 +100,7 @@ impl Connection for EventStream {
                 continue;
             }
             let data = std::mem::take(&mut self.data);
-            let is_record =
-                !data.trim_ascii().is_empty() && !(self.is_json && is_keep_alive(&data));
+            let is_record = !(data.trim_ascii().is_empty() || self.is_json && is_keep_alive(&data));
             let own = digest(self.id.as_deref().unwrap_or_default().as_bytes(), &data);
             if is_record && self.overlap.holds(own) {
                 continue;

@@ -65,6 +65,9 @@ impl Oracle<'_> {
                 super::add_key(member.0, &mut line);
                 line["at"] = self.moment(at);
                 line["op"] = json!(if now.contains(&member) { "+" } else { "-" });
+                if now.contains(&member) && !self.scenario.acting.select.is_empty() {
+                    self.add_selection(&member, at, &mut line);
+                }
                 lines.push(line);
                 if !told.remove(&member) {
                     told.insert(member);
@@ -72,6 +75,25 @@ impl Oracle<'_> {
             }
         }
         lines
+    }
+
+    /// Of several rows or groups with a member's ids, the latest speaks for it.
+    fn add_selection(&self, (key, ids): &Member, at: i64, line: &mut Value) {
+        let rows = |item: &Item| {
+            let mut rows =
+                if let Item::Group(members, _) = item { members.clone() } else { vec![item.row()] };
+            rows.sort_by_key(|&row| &self.lives[row].id);
+            rows
+        };
+        let outcome = self.outcome(at);
+        let all = outcome[key].iter().filter(|item| self.sorted_ids(item) == *ids).map(rows);
+        let latest = all.max_by_key(|rows| self.numbers(rows)).unwrap();
+        match self.scenario.goal {
+            Goal::Groups { .. } => {
+                line["rows"] = latest.iter().map(|&row| self.selection(row)).collect()
+            }
+            _ => line["row"] = self.selection(latest[0]),
+        }
     }
 
     fn members_at(&self, at: i64) -> BTreeSet<Member<'_>> {

@@ -104,7 +104,7 @@ impl Scenario {
         }
         match (acting.feed, &mut self.goal) {
             (Feed::Members { .. }, goal) => {
-                acting = Acting { feed: acting.feed, ..Acting::default() };
+                acting = Acting { feed: acting.feed, select: acting.select, ..Acting::default() };
                 if let Goal::Groups { count, .. } = goal {
                     *count = false;
                 }
