@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use super::job::Job;
 use super::options::Command;
-use super::values::Secret;
+use super::values::{Lookup, Secret};
 use crate::model::Error;
+use crate::source::typed::table::Rows;
 
 /// Builds a [`Job`]. Any flag of the command can be set with [`option`](Self::option).
 ///
@@ -31,6 +32,7 @@ pub struct JobBuilder {
     /// The command and the paths, which need not be text.
     job: Job,
     options: Vec<(String, Secret)>,
+    lookups: Vec<Lookup>,
 }
 
 impl JobBuilder {
@@ -58,7 +60,7 @@ impl JobBuilder {
 
     fn new(command: Command, query: &str) -> JobBuilder {
         let job = Job { command: Some(command), ..Job::default() };
-        JobBuilder { job, options: Vec::new() }.option("query", query)
+        JobBuilder { job, options: Vec::new(), lookups: Vec::new() }.option("query", query)
     }
 
     /// Adds an input, to be read after those before it. Without any, standard input is read.
@@ -77,6 +79,12 @@ impl JobBuilder {
     /// takes `true` or `false`, and one that can be repeated is set once for each value.
     pub fn option(mut self, name: &str, value: impl ToString) -> JobBuilder {
         self.options.push((name.to_owned(), Secret(value.to_string())));
+        self
+    }
+
+    /// As `--lookup`, with a table in memory. `on` is its column, or `COLUMN = EXPR`.
+    pub fn lookup(mut self, name: &str, table: Vec<Rows>, on: &str) -> JobBuilder {
+        self.lookups.push(Lookup { rows: Some(table), ..Lookup::new(name, name, on) });
         self
     }
 
@@ -106,6 +114,7 @@ impl JobBuilder {
                 let cause = message.split("\nUsage:").next().unwrap_or_default();
                 Error::usage(cause.trim_start_matches("error: ").trim_end())
             })?;
+        self.job.input.lookup.append(&mut self.lookups);
         self.job.check().map(|()| self.job)
     }
 }

@@ -3,6 +3,7 @@
 //! Timely has no back-pressure, so the feeder keeps a bounded number of rounds in flight. It is
 //! also where wall-clock time enters: silence, idle partitions and the arrival clock.
 
+use super::lookups::Lookups;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -48,6 +49,7 @@ pub struct Feed {
     /// Those of its own process, which the slice of a table cannot leave.
     pub own: Range<usize>,
     pub idle_timeout: Duration,
+    pub lookups: Lookups,
 }
 
 /// What the feeder hears from the dataflow.
@@ -95,6 +97,7 @@ pub struct Feeder {
     last_look: Instant,
     last_packet: Instant,
     stopping: bool,
+    lookups: Lookups,
 }
 
 impl Feeder {
@@ -132,6 +135,7 @@ impl Feeder {
             last_look: now,
             last_packet: now,
             stopping: false,
+            lookups: feed.lookups,
         }
     }
 
@@ -156,12 +160,19 @@ impl Feeder {
                     _ => None,
                 };
                 messages.advance_to(round);
-                messages.send(SourceMessage {
-                    partition: self.partition,
-                    worker: parser.unwrap_or(worker.index()),
-                    at: self.clock,
-                    event,
-                });
+                let (partition, at, own) =
+                    (self.partition, self.clock, parser.unwrap_or(worker.index()));
+                if let SourceEvent::Tables(_) = event {
+                    for worker in (0..worker.peers()).filter(|&other| other != own) {
+                        messages.send(SourceMessage {
+                            partition,
+                            worker,
+                            at,
+                            event: event.clone(),
+                        });
+                    }
+                }
+                messages.send(SourceMessage { partition, worker: own, at, event });
                 calls.send(round);
                 (round, self.last_packet) = (round + 1, Instant::now());
             }
@@ -174,6 +185,9 @@ impl Feeder {
     }
 
     fn next_event(&mut self) -> Option<SourceEvent> {
+        if let event @ Some(_) = self.lookups.next_event(&self.context) {
+            return event;
+        }
         if let Some(signal) =
             self.context.control.signal().filter(|_| self.partition == 0 && !self.stopping)
         {

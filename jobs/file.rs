@@ -1,7 +1,7 @@
 //! Job files. No error repeats a line or a value, since any may hold a password.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+
 use std::path::{Path, PathBuf};
 
 use super::job::Job;

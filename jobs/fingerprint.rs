@@ -53,7 +53,7 @@ pub fn fingerprint(job: &Job, emit: Emit) -> Given {
         "format": format, "delimiter": delimiter, "columns": columns, "decimal-comma": decimal_comma,
         "records": records,
         "thousands": job.input.thousands, "comment": job.input.comment, "sheet": job.input.sheet,
-        "missing-columns": job.input.missing_columns, "as-is": job.input.as_is,
+        "missing-columns": job.input.missing_columns, "as-is": job.input.as_is, "lookup": job.input.lookup,
         "emit": emit, "hold": hold, "select": select, "sort": sort, "limit": limit, "pick": pick, "weights": weights,
     });
     let groups = [given(&job.query), given(&job.result), given(&job.time), given(others)];

@@ -56,8 +56,9 @@ fn files(job: &Job) -> Result<Vec<Input>, Error> {
         &job.input.late,
         &long_run.checkpoint,
     ];
+    let tables = job.input.lookup.iter().map(|lookup| &lookup.file);
     let (written, mut files): (Vec<&PathBuf>, _) =
-        (written.into_iter().flatten().collect(), Vec::new());
+        (written.into_iter().flatten().chain(tables).collect(), Vec::new());
     for path in &job.inputs {
         files.extend(if path == "-" { vec![path.clone()] } else { expand(path, &written)? });
     }

@@ -79,6 +79,9 @@ impl Job {
             &mut self.long_run.checkpoint,
             &mut self.runtime.hostfile,
         ];
-        self.inputs.iter_mut().chain([path, plot, store].into_iter().chain(others).flatten())
+        self.inputs
+            .iter_mut()
+            .chain(self.input.lookup.iter_mut().map(|lookup| &mut lookup.file))
+            .chain([path, plot, store].into_iter().chain(others).flatten())
     }
 }

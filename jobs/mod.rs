@@ -12,6 +12,7 @@ mod inputs;
 pub mod job;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod lookups;
 pub mod options;
 mod plan;
 mod reading;
@@ -19,6 +20,7 @@ mod remote;
 mod resume;
 pub mod run;
 mod settings;
+mod side_tables;
 pub mod stream;
 mod timing;
 mod transports;

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::{ArgAction, ValueEnum};
 use serde::{Deserialize, Serialize};
 
-use super::values::{AllowedLateness, Beat, LeastChance, Period, Secret, Size, listed, many, one};
+use super::values::{
+    AllowedLateness, Beat, LeastChance, Lookup, Period, Secret, Size, listed, many, one,
+};
 use crate::model::{GroupAggregate, Ties};
 use crate::query::preference::Missing;
 use crate::sink::settings::{Emit, OutputFormat};
@@ -167,6 +169,10 @@ pub struct TimeOptions {
 #[serde(default, rename_all = "kebab-case")]
 #[command(next_help_heading = "Input", about = None)]
 pub struct InputOptions {
+    /// Give each row the fields of a table's row, such as 'sensors.csv on sensor' for sensors.room; repeatable
+    #[arg(long, value_name = "FILE [as NAME] on COLUMN [= EXPR]")]
+    #[serde(deserialize_with = "many")]
+    pub lookup: Vec<Lookup>,
     /// The kind of input [default: by name and first record]
     #[arg(long)]
     pub format: Option<InputFormat>,

@@ -48,10 +48,20 @@ fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, E
         time: job.time.field.as_deref(),
         select: job.output.select.as_deref(),
         sort: job.output.sort.as_deref(),
+        lookups: job.input.lookup.iter().map(|lookup| (&*lookup.name, &*lookup.key)).collect(),
     };
     let skip_bad_rows = job.input.on_error == Some(OnError::Skip);
     let mut schema = Schema::parse(&texts, times, wants_time)?;
     schema.query.aggregate = job.result.aggregate;
+    let names = Vec::from_iter(texts.lookups.iter().map(|(name, _)| name));
+    require(
+        (0..names.len()).all(|at| !names[..at].contains(&names[at])),
+        "two tables of --lookup have one name; give each its own, as in 'FILE as NAME on COLUMN'",
+    )?;
+    require(
+        !schema.timing.fields(false).iter().any(|&field| schema.is_looked_up(field)),
+        "a row's time is its own, so --time names no field of a table",
+    )?;
     Ok(Schema {
         missing: missing.unwrap_or_default(),
         skip_bad_rows,
@@ -142,7 +152,9 @@ pub fn input_settings(
     require(block_size <= LARGEST_BLOCK, "--block-size can be at most 64MiB")?;
     let settings = InputSettings {
         demand: Arc::new(Demand::of(&schema)),
-        spelling: Spelling::new(times, &job.query.null).with_given_mark(given_mark(&job.input)?),
+        spelling: Spelling::new(times, &job.query.null)
+            .with_given_mark(given_mark(&job.input)?)
+            .with_tables(if schema.lookups.is_empty() { 0 } else { schema.fields.len() }),
         format,
         is_plain: format == Some(InputFormat::Jsonl),
         delimiter: job.input.delimiter.as_deref().map(delimiter).transpose()?,

@@ -15,6 +15,7 @@ use super::feeder::Feed;
 use super::fingerprint::job_difference;
 use super::hosts::secret_file;
 use super::job::Job;
+use super::lookups::Lookups;
 use super::resume;
 use super::resume::redistribute;
 use super::settings::Settings;
@@ -36,6 +37,7 @@ use crate::source::delivery::Reading;
 use crate::source::input::{Input, is_regular_file, open_file};
 use crate::source::journal::Journal;
 use crate::source::position::Start;
+use crate::source::transport::Lifetime;
 use crate::writer::Writer;
 use crate::writer::members::Members;
 use jiff::tz::TimeZone;
@@ -109,7 +111,7 @@ impl Job {
         settings.context.control = control.clone();
         let mut resources = Resources::default();
         // Held here, so that the lock ends with this call whatever becomes of the workers.
-        let mut store = None;
+        let (mut store, mut lookups) = (None, Lookups::default());
         let journal = self
             .long_run
             .checkpoint
@@ -132,6 +134,16 @@ impl Job {
                 self.check_files(&settings)?;
             }
             if process == 0 {
+                let is_live = self.caller.as_ref().map_or(
+                    settings.source.lifetime() != Lifetime::Finished || self.input.speed.is_some(),
+                    |caller| caller.is_streaming,
+                );
+                lookups = Lookups::read(
+                    self,
+                    (&settings.input, &settings.schema),
+                    &settings.context,
+                    is_live,
+                )?;
                 store = self.long_run.checkpoint.as_deref().map(Store::open).transpose()?;
                 if let Some(address) = &self.output.serve {
                     *server = Some(Arc::new(Server::start(&with_host(address))?));
@@ -182,7 +194,8 @@ impl Job {
             clock.tumbles = clock.tumbles.take().and(Some(TimeZone::UTC));
         }
         let is_given = self.caller.is_some();
-        resources.feed = (process < partitions).then(|| self.feed(&settings, start, journal));
+        resources.feed = (process < partitions)
+            .then(|| Feed { lookups, ..self.feed(&settings, start, journal) });
 
         if process == 0 && !is_given {
             watch_signal(
@@ -233,7 +246,12 @@ impl Job {
         ];
         let saved = self.long_run.checkpoint.iter().map(|directory| directory.join("checkpoint"));
         let read = [self.file.clone(), self.runtime.hostfile.clone(), secret_file()];
-        let mut earlier: Vec<PathBuf> = read.into_iter().flatten().chain(saved).collect();
+        let mut earlier: Vec<PathBuf> = read
+            .into_iter()
+            .flatten()
+            .chain(saved)
+            .chain(self.input.lookup.iter().map(|lookup| lookup.file.clone()))
+            .collect();
         for path in written.into_iter().flatten() {
             let is_read = settings.source.inputs().iter().any(|input| match input {
                 Input::File(other) => is_same_file(other, path),
@@ -304,7 +322,16 @@ impl Job {
         let own = process * workers..(process + 1) * workers;
         let workers = if partitions > 1 { own.clone() } else { 0..hosts.len() * workers };
         let (source, idle_timeout) = (settings.source.clone(), settings.idle_timeout);
-        Feed { source, reading, position, partition: process, workers, own, idle_timeout }
+        Feed {
+            source,
+            reading,
+            position,
+            partition: process,
+            workers,
+            own,
+            idle_timeout,
+            lookups: Lookups::default(),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use crate::kernel::uncertain::threshold::Threshold;
 use crate::model::{Error, Tick, require, seconds};
 use crate::query::probability;
 use crate::source::input::{decode, open_file};
+use crate::source::typed::table::Rows;
 
 /// Longer than from the first year to the last, in nanoseconds.
 const LONGEST: f64 = 1e21;
@@ -69,13 +71,76 @@ impl From<LeastChance> for f64 {
     }
 }
 
+/// `--lookup FILE [as NAME] on COLUMN [= EXPR]`.
+#[derive(Clone, Debug, Serialize)]
+#[serde(into = "String")]
+pub struct Lookup {
+    pub file: PathBuf,
+    /// What a program gives in place of a file.
+    pub rows: Option<Vec<Rows>>,
+    pub name: String,
+    pub column: String,
+    pub key: String,
+}
+
+/// What stands before and after the first `word` that is outside quotes.
+fn split_at_word<'a>(text: &'a str, word: &str) -> Option<(&'a str, &'a str)> {
+    let is_free = |&at: &usize| text[..at].matches('"').count().is_multiple_of(2);
+    let at = text.to_ascii_lowercase().match_indices(word).map(|(at, _)| at).find(is_free)?;
+    Some((text[..at].trim(), text[at + word.len()..].trim()))
+}
+
+impl Lookup {
+    pub fn new(file: &str, name: &str, on: &str) -> Lookup {
+        let (column, key) = split_at_word(on, "=").unwrap_or((on, on));
+        Lookup {
+            file: file.into(),
+            rows: None,
+            name: name.to_owned(),
+            column: column.to_owned(),
+            key: key.to_owned(),
+        }
+    }
+}
+
+impl FromStr for Lookup {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Lookup, &'static str> {
+        let advice = "a lookup is FILE [as NAME] on COLUMN [= EXPR], such as 'sensors.csv on sensor', with an odd FILE in double quotes";
+        let (table, on) = split_at_word(text, " on ").ok_or(advice)?;
+        let (file, name) = split_at_word(table, " as ").unwrap_or((table, ""));
+        let file = file.trim_matches('"');
+        let usual = Path::new(file)
+            .file_name()
+            .and_then(|name| name.to_str()?.split('.').next())
+            .unwrap_or_default();
+        let lookup =
+            Lookup::new(file, if name.is_empty() { usual } else { name.trim_matches('"') }, on);
+        if [file, &lookup.name, &lookup.column, &lookup.key].contains(&"") {
+            Err(advice)
+        } else {
+            Ok(lookup)
+        }
+    }
+}
+
+/// Without the file, which may move, or be on one host only.
+impl From<Lookup> for String {
+    fn from(lookup: Lookup) -> String {
+        format!("{} on {} = {}", lookup.name, lookup.column, lookup.key)
+    }
+}
+
 /// Text that may hold a password, and so is not shown.
 #[derive(Clone, Serialize)]
 pub struct Secret(pub String);
 
-impl From<String> for Secret {
-    fn from(text: String) -> Secret {
-        Secret(text)
+impl FromStr for Secret {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Secret, Self::Err> {
+        Ok(Secret(text.to_owned()))
     }
 }
 
@@ -173,15 +238,17 @@ pub fn one<'de, D: Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(
 }
 
 /// The same for a flag that can be repeated: one value, or an array.
-pub fn many<'de, D: Deserializer<'de>, T: From<String>>(
+pub fn many<'de, D: Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
-    match toml::Value::deserialize(deserializer)? {
-        toml::Value::Array(values) => {
-            values.into_iter().map(|value| scalar(value).map(T::from)).collect()
-        }
-        value => Ok(vec![scalar::<D::Error>(value)?.into()]),
-    }
+    let values = match toml::Value::deserialize(deserializer)? {
+        toml::Value::Array(values) => values,
+        value => vec![value],
+    };
+    values
+        .into_iter()
+        .map(|value| scalar::<D::Error>(value)?.parse().map_err(D::Error::custom))
+        .collect()
 }
 
 /// The same for a flag that takes a list between commas: that text, or an array.

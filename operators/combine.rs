@@ -121,7 +121,9 @@ impl Combiner {
         barrier: &Barrier,
         arrivals: &mut Vec<Arrival>,
     ) -> Result<(), Error> {
-        let sums_up = !self.context.tracks_changes && self.context.clock.window.is_none();
+        let sums_up = !self.context.tracks_changes
+            && self.context.clock.window.is_none()
+            && !self.reductions.iter().any(|it| it.holds_values());
         for batch in batches {
             if sums_up { self.sum_up(&batch) } else { self.pass_on(&batch) }?;
             self.send(arrivals);

@@ -7,12 +7,13 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
+use timely::dataflow::operators::vec::Map;
 
 use super::rounds::at_barriers;
 use crate::kernel::filter::screen::screen;
 use crate::kernel::pending::Pending;
 use crate::kernel::plan::Plan;
-use crate::model::{Event, EventKind, Ranked, Row, ScoreTable, Tick};
+use crate::model::{EVERY_MARK, Event, EventKind, Ranked, Row, ScoreTable, Tick, is_matched};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome, Round};
 use crate::runtime::wire::route;
@@ -28,13 +29,30 @@ pub fn latest_by<'scope>(
     barriers: StreamVec<'scope, Round, Barrier>,
     context: &Arc<Context>,
 ) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
-    let is_shared = events.scope().peers() > 1;
-    let input = (
-        events,
-        Exchange::new(
-            move |event: &Event| if is_shared { route(event.row.latest_by()) } else { 0 },
-        ),
-    );
+    let peers = events.scope().peers();
+    let is_pattern = |row: &Row| row.latest_by().first() == Some(&EVERY_MARK);
+    // Each worker gets a retraction of all rows, under its own number as the id.
+    let copies = move |event: Event| {
+        let workers = if event.kind == EventKind::Arrives && is_pattern(&event.row) {
+            0..peers
+        } else {
+            0..0
+        };
+        let copy = |worker: usize| {
+            event.kind.of(event.row.renamed(&[], &worker.to_le_bytes(), event.row.n))
+        };
+        let copies = Vec::from_iter(workers.map(copy));
+        copies.is_empty().then_some(event).into_iter().chain(copies)
+    };
+    let to_worker = move |Event { row, .. }: &Event| match row.latest_by() {
+        _ if peers == 1 => 0,
+        [EVERY_MARK, ..] => {
+            row.id().first_chunk().map_or(0, |&number| usize::from_le_bytes(number) as u64)
+        }
+        value => route(value),
+    };
+    let input =
+        (if peers > 1 { events.flat_map(copies) } else { events }, Exchange::new(to_worker));
     // Where only the last result counts, the merge need not hear of the rows that come and go before it.
     let follows_each = context.tracks_changes
         || context.plan.has_entities
@@ -89,6 +107,15 @@ struct Slot {
     is_sent: bool,
 }
 
+impl Slot {
+    #[inline]
+    fn retract(self, now: Tick, events: &mut Vec<Event>) {
+        if self.is_sent && self.row.expires() > now && !self.row.is_filtered() {
+            events.push(EventKind::Replaced(now).of(self.row));
+        }
+    }
+}
+
 #[derive(Default)]
 struct Latest {
     slots: HashTable<Slot>,
@@ -122,6 +149,17 @@ impl Latest {
         Row::prefetch(hashes.iter().filter_map(rival).collect::<Vec<_>>().into_iter());
         for (row, hash) in rows.into_iter().zip(hashes) {
             let (now, is_sent) = (row.joins(), !self.holds_back);
+            if let [EVERY_MARK, pattern @ ..] = row.latest_by() {
+                let is_gone = |slot: &mut Slot| {
+                    is_matched(pattern, slot.row.latest_by())
+                        && (slot.row.time(), slot.row.n) < (row.time(), row.n)
+                };
+                for old in self.slots.extract_if(is_gone) {
+                    self.bytes -= ENTRY_BYTES + old.row.size();
+                    old.retract(now, events);
+                }
+                continue;
+            }
             let found = self.slots.find_mut(widened(hash), |slot| {
                 slot.hash == hash && slot.row.latest_by() == row.latest_by()
             });
@@ -140,10 +178,7 @@ impl Latest {
                 continue;
             };
             self.bytes = self.bytes + row.size() - slot.row.size();
-            let old = std::mem::replace(slot, Slot { row, hash, is_sent });
-            if old.is_sent && old.row.expires() > now && !old.row.is_filtered() {
-                events.push(EventKind::Replaced(now).of(old.row));
-            }
+            std::mem::replace(slot, Slot { row, hash, is_sent }).retract(now, events);
         }
     }
 

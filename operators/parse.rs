@@ -12,16 +12,19 @@ use super::rounds::{Rounds, VecOutput};
 use crate::doubts::evidence::Evidence;
 use crate::doubts::fields::check_first_record;
 use crate::doubts::unit_columns::{self, UnitColumn};
+use crate::model::Batch;
 use crate::query::schema::Schema;
 use crate::query::scored::ScoredBatch;
 use crate::runtime::context::Context;
 use crate::runtime::messages::{BlockSummary, Round, SourceEvent, SourceMessage};
 use crate::source::block::Block;
 use crate::source::delivery::Delivery;
+use crate::source::derived::add_elements;
 use crate::source::format::Decoder;
 use crate::source::layout::Layout;
 use crate::source::position::Position;
 use crate::source::settings::InputSettings;
+use crate::source::side_table::SideTable;
 
 /// Returns the batches, which stay on their worker, and the messages with a summary for each block.
 pub fn parse<'scope>(
@@ -40,10 +43,25 @@ pub fn parse<'scope>(
     let (settings, context, mut readers) = (settings.clone(), context.clone(), HashMap::default());
     let schema = schema.clone();
     let mut rounds = Rounds::<Round, Vec<SourceMessage>>::new(2);
+    let mut tables = Vec::new();
     builder.build(move |_| {
         move |_| {
-            rounds.gather(&mut input, |messages, more: Vec<SourceMessage>| messages.extend(more));
-            while let Some((capabilities, mut messages)) = rounds.take_earliest() {
+            rounds.gather(&mut input, |messages, mut more: Vec<SourceMessage>| {
+                for message in &mut more {
+                    if let SourceEvent::Tables(new) = &mut message.event {
+                        tables = std::mem::take(new);
+                        tables
+                            .iter()
+                            .zip(&schema.lookups)
+                            .for_each(|(table, lookup)| table.lend(lookup, &settings.spelling));
+                    }
+                }
+                messages.extend(more)
+            });
+            // Another process's blocks may come before the tables.
+            while tables.len() == schema.lookups.len()
+                && let Some((capabilities, mut messages)) = rounds.take_earliest()
+            {
                 let mut batches = Vec::new();
                 for message in &mut messages {
                     message.event = match std::mem::replace(&mut message.event, SourceEvent::Pulse)
@@ -53,8 +71,13 @@ pub fn parse<'scope>(
                             let reader = readers
                                 .entry(block.origin.layout_id)
                                 .or_insert_with(|| reader(layout, &settings));
-                            let (scored, summary) =
-                                read(block, position, reader, (&settings, &schema), &context);
+                            let (scored, summary) = read(
+                                block,
+                                position,
+                                reader,
+                                (&settings, &schema, &tables),
+                                &context,
+                            );
                             batches.push(Rc::new(scored));
                             SourceEvent::Rows(Box::new(summary))
                         }
@@ -85,12 +108,13 @@ fn read(
     block: Block,
     position: Position,
     (decoder, units): &(Decoder, Vec<UnitColumn>),
-    (settings, schema): (&InputSettings, &Arc<Schema>),
+    (settings, schema, tables): (&InputSettings, &Arc<Schema>, &[Arc<SideTable>]),
     context: &Context,
 ) -> (ScoredBatch, BlockSummary) {
     let (origin, has_arrived) = (block.origin.clone(), block.arrival.is_some());
     let Block { opens, split, is_surveyed, .. } = block;
-    let mut batch = block.decode(decoder);
+    let batch = add_elements(block.decode(decoder), origin.layout.format(), &settings.demand);
+    let mut batch = look_up(batch, schema, tables);
     batch.counts.present.truncate(schema.fields.len());
     let mut scored = ScoredBatch::new(schema, batch);
     let mut evidence = Evidence::of(&mut scored, context.rules(schema), units, is_surveyed);
@@ -100,4 +124,22 @@ fn read(
     }
     let (opens, warning) = (opens.then_some(origin), scored.batch.warning.take());
     (scored, BlockSummary { opens, split, position, warning, is_live, has_arrived, evidence })
+}
+
+fn look_up(mut batch: Batch, schema: &Schema, tables: &[Arc<SideTable>]) -> Batch {
+    if tables.is_empty() {
+        return batch;
+    }
+    let mut unmatched = vec![false; batch.counts.rows as usize];
+    for (table, lookup) in tables.iter().zip(&schema.lookups) {
+        batch = table.join(lookup, batch, &mut unmatched);
+    }
+    batch
+        .bad_rows
+        .iter()
+        .map(|bad| &bad.row)
+        .chain(batch.cells.retractions())
+        .for_each(|&row| unmatched[row] = false);
+    batch.counts.unmatched = unmatched.iter().filter(|&&is_unmatched| is_unmatched).count() as u64;
+    batch
 }

@@ -41,6 +41,7 @@ SECTIONS = {
     "peers": peers.table,
     "page": page.table,
     "standing": standing.table,
+    "lookups": standing.lookups,
     "flink": flink.table,
     "python": package.table,
     "lattice": kernels.lattice,

@@ -1,4 +1,4 @@
-"""Jobs between a live source and a table."""
+"""Jobs between a live source and a table, and with a table beside them."""
 
 import base64
 import hashlib
@@ -10,10 +10,14 @@ import socketserver
 import struct
 import threading
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from harness import CHECKPOINTS, CORES, RATIOS, SCRATCH, against, header, in_turns, job
-from workloads import JOBS, made
+import numpy as np
+import polars as pl
+
+from harness import CHECKPOINTS, CORES, RATIOS, SCRATCH, Contender, against, header, in_turns, job, row
+from workloads import JOBS, made, of_sensors
 
 EVENTS = 1_000_000
 
@@ -80,3 +84,51 @@ def table() -> Iterator[str]:
     stored, plain = in_turns(job(f"{feed} --store {SCRATCH}/front.db"), job(feed))
     assert stored.result == plain.result
     yield against("the same with `--store`", stored, "without", plain, 1.2)
+
+
+def lookups() -> Iterator[str]:
+    yield from header(*RATIOS)
+
+    def write_table(rows: int, path: Path) -> None:
+        draws = np.random.default_rng(2)
+        columns = {name: draws.random(rows).round(6) for name in ["b1", "b2", "unused"]}
+        pl.DataFrame({"name": "s" + pl.Series(np.arange(rows)).cast(pl.String), **columns}).write_csv(path)
+
+    small, medium, large = (made(f"table{rows}.csv", partial(write_table, rows)) for rows in [10**5, 10**6, 10**7])
+
+    def write_rows(columns: list[str], path: Path) -> None:
+        frame = pl.read_csv(of_sensors(), infer_schema=False).drop("sensor")
+        drawn = pl.read_csv(small, infer_schema=False).sample(len(frame), with_replacement=True, seed=1)
+        frame.hstack(drawn.select(columns)).write_csv(path)
+
+    named = made("named.csv", partial(write_rows, ["name"]))
+    joined = made("joined.csv", partial(write_rows, ["name", "b1", "b2"]))
+
+    def looking_up(table: Path, query: str) -> Contender:
+        return job(f"skyline {named} --lookup '{table} as t on name' -q 'a1 min, a2 min, {query}' --select id")
+
+    inline = job(f"skyline {joined} -q 'a1 min, a2 min, b1 min, b2 min' --select id")
+    ours, theirs = in_turns(looking_up(small, "t.b1 min, t.b2 min"), inline, fill=3)
+    assert ours.result == theirs.result
+    yield against("two columns from a table of 100,000 rows", ours, "in the input", theirs, 1.5)
+    for name, table, query in [
+        ("1M rows, two", medium, "t.b1 min, t.b2 min"),
+        ("10M rows, one", large, "t.b1 min"),
+        ("10M rows, two", large, "t.b1 min, t.b2 min"),
+    ]:
+        (runs,) = in_turns(looking_up(table, query), rounds=1)
+        yield row(f"a table of {name} columns", runs, "", "", "", "", round(runs.megabytes))
+
+    def write_skewed(path: Path) -> None:
+        half = pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.lit("s0")).otherwise("sensor")
+        pl.read_csv(of_sensors(), infer_schema=False).with_columns(sensor=half).write_csv(path)
+
+    window = "--per sensor --time time --lateness 0 --window 1000s --slide 10s"
+    for path, note in [(of_sensors(), ""), (made("skewed.csv", write_skewed), ", half of the rows in one entity")]:
+        jobs = [
+            job(f"skyline {path} {window} -q '{call}a1) min, avg(a2) min'")
+            for call in ["avg(", "median(", "count(distinct "]
+        ]
+        average, median, distinct = in_turns(*jobs)
+        yield against(f"`median` in that window{note}", median, "`avg`", average, 3)
+        yield against(f"`count(distinct)` in that window{note}", distinct, "`avg`", average, 3)

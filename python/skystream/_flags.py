@@ -7,12 +7,15 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from . import _native, _tables
 from ._errors import QueryError
 
 Flags = list[tuple[str, str]]
+Lookups = list[tuple[str, _native.Parts, str]]
+Job = tuple[str, str, Flags, Lookups]
 
 # Any other flag takes its several values between commas.
-REPEATED = {"let", "null"}
+REPEATED = {"let", "null", "lookup"}
 
 
 def flags(options: Mapping[str, object]) -> Flags:
@@ -20,13 +23,24 @@ def flags(options: Mapping[str, object]) -> Flags:
     given: Flags = []
     for keyword, value in options.items():
         name = keyword.replace("_", "-")
-        if value is None:
+        if value is None or name == "lookup" and isinstance(value, Mapping):
             continue
         if isinstance(value, Mapping):
             value = [f"{key} = {text(part)}" for key, part in value.items()]
         parts = list(map(text, value)) if isinstance(value, Iterable) and not isinstance(value, str) else [text(value)]
         given += [(name, part) for part in parts] if name in REPEATED else [(name, ",".join(parts))]
     return given
+
+
+def lookups(options: Mapping[str, object]) -> Lookups:
+    """The tables of `lookup={name: (table, column)}`."""
+    given, found = options.get("lookup"), []
+    for name, pair in given.items() if isinstance(given, Mapping) else ():
+        table = _tables.table(pair[0]) if isinstance(pair, tuple | list) and len(pair) == 2 else None
+        if table is None:
+            raise QueryError(f"expected lookup={{{name!r}: (table, 'column')}}, or a text such as 'FILE on COLUMN'")
+        found.append((str(name), table.parts(None), str(pair[1])))
+    return found
 
 
 def text(value: object) -> str:

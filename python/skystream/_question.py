@@ -56,17 +56,18 @@ class Question:
         quoted = ['"' + name.replace('"', '""') + '"' for name in names]
         return ", ".join(f"{name} {'max' if high else 'min'}" for name, high in zip(quoted, highest, strict=True))
 
-    def job(self, command: str, k: int = 1) -> tuple[tuple[str, str, _flags.Flags], _native.Parts, bool]:
+    def job(self, command: str, k: int = 1) -> tuple[_flags.Job, _native.Parts, bool]:
         if "emit" in self.options:
             raise QueryError("one call gives the last result, so emit does not go with it; for changes, use Stream")
         query, given, threads = self.text(), _flags.flags(self.options), self.threads(k)
+        lookups = _flags.lookups(self.options)
         if self.table is None:
             parts = _arrays.parts(self.array) if self.rows else _json.parts([])
         else:
-            words = " ".join([query, *(value for _, value in given)])
+            words = " ".join([query, *(value for _, value in given), *(on for _, _, on in lookups)])
             parts = self.table.parts(None if SHOW_ROWS & self.options.keys() else words)
         given += [("workers", str(max(1, threads)))] + ([] if "tumble" in self.options else [("emit", "final")])
-        return (command, query, given), parts, threads > 0
+        return (command, query, given, lookups), parts, threads > 0
 
     def lines(self, command: str, k: int = 1) -> list[_json.Line]:
         text, warnings = _native.run(*self.job(command, k))

@@ -32,7 +32,7 @@ class Stream:
             raise QueryError(f"expected command to be 'skyline', 'layers' or 'groups', but got {command!r}")
         if not isinstance(query, str):
             raise QueryError(f"expected a query such as 'price min', but got {query!r}")
-        self._stream = _native.Stream((command, query, _flags.flags(options)))
+        self._stream = _native.Stream((command, query, _flags.flags(options), _flags.lookups(options)))
 
     def push(self, rows: Any) -> list[_json.Line]:
         """Takes in a dict, several, or a table. Returns the lines of the change feed since the last call.

@@ -11,9 +11,9 @@ use skystream::{Error, Interrupt, Job, JobBuilder, Lines};
 use crate::calls::{call, exception, guarded};
 use crate::tables::Parts;
 
-/// The command, its query, and flags by their long names.
+/// The command, its query, flags by their long names, and each table to look up in, with its name and column.
 #[derive(FromPyObject)]
-pub struct Description(String, String, Vec<(String, String)>);
+pub struct Description(String, String, Vec<(String, String)>, Vec<(String, Py<Parts>, String)>);
 
 /// JSON Lines, and warnings.
 type Output = (String, Vec<String>);
@@ -23,7 +23,7 @@ type Ranks<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<i64>>, Vec<Str
 
 impl Description {
     fn job(&self) -> Result<Job, Error> {
-        let Description(command, query, flags) = self;
+        let Description(command, query, flags, tables) = self;
         let is_target = |(name, _): &&(String, String)| name == "target";
         let builder = match &**command {
             "layers" => JobBuilder::layers(query),
@@ -32,6 +32,9 @@ impl Description {
             "why" => JobBuilder::why(query, flags.iter().find(is_target).map_or("", |(_, id)| id)),
             _ => JobBuilder::skyline(query),
         };
+        let builder = tables.iter().fold(builder, |builder, (name, table, on)| {
+            builder.lookup(name, table.get().0.clone(), on)
+        });
         flags
             .iter()
             .filter(|flag| !is_target(flag))

@@ -26,8 +26,10 @@ Preferences, separated by commas:
 An expression may stand for any field:
   likes / followers max             + - * / with spaces on both sides
   abs(temp - 21) min                abs sqrt ln log10 exp pow round floor least greatest
-                                    if coalesce length lower contains distance_km with_unit
-  count() max, avg(temp) max        with --per: count sum avg min max first last";
+                                    if coalesce length lower contains concat split_part distance_km
+                                    with_unit list_min list_max list_sum list_avg list_median
+  count() max, avg(temp) max        with --per: count count_if sum avg min max first last median
+                                    quantile stddev, and count(distinct x)";
 
 const SHORT_QUERY_HELP: &str = "\
 Preferences: price min, rating max, age around 30, likes / followers max

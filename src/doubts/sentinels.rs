@@ -116,7 +116,7 @@ fn watched_field(preference: usize, schema: &Schema) -> Option<(usize, Option<us
     let aggregate = &entities.aggregates[field];
     let opposite = if preference.prefers_higher() { Reduction::Min } else { Reduction::Max };
     match aggregate.argument.expr {
-        _ if [Reduction::Count, opposite].contains(&aggregate.reduction) => None,
+        _ if aggregate.reduction.counts() || aggregate.reduction == opposite => None,
         Expr::Field(argument) => Some((argument, Some(field))),
         _ => None,
     }

@@ -2,8 +2,10 @@
 //!
 //! A *partial* is the aggregate of some rows as bytes, which workers exchange and checkpoints store:
 //! the count and the terms of the sum, as little-endian words; or as text the least or greatest
-//! value, or a row's time, number and value.
+//! value, or a row's time, number and value. For a quantile it is every value, as a word; for distinct values each,
+//! after its length; and for a deviation a [`Spread`].
 
+use foldhash::HashMap;
 use std::collections::BTreeSet;
 
 use std::str::FromStr;
@@ -11,10 +13,12 @@ use std::str::FromStr;
 use smallvec::SmallVec;
 
 use super::exact_sum::ExactSum;
+use super::quantiles::Quantiles;
+use super::spread::Spread;
 use crate::model::{Number, Score, Spelling, Tick, Type, Value};
 
 /// What to make of an entity's values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reduction {
     Count,
     Sum,
@@ -23,7 +27,14 @@ pub enum Reduction {
     Max,
     First,
     Last,
+    Distinct,
+    Quantile(f64),
+    Stddev,
 }
+
+/// What the tables hold for a candidate, and for a distinct value beside its text.
+const CANDIDATE_BYTES: usize = 160;
+const DISTINCT_BYTES: usize = 64;
 
 /// A candidate for `min`, `max`, `first` or `last`. All but the number of its partial is its value.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,6 +103,10 @@ pub enum Accumulator {
     /// Only the winner, where no row ever leaves.
     Best(Option<Candidate>),
     Ordered(BTreeSet<Candidate>),
+    /// How often each text is there, and the length of them all.
+    Distinct(HashMap<SmallVec<[u8; 16]>, i64>, usize),
+    Quantiles(Quantiles),
+    Spread(Spread),
 }
 
 impl Reduction {
@@ -115,11 +130,22 @@ impl Reduction {
         match Accumulator::new(self, false) {
             _ if matches!(value, Value::Missing) => {}
             Accumulator::Total(..) => write_total(1, self.terms(value), out),
+            Accumulator::Distinct(..) => write_counted(value.text(), out),
             mut best => {
                 best.add(self, value, || recency);
                 best.write_partial(self, out);
             }
         }
+    }
+
+    /// Whether it gives a number of values, whatever those are.
+    pub fn counts(self) -> bool {
+        matches!(self, Reduction::Count | Reduction::Distinct)
+    }
+
+    /// Whether it needs every value, so that combining rows early saves nothing.
+    pub fn holds_values(self) -> bool {
+        matches!(self, Reduction::Distinct | Reduction::Quantile(_))
     }
 
     pub fn is_by_time(self) -> bool {
@@ -137,8 +163,22 @@ impl Accumulator {
             Reduction::Count | Reduction::Sum | Reduction::Avg => {
                 Accumulator::Total(0, ExactSum::default())
             }
+            Reduction::Distinct => Accumulator::Distinct(HashMap::default(), 0),
+            Reduction::Quantile(_) => Accumulator::Quantiles(Quantiles::default()),
+            Reduction::Stddev => Accumulator::Spread(Spread::default()),
             _ if rows_leave => Accumulator::Ordered(BTreeSet::new()),
             _ => Accumulator::Best(None),
+        }
+    }
+
+    /// The memory that grows with its rows.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        match self {
+            Accumulator::Ordered(all) => all.len() * CANDIDATE_BYTES,
+            Accumulator::Distinct(all, length) => all.len() * DISTINCT_BYTES + length,
+            Accumulator::Quantiles(all) => all.len() * 2 * size_of::<f64>(),
+            _ => 0,
         }
     }
 
@@ -164,6 +204,8 @@ impl Accumulator {
                     sum.add(term, 1);
                 }
             }
+            (accumulator @ (Accumulator::Quantiles(_) | Accumulator::Spread(_)), _) => accumulator
+                .take(reduction, value.float().map_or(Share::Missing, Share::Float), 0, 1),
             (accumulator, _) => {
                 let recency = recency();
                 let (score, recency) = match reduction.is_by_value() {
@@ -197,6 +239,10 @@ impl Accumulator {
                 *count += times;
                 sum.add(term, times)
             }
+            (Accumulator::Quantiles(all), Share::Float(float)) => all.add(float, times),
+            (Accumulator::Spread(spread), Share::Float(float)) => {
+                spread.add(Spread::of(float), times)
+            }
             (accumulator, Share::Float(float)) => {
                 let score = Some(Score::lowest(float));
                 accumulator.offer(
@@ -212,28 +258,52 @@ impl Accumulator {
     }
 
     fn merge(&mut self, reduction: Reduction, partial: &[u8], n: u64, times: i64) -> Option<()> {
-        if let Accumulator::Total(count, sum) = self {
-            let (more, terms) = partial.as_chunks().0.split_first()?;
-            *count += times * i64::from_le_bytes(*more);
-            terms.iter().for_each(|&term| sum.add(f64::from_le_bytes(term), times));
-            return Some(());
+        let words = partial.as_chunks().0;
+        match self {
+            Accumulator::Total(count, sum) => {
+                let (more, terms) = words.split_first()?;
+                *count += times * i64::from_le_bytes(*more);
+                terms.iter().for_each(|&term| sum.add(f64::from_le_bytes(term), times));
+            }
+            Accumulator::Quantiles(all) => {
+                words.iter().for_each(|&word| all.add(f64::from_le_bytes(word), times))
+            }
+            Accumulator::Spread(spread) => spread.add(Spread::read(partial)?, times),
+            Accumulator::Distinct(all, bytes) => {
+                let mut rest = partial;
+                while let Some((length, after)) = rest.split_first_chunk() {
+                    let text;
+                    (text, rest) = after.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+                    match all.get_mut(text) {
+                        Some(count) if *count + times > 0 => *count += times,
+                        Some(_) => *bytes -= all.remove(text).map_or(0, |_| text.len()),
+                        None => {
+                            *bytes += all
+                                .insert(SmallVec::from_slice(text), times)
+                                .map_or(text.len(), |_| 0)
+                        }
+                    }
+                }
+            }
+            Accumulator::Best(_) | Accumulator::Ordered(_) => {
+                let (score, recency, text) = if reduction.is_by_value() {
+                    let value = Spelling::default().read(partial, Type::Number).ok()?;
+                    (
+                        Some(Score::lowest(value.number()?)),
+                        (0, 0),
+                        if let Value::Number(_) = value { &[] } else { partial },
+                    )
+                } else {
+                    let mut words = partial.splitn(3, |&byte| byte == b' ');
+                    (None, (integer(words.next()?)?, integer(words.next()?)?), words.next()?)
+                };
+                self.offer(
+                    reduction,
+                    Candidate { score, recency, text: SmallVec::from_slice(text), partial: n },
+                    times,
+                );
+            }
         }
-        let (score, recency, text) = if reduction.is_by_value() {
-            let value = Spelling::default().read(partial, Type::Number).ok()?;
-            (
-                Some(Score::lowest(value.number()?)),
-                (0, 0),
-                if let Value::Number(_) = value { &[] } else { partial },
-            )
-        } else {
-            let mut words = partial.splitn(3, |&byte| byte == b' ');
-            (None, (integer(words.next()?)?, integer(words.next()?)?), words.next()?)
-        };
-        self.offer(
-            reduction,
-            Candidate { score, recency, text: SmallVec::from_slice(text), partial: n },
-            times,
-        );
         Some(())
     }
 
@@ -243,7 +313,7 @@ impl Accumulator {
             Accumulator::Ordered(all) => _ = all.remove(&candidate),
             Accumulator::Best(Some(best)) if reduction.prefers(best, &candidate) => {}
             Accumulator::Best(best) => *best = Some(candidate),
-            Accumulator::Total(..) => {}
+            _ => {}
         }
     }
 
@@ -252,19 +322,26 @@ impl Accumulator {
             (Accumulator::Ordered(all), Reduction::Min | Reduction::First) => all.first(),
             (Accumulator::Ordered(all), _) => all.last(),
             (Accumulator::Best(best), _) => best.as_ref(),
-            (Accumulator::Total(..), _) => None,
+            _ => None,
         }
     }
 
     /// Appends all that it has taken in, as one partial. Without a value, that is nothing.
     pub fn write_partial(&self, reduction: Reduction, out: &mut Vec<u8>) {
-        if let Accumulator::Total(count @ 1.., sum) = self {
-            write_total(*count, sum.terms(), out);
-        } else if let Some(winner @ Candidate { recency: (time, n), .. }) = self.winner(reduction) {
-            if !reduction.is_by_value() {
-                out.extend(format!("{time} {n} ").bytes());
+        match self {
+            Accumulator::Total(count @ 1.., sum) => write_total(*count, sum.terms(), out),
+            Accumulator::Distinct(all, _) => all.keys().for_each(|text| write_counted(text, out)),
+            Accumulator::Quantiles(all) => out.extend(all.values().flat_map(f64::to_le_bytes)),
+            Accumulator::Spread(spread) => spread.write(out),
+            _ if let Some(winner @ Candidate { recency: (time, n), .. }) =
+                self.winner(reduction) =>
+            {
+                if !reduction.is_by_value() {
+                    out.extend(format!("{time} {n} ").bytes());
+                }
+                winner.value().value().write(out);
             }
-            winner.value().value().write(out);
+            _ => {}
         }
     }
 
@@ -281,6 +358,11 @@ impl Accumulator {
             (Accumulator::Total(count, _), Reduction::Count) => Aggregated::Number((*count).into()),
             (Accumulator::Total(1.., sum), Reduction::Sum) => number(sum.rounded()),
             (Accumulator::Total(count @ 1.., sum), _) => number(sum.mean(*count as f64)),
+            (Accumulator::Distinct(all, _), _) => Aggregated::Number(all.len().into()),
+            (Accumulator::Quantiles(all), Reduction::Quantile(share)) => {
+                number(all.quantile(share))
+            }
+            (Accumulator::Spread(spread), _) => number(spread.deviation()),
             _ => self.winner(reduction).map_or(Aggregated::Missing, Candidate::value),
         }
     }
@@ -289,6 +371,11 @@ impl Accumulator {
 fn write_total(count: i64, terms: impl Iterator<Item = f64>, out: &mut Vec<u8>) {
     out.extend(count.to_le_bytes());
     terms.for_each(|term| out.extend(term.to_le_bytes()));
+}
+
+fn write_counted(text: &[u8], out: &mut Vec<u8>) {
+    out.extend((text.len() as u32).to_le_bytes());
+    out.extend_from_slice(text);
 }
 
 fn integer<T: FromStr>(text: &[u8]) -> Option<T> {

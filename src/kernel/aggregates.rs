@@ -10,10 +10,10 @@ use super::entity_table::EntityTable;
 use super::partials::{NamedPartials, Part, Partials};
 use crate::model::{EARLIEST, NEVER, Tick};
 
-/// What the tables hold for an entity, and for each aggregate of it or candidate for one.
+/// What the tables hold for an entity, and for each aggregate of it.
 const ENTITY_BYTES: usize = 300;
 const AGGREGATE_BYTES: usize = 200;
-const CANDIDATE_BYTES: usize = 160;
+
 /// The fewest entities worth a sweep for those that have gone.
 const MIN_SWEEP: usize = 1024;
 /// The most parts in a run of live ones, which is freed only as a whole.
@@ -239,11 +239,9 @@ impl Aggregates {
         for ((accumulator, &reduction), share) in
             accumulators.iter_mut().zip(&self.reductions).zip(run.shares(at, width))
         {
+            let before = accumulator.bytes();
             accumulator.take(reduction, share, n, times);
-            if let Accumulator::Ordered(_) = accumulator {
-                self.bytes =
-                    self.bytes.wrapping_add_signed(times as isize * CANDIDATE_BYTES as isize);
-            }
+            self.bytes = self.bytes + accumulator.bytes() - before;
         }
         if !std::mem::replace(&mut self.entities[slot as usize].has_changed, true) {
             self.changed.push(slot);

@@ -47,8 +47,12 @@ pub trait InputCells: Cells + std::any::Any {
     /// Where the row starts in its block.
     fn offset(&self, row: usize) -> usize;
     fn place(&self, row: usize) -> Place;
-    /// The rows that stand for Kafka tombstones, in order. Each only replaces its predecessor.
+    /// The rows that stand for deletes, in order. Each only replaces its predecessor.
     fn retractions(&self) -> &[usize] {
+        &[]
+    }
+    /// Those of them that take back all rows.
+    fn clearings(&self) -> &[usize] {
         &[]
     }
 }

@@ -11,7 +11,7 @@ use super::spelling::unit::Unit;
 use super::value::{Type, Value};
 
 /// A stretch of a buffer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Span {
     pub start: u32,
     pub end: u32,

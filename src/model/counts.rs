@@ -33,6 +33,9 @@ pub struct Counts {
     pub tombstones: u64,
     #[serde(default)]
     pub retractions: u64,
+    /// Rows that a table of `--lookup` had nothing for.
+    #[serde(default)]
+    pub unmatched: u64,
     /// Rows that `--where` left out.
     pub filtered: u64,
     /// Rows left out as bad or by `--missing skip`, by cause.
@@ -103,6 +106,7 @@ impl Counts {
         self.tombstones += later.tombstones;
         self.retractions += later.retractions;
         self.filtered += later.filtered;
+        self.unmatched += later.unmatched;
         for (cause, rows) in later.skipped {
             *self.skipped.entry(cause).or_default() += rows;
         }

@@ -5,6 +5,19 @@ pub const COMPOSITE_MARK: u8 = 0xfe;
 /// Stands before each of the keys of a row that counts under several.
 pub const EACH_MARK: u8 = 0xfc;
 
+/// Starts a pattern, which stands for every key that has its parts.
+pub const EVERY_MARK: u8 = 0xfa;
+
+/// Whether a `pattern`, without its mark, stands for `key`.
+pub fn is_matched(pattern: &[u8], key: &[u8]) -> bool {
+    match key_parts(pattern).zip(key_parts(key)) {
+        Some((wanted, parts)) => {
+            wanted.zip(parts).all(|(wanted, part)| wanted.is_empty() || wanted == part)
+        }
+        None => pattern.is_empty() || pattern == key,
+    }
+}
+
 /// Appends one part of a composite key.
 pub fn push_key_part(part: &[u8], key: &mut Vec<u8>) {
     for &byte in part {

@@ -86,6 +86,10 @@ impl fmt::Display for Cause {
 pub enum Problem {
     /// It is no number, time or boolean.
     NotNumber,
+    /// It is a list with an element that is none.
+    NotNumbers,
+    /// It is missing, in a retraction.
+    Unnamed,
     /// It is a dash or the like, which may mean zero.
     Placeholder,
     /// It has a comma or a point, whose meaning is unknown.
@@ -131,11 +135,12 @@ impl Problem {
             Problem::Placeholder => Cause::Placeholder,
             Problem::DateOrder(_) => Cause::UnclearDate,
             Problem::NotNumber
+            | Problem::NotNumbers
             | Problem::TimeForNumber
             | Problem::TimeAmongNumbers
             | Problem::NotUnit
             | Problem::OtherUnit => Cause::NotNumber,
-            Problem::TimeAgainstNumber => Cause::Misused,
+            Problem::TimeAgainstNumber | Problem::Unnamed => Cause::Misused,
             Problem::UnclearMark | Problem::Comma | Problem::Point => Cause::UnclearMark,
             Problem::NumberAmongTimes | Problem::NotTime | Problem::NoDate => Cause::NotTime,
             Problem::OutOfRange(..)
@@ -154,9 +159,9 @@ impl Problem {
         let is_unread =
             matches!(self, Problem::NotNumber | Problem::Placeholder | Problem::NotTime);
         let complaint = match text.trim_ascii() {
-            [LIST_MARK, ..] if is_unread => {
-                format!("it is a list, where one value is wanted; name an element, as in {term}[0]")
-            }
+            [LIST_MARK, ..] | [b'[', .., b']'] if is_unread => format!(
+                "it is a list, where one value is wanted; name an element, as in {term}[0], or use list_min, list_max, list_sum, list_avg or list_median"
+            ),
             text if is_unread && let Some(member) = first_member(text) => {
                 let term = format!("{term}.\"{member}\"");
                 format!(
@@ -201,7 +206,9 @@ impl Problem {
             Problem::NotNumber => format!(
                 "{value} is not a number, time or boolean; if it stands for a missing value, pass {null}"
             ),
-            Problem::Placeholder => format!(
+            Problem::NotNumbers => format!("{value} has an element that is no number; if it stands for a missing value, name it with --null"),
+Problem::Unnamed => "this delete lacks the value, so nothing says which row it takes back; give --latest-by the table's primary key, or have the database log whole rows (REPLICA IDENTITY FULL)".to_owned(),
+Problem::Placeholder => format!(
                 "{value} may mean zero or no value; pass {null} to take it as missing, and for zero also write coalesce(…, 0) around the field"
             ),
             Problem::UnclearMark => format!(

@@ -6,18 +6,28 @@ use super::spelling::cell::Spelling;
 use super::value::Type;
 
 /// Rows of texts in the usual spelling.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct TextCells {
+    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
     /// Row by row.
     cells: Vec<Span>,
     width: usize,
+    #[serde(skip)]
     spelling: Spelling,
 }
 
 impl TextCells {
     pub fn new(width: usize) -> TextCells {
         TextCells { width, ..TextCells::default() }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.cells.len() / self.width
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.cells[..])
     }
 
     /// Adds the next cell, of whatever `write` appends.
@@ -30,8 +40,7 @@ impl TextCells {
 
 impl Cells for TextCells {
     fn column(&self, field: usize, wanted: Type) -> Column {
-        self.spelling
-            .column(self.cells.len() / self.width, (field, wanted), |row| self.text(row, field))
+        self.spelling.column(self.rows(), (field, wanted), |row| self.text(row, field))
     }
 
     fn text(&self, row: usize, field: usize) -> &[u8] {

@@ -24,6 +24,8 @@ impl Parser {
             let label = match (&*name, nearest(&name, names)) {
                 ("each", _) => "each(…) stands only as a whole part of --by or --per".to_owned(),
                 ("mean" | "average", _) => "unknown function; did you mean avg?".to_owned(),
+("percentile", _) => "unknown function; did you mean quantile(x, 0.95)?".to_owned(),
+("now" | "today" | "current_date" | "current_timestamp", _) => "a result depends on the rows alone, so there is no such function; for recent rows use --window, for newer ones `time max`, or write a date, as in '2026-01-01'".to_owned(),
                 (_, _) if name.contains(['+', '-', '*', '/']) => {
                     "an operator needs a space on each side".to_owned()
                 }
@@ -36,13 +38,17 @@ impl Parser {
             };
             return Err(scanner.since(start, &label));
         };
+        scanner.expect("(")?;
         let mut position = 0;
         let arguments = self.arguments(scanner, |parser, argument, scanner, from| {
             position += 1;
             match function {
                 Function::If if position == 1 => parser.require_truth(argument, scanner, from),
                 Function::WithUnit if position == 2 => Ok(()),
-                Function::If
+                Function::SplitPart if position < 3 => Ok(()),
+                Function::Concat
+                | Function::OfList(_)
+                | Function::If
                 | Function::Coalesce
                 | Function::Length
                 | Function::Lower
@@ -65,13 +71,12 @@ impl Parser {
         Ok(call)
     }
 
-    /// Reads a list in parentheses, and has `check` look at each item and where it started.
+    /// Reads a list up to its closing parenthesis, and has `check` look at each item and where it started.
     fn arguments(
         &mut self,
         scanner: &mut Scanner,
         mut check: impl FnMut(&mut Self, &Expr, &Scanner, usize) -> Result<(), Error>,
     ) -> Result<Vec<Expr>, Error> {
-        scanner.expect("(")?;
         if scanner.symbol(")") {
             return Ok(Vec::new());
         }
@@ -86,26 +91,34 @@ impl Parser {
 
     fn aggregate(
         &mut self,
-        (name, reduction): (&str, Reduction),
+        (name, mut reduction): (&str, Reduction),
         scanner: &mut Scanner,
         start: usize,
     ) -> Parsed {
         if !self.of_entities {
-            let label = match (self.has_entities, reduction) {
-                (true, _) => {
+            let of_row = match name {
+"min" => "; for the elements of a list use list_min(x), and for several fields least(a, b)".to_owned(),
+"max" => "; for the elements of a list use list_max(x), and for several fields greatest(a, b)".to_owned(),
+"sum" | "avg" | "median" => format!("; for the elements of a list use list_{name}(x)"),
+_ => String::new(),
+};
+            let label = match self.has_entities {
+                true => {
                     "an aggregate stands only in the query or in --having, and not within another"
                 }
-                (_, Reduction::Min | Reduction::Max) => {
-                    "an aggregate needs --per; for values of one row, use least(a, b) or greatest(a, b)"
-                }
-                _ => "an aggregate needs --per, as in --per author",
+                false => "an aggregate needs --per, as in --per author",
             };
-            return Err(scanner.since(start, label));
+            return Err(scanner.since(start, &format!("{label}{of_row}")));
         }
-        let is_numeric =
-            !matches!(reduction, Reduction::Count | Reduction::First | Reduction::Last);
+        let is_numeric = !reduction.counts() && !reduction.is_by_time();
+        scanner.expect("(")?;
+        let open = scanner.position;
+        match name == "count" && scanner.keyword("distinct") && !scanner.symbol(")") {
+            true => reduction = Reduction::Distinct,
+            false => scanner.position = open,
+        }
         self.of_entities = false;
-        let arguments = match name == "count" && scanner.adjoining("(*)") {
+        let arguments = match name == "count" && scanner.adjoining("*)") {
             true => Ok(Vec::new()),
             false => self.arguments(scanner, |parser, argument, scanner, from| match name {
                 "count_if" => parser.require_truth(argument, scanner, from),
@@ -114,12 +127,17 @@ impl Parser {
             }),
         };
         self.of_entities = true;
-        let expr = match &arguments?[..] {
-            [] if name == "count" => Expr::Number(1.into()),
-[condition] if name == "count_if" => Expr::Call(Function::IfTrue, vec![condition.clone()]),
-            [argument] => argument.clone(),
-            _ => return Err(scanner.since(start, "an aggregate takes one argument; for values of one row, use least(a, b) or greatest(a, b)")),
-        };
+        let expr = match (name, &arguments?[..]) {
+(_, []) if name == "count" && reduction == Reduction::Count => Expr::Number(1.into()),
+("count_if", [condition]) => Expr::Call(Function::IfTrue, vec![condition.clone()]),
+("quantile", [argument, Expr::Number(share)]) if (0.0..=1.0).contains(&share.nearest) => {
+reduction = Reduction::Quantile(share.nearest);
+argument.clone()
+}
+("quantile", _) => return Err(scanner.since(start, "write quantile(x, 0.95), with a number from 0 to 1")),
+(_, [argument]) => argument.clone(),
+_ => return Err(scanner.since(start, "an aggregate takes one argument; for values of one row, use least(a, b), greatest(a, b) or concat(a, b)")),
+};
         let argument =
             Operand { name: scanner.read_since(start).to_owned(), expr, is_named: false };
         let known = self

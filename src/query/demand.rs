@@ -30,6 +30,10 @@ pub struct Demand {
     pub id: Option<usize>,
 
     pub latest_by: Option<usize>,
+    /// All that `--latest-by` reads.
+    pub replacing: Vec<usize>,
+    /// Each field with an index, and that of its list, which a cell may spell.
+    pub indexed: Vec<(usize, usize)>,
     pub timing: Timing,
     /// Whether rows and values are taken as they are, however unlikely.
     pub is_as_is: bool,
@@ -48,8 +52,26 @@ impl Demand {
             let mut numeric = query.preferences.iter().filter(|preference| !preference.is_list());
             numeric.any(|preference| query.operands[preference.operand].expr == Expr::Field(field))
         };
+        let (mut fields, mut replacing) = (schema.fields.clone(), Vec::new());
+        let lists = schema
+            .fields
+            .iter()
+            .enumerate()
+            .filter_map(|(position, field)| Some((position, field.split_list()?.0)));
+        let indexed = lists
+            .map(|(position, list)| (position, fields.intern(list, Mention::default())))
+            .collect();
+        schema.latest_by.iter().for_each(|key| key.reads(&[], &mut replacing));
+        // A key from a table is found by the row's own.
+        for lookup in schema.lookups.iter().rev() {
+            if lookup.fields.iter().any(|(field, _)| replacing.contains(field)) {
+                lookup.key.reads(&[], &mut replacing);
+            }
+        }
         Demand {
-            fields: schema.fields.clone(),
+            fields,
+            replacing,
+            indexed,
             ranked: query.fields.len(),
             measures: schema.measures().into_iter().map(reads).collect(),
             shown: schema
@@ -77,6 +99,11 @@ impl Demand {
         };
         let positions = names.iter().map(add).collect();
         (demand, positions)
+    }
+
+    /// Whether a field is read only in case it spells a list.
+    pub fn is_for_index(&self, field: usize) -> bool {
+        field >= self.asker.fields.len() && self.indexed.iter().any(|&(_, list)| list == field)
     }
 
     pub fn field_named(&self, name: &str) -> Option<usize> {

@@ -14,7 +14,8 @@ use crate::kernel::accumulator::{Aggregated, Reduction};
 use crate::kernel::aggregates::Aggregates;
 use crate::model::{
     COMPUTED, Cells, Column, DecimalMark, Draft, Error, Holds, Number, Row, RowStatus, Score,
-    ScoreTable, Spelling, TextCells, Tick, Type, Unreadable, Value, Values, display, quoted,
+    ScoreTable, Spelling, TextCells, Tick, Type, Unreadable, Value, Values, display, parse_number,
+    quoted,
 };
 
 /// The one score of a row of partials. It only tells that the row has not been filtered out.
@@ -95,14 +96,20 @@ impl Entities {
         let argument = |Aggregate { reduction, argument, is_numeric }: &Aggregate| {
             let wanted = match reduction {
                 _ if *is_numeric => Type::Number,
-                Reduction::First | Reduction::Last
+                Reduction::First | Reduction::Last | Reduction::Distinct
                     if rows.holds(&argument.expr) == Holds::Words =>
                 {
                     Type::Text
                 }
+                Reduction::Distinct => Type::Presence,
                 _ => presence(&argument.expr),
             };
             let values = rows.column(&argument.expr, wanted);
+            if *reduction == Reduction::Distinct {
+                return Column::from_texts(rows.rows, |row, out| {
+                    values.get(row).map(|value| write_distinct(value.text(), out))
+                });
+            }
             if *is_numeric
                 || *reduction == Reduction::Count
                 || rows.cells.spelling().decimal_mark == DecimalMark::Point
@@ -260,6 +267,25 @@ impl Entities {
         };
         self.names(query).enumerate().map(member).collect()
     }
+}
+
+/// Appends what tells a value from others. `1.0` is `1`, but `007`, `12e4` and long ids stay as they are.
+fn write_distinct(text: &[u8], out: &mut Vec<u8>) {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    let is_code = matches!(digits, [b'0', b'0'..=b'9', ..]) || text.len() > 20;
+    let is_plain = digits.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
+    let end = match is_plain && !is_code && digits.contains(&b'.') {
+        true => text
+            .iter()
+            .rposition(|&byte| byte != b'0')
+            .map_or(0, |last| last + usize::from(text[last] != b'.')),
+        false => text.len(),
+    };
+    let is_number = end < text.len() && parse_number(text).is_some();
+    out.extend_from_slice(match &text[..if is_number { end } else { text.len() }] {
+        b"-0" | b"" | b"-" if is_plain && !digits.is_empty() => b"0",
+        other => other,
+    });
 }
 
 fn named_operands(query: &Query) -> impl Iterator<Item = (usize, &Operand)> {

@@ -9,10 +9,11 @@ use super::arithmetic::calculate;
 use super::compare::{Side, compare, is_time_of_day, settle, truth, truths};
 use super::expression::{Accepts, Expr, Kind, Operand};
 use super::function::Function;
+use super::lists::reduce;
 use super::units::UnitLog;
 use crate::model::{
-    COMPUTED, Cells, Column, Holds, LIST_MARK, Number, Problem, Scale, Span, Spelling, Type,
-    Unreadable, Value, Values, elements, parse_number,
+    Batch, COMPUTED, Cells, Column, Holds, LIST_MARK, Number, Problem, Scale, Span, Spelling, Type,
+    Unreadable, Value, Values, display, elements, parse_number,
 };
 
 /// The rows that expressions are about.
@@ -26,7 +27,16 @@ pub struct Evaluator<'a> {
     pub units: Option<&'a UnitLog>,
 }
 
-impl Evaluator<'_> {
+impl<'a> Evaluator<'a> {
+    pub fn of(batch: &'a Batch) -> Evaluator<'a> {
+        Evaluator {
+            cells: &*batch.cells,
+            rows: batch.counts.rows as usize,
+            has: &batch.counts.present,
+            units: None,
+        }
+    }
+
     /// The values of `expr`, as the type `wanted`.
     pub fn column(self, expr: &Expr, wanted: Type) -> Column {
         let (expr, rows) = (&*expr.resolved(self.has), self.rows);
@@ -100,6 +110,57 @@ impl Evaluator<'_> {
                         )),
                         _ => Ok(Value::Missing),
                     }
+                })
+            }
+            Expr::Call(Function::OfList(reduction), parts) => {
+                let field = if let Expr::Field(field) = *parts[0].resolved(self.has) {
+                    field
+                } else {
+                    COMPUTED
+                };
+                reduce(
+                    *reduction,
+                    &self.column(&parts[0], Type::Text),
+                    field,
+                    &self.cells.spelling().of_field(field),
+                )
+            }
+            Expr::Call(Function::Concat | Function::SplitPart, _) if !wanted.is_text() => {
+                let texts = self.column(expr, Type::Text);
+                let mut values =
+                    self.cells.spelling().column(rows, (COMPUTED, wanted), |row| texts.text(row));
+                texts.gaps().for_each(|row| values.set(row, texts.get(row)));
+                values
+            }
+            Expr::Call(Function::Concat, parts) => {
+                let parts = all(parts, Type::Text);
+                Column::from_texts(rows, |row, out| {
+                    parts.iter().try_for_each(|part| {
+                        part.get(row).map(|value| match value.text() {
+                            list @ [LIST_MARK, ..] => out.extend(display(list).bytes()),
+                            text => out.extend_from_slice(text),
+                        })
+                    })
+                })
+            }
+            Expr::Call(Function::SplitPart, parts) => {
+                let (texts, places) =
+                    (all(&parts[..2], Type::Text), self.column(&parts[2], Type::Number));
+                Column::from_texts(rows, |row, out| {
+                    let (text, separator) = (
+                        display(texts[0].get(row)?.text()),
+                        String::from_utf8_lossy(texts[1].get(row)?.text()),
+                    );
+                    let place = places.get(row)?.float().filter(|place| {
+                        *place >= 1.0 && place.fract() == 0.0 && !separator.is_empty()
+                    });
+                    out.extend(
+                        place
+                            .and_then(|place| text.split(&*separator).nth(place as usize - 1))
+                            .unwrap_or_default()
+                            .bytes(),
+                    );
+                    Ok(())
                 })
             }
             Expr::Call(Function::IfTrue, parts) => {

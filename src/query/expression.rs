@@ -96,7 +96,8 @@ impl Expr {
                 .map(Expr::kind)
                 .find(|&kind| kind != Kind::Any)
                 .unwrap_or(Kind::Any),
-            Expr::Text(..) | Expr::Call(Function::Lower, _) => Kind::Text,
+            Expr::Text(..)
+            | Expr::Call(Function::Lower | Function::Concat | Function::SplitPart, _) => Kind::Text,
             Expr::Call(Function::Contains | Function::IfTrue, _) => Kind::Boolean,
             Expr::Number(_) | Expr::Call(..) => Kind::Number,
             _ => Kind::Boolean,

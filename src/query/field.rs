@@ -69,6 +69,15 @@ impl Field {
         }
     }
 
+    /// If it is an element of a list, or all of them: that list's field, and the steps from there.
+    pub fn split_list(&self) -> Option<(Field, &[Step])> {
+        let length = self.path.iter().rposition(|step| matches!(step, Step::Key(_)))? + 1;
+        let (path, steps) = self.path.split_at(length);
+        let name = self.name.rsplitn(steps.len() + 1, '[').last()?.to_owned();
+        (!steps.is_empty() && !path.contains(&Step::Each))
+            .then(|| (Field { name, path: path.to_vec() }, steps))
+    }
+
     /// The field that a flag names. There, an odd name needs no quotes.
     pub fn named(text: &str) -> Field {
         let mut scanner = Scanner::new("", text);

@@ -1,9 +1,10 @@
 //! The operators and functions of expressions.
 
 use crate::kernel::accumulator::Reduction;
+use crate::kernel::accumulator::Reduction::{Avg, Max, Min, Quantile, Sum};
 
 /// Makes a value of the values of its arguments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Function {
     Add,
     Subtract,
@@ -26,12 +27,16 @@ pub enum Function {
     Lower,
     Contains,
     WithUnit,
+    Concat,
+    SplitPart,
+    /// Of the elements of a list.
+    OfList(Reduction),
     /// True, or else missing, for `count_if` to count.
     IfTrue,
 }
 
 /// Each function as it is called, and the least and the most arguments that it takes.
-pub const FUNCTIONS: [(&str, Function, usize, usize); 17] = [
+pub const FUNCTIONS: [(&str, Function, usize, usize); 24] = [
     ("abs(x)", Function::Abs, 1, 1),
     ("sqrt(x)", Function::Sqrt, 1, 1),
     ("ln(x)", Function::Ln, 1, 1),
@@ -49,9 +54,16 @@ pub const FUNCTIONS: [(&str, Function, usize, usize); 17] = [
     ("lower(x)", Function::Lower, 1, 1),
     ("contains(x, 'part')", Function::Contains, 2, 2),
     ("with_unit(x, unit)", Function::WithUnit, 2, 2),
+    ("concat(a, b, …)", Function::Concat, 1, usize::MAX),
+    ("split_part(x, '/', 3)", Function::SplitPart, 3, 3),
+    ("list_min(x)", Function::OfList(Min), 1, 1),
+    ("list_max(x)", Function::OfList(Max), 1, 1),
+    ("list_sum(x)", Function::OfList(Sum), 1, 1),
+    ("list_avg(x)", Function::OfList(Avg), 1, 1),
+    ("list_median(x)", Function::OfList(Quantile(0.5)), 1, 1),
 ];
 
-pub const REDUCTIONS: [(&str, Reduction); 8] = [
+pub const REDUCTIONS: [(&str, Reduction); 11] = [
     ("count", Reduction::Count),
     ("count_if", Reduction::Count),
     ("sum", Reduction::Sum),
@@ -60,4 +72,7 @@ pub const REDUCTIONS: [(&str, Reduction); 8] = [
     ("max", Reduction::Max),
     ("first", Reduction::First),
     ("last", Reduction::Last),
+    ("median", Quantile(0.5)),
+    ("quantile", Quantile(0.5)),
+    ("stddev", Reduction::Stddev),
 ];

@@ -5,11 +5,13 @@ use smallvec::SmallVec;
 use super::evaluate::Evaluator;
 use super::expression::{Expr, Operand};
 use super::field::{Field, Mention};
+use super::function::Function;
+use super::lists::as_list;
 use super::parser::Parser;
 use super::scanner::Scanner;
 use crate::model::{
-    COMPOSITE_MARK, COMPUTED, Column, EACH_MARK, Error, MAX_ELEMENTS, Problem, Type, Unreadable,
-    elements, push_key_part,
+    Batch, COMPOSITE_MARK, COMPUTED, Column, DecimalMark, EACH_MARK, Error, MAX_ELEMENTS, Problem,
+    Type, Unreadable, elements, push_key_part,
 };
 
 /// One or more expressions, of which one may be `each(…)`.
@@ -106,6 +108,36 @@ impl Key {
         }
     }
 
+    /// Each row's key, which is missing if a part is.
+    pub fn of(&self, batch: &Batch) -> Column {
+        self.column(Evaluator::of(batch), Type::Text, true)
+    }
+
+    /// The same, in which only the parts are missing that lack a field.
+    pub fn patterns(&self, batch: &Batch) -> Column {
+        let rows = Evaluator::of(batch);
+        let known = |part: &Expr| {
+            let mut fields = Vec::new();
+            part.reads(rows.has, &mut fields);
+            let present = fields
+                .into_iter()
+                .map(|field| Expr::Not(Box::new(Expr::IsMissing(Box::new(Expr::Field(field))))));
+            Expr::Call(
+                Function::If,
+                vec![
+                    Expr::Join(false, present.chain([Expr::Boolean(true)]).collect()),
+                    part.clone(),
+                    Expr::Text(String::new(), None),
+                ],
+            )
+        };
+        Key { parts: self.parts.iter().map(known).collect(), ..self.clone() }.column(
+            rows,
+            Type::Text,
+            false,
+        )
+    }
+
     /// Each row's key, or with `each` its keys. If a key `needs_all` its parts, it is missing when
     /// one is.
     pub fn column(&self, rows: Evaluator, wanted: Type, needs_all: bool) -> Column {
@@ -116,6 +148,15 @@ impl Key {
             self.parts.iter().map(|part| rows.column(part, wanted)).collect();
         if parts.len() == 1 && self.each.is_none() {
             return parts.remove(0);
+        }
+        if let Some(lists) = self.each.map(|each| &mut parts[each])
+            && (0..rows.rows).any(|row| lists.text(row).starts_with(b"["))
+        {
+            *lists = Column::from_texts(rows.rows, |row, out| {
+                lists
+                    .get(row)
+                    .map(|list| out.extend_from_slice(&as_list(list.text(), DecimalMark::Point)))
+            });
         }
         Column::from_texts(rows.rows, |row, out| {
             let mut texts: SmallVec<[&[u8]; 4]> = parts

@@ -15,7 +15,6 @@ use super::field::{Field, Fields, Mention};
 use super::function::Function;
 use super::scanner::Scanner;
 use super::units::Literal;
-use crate::kernel::accumulator::Reduction;
 use crate::model::{Error, Spelling, TimeSpelling, inert, parse_number};
 
 /// The most operations one upon another, and the most values in all, with each `--let` spelled out.
@@ -250,7 +249,7 @@ impl Parser {
         let field = loop {
             subject = match subject {
                 &Expr::Field(field) if !of_entities => break field,
-                &Expr::Field(index) if self.aggregates[index].reduction != Reduction::Count => {
+                &Expr::Field(index) if !self.aggregates[index].reduction.counts() => {
                     of_entities = false;
                     &self.aggregates[index].argument.expr
                 }
@@ -384,7 +383,7 @@ impl Parser {
         start: usize,
     ) -> Result<(), Error> {
         match expr {
-            &Expr::Field(index) if self.of_entities && self.aggregates[index].reduction != Reduction::Count => {
+            &Expr::Field(index) if self.of_entities && !self.aggregates[index].reduction.counts() => {
                 self.aggregates[index].is_numeric = true;
                 let argument = self.aggregates[index].argument.expr.clone();
                 Parser::default().require_number(&argument, scanner, start)

@@ -4,6 +4,7 @@ use super::entities::Entities;
 use super::expression::{Expr, Operand};
 use super::field::{Field, Fields, Mention, split_names};
 use super::key::Key;
+use super::lookup::Lookup;
 use super::parser::Parser;
 use super::preference::Missing;
 use super::preferences::Query;
@@ -52,6 +53,8 @@ pub struct SchemaTexts<'a> {
     pub time: Option<&'a str>,
     pub select: Option<&'a str>,
     pub sort: Option<&'a str>,
+    /// The name of each table, and the row's key to it.
+    pub lookups: Vec<(&'a str, &'a str)>,
 }
 
 /// The fields of a job, and the part that each plays. Parts name fields by position.
@@ -70,6 +73,7 @@ pub struct Schema {
     pub latest_by: Option<Key>,
     pub timing: Timing,
     pub selection: Selection,
+    pub lookups: Vec<Lookup>,
     pub missing: Missing,
     pub skip_bad_rows: bool,
     /// Whether rows and values are taken as they are, however unlikely.
@@ -106,6 +110,11 @@ impl Schema {
         let mut selection =
             Selection::parse([texts.select, texts.sort], per.as_ref(), &mut parser)?;
 
+        let lookups = texts
+            .lookups
+            .iter()
+            .map(|&(name, key)| Ok((name, Key::parse("--lookup", key, &mut parser, false)?)));
+        let lookups: Vec<_> = lookups.collect::<Result<_, Error>>()?;
         let (mut fields, aggregates) = (parser.fields.clone(), parser.aggregates.clone());
         parser.check_unused_lets()?;
         let by_time = aggregates
@@ -125,8 +134,11 @@ impl Schema {
         selection
             .words
             .extend((0..aggregates.len()).filter(|&aggregate| !aggregates[aggregate].is_numeric));
+        let lookups =
+            lookups.into_iter().map(|(name, key)| Lookup::new(name, key, &fields)).collect();
         Ok(Schema {
             fields,
+            lookups,
             query,
             condition,
             key: by,
@@ -182,16 +194,48 @@ impl Schema {
             self.needs_id.then_some(&self.id),
             self.latest_by.as_ref(),
         ];
-        keys.into_iter().flatten().for_each(|key| key.reads(has, &mut fields));
+        let of_lookups = self.lookups.iter().map(|lookup| &lookup.key);
+        keys.into_iter().flatten().chain(of_lookups).for_each(|key| key.reads(has, &mut fields));
         fields.extend(self.timing.fields(false));
         let is_of_path = |name: &str| {
             name == FILE_FIELD
                 || self.folder_fields.iter().any(|own| own.eq_ignore_ascii_case(name))
         };
-        fields.retain(|&field| !is_of_path(&self.fields[field].name));
+        fields.retain(|&field| !is_of_path(&self.fields[field].name) && !self.is_looked_up(field));
         fields.sort_unstable();
         fields.dedup();
         fields
+    }
+
+    pub fn is_looked_up(&self, field: usize) -> bool {
+        self.lookups.iter().flat_map(|lookup| &lookup.fields).any(|&(own, _)| own == field)
+    }
+
+    /// Whether the values of one of the query's operands are in no record.
+    pub fn is_derived(&self, operand: &Operand) -> bool {
+        !matches!(operand.expr, Expr::Field(field) if self.entities.is_some() || !self.is_looked_up(field))
+    }
+
+    /// That of a table beside the job, of which a `key` and these `fields` are wanted as they are.
+    /// Also returns their positions.
+    pub fn of_table(
+        key: &str,
+        fields: impl Iterator<Item = Field>,
+    ) -> Result<(Schema, Vec<usize>), Error> {
+        let texts = SchemaTexts { query: "0 + 0 min", by: Some(key), ..SchemaTexts::default() };
+        let mut schema = Schema::parse(&texts, &TimeSpelling::default(), false)?;
+        for field in fields {
+            let (name, field) =
+                (field.name.clone(), schema.fields.intern(field, Mention::default()));
+            schema.selection.items.push(Operand {
+                name,
+                expr: Expr::Field(field),
+                is_named: false,
+            });
+            schema.selection.fields.push(field);
+        }
+        let positions = schema.selection.fields.clone();
+        Ok((schema, positions))
     }
 
     /// Whether a row counts under several keys, and whether under several entities.

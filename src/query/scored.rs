@@ -11,6 +11,7 @@ use super::expression::{Expr, Operand};
 use super::observe::{count, observe};
 use super::preference::{Missing, Preference};
 use super::probability;
+use super::replacing::{replaced_values, ruled_out};
 use super::schema::Schema;
 use super::times::{joined, row_times};
 use super::units::{FirstUse, UnitLog};
@@ -48,21 +49,12 @@ pub struct ScoredBatch {
     pub skippable: Option<(u64, u64)>,
 }
 
-fn evaluator(batch: &Batch) -> Evaluator<'_> {
-    Evaluator {
-        cells: &*batch.cells,
-        rows: batch.counts.rows as usize,
-        has: &batch.counts.present,
-        units: None,
-    }
-}
-
 impl ScoredBatch {
     pub fn new(schema: &Arc<Schema>, batch: Batch) -> ScoredBatch {
         let mut statuses = vec![RowStatus::Ranked; batch.counts.rows as usize];
         batch.bad_rows.iter().for_each(|bad| statuses[bad.row] = RowStatus::Bad);
         batch.cells.retractions().iter().for_each(|&row| statuses[row] = RowStatus::Filtered);
-        let rows = evaluator(&batch);
+        let rows = Evaluator::of(&batch);
         let (entities, id) =
             (schema.entities.as_ref(), Some(&schema.id).filter(|id| id.field().is_none()));
         let ids = entities.map(|entities| entities.per.column(rows, Type::Text, true));
@@ -70,7 +62,7 @@ impl ScoredBatch {
             schema: schema.clone(),
             times: row_times(&schema.timing, &batch),
             keys: schema.key.as_ref().map(|key| key.column(rows, Type::Text, false)),
-            latest_by: schema.latest_by.as_ref().map(|key| key.column(rows, Type::Text, true)),
+            latest_by: schema.latest_by.as_ref().map(|key| replaced_values(key, schema, &batch)),
             ids: ids.or_else(|| id.map(|id| id.column(rows, Type::Verbatim, false))),
             values: Vec::new(),
             field_values: Vec::new(),
@@ -275,7 +267,7 @@ impl ScoredBatch {
         units: &UnitLog,
     ) -> (Vec<ScoreColumn>, Vec<f64>, Vec<usize>) {
         let (rows, mut bad_rows, statuses) = (
-            Evaluator { units: Some(units), ..evaluator(&self.batch) },
+            Evaluator { units: Some(units), ..Evaluator::of(&self.batch) },
             Vec::new(),
             &mut self.statuses,
         );
@@ -298,26 +290,39 @@ impl ScoredBatch {
                 bad_rows.push(BadRow { row, cause: problem.cause(), message, empty_field });
             }
         };
-        if let Some((key, values)) = schema.latest_by.as_ref().zip(self.latest_by.as_ref()) {
-            for row in values.gaps() {
-                let missing = (key.field().unwrap_or(COMPUTED), Problem::Missing("--latest-by"));
-                reject(statuses, row, &key.operand, values.get(row).err().unwrap_or(missing));
-            }
-        }
+
         if let Some(condition) = &schema.condition {
             let passes = rows.condition(condition);
             let operand =
                 Operand { name: "--where".to_owned(), expr: Expr::Boolean(true), is_named: false };
             for row in 0..statuses.len() {
                 match truth(&passes, row) {
+                    _ if statuses[row] != RowStatus::Ranked => {}
                     Err(why) => reject(statuses, row, &operand, why),
-                    Ok(None | Some(false)) if statuses[row] == RowStatus::Ranked => {
-                        statuses[row] = RowStatus::Filtered
-                    }
+                    Ok(None | Some(false)) => statuses[row] = RowStatus::Filtered,
                     Ok(_) => {}
                 }
             }
             units.exclude(statuses.len(), |row| statuses[row] != RowStatus::Ranked);
+        }
+        if let Some((key, values)) = schema.latest_by.as_ref().zip(self.latest_by.as_ref()) {
+            let (cells, field) = (&self.batch.cells, key.field().unwrap_or(COMPUTED));
+            let is_ruled_out = ruled_out(schema, &self.batch);
+            for row in values.gaps() {
+                let problem = match statuses[row] {
+                    RowStatus::Ranked => Problem::Missing("--latest-by"),
+                    _ if cells.retractions().binary_search(&row).is_ok() && !is_ruled_out(row) => {
+                        Problem::Unnamed
+                    }
+                    _ => continue,
+                };
+                reject(
+                    statuses,
+                    row,
+                    &key.operand,
+                    values.get(row).err().unwrap_or((field, problem)),
+                );
+            }
         }
         let entities = schema.entities.as_ref();
         self.values

@@ -12,6 +12,7 @@ use crate::model::{Counts, Error, Event, Explanation, Newest, Preview, Report, R
 use crate::source::block::Origin;
 use crate::source::delivery::{Delivery, Request};
 use crate::source::position::Position;
+use crate::source::side_table::SideTable;
 
 /// Timely's time in a job. Each reading process supplies at most one block a round. A block spans
 /// many epochs, which travel as ticks in the data, so small chunks cost no coordination.
@@ -34,6 +35,8 @@ pub enum SourceEvent {
     /// From the reader. Parsing turns records into [`SourceEvent::Rows`].
     Read(Delivery),
     Rows(Box<BlockSummary>),
+    /// Those of `--lookup`, for the blocks that follow. Every worker is sent them.
+    Tables(Vec<Arc<SideTable>>),
     /// A live input has been silent for a moment.
     Quiet,
     /// A split has been silent for `--idle-timeout`.

@@ -126,7 +126,9 @@ impl Sequencer {
                 SourceEvent::Idle(split) => _ = partition.splits.insert(split, true),
                 SourceEvent::Listening(since) => self.follow_clock(index, since, at),
                 SourceEvent::Stop(signal) => barrier.last = Some(signal),
-                SourceEvent::Read(Delivery::Records(..)) | SourceEvent::Pulse => {}
+                SourceEvent::Read(Delivery::Records(..))
+                | SourceEvent::Tables(_)
+                | SourceEvent::Pulse => {}
             }
         }
         if summary.failure.is_some() || self.partitions.iter().all(|partition| partition.ended) {

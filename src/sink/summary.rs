@@ -53,6 +53,7 @@ impl fmt::Display for Summary {
             (filtered, format!("{} filtered out", grouped(filtered))),
             (counts.retractions, counted(counts.retractions, "retraction")),
             (counts.tombstones, format!("{} passed over", counted(counts.tombstones, "tombstone"))),
+            (counts.unmatched, format!("{} without a match", grouped(counts.unmatched))),
             (counts.incomplete, format!("{} missing a value", grouped(counts.incomplete))),
             (counts.late, format!("{} late{dropped}", grouped(counts.late))),
             (counts.repeats, format!("{} repeated", grouped(counts.repeats))),
@@ -96,12 +97,16 @@ impl Diagnostics {
         }
         let had_few_rows = self.counts.rows < ABSENT_FIELD_ROWS;
         self.counts.absorb(block);
-        if had_few_rows && self.counts.rows >= ABSENT_FIELD_ROWS {
+        if self.live && had_few_rows && self.counts.rows >= ABSENT_FIELD_ROWS {
+            // The error at the end, if there is one, points at the place.
             let absent = self.absent_field(describer);
-            warnings.extend(absent.map(|field| format!("no row so far has {field}")));
-            if self.live {
-                warnings.extend(self.field_warnings());
-            }
+            warnings.extend(absent.map(|field| {
+                format!(
+                    "no row so far has {}",
+                    field.split("\nbad ").next().unwrap_or_default().trim_end_matches(':')
+                )
+            }));
+            warnings.extend(self.field_warnings());
         }
         let latest = self.counts.latest.as_ref();
         if self.live && latest.is_some_and(|latest| latest.lag > 10 * self.warned_lag) {

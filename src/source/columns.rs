@@ -20,9 +20,14 @@ pub fn columns_named(names: &[impl AsRef<str>], wanted: &str) -> Vec<usize> {
     found.into_iter().find(|columns| !columns.is_empty()).unwrap_or_default()
 }
 
-/// For each of the job's fields, whether it is among `names`.
+/// For each of the job's fields, whether it is among `names`, or the list is that it indexes.
 fn has_fields(demand: &Demand, names: &[String]) -> Vec<bool> {
-    demand.fields.iter().map(|field| !columns_named(names, &field.name).is_empty()).collect()
+    let has = |field: &Field| !columns_named(names, &field.name).is_empty();
+    demand
+        .fields
+        .iter()
+        .map(|field| has(field) || field.split_list().is_some_and(|(list, _)| has(&list)))
+        .collect()
 }
 
 /// How many of the fields that the job needs are not among `names`.
@@ -33,11 +38,11 @@ pub fn lacking(demand: &Demand, names: &[String]) -> usize {
 
 /// Fails unless each field that the job needs is one column, or may be missing.
 pub fn check_columns(names: &[String], settings: &InputSettings) -> Result<(), Error> {
-    let fields = &settings.demand.fields;
-    for field in settings.demand.needed(&has_fields(&settings.demand, names)) {
+    let (fields, has) = (&settings.demand.fields, has_fields(&settings.demand, names));
+    for field in settings.demand.needed(&has) {
         let name = &fields[field].name;
         match columns_named(names, name)[..] {
-            [] if !settings.missing_columns => {
+            [] if !settings.missing_columns && !has[field] => {
                 let mut advice = suggestion(name, names, fields);
                 if settings.several_inputs {
                     advice += " (if only other inputs have it, pass --missing-columns)";

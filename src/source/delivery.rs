@@ -72,6 +72,24 @@ pub struct Reading {
     pub inherited: Option<Arc<Layout>>,
 }
 
+impl Reading {
+    /// For finished files, of which no checkpoint is taken.
+    pub fn once(settings: Arc<InputSettings>) -> Reading {
+        Reading {
+            settings,
+            speed: None,
+            surveys: false,
+            has_offsets: false,
+            checksums: false,
+            parallelism: 1,
+            share: (0, 1),
+            journal: None,
+            health: Arc::default(),
+            inherited: None,
+        }
+    }
+}
+
 /// Why reading stops before the end of the inputs.
 pub enum Stop {
     Abandoned,

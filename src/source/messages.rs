@@ -17,8 +17,8 @@ pub fn open(envelopes: Vec<Envelope>, batch: &mut Batch) {
     counts.rows = table.records.len() as u64;
     let without_value = envelopes.iter().filter(|envelope| envelope.lacks_value()).count();
     counts.tombstones = (without_value - added.len()) as u64;
-    // A job has one `--latest-by`, so the records' own retractions and these never mix.
     table.retractions.extend(added);
+    table.retractions.sort_unstable();
 
     let (bytes, mut framed) = (Rc::make_mut(&mut table.bytes), Vec::new());
     for (row, &record) in table.records.iter().enumerate() {
@@ -63,8 +63,9 @@ fn add_retractions(
     if starts.is_empty() {
         return Vec::new();
     }
-    for bad in bad_rows {
-        bad.row += starts.partition_point(|&start| start < table.records[bad.row].start);
+    let own = table.retractions.iter_mut().chain(&mut table.clearings);
+    for row in bad_rows.iter_mut().map(|bad| &mut bad.row).chain(own) {
+        *row += starts.partition_point(|&start| start < table.records[*row].start);
     }
     let read = table.records.len();
     starts.into_iter().for_each(|start| _ = table.push_empty(Span { start, end: start }));

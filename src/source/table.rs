@@ -47,6 +47,7 @@ pub struct TextTable {
     pub(super) message_fields: Vec<(usize, &'static str, bool)>,
     pub(super) envelopes: Vec<Envelope>,
     pub(super) retractions: Vec<usize>,
+    pub(super) clearings: Vec<usize>,
     /// The last position whose line was asked for, and the line breaks before it.
     last_asked: std::cell::Cell<(usize, u64)>,
 }
@@ -83,6 +84,7 @@ impl TextTable {
             message_fields: MESSAGE_FIELDS.into_iter().filter_map(message_field).collect(),
             envelopes: Vec::new(),
             retractions: Vec::new(),
+            clearings: Vec::new(),
             last_asked: Default::default(),
         }
     }
@@ -191,6 +193,7 @@ impl TextTable {
     fn truncate(&mut self, rows: usize) {
         self.records.truncate(rows);
         self.retractions.retain(|&row| row < rows);
+        self.clearings.retain(|&row| row < rows);
         self.columns.iter_mut().for_each(|cells| cells.truncate(rows));
         self.bad_rows.truncate(self.bad_rows.partition_point(|bad| bad.row < rows));
     }
@@ -242,6 +245,10 @@ impl InputCells for TextTable {
 
     fn retractions(&self) -> &[usize] {
         &self.retractions
+    }
+
+    fn clearings(&self) -> &[usize] {
+        &self.clearings
     }
 
     fn offset(&self, row: usize) -> usize {

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use crate::servers::Server;
 use crate::support::{Running, Sandbox, repository};
 
 #[test]
@@ -33,9 +34,20 @@ fn no_command_replays_the_bundled_tweets() {
 #[test]
 fn the_commands_in_the_readme_and_recipes_give_what_they_show() {
     let sandbox = Sandbox::new();
-    for file in ["examples/hotels.csv", "examples/runs.md", "jobs/forest-fire.toml"] {
-        sandbox.write(file, fs::read(repository(file)).unwrap());
+    for folder in ["examples", "jobs"] {
+        for file in repository(folder).read_dir().unwrap().map(Result::unwrap) {
+            sandbox.write(
+                &format!("{folder}/{}", file.file_name().display()),
+                fs::read(file.path()).unwrap(),
+            );
+        }
     }
+    // A recipe's alert goes here, and nowhere else.
+    let hook = Server::start(|mut call| {
+        let mut body = vec![0; call.header("content-length").unwrap().parse().unwrap()];
+        call.wire.read_exact(&mut body)?;
+        call.reply("200 OK", "", [&body[..], b"\n"].concat())
+    });
     let path = format!(
         "{}:{}",
         Path::new(env!("CARGO_BIN_EXE_skystream")).parent().unwrap().display(),
@@ -43,7 +55,7 @@ fn the_commands_in_the_readme_and_recipes_give_what_they_show() {
     );
     let readme = [
         include_str!("../../README.md"),
-        include_str!("../../docs/results.md"),
+        include_str!("../../docs/recipes.md"),
         include_str!("../../docs/queries.md"),
     ]
     .concat()
@@ -58,7 +70,9 @@ fn the_commands_in_the_readme_and_recipes_give_what_they_show() {
             Command::new("sh")
                 .args(["-c", command])
                 .current_dir(sandbox.path(""))
-                .env("PATH", &path),
+                .env("PATH", &path)
+                .env("HOOK", format!("http://{}/", hook.address))
+                .env("no_proxy", "*"),
         )
         .finish()
         .ok();

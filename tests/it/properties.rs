@@ -103,6 +103,9 @@ fn run(
     extra: &str,
 ) -> Result<(String, Summary), TestCaseError> {
     sandbox.write("job.toml", format!("{}output = 'out.jsonl'\n{extra}", scenario.job()));
+    if scenario.looks_up {
+        sandbox.write("tab.jsonl", scenario.table());
+    }
     let summary = Job::from_file(sandbox.path("job.toml"))
         .and_then(|job| job.run())
         .map_err(|error| TestCaseError::fail(format!("{error}\nwith\n{extra}\n")))?;
@@ -118,7 +121,7 @@ fn bare(line: &str, scenario: &Scenario) -> Value {
         members.values_mut().filter_map(Value::as_array_mut).flatten().for_each(strip);
     }
     let float = |value: &Value| value.as_f64().map_or(value.clone(), Value::from);
-    let mut line: Value = serde_json::from_str(line).unwrap();
+    let mut line: Value = serde_json::from_str(&line.replace("tab.c", "c")).unwrap();
     fn make_floats(value: &mut Value, is_within: bool) {
         match value {
             Value::Object(members) => members.iter_mut().for_each(|(name, member)| {
@@ -326,9 +329,12 @@ fn groups_of_entities_that_change_under_one_number() {
 
 #[test]
 fn the_default_cases_hold_every_function() {
-    let all = "abs sqrt ln log10 exp pow round floor least greatest if coalesce";
+    let all = "abs sqrt ln log10 exp pow round floor least greatest if coalesce concat split_part list_min list_max list_sum list_avg list_median";
     for reach in [Reach::Expressions, Reach::Entities] {
-        let unseen = RefCell::new(BTreeSet::from_iter(all.split(' ')));
+        let aggregates = ["count_if", "count(distinct floor", "median", "quantile", "stddev"]
+            .into_iter()
+            .filter(|_| reach == Reach::Entities);
+        let unseen = RefCell::new(BTreeSet::from_iter(all.split(' ').chain(aggregates)));
         for kind in KINDS {
             check(kind, reach, DEFAULT_CASES / 4, |scenario| {
                 let job = scenario.job();
@@ -425,6 +431,32 @@ fn uncertain_verdicts() {
 #[test]
 fn aggregate_groups() {
     check_varied(Kind::Groups, Variant::Aggregated, cases().div_ceil(2), agrees_with_the_oracle);
+}
+
+fn check_every_way(variant: Variant) {
+    for kind in KINDS {
+        check_varied(kind, variant, cases().div_ceil(10), agrees_with_the_oracle);
+        check_variant(
+            kind,
+            Reach::Expressions,
+            Shape::Plain,
+            Some(variant),
+            cases().div_ceil(32),
+            agrees_with_the_oracle,
+        );
+        check_varied(kind, variant, cases().div_ceil(32), is_the_same_when_resumed);
+        check_varied(kind, variant, cases().div_ceil(128), is_the_same_on_two_processes);
+    }
+}
+
+#[test]
+fn columns_from_a_table() {
+    check_every_way(Variant::LookedUp);
+}
+
+#[test]
+fn the_changes_of_a_database() {
+    check_every_way(Variant::Changes);
 }
 
 /// Tries `property` on `cases` scenarios of each kind, and a quarter as many of each other reach.

@@ -1,6 +1,6 @@
 //! Reads the text of a cell as a typed value.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::conventions::{Conventions, DecimalMark, Holds, Letters};
 use super::quantity::Quantities;
@@ -42,6 +42,8 @@ pub struct Spelling {
     null_numbers: Arc<[Score]>,
     /// Whether what looks like a number may be a missing value or a time.
     numbers_may_mislead: bool,
+    /// By field: that of the table which gives it, if one does.
+    lent: Arc<[OnceLock<Spelling>]>,
 }
 
 impl Spelling {
@@ -80,8 +82,32 @@ impl Spelling {
         self
     }
 
+    /// The same, where tables may give some of so many `fields`.
+    pub fn with_tables(self, fields: usize) -> Spelling {
+        Spelling { lent: (0..fields).map(|_| OnceLock::new()).collect(), ..self }
+    }
+
+    /// Has a `field` read, here and in all copies, as a `table` writes its `own`.
+    pub fn lend(&self, field: usize, table: &Spelling, own: usize) {
+        let own = table.of_field(own);
+        let (all_letters, all_holds) =
+            (vec![own.letters; field + 1].into(), vec![own.holds; field + 1].into());
+        let _ =
+            self.lent[field].set(Spelling { all_letters, all_holds, lent: Arc::default(), ..own });
+    }
+
+    /// Whether it reads `1,234` and `03/04/2024` as `other` does.
+    pub fn agrees_with(&self, other: &Spelling) -> bool {
+        let is_comma = |it: &Spelling| it.decimal_mark == DecimalMark::Comma;
+        is_comma(self) == is_comma(other)
+            && self.time.day_first.zip(other.time.day_first).is_none_or(|(a, b)| a == b)
+    }
+
     /// The same, for the values of one of the job's fields.
     pub fn of_field(&self, field: usize) -> Spelling {
+        if let Some(lent) = self.lent.get(field).and_then(OnceLock::get) {
+            return lent.clone();
+        }
         let mut own = self.clone();
         own.letters = self.all_letters.get(field).copied().unwrap_or_default();
         own.holds = self.all_holds.get(field).copied().unwrap_or_default();
@@ -187,8 +213,16 @@ impl Spelling {
                 self.read(text(row), wanted).map_err(|why| (field, why))
             });
         }
-        let mut column = Column::new(Values::Floats(vec![0.0; rows]));
-        self.of_field(field).fill(&mut column, &Vec::from_iter(0..rows), (field, wanted), text);
+        let (own, mut left) = (self.of_field(field), Vec::new());
+        let is_quick = wanted == Type::Number && own.is_plain();
+        let float = |row| {
+            is_quick.then(|| own.plain_number(text(row))).flatten().unwrap_or_else(|| {
+                left.push(row);
+                0.0
+            })
+        };
+        let mut column = Column::new(Values::Floats((0..rows).map(float).collect()));
+        own.fill(&mut column, &left, (field, wanted), text);
         column
     }
 

@@ -51,7 +51,7 @@ fn own_names(layout: LayoutId, describer: &Describer) -> Vec<&str> {
             .query
             .operands
             .iter()
-            .filter(|operand| operand.is_computed())
+            .filter(|operand| schema.is_derived(operand))
             .map(|operand| &*operand.name),
     );
     names
@@ -203,8 +203,12 @@ fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
         }
         (None, None) => format.cells(row.record()),
     };
-    let computed =
-        schema.query.operands.iter().zip(row.values()).filter(|(operand, _)| operand.is_computed());
+    let computed = schema
+        .query
+        .operands
+        .iter()
+        .zip(row.values())
+        .filter(|(operand, _)| schema.is_derived(operand));
     let width = if schema.entities.is_some() {
         cells.len()
     } else {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::debezium;
 use super::layout::{JsonLayout, RECORD_END};
 use super::rows::JsonParser;
 use super::text::{compact, parsed};
@@ -57,7 +58,7 @@ impl Format for JsonLayout {
     }
 
     fn advice(&self, field: &str, used: &[Field], rows: u64) -> Option<String> {
-        match self.array.as_ref().filter(|_| !self.is_posts() && rows <= 1) {
+        match self.array.as_ref().filter(|_| !self.is_posts() && !self.debezium && rows <= 1) {
             Some(path) if path.ends_with('*') => {
                 return Some(format!(
                     "if the rows are an object's values, pass --records '{}'",
@@ -94,6 +95,7 @@ impl Format for JsonLayout {
     }
 
     fn members(&self, record: &[u8]) -> Vec<(String, String)> {
+        let record = if self.debezium { debezium::row_of(record) } else { record };
         if !self.is_posts() {
             let plain =
                 members(record).into_iter().filter(|(_, json)| !matches!(json, [b'{' | b'[', ..]));

@@ -15,6 +15,12 @@ pub struct JsonLayout {
     /// Whether they are Jetstream's events.
     #[serde(default)]
     pub bluesky: bool,
+    /// Whether they are Debezium's.
+    #[serde(default)]
+    pub debezium: bool,
+    /// The paths at which the first records have a list, and not a string that may spell one.
+    #[serde(default)]
+    pub lists: Vec<String>,
     /// Paths found in the first records, to suggest for a misspelt field.
     pub paths: Vec<String>,
     /// How many of those the first record has.

@@ -5,6 +5,7 @@ use memchr::{memchr, memchr_iter};
 use twox_hash::XxHash3_64;
 
 use super::bluesky::{self, Commits};
+use super::debezium::{Changes, LastSchema};
 use super::layout::JsonLayout;
 use super::paths::{Found, Paths, each_element, unquoted};
 use super::template::Template;
@@ -20,7 +21,7 @@ use crate::source::text::comment_text;
 /// How many records of a block that fit no template may become the next one.
 const TEMPLATE_ATTEMPTS: usize = 4;
 
-/// Reads plain records, tweets or Bluesky's events.
+/// Reads plain records, or those of a known shape.
 #[derive(Default)]
 pub struct JsonParser {
     paths: Paths,
@@ -42,6 +43,7 @@ pub struct JsonParser {
     hashes_lines: bool,
     unwrapper: Option<Unwrapper>,
     commits: Option<Commits>,
+    changes: Option<Changes>,
     comment: Option<String>,
 }
 
@@ -68,6 +70,11 @@ impl JsonParser {
                     parser.offered.push(position);
                     paths.into_iter().map(|path| (path, true)).collect()
                 }
+                None if settings.demand.is_for_index(position)
+                    && layout.lists.contains(&field.name) =>
+                {
+                    Vec::new()
+                }
                 // Flattening tools write `a.b` as one key.
                 None if field.path.len() > 1 => {
                     vec![(field.path.clone(), true), (vec![Step::Key(field.name.clone())], true)]
@@ -87,6 +94,7 @@ impl JsonParser {
             }
         }
         parser.commits = layout.bluesky.then(|| Commits::new(&mut parser.paths, &settings.demand));
+        parser.changes = layout.debezium.then(|| Changes::new(&settings.demand, &parser.owners));
         parser.hashes_lines = tweets && !settings.demand.is_as_is;
         parser.unwrapper = tweets.then(|| Unwrapper::new(&mut parser.paths, parser.tells_retweets));
         parser
@@ -100,8 +108,12 @@ impl JsonParser {
         let (mut next, mut cells) = (0, vec![Span::default(); table.columns.len()]);
         // Posts are too varied for a template to pay.
         let mut attempts =
-            if self.unwrapper.is_some() || self.commits.is_some() { 0 } else { TEMPLATE_ATTEMPTS };
-        let mut template = None;
+            if self.unwrapper.is_some() || self.commits.is_some() || self.changes.is_some() {
+                0
+            } else {
+                TEMPLATE_ATTEMPTS
+            };
+        let (mut template, mut last_schema) = (None, LastSchema::default());
         let mut mended: Option<Vec<u8>> = None;
         for end in memchr_iter(terminator, bytes) {
             if table.records.len() == 32 {
@@ -116,6 +128,11 @@ impl JsonParser {
                 table.lines.push((start, XxHash3_64::oneshot(&bytes[record.range()])));
             }
             if first != b'{' {
+                // A tombstone, as a consumer prints it.
+                if self.changes.is_some() && &bytes[record.range()] == b"null" {
+                    table.counts.notices += 1;
+                    continue;
+                }
                 if terminator == b'\n' && comment_text(text, self.comment.as_deref()).is_some() {
                     table.counts.comments += 1;
                     continue;
@@ -141,6 +158,14 @@ impl JsonParser {
                 checked = self.paths.find(bytes, record, &mut found);
             }
             let outcome = checked.and_then(|()| {
+                if let Some(changes) = &self.changes {
+                    return changes.add(
+                        (bytes, record),
+                        (&self.paths, &mut last_schema),
+                        table,
+                        |found, table| self.add_row(bytes, record, found, &mut winners, table),
+                    );
+                }
                 if let Some(commits) = &self.commits {
                     return Ok(commits.add(bytes, &found, table, |table| {
                         self.add_row(bytes, record, &found, &mut winners, table)

@@ -4,10 +4,10 @@ use crate::source::input::unmarked;
 use crate::source::settings::{InputFormat, InputSettings};
 use serde_json::{Map, Value};
 
-use super::bluesky;
 use super::layout::{JsonLayout, RECORD_END};
 use super::text::{mend_surrogates, parsed};
 use super::tweets::{NAMES, is_recording};
+use super::{bluesky, debezium};
 
 const SURVEYED_RECORDS: usize = 20;
 const SURVEYED_BYTES: usize = 4 << 20;
@@ -46,10 +46,12 @@ pub fn survey(block: &[u8], document: bool, settings: &InputSettings) -> JsonLay
     let is_told = settings.format == Some(InputFormat::Tweets);
     let bluesky = !is_told && !settings.is_plain && records.iter().any(bluesky::is_event);
     let tweets = is_told || records.iter().any(is_recording) || starts_as_page();
+    let debezium = !is_told && !settings.is_plain && records.iter().any(debezium::is_event);
     let mut layout = JsonLayout {
         document,
-        tweets: tweets && !bluesky,
+        tweets: tweets && !bluesky && !debezium,
         bluesky,
+        debezium,
         odd_names,
         ..JsonLayout::default()
     };
@@ -58,8 +60,12 @@ pub fn survey(block: &[u8], document: bool, settings: &InputSettings) -> JsonLay
         .paths
         .extend(bluesky::NAMES.iter().filter(|_| bluesky).map(|(name, _)| (*name).to_owned()));
     for (position, record) in records.iter().enumerate() {
-        note_paths(record, "", &mut layout);
-        if position == 0 && !tweets && !bluesky {
+        if debezium {
+            debezium::named_parts(record).for_each(|part| note_paths(part, "", &mut layout));
+        } else {
+            note_paths(record, "", &mut layout);
+        }
+        if position == 0 && !tweets && !bluesky && !debezium {
             layout.first_paths = layout.paths.len();
         }
     }
@@ -98,6 +104,9 @@ fn note_paths(value: &Value, prefix: &str, layout: &mut JsonLayout) {
         } else if has_room && !layout.paths.contains(&path) {
             if member[0].is_object() && layout.array.is_none() {
                 layout.array = Some(path.clone());
+            }
+            if member.is_array() {
+                layout.lists.push(path.clone());
             }
             layout.paths.push(path);
         }

@@ -50,3 +50,9 @@ pub enum Rows {
     /// A JSON object on each line.
     JsonLines(String),
 }
+
+impl std::fmt::Debug for Rows {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("Rows")
+    }
+}

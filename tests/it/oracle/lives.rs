@@ -8,7 +8,7 @@ use super::chances::probability;
 use super::entities::owners;
 use super::order::{Rating, rate};
 use super::values::{evaluate, holds, keys};
-use crate::scenario::{Expr, Lateness, Row, Scenario, Window};
+use crate::scenario::{Expr, Lateness, Retraction, Row, Scenario, Window};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
@@ -113,15 +113,18 @@ fn by(scenario: &Scenario) -> &[Expr] {
 /// `None` if the row is bad.
 fn fate(scenario: &Scenario, row: &Row) -> Option<Fate> {
     let Scenario { stages, formulas, .. } = scenario;
-    if row.is_broken
-        || stages.time && row.time.is_none()
-        || stages.latest_by && keys(&formulas.latest_by, row)?[0].contains(&String::new())
-    {
+    if row.is_broken || stages.time && row.time.is_none() {
         return None;
+    }
+    if row.retracts.is_some() {
+        return Some(Fate::Filtered);
     }
     // The query never sees a filtered row, so its values cannot make that row bad.
     if stages.filters && !holds(&formulas.condition, &[row])? {
         return Some(Fate::Filtered);
+    }
+    if stages.latest_by && keys(&formulas.latest_by, row)?[0].contains(&String::new()) {
+        return None;
     }
     keys(by(scenario), row)?;
     let Some(per) = &formulas.per else { return ranked(scenario, &[row]) };
@@ -153,6 +156,15 @@ fn replace(Scenario { rows, formulas, .. }: &Scenario, lives: &mut [Life]) {
     let mut latest: BTreeMap<_, usize> = BTreeMap::new();
     for row in arrivals {
         let (sensor, now) = (keys(&formulas.latest_by, &rows[row]), lives[row].joins);
+        if rows[row].retracts == Some(Retraction::All) {
+            let own = (lives[row].time, row);
+            for (_, rival) in
+                Vec::from_iter(latest.extract_if(.., |_, rival| (lives[*rival].time, *rival) < own))
+            {
+                lives[rival].replaced = Some(now).filter(|&now| now < lives[rival].expires);
+            }
+            continue;
+        }
         let mut stays = row;
         if let Some(&rival) = latest.get(&sensor).filter(|&&rival| now < lives[rival].expires) {
             let mut pair = [rival, row];

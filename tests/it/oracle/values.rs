@@ -2,6 +2,7 @@
 //!
 //! Numbers are floats throughout, since the whole numbers of a scenario's formulas stay small.
 
+use num_bigint::BigInt;
 use std::collections::BTreeSet;
 
 use super::order::present;
@@ -70,7 +71,11 @@ pub fn evaluate(expr: &Expr, rows: &[&Row]) -> Option<Datum> {
         }
         Expr::Aggregate(name, parts) => {
             let value = |&row: &&Row| evaluate(parts.first().unwrap_or(&Expr::True), &[row]);
-            reduce(name, &rows.iter().map(value).collect::<Option<Vec<_>>>()?)
+            let values = rows.iter().map(value).collect::<Option<Vec<_>>>()?;
+            match parts[..] {
+                [_, Expr::Number(share)] => quantile(&values, share),
+                _ => reduce(name, &values),
+            }
         }
     })
 }
@@ -117,6 +122,18 @@ fn apply(name: &str, values: &[Datum]) -> Datum {
         ("not", [Truth(truth)]) => Truth(!truth),
         ("=", [a, b]) => Truth(a == b),
         ("!=", [a, b]) => Truth(a != b),
+        ("concat", _) => Text(values.iter().filter_map(Datum::text).collect()),
+        ("split_part", [Text(text), Text(separator), Number(place)]) => {
+            Number(text.split(separator).nth(*place as usize - 1).unwrap().parse().unwrap())
+        }
+        (_, [Text(list)]) if let Some(name) = name.strip_prefix("list_") => reduce(
+            name,
+            &Vec::from_iter(
+                list.trim_matches(['[', ']'])
+                    .split(',')
+                    .map(|text| text.parse().map_or(Missing, Number)),
+            ),
+        ),
         ("length", [Text(text)]) => Number(text.chars().count() as f64),
         ("lower", [Text(text)]) => Text(text.to_lowercase()),
         ("lower", [List(list)]) => List(list.iter().map(|text| text.to_lowercase()).collect()),
@@ -158,7 +175,24 @@ fn reduce(name: &str, values: &[Datum]) -> Datum {
     let numbers = || values.iter().map(|value| value.number());
     match name {
         "count" => Number(values.len() as f64),
+        "count_if" => Number(values.iter().filter(|&&value| *value == Truth(true)).count() as f64),
+        "distinct" => {
+            Number(BTreeSet::from_iter(values.iter().map(|value| value.text())).len() as f64)
+        }
+        "median" => quantile(&Vec::from_iter(numbers().map(Number)), 0.5),
         _ if values.is_empty() => Missing,
+        "stddev" if values.len() == 1 => Missing,
+        "stddev" => {
+            // Over all pairs, the squared differences add up to n (n - 1) variances.
+            let fixed: Vec<BigInt> =
+                numbers().map(|number| ((number * 2f64.powi(80)) as i128).into()).collect();
+            let squares: BigInt = (0..fixed.len())
+                .flat_map(|a| (0..a).map(move |b| (a, b)))
+                .map(|(a, b)| (&fixed[a] - &fixed[b]).pow(2))
+                .sum();
+            let pairs = (values.len() * (values.len() - 1)) as f64;
+            Number((squares.to_string().parse::<f64>().unwrap() / pairs).sqrt() / 2f64.powi(80))
+        }
         "first" => values[0].clone(),
         "last" => values[values.len() - 1].clone(),
         "min" => Number(numbers().fold(f64::INFINITY, f64::min)),
@@ -167,6 +201,21 @@ fn reduce(name: &str, values: &[Datum]) -> Datum {
         "avg" => Number(exact_sum(numbers()) / values.len() as f64),
         _ => unreachable!("no aggregate is called {name}"),
     }
+}
+
+/// As numpy's `median` and `quantile`.
+fn quantile(values: &[Datum], share: f64) -> Datum {
+    let mut sorted: Vec<f64> =
+        values.iter().filter(|&value| *value != Missing).map(Datum::number).collect();
+    sorted.sort_by(f64::total_cmp);
+    let Some(last) = sorted.len().checked_sub(1) else { return Missing };
+    let place = last as f64 * share;
+    let (low, high, part) = (sorted[place as usize], sorted[place.ceil() as usize], place.fract());
+    Number(match share {
+        0.5 => (low + high) / 2.0,
+        _ if part < 0.5 => low + (high - low) * part,
+        _ => high - (high - low) * (1.0 - part),
+    })
 }
 
 /// In fixed point, so that only the last step rounds.

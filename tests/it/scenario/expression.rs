@@ -56,12 +56,16 @@ pub fn row_values() -> BoxedStrategy<Expr> {
 }
 
 pub fn aggregates() -> BoxedStrategy<Expr> {
-    let names = select(&["sum", "avg", "min", "max", "first", "last", "count"][..]);
+    let names =
+        select(&["sum", "avg", "min", "max", "first", "last", "count", "median", "stddev"][..]);
     let argument = prop_oneof![2 => row_values(), 1 => of_row(1)];
     let aggregate = prop_oneof![
-        1 => Just(Expr::Aggregate("count", Vec::new())),
-        6 => (names, argument).prop_map(|(name, argument)| Expr::Aggregate(name, vec![argument])),
-    ];
+            1 => Just(Expr::Aggregate("count", Vec::new())),
+            1 => condition(&row_values(), 0).prop_map(|condition| Expr::Aggregate("count_if", vec![condition])),
+    1 => prop_oneof![Just(Expr::Field("sensor")), row_values().prop_map(|value| apply("floor", [value]))].prop_map(|value| Expr::Aggregate("distinct", vec![value])),
+    1 => (row_values(), select(&[0.95, 0.3, 0.0, 1.0][..])).prop_map(|(value, share)| Expr::Aggregate("quantile", vec![value, Expr::Number(share)])),
+    8 => (names, argument).prop_map(|(name, argument)| Expr::Aggregate(name, vec![argument])),
+        ];
     sometimes_named(aggregate)
 }
 
@@ -75,14 +79,15 @@ pub fn number(values: &BoxedStrategy<Expr>, depth: u32) -> BoxedStrategy<Expr> {
         (select(names), arguments).prop_map(|(name, arguments)| Expr::Apply(name, arguments))
     };
     sometimes_named(prop_oneof![
-        2 => values.clone(),
-        6 => call(&["+", "-", "*", "/"], vec(operand.clone(), 2).boxed()),
-        2 => call(&["neg", "abs", "floor", "sqrt", "round"], vec(inner.clone(), 1).boxed()),
-        2 => (0..8usize, inner).prop_map(|(form, inner)| transcendental(form, inner)),
-        2 => call(&["least", "greatest", "coalesce"], vec(operand.clone(), 2..4).boxed()),
-        2 => (condition(values, depth - 1), operand.clone(), operand)
-            .prop_map(|(condition, a, b)| apply("if", [condition, a, b])),
-    ])
+            2 => values.clone(),
+            6 => call(&["+", "-", "*", "/"], vec(operand.clone(), 2).boxed()),
+            2 => call(&["neg", "abs", "floor", "sqrt", "round"], vec(inner.clone(), 1).boxed()),
+            2 => (0..8usize, inner).prop_map(|(form, inner)| transcendental(form, inner)),
+            1 => (select(&["list_min", "list_max", "list_sum", "list_avg", "list_median", "split_part"][..]), operand.clone(), operand.clone()).prop_map(|(name, a, b)| through_text(name, [a, b])),
+    2 => call(&["least", "greatest", "coalesce"], vec(operand.clone(), 2..4).boxed()),
+            2 => (condition(values, depth - 1), operand.clone(), operand)
+                .prop_map(|(condition, a, b)| apply("if", [condition, a, b])),
+        ])
 }
 
 pub fn condition(values: &BoxedStrategy<Expr>, depth: u32) -> BoxedStrategy<Expr> {
@@ -111,6 +116,27 @@ fn transcendental(form: usize, inner: Expr) -> Expr {
         2 => apply("exp", [with("greatest", with("least", inner, 3.0), -3.0)]),
         3..6 => with("pow", inner, [2.0, 0.5, 0.0][form - 3]),
         _ => with("round", inner, [1.0, -1.0][form - 6]),
+    }
+}
+
+/// Writes two numbers into a text, and has the function `name` make one of that.
+fn through_text(name: &'static str, numbers: [Expr; 2]) -> Expr {
+    let [a, b] = numbers.map(|number| apply("coalesce", [number, Expr::Number(2.0)]));
+    match name {
+        "split_part" => apply(
+            "+",
+            [
+                apply(
+                    name,
+                    [apply("concat", [a, Expr::Text("/"), b]), Expr::Text("/"), Expr::Number(2.0)],
+                ),
+                Expr::Number(0.0),
+            ],
+        ),
+        _ => apply(
+            name,
+            [apply("concat", [Expr::Text("["), a, Expr::Text(",null,"), b, Expr::Text("]")])],
+        ),
     }
 }
 
@@ -196,6 +222,7 @@ impl fmt::Display for Expr {
                 (_, [a, b]) => write!(out, "{} {name} {}", part(a, own), part(b, own + 1)),
                 _ => write!(out, "{} {name}", part(&parts[0], own)),
             },
+            Expr::Aggregate("distinct", parts) => write!(out, "count(distinct {})", parts[0]),
             Expr::Apply(name, parts) | Expr::Aggregate(name, parts) => {
                 write!(out, "{name}({})", listed(parts))
             }

@@ -6,7 +6,7 @@ use parquet::arrow::ArrowWriter;
 use serde_json::Value;
 use std::sync::Arc;
 
-use super::{Cell, Format, Row, Rule, Scenario, Style, Term};
+use super::{Cell, Format, Retraction, Row, Rule, Scenario, Style, Term};
 
 impl Scenario {
     pub fn input_name(&self) -> &'static str {
@@ -21,7 +21,10 @@ impl Scenario {
         let mut names =
             ["id", "t", "key", "sensor", "passes", "owner", "p"].map(String::from).to_vec();
         names.extend((0..self.query.terms.len()).map(|column| format!("c{column}")));
-        let rows: Vec<Row> = self.rows[..rows].iter().map(|row| self.styled(row)).collect();
+        let mut rows: Vec<Row> = self.rows[..rows].iter().map(|row| self.styled(row)).collect();
+        for (number, row) in rows.iter_mut().enumerate().filter(|_| self.looks_up) {
+            *row.values.last_mut().unwrap() = Some(format!("row {number}"));
+        }
         let rows = rows.iter();
         // Two further columns prove each row of totals to be one.
         let mut whole_rows = 0;
@@ -45,8 +48,21 @@ impl Scenario {
                 names.join(","),
                 rows.map(line).collect::<String>()
             ),
+            Format::JsonLines if self.has_envelopes => rows.map(|row| event(row, &names)).collect(),
             Format::JsonLines => rows.map(|row| json_line(row, &names)).collect(),
         }
+    }
+
+    /// The last column, but for the rows that lack it.
+    pub fn table(&self) -> String {
+        let last = self.query.terms.len() - 1;
+        let line = |(number, row): (usize, &Row)| {
+            Some(format!(
+                "{{\"name\":\"row {number}\",\"c{last}\":{}}}\n",
+                Value::from(row.values[last].clone()?)
+            ))
+        };
+        format!("{{\"name\":\"unused\",\"c{last}\":null}}\n") + &self.rows.iter().enumerate().filter_map(line).collect::<String>()
     }
 
     /// The rows of a JSON scenario as Parquet, in small row groups. A column of plain numbers is typed.
@@ -150,6 +166,24 @@ fn csv_line(row: &Row) -> String {
         text => text,
     };
     cells(row).into_iter().map(spell).collect::<Vec<_>>().join(",")
+}
+
+fn event(row: &Row, names: &[String]) -> String {
+    let (line, time) = (json_line(row, names), row.time.unwrap_or_default());
+    let own = line.trim_end();
+    let event = match row.retracts {
+        _ if row.is_broken => return line,
+        None => format!(r#"{{"before":null,"after":{own},"op":"u"}}"#),
+        Some(Retraction::One) => format!(r#"{{"before":{own},"after":null,"op":"d","t":{time}}}"#),
+        Some(Retraction::All) => {
+            format!(r#"{{"source":{{"connector":"postgresql"}},"op":"t","t":{time}}}"#)
+        }
+    };
+    if row.is_quoted {
+        format!("{{\"schema\":null,\"payload\":{event}}}\nnull\n")
+    } else {
+        event + "\n"
+    }
 }
 
 fn json_line(row: &Row, names: &[String]) -> String {

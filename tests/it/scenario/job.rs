@@ -20,7 +20,14 @@ impl Scenario {
             ("query", text(self.query.text())),
         ];
         let line = |(key, value)| format!("{key} = {value}\n");
-        always.into_iter().chain(self.flags()).map(line).collect()
+        let job: String = always.into_iter().chain(self.flags()).map(line).collect();
+        let last = format!("c{}", self.query.terms.len() - 1);
+        if self.looks_up {
+            job.replace(&last, &format!("tab.{last}"))
+                + &format!("lookup = 'tab.jsonl on name = {last}'\n")
+        } else {
+            job
+        }
     }
 
     /// The flags that are given, with their values in TOML.

@@ -44,6 +44,14 @@ pub struct Row {
     pub is_broken: bool,
     /// Whether it has quotes where it needs none.
     pub is_quoted: bool,
+    /// In a feed of changes, it may be a delete.
+    pub retracts: Option<Retraction>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retraction {
+    One,
+    All,
 }
 
 /// How values fall into classes. Numbers are as they are typed.
@@ -165,6 +173,10 @@ pub struct Scenario {
     /// Without `--as-is`, a CSV file has rows of totals.
     pub as_is: bool,
     pub format: Format,
+    /// Whether the last column comes from a table.
+    pub looks_up: bool,
+    /// Whether the rows are Debezium's events.
+    pub has_envelopes: bool,
     /// How the numbers of the query's columns are written.
     pub style: Style,
     /// One of the block sizes to try, in bytes.
@@ -262,6 +274,8 @@ pub fn scenarios(
             formulas,
             acting,
             threshold: None,
+            looks_up: false,
+            has_envelopes: false,
             aggregate: None,
             as_is: block_size % 5 == 0
                 || columns.iter().any(|column| column.palette.has_sentinels()),

@@ -110,6 +110,7 @@ pub fn finish(drafts: &[Draft], columns: &[Column], habits: &Habits, stages: &St
             tags: tags(draft),
             values: values(draft, index as i64, columns, habits),
             is_broken: false,
+            retracts: None,
             is_quoted: draft.is_quoted,
         };
         match draft.damage {

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::acting::level;
-use super::{Classes, Expr, Goal, Rule, Scenario, Window};
+use super::{Classes, Expr, Format, Goal, Retraction, Rule, Scenario, Style, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Variant {
@@ -13,6 +13,9 @@ pub enum Variant {
     Aggregated,
     /// Groups of few entities in a short window, whose old rows leave while their last ones stay.
     Renewed,
+    LookedUp,
+    /// A database's changes, some of which are deletes.
+    Changes,
 }
 
 /// Many products of these equal a threshold.
@@ -35,6 +38,8 @@ pub fn varied(
         match variant {
             Variant::Uncertain => scenario.doubt(probabilities, threshold, &draws),
             Variant::Aggregated => scenario.aggregate(["sum", "worst"][draws[0] % 2]),
+            Variant::LookedUp => (scenario.looks_up, scenario.style) = (true, Style::Plain),
+            Variant::Changes => scenario.change(&draws),
             Variant::Renewed => {
                 scenario.renew(&draws);
                 match draws[0] % 4 {
@@ -67,6 +72,20 @@ impl Scenario {
         (self.acting.pick, self.acting.weights) = (None, Vec::new());
         if let Goal::Skyline { band, ties } = &mut self.goal {
             (*band, *ties) = (None, None);
+        }
+    }
+
+    fn change(&mut self, draws: &[usize]) {
+        (self.has_envelopes, self.stages.latest_by, self.format) = (true, true, Format::JsonLines);
+        (self.looks_up, self.style) = (draws[0].is_multiple_of(4), Style::Plain);
+        for (row, draw) in self.rows.iter_mut().zip(draws.iter().cycle()).skip(1) {
+            row.sensor.get_or_insert("s0".into());
+            if *draw >= 750 && row.time.is_some() && !row.is_broken {
+                (row.retracts, row.id) = (
+                    Some(if *draw >= 950 { Retraction::All } else { Retraction::One }),
+                    "gone".into(),
+                );
+            }
         }
     }
 

@@ -1,0 +1,67 @@
+//! Lists that a cell spells as JSON, and the functions of a list's elements.
+
+use std::borrow::Cow;
+
+use jiter::{Jiter, JiterError, Peek};
+
+use crate::kernel::accumulator::{Accumulator, Aggregated, Reduction};
+use crate::model::{Column, DecimalMark, LIST_MARK, Problem, Spelling, Type, Value, elements};
+
+/// The list that `text` spells, if it does. Its numbers get the decimal `mark` of their input.
+pub fn spelled_list(text: &[u8], mark: DecimalMark) -> Option<Vec<u8>> {
+    let read = || -> Result<Vec<u8>, JiterError> {
+        let (mut json, mut list) = (Jiter::new(text).with_allow_inf_nan(), Vec::new());
+        let mut element = json.next_array()?;
+        while let Some(peek) = element {
+            list.push(LIST_MARK);
+            let start = json.current_index();
+            match peek {
+                Peek::Null => json.known_null()?,
+                Peek::String => list.extend(json.known_str()?.bytes()),
+                _ => {
+                    json.known_skip(peek)?;
+                    let has_comma = mark == DecimalMark::Comma && peek.is_num();
+                    list.extend(
+                        json.slice_to_current(start)
+                            .iter()
+                            .map(|&byte| if has_comma && byte == b'.' { b',' } else { byte }),
+                    );
+                }
+            }
+            element = json.array_step()?;
+        }
+        json.finish().map(|()| list)
+    };
+    text.trim_ascii_start().starts_with(b"[").then(read)?.ok()
+}
+
+/// `text`, or the list that it spells.
+pub fn as_list(text: &[u8], mark: DecimalMark) -> Cow<'_, [u8]> {
+    spelled_list(text, mark).map_or(text.into(), Cow::Owned)
+}
+
+/// The `reduction` of each row's elements. They are those of this `field`, in its `spelling`.
+pub fn reduce(reduction: Reduction, lists: &Column, field: usize, spelling: &Spelling) -> Column {
+    Column::from_fn(lists.len(), Type::Number, |row| {
+        let (list, mut all) = (
+            as_list(lists.get(row)?.text(), spelling.decimal_mark),
+            Accumulator::new(reduction, false),
+        );
+        for text in elements(&list) {
+            let value = spelling.read(text, Type::Number);
+            all.add(
+                reduction,
+                value.map_err(|problem| {
+                    (field, if text.len() < list.len() { Problem::NotNumbers } else { problem })
+                })?,
+                || (0, 0),
+            );
+        }
+        Ok(match all.value(reduction) {
+            Aggregated::Text(text) => Spelling::default()
+                .read(&text, Type::Number)
+                .map_or(Value::Missing, Value::without_text),
+            other => other.value().without_text(),
+        })
+    })
+}

@@ -1,0 +1,27 @@
+//! `--lookup`: which of a job's fields come from a table, and by which key.
+
+use super::field::{Field, Fields, Step};
+use super::key::Key;
+
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    /// The row's.
+    pub key: Key,
+    /// Each of the job's fields that the table gives, and what that is called there.
+    pub fields: Vec<(usize, Field)>,
+}
+
+impl Lookup {
+    /// It gives those of the `fields` that begin with the table's `name`.
+    pub fn new(name: &str, key: Key, fields: &Fields) -> Lookup {
+        let own = |(position, field): (usize, &Field)| {
+            let rest = field.name.strip_prefix(name)?.strip_prefix('.')?;
+            let path = match &field.path[..] {
+                [Step::Key(first), path @ ..] if first == name => path.to_vec(),
+                _ => vec![Step::Key(rest.to_owned())],
+            };
+            Some((position, Field { name: rest.to_owned(), path }))
+        };
+        Lookup { key, fields: fields.iter().enumerate().filter_map(own).collect() }
+    }
+}

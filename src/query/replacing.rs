@@ -1,0 +1,47 @@
+//! `--latest-by`: which earlier rows a row, or a retraction, takes the place of.
+
+use std::cell::LazyCell;
+
+use super::compare::truth;
+use super::evaluate::Evaluator;
+use super::expression::Expr;
+use super::key::Key;
+use super::schema::Schema;
+use crate::model::{Batch, Column, EVERY_MARK, Type};
+
+/// Each row's value of `key`. That of a retraction of all rows is a pattern, with the parts that it has.
+pub fn replaced_values(key: &Key, schema: &Schema, batch: &Batch) -> Column {
+    let (values, clearings) = (key.of(batch), batch.cells.clearings());
+    if clearings.is_empty() {
+        return values;
+    }
+    let (patterns, is_ruled_out) = (key.patterns(batch), ruled_out(schema, batch));
+    Column::from_texts(values.len(), |row, out| {
+        match clearings.binary_search(&row) {
+            Err(_) => out.extend_from_slice(values.get(row)?.text()),
+            Ok(_) if is_ruled_out(row) => {}
+            Ok(_) => out.extend([EVERY_MARK].iter().chain(patterns.text(row))),
+        }
+        Ok(())
+    })
+}
+
+/// Whether a retraction is about rows that `--where` leaves out: a part of that is false, and lacks none of its fields.
+pub fn ruled_out<'a>(schema: &'a Schema, batch: &'a Batch) -> impl Fn(usize) -> bool + 'a {
+    let parts = match &schema.condition {
+        Some(Expr::Join(false, parts)) => parts,
+        other => other.as_slice(),
+    };
+    let judged = |part: &Expr| {
+        let mut fields = Vec::new();
+        part.reads(&batch.counts.present, &mut fields);
+        (Evaluator::of(batch).column(part, Type::Number), fields)
+    };
+    let parts = LazyCell::new(move || Vec::from_iter(parts.iter().map(judged)));
+    move |row| {
+        parts.iter().any(|(passes, fields)| {
+            truth(passes, row) == Ok(Some(false))
+                && fields.iter().all(|&field| !batch.cells.text(row, field).is_empty())
+        })
+    }
+}
