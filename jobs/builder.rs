@@ -58,6 +58,16 @@ impl JobBuilder {
         builder
     }
 
+    /// The size of the skyline and its hypervolume, up to a `reference` such as `"500,30"`.
+    pub fn measure(query: &str, reference: &str) -> JobBuilder {
+        JobBuilder::new(Command::Measure, query).option("reference", reference)
+    }
+
+    /// What the skyline of the second input has lost and gained against that of the first. See [`Summary::lost`](crate::Summary::lost).
+    pub fn compare(query: &str) -> JobBuilder {
+        JobBuilder::new(Command::Compare, query)
+    }
+
     fn new(command: Command, query: &str) -> JobBuilder {
         let job = Job { command: Some(command), ..Job::default() };
         JobBuilder { job, options: Vec::new(), lookups: Vec::new() }.option("query", query)

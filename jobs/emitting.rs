@@ -12,7 +12,8 @@ pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error
     let TimeOptions { window, window_rows, tumble, .. } = job.time;
     let OutputOptions { emit, hold, to, limit, pick, ref select, ref sort, .. } = job.output;
     let is_shortened = sort.is_some() || limit.is_some() || pick.is_some();
-    let is_final = command == Command::Why || to == Some(OutputFormat::Dot);
+    let is_final =
+        matches!(command, Command::Why | Command::Compare) || to == Some(OutputFormat::Dot);
     let is_feed = (window.is_some() || window_rows.is_some() || is_endless) && !is_final;
     let emit = emit.unwrap_or(match is_feed {
         _ if tumble.is_some() => Emit::Snapshots,
@@ -31,6 +32,18 @@ pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error
         );
     }
     let refusals = [
+        (
+            command == Command::Compare && is_endless,
+            "`compare` needs the last skyline of each input, and this one has no end",
+        ),
+        (
+            command == Command::Measure && (is_shortened || select.is_some() || is_members),
+            "`measure` gives numbers and no rows, so it does not go with --select, --sort, --limit or --emit members",
+        ),
+        (
+            command == Command::Measure && job.result.reference.is_none(),
+            "say up to where the volume is measured with --reference: for each preference, the worst value that still counts, as in --reference 500,30",
+        ),
         (
             tumble.is_some() && command == Command::Why,
             "`why` asks about one moment, so it does not go with --tumble; use --window with --at",

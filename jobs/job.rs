@@ -10,6 +10,7 @@ use super::options::{
 };
 use super::values::{many, one};
 use crate::sink::caller::Caller;
+use crate::sink::settings::Keeper;
 
 /// A job, as a job file describes it: the inputs, the query, the result wanted and where it goes.
 ///
@@ -45,6 +46,10 @@ pub struct Job {
     #[arg(skip)]
     #[serde(skip)]
     pub(crate) caller: Option<Caller>,
+    /// What takes its result, if it is one side of `compare`.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) keeper: Option<Keeper>,
 
     #[command(flatten)]
     #[serde(flatten)]

@@ -1,6 +1,7 @@
 //! A job: its options, the plan that follows from them, and the dataflow that runs it.
 
 pub mod builder;
+mod compare;
 mod dataflow;
 mod emitting;
 mod feeder;

@@ -22,7 +22,7 @@ macro_rules! choices {
         pub enum $name { $($word),* }
     };
 }
-choices!(Command: Skyline, Layers, Groups, Why);
+choices!(Command: Skyline, Layers, Groups, Why, Measure, Compare);
 
 choices!(OnError: Fail, Skip);
 choices!(Start: Oldest, Newest);
@@ -117,6 +117,14 @@ pub struct ResultOptions {
     #[arg(long, value_name = "TIME")]
     #[serde(deserialize_with = "one")]
     pub at: Option<String>,
+    /// The point up to which volumes are measured: a value for each preference, such as 500,30
+    #[arg(long, value_name = "A,B", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "listed")]
+    pub reference: Option<String>,
+    /// By how much a row may be worse and still cover another, such as 5% or 2ms,0 [default: 0]
+    #[arg(long, value_name = "A,B", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "listed")]
+    pub tolerance: Option<String>,
 }
 
 /// Which rows are live, and when results are reported.
@@ -365,17 +373,24 @@ pub struct RuntimeOptions {
 }
 
 /// The flags that belong to one command.
-pub const OWN_FLAGS: [(Command, &[&str]); 4] = [
+pub const OWN_FLAGS: [(Command, &[&str]); 6] = [
     (Command::Skyline, &["band", "ties", "pick", "weights"]),
     (Command::Layers, &["depth", "top", "parents"]),
     (Command::Groups, &["k", "count", "best", "aggregate", "max-groups"]),
     (Command::Why, &["at", "target"]),
+    (Command::Measure, &["reference"]),
+    (Command::Compare, &["reference", "tolerance"]),
 ];
 
 impl Command {
     /// Whether the flag with this long name goes with this command.
     pub fn takes(self, flag: &str) -> bool {
-        OWN_FLAGS.iter().all(|(owner, flags)| *owner == self || !flags.contains(&flag))
+        let mut owners = OWN_FLAGS.iter().filter(|(_, flags)| flags.contains(&flag)).peekable();
+        owners.peek().is_none() || owners.any(|(owner, _)| *owner == self)
+    }
+
+    pub fn takes_volumes(self) -> bool {
+        matches!(self, Command::Measure | Command::Compare)
     }
 
     pub fn name(self) -> String {

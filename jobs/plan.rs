@@ -54,6 +54,10 @@ fn check_probability_and_aggregate(
     let is_plain = query.shape.is_plain() && query.preferences.iter().all(Preference::is_plain);
     let refusals = [
         (
+            (is_uncertain || has_threshold) && command.takes_volumes(),
+            "uncertain rows have no one front to measure, so --probability and --threshold go with `skyline`, `groups` and `why`",
+        ),
+        (
             (is_uncertain || has_threshold) && command == Command::Layers,
             "an uncertain row has no one layer, so --probability and --threshold go with `skyline`, `groups` and `why`",
         ),
@@ -99,7 +103,7 @@ fn goal(job: &Job, command: Command, format: Option<OutputFormat>) -> Result<Goa
         "`why` needs the id of a row; in a job file, that is the key `target`",
     )?;
     Ok(match command {
-        Command::Skyline | Command::Why => {
+        Command::Skyline | Command::Why | Command::Measure | Command::Compare => {
             Goal::Skyband { k: band.unwrap_or(1), ties: ties.unwrap_or(Ties::All) }
         }
         Command::Layers => {

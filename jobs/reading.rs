@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::job::Job;
-use super::options::{InputOptions, OnError, QueryOptions};
+use super::options::{Command, InputOptions, OnError, QueryOptions};
 use super::timing::time_spelling;
 use crate::model::{DecimalMark, Error, Spelling, TimeSpelling, cores, quoted, require};
 use crate::query::demand::Demand;
@@ -48,6 +48,10 @@ fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, E
         time: job.time.field.as_deref(),
         select: job.output.select.as_deref(),
         sort: job.output.sort.as_deref(),
+        measures: job
+            .command
+            .is_some_and(Command::takes_volumes)
+            .then(|| [&job.result.reference, &job.result.tolerance].map(Option::as_deref)),
         lookups: job.input.lookup.iter().map(|lookup| (&*lookup.name, &*lookup.key)).collect(),
     };
     let skip_bad_rows = job.input.on_error == Some(OnError::Skip);

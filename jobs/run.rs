@@ -10,18 +10,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 use same_file::Handle;
 use timely::worker::Worker;
 
+use super::compare;
 use super::dataflow::{Resources, work};
 use super::feeder::Feed;
 use super::fingerprint::job_difference;
 use super::hosts::secret_file;
 use super::job::Job;
 use super::lookups::Lookups;
+use super::options::Command;
 use super::resume;
 use super::resume::redistribute;
 use super::settings::Settings;
+use super::transports;
 use super::watchdog::watch_signal;
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::Store;
+use crate::model::Counts;
 use crate::model::{DAY, Error, Interrupt, counted, require};
 use crate::runtime::cluster::Cluster;
 use crate::runtime::cluster::membership::Membership;
@@ -79,7 +83,32 @@ impl Job {
         Settings::new(self, Interrupt::default()).map(drop)
     }
 
+    fn compare_on(&self, host: &Host) -> Run {
+        let (mut counts, mut signal) = (Counts::default(), None);
+        let side = |_, job: Job| {
+            let run = job.run_on(host);
+            counts.absorb(run.summary.unwrap_or_default().0);
+            signal = run.signal;
+            run.outcome.map(|()| signal.is_none())
+        };
+        let outcome = compare::check_inputs(self)
+            .and_then(|()| compare::compare(self, side))
+            .and_then(|found| {
+                let Some((compared, findings)) = found else { return Ok(()) };
+                findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+                counts.lost = findings.lost;
+                compared.write(
+                    findings.text,
+                    &Vec::from_iter(self.inputs.iter().map(|path| transports::name(path))),
+                )
+            });
+        Run { summary: outcome.is_ok().then_some(Summary(counts)), outcome, signal, server: None }
+    }
+
     pub(crate) fn run_on(&self, host: &Host) -> Run {
+        if self.command == Some(Command::Compare) && self.keeper.is_none() {
+            return self.compare_on(host);
+        }
         let control = Arc::new(Control::new(host.signal.clone(), Interrupt::default()));
         let mut server = None;
         let outcome = Settings::new(self, Interrupt::default())

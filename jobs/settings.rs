@@ -10,7 +10,7 @@ use super::options::{Command, OWN_FLAGS, OnError, OutputOptions, TimeOptions};
 use super::plan::job_plan;
 use super::reading::input_settings;
 use super::values::{Period, positive};
-use super::{emitting, hosts, inputs, timing, writing};
+use super::{compare, emitting, hosts, inputs, timing, writing};
 use crate::doubts::times::TimeRules;
 use crate::kernel::plan::{Goal, GroupForm, Plan};
 use crate::model::{Error, Interrupt, MINUTE, SECOND, cores, require};
@@ -41,8 +41,11 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(job: &Job, interrupt: Interrupt) -> Result<Settings, Error> {
-        let command = job.command.ok_or_else(|| Error::usage("the job needs a command: skyline, layers, groups or why, as in command = \"skyline\""))?;
+        let command = job.command.ok_or_else(|| Error::usage("the job needs a command: skyline, layers, groups, why, measure or compare, as in command = \"skyline\""))?;
         check_flags(job, command)?;
+        if command == Command::Compare {
+            compare::check(job)?;
+        }
         let TimeOptions { window, tumble, latest_by, .. } = &job.time;
         let source = inputs::source(job)?;
         let saves_alone = job.long_run.checkpoint.is_none() || !source.needs_journal();
@@ -100,7 +103,8 @@ impl Settings {
             .as_ref()
             .filter(|_| is_feed && !matches!(target, Target::File(_)));
         let undo_log = directory.map(|directory| directory.join("undo"));
-        let restates_counts = undo_log.is_some() && job.result.count == Some(true);
+        let is_measure = command == Command::Measure;
+        let restates_counts = undo_log.is_some() && (job.result.count == Some(true) || is_measure);
         let file = |flag, path: &Option<PathBuf>, is_whole| {
             path.as_ref().map(|path| writing::file(job, flag, path, is_whole)).transpose()
         };
@@ -111,6 +115,8 @@ impl Settings {
             schema: schema.clone(),
             spelling: input.spelling.clone(),
             goal: plan.goal,
+            is_measure,
+            keeper: job.keeper.clone(),
             title: format!("{}: {}", command.name(), query.collect::<Vec<_>>().join(" ")),
             target,
             format,
@@ -133,8 +139,9 @@ impl Settings {
             interrupt: plan.interrupt.clone(),
         };
         // The page lists recent changes, except of groups, where that could pass a limit.
-        let page_follows =
-            serve.is_some() && !matches!(plan.goal, Goal::Groups { form: GroupForm::List, .. });
+        let page_follows = serve.is_some()
+            && !matches!(plan.goal, Goal::Groups { form: GroupForm::List, .. })
+            || is_measure && is_drawn;
         let period = job.long_run.checkpoint_every.map_or(Duration::from_secs(5), Period::duration);
         let is_alone = membership.hosts.len() == 1;
         let tracks_changes = (emit != Emit::Final || page_follows) && tumble.is_none();
@@ -178,6 +185,7 @@ impl Settings {
             is_asked,
             stores,
             watched: job.target.clone(),
+            measures: schema.indicators.clone().filter(|_| is_measure),
 
             previews: is_drawn,
             is_drawn,
@@ -215,7 +223,9 @@ fn check_flags(job: &Job, command: Command) -> Result<(), Error> {
     let mut set = given(&job.result);
     set.extend(given(others));
     for (owner, flags) in OWN_FLAGS.iter().filter(|(owner, _)| *owner != command) {
-        if let Some(flag) = flags.iter().find(|&&flag| set.contains_key(flag)) {
+        if let Some(flag) =
+            flags.iter().find(|&&flag| set.contains_key(flag) && !command.takes(flag))
+        {
             let dashes = if flag.len() == 1 { "-" } else { "--" };
             let (owner, command) = (owner.name(), command.name());
             let message = format!("{dashes}{flag} goes with `{owner}`, not `{command}`");

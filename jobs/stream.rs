@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
+use super::compare::compare;
 use super::fingerprint::given;
 use super::job::Job;
 use super::options::Command;
@@ -89,6 +90,30 @@ impl Job {
         Ok(link.take_changes())
     }
 
+    /// The same for a job of `compare`, with the rows of its two inputs.
+    ///
+    /// # Errors
+    ///
+    /// As [`Job::run_rows`], and if it is another kind of job.
+    pub fn compare_rows(
+        &self,
+        mut sides: [Vec<Rows>; 2],
+        interrupt: Interrupt,
+    ) -> Result<Lines, Error> {
+        require(self.command == Some(Command::Compare), "only a job of `compare` has two sides")?;
+        let mut warnings = Vec::new();
+        let found = compare(self, |side, job| {
+            warnings.append(
+                &mut job.run_rows(std::mem::take(&mut sides[side]), interrupt.clone())?.warnings,
+            );
+            Ok(true)
+        })?;
+        let (compared, mut findings) = found.ok_or_else(Error::interrupted)?;
+        warnings.append(&mut findings.warnings);
+        compared.write(Vec::new(), &["OLD", "NEW"].map(String::from))?;
+        Ok(Lines { text: text(findings.text), warnings })
+    }
+
     /// Starts the job, to be given its rows by [`Stream::push`]. Unless it says otherwise, it writes
     /// changes and has one worker.
     ///
@@ -119,6 +144,10 @@ impl Job {
         is_streaming: bool,
         interrupt: Interrupt,
     ) -> Result<(Link, impl FnOnce() + Send + use<>), Error> {
+        require(
+            self.command != Some(Command::Compare) || self.keeper.is_some(),
+            "`compare` takes two inputs, and is no stream",
+        )?;
         let options = given(self);
         if let Some(flag) = OF_FILES.split_whitespace().find(|&flag| options.contains_key(flag)) {
             return Err(Error::usage(format!(

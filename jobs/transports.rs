@@ -8,7 +8,7 @@ use super::job::Job;
 use super::kafka;
 use super::remote;
 use crate::model::Error;
-use crate::net::address::scheme_of;
+use crate::net::address::{Address, scheme_of};
 use crate::sink::channel::Connect;
 use crate::source::transport::Source;
 
@@ -27,6 +27,13 @@ const OUTPUTS: &[(&str, Open<Connect>)] = &[("kafka", kafka::output)];
 /// `path`, if it is the address of a service and no file.
 pub fn address(path: &Path) -> Option<&str> {
     path.to_str().filter(|text| scheme_of(text).is_some())
+}
+
+/// What to call an input, without any secret.
+pub fn name(path: &Path) -> String {
+    address(path).map_or(path.display().to_string(), |text| {
+        Address::parse(text).map_or(String::new(), |address| address.to_string())
+    })
 }
 
 pub fn source(job: &Job, address: &str) -> Result<Arc<dyn Source>, Error> {

@@ -20,10 +20,16 @@ const FOREIGN_EXTENSIONS: &str = "7z accdb adoc arff arrow arrows avro bson br b
     mat md mdb msgpack nc npy npz numbers ods odt orc pb pdf pickle pkl png pptx pq py rar rda rdata rds rs \
     rst rtf sas7bdat sav sh shp sql sqlite sqlite3 svg tar tex tgz toml xls xlsb xlsm xlsx xml xz yaml yml zip zst";
 
+const OF_VERDICTS: &str = "`why` and `compare` write --to table, --to markdown or --to jsonl";
+
 /// The file that `flag` names, unless writing it would destroy one of another kind.
 pub fn file(job: &Job, flag: &str, path: &Path, is_whole: bool) -> Result<FileTarget, Error> {
     let (name, kind) = (inert(&path.to_string_lossy()), extension(path));
-    if flag != "--plot" && FOREIGN_EXTENSIONS.split_whitespace().any(|foreign| foreign == kind) {
+    let is_markdown = flag == "-o" && ["md", "markdown"].contains(&&*kind);
+    if flag != "--plot"
+        && !is_markdown
+        && FOREIGN_EXTENSIONS.split_whitespace().any(|foreign| foreign == kind)
+    {
         let advice = match &*kind {
             "svg" | "html" | "htm" | "png" => {
                 "for a picture or a page, use --plot FILE.svg or FILE.html"
@@ -31,7 +37,7 @@ pub fn file(job: &Job, flag: &str, path: &Path, is_whole: bool) -> Result<FileTa
             "db" | "db3" | "sqlite" | "sqlite3" | "duckdb" if flag == "-o" => {
                 "to keep the result in a table of SQLite, use --store FILE"
             }
-            _ if flag == "-o" => "use .csv, .json, .jsonl or .parquet",
+            _ if flag == "-o" => "use .csv, .json, .jsonl, .md or .parquet",
             _ => "it keeps rows as they were read, so use .csv or .jsonl",
         };
         return Err(Error::usage(format!("{flag} cannot write .{kind} files; {advice}")));
@@ -84,11 +90,12 @@ pub fn output(
             }
             "dot" | "gv" => Some(OutputFormat::Dot),
             "txt" => Some(OutputFormat::Table),
+            "md" | "markdown" => Some(OutputFormat::Markdown),
 
             "parquet" => {
                 let refusal = match job.output.to {
                     Some(_) => "-o writes Parquet by the file's name; leave --to out",
-                    None if command == Command::Why => "`why` writes --to table or --to jsonl",
+                    None if matches!(command, Command::Why | Command::Compare) => OF_VERDICTS,
                     None if emit == Emit::Snapshots => {
                         "a Parquet file holds one result; write snapshots and windows to .csv or .jsonl"
                     }
@@ -156,7 +163,7 @@ pub fn output(
         Some(OutputFormat::Rows) if has_entities => {
             "an entity is no row of the input; use --to jsonl, --to csv or --to table"
         }
-        Some(OutputFormat::Csv) if is_why => "`why` writes --to table or --to jsonl",
+        Some(OutputFormat::Csv) if is_why || command == Command::Compare => OF_VERDICTS,
         _ => return Ok((target, format)),
     };
     Err(Error::usage(refusal))

@@ -12,6 +12,7 @@ use timely::dataflow::channels::pact::Exchange;
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
+use super::measure::{LastMeasures, measure};
 use super::preview::preview;
 use super::rounds::at_barriers;
 use super::why::Watchlist;
@@ -75,6 +76,7 @@ struct Merger<R> {
     is_plain_batch: bool,
     window: OpenWindow,
     watchlist: Watchlist<R>,
+    measured: LastMeasures,
     /// Whether the rows have changed since the last preview.
     has_changed: bool,
     next_preview: Instant,
@@ -95,6 +97,7 @@ impl<R: Ranked> Merger<R> {
             restoring: false,
             window: OpenWindow::default(),
             watchlist: Watchlist::new(),
+            measured: LastMeasures::default(),
             has_changed: false,
             next_preview: Instant::now(),
         }
@@ -129,6 +132,11 @@ impl<R: Ranked> Merger<R> {
                     .filter(|_| tracks_changes)
                     .map_or(Ok(()), |state| state.resume(plan))
             })?;
+            if let Some(measures) = context.measures.as_ref().filter(|_| tracks_changes) {
+                self.keys
+                    .iter_mut()
+                    .try_for_each(|keyed| self.measured.update(keyed, measures, plan).map(drop))?;
+            }
             self.has_changed = true;
             if context.writer_keeps_result {
                 outcomes.extend(self.result(EARLIEST, true)?.into_iter().map(Outcome::Reported));
@@ -188,6 +196,16 @@ impl<R: Ranked> Merger<R> {
         let (plan, mut parts, mut changes) = (&self.context.plan, Vec::new(), Vec::new());
         let part = |key: &[u8], changes| Report { extra: false, tick, key: key.into(), changes };
         for (key, state) in self.keys.iter_mut() {
+            if let Some(measures) = &self.context.measures {
+                // A batch holds the rows of all keys.
+                let mut rows = Vec::from_iter(state.ranked(plan).map(|(row, _)| row));
+                rows.sort_by_key(|row| row.key());
+                for rows in rows.chunk_by(|a, b| a.key() == b.key()) {
+                    let (size, volume) = measure(rows, measures, plan)?;
+                    parts.push(part(rows[0].key(), vec![Change::Measure(size, volume)]));
+                }
+                continue;
+            }
             state.result(plan, &mut changes)?;
             if by_key || matches!(plan.goal, Goal::Groups { .. }) {
                 parts.push(part(key, std::mem::take(&mut changes)));
@@ -248,6 +266,9 @@ impl<R: Ranked> Merger<R> {
             match state.incremental().filter(|_| *tracks_changes) {
                 Some(state) => state.report(plan, &mut changes)?,
                 None => state.settle(plan),
+            }
+            if let Some(measures) = self.context.measures.as_ref().filter(|_| !changes.is_empty()) {
+                changes = Vec::from_iter(self.measured.update((key, state), measures, plan)?);
             }
             for change in &changes {
                 size += if let Change::Groups(groups) = change { groups.members.len() } else { 1 };

@@ -20,6 +20,7 @@ pub(crate) mod latest_by;
 pub(crate) mod lattice_union;
 
 pub(crate) mod local_filter;
+mod measure;
 pub(crate) mod merge;
 mod pareto;
 pub(crate) mod parse;

@@ -114,7 +114,7 @@ fn add_groups<R: Ranked>(
                     .take(GROUPS),
                 );
             }
-            Change::Row(_) => {}
+            Change::Row(_) | Change::Measure(..) => {}
         }
     }
 }

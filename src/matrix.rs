@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::kernel::batch::rank::{FEW, rank};
 use crate::kernel::filter::growing_skyband::GrowingSkyband;
 use crate::model::{Error, Interrupt, Score, ScoreColumn, ScoreTable, Shape, in_parts, require};
+use crate::query::measures::volume;
 
 /// The rows that are scored and filtered at a time, and the least that are worth a thread.
 const BLOCK: usize = 4096;
@@ -40,6 +41,33 @@ impl<F: Fn(usize, usize) -> Score + Sync> Matrix<F> {
     #[must_use]
     pub fn with_threads(self, threads: usize, interrupt: Interrupt) -> Matrix<F> {
         Matrix { threads: threads.max(1), interrupt, ..self }
+    }
+
+    /// The volume that the points dominate, up to a `reference` that is scored as they are.
+    ///
+    /// # Errors
+    ///
+    /// As [`Self::skyline`], and if the reference does not fit, a score is infinitely good, or the work would take too long.
+    pub fn hypervolume(&self, reference: &[Score]) -> Result<f64, Error> {
+        self.shape()?;
+        let cost = |score: Score| {
+            if score == Score::MISSING { f64::INFINITY.into() } else { score.number() }
+        };
+        let reference = Vec::from_iter(reference.iter().copied().map(cost));
+        require(
+            reference.len() == self.columns && reference.iter().all(|end| end.nearest.is_finite()),
+            format!("the reference needs a finite value for each of the {} columns", self.columns),
+        )?;
+        let costs = |row| (0..self.columns).map(move |column| cost((self.score)(row, column)));
+        if let Some(row) =
+            (0..self.rows).find(|&row| costs(row).any(|cost| cost.nearest == f64::NEG_INFINITY))
+        {
+            return Err(Error::data(format!(
+                "row {} is infinitely good, so the front has no volume",
+                row + 1
+            )));
+        }
+        volume((0..self.rows).map(costs), &reference, &self.interrupt)
     }
 
     /// For each point, whether no other dominates it.

@@ -16,6 +16,7 @@ import flink  # noqa: E402
 import jobs  # noqa: E402
 import kernels  # noqa: E402
 import manual  # noqa: E402
+import measures  # noqa: E402
 import package  # noqa: E402
 import page  # noqa: E402
 import peers  # noqa: E402
@@ -42,6 +43,7 @@ SECTIONS = {
     "page": page.table,
     "standing": standing.table,
     "lookups": standing.lookups,
+    "measures": measures.table,
     "flink": flink.table,
     "python": package.table,
     "lattice": kernels.lattice,

@@ -7,6 +7,20 @@
 
 from ._errors import DataError, DataWarning, QueryError
 from ._functions import chances, groups, layers, mask, skyline, why
+from ._measures import compare, hypervolume
 from ._stream import Stream
 
-__all__ = ["DataError", "DataWarning", "QueryError", "Stream", "chances", "groups", "layers", "mask", "skyline", "why"]
+__all__ = [
+    "DataError",
+    "DataWarning",
+    "QueryError",
+    "Stream",
+    "chances",
+    "compare",
+    "groups",
+    "hypervolume",
+    "layers",
+    "mask",
+    "skyline",
+    "why",
+]

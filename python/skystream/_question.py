@@ -56,17 +56,22 @@ class Question:
         quoted = ['"' + name.replace('"', '""') + '"' for name in names]
         return ", ".join(f"{name} {'max' if high else 'min'}" for name, high in zip(quoted, highest, strict=True))
 
+    def parts(self, words: str | None) -> _native.Parts:
+        """The rows; of a table, only the columns among `words`, if any are given."""
+        if self.table is None:
+            return _arrays.parts(self.array) if self.rows else _json.parts([])
+        return self.table.parts(words)
+
     def job(self, command: str, k: int = 1) -> tuple[_flags.Job, _native.Parts, bool]:
         if "emit" in self.options:
             raise QueryError("one call gives the last result, so emit does not go with it; for changes, use Stream")
         query, given, threads = self.text(), _flags.flags(self.options), self.threads(k)
         lookups = _flags.lookups(self.options)
-        if self.table is None:
-            parts = _arrays.parts(self.array) if self.rows else _json.parts([])
-        else:
-            words = " ".join([query, *(value for _, value in given), *(on for _, _, on in lookups)])
-            parts = self.table.parts(None if SHOW_ROWS & self.options.keys() else words)
-        given += [("workers", str(max(1, threads)))] + ([] if "tumble" in self.options else [("emit", "final")])
+        words = " ".join([query, *(value for _, value in given), *(on for _, _, on in lookups)])
+        parts = self.parts(None if SHOW_ROWS & self.options.keys() else words)
+        given += [("workers", str(max(1, threads)))] + (
+            [] if "tumble" in self.options or command == "compare" else [("emit", "final")]
+        )
         return (command, query, given, lookups), parts, threads > 0
 
     def lines(self, command: str, k: int = 1) -> list[_json.Line]:

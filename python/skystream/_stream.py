@@ -12,7 +12,7 @@ from ._question import FEW_ROWS
 class Stream:
     """The skyline of the rows pushed so far, or of those in a window.
 
-    Keywords are the command's flags. With `k` the result is of groups, and with `command="layers"` of layers.
+    Keywords are the command's flags. With `k` the result is of groups, with `reference` a hypervolume, and with `command="layers"` of layers.
     With `checkpoint`, a directory, a new stream goes on from the last that was saved, closed or dropped there.
 
     >>> with Stream("temp max", latest_by="sensor", id="sensor") as stream:
@@ -26,10 +26,12 @@ class Stream:
 
     def __init__(self, query: str, *, command: str | None = None, **options: Any) -> None:
         given = {name for name, value in options.items() if value is not None}
+        if command is None and "reference" in given:
+            command = "measure"
         if command is None:
             command = "groups" if "k" in given else "layers" if given & {"depth", "top", "parents"} else "skyline"
-        if command not in ("skyline", "layers", "groups"):
-            raise QueryError(f"expected command to be 'skyline', 'layers' or 'groups', but got {command!r}")
+        if command not in ("skyline", "layers", "groups", "measure"):
+            raise QueryError(f"expected command to be 'skyline', 'layers', 'groups' or 'measure', but got {command!r}")
         if not isinstance(query, str):
             raise QueryError(f"expected a query such as 'price min', but got {query!r}")
         self._stream = _native.Stream((command, query, _flags.flags(options), _flags.lookups(options)))

@@ -87,6 +87,26 @@ pub fn layers<'py>(
     Ok(PyArray1::from_vec(py, layers?))
 }
 
+#[pyfunction]
+pub fn hypervolume(
+    py: Python,
+    points: Points,
+    maximize: Vec<bool>,
+    reference: Vec<f64>,
+    threads: usize,
+) -> PyResult<f64> {
+    let interrupt = &Interrupt::default();
+    let score = |(column, &end): (usize, &f64)| {
+        if maximize.get(column) == Some(&true) { Score::highest(end) } else { Score::lowest(end) }
+    };
+    let reference = Vec::from_iter(reference.iter().enumerate().map(score));
+    with_view!(points, |view, Arrow| {
+        call(py, threads > 0, interrupt, || {
+            matrix(view, &maximize, (threads, interrupt)).hypervolume(&reference)
+        })
+    })
+}
+
 /// The points as a table with these `names`, for a job.
 #[pyfunction]
 pub fn array_rows(points: Points, names: Vec<String>) -> PyResult<Parts> {

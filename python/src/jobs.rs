@@ -27,7 +27,9 @@ impl Description {
         let is_target = |(name, _): &&(String, String)| name == "target";
         let builder = match &**command {
             "layers" => JobBuilder::layers(query),
-            // The flags have the true k.
+            "compare" => JobBuilder::compare(query),
+            "measure" => JobBuilder::measure(query, ""),
+            // The flags have the true k, as they have the reference.
             "groups" => JobBuilder::groups(query, 0),
             "why" => JobBuilder::why(query, flags.iter().find(is_target).map_or("", |(_, id)| id)),
             _ => JobBuilder::skyline(query),
@@ -55,6 +57,21 @@ fn output(lines: Lines) -> Output {
 #[pyfunction]
 pub fn run(py: Python, job: Description, parts: &Parts, is_long: bool) -> PyResult<Output> {
     job.run(py, parts, is_long).map(output)
+}
+
+#[pyfunction]
+pub fn compare(
+    py: Python,
+    job: Description,
+    old: &Parts,
+    new: &Parts,
+    is_long: bool,
+) -> PyResult<Output> {
+    let interrupt = Interrupt::default();
+    call(py, is_long, &interrupt, || {
+        job.job()?.compare_rows([old.0.clone(), new.0.clone()], interrupt.clone())
+    })
+    .map(output)
 }
 
 /// As `run`, for a result of rows, without making a Python object of each.

@@ -16,9 +16,9 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use super::arrays::{array_rows, layers, mask};
+    use super::arrays::{array_rows, hypervolume, layers, mask};
     #[pymodule_export]
-    use super::jobs::{Stream, run, run_ranks};
+    use super::jobs::{Stream, compare, run, run_ranks};
     #[pymodule_export]
     use super::tables::{Parts, json_rows, table_rows};
 

@@ -18,6 +18,7 @@ use crate::query::field::Field;
 use crate::query::schema::Schema;
 use crate::sink::destination::Written;
 use crate::sink::output::OutputState;
+use crate::sink::plot::curve::Curves;
 use crate::source::layout::Layout;
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +41,8 @@ pub struct Header {
     pub late: Written,
     #[serde(default)]
     pub late_layout: Option<usize>,
+    #[serde(default)]
+    pub curves: Curves,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,6 +102,7 @@ pub fn write_records(
         rejects: sink.rejects.0,
         rejects_layout: sink.rejects.1.and_then(position),
         late: sink.late.0,
+        curves: sink.curves,
         late_layout: sink.late.1.and_then(position),
         held,
     };
@@ -185,6 +189,7 @@ impl Records<StoredRows> {
             layouts: header.layouts,
             output: header.output,
             columns: header.output_columns,
+            curves: header.curves,
             rejects: (header.rejects, layout_at(header.rejects_layout)),
             late: (header.late, layout_at(header.late_layout)),
             sample,

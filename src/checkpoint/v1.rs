@@ -146,6 +146,7 @@ pub fn migrate(body: &[u8], schema: &Schema) -> Option<Records> {
         held: Vec::new(),
         late: Written::default(),
         late_layout: None,
+        curves: Default::default(),
         job: old.job,
         progress: Progress {
             partitions,

@@ -37,13 +37,13 @@ For all flags and preferences, see --help.";
 
 /// The flags of a first use, which `-h` shows along with those of the command itself.
 const FIRST_FLAGS: &str = "query condition by time window latest_by select sort pick output to plot \
-    k best depth top at";
+    k best depth top at reference tolerance";
 
 /// The flags whose values are joined if they are given several times.
 const JOINED: [&str; 6] = ["query", "condition", "having", "by", "select", "sort"];
 
 /// The commands that run a job of their own: what each gives, and an example.
-const JOBS: [(Command, &str, &str); 4] = [
+const JOBS: [(Command, &str, &str); 6] = [
     (
         Command::Skyline,
         "The rows that no other row beats on every preference",
@@ -64,6 +64,16 @@ const JOBS: [(Command, &str, &str); 4] = [
         "Whether a row is in the skyline, and if not, what beats it",
         "why p5 hotels.csv -q 'price min, distance min'",
     ),
+    (
+        Command::Measure,
+        "The size of the skyline, and the volume that it dominates",
+        "measure hotels.csv -q 'price min, distance min' --reference 500,30",
+    ),
+    (
+        Command::Compare,
+        "What the skyline of NEW has lost and gained against that of OLD; status 4 if anything is lost",
+        "compare old.csv new.csv -q 'time min, memory min' --tolerance 5%",
+    ),
 ];
 
 pub fn command() -> clap::Command {
@@ -74,7 +84,12 @@ pub fn command() -> clap::Command {
         let id = (command == Command::Why).then(|| {
             Arg::new("ID").required(true).allow_negative_numbers(true).help("The id of the row")
         });
-        let base = subcommand(command.name(), about, example).args(id).arg(inputs());
+        let inputs = if command == Command::Compare {
+            inputs().num_args(2).value_names(["OLD", "NEW"]).required(true).help("The two inputs")
+        } else {
+            inputs()
+        };
+        let base = subcommand(command.name(), about, example).args(id).arg(inputs);
         let base = base.after_help(SHORT_QUERY_HELP).after_long_help(QUERY_HELP);
         with_options(base, |flag| command.takes(&flag.get_id().as_str().replace('_', "-")))
     };

@@ -21,6 +21,9 @@ use crate::model::Error;
 use log::print;
 use signals::SIGNALLED;
 
+/// The exit status of a `compare` that has lost a row.
+const LOST: u8 = 4;
+
 /// Runs the command that the process was started with. This is not part of the library.
 pub fn main() -> ExitCode {
     main_with(std::env::args_os().collect()).into()
@@ -101,6 +104,7 @@ fn run(job: &Job, arguments: &[OsString], is_bundled: bool) -> Result<u8, Error>
 
     let run = job.run_on(&host);
     let status = match &run.outcome {
+        Ok(()) if run.summary.as_ref().is_some_and(|summary| summary.lost() > 0) => LOST,
         Ok(()) => run.signal.map_or(0, |signal| SIGNALLED + signal as u8),
         Err(error) => log::fail(error),
     };

@@ -152,6 +152,8 @@ pub enum Change<R> {
     AllGroups(Box<GroupSet<R>>),
     /// The new number of groups, in decimal.
     Count(String),
+    /// The new size of a skyline, and its hypervolume.
+    Measure(u64, f64),
 }
 
 impl<R> Change<R> {

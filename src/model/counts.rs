@@ -36,6 +36,9 @@ pub struct Counts {
     /// Rows that a table of `--lookup` had nothing for.
     #[serde(default)]
     pub unmatched: u64,
+    /// Rows of the old skyline that `compare` has found lost.
+    #[serde(skip)]
+    pub lost: u64,
     /// Rows that `--where` left out.
     pub filtered: u64,
     /// Rows left out as bad or by `--missing skip`, by cause.

@@ -121,6 +121,8 @@ pub enum Problem {
     NotProbability(bool),
     /// It is a time or an infinity, in a sum.
     NotSummable,
+    /// It is infinitely good, in a volume.
+    Boundless,
     /// It is missing, in an aggregate of a group.
     MissingMember,
     /// It is a list of more elements than `each` takes.
@@ -146,6 +148,7 @@ impl Problem {
             Problem::OutOfRange(..)
             | Problem::LongList
             | Problem::NotProbability(_)
+            | Problem::Boundless
             | Problem::NotSummable => Cause::OutOfRange,
             Problem::Missing(_) | Problem::MissingMember => Cause::NoValue,
         }
@@ -265,7 +268,8 @@ Problem::Placeholder => format!(
             Problem::NotSummable => format!(
                 "{value} is a time or an infinity, which has no sum; use --aggregate worst, or leave such rows out with --where"
             ),
-            Problem::MissingMember => format!(
+            Problem::Boundless => format!("{value} is infinitely good, so the front has no volume; if it stands for a missing value, pass {null}"),
+Problem::MissingMember => format!(
                 "{value} is a missing value, which no aggregate of a group can hold; leave such rows out with --missing skip"
             ),
             Problem::LongList => format!(

@@ -107,6 +107,21 @@ impl Score {
 }
 
 impl Number {
+    /// As one float. A small number has a remainder only if it is a time, in nanoseconds.
+    pub(crate) fn float(self) -> f64 {
+        self.minus(0.into())
+    }
+
+    /// The difference, to which the remainders add.
+    pub(crate) fn minus(self, other: Number) -> f64 {
+        let rest = |own: Number| own.remainder as f64 * if own.is_time() { 1e-9 } else { 1.0 };
+        (self.nearest - other.nearest) + (rest(self) - rest(other))
+    }
+
+    pub(crate) fn is_time(self) -> bool {
+        self.remainder != 0 && self.nearest.abs() < 1e15
+    }
+
     /// The value, if it is a whole number that 64 bits can hold.
     #[inline]
     pub(crate) fn as_whole(self) -> Option<i128> {

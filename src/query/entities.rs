@@ -170,9 +170,12 @@ impl Entities {
             }
         }
         let is_ranked = |row: &usize| statuses[*row] == RowStatus::Ranked;
-        for (operand, values, _) in scored.iter().filter(|_| query.aggregate.is_some()) {
-            for row in (0..rows.rows).filter(is_ranked) {
-                let refusal = values.get(row).ok().and_then(|value| query.refusal(value, missing));
+        for (preference, (operand, values, _)) in query.preferences.iter().zip(&scored) {
+            for row in query.suspects(values).filter(is_ranked) {
+                let refusal = values
+                    .get(row)
+                    .ok()
+                    .and_then(|value| query.refusal(preference, value, missing));
                 refusal.map_or(Ok(()), |problem| Err(fault(row, operand, (COMPUTED, problem))))?;
             }
         }

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod calls;
 mod compare;
+pub mod comparison;
 pub mod demand;
 pub mod entities;
 mod evaluate;
@@ -14,6 +15,7 @@ pub mod key;
 mod lets;
 pub mod lists;
 pub mod lookup;
+pub mod measures;
 mod observe;
 mod parser;
 pub mod preference;

@@ -117,6 +117,18 @@ impl Preference {
         }
     }
 
+    /// The same in the field's own units, and exactly, for a preference without classes.
+    pub fn cost(&self, score: Score) -> Option<Number> {
+        let position = self.position(score)?;
+        Some(match self.order {
+            Order::Value => score.number(),
+            Order::Range { low, high } => {
+                Number::whole(position as i128 + if self.highest { -high } else { low })
+            }
+            _ => position.into(),
+        })
+    }
+
     /// What it takes its field for.
     pub fn wants(&self) -> Type {
         match self.order {

@@ -12,6 +12,7 @@ use super::preference::{Missing, Preference};
 use crate::kernel::sls::domain::Domain;
 use crate::model::{
     Column, Error, GroupAggregate, Problem, Score, ScoreColumn, Shape, Spelling, TextCells, Value,
+    Values,
 };
 
 /// A list of preferences, such as `price / size min, rating max step 0.5`.
@@ -38,6 +39,8 @@ pub struct Query {
     pub(crate) probability: Option<Operand>,
     /// What groups are compared by, which not every value allows.
     pub(crate) aggregate: Option<GroupAggregate>,
+    /// Whether volumes are taken, which a best value without end does not allow.
+    pub(crate) is_measured: bool,
 }
 
 /// A row's scores under every preference: from [`Query::score`], or from an array or `Vec` of
@@ -70,6 +73,7 @@ impl Query {
             shape,
             probability: None,
             aggregate: None,
+            is_measured: false,
         })
     }
 
@@ -86,9 +90,30 @@ impl Query {
         })
     }
 
-    /// Why the aggregate of a group, if there is one, cannot take in this value.
+    /// The rows of a preference's `values` that may be refused.
+    pub(crate) fn suspects(&self, values: &Column) -> std::ops::Range<usize> {
+        let is_finite = || matches!(&values.values, Values::Floats(floats) if floats.iter().fold(true, |all, float| all & float.is_finite()));
+        0..if self.aggregate.is_some() || self.is_measured && !is_finite() {
+            values.len()
+        } else {
+            0
+        }
+    }
+
+    /// Why a volume, or the aggregate of a group, cannot take in this value.
     #[inline]
-    pub(crate) fn refusal(&self, value: Value, missing: Missing) -> Option<Problem> {
+    pub(crate) fn refusal(
+        &self,
+        preference: &Preference,
+        value: Value,
+        missing: Missing,
+    ) -> Option<Problem> {
+        if self.is_measured
+            && preference.is_unbounded()
+            && value.float() == Some(-preference.sign() * f64::INFINITY)
+        {
+            return Some(Problem::Boundless);
+        }
         match (self.aggregate?, value) {
             (_, Value::Missing) => (missing != Missing::Skip).then_some(Problem::MissingMember),
             (GroupAggregate::Sum, Value::Time(_)) => Some(Problem::NotSummable),

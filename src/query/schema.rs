@@ -5,6 +5,7 @@ use super::expression::{Expr, Operand};
 use super::field::{Field, Fields, Mention, split_names};
 use super::key::Key;
 use super::lookup::Lookup;
+use super::measures::Measures;
 use super::parser::Parser;
 use super::preference::Missing;
 use super::preferences::Query;
@@ -12,6 +13,7 @@ use super::probability;
 use super::selection::Selection;
 use crate::kernel::accumulator::Reduction;
 use crate::model::{Error, TimeSpelling};
+use std::sync::Arc;
 
 /// The field that every row offers: the path of its input.
 pub const FILE_FIELD: &str = "_file";
@@ -55,6 +57,8 @@ pub struct SchemaTexts<'a> {
     pub sort: Option<&'a str>,
     /// The name of each table, and the row's key to it.
     pub lookups: Vec<(&'a str, &'a str)>,
+    /// For `measure` and `compare`: the reference and the tolerance.
+    pub measures: Option<[Option<&'a str>; 2]>,
 }
 
 /// The fields of a job, and the part that each plays. Parts name fields by position.
@@ -74,6 +78,7 @@ pub struct Schema {
     pub timing: Timing,
     pub selection: Selection,
     pub lookups: Vec<Lookup>,
+    pub indicators: Option<Arc<Measures>>,
     pub missing: Missing,
     pub skip_bad_rows: bool,
     /// Whether rows and values are taken as they are, however unlikely.
@@ -95,6 +100,11 @@ impl Schema {
         let mut query = Query::parse(texts.query, &mut parser)?;
         query.probability =
             texts.probability.map(|text| probability::parse(text, &mut parser)).transpose()?;
+        let indicators = texts
+            .measures
+            .map(|texts| Measures::parse(texts, &query, &mut parser).map(Arc::new))
+            .transpose()?;
+        query.is_measured = indicators.is_some();
         let having =
             texts.having.map(|text| parser.condition("--having condition", text)).transpose()?;
         parser.of_entities = false;
@@ -139,6 +149,7 @@ impl Schema {
         Ok(Schema {
             fields,
             lookups,
+            indicators,
             query,
             condition,
             key: by,

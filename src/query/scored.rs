@@ -368,10 +368,10 @@ impl ScoredBatch {
             preferences.iter().zip(schema.query.score_columns(rows))
         {
             let before = incomplete.len();
-            for row in schema.query.aggregate.map_or(0..0, |_| 0..statuses.len()) {
+            for row in schema.query.suspects(&values) {
                 let value = values.get(row).ok().filter(|_| statuses[row] == RowStatus::Ranked);
                 if let Some(problem) =
-                    value.and_then(|value| schema.query.refusal(value, schema.missing))
+                    value.and_then(|value| schema.query.refusal(preference, value, schema.missing))
                 {
                     reject(statuses, row, operand, (COMPUTED, problem));
                 }

@@ -7,6 +7,7 @@ use crate::doubts::evidence::Rules;
 use crate::doubts::times::TimeRules;
 use crate::kernel::plan::Plan;
 use crate::model::{Clock, Error, Tick};
+use crate::query::measures::Measures;
 use crate::query::schema::Schema;
 use crate::runtime::control::Control;
 
@@ -43,6 +44,8 @@ pub struct Context {
     pub is_asked: bool,
     pub stores: Storing,
 
+    /// What `measure` gives in place of rows.
+    pub measures: Option<Arc<Measures>>,
     /// The id that `why` asks about.
     pub watched: Option<String>,
 
@@ -77,6 +80,7 @@ impl Context {
             is_asked: false,
             stores: Storing::Never,
             watched: None,
+            measures: None,
             writer: 0,
             previews: false,
             is_drawn: false,

@@ -208,3 +208,12 @@ pub fn key_json(key: &[u8]) -> serde_json::Value {
         |part: &[u8]| Some(display(part).into_owned()).filter(|part| !part.is_empty()).into();
     key_parts(key).map_or_else(|| part(key), |parts| parts.map(|text| part(&text)).collect())
 }
+
+/// A measure as JSON: a float, also where it is whole.
+pub fn float_text(float: f64) -> String {
+    if float.is_infinite() {
+        format!("{}e999", float.signum())
+    } else {
+        serde_json::Value::from(float).to_string()
+    }
+}

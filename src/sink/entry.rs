@@ -24,6 +24,8 @@ pub enum Body<'a> {
     /// The members, as positions in a list of rows, and the score.
     Group(&'a [u32], &'a [Row], Option<GroupScore>),
     Count(&'a str),
+    /// The size of a skyline, and its hypervolume.
+    Measure(u64, f64),
     /// The id of a row, or the sorted ids of a group; and their rows, if they enter with `--select`.
     Ids(&'a [String], &'a [Row]),
     /// A snapshot without lines.
@@ -43,7 +45,8 @@ impl<'a> Entry<'a> {
 
     /// Whether it enters or leaves, if it does either.
     pub fn op(&self) -> Option<&'static str> {
-        let (_, enters) = self.change.filter(|_| !matches!(self.body, Body::Count(_)))?;
+        let (_, enters) =
+            self.change.filter(|_| !matches!(self.body, Body::Count(_) | Body::Measure(..)))?;
         Some(if enters { "+" } else { "-" })
     }
 

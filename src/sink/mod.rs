@@ -2,16 +2,18 @@
 
 pub mod caller;
 pub mod channel;
+pub mod compared;
 pub mod describe;
 pub mod destination;
 pub mod entry;
 pub mod file;
 #[cfg(feature = "kafka")]
 pub mod kafka;
+mod kept;
 pub mod live;
 pub mod output;
 mod parquet;
-mod plot;
+pub mod plot;
 mod print;
 pub mod rejects;
 mod results;

@@ -9,6 +9,8 @@ use super::caller::Reply;
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry, Period};
+use super::kept::KeptRows;
+use super::plot::curve::Curves;
 use super::store::Store;
 
 use super::live::server::Server;
@@ -38,6 +40,7 @@ pub struct OutputState {
     pub rejects: Kept,
     pub late: Kept,
     pub sample: Vec<Row>,
+    pub curves: Curves,
 }
 
 /// The writers of a job's outputs.
@@ -68,8 +71,12 @@ impl Outputs {
         let store =
             settings.storage.as_ref().map(|storage| Store::open(storage, &settings)).transpose()?;
         let open = |file| Destination::open(&Target::File(file), Written::default());
-        let plot = settings.plot.clone().map(open).transpose()?;
+        let plot =
+            settings.plot.clone().filter(|_| settings.keeper.is_none()).map(open).transpose()?;
         let sink: Box<dyn Sink> = match &settings.target {
+            _ if let Some(keeper) = &settings.keeper => {
+                Box::new(KeptRows(keeper.clone(), Vec::new()))
+            }
             target if target.has_extension("parquet") => Box::new(ParquetSink::open(target)?),
             _ => Box::new(Printer::new(settings.clone(), state.output, state.columns)?),
         };
@@ -84,7 +91,12 @@ impl Outputs {
                 Rejects::open(&settings.rejects, state.rejects)?,
                 Rejects::open(&settings.late, state.late)?,
             ],
-            views: Views::new(&settings, (state.sample, state.counts.rows), server, bytes_read),
+            views: Views::new(
+                &settings,
+                (state.sample, state.curves, state.counts.rows),
+                server,
+                bytes_read,
+            ),
             diagnostics: Diagnostics::new(settings.schema.clone(), state.counts),
             plot,
             settings,
@@ -187,7 +199,10 @@ impl Outputs {
             Body::Group(members, rows, _) => {
                 members.iter().try_for_each(|&member| self.inspect(&rows[member as usize]))?
             }
-            Body::Count(_) | Body::Ids(..) | Body::Empty => {}
+            Body::Measure(..) if entry.period.is_some_and(|period| period.from.is_some()) => {
+                self.views.note(entry)
+            }
+            Body::Count(_) | Body::Measure(..) | Body::Ids(..) | Body::Empty => {}
         }
         if let Some(store) =
             self.store.as_mut().filter(|store| self.is_storing || store.has_windows())
@@ -246,7 +261,16 @@ impl Outputs {
         let counts = self.counts().clone();
         let layouts = self.describer.layouts.clone();
         let sample = self.views.live.sampled().cloned().collect();
-        Ok(OutputState { counts, layouts, output, columns, rejects, late, sample })
+        Ok(OutputState {
+            counts,
+            layouts,
+            output,
+            columns,
+            rejects,
+            late,
+            sample,
+            curves: self.views.live.curves.clone(),
+        })
     }
 
     /// Takes back what the last run wrote after its checkpoint, where that cannot be cut off.

@@ -8,15 +8,22 @@ use serde::{Deserialize, Serialize};
 use super::destination::Target;
 use super::file::FileTarget;
 use crate::kernel::plan::Goal;
+use crate::model::Row;
 use crate::model::{Interrupt, Spelling};
 use crate::net::health::Health;
 use crate::query::schema::Schema;
+use crate::source::layout::Layout;
+use std::sync::mpsc::Sender;
 
 #[derive(Clone)]
 pub struct OutputSettings {
     pub schema: Arc<Schema>,
     pub spelling: Spelling,
     pub goal: Goal,
+    /// Whether the result is the size and the hypervolume of each skyline.
+    pub is_measure: bool,
+    /// For one side of `compare`: what takes the result in place of the target.
+    pub keeper: Option<Keeper>,
     /// The command and the query, as a title.
     pub title: String,
     pub target: Target,
@@ -41,6 +48,9 @@ pub struct OutputSettings {
     pub input_bytes: Option<u64>,
     pub interrupt: Interrupt,
 }
+
+/// Is sent a job's settings, the layouts of its inputs, and its last result.
+pub type Keeper = Sender<(Arc<OutputSettings>, Vec<Layout>, Vec<Row>)>;
 
 /// What is written of the results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -77,6 +87,8 @@ pub enum OutputFormat {
     Jsonl,
     /// For spreadsheets.
     Csv,
+    /// A table for a pull request or a report.
+    Markdown,
     /// The directed skyline graph, for Graphviz.
     Dot,
 }
@@ -94,4 +106,10 @@ pub struct Storage {
 pub enum Place {
     Sqlite(PathBuf),
     Postgres(String),
+}
+
+impl OutputFormat {
+    pub fn is_table(self) -> bool {
+        matches!(self, OutputFormat::Table | OutputFormat::Markdown)
+    }
 }

@@ -32,6 +32,11 @@ impl Summary {
         self.0.skipped.values().sum()
     }
 
+    /// For `compare`: the rows of the old skyline that no row of the new covers.
+    pub fn lost(&self) -> u64 {
+        self.0.lost
+    }
+
     /// The rows that came behind the watermark.
     pub fn late(&self) -> u64 {
         self.0.late

@@ -108,6 +108,7 @@ impl UndoLog {
             }
             // The counts of the checkpoint are written after these.
             Body::Count(_) => Body::Count("0"),
+            Body::Measure(..) => Body::Measure(0, 0.0),
             other => other,
         };
         let opposite = Entry { change: Some((at, !enters)), ..Entry::new(entry.key, body) };
@@ -159,7 +160,7 @@ fn identity(entry: &Entry, hasher: &impl BuildHasher) -> u64 {
             hasher.hash_one((key, members, score.and_then(GroupScore::dominated)))
         }
         Body::Ids(ids, _) => hasher.hash_one((key, ids)),
-        Body::Count(_) | Body::Empty => hasher.hash_one(key),
+        Body::Count(_) | Body::Measure(..) | Body::Empty => hasher.hash_one(key),
     }
 }
 

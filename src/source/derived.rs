@@ -3,7 +3,7 @@
 use super::format::Format;
 use crate::model::{
     BadRow, Batch, Cause, Cells, Column, InputCells, LIST_MARK, Place, Spelling, TextCells, Type,
-    elements, quoted,
+    Values, elements, quoted,
 };
 use crate::query::demand::Demand;
 use crate::query::field::Step;
@@ -15,15 +15,35 @@ pub const EMPTY_LIST: &[u8] = &[0xfb];
 /// A block's cells, with other texts for some fields.
 struct Derived {
     own: Box<dyn InputCells>,
-    fields: Vec<(usize, TextCells)>,
+    fields: Vec<(usize, Box<dyn Texts>)>,
+    rows: usize,
 }
 
-pub fn add_fields(mut batch: Batch, fields: Vec<(usize, TextCells)>) -> Batch {
+/// The cells of one field.
+pub trait Texts {
+    fn cell(&self, row: usize) -> &[u8];
+
+    /// Each as a plain number in this spelling, or else NaN, if that is known without reading them.
+    fn floats(&self, _: &Spelling) -> Option<Vec<f64>> {
+        None
+    }
+}
+
+impl Texts for TextCells {
+    fn cell(&self, row: usize) -> &[u8] {
+        self.text(row, 0)
+    }
+}
+
+pub fn add_fields(mut batch: Batch, fields: Vec<(usize, Box<dyn Texts>)>) -> Batch {
     fields.iter().for_each(|&(field, _)| batch.counts.present[field] = true);
     if fields.is_empty() {
         batch
     } else {
-        Batch { cells: Box::new(Derived { own: batch.cells, fields }), ..batch }
+        Batch {
+            cells: Box::new(Derived { own: batch.cells, fields, rows: batch.counts.rows as usize }),
+            ..batch
+        }
     }
 }
 
@@ -73,7 +93,7 @@ pub fn add_elements(mut batch: Batch, format: &dyn Format, demand: &Demand) -> B
                 }),
             });
         }
-        fields.push((field, texts));
+        fields.push((field, Box::new(texts) as Box<dyn Texts>));
     }
     batch.bad_rows.sort_by_key(|bad| bad.row);
     batch.bad_rows.dedup_by_key(|bad| bad.row);
@@ -82,23 +102,29 @@ pub fn add_elements(mut batch: Batch, format: &dyn Format, demand: &Demand) -> B
 
 impl Derived {
     #[inline]
-    fn texts(&self, field: usize) -> Option<&TextCells> {
-        self.fields.iter().find(|(own, _)| *own == field).map(|(_, texts)| texts)
+    fn texts(&self, field: usize) -> Option<&dyn Texts> {
+        self.fields.iter().find(|(own, _)| *own == field).map(|(_, texts)| &**texts)
     }
 }
 
-fn text(texts: &TextCells, row: usize) -> &[u8] {
-    Some(texts.text(row, 0)).filter(|&text| text != EMPTY_LIST).unwrap_or_default()
+fn text(texts: &dyn Texts, row: usize) -> &[u8] {
+    Some(texts.cell(row)).filter(|&text| text != EMPTY_LIST).unwrap_or_default()
 }
 
 impl Cells for Derived {
     fn column(&self, field: usize, wanted: Type) -> Column {
-        match self.texts(field) {
-            Some(texts) => {
-                self.spelling().column(texts.rows(), (field, wanted), |row| text(texts, row))
-            }
-            None => self.own.column(field, wanted),
-        }
+        let Some(texts) = self.texts(field) else { return self.own.column(field, wanted) };
+        let spelling = self.spelling().of_field(field);
+        let Some(floats) = (wanted == Type::Number && spelling.is_plain())
+            .then(|| texts.floats(&spelling))
+            .flatten()
+        else {
+            return spelling.column(self.rows, (field, wanted), |row| text(texts, row));
+        };
+        let left = Vec::from_iter((0..self.rows).filter(|&row| floats[row].is_nan()));
+        let mut column = Column::new(Values::Floats(floats));
+        spelling.fill(&mut column, &left, (field, wanted), |row| text(texts, row));
+        column
     }
 
     fn text(&self, row: usize, field: usize) -> &[u8] {
@@ -108,7 +134,7 @@ impl Cells for Derived {
     fn is_empty_list(&self, row: usize, field: usize) -> bool {
         self.texts(field).map_or_else(
             || self.own.is_empty_list(row, field),
-            |texts| texts.text(row, 0) == EMPTY_LIST,
+            |texts| texts.cell(row) == EMPTY_LIST,
         )
     }
 

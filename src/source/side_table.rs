@@ -1,6 +1,7 @@
 //! A finished table beside a job's input, held whole, and found by a key.
 
 use std::hash::BuildHasher;
+use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::fast::FixedState;
@@ -8,7 +9,7 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
 use super::block::Block;
-use super::derived::{EMPTY_LIST, add_elements, add_fields};
+use super::derived::{EMPTY_LIST, Texts, add_elements, add_fields};
 use super::layout::Layout;
 use super::settings::InputSettings;
 use crate::model::Batch;
@@ -29,6 +30,30 @@ pub struct SideTable {
     pub layout: Option<Layout>,
     #[serde(skip)]
     index: OnceLock<HashTable<u32>>,
+    /// For each of the fields, once it is wanted so: its plain numbers, and NaN for all else.
+    #[serde(skip)]
+    floats: OnceLock<Vec<OnceLock<Vec<f64>>>>,
+}
+
+/// One field of a table, in the rows that a block's have found.
+struct Joined {
+    table: Arc<SideTable>,
+    found: Rc<[Option<u32>]>,
+    place: usize,
+}
+
+impl Texts for Joined {
+    fn cell(&self, row: usize) -> &[u8] {
+        self.found[row].map_or(&[], |row| self.table.cells.text(row as usize, self.place))
+    }
+
+    fn floats(&self, spelling: &Spelling) -> Option<Vec<f64>> {
+        let SideTable { cells, fields, floats, .. } = &*self.table;
+        let read = |row| spelling.plain_number(cells.text(row, self.place)).unwrap_or(f64::NAN);
+        let all = floats.get_or_init(|| vec![OnceLock::new(); fields.len()])[self.place - 1]
+            .get_or_init(|| (0..cells.rows()).map(read).collect());
+        Some(self.found.iter().map(|row| row.map_or(f64::NAN, |row| all[row as usize])).collect())
+    }
 }
 
 fn hash(key: &[u8]) -> u64 {
@@ -48,6 +73,7 @@ impl SideTable {
             fields,
             layout: None,
             index: OnceLock::new(),
+            floats: OnceLock::new(),
         };
         let (mut index, mut present, mut last) =
             (HashTable::new(), vec![false; schema.fields.len()], None);
@@ -101,7 +127,8 @@ impl SideTable {
     }
 
     pub fn bytes(&self) -> usize {
-        self.cells.bytes() + self.cells.rows() * INDEX_BYTES
+        self.cells.bytes()
+            + self.cells.rows() * (INDEX_BYTES + size_of::<f64>() * self.fields.len())
     }
 
     pub fn spelling(&self, given: &Spelling) -> Spelling {
@@ -119,25 +146,21 @@ impl SideTable {
     }
 
     /// Gives each row of `batch` the fields of the row that has its key. Marks those that find none as `unmatched`.
-    pub fn join(&self, lookup: &Lookup, batch: Batch, unmatched: &mut [bool]) -> Batch {
+    pub fn join(self: &Arc<Self>, lookup: &Lookup, batch: Batch, unmatched: &mut [bool]) -> Batch {
         let keys = lookup.key.of(&batch);
-        let found = self.find(keys.len(), |row| keys.text(row));
+        let found: Rc<[_]> = self.find(keys.len(), |row| keys.text(row)).into();
         unmatched
             .iter_mut()
-            .zip(&found)
+            .zip(&*found)
             .for_each(|(unmatched, found)| *unmatched |= found.is_none());
-        let copied = |(&(field, _), place): (&(usize, _), usize)| {
-            let mut texts = TextCells::new(1);
-            found.iter().for_each(|row| {
-                texts.push(|out| {
-                    out.extend_from_slice(
-                        row.map_or(&[], |row| self.cells.text(row as usize, place)),
-                    )
-                })
-            });
-            (field, texts)
+        let joined = |(&(field, _), place)| {
+            (
+                field,
+                Box::new(Joined { table: self.clone(), found: found.clone(), place })
+                    as Box<dyn Texts>,
+            )
         };
-        add_fields(batch, lookup.fields.iter().zip(1..).map(copied).collect())
+        add_fields(batch, lookup.fields.iter().zip(1..).map(joined).collect())
     }
 
     /// The row of each of so many keys.

@@ -32,6 +32,7 @@ pub fn each_change(
             match change {
                 Change::Row(change) if change.enters == enters => visit(Body::Row(change))?,
                 Change::Count(count) if enters => visit(Body::Count(count))?,
+                &Change::Measure(size, volume) if enters => visit(Body::Measure(size, volume))?,
                 Change::Groups(change) if change.enters == enters && change.scores.is_empty() => {
                     groups(change).try_for_each(&mut visit)?
                 }
@@ -79,6 +80,7 @@ pub fn each_group(
         match change {
             Change::Row(_) => {}
             Change::Count(count) => visit(key, Body::Count(count))?,
+            &Change::Measure(size, volume) => visit(key, Body::Measure(size, volume))?,
             Change::Groups(change) if goal.ranks_groups() => {
                 groups(change).take(limit).try_for_each(|body| visit(key, body))?
             }

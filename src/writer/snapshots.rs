@@ -30,7 +30,8 @@ struct KeyResult {
     groups: BTreeMap<GroupOrder, Option<GroupScore>>,
     /// Each row of those, and how many it is in.
     members: BTreeMap<u64, (Row, usize)>,
-    count: Option<String>,
+    /// The count or the measure that stands for all of that.
+    total: Option<Change<Row>>,
 }
 
 impl Snapshots {
@@ -97,7 +98,8 @@ impl KeyResult {
                     false => self.rows.remove(&(key, layer, change.row.n)),
                 };
             }
-            Change::Count(count) => self.count = Some(count.clone()).filter(|count| count != "0"),
+            Change::Count(count) => self.total = (count != "0").then(|| change.clone()),
+            Change::Measure(size, _) => self.total = (*size > 0).then(|| change.clone()),
             Change::Groups(groups) if groups.enters != enters => {}
             Change::AllGroups(_) if !enters => {}
             groups => visit_groups(groups, goal, |_, rows, score| {
@@ -146,7 +148,7 @@ impl KeyResult {
         rows.into_iter()
             .map(Change::Row)
             .chain(groups.map(group))
-            .chain(self.count.clone().map(Change::Count))
+            .chain(self.total.clone())
             .collect()
     }
 }
@@ -186,6 +188,7 @@ fn is_same(a: &Change<Row>, b: &Change<Row>, describer: &Describer) -> bool {
                 && aggregate(&a.rows) == aggregate(&b.rows)
         }
         (Change::Count(a), Change::Count(b)) => a == b,
+        (Change::Measure(a, x), Change::Measure(b, y)) => (a, x) == (b, y),
         _ => false,
     }
 }

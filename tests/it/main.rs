@@ -20,6 +20,7 @@ mod kernels;
 mod library;
 mod live;
 mod lookups;
+mod measures;
 mod operators;
 mod oracle;
 mod output;

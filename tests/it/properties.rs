@@ -211,6 +211,7 @@ fn agrees_in(sandbox: &Sandbox, scenario: &Scenario) -> TestCaseResult {
         let keys = format!("emit = '{emit}'\nworkers = 1");
         let (output, summary) = run(sandbox, scenario, &keys)?;
         let expected = match emit {
+            _ if scenario.grid.is_some() => oracle.measures(emit),
             "final" => oracle.last_result(),
             "snapshots" => oracle.snapshots(),
             "members" => oracle.members(),
@@ -447,6 +448,18 @@ fn check_every_way(variant: Variant) {
         check_varied(kind, variant, cases().div_ceil(32), is_the_same_when_resumed);
         check_varied(kind, variant, cases().div_ceil(128), is_the_same_on_two_processes);
     }
+}
+
+#[test]
+fn hypervolumes() {
+    check_varied(Kind::Skyline, Variant::Measured, cases().div_ceil(4), agrees_with_the_oracle);
+    check_varied(Kind::Skyline, Variant::Measured, cases().div_ceil(12), is_the_same_when_resumed);
+    check_varied(
+        Kind::Skyline,
+        Variant::Measured,
+        cases().div_ceil(64),
+        is_the_same_on_two_processes,
+    );
 }
 
 #[test]

@@ -10,6 +10,7 @@ use crate::kernel::plan::Goal;
 use crate::model::{Chance, GroupScore, Preview, Row, display};
 use crate::sink::describe::Describer;
 use crate::sink::plot::chart::{Chart, Point, clipped, key_name, name};
+use crate::sink::plot::curve::Curves;
 
 /// The most columns of the input that are sent, and the most characters of a cell.
 const COLUMNS: usize = 60;
@@ -55,7 +56,7 @@ pub fn message(progress: &Value, scene: &str) -> String {
 pub fn page_data(
     result: &Preview,
     sample: &[Row],
-    recent: &[RecentChange],
+    (recent, curves): (&[RecentChange], &Curves),
     describer: &Describer,
 ) -> String {
     let (settings, chart) = (&describer.settings, Chart::new(result, sample, describer));
@@ -97,7 +98,7 @@ pub fn page_data(
     let dimensions = query.shape.dimensions().iter().map(|span| &query.layout[span.clone()]);
     let own_frames = if chart.keys.len() > 1 { chart.keys.len().min(SCALED_KEYS) } else { 0 };
     let rest = json!({
-        "title": settings.title,
+        "title": settings.title, "curve": settings.is_measure.then(|| curves.draw(describer)),
         "by": settings.schema.key_name(),
         "goal": match settings.goal {
             _ if describer.rows_have_chances() => "likely",

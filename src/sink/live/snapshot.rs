@@ -11,6 +11,7 @@ use crate::model::{
     Counts, GroupScore, Preview, Row, Standing, Tick, display, format_time, split_number,
 };
 use crate::sink::describe::{Describer, key_json};
+use crate::sink::plot::curve::Curves;
 
 /// The part that stays the same while no row comes or goes.
 pub struct Scene {
@@ -19,6 +20,7 @@ pub struct Scene {
     pub sample: Vec<Row>,
     /// Newest first.
     pub recent: Vec<RecentChange>,
+    pub curves: Curves,
     pub page_data: OnceLock<String>,
 }
 
@@ -39,7 +41,9 @@ impl Scene {
     }
 
     pub fn page_data(&self) -> &str {
-        let make = || page_data(&self.result(), &self.sample, &self.recent, &self.describer);
+        let make = || {
+            page_data(&self.result(), &self.sample, (&self.recent, &self.curves), &self.describer)
+        };
         self.page_data.get_or_init(make)
     }
 }

@@ -9,7 +9,8 @@ use super::changes::RecentChange;
 use super::snapshot::{Scene, Snapshot};
 use crate::model::{Counts, Preview, Row, Sampler, Tick};
 use crate::sink::describe::Describer;
-use crate::sink::entry::Entry;
+use crate::sink::entry::{Body, Entry};
+use crate::sink::plot::curve::Curves;
 
 const FRAME: Duration = Duration::from_millis(250);
 
@@ -41,12 +42,16 @@ pub struct LiveState {
     scene: Option<Arc<Scene>>,
     /// The tick that the result is of.
     pub now: Option<Tick>,
+    pub curves: Curves,
 }
 
 impl LiveState {
-    pub fn new(sample: Vec<Row>, rows: u64, bytes_read: Arc<AtomicU64>) -> LiveState {
+    pub fn new(
+        (sample, curves, rows): (Vec<Row>, Curves, u64),
+        bytes_read: Arc<AtomicU64>,
+    ) -> LiveState {
         let history = [Measurement { at: Instant::now(), rows, bytes: 0 }].into();
-        let mut live = LiveState { history, bytes_read, ..LiveState::default() };
+        let mut live = LiveState { history, bytes_read, curves, ..LiveState::default() };
         live.sample(sample);
         live
     }
@@ -70,6 +75,10 @@ impl LiveState {
     }
 
     pub fn note(&mut self, entry: &Entry) {
+        if let (Body::Measure(_, volume), Some(at)) = (entry.body, entry.at()) {
+            self.curves.add(entry.key, at, volume);
+            (self.changes, self.scene) = (self.changes + 1, None);
+        }
         let Some(change) = RecentChange::of(entry) else { return };
         (self.changes, self.scene) = (self.changes + 1, None);
         self.recent.truncate(RECENT_CHANGES - 1);
@@ -119,6 +128,7 @@ impl LiveState {
                 previews: self.previews.values().cloned().collect(),
                 sample: self.sampled().cloned().collect(),
                 recent: self.recent.iter().cloned().collect(),
+                curves: self.curves.clone(),
                 page_data: OnceLock::new(),
             })
         });

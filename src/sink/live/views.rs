@@ -14,6 +14,7 @@ use crate::model::{Counts, Row, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::entry::Entry;
 use crate::sink::plot::chart::Chart;
+use crate::sink::plot::curve::Curves;
 use crate::sink::plot::svg::draw;
 use crate::sink::settings::OutputSettings;
 use crate::source::input::extension;
@@ -21,19 +22,22 @@ use crate::source::input::extension;
 pub struct Views {
     pub live: LiveState,
     panel: Option<Panel>,
+    /// Whether anything shows how the result changes.
+    is_followed: bool,
     server: Option<Arc<Server>>,
 }
 
 impl Views {
-    /// Goes on from a checkpoint's `sample`, and the `rows` read by then.
+    /// Goes on from what a checkpoint has `saved`: the sample, the curves and the number of rows.
     pub fn new(
         settings: &OutputSettings,
-        (sample, rows): (Vec<Row>, u64),
+        saved: (Vec<Row>, Curves, u64),
         server: Option<Arc<Server>>,
         bytes_read: Arc<AtomicU64>,
     ) -> Views {
         Views {
-            live: LiveState::new(sample, rows, bytes_read),
+            live: LiveState::new(saved, bytes_read),
+            is_followed: server.is_some() || settings.is_measure && settings.plot.is_some(),
             panel: settings.panel.then(Panel::default),
             server,
         }
@@ -41,7 +45,7 @@ impl Views {
 
     /// Hears of a change of the result, whether or not changes are written.
     pub fn note(&mut self, entry: &Entry) {
-        if self.server.is_some() {
+        if self.is_followed {
             self.live.note(entry);
         }
     }
@@ -78,9 +82,14 @@ impl Views {
         if describer.settings.plot.as_ref().is_some_and(|file| extension(&file.path) == "html") {
             // Without the recent changes, which a resumed job would not know.
             let progress = json!({ "status": "saved", "read": counts.rows });
-            standalone(&message(&progress, &page_data(&result, &sample, &[], describer)))
+            standalone(&message(
+                &progress,
+                &page_data(&result, &sample, (&[], &self.live.curves), describer),
+            ))
+        } else if describer.settings.is_measure {
+            self.live.curves.draw(describer)
         } else {
-            draw(&Chart::new(&result, &sample, describer), describer)
+            draw(&Chart::new(&result, &sample, describer), describer, &[])
         }
     }
 

@@ -42,6 +42,23 @@ pub enum Better {
 }
 
 impl Axis {
+    /// One of bare numbers, or of times.
+    pub fn plain(time: bool, describer: &Describer) -> Axis {
+        Axis {
+            name: String::new(),
+            operand: 0,
+            better: Better::Higher,
+            classes: None,
+            stepped: false,
+            bounded: false,
+            time,
+            log: false,
+            unit: Unit::default(),
+            is_binary: false,
+            zone: describer.settings.spelling.time.zone.clone().unwrap_or(TimeZone::UTC),
+        }
+    }
+
     /// The axis, and each row's coordinate: `None` for a missing or infinite value.
     pub fn read(
         preference: &Preference,
@@ -60,11 +77,7 @@ impl Axis {
             stepped: has_classes
                 || preference.wants() == Type::Decimal && preference.target().is_none(),
             bounded: has_classes || preference.target().is_some(),
-            time: false,
-            log: false,
-            unit: Unit::default(),
-            is_binary: false,
-            zone: describer.settings.spelling.time.zone.clone().unwrap_or(TimeZone::UTC),
+            ..Axis::plain(false, describer)
         };
         let field = match operand.expr {
             Expr::Field(field) if schema.entities.is_none() => Some(field),

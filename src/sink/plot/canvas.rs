@@ -26,6 +26,12 @@ impl Area {
 pub struct Canvas(String);
 
 impl Canvas {
+    /// One that turns dark for a reader who prefers that.
+    pub fn in_either_scheme() -> Canvas {
+        let dark = "rect{fill:#191e25}text{fill:#e4e8ed;stroke:#191e25}.faint{fill:#9aa4b1}.grid{stroke:#2b323c}[fill='#0072b2']{fill:#5cb2f5}[stroke='#0072b2']{stroke:#5cb2f5}";
+        Canvas(format!("<style>@media (prefers-color-scheme:dark){{{dark}}}</style>\n"))
+    }
+
     pub fn add(&mut self, element: String) {
         self.0.extend([&*element, "\n"]);
     }

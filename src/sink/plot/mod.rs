@@ -1,8 +1,9 @@
 //! Pictures of a result.
 
-mod axis;
+pub mod axis;
 mod canvas;
 pub mod chart;
+pub mod curve;
 mod panel;
 mod scale;
 pub mod svg;

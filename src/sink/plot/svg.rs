@@ -6,11 +6,11 @@ use super::panel::{COLOURS, MOST_LINES, Panel};
 use crate::model::{counted, grouped};
 use crate::sink::describe::Describer;
 
-const WIDTH: f64 = 860.0;
+pub const WIDTH: f64 = 860.0;
 const TOP: f64 = 90.0;
 
-/// The chart as an SVG document.
-pub fn draw(chart: &Chart, describer: &Describer) -> String {
+/// The chart as an SVG document. Its layers may be `fronts` with names of their own.
+pub fn draw(chart: &Chart, describer: &Describer, fronts: &[String]) -> String {
     let is_flat = chart.axes.len() == 2;
     let count = chart.keys.len().clamp(1, if is_flat { 6 } else { 4 });
     let columns = if count == 1 || chart.axes.len() > 4 { 1 } else { 2 + usize::from(count > 4) };
@@ -24,9 +24,17 @@ pub fn draw(chart: &Chart, describer: &Describer) -> String {
     let scale = |axis: usize| chart.scale(axis, &shown, chart.axes[axis].log);
     let scales: Vec<_> = (0..chart.axes.len()).map(scale).collect();
 
-    let (mut canvas, mut notes, mut drawn) = (Canvas::default(), Vec::new(), 0);
+    let (mut canvas, mut notes, mut drawn) = (
+        if fronts.is_empty() { Canvas::default() } else { Canvas::in_either_scheme() },
+        Vec::new(),
+        0,
+    );
     canvas.text((20.0, 30.0), "start", "title", &clipped(&describer.settings.title, 85));
-    legend(&mut canvas, chart);
+    if fronts.is_empty() {
+        legend(&mut canvas, chart)
+    } else {
+        key_to_colours(&mut canvas, fronts.iter().cloned().zip(COLOURS))
+    }
     for key in 0..count {
         let (left, top) = (wide * (key % columns) as f64, TOP + tall * (key / columns) as f64);
         let of_key = shown.iter().copied().filter(|point| count == 1 || point.key == Some(key));
@@ -88,8 +96,12 @@ fn legend(canvas: &mut Canvas, chart: &Chart) {
         _ => format!("layer {layer}"),
     };
     let others = (!chart.others.is_empty()).then(|| ("sample of the others".to_owned(), "#aab1ba"));
+    key_to_colours(canvas, (1..=layers).map(name).zip(COLOURS).chain(others));
+}
+
+pub fn key_to_colours(canvas: &mut Canvas, names: impl Iterator<Item = (String, &'static str)>) {
     let mut x = 26.0;
-    for (name, colour) in (1..=layers).map(name).zip(COLOURS).chain(others) {
+    for (name, colour) in names {
         canvas.add(format!(r#"<circle cx="{x:.1}" cy="50" r="4.5" fill="{colour}"/>"#));
         canvas.text((x + 9.0, 54.0), "start", "faint", &name);
         x += 26.0 + width(&name);

@@ -43,6 +43,10 @@ pub fn frame(
     };
     match entry.body {
         Body::Empty => {}
+        Body::Measure(size, volume) => before.extend([
+            ("size".into(), size.to_string()),
+            ("hypervolume".into(), cell(&Typed::Value(Value::Number(volume.into()), None))),
+        ]),
         Body::Count(count) => before.push(("count".into(), count.to_owned())),
         Body::Ids(ids, rows) => {
             let is_group = matches!(settings.goal, Goal::Groups { .. });
@@ -151,6 +155,7 @@ fn empty_cells(entry: &Entry, describer: &Describer) -> NamedCells {
     let row = RowChange { parents, ..RowChange::shown(&rows[0], 1) };
     let members = vec![0; if let Goal::Groups { k, .. } = goal { k as usize } else { 0 }];
     let body = match goal {
+        _ if describer.settings.is_measure => Body::Measure(0, 0.0),
         Goal::Groups { form: GroupForm::Count, .. } => Body::Count(""),
         Goal::Groups { .. } if describer.settings.schema.is_uncertain() => {
             Body::Group(&members, &rows, Some(GroupScore::Chance(Chance::CERTAIN)))

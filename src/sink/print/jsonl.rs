@@ -4,7 +4,7 @@ use std::io::Write;
 
 use crate::kernel::plan::Goal;
 use crate::model::{GroupScore, Row, display, key_parts, split_number};
-use crate::sink::describe::{Describer, key_json, write_string};
+use crate::sink::describe::{Describer, float_text, key_json, write_string};
 use crate::sink::entry::{Body, Entry};
 
 /// Appends the members of one object, in order.
@@ -96,6 +96,10 @@ pub fn write(entry: &Entry, describer: &Describer, out: &mut Vec<u8>) {
     }
     match entry.body {
         Body::Count(count) => object.literal("count", count),
+        Body::Measure(size, volume) => {
+            object.literal("size", size);
+            object.literal("hypervolume", float_text(volume))
+        }
         Body::Empty => object.literal("empty", true),
         Body::Ids(ids, rows) if matches!(settings.goal, Goal::Groups { .. }) => {
             object.list("group", ids, |id, out| write_string(id, out));

@@ -2,7 +2,8 @@
 
 mod dot;
 pub(super) mod frame;
-mod jsonl;
+pub(super) mod jsonl;
+mod markdown;
 pub(super) mod sheet;
 pub(super) mod table;
 mod verdict;
@@ -46,7 +47,7 @@ impl Printer {
     ) -> Result<Printer, Error> {
         let mut out = Destination::open(&settings.target, written)?;
         out.is_array = settings.is_array;
-        let table = TablePrinter::new(settings.target.is_terminal());
+        let table = TablePrinter::new(&settings);
         // Only a file goes on from the checkpoint. Anything else starts anew, under a new header.
         let columns = columns.filter(|_| matches!(settings.target, Target::File(_)));
         Ok(Printer {
@@ -119,7 +120,7 @@ impl Sink for Printer {
         }
         match (format, &entry.body) {
             (OutputFormat::Dot, Body::Row(change)) => self.dot.add(change, describer, out),
-            (OutputFormat::Table, _) => self.table.add(entry, describer, is_first, out),
+            _ if format.is_table() => self.table.add(entry, describer, is_first, out),
             _ => write_line(format, entry, describer, sheet, is_first, out),
         }
         self.out.spill()
@@ -133,7 +134,8 @@ impl Sink for Printer {
         describer: &Describer,
         threads: usize,
     ) -> Result<(), Halt> {
-        let is_plain = !matches!(self.format, Some(OutputFormat::Dot | OutputFormat::Table));
+        let is_plain =
+            !self.format.is_some_and(|format| format.is_table() || format == OutputFormat::Dot);
         let (singly, together) =
             rows.split_at(if is_plain { rows.len().min(1) } else { rows.len() });
         singly
@@ -177,7 +179,7 @@ impl Sink for Printer {
         describer: &Describer,
     ) -> Result<(), Halt> {
         match self.format {
-            Some(OutputFormat::Table) => {
+            Some(format) if format.is_table() => {
                 verdict::write(id, explanations, describer, &self.table, &mut self.out.buffer)
             }
             _ => why::write_json(id, explanations, describer, &mut self.out.buffer),

@@ -131,7 +131,8 @@ pub fn write(
             describer.write_json(row, &mut whole);
         }
     }
-    let has_rows = !matches!(describer.settings.goal, Goal::Groups { .. });
+    let has_rows =
+        !matches!(describer.settings.goal, Goal::Groups { .. }) && !describer.settings.is_measure;
     if let (Body::Empty, true) = (&entry.body, has_rows) {
         columns = &sheet.columns;
     }

@@ -2,12 +2,13 @@
 
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 
-use super::frame::{NamedCells, frame};
+use super::frame::{NamedCells, frame, leading_cells};
+use super::markdown::{escaped, paragraph};
 use crate::model::{Row, display, inert};
 use crate::query::typed::Typed;
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
-use crate::sink::settings::Emit;
+use crate::sink::settings::{Emit, OutputFormat, OutputSettings};
 use crate::source::columns::columns_named;
 
 /// The width that further columns may fill where there is no terminal to ask.
@@ -86,15 +87,24 @@ pub struct TablePrinter {
     terminal_width: Option<usize>,
     columns: Vec<Column>,
     waiting: Vec<Line>,
+    is_markdown: bool,
 }
 
 impl TablePrinter {
-    pub fn new(is_terminal: bool) -> TablePrinter {
-        TablePrinter::with_width(is_terminal.then(|| Term::stdout().size().1.into()))
+    pub fn new(settings: &OutputSettings) -> TablePrinter {
+        let is_markdown = settings.format == Some(OutputFormat::Markdown);
+        let width =
+            (settings.target.is_terminal() && !is_markdown).then(|| Term::stdout().size().1.into());
+        TablePrinter { is_markdown, ..TablePrinter::with_width(width) }
     }
 
     pub fn with_width(terminal_width: Option<usize>) -> TablePrinter {
-        TablePrinter { terminal_width, columns: Vec::new(), waiting: Vec::new() }
+        TablePrinter {
+            terminal_width,
+            columns: Vec::new(),
+            waiting: Vec::new(),
+            is_markdown: false,
+        }
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -103,7 +113,12 @@ impl TablePrinter {
 
     pub fn add(&mut self, entry: &Entry, describer: &Describer, is_first: bool, out: &mut Vec<u8>) {
         let (line, schema) = (Line::of(entry, describer), &describer.settings.schema);
-        if let (Body::Empty, Some(at)) = (&entry.body, entry.at()) {
+        let line = if let Body::Empty = entry.body {
+            Line::new(leading_cells(entry, describer), usize::MAX)
+        } else {
+            line
+        };
+        if let (Body::Empty, Some(at), false) = (&entry.body, entry.at(), self.is_markdown) {
             return write_lines([format!("{at}  (empty)")], out);
         }
         if self.columns.is_empty() && entry.at().is_some() {
@@ -146,9 +161,27 @@ impl TablePrinter {
         write_lines(self.lay_out(&waiting), out);
     }
 
-    /// A table like this one, with columns of its own.
-    pub fn another(&self) -> TablePrinter {
-        TablePrinter::with_width(self.terminal_width)
+    /// A line of prose between tables.
+    pub fn sentence(&self, text: &str) -> String {
+        if self.is_markdown { paragraph(&inert(text)) } else { inert(text) }
+    }
+
+    /// Appends such lines.
+    pub fn say(&self, texts: impl IntoIterator<Item = String>, out: &mut Vec<u8>) {
+        texts
+            .into_iter()
+            .for_each(|text| write_lines(text.split('\n').map(|line| self.sentence(line)), out));
+    }
+
+    /// A table like this one, with columns of its own, that holds just these `lines`.
+    pub fn whole(&self, lines: &[Line]) -> Vec<String> {
+        let mut table = TablePrinter {
+            is_markdown: self.is_markdown,
+            ..TablePrinter::with_width(self.terminal_width)
+        }
+        .lay_out(lines);
+        table.extend((self.is_markdown && !lines.is_empty()).then(String::new));
+        table
     }
 
     /// Fits the columns to `lines`, and returns them under their header.
@@ -165,7 +198,11 @@ impl TablePrinter {
         };
         let mut columns: Vec<Column> = first.cells.iter().enumerate().map(column).collect();
         let others = columns.split_off(essential);
-        let room = self.terminal_width.unwrap_or(PIPE_WIDTH) + GAP;
+        let room = if self.is_markdown {
+            usize::MAX
+        } else {
+            self.terminal_width.unwrap_or(PIPE_WIDTH) + GAP
+        };
         let used =
             |columns: &[Column]| columns.iter().map(|column| column.width + GAP).sum::<usize>();
         while self.is_terminal() && used(&columns) > room {
@@ -187,7 +224,16 @@ impl TablePrinter {
 
     fn header(&self) -> String {
         let header = self.join(self.columns.iter().map(|column| column.name.as_str()));
-        if self.is_terminal() { style(header).bold().to_string() } else { header }
+        let rule = |column: &Column| {
+            if column.alignment == Alignment::Right { " ---: |" } else { " --- |" }
+        };
+        match self.terminal_width {
+            _ if self.is_markdown => {
+                format!("{header}\n|{}", String::from_iter(self.columns.iter().map(rule)))
+            }
+            Some(_) => style(header).bold().to_string(),
+            None => header,
+        }
     }
 
     fn render(&self, line: &Line) -> String {
@@ -201,6 +247,9 @@ impl TablePrinter {
     }
 
     fn join<'a>(&self, texts: impl Iterator<Item = &'a str>) -> String {
+        if self.is_markdown {
+            return texts.fold("|".to_owned(), |line, text| format!("{line} {} |", escaped(text)));
+        }
         let padded = texts.zip(&self.columns).map(|(text, column)| {
             let is_cut = column.cuts && measure_text_width(text) > column.width;
             let text = if is_cut { truncate_str(text, column.width, "…") } else { text.into() };

@@ -64,7 +64,7 @@ pub fn write(
             Some(_) => format!("Ids are the values of {source}."),
             None => format!("Ids come from the field {source}, or else are row numbers; see --id."),
         };
-        write_lines([format!("{id} was not found: no row has that id. {advice}")], out);
+        table.say([format!("{id} was not found: no row has that id. {advice}")], out);
     }
     // Rows in the skyline matter most, then the other live ones, then the latest.
     let mut shown: Vec<&Explanation> = explanations.iter().rev().collect();
@@ -80,7 +80,7 @@ pub fn write(
             .map(|name| inert(&format!(", {name} {}", display(row.key()))));
         let place = row_label(describer.n(row), settings.partitioned) + &key.unwrap_or_default();
         let verdict = finding.sentence(settings.timed, settings.schema.entities.is_some());
-        write_lines(
+        table.say(
             (position > 0)
                 .then(String::new)
                 .into_iter()
@@ -113,14 +113,14 @@ pub fn write(
         if let Finding::Weighed(Weighing { likeliest, .. }) = finding {
             lines.extend(likeliest.iter().map(|winner| line(winner, true)));
         }
-        write_lines(table.another().lay_out(&lines), out);
+        write_lines(table.whole(&lines), out);
         if let Finding::Weighed(Weighing { dominators, likeliest, .. }) = finding {
             let more = dominators - likeliest.len() as u64;
             let rest = || format!("These lower its chance most; {} more beat it.", grouped(more));
-            write_lines((more > 0).then(rest), out);
+            table.say((more > 0).then(rest), out);
         }
         let rest = winners.len().saturating_sub(NEAREST);
-        write_lines(
+        table.say(
             (rest > 0).then(|| {
                 format!(
                     "These are the nearest; {} more beat it. --to jsonl lists all.",
@@ -138,9 +138,9 @@ pub fn write(
             } else {
                 "Any one of these would bring it onto the front:"
             };
-            write_lines([lead.to_owned()].into_iter().chain(changes), out);
+            table.say([lead.to_owned()].into_iter().chain(changes), out);
         } else if !winners.is_empty() {
-            write_lines(["With `then`, no least change is worked out.".to_owned()], out);
+            table.say(["With `then`, no least change is worked out.".to_owned()], out);
         }
     }
     let mut reasons: BTreeMap<&str, u64> = BTreeMap::new();
@@ -158,7 +158,7 @@ pub fn write(
             reasons.join(", ")
         )
     };
-    write_lines((!others.is_empty()).then(rest), out);
+    table.say((!others.is_empty()).then(rest), out);
 }
 
 /// The `winners` that are nearest to `row`, with each preference scaled over them all.

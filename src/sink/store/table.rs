@@ -3,7 +3,7 @@
 use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{GroupScore, Row, Value, display, key_parts, split_number};
 use crate::query::typed::Typed;
-use crate::sink::describe::{Describer, key_json};
+use crate::sink::describe::{Describer, float_text, key_json};
 use crate::sink::entry::{Body, Entry};
 use crate::sink::settings::{OutputSettings, Storage};
 
@@ -30,6 +30,8 @@ enum Role {
     At,
     Key,
     Count,
+    Size,
+    Hypervolume,
     Group,
     Id,
     Number,
@@ -58,12 +60,15 @@ impl Table {
     pub fn new(storage: &Storage, settings: &OutputSettings) -> Table {
         let (schema, goal) = (&settings.schema, settings.goal);
         let is_count = matches!(goal, Goal::Groups { form: GroupForm::Count, .. });
-        let (has_rows, has_groups) = (!is_count, matches!(goal, Goal::Groups { .. }) && !is_count);
+        let (has_rows, has_groups) =
+            (!is_count && !settings.is_measure, matches!(goal, Goal::Groups { .. }) && !is_count);
         let all = [
             (Role::From, "from", Kind::Time, storage.has_windows),
             (Role::At, "at", Kind::Time, storage.has_windows),
             (Role::Key, "key", Kind::Text, schema.key.is_some()),
             (Role::Count, "count", Kind::Exact, is_count),
+            (Role::Size, "size", Kind::Integer, settings.is_measure),
+            (Role::Hypervolume, "hypervolume", Kind::Float, settings.is_measure),
             (Role::Group, "group", Kind::Integer, has_groups),
             (Role::Id, "id", Kind::Text, has_rows),
             (Role::Number, "n", Kind::Integer, has_rows),
@@ -112,7 +117,7 @@ impl Table {
             Body::Group(members, rows, score) => {
                 (members.iter().map(|&at| &rows[at as usize]).collect(), score)
             }
-            Body::Count(_) => (Vec::new(), None),
+            Body::Count(_) | Body::Measure(..) => (Vec::new(), None),
             Body::Ids(..) | Body::Empty => return,
         };
         let change = if let Body::Row(change) = entry.body { Some(change) } else { None };
@@ -131,13 +136,12 @@ impl Table {
                     Role::Key => {
                         Some(display(entry.key).into_owned()).filter(|key| !key.is_empty())?
                     }
-                    Role::Count => {
-                        if let Body::Count(count) = entry.body {
-                            count.to_owned()
-                        } else {
-                            return None;
-                        }
-                    }
+                    Role::Count | Role::Size | Role::Hypervolume => match entry.body {
+                        Body::Count(count) => count.to_owned(),
+                        Body::Measure(size, _) if role == Role::Size => size.to_string(),
+                        Body::Measure(_, volume) => float_text(volume),
+                        _ => return None,
+                    },
                     Role::Group => group.to_string(),
                     Role::Id => describer.id(row?).into_owned(),
                     Role::Number => number.to_string(),

@@ -6,6 +6,7 @@ mod entities;
 mod feeds;
 mod lists;
 mod lives;
+mod measures;
 pub mod order;
 mod results;
 mod values;

@@ -62,7 +62,8 @@ impl Scenario {
                 Value::from(row.values[last].clone()?)
             ))
         };
-        format!("{{\"name\":\"unused\",\"c{last}\":null}}\n") + &self.rows.iter().enumerate().filter_map(line).collect::<String>()
+        format!("{{\"name\":\"unused\",\"c{last}\":null}}\n")
+            + &self.rows.iter().enumerate().filter_map(line).collect::<String>()
     }
 
     /// The rows of a JSON scenario as Parquet, in small row groups. A column of plain numbers is typed.

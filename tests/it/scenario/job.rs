@@ -1,7 +1,7 @@
 //! A scenario's flags as a job file.
 
 use super::expression::listed;
-use super::{Feed, Goal, Lateness, Scenario, Style, TARGET, Window};
+use super::{Feed, Goal, Lateness, Rule, Scenario, Style, TARGET, Window};
 
 type Key = (&'static str, Option<String>);
 
@@ -9,6 +9,7 @@ impl Scenario {
     /// The job file, but for `emit` and how it is run.
     pub fn job(&self) -> String {
         let command = match self.goal {
+            _ if self.grid.is_some() => "measure",
             Goal::Skyline { .. } => "skyline",
             Goal::Layers { .. } => "layers",
             Goal::Groups { .. } => "groups",
@@ -50,6 +51,21 @@ impl Scenario {
             ("as-is", self.as_is.then(|| "true".to_owned())),
             ("per", formulas.per.as_ref().map(text)),
             ("probability", formulas.probability.as_ref().map(text)),
+            (
+                "reference",
+                self.grid.map(|_| {
+                    format!(
+                        "{:?}",
+                        Vec::from_iter(
+                            self.query.terms.iter().map(|term| if let Rule::Max(_) = term.rule {
+                                0
+                            } else {
+                                4
+                            })
+                        )
+                    )
+                }),
+            ),
             ("threshold", self.threshold.map(str::to_owned)),
             ("aggregate", self.aggregate.map(text)),
             ("having", formulas.having.as_ref().map(text)),

@@ -173,6 +173,8 @@ pub struct Scenario {
     /// Without `--as-is`, a CSV file has rows of totals.
     pub as_is: bool,
     pub format: Format,
+    /// For `measure`: each preference's values are from 0 to 4, in steps of one over this.
+    pub grid: Option<i64>,
     /// Whether the last column comes from a table.
     pub looks_up: bool,
     /// Whether the rows are Debezium's events.
@@ -275,6 +277,7 @@ pub fn scenarios(
             acting,
             threshold: None,
             looks_up: false,
+            grid: None,
             has_envelopes: false,
             aggregate: None,
             as_is: block_size % 5 == 0

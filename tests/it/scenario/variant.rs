@@ -5,7 +5,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::acting::level;
-use super::{Classes, Expr, Format, Goal, Retraction, Rule, Scenario, Style, Window};
+use super::{Acting, Classes, Expr, Feed, Format, Goal, Retraction, Rule, Scenario, Style, Window};
+use crate::oracle::order::present;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Variant {
@@ -14,6 +15,7 @@ pub enum Variant {
     /// Groups of few entities in a short window, whose old rows leave while their last ones stay.
     Renewed,
     LookedUp,
+    Measured,
     /// A database's changes, some of which are deletes.
     Changes,
 }
@@ -40,6 +42,14 @@ pub fn varied(
             Variant::Aggregated => scenario.aggregate(["sum", "worst"][draws[0] % 2]),
             Variant::LookedUp => (scenario.looks_up, scenario.style) = (true, Style::Plain),
             Variant::Changes => scenario.change(&draws),
+            Variant::Measured => {
+                match draws[1] % 6 {
+                    0 => scenario.change(&draws),
+                    1 => scenario.looks_up = true,
+                    _ => {}
+                }
+                scenario.measure(&draws)
+            }
             Variant::Renewed => {
                 scenario.renew(&draws);
                 match draws[0] % 4 {
@@ -72,6 +82,36 @@ impl Scenario {
         (self.acting.pick, self.acting.weights) = (None, Vec::new());
         if let Goal::Skyline { band, ties } = &mut self.goal {
             (*band, *ties) = (None, None);
+        }
+    }
+
+    fn measure(&mut self, draws: &[usize]) {
+        let steps = if self.query.terms.len() > 3 { 1 } else { 4 };
+        (self.grid, self.style, self.goal) =
+            (Some(steps), Style::Plain, Goal::Skyline { band: None, ties: None });
+        let feed = Some(self.acting.feed)
+            .filter(|feed| !matches!(feed, Feed::Members { .. }))
+            .unwrap_or_default();
+        self.acting = Acting { feed, ..Acting::default() };
+        level(&mut self.query.preference);
+        for (column, term) in self.query.terms.iter_mut().enumerate() {
+            let own = Expr::Column(column);
+            term.operand =
+                if self.formulas.per.is_some() { Expr::Aggregate("max", vec![own]) } else { own };
+            term.rule = match draws[column] % 5 {
+                0 => Rule::Around("0".into()),
+                1 if steps == 1 => Rule::Max(Classes::Range(0, 4)),
+                2 => Rule::Max(Classes::Each),
+                _ => Rule::Min(Classes::Each),
+            };
+        }
+        let cells = self
+            .rows
+            .iter_mut()
+            .flat_map(|row| &mut row.values)
+            .filter(|cell| present(cell).is_some());
+        for (cell, draw) in cells.zip(draws.iter().cycle()) {
+            *cell = Some(((*draw as i64 % (4 * steps + 1)) as f64 / steps as f64).to_string());
         }
     }
 

@@ -81,6 +81,8 @@ const showScene = (scene) => {
   followLogs();
   document.title = byId("title").textContent = scene.title;
   byId("main").hidden = false;
+  byId("curve-section").hidden = !scene.curve;
+  if (scene.curve) byId("curve").setAttribute("src", `data:image/svg+xml,${encodeURIComponent(scene.curve)}`);
   due.add("rows");
   drawDue();
 };

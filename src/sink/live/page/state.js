@@ -11,7 +11,7 @@ import { pickFrom } from "./picks.js";
  * @typedef {{id: string, name: string, n: string, key: number | null, layer: number, spare: number, at: (number | null)[],
  *   costs: (number | null)[], values: string[], cells: string[], probability?: number, chance?: number, words?: string}} Row
  * @typedef {{name: string, members: string[], key: string, score: number | null, chance: number | null, aggregate: string[]}} Group
- * @typedef {{title: string, by: string | null, goal: string, fields: string[], columns: string[], axes: Axis[], dimensions: number[][],
+ * @typedef {{title: string, curve?: string | null, by: string | null, goal: string, fields: string[], columns: string[], axes: Axis[], dimensions: number[][],
  *   total: number, totalKeys: number, keys: {name: string, rows: number}[], frame: Frame, keyFrames: Frame[], pick: number | null,
  *   weights: number[], groups: Group[], counts: [string, string][], changes: {at: string, key: string, kind: string, text: string}[],
  *   rows: Row[]}} Scene

@@ -1,0 +1,55 @@
+//! `compare`: a job for each of two inputs, and then the comparison of their last skylines.
+
+use std::sync::mpsc::channel;
+
+use super::fingerprint::given;
+use super::job::Job;
+use crate::model::{Error, require};
+use crate::sink::compared::{Compared, Findings};
+use crate::sink::describe::Describer;
+
+/// The flags of a job that goes on, is spread over processes, or lists rows.
+const OF_OTHER_JOBS: &str = "checkpoint store serve emit tumble follow speed generated processes hostfile partitioned rejects late sort limit";
+
+pub fn check(job: &Job) -> Result<(), Error> {
+    let options = given(job);
+    let flag = OF_OTHER_JOBS.split_whitespace().find(|&flag| options.contains_key(flag));
+    flag.map_or(Ok(()), |flag| Err(Error::usage(format!("`compare` looks once at the whole last skylines of two inputs, so --{flag} does not go with it"))))
+}
+
+/// Has `run` run the job for the old side, and for the new. It returns whether to go on.
+pub fn compare(
+    job: &Job,
+    mut run: impl FnMut(usize, Job) -> Result<bool, Error>,
+) -> Result<Option<(Compared, Findings)>, Error> {
+    let ((keeper, kept), mut sides) = (channel(), Vec::new());
+    for side in 0..2 {
+        let inputs = Vec::from_iter(job.inputs.get(side).cloned());
+        if !run(side, Job { inputs, keeper: Some(keeper.clone()), ..job.clone() })? {
+            return Ok(None);
+        }
+        sides.extend(kept.try_recv());
+    }
+    let Ok([(_, before, old), (settings, after, new)]) = <[_; 2]>::try_from(sides) else {
+        return Err(Error::interrupted());
+    };
+    let measures = settings.schema.indicators.clone();
+    let compared = Compared {
+        describer: Describer::new(settings, [before, after].concat()),
+        rows: [old, new],
+    };
+    let findings = measures.map(|measures| compared.findings(&measures)).transpose()?;
+    Ok(findings.map(|findings| (compared, findings)))
+}
+
+/// Fails unless the job names an old input and a new.
+pub fn check_inputs(job: &Job) -> Result<(), Error> {
+    require(
+        job.inputs.len() == 2,
+        "`compare` takes two inputs, OLD and NEW; each may be a folder, or a pattern in quotes",
+    )?;
+    require(
+        job.inputs.iter().any(|path| path != "-"),
+        "only one of OLD and NEW can be standard input",
+    )
+}

@@ -1,0 +1,138 @@
+//! How near one set of points comes to another. Less is better on every axis, and infinity is worst.
+
+/// The most points in a leaf.
+const LEAF: usize = 12;
+
+/// A k-d tree that knows the best corner of each subtree.
+pub struct Tree {
+    dimensions: usize,
+    /// The points leaf by leaf, and the position that each was given at.
+    points: Vec<f64>,
+    pub order: Vec<usize>,
+    /// By node, numbered as in a heap.
+    corners: Vec<f64>,
+}
+
+/// By how much `a` is worse than `b`.
+#[inline(always)]
+pub fn excess(a: f64, b: f64) -> f64 {
+    if a == b { 0.0 } else { a - b }
+}
+
+impl Tree {
+    pub fn new(points: &[f64], dimensions: usize) -> Tree {
+        let (count, mut order) =
+            (points.len() / dimensions, Vec::from_iter(0..points.len() / dimensions));
+        let corners =
+            vec![f64::INFINITY; 2 * count.div_ceil(LEAF).next_power_of_two() * dimensions];
+        let mut tree = Tree {
+            dimensions,
+            points: Vec::with_capacity(points.len()),
+            order: Vec::new(),
+            corners,
+        };
+        tree.build(points, &mut order, 1);
+        Tree { order, ..tree }
+    }
+
+    fn build(&mut self, points: &[f64], order: &mut [usize], node: usize) {
+        let width = self.dimensions;
+        if order.len() <= LEAF {
+            for point in order.iter().map(|&at| &points[at * width..][..width]) {
+                self.points.extend_from_slice(point);
+                self.corners[node * width..]
+                    .iter_mut()
+                    .zip(point)
+                    .for_each(|(corner, value)| *corner = value.min(*corner));
+            }
+            return;
+        }
+        let (axis, half) = (node.ilog2() as usize % width, order.len() / 2);
+        order.select_nth_unstable_by(half, |a, b| {
+            points[a * width + axis].total_cmp(&points[b * width + axis])
+        });
+        let (left, right) = order.split_at_mut(half);
+        self.build(points, left, 2 * node);
+        self.build(points, right, 2 * node + 1);
+        for axis in 0..width {
+            self.corners[node * width + axis] = self.corners[2 * node * width + axis]
+                .min(self.corners[(2 * node + 1) * width + axis]);
+        }
+    }
+
+    /// In the order of [`Self::order`].
+    pub fn points(&self) -> impl Iterator<Item = &[f64]> {
+        self.points.chunks(self.dimensions)
+    }
+
+    /// The least finite `cost` of a point, and its position; or the first cost found that is at most `enough`.
+    /// `cost` never falls as a coordinate rises. It is told the position, unless it is asked about a corner.
+    pub fn least(
+        &self,
+        enough: f64,
+        cost: impl Fn(&[f64], Option<usize>) -> f64,
+    ) -> (f64, Option<usize>) {
+        let (width, mut best) = (self.dimensions, (f64::INFINITY, None));
+        let mut stack = smallvec::SmallVec::<[_; 32]>::from_slice(&[(
+            f64::NEG_INFINITY,
+            1,
+            0,
+            self.order.len(),
+        )]);
+        while let Some((bound, node, start, end)) = stack.pop().filter(|_| best.0 > enough) {
+            if bound >= best.0 {
+                continue;
+            }
+            if end - start <= LEAF {
+                for (point, &position) in self.points[start * width..end * width]
+                    .chunks_exact(width)
+                    .zip(&self.order[start..])
+                {
+                    let own = cost(point, Some(position));
+                    if own < best.0 {
+                        best = (own, Some(position));
+                    }
+                }
+                continue;
+            }
+            let middle = start + (end - start) / 2;
+            let [a, b] = [(2 * node, start, middle), (2 * node + 1, middle, end)].map(
+                |(node, start, end)| {
+                    (cost(&self.corners[node * width..][..width], None), node, start, end)
+                },
+            );
+            stack.extend_from_slice(&if a.0 < b.0 { [b, a] } else { [a, b] });
+        }
+        best
+    }
+
+    /// The additive epsilon: the least shift that makes its points as good as those of `reference`.
+    pub fn epsilon(&self, reference: &Tree) -> f64 {
+        reference.points().fold(f64::NEG_INFINITY, |most, other| {
+            most.max(
+                self.least(most, |own, _| {
+                    own.iter()
+                        .zip(other)
+                        .map(|(&a, &b)| excess(a, b))
+                        .fold(f64::NEG_INFINITY, f64::max)
+                })
+                .0,
+            )
+        })
+    }
+
+    /// The mean distance from each point of `reference` to what its own points dominate.
+    pub fn igd_plus(&self, reference: &Tree) -> f64 {
+        let distance = |other: &[f64]| {
+            self.least(0.0, |own, _| {
+                own.iter()
+                    .zip(other)
+                    .map(|(&a, &b)| if a > b { (a - b) * (a - b) } else { 0.0 })
+                    .sum()
+            })
+            .0
+            .sqrt()
+        };
+        reference.points().map(distance).sum::<f64>() / reference.order.len() as f64
+    }
+}

@@ -1,0 +1,134 @@
+//! `--reference` and `--tolerance`: values for each preference, as costs of which less is better.
+
+use super::parser::Parser;
+use super::preference::Preference;
+use super::preferences::Query;
+use crate::kernel::hypervolume::hypervolume;
+use crate::model::{
+    Decimal, Error, Interrupt, Number, Score, Spelling, Value, counted, quoted, require,
+};
+
+/// By how much a row may be worse than one that it covers.
+#[derive(Clone, Copy, Debug)]
+pub enum Tolerance {
+    Amount(Decimal),
+    /// Of the covered row's own value.
+    Share(Decimal),
+}
+
+/// What `measure` and `compare` add to a query.
+#[derive(Clone, Debug)]
+pub struct Measures {
+    pub preferences: Vec<Preference>,
+    pub reference: Option<Vec<Number>>,
+    pub tolerances: Vec<Tolerance>,
+}
+
+impl Measures {
+    pub fn parse(
+        [reference, tolerance]: [Option<&str>; 2],
+        query: &Query,
+        parser: &mut Parser,
+    ) -> Result<Measures, Error> {
+        let (preferences, advice) = (
+            query.preferences.clone(),
+            "a volume needs a scale for each preference, so classes and `then` do not go with `measure` and `compare`; for coarser values, write 'floor(x / 10) min'",
+        );
+        require(
+            query.shape.is_plain() && !preferences.iter().any(Preference::has_classes),
+            advice,
+        )?;
+        let count = preferences.len();
+        let items = |text: &str| {
+            Vec::from_iter(text.split(',').map(|item| item.trim().trim_matches('\'').to_owned()))
+        };
+        let amount = |flag: &str, at: usize, text: &str, parser: &mut Parser| {
+            let malformed = || {
+                Error::usage(format!(
+                    "{} in {flag} is not a number, such as 12, 0.5 or 10ms",
+                    quoted(text)
+                ))
+            };
+            parser.hold_against(&query.operands[preferences[at].operand].expr, text, true);
+            Spelling::default().literal(text).map(|(value, _)| value).ok_or_else(malformed)
+        };
+        let mut point = Vec::new();
+        if let Some(items) = reference.map(items) {
+            require(
+                items.len() == count,
+                format!(
+                    "--reference takes {}, one for each preference, between commas",
+                    counted(count as u64, "value")
+                ),
+            )?;
+            for (at, text) in items.iter().enumerate() {
+                let time = parser
+                    .times
+                    .written(text.as_bytes())
+                    .filter(|_| Decimal::parse(text.as_bytes()).is_none());
+                let number = time.and_then(|tick| Value::Time(tick).number()).map_or_else(
+                    || amount("--reference", at, text, parser).map(Decimal::to_number),
+                    Ok,
+                )?;
+                point.push(if preferences[at].prefers_higher() {
+                    Score::highest(number).number()
+                } else {
+                    number
+                });
+            }
+        }
+        let mut items = items(tolerance.unwrap_or("0"));
+        if items.len() == 1 {
+            items.resize(count, items[0].clone());
+        }
+        require(
+            items.len() == count,
+            format!(
+                "--tolerance takes one value, or one for each of the {count} preferences, between commas"
+            ),
+        )?;
+        let mut tolerances = Vec::new();
+        for (at, text) in items.iter().enumerate() {
+            require(!text.starts_with('-'), "a --tolerance cannot be negative")?;
+            tolerances.push(
+                match text
+                    .strip_suffix('%')
+                    .and_then(|percent| Decimal::parse(percent.trim().as_bytes()))
+                    .map(Decimal::parts)
+                {
+                    Some((mantissa, exponent)) => {
+                        Tolerance::Share(Decimal::new(mantissa, exponent - 2))
+                    }
+                    None if text == "0" => Tolerance::Amount(Decimal::new(0, 0)),
+                    None => Tolerance::Amount(amount("--tolerance", at, text, parser)?),
+                },
+            );
+        }
+        Ok(Measures { reference: reference.map(|_| point), preferences, tolerances })
+    }
+
+    /// The cost of each score. A missing value is infinite.
+    pub fn costs(&self, scores: &[Score]) -> impl Iterator<Item = Number> {
+        self.preferences
+            .iter()
+            .zip(scores)
+            .map(|(preference, &score)| preference.cost(score).unwrap_or(f64::INFINITY.into()))
+    }
+}
+
+/// The volume that rows of these `costs` dominate, up to the `reference`.
+pub fn volume(
+    costs: impl Iterator<Item = impl Iterator<Item = Number>>,
+    reference: &[Number],
+    interrupt: &Interrupt,
+) -> Result<f64, Error> {
+    let mut sides = Vec::new();
+    for costs in costs {
+        let start = sides.len();
+        sides.extend(reference.iter().zip(costs).map(|(end, cost)| end.minus(cost)));
+        if !sides[start..].iter().all(|&side| side > 0.0) {
+            sides.truncate(start);
+        }
+    }
+    hypervolume(&sides, reference.len(), interrupt)
+}

@@ -1,0 +1,47 @@
+//! Text that stays text in Markdown, also as GitHub reads it.
+
+/// `text` for a cell or a sentence.
+pub fn escaped(text: &str) -> String {
+    text.split(' ').map(word).collect::<Vec<_>>().join(" ")
+}
+
+/// The same for a whole line, whose start could open a block.
+pub fn paragraph(text: &str) -> String {
+    let mut line = escaped(text.trim());
+    let digits = line.bytes().take_while(u8::is_ascii_digit).count();
+    if line[digits..].starts_with(if digits == 0 { ['-', '+'] } else { ['.', ')'] }) {
+        line.insert(digits, '\\');
+    }
+    line + "\n"
+}
+
+fn word(text: &str) -> String {
+    // No backslash stops a mention, a reference, a link or an emoji, but a code span does.
+    let is_emoji = text
+        .split(':')
+        .skip(1)
+        .take(text.matches(':').count().saturating_sub(1))
+        .any(|name| name.contains(|next: char| next.is_alphabetic() || next == '+'));
+    if (is_emoji || text.contains(['@', '#']) || text.contains("://") || text.contains("www."))
+        && !text.contains('|')
+    {
+        let fence = "`".repeat(1 + text.split(|next| next != '`').map(str::len).max().unwrap_or(0));
+        return if text.contains('`') {
+            format!("{fence} {text} {fence}")
+        } else {
+            format!("`{text}`")
+        };
+    }
+    let is_inner = |at: usize| {
+        text[..at].ends_with(char::is_alphanumeric)
+            && text[at + 1..].starts_with(char::is_alphanumeric)
+    };
+    let is_special = |at, next| {
+        "\\`*[]<>|~&$#@".contains(next)
+            || next == '_' && !is_inner(at)
+            || next == ':' && text[at..].starts_with("://")
+    };
+    text.char_indices()
+        .flat_map(|(at, next)| is_special(at, next).then_some('\\').into_iter().chain([next]))
+        .collect()
+}
