@@ -12,7 +12,8 @@ from ._question import FEW_ROWS
 class Stream:
     """The skyline of the rows pushed so far, or of those in a window.
 
-    Keywords are the command's flags. With `k` the result is of groups, with `reference` a hypervolume, and with `command="layers"` of layers.
+    Keywords are the command's flags. With `k` the result is of groups,
+    with `reference` a hypervolume, and with `command="layers"` of layers.
     With `checkpoint`, a directory, a new stream goes on from the last that was saved, closed or dropped there.
 
     >>> with Stream("temp max", latest_by="sensor", id="sensor") as stream:

@@ -21,6 +21,9 @@ pub struct Comparison<'a> {
     ranges: Vec<(f64, f64)>,
 }
 
+/// How far a row stays from covering another, as a share of a preference's range; its position; and the preferences in which it fails.
+pub type Nearest = (f64, usize, Vec<usize>);
+
 fn exact(cost: Number) -> Option<Decimal> {
     match cost.is_time() {
         true => Some(Decimal::new(
@@ -140,9 +143,8 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// The new row that comes nearest to covering an old one: how far it stays, as a share of a preference's
-    /// range; its position; and the preferences in which it fails.
-    pub fn nearest(&self, lost: usize) -> Option<(f64, usize, Vec<usize>)> {
+    /// The new row that comes nearest to covering an old one.
+pub fn nearest(&self, lost: usize) -> Option<Nearest> {
         let limits = self.limits(0, lost);
         let shortfall = |point: &[f64], _| {
             let shares = point.iter().zip(&limits).zip(&self.ranges).map(

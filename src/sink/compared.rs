@@ -14,7 +14,7 @@ use super::print::jsonl::Object;
 use super::print::table::{Line, TablePrinter, value_cells, write_lines};
 use super::settings::OutputFormat;
 use crate::model::{Error, ErrorKind, Measure, Preview, Row, Standing, counted, grouped, quoted};
-use crate::query::comparison::Comparison;
+use crate::query::comparison::{Comparison, Nearest};
 use crate::query::measures::Measures;
 use crate::source::input::extension;
 
@@ -226,7 +226,7 @@ impl Compared {
             None if !lost.is_empty() => sentence += " The new one is empty.",
             None => {}
         }
-        let beside = |(row, nearest): &(usize, Option<(f64, usize, Vec<usize>)>)| {
+        let beside = |(row, nearest): &(usize, Option<Nearest>)| {
             let mut cells: NamedCells = vec![("lost".into(), id(old.rows[*row]))];
             cells.extend(value_cells(old.rows[*row], describer));
             if let Some((_, other, failures)) = nearest {
