@@ -237,6 +237,41 @@ def a_large_front_is_thinned_and_keeps_its_ends() -> None:
     assert len(download()) == 20_000
 
 
+def a_name_is_found_among_ten_thousand() -> None:
+    def write(first: str) -> None:
+        with (folder / "queries.csv").open("w") as file:
+            lines = [[f"user{at}", f"likes max, followers around {at}", ""] for at in range(10_000)]
+            csv.writer(file).writerows([["name", "query", "where"], [MARKUP, first, f"text != '{MARKUP}'"], *lines])
+
+    write("likes min")
+    job = start("skyline", "--queries", str(folder / "queries.csv"))
+    browser.get(f"http://{ADDRESS}/")
+    for number, author in enumerate(["small", "middling", "large"]):
+        send(job, str(number), 3 - number, 4000 * number, author)
+    shows("#queries-note", "10,001 of 10,001")
+    lists("@large")
+    assert MARKUP in texts("#title")[0] and is_harmless()
+    find("#query-search").send_keys("USER400", Keys.ENTER)
+    shows("#queries-note", "11 of 10,001")
+    shows("#title", "user400: likes max, followers around 400")
+    lists("@small")
+    Select(find("#query")).select_by_value("user4001")
+    lists("@small", "@middling")
+    screenshots("queries")
+    browser.refresh()
+    lists("@small", "@middling")
+    browser.get(f"http://{ADDRESS}/?query=nobody")
+    shows("#title", "there is no query nobody")
+    Select(find("#query")).select_by_index(0)
+    lists("@large")
+    write("likes max")
+    lists()
+    send(job, "4", 1, 1, "next")
+    lists("@next")
+    job.kill()
+    job.wait()
+
+
 TESTS = [
     the_front_follows_the_stream_and_markup_stays_text,
     the_page_reconnects_and_tells_of_groups_in_sentences,
@@ -246,6 +281,7 @@ TESTS = [
     a_saved_page_and_its_download_keep_text_as_text,
     a_large_front_is_thinned_and_keeps_its_ends,
     sliders_move_the_picks_as_weights_do,
+    a_name_is_found_among_ten_thousand,
 ]
 
 SCREENSHOTS.mkdir(parents=True, exist_ok=True)

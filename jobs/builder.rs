@@ -86,7 +86,7 @@ impl JobBuilder {
     }
 
     /// Sets the flag with this long name, as in `option("window", "10m")`. A flag without a value
-    /// takes `true` or `false`, and one that can be repeated is set once for each value.
+    /// takes `true` or `false`, and one that can be repeated is set once for each value. `queries` takes the place of the one query.
     pub fn option(mut self, name: &str, value: impl ToString) -> JobBuilder {
         self.options.push((name.to_owned(), Secret(value.to_string())));
         self
@@ -96,6 +96,12 @@ impl JobBuilder {
     pub fn lookup(mut self, name: &str, table: Vec<Rows>, on: &str) -> JobBuilder {
         self.lookups.push(Lookup { rows: Some(table), ..Lookup::new(name, name, on) });
         self
+    }
+
+    /// As `--queries`, with a table in memory. It takes the place of the one query.
+    pub fn queries(mut self, table: Vec<Rows>) -> JobBuilder {
+        self.job.query_rows = Some(table);
+        self.option("queries", "queries")
     }
 
     /// The job, ready to [`run`](Job::run).
@@ -125,6 +131,7 @@ impl JobBuilder {
                 Error::usage(cause.trim_start_matches("error: ").trim_end())
             })?;
         self.job.input.lookup.append(&mut self.lookups);
+        self.job.query.preferences.take_if(|_| self.job.query.queries.is_some());
         self.job.check().map(|()| self.job)
     }
 }

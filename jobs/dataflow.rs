@@ -12,11 +12,15 @@ use timely::worker::Worker;
 
 use super::feeder::{Feed, Feeder, Signals};
 use crate::checkpoint::state::Progress;
+use crate::kernel::plan::Reach;
 use crate::kernel::plan::{Filter, Removals};
+use crate::model::EARLIEST;
 use crate::model::Event;
+use crate::operators::by_query::Asking;
 use crate::operators::combine::{Arrival, combine};
 use crate::operators::each::each;
 use crate::operators::epochs::epochs;
+use crate::operators::fan_out::fan_out;
 use crate::operators::latest_by::latest_by;
 use crate::operators::lattice_union::lattice_union;
 use crate::operators::local_filter::local_filter;
@@ -29,8 +33,8 @@ use crate::operators::watermarks::watermarks;
 use crate::operators::why::watch;
 use crate::operators::write::write;
 use crate::query::schema::Schema;
-use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Round};
+use crate::runtime::stops::Stops;
 use crate::source::settings::InputSettings;
 use crate::writer::Writer;
 
@@ -47,21 +51,30 @@ pub struct Resources {
     pub restored: Vec<Event>,
 }
 
-/// Builds the dataflow, and steps it until it is done or given up.
+/// Builds the dataflow, and steps it until it is done or given up. Blocks are parsed by the `shared` schema, which
+/// with `-q` is the job's own.
 pub fn work(
     worker: &mut Worker,
-    (input, schema): (&Arc<InputSettings>, &Arc<Schema>),
-    context: &Arc<Context>,
+    (input, shared, schema): (&Arc<InputSettings>, &Arc<Schema>, &Arc<Schema>),
+    asking: &Asking,
     resources: Resources,
 ) {
-    let Resources { feed, writer, progress, restored } = resources;
+    let context = &asking.context;
+    let Resources { feed, writer, mut progress, restored } = resources;
+    let resumed = progress.as_mut().map_or((Default::default(), EARLIEST, 0), |saved| {
+        (
+            saved.queries.take().unwrap_or_default(),
+            saved.closed,
+            saved.partitions.iter().map(|partition| partition.rows).sum(),
+        )
+    });
     let (mut messages, mut calls) = (InputHandleVec::new(), InputHandleVec::new());
     let signals = Rc::new(Signals::default());
     let probe = worker.dataflow::<Round, _, _>(|scope| {
-        let (batches, blocks) = parse(messages.to_stream(scope), (input, schema), context);
-        let (barriers, summaries) = epochs(blocks, (schema, context), progress);
+        let (batches, blocks) = parse(messages.to_stream(scope), (input, shared), context);
+        let (barriers, mut summaries) = epochs(blocks, (shared, context), progress);
         let (heard, control) = (signals.clone(), context.control.clone());
-        let barriers = barriers.inspect(move |barrier: &Barrier| {
+        let mut barriers = barriers.inspect(move |barrier: &Barrier| {
             heard.note(barrier);
             control.stopped_by.fetch_max(barrier.last.unwrap_or(0), Ordering::Relaxed);
         });
@@ -75,7 +88,7 @@ pub fn work(
 
         let (batches, counted) = watermarks(batches, barriers.clone(), context);
         let mut outcomes = vec![counted];
-        if context.is_drawn && context.plan.removals != Removals::Any {
+        if context.is_drawn && context.plan.removals != Removals::Any && !context.has_queries {
             outcomes.push(sample(batches.clone()));
         }
         let mut events = restored.to_stream(scope);
@@ -89,13 +102,27 @@ pub fn work(
         }
         // The rows of entities become rows of their own only where they can be replaced.
         let is_columnar = entities.is_some() && !context.plan.has_latest_by;
+        let batches = match (&asking.queries, &context.plan.filter) {
+            (Some(queries), _) => {
+                let stops = Stops::new(queries.clone(), context.clone(), resumed);
+                let fanned = fan_out(batches, (barriers, summaries), (queries, context), stops);
+                (events, barriers, summaries) =
+                    (events.concat(fanned.events), fanned.barriers, fanned.summaries);
+                Some(kept((fanned.batches, fanned.outcomes), &mut outcomes))
+            }
+            _ if is_columnar => Some(batches.map(|batch| (0, batch))),
+            (_, filter) => {
+                events = events.concat(if let Filter::Sls(domain) = filter {
+                    sls(batches, domain)
+                } else {
+                    local_filter(batches)
+                });
+                None
+            }
+        };
         if !is_columnar {
-            events = events.concat(match &context.plan.filter {
-                Filter::Sls(domain) => sls(batches.clone(), domain),
-                _ => local_filter(batches.clone()),
-            });
             if context.plan.has_latest_by {
-                events = kept(latest_by(events, barriers.clone(), context), &mut outcomes);
+                events = kept(latest_by(events, barriers.clone(), asking), &mut outcomes);
             }
             if schema.has_each() != (false, false) {
                 events =
@@ -104,20 +131,23 @@ pub fn work(
         }
         if let Some(entities) = entities {
             let mut arrivals = events.map(Arrival::Event);
-            if is_columnar {
+            if let Some(batches) = batches.filter(|_| is_columnar) {
                 arrivals = arrivals.concat(kept(
-                    combine(batches, barriers.clone(), (schema, entities), context),
+                    combine(batches, barriers.clone(), schema, asking),
                     &mut outcomes,
                 ));
             }
             events =
-                kept(per(arrivals, barriers.clone(), (schema, entities), context), &mut outcomes);
+                kept(per(arrivals, barriers.clone(), (schema, entities), asking), &mut outcomes);
         }
-        if let Filter::Sls(domain) = &context.plan.filter {
-            events = kept(lattice_union(events, barriers.clone(), domain, context), &mut outcomes);
+        // Any of many queries may have a lattice, where a job of one could.
+        let may_be_lattice =
+            context.has_queries && context.plan.filter == Filter::Growing(Reach::Skyband(1));
+        if may_be_lattice || matches!(context.plan.filter, Filter::Sls(_)) {
+            events = kept(lattice_union(events, barriers.clone(), asking), &mut outcomes);
         }
-        let shared = context.clone();
-        outcomes.push(merge(events, barriers, move |_| shared.clone()));
+        let asking = asking.clone();
+        outcomes.push(merge(events, barriers, move |_| asking.clone()));
         write(scope.concatenate(outcomes), summaries, context, writer).probe().0
     });
 

@@ -80,11 +80,12 @@ pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error
         .map(|()| emit)
 }
 
-pub fn shortlist(job: &Job, query: &Query) -> Result<Shortlist, Error> {
+/// It is checked against a `query`, where there is one.
+pub fn shortlist(job: &Job, query: Option<&Query>) -> Result<Shortlist, Error> {
     let OutputOptions { limit, pick, ref weights, .. } = job.output;
     require(pick.is_some() || weights.is_none(), "--weights goes with --pick")?;
     require(
-        pick.is_none() || query.shape.is_plain(),
+        pick.is_none() || query.is_none_or(|query| query.shape.is_plain()),
         "--pick weighs preferences against each other, and `then` ranks them instead; use commas and --weights, or --sort and --limit",
     )?;
     require(
@@ -96,7 +97,8 @@ pub fn shortlist(job: &Job, query: &Query) -> Result<Shortlist, Error> {
     };
     let weights: Option<Vec<f64>> =
         weights.iter().flat_map(|text| text.split(',')).map(weight).collect();
-    let count = query.preferences.len();
+    let given = job.output.weights.as_ref().map_or(0, |text| text.split(',').count());
+    let count = query.map_or(given, |query| query.preferences.len());
     let fits = |weights: &Vec<f64>| {
         weights.is_empty() || weights.len() == count && weights.iter().any(|&weight| weight > 0.0)
     };

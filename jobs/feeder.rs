@@ -4,6 +4,7 @@
 //! also where wall-clock time enters: silence, idle partitions and the arrival clock.
 
 use super::lookups::Lookups;
+use super::query_file::QueryFile;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -50,6 +51,7 @@ pub struct Feed {
     pub own: Range<usize>,
     pub idle_timeout: Duration,
     pub lookups: Lookups,
+    pub query_file: Option<QueryFile>,
 }
 
 /// What the feeder hears from the dataflow.
@@ -98,6 +100,7 @@ pub struct Feeder {
     last_packet: Instant,
     stopping: bool,
     lookups: Lookups,
+    query_file: Option<QueryFile>,
 }
 
 impl Feeder {
@@ -136,6 +139,7 @@ impl Feeder {
             last_packet: now,
             stopping: false,
             lookups: feed.lookups,
+            query_file: feed.query_file,
         }
     }
 
@@ -162,7 +166,7 @@ impl Feeder {
                 messages.advance_to(round);
                 let (partition, at, own) =
                     (self.partition, self.clock, parser.unwrap_or(worker.index()));
-                if let SourceEvent::Tables(_) = event {
+                if let SourceEvent::Tables(_) | SourceEvent::Fields(_) = event {
                     for worker in (0..worker.peers()).filter(|&other| other != own) {
                         messages.send(SourceMessage {
                             partition,
@@ -185,7 +189,9 @@ impl Feeder {
     }
 
     fn next_event(&mut self) -> Option<SourceEvent> {
-        if let event @ Some(_) = self.lookups.next_event(&self.context) {
+        // The rows of a checkpoint come in the first round, and so must its queries.
+        let of_queries = self.query_file.as_mut().and_then(|file| file.next_event(&self.context));
+        if let event @ Some(_) = of_queries.or_else(|| self.lookups.next_event(&self.context)) {
             return event;
         }
         if let Some(signal) =

@@ -49,13 +49,15 @@ pub fn fingerprint(job: &Job, emit: Emit) -> Given {
     let InputOptions { format, delimiter, columns, decimal_comma, records, .. } = &job.input;
     let OutputOptions { hold, select, sort, limit, pick, weights, .. } = &job.output;
     let others = serde_json::json!({
-        "command": job.command, "target": job.target, "partitioned": job.runtime.partitioned,
-        "format": format, "delimiter": delimiter, "columns": columns, "decimal-comma": decimal_comma,
-        "records": records,
-        "thousands": job.input.thousands, "comment": job.input.comment, "sheet": job.input.sheet,
-        "missing-columns": job.input.missing_columns, "as-is": job.input.as_is, "lookup": job.input.lookup,
-        "emit": emit, "hold": hold, "select": select, "sort": sort, "limit": limit, "pick": pick, "weights": weights,
-    });
+            "command": job.command, "target": job.target, "partitioned": job.runtime.partitioned,
+            "format": format, "delimiter": delimiter, "columns": columns, "decimal-comma": decimal_comma,
+            "records": records,
+            "thousands": job.input.thousands, "comment": job.input.comment, "sheet": job.input.sheet,
+            "missing-columns": job.input.missing_columns, "as-is": job.input.as_is, "lookup": job.input.lookup,
+            "emit": emit, "hold": hold, "select": select, "sort": sort, "limit": limit, "pick": pick, "weights": weights,
+    // The file may change, and so may its name.
+    "queries": job.query.queries.as_ref().map(|_| "given"),
+        });
     let groups = [given(&job.query), given(&job.result), given(&job.time), given(others)];
     groups.into_iter().flatten().collect()
 }

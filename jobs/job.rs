@@ -11,6 +11,7 @@ use super::options::{
 use super::values::{many, one};
 use crate::sink::caller::Caller;
 use crate::sink::settings::Keeper;
+use crate::source::typed::table::Rows;
 
 /// A job, as a job file describes it: the inputs, the query, the result wanted and where it goes.
 ///
@@ -46,6 +47,10 @@ pub struct Job {
     #[arg(skip)]
     #[serde(skip)]
     pub(crate) caller: Option<Caller>,
+    /// What a program gives in place of the file of `--queries`.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) query_rows: Option<Vec<Rows>>,
     /// What takes its result, if it is one side of `compare`.
     #[arg(skip)]
     #[serde(skip)]
@@ -79,6 +84,7 @@ impl Job {
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let OutputOptions { path, plot, store, .. } = &mut self.output;
         let others = [
+            &mut self.query.queries,
             &mut self.input.rejects,
             &mut self.input.late,
             &mut self.long_run.checkpoint,

@@ -16,6 +16,7 @@ mod kafka;
 mod lookups;
 pub mod options;
 mod plan;
+mod query_file;
 mod reading;
 mod remote;
 mod resume;

@@ -44,6 +44,9 @@ pub struct QueryOptions {
     )]
     #[serde(rename = "query")]
     pub preferences: Option<String>,
+    /// In place of -q: a table of many, with the columns name, query and, if wanted, where
+    #[arg(long, value_name = "FILE")]
+    pub queries: Option<PathBuf>,
     /// Name an expression, such as 'cost = 3 * input + output'; repeatable
     #[arg(long = "let", id = "let", value_name = "NAME = EXPR")]
     #[serde(rename = "let", deserialize_with = "many")]

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::job::Job;
-use super::options::{Command, InputOptions, OnError, QueryOptions};
+use super::options::{InputOptions, OnError, QueryOptions};
 use super::timing::time_spelling;
 use crate::model::{DecimalMark, Error, Spelling, TimeSpelling, cores, quoted, require};
+use crate::query::demand::Asked;
 use crate::query::demand::Demand;
 use crate::query::field::{Field, Step, split_names};
 use crate::query::preference::Missing;
+use crate::query::roster::Named;
 use crate::query::schema::{Schema, SchemaTexts};
 
 use crate::source::hive;
@@ -19,7 +21,13 @@ use crate::source::settings::{InputFormat, InputSettings, RecordsPath};
 const LONGEST_RECORD: usize = 1_000_000_000;
 const LARGEST_BLOCK: usize = 64 << 20;
 
-fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, Error> {
+/// That of the job's query, or of a `named` one. For the job of many, it ranks all rows the same.
+pub fn schema(
+    job: &Job,
+    named: Option<&Named>,
+    times: &TimeSpelling,
+    wants_time: bool,
+) -> Result<Schema, Error> {
     let QueryOptions { preferences, lets, condition, by, per, having, id, missing, .. } =
         &job.query;
     let advice = "say what is better with -q, as in -q 'price min, rating max'";
@@ -35,8 +43,18 @@ fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, E
         per.is_none() || *missing != Some(Missing::Error),
         "aggregates pass over missing values, so --missing error does not go with --per; use --missing skip or --having",
     )?;
+    let constant = job.query.queries.as_ref().map(|_| "0 + 0 min");
+    require(
+        named.is_none_or(|named| !named.query.is_empty()),
+        "this row has no query; give it one, such as price min",
+    )?;
     let texts = SchemaTexts {
-        query: preferences.as_ref().ok_or_else(|| Error::usage(advice))?,
+        query: named
+            .map(|named| &*named.query)
+            .or(constant)
+            .or(preferences.as_deref())
+            .ok_or_else(|| Error::usage(advice))?,
+        own_condition: named.and_then(|named| named.condition.as_deref()),
         lets,
         condition: condition.as_deref(),
         by: by.as_deref(),
@@ -50,7 +68,9 @@ fn schema(job: &Job, times: &TimeSpelling, wants_time: bool) -> Result<Schema, E
         sort: job.output.sort.as_deref(),
         measures: job
             .command
-            .is_some_and(Command::takes_volumes)
+            .is_some_and(|command| {
+                command.takes_volumes() && (constant.is_none() || named.is_some())
+            })
             .then(|| [&job.result.reference, &job.result.tolerance].map(Option::as_deref)),
         lookups: job.input.lookup.iter().map(|lookup| (&*lookup.name, &*lookup.key)).collect(),
     };
@@ -104,7 +124,7 @@ pub fn input_settings(
         of_folders.reduce(|all, own| all.into_iter().filter(|name| own.contains(name)).collect());
     let schema = Arc::new(Schema {
         folder_fields: shared.unwrap_or_default(),
-        ..schema(job, &times, wants_time)?
+        ..schema(job, None, &times, wants_time)?
     });
     let encoding = |name: &String| {
         let find = |label: &str| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
@@ -149,9 +169,8 @@ pub fn input_settings(
         _ => 4 << 20,
     };
     let max_record = job.long_run.max_record.map_or(64_000_000, |size| size.0);
-    // Each row of the blocks under way may take thirty times its text.
-    let affordable = job.long_run.max_state.map_or(usize::MAX, |size| (size.0 / 400).max(16 << 10));
-    let block_size = job.runtime.block_size.map_or(affordable.min(usual_block), |size| size.0);
+
+    let block_size = job.runtime.block_size.map_or(affordable(job).min(usual_block), |size| size.0);
     require(max_record <= LONGEST_RECORD, "--max-record can be at most 1GB")?;
     require(block_size <= LARGEST_BLOCK, "--block-size can be at most 64MiB")?;
     let settings = InputSettings {
@@ -180,6 +199,32 @@ pub fn input_settings(
         block_size,
     };
     Ok((schema, settings))
+}
+
+/// The largest block. Each row of the blocks under way may take thirty times its text.
+fn affordable(job: &Job) -> usize {
+    job.long_run.max_state.map_or(usize::MAX, |size| (size.0 / 400).max(16 << 10))
+}
+
+/// The job's `settings`, with what its queries have `asked` for.
+pub fn widened(job: &Job, settings: &InputSettings, asked: &Arc<Asked>) -> InputSettings {
+    let demand = Arc::new(settings.demand.with(asked.clone()));
+    // Each query that a block meets costs something, and each row that it keeps takes memory.
+    let larger =
+        (settings.block_size * (1 + asked.queries / 500)).min(4 << 20).min(affordable(job));
+    InputSettings {
+        spelling: settings.spelling.clone().with_tables(if job.input.lookup.is_empty() {
+            0
+        } else {
+            demand.fields.len()
+        }),
+        block_size: job
+            .runtime
+            .block_size
+            .map_or((larger / (1 + asked.load / 4)).max(4 << 10), |size| size.0),
+        demand,
+        ..settings.clone()
+    }
 }
 
 fn given_mark(input: &InputOptions) -> Result<Option<DecimalMark>, Error> {

@@ -49,5 +49,6 @@ pub fn start(saved: &Progress, process: usize) -> Start {
         position: positions().nth(process).cloned().unwrap_or_default(),
         has_offsets: positions().any(|position| !position.offsets.is_empty()),
         tumbles_in_utc: !saved.tumbles_in_zone,
+        asked: None,
     }
 }

@@ -26,7 +26,9 @@ use super::watchdog::watch_signal;
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::Store;
 use crate::model::Counts;
+use crate::model::Spelling;
 use crate::model::{DAY, Error, Interrupt, counted, require};
+use crate::operators::by_query::Asking;
 use crate::runtime::cluster::Cluster;
 use crate::runtime::cluster::membership::Membership;
 use crate::runtime::control::Control;
@@ -35,15 +37,12 @@ use crate::sink::destination::Target;
 use crate::sink::file::{private, sync_entry};
 use crate::sink::live::server::Server;
 use crate::sink::output::{OutputState, Outputs};
-use crate::sink::settings::Emit;
 use crate::sink::summary::Summary;
 use crate::source::delivery::Reading;
 use crate::source::input::{Input, is_regular_file, open_file};
 use crate::source::journal::Journal;
 use crate::source::position::Start;
-use crate::source::transport::Lifetime;
 use crate::writer::Writer;
-use crate::writer::members::Members;
 use jiff::tz::TimeZone;
 
 /// What the command line adds to a job's surroundings.
@@ -80,7 +79,7 @@ impl Job {
 
     /// Whether the options fit together.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        Settings::new(self, Interrupt::default()).map(drop)
+        Settings::new(self, &Arc::default()).map(drop)
     }
 
     fn compare_on(&self, host: &Host) -> Run {
@@ -111,7 +110,7 @@ impl Job {
         }
         let control = Arc::new(Control::new(host.signal.clone(), Interrupt::default()));
         let mut server = None;
-        let outcome = Settings::new(self, Interrupt::default())
+        let outcome = Settings::new(self, &control)
             .and_then(|settings| self.execute(settings, host.interactive, &control, &mut server));
         server.iter().for_each(|server| server.await_viewers());
         let summary =
@@ -135,9 +134,10 @@ impl Job {
         tracing::debug!("clock: {:?}", settings.context.clock);
         tracing::debug!("runtime: {workers} workers in process {process} of {processes}");
         let partitions = settings.context.partitions;
-        settings.output.panel = is_interactive && process == 0 && shows_panel(&settings);
+        settings.output.panel =
+            is_interactive && process == 0 && settings.queries.is_none() && shows_panel(&settings);
         settings.context.previews |= settings.output.panel;
-        settings.context.control = control.clone();
+
         let mut resources = Resources::default();
         // Held here, so that the lock ends with this call whatever becomes of the workers.
         let (mut store, mut lookups) = (None, Lookups::default());
@@ -163,15 +163,12 @@ impl Job {
                 self.check_files(&settings)?;
             }
             if process == 0 {
-                let is_live = self.caller.as_ref().map_or(
-                    settings.source.lifetime() != Lifetime::Finished || self.input.speed.is_some(),
-                    |caller| caller.is_streaming,
-                );
+                settings.read_queries(self)?;
                 lookups = Lookups::read(
                     self,
-                    (&settings.input, &settings.schema),
+                    (&settings.input, &settings.shared),
                     &settings.context,
-                    is_live,
+                    settings.is_live(self),
                 )?;
                 store = self.long_run.checkpoint.as_deref().map(Store::open).transpose()?;
                 if let Some(address) = &self.output.serve {
@@ -196,8 +193,9 @@ impl Job {
                 return prepared;
             }
         }
-        let start_of = |process: usize| {
-            resources
+        let start_of = |process: usize| Start {
+            asked: settings.query_file.as_ref().map(|file| file.asked.clone()),
+            ..resources
                 .progress
                 .as_ref()
                 .map_or_else(Start::default, |saved| resume::start(saved, process))
@@ -218,13 +216,19 @@ impl Job {
                 return ending;
             }
         };
+        if let Some(asked) = start.asked.as_ref().filter(|_| process > 0) {
+            settings.widen(self, asked);
+        }
         let clock = &mut settings.context.clock;
         if start.tumbles_in_utc && clock.window.is_some_and(|size| size % DAY != 0) {
             clock.tumbles = clock.tumbles.take().and(Some(TimeZone::UTC));
         }
         let is_given = self.caller.is_some();
-        resources.feed = (process < partitions)
-            .then(|| Feed { lookups, ..self.feed(&settings, start, journal) });
+        resources.feed = (process < partitions).then(|| Feed {
+            lookups,
+            query_file: settings.query_file.take(),
+            ..self.feed(&settings, start, journal)
+        });
 
         if process == 0 && !is_given {
             watch_signal(
@@ -232,8 +236,8 @@ impl Job {
                 settings.context.emits_final || self.output.plot.is_some(),
             );
         }
-        let (input, schema, context) =
-            (settings.input, settings.schema, Arc::new(settings.context));
+        let (input, shared, schema) = (settings.input, settings.shared, settings.schema);
+        let asking = Asking { context: Arc::new(settings.context), queries: settings.queries };
         let writer = Mutex::new(resources.writer.take());
         let resources = Mutex::new(resources);
         let run = move |worker: &mut Worker| {
@@ -241,11 +245,11 @@ impl Job {
                 std::mem::take(&mut *resources.lock().unwrap_or_else(PoisonError::into_inner))
             });
             let take = || writer.lock().unwrap_or_else(PoisonError::into_inner).take();
-            let writer = if worker.index() == context.writer { take() } else { None };
+            let writer = if worker.index() == asking.context.writer { take() } else { None };
             work(
                 worker,
-                (&input, &schema),
-                &context,
+                (&input, &shared, &schema),
+                &asking,
                 Resources { writer, ..own.unwrap_or_default() },
             );
         };
@@ -274,7 +278,12 @@ impl Job {
             &self.output.plot,
         ];
         let saved = self.long_run.checkpoint.iter().map(|directory| directory.join("checkpoint"));
-        let read = [self.file.clone(), self.runtime.hostfile.clone(), secret_file()];
+        let read = [
+            self.file.clone(),
+            self.query.queries.clone(),
+            self.runtime.hostfile.clone(),
+            secret_file(),
+        ];
         let mut earlier: Vec<PathBuf> = read
             .into_iter()
             .flatten()
@@ -304,13 +313,25 @@ impl Job {
         let Settings { source, input, schema, context, output, fingerprint, .. } = settings;
         let (mut resources, mut state, mut waiting) =
             (Resources::default(), OutputState::default(), Vec::new());
+        let standings = settings.query_file.as_ref().and_then(|file| file.saved.as_ref());
+        let reading = |query, spelling: &Spelling| match standings {
+            None => (query == 0).then(|| (schema.clone(), spelling.clone())),
+            Some(standings) => standings.get(query).map(|standing| {
+                (Arc::new(standing.schema()), spelling.for_fields(&standing.form.places))
+            }),
+        };
         let load = |store: &Store| {
-            store.load((schema, &input.spelling), |saved, layouts| {
+            store.load((schema, &input.spelling, &reading), |saved, layouts| {
                 job_difference(saved, fingerprint, layouts)
             })
         };
         let saved = store.map(load).transpose()?.flatten();
         if let Some(Checkpoint { mut progress, events, sink, held, .. }) = saved {
+            let version = progress.queries.as_ref().map(|queries| queries.roster.version);
+            require(
+                version == standings.map(|saved| saved.roster.version),
+                "another process has written the checkpoint meanwhile; run the same command again",
+            )?;
             redistribute(&mut progress, context.partitions, source.has_splits())?;
             let rows = progress.partitions.iter().map(|partition| partition.rows).sum();
             tracing::info!("resuming after {}", counted(rows, "row"));
@@ -320,8 +341,7 @@ impl Job {
         let sink = Outputs::new(output.clone(), state, server, context.control.bytes_read.clone())?;
         let store = store.map(|store| (store.writer(schema.clone()), fingerprint.clone()));
         let hold = self.output.hold.map_or(0, |hold| hold.0);
-        let members = (output.emit == Emit::Members).then(|| Members::new(hold, waiting));
-        let mut writer = Writer::new(sink, store, members);
+        let mut writer = Writer::new(sink, store, (hold, waiting), settings.queries.clone());
         writer.resumed_at = resources.progress.as_ref().map(|progress| progress.closed);
         writer.listener = source.listener()?;
         Ok(Resources { writer: Some(writer), ..resources })
@@ -360,6 +380,7 @@ impl Job {
             own,
             idle_timeout,
             lookups: Lookups::default(),
+            query_file: None,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Checks that a job's options fit together, and settles all that they leave open.
 
+use std::path::Path;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,16 +9,24 @@ use super::fingerprint::{Given, fingerprint, given};
 use super::job::Job;
 use super::options::{Command, OWN_FLAGS, OnError, OutputOptions, TimeOptions};
 use super::plan::job_plan;
+use super::query_file::QueryFile;
+use super::reading;
 use super::reading::input_settings;
 use super::values::{Period, positive};
 use super::{compare, emitting, hosts, inputs, timing, writing};
 use crate::doubts::times::TimeRules;
 use crate::kernel::plan::{Goal, GroupForm, Plan};
-use crate::model::{Error, Interrupt, MINUTE, SECOND, cores, require};
+use crate::model::TimeSpelling;
+use crate::model::{Error, MINUTE, SECOND, cores, require};
+use crate::query::demand::Asked;
+use crate::query::lookup::Lookup;
 use crate::query::preference::Missing;
+use crate::query::roster::Named;
 use crate::query::schema::Schema;
 use crate::runtime::cluster::membership::Membership;
 use crate::runtime::context::{Context, Storing};
+use crate::runtime::control::Control;
+use crate::runtime::queries::{Compiler, Queries};
 use crate::sink::destination::Target;
 use crate::sink::settings::{Emit, OutputFormat, OutputSettings};
 use crate::source::input::{Input, extension};
@@ -29,7 +38,12 @@ pub struct Settings {
     pub source: Arc<dyn Source>,
     pub input: Arc<InputSettings>,
     pub schema: Arc<Schema>,
+    /// What blocks are parsed by: all of the schema, or what many queries share of it.
+    pub shared: Arc<Schema>,
     pub context: Context,
+    pub queries: Option<Arc<Queries>>,
+    /// On process 0, once it has been read.
+    pub query_file: Option<QueryFile>,
     pub output: OutputSettings,
     /// What a checkpoint is stamped with.
     pub fingerprint: Given,
@@ -39,10 +53,78 @@ pub struct Settings {
     pub idle_timeout: Duration,
 }
 
+/// Makes of each of many queries what its job would, if it had that one alone.
+struct JobCompiler<F> {
+    job: Job,
+    times: TimeSpelling,
+    wants_time: bool,
+    schema: Arc<Schema>,
+    context: Context,
+    plan: F,
+}
+
+impl<F: Fn(&Job, &Schema) -> Result<Plan, Error> + Send + Sync> Compiler for JobCompiler<F> {
+    fn schema(&self, named: &Named) -> Result<Schema, Error> {
+        let schema = reading::schema(&self.job, Some(named), &self.times, self.wants_time)?;
+
+        Ok(Schema { folder_fields: self.schema.folder_fields.clone(), ..schema })
+    }
+
+    fn context(&self, schema: &Schema) -> Result<Context, Error> {
+        emitting::shortlist(&self.job, Some(&schema.query))?;
+        Ok(Context {
+            plan: (self.plan)(&self.job, schema)?,
+            measures: schema.indicators.clone(),
+            ..self.context.clone()
+        })
+    }
+}
+
 impl Settings {
-    pub fn new(job: &Job, interrupt: Interrupt) -> Result<Settings, Error> {
+    /// On process 0: reads the file of `--queries`, if the job has one.
+    pub fn read_queries(&mut self, job: &Job) -> Result<(), Error> {
+        if let (Some(queries), Some(path), None) =
+            (&self.queries, &job.query.queries, &self.query_file)
+        {
+            let file = QueryFile::read(
+                job,
+                path,
+                (queries, &self.input),
+                &self.context,
+                self.is_live(job),
+            )?;
+            self.widen(job, &file.asked);
+            self.query_file = Some(file);
+        }
+        Ok(())
+    }
+
+    /// Has the job read all that its queries have `asked` for.
+    pub fn widen(&mut self, job: &Job, asked: &Arc<Asked>) {
+        self.input = Arc::new(reading::widened(job, &self.input, asked));
+        self.output.spelling = self.input.spelling.clone();
+        let lookups = job.input.lookup.iter().zip(&self.schema.lookups);
+        let lookups = lookups.map(|(given, own)| {
+            Lookup::new(&given.name, own.key.clone(), &self.input.demand.fields)
+        });
+        self.shared = Arc::new(Schema { lookups: lookups.collect(), ..self.schema.shared() });
+    }
+
+    /// Whether the files beside its input are read again when they change.
+    pub fn is_live(&self, job: &Job) -> bool {
+        job.caller.as_ref().map_or(
+            self.source.lifetime() != Lifetime::Finished || job.input.speed.is_some(),
+            |caller| caller.is_streaming,
+        )
+    }
+
+    pub fn new(job: &Job, control: &Arc<Control>) -> Result<Settings, Error> {
+        let (interrupt, has_queries) = (control.interrupt.clone(), job.query.queries.is_some());
         let command = job.command.ok_or_else(|| Error::usage("the job needs a command: skyline, layers, groups, why, measure or compare, as in command = \"skyline\""))?;
         check_flags(job, command)?;
+        if has_queries {
+            check_queries(job, command)?;
+        }
         if command == Command::Compare {
             compare::check(job)?;
         }
@@ -59,7 +141,8 @@ impl Settings {
         let (target, format) = writing::output(job, command, emit)?;
 
         let asks_of_time = job.result.at.as_ref().is_some_and(|at| at.parse::<u64>().is_err());
-        let wants_time = window.is_some()
+        let wants_time = has_queries && job.query.per.is_some()
+            || window.is_some()
             || tumble.is_some()
             || job.input.speed.is_some()
             || latest_by.is_some()
@@ -129,7 +212,8 @@ impl Settings {
             storage: writing::storage(job, command)?,
             health: Arc::default(),
             plot: file("--plot", plot, true)?,
-            shortlist: emitting::shortlist(job, &schema.query)?,
+            shortlist: emitting::shortlist(job, Some(&schema.query).filter(|_| !has_queries))?,
+            has_queries,
             panel: false,
             input_bytes: inputs
                 .iter()
@@ -149,15 +233,20 @@ impl Settings {
         let ranks_once = !tracks_changes
             && (clock.window.is_none() || tumble.is_some() || has_entities)
             && command != Command::Why;
-        let plan = if ranks_once { plan.for_last_result() } else { plan };
-
-        let plan = Plan { has_latest_by: latest_by.is_some(), has_entities, ..plan };
-        let plan = plan.with_threads(membership.workers.min(cores()), !is_alone);
-        let plan = Plan {
-            ties_by_id: (emit == Emit::Members).then_some(partitioned),
-            tells_chances: emit == Emit::Snapshots,
-            ..plan
+        // Many queries are spread over the workers as they are.
+        let (has_latest_by, threads) =
+            (latest_by.is_some(), if has_queries { 1 } else { membership.workers.min(cores()) });
+        let settle = move |plan: Plan| {
+            let plan = if ranks_once { plan.for_last_result() } else { plan };
+            Plan {
+                has_latest_by,
+                has_entities,
+                ties_by_id: (emit == Emit::Members).then_some(partitioned),
+                tells_chances: emit == Emit::Snapshots,
+                ..plan.with_threads(threads, !is_alone || has_queries)
+            }
         };
+        let plan = settle(plan);
         let writer_keeps_result = is_feed && emit != Emit::Changes || restates_counts;
         let is_lateness_given = job.time.lateness.is_some();
         let disorder_shows =
@@ -200,11 +289,34 @@ impl Settings {
             checkpoint_every: saves.then_some(period),
             is_alone,
             writer: membership.workers - 1,
+            has_queries,
+            control: control.clone(),
             ..Context::new(plan)
         };
+        let queries = has_queries.then(|| {
+            let interrupt = context.plan.interrupt.clone();
+            let plan = move |job: &Job, schema: &Schema| {
+                Ok(settle(Plan {
+                    interrupt: interrupt.clone(),
+                    ..job_plan(job, command, schema, format)?
+                }))
+            };
+            let compiler = JobCompiler {
+                job: Job { caller: None, query_rows: None, ..job.clone() },
+                times: input.spelling.time.clone(),
+                wants_time,
+                schema: schema.clone(),
+                context: context.clone(),
+                plan,
+            };
+            Arc::new(Queries::new(Box::new(compiler), &schema, input.missing_columns))
+        });
         let idle_timeout = Period(idle_timeout).duration();
         Ok(Settings {
             source,
+            shared: schema.clone(),
+            queries,
+            query_file: None,
             schema,
             input,
             context,
@@ -215,6 +327,30 @@ impl Settings {
             idle_timeout,
         })
     }
+}
+
+/// Refuses what cannot be done for many queries.
+fn check_queries(job: &Job, command: Command) -> Result<(), Error> {
+    let refusals = [
+        (job.query.preferences.is_some(), "--queries takes the place of -q; leave one of them out"),
+        (
+            job.query.queries.as_deref() == Some(Path::new("-")),
+            "--queries is read again when it changes, so it takes a file",
+        ),
+        (
+            matches!(command, Command::Why | Command::Compare),
+            "`why` and `compare` judge by one query; give it with -q in place of --queries",
+        ),
+        (
+            job.output.plot.is_some(),
+            "--plot draws the result of one query; use -q, or --serve to look at any of --queries",
+        ),
+        (
+            command == Command::Measure && job.output.serve.is_some(),
+            "the page keeps the curve of one query; leave --serve out, or use -q in place of --queries",
+        ),
+    ];
+    refusals.into_iter().try_for_each(|(applies, message)| require(!applies, message))
 }
 
 /// Refuses the flags of another command.

@@ -10,6 +10,7 @@ use crate::kernel::limits::Limits;
 use crate::model::{Error, ErrorKind, Numbering, Place, Spelling, inert};
 use crate::query::demand::Demand;
 use crate::query::field::Field;
+use crate::query::preference::Missing;
 use crate::query::schema::Schema;
 use crate::runtime::control::Control;
 use crate::source::delivery::{Delivery, Reading};
@@ -73,6 +74,19 @@ impl SideInput {
             settings: settings.into(),
             limits,
         })
+    }
+
+    /// The same for a table that may lack fields, but in which every row needs its key.
+    pub fn of_names(self) -> SideInput {
+        let schema = Arc::new(Schema { missing: Missing::Error, ..Schema::clone(&self.schema) });
+        SideInput {
+            schema,
+            settings: Arc::new(InputSettings {
+                missing_columns: true,
+                ..InputSettings::clone(&self.settings)
+            }),
+            ..self
+        }
     }
 
     pub fn stamp(&self) -> Stamp {

@@ -158,8 +158,9 @@ impl Job {
         let caller = Caller { replies: sender, is_streaming };
         let job = Job { caller: Some(caller.clone()), ..self.clone() };
         let source = Arc::new(Given(Some(given).into()));
-        let settings = Settings { source, ..Settings::new(&job, interrupt.clone())? };
         let control = Arc::new(Control::new(Arc::default(), interrupt));
+        let mut settings = Settings { source, ..Settings::new(&job, &control)? };
+        settings.read_queries(&job)?;
         let (changes, warnings, result) = Default::default();
         let place = Place { numbering: Numbering::Row, ..Place::default() };
         let blocks = Blocks::new(settings.input.clone(), place, is_streaming);

@@ -96,6 +96,9 @@ pub fn output(
                 let refusal = match job.output.to {
                     Some(_) => "-o writes Parquet by the file's name; leave --to out",
                     None if matches!(command, Command::Why | Command::Compare) => OF_VERDICTS,
+                    None if job.query.queries.is_some() => {
+                        "a Parquet file holds the result of one query; write those of --queries to .csv or .jsonl"
+                    }
                     None if emit == Emit::Snapshots => {
                         "a Parquet file holds one result; write snapshots and windows to .csv or .jsonl"
                     }
@@ -128,7 +131,10 @@ pub fn output(
         }
     };
     let has_entities = job.query.per.is_some();
-    let says_more = has_entities || selects || job.query.probability.is_some();
+    let has_queries = job.query.queries.is_some();
+    let implied = implied
+        .filter(|_| !(has_queries && job.result.aggregate.is_some() && target.is_terminal()));
+    let says_more = has_entities || has_queries || selects || job.query.probability.is_some();
     let usual =
         (changes || command != Command::Skyline || says_more).then_some(OutputFormat::Jsonl);
     let format = job.output.to.or(implied).or(usual);
@@ -139,6 +145,14 @@ pub fn output(
     let refusal = match format {
         _ if is_why && changes => {
             "`why` has no changes to emit; to ask about another moment, use --at"
+        }
+        Some(OutputFormat::Rows | OutputFormat::Dot) if has_queries => {
+            "--to rows and --to dot have no place for a query's name; use --to jsonl or --to csv"
+        }
+        Some(format)
+            if has_queries && job.result.aggregate.is_some() && format != OutputFormat::Jsonl =>
+        {
+            "with --aggregate, each of --queries would need columns of its own; use --to jsonl"
         }
         Some(OutputFormat::Dot) if command != Command::Layers || changes => {
             "--to dot draws the last result of `layers`"

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 
+use super::by_query::{Asking, ByQuery, OfQuery, QueryState};
 use super::candidates::{Candidates, MAX_CACHED_KEYS};
 use super::each::places;
 use super::rounds::at_barriers;
@@ -16,6 +17,7 @@ use crate::kernel::accumulator::{Accumulator, Reduction};
 use crate::kernel::entity_table::EntityTable;
 use crate::kernel::partials::NamedPartials;
 use crate::model::{EARLIEST, Error, Event, NEVER, entity_number};
+use crate::model::{QueryId, Row, Tick};
 use crate::query::entities::Entities;
 use crate::query::schema::Schema;
 use crate::runtime::context::Context;
@@ -28,8 +30,8 @@ const ENTITY_BYTES: usize = 200;
 /// What the worker of an entity is sent.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Arrival {
-    /// Rows, and that worker.
-    Partials(Box<NamedPartials>, u64),
+    /// Rows, that worker, and their query.
+    Partials(Box<NamedPartials>, u64, QueryId),
     /// A row of partials from a checkpoint or from `--latest-by`.
     Event(Event),
 }
@@ -37,8 +39,16 @@ pub enum Arrival {
 impl Arrival {
     pub fn route(&self) -> u64 {
         match self {
-            Arrival::Partials(_, worker) => *worker,
+            Arrival::Partials(_, worker, _) => *worker,
             Arrival::Event(event) => route_of([event.row.key(), event.row.id()]),
+        }
+    }
+}
+
+impl OfQuery for Arrival {
+    fn query(&mut self) -> &mut QueryId {
+        match self {
+            Arrival::Partials(.., query) | Arrival::Event(Event { query, .. }) => query,
         }
     }
 }
@@ -48,36 +58,43 @@ fn route_of([key, id]: [&[u8]; 2]) -> u64 {
 }
 
 pub fn combine<'scope>(
-    batches: StreamVec<'scope, Round, Rc<TimedBatch>>,
+    batches: StreamVec<'scope, Round, (QueryId, Rc<TimedBatch>)>,
     barriers: StreamVec<'scope, Round, Barrier>,
-    (schema, entities): (&Arc<Schema>, &Entities),
-    context: &Arc<Context>,
+    schema: &Arc<Schema>,
+    asking: &Asking,
 ) -> (StreamVec<'scope, Round, Arrival>, StreamVec<'scope, Round, Outcome>) {
-    let mut combiner = Combiner {
-        context: context.clone(),
-        has_each: schema.has_each(),
-        reductions: entities.reductions(),
-        outgoing: vec![NamedPartials::default(); batches.scope().peers()],
-        table: EntityTable::default(),
-        numbers: Vec::new(),
-        totals: Vec::new(),
-        bytes: 0,
-        accounted: 0,
-    };
+    let (schema, peers) = (schema.clone(), batches.scope().peers());
+    let mut combiners = ByQuery::new(asking, move |context, form| {
+        let schema = form.map_or(&schema, |form| &form.schema);
+        let reductions = schema.entities.as_ref().map_or(Vec::new(), Entities::reductions);
+        Combiner {
+            sums_up: !context.tracks_changes
+                && context.clock.window.is_none()
+                && !reductions.iter().any(|it| it.holds_values()),
+            context,
+            has_each: schema.has_each(),
+            reductions,
+            outgoing: vec![NamedPartials::default(); peers],
+            table: EntityTable::default(),
+            numbers: Vec::new(),
+            totals: Vec::new(),
+            bytes: 0,
+            accounted: 0,
+        }
+    });
     at_barriers(
         "Combine",
         (batches, Pipeline),
         barriers,
         move |batches, barrier, arrivals, outcomes| {
-            let ran = combiner.run(batches.into_iter().flatten(), barrier, arrivals);
-            outcomes.extend(ran.err().map(Outcome::Failed));
-            true
+            combiners.step(batches.into_iter().flatten(), barrier, arrivals, outcomes)
         },
     )
 }
 
 struct Combiner {
     context: Arc<Context>,
+    sums_up: bool,
     has_each: (bool, bool),
     reductions: Vec<Reduction>,
     /// For each worker.
@@ -114,24 +131,37 @@ fn outgoing_of<'a>(outgoing: &'a mut [NamedPartials], name: [&[u8]; 2]) -> &'a m
     &mut outgoing[worker as usize]
 }
 
-impl Combiner {
-    fn run(
+impl QueryState for Combiner {
+    type In = (QueryId, Rc<TimedBatch>);
+    type Out = Arrival;
+    type Row = Row;
+
+    fn admit(
         &mut self,
-        batches: impl Iterator<Item = Rc<TimedBatch>>,
-        barrier: &Barrier,
+        batches: impl Iterator<Item = Self::In>,
+        _: &Barrier,
         arrivals: &mut Vec<Arrival>,
     ) -> Result<(), Error> {
-        let sums_up = !self.context.tracks_changes
-            && self.context.clock.window.is_none()
-            && !self.reductions.iter().any(|it| it.holds_values());
-        for batch in batches {
-            if sums_up { self.sum_up(&batch) } else { self.pass_on(&batch) }?;
+        for (_, batch) in batches {
+            if self.sums_up { self.sum_up(&batch) } else { self.pass_on(&batch) }?;
             self.send(arrivals);
         }
+        Ok(())
+    }
+
+    fn run(
+        &mut self,
+        barrier: &Barrier,
+        _: Tick,
+        arrivals: &mut Vec<Arrival>,
+        _: &mut Vec<Outcome>,
+    ) -> Result<bool, Error> {
         let is_due =
             barrier.checkpoint || barrier.preview || barrier.gives_result || barrier.finish;
         let most_bytes = self.context.plan.limits.max_bytes / 8 / self.outgoing.len();
-        if sums_up && (is_due || self.numbers.len() > MAX_CACHED_KEYS || self.bytes > most_bytes) {
+        if self.sums_up
+            && (is_due || self.numbers.len() > MAX_CACHED_KEYS || self.bytes > most_bytes)
+        {
             let (table, totals) =
                 (std::mem::take(&mut self.table), std::mem::take(&mut self.totals));
             let mut totals = totals.iter();
@@ -146,15 +176,26 @@ impl Combiner {
             self.bytes = 0;
             self.send(arrivals);
         }
-        self.context.account(&mut self.accounted, self.bytes)
+        self.context.account(&mut self.accounted, self.bytes).map(|()| true)
     }
 
+    fn next_work(&self) -> Option<Tick> {
+        None
+    }
+
+    fn accounted(&mut self) -> &mut usize {
+        &mut self.accounted
+    }
+}
+
+impl Combiner {
     fn send(&mut self, arrivals: &mut Vec<Arrival>) {
         let filled =
             self.outgoing.iter_mut().zip(0..).filter(|(named, _)| !named.partials.parts.is_empty());
         arrivals.extend(
-            filled
-                .map(|(named, worker)| Arrival::Partials(Box::new(std::mem::take(named)), worker)),
+            filled.map(|(named, worker)| {
+                Arrival::Partials(Box::new(std::mem::take(named)), worker, 0)
+            }),
         );
     }
 
@@ -190,7 +231,7 @@ impl Combiner {
             slots.push((row as u32, slot));
             self.context.account_in_steps(&mut self.accounted, self.bytes + size_of_val(&slots[..]))
         })?;
-        batch.scored.accumulate(&slots, batch.n(0), &mut self.totals);
+        batch.scored.accumulate(&slots, |row| batch.n(row), &mut self.totals);
         Ok(())
     }
 }

@@ -22,14 +22,15 @@ pub fn each<'scope>(
     at_barriers("Each", (events, Pipeline), barriers, move |arrivals, _, events, outcomes| {
         // The copies count until they are sent on. One row may have millions.
         let (mut bytes, mut accounted) = (0, 0);
-        let copied = arrivals.into_iter().flatten().try_for_each(|Event { row, kind }: Event| {
-            places(row.key(), row.id(), has_each).try_for_each(|(key, id, position)| {
-                let copy = row.renamed(key, id, row.n + position);
-                bytes += size_of::<Event>() + copy.size();
-                events.push(kind.of(copy));
-                context.account_in_steps(&mut accounted, bytes)
-            })
-        });
+        let copied =
+            arrivals.into_iter().flatten().try_for_each(|Event { row, kind, query }: Event| {
+                places(row.key(), row.id(), has_each).try_for_each(|(key, id, position)| {
+                    let copy = row.renamed(key, id, row.n + position);
+                    bytes += size_of::<Event>() + copy.size();
+                    events.push(Event { row: copy, kind, query });
+                    context.account_in_steps(&mut accounted, bytes)
+                })
+            });
         if let Err(error) = copied.and(context.account(&mut accounted, 0)) {
             events.clear();
             outcomes.push(Outcome::Failed(error));

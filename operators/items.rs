@@ -165,7 +165,7 @@ pub fn merge_items<'scope, T: Timestamp + TotalOrder, D: ExchangeData>(
     context: impl Fn(&D) -> Arc<Context> + 'static,
 ) -> VecCollection<'scope, T, (Vec<D>, u32)> {
     let barriers = empty(events.scope());
-    let outcomes = merge(events, barriers, move |events| context(&events[0][0].row.item));
+    let outcomes = merge(events, barriers, move |events| context(&events[0][0].row.item).into());
     let updates: StreamVec<'scope, T, _> = outcomes.unary(Pipeline, "Updates", |_, _| {
         |input, output| {
             input.for_each(|capability, outcomes| {

@@ -9,10 +9,12 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::vec::Map;
 
+use super::by_query::{Asking, ByQuery, QueryState};
 use super::rounds::at_barriers;
 use crate::kernel::filter::screen::screen;
 use crate::kernel::pending::Pending;
 use crate::kernel::plan::Plan;
+use crate::model::Error;
 use crate::model::{EVERY_MARK, Event, EventKind, Ranked, Row, ScoreTable, Tick, is_matched};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome, Round};
@@ -27,7 +29,7 @@ const MIN_SWEEP: usize = 1024;
 pub fn latest_by<'scope>(
     events: StreamVec<'scope, Round, Event>,
     barriers: StreamVec<'scope, Round, Barrier>,
-    context: &Arc<Context>,
+    asking: &Asking,
 ) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
     let peers = events.scope().peers();
     let is_pattern = |row: &Row| row.latest_by().first() == Some(&EVERY_MARK);
@@ -38,8 +40,9 @@ pub fn latest_by<'scope>(
         } else {
             0..0
         };
-        let copy = |worker: usize| {
-            event.kind.of(event.row.renamed(&[], &worker.to_le_bytes(), event.row.n))
+        let copy = |worker: usize| Event {
+            row: event.row.renamed(&[], &worker.to_le_bytes(), event.row.n),
+            ..event
         };
         let copies = Vec::from_iter(workers.map(copy));
         copies.is_empty().then_some(event).into_iter().chain(copies)
@@ -53,22 +56,60 @@ pub fn latest_by<'scope>(
     };
     let input =
         (if peers > 1 { events.flat_map(copies) } else { events }, Exchange::new(to_worker));
-    // Where only the last result counts, the merge need not hear of the rows that come and go before it.
-    let follows_each = context.tracks_changes
-        || context.plan.has_entities
-        || context.watched.is_some()
-        || context.clock.tumbles.is_some();
-    let (mut latest, mut pending) =
-        (Latest { holds_back: !follows_each, ..Latest::default() }, Pending::default());
-    let (context, mut accounted) = (context.clone(), 0);
+    let mut states = ByQuery::new(asking, |context, _| {
+        // Where only the last result counts, the merge need not hear of the rows that come and go before it.
+        let follows_each = context.tracks_changes
+            || context.plan.has_entities
+            || context.watched.is_some()
+            || context.clock.tumbles.is_some();
+        Replacer {
+            context,
+            latest: Latest { holds_back: !follows_each, ..Latest::default() },
+            pending: Pending::default(),
+            accounted: 0,
+        }
+    });
     at_barriers("LatestBy", input, barriers, move |arrivals, barrier, events, outcomes| {
-        for event in arrivals.into_iter().flatten() {
+        states.step(arrivals.into_iter().flatten(), barrier, events, outcomes)
+    })
+}
+
+struct Replacer {
+    context: Arc<Context>,
+    latest: Latest,
+    pending: Pending<Row>,
+    accounted: usize,
+}
+
+impl QueryState for Replacer {
+    type In = Event;
+    type Out = Event;
+    type Row = Row;
+
+    fn admit(
+        &mut self,
+        arrivals: impl Iterator<Item = Event>,
+        _: &Barrier,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Error> {
+        for event in arrivals {
             match event.kind {
-                EventKind::Arrives => pending.push(event, ()),
-                EventKind::Latest => latest.add(latest.hash(&event.row), event.row, true),
+                EventKind::Arrives => self.pending.push(event, ()),
+                EventKind::Latest => self.latest.add(self.latest.hash(&event.row), event.row, true),
                 _ => events.push(event),
             }
         }
+        Ok(())
+    }
+
+    fn run(
+        &mut self,
+        barrier: &Barrier,
+        _: Tick,
+        events: &mut Vec<Event>,
+        outcomes: &mut Vec<Outcome>,
+    ) -> Result<bool, Error> {
+        let Replacer { context, latest, pending, accounted } = self;
         loop {
             let due: Vec<Row> =
                 std::iter::from_fn(|| Some(pending.pop(barrier.due())?.0.row)).take(64).collect();
@@ -89,14 +130,16 @@ pub fn latest_by<'scope>(
             let rows = latest.slots.iter().map(|slot| EventKind::Latest.of(slot.row.clone()));
             outcomes.push(Outcome::Saved(rows.chain(pending.save()).collect()));
         }
-        outcomes.extend(
-            context
-                .account(&mut accounted, latest.bytes + pending.bytes())
-                .err()
-                .map(Outcome::Failed),
-        );
-        true
-    })
+        context.account(accounted, latest.bytes + pending.bytes()).map(|()| true)
+    }
+
+    fn next_work(&self) -> Option<Tick> {
+        self.pending.next_tick()
+    }
+
+    fn accounted(&mut self) -> &mut usize {
+        &mut self.accounted
+    }
 }
 
 /// The latest row of a value. It may have been filtered out, or have expired.

@@ -9,11 +9,15 @@ use timely::dataflow::{Stream, StreamVec};
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
+use super::by_query::{Asking, ByQuery, QueryState};
 use super::rounds::at_barriers;
 use crate::kernel::pending::Pending;
+use crate::kernel::plan::Filter;
 use crate::kernel::sls::btg::Status;
-use crate::kernel::sls::domain::{Domain, Node};
+use crate::kernel::sls::domain::Node;
+use crate::kernel::sls::keyed::ArrayBytes;
 use crate::kernel::sls::keyed::KeyedBtg;
+use crate::model::{Error, QueryId, Tick};
 use crate::model::{Event, EventKind, Ranked};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome};
@@ -25,16 +29,17 @@ use crate::runtime::wire::{ByKey, LatticeWords};
 pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData>(
     events: StreamVec<'scope, T, Event<R>>,
     barriers: StreamVec<'scope, T, Barrier>,
-    domain: &Domain,
-    context: &Arc<Context>,
+    asking: &Asking,
 ) -> (StreamVec<'scope, T, Event<R>>, StreamVec<'scope, T, Outcome<R>>) {
-    let (mut union, domain, context) =
-        (KeyedBtg::new(domain.clone()), domain.clone(), context.clone());
+    let context = asking.context.clone();
     let words: Stream<'scope, T, LatticeWords<R>> =
         events.unary(Pipeline, "LatticeWords", |_, _| {
             move |input, output| {
                 input.for_each(|capability, events| {
-                    let word = |event: &Event<R>| u64::from(domain.node_of(event.row.scores()));
+                    let word = |event: &Event<R>| match &context.plan.filter {
+                        Filter::Sls(domain) => u64::from(domain.node_of(event.row.scores())),
+                        _ => NO_NODE,
+                    };
                     let words = events.iter().map(word).collect();
                     output.session(&capability).give_container(&mut LatticeWords {
                         words,
@@ -44,26 +49,100 @@ pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData
             }
         });
 
-    let (mut pending, mut accounted) = (Pending::default(), 0);
+    let arrays = ArrayBytes::default();
+    let mut unions = ByQuery::new(asking, move |context, _| Union {
+        btgs: if let Filter::Sls(domain) = &context.plan.filter {
+            Some(KeyedBtg::new(domain.clone(), arrays.clone()))
+        } else {
+            None
+        },
+        context,
+        pending: Pending::default(),
+        accounted: 0,
+    });
     let input = (words, DistributorPact(|_| ByKey));
     at_barriers("LatticeUnion", input, barriers, move |arrivals, barrier, events, outcomes| {
-        for LatticeWords { words, events } in arrivals {
-            events
-                .into_iter()
-                .zip(words)
-                .for_each(|(event, word)| pending.push(event, word as Node));
+        let arrivals = arrivals
+            .into_iter()
+            .flat_map(|LatticeWords { words, events }| events.into_iter().zip(words));
+        unions.step(
+            arrivals.map(|(event, word)| (event.query, (event, word))),
+            barrier,
+            events,
+            outcomes,
+        )
+    })
+}
+
+/// The word of a row of one among many queries, whose lattice only its own state knows.
+const NO_NODE: u64 = u64::MAX;
+
+struct Union<R> {
+    context: Arc<Context>,
+    /// The rows of a query without a lattice pass through.
+    btgs: Option<KeyedBtg>,
+    pending: Pending<R, Node>,
+    accounted: usize,
+}
+
+impl<R: Ranked> QueryState for Union<R> {
+    type In = (QueryId, (Event<R>, u64));
+    type Out = Event<R>;
+    type Row = R;
+
+    fn admit(
+        &mut self,
+        items: impl Iterator<Item = Self::In>,
+        _: &Barrier,
+        events: &mut Vec<Event<R>>,
+    ) -> Result<(), Error> {
+        for (_, (event, word)) in items {
+            match &self.btgs {
+                None => events.push(event),
+                Some(btgs) => {
+                    let node = if word == NO_NODE {
+                        btgs.domain().node_of(event.row.scores())
+                    } else {
+                        word as Node
+                    };
+                    self.pending.push(event, node)
+                }
+            }
         }
-        while let Some((event, node)) = pending.pop(barrier.due()) {
+        Ok(())
+    }
+
+    fn run(
+        &mut self,
+        barrier: &Barrier,
+        _: Tick,
+        events: &mut Vec<Event<R>>,
+        outcomes: &mut Vec<Outcome<R>>,
+    ) -> Result<bool, Error> {
+        let Some(btgs) = &mut self.btgs else { return Ok(true) };
+        while let Some((event, node)) = self.pending.pop(barrier.due()) {
             let displace = |node| events.push(EventKind::Displaces(node).of(event.row.clone()));
-            if union.offer(event.row.key(), node, displace) != Status::Dominated {
+            if btgs.offer(event.row.key(), node, displace) != Status::Dominated {
                 events.push(event);
             }
         }
         if barrier.checkpoint {
-            outcomes.push(Outcome::Saved(pending.save().collect()));
+            outcomes.push(Outcome::Saved(self.pending.save().collect()));
         }
-        let bytes = union.bytes() + pending.bytes();
-        outcomes.extend(context.account(&mut accounted, bytes).err().map(Outcome::Failed));
-        true
-    })
+        self.context
+            .account(&mut self.accounted, btgs.bytes() + self.pending.bytes())
+            .map(|()| true)
+    }
+
+    fn next_work(&self) -> Option<Tick> {
+        self.pending.next_tick()
+    }
+
+    fn accounted(&mut self) -> &mut usize {
+        &mut self.accounted
+    }
+
+    fn is_blank(&self) -> bool {
+        self.btgs.is_none()
+    }
 }

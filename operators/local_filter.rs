@@ -24,12 +24,20 @@ const WINDOWS: usize = 4;
 pub fn local_filter<'scope, T: Timestamp + TotalOrder, B: Candidates>(
     batches: StreamVec<'scope, T, Rc<B>>,
 ) -> StreamVec<'scope, T, Event<B::Row>> {
-    let mut windows = HashMap::default();
-    filter_batches("LocalFilter", batches, move |batch| match batch.plan().filter {
-        Filter::Growing(reach) => by_window(batch, reach, &mut windows),
+    let mut windows = WindowFilters::default();
+    filter_batches("LocalFilter", batches, move |batch| survivors(batch, &mut windows))
+}
+
+/// The filters of the rows that expire together.
+#[derive(Default)]
+pub struct WindowFilters(HashMap<Tick, Filters>);
+
+pub fn survivors(batch: &impl Candidates, windows: &mut WindowFilters) -> Vec<usize> {
+    match batch.plan().filter {
+        Filter::Growing(reach) => by_window(batch, reach, &mut windows.0),
         Filter::Window(reach) => window(batch, reach),
         Filter::Sls(_) | Filter::None => batch.unreplaced(),
-    })
+    }
 }
 
 #[derive(Default)]

@@ -12,6 +12,7 @@ use timely::dataflow::channels::pact::Exchange;
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
+use super::by_query::{Asking, ByQuery, PREVIEW_SHARE, QueryState};
 use super::measure::{LastMeasures, measure};
 use super::preview::preview;
 use super::rounds::at_barriers;
@@ -19,47 +20,39 @@ use super::why::Watchlist;
 use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::pending::Pending;
+use crate::kernel::plan::Plan;
 use crate::kernel::plan::{Filter, Goal, Kernel, Removals};
 use crate::model::{
     Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, Score, Tick,
 };
+use crate::model::{GroupChange, RowChange};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome};
 use crate::runtime::tumble::OpenWindow;
-use crate::runtime::wire::route;
+use crate::runtime::wire::home;
 
 /// After this many changes the writer gets a turn, so that they do not pile up.
 const CHANGES_PER_TURN: usize = 50_000;
 
-/// Previews may take one part in this many of a worker's time.
-const PREVIEW_SHARE: u32 = 20;
-
-/// Applies `events` as each round's barrier says, and sends out the changes. `context` is asked
+/// Applies `events` as each round's barrier says, and sends out the changes. `asking` is called
 /// once, with the first round's events, since a program's plan follows from its first scores.
 pub fn merge<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData>(
     events: StreamVec<'scope, T, Event<R>>,
     barriers: StreamVec<'scope, T, Barrier>,
-    context: impl Fn(&[Vec<Event<R>>]) -> Arc<Context> + 'static,
+    asking: impl Fn(&[Vec<Event<R>>]) -> Asking + 'static,
 ) -> StreamVec<'scope, T, Outcome<R>> {
     let (worker, mut state) = (events.scope().index(), None);
     let is_shared = events.scope().peers() > 1;
-    let input = (
-        events,
-        Exchange::new(move |event: &Event<R>| if is_shared { route(event.row.key()) } else { 0 }),
-    );
+    let input =
+        (events, Exchange::new(move |event: &Event<R>| if is_shared { home(event) } else { 0 }));
     let logic = move |events: Vec<Vec<Event<R>>>,
                       barrier: &Barrier,
-                      _: &mut Vec<()>,
+                      none: &mut Vec<Event<R>>,
                       outcomes: &mut Vec<_>| {
-        let merger = state.get_or_insert_with(|| Some(Merger::new(context(&events), worker)));
-        // After a failure, the job is about to end.
-        let Some(running) = merger else { return true };
-        events.into_iter().flatten().for_each(|event| running.admit(event, barrier.due()));
-        running.run(barrier, outcomes).unwrap_or_else(|error| {
-            *merger = None;
-            outcomes.push(Outcome::Failed(error));
-            true
-        })
+        let mergers = state.get_or_insert_with(|| {
+            ByQuery::new(&asking(&events), move |context, _| Merger::new(context, worker))
+        });
+        mergers.step(events.into_iter().flatten(), barrier, none, outcomes)
     };
     at_barriers("Merge", input, barriers, logic).1
 }
@@ -103,7 +96,7 @@ impl<R: Ranked> Merger<R> {
         }
     }
 
-    fn admit(&mut self, event: Event<R>, due: Tick) {
+    fn take_in(&mut self, event: Event<R>, due: Tick) {
         match event.kind {
             EventKind::Watched(status, replaced) => {
                 self.watchlist.watch(event.row, status, replaced)
@@ -120,9 +113,31 @@ impl<R: Ranked> Merger<R> {
             _ => self.pending.push(event, ()),
         }
     }
+}
 
-    /// Does what a barrier says. Returns `false` if it has paused, and is to be called again.
-    fn run(&mut self, barrier: &Barrier, outcomes: &mut Vec<Outcome<R>>) -> Result<bool, Error> {
+impl<R: Ranked> QueryState for Merger<R> {
+    type In = Event<R>;
+    type Out = Event<R>;
+    type Row = R;
+
+    fn admit(
+        &mut self,
+        events: impl Iterator<Item = Event<R>>,
+        barrier: &Barrier,
+        _: &mut Vec<Event<R>>,
+    ) -> Result<(), Error> {
+        events.for_each(|event| self.take_in(event, barrier.due()));
+        Ok(())
+    }
+
+    fn run(
+        &mut self,
+        barrier: &Barrier,
+        since: Tick,
+        _: &mut Vec<Event<R>>,
+        outcomes: &mut Vec<Outcome<R>>,
+    ) -> Result<bool, Error> {
+        self.reported = self.reported.max(since);
         let context = self.context.clone();
         let (plan, tracks_changes) = (&context.plan, context.tracks_changes);
         if std::mem::take(&mut self.restoring) {
@@ -156,7 +171,10 @@ impl<R: Ranked> Merger<R> {
         while let Some(tick) =
             self.next_report().filter(|&tick| tracks_changes && tick <= barrier.closed)
         {
-            if changes > CHANGES_PER_TURN || plan.interrupt.is_raised() {
+            if plan.interrupt.is_raised() {
+                return Err(Error::interrupted());
+            }
+            if changes > CHANGES_PER_TURN {
                 return Ok(false);
             }
             changes += self.report(tick, false, outcomes)?;
@@ -177,7 +195,7 @@ impl<R: Ranked> Merger<R> {
         let now = Instant::now();
         if barrier.preview && (barrier.finish || self.has_changed && now >= self.next_preview) {
             let preview = preview(plan, &mut self.keys, barrier.finish);
-            outcomes.push(Outcome::Previewed(self.worker, Box::new(preview)));
+            outcomes.push(Outcome::Previewed((0, self.worker), Box::new(preview)));
             (self.has_changed, self.next_preview) = (false, now + now.elapsed() * PREVIEW_SHARE);
         }
         if barrier.finish && context.watched.is_some() {
@@ -191,10 +209,67 @@ impl<R: Ranked> Merger<R> {
         Ok(true)
     }
 
+    fn next_work(&self) -> Option<Tick> {
+        [self.pending.next_tick(), self.keys.next_expiry(), self.window.last_tick()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    fn accounted(&mut self) -> &mut usize {
+        &mut self.accounted
+    }
+
+    /// Takes back the result as it was last reported.
+    fn end(&mut self, closed: Tick, outcomes: &mut Vec<Outcome<R>>) -> Result<(), Error> {
+        let parts =
+            if self.context.tracks_changes { self.result(closed + 1, true)? } else { Vec::new() };
+        for part in parts {
+            let changes = part
+                .changes
+                .into_iter()
+                .map(|change| removal(change, &self.context.plan))
+                .collect::<Result<_, _>>()?;
+            outcomes.push(Outcome::Reported(Report { changes, is_removal: true, ..part }));
+        }
+        Ok(())
+    }
+}
+
+/// What takes back a part of a whole result.
+fn removal<R: Ranked>(change: Change<R>, plan: &Plan) -> Result<Change<R>, Error> {
+    Ok(match change {
+        Change::Row(change) => {
+            Change::Row(RowChange { enters: false, reason: Reason::Removed, ..change })
+        }
+        Change::Groups(groups) => {
+            Change::Groups(Box::new(GroupChange { enters: false, ..*groups }))
+        }
+        Change::AllGroups(set) => {
+            let (k, mut members) =
+                (if let Goal::Groups { k, .. } = plan.goal { k as usize } else { 1 }, Vec::new());
+            let mut groups = set.groups(k);
+            while let Some(group) = groups.next_group()? {
+                members.extend_from_slice(group);
+            }
+            Change::Groups(Box::new(GroupChange {
+                enters: false,
+                rows: set.rows.clone(),
+                k,
+                members,
+                scores: Vec::new(),
+            }))
+        }
+        Change::Count(_) => Change::Count("0".to_owned()),
+        Change::Measure(..) => Change::Measure(0, 0.0),
+    })
+}
+
+impl<R: Ranked> Merger<R> {
     /// The whole result. Rows know their keys, so unless they are wanted `by_key`, all go in one part.
     fn result(&mut self, tick: Tick, by_key: bool) -> Result<Vec<Report<R>>, Error> {
         let (plan, mut parts, mut changes) = (&self.context.plan, Vec::new(), Vec::new());
-        let part = |key: &[u8], changes| Report { extra: false, tick, key: key.into(), changes };
+        let part = |key: &[u8], changes| Report::new(tick, key, changes);
         for (key, state) in self.keys.iter_mut() {
             if let Some(measures) = &self.context.measures {
                 // A batch holds the rows of all keys.
@@ -233,7 +308,7 @@ impl<R: Ranked> Merger<R> {
     ) -> Result<usize, Error> {
         let Context { plan, tracks_changes, .. } = &*self.context;
         self.keys.expire(tick);
-        while let Some((Event { row, kind }, ())) = self.pending.pop(tick) {
+        while let Some((Event { row, kind, .. }, ())) = self.pending.pop(tick) {
             match (kind, &plan.filter) {
                 (EventKind::Replaced(at), _) => {
                     self.watchlist.note_replacement(&row, at);
@@ -274,7 +349,7 @@ impl<R: Ranked> Merger<R> {
                 size += if let Change::Groups(groups) = change { groups.members.len() } else { 1 };
             }
             if !changes.is_empty() {
-                let report = Report { extra, tick, key: key.into(), changes };
+                let report = Report { extra, ..Report::new(tick, key, changes) };
                 unsent += report.bytes();
                 outcomes.push(Outcome::Reported(report));
                 self.context.account_in_steps(&mut self.accounted, held + unsent)?;

@@ -11,10 +11,12 @@
 //! They run the filters, lattice union and merge that a [`Job`](crate::Job) runs. Each gives a
 //! result for every key of [`Scores::by`](crate::Scores::by), and spreads the keys over the workers.
 
+pub(crate) mod by_query;
 mod candidates;
 pub(crate) mod combine;
 pub(crate) mod each;
 pub(crate) mod epochs;
+pub(crate) mod fan_out;
 mod items;
 pub(crate) mod latest_by;
 pub(crate) mod lattice_union;

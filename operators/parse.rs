@@ -11,10 +11,12 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use super::rounds::{Rounds, VecOutput};
 use crate::doubts::evidence::Evidence;
 use crate::doubts::fields::check_first_record;
-use crate::doubts::unit_columns::{self, UnitColumn};
+use crate::doubts::unit_columns;
 use crate::model::Batch;
+use crate::query::demand::Demand;
 use crate::query::schema::Schema;
 use crate::query::scored::ScoredBatch;
+use crate::query::scored::UnitColumn;
 use crate::runtime::context::Context;
 use crate::runtime::messages::{BlockSummary, Round, SourceEvent, SourceMessage};
 use crate::source::block::Block;
@@ -25,6 +27,7 @@ use crate::source::layout::Layout;
 use crate::source::position::Position;
 use crate::source::settings::InputSettings;
 use crate::source::side_table::SideTable;
+use crate::source::typed::blocks::locate;
 
 /// Returns the batches, which stay on their worker, and the messages with a summary for each block.
 pub fn parse<'scope>(
@@ -40,14 +43,23 @@ pub fn parse<'scope>(
         (builder.new_output(), builder.new_output());
     let (mut batch_output, mut summary_output) =
         (VecOutput::from(batch_output), VecOutput::from(summary_output));
-    let (settings, context, mut readers) = (settings.clone(), context.clone(), HashMap::default());
+    let (mut settings, context, mut readers) =
+        (settings.clone(), context.clone(), HashMap::default());
     let schema = schema.clone();
     let mut rounds = Rounds::<Round, Vec<SourceMessage>>::new(2);
-    let mut tables = Vec::new();
+    let (mut tables, mut is_widened) = (Vec::new(), false);
     builder.build(move |_| {
-        move |_| {
+        move |frontiers| {
             rounds.gather(&mut input, |messages, mut more: Vec<SourceMessage>| {
                 for message in &mut more {
+                    if let SourceEvent::Fields(asked) = &message.event {
+                        let demand = Arc::new(settings.demand.with(asked.clone()));
+                        (settings, is_widened) = (
+                            Arc::new(InputSettings { demand, ..InputSettings::clone(&settings) }),
+                            true,
+                        );
+                        readers.clear();
+                    }
                     if let SourceEvent::Tables(new) = &mut message.event {
                         tables = std::mem::take(new);
                         tables
@@ -58,19 +70,25 @@ pub fn parse<'scope>(
                 }
                 messages.extend(more)
             });
-            // Another process's blocks may come before the tables.
+            // Another process's blocks may come before the tables, or before the fields of an earlier round.
+            let waits = context.has_queries && context.partitions > 1;
             while tables.len() == schema.lookups.len()
-                && let Some((capabilities, mut messages)) = rounds.take_earliest()
+                && let Some((capabilities, mut messages)) =
+                    if waits { rounds.next_complete(frontiers) } else { rounds.take_earliest() }
             {
                 let mut batches = Vec::new();
                 for message in &mut messages {
                     message.event = match std::mem::replace(&mut message.event, SourceEvent::Pulse)
                     {
-                        SourceEvent::Read(Delivery::Records(block, position)) => {
+                        SourceEvent::Read(Delivery::Records(mut block, position)) => {
                             let layout = &block.origin.layout;
                             let reader = readers
                                 .entry(block.origin.layout_id)
                                 .or_insert_with(|| reader(layout, &settings));
+                            if let Some(slice) = block.table.as_mut().filter(|_| is_widened) {
+                                slice.fields =
+                                    locate(&*slice.table, &reader.2, &block.origin.place.input);
+                            }
                             let (scored, summary) = read(
                                 block,
                                 position,
@@ -97,17 +115,19 @@ pub fn parse<'scope>(
     (batches, summaries)
 }
 
-/// A decoder for the job's fields and the layout's columns of units, and those.
-fn reader(layout: &Layout, settings: &InputSettings) -> (Decoder, Vec<UnitColumn>) {
+/// A decoder for the job's fields and a layout's columns of units; those columns; and all that it reads.
+type Reader = (Decoder, Vec<UnitColumn>, Arc<Demand>);
+
+fn reader(layout: &Layout, settings: &InputSettings) -> Reader {
     let (demand, units) = unit_columns::reading(layout.format().names(), &settings.demand);
-    let settings = InputSettings { demand: Arc::new(demand), ..settings.clone() };
-    (layout.format().decoder(&Arc::new(settings)), units)
+    let settings = Arc::new(InputSettings { demand: Arc::new(demand), ..settings.clone() });
+    (layout.format().decoder(&settings), units, settings.demand.clone())
 }
 
 fn read(
     block: Block,
     position: Position,
-    (decoder, units): &(Decoder, Vec<UnitColumn>),
+    (decoder, units, _): &Reader,
     (settings, schema, tables): (&InputSettings, &Arc<Schema>, &[Arc<SideTable>]),
     context: &Context,
 ) -> (ScoredBatch, BlockSummary) {
@@ -115,9 +135,16 @@ fn read(
     let Block { opens, split, is_surveyed, .. } = block;
     let batch = add_elements(block.decode(decoder), origin.layout.format(), &settings.demand);
     let mut batch = look_up(batch, schema, tables);
-    batch.counts.present.truncate(schema.fields.len());
+    batch.counts.present.truncate(if context.has_queries {
+        settings.demand.fields.len()
+    } else {
+        schema.fields.len()
+    });
     let mut scored = ScoredBatch::new(schema, batch);
-    let mut evidence = Evidence::of(&mut scored, context.rules(schema), units, is_surveyed);
+    // Each of many queries has units of its own to keep to.
+    scored.unit_columns = if context.has_queries { Vec::new() } else { units.clone() };
+    let mut evidence = Evidence::of(&scored, context.rules(schema), is_surveyed);
+    (scored.field_values, scored.unit_columns) = (Vec::new(), units.clone());
     let (format, is_live) = (origin.layout.format(), origin.live);
     if opens && is_live && format.columns().is_none() && !settings.missing_columns {
         evidence.opening_fault = check_first_record(format.names(), schema, &scored).err();

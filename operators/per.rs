@@ -6,6 +6,7 @@ use std::sync::Arc;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
 
+use super::by_query::{Asking, ByQuery, QueryState};
 use super::combine::Arrival;
 use super::rounds::at_barriers;
 use crate::kernel::aggregates::{Aggregates, Leaving};
@@ -30,39 +31,39 @@ pub fn per<'scope>(
     arrivals: StreamVec<'scope, Round, Arrival>,
     barriers: StreamVec<'scope, Round, Barrier>,
     (schema, entities): (&Arc<Schema>, &Entities),
-    context: &Arc<Context>,
+    asking: &Asking,
 ) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
+    let (schema, entities, context) = (schema.clone(), entities.clone(), &asking.context);
     let leaving = match context.clock.window.filter(|_| context.clock.tumbles.is_none()) {
         _ if context.plan.has_latest_by => Leaving::AtAnyTime,
         Some(_) => Leaving::ByExpiry,
         None => Leaving::Together,
     };
-    let mut state = Some(Aggregator {
-        schema: schema.clone(),
-        entities: entities.clone(),
-        context: context.clone(),
-        aggregates: Aggregates::new(entities.reductions(), leaving),
-        replacements: Pending::default(),
-        sent: Vec::new(),
-        holds_back: false,
-        gone: BTreeMap::new(),
-        reported: EARLIEST,
-        window: OpenWindow::default(),
-        bytes: 0,
-        accounted: 0,
+    let mut states = ByQuery::new(asking, move |context, form| {
+        let schema = form.map_or(&schema, |form| &form.schema);
+        let entities = schema.entities.as_ref().unwrap_or(&entities);
+        Aggregator {
+            schema: schema.clone(),
+            entities: entities.clone(),
+            context,
+            is_restoring: false,
+            aggregates: Aggregates::new(entities.reductions(), leaving),
+            replacements: Pending::default(),
+            sent: Vec::new(),
+            holds_back: false,
+            gone: BTreeMap::new(),
+            reported: EARLIEST,
+            window: OpenWindow::default(),
+            bytes: 0,
+            accounted: 0,
+        }
     });
     at_barriers(
         "Per",
         (arrivals, Exchange::new(Arrival::route)),
         barriers,
         move |arrivals, barrier, events, outcomes| {
-            // After a failure, the job is about to end.
-            let failure = state
-                .as_mut()
-                .and_then(|state| state.run(arrivals, barrier, events, outcomes).err());
-            state.take_if(|_| failure.is_some());
-            outcomes.extend(failure.map(Outcome::Failed));
-            true
+            states.step(arrivals.into_iter().flatten(), barrier, events, outcomes)
         },
     )
 }
@@ -79,6 +80,7 @@ struct Aggregator {
     holds_back: bool,
     /// For `why`: by key, the entity asked about, as of the last of its rows to leave.
     gone: BTreeMap<Vec<u8>, Row>,
+    is_restoring: bool,
     reported: Tick,
     window: OpenWindow,
     /// The size of the rows sent.
@@ -86,22 +88,37 @@ struct Aggregator {
     accounted: usize,
 }
 
-impl Aggregator {
+impl QueryState for Aggregator {
+    type In = Arrival;
+    type Out = Event;
+    type Row = Row;
+
+    fn admit(
+        &mut self,
+        arrivals: impl Iterator<Item = Arrival>,
+        _: &Barrier,
+        _: &mut Vec<Event>,
+    ) -> Result<(), Error> {
+        for arrival in arrivals {
+            self.is_restoring |=
+                matches!(arrival, Arrival::Event(Event { kind: EventKind::Live, .. }));
+            self.take_in(arrival);
+            self.context.account_in_steps(&mut self.accounted, self.aggregates.bytes())?;
+        }
+        Ok(())
+    }
+
     /// Makes the same reports as the merge will.
     fn run(
         &mut self,
-        arrivals: Vec<Vec<Arrival>>,
         barrier: &Barrier,
+        since: Tick,
         events: &mut Vec<Event>,
         outcomes: &mut Vec<Outcome>,
-    ) -> Result<(), Error> {
-        let (context, mut is_restoring) = (self.context.clone(), false);
-        for arrival in arrivals.into_iter().flatten() {
-            is_restoring |= matches!(arrival, Arrival::Event(Event { kind: EventKind::Live, .. }));
-            self.admit(arrival);
-            context.account_in_steps(&mut self.accounted, self.aggregates.bytes())?;
-        }
-        if is_restoring {
+    ) -> Result<bool, Error> {
+        let context = self.context.clone();
+        self.reported = since;
+        if std::mem::take(&mut self.is_restoring) {
             self.aggregates.join(EARLIEST);
             if context.tracks_changes {
                 self.publish(self.reported, EventKind::Live, events)?;
@@ -134,29 +151,43 @@ impl Aggregator {
             self.publish(barrier.due(), EventKind::Joins, events)?;
         }
         self.aggregates.sweep();
-        self.reported = barrier.closed;
         if barrier.checkpoint {
             outcomes.push(Outcome::Saved(self.save()));
         }
         if barrier.finish && context.watched.is_some() {
             self.explain(barrier.due(), events)?;
         }
-        context.account(
-            &mut self.accounted,
-            self.bytes + self.aggregates.bytes() + self.replacements.bytes(),
-        )
+        context
+            .account(
+                &mut self.accounted,
+                self.bytes + self.aggregates.bytes() + self.replacements.bytes(),
+            )
+            .map(|()| true)
     }
 
-    fn admit(&mut self, arrival: Arrival) {
+    fn next_work(&self) -> Option<Tick> {
+        [self.next_event(), self.aggregates.next_expiry(), self.window.last_tick()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    fn accounted(&mut self) -> &mut usize {
+        &mut self.accounted
+    }
+}
+
+impl Aggregator {
+    fn take_in(&mut self, arrival: Arrival) {
         let named = match arrival {
-            Arrival::Partials(named, _) => *named,
-            Arrival::Event(Event { row, kind: EventKind::Watched(..) }) => {
+            Arrival::Partials(named, ..) => *named,
+            Arrival::Event(Event { row, kind: EventKind::Watched(..), .. }) => {
                 return drop(self.gone.insert(row.key().to_vec(), row));
             }
             Arrival::Event(event @ Event { kind: EventKind::Replaced(_), .. }) => {
                 return self.replacements.push(event, ());
             }
-            Arrival::Event(Event { row, kind }) => {
+            Arrival::Event(Event { row, kind, .. }) => {
                 let joins = if kind == EventKind::Live { EARLIEST } else { row.joins() };
                 if kind == EventKind::Live {
                     self.window.0 = Some(row.expires());

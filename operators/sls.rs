@@ -68,7 +68,7 @@ impl<'scope, T: Timestamp + TotalOrder, D: ExchangeData> Sls<'scope, T, D>
         let (scope, context) = (self.scope(), Arc::new(Context::new(plan)));
         let shared = context.clone();
         let survivors = sls(batch_items(self, move |_| shared.clone(), score), &domain);
-        let (events, _) = lattice_union(survivors, empty(scope), &domain, &context);
+        let (events, _) = lattice_union(survivors, empty(scope), &context.clone().into());
         merge_items(events, move |_| context.clone()).map(|(mut items, _)| items.remove(0))
     }
 }
@@ -79,25 +79,25 @@ pub fn sls<'scope, T: Timestamp + TotalOrder, B: Candidates>(
     batches: StreamVec<'scope, T, Rc<B>>,
     domain: &Domain,
 ) -> StreamVec<'scope, T, Event<B::Row>> {
-    let (domain, mut btgs) = (domain.clone(), KeyedBtg::new(domain.clone()));
-    filter_batches("Sls", batches, move |batch| {
-        let (ties, mut survivors) = (batch.plan().keeps_duplicates(), Vec::new());
-        let classes: Vec<_> = batch.scores().classes().collect();
-        let columns: Vec<&[Class]> = classes.iter().map(AsRef::as_ref).collect();
-        match btgs.array(&[]).filter(|_| batch.is_uniform()) {
-            Some(btg) => btg.filter(&columns, ties, |row| survivors.push(row)),
-            None => survivors.extend(batch.rows().filter(|&row| {
-                let (key, node) = (
-                    batch.key(row),
-                    domain.node(columns.iter().map(|classes| classes[row].into())),
-                );
-                let status =
-                    btgs.has_room(key, MAX_CACHED_KEYS).then(|| btgs.offer(key, node, |_| ()));
-                status.is_none_or(|status| {
-                    status == Status::Empty || ties && status == Status::Occupied
-                })
-            })),
-        }
-        survivors
-    })
+    let mut btgs = KeyedBtg::new(domain.clone(), Default::default());
+    filter_batches("Sls", batches, move |batch| survivors(batch, &mut btgs))
+}
+
+pub fn survivors(batch: &impl Candidates, btgs: &mut KeyedBtg) -> Vec<usize> {
+    let (ties, mut survivors) = (batch.plan().keeps_duplicates(), Vec::new());
+    let classes: Vec<_> = batch.scores().classes().collect();
+    let columns: Vec<&[Class]> = classes.iter().map(AsRef::as_ref).collect();
+    match btgs.array(&[]).filter(|_| batch.is_uniform()) {
+        Some(btg) => btg.filter(&columns, ties, |row| survivors.push(row)),
+        None => survivors.extend(batch.rows().filter(|&row| {
+            let (key, node) = (
+                batch.key(row),
+                btgs.domain().node(columns.iter().map(|classes| classes[row].into())),
+            );
+            let status = btgs.has_room(key, MAX_CACHED_KEYS).then(|| btgs.offer(key, node, |_| ()));
+            status
+                .is_none_or(|status| status == Status::Empty || ties && status == Status::Occupied)
+        })),
+    }
+    survivors
 }

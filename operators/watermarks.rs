@@ -12,6 +12,7 @@ use super::candidates::Candidates;
 use super::rounds::at_barriers;
 use crate::doubts::verdict::Verdict;
 use crate::kernel::plan::Plan;
+use crate::model::gather;
 use crate::model::{
     Counts, EARLIEST, Lateness, NEVER, Newest, PARTITION_SHIFT, Row, RowStatus, ScoreTable, Tick,
     watermark,
@@ -65,6 +66,8 @@ pub fn watermarks<'scope>(
                     partition,
                     rows_before,
                     lives: Vec::new(),
+                    places: None,
+                    scores: None,
                     window: Cell::new((0, 0)),
                     is_uniform: false,
                 };
@@ -116,7 +119,7 @@ fn time_tombstones(scored: &mut ScoredBatch, placement: &Placement) {
     }
 }
 
-fn reject(scored: &ScoredBatch, row: usize) -> Reject {
+pub fn reject(scored: &ScoredBatch, row: usize) -> Reject {
     (scored.batch.layout, scored.batch.cells.record(row).to_vec().into())
 }
 
@@ -128,16 +131,64 @@ pub struct TimedBatch {
     rows_before: u64,
     /// When each row joins and expires. Empty where that follows from its time or number.
     lives: Vec<(Tick, Tick)>,
+    /// For one of many queries: where its rows stand in their block, and its scores unless they are its form's.
+    places: Option<Rc<[u32]>>,
+    scores: Option<ScoreTable>,
     is_uniform: bool,
     /// The tumbling window that was last asked for.
     window: Cell<(Tick, Tick)>,
 }
 
 impl TimedBatch {
+    /// Some of its `rows`, which have been `scored` for a form of queries.
+    pub fn part(&self, scored: ScoredBatch, rows: Rc<[u32]>, context: &Arc<Context>) -> TimedBatch {
+        let lives = gather(&self.lives, &rows[..scored.len()]);
+        let mut part = TimedBatch {
+            scored: Rc::new(scored),
+            context: context.clone(),
+            lives,
+            places: Some(rows),
+            scores: None,
+            window: self.window.clone(),
+            ..*self
+        };
+        part.is_uniform = !part.scored.is_keyed()
+            && (0..part.scored.len())
+                .all(|row| part.takes_part(row) && part.scored.statuses[row] == RowStatus::Ranked);
+        part
+    }
+
+    pub fn with_scores(&self, scores: ScoreTable) -> TimedBatch {
+        TimedBatch {
+            scored: self.scored.clone(),
+            context: self.context.clone(),
+            lives: self.lives.clone(),
+            places: self.places.clone(),
+            scores: Some(scores),
+            window: self.window.clone(),
+            ..*self
+        }
+    }
+
+    /// A copy of a row, with the scores that a table has at some place.
+    pub fn copy_scored(&self, row: usize, scores: (&ScoreTable, usize)) -> Row {
+        self.scored.row(row, self.n(row), self.life(row), scores)
+    }
+
+    pub fn partition(&self) -> usize {
+        self.partition as usize
+    }
+
     /// The row's place in the whole input.
     #[inline]
     pub fn n(&self, row: usize) -> u64 {
-        self.partition << PARTITION_SHIFT | (self.rows_before + row as u64 + 1)
+        self.partition << PARTITION_SHIFT | self.number(row)
+    }
+
+    /// That in its partition.
+    #[inline]
+    fn number(&self, row: usize) -> u64 {
+        self.rows_before + self.places.as_ref().map_or(row as u64, |places| places[row].into()) + 1
     }
 
     #[inline]
@@ -221,7 +272,7 @@ impl Candidates for TimedBatch {
     }
 
     fn scores(&self) -> &ScoreTable {
-        &self.scored.scores
+        self.scores.as_ref().unwrap_or(&self.scored.scores)
     }
 
     fn is_keyed(&self) -> bool {
@@ -287,12 +338,12 @@ impl Candidates for TimedBatch {
         let clock = &self.context.clock;
         self.lives.get(row).copied().unwrap_or_else(|| {
             let time = if clock.timed { self.scored.times[row] } else { None };
-            let tick = time.unwrap_or(Tick::from(self.rows_before + row as u64 + 1));
+            let tick = time.unwrap_or_else(|| self.number(row).into());
             (tick, self.expiry(tick))
         })
     }
 
     fn copy(&self, row: usize) -> Row {
-        self.scored.row(row, self.n(row), self.life(row))
+        self.copy_scored(row, (self.scores(), row))
     }
 }

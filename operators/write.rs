@@ -22,8 +22,9 @@ pub fn write<'scope>(
     mut writer: Option<Writer>,
 ) -> StreamVec<'scope, Round, ()> {
     // Reports from a single worker come in order, and need not wait for the end of their round.
-    let in_order = outcomes.scope().peers() == 1
+    let is_one_worker = outcomes.scope().peers() == 1
         || writer.as_ref().is_some_and(|writer| writer.sink.settings.schema.key.is_none());
+    let in_order = is_one_worker && !context.has_queries;
     let (context, to) = (context.clone(), context.writer as u64);
     outcomes.binary_frontier::<_, CapacityContainerBuilder<_>, _, _, _, _>(
         summary,

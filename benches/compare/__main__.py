@@ -20,6 +20,7 @@ import measures  # noqa: E402
 import package  # noqa: E402
 import page  # noqa: E402
 import peers  # noqa: E402
+import queries  # noqa: E402
 import results  # noqa: E402
 import saved  # noqa: E402
 import standing  # noqa: E402
@@ -43,6 +44,7 @@ SECTIONS = {
     "page": page.table,
     "standing": standing.table,
     "lookups": standing.lookups,
+    "queries": queries.table,
     "measures": measures.table,
     "flink": flink.table,
     "python": package.table,

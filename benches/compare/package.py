@@ -79,5 +79,5 @@ def table() -> Iterator[str]:
             peer(push, [form(part) for part in pairs[:rows].iter_slices(size)]),
             peer(round_trip, pairs[:10_000].to_dicts()),
         )
-        ratio = runs.seconds / rows / (through_json.seconds / 10_000)
-        yield row(title, f"{float(f'{rows / runs.seconds:.2g}'):,.0f}", ratio)
+        cost = runs.seconds / rows / (through_json.seconds / 10_000)
+        yield row(title, f"{float(f'{rows / runs.seconds:.2g}'):,.0f}", cost)

@@ -12,7 +12,7 @@ from ._errors import QueryError
 
 Flags = list[tuple[str, str]]
 Lookups = list[tuple[str, _native.Parts, str]]
-Job = tuple[str, str, Flags, Lookups]
+Job = tuple[str, "str | _native.Parts", Flags, Lookups]
 
 # Any other flag takes its several values between commas.
 REPEATED = {"let", "null", "lookup"}

@@ -3,7 +3,7 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
-_Job = tuple[str, str, list[tuple[str, str]], list[tuple[str, Parts, str]]]
+_Job = tuple[str, str | Parts, list[tuple[str, str]], list[tuple[str, Parts, str]]]
 _Output = tuple[str, list[str]]
 
 @final

@@ -1,5 +1,6 @@
 """A result that is kept up to date."""
 
+import os
 from collections.abc import Iterable, Mapping
 from types import TracebackType
 from typing import Any
@@ -14,6 +15,7 @@ class Stream:
 
     Keywords are the command's flags. With `k` the result is of groups,
     with `reference` a hypervolume, and with `command="layers"` of layers.
+    `queries`, a table or a file of many, takes the place of `query`.
     With `checkpoint`, a directory, a new stream goes on from the last that was saved, closed or dropped there.
 
     >>> with Stream("temp max", latest_by="sensor", id="sensor") as stream:
@@ -25,7 +27,9 @@ class Stream:
     [{'id': 'b', 'n': 2, 'row': {'sensor': 'b', 'temp': 35}}]
     """
 
-    def __init__(self, query: str, *, command: str | None = None, **options: Any) -> None:
+    def __init__(
+        self, query: str | None = None, *, queries: Any = None, command: str | None = None, **options: Any
+    ) -> None:
         given = {name for name, value in options.items() if value is not None}
         if command is None and "reference" in given:
             command = "measure"
@@ -33,9 +37,20 @@ class Stream:
             command = "groups" if "k" in given else "layers" if given & {"depth", "top", "parents"} else "skyline"
         if command not in ("skyline", "layers", "groups", "measure"):
             raise QueryError(f"expected command to be 'skyline', 'layers', 'groups' or 'measure', but got {command!r}")
-        if not isinstance(query, str):
-            raise QueryError(f"expected a query such as 'price min', but got {query!r}")
-        self._stream = _native.Stream((command, query, _flags.flags(options), _flags.lookups(options)))
+        asked: str | _native.Parts
+        if queries is None:
+            if not isinstance(query, str):
+                raise QueryError(f"expected a query such as 'price min', but got {query!r}")
+            asked = query
+        elif query is not None:
+            raise QueryError("queries takes the place of the one query; leave one of them out")
+        elif isinstance(queries, str | os.PathLike):
+            asked, options["queries"] = "", queries
+        elif (table := _tables.table(queries)) is not None:
+            asked = table.parts(None)
+        else:
+            raise QueryError("expected queries to be a file or a table, with the columns name, query and where")
+        self._stream = _native.Stream((command, asked, _flags.flags(options), _flags.lookups(options)))
 
     def push(self, rows: Any) -> list[_json.Line]:
         """Takes in a dict, several, or a table. Returns the lines of the change feed since the last call.

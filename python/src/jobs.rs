@@ -11,9 +11,15 @@ use skystream::{Error, Interrupt, Job, JobBuilder, Lines};
 use crate::calls::{call, exception, guarded};
 use crate::tables::Parts;
 
-/// The command, its query, flags by their long names, and each table to look up in, with its name and column.
+/// The command, its query or a table of many, flags by their long names, and each table to look up in, with its name and column.
 #[derive(FromPyObject)]
-pub struct Description(String, String, Vec<(String, String)>, Vec<(String, Py<Parts>, String)>);
+pub struct Description(String, Asked, Vec<(String, String)>, Vec<(String, Py<Parts>, String)>);
+
+#[derive(FromPyObject)]
+enum Asked {
+    One(String),
+    Many(Py<Parts>),
+}
 
 /// JSON Lines, and warnings.
 type Output = (String, Vec<String>);
@@ -23,7 +29,8 @@ type Ranks<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<i64>>, Vec<Str
 
 impl Description {
     fn job(&self) -> Result<Job, Error> {
-        let Description(command, query, flags, tables) = self;
+        let Description(command, asked, flags, tables) = self;
+let query = if let Asked::One(query) = asked { query } else { "" };
         let is_target = |(name, _): &&(String, String)| name == "target";
         let builder = match &**command {
             "layers" => JobBuilder::layers(query),
@@ -34,7 +41,8 @@ impl Description {
             "why" => JobBuilder::why(query, flags.iter().find(is_target).map_or("", |(_, id)| id)),
             _ => JobBuilder::skyline(query),
         };
-        let builder = tables.iter().fold(builder, |builder, (name, table, on)| {
+        let builder = if let Asked::Many(table) = asked { builder.queries(table.get().0.clone()) } else { builder };
+let builder = tables.iter().fold(builder, |builder, (name, table, on)| {
             builder.lookup(name, table.get().0.clone(), on)
         });
         flags

@@ -100,3 +100,36 @@ def test_errors_of_a_stream():
         assert stream.result() == []
     with pytest.raises(skystream.QueryError, match="closed"):
         stream.push([])
+
+
+@pytest.mark.parametrize("form", [list, pd.DataFrame, pa.Table.from_pylist, "file"])
+def test_each_of_many_queries_is_a_stream_alone(form, tmp_path):
+    listed = [
+        {"name": "zoe", "query": "a min, b around 3", "where": "topic = 'x'"},
+        {"name": "al", "query": "b max", "where": None},
+    ]
+    pd.DataFrame(listed).to_csv(tmp_path / "q.csv", index=False)
+    queries = tmp_path / "q.csv" if form == "file" else form(listed)
+    rows = [{"a": n * 7 % 5, "b": n * 3 % 8, "topic": "xy"[n % 2]} for n in range(20)]
+    with skystream.Stream(queries=queries, checkpoint=tmp_path / "saved") as stream:
+        lines = stream.push(rows[:9])
+    with skystream.Stream(queries=queries, checkpoint=tmp_path / "saved") as stream:
+        lines += stream.push(pd.DataFrame(rows[9:]))
+        result = stream.result()
+    for one in listed:
+        with skystream.Stream(one["query"], where=one["where"]) as alone:
+            expected = [alone.push(rows[:9]) + alone.push(pd.DataFrame(rows[9:])), alone.result()]
+        for found, own in zip([lines, result], expected, strict=True):
+            assert [line for line in found if line["query"] == one["name"]] == [
+                line | {"query": one["name"]} for line in own
+            ]
+
+
+def test_a_value_stops_one_of_many_queries():
+    with pytest.raises(skystream.QueryError, match="row 2"):
+        skystream.Stream(queries=[{"name": "a", "query": "a min"}, {"name": "b", "query": "b"}])
+    with skystream.Stream(queries=[{"name": "a", "query": "a min"}, {"name": "b", "query": "b min"}]) as stream:
+        stream.push({"a": 1, "b": 1})
+        with pytest.warns(UserWarning, match='stopping the query "a"'):
+            lines = stream.push({"a": "soon", "b": 0})
+    assert [(line["query"], line["why"]) for line in lines] == [("a", "removed"), ("b", "dominated"), ("b", "arrived")]

@@ -5,11 +5,14 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::state::{Checkpoint, Held, Progress};
+use crate::model::Event;
+use crate::model::QueryId;
 use crate::model::{
     Counts, Draft, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Spelling, Tick, split_number,
 };
@@ -69,7 +72,16 @@ pub struct RowRecord {
     /// The probability that it is true, unless that is 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probability: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_of_q")]
+    pub query: QueryId,
 }
+
+fn is_of_q(query: &QueryId) -> bool {
+    *query == 0
+}
+
+/// Gives the schema of a query, and its spelling in that of an input.
+pub type Reading<'a> = &'a dyn Fn(QueryId, &Spelling) -> Option<(Arc<Schema>, Spelling)>;
 
 /// A whole checkpoint, as it is stored.
 pub struct Records<Rows = Vec<RowRecord>> {
@@ -107,11 +119,12 @@ pub fn write_records(
         held,
     };
     ciborium::into_writer(&header, &mut *out).map_err(io::Error::other)?;
-    let rows = events.into_iter().map(|event| (Some(event.kind), event.row));
-    for (state, row) in rows.chain(sink.sample.into_iter().map(|row| (None, row))) {
+    let rows = events.into_iter().map(|event| (Some(event.kind), event.query, event.row));
+    for (state, query, row) in rows.chain(sink.sample.into_iter().map(|row| (None, 0, row))) {
         let ((partition, number), bytes) = (split_number(row.n), |text: &[u8]| ByteBuf::from(text));
         let record = RowRecord {
             state,
+            query,
             partition,
             number,
             time: row.time(),
@@ -149,14 +162,25 @@ impl Records<StoredRows> {
     }
 
     /// The state of the job that has this `schema` and `spelling`.
-    pub fn restore(self, schema: &Schema, spelling: &Spelling) -> Option<Checkpoint> {
+    pub fn restore(
+        self,
+        schema: &Schema,
+        spelling: &Spelling,
+        reading: Reading,
+    ) -> Option<Checkpoint> {
         let Records { header, rows } = self;
         let read_as = |layout: &Layout| (layout.id(), layout.format().spelling(spelling));
         let layouts: Vec<(LayoutId, Spelling)> = header.layouts.iter().map(read_as).collect();
         let (mut events, mut sample) = (Vec::new(), Vec::new());
+        let mut last = None;
         for saved in rows {
             let saved = saved?;
             let (layout, spelling) = layouts.get(saved.layout)?;
+            let of = (saved.query, saved.layout);
+            if last.as_ref().is_none_or(|(known, _)| *known != of) {
+                last = Some((of, reading(saved.query, spelling)?));
+            }
+            let (_, (schema, spelling)) = last.as_ref()?;
             let text = |field: usize| saved.values.get(field).map_or(&[][..], |text| text);
             let scores = saved.ranked.then(|| match schema.entities {
                 Some(_) => Ok(vec![PARTIAL]),
@@ -177,7 +201,7 @@ impl Records<StoredRows> {
             let row =
                 draft.with_texts(&saved.record, texts, saved.selected.iter().map(|text| &text[..]));
             match saved.state {
-                Some(kind) => events.push(kind.of(row)),
+                Some(kind) => events.push(Event { row, kind, query: saved.query }),
                 None => sample.push(row),
             }
         }

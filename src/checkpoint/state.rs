@@ -1,12 +1,15 @@
 //! What a running job saves and restores.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::doubts::verdict::Memory;
 use crate::model::{Event, Newest, Passes, Tick};
+use crate::model::{Observed, QueryId};
+use crate::query::roster::Roster;
 use crate::query::units::FirstUse;
 use crate::sink::output::OutputState;
 use crate::source::position::Position;
@@ -28,6 +31,8 @@ pub struct Held {
     pub ids: Vec<String>,
     pub enters: bool,
     pub since: Tick,
+    #[serde(default)]
+    pub query: QueryId,
 }
 
 /// How far the inputs have been read and reported. Checkpoints store this by its names.
@@ -44,6 +49,29 @@ pub struct Progress {
     /// Whether tumbling windows of less than days follow the zone's clock. A job goes on as it began.
     #[serde(default)]
     pub tumbles_in_zone: bool,
+    #[serde(default)]
+    pub queries: Option<QueryProgress>,
+}
+
+/// How the queries of `--queries` stand.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct QueryProgress {
+    pub roster: Arc<Roster>,
+    pub cohorts: BTreeMap<QueryId, Cohort>,
+    /// For each field, whether any row has had it.
+    pub present: Vec<bool>,
+}
+
+/// What the queries of one form that began together have seen.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Cohort {
+    /// The rows read before they began.
+    pub rows_before: u64,
+    pub units: Vec<FirstUse>,
+    pub doubts: Memory,
+    pub preferences: Vec<Observed>,
+    /// What has stopped them.
+    pub failure: Option<String>,
 }
 
 /// How far one process has read.

@@ -9,11 +9,13 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::records::Reading;
 use super::records::{Records, write_records};
 use super::state::Checkpoint;
 use super::{v1, v2};
 use crate::model::Spelling;
 use crate::model::{Error, ErrorKind};
+use crate::query::roster::Roster;
 use crate::query::schema::Schema;
 use crate::sink::file::{private, sync_entry};
 use crate::source::layout::Layout;
@@ -59,7 +61,7 @@ impl Store {
     /// and says how that job differs from the present one.
     pub fn load(
         &self,
-        (schema, spelling): (&Schema, &Spelling),
+        (schema, spelling, reading): (&Schema, &Spelling, Reading),
         differs: impl FnOnce(&BTreeMap<String, String>, &[Layout]) -> Option<String>,
     ) -> Result<Option<Checkpoint>, Error> {
         let path = self.directory.join("checkpoint");
@@ -97,7 +99,7 @@ impl Store {
                 "belongs to another job: {difference}; to go on, run the job as it was"
             )));
         }
-        let checkpoint = records.restore(schema, spelling);
+        let checkpoint = records.restore(schema, spelling, reading);
         checkpoint.map(Some).ok_or_else(|| refuse("is damaged: its rows do not fit its job"))
     }
 
@@ -131,6 +133,12 @@ impl CheckpointWriter {
             Error::io(format!("cannot write a checkpoint in {}: {error}; the last one is intact, so mend that and run the same command", self.directory.display()))
         })
     }
+}
+
+/// The queries of the checkpoint in `directory`. What is wrong with it shows when it is loaded.
+pub fn saved_roster(directory: &Path) -> Option<Arc<Roster>> {
+    let (_, _, body) = open_checkpoint(&directory.join("checkpoint")).ok()?;
+    Some(Records::read(body)?.header.progress.queries?.roster)
 }
 
 /// Makes a directory for its owner alone, and any above it, so that they outlast a power cut.

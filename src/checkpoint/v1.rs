@@ -154,6 +154,7 @@ pub fn migrate(body: &[u8], schema: &Schema) -> Option<Records> {
             units: Vec::new(),
             doubts: Default::default(),
             tumbles_in_zone: false,
+            queries: None,
         },
         layouts: layouts.into_iter().map(InputLayout::migrate).collect(),
         absent_fields: absent.map(|(field, _)| field.name.clone()).collect(),
@@ -207,6 +208,7 @@ impl Row {
         });
         Some(RowRecord {
             selected: Vec::new(),
+            query: 0,
             probability: None,
             state,
             partition: self.n >> 48,

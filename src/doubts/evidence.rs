@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sentinels::Step;
 use super::times::{RowTimes, TimeRules, check_scale};
-use super::unit_columns::{UnitColumn, UnitUse};
+use super::unit_columns::UnitUse;
 use super::{repeats, sentinels, unit_columns};
 use crate::model::{Clock, Error, LocalTime, Newest, Tick, wall_clock};
 use crate::query::schema::Schema;
@@ -47,13 +47,8 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// `units` are the block's columns of units. If it `is_surveyed`, no row of it can be late.
-    pub fn of(
-        scored: &mut ScoredBatch,
-        rules: Rules,
-        units: &[UnitColumn],
-        is_surveyed: bool,
-    ) -> Evidence {
+    /// If the block `is_surveyed`, no row of it can be late.
+    pub fn of(scored: &ScoredBatch, rules: Rules, is_surveyed: bool) -> Evidence {
         let Rules { schema, clock, times, is_feed } = rules;
         let (batch, newest) = (&scored.batch, newest(scored));
         let is_doubted = !schema.is_as_is && !batch.is_posts;
@@ -82,7 +77,7 @@ impl Evidence {
                 .iter()
                 .map(|(row, first)| (spot(*row), first.clone()))
                 .collect(),
-            unit_uses: unit_columns::uses(units, scored)
+            unit_uses: unit_columns::uses(scored)
                 .into_iter()
                 .map(|first| (spot(first.row), first))
                 .collect(),
@@ -96,9 +91,30 @@ impl Evidence {
         if let Err(error) = check_scale(schema, scored, clock) {
             evidence.end_at((0, None), error);
         }
-        drop(spot);
-        scored.field_values.clear();
         evidence
+    }
+
+    /// The same of a query that has met only these `rows` of a block. The block has a length, and for each row
+    /// the newest time before it; what else its times show has been weighed for all queries.
+    pub fn of_some(mut self, rows: &[u32], (length, before): (usize, &[Option<Tick>])) -> Evidence {
+        let spot = |own: usize| {
+            let row = rows.get(own).map_or(length, |&row| row as usize);
+            (row, before.get(row).copied().flatten())
+        };
+        let spots = self
+            .first_uses
+            .iter_mut()
+            .map(|(at, _)| at)
+            .chain(self.unit_uses.iter_mut().map(|(at, _)| at));
+        spots.for_each(|at| *at = spot(at.0));
+        self.steps.iter_mut().for_each(|step| (step.row, step.times[1]) = spot(step.row));
+        let (end, newest) = spot(self.rows as usize);
+        Evidence {
+            rows: end as u64,
+            newest: newest.map(|time| Newest::new(time, String::new(), None)),
+            times: None,
+            ..self
+        }
     }
 
     /// Ends the job with `error` before a row, unless it ends earlier.

@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Error, RowStatus, Scale, display, each_key, quoted, term};
 use crate::query::demand::Demand;
+use crate::query::expression::Expr;
 use crate::query::schema::Schema;
 use crate::query::scored::ScoredBatch;
+use crate::query::scored::UnitColumn;
 
 /// The words in the name of a column that a plain `unit` is likely to be of.
 const MEASURES: &str = "value val score error result mean median avg average min max stddev p50 p90 p95 p99 \
@@ -78,9 +80,6 @@ fn find(names: &[String], demand: &Demand) -> Vec<(String, usize)> {
     found
 }
 
-/// A column of units: its name, its position among the fields, and the field that it is of.
-pub type UnitColumn = (String, usize, usize);
-
 /// The demand that also reads the columns of units among an input's `names`, and those.
 pub fn reading(names: &[String], demand: &Demand) -> (Demand, Vec<UnitColumn>) {
     let (names, fields): (Vec<String>, Vec<usize>) = find(names, demand).into_iter().unzip();
@@ -100,9 +99,9 @@ pub struct UnitUse {
     place: String,
 }
 
-pub fn uses(columns: &[UnitColumn], scored: &ScoredBatch) -> Vec<UnitUse> {
+pub fn uses(scored: &ScoredBatch) -> Vec<UnitUse> {
     let (cells, mut uses) = (&scored.batch.cells, Vec::new());
-    for (name, column, field) in columns {
+    for (name, column, field) in &scored.unit_columns {
         let mut seen = HashSet::default();
         for row in (0..scored.len()).filter(|&row| scored.statuses[row] == RowStatus::Ranked) {
             let (unit, key) = (cells.text(row, *column), scored.key(row));
@@ -154,4 +153,22 @@ impl UnitUse {
         );
         Err(Error::data(message).in_input(self.place))
     }
+}
+
+/// Those of a job's `columns` that concern a query whose fields have these `places`, as its view numbers them.
+pub fn of_query(columns: &[UnitColumn], schema: &Schema, places: &[usize]) -> Vec<UnitColumn> {
+    let own = |(name, column, field): &UnitColumn| {
+        let own = places.iter().position(|place| place == field)?;
+        let is_unconverted = |measure: &Expr| {
+            let mut read = Vec::new();
+            measure.reads(&[], &mut read);
+            read.contains(&own) && read.iter().all(|&other| places[other] != *column)
+        };
+        schema
+            .measures()
+            .into_iter()
+            .any(is_unconverted)
+            .then(|| (name.clone(), places.len() + column, own))
+    };
+    columns.iter().filter_map(own).collect()
 }

@@ -72,6 +72,10 @@ impl<R: Ranked> KeyedState<R> {
         let key = if self.is_pooled { &[] } else { row.key() };
         let slot = self.find(key).unwrap_or_else(|| {
             let (slot, hash) = (self.free.pop().unwrap_or(self.slots.len() as u32), self.hash(key));
+            // Many queries have one key each.
+            if self.slots.is_empty() {
+                self.slots.reserve_exact(1);
+            }
             self.slots.resize_with(self.slots.len().max(slot as usize + 1), || None);
             let (key, state) = (SmallVec::from_slice(key), KeyState::new(plan));
             self.slots[slot as usize] =

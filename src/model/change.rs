@@ -28,6 +28,8 @@ pub enum Reason {
     Unlikely,
     /// A resumed feed takes back what it said after its checkpoint.
     Resumed,
+    /// Its query was removed, changed or stopped.
+    Removed,
 }
 
 impl Reason {
@@ -43,6 +45,7 @@ impl Reason {
             Reason::Dominated => "dominated",
             Reason::Unlikely => "unlikely",
             Reason::Resumed => "resumed",
+            Reason::Removed => "removed",
         }
     }
 }

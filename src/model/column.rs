@@ -117,6 +117,35 @@ impl Column {
         }
     }
 
+    /// A column of these `rows`, whose values are those of `field`.
+    pub fn gather(&self, rows: &[u32], field: usize) -> Column {
+        let values = match &self.values {
+            Values::Booleans(values) => Values::Booleans(gather(values, rows)),
+            Values::Integers(values) => Values::Integers(gather(values, rows)),
+            Values::Floats(values) => Values::Floats(gather(values, rows)),
+            Values::Times(values) => Values::Times(gather(values, rows)),
+            Values::Texts(bytes, spans) => Values::Texts(bytes.clone(), gather(spans, rows)),
+            Values::Mixed(values) => Values::Mixed(gather(values, rows)),
+        };
+        let unreadable = |(at, &row): (usize, &u32)| {
+            let &(own, problem) = self.unreadable.get(&(row as usize))?;
+            Some((at, (if own == COMPUTED { own } else { field }, problem)))
+        };
+        let suspects = if self.unreadable.is_empty() { &[] } else { rows };
+        Column {
+            values,
+            gaps: gather(&self.gaps, rows),
+            unreadable: suspects.iter().enumerate().filter_map(unreadable).collect(),
+            units: self.units.clone(),
+            row_units: gather(&self.row_units, rows),
+        }
+    }
+
+    /// Whether every value can be read, and none has a unit.
+    pub fn is_plain(&self) -> bool {
+        self.unreadable.is_empty() && !self.has_units()
+    }
+
     /// The rows that are missing or unreadable.
     pub fn gaps(&self) -> impl Iterator<Item = usize> {
         (0..self.gaps.len()).filter(|&row| self.gaps[row])
@@ -199,4 +228,9 @@ impl Column {
             Values::Mixed(values) => values[row],
         }
     }
+}
+
+/// The entries of `rows`, unless `all` is left empty.
+pub fn gather<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
+    if all.is_empty() { Vec::new() } else { rows.iter().map(|&row| all[row as usize]).collect() }
 }

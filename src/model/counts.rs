@@ -43,6 +43,9 @@ pub struct Counts {
     pub filtered: u64,
     /// Rows left out as bad or by `--missing skip`, by cause.
     pub skipped: BTreeMap<Cause, u64>,
+    /// Other rows, which some of many queries have left out so.
+    #[serde(default)]
+    pub skipped_by_some: u64,
     /// What was wrong with the first bad row.
     pub first_bad: Option<String>,
     /// Rows that lack the value of some preference.
@@ -110,6 +113,7 @@ impl Counts {
         self.retractions += later.retractions;
         self.filtered += later.filtered;
         self.unmatched += later.unmatched;
+        self.skipped_by_some += later.skipped_by_some;
         for (cause, rows) in later.skipped {
             *self.skipped.entry(cause).or_default() += rows;
         }
@@ -134,7 +138,7 @@ impl Counts {
 }
 
 impl Observed {
-    fn absorb(&mut self, later: Observed) {
+    pub fn absorb(&mut self, later: Observed) {
         self.rated += later.rated;
         self.missing += later.missing;
         self.times += later.times;

@@ -100,6 +100,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn of_kind(self, kind: ErrorKind) -> Error {
+        Error { kind, ..self }
+    }
+
     /// The same error, found to be of another `kind` for the reason given.
     pub(crate) fn because(self, kind: ErrorKind, reason: &str) -> Error {
         Error { kind, message: format!("{}\n{reason}", self.message), ..self }

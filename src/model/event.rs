@@ -6,11 +6,15 @@ use super::batch::RowStatus;
 use super::clock::Tick;
 use super::row::{Ranked, Row};
 
+/// Tells the queries of `--queries` apart. That of `-q` is 0.
+pub type QueryId = u32;
+
 /// A row, and what is to be done with it. A checkpoint holds the events that rebuild the state.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Event<R = Row> {
     pub row: R,
     pub kind: EventKind,
+    pub query: QueryId,
 }
 
 /// Checkpoints store these names.
@@ -40,7 +44,7 @@ pub enum EventKind {
 
 impl EventKind {
     pub fn of<R>(self, row: R) -> Event<R> {
-        Event { row, kind: self }
+        Event { row, kind: self, query: 0 }
     }
 }
 

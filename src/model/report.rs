@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::chance::Chance;
 use super::change::Change;
 use super::clock::{EARLIEST, Tick};
+use super::event::QueryId;
 use super::row::Row;
 
 /// What changed for one key at one report.
@@ -15,9 +16,16 @@ pub struct Report<R = Row> {
     pub tick: Tick,
     pub key: Box<[u8]>,
     pub changes: Vec<Change<R>>,
+    pub query: QueryId,
+    /// Whether it takes back the result of a query that has ended.
+    pub is_removal: bool,
 }
 
 impl<R> Report<R> {
+    pub fn new(tick: Tick, key: &[u8], changes: Vec<Change<R>>) -> Report<R> {
+        Report { extra: false, tick, key: key.into(), changes, query: 0, is_removal: false }
+    }
+
     /// The memory that it takes, apart from the rows that it shares with the state.
     pub fn bytes(&self) -> usize {
         let own = |change: &Change<R>| match change {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
+use super::column::gather;
 use super::score::Score;
 
 /// Rows are filtered this many at a time, one to each bit of a word.
@@ -70,6 +71,27 @@ impl ScoreTable {
             ScoreColumn::Exact(vectors.iter().map(|vector| vector.as_ref()[position]).collect())
         };
         ScoreTable::new(vectors.len(), (0..width).map(column).collect(), (0..width).collect())
+    }
+
+    /// A table of these `rows`, in which `own` may give another column in the place of each.
+    pub fn gather(&self, rows: &[u32], own: impl Fn(usize) -> Option<Vec<Score>>) -> ScoreTable {
+        let column = |(position, column): (usize, &ScoreColumn)| match (own(position), column) {
+            (Some(scores), _) => ScoreColumn::Exact(scores),
+            (_, ScoreColumn::Classes(classes)) => ScoreColumn::Classes(gather(classes, rows)),
+            (_, ScoreColumn::Floats(floats)) => ScoreColumn::Floats(gather(floats, rows)),
+            (_, ScoreColumn::Exact(scores)) => ScoreColumn::Exact(gather(scores, rows)),
+        };
+        ScoreTable::new(
+            rows.len(),
+            self.columns.iter().enumerate().map(column).collect(),
+            self.layout.clone(),
+        )
+        .with_probabilities(gather(&self.probabilities, rows))
+    }
+
+    /// The scores under one preference.
+    pub fn column(&self, preference: usize) -> &ScoreColumn {
+        &self.columns[preference]
     }
 
     /// The number of rows.

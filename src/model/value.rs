@@ -9,7 +9,7 @@ use super::key::key_parts;
 use super::score::Number;
 
 /// What a reader of a field takes it for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     /// A number, or a time or boolean, which rank as numbers do.
     Number,

@@ -144,7 +144,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// The new row that comes nearest to covering an old one.
-pub fn nearest(&self, lost: usize) -> Option<Nearest> {
+    pub fn nearest(&self, lost: usize) -> Option<Nearest> {
         let limits = self.limits(0, lost);
         let shortfall = |point: &[f64], _| {
             let shares = point.iter().zip(&limits).zip(&self.ranges).map(

@@ -1,11 +1,15 @@
 //! What is read from an input, apart from what is asked of it. Sources know nothing else of a job's query.
 
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::expression::Expr;
 use super::field::{Field, Fields, Mention};
 use super::schema::{Schema, Timing};
 use super::scored::ScoredBatch;
+use super::units::Literal;
+use crate::model::Type;
 use crate::model::{Batch, RowStatus};
 
 pub use super::schema::FILE_FIELD;
@@ -19,8 +23,8 @@ pub const KEY_FIELD: &str = "_key";
 #[derive(Clone, Debug)]
 pub struct Demand {
     pub fields: Fields,
-    /// So many of the first are the query's own.
-    pub ranked: usize,
+    /// Those that the query itself reads.
+    pub ranked: Vec<usize>,
     /// For each number that is compared, the fields that it comes from.
     pub measures: Vec<Vec<usize>>,
     /// Those that are selected, and are not ranked as they stand.
@@ -38,6 +42,63 @@ pub struct Demand {
     /// Whether rows and values are taken as they are, however unlikely.
     pub is_as_is: bool,
     asker: Arc<Schema>,
+    asked: Arc<Asked>,
+}
+
+/// What the queries of `--queries` add to their job's [`Demand`], by its positions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Asked {
+    /// Those that follow the job's own.
+    pub fields: Vec<Field>,
+    /// About how many queries score each row exactly.
+    pub load: usize,
+    pub queries: usize,
+    read: BTreeSet<usize>,
+    /// Those of them whose names are no expressions too.
+    named: BTreeSet<usize>,
+    needed: BTreeSet<usize>,
+    ranked: BTreeSet<usize>,
+    /// Those that are compared as numbers, as they stand.
+    numbers: BTreeSet<usize>,
+    measures: BTreeSet<Vec<usize>>,
+    computed: BTreeSet<usize>,
+    indexed: BTreeSet<(usize, usize)>,
+    literals: Vec<Literal>,
+}
+
+impl Asked {
+    /// Takes in a query. The fields of its own demand have these `places`.
+    pub fn add(&mut self, schema: &Schema, places: &[usize]) {
+        let (own, all) = (Demand::of(schema), |fields: &[usize]| {
+            Vec::from_iter(fields.iter().map(|&field| places[field]))
+        });
+        self.read.extend(&places[..schema.fields.len()]);
+        self.named.extend(
+            places
+                .iter()
+                .zip(&own.fields.mentions)
+                .filter(|(_, mention)| !mention.is_ambiguous)
+                .map(|(place, _)| place),
+        );
+        self.needed.extend(all(&own.needed(&[])));
+        self.ranked.extend(all(&own.ranked));
+        self.numbers.extend(schema.measures().into_iter().filter_map(|expr| {
+            if let Expr::Field(field) = *expr { Some(places[field]) } else { None }
+        }));
+        self.measures.extend(own.measures.iter().map(|fields| all(fields)));
+        self.computed.extend(all(&own.computed));
+        self.indexed.extend(own.indexed.iter().map(|&(field, list)| (places[field], places[list])));
+        for literal in &own.fields.literals {
+            let literal = Literal { field: places[literal.field], ..literal.clone() };
+            if !self
+                .literals
+                .iter()
+                .any(|known| known.field == literal.field && known.evidence() == literal.evidence())
+            {
+                self.literals.push(literal);
+            }
+        }
+    }
 }
 
 impl Demand {
@@ -72,7 +133,8 @@ impl Demand {
             fields,
             replacing,
             indexed,
-            ranked: query.fields.len(),
+            ranked: (0..query.fields.len()).collect(),
+            asked: Arc::default(),
             measures: schema.measures().into_iter().map(reads).collect(),
             shown: schema
                 .selection
@@ -90,6 +152,31 @@ impl Demand {
         }
     }
 
+    /// The same, with what many queries have `asked` for.
+    pub fn with(&self, asked: Arc<Asked>) -> Demand {
+        fn add<'a, T: Clone + PartialEq + 'a>(
+            own: &mut Vec<T>,
+            more: impl IntoIterator<Item = &'a T>,
+        ) {
+            let new = Vec::from_iter(more.into_iter().filter(|item| !own.contains(item)).cloned());
+            own.extend(new);
+        }
+        let mut demand = self.clone();
+        for field in &asked.fields {
+            demand
+                .fields
+                .intern(field.clone(), Mention { is_ambiguous: true, ..Mention::default() });
+        }
+        asked.named.iter().for_each(|&field| demand.fields.mentions[field].is_ambiguous = false);
+        add(&mut demand.fields.literals, &asked.literals);
+        add(&mut demand.ranked, &asked.ranked);
+        add(&mut demand.measures, &asked.measures);
+        add(&mut demand.computed, &asked.computed);
+        add(&mut demand.indexed, &asked.indexed);
+        demand.shown.retain(|field| !asked.numbers.contains(field));
+        Demand { asked, ..demand }
+    }
+
     /// The same, with fields of these `names` too, and their positions.
     pub fn reading_also(&self, names: &[String]) -> (Demand, Vec<usize>) {
         let mut demand = self.clone();
@@ -103,22 +190,35 @@ impl Demand {
 
     /// Whether a field is read only in case it spells a list.
     pub fn is_for_index(&self, field: usize) -> bool {
-        field >= self.asker.fields.len() && self.indexed.iter().any(|&(_, list)| list == field)
+        field >= self.asker.fields.len()
+            && !self.asked.read.contains(&field)
+            && self.indexed.iter().any(|&(_, list)| list == field)
     }
 
     pub fn field_named(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.name == name)
     }
 
-    /// The fields that an input must have, given for each whether it `has` it.
+    /// The fields that are looked for in an input, given for each whether it `has` it.
     pub fn needed(&self, has: &[bool]) -> Vec<usize> {
+        BTreeSet::from_iter(self.required(has)).union(&self.asked.needed).copied().collect()
+    }
+
+    /// Those without which the whole job ends, and not only some of its queries.
+    pub fn required(&self, has: &[bool]) -> Vec<usize> {
         self.asker.needed(has)
     }
 
     /// The rows of `batch` that the job could not use.
     pub fn bad_rows(&self, batch: Batch) -> Vec<usize> {
+        let numbers = Vec::from_iter(
+            self.asked.numbers.iter().map(|&field| batch.cells.column(field, Type::Number)),
+        );
         let statuses = ScoredBatch::new(&self.asker, batch).statuses;
-        (0..statuses.len()).filter(|&row| statuses[row] == RowStatus::Bad).collect()
+        let is_bad = |&row: &usize| {
+            statuses[row] == RowStatus::Bad || numbers.iter().any(|values| values.get(row).is_err())
+        };
+        (0..statuses.len()).filter(is_bad).collect()
     }
 }
 

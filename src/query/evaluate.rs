@@ -282,11 +282,7 @@ impl<'a> Evaluator<'a> {
                 Type::Time,
                 is_equality && self.cells.spelling().time.standard(text.as_bytes()).is_none(),
             ),
-            // Digits in quotes are text, as `'007'` is.
-            Some((text, None))
-                if parse_number(text.as_bytes()).is_none()
-                    && Spelling::default().literal(text).is_some() =>
-            {
+            Some((text, None)) if !is_plain_text(text) => {
                 (Type::Number, is_equality || is_time_of_day(text))
             }
             _ => (Type::Text, false),
@@ -340,6 +336,11 @@ impl<'a> Evaluator<'a> {
             _ => false,
         }
     }
+}
+
+/// Whether a text in quotes spells no quantity. Digits alone are text, as `'007'` is.
+pub fn is_plain_text(text: &str) -> bool {
+    parse_number(text.as_bytes()).is_some() || Spelling::default().literal(text).is_none()
 }
 
 /// The type as which to read an expression, only to see whether it is missing.

@@ -78,6 +78,27 @@ impl Expr {
         }
     }
 
+    /// The parts that must all be true, for it to be.
+    pub fn conjuncts(&self) -> &[Expr] {
+        if let Expr::Join(false, parts) = self { parts } else { std::slice::from_ref(self) }
+    }
+
+    /// The same, where its fields have these `places`.
+    pub fn with_fields(&self, places: &[usize]) -> Expr {
+        let all = |parts: &[Expr]| parts.iter().map(|part| part.with_fields(places)).collect();
+        let one = |part: &Expr| Box::new(part.with_fields(places));
+        match self {
+            Expr::Field(field) => Expr::Field(places[*field]),
+            Expr::Either(field, part) => Expr::Either(places[*field], one(part)),
+            Expr::Call(function, parts) => Expr::Call(*function, all(parts)),
+            Expr::Compare(accepts, parts) => Expr::Compare(*accepts, all(parts)),
+            Expr::Join(settled_by, parts) => Expr::Join(*settled_by, all(parts)),
+            Expr::Not(part) => Expr::Not(one(part)),
+            Expr::IsMissing(part) => Expr::IsMissing(one(part)),
+            Expr::Number(_) | Expr::Boolean(_) | Expr::Text(..) => self.clone(),
+        }
+    }
+
     /// The parts of which it gives one unchanged.
     pub fn branches(&self) -> &[Expr] {
         match self {

@@ -1,5 +1,6 @@
 //! Names of columns, and paths into JSON.
 
+use serde::{Deserialize, Serialize};
 use std::ops::Deref;
 
 use super::scanner::{MAX_DEPTH, Scanner, Site};
@@ -7,7 +8,7 @@ use super::units::Literal;
 use crate::model::{Error, inert};
 
 /// One step into a JSON value.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Step {
     /// A member of an object.
     Key(String),
@@ -18,7 +19,7 @@ pub enum Step {
 }
 
 /// A column, or a place in a JSON record.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Field {
     /// As typed, without quotes. This is the name of the column.
     pub name: String,

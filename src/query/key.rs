@@ -73,6 +73,17 @@ impl Key {
         Ok(Key { operand, parts, each, whole })
     }
 
+    /// One that is never read.
+    pub fn none() -> Key {
+        let expr = Expr::Field(COMPUTED);
+        Key {
+            parts: vec![expr.clone()],
+            operand: Operand { name: String::new(), expr, is_named: false },
+            each: None,
+            whole: None,
+        }
+    }
+
     /// The field, if that is all that it is.
     pub fn field(&self) -> Option<usize> {
         if let ([Expr::Field(field)], None, None) = (&self.parts[..], self.each, self.whole) {

@@ -28,10 +28,7 @@ pub fn replaced_values(key: &Key, schema: &Schema, batch: &Batch) -> Column {
 
 /// Whether a retraction is about rows that `--where` leaves out: a part of that is false, and lacks none of its fields.
 pub fn ruled_out<'a>(schema: &'a Schema, batch: &'a Batch) -> impl Fn(usize) -> bool + 'a {
-    let parts = match &schema.condition {
-        Some(Expr::Join(false, parts)) => parts,
-        other => other.as_slice(),
-    };
+    let parts = schema.conjuncts();
     let judged = |part: &Expr| {
         let mut fields = Vec::new();
         part.reads(&batch.counts.present, &mut fields);

@@ -46,6 +46,8 @@ pub struct SchemaTexts<'a> {
     pub query: &'a str,
     pub lets: &'a [String],
     pub condition: Option<&'a str>,
+    /// The `where` of one of many queries.
+    pub own_condition: Option<&'a str>,
     pub by: Option<&'a str>,
     pub per: Option<&'a str>,
     pub having: Option<&'a str>,
@@ -110,6 +112,13 @@ impl Schema {
         parser.of_entities = false;
         let condition =
             texts.condition.map(|text| parser.condition("--where condition", text)).transpose()?;
+        let own = texts.own_condition.map(|text| parser.condition("`where`", text)).transpose()?;
+        let condition = match (condition, own) {
+            (Some(all), Some(own)) => {
+                Some(Expr::Join(false, [all.conjuncts(), own.conjuncts()].concat()))
+            }
+            (all, own) => all.or(own),
+        };
         let mut key = |flag, text: Option<&str>, takes_each| {
             text.map(|text| Key::parse(flag, text, &mut parser, takes_each)).transpose()
         };
@@ -216,6 +225,30 @@ impl Schema {
         fields.sort_unstable();
         fields.dedup();
         fields
+    }
+
+    /// The parts of its condition.
+    pub fn conjuncts(&self) -> &[Expr] {
+        self.condition.as_ref().map_or(&[], Expr::conjuncts)
+    }
+
+    /// What holds for all of many queries: the rows' times, `--where` and the tables.
+    pub fn shared(&self) -> Schema {
+        let query = Query {
+            operands: Vec::new(),
+            preferences: Vec::new(),
+            layout: Vec::new(),
+            probability: None,
+            ..self.query.clone()
+        };
+        Schema {
+            query,
+            key: None,
+            entities: None,
+            latest_by: None,
+            id: Key::none(),
+            ..self.clone()
+        }
     }
 
     pub fn is_looked_up(&self, field: usize) -> bool {

@@ -23,6 +23,9 @@ use crate::model::{
 };
 use crate::model::{Cells, Draft, Score};
 
+/// A column of units: its name, its position among the fields, and the field that it is of.
+pub type UnitColumn = (String, usize, usize);
+
 /// A batch whose rows have been judged and scored. No row has been copied.
 pub struct ScoredBatch {
     schema: Arc<Schema>,
@@ -47,6 +50,7 @@ pub struct ScoredBatch {
     vector: RefCell<Vec<Score>>,
     /// If skipping would mend the batch's failure: its bad rows, and all its rows.
     pub skippable: Option<(u64, u64)>,
+    pub unit_columns: Vec<UnitColumn>,
 }
 
 impl ScoredBatch {
@@ -68,6 +72,7 @@ impl ScoredBatch {
             field_values: Vec::new(),
             first_uses: Vec::new(),
             skippable: None,
+            unit_columns: Vec::new(),
             vector: RefCell::default(),
             incomplete: Vec::new(),
             scores: ScoreTable::new(0, Vec::new(), Vec::new()),
@@ -108,6 +113,13 @@ impl ScoredBatch {
     /// With `--per`, the values of an aggregate's argument.
     pub fn arguments(&self, aggregate: usize) -> Option<&Column> {
         self.values.get(aggregate)?.as_ref()
+    }
+
+    /// The values of a preference.
+    pub fn values_of(&self, preference: usize) -> Option<&Column> {
+        let own = self.field_values.iter().find(|(of, _)| *of == preference);
+        own.map(|(_, values)| values)
+            .or_else(|| self.arguments(self.schema.query.preferences[preference].operand))
     }
 
     /// Takes a row out, for a reason that only the rows before its block could show. It is a bad
@@ -153,8 +165,15 @@ impl ScoredBatch {
         }
     }
 
-    /// Copies a row out of the batch. With `--per`, that is its share of each aggregate.
-    pub fn row(&self, row: usize, n: u64, (joins, expires): (Tick, Tick)) -> Row {
+    /// Copies a row out of the batch, with the scores that a `table` has `at` some place. With `--per`, the
+    /// copy is its share of each aggregate.
+    pub fn row(
+        &self,
+        row: usize,
+        n: u64,
+        (joins, expires): (Tick, Tick),
+        (table, at): (&ScoreTable, usize),
+    ) -> Row {
         let (cells, is_ranked) = (&self.batch.cells, self.statuses[row] == RowStatus::Ranked);
         let time = self.times.get(row).copied().flatten().unwrap_or_default();
         let mut draft = Draft { n, time, joins, expires, ..Draft::BLANK };
@@ -179,7 +198,7 @@ impl ScoredBatch {
             );
         }
         let mut vector = self.vector.borrow_mut();
-        let scores = if is_ranked { self.scores.vector(row, &mut vector) } else { &[] };
+        let scores = if is_ranked { table.vector(at, &mut vector) } else { &[] };
         draft = Draft {
             scores,
             probability: self.scores.probability(row),
@@ -224,9 +243,13 @@ impl ScoredBatch {
         }
     }
 
-    /// Adds each row to the accumulators of its slot, an aggregate at a time. Rows are numbered from
-    /// `first`.
-    pub fn accumulate(&self, slots: &[(u32, u32)], first: u64, accumulators: &mut [Accumulator]) {
+    /// Adds each row to the accumulators of its slot, an aggregate at a time. `n` gives its number.
+    pub fn accumulate(
+        &self,
+        slots: &[(u32, u32)],
+        n: impl Fn(usize) -> u64,
+        accumulators: &mut [Accumulator],
+    ) {
         let aggregates =
             self.schema.entities.as_ref().map_or(&[][..], |entities| &entities.aggregates);
         for (index, (aggregate, values)) in
@@ -240,7 +263,7 @@ impl ScoredBatch {
                         || self.times.get(row as usize).copied().flatten().unwrap_or_default();
                     let value = values.get(row as usize).unwrap_or(Value::Missing);
                     accumulators[at(slot)]
-                        .add(aggregate.reduction, value, || (time(), first + u64::from(row)));
+                        .add(aggregate.reduction, value, || (time(), n(row as usize)));
                 }
             }
         }

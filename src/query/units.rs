@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Column, Letters, Measure, Spelling, Unit};
 
 /// A number in a query, and the field that it is held against.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Literal {
     pub field: usize,
     pub text: String,

@@ -22,8 +22,11 @@ pub enum Storing {
 }
 
 /// What every operator of one job knows.
+#[derive(Clone)]
 pub struct Context {
     pub plan: Plan,
+    /// Whether the job has `--queries`. Each of those has a plan of its own.
+    pub has_queries: bool,
     pub clock: Clock,
     /// Whether the job has one process.
     pub is_alone: bool,
@@ -71,6 +74,7 @@ impl Context {
             plan,
             clock: Clock::default(),
             is_alone: true,
+            has_queries: false,
             partitions: 1,
             partitioned: false,
             tracks_changes: true,

@@ -8,7 +8,10 @@ use serde_bytes::ByteBuf;
 use crate::checkpoint::state::Progress;
 use crate::doubts::evidence::Evidence;
 use crate::doubts::verdict::Verdict;
+use crate::model::QueryId;
 use crate::model::{Counts, Error, Event, Explanation, Newest, Preview, Report, Row, Tick};
+use crate::query::demand::Asked;
+use crate::query::roster::Roster;
 use crate::source::block::Origin;
 use crate::source::delivery::{Delivery, Request};
 use crate::source::position::Position;
@@ -37,6 +40,10 @@ pub enum SourceEvent {
     Rows(Box<BlockSummary>),
     /// Those of `--lookup`, for the blocks that follow. Every worker is sent them.
     Tables(Vec<Arc<SideTable>>),
+    /// What the queries to come will read. Every worker is sent it.
+    Fields(Arc<Asked>),
+    /// Those of `--queries`, from this round on.
+    Queries(Arc<Roster>),
     /// A live input has been silent for a moment.
     Quiet,
     /// A split has been silent for `--idle-timeout`.
@@ -82,6 +89,12 @@ pub struct Barrier {
     pub last: Option<usize>,
     /// The partitions that are far ahead, and should wait.
     pub held: Vec<usize>,
+    /// The queries from this round on, if they are new.
+    pub roster: Option<Arc<Roster>>,
+    /// The queries that end, each after its reports up to some tick.
+    pub ends: Vec<(QueryId, Tick)>,
+    /// Those whose result may hold a sentinel, and is not to be given. In order.
+    pub withheld: Vec<QueryId>,
 }
 
 impl Barrier {
@@ -124,6 +137,13 @@ pub struct RoundSummary {
     pub request: Option<Request>,
     /// How the job ends in this round, if it does.
     pub end: Option<End>,
+    /// Whether all rows so far are shown, whether or not their report is due.
+    pub shows_all: bool,
+    /// As in the barrier.
+    pub roster: Option<Arc<Roster>>,
+    pub ends: Vec<(QueryId, Tick)>,
+    /// How the job ends once all is written, if some of its queries have stopped.
+    pub stopped: Option<Error>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,11 +161,27 @@ pub enum Outcome<R = Row> {
     Reported(Report<R>),
     /// Part of the last result.
     Result(Report<R>),
-    Previewed(usize, Box<Preview<R>>),
+    /// By query and worker.
+    Previewed((QueryId, usize), Box<Preview<R>>),
     Explained(Box<Explanation<R>>),
     /// An operator's share of a checkpoint.
     Saved(Vec<Event<R>>),
     Failed(Error),
+}
+
+impl<R> Outcome<R> {
+    /// Says which query it is of.
+    pub fn assign(&mut self, query: QueryId) {
+        match self {
+            Outcome::Reported(report) | Outcome::Result(report) => report.query = query,
+            Outcome::Previewed((own, _), _) => *own = query,
+            Outcome::Saved(events) => events.iter_mut().for_each(|event| event.query = query),
+            Outcome::Counted(..)
+            | Outcome::Sampled(_)
+            | Outcome::Explained(_)
+            | Outcome::Failed(_) => {}
+        }
+    }
 }
 
 /// A skipped record, and the layout that it has.

@@ -5,6 +5,8 @@ pub mod context;
 pub mod control;
 pub mod launch;
 pub mod messages;
+pub mod queries;
 pub mod sequencer;
+pub mod stops;
 pub mod tumble;
 pub mod wire;

@@ -33,6 +33,7 @@ pub struct Sequencer {
     unsaved: bool,
     /// Whether a record that may yet grow is being read, which no checkpoint is to hold.
     is_past_tail: bool,
+    has_roster: bool,
 }
 
 /// What holds of a partition in this run only.
@@ -58,6 +59,7 @@ impl Sequencer {
             units: Vec::new(),
             doubts: Memory::default(),
             tumbles_in_zone: true,
+            queries: None,
         });
         let count = progress.partitions.len().max(context.partitions);
         progress.partitions.resize(count, PartitionProgress::default());
@@ -80,13 +82,14 @@ impl Sequencer {
             stored: None,
             unsaved: true,
             is_past_tail: false,
+            has_roster: false,
         }
     }
 
     /// Takes in the messages of one round.
     pub fn enter(&mut self, mut messages: Vec<SourceMessage>) -> (Barrier, RoundSummary) {
         let (mut barrier, mut summary) = (Barrier::default(), RoundSummary::default());
-        let mut is_tail = false;
+        let (mut is_tail, mut is_renewed) = (false, false);
         messages.sort_by_key(|message| message.partition);
         for SourceMessage { partition: index, worker, at, event } in messages {
             let partition = &mut self.partitions[index];
@@ -122,12 +125,17 @@ impl Sequencer {
                     (partition.quiet, summary.request) = (true, Some(request));
                     barrier.gives_result = request == Request::Result;
                 }
+                SourceEvent::Queries(roster) => {
+                    is_renewed = std::mem::replace(&mut self.has_roster, true);
+                    (barrier.roster, self.stored) = (Some(roster), None);
+                }
                 SourceEvent::Quiet => partition.quiet = true,
                 SourceEvent::Idle(split) => _ = partition.splits.insert(split, true),
                 SourceEvent::Listening(since) => self.follow_clock(index, since, at),
                 SourceEvent::Stop(signal) => barrier.last = Some(signal),
                 SourceEvent::Read(Delivery::Records(..))
                 | SourceEvent::Tables(_)
+                | SourceEvent::Fields(_)
                 | SourceEvent::Pulse => {}
             }
         }
@@ -137,6 +145,7 @@ impl Sequencer {
         self.close(&mut barrier, &mut summary);
         let is_due = |interval| {
             is_tail
+                || is_renewed
                 || summary.request == Some(Request::Checkpoint)
                 || barrier.last.is_some()
                 || self.unsaved && self.last_checkpoint.elapsed() >= interval
@@ -351,10 +360,10 @@ impl Sequencer {
             self.unsaved = true;
         }
         let is_final = self.context.emits_final;
-        let shows_all = barrier.gives_result
+        summary.shows_all = barrier.gives_result
             || barrier.flush.is_some() && !is_final
             || barrier.last.is_some_and(|signal| signal == 0 || is_final);
-        if let Some((_, error)) = sentinel.filter(|_| shows_sentinel || shows_all) {
+        if let Some((_, error)) = sentinel.filter(|_| shows_sentinel || summary.shows_all) {
             // A report that was due comes before a later bad row.
             summary.failure = summary.failure.take().filter(|_| !shows_sentinel).or(Some(error));
             (barrier.last, barrier.flush, barrier.gives_result) = (Some(0), None, false);

@@ -9,6 +9,10 @@ use crate::model::{Clock, Tick};
 pub struct OpenWindow(pub Option<Tick>);
 
 impl OpenWindow {
+    pub fn last_tick(&self) -> Option<Tick> {
+        self.0.map(|end| end.saturating_sub(1))
+    }
+
     /// The end of the next window that is complete. `next` is the tick of the first event that waits.
     pub fn next_complete(
         &mut self,

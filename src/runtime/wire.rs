@@ -67,6 +67,12 @@ pub fn route(key: &[u8]) -> u64 {
     crc32fast::hash(key).into()
 }
 
+/// Which worker holds the result that an event is for.
+#[inline]
+pub fn home<R: Ranked>(event: &Event<R>) -> u64 {
+    route(event.row.key()) + u64::from(event.query)
+}
+
 /// Sends each word and its row to the worker of the row's key.
 pub struct ByKey;
 
@@ -79,7 +85,7 @@ impl<R: Ranked> Distributor<LatticeWords<R>> for ByKey {
     ) {
         let mut parts = vec![LatticeWords::default(); pushers.len()];
         for (word, event) in all.words.drain(..).zip(all.events.drain(..)) {
-            let part = &mut parts[route(event.row.key()) as usize % pushers.len()];
+            let part = &mut parts[home(&event) as usize % pushers.len()];
             part.words.push(word);
             part.events.push(event);
         }

@@ -8,11 +8,14 @@ use foldhash::{HashMap, HashSet};
 use super::settings::OutputSettings;
 use crate::kernel::gskyline::aggregate;
 use crate::kernel::plan::Goal;
+use crate::model::QueryId;
 use crate::model::{
     GroupAggregate, LayoutId, Row, Spelling, Type, Value, display, key_parts, last_row, row_label,
 };
 use crate::query::expression::Operand;
 use crate::query::preference::Preference;
+use crate::query::roster::Named;
+use crate::query::schema::Schema;
 use crate::query::typed::Typed;
 use crate::source::format::Format;
 use crate::source::json::layout::JsonLayout;
@@ -20,9 +23,20 @@ use crate::source::layout::Layout;
 
 static PLAIN_JSON: LazyLock<JsonLayout> = LazyLock::new(JsonLayout::default);
 
+/// The queries of `--queries`.
+pub struct Listing {
+    pub queries: Vec<Arc<Named>>,
+    /// One for each of their forms.
+    pub schemas: Vec<Arc<Schema>>,
+    pub settings: Box<dyn Fn(QueryId) -> Option<OutputSettings> + Send + Sync>,
+}
+
 /// Knows the layout of every input so far.
 pub struct Describer {
     pub settings: Arc<OutputSettings>,
+    /// Of many queries: the one that it speaks of for now, with its own settings above, and all.
+    pub query: Option<Arc<Named>>,
+    pub listing: Option<Arc<Listing>>,
     /// In order of appearance.
     pub layouts: Vec<Layout>,
     pub layout_ids: Vec<LayoutId>,
@@ -35,6 +49,8 @@ impl Describer {
         let mut describer = Describer {
             settings,
             layouts: Vec::new(),
+            query: None,
+            listing: None,
             layout_ids: Vec::new(),
             names: Default::default(),
         };
@@ -59,6 +75,10 @@ impl Describer {
         self.names.insert(id, (self.layouts.len(), names));
         self.layouts.push(layout);
         self.layout_ids.push(id);
+    }
+
+    pub fn query_name(&self) -> Option<&str> {
+        self.query.as_ref().map(|named| &*named.name)
     }
 
     pub fn format(&self, id: LayoutId) -> &dyn Format {

@@ -78,7 +78,8 @@ fn subject(line: &[u8]) -> Vec<u8> {
     let members = members(line);
     let is_change = members.iter().any(|(name, _)| name == "op");
     let is_part = |name: &str| {
-        ["key", "id", "group", "n", "process"].contains(&name) || name == "at" && !is_change
+        ["query", "key", "id", "group", "n", "process"].contains(&name)
+            || name == "at" && !is_change
     };
     let parts = members.iter().filter(|(name, _)| is_part(name));
     let parts: Vec<Vec<u8>> =

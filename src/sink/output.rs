@@ -7,11 +7,14 @@ use serde_bytes::ByteBuf;
 
 use super::caller::Reply;
 use super::describe::Describer;
+use super::describe::Listing;
 use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry, Period};
 use super::kept::KeptRows;
 use super::plot::curve::Curves;
 use super::store::Store;
+use crate::model::QueryId;
+use crate::query::roster::Named;
 
 use super::live::server::Server;
 use super::live::views::Views;
@@ -50,7 +53,7 @@ pub struct Outputs {
     sink: Box<dyn Sink>,
     store: Option<Store>,
     /// Whether the result that is being written is for the store alone.
-    is_storing: bool,
+    pub is_storing: bool,
     is_on_terminal: bool,
     /// For `--rejects` and `--late`.
     left_out: [Rejects; 2],
@@ -107,6 +110,25 @@ impl Outputs {
         &self.describer
     }
 
+    /// Learns of the job's present queries.
+    pub fn list(&mut self, listing: Listing) {
+        self.describer.listing = Some(Arc::new(listing));
+    }
+
+    /// Takes what follows to be of one of many queries, or of the job again.
+    pub fn turn_to(&mut self, query: Option<(Arc<OutputSettings>, Arc<Named>)>) {
+        if self.settings.has_queries {
+            let (settings, named) = query.unzip();
+            (self.describer.settings, self.describer.query) =
+                (settings.unwrap_or_else(|| self.settings.clone()), named);
+        }
+    }
+
+    /// Learns that a query has ended.
+    pub fn forget(&mut self, query: QueryId) {
+        self.views.live.forget(query);
+    }
+
     pub fn counts(&self) -> &Counts {
         &self.diagnostics.counts
     }
@@ -155,8 +177,8 @@ impl Outputs {
         self.views.live.sample(rows);
     }
 
-    pub fn preview(&mut self, worker: usize, preview: Preview) {
-        self.views.live.preview(worker, preview);
+    pub fn preview(&mut self, of: (QueryId, usize), preview: Preview) {
+        self.views.live.preview(of, preview);
     }
 
     /// Writes the rows of a whole result.
@@ -187,7 +209,7 @@ impl Outputs {
 
     /// Tells the page of a change, and writes it if changes are what is written.
     pub fn change(&mut self, entry: &Entry) -> Result<(), Halt> {
-        self.views.note(entry);
+        self.views.note(entry, &self.describer);
         if self.settings.emit == Emit::Changes { self.write(entry) } else { Ok(()) }
     }
 
@@ -200,7 +222,7 @@ impl Outputs {
                 members.iter().try_for_each(|&member| self.inspect(&rows[member as usize]))?
             }
             Body::Measure(..) if entry.period.is_some_and(|period| period.from.is_some()) => {
-                self.views.note(entry)
+                self.views.note(entry, &self.describer)
             }
             Body::Count(_) | Body::Measure(..) | Body::Ids(..) | Body::Empty => {}
         }
@@ -218,17 +240,10 @@ impl Outputs {
         self.sink.write(entry, &self.describer)
     }
 
-    /// Brings the stored table up to the report `at` a label, whose whole result `write` writes.
-    pub fn store(
-        &mut self,
-        at: Option<String>,
-        write: impl FnOnce(&mut Outputs) -> Result<(), Halt>,
-    ) -> Result<(), Halt> {
-        self.is_storing = true;
-        let written = write(self);
-        self.is_storing = false;
+    /// Brings the stored table up to the report `at` a label, whose whole result has been written for it.
+    pub fn store(&mut self, at: Option<String>) -> Result<(), Halt> {
         // The feed's reader need not wait for a database.
-        written.and_then(|()| self.sink.flush())?;
+        self.sink.flush()?;
         let rows = self.diagnostics.counts.rows;
         self.store.as_mut().map_or(Ok(()), |store| store.report(at, rows))
     }

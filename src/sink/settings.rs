@@ -33,6 +33,8 @@ pub struct OutputSettings {
     pub timed: bool,
     pub shortlist: Shortlist,
     pub partitioned: bool,
+    /// Whether each line names its query.
+    pub has_queries: bool,
     /// Whether the lines of a final result are the elements of one JSON array.
     pub is_array: bool,
     pub rejects: Option<FileTarget>,

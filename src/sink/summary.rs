@@ -29,7 +29,7 @@ impl Summary {
 
     /// The rows left out as bad or by `--missing skip`.
     pub fn skipped(&self) -> u64 {
-        self.0.skipped.values().sum()
+        self.0.skipped.values().sum::<u64>() + self.0.skipped_by_some
     }
 
     /// For `compare`: the rows of the old skyline that no row of the new covers.
@@ -52,9 +52,14 @@ impl fmt::Display for Summary {
             0 => String::new(),
             rows => format!(" ({} of them dropped)", grouped(rows)),
         };
-        let filtered = counts.filtered.saturating_sub(counts.retractions);
+        let (filtered, skipped) =
+            (counts.filtered.saturating_sub(counts.retractions), counts.skipped.values().sum());
         let parts = [
-            (self.skipped(), format!("{} skipped ({causes})", grouped(self.skipped()))),
+            (skipped, format!("{} skipped ({causes})", grouped(skipped))),
+            (
+                counts.skipped_by_some,
+                format!("{} skipped by some queries", grouped(counts.skipped_by_some)),
+            ),
             (filtered, format!("{} filtered out", grouped(filtered))),
             (counts.retractions, counted(counts.retractions, "retraction")),
             (counts.tombstones, format!("{} passed over", counted(counts.tombstones, "tombstone"))),

@@ -83,13 +83,15 @@ impl UndoLog {
     /// Logs a change. `line` writes an entry, under a header if asked to.
     pub fn note(
         &mut self,
-        entry: &Entry,
+        (entry, query): (&Entry, Option<&str>),
         columns: &[String],
         line: impl Fn(&Entry, bool) -> Result<Vec<u8>, Error>,
     ) -> Result<(), Error> {
         let Some((at, enters)) = entry.change else { return Ok(()) };
-        let (identity, next) =
-            (self.hashers.each_ref().map(|hasher| identity(entry, hasher)), self.changed.len());
+        let (identity, next) = (
+            self.hashers.each_ref().map(|hasher| identity(entry, query, hasher)),
+            self.changed.len(),
+        );
         let number = *self.changed.entry(identity).or_insert(next);
         self.has_undelivered = true;
         if number < next {
@@ -144,11 +146,11 @@ impl UndoLog {
 }
 
 /// A hash of all that the entry and the exit of one thing have in common.
-fn identity(entry: &Entry, hasher: &impl BuildHasher) -> u64 {
+fn identity(entry: &Entry, query: Option<&str>, hasher: &impl BuildHasher) -> u64 {
     fn name(row: &Row) -> (u64, &[u8]) {
         (row.n, row.id())
     }
-    let key = entry.key;
+    let key = (query, entry.key);
     match entry.body {
         Body::Row(RowChange { row, layer, parents, .. }) => {
             let parents: Vec<_> = parents.iter().flat_map(|rows| rows.iter().map(name)).collect();

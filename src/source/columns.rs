@@ -39,10 +39,11 @@ pub fn lacking(demand: &Demand, names: &[String]) -> usize {
 /// Fails unless each field that the job needs is one column, or may be missing.
 pub fn check_columns(names: &[String], settings: &InputSettings) -> Result<(), Error> {
     let (fields, has) = (&settings.demand.fields, has_fields(&settings.demand, names));
+    let required = settings.demand.required(&has);
     for field in settings.demand.needed(&has) {
         let name = &fields[field].name;
         match columns_named(names, name)[..] {
-            [] if !settings.missing_columns && !has[field] => {
+            [] if !settings.missing_columns && !has[field] && required.contains(&field) => {
                 let mut advice = suggestion(name, names, fields);
                 if settings.several_inputs {
                     advice += " (if only other inputs have it, pass --missing-columns)";

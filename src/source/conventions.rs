@@ -41,23 +41,21 @@ pub fn of_batch(
     settings: &InputSettings,
 ) -> Conventions {
     let (demand, rows) = (&settings.demand, batch.counts.rows as usize);
-    let texts = |fields: std::ops::Range<usize>| -> Vec<&[u8]> {
+    let texts = |fields: &[usize]| -> Vec<&[u8]> {
         let cells =
-            (0..rows).flat_map(|row| fields.clone().map(move |field| batch.cells.text(row, field)));
+            (0..rows).flat_map(|row| fields.iter().map(move |&field| batch.cells.text(row, field)));
         cells.flat_map(elements).map(<[u8]>::trim_ascii).collect()
     };
-    let (ranked, width) = (demand.ranked, demand.fields.len());
-    let own = texts(0..ranked);
+    let (width, own) = (demand.fields.len(), texts(&demand.ranked));
+    let unranked = Vec::from_iter((0..width).filter(|field| !demand.ranked.contains(field)));
     let others: Vec<&[u8]> =
-        texts(ranked..width).into_iter().chain(others.iter().map(Vec::as_slice)).collect();
+        texts(&unranked).into_iter().chain(others.iter().map(Vec::as_slice)).collect();
 
     Conventions {
         proven_mark: decimal_mark(&own, &others, has_free_commas),
         day_first: own.iter().chain(&others).find_map(|text| WrittenDate::of(text)?.proven_order()),
-        letters: (0..width)
-            .map(|field| letters(field, texts(field..field + 1), batch, settings))
-            .collect(),
-        holds: (0..width).map(|field| holds(texts(field..field + 1), &settings.spelling)).collect(),
+        letters: (0..width).map(|field| letters(field, texts(&[field]), batch, settings)).collect(),
+        holds: (0..width).map(|field| holds(texts(&[field]), &settings.spelling)).collect(),
     }
 }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
 use crate::model::{Conventions, Tick};
+use crate::query::demand::Asked;
 
 /// How far a process has read its inputs. Checkpoints store this by its names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,6 +85,8 @@ pub struct Start {
     pub has_offsets: bool,
     /// Whether the checkpoint's tumbling windows of less than days follow UTC, and not the zone.
     pub tumbles_in_utc: bool,
+    /// What the queries of `--queries` read.
+    pub asked: Option<Arc<Asked>>,
 }
 
 /// A place at or before a position. Reading can go on from it if the stored bytes are the same.

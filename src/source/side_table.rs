@@ -15,6 +15,7 @@ use super::settings::InputSettings;
 use crate::model::Batch;
 use crate::model::{Cells, Error, Place, Spelling, TextCells, display, prefetch, quoted};
 use crate::query::lookup::Lookup;
+use crate::query::preference::Missing;
 use crate::query::schema::Schema;
 use crate::query::scored::ScoredBatch;
 
@@ -91,7 +92,23 @@ impl SideTable {
             scored.batch.failure.clone().map_or(Ok(()), Err)?;
             present.iter_mut().zip(&scored.batch.counts.present).for_each(|(all, own)| *all |= own);
             let cells = &scored.batch.cells;
-            for row in (0..scored.len()).filter(|&row| !scored.key(row).is_empty()) {
+            for row in 0..scored.len() {
+                if scored.key(row).is_empty() {
+                    if let Some(key) =
+                        schema.key_name().filter(|_| schema.missing == Missing::Error)
+                        && table
+                            .fields
+                            .iter()
+                            .any(|&field| !cells.text(row, field).trim_ascii().is_empty())
+                    {
+                        return Err(Error::data(format!(
+                            "this row has no {}; give each row one",
+                            quoted(key)
+                        ))
+                        .at(cells.place(row)));
+                    }
+                    continue;
+                }
                 let (key, number, own) =
                     (scored.key(row), table.cells.rows() as u32, &mut table.cells);
                 if index.find(hash(key), |&other| own.text(other as usize, 0) == key).is_some() {

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::checkpoint::state::Held;
 use crate::kernel::gskyline::enumerate::visit_groups;
-use crate::model::{Change, Clock, Error, Report, Row, Tick};
+use crate::model::QueryId;
+use crate::model::{Change, Error, Report, Row, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry};
@@ -39,7 +40,7 @@ impl Members {
     /// Goes on from what a checkpoint `held`.
     pub fn new(hold: Tick, held: Vec<Held>) -> Members {
         let mut members = Members { hold, standings: BTreeMap::new(), waiting: BTreeSet::new() };
-        for Held { key, ids, enters, since } in held {
+        for Held { key, ids, enters, since, .. } in held {
             let member: Member = (key.into_vec().into(), ids);
             members.waiting.insert((since, member.clone()));
             members.standings.insert(
@@ -50,12 +51,13 @@ impl Members {
         members
     }
 
-    pub fn save(&self) -> Vec<Held> {
+    pub fn save(&self, query: QueryId) -> Vec<Held> {
         let held = |(since, member): &(Tick, Member)| Held {
             key: member.0.to_vec().into(),
             ids: member.1.clone(),
             enters: !self.standings[member].is_shown,
             since: *since,
+            query,
         };
         self.waiting.iter().map(held).collect()
     }
@@ -120,9 +122,9 @@ impl Members {
         Ok(())
     }
 
-    /// The first report by `clock` at which a change will have lasted long enough.
-    pub fn next_report(&self, clock: &Clock) -> Option<Tick> {
-        self.waiting.first().map(|(since, _)| clock.report_at(since + self.hold))
+    /// The first tick at which a change will have lasted long enough.
+    pub fn next_lasting(&self) -> Option<Tick> {
+        self.waiting.first().map(|(since, _)| since + self.hold)
     }
 
     /// Writes the changes that have lasted long enough by `tick`, whose label is `at`.

@@ -1,28 +1,38 @@
 //! Hands each round's results to the sink in order, and saves checkpoints.
 
-pub mod members;
+mod members;
+mod names;
 mod output_order;
 mod results;
 mod snapshots;
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use crate::checkpoint::state::Checkpoint;
+use crate::checkpoint::state::Held;
 use crate::checkpoint::store::CheckpointWriter;
+use crate::model::NEVER;
 use crate::model::{EARLIEST, Explanation, Report, Tick, format_time};
+use crate::model::{Error, QueryId};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{End, Outcome, RoundSummary};
+use crate::runtime::queries::Queries;
 use crate::sink::caller::Reply;
 use crate::sink::destination::Halt;
+use crate::sink::destination::Target;
 use crate::sink::entry::{Body, Entry, Period};
 use crate::sink::output::Outputs;
 use crate::sink::settings::Emit;
 use crate::source::delivery::Request;
 use crate::source::transport::Listener;
+use foldhash::{HashMap, HashSet};
 use members::Members;
+use names::Names;
 use output_order::each_change;
 use results::{shorten, write_result};
 use snapshots::Snapshots;
@@ -33,14 +43,25 @@ pub struct Writer {
     /// Where checkpoints go, and the options that they are stamped with.
     pub store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
     pub listener: Option<Listener>,
-    members: Option<Members>,
-    snapshots: Snapshots,
+    names: Names,
+    kept: HashMap<QueryId, Kept>,
+    kept_bytes: usize,
+    ended: HashSet<QueryId>,
+    /// `--hold`, and for each query that holds a change back, the tick at which that will have lasted.
+    hold: Tick,
+    lasting: BTreeSet<(Tick, QueryId)>,
     /// For a resumed job, the tick of its checkpoint.
     pub resumed_at: Option<Tick>,
     has_begun: bool,
     /// The size of the reports that wait for their turn.
     pub waiting_bytes: usize,
     accounted: usize,
+}
+
+/// What is kept of one query's result.
+struct Kept {
+    members: Members,
+    snapshots: Snapshots,
 }
 
 /// What has come of one round.
@@ -52,31 +73,78 @@ pub struct Gathered {
 }
 
 impl Writer {
+    /// Goes on from the changes that a checkpoint has `held`.
     pub fn new(
         sink: Outputs,
         store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
-        members: Option<Members>,
+        (hold, held): (Tick, Vec<Held>),
+        queries: Option<Arc<Queries>>,
     ) -> Writer {
-        Writer {
+        let (kept, ended, lasting) = Default::default();
+        let mut writer = Writer {
             sink,
             store,
-            members,
-            snapshots: Snapshots::default(),
+            names: Names::new(queries),
+            kept,
+            kept_bytes: 0,
+            ended,
+            hold,
+            lasting,
             listener: None,
             resumed_at: None,
             has_begun: false,
             waiting_bytes: 0,
             accounted: 0,
+        };
+        for held in held.chunk_by(|a, b| a.query == b.query) {
+            let _ = writer.with(held[0].query, |kept, _| {
+                kept.members = Members::new(hold, held.to_vec());
+                Ok(())
+            });
         }
+        writer
+    }
+
+    /// Does `work` on the result of one query, which the outputs then speak of.
+    fn with(
+        &mut self,
+        query: QueryId,
+        work: impl FnOnce(&mut Kept, &mut Outputs) -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
+        let mut blank =
+            Kept { members: Members::new(self.hold, Vec::new()), snapshots: Snapshots::default() };
+        let kept = match self.sink.settings.emit {
+            Emit::Members | Emit::Snapshots => self.kept.entry(query).or_insert(blank),
+            Emit::Final | Emit::Changes => &mut blank,
+        };
+        let bytes = |kept: &Kept| kept.members.bytes() + kept.snapshots.bytes();
+        self.kept_bytes -= bytes(kept);
+        kept.members.next_lasting().map(|tick| self.lasting.remove(&(tick, query)));
+        self.names.turn_to(query, &mut self.sink);
+        let done = work(kept, &mut self.sink);
+        self.sink.turn_to(None);
+        self.lasting.extend(kept.members.next_lasting().map(|tick| (tick, query)));
+        self.kept_bytes += bytes(kept);
+        done
     }
 
     /// Writes the reports that have come so far.
     pub fn reports(&mut self, round: &mut Gathered, context: &Context) -> Result<(), Halt> {
         let Some(summary) = &mut round.summary else { return Ok(()) };
         summary.origins.drain(..).for_each(|origin| self.sink.introduce(&origin));
+        if let Some(roster) = summary.roster.take() {
+            self.names.renew(&roster, &mut self.sink)?;
+            self.ended.retain(|&query| self.names.now.get(query).is_some());
+        }
         let mut reports = std::mem::take(&mut round.reports);
         self.waiting_bytes -= reports.iter().map(Report::bytes).sum::<usize>();
-        reports.sort_by(|a, b| (a.extra, a.tick, &a.key).cmp(&(b.extra, b.tick, &b.key)));
+        reports.extend(summary.ends.drain(..).map(|(query, closed)| Report {
+            query,
+            is_removal: true,
+            ..Report::new(closed + 1, &[], Vec::new())
+        }));
+        let moment = |report: &Report| (report.extra, report.tick, !report.is_removal);
+        reports.sort_by(|a, b| (moment(a), a.query, &a.key).cmp(&(moment(b), b.query, &b.key)));
         let label = |tick: Tick| label(tick, summary, context);
         let restored = reports.partition_point(Report::is_restored);
         let (restored, reports) = reports.split_at_mut(restored);
@@ -85,83 +153,111 @@ impl Writer {
             self.sink.recover(self.resumed_at.filter(|&tick| tick > EARLIEST))?;
         }
         if is_first || !restored.is_empty() {
-            self.begin(
-                restored,
-                self.resumed_at.filter(|&tick| tick > EARLIEST).map(label),
-                context,
-            )?;
-        }
-        for parts in reports.chunk_by_mut(|a, b| (a.extra, a.tick) == (b.extra, b.tick)) {
-            let tick = parts[0].tick;
-            if let Some(window) = context.clock.tumbling_window(tick) {
-                let period =
-                    Period { from: Some(format_time(window.start)), at: format_time(window.end) };
-                let take = |part: &mut Report| Report {
-                    key: std::mem::take(&mut part.key),
-                    changes: std::mem::take(&mut part.changes),
-                    ..*part
-                };
-                let mut parts = parts.iter_mut().map(take).collect();
-                shorten(&mut parts, &self.sink);
-                write_result(&mut parts, Some(&period), context.plan.threads, &mut self.sink)?;
-                continue;
+            let at = self
+                .resumed_at
+                .filter(|&tick| tick > EARLIEST && self.sink.settings.undo_log.is_some())
+                .map(label);
+            let others = if at.is_some() { self.names.running() } else { Vec::new() };
+            for (query, parts) in self.in_order(restored, others) {
+                self.with(query, |kept, sink| kept.begin(parts, at.clone(), context, sink))?;
             }
-            self.report(parts, label(tick), context)?;
+        }
+        for parts in reports.chunk_by_mut(|a, b| moment(a) == moment(b)) {
+            let (tick, is_removal) = (parts[0].tick, parts[0].is_removal);
+            self.write_held(tick - 1, context)?;
+            let lasting = self
+                .lasting
+                .range(..=(tick, QueryId::MAX))
+                .filter(|_| !is_removal)
+                .map(|&(_, query)| query)
+                .collect();
+            let (at, window) = (label(tick), context.clock.tumbling_window(tick));
+            for (query, parts) in self.in_order(parts, lasting) {
+                match &window {
+                    None => self.with(query, |kept, sink| {
+                        kept.report(
+                            parts,
+                            if is_removal { NEVER } else { tick },
+                            &at,
+                            context,
+                            sink,
+                        )
+                    })?,
+                    Some(_) if is_removal => {}
+                    Some(window) => {
+                        let period = Period {
+                            from: Some(format_time(window.start)),
+                            at: format_time(window.end),
+                        };
+                        let mut parts = parts.iter_mut().map(take).collect();
+                        self.with(query, |_, sink| {
+                            shorten(&mut parts, sink);
+                            write_result(&mut parts, Some(&period), context.plan.threads, sink)
+                        })?;
+                    }
+                }
+                if is_removal {
+                    self.kept.remove(&query);
+                    self.ended.insert(query);
+                    self.sink.forget(query);
+                }
+            }
         }
         Ok(())
     }
 
-    /// Takes in the result that a checkpoint held. The reader of a feed that cannot be cut back is
-    /// brought back to it, `at` its label.
-    fn begin(
-        &mut self,
-        restored: &mut [Report],
-        at: Option<String>,
-        context: &Context,
-    ) -> Result<(), Halt> {
-        let at = at.filter(|_| self.sink.settings.undo_log.is_some());
-        if let Some(members) = &mut self.members {
-            return Ok(members.apply(restored, self.sink.describer())?);
+    /// The `parts` of each query, which stand together, and none for each of the `others`; in the file's order.
+    fn in_order<'a>(
+        &self,
+        parts: &'a mut [Report],
+        others: Vec<QueryId>,
+    ) -> Vec<(QueryId, &'a mut [Report])> {
+        let mut all = Vec::from_iter(
+            parts.chunk_by_mut(|a, b| a.query == b.query).map(|parts| (parts[0].query, parts)),
+        );
+        all.extend(
+            others
+                .into_iter()
+                .filter(|query| !self.ended.contains(query))
+                .map(|query| (query, &mut [][..])),
+        );
+        if all.len() > 1 {
+            all.sort_by_cached_key(|&(query, _)| (self.names.position(query), query));
+            all.dedup_by_key(|(query, _)| *query);
         }
-        if self.sink.settings.emit == Emit::Snapshots {
-            self.snapshots.apply(restored, self.sink.describer())?;
-            return at.map_or(Ok(()), |at| self.write_snapshot(at, context));
-        }
-        at.map_or(Ok(()), |at| each_change(restored, &at, |entry| self.sink.write(&entry)))
-    }
-
-    fn write_snapshot(&mut self, at: String, context: &Context) -> Result<(), Halt> {
-        let (period, mut parts) = (Some(&Period { from: None, at }), self.snapshots.result());
-        if parts.is_empty() {
-            return self.sink.write(&Entry { period, ..Entry::new(&[], Body::Empty) });
-        }
-        write_result(&mut parts, period, context.plan.threads, &mut self.sink)
-    }
-
-    /// Writes the changes of one report, or what they make of the members or the snapshot.
-    fn report(&mut self, parts: &mut [Report], at: String, context: &Context) -> Result<(), Halt> {
-        let tick = parts[0].tick;
-        self.write_held(tick - 1, context)?;
-        each_change(parts, &at, |entry| self.sink.change(&entry))?;
-        if let Some(members) = &mut self.members {
-            members.apply(parts, self.sink.describer())?;
-            return members.write(tick, &at, &mut self.sink);
-        }
-        let is_snapshot = self.sink.settings.emit == Emit::Snapshots;
-        if is_snapshot && self.snapshots.apply(parts, self.sink.describer())? {
-            self.write_snapshot(at, context)?;
-        }
-        Ok(())
+        all
     }
 
     /// Makes the reports up to `closed` at which nothing happens but that a change has lasted.
     fn write_held(&mut self, closed: Tick, context: &Context) -> Result<(), Halt> {
-        while let Some(members) = &mut self.members
-            && let Some(tick) = members.next_report(&context.clock).filter(|&tick| tick <= closed)
+        while let Some(tick) = self
+            .lasting
+            .first()
+            .map(|&(tick, _)| context.clock.report_at(tick))
+            .filter(|&tick| tick <= closed)
         {
-            members.write(tick, &format_time(tick), &mut self.sink)?;
+            self.write_lasting(tick)?;
         }
         Ok(())
+    }
+
+    fn write_lasting(&mut self, tick: Tick) -> Result<(), Halt> {
+        let lasting =
+            self.lasting.range(..=(tick, QueryId::MAX)).map(|&(_, query)| query).collect();
+        self.in_order(&mut [], lasting).into_iter().try_for_each(|(query, _)| {
+            self.with(query, |kept, sink| kept.members.write(tick, &format_time(tick), sink))
+        })
+    }
+
+    /// Writes the whole `results` of all queries, which have been shortened.
+    fn write_results(
+        &mut self,
+        results: &mut [(QueryId, Vec<Report>)],
+        context: &Context,
+    ) -> Result<(), Halt> {
+        results.iter_mut().try_for_each(|(query, parts)| {
+            self.with(*query, |_, sink| write_result(parts, None, context.plan.threads, sink))
+        })
     }
 
     pub fn complete(&mut self, mut round: Gathered, context: &Context) -> Result<(), Halt> {
@@ -172,8 +268,8 @@ impl Writer {
         });
         let (closed, is_last) = summary.closed;
         self.write_held(closed, context)?;
-        if let Some(members) = self.members.as_mut().filter(|_| is_last) {
-            members.write(closed, &format_time(closed), &mut self.sink)?;
+        if is_last {
+            self.write_lasting(closed)?;
         }
         self.account(context)?;
         summary.warnings.iter().for_each(|warning| self.sink.warn(warning));
@@ -206,7 +302,11 @@ impl Writer {
                 progress,
                 events: saved,
                 sink,
-                held: self.members.as_ref().map_or(Vec::new(), Members::save),
+                held: self
+                    .lasting
+                    .iter()
+                    .flat_map(|&(_, query)| self.kept[&query].members.save(query))
+                    .collect(),
             })?;
             self.sink.commit()?;
             self.listener.iter().for_each(|hear| hear(&positions));
@@ -216,13 +316,30 @@ impl Writer {
         if let Some(end) = summary.end {
             self.sink.begin_result(end == End::Completed)?;
         }
-        shorten(&mut results, &self.sink);
+        let is_wanted =
+            stores.is_some() || summary.request == Some(Request::Result) || summary.end.is_some();
+        let (mut parts, mut results) = (results, Vec::new());
+        parts.sort_by_key(|part: &Report| part.query);
+        for (query, parts) in
+            self.in_order(&mut parts, if is_wanted { self.names.running() } else { Vec::new() })
+        {
+            let mut parts = parts.iter_mut().map(take).collect();
+            self.with(query, |_, sink| {
+                shorten(&mut parts, sink);
+                Ok(())
+            })?;
+            results.push((query, parts));
+        }
         if let Some(at) = stores {
             let started = Instant::now();
-            self.sink.store(at, |sink| match context.clock.tumbles {
-                Some(_) => Ok(()),
-                None => write_result(&mut results, None, context.plan.threads, sink),
-            })?;
+            self.sink.is_storing = true;
+            let written = if context.clock.tumbles.is_some() {
+                Ok(())
+            } else {
+                self.write_results(&mut results, context)
+            };
+            self.sink.is_storing = false;
+            written.and_then(|()| self.sink.store(at))?;
             context
                 .control
                 .storing_milliseconds
@@ -231,7 +348,7 @@ impl Writer {
         if let Some(request) = summary.request {
             if request == Request::Result {
                 self.sink.reply(Reply::ResultFollows)?;
-                write_result(&mut results, None, context.plan.threads, &mut self.sink)?;
+                self.write_results(&mut results, context)?;
             }
             self.sink.reply(Reply::Answered(self.sink.counts().rows))?;
         }
@@ -242,27 +359,95 @@ impl Writer {
                 });
                 self.sink.explanations(id, &explanations)?;
             } else if context.emits_final && !context.is_asked {
-                write_result(&mut results, None, context.plan.threads, &mut self.sink)?;
+                self.write_results(&mut results, context)?;
             }
             self.sink.finish(end == End::Completed)?;
             // It may wait for the last position to be delivered.
             self.listener = None;
+            // A program has had the warnings, and is not to lose the last lines.
+            let stopped = summary.stopped.filter(|_| {
+                end == End::Completed && !matches!(self.sink.settings.target, Target::Caller(_))
+            });
             // The caller need not wait while a large state is freed.
-            if context.is_alone {
-                context.control.end(Ok(()));
+            if context.is_alone || stopped.is_some() {
+                context.control.end(stopped.map_or(Ok(()), Err));
             }
         }
         Ok(())
     }
 
     pub fn account(&mut self, context: &Context) -> Result<(), Halt> {
-        let kept = self.snapshots.bytes() + self.members.as_ref().map_or(0, Members::bytes);
-        Ok(context.account(&mut self.accounted, kept + self.waiting_bytes)?)
+        let accounted = context.account(&mut self.accounted, self.kept_bytes + self.waiting_bytes);
+        Ok(accounted.map_err(|error: Error| self.names.now.blame(error, None, context))?)
     }
 
     pub fn publish(&self, context: &Context) {
         *context.control.counts.lock().unwrap_or_else(PoisonError::into_inner) =
             Some(self.sink.counts().clone());
+    }
+}
+
+impl Kept {
+    /// Takes in the result that a checkpoint held. The reader of a feed that cannot be cut back is
+    /// brought back to it, `at` its label.
+    fn begin(
+        &mut self,
+        restored: &mut [Report],
+        at: Option<String>,
+        context: &Context,
+        sink: &mut Outputs,
+    ) -> Result<(), Halt> {
+        match sink.settings.emit {
+            Emit::Members => Ok(self.members.apply(restored, sink.describer())?),
+            Emit::Snapshots => {
+                self.snapshots.apply(restored, sink.describer())?;
+                at.map_or(Ok(()), |at| self.write_snapshot(at, context, sink))
+            }
+            _ => at.map_or(Ok(()), |at| each_change(restored, &at, |entry| sink.write(&entry))),
+        }
+    }
+
+    fn write_snapshot(
+        &mut self,
+        at: String,
+        context: &Context,
+        sink: &mut Outputs,
+    ) -> Result<(), Halt> {
+        let (period, mut parts) = (Some(&Period { from: None, at }), self.snapshots.result());
+        if parts.is_empty() {
+            return sink.write(&Entry { period, ..Entry::new(&[], Body::Empty) });
+        }
+        write_result(&mut parts, period, context.plan.threads, sink)
+    }
+
+    /// Writes the changes of one report, or what they make of the snapshot, or of the members by `tick`.
+    fn report(
+        &mut self,
+        parts: &mut [Report],
+        tick: Tick,
+        at: &str,
+        context: &Context,
+        sink: &mut Outputs,
+    ) -> Result<(), Halt> {
+        each_change(parts, at, |entry| sink.change(&entry))?;
+        match sink.settings.emit {
+            Emit::Members => {
+                self.members.apply(parts, sink.describer())?;
+                self.members.write(tick, at, sink)
+            }
+            Emit::Snapshots if self.snapshots.apply(parts, sink.describer())? => {
+                self.write_snapshot(at.to_owned(), context, sink)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn take(part: &mut Report) -> Report {
+    Report {
+        key: std::mem::take(&mut part.key),
+        changes: std::mem::take(&mut part.changes),
+        ..*part
     }
 }
 

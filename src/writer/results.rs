@@ -22,7 +22,7 @@ pub fn shorten(parts: &mut Vec<Report>, sink: &Outputs) {
     let of_keys = rows.chunk_by(|a, b| settings.schema.key.is_none() || a.row.key() == b.row.key());
     let changes =
         of_keys.flat_map(|rows| shortlist(rows, sink.describer())).map(Change::Row).collect();
-    *parts = vec![Report { extra: false, tick: 0, key: Box::default(), changes }];
+    *parts = vec![Report::new(0, &[], changes)];
 }
 
 fn is_reordered(sink: &Outputs) -> bool {

@@ -64,13 +64,7 @@ impl Snapshots {
 
     /// The result to write.
     pub fn result(&self) -> Vec<Report> {
-        let part = |key: &[u8], changes: &Vec<_>| Report {
-            extra: false,
-            tick: 0,
-            key: key.into(),
-            changes: changes.clone(),
-        };
-        self.shown.iter().map(|(key, changes)| part(key, changes)).collect()
+        self.shown.iter().map(|(key, changes)| Report::new(0, key, changes.clone())).collect()
     }
 }
 

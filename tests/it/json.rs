@@ -71,7 +71,7 @@ fn faults_name_their_line() {
         "{\"speed\":1}\n".repeat(1000),
         "-q 'sped max'",
         2,
-        &["warning: no row so far"],
+        &["no row has the field \"sped\""],
     );
     refused(
         "t.json",

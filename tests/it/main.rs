@@ -29,7 +29,7 @@ mod peers;
 mod plot;
 mod printed;
 mod properties;
-mod query;
+mod queries; mod query; mod subscribers;
 mod remote;
 mod results;
 mod safety;

@@ -21,16 +21,16 @@ use crate::support::Sandbox;
 /// For each kind of job.
 const DEFAULT_CASES: u32 = 128;
 
-fn cases() -> u32 {
+pub fn cases() -> u32 {
     std::env::var("SKYSTREAM_SEEDS").map_or(DEFAULT_CASES, |cases| cases.parse().unwrap())
 }
 
-fn check(kind: Kind, reach: Reach, cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
+pub fn check(kind: Kind, reach: Reach, cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
     check_shape(kind, reach, Shape::Plain, cases, property);
 }
 
 /// Tries `property` on `cases` scenarios of `kind` with flags to act on, and half as many of each other reach.
-fn check_acting(kind: Kind, cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
+pub fn check_acting(kind: Kind, cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
     check_shape(kind, Reach::Fields, Shape::Acting, cases, &property);
     check_shape(kind, Reach::Expressions, Shape::Acting, cases.div_ceil(2), &property);
     check_shape(kind, Reach::Entities, Shape::Acting, cases.div_ceil(2), &property);
@@ -76,7 +76,7 @@ fn check_variant(
 }
 
 /// Tries `property` on `cases` scenarios of a `variant`, and on fewer with entities or flags to act on.
-fn check_varied(
+pub fn check_varied(
     kind: Kind,
     variant: Variant,
     cases: u32,
@@ -171,7 +171,7 @@ fn same<T: PartialEq + ToString>(found: &[T], expected: &[T], keys: &str) -> Tes
     )))
 }
 
-fn same_bytes(found: &str, expected: &str, keys: &str) -> TestCaseResult {
+pub fn same_bytes(found: &str, expected: &str, keys: &str) -> TestCaseResult {
     let [found, expected] = [found, expected].map(|text| text.split('\n').collect::<Vec<_>>());
     same(&found, &expected, keys)
 }

@@ -6,4 +6,5 @@ pub mod key_filter;
 pub mod local_filter;
 mod pivot_filter;
 
+pub mod rough_skyline;
 pub mod screen;

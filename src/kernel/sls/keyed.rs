@@ -5,6 +5,8 @@
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
+use std::cell::Cell;
+use std::rc::Rc;
 
 use super::btg::{Btg, Status};
 use super::domain::{Domain, Node};
@@ -13,6 +15,9 @@ use super::domain::{Domain, Node};
 const MAX_ARRAY_BYTES: usize = 64 << 20;
 /// What the table holds for a key.
 const KEY_BYTES: usize = 100;
+
+/// The memory that the arrays of one operator take, for all its queries.
+pub type ArrayBytes = Rc<Cell<usize>>;
 
 enum Form {
     /// The occupied nodes, each also as packed classes; and the comparisons made so far.
@@ -29,12 +34,13 @@ pub struct KeyedBtg {
     spare_bits: u64,
     by_key: HashMap<Box<[u8]>, Form>,
     array_bytes: usize,
+    all_arrays: ArrayBytes,
     list_bytes: usize,
 }
 
 impl KeyedBtg {
     /// No keys.
-    pub fn new(domain: Domain) -> KeyedBtg {
+    pub fn new(domain: Domain, all_arrays: ArrayBytes) -> KeyedBtg {
         let (mut shifts, mut spare_bits, mut shift) = (Vec::new(), 0, 0);
         for &size in &domain.sizes {
             shifts.push(shift);
@@ -44,7 +50,12 @@ impl KeyedBtg {
             }
         }
         let by_key = HashMap::default();
-        KeyedBtg { domain, shifts, spare_bits, by_key, array_bytes: 0, list_bytes: 0 }
+        KeyedBtg { domain, shifts, spare_bits, by_key, array_bytes: 0, all_arrays, list_bytes: 0 }
+    }
+
+    /// The lattice of each key.
+    pub fn domain(&self) -> &Domain {
+        &self.domain
     }
 
     /// The memory that grows with the keys and rows.
@@ -76,9 +87,11 @@ impl KeyedBtg {
             Form::List(list, comparisons) => (list, comparisons),
         };
         *comparisons += list.len() + self.shifts.len();
-        // A job without keys has the one empty key, which need not earn its array.
-        let is_earned = key.is_empty() || *comparisons > self.domain.nodes();
-        if is_earned && self.array_bytes < MAX_ARRAY_BYTES {
+        // A job of one query without keys has the one empty key, which need not earn its array.
+        let taken = self.all_arrays.get();
+        let is_earned = key.is_empty() && taken == 0 || *comparisons > self.domain.nodes();
+        if is_earned && taken < MAX_ARRAY_BYTES {
+            self.all_arrays.set(taken + self.domain.nodes());
             let mut btg = Box::new(Btg::new(self.domain.clone()));
             list.iter().for_each(|&(occupied, _)| _ = btg.offer(occupied, |_| ()));
             let status = btg.offer(node, displaced);
@@ -98,5 +111,11 @@ impl KeyedBtg {
         list.push((node, word));
         self.list_bytes += (list.capacity() - before) * size_of::<(Node, u64)>();
         Status::Empty
+    }
+}
+
+impl Drop for KeyedBtg {
+    fn drop(&mut self) {
+        self.all_arrays.set(self.all_arrays.get() - self.array_bytes);
     }
 }

@@ -44,6 +44,8 @@ pub struct Spelling {
     numbers_may_mislead: bool,
     /// By field: that of the table which gives it, if one does.
     lent: Arc<[OnceLock<Spelling>]>,
+    /// For one of many queries: the position of each of its fields among the job's.
+    places: Option<Arc<[usize]>>,
 }
 
 impl Spelling {
@@ -105,8 +107,10 @@ impl Spelling {
 
     /// The same, for the values of one of the job's fields.
     pub fn of_field(&self, field: usize) -> Spelling {
+        let field =
+            self.places.as_ref().and_then(|places| places.get(field).copied()).unwrap_or(field);
         if let Some(lent) = self.lent.get(field).and_then(OnceLock::get) {
-            return lent.clone();
+            return Spelling { places: self.places.clone(), ..lent.clone() };
         }
         let mut own = self.clone();
         own.letters = self.all_letters.get(field).copied().unwrap_or_default();
@@ -114,6 +118,11 @@ impl Spelling {
         own.time.has_digit_dates = own.holds == Holds::DigitDates;
         own.numbers_may_mislead |= own.holds == Holds::Times;
         own
+    }
+
+    /// The same, for a query whose fields have these `places` among the job's.
+    pub fn for_fields(&self, places: &Arc<[usize]>) -> Spelling {
+        Spelling { places: Some(places.clone()), ..self.clone() }
     }
 
     /// Whether the start of the input has shown this field to be text.

@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use crate::kernel::plan::{Goal, GroupForm};
+use crate::model::QueryId;
 use crate::model::{GroupScore, Reason, Row, counted};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
@@ -18,6 +19,7 @@ const CHANGES_OF_REPORT: usize = 200;
 /// A row or a group that has entered or left.
 #[derive(Clone)]
 pub struct RecentChange {
+    pub query: QueryId,
     at: String,
     enters: bool,
     rows: Vec<Row>,
@@ -38,7 +40,7 @@ pub struct Sentence {
 }
 
 impl RecentChange {
-    pub fn of(entry: &Entry) -> Option<RecentChange> {
+    pub fn of(entry: &Entry, query: QueryId) -> Option<RecentChange> {
         let (at, enters) = entry.change?;
         let (rows, reason, by, layer, score) = match entry.body {
             Body::Row(change) => (
@@ -54,7 +56,7 @@ impl RecentChange {
             }
             _ => return None,
         };
-        Some(RecentChange { at: at.to_owned(), enters, rows, reason, by, layer, score })
+        Some(RecentChange { query, at: at.to_owned(), enters, rows, reason, by, layer, score })
     }
 
     /// The members that have no namesake in `other`.

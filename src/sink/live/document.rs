@@ -8,7 +8,7 @@ pub const HTML: &str = include_str!("page/index.html");
 pub const STYLE: &str = include_str!("page/page.css");
 
 /// Each comes after those that it imports.
-const MODULES: [&str; 11] = [
+const MODULES: [&str; 12] = [
     include_str!("page/dom.js"),
     include_str!("page/picks.js"),
     include_str!("page/state.js"),
@@ -19,6 +19,7 @@ const MODULES: [&str; 11] = [
     include_str!("page/table.js"),
     include_str!("page/details.js"),
     include_str!("page/controls.js"),
+    include_str!("page/queries.js"),
     include_str!("page/page.js"),
 ];
 

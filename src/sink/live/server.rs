@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use axum::Router;
+use axum::extract::Query;
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -15,6 +16,7 @@ use axum::middleware::{self, Next};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use serde::Deserialize;
 use tokio::runtime::Builder;
 use tokio::sync::{oneshot, watch};
 use tokio_stream::StreamExt;
@@ -34,6 +36,13 @@ const LAST_SNAPSHOT_PATIENCE: Duration = Duration::from_secs(1);
 const SCENE_SHARE: u32 = 40;
 
 type Latest = watch::Sender<Option<Arc<Snapshot>>>;
+
+/// What a request asks for of many queries.
+#[derive(Deserialize)]
+struct Wanted {
+    query: Option<String>,
+    search: Option<String>,
+}
 
 /// Serves until it is dropped.
 pub struct Server {
@@ -80,7 +89,9 @@ impl Server {
     pub fn await_viewers(&self) {
         let last = self.latest.borrow().clone().filter(|_| self.latest.receiver_count() > 0);
         let Some(last) = last else { return };
-        last.scene.page_data();
+        if last.listing.is_none() {
+            last.scene.page_data();
+        }
         let started = Instant::now();
         while self.latest.receiver_count() > 0 && started.elapsed() < LAST_SNAPSHOT_PATIENCE {
             std::thread::sleep(Duration::from_millis(2));
@@ -92,11 +103,13 @@ fn routes() -> Router<Latest> {
     let asset = |kind: &'static str, body: fn() -> String| {
         get(move || async move { ([(header::CONTENT_TYPE, kind)], body()) })
     };
-    let part = |kind: &'static str, body: fn(&Snapshot) -> String, at_first: &'static str| {
-        get(move |State(latest): State<Latest>| async move {
+    let part = |kind: &'static str, body: fn(&Snapshot, Wanted) -> Body, at_first: &'static str| {
+        get(move |State(latest): State<Latest>, Query(wanted): Query<Wanted>| async move {
             // Cloned, so that the job can replace it while the body is made.
             let snapshot = latest.borrow().clone();
-            ([(header::CONTENT_TYPE, kind)], snapshot.as_deref().map_or(at_first.into(), body))
+            snapshot
+                .map_or(Ok(at_first.into()), |snapshot| body(&snapshot, wanted))
+                .map(|body| ([(header::CONTENT_TYPE, kind)], body))
         })
     };
     // A page that has the last snapshot waits here, to learn when another job may have the address.
@@ -110,18 +123,49 @@ fn routes() -> Router<Latest> {
         .route("/page.js", asset("text/javascript", script))
         .route("/events", get(events))
         .route("/alive", get(alive))
-        .route("/result", part("application/json", Snapshot::result, "null"))
-        .route("/metrics", part("text/plain; version=0.0.4", Snapshot::metrics, ""))
+        .route("/result", part("application/json", result, "null"))
+        .route(
+            "/queries",
+            part(
+                "application/json",
+                |snapshot, wanted| Ok(snapshot.queries(&wanted.search.unwrap_or_default())),
+                "null",
+            ),
+        )
+        .route(
+            "/metrics",
+            part("text/plain; version=0.0.4", |snapshot, _| Ok(snapshot.metrics()), ""),
+        )
+}
+
+type Body = Result<String, (StatusCode, &'static str)>;
+
+fn result(snapshot: &Snapshot, Wanted { query, .. }: Wanted) -> Body {
+    match (&snapshot.listing, query) {
+        (None, None) => Ok(snapshot.result()),
+        (Some(_), None) => Err((
+            StatusCode::BAD_REQUEST,
+            "the job has many queries: ask for /result?query=NAME, and see /queries\n",
+        )),
+        (_, Some(name)) => snapshot
+            .of_query(Some(&name))
+            .map(|own| own.result())
+            .ok_or((StatusCode::NOT_FOUND, "no query has this name; see /queries\n")),
+    }
 }
 
 /// Tells a page of every snapshot, with the scene if that is new and there is time for it.
-async fn events(State(latest): State<Latest>) -> impl IntoResponse {
+async fn events(State(latest): State<Latest>, Query(wanted): Query<Wanted>) -> impl IntoResponse {
     let (mut sent, mut next) = (Weak::new(), Instant::now());
     let event = move |snapshot: Option<Arc<Snapshot>>| {
         let (snapshot, now) = (snapshot?, Instant::now());
         let scene = Arc::downgrade(&snapshot.scene);
         let with_scene = !sent.ptr_eq(&scene) && (now >= next || !snapshot.is_running());
-        let event = Event::default().data(snapshot.message(with_scene));
+        let message = match snapshot.of_query(wanted.query.as_deref()) {
+            Some(own) => own.message(with_scene),
+            None => snapshot.message(with_scene && snapshot.listing.is_none()),
+        };
+        let event = Event::default().data(message);
         if with_scene {
             (sent, next) = (scene, now + now.elapsed() * SCENE_SHARE);
         }

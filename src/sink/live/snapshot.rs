@@ -6,17 +6,24 @@ use serde_json::{Value, json};
 
 use super::changes::RecentChange;
 use super::page_data::{CELL_LENGTH, message, page_data};
+use crate::model::QueryId;
 use crate::model::wall_clock;
 use crate::model::{
     Counts, GroupScore, Preview, Row, Standing, Tick, display, format_time, split_number,
 };
+use crate::query::roster::Named;
+use crate::sink::describe::Listing;
 use crate::sink::describe::{Describer, key_json};
 use crate::sink::plot::curve::Curves;
+use crate::sink::settings::OutputSettings;
+
+/// The most names that a search gives.
+const LISTED_NAMES: usize = 200;
 
 /// The part that stays the same while no row comes or goes.
 pub struct Scene {
     pub describer: Arc<Describer>,
-    pub previews: Vec<Arc<Preview>>,
+    pub previews: Vec<(QueryId, Arc<Preview>)>,
     pub sample: Vec<Row>,
     /// Newest first.
     pub recent: Vec<RecentChange>,
@@ -33,11 +40,12 @@ pub struct Snapshot {
     pub rate: f64,
     pub watermark: Option<Tick>,
     pub scene: Arc<Scene>,
+    pub listing: Option<Arc<Listing>>,
 }
 
 impl Scene {
     fn result(&self) -> Preview {
-        Preview::union(self.previews.iter().map(Arc::as_ref))
+        Preview::union(self.previews.iter().map(|(_, preview)| &**preview))
     }
 
     pub fn page_data(&self) -> &str {
@@ -49,6 +57,54 @@ impl Scene {
 }
 
 impl Snapshot {
+    /// The job as if it had only the query with this `name`, or else the first.
+    pub fn of_query(&self, name: Option<&str>) -> Option<Snapshot> {
+        let (listing, all) = (self.listing.as_ref()?, &self.scene);
+        let named =
+            listing.queries.iter().find(|named| name.is_none_or(|name| *named.name == *name))?;
+        let condition = named
+            .condition
+            .as_ref()
+            .map_or(String::new(), |condition| format!(", where {condition}"));
+        let settings = OutputSettings {
+            title: format!("{}: {}{condition}", named.name, named.query),
+            ..(listing.settings)(named.id)?
+        };
+        let mut describer = Describer::new(Arc::new(settings), all.describer.layouts.clone());
+        describer.query = Some(named.clone());
+        let scene = Scene {
+            describer: Arc::new(describer),
+            previews: all
+                .previews
+                .iter()
+                .filter(|(query, _)| *query == named.id)
+                .cloned()
+                .collect(),
+            sample: Vec::new(),
+            recent: all.recent.iter().filter(|change| change.query == named.id).cloned().collect(),
+            curves: Curves::default(),
+            page_data: OnceLock::new(),
+        };
+        Some(Snapshot {
+            counts: self.counts.clone(),
+            scene: Arc::new(scene),
+            listing: self.listing.clone(),
+            ..*self
+        })
+    }
+
+    /// The body of `/queries`: those whose names hold `part`, in any case. One that is just that comes first.
+    pub fn queries(&self, part: &str) -> String {
+        let Some(listing) = &self.listing else { return "null".to_owned() };
+        let part = part.trim().to_lowercase();
+        let mut found = Vec::from_iter(
+            listing.queries.iter().filter(|named| named.name.to_lowercase().contains(&part)),
+        );
+        found.sort_by_cached_key(|named| named.name.to_lowercase() != part);
+        let line = |named: &&Arc<Named>| json!({ "name": named.name, "query": named.query, "where": named.condition, "stopped": named.has_ended() });
+        json!({ "total": listing.queries.len(), "found": found.len(), "queries": Vec::from_iter(found.iter().take(LISTED_NAMES).map(line)) }).to_string()
+    }
+
     pub fn is_running(&self) -> bool {
         self.status == "running"
     }
@@ -61,7 +117,9 @@ impl Snapshot {
     pub fn message(&self, with_scene: bool) -> String {
         let progress = json!({
             "status": self.status,
-            "read": self.counts.rows,
+            "read": self.counts.rows, "queries": self.listing.as_ref().map(|listing| listing.queries.len()),
+"query": self.scene.describer.query_name(),
+"stopped": self.scene.describer.query.as_ref().map(|named| named.has_ended()),
             "rate": self.is_running().then_some(self.rate),
             "watermark": self.watermark.map(format_time),
 "lag": self.lag().filter(|_| self.is_running()),
@@ -95,8 +153,7 @@ impl Snapshot {
             .counts
             .iter()
             .map(|(key, count)| json!({ "key": key_json(key), "count": count }));
-        let body = json!({
-            "status": self.status,
+        let mut body = json!({ "status": self.status,
             "rows_read": self.counts.rows,
             "watermark": self.watermark.map(format_time),
             "fields": describer.field_names().collect::<Vec<_>>(),
@@ -105,6 +162,9 @@ impl Snapshot {
             "groups": result.groups.iter().map(group).collect::<Vec<_>>(),
             "counts": counts.collect::<Vec<_>>(),
         });
+        if let Some(named) = &describer.query {
+            (body["query"], body["stopped"]) = (json!(named.name), json!(named.has_ended()));
+        }
         body.to_string()
     }
 
@@ -116,8 +176,8 @@ impl Snapshot {
             let name = format!("skystream_{name}");
             text += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n");
         };
-        let skipped: u64 = counts.skipped.values().sum();
-        let total: u64 = self.scene.previews.iter().map(|preview| preview.total).sum();
+        let skipped: u64 = counts.skipped.values().sum::<u64>() + counts.skipped_by_some;
+        let total: u64 = self.scene.previews.iter().map(|(_, preview)| preview.total).sum();
         add("rows_read_total", "Data rows read.", counts.rows as f64);
         add("rows_skipped_total", "Rows left out as bad or for a missing value.", skipped as f64);
         add("rows_filtered_total", "Rows left out by the condition.", counts.filtered as f64);
@@ -125,6 +185,14 @@ impl Snapshot {
         add("input_bytes_total", "Bytes of input that process 0 has read.", self.bytes as f64);
         add("changes_total", "Entries into the result, and exits from it.", self.changes as f64);
         add("result_rows", "Rows in the result, or in its groups.", total as f64);
+        if let Some(Listing { queries, .. }) = self.listing.as_deref() {
+            add("queries", "Queries in the file.", queries.len() as f64);
+            add(
+                "queries_stopped",
+                "Those of them that a value has stopped.",
+                queries.iter().filter(|named| named.has_ended()).count() as f64,
+            );
+        }
         if let Some(tick) = self.watermark {
             add("watermark_seconds", "The watermark, as a Unix time.", tick as f64 / 1e9);
         }

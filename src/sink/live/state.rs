@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::changes::RecentChange;
 use super::snapshot::{Scene, Snapshot};
+use crate::model::QueryId;
 use crate::model::{Counts, Preview, Row, Sampler, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
@@ -30,7 +31,8 @@ struct Measurement {
 
 #[derive(Default)]
 pub struct LiveState {
-    previews: BTreeMap<usize, Arc<Preview>>,
+    /// By query and worker.
+    previews: BTreeMap<(QueryId, usize), Arc<Preview>>,
     sample: Sampler<Row>,
     recent: VecDeque<RecentChange>,
     changes: u64,
@@ -69,17 +71,22 @@ impl LiveState {
         self.sample.items().filter(|row| self.now.is_none_or(|now| row.expires() > now))
     }
 
-    pub fn preview(&mut self, worker: usize, preview: Preview) {
-        self.previews.insert(worker, Arc::new(preview));
+    pub fn forget(&mut self, query: QueryId) {
+        self.previews.extract_if((query, 0)..=(query, usize::MAX), |_, _| true).for_each(drop);
         self.scene = None;
     }
 
-    pub fn note(&mut self, entry: &Entry) {
+    pub fn preview(&mut self, of: (QueryId, usize), preview: Preview) {
+        self.previews.insert(of, Arc::new(preview));
+        self.scene = None;
+    }
+
+    pub fn note(&mut self, entry: &Entry, query: QueryId) {
         if let (Body::Measure(_, volume), Some(at)) = (entry.body, entry.at()) {
             self.curves.add(entry.key, at, volume);
             (self.changes, self.scene) = (self.changes + 1, None);
         }
-        let Some(change) = RecentChange::of(entry) else { return };
+        let Some(change) = RecentChange::of(entry, query) else { return };
         (self.changes, self.scene) = (self.changes + 1, None);
         self.recent.truncate(RECENT_CHANGES - 1);
         self.recent.push_front(change);
@@ -125,7 +132,11 @@ impl LiveState {
         let scene = self.scene.take().filter(|_| status == "running").unwrap_or_else(|| {
             Arc::new(Scene {
                 describer: own,
-                previews: self.previews.values().cloned().collect(),
+                previews: self
+                    .previews
+                    .iter()
+                    .map(|(&(query, _), preview)| (query, preview.clone()))
+                    .collect(),
                 sample: self.sampled().cloned().collect(),
                 recent: self.recent.iter().cloned().collect(),
                 curves: self.curves.clone(),
@@ -134,6 +145,7 @@ impl LiveState {
         });
         self.scene = Some(scene.clone());
         Snapshot {
+            listing: describer.listing.clone(),
             status,
             counts: counts.clone(),
             bytes: self.bytes(),

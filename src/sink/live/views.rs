@@ -44,9 +44,9 @@ impl Views {
     }
 
     /// Hears of a change of the result, whether or not changes are written.
-    pub fn note(&mut self, entry: &Entry) {
+    pub fn note(&mut self, entry: &Entry, describer: &Describer) {
         if self.is_followed {
-            self.live.note(entry);
+            self.live.note(entry, describer.query.as_ref().map_or(0, |named| named.id));
         }
     }
 

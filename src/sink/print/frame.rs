@@ -28,6 +28,7 @@ pub fn frame(
         ("from", entry.period.and_then(|period| period.from.as_deref())),
         ("at", entry.at()),
         ("op", entry.op()),
+        ("query", describer.query_name()),
     ];
     before.extend(
         labels.into_iter().filter_map(|(name, text)| Some((name.into(), text?.to_owned()))),
@@ -148,7 +149,7 @@ pub fn leading_cells(entry: &Entry, describer: &Describer) -> NamedCells {
     cells
 }
 
-/// Those of any other line of the job, blank but for `at`.
+/// Those of any other line of the job, blank but for `at` and `query`.
 fn empty_cells(entry: &Entry, describer: &Describer) -> NamedCells {
     let (rows, goal) = ([Draft::BLANK.with_texts(&[], [], [])], describer.settings.goal);
     let parents = matches!(goal, Goal::Layers { parents: true, .. }).then(Arc::default);
@@ -166,6 +167,9 @@ fn empty_cells(entry: &Entry, describer: &Describer) -> NamedCells {
         _ => Body::Row(&row),
     };
     let mut cells = leading_cells(&Entry { body, ..*entry }, describer);
-    cells.iter_mut().skip(1).for_each(|(_, text)| text.clear());
+    cells
+        .iter_mut()
+        .skip(1 + usize::from(describer.query.is_some()))
+        .for_each(|(_, text)| text.clear());
     cells
 }

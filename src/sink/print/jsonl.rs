@@ -91,6 +91,7 @@ pub fn write(entry: &Entry, describer: &Describer, out: &mut Vec<u8>) {
         None => {}
     }
     entry.op().iter().for_each(|op| object.text("op", op));
+    describer.query_name().iter().for_each(|name| object.text("query", name));
     if !matches!(entry.body, Body::Empty) {
         object.key(entry.key, describer);
     }

@@ -112,7 +112,7 @@ impl Sink for Printer {
             );
         }
         if let Some(log) = &mut self.out.undo_log {
-            log.note(entry, &sheet.columns, |entry, is_first| {
+            log.note((entry, describer.query_name()), &sheet.columns, |entry, is_first| {
                 let mut line = Vec::new();
                 write_line(format, entry, describer, sheet, is_first, &mut line);
                 Ok(line)

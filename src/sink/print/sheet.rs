@@ -1,6 +1,7 @@
 //! CSV for spreadsheets.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::value::RawValue;
@@ -22,6 +23,8 @@ pub struct Sheet {
     pub columns: Vec<String>,
     /// For each layout, its cell for each column, and whether it has cells that the output lacks.
     places: HashMap<LayoutId, (Vec<Option<usize>>, bool)>,
+    /// The schema that those are for.
+    schema: Option<Arc<Schema>>,
     delimiter: u8,
 }
 
@@ -39,11 +42,18 @@ fn row_layouts(describer: &Describer) -> impl Iterator<Item = LayoutId> {
 
 /// The names of the cells of a layout's rows, with computed values last. JSON has the query's
 /// values, and the record.
-fn own_names(layout: LayoutId, describer: &Describer) -> Vec<&str> {
-    let schema = &describer.settings.schema;
+fn own_names<'a>(layout: LayoutId, describer: &'a Describer, schema: &'a Schema) -> Vec<&'a str> {
     let mut names: Vec<&str> = match (describer.column_names(layout), &schema.entities) {
         (_, Some(entities)) => entities.names(&schema.query).skip(1).collect(),
-        ([], None) => return describer.field_names().chain([RECORD]).collect(),
+        ([], None) => {
+            return schema
+                .query
+                .operands
+                .iter()
+                .map(|operand| &*operand.name)
+                .chain([RECORD])
+                .collect();
+        }
         (names, None) => names.iter().map(String::as_str).collect(),
     };
     names.extend(
@@ -68,15 +78,18 @@ pub fn id_column<'a>(names: &[&'a str], schema: &Schema) -> Option<&'a str> {
 
 impl Sheet {
     pub fn with_columns(columns: Vec<String>) -> Sheet {
-        Sheet { columns, places: HashMap::default(), delimiter: 0 }
+        Sheet { columns, places: HashMap::default(), delimiter: 0, schema: None }
     }
 
-    /// The columns of every input so far.
+    /// The columns of every input so far, and of every query.
     pub fn new(describer: &Describer) -> Sheet {
         let (schema, mut seen) = (&describer.settings.schema, HashSet::default());
         // The id has a column already.
-        let names = row_layouts(describer).flat_map(|layout| {
-            let mut names = own_names(layout, describer);
+        let schemas = describer.listing.iter().flat_map(|listing| &listing.schemas).chain([schema]);
+        let pairs =
+            schemas.flat_map(|schema| row_layouts(describer).map(move |layout| (layout, schema)));
+        let names = pairs.flat_map(|(layout, schema)| {
+            let mut names = own_names(layout, describer, schema);
             let id = id_column(&names, schema).map(str::to_owned);
             names.retain(|&name| Some(name) != id.as_deref());
             names
@@ -90,8 +103,12 @@ impl Sheet {
             self.delimiter =
                 if describer.settings.target.has_extension("tsv") { b'\t' } else { b',' };
         }
+        let schema = &describer.settings.schema;
+        if !self.schema.as_ref().is_some_and(|known| Arc::ptr_eq(known, schema)) {
+            (self.schema, self.places) = (Some(schema.clone()), HashMap::default());
+        }
         for id in row_layouts(describer).skip(self.places.len()) {
-            let names = own_names(id, describer);
+            let names = own_names(id, describer, schema);
             let known: HashSet<&str> = self.columns.iter().map(String::as_str).collect();
             let cells: HashMap<&str, usize> =
                 names.iter().copied().zip(0..names.len()).rev().collect();

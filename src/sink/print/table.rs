@@ -49,7 +49,15 @@ impl Line {
         let (Body::Row(change), false) = (&entry.body, describer.selects()) else {
             return Line::new([cells, after].concat(), usize::MAX);
         };
-        cells.extend(value_cells(&change.row, describer));
+        let values = value_cells(&change.row, describer);
+        // Many queries have one header.
+        if describer.query.is_some() {
+            let values = Vec::from_iter(values.iter().map(|(name, text)| format!("{name} {text}")));
+            cells.extend(after);
+            cells.push(("values".into(), values.join(", ")));
+            return Line::new(cells, usize::MAX);
+        }
+        cells.extend(values);
         cells.extend(after);
         let essential = cells.len();
         if entry.at().is_none() {
@@ -119,7 +127,13 @@ impl TablePrinter {
             line
         };
         if let (Body::Empty, Some(at), false) = (&entry.body, entry.at(), self.is_markdown) {
-            return write_lines([format!("{at}  (empty)")], out);
+            return write_lines(
+                [format!(
+                    "{at}  {}(empty)",
+                    describer.query_name().map_or(String::new(), |name| inert(name) + "  ")
+                )],
+                out,
+            );
         }
         if self.columns.is_empty() && entry.at().is_some() {
             // A feed cannot wait for its widest line, and must look the same after a resume.

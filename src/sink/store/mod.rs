@@ -19,6 +19,7 @@ use super::destination::{Halt, Written, note_writing};
 use super::entry::{Body, Entry};
 use super::results::Sink;
 use super::settings::{OutputSettings, Place, Storage};
+use crate::model::QueryId;
 use crate::model::{Error, Interrupt, Tick, format_time, inert, quoted, require};
 use crate::net::health::Health;
 use crate::net::pauses::Pauses;
@@ -40,6 +41,8 @@ pub struct Store {
     /// The number of those lines, and of the groups in their last window.
     count: usize,
     groups: u64,
+    /// The query of the last line.
+    query: Option<QueryId>,
     /// The ends of their windows.
     windows: Vec<String>,
     /// The windows that end after this were written after the checkpoint.
@@ -94,6 +97,7 @@ impl Store {
             lines,
             stored: None,
             count: 0,
+            query: None,
             groups: 0,
             windows,
             stale_after: None,
@@ -296,6 +300,10 @@ impl Sink for Store {
                 self.transact()?;
             }
             self.windows.push(period.at.clone());
+            self.groups = 0;
+        }
+        let query = describer.query.as_ref().map(|named| named.id);
+        if std::mem::replace(&mut self.query, query) != query {
             self.groups = 0;
         }
         self.groups += u64::from(matches!(entry.body, Body::Group(..)));

@@ -28,6 +28,7 @@ pub type Line = Vec<(Kind, String)>;
 enum Role {
     From,
     At,
+    Query,
     Key,
     Count,
     Size,
@@ -65,6 +66,7 @@ impl Table {
         let all = [
             (Role::From, "from", Kind::Time, storage.has_windows),
             (Role::At, "at", Kind::Time, storage.has_windows),
+            (Role::Query, "query", Kind::Text, settings.has_queries),
             (Role::Key, "key", Kind::Text, schema.key.is_some()),
             (Role::Count, "count", Kind::Exact, is_count),
             (Role::Size, "size", Kind::Integer, settings.is_measure),
@@ -132,6 +134,7 @@ impl Table {
                 Some(match role {
                     Role::From => entry.period?.from.clone()?,
                     Role::At => entry.period?.at.clone(),
+                    Role::Query => describer.query_name()?.to_owned(),
                     Role::Key if key_parts(entry.key).is_some() => key_json(entry.key).to_string(),
                     Role::Key => {
                         Some(display(entry.key).into_owned()).filter(|key| !key.is_empty())?

@@ -53,7 +53,7 @@ pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Optio
         // A line of another width that has digits is likelier to be a broken row.
         let is_broken = !layout.has_plain_lines() && !matches!(ending, Ending::Whole(_))
             || (!is_full || named(&cells) > layout.width) && line.iter().any(u8::is_ascii_digit);
-        let ranked = columns.iter().take(settings.demand.ranked).flatten();
+        let ranked = settings.demand.ranked.iter().flat_map(|&field| &columns[field]);
         let mut values = ranked.filter_map(|&column| cells.get(column)).map(|cell| cell.trim());
         let is_blanked = values.clone().any(|value| !value.is_empty())
             && values.all(|value| PLACEHOLDERS.contains(&value));

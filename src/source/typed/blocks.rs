@@ -9,6 +9,7 @@ use super::record::damaged;
 use super::table::{Rows, Table};
 use crate::doubts::unit_columns;
 use crate::model::{Error, ErrorKind, Place};
+use crate::query::demand::Demand;
 use crate::source::block::{Block, Origin, ROW_BYTES};
 use crate::source::columns::{check_columns, columns_named};
 use crate::source::conventions::{of_batch, settle};
@@ -67,13 +68,7 @@ impl Blocks {
     pub fn cut_table(&mut self, table: Arc<dyn Table>, is_file: bool) -> Result<Vec<Block>, Error> {
         let (settings, names) = (self.settings.clone(), table.columns());
         let (demand, _) = unit_columns::reading(names, &settings.demand);
-        let found = demand.fields.iter().map(|field| find(&*table, field));
-        let mut fields: Vec<_> =
-            found.map(|found| found.map(|(column, path)| Location::Column(column, path))).collect();
-        for (field, value) in hive::values(&demand, &self.place.input) {
-            fields[field].get_or_insert(Location::Constant(value));
-        }
-        let fields: Arc<[_]> = fields.into();
+        let fields = locate(&*table, &demand, &self.place.input);
         let known =
             self.table.clone().filter(|known| known.layout.format().columns() == Some(names));
         let mut opens = known.is_none();
@@ -191,4 +186,15 @@ impl Blocks {
         self.json = Some(origin);
         Ok(blocks)
     }
+}
+
+/// Where each field of `demand` lies in the `table` of an `input`.
+pub fn locate(table: &dyn Table, demand: &Demand, input: &str) -> Arc<[Option<Location>]> {
+    let found = demand.fields.iter().map(|field| find(table, field));
+    let mut fields: Vec<_> =
+        found.map(|found| found.map(|(column, path)| Location::Column(column, path))).collect();
+    for (field, value) in hive::values(demand, input) {
+        fields[field].get_or_insert(Location::Constant(value));
+    }
+    fields.into()
 }

@@ -5,11 +5,13 @@ import { drawKeys, drawPickList, drawRanges, followLogs, listenToControls, reset
 import { drawChanges, drawDetails } from "./details.js";
 import { byId, element, fill, grouped } from "./dom.js";
 import { listenToChart } from "./pointer.js";
+import { drawQueries, listenToQueries, wantedQuery } from "./queries.js";
 import { filterRows, keyOf, pickRows, selectRows, state, thousands } from "./state.js";
 import { drawTable, listRows, listenToTable, turnToChosen } from "./table.js";
 
 /**
  * @typedef {{status: string, read: number, rate?: number | null, watermark?: string | null, lag?: number | null,
+ *   queries?: number | null, query?: string | null, stopped?: boolean | null,
  *   connections?: Record<string, {is_up: boolean, reconnections: number}>}} Progress
  * @typedef {import("./state.js").Scene} Scene
  */
@@ -26,6 +28,9 @@ const DRAWING_SHARE = 20;
 /** @type {Progress} */
 let progress = { status: "running", read: 0 };
 
+/** @type {EventSource | null} */
+let source = null;
+
 /** @returns {void} */
 function drawFacts() {
   const { scene, key } = state, counts = (scene.counts || []).filter(([name]) => key === null || name === key);
@@ -34,6 +39,7 @@ function drawFacts() {
     "rows read": grouped(progress.read),
     "rows a second": progress.status === "running" && grouped(progress.rate || 0),
     [scene.goal === "groups" ? "rows in groups" : "in the result"]: grouped(scene.total || 0),
+    "this query": progress.stopped && "has stopped; see the job's log",
     "unbeaten groups": counts.length === 1 && thousands(counts[0][1]),
     watermark: progress.watermark && progress.watermark.replace("T", " ").replace(/(\.\d+)?Z/, " UTC"),
     "behind the clock": connections.some(([role]) => role === "input") && typeof progress.lag === "number" && `${progress.lag.toFixed(1)} s`,
@@ -89,12 +95,14 @@ const showScene = (scene) => {
 
 /** @returns {void} */
 function listen() {
-  const events = new EventSource("events");
+  const query = wantedQuery();
+  if (source) source.close();
+  const events = (source = new EventSource(query === null ? "events" : `events?${new URLSearchParams({ query })}`));
   /** @type {Scene | null} */
   let waiting = null, next = 0;
   // A browser gives up by itself after some kinds of failure.
-  const retry = (/** @type {EventSource} */ source) => (source.onerror = () => {
-    source.close();
+  const retry = (/** @type {EventSource} */ own) => (own.onerror = () => {
+    own.close();
     if (progress.status === "running") progress.status = "lost";
     drawFacts();
     setTimeout(listen, 1000);
@@ -106,13 +114,14 @@ function listen() {
     if (isLast) {
       // The job waits for this before it exits.
       events.close();
-      retry(new EventSource("alive"));
+      retry((source = new EventSource("alive")));
     }
     // A button that is replaced while it is pressed would lose its click.
     if (waiting && (isLast || (now >= next && !document.querySelector("button:active, select:active")))) {
       showScene(waiting);
       [waiting, next] = [null, now + (performance.now() - now) * DRAWING_SHARE];
     }
+    drawQueries(progress);
     drawFacts();
   };
 }
@@ -120,6 +129,7 @@ function listen() {
 listenToChart();
 listenToControls();
 listenToTable();
+listenToQueries(listen);
 new ResizeObserver(() => state.update("marks")).observe(byId("chart"));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => state.update("marks"));
 if (byId("saved")) {

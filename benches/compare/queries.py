@@ -1,0 +1,99 @@
+"""Many queries over one stream, against a job with one of them."""
+
+import json
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from harness import BINARY, CORES, DATA, RATIOS, Ratio, Runs, against, header, in_turns, job, pinned, row
+from workloads import full_size_tweets, generated, made
+
+# What follows each query's own `around`.
+SHAPES = {"d=2": "a2 min", "d=4": "a2 min, a3 min, a4 min"}
+
+
+def write_rows(path: Path) -> None:
+    frame = pl.read_csv(generated("--dist ind --dims 4 --rows 2000000"), infer_schema=False).drop("time")
+    topics = pl.Series(np.random.default_rng(1).integers(1000, size=len(frame))).cast(pl.String)
+    frame.with_columns(topic="t" + topics).write_csv(path)
+
+
+def listed(count: int, query: Callable[[float], str], where: Callable[[int], str | None]) -> Path:
+    """The file of so many subscribers, each with a random target."""
+    targets = np.random.default_rng(2).random(count).round(4)
+    lines = [{"name": f"s{at}", "query": query(target), "where": where(at)} for at, target in enumerate(targets)]
+    pl.DataFrame(lines).write_csv(DATA / f"queries{count}.csv")
+    return DATA / f"queries{count}.csv"
+
+
+def alone(rows: Path, queries: Path, has_where: bool) -> str:
+    """The job of the first of `queries`."""
+    _, query, where = pl.read_csv(queries, n_rows=1).row(0)
+    return f'skyline {rows} -q "{query}" --to jsonl' + (f' --where "{where}"' if has_where and where else "")
+
+
+def check(many: Runs, one: Runs) -> None:
+    assert many.result.replace(b'"query":"s0",', b"", one.result.count(b"\n")).startswith(one.result + b'{"query":"s1"')
+    many.result = None
+
+
+def first_result(queries: Path) -> float:
+    """The seconds from adding a query to the file of a live job to its first line, with a row every 10 ms."""
+    command = [*pinned(CORES), BINARY, "skyline", "--queries", str(queries), "--emit", "changes", "--chunk", "1"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as live:
+        assert live.stdin and live.stdout
+        live.stdin.write(b"a1,a2,a3,a4,topic\n")
+        started = 0.0
+        for number in range(1, 10_000):
+            # Each row beats the last for the ten queries of its topic.
+            live.stdin.write(f"0.5,-{number},0,0,t0\n".encode())
+            live.stdin.flush()
+            while (line := json.loads(live.stdout.readline()))["query"] != "s9000" or line["op"] == "-":
+                if line["query"] == "new":
+                    live.kill()
+                    return time.perf_counter() - started
+            if number == 50:
+                with queries.open("a") as file:
+                    print("new,a2 min,", file=file)
+                started = time.perf_counter()
+            time.sleep(0.01)
+    raise AssertionError("the new query has had no result")
+
+
+def table() -> Iterator[str]:
+    yield from header(*RATIOS)
+    rows = made("topics.csv", write_rows)
+    for shape, rest in SHAPES.items():
+
+        def query(target: float, rest: str = rest) -> str:
+            return f"a1 around {target}, {rest}"
+
+        def on_topic(at: int) -> str:
+            return f"topic = 't{at % 1000}'"
+
+        for title, queries, limit in [
+            ("10,000 queries on 1,000 topics", listed(10_000, query, on_topic), 15),
+            ("1,000 queries on every row", listed(1000, query, lambda _: None), 30),
+        ]:
+            line = f"skyline {rows} --queries {queries}"
+            many, both, one = in_turns(job(line), job(line, workers=2), job(alone(rows, queries, True)))
+            assert many.result == both.result
+            check(many, one)
+            yield against(f"{title}, {shape}", many, "one of them", one, limit)
+            gain = Ratio(many, both)
+            yield row(f"{title}, {shape}, `-w 1`", many, "`-w 2`", both, gain.value, gain.at_least(1.7), round(both.megabytes))
+        small, large = (f"skyline {rows} --queries {listed(count, query, on_topic)}" for count in [10_000, 100_000])
+        more, fewer = in_turns(job(large), job(small), rounds=3 if shape == "d=2" else 1)
+        yield against(f"100,000 queries on 1,000 topics, {shape}", more, "10,000", fewer, 10)
+        del more
+    yield row("from a changed file of 10,000 to a new query's first line", first_result(DATA / "queries10000.csv"), *[""] * 5)
+
+    tweets = full_size_tweets()
+    queries = listed(1000, lambda target: f"likes max, followers around {target * 100_000:.0f}", lambda _: None)
+    many, one = in_turns(job(f"skyline {tweets} --queries {queries}"), job(alone(tweets, queries, False)))
+    check(many, one)
+    yield row("1,000 queries on 100,000 tweets of 5 KB", many, "one of them", one, Ratio(many, one).value, "", round(many.megabytes))

@@ -1,0 +1,296 @@
+//! Gives an operator a state for each query. A job with `-q` has the one query 0.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::model::{EARLIEST, Error, Event, NEVER, QueryId, Tick};
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Barrier, Outcome};
+use crate::runtime::queries::{Form, Queries, Standing, Standings};
+
+/// Previews may take one part in this many of a worker's time.
+pub const PREVIEW_SHARE: u32 = 20;
+
+/// A job's context, and its queries if it has many.
+#[derive(Clone)]
+pub struct Asking {
+    pub context: Arc<Context>,
+    pub queries: Option<Arc<Queries>>,
+}
+
+impl From<Arc<Context>> for Asking {
+    fn from(context: Arc<Context>) -> Asking {
+        Asking { context, queries: None }
+    }
+}
+
+pub trait OfQuery {
+    fn query(&mut self) -> &mut QueryId;
+}
+
+impl<R> OfQuery for Event<R> {
+    fn query(&mut self) -> &mut QueryId {
+        &mut self.query
+    }
+}
+
+impl<T> OfQuery for (QueryId, T) {
+    fn query(&mut self) -> &mut QueryId {
+        &mut self.0
+    }
+}
+
+/// What an operator holds of one query. It need not know which.
+pub trait QueryState {
+    type In: OfQuery;
+    type Out: OfQuery;
+    type Row;
+
+    fn admit(
+        &mut self,
+        items: impl Iterator<Item = Self::In>,
+        barrier: &Barrier,
+        out: &mut Vec<Self::Out>,
+    ) -> Result<(), Error>;
+
+    /// Does what a barrier says. The one before had closed up to `since`. Returns `false` if it has paused, and
+    /// is to be called again.
+    fn run(
+        &mut self,
+        barrier: &Barrier,
+        since: Tick,
+        out: &mut Vec<Self::Out>,
+        outcomes: &mut Vec<Outcome<Self::Row>>,
+    ) -> Result<bool, Error>;
+
+    /// The first tick at which it has work without further input.
+    fn next_work(&self) -> Option<Tick>;
+
+    /// What it has counted towards the memory of its process.
+    fn accounted(&mut self) -> &mut usize;
+
+    /// Says its last, once its query has ended after the reports up to `closed`.
+    fn end(&mut self, _closed: Tick, _outcomes: &mut Vec<Outcome<Self::Row>>) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Whether a new state would do as well.
+    fn is_blank(&self) -> bool {
+        false
+    }
+}
+
+struct Slot<S> {
+    state: S,
+    standing: Option<Arc<Standing>>,
+    /// Its entry among the alarms, and its share of its standing's bytes.
+    alarm: Tick,
+    bytes: usize,
+}
+
+type Start<S> = Box<dyn Fn(Arc<Context>, Option<&Form>) -> S>;
+
+/// A query that has no input, and no work that is due, costs nothing in a round.
+pub struct ByQuery<S> {
+    asking: Asking,
+    start: Start<S>,
+    standings: Arc<Standings>,
+    slots: HashMap<QueryId, Box<Slot<S>>>,
+    alarms: BTreeSet<(Tick, QueryId)>,
+    ended: HashSet<QueryId>,
+    /// Those that have yet to run in this round, the next one last.
+    waiting: Vec<QueryId>,
+    closed: Tick,
+    /// Whether this round gives previews, and when the next may.
+    previews: (bool, Instant),
+    /// After a failure, the job is about to end.
+    has_failed: bool,
+}
+
+impl<S: QueryState> ByQuery<S> {
+    /// `start` makes a state for a context, and for its form if that is of one among many queries.
+    pub fn new(
+        asking: &Asking,
+        start: impl Fn(Arc<Context>, Option<&Form>) -> S + 'static,
+    ) -> ByQuery<S> {
+        let (standings, slots, alarms, ended, waiting) = Default::default();
+        ByQuery {
+            asking: asking.clone(),
+            start: Box::new(start),
+            standings,
+            slots,
+            alarms,
+            ended,
+            waiting,
+            closed: EARLIEST,
+            previews: (true, Instant::now()),
+            has_failed: false,
+        }
+    }
+
+    /// The logic for [`at_barriers`](super::rounds::at_barriers).
+    pub fn step(
+        &mut self,
+        items: impl Iterator<Item = S::In>,
+        barrier: &Barrier,
+        out: &mut Vec<S::Out>,
+        outcomes: &mut Vec<Outcome<S::Row>>,
+    ) -> bool {
+        if self.has_failed {
+            return true;
+        }
+        let begun = if self.waiting.is_empty() {
+            self.begin(items, barrier, out, outcomes)
+        } else {
+            Ok(())
+        };
+        begun.and_then(|()| self.run(barrier, out, outcomes)).unwrap_or_else(|error| {
+            self.has_failed = true;
+            outcomes.push(Outcome::Failed(error));
+            true
+        })
+    }
+
+    fn begin(
+        &mut self,
+        items: impl Iterator<Item = S::In>,
+        barrier: &Barrier,
+        out: &mut Vec<S::Out>,
+        outcomes: &mut Vec<Outcome<S::Row>>,
+    ) -> Result<(), Error> {
+        let Some(queries) = &self.asking.queries else {
+            self.waiting.push(0);
+            return self
+                .with(0, out, outcomes, |state, out, _| state.admit(items, barrier, out))
+                .map(drop);
+        };
+        if let Some(roster) = &barrier.roster {
+            self.standings = queries.standings(roster)?;
+            self.ended.retain(|&query| self.standings.get(query).is_some());
+        }
+        let mut items = items.peekable();
+        while let Some(query) = items.peek_mut().map(|item| *item.query()) {
+            let mut own = std::iter::from_fn(|| {
+                items.peek_mut().is_some_and(|item| *item.query() == query).then(|| items.next())?
+            });
+            self.with(query, out, outcomes, |state, out, _| state.admit(&mut own, barrier, out))?;
+            own.for_each(drop);
+            self.waiting.push(query);
+        }
+        for &(query, closed) in &barrier.ends {
+            let (last, since) = (Barrier { closed, ..Barrier::default() }, self.closed);
+            if self.slots.contains_key(&query) {
+                self.with(query, out, outcomes, |state, out, outcomes| {
+                    while !state.run(&last, since, out, outcomes)? {}
+                    state.end(closed, outcomes)
+                })?;
+            }
+            self.forget(query);
+            self.standings
+                .get(query)
+                .iter()
+                .for_each(|standing| standing.named.ended.store(true, Ordering::Relaxed));
+            self.ended.insert(query);
+        }
+        self.previews.0 = barrier.preview && (barrier.finish || Instant::now() >= self.previews.1);
+        if barrier.checkpoint || self.previews.0 || barrier.gives_result || barrier.finish {
+            self.waiting.extend(self.slots.keys());
+        }
+        self.waiting
+            .extend(self.alarms.range(..=(barrier.due(), QueryId::MAX)).map(|&(_, query)| query));
+        self.waiting.sort_unstable_by(|a, b| b.cmp(a));
+        self.waiting.dedup();
+        Ok(())
+    }
+
+    fn run(
+        &mut self,
+        barrier: &Barrier,
+        out: &mut Vec<S::Out>,
+        outcomes: &mut Vec<Outcome<S::Row>>,
+    ) -> Result<bool, Error> {
+        let Barrier { closed, flush, checkpoint, finish, .. } = *barrier;
+        let (started, since, preview) =
+            (Instant::now(), self.closed, barrier.preview && self.previews.0);
+        let mut own = Barrier { closed, flush, checkpoint, preview, finish, ..Barrier::default() };
+        while let Some(&query) = self.waiting.last() {
+            own.gives_result =
+                barrier.gives_result && barrier.withheld.binary_search(&query).is_err();
+            if self.with(query, out, outcomes, |state, out, outcomes| {
+                state.run(&own, since, out, outcomes)
+            })? == Some(false)
+            {
+                return Ok(false);
+            }
+            self.waiting.pop();
+            if let Some(slot) = self.slots.get_mut(&query).filter(|slot| slot.standing.is_some()) {
+                let alarm = slot.state.next_work().unwrap_or(NEVER);
+                if alarm != slot.alarm {
+                    self.alarms.remove(&(std::mem::replace(&mut slot.alarm, alarm), query));
+                    self.alarms.extend((alarm != NEVER).then_some((alarm, query)));
+                }
+                // What follows the last result is not held up by its state, and finds that memory free.
+                if finish || slot.state.is_blank() {
+                    self.forget(query);
+                }
+            }
+        }
+        if preview {
+            self.previews.1 = started + started.elapsed() * PREVIEW_SHARE;
+        }
+        self.closed = closed;
+        Ok(true)
+    }
+
+    /// Does `work` on the state of a query, unless that has ended, and marks what comes of it as the query's.
+    fn with<T>(
+        &mut self,
+        query: QueryId,
+        out: &mut Vec<S::Out>,
+        outcomes: &mut Vec<Outcome<S::Row>>,
+        work: impl FnOnce(&mut S, &mut Vec<S::Out>, &mut Vec<Outcome<S::Row>>) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        let slot = match self.slots.get_mut(&query) {
+            Some(slot) => slot,
+            None => {
+                let standing =
+                    self.standings.get(query).filter(|_| !self.ended.contains(&query)).cloned();
+                let state = match &standing {
+                    Some(standing) => {
+                        (self.start)(standing.form.context.clone(), Some(&standing.form))
+                    }
+                    None if query == 0 => (self.start)(self.asking.context.clone(), None),
+                    None => return Ok(None),
+                };
+                self.slots.entry(query).or_insert(Box::new(Slot {
+                    state,
+                    standing,
+                    alarm: NEVER,
+                    bytes: 0,
+                }))
+            }
+        };
+        let before = (out.len(), outcomes.len());
+        let done = work(&mut slot.state, out, outcomes).map(Some);
+        let Some(standing) = &slot.standing else { return done };
+        out[before.0..].iter_mut().for_each(|item| *item.query() = query);
+        outcomes[before.1..].iter_mut().for_each(|outcome| outcome.assign(query));
+        let bytes = *slot.state.accounted();
+        standing.bytes.fetch_add(
+            bytes as isize - std::mem::replace(&mut slot.bytes, bytes) as isize,
+            Ordering::Relaxed,
+        );
+        done.map_err(|error| self.standings.blame(error, Some(query), &self.asking.context))
+    }
+
+    fn forget(&mut self, query: QueryId) {
+        if let Some(mut slot) = self.slots.remove(&query) {
+            self.alarms.remove(&(slot.alarm, query));
+            self.asking.context.control.account(slot.state.accounted(), 0);
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Some rows of a block, as one of many queries sees them. Each field is decoded once for all.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::scored::ScoredBatch;
+use crate::model::{Batch, Cells, Column, Counts, InputCells, Place, Spelling, Type};
+
+pub struct SharedBlock {
+    pub scored: Rc<ScoredBatch>,
+    columns: RefCell<HashMap<(usize, Type), Rc<Column>>>,
+    /// The place of the first row, and the line of each. A block finds them quickly only in order.
+    lines: OnceCell<(Place, Vec<Option<u64>>)>,
+}
+
+struct View {
+    block: Rc<SharedBlock>,
+    rows: Rc<[u32]>,
+    /// The position of each of the query's fields among the block's. After them come all of those.
+    places: Arc<[usize]>,
+    spelling: Spelling,
+    retractions: Vec<usize>,
+    clearings: Vec<usize>,
+}
+
+impl SharedBlock {
+    pub fn new(scored: Rc<ScoredBatch>) -> Rc<SharedBlock> {
+        Rc::new(SharedBlock { scored, columns: RefCell::default(), lines: OnceCell::new() })
+    }
+
+    pub fn column(&self, field: usize, wanted: Type) -> Rc<Column> {
+        let decode = || Rc::new(self.scored.batch.cells.column(field, wanted));
+        self.columns.borrow_mut().entry((field, wanted)).or_insert_with(decode).clone()
+    }
+
+    /// A batch of these `rows`, for a query whose fields have these `places`.
+    pub fn view(self: &Rc<Self>, rows: Rc<[u32]>, places: &Arc<[usize]>) -> Batch {
+        let Batch { cells, counts, layout, is_posts, .. } = &self.scored.batch;
+        let within = |some: &[usize]| {
+            some.iter().filter_map(|&row| rows.binary_search(&(row as u32)).ok()).collect()
+        };
+        Batch {
+            counts: Counts {
+                rows: rows.len() as u64,
+                present: places.iter().map(|&field| counts.present[field]).collect(),
+                ..Counts::default()
+            },
+            cells: Box::new(View {
+                block: self.clone(),
+                places: places.clone(),
+                spelling: cells.spelling().for_fields(places),
+                retractions: within(cells.retractions()),
+                clearings: within(cells.clearings()),
+                rows,
+            }),
+            bad_rows: Vec::new(),
+            layout: *layout,
+            is_posts: *is_posts,
+            lines: Vec::new(),
+            arrival: None,
+            warning: None,
+            failure: None,
+        }
+    }
+}
+
+impl View {
+    fn cells(&self) -> &dyn InputCells {
+        &*self.block.scored.batch.cells
+    }
+
+    fn field(&self, own: usize) -> usize {
+        self.places.get(own).copied().unwrap_or_else(|| own - self.places.len())
+    }
+}
+
+impl Cells for View {
+    fn column(&self, field: usize, wanted: Type) -> Column {
+        self.block.column(self.field(field), wanted).gather(&self.rows, field)
+    }
+
+    fn text(&self, row: usize, field: usize) -> &[u8] {
+        self.cells().text(self.rows[row] as usize, self.field(field))
+    }
+
+    fn is_empty_list(&self, row: usize, field: usize) -> bool {
+        self.cells().is_empty_list(self.rows[row] as usize, self.field(field))
+    }
+
+    fn spelling(&self) -> &Spelling {
+        &self.spelling
+    }
+}
+
+impl InputCells for View {
+    fn record(&self, row: usize) -> &[u8] {
+        self.cells().record(self.rows[row] as usize)
+    }
+
+    fn offset(&self, row: usize) -> usize {
+        self.cells().offset(self.rows[row] as usize)
+    }
+
+    fn place(&self, row: usize) -> Place {
+        let find = || {
+            (
+                self.cells().place(0),
+                (0..self.block.scored.len()).map(|row| self.cells().place(row).line).collect(),
+            )
+        };
+        let (first, lines) = self.block.lines.get_or_init(find);
+        Place { line: lines[self.rows[row] as usize], ..first.clone() }
+    }
+
+    fn retractions(&self) -> &[usize] {
+        &self.retractions
+    }
+
+    fn clearings(&self) -> &[usize] {
+        &self.clearings
+    }
+}

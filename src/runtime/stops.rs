@@ -1,0 +1,359 @@
+//! Decides which of many queries end, and where: those that have left the file, and those for which a value
+//! would end the job if they were alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+
+use super::context::Context;
+use super::messages::{Barrier, Placement, RoundSummary};
+use super::queries::{Form, Queries, Standing, Standings};
+use crate::checkpoint::state::{Cohort, QueryProgress};
+use crate::doubts::evidence::Evidence;
+use crate::doubts::fields::check_kinds;
+use crate::doubts::times;
+use crate::doubts::verdict::Past;
+use crate::model::{
+    Counts, EARLIEST, Error, LayoutId, Observed, Passes, QueryId, Tick, counted, quoted, watermark,
+};
+use crate::source::block::Origin;
+
+/// After this many rows of a live input, a field that none has had is worth a warning.
+const ABSENT_FIELD_ROWS: u64 = 1000;
+/// The last error names so many queries.
+const NAMED: usize = 5;
+
+/// What the queries have found in one block.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Findings {
+    pub partition: usize,
+    pub layout: LayoutId,
+    pub present: Vec<bool>,
+    /// For each form that has met rows: one of its queries, and what it has found.
+    pub forms: Vec<(QueryId, Evidence, Vec<Observed>)>,
+}
+
+pub struct Stops {
+    queries: Arc<Queries>,
+    context: Arc<Context>,
+    progress: QueryProgress,
+    standings: Arc<Standings>,
+    /// The queries of each cohort that has not stopped, and the cohorts of each form.
+    running: BTreeMap<QueryId, Vec<Arc<Standing>>>,
+    cohorts: HashMap<*const Form, Vec<QueryId>>,
+    /// Those with a best value that may be a sentinel.
+    doubted: BTreeSet<QueryId>,
+    /// Those whose fields have yet to be looked for in a live input, by the rows read before them.
+    unchecked: BTreeSet<(u64, QueryId)>,
+    origins: HashMap<LayoutId, Arc<Origin>>,
+    last_origin: Option<Arc<Origin>>,
+    /// The layouts whose columns have been checked for these queries.
+    checked: HashSet<LayoutId>,
+    /// As of the last round.
+    closed: Tick,
+    rows: u64,
+    stopped: Vec<Arc<Standing>>,
+}
+
+/// What is being said of a round.
+struct Round<'a> {
+    barrier: &'a mut Barrier,
+    warnings: &'a mut Vec<String>,
+}
+
+fn names(standings: &[Arc<Standing>]) -> String {
+    let names = Vec::from_iter(standings.iter().map(|standing| quoted(&*standing.named.name)));
+    format!("the {} {}", if names.len() == 1 { "query" } else { "queries" }, names.join(", "))
+}
+
+impl Stops {
+    /// Goes on from a checkpoint that has `closed` some tick, after so many `rows`.
+    pub fn new(
+        queries: Arc<Queries>,
+        context: Arc<Context>,
+        (progress, closed, rows): (QueryProgress, Tick, u64),
+    ) -> Stops {
+        let (
+            standings,
+            running,
+            cohorts,
+            doubted,
+            unchecked,
+            origins,
+            last_origin,
+            checked,
+            stopped,
+        ) = Default::default();
+        Stops {
+            queries,
+            context,
+            progress,
+            standings,
+            running,
+            cohorts,
+            doubted,
+            unchecked,
+            origins,
+            last_origin,
+            checked,
+            closed,
+            rows,
+            stopped,
+        }
+    }
+
+    /// Adds to what the sequencer has said of a round.
+    pub fn enter(
+        &mut self,
+        mut findings: Vec<Findings>,
+        barrier: &mut Barrier,
+        summary: &mut RoundSummary,
+    ) -> Result<(), Error> {
+        self.origins
+            .extend(summary.origins.iter().map(|origin| (origin.layout_id, origin.clone())));
+        let placements = std::mem::take(&mut barrier.placements);
+        let round = &mut Round { barrier, warnings: &mut summary.warnings };
+        if let Some(roster) = &round.barrier.roster {
+            self.renew(self.queries.standings(roster)?, round);
+        }
+        findings.sort_by_key(|found| found.partition);
+        for found in findings {
+            if let Some(placement) =
+                placements.iter().find(|placement| placement.partition == found.partition)
+            {
+                self.weigh(found, placement, round);
+            }
+        }
+        self.rows = summary.rows.iter().map(|(_, read)| read).sum();
+        self.follow_sentinels(summary.shows_all, round);
+        self.check_fields(round.barrier.last == Some(0) && summary.failure.is_none(), round);
+
+        self.closed = barrier.closed;
+        barrier.withheld.sort_unstable();
+        (summary.roster, summary.ends) = (barrier.roster.clone(), barrier.ends.clone());
+        summary
+            .checkpoint
+            .iter_mut()
+            .for_each(|progress| progress.queries = Some(self.progress.clone()));
+        summary.stopped = (barrier.finish && !self.stopped.is_empty()).then(|| {
+            let more = if self.stopped.len() > NAMED {
+                format!(" and {} more", self.stopped.len() - NAMED)
+            } else {
+                String::new()
+            };
+            Error::data(format!(
+                "{}{more} stopped early, as told above; the results of all others are whole",
+                names(&self.stopped[..self.stopped.len().min(NAMED)])
+            ))
+        });
+        Ok(())
+    }
+
+    /// Goes over to other `standings`.
+    fn renew(&mut self, standings: Arc<Standings>, round: &mut Round) {
+        let gone = self
+            .running
+            .values()
+            .flatten()
+            .map(|standing| standing.named.id)
+            .filter(|&query| standings.get(query).is_none());
+        round.barrier.ends.extend(gone.map(|query| (query, self.closed)));
+        let before = std::mem::take(&mut self.running);
+        (self.cohorts, self.checked) = Default::default();
+        standings.all.iter().for_each(|standing| {
+            self.running.entry(standing.named.cohort).or_default().push(standing.clone())
+        });
+        self.progress.cohorts.retain(|cohort, _| self.running.contains_key(cohort));
+        for cohort in Vec::from_iter(self.running.keys().copied()) {
+            let first = self.running[&cohort][0].clone();
+            let seen = self
+                .progress
+                .cohorts
+                .entry(cohort)
+                .or_insert_with(|| Cohort { rows_before: self.rows, ..Cohort::default() });
+            self.cohorts.entry(Arc::as_ptr(&first.form)).or_default().push(cohort);
+            match seen.failure.clone() {
+                _ if before.contains_key(&cohort) => {}
+                Some(_) if self.standings.get(first.named.id).is_some() => {
+                    _ = self.running.remove(&cohort)
+                }
+                // It stopped before the checkpoint.
+                Some(failure) => self.stop(cohort, EARLIEST, &failure, round),
+                None => {
+                    self.unchecked.insert((seen.rows_before, cohort));
+                    self.doubted.insert(cohort);
+                }
+            }
+        }
+        (self.progress.roster, self.standings) = (standings.roster.clone(), standings);
+    }
+
+    /// Ends a cohort after its reports up to `closed`.
+    fn stop(&mut self, cohort: QueryId, closed: Tick, failure: &dyn ToString, round: &mut Round) {
+        let Some(members) = self.running.remove(&cohort) else { return };
+        let (closed, failure) =
+            (closed.min(round.barrier.closed).max(self.closed), failure.to_string());
+        round.barrier.ends.extend(members.iter().map(|standing| (standing.named.id, closed)));
+        round.warnings.push(format!("stopping {}: {failure}", names(&members)));
+        self.progress
+            .cohorts
+            .insert(cohort, Cohort { failure: Some(failure), ..Cohort::default() });
+        self.stopped.extend(members);
+    }
+
+    fn weigh(&mut self, found: Findings, placement: &Placement, round: &mut Round) {
+        let Placement { partition, rows_before, lateness, floor, .. } = *placement;
+        let (newest, is_timed) =
+            (placement.newest_before.as_ref().map(|newest| newest.time), self.context.clock.timed);
+        // What is closed when so many rows of the block have come, of which one has this `time`.
+        let closed = |rows: u64, time: Option<Tick>| {
+            if is_timed {
+                watermark(newest.max(time), lateness) - 1
+            } else {
+                (rows_before + rows).into()
+            }
+        };
+        let present = &mut self.progress.present;
+        present.resize(present.len().max(found.present.len()), false);
+        present.iter_mut().zip(&found.present).for_each(|(all, own)| *all |= own);
+        self.last_origin = self.origins.get(&found.layout).cloned();
+        if let Some(origin) =
+            self.last_origin.clone().filter(|origin| origin.layout.format().columns().is_some())
+            && placement.rows > 0
+            && !self.queries.missing_columns
+            && self.checked.insert(found.layout)
+        {
+            let lacking = Vec::from_iter(
+                self.running
+                    .keys()
+                    .filter_map(|&cohort| Some((cohort, self.absence(cohort, &found.present)?))),
+            );
+            for (cohort, field) in lacking {
+                self.stop(
+                    cohort,
+                    closed(0, None),
+                    &Error::usage(format!("there is no column {field}")).at(origin.place.clone()),
+                    round,
+                );
+            }
+        }
+        for (query, evidence, observed) in found.forms {
+            let Some(form) = self.standings.get(query).map(|standing| standing.form.clone()) else {
+                continue;
+            };
+            let cohorts = self.cohorts[&Arc::as_ptr(&form)].clone();
+            for ((mut evidence, observed), cohort) in
+                std::iter::repeat_n((evidence, observed), cohorts.len()).zip(cohorts)
+            {
+                let Some(seen) =
+                    self.progress.cohorts.get_mut(&cohort).filter(|seen| seen.failure.is_none())
+                else {
+                    continue;
+                };
+                let standing = times::Standing { newest: [newest; 2], lateness, floor, now: None };
+                let past = Past {
+                    partition,
+                    rows: rows_before,
+                    standing,
+                    units: &mut seen.units,
+                    passes: &mut Passes::default(),
+                };
+                seen.doubts.weigh(
+                    &mut evidence,
+                    past,
+                    form.context.rules(&form.schema),
+                    round.warnings,
+                );
+                seen.preferences.resize(observed.len(), Observed::default());
+                seen.preferences.iter_mut().zip(observed).for_each(|(all, later)| {
+                    all.absorb(Observed { first_score: None, first: None, ..later })
+                });
+                if let Some(error) = evidence.failure {
+                    self.stop(
+                        cohort,
+                        closed(evidence.rows, evidence.newest.map(|newest| newest.time)),
+                        &error,
+                        round,
+                    );
+                } else if seen.doubts.sentinel(&form.schema).is_some() {
+                    self.doubted.insert(cohort);
+                }
+            }
+        }
+    }
+
+    /// Stops the cohorts whose results would show a sentinel.
+    fn follow_sentinels(&mut self, shows_all: bool, round: &mut Round) {
+        for cohort in std::mem::take(&mut self.doubted) {
+            let Some(members) = self.running.get(&cohort) else { continue };
+            match self.progress.cohorts[&cohort].doubts.sentinel(&members[0].form.schema) {
+                Some((due, error)) if due <= round.barrier.closed || shows_all => {
+                    self.stop(cohort, due - 1, &error, round)
+                }
+                Some(_) => {
+                    round.barrier.withheld.extend(members.iter().map(|standing| standing.named.id));
+                    self.doubted.insert(cohort);
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Tells of the fields that no row has had. Once the input `has_ended`, their queries stop.
+    fn check_fields(&mut self, has_ended: bool, round: &mut Round) {
+        while let Some(&(before, cohort)) = self.unchecked.first()
+            && before + ABSENT_FIELD_ROWS <= self.rows
+        {
+            self.unchecked.pop_first();
+            if let Some(field) = self
+                .absence(cohort, &self.progress.present)
+                .filter(|_| self.last_origin.as_ref().is_some_and(|origin| origin.live))
+            {
+                round.warnings.push(format!(
+                    "for {}, no row so far has the field {field}",
+                    names(&self.running[&cohort])
+                ));
+            }
+        }
+        for cohort in
+            if has_ended { Vec::from_iter(self.running.keys().copied()) } else { Vec::new() }
+        {
+            let (form, seen) = (&self.running[&cohort][0].form, &self.progress.cohorts[&cohort]);
+            let failure = match self
+                .absence(cohort, &self.progress.present)
+                .filter(|_| self.rows > seen.rows_before)
+            {
+                Some(field) => Some(Error::usage(format!(
+                    "none of {} has the field {field}",
+                    counted(self.rows - seen.rows_before, "row")
+                ))),
+                None => check_kinds(
+                    &form.schema,
+                    &Counts { preferences: seen.preferences.clone(), ..Counts::default() },
+                )
+                .err(),
+            };
+            failure
+                .into_iter()
+                .for_each(|error| self.stop(cohort, round.barrier.closed, &error, round));
+        }
+    }
+
+    /// If a cohort needs a field that is not `present`: its name, and what to do about it.
+    fn absence(&self, cohort: QueryId, present: &[bool]) -> Option<String> {
+        let Form { schema, places, .. } = &*self.running.get(&cohort)?[0].form;
+        let has = Vec::from_iter(places.iter().map(|&field| present.get(field) == Some(&true)));
+        let field = schema.needed(&has).into_iter().find(|&field| !has[field])?;
+        let name = &schema.fields[field].name;
+        let advice = self.last_origin.as_ref().and_then(|origin| {
+            origin.layout.format().advice(name, &schema.fields, self.rows.max(2))
+        });
+        Some(format!(
+            "{}; {}",
+            quoted(name),
+            schema.fields.advice(field, advice.unwrap_or_default())
+        ))
+    }
+}

@@ -1,0 +1,74 @@
+//! Tells the outputs which of many queries they are writing of.
+
+use std::sync::Arc;
+
+use crate::model::{Error, QueryId};
+use crate::query::roster::Roster;
+use crate::query::schema::Schema;
+use crate::runtime::queries::{Form, Queries, Standings};
+use crate::sink::describe::Listing;
+use crate::sink::output::Outputs;
+use crate::sink::settings::OutputSettings;
+
+/// With `-q`, it knows only the query 0, which has no name.
+#[derive(Default)]
+pub struct Names {
+    queries: Option<Arc<Queries>>,
+    pub now: Arc<Standings>,
+    /// Those before the last change, of which some have their last to say.
+    before: Arc<Standings>,
+}
+
+fn settings(job: &OutputSettings, form: &Form, schema: Arc<Schema>) -> OutputSettings {
+    OutputSettings { schema, spelling: job.spelling.for_fields(&form.places), ..job.clone() }
+}
+
+impl Names {
+    pub fn new(queries: Option<Arc<Queries>>) -> Names {
+        Names { queries, ..Names::default() }
+    }
+
+    pub fn renew(&mut self, roster: &Arc<Roster>, sink: &mut Outputs) -> Result<(), Error> {
+        let Some(queries) = &self.queries else { return Ok(()) };
+        self.before = std::mem::replace(&mut self.now, queries.standings(roster)?);
+        let (standings, job) = (self.now.clone(), sink.settings.clone());
+        let of_query = move |query| {
+            let standing = standings.get(query)?;
+            Some(settings(&job, &standing.form, Arc::new(standing.schema())))
+        };
+        sink.list(Listing {
+            queries: self.now.all.iter().map(|standing| standing.named.clone()).collect(),
+            schemas: self
+                .now
+                .by_form()
+                .iter()
+                .map(|members| members[0].form.schema.clone())
+                .collect(),
+            settings: Box::new(of_query),
+        });
+        Ok(())
+    }
+
+    /// Those that have not ended, in the file's order.
+    pub fn running(&self) -> Vec<QueryId> {
+        match self.queries {
+            Some(_) => self.now.all.iter().map(|standing| standing.named.id).collect(),
+            None => vec![0],
+        }
+    }
+
+    /// Where a query's lines stand in a report.
+    pub fn position(&self, query: QueryId) -> Option<u32> {
+        self.now.position(query).or_else(|| self.before.position(query))
+    }
+
+    pub fn turn_to(&self, query: QueryId, sink: &mut Outputs) {
+        if let Some(standing) = self.now.get(query).or_else(|| self.before.get(query)) {
+            let form = &standing.form;
+            let own = form
+                .output
+                .get_or_init(|| Arc::new(settings(&sink.settings, form, form.schema.clone())));
+            sink.turn_to(Some((own.clone(), standing.named.clone())));
+        }
+    }
+}
