@@ -19,7 +19,9 @@ use crate::query::roster::{Named, Roster};
 use crate::runtime::context::Context;
 use crate::runtime::messages::SourceEvent;
 use crate::runtime::queries::{Form, Queries, Standing, Standings};
+use crate::source::columns::columns_named;
 use crate::source::delivery::Delivery;
+use crate::source::layout::Layout;
 use crate::source::settings::InputSettings;
 use crate::source::side_table::SideTable;
 
@@ -64,18 +66,18 @@ fn list(input: &SideInput, name: &str) -> Result<Listed, Error> {
     let table = table.map_err(|error| {
         if error.kind() == ErrorKind::Data { error.of_kind(ErrorKind::Usage) } else { error }
     })?;
-    let columns = table
-        .layout
-        .as_ref()
-        .map(|layout| layout.format())
-        .filter(|format| format.columns().is_some());
-    let advice = "this needs the columns name and query, and may have where";
-    if columns.is_some_and(|format| !format.has_column("name") || !format.has_column("query")) {
-        return Err(Error::usage(advice).in_input(name));
+    let names = table.layout.as_ref().map_or(&[][..], |layout| layout.format().names());
+    let is_meant = |column: &&String| {
+        ["filter", "condition"].contains(&&*column.to_lowercase())
+            || strsim::damerau_levenshtein(column, "where") == 1
+    };
+    if let Some(column) =
+        names.iter().find(is_meant).filter(|_| columns_named(names, "where").is_empty())
+    {
+        return Err(Error::usage(format!("if the column {} holds conditions, name it where, and if not, add an empty one of that name", quoted(column))).in_input(name));
     }
     // With a cell too many, the true names are taken for those that R gives its rows.
-    let has_row_names =
-        columns.is_some_and(|format| format.names().first().is_some_and(String::is_empty));
+    let has_row_names = matches!(&table.layout, Some(Layout::Csv(layout)) if layout.row_names);
     match places
         .first()
         .filter(|_| has_row_names && display(table.cells.text(0, 0)).parse::<Query>().is_ok())
@@ -129,7 +131,7 @@ impl QueryFile {
         };
         file.ask();
         file.renew(&listed, context)?;
-        file.unsent.retain(|event| !matches!(event, SourceEvent::Fields(_)));
+
         file.first_fields = Some(file.asked.fields.len());
         Ok(file)
     }
@@ -153,10 +155,12 @@ impl QueryFile {
             self.standings.all.iter().map(|standing| (&*standing.named.name, standing)).collect();
         let (mut last_id, mut cohorts, mut all) =
             (self.standings.roster.last_id, HashMap::default(), Vec::with_capacity(places.len()));
+        let spelling = Spelling::default();
         for (row, place) in places.iter().enumerate() {
             let [name, query, condition] =
                 [0, 1, 2].map(|column| Box::<str>::from(display(table.cells.text(row, column))));
-            let condition = Some(condition).filter(|condition| !condition.is_empty());
+            let condition =
+                Some(condition).filter(|condition| !spelling.is_missing(condition.as_bytes()));
             if let Some(&same) = before
                 .get(&*name)
                 .filter(|known| known.named.query == query && known.named.condition == condition)
@@ -206,6 +210,7 @@ impl QueryFile {
                 all,
             );
             self.ask();
+            self.unsent.extend(self.first_fields.map(|_| SourceEvent::Fields(self.asked.clone())));
             self.unsent.push_back(SourceEvent::Queries(self.standings.roster.clone()));
         }
         context.control.account(
@@ -239,9 +244,7 @@ impl QueryFile {
         forms
             .iter()
             .for_each(|members| asked.add(&members[0].form.schema, &members[0].form.places));
-        if asked != *self.asked {
-            self.unsent.push_back(SourceEvent::Fields(Arc::new(asked.clone())));
-        }
+
         let load = |(form, share): (u32, f64)| {
             let members = &forms[form as usize];
             share

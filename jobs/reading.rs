@@ -6,12 +6,12 @@ use super::job::Job;
 use super::options::{InputOptions, OnError, QueryOptions};
 use super::timing::time_spelling;
 use crate::model::{DecimalMark, Error, Spelling, TimeSpelling, cores, quoted, require};
-use crate::query::demand::Asked;
 use crate::query::demand::Demand;
 use crate::query::field::{Field, Step, split_names};
 use crate::query::preference::Missing;
 use crate::query::roster::Named;
 use crate::query::schema::{Schema, SchemaTexts};
+use crate::source::settings::BlockSize;
 
 use crate::source::hive;
 use crate::source::input::Input;
@@ -170,9 +170,12 @@ pub fn input_settings(
     };
     let max_record = job.long_run.max_record.map_or(64_000_000, |size| size.0);
 
-    let block_size = job.runtime.block_size.map_or(affordable(job).min(usual_block), |size| size.0);
+    // Each row of the blocks under way may take thirty times its text.
+    let affordable = job.long_run.max_state.map_or(usize::MAX, |size| (size.0 / 400).max(16 << 10));
+    let allowed =
+        job.runtime.block_size.map_or(4 << 10..=affordable.min(4 << 20), |size| size.0..=size.0);
     require(max_record <= LONGEST_RECORD, "--max-record can be at most 1GB")?;
-    require(block_size <= LARGEST_BLOCK, "--block-size can be at most 64MiB")?;
+    require(*allowed.end() <= LARGEST_BLOCK, "--block-size can be at most 64MiB")?;
     let settings = InputSettings {
         demand: Arc::new(Demand::of(&schema)),
         spelling: Spelling::new(times, &job.query.null)
@@ -196,35 +199,9 @@ pub fn input_settings(
         encoding: job.input.encoding.as_ref().map(encoding).transpose()?,
         records: records.as_ref().map(records_path).transpose()?,
         max_record,
-        block_size,
+        block_size: BlockSize::new(usual_block, allowed),
     };
     Ok((schema, settings))
-}
-
-/// The largest block. Each row of the blocks under way may take thirty times its text.
-fn affordable(job: &Job) -> usize {
-    job.long_run.max_state.map_or(usize::MAX, |size| (size.0 / 400).max(16 << 10))
-}
-
-/// The job's `settings`, with what its queries have `asked` for.
-pub fn widened(job: &Job, settings: &InputSettings, asked: &Arc<Asked>) -> InputSettings {
-    let demand = Arc::new(settings.demand.with(asked.clone()));
-    // Each query that a block meets costs something, and each row that it keeps takes memory.
-    let larger =
-        (settings.block_size * (1 + asked.queries / 500)).min(4 << 20).min(affordable(job));
-    InputSettings {
-        spelling: settings.spelling.clone().with_tables(if job.input.lookup.is_empty() {
-            0
-        } else {
-            demand.fields.len()
-        }),
-        block_size: job
-            .runtime
-            .block_size
-            .map_or((larger / (1 + asked.load / 4)).max(4 << 10), |size| size.0),
-        demand,
-        ..settings.clone()
-    }
 }
 
 fn given_mark(input: &InputOptions) -> Result<Option<DecimalMark>, Error> {

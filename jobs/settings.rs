@@ -101,7 +101,13 @@ impl Settings {
 
     /// Has the job read all that its queries have `asked` for.
     pub fn widen(&mut self, job: &Job, asked: &Arc<Asked>) {
-        self.input = Arc::new(reading::widened(job, &self.input, asked));
+        let mut input = self.input.with(asked);
+        input.spelling = input.spelling.with_tables(if job.input.lookup.is_empty() {
+            0
+        } else {
+            input.demand.fields.len()
+        });
+        self.input = Arc::new(input);
         self.output.spelling = self.input.spelling.clone();
         let lookups = job.input.lookup.iter().zip(&self.schema.lookups);
         let lookups = lookups.map(|(given, own)| {
@@ -241,6 +247,7 @@ impl Settings {
             Plan {
                 has_latest_by,
                 has_entities,
+                is_frugal: has_queries,
                 ties_by_id: (emit == Emit::Members).then_some(partitioned),
                 tells_chances: emit == Emit::Snapshots,
                 ..plan.with_threads(threads, !is_alone || has_queries)

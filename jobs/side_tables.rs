@@ -76,17 +76,15 @@ impl SideInput {
         })
     }
 
-    /// The same for a table that may lack fields, but in which every row needs its key.
+    /// The same for a table that may lack its last field, and in which every row needs its key.
     pub fn of_names(self) -> SideInput {
-        let schema = Arc::new(Schema { missing: Missing::Error, ..Schema::clone(&self.schema) });
-        SideInput {
-            schema,
-            settings: Arc::new(InputSettings {
-                missing_columns: true,
-                ..InputSettings::clone(&self.settings)
-            }),
-            ..self
-        }
+        let mut schema = Schema { missing: Missing::Error, ..Schema::clone(&self.schema) };
+        schema.selection.items.pop();
+        let settings = InputSettings {
+            demand: Arc::new(Demand::of(&schema)),
+            ..InputSettings::clone(&self.settings)
+        };
+        SideInput { schema: schema.into(), settings: settings.into(), ..self }
     }
 
     pub fn stamp(&self) -> Stamp {

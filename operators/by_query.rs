@@ -284,7 +284,7 @@ impl<S: QueryState> ByQuery<S> {
             bytes as isize - std::mem::replace(&mut slot.bytes, bytes) as isize,
             Ordering::Relaxed,
         );
-        done.map_err(|error| self.standings.blame(error, Some(query), &self.asking.context))
+        done.map_err(|error| self.standings.blame(error, Some((0, query)), &self.asking.context))
     }
 
     fn forget(&mut self, query: QueryId) {

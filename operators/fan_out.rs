@@ -25,6 +25,7 @@ use crate::kernel::filter::rough_skyline::RoughSkyline;
 use crate::kernel::plan::Filter;
 use crate::kernel::sls::keyed::{ArrayBytes, KeyedBtg};
 use crate::model::{Counts, Event, EventKind, QueryId, RowStatus, Tick, gather, quoted};
+use crate::model::{Error, Ranked};
 use crate::query::condition_index::ConditionIndex;
 use crate::query::scored::ScoredBatch;
 use crate::query::variant::RoughBatch;
@@ -87,9 +88,15 @@ pub fn fan_out<'scope>(
             {
                 state.renew(standings);
             }
-            parts.extend(
-                batches.into_iter().flatten().map(|batch| Rc::new(state.run(&batch, outcomes))),
-            );
+            for batch in batches.into_iter().flatten() {
+                // The rows count until they are sent on.
+                let mut accounted = 0;
+                match state.run(&batch, &mut accounted, outcomes) {
+                    Ok(own) => parts.push(Rc::new(own)),
+                    Err(error) => outcomes.push(Outcome::Failed(error)),
+                }
+                state.context.control.account(&mut accounted, 0);
+            }
             true
         },
     );
@@ -166,7 +173,12 @@ impl FanOut {
         self.standings = standings;
     }
 
-    fn run(&mut self, whole: &TimedBatch, outcomes: &mut Vec<Outcome>) -> Parts {
+    fn run(
+        &mut self,
+        whole: &TimedBatch,
+        accounted: &mut usize,
+        outcomes: &mut Vec<Outcome>,
+    ) -> Result<Parts, Error> {
         let (block, statuses) = (SharedBlock::new(whole.scored.clone()), &whole.scored.statuses);
         let is_offered = |&row: &u32| {
             statuses[row as usize] == RowStatus::Ranked
@@ -192,6 +204,8 @@ impl FanOut {
 
         let (mut parts, mut forms, mut skipped, mut first_bad) =
             (Parts::default(), Vec::new(), Vec::new(), None);
+        // The bytes of all events, and the query that has most of them.
+        let (mut bytes, mut costliest) = (0, (0, 0));
         for (form, rows) in found.chain(others) {
             let members = &mut self.audiences[form as usize];
             let Some(first) = members
@@ -225,15 +239,26 @@ impl FanOut {
             let batch = Rc::new(whole.part(scored, rows, context));
             let rough = LazyCell::new(|| batch.scored.rough(schema));
             for member in members.iter_mut().filter(|member| !member.standing.named.has_ended()) {
-                match context.plan.has_entities && !context.plan.has_latest_by {
-                    true => parts.batches.get_mut().push((member.standing.named.id, batch.clone())),
-                    false => member.filter(
-                        &batch,
-                        first.form.is_screened().then(|| &*rough),
-                        &self.arrays,
-                        parts.events.get_mut(),
-                    ),
+                let (query, events) = (member.standing.named.id, parts.events.get_mut());
+                if context.plan.has_entities && !context.plan.has_latest_by {
+                    parts.batches.get_mut().push((query, batch.clone()));
+                    continue;
                 }
+                let before = events.len();
+                member.filter(
+                    &batch,
+                    first.form.is_screened().then(|| &*rough),
+                    &self.arrays,
+                    events,
+                );
+                let own: usize = events[before..]
+                    .iter()
+                    .map(|event| size_of::<Event>() + event.row.size())
+                    .sum();
+                (bytes, costliest) = (bytes + own, costliest.max((own, query)));
+                context
+                    .account_in_steps(accounted, bytes)
+                    .map_err(|error| self.standings.blame(error, Some(costliest), context))?;
             }
         }
         if !skipped.is_empty() {
@@ -259,7 +284,7 @@ impl FanOut {
             present: batch.counts.present.clone(),
             forms,
         }));
-        parts
+        Ok(parts)
     }
 }
 

@@ -61,7 +61,22 @@ pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData
         accounted: 0,
     });
     let input = (words, DistributorPact(|_| ByKey));
+    let (queries, mut has_lattice) = (asking.queries.clone(), asking.queries.is_none());
     at_barriers("LatticeUnion", input, barriers, move |arrivals, barrier, events, outcomes| {
+        if let Some(Ok(standings)) = queries
+            .as_ref()
+            .zip(barrier.roster.as_ref())
+            .map(|(queries, roster)| queries.standings(roster))
+        {
+            has_lattice |= standings
+                .all
+                .iter()
+                .any(|standing| matches!(standing.form.context.plan.filter, Filter::Sls(_)));
+        }
+        if !has_lattice {
+            arrivals.into_iter().for_each(|mut arrived| events.append(&mut arrived.events));
+            return true;
+        }
         let arrivals = arrivals
             .into_iter()
             .flat_map(|LatticeWords { words, events }| events.into_iter().zip(words));

@@ -53,11 +53,7 @@ pub fn parse<'scope>(
             rounds.gather(&mut input, |messages, mut more: Vec<SourceMessage>| {
                 for message in &mut more {
                     if let SourceEvent::Fields(asked) = &message.event {
-                        let demand = Arc::new(settings.demand.with(asked.clone()));
-                        (settings, is_widened) = (
-                            Arc::new(InputSettings { demand, ..InputSettings::clone(&settings) }),
-                            true,
-                        );
+                        (settings, is_widened) = (Arc::new(settings.with(asked)), true);
                         readers.clear();
                     }
                     if let SourceEvent::Tables(new) = &mut message.event {

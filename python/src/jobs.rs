@@ -30,7 +30,7 @@ type Ranks<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<i64>>, Vec<Str
 impl Description {
     fn job(&self) -> Result<Job, Error> {
         let Description(command, asked, flags, tables) = self;
-let query = if let Asked::One(query) = asked { query } else { "" };
+        let query = if let Asked::One(query) = asked { query } else { "" };
         let is_target = |(name, _): &&(String, String)| name == "target";
         let builder = match &**command {
             "layers" => JobBuilder::layers(query),
@@ -41,8 +41,12 @@ let query = if let Asked::One(query) = asked { query } else { "" };
             "why" => JobBuilder::why(query, flags.iter().find(is_target).map_or("", |(_, id)| id)),
             _ => JobBuilder::skyline(query),
         };
-        let builder = if let Asked::Many(table) = asked { builder.queries(table.get().0.clone()) } else { builder };
-let builder = tables.iter().fold(builder, |builder, (name, table, on)| {
+        let builder = if let Asked::Many(table) = asked {
+            builder.queries(table.get().0.clone())
+        } else {
+            builder
+        };
+        let builder = tables.iter().fold(builder, |builder, (name, table, on)| {
             builder.lookup(name, table.get().0.clone(), on)
         });
         flags

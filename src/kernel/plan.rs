@@ -124,6 +124,8 @@ pub struct Plan {
     /// Whether a filter that lets most rows through is to stop searching, since the merge then does
     /// the same work once and on all cores.
     pub filter_steps_aside: bool,
+    /// Whether it is one of many queries, which cannot each keep a backlog.
+    pub is_frugal: bool,
     /// Whether ties among the best groups go by ids, and if so, whether row numbers name their partition.
     pub ties_by_id: Option<bool>,
     /// The least chance of a result, if rows are uncertain.
@@ -192,6 +194,7 @@ impl Plan {
             has_entities: false,
             threads: 1,
             filter_steps_aside: false,
+            is_frugal: false,
             ties_by_id: None,
             threshold: None,
             tells_chances: false,

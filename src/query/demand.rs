@@ -46,7 +46,7 @@ pub struct Demand {
 }
 
 /// What the queries of `--queries` add to their job's [`Demand`], by its positions.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Asked {
     /// Those that follow the job's own.
     pub fields: Vec<Field>,

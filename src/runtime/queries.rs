@@ -215,15 +215,18 @@ impl Standings {
     }
 
     /// Names the cause of an `error` at a limit: the query that has `met` it, or if all of them together
-    /// have, the one that holds most.
-    pub fn blame(&self, error: Error, met: Option<QueryId>, context: &Context) -> Error {
+    /// have, the one that holds most. The first may hold some bytes that have yet to be counted.
+    pub fn blame(&self, error: Error, met: Option<(usize, QueryId)>, context: &Context) -> Error {
         let is_shared = context.control.account(&mut 0, 0) > context.plan.limits.max_bytes;
+        let held = |standing: &&Arc<Standing>| {
+            standing.bytes.load(Ordering::Relaxed)
+                + met
+                    .filter(|&(_, query)| query == standing.named.id)
+                    .map_or(0, |(bytes, _)| bytes as isize)
+        };
         let (costly, role) = match met.filter(|_| !is_shared) {
-            Some(query) => (self.get(query), "has met this limit"),
-            None => (
-                self.all.iter().max_by_key(|standing| standing.bytes.load(Ordering::Relaxed)),
-                "holds the most",
-            ),
+            Some((_, query)) => (self.get(query), "has met this limit"),
+            None => (self.all.iter().max_by_key(held), "holds the most"),
         };
         match costly.filter(|_| error.kind() == ErrorKind::Limit) {
             Some(costly) => error.because(

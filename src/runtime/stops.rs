@@ -271,12 +271,13 @@ impl Stops {
                     all.absorb(Observed { first_score: None, first: None, ..later })
                 });
                 if let Some(error) = evidence.failure {
-                    self.stop(
-                        cohort,
-                        closed(evidence.rows, evidence.newest.map(|newest| newest.time)),
-                        &error,
-                        round,
-                    );
+                    let closed = closed(evidence.rows, evidence.newest.map(|newest| newest.time));
+                    // A report that was due comes before a later bad row.
+                    let sentinel =
+                        seen.doubts.sentinel(&form.schema).filter(|(due, _)| *due <= closed);
+                    let (closed, error) =
+                        sentinel.map_or((closed, error), |(due, error)| (due - 1, error));
+                    self.stop(cohort, closed, &error, round);
                 } else if seen.doubts.sentinel(&form.schema).is_some() {
                     self.doubted.insert(cohort);
                 }

@@ -55,7 +55,7 @@ impl Cutter {
         settings: Arc<InputSettings>,
         inherited: Option<&Layout>,
     ) -> Result<Cutter, Error> {
-        let text = Text::new(stream, settings.block_size, live);
+        let text = Text::new(stream, settings.block_size.clone(), live);
         let mut cutter = Cutter {
             text,
             name: name.to_owned(),
@@ -134,7 +134,8 @@ impl Cutter {
                 return self.failure().map(|()| None);
             };
             // More than a block is at hand after the sample, or after a long record.
-            let sizes = std::iter::successors(Some(self.text.block_size), |size| Some(2 * size));
+            let sizes =
+                std::iter::successors(Some(self.text.block_size.get()), |size| Some(2 * size));
             let mut starts =
                 sizes.take_while(|size| searched == 0 && 2 * size < self.pending.len());
             if let Some(cut) = starts.find_map(|size| last_cut(&self.pending[..size], 0, layout)) {

@@ -1,10 +1,13 @@
 //! What the user has said of the inputs.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::Spelling;
+use crate::query::demand::Asked;
 use crate::query::demand::Demand;
 
 /// The kind of an input.
@@ -51,5 +54,38 @@ pub struct InputSettings {
     pub encoding: Option<&'static encoding_rs::Encoding>,
     pub records: Option<RecordsPath>,
     pub max_record: usize,
-    pub block_size: usize,
+    pub block_size: Arc<BlockSize>,
+}
+
+/// How much of an input a worker takes at a time. It follows the job's queries as they change.
+#[derive(Debug)]
+pub struct BlockSize {
+    usual: usize,
+    allowed: RangeInclusive<usize>,
+    now: AtomicUsize,
+}
+
+impl BlockSize {
+    pub fn new(usual: usize, allowed: RangeInclusive<usize>) -> Arc<BlockSize> {
+        Arc::new(BlockSize {
+            usual,
+            now: usual.clamp(*allowed.start(), *allowed.end()).into(),
+            allowed,
+        })
+    }
+
+    pub fn get(&self) -> usize {
+        self.now.load(Ordering::Relaxed)
+    }
+}
+
+impl InputSettings {
+    /// The same, with what many queries have `asked` for.
+    pub fn with(&self, asked: &Arc<Asked>) -> InputSettings {
+        let BlockSize { usual, allowed, now } = &*self.block_size;
+        // Each query that a block meets costs something, and each row that it keeps takes memory.
+        let larger = (usual * (1 + asked.queries / 500)).min(*allowed.end());
+        now.store((larger / (1 + asked.load / 4)).max(*allowed.start()), Ordering::Relaxed);
+        InputSettings { demand: Arc::new(self.demand.with(asked.clone())), ..self.clone() }
+    }
 }

@@ -1,8 +1,10 @@
 //! The decoded text of an input, as it arrives.
 
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use super::input::Stream;
+use super::settings::BlockSize;
 
 /// The least of a file that its layout is settled from, and that a pipe is asked for.
 pub const SAMPLE_BYTES: usize = 64 << 10;
@@ -29,7 +31,7 @@ pub trait LineFilter: Send {
 
 pub struct Text {
     stream: Stream,
-    pub block_size: usize,
+    pub block_size: Arc<BlockSize>,
     pub live: bool,
     pub ended: bool,
     /// The error that ended it, to be raised after the records before it.
@@ -46,7 +48,7 @@ pub struct Text {
 }
 
 impl Text {
-    pub fn new(stream: Stream, block_size: usize, live: bool) -> Text {
+    pub fn new(stream: Stream, block_size: Arc<BlockSize>, live: bool) -> Text {
         Text {
             stream,
             block_size,
@@ -66,14 +68,14 @@ impl Text {
     pub fn read(&mut self, buffer: &mut Vec<u8>) {
         let before = buffer.len();
         let outcome = if self.live {
-            self.scratch.resize(self.block_size.max(2 * SAMPLE_BYTES), 0);
+            self.scratch.resize(self.block_size.get().max(2 * SAMPLE_BYTES), 0);
             self.stream.read(&mut self.scratch).map(|length| {
                 buffer.extend_from_slice(&self.scratch[..length]);
                 length == 0
             })
         } else {
             // Reading ever more keeps the search for a long record's end linear.
-            let wanted = self.block_size.max(before / 4);
+            let wanted = self.block_size.get().max(before / 4);
             buffer.reserve(wanted + 64);
             let read = self.stream.by_ref().take(wanted as u64).read_to_end(buffer);
             read.map(|length| length < wanted)

@@ -230,8 +230,10 @@ fn each_key_has_a_btg_of_its_own_whether_as_a_list_or_an_array() {
         let sizes: Vec<u64> =
             (0..random.random_range(1..=5)).map(|_| random.random_range(1..=9)).collect();
         let domain = Domain::new(&sizes).unwrap();
-        let (mut btgs, mut fronts) =
-            (KeyedBtg::new(domain.clone(), Default::default()), [const { Vec::<Vec<u32>>::new() }; 3]);
+        let (mut btgs, mut fronts) = (
+            KeyedBtg::new(domain.clone(), Default::default()),
+            [const { Vec::<Vec<u32>>::new() }; 3],
+        );
         let mut generator = Generator::new(Distribution::Anti, sizes.len(), seed);
         for _ in 0..600 {
             let key = random.random_range(0..3);

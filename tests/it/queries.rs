@@ -23,13 +23,25 @@ fn await_warning(job: &Running, text: &str) {
 
 #[test]
 fn names_come_in_the_files_order_in_every_format() {
-    let sandbox = with("zoe,\"a min, b min\",topic = 'x'\n=al,a * b max,\n");
+    let sandbox = with("zoe,\"a min, b min\",topic = 'x'\n=al,a * b max,NA\n");
     assert_eq!(sandbox.run(JOB).brief(&["query", "id"]), "zoe p, zoe r, =al q");
-    assert_eq!(sandbox.run(&format!("{JOB} --to csv")).ok().stdout, "query,id,n,a,b,topic,a * b\nzoe,p,1,1,9,x,\nzoe,r,3,9,1,x,\n'=al,q,2,5,5,y,25\n");
-    assert_eq!(sandbox.run(&format!("{JOB} --to table")).ok().stdout, "query  id  values\nzoe    p   a 1, b 9\nzoe    r   a 9, b 1\n=al    q   a * b 25\n");
-    assert_eq!(sandbox.run("groups t.csv --queries q.csv -k 3 --count").brief(&["query", "count"]), "zoe 0, =al 1");
+    assert_eq!(
+        sandbox.run(&format!("{JOB} --to csv")).ok().stdout,
+        "query,id,n,a,b,topic,a * b\nzoe,p,1,1,9,x,\nzoe,r,3,9,1,x,\n'=al,q,2,5,5,y,25\n"
+    );
+    assert_eq!(
+        sandbox.run(&format!("{JOB} --to table")).ok().stdout,
+        "query  id  values\nzoe    p   a 1, b 9\nzoe    r   a 9, b 1\n=al    q   a * b 25\n"
+    );
+    assert_eq!(
+        sandbox.run("groups t.csv --queries q.csv -k 3 --count").brief(&["query", "count"]),
+        "zoe 0, =al 1"
+    );
     sandbox.run(&format!("{JOB} --select a --store d.db")).ok();
-    assert_eq!(ask(&sandbox, "select * from front order by n").unwrap(), "zoe|p|1|1\n=al|q|2|5\nzoe|r|3|9");
+    assert_eq!(
+        ask(&sandbox, "select * from front order by n").unwrap(),
+        "zoe|p|1|1\n=al|q|2|5\nzoe|r|3|9"
+    );
 }
 
 #[test]
@@ -37,10 +49,15 @@ fn a_bad_file_is_a_usage_error_with_its_line() {
     for (file, phrases) in [
         ("name,query\nana,a min\nbo,a mix\n", &["q.csv, line 3", "expected min"][..]),
         ("name,query,where\nana,a min,topic =\n", &["q.csv, line 2", "`where`"]),
-        ("name,query\nana,a min\nana,b min\n", &["q.csv, line 3", "\"ana\" stands in an earlier row"]),
+        (
+            "name,query\nana,a min\nana,b min\n",
+            &["q.csv, line 3", "\"ana\" stands in an earlier row"],
+        ),
         ("name,query\nana,\n", &["q.csv, line 2", "no query"]),
         ("name,query\nana,a min\n,b min\n", &["q.csv, line 3", "no \"name\""]),
-        ("name,preferences\nana,a min\n", &["the columns name and query"]),
+        ("name,preferences\nana,a min\n", &["there is no column \"query\""]),
+        ("{\"who\":\"ana\",\"what\":\"a min\"}\n", &["no row has the field"]),
+        ("name,query,wehre\nana,a min,b = 1\n", &["\"wehre\"", "name it where"]),
         ("name,query,where\nana,a min, b min\n", &["q.csv, line 2", "double quotes"]),
         ("name,query\nana,a min, b min\nbo,b max, a max\n", &["q.csv, line 2", "double quotes"]),
     ] {
@@ -49,11 +66,21 @@ fn a_bad_file_is_a_usage_error_with_its_line() {
         sandbox.run(JOB).fails(2, phrases);
     }
     let sandbox = with("ana,a min then b min,\n");
-    for (flags, phrase) in [("-q 'a min'", "takes the place of -q"), ("--to rows", "no place for a query's name"), ("-o x.parquet", "one query"), ("--plot x.svg", "--serve"), ("--pick 1", "q.csv, line 2"), ("-o q.csv", "choose another name")] {
+    for (flags, phrase) in [
+        ("-q 'a min'", "takes the place of -q"),
+        ("--to rows", "no place for a query's name"),
+        ("-o x.parquet", "one query"),
+        ("--plot x.svg", "--serve"),
+        ("--pick 1", "q.csv, line 2"),
+        ("-o q.csv", "choose another name"),
+    ] {
         sandbox.run(&format!("{JOB} {flags}")).fails(2, &[phrase]);
     }
     sandbox.run("why p t.csv --queries q.csv").fails(2, &["one query"]);
-    sandbox.write("q.csv", (0..=1_000_000).fold("name,query\n".to_owned(), |text, name| text + &format!("{name},?\n")));
+    sandbox.write(
+        "q.csv",
+        (0..=1_000_000).fold("name,query\n".to_owned(), |text, name| text + &format!("{name},?\n")),
+    );
     sandbox.run(JOB).fails(2, &["at most 1,000,000 queries"]);
 }
 
@@ -61,14 +88,33 @@ fn a_bad_file_is_a_usage_error_with_its_line() {
 fn a_value_stops_only_the_queries_that_meet_it() {
     let sandbox = with("ana,a min,\nbo,b min,\ncy,a min,topic = 'x'\ndee,aa min,\n");
     sandbox.append("t.csv", "s,soon,0,y\nt,0,7,x\n");
-    let mut output = sandbox.run(&format!("{JOB} --emit changes --chunk 3 --checkpoint saved")).fails(1, &["stopping the query \"ana\": t.csv, line 5", "stopping the query \"dee\"", "there is no column \"aa\"", "the queries \"dee\", \"ana\" stopped early"]);
+    let mut output =
+        sandbox.run(&format!("{JOB} --emit changes --chunk 3 --checkpoint saved")).fails(
+            1,
+            &[
+                "stopping the query \"ana\": t.csv, line 5",
+                "stopping the query \"dee\"",
+                "there is no column \"aa\"",
+                "the queries \"dee\", \"ana\" stopped early",
+            ],
+        );
     output.status = 0;
-    assert_eq!(output.brief(&CHANGE), "3 + ana p arrived, 3 + bo r arrived, 3 + cy p arrived, 4 - ana p removed, 5 - bo r dominated, 5 + bo s arrived, 5 - cy p dominated, 5 + cy t arrived");
+    assert_eq!(
+        output.brief(&CHANGE),
+        "3 + ana p arrived, 3 + bo r arrived, 3 + cy p arrived, 4 - ana p removed, 5 - bo r dominated, 5 + bo s arrived, 5 - cy p dominated, 5 + cy t arrived"
+    );
     // They stay stopped until they are changed.
-    sandbox.run(&format!("{JOB} --emit changes --chunk 3 --checkpoint saved")).fails(1, &["stopping the query \"ana\": t.csv, line 5"]);
+    sandbox
+        .run(&format!("{JOB} --emit changes --chunk 3 --checkpoint saved"))
+        .fails(1, &["stopping the query \"ana\": t.csv, line 5"]);
     sandbox.write("q.csv", "name,query\nana,a min\nbo,b min\n");
-    let output = sandbox.run(&format!("{JOB} --on-error skip --rejects bad.csv")).says(&["for the query \"ana\"", "1 skipped by some queries"]);
-    assert_eq!((output.brief(&["query", "id"]), sandbox.read("bad.csv")), ("ana t, bo s".into(), "id,a,b,topic\ns,soon,0,y\n".into()));
+    let output = sandbox
+        .run(&format!("{JOB} --on-error skip --rejects bad.csv"))
+        .says(&["for the query \"ana\"", "1 skipped by some queries"]);
+    assert_eq!(
+        (output.brief(&["query", "id"]), sandbox.read("bad.csv")),
+        ("ana t, bo s".into(), "id,a,b,topic\ns,soon,0,y\n".into())
+    );
     sandbox.append("t.csv", "broken\n");
     assert_eq!(sandbox.run(JOB).fails(1, &["error: t.csv, line 7"]).stdout, "");
 }
@@ -76,14 +122,20 @@ fn a_value_stops_only_the_queries_that_meet_it() {
 #[test]
 fn each_query_doubts_its_own_rows() {
     let sandbox = with("all,v min,\nfast,v min,topic = 'x'\nw,w min,\n");
-    for (rows, phrase) in [("id,v,w,topic\np,3,1,x\nq,4,2,x\nr,-9999,3,y\n", "--null=-9999"), ("id,v,w,topic\np,3ms,1,x\nq,4ms,2,x\nr,1GB,3,y\n", "do not convert"), ("id,v,v_unit,w,topic\np,3,ms,1,x\nq,4,ms,2,x\nr,1,s,3,y\n", "with_unit(v, v_unit)")] {
+    for (rows, phrase) in [
+        ("id,v,w,topic\np,3,1,x\nq,4,2,x\nr,-9999,3,y\n", "--null=-9999"),
+        ("id,v,w,topic\np,3ms,1,x\nq,4ms,2,x\nr,1GB,3,y\n", "do not convert"),
+        ("id,v,v_unit,w,topic\np,3,ms,1,x\nq,4,ms,2,x\nr,1,s,3,y\n", "with_unit(v, v_unit)"),
+    ] {
         sandbox.write("t.csv", rows);
         let mut output = sandbox.run(JOB).fails(1, &["stopping the query \"all\"", phrase]);
         output.status = 0;
         assert_eq!(output.brief(&["query", "id"]), "fast p, w p");
     }
     sandbox.write("t.jsonl", "{\"v\":1,\"topic\":\"x\"}\n");
-    sandbox.run("skyline t.jsonl --queries q.csv").fails(1, &["stopping the query \"w\"", "the field \"w\""]);
+    sandbox
+        .run("skyline t.jsonl --queries q.csv")
+        .fails(1, &["stopping the query \"w\"", "the field \"w\""]);
 }
 
 #[test]
@@ -97,9 +149,14 @@ fn a_live_job_follows_its_file_in_silence() {
     // Its field has not been read so far.
     sandbox.write("q.csv", "name,query\ncy,topic in (y)\nbo,b max\nana,a min\n");
     job.await_output("removed");
-    wait_until("the table", || ask(&sandbox, "select query, id from front").is_ok_and(|found| found == "ana|p"));
+    wait_until("the table", || {
+        ask(&sandbox, "select query, id from front").is_ok_and(|found| found == "ana|p")
+    });
     job.send("s,0,2,y\n");
-    assert_eq!(job.finish().brief(&CHANGE), "3 + ana p arrived, 3 + bo r arrived, 3 - bo r removed, 4 + cy s arrived, 4 + bo s arrived, 4 - ana p dominated, 4 + ana s arrived");
+    assert_eq!(
+        job.finish().brief(&CHANGE),
+        "3 + ana p arrived, 3 + bo r arrived, 3 - bo r removed, 4 + cy s arrived, 4 + bo s arrived, 4 - ana p dominated, 4 + ana s arrived"
+    );
 }
 
 #[test]
@@ -113,7 +170,14 @@ fn a_change_holds_from_one_row_in_every_process_and_after_a_kill() {
     sandbox.write("q.csv", "name,query\nana,a min\nbo,b min\n");
     wait_until("the checkpoint", || sandbox.path("saved/checkpoint").exists());
     let before = sandbox.read("out.jsonl");
-    assert!(before.lines().last().unwrap().contains("\"query\":\"bo\",\"id\":\"r\",\"n\":3,\"process\":0,\"why\":\"removed\""), "{before}");
+    assert!(
+        before
+            .lines()
+            .last()
+            .unwrap()
+            .contains("\"query\":\"bo\",\"id\":\"r\",\"n\":3,\"process\":0,\"why\":\"removed\""),
+        "{before}"
+    );
     sandbox.append("u.csv", "v,7,7,y\n");
     has("\"query\":\"bo\",\"id\":\"v\"");
     drop(cluster);
@@ -121,19 +185,33 @@ fn a_change_holds_from_one_row_in_every_process_and_after_a_kill() {
     let _cluster = sandbox.start_cluster(&lines);
     has("\"id\":\"w\"");
     let after = sandbox.read("out.jsonl");
-    assert_eq!(Vec::from_iter(after.strip_prefix(&before).unwrap().lines().map(|line| line.split_once("\"op\"").unwrap().1[..26].to_owned())), [r#":"+","query":"bo","id":"v""#, r#":"+","query":"bo","id":"w""#]);
+    assert_eq!(
+        Vec::from_iter(
+            after.strip_prefix(&before).unwrap().lines().map(|line| line
+                .split_once("\"op\"")
+                .unwrap()
+                .1[..26]
+                .to_owned())
+        ),
+        [r#":"+","query":"bo","id":"v""#, r#":"+","query":"bo","id":"w""#]
+    );
 }
 
 #[test]
 fn a_removal_is_told_in_every_kind_of_feed() {
     for (flags, members, last) in [
         ("skyline --emit snapshots", &["query", "empty"][..], "ana true"),
-        ("skyline --emit members --time a --window 1h --hold 2s", &["op", "query", "id"], "- ana p"),
+        (
+            "skyline --emit members --time a --window 1h --hold 2s",
+            &["op", "query", "id"],
+            "- ana p",
+        ),
         ("groups -k 2 --emit changes", &["op", "query", "group"], "- ana p+q"),
         ("groups -k 2 --count --emit changes", &["query", "count"], "ana 0"),
         ("measure --reference 10 --emit changes", &["query", "size"], "ana 0"),
     ] {
-        let (sandbox, chunk) = (with("ana,a min,\n"), if flags.contains("--time") { "" } else { "--chunk 1" });
+        let (sandbox, chunk) =
+            (with("ana,a min,\n"), if flags.contains("--time") { "" } else { "--chunk 1" });
         let line = format!("{flags} {chunk} t.csv --queries q.csv --checkpoint saved -o out.jsonl");
         sandbox.run(&line).ok();
         sandbox.write("q.csv", "name,query\n");
@@ -146,9 +224,17 @@ fn a_removal_is_told_in_every_kind_of_feed() {
 #[test]
 fn a_costly_query_is_named() {
     let sandbox = with("small,a min,\nlarge,\"a min, b min\",\ntiny,b min,\n");
-    sandbox.write("t.csv", (0..20_000).fold("a,b\n".to_owned(), |text, row| text + &format!("{row},{}\n", 20_000 - row)));
-    sandbox.run(&format!("{JOB} --max-state 1MB")).fails(1, &["--max-state", "the query \"large\" holds the most"]);
-    sandbox.run("groups t.csv --queries q.csv -k 2 --where 'a < 50' --max-groups 100 --emit changes").fails(1, &["--max-groups", "the query \"large\" has met"]);
+    sandbox.write(
+        "t.csv",
+        (0..20_000)
+            .fold("a,b\n".to_owned(), |text, row| text + &format!("{row},{}\n", 20_000 - row)),
+    );
+    sandbox
+        .run(&format!("{JOB} --max-state 1MB"))
+        .fails(1, &["--max-state", "the query \"large\" holds the most"]);
+    sandbox
+        .run("groups t.csv --queries q.csv -k 2 --where 'a < 50' --max-groups 100 --emit changes")
+        .fails(1, &["--max-groups", "the query \"large\" has met"]);
 }
 
 /// Close values and distant targets are where `f32` cannot tell.
@@ -156,18 +242,42 @@ fn a_costly_query_is_named() {
 fn rounding_loses_no_row() {
     let mut random = ChaCha8Rng::seed_from_u64(1);
     let targets = ["1000.0000105", "1000", "0", "-1e35", "1e39", "1000.00002"];
-    let sandbox = with(&String::from_iter(targets.map(|target| format!("{target},\"a around {target}, b min, c max\",\n"))));
+    let sandbox = with(&String::from_iter(
+        targets.map(|target| format!("{target},\"a around {target}, b min, c max\",\n")),
+    ));
     let mut row = |text: String, _| {
-        let a = [format!("1000.0000{:03}", random.random_range(0..400)), format!("{}e38", random.random_range(-9..9)), String::new()];
-        text + &format!("{},{},1.0000000{}\n", a[random.random_range(0..40_usize).saturating_sub(37)], random.random_range(0..3000), random.random_range(0..999))
+        let a = [
+            format!("1000.0000{:03}", random.random_range(0..400)),
+            format!("{}e38", random.random_range(-9..9)),
+            String::new(),
+        ];
+        text + &format!(
+            "{},{},1.0000000{}\n",
+            a[random.random_range(0..40_usize).saturating_sub(37)],
+            random.random_range(0..3000),
+            random.random_range(0..999)
+        )
     };
     sandbox.write("t.csv", (0..5000).fold("a,b,c\n".to_owned(), &mut row));
     for flags in ["--as-is", "--as-is --emit changes --chunk 100 --block-size 5000"] {
         let all = sandbox.run(&format!("{JOB} {flags}")).ok().stdout;
         for target in targets {
             let member = format!("\"query\":\"{target}\",");
-            let own: String = all.split_inclusive('\n').filter(|line| line.contains(&member)).map(|line| line.replace(&member, "")).collect();
-            assert_eq!(own, sandbox.run(&format!("skyline t.csv -q 'a around {target}, b min, c max' --to jsonl {flags}")).ok().stdout, "{target}");
+            let own: String = all
+                .split_inclusive('\n')
+                .filter(|line| line.contains(&member))
+                .map(|line| line.replace(&member, ""))
+                .collect();
+            assert_eq!(
+                own,
+                sandbox
+                    .run(&format!(
+                        "skyline t.csv -q 'a around {target}, b min, c max' --to jsonl {flags}"
+                    ))
+                    .ok()
+                    .stdout,
+                "{target}"
+            );
         }
     }
 }
@@ -178,20 +288,35 @@ fn each_name_is_served_and_metrics_are_totals() {
     let _job = sandbox.start(&format!("{JOB} --serve {address} --keep-serving"));
     let get = |path: &str| request(&address, &format!("GET {path}"), "localhost");
     wait_until("the end", || get("/result?query=bo").contains("\"ended\""));
-    assert!(get("/result?query=bo").contains("\"fields\":[\"b\"],\"total\":1,\"rows\":[{\"id\":\"q\""));
+    assert!(
+        get("/result?query=bo").contains("\"fields\":[\"b\"],\"total\":1,\"rows\":[{\"id\":\"q\"")
+    );
     assert!(get("/result?query=%3Cb%3Ea%26%22").contains("\"query\":\"<b>a&\\\"\""));
-    assert!(get("/result").starts_with("HTTP/1.1 400") && get("/result?query=cy").starts_with("HTTP/1.1 404"));
+    assert!(
+        get("/result").starts_with("HTTP/1.1 400")
+            && get("/result?query=cy").starts_with("HTTP/1.1 404")
+    );
     assert!(get("/queries?search=O").ends_with(r#"{"total":2,"found":1,"queries":[{"name":"bo","query":"b min","where":"topic = 'y'","stopped":false}]}"#));
     let metrics = get("/metrics");
-    assert!(metrics.contains("\nskystream_queries 2\n") && metrics.contains("\nskystream_result_rows 2\n") && !metrics.contains('{'));
+    assert!(
+        metrics.contains("\nskystream_queries 2\n")
+            && metrics.contains("\nskystream_result_rows 2\n")
+            && !metrics.contains('{')
+    );
 }
 
 #[test]
 fn a_stored_checkpoint_of_many_queries_opens() {
-    let sandbox = with("ana,\"a around 4, b min\",\ncy,topic in (y),b > 0\nstopped,topic min,\nnew,a max,\n");
-    sandbox.write("saved/checkpoint", std::fs::read(repository("tests/fixtures/format-3/queries.checkpoint")).unwrap());
+    let sandbox =
+        with("ana,\"a around 4, b min\",\ncy,topic in (y),b > 0\nstopped,topic min,\nnew,a max,\n");
+    sandbox.write(
+        "saved/checkpoint",
+        std::fs::read(repository("tests/fixtures/format-3/queries.checkpoint")).unwrap(),
+    );
     sandbox.append("t.csv", "s,3.5,3,x\n");
-    let mut output = sandbox.run(&format!("{JOB} --checkpoint saved")).fails(1, &["resuming after 3 rows", "stopping the query \"stopped\""]);
+    let mut output = sandbox
+        .run(&format!("{JOB} --checkpoint saved"))
+        .fails(1, &["resuming after 3 rows", "stopping the query \"stopped\""]);
     output.status = 0;
     assert_eq!(output.brief(&["query", "id"]), "ana r, ana s, cy q, new s");
 }

@@ -89,7 +89,9 @@ impl<R: Ranked> Unranked<R> {
         let backlog = if self.rows.len() < 1000 { 0 } else { (32 * self.bytes).min(BACKLOG_BYTES) };
         let room = plan.limits.max_bytes.saturating_sub(self.bytes) / 4;
         let growth = if self.bytes > before / 10 * 9 { 7 * self.bytes } else { self.bytes / 2 };
-        self.thin_at = self.bytes + backlog.max(growth).max(LEAST_BACKLOG).min(room);
+        let wait =
+            if plan.is_frugal { self.bytes / 4 } else { backlog.max(growth).max(LEAST_BACKLOG) };
+        self.thin_at = self.bytes + wait.min(room);
     }
 
     /// The rows of the result, each with its layer.

@@ -53,7 +53,7 @@ pub fn read(
         sender.check()?;
 
         let (mut bytes, mut stop) = (0, None);
-        while bytes < reading.settings.block_size && stop.is_none() {
+        while bytes < reading.settings.block_size.get() && stop.is_none() {
             let patience = if bytes == 0 { Duration::from_millis(100) } else { Duration::ZERO };
             match consumer.poll(patience) {
                 Some(Ok(message)) => {

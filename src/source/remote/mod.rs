@@ -180,7 +180,7 @@ impl Run<'_> {
             let (mut bytes, mut count, mut fault, now) = (0, 0, None, wall_clock());
             let was_subscribed = self.session.is_subscribed;
             let milliseconds = Some((now / 1_000_000) as i64);
-            while bytes < settings.block_size
+            while bytes < settings.block_size.get()
                 && count < connection.most_at_once()
                 && !self.partition.must_cut()
             {
