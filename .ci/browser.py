@@ -87,7 +87,7 @@ def download() -> list[dict[str, str]]:
 
 
 def is_harmless() -> bool:
-    return not texts("img") and browser.execute_script("return window.hacked") is None
+    return not texts("img:not(#curve)") and browser.execute_script("return window.hacked") is None
 
 
 def screenshots(name: str) -> None:
