@@ -316,7 +316,7 @@ impl Settings {
                 context: context.clone(),
                 plan,
             };
-            Arc::new(Queries::new(Box::new(compiler), &schema, input.missing_columns))
+            Arc::new(Queries::new(Box::new(compiler), &schema))
         });
         let idle_timeout = Period(idle_timeout).duration();
         Ok(Settings {

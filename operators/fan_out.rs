@@ -3,9 +3,12 @@
 //! A block has been placed once for all. Each form judges its rows as a job of one query would, and what
 //! it finds is weighed in input order, on worker 0. The barriers that come of that say which queries end.
 
-use std::cell::{Cell, LazyCell};
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -24,6 +27,7 @@ use crate::doubts::unit_columns;
 use crate::kernel::filter::rough_skyline::RoughSkyline;
 use crate::kernel::plan::Filter;
 use crate::kernel::sls::keyed::{ArrayBytes, KeyedBtg};
+use crate::model::LayoutId;
 use crate::model::{Counts, Event, EventKind, QueryId, RowStatus, Tick, gather, quoted};
 use crate::model::{Error, Ranked};
 use crate::query::condition_index::ConditionIndex;
@@ -35,6 +39,9 @@ use crate::runtime::messages::{Barrier, Outcome, Round, RoundSummary};
 use crate::runtime::queries::{Form, Queries, Standing, Standings};
 use crate::runtime::stops::{Findings, Stops};
 
+/// After this long, other operators get a turn: the other workers wait for what those have to pass on.
+const TURN: Duration = Duration::from_millis(4);
+
 /// The streams that the later operators of all queries take.
 pub struct Fanned<'scope> {
     pub events: StreamVec<'scope, Round, Event>,
@@ -45,7 +52,7 @@ pub struct Fanned<'scope> {
     pub outcomes: StreamVec<'scope, Round, Outcome>,
 }
 
-/// What has come of a block. Each part has one taker.
+/// What has come of a turn. Each part has one taker.
 #[derive(Default)]
 struct Parts {
     events: Cell<Vec<Event>>,
@@ -68,7 +75,7 @@ pub fn fan_out<'scope>(
     (queries, context): (&Arc<Queries>, &Arc<Context>),
     mut stops: Stops,
 ) -> Fanned<'scope> {
-    let (standings, audiences, index, arrays) = Default::default();
+    let (standings, audiences, index, arrays, tasks) = Default::default();
     let mut state = FanOut {
         queries: queries.clone(),
         context: context.clone(),
@@ -76,6 +83,7 @@ pub fn fan_out<'scope>(
         audiences,
         index,
         arrays,
+        tasks,
     };
     let (parts, counted) = at_barriers(
         "FanOut",
@@ -83,21 +91,22 @@ pub fn fan_out<'scope>(
         barriers.clone(),
         move |batches, barrier, parts, outcomes| {
             // The same failure comes of weighing the round.
-            if let Some(Ok(standings)) =
-                barrier.roster.as_ref().map(|roster| state.queries.standings(roster))
+            if let Some(Ok(standings)) = barrier
+                .roster
+                .as_ref()
+                .filter(|_| state.tasks.is_empty())
+                .map(|roster| state.queries.standings(roster))
             {
                 state.renew(standings);
             }
-            for batch in batches.into_iter().flatten() {
-                // The rows count until they are sent on.
-                let mut accounted = 0;
-                match state.run(&batch, &mut accounted, outcomes) {
-                    Ok(own) => parts.push(Rc::new(own)),
-                    Err(error) => outcomes.push(Outcome::Failed(error)),
-                }
-                state.context.control.account(&mut accounted, 0);
+            batches.into_iter().flatten().for_each(|batch| state.take_in(batch));
+            let mut own = Parts::default();
+            if let Err(error) = state.run(&mut own, outcomes) {
+                outcomes.push(Outcome::Failed(error));
+                (state.tasks, state.index, state.audiences) = Default::default();
             }
-            true
+            parts.push(Rc::new(own));
+            state.tasks.is_empty()
         },
     );
     let findings = parts.clone().flat_map(|parts| parts.findings.take().map(Testimony::Findings));
@@ -138,10 +147,36 @@ struct FanOut {
     queries: Arc<Queries>,
     context: Arc<Context>,
     standings: Arc<Standings>,
-    /// The queries of each form.
-    audiences: Vec<Vec<Member>>,
+    audiences: Vec<Audience>,
     index: ConditionIndex,
     arrays: ArrayBytes,
+    tasks: VecDeque<Task>,
+}
+
+/// The queries of one form.
+struct Audience {
+    members: Vec<Member>,
+    /// The last layout with columns, and whether it has theirs.
+    checked: Option<(LayoutId, bool)>,
+}
+
+/// A block that has yet to meet some queries.
+struct Task {
+    whole: Rc<TimedBatch>,
+    block: Rc<SharedBlock>,
+    /// For each row, the newest time before it.
+    newest_before: Vec<Option<Tick>>,
+    /// The forms that are still to judge it, each with its rows.
+    forms: VecDeque<(u32, Rc<[u32]>)>,
+    /// The last that has, its batch, and those of its members that are still to filter that.
+    judged: Option<(usize, Rc<TimedBatch>, Option<RoughBatch>, Range<usize>)>,
+    findings: Findings,
+    skipped: Vec<u32>,
+    first_bad: Option<String>,
+    /// The size of the rows sent on, which wait for the end of the round; and the query that has most.
+    bytes: usize,
+    accounted: usize,
+    costliest: (usize, QueryId),
 }
 
 /// A query with its filters, which are only caches.
@@ -153,7 +188,7 @@ struct Member {
 
 impl FanOut {
     fn renew(&mut self, standings: Arc<Standings>) {
-        let members = self.audiences.drain(..).flatten();
+        let members = self.audiences.drain(..).flat_map(|audience| audience.members);
         let mut members: HashMap<_, _> =
             members.map(|member| (member.standing.named.id, member)).collect();
         let mut member = |standing: &Arc<Standing>| {
@@ -166,25 +201,27 @@ impl FanOut {
         self.audiences = standings
             .by_form()
             .into_iter()
-            .map(|form| form.into_iter().map(&mut member).collect())
+            .map(|form| Audience {
+                members: form.into_iter().map(&mut member).collect(),
+                checked: None,
+            })
             .collect();
-        self.index =
-            self.queries.index(self.audiences.iter().map(|members| &*members[0].standing.form));
+        self.index = self
+            .queries
+            .index(self.audiences.iter().map(|audience| &*audience.members[0].standing.form));
         self.standings = standings;
     }
 
-    fn run(
-        &mut self,
-        whole: &TimedBatch,
-        accounted: &mut usize,
-        outcomes: &mut Vec<Outcome>,
-    ) -> Result<Parts, Error> {
-        let (block, statuses) = (SharedBlock::new(whole.scored.clone()), &whole.scored.statuses);
+    fn take_in(&mut self, whole: Rc<TimedBatch>) {
+        let ScoredBatch { statuses, times, batch, needs_columns, .. } = &*whole.scored;
         let is_offered = |&row: &u32| {
             statuses[row as usize] == RowStatus::Ranked
                 || statuses[row as usize] == RowStatus::Filtered && self.context.plan.has_latest_by
         };
-        let offered: Rc<[u32]> = (0..statuses.len() as u32).filter(is_offered).collect();
+        let (block, offered): (_, Rc<[u32]>) = (
+            SharedBlock::new(whole.scored.clone()),
+            (0..statuses.len() as u32).filter(is_offered).collect(),
+        );
         let found = self
             .index
             .find(&block, &offered)
@@ -196,71 +233,73 @@ impl FanOut {
             .iter()
             .filter(|_| !offered.is_empty())
             .map(|&form| (form, offered.clone()));
-        let times =
-            whole.scored.times.iter().scan(None::<Tick>, |newest, &time| {
-                Some(std::mem::replace(newest, time.max(*newest)))
-            });
-        let newest_before = Vec::from_iter(times);
-
-        let (mut parts, mut forms, mut skipped, mut first_bad) =
-            (Parts::default(), Vec::new(), Vec::new(), None);
-        // The bytes of all events, and the query that has most of them.
-        let (mut bytes, mut costliest) = (0, (0, 0));
-        for (form, rows) in found.chain(others) {
-            let members = &mut self.audiences[form as usize];
-            let Some(first) = members
+        self.tasks.push_back(Task {
+            newest_before: times
                 .iter()
-                .find(|member| !member.standing.named.has_ended())
-                .map(|member| member.standing.clone())
-            else {
-                continue;
-            };
-            let Form { schema, places, context, .. } = &*first.form;
-            let mut scored = ScoredBatch::new(schema, block.view(rows.clone(), places));
-            scored.times = gather(&whole.scored.times, &rows[..scored.len()]);
-            scored.unit_columns =
-                unit_columns::of_query(&whole.scored.unit_columns, schema, places);
-            let evidence = Evidence::of(&scored, context.rules(schema), true)
-                .of_some(&rows, (statuses.len(), &newest_before));
-            let counts = &mut scored.batch.counts;
-            forms.push((first.named.id, evidence, std::mem::take(&mut counts.preferences)));
-            if !counts.skipped.is_empty() {
-                first_bad = first_bad.or(counts
-                    .first_bad
-                    .take()
-                    .map(|bad| format!("for the query {}, {bad}", quoted(&*first.named.name))));
-                let is_skipped = |(_, status): &(&u32, &RowStatus)| {
-                    matches!(status, RowStatus::Bad | RowStatus::Incomplete)
-                };
-                skipped.extend(
-                    rows.iter().zip(&scored.statuses).filter(is_skipped).map(|(&row, _)| row),
-                );
+                .scan(None, |newest, &time| Some(std::mem::replace(newest, time.max(*newest))))
+                .collect(),
+            forms: found.chain(others).collect(),
+            judged: None,
+            findings: Findings {
+                partition: whole.partition(),
+                layout: batch.layout,
+                present: batch.counts.present.clone(),
+                needs_columns: *needs_columns,
+                forms: Vec::new(),
+            },
+            skipped: Vec::new(),
+            first_bad: None,
+            bytes: 0,
+            accounted: 0,
+            costliest: (0, 0),
+            block,
+            whole,
+        });
+    }
+
+    /// Works on the first task for one turn.
+    fn run(&mut self, parts: &mut Parts, outcomes: &mut Vec<Outcome>) -> Result<(), Error> {
+        let (Some(task), started) = (self.tasks.front_mut(), Instant::now()) else { return Ok(()) };
+        for step in 1_usize.. {
+            if step.is_multiple_of(16) && started.elapsed() > TURN {
+                return Ok(());
             }
-            let batch = Rc::new(whole.part(scored, rows, context));
-            let rough = LazyCell::new(|| batch.scored.rough(schema));
-            for member in members.iter_mut().filter(|member| !member.standing.named.has_ended()) {
-                let (query, events) = (member.standing.named.id, parts.events.get_mut());
-                if context.plan.has_entities && !context.plan.has_latest_by {
-                    parts.batches.get_mut().push((query, batch.clone()));
-                    continue;
+            if let Some((form, batch, rough, members)) = &mut task.judged
+                && let Some(member) = members.next()
+            {
+                let (member, events) =
+                    (&mut self.audiences[*form].members[member], parts.events.get_mut());
+                let (query, before, plan) =
+                    (member.standing.named.id, events.len(), &self.context.plan);
+                match member.standing.named.has_ended() {
+                    true => {}
+                    false if plan.has_entities && !plan.has_latest_by => {
+                        parts.batches.get_mut().push((query, batch.clone()))
+                    }
+                    false => member.filter(batch, rough.as_ref(), &self.arrays, events),
                 }
-                let before = events.len();
-                member.filter(
-                    &batch,
-                    first.form.is_screened().then(|| &*rough),
-                    &self.arrays,
-                    events,
-                );
                 let own: usize = events[before..]
                     .iter()
                     .map(|event| size_of::<Event>() + event.row.size())
                     .sum();
-                (bytes, costliest) = (bytes + own, costliest.max((own, query)));
-                context
-                    .account_in_steps(accounted, bytes)
-                    .map_err(|error| self.standings.blame(error, Some(costliest), context))?;
+                (task.bytes, task.costliest) = (task.bytes + own, task.costliest.max((own, query)));
+                let accounted = self.context.account_in_steps(&mut task.accounted, task.bytes);
+                accounted.map_err(|error| {
+                    self.standings.blame(error, Some(task.costliest), &self.context)
+                })?;
+            } else if let Some((form, rows)) = task.forms.pop_front() {
+                task.judge(form as usize, &mut self.audiences[form as usize], rows);
+            } else {
+                break;
             }
         }
+        let Some(Task { whole, findings, mut skipped, first_bad, mut accounted, .. }) =
+            self.tasks.pop_front()
+        else {
+            return Ok(());
+        };
+        self.context.control.account(&mut accounted, 0);
+        parts.findings.set(Some(findings));
         if !skipped.is_empty() {
             skipped.sort_unstable();
             skipped.dedup();
@@ -277,14 +316,67 @@ impl FanOut {
                 [rejects, Vec::new()],
             ));
         }
-        let batch = &whole.scored.batch;
-        parts.findings.set(Some(Findings {
-            partition: whole.partition(),
-            layout: batch.layout,
-            present: batch.counts.present.clone(),
-            forms,
-        }));
-        Ok(parts)
+        Ok(())
+    }
+}
+
+impl Task {
+    /// Scores some `rows` for a form, unless all its queries have ended or are about to.
+    fn judge(&mut self, position: usize, audience: &mut Audience, rows: Rc<[u32]>) {
+        let Some(first) = audience
+            .members
+            .iter()
+            .map(|member| &member.standing)
+            .find(|standing| !standing.named.has_ended())
+        else {
+            return;
+        };
+        let (form @ Form { schema, places, context, .. }, all) = (&*first.form, &self.whole.scored);
+        if all.needs_columns {
+            audience.checked.take_if(|(layout, _)| *layout != all.batch.layout);
+            if !audience
+                .checked
+                .get_or_insert_with(|| {
+                    (all.batch.layout, form.lacking(&all.batch.counts.present).is_none())
+                })
+                .1
+            {
+                return;
+            }
+        }
+        let mut scored = ScoredBatch::new(schema, self.block.view(rows.clone(), places));
+        scored.times = gather(&all.times, &rows[..scored.len()]);
+        scored.unit_columns = unit_columns::of_query(&all.unit_columns, schema, places);
+        let evidence = Evidence::of(&scored, context.rules(schema), true)
+            .of_some(&rows, (all.len(), &self.newest_before));
+        let counts = &mut scored.batch.counts;
+        self.findings.forms.push((
+            first.named.id,
+            evidence,
+            std::mem::take(&mut counts.preferences),
+        ));
+        if !counts.skipped.is_empty() {
+            let own = || {
+                Some(format!(
+                    "for the query {}, {}",
+                    quoted(&*first.named.name),
+                    counts.first_bad.take()?
+                ))
+            };
+            self.first_bad = self.first_bad.take().or_else(own);
+            let is_skipped = |(_, status): &(&u32, &RowStatus)| {
+                matches!(status, RowStatus::Bad | RowStatus::Incomplete)
+            };
+            self.skipped
+                .extend(rows.iter().zip(&scored.statuses).filter(is_skipped).map(|(&row, _)| row));
+        }
+        let rough = form.is_screened().then(|| scored.rough(schema));
+        self.judged = Some((
+            position,
+            Rc::new(self.whole.part(scored, rows, context)),
+            rough,
+            0..audience.members.len(),
+        ));
     }
 }
 

@@ -142,6 +142,7 @@ fn read(
     let mut evidence = Evidence::of(&scored, context.rules(schema), is_surveyed);
     (scored.field_values, scored.unit_columns) = (Vec::new(), units.clone());
     let (format, is_live) = (origin.layout.format(), origin.live);
+    scored.needs_columns = format.columns().is_some() && !settings.missing_columns;
     if opens && is_live && format.columns().is_none() && !settings.missing_columns {
         evidence.opening_fault = check_first_record(format.names(), schema, &scored).err();
     }

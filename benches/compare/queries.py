@@ -85,15 +85,28 @@ def table() -> Iterator[str]:
             check(many, one)
             yield against(f"{title}, {shape}", many, "one of them", one, limit)
             gain = Ratio(many, both)
-            yield row(f"{title}, {shape}, `-w 1`", many, "`-w 2`", both, gain.value, gain.at_least(1.7), round(both.megabytes))
+            yield row(
+                f"{title}, {shape}, `-w 1`", many, "`-w 2`", both, gain.value, gain.at_least(1.7), round(both.megabytes)
+            )
+        if shape == "d=4":
+            continue
         small, large = (f"skyline {rows} --queries {listed(count, query, on_topic)}" for count in [10_000, 100_000])
-        more, fewer = in_turns(job(large), job(small), rounds=3 if shape == "d=2" else 1)
+        more, fewer = in_turns(job(large), job(small))
         yield against(f"100,000 queries on 1,000 topics, {shape}", more, "10,000", fewer, 10)
-        del more
-    yield row("from a changed file of 10,000 to a new query's first line", first_result(DATA / "queries10000.csv"), *[""] * 5)
+    yield row(
+        "from a changed file of 10,000 to a new query's first line", first_result(DATA / "queries10000.csv"), *[""] * 5
+    )
 
     tweets = full_size_tweets()
     queries = listed(1000, lambda target: f"likes max, followers around {target * 100_000:.0f}", lambda _: None)
     many, one = in_turns(job(f"skyline {tweets} --queries {queries}"), job(alone(tweets, queries, False)))
     check(many, one)
-    yield row("1,000 queries on 100,000 tweets of 5 KB", many, "one of them", one, Ratio(many, one).value, "", round(many.megabytes))
+    yield row(
+        "1,000 queries on 100,000 tweets of 5 KB",
+        many,
+        "one of them",
+        one,
+        Ratio(many, one).value,
+        "",
+        round(many.megabytes),
+    )

@@ -51,6 +51,8 @@ pub struct ScoredBatch {
     /// If skipping would mend the batch's failure: its bad rows, and all its rows.
     pub skippable: Option<(u64, u64)>,
     pub unit_columns: Vec<UnitColumn>,
+    /// Whether a field that it lacks is an error at once, as its input names its columns.
+    pub needs_columns: bool,
 }
 
 impl ScoredBatch {
@@ -73,6 +75,7 @@ impl ScoredBatch {
             first_uses: Vec::new(),
             skippable: None,
             unit_columns: Vec::new(),
+            needs_columns: false,
             vector: RefCell::default(),
             incomplete: Vec::new(),
             scores: ScoreTable::new(0, Vec::new(), Vec::new()),

@@ -29,8 +29,7 @@ pub struct Queries {
     own_fields: Vec<Field>,
     /// So many parts of each condition are the job's own.
     own_conjuncts: usize,
-    /// Whether an input may lack a column that another has.
-    pub missing_columns: bool,
+
     known: Mutex<Known>,
 }
 
@@ -72,12 +71,11 @@ pub struct Standings {
 
 impl Queries {
     /// For a job with this `schema`, which stands for all its queries.
-    pub fn new(compiler: Box<dyn Compiler>, schema: &Schema, missing_columns: bool) -> Queries {
+    pub fn new(compiler: Box<dyn Compiler>, schema: &Schema) -> Queries {
         Queries {
             compiler,
             own_fields: Demand::of(schema).fields.to_vec(),
             own_conjuncts: schema.conjuncts().len(),
-            missing_columns,
             known: Mutex::default(),
         }
     }
@@ -175,6 +173,13 @@ impl Known {
 }
 
 impl Form {
+    /// One of its fields that it needs, and that is not among the job's that are `present`.
+    pub fn lacking(&self, present: &[bool]) -> Option<usize> {
+        let has =
+            Vec::from_iter(self.places.iter().map(|&field| present.get(field) == Some(&true)));
+        self.schema.needed(&has).into_iter().find(|&field| !has[field])
+    }
+
     /// Whether a rough skyline can filter its rows.
     pub fn is_screened(&self) -> bool {
         self.context.plan.filter == Filter::Growing(Reach::Skyband(1))

@@ -31,6 +31,7 @@ pub struct Findings {
     pub partition: usize,
     pub layout: LayoutId,
     pub present: Vec<bool>,
+    pub needs_columns: bool,
     /// For each form that has met rows: one of its queries, and what it has found.
     pub forms: Vec<(QueryId, Evidence, Vec<Observed>)>,
 }
@@ -219,12 +220,9 @@ impl Stops {
         present.resize(present.len().max(found.present.len()), false);
         present.iter_mut().zip(&found.present).for_each(|(all, own)| *all |= own);
         self.last_origin = self.origins.get(&found.layout).cloned();
-        if let Some(origin) =
-            self.last_origin.clone().filter(|origin| origin.layout.format().columns().is_some())
-            && placement.rows > 0
-            && !self.queries.missing_columns
-            && self.checked.insert(found.layout)
-        {
+        if found.needs_columns && placement.rows > 0 && self.checked.insert(found.layout) {
+            let place =
+                self.last_origin.as_ref().map(|origin| origin.place.clone()).unwrap_or_default();
             let lacking = Vec::from_iter(
                 self.running
                     .keys()
@@ -234,7 +232,7 @@ impl Stops {
                 self.stop(
                     cohort,
                     closed(0, None),
-                    &Error::usage(format!("there is no column {field}")).at(origin.place.clone()),
+                    &Error::usage(format!("there is no column {field}")).at(place.clone()),
                     round,
                 );
             }
@@ -344,9 +342,8 @@ impl Stops {
 
     /// If a cohort needs a field that is not `present`: its name, and what to do about it.
     fn absence(&self, cohort: QueryId, present: &[bool]) -> Option<String> {
-        let Form { schema, places, .. } = &*self.running.get(&cohort)?[0].form;
-        let has = Vec::from_iter(places.iter().map(|&field| present.get(field) == Some(&true)));
-        let field = schema.needed(&has).into_iter().find(|&field| !has[field])?;
+        let form = &self.running.get(&cohort)?[0].form;
+        let (schema, field) = (&form.schema, form.lacking(present)?);
         let name = &schema.fields[field].name;
         let advice = self.last_origin.as_ref().and_then(|origin| {
             origin.layout.format().advice(name, &schema.fields, self.rows.max(2))

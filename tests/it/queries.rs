@@ -232,6 +232,16 @@ fn a_costly_query_is_named() {
     sandbox
         .run(&format!("{JOB} --max-state 1MB"))
         .fails(1, &["--max-state", "the query \"large\" holds the most"]);
+    // Without their column, all rows would tie.
+    sandbox.write(
+        "typos.csv",
+        (0..100).fold("name,query\n".to_owned(), |text, name| {
+            text + &format!("{name},z around {name}\n")
+        }),
+    );
+    sandbox
+        .run("skyline t.csv --queries typos.csv --max-state 5MB")
+        .fails(1, &["there is no column \"z\"", "and 95 more stopped early"]);
     sandbox
         .run("groups t.csv --queries q.csv -k 2 --where 'a < 50' --max-groups 100 --emit changes")
         .fails(1, &["--max-groups", "the query \"large\" has met"]);
