@@ -105,7 +105,12 @@ pub fn work(
         let batches = match (&asking.queries, &context.plan.filter) {
             (Some(queries), _) => {
                 let stops = Stops::new(queries.clone(), context.clone(), resumed);
-                let fanned = fan_out(batches, (barriers, summaries), (queries, context), stops);
+                let fanned = fan_out(
+                    batches,
+                    (barriers, summaries),
+                    (queries, context, &input.block_size),
+                    stops,
+                );
                 (events, barriers, summaries) =
                     (events.concat(fanned.events), fanned.barriers, fanned.summaries);
                 Some(kept((fanned.batches, fanned.outcomes), &mut outcomes))

@@ -29,8 +29,7 @@ const MAX_QUERIES: usize = 1_000_000;
 /// What a process holds for a query and for a form, apart from their rows.
 const QUERY_BYTES: usize = 1200;
 const FORM_BYTES: usize = 5000;
-/// How much less a query with a rough skyline costs.
-const ROUGH_SHARE: f64 = 0.001;
+
 const QUOTES: &str =
     "a query with commas goes in double quotes, as in ana,\"likes max, followers min\"";
 
@@ -245,18 +244,6 @@ impl QueryFile {
             .iter()
             .for_each(|members| asked.add(&members[0].form.schema, &members[0].form.places));
 
-        let load = |(form, share): (u32, f64)| {
-            let members = &forms[form as usize];
-            share
-                * members.len() as f64
-                * if members[0].form.is_screened() { ROUGH_SHARE } else { 1.0 }
-        };
-        asked.load = self
-            .queries
-            .index(forms.iter().map(|members| &*members[0].form))
-            .shares()
-            .map(load)
-            .sum::<f64>() as usize;
         asked.queries = self.standings.all.len();
         self.asked = Arc::new(asked);
     }

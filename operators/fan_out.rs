@@ -3,7 +3,7 @@
 //! A block has been placed once for all. Each form judges its rows as a job of one query would, and what
 //! it finds is weighed in input order, on worker 0. The barriers that come of that say which queries end.
 
-use std::cell::Cell;
+use std::cell::{Cell, LazyCell};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
@@ -24,6 +24,7 @@ use super::sls;
 use super::watermarks::{TimedBatch, reject};
 use crate::doubts::evidence::Evidence;
 use crate::doubts::unit_columns;
+use crate::kernel::filter::local_filter::segments;
 use crate::kernel::filter::rough_skyline::RoughSkyline;
 use crate::kernel::plan::Filter;
 use crate::kernel::sls::keyed::{ArrayBytes, KeyedBtg};
@@ -38,9 +39,15 @@ use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome, Round, RoundSummary};
 use crate::runtime::queries::{Form, Queries, Standing, Standings};
 use crate::runtime::stops::{Findings, Stops};
+use crate::source::settings::BlockSize;
 
 /// After this long, other operators get a turn: the other workers wait for what those have to pass on.
 const TURN: Duration = Duration::from_millis(4);
+
+/// What the rows kept of one block may take, unless the job holds much anyway.
+const ROOM: usize = 32 << 20;
+/// About what a row adds to an entity.
+const PARTIAL_BYTES: usize = 64;
 
 /// The streams that the later operators of all queries take.
 pub struct Fanned<'scope> {
@@ -72,12 +79,13 @@ pub fn fan_out<'scope>(
         StreamVec<'scope, Round, Barrier>,
         StreamVec<'scope, Round, RoundSummary>,
     ),
-    (queries, context): (&Arc<Queries>, &Arc<Context>),
+    (queries, context, block_size): (&Arc<Queries>, &Arc<Context>, &Arc<BlockSize>),
     mut stops: Stops,
 ) -> Fanned<'scope> {
     let (standings, audiences, index, arrays, tasks) = Default::default();
     let mut state = FanOut {
         queries: queries.clone(),
+        block_size: block_size.clone(),
         context: context.clone(),
         standings,
         audiences,
@@ -146,6 +154,7 @@ pub fn fan_out<'scope>(
 struct FanOut {
     queries: Arc<Queries>,
     context: Arc<Context>,
+    block_size: Arc<BlockSize>,
     standings: Arc<Standings>,
     audiences: Vec<Audience>,
     index: ConditionIndex,
@@ -168,8 +177,7 @@ struct Task {
     newest_before: Vec<Option<Tick>>,
     /// The forms that are still to judge it, each with its rows.
     forms: VecDeque<(u32, Rc<[u32]>)>,
-    /// The last that has, its batch, and those of its members that are still to filter that.
-    judged: Option<(usize, Rc<TimedBatch>, Option<RoughBatch>, Range<usize>)>,
+    judged: Option<Judged>,
     findings: Findings,
     skipped: Vec<u32>,
     first_bad: Option<String>,
@@ -177,6 +185,14 @@ struct Task {
     bytes: usize,
     accounted: usize,
     costliest: (usize, QueryId),
+}
+
+/// The batch of a form, and those of its members that are still to filter it.
+struct Judged {
+    form: usize,
+    batch: Rc<TimedBatch>,
+    rough: Option<RoughBatch>,
+    members: Range<usize>,
 }
 
 /// A query with its filters, which are only caches.
@@ -264,24 +280,22 @@ impl FanOut {
             if step.is_multiple_of(16) && started.elapsed() > TURN {
                 return Ok(());
             }
-            if let Some((form, batch, rough, members)) = &mut task.judged
+            if let Some(Judged { form, batch, rough, members }) = &mut task.judged
                 && let Some(member) = members.next()
             {
                 let (member, events) =
                     (&mut self.audiences[*form].members[member], parts.events.get_mut());
                 let (query, before, plan) =
                     (member.standing.named.id, events.len(), &self.context.plan);
-                match member.standing.named.has_ended() {
-                    true => {}
-                    false if plan.has_entities && !plan.has_latest_by => {
-                        parts.batches.get_mut().push((query, batch.clone()))
-                    }
-                    false => member.filter(batch, rough.as_ref(), &self.arrays, events),
-                }
-                let own: usize = events[before..]
-                    .iter()
-                    .map(|event| size_of::<Event>() + event.row.size())
-                    .sum();
+                let own = if member.standing.named.has_ended() {
+                    0
+                } else if plan.has_entities && !plan.has_latest_by {
+                    parts.batches.get_mut().push((query, batch.clone()));
+                    PARTIAL_BYTES * batch.scored.len()
+                } else {
+                    member.filter(batch, rough.as_ref(), &self.arrays, events);
+                    events[before..].iter().map(|event| size_of::<Event>() + event.row.size()).sum()
+                };
                 (task.bytes, task.costliest) = (task.bytes + own, task.costliest.max((own, query)));
                 let accounted = self.context.account_in_steps(&mut task.accounted, task.bytes);
                 accounted.map_err(|error| {
@@ -293,12 +307,18 @@ impl FanOut {
                 break;
             }
         }
-        let Some(Task { whole, findings, mut skipped, first_bad, mut accounted, .. }) =
+        let Some(Task { whole, findings, mut skipped, first_bad, mut accounted, bytes, .. }) =
             self.tasks.pop_front()
         else {
             return Ok(());
         };
-        self.context.control.account(&mut accounted, 0);
+        let (held, limit) =
+            (self.context.control.account(&mut accounted, 0), self.context.plan.limits.max_bytes);
+        self.block_size.adapt(
+            whole.scored.size,
+            bytes,
+            ROOM.max(held / 4).min(limit.saturating_sub(held) / 16),
+        );
         parts.findings.set(Some(findings));
         if !skipped.is_empty() {
             skipped.sort_unstable();
@@ -370,13 +390,14 @@ impl Task {
             self.skipped
                 .extend(rows.iter().zip(&scored.statuses).filter(is_skipped).map(|(&row, _)| row));
         }
-        let rough = form.is_screened().then(|| scored.rough(schema));
-        self.judged = Some((
-            position,
-            Rc::new(self.whole.part(scored, rows, context)),
-            rough,
-            0..audience.members.len(),
-        ));
+        let (batch, is_windowed) =
+            (Rc::new(self.whole.part(scored, rows, context)), context.clock.window.is_some());
+        let segments =
+            || is_windowed.then(|| segments(batch.scored.len(), |row| batch.life(row)).collect());
+        let rough = (form.is_screened() && batch.is_ordered())
+            .then(|| batch.scored.rough(schema, segments()));
+        self.judged =
+            Some(Judged { form: position, batch, rough, members: 0..audience.members.len() });
     }
 }
 
@@ -391,24 +412,20 @@ impl Member {
     ) {
         let Standing { named, form, variant, .. } = &*self.standing;
         let event = |row| Event { row, kind: EventKind::Arrives, query: named.id };
-        if let Some(rough) = rough {
-            let rows = self.rough.filter(
-                &rough.axes(&form.schema, variant),
-                &rough.ranked,
-                !form.context.tracks_changes,
+        let passed = rough.and_then(|rough| {
+            let axes = rough.axes(&form.schema, variant);
+            match &rough.segments {
+                Some(segments) => RoughSkyline::filter_window(&axes, &rough.ranked, segments),
+                None => self.rough.filter(&axes, &rough.ranked, !form.context.tracks_changes),
+            }
+        });
+        if let Some(rows) = passed {
+            let scores = LazyCell::new(|| batch.scored.scores_of(variant, &rows));
+            return events.extend(
+                rows.iter()
+                    .enumerate()
+                    .map(|(at, &row)| event(batch.copy_scored(row as usize, (&scores, at)))),
             );
-            if rows.is_empty() {
-                return;
-            }
-            // Where many rows tie, or the skyline is large, it takes an exact filter.
-            if rows.len() <= 8 * self.rough.len() + 32 {
-                let scores = batch.scored.scores_of(variant, &rows);
-                return events.extend(
-                    rows.iter()
-                        .enumerate()
-                        .map(|(at, &row)| event(batch.copy_scored(row as usize, (&scores, at)))),
-                );
-            }
         }
         let own = (!variant.is_empty()).then(|| {
             batch.with_scores(

@@ -129,6 +129,7 @@ fn read(
 ) -> (ScoredBatch, BlockSummary) {
     let (origin, has_arrived) = (block.origin.clone(), block.arrival.is_some());
     let Block { opens, split, is_surveyed, .. } = block;
+    let size = block.size();
     let batch = add_elements(block.decode(decoder), origin.layout.format(), &settings.demand);
     let mut batch = look_up(batch, schema, tables);
     batch.counts.present.truncate(if context.has_queries {
@@ -142,6 +143,7 @@ fn read(
     let mut evidence = Evidence::of(&scored, context.rules(schema), is_surveyed);
     (scored.field_values, scored.unit_columns) = (Vec::new(), units.clone());
     let (format, is_live) = (origin.layout.format(), origin.live);
+    scored.size = size;
     scored.needs_columns = format.columns().is_some() && !settings.missing_columns;
     if opens && is_live && format.columns().is_none() && !settings.missing_columns {
         evidence.opening_fault = check_first_record(format.names(), schema, &scored).err();

@@ -30,15 +30,19 @@ def listed(count: int, query: Callable[[float], str], where: Callable[[int], str
     return DATA / f"queries{count}.csv"
 
 
-def alone(rows: Path, queries: Path, has_where: bool) -> str:
+def alone(rows: Path, queries: Path) -> str:
     """The job of the first of `queries`."""
     _, query, where = pl.read_csv(queries, n_rows=1).row(0)
-    return f'skyline {rows} -q "{query}" --to jsonl' + (f' --where "{where}"' if has_where and where else "")
+    return f'skyline {rows} -q "{query}" --to jsonl' + (f' --where "{where}"' if where else "")
 
 
 def check(many: Runs, one: Runs) -> None:
     assert many.result.replace(b'"query":"s0",', b"", one.result.count(b"\n")).startswith(one.result + b'{"query":"s1"')
     many.result = None
+
+
+def beside(title: str, many: Runs, one: Runs) -> str:
+    return row(title, many, "one of them", one, Ratio(many, one).value, "", round(many.megabytes))
 
 
 def first_result(queries: Path) -> float:
@@ -80,7 +84,7 @@ def table() -> Iterator[str]:
             ("1,000 queries on every row", listed(1000, query, lambda _: None), 30),
         ]:
             line = f"skyline {rows} --queries {queries}"
-            many, both, one = in_turns(job(line), job(line, workers=2), job(alone(rows, queries, True)))
+            many, both, one = in_turns(job(line), job(line, workers=2), job(alone(rows, queries)))
             assert many.result == both.result
             check(many, one)
             yield against(f"{title}, {shape}", many, "one of them", one, limit)
@@ -97,16 +101,15 @@ def table() -> Iterator[str]:
         "from a changed file of 10,000 to a new query's first line", first_result(DATA / "queries10000.csv"), *[""] * 5
     )
 
+    queries = listed(1000, lambda target: f"a1 around {target}, a2 min", lambda _: None)
+    window = "--window-rows 500000 --chunk 10000"
+    many, one = in_turns(job(f"skyline {rows} --queries {queries} {window}"), job(f"{alone(rows, queries)} {window}"))
+    own = b"".join(line for line in many.result.splitlines(keepends=True) if b'"s0"' in line)
+    assert own.replace(b'"query":"s0",', b"") == one.result
+    yield beside("1,000 queries on every row, d=2, a feed of a window of 500,000", many, one)
+
     tweets = full_size_tweets()
     queries = listed(1000, lambda target: f"likes max, followers around {target * 100_000:.0f}", lambda _: None)
-    many, one = in_turns(job(f"skyline {tweets} --queries {queries}"), job(alone(tweets, queries, False)))
+    many, one = in_turns(job(f"skyline {tweets} --queries {queries}"), job(alone(tweets, queries)))
     check(many, one)
-    yield row(
-        "1,000 queries on 100,000 tweets of 5 KB",
-        many,
-        "one of them",
-        one,
-        Ratio(many, one).value,
-        "",
-        round(many.megabytes),
-    )
+    yield beside("1,000 queries on 100,000 tweets of 5 KB", many, one)

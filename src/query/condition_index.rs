@@ -107,14 +107,6 @@ impl ConditionIndex {
         index
     }
 
-    /// Each condition with the share of the rows that it meets, if values are equally common.
-    pub fn shares(&self) -> impl Iterator<Item = (u32, f64)> {
-        let of_terms = self.terms.iter().flat_map(|term| {
-            term.all.iter().map(|&condition| (condition, 1.0 / term.by_value.len() as f64))
-        });
-        self.others.iter().map(|&condition| (condition, 1.0)).chain(of_terms)
-    }
-
     /// Each indexed condition that some of `rows` may pass, or be an error in, with those.
     pub fn find(&mut self, block: &SharedBlock, rows: &[u32]) -> Vec<(u32, Vec<u32>)> {
         let (mut hit, evaluator) = (Vec::new(), Evaluator::of(&block.scored.batch));

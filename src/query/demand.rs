@@ -50,8 +50,7 @@ pub struct Demand {
 pub struct Asked {
     /// Those that follow the job's own.
     pub fields: Vec<Field>,
-    /// About how many queries score each row exactly.
-    pub load: usize,
+
     pub queries: usize,
     read: BTreeSet<usize>,
     /// Those of them whose names are no expressions too.

@@ -53,6 +53,8 @@ pub struct ScoredBatch {
     pub unit_columns: Vec<UnitColumn>,
     /// Whether a field that it lacks is an error at once, as its input names its columns.
     pub needs_columns: bool,
+    /// That of its block.
+    pub size: usize,
 }
 
 impl ScoredBatch {
@@ -76,6 +78,7 @@ impl ScoredBatch {
             skippable: None,
             unit_columns: Vec::new(),
             needs_columns: false,
+            size: 0,
             vector: RefCell::default(),
             incomplete: Vec::new(),
             scores: ScoreTable::new(0, Vec::new(), Vec::new()),

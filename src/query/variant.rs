@@ -6,6 +6,7 @@ use super::schema::Schema;
 use super::scored::ScoredBatch;
 use crate::kernel::filter::rough_skyline::Axis;
 use crate::model::{GROUP, RowStatus, Score, ScoreTable, Value};
+use std::ops::Range;
 
 /// The preferences in which a query differs from the first of its form, by position.
 pub type Variant = Box<[(usize, Preference)]>;
@@ -71,6 +72,8 @@ pub struct RoughBatch {
     columns: Vec<(usize, Vec<[f32; GROUP]>)>,
     /// A bit for each row that is ranked.
     pub ranked: Vec<u64>,
+    /// In a window: the runs of rows that are live together.
+    pub segments: Option<Vec<Range<usize>>>,
 }
 
 impl ScoredBatch {
@@ -87,7 +90,7 @@ impl ScoredBatch {
         })
     }
 
-    pub fn rough(&self, schema: &Schema) -> RoughBatch {
+    pub fn rough(&self, schema: &Schema, segments: Option<Vec<Range<usize>>>) -> RoughBatch {
         let query = &schema.query;
         let column = |position: usize| {
             let mut groups = vec![[f32::INFINITY; GROUP]; self.len().div_ceil(GROUP)];
@@ -123,6 +126,7 @@ impl ScoredBatch {
                 .iter()
                 .map(|span| column(query.layout[span.start]))
                 .collect(),
+            segments,
             ranked: self.statuses.chunks(GROUP).map(bits).collect(),
         }
     }

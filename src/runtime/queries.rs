@@ -182,9 +182,10 @@ impl Form {
 
     /// Whether a rough skyline can filter its rows.
     pub fn is_screened(&self) -> bool {
-        self.context.plan.filter == Filter::Growing(Reach::Skyband(1))
-            && self.context.clock.window.is_none()
-            && self.schema.key.is_none()
+        matches!(
+            self.context.plan.filter,
+            Filter::Growing(Reach::Skyband(1)) | Filter::Window(Reach::Skyband(1))
+        ) && self.schema.key.is_none()
     }
 }
 

@@ -57,35 +57,47 @@ pub struct InputSettings {
     pub block_size: Arc<BlockSize>,
 }
 
-/// How much of an input a worker takes at a time. It follows the job's queries as they change.
+/// How much of an input a worker takes at a time. With many queries, it follows what they keep of a block.
 #[derive(Debug)]
 pub struct BlockSize {
     usual: usize,
     allowed: RangeInclusive<usize>,
     now: AtomicUsize,
+    /// The most that is of use to the job's queries.
+    most: AtomicUsize,
 }
 
 impl BlockSize {
     pub fn new(usual: usize, allowed: RangeInclusive<usize>) -> Arc<BlockSize> {
-        Arc::new(BlockSize {
-            usual,
-            now: usual.clamp(*allowed.start(), *allowed.end()).into(),
-            allowed,
-        })
+        let now = usual.clamp(*allowed.start(), *allowed.end());
+        Arc::new(BlockSize { usual, now: now.into(), most: now.into(), allowed })
     }
 
     pub fn get(&self) -> usize {
         self.now.load(Ordering::Relaxed)
+    }
+
+    /// Learns that a block of this `size` has made rows of so many `bytes`, where there is `room` for so many.
+    pub fn adapt(&self, size: usize, bytes: usize, room: usize) {
+        let fitting = (size as f64 * room as f64 / bytes.max(1) as f64) as usize;
+        self.set(fitting.min(self.get().max(8 * size)));
+    }
+
+    fn set(&self, size: usize) {
+        self.now.store(
+            size.min(self.most.load(Ordering::Relaxed)).max(*self.allowed.start()),
+            Ordering::Relaxed,
+        );
     }
 }
 
 impl InputSettings {
     /// The same, with what many queries have `asked` for.
     pub fn with(&self, asked: &Arc<Asked>) -> InputSettings {
-        let BlockSize { usual, allowed, now } = &*self.block_size;
-        // Each query that a block meets costs something, and each row that it keeps takes memory.
-        let larger = (usual * (1 + asked.queries / 500)).min(*allowed.end());
-        now.store((larger / (1 + asked.load / 4)).max(*allowed.start()), Ordering::Relaxed);
+        let BlockSize { usual, allowed, most, .. } = &*self.block_size;
+        // Each query that a block meets costs something, and each may keep all its rows.
+        most.store((usual * (1 + asked.queries / 250)).min(*allowed.end()), Ordering::Relaxed);
+        self.block_size.set(16 * usual / (16 + asked.queries));
         InputSettings { demand: Arc::new(self.demand.with(asked.clone())), ..self.clone() }
     }
 }

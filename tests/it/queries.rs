@@ -269,7 +269,11 @@ fn rounding_loses_no_row() {
         )
     };
     sandbox.write("t.csv", (0..5000).fold("a,b,c\n".to_owned(), &mut row));
-    for flags in ["--as-is", "--as-is --emit changes --chunk 100 --block-size 5000"] {
+    for flags in [
+        "--as-is",
+        "--as-is --emit changes --chunk 100 --block-size 5000",
+        "--as-is --window-rows 333 --chunk 7 --block-size 20000",
+    ] {
         let all = sandbox.run(&format!("{JOB} {flags}")).ok().stdout;
         for target in targets {
             let member = format!("\"query\":\"{target}\",");

@@ -8,7 +8,7 @@ use crate::kernel::plan::Reach;
 use crate::model::{Score, ScoreTable, Shape, Tick};
 
 /// Below this many rows, filtering a window's segment costs more than it saves.
-const MIN_SEGMENT: usize = 48;
+pub const MIN_SEGMENT: usize = 48;
 
 /// Says of each row whether those offered before it put it out of reach.
 pub struct LocalFilter {
@@ -104,13 +104,7 @@ impl LocalFilter {
         life: impl Fn(usize) -> (Tick, Tick),
         keep: &mut [bool],
     ) {
-        let mut start = 0;
-        while start < table.rows() {
-            let is_together = |row: &usize| life(*row).0 < life(start).1;
-            let end = match is_together(&(table.rows() - 1)) {
-                true => table.rows(),
-                false => start + (start..).take_while(is_together).count().max(1),
-            };
+        for Range { start, end } in segments(table.rows(), life) {
             if end - start < MIN_SEGMENT {
                 keep[start..end].fill(true);
             } else {
@@ -119,7 +113,6 @@ impl LocalFilter {
                 self.clear();
                 self.filter::<true>(table, start..end, false, |row, _| keep[row] = true);
             }
-            start = end;
         }
     }
 
@@ -156,4 +149,22 @@ impl LocalFilter {
             pass(&mut segment.iter().rev());
         }
     }
+}
+
+/// Cuts so many `rows`, which join and expire in their order, into runs that are all live together at some instant.
+pub fn segments(
+    rows: usize,
+    life: impl Fn(usize) -> (Tick, Tick),
+) -> impl Iterator<Item = Range<usize>> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let start = Some(end).filter(|&start| start < rows)?;
+        let is_together = |row: &usize| life(*row).0 < life(start).1;
+        end = if is_together(&(rows - 1)) {
+            rows
+        } else {
+            start + (start..).take_while(is_together).count().max(1)
+        };
+        Some(start..end)
+    })
 }

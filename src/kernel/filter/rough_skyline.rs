@@ -1,7 +1,9 @@
 //! The filter of one query among many: its skyline in `f32`, which needs no exact score of a row that loses.
 
 use fearless_simd::{Level, dispatch, f32x16, mask32x16, prelude::*};
+use std::ops::Range;
 
+use super::local_filter::MIN_SEGMENT;
 use crate::model::GROUP;
 
 const LANES: usize = 16;
@@ -48,29 +50,81 @@ impl Axis<'_> {
 }
 
 impl RoughSkyline {
-    pub fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.stops.len()
     }
 
     /// Of the rows that have their bits in `offered`, those that no earlier one is seen to dominate, or
-    /// with `looks_back` no other.
-    pub fn filter(&mut self, axes: &[Axis], offered: &[u64], looks_back: bool) -> Vec<u32> {
+    /// with `looks_back` no other. It gives none where so many tie that it takes an exact filter.
+    pub fn filter(&mut self, axes: &[Axis], offered: &[u64], looks_back: bool) -> Option<Vec<u32>> {
         self.stops.iter_mut().for_each(|stops| *stops /= 2);
-        dispatch!(Level::new(), simd => self.filter_with(simd, axes, offered, looks_back))
+        self.pass::<false>(axes, offered, 0..offered.len() * GROUP, looks_back)
+    }
+
+    /// The same for the [`segments`](super::local_filter::segments) of a window, where it takes an earlier row and a later one.
+    pub fn filter_window(
+        axes: &[Axis],
+        offered: &[u64],
+        segments: &[Range<usize>],
+    ) -> Option<Vec<u32>> {
+        let mut passed = Vec::new();
+        for rows in segments {
+            if rows.len() < MIN_SEGMENT {
+                passed.extend(
+                    rows.clone()
+                        .filter(|row| offered[row / GROUP] >> (row % GROUP) & 1 == 1)
+                        .map(|row| row as u32),
+                );
+            } else {
+                passed.append(&mut RoughSkyline::default().pass::<false>(
+                    axes,
+                    offered,
+                    rows.clone(),
+                    false,
+                )?);
+                passed.append(&mut RoughSkyline::default().pass::<true>(
+                    axes,
+                    offered,
+                    rows.clone(),
+                    false,
+                )?);
+            }
+        }
+        passed.sort_unstable();
+        passed.dedup();
+        Some(passed)
+    }
+
+    fn pass<const BACKWARD: bool>(
+        &mut self,
+        axes: &[Axis],
+        offered: &[u64],
+        rows: Range<usize>,
+        looks_back: bool,
+    ) -> Option<Vec<u32>> {
+        let passed = dispatch!(Level::new(), simd => self.pass_with::<BACKWARD, _>(simd, axes, offered, rows, looks_back));
+        (passed.len() <= 8 * self.len() + 64).then_some(passed)
     }
 
     #[inline(always)]
-    fn filter_with<S: Simd>(
+    fn pass_with<const BACKWARD: bool, S: Simd>(
         &mut self,
         simd: S,
         axes: &[Axis],
         offered: &[u64],
+        rows: Range<usize>,
         looks_back: bool,
     ) -> Vec<u32> {
         let width = axes.len();
         let (mut passed, mut costs, mut own) =
             (Vec::new(), vec![[0.0; GROUP]; width], vec![0.0; width]);
-        for (group, mut passing) in offered.iter().copied().enumerate() {
+        let mut groups = rows.start / GROUP..rows.end.div_ceil(GROUP);
+        while let Some(group) = if BACKWARD { groups.next_back() } else { groups.next() } {
+            let (before, after) = (
+                rows.start.saturating_sub(group * GROUP),
+                ((group + 1) * GROUP).saturating_sub(rows.end),
+            );
+            let mut passing = offered[group] & u64::MAX << before & u64::MAX >> after;
             for (costs, axis) in costs.iter_mut().zip(axes) {
                 match axis.target {
                     None => *costs = axis.values[group],
@@ -89,8 +143,10 @@ impl RoughSkyline {
                 self.credit(pivot, stopped.count_ones(), width);
             }
             while passing != 0 {
-                let row = passing.trailing_zeros() as usize % GROUP;
-                passing &= passing - 1;
+                let row = if BACKWARD { passing.ilog2() } else { passing.trailing_zeros() }
+                    as usize
+                    % GROUP;
+                passing ^= 1 << row;
                 own.iter_mut().zip(&costs).for_each(|(own, costs)| *own = costs[row]);
                 if let Some(pivot) = self.find(simd, &own, |pivots, own| pivots.simd_lt(own)) {
                     self.credit(pivot, 1, width);
