@@ -77,6 +77,11 @@ impl BlockSize {
         self.now.load(Ordering::Relaxed)
     }
 
+    /// The size for rows that are all cut before any is worked on.
+    pub fn ahead(&self) -> usize {
+        self.get().max(self.most.load(Ordering::Relaxed) / 16)
+    }
+
     /// Learns that a block of this `size` has made rows of so many `bytes`, where there is `room` for so many.
     pub fn adapt(&self, size: usize, bytes: usize, room: usize) {
         let fitting = (size as f64 * room as f64 / bytes.max(1) as f64) as usize;

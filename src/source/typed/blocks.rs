@@ -96,7 +96,7 @@ impl Blocks {
                 damaged(cause).at(Place { line: Some(self.rows + 1), ..self.place.clone() })
             );
         }
-        let (mut blocks, length) = (Vec::new(), settings.block_size.get().div_ceil(ROW_BYTES));
+        let (mut blocks, length) = (Vec::new(), settings.block_size.ahead().div_ceil(ROW_BYTES));
         let spelling = origin.layout.format().spelling(&settings.spelling);
         for start in (0..table.rows().max(is_file.into())).step_by(length) {
             let rows = start..table.rows().min(start + length);
@@ -176,7 +176,7 @@ impl Blocks {
         });
         let (mut blocks, mut rest) = (Vec::new(), &text[..]);
         while !rest.is_empty() {
-            let least = settings.block_size.get().min(rest.len()) - 1;
+            let least = settings.block_size.ahead().min(rest.len()) - 1;
             let end =
                 memchr::memchr(b'\n', &rest[least..]).map_or(rest.len(), |end| least + end + 1);
             let bytes = rest.split_off(..end).unwrap_or_default().to_vec();
