@@ -130,7 +130,9 @@ impl Job {
     ) -> Result<(), Error> {
         let Membership { process, workers, .. } = settings.membership;
         let processes = settings.membership.hosts.len();
-        tracing::debug!("plan: {}", settings.context.plan);
+        if settings.queries.is_none() {
+            tracing::debug!("plan: {}", settings.context.plan);
+        }
         tracing::debug!("clock: {:?}", settings.context.clock);
         tracing::debug!("runtime: {workers} workers in process {process} of {processes}");
         let partitions = settings.context.partitions;

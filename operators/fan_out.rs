@@ -229,7 +229,8 @@ impl FanOut {
     }
 
     fn take_in(&mut self, whole: Rc<TimedBatch>) {
-        let ScoredBatch { statuses, times, batch, needs_columns, .. } = &*whole.scored;
+        let ScoredBatch { statuses, times, batch, needs_columns, doubts_names, .. } =
+            &*whole.scored;
         let is_offered = |&row: &u32| {
             statuses[row as usize] == RowStatus::Ranked
                 || statuses[row as usize] == RowStatus::Filtered && self.context.plan.has_latest_by
@@ -261,6 +262,7 @@ impl FanOut {
                 layout: batch.layout,
                 present: batch.counts.present.clone(),
                 needs_columns: *needs_columns,
+                doubts_names: *doubts_names,
                 forms: Vec::new(),
             },
             skipped: Vec::new(),
@@ -357,7 +359,7 @@ impl Task {
             if !audience
                 .checked
                 .get_or_insert_with(|| {
-                    (all.batch.layout, form.lacking(&all.batch.counts.present).is_none())
+                    (all.batch.layout, form.lacking(&all.batch.counts.present).is_empty())
                 })
                 .1
             {

@@ -145,7 +145,8 @@ fn read(
     let (format, is_live) = (origin.layout.format(), origin.live);
     scored.size = size;
     scored.needs_columns = format.columns().is_some() && !settings.missing_columns;
-    if opens && is_live && format.columns().is_none() && !settings.missing_columns {
+    scored.doubts_names = is_live && format.columns().is_none() && !settings.missing_columns;
+    if opens && scored.doubts_names {
         evidence.opening_fault = check_first_record(format.names(), schema, &scored).err();
     }
     let (opens, warning) = (opens.then_some(origin), scored.batch.warning.take());

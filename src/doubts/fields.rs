@@ -15,33 +15,37 @@ pub fn check_first_record(
     schema: &Schema,
     scored: &ScoredBatch,
 ) -> Result<(), Error> {
+    let (cells, counts) = (&scored.batch.cells, &scored.batch.counts);
+    let has_row = counts.rows > 0
+        || scored.batch.failure.as_ref().is_some_and(|error| error.empty_field.is_some());
+    let mut empty = schema
+        .needed(&counts.present)
+        .into_iter()
+        .filter(|&field| has_row && cells.text(0, field).is_empty());
+    empty.try_for_each(|field| {
+        check_spelling(paths, schema, field).map_err(|error| error.at(cells.place(0)))
+    })
+}
+
+/// The same for one `field` that has no value there.
+pub fn check_spelling(paths: &[String], schema: &Schema, field: usize) -> Result<(), Error> {
     let is_within = |inner: &str, outer: &str| {
         inner
             .strip_prefix(outer)
             .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     };
-    let overlap = |a: &str, b: &str| is_within(a, b) || is_within(b, a);
-    let unused =
+    let (overlap, name) =
+        (|a: &str, b: &str| is_within(a, b) || is_within(b, a), &schema.fields[field].name);
+    let mut unused =
         paths.iter().filter(|path| !schema.fields.iter().any(|field| overlap(&field.name, path)));
-    let (cells, counts) = (&scored.batch.cells, &scored.batch.counts);
-    let has_row = counts.rows > 0
-        || scored.batch.failure.as_ref().is_some_and(|error| error.empty_field.is_some());
-    for field in schema.needed(&counts.present).into_iter().filter(|_| has_row) {
-        let name = &schema.fields[field].name;
-        if cells.text(0, field).is_empty()
-            && !paths.iter().any(|path| overlap(name, path))
-            && let Some(near) =
-                unused.clone().find(|path| strsim::damerau_levenshtein(name, path) == 1)
-        {
-            return Err(Error::usage(format!(
-                "the first record lacks the field {}; did you mean {}? If later records have it, pass --missing-columns",
-                quoted(name),
-                quoted(near)
-            ))
-            .at(cells.place(0)));
-        }
+    match unused.find(|path| strsim::damerau_levenshtein(name, path) == 1) {
+        Some(near) if !paths.iter().any(|path| overlap(name, path)) => Err(Error::usage(format!(
+            "the first record lacks the field {}; did you mean {}? If later records have it, pass --missing-columns",
+            quoted(name),
+            quoted(near)
+        ))),
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 /// Each preference's operand with what it has met, unless it reads a field that no row has had.

@@ -247,6 +247,7 @@ impl Schema {
             entities: None,
             latest_by: None,
             id: Key::none(),
+            needs_id: false,
             ..self.clone()
         }
     }

@@ -53,6 +53,8 @@ pub struct ScoredBatch {
     pub unit_columns: Vec<UnitColumn>,
     /// Whether a field that it lacks is an error at once, as its input names its columns.
     pub needs_columns: bool,
+    /// Whether that is so only of one that looks misspelt, as its input is live.
+    pub doubts_names: bool,
     /// That of its block.
     pub size: usize,
 }
@@ -78,6 +80,7 @@ impl ScoredBatch {
             skippable: None,
             unit_columns: Vec::new(),
             needs_columns: false,
+            doubts_names: false,
             size: 0,
             vector: RefCell::default(),
             incomplete: Vec::new(),

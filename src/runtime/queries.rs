@@ -102,6 +102,7 @@ impl Queries {
             return Ok((form, variant));
         }
         let context = Arc::new(self.compiler.context(&schema)?);
+        tracing::debug!("plan of {} and its like: {}", quoted(&*named.name), context.plan);
         let place = |field: &Field| {
             let found =
                 self.own_fields.iter().chain(&known.fields).position(|other| other == field);
@@ -173,11 +174,11 @@ impl Known {
 }
 
 impl Form {
-    /// One of its fields that it needs, and that is not among the job's that are `present`.
-    pub fn lacking(&self, present: &[bool]) -> Option<usize> {
+    /// The fields that it needs, and that are not among the job's that are `present`.
+    pub fn lacking(&self, present: &[bool]) -> Vec<usize> {
         let has =
             Vec::from_iter(self.places.iter().map(|&field| present.get(field) == Some(&true)));
-        self.schema.needed(&has).into_iter().find(|&field| !has[field])
+        self.schema.needed(&has).into_iter().filter(|&field| !has[field]).collect()
     }
 
     /// Whether a rough skyline can filter its rows.

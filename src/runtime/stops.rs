@@ -13,6 +13,7 @@ use super::queries::{Form, Queries, Standing, Standings};
 use crate::checkpoint::state::{Cohort, QueryProgress};
 use crate::doubts::evidence::Evidence;
 use crate::doubts::fields::check_kinds;
+use crate::doubts::fields::check_spelling;
 use crate::doubts::times;
 use crate::doubts::verdict::Past;
 use crate::model::{
@@ -32,6 +33,7 @@ pub struct Findings {
     pub layout: LayoutId,
     pub present: Vec<bool>,
     pub needs_columns: bool,
+    pub doubts_names: bool,
     /// For each form that has met rows: one of its queries, and what it has found.
     pub forms: Vec<(QueryId, Evidence, Vec<Observed>)>,
 }
@@ -220,21 +222,26 @@ impl Stops {
         present.resize(present.len().max(found.present.len()), false);
         present.iter_mut().zip(&found.present).for_each(|(all, own)| *all |= own);
         self.last_origin = self.origins.get(&found.layout).cloned();
-        if found.needs_columns && placement.rows > 0 && self.checked.insert(found.layout) {
-            let place =
-                self.last_origin.as_ref().map(|origin| origin.place.clone()).unwrap_or_default();
-            let lacking = Vec::from_iter(
-                self.running
-                    .keys()
-                    .filter_map(|&cohort| Some((cohort, self.absence(cohort, &found.present)?))),
-            );
-            for (cohort, field) in lacking {
-                self.stop(
-                    cohort,
-                    closed(0, None),
-                    &Error::usage(format!("there is no column {field}")).at(place.clone()),
-                    round,
-                );
+        if let Some(origin) = self.last_origin.clone().filter(|_| placement.rows > 0)
+            && self.checked.insert(found.layout)
+        {
+            let fault = |(&cohort, members): (&QueryId, &Vec<Arc<Standing>>)| {
+                let (form, paths) = (&members[0].form, origin.layout.format().names());
+                let error = match (found.needs_columns, found.doubts_names) {
+                    (true, _) => Error::usage(format!(
+                        "there is no column {}",
+                        self.absence(cohort, &found.present)?
+                    )),
+                    (_, true) if self.progress.cohorts[&cohort].rows_before == self.rows => form
+                        .lacking(&self.progress.present)
+                        .into_iter()
+                        .find_map(|field| check_spelling(paths, &form.schema, field).err())?,
+                    _ => return None,
+                };
+                Some((cohort, error.at(origin.place.clone())))
+            };
+            for (cohort, error) in Vec::from_iter(self.running.iter().filter_map(fault)) {
+                self.stop(cohort, closed(0, None), &error, round);
             }
         }
         for (query, evidence, observed) in found.forms {
@@ -343,7 +350,7 @@ impl Stops {
     /// If a cohort needs a field that is not `present`: its name, and what to do about it.
     fn absence(&self, cohort: QueryId, present: &[bool]) -> Option<String> {
         let form = &self.running.get(&cohort)?[0].form;
-        let (schema, field) = (&form.schema, form.lacking(present)?);
+        let (schema, field) = (&form.schema, *form.lacking(present).first()?);
         let name = &schema.fields[field].name;
         let advice = self.last_origin.as_ref().and_then(|origin| {
             origin.layout.format().advice(name, &schema.fields, self.rows.max(2))

@@ -160,6 +160,28 @@ fn a_live_job_follows_its_file_in_silence() {
 }
 
 #[test]
+fn live_json_with_a_table_and_a_window() {
+    let sandbox = with("ana,t.floor max,\ntypo,tmep max,\n");
+    sandbox.write("t.csv", "sensor,floor,age\ns1,1,5\ns2,2,3\n");
+    let mut job =
+        sandbox.start("skyline --queries q.csv --lookup 't.csv on sensor' --id sensor --window 1h");
+    job.send("{\"sensor\":\"s1\",\"temp\":3}\n");
+    job.await_output("\"ana\"");
+    sandbox.write("q.csv", "name,query\nana,t.age max\n");
+    await_warning(&job, "no query read \"t.age\" when the job began");
+    sandbox.write("q.csv", "name,query\nana,\"t.floor min, wind.speed max\"\n");
+    job.await_output("removed");
+    job.send("{\"sensor\":\"s1\"}\n{\"sensor\":\"s2\",\"wind\":{\"speed\":1}}\n");
+    let mut output =
+        job.finish().fails(1, &["stopping the query \"typo\"", "did you mean \"temp\"?"]);
+    output.status = 0;
+    assert_eq!(
+        output.brief(&CHANGE[1..]),
+        "+ ana s1 arrived, - ana s1 removed, + ana s1 arrived, + ana s2 arrived"
+    );
+}
+
+#[test]
 fn a_change_holds_from_one_row_in_every_process_and_after_a_kill() {
     let sandbox = with("ana,a min,\nbo,a max,\n");
     sandbox.write("u.csv", "id,a,b,topic\nu,4,4,y\n");
