@@ -165,7 +165,7 @@ def row(*cells: object) -> str:
 def against(name: str, ours: Runs, other: str, theirs: Runs, limit: float) -> str:
     """A row under RATIOS."""
     ratio = Ratio(ours, theirs)
-    return row(name, ours, other, theirs, ratio.value, ratio.at_most(limit), round(ours.megabytes))
+    return row(name, ours, other, theirs, ratio.value, ratio.at_most(limit), round(ours.megabytes) or "")
 
 
 def hardware() -> Iterator[str]:
