@@ -1,9 +1,11 @@
 //! `compare`: a job for each of two inputs, and then the comparison of their last skylines.
 
+use std::sync::Arc;
 use std::sync::mpsc::channel;
 
 use super::fingerprint::given;
 use super::job::Job;
+use super::transports;
 use crate::model::{Error, require};
 use crate::sink::compared::{Compared, Findings};
 use crate::sink::describe::Describer;
@@ -23,9 +25,18 @@ pub fn compare(
     mut run: impl FnMut(usize, Job) -> Result<bool, Error>,
 ) -> Result<Option<(Compared, Findings)>, Error> {
     let ((keeper, kept), mut sides) = (channel(), Vec::new());
+    let other_side = Some(Arc::default());
     for side in 0..2 {
         let inputs = Vec::from_iter(job.inputs.get(side).cloned());
-        if !run(side, Job { inputs, keeper: Some(keeper.clone()), ..job.clone() })? {
+        if !run(
+            side,
+            Job {
+                inputs,
+                keeper: Some(keeper.clone()),
+                other_side: other_side.clone(),
+                ..job.clone()
+            },
+        )? {
             return Ok(None);
         }
         sides.extend(kept.try_recv());
@@ -33,6 +44,11 @@ pub fn compare(
     let Ok([(_, before, old), (settings, after, new)]) = <[_; 2]>::try_from(sides) else {
         return Err(Error::interrupted());
     };
+    if old.is_empty() {
+        let cause = "the old input has no row to compare with, so nothing could be lost; check its name, and any --where";
+        let name = job.inputs.first().map(|path| transports::name(path));
+        return Err(name.into_iter().fold(Error::data(cause), Error::in_input));
+    }
     let measures = settings.schema.indicators.clone();
     let compared = Compared {
         describer: Describer::new(settings, [before, after].concat()),

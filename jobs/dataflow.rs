@@ -71,7 +71,7 @@ pub fn work(
     let (mut messages, mut calls) = (InputHandleVec::new(), InputHandleVec::new());
     let signals = Rc::new(Signals::default());
     let probe = worker.dataflow::<Round, _, _>(|scope| {
-        let (batches, blocks) = parse(messages.to_stream(scope), (input, shared), context);
+        let (batches, blocks) = parse(messages.to_stream(scope), (input, shared, schema), context);
         let (barriers, mut summaries) = epochs(blocks, (shared, context), progress);
         let (heard, control) = (signals.clone(), context.control.clone());
         let mut barriers = barriers.inspect(move |barrier: &Barrier| {
@@ -109,7 +109,7 @@ pub fn work(
                     batches,
                     (barriers, summaries),
                     (queries, context, &input.block_size),
-                    stops,
+                    (stops, context.is_live && schema.skip_bad_rows),
                 );
                 (events, barriers, summaries) =
                     (events.concat(fanned.events), fanned.barriers, fanned.summaries);

@@ -94,6 +94,10 @@ pub struct Feeder {
     clock: Tick,
     /// Whether rows are timed by their arrival.
     stamps: bool,
+    /// No further row can be said to have arrived before this time.
+    earliest_arrival: Tick,
+    /// What the reader has delivered, and has to wait for the tables that it needs.
+    deferred: Option<Delivery>,
     /// Since when the input has been listened to without a break.
     listening_since: Tick,
     last_look: Instant,
@@ -134,6 +138,8 @@ impl Feeder {
             splits: [(0, now)].into(),
             clock: 0,
             stamps: false,
+            earliest_arrival: 0,
+            deferred: None,
             listening_since: wall_clock(),
             last_look: now,
             last_packet: now,
@@ -189,6 +195,9 @@ impl Feeder {
     }
 
     fn next_event(&mut self) -> Option<SourceEvent> {
+        if let Some(delivery) = self.deferred.take() {
+            return Some(SourceEvent::Read(self.admit(delivery, Instant::now())));
+        }
         // The rows of a checkpoint come in the first round, and so must its queries.
         let of_queries = self.query_file.as_mut().and_then(|file| file.next_event(&self.context));
         if let event @ Some(_) = of_queries.or_else(|| self.lookups.next_event(&self.context)) {
@@ -223,7 +232,13 @@ impl Feeder {
             .filter(|_| !is_held && !self.stopping)
             .map(|reader| reader.deliveries.try_recv())
         {
-            Some(Ok(delivery)) => Some(SourceEvent::Read(self.admit(delivery, now))),
+            Some(Ok(delivery)) => match self.lookups.before(&delivery) {
+                None => Some(SourceEvent::Read(self.admit(delivery, now))),
+                tables => {
+                    self.deferred = Some(delivery);
+                    tables
+                }
+            },
             Some(Err(TryRecvError::Disconnected)) => Some(SourceEvent::Read(self.admit(
                 Delivery::Failure(Error::new(
                     ErrorKind::Bug,
@@ -249,6 +264,7 @@ impl Feeder {
             && !self.stopping
             && now - self.last_packet >= if self.stamps { TICK } else { SILENCE }
         {
+            self.earliest_arrival = self.clock + 1000;
             return Some(SourceEvent::Listening(self.listening_since));
         }
         let has_timers = self.context.previews
@@ -277,6 +293,7 @@ impl Feeder {
             | Delivery::Warning(_)
             | Delivery::Moved(_)
             | Delivery::Tail
+            | Delivery::Replayed
             | Delivery::Request(_) => {}
         }
         delivery
@@ -284,6 +301,7 @@ impl Feeder {
 
     /// Gives a block the time of its arrival, if its rows need a time and have none.
     fn stamp(&mut self, block: &mut Block) -> Result<(), Error> {
+        let received = *block.received.get_or_insert(self.clock);
         if !self.context.clock.timed
             || block.size() == 0
             || !self.timing.fields(block.origin.layout.format().is_posts()).is_empty()
@@ -296,7 +314,9 @@ impl Feeder {
                 block.origin.place
             )));
         }
-        (self.stamps, block.arrival) = (true, Some(self.clock));
+        let arrival = self.earliest_arrival.max(received);
+        (block.received, block.arrival) = (Some(arrival), Some(arrival));
+        (self.stamps, self.earliest_arrival) = (true, arrival + 1000);
         Ok(())
     }
 }

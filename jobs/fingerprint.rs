@@ -8,11 +8,10 @@ use serde_json::Value;
 use super::job::Job;
 use super::options::{InputOptions, OutputOptions};
 use super::reading::{column_names, delimiter};
-use crate::model::{DecimalMark, Spelling, TimeSpelling, Type, first_difference};
-use crate::query::expression::Operand;
+use crate::model::{AsIs, DecimalMark, Spelling, TimeSpelling, first_difference};
+
 use crate::query::field::Field;
-use crate::query::preference::Preference;
-use crate::query::preferences::Query;
+
 use crate::query::schema::{Schema, SchemaTexts};
 use crate::sink::settings::Emit;
 use crate::source::layout::Layout;
@@ -53,7 +52,7 @@ pub fn fingerprint(job: &Job, emit: Emit) -> Given {
             "format": format, "delimiter": delimiter, "columns": columns, "decimal-comma": decimal_comma,
             "records": records,
             "thousands": job.input.thousands, "comment": job.input.comment, "sheet": job.input.sheet,
-            "missing-columns": job.input.missing_columns, "as-is": job.input.as_is, "lookup": job.input.lookup,
+            "missing-columns": job.input.missing_columns, "as-is": Some(job.input.as_is()).filter(|&off| off != AsIs::default()), "lookup": job.input.lookup,
             "emit": emit, "hold": hold, "select": select, "sort": sort, "limit": limit, "pick": pick, "weights": weights,
     // The file may change, and so may its name.
     "queries": job.query.queries.as_ref().map(|_| "given"),
@@ -108,11 +107,16 @@ pub fn job_difference(saved: &Given, present: &Given, layouts: &[Layout]) -> Opt
         .map(|[name, then, now]| format!("its {name} was {then}, and is now {now}"))
 }
 
-fn list(text: &str) -> Vec<String> {
+/// The checks that a stored `--as-is` turns off.
+pub fn as_is(text: Option<&String>) -> AsIs {
+    text.and_then(|text| text.parse().ok()).unwrap_or_default()
+}
+
+pub fn list(text: &str) -> Vec<String> {
     serde_json::from_str(text).unwrap_or_default()
 }
 
-/// Whether an option that `was` one thing and `is` another differs only for rows that were errors.
+/// Whether an option that `was` one thing may now be another, as the advice of an error asks.
 fn only_mends(
     name: &str,
     was: Option<&String>,
@@ -123,7 +127,10 @@ fn only_mends(
     match name {
         // Earlier releases stored it.
         "on-error" => true,
-        "missing-columns" | "as-is" => was.is_none(),
+        "missing-columns" => was.is_none(),
+        "as-is" => as_is(was).union(as_is(is)) == as_is(is),
+        // Earlier releases joined all tables of a page.
+        "sheet" => was.is_none() && is.is_some_and(|sheet| sheet == "*"),
         "thousands" => {
             let mark =
                 |layout: &Layout| layout.format().spelling(&Spelling::default()).decimal_mark;
@@ -133,21 +140,7 @@ fn only_mends(
         "null" => {
             let [was, is] = [was, is]
                 .map(|text| BTreeSet::from_iter(text.into_iter().flat_map(|text| list(text))));
-            // Where text is read as such, any word has had a meaning.
-            let text_options = ["by", "where", "let", "per", "latest-by", "select", "sort"];
-            let reads_text = text_options.iter().any(|&option| job.contains_key(option))
-                || job.get("query").and_then(|query| asked(job, "query", query)).is_none_or(
-                    |schema| {
-                        let Query { preferences, operands, .. } = &schema.query;
-                        preferences.iter().any(Preference::is_list)
-                            || operands.iter().any(Operand::is_computed)
-                    },
-                );
-            let is_word = |marker: &String| {
-                !marker.contains(|character: char| character.is_ascii_digit())
-                    && Spelling::default().read(marker.as_bytes(), Type::Number).is_err()
-            };
-            is.is_superset(&was) && !reads_text && is.difference(&was).all(is_word)
+            is.is_superset(&was)
         }
         _ => false,
     }

@@ -25,18 +25,23 @@ pub fn check_unlogged(files: &[PathBuf]) -> Result<(), Error> {
     let folders: BTreeSet<&Path> = files.iter().flat_map(|file| file.ancestors().skip(1)).collect();
     for folder in folders {
         let mut about = folder.join("metadata").read_dir().into_iter().flatten().flatten();
-        let (kind, reader) = match () {
-            _ if folder.join("_delta_log").is_dir() => ("a Delta", "delta_scan"),
+        let (kind, export) = match () {
+            _ if folder.join("_delta_log").is_dir() => {
+                ("a Delta", "DuckDB's copy (from delta_scan('FOLDER')) to 'rows.parquet'")
+            }
+            _ if folder.join(".hoodie").is_dir() => {
+                ("a Hudi", "Spark's read.format('hudi').load('FOLDER').write.parquet('rows')")
+            }
             _ if about
                 .any(|entry| entry.file_name().to_string_lossy().contains(".metadata.json")) =>
             {
-                ("an Iceberg", "iceberg_scan")
+                ("an Iceberg", "DuckDB's copy (from iceberg_scan('FOLDER')) to 'rows.parquet'")
             }
             _ => continue,
         };
         let name = inert(&folder.join("").to_string_lossy());
         return Err(Error::usage(format!(
-            "./{name} is {kind} table, whose files also hold deleted rows; export its present rows first, as with DuckDB's copy (from {reader}('FOLDER')) to 'rows.parquet'"
+            "./{name} is {kind} table, whose files also hold deleted rows; export its present rows first, as with {export}"
         ).replacen(".//", "/", 1)));
     }
     Ok(())
@@ -87,11 +92,14 @@ fn add(path: &Path, written: &[&PathBuf], files: &mut Vec<PathBuf>) -> Result<()
         .try_for_each(|entry| add(entry, written, files))
 }
 
-/// Dot files, Excel's locks, and markers such as Spark's `_SUCCESS`.
+/// Dot files, Excel's locks, the logs beside an SQLite file, and markers such as Spark's `_SUCCESS`.
 fn is_hidden(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with('.')
-        || name.starts_with("~$")
-        || ["-wal", "-shm", "-journal"].iter().any(|end| name.ends_with(end))
-        || name.starts_with('_') && !name.contains('.')
+    let is_partition = name.contains('=') && (path.is_dir() || !name.starts_with(['.', '~']));
+    let database = ["-wal", "-shm", "-journal"].iter().find_map(|end| name.strip_suffix(end));
+    database.is_some_and(|database| path.is_file() && path.with_file_name(database).is_file())
+        || !is_partition
+            && (name.starts_with('.')
+                || name.starts_with("~$")
+                || name.starts_with('_') && !name.contains('.'))
 }

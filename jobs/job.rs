@@ -1,6 +1,7 @@
 //! A job, which is its options.
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,7 @@ use super::options::{
     RuntimeOptions, TimeOptions,
 };
 use super::values::{many, one};
+use crate::checkpoint::state::Progress;
 use crate::sink::caller::Caller;
 use crate::sink::settings::Keeper;
 use crate::source::typed::table::Rows;
@@ -55,6 +57,10 @@ pub struct Job {
     #[arg(skip)]
     #[serde(skip)]
     pub(crate) keeper: Option<Keeper>,
+    /// What the two sides of `compare` share, so that their values are judged together.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) other_side: Option<Arc<Mutex<Option<Progress>>>>,
 
     #[command(flatten)]
     #[serde(flatten)]

@@ -5,6 +5,7 @@ use std::sync::mpsc::Receiver;
 
 use super::job::Job;
 use super::side_tables::{SideInput, watch};
+use super::table_archive::{TableArchive, Tables};
 use crate::model::Error;
 use crate::query::schema::Schema;
 use crate::runtime::context::Context;
@@ -15,64 +16,105 @@ use crate::source::side_table::SideTable;
 
 #[derive(Default)]
 pub struct Lookups {
-    tables: Vec<Arc<SideTable>>,
+    tables: Tables,
     /// Whether the workers have yet to be sent them.
     are_new: bool,
     news: Option<Receiver<Result<(usize, SideTable), Error>>>,
     accounted: usize,
+    /// For a job with a journal: the tables that its entries were looked up in.
+    archive: Option<TableArchive>,
+    /// Whether rows still come from the journal, and the number of the last entry that has.
+    is_replaying: bool,
+    entry: u64,
 }
 
 impl Lookups {
-    /// Reads them. A job that `is_live` goes on watching their files.
+    /// Reads them. A live job goes on watching their files.
     pub fn read(
         job: &Job,
         (settings, schema): (&InputSettings, &Schema),
         context: &Context,
-        is_live: bool,
     ) -> Result<Lookups, Error> {
-        let (mut lookups, mut inputs, mut spellings) = (Lookups::default(), Vec::new(), Vec::new());
+        let (mut lookups, mut inputs, mut readers) = (Lookups::default(), Vec::new(), Vec::new());
+        // Spans within a table are 32 bits wide.
+        let most = context.plan.limits.max_bytes.min(4_000_000_000);
         for (given, lookup) in job.input.lookup.iter().zip(&schema.lookups) {
-            let fields = lookup.fields.iter().map(|(_, field)| field.clone());
-            let input = SideInput::new(
-                (&given.file, given.rows.clone()),
+            let (own, fields) = Schema::of_table(
                 &given.column,
-                fields,
-                settings,
-                context.plan.limits,
+                lookup.fields.iter().map(|(_, field)| field.clone()),
             )?;
-            let (stamp, table) = (input.stamp(), input.read(|_, _| Ok(()))?);
+            let own = Arc::new(Schema { as_is: schema.as_is, ..own });
+            let input = SideInput::new((&given.file, given.rows.clone()), &own, settings, None);
+            let (demand, name) = (settings.demand.clone(), lookup.name.clone());
+            let read = move |input: &SideInput| {
+                input.read(|blocks| {
+                    SideTable::read(
+                        blocks,
+                        (&own, fields.clone()),
+                        (&input.settings, most),
+                        (&demand, &name),
+                    )
+                })
+            };
+            let (stamp, table) = (input.stamp(), read(&input)?);
             table.lend(lookup, &settings.spelling);
-            spellings.push((input.spelling(&table), given.file.display().to_string()));
+            readers.push((read, table.spelling(&input.settings.spelling)));
             inputs.push((input, stamp));
             lookups.tables.push(table.into());
             lookups.are_new = true;
         }
         let reread = move |position: usize, input: &SideInput| {
-            let (table, (spelling, name)) = (input.read(|_, _| Ok(()))?, &spellings[position]);
-            let differs = || {
-                Error::data("it now writes decimals or dates otherwise; save it as before")
-                    .in_input(name)
-            };
-            input
-                .spelling(&table)
-                .agrees_with(spelling)
-                .then_some((position, table))
-                .ok_or_else(differs)
+            let (read, spelling) = &readers[position];
+            let table = read(input)?;
+            match table.spelling(&input.settings.spelling).agrees_with(spelling) {
+                true => Ok((position, table)),
+                false => {
+                    Err(Error::data("it now writes decimals or dates otherwise; save it as before")
+                        .in_input(input.name()))
+                }
+            }
         };
-        lookups.news =
-            (is_live && lookups.are_new).then(|| watch(inputs, context.control.clone(), reread));
+        lookups.news = (context.is_live && lookups.are_new)
+            .then(|| watch(inputs, context.control.clone(), reread));
         Ok(lookups)
+    }
+
+    /// Has the entries of a journal after some `entry` looked up in the tables that they had before a crash.
+    pub fn with_archive(self, archive: TableArchive, entry: u64) -> Lookups {
+        Lookups {
+            archive: self.are_new.then_some(archive),
+            is_replaying: self.are_new,
+            entry,
+            ..self
+        }
+    }
+
+    /// What the dataflow has to hear of them before a `delivery`.
+    pub fn before(&mut self, delivery: &Delivery) -> Option<SourceEvent> {
+        match delivery {
+            Delivery::Records(_, position) | Delivery::Moved(position) => {
+                self.entry = self.entry.max(position.entry)
+            }
+            Delivery::Replayed => self.are_new |= std::mem::take(&mut self.is_replaying),
+            _ => return None,
+        }
+        let archive = self.archive.as_mut().filter(|_| self.is_replaying)?;
+        Some(
+            archive
+                .take(self.entry, &self.tables)
+                .transpose()?
+                .map_or_else(failure, SourceEvent::Tables),
+        )
     }
 
     /// What the dataflow has yet to hear of them.
     pub fn next_event(&mut self, context: &Context) -> Option<SourceEvent> {
         if !std::mem::take(&mut self.are_new) {
-            match self.news.as_ref()?.try_recv().ok()? {
+            match self.news.as_ref().filter(|_| !self.is_replaying)?.try_recv().ok()? {
                 Ok((position, table)) => self.tables[position] = table.into(),
                 Err(error) => {
-                    return Some(SourceEvent::Read(Delivery::Warning(format!(
-                        "keeping the table as it was: {error}"
-                    ))));
+                    let warning = format!("keeping the table as it was: {error}");
+                    return Some(SourceEvent::Read(Delivery::Warning(warning)));
                 }
             }
         }
@@ -80,6 +122,12 @@ impl Lookups {
         context
             .control
             .account(&mut self.accounted, self.tables.iter().map(|table| table.bytes()).sum());
-        Some(SourceEvent::Tables(self.tables.clone()))
+        let archive = self.archive.as_ref().filter(|_| !self.is_replaying);
+        let saved = archive.map_or(Ok(()), |archive| archive.save(self.entry + 1, &self.tables));
+        Some(saved.map_or_else(failure, |()| SourceEvent::Tables(self.tables.clone())))
     }
+}
+
+fn failure(error: Error) -> SourceEvent {
+    SourceEvent::Read(Delivery::Failure(error))
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::values::{
     AllowedLateness, Beat, LeastChance, Lookup, Period, Secret, Size, listed, many, one,
 };
-use crate::model::{GroupAggregate, Ties};
+use crate::model::{AsIs, GroupAggregate, Ties};
 use crate::query::preference::Missing;
 use crate::sink::settings::{Emit, OutputFormat};
 use crate::source::generate::Sample;
@@ -203,16 +203,17 @@ pub struct InputOptions {
     /// Pass over every line that begins with this, such as '#'
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub comment: Option<String>,
-    /// The sheet of a workbook [default: the first that has the fields]
+    /// The sheet of a workbook, or the heading of a Markdown table; '*' joins such tables [default: the first that has the fields]
     #[arg(long, value_name = "NAME")]
     #[serde(deserialize_with = "one")]
     pub sheet: Option<String>,
     /// Take a field that an input lacks, and another has, as missing
     #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
     pub missing_columns: Option<bool>,
-    /// Take totals, sentinels such as -9999, repeated tweets and mixed units as they are
-    #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
-    pub as_is: Option<bool>,
+    /// Turn off checks of the input: totals, sentinels, repeats, units, comments, keys; alone, all of them
+    #[arg(long, value_name = "CHECK,…", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[serde(deserialize_with = "many")]
+    pub as_is: Vec<AsIs>,
     /// The text encoding, such as windows-1252 [default: UTF-8, or by the byte order mark]
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,
@@ -252,6 +253,13 @@ pub struct InputOptions {
     #[arg(long, value_name = "NAME=VALUE")]
     #[serde(deserialize_with = "many")]
     pub kafka: Vec<Secret>,
+}
+
+impl InputOptions {
+    /// The checks that any `--as-is` turns off.
+    pub fn as_is(&self) -> AsIs {
+        self.as_is.iter().fold(AsIs::default(), |all, &more| all.union(more))
+    }
 }
 
 /// Where results go.

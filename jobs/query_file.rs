@@ -8,33 +8,26 @@ use std::sync::mpsc::Receiver;
 use foldhash::HashMap;
 
 use super::job::Job;
+use super::query_lines::{Line, QUOTES, read_lines};
+use super::resume::Mending;
 use super::side_tables::{SideInput, watch};
-use crate::checkpoint::store::saved_roster;
-use crate::kernel::limits::Limits;
-use crate::model::{Cells, Error, ErrorKind, Place, Spelling, display, grouped, inert, quoted};
+use crate::checkpoint::store::saved_queries;
+use crate::model::{AsIs, Error, ErrorKind, QueryId, Spelling, quoted};
 use crate::query::demand::{Asked, MESSAGE_FIELDS};
 use crate::query::field::Field;
 use crate::query::preferences::Query;
 use crate::query::roster::{Named, Roster};
+use crate::query::schema::Schema;
+use crate::query::variant::Variant;
 use crate::runtime::context::Context;
 use crate::runtime::messages::SourceEvent;
 use crate::runtime::queries::{Form, Queries, Standing, Standings};
-use crate::source::columns::columns_named;
 use crate::source::delivery::Delivery;
-use crate::source::layout::Layout;
 use crate::source::settings::InputSettings;
-use crate::source::side_table::SideTable;
 
-const MAX_QUERIES: usize = 1_000_000;
 /// What a process holds for a query and for a form, apart from their rows.
 const QUERY_BYTES: usize = 1200;
 const FORM_BYTES: usize = 5000;
-
-const QUOTES: &str =
-    "a query with commas goes in double quotes, as in ana,\"likes max, followers min\"";
-
-/// The file as it was read: a row for each query, and its place.
-struct Listed(SideTable, Vec<Place>);
 
 pub struct QueryFile {
     queries: Arc<Queries>,
@@ -43,94 +36,48 @@ pub struct QueryFile {
     standings: Arc<Standings>,
     pub asked: Arc<Asked>,
     unsent: VecDeque<SourceEvent>,
-    news: Option<Receiver<Result<Listed, Error>>>,
+    news: Option<Receiver<Result<Vec<Line>, Error>>>,
     /// Once the job runs: the fields that it began with. Tables and messages give no others.
     first_fields: Option<usize>,
     accounted: usize,
 }
 
-fn list(input: &SideInput, name: &str) -> Result<Listed, Error> {
-    let mut places = Vec::new();
-    let table = input.read(|table, place| {
-        places.push(place());
-        match table.cells.rows() > MAX_QUERIES {
-            true => Err(Error::usage(format!(
-                "a job takes at most {} queries; share them out among several jobs",
-                grouped(MAX_QUERIES as u64)
-            ))
-            .in_input(name)),
-            false => Ok(()),
-        }
-    });
-    let table = table.map_err(|error| {
-        if error.kind() == ErrorKind::Data { error.of_kind(ErrorKind::Usage) } else { error }
-    })?;
-    let names = table.layout.as_ref().map_or(&[][..], |layout| layout.format().names());
-    let is_meant = |column: &&String| {
-        ["filter", "condition"].contains(&&*column.to_lowercase())
-            || strsim::damerau_levenshtein(column, "where") == 1
-    };
-    if let Some(column) =
-        names.iter().find(is_meant).filter(|_| columns_named(names, "where").is_empty())
-    {
-        return Err(Error::usage(format!("if the column {} holds conditions, name it where, and if not, add an empty one of that name", quoted(column))).in_input(name));
-    }
-    // With a cell too many, the true names are taken for those that R gives its rows.
-    let has_row_names = matches!(&table.layout, Some(Layout::Csv(layout)) if layout.row_names);
-    match places
-        .first()
-        .filter(|_| has_row_names && display(table.cells.text(0, 0)).parse::<Query>().is_ok())
-    {
-        Some(place) => Err(Error::usage(QUOTES).at(place.clone())),
-        None => Ok(Listed(table, places)),
-    }
-}
-
 impl QueryFile {
-    /// Reads it, after the queries of any checkpoint. A job that `is_live` goes on watching it.
+    /// Reads it, after the queries of any checkpoint. A live job goes on watching it.
     pub fn read(
         job: &Job,
         path: &Path,
         (queries, settings): (&Arc<Queries>, &InputSettings),
         context: &Context,
-        is_live: bool,
     ) -> Result<QueryFile, Error> {
         let settings = InputSettings { spelling: Spelling::default(), ..settings.clone() };
-        let fields = ["query", "where"].into_iter().map(Field::named);
-        let input = SideInput::new(
-            (path, job.query_rows.clone()),
-            "name",
-            fields,
-            &settings,
-            Limits::NONE,
-        )?
-        .of_names();
-        let name = inert(&path.to_string_lossy());
-        let (stamp, listed) = (input.stamp(), list(&input, &name)?);
+        let (schema, _) = Schema::of_table("name", [Field::named("query")].into_iter())?;
+        let schema = Schema { as_is: AsIs::ALL, ..schema };
+        let input = SideInput::new((path, job.query_rows.clone()), &schema, &settings, Some("# "));
+        let (stamp, lines) = (input.stamp(), read_lines(&input)?);
+        let checkpoint = job.long_run.checkpoint.as_deref().and_then(saved_queries);
+        let mut restarted = Vec::new();
+        if let Some((saved_job, progress)) = &checkpoint {
+            restarted =
+                Mending::new(saved_job, job).restarted_cohorts(progress, context.is_live)?;
+        }
         // Those of another job may not parse, and loading the checkpoint tells of that.
-        let saved = job
-            .long_run
-            .checkpoint
-            .as_deref()
-            .and_then(saved_roster)
-            .and_then(|roster| queries.standings(&roster).ok());
+        let saved = checkpoint.and_then(|(_, progress)| queries.standings(&progress.roster).ok());
+        let reread = |_, input: &SideInput| read_lines(input);
         let mut file = QueryFile {
             queries: queries.clone(),
             standings: saved.clone().unwrap_or_default(),
             asked: Arc::default(),
             unsent: saved.iter().map(|saved| SourceEvent::Queries(saved.roster.clone())).collect(),
-            news: is_live.then(|| {
-                watch(vec![(input, stamp)], context.control.clone(), move |_, input| {
-                    list(input, &name)
-                })
-            }),
+            news: context
+                .is_live
+                .then(|| watch(vec![(input, stamp)], context.control.clone(), reread)),
             saved,
             first_fields: None,
             accounted: 0,
         };
         file.ask();
-        file.renew(&listed, context)?;
-
+        file.renew(lines, &restarted, context)?;
         file.first_fields = Some(file.asked.fields.len());
         Ok(file)
     }
@@ -138,8 +85,12 @@ impl QueryFile {
     /// What the dataflow has yet to hear of it.
     pub fn next_event(&mut self, context: &Context) -> Option<SourceEvent> {
         if self.unsent.is_empty()
-            && let Err(error) =
-                self.news.as_ref()?.try_recv().ok()?.and_then(|listed| self.renew(&listed, context))
+            && let Err(error) = self
+                .news
+                .as_ref()?
+                .try_recv()
+                .ok()?
+                .and_then(|lines| self.renew(lines, &[], context))
         {
             return Some(SourceEvent::Read(Delivery::Warning(format!(
                 "keeping the queries as they were: {error}"
@@ -148,39 +99,53 @@ impl QueryFile {
         self.unsent.pop_front()
     }
 
-    /// Goes over to the `listed` queries. Those that are as they were keep their ids.
-    fn renew(&mut self, Listed(table, places): &Listed, context: &Context) -> Result<(), Error> {
+    /// Goes over to the queries of these `lines`. Those that are as they were keep their ids, unless their
+    /// cohort is `restarted`. A bad line fails the first start, and after that stops only its own query.
+    fn renew(
+        &mut self,
+        lines: Vec<Line>,
+        restarted: &[QueryId],
+        context: &Context,
+    ) -> Result<(), Error> {
+        let going_on = self
+            .standings
+            .all
+            .iter()
+            .filter(|standing| !restarted.contains(&standing.named.cohort));
         let before: HashMap<&str, _> =
-            self.standings.all.iter().map(|standing| (&*standing.named.name, standing)).collect();
+            going_on.map(|standing| (&*standing.named.name, standing)).collect();
         let (mut last_id, mut cohorts, mut all) =
-            (self.standings.roster.last_id, HashMap::default(), Vec::with_capacity(places.len()));
-        let spelling = Spelling::default();
-        for (row, place) in places.iter().enumerate() {
-            let [name, query, condition] =
-                [0, 1, 2].map(|column| Box::<str>::from(display(table.cells.text(row, column))));
-            let condition =
-                Some(condition).filter(|condition| !spelling.is_missing(condition.as_bytes()));
-            if let Some(&same) = before
-                .get(&*name)
-                .filter(|known| known.named.query == query && known.named.condition == condition)
+            (self.standings.roster.last_id, HashMap::default(), Vec::with_capacity(lines.len()));
+        let (version, mut bad_lines, mut warnings) =
+            (self.standings.roster.version, Vec::new(), Vec::new());
+        for Line { place, name, texts } in lines {
+            if let (Some(&same), Ok((query, condition))) = (before.get(&*name), &texts)
+                && (&same.named.query, &same.named.condition) == (query, condition)
             {
                 all.push(same.clone());
                 continue;
             }
+            let parsed = texts.and_then(|(query, condition)| {
+                let named = Named {
+                    id: last_id + 1,
+                    name: name.clone(),
+                    query,
+                    condition,
+                    ..Named::default()
+                };
+                Ok((self.parse(&named).map_err(|error| error.at(place.clone()))?, named))
+            });
+            let (parsed, named) = match parsed {
+                Ok(parsed) => parsed,
+                Err(error) if version == 0 => return Err(error),
+                Err(error) => {
+                    let name = if name.is_empty() { place.to_string().into() } else { name };
+                    warnings.push(format!("stopping the query {}: {error}", quoted(&*name)));
+                    bad_lines.push(name);
+                    continue;
+                }
+            };
             last_id += 1;
-            let named = Named { id: last_id, name, query, condition, ..Named::default() };
-            let parsed = self
-                .queries
-                .parse(&named)
-                .and_then(|parsed| self.check(&parsed.0).map(|()| parsed))
-                .map_err(|error| {
-                    let is_cut = named
-                        .condition
-                        .as_ref()
-                        .is_some_and(|condition| condition.parse::<Query>().is_ok());
-                    let kind = error.kind();
-                    if is_cut { error.because(kind, QUOTES) } else { error }.at(place.clone())
-                })?;
             let cohort = *cohorts.entry(Arc::as_ptr(&parsed.0)).or_insert(last_id);
             all.push(Standing::new(Arc::new(Named { cohort, ..named }), parsed));
             context
@@ -196,8 +161,11 @@ impl QueryFile {
             })?;
         }
         let queries = Vec::from_iter(all.iter().map(|standing| standing.named.clone()));
-        let version = self.standings.roster.version;
+        self.unsent.extend(
+            warnings.into_iter().map(|warning| SourceEvent::Read(Delivery::Warning(warning))),
+        );
         if version == 0
+            || bad_lines != self.standings.roster.bad_lines
             || !queries.iter().map(|named| named.id).eq(self
                 .standings
                 .all
@@ -205,7 +173,13 @@ impl QueryFile {
                 .map(|standing| standing.named.id))
         {
             self.standings = self.queries.publish(
-                Roster { version: version + 1, queries, last_id, fields: self.queries.fields() },
+                Roster {
+                    version: version + 1,
+                    queries,
+                    last_id,
+                    fields: self.queries.fields(),
+                    bad_lines,
+                },
                 all,
             );
             self.ask();
@@ -217,6 +191,17 @@ impl QueryFile {
             self.standings.all.len() * QUERY_BYTES + self.standings.by_form().len() * FORM_BYTES,
         );
         Ok(())
+    }
+
+    fn parse(&self, named: &Named) -> Result<(Arc<Form>, Variant), Error> {
+        let parsed =
+            self.queries.parse(named).and_then(|parsed| self.check(&parsed.0).map(|()| parsed));
+        let is_cut =
+            || named.condition.as_ref().is_some_and(|condition| condition.parse::<Query>().is_ok());
+        parsed.map_err(|error| {
+            let kind = error.kind();
+            if is_cut() { error.because(kind, QUOTES) } else { error }
+        })
     }
 
     /// Fails if a running job cannot begin to read a field of this `form`.

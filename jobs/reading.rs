@@ -89,7 +89,7 @@ pub fn schema(
     Ok(Schema {
         missing: missing.unwrap_or_default(),
         skip_bad_rows,
-        is_as_is: job.input.as_is == Some(true),
+        as_is: job.input.as_is(),
         ..schema
     })
 }
@@ -140,9 +140,14 @@ pub fn input_settings(
     };
     let records_path = |path: &String| {
         let object = if path.trim() == "*" { Some("") } else { path.trim().strip_suffix(".*") };
-        let steps =
-            if object == Some("") { Vec::new() } else { Field::named(object.unwrap_or(path)).path };
-        let keys = steps.into_iter().map(key).collect::<Result<_, Error>>()?;
+        let mut keys = Vec::new();
+        for (position, part) in object.unwrap_or(path).split('*').enumerate() {
+            keys.extend((position > 0).then(|| "*".to_owned()));
+            let part = Some(part.trim().trim_matches('.')).filter(|part| !part.is_empty());
+            for step in part.into_iter().flat_map(|part| Field::named(part).path) {
+                keys.push(key(step)?);
+            }
+        }
         Ok(RecordsPath { keys, takes_values: object.is_some() })
     };
     let InputOptions { format, ref records, .. } = job.input;

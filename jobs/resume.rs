@@ -1,7 +1,11 @@
-//! Fits a checkpoint to the processes that now run its job.
+//! Fits a checkpoint to the processes that now run its job, and to the flags that have been added on advice.
 
-use crate::checkpoint::state::{PartitionProgress, Progress};
-use crate::model::{Error, require};
+use super::fingerprint::{Given, as_is, list};
+use super::job::Job;
+use super::options::OnError;
+use crate::checkpoint::state::{Cohort, PartitionProgress, Progress, QueryProgress};
+use crate::doubts::verdict::SKIP_ADVICE;
+use crate::model::{AsIs, Error, ErrorKind, QueryId, parse_number, require};
 use crate::source::position::Start;
 
 /// Deals a source's splits out among `readers` processes. Files stay with the process that has
@@ -23,6 +27,7 @@ pub fn redistribute(
         all.position.offsets.append(&mut partition.position.offsets);
         all.position.conventions.append(&mut partition.position.conventions);
         all.newest.append(&mut partition.newest);
+        all.ahead.append(&mut partition.ahead);
         all.passes.append(&mut partition.passes);
     }
     progress.partitions.resize_with(before.max(readers), Default::default);
@@ -37,6 +42,7 @@ pub fn redistribute(
             .conventions
             .extend(all.position.conventions.extract_if(.., |&split, _| is_own(split)));
         partition.newest.extend(all.newest.extract_if(.., |&split, _| is_own(split)));
+        partition.ahead.extend(all.ahead.extract_if(.., |&split, _| is_own(split)));
         partition.passes.extend(all.passes.extract_if(.., |&split, _| is_own(split)));
     }
     Ok(())
@@ -51,4 +57,82 @@ pub fn start(saved: &Progress, process: usize) -> Start {
         tumbles_in_utc: !saved.tumbles_in_zone,
         asked: None,
     }
+}
+
+/// What a resumed job has added to the flags of its checkpoint, to get past an error.
+pub struct Mending {
+    as_is: AsIs,
+    /// The numbers among the new values of `--null`.
+    nulls: Vec<f64>,
+    /// Whether values are read or doubted differently.
+    has_changed: bool,
+    skips: bool,
+}
+
+impl Mending {
+    pub fn new(saved: &Given, job: &Job) -> Mending {
+        let known = saved.get("null").map(|text| list(text)).unwrap_or_default();
+        let added = Vec::from_iter(job.query.null.iter().filter(|null| !known.contains(null)));
+        let admits_gaps =
+            job.input.missing_columns == Some(true) && !saved.contains_key("missing-columns");
+        Mending {
+            as_is: job.input.as_is(),
+            has_changed: !added.is_empty()
+                || admits_gaps
+                || job.input.as_is() != as_is(saved.get("as-is")),
+            nulls: added
+                .iter()
+                .filter_map(|null| Some(parse_number(null.trim().as_bytes())?.nearest))
+                .collect(),
+            skips: job.input.on_error == Some(OnError::Skip),
+        }
+    }
+
+    /// Drops the doubts that are now settled. If a value that is now missing has been the best, the rows that
+    /// it has beaten are gone: finished files must be read again, and a live input goes on with a warning.
+    pub fn settle(&self, progress: &mut Progress, is_live: bool) -> Result<(), Error> {
+        let cohorts = progress.queries.iter_mut().flat_map(|queries| queries.cohorts.values_mut());
+        let memories = cohorts.map(|cohort| &mut cohort.doubts).chain([&mut progress.doubts]);
+        let ranked =
+            Vec::from_iter(memories.filter_map(|doubts| doubts.settle(self.as_is, &self.nulls)));
+        let Some(null) = ranked.first() else { return Ok(()) };
+        let cause = format!(
+            "{null} has been ranked as a number before the checkpoint, and may have hidden other rows"
+        );
+        if is_live {
+            tracing::warn!("{cause}; those cannot be read again");
+            return Ok(());
+        }
+        Err(start_again(&cause))
+    }
+
+    /// The cohorts of queries that had stopped, and now get another try. They start with the next row, which
+    /// will not do for finished files.
+    pub fn restarted_cohorts(
+        &self,
+        progress: &QueryProgress,
+        is_live: bool,
+    ) -> Result<Vec<QueryId>, Error> {
+        let is_mended = |cohort: &Cohort| {
+            cohort.failure.as_ref().is_some_and(|failure| {
+                self.has_changed || self.skips && failure.contains(SKIP_ADVICE)
+            })
+        };
+        let cohorts = Vec::from_iter(
+            progress.cohorts.iter().filter(|(_, own)| is_mended(own)).map(|(&id, _)| id),
+        );
+        match cohorts.is_empty() || is_live {
+            true => Ok(cohorts),
+            false => {
+                Err(start_again("a query had stopped before the checkpoint, and has missed rows"))
+            }
+        }
+    }
+}
+
+fn start_again(cause: &str) -> Error {
+    Error::new(
+        ErrorKind::Checkpoint,
+        format!("{cause}; delete the checkpoint directory, so that the inputs are read again"),
+    )
 }

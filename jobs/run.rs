@@ -19,8 +19,9 @@ use super::job::Job;
 use super::lookups::Lookups;
 use super::options::Command;
 use super::resume;
-use super::resume::redistribute;
+use super::resume::{Mending, redistribute};
 use super::settings::Settings;
+use super::table_archive::{self, TableArchive};
 use super::transports;
 use super::watchdog::watch_signal;
 use crate::checkpoint::state::Checkpoint;
@@ -147,7 +148,7 @@ impl Job {
             .long_run
             .checkpoint
             .as_deref()
-            .filter(|_| settings.source.needs_journal() && process == 0)
+            .filter(|_| settings.has_journal() && process == 0)
             .map(|directory| {
                 let names: Vec<&str> =
                     settings.schema.fields.iter().map(|field| &*field.name).collect();
@@ -166,20 +167,29 @@ impl Job {
             }
             if process == 0 {
                 settings.read_queries(self)?;
-                lookups = Lookups::read(
-                    self,
-                    (&settings.input, &settings.shared),
-                    &settings.context,
-                    settings.is_live(self),
-                )?;
+                lookups =
+                    Lookups::read(self, (&settings.input, &settings.shared), &settings.context)?;
                 store = self.long_run.checkpoint.as_deref().map(Store::open).transpose()?;
                 if let Some(address) = &self.output.serve {
                     *server = Some(Arc::new(Server::start(&with_host(address))?));
                 }
                 resources = self.first_resources(&settings, store.as_ref(), server.clone())?;
-                if let Some((writer, journal)) = resources.writer.as_mut().zip(journal.clone()) {
-                    writer.listener =
-                        Some(Box::new(move |positions| journal.trim(positions[0].entry)));
+                let directory = self.long_run.checkpoint.clone();
+                if let Some(((writer, journal), directory)) =
+                    resources.writer.as_mut().zip(journal.clone()).zip(directory)
+                {
+                    let entry = resources
+                        .progress
+                        .as_ref()
+                        .map_or(0, |saved| saved.partitions[0].position.entry);
+                    lookups = std::mem::take(&mut lookups)
+                        .with_archive(TableArchive::open(&directory), entry);
+                    let of_source = writer.listener.take();
+                    writer.listener = Some(Box::new(move |positions| {
+                        journal.trim(positions[0].entry);
+                        table_archive::trim(&directory, positions[0].entry);
+                        of_source.iter().for_each(|hear| hear(positions));
+                    }));
                 }
             }
             Ok(())
@@ -328,13 +338,14 @@ impl Job {
             })
         };
         let saved = store.map(load).transpose()?.flatten();
-        if let Some(Checkpoint { mut progress, events, sink, held, .. }) = saved {
+        if let Some(Checkpoint { job, mut progress, events, sink, held }) = saved {
             let version = progress.queries.as_ref().map(|queries| queries.roster.version);
             require(
                 version == standings.map(|saved| saved.roster.version),
                 "another process has written the checkpoint meanwhile; run the same command again",
             )?;
             redistribute(&mut progress, context.partitions, source.has_splits())?;
+            Mending::new(&job, self).settle(&mut progress, context.is_live)?;
             let rows = progress.partitions.iter().map(|partition| partition.rows).sum();
             tracing::info!("resuming after {}", counted(rows, "row"));
             (resources.progress, resources.restored, state, waiting) =
@@ -345,6 +356,11 @@ impl Job {
         let hold = self.output.hold.map_or(0, |hold| hold.0);
         let mut writer = Writer::new(sink, store, (hold, waiting), settings.queries.clone());
         writer.resumed_at = resources.progress.as_ref().map(|progress| progress.closed);
+        if let Some(progress) = &resources.progress {
+            let cohorts = progress.queries.iter().flat_map(|queries| queries.cohorts.values());
+            let memories = cohorts.map(|cohort| &cohort.doubts).chain([&progress.doubts]);
+            writer.suspects = memories.flat_map(|doubts| doubts.suspects.clone()).collect();
+        }
         writer.listener = source.listener()?;
         Ok(Resources { writer: Some(writer), ..resources })
     }

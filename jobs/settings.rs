@@ -19,10 +19,10 @@ use crate::kernel::plan::{Goal, GroupForm, Plan};
 use crate::model::TimeSpelling;
 use crate::model::{Error, MINUTE, SECOND, cores, require};
 use crate::query::demand::Asked;
-use crate::query::lookup::Lookup;
+use crate::query::lookup::{Lookup, note_deciding};
 use crate::query::preference::Missing;
 use crate::query::roster::Named;
-use crate::query::schema::Schema;
+use crate::query::schema::{Schema, Timing};
 use crate::runtime::cluster::membership::Membership;
 use crate::runtime::context::{Context, Storing};
 use crate::runtime::control::Control;
@@ -86,13 +86,7 @@ impl Settings {
         if let (Some(queries), Some(path), None) =
             (&self.queries, &job.query.queries, &self.query_file)
         {
-            let file = QueryFile::read(
-                job,
-                path,
-                (queries, &self.input),
-                &self.context,
-                self.is_live(job),
-            )?;
+            let file = QueryFile::read(job, path, (queries, &self.input), &self.context)?;
             self.widen(job, &file.asked);
             self.query_file = Some(file);
         }
@@ -113,15 +107,23 @@ impl Settings {
         let lookups = lookups.map(|(given, own)| {
             Lookup::new(&given.name, own.key.clone(), &self.input.demand.fields)
         });
-        self.shared = Arc::new(Schema { lookups: lookups.collect(), ..self.schema.shared() });
+        let mut lookups = Vec::from_iter(lookups);
+        let deciding =
+            self.schema.deciding_fields().into_iter().chain(asked.deciding.iter().copied());
+        note_deciding(&mut lookups, &Vec::from_iter(deciding));
+        self.shared = Arc::new(Schema { lookups, ..self.schema.shared() });
     }
 
-    /// Whether the files beside its input are read again when they change.
-    pub fn is_live(&self, job: &Job) -> bool {
-        job.caller.as_ref().map_or(
-            self.source.lifetime() != Lifetime::Finished || job.input.speed.is_some(),
-            |caller| caller.is_streaming,
-        )
+    /// Whether a checkpointed job keeps its input in a journal: because the input cannot be read again, or
+    /// because reading it again would give its rows other times of arrival, or other values from a table.
+    pub fn has_journal(&self) -> bool {
+        let is_timed_by_arrival =
+            self.context.clock.timed && !matches!(self.schema.timing, Timing::Fields(_));
+        let depends_on_moment = is_timed_by_arrival || !self.schema.lookups.is_empty();
+        self.source.needs_journal()
+            || depends_on_moment
+                && self.source.lifetime() == Lifetime::Endless
+                && self.context.partitions == 1
     }
 
     pub fn new(job: &Job, control: &Arc<Control>) -> Result<Settings, Error> {
@@ -220,6 +222,7 @@ impl Settings {
             plot: file("--plot", plot, true)?,
             shortlist: emitting::shortlist(job, Some(&schema.query).filter(|_| !has_queries))?,
             has_queries,
+            has_comment_flag: job.input.comment.is_some(),
             panel: false,
             input_bytes: inputs
                 .iter()
@@ -291,6 +294,11 @@ impl Settings {
                 max_lead: job.input.max_lead.map(|lead| lead.0),
                 refuses_late: tumble.is_some() && !is_lateness_given && job.input.late.is_none(),
             },
+            is_live: job
+                .caller
+                .as_ref()
+                .map_or(!is_finished || job.input.speed.is_some(), |caller| caller.is_streaming),
+            other_side: job.other_side.clone(),
             counts_late: is_lateness_given || disorder_shows,
             patience: if tumble.is_some() { idle_timeout } else { SECOND },
             checkpoint_every: saves.then_some(period),

@@ -1,4 +1,4 @@
-//! Reads the tables beside a job's input, and reads them again when they have changed.
+//! Reads the files beside a job's input, which are its tables and its queries, and reads them again when they have changed.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,19 +6,17 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, SystemTime};
 
 use super::folders::{check_unlogged, expand};
-use crate::kernel::limits::Limits;
-use crate::model::{Error, ErrorKind, Numbering, Place, Spelling, inert};
+use crate::model::{Error, ErrorKind, Numbering, Place, inert};
 use crate::query::demand::Demand;
-use crate::query::field::Field;
-use crate::query::preference::Missing;
 use crate::query::schema::Schema;
 use crate::runtime::control::Control;
+use crate::source::block::Block;
 use crate::source::delivery::{Delivery, Reading};
 use crate::source::input::Input;
 use crate::source::position::Position;
 use crate::source::reader::Files;
 use crate::source::settings::InputSettings;
-use crate::source::side_table::SideTable;
+use crate::source::totals::mark_given;
 use crate::source::transport::Source;
 use crate::source::typed::blocks::Blocks;
 use crate::source::typed::table::Rows;
@@ -26,39 +24,47 @@ use crate::source::typed::table::Rows;
 /// How often a live job looks at the files. A change counts once it has held for as long.
 const POLL: Duration = Duration::from_millis(200);
 
-/// Where a table comes from, and what is wanted of it.
+/// The flags that describe the layout of the input, and of no file beside it.
+const LAYOUT_FLAGS: [&str; 9] = [
+    "--encoding",
+    "--comment",
+    "--delimiter",
+    "--columns",
+    "--format",
+    "--records",
+    "--sheet",
+    "--missing-columns",
+    "--on-error",
+];
+
+/// Where such a file is, and how it is read.
 #[derive(Clone)]
 pub struct SideInput {
     path: PathBuf,
     /// What a program gives in place of a file.
     rows: Option<Vec<Rows>>,
-    schema: Arc<Schema>,
-    fields: Vec<usize>,
-    settings: Arc<InputSettings>,
-    limits: Limits,
+    pub settings: Arc<InputSettings>,
 }
 
 /// The length and the age of each of its files.
 pub type Stamp = Vec<Option<(u64, SystemTime)>>;
 
 impl SideInput {
-    /// Of the `job`'s settings, only those for values apply, and none for the layout.
+    /// For the fields of a `schema`. Of the `job`'s settings, only those for values apply, and none for the layout.
     pub fn new(
         (path, rows): (&Path, Option<Vec<Rows>>),
-        key: &str,
-        fields: impl Iterator<Item = Field>,
+        schema: &Schema,
         job: &InputSettings,
-        limits: Limits,
-    ) -> Result<SideInput, Error> {
-        let (schema, fields) = Schema::of_table(key, fields)?;
+        comment: Option<&str>,
+    ) -> SideInput {
         let settings = InputSettings {
-            demand: Arc::new(Demand::of(&schema)),
+            demand: Arc::new(Demand::of(schema)),
             spelling: job.spelling.clone().with_tables(0),
             format: None,
             is_plain: true,
             delimiter: None,
             columns: None,
-            comment: None,
+            comment: comment.map(str::to_owned),
             sheet: None,
             missing_columns: false,
             several_inputs: false,
@@ -66,25 +72,11 @@ impl SideInput {
             records: None,
             ..job.clone()
         };
-        Ok(SideInput {
-            path: path.to_owned(),
-            rows,
-            schema: schema.into(),
-            fields,
-            settings: settings.into(),
-            limits,
-        })
+        SideInput { path: path.to_owned(), rows, settings: settings.into() }
     }
 
-    /// The same for a table that may lack its last field, and in which every row needs its key.
-    pub fn of_names(self) -> SideInput {
-        let mut schema = Schema { missing: Missing::Error, ..Schema::clone(&self.schema) };
-        schema.selection.items.pop();
-        let settings = InputSettings {
-            demand: Arc::new(Demand::of(&schema)),
-            ..InputSettings::clone(&self.settings)
-        };
-        SideInput { schema: schema.into(), settings: settings.into(), ..self }
+    pub fn name(&self) -> String {
+        inert(&self.path.to_string_lossy())
     }
 
     pub fn stamp(&self) -> Stamp {
@@ -99,67 +91,57 @@ impl SideInput {
             .collect()
     }
 
-    /// `check` sees the table after each row, and can ask for that row's place.
-    pub fn read(
+    /// Has `take` read the blocks. A file without even a header is an error.
+    pub fn read<T>(
         &self,
-        mut check: impl FnMut(&SideTable, &dyn Fn() -> Place) -> Result<(), Error>,
-    ) -> Result<SideTable, Error> {
-        let name = inert(&self.path.to_string_lossy());
-        let blocks: Box<dyn Iterator<Item = _>> = match self.rows.clone() {
-            Some(parts) => {
-                let place = Place { input: name.clone(), line: None, numbering: Numbering::Row };
-                let mut blocks = Blocks::new(self.settings.clone(), place, false);
-                let cut: Result<Vec<_>, _> =
-                    parts.into_iter().map(|rows| blocks.cut(rows)).collect();
-                Box::new(cut.map_err(|error| error.in_input(&name))?.into_iter().flatten().map(Ok))
-            }
-            None => {
-                let paths = expand(&self.path, &[])?;
-                if paths != [&*self.path] {
-                    check_unlogged(&paths)?;
-                }
-                let files = Arc::new(Files {
-                    inputs: paths.into_iter().map(Input::File).collect(),
-                    follow: false,
-                });
-                let reader = files.open(
-                    Reading::once(self.settings.clone()),
-                    Position::default(),
-                    Arc::default(),
-                );
-                Box::new(std::iter::from_fn(move || { let reader = &reader; reader.deliveries.recv().ok() }).filter_map(|delivery| match delivery {
-                    Delivery::Records(block, _) => Some(Ok(block)),
-                    Delivery::Failure(error) if error.kind() == ErrorKind::Io => Some(Err(error)),
-                    Delivery::Failure(error) => {
-                        let kind = error.kind();
-                        Some(Err(error.because(kind, "the flags for the input's layout do not apply to this table; if it needs one, save it as plain CSV or JSON Lines")))
-                    }
-                    _ => None,
-                }))
-            }
-        };
-        // Spans within a table are 32 bits wide.
-        let most = self.limits.max_bytes.min(4_000_000_000);
-        let table = SideTable::read(
-            blocks,
-            (&self.schema, self.fields.clone()),
-            &self.settings,
-            |table, place| {
-                match table.bytes() > most {
-            true => Err(Error::new(ErrorKind::Limit, "the table takes more than --max-state, or than 4GB; use fewer of its rows or columns, or raise the limit").at(place())),
-            false => check(table, place),
+        take: impl FnOnce(&mut dyn Iterator<Item = Result<Block, Error>>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut blocks = self.blocks()?.peekable();
+        if blocks.peek().is_none() && self.rows.is_none() {
+            return Err(
+                Error::data("the file is empty, and lacks even a header").in_input(self.name())
+            );
         }
-            },
-        )?;
-        if table.layout.is_none() && self.rows.is_none() {
-            Err(Error::data("the table is empty, and lacks even a header").in_input(name))
-        } else {
-            Ok(table)
-        }
+        take(&mut blocks).map_err(without_layout_advice)
     }
 
-    pub fn spelling(&self, table: &SideTable) -> Spelling {
-        table.spelling(&self.settings.spelling)
+    fn blocks(&self) -> Result<Box<dyn Iterator<Item = Result<Block, Error>>>, Error> {
+        if let Some(parts) = self.rows.clone() {
+            let place = Place { input: self.name(), line: None, numbering: Numbering::Row };
+            let mut blocks = Blocks::new(self.settings.clone(), place, false);
+            let cut: Result<Vec<_>, _> = parts.into_iter().map(|rows| blocks.cut(rows)).collect();
+            let mut blocks = cut.map_err(|error| error.in_input(self.name()))?.concat();
+            mark_given(&mut blocks, &self.settings);
+            return Ok(Box::new(blocks.into_iter().map(Ok)));
+        }
+        let paths = expand(&self.path, &[])?;
+        if paths != [&*self.path] {
+            check_unlogged(&paths)?;
+        }
+        let files =
+            Arc::new(Files { inputs: paths.into_iter().map(Input::File).collect(), follow: false });
+        let reader =
+            files.open(Reading::once(self.settings.clone()), Position::default(), Arc::default());
+        let deliveries = std::iter::from_fn(move || {
+            // The closure must own the whole reader, whose end stops the reading.
+            let reader = &reader;
+            reader.deliveries.recv().ok()
+        });
+        Ok(Box::new(deliveries.filter_map(|delivery| match delivery {
+            Delivery::Records(block, _) => Some(Ok(block)),
+            Delivery::Failure(error) => Some(Err(error)),
+            _ => None,
+        })))
+    }
+}
+
+/// Replaces any advice to pass a flag that would have no effect on such a file.
+pub fn without_layout_advice(error: Error) -> Error {
+    let advice =
+        "save this file as plain CSV or JSON Lines in UTF-8, with its header in the first line";
+    match error.kind() {
+        ErrorKind::Io => error,
+        _ => error.with_other_advice(&LAYOUT_FLAGS, advice),
     }
 }
 

@@ -16,6 +16,7 @@ use crate::runtime::control::Control;
 use crate::sink::caller::{Caller, Reply};
 use crate::source::delivery::{Delivery, Request};
 use crate::source::position::Position;
+use crate::source::totals::mark_given;
 use crate::source::transport::Given;
 use crate::source::typed::blocks::Blocks;
 use crate::source::typed::table::Rows;
@@ -83,7 +84,13 @@ impl Job {
             "--checkpoint goes with a stream, not with one call",
         )?;
         let (mut link, run) = self.link(false, interrupt)?;
-        rows.into_iter().try_for_each(|rows| link.send_rows(rows))?;
+        let blocks: Result<Vec<_>, _> =
+            rows.into_iter().map(|rows| link.blocks.cut(rows)).collect();
+        let mut blocks = Vec::from_iter(blocks?.into_iter().flatten());
+        mark_given(&mut blocks, &link.blocks.settings);
+        blocks
+            .into_iter()
+            .for_each(|block| link.send(Delivery::Records(block, Position::default())));
         link.send(Delivery::End);
         run();
         link.await_end()?;

@@ -2,6 +2,9 @@
 //!
 //! A block has been placed once for all. Each form judges its rows as a job of one query would, and what
 //! it finds is weighed in input order, on worker 0. The barriers that come of that say which queries end.
+//!
+//! On a live input with `--on-error skip`, they also say which rows a query skips. Such a row must not reach
+//! the query's filter, where it would hide others. So there, a first pass only judges, and a second one filters.
 
 use std::cell::{Cell, LazyCell};
 use std::collections::VecDeque;
@@ -22,7 +25,7 @@ use super::local_filter::{self, WindowFilters};
 use super::rounds::at_barriers;
 use super::sls;
 use super::watermarks::{TimedBatch, reject};
-use crate::doubts::evidence::Evidence;
+use crate::doubts::evidence::{Circumstances, Evidence};
 use crate::doubts::unit_columns;
 use crate::kernel::filter::local_filter::segments;
 use crate::kernel::filter::rough_skyline::RoughSkyline;
@@ -36,7 +39,7 @@ use crate::query::scored::ScoredBatch;
 use crate::query::variant::RoughBatch;
 use crate::query::view::SharedBlock;
 use crate::runtime::context::Context;
-use crate::runtime::messages::{Barrier, Outcome, Round, RoundSummary};
+use crate::runtime::messages::{Barrier, Outcome, Refusal, Round, RoundSummary};
 use crate::runtime::queries::{Form, Queries, Standing, Standings};
 use crate::runtime::stops::{Findings, Stops};
 use crate::source::settings::BlockSize;
@@ -80,43 +83,33 @@ pub fn fan_out<'scope>(
         StreamVec<'scope, Round, RoundSummary>,
     ),
     (queries, context, block_size): (&Arc<Queries>, &Arc<Context>, &Arc<BlockSize>),
-    mut stops: Stops,
+    (mut stops, skips_doubts): (Stops, bool),
 ) -> Fanned<'scope> {
-    let (standings, audiences, index, arrays, tasks) = Default::default();
-    let mut state = FanOut {
-        queries: queries.clone(),
-        block_size: block_size.clone(),
-        context: context.clone(),
-        standings,
-        audiences,
-        index,
-        arrays,
-        tasks,
+    let pass = |role, barriers| {
+        let (standings, audiences, index, arrays, tasks) = Default::default();
+        let (queries, context, block_size) = (queries.clone(), context.clone(), block_size.clone());
+        let mut state = FanOut {
+            role,
+            queries,
+            block_size,
+            context,
+            standings,
+            audiences,
+            index,
+            arrays,
+            tasks,
+        };
+        at_barriers(
+            "FanOut",
+            (batches.clone(), Pipeline),
+            barriers,
+            move |batches, barrier, parts, outcomes| {
+                state.turn(batches.into_iter().flatten(), barrier, parts, outcomes)
+            },
+        )
     };
-    let (parts, counted) = at_barriers(
-        "FanOut",
-        (batches, Pipeline),
-        barriers.clone(),
-        move |batches, barrier, parts, outcomes| {
-            // The same failure comes of weighing the round.
-            if let Some(Ok(standings)) = barrier
-                .roster
-                .as_ref()
-                .filter(|_| state.tasks.is_empty())
-                .map(|roster| state.queries.standings(roster))
-            {
-                state.renew(standings);
-            }
-            batches.into_iter().flatten().for_each(|batch| state.take_in(batch));
-            let mut own = Parts::default();
-            if let Err(error) = state.run(&mut own, outcomes) {
-                outcomes.push(Outcome::Failed(error));
-                (state.tasks, state.index, state.audiences) = Default::default();
-            }
-            parts.push(Rc::new(own));
-            state.tasks.is_empty()
-        },
-    );
+    let (mut parts, mut counted) =
+        pass(if skips_doubts { Role::Judges } else { Role::Both }, barriers.clone());
     let findings = parts.clone().flat_map(|parts| parts.findings.take().map(Testimony::Findings));
     let testimonies =
         findings.concat(summaries.map(|summary| Testimony::Summary(Box::new(summary))));
@@ -142,16 +135,29 @@ pub fn fan_out<'scope>(
             true
         },
     );
+    let barriers = rounds.clone().map(|round| round.0.take()).broadcast();
+    if skips_doubts {
+        (parts, counted) = pass(Role::Filters, barriers.clone());
+    }
     Fanned {
         events: parts.clone().flat_map(|parts| parts.events.take()),
         batches: parts.flat_map(|parts| parts.batches.take()),
-        barriers: rounds.clone().map(|round| round.0.take()).broadcast(),
+        barriers,
         summaries: rounds.map(|round| round.1.take()),
         outcomes: counted.concat(failed),
     }
 }
 
+/// What a pass over the blocks does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Judges,
+    Filters,
+    Both,
+}
+
 struct FanOut {
+    role: Role,
     queries: Arc<Queries>,
     context: Arc<Context>,
     block_size: Arc<BlockSize>,
@@ -175,8 +181,8 @@ struct Task {
     block: Rc<SharedBlock>,
     /// For each row, the newest time before it.
     newest_before: Vec<Option<Tick>>,
-    /// The forms that are still to judge it, each with its rows.
-    forms: VecDeque<(u32, Rc<[u32]>)>,
+    /// The forms that are still to judge it, each with its rows, and the members that those are for.
+    forms: VecDeque<(u32, Rc<[u32]>, Range<usize>)>,
     judged: Option<Judged>,
     findings: Findings,
     skipped: Vec<u32>,
@@ -203,6 +209,29 @@ struct Member {
 }
 
 impl FanOut {
+    /// Takes in the `batches` of a round, and works for one turn. Returns whether the round is done.
+    fn turn(
+        &mut self,
+        batches: impl Iterator<Item = Rc<TimedBatch>>,
+        barrier: &Barrier,
+        parts: &mut Vec<Rc<Parts>>,
+        outcomes: &mut Vec<Outcome>,
+    ) -> bool {
+        let roster = barrier.roster.as_ref().filter(|_| self.tasks.is_empty());
+        // The same failure comes of weighing the round.
+        if let Some(Ok(standings)) = roster.map(|roster| self.queries.standings(roster)) {
+            self.renew(standings);
+        }
+        batches.for_each(|batch| self.take_in(batch, &barrier.refusals));
+        let mut own = Parts::default();
+        if let Err(error) = self.run(&mut own, outcomes) {
+            outcomes.push(Outcome::Failed(error));
+            (self.tasks, self.index, self.audiences) = Default::default();
+        }
+        parts.push(Rc::new(own));
+        self.tasks.is_empty()
+    }
+
     fn renew(&mut self, standings: Arc<Standings>) {
         let members = self.audiences.drain(..).flat_map(|audience| audience.members);
         let mut members: HashMap<_, _> =
@@ -228,7 +257,7 @@ impl FanOut {
         self.standings = standings;
     }
 
-    fn take_in(&mut self, whole: Rc<TimedBatch>) {
+    fn take_in(&mut self, whole: Rc<TimedBatch>, refusals: &[Refusal]) {
         let ScoredBatch { statuses, times, batch, needs_columns, doubts_names, .. } =
             &*whole.scored;
         let is_offered = |&row: &u32| {
@@ -250,12 +279,39 @@ impl FanOut {
             .iter()
             .filter(|_| !offered.is_empty())
             .map(|&form| (form, offered.clone()));
+        let refusals = refusals.iter().filter(|refusal| refusal.partition == whole.partition());
+        let refusals: HashMap<_, _> = refusals.map(|refusal| (refusal.cohort, refusal)).collect();
+        let (mut forms, mut skipped, mut first_bad) = (VecDeque::new(), Vec::new(), None);
+        for (form, rows) in found.chain(others) {
+            let (members, mut start) = (&self.audiences[form as usize].members, 0);
+            if refusals.is_empty() {
+                forms.push_back((form, rows, 0..members.len()));
+                continue;
+            }
+            for cohort in
+                members.chunk_by(|a, b| a.standing.named.cohort == b.standing.named.cohort)
+            {
+                let (named, mut rows) = (&cohort[0].standing.named, rows.clone());
+                if let Some(Refusal { rows: refused, error, .. }) = refusals.get(&named.cohort) {
+                    rows = rows
+                        .iter()
+                        .copied()
+                        .filter(|row| refused.binary_search(row).is_err())
+                        .collect();
+                    skipped.extend(refused);
+                    let told = |error| format!("for the query {}, {error}", quoted(&*named.name));
+                    first_bad = first_bad.or_else(|| error.as_ref().map(told));
+                }
+                forms.push_back((form, rows, start..start + cohort.len()));
+                start += cohort.len();
+            }
+        }
         self.tasks.push_back(Task {
             newest_before: times
                 .iter()
                 .scan(None, |newest, &time| Some(std::mem::replace(newest, time.max(*newest))))
                 .collect(),
-            forms: found.chain(others).collect(),
+            forms,
             judged: None,
             findings: Findings {
                 partition: whole.partition(),
@@ -265,8 +321,8 @@ impl FanOut {
                 doubts_names: *doubts_names,
                 forms: Vec::new(),
             },
-            skipped: Vec::new(),
-            first_bad: None,
+            skipped,
+            first_bad,
             bytes: 0,
             accounted: 0,
             costliest: (0, 0),
@@ -303,8 +359,13 @@ impl FanOut {
                 accounted.map_err(|error| {
                     self.standings.blame(error, Some(task.costliest), &self.context)
                 })?;
-            } else if let Some((form, rows)) = task.forms.pop_front() {
-                task.judge(form as usize, &mut self.audiences[form as usize], rows);
+            } else if let Some((form, rows, members)) = task.forms.pop_front() {
+                task.judge(
+                    (form as usize, members),
+                    &mut self.audiences[form as usize],
+                    rows,
+                    self.role,
+                );
             } else {
                 break;
             }
@@ -314,6 +375,10 @@ impl FanOut {
         else {
             return Ok(());
         };
+        parts.findings.set(Some(findings));
+        if self.role == Role::Judges {
+            return Ok(());
+        }
         let (held, limit) =
             (self.context.control.account(&mut accounted, 0), self.context.plan.limits.max_bytes);
         self.block_size.adapt(
@@ -321,7 +386,6 @@ impl FanOut {
             bytes,
             ROOM.max(held / 4).min(limit.saturating_sub(held) / 16),
         );
-        parts.findings.set(Some(findings));
         if !skipped.is_empty() {
             skipped.sort_unstable();
             skipped.dedup();
@@ -344,9 +408,14 @@ impl FanOut {
 
 impl Task {
     /// Scores some `rows` for a form, unless all its queries have ended or are about to.
-    fn judge(&mut self, position: usize, audience: &mut Audience, rows: Rc<[u32]>) {
-        let Some(first) = audience
-            .members
+    fn judge(
+        &mut self,
+        (position, members): (usize, Range<usize>),
+        audience: &mut Audience,
+        rows: Rc<[u32]>,
+        role: Role,
+    ) {
+        let Some(first) = audience.members[members.clone()]
             .iter()
             .map(|member| &member.standing)
             .find(|standing| !standing.named.has_ended())
@@ -368,15 +437,18 @@ impl Task {
         }
         let mut scored = ScoredBatch::new(schema, self.block.view(rows.clone(), places));
         scored.times = gather(&all.times, &rows[..scored.len()]);
-        scored.unit_columns = unit_columns::of_query(&all.unit_columns, schema, places);
-        let evidence = Evidence::of(&scored, context.rules(schema), true)
-            .of_some(&rows, (all.len(), &self.newest_before));
+        if role != Role::Filters {
+            scored.unit_columns = unit_columns::of_query(&all.unit_columns, schema, places);
+            let evidence = Evidence::of(&scored, context.rules(schema), Circumstances::default())
+                .of_some(&rows, (all.len(), &self.newest_before));
+            let observed = std::mem::take(&mut scored.batch.counts.preferences);
+            self.findings.forms.push((first.named.id, evidence, observed));
+        }
+        if role == Role::Judges {
+            return;
+        }
+        self.whole.key_spellings.iter().for_each(|spellings| scored.respell(spellings));
         let counts = &mut scored.batch.counts;
-        self.findings.forms.push((
-            first.named.id,
-            evidence,
-            std::mem::take(&mut counts.preferences),
-        ));
         if !counts.skipped.is_empty() {
             let own = || {
                 Some(format!(
@@ -398,8 +470,7 @@ impl Task {
             || is_windowed.then(|| segments(batch.scored.len(), |row| batch.life(row)).collect());
         let rough = (form.is_screened() && batch.is_ordered())
             .then(|| batch.scored.rough(schema, segments()));
-        self.judged =
-            Some(Judged { form: position, batch, rough, members: 0..audience.members.len() });
+        self.judged = Some(Judged { form: position, batch, rough, members });
     }
 }
 

@@ -15,7 +15,10 @@ use crate::kernel::filter::screen::screen;
 use crate::kernel::pending::Pending;
 use crate::kernel::plan::Plan;
 use crate::model::Error;
-use crate::model::{EVERY_MARK, Event, EventKind, Ranked, Row, ScoreTable, Tick, is_matched};
+use crate::model::{
+    EVERY_MARK, Event, EventKind, Ranked, Row, ScoreTable, Tick, are_one_table, is_matched,
+    split_table,
+};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome, Round};
 use crate::runtime::wire::route;
@@ -52,7 +55,7 @@ pub fn latest_by<'scope>(
         [EVERY_MARK, ..] => {
             row.id().first_chunk().map_or(0, |&number| usize::from_le_bytes(number) as u64)
         }
-        value => route(value),
+        value => route(split_table(value).0),
     };
     let input =
         (if peers > 1 { events.flat_map(copies) } else { events }, Exchange::new(to_worker));
@@ -175,7 +178,7 @@ fn widened(hash: u32) -> u64 {
 
 impl Latest {
     fn hash(&self, row: &Row) -> u32 {
-        self.hasher.hash_one(row.latest_by()) as u32
+        self.hasher.hash_one(split_table(row.latest_by()).0) as u32
     }
 
     fn add(&mut self, hash: u32, row: Row, is_sent: bool) {
@@ -192,9 +195,12 @@ impl Latest {
         Row::prefetch(hashes.iter().filter_map(rival).collect::<Vec<_>>().into_iter());
         for (row, hash) in rows.into_iter().zip(hashes) {
             let (now, is_sent) = (row.joins(), !self.holds_back);
-            if let [EVERY_MARK, pattern @ ..] = row.latest_by() {
+            let (value, table) = split_table(row.latest_by());
+            if let [EVERY_MARK, pattern @ ..] = value {
                 let is_gone = |slot: &mut Slot| {
-                    is_matched(pattern, slot.row.latest_by())
+                    let (own, own_table) = split_table(slot.row.latest_by());
+                    is_matched(pattern, own)
+                        && are_one_table(table, own_table)
                         && (slot.row.time(), slot.row.n) < (row.time(), row.n)
                 };
                 for old in self.slots.extract_if(is_gone) {
@@ -204,7 +210,10 @@ impl Latest {
                 continue;
             }
             let found = self.slots.find_mut(widened(hash), |slot| {
-                slot.hash == hash && slot.row.latest_by() == row.latest_by()
+                slot.hash == hash && {
+                    let (own, own_table) = split_table(slot.row.latest_by());
+                    own == value && are_one_table(table, own_table)
+                }
             });
             let rival = found.as_ref().map(|slot| &slot.row).filter(|rival| rival.expires() > now);
             if rival.is_some_and(|rival| (rival.time(), rival.n) > (row.time(), row.n)) {

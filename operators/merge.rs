@@ -137,7 +137,9 @@ impl<R: Ranked> QueryState for Merger<R> {
         _: &mut Vec<Event<R>>,
         outcomes: &mut Vec<Outcome<R>>,
     ) -> Result<bool, Error> {
-        self.reported = self.reported.max(since);
+        // The watermark of a live input may have gone back to the clock.
+        let has_gone_back = self.reported > barrier.closed;
+        self.reported = if has_gone_back { since } else { self.reported.max(since) };
         let context = self.context.clone();
         let (plan, tracks_changes) = (&context.plan, context.tracks_changes);
         if std::mem::take(&mut self.restoring) {

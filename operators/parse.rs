@@ -9,30 +9,30 @@ use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::rounds::{Rounds, VecOutput};
-use crate::doubts::evidence::Evidence;
+use crate::doubts::evidence::{Circumstances, Evidence, Witnesses};
 use crate::doubts::fields::check_first_record;
-use crate::doubts::unit_columns;
-use crate::model::Batch;
-use crate::query::demand::Demand;
+use crate::model::{RowStatus, Type};
+use crate::query::evaluate::Evaluator;
 use crate::query::schema::Schema;
 use crate::query::scored::ScoredBatch;
-use crate::query::scored::UnitColumn;
+use crate::query::spellings::{self, KeyNumbers};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{BlockSummary, Round, SourceEvent, SourceMessage};
 use crate::source::block::Block;
 use crate::source::delivery::Delivery;
-use crate::source::derived::add_elements;
+use crate::source::derived::add_derived;
 use crate::source::format::Decoder;
+use crate::source::join::look_up;
 use crate::source::layout::Layout;
 use crate::source::position::Position;
 use crate::source::settings::InputSettings;
 use crate::source::side_table::SideTable;
-use crate::source::typed::blocks::locate;
 
 /// Returns the batches, which stay on their worker, and the messages with a summary for each block.
+/// Blocks are scored by `schema`, which with many queries is only what they share of the `whole` one.
 pub fn parse<'scope>(
     messages: StreamVec<'scope, Round, SourceMessage>,
-    (settings, schema): (&Arc<InputSettings>, &Arc<Schema>),
+    (settings, schema, whole): (&Arc<InputSettings>, &Arc<Schema>, &Arc<Schema>),
     context: &Arc<Context>,
 ) -> (StreamVec<'scope, Round, Rc<ScoredBatch>>, StreamVec<'scope, Round, SourceMessage>) {
     let mut builder = OperatorBuilder::new("Parse".to_owned(), messages.scope());
@@ -45,7 +45,7 @@ pub fn parse<'scope>(
         (VecOutput::from(batch_output), VecOutput::from(summary_output));
     let (mut settings, context, mut readers) =
         (settings.clone(), context.clone(), HashMap::default());
-    let schema = schema.clone();
+    let (schema, whole) = (schema.clone(), whole.clone());
     let mut rounds = Rounds::<Round, Vec<SourceMessage>>::new(2);
     let (mut tables, mut is_widened) = (Vec::new(), false);
     builder.build(move |_| {
@@ -56,8 +56,11 @@ pub fn parse<'scope>(
                         (settings, is_widened) = (Arc::new(settings.with(asked)), true);
                         readers.clear();
                     }
-                    if let SourceEvent::Tables(new) = &mut message.event {
-                        tables = std::mem::take(new);
+                    // Later tables wait for their rounds, since the blocks before them must not see them.
+                    if let SourceEvent::Tables(first) = &message.event
+                        && tables.is_empty()
+                    {
+                        tables = first.clone();
                         tables
                             .iter()
                             .zip(&schema.lookups)
@@ -81,19 +84,22 @@ pub fn parse<'scope>(
                             let reader = readers
                                 .entry(block.origin.layout_id)
                                 .or_insert_with(|| reader(layout, &settings));
-                            if let Some(slice) = block.table.as_mut().filter(|_| is_widened) {
-                                slice.fields =
-                                    locate(&*slice.table, &reader.2, &block.origin.place.input);
+                            if is_widened {
+                                block.locate(&reader.1.demand);
                             }
                             let (scored, summary) = read(
                                 block,
                                 position,
                                 reader,
-                                (&settings, &schema, &tables),
+                                (&settings, [&schema, &whole], &tables),
                                 &context,
                             );
                             batches.push(Rc::new(scored));
                             SourceEvent::Rows(Box::new(summary))
+                        }
+                        SourceEvent::Tables(new) => {
+                            tables = new;
+                            SourceEvent::Pulse
                         }
                         other => other,
                     };
@@ -111,27 +117,29 @@ pub fn parse<'scope>(
     (batches, summaries)
 }
 
-/// A decoder for the job's fields and a layout's columns of units; those columns; and all that it reads.
-type Reader = (Decoder, Vec<UnitColumn>, Arc<Demand>);
+/// A decoder for the job's fields and for the columns that only the checks read.
+type Reader = (Decoder, Witnesses);
 
 fn reader(layout: &Layout, settings: &InputSettings) -> Reader {
-    let (demand, units) = unit_columns::reading(layout.format().names(), &settings.demand);
-    let settings = Arc::new(InputSettings { demand: Arc::new(demand), ..settings.clone() });
-    (layout.format().decoder(&settings), units, settings.demand.clone())
+    let witnesses = Witnesses::of(layout.format().names(), &settings.demand);
+    let settings =
+        Arc::new(InputSettings { demand: Arc::new(witnesses.demand.clone()), ..settings.clone() });
+    (layout.format().decoder(&settings), witnesses)
 }
 
 fn read(
     block: Block,
     position: Position,
-    (decoder, units, _): &Reader,
-    (settings, schema, tables): (&InputSettings, &Arc<Schema>, &[Arc<SideTable>]),
+    (decoder, witnesses): &Reader,
+    (settings, [schema, whole], tables): (&InputSettings, [&Arc<Schema>; 2], &[Arc<SideTable>]),
     context: &Context,
 ) -> (ScoredBatch, BlockSummary) {
     let (origin, has_arrived) = (block.origin.clone(), block.arrival.is_some());
-    let Block { opens, split, is_surveyed, .. } = block;
-    let size = block.size();
-    let batch = add_elements(block.decode(decoder), origin.layout.format(), &settings.demand);
-    let mut batch = look_up(batch, schema, tables);
+    let Block { opens, split, is_surveyed, received, .. } = block;
+    let (size, format, is_live) = (block.size(), origin.layout.format(), origin.live);
+    let batch = add_derived(block.decode(decoder), &origin.layout, &settings.demand);
+    let (mut batch, matches, mut units) = look_up(batch, schema, tables);
+    units.extend_from_slice(&witnesses.units);
     batch.counts.present.truncate(if context.has_queries {
         settings.demand.fields.len()
     } else {
@@ -140,33 +148,39 @@ fn read(
     let mut scored = ScoredBatch::new(schema, batch);
     // Each of many queries has units of its own to keep to.
     scored.unit_columns = if context.has_queries { Vec::new() } else { units.clone() };
-    let mut evidence = Evidence::of(&scored, context.rules(schema), is_surveyed);
-    (scored.field_values, scored.unit_columns) = (Vec::new(), units.clone());
-    let (format, is_live) = (origin.layout.format(), origin.live);
+    let mut evidence =
+        Evidence::of(&scored, context.rules(schema), Circumstances { received, is_surveyed })
+            .with_input(&scored, witnesses, matches);
+    if context.has_queries {
+        evidence = evidence.without_suspects();
+    }
+    let key_numbers = key_numbers(&scored, Some(whole).filter(|_| context.has_queries));
+    (scored.field_values, scored.terms, scored.unit_columns) = (Vec::new(), Vec::new(), units);
     scored.size = size;
     scored.needs_columns = format.columns().is_some() && !settings.missing_columns;
     scored.doubts_names = is_live && format.columns().is_none() && !settings.missing_columns;
     if opens && scored.doubts_names {
         evidence.opening_fault = check_first_record(format.names(), schema, &scored).err();
     }
-    let (opens, warning) = (opens.then_some(origin), scored.batch.warning.take());
-    (scored, BlockSummary { opens, split, position, warning, is_live, has_arrived, evidence })
+    let summary = BlockSummary {
+        opens: opens.then_some(origin),
+        split,
+        position,
+        warning: scored.batch.warning.take(),
+        is_live,
+        received: received.unwrap_or_default(),
+        key_numbers,
+        has_arrived,
+        evidence,
+    };
+    (scored, summary)
 }
 
-fn look_up(mut batch: Batch, schema: &Schema, tables: &[Arc<SideTable>]) -> Batch {
-    if tables.is_empty() {
-        return batch;
-    }
-    let mut unmatched = vec![false; batch.counts.rows as usize];
-    for (table, lookup) in tables.iter().zip(&schema.lookups) {
-        batch = table.join(lookup, batch, &mut unmatched);
-    }
-    batch
-        .bad_rows
-        .iter()
-        .map(|bad| &bad.row)
-        .chain(batch.cells.retractions())
-        .for_each(|&row| unmatched[row] = false);
-    batch.counts.unmatched = unmatched.iter().filter(|&&is_unmatched| is_unmatched).count() as u64;
-    batch
+/// The whole numbers among a block's keys. With many queries, only the `whole` schema has the keys.
+fn key_numbers(scored: &ScoredBatch, whole: Option<&Arc<Schema>>) -> KeyNumbers {
+    let rows = (0..scored.len()).filter(|&row| scored.statuses[row] == RowStatus::Ranked);
+    let Some(whole) = whole else { return spellings::sample(scored.key_columns(), rows) };
+    let keys = [whole.key.as_ref(), whole.entities.as_ref().map(|entities| &entities.per)];
+    let values = keys.map(|key| Some(key?.column(Evaluator::of(&scored.batch), Type::Text, false)));
+    spellings::sample(values.each_ref().map(Option::as_ref), rows)
 }

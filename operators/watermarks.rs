@@ -10,14 +10,15 @@ use timely::dataflow::channels::pact::Pipeline;
 
 use super::candidates::Candidates;
 use super::rounds::at_barriers;
-use crate::doubts::verdict::Verdict;
+
 use crate::kernel::plan::Plan;
 use crate::model::gather;
 use crate::model::{
     Counts, EARLIEST, Lateness, NEVER, Newest, PARTITION_SHIFT, Row, RowStatus, ScoreTable, Tick,
     watermark,
 };
-use crate::query::scored::ScoredBatch;
+use crate::query::scored::{ScoredBatch, Withdrawal};
+use crate::query::spellings::KeySpellings;
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome, Placement, Reject, Round};
 
@@ -39,7 +40,7 @@ pub fn watermarks<'scope>(
             for (mut scored, placement) in batches.into_iter().flatten().zip(placements) {
                 let own =
                     Rc::get_mut(&mut scored).expect("only this operator has the batch so far");
-                amend(own, &placement.verdict);
+                amend(own, placement);
                 if own.batch.counts.retractions > 0 {
                     time_tombstones(own, placement);
                 }
@@ -66,6 +67,7 @@ pub fn watermarks<'scope>(
                     partition,
                     rows_before,
                     lives: Vec::new(),
+                    key_spellings: placement.key_spellings.clone(),
                     places: None,
                     scores: None,
                     window: Cell::new((0, 0)),
@@ -78,7 +80,9 @@ pub fn watermarks<'scope>(
                 // Of a block in which the job ends, only its own counts have the rows that take no part.
                 let own = &batch.scored.batch.counts;
                 let is_whole = own.filtered + own.repeats + counts.expired_on_arrival == 0
-                    && own.skipped.is_empty();
+                    && own.skipped.is_empty()
+                    && batch.scored.batch.totals.is_empty()
+                    && placement.verdict.totals.is_empty();
                 if !batch.context.counts_late {
                     (counts.late, counts.expired_on_arrival, counts.latest) = (0, 0, None);
                 }
@@ -96,21 +100,22 @@ pub fn watermarks<'scope>(
     )
 }
 
-fn amend(scored: &mut ScoredBatch, verdict: &Verdict) {
+fn amend(scored: &mut ScoredBatch, Placement { verdict, key_spellings, .. }: &Placement) {
     verdict.second_pass.iter().for_each(|&(row, time)| scored.times[row] = Some(time));
-    verdict.repeats.iter().for_each(|&row| scored.withdraw(row, None));
-    let first_bad = scored.batch.bad_rows.first().map(|bad| bad.row);
-    verdict.refused.iter().for_each(|refusal| scored.withdraw(refusal.row, Some(refusal.cause)));
-    if let Some(first) =
-        verdict.refused.first().filter(|first| first_bad.is_none_or(|bad| first.row < bad))
-    {
-        scored.batch.counts.first_bad = Some(first.error.to_string());
+    verdict.repeats.iter().for_each(|&row| scored.withdraw(row, Withdrawal::Repeat));
+    verdict.totals.iter().for_each(|&row| scored.withdraw(row, Withdrawal::Total));
+    verdict.refused.iter().for_each(|(&row, &cause)| scored.withdraw(row, Withdrawal::Bad(cause)));
+    let first_bad = scored.batch.bad_rows.first().map(|bad| &bad.row);
+    if verdict.refused.keys().next().is_some_and(|first| first_bad.is_none_or(|bad| first < bad)) {
+        scored.batch.counts.first_bad = verdict.first_refusal.as_ref().map(ToString::to_string);
     }
+    key_spellings.iter().for_each(|spellings| scored.respell(spellings));
 }
 
 /// A tombstone without a time of its own takes the newest before it.
 fn time_tombstones(scored: &mut ScoredBatch, placement: &Placement) {
-    let mut newest = placement.newest_before.as_ref().map(|newest| newest.time);
+    let mut newest =
+        placement.newest_before.as_ref().map(|newest| newest.time).max(placement.ahead_before);
     for (time, &status) in scored.times.iter_mut().zip(&scored.statuses) {
         newest = newest.max(*time);
         if time.is_none() && status == RowStatus::Filtered {
@@ -131,6 +136,8 @@ pub struct TimedBatch {
     rows_before: u64,
     /// When each row joins and expires. Empty where that follows from its time or number.
     lives: Vec<(Tick, Tick)>,
+    /// Given if the keys of each of many queries must be rewritten.
+    pub key_spellings: Option<Arc<KeySpellings>>,
     /// For one of many queries: where its rows stand in their block, and its scores unless they are its form's.
     places: Option<Rc<[u32]>>,
     scores: Option<ScoreTable>,
@@ -147,6 +154,7 @@ impl TimedBatch {
             scored: Rc::new(scored),
             context: context.clone(),
             lives,
+            key_spellings: None,
             places: Some(rows),
             scores: None,
             window: self.window.clone(),
@@ -163,6 +171,7 @@ impl TimedBatch {
             scored: self.scored.clone(),
             context: self.context.clone(),
             lives: self.lives.clone(),
+            key_spellings: None,
             places: self.places.clone(),
             scores: Some(scores),
             window: self.window.clone(),
@@ -219,7 +228,8 @@ impl TimedBatch {
         if batch.times.first() >= Some(&Some(watermark)) && batch.times.is_sorted() {
             return;
         }
-        let mut worst = None;
+        // Rows that are ahead of the clock move no watermark.
+        let (mut worst, present) = (None, placement.verdict.present.unwrap_or(NEVER));
         self.lives.reserve(batch.len());
         for (row, (&time, &status)) in batch.times.iter().zip(&batch.statuses).enumerate() {
             let Some(time) = time else {
@@ -243,7 +253,7 @@ impl TimedBatch {
                     worst = Some((lag, newest));
                 }
             }
-            if Some(time) > newest.0 {
+            if Some(time) > newest.0 && time <= present {
                 newest = (Some(time), Some((row, newest.0)));
                 watermark = watermark.max(trailing(newest.0));
             }

@@ -27,6 +27,8 @@ mod writer;
 
 #[doc(hidden)]
 pub use cli::{main, main_with};
+#[doc(hidden)]
+pub use doubts::totals::label_word;
 pub use front::{Front, ItemId};
 pub use jobs::builder::JobBuilder;
 pub use jobs::job::Job;

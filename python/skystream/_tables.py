@@ -1,7 +1,9 @@
 """The kinds of table. None of their libraries is imported unless the caller has a table of it."""
 
+import re
 import sys
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,11 @@ from numpy.typing import NDArray
 
 from . import _json, _native
 from ._errors import DataError
+
+# A total is the last row of its table, or among the last. So many are looked at.
+LAST_ROWS = 2000
+# The names of columns that say what the numbers beside them mean.
+TELLING = re.compile("unit|uom|run_type", re.IGNORECASE)
 
 
 class Table:
@@ -47,14 +54,38 @@ class Table:
     def of_dicts(self, rows: list[_json.Line]) -> Any:
         return type(self.data).from_pylist(rows)
 
+    def labelled(self) -> "Table":
+        """The same table, in which any labels of its rows are a column."""
+        return self
+
+    def tail(self, at: int) -> list[object]:
+        """The last values of the column at a position, if it holds texts."""
+        column = self.data.column(at)
+        return list(column[-LAST_ROWS:].to_pylist()) if "string" in str(column.type) else []
+
+    def may_have_totals(self) -> bool:
+        """Whether a row has a label for totals, or the last row has none. Only the job can tell more."""
+        for texts in islice(filter(None, map(self.tail, range(len(self.names())))), 2):
+            if not isinstance(texts[-1], str) or not texts[-1]:
+                return True
+            if _native.has_total_label([text for text in texts if isinstance(text, str)]):
+                return True
+        return False
+
     def parts(self, question: str | None) -> _native.Parts:
-        """Its rows, whole, or only with the columns that a `question` may name."""
-        names = self.names()
-        words = f"{question} id".lower()
-        kept = [at for at, name in enumerate(names) if question is None or '"' in name or name.strip().lower() in words]
-        kept = kept or [0][: len(names)]
+        """Its rows, whole, or only with the columns that a `question` or the checks of an input may need."""
+        if question is None:
+            return self.columns_as_parts(list(range(len(self.names()))), writes_rows=True)
+        labelled = self.labelled()
+        if any(map(TELLING.search, self.names())) or labelled.may_have_totals():
+            return labelled.columns_as_parts(list(range(len(labelled.names()))), writes_rows=False)
+        names, words = self.names(), f"{question} id".lower()
+        kept = [at for at, name in enumerate(names) if '"' in name or name.strip().lower() in words]
+        return self.columns_as_parts(kept or [0][: len(names)], writes_rows=False)
+
+    def columns_as_parts(self, kept: list[int], writes_rows: bool) -> _native.Parts:
         try:
-            return _native.table_rows(self.stream(kept), names, kept, question is None)
+            return _native.table_rows(self.stream(kept), self.names(), kept, writes_rows)
         except (ImportError, TypeError, ValueError, OverflowError, NotImplementedError):
             # pandas has no Arrow without pyarrow, or for a column of mixed objects.
             return _json.parts(self.dicts(kept))
@@ -77,6 +108,17 @@ class Pandas(Table):
             frame.iloc[:, at] if at < width else frame.index.get_level_values(self.levels()[at - width]) for at in kept
         ]
 
+    def labelled(self) -> Table:
+        """`frame.loc["Total"] = frame.sum()` puts the label into an index that has no name."""
+        index = self.data.index
+        if index.names != [None] or index.dtype.kind != "O" or " " in self.data.columns:
+            return self
+        return Pandas(self.data.rename_axis(" ").reset_index())
+
+    def tail(self, at: int) -> list[object]:
+        (column,) = self.columns([at])
+        return list(column.array[-LAST_ROWS:].tolist()) if column.dtype.kind == "O" else []
+
     def stream(self, kept: list[int]) -> object:
         import pyarrow
 
@@ -98,6 +140,11 @@ class Pandas(Table):
 class Polars(Table):
     def names(self) -> list[str]:
         return list(self.data.columns)
+
+    def tail(self, at: int) -> list[object]:
+        column = self.data.to_series(at)
+        is_text = str(column.dtype).startswith(("String", "Categorical", "Enum"))
+        return list(column.tail(LAST_ROWS).to_list()) if is_text else []
 
     def stream(self, kept: list[int]) -> object:
         return self.data[:, kept]

@@ -20,7 +20,7 @@ mod _native {
     #[pymodule_export]
     use super::jobs::{Stream, compare, run, run_ranks};
     #[pymodule_export]
-    use super::tables::{Parts, json_rows, table_rows};
+    use super::tables::{Parts, has_total_label, json_rows, table_rows};
 
     /// Runs the command, and returns its exit status.
     #[pyfunction]

@@ -7,6 +7,7 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_pyarrow::FromPyArrow;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 use skystream::{ArrowTable, Rows};
 
 use crate::calls::guarded;
@@ -52,4 +53,10 @@ pub fn table_rows(
 #[pyfunction]
 pub fn json_rows(lines: String) -> Parts {
     Parts(vec![Rows::JsonLines(lines)])
+}
+
+/// Whether one of the `texts` is a label for totals, such as `Total` or `Mean`.
+#[pyfunction]
+pub fn has_total_label(texts: Vec<Bound<PyString>>) -> bool {
+    texts.iter().any(|text| skystream::label_word(&text.to_string_lossy()).is_some())
 }

@@ -14,7 +14,8 @@ use super::state::{Checkpoint, Held, Progress};
 use crate::model::Event;
 use crate::model::QueryId;
 use crate::model::{
-    Counts, Draft, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Spelling, Tick, split_number,
+    Counts, Draft, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Spelling, TABLE_MARK, Tick,
+    split_number, split_table, write_plain_key,
 };
 use crate::query::entities::PARTIAL;
 use crate::query::field::Field;
@@ -186,7 +187,11 @@ impl Records<StoredRows> {
                 Some(_) => Ok(vec![PARTIAL]),
                 None => schema.query.score_texts(text, spelling),
             });
-            let texts = [&saved.key, &saved.id, &saved.latest_by];
+            // Earlier releases stored `7.0` as it was written.
+            let ((value, table), mut latest_by) = (split_table(&saved.latest_by), ByteBuf::new());
+            write_plain_key(value, &mut latest_by);
+            latest_by.extend((!table.is_empty()).then_some(&TABLE_MARK).into_iter().chain(table));
+            let texts = [&saved.key, &saved.id, &latest_by];
             let draft = Draft {
                 n: saved.partition << PARTITION_SHIFT | saved.number,
                 time: saved.time,

@@ -10,6 +10,7 @@ use crate::doubts::verdict::Memory;
 use crate::model::{Event, Newest, Passes, Tick};
 use crate::model::{Observed, QueryId};
 use crate::query::roster::Roster;
+use crate::query::spellings::KeySpellings;
 use crate::query::units::FirstUse;
 use crate::sink::output::OutputState;
 use crate::source::position::Position;
@@ -36,7 +37,7 @@ pub struct Held {
 }
 
 /// How far the inputs have been read and reported. Checkpoints store this by its names.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {
     pub partitions: Vec<PartitionProgress>,
     /// Every report up to this tick has been made.
@@ -46,6 +47,8 @@ pub struct Progress {
     pub units: Vec<FirstUse>,
     #[serde(default)]
     pub doubts: Memory,
+    #[serde(default)]
+    pub key_spellings: Arc<KeySpellings>,
     /// Whether tumbling windows of less than days follow the zone's clock. A job goes on as it began.
     #[serde(default)]
     pub tumbles_in_zone: bool,
@@ -83,6 +86,12 @@ pub struct PartitionProgress {
     pub position: Position,
     /// The newest time in each split that has had one.
     pub newest: BTreeMap<u32, Newest>,
+    /// Whether a live input has had a row whose time was within a minute of the machine's clock.
+    #[serde(default)]
+    pub has_been_current: bool,
+    /// From then on, rows that are ahead of that clock wait. This is the latest of their times in each split.
+    #[serde(default)]
+    pub ahead: BTreeMap<u32, Tick>,
     /// The last local times in each split.
     #[serde(default)]
     pub passes: BTreeMap<u32, Passes>,

@@ -11,11 +11,11 @@ use std::sync::Arc;
 
 use super::records::Reading;
 use super::records::{Records, write_records};
-use super::state::Checkpoint;
+use super::state::{Checkpoint, QueryProgress};
 use super::{v1, v2};
 use crate::model::Spelling;
 use crate::model::{Error, ErrorKind};
-use crate::query::roster::Roster;
+
 use crate::query::schema::Schema;
 use crate::sink::file::{private, sync_entry};
 use crate::source::layout::Layout;
@@ -135,10 +135,11 @@ impl CheckpointWriter {
     }
 }
 
-/// The queries of the checkpoint in `directory`. What is wrong with it shows when it is loaded.
-pub fn saved_roster(directory: &Path) -> Option<Arc<Roster>> {
+/// The job and the queries of the checkpoint in `directory`. What is wrong with it shows when it is loaded.
+pub fn saved_queries(directory: &Path) -> Option<(BTreeMap<String, String>, QueryProgress)> {
     let (_, _, body) = open_checkpoint(&directory.join("checkpoint")).ok()?;
-    Some(Records::read(body)?.header.progress.queries?.roster)
+    let header = Records::read(body)?.header;
+    Some((header.job, header.progress.queries?))
 }
 
 /// Makes a directory for its owner alone, and any above it, so that they outlast a power cut.

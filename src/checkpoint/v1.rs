@@ -149,6 +149,7 @@ pub fn migrate(body: &[u8], schema: &Schema) -> Option<Records> {
         curves: Default::default(),
         job: old.job,
         progress: Progress {
+            key_spellings: Default::default(),
             partitions,
             closed: old.closed,
             units: Vec::new(),
@@ -183,6 +184,8 @@ impl Partition {
         });
         let newest = self.newest.into_iter().map(|(split, time)| (split, newest(time))).collect();
         PartitionProgress {
+            ahead: BTreeMap::new(),
+            has_been_current: false,
             passes: Default::default(),
             lateness: None,
             rows,

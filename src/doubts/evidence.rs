@@ -2,13 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::benchmarks::{self, Declared};
+use super::keys::Matches;
 use super::sentinels::Step;
-use super::times::{RowTimes, TimeRules, check_scale};
+use super::times::{RowTimes, TimeRules, check_scale, is_current};
 use super::unit_columns::UnitUse;
 use super::{repeats, sentinels, unit_columns};
-use crate::model::{Clock, Error, LocalTime, Newest, Tick, wall_clock};
+use crate::model::{Check, Clock, Error, LocalTime, Newest, RowStatus, Suspect, Tick};
+use crate::query::demand::Demand;
 use crate::query::schema::Schema;
-use crate::query::scored::ScoredBatch;
+use crate::query::scored::{ScoredBatch, UnitColumn};
 use crate::query::times::local_times;
 use crate::query::units::FirstUse;
 
@@ -20,6 +23,44 @@ pub struct Rules<'a> {
     pub times: TimeRules,
     /// Whether it writes results before its last.
     pub is_feed: bool,
+    /// Whether a row affects the answer only by being listed in it. A sum, a count or a volume lists none.
+    pub lists_rows: bool,
+}
+
+/// The columns of an input that only the checks read.
+pub struct Witnesses {
+    /// The job's demand, with these columns too.
+    pub demand: Demand,
+    pub units: Vec<UnitColumn>,
+    /// The positions of Google Benchmark's columns, if the input has them.
+    benchmarks: Vec<usize>,
+}
+
+impl Witnesses {
+    /// For an input with these `names`.
+    pub fn of(names: &[String], demand: &Demand) -> Witnesses {
+        let (units, declaring) =
+            (unit_columns::find(names, demand, ""), benchmarks::columns(names, demand));
+        let wanted =
+            Vec::from_iter(units.iter().flat_map(|unit| unit.names()).chain(&declaring).cloned());
+        let (demand, positions) = demand.reading_also(&wanted);
+        let position =
+            |name: &String| positions[wanted.iter().take_while(|other| *other != name).count()];
+        Witnesses {
+            demand,
+            units: units.iter().map(|unit| unit.placed(position)).collect(),
+            benchmarks: declaring.iter().map(position).collect(),
+        }
+    }
+}
+
+/// What is known of a block apart from its rows.
+#[derive(Clone, Copy, Default)]
+pub struct Circumstances {
+    /// When this machine read it, unless its times have been weighed for all queries.
+    pub received: Option<Tick>,
+    /// Whether the job's lateness is known to cover its rows.
+    pub is_surveyed: bool,
 }
 
 /// A row of a block, and the newest time there before it. A job can end at one.
@@ -33,65 +74,110 @@ pub struct Evidence {
     pub failure: Option<Error>,
     /// What is wrong if its first row is the first of all.
     pub opening_fault: Option<Error>,
+    /// The earliest time among the current rows of a live input.
+    pub first_current: Option<Tick>,
+    pub(super) is_live: bool,
     /// If skipping would mend the failure: the block's bad rows, and all its rows.
     pub(super) skippable: Option<(u64, u64)>,
     pub(super) first_time: Option<Tick>,
-    pub(super) first_uses: Vec<(Spot, FirstUse)>,
+    /// Each with its rows, as far as they may be skipped.
+    pub(super) first_uses: Vec<(Spot, Vec<usize>, FirstUse)>,
     pub(super) unit_uses: Vec<(Spot, UnitUse)>,
     pub(super) steps: Vec<Step>,
+    pub(super) suspects: Vec<(Spot, Suspect)>,
+    pub(super) declared: Vec<(usize, Declared)>,
+    /// For each table of `--lookup`, with the newest time before its near miss.
+    pub(super) matches: Vec<(Matches, Option<Tick>)>,
     pub(super) digests: Vec<u64>,
     /// The rows around a repeated hour, each with its place.
     pub(super) local_times: Vec<(usize, LocalTime, String)>,
-    /// Only where a row may be bad for its time.
+    /// Only where a row may be bad for its time, or early.
     pub(super) times: Option<RowTimes>,
 }
 
 impl Evidence {
-    /// If the block `is_surveyed`, no row of it can be late.
-    pub fn of(scored: &ScoredBatch, rules: Rules, is_surveyed: bool) -> Evidence {
-        let Rules { schema, clock, times, is_feed } = rules;
+    pub fn of(scored: &ScoredBatch, rules: Rules, block: Circumstances) -> Evidence {
+        let Rules { schema, clock, times, is_feed, .. } = rules;
         let (batch, newest) = (&scored.batch, newest(scored));
-        let is_doubted = !schema.is_as_is && !batch.is_posts;
-        let mut steps =
-            if is_doubted { sentinels::steps(schema, scored, is_feed) } else { Vec::new() };
+        let (is_live, skips) = (batch.is_live, batch.is_live && schema.skip_bad_rows);
+        let mut steps = match schema.as_is.checks(Check::Sentinels) && !batch.is_posts {
+            true => sentinels::steps(schema, scored, is_feed, skips),
+            false => Vec::new(),
+        };
         let mut spot = spots(&scored.times);
         for step in &mut steps {
             step.times = [scored.times.get(step.row).copied().flatten(), spot(step.row).1];
         }
-        let may_lead =
-            |limit| newest.as_ref().is_some_and(|newest| newest.time - wall_clock() > limit);
-        let lists_times = times.max_lead.is_some()
-            || times.usual_lead(clock).is_some_and(may_lead)
-            || times.refuses_late && !is_surveyed;
-        let has_own_times = !scored.times.is_empty() && batch.arrival.is_none();
+        let received =
+            block.received.filter(|_| !scored.times.is_empty() && batch.arrival.is_none());
+        let lists_times = received.is_some_and(|received| {
+            let lead = newest.as_ref().map_or(0, |newest| newest.time - received);
+            times.max_lead.is_some()
+                || times.usual_lead(clock, is_live).is_some_and(|limit| lead > limit)
+                || is_live && clock.timed && lead > 0
+                || times.refuses_late && !block.is_surveyed
+        });
+        let first_current = received.filter(|_| is_live && clock.timed).and_then(|received| {
+            scored.times.iter().flatten().copied().filter(|&time| is_current(time, received)).min()
+        });
+        let is_ranked = |row: usize| scored.statuses.get(row) == Some(&RowStatus::Ranked);
         let local_times = local_times(&schema.timing, batch, &scored.times).into_iter();
         let mut evidence = Evidence {
             rows: scored.len() as u64,
             newest,
             failure: batch.failure.clone(),
             opening_fault: None,
+            first_current,
+            is_live,
             skippable: scored.skippable,
             first_time: scored.times.iter().find_map(|&time| time),
-            first_uses: scored
-                .first_uses
-                .iter()
-                .map(|(row, first)| (spot(*row), first.clone()))
+            first_uses: (scored.first_uses.iter())
+                .map(|(rows, first)| {
+                    (spot(rows.first().map_or(0, |&row| row)), rows.clone(), first.clone())
+                })
                 .collect(),
-            unit_uses: unit_columns::uses(scored)
-                .into_iter()
-                .map(|first| (spot(first.row), first))
+            unit_uses: (unit_columns::uses(scored, schema, skips).into_iter())
+                .map(|first| (spot(first.rows[0]), first))
                 .collect(),
             steps,
+            suspects: (batch.suspects.iter().filter(|(row, _)| is_ranked(*row)))
+                .map(|(row, suspect)| (spot(*row), suspect.clone()))
+                .collect(),
+            declared: Vec::new(),
+            matches: Vec::new(),
             digests: repeats::digests(batch, scored.len()),
             local_times: local_times
                 .map(|(row, time)| (row, time, batch.cells.place(row).to_string()))
                 .collect(),
-            times: (lists_times && has_own_times).then(|| RowTimes::of(schema, scored)),
+            times: lists_times.then(|| RowTimes::of(schema, scored)),
         };
         if let Err(error) = check_scale(schema, scored, clock) {
             evidence.end_at((0, None), error);
         }
         evidence
+    }
+
+    /// Adds what holds for all of a job's queries: what the rows declare, and their `matches` in each table.
+    pub fn with_input(
+        mut self,
+        scored: &ScoredBatch,
+        witnesses: &Witnesses,
+        matches: Vec<Matches>,
+    ) -> Evidence {
+        self.declared =
+            benchmarks::declared(&*scored.batch.cells, scored.len(), &witnesses.benchmarks);
+        let mut spot = spots(&scored.times);
+        let timed = |own: Matches| {
+            let before = own.near_miss.as_ref().and_then(|(row, _)| spot(*row).1);
+            (own, before)
+        };
+        self.matches = matches.into_iter().map(timed).collect();
+        self
+    }
+
+    /// Leaves its suspects to each of many queries, whose own conditions may leave them out.
+    pub fn without_suspects(self) -> Evidence {
+        Evidence { suspects: Vec::new(), ..self }
     }
 
     /// The same of a query that has met only these `rows` of a block. The block has a length, and for each row
@@ -101,18 +187,18 @@ impl Evidence {
             let row = rows.get(own).map_or(length, |&row| row as usize);
             (row, before.get(row).copied().flatten())
         };
-        let spots = self
-            .first_uses
-            .iter_mut()
-            .map(|(at, _)| at)
-            .chain(self.unit_uses.iter_mut().map(|(at, _)| at));
-        spots.for_each(|at| *at = spot(at.0));
+        let of_cells = self.first_uses.iter_mut().map(|(at, rows, _)| (at, &mut rows[..]));
+        let of_columns = self.unit_uses.iter_mut().map(|(at, first)| (at, &mut first.rows[..]));
+        let of_suspects = self.suspects.iter_mut().map(|(at, _)| (at, &mut [][..]));
+        for (at, rows) in of_cells.chain(of_columns).chain(of_suspects) {
+            *at = spot(at.0);
+            rows.iter_mut().for_each(|row| *row = spot(*row).0);
+        }
         self.steps.iter_mut().for_each(|step| (step.row, step.times[1]) = spot(step.row));
         let (end, newest) = spot(self.rows as usize);
         Evidence {
             rows: end as u64,
             newest: newest.map(|time| Newest::new(time, String::new(), None)),
-            times: None,
             ..self
         }
     }

@@ -1,6 +1,6 @@
 //! Fields that do not fit their query: misspelt, constant, mostly missing, or of two kinds.
 
-use crate::model::{Counts, Error, Observed, counted, grouped, quoted};
+use crate::model::{Check, Counts, Error, Observed, counted, grouped, quoted};
 use crate::query::expression::{Expr, Operand};
 use crate::query::schema::Schema;
 use crate::query::scored::ScoredBatch;
@@ -38,7 +38,12 @@ pub fn check_spelling(paths: &[String], schema: &Schema, field: usize) -> Result
         (|a: &str, b: &str| is_within(a, b) || is_within(b, a), &schema.fields[field].name);
     let mut unused =
         paths.iter().filter(|path| !schema.fields.iter().any(|field| overlap(&field.name, path)));
-    match unused.find(|path| strsim::damerau_levenshtein(name, path) == 1) {
+    // `temp1` and `temp2`, or `co` and `co2`, are two fields.
+    let letters = |name: &str| name.replace(|next: char| next.is_ascii_digit(), "");
+    let is_slip = |path: &&String| {
+        strsim::damerau_levenshtein(name, path) == 1 && letters(name) != letters(path)
+    };
+    match unused.find(is_slip) {
         Some(near) if !paths.iter().any(|path| overlap(name, path)) => Err(Error::usage(format!(
             "the first record lacks the field {}; did you mean {}? If later records have it, pass --missing-columns",
             quoted(name),
@@ -71,9 +76,9 @@ pub fn check_kinds(schema: &Schema, counts: &Counts) -> Result<(), Error> {
         matches!(operand.expr, Expr::Field(_))
             && (1..observed.rated - observed.missing).contains(&observed.times)
     });
-    mixed.filter(|_| !schema.is_as_is).map_or(Ok(()), |(operand, observed)| {
+    mixed.filter(|_| schema.as_is.checks(Check::Units)).map_or(Ok(()), |(operand, observed)| {
         Err(Error::data(format!(
-            "{} mixes numbers with {}; write all as one or the other, or if the numbers are seconds since 1970, pass --as-is",
+            "{} mixes numbers with {}; write all as one or the other, or if the numbers are seconds since 1970, pass --as-is=units",
             quoted(&operand.name),
             counted(observed.times, "time")
         )))

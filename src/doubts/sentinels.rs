@@ -1,4 +1,10 @@
-//! A best value that stands for "no reading", as -9999 often does.
+//! Sentinels: numbers such as -9999 that stand for "no reading".
+//!
+//! A value is doubted if it looks like a sentinel, is out of scale among its field's other values, and
+//! would affect the answer. In `30, 31, -9999` it is doubted. In `9999, 14500` it is a price.
+//!
+//! Each [`Watch`] follows one end of one field. A worker sends only the [`Step`]s of a block, which are
+//! the few values that can change what is known of that end.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,12 +14,18 @@ use crate::query::expression::Expr;
 use crate::query::schema::Schema;
 use crate::query::scored::ScoredBatch;
 
-/// A doubtful value is a sentinel once it has come so often, among so many others.
+/// A whole number below -98 looks like a sentinel once it has come this often.
 const REPEATS: u8 = 3;
-const OTHERS: usize = 3;
+/// A value that is real often enough, such as -1, is doubted only beside this many others.
+const MANY: usize = 20;
+/// The median size of a field is that of its first values.
+const SAMPLE: usize = 64;
+/// A sentinel with the sign of the other values is this many times their median size.
+const SCALE: f64 = 5.0;
+/// How many of the best values are remembered. Some may be sentinels too.
+const BEST: usize = 4;
 
-/// Whether loggers write `value` for a missing one, and hardly anything else has it. A price may
-/// be 999 or 999.99.
+/// Whether `value` is a run of nines that loggers write. A price may be 999 or 999.99.
 fn is_nines(value: f64) -> bool {
     if value.abs() < 999.0 || value == 999.0 || value.abs() % 100.0 < 99.0 {
         return false;
@@ -23,170 +35,321 @@ fn is_nines(value: f64) -> bool {
     text.bytes().all(|byte| b"9.".contains(&byte)) && (decimals < 2 || value < 0.0)
 }
 
-/// Whether it is one that is real often enough.
-fn is_doubtful(value: f64) -> bool {
-    value < -98.0 && value.fract() == 0.0
+/// Whether `value` is a well-known sentinel. These never count among a field's other values, so that one
+/// cannot hide another.
+fn is_marker(value: f64) -> bool {
+    [-1.0, -99.0, -99.9, -127.0, -32768.0, 32767.0, 65535.0, 2_147_483_647.0].contains(&value)
         || value >= 1e20
-        || [32767.0, 65535.0, 2_147_483_647.0].contains(&value)
+        || is_nines(value)
 }
 
-/// The ends of a preference's values, signed so that lower is better. Checkpoints store this by its
-/// names.
+/// Whether `value` looks like a sentinel if it repeats, as -200 does.
+fn is_low_whole(value: f64) -> bool {
+    value < -98.0 && value.fract() == 0.0
+}
+
+fn is_doubtful(value: f64) -> bool {
+    is_marker(value) || is_low_whole(value)
+}
+
+/// One end of one field, at which a sentinel would affect the answer.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Watch {
+    field: usize,
+    /// 1 for the low end and -1 for the high end. A value times this is its cost.
+    sign: f64,
+    /// The computed preference that the field goes into. A sentinel matters only in its best row.
+    computed: Option<usize>,
+}
+
+/// What a job watches. Checkpoints know each by its position here, so each preference has a place of its own.
+pub fn watches(schema: &Schema) -> Vec<Option<Watch>> {
+    let (query, entities) = (&schema.query, schema.entities.as_ref());
+    let (mut own, mut others) = (Vec::new(), Vec::new());
+    let mut watch_both_ends = |expr: &Expr, computed| {
+        for field in expr.terms() {
+            others.extend([1.0, -1.0].map(|sign| Some(Watch { field, sign, computed })));
+        }
+    };
+    let is_summed = |reduction: Reduction, is_numeric: bool| is_numeric && !reduction.counts();
+    for (position, preference) in query.preferences.iter().enumerate() {
+        let expr = match (&query.operands[preference.operand].expr, entities) {
+            _ if !preference.is_unbounded() => None,
+            (&Expr::Field(at), Some(entities)) => Some(&entities.aggregates[at])
+                .filter(|aggregate| is_summed(aggregate.reduction, aggregate.is_numeric))
+                .map(|aggregate| &aggregate.argument.expr),
+            (_, Some(_)) => None,
+            (expr, None) => Some(expr),
+        };
+        own.push(match expr {
+            Some(&Expr::Field(field)) => {
+                Some(Watch { field, sign: preference.sign(), computed: None })
+            }
+            Some(expr) if entities.is_none() => {
+                watch_both_ends(expr, Some(position));
+                None
+            }
+            _ => None,
+        });
+    }
+    for aggregate in entities.into_iter().flat_map(|entities| &entities.aggregates) {
+        if is_summed(aggregate.reduction, aggregate.is_numeric) {
+            watch_both_ends(&aggregate.argument.expr, None);
+        }
+    }
+    for watch in others {
+        if !own.contains(&watch) {
+            own.push(watch);
+        }
+    }
+    own
+}
+
+/// What is known of the end that a watch follows, in costs. Checkpoints store this by its names.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Extremes {
-    /// The best few, each with how often it has come.
+    /// The lowest few, each with how often it has come.
     best: Vec<(f64, u8)>,
-    worst: f64,
-    /// Where the best stands, if that could be a sentinel.
+    /// The highest that is no marker.
+    worst: Option<f64>,
+    /// The first that are no markers.
+    first: Vec<f64>,
+    /// For a computed preference: its lowest cost, and the cost of the field in that row.
+    leader: Option<(f64, f64)>,
+    /// Where the best value stands, if it looks like a sentinel.
     place: Option<String>,
-    /// While it is one: the first report that would show it.
+    /// While the best value is doubted: the first report that would show it.
     pub due: Option<Tick>,
+    /// Whether only later rows have shown it to be out of scale, when it could no longer be skipped.
+    pub is_hindsight: bool,
 }
 
-/// A value that changes the extremes of its block, as only such a one can change those of all rows.
+/// A value that changes the extremes of its block. Only such a value can change those of all rows.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Step {
     pub row: usize,
-    pub preference: usize,
+    pub watch: usize,
     /// The time of its row, and the newest in its block before that.
     pub times: [Option<Tick>; 2],
     cost: f64,
+    /// That of the computed preference in its row.
+    computed: Option<f64>,
+    /// Given if the value looks like a sentinel.
     place: Option<String>,
 }
 
+impl Step {
+    pub fn is_doubtful(&self) -> bool {
+        self.place.is_some()
+    }
+}
+
 impl Extremes {
-    /// Returns how often the value has now come, if that changes anything.
-    fn add(&mut self, cost: f64, sign: f64) -> Option<u8> {
-        let is_worst = self.best.is_empty() || cost > self.worst;
-        self.worst = if is_worst { cost } else { self.worst };
+    /// Returns whether the value changes anything, and whether it has joined the first values.
+    fn add(&mut self, cost: f64, computed: Option<f64>, sign: f64) -> (bool, bool) {
+        let (value, is_plain) = (sign * cost, !is_marker(sign * cost));
+        let copies = || self.first.iter().filter(|&&known| known == cost).count();
+        let is_sampled = is_plain
+            && self.first.len() < SAMPLE
+            && !(is_low_whole(value) && copies() >= REPEATS.into());
+        self.first.extend(is_sampled.then_some(cost));
+        let is_worst = is_plain && self.worst.is_none_or(|worst| cost > worst);
+        if is_worst {
+            self.worst = Some(cost);
+        }
+        let leads = computed.filter(|&own| self.leader.is_none_or(|(lowest, _)| own < lowest));
+        self.leader = leads.map(|own| (own, cost)).or(self.leader);
         let at = self.best.partition_point(|&(known, _)| known < cost);
-        match self.best.get_mut(at) {
+        let is_among_best = match self.best.get_mut(at) {
             Some((known, count)) if *known == cost => {
-                (*count < REPEATS && is_doubtful(sign * cost)).then(|| *count += 1).map(|()| *count)
+                let is_counted = *count < REPEATS && is_low_whole(value);
+                *count += u8::from(is_counted);
+                is_counted
             }
-            _ if at > OTHERS => is_worst.then_some(1),
             _ => {
                 self.best.insert(at, (cost, 1));
-                self.best.truncate(OTHERS + 1);
-                Some(1)
+                self.best.truncate(BEST);
+                at < BEST
             }
-        }
+        };
+        (is_sampled || is_worst || leads.is_some() || is_among_best, is_sampled)
     }
 
-    /// Whether the best value is a sentinel, and farther from the others than they are spread.
+    /// Whether the best value looks like a sentinel, is out of scale, and affects the answer.
     fn has_sentinel(&self, sign: f64) -> bool {
-        let Some((&(best, count), others)) = self.best.split_first() else { return false };
-        let is_one = is_nines(sign * best) || count >= REPEATS && others.len() >= OTHERS;
-        // Another sentinel must not hide it.
-        let next = others.iter().find(|(cost, _)| !is_nines(sign * cost));
-        is_one && next.is_some_and(|(next, _)| next - best > self.worst - next)
+        let Some((&(best, count), rest)) = self.best.split_first() else { return false };
+        let value = sign * best;
+        if !(is_marker(value) || is_low_whole(value) && count >= REPEATS)
+            || self.leader.is_some_and(|(_, cost)| cost != best)
+        {
+            return false;
+        }
+        let next = rest.iter().map(|&(cost, _)| cost).find(|&cost| !is_marker(sign * cost));
+        let Some((next, worst)) = next.zip(self.worst) else { return false };
+        let mut sizes =
+            Vec::from_iter(self.first.iter().filter(|&&cost| cost != best).map(|cost| cost.abs()));
+        if !is_nines(value) && (sizes.len() < MANY || next == worst) {
+            return false;
+        }
+        sizes.sort_unstable_by(f64::total_cmp);
+        let median = match sizes.len() {
+            0 => next.abs(),
+            length => sizes[(length - 1) / 2].midpoint(sizes[length / 2]),
+        };
+        next - best > worst - next && (best < 0.0 && next >= 0.0 || best.abs() >= SCALE * median)
     }
 
-    /// Takes in a step. `due` gives the first report that would show it, given whether it is the best.
-    pub fn take(&mut self, step: Step, sign: f64, due: impl FnOnce(bool) -> Tick) {
-        let is_news = self.add(step.cost, sign).is_some();
-        let is_best = self.best[0].0 == step.cost;
-        if is_best && is_news && self.best[0].1 == 1 {
+    /// Takes in a step. `due` gives the first report that would show a sentinel, given whether this step is it.
+    pub fn take(&mut self, step: Step, watch: Watch, due: impl FnOnce(bool) -> Tick) {
+        if self.best.first().is_none_or(|&(best, _)| step.cost < best) {
             self.place = step.place;
         }
-        self.due = self.has_sentinel(sign).then(|| self.due.unwrap_or_else(|| due(is_best)));
+        self.add(step.cost, step.computed, watch.sign);
+        if !self.has_sentinel(watch.sign) {
+            self.due = None;
+        } else if self.due.is_none() {
+            self.is_hindsight = self.best[0].0 != step.cost;
+            self.due = Some(due(!self.is_hindsight));
+        }
     }
 
-    /// The error for the sentinel of this preference.
-    pub fn error(&self, preference: usize, schema: &Schema) -> Error {
-        let sign = schema.query.preferences[preference].sign();
-        let field =
-            watched_field(preference, schema).map_or("", |(field, _)| &schema.fields[field].name);
+    /// The error for a step that would itself be a sentinel if it were taken in.
+    pub fn refusal(&self, step: &Step, watch: Watch, schema: &Schema) -> Option<Error> {
+        let mut trial = Extremes { place: step.place.clone(), ..self.clone() };
+        trial.add(step.cost, step.computed, watch.sign);
+        (trial.best[0].0 == step.cost && trial.has_sentinel(watch.sign))
+            .then(|| trial.error(watch, schema))
+    }
+
+    /// Whether the best value looks like a sentinel, and too few others have come to judge it.
+    pub fn awaits_others(&self) -> bool {
+        self.place.is_some() && self.first.len() < MANY
+    }
+
+    /// Forgets a number that `--null` now makes missing. Returns whether it has been the best value.
+    pub fn forget(&mut self, null: f64) -> bool {
+        let was_best = self.best.first().is_some_and(|(cost, _)| cost.abs() == null.abs());
+        self.best.retain(|(cost, _)| cost.abs() != null.abs());
+        self.first.retain(|cost| cost.abs() != null.abs());
+        if was_best {
+            (self.place, self.due, self.leader) = (None, None, None);
+        }
+        was_best
+    }
+
+    /// The error for its sentinel.
+    pub fn error(&self, watch: Watch, schema: &Schema) -> Error {
         let mut text = Vec::new();
-        Value::Number((sign * self.best[0].0).into()).write(&mut text);
+        Value::Number((watch.sign * self.best[0].0).into()).write(&mut text);
         let value = String::from_utf8_lossy(&text);
+        let effect = match (&schema.entities, watch.computed) {
+            (Some(_), _) => "go into an aggregate",
+            (None, Some(_)) => "give the best computed value",
+            (None, None) => "be the best value",
+        };
         let error = Error::data(format!(
-            "field {}: {value} would be the best value, and lies far from all others; if it stands for a missing value, pass --null={value}, and if it is real, --as-is",
-            quoted(field)
+            "field {}: {value} would {effect}, and lies far from all other values; if it stands for a missing value, pass --null={value}, and if it is real, --as-is=sentinels",
+            quoted(&schema.fields[watch.field].name)
         ));
         self.place.iter().fold(error, Error::in_input)
     }
 }
 
-/// The field whose best value a preference wants, and the aggregate through which it does.
-fn watched_field(preference: usize, schema: &Schema) -> Option<(usize, Option<usize>)> {
-    let preference = Some(&schema.query.preferences[preference]).filter(|it| it.is_unbounded())?;
-    let Expr::Field(field) = schema.query.operands[preference.operand].expr else { return None };
-    let Some(entities) = &schema.entities else { return Some((field, None)) };
-    let aggregate = &entities.aggregates[field];
-    let opposite = if preference.prefers_higher() { Reduction::Min } else { Reduction::Max };
-    match aggregate.argument.expr {
-        _ if aggregate.reduction.counts() || aggregate.reduction == opposite => None,
-        Expr::Field(argument) => Some((argument, Some(field))),
-        _ => None,
-    }
-}
-
-/// The steps of a block, in input order. Unless `each_counts`, only those that last to its end.
-pub fn steps(schema: &Schema, scored: &ScoredBatch, each_counts: bool) -> Vec<Step> {
+/// The steps of a block, in input order. Unless `each_counts`, only those that still matter at its end.
+/// If a sentinel `may_be_skipped`, every value that looks like one is a step, and hides no other.
+pub fn steps(
+    schema: &Schema,
+    scored: &ScoredBatch,
+    each_counts: bool,
+    may_be_skipped: bool,
+) -> Vec<Step> {
     let mut steps = Vec::new();
-    for (position, preference) in schema.query.preferences.iter().enumerate() {
-        let values = watched_field(position, schema).and_then(|(_, aggregate)| match aggregate {
-            Some(aggregate) => scored.arguments(aggregate),
-            None => {
-                scored.field_values.iter().find(|(of, _)| *of == position).map(|(_, values)| values)
+    for (position, watch) in watches(schema).into_iter().enumerate() {
+        let Some(Watch { field, sign, computed }) = watch else { continue };
+        let Some(values) = scored.numbers_of(field) else { continue };
+        let computed = computed.and_then(|preference| {
+            Some((scored.values_of(preference)?, schema.query.preferences[preference].sign()))
+        });
+        let (mut extremes, mut found) = (Extremes::default(), Vec::new());
+        for start in (0..scored.len()).step_by(RUN) {
+            let rows = start..scored.len().min(start + RUN);
+            if extremes.knows_all((values, sign), computed, rows.clone(), may_be_skipped) {
+                continue;
             }
+            for row in rows.filter(|&row| scored.statuses[row] == RowStatus::Ranked) {
+                let Some(cost) = cost_of((values, sign), row) else { continue };
+                let own = computed.map(|column| cost_of(column, row).unwrap_or(f64::INFINITY));
+                let (is_step, is_kept) = match may_be_skipped && is_doubtful(sign * cost) {
+                    true => (true, true),
+                    false => extremes.add(cost, own, sign),
+                };
+                found.extend(is_step.then_some((row, cost, own, is_kept || each_counts)));
+            }
+        }
+        found.retain(|&(_, cost, own, is_kept)| {
+            is_kept
+                || extremes.worst == Some(cost)
+                || extremes.leader.is_some_and(|(lowest, _)| own == Some(lowest))
+                || extremes.best.iter().any(|best| best.0 == cost)
         });
-        let Some(values) = values else { continue };
-        let (sign, (extremes, mut found)) =
-            (preference.sign(), scan(values, &scored.statuses, preference.sign()));
-        found.retain(|&(_, cost)| {
-            each_counts || cost == extremes.worst || extremes.best.iter().any(|best| best.0 == cost)
-        });
-        steps.extend(found.into_iter().map(|(row, cost)| {
-            let is_suspect = is_nines(sign * cost) || is_doubtful(sign * cost);
-            let place = is_suspect.then(|| scored.batch.cells.place(row).to_string());
-            Step { row, preference: position, times: [None; 2], cost, place }
+        steps.extend(found.into_iter().map(|(row, cost, computed, _)| {
+            let place = is_doubtful(sign * cost).then(|| scored.batch.cells.place(row).to_string());
+            Step { row, watch: position, times: [None; 2], cost, computed, place }
         }));
     }
     steps.sort_by_key(|step| step.row);
     steps
 }
 
-/// The extremes of a column, and the rows that made them.
-fn scan(values: &Column, statuses: &[RowStatus], sign: f64) -> (Extremes, Vec<(usize, f64)>) {
-    const RUN: usize = 32;
-    let (mut extremes, mut found) = (Extremes::default(), Vec::new());
-    for start in (0..statuses.len()).step_by(RUN) {
-        let rows = start..statuses.len().min(start + RUN);
-        // Nearly all runs of rows hold nothing new, which vectors can tell.
-        let bound = extremes.best.get(OTHERS).map_or(f64::INFINITY, |&(bound, _)| bound);
-        let is_settled =
-            |&&(cost, count): &&(f64, u8)| count >= REPEATS || !is_doubtful(sign * cost);
-        let known: [f64; OTHERS] = std::array::from_fn(|at| {
-            extremes.best.get(at).filter(is_settled).map_or(f64::NAN, |&(cost, _)| cost)
+/// Rows are looked at in runs of this many.
+const RUN: usize = 32;
+
+/// A column, and the sign that makes costs of its values.
+type Costs<'a> = (&'a Column, f64);
+
+fn cost_of((values, sign): Costs, row: usize) -> Option<f64> {
+    let Ok(value @ (Value::Number(_) | Value::Decimal(_))) = values.get(row) else { return None };
+    Some(sign * value.float()?).filter(|cost| cost.is_finite())
+}
+
+/// Whether all costs of some `rows` pass a test, as far as vectors can tell.
+#[inline(always)]
+fn are_all(
+    (values, sign): Costs,
+    rows: std::ops::Range<usize>,
+    holds: impl Fn(f64) -> bool,
+) -> bool {
+    match &values.values {
+        Values::Floats(all) => all[rows].iter().fold(true, |all, value| all & holds(sign * value)),
+        Values::Integers(all) => all[rows].iter().all(|&value| holds(sign * value as f64)),
+        _ => false,
+    }
+}
+
+impl Extremes {
+    /// Whether some `rows` hold nothing new, as nearly all do.
+    fn knows_all(
+        &self,
+        costs: Costs,
+        computed: Option<Costs>,
+        rows: std::ops::Range<usize>,
+        may_be_skipped: bool,
+    ) -> bool {
+        let Some(worst) = self.worst.filter(|_| self.first.len() == SAMPLE) else { return false };
+        let bound = self.best.get(BEST - 1).map_or(f64::INFINITY, |&(bound, _)| bound);
+        let is_settled = |&&(cost, count): &&(f64, u8)| {
+            !may_be_skipped && count >= REPEATS || !is_low_whole(costs.1 * cost)
+        };
+        let known: [f64; BEST - 1] = std::array::from_fn(|at| {
+            self.best.get(at).filter(is_settled).map_or(f64::NAN, |&(cost, _)| cost)
         });
         let is_old = |cost: f64| {
-            known.iter().fold((cost >= bound) & (cost <= extremes.worst), |is_old, &known| {
-                is_old | (cost == known)
-            })
+            let is_between = (cost >= bound) & (cost <= worst);
+            known.iter().fold(is_between, |is_old, &known| is_old | (cost == known))
         };
-        let are_old = match &values.values {
-            Values::Floats(all) => {
-                all[rows.clone()].iter().fold(true, |all, value| all & is_old(sign * value))
-            }
-            Values::Integers(all) => {
-                all[rows.clone()].iter().all(|&value| is_old(sign * value as f64))
-            }
-            _ => false,
-        };
-        if are_old {
-            continue;
-        }
-        for row in rows.filter(|&row| statuses[row] == RowStatus::Ranked) {
-            if let Ok(value @ (Value::Number(_) | Value::Decimal(_))) = values.get(row)
-                && let Some(cost) =
-                    value.float().map(|value| sign * value).filter(|cost| cost.is_finite())
-                && extremes.add(cost, sign).is_some()
-            {
-                found.push((row, cost));
-            }
-        }
+        let lowest = self.leader.map_or(f64::INFINITY, |(lowest, _)| lowest);
+        are_all(costs, rows.clone(), is_old)
+            && computed.is_none_or(|computed| are_all(computed, rows, |cost| cost >= lowest))
     }
-    (extremes, found)
 }

@@ -19,13 +19,18 @@ pub struct TimeRules {
 }
 
 impl TimeRules {
-    /// Without `--max-lead`: how far a row may be ahead of both the machine's clock and all before.
-    pub fn usual_lead(self, clock: &Clock) -> Option<Tick> {
-        clock
-            .window
-            .filter(|_| clock.timed && self.max_lead.is_none())
-            .map(|window| window.max(5 * MINUTE))
+    /// Without `--max-lead`: how far a row may be ahead of both the machine's clock and all before. In a
+    /// finished file, a wrong date only adds a tumbling window, so any date will do there.
+    pub fn usual_lead(self, clock: &Clock, is_live: bool) -> Option<Tick> {
+        let applies =
+            clock.timed && self.max_lead.is_none() && (is_live || clock.tumbles.is_none());
+        clock.window.filter(|_| applies).map(|window| window.max(5 * MINUTE))
     }
+}
+
+/// Whether a live row of this `time` is current when it is `received`.
+pub fn is_current(time: Tick, received: Tick) -> bool {
+    (time - received).abs() <= MINUTE
 }
 
 /// Fails if the times are small numbers that would all fall within seconds, in a window of days.
@@ -58,24 +63,29 @@ pub struct RowTimes {
     rows: Vec<(Option<Tick>, Option<u64>, bool)>,
 }
 
-/// A row that is bad for its time.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Refusal {
-    pub row: usize,
-    pub cause: Cause,
-    pub error: Error,
-}
-
 /// How far a split had come before a block.
 #[derive(Clone, Copy)]
 pub struct Standing {
-    /// The newest time of its process, and its own.
+    /// The newest time of its process, early rows included, and the newest that has moved its own watermark.
     pub newest: [Option<Tick>; 2],
     pub lateness: Option<Tick>,
     /// The first tick that has not been reported.
     pub floor: Tick,
     /// The machine's time when the block came, unless the input is a forecast.
     pub now: Option<Tick>,
+    /// Whether a row that is ahead of that time waits for it, and moves no watermark.
+    pub holds_early_rows: bool,
+}
+
+/// What has become of the times of a block.
+#[derive(Default)]
+pub struct Judged {
+    /// The rows that are bad for their times.
+    pub refused: Vec<(usize, Cause, Error)>,
+    /// The latest time among the rows that wait for the clock.
+    pub ahead: Option<Tick>,
+    /// The newest time among all other rows.
+    pub newest: Option<Newest>,
 }
 
 impl RowTimes {
@@ -98,20 +108,20 @@ impl RowTimes {
         self.rows.truncate(rows as usize);
     }
 
-    /// The rows that break the `rules`, and the newest time among the others. Unless such rows are
-    /// `skipped`, the block ends at the first.
+    /// Unless the rows that break the `rules` are `skipped`, the block ends at the first.
     pub fn judge(
         &self,
         (rules, clock): (TimeRules, &Clock),
         before: Standing,
-        skipped: bool,
-    ) -> (Vec<Refusal>, Option<Newest>) {
+        (is_live, skipped): (bool, bool),
+    ) -> Judged {
         let place = |line| Place { line, ..self.place.clone() };
-        let (mut refused, mut own) = (Vec::new(), None::<(Tick, Option<Tick>, Option<u64>)>);
-        let usual_lead = rules.usual_lead(clock).zip(before.now);
+        let (mut judged, mut own) = (Judged::default(), None::<(Tick, Option<Tick>, Option<u64>)>);
+        let usual_lead = rules.usual_lead(clock, is_live).zip(before.now);
         for (row, &(time, line, matters)) in self.rows.iter().enumerate() {
             let (Some(time), own_time) = (time, own.map(|own| own.0)) else { continue };
             let [newest, of_split] = before.newest.map(|newest| newest.max(own_time));
+            let newest = newest.max(judged.ahead);
             let passed = watermark(of_split, before.lateness).max(before.floor);
             let lead = newest.map_or(0, |newest| time - newest);
             let ahead = |what: &str, advice: &str| {
@@ -138,21 +148,22 @@ impl RowTimes {
                     ),
                 )
             } else {
-                if Some(time) > own_time {
+                if before.holds_early_rows && before.now.is_some_and(|now| time > now) {
+                    judged.ahead = judged.ahead.max(Some(time));
+                } else if Some(time) > own_time {
                     own = Some((time, own_time, line));
                 }
                 continue;
             };
             let error = Error::data(format!("its time, {}, {complaint}", format_time(time)));
-            refused.push(Refusal { row, cause, error: error.at(place(line)) });
+            judged.refused.push((row, cause, error.at(place(line))));
             if !skipped {
                 break;
             }
         }
-        (
-            refused,
-            own.map(|(time, before, line)| Newest::new(time, place(line).to_string(), before)),
-        )
+        judged.newest =
+            own.map(|(time, before, line)| Newest::new(time, place(line).to_string(), before));
+        judged
     }
 }
 

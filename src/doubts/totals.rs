@@ -1,9 +1,15 @@
 //! Rows of totals, which are told by their labels and by adding up the rows above them.
+//!
+//! A row is left out only on proof. With less evidence it is a suspect: it counts as a row, and stops the
+//! job if it would affect the answer. A label alone is no evidence, since Total is also a brand of fuel.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use crate::model::{Batch, Column, Spelling, Type, Value};
+use crate::model::{
+    Batch, Check, Column, Error, Spelling, Suspect, Type, Value, display, literal, quoted,
+    shell_word, term,
+};
 
 /// The labels of sums and of means, in lower case.
 pub const SUMS: [&str; 29] = [
@@ -47,12 +53,38 @@ fn is_text(cell: &str, spelling: &Spelling) -> bool {
     cell.contains(char::is_alphabetic) && !is_value
 }
 
-/// The word for sums or means that is the first text among `cells`.
-pub fn label(cells: &[Cow<str>], spelling: &Spelling) -> Option<&'static str> {
-    let text = cells.iter().find(|cell| is_text(cell, spelling))?.to_lowercase();
+/// The word for sums or means that `text` is, if it is one.
+pub fn label_word(text: &str) -> Option<&'static str> {
     let text = text.trim_matches(|edge: char| !edge.is_alphanumeric());
-    let known = SUMS.iter().chain(&MEANS).copied().find(|word| *word == text);
-    known.or(text.ends_with(" total").then_some(OF_A_PART))
+    let is_of_a_part = text
+        .len()
+        .checked_sub(6)
+        .and_then(|at| text.get(at..))
+        .is_some_and(|end| end.eq_ignore_ascii_case(" total"));
+    if is_of_a_part || text.len() > 16 {
+        return is_of_a_part
+            .then(|| if text.eq_ignore_ascii_case("grand total") { SUMS[2] } else { OF_A_PART });
+    }
+    let text = text.to_lowercase();
+    SUMS.iter().chain(&MEANS).copied().find(|word| *word == text)
+}
+
+/// The first text among `cells`, if that is a word for sums or means: its column, and the word.
+pub fn label(cells: &[Cow<str>], spelling: &Spelling) -> Option<Label> {
+    let column = cells.iter().position(|cell| is_text(cell, spelling))?;
+    Some(Label { column: Some(column), word: label_word(&cells[column])? })
+}
+
+/// What marks a row as a possible total.
+#[derive(Clone, Copy)]
+pub struct Label {
+    column: Option<usize>,
+    word: &'static str,
+}
+
+impl Label {
+    /// That of an input's last row, if it has none.
+    pub const NONE: Label = Label { column: None, word: "" };
 }
 
 /// Whether `cells` have no text, and a gap where a label may stand.
@@ -61,9 +93,55 @@ pub fn is_unlabelled(cells: &[Cow<str>], spelling: &Spelling) -> bool {
         && !cells.iter().any(|cell| is_text(cell, spelling))
 }
 
-/// The sum of some values, and their number.
+/// Some values of one column.
 #[derive(Clone, Copy, Default)]
-struct Sum(f64, f64);
+struct Sum {
+    total: f64,
+    squares: f64,
+    count: u64,
+    /// How many of them are not 0.
+    terms: u64,
+}
+
+impl Sum {
+    fn add(&mut self, value: f64) {
+        self.total += value;
+        self.squares += value * value;
+        self.count += 1;
+        self.terms += u64::from(value != 0.0);
+    }
+
+    /// The values that have come since it was `earlier`.
+    fn since(self, earlier: Sum) -> Sum {
+        Sum {
+            total: self.total - earlier.total,
+            squares: self.squares - earlier.squares,
+            count: self.count - earlier.count,
+            terms: self.terms - earlier.terms,
+        }
+    }
+
+    fn varies(self) -> bool {
+        self.squares - self.total * self.total / self.count as f64 > 1e-9 * self.squares
+    }
+}
+
+/// How well the rows above show that a row is their total.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Support {
+    None,
+    /// The sum or the mean holds in this column.
+    Some(usize),
+    Proof,
+}
+
+/// What a ledger has found in a block.
+#[derive(Default)]
+pub struct Found {
+    /// The first and the last line of each total.
+    pub totals: Vec<(u64, u64)>,
+    pub suspects: Vec<Suspect>,
+}
 
 /// For each column: of the rows without a label, of those that are no totals, and of all.
 type Sums = Vec<[Sum; 3]>;
@@ -80,16 +158,16 @@ enum Mark {
 
 /// Follows the rows of one input.
 pub struct Ledger {
-    /// The field of each column, and whether the query compares it.
-    columns: Vec<(usize, bool)>,
+    /// The field and the name of each column.
+    columns: Vec<(usize, String)>,
     /// For each column, whether it is one of texts. That is known from its first value.
     are_texts: Vec<Option<bool>>,
     sums: Sums,
     marks: BTreeMap<Mark, Sums>,
-    /// For each label, how many more of its rows have been totals than have not.
+    /// For each label, how many more of its rows have had some support than have had none.
     votes: BTreeMap<&'static str, i64>,
     /// The line after the last row.
-    pub next_line: u64,
+    next_line: u64,
 }
 
 /// A number as it was written, which says how far it may have been rounded.
@@ -112,42 +190,36 @@ impl Written {
     }
 
     /// Small whole numbers are counts, and have not been rounded.
-    fn is_sum(self, Sum(sum, count): Sum) -> bool {
-        let tolerance =
-            (self.precision * (count + 1.0)).min(if self.has_fraction { 0.1 } else { 0.0101 });
-        self.value != 0.0 && (self.value - sum).abs() <= self.value.abs() * (tolerance + 1e-9)
+    fn is_sum(self, run: Sum) -> bool {
+        let most = if self.has_fraction { 0.1 } else { 0.0101 };
+        let tolerance = (self.precision * (run.count + 1) as f64).min(most);
+        self.value != 0.0 && (self.value - run.total).abs() <= self.value.abs() * (tolerance + 1e-9)
     }
 
-    fn is_mean(self, Sum(sum, count): Sum) -> bool {
+    fn is_mean(self, run: Sum) -> bool {
         let steps = if self.has_fraction { 2.0 } else { 1.0 };
         let scale = if self.value == 0.0 { 1.0 } else { self.value.abs() };
-        (self.value - sum / count).abs() <= scale * (steps * self.precision + 1e-9)
+        (self.value - run.total / run.count as f64).abs() <= scale * (steps * self.precision + 1e-9)
     }
 }
 
 impl Ledger {
-    pub fn new(columns: Vec<(usize, bool)>) -> Ledger {
+    pub fn new(columns: Vec<(usize, String)>) -> Ledger {
         let sums = vec![Default::default(); columns.len()];
         let (are_texts, marks) = (vec![None; columns.len()], [(Mark::Start, sums.clone())].into());
         Ledger { columns, are_texts, sums, marks, votes: BTreeMap::new(), next_line: 0 }
     }
 
-    /// Takes in the rows of `batch` that begin before the line `until`, and returns the first and the
-    /// last line of each total. `labels` has the rows with one; an empty one is that of the last row.
-    pub fn add(
-        &mut self,
-        batch: &Batch,
-        labels: &BTreeMap<usize, &'static str>,
-        until: u64,
-    ) -> Vec<(u64, u64)> {
-        let (cells, rows, mut totals) = (&batch.cells, batch.counts.rows as usize, Vec::new());
-        let read = |(&(field, is_compared), is_text): (&(usize, bool), &mut Option<bool>)| {
-            let texts = (0..rows).map(|row| cells.text(row, field));
-            let first = || texts.clone().find(|text| !cells.spelling().is_missing(text));
+    /// Takes in the rows of `batch` that begin before the line `until`. `labels` has the rows that may be totals.
+    pub fn add(&mut self, batch: &Batch, labels: &BTreeMap<usize, Label>, until: u64) -> Found {
+        let (cells, rows, mut found) = (&batch.cells, batch.counts.rows as usize, Found::default());
+        let read = |((field, _), is_text): (&(usize, String), &mut Option<bool>)| {
+            let mut texts = (0..rows).map(|row| cells.text(row, *field));
+            let mut first = || texts.find(|text| !cells.spelling().is_missing(text));
             *is_text = is_text.or_else(|| {
                 first().map(|text| self::is_text(&String::from_utf8_lossy(text), cells.spelling()))
             });
-            (is_compared || *is_text != Some(true)).then(|| cells.column(field, Type::Number))
+            (*is_text != Some(true)).then(|| cells.column(*field, Type::Number))
         };
         let columns: Vec<Option<Column>> =
             self.columns.iter().zip(&mut self.are_texts).map(read).collect();
@@ -163,95 +235,119 @@ impl Ledger {
             if line > self.next_line {
                 self.marks.insert(Mark::Gap, self.sums.clone());
             }
-            self.next_line =
-                line + 1 + memchr::memchr_iter(b'\n', cells.record(row)).count() as u64;
+            self.next_line = line + cells.lines(row);
             let label = labels.get(&row).copied();
-            let is_total = label.is_some_and(|label| {
-                let written = |(column, &(field, _)): (usize, &(usize, bool))| {
-                    Some(Written::new(value(column, row)?, cells.text(row, field)))
+            let support = label.map_or(Support::None, |label| {
+                let written = |(column, (field, _)): (usize, &(usize, String))| {
+                    Some(Written::new(value(column, row)?, cells.text(row, *field)))
                 };
-                self.is_total(
-                    label,
-                    &self.columns.iter().enumerate().map(written).collect::<Vec<_>>(),
-                )
+                let written = Vec::from_iter(self.columns.iter().enumerate().map(written));
+                self.judge(label.word, &written)
             });
-            let among = [label.is_none(), !is_total, true];
+            let among = [label.is_none(), support == Support::None, true];
             for (column, sums) in self.sums.iter_mut().enumerate() {
                 let Some(value) = value(column, row) else { continue };
                 for (sum, _) in sums.iter_mut().zip(among).filter(|(_, is_among)| *is_among) {
-                    *sum = Sum(sum.0 + value, sum.1 + 1.0);
+                    sum.add(value);
                 }
             }
-            if let Some(label) = label {
-                let marks = [Mark::AnyLabel, Mark::Label(label)]
-                    .into_iter()
-                    .chain(is_total.then_some(Mark::Total));
-                self.marks.extend(marks.map(|mark| (mark, self.sums.clone())));
-            }
-            if is_total {
-                totals.push((line, self.next_line - 1));
+            let Some(label) = label else { continue };
+            let marks = [Mark::AnyLabel, Mark::Label(label.word)]
+                .into_iter()
+                .chain((support != Support::None).then_some(Mark::Total));
+            self.marks.extend(marks.map(|mark| (mark, self.sums.clone())));
+            match support {
+                Support::None => {}
+                Support::Some(column) => {
+                    found.suspects.push(self.suspect(batch, row, label, column))
+                }
+                Support::Proof => found.totals.push((line, self.next_line - 1)),
             }
         }
-        totals
+        found
     }
 
-    fn is_total(&mut self, label: &'static str, row: &[Option<Written>]) -> bool {
-        // The most rows of any run that it sums up, and whether that is the run of all rows.
-        let mut best = None;
+    /// The best support that any run of rows above gives to a `row` with this label.
+    fn judge(&mut self, label: &'static str, row: &[Option<Written>]) -> Support {
+        // Among many rows of one brand, a few are sums of some run by chance.
+        let is_brand = self.votes.get(label).is_some_and(|&votes| votes < 0);
+        let mut best = Support::None;
         for (mark, before) in &self.marks {
             let is_other = matches!(mark, Mark::Label(other) if *other != label);
             for among in (0..3).filter(|_| !is_other) {
-                let run = |(now, before): (&[Sum; 3], &[Sum; 3])| {
-                    Sum(now[among].0 - before[among].0, now[among].1 - before[among].1)
-                };
-                let runs: Vec<Sum> = self.sums.iter().zip(before).map(run).collect();
-                best = best.max(
-                    self.rows_summed(label, row, &runs).map(|rows| (rows, *mark == Mark::Start)),
-                );
+                let runs = self.sums.iter().zip(before);
+                let runs = Vec::from_iter(runs.map(|(now, then)| now[among].since(then[among])));
+                best = best.max(match self.support(label, row, &runs) {
+                    support if !is_brand || *mark == Mark::Start => support,
+                    Support::Proof => {
+                        Support::Some(row.iter().position(Option::is_some).unwrap_or(0))
+                    }
+                    _ => Support::None,
+                });
             }
         }
-        // Among many rows of one brand, a few are sums by chance.
-        let votes = self.votes.entry(label).or_default();
-        let is_total = match best {
-            None => false,
-            Some((5.., true)) => true,
-            Some((1, _)) if *votes <= 0 => return label.starts_with("sub") || label == OF_A_PART,
-            Some(_) => *votes >= 0,
-        };
-        *votes += if best.is_some() { 1 } else { -1 };
-        is_total
+        *self.votes.entry(label).or_default() += if best == Support::None { -1 } else { 1 };
+        best
     }
 
-    /// The number of rows in the `runs`, one for each column, if `row` sums them up as its label says.
-    fn rows_summed(&self, label: &str, row: &[Option<Written>], runs: &[Sum]) -> Option<u64> {
-        let cells = row.iter().zip(runs).zip(&self.columns);
-        let cells = cells.filter_map(|((written, &run), &(_, is_compared))| {
-            Some(((*written)?, run, is_compared))
+    /// The support that one run of rows gives. `runs` has its values in each column.
+    fn support(&self, label: &str, row: &[Option<Written>], runs: &[Sum]) -> Support {
+        let cells = row.iter().zip(runs).enumerate();
+        let cells = cells.filter_map(|(column, (written, &run))| Some((column, (*written)?, run)));
+        let cells = cells.filter(|(.., run)| run.count > 0);
+        // A sum with one term holds for any two equal values.
+        let sums = cells.clone().filter(|&(_, written, run)| run.terms >= 2 && written.is_sum(run));
+        let mut means =
+            cells.clone().filter(|&(_, written, run)| run.varies() && written.is_mean(run));
+        let are_all_sums = cells.clone().all(|(_, written, run)| {
+            written.is_sum(run) || written.value == 0.0 && run.total == 0.0
         });
-        let sums = cells.clone().filter(|&(written, run, _)| written.is_sum(run));
-        let rows = |(_, run, _): (Written, Sum, bool)| run.1 as u64;
-        if MEANS.contains(&label) {
-            let mut compared = cells.filter(|&(.., is_compared)| is_compared);
-            let rows = compared.clone().map(rows).max().filter(|&rows| rows >= 2);
-            rows.filter(|_| compared.all(|(written, run, _)| written.is_mean(run)))
+        let is_proof = if MEANS.contains(&label) {
+            means.clone().any(|(.., run)| run.count >= 3)
+                && cells.clone().all(|(_, written, run)| written.is_mean(run))
         } else if label.is_empty() {
-            let has_label = row.first()?.is_none() || self.are_texts.contains(&Some(true));
-            let are_all = cells.clone().all(|(written, run, _)| {
-                written.is_sum(run) || written.value == 0.0 && run.0 == 0.0
-            });
-            sums.clone()
-                .map(rows)
-                .max()
-                .filter(|&rows| rows >= 3 && has_label && are_all && sums.count() >= 2)
+            let has_place_for_label = row[0].is_none() || self.are_texts.contains(&Some(true));
+            if !has_place_for_label {
+                return Support::None;
+            }
+            are_all_sums
+                && sums.clone().count() >= 2
+                && sums.clone().any(|(.., run)| run.count >= 3)
         } else {
-            // A load test's total has the sum of its requests, whatever a query compares.
-            let is_proof =
-                sums.clone().any(|(.., is_compared)| is_compared) || sums.clone().count() >= 2;
-            // One row is summed up only by all its values.
-            let is_copy = || {
-                cells.clone().all(|(written, run, _)| written.value == run.0 || written.is_sum(run))
-            };
-            sums.map(rows).max().filter(|&rows| is_proof && (rows > 1 || is_copy()))
+            sums.clone().count() >= 2 || sums.clone().any(|(.., run)| run.count >= 5)
+        };
+        let copied = cells.clone().find(|&(_, written, run)| are_all_sums && written.is_sum(run));
+        let some = match label {
+            "" => sums.clone().next(),
+            _ => sums.clone().next().or_else(|| means.next()).or(copied),
+        };
+        match some {
+            _ if is_proof => Support::Proof,
+            Some((column, ..)) => Support::Some(column),
+            None => Support::None,
         }
+    }
+
+    /// The doubt about a `row` whose value in the column `summed` fits the rows above.
+    fn suspect(&self, batch: &Batch, row: usize, label: Label, summed: usize) -> Suspect {
+        let text = |column: usize| display(batch.cells.text(row, self.columns[column].0));
+        let name = |column: usize| &self.columns[column].1;
+        let is_named = |&column: &usize| !name(column).trim().is_empty();
+        let telling = label.column.filter(is_named).unwrap_or(summed);
+        let field = term(name(telling));
+        let mut condition = format!("{field} != {} or {field} is missing", literal(&text(telling)));
+        let gap = (0..self.columns.len()).filter(is_named).find(|&column| text(column).is_empty());
+        if let Some(gap) = gap.filter(|_| label.column.is_none()) {
+            condition += &format!(" or {} is not missing", term(name(gap)));
+        }
+        let subject = label.column.map_or("the last row".to_owned(), |column| {
+            format!("the row {}", quoted(&*text(column)))
+        });
+        let message = format!(
+            "{subject} would count in the result, and may be a total: its {} is the sum or the mean of rows above; if it is a total, leave it out with --where {}, and if it is a row, pass --as-is=totals",
+            quoted(name(summed)),
+            shell_word(&condition)
+        );
+        Suspect { check: Check::Totals, error: Error::data(message).at(batch.cells.place(row)) }
     }
 }

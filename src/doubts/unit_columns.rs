@@ -2,19 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Error, RowStatus, Scale, display, each_key, quoted, term};
+use crate::model::{
+    Check, Error, RowStatus, Scale, Type, display, each_key, quoted, term, write_plain_key,
+};
 use crate::query::demand::Demand;
 use crate::query::expression::Expr;
 use crate::query::schema::Schema;
-use crate::query::scored::ScoredBatch;
-use crate::query::scored::UnitColumn;
+use crate::query::scored::{ScoredBatch, UnitColumn};
 
-/// The words in the name of a column that a plain `unit` is likely to be of.
-const MEASURES: &str = "value val score error result mean median avg average min max stddev p50 p90 p95 p99 \
-    time latency duration elapsed runtime size memory mem ram storage capacity amount quantity throughput speed";
+/// The words in the name of a column that stands between a number and its unit, as in `Score Error Units`.
+const SPREADS: [&str; 5] = ["error", "stddev", "stdev", "range", "ci"];
+/// The words in the name of an amount of money, which is paid per unit.
+const PRICES: [&str; 10] =
+    ["price", "cost", "fee", "rate", "rent", "wage", "salary", "pay", "tariff", "charge"];
 /// The units of further keys are not remembered.
 const MAX_KEYS: usize = 100_000;
 
@@ -40,86 +43,139 @@ fn split_path(path: &str) -> (&str, &str) {
     path.rsplit_once('.').filter(|_| !path.contains(' ')).unwrap_or(("", path))
 }
 
-/// Each of an input's `names` that gives the unit of a field which the query compares, with that
-/// field. An expression that reads the unit is taken to convert.
-fn find(names: &[String], demand: &Demand) -> Vec<(String, usize)> {
-    let mut found = Vec::new();
-    for (at, column) in names.iter().enumerate().filter(|_| !demand.is_as_is) {
+/// A column of units that speaks for a field which the query compares.
+pub struct Found {
+    pub column: String,
+    pub field: usize,
+    /// The column on its other side, which it speaks for instead where that holds a number.
+    pub rival: Option<String>,
+}
+
+/// The columns of units among an input's `names`. `time_unit` speaks for the fields with `time` in
+/// their names, and a bare `unit` for the number next to it. An expression that reads the unit is
+/// taken to convert. The job calls each of the input's columns by its name after a `prefix`.
+pub fn find(names: &[String], demand: &Demand, prefix: &str) -> Vec<Found> {
+    let mut found: Vec<Found> = Vec::new();
+    for (at, column) in names.iter().enumerate().filter(|_| demand.as_is.checks(Check::Units)) {
         let (parent, own) = split_path(column);
         let mut stem = words(own);
         // `unit_price` is a price.
         if stem.pop_if(|last| is_unit(last)).is_none() {
             continue;
         }
-        let siblings =
-            || names.iter().filter(|name| *name != column && split_path(name).0 == parent);
-        let with = |has: &dyn Fn(&str) -> bool| -> Vec<&String> {
-            siblings()
-                .filter(|name| words(split_path(name).1).iter().any(|word| has(word)))
-                .collect()
-        };
-        let mut owners = with(&|word| stem.iter().any(|part| part == word));
-        if owners.is_empty() {
-            owners = with(&|word| MEASURES.split_whitespace().any(|measure| measure == word));
-            owners = if owners.is_empty() { siblings().collect() } else { owners };
-            owners.extend(names[..at].last());
+        let is_sibling = |name: &&String| *name != column && split_path(name).0 == parent;
+        let words_of = |name: &String| words(split_path(name).1);
+        let mut owners: Vec<(&String, Option<&String>)> = Vec::new();
+        if stem.is_empty() {
+            let is_spread = |name: &String| {
+                let words = words_of(name);
+                words.is_empty() || words.iter().any(|word| SPREADS.contains(&&**word))
+            };
+            for name in names[..at].iter().rev().filter(is_sibling) {
+                owners.push((name, None));
+                if !is_spread(name) {
+                    break;
+                }
+            }
+            let before = owners.last().map(|&(name, _)| name);
+            owners.extend(names[at..].iter().find(is_sibling).map(|name| (name, before)));
+        } else {
+            let is_named = |name: &&String| stem.iter().all(|part| words_of(name).contains(part));
+            owners
+                .extend(names.iter().filter(is_sibling).filter(is_named).map(|name| (name, None)));
         }
-        for read in &demand.measures {
-            let is_named =
-                |field: usize, name: &str| demand.fields[field].name.eq_ignore_ascii_case(name);
-            let owned =
-                read.iter().find(|&&field| owners.iter().any(|owner| is_named(field, owner)));
-            if let Some(&field) =
-                owned.filter(|_| !read.iter().any(|&field| is_named(field, column)))
+        let is_named = |field: usize, name: &str| {
+            demand.fields[field]
+                .name
+                .strip_prefix(prefix)
+                .is_some_and(|own| own.eq_ignore_ascii_case(name))
+        };
+        let unconverted = demand
+            .measures
+            .iter()
+            .filter(|read| !read.iter().any(|&field| is_named(field, column)));
+        for &field in unconverted.flatten() {
+            let is_known =
+                found.iter().any(|known| (&known.column, known.field) == (column, field));
+            if let Some((_, rival)) =
+                owners.iter().find(|(name, _)| is_named(field, name) && !is_known)
             {
-                found.push((column.clone(), field));
+                found.push(Found { column: column.clone(), field, rival: rival.cloned() });
             }
         }
     }
-    found.dedup();
     found
 }
 
-/// The demand that also reads the columns of units among an input's `names`, and those.
-pub fn reading(names: &[String], demand: &Demand) -> (Demand, Vec<UnitColumn>) {
-    let (names, fields): (Vec<String>, Vec<usize>) = find(names, demand).into_iter().unzip();
-    let (demand, positions) = demand.reading_also(&names);
-    let columns = names.into_iter().zip(positions).zip(fields);
-    (demand, columns.map(|((name, position), field)| (name, position, field)).collect())
+impl Found {
+    /// The columns that must be read for it.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.column].into_iter().chain(&self.rival)
+    }
+
+    /// The same, where `position` gives the position of each of its [`names`](Self::names) among the fields.
+    pub fn placed(&self, position: impl Fn(&String) -> usize) -> UnitColumn {
+        UnitColumn {
+            name: self.column.clone(),
+            position: position(&self.column),
+            field: self.field,
+            rival: self.rival.as_ref().map(position),
+        }
+    }
 }
 
-/// The first row of a block in which a field has some unit, under some key.
+/// The rows of a block in which a field has some unit, under some key.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct UnitUse {
-    pub row: usize,
+    /// The first row, or all rows if they may be skipped.
+    pub rows: Vec<usize>,
     field: usize,
     column: String,
     key: String,
     unit: String,
+    is_price: bool,
     place: String,
 }
 
-pub fn uses(scored: &ScoredBatch) -> Vec<UnitUse> {
-    let (cells, mut uses) = (&scored.batch.cells, Vec::new());
-    for (name, column, field) in &scored.unit_columns {
-        let mut seen = HashSet::default();
+pub fn uses(scored: &ScoredBatch, schema: &Schema, lists_rows: bool) -> Vec<UnitUse> {
+    let (cells, mut uses) = (&scored.batch.cells, Vec::<UnitUse>::new());
+    for UnitColumn { name, position, field, rival } in &scored.unit_columns {
+        let names_price =
+            words(&schema.fields[*field].name).iter().any(|word| PRICES.contains(&&**word));
+        let mut seen: HashMap<_, std::ops::Range<usize>> = HashMap::default();
         for row in (0..scored.len()).filter(|&row| scored.statuses[row] == RowStatus::Ranked) {
-            let (unit, key) = (cells.text(row, *column), scored.key(row));
-            let is_bare =
-                || cells.text(row, *field).trim_ascii().last().is_some_and(u8::is_ascii_digit);
-            if !seen.contains(&(key, unit)) && is_bare() && seen.insert((key, unit)) {
-                uses.extend(each_key(key).map(|key| UnitUse {
-                    row,
-                    field: *field,
-                    column: name.clone(),
-                    key: display(key).into(),
-                    unit: display(unit).into(),
-                    place: cells.place(row).to_string(),
-                }));
+            let (unit, keys) = (cells.text(row, *position), scored.key(row));
+            let known = seen.get(&(keys, unit)).cloned();
+            let value = || cells.text(row, *field).trim_ascii();
+            let is_number = |rival: usize| {
+                let number = cells.spelling().read(cells.text(row, rival), Type::Number);
+                number.is_ok_and(|number| number.float().is_some())
+            };
+            if known.is_some() && !lists_rows
+                || !value().last().is_some_and(u8::is_ascii_digit)
+                || rival.is_some_and(is_number)
+            {
+                continue;
             }
+            if let Some(known) = known {
+                uses[known].iter_mut().for_each(|own| own.rows.push(row));
+                continue;
+            }
+            let (start, mut plain) = (uses.len(), Vec::new());
+            write_plain_key(keys, &mut plain);
+            uses.extend(each_key(&plain).map(|key| UnitUse {
+                rows: vec![row],
+                field: *field,
+                column: name.clone(),
+                key: display(key).into(),
+                unit: display(unit).into(),
+                is_price: names_price || display(value()).starts_with(['$', '€', '£', '¥', '₹']),
+                place: cells.place(row).to_string(),
+            }));
+            seen.insert((keys, unit), start..uses.len());
         }
     }
-    uses.sort_by_key(|first| first.row);
+    uses.sort_by_key(|first| first.rows[0]);
     uses
 }
 
@@ -128,47 +184,54 @@ pub type FirstUnits = BTreeMap<(usize, String, String), (String, String)>;
 
 impl UnitUse {
     /// Adds it to those `known`, unless it differs from one that it converts to.
-    pub fn admit(self, known: &mut FirstUnits, schema: &Schema) -> Result<(), Error> {
+    pub fn admit(&self, known: &mut FirstUnits, schema: &Schema) -> Result<(), Error> {
         let Some(scale) = Scale::of(self.unit.as_bytes()) else { return Ok(()) };
-        let under = (self.field, self.key, scale.kind.clone());
+        let under = (self.field, self.key.clone(), scale.kind.clone());
         let Some((first, place)) = known.get(&under) else {
             if known.len() < MAX_KEYS {
-                known.insert(under, (self.unit, self.place));
+                known.insert(under, (self.unit.clone(), self.place.clone()));
             }
             return Ok(());
         };
+        let is_rate = scale.is_rate();
         let one = |scale: Scale| scale.apply(1.into());
         if Scale::of(first.as_bytes()).map(one) == Some(one(scale)) {
             return Ok(());
         }
-        let field = &schema.fields[self.field].name;
+        let (name, column) = (&schema.fields[self.field].name, term(&self.column));
+        let conversion = match self.is_price && !is_rate {
+            true => format!(
+                "if each is a price per unit, write {} / with_unit(1, {column})",
+                term(name)
+            ),
+            false => format!("write with_unit({}, {column})", term(name)),
+        };
         let message = format!(
-            "{} is {} here and {} at {place}, so the values of {} cannot be compared as they stand; write with_unit({}, {}) in its place, and so for other such fields, or if that is not its unit, pass --as-is",
+            "{} is {} here and {} at {place}, so the values of {} cannot be compared as they stand; {conversion} in its place, and so for other such fields, or if that is not its unit, pass --as-is=units",
             quoted(&self.column),
             quoted(&self.unit),
             quoted(first),
-            quoted(field),
-            term(field),
-            term(&self.column),
+            quoted(name),
         );
-        Err(Error::data(message).in_input(self.place))
+        Err(Error::data(message).in_input(&self.place))
     }
 }
 
 /// Those of a job's `columns` that concern a query whose fields have these `places`, as its view numbers them.
 pub fn of_query(columns: &[UnitColumn], schema: &Schema, places: &[usize]) -> Vec<UnitColumn> {
-    let own = |(name, column, field): &UnitColumn| {
-        let own = places.iter().position(|place| place == field)?;
+    let own = |column: &UnitColumn| {
+        let field = places.iter().position(|&place| place == column.field)?;
         let is_unconverted = |measure: &Expr| {
             let mut read = Vec::new();
             measure.reads(&[], &mut read);
-            read.contains(&own) && read.iter().all(|&other| places[other] != *column)
+            read.contains(&field) && read.iter().all(|&other| places[other] != column.position)
         };
-        schema
-            .measures()
-            .into_iter()
-            .any(is_unconverted)
-            .then(|| (name.clone(), places.len() + column, own))
+        schema.measures().into_iter().any(is_unconverted).then(|| UnitColumn {
+            name: column.name.clone(),
+            position: places.len() + column.position,
+            field,
+            rival: column.rival.map(|rival| places.len() + rival),
+        })
     };
     columns.iter().filter_map(own).collect()
 }

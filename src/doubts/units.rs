@@ -1,28 +1,31 @@
 //! Keeps each field, and the numbers that a query holds against it, to one unit.
 
-use crate::model::{Error, Measure, Unit, inert, quoted, term};
+use crate::model::{AsIs, Check, Error, Measure, Unit, inert, literal, quoted, shell_word, term};
 use crate::query::units::FirstUse;
 
 impl FirstUse {
     /// Adds it to those `known`, unless it conflicts with one.
-    pub fn admit(self, known: &mut Vec<FirstUse>, is_as_is: bool) -> Result<(), Error> {
-        let mut same_field = known.iter().filter(|other| other.field == self.field);
-        if same_field
-            .clone()
-            .any(|other| other.unit == self.unit && other.place.is_some() == self.place.is_some())
-        {
+    pub fn admit(&self, known: &mut Vec<FirstUse>, as_is: AsIs) -> Result<(), Error> {
+        let is_alike = |other: &FirstUse| {
+            (&other.field, &other.unit, other.place.is_some())
+                == (&self.field, &self.unit, self.place.is_some())
+        };
+        if let Some(alike) = known.iter_mut().find(|other| is_alike(other)) {
+            alike.count += self.count;
             return Ok(());
         }
-        if let Some(error) = same_field.find_map(|other| self.conflict(other, is_as_is)) {
-            return Err(error.in_input(self.place.unwrap_or_default()));
+        let mut same_field = known.iter().filter(|other| other.field == self.field);
+        if let Some(error) = same_field.find_map(|other| self.conflict(other, as_is)) {
+            return Err(error.in_input(self.place.as_deref().unwrap_or_default()));
         }
-        known.push(self);
+        known.push(self.clone());
         Ok(())
     }
 
-    /// Its text without its number.
-    fn marker(&self) -> &str {
-        self.text.trim_matches(|next: char| next.is_ascii_digit() || " .,-".contains(next))
+    /// A piece of its text, without digits, that the text of `other` lacks.
+    fn marker(&self, other: &FirstUse) -> Option<String> {
+        let pieces = self.text.split(|next: char| next.is_ascii_digit() || " .,-".contains(next));
+        pieces.into_iter().find(|piece| !other.text.contains(piece)).map(literal)
     }
 
     /// Whether bare numbers are taken to be in its unit. A clock's reading has none to repeat.
@@ -30,7 +33,30 @@ impl FirstUse {
         self.unit.is_money() || self.text.contains(':')
     }
 
-    fn conflict(&self, earlier: &FirstUse, is_as_is: bool) -> Option<Error> {
+    /// How to leave out or convert values like this one, and keep those like `usual`.
+    fn advice(&self, usual: &FirstUse) -> (String, String) {
+        let name = term(&self.field);
+        let (kept, converted) = match (self.marker(usual), usual.marker(self)) {
+            (Some(odd), _) => (
+                format!("not contains({name}, {odd})"),
+                format!("if(contains({name}, {odd}), {name} * FACTOR, {name})"),
+            ),
+            (None, Some(usual)) => (
+                format!("contains({name}, {usual})"),
+                format!("if(contains({name}, {usual}), {name}, {name} * FACTOR)"),
+            ),
+            (None, None) => {
+                let odd = literal(&self.text);
+                (
+                    format!("concat({name}) != {odd}"),
+                    format!("if(concat({name}) = {odd}, {name} * FACTOR, {name})"),
+                )
+            }
+        };
+        (format!("--where {}", shell_word(&format!("{kept} or {name} is missing"))), converted)
+    }
+
+    fn conflict(&self, earlier: &FirstUse, as_is: AsIs) -> Option<Error> {
         let (field, name) = (quoted(&self.field), term(&self.field));
         let (text, other) = (quoted(&self.text), quoted(&earlier.text));
         let example = |unit: &Unit| if unit.measure == Measure::Bytes { "GB" } else { "s" };
@@ -55,42 +81,49 @@ impl FirstUse {
             )),
             _ if self.unit.converts(&earlier.unit) => return None,
             (_, Some(place)) if self.unit.goes_with(&earlier.unit) => {
-                let marked = if self.unit.is_bare() { earlier } else { self };
-                if is_as_is || marked.lends_its_unit() {
+                let (marked, bare) =
+                    if self.unit.is_bare() { (earlier, self) } else { (self, earlier) };
+                if !as_is.checks(Check::Units) || marked.lends_its_unit() {
                     return None;
                 }
-                let marker = inert(marked.marker());
                 Error::data(format!(
-                    "field {field} has {text} here and {other} at {place}, and a bare number may be in another unit; if it is in the same, pass --as-is, and else convert with if(contains({name}, '{marker}'), {name} * FACTOR, {name})"
+                    "field {field} has {text} here and {other} at {place}, and a bare number may be in another unit; if it is in the same, pass --as-is=units, and else convert with {}",
+                    marked.advice(bare).1
                 ))
             }
             (_, Some(place)) => {
                 let both = format!(
                     "field {field} has {text} here and {other} at {place}, and their units do not convert"
                 );
-                let (converted, plain) = if self.unit.measure == Measure::Number {
-                    (earlier, self)
-                } else {
-                    (self, earlier)
+                let (converted, plain) = match self.unit.measure {
+                    Measure::Number => (earlier, self),
+                    _ => (self, earlier),
                 };
                 let is_letter =
                     plain.text.ends_with(['B', 'm', 'K', 'M', 'G']) && plain.unit.word.len() <= 1;
-                let marker = [self, earlier].map(FirstUse::marker);
-                let marker = inert(
-                    marker
-                        .into_iter()
-                        .find(|marker| {
-                            !(self.text.contains(marker) && earlier.text.contains(marker))
-                        })
-                        .unwrap_or_default(),
-                );
+                // Among equally many, `8GB / 12GB` is odder than `6GB`.
+                let weight = |first: &FirstUse| {
+                    (first.count, !first.unit.word.contains(|next: char| next.is_ascii_digit()))
+                };
+                let (odd, usual) =
+                    if weight(self) > weight(earlier) { (earlier, self) } else { (self, earlier) };
+                let (left_out, conversion) = odd.advice(usual);
                 Error::data(match converted.unit.measure {
-                    Measure::Bytes | Measure::Seconds if is_letter => format!(
-                        "{both}; if both are of one kind, say so with --where \"{name} >= '0{}' or {name} is missing\"",
-                        example(&converted.unit)
-                    ),
+                    Measure::Bytes | Measure::Seconds
+                        if is_letter && plain.unit.measure == Measure::Number =>
+                    {
+                        let condition = format!(
+                            "{name} >= '0{}' or {name} is missing",
+                            example(&converted.unit)
+                        );
+                        format!(
+                            "{both}; if both are of one kind, say so with --where {}",
+                            shell_word(&condition)
+                        )
+                    }
                     _ => format!(
-                        "{both}; keep one with --where \"contains({name}, '{marker}')\", or convert with if(contains({name}, '{marker}'), {name} * FACTOR, {name})"
+                        "{both}; leave out values like {} with {left_out}, or convert with {conversion}",
+                        quoted(&odd.text)
                     ),
                 })
             }

@@ -1,31 +1,42 @@
-//! What can be decided about a block's rows only once those before it are known.
+//! The verdict on each doubted row or value, which can be reached only once the rows before it are known.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::evidence::{Evidence, Rules};
+use super::benchmarks::Runs;
+use super::evidence::{Evidence, Rules, Spot};
+use super::keys::Tables;
 use super::repeats::Recent;
-use super::sentinels::Extremes;
-use super::times::{Refusal, Standing, unclear_pass};
+use super::sentinels::{Extremes, Step, watches};
+use super::suspects::Suspects;
+use super::times::{Standing, unclear_pass};
 use super::unit_columns::FirstUnits;
-use crate::model::{Error, ErrorKind, MINUTE, NEVER, Newest, Passes, Tick, watermark};
+use crate::model::{
+    AsIs, Cause, Check, Error, ErrorKind, MINUTE, NEVER, Newest, PARTITION_SHIFT, Passes, Suspect,
+    Tick, watermark,
+};
 use crate::query::schema::Schema;
 use crate::query::units::FirstUse;
 
 const GOOD_ROWS_PER_EXCEPTION: u64 = 20;
-const SKIP_ADVICE: &str = "to pass over such rows, use --on-error skip";
+/// Past this many suspects, the next one stops the job whether or not it would enter the result.
+const MAX_SUSPECTS: usize = 10_000;
+pub const SKIP_ADVICE: &str = "to pass over such rows, use --on-error skip";
 
 /// What the checks remember of all rows. Checkpoints store this by its names.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
     unit_columns: FirstUnits,
-    /// By preference.
+    /// By the position of their watch.
     extremes: BTreeMap<usize, Extremes>,
     /// By partition: its last tweets, and whether its first time lay in the future.
     recent: BTreeMap<usize, Recent>,
     forecasts: BTreeMap<usize, bool>,
+    pub suspects: Suspects,
+    benchmarks: Runs,
+    pub tables: Tables,
 }
 
 /// Where a block stands among all rows.
@@ -44,103 +55,252 @@ pub struct Verdict {
     /// The rows in the second pass of a repeated hour, with their times.
     pub second_pass: Vec<(usize, Tick)>,
     pub repeats: Vec<usize>,
-    /// The rows to skip.
-    pub refused: Vec<Refusal>,
+    /// The rows that the input declares to be summaries.
+    pub totals: Vec<usize>,
+    /// The rows to skip, and the error of the first.
+    pub refused: BTreeMap<usize, Cause>,
+    pub first_refusal: Option<Error>,
+    /// If rows after some time wait for the clock: that time, and the latest of theirs.
+    pub present: Option<Tick>,
+    pub ahead: Option<Tick>,
+}
+
+/// What a user has to be told, now or if a row enters a result.
+pub struct Notes<'a> {
+    pub warnings: &'a mut Vec<String>,
+    pub suspects: &'a mut Vec<(u64, Suspect)>,
+}
+
+/// One block while it is judged.
+struct Trial<'a> {
+    block: &'a mut Evidence,
+    rules: Rules<'a>,
+    verdict: Verdict,
+}
+
+impl Trial<'_> {
+    /// Whether a doubted row is skipped. On a finished input it is not: the user can settle the doubt, and run the job again.
+    fn skips(&self) -> bool {
+        self.block.is_live && self.rules.schema.skip_bad_rows
+    }
+
+    /// Ends the job at a `spot`, or skips the `rows` that have this `error`.
+    fn condemn(&mut self, spot: Spot, rows: &[usize], error: Error) {
+        if self.skips() && !rows.is_empty() {
+            rows.iter().for_each(|&row| self.refuse(row, Cause::Doubted, &error));
+        } else if self.block.is_live && error.kind() == ErrorKind::Data {
+            self.block.end_at(spot, error.because(ErrorKind::Data, SKIP_ADVICE));
+        } else {
+            self.block.end_at(spot, error);
+        }
+    }
+
+    fn refuse(&mut self, row: usize, cause: Cause, error: &Error) {
+        let Verdict { refused, first_refusal, .. } = &mut self.verdict;
+        if row as u64 >= self.block.rows {
+            return;
+        }
+        if refused.keys().next().is_none_or(|&first| row < first) {
+            *first_refusal = Some(error.clone());
+        }
+        refused.entry(row).or_insert(cause);
+    }
+
+    /// Whether a row is still in the block, and takes part.
+    fn has(&self, row: usize) -> bool {
+        (row as u64) < self.block.rows
+            && !self.verdict.refused.contains_key(&row)
+            && self.verdict.totals.binary_search(&row).is_err()
+    }
 }
 
 impl Memory {
+    /// What the second input of `compare` inherits from the first, so that their values are judged together.
+    pub fn of_values(self) -> Memory {
+        Memory { unit_columns: self.unit_columns, extremes: self.extremes, ..Memory::default() }
+    }
+
     /// Judges a block, and cuts it short if the job is to end within it.
     pub fn weigh(
         &mut self,
         block: &mut Evidence,
         mut past: Past,
         rules: Rules,
-        warnings: &mut Vec<String>,
+        notes: Notes,
     ) -> Verdict {
         if let Some(error) = block.opening_fault.take().filter(|_| past.rows == 0) {
             block.rows += 1;
             block.end_at((0, None), error);
         }
-        self.check_units(block, past.units, rules.schema);
-        offer_to_skip(block, past.rows);
-        let mut verdict = Verdict {
-            second_pass: follow_local_times(block, past.passes, warnings),
-            ..Verdict::default()
-        };
-        block.digests.truncate(block.rows as usize);
-        if !block.digests.is_empty() {
-            verdict.repeats =
-                self.recent.entry(past.partition).or_default().repeats(&block.digests);
+        let mut trial = Trial { block, rules, verdict: Verdict::default() };
+        for (row, declared) in std::mem::take(&mut trial.block.declared) {
+            trial.verdict.totals.extend(self.benchmarks.is_summary(declared).then_some(row));
         }
-        if let Some((first, now)) =
-            past.standing.newest[0].or(block.first_time).zip(past.standing.now)
-            && *self.forecasts.entry(past.partition).or_insert(first > now + MINUTE)
-        {
-            past.standing.now = None;
+        self.check_keys(&mut trial, past.rows == 0, notes.warnings);
+        self.check_units(&mut trial, past.units);
+        self.note_suspects(&mut trial, &past, notes.suspects);
+        offer_to_skip(trial.block, past.rows);
+        trial.verdict.second_pass = follow_local_times(trial.block, past.passes, notes.warnings);
+        trial.block.digests.truncate(trial.block.rows as usize);
+        if !trial.block.digests.is_empty() {
+            trial.verdict.repeats =
+                self.recent.entry(past.partition).or_default().repeats(&trial.block.digests);
         }
-        if let Some(mut times) = block.times.take() {
-            let skips = rules.schema.skip_bad_rows;
-            times.amend(block.rows, &verdict.second_pass, &verdict.repeats);
-            (verdict.refused, block.newest) =
-                times.judge((rules.times, rules.clock), past.standing, skips);
-            if let Some(Refusal { row, error, .. }) = verdict.refused.pop_if(|_| !skips) {
-                (block.rows, block.failure) =
-                    (row as u64, Some(error.because(ErrorKind::Data, SKIP_ADVICE)));
-            }
-        }
-        self.follow_extremes(block, &past, rules, &verdict.refused);
-        verdict
+        self.check_times(&mut trial, &mut past);
+        self.follow_extremes(&mut trial, &past);
+        trial.verdict
     }
 
-    fn check_units(&mut self, block: &mut Evidence, units: &mut Vec<FirstUse>, schema: &Schema) {
-        let mut uses = std::mem::take(&mut block.first_uses).into_iter();
-        let of_cells =
-            uses.find_map(|(spot, first)| Some((spot, first.admit(units, schema.is_as_is).err()?)));
-        let mut uses = std::mem::take(&mut block.unit_uses).into_iter();
-        let of_columns = uses.find_map(|(spot, first)| {
-            Some((spot, first.admit(&mut self.unit_columns, schema).err()?))
-        });
-        of_cells.into_iter().chain(of_columns).for_each(|(spot, error)| block.end_at(spot, error));
+    fn check_keys(&mut self, trial: &mut Trial, is_first: bool, warnings: &mut Vec<String>) {
+        let is_live = trial.block.is_live;
+        for (table, (matches, before)) in
+            std::mem::take(&mut trial.block.matches).into_iter().enumerate()
+        {
+            match self.tables.take((table, matches), is_first, is_live) {
+                Some((_, error)) if is_live => warnings.push(error.to_string()),
+                Some((row, error)) if trial.has(row) => trial.block.end_at((row, before), error),
+                _ => {}
+            }
+        }
+    }
+
+    fn check_units(&mut self, trial: &mut Trial, units: &mut Vec<FirstUse>) {
+        let schema = trial.rules.schema;
+        for (spot, rows, first) in std::mem::take(&mut trial.block.first_uses) {
+            if let Err(error) = first.admit(units, schema.as_is) {
+                trial.condemn(spot, &rows, error);
+            }
+        }
+        for (spot, first) in std::mem::take(&mut trial.block.unit_uses) {
+            if let Err(error) = first.admit(&mut self.unit_columns, schema) {
+                trial.condemn(spot, &first.rows, error);
+            }
+        }
+    }
+
+    /// A suspect stops the job at once if no result could show whether it has mattered.
+    fn note_suspects(&mut self, trial: &mut Trial, past: &Past, new: &mut Vec<(u64, Suspect)>) {
+        for (spot @ (row, _), suspect) in std::mem::take(&mut trial.block.suspects) {
+            if !trial.has(row) {
+                continue;
+            }
+            if trial.skips() || !trial.rules.lists_rows || self.suspects.len() >= MAX_SUSPECTS {
+                trial.condemn(spot, &[row], suspect.error);
+            } else {
+                let n = (past.partition as u64) << PARTITION_SHIFT | (past.rows + row as u64 + 1);
+                self.suspects.insert(n, suspect.clone());
+                new.push((n, suspect));
+            }
+        }
+    }
+
+    fn check_times(&mut self, trial: &mut Trial, past: &mut Past) {
+        let (block, rules, standing) = (&mut *trial.block, trial.rules, &mut past.standing);
+        if let Some((first, now)) = standing.newest[0].or(block.first_time).zip(standing.now) {
+            let is_forecast = self.forecasts.entry(past.partition).or_insert(first > now + MINUTE);
+            *is_forecast &= !standing.holds_early_rows;
+            standing.now.take_if(|_| *is_forecast);
+        }
+        trial.verdict.present = standing.now.filter(|_| standing.holds_early_rows);
+        let Some(mut times) = block.times.take() else { return };
+        let skips = rules.schema.skip_bad_rows;
+        times.amend(block.rows, &trial.verdict.second_pass, &trial.verdict.repeats);
+        let judged = times.judge((rules.times, rules.clock), *standing, (block.is_live, skips));
+        (block.newest, trial.verdict.ahead) = (judged.newest, judged.ahead);
+        for (row, cause, error) in judged.refused {
+            if skips {
+                trial.refuse(row, cause, &error);
+                trial.verdict.refused.insert(row, cause);
+            } else {
+                trial.block.rows = row as u64;
+                trial.block.failure = Some(error.because(ErrorKind::Data, SKIP_ADVICE));
+            }
+        }
     }
 
     /// A sentinel may turn out to be none, until a report would show it.
-    fn follow_extremes(
-        &mut self,
-        block: &mut Evidence,
-        past: &Past,
-        rules: Rules,
-        refused: &[Refusal],
-    ) {
-        let (clock, Standing { newest, lateness, floor, .. }) = (rules.clock, past.standing);
-        for step in std::mem::take(&mut block.steps) {
+    fn follow_extremes(&mut self, trial: &mut Trial, past: &Past) {
+        let Rules { schema, clock, is_feed, .. } = trial.rules;
+        let Standing { newest, lateness, floor, .. } = past.standing;
+        let (mut steps, skips) = (std::mem::take(&mut trial.block.steps), trial.skips());
+        if steps.is_empty() {
+            return;
+        }
+        let watches = watches(schema);
+        // A row is skipped for good, so all other values of its block get their say first.
+        if skips {
+            steps.sort_by_key(Step::is_doubtful);
+        }
+        let mut due = self.first_due().map(|(due, _)| due);
+        for step in steps {
             let ([own, before], row) = (step.times, step.row);
-            if row as u64 >= block.rows || refused.binary_search_by_key(&row, |bad| bad.row).is_ok()
-            {
-                continue;
-            }
+            let Some(watch) = watches[step.watch].filter(|_| trial.has(row)) else { continue };
+            let before = before.min(trial.block.newest.as_ref().map(|newest| newest.time));
             // The first tick that has not been reported when the row comes.
             let open = match clock.timed {
                 true => watermark(newest[1].max(before), lateness).max(floor),
                 false => Tick::from(past.rows + row as u64 + 1),
             };
-            if let Some((_, error)) = self.sentinel(rules.schema).filter(|(due, _)| *due < open) {
-                return block.end_at((row, before), error);
+            if due.is_some_and(|due| due < open)
+                && let Some((_, error)) = self.sentinel(schema, trial.block.is_live)
+            {
+                return trial.block.end_at((row, before), error);
             }
-            let due = |is_best: bool| match own.filter(|_| is_best && clock.timed) {
-                _ if !rules.is_feed => NEVER,
+            let extremes = self.extremes.entry(step.watch).or_default();
+            if skips
+                && step.is_doubtful()
+                && let Some(error) = extremes.refusal(&step, watch, schema)
+            {
+                trial.refuse(row, Cause::Doubted, &error);
+                continue;
+            }
+            let was_due = extremes.due;
+            extremes.take(step, watch, |is_best| match own.filter(|_| is_best && clock.timed) {
+                _ if !is_feed => NEVER,
                 own => clock.first_showing(own.map_or(open, |own| own.max(open))),
-            };
-            let sign = rules.schema.query.preferences[step.preference].sign();
-            self.extremes.entry(step.preference).or_default().take(step, sign, due);
+            });
+            if extremes.due != was_due {
+                due = self.first_due().map(|(due, _)| due);
+            }
         }
     }
 
-    /// If a preference's best value is a sentinel: the first report that would show it, and the error.
-    pub fn sentinel(&self, schema: &Schema) -> Option<(Tick, Error)> {
-        let found = self.extremes.iter().filter(|_| !schema.is_as_is);
-        let (due, &preference) =
-            found.filter_map(|(preference, found)| Some((found.due?, preference))).min()?;
-        Some((due, self.extremes[&preference].error(preference, schema)))
+    /// The first report that would show a sentinel, and the position of its watch.
+    fn first_due(&self) -> Option<(Tick, usize)> {
+        self.extremes.iter().filter_map(|(&watch, found)| Some((found.due?, watch))).min()
+    }
+
+    /// If a value is a sentinel: the first report that would show it, and the error.
+    pub fn sentinel(&self, schema: &Schema, is_live: bool) -> Option<(Tick, Error)> {
+        let (due, position) = self.first_due().filter(|_| schema.as_is.checks(Check::Sentinels))?;
+        let extremes = &self.extremes[&position];
+        let error = extremes.error((*watches(schema).get(position)?)?, schema);
+        let can_skip = is_live && !extremes.is_hindsight;
+        Some((due, if can_skip { error.because(ErrorKind::Data, SKIP_ADVICE) } else { error }))
+    }
+
+    /// Whether a value is doubted, or with `more_rows` to come may soon be. A checkpoint must not hold such a
+    /// value: the rows that it has beaten are gone, and `--null` could not bring them back.
+    pub fn is_unsettled(&self, more_rows: bool) -> bool {
+        self.extremes
+            .values()
+            .any(|found| found.due.is_some() || more_rows && found.awaits_others())
+    }
+
+    /// Drops the doubts that a resumed job settles, with `--as-is` or with further `nulls`. Returns one
+    /// of those, if it has been a best value.
+    pub fn settle(&mut self, as_is: AsIs, nulls: &[f64]) -> Option<f64> {
+        self.suspects.retain(|_, suspect| as_is.checks(suspect.check));
+        self.extremes.retain(|_, _| as_is.checks(Check::Sentinels));
+        let mut ranked = None;
+        for extremes in self.extremes.values_mut() {
+            for &null in nulls {
+                if extremes.forget(null) {
+                    ranked = Some(null);
+                }
+            }
+        }
+        ranked
     }
 }
 

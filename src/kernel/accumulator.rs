@@ -204,6 +204,9 @@ impl Accumulator {
                     sum.add(term, 1);
                 }
             }
+            (Accumulator::Spread(spread), Value::Number(number)) => {
+                spread.add(Spread::of_number(number), 1)
+            }
             (accumulator @ (Accumulator::Quantiles(_) | Accumulator::Spread(_)), _) => accumulator
                 .take(reduction, value.float().map_or(Share::Missing, Share::Float), 0, 1),
             (accumulator, _) => {

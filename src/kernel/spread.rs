@@ -2,6 +2,8 @@
 
 use num_bigint::BigInt;
 
+use crate::model::Number;
+
 #[derive(Default)]
 pub struct Spread {
     count: i64,
@@ -13,6 +15,14 @@ pub struct Spread {
 }
 
 impl Spread {
+    /// Of a number that may be a whole one beyond the precision of a float.
+    pub fn of_number(number: Number) -> Spread {
+        match number.as_whole().filter(|_| number.remainder != 0).map(BigInt::from) {
+            Some(sum) => Spread { count: 1, squares: &sum * &sum, sum, ..Spread::default() },
+            None => Spread::of(number.nearest),
+        }
+    }
+
     pub fn of(value: f64) -> Spread {
         let bits = value.to_bits();
         let (field, fraction) = ((bits >> 52 & 0x7ff) as i64, (bits & ((1 << 52) - 1)) as i64);

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::checks::Check;
 use super::clock::Tick;
 use super::column::Column;
 use super::counts::Counts;
@@ -23,7 +24,7 @@ pub enum RowStatus {
     Incomplete,
     /// It cannot be read.
     Bad,
-    /// It has been delivered before.
+    /// It only repeats other rows: it has been delivered before, or it sums them up.
     Repeated,
 }
 
@@ -47,12 +48,20 @@ pub trait InputCells: Cells + std::any::Any {
     /// Where the row starts in its block.
     fn offset(&self, row: usize) -> usize;
     fn place(&self, row: usize) -> Place;
+    /// How many lines the row takes in its input.
+    fn lines(&self, _row: usize) -> u64 {
+        1
+    }
     /// The rows that stand for deletes, in order. Each only replaces its predecessor.
     fn retractions(&self) -> &[usize] {
         &[]
     }
     /// Those of them that take back all rows.
     fn clearings(&self) -> &[usize] {
+        &[]
+    }
+    /// The database table that a change event belongs to. Empty for any other row.
+    fn source_table(&self, _row: usize) -> &[u8] {
         &[]
     }
 }
@@ -67,10 +76,24 @@ pub struct BadRow {
     pub empty_field: Option<usize>,
 }
 
+/// A line that reads as a good row, and may be a total or a comment. It counts as a row, and its
+/// error stops the job only if the row would affect the answer. Checkpoints store this by its names.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Suspect {
+    pub check: Check,
+    /// Its place is the line of the row.
+    pub error: Error,
+}
+
 /// A decoded block.
 pub struct Batch {
     pub cells: Box<dyn InputCells>,
     pub bad_rows: Vec<BadRow>,
+    /// The totals that keep their row numbers. Those of a text table have been blanked instead.
+    pub totals: Vec<usize>,
+    pub suspects: Vec<(usize, Suspect)>,
+    /// Whether its input can fall silent without having ended.
+    pub is_live: bool,
     pub counts: Counts,
     pub layout: LayoutId,
     /// Whether the rows are posts: they have a time without `--time`, and their ids are texts.
@@ -82,4 +105,24 @@ pub struct Batch {
     pub warning: Option<String>,
     /// What ends the job after the last row.
     pub failure: Option<Error>,
+}
+
+impl Batch {
+    /// A batch of good rows, from an input that is not yet known.
+    pub fn new(cells: Box<dyn InputCells>, counts: Counts) -> Batch {
+        Batch {
+            cells,
+            counts,
+            bad_rows: Vec::new(),
+            totals: Vec::new(),
+            suspects: Vec::new(),
+            is_live: false,
+            layout: LayoutId::default(),
+            is_posts: false,
+            lines: Vec::new(),
+            arrival: None,
+            warning: None,
+            failure: None,
+        }
+    }
 }

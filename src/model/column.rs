@@ -37,6 +37,7 @@ pub const COMPUTED: usize = usize::MAX;
 
 /// The values of a column, in the narrowest form that holds them all. The form may differ from
 /// batch to batch, so it decides how fast an operation is and never what it gives.
+#[derive(Clone)]
 pub enum Values {
     Booleans(Vec<bool>),
     Integers(Vec<i64>),
@@ -49,6 +50,7 @@ pub enum Values {
 }
 
 /// Typed values, and the rows that have none.
+#[derive(Clone)]
 pub struct Column {
     pub values: Values,
     /// For each row, whether it is missing or unreadable. Empty if none is.

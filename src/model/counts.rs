@@ -24,6 +24,9 @@ pub struct Counts {
     /// Nor are totals.
     #[serde(default)]
     pub totals: u64,
+    /// Last records that were cut off, and so left out.
+    #[serde(default)]
+    pub cut_off: u64,
     /// Tweets that were delivered again. They are rows, and take no part.
     #[serde(default)]
     pub repeats: u64,
@@ -108,6 +111,7 @@ impl Counts {
         self.comments += later.comments;
         self.unit_lines += later.unit_lines;
         self.totals += later.totals;
+        self.cut_off += later.cut_off;
         self.repeats += later.repeats;
         self.tombstones += later.tombstones;
         self.retractions += later.retractions;

@@ -109,6 +109,19 @@ impl Error {
         Error { kind, message: format!("{}\n{reason}", self.message), ..self }
     }
 
+    /// The same error, with `advice` in place of each clause that names one of the `flags`.
+    pub(crate) fn with_other_advice(self, flags: &[&str], advice: &str) -> Error {
+        let (cause, rest) = self.message.split_once("; ").unwrap_or((&self.message, ""));
+        let names_flag = |text: &str| flags.iter().any(|flag| text.contains(flag));
+        if !names_flag(&self.message) {
+            return self;
+        }
+        let cause = cause.split(" (").next().filter(|_| names_flag(cause)).unwrap_or(cause);
+        let kept = rest.split("; ").filter(|clause| !clause.is_empty() && !names_flag(clause));
+        let message = Vec::from_iter([cause].into_iter().chain(kept).chain([advice])).join("; ");
+        Error { message, ..self }
+    }
+
     /// What sort of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -3,6 +3,7 @@
 mod batch;
 mod chance;
 mod change;
+mod checks;
 mod clock;
 mod column;
 mod counts;
@@ -30,6 +31,7 @@ mod value;
 pub use batch::*;
 pub use chance::*;
 pub use change::*;
+pub use checks::*;
 pub use clock::*;
 pub use column::*;
 pub use counts::*;

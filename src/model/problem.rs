@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::error::Error;
 use super::row::MAX_ELEMENTS;
 use super::spelling::digits::{Digits, digits_length};
-use super::text::term;
-use super::text::{inert, quoted};
+use super::text::{inert, literal, quoted, shell_word, term};
 use super::value::LIST_MARK;
 
 /// What skipped rows are counted under. Checkpoints store these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Cause {
+    #[serde(rename = "doubted")]
+    Doubted,
     #[serde(rename = "missing a value")]
     Incomplete,
     /// It shows that the job asks what has no meaning, and is never skipped.
@@ -49,6 +50,8 @@ pub enum Cause {
     TooLate,
     #[serde(rename = "too many cells")]
     TooManyCells,
+    #[serde(rename = "unavailable")]
+    Unavailable,
     #[serde(rename = "unclear date")]
     UnclearDate,
     #[serde(rename = "unclear decimal mark")]
@@ -94,8 +97,10 @@ pub enum Problem {
     Placeholder,
     /// It has a comma or a point, whose meaning is unknown.
     UnclearMark,
-    /// It has a decimal comma, in an input of points.
+    /// It has a decimal comma, and nothing has shown the input's decimal mark.
     Comma,
+    /// It has a decimal comma, in an input that is known to have decimal points.
+    CommaAmongPoints,
     /// It has a point, in an input of decimal commas.
     Point,
     /// It is a time, where only a number will do.
@@ -105,6 +110,14 @@ pub enum Problem {
     NumberAmongTimes,
     /// It is a time, and is compared with a number too small to be one.
     TimeAgainstNumber,
+    /// It is a number too small to be a time, and is compared with a time.
+    NumberAgainstTime,
+    /// It is no list, and an element of it is wanted.
+    NotList,
+    /// It is Debezium's placeholder for a value that the database did not log.
+    Unavailable,
+    /// It is a decimal in base64, without the schema that gives its scale.
+    Base64,
     /// It names no duration and no size.
     NotUnit,
     /// It is no time in a known spelling.
@@ -141,10 +154,17 @@ impl Problem {
             | Problem::TimeForNumber
             | Problem::TimeAmongNumbers
             | Problem::NotUnit
+            | Problem::NotList
             | Problem::OtherUnit => Cause::NotNumber,
-            Problem::TimeAgainstNumber | Problem::Unnamed => Cause::Misused,
-            Problem::UnclearMark | Problem::Comma | Problem::Point => Cause::UnclearMark,
-            Problem::NumberAmongTimes | Problem::NotTime | Problem::NoDate => Cause::NotTime,
+            Problem::TimeAgainstNumber | Problem::Unnamed | Problem::Base64 => Cause::Misused,
+            Problem::Unavailable => Cause::Unavailable,
+            Problem::UnclearMark | Problem::Comma | Problem::CommaAmongPoints | Problem::Point => {
+                Cause::UnclearMark
+            }
+            Problem::NumberAmongTimes
+            | Problem::NumberAgainstTime
+            | Problem::NotTime
+            | Problem::NoDate => Cause::NotTime,
             Problem::OutOfRange(..)
             | Problem::LongList
             | Problem::NotProbability(_)
@@ -192,6 +212,29 @@ impl Problem {
                     if digits.contains(&b',') { "comma" } else { "point" }
                 )
             }
+            text if is_unread && let Some(separator) = separator_of_numbers(text) => format!(
+                "{value} holds several numbers, where one is wanted; take one, as in split_part({term}, '{separator}', 1)"
+            ),
+            text if matches!(self, Problem::NotNumber | Problem::NotTime)
+                && may_mean_missing(text) =>
+            {
+                format!(
+                    "{value} is not a number, time or boolean; if it stands for a missing value, pass {}",
+                    null_flag(text)
+                )
+            }
+            text if self == Problem::NotNumber && text.len() <= 30 => {
+                let text = literal(&String::from_utf8_lossy(text));
+                format!(
+                    "{value} is not a number, time or boolean; if it stands for a number, say which, as in if({term} = {text}, 0, {term}), or leave such rows out with --where {}",
+                    shell_word(&format!("{term} != {text} or {term} is missing"))
+                )
+            }
+            text if self == Problem::NotTime && !text.iter().any(u8::is_ascii_digit) => {
+                format!(
+                    "{value} is not a time; write the time that it stands for, or remove the row"
+                )
+            }
             text => self.complaint(&value, &term, &null_flag(text)),
         };
         format!("field {}: {complaint}", quoted(field))
@@ -207,11 +250,30 @@ impl Problem {
     fn complaint(self, value: &str, term: &str, null: &str) -> String {
         match self {
             Problem::NotNumber => format!(
-                "{value} is not a number, time or boolean; if it stands for a missing value, pass {null}"
+                "{value} is not a number, time or boolean; convert it with if(…) or split_part(…), or leave such rows out with --where"
             ),
-            Problem::NotNumbers => format!("{value} has an element that is no number; if it stands for a missing value, name it with --null"),
-Problem::Unnamed => "this delete lacks the value, so nothing says which row it takes back; give --latest-by the table's primary key, or have the database log whole rows (REPLICA IDENTITY FULL)".to_owned(),
-Problem::Placeholder => format!(
+            Problem::NotNumbers => format!(
+                "{value} has an element that is no number; if that element stands for a missing value, name it with --null"
+            ),
+            Problem::NotList => format!(
+                "{value} is no list, and so has no element; a list is written as in JSON: [2.5, -4]"
+            ),
+            Problem::Unnamed => {
+                "this delete lacks the value, so nothing says which row it takes back; give --latest-by the table's primary key, or have the database log whole rows (REPLICA IDENTITY FULL)".to_owned()
+            }
+            Problem::Unavailable => {
+                "the database left this large value out of its change, as it had not changed; have it log whole rows, with ALTER TABLE … REPLICA IDENTITY FULL".to_owned()
+            }
+            Problem::Base64 => {
+                "the value looks like a decimal in base64, whose scale only a schema gives; set decimal.handling.mode=string in the connector, or schemas.enable=true in its converter".to_owned()
+            }
+            Problem::NumberAgainstTime => format!(
+                "{value} is a small number, and is compared with a time; pass --time-unit spreadsheet for a spreadsheet's day numbers, --time-format '%Y' for years, or --time-unit s for seconds since 1970; for days since 1970, compare {term} * 86400"
+            ),
+            Problem::CommaAmongPoints => format!(
+                "{value} has a decimal comma, but this input writes decimal points; save it with one decimal mark, or convert with if(contains({term}, ','), concat(split_part({term}, ',', 1), '.', split_part({term}, ',', 2)), {term}) + 0"
+            ),
+            Problem::Placeholder => format!(
                 "{value} may mean zero or no value; pass {null} to take it as missing, and for zero also write coalesce(…, 0) around the field"
             ),
             Problem::UnclearMark => format!(
@@ -221,7 +283,7 @@ Problem::Placeholder => format!(
                 "{value} is a date among numbers, as a spreadsheet makes of 1.2 or 3-4; write the number that it was"
             ),
             Problem::NumberAmongTimes => format!(
-                "{value} is a number among times; write the time that it stands for, or if it stands for none, pass {null}"
+                "{value} is a number among times; write the time that it stands for, or if it is a placeholder for no time, pass {null}"
             ),
             Problem::TimeAgainstNumber => format!(
                 "{value} is a time, and a bare number beside it would be seconds since 1970; write a date in single quotes, as in {} >= '2024-01-01'",
@@ -237,7 +299,7 @@ Problem::Placeholder => format!(
                 "{value} has a decimal point, but this input writes decimal commas; save it with one decimal mark"
             ),
             Problem::NoDate => format!(
-                "{value} is a duration or a clock time, and has no date; join it to a column of dates, as in --time Date,Time, or take it as missing with {null}"
+                "{value} is a duration or a clock time, and has no date; join it to a column of dates, as in --time Date,Time"
             ),
             Problem::DateOrder(None) => format!(
                 "{value} may have the day or the month first, and nothing at the start of the input shows which; pass --time-format '%d/%m/%Y' or --time-format '%m/%d/%Y'"
@@ -285,6 +347,27 @@ Problem::MissingMember => format!(
 /// The name of the first member, if `text` is a JSON object.
 fn first_member(text: &[u8]) -> Option<String> {
     jiter::Jiter::new(text).next_object().ok()?.map(str::to_owned)
+}
+
+/// What stands between the numbers, if `text` is several, as `19.2,24.6` or `3 / 4` is.
+fn separator_of_numbers(text: &[u8]) -> Option<char> {
+    let text = str::from_utf8(text).ok()?;
+    let is_number = |part: &str| part.trim().parse::<f64>().is_ok();
+    [',', ';', '|', 'x', ' ']
+        .into_iter()
+        .find(|&separator| text.contains(separator) && text.split(separator).all(is_number))
+}
+
+/// Whether people write `text` for a value that they do not have. `Free` and `Unlimited` are values.
+fn may_mean_missing(text: &[u8]) -> bool {
+    const WORDS: &str = "na nan nat nd nr ns nc nv ka null nil none missing unknown unk undefined \
+        undisclosed unavailable unspecified empty blank void tbd tba pending err error fail failed \
+        invalid offline timeout dnf dns oom x xx xxx m";
+    let text = String::from_utf8_lossy(text).to_lowercase();
+    let letters = String::from_iter(text.chars().filter(|next| next.is_alphanumeric()));
+    letters.is_empty()
+        || WORDS.split_whitespace().any(|word| word == letters)
+        || ["not ", "not_", "no ", "no_", "nodata", "#"].iter().any(|start| text.starts_with(start))
 }
 
 /// The flag that makes `text` a missing value, as a shell takes it.

@@ -70,6 +70,17 @@ pub enum Finding<R = Row> {
     Unreadable,
 }
 
+impl<R> Explanation<R> {
+    /// The rows of the skyline that it speaks of.
+    pub fn winners(&self) -> &[R] {
+        match &self.finding {
+            Finding::InSkyline => std::slice::from_ref(&self.row),
+            Finding::Beaten(winners) => winners,
+            _ => &[],
+        }
+    }
+}
+
 /// The chance of an uncertain row, and what lowers it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Weighing<R = Row> {

@@ -30,6 +30,23 @@ pub fn term(field: &str) -> String {
     inert(&if is_word { field.to_owned() } else { format!("\"{field}\"") })
 }
 
+/// A text, as it is typed in an expression.
+pub fn literal(text: &str) -> String {
+    format!("'{}'", inert(text).replace('\'', "''"))
+}
+
+/// An expression, as it is typed in a shell: one word, in double quotes.
+pub fn shell_word(expression: &str) -> String {
+    let (mut word, mut rest) = (String::from('"'), expression.chars().peekable());
+    while let Some(next) = rest.next() {
+        if matches!(next, '"' | '\\' | '`') || next == '$' && rest.peek() != Some(&'\'') {
+            word.push('\\');
+        }
+        word.push(next);
+    }
+    word + "\""
+}
+
 /// A number with commas between its thousands.
 pub fn grouped(number: impl ToString) -> String {
     let digits = number.to_string();

@@ -52,6 +52,7 @@ impl Parser {
                 | Function::Coalesce
                 | Function::Length
                 | Function::Lower
+                | Function::Fold
                 | Function::Contains => Ok(()),
                 _ => parser.require_number(argument, scanner, from),
             }

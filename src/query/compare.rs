@@ -7,7 +7,7 @@ use crate::model::{
 };
 
 /// No one means seconds since 1970 by a smaller number.
-const LEAST_EPOCH: f64 = 1e8;
+pub const LEAST_EPOCH: f64 = 1e8;
 
 /// `None` is unknown.
 pub type Truth = Result<Option<bool>, Unreadable>;
@@ -86,8 +86,13 @@ pub fn compare(
             | (Ok(b @ Value::Number(_)), Ok(Value::Time(_)))
                 if is_small(b) && !(or_as_text && is_equality) =>
             {
-                let side = if matches!(value, Ok(Value::Time(_))) { &left } else { &right };
-                return Err((side.field, Problem::TimeAgainstNumber));
+                let is_time_first = matches!(value, Ok(Value::Time(_)));
+                let (time, number) = if is_time_first { (&left, &right) } else { (&right, &left) };
+                // A number in the data spoils its row, and one in the query all rows.
+                return Err(match number.field {
+                    COMPUTED => (time.field, Problem::TimeAgainstNumber),
+                    field => (field, Problem::NumberAgainstTime),
+                });
             }
             // Seats 12A and 12B are not equal, and 09:30 is not before 09:15:00.
             _ if or_as_text

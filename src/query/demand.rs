@@ -10,7 +10,7 @@ use super::schema::{Schema, Timing};
 use super::scored::ScoredBatch;
 use super::units::Literal;
 use crate::model::Type;
-use crate::model::{Batch, RowStatus};
+use crate::model::{AsIs, Batch, RowStatus};
 
 pub use super::schema::FILE_FIELD;
 
@@ -39,8 +39,7 @@ pub struct Demand {
     /// Each field with an index, and that of its list, which a cell may spell.
     pub indexed: Vec<(usize, usize)>,
     pub timing: Timing,
-    /// Whether rows and values are taken as they are, however unlikely.
-    pub is_as_is: bool,
+    pub as_is: AsIs,
     asker: Arc<Schema>,
     asked: Arc<Asked>,
 }
@@ -56,6 +55,8 @@ pub struct Asked {
     /// Those of them whose names are no expressions too.
     named: BTreeSet<usize>,
     needed: BTreeSet<usize>,
+    /// Those that preferences and keys read.
+    pub deciding: BTreeSet<usize>,
     ranked: BTreeSet<usize>,
     /// Those that are compared as numbers, as they stand.
     numbers: BTreeSet<usize>,
@@ -81,6 +82,7 @@ impl Asked {
         );
         self.needed.extend(all(&own.needed(&[])));
         self.ranked.extend(all(&own.ranked));
+        self.deciding.extend(all(&schema.deciding_fields()));
         self.numbers.extend(schema.measures().into_iter().filter_map(|expr| {
             if let Expr::Field(field) = *expr { Some(places[field]) } else { None }
         }));
@@ -146,7 +148,7 @@ impl Demand {
             id: schema.id.field(),
             latest_by: schema.latest_by.as_ref().and_then(|key| key.field()),
             timing: schema.timing.clone(),
-            is_as_is: schema.is_as_is,
+            as_is: schema.as_is,
             asker: Arc::new(Schema { skip_bad_rows: true, ..schema.clone() }),
         }
     }
@@ -194,6 +196,18 @@ impl Demand {
             && self.indexed.iter().any(|&(_, list)| list == field)
     }
 
+    /// Whether the job itself reads a field, and not only some of its queries.
+    pub fn is_own(&self, field: usize) -> bool {
+        field < self.asker.fields.len()
+    }
+
+    /// Whether the job's condition or one of its keys reads the field with this name.
+    pub fn tells_rows_apart_by(&self, name: &str) -> bool {
+        let mut fields = self.asker.deciding_fields();
+        self.asker.condition.iter().for_each(|condition| condition.reads(&[], &mut fields));
+        self.field_named(name).is_some_and(|field| fields.contains(&field))
+    }
+
     pub fn field_named(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.name == name)
     }
@@ -208,14 +222,17 @@ impl Demand {
         self.asker.needed(has)
     }
 
-    /// The rows of `batch` that the job could not use.
+    /// The rows of `batch` that the job could not use, or that none of its many queries could.
     pub fn bad_rows(&self, batch: Batch) -> Vec<usize> {
         let numbers = Vec::from_iter(
             self.asked.numbers.iter().map(|&field| batch.cells.column(field, Type::Number)),
         );
         let statuses = ScoredBatch::new(&self.asker, batch).statuses;
         let is_bad = |&row: &usize| {
-            statuses[row] == RowStatus::Bad || numbers.iter().any(|values| values.get(row).is_err())
+            let mut values = numbers.iter().map(|values| values.get(row));
+            statuses[row] == RowStatus::Bad
+                || values.clone().any(|value| value.is_err())
+                    && !values.any(|value| value.is_ok_and(|value| value.float().is_some()))
         };
         (0..statuses.len()).filter(is_bad).collect()
     }

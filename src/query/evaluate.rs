@@ -6,14 +6,14 @@
 use std::rc::Rc;
 
 use super::arithmetic::calculate;
-use super::compare::{Side, compare, is_time_of_day, settle, truth, truths};
+use super::compare::{LEAST_EPOCH, Side, compare, is_time_of_day, settle, truth, truths};
 use super::expression::{Accepts, Expr, Kind, Operand};
 use super::function::Function;
 use super::lists::reduce;
 use super::units::UnitLog;
 use crate::model::{
     Batch, COMPUTED, Cells, Column, Holds, LIST_MARK, Number, Problem, Scale, Span, Spelling, Type,
-    Unreadable, Value, Values, display, elements, parse_number,
+    Unreadable, Value, Values, display, elements, fold, parse_number,
 };
 
 /// The rows that expressions are about.
@@ -96,7 +96,10 @@ impl<'a> Evaluator<'a> {
                 Column::from_fn(rows, wanted, |row| first(row).unwrap_or(Ok(Value::Missing)))
             }
             Expr::Call(
-                function @ (Function::Length | Function::Lower | Function::Contains),
+                function @ (Function::Length
+                | Function::Lower
+                | Function::Fold
+                | Function::Contains),
                 parts,
             ) => self.of_texts(*function, &parts[0], &all(parts, Type::Text)),
             Expr::Call(Function::WithUnit, parts) => {
@@ -222,7 +225,7 @@ impl<'a> Evaluator<'a> {
             (self, Type::Time),
             (self, Type::Text),
         ]
-        .map(|(rows, wanted)| std::cell::LazyCell::new(move || rows.column(left, wanted)));
+        .map(|(rows, wanted)| std::cell::LazyCell::new(move || rows.compared(left, wanted)));
         let comparison = |right: &Expr| {
             let right = &*right.resolved(self.has);
             let (wanted, or_as_text) = self.compared_as(accepts, [left, right]);
@@ -242,7 +245,7 @@ impl<'a> Evaluator<'a> {
             let needs_texts = or_as_text
                 || wanted == Type::Text
                 || left.kind() == Kind::Any && values.gaps().next().is_some();
-            let others = literal(right, left).unwrap_or_else(|| rows.column(right, wanted));
+            let others = literal(right, left).unwrap_or_else(|| rows.compared(right, wanted));
             let other_texts = or_as_text.then(|| self.column(right, Type::Text));
             let sides = [
                 self.side(left, values, needs_texts.then(|| &*read[3])),
@@ -251,6 +254,27 @@ impl<'a> Evaluator<'a> {
             compare(accepts, sides, wanted, or_as_text, self.cells.spelling())
         };
         join(true, parts[1..].iter().map(comparison))
+    }
+
+    /// One side of a comparison. Beside a date, a day number such as 20500 must not pass for seconds since 1970.
+    fn compared(self, expr: &Expr, wanted: Type) -> Column {
+        let mut column = self.column(expr, wanted);
+        if let (&Expr::Field(field), Type::Time) = (expr, wanted)
+            && self.cells.spelling().time.guesses_numbers()
+        {
+            for row in 0..self.rows {
+                let is_early =
+                    |time: Value| time.float().is_some_and(|seconds| seconds.abs() < LEAST_EPOCH);
+                let number = || parse_number(self.cells.text(row, field).trim_ascii());
+                if column.get(row).is_ok_and(is_early)
+                    && number().is_some()
+                    && self.holds(expr) != Holds::DigitDates
+                {
+                    column.set(row, Err((field, Problem::NumberAgainstTime)));
+                }
+            }
+        }
+        column
     }
 
     fn side<'c>(self, expr: &Expr, values: &'c Column, texts: Option<&'c Column>) -> Side<'c> {
@@ -289,19 +313,22 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// `length`, `lower` or `contains`, of which `subject` is the first argument.
+    /// `length`, `lower`, `fold` or `contains`, of which `subject` is the first argument.
     fn of_texts(self, function: Function, subject: &Expr, texts: &[Column]) -> Column {
         let (is_list, characters) =
             (|text: &[u8]| text.first() == Some(&LIST_MARK), String::from_utf8_lossy);
         match function {
-            Function::Lower => Column::from_texts(self.rows, |row, out| {
+            Function::Lower | Function::Fold => Column::from_texts(self.rows, |row, out| {
                 for (index, piece) in
                     texts[0].get(row)?.text().split(|&byte| byte == LIST_MARK).enumerate()
                 {
                     if index > 0 {
                         out.push(LIST_MARK);
                     }
-                    out.extend_from_slice(characters(piece).to_lowercase().as_bytes());
+                    match function {
+                        Function::Fold => fold(piece, out),
+                        _ => out.extend_from_slice(characters(piece).to_lowercase().as_bytes()),
+                    }
                 }
                 Ok(())
             }),
@@ -332,7 +359,9 @@ impl<'a> Evaluator<'a> {
     fn is_empty_list(self, expr: &Expr, row: usize) -> bool {
         match expr {
             Expr::Field(field) => self.cells.is_empty_list(row, *field),
-            Expr::Call(Function::Lower, parts) => self.is_empty_list(&parts[0], row),
+            Expr::Call(Function::Lower | Function::Fold, parts) => {
+                self.is_empty_list(&parts[0], row)
+            }
             _ => false,
         }
     }

@@ -118,7 +118,10 @@ impl Expr {
                 .find(|&kind| kind != Kind::Any)
                 .unwrap_or(Kind::Any),
             Expr::Text(..)
-            | Expr::Call(Function::Lower | Function::Concat | Function::SplitPart, _) => Kind::Text,
+            | Expr::Call(
+                Function::Lower | Function::Fold | Function::Concat | Function::SplitPart,
+                _,
+            ) => Kind::Text,
             Expr::Call(Function::Contains | Function::IfTrue, _) => Kind::Boolean,
             Expr::Number(_) | Expr::Call(..) => Kind::Number,
             _ => Kind::Boolean,
@@ -138,6 +141,21 @@ impl Expr {
             Expr::Either(_, otherwise) => otherwise.resolved(has),
             other => Cow::Borrowed(other),
         }
+    }
+
+    /// The fields whose numbers go into its value by arithmetic. Those under `if` do not count: a condition may
+    /// be there to deal with odd values.
+    pub fn terms(&self) -> Vec<usize> {
+        let mut fields = match self {
+            Expr::Field(field) | Expr::Either(field, _) => vec![*field],
+            Expr::Call(Function::If, _) => return Vec::new(),
+            Expr::Call(..) if self.kind() != Kind::Text && self.kind() != Kind::Boolean => {
+                Vec::new()
+            }
+            _ => return Vec::new(),
+        };
+        fields.extend(self.parts().iter().flat_map(Expr::terms));
+        fields
     }
 
     /// Appends the fields that it reads of such an input.

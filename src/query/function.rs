@@ -25,6 +25,7 @@ pub enum Function {
     Coalesce,
     Length,
     Lower,
+    Fold,
     Contains,
     WithUnit,
     Concat,
@@ -36,7 +37,7 @@ pub enum Function {
 }
 
 /// Each function as it is called, and the least and the most arguments that it takes.
-pub const FUNCTIONS: [(&str, Function, usize, usize); 24] = [
+pub const FUNCTIONS: [(&str, Function, usize, usize); 25] = [
     ("abs(x)", Function::Abs, 1, 1),
     ("sqrt(x)", Function::Sqrt, 1, 1),
     ("ln(x)", Function::Ln, 1, 1),
@@ -52,6 +53,7 @@ pub const FUNCTIONS: [(&str, Function, usize, usize); 24] = [
     ("coalesce(a, b, …)", Function::Coalesce, 1, usize::MAX),
     ("length(x)", Function::Length, 1, 1),
     ("lower(x)", Function::Lower, 1, 1),
+    ("fold(x)", Function::Fold, 1, 1),
     ("contains(x, 'part')", Function::Contains, 2, 2),
     ("with_unit(x, unit)", Function::WithUnit, 2, 2),
     ("concat(a, b, …)", Function::Concat, 1, usize::MAX),

@@ -11,7 +11,7 @@ use super::parser::Parser;
 use super::scanner::Scanner;
 use crate::model::{
     Batch, COMPOSITE_MARK, COMPUTED, Column, DecimalMark, EACH_MARK, Error, MAX_ELEMENTS, Problem,
-    Type, Unreadable, elements, push_key_part,
+    Type, Unreadable, elements, plain_part, push_key_part, term, write_plain_key,
 };
 
 /// One or more expressions, of which one may be `each(…)`.
@@ -19,6 +19,8 @@ use crate::model::{
 pub struct Key {
     /// For people, and for messages.
     pub operand: Operand,
+    /// Each part as it was typed.
+    pub texts: Vec<String>,
     parts: Vec<Expr>,
     /// The part of which each element counts.
     each: Option<usize>,
@@ -46,7 +48,8 @@ impl Key {
             && scanner.at_end()
             && parser.is_plain(&scanner, start);
         scanner.position = start;
-        let parsed = (!is_name).then(|| parts(&mut scanner, parser, takes_each));
+        let mut texts = Vec::new();
+        let parsed = (!is_name).then(|| parts(&mut scanner, parser, takes_each, &mut texts));
         let field = Field::named(text);
         let name = field.name.clone();
         let (parts, each, whole) = match parsed {
@@ -66,11 +69,12 @@ impl Key {
                     .filter(|_| looks_computed)
                     .map(|error| format!("nor is it an expression:\n{error}"));
                 let field = parser.fields.intern(field, Mention { advice, ..Mention::default() });
+                texts = vec![term(&name)];
                 (vec![Expr::Field(field)], None, None)
             }
         };
         let operand = Operand { name, expr: Expr::Join(true, parts.clone()), is_named: false };
-        Ok(Key { operand, parts, each, whole })
+        Ok(Key { operand, texts, parts, each, whole })
     }
 
     /// One that is never read.
@@ -78,6 +82,7 @@ impl Key {
         let expr = Expr::Field(COMPUTED);
         Key {
             parts: vec![expr.clone()],
+            texts: Vec::new(),
             operand: Operand { name: String::new(), expr, is_named: false },
             each: None,
             whole: None,
@@ -119,9 +124,9 @@ impl Key {
         }
     }
 
-    /// Each row's key, which is missing if a part is.
+    /// Each row's key, which is missing if a part is. It is for finding rows, so `7.0` is `7` in it.
     pub fn of(&self, batch: &Batch) -> Column {
-        self.column(Evaluator::of(batch), Type::Text, true)
+        plain_keys(self.column(Evaluator::of(batch), Type::Text, true))
     }
 
     /// The same, in which only the parts are missing that lack a field.
@@ -142,11 +147,8 @@ impl Key {
                 ],
             )
         };
-        Key { parts: self.parts.iter().map(known).collect(), ..self.clone() }.column(
-            rows,
-            Type::Text,
-            false,
-        )
+        let key = Key { parts: self.parts.iter().map(known).collect(), ..self.clone() };
+        plain_keys(key.column(rows, Type::Text, false))
     }
 
     /// Each row's key, or with `each` its keys. If a key `needs_all` its parts, it is missing when
@@ -161,7 +163,7 @@ impl Key {
             return parts.remove(0);
         }
         if let Some(lists) = self.each.map(|each| &mut parts[each])
-            && (0..rows.rows).any(|row| lists.text(row).starts_with(b"["))
+            && (0..rows.rows).any(|row| matches!(lists.text(row), [b'[' | b'(', ..]))
         {
             *lists = Column::from_texts(rows.rows, |row, out| {
                 lists
@@ -179,8 +181,8 @@ impl Key {
             let mut listed: SmallVec<[&[u8]; 8]> = listed
                 .filter(|element| !rows.cells.spelling().lacks(element, Type::Text))
                 .collect();
-            listed.sort_unstable();
-            listed.dedup();
+            listed.sort_unstable_by_key(|element| (plain_part(element), element.len()));
+            listed.dedup_by_key(|element| plain_part(element));
             if listed.len() > MAX_ELEMENTS {
                 return Err((COMPUTED, Problem::LongList));
             }
@@ -203,13 +205,25 @@ impl Key {
     }
 }
 
+/// The same `keys`, with each whole number in its plain spelling.
+fn plain_keys(keys: Column) -> Column {
+    if !(0..keys.len()).any(|row| keys.text(row).contains(&b'.')) {
+        return keys;
+    }
+    Column::from_texts(keys.len(), |row, out| {
+        keys.get(row).map(|key| write_plain_key(key.text(), out))
+    })
+}
+
+/// Parses the parts of a key, and adds the text of each to `texts`.
 fn parts(
     scanner: &mut Scanner,
     parser: &mut Parser,
     takes_each: bool,
+    texts: &mut Vec<String>,
 ) -> Result<(Vec<Expr>, Option<usize>), Error> {
     let (mut each, mut position) = (None, 0);
-    let parts = scanner.list(",", |scanner| {
+    let mut part = |scanner: &mut Scanner| {
         let start = scanner.start();
         position += 1;
         if !(takes_each && scanner.keyword("each") && scanner.adjoining("(")) {
@@ -230,6 +244,13 @@ fn parts(
         }
         let list = parser.expression(scanner)?;
         scanner.expect(")").map(|()| list)
+    };
+    let parts = scanner.list(",", |scanner| {
+        scanner.start();
+        let rest = scanner.rest().to_owned();
+        let parsed = part(scanner);
+        texts.push(rest.strip_suffix(scanner.rest()).unwrap_or(&rest).trim().to_owned());
+        parsed
     })?;
     if scanner.at_end() {
         Ok((parts, each))

@@ -7,8 +7,22 @@ use jiter::{Jiter, JiterError, Peek};
 use crate::kernel::accumulator::{Accumulator, Aggregated, Reduction};
 use crate::model::{Column, DecimalMark, LIST_MARK, Problem, Spelling, Type, Value, elements};
 
-/// The list that `text` spells, if it does. Its numbers get the decimal `mark` of their input.
+/// The list that `text` spells, as JSON or as a tuple of Python's, if it does. Its numbers get the decimal `mark` of their input.
 pub fn spelled_list(text: &[u8], mark: DecimalMark) -> Option<Vec<u8>> {
+    if let [b'(', inner @ .., b')'] = text.trim_ascii() {
+        // `(12.50)` is a negative amount.
+        let is_tuple = inner.is_empty() || inner.contains(&b',');
+        let inner = inner.trim_ascii_end().strip_suffix(b",").unwrap_or(inner);
+        let as_json = |element: &'_ str| match element.trim() {
+            "inf" => "Infinity".to_owned(),
+            "-inf" => "-Infinity".to_owned(),
+            "nan" | "None" => "null".to_owned(),
+            _ => element.to_owned(),
+        };
+        let elements = Vec::from_iter(String::from_utf8_lossy(inner).split(',').map(as_json));
+        return spelled_list(format!("[{}]", elements.join(",")).as_bytes(), mark)
+            .filter(|_| is_tuple);
+    }
     let read = || -> Result<Vec<u8>, JiterError> {
         let (mut json, mut list) = (Jiter::new(text).with_allow_inf_nan(), Vec::new());
         let mut element = json.next_array()?;

@@ -5,8 +5,11 @@ use super::key::Key;
 
 #[derive(Clone, Debug)]
 pub struct Lookup {
+    pub name: String,
     /// The row's.
     pub key: Key,
+    /// Whether a preference or a key reads the table.
+    pub decides: bool,
     /// Each of the job's fields that the table gives, and what that is called there.
     pub fields: Vec<(usize, Field)>,
 }
@@ -22,6 +25,18 @@ impl Lookup {
             };
             Some((position, Field { name: rest.to_owned(), path }))
         };
-        Lookup { key, fields: fields.iter().enumerate().filter_map(own).collect() }
+        Lookup {
+            name: name.to_owned(),
+            key,
+            decides: false,
+            fields: fields.iter().enumerate().filter_map(own).collect(),
+        }
+    }
+}
+
+/// Notes which of the `lookups` give one of the `deciding` fields.
+pub fn note_deciding(lookups: &mut [Lookup], deciding: &[usize]) {
+    for lookup in lookups {
+        lookup.decides = lookup.fields.iter().any(|(field, _)| deciding.contains(field));
     }
 }

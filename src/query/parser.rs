@@ -389,7 +389,7 @@ impl Parser {
                 Parser::default().require_number(&argument, scanner, start)
             }
             Expr::Text(text, None) if Spelling::default().literal(text).is_some() => Ok(()),
-Expr::Text(_, None) | Expr::Call(Function::Lower, _) => {
+Expr::Text(_, None) | Expr::Call(Function::Lower | Function::Fold, _) => {
                 Err(scanner.since(start, "this has text where a number is wanted; a field's odd name goes in double quotes, and text is ranked with `in (…)`"))
             }
             _ => expr.branches().iter().try_for_each(|branch| self.require_number(branch, scanner, start)),

@@ -7,26 +7,33 @@ use super::evaluate::Evaluator;
 use super::expression::Expr;
 use super::key::Key;
 use super::schema::Schema;
-use crate::model::{Batch, Column, EVERY_MARK, Type};
+use crate::model::{Batch, Column, EVERY_MARK, TABLE_MARK, Type};
 
-/// Each row's value of `key`. That of a retraction of all rows is a pattern, with the parts that it has.
+/// Each row's value of `key`, followed by its database table if it has one. The value of a retraction of
+/// all rows is a pattern, with the parts that it has.
 pub fn replaced_values(key: &Key, schema: &Schema, batch: &Batch) -> Column {
-    let (values, clearings) = (key.of(batch), batch.cells.clearings());
-    if clearings.is_empty() {
+    let (values, cells) = (key.of(batch), &batch.cells);
+    let clearings = cells.clearings();
+    if clearings.is_empty() && (0..values.len()).all(|row| cells.source_table(row).is_empty()) {
         return values;
     }
-    let (patterns, is_ruled_out) = (key.patterns(batch), ruled_out(schema, batch));
+    let (patterns, is_ruled_out) =
+        (LazyCell::new(|| key.patterns(batch)), ruled_out(schema, batch));
     Column::from_texts(values.len(), |row, out| {
+        let start = out.len();
         match clearings.binary_search(&row) {
             Err(_) => out.extend_from_slice(values.get(row)?.text()),
             Ok(_) if is_ruled_out(row) => {}
             Ok(_) => out.extend([EVERY_MARK].iter().chain(patterns.text(row))),
         }
+        if out.len() > start && !cells.source_table(row).is_empty() {
+            out.extend([TABLE_MARK].iter().chain(cells.source_table(row)));
+        }
         Ok(())
     })
 }
 
-/// Whether a retraction is about rows that `--where` leaves out: a part of that is false, and lacks none of its fields.
+/// Whether `--where` leaves a row out, whatever its missing values are: a part of that is false, and lacks none of its fields.
 pub fn ruled_out<'a>(schema: &'a Schema, batch: &'a Batch) -> impl Fn(usize) -> bool + 'a {
     let parts = schema.conjuncts();
     let judged = |part: &Expr| {

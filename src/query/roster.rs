@@ -18,6 +18,9 @@ pub struct Roster {
     pub last_id: QueryId,
     /// All that queries have read, beyond the job's own. They keep their positions, which layouts refer to.
     pub fields: Vec<Field>,
+    /// What the bad lines of the file are called. They have no query.
+    #[serde(default)]
+    pub bad_lines: Vec<Box<str>>,
 }
 
 /// One line of the file.

@@ -4,7 +4,7 @@ use super::entities::Entities;
 use super::expression::{Expr, Operand};
 use super::field::{Field, Fields, Mention, split_names};
 use super::key::Key;
-use super::lookup::Lookup;
+use super::lookup::{Lookup, note_deciding};
 use super::measures::Measures;
 use super::parser::Parser;
 use super::preference::Missing;
@@ -12,7 +12,7 @@ use super::preferences::Query;
 use super::probability;
 use super::selection::Selection;
 use crate::kernel::accumulator::Reduction;
-use crate::model::{Error, TimeSpelling};
+use crate::model::{AsIs, Error, TimeSpelling};
 use std::sync::Arc;
 
 /// The field that every row offers: the path of its input.
@@ -83,8 +83,7 @@ pub struct Schema {
     pub indicators: Option<Arc<Measures>>,
     pub missing: Missing,
     pub skip_bad_rows: bool,
-    /// Whether rows and values are taken as they are, however unlikely.
-    pub is_as_is: bool,
+    pub as_is: AsIs,
     /// The names that the folders above every input give values to.
     pub folder_fields: Vec<String>,
 }
@@ -155,7 +154,7 @@ impl Schema {
             .extend((0..aggregates.len()).filter(|&aggregate| !aggregates[aggregate].is_numeric));
         let lookups =
             lookups.into_iter().map(|(name, key)| Lookup::new(name, key, &fields)).collect();
-        Ok(Schema {
+        let mut schema = Schema {
             fields,
             lookups,
             indicators,
@@ -175,9 +174,25 @@ impl Schema {
             selection,
             missing: Missing::Worst,
             skip_bad_rows: false,
-            is_as_is: false,
+            as_is: AsIs::default(),
             folder_fields: Vec::new(),
-        })
+        };
+        let deciding = schema.deciding_fields();
+        note_deciding(&mut schema.lookups, &deciding);
+        Ok(schema)
+    }
+
+    /// The fields that its preferences and keys read.
+    pub fn deciding_fields(&self) -> Vec<usize> {
+        let (mut fields, entities) = (Vec::new(), self.entities.as_ref());
+        match entities {
+            Some(_) => self.measures().iter().for_each(|expr| expr.reads(&[], &mut fields)),
+            None => self.query.operands.iter().for_each(|own| own.expr.reads(&[], &mut fields)),
+        }
+        let keys =
+            [self.key.as_ref(), entities.map(|entities| &entities.per), self.latest_by.as_ref()];
+        keys.into_iter().flatten().for_each(|key| key.reads(&[], &mut fields));
+        fields
     }
 
     /// What the query reads of a row as numbers: its operands, or the arguments of its aggregates.

@@ -13,18 +13,35 @@ use super::preference::{Missing, Preference};
 use super::probability;
 use super::replacing::{replaced_values, ruled_out};
 use super::schema::Schema;
+use super::spellings::KeySpellings;
 use super::times::{joined, row_times};
-use super::units::{FirstUse, UnitLog};
+use super::units::{FirstUse, UnitLog, UnitRows};
 use crate::kernel::accumulator::Accumulator;
 use crate::kernel::partials::Partials;
 use crate::model::{
-    BadRow, Batch, COMPUTED, Cause, Column, Observed, Problem, Row, RowStatus, ScoreColumn,
+    BadRow, Batch, COMPUTED, Cause, Check, Column, Observed, Problem, Row, RowStatus, ScoreColumn,
     ScoreTable, TextCells, Tick, Type, Unreadable, Value, display, entity_number, prefetch,
 };
 use crate::model::{Cells, Draft, Score};
 
-/// A column of units: its name, its position among the fields, and the field that it is of.
-pub type UnitColumn = (String, usize, usize);
+/// A column that gives the unit of a field.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct UnitColumn {
+    pub name: String,
+    /// Its own position among the fields, and that of the field that it speaks for.
+    pub position: usize,
+    pub field: usize,
+    /// That of another column, which it speaks for instead where that holds a number.
+    pub rival: Option<usize>,
+}
+
+/// Why a row is taken out after it has been scored.
+#[derive(Clone, Copy)]
+pub enum Withdrawal {
+    Repeat,
+    Total,
+    Bad(Cause),
+}
 
 /// A batch whose rows have been judged and scored. No row has been copied.
 pub struct ScoredBatch {
@@ -42,8 +59,10 @@ pub struct ScoredBatch {
     values: Vec<Option<Column>>,
     /// For each preference whose values are not among those: its position, and its values.
     pub field_values: Vec<(usize, Column)>,
-    /// The first value of each unit in each field, with its row. Those of the query come first.
-    pub first_uses: Vec<(usize, FirstUse)>,
+    /// The numbers of the fields that computed values come from.
+    pub terms: Vec<(usize, Column)>,
+    /// The first value of each unit in each field, with its rows. Those of the query come first, without any.
+    pub first_uses: Vec<(Vec<usize>, FirstUse)>,
     /// The rows that are ranked though they lack a value.
     incomplete: Vec<usize>,
     /// Room for the scores of a row.
@@ -63,6 +82,7 @@ impl ScoredBatch {
     pub fn new(schema: &Arc<Schema>, batch: Batch) -> ScoredBatch {
         let mut statuses = vec![RowStatus::Ranked; batch.counts.rows as usize];
         batch.bad_rows.iter().for_each(|bad| statuses[bad.row] = RowStatus::Bad);
+        batch.totals.iter().for_each(|&row| statuses[row] = RowStatus::Repeated);
         batch.cells.retractions().iter().for_each(|&row| statuses[row] = RowStatus::Filtered);
         let rows = Evaluator::of(&batch);
         let (entities, id) =
@@ -76,6 +96,7 @@ impl ScoredBatch {
             ids: ids.or_else(|| id.map(|id| id.column(rows, Type::Verbatim, false))),
             values: Vec::new(),
             field_values: Vec::new(),
+            terms: Vec::new(),
             first_uses: Vec::new(),
             skippable: None,
             unit_columns: Vec::new(),
@@ -89,8 +110,17 @@ impl ScoredBatch {
             batch,
         };
         scored.check_times(schema);
-        let units = UnitLog::default();
+        let computed = schema.measures().into_iter().filter(|expr| !matches!(expr, Expr::Field(_)));
+        let terms =
+            computed.filter(|_| schema.as_is.checks(Check::Sentinels)).flat_map(Expr::terms);
+        let (skips, unread) =
+            (scored.batch.is_live && schema.skip_bad_rows, scored.batch.bad_rows.len());
+        let units = UnitLog::new(skips, terms);
         let (columns, probabilities, incomplete) = scored.judge(schema, &units);
+        // On a live input, one odd value must not end the job for good.
+        for bad in scored.batch.bad_rows[unread..].iter_mut().filter(|_| skips) {
+            bad.cause = if bad.cause == Cause::Misused { Cause::Doubted } else { bad.cause };
+        }
         scored.close(&incomplete);
         scored.incomplete = incomplete;
         scored.note_units(units);
@@ -131,11 +161,44 @@ impl ScoredBatch {
             .or_else(|| self.arguments(self.schema.query.preferences[preference].operand))
     }
 
-    /// Takes a row out, for a reason that only the rows before its block could show. It is a bad
-    /// row if there is a `cause`, and otherwise repeated.
-    pub fn withdraw(&mut self, row: usize, cause: Option<Cause>) {
+    /// The numbers of a field that a preference or an aggregate reads.
+    pub fn numbers_of(&self, field: usize) -> Option<&Column> {
+        let (schema, wanted) = (&self.schema, Expr::Field(field));
+        let whole = match &schema.entities {
+            Some(entities) => (entities.aggregates.iter())
+                .position(|own| {
+                    own.argument.expr == wanted && own.is_numeric && !own.reduction.counts()
+                })
+                .and_then(|aggregate| self.arguments(aggregate)),
+            None => (schema.query.preferences.iter())
+                .position(|own| schema.query.operands[own.operand].expr == wanted && !own.is_list())
+                .and_then(|preference| self.values_of(preference)),
+        };
+        whole.or_else(|| Some(&self.terms.iter().find(|(own, _)| *own == field)?.1))
+    }
+
+    /// The values of `--by` and of `--per`.
+    pub fn key_columns(&self) -> [Option<&Column>; 2] {
+        [self.keys.as_ref(), self.ids.as_ref().filter(|_| self.schema.entities.is_some())]
+    }
+
+    /// Gives `7` and `7.0` one spelling as keys.
+    pub fn respell(&mut self, spellings: &KeySpellings) {
+        let ids = self.ids.as_mut().filter(|_| self.schema.entities.is_some());
+        for (key, values) in [self.keys.as_mut(), ids].into_iter().enumerate() {
+            if let Some(values) = values {
+                *values = spellings.respelled(key, values);
+            }
+        }
+    }
+
+    /// Takes a row out, for a reason that only the rows before its block could show.
+    pub fn withdraw(&mut self, row: usize, why: Withdrawal) {
         let counts = &mut self.batch.counts;
-        self.times.get_mut(row).map(Option::take);
+        // Nothing is wrong with the time of a total or of a doubted value, and it has moved the watermark.
+        if !matches!(why, Withdrawal::Total | Withdrawal::Bad(Cause::Doubted)) {
+            self.times.get_mut(row).map(Option::take);
+        }
         match self.statuses[row] {
             RowStatus::Bad | RowStatus::Repeated => return,
             RowStatus::Filtered => counts.filtered -= 1,
@@ -147,8 +210,12 @@ impl ScoredBatch {
                 counts.incomplete -= u64::from(self.incomplete.binary_search(&row).is_ok())
             }
         }
-        self.statuses[row] = if cause.is_some() { RowStatus::Bad } else { RowStatus::Repeated };
-        *cause.map_or(&mut counts.repeats, |cause| counts.skipped.entry(cause).or_default()) += 1;
+        let (status, count) = match why {
+            Withdrawal::Repeat => (RowStatus::Repeated, &mut counts.repeats),
+            Withdrawal::Total => (RowStatus::Repeated, &mut counts.totals),
+            Withdrawal::Bad(cause) => (RowStatus::Bad, counts.skipped.entry(cause).or_default()),
+        };
+        (self.statuses[row], *count) = (status, *count + 1);
     }
 
     pub fn is_keyed(&self) -> bool {
@@ -451,31 +518,25 @@ impl ScoredBatch {
 
     fn note_units(&mut self, units: UnitLog) {
         let (fields, cells) = (&self.schema.fields, &self.batch.cells);
-        let first_use = |field: usize, unit, text: &str, place| FirstUse {
+        let first_use = |field: usize, unit, text: &str, place, count| FirstUse {
             field: fields[field].name.clone(),
             unit,
             text: text.chars().take(60).collect(),
             place,
+            count,
         };
         let literals = fields.literals.iter().filter_map(|literal| {
-            Some((
-                0,
-                first_use(literal.field, literal.unit(cells.spelling())?, &literal.text, None),
-            ))
+            let unit = literal.unit(cells.spelling())?;
+            Some((Vec::new(), first_use(literal.field, unit, &literal.text, None, 0)))
         });
-        let firsts = units.into_firsts().into_iter().filter(|&(row, ..)| row < self.statuses.len());
-        let values = firsts.map(|(row, field, unit)| {
-            (
-                row,
-                first_use(
-                    field,
-                    unit,
-                    &display(cells.text(row, field)),
-                    Some(cells.place(row).to_string()),
-                ),
-            )
+        let (units, terms) = units.finish();
+        let units = units.into_iter().filter(|own| own.rows[0] < self.statuses.len());
+        let values = units.map(|UnitRows { field, unit, rows, count }| {
+            let (text, place) = (display(cells.text(rows[0], field)), cells.place(rows[0]));
+            let first = first_use(field, unit, &text, Some(place.to_string()), count);
+            (rows, first)
         });
-        self.first_uses = literals.chain(values).collect();
+        (self.first_uses, self.terms) = (literals.chain(values).collect(), terms);
     }
 
     /// Rejects the rows that lack their time. A retraction, which is already filtered, needs none.

@@ -31,16 +31,33 @@ impl Literal {
     }
 }
 
-/// Notes the first row of each unit in the fields of a batch, as they are read.
+/// The rows of a batch in which one field has one unit.
+pub struct UnitRows {
+    pub field: usize,
+    pub unit: Unit,
+    /// The first row, or all rows if the log `lists_rows`.
+    pub rows: Vec<usize>,
+    pub count: u64,
+}
+
+/// Hears of each field of a batch that is read as numbers, and notes its units.
 #[derive(Default)]
 pub struct UnitLog {
+    /// Whether rows in a second unit are skipped, so that each must be known.
+    lists_rows: bool,
     /// The rows that no longer count. Empty if all do.
     excluded: RefCell<Vec<bool>>,
-    /// The row, the field and the unit.
-    firsts: RefCell<Vec<(usize, usize, Unit)>>,
+    units: RefCell<Vec<UnitRows>>,
+    /// The fields whose numbers are wanted afterwards, each with them once they have been read.
+    kept: RefCell<Vec<(usize, Option<Column>)>>,
 }
 
 impl UnitLog {
+    pub fn new(lists_rows: bool, kept: impl Iterator<Item = usize>) -> UnitLog {
+        let kept = Vec::from_iter(kept.map(|field| (field, None))).into();
+        UnitLog { lists_rows, kept, ..UnitLog::default() }
+    }
+
     pub fn exclude(&self, rows: usize, is_excluded: impl Fn(usize) -> bool) {
         let mut excluded = self.excluded.borrow_mut();
         excluded.resize(rows, false);
@@ -48,9 +65,12 @@ impl UnitLog {
     }
 
     pub fn note(&self, field: usize, column: &Column) {
-        let (excluded, mut firsts, bare) =
-            (self.excluded.borrow(), self.firsts.borrow_mut(), Unit::default());
-        let (before, mut last) = (firsts.len(), std::ptr::null());
+        if let Some((_, kept)) = self.kept.borrow_mut().iter_mut().find(|(own, _)| *own == field) {
+            kept.get_or_insert_with(|| column.clone());
+        }
+        let (excluded, mut units, bare) =
+            (self.excluded.borrow(), self.units.borrow_mut(), Unit::default());
+        let (before, mut last) = (units.len(), (std::ptr::null(), 0));
         for row in (0..column.len()).filter(|&row| excluded.get(row) != Some(&true)) {
             let unit = column.unit(row).unwrap_or(&bare);
             // Zero and infinity are the same in any unit.
@@ -59,25 +79,34 @@ impl UnitLog {
                     value.float().is_some_and(|float| float != 0.0 && float.is_finite())
                 })
             };
-            if std::ptr::eq(unit, last) || unit.is_bare() && !is_number() {
+            if unit.is_bare() && !is_number() {
                 continue;
             }
-            last = unit;
-            if firsts[before..].iter().all(|(.., known)| known != unit) {
-                firsts.push((row, field, unit.clone()));
+            if !std::ptr::eq(unit, last.0) {
+                let known = (before..units.len()).find(|&at| units[at].unit == *unit);
+                last = (unit, known.unwrap_or(units.len()));
+                if known.is_none() {
+                    units.push(UnitRows { field, unit: unit.clone(), rows: Vec::new(), count: 0 });
+                }
+            }
+            let own = &mut units[last.1];
+            own.count += 1;
+            if self.lists_rows || own.rows.is_empty() {
+                own.rows.push(row);
             }
             // Any more than these hold a conflict.
-            if !column.has_units() || firsts.len() > before + 3 {
+            if !self.lists_rows && (!column.has_units() || units.len() > before + 3) {
                 break;
             }
         }
     }
 
-    /// In order of rows.
-    pub fn into_firsts(self) -> Vec<(usize, usize, Unit)> {
-        let mut firsts = self.firsts.into_inner();
-        firsts.sort_by_key(|&(row, field, _)| (row, field));
-        firsts
+    /// The units in the order of their first rows, and the numbers that were kept.
+    pub fn finish(self) -> (Vec<UnitRows>, Vec<(usize, Column)>) {
+        let mut units = self.units.into_inner();
+        units.sort_by_key(|own| (own.rows[0], own.field));
+        let kept = self.kept.into_inner().into_iter();
+        (units, kept.filter_map(|(field, column)| Some((field, column?))).collect())
     }
 }
 
@@ -89,4 +118,7 @@ pub struct FirstUse {
     pub text: String,
     /// Where it stands; none for the query.
     pub place: Option<String>,
+    /// About how many values have had this unit, so that advice can keep the commoner of two.
+    #[serde(default)]
+    pub count: u64,
 }

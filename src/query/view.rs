@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::scored::ScoredBatch;
-use crate::model::{Batch, Cells, Column, Counts, InputCells, Place, Spelling, Type};
+use crate::model::{Batch, Cells, Column, Counts, InputCells, Place, Spelling, Suspect, Type};
 
 pub struct SharedBlock {
     pub scored: Rc<ScoredBatch>,
@@ -38,32 +38,29 @@ impl SharedBlock {
 
     /// A batch of these `rows`, for a query whose fields have these `places`.
     pub fn view(self: &Rc<Self>, rows: Rc<[u32]>, places: &Arc<[usize]>) -> Batch {
-        let Batch { cells, counts, layout, is_posts, .. } = &self.scored.batch;
+        let Batch { cells, counts, layout, is_posts, is_live, suspects, .. } = &self.scored.batch;
         let within = |some: &[usize]| {
             some.iter().filter_map(|&row| rows.binary_search(&(row as u32)).ok()).collect()
         };
-        Batch {
-            counts: Counts {
-                rows: rows.len() as u64,
-                present: places.iter().map(|&field| counts.present[field]).collect(),
-                ..Counts::default()
-            },
-            cells: Box::new(View {
-                block: self.clone(),
-                places: places.clone(),
-                spelling: cells.spelling().for_fields(places),
-                retractions: within(cells.retractions()),
-                clearings: within(cells.clearings()),
-                rows,
-            }),
-            bad_rows: Vec::new(),
-            layout: *layout,
-            is_posts: *is_posts,
-            lines: Vec::new(),
-            arrival: None,
-            warning: None,
-            failure: None,
-        }
+        let suspect = |(row, suspect): &(usize, Suspect)| {
+            Some((rows.binary_search(&(*row as u32)).ok()?, suspect.clone()))
+        };
+        let suspects = suspects.iter().filter_map(suspect).collect();
+        let counts = Counts {
+            rows: rows.len() as u64,
+            present: places.iter().map(|&field| counts.present[field]).collect(),
+            ..Counts::default()
+        };
+        let view = View {
+            block: self.clone(),
+            places: places.clone(),
+            spelling: cells.spelling().for_fields(places),
+            retractions: within(cells.retractions()),
+            clearings: within(cells.clearings()),
+            rows,
+        };
+        let (layout, is_posts, is_live) = (*layout, *is_posts, *is_live);
+        Batch { suspects, layout, is_posts, is_live, ..Batch::new(Box::new(view), counts) }
     }
 }
 
@@ -113,6 +110,10 @@ impl InputCells for View {
         };
         let (first, lines) = self.block.lines.get_or_init(find);
         Place { line: lines[self.rows[row] as usize], ..first.clone() }
+    }
+
+    fn source_table(&self, row: usize) -> &[u8] {
+        self.cells().source_table(self.rows[row] as usize)
     }
 
     fn retractions(&self) -> &[usize] {

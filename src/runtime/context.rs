@@ -1,11 +1,12 @@
 //! What every operator of one job knows.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use crate::checkpoint::state::Progress;
 use crate::doubts::evidence::Rules;
 use crate::doubts::times::TimeRules;
-use crate::kernel::plan::Plan;
+use crate::kernel::plan::{Goal, GroupForm, Plan};
 use crate::model::{Clock, Error, Tick};
 use crate::query::measures::Measures;
 use crate::query::schema::Schema;
@@ -59,6 +60,10 @@ pub struct Context {
     pub keeps_rejects: bool,
     pub keeps_late: bool,
     pub time_rules: TimeRules,
+    /// Whether rows come over time: from a pipe, a server, a followed file, a replay or a program's stream.
+    pub is_live: bool,
+    /// For one side of `compare`: where the old side leaves what it has learned of the values, for the new side.
+    pub other_side: Option<Arc<Mutex<Option<Progress>>>>,
     /// Whether it is told when rows come behind the watermark. A last result is the same either way.
     pub counts_late: bool,
     /// After how much silence the watermark goes on with the machine's clock.
@@ -91,6 +96,8 @@ impl Context {
             keeps_rejects: false,
             keeps_late: false,
             time_rules: TimeRules::default(),
+            is_live: false,
+            other_side: None,
             counts_late: false,
             patience: 0,
             checkpoint_every: None,
@@ -99,7 +106,20 @@ impl Context {
     }
 
     pub fn rules<'a>(&'a self, schema: &'a Schema) -> Rules<'a> {
-        Rules { schema, clock: &self.clock, times: self.time_rules, is_feed: !self.emits_final }
+        let lists_rows = schema.entities.is_none()
+            && !schema.is_uncertain()
+            && self.measures.is_none()
+            && !matches!(
+                self.plan.goal,
+                Goal::Groups { form: GroupForm::Count | GroupForm::Best(_), .. }
+            );
+        Rules {
+            schema,
+            clock: &self.clock,
+            times: self.time_rules,
+            is_feed: !self.emits_final,
+            lists_rows,
+        }
     }
 
     /// Notes that an operator's state has gone from `*reported` bytes to `now`, and fails once the

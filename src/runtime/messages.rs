@@ -9,9 +9,12 @@ use crate::checkpoint::state::Progress;
 use crate::doubts::evidence::Evidence;
 use crate::doubts::verdict::Verdict;
 use crate::model::QueryId;
-use crate::model::{Counts, Error, Event, Explanation, Newest, Preview, Report, Row, Tick};
+use crate::model::{
+    Counts, Error, Event, Explanation, Newest, Preview, Report, Row, Suspect, Tick,
+};
 use crate::query::demand::Asked;
 use crate::query::roster::Roster;
+use crate::query::spellings::{KeyNumbers, KeySpellings};
 use crate::source::block::Origin;
 use crate::source::delivery::{Delivery, Request};
 use crate::source::position::Position;
@@ -65,6 +68,10 @@ pub struct BlockSummary {
     pub position: Position,
     pub warning: Option<String>,
     pub is_live: bool,
+    /// When its machine read it.
+    pub received: Tick,
+    /// The whole numbers among its keys.
+    pub key_numbers: KeyNumbers,
     /// Whether its rows are timed by their arrival.
     pub has_arrived: bool,
     pub evidence: Evidence,
@@ -95,6 +102,17 @@ pub struct Barrier {
     pub ends: Vec<(QueryId, Tick)>,
     /// Those whose result may hold a sentinel, and is not to be given. In order.
     pub withheld: Vec<QueryId>,
+    /// The rows that some queries skip.
+    pub refusals: Vec<Refusal>,
+}
+
+/// The rows of one partition's block that a cohort of queries skips, and the error of the first.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Refusal {
+    pub cohort: QueryId,
+    pub partition: usize,
+    pub rows: Vec<u32>,
+    pub error: Option<Error>,
 }
 
 impl Barrier {
@@ -111,9 +129,13 @@ pub struct Placement {
     pub partition: usize,
     pub rows_before: u64,
     pub newest_before: Option<Newest>,
+    /// The latest time among the earlier rows that wait for the clock.
+    pub ahead_before: Option<Tick>,
     /// The rows that count: all, unless the job fails at one.
     pub rows: u64,
     pub verdict: Verdict,
+    /// Given if its keys must be rewritten.
+    pub key_spellings: Option<Arc<KeySpellings>>,
     pub lateness: Option<Tick>,
     /// No row can join before this tick, which is the first not yet reported.
     pub floor: Tick,
@@ -124,6 +146,8 @@ pub struct Placement {
 pub struct RoundSummary {
     pub origins: Vec<Arc<Origin>>,
     pub warnings: Vec<String>,
+    /// The rows that stop the job if they enter a result, by number.
+    pub suspects: Vec<(u64, Suspect)>,
     /// For each partition, the rows that earlier reports on silence covered, and the rows read.
     pub rows: Vec<(u64, u64)>,
     pub watermark: Option<Tick>,

@@ -4,6 +4,7 @@ pub mod cluster;
 pub mod context;
 pub mod control;
 pub mod launch;
+mod live_clock;
 pub mod messages;
 pub mod queries;
 pub mod sequencer;

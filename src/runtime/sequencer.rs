@@ -1,22 +1,28 @@
 //! The account of what has been read, from which each round's barrier follows.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::context::{Context, Storing};
+use super::live_clock::LiveClock;
 use super::messages::{
     Barrier, BlockSummary, End, Placement, RoundSummary, SourceEvent, SourceMessage,
 };
 use crate::checkpoint::state::{PartitionProgress, Progress};
-use crate::doubts::times::{Standing, unclear_pass};
-use crate::doubts::verdict::{Memory, Past};
-use crate::model::{EARLIEST, MINUTE, Newest, Passes, Tick, covering, watermark};
+use crate::doubts::times::{Standing, is_current, unclear_pass};
+use crate::doubts::verdict::{Notes, Past};
+use crate::model::{
+    EARLIEST, Error, Newest, Passes, Tick, covering, format_time, wall_clock, watermark,
+};
 use crate::query::schema::Schema;
 use crate::source::delivery::{Delivery, Request};
 
 const PREVIEW_INTERVAL: Duration = Duration::from_millis(200);
+
+/// The longest that a row of a live input waits for a report, where rows are the clock.
+const LONGEST_WAIT: Duration = Duration::from_millis(800);
 
 /// How many blocks a partition may be ahead of the slowest, which bounds the rows left waiting.
 const MAX_BLOCKS_AHEAD: usize = 64;
@@ -34,6 +40,12 @@ pub struct Sequencer {
     /// Whether a record that may yet grow is being read, which no checkpoint is to hold.
     is_past_tail: bool,
     has_roster: bool,
+    /// Since when rows have waited for a report.
+    waiting_since: Option<Instant>,
+    /// Whether the watermark has gone back in this round, and so must not move on before the next.
+    has_gone_back: bool,
+    /// Whether this is the old side of `compare`, whose sentinels are judged with those of the new side.
+    is_old_side: bool,
 }
 
 /// What holds of a partition in this run only.
@@ -43,23 +55,25 @@ struct Partition {
     quiet: bool,
     /// Each split, and whether it is idle.
     splits: BTreeMap<u32, bool>,
-    /// For each split of a live input: when it last had rows, and how long it may then be silent.
-    heard: BTreeMap<u32, (Tick, Tick)>,
-    /// For each split that is silent: how far the clock has taken it past its newest time.
-    drift: BTreeMap<u32, Tick>,
+    clock: LiveClock,
     /// Its reach after each block that the slowest partition has yet to match.
     lead: VecDeque<Tick>,
 }
 
 impl Sequencer {
     pub fn new(schema: Arc<Schema>, context: Arc<Context>, resumed: Option<Progress>) -> Sequencer {
+        let other_side = context.other_side.as_ref();
+        let old_side =
+            other_side.and_then(|side| side.lock().unwrap_or_else(PoisonError::into_inner).take());
+        let is_old_side = other_side.is_some() && old_side.is_none();
+        let Progress { units, doubts, key_spellings, .. } = old_side.unwrap_or_default();
         let mut progress = resumed.unwrap_or(Progress {
-            partitions: Vec::new(),
             closed: EARLIEST,
-            units: Vec::new(),
-            doubts: Memory::default(),
+            units,
+            doubts: doubts.of_values(),
+            key_spellings,
             tumbles_in_zone: true,
-            queries: None,
+            ..Progress::default()
         });
         let count = progress.partitions.len().max(context.partitions);
         progress.partitions.resize(count, PartitionProgress::default());
@@ -68,8 +82,7 @@ impl Sequencer {
             quiet: false,
             splits: [(0, false)].into(),
             lead: VecDeque::new(),
-            heard: BTreeMap::new(),
-            drift: BTreeMap::new(),
+            clock: LiveClock::default(),
         };
         let now = Instant::now();
         Sequencer {
@@ -83,6 +96,9 @@ impl Sequencer {
             unsaved: true,
             is_past_tail: false,
             has_roster: false,
+            waiting_since: None,
+            has_gone_back: false,
+            is_old_side,
         }
     }
 
@@ -131,15 +147,24 @@ impl Sequencer {
                 }
                 SourceEvent::Quiet => partition.quiet = true,
                 SourceEvent::Idle(split) => _ = partition.splits.insert(split, true),
-                SourceEvent::Listening(since) => self.follow_clock(index, since, at),
+                SourceEvent::Listening(since) => partition.clock.follow(
+                    &self.progress.partitions[index],
+                    since,
+                    at,
+                    self.context.patience,
+                ),
                 SourceEvent::Stop(signal) => barrier.last = Some(signal),
-                SourceEvent::Read(Delivery::Records(..))
+                SourceEvent::Read(Delivery::Records(..) | Delivery::Replayed)
                 | SourceEvent::Tables(_)
                 | SourceEvent::Fields(_)
                 | SourceEvent::Pulse => {}
             }
         }
-        if summary.failure.is_some() || self.partitions.iter().all(|partition| partition.ended) {
+        let has_ended = self.partitions.iter().all(|partition| partition.ended);
+        if has_ended && !self.context.is_live && summary.failure.is_none() {
+            summary.failure = self.progress.doubts.tables.conclude(&self.schema).err();
+        }
+        if summary.failure.is_some() || has_ended {
             barrier.last = Some(0);
         }
         self.close(&mut barrier, &mut summary);
@@ -150,7 +175,11 @@ impl Sequencer {
                 || barrier.last.is_some()
                 || self.unsaved && self.last_checkpoint.elapsed() >= interval
         };
+        // A program's rows cannot be read again, so its checkpoint cannot wait.
+        let is_unsettled = !self.context.is_asked
+            && self.progress.doubts.is_unsettled(self.context.is_live && !has_ended);
         if summary.failure.is_none()
+            && !is_unsettled
             && !self.is_past_tail
             && self.context.checkpoint_every.is_some_and(is_due)
         {
@@ -179,7 +208,7 @@ impl Sequencer {
         if *stores == Storing::Regularly
             && is_due
             && barrier.last.is_none()
-            && self.progress.doubts.sentinel(&self.schema).is_none()
+            && self.sentinel().is_none()
         {
             let last_report = clock.report_at(barrier.closed + 1) - clock.period;
             summary.stores = Some(if *tracks_changes { last_report } else { barrier.closed });
@@ -190,10 +219,21 @@ impl Sequencer {
 
     /// The round of the last report.
     pub fn finish(self, interrupted: bool) -> (Barrier, RoundSummary) {
+        if let Some(side) = self.context.other_side.as_ref().filter(|_| self.is_old_side) {
+            *side.lock().unwrap_or_else(PoisonError::into_inner) = Some(self.progress.clone());
+        }
         let (clock, partitions) = (&self.context.clock, &self.progress.partitions);
         let last = if clock.timed {
             let newest = partitions.iter().flat_map(|partition| partition.newest.values());
-            clock.until.or(newest.map(|newest| newest.time).max()).unwrap_or(EARLIEST)
+            // Rows that are ahead of the clock wait no longer than the input lasts.
+            let ahead = partitions
+                .iter()
+                .filter(|_| !interrupted)
+                .flat_map(|partition| partition.ahead.values());
+            clock
+                .until
+                .or(newest.map(|newest| newest.time).chain(ahead.copied()).max())
+                .unwrap_or(EARLIEST)
         } else {
             self.most_rows().min(clock.until.unwrap_or(Tick::MAX))
         };
@@ -233,48 +273,73 @@ impl Sequencer {
         block: BlockSummary,
         summary: &mut RoundSummary,
     ) -> Placement {
-        let (lateness, floor, mut evidence) =
-            (self.lateness(index), self.progress.closed + 1, block.evidence);
-        let Progress { partitions, units, doubts, .. } = &mut self.progress;
+        let (lateness, received, mut evidence) =
+            (self.lateness(index), block.received, block.evidence);
+        if let Some(first) = evidence.first_current {
+            self.become_current(index, first.min(received), received, &mut summary.warnings);
+        }
+        let floor = self.progress.closed + 1;
+        let Progress { partitions, units, doubts, key_spellings, .. } = &mut self.progress;
         let progress = &mut partitions[index];
         let newest_before = progress.newest.get(&block.split).cloned();
         let newest = [
-            progress.newest.values().map(|newest| newest.time).max(),
+            progress
+                .newest
+                .values()
+                .map(|newest| newest.time)
+                .chain(progress.ahead.values().copied())
+                .max(),
             newest_before.as_ref().map(|newest| newest.time),
         ];
+        let holds_early_rows = block.is_live && progress.has_been_current;
         let past = Past {
             partition: index,
             rows: progress.rows,
-            standing: Standing { newest, lateness, floor, now: Some(now) },
+            standing: Standing { newest, lateness, floor, now: Some(received), holds_early_rows },
             units,
             passes: progress.passes.entry(block.split).or_default(),
         };
-        let verdict = doubts.weigh(
-            &mut evidence,
-            past,
-            self.context.rules(&self.schema),
-            &mut summary.warnings,
-        );
-        let (rows_before, rows) = (progress.rows, evidence.rows);
+        let notes = Notes { warnings: &mut summary.warnings, suspects: &mut summary.suspects };
+        let verdict = doubts.weigh(&mut evidence, past, self.context.rules(&self.schema), notes);
+        if !block.key_numbers.is_empty() {
+            Arc::make_mut(key_spellings).absorb(block.key_numbers);
+        }
+        let (rows_before, rows, ahead) = (progress.rows, evidence.rows, verdict.ahead);
         let placement = Placement {
             worker,
             partition: index,
             rows_before,
             newest_before,
+            ahead_before: progress.ahead.get(&block.split).copied(),
             floor,
             rows,
             verdict,
+            key_spellings: key_spellings.is_mixed().then(|| key_spellings.clone()),
             lateness,
         };
         progress.rows += rows;
         progress.position = block.position;
-        if let Some(newest) = evidence.newest {
-            let came = Some(now).filter(|now| block.is_live && (now - newest.time).abs() <= MINUTE);
-            self.advance(index, block.split, Newest { came, ..newest });
-            let patience = if block.has_arrived { 0 } else { self.context.patience };
-            self.partitions[index].heard.insert(block.split, (now, patience));
-            self.partitions[index].drift.remove(&block.split);
+        if let Some(ahead) = ahead.max(progress.ahead.get(&block.split).copied()) {
+            progress.ahead.insert(block.split, ahead);
         }
+        if evidence.newest.is_some() || ahead.is_some() {
+            let patience = if block.has_arrived { 0 } else { self.context.patience };
+            self.partitions[index].clock.hear(block.split, now, patience);
+        }
+        if let Some(newest) = evidence.newest {
+            let came =
+                Some(received).filter(|_| block.is_live && is_current(newest.time, received));
+            self.advance(index, block.split, Newest { came, ..newest });
+        }
+        // A backlog says nothing of the present.
+        if evidence.first_current.is_some() || ahead.is_some() {
+            self.partitions[index].clock.release(
+                &self.progress.partitions[index],
+                block.split,
+                received,
+            );
+        }
+        self.waiting_since.get_or_insert_with(Instant::now);
         summary.origins.extend(block.opens);
         summary.warnings.extend(block.warning);
         summary.failure = summary.failure.take().or(evidence.failure);
@@ -286,26 +351,57 @@ impl Sequencer {
         placement
     }
 
-    fn advance(&mut self, index: usize, split: u32, newest: Newest) {
-        let splits = &mut self.progress.partitions[index].newest;
-        let known = splits.get(&split).map(|known| known.time);
-        if known < Some(newest.time) {
-            splits.insert(split, Newest { before: newest.before.max(known), ..newest });
+    /// Notes that an input has had a current row, of some `time`. If rows from the future have taken the watermark
+    /// past the clock, they wait from now on, and the watermark goes back.
+    fn become_current(&mut self, index: usize, time: Tick, now: Tick, warnings: &mut Vec<String>) {
+        let floor = watermark(Some(time), self.lateness(index));
+        let progress = &mut self.progress.partitions[index];
+        if std::mem::replace(&mut progress.has_been_current, true) {
+            return;
+        }
+        let future = Vec::from_iter(progress.newest.extract_if(.., |_, newest| newest.time > now));
+        progress.ahead.extend(future.iter().map(|(split, newest)| (*split, newest.time)));
+        if let Some((_, newest)) = future.iter().max_by_key(|(_, newest)| newest.time) {
+            warnings.push(format!(
+                "{}: its time, {}, is ahead of this machine's clock, and a current row has followed, so the watermark goes back to the clock",
+                newest.place,
+                format_time(newest.time)
+            ));
+            self.has_gone_back = self.progress.closed >= floor;
+            self.progress.closed = self.progress.closed.min(floor - 1);
+            self.partitions[index].lead.clear();
         }
     }
 
-    /// Lets each split whose rows were current, and that has since been silent, go on with the clock.
-    /// It stays as far behind as its newest row was, and as it may be silent.
-    fn follow_clock(&mut self, index: usize, listening_since: Tick, now: Tick) {
-        let partition = &mut self.partitions[index];
-        for (&split, newest) in &self.progress.partitions[index].newest {
-            let (heard, patience) =
-                partition.heard.get(&split).copied().unwrap_or((EARLIEST, self.context.patience));
-            if let Some(came) = newest.came.filter(|_| now - heard.max(listening_since) >= patience)
-            {
-                partition.drift.insert(split, (now - came - patience).max(0));
-            }
+    fn advance(&mut self, index: usize, split: u32, newest: Newest) {
+        let progress = &mut self.progress.partitions[index];
+        let known = progress.newest.get(&split).map(|known| known.time);
+        if known < Some(newest.time) {
+            progress.ahead.retain(|&own, ahead| own != split || *ahead > newest.time);
+            progress.newest.insert(split, Newest { before: newest.before.max(known), ..newest });
         }
+    }
+
+    /// If a value is a sentinel: the first report that would show it, and the error.
+    fn sentinel(&self) -> Option<(Tick, Error)> {
+        self.progress
+            .doubts
+            .sentinel(&self.schema, self.context.is_live)
+            .filter(|_| !self.is_old_side)
+    }
+
+    /// The last tick that may be closed, when all rows up to `reach` have come. Operators hold one tumbling
+    /// window at a time, so they get none of a future window's rows early: the watermark may yet go back.
+    fn closable(&self, reach: Tick) -> Tick {
+        let Context { clock, is_live, .. } = &*self.context;
+        let reach = reach.min(clock.until.unwrap_or(Tick::MAX));
+        let is_future = || *is_live && reach > wall_clock();
+        let window = clock
+            .tumbles
+            .as_ref()
+            .filter(|_| is_future())
+            .and_then(|_| clock.tumbling_window(reach + 1));
+        window.map_or(reach, |window| window.start - 1)
     }
 
     fn lateness(&self, index: usize) -> Option<Tick> {
@@ -314,9 +410,8 @@ impl Sequencer {
 
     /// The last tick of which each split of a partition has all rows, and whether it is idle.
     fn reaches(&self, index: usize) -> impl Iterator<Item = (Tick, bool)> {
-        let (progress, drift) = (&self.progress.partitions[index], &self.partitions[index].drift);
-        let newest =
-            |split| Some(progress.newest.get(split)?.time + drift.get(split).unwrap_or(&0));
+        let progress = &self.progress.partitions[index];
+        let newest = move |split: &u32| self.partitions[index].clock.newest(progress, *split);
         let (timed, lateness) = (self.context.clock.timed, self.lateness(index));
         let reach = move |split| {
             if timed { watermark(newest(split), lateness) - 1 } else { progress.rows.into() }
@@ -326,13 +421,16 @@ impl Sequencer {
 
     /// Decides which reports are due.
     fn close(&mut self, barrier: &mut Barrier, summary: &mut RoundSummary) {
+        let (closed_before, stays) =
+            (self.progress.closed, std::mem::take(&mut self.has_gone_back));
         let clock = &self.context.clock;
         let open = || (0..self.partitions.len()).filter(|&index| !self.partitions[index].ended);
         let reaches = || open().flat_map(|index| self.reaches(index));
         let slowest = reaches().filter(|&(_, idle)| !idle).map(|(reach, _)| reach).min();
         if let Some(reach) = slowest.or_else(|| reaches().map(|(reach, _)| reach).max()) {
-            self.progress.closed =
-                self.progress.closed.max(reach.min(clock.until.unwrap_or(Tick::MAX)));
+            if !stays {
+                self.progress.closed = self.progress.closed.max(self.closable(reach));
+            }
             for (index, partition) in self.partitions.iter_mut().enumerate() {
                 while partition.lead.pop_front_if(|ahead| *ahead <= reach).is_some() {}
                 if partition.lead.len() > MAX_BLOCKS_AHEAD {
@@ -340,7 +438,7 @@ impl Sequencer {
                 }
             }
         }
-        let sentinel = self.progress.doubts.sentinel(&self.schema);
+        let sentinel = self.sentinel();
         let shows_sentinel = sentinel.as_ref().is_some_and(|&(due, _)| due <= self.progress.closed);
         self.progress.closed =
             self.progress.closed.min(sentinel.as_ref().map_or(Tick::MAX, |(due, _)| due - 1));
@@ -349,10 +447,17 @@ impl Sequencer {
             (clock.timed && barrier.closed > EARLIEST).then_some(barrier.closed + 1);
         (summary.rows, summary.closed) = (self.rows(), (barrier.closed, false));
 
-        let all_quiet = self.partitions.iter().all(|partition| partition.ended || partition.quiet)
-            && barrier.last.is_none();
+        if clock.report_at(closed_before + 1) <= barrier.closed {
+            self.waiting_since = Some(Instant::now());
+        }
+        let is_overdue = self.context.is_live
+            && !self.context.is_asked
+            && self.waiting_since.is_some_and(|since| since.elapsed() >= LONGEST_WAIT);
+        let all_quiet = self.partitions.iter().all(|partition| partition.ended || partition.quiet);
+        let is_due = (all_quiet || is_overdue) && barrier.last.is_none();
+        self.waiting_since.take_if(|_| is_due);
         let has_unflushed = summary.rows.iter().any(|(flushed, rows)| flushed < rows);
-        if all_quiet && !clock.timed && clock.until.is_none() && has_unflushed {
+        if is_due && !clock.timed && clock.until.is_none() && has_unflushed {
             barrier.flush = Some(self.most_rows());
             for partition in &mut self.progress.partitions {
                 partition.flushed = partition.rows;

@@ -8,18 +8,20 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::context::Context;
-use super::messages::{Barrier, Placement, RoundSummary};
+use super::messages::{Barrier, Placement, Refusal, RoundSummary};
 use super::queries::{Form, Queries, Standing, Standings};
 use crate::checkpoint::state::{Cohort, QueryProgress};
 use crate::doubts::evidence::Evidence;
 use crate::doubts::fields::check_kinds;
 use crate::doubts::fields::check_spelling;
 use crate::doubts::times;
-use crate::doubts::verdict::Past;
+use crate::doubts::verdict::{Notes, Past};
 use crate::model::{
-    Counts, EARLIEST, Error, LayoutId, Observed, Passes, QueryId, Tick, counted, quoted, watermark,
+    Counts, EARLIEST, Error, LayoutId, Observed, Passes, QueryId, Suspect, Tick, counted, quoted,
+    watermark,
 };
 use crate::source::block::Origin;
+use crate::source::columns::check_distinct;
 
 /// After this many rows of a live input, a field that none has had is worth a warning.
 const ABSENT_FIELD_ROWS: u64 = 1000;
@@ -60,14 +62,19 @@ pub struct Stops {
     stopped: Vec<Arc<Standing>>,
 }
 
-/// What is being said of a round.
+/// Where the stops, warnings and suspects of the present round are collected.
 struct Round<'a> {
     barrier: &'a mut Barrier,
     warnings: &'a mut Vec<String>,
+    suspects: &'a mut Vec<(u64, Suspect)>,
 }
 
 fn names(standings: &[Arc<Standing>]) -> String {
-    let names = Vec::from_iter(standings.iter().map(|standing| quoted(&*standing.named.name)));
+    queries_named(standings.iter().map(|standing| &*standing.named.name))
+}
+
+fn queries_named<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let names = Vec::from_iter(names.map(quoted));
     format!("the {} {}", if names.len() == 1 { "query" } else { "queries" }, names.join(", "))
 }
 
@@ -117,7 +124,11 @@ impl Stops {
         self.origins
             .extend(summary.origins.iter().map(|origin| (origin.layout_id, origin.clone())));
         let placements = std::mem::take(&mut barrier.placements);
-        let round = &mut Round { barrier, warnings: &mut summary.warnings };
+        let round = &mut Round {
+            barrier,
+            warnings: &mut summary.warnings,
+            suspects: &mut summary.suspects,
+        };
         if let Some(roster) = &round.barrier.roster {
             self.renew(self.queries.standings(roster)?, round);
         }
@@ -140,15 +151,15 @@ impl Stops {
             .checkpoint
             .iter_mut()
             .for_each(|progress| progress.queries = Some(self.progress.clone()));
-        summary.stopped = (barrier.finish && !self.stopped.is_empty()).then(|| {
-            let more = if self.stopped.len() > NAMED {
-                format!(" and {} more", self.stopped.len() - NAMED)
-            } else {
-                String::new()
-            };
+        let stopped = self.stopped.iter().map(|standing| &standing.named.name);
+        let stopped = stopped.chain(&self.progress.roster.bad_lines).map(|name| &**name);
+        let count = self.stopped.len() + self.progress.roster.bad_lines.len();
+        summary.stopped = (barrier.finish && count > 0).then(|| {
+            let more =
+                if count > NAMED { format!(" and {} more", count - NAMED) } else { String::new() };
             Error::data(format!(
                 "{}{more} stopped early, as told above; the results of all others are whole",
-                names(&self.stopped[..self.stopped.len().min(NAMED)])
+                queries_named(stopped.take(NAMED))
             ))
         });
         Ok(())
@@ -228,10 +239,12 @@ impl Stops {
             let fault = |(&cohort, members): (&QueryId, &Vec<Arc<Standing>>)| {
                 let (form, paths) = (&members[0].form, origin.layout.format().names());
                 let error = match (found.needs_columns, found.doubts_names) {
-                    (true, _) => Error::usage(format!(
-                        "there is no column {}",
-                        self.absence(cohort, &found.present)?
-                    )),
+                    (true, _) => match self.absence(cohort, &found.present) {
+                        Some(absent) => Error::usage(format!("there is no column {absent}")),
+                        None => (form.schema.needed(&[]).into_iter()).find_map(|field| {
+                            check_distinct(paths, &form.schema.fields[field].name).err()
+                        })?,
+                    },
                     (_, true) if self.progress.cohorts[&cohort].rows_before == self.rows => form
                         .lacking(&self.progress.present)
                         .into_iter()
@@ -257,7 +270,13 @@ impl Stops {
                 else {
                     continue;
                 };
-                let standing = times::Standing { newest: [newest; 2], lateness, floor, now: None };
+                let standing = times::Standing {
+                    newest: [newest; 2],
+                    lateness,
+                    floor,
+                    now: None,
+                    holds_early_rows: false,
+                };
                 let past = Past {
                     partition,
                     rows: rows_before,
@@ -265,12 +284,18 @@ impl Stops {
                     units: &mut seen.units,
                     passes: &mut Passes::default(),
                 };
-                seen.doubts.weigh(
-                    &mut evidence,
-                    past,
-                    form.context.rules(&form.schema),
-                    round.warnings,
-                );
+                let notes = Notes { warnings: round.warnings, suspects: round.suspects };
+                let verdict =
+                    seen.doubts.weigh(&mut evidence, past, form.context.rules(&form.schema), notes);
+                if !verdict.refused.is_empty() {
+                    let rows = verdict.refused.into_keys().map(|row| row as u32).collect();
+                    round.barrier.refusals.push(Refusal {
+                        cohort,
+                        partition,
+                        rows,
+                        error: verdict.first_refusal,
+                    });
+                }
                 seen.preferences.resize(observed.len(), Observed::default());
                 seen.preferences.iter_mut().zip(observed).for_each(|(all, later)| {
                     all.absorb(Observed { first_score: None, first: None, ..later })
@@ -278,12 +303,14 @@ impl Stops {
                 if let Some(error) = evidence.failure {
                     let closed = closed(evidence.rows, evidence.newest.map(|newest| newest.time));
                     // A report that was due comes before a later bad row.
-                    let sentinel =
-                        seen.doubts.sentinel(&form.schema).filter(|(due, _)| *due <= closed);
+                    let sentinel = seen
+                        .doubts
+                        .sentinel(&form.schema, self.context.is_live)
+                        .filter(|(due, _)| *due <= closed);
                     let (closed, error) =
                         sentinel.map_or((closed, error), |(due, error)| (due - 1, error));
                     self.stop(cohort, closed, &error, round);
-                } else if seen.doubts.sentinel(&form.schema).is_some() {
+                } else if seen.doubts.sentinel(&form.schema, self.context.is_live).is_some() {
                     self.doubted.insert(cohort);
                 }
             }
@@ -294,7 +321,10 @@ impl Stops {
     fn follow_sentinels(&mut self, shows_all: bool, round: &mut Round) {
         for cohort in std::mem::take(&mut self.doubted) {
             let Some(members) = self.running.get(&cohort) else { continue };
-            match self.progress.cohorts[&cohort].doubts.sentinel(&members[0].form.schema) {
+            match self.progress.cohorts[&cohort]
+                .doubts
+                .sentinel(&members[0].form.schema, self.context.is_live)
+            {
                 Some((due, error)) if due <= round.barrier.closed || shows_all => {
                     self.stop(cohort, due - 1, &error, round)
                 }

@@ -13,7 +13,7 @@ use super::print::frame::NamedCells;
 use super::print::jsonl::Object;
 use super::print::table::{Line, TablePrinter, value_cells, write_lines};
 use super::settings::OutputFormat;
-use crate::model::{Error, ErrorKind, Measure, Preview, Row, Standing, counted, grouped, quoted};
+use crate::model::{Error, ErrorKind, Measure, Preview, Row, Standing, counted, grouped};
 use crate::query::comparison::{Comparison, Nearest};
 use crate::query::measures::Measures;
 use crate::source::input::extension;
@@ -76,15 +76,13 @@ fn amount(size: f64, axis: &Axis) -> String {
 impl Compared {
     pub fn findings(&self, measures: &Measures) -> Result<Findings, Error> {
         let (settings, mut findings, axes) =
-            (&self.describer.settings, Findings::default(), self.axes()?);
+            (&self.describer.settings, Findings::default(), self.axes());
         let mut keys: BTreeMap<&[u8], [Vec<&Row>; 2]> =
             settings.schema.key.is_none().then(Default::default).into_iter().collect();
         for (side, rows) in self.rows.iter().enumerate() {
             rows.iter().for_each(|row| keys.entry(row.key()).or_default()[side].push(row));
         }
-        if self.rows.iter().all(Vec::is_empty) {
-            findings.warnings.push("neither input has a row to compare".to_owned());
-        }
+
         for (position, (key, [old, new])) in keys.iter().enumerate() {
             let comparison = Comparison::new(measures, [old, new]);
             // The verdict does not depend on them.
@@ -110,24 +108,11 @@ impl Compared {
         Ok(findings)
     }
 
-    /// That of each preference, unless the sides are in units that do not go together.
-    fn axes(&self) -> Result<Vec<Axis>, Error> {
-        let schema = &self.describer.settings.schema;
-        let sides = self.rows.each_ref().map(|rows| Vec::from_iter(rows.iter().take(1000)));
-        let axis = |preference| {
-            let [(old, before), (new, after)] =
-                sides.each_ref().map(|rows| Axis::read(preference, rows, &self.describer));
-            let [had, has] =
-                [before, after].map(|values| values.iter().flatten().any(|&value| value != 0.0));
-            if had && has && !schema.is_as_is && !old.unit.goes_with(&new.unit) {
-                return Err(Error::data(format!(
-                    "the two inputs have {} in different units, or only one says which; write them alike, or if the numbers compare as they are, pass --as-is",
-                    quoted(&old.name)
-                )));
-            }
-            Ok(if old.unit.is_bare() && has { new } else { old })
-        };
-        schema.query.preferences.iter().map(axis).collect()
+    /// That of each preference, in the unit that either side gives it.
+    fn axes(&self) -> Vec<Axis> {
+        let rows = Vec::from_iter(self.rows.iter().flat_map(|rows| rows.iter().take(1000)));
+        let preferences = self.describer.settings.schema.query.preferences.iter();
+        preferences.map(|preference| Axis::read(preference, &rows, &self.describer).0).collect()
     }
 
     fn write_json(

@@ -25,7 +25,7 @@ use super::summary::Diagnostics;
 
 use super::parquet::ParquetSink;
 use super::results::Sink;
-use crate::doubts::comments::check_winner;
+
 use crate::model::{Counts, Error, Explanation, LayoutId, Preview, Row, RowChange, Tick};
 use crate::source::block::Origin;
 use crate::source::layout::Layout;
@@ -100,7 +100,11 @@ impl Outputs {
                 server,
                 bytes_read,
             ),
-            diagnostics: Diagnostics::new(settings.schema.clone(), state.counts),
+            diagnostics: Diagnostics::new(
+                settings.schema.clone(),
+                state.counts,
+                settings.has_comment_flag,
+            ),
             plot,
             settings,
         })
@@ -191,7 +195,7 @@ impl Outputs {
         self.check_interrupt()?;
         for changes in rows.chunks(32) {
             Row::prefetch(changes.iter().map(|change| &change.row));
-            changes.iter().try_for_each(|change| self.inspect(&change.row))?;
+            changes.iter().try_for_each(|change| check_fetched(change.row.record()))?;
         }
         if let Some(store) =
             self.store.as_mut().filter(|store| self.is_storing || store.has_windows())
@@ -217,10 +221,10 @@ impl Outputs {
     pub fn write(&mut self, entry: &Entry) -> Result<(), Halt> {
         self.check_interrupt()?;
         match entry.body {
-            Body::Row(change) => self.inspect(&change.row)?,
-            Body::Group(members, rows, _) => {
-                members.iter().try_for_each(|&member| self.inspect(&rows[member as usize]))?
-            }
+            Body::Row(change) => check_fetched(change.row.record())?,
+            Body::Group(members, rows, _) => members
+                .iter()
+                .try_for_each(|&member| check_fetched(rows[member as usize].record()))?,
             Body::Measure(..) if entry.period.is_some_and(|period| period.from.is_some()) => {
                 self.views.note(entry, &self.describer)
             }
@@ -344,14 +348,6 @@ impl Outputs {
 
     fn check_interrupt(&self) -> Result<(), Error> {
         if self.settings.interrupt.is_raised() { Err(Error::interrupted()) } else { Ok(()) }
-    }
-
-    /// Looks at a row that is about to be written.
-    fn inspect(&self, row: &Row) -> Result<(), Error> {
-        if !self.settings.schema.is_as_is {
-            check_winner(row)?;
-        }
-        check_fetched(row.record())
     }
 
     fn publish(&mut self, status: &'static str) {

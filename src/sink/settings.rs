@@ -35,6 +35,8 @@ pub struct OutputSettings {
     pub partitioned: bool,
     /// Whether each line names its query.
     pub has_queries: bool,
+    /// Whether `--comment` is given.
+    pub has_comment_flag: bool,
     /// Whether the lines of a final result are the elements of one JSON array.
     pub is_array: bool,
     pub rejects: Option<FileTarget>,

@@ -88,6 +88,8 @@ pub struct Diagnostics {
     pub counts: Counts,
     /// Whether an input is live, so that a warning kept for the end might never be seen.
     pub live: bool,
+    /// Whether the user has said what a comment is.
+    has_comment_flag: bool,
     /// The lag that was last warned of.
     warned_lag: i128,
     /// The warnings about fields that have been given.
@@ -95,8 +97,15 @@ pub struct Diagnostics {
 }
 
 impl Diagnostics {
-    pub fn new(schema: Arc<Schema>, counts: Counts) -> Diagnostics {
-        Diagnostics { schema, counts, live: false, warned_lag: 0, given: BTreeSet::new() }
+    pub fn new(schema: Arc<Schema>, counts: Counts, has_comment_flag: bool) -> Diagnostics {
+        Diagnostics {
+            schema,
+            counts,
+            live: false,
+            has_comment_flag,
+            warned_lag: 0,
+            given: BTreeSet::new(),
+        }
     }
 
     /// Adds a block's counts, and returns the warnings that are due.
@@ -140,8 +149,29 @@ impl Diagnostics {
             Some(first) => {
                 Err(Error::data(format!("every row was skipped as bad, the first at {first}")))
             }
-            None => fields::check_kinds(&self.schema, &self.counts),
+            None => {
+                self.check_content().and_then(|()| fields::check_kinds(&self.schema, &self.counts))
+            }
         }
+    }
+
+    /// Fails if the inputs had content, of which nothing was a row.
+    fn check_content(&self) -> Result<(), Error> {
+        let Counts { rows, cut_off, notices, comments, .. } = self.counts;
+        let cause = match rows {
+            0 if cut_off > 0 => "the only record is cut off; complete it".to_owned(),
+            // A live input may simply have had no row yet.
+            0 if notices > 0 && !self.live => format!(
+                "the input has only {}, such as deletes or heartbeats; to read each record as a row, pass --format jsonl",
+                counted(notices, "notice")
+            ),
+            0 if comments > 0 && !self.has_comment_flag => format!(
+                "the input has only {}; if they are comments, pass --comment '#', and if they are rows, check that the query's fields hold numbers",
+                counted(comments, "marked line")
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::data(format!("no row could be read: {cause}")))
     }
 
     /// Adds a suggestion to an error about a value whose field no row has had.

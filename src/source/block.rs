@@ -9,8 +9,9 @@ use super::envelope::Envelope;
 use super::format::Decoder;
 use super::layout::Layout;
 use super::messages;
-use super::typed::cells::TableSlice;
-use crate::model::{Batch, Conventions, LayoutId, Place, Tick};
+use super::typed::cells::{TableSlice, locate};
+use crate::model::{Batch, Conventions, LayoutId, Place, Suspect, Tick};
+use crate::query::demand::Demand;
 
 /// A row of a table is taken to be this long.
 pub const ROW_BYTES: usize = 32;
@@ -63,6 +64,10 @@ pub struct Block {
     pub envelopes: Vec<Envelope>,
     /// The first and the last line of each row of totals. Some may lie in other blocks.
     pub totals: Vec<(u64, u64)>,
+    /// The rows that may be totals. Some may lie in other blocks.
+    pub suspects: Vec<Suspect>,
+    /// When this machine read it. A journal keeps this, so that it is the same after a crash.
+    pub received: Option<Tick>,
     /// Whether the job's lateness is known to cover its rows.
     pub is_surveyed: bool,
 }
@@ -81,6 +86,8 @@ impl Block {
             arrival: None,
             envelopes: Vec::new(),
             totals: Vec::new(),
+            suspects: Vec::new(),
+            received: None,
             is_surveyed: false,
         }
     }
@@ -95,17 +102,40 @@ impl Block {
         self.bytes.len() + self.table.as_ref().map_or(0, |slice| slice.rows.len())
     }
 
+    /// Has a slice of a table give the fields of another `demand`.
+    pub fn locate(&mut self, demand: &Demand) {
+        if let Some(slice) = &mut self.table {
+            slice.fields = locate(&*slice.table, demand, &self.origin.place.input);
+        }
+    }
+
     /// `decoder` must be that of the block's layout.
     pub fn decode(mut self, decoder: &Decoder) -> Batch {
-        let totals = self.blank_totals();
+        let is_text_table = matches!(self.origin.layout, Layout::Csv(_) | Layout::Sheet(_));
+        let blanked = if is_text_table { self.blank_totals() } else { 0 };
         let start = Place { line: Some(self.first_line), ..self.origin.place.clone() };
         let mut batch = match self.table {
             Some(slice) => slice.decode(start),
             None => decoder(self.bytes, start, self.unterminated),
         };
         messages::open(self.envelopes, &mut batch);
-        batch.counts.totals = totals;
-        Batch { layout: self.origin.layout_id, arrival: self.arrival, ..batch }
+        // A program finds its rows by their numbers, so its totals keep theirs.
+        let totals = if is_text_table { &[][..] } else { &self.totals };
+        if !totals.is_empty() || !self.suspects.is_empty() {
+            let line_of = |suspect: &Suspect| suspect.error.place().and_then(|place| place.line);
+            for row in 0..batch.counts.rows as usize {
+                let line = batch.cells.place(row).line;
+                if totals.binary_search_by_key(&line, |total| Some(total.0)).is_ok() {
+                    batch.totals.push(row);
+                } else if let Ok(at) = self.suspects.binary_search_by_key(&line, line_of) {
+                    batch.suspects.push((row, self.suspects[at].clone()));
+                }
+            }
+            batch.suspects.sort_by_key(|&(row, _)| row);
+        }
+        batch.counts.totals = blanked + batch.totals.len() as u64;
+        let (layout, is_live) = (self.origin.layout_id, self.origin.live);
+        Batch { layout, is_live, arrival: self.arrival, ..batch }
     }
 
     /// Makes blank lines of its totals, so that all else keeps its place, and counts them.

@@ -39,26 +39,26 @@ pub fn lacking(demand: &Demand, names: &[String]) -> usize {
 /// Fails unless each field that the job needs is one column, or may be missing.
 pub fn check_columns(names: &[String], settings: &InputSettings) -> Result<(), Error> {
     let (fields, has) = (&settings.demand.fields, has_fields(&settings.demand, names));
-    let required = settings.demand.required(&has);
-    for field in settings.demand.needed(&has) {
+    for field in settings.demand.required(&has) {
         let name = &fields[field].name;
-        match columns_named(names, name)[..] {
-            [] if !settings.missing_columns && !has[field] && required.contains(&field) => {
-                let mut advice = suggestion(name, names, fields);
-                if settings.several_inputs {
-                    advice += " (if only other inputs have it, pass --missing-columns)";
-                }
-                let advice = fields.advice(field, advice);
-                return Err(Error::usage(format!("there is no column {}; {advice}", quoted(name))));
+        if !has[field] && !settings.missing_columns {
+            let mut advice = suggestion(name, names, fields);
+            if settings.several_inputs {
+                advice += " (if only other inputs have it, pass --missing-columns)";
             }
-            [first, second, ..] => {
-                let both = format!("columns {} and {} are both", first + 1, second + 1);
-                return Err(Error::data(format!("{both} named {}; rename one", quoted(name))));
-            }
-            _ => {}
+            let advice = fields.advice(field, advice);
+            return Err(Error::usage(format!("there is no column {}; {advice}", quoted(name))));
         }
+        check_distinct(names, name)?;
     }
     Ok(())
+}
+
+/// Fails if several columns have this `name`.
+pub fn check_distinct(names: &[String], name: &str) -> Result<(), Error> {
+    let [first, second, ..] = columns_named(names, name)[..] else { return Ok(()) };
+    let both = format!("columns {} and {} are both", first + 1, second + 1);
+    Err(Error::data(format!("{both} named {}; rename one", quoted(name))))
 }
 
 /// What to do about `wanted`, which is not among `names`. It cannot mean a field that is `used`.

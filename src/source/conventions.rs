@@ -156,8 +156,9 @@ fn decimal_mark(own: &[&[u8]], others: &[&[u8]], has_free_commas: bool) -> Optio
         Some((mark, [b',', b'.'].map(|mark| digits.contains(&mark))))
     };
     match own.iter().find_map(|text| proof(text)) {
-        Some((DecimalMark::Comma, [_, has_point])) => {
-            return (has_free_commas || has_point).then_some(DecimalMark::Comma);
+        Some((DecimalMark::Comma, [_, has_point])) if !has_free_commas && !has_point => {
+            let mut marks = own.iter().filter_map(|text| Some(proof(text)?.0));
+            return marks.find(|&mark| mark == DecimalMark::Point);
         }
         Some((mark, _)) => return Some(mark),
         None => {}

@@ -6,8 +6,11 @@ use bytesize::ByteSize;
 use memchr::memrchr;
 
 use super::block::{Block, Origin};
+use super::columns::{columns_named, lacking};
 use super::conventions::settle;
+use super::csv::go_bench::GoBench;
 use super::csv::header::find_header;
+use super::csv::layout::CsvLayout;
 use super::csv::page::Page;
 use super::fence::Fenced;
 use super::input::Stream;
@@ -74,8 +77,9 @@ impl Cutter {
         // Neither the layout nor the conventions may depend on the size of blocks.
         cutter.fill(SAMPLE_BYTES);
         match cutter.read_first_line(extension)? {
-            Some(start) => cutter.start_json(extension, start)?,
-            None => {
+            Opening::Json(start) => cutter.start_json(extension, start)?,
+            Opening::GoBenchmarks => cutter.start_go_benchmarks()?,
+            _ => {
                 let is_described =
                     cutter.settings.format.is_some() || cutter.settings.columns.is_some();
                 let check = |cutter: &Cutter, failed| {
@@ -98,6 +102,7 @@ impl Cutter {
 
     /// What the user should know of the input, once it has ended.
     pub fn conclude(&self) -> Result<Option<String>, Error> {
+        self.check_filter()?;
         if self.document.is_some() && self.stopped_short {
             let cause =
                 "the document is cut off before its end; get the file again, or close its brackets";
@@ -167,6 +172,10 @@ impl Cutter {
 
     /// Reads on, for the sake of a record that has not ended.
     fn read(&mut self) -> Result<(), Error> {
+        // A file is read to its end first, so that the error can list all that is wrong.
+        if self.text.live {
+            self.check_filter()?;
+        }
         let (limit, length) = (self.settings.max_record, self.pending.len() + self.text.held());
         let blank = || self.pending.len() - self.pending.trim_ascii_start().len();
         if length > limit.max(1 << 10) && length - blank() > limit {
@@ -175,6 +184,10 @@ impl Cutter {
         }
         self.append();
         Ok(())
+    }
+
+    fn check_filter(&self) -> Result<(), Error> {
+        self.text.fault().map_or(Ok(()), |error| Err(error.in_input(&self.name)))
     }
 
     fn append(&mut self) {
@@ -205,8 +218,8 @@ impl Cutter {
         )))
     }
 
-    /// Reads until the kind of the input is clear. If it is JSON, returns where that starts.
-    fn read_first_line(&mut self, extension: &str) -> Result<Option<usize>, Error> {
+    /// Reads until the kind of the input is clear.
+    fn read_first_line(&mut self, extension: &str) -> Result<Opening, Error> {
         loop {
             let (text, pending) = (&mut self.text, &mut self.pending);
             match opening(pending, extension, &self.settings, text) {
@@ -214,10 +227,31 @@ impl Cutter {
                 Opening::BareReturns => text.break_at_returns(pending),
                 Opening::Events => text.filter(Events::default(), pending),
                 Opening::FencedJson => text.filter(Fenced::default(), pending),
-                Opening::Json(start) => return Ok(Some(start)),
-                Opening::TextTable => return Ok(None),
+                clear => return Ok(clear),
             }
         }
+    }
+
+    fn start_go_benchmarks(&mut self) -> Result<(), Error> {
+        self.fill(LONGEST_FIRST_LINE);
+        let sample = [&self.pending[..], if self.text.ended { b"\n" } else { b"" }].concat();
+        let (filter, layout) = GoBench::new(&sample, &self.settings, !self.text.ended)
+            .map_err(|error| error.in_input(&self.name))?;
+        self.text.filter(filter, &mut self.pending);
+        self.layout = Some(Layout::Csv(layout));
+        Ok(())
+    }
+
+    /// Whether an input that had an `earlier` layout begins with the header of this `layout`, and not with a row.
+    fn is_new_header(&self, layout: &CsvLayout, earlier: &Layout) -> bool {
+        let (demand, names) = (&self.settings.demand, earlier.format().names());
+        let lacks = lacking(demand, &layout.names);
+        let shares_name = names
+            .iter()
+            .any(|name| !name.is_empty() && !columns_named(&layout.names, name).is_empty());
+        layout.header.is_none()
+            || lacks == 0 && !demand.needed(&[]).is_empty()
+            || shares_name && (self.settings.missing_columns || lacks <= lacking(demand, names))
     }
 
     fn start_json(&mut self, extension: &str, start: usize) -> Result<(), Error> {
@@ -291,10 +325,14 @@ impl Cutter {
                 sample.push(b'\n');
             }
             match (find_header(&sample, &self.settings, ended || inherited.is_some()), inherited) {
-                (Ok(Some((layout, rows))), _) => {
+                (Ok(Some((layout, rows))), _)
+                    if inherited.is_none_or(|earlier| self.is_new_header(&layout, earlier)) =>
+                {
                     self.line += count_lines(&sample[..rows]);
                     self.pending.drain(..rows.min(self.pending.len()));
-                    if let Some(page) = Page::around(&layout) {
+                    if let Some(page) =
+                        Page::around(&layout, &sample[..rows], self.settings.sheet.as_deref())
+                    {
                         self.text.filter(page, &mut self.pending);
                     }
                     self.layout = Some(Layout::Csv(layout));
@@ -309,7 +347,7 @@ impl Cutter {
                     self.fill(length);
                     continue;
                 }
-                (Ok(None), None) => {}
+                (Ok(_), None) => {}
             }
             return Ok(());
         }

@@ -14,7 +14,7 @@ use super::layout::Layout;
 
 use super::position::Position;
 use super::settings::InputSettings;
-use crate::model::{Error, Tick};
+use crate::model::{Error, Tick, wall_clock};
 use crate::net::health::Health;
 
 /// What a process's inputs have to say next.
@@ -27,6 +27,8 @@ pub enum Delivery {
     /// All that follows is a last record without its end, which may yet grow. A checkpoint is taken
     /// here, and none after, so that a resumed job reads that record again.
     Tail,
+    /// All that the journal holds has been delivered.
+    Replayed,
     /// The input has these splits, which hold back the watermark even before their first row.
     Splits(Vec<u32>),
     /// No row of the inputs lags more than this behind an earlier one.
@@ -103,6 +105,7 @@ impl From<Error> for Stop {
 }
 
 /// The sending end of a reader.
+#[derive(Clone)]
 pub struct DeliverySender {
     pub sender: SyncSender<Delivery>,
     pub consumer: Thread,
@@ -124,25 +127,39 @@ impl DeliverySender {
 
     /// Sends what cannot be read again, once the journal has it.
     pub fn keep(&self, mut delivery: Delivery) -> Result<(), Stop> {
-        match (&self.journal, &mut delivery) {
-            (Some(journal), Delivery::Records(block, position)) => {
+        let Some(journal) = &self.journal else { return self.send(delivery) };
+        // Until the block is delivered, the clock must not take the watermark past its time of arrival.
+        let was_current = self.is_current.swap(false, Ordering::SeqCst);
+        match &mut delivery {
+            Delivery::Records(block, position) => {
+                block.received = Some(wall_clock());
                 journal.append(Some(block), position)?
             }
-            (Some(journal), Delivery::Moved(position)) => journal.append(None, position)?,
+            Delivery::Moved(position) => journal.append(None, position)?,
             _ => {}
         }
-        self.send(delivery)
+        self.send(delivery)?;
+        self.is_current.store(was_current, Ordering::SeqCst);
+        Ok(())
     }
 
     /// Sends what the journal holds after `position`, and returns the position after that.
     pub fn replay(&self, position: Position) -> Result<Position, Stop> {
         let Some(journal) = &self.journal else { return Ok(position) };
-        journal.replay(position, |block, position| {
+        let mut splits = 1;
+        let position = journal.replay(position, |block, position| {
+            if position.offsets.len() > splits {
+                splits = position.offsets.len();
+                self.send(Delivery::Splits(
+                    position.offsets.keys().map(|&split| split as u32).collect(),
+                ))?;
+            }
             self.send(match block {
                 Some(block) => Delivery::Records(block, position),
                 None => Delivery::Moved(position),
             })
-        })
+        })?;
+        self.send(Delivery::Replayed).map(|()| position)
     }
 
     pub fn check(&self) -> Result<(), Stop> {
@@ -199,7 +216,7 @@ impl Reader {
 
     /// Whether silence means that the source has nothing more.
     pub fn is_current(&self) -> bool {
-        self.is_current.load(Ordering::Relaxed)
+        self.is_current.load(Ordering::SeqCst)
     }
 }
 

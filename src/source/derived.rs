@@ -1,9 +1,10 @@
 //! Fields that no record holds as they stand: those of a table, and the elements of a list that a cell spells.
 
-use super::format::Format;
+use super::json::debezium;
+use super::layout::Layout;
 use crate::model::{
-    BadRow, Batch, Cause, Cells, Column, InputCells, LIST_MARK, Place, Spelling, TextCells, Type,
-    Values, elements, quoted,
+    BadRow, Batch, Cells, Column, InputCells, LIST_MARK, Place, Problem, Spelling, TextCells, Type,
+    Values, elements,
 };
 use crate::query::demand::Demand;
 use crate::query::field::Step;
@@ -23,81 +24,128 @@ struct Derived {
 pub trait Texts {
     fn cell(&self, row: usize) -> &[u8];
 
+    /// The rows whose cells cannot be read as any type, and why.
+    fn flaws(&self) -> &[(usize, Problem)] {
+        &[]
+    }
+
     /// Each as a plain number in this spelling, or else NaN, if that is known without reading them.
     fn floats(&self, _: &Spelling) -> Option<Vec<f64>> {
         None
     }
 }
 
-impl Texts for TextCells {
+/// Cells that have been written out, of which some may be flawed.
+struct Written {
+    cells: TextCells,
+    flaws: Vec<(usize, Problem)>,
+}
+
+impl Texts for Written {
     fn cell(&self, row: usize) -> &[u8] {
-        self.text(row, 0)
+        self.cells.text(row, 0)
+    }
+
+    fn flaws(&self) -> &[(usize, Problem)] {
+        &self.flaws
     }
 }
 
+/// Gives `batch` other cells for some `fields`, which may be new ones.
 pub fn add_fields(mut batch: Batch, fields: Vec<(usize, Box<dyn Texts>)>) -> Batch {
-    fields.iter().for_each(|&(field, _)| batch.counts.present[field] = true);
-    if fields.is_empty() {
-        batch
-    } else {
-        Batch {
-            cells: Box::new(Derived { own: batch.cells, fields, rows: batch.counts.rows as usize }),
-            ..batch
-        }
+    for &(field, _) in &fields {
+        batch.counts.present.resize(batch.counts.present.len().max(field + 1), false);
+        batch.counts.present[field] = true;
     }
+    if fields.is_empty() {
+        return batch;
+    }
+    let rows = batch.counts.rows as usize;
+    Batch { cells: Box::new(Derived { own: batch.cells, fields, rows }), ..batch }
 }
 
-/// Fills in each field with an index from the list that its cell spells.
-pub fn add_elements(mut batch: Batch, format: &dyn Format, demand: &Demand) -> Batch {
-    let is_json = format.columns().is_none();
-    let (cells, mut fields) = (&batch.cells, Vec::new());
-    for &(field, list) in demand.indexed.iter().filter(|&&(field, list)| {
+/// Adds the fields that are derived from a record's own. A flawed cell makes its row bad if the job reads
+/// it. If only some of many queries do, the row is bad for those alone.
+pub fn add_derived(mut batch: Batch, layout: &Layout, demand: &Demand) -> Batch {
+    let is_json = layout.format().columns().is_none();
+    let is_spelled = |&&(field, list): &&(usize, usize)| {
         batch.counts.present[list] && (is_json || !batch.counts.present[field])
-    }) {
-        let (mut texts, spelling, name) =
-            (TextCells::new(1), cells.spelling(), &demand.fields[list].name);
-        let steps = demand.fields[field].split_list().map_or(&[][..], |(_, steps)| steps);
-        for row in 0..batch.counts.rows as usize {
-            let cell = cells.text(row, list);
-            let spelled = spelled_list(cell, spelling.decimal_mark);
-            if spelled.is_none()
-                && !cell.starts_with(&[LIST_MARK])
-                && !spelling.is_missing(cell)
-                && !is_json
-            {
-                let message = format!(
-                    "field {}: {} is no list, and so has no element; a list is written as in JSON: [2.5, -4]",
-                    quoted(name),
-                    quoted(cell)
-                );
-                batch.bad_rows.push(BadRow {
-                    row,
-                    cause: Cause::NotNumber,
-                    message,
-                    empty_field: None,
-                });
-            }
-            let within = |list: Vec<u8>, step: &Step| match step {
-                Step::Index(at) => elements(&as_list(&list, spelling.decimal_mark))
-                    .nth(*at)
-                    .unwrap_or_default()
-                    .to_vec(),
-                _ => as_list(&list, spelling.decimal_mark).into_owned(),
-            };
-            texts.push(|out| match spelled {
-                Some(list) => out.extend(steps.iter().fold(list, within)),
-                None => out.extend_from_slice(if cells.is_empty_list(row, field) {
-                    EMPTY_LIST
-                } else {
-                    cells.text(row, field)
-                }),
-            });
-        }
-        fields.push((field, Box::new(texts) as Box<dyn Texts>));
+    };
+    let indexed = demand.indexed.iter().filter(is_spelled);
+    let mut fields = Vec::from_iter(
+        indexed
+            .map(|&(field, list)| (field, list_elements(&batch, (field, list), is_json, demand))),
+    );
+    if matches!(layout, Layout::Json(layout) if layout.debezium) {
+        fields.extend(
+            (0..demand.fields.len()).filter_map(|field| Some((field, unlogged(&batch, field)?))),
+        );
+    }
+    for (field, written) in fields.iter().filter(|(field, _)| demand.is_own(*field)) {
+        batch.bad_rows.extend(written.flaws.iter().map(|&(row, problem)| BadRow {
+            row,
+            cause: problem.cause(),
+            message: problem.describe(&demand.fields[*field].name, written.cell(row)),
+            empty_field: None,
+        }));
     }
     batch.bad_rows.sort_by_key(|bad| bad.row);
     batch.bad_rows.dedup_by_key(|bad| bad.row);
-    add_fields(batch, fields)
+    add_fields(
+        batch,
+        fields.into_iter().map(|(field, written)| (field, Box::new(written) as _)).collect(),
+    )
+}
+
+/// The cells of a `field` with an index, from the cells of its `list`.
+fn list_elements(
+    batch: &Batch,
+    (field, list): (usize, usize),
+    is_json: bool,
+    demand: &Demand,
+) -> Written {
+    let (cells, mut written) =
+        (&batch.cells, Written { cells: TextCells::new(1), flaws: Vec::new() });
+    let (spelling, steps) = (cells.spelling(), demand.fields[field].split_list());
+    let within = |list: Vec<u8>, step: &Step| {
+        let list = as_list(&list, spelling.decimal_mark);
+        match step {
+            Step::Index(at) => elements(&list).nth(*at).unwrap_or_default().to_vec(),
+            _ => list.into_owned(),
+        }
+    };
+    for row in 0..batch.counts.rows as usize {
+        let cell = cells.text(row, list);
+        written.cells.push(|out| match spelled_list(cell, spelling.decimal_mark) {
+            Some(list) => out.extend(steps.iter().flat_map(|(_, steps)| *steps).fold(list, within)),
+            None if is_json || cell.starts_with(&[LIST_MARK]) || spelling.is_missing(cell) => {
+                out.extend_from_slice(stored_text(&**cells, row, field))
+            }
+            None => {
+                written.flaws.push((row, Problem::NotList));
+                out.extend_from_slice(cell)
+            }
+        });
+    }
+    written
+}
+
+/// The cells of a field of change events, if any of them stands for a value that the event lacks.
+fn unlogged(batch: &Batch, field: usize) -> Option<Written> {
+    let (rows, cells) = (0..batch.counts.rows as usize, &*batch.cells);
+    let flaw = |row| Some((row, debezium::flaw(cells.text(row, field))?));
+    let flaws =
+        Some(Vec::from_iter(rows.clone().filter_map(flaw))).filter(|all| !all.is_empty())?;
+    let mut written = Written { cells: TextCells::new(1), flaws };
+    rows.for_each(|row| {
+        written.cells.push(|out| out.extend_from_slice(stored_text(cells, row, field)))
+    });
+    Some(written)
+}
+
+/// The text of a cell, or [`EMPTY_LIST`].
+pub fn stored_text(cells: &dyn InputCells, row: usize, field: usize) -> &[u8] {
+    if cells.is_empty_list(row, field) { EMPTY_LIST } else { cells.text(row, field) }
 }
 
 impl Derived {
@@ -115,15 +163,18 @@ impl Cells for Derived {
     fn column(&self, field: usize, wanted: Type) -> Column {
         let Some(texts) = self.texts(field) else { return self.own.column(field, wanted) };
         let spelling = self.spelling().of_field(field);
-        let Some(floats) = (wanted == Type::Number && spelling.is_plain())
-            .then(|| texts.floats(&spelling))
-            .flatten()
-        else {
-            return spelling.column(self.rows, (field, wanted), |row| text(texts, row));
+        let floats =
+            (wanted == Type::Number && spelling.is_plain()).then(|| texts.floats(&spelling));
+        let mut column = match floats.flatten() {
+            None => spelling.column(self.rows, (field, wanted), |row| text(texts, row)),
+            Some(floats) => {
+                let left = Vec::from_iter((0..self.rows).filter(|&row| floats[row].is_nan()));
+                let mut column = Column::new(Values::Floats(floats));
+                spelling.fill(&mut column, &left, (field, wanted), |row| text(texts, row));
+                column
+            }
         };
-        let left = Vec::from_iter((0..self.rows).filter(|&row| floats[row].is_nan()));
-        let mut column = Column::new(Values::Floats(floats));
-        spelling.fill(&mut column, &left, (field, wanted), |row| text(texts, row));
+        texts.flaws().iter().for_each(|&(row, problem)| column.set(row, Err((field, problem))));
         column
     }
 
@@ -154,6 +205,10 @@ impl InputCells for Derived {
 
     fn place(&self, row: usize) -> Place {
         self.own.place(row)
+    }
+
+    fn source_table(&self, row: usize) -> &[u8] {
+        self.own.source_table(row)
     }
 
     fn retractions(&self) -> &[usize] {

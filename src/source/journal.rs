@@ -15,7 +15,7 @@ use serde_bytes::ByteBuf;
 use super::block::{Block, Origin};
 use super::envelope::Envelope;
 use super::position::Position;
-use crate::model::{Error, ErrorKind};
+use crate::model::{Error, ErrorKind, Suspect, Tick};
 
 /// A segment is closed once it is this long. Only whole ones are dropped.
 const SEGMENT_BYTES: usize = 4 << 20;
@@ -38,6 +38,12 @@ struct Records {
     unterminated: bool,
     envelopes: Vec<Envelope>,
     totals: Vec<(u64, u64)>,
+    #[serde(default)]
+    suspects: Vec<Suspect>,
+    #[serde(default)]
+    received: Option<Tick>,
+    #[serde(default)]
+    split: u32,
 }
 
 pub struct Journal {
@@ -115,6 +121,9 @@ impl Journal {
                         unterminated: records.unterminated,
                         envelopes: records.envelopes,
                         totals: records.totals,
+                        suspects: records.suspects,
+                        received: records.received,
+                        split: records.split,
                         ..Block::new(origin, records.bytes.into_vec(), records.first_line)
                     },
                 );
@@ -157,6 +166,9 @@ impl Journal {
             unterminated: block.unterminated,
             envelopes: std::mem::take(&mut block.envelopes),
             totals: block.totals.clone(),
+            suspects: block.suspects.clone(),
+            received: block.received,
+            split: block.split,
         });
         ciborium::into_writer(&entry, &mut bytes)
             .map_err(|error| self.failure(io::Error::other(error)))?;

@@ -22,6 +22,7 @@ pub mod generate;
 pub mod guard;
 pub mod hive;
 pub mod input;
+pub mod join;
 pub mod journal;
 pub mod json;
 #[cfg(feature = "kafka")]
@@ -44,6 +45,6 @@ pub mod typed;
 
 mod table;
 mod text;
-mod totals;
+pub mod totals;
 mod unpack;
 mod workbook;

@@ -2,6 +2,7 @@
 
 use memchr::memchr;
 
+use super::csv::go_bench::is_go_bench;
 use super::csv::header::find_header;
 use super::fence::is_fence;
 use super::json::events::is_event_stream;
@@ -23,6 +24,7 @@ pub enum Opening {
     BareReturns,
     Events,
     FencedJson,
+    GoBenchmarks,
     /// JSON begins here, after any comments.
     Json(usize),
     TextTable,
@@ -38,8 +40,15 @@ pub fn opening(read: &[u8], extension: &str, settings: &InputSettings, text: &Te
     let is_named_json =
         said_json.unwrap_or(["json", "jsonl", "ndjson", "geojson"].contains(&extension));
     let all = read.trim_ascii_start();
-    if memchr(b'\n', all).is_none() && memchr(b'\r', all.trim_ascii_end()).is_some() {
+    if has_bare_returns(all) {
         return Opening::BareReturns;
+    }
+    match is_go_bench(all).filter(|_| said_json.is_none()) {
+        Some(true) => return Opening::GoBenchmarks,
+        None if said_json.is_none() && !text.ended && all.len() < LONGEST_FIRST_LINE => {
+            return Opening::Unclear;
+        }
+        _ => {}
     }
     if said_json != Some(false) && !text.is_filtered() {
         // A fence further down may lie in a cell, unless the input is known to be JSON.
@@ -75,6 +84,18 @@ pub fn opening(read: &[u8], extension: &str, settings: &InputSettings, text: &Te
         true if has_line || is_streamable => Opening::Json(read.len() - start.len()),
         false if has_line || has_header() => Opening::TextTable,
         _ => Opening::Unclear,
+    }
+}
+
+/// Whether lines end in a carriage return alone. A cell in quotes may still hold line feeds.
+fn has_bare_returns(start: &[u8]) -> bool {
+    let start = start.trim_ascii_end();
+    let outside = || start.split(|&byte| byte == b'"').step_by(2);
+    let has = |wanted: u8| outside().any(|text| memchr(wanted, text).is_some());
+    if memchr(b'\n', start).is_none() {
+        memchr(b'\r', start).is_some()
+    } else {
+        !has(b'\n') && has(b'\r')
     }
 }
 

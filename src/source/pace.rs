@@ -78,6 +78,7 @@ pub fn split_off_front(block: &mut Block, length: usize) -> Block {
         table,
         unterminated,
         totals,
+        suspects: block.suspects.clone(),
         is_surveyed,
         ..Block::new(block.origin.clone(), bytes, first_line)
     }

@@ -13,6 +13,7 @@ use super::delivery::{Delivery, DeliverySender, Reading, Stop};
 use super::disorder::survey;
 use super::follow::{FollowedFile, SuccessorHook, next_file};
 use super::input::Input;
+use super::layout::Layout;
 use super::pace::{Pacer, split_off_front};
 use super::pieces::{Piece, changed_input, open_text, pieces, read_ahead};
 use super::position::{Bookmark, Finished, Followed, Position, Within};
@@ -38,7 +39,15 @@ impl Source for Files {
         mut position: Position,
         sender: &DeliverySender,
     ) -> Result<(), Stop> {
-        self.read_on(reading, &mut position, reading.journal.is_some(), sender)
+        let go_on = reading.journal.is_some() && self.needs_journal();
+        // Rows that are timed by their arrival have no backlog, so those of the journal expire even in silence.
+        let times = |layout: &Arc<Layout>| {
+            reading.settings.demand.timing.fields(layout.format().is_posts())
+        };
+        if position.inherited.as_ref().is_some_and(|layout| times(layout).is_empty()) {
+            sender.is_current.store(true, Ordering::Relaxed);
+        }
+        self.read_on(reading, &mut position, go_on, sender)
     }
 
     fn needs_journal(&self) -> bool {
@@ -82,6 +91,7 @@ impl Files {
             position: if go_on { resume.clone() } else { start },
             resume: (!go_on).then_some(resume),
             go_on,
+            is_followed: self.follow,
             finished: Some(Finished::default()),
             origins: None,
             surveyed: 0,
@@ -117,6 +127,7 @@ struct Pass<'a> {
     resume: Option<Position>,
     /// Whether the inputs cannot be read again, and go on from the position.
     go_on: bool,
+    is_followed: bool,
     /// The inputs that have ended, as long as their stored bytes are all known.
     finished: Option<Finished>,
     /// The origin of the last block as it was read, and with the conventions that were kept.
@@ -169,7 +180,7 @@ impl Pass<'_> {
             *self.sent() =
                 self.resume.clone().filter(|_| self.is_behind()).unwrap_or(self.position.clone());
             if has_moved {
-                self.sender.send(Delivery::Moved(self.position.clone()))?;
+                self.sender.keep(Delivery::Moved(self.position.clone()))?;
             }
             let (input, stored) =
                 (Input::File(path.clone()), counted(Box::new(file), &self.sender.bytes_read, None));
@@ -210,14 +221,14 @@ impl Pass<'_> {
 
     /// Puts each file that takes the followed one's name into the next checkpoint.
     fn successor_hook(&self) -> SuccessorHook {
-        let (sent, sender) = (self.sent.clone(), self.sender.sender.clone());
+        let (sent, sender) = (self.sent.clone(), self.sender.clone());
         Box::new(move |successor| {
             let mut position = sent.lock().unwrap_or_else(PoisonError::into_inner);
             if let Some(followed) = &mut position.followed
                 && !followed.successors.contains(&successor)
             {
                 followed.successors.push(successor);
-                let _ = sender.send(Delivery::Moved(position.clone()));
+                let _ = sender.keep(Delivery::Moved(position.clone()));
             }
             position.followed.as_ref().map_or(Vec::new(), |followed| followed.successors.clone())
         })
@@ -386,10 +397,10 @@ impl Pass<'_> {
                 .for_each(|followed| followed.successors.clone_from(&seen));
             *self.sent() = self.position.clone();
         }
-        if self.go_on {
-            if block.opens && block.size() > 0 {
-                self.position.inherited = Some(Arc::new(block.origin.layout.clone()));
-            }
+        if self.go_on && block.opens && block.size() > 0 {
+            self.position.inherited = Some(Arc::new(block.origin.layout.clone()));
+        }
+        if self.go_on || self.is_followed {
             self.sender.keep(Delivery::Records(block, self.position.clone()))?;
         } else {
             self.sender.send(Delivery::Records(block, self.position.clone()))?;

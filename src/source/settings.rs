@@ -22,11 +22,14 @@ pub enum InputFormat {
     Json,
     /// A Twitter recording in any shape.
     Tweets,
+    /// Debezium's change events.
+    Debezium,
 }
 
 /// Where the records of a document are.
 #[derive(Clone, Debug)]
 pub struct RecordsPath {
+    /// A `*` among them stands for each member or element.
     pub keys: Vec<String>,
     /// Whether it ends in `*`, so that the records may be the values of an object.
     pub takes_values: bool,

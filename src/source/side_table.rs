@@ -1,7 +1,6 @@
-//! A finished table beside a job's input, held whole, and found by a key.
+//! The table of a `--lookup`, held whole, in which a row is found by its key.
 
 use std::hash::BuildHasher;
-use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::fast::FixedState;
@@ -9,138 +8,164 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
 use super::block::Block;
-use super::derived::{EMPTY_LIST, Texts, add_elements, add_fields};
+use super::derived::{add_derived, stored_text};
 use super::layout::Layout;
 use super::settings::InputSettings;
-use crate::model::Batch;
-use crate::model::{Cells, Error, Place, Spelling, TextCells, display, prefetch, quoted};
+use crate::doubts::unit_columns;
+use crate::model::{
+    Batch, Cells, Error, ErrorKind, RowStatus, Spelling, TextCells, display, fold, prefetch,
+    quoted, rewrite_parts, write_plain_key,
+};
+use crate::query::demand::Demand;
 use crate::query::lookup::Lookup;
-use crate::query::preference::Missing;
 use crate::query::schema::Schema;
-use crate::query::scored::ScoredBatch;
+use crate::query::scored::{ScoredBatch, UnitColumn};
 
-/// What the index takes for each row, at its emptiest.
-const INDEX_BYTES: usize = 12;
+/// What the indexes take for each row, at their emptiest.
+const INDEX_BYTES: usize = 36;
 
+/// A checkpoint directory stores this by its names.
 #[derive(Serialize, Deserialize)]
 pub struct SideTable {
-    /// Row by row: its key, and then the fields that are wanted.
+    /// Row by row: its key, the fields that are wanted, and the columns that give their units.
     pub cells: TextCells,
     /// The position of each of those in the layout's conventions.
     pub fields: Vec<usize>,
+    /// The names of the fields that are wanted.
+    pub names: Vec<String>,
+    /// Its columns of units. These know the cells after the key by position.
+    pub units: Vec<UnitColumn>,
+    /// Each part of its key, as it was typed.
+    pub key_texts: Vec<String>,
     pub layout: Option<Layout>,
     #[serde(skip)]
     index: OnceLock<HashTable<u32>>,
+    /// The rows by the hashes of their folded keys, and whether those all differ.
+    #[serde(skip)]
+    folded: OnceLock<(HashTable<(u32, u32)>, bool)>,
     /// For each of the fields, once it is wanted so: its plain numbers, and NaN for all else.
     #[serde(skip)]
     floats: OnceLock<Vec<OnceLock<Vec<f64>>>>,
-}
-
-/// One field of a table, in the rows that a block's have found.
-struct Joined {
-    table: Arc<SideTable>,
-    found: Rc<[Option<u32>]>,
-    place: usize,
-}
-
-impl Texts for Joined {
-    fn cell(&self, row: usize) -> &[u8] {
-        self.found[row].map_or(&[], |row| self.table.cells.text(row as usize, self.place))
-    }
-
-    fn floats(&self, spelling: &Spelling) -> Option<Vec<f64>> {
-        let SideTable { cells, fields, floats, .. } = &*self.table;
-        let read = |row| spelling.plain_number(cells.text(row, self.place)).unwrap_or(f64::NAN);
-        let all = floats.get_or_init(|| vec![OnceLock::new(); fields.len()])[self.place - 1]
-            .get_or_init(|| (0..cells.rows()).map(read).collect());
-        Some(self.found.iter().map(|row| row.map_or(f64::NAN, |row| all[row as usize])).collect())
-    }
 }
 
 fn hash(key: &[u8]) -> u64 {
     FixedState::default().hash_one(key)
 }
 
+fn folded(key: &[u8]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(key.len());
+    rewrite_parts(key, &mut out, |_, part, out| fold(part, out));
+    out
+}
+
+/// A table takes its buckets from the low bits of a hash, and its tags from the high ones.
+fn widened(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
 impl SideTable {
-    /// Reads the `blocks`. `check` sees the table after each row, and can ask for that row's place.
+    /// Reads the `blocks`, in which the `schema` has the key and the wanted `fields`. The table may take
+    /// at `most` so many bytes. `job` is the demand of the job that looks rows up, under some `name`.
     pub fn read(
         blocks: impl Iterator<Item = Result<Block, Error>>,
         (schema, fields): (&Arc<Schema>, Vec<usize>),
-        settings: &Arc<InputSettings>,
-        mut check: impl FnMut(&SideTable, &dyn Fn() -> Place) -> Result<(), Error>,
+        (settings, most): (&Arc<InputSettings>, usize),
+        (job, name): (&Demand, &str),
     ) -> Result<SideTable, Error> {
+        let (index, folded, floats, layout, units) = Default::default();
         let mut table = SideTable {
             cells: TextCells::new(1 + fields.len()),
+            names: fields.iter().map(|&field| schema.fields[field].name.clone()).collect(),
+            key_texts: schema.key.iter().flat_map(|key| key.texts.clone()).collect(),
             fields,
-            layout: None,
-            index: OnceLock::new(),
-            floats: OnceLock::new(),
+            layout,
+            units,
+            index,
+            folded,
+            floats,
         };
         let (mut index, mut present, mut last) =
             (HashTable::new(), vec![false; schema.fields.len()], None);
+        let (mut settings, mut key) = (settings.clone(), Vec::new());
         for block in blocks {
-            let (block, given) = (block?, &settings.spelling);
+            let (mut block, given) = (block?, settings.spelling.clone());
             let origin = block.origin.clone();
-            let (format, first) =
-                (origin.layout.format(), table.layout.get_or_insert_with(|| origin.layout.clone()));
-            if !format.spelling(given).agrees_with(&first.format().spelling(given)) {
-                return Err(Error::data("this writes decimals or dates otherwise than the table's first file; save all alike").at(origin.place.clone()));
+            let format = origin.layout.format();
+            if table.layout.is_none() {
+                settings = table.read_units(format.names(), &settings, (job, name));
             }
-            let batch =
-                add_elements(block.decode(&format.decoder(settings)), format, &settings.demand);
+            let first = table.layout.get_or_insert_with(|| origin.layout.clone());
+            if !format.spelling(&given).agrees_with(&first.format().spelling(&given)) {
+                let cause = "this writes decimals or dates otherwise than the table's first file; save all alike";
+                return Err(Error::data(cause).at(origin.place.clone()));
+            }
+            block.locate(&settings.demand);
+            let batch = add_derived(
+                block.decode(&format.decoder(&settings)),
+                &origin.layout,
+                &settings.demand,
+            );
             let scored = ScoredBatch::new(schema, batch);
             scored.batch.failure.clone().map_or(Ok(()), Err)?;
+            check_whole(&scored.batch)?;
             present.iter_mut().zip(&scored.batch.counts.present).for_each(|(all, own)| *all |= own);
-            let cells = &scored.batch.cells;
-            for row in 0..scored.len() {
-                if scored.key(row).is_empty() {
-                    if let Some(key) =
-                        schema.key_name().filter(|_| schema.missing == Missing::Error)
-                        && table
-                            .fields
-                            .iter()
-                            .any(|&field| !cells.text(row, field).trim_ascii().is_empty())
-                    {
-                        return Err(Error::data(format!(
-                            "this row has no {}; give each row one",
-                            quoted(key)
-                        ))
-                        .at(cells.place(row)));
-                    }
-                    continue;
+            let cells = &*scored.batch.cells;
+            let has_key = |&row: &usize| {
+                scored.statuses[row] == RowStatus::Ranked && !scored.key(row).is_empty()
+            };
+            for row in (0..scored.len()).filter(has_key) {
+                key.clear();
+                write_plain_key(scored.key(row), &mut key);
+                let (number, own) = (table.cells.rows() as u32, &mut table.cells);
+                if index.find(hash(&key), |&other| own.text(other as usize, 0) == key).is_some() {
+                    let key = quoted(&*display(scored.key(row)));
+                    let cause =
+                        format!("{key} stands in an earlier row too; keep one row for each");
+                    return Err(Error::data(cause).at(cells.place(row)));
                 }
-                let (key, number, own) =
-                    (scored.key(row), table.cells.rows() as u32, &mut table.cells);
-                if index.find(hash(key), |&other| own.text(other as usize, 0) == key).is_some() {
-                    return Err(Error::data(format!(
-                        "{} stands in an earlier row too; keep one row for each",
-                        quoted(&*display(key))
-                    ))
-                    .at(cells.place(row)));
-                }
-                own.push(|out| out.extend_from_slice(key));
+                own.push(|out| out.extend_from_slice(&key));
                 for &field in &table.fields {
-                    own.push(|out| {
-                        out.extend_from_slice(if cells.is_empty_list(row, field) {
-                            EMPTY_LIST
-                        } else {
-                            cells.text(row, field)
-                        })
-                    });
+                    own.push(|out| out.extend_from_slice(stored_text(cells, row, field)));
                 }
-                index.insert_unique(hash(key), number, |&row| hash(own.text(row as usize, 0)));
-                check(&table, &|| cells.place(row))?;
+                index.insert_unique(hash(&key), number, |&row| hash(own.text(row as usize, 0)));
+                if table.bytes() > most {
+                    let cause = "the table takes more than --max-state, or than 4GB; use fewer of its rows or columns, or raise the limit";
+                    return Err(Error::new(ErrorKind::Limit, cause).at(cells.place(row)));
+                }
             }
             last = Some(origin).filter(|_| scored.len() > 0).or(last);
         }
         let absent = schema.needed(&present).into_iter().find(|&field| !present[field]);
-        if let Some((field, origin)) = absent.zip(last).filter(|_| !settings.missing_columns) {
+        if let Some((field, origin)) = absent.zip(last) {
             let name = &schema.fields[field].name;
             let advice = origin.layout.format().advice(name, &schema.fields, 2).unwrap_or_default();
             return Err(Error::usage(format!("no row has the field {}; {advice}", quoted(name)))
                 .at(origin.place.clone()));
         }
         Ok(SideTable { index: index.into(), ..table })
+    }
+
+    /// Adds the `columns` that give the units of what the `job` compares. Returns the settings that read them too.
+    fn read_units(
+        &mut self,
+        columns: &[String],
+        settings: &InputSettings,
+        (job, table): (&Demand, &str),
+    ) -> Arc<InputSettings> {
+        let found = unit_columns::find(columns, job, &format!("{table}."));
+        let wanted = Vec::from_iter(found.iter().flat_map(|unit| unit.names()).cloned());
+        let (demand, positions) = settings.demand.reading_also(&wanted);
+        let own = self.fields.len();
+        let position =
+            |name: &String| own + wanted.iter().take_while(|other| *other != name).count();
+        for unit in found {
+            let name = &job.fields[unit.field].name[table.len() + 1..];
+            let field = self.names.iter().position(|own| own == name);
+            self.units.extend(field.map(|field| UnitColumn { field, ..unit.placed(position) }));
+        }
+        self.fields.extend(positions);
+        self.cells = TextCells::new(1 + self.fields.len());
+        Arc::new(InputSettings { demand: Arc::new(demand), ..settings.clone() })
     }
 
     pub fn bytes(&self) -> usize {
@@ -162,27 +187,20 @@ impl SideTable {
             .for_each(|(&(field, _), &own)| given.lend(field, &spelling, own));
     }
 
-    /// Gives each row of `batch` the fields of the row that has its key. Marks those that find none as `unmatched`.
-    pub fn join(self: &Arc<Self>, lookup: &Lookup, batch: Batch, unmatched: &mut [bool]) -> Batch {
-        let keys = lookup.key.of(&batch);
-        let found: Rc<[_]> = self.find(keys.len(), |row| keys.text(row)).into();
-        unmatched
-            .iter_mut()
-            .zip(&*found)
-            .for_each(|(unmatched, found)| *unmatched |= found.is_none());
-        let joined = |(&(field, _), place)| {
-            (
-                field,
-                Box::new(Joined { table: self.clone(), found: found.clone(), place })
-                    as Box<dyn Texts>,
-            )
-        };
-        add_fields(batch, lookup.fields.iter().zip(1..).map(joined).collect())
+    /// The plain numbers of a column, and NaN for all other cells.
+    pub fn floats(&self, column: usize, spelling: &Spelling) -> &[f64] {
+        let read = |row| spelling.plain_number(self.cells.text(row, column)).unwrap_or(f64::NAN);
+        self.floats.get_or_init(|| vec![OnceLock::new(); self.fields.len()])[column - 1]
+            .get_or_init(|| (0..self.cells.rows()).map(read).collect())
+    }
+
+    fn key(&self, row: u32) -> &[u8] {
+        self.cells.text(row as usize, 0)
     }
 
     /// The row of each of so many keys.
-    fn find<'a>(&self, rows: usize, key: impl Fn(usize) -> &'a [u8]) -> Vec<Option<u32>> {
-        let own = |&row: &u32| self.cells.text(row as usize, 0);
+    pub fn find<'a>(&self, rows: usize, key: impl Fn(usize) -> &'a [u8]) -> Vec<Option<u32>> {
+        let own = |&row: &u32| self.key(row);
         let index = self.index.get_or_init(|| {
             let mut index = HashTable::with_capacity(self.cells.rows());
             (0..self.cells.rows() as u32).for_each(|row| {
@@ -202,5 +220,40 @@ impl SideTable {
             }
         }
         found
+    }
+
+    /// A key of the table that `fold` makes the same as `key`, and whether `fold` keeps all the table's keys apart.
+    pub fn find_folded(&self, key: &[u8]) -> Option<(&[u8], bool)> {
+        let find = |index: &HashTable<(u32, u32)>, key: &[u8]| {
+            let short = hash(key) as u32;
+            index
+                .find(widened(short), |&(own, row)| own == short && folded(self.key(row)) == key)
+                .copied()
+        };
+        let (index, is_unique) = self.folded.get_or_init(|| {
+            let (mut index, mut is_unique) = (HashTable::with_capacity(self.cells.rows()), true);
+            for row in 0..self.cells.rows() as u32 {
+                let key = folded(self.key(row));
+                match (find(&index, &key), hash(&key) as u32) {
+                    (Some(_), _) => is_unique = false,
+                    (None, short) => {
+                        _ = index.insert_unique(widened(short), (short, row), |own| widened(own.0))
+                    }
+                }
+            }
+            (index, is_unique)
+        });
+        find(index, &folded(key)).map(|(_, row)| (self.key(row), *is_unique))
+    }
+}
+
+/// Fails if the last record of a file beside the input is cut off, as it is while the file is being written.
+pub fn check_whole(batch: &Batch) -> Result<(), Error> {
+    match batch.counts.cut_off {
+        0 => Ok(()),
+        _ => Err(Error::data(
+            batch.warning.as_deref().unwrap_or_default().replace(", and is left out", "")
+                + "; complete it",
+        )),
     }
 }

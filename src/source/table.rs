@@ -48,6 +48,8 @@ pub struct TextTable {
     pub(super) envelopes: Vec<Envelope>,
     pub(super) retractions: Vec<usize>,
     pub(super) clearings: Vec<usize>,
+    /// For change events: where each record starts, and the name of its database table.
+    pub(super) source_tables: Vec<(u32, Span)>,
     /// The last position whose line was asked for, and the line breaks before it.
     last_asked: std::cell::Cell<(usize, u64)>,
 }
@@ -85,6 +87,7 @@ impl TextTable {
             envelopes: Vec::new(),
             retractions: Vec::new(),
             clearings: Vec::new(),
+            source_tables: Vec::new(),
             last_asked: Default::default(),
         }
     }
@@ -95,6 +98,23 @@ impl TextTable {
         self.bad_rows.push(BadRow { row, cause, message, empty_field: None });
         self.truncated = is_truncated.then_some(row);
         self.push_empty(record);
+    }
+
+    /// Makes a bad row of the last one.
+    pub fn spoil_last(&mut self, cause: Cause, message: &str) {
+        let (row, message) = (self.records.len() - 1, message.to_owned());
+        self.bad_rows.push(BadRow { row, cause, message, empty_field: None });
+    }
+
+    /// Writes out those cells of the last row that point into `bytes`, which are shorter than the block.
+    pub fn detach_last(&mut self, bytes: &[u8]) {
+        let row = self.records.len() - 1;
+        for field in 0..self.columns.len() {
+            let cell = self.columns[field][row].range();
+            if !cell.is_empty() && cell.start < self.block_length {
+                self.columns[field][row] = self.spell(|text| text.extend_from_slice(&bytes[cell]));
+            }
+        }
     }
 
     /// Adds a row whose cells are yet to be filled in, and returns its position.
@@ -174,20 +194,11 @@ impl TextTable {
             error
         });
 
-        let counts = Counts { rows: self.records.len() as u64, ..std::mem::take(&mut self.counts) };
+        let (rows, cut_off) = (self.records.len() as u64, u64::from(cut_off.is_some()));
+        let counts = Counts { rows, cut_off, ..std::mem::take(&mut self.counts) };
         let lines = std::mem::take(&mut self.lines);
         let (bad_rows, cells) = (std::mem::take(&mut self.bad_rows), Box::new(self));
-        Batch {
-            cells,
-            lines,
-            bad_rows,
-            counts,
-            layout: 0,
-            is_posts: false,
-            arrival: None,
-            warning,
-            failure,
-        }
+        Batch { lines, bad_rows, warning, failure, ..Batch::new(cells, counts) }
     }
 
     fn truncate(&mut self, rows: usize) {
@@ -249,6 +260,16 @@ impl InputCells for TextTable {
 
     fn clearings(&self) -> &[usize] {
         &self.clearings
+    }
+
+    fn source_table(&self, row: usize) -> &[u8] {
+        let found =
+            self.source_tables.binary_search_by_key(&self.records[row].start, |table| table.0);
+        found.map_or(&[], |at| &self.bytes[self.source_tables[at].1.range()])
+    }
+
+    fn lines(&self, row: usize) -> u64 {
+        1 + count_lines(self.record(row))
     }
 
     fn offset(&self, row: usize) -> usize {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::input::Stream;
 use super::settings::BlockSize;
+use crate::model::Error;
 
 /// The least of a file that its layout is settled from, and that a pipe is asked for.
 pub const SAMPLE_BYTES: usize = 64 << 10;
@@ -22,6 +23,11 @@ pub trait LineFilter: Send {
 
     /// Writes them.
     fn flush(&mut self, _out: &mut Vec<u8>) {}
+
+    /// Why the lines so far cannot be taken for one table.
+    fn fault(&self) -> Option<Error> {
+        None
+    }
 
     /// What the user should know of the lines that it has left out.
     fn warning(&self) -> Option<String> {
@@ -120,6 +126,10 @@ impl Text {
 
     pub fn warning(&self) -> Option<String> {
         self.filter.as_ref()?.warning()
+    }
+
+    pub fn fault(&self) -> Option<Error> {
+        self.filter.as_ref()?.fault()
     }
 
     fn apply_filter(&mut self, buffer: &mut Vec<u8>, from: usize) {

@@ -1,7 +1,7 @@
 //! Marks the rows of totals in an input's blocks.
 //!
 //! Most inputs have no row with such a label, and are only searched for the words. At the first that
-//! has one, the rows so far are read again, to add them up.
+//! has one, the rows so far are read again, to add them up. A program's rows are all at hand.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, LazyLock};
@@ -9,15 +9,17 @@ use std::sync::{Arc, LazyLock};
 use aho_corasick::AhoCorasick;
 
 use super::block::Block;
-use super::columns::columns_named;
+
 use super::delivery::Reading;
 use super::format::Decoder;
 use super::input::Input;
 use super::layout::Layout;
 use super::pieces::{Piece, Pieces, pieces};
 use super::settings::InputSettings;
-use crate::doubts::totals::{Ledger, MEANS, SUMS, is_unlabelled, label};
-use crate::model::{Error, Spelling};
+
+use super::typed::cell::Cell;
+use crate::doubts::totals::{Found, Label, Ledger, MEANS, SUMS, is_unlabelled, label, label_word};
+use crate::model::{Batch, Check, Error, Spelling};
 
 /// A pipe cannot be read again, so this much of its start is kept.
 const KEPT_BYTES: usize = 8 << 20;
@@ -99,7 +101,7 @@ fn last_line(block: &Block) -> Option<&[u8]> {
 impl Audit {
     fn mark(&mut self, block: &mut Block) {
         block.totals = match &block.origin.layout {
-            _ if self.reading.settings.demand.is_as_is => return,
+            _ if !self.reading.settings.demand.as_is.checks(Check::Totals) => return,
             Layout::Csv(_) => Vec::new(),
             Layout::Sheet(sheet) => sheet.totals.iter().map(|&line| (line, line)).collect(),
             _ => return,
@@ -123,7 +125,8 @@ impl Audit {
         }
         if self.open.is_some() {
             let found = self.add(block, &spelling, ends_unlabelled, u64::MAX);
-            block.totals.extend(found);
+            block.totals.extend(found.totals);
+            block.suspects = found.suspects;
         } else if let Some(kept) = &mut self.kept {
             kept.push(block.clone());
             self.kept.take_if(|kept| {
@@ -156,22 +159,9 @@ impl Audit {
             ));
             return;
         }
-        let (settings, format) = (&self.reading.settings, block.origin.layout.format());
-        let (names, compared) =
-            (format.columns().unwrap_or_default(), settings.demand.measures.concat());
-        let is_compared = |column: usize| {
-            compared
-                .iter()
-                .any(|&field| columns_named(names, &settings.demand.fields[field].name) == [column])
-        };
-        let (demand, fields) = settings.demand.reading_also(names);
-        let columns = fields
-            .into_iter()
-            .enumerate()
-            .map(|(column, field)| (field, is_compared(column)))
-            .collect();
-        let settings = InputSettings { demand: Arc::new(demand), ..InputSettings::clone(settings) };
-        self.open = Some((format.decoder(&Arc::new(settings)), Ledger::new(columns)));
+        let format = block.origin.layout.format();
+        let (settings, ledger) = reading_all(format.names(), &self.reading.settings);
+        self.open = Some((format.decoder(&settings), ledger));
         let again = || {
             let reading = Reading { checksums: false, ..self.reading.clone() };
             pieces(self.input.clone(), None, reading, Arc::default()).map_while(Piece::into_block)
@@ -197,8 +187,8 @@ impl Audit {
         spelling: &Spelling,
         ends_unlabelled: bool,
         until: u64,
-    ) -> Vec<(u64, u64)> {
-        let Some((decoder, ledger)) = &mut self.open else { return Vec::new() };
+    ) -> Found {
+        let Some((decoder, ledger)) = &mut self.open else { return Found::default() };
         let (batch, format) = (block.clone().decode(decoder), block.origin.layout.format());
         let rows: Vec<usize> =
             (0..batch.counts.rows as usize).map(|row| batch.cells.offset(row)).collect();
@@ -206,9 +196,84 @@ impl Audit {
             let row = rows.partition_point(|&offset| offset < start + line.len()).checked_sub(1)?;
             Some((row, label(&format.cells(batch.cells.record(row)), spelling)?))
         };
-        let mut labels: BTreeMap<usize, &str> =
+        let mut labels: BTreeMap<usize, Label> =
             lines_with_words(&block.bytes).filter_map(labelled).collect();
-        labels.extend(rows.len().checked_sub(1).filter(|_| ends_unlabelled).map(|last| (last, "")));
+        labels.extend(
+            rows.len().checked_sub(1).filter(|_| ends_unlabelled).map(|last| (last, Label::NONE)),
+        );
         ledger.add(&batch, &labels, until)
     }
+}
+
+/// The settings that read all columns of these `names`, and a ledger for them.
+fn reading_all(names: &[String], settings: &InputSettings) -> (Arc<InputSettings>, Ledger) {
+    let (demand, fields) = settings.demand.reading_also(names);
+    let ledger = Ledger::new(fields.into_iter().zip(names.iter().cloned()).collect());
+    (Arc::new(InputSettings { demand: Arc::new(demand), ..settings.clone() }), ledger)
+}
+
+/// Marks the totals among the `blocks` of a finished table that a program has given.
+pub fn mark_given(blocks: &mut [Block], settings: &InputSettings) {
+    let is_checked = settings.demand.as_is.checks(Check::Totals);
+    let Some(origin) = blocks.first().map(|block| block.origin.clone()) else { return };
+    let format = origin.layout.format();
+    if !is_checked
+        || format.is_posts()
+        || blocks.iter().any(|block| block.origin.layout_id != origin.layout_id)
+    {
+        return;
+    }
+    let (all, mut ledger) = reading_all(format.names(), settings);
+    let fields = settings.demand.reading_also(format.names()).1;
+    let (decoder, spelling) = (format.decoder(&all), format.spelling(&all.spelling));
+    let decode = |mut block: Block| {
+        block.locate(&all.demand);
+        block.decode(&decoder)
+    };
+    let cells = |batch: &Batch, row: usize| -> Vec<std::borrow::Cow<'static, str>> {
+        let text = |&field: &usize| {
+            String::from_utf8_lossy(batch.cells.text(row, field)).into_owned().into()
+        };
+        fields.iter().map(text).collect()
+    };
+    let last_row = |block: &Block| {
+        let mut end = block.clone();
+        match &mut end.table {
+            Some(slice) => slice.rows.start = slice.rows.end.saturating_sub(1),
+            None => end.bytes = [last_line(block)?, b"\n"].concat(),
+        }
+        Some(decode(end)).filter(|batch| batch.counts.rows > 0).map(|batch| cells(&batch, 0))
+    };
+    let ends_unlabelled =
+        blocks.last().and_then(last_row).is_some_and(|cells| is_unlabelled(&cells, &spelling));
+    if !ends_unlabelled && !blocks.iter().any(may_have_label) {
+        return;
+    }
+    let last = blocks.len() - 1;
+    for (position, block) in blocks.iter_mut().enumerate() {
+        let batch = decode(block.clone());
+        let rows = 0..batch.counts.rows as usize;
+        let has_word = |&row: &usize| {
+            let mut texts =
+                fields.iter().flat_map(|&field| str::from_utf8(batch.cells.text(row, field)));
+            texts.any(|text| label_word(text).is_some())
+        };
+        let mut labels: BTreeMap<usize, Label> = (rows.clone().filter(has_word))
+            .filter_map(|row| Some((row, label(&cells(&batch, row), &spelling)?)))
+            .collect();
+        let unlabelled = rows.last().filter(|_| ends_unlabelled && position == last);
+        labels.extend(unlabelled.map(|row| (row, Label::NONE)));
+        let Found { totals, suspects } = ledger.add(&batch, &labels, u64::MAX);
+        (block.totals, block.suspects) = (totals, suspects);
+    }
+}
+
+/// Whether a block of a program's rows has one of the words, in a column that begins with text.
+fn may_have_label(block: &Block) -> bool {
+    let Some(slice) = &block.table else { return lines_with_words(&block.bytes).next().is_some() };
+    (0..slice.table.columns().len()).any(|column| {
+        let cells = slice.rows.clone().map(|row| slice.table.cell(column, row));
+        let texts = cells.take_while(|cell| matches!(cell, Cell::Text(_) | Cell::Missing));
+        texts.into_iter().any(|cell| matches!(cell, Cell::Text(text) if label_word(text).is_some()))
+    })
 }

@@ -16,6 +16,7 @@ use std::time::Instant;
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::state::Held;
 use crate::checkpoint::store::CheckpointWriter;
+use crate::doubts::suspects::{Suspects, check_reports, check_rows};
 use crate::model::NEVER;
 use crate::model::{EARLIEST, Explanation, Report, Tick, format_time};
 use crate::model::{Error, QueryId};
@@ -43,6 +44,8 @@ pub struct Writer {
     /// Where checkpoints go, and the options that they are stamped with.
     pub store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
     pub listener: Option<Listener>,
+    /// The rows that stop the job if they enter a result.
+    pub suspects: Suspects,
     names: Names,
     kept: HashMap<QueryId, Kept>,
     kept_bytes: usize,
@@ -91,6 +94,7 @@ impl Writer {
             hold,
             lasting,
             listener: None,
+            suspects: Suspects::new(),
             resumed_at: None,
             has_begun: false,
             waiting_bytes: 0,
@@ -132,6 +136,7 @@ impl Writer {
     pub fn reports(&mut self, round: &mut Gathered, context: &Context) -> Result<(), Halt> {
         let Some(summary) = &mut round.summary else { return Ok(()) };
         summary.origins.drain(..).for_each(|origin| self.sink.introduce(&origin));
+        self.suspects.extend(summary.suspects.drain(..));
         if let Some(roster) = summary.roster.take() {
             self.names.renew(&roster, &mut self.sink)?;
             self.ended.retain(|&query| self.names.now.get(query).is_some());
@@ -165,6 +170,7 @@ impl Writer {
         for parts in reports.chunk_by_mut(|a, b| moment(a) == moment(b)) {
             let (tick, is_removal) = (parts[0].tick, parts[0].is_removal);
             self.write_held(tick - 1, context)?;
+            check_reports(&self.suspects, parts)?;
             let lasting = self
                 .lasting
                 .range(..=(tick, QueryId::MAX))
@@ -292,6 +298,8 @@ impl Writer {
         if let Some(error) = failure {
             return Err(self.sink.explain(error).into());
         }
+        check_reports(&self.suspects, &results)?;
+        check_rows(&self.suspects, explanations.iter().flat_map(Explanation::winners))?;
         if let Some(((store, job), progress)) = self.store.as_ref().zip(summary.checkpoint) {
             // The output is made durable first, so that a checkpoint never claims more than is there.
             let sink = self.sink.prepare()?;

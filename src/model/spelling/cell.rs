@@ -352,6 +352,9 @@ impl Spelling {
                 Err(Problem::NotNumber) if is_placeholder(text) => {
                     return Err(Problem::Placeholder);
                 }
+                Err(Problem::Comma) if self.has_thousands => {
+                    return Err(Problem::CommaAmongPoints);
+                }
                 Err(problem) => return Err(problem),
             },
         };
@@ -393,8 +396,16 @@ fn is_placeholder(text: &[u8]) -> bool {
     matches!(text, b"\\N" | b"MM") || text.len() <= 6 && !text.iter().any(u8::is_ascii_alphanumeric)
 }
 
+/// Whether `text` begins with three short parts between the same separator, as `31/02/2024` does.
 fn looks_like_date(text: &[u8]) -> bool {
-    let runs = text.split(|byte| !byte.is_ascii_digit()).filter(|run| !run.is_empty());
-    let separators = |marks: &[u8]| text.iter().filter(|byte| marks.contains(byte)).count();
-    (2..=8).contains(&runs.count()) && [b"-", b".", b"/"].iter().any(|&mark| separators(mark) >= 2)
+    let date = text.split(|byte| b" T".contains(byte)).next().unwrap_or_default();
+    let is_part = |part: &&[u8]| {
+        matches!(part.len(), 1 | 2 | 4) && part.iter().all(u8::is_ascii_digit)
+            || (3..=9).contains(&part.len()) && part.iter().all(u8::is_ascii_alphabetic)
+    };
+    b"-./".iter().any(|separator| {
+        let parts = Vec::from_iter(date.split(|byte| byte == separator));
+        let numbers = parts.iter().filter(|part| part.first().is_some_and(u8::is_ascii_digit));
+        parts.len() == 3 && parts.iter().all(is_part) && numbers.count() >= 2
+    })
 }

@@ -164,6 +164,11 @@ impl Scale {
         Some(Scale { kind: names.join("/"), factors })
     }
 
+    /// Whether it has a stroke, as `ops/s` has.
+    pub fn is_rate(&self) -> bool {
+        !self.kind.ends_with('/')
+    }
+
     /// `number` of this unit, in seconds or bytes.
     pub fn apply(&self, number: Number) -> Number {
         let [above, below] = self.factors;

@@ -205,7 +205,11 @@ fn least_change(row: &Row, winners: &[Row], at: usize, describer: &Describer) ->
     let relation = match (must_pass, preference.prefers_higher()) {
         (true, _)
             if is_unbeatable
-                || bound == if preference.prefers_higher() { "true" } else { "false" } =>
+                || bound.eq_ignore_ascii_case(if preference.prefers_higher() {
+                    "true"
+                } else {
+                    "false"
+                }) =>
         {
             return None;
         }

@@ -209,8 +209,8 @@ impl Below<'_> {
     }
 }
 
-/// The best header of a Markdown table. It ends with the rule.
-pub fn best_table(sample: &[u8], settings: &InputSettings) -> Option<Candidate> {
+/// The headers of the Markdown tables that lack the fewest fields. Each ends with its rule.
+pub fn best_tables(sample: &[u8], settings: &InputSettings) -> Vec<Candidate> {
     let lines = filled_lines(sample).filter(|_| delimiters(settings).contains(&b'|'));
     let lines: Vec<(usize, &[u8])> = lines.collect();
     // A box may have the columns' types between their names and the rule.
@@ -243,7 +243,10 @@ pub fn best_table(sample: &[u8], settings: &InputSettings) -> Option<Candidate> 
             standing: Standing::Plain,
         })
     };
-    tables.filter_map(candidate).min_by_key(|table| table.lacking)
+    let mut tables = Vec::from_iter(tables.filter_map(candidate));
+    let fewest = tables.iter().map(|table| table.lacking).min();
+    tables.retain(|table| Some(table.lacking) == fewest);
+    tables
 }
 
 pub fn cells_of(line: &[u8], delimiter: u8) -> Vec<String> {
@@ -254,7 +257,7 @@ pub fn cells_of(line: &[u8], delimiter: u8) -> Vec<String> {
 pub fn is_as_wide(line: &[u8], names: &[String], delimiter: u8) -> bool {
     let cells = cells_of(line, delimiter);
     match delimiter {
-        b' ' => named(&cells) == named(names) && !line.contains(&b'\t'),
+        b' ' => named(&cells) == named(names),
         _ => named(&cells) <= names.len() && cells.len() >= named(names),
     }
 }

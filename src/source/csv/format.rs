@@ -7,7 +7,8 @@ use super::comments::pass_over;
 use super::layout::CsvLayout;
 use super::record::cell_texts;
 use super::rows::{last_record_end, split_rows};
-use crate::model::{DecimalMark, Spelling};
+use crate::doubts::suspects::commented;
+use crate::model::{Check, DecimalMark, Spelling};
 use crate::query::field::Field;
 
 use crate::source::columns::{columns_named, suggestion};
@@ -36,7 +37,13 @@ impl Format for CsvLayout {
             // A quote that is never closed spoils one line, however much follows it.
             let end = bytes.trim_ascii_end().len().saturating_sub(2);
             let is_last = table.records.last().is_some_and(|record| record.end as usize >= end);
-            table.finish(bytes, unterminated && is_last, false)
+            let mut batch = table.finish(bytes, unterminated && is_last, false);
+            if has_marks && settings.demand.as_is.checks(Check::Comments) {
+                let cells = &batch.cells;
+                let suspect = |row| Some((row, commented(cells.record(row), || cells.place(row))?));
+                batch.suspects = (0..batch.counts.rows as usize).filter_map(suspect).collect();
+            }
+            batch
         })
     }
 

@@ -2,9 +2,10 @@
 
 use super::below::{has_row_names, units};
 use super::candidates::{
-    Candidate, DELIMITERS, Standing, best_line, best_table, cells_of, delimiters, has_number,
+    Candidate, DELIMITERS, Standing, best_line, best_tables, cells_of, delimiters, has_number,
     is_as_wide, named, readings,
 };
+use super::headings::choose;
 use super::layout::{Asides, CsvLayout};
 use super::markdown::is_head;
 use crate::source::fence::is_fence;
@@ -46,8 +47,18 @@ fn with_header(
     complete: bool,
 ) -> Result<Option<(CsvLayout, usize)>, Error> {
     let (line, has_begun) = best_line(sample, settings);
-    let table = best_table(sample, settings)
-        .filter(|table| line.as_ref().is_none_or(|line| !outweighs(line, table, sample)));
+    let mut tables = best_tables(sample, settings);
+    if tables.first().zip(line.as_ref()).is_some_and(|(table, line)| outweighs(line, table, sample))
+    {
+        tables.clear();
+    }
+    let chosen = match settings.sheet.as_deref().filter(|&sheet| sheet != "*" && !tables.is_empty())
+    {
+        Some(_) if !complete && sample.len() < PAGE_BYTES => return Ok(None),
+        Some(sheet) if tables[0].lacking == 0 => choose(&tables, sample, sheet)?,
+        _ => 0,
+    };
+    let table = tables.into_iter().nth(chosen);
     let markdown = table.is_some();
     let aligned =
         aligned::best(sample, &settings.demand, settings.comment.as_deref()).filter(|aligned| {
@@ -63,8 +74,12 @@ fn with_header(
         let lacking = lacking(&settings.demand, &names);
         Candidate { delimiter: b' ', start, newline, names, lacking, standing: Standing::Plain }
     });
-    let Some(header) = aligned.or(table).or(line) else { return Ok(None) };
+    let Some(mut header) = aligned.or(table).or(line) else { return Ok(None) };
     let rows = &sample[header.newline + 1..];
+    if settings.delimiter.is_none() && mixes_spaces_and_tabs(&header, rows) {
+        header.delimiter = b' ';
+        header.names.retain(|name| !name.is_empty());
+    }
     // A live input is not kept waiting for a header once rows have plainly begun.
     let is_settled = match header.lacking {
         0 => markdown || has_begun || header.standing > Standing::Remark,
@@ -115,6 +130,26 @@ fn with_header(
     };
     layout.asides.units = units;
     Ok(Some((layout, header.newline + 1)))
+}
+
+/// Whether a header between tabs stands over `rows` whose cells only spaces and tabs together tell apart.
+fn mixes_spaces_and_tabs(header: &Candidate, rows: &[u8]) -> bool {
+    if header.delimiter != b'\t' || header.names.iter().any(|name| name.contains(' ')) {
+        return false;
+    }
+    let words = header.names.iter().filter(|name| !name.is_empty()).count();
+    let mut rows =
+        filled_lines(rows).map(|(_, row)| row).filter(|row| !row.starts_with(b"#")).take(200);
+    let is_misplaced = |row: &[u8]| {
+        let cells = cells_of(row, b'\t');
+        let is_under_name =
+            |(cell, name): (&String, &String)| cell.trim().is_empty() == name.is_empty();
+        named(&cells) != named(&header.names) || !cells.iter().zip(&header.names).all(is_under_name)
+    };
+    let has_empty_cell =
+        |row: &[u8]| row.contains(&b' ') && cells_of(row, b'\t').len() == header.names.len();
+    rows.clone().all(|row| named(&cells_of(row, b' ')) == words)
+        && rows.any(|row| is_misplaced(row) && !has_empty_cell(row))
 }
 
 fn line_under<'a>(header: &Candidate, sample: &'a [u8]) -> Option<&'a [u8]> {
@@ -258,7 +293,7 @@ fn headerless(
     Ok(Some((layout, rows.unwrap_or(0))))
 }
 
-fn layout(settings: &InputSettings, delimiter: u8, mut names: Vec<String>) -> CsvLayout {
+pub(super) fn layout(settings: &InputSettings, delimiter: u8, mut names: Vec<String>) -> CsvLayout {
     let width = names.len();
     let asides = Box::new(Asides { comment: settings.comment.clone(), ..Asides::default() });
     names.truncate(named(&names).max(1));

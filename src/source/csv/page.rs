@@ -2,13 +2,15 @@
 
 use super::candidates::has_number;
 use super::drawn::{has_bar, is_rule};
+use super::headings::{Headings, listed};
 use super::layout::CsvLayout;
 use super::markdown::{cells, is_head, repeats};
-use crate::model::counted;
+use crate::model::{Error, counted};
 use crate::source::fence::is_fence;
 use crate::source::text::LineFilter;
 
-/// Passes on the rows of a table from its first on, and those of later tables with its header.
+/// Passes on the rows of a table from its first on, and those of later tables with its header
+/// and its heading. Tables under other headings may measure other things, so `--sheet` must choose or join them.
 pub struct Page {
     layout: CsvLayout,
     in_table: bool,
@@ -20,12 +22,21 @@ pub struct Page {
     stray: Vec<u8>,
     /// The lines with bars that have been left out, rules and repeated headers aside.
     others: u64,
+    headings: Headings,
+    /// The heading of the table, and then each other one under which its header has come again.
+    paths: Vec<String>,
+    sheet: Option<String>,
 }
 
 impl Page {
-    /// The filter for the rows of `layout`, if they stand in a page.
-    pub fn around(layout: &CsvLayout) -> Option<Page> {
+    /// The filter for the rows of `layout`, if they stand in a page below the text `above`.
+    pub fn around(layout: &CsvLayout, above: &[u8], sheet: Option<&str>) -> Option<Page> {
+        let mut headings = Headings::default();
+        headings.read(above);
         let page = || Page {
+            paths: vec![headings.path()],
+            headings,
+            sheet: sheet.map(str::to_owned),
             layout: layout.clone(),
             in_table: true,
             previous: Vec::new(),
@@ -36,10 +47,18 @@ impl Page {
         (layout.markdown || layout.fenced).then(page)
     }
 
-    fn resumes(&self, line: &[u8]) -> bool {
+    fn resumes(&mut self, line: &[u8]) -> bool {
         let (layout, previous) = (&self.layout, &self.previous);
         if layout.markdown {
-            return is_head(previous, line) && repeats(previous, &layout.names);
+            if !is_head(previous, line) || !repeats(previous, &layout.names) {
+                return false;
+            }
+            let path = self.headings.path();
+            let is_joined = path == self.paths[0] || self.sheet.as_deref() == Some("*");
+            if !is_joined && !self.paths.contains(&path) {
+                self.paths.push(path);
+            }
+            return is_joined;
         }
         let is_header = |header: &String| header.as_bytes().trim_ascii() == line.trim_ascii();
         is_fence(previous) && layout.header.as_ref().is_some_and(is_header)
@@ -57,6 +76,7 @@ impl LineFilter for Page {
             if self.in_table && if is_markdown { has_bar(line) } else { !is_fence(line) } {
                 return out.extend_from_slice(line);
             }
+            self.headings.read(line);
             self.in_table = !self.in_table && self.resumes(line);
             let is_head = is_head(&self.previous, line);
             self.in_other =
@@ -86,8 +106,19 @@ impl LineFilter for Page {
         out.append(&mut self.stray);
     }
 
+    fn fault(&self) -> Option<Error> {
+        (self.paths.len() > 1 && self.sheet.is_none()).then(|| {
+            Error::usage(format!(
+                "tables with the same header stand under different headings, and may measure different things: {}; choose one by its number or by a part of its heading, as in --sheet 1, or join them with --sheet '*'",
+                listed(&self.paths)
+            ))
+        })
+    }
+
     fn warning(&self) -> Option<String> {
         let lines = counted(self.others, "later line");
-        (self.others > 0).then(|| format!("left out {lines} with bars, not under the same header"))
+        let is_chosen = self.sheet.as_deref().is_some_and(|sheet| sheet != "*");
+        (self.others > 0 && !is_chosen)
+            .then(|| format!("left out {lines} with bars, not under the same header"))
     }
 }

@@ -1,6 +1,6 @@
 //! Splits one record into cells.
 
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr3};
 
 use crate::model::Span;
 
@@ -35,7 +35,7 @@ pub enum Ending {
     Open,
 }
 
-/// Finds the cells of the record at `start`. Runs of spaces count as one where they delimit.
+/// Finds the cells of the record at `start`. Where spaces delimit, any run of spaces and tabs counts as one.
 pub fn split(bytes: &[u8], start: usize, delimiter: u8, cells: &mut Vec<Cell>) -> Ending {
     let skip = |mut position: usize, padding: &[u8]| {
         while bytes.get(position).is_some_and(|byte| padding.contains(byte)) {
@@ -44,9 +44,10 @@ pub fn split(bytes: &[u8], start: usize, delimiter: u8, cells: &mut Vec<Cell>) -
         position
     };
     cells.clear();
+    let also = if delimiter == b' ' { b'\t' } else { delimiter };
     let mut position = start;
     loop {
-        let first = skip(position, b" ");
+        let first = skip(position, if delimiter == b' ' { b" \t" } else { b" " });
         let end = if bytes.get(first) == Some(&b'"') {
             let (mut close, mut escaped) = (first, false);
             loop {
@@ -61,7 +62,7 @@ pub fn split(bytes: &[u8], start: usize, delimiter: u8, cells: &mut Vec<Cell>) -
             skip(close + 1, if delimiter == b' ' { b"\r" } else { b" \r" })
         } else {
             let from = if delimiter == b' ' { first } else { position };
-            let Some(length) = memchr2(delimiter, b'\n', &bytes[from..]) else {
+            let Some(length) = memchr3(delimiter, also, b'\n', &bytes[from..]) else {
                 return Ending::Open;
             };
             let end = from + length;
@@ -72,7 +73,7 @@ pub fn split(bytes: &[u8], start: usize, delimiter: u8, cells: &mut Vec<Cell>) -
         };
         match bytes.get(end) {
             Some(b'\n') => return Ending::Whole(end),
-            Some(&byte) if byte == delimiter => position = end + 1,
+            Some(&byte) if byte == delimiter || byte == also => position = end + 1,
             Some(_) => {
                 return memchr(b'\n', &bytes[start..])
                     .map_or(Ending::Open, |length| Ending::StrayQuote(start + length));

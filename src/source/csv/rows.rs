@@ -250,8 +250,12 @@ impl Parser<'_> {
             .skip(layout.width)
             .any(|cell| !is_blank(&bytes[cell.span.range()]))
         {
+            // Only a lone column can have decimal commas without quotes.
+            let may_be_decimal = layout.width == 1 && found == 2 && !bytes.contains(&b'.');
+            let commas =
+                if may_be_decimal { ", and decimal commas need --decimal-comma" } else { "" };
             let message = format!(
-                "the row has {found} cells, but {source} names {expected}; a cell that holds the delimiter needs quotes, and decimal commas need --decimal-comma"
+                "the row has {found} cells, but {source} names {expected}; a cell that holds the delimiter needs quotes{commas}"
             );
             self.table.push_bad(record, Cause::TooManyCells, message, false);
         } else {

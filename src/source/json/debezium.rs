@@ -1,6 +1,9 @@
 //! Debezium's change events, bare or as the `payload` beside a `schema`.
+//!
+//! An event is either an envelope with `op`, `before` and `after`, or has been flattened to its row, with
+//! `__deleted` beside the columns. MongoDB's `before` and `after` are JSON within a string.
 
-use std::ops::Range;
+use std::borrow::Cow;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -9,14 +12,38 @@ use num_bigint::BigInt;
 use serde_json::Value;
 
 use super::paths::{Found, Paths, unquoted};
-use crate::model::{Cause, DAY, SECOND, Span, Tick, format_time, parse_number, quoted};
+use crate::model::{Cause, DAY, Problem, SECOND, Span, Tick, elements, format_time, parse_number};
 use crate::query::demand::Demand;
 use crate::query::field::{Field, Step};
 use crate::source::members::members;
 use crate::source::table::TextTable;
 
-/// The members of an event that say what it is, each a capture.
-const PARTS: [&str; 5] = ["op", "before", "after", "schema", "payload"];
+/// The members of an event that say what it is. Each line is a capture.
+const PARTS: [&str; 8] = [
+    "schema",
+    "payload",
+    "op",
+    "before",
+    "after",
+    "__deleted",
+    "source.table source.collection __table __source_table __collection",
+    "ddl tableChanges event_count data_collections",
+];
+
+/// What every flattened delete holds.
+pub const DELETED: &[u8] = b"\"__deleted\"";
+/// In place of a decimal that cannot be read without a schema.
+const BASE64_DECIMAL: &str = "__debezium_base64_decimal";
+
+/// Why a cell cannot be read, if it only stands for a value. The placeholder of a binary column is in base64.
+pub fn flaw(cell: &[u8]) -> Option<Problem> {
+    match elements(cell).next()? {
+        b"__debezium_unavailable_value" | b"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==" => {
+            Some(Problem::Unavailable)
+        }
+        text => (text == BASE64_DECIMAL.as_bytes()).then_some(Problem::Base64),
+    }
+}
 
 fn payload(record: &Value) -> &Value {
     Some(&record["payload"]).filter(|payload| payload.is_object()).unwrap_or(record)
@@ -24,11 +51,26 @@ fn payload(record: &Value) -> &Value {
 
 pub fn is_event(record: &Value) -> bool {
     let event = payload(record);
+    let is_row = |part: &Value| {
+        part.is_null()
+            || part.is_object()
+            || part.as_str().is_some_and(|text| text.starts_with('{'))
+    };
     let signs = ["before", "after", "source"]
         .into_iter()
-        .filter(|&name| event.get(name).is_some_and(|part| part.is_null() || part.is_object()));
-    matches!(event["op"].as_str(), Some("c" | "r" | "u" | "d" | "t"))
-        && signs.count() + usize::from(event["source"]["connector"].is_string()) >= 2
+        .filter(|&name| event.get(name).is_some_and(is_row));
+    event.get("__deleted").is_some()
+        || matches!(event["op"].as_str(), Some("c" | "r" | "u" | "d" | "t"))
+            && signs.count() + usize::from(event["source"]["connector"].is_string()) >= 2
+}
+
+/// Whether a record is a heartbeat, a change of schema, or the start or end of a transaction.
+pub fn is_notice(record: &Value) -> bool {
+    let event = payload(record);
+    let has = |name: &str| event.get(name).is_some();
+    has("ts_ms") && event.as_object().is_some_and(|members| members.len() == 1)
+        || has("source") && (has("ddl") || has("tableChanges"))
+        || has("status") && has("event_count") && has("data_collections")
 }
 
 /// The objects whose members are fields.
@@ -37,19 +79,50 @@ pub fn named_parts(record: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// The JSON of the row that an event gives.
-pub fn row_of(record: &[u8]) -> &[u8] {
+pub fn row_of(record: &[u8]) -> Cow<'_, [u8]> {
     let within = |object, wanted: &str| {
         members(object)
             .into_iter()
             .find(|(name, _)| name == wanted)
             .map_or(object, |(_, json)| json)
     };
-    within(within(record, "payload"), "after")
+    unwrapped(within(within(record, "payload"), "after"))
+}
+
+/// The JSON within a string, or else `json` itself.
+fn unwrapped(json: &[u8]) -> Cow<'_, [u8]> {
+    serde_json::from_slice::<String>(json).map_or(json.into(), |text| text.into_bytes().into())
 }
 
 /// The last schema of a block, and the description of each column in it.
 #[derive(Default)]
-pub struct LastSchema(Range<usize>, Vec<Value>);
+pub struct LastSchema(Vec<u8>, Vec<Value>);
+
+impl LastSchema {
+    fn columns(&mut self, schema: &[u8]) -> &[Value] {
+        if self.0 != schema {
+            let parsed: Value = serde_json::from_slice(schema).unwrap_or_default();
+            let row = parsed["fields"]
+                .as_array()
+                .and_then(|parts| parts.iter().find(|part| part["field"] == "after"));
+            let columns = row.unwrap_or(&parsed)["fields"].as_array().cloned();
+            *self = LastSchema(schema.to_vec(), columns.unwrap_or_default());
+        }
+        &self.1
+    }
+}
+
+/// Adds a row to a table, from what has been found in some bytes.
+type AddRow<'a> = &'a mut dyn FnMut(&[u8], &Found, &mut TextTable);
+
+/// One event while it is read.
+struct Event<'a> {
+    bytes: &'a [u8],
+    /// The captures of the event's own members.
+    own: Found,
+    /// What its schema says of each column.
+    columns: &'a [Value],
+}
 
 /// Turns events into rows and retractions.
 pub struct Changes {
@@ -76,10 +149,12 @@ fn within_row(field: &Field) -> &[Step] {
 impl Changes {
     pub fn new(demand: &Demand, owners: &[usize]) -> Changes {
         let (mut parts, mut keys) = (Paths::default(), Paths::default());
-        for (capture, name) in PARTS.iter().enumerate() {
-            parts.add(&Field::named(name).path, capture);
-            if capture < 3 {
-                parts.add(&Field::named(&format!("payload.{name}")).path, capture);
+        for (capture, names) in PARTS.iter().enumerate() {
+            for name in names.split(' ') {
+                parts.add(&Field::named(name).path, capture);
+                if capture >= 2 {
+                    parts.add(&Field::named(&format!("payload.{name}")).path, capture);
+                }
             }
         }
         for (capture, &field) in
@@ -113,7 +188,7 @@ impl Changes {
         (bytes, record): (&[u8], Span),
         (paths, last): (&Paths, &mut LastSchema),
         table: &mut TextTable,
-        mut add_row: impl FnMut(&Found, &mut TextTable),
+        add_row: AddRow,
     ) -> Result<bool, JiterError> {
         let find = |paths: &Paths, span: Option<Span>| {
             let mut found = Found::new();
@@ -121,91 +196,114 @@ impl Changes {
         };
         let is_null = |&(_, span): &(usize, Span)| bytes[span.start as usize] == b'n';
         let parts = find(&self.parts, Some(record))?;
-        let [operation, before, after, schema, payload] = std::array::from_fn(|wanted| {
-            parts.iter().find(|part| part.0 == wanted && !is_null(part)).map(|&(_, span)| span)
-        });
-        let Some(operation @ (b"c" | b"r" | b"u" | b"d" | b"t")) =
-            operation.map(|span| unquoted(&bytes[span.range()]))
-        else {
-            return Ok(false);
+        let [schema, payload, operation, before, after, deleted, source, notice] =
+            std::array::from_fn(|wanted| {
+                parts.iter().find(|part| part.0 == wanted && !is_null(part)).map(|&(_, span)| span)
+            });
+        let text = |span: Option<Span>| unquoted(&bytes[span.unwrap_or_default().range()]);
+        let wrapped = [before, after]
+            .into_iter()
+            .flatten()
+            .filter(|span| bytes[span.range()].starts_with(b"\"{"));
+        if let Some(string) = wrapped.max_by_key(|span| span.start).filter(|_| deleted.is_none()) {
+            return self.add_unwrapped((bytes, record, string), (paths, last), table, add_row);
+        }
+        let whole = payload.or(Some(record));
+        let (operation, before, after, of_event) = match (text(deleted), text(operation)) {
+            (b"true", _) => (b'd', whole, None, None),
+            (b"", &[operation @ (b'c' | b'r' | b'u' | b'd' | b't')]) => {
+                (operation, before, after, whole)
+            }
+            // A flattened row need not say that it is no delete. Then its key shows that it is a row.
+            (b"", operation) if notice.is_some() || operation == b"m" => return Ok(false),
+            (b"", _) if find(if self.replaces { &self.keys } else { paths }, whole)?.is_empty() => {
+                return Ok(false);
+            }
+            _ => (b'c', None, whole, None),
         };
         if !self.replaces {
             let message = "these are Debezium's changes, in which a row replaces or deletes an earlier one; name the table's primary key with --latest-by, or for the plain events pass --format jsonl";
-            table.push_bad(record, Cause::Misused, message.to_owned(), false);
+            add_row(bytes, &Found::new(), table);
+            table.spoil_last(Cause::Misused, message);
             return Ok(true);
-        }
-        let schema = schema.unwrap_or_default().range();
-        if bytes[schema.clone()] != bytes[last.0.clone()] {
-            let parsed: Value = serde_json::from_slice(&bytes[schema.clone()]).unwrap_or_default();
-            let row = parsed["fields"]
-                .as_array()
-                .and_then(|parts| parts.iter().find(|part| part["field"] == "after"));
-            *last = LastSchema(
-                schema,
-                row.and_then(|row| row["fields"].as_array()).cloned().unwrap_or_default(),
-            );
         }
         let mut own =
             find(paths, Some(record).filter(|_| self.reads_wrapper && payload.is_some()))?;
-        own.append(&mut find(paths, payload.or(Some(record)))?);
-        let mut add = |mut of_row: Found, is_retraction: bool, table: &mut TextTable| {
-            // A column hides a member of the event that has its name.
-            let others = Vec::from_iter(
-                own.iter()
-                    .copied()
-                    .filter(|(capture, _)| of_row.iter().all(|(other, _)| other != capture)),
-            );
-            of_row.splice(0..0, others);
-            let mut decoded = Vec::new();
-            for (field, name, is_measure) in &self.columns {
-                let found = of_row
-                    .iter()
-                    .rfind(|found| self.owners.get(found.0) == Some(field) && !is_null(found));
-                let Some(json) = found.map(|(_, span)| &bytes[span.range()]) else { continue };
-                let column = last.1.iter().find(|column| column["field"] == **name);
-                match column.and_then(|column| unwired(column, json)) {
-                    Some(text) => decoded.push((*field, text)),
-                    None if *is_measure
-                        && !is_retraction
-                        && column.is_none_or(|column| column["type"] == "bytes")
-                        && is_base64(json) =>
-                    {
-                        let message = format!(
-                            "field {}: {} looks like a decimal in base64, whose scale only a schema gives; set decimal.handling.mode=string in the connector, or schemas.enable=true in its converter",
-                            quoted(name),
-                            quoted(unquoted(json))
-                        );
-                        return table.push_bad(record, Cause::Misused, message, false);
-                    }
-                    None => {}
-                }
-            }
-            let row = table.records.len();
-            add_row(&of_row, table);
-            for (field, text) in decoded {
-                table.columns[field][row] = table.spell(|out| out.extend(text.bytes()));
-            }
-            if is_retraction {
-                table.retractions.push(row);
-            }
-            if operation == b"t" {
-                table.clearings.push(row);
-            }
-        };
+        own.append(&mut find(paths, of_event)?);
+        let event =
+            Event { bytes, own, columns: last.columns(&bytes[schema.unwrap_or_default().range()]) };
         // Of `before` only the key counts, since its other columns may be blanks.
         let old = find(&self.keys, before)?;
         let differs = |new: &Found| {
             old.iter().zip(new).any(|(a, b)| bytes[a.1.range()] != bytes[b.1.range()])
         };
         let is_rekeyed =
-            operation == b"u" && !old.iter().any(is_null) && differs(&find(&self.keys, after)?);
-        if is_rekeyed || matches!(operation, b"d" | b"t") {
-            add(old, true, table);
+            operation == b'u' && !old.iter().any(is_null) && differs(&find(&self.keys, after)?);
+        let of_row = (!matches!(operation, b'd' | b't')).then(|| find(paths, after)).transpose()?;
+        if is_rekeyed || of_row.is_none() {
+            table.retractions.push(table.records.len());
+            table.clearings.extend((operation == b't').then_some(table.records.len()));
+            self.add_one(&event, old, true, table, add_row);
         }
-        if !matches!(operation, b"d" | b"t") {
-            add(find(paths, after)?, false, table);
+        of_row.into_iter().for_each(|found| self.add_one(&event, found, false, table, add_row));
+        if let Some(&Span { start, .. }) = table.records.last().filter(|_| source.is_some()) {
+            let name = table.spell(|out| out.extend_from_slice(text(source)));
+            table.source_tables.push((start, name));
         }
         Ok(true)
+    }
+
+    /// The same for an event in which a row is JSON within a `string`.
+    fn add_unwrapped(
+        &self,
+        (bytes, record, string): (&[u8], Span, Span),
+        reading: (&Paths, &mut LastSchema),
+        table: &mut TextTable,
+        add_row: AddRow,
+    ) -> Result<bool, JiterError> {
+        let row = unwrapped(&bytes[string.range()]);
+        jiter::Jiter::new(&row).with_allow_inf_nan().next_object()?;
+        let around = [record.start..string.start, string.end..record.end];
+        let [start, end] = around.map(|part| &bytes[part.start as usize..part.end as usize]);
+        let copy = [start, &row, end].concat();
+        // Cells point into the block, so those that point into the copy are written out.
+        let mut add_copied = |copy: &[u8], found: &Found, table: &mut TextTable| {
+            add_row(copy, found, table);
+            table.detach_last(copy);
+        };
+        self.add((&copy, Span::new(0, copy.len())), reading, table, &mut add_copied)
+    }
+
+    /// Adds the row or the retraction whose columns have been found.
+    fn add_one(
+        &self,
+        event: &Event,
+        mut of_row: Found,
+        is_retraction: bool,
+        table: &mut TextTable,
+        add_row: AddRow,
+    ) {
+        // A column hides a member of the event that has its name.
+        let is_free =
+            |(capture, _): &(usize, Span)| of_row.iter().all(|(other, _)| other != capture);
+        of_row.splice(0..0, Vec::from_iter(event.own.iter().copied().filter(is_free)));
+        let row = table.records.len();
+        add_row(event.bytes, &of_row, table);
+        for (field, name, is_measure) in &self.columns {
+            let values = of_row.iter().filter(|found| self.owners.get(found.0) == Some(field));
+            let mut values = values.map(|(_, span)| &event.bytes[span.range()]);
+            let Some(json) = values.rfind(|json| *json != b"null") else { continue };
+            let column = event.columns.iter().find(|column| column["field"] == **name);
+            let may_be_decimal = *is_measure
+                && !is_retraction
+                && column.is_none_or(|column| column["type"] == "bytes");
+            let text = column.and_then(|column| unwired(column, json));
+            if let Some(text) = text
+                .or_else(|| (may_be_decimal && is_base64(json)).then(|| BASE64_DECIMAL.to_owned()))
+            {
+                table.columns[*field][row] = table.spell(|out| out.extend(text.bytes()));
+            }
+        }
     }
 }
 

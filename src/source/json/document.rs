@@ -34,6 +34,7 @@ enum Next {
 
 /// Without a path, the records are the elements of each top-level array, and each other top-level
 /// value. With one, they are the elements of the array that it leads to, or the values of the object.
+/// A `*` within the path leads into each member or element.
 #[derive(Default)]
 pub struct Document {
     path: Option<Vec<String>>,
@@ -41,6 +42,8 @@ pub struct Document {
     depth: usize,
     /// How many keys of the path the enclosing objects have matched.
     matched: usize,
+    /// For each enclosing container on the path: the key of its present member, unless it is an array.
+    trail: Vec<Option<String>>,
     /// The depth of the records, while among them.
     records_depth: Option<usize>,
     /// Whether they are the values of an object.
@@ -154,6 +157,13 @@ impl Document {
                 let start = memrchr(RECORD_END, out).map_or(0, |end| end + 1);
                 give_id(&self.key, start, out);
             }
+            let steps = self.path.iter().flatten().zip(&self.trail);
+            let keys = Vec::from_iter(
+                steps.filter(|(step, _)| *step == "*").filter_map(|(_, key)| key.as_deref()),
+            );
+            if !keys.is_empty() {
+                give_parent(&keys.join("."), out);
+            }
             out.push(RECORD_END);
         }
     }
@@ -183,8 +193,9 @@ impl Document {
             b':' if self.depth == self.matched + 1 => {
                 let key = serde_json::from_slice::<String>(&mend_surrogates(&self.key))
                     .unwrap_or_default();
-                self.key_matches =
-                    self.path.as_ref().and_then(|path| path.get(self.matched)) == Some(&key);
+                self.key_matches = self.next_step().is_some_and(|step| step == key || step == "*");
+                self.trail.truncate(self.matched);
+                self.trail.push(Some(key.clone()));
                 if self.keys_seen.len() < 20 && !self.key_matches {
                     self.keys_seen.push(key);
                 }
@@ -195,8 +206,15 @@ impl Document {
                 )));
             }
             b'{' | b'[' => {
-                self.depth += 1;
-                self.matched += usize::from(std::mem::take(&mut self.key_matches));
+                let is_element =
+                    self.depth == self.matched + 1 && self.trail.get(self.matched) == Some(&None);
+                let matches = std::mem::take(&mut self.key_matches)
+                    || is_element && self.next_step() == Some("*");
+                (self.depth, self.matched) = (self.depth + 1, self.matched + usize::from(matches));
+                if self.depth == self.matched + 1 {
+                    self.trail.truncate(self.matched);
+                    self.trail.push((byte == b'{').then(String::new));
+                }
                 let at_path_end = self.matched == self.path.as_ref().map_or(0, Vec::len);
                 let is_there = at_path_end && self.depth == self.matched + 1;
                 self.found_object |= is_there && byte == b'{';
@@ -208,6 +226,10 @@ impl Document {
             _ => {}
         }
         Ok(())
+    }
+
+    fn next_step(&self) -> Option<&str> {
+        Some(self.path.as_ref()?.get(self.matched)?)
     }
 
     fn byte_among_records(&mut self, byte: u8, out: &mut Vec<u8>) -> Result<(), Error> {
@@ -253,6 +275,13 @@ impl Document {
             (self.records_depth, self.key_matches) = (None, false);
         }
     }
+}
+
+/// Adds `_parent` to the object that `out` ends with.
+fn give_parent(keys: &str, out: &mut Vec<u8>) {
+    out.pop();
+    let comma = if out.trim_ascii_end().ends_with(b"{") { "" } else { "," };
+    out.extend(format!("{comma}\"_parent\":{}}}", serde_json::Value::from(keys)).bytes());
 }
 
 /// Makes `key` the `id` of the object that `out` holds from `start` on. If that has another id of

@@ -95,7 +95,7 @@ impl Format for JsonLayout {
     }
 
     fn members(&self, record: &[u8]) -> Vec<(String, String)> {
-        let record = if self.debezium { debezium::row_of(record) } else { record };
+        let record = &*if self.debezium { debezium::row_of(record) } else { record.into() };
         if !self.is_posts() {
             let plain =
                 members(record).into_iter().filter(|(_, json)| !matches!(json, [b'{' | b'[', ..]));

@@ -1,7 +1,7 @@
 //! JSON Lines and JSON documents, of plain records or of a known shape.
 
 pub mod bluesky;
-mod debezium;
+pub mod debezium;
 pub mod document;
 pub mod events;
 mod format;

@@ -5,14 +5,15 @@ use memchr::{memchr, memchr_iter};
 use twox_hash::XxHash3_64;
 
 use super::bluesky::{self, Commits};
-use super::debezium::{Changes, LastSchema};
+use super::debezium::{Changes, DELETED, LastSchema};
 use super::layout::JsonLayout;
 use super::paths::{Found, Paths, each_element, unquoted};
 use super::template::Template;
 use super::text::mend_surrogates;
 use super::tweets::{IS_RETWEET, RETWEET_NAMES, Unwrapper, is_retweet, paths_of, unescaped};
-use crate::model::{Cause, LIST_MARK, Span, quoted};
+use crate::model::{Cause, Check, LIST_MARK, Span, quoted};
 use crate::query::field::Step;
+use crate::source::format::Format;
 use crate::source::input::unmarked;
 use crate::source::settings::InputSettings;
 use crate::source::table::{EMPTY_LIST, TextTable};
@@ -44,6 +45,8 @@ pub struct JsonParser {
     unwrapper: Option<Unwrapper>,
     commits: Option<Commits>,
     changes: Option<Changes>,
+    /// Whether all records are change events. Otherwise only those are that have `__deleted`.
+    are_all_changes: bool,
     comment: Option<String>,
 }
 
@@ -94,8 +97,12 @@ impl JsonParser {
             }
         }
         parser.commits = layout.bluesky.then(|| Commits::new(&mut parser.paths, &settings.demand));
-        parser.changes = layout.debezium.then(|| Changes::new(&settings.demand, &parser.owners));
-        parser.hashes_lines = tweets && !settings.demand.is_as_is;
+        let may_delete =
+            !settings.is_plain && !layout.is_posts() && !settings.demand.replacing.is_empty();
+        parser.changes =
+            (layout.debezium || may_delete).then(|| Changes::new(&settings.demand, &parser.owners));
+        parser.are_all_changes = layout.debezium;
+        parser.hashes_lines = tweets && settings.demand.as_is.checks(Check::Repeats);
         parser.unwrapper = tweets.then(|| Unwrapper::new(&mut parser.paths, parser.tells_retweets));
         parser
     }
@@ -106,9 +113,12 @@ impl JsonParser {
         table.has_lists = true;
         let (mut found, mut winners) = (Found::new(), vec![0; table.columns.len()]);
         let (mut next, mut cells) = (0, vec![Span::default(); table.columns.len()]);
+        let is_change =
+            |text: &[u8]| self.are_all_changes || memchr::memmem::find(text, DELETED).is_some();
+        let changes = self.changes.as_ref().filter(|_| is_change(bytes));
         // Posts are too varied for a template to pay.
         let mut attempts =
-            if self.unwrapper.is_some() || self.commits.is_some() || self.changes.is_some() {
+            if self.unwrapper.is_some() || self.commits.is_some() || changes.is_some() {
                 0
             } else {
                 TEMPLATE_ATTEMPTS
@@ -129,7 +139,7 @@ impl JsonParser {
             }
             if first != b'{' {
                 // A tombstone, as a consumer prints it.
-                if self.changes.is_some() && &bytes[record.range()] == b"null" {
+                if self.are_all_changes && &bytes[record.range()] == b"null" {
                     table.counts.notices += 1;
                     continue;
                 }
@@ -158,12 +168,15 @@ impl JsonParser {
                 checked = self.paths.find(bytes, record, &mut found);
             }
             let outcome = checked.and_then(|()| {
-                if let Some(changes) = &self.changes {
+                if let Some(changes) = changes.filter(|_| is_change(text)) {
+                    let mut add_row = |bytes: &[u8], found: &Found, table: &mut TextTable| {
+                        self.add_row(bytes, record, found, &mut winners, table)
+                    };
                     return changes.add(
                         (bytes, record),
                         (&self.paths, &mut last_schema),
                         table,
-                        |found, table| self.add_row(bytes, record, found, &mut winners, table),
+                        &mut add_row,
                     );
                 }
                 if let Some(commits) = &self.commits {

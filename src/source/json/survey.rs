@@ -32,21 +32,42 @@ pub fn survey(block: &[u8], document: bool, settings: &InputSettings) -> JsonLay
     let records = block.split(|&byte| byte == end).filter(|record| !record.trim_ascii().is_empty());
     // Comments are no records.
     let records = records.filter(|record| record.contains(&b'{') && !record.starts_with(b"#"));
-    let odd_names = records.clone().next().map(odd_names).unwrap_or_default();
-    let mut budget = SURVEYED_BYTES;
+    let is_told = settings.format == Some(InputFormat::Tweets);
+    let may_be_changes = !is_told && !settings.is_plain;
+    let first = records.clone().next();
+    let (mut budget, mut notices, mut odd_names) = (SURVEYED_BYTES, 0, None);
     let affordable = records
-        .take(SURVEYED_RECORDS)
         .take_while(|record| budget.checked_sub(record.len()).map(|left| budget = left).is_some());
-    let records: Vec<Value> = affordable.filter_map(parsed).collect();
+    // A heartbeat is a row, to a job that reads nothing but its time.
+    let reads_heartbeats = settings
+        .demand
+        .needed(&[])
+        .iter()
+        .all(|&field| settings.demand.fields[field].name == "ts_ms");
+    let mut is_row = |text: &[u8], record: &Option<Value>| {
+        let is_notice =
+            may_be_changes && !reads_heartbeats && record.as_ref().is_some_and(debezium::is_notice);
+        notices += usize::from(is_notice);
+        if !is_notice {
+            odd_names.get_or_insert_with(|| self::odd_names(text));
+        }
+        !is_notice
+    };
+    let rows =
+        affordable.map(|text| (text, parsed(text))).filter(|(text, record)| is_row(text, record));
+    let records: Vec<Value> =
+        rows.take(SURVEYED_RECORDS).filter_map(|(_, record)| record).collect();
+    let odd_names = odd_names.or_else(|| first.map(self::odd_names)).unwrap_or_default();
     // A page too large to survey still shows by its first words.
     let shows =
         |word: &[u8]| memchr::memmem::find(&block[..block.len().min(1 << 16)], word).is_some();
     let starts_as_page =
         || records.is_empty() && (shows(b"\"id_str\"") || shows(b"\"public_metrics\""));
-    let is_told = settings.format == Some(InputFormat::Tweets);
     let bluesky = !is_told && !settings.is_plain && records.iter().any(bluesky::is_event);
     let tweets = is_told || records.iter().any(is_recording) || starts_as_page();
-    let debezium = !is_told && !settings.is_plain && records.iter().any(debezium::is_event);
+    let debezium = settings.format == Some(InputFormat::Debezium)
+        || may_be_changes
+            && (records.iter().any(debezium::is_event) || records.is_empty() && notices > 0);
     let mut layout = JsonLayout {
         document,
         tweets: tweets && !bluesky && !debezium,

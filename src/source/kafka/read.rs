@@ -44,7 +44,7 @@ pub fn read(
     if own.is_empty() {
         return Ok(());
     }
-    sender.send(Delivery::Moved(position.clone()))?;
+    sender.keep(Delivery::Moved(position.clone()))?;
     sender.send(Delivery::Splits(own.iter().map(|&partition| partition as u32).collect()))?;
     tracing::debug!("reading partitions {own:?} of {}", address(topic));
 
@@ -93,12 +93,12 @@ pub fn read(
         sender.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
         for partition in partitions.values_mut() {
             if let Some(delivery) = partition.cut(&mut position)? {
-                sender.send(delivery)?;
+                sender.keep(delivery)?;
             }
         }
         stop.map_or(Ok(()), Err)?;
         if bytes == 0 && pass_markers(&consumer, &mut position.offsets) {
-            sender.send(Delivery::Moved(position.clone()))?;
+            sender.keep(Delivery::Moved(position.clone()))?;
         }
         if let Some(warning) = consumer.context().warning() {
             sender.send(Delivery::Warning(warning))?;

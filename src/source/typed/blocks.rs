@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use super::cells::{Location, TableSlice, find};
+use super::cells::{Location, TableSlice, locate};
 use super::layout::TypedLayout;
 use super::paths;
 use super::record::damaged;
 use super::table::{Rows, Table};
-use crate::doubts::unit_columns;
+use crate::doubts::evidence::Witnesses;
 use crate::model::{Error, ErrorKind, Place};
-use crate::query::demand::Demand;
+
 use crate::source::block::{Block, Origin, ROW_BYTES};
 use crate::source::columns::{check_columns, columns_named};
 use crate::source::conventions::{of_batch, settle};
 use crate::source::format::Format;
-use crate::source::hive;
+
 use crate::source::json::survey::survey;
 use crate::source::layout::Layout;
 
@@ -25,7 +25,7 @@ const EVIDENCE_ROWS: usize = 1000;
 
 /// JSON is one input, and so are tables that follow one another with the same columns.
 pub struct Blocks {
-    settings: Arc<InputSettings>,
+    pub settings: Arc<InputSettings>,
     /// Whether more rows may follow at any time.
     live: bool,
     pub place: Place,
@@ -67,7 +67,7 @@ impl Blocks {
     /// The table of a file keeps its types, and has a block even without rows.
     pub fn cut_table(&mut self, table: Arc<dyn Table>, is_file: bool) -> Result<Vec<Block>, Error> {
         let (settings, names) = (self.settings.clone(), table.columns());
-        let (demand, _) = unit_columns::reading(names, &settings.demand);
+        let demand = Witnesses::of(names, &settings.demand).demand;
         let fields = locate(&*table, &demand, &self.place.input);
         let known =
             self.table.clone().filter(|known| known.layout.format().columns() == Some(names));
@@ -186,15 +186,4 @@ impl Blocks {
         self.json = Some(origin);
         Ok(blocks)
     }
-}
-
-/// Where each field of `demand` lies in the `table` of an `input`.
-pub fn locate(table: &dyn Table, demand: &Demand, input: &str) -> Arc<[Option<Location>]> {
-    let found = demand.fields.iter().map(|field| find(table, field));
-    let mut fields: Vec<_> =
-        found.map(|found| found.map(|(column, path)| Location::Column(column, path))).collect();
-    for (field, value) in hive::values(demand, input) {
-        fields[field].get_or_insert(Location::Constant(value));
-    }
-    fields.into()
 }

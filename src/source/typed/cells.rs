@@ -10,11 +10,13 @@ use super::cell::Cell;
 use super::table::Table;
 use super::{paths, record};
 use crate::model::{
-    Batch, Cells, Column, Counts, DAY, EXACT_WHOLE, InputCells, LayoutId, POWERS, Place, Spelling,
-    Tick, Type, Value, Values, civil_time,
+    Batch, Cells, Column, Counts, DAY, EXACT_WHOLE, InputCells, POWERS, Place, Spelling, Tick,
+    Type, Value, Values, civil_time,
 };
+use crate::query::demand::Demand;
 use crate::query::field::{Field, Step};
 use crate::source::columns::columns_named;
+use crate::source::hive;
 
 /// Where the values of a field are.
 #[derive(Clone)]
@@ -58,6 +60,17 @@ pub fn find(table: &dyn Table, field: &Field) -> Option<(usize, Vec<Step>)> {
     })
 }
 
+/// Where each field of `demand` lies in the `table` of an `input`.
+pub fn locate(table: &dyn Table, demand: &Demand, input: &str) -> Arc<[Option<Location>]> {
+    let found = demand.fields.iter().map(|field| find(table, field));
+    let mut fields: Vec<_> =
+        found.map(|found| found.map(|(column, path)| Location::Column(column, path))).collect();
+    for (field, value) in hive::values(demand, input) {
+        fields[field].get_or_insert(Location::Constant(value));
+    }
+    fields.into()
+}
+
 struct TableCells {
     slice: TableSlice,
     start: Place,
@@ -68,17 +81,8 @@ struct TableCells {
 impl TableSlice {
     pub fn decode(self, start: Place) -> Batch {
         let present = self.fields.iter().map(Option::is_some).collect();
-        Batch {
-            counts: Counts { rows: self.rows.len() as u64, present, ..Counts::default() },
-            cells: Box::new(TableCells { slice: self, start, written: Bump::new() }),
-            bad_rows: Vec::new(),
-            layout: LayoutId::default(),
-            is_posts: false,
-            lines: Vec::new(),
-            arrival: None,
-            warning: None,
-            failure: None,
-        }
+        let counts = Counts { rows: self.rows.len() as u64, present, ..Counts::default() };
+        Batch::new(Box::new(TableCells { slice: self, start, written: Bump::new() }), counts)
     }
 
     fn cell(&self, column: usize, row: usize) -> Cell<'_> {

@@ -40,8 +40,9 @@ const explain = (row) => {
   // To join the front by one preference alone, it must pass the best there of all that beat it.
   const cost = (/** @type {Row} */ { costs }, /** @type {number} */ axis) => (costs[axis] === null ? Infinity : Number(costs[axis]));
   const ways = dimensions.flatMap(([axis]) => {
-    const { name, stepped, bounded } = axes[axis], best = winners.reduce((a, b) => (cost(b, axis) < cost(a, axis) ? b : a));
-    return bounded && cost(best, axis) === 0 ? [] : [`${name} ${stepped ? "a class " : ""}better than ${valueOf(best, axis)}`];
+    const { name, stepped, bounded, better } = axes[axis], best = winners.reduce((a, b) => (cost(b, axis) < cost(a, axis) ? b : a));
+    const isUnbeatable = bounded && cost(best, axis) === 0 || valueOf(best, axis).toLowerCase() === (better === "higher" ? "true" : "false");
+    return isUnbeatable ? [] : [`${name} ${stepped ? "a class " : ""}better than ${valueOf(best, axis)}`];
   });
   const need = ways.length ? `To reach the front, it needs${isThinned ? " at least" : ""}${ways.length > 1 ? " one of" : ""}:` : "";
   const count = `${isThinned ? "at least " : ""}${counted(winners.length, "row")} of the result`;

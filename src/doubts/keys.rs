@@ -1,0 +1,84 @@
+//! Keys that fail to find their row in a table of `--lookup` only because they are written differently.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Check, Error, display, inert, quoted};
+use crate::query::lookup::Lookup;
+use crate::query::schema::Schema;
+
+/// How the rows of one block have fared in one table.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Matches {
+    pub has_match: bool,
+    /// The first row whose key nearly matches.
+    pub near_miss: Option<(usize, Error)>,
+}
+
+/// The error for a row's `key`, which differs from the table's key `near` only in how it is written.
+/// `columns` has the parts of the table's key. `is_unique` says whether `fold` keeps all its keys apart.
+pub fn near_miss(
+    [key, near]: [&[u8]; 2],
+    (lookup, columns): (&Lookup, &[String]),
+    is_unique: bool,
+) -> Error {
+    let folded = |parts: &[String]| {
+        inert(&Vec::from_iter(parts.iter().map(|part| format!("fold({part})"))).join(", "))
+    };
+    let advice = match is_unique {
+        true => format!(
+            "to match them, end the --lookup with: on {} = {}",
+            folded(columns),
+            folded(&lookup.key.texts)
+        ),
+        false => "to match them, write them alike".to_owned(),
+    };
+    Error::data(format!(
+        "the key {} is not in the table {}, which has {}; {advice}, and if they are different keys, pass --as-is=keys",
+        quoted(&*display(key)),
+        quoted(&lookup.name),
+        quoted(&*display(near))
+    ))
+}
+
+/// What is remembered of each table, by its position. Checkpoints store this by its names.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Tables(BTreeMap<usize, History>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct History {
+    has_match: bool,
+    has_warned: bool,
+}
+
+impl Tables {
+    /// Takes in a block, which `is_first` of all or not. Returns its near miss, unless that is worth only
+    /// a warning, as on a live input, and the warning has been given.
+    pub fn take(
+        &mut self,
+        (table, matches): (usize, Matches),
+        is_first: bool,
+        is_live: bool,
+    ) -> Option<(usize, Error)> {
+        // Rows that were read before there was a history may have matched.
+        let history =
+            self.0.entry(table).or_insert(History { has_match: !is_first, has_warned: false });
+        history.has_match |= matches.has_match;
+        matches.near_miss.filter(|_| !is_live || !std::mem::replace(&mut history.has_warned, true))
+    }
+
+    /// Fails if no row of a finished input has found a row in a table that decides the result.
+    pub fn conclude(&self, schema: &Schema) -> Result<(), Error> {
+        let unmatched = self.0.iter().filter(|(_, history)| !history.has_match);
+        let mut lookups = unmatched.map(|(&table, _)| &schema.lookups[table]);
+        match lookups.find(|lookup| lookup.decides && schema.as_is.checks(Check::Keys)) {
+            Some(lookup) => Err(Error::data(format!(
+                "no row's {} is a key of the table {}; check the column and the expression after `on` in --lookup, or if no row is meant to match, pass --as-is=keys",
+                quoted(&lookup.key.operand.name),
+                quoted(&lookup.name)
+            ))),
+            None => Ok(()),
+        }
+    }
+}
