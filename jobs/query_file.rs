@@ -58,6 +58,7 @@ impl QueryFile {
         let checkpoint = job.long_run.checkpoint.as_deref().and_then(saved_queries);
         let mut restarted = Vec::new();
         if let Some((saved_job, progress)) = &checkpoint {
+            input.check_filled()?;
             restarted =
                 Mending::new(saved_job, job).restarted_cohorts(progress, context.is_live)?;
         }
@@ -161,9 +162,7 @@ impl QueryFile {
             })?;
         }
         let queries = Vec::from_iter(all.iter().map(|standing| standing.named.clone()));
-        self.unsent.extend(
-            warnings.into_iter().map(|warning| SourceEvent::Read(Delivery::Warning(warning))),
-        );
+
         if version == 0
             || bad_lines != self.standings.roster.bad_lines
             || !queries.iter().map(|named| named.id).eq(self
@@ -186,6 +185,9 @@ impl QueryFile {
             self.unsent.extend(self.first_fields.map(|_| SourceEvent::Fields(self.asked.clone())));
             self.unsent.push_back(SourceEvent::Queries(self.standings.roster.clone()));
         }
+        self.unsent.extend(
+            warnings.into_iter().map(|warning| SourceEvent::Read(Delivery::Warning(warning))),
+        );
         context.control.account(
             &mut self.accounted,
             self.standings.all.len() * QUERY_BYTES + self.standings.by_form().len() * FORM_BYTES,

@@ -98,11 +98,20 @@ impl SideInput {
     ) -> Result<T, Error> {
         let mut blocks = self.blocks()?.peekable();
         if blocks.peek().is_none() && self.rows.is_none() {
-            return Err(
-                Error::data("the file is empty, and lacks even a header").in_input(self.name())
-            );
+            return Err(self.emptiness());
         }
         take(&mut blocks).map_err(without_layout_advice)
+    }
+
+    /// Fails if a file has no bytes, as between being emptied and being written again.
+    pub fn check_filled(&self) -> Result<(), Error> {
+        let is_empty = self.stamp().iter().flatten().any(|&(length, _)| length == 0);
+        if is_empty && self.path.is_file() { Err(self.emptiness()) } else { Ok(()) }
+    }
+
+    fn emptiness(&self) -> Error {
+        Error::data("the file is empty; for a table without rows, write a header alone, or []")
+            .in_input(self.name())
     }
 
     fn blocks(&self) -> Result<Box<dyn Iterator<Item = Result<Block, Error>>>, Error> {
@@ -159,7 +168,7 @@ pub fn watch<T: Send + 'static>(
             for (position, (input, read, seen)) in inputs.iter_mut().enumerate() {
                 let now = input.stamp();
                 if std::mem::replace(seen, now.clone()) == now && now != *read {
-                    let outcome = reread(position, input);
+                    let outcome = input.check_filled().and_then(|()| reread(position, input));
                     // One that is still being written is read when that is done.
                     if input.stamp() == now {
                         *read = now;

@@ -11,7 +11,7 @@ use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use super::rounds::{Rounds, VecOutput};
 use crate::doubts::evidence::{Circumstances, Evidence, Witnesses};
 use crate::doubts::fields::check_first_record;
-use crate::model::{RowStatus, Type};
+use crate::model::Type;
 use crate::query::evaluate::Evaluator;
 use crate::query::schema::Schema;
 use crate::query::scored::ScoredBatch;
@@ -178,7 +178,7 @@ fn read(
 
 /// The whole numbers among a block's keys. With many queries, only the `whole` schema has the keys.
 fn key_numbers(scored: &ScoredBatch, whole: Option<&Arc<Schema>>) -> KeyNumbers {
-    let rows = (0..scored.len()).filter(|&row| scored.statuses[row] == RowStatus::Ranked);
+    let rows = scored.len();
     let Some(whole) = whole else { return spellings::sample(scored.key_columns(), rows) };
     let keys = [whole.key.as_ref(), whole.entities.as_ref().map(|entities| &entities.per)];
     let values = keys.map(|key| Some(key?.column(Evaluator::of(&scored.batch), Type::Text, false)));

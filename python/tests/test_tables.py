@@ -177,3 +177,22 @@ def test_why_gives_the_lines_of_the_command(command, tmp_path):
     assert [line["skyline"] for line in skystream.why(table, "price min", 1)] == [True]
     with pytest.raises(skystream.QueryError, match="probability="):
         skystream.chances(table, "price min")
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table, lambda data: pa.table(data).to_pylist()])
+def test_tables_are_doubted_as_files_are(kind):
+    sales = {"shop": ["a", "b", "Total", "c"], "n": [1, 2, 3, 2], "sum": [5.0, 6.0, 11.0, 1.0]}
+    assert skystream.mask(kind(sales), "n max").tolist() == [False, True, False, True]
+    assert skystream.mask(kind(sales), "n max", as_is="totals").tolist() == [False, False, True, False]
+    with pytest.raises(skystream.DataError, match="may be a total"):
+        skystream.skyline(kind({**sales, "sum": [5.0, 6.0, 7.0, 1.0]}), "n max")
+    with pytest.raises(skystream.DataError, match=r"with_unit\(time, time_unit\)"):
+        skystream.skyline(kind({"time": [900, 2], "time_unit": ["ms", "s"]}), "time min")
+    with pytest.raises(skystream.DataError, match="-9999"):
+        skystream.skyline(kind({"t": [30, 31, -9999]}), "t + 1 min", as_is=["totals", "units"])
+
+
+def test_a_total_in_the_index_is_left_out():
+    frame = pd.DataFrame({"x": [1, 2, 4], "y": [3, 2, 1]})
+    frame.loc["Total"] = frame.sum()
+    assert list(skystream.skyline(frame, "x max").index) == [2]

@@ -27,8 +27,8 @@ pub struct Numbers {
 
 pub type KeyNumbers = Vec<(Position, Numbers)>;
 
-/// The whole numbers among the `keys` of some `rows`.
-pub fn sample(keys: [Option<&Column>; 2], rows: impl Iterator<Item = usize> + Clone) -> KeyNumbers {
+/// The whole numbers among the `keys` of a block's first `rows`.
+pub fn sample(keys: [Option<&Column>; 2], rows: usize) -> KeyNumbers {
     let mut found = Vec::new();
     for (key, column) in keys.into_iter().enumerate() {
         let Some(column) = column else { continue };
@@ -52,7 +52,7 @@ pub fn sample(keys: [Option<&Column>; 2], rows: impl Iterator<Item = usize> + Cl
             }
         };
         let mut scratch = Vec::new();
-        for text in rows.clone().map(|row| column.text(row)) {
+        for text in (0..rows).map(|row| column.text(row)) {
             match text {
                 [COMPOSITE_MARK | EACH_MARK, ..] => {
                     scratch.clear();

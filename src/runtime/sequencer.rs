@@ -64,7 +64,7 @@ impl Sequencer {
     pub fn new(schema: Arc<Schema>, context: Arc<Context>, resumed: Option<Progress>) -> Sequencer {
         let other_side = context.other_side.as_ref();
         let old_side =
-            other_side.and_then(|side| side.lock().unwrap_or_else(PoisonError::into_inner).take());
+            other_side.and_then(|side| side.lock().unwrap_or_else(PoisonError::into_inner).clone());
         let is_old_side = other_side.is_some() && old_side.is_none();
         let Progress { units, doubts, key_spellings, .. } = old_side.unwrap_or_default();
         let mut progress = resumed.unwrap_or(Progress {

@@ -60,6 +60,9 @@ pub struct Stops {
     closed: Tick,
     rows: u64,
     stopped: Vec<Arc<Standing>>,
+    /// The queries that had stopped before the checkpoint, and why. Those that the user has since mended or
+    /// removed leave with the next roster, and nothing is said of them.
+    inherited: Vec<(Vec<Arc<Standing>>, String)>,
 }
 
 /// Where the stops, warnings and suspects of the present round are collected.
@@ -111,6 +114,7 @@ impl Stops {
             closed,
             rows,
             stopped,
+            inherited: Vec::new(),
         }
     }
 
@@ -131,6 +135,11 @@ impl Stops {
         };
         if let Some(roster) = &round.barrier.roster {
             self.renew(self.queries.standings(roster)?, round);
+        } else {
+            for (mut members, failure) in std::mem::take(&mut self.inherited) {
+                members.retain(|standing| self.standings.get(standing.named.id).is_some());
+                self.announce(members, &failure, round);
+            }
         }
         findings.sort_by_key(|found| found.partition);
         for found in findings {
@@ -194,7 +203,10 @@ impl Stops {
                     _ = self.running.remove(&cohort)
                 }
                 // It stopped before the checkpoint.
-                Some(failure) => self.stop(cohort, EARLIEST, &failure, round),
+                Some(failure) => {
+                    let members = self.end(cohort, EARLIEST, round);
+                    self.inherited.push((members, failure));
+                }
                 None => {
                     self.unchecked.insert((seen.rows_before, cohort));
                     self.doubted.insert(cohort);
@@ -204,17 +216,30 @@ impl Stops {
         (self.progress.roster, self.standings) = (standings.roster.clone(), standings);
     }
 
-    /// Ends a cohort after its reports up to `closed`.
-    fn stop(&mut self, cohort: QueryId, closed: Tick, failure: &dyn ToString, round: &mut Round) {
-        let Some(members) = self.running.remove(&cohort) else { return };
-        let (closed, failure) =
-            (closed.min(round.barrier.closed).max(self.closed), failure.to_string());
+    /// Ends a cohort after its reports up to `closed`, and returns its queries.
+    fn end(&mut self, cohort: QueryId, closed: Tick, round: &mut Round) -> Vec<Arc<Standing>> {
+        let members = self.running.remove(&cohort).unwrap_or_default();
+        let closed = closed.min(round.barrier.closed).max(self.closed);
         round.barrier.ends.extend(members.iter().map(|standing| (standing.named.id, closed)));
-        round.warnings.push(format!("stopping {}: {failure}", names(&members)));
-        self.progress
-            .cohorts
-            .insert(cohort, Cohort { failure: Some(failure), ..Cohort::default() });
-        self.stopped.extend(members);
+        members
+    }
+
+    /// The same for a `failure`, which the user is told of and checkpoints keep.
+    fn stop(&mut self, cohort: QueryId, closed: Tick, failure: &Error, round: &mut Round) {
+        if self.running.contains_key(&cohort) {
+            let (members, failure) = (self.end(cohort, closed, round), failure.to_string());
+            self.announce(members, &failure, round);
+            self.progress
+                .cohorts
+                .insert(cohort, Cohort { failure: Some(failure), ..Cohort::default() });
+        }
+    }
+
+    fn announce(&mut self, members: Vec<Arc<Standing>>, failure: &str, round: &mut Round) {
+        if !members.is_empty() {
+            round.warnings.push(format!("stopping {}: {failure}", names(&members)));
+            self.stopped.extend(members);
+        }
     }
 
     fn weigh(&mut self, found: Findings, placement: &Placement, round: &mut Round) {

@@ -87,3 +87,98 @@ fn wire_forms_are_read_by_the_schema_or_refused() {
         &["base64", "decimal.handling.mode"],
     );
 }
+
+const JOB: &str = "-q 'price min' --latest-by id";
+
+#[test]
+fn keys_and_truncations_belong_to_their_table() {
+    let row = |table, op, row: Value| {
+        event(
+            table,
+            op,
+            if op == "d" { row.clone() } else { Value::Null },
+            if op == "c" { row } else { Value::Null },
+        )
+    };
+    let mut events = vec![
+        row("offers", "c", json!({ "id": 1, "price": 5 })),
+        row("offers", "c", json!({ "id": 2, "price": 6 })),
+        row("customers", "c", json!({ "id": 1 })),
+        row("customers", "d", json!({ "id": 1 })),
+        row("audit", "t", Value::Null),
+    ];
+    for flags in ["", "-w 3 --block-size 1", "--where \"source.table = 'offers'\""] {
+        assert_eq!(skyline("in.jsonl", lines(&events), &format!("{JOB} {flags}")), "1");
+    }
+    events.push(row("offers", "t", Value::Null));
+    assert_eq!(skyline("in.jsonl", lines(&events), JOB), "");
+}
+
+#[test]
+fn events_are_known_behind_notices_and_when_flattened_or_in_a_string() {
+    let changes = [
+        event("offers", "c", Value::Null, json!({ "id": 1, "price": 5 })),
+        event("offers", "c", Value::Null, json!({ "id": 2, "price": 1 })),
+        event("offers", "d", json!({ "id": 2 }), Value::Null),
+    ];
+    let in_strings = changes.clone().map(|mut event| {
+        for side in ["before", "after"] {
+            event[side] =
+                if event[side].is_null() { Value::Null } else { event[side].to_string().into() };
+        }
+        event
+    });
+    let flattened = [
+        json!({ "id": 1, "price": 5 }),
+        json!({ "id": 2, "price": 1 }),
+        json!({ "id": 2, "price": 0, "__deleted": "true" }),
+    ];
+    let notices = [
+        json!({ "ts_ms": 1 }),
+        json!({ "source": { "connector": "mysql" }, "ddl": "create table offers", "tableChanges": [] }),
+        json!({ "status": "BEGIN", "id": "1", "event_count": null, "data_collections": null }),
+    ];
+    for changes in [changes, in_strings, flattened] {
+        let sandbox = Sandbox::with("in.jsonl", lines(&notices).repeat(30) + &lines(&changes));
+        assert_eq!(
+            sandbox.run(&format!("skyline in.jsonl {JOB} --to jsonl")).says(&["90 notices"]).ids(),
+            "1"
+        );
+        let mut live = sandbox.start(&format!("skyline {JOB} --to jsonl"));
+        live.send(&lines(&notices[..1]));
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        live.send(&lines(&changes));
+        assert_eq!(live.finish().ids(), "1");
+        let unknown = "{\"hello\":1}\n".repeat(30) + &lines(&changes);
+        assert_eq!(skyline("in.jsonl", unknown, &format!("{JOB} --format debezium")), "1");
+    }
+    let late_delete = "{\"id\":1,\"price\":5}\n".repeat(30)
+        + "{\"id\":2,\"price\":1}\n{\"id\":2,\"__deleted\":\"true\"}\n";
+    assert_eq!(skyline("in.jsonl", late_delete, JOB), "1");
+}
+
+#[test]
+fn a_value_that_was_not_logged_is_a_bad_row_where_it_is_read() {
+    let events = lines(&[event(
+        "offers",
+        "u",
+        Value::Null,
+        json!({ "id": 1, "price": 5, "notes": "__debezium_unavailable_value" }),
+    )]);
+    assert_eq!(skyline("in.jsonl", &events, JOB), "1");
+    for flags in ["--where \"notes != 'sold'\"", "--select notes", "--by notes"] {
+        refused(
+            "in.jsonl",
+            &events,
+            &format!("{JOB} {flags}"),
+            1,
+            &["\"notes\"", "REPLICA IDENTITY FULL"],
+        );
+    }
+    let sandbox = Sandbox::with("in.jsonl", &events);
+    sandbox.write("q.csv", "name,query,where\nana,price min,\nbo,price min,notes != 'sold'\n");
+    let output = sandbox
+        .run("skyline in.jsonl --queries q.csv --latest-by id")
+        .fails(1, &["stopping the query \"bo\""]);
+    assert!(output.stdout.contains("\"ana\""));
+}

@@ -6,19 +6,19 @@ use crate::support::{Sandbox, refused, skyline, wait_until};
 
 /// The same at every block size.
 #[track_caller]
-fn front(csv: &str, flags: &str) -> String {
+pub fn front(csv: &str, flags: &str) -> String {
     let ids = skyline("in.csv", csv, flags);
     assert_eq!(skyline("in.csv", csv, &format!("{flags} -w 3 --block-size 1")), ids);
     ids
 }
 
 #[track_caller]
-fn doubted(csv: &str, flags: &str, status: i32, phrases: &[&str]) {
+pub fn doubted(csv: &str, flags: &str, status: i32, phrases: &[&str]) {
     refused("in.csv", csv, flags, status, phrases);
     refused("in.csv", csv, &format!("{flags} -w 3 --block-size 1"), status, phrases);
 }
 
-fn from_now(seconds: i64) -> Timestamp {
+pub fn from_now(seconds: i64) -> Timestamp {
     Timestamp::now() + SignedDuration::from_secs(seconds)
 }
 
@@ -172,81 +172,6 @@ fn a_time_is_not_compared_with_a_small_number() {
 }
 
 #[test]
-fn totals_are_no_rows_and_the_brand_is_one() {
-    let (rows, query) = ("id,n,price\na,10,1.5\nb,20,2.5\nc,30,2.0\n", "-q 'n max'");
-    for total in ["Total,60,", "GRAND TOTAL:,60,2.0", "Aggregated,60,9", "Sum,60,6.0", ",60,6.0"] {
-        assert_eq!(front(&format!("{rows}{total}\n\n"), query), "c", "{total}");
-        assert_eq!(front(&format!("{rows}{total}"), &format!("{query} --id n --as-is")), "60");
-    }
-    assert_eq!(front(&format!("{rows}Average,20,2.0\n"), "-q 'n around 20'"), "b");
-    assert_eq!(front("id,share\na,33%\nb,33%\nc,33%\nTotal,100%\n", "-q 'share max'"), "a b c");
-    let parts =
-        "id,n\na,1\nb,2\nSubtotal,3\nc,9\nSubtotal,9\nd,4\ne,4\nSubtotal,8\nTotal,20\nf,9\n";
-    let sandbox = Sandbox::with("in.csv", parts);
-    let output = sandbox
-        .run(&format!("skyline in.csv {query} --to jsonl"))
-        .says(&["6 rows read, 4 totals passed over"]);
-    assert_eq!(output.brief(&["id", "n"]), "c 3, f 6");
-    let mut piped = sandbox.start(&format!("skyline {query} --to jsonl"));
-    piped.send(parts);
-    assert_eq!(piped.finish().ids(), "c f");
-    assert_eq!(skyline("in.md", "|id|n|\n|-|-|\n|a|1|\n|b|2|\n|**Total**|**3**|\n", query), "b");
-
-    for row in ["Total,61,6.9", "Total Recall,60,6.0", "Mean,70,2.0", ",60,7.0"] {
-        let output = Sandbox::with("in.csv", format!("{rows}{row}\n"))
-            .run(&format!("skyline in.csv {query}"));
-        assert_eq!(
-            (output.stdout, &*output.stderr),
-            (format!("id,n,price\n{row}\n"), "4 rows read\n")
-        );
-    }
-    assert_eq!(front("id,n\na,5\nTotal,5\n", query), "a Total");
-    assert_eq!(front("id,n\nTotal,1\na,2\nb,4\nTotal,6\n", query), "Total");
-    assert_eq!(front(&format!("{rows},60,6.0\nd,1,1\n"), "-q 'n max' --id n"), "60");
-}
-
-#[test]
-fn a_sentinel_ends_the_job_and_a_real_extreme_does_not() {
-    let column = |values: &str| -> String {
-        values.split(' ').fold("id,v\n".to_owned(), |csv, value| format!("{csv}{value},{value}\n"))
-    };
-    for (values, query, sentinel, best) in [
-        ("3 -9999 5", "v min", "-9999", "3"),
-        ("-999 3 5", "v min step 10", "-999", "3 5"),
-        ("3 999.9 5", "v max buckets(4, 100)", "999.9", "5"),
-        ("3 -200 4 -200 5 -200", "v min", "-200", "3"),
-        ("65535 65535 65535 1 2 3", "v max", "65535", "3"),
-        ("1e20 1e20 1e20 1 2 3", "v max", "1e20", "3"),
-    ] {
-        let (csv, null) = (column(values), format!("--null={sentinel}"));
-        doubted(&csv, &format!("-q '{query}'"), 1, &["in.csv, line", &null, "--as-is"]);
-        assert_eq!(front(&csv, &format!("-q '{query}' {null}")), best);
-        assert!(front(&csv, &format!("-q '{query}' --as-is")).starts_with(sentinel));
-    }
-    doubted(&column("3 -9999 5"), "--per id -q 'avg(v) min'", 1, &["--null=-9999"]);
-    for (values, query, best) in [
-        ("-120 3 4 5", "v min", "-120"),
-        ("99.99 99.99 99.99 98 98.1 98.2", "v max", "99.99"),
-        ("999 10 20", "v max", "999"),
-        ("9999 8000 100", "v max", "9999"),
-        ("3 -9999 5", "v max", "5"),
-        ("-100 -100 -100 0 0 0", "v min", "-100"),
-    ] {
-        assert!(front(&column(values), &format!("-q '{query}'")).starts_with(best));
-    }
-
-    // A feed writes the reports before it. `--as-is` may be added on resuming.
-    let sandbox = Sandbox::with("in.csv", column("5 4 3"));
-    let job = "skyline in.csv -q 'v min' --emit changes --chunk 2 --checkpoint saved -o out.jsonl";
-    sandbox.run(job).ok();
-    sandbox.append("in.csv", "x,-9999\ny,7\n");
-    sandbox.run(job).fails(1, &["--null=-9999"]);
-    assert!(!sandbox.read("out.jsonl").contains("9999"));
-    sandbox.run(&format!("{job} --as-is")).ok().says(&["resuming"]);
-    assert!(sandbox.read("out.jsonl").contains(r#""id":"x""#));
-}
-
-#[test]
 fn a_tweet_that_is_delivered_again_takes_no_part() {
     let tweet = |id: u32, likes: u32| {
         format!("{{\"id_str\":\"{id}\",\"text\":\"\",\"favorite_count\":{likes}}}\n")
@@ -299,6 +224,11 @@ fn a_column_of_units_that_differ_is_converted_or_an_error() {
     assert_eq!(front(rates, "-q 'with_unit(Score, Unit) max'"), "a");
     let jmh = r#"[{"m":{"score":1,"scoreUnit":"GB"}},{"m":{"score":9,"scoreUnit":"MB"}}]"#;
     refused("in.json", jmh, "-q 'm.score max'", 1, &["with_unit(m.score, m.scoreUnit)"]);
+    // A column speaks for the field that it names, and a bare one for the number next to it.
+    let spaced = "id,v,business_unit,score,error,unit,rating\na,1,ms,1,0,ms,1\nb,2,s,2,0,s,2\n";
+    assert_eq!(front(spaced, "-q 'v max, rating max'"), "b");
+    doubted(spaced, "-q 'score max'", 1, &["with_unit(score, unit)"]);
+    doubted("id,unit,v\na,ms,900\nb,s,2\n", "-q 'v max'", 1, &["with_unit(v, unit)"]);
     for units in [["ms", "ms"], ["s", "sec"], ["kg", "piece"], ["ms", "MB"]] {
         assert_eq!(
             front(&format!("id,v,Unit\na,1,{}\nb,2,{}\n", units[0], units[1]), "-q 'v max'"),
@@ -403,6 +333,10 @@ fn a_misspelt_field_ends_a_live_job_at_once() {
         job.send(line);
         job.await_output("arrived");
     }
+    // Names that differ only in digits are two fields.
+    let mut job = sandbox.start("skyline -q 'co2 max' --to jsonl");
+    job.send("{\"co\":1}\n{\"co2\":400}\n");
+    assert_eq!(job.finish().ids(), "2");
 }
 
 #[test]
@@ -447,4 +381,50 @@ fn advice_fits_the_value() {
         "binary data",
         "--encoding",
     );
+}
+
+#[test]
+fn content_without_a_row_is_an_error_and_no_content_is_none() {
+    for (name, content, flags) in [
+        ("in.csv", "id,v\n#1,tall\n#2,short\n", ""),
+        ("in.jsonl", "{\"id\":\"a\",\"v\":", ""),
+        ("in.jsonl", "{\"delete\":{\"status\":{\"id\":1}}}\n", "--format tweets"),
+    ] {
+        refused(name, content, &format!("-q 'v min' {flags}"), 1, &["no row could be read"]);
+    }
+    for (content, flags) in [("", ""), ("id,v\n", ""), ("id,v\n# none\n", "--comment '#'")] {
+        assert_eq!(skyline("in.csv", content, &format!("-q 'v min' {flags}")), "");
+    }
+}
+
+#[test]
+fn compare_judges_both_inputs_together_and_passes_on_nothing_less() {
+    let gate = |old: &str, new: &str, flags: &str| {
+        let sandbox = Sandbox::with("old", old);
+        sandbox.write("new", new);
+        sandbox.run(&format!("compare old new {flags}"))
+    };
+    let (old, new) = ("value,unit\n950,us\n", "value,unit\n1.4,ms\n");
+    gate(old, new, "-q 'value min' -w 3").fails(1, &["with_unit(value, unit)"]);
+    gate(old, new, "-q 'with_unit(value, unit) min'").fails(4, &[]);
+    gate("v\n0.9\n", "v\n45%\n", "-q 'v max'").fails(1, &["bare number"]);
+    gate("v\n3\n", "v\n-9999\n", "-q 'v min'").fails(1, &["new, line 2", "--null=-9999"]);
+    gate("v\n9999\n100\n", "v\n9999\n9000\n", "-q 'v max'").ok();
+    gate("k,v\n7,1\n", "k,v\n7.0,1\n", "-q 'v min' --by k").ok();
+    for new in ["v\n1\n", "v\n"] {
+        gate("v\n", new, "-q 'v min'").fails(1, &["old input has no row"]);
+    }
+}
+
+#[test]
+fn booleans_cannot_be_bettered_and_large_numbers_keep_their_spread() {
+    let sandbox = Sandbox::with("in.csv", "id,p,ssd\na,1,True\nb,2,True\n");
+    let why = sandbox.run("why b in.csv -q 'p min, ssd max' --to table").ok().stdout;
+    assert!(why.ends_with("front:\n  p at most 1 (now 2)\n"), "{why}");
+    sandbox.write("in.csv", "s,v\na,1700000000000000001\na,1700000000000000101\n");
+    for flags in ["", "--window-rows 5 --emit final", "--latest-by v"] {
+        let output =
+            sandbox.run(&format!("skyline in.csv --per s -q 'stddev(v) max' {flags}")).ok();
+        assert!(output.stdout.contains("70.71067811865"), "{}", output.stdout);
+    }
 }

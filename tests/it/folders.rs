@@ -59,3 +59,14 @@ fn files_that_a_folder_gains_are_read_after_the_others() {
         assert_eq!(sandbox.read("out"), expected.ok().stdout);
     }
 }
+
+#[test]
+fn every_partition_is_read_whatever_its_name_and_a_hudi_table_is_refused() {
+    let sandbox = Sandbox::with("t/_lr=1/paper=wall-street-journal/part.csv", "id,v\na,1\n");
+    sandbox.write("t/_lr=2/paper=times/trade-journal", "id,v\nb,1\n");
+    sandbox.write("t/_temporary/part.csv", "id,v\nc,1\n");
+    let job = "skyline t -q 'v min' --by _lr --to jsonl";
+    assert_eq!(sandbox.run(job).brief(&["key", "id"]), "1 a, 2 b");
+    sandbox.write("t/.hoodie/hoodie.properties", "");
+    sandbox.run(job).fails(2, &["a Hudi table"]);
+}

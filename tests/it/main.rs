@@ -1,12 +1,15 @@
 //! The integration tests, in one binary so that they link once.
 
 mod acting;
+mod advice;
 mod bundled;
 mod checkpoints;
+mod clocks;
 mod cluster;
 mod containers;
 mod csv;
 mod debezium;
+mod doubted_values;
 mod doubts;
 mod expressions;
 mod folders;
@@ -17,6 +20,7 @@ mod json;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod kernels;
+mod keys;
 mod library;
 mod live;
 mod lookups;

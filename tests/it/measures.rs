@@ -149,7 +149,7 @@ fn tolerances_have_units_and_an_empty_side_is_no_pass() {
             .stdout
             .contains("which b misses by 2 ms (2.0%) in t and 4 points (5.0%) in acc.")
     );
-    compare(old, "id,t,acc\nb,90,90%\n", job).fails(1, &["different units"]);
+    compare(old, "id,t,acc\nb,90,90%\n", job).fails(1, &["\"90\" here", "\"100 ms\" at"]);
     let line = compare(old, "id,k,t,acc\n", job).fails(4, &[]).lines().remove(0);
     assert_eq!(
         [&line["verdict"], &line["epsilon"], &line["hypervolume"]],

@@ -196,3 +196,82 @@ fn posts_are_read_from_the_activity_stream_and_unescaped() {
         serde_json::json!({"author": "ana", "followers": 5, "text": "R&D <3 &lt;"})
     );
 }
+
+#[test]
+fn tables_under_different_headings_are_chosen_or_joined() {
+    let table = |id: &str, value: u32| format!("| id | v |\n|---|---|\n| {id} | {value} |\n\n");
+    let page = format!(
+        "Results\n=======\n\n## Linux\n### Speed\n{}Again:\n\n{}```\n# no heading\n```\n{}### Delay\n{}## Mac\n### Speed\n{}## Sizes\n| id | v | unit |\n|-|-|-|\n| f | 1 | MB |\n",
+        table("a", 1),
+        table("b", 1),
+        table("c", 1),
+        table("d", 1),
+        table("e", 1)
+    );
+    let run = |flags: &str| {
+        Sandbox::with("in.md", &page).run(&format!("skyline in.md -q 'v min' --to jsonl {flags}"))
+    };
+    run("").fails(2, &["1: \"Results / Linux / Speed\", 2: \"Results / Linux / Delay\", 3: \"Results / Mac / Speed\""]);
+    for (sheet, ids) in [
+        ("1", "a b c"),
+        ("delay", "d"),
+        ("'Mac / Speed'", "e"),
+        ("3", "e"),
+        ("Sizes", "f"),
+        ("'*'", "a b c d e"),
+    ] {
+        assert_eq!(run(&format!("--sheet {sheet}")).ids(), ids);
+    }
+    run("--sheet Speed").fails(2, &["several tables", "3: \"Results / Mac / Speed\""]);
+    run("--sheet Windows").fails(2, &["no table", "4: \"Results / Sizes\""]);
+}
+
+#[test]
+fn go_benchmarks_are_a_table() {
+    let output = "goos: linux\npkg: sort\nBenchmarkA-8   \t 500\t 2400 ns/op\nBenchmarkB\n    b_test.go:9: warm\n\
+        BenchmarkB/n=1,big-8 \t 300\t 4100 ns/op\t 12.5 MB/s\nPASS\nok  \tsort\t3.1s\n";
+    let sandbox = Sandbox::with("bench.txt", output);
+    assert_eq!(
+        sandbox.run("skyline bench.txt -q 'ns/op min, MB/s max'").ok().stdout,
+        "name\titerations\tns/op\tMB/s\nBenchmarkA-8\t500\t2400\t\nBenchmarkB/n=1,big-8\t300\t4100\t12.5\n"
+    );
+    sandbox.run("skyline bench.txt -q 'B/op min'").fails(2, &["there is no column"]);
+    let mut piped = sandbox.start("skyline -q 'MB/s max' --id name --to jsonl");
+    for line in output.split_inclusive('\n') {
+        piped.send(line);
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    assert_eq!(piped.finish().ids(), "BenchmarkB/n=1,big-8");
+}
+
+#[test]
+fn odd_line_ends_blanks_tuples_and_nested_objects_are_read() {
+    for text in [
+        "id,v,w\ra,1,\"x\ny\"\rb,2,z\r",
+        "id v\tw\na\t1 x\nb  2\tz\n",
+        "id\tv\tw\na 1\tx\nb\t2  z\n",
+        "id\t\tv\tw\na\t\t1\tx\nb\t2\tz\n",
+        "id v w\na\t1\tx\nb\t2\tz\n",
+    ] {
+        assert_eq!(skyline("in.txt", text, "-q 'v max' --where \"w = 'z'\""), "b", "{text:?}");
+    }
+    assert_eq!(
+        skyline("in.tsv", "id\tv\tw\na b\t\t1\nc\t2\t1\n", "-q 'v max, w max' --band 2"),
+        "a b c"
+    );
+    let tuples = "id,c\na,\"(1.0, -2.0)\"\nb,\"(-1.0,)\"\nc,(12.50)\n";
+    assert_eq!(skyline("in.csv", tuples, "-q 'list_min(c) max' --where 'list_max(c) <= 0'"), "b");
+    assert_eq!(skyline("in.csv", tuples, "-q 'c[1] max' --on-error skip"), "a");
+    let nested = r#"{"x":{"runs":{"a":{"v":1},"b":{"v":3}},"n":1},"y":{"runs":{"c":{"v":2}}}}"#;
+    assert_eq!(skyline("in.json", nested, "-q 'v max' --records '*.runs.*' --by _parent"), "b c");
+    let paged = r#"{"pages":[{"items":[{"v":1}]},{"other":[{"v":9}],"items":[{"v":2}]}]}"#;
+    assert_eq!(skyline("in.json", paged, "-q 'v max' --records 'pages.*.items'"), "2");
+    assert_eq!(
+        skyline(
+            "in.json",
+            r#"{"x":{"a":{"v":1}},"y":{"b":{"v":2}}}"#,
+            "-q 'v max' --records '*.*'"
+        ),
+        "b"
+    );
+}

@@ -56,8 +56,8 @@ fn a_bad_file_is_a_usage_error_with_its_line() {
         ("name,query\nana,\n", &["q.csv, line 2", "no query"]),
         ("name,query\nana,a min\n,b min\n", &["q.csv, line 3", "no \"name\""]),
         ("name,preferences\nana,a min\n", &["there is no column \"query\""]),
-        ("{\"who\":\"ana\",\"what\":\"a min\"}\n", &["no row has the field"]),
-        ("name,query,wehre\nana,a min,b = 1\n", &["\"wehre\"", "name it where"]),
+        ("{\"who\":\"ana\",\"what\":\"a min\"}\n", &["no column \"who\""]),
+        ("name,query,wehre\nana,a min,b = 1\n", &["\"wehre\"", "name, query and where"]),
         ("name,query,where\nana,a min, b min\n", &["q.csv, line 2", "double quotes"]),
         ("name,query\nana,a min, b min\nbo,b max, a max\n", &["q.csv, line 2", "double quotes"]),
     ] {
@@ -144,8 +144,13 @@ fn a_live_job_follows_its_file_in_silence() {
     let mut job = sandbox.start("skyline --queries q.csv --emit changes --store d.db -w 2");
     job.send(ROWS);
     job.await_output("\"bo\"");
-    sandbox.write("q.csv", "name,query\nana,a min\nbo,a mix\n");
-    await_warning(&job, "keeping the queries as they were: q.csv, line 3");
+    for half_written in ["", "name,query\nana,a min\nbo"] {
+        let warnings = job.stderr().matches("keeping the queries as they were").count();
+        sandbox.write("q.csv", half_written);
+        wait_until("the warning", || {
+            job.stderr().matches("keeping the queries").count() > warnings
+        });
+    }
     // Its field has not been read so far.
     sandbox.write("q.csv", "name,query\ncy,topic in (y)\nbo,b max\nana,a min\n");
     job.await_output("removed");
@@ -171,6 +176,9 @@ fn live_json_with_a_table_and_a_window() {
     await_warning(&job, "no query read \"t.age\" when the job began");
     sandbox.write("q.csv", "name,query\nana,\"t.floor min, wind.speed max\"\n");
     job.await_output("removed");
+    // Nothing shows when a new query is in effect, but the warning about a line after it.
+    sandbox.append("q.csv", "last,?\n");
+    await_warning(&job, "stopping the query \"last\"");
     job.send("{\"sensor\":\"s1\"}\n{\"sensor\":\"s2\",\"wind\":{\"speed\":1}}\n");
     let mut output =
         job.finish().fails(1, &["stopping the query \"typo\"", "did you mean \"temp\"?"]);
@@ -355,4 +363,68 @@ fn a_stored_checkpoint_of_many_queries_opens() {
         .fails(1, &["resuming after 3 rows", "stopping the query \"stopped\""]);
     output.status = 0;
     assert_eq!(output.brief(&["query", "id"]), "ana r, ana s, cy q, new s");
+}
+
+#[test]
+fn a_file_of_queries_is_read_as_people_write_it() {
+    let sandbox = with("");
+    for (name, file) in [
+        ("q.csv", "# Subscribers\nName,QUERY,_note\n# ana,b min,away\n#rust,a min,new\n"),
+        ("q.jsonl", "{\"Name\":\"#rust\",\"Query\":\"a min\",\"WHERE\":null,\"_id\":1}\n"),
+    ] {
+        sandbox.write(name, file);
+        assert_eq!(
+            sandbox.run(&format!("skyline t.csv --queries {name}")).brief(&["query", "id"]),
+            "#rust p"
+        );
+    }
+    sandbox.write("q.jsonl", "{\"name\":\"a\",\"query\":\"a min\"}\n{\"name\":\"b\",\"query\":\"a min\",\"filter\":\"b > 1\"}\n");
+    sandbox.run("skyline t.csv --queries q.jsonl").fails(2, &["line 2", "\"filter\""]);
+    sandbox.write("q.json", "[]");
+    assert_eq!(sandbox.run("skyline t.csv --queries q.json").ids(), "");
+}
+
+#[test]
+fn a_bad_line_stops_only_its_query_after_the_first_start() {
+    let sandbox = with("ana,a min,\nbo,a max,\ncy,b min,\n");
+    let mut job = sandbox.start("skyline --queries q.csv --emit changes");
+    job.send(ROWS);
+    job.await_output("\"cy\"");
+    sandbox.write("q.csv", "name,query\nana,a min\nbo,a mix\ncy,b min,b max\ndee,a max\n");
+    job.await_output("removed");
+    job.send("s,0,2,y\n");
+    let mut output = job
+        .finish()
+        .fails(1, &["stopping the query \"bo\": q.csv, line 3", "\"bo\", \"cy\" stopped"]);
+    output.status = 0;
+    assert!(output.brief(&CHANGE[1..]).ends_with(
+        "- bo r removed, - cy r removed, - ana p dominated, + ana s arrived, + dee s arrived"
+    ));
+}
+
+#[test]
+fn one_querys_fault_takes_no_row_from_another() {
+    let sandbox = with("ana,a min,\nbo,a min,topic[0] = 1\n");
+    let mut output = sandbox.run(JOB).fails(1, &["stopping the query \"bo\"", "is no list"]);
+    output.status = 0;
+    assert_eq!(output.brief(&["query", "id"]), "ana p");
+    assert_eq!(sandbox.run(&format!("{JOB} --on-error skip")).brief(&["query", "id"]), "ana p");
+    // Neither does a column that is there twice, or a row that looks like a comment to one query.
+    sandbox.write("t.csv", "id,a,x,x,topic\n#1,1,2,3,red\np,2,2,3,red\n");
+    sandbox.write("q.csv", "name,query\nana,a min\nbo,x min\ncy,topic min\n");
+    let mut output =
+        sandbox.run(JOB).fails(1, &["\"bo\": t.csv: columns 3 and 4", "stopping the query \"cy\""]);
+    output.status = 0;
+    assert_eq!(output.brief(&["query", "id"]), "ana #1");
+}
+
+#[test]
+fn a_resumed_pipe_keeps_its_first_row() {
+    let sandbox = with("ana,a min,\n");
+    let piped = |text: &str| {
+        let mut job = sandbox.start("skyline --queries q.csv --checkpoint saved");
+        job.send(text);
+        job.finish().ids()
+    };
+    assert_eq!([piped("id,a\nx,5\n"), piped("y,4\n"), piped("a,id\n3,z\n")], ["x", "y", "z"]);
 }

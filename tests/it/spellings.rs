@@ -254,7 +254,7 @@ fn dates_read_in_their_usual_spellings() {
         column(&["11:34", "2018/10/15", "2018/10/12"]),
         "-q 'x min'",
         1,
-        &["--null='11:34'"],
+        &["has no date", "--time Date,Time"],
     );
     refused(
         "t.csv",

@@ -10,14 +10,16 @@ use crate::support::{Sandbox, wait_until};
 #[test]
 fn the_advice_at_a_bad_row_resumes_the_job() {
     for (cell, flag) in
-        [("oops", "--on-error skip"), ("oops", "--null=oops"), ("\"1,500\"", "--thousands")]
+        [("oops", "--on-error skip"), ("unknown", "--null=unknown"), ("\"1,500\"", "--thousands")]
     {
         let sandbox = Sandbox::with("rows.csv", "id,a\nx,3\ny,2\n");
         let job = "skyline rows.csv -q 'a min' --to jsonl --checkpoint saved";
         sandbox.run(job).ok();
         sandbox.append("rows.csv", &format!("z,{cell}\nw,1\n"));
         sandbox.run(job).fails(1, &[flag.split('=').next().unwrap()]);
-        sandbox.run(&format!("{job} --null=2")).fails(1, &["another job"]);
+        sandbox
+            .run(&format!("{job} --null=2"))
+            .fails(1, &["has been ranked", "delete the checkpoint"]);
         let resumed = sandbox.run(&format!("{job} {flag}")).says(&["resuming after 2 rows"]);
         assert_eq!(resumed.ids(), "w");
     }

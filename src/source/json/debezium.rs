@@ -18,7 +18,7 @@ use crate::query::field::{Field, Step};
 use crate::source::members::members;
 use crate::source::table::TextTable;
 
-/// The members of an event that say what it is. Each line is a capture.
+/// The members of an event that say what it is. Each line is a capture, and the last marks a notice.
 const PARTS: [&str; 8] = [
     "schema",
     "payload",
@@ -196,10 +196,11 @@ impl Changes {
         };
         let is_null = |&(_, span): &(usize, Span)| bytes[span.start as usize] == b'n';
         let parts = find(&self.parts, Some(record))?;
-        let [schema, payload, operation, before, after, deleted, source, notice] =
+        let [schema, payload, operation, before, after, deleted, source] =
             std::array::from_fn(|wanted| {
                 parts.iter().find(|part| part.0 == wanted && !is_null(part)).map(|&(_, span)| span)
             });
+        let is_notice = parts.iter().any(|part| part.0 == PARTS.len() - 1);
         let text = |span: Option<Span>| unquoted(&bytes[span.unwrap_or_default().range()]);
         let wrapped = [before, after]
             .into_iter()
@@ -215,7 +216,7 @@ impl Changes {
                 (operation, before, after, whole)
             }
             // A flattened row need not say that it is no delete. Then its key shows that it is a row.
-            (b"", operation) if notice.is_some() || operation == b"m" => return Ok(false),
+            (b"", operation) if is_notice || operation == b"m" => return Ok(false),
             (b"", _) if find(if self.replaces { &self.keys } else { paths }, whole)?.is_empty() => {
                 return Ok(false);
             }

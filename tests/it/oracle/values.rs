@@ -136,6 +136,7 @@ fn apply(name: &str, values: &[Datum]) -> Datum {
         ),
         ("length", [Text(text)]) => Number(text.chars().count() as f64),
         ("lower", [Text(text)]) => Text(text.to_lowercase()),
+        ("fold", [Text(text)]) => Text(text.to_lowercase().replace([' ', '\n'], "")),
         ("lower", [List(list)]) => List(list.iter().map(|text| text.to_lowercase()).collect()),
         ("contains", [List(list), Text(text)]) => Truth(list.contains(text)),
         _ => compute(name, &values.iter().map(Datum::number).collect::<Vec<_>>()),

@@ -46,6 +46,7 @@ pub fn drafts(reach: Reach) -> BoxedStrategy<(Formulas, Vec<Expr>)> {
     let by = select(vec![
         vec![Field("key")],
         vec![Field("key"), Field("passes")],
+        vec![apply("fold", [Field("owner")])],
         vec![each.clone()],
         vec![each_lower.clone()],
         vec![Field("passes"), each.clone()],
