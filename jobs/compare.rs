@@ -6,7 +6,7 @@ use std::sync::mpsc::channel;
 use super::fingerprint::given;
 use super::job::Job;
 use super::transports;
-use crate::model::{Error, require};
+use crate::model::{Error, Score, require};
 use crate::sink::compared::{Compared, Findings};
 use crate::sink::describe::Describer;
 
@@ -44,8 +44,8 @@ pub fn compare(
     let Ok([(_, before, old), (settings, after, new)]) = <[_; 2]>::try_from(sides) else {
         return Err(Error::interrupted());
     };
-    if old.is_empty() {
-        let cause = "the old input has no row to compare with, so nothing could be lost; check its name, and any --where";
+    if old.iter().all(|row| row.scores().iter().all(|&score| score == Score::MISSING)) {
+        let cause = "the old input has no row with a value to compare with, so nothing could be lost; check its name, and any --where";
         let name = job.inputs.first().map(|path| transports::name(path));
         return Err(name.into_iter().fold(Error::data(cause), Error::in_input));
     }

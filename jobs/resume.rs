@@ -121,12 +121,16 @@ impl Mending {
         let cohorts = Vec::from_iter(
             progress.cohorts.iter().filter(|(_, own)| is_mended(own)).map(|(&id, _)| id),
         );
-        match cohorts.is_empty() || is_live {
-            true => Ok(cohorts),
-            false => {
-                Err(start_again("a query had stopped before the checkpoint, and has missed rows"))
+        let cause = "a query had stopped before the checkpoint, and has missed rows";
+        if !cohorts.is_empty() {
+            if !is_live {
+                return Err(start_again(cause));
             }
+            tracing::warn!(
+                "{cause}; it starts again with the next row, and without its earlier result"
+            );
         }
+        Ok(cohorts)
     }
 }
 

@@ -61,18 +61,24 @@ pub fn label_word(text: &str) -> Option<&'static str> {
         .checked_sub(6)
         .and_then(|at| text.get(at..))
         .is_some_and(|end| end.eq_ignore_ascii_case(" total"));
-    if is_of_a_part || text.len() > 16 {
-        return is_of_a_part
-            .then(|| if text.eq_ignore_ascii_case("grand total") { SUMS[2] } else { OF_A_PART });
+    if is_of_a_part {
+        return Some(if text.eq_ignore_ascii_case("grand total") { SUMS[2] } else { OF_A_PART });
     }
-    let text = text.to_lowercase();
-    SUMS.iter().chain(&MEANS).copied().find(|word| *word == text)
+    let lower = if text.len() > 16 { String::new() } else { text.to_lowercase() };
+    // As in `Total (2 items)`. Total Recall is a film.
+    let has_remark = text.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("total ("));
+    let word = SUMS.iter().chain(&MEANS).copied().find(|word| *word == lower);
+    word.or(has_remark.then_some(SUMS[0]))
 }
 
-/// The first text among `cells`, if that is a word for sums or means: its column, and the word.
+/// The first text among `cells`, if that is a word for sums or means, or else a later one that says "total".
+/// In later columns, words such as `all` and `mean` are ordinary values.
 pub fn label(cells: &[Cow<str>], spelling: &Spelling) -> Option<Label> {
-    let column = cells.iter().position(|cell| is_text(cell, spelling))?;
-    Some(Label { column: Some(column), word: label_word(&cells[column])? })
+    let first = cells.iter().position(|cell| is_text(cell, spelling))?;
+    (first..cells.len()).find_map(|column| {
+        let is_label = |word: &&str| column == first || word.contains("total");
+        Some(Label { column: Some(column), word: label_word(&cells[column]).filter(is_label)? })
+    })
 }
 
 /// What marks a row as a possible total.
@@ -91,6 +97,19 @@ impl Label {
 pub fn is_unlabelled(cells: &[Cow<str>], spelling: &Spelling) -> bool {
     [cells.first(), cells.last()].into_iter().flatten().any(|cell| cell.trim().is_empty())
         && !cells.iter().any(|cell| is_text(cell, spelling))
+}
+
+/// Whether the `last` row is all numbers, and none is less than the sum of some rows `above` it.
+pub fn outweighs<'a>(last: &[Cow<str>], above: impl Iterator<Item = Vec<Cow<'a, str>>>) -> bool {
+    let number = |cell: &Cow<str>| cell.trim().parse::<f64>().ok();
+    let Some(mut left) = last.iter().map(number).collect::<Option<Vec<f64>>>() else {
+        return false;
+    };
+    let margins = Vec::from_iter(left.iter().map(|value| 0.01 * value.abs()));
+    for row in above {
+        left.iter_mut().zip(&row).for_each(|(left, cell)| *left -= number(cell).unwrap_or(0.0));
+    }
+    left.len() > 1 && left.iter().zip(margins).all(|(left, margin)| *left >= -margin)
 }
 
 /// Some values of one column.
@@ -307,12 +326,14 @@ impl Ledger {
                 && cells.clone().all(|(_, written, run)| written.is_mean(run))
         } else if label.is_empty() {
             let has_place_for_label = row[0].is_none() || self.are_texts.contains(&Some(true));
-            if !has_place_for_label {
-                return Support::None;
-            }
-            are_all_sums
+            let holds = are_all_sums
                 && sums.clone().count() >= 2
-                && sums.clone().any(|(.., run)| run.count >= 3)
+                && sums.clone().any(|(.., run)| run.count >= 3);
+            // In a table of points, the last may be the sum of the others.
+            if !has_place_for_label {
+                return if holds { Support::Some(0) } else { Support::None };
+            }
+            holds
         } else {
             sums.clone().count() >= 2 || sums.clone().any(|(.., run)| run.count >= 5)
         };

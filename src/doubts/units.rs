@@ -36,7 +36,23 @@ impl FirstUse {
     /// How to leave out or convert values like this one, and keep those like `usual`.
     fn advice(&self, usual: &FirstUse) -> (String, String) {
         let name = term(&self.field);
+        // Durations and sizes come in several units, which no piece of one value stands for.
+        let has_unit = |first: &FirstUse| {
+            let letters: &[char] = match first.unit.measure {
+                Measure::Seconds => &['s', 'm', 'h', 'd', 'w', ':'],
+                Measure::Bytes => &['b', 'k', 'm', 'g', 't'],
+                _ => return None,
+            };
+            let tests = letters.iter().map(|letter| format!("contains(lower({name}), '{letter}')"));
+            Some(Vec::from_iter(tests).join(" or "))
+        };
         let (kept, converted) = match (self.marker(usual), usual.marker(self)) {
+            _ if let Some(test) = has_unit(usual).filter(|_| self.unit.is_bare()) => {
+                (test.clone(), format!("if({test}, {name}, {name} * FACTOR)"))
+            }
+            _ if let Some(test) = has_unit(self).filter(|_| usual.unit.is_bare()) => {
+                (format!("not ({test})"), format!("if({test}, {name} * FACTOR, {name})"))
+            }
             (Some(odd), _) => (
                 format!("not contains({name}, {odd})"),
                 format!("if(contains({name}, {odd}), {name} * FACTOR, {name})"),

@@ -355,6 +355,7 @@ fn separator_of_numbers(text: &[u8]) -> Option<char> {
     let is_number = |part: &str| part.trim().parse::<f64>().is_ok();
     [',', ';', '|', 'x', ' ']
         .into_iter()
+        .filter(|_| !text.starts_with("0x"))
         .find(|&separator| text.contains(separator) && text.split(separator).all(is_number))
 }
 

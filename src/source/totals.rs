@@ -18,7 +18,9 @@ use super::pieces::{Piece, Pieces, pieces};
 use super::settings::InputSettings;
 
 use super::typed::cell::Cell;
-use crate::doubts::totals::{Found, Label, Ledger, MEANS, SUMS, is_unlabelled, label, label_word};
+use crate::doubts::totals::{
+    Found, Label, Ledger, MEANS, SUMS, is_unlabelled, label, label_word, outweighs,
+};
 use crate::model::{Batch, Check, Error, Spelling};
 
 /// A pipe cannot be read again, so this much of its start is kept.
@@ -110,7 +112,12 @@ impl Audit {
         let format = origin.layout.format();
         let spelling = format.spelling(&self.reading.settings.spelling);
         let ends_unlabelled = !origin.live
-            && last_line(block).is_some_and(|line| is_unlabelled(&format.cells(line), &spelling))
+            && last_line(block).is_some_and(|line| {
+                let lines = block.bytes.trim_ascii_end().rsplit(|&byte| byte == b'\n');
+                let above = lines.skip(1).take(20).map(|line| format.cells(line.trim_ascii_end()));
+                let cells = format.cells(line);
+                is_unlabelled(&cells, &spelling) || outweighs(&cells, above)
+            })
             && self.is_at_end();
         let mut is_label = |(_, line)| {
             self.alarms += 1;

@@ -208,3 +208,41 @@ fn a_file_beside_the_input_gets_no_advice_that_would_not_reach_it() {
         assert!(!stderr.contains("--"), "{stderr}");
     }
 }
+
+#[test]
+fn advice_on_a_bare_number_keeps_every_unit() {
+    for (cells, letters) in
+        [(["90ms", "2", "5s", "1ms"], "smhdw:"), (["90MB", "2", "5GB", "1kB"], "bkmgt")]
+    {
+        let tests =
+            Vec::from_iter(letters.chars().map(|letter| format!("contains(lower(v), '{letter}')")));
+        let test = tests.join(" or ");
+        follow(
+            "t.csv",
+            values(&cells),
+            ("v max", ""),
+            &format!("--where \"{test} or v is missing\""),
+            "c",
+        );
+        let scaled = if letters.starts_with('s') { "b" } else { "c" };
+        follow(
+            "t.csv",
+            values(&cells),
+            ("v max", ""),
+            &format!("if({test}, v, v * FACTOR)"),
+            scaled,
+        );
+    }
+}
+
+#[test]
+fn a_label_may_stand_in_a_later_column_and_numbers_alone_prove_nothing() {
+    let sums = "g,id,a,b\nA,x,11,25\nA,y,32,41\nA,Subtotal,43,66\nB,z,27,20\nB,w,5,7\nB,Subtotal,32,27\n,Grand Total,75,93\n";
+    assert_eq!(Sandbox::with("t.csv", sums).run("skyline t.csv -q 'a max' --to jsonl").ids(), "y");
+    let named = "id,a,b\nx,11,25\ny,32,41\nTotal (2 items),43,66\n";
+    assert_eq!(Sandbox::with("t.csv", named).run("skyline t.csv -q 'a max' --to jsonl").ids(), "y");
+    follow("t.csv", "a,b\n10,21\n33,95\n47,12\n90,128\n", ("a max", ""), "--as-is=totals", "4");
+    let sandbox = Sandbox::with("old.csv", "v,w\nNA,1\n");
+    sandbox.write("new.csv", "v,w\n6,1\n");
+    sandbox.run("compare old.csv new.csv -q 'v min'").fails(1, &["no row with a value"]);
+}
