@@ -6,6 +6,7 @@ use super::job::Job;
 use super::options::Command;
 use super::values::{Lookup, Secret};
 use crate::model::Error;
+use crate::net::secrets::hide;
 use crate::source::typed::table::Rows;
 
 /// Builds a [`Job`]. Any flag of the command can be set with [`option`](Self::option).
@@ -128,7 +129,12 @@ impl JobBuilder {
             .map_err(|error| {
                 let message = error.to_string();
                 let cause = message.split("\nUsage:").next().unwrap_or_default();
-                Error::usage(cause.trim_start_matches("error: ").trim_end())
+                let given =
+                    Vec::from_iter(self.options.iter().map(|(_, Secret(value))| value.clone()));
+                Error::usage(hide(
+                    cause.trim_start_matches("error: ").trim_end().to_owned(),
+                    &given,
+                ))
             })?;
         self.job.input.lookup.append(&mut self.lookups);
         self.job.query.preferences.take_if(|_| self.job.query.queries.is_some());

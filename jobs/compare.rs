@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::mpsc::channel;
 
+use super::connecting;
 use super::fingerprint::given;
 use super::job::Job;
-use super::transports;
 use crate::model::{Error, Score, require};
 use crate::sink::compared::{Compared, Findings};
 use crate::sink::describe::Describer;
@@ -46,7 +46,7 @@ pub fn compare(
     };
     if old.iter().all(|row| row.scores().iter().all(|&score| score == Score::MISSING)) {
         let cause = "the old input has no row with a value to compare with, so nothing could be lost; check its name, and any --where";
-        let name = job.inputs.first().map(|path| transports::name(path));
+        let name = job.inputs.first().map(|path| connecting::name(path));
         return Err(name.into_iter().fold(Error::data(cause), Error::in_input));
     }
     let measures = settings.schema.indicators.clone();

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use std::path::{Path, PathBuf};
 
+use super::connecting::address;
 use super::job::Job;
-use super::transports::address;
 use super::values::{Secret, read_small};
 use crate::model::{Error, inert, nearest};
 
@@ -51,10 +51,9 @@ impl Job {
         for given in job.paths().filter(is_path) {
             *given = path.parent().unwrap_or(Path::new("")).join(&given);
         }
-        for Secret(header) in &mut job.input.header {
-            if let Some(file) = header.strip_prefix('@') {
-                *header =
-                    format!("@{}", path.parent().unwrap_or(Path::new("")).join(file).display());
+        for Secret(text) in job.input.header.iter_mut().chain(&mut job.input.send) {
+            if let Some(file) = text.strip_prefix('@') {
+                *text = format!("@{}", path.parent().unwrap_or(Path::new("")).join(file).display());
             }
         }
         job.file = Some(path.to_owned());

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::connecting;
 use super::folders::{check_unlogged, expand};
 use super::job::Job;
-use super::transports;
 use crate::model::{Error, require};
 use crate::source::input::Input;
 use crate::source::reader::Files;
@@ -16,27 +16,23 @@ pub fn source(job: &Job) -> Result<Arc<dyn Source>, Error> {
         let text = path.to_string_lossy();
         text.split_once('=').is_some_and(|(name, _)| !name.contains(['/', '*']))
             && !path.exists()
-            && transports::address(path).is_none()
+            && connecting::address(path).is_none()
     };
     // Said without the name, which may hold a password.
     require(
         job.input.kafka.is_empty() || !job.inputs.iter().any(is_property),
         "an input looks like NAME=VALUE; write --kafka before each property",
     )?;
+    connecting::check_files(job)?;
     let advice = "--generated takes the place of inputs; give one or the other";
     require(job.input.generated.is_none() || job.inputs.is_empty(), advice)?;
-    let address = job.inputs.iter().find_map(|path| transports::address(path));
-    require(
-        job.input.header.is_empty() || address.is_some_and(|address| !address.starts_with("kafka")),
-        "--header goes with an input at http://, https://, ws:// or wss://",
-    )?;
+    let address = job.inputs.iter().find_map(|path| connecting::address(path));
     if let Some(address) = address {
-        let source = transports::source(job, address)?;
+        let source = connecting::source(job, address)?;
         require(job.inputs.len() == 1, "an address may never end, so it must be the only input")?;
         return Ok(source);
     }
-    let advice = "--start says where to begin in a Kafka topic, and the input is none";
-    require(job.input.start.is_none(), advice)?;
+    connecting::check_flags(job, &connecting::OF_FILES)?;
     let inputs = match job.input.generated {
         _ if job.caller.is_some() => return Ok(Arc::new(Given::default())),
         Some(sample) => vec![Input::Generated(sample)],

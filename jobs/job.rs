@@ -93,6 +93,8 @@ impl Job {
             &mut self.query.queries,
             &mut self.input.rejects,
             &mut self.input.late,
+            &mut self.input.cert,
+            &mut self.input.key,
             &mut self.long_run.checkpoint,
             &mut self.runtime.hostfile,
         ];

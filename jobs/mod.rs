@@ -2,6 +2,7 @@
 
 pub mod builder;
 mod compare;
+mod connecting;
 mod dataflow;
 mod emitting;
 mod feeder;
@@ -11,15 +12,12 @@ mod folders;
 mod hosts;
 mod inputs;
 pub mod job;
-#[cfg(feature = "kafka")]
-mod kafka;
 mod lookups;
 pub mod options;
 mod plan;
 mod query_file;
 mod query_lines;
 mod reading;
-mod remote;
 mod resume;
 pub mod run;
 mod settings;
@@ -27,7 +25,6 @@ mod side_tables;
 pub mod stream;
 mod table_archive;
 mod timing;
-mod transports;
 mod values;
 mod watchdog;
 mod writing;

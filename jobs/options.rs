@@ -217,7 +217,7 @@ pub struct InputOptions {
     /// The text encoding, such as windows-1252 [default: UTF-8, or by the byte order mark]
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,
-    /// The array in a JSON document that holds the rows; 'models.*' takes an object's values
+    /// The array in a JSON document or message that holds the rows; 'models.*' takes an object's values
     #[arg(long, value_name = "PATH")]
     pub records: Option<String>,
     /// What to do with a row that cannot be read [default: fail]
@@ -233,16 +233,34 @@ pub struct InputOptions {
     #[arg(long, value_name = "DURATION")]
     #[serde(deserialize_with = "one")]
     pub max_lead: Option<Period>,
-    /// Where a Kafka job without a checkpoint begins [default: oldest]
+    /// Where a Kafka job without a checkpoint begins; `newest` also lets Jetstream go on past a cursor that it refuses [default: oldest]
     #[arg(long, value_name = "WHERE")]
     pub start: Option<Start>,
     /// A header for an HTTP or WebSocket input, or @FILE with such lines; repeatable
     #[arg(long, value_name = "NAME: VALUE")]
     #[serde(deserialize_with = "many")]
     pub header: Vec<Secret>,
+    /// A message for a WebSocket after each connection, such as a subscription, or @FILE; repeatable
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[serde(deserialize_with = "many")]
+    pub send: Vec<Secret>,
+    /// The name of the MQTT session [default: a random one, kept in the checkpoint]
+    #[arg(long, value_name = "NAME")]
+    #[serde(deserialize_with = "one")]
+    pub client_id: Option<String>,
+    /// A client certificate for the input's server, in PEM
+    #[arg(long, value_name = "FILE")]
+    pub cert: Option<PathBuf>,
+    /// The key of --cert, in PEM [default: in the certificate's file]
+    #[arg(long, value_name = "FILE")]
+    pub key: Option<PathBuf>,
     /// Keep reading the last input as it grows or is rotated, or ask an HTTP server again
     #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
     pub follow: Option<bool>,
+    /// With --follow: the time between HTTP requests [default: the answer's max-age, else 10s]
+    #[arg(long, value_name = "DURATION")]
+    #[serde(deserialize_with = "one")]
+    pub poll: Option<Period>,
     /// Replay a recording at X times its own pace
     #[arg(long, value_name = "X")]
     pub speed: Option<f64>,

@@ -11,6 +11,7 @@ use same_file::Handle;
 use timely::worker::Worker;
 
 use super::compare;
+use super::connecting;
 use super::dataflow::{Resources, work};
 use super::feeder::Feed;
 use super::fingerprint::job_difference;
@@ -22,13 +23,13 @@ use super::resume;
 use super::resume::{Mending, redistribute};
 use super::settings::Settings;
 use super::table_archive::{self, TableArchive};
-use super::transports;
 use super::watchdog::watch_signal;
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::Store;
 use crate::model::Counts;
 use crate::model::Spelling;
 use crate::model::{DAY, Error, Interrupt, counted, require};
+use crate::net::secrets::hide_in;
 use crate::operators::by_query::Asking;
 use crate::runtime::cluster::Cluster;
 use crate::runtime::cluster::membership::Membership;
@@ -80,7 +81,13 @@ impl Job {
 
     /// Whether the options fit together.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        Settings::new(self, &Arc::default()).map(drop)
+        Settings::new(self, &Arc::default()).map(drop).map_err(|error| self.without_secrets(error))
+    }
+
+    fn without_secrets(&self, error: Error) -> Error {
+        let mut given = Vec::from_iter(self.clone().paths().map(|path| path.display().to_string()));
+        given.extend(self.output.serve.clone());
+        hide_in(error, &given)
     }
 
     fn compare_on(&self, host: &Host) -> Run {
@@ -99,7 +106,7 @@ impl Job {
                 counts.lost = findings.lost;
                 compared.write(
                     findings.text,
-                    &Vec::from_iter(self.inputs.iter().map(|path| transports::name(path))),
+                    &Vec::from_iter(self.inputs.iter().map(|path| connecting::name(path))),
                 )
             });
         Run { summary: outcome.is_ok().then_some(Summary(counts)), outcome, signal, server: None }
@@ -112,7 +119,8 @@ impl Job {
         let control = Arc::new(Control::new(host.signal.clone(), Interrupt::default()));
         let mut server = None;
         let outcome = Settings::new(self, &control)
-            .and_then(|settings| self.execute(settings, host.interactive, &control, &mut server));
+            .and_then(|settings| self.execute(settings, host.interactive, &control, &mut server))
+            .map_err(|error| self.without_secrets(error));
         server.iter().for_each(|server| server.await_viewers());
         let summary =
             control.counts.lock().unwrap_or_else(PoisonError::into_inner).take().map(Summary);
@@ -155,11 +163,12 @@ impl Job {
                 let create = |path: &Path| {
                     private().open(path).and_then(|file| sync_entry(path).map(|()| file))
                 };
-                Arc::new(Journal::new(
-                    directory,
-                    format!("{names:?} {:?}", settings.source.identity()),
-                    create,
-                ))
+                let identity = settings.source.identity();
+                let present = identity.as_ref().map(|own| (own.name, &own.value));
+                let earlier =
+                    identity.as_ref().and_then(|own| Some((own.name, own.earlier.as_ref()?)));
+                let stamps = [present, earlier.or(present)].map(|own| format!("{names:?} {own:?}"));
+                Arc::new(Journal::new(directory, stamps, create))
             });
         let mut prepare = || {
             if process < partitions {
@@ -334,7 +343,13 @@ impl Job {
         };
         let load = |store: &Store| {
             store.load((schema, &input.spelling, &reading), |saved, layouts| {
-                job_difference(saved, fingerprint, layouts)
+                let mut saved = saved.clone();
+                if let Some(own) =
+                    source.identity().filter(|own| saved.get(own.name) == own.earlier.as_ref())
+                {
+                    saved.extend(own.earlier.map(|_| (own.name.to_owned(), own.value)));
+                }
+                job_difference(&saved, fingerprint, layouts)
             })
         };
         let saved = store.map(load).transpose()?.flatten();

@@ -176,7 +176,7 @@ impl Settings {
             let format = format.unwrap_or(OutputFormat::Rows);
             fingerprint.extend(given(serde_json::json!({ "output format": format })));
         }
-        fingerprint.extend(source.identity());
+        fingerprint.extend(source.identity().map(|own| (own.name.to_owned(), own.value)));
         let membership = hosts::membership(job, shared)?;
 
         let partitioned = job.runtime.partitioned == Some(true);

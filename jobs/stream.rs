@@ -22,7 +22,7 @@ use crate::source::typed::blocks::Blocks;
 use crate::source::typed::table::Rows;
 
 /// The flags that say where rows come from, how their text is laid out, or where results go.
-const OF_FILES: &str = "inputs generated follow header speed kafka start delimiter columns comment sheet \
+const OF_FILES: &str = "inputs generated follow poll header send client-id cert key speed kafka start delimiter columns comment sheet \
     encoding records output to keep-serving processes process hostfile partitioned";
 
 /// What a job has written.

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use super::connecting;
 use super::folders::holds;
 use super::job::Job;
 use super::options::Command;
-use super::transports;
 use crate::model::{Error, inert, require};
 use crate::net::address::scheme_of;
 use crate::sink::destination::Target;
@@ -63,13 +63,13 @@ pub fn output(
 ) -> Result<(Target, Option<OutputFormat>), Error> {
     let (changes, selects) = (emit != Emit::Final, job.output.select.is_some());
     let path = job.output.path.as_deref().filter(|path| *path != Path::new("-"));
-    let target = match path.and_then(transports::address) {
+    let target = match path.and_then(connecting::address) {
         Some(address) if is_postgres(address) => {
             return Err(Error::usage(
                 "-o writes lines; to keep the result in a table of PostgreSQL, use --store",
             ));
         }
-        Some(address) => Target::Service(transports::output(job, address)?),
+        Some(address) => Target::Service(connecting::output(job, address)?),
         None => path
             .map_or(Ok(Target::Stdout), |path| file(job, "-o", path, !changes).map(Target::File))?,
     };
@@ -194,7 +194,7 @@ pub fn storage(job: &Job, command: Command) -> Result<Option<Storage>, Error> {
         command != Command::Why,
         "`why` explains rows and has no result to keep, so --store does not go with it",
     )?;
-    let place = match transports::address(path) {
+    let place = match connecting::address(path) {
         Some(address) if is_postgres(address) => Place::Postgres(address.to_owned()),
         Some(_) => {
             return Err(Error::usage(

@@ -9,6 +9,7 @@
 
 mod checkpoint;
 mod cli;
+mod connectors;
 mod doubts;
 mod front;
 #[path = "../jobs/mod.rs"]

@@ -18,6 +18,7 @@ use crate::jobs::job::Job;
 use crate::jobs::options::Command;
 use crate::jobs::run::Host;
 use crate::model::Error;
+use crate::net::secrets::{hide, hide_in};
 use log::print;
 use signals::SIGNALLED;
 
@@ -33,14 +34,24 @@ pub fn main() -> ExitCode {
 pub fn main_with(arguments: Vec<OsString>) -> u8 {
     log::end_on_panic();
     let arguments = commands::resolve_short_help(arguments);
-    let matches = commands::command().get_matches_from(&arguments);
+    let given = Vec::from_iter(arguments.iter().map(|text| text.to_string_lossy().into_owned()));
+    let matches = match commands::command().try_get_matches_from(&arguments) {
+        Ok(matches) => matches,
+        Err(error) => match hide(error.to_string(), &given) {
+            hidden if error.use_stderr() && hidden != error.to_string() => {
+                return log::fail(&Error::usage(hidden.trim_start_matches("error: ").trim_end()));
+            }
+            _ => error.exit(),
+        },
+    };
     let outcome = match matches.subcommand() {
         Some(("generate", matches)) => generate::run(matches),
         Some(("completions", matches)) => print(|out| commands::completions(matches, out)),
         Some(("man", _)) => print(commands::manual),
-        _ => job(&matches).and_then(|job| run(&job, &arguments, matches.subcommand().is_none())),
+        _ => job(&matches)
+            .and_then(|job| run(&job, (&arguments, &given), matches.subcommand().is_none())),
     };
-    let status = outcome.unwrap_or_else(|error| log::fail(&error));
+    let status = outcome.unwrap_or_else(|error| log::fail(&hide_in(error, &given)));
     signals::end_if_interrupted(status);
     status
 }
@@ -87,7 +98,11 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
     Ok(job)
 }
 
-fn run(job: &Job, arguments: &[OsString], is_bundled: bool) -> Result<u8, Error> {
+fn run(
+    job: &Job,
+    (arguments, given): (&[OsString], &[String]),
+    is_bundled: bool,
+) -> Result<u8, Error> {
     log::start(job.runtime.verbose == Some(true));
     for flag in commands::repeated_flags(arguments) {
         tracing::warn!("{flag} is given more than once, and only the last counts");
@@ -111,7 +126,7 @@ fn run(job: &Job, arguments: &[OsString], is_bundled: bool) -> Result<u8, Error>
     let status = match &run.outcome {
         Ok(()) if run.summary.as_ref().is_some_and(|summary| summary.lost() > 0) => LOST,
         Ok(()) => run.signal.map_or(0, |signal| SIGNALLED + signal as u8),
-        Err(error) => log::fail(error),
+        Err(error) => log::fail(&hide_in(error.clone(), given)),
     };
     if let Some(summary) = run.summary.filter(|_| run.outcome.is_ok() || status == 1) {
         log::say(&format!("{}{summary}", if introduces { "\n" } else { "" }));

@@ -30,7 +30,10 @@ pub struct Counts {
     /// Tweets that were delivered again. They are rows, and take no part.
     #[serde(default)]
     pub repeats: u64,
-    /// Kafka messages without a value: those passed over, and those that retracted a key. The latter
+    /// Messages that a server has sent again. They are no rows.
+    #[serde(default)]
+    pub sent_again: u64,
+    /// Messages without a value: those passed over, and those that retracted a key. The latter
     /// also count as rows, and as filtered.
     #[serde(default)]
     pub tombstones: u64,
@@ -107,6 +110,7 @@ impl Counts {
     pub fn absorb(&mut self, later: Counts) {
         self.rows += later.rows;
         self.notices += later.notices;
+        self.sent_again += later.sent_again;
         self.titles += later.titles;
         self.comments += later.comments;
         self.unit_lines += later.unit_lines;

@@ -3,4 +3,6 @@
 pub mod address;
 pub mod health;
 pub mod pauses;
+pub mod secrets;
 pub mod socket;
+pub mod tls;

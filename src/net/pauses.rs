@@ -11,7 +11,7 @@ const MOST_ASKED: Duration = Duration::from_secs(3600);
 pub struct Pauses {
     /// What the server has said that they should start at.
     pub first: Option<Duration>,
-    /// How many there have been since it last gave anything.
+    /// How many there have been since a connection last held.
     pub count: u32,
 }
 
@@ -20,14 +20,19 @@ impl Pauses {
     pub fn wait(&mut self, asked: Option<Duration>, is_over: impl Fn() -> bool) -> bool {
         let first = self.first.unwrap_or(FIRST).max(Duration::from_millis(10));
         let grown = first.saturating_mul(1 << self.count.min(12)).min(LONGEST.max(first));
-        let until = Instant::now() + asked.unwrap_or_default().max(grown).min(MOST_ASKED);
-        self.count += 1;
-        while !is_over() {
-            match until.checked_duration_since(Instant::now()) {
-                Some(left) => std::thread::sleep(left.min(FIRST)),
-                None => return true,
-            }
-        }
-        false
+        self.count = self.count.saturating_add(1);
+        sleep(asked.unwrap_or_default().max(grown).min(MOST_ASKED), is_over)
     }
+}
+
+/// Waits so long, unless the job `is_over` before. Says whether it is not.
+pub fn sleep(length: Duration, is_over: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !is_over() {
+        match length.checked_sub(start.elapsed()) {
+            Some(left) => std::thread::sleep(left.min(FIRST)),
+            None => return true,
+        }
+    }
+    false
 }

@@ -3,41 +3,43 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
-use rustls::{ClientConfig, ClientConnection, RootCertStore};
+use rustls::ClientConnection;
 
 use super::address::Address;
+use super::tls::Tls;
+use crate::model::{Tick, wall_clock};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// The longest that one look at a silent socket takes.
 const POLL: Duration = Duration::from_millis(50);
 
-/// Trusts the system's certificates, or those of `SSL_CERT_FILE` or `SSL_CERT_DIR`.
-pub fn tls_config() -> io::Result<ClientConfig> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    #[expect(deprecated, reason = "its successor, aws-lc, needs more than a C compiler to build")]
-    let provider = rustls::crypto::ring::default_provider();
-    let builder = ClientConfig::builder_with_provider(provider.into());
-    let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+/// What a socket shares with its owner, who may have handed it to a library.
+#[derive(Debug, Default)]
+pub struct Pulse {
+    is_polled: AtomicBool,
+    heard: AtomicI64,
 }
 
-/// `cause`, with the way out if it is about a certificate.
-pub fn with_advice(cause: String) -> String {
-    let advice =
-        "; if you trust the certificate's issuer, name a file with its own in SSL_CERT_FILE";
-    if cause.contains("certificate") { cause + advice } else { cause }
+impl Pulse {
+    /// From now on, a read says `WouldBlock` when all has been read, and now and then in silence.
+    pub fn poll(&self) {
+        self.is_polled.store(true, Ordering::Relaxed);
+    }
+
+    /// When the last byte came.
+    pub fn heard(&self) -> Tick {
+        self.heard.load(Ordering::Relaxed).into()
+    }
 }
 
 #[derive(Debug)]
 pub struct Socket {
     tcp: TcpStream,
     tls: Option<Box<ClientConnection>>,
-    /// Once this is set, a read says `WouldBlock` when all has been read, and now and then in silence.
-    pub is_polled: Arc<AtomicBool>,
+    pub pulse: Arc<Pulse>,
     is_drained: bool,
     is_blocking: bool,
     /// How long it has waited for bytes, and how long it may.
@@ -46,8 +48,8 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn connect(address: &Address, patience: Duration) -> io::Result<Socket> {
-        let host = address.host.trim_matches(['[', ']']);
+    pub fn connect(address: &Address, trust: &Tls, patience: Duration) -> io::Result<Socket> {
+        let host = address.host();
         let mut outcome = Err(io::Error::other("the name has no address"));
         for place in (host, address.port()).to_socket_addrs()? {
             outcome = outcome.or_else(|_| TcpStream::connect_timeout(&place, CONNECT_TIMEOUT));
@@ -58,7 +60,7 @@ impl Socket {
         if address.is_secure() {
             let name = host.to_owned().try_into().map_err(io::Error::other)?;
             let tls = tls.insert(Box::new(
-                ClientConnection::new(tls_config()?.into(), name).map_err(io::Error::other)?,
+                ClientConnection::new(trust.config()?.into(), name).map_err(io::Error::other)?,
             ));
             tcp.set_read_timeout(Some(patience.min(CONNECT_TIMEOUT)))?;
             while tls.is_handshaking() {
@@ -71,7 +73,7 @@ impl Socket {
         Ok(Socket {
             tcp,
             tls,
-            is_polled: Arc::default(),
+            pulse: Arc::default(),
             is_drained: false,
             is_blocking: true,
             waited: Duration::ZERO,
@@ -107,13 +109,16 @@ fn silent(patience: Duration) -> io::Error {
 
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let is_polled = self.is_polled.load(Ordering::Relaxed);
+        let is_polled = self.pulse.is_polled.load(Ordering::Relaxed);
         loop {
             let waits = self.is_drained || !is_polled;
             match self.using(waits, |stream| stream.read(buffer)) {
                 Err(error) if is_silence(&error) => self.is_drained = true,
                 outcome => {
                     (self.waited, self.is_drained) = (Duration::ZERO, false);
+                    if matches!(outcome, Ok(1..)) {
+                        self.pulse.heard.store(wall_clock() as i64, Ordering::Relaxed);
+                    }
                     return outcome;
                 }
             }

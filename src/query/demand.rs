@@ -4,13 +4,14 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::compare::truth;
+use super::evaluate::Evaluator;
 use super::expression::Expr;
 use super::field::{Field, Fields, Mention};
 use super::schema::{Schema, Timing};
 use super::scored::ScoredBatch;
 use super::units::Literal;
-use crate::model::Type;
-use crate::model::{AsIs, Batch, RowStatus};
+use crate::model::{AsIs, Batch, Cells, Column, RowStatus, Spelling, Type};
 
 pub use super::schema::FILE_FIELD;
 
@@ -208,6 +209,21 @@ impl Demand {
         self.field_named(name).is_some_and(|field| fields.contains(&field))
     }
 
+    /// Whether `--where` leaves out every row that has this `text` in a `field`, whatever else it has.
+    pub fn rules_out(&self, field: usize, text: &[u8], spelling: &Spelling) -> bool {
+        let has = vec![true; self.fields.len()];
+        let evaluator =
+            Evaluator { cells: &OneText(text, spelling), rows: 1, has: &has, units: None };
+        self.asker.conjuncts().iter().any(|part| {
+            let mut fields = Vec::new();
+            part.reads(&[], &mut fields);
+            !fields.is_empty()
+                && fields.iter().all(|&read| read == field)
+                && truth(&evaluator.column(part, Type::Number), 0)
+                    .is_ok_and(|holds| holds != Some(true))
+        })
+    }
+
     pub fn field_named(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.name == name)
     }
@@ -235,6 +251,23 @@ impl Demand {
                     && !values.any(|value| value.is_ok_and(|value| value.float().is_some()))
         };
         (0..statuses.len()).filter(is_bad).collect()
+    }
+}
+
+/// A row that has the same text in every field.
+struct OneText<'a>(&'a [u8], &'a Spelling);
+
+impl Cells for OneText<'_> {
+    fn column(&self, field: usize, wanted: Type) -> Column {
+        self.1.column(1, (field, wanted), |_| self.0)
+    }
+
+    fn text(&self, _: usize, _: usize) -> &[u8] {
+        self.0
+    }
+
+    fn spelling(&self) -> &Spelling {
+        self.1
     }
 }
 

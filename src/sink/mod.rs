@@ -7,8 +7,6 @@ pub mod describe;
 pub mod destination;
 pub mod entry;
 pub mod file;
-#[cfg(feature = "kafka")]
-pub mod kafka;
 mod kept;
 pub mod live;
 pub mod output;

@@ -75,6 +75,10 @@ impl fmt::Display for Summary {
                 format!("{} of units passed over", counted(counts.unit_lines, "line")),
             ),
             (counts.notices, format!("{} passed over", counted(counts.notices, "notice"))),
+            (
+                counts.sent_again,
+                format!("{} passed over", counted(counts.sent_again, "repeated message")),
+            ),
         ];
         write!(out, "{} read", counted(counts.rows, "row"))?;
         let mut parts = parts.iter().filter(|(count, _)| *count > 0);

@@ -5,32 +5,45 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::unpack::Stream;
 
 /// It is a file if it has been fetched whole, and else like a pipe.
 #[derive(Clone)]
 pub struct Body {
-    pub name: String,
-    file: Option<Arc<NamedTempFile>>,
+    pub address: String,
+    /// Its number, if the answer has several pages.
+    pub page: Option<usize>,
+    file: Option<Arc<TempPath>>,
     stream: Arc<Mutex<Stream>>,
     fault: Arc<OnceLock<String>>,
 }
 
 impl Body {
-    pub fn streamed(name: String, stream: Stream) -> Body {
-        Body { name, file: None, stream: Arc::new(Mutex::new(stream)), fault: Arc::default() }
+    pub fn streamed(address: String, stream: Stream) -> Body {
+        Body {
+            address,
+            page: None,
+            file: None,
+            stream: Arc::new(Mutex::new(stream)),
+            fault: Arc::default(),
+        }
     }
 
-    pub fn fetched(name: String, mut stream: Stream) -> io::Result<Body> {
+    pub fn fetched(address: String, mut stream: Stream) -> io::Result<Body> {
         let mut file = NamedTempFile::new()?;
         io::copy(&mut stream, &mut file)?;
-        Ok(Body { file: Some(Arc::new(file)), ..Body::streamed(name, Box::new(io::empty())) })
+        let file = Some(Arc::new(file.into_temp_path()));
+        Ok(Body { file, ..Body::streamed(address, Box::new(io::empty())) })
+    }
+
+    pub fn name(&self) -> String {
+        self.address.clone() + &self.page.map_or(String::new(), |page| format!(", page {page}"))
     }
 
     pub fn path(&self) -> Option<&Path> {
-        self.file.as_deref().map(NamedTempFile::path)
+        self.file.as_deref().map(|path| &**path)
     }
 
     /// Why its connection broke off, if it did.
@@ -56,6 +69,6 @@ impl PartialEq for Body {
 
 impl fmt::Debug for Body {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.name)
+        out.write_str(&self.name())
     }
 }

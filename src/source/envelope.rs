@@ -7,7 +7,7 @@ use crate::model::Span;
 /// One message of a block. Journals store this by its names.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Envelope {
-    /// Where its line starts in the block.
+    /// Where its lines start in the block. It has one, or one for each element of its array.
     pub start: u32,
     pub offset: u64,
     /// Its timestamp.
@@ -24,13 +24,17 @@ pub enum Content {
     Framed,
     /// No value. It is counted and passed over.
     Tombstone,
-    /// No value, under `--latest-by _key`. It is a row that only replaces its predecessor.
+    /// No value, under `--latest-by _key` or `_topic`. It is a row that only replaces its predecessor.
     Retraction,
+    /// It holds no row for this job, as a keep-alive does not.
+    Notice,
+    /// The job has had it before.
+    SentAgain,
 }
 
 impl Envelope {
     pub fn lacks_value(&self) -> bool {
-        matches!(self.content, Content::Tombstone | Content::Retraction)
+        !matches!(self.content, Content::Text | Content::Framed)
     }
 }
 

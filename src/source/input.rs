@@ -38,7 +38,7 @@ impl Input {
     fn file_name(&self) -> &Path {
         match self {
             Input::File(path) => path,
-            Input::Body(body) => Path::new(&body.name),
+            Input::Body(body) => Path::new(&body.address),
             _ => Path::new(""),
         }
     }
@@ -50,7 +50,7 @@ impl Input {
             Input::File(path) => inert(&path.to_string_lossy()),
 
             Input::Generated(_) => "the generated recording".to_owned(),
-            Input::Body(body) => body.name.clone(),
+            Input::Body(body) => body.name(),
         }
     }
 

@@ -2,10 +2,14 @@
 //!
 //! A segment is named by the number of its first entry. An entry is its length (u32), its CRC-32 (u32), and a
 //! CBOR map by name. As in a checkpoint, a name is never changed, and a new one has a default.
+//!
+//! A crash may leave a segment's last entry half written. That entry was never acknowledged, and is left out. Two things
+//! tell it from damage: a good entry after it, and the file `journal`, which has the number of the last entry
+//! that was whole. That file is not synced, so after a power cut it may lag, but it is never ahead.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -29,6 +33,12 @@ struct Entry {
     /// Unless it is that of the entry before.
     origin: Option<Arc<Origin>>,
     records: Option<Records>,
+    /// Whether the position leaves out its `conventions` and `inherited`, which are those of the entry before.
+    #[serde(default)]
+    is_alike: bool,
+    /// The position's digests, as a change: those that are new, and how many it has then.
+    #[serde(default)]
+    digests: (Vec<u64>, usize),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,7 +58,8 @@ struct Records {
 
 pub struct Journal {
     directory: PathBuf,
-    stamp: String,
+    /// The job's stamp, and the one that earlier releases gave it.
+    stamps: [String; 2],
     /// Opens a file for its owner alone, and makes its name outlast a power cut.
     create: fn(&Path) -> io::Result<File>,
     state: Mutex<State>,
@@ -59,17 +70,37 @@ struct State {
     /// The number of the last entry.
     last: u64,
     segments: BTreeMap<u64, PathBuf>,
-    /// The last of them, its length, and the last origin in it.
-    open: Option<(File, usize, Option<Arc<Origin>>)>,
+    /// The last of them.
+    open: Option<Segment>,
+    /// The count of the digests that have been written.
+    digests: u64,
+}
+
+struct Segment {
+    file: File,
+    length: usize,
+    /// The last origin in it, and the last position.
+    origin: Option<Arc<Origin>>,
+    position: Option<Position>,
+    /// The file that has the number of the last entry.
+    end: File,
 }
 
 impl Journal {
-    pub fn new(directory: &Path, stamp: String, create: fn(&Path) -> io::Result<File>) -> Journal {
-        Journal { directory: directory.to_owned(), stamp, create, state: Mutex::default() }
+    pub fn new(
+        directory: &Path,
+        stamps: [String; 2],
+        create: fn(&Path) -> io::Result<File>,
+    ) -> Journal {
+        Journal { directory: directory.to_owned(), stamps, create, state: Mutex::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn end(&self) -> PathBuf {
+        self.directory.join("journal")
     }
 
     fn failure(&self, error: io::Error) -> Error {
@@ -102,13 +133,18 @@ impl Journal {
         }
         let mut opened = None;
         for path in segments.values() {
-            let (bytes, mut origin) = (fs::read(path).map_err(|error| self.failure(error))?, None);
-            let mut rest = &bytes[..];
-            // A half-written entry was never acknowledged, and another run went on in a new segment.
-            while let Some(entry) = next_entry(&mut rest) {
+            let bytes = fs::read(path).map_err(|error| self.failure(error))?;
+            let (mut rest, mut origin, mut forms) = (&bytes[..], None, Default::default());
+            while let Some(mut entry) = next_entry(&mut rest) {
                 origin = entry.origin.or(origin);
+                if entry.is_alike {
+                    (entry.position.conventions, entry.position.inherited) = forms;
+                }
+                forms = (entry.position.conventions.clone(), entry.position.inherited.clone());
                 // Once there is a checkpoint, that says whether the job is the same.
-                if position.entry == 0 && entry.stamp.is_some_and(|stamp| stamp != self.stamp) {
+                if position.entry == 0
+                    && entry.stamp.is_some_and(|stamp| !self.stamps.contains(&stamp))
+                {
                     return Err(refuse("belongs to another job; run the job as it was").into());
                 } else if entry.position.entry <= position.entry {
                     continue;
@@ -127,14 +163,23 @@ impl Journal {
                         ..Block::new(origin, records.bytes.into_vec(), records.first_line)
                     },
                 );
-                position = entry.position;
+                position = Position { digests: position.digests, ..entry.position };
+                entry.digests.0.into_iter().for_each(|digest| position.digests.push(digest));
+                position.digests.keep(entry.digests.1);
                 take(block, position.clone())?;
             }
-            if skips_damage(rest) {
+            if hides_entries(rest, position.entry) {
                 return Err(refuse("is damaged: a checksum is wrong").into());
             }
         }
-        *self.state() = State { last: position.entry, segments, open: None };
+        let end = fs::read(self.end()).unwrap_or_default();
+        let end =
+            body_of(&end).and_then(|(number, _)| Some(u64::from_le_bytes(*number.first_chunk()?)));
+        if end.is_some_and(|end| end > position.entry) {
+            return Err(refuse("is damaged: it lacks its last entries").into());
+        }
+        *self.state() =
+            State { last: position.entry, segments, open: None, digests: position.digests.count };
         Ok(position)
     }
 
@@ -142,23 +187,33 @@ impl Journal {
     pub fn append(&self, block: Option<&mut Block>, position: &mut Position) -> Result<(), Error> {
         let mut state = self.state();
         position.entry = state.last + 1;
-        let (mut stamp, open) =
-            (None, state.open.take().filter(|(_, length, _)| *length < SEGMENT_BYTES));
-        let (mut file, length, known) = match open {
-            Some(open) => open,
+        let open = state.open.take().filter(|segment| segment.length < SEGMENT_BYTES);
+        let stamp = open.is_none().then(|| self.stamps[0].clone());
+        let mut segment = match open {
+            Some(segment) => segment,
             None => {
                 let path = self.directory.join(format!("journal-{}", position.entry));
-                let file = (self.create)(&path).and_then(|file| file.set_len(0).map(|()| file));
+                let create = |path: &Path| (self.create)(path).map_err(|error| self.failure(error));
+                let (file, end) = (create(&path)?, create(&self.end())?);
+                file.set_len(0).map_err(|error| self.failure(error))?;
                 state.segments.insert(position.entry, path);
-                stamp = Some(self.stamp.clone());
-                (file.map_err(|error| self.failure(error))?, 0, None)
+                Segment { file, length: 0, origin: None, position: None, end }
             }
         };
         let origin = block
             .as_ref()
             .map(|block| block.origin.clone())
-            .filter(|own| known.as_ref().is_none_or(|known| !Arc::ptr_eq(own, known)));
-        let mut entry = Entry { position: position.clone(), stamp, origin, records: None };
+            .filter(|own| segment.origin.as_ref().is_none_or(|known| !Arc::ptr_eq(own, known)));
+        let mut own = position.clone();
+        let all = std::mem::take(&mut own.digests);
+        let digests = (all.last((all.count - state.digests) as usize).collect(), all.len());
+        let is_alike = segment.position.replace(own.clone()).is_some_and(|last| {
+            last.conventions == own.conventions && last.inherited == own.inherited
+        });
+        if is_alike {
+            (own.conventions, own.inherited) = Default::default();
+        }
+        let mut entry = Entry { position: own, stamp, origin, records: None, is_alike, digests };
         let (mut block, mut bytes) = (block, vec![0; 8]);
         entry.records = block.as_mut().map(|block| Records {
             bytes: std::mem::take(&mut block.bytes).into(),
@@ -175,13 +230,17 @@ impl Journal {
         if let Some((block, records)) = block.zip(entry.records) {
             (block.bytes, block.envelopes) = (records.bytes.into_vec(), records.envelopes);
         }
-        let head = [(bytes.len() - 8) as u32, crc32fast::hash(&bytes[8..])];
-        bytes[..8].copy_from_slice(head.map(u32::to_le_bytes).as_flattened());
-        file.write_all(&bytes)
-            .and_then(|()| file.sync_data())
-            .map_err(|error| self.failure(error))?;
-        (state.last, state.open) =
-            (position.entry, Some((file, length + bytes.len(), entry.origin.or(known))));
+        let mut end = [[0; 8], position.entry.to_le_bytes()];
+        let mut write = || {
+            segment.file.write_all(sealed(&mut bytes))?;
+            segment.file.sync_data()?;
+            segment.end.rewind()?;
+            segment.end.write_all(sealed(end.as_flattened_mut()))
+        };
+        write().map_err(|error| self.failure(error))?;
+        (segment.length, segment.origin) =
+            (segment.length + bytes.len(), entry.origin.or(segment.origin));
+        (state.last, state.open, state.digests) = (position.entry, Some(segment), all.count);
         Ok(())
     }
 
@@ -194,6 +253,7 @@ impl Journal {
         {
             if state.segments.len() == 1 {
                 state.open = None;
+                let _ = fs::remove_file(self.end());
             }
             // One that stays is passed over, and tried again by the next run.
             let _ = state.segments.pop_first().map(|(_, path)| fs::remove_file(path));
@@ -201,22 +261,32 @@ impl Journal {
     }
 }
 
-/// The body of the entry at the start of `bytes`, whether its checksum holds, and what follows it.
-fn split_entry(bytes: &[u8]) -> Option<(&[u8], bool, &[u8])> {
+/// Fills in the first 8 `bytes` with the length and the checksum of the others.
+fn sealed(bytes: &mut [u8]) -> &[u8] {
+    let head = [(bytes.len() - 8) as u32, crc32fast::hash(&bytes[8..])];
+    bytes[..8].copy_from_slice(head.map(u32::to_le_bytes).as_flattened());
+    bytes
+}
+
+/// The body of the entry at the start of `bytes`, if its checksum holds, and what follows it.
+fn body_of(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let (head, rest) = bytes.split_first_chunk::<8>()?;
     let [length, checksum] = [0, 1].map(|word| u32::from_le_bytes(head.as_chunks().0[word]));
-    let (body, rest) = rest.split_at_checked(length as usize).filter(|_| length > 0)?;
-    Some((body, crc32fast::hash(body) == checksum, rest))
+    rest.split_at_checked(length as usize)
+        .filter(|(body, _)| length > 0 && crc32fast::hash(body) == checksum)
 }
 
 fn next_entry(bytes: &mut &[u8]) -> Option<Entry> {
-    let (body, _, rest) = split_entry(bytes).filter(|&(_, holds, _)| holds)?;
+    let (body, rest) = body_of(bytes)?;
     ciborium::from_reader(body).ok().inspect(|_| *bytes = rest)
 }
 
-/// Whether `rest`, which begins with no good entry, is more than the last one written in half.
-fn skips_damage(rest: &[u8]) -> bool {
-    split_entry(rest).is_some_and(|(_, holds, after)| {
-        holds || split_entry(after).is_some_and(|(_, holds, _)| holds)
+/// Whether `rest`, which begins with no good entry, has one that follows the number `last`, or one that cannot be read.
+fn hides_entries(rest: &[u8], last: u64) -> bool {
+    // The first name of an entry stands after its length, its checksum and a byte that opens the map.
+    let starts =
+        memchr::memmem::find_iter(rest, b"\x68position").filter_map(|at| at.checked_sub(9));
+    starts.filter_map(|start| body_of(&rest[start..])).any(|(body, _)| {
+        !ciborium::from_reader(body).is_ok_and(|entry: Entry| entry.position.entry <= last)
     })
 }

@@ -15,8 +15,10 @@ pub fn open(envelopes: Vec<Envelope>, batch: &mut Batch) {
     let Some(table) = table.filter(|_| !envelopes.is_empty()) else { return };
     let added = add_retractions(&envelopes, table, bad_rows);
     counts.rows = table.records.len() as u64;
-    let without_value = envelopes.iter().filter(|envelope| envelope.lacks_value()).count();
-    counts.tombstones = (without_value - added.len()) as u64;
+    let count =
+        |content| envelopes.iter().filter(|envelope| envelope.content == content).count() as u64;
+    (counts.tombstones, counts.sent_again) = (count(Content::Tombstone), count(Content::SentAgain));
+    counts.notices += count(Content::Notice);
     table.retractions.extend(added);
     table.retractions.sort_unstable();
 

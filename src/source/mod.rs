@@ -4,7 +4,7 @@
 //! Any worker can then decode a block, by the [`format::Format`] of its input.
 
 pub mod block;
-mod body;
+pub mod body;
 mod cells;
 pub mod columns;
 mod conventions;
@@ -12,8 +12,10 @@ pub mod csv;
 mod cutter;
 pub mod delivery;
 pub mod derived;
+pub mod digests;
 mod disorder;
-mod envelope;
+pub mod envelope;
+pub mod events;
 mod fence;
 mod floats;
 mod follow;
@@ -25,18 +27,15 @@ pub mod input;
 pub mod join;
 pub mod journal;
 pub mod json;
-#[cfg(feature = "kafka")]
-pub mod kafka;
 pub mod layout;
 pub mod members;
 mod messages;
 mod opening;
 mod pace;
-mod partition;
+pub mod partition;
 mod pieces;
 pub mod position;
 pub mod reader;
-pub mod remote;
 pub mod settings;
 pub mod side_table;
 mod stored;

@@ -13,9 +13,17 @@ use crate::source::conventions::of_batch;
 use crate::source::cutter::Cutter;
 use crate::source::delivery::Delivery;
 use crate::source::envelope::{Content, Envelope};
+use crate::source::json::document::Document;
+use crate::source::json::layout::RECORD_END;
 use crate::source::position::Position;
 use crate::source::settings::{InputFormat, InputSettings};
 use crate::source::table::too_long;
+
+/// The most topics whose fate under `--where` is remembered.
+const TOPICS: usize = 100_000;
+
+/// If so many first messages lack the array of `--records`, its path may be wrong.
+const LACKING: u32 = 10;
 
 pub struct Message<'a> {
     pub offset: u64,
@@ -30,16 +38,22 @@ pub struct Partition {
     number: i32,
     place: Place,
     settings: Arc<InputSettings>,
-    /// Whether the job reads `_key`, and whether a tombstone retracts its key's row.
     reads_keys: bool,
-    retracts: bool,
-    reads_topics: bool,
+    /// `_key` or `_topic`, if a message without a value retracts the row that has its own.
+    retracts: Option<&'static str>,
+    /// The field `_topic`, if the job reads it, and for some topics whether `--where` leaves them out.
+    topic_field: Option<usize>,
+    ruled_out: foldhash::HashMap<String, bool>,
     reads_times: bool,
     /// Is known from the first message that has a value.
     origin: Option<Arc<Origin>>,
     /// The messages since the last block, a line each.
     lines: Vec<u8>,
     envelopes: Vec<Envelope>,
+    /// How many messages have lacked the array of `--records`, until one has it.
+    lacking: Option<u32>,
+    /// What the user has yet to be told.
+    pub warning: Option<String>,
 }
 
 impl Partition {
@@ -48,11 +62,16 @@ impl Partition {
         Partition {
             number,
             place,
-            reads_topics: demand.field_named(TOPIC_FIELD).is_some(),
+            topic_field: demand.field_named(TOPIC_FIELD),
+            ruled_out: Default::default(),
+            lacking: Some(0),
+            warning: None,
             reads_times: demand.field_named(MESSAGE_FIELDS[0]).is_some(),
             settings: settings.clone(),
             reads_keys: key.is_some(),
-            retracts: key.is_some() && demand.latest_by == key,
+            retracts: [KEY_FIELD, TOPIC_FIELD].into_iter().find(|name| {
+                demand.latest_by.is_some() && demand.latest_by == demand.field_named(name)
+            }),
             origin: None,
             lines: Vec::new(),
             envelopes: Vec::new(),
@@ -64,14 +83,21 @@ impl Partition {
         if value.len() > self.settings.max_record {
             return Err(too_long(self.settings.max_record).at(self.place.clone()).on_line(offset));
         }
+        if self.is_ruled_out(message.topic, value) {
+            self.pass_over(offset, Content::Notice);
+            return Ok(());
+        }
         let value: Cow<[u8]> = match self.settings.encoding {
             Some(encoding) if encoding != encoding_rs::UTF_8 => {
                 encoding.decode(value).0.into_owned().into_bytes().into()
             }
             _ => value.into(),
         };
+        let elements = message.value.and_then(|_| self.elements(&value));
+        let name = if self.retracts == Some(KEY_FIELD) { key } else { message.topic.as_bytes() };
         let content = match (message.value, &*value) {
-            (None, _) if self.retracts && !key.is_empty() => Content::Retraction,
+            _ if elements.as_ref().is_some_and(Vec::is_empty) => Content::Notice,
+            (None, _) if self.retracts.is_some() && !name.is_empty() => Content::Retraction,
             (None, _) => Content::Tombstone,
             (_, [0, _, _, _, _, ..]) => Content::Framed,
             _ => Content::Text,
@@ -80,13 +106,77 @@ impl Partition {
             start: self.lines.len() as u32,
             offset,
             milliseconds: message.milliseconds.filter(|_| self.reads_times),
-            topic: if self.reads_topics { message.topic.to_owned() } else { String::new() },
+            topic: if self.topic_field.is_some() {
+                message.topic.to_owned()
+            } else {
+                String::new()
+            },
             key: if self.reads_keys { key_text(key) } else { String::new() },
             content,
         });
-        let unbroken = |&byte: &u8| if byte == b'\n' { b' ' } else { byte };
-        self.lines.extend(value.trim_ascii_end().iter().map(unbroken).chain([b'\n']));
+        let spelt = |&byte: &u8| match byte {
+            b'\n' => b' ',
+            RECORD_END if elements.is_some() => b'\n',
+            _ => byte,
+        };
+        let text = elements.as_deref().unwrap_or(&value).trim_ascii_end();
+        self.lines.extend(text.iter().map(spelt).chain([b'\n']));
         Ok(())
+    }
+
+    /// Counts a message that gives no row.
+    pub fn pass_over(&mut self, offset: u64, content: Content) {
+        let (start, key, topic) = (self.lines.len() as u32, String::new(), String::new());
+        self.envelopes.push(Envelope { start, offset, milliseconds: None, key, topic, content });
+        self.lines.push(b'\n');
+    }
+
+    /// Whether `--where` leaves out a message for its topic, so that it need not be a record.
+    fn is_ruled_out(&mut self, topic: &str, value: &[u8]) -> bool {
+        let Some(field) = self.topic_field else { return false };
+        let InputSettings { demand, spelling, columns, .. } = &*self.settings;
+        let is_out = self.ruled_out.get(topic).copied().unwrap_or_else(|| {
+            let is_out = demand.rules_out(field, topic.as_bytes(), spelling);
+            if self.ruled_out.len() < TOPICS {
+                self.ruled_out.insert(topic.to_owned(), is_out);
+            }
+            is_out
+        });
+        // A record's own `_topic` takes the place of the message's.
+        is_out
+            && match columns {
+                Some(names) => columns_named(names, TOPIC_FIELD).is_empty(),
+                None => memchr::memmem::find(value, b"\"_topic\"").is_none(),
+            }
+    }
+
+    /// The records of a message that is an array or should have one, between terminators. Broken JSON is left
+    /// whole, to become a bad row.
+    fn elements(&mut self, value: &[u8]) -> Option<Vec<u8>> {
+        let path = &self.settings.records;
+        if self.settings.columns.is_some()
+            || path.is_none() && !value.trim_ascii_start().starts_with(b"[")
+        {
+            return None;
+        }
+        let (mut document, mut records) = (Document::new(path.clone()), Vec::new());
+        document.feed(value, &mut records).ok()?;
+        match document.finish(&mut records) {
+            Ok(true) => return None,
+            Ok(false) => {}
+            Err(advice) => {
+                self.lacking = self.lacking.map(|count| count.saturating_add(1));
+                if self.lacking == Some(LACKING) {
+                    self.warning = Some(format!(
+                        "{}: the first {LACKING} messages lack the array of --records, and in the last, {advice}",
+                        self.place
+                    ));
+                }
+            }
+        }
+        while records.pop_if(|byte| *byte == RECORD_END || byte.is_ascii_whitespace()).is_some() {}
+        self.lacking.take_if(|_| !records.is_empty());
+        Some(records)
     }
 
     /// Whether the last message may leave a quote open, which must not take in the next.
@@ -107,13 +197,13 @@ impl Partition {
             let kept = &mut position.conventions;
             self.origin = origin.map(|origin| origin.settled(kept, self.number as u32));
         }
-        // Tombstones cannot wait for a message that shows the layout, and any will do for them.
+        // Messages without a value cannot wait for a message that shows the layout, and any will do for them.
         let stand_in = || self.origin_of(b"{}\n".to_vec());
         let origin = match &self.origin {
             None if self.envelopes.iter().any(Envelope::lacks_value) => stand_in()?,
             known => known.clone(),
         };
-        if self.origin.is_none() && !self.retracts {
+        if self.origin.is_none() && self.retracts.is_none() {
             // A block without text is not timed by its arrival, which the real layout may not want.
             self.lines.clear();
         }
@@ -134,7 +224,7 @@ impl Partition {
 
     /// Settles the layout from `lines`, unless they are blank.
     fn origin_of(&self, lines: Vec<u8>) -> Result<Option<Arc<Origin>>, Error> {
-        let mut settings = (*self.settings).clone();
+        let mut settings = InputSettings { records: None, ..(*self.settings).clone() };
         if let Some(mut names) = settings.columns.clone() {
             let own = MESSAGE_FIELDS.iter().filter(|name| columns_named(&names, name).is_empty());
             names.extend(own.map(|&name| name.to_owned()).collect::<Vec<_>>());

@@ -1,11 +1,13 @@
 //! How far the inputs have been read.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
+use super::digests::Digests;
 use super::layout::Layout;
 use crate::model::{Conventions, Tick};
 use crate::query::demand::Asked;
@@ -18,7 +20,7 @@ pub struct Position {
     pub checksum: u32,
     /// The file being followed.
     pub followed: Option<Box<Followed>>,
-    /// The next offset of each Kafka partition, or the number of a server's next message.
+    /// The next offset of each split, or the number of a server's next message.
     pub offsets: BTreeMap<i32, i64>,
     /// Those of the input being read, by split. After a restart, its start may look different.
     #[serde(default)]
@@ -37,25 +39,35 @@ pub struct Position {
     /// The layout that a pipe had, for what follows without a header.
     #[serde(default)]
     pub inherited: Option<Arc<Layout>>,
+    /// What else a connector needs to go on, in a form that only it knows.
     #[serde(default)]
-    pub session: Option<Arc<Session>>,
+    pub state: ByteBuf,
+    #[serde(default)]
+    pub digests: Digests,
+    /// What the first release with servers stored in place of those two.
+    #[serde(default)]
+    pub session: Option<Box<Session>>,
 }
 
-/// What it takes to go on with a server.
+impl Position {
+    /// Turns a stored `session` into the state, in which each connector finds its own names.
+    pub fn migrate(&mut self) {
+        let Some(mut session) = self.session.take() else { return };
+        self.digests = std::mem::take(&mut session.seen).into();
+        self.state.clear();
+        let _ = ciborium::into_writer(&session, &mut *self.state);
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Session {
-    /// The last event's id, or Jetstream's cursor.
-    pub cursor: Option<String>,
-    /// A digest of each of the last messages.
-    pub seen: VecDeque<u64>,
-    /// The name that an MQTT broker knows it by.
-    pub name: String,
-    pub is_subscribed: bool,
-    /// The pause that the server has asked for between connections.
-    pub retry_milliseconds: Option<u64>,
-    /// When it was last connected.
-    pub heard: Option<Tick>,
+    cursor: Option<String>,
+    seen: Vec<u64>,
+    name: String,
+    is_subscribed: bool,
+    retry_milliseconds: Option<u64>,
+    heard: Option<Tick>,
 }
 
 /// A followed file, which may have been renamed by the time a job resumes.

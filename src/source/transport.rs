@@ -22,6 +22,14 @@ pub enum Lifetime {
     Endless,
 }
 
+/// What tells a source from another of its kind. Checkpoints and journals store it.
+pub struct Identity {
+    pub name: &'static str,
+    pub value: String,
+    /// The value that earlier releases stored, where that differs.
+    pub earlier: Option<String>,
+}
+
 /// Files and pipes, a server, a topic, or the rows of a program.
 pub trait Source: Send + Sync + 'static {
     /// Delivers what follows `position`, each block with the position after it.
@@ -62,8 +70,8 @@ pub trait Source: Send + Sync + 'static {
         false
     }
 
-    /// A name and a value that a checkpoint must share with it, where positions cannot tell.
-    fn identity(&self) -> Option<(String, String)> {
+    /// What a checkpoint must share with it, where positions cannot tell.
+    fn identity(&self) -> Option<Identity> {
         None
     }
 

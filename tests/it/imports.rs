@@ -5,13 +5,14 @@ use std::path::Path;
 
 use crate::support::repository;
 
-const FOLDERS: [&str; 15] = [
+const FOLDERS: [&str; 16] = [
     "cli",
     "jobs",
     "operators",
     "writer",
     "runtime",
     "checkpoint",
+    "connectors",
     "sink",
     "source",
     "net",

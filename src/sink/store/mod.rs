@@ -23,7 +23,7 @@ use crate::model::QueryId;
 use crate::model::{Error, Interrupt, Tick, format_time, inert, quoted, require};
 use crate::net::health::Health;
 use crate::net::pauses::Pauses;
-use crate::net::socket::with_advice;
+use crate::net::tls::with_advice;
 
 /// So many lines of windows wait for a transaction at most.
 const MOST_WAITING: usize = 20_000;

@@ -11,7 +11,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::database::{Database, Dialect, Fault};
 use super::table::{Kind, Line, Table, quoted_name};
 use crate::model::Error;
-use crate::net::socket::{CONNECT_TIMEOUT, tls_config};
+use crate::net::socket::CONNECT_TIMEOUT;
+use crate::net::tls::Tls;
 
 static DIALECT: Dialect = Dialect {
     begin: "begin",
@@ -100,8 +101,9 @@ pub fn config(address: &str) -> Result<Config, Error> {
 }
 
 pub fn connect(config: &Config) -> Result<Box<dyn Database>, Fault> {
-    let tls =
-        tls_config().map_err(|error| Fault { cause: error.to_string(), is_passing: false })?;
+    let tls = Tls::default()
+        .config()
+        .map_err(|error| Fault { cause: error.to_string(), is_passing: false })?;
     Ok(Box::new(config.connect(MakeRustlsConnect::new(tls))?))
 }
 

@@ -53,31 +53,6 @@ pub fn is_event(record: &Value) -> bool {
             .is_some_and(|kind| kind.starts_with("network.bsky.jetstream."))
 }
 
-/// What to ask for to get this message again, if it is an event: its time in microseconds, or its `seq`.
-pub fn cursor(message: &[u8]) -> Option<u64> {
-    fn find(json: &mut jiter::Jiter, is_payload: bool) -> Result<Option<u64>, jiter::JiterError> {
-        let (mut has_did, mut number, mut member) = (false, None, json.next_object()?);
-        while let Some(name) = member {
-            match (name, is_payload) {
-                ("payload", false) => return find(json, true),
-                ("time_us", false) | ("seq", true) => {
-                    number = str::from_utf8(json.next_number_bytes()?)
-                        .ok()
-                        .and_then(|text| text.parse().ok())
-                }
-                ("did", _) => has_did = json.next_bytes()?.starts_with(b"did:"),
-                _ => json.next_skip()?,
-            }
-            if has_did && number.is_some() {
-                return Ok(number);
-            }
-            member = json.next_key()?;
-        }
-        Ok(None)
-    }
-    find(&mut jiter::Jiter::new(message), false).ok()?
-}
-
 /// Tells commits from notices, and fills in the fields that no one member holds.
 pub struct Commits {
     /// Each such field that the job reads.

@@ -13,10 +13,10 @@ use rdkafka::producer::{
 };
 use rdkafka::{ClientContext, Message};
 
-use super::channel::Channel;
+use super::client::Topic;
+use super::client::{Troubles, config, failure};
 use crate::model::Error;
-use crate::source::kafka::client::Topic;
-use crate::source::kafka::client::{Troubles, config, failure};
+use crate::sink::channel::Channel;
 use crate::source::members::members;
 
 const DEFAULTS: [(&str, &str); 3] = [

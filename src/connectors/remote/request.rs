@@ -7,8 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use http::header::{AUTHORIZATION, LOCATION, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
-use super::protocol::{Fault, Server};
-use crate::model::Error;
+use super::protocol::Fault;
+use super::server::Server;
 use crate::net::address::Address;
 
 const MAX_REDIRECTS: usize = 10;
@@ -17,19 +17,15 @@ const MAX_REDIRECTS: usize = 10;
 pub type Other = (StatusCode, HeaderMap);
 
 /// Has `ask` try the `address`, and each that it is redirected to. Only the server's own origin gets its headers.
+/// It gives `None` for a 204.
 pub fn follow<T>(
     server: &Server,
     mut address: Address,
     ask: impl Fn(&Address, HeaderMap) -> Result<Result<T, Other>, Fault>,
-) -> Result<T, Fault> {
+) -> Result<Option<T>, Fault> {
     let own = &server.address;
     for _ in 0..=MAX_REDIRECTS {
-        let is_upgraded = address.host == own.host
-            && (own.port(), address.port()) == (80, 443)
-            && address.is_secure();
-        let is_own = is_upgraded
-            || (&address.host, address.port(), address.is_secure())
-                == (&own.host, own.port(), own.is_secure());
+        let is_own = server.is_at(&address);
         let mut headers = if is_own { server.headers.clone() } else { HeaderMap::new() };
         if let Some((user, password)) =
             address.login.as_ref().or(own.login.as_ref().filter(|_| is_own))
@@ -42,24 +38,26 @@ pub fn follow<T>(
             .entry(USER_AGENT)
             .or_insert(HeaderValue::from_static(concat!("skystream/", env!("CARGO_PKG_VERSION"))));
         let (status, answer) = match ask(&address, headers)? {
-            Ok(opened) => return Ok(opened),
+            Ok(opened) => return Ok(Some(opened)),
             Err(other) => other,
         };
         let text = |name| answer.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
         let advice = match status.as_u16() {
-            204 => return Err(Fault::Ended),
+            204 => return Ok(None),
             301 | 302 | 303 | 307 | 308
                 if let Some(mut next) = text(LOCATION).and_then(|to| address.join(to)) =>
             {
-                let family = if own.scheme.starts_with("ws") { "ws" } else { "http" };
-                if !["http", "https", "ws", "wss"].contains(&&*next.scheme)
+                let scheme = if own.url.scheme().starts_with("ws") { "ws" } else { "http" }
+                    .to_owned()
+                    + if next.is_secure() { "s" } else { "" };
+                if !["http", "https", "ws", "wss"].contains(&next.url.scheme())
                     || address.is_secure() && !next.is_secure()
+                    || next.url.set_scheme(&scheme).is_err()
                 {
-                    return Err(Fault::Refused(Error::io(format!(
+                    return Err(Fault::refused(format!(
                         "the server redirects to {next}, which is less safe; if you trust that, name it yourself"
-                    ))));
+                    )));
                 }
-                next.scheme = family.to_owned() + if next.is_secure() { "s" } else { "" };
                 address = next;
                 continue;
             }
@@ -73,11 +71,11 @@ pub fn follow<T>(
             200 => "it is no WebSocket, so use http:// or https://",
             _ => "check the address",
         };
-        return Err(Fault::Refused(Error::io(format!("the server answers {status}; {advice}"))));
+        return Err(Fault::refused(format!("the server answers {status}; {advice}")));
     }
-    Err(Fault::Refused(Error::io(format!(
+    Err(Fault::refused(format!(
         "the server redirects more than {MAX_REDIRECTS} times; check the address"
-    ))))
+    )))
 }
 
 /// `Retry-After` is seconds, or a date.

@@ -1,0 +1,164 @@
+//! Server-sent events from a server, which go on from the last id.
+
+use std::io::{ErrorKind, Write};
+
+use bytes::{Buf, BytesMut};
+use flate2::write::MultiGzDecoder;
+use http::header::CONTENT_ENCODING;
+use serde::{Deserialize, Serialize};
+
+use super::client::Answer;
+use crate::connectors::remote::overlap::{Overlap, REMEMBERED, digest, remember};
+use crate::connectors::remote::protocol::{Connection, Fault, Received, Session};
+use crate::model::{counted, quoted};
+use crate::source::envelope::Content;
+use crate::source::events::{Line, Parser, is_keep_alive};
+use crate::source::input::Stream;
+use crate::source::settings::InputSettings;
+
+/// How far a stream has been read.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Place {
+    /// The last event's id.
+    pub cursor: Option<String>,
+    pub retry_milliseconds: Option<u64>,
+    is_events: bool,
+    /// The digest of the first record.
+    first: Option<u64>,
+}
+
+impl Place {
+    /// Whether the address has given events.
+    pub fn has_events(&self) -> bool {
+        self.is_events || self.cursor.is_some()
+    }
+}
+
+pub struct EventStream {
+    stream: Stream,
+    room: Vec<u8>,
+    /// It is written to, since a decoder that reads may hold text back while it waits for more.
+    gzip: Option<MultiGzDecoder<Vec<u8>>>,
+    /// What has been read, and how much of it is known to hold no line end.
+    unread: BytesMut,
+    searched: usize,
+    follows_return: bool,
+    parser: Parser,
+    /// Until a new record has come.
+    overlap: Option<Overlap>,
+    max_record: usize,
+    is_json: bool,
+}
+
+impl EventStream {
+    pub fn new(
+        answer: Answer,
+        settings: &InputSettings,
+        session: &mut Session<Place>,
+    ) -> Result<EventStream, Fault> {
+        let gzip = match &*answer.header(CONTENT_ENCODING).collect::<String>().to_lowercase() {
+            "" | "identity" => None,
+            "gzip" | "x-gzip" => Some(MultiGzDecoder::new(Vec::new())),
+            other => {
+                return Err(Fault::refused(format!(
+                    "the events are compressed as {}; pass --header 'Accept-Encoding: gzip'",
+                    quoted(other)
+                )));
+            }
+        };
+        answer.pulse.poll();
+        session.own.is_events = true;
+        let Place { cursor, retry_milliseconds, .. } = session.own.clone();
+        Ok(EventStream {
+            stream: answer.body,
+            room: vec![0; 64 << 10],
+            gzip,
+            unread: BytesMut::new(),
+            searched: 0,
+            follows_return: false,
+            overlap: cursor.is_some().then(|| Overlap::of(&session.digests)),
+            parser: Parser { data: Vec::new(), id: cursor, retry_milliseconds },
+            max_record: settings.max_record,
+            is_json: settings.columns.is_none(),
+        })
+    }
+
+    /// The next line, unless it has yet to end.
+    fn line(&mut self) -> Result<Option<BytesMut>, Fault> {
+        loop {
+            if !self.unread.is_empty()
+                && std::mem::take(&mut self.follows_return)
+                && self.unread[0] == b'\n'
+            {
+                self.unread.advance(1);
+            }
+            if let Some(end) = memchr::memchr2(b'\n', b'\r', &self.unread[self.searched..]) {
+                let line = self.unread.split_to(std::mem::take(&mut self.searched) + end);
+                self.follows_return = self.unread.get_u8() == b'\r';
+                return Ok(Some(line));
+            }
+            self.searched = self.unread.len();
+            if self.searched + self.parser.data.len() > self.max_record + 1024 {
+                return Err(Fault::too_long(self.max_record));
+            }
+            match (self.stream.read(&mut self.room), &mut self.gzip) {
+                (Ok(0), _) => return Err(Fault::lost("the stream has ended")),
+                (Ok(length), None) => self.unread.extend_from_slice(&self.room[..length]),
+                (Ok(length), Some(gzip)) => {
+                    gzip.write_all(&self.room[..length]).and_then(|()| gzip.flush()).map_err(|error| {
+                        Fault::refused(format!("the events are not the gzip that they are said to be: {error}; pass --header 'Accept-Encoding: identity'"))
+                    })?;
+                    self.unread.extend_from_slice(&std::mem::take(gzip.get_mut()));
+                }
+                (Err(error), _) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
+                (Err(error), _) => return Err(Fault::lost(error)),
+            }
+        }
+    }
+
+    /// What becomes of the event that has just ended.
+    fn dispatch(&mut self, session: &mut Session<Place>) -> Result<Option<Received>, Fault> {
+        let data = std::mem::take(&mut self.parser.data);
+        if data.trim_ascii().is_empty() || self.is_json && is_keep_alive(&data) {
+            // Among repeats, its id would take the cursor back, which is harmless.
+            session.own.cursor.clone_from(&self.parser.id);
+            return Ok((!data.is_empty()).then_some(Received::PassedOver(Content::Notice)));
+        }
+        let own = digest(self.parser.id.as_deref().unwrap_or_default().as_bytes(), &data);
+        if self.overlap.as_mut().is_some_and(|overlap| overlap.holds(own)) {
+            return Ok(Some(Received::PassedOver(Content::SentAgain)));
+        }
+        let has_forgotten = session.digests.len() == REMEMBERED;
+        if self.overlap.take().is_some() && has_forgotten && session.own.first == Some(own) {
+            return Err(Fault::refused(format!(
+                "the server ignores Last-Event-ID and starts again, and only the last {} are known again; ask it for recent events alone",
+                counted(REMEMBERED as u64, "event")
+            )));
+        }
+        session.own.cursor.clone_from(&self.parser.id);
+        session.own.first.get_or_insert(own);
+        remember(&mut session.digests, own);
+        Ok(Some(Received::Message {
+            topic: String::new(),
+            value: data[..data.len() - 1].to_vec().into(),
+        }))
+    }
+}
+
+impl Connection for EventStream {
+    type State = Place;
+
+    fn next(&mut self, session: &mut Session<Place>) -> Result<Option<Received>, Fault> {
+        while let Some(line) = self.line()? {
+            let is_end = matches!(self.parser.line(&line), Line::Blank);
+            session.own.retry_milliseconds = self.parser.retry_milliseconds;
+            if self.parser.data.len() > self.max_record + 1 {
+                return Err(Fault::too_long(self.max_record));
+            } else if is_end && let Some(received) = self.dispatch(session)? {
+                return Ok(Some(received));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,123 @@
+//! HTTP: server-sent events, or any other answer as the file that it is.
+
+mod client;
+mod events;
+mod pages;
+
+use std::time::{Duration, Instant};
+
+use self::client::{Answer, get};
+use self::events::{EventStream, Place};
+use super::connector::Connector;
+use super::remote::protocol::Fault;
+use super::remote::run::{HELD, Run};
+use super::remote::server::Server;
+use super::remote::source::{Protocol, source};
+use crate::model::require;
+use crate::source::body::Body;
+use crate::source::delivery::Stop;
+use crate::source::input::Input;
+use crate::source::transport::Lifetime;
+
+pub const CONNECTOR: Connector = Connector {
+    schemes: &["http", "https"],
+    flags: &["--header", "--cert", "--poll", "--records", "--speed"],
+    source: Some(|address, options| {
+        require(
+            options.follows || options.poll.is_none(),
+            "--poll says how often --follow asks again; add --follow",
+        )?;
+        Ok(source(
+            Server::new(address, options)?,
+            Http { follows: options.follows, poll: options.poll },
+        ))
+    }),
+    ..Connector::NONE
+};
+
+/// The time between requests if nobody names one, and the least that a server may name.
+const USUAL_POLL: Duration = Duration::from_secs(10);
+const LEAST_AGE: Duration = Duration::from_secs(1);
+
+struct Http {
+    /// Whether an answer that has ended is asked for again.
+    follows: bool,
+    poll: Option<Duration>,
+}
+
+impl Protocol for Http {
+    type State = Place;
+
+    fn visit(&self, run: &mut Run<Place>) -> Result<(), Fault> {
+        let (server, mut max_age) = (run.server, None);
+        loop {
+            let has_events = run.session.own.has_events();
+            let mut has_streamed = false;
+            match get(server, &server.address, run.session.own.cursor.as_deref())? {
+                None if has_events || !self.follows => return Ok(()),
+                None => _ = run.connected(&Default::default()),
+                Some(answer) if answer.is_events() => return Err(take_events(run, answer)?),
+                // A proxy may show a page of its own while the server is away.
+                Some(_) if has_events => {
+                    return Err(Fault::lost("the answer is no stream of events"));
+                }
+                Some(answer) if !self.follows => return take_once(run, answer),
+                Some(answer) => {
+                    max_age = answer.max_age();
+                    has_streamed = take_further(run, answer)?;
+                }
+            }
+            let usual = max_age.map_or(USUAL_POLL, |age| age.max(LEAST_AGE));
+            // A server that fails is asked no more often than one that answers.
+            run.pauses.first = (!has_streamed).then_some(self.poll.unwrap_or(usual));
+            run.rest(run.pauses.first.unwrap_or_default())?;
+        }
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        if self.follows { Lifetime::Endless } else { Lifetime::Open }
+    }
+}
+
+/// Returns what has ended the stream.
+fn take_events(run: &mut Run<Place>, answer: Answer) -> Result<Fault, Fault> {
+    let gap = run.connected(&answer.pulse);
+    run.warn_of_gap(gap.filter(|_| run.session.own.cursor.is_none()))?;
+    let mut events = EventStream::new(answer, &run.reading.settings, &mut run.session)?;
+    let fault = run.take_messages(&mut events);
+    run.pauses.first = run.session.own.retry_milliseconds.map(Duration::from_millis);
+    Ok(fault)
+}
+
+/// Reads an answer as files, which can be asked for again and checked against the checkpoint.
+fn take_once(run: &mut Run<Place>, answer: Answer) -> Result<(), Fault> {
+    let pulse = answer.pulse.clone();
+    // One whose end is known is fetched first, so that it can be read twice, or from its end.
+    let bodies = match answer.has_length || answer.next_link().is_some() {
+        true => pages::fetch(run.server, answer, run.sender)?,
+        false => vec![Body::streamed(run.server.address.to_string(), answer.body)],
+    };
+    run.connected(&pulse);
+    Ok(run.take_bodies(bodies, false)?)
+}
+
+/// Reads an answer as further rows, like a pipe. Returns whether it has streamed for long.
+fn take_further(run: &mut Run<Place>, answer: Answer) -> Result<bool, Fault> {
+    let (name, start) = (run.server.address.to_string(), Instant::now());
+    let gap = run.connected(&answer.pulse);
+    run.warn_of_gap(gap)?;
+    if answer.next_link().is_some() {
+        for page in pages::fetch(run.server, answer, run.sender)? {
+            let stream = Input::Body(page.clone()).open().map_err(Stop::Failed)?;
+            let mut body = Body::streamed(name.clone(), stream);
+            body.page = page.page;
+            run.take_bodies(vec![body], true)?;
+        }
+        return Ok(false);
+    }
+    let body = Body::streamed(name, answer.body);
+    match (run.take_bodies(vec![body.clone()], true), body.fault()) {
+        (Err(Stop::Failed(_)), Some(cause)) => Err(Fault::lost(cause)),
+        (outcome, _) => Ok(outcome.map(|()| start.elapsed() > HELD)?),
+    }
+}

@@ -1,0 +1,83 @@
+//! Fetches all pages of an answer, by their links to the next.
+
+use std::collections::HashSet;
+
+use super::client::{Answer, get};
+use crate::connectors::remote::protocol::Fault;
+use crate::connectors::remote::server::Server;
+use crate::net::address::Address;
+use crate::net::pauses::Pauses;
+use crate::source::body::Body;
+use crate::source::delivery::DeliverySender;
+
+/// How often a page is asked for again, if the server is busy or the connection breaks.
+const RETRIES: u32 = 5;
+
+/// Some services link from one empty page to the next without end. So many equal pages in a row show that.
+const MOST_EQUAL: usize = 100;
+
+/// The `first` page and those that follow it, each in a temporary file.
+pub fn fetch(server: &Server, first: Answer, sender: &DeliverySender) -> Result<Vec<Body>, Fault> {
+    let mut asked = HashSet::from([first.address.url.clone()]);
+    let (mut pages, mut equal, mut last) = (Vec::new(), 0, None);
+    let mut page = Some(save(server, first)?);
+    while let Some((body, next)) = page {
+        let is_short =
+            |path: &&std::path::Path| path.metadata().is_ok_and(|file| file.len() < 4096);
+        let content = body.path().filter(is_short).and_then(|path| std::fs::read(path).ok());
+        equal = if content.is_some() && content == last { equal + 1 } else { 1 };
+        if equal == MOST_EQUAL {
+            return Err(Fault::refused(format!(
+                "{MOST_EQUAL} pages in a row are the same, and each links to another; ask for a range that has an end"
+            )));
+        }
+        pages.push(body);
+        last = content;
+        // A last page may link to itself, or to the first.
+        page = match next.filter(|next| asked.insert(next.url.clone())) {
+            Some(next) => fetch_one(server, &next, sender)?,
+            None => None,
+        };
+    }
+    if pages.len() > 1 {
+        pages.iter_mut().zip(1..).for_each(|(body, number)| body.page = Some(number));
+    }
+    Ok(pages)
+}
+
+/// A page, and the address of the next.
+type Page = (Body, Option<Address>);
+
+fn save(server: &Server, answer: Answer) -> Result<Page, Fault> {
+    let next = answer.next_link().map(|link| {
+        let is_near = |next: &Address| server.is_at(next) || next.origin() == answer.address.origin();
+        match answer.address.join(link) {
+            Some(next) if is_near(&next) => Ok(next),
+            Some(next) => Err(Fault::refused(format!(
+                "the next page is on another server, {}, and is not asked for; if you trust that, fetch the pages with another tool, and name the files",
+                next.origin()
+            ))),
+            None => Err(Fault::refused("the link to the next page is no URL; fetch the pages with another tool, and name the files")),
+        }
+    });
+    let next = next.transpose()?;
+    Ok((Body::fetched(server.address.to_string(), answer.body).map_err(Fault::lost)?, next))
+}
+
+fn fetch_one(
+    server: &Server,
+    address: &Address,
+    sender: &DeliverySender,
+) -> Result<Option<Page>, Fault> {
+    let mut pauses = Pauses::default();
+    loop {
+        sender.check()?;
+        let answer = get(server, address, None);
+        match answer.and_then(|answer| answer.map(|answer| save(server, answer)).transpose()) {
+            Err(Fault::Lost(_, asked)) if pauses.count < RETRIES => {
+                pauses.wait(asked, || sender.check().is_err());
+            }
+            outcome => return outcome,
+        }
+    }
+}

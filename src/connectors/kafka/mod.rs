@@ -1,0 +1,103 @@
+//! Kafka, as an input and as an output. Each message is one record: JSON, or a line under `--columns`.
+//!
+//! Offsets live in the checkpoint, so that they and the state agree. A consumer group only hears of them.
+
+mod client;
+mod group;
+mod read;
+mod write;
+
+use std::sync::Arc;
+
+use self::client::Topic;
+use self::group::ConsumerGroup;
+use self::write::Producer;
+use super::connector::{Connector, Options};
+use crate::model::{Error, require};
+use crate::source::delivery::{DeliverySender, Reading, Stop};
+use crate::source::position::Position;
+use crate::source::transport::{Identity, Lifetime, Listener, Source};
+
+pub const CONNECTOR: Connector = Connector {
+    schemes: &["kafka"],
+    flags: &["--start"],
+    source: Some(|address, options| {
+        Ok(Arc::new(Messages {
+            topic: topic(address, options)?,
+            starts_at_newest: options.starts_at_newest,
+        }))
+    }),
+    output: Some(|address, options| {
+        let topic = topic(address, options)?;
+        Ok(Arc::new(move || Ok(Box::new(Producer::connect(&topic)?))))
+    }),
+    ..Connector::NONE
+};
+
+/// The address is no URL, as it may list several brokers.
+fn topic(address: &str, options: &Options) -> Result<Topic, Error> {
+    let address = address.split_once("://").unwrap_or_default().1;
+    require(
+        !address.contains('@'),
+        "a Kafka address takes no user or password; pass --kafka sasl.username=... and --kafka sasl.password=...",
+    )?;
+    let parts =
+        address.split_once('/').filter(|(brokers, name)| !brokers.is_empty() && !name.is_empty());
+    let (brokers, name) =
+        parts.ok_or_else(|| Error::usage("a Kafka address is kafka://HOST:PORT/TOPIC"))?;
+    let mut properties = Vec::new();
+    for text in &options.properties {
+        // Messages repeat names, so a mistyped value must not pass for one.
+        let is_name = |name: &str| {
+            name.trim().bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_'))
+        };
+        let property = text.split_once('=').filter(|(name, _)| is_name(name));
+        let (name, value) = property.ok_or_else(|| Error::usage("--kafka takes NAME=VALUE"))?;
+        properties.push((name.trim().to_owned(), value.to_owned()));
+    }
+    Ok(Topic { brokers: brokers.to_owned(), name: name.to_owned(), properties })
+}
+
+struct Messages {
+    topic: Topic,
+    /// Whether a job without a checkpoint passes over those that are there.
+    starts_at_newest: bool,
+}
+
+impl Source for Messages {
+    fn read(
+        &self,
+        reading: &Reading,
+        position: Position,
+        sender: &DeliverySender,
+    ) -> Result<(), Stop> {
+        // A partition that was added since the checkpoint is read whole.
+        read::read(
+            (&self.topic, self.starts_at_newest && !reading.has_offsets),
+            reading,
+            position,
+            sender,
+        )
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Endless
+    }
+
+    fn has_splits(&self) -> bool {
+        true
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        Some(Identity { name: "topic", value: self.topic.name.clone(), earlier: None })
+    }
+
+    fn listener(&self) -> Result<Option<Listener>, Error> {
+        let listener = |group: ConsumerGroup| -> Listener {
+            Box::new(move |positions| {
+                group.commit(positions.iter().flat_map(|own| own.offsets.clone()).collect())
+            })
+        };
+        Ok(ConsumerGroup::new(&self.topic)?.map(listener))
+    }
+}

@@ -1,0 +1,204 @@
+//! MQTT 3.1.1, at QoS 1 in a persistent session. A message is acknowledged only once it is safe.
+//!
+//! A broker queues only so many messages at QoS 1, and drops the retained ones past that. So a new session
+//! subscribes twice: at QoS 0 to get them all, and then at QoS 1. What the second brings again is passed over.
+
+mod client;
+mod repeats;
+
+use std::time::{Duration, Instant};
+
+use rumqttc::mqttbytes::v4::{Packet, PubAck, Subscribe, SubscribeReasonCode};
+use rumqttc::mqttbytes::{QoS, matches, valid_filter};
+use serde::{Deserialize, Serialize};
+
+use self::client::Client;
+use self::repeats::{IN_FLIGHT, Repeats};
+use super::connector::Connector;
+use super::remote::protocol::{Connection, Fault, Received, Session};
+use super::remote::run::Run;
+use super::remote::server::Server;
+use super::remote::source::{Protocol, source};
+use crate::model::require;
+use crate::net::address::decoded;
+use crate::source::envelope::Content;
+
+pub const CONNECTOR: Connector = Connector {
+    schemes: &["mqtt", "mqtts"],
+    flags: &["--cert", "--client-id", "--records"],
+    source: Some(|address, options| {
+        let mut server = Server::new(address, options)?;
+        let address = &mut server.address;
+        let port = address.url.port().unwrap_or(if address.is_secure() { 8883 } else { 1883 });
+        let _ = address.url.set_port(Some(port));
+        let filter = decoded(address.rest.strip_prefix('/').unwrap_or_default());
+        let advice = "an MQTT address ends in a topic or a filter, as in mqtt://HOST/sensors/#, where + stands for a level and # for all that follow";
+        require(valid_filter(&filter), advice)?;
+        let is_name = |name: &String| (1..=usize::from(u16::MAX)).contains(&name.len());
+        require(
+            options.client_id.as_ref().is_none_or(is_name),
+            "--client-id needs a name of 1 to 65,535 bytes",
+        )?;
+        Ok(source(server, Mqtt { filter, client_id: options.client_id.clone() }))
+    }),
+    ..Connector::NONE
+};
+
+/// The packet ids of the two subscriptions.
+const FOR_RETAINED: u16 = 1;
+const FOR_GOOD: u16 = 2;
+
+struct Mqtt {
+    filter: String,
+    client_id: Option<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct State {
+    /// The name that the broker knows the session by.
+    name: String,
+    /// At QoS 1. Subscribing again would bring the retained messages again.
+    is_subscribed: bool,
+    /// How many messages of this session may come again as retained ones.
+    retained: usize,
+}
+
+impl Mqtt {
+    fn subscription(&self, pkid: u16, qos: QoS) -> Packet {
+        Packet::Subscribe(Subscribe { pkid, ..Subscribe::new(&self.filter, qos) })
+    }
+}
+
+impl Protocol for Mqtt {
+    type State = State;
+
+    fn visit(&self, run: &mut Run<State>) -> Result<(), Fault> {
+        // The broker must know a resumed job by the same name, whenever this one is killed.
+        let known = &run.session.own.name;
+        let is_new = known.is_empty() || self.client_id.as_ref().is_some_and(|name| name != known);
+        if is_new {
+            let random = || format!("skystream{:014x}", rand::random::<u64>() >> 8);
+            run.session.own =
+                State { name: self.client_id.clone().unwrap_or_else(random), ..State::default() };
+            run.session.digests.keep(0);
+            run.save()?;
+        }
+        let (name, is_resumed) = (run.session.own.name.clone(), !run.has_connected);
+        let mut client = Client::open(run.server, &name, false, run.reading.settings.max_record)?;
+        match run.connected(&client.socket.pulse) {
+            gap if is_new || !client.has_session => run.warn_of_gap(gap)?,
+            Some(gap) if is_resumed => run.warn(format!(
+                "has kept the session while the job was away for {gap}; a broker does not tell what it has dropped, such as messages past its queue's limit"
+            ))?,
+            _ => {}
+        }
+        if !client.has_session {
+            run.session.own = State { name: name.clone(), ..State::default() };
+            run.session.digests.keep(0);
+        }
+        client.socket.pulse.poll();
+        if !run.session.own.is_subscribed {
+            client.send([self.subscription(FOR_RETAINED, QoS::AtMostOnce)])?;
+            client.gather(|| run.sender.check().is_err());
+        }
+        let mut subscriber = Subscriber {
+            mqtt: self,
+            client,
+            repeats: Repeats::of(&run.session.digests),
+            unacknowledged: Vec::new(),
+            must_subscribe: false,
+            ping: (Instant::now(), run.server.patience.min(Duration::from_secs(60)) / 3),
+        };
+        let fault = run.take_messages(&mut subscriber);
+        if !matches!(fault, Fault::Lost(..)) {
+            let _ = subscriber.client.send([Packet::Disconnect]);
+            // Nothing can resume this session, and the broker would queue messages for it for ever.
+            if run.reading.journal.is_none() && self.client_id.is_none() {
+                let _ = Client::open(run.server, &name, true, 0)
+                    .and_then(|mut client| client.send([Packet::Disconnect]));
+            }
+        }
+        Err(fault)
+    }
+}
+
+struct Subscriber<'a> {
+    mqtt: &'a Mqtt,
+    client: Client,
+    repeats: Repeats,
+    unacknowledged: Vec<u16>,
+    /// Whether the first subscription has been granted, and the second is yet to be sent.
+    must_subscribe: bool,
+    /// When the last ping was sent, and how often one is.
+    ping: (Instant, Duration),
+}
+
+impl Subscriber<'_> {
+    /// Whether a topic belongs to another subscription, which a named session may have from an earlier job.
+    fn is_foreign(&self, topic: &str) -> bool {
+        let filter = &self.mqtt.filter;
+        self.mqtt.client_id.is_some() && !filter.starts_with('$') && !matches(topic, filter)
+    }
+}
+
+impl Connection for Subscriber<'_> {
+    type State = State;
+
+    const MOST_AT_ONCE: usize = IN_FLIGHT / 8;
+
+    fn next(&mut self, session: &mut Session<State>) -> Result<Option<Received>, Fault> {
+        while let Some(packet) = self.client.receive()? {
+            match packet {
+                Packet::Publish(message) if message.payload.len() > self.client.max_record => {
+                    return Err(Fault::too_long(self.client.max_record));
+                }
+                Packet::Publish(message) => {
+                    if message.qos != QoS::AtMostOnce {
+                        self.unacknowledged.push(message.pkid);
+                    }
+                    let Session { own, digests, .. } = session;
+                    match self.repeats.holds(&message, digests) {
+                        // The job has asked for it twice.
+                        true if message.retain => continue,
+                        true => return Ok(Some(Received::PassedOver(Content::SentAgain))),
+                        false => {
+                            own.retained +=
+                                usize::from(self.repeats.note(&message, own.is_subscribed, digests))
+                        }
+                    }
+                    digests.keep(IN_FLIGHT + own.retained);
+                    return Ok(Some(match self.is_foreign(&message.topic) {
+                        true => Received::PassedOver(Content::Notice),
+                        false => Received::Message { topic: message.topic, value: message.payload },
+                    }));
+                }
+                Packet::SubAck(answer)
+                    if answer.return_codes.contains(&SubscribeReasonCode::Failure) =>
+                {
+                    return Err(Fault::refused(
+                        "the broker refuses the subscription; check the user's right to read these topics",
+                    ));
+                }
+                Packet::SubAck(answer) if answer.pkid == FOR_RETAINED => self.must_subscribe = true,
+                Packet::SubAck(_) => session.own.is_subscribed = true,
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    fn acknowledge(&mut self) -> Result<(), Fault> {
+        let mut packets =
+            Vec::from_iter(self.unacknowledged.drain(..).map(|id| Packet::PubAck(PubAck::new(id))));
+        // Not before the retained messages are safe, as the broker's queue is full until they are acknowledged again.
+        if !self.client.has_gathered() && std::mem::take(&mut self.must_subscribe) {
+            packets.push(self.mqtt.subscription(FOR_GOOD, QoS::AtLeastOnce));
+        }
+        if self.ping.0.elapsed() >= self.ping.1 {
+            self.ping.0 = Instant::now();
+            packets.push(Packet::PingReq);
+        }
+        if packets.is_empty() { Ok(()) } else { self.client.send(packets) }
+    }
+}

@@ -1,0 +1,205 @@
+//! Delivers what a job's connections to one server bring, each block with the state after it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::protocol::{Connection, Fault, Received, Session};
+use super::server::Server;
+use crate::model::{Error, ErrorKind, Numbering, Place, SECOND, Tick, covering, wall_clock};
+use crate::net::pauses::{Pauses, sleep};
+use crate::net::socket::Pulse;
+use crate::source::body::Body;
+use crate::source::delivery::{Delivery, DeliverySender, Reading, Stop};
+use crate::source::input::Input;
+use crate::source::partition::{Message, Partition};
+use crate::source::position::Position;
+use crate::source::reader::Files;
+
+/// A connection that lasts this long has held, and the pauses start afresh.
+pub const HELD: Duration = Duration::from_secs(10);
+
+/// In silence, the time when the server was last heard is saved this often.
+const HEARD_EVERY: Tick = 10 * SECOND;
+
+/// What a connector needs to go on. It is stored by its names, so a name never changes, and each has a default.
+pub trait State: Clone + Default + PartialEq + Serialize + DeserializeOwned {}
+impl<T: Clone + Default + PartialEq + Serialize + DeserializeOwned> State for T {}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Saved<S> {
+    heard: Option<Tick>,
+    #[serde(flatten)]
+    own: S,
+}
+
+pub struct Run<'a, S> {
+    pub server: &'a Server,
+    pub reading: &'a Reading,
+    pub sender: &'a DeliverySender,
+    pub session: Session<S>,
+    pub pauses: Pauses,
+    pub has_connected: bool,
+    position: Position,
+    /// What the position has of the session.
+    saved: Saved<S>,
+    partition: Partition,
+    /// When the last byte came, and the present connection with its start.
+    heard: Option<Tick>,
+    connection: Option<(Arc<Pulse>, Instant)>,
+}
+
+impl<'a, S: State> Run<'a, S> {
+    pub fn new(
+        server: &'a Server,
+        reading: &'a Reading,
+        sender: &'a DeliverySender,
+        mut position: Position,
+    ) -> Result<Run<'a, S>, Error> {
+        position.migrate();
+        let saved: Saved<S> = match &position.state[..] {
+            [] => Saved::default(),
+            state => ciborium::from_reader(state).map_err(|_| {
+                Error::new(ErrorKind::Checkpoint, "the checkpoint is of another kind of input; run the job as it was, or delete the checkpoint directory")
+            })?,
+        };
+        let place =
+            Place { input: server.address.to_string(), line: None, numbering: Numbering::Message };
+        Ok(Run {
+            server,
+            reading,
+            sender,
+            session: Session {
+                own: saved.own.clone(),
+                digests: position.digests.clone(),
+                warnings: Vec::new(),
+            },
+            pauses: Pauses::default(),
+            has_connected: false,
+            position,
+            heard: saved.heard,
+            saved,
+            partition: Partition::new(place, 0, &reading.settings),
+            connection: None,
+        })
+    }
+
+    /// Hears of a new connection. Returns how long ago the last byte before it came, in words.
+    pub fn connected(&mut self, pulse: &Arc<Pulse>) -> Option<String> {
+        (self.has_connected, self.connection) = (true, Some((pulse.clone(), Instant::now())));
+        self.reading.health.set("input", true);
+        self.heard.map(|heard| covering((wall_clock() - heard).max(1)).to_string())
+    }
+
+    /// Hears that there is no connection. Returns whether there was one.
+    pub fn disconnected(&mut self) -> bool {
+        self.sender.is_current.store(false, Ordering::Relaxed);
+        let Some((pulse, start)) = self.connection.take() else { return false };
+        self.heard = Some(pulse.heard());
+        if start.elapsed() >= HELD {
+            self.pauses.count = 0;
+        }
+        true
+    }
+
+    /// Waits between two answers that are both whole, so that nothing is missing.
+    pub fn rest(&mut self, length: Duration) -> Result<(), Stop> {
+        (self.heard, self.connection, self.pauses.count) = (None, None, 0);
+        self.sender.is_current.store(true, Ordering::Relaxed);
+        sleep(length, || self.sender.check().is_err());
+        self.sender.check()
+    }
+
+    /// Tells the user something of the server, after its address.
+    pub fn warn(&self, text: String) -> Result<(), Stop> {
+        self.sender.send(Delivery::Warning(format!("{} {text}", self.server.address)))
+    }
+
+    pub fn warn_of_gap(&self, gap: Option<String>) -> Result<(), Stop> {
+        gap.map_or(Ok(()), |gap| {
+            self.warn(format!(
+                "cannot go on where it was, so what it sent in a gap of {gap} is missing"
+            ))
+        })
+    }
+
+    /// Reads `bodies` as files. If they `go_on` they hold further rows, and else they are checked against the checkpoint.
+    pub fn take_bodies(&mut self, bodies: Vec<Body>, go_on: bool) -> Result<(), Stop> {
+        let files = Files { inputs: bodies.into_iter().map(Input::Body).collect(), follow: false };
+        files.read_on(self.reading, &mut self.position, go_on, self.sender)
+    }
+
+    /// Reads what a connection gives, and returns what has ended it.
+    pub fn take_messages<C: Connection<State = S>>(&mut self, connection: &mut C) -> Fault {
+        loop {
+            if let Err(fault) = self.take_block(connection) {
+                return fault;
+            }
+        }
+    }
+
+    fn take_block<C: Connection<State = S>>(&mut self, connection: &mut C) -> Result<(), Fault> {
+        self.sender.check()?;
+        let first = self.position.offsets.get(&0).map_or(1, |&next| next as u64);
+        let (mut bytes, mut count, mut outcome) = (0, 0, Ok(()));
+        while outcome.is_ok()
+            && bytes < self.reading.settings.block_size.get()
+            && count < C::MOST_AT_ONCE
+            && !self.partition.must_cut()
+        {
+            let offset = first + count as u64;
+            match connection.next(&mut self.session) {
+                Ok(Some(Received::Message { topic, value })) => {
+                    bytes += value.len();
+                    let value = Some(&value[..]).filter(|value| !value.is_empty());
+                    let milliseconds = Some((wall_clock() / 1_000_000) as i64);
+                    let message = Message { offset, key: &[], topic: &topic, value, milliseconds };
+                    outcome = self.partition.push(message).map_err(Fault::Refused);
+                }
+                Ok(Some(Received::PassedOver(content))) => {
+                    self.partition.pass_over(offset, content)
+                }
+                nothing => {
+                    outcome = nothing.map(drop);
+                    break;
+                }
+            }
+            count += 1;
+        }
+        self.sender.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
+        self.heard = self.connection.as_ref().map(|(pulse, _)| pulse.heard());
+        let is_stale = self.heard.map(|heard| heard - HEARD_EVERY) > self.saved.heard;
+        if count > 0 || is_stale || self.session.own != self.saved.own {
+            self.save()?;
+        }
+        for warning in std::mem::take(&mut self.session.warnings) {
+            self.warn(warning)?;
+        }
+        if let Some(warning) = self.partition.warning.take() {
+            self.sender.send(Delivery::Warning(warning))?;
+        }
+        outcome.and_then(|()| connection.acknowledge())?;
+        // While it catches up, silence does not mean that nothing has happened.
+        self.sender.is_current.store(count == 0, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Makes the session safe, together with the messages that it has moved past.
+    pub fn save(&mut self) -> Result<(), Stop> {
+        self.saved = Saved { heard: self.heard, own: self.session.own.clone() };
+        if self.reading.journal.is_some() {
+            self.position.state.clear();
+            ciborium::into_writer(&self.saved, &mut *self.position.state)
+                .map_err(|error| Error::io(format!("cannot save the input's place: {error}")))?;
+            self.position.digests = self.session.digests.clone();
+        }
+        match self.partition.cut(&mut self.position)? {
+            Some(records) => self.sender.keep(records),
+            None if self.reading.journal.is_none() => Ok(()),
+            None => self.sender.keep(Delivery::Moved(self.position.clone())),
+        }
+    }
+}

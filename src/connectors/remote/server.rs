@@ -1,0 +1,62 @@
+//! What the user has said of a server.
+
+use std::io;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::connectors::connector::Options;
+use crate::model::{Error, require};
+use crate::net::address::Address;
+use crate::net::socket::Socket;
+use crate::net::tls::Tls;
+
+#[derive(Clone)]
+pub struct Server {
+    pub address: Address,
+    pub headers: HeaderMap,
+    tls: Tls,
+    /// After this much silence, the connection counts as lost.
+    pub patience: Duration,
+}
+
+impl Server {
+    pub fn new(address: &str, options: &Options) -> Result<Server, Error> {
+        let (address, mut headers) = (Address::parse(address)?, HeaderMap::new());
+        for line in &options.headers {
+            let header = |(name, value): (&str, &str)| {
+                Some((
+                    name.trim().parse::<HeaderName>().ok()?,
+                    value.trim().parse::<HeaderValue>().ok()?,
+                ))
+            };
+            let malformed =
+                || Error::usage("--header takes 'Name: value', or @FILE with such lines");
+            let (name, value) = line.split_once(':').and_then(header).ok_or_else(malformed)?;
+            headers.append(name, value);
+        }
+        let tls = Tls { identity: options.identity.clone(), ..Tls::default() };
+        if tls.identity.is_some() {
+            require(
+                address.is_secure(),
+                format!("--cert needs TLS; use {}s://", address.url.scheme()),
+            )?;
+            tls.config().map_err(|error| Error::io(error.to_string()))?;
+        }
+        Ok(Server { address, headers, tls, patience: options.patience })
+    }
+
+    /// Whether `other` may be given the server's credentials: it has the same origin, or is that with TLS.
+    pub fn is_at(&self, other: &Address) -> bool {
+        let own = &self.address;
+        let is_upgraded = (own.port(), other.port()) == (80, 443) && other.is_secure();
+        other.host() == own.host()
+            && (is_upgraded || (other.port(), other.is_secure()) == (own.port(), own.is_secure()))
+    }
+
+    /// Connects to its own address, or to one that it has led to.
+    pub fn connect(&self, address: &Address) -> io::Result<Socket> {
+        let tls = if self.is_at(address) { &self.tls } else { &Tls::default() };
+        Socket::connect(address, tls, self.patience)
+    }
+}

@@ -1,0 +1,87 @@
+//! A server as a source. A connection that is lost is made again, and goes on where it was if its protocol can.
+
+use std::sync::Arc;
+
+use super::protocol::Fault;
+use super::run::{Run, State};
+use super::server::Server;
+use crate::model::{Error, inert};
+use crate::net::tls::with_advice;
+use crate::source::delivery::{DeliverySender, Reading, Stop};
+use crate::source::position::Position;
+use crate::source::transport::{Identity, Lifetime, Source};
+
+pub trait Protocol: Send + Sync + 'static {
+    type State: State;
+
+    /// Connects, tells `run` so, and has it take what comes. It returns `Ok` if the server says that there is no more.
+    fn visit(&self, run: &mut Run<Self::State>) -> Result<(), Fault>;
+
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Endless
+    }
+}
+
+struct Remote<P> {
+    server: Server,
+    protocol: P,
+}
+
+pub fn source(server: Server, protocol: impl Protocol) -> Arc<dyn Source> {
+    Arc::new(Remote { server, protocol })
+}
+
+impl<P: Protocol> Source for Remote<P> {
+    fn read(
+        &self,
+        reading: &Reading,
+        position: Position,
+        sender: &DeliverySender,
+    ) -> Result<(), Stop> {
+        let (address, mut has_warned) = (&self.server.address, false);
+        let mut run = Run::new(&self.server, reading, sender, position)?;
+        loop {
+            sender.check()?;
+            let outcome = self.protocol.visit(&mut run);
+            let was_up = run.disconnected();
+            let (cause, asked) = match outcome {
+                Ok(()) => return Ok(()),
+                Err(Fault::Stopped(stop)) => return Err(stop),
+                Err(Fault::Refused(error)) => return Err(error.in_input(address).into()),
+                Err(Fault::Lost(cause, asked)) => (with_advice(inert(&cause)), asked),
+            };
+            if !run.has_connected {
+                return Err(Error::io(format!("cannot connect to {address}: {cause}")).into());
+            }
+            reading.health.set("input", false);
+            tracing::debug!("{address}: {cause}");
+            // Many servers hang up now and then, so only one that stays away is worth a word.
+            if !std::mem::replace(&mut has_warned, !was_up) && !was_up {
+                run.warn(format!("is lost: {cause}; trying again for as long as the job runs"))?;
+            }
+            run.pauses.wait(asked, || sender.check().is_err());
+        }
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        self.protocol.lifetime()
+    }
+
+    fn needs_journal(&self) -> bool {
+        true
+    }
+
+    /// The path alone, since a service may move to another host, and a token in the query may be renewed.
+    fn identity(&self) -> Option<Identity> {
+        let address = &self.server.address;
+        let value = match address.path() {
+            "" => "/".to_owned(),
+            path if path.contains('@') => {
+                format!("one with @ and the checksum {:08x}", crc32fast::hash(path.as_bytes()))
+            }
+            path => inert(path),
+        };
+        let earlier = (address.has_private_path() || address.path().is_empty()).then(String::new);
+        Some(Identity { name: "input's path", value, earlier })
+    }
+}

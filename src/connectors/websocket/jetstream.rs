@@ -1,0 +1,160 @@
+//! Jetstream, Bluesky's stream of events, which goes on from a cursor.
+//!
+//! A cursor names the first event to send. In the first version it is a time, which any server understands roughly.
+//! In the second it is a sequence number, which means nothing to another server, and that does not say so.
+//! But the right server begins with an event that the job has had, and so shows itself.
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::connectors::remote::overlap::{Overlap, digest, remember};
+use crate::connectors::remote::protocol::Session;
+use crate::model::inert;
+use crate::net::address::Address;
+use crate::source::envelope::Content;
+
+/// A cursor from here on is a time in microseconds.
+const FIRST_TIME: u64 = 1_000_000_000_000_000;
+
+/// The header by which servers behind one address differ.
+pub const BOOT_HEADER: &str = "jetstream-boot-id";
+
+/// How far the events have been read.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Place {
+    pub cursor: Option<String>,
+    /// The origin and the boot id of the server that gave it.
+    server: Option<String>,
+}
+
+/// `address`, with this cursor in place of any that it has.
+pub fn with_cursor(address: &Address, cursor: Option<&str>) -> Address {
+    let pairs = address.url.query().unwrap_or_default().split('&');
+    let own = cursor.map(|cursor| format!("cursor={cursor}"));
+    let others = pairs.filter(|pair| !pair.is_empty() && !pair.starts_with("cursor="));
+    let (query, mut address) =
+        (Vec::from_iter(others.chain(own.as_deref())).join("&"), address.clone());
+    address.url.set_query(Some(&*query).filter(|query| !query.is_empty()));
+    address
+}
+
+/// What an error or a notice says: JSON with a name and a message, or plain text.
+pub fn reason(body: &[u8]) -> String {
+    let json: Value = serde_json::from_slice(body).unwrap_or_default();
+    let json = json.get("payload").unwrap_or(&json);
+    let parts =
+        Vec::from_iter(["error", "name", "message"].iter().filter_map(|name| json[name].as_str()));
+    let text = if parts.is_empty() {
+        String::from_utf8_lossy(body).into_owned()
+    } else {
+        parts.join(": ")
+    };
+    inert(&String::from_iter(text.trim().chars().take(300)))
+}
+
+/// Follows the events of one connection.
+pub struct Events {
+    server: String,
+    /// Until a new event has come: the cursor that was sent, and what may come again.
+    start: Option<(u64, Overlap)>,
+    /// Whether the cursor came from this server, as far as is known.
+    is_same_server: bool,
+}
+
+impl Events {
+    pub fn new(server: String, session: &Session<Place>) -> Events {
+        let from = session.own.cursor.as_ref().and_then(|cursor| cursor.parse().ok());
+        Events {
+            is_same_server: session.own.server.as_ref().is_none_or(|known| *known == server),
+            start: from.map(|from| (from, Overlap::of(&session.digests))),
+            server,
+        }
+    }
+
+    /// Says whether a message is passed over, or else why the server cannot go on from the cursor.
+    pub fn judge(
+        &mut self,
+        message: &[u8],
+        session: &mut Session<Place>,
+    ) -> Result<Option<Content>, String> {
+        let Some(at) = cursor(message) else { return announcement(message, session) };
+        let own = digest(&[], message);
+        if let Some((from, overlap)) = &mut self.start {
+            if overlap.holds(own) {
+                self.is_same_server = true;
+                return Ok(Some(Content::SentAgain));
+            }
+            let is_time = *from >= FIRST_TIME;
+            let foreign = || {
+                format!(
+                    "it answers the cursor {from} with the event {at}, so the cursor is another server's"
+                )
+            };
+            match (at.cmp(from), is_time, self.is_same_server) {
+                _ if is_time != (at >= FIRST_TIME) => return Err(foreign()),
+                (Ordering::Less, true, true) | (Ordering::Equal, false, true) => return Ok(Some(Content::SentAgain)),
+                (Ordering::Less, ..) | (_, false, false) => return Err(foreign()),
+                (_, true, false) => session.warnings.push(
+                    "is another server than before, with times of its own, so a few events may be missing or counted twice".to_owned(),
+                ),
+                _ => {}
+            }
+            self.start = None;
+        }
+        session.own.cursor = Some(at.to_string());
+        if session.own.server.as_ref() != Some(&self.server) {
+            session.own.server = Some(self.server.clone());
+        }
+        remember(&mut session.digests, own);
+        Ok(None)
+    }
+}
+
+/// The same for a message that is no event. It may be the server's error or notice, or be of another service.
+fn announcement(message: &[u8], session: &mut Session<Place>) -> Result<Option<Content>, String> {
+    if memchr::memmem::find(message, b"\"$type\"").is_none() {
+        return Ok(None);
+    }
+    let json: Value = serde_json::from_slice(message).unwrap_or_default();
+    let kind = json["payload"]["$type"].as_str().unwrap_or_default();
+    let warning = match json["error"].as_str().filter(|_| json["$type"] == "error") {
+        Some(name) if name.contains("Cursor") && session.own.cursor.is_some() => {
+            return Err(reason(message));
+        }
+        Some(_) => format!("reports an error: {}", reason(message)),
+        None if kind.starts_with("network.bsky.jetstream.") && kind.ends_with("#info") => {
+            format!("announces a gap, so events may be missing: {}", reason(message))
+        }
+        None => return Ok(None),
+    };
+    session.warnings.push(warning);
+    Ok(Some(Content::Notice))
+}
+
+/// What to ask for to get this message again, if it is an event: its time in microseconds, or its `seq`.
+fn cursor(message: &[u8]) -> Option<u64> {
+    fn find(json: &mut jiter::Jiter, is_payload: bool) -> Result<Option<u64>, jiter::JiterError> {
+        let (mut has_did, mut number, mut member) = (false, None, json.next_object()?);
+        while let Some(name) = member {
+            match (name, is_payload) {
+                ("payload", false) => return find(json, true),
+                ("time_us", false) | ("seq", true) => {
+                    number = str::from_utf8(json.next_number_bytes()?)
+                        .ok()
+                        .and_then(|text| text.parse().ok())
+                }
+                ("did", _) => has_did = json.next_bytes()?.starts_with(b"did:"),
+                _ => json.next_skip()?,
+            }
+            if has_did && number.is_some() {
+                return Ok(number);
+            }
+            member = json.next_key()?;
+        }
+        Ok(None)
+    }
+    find(&mut jiter::Jiter::new(message), false).ok()?
+}

@@ -1,0 +1,166 @@
+//! WebSocket: sends the user's subscriptions, and reads each message. Only Jetstream can go on where it was.
+
+mod handshake;
+mod jetstream;
+
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use tungstenite::{Message, WebSocket};
+
+use self::handshake::{Outcome, Shared};
+use self::jetstream::{BOOT_HEADER, Events, Place, reason, with_cursor};
+use super::connector::Connector;
+use super::remote::protocol::{Connection, Fault, Received, Session};
+use super::remote::run::Run;
+use super::remote::server::Server;
+use super::remote::source::{Protocol, source};
+use crate::model::inert;
+use crate::net::address::Address;
+
+pub const CONNECTOR: Connector = Connector {
+    schemes: &["ws", "wss"],
+    flags: &["--header", "--cert", "--send", "--start", "--records"],
+    source: Some(|address, options| {
+        let client =
+            Client { send: options.send.clone(), starts_at_newest: options.starts_at_newest };
+        Ok(source(Server::new(address, options)?, client))
+    }),
+    ..Connector::NONE
+};
+
+/// A server is pinged after this much silence at the most.
+const QUIET: Duration = Duration::from_secs(20);
+
+struct Client {
+    send: Vec<String>,
+    /// Whether a cursor that is refused is given up.
+    starts_at_newest: bool,
+}
+
+impl Protocol for Client {
+    type State = Place;
+
+    fn visit(&self, run: &mut Run<Place>) -> Result<(), Fault> {
+        let own = &run.server.address;
+        let cursor = run.session.own.cursor.as_deref();
+        let address = cursor.map_or(own.clone(), |cursor| with_cursor(own, Some(cursor)));
+        let has_cursor = address.url.query_pairs().any(|(name, _)| name == "cursor");
+        let Some(mut cause) = self.read(run, address)? else { return Ok(()) };
+        if has_cursor && !self.starts_at_newest {
+            return Err(Fault::refused(format!(
+                "the server cannot go on from the cursor: {cause}; to keep the job's state and go on with the newest events, pass --start newest"
+            )));
+        } else if has_cursor {
+            run.warn(format!(
+                "cannot go on from the cursor: {cause}; going on with the newest events"
+            ))?;
+            run.disconnected();
+            run.session.own = Place::default();
+            let Some(again) = self.read(run, with_cursor(own, None))? else { return Ok(()) };
+            cause = again;
+        }
+        Err(Fault::refused(format!("the server refuses the request: {cause}; check the address")))
+    }
+}
+
+impl Client {
+    /// Makes one connection. It gives the server's reason if that refuses the request, and `None` if it has no more.
+    fn read(&self, run: &mut Run<Place>, address: Address) -> Result<Option<String>, Fault> {
+        let max_record = run.reading.settings.max_record;
+        let (mut socket, headers) = match handshake::open(run.server, address.clone(), max_record)?
+        {
+            Some(Outcome::Open(socket, headers)) => (*socket, headers),
+            Some(Outcome::BadRequest(body)) => {
+                // A server may repeat the query, and any token in it.
+                let tokens = address
+                    .url
+                    .query_pairs()
+                    .filter(|(name, value)| name != "cursor" && value.len() >= 6);
+                return Ok(Some(
+                    tokens.fold(reason(&body), |text, (_, value)| text.replace(&*value, "…")),
+                ));
+            }
+            None => return Ok(None),
+        };
+        let pulse = socket.get_ref().0.borrow().pulse.clone();
+        let gap = run.connected(&pulse);
+        run.warn_of_gap(gap.filter(|_| run.session.own.cursor.is_none()))?;
+        self.send
+            .iter()
+            .try_for_each(|text| socket.send(text.as_str().into()))
+            .map_err(Fault::lost)?;
+        pulse.poll();
+        let boot = headers.get(BOOT_HEADER).and_then(|id| id.to_str().ok()).unwrap_or_default();
+        let mut messages = Messages {
+            socket,
+            events: Events::new(format!("{} {boot}", address.origin()), &run.session),
+            refusal: None,
+            quiet: (Instant::now(), QUIET.min(run.server.patience / 3)),
+            max_record,
+        };
+        let fault = run.take_messages(&mut messages);
+        if matches!(fault, Fault::Stopped(_)) {
+            let _ = messages.socket.close(None);
+            return Err(fault);
+        }
+        messages.refusal.map(Some).ok_or(fault)
+    }
+}
+
+struct Messages {
+    socket: WebSocket<Shared>,
+    events: Events,
+    /// Why the server cannot go on from the cursor, once that is known.
+    refusal: Option<String>,
+    /// Since when there has been no message and no ping, and how long that may last.
+    quiet: (Instant, Duration),
+    max_record: usize,
+}
+
+impl Connection for Messages {
+    type State = Place;
+
+    fn next(&mut self, session: &mut Session<Place>) -> Result<Option<Received>, Fault> {
+        let value = loop {
+            match self.socket.read() {
+                Ok(message @ (Message::Text(_) | Message::Binary(_))) => break message.into_data(),
+                Ok(Message::Close(frame)) => {
+                    let _ = self.socket.flush();
+                    session.warnings.extend(frame.map(|frame| match &*frame.reason {
+                        "" => format!("has closed the connection with the code {}", frame.code),
+                        reason => format!(
+                            "has closed the connection with the code {}: {}",
+                            frame.code,
+                            inert(reason)
+                        ),
+                    }));
+                    return Err(Fault::lost("the server has closed the connection"));
+                }
+                Ok(_) => {}
+                Err(tungstenite::Error::Io(error)) if error.kind() == ErrorKind::WouldBlock => {
+                    return Ok(None);
+                }
+                Err(tungstenite::Error::Capacity(_)) => {
+                    return Err(Fault::too_long(self.max_record));
+                }
+                Err(error) => return Err(Fault::lost(error)),
+            }
+        };
+        self.quiet.0 = Instant::now();
+        match self.events.judge(&value, session) {
+            Ok(None) => Ok(Some(Received::Message { topic: String::new(), value })),
+            Ok(Some(content)) => Ok(Some(Received::PassedOver(content))),
+            Err(cause) => Err(Fault::lost(self.refusal.insert(cause))),
+        }
+    }
+
+    fn acknowledge(&mut self) -> Result<(), Fault> {
+        if self.quiet.0.elapsed() >= self.quiet.1 {
+            self.quiet.0 = Instant::now();
+            self.socket.send(Message::Ping(Bytes::new())).map_err(Fault::lost)?;
+        }
+        Ok(())
+    }
+}

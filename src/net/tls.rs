@@ -1,0 +1,167 @@
+//! Whom a connection with TLS trusts, and who it says that it is.
+
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
+
+use crate::model::inert;
+
+/// How much of the server's certificate must hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(dead_code)]
+pub enum Checks {
+    Nothing,
+    Issuer,
+    #[default]
+    IssuerAndName,
+}
+
+#[derive(Clone, Default)]
+pub struct Tls {
+    /// The certificates to trust. Without it they are the system's, or those of `SSL_CERT_FILE` or `SSL_CERT_DIR`.
+    pub roots: Option<PathBuf>,
+    /// The files of the client's certificate and of its key, in PEM.
+    pub identity: Option<(PathBuf, PathBuf)>,
+    pub checks: Checks,
+}
+
+fn unreadable(path: &Path, what: &str, cause: impl Display) -> io::Error {
+    let name = inert(&path.to_string_lossy());
+    io::Error::other(format!(
+        "cannot read {what} from {name}: {cause}; give a file in PEM, without a passphrase"
+    ))
+}
+
+fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
+    let all: Result<Vec<_>, _> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
+    match all.map_err(|error| unreadable(path, "a certificate", error))? {
+        all if all.is_empty() => Err(unreadable(path, "a certificate", "it has none")),
+        all => Ok(all),
+    }
+}
+
+impl Tls {
+    /// Reads the files, so a certificate that is renewed is used by the next connection.
+    pub fn config(&self) -> io::Result<ClientConfig> {
+        let trusted = match &self.roots {
+            Some(path) => certificates(path)?,
+            None => rustls_native_certs::load_native_certs().certs,
+        };
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(trusted.iter().cloned());
+        #[expect(
+            deprecated,
+            reason = "its successor, aws-lc, needs more than a C compiler to build"
+        )]
+        let provider = rustls::crypto::ring::default_provider();
+        let algorithms = provider.signature_verification_algorithms;
+        let verifier = Arc::new(Verifier { roots, trusted, algorithms, checks: self.checks });
+        let builder = ClientConfig::builder_with_provider(provider.into());
+        let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
+        let Some((certificate, key)) = &self.identity else {
+            return Ok(builder.with_no_client_auth());
+        };
+        let chain = certificates(certificate)?;
+        let secret =
+            PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, "a key", error))?;
+        builder.with_client_auth_cert(chain, secret).map_err(|error| {
+            let name = inert(&certificate.to_string_lossy());
+            io::Error::other(format!("cannot use {name} with its key: {error}; give a certificate of X.509 version 3, and the key that belongs to it"))
+        })
+    }
+}
+
+/// The library's checks, which refuse the self-signed certificates that `openssl req -x509` makes.
+#[derive(Debug)]
+struct Verifier {
+    roots: RootCertStore,
+    trusted: Vec<CertificateDer<'static>>,
+    algorithms: WebPkiSupportedAlgorithms,
+    checks: Checks,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer,
+        issuers: &[CertificateDer],
+        name: &ServerName,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        if self.checks == Checks::Nothing {
+            return Ok(ServerCertVerified::assertion());
+        }
+        let (parsed, is_trusted) = (ParsedCertificate::try_from(own)?, self.trusted.contains(own));
+        match verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            &self.roots,
+            issuers,
+            now,
+            self.algorithms.all,
+        ) {
+            // It calls itself an authority. Its dates are checked before that.
+            Err(Error::InvalidCertificate(CertificateError::Other(_))) if is_trusted => {}
+            outcome => outcome?,
+        }
+        match verify_server_name(&parsed, name) {
+            _ if self.checks == Checks::Issuer => {}
+            // The user has named this very certificate, and it names no server.
+            Err(Error::InvalidCertificate(CertificateError::NotValidForNameContext {
+                presented,
+                ..
+            })) if is_trusted && presented.is_empty() => {}
+            outcome => outcome?,
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
+
+/// `cause`, with the way out if it is about a certificate.
+pub fn with_advice(cause: String) -> String {
+    let refusals = ["CertificateRequired", "UnknownCA", "BadCertificate", "HandshakeFailure"];
+    let advice = if cause.contains("alert") && refusals.iter().any(|alert| cause.contains(alert)) {
+        "; if the server wants a client certificate, give one that it trusts with --cert and --key"
+    } else if cause.contains("not valid for name") {
+        "; use a name that the certificate has"
+    } else if cause.contains("invalid peer certificate") {
+        "; if you trust the certificate or its issuer, name a file with it in SSL_CERT_FILE"
+    } else {
+        ""
+    };
+    cause + advice
+}

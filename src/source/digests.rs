@@ -1,0 +1,67 @@
+//! A digest of each of the last messages, by which a source knows those that a server sends again.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// Each block has a position with all digests, so copies share them in chunks of this length.
+const CHUNK: usize = 1024;
+
+/// Stored as a list, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<u64>", into = "Vec<u64>")]
+pub struct Digests {
+    chunks: VecDeque<Arc<Vec<u64>>>,
+    /// How many of the first chunk are forgotten, and how many follow those.
+    forgotten: usize,
+    length: usize,
+    /// How many this run has had in all, so that a journal can write only the new ones.
+    pub count: u64,
+}
+
+impl Digests {
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
+    pub fn push(&mut self, digest: u64) {
+        match self.chunks.back_mut().filter(|last| last.len() < CHUNK) {
+            Some(last) => Arc::make_mut(last).push(digest),
+            None => self.chunks.push_back(Arc::new(vec![digest])),
+        }
+        (self.length, self.count) = (self.length + 1, self.count + 1);
+    }
+
+    /// Forgets all but the last so many.
+    pub fn keep(&mut self, length: usize) {
+        self.forgotten += self.length.saturating_sub(length);
+        self.length = self.length.min(length);
+        self.chunks.drain(..self.forgotten / CHUNK);
+        self.forgotten %= CHUNK;
+    }
+
+    /// The last so many, oldest first.
+    pub fn last(&self, length: usize) -> impl Iterator<Item = u64> {
+        let end = self.forgotten + self.length;
+        (end - length.min(self.length)..end).map(|at| self.chunks[at / CHUNK][at % CHUNK])
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = u64> {
+        self.last(self.length)
+    }
+}
+
+impl From<Vec<u64>> for Digests {
+    fn from(list: Vec<u64>) -> Digests {
+        let mut digests = Digests::default();
+        list.into_iter().for_each(|digest| digests.push(digest));
+        digests
+    }
+}
+
+impl From<Digests> for Vec<u64> {
+    fn from(digests: Digests) -> Vec<u64> {
+        digests.all().collect()
+    }
+}
