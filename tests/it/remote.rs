@@ -1,16 +1,16 @@
-//! Inputs over HTTP and WebSocket, against scripted servers.
+//! What the inputs from a server have in common, against scripted servers.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::serve::request;
-use crate::servers::{Call, EVENTS, Server, certify, commit, frame};
+use crate::servers::{Call, EVENTS, Server, certify, certify_as, commit, frame};
 use crate::support::{HOTELS, Running, Sandbox, free_address, repository, wait_until};
 
-const ALL: &str = "layers -q 'v min' --to jsonl";
+pub const ALL: &str = "layers -q 'v min' --to jsonl";
 
-fn no_more(call: Call) -> std::io::Result<()> {
+pub fn no_more(call: Call) -> std::io::Result<()> {
     call.reply("204 No Content", "", "")
 }
 
@@ -184,7 +184,7 @@ fn the_bluesky_job_counts_each_event_once_and_takes_deletes_back() {
     let output = sandbox
         .run(&format!("run job.toml ws://{}/subscribe --emit final --to csv", server.address))
         .ok()
-        .says(&["5 rows read", "1 notice"]);
+        .says(&["5 rows read", "1 notice", "1 repeated message"]);
     let rows: Vec<&str> =
         output.stdout.lines().skip(1).map(|line| line.rsplit_once("post/").unwrap().1).collect();
     assert_eq!(rows, ["8,3,0,1", "7,4,2,0"], "{}", output.stdout);
@@ -236,43 +236,102 @@ fn the_metrics_follow_a_server_that_is_restarted() {
 }
 
 #[test]
-fn a_pipe_is_resumed_from_its_journal() {
+fn a_certificate_that_is_its_own_authority_is_trusted_by_name() {
     let sandbox = Sandbox::new();
-    let job =
-        "skyline -q 'v min' --emit changes -o out.jsonl --checkpoint saved --checkpoint-every 1h";
-    for (rows, shown) in [("id,v\na,9\n", "\"a\""), ("id,v\nb,8\n", "\"b\""), ("c,7\n", "\"c\"")] {
-        let mut run = sandbox.start(job);
-        run.send(rows);
-        wait_until(shown, || sandbox.read("out.jsonl").contains(shown) || run.has_ended());
-        assert!(!run.has_ended(), "{}", run.stderr());
-        drop(run);
-        // As after a power cut in the middle of an entry.
-        let segments = sandbox
-            .path("saved")
-            .read_dir()
-            .unwrap()
-            .map(|file| file.unwrap().file_name().into_string().unwrap());
-        sandbox.append(
-            &format!(
-                "saved/{}",
-                segments.filter(|name| name.starts_with("journal")).max().unwrap()
-            ),
-            "\x40\0\0\0half",
-        );
+    for (names, is_good) in
+        [(&["127.0.0.1"][..], true), (&[], true), (&["elsewhere.example"], false)]
+    {
+        let tls = certify_as(&sandbox, names, true);
+        let server =
+            Server::at(free_address(), Some(tls), |call| call.reply("200 OK", "", "id,v\na,1\n"));
+        let job = format!("{ALL} https://{}/", server.address);
+        sandbox.run(&job).fails(1, &["SSL_CERT_FILE"]);
+        let trusting =
+            Running::new(sandbox.command(&job).env("SSL_CERT_FILE", "cert.pem")).finish();
+        match is_good {
+            true => assert_eq!(trusting.ids(), "a"),
+            false => _ = trusting.fails(1, &["use a name that the certificate has"]),
+        }
     }
-    sandbox.run(&job.replace("v min", "id in (a)")).fails(1, &["another job"]);
-    sandbox.run(job).ok().says(&["3 rows read"]);
-    assert!(
-        sandbox.read("out.jsonl").lines().last().unwrap().contains(r#""op":"+","id":"c","n":3"#)
-    );
-    assert!(!sandbox.path("saved/journal-1").exists());
 }
 
 #[test]
-fn a_stored_journal_opens() {
-    let sandbox = Sandbox::with(
-        "saved/journal-1",
-        std::fs::read(repository("tests/fixtures/format-3/pipe.journal")).unwrap(),
-    );
-    assert_eq!(sandbox.run(&format!("{ALL} --checkpoint saved")).ids(), "b a");
+fn no_flag_shows_a_password() {
+    let sandbox = Sandbox::with("t.csv", "id,v\na,1\n");
+    let flags = [
+        "",
+        "--queries",
+        "--lookup",
+        "-o",
+        "--store",
+        "--plot",
+        "--rejects",
+        "--late",
+        "--checkpoint",
+        "--hostfile",
+        "--serve",
+        "--cert",
+        "--window",
+        "-w",
+        "--nothing",
+    ];
+    for address in [
+        "ftp://me:hunter2@127.0.0.1:1/x",
+        "jdbc:postgresql://127.0.0.1:1/d?password=hunter2",
+        "ftp://127.0.0.1:1/x?key=hunter2",
+    ] {
+        for (flag, more) in flags.iter().map(|flag| (*flag, "")).chain([("--lookup", " on id")]) {
+            let query = if flag == "--queries" { "" } else { "-q 'v min'" };
+            let output = sandbox.run(&format!("skyline t.csv {query} {flag} '{address}{more}'"));
+            assert!(
+                output.status != 0 && !output.stderr.contains("hunter2"),
+                "{flag}: {}",
+                output.stderr
+            );
+        }
+        sandbox.write(
+            "job.toml",
+            format!("command = 'skyline'\ninputs = ['t.csv']\nqueries = '{address}'\n"),
+        );
+        assert!(
+            !sandbox
+                .run("run job.toml")
+                .fails(2, &["--queries takes a path"])
+                .stderr
+                .contains("hunter2")
+        );
+    }
+}
+
+#[test]
+fn a_flag_of_another_input_is_refused() {
+    for (line, advice) in [
+        ("--send x", "ws://"),
+        ("--client-id x", "mqtt://"),
+        ("--key k", "--cert"),
+        ("http://127.0.0.1:1/ --poll 1s", "add --follow"),
+        ("http://127.0.0.1:1/ --cert c", "https://"),
+        ("ws://127.0.0.1:1/ --poll 1s", "http://"),
+        ("mqtt://127.0.0.1:1/t --header 'A: b'", "http://"),
+        ("mqtt://127.0.0.1:1/a/%23/b", "a topic or a filter"),
+    ] {
+        Sandbox::new().run(&format!("{ALL} {line}")).fails(2, &[advice]);
+    }
+}
+
+#[test]
+fn a_path_with_an_at_sign_is_another_input() {
+    let server = Server::start(|mut call| match call.number % 2 {
+        0 => call.upgrade().and_then(|()| call.say(frame("{\"v\":1}"))),
+        _ => no_more(call),
+    });
+    let sandbox = Sandbox::new();
+    let run = |path: &str| {
+        sandbox.run(&format!("{ALL} ws://{}{path} --checkpoint saved", server.address))
+    };
+    run("/ws/btcusdt@trade").ok();
+    for other in ["/ws/ethusdt@trade", ""] {
+        run(other).fails(1, &["another job", "path"]);
+    }
+    run("/ws/btcusdt@trade?token=new").ok().says(&["2 rows read"]);
 }

@@ -34,18 +34,29 @@ pub struct Server {
 
 /// Writes `cert.pem` and `key.pem` for 127.0.0.1 and localhost.
 pub fn certify(sandbox: &Sandbox) -> Arc<ServerConfig> {
-    let made =
-        rcgen::generate_simple_self_signed(["127.0.0.1", "localhost"].map(String::from)).unwrap();
-    sandbox.write("cert.pem", made.cert.pem());
-    sandbox.write("key.pem", made.signing_key.serialize_pem());
-    let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+    certify_as(sandbox, &["127.0.0.1", "localhost"], false)
+}
+
+/// The same for other `names`. With `is_authority`, the certificate is as `openssl req -x509` makes it.
+pub fn certify_as(sandbox: &Sandbox, names: &[&str], is_authority: bool) -> Arc<ServerConfig> {
+    let mut params =
+        rcgen::CertificateParams::new(Vec::from_iter(names.iter().map(|name| name.to_string())))
+            .unwrap();
+    if is_authority {
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    }
+    let key = rcgen::KeyPair::generate().unwrap();
+    let cert = params.self_signed(&key).unwrap();
+    sandbox.write("cert.pem", cert.pem());
+    sandbox.write("key.pem", key.serialize_pem());
+    let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
     #[expect(deprecated, reason = "as in the product")]
     let provider = rustls::crypto::ring::default_provider();
     ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
-        .with_single_cert(vec![made.cert.der().clone()], key)
+        .with_single_cert(vec![cert.der().clone()], key)
         .unwrap()
         .into()
 }
@@ -111,6 +122,11 @@ impl Call {
             .filter_map(|line| line.split_once(": "))
             .find(|(own, _)| own.eq_ignore_ascii_case(name))
             .map(|(_, value)| value)
+    }
+
+    /// With its query.
+    pub fn path(&self) -> &str {
+        self.head.split(' ').nth(1).unwrap()
     }
 
     pub fn cursor(&self) -> Option<u64> {
