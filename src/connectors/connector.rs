@@ -8,11 +8,11 @@ use crate::model::Error;
 use crate::sink::channel::Connect;
 use crate::source::transport::Source;
 
-/// Checks an address and the options. It does not connect yet.
+/// Checks an address and the options, without connecting.
 pub type Open<T> = fn(&str, &Options) -> Result<T, Error>;
 
 pub struct Connector {
-    /// Those of its addresses, in lower case.
+    /// The schemes of its addresses, in lower case.
     pub schemes: &'static [&'static str],
     /// The flags that its source takes, among those that only some sources do. The job refuses the others.
     pub flags: &'static [&'static str],
@@ -40,10 +40,10 @@ pub struct Options {
 }
 
 impl Connector {
-    /// It offers nothing. A registration names what differs from this.
+    /// A connector that offers nothing. Each registration starts from it.
     pub const NONE: Connector = Connector { schemes: &[], flags: &[], source: None, output: None };
 
-    /// Stands for one that this build lacks. Its feature is named as its scheme is.
+    /// Stands for a connector that this build lacks. The Cargo feature must have the name of the scheme.
     #[cfg(not(feature = "kafka"))]
     pub const fn left_out(
         schemes: &'static [&'static str],

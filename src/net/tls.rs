@@ -83,7 +83,8 @@ impl Tls {
     }
 }
 
-/// The library's checks, which refuse the self-signed certificates that `openssl req -x509` makes.
+/// The checks of `rustls`, with one exception. `rustls` refuses a server's certificate that is marked as an authority, as
+/// `openssl req -x509` marks it. This verifier accepts such a certificate if the user trusts that very one.
 #[derive(Debug)]
 struct Verifier {
     roots: RootCertStore,
@@ -112,7 +113,7 @@ impl ServerCertVerifier for Verifier {
             now,
             self.algorithms.all,
         ) {
-            // It calls itself an authority. Its dates are checked before that.
+            // `rustls` reports a wrong date before it reports the mark of an authority.
             Err(Error::InvalidCertificate(CertificateError::Other(_))) if is_trusted => {}
             outcome => outcome?,
         }

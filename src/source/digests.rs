@@ -13,10 +13,10 @@ const CHUNK: usize = 1024;
 #[serde(from = "Vec<u64>", into = "Vec<u64>")]
 pub struct Digests {
     chunks: VecDeque<Arc<Vec<u64>>>,
-    /// How many of the first chunk are forgotten, and how many follow those.
+    /// How many digests at the start of the first chunk are forgotten, and how many digests follow them.
     forgotten: usize,
     length: usize,
-    /// How many this run has had in all, so that a journal can write only the new ones.
+    /// How many digests this run has added or loaded in all, so that a journal can write only the new ones.
     pub count: u64,
 }
 
@@ -33,7 +33,7 @@ impl Digests {
         (self.length, self.count) = (self.length + 1, self.count + 1);
     }
 
-    /// Forgets all but the last so many.
+    /// Forgets all but the last `length` digests.
     pub fn keep(&mut self, length: usize) {
         self.forgotten += self.length.saturating_sub(length);
         self.length = self.length.min(length);
@@ -41,7 +41,7 @@ impl Digests {
         self.forgotten %= CHUNK;
     }
 
-    /// The last so many, oldest first.
+    /// The last `length` digests, oldest first.
     pub fn last(&self, length: usize) -> impl Iterator<Item = u64> {
         let end = self.forgotten + self.length;
         (end - length.min(self.length)..end).map(|at| self.chunks[at / CHUNK][at % CHUNK])

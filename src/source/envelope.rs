@@ -26,9 +26,9 @@ pub enum Content {
     Tombstone,
     /// No value, under `--latest-by _key` or `_topic`. It is a row that only replaces its predecessor.
     Retraction,
-    /// It holds no row for this job, as a keep-alive does not.
+    /// A message that holds no row for this job, such as a keep-alive.
     Notice,
-    /// The job has had it before.
+    /// A message that the job has had before.
     SentAgain,
 }
 

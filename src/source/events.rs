@@ -2,22 +2,22 @@
 
 use super::input::unmarked;
 
-/// What a line is.
+/// The kinds of line in a stream of events.
 pub enum Line<'a> {
-    /// It has been added to the event's data.
+    /// A `data` field, whose value has been added to the event.
     Data(&'a [u8]),
     /// Another field, or a comment.
     Other,
-    /// It ends the event.
+    /// An empty line, which ends the event.
     Blank,
-    /// No server writes this. The standard passes over it.
+    /// A line that is no field. The standard skips it, but in a recording it may be a broken record.
     Stray,
 }
 
 /// Follows the HTML standard.
 #[derive(Default)]
 pub struct Parser {
-    /// That of the event so far. Its user takes it when the event has ended.
+    /// The data of the current event. The caller takes it when the event has ended.
     pub data: Vec<u8>,
     /// An id holds until another is given.
     pub id: Option<String>,

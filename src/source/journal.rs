@@ -36,7 +36,7 @@ struct Entry {
     /// Whether the position leaves out its `conventions` and `inherited`, which are those of the entry before.
     #[serde(default)]
     is_alike: bool,
-    /// The position's digests, as a change: those that are new, and how many it has then.
+    /// The position's digests, as a change: the new digests, and how many are kept after adding them.
     #[serde(default)]
     digests: (Vec<u64>, usize),
 }
@@ -70,16 +70,16 @@ struct State {
     /// The number of the last entry.
     last: u64,
     segments: BTreeMap<u64, PathBuf>,
-    /// The last of them.
+    /// The segment that is being written.
     open: Option<Segment>,
-    /// The count of the digests that have been written.
+    /// The [`count`](super::digests::Digests::count) of the digests in the last entry.
     digests: u64,
 }
 
 struct Segment {
     file: File,
     length: usize,
-    /// The last origin in it, and the last position.
+    /// The last origin and the last position in this segment.
     origin: Option<Arc<Origin>>,
     position: Option<Position>,
     /// The file that has the number of the last entry.

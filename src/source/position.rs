@@ -44,7 +44,7 @@ pub struct Position {
     pub state: ByteBuf,
     #[serde(default)]
     pub digests: Digests,
-    /// What the first release with servers stored in place of those two.
+    /// What earlier releases stored in place of `state` and `digests`. See [`Position::migrate`].
     #[serde(default)]
     pub session: Option<Box<Session>>,
 }

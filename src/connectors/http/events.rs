@@ -38,14 +38,14 @@ impl Place {
 pub struct EventStream {
     stream: Stream,
     room: Vec<u8>,
-    /// It is written to, since a decoder that reads may hold text back while it waits for more.
+    /// A decoder that is written to. One that reads would hold text back while it waits for more bytes.
     gzip: Option<MultiGzDecoder<Vec<u8>>>,
     /// What has been read, and how much of it is known to hold no line end.
     unread: BytesMut,
     searched: usize,
     follows_return: bool,
     parser: Parser,
-    /// Until a new record has come.
+    /// The records that may come again. It is dropped at the first new record.
     overlap: Option<Overlap>,
     max_record: usize,
     is_json: bool,

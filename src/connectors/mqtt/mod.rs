@@ -58,7 +58,7 @@ struct Mqtt {
 struct State {
     /// The name that the broker knows the session by.
     name: String,
-    /// At QoS 1. Subscribing again would bring the retained messages again.
+    /// Whether the subscription at QoS 1 has been granted. Subscribing again would bring the retained messages again.
     is_subscribed: bool,
     /// How many messages of this session may come again as retained ones.
     retained: usize,
@@ -159,7 +159,7 @@ impl Connection for Subscriber<'_> {
                     }
                     let Session { own, digests, .. } = session;
                     match self.repeats.holds(&message, digests) {
-                        // The job has asked for it twice.
+                        // The second subscription has brought it again, so it is not counted.
                         true if message.retain => continue,
                         true => return Ok(Some(Received::PassedOver(Content::SentAgain))),
                         false => {

@@ -1,6 +1,6 @@
 //! Knows the messages that a broker sends again.
 //!
-//! One whose acknowledgement was lost comes again under its packet id. A broker may use an id again as soon as it is
+//! A message whose acknowledgement was lost comes again under its packet id. A broker may use an id again as soon as it is
 //! acknowledged, so only the last message of an id can come again. A retained message comes with each subscription.
 
 use foldhash::{HashMap, HashSet};
@@ -9,10 +9,11 @@ use rumqttc::mqttbytes::v4::Publish;
 use crate::connectors::remote::overlap::digest;
 use crate::source::digests::Digests;
 
-/// Far more than are ever unacknowledged, and far fewer than the 65,535 after which most brokers use an id again.
+/// How many messages back a redelivery is looked for. That is far more than are ever unacknowledged. It is far fewer than
+/// the 65,535 after which most brokers use an id again, so an equal reading from the last cycle is not taken for a repeat.
 pub const IN_FLIGHT: usize = 8192;
 
-/// A mark is a message's packet id, above so many bits of its digest. A retained message has the id 0.
+/// A mark is a message's packet id, followed by this many bits of its digest. A retained message has the id 0.
 const DIGEST_BITS: u32 = 48;
 
 pub struct Repeats {
@@ -50,8 +51,8 @@ impl Repeats {
         }
     }
 
-    /// Notes a new message. Until the job `is_subscribed`, any may become the retained one of its topic.
-    /// Returns whether it may come again so.
+    /// Notes a new message. Until the job `is_subscribed`, any message may become the retained one of its topic.
+    /// Returns whether a later subscription may bring this message again.
     pub fn note(&mut self, message: &Publish, is_subscribed: bool, digests: &mut Digests) -> bool {
         if !message.retain && message.pkid != 0 {
             let mark = mark(message.pkid, message);

@@ -2,10 +2,10 @@
 
 use crate::source::digests::Digests;
 
-/// How many of the last messages are known again.
+/// How many of the last messages are remembered.
 pub const REMEMBERED: usize = 100_000;
 
-/// Checkpoints store these, so this must not change.
+/// Checkpoints store these digests, so the function must not change.
 pub fn digest(mark: &[u8], value: &[u8]) -> u64 {
     twox_hash::XxHash3_64::oneshot(value) ^ twox_hash::XxHash3_64::oneshot(mark).rotate_left(1)
 }
@@ -25,7 +25,7 @@ impl Overlap {
         Overlap(counts)
     }
 
-    /// Whether a message is one of them, which it then uses up.
+    /// Whether the message with this digest is a repeat. Each remembered message excuses one repeat.
     pub fn holds(&mut self, digest: u64) -> bool {
         self.0.get_mut(&digest).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
     }

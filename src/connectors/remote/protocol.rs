@@ -57,7 +57,7 @@ pub enum Received {
         topic: String,
         value: Bytes,
     },
-    /// It is counted, and gives no row.
+    /// A message that gives no row, and is only counted.
     PassedOver(Content),
 }
 
@@ -70,7 +70,7 @@ pub trait Connection {
     /// The next message, unless none has come for now. The `session` moves past it.
     fn next(&mut self, session: &mut Session<Self::State>) -> Result<Option<Received>, Fault>;
 
-    /// Hears that all messages so far are safe. In silence, it does so several times a second.
+    /// Is called once all messages so far are in the journal, and several times a second in silence.
     fn acknowledge(&mut self) -> Result<(), Fault> {
         Ok(())
     }

@@ -44,7 +44,7 @@ pub struct Run<'a, S> {
     pub pauses: Pauses,
     pub has_connected: bool,
     position: Position,
-    /// What the position has of the session.
+    /// The state that was last put into the position.
     saved: Saved<S>,
     partition: Partition,
     /// When the last byte came, and the present connection with its start.
@@ -87,14 +87,14 @@ impl<'a, S: State> Run<'a, S> {
         })
     }
 
-    /// Hears of a new connection. Returns how long ago the last byte before it came, in words.
+    /// Notes a new connection. Returns the time since the last byte of an earlier one, in words.
     pub fn connected(&mut self, pulse: &Arc<Pulse>) -> Option<String> {
         (self.has_connected, self.connection) = (true, Some((pulse.clone(), Instant::now())));
         self.reading.health.set("input", true);
         self.heard.map(|heard| covering((wall_clock() - heard).max(1)).to_string())
     }
 
-    /// Hears that there is no connection. Returns whether there was one.
+    /// Notes that the connection has ended. Returns whether one had been made.
     pub fn disconnected(&mut self) -> bool {
         self.sender.is_current.store(false, Ordering::Relaxed);
         let Some((pulse, start)) = self.connection.take() else { return false };
@@ -187,7 +187,7 @@ impl<'a, S: State> Run<'a, S> {
         Ok(())
     }
 
-    /// Makes the session safe, together with the messages that it has moved past.
+    /// Writes the session and the messages so far to the journal, as one entry, and delivers the messages.
     pub fn save(&mut self) -> Result<(), Stop> {
         self.saved = Saved { heard: self.heard, own: self.session.own.clone() };
         if self.reading.journal.is_some() {

@@ -26,7 +26,7 @@ pub enum Outcome {
     BadRequest(Vec<u8>),
 }
 
-/// It gives `None` for a 204.
+/// Connects to `address` and follows redirects. Returns `None` for a 204.
 pub fn open(
     server: &Server,
     address: Address,
