@@ -57,6 +57,7 @@ fn the_commands_in_the_readme_and_recipes_give_what_they_show() {
         include_str!("../../README.md"),
         include_str!("../../docs/recipes.md"),
         include_str!("../../docs/queries.md"),
+        include_str!("../../docs/doubts.md"),
     ]
     .concat()
     .replace("\\\n", "");

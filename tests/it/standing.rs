@@ -20,6 +20,14 @@ pub const BURST: u64 = 40;
 const POSTS: u64 = 7;
 const START: u64 = 1_767_225_600_000_000;
 
+fn kills() -> u64 {
+    setting("SKYSTREAM_KILLS").unwrap_or(12)
+}
+
+fn last_message() -> u64 {
+    (kills() + 2) * BURST
+}
+
 /// Pairs of messages share a time, which is Jetstream's cursor.
 pub fn message(number: u64) -> String {
     commit(START + number / 2, "like", number, Some(number % POSTS))
@@ -52,8 +60,7 @@ pub fn torture(sandbox: &Sandbox, input: &str, mut publish: impl FnMut(u64)) {
     publish(BURST);
     wait_until("the first messages", || total() == BURST);
     drop(first);
-    let kills = setting("SKYSTREAM_KILLS").unwrap_or(12);
-    for kill in 1..=kills {
+    for kill in 1..=kills() {
         let mut command = sandbox.command(&job(random.random_range(1..=2)));
         if kill % 6 == 0 && cfg!(unix) {
             // A disk that fills within a write of the journal, the checkpoint or the table.
@@ -75,7 +82,7 @@ pub fn torture(sandbox: &Sandbox, input: &str, mut publish: impl FnMut(u64)) {
         }
         assert!(kill % 6 == 0 || !run.has_ended(), "{}", run.stderr());
     }
-    let (mut last, all) = (sandbox.start(&job(2)), (kills + 2) * BURST);
+    let (mut last, all) = (sandbox.start(&job(2)), last_message());
     publish(all);
     wait_until("every message", || total() >= all || last.has_ended());
     last.signal("TERM");
@@ -88,6 +95,7 @@ pub fn torture(sandbox: &Sandbox, input: &str, mut publish: impl FnMut(u64)) {
 }
 
 /// Sends what is `out` from message `next` on. Now and then it falls silent, or is cut off within a message.
+/// It stops that for the last run, whose pauses would grow too long.
 fn stream(
     mut call: Call,
     mut next: u64,
@@ -98,6 +106,7 @@ fn stream(
     for _ in 0..3000 {
         if next < out.load(Ordering::Relaxed) {
             match random.random_range(0..150) {
+                _ if out.load(Ordering::Relaxed) == last_message() => call.say(spell(next))?,
                 0 => return call.linger(),
                 1 | 2 => return call.say(&spell(next)[..30]),
                 _ => call.say(spell(next))?,
