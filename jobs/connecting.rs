@@ -80,6 +80,10 @@ pub fn check_files(job: &Job) -> Result<(), Error> {
     let files = files.into_iter().filter_map(|(flag, path)| Some((flag, path.as_ref()?)));
     files.chain(tables).try_for_each(|(flag, path)| {
         require(
+            !path.to_string_lossy().contains("-----BEGIN"),
+            format!("{flag} takes the name of a file, and not its content"),
+        )?;
+        require(
             address(path).is_none(),
             format!("{flag} takes a path on this machine, and no address"),
         )
@@ -108,6 +112,9 @@ fn find<T>(
 fn options(job: &Job) -> Result<Options, Error> {
     let input = &job.input;
     let text = |Secret(given): &Secret| match given.strip_prefix('@') {
+        Some(path) if path.contains(['"', '\n']) => Err(Error::usage(
+            "after @ comes the name of a file; to give the text itself, leave the @ out",
+        )),
         Some(path) => read_small(Path::new(path)).map(|text| {
             text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()
         }),

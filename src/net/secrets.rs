@@ -8,7 +8,11 @@ const NAMES: [&str; 4] = ["password=", "pwd=", "token=", "secret="];
 /// Each piece of `text` that may hold a secret, and what may be shown in its place.
 fn pieces(text: &str) -> impl Iterator<Item = (&str, String)> {
     let address = text.find("://").map(|start| &text[start..]);
-    let login = address.and_then(|address| Some((&address[..=address.rfind('@')?], "://…@")));
+    // A login also counts where the scheme is missing or mistyped.
+    let login = address.map_or(text.find(':').map(|start| (&text[start..], ":…@")), |address| {
+        Some((address, "://…@"))
+    });
+    let login = login.and_then(|(rest, shown)| Some((&rest[..=rest.rfind('@')?], shown)));
     let query = address.and_then(|address| address.split_whitespace().next());
     let query = query.and_then(|address| Some((&address[address.find('?')?..], "?…")));
     let lower = text.to_ascii_lowercase();
@@ -25,7 +29,16 @@ pub fn hide(mut message: String, given: &[String]) -> String {
     message
 }
 
-/// The same for an error.
+/// The words of `text` that may be keys or tokens: those that are long, or have a digit.
+pub fn tokens(text: &str) -> impl Iterator<Item = String> {
+    let words = text.split(|next: char| !next.is_ascii_alphanumeric() && !"-_.+/%".contains(next));
+    let is_token = |word: &&str| {
+        word.len() >= 16 || word.len() >= 6 && word.contains(|next: char| next.is_ascii_digit())
+    };
+    words.filter(is_token).map(str::to_owned)
+}
+
+/// As [`hide`], for an error.
 pub fn hide_in(error: Error, given: &[String]) -> Error {
     let message = error.to_string();
     let hidden = hide(message.clone(), given);

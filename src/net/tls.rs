@@ -11,8 +11,10 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, InconsistentKeys, RootCertStore,
+    SignatureScheme,
 };
 
 use crate::model::inert;
@@ -56,7 +58,16 @@ impl Tls {
     pub fn config(&self) -> io::Result<ClientConfig> {
         let trusted = match &self.roots {
             Some(path) => certificates(path)?,
-            None => rustls_native_certs::load_native_certs().certs,
+            None => {
+                let found = rustls_native_certs::load_native_certs();
+                let is_needed = found.certs.is_empty() && self.checks != Checks::Nothing;
+                if let Some(error) = found.errors.first().filter(|_| is_needed) {
+                    return Err(io::Error::other(format!(
+                        "cannot read the trusted certificates: {error}; check SSL_CERT_FILE"
+                    )));
+                }
+                found.certs
+            }
         };
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
@@ -65,7 +76,8 @@ impl Tls {
             reason = "its successor, aws-lc, needs more than a C compiler to build"
         )]
         let provider = rustls::crypto::ring::default_provider();
-        let algorithms = provider.signature_verification_algorithms;
+        let (algorithms, keys) =
+            (provider.signature_verification_algorithms, provider.key_provider);
         let verifier = Arc::new(Verifier { roots, trusted, algorithms, checks: self.checks });
         let builder = ClientConfig::builder_with_provider(provider.into());
         let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
@@ -76,10 +88,17 @@ impl Tls {
         let chain = certificates(certificate)?;
         let secret =
             PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, "a key", error))?;
-        builder.with_client_auth_cert(chain, secret).map_err(|error| {
+        let signer =
+            keys.load_private_key(secret).map_err(|error| unreadable(key, "a key", error))?;
+        let identity = CertifiedKey::new(chain, signer);
+        // Any other error only means that `rustls` cannot parse the certificate, as with X.509 version 1. The server may.
+        if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
             let name = inert(&certificate.to_string_lossy());
-            io::Error::other(format!("cannot use {name} with its key: {error}; give a certificate of X.509 version 3, and the key that belongs to it"))
-        })
+            return Err(io::Error::other(format!(
+                "{name} has another key; give the key that belongs to it"
+            )));
+        }
+        Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
     }
 }
 
@@ -157,10 +176,12 @@ pub fn with_advice(cause: String) -> String {
     let refusals = ["CertificateRequired", "UnknownCA", "BadCertificate", "HandshakeFailure"];
     let advice = if cause.contains("alert") && refusals.iter().any(|alert| cause.contains(alert)) {
         "; if the server wants a client certificate, give one that it trusts with --cert and --key"
+    } else if cause.contains("UnsupportedCertVersion") {
+        "; the server's certificate is of X.509 version 1, so issue it again with a subjectAltName, as `openssl x509 -extfile` adds"
     } else if cause.contains("not valid for name") {
         "; use a name that the certificate has"
     } else if cause.contains("invalid peer certificate") {
-        "; if you trust the certificate or its issuer, name a file with it in SSL_CERT_FILE"
+        "; if you trust the certificate's issuer, name a file with the issuer's own in SSL_CERT_FILE"
     } else {
         ""
     };

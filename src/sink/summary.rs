@@ -181,7 +181,11 @@ impl Diagnostics {
     /// Adds a suggestion to an error about a value whose field no row has had.
     pub fn explain(&self, error: Error, describer: &Describer) -> Error {
         match error.empty_field.and_then(|field| self.absence(field, describer)) {
-            Some(field) => error.because(ErrorKind::Usage, &format!("no row so far has {field}")),
+            Some(field) => {
+                let skip = "if the first records are no data, such as a server's confirmation, pass --on-error skip\n";
+                let skip = if self.live { skip } else { "" };
+                error.because(ErrorKind::Usage, &format!("{skip}no row so far has {field}"))
+            }
             None => error,
         }
     }

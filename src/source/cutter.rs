@@ -272,8 +272,20 @@ impl Cutter {
             let last = line.and_then(|line| line.trim_ascii_end().last());
             let is_open = last == Some(&b'[') || last == Some(&b',') && extension.ends_with("json");
             let object = self.first_object(start, document || is_open)?;
-            let keys = records::find(object.trim_ascii(), &settings.demand)
+            let mut keys = records::find(object.trim_ascii(), &settings.demand)
                 .map_err(|error| error.in_input(&self.name))?;
+            if keys.is_none()
+                && let Some(empty) = records::find_empty(object.trim_ascii(), &settings.demand)
+            {
+                // Among further records, it is a row that lacks its fields.
+                let is_alone = |pending: &[u8]| {
+                    pending[start..].trim_ascii().len() <= object.trim_ascii().len()
+                };
+                while is_alone(&self.pending) && !self.text.ended {
+                    self.read()?;
+                }
+                keys = Some(empty).filter(|_| is_alone(&self.pending));
+            }
             records = keys.map(|keys| RecordsPath { keys, takes_values: false });
             document |= records.is_some();
         }

@@ -21,6 +21,8 @@ pub struct Parser {
     pub data: Vec<u8>,
     /// An id holds until another is given.
     pub id: Option<String>,
+    /// Whether an `id` field has come since the caller last reset this.
+    pub has_own_id: bool,
     /// The pause that the server asks for between connections.
     pub retry_milliseconds: Option<u64>,
 }
@@ -43,7 +45,9 @@ impl Parser {
                 self.data.extend([value, b"\n"].concat());
                 return Line::Data(value);
             }
-            b"id" if !value.contains(&0) => self.id = Some(text()).filter(|id| !id.is_empty()),
+            b"id" if !value.contains(&0) => {
+                (self.id, self.has_own_id) = (Some(text()).filter(|id| !id.is_empty()), true)
+            }
             b"retry" => self.retry_milliseconds = text().parse().ok().or(self.retry_milliseconds),
             _ if name.iter().all(is_in_name) && !name.first().is_some_and(u8::is_ascii_digit) => {}
             _ => return Line::Stray,

@@ -31,13 +31,15 @@ fn every_page_is_read() {
             ("/away", _) => call.reply("200 OK", &link("http://localhost:1/"), "id,v\na,1\n"),
             _ => {
                 let next = link(&format!("/endless?after={}", call.number));
-                call.reply("200 OK", &next, "[]")
+                let body = format!("{{\"items\":[],\"next\":{}}}", call.number);
+                call.reply("200 OK", &next, body)
             }
         }
     });
     let sandbox = Sandbox::new();
     let job = |rest: &str| format!("{ALL} --header 'X-Key: k' http://{}/{rest}", server.address);
     assert_eq!(sandbox.run(&job("rows --records items")).ids(), "a b");
+    assert_eq!(sandbox.run(&job("rows")).ids(), "a b");
     for _ in 0..2 {
         assert_eq!(
             sandbox.run(&job("table --checkpoint saved")).says(&["2 rows read"]).ids(),
@@ -78,6 +80,32 @@ fn a_followed_address_is_not_asked_before_its_time() {
     }
 }
 
+#[test]
+fn an_empty_answer_has_no_rows() {
+    let server = Server::start(|call| {
+        let body = [
+            r#"{"data":[{"id":"a","v":1}]}"#,
+            r#"{"data":[]}"#,
+            "{\n  \"data\": []\n}\n",
+            r#"{"data":[{"id":"b","v":2}]}"#,
+        ];
+        let body = if call.path() == "/busy" && call.number % 4 == 1 {
+            r#"{"busy":true}"#
+        } else {
+            body[call.number % 4]
+        };
+        call.reply("200 OK", "", body)
+    });
+    for rest in ["", "busy --records data"] {
+        let sandbox = Sandbox::new();
+        let run = sandbox.start(&format!(
+            "{ALL} --follow --poll 10ms --latest-by id http://{}/{rest}",
+            server.address
+        ));
+        wait_until("the second round", || run.stdout().contains("\"n\":5"));
+    }
+}
+
 fn events(numbers: std::ops::Range<u32>) -> String {
     numbers.map(|number| format!("id: {number}\ndata: {{\"g\":\"all\",\"v\":1}}\n\n")).collect()
 }
@@ -88,7 +116,10 @@ fn a_long_replay_is_counted_once_also_after_a_crash() {
         0 => call.say(format!("{EVENTS}{}", events(0..3000))).and_then(|()| call.linger()),
         1 => call.say(format!("{EVENTS}data: ping\n\n{}", events(0..3500))),
         2 => call.reply("200 OK", "Content-Type: text/html\r\n", "<html>Back soon</html>"),
-        3 => call.say(format!("{EVENTS}{}", events(10..3501))),
+        3 => call.say(format!(
+            "{EVENTS}event: hello\ndata: {{\"g\":\"all\",\"v\":0}}\n\n{}",
+            events(10..3501)
+        )),
         _ => no_more(call),
     });
     let sandbox = Sandbox::new();
@@ -98,7 +129,7 @@ fn a_long_replay_is_counted_once_also_after_a_crash() {
     );
     sandbox.start(&job).await_output(":3000}");
     let output =
-        sandbox.run(&job).ok().says(&["3,501 rows read", "1 notice", "6,490 repeated messages"]);
+        sandbox.run(&job).ok().says(&["3,502 rows read", "1 notice", "6,490 repeated messages"]);
     assert_eq!(output.lines().last().unwrap()["row"]["sum(v)"], 3501);
 }
 

@@ -30,7 +30,7 @@ fn broker(has_session: bool, connections: Vec<Vec<Sent>>) -> String {
                         pkid,
                         dup,
                         ..Publish::new(
-                            "t",
+                            if id == "é" { id } else { "t" },
                             QoS::AtLeastOnce,
                             format!("{{\"id\":\"{id}\",\"v\":{value}}}"),
                         )
@@ -106,4 +106,17 @@ fn a_session_that_an_earlier_release_stored_goes_on() {
     Sandbox::with("saved/journal-1", stored)
         .run(&format!("{ALL} --emit final mqtt://{address}/t --checkpoint saved"))
         .fails(1, &["was away for", "3 rows read", "1 repeated message"]);
+}
+
+#[test]
+fn a_named_session_may_have_other_topics_and_other_clients() {
+    for (filter, rows) in [("t", "1 row read"), ("é/%23", "2 rows read"), ("+", "3 rows read")] {
+        let address = broker(
+            true,
+            vec![vec![(1, false, "a", 1)], vec![(2, false, "é", 2)], vec![(3, false, "é", 3)]],
+        );
+        Sandbox::new()
+            .run(&format!("{ALL} mqtt://{address}/{filter} --client-id x"))
+            .fails(1, &[rows, "the same --client-id"]);
+    }
 }

@@ -304,6 +304,19 @@ fn no_flag_shows_a_password() {
 }
 
 #[test]
+fn a_mistyped_secret_is_not_shown() {
+    for line in [
+        "me:hunter2@127.0.0.1:1/x",
+        "http:/me:hunter2@127.0.0.1:1/x",
+        "ws://127.0.0.1:1/ --send '@{\"key\":\"hunter2\"}'",
+        "wss://127.0.0.1:1/ --cert c '--key=-----BEGIN hunter2'",
+    ] {
+        let output = Sandbox::new().run(&format!("{ALL} {line}"));
+        assert!(output.status != 0 && !output.stderr.contains("hunter2"), "{}", output.stderr);
+    }
+}
+
+#[test]
 fn a_flag_of_another_input_is_refused() {
     for (line, advice) in [
         ("--send x", "ws://"),

@@ -35,20 +35,22 @@ fn each_connection_subscribes_and_a_quiet_server_is_pinged() {
         }
         let mut socket = accept(call)?;
         let heard = [(); 3].map(|()| socket.read().unwrap());
-        if heard == ["login".into(), "{\n\"op\":1}".into(), Message::Ping(Default::default())] {
+        if heard
+            == ["login hunter2".into(), "{\n\"op\":1}".into(), Message::Ping(Default::default())]
+        {
             socket.send(format!("{{\"id\":\"r{number}\",\"v\":{number}}}").into()).unwrap();
         }
         socket
-            .close(Some(CloseFrame { code: 1008.into(), reason: "slow\x1b down".into() }))
+            .close(Some(CloseFrame { code: 1008.into(), reason: "slow\x1b down, hunter2".into() }))
             .map_err(io::Error::other)
     });
     let sandbox = Sandbox::with("hello.json", "{\n\"op\":1}\r\n");
     let job = format!(
-        "{ALL} --emit final ws://{}/ --send login --send @hello.json --idle-timeout 3s",
+        "{ALL} --emit final ws://{}/ --send 'login hunter2' --send @hello.json --idle-timeout 3s",
         server.address
     );
     let output = sandbox.run(&job).says(&["code 1008: slow", " down"]);
-    assert!(!output.stderr.contains('\x1b'));
+    assert!(!output.stderr.contains('\x1b') && !output.stderr.contains("hunter2"));
     assert_eq!(output.ids(), "r0 r1");
 }
 
@@ -165,4 +167,14 @@ fn a_gap_that_jetstream_announces_is_a_warning() {
         "1 row read",
         "2 notices",
     ]);
+}
+
+#[test]
+fn a_server_that_does_not_go_on_at_the_cursor_is_told_of() {
+    let server = Server::start(|mut call| match call.number as u64 {
+        2 => no_more(call),
+        number => call.upgrade().and_then(|()| call.say(post(2 + 500 * number, "a"))),
+    });
+    let job = format!("skyline ws://{}/ -q 'length(text) max'", server.address);
+    Sandbox::new().run(&job).ok().says(&["goes on at the event 502", "2 rows read"]);
 }

@@ -24,7 +24,7 @@ pub struct Place {
     pub cursor: Option<String>,
     pub retry_milliseconds: Option<u64>,
     is_events: bool,
-    /// The digest of the first record.
+    /// The digest of the first record that had an id.
     first: Option<u64>,
 }
 
@@ -45,7 +45,7 @@ pub struct EventStream {
     searched: usize,
     follows_return: bool,
     parser: Parser,
-    /// The records that may come again. It is dropped at the first new record.
+    /// The records that may come again. It is dropped at the first new record that has an id.
     overlap: Option<Overlap>,
     max_record: usize,
     is_json: bool,
@@ -78,7 +78,7 @@ impl EventStream {
             searched: 0,
             follows_return: false,
             overlap: cursor.is_some().then(|| Overlap::of(&session.digests)),
-            parser: Parser { data: Vec::new(), id: cursor, retry_milliseconds },
+            parser: Parser { id: cursor, retry_milliseconds, ..Parser::default() },
             max_record: settings.max_record,
             is_json: settings.columns.is_none(),
         })
@@ -120,6 +120,7 @@ impl EventStream {
     /// What becomes of the event that has just ended.
     fn dispatch(&mut self, session: &mut Session<Place>) -> Result<Option<Received>, Fault> {
         let data = std::mem::take(&mut self.parser.data);
+        let has_own_id = std::mem::take(&mut self.parser.has_own_id);
         if data.trim_ascii().is_empty() || self.is_json && is_keep_alive(&data) {
             // Among repeats, its id would take the cursor back, which is harmless.
             session.own.cursor.clone_from(&self.parser.id);
@@ -130,14 +131,18 @@ impl EventStream {
             return Ok(Some(Received::PassedOver(Content::SentAgain)));
         }
         let has_forgotten = session.digests.len() == REMEMBERED;
-        if self.overlap.take().is_some() && has_forgotten && session.own.first == Some(own) {
+        // An event without an id, such as a greeting, may come before the repeats.
+        if self.overlap.take_if(|_| has_own_id).is_some()
+            && has_forgotten
+            && session.own.first == Some(own)
+        {
             return Err(Fault::refused(format!(
                 "the server ignores Last-Event-ID and starts again, and only the last {} are known again; ask it for recent events alone",
                 counted(REMEMBERED as u64, "event")
             )));
         }
         session.own.cursor.clone_from(&self.parser.id);
-        session.own.first.get_or_insert(own);
+        session.own.first = session.own.first.or(has_own_id.then_some(own));
         remember(&mut session.digests, own);
         Ok(Some(Received::Message {
             topic: String::new(),

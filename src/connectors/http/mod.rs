@@ -13,7 +13,7 @@ use super::remote::protocol::Fault;
 use super::remote::run::{HELD, Run};
 use super::remote::server::Server;
 use super::remote::source::{Protocol, source};
-use crate::model::require;
+use crate::model::{ErrorKind, require};
 use crate::source::body::Body;
 use crate::source::delivery::Stop;
 use crate::source::input::Input;
@@ -64,7 +64,18 @@ impl Protocol for Http {
                 Some(answer) if !self.follows => return take_once(run, answer),
                 Some(answer) => {
                     max_age = answer.max_age();
-                    has_streamed = take_further(run, answer)?;
+                    has_streamed = match take_further(run, answer) {
+                        // Once the path has proved right, an answer without its array is a notice.
+                        Err(Fault::Stopped(Stop::Failed(error)))
+                            if error.kind() == ErrorKind::Usage
+                                && run.reading.settings.records.is_some()
+                                && run.has_read() =>
+                        {
+                            run.warn(format!("has given an answer without rows: {error}"))
+                                .map(|()| false)?
+                        }
+                        outcome => outcome?,
+                    };
                 }
             }
             let usual = max_age.map_or(USUAL_POLL, |age| age.max(LEAST_AGE));

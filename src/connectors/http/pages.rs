@@ -13,29 +13,33 @@ use crate::source::delivery::DeliverySender;
 /// How often a page is asked for again, if the server is busy or the connection breaks.
 const RETRIES: u32 = 5;
 
-/// Some services link from one empty page to the next without end. So many equal pages in a row show that.
-const MOST_EQUAL: usize = 100;
+/// Some services link from one empty page to the next without end. So many such pages in a row show that.
+const MOST_EMPTY: usize = 100;
 
 /// The `first` page and those that follow it, each in a temporary file.
 pub fn fetch(server: &Server, first: Answer, sender: &DeliverySender) -> Result<Vec<Body>, Fault> {
     let mut asked = HashSet::from([first.address.url.clone()]);
-    let (mut pages, mut equal, mut last) = (Vec::new(), 0, None);
+    let (mut pages, mut empty, mut last) = (Vec::new(), 0, None);
     let mut page = Some(save(server, first)?);
     while let Some((body, next)) = page {
         let is_short =
             |path: &&std::path::Path| path.metadata().is_ok_and(|file| file.len() < 4096);
         let content = body.path().filter(is_short).and_then(|path| std::fs::read(path).ok());
-        equal = if content.is_some() && content == last { equal + 1 } else { 1 };
-        if equal == MOST_EQUAL {
+        let is_empty = content.as_deref().is_some_and(has_only_empty_arrays)
+            || content.is_some() && content == last;
+        empty = if is_empty { empty + 1 } else { 0 };
+        if empty == MOST_EMPTY {
             return Err(Fault::refused(format!(
-                "{MOST_EQUAL} pages in a row are the same, and each links to another; ask for a range that has an end"
+                "{MOST_EMPTY} pages in a row have nothing new, and each links to another; ask for a range that has an end"
             )));
         }
         pages.push(body);
         last = content;
         // A last page may link to itself, or to the first.
         page = match next.filter(|next| asked.insert(next.url.clone())) {
-            Some(next) => fetch_one(server, &next, sender)?,
+            Some(next) => {
+                fetch_one(server, &next, sender).map_err(|fault| on_page(fault, pages.len() + 1))?
+            }
             None => None,
         };
     }
@@ -43,6 +47,19 @@ pub fn fetch(server: &Server, first: Answer, sender: &DeliverySender) -> Result<
         pages.iter_mut().zip(1..).for_each(|(body, number)| body.page = Some(number));
     }
     Ok(pages)
+}
+
+fn has_only_empty_arrays(json: &[u8]) -> bool {
+    let mut arrays = json.split(|&byte| byte == b'[').skip(1).peekable();
+    arrays.peek().is_some() && arrays.all(|rest| rest.trim_ascii_start().starts_with(b"]"))
+}
+
+fn on_page(fault: Fault, number: usize) -> Fault {
+    match fault {
+        Fault::Lost(cause, asked) => Fault::Lost(format!("for page {number}, {cause}"), asked),
+        Fault::Refused(error) => Fault::refused(format!("for page {number}, {error}")),
+        stopped => stopped,
+    }
 }
 
 /// A page, and the address of the next.

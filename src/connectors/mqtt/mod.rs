@@ -9,7 +9,7 @@ mod repeats;
 use std::time::{Duration, Instant};
 
 use rumqttc::mqttbytes::v4::{Packet, PubAck, Subscribe, SubscribeReasonCode};
-use rumqttc::mqttbytes::{QoS, matches, valid_filter};
+use rumqttc::mqttbytes::{QoS, valid_filter};
 use serde::{Deserialize, Serialize};
 
 use self::client::Client;
@@ -47,6 +47,9 @@ pub const CONNECTOR: Connector = Connector {
 /// The packet ids of the two subscriptions.
 const FOR_RETAINED: u16 = 1;
 const FOR_GOOD: u16 = 2;
+
+/// So many short connections in a row suggest that two clients throw each other off.
+const SHORT_CONNECTIONS: u32 = 2;
 
 struct Mqtt {
     filter: String,
@@ -93,6 +96,9 @@ impl Protocol for Mqtt {
             ))?,
             _ => {}
         }
+        if self.client_id.is_some() && run.pauses.count == SHORT_CONNECTIONS {
+            run.warn("keeps closing the connection; if another client has the same --client-id, each gets only some of the messages, so give this job a name of its own".to_owned())?;
+        }
         if !client.has_session {
             run.session.own = State { name: name.clone(), ..State::default() };
             run.session.digests.keep(0);
@@ -138,7 +144,14 @@ impl Subscriber<'_> {
     /// Whether a topic belongs to another subscription, which a named session may have from an earlier job.
     fn is_foreign(&self, topic: &str) -> bool {
         let filter = &self.mqtt.filter;
-        self.mqtt.client_id.is_some() && !filter.starts_with('$') && !matches(topic, filter)
+        // `rumqttc::matches` panics on a topic that begins outside ASCII.
+        let mut levels = topic.split('/');
+        let mut named = filter.split('/').take_while(|&level| level != "#");
+        let matches = named
+            .all(|level| levels.next().is_some_and(|own| level == "+" || level == own))
+            && (filter.ends_with('#') || levels.next().is_none());
+        // A filter such as `$share/group/#` is not part of its topics.
+        self.mqtt.client_id.is_some() && !filter.starts_with('$') && !matches
     }
 }
 

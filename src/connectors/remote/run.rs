@@ -132,6 +132,11 @@ impl<'a, S: State> Run<'a, S> {
         files.read_on(self.reading, &mut self.position, go_on, self.sender)
     }
 
+    /// Whether any body has had content, in this run or an earlier one.
+    pub fn has_read(&self) -> bool {
+        self.position.bytes > 0
+    }
+
     /// Reads what a connection gives, and returns what has ended it.
     pub fn take_messages<C: Connection<State = S>>(&mut self, connection: &mut C) -> Fault {
         loop {
@@ -176,7 +181,7 @@ impl<'a, S: State> Run<'a, S> {
             self.save()?;
         }
         for warning in std::mem::take(&mut self.session.warnings) {
-            self.warn(warning)?;
+            self.warn(self.server.quote(&warning))?;
         }
         if let Some(warning) = self.partition.warning.take() {
             self.sender.send(Delivery::Warning(warning))?;

@@ -6,8 +6,9 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::connectors::connector::Options;
-use crate::model::{Error, require};
+use crate::model::{Error, inert, require};
 use crate::net::address::Address;
+use crate::net::secrets::tokens;
 use crate::net::socket::Socket;
 use crate::net::tls::Tls;
 
@@ -16,6 +17,8 @@ pub struct Server {
     pub address: Address,
     pub headers: HeaderMap,
     tls: Tls,
+    /// The password, and what may be a token in the query, a header or a message to send.
+    secrets: Vec<String>,
     /// After this much silence, the connection counts as lost.
     pub patience: Duration,
 }
@@ -43,7 +46,26 @@ impl Server {
             )?;
             tls.config().map_err(|error| Error::io(error.to_string()))?;
         }
-        Ok(Server { address, headers, tls, patience: options.patience })
+        let values = Vec::from_iter(
+            address
+                .url
+                .query_pairs()
+                .filter(|(name, _)| name != "cursor")
+                .map(|(_, value)| value.into_owned()),
+        );
+        let given = values.iter().chain(&options.headers).chain(&options.send);
+        let password = address
+            .login
+            .iter()
+            .map(|(_, password)| password.clone())
+            .filter(|password| password.len() > 3);
+        let secrets = given.flat_map(|text| tokens(text)).chain(password).collect();
+        Ok(Server { address, headers, tls, secrets, patience: options.patience })
+    }
+
+    /// What the server has said, made safe to show. It may repeat a secret that it was given.
+    pub fn quote(&self, said: &str) -> String {
+        inert(&self.secrets.iter().fold(said.to_owned(), |text, secret| text.replace(secret, "…")))
     }
 
     /// Whether `other` may be given the server's credentials: it has the same origin, or is that with TLS.

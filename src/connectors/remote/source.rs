@@ -6,6 +6,7 @@ use super::protocol::Fault;
 use super::run::{Run, State};
 use super::server::Server;
 use crate::model::{Error, inert};
+use crate::net::address::decoded;
 use crate::net::tls::with_advice;
 use crate::source::delivery::{DeliverySender, Reading, Stop};
 use crate::source::position::Position;
@@ -74,14 +75,16 @@ impl<P: Protocol> Source for Remote<P> {
     /// The path alone, since a service may move to another host, and a token in the query may be renewed.
     fn identity(&self) -> Option<Identity> {
         let address = &self.server.address;
-        let value = match address.path() {
+        let value = match &*decoded(address.path()) {
             "" => "/".to_owned(),
             path if path.contains('@') => {
                 format!("one with @ and the checksum {:08x}", crc32fast::hash(path.as_bytes()))
             }
             path => inert(path),
         };
-        let earlier = (address.has_private_path() || address.path().is_empty()).then(String::new);
+        let earlier =
+            if address.has_private_path() { String::new() } else { inert(address.path()) };
+        let earlier = Some(earlier).filter(|earlier| *earlier != value);
         Some(Identity { name: "input's path", value, earlier })
     }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::connectors::remote::overlap::{Overlap, digest, remember};
 use crate::connectors::remote::protocol::Session;
-use crate::model::inert;
+
 use crate::net::address::Address;
 use crate::source::envelope::Content;
 
@@ -43,7 +43,10 @@ pub fn with_cursor(address: &Address, cursor: Option<&str>) -> Address {
 
 /// What an error or a notice says: JSON with a name and a message, or plain text.
 pub fn reason(body: &[u8]) -> String {
-    let json: Value = serde_json::from_slice(body).unwrap_or_default();
+    // A body in chunks has their lengths around it.
+    let start = memchr::memchr(b'{', body).unwrap_or(0);
+    let json = serde_json::Deserializer::from_slice(&body[start..]).into_iter::<Value>().next();
+    let json = json.and_then(Result::ok).unwrap_or_default();
     let json = json.get("payload").unwrap_or(&json);
     let parts =
         Vec::from_iter(["error", "name", "message"].iter().filter_map(|name| json[name].as_str()));
@@ -52,7 +55,7 @@ pub fn reason(body: &[u8]) -> String {
     } else {
         parts.join(": ")
     };
-    inert(&String::from_iter(text.trim().chars().take(300)))
+    text.trim().to_owned()
 }
 
 /// Follows the events of one connection.
@@ -62,6 +65,8 @@ pub struct Events {
     start: Option<(u64, Overlap)>,
     /// Whether the cursor came from this server, as far as is known.
     is_same_server: bool,
+    /// Whether an event has come again, so that nothing lies between the old events and the new.
+    has_overlapped: bool,
 }
 
 impl Events {
@@ -69,6 +74,7 @@ impl Events {
         let from = session.own.cursor.as_ref().and_then(|cursor| cursor.parse().ok());
         Events {
             is_same_server: session.own.server.as_ref().is_none_or(|known| *known == server),
+            has_overlapped: false,
             start: from.map(|from| (from, Overlap::of(&session.digests))),
             server,
         }
@@ -84,7 +90,7 @@ impl Events {
         let own = digest(&[], message);
         if let Some((from, overlap)) = &mut self.start {
             if overlap.holds(own) {
-                self.is_same_server = true;
+                (self.is_same_server, self.has_overlapped) = (true, true);
                 return Ok(Some(Content::SentAgain));
             }
             let is_time = *from >= FIRST_TIME;
@@ -95,11 +101,14 @@ impl Events {
             };
             match (at.cmp(from), is_time, self.is_same_server) {
                 _ if is_time != (at >= FIRST_TIME) => return Err(foreign()),
-                (Ordering::Less, true, true) | (Ordering::Equal, false, true) => return Ok(Some(Content::SentAgain)),
+                (Ordering::Less, true, true) | (Ordering::Equal, false, true) => {self.has_overlapped = true; return Ok(Some(Content::SentAgain));}
                 (Ordering::Less, ..) | (_, false, false) => return Err(foreign()),
                 (_, true, false) => session.warnings.push(
                     "is another server than before, with times of its own, so a few events may be missing or counted twice".to_owned(),
                 ),
+                (Ordering::Greater, ..) if !self.has_overlapped => session.warnings.push(format!(
+    "goes on at the event {at}, and not at the cursor {from}, so events may be missing"
+)),
                 _ => {}
             }
             self.start = None;

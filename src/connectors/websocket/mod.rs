@@ -16,7 +16,7 @@ use super::remote::protocol::{Connection, Fault, Received, Session};
 use super::remote::run::Run;
 use super::remote::server::Server;
 use super::remote::source::{Protocol, source};
-use crate::model::inert;
+
 use crate::net::address::Address;
 
 pub const CONNECTOR: Connector = Connector {
@@ -72,16 +72,7 @@ impl Client {
         let (mut socket, headers) = match handshake::open(run.server, address.clone(), max_record)?
         {
             Some(Outcome::Open(socket, headers)) => (*socket, headers),
-            Some(Outcome::BadRequest(body)) => {
-                // A server may repeat the query, and any token in it.
-                let tokens = address
-                    .url
-                    .query_pairs()
-                    .filter(|(name, value)| name != "cursor" && value.len() >= 6);
-                return Ok(Some(
-                    tokens.fold(reason(&body), |text, (_, value)| text.replace(&*value, "…")),
-                ));
-            }
+            Some(Outcome::BadRequest(body)) => return Ok(Some(run.server.quote(&reason(&body)))),
             None => return Ok(None),
         };
         let pulse = socket.get_ref().0.borrow().pulse.clone();
@@ -105,7 +96,7 @@ impl Client {
             let _ = messages.socket.close(None);
             return Err(fault);
         }
-        messages.refusal.map(Some).ok_or(fault)
+        messages.refusal.map(|cause| Some(run.server.quote(&cause))).ok_or(fault)
     }
 }
 
@@ -131,9 +122,8 @@ impl Connection for Messages {
                     session.warnings.extend(frame.map(|frame| match &*frame.reason {
                         "" => format!("has closed the connection with the code {}", frame.code),
                         reason => format!(
-                            "has closed the connection with the code {}: {}",
-                            frame.code,
-                            inert(reason)
+                            "has closed the connection with the code {}: {reason}",
+                            frame.code
                         ),
                     }));
                     return Err(Fault::lost("the server has closed the connection"));

@@ -14,12 +14,8 @@ const DEPTH: usize = 8;
 /// The keys that lead to the one array of `object` that has the job's fields, unless the object is
 /// a row itself.
 pub fn find(object: &[u8], demand: &Demand) -> Result<Option<Vec<String>>, Error> {
-    let (object, needed, mut paths) =
-        (&mend_surrogates(object), demand.needed(&[]), Paths::default());
-    for &field in &needed {
-        paths.add(&demand.fields[field].path, field);
-        paths.add(&[Step::Key(demand.fields[field].name.clone())], field);
-    }
+    let (object, needed) = (&mend_surrogates(object), demand.needed(&[]));
+    let paths = paths_of(&needed, demand);
     let compared = demand.measures.concat();
     let is_row = fields_of(object, &paths)
         .iter()
@@ -46,6 +42,27 @@ pub fn find(object: &[u8], demand: &Demand) -> Result<Option<Vec<String>>, Error
             names[0]
         ))),
     }
+}
+
+/// The keys that lead to an empty array of `object`, if that has none of the job's fields. So an answer
+/// such as `{"data":[]}` has no rows, and is not one itself.
+pub fn find_empty(object: &[u8], demand: &Demand) -> Option<Vec<String>> {
+    let (object, paths) = (&mend_surrogates(object), paths_of(&demand.needed(&[]), demand));
+    let (mut found, mut has_others) = (None, !fields_of(object, &paths).is_empty());
+    arrays(object, &mut Vec::new(), &mut |keys, array| match array[1..].trim_ascii() {
+        b"]" => _ = found.get_or_insert(keys.to_vec()),
+        elements => has_others |= elements.starts_with(b"{"),
+    });
+    found.filter(|_| !has_others && !demand.needed(&[]).is_empty())
+}
+
+fn paths_of(fields: &[usize], demand: &Demand) -> Paths {
+    let mut paths = Paths::default();
+    for &field in fields {
+        paths.add(&demand.fields[field].path, field);
+        paths.add(&[Step::Key(demand.fields[field].name.clone())], field);
+    }
+    paths
 }
 
 /// The captures that an object has, or any of an array's objects.
