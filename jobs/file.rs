@@ -47,10 +47,12 @@ impl Job {
         let mut job =
             Job::from_toml(&read_small(path)?).map_err(|error| error.in_input(path.display()))?;
 
+        let server = job.output.store.take_if(|store| super::storing::is_on_server(store));
         let is_path = |given: &&mut PathBuf| given.as_os_str() != "-" && address(given).is_none();
         for given in job.paths().filter(is_path) {
             *given = path.parent().unwrap_or(Path::new("")).join(&given);
         }
+        job.output.store = job.output.store.or(server);
         for Secret(text) in job.input.header.iter_mut().chain(&mut job.input.send) {
             if let Some(file) = text.strip_prefix('@') {
                 *text = format!("@{}", path.parent().unwrap_or(Path::new("")).join(file).display());

@@ -22,6 +22,7 @@ mod resume;
 pub mod run;
 mod settings;
 mod side_tables;
+mod storing;
 pub mod stream;
 mod table_archive;
 mod timing;

@@ -289,10 +289,10 @@ pub struct OutputOptions {
     #[arg(short = 'o', id = "output", long = "output", value_name = "FILE")]
     #[serde(rename = "output")]
     pub path: Option<PathBuf>,
-    /// Also keep the current result in a table of this SQLite file, or at postgres://…
+    /// Also keep the current result in a table of this SQLite file, or at postgres://… or 'host=… dbname=…'
     #[arg(long, value_name = "DATABASE")]
     pub store: Option<PathBuf>,
-    /// The table of --store [default: front]
+    /// The table of --store; in PostgreSQL it may be SCHEMA.NAME [default: front]
     #[arg(long, value_name = "NAME")]
     pub table: Option<String>,
     /// What to write [default: changes with a window or an endless input; else final]

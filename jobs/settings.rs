@@ -12,6 +12,7 @@ use super::plan::job_plan;
 use super::query_file::QueryFile;
 use super::reading;
 use super::reading::input_settings;
+use super::storing;
 use super::values::{Period, positive};
 use super::{compare, emitting, hosts, inputs, timing, writing};
 use crate::doubts::times::TimeRules;
@@ -146,7 +147,10 @@ impl Settings {
         let (inputs, is_endless) = (source.inputs(), source.lifetime() == Lifetime::Endless);
         let is_asked = job.caller.as_ref().is_some_and(|caller| caller.is_streaming);
         let emit = emitting::emit(job, command, is_endless || is_asked)?;
-        let (target, format) = writing::output(job, command, emit)?;
+        let is_finished = source.lifetime() == Lifetime::Finished;
+        let is_all_or_nothing =
+            is_finished && job.input.speed.is_none() && job.long_run.checkpoint.is_none();
+        let (target, format) = writing::output(job, command, emit, is_all_or_nothing)?;
 
         let asks_of_time = job.result.at.as_ref().is_some_and(|at| at.parse::<u64>().is_err());
         let wants_time = has_queries && job.query.per.is_some()
@@ -217,7 +221,8 @@ impl Settings {
             rejects: file("--rejects", rejects, false)?,
             late: file("--late", &job.input.late, false)?,
             undo_log,
-            storage: writing::storage(job, command)?,
+            storage: storing::storage(job, command, &fingerprint)?,
+            is_all_or_nothing,
             health: Arc::default(),
             plot: file("--plot", plot, true)?,
             shortlist: emitting::shortlist(job, Some(&schema.query).filter(|_| !has_queries))?,
@@ -261,9 +266,9 @@ impl Settings {
         let is_lateness_given = job.time.lateness.is_some();
         let disorder_shows =
             emit != Emit::Final || command == Command::Why || is_drawn || job.input.late.is_some();
-        let is_finished = source.lifetime() == Lifetime::Finished;
         let stores = match &output.storage {
             None => Storing::Never,
+            Some(_) if is_all_or_nothing => Storing::AtEnd,
             // What comes before the last result of finished files is of no use to anyone.
             Some(_) if is_finished && emit == Emit::Final && job.input.speed.is_none() => {
                 Storing::AtEnd

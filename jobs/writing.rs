@@ -6,12 +6,11 @@ use super::connecting;
 use super::folders::holds;
 use super::job::Job;
 use super::options::Command;
+use super::storing;
 use crate::model::{Error, inert, require};
-use crate::net::address::scheme_of;
 use crate::sink::destination::Target;
 use crate::sink::file::{FileTarget, start_of};
 use crate::sink::settings::{Emit, OutputFormat};
-use crate::sink::settings::{Place, Storage};
 use crate::source::input::extension;
 
 /// Kinds of file that a job would destroy with its lines of text.
@@ -35,7 +34,7 @@ pub fn file(job: &Job, flag: &str, path: &Path, is_whole: bool) -> Result<FileTa
                 "for a picture or a page, use --plot FILE.svg or FILE.html"
             }
             "db" | "db3" | "sqlite" | "sqlite3" | "duckdb" if flag == "-o" => {
-                "to keep the result in a table of SQLite, use --store FILE"
+                "to keep the result in a table, use --store FILE"
             }
             _ if flag == "-o" => "use .csv, .json, .jsonl, .md or .parquet",
             _ => "it keeps rows as they were read, so use .csv or .jsonl",
@@ -55,23 +54,29 @@ pub fn file(job: &Job, flag: &str, path: &Path, is_whole: bool) -> Result<FileTa
     })
 }
 
-/// No format means rows, or JSON Lines should the inputs' headers differ.
+/// No format means rows, or JSON Lines should the inputs' headers differ. A job that `is_all_or_nothing`
+/// replaces an old file only at its end, also with a feed.
 pub fn output(
     job: &Job,
     command: Command,
     emit: Emit,
+    is_all_or_nothing: bool,
 ) -> Result<(Target, Option<OutputFormat>), Error> {
     let (changes, selects) = (emit != Emit::Final, job.output.select.is_some());
     let path = job.output.path.as_deref().filter(|path| *path != Path::new("-"));
+    let is_whole = |path: &Path| {
+        !changes || is_all_or_nothing && path.metadata().is_ok_and(|old| old.len() > 0)
+    };
     let target = match path.and_then(connecting::address) {
-        Some(address) if is_postgres(address) => {
+        Some(address) if storing::is_on_server(Path::new(address)) => {
             return Err(Error::usage(
-                "-o writes lines; to keep the result in a table of PostgreSQL, use --store",
+                "-o writes lines; to keep the result in a table of a database, use --store",
             ));
         }
         Some(address) => Target::Service(connecting::output(job, address)?),
-        None => path
-            .map_or(Ok(Target::Stdout), |path| file(job, "-o", path, !changes).map(Target::File))?,
+        None => path.map_or(Ok(Target::Stdout), |path| {
+            file(job, "-o", path, is_whole(path)).map(Target::File)
+        })?,
     };
     let mut target = job.caller.clone().map_or(target, Target::Caller);
     let implied = match &target {
@@ -181,33 +186,4 @@ pub fn output(
         _ => return Ok((target, format)),
     };
     Err(Error::usage(refusal))
-}
-
-fn is_postgres(address: &str) -> bool {
-    matches!(scheme_of(address), Some("postgres" | "postgresql"))
-}
-
-pub fn storage(job: &Job, command: Command) -> Result<Option<Storage>, Error> {
-    require(job.output.store.is_some() || job.output.table.is_none(), "--table goes with --store")?;
-    let Some(path) = &job.output.store else { return Ok(None) };
-    require(
-        command != Command::Why,
-        "`why` explains rows and has no result to keep, so --store does not go with it",
-    )?;
-    let place = match connecting::address(path) {
-        Some(address) if is_postgres(address) => Place::Postgres(address.to_owned()),
-        Some(_) => {
-            return Err(Error::usage(
-                "--store takes an SQLite file, or postgres://USER:PASSWORD@HOST/DATABASE",
-            ));
-        }
-        None => Place::Sqlite(path.clone()),
-    };
-    let table = job.output.table.as_deref().unwrap_or("front");
-    let is_ours = table.eq_ignore_ascii_case("skystream_tables");
-    require(
-        !table.is_empty() && !is_ours && !table.contains('\0'),
-        "--table needs a name of its own",
-    )?;
-    Ok(Some(Storage { place, table: table.to_owned(), has_windows: job.time.tumble.is_some() }))
 }

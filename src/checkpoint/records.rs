@@ -21,6 +21,7 @@ use crate::query::entities::PARTIAL;
 use crate::query::field::Field;
 use crate::query::schema::Schema;
 use crate::sink::destination::Written;
+use crate::sink::opening::{SinkStates, earlier_output};
 use crate::sink::output::OutputState;
 use crate::sink::plot::curve::Curves;
 use crate::source::layout::Layout;
@@ -34,8 +35,12 @@ pub struct Header {
     pub counts: Counts,
     /// The fields that no row has had.
     pub absent_fields: Vec<String>,
-    pub output: Written,
-    /// The input's columns under a header that has been written.
+    #[serde(default)]
+    pub sinks: SinkStates,
+    /// Checkpoints without `sinks` have the state of the output in these two.
+    #[serde(default, skip_serializing)]
+    pub output: Option<Written>,
+    #[serde(default, skip_serializing)]
     pub output_columns: Option<Vec<String>>,
     pub rejects: Written,
     pub rejects_layout: Option<usize>,
@@ -110,8 +115,9 @@ pub fn write_records(
         layouts: sink.layouts,
         counts: sink.counts,
         absent_fields: absent.map(|(field, _)| field.name.clone()).collect(),
-        output: sink.output,
-        output_columns: sink.columns,
+        sinks: sink.sinks,
+        output: None,
+        output_columns: None,
         rejects: sink.rejects.0,
         rejects_layout: sink.rejects.1.and_then(position),
         late: sink.late.0,
@@ -213,11 +219,11 @@ impl Records<StoredRows> {
         let is_present = |field: &Field| !header.absent_fields.contains(&field.name);
         let known = schema.fields.iter().filter(|_| header.counts.rows > 0);
         let layout_at = |at: Option<usize>| Some(layouts.get(at?)?.0);
+        let earlier = header.output.map(|written| earlier_output(written, header.output_columns));
         let sink = OutputState {
             counts: Counts { present: known.map(is_present).collect(), ..header.counts },
             layouts: header.layouts,
-            output: header.output,
-            columns: header.output_columns,
+            sinks: header.sinks.into_iter().chain(earlier).collect(),
             curves: header.curves,
             rejects: (header.rejects, layout_at(header.rejects_layout)),
             late: (header.late, layout_at(header.late_layout)),

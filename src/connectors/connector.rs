@@ -1,11 +1,12 @@
 //! What a connector registers, and what it is told of a job.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::Error;
 use crate::sink::channel::Connect;
+use crate::sink::store::database::Database;
 use crate::source::transport::Source;
 
 /// Checks an address and the options, without connecting.
@@ -19,6 +20,19 @@ pub struct Connector {
     pub source: Option<Open<Arc<dyn Source>>>,
     /// For `-o`.
     pub output: Option<Open<Connect>>,
+    /// For `--store`.
+    pub database: Option<Databases>,
+}
+
+/// One kind of database.
+pub struct Databases {
+    /// How one is named, for messages.
+    pub form: &'static str,
+    /// Whether its name is a path. A connector of servers is asked first whether it takes a name.
+    pub is_file: bool,
+    pub takes: fn(&str) -> bool,
+    /// Checks a name. It does not connect yet, and no error repeats a secret.
+    pub open: fn(&Path) -> Result<Arc<dyn Database>, Error>,
 }
 
 /// The flags of a job that are for its connectors, with their files read. Any text here may be a secret.
@@ -41,7 +55,8 @@ pub struct Options {
 
 impl Connector {
     /// A connector that offers nothing. Each registration starts from it.
-    pub const NONE: Connector = Connector { schemes: &[], flags: &[], source: None, output: None };
+    pub const NONE: Connector =
+        Connector { schemes: &[], flags: &[], source: None, output: None, database: None };
 
     /// Stands for a connector that this build lacks. The Cargo feature must have the name of the scheme.
     #[cfg(not(feature = "kafka"))]
@@ -55,6 +70,6 @@ impl Connector {
                 "this build has no support for {name}://; install skystream with `--features {name}`"
             )))
         }
-        Connector { schemes, flags, source: Some(refuse), output: Some(refuse) }
+        Connector { schemes, flags, source: Some(refuse), output: Some(refuse), database: None }
     }
 }

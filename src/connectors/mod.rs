@@ -5,13 +5,17 @@ mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod mqtt;
+mod postgres;
 mod remote;
+mod sqlite;
 mod websocket;
 
 pub const ALL: &[connector::Connector] = &[
     http::CONNECTOR,
     websocket::CONNECTOR,
     mqtt::CONNECTOR,
+    postgres::CONNECTOR,
+    sqlite::CONNECTOR,
     #[cfg(feature = "kafka")]
     kafka::CONNECTOR,
     #[cfg(not(feature = "kafka"))]

@@ -21,7 +21,6 @@ use crate::model::inert;
 
 /// How much of the server's certificate must hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(dead_code)]
 pub enum Checks {
     Nothing,
     Issuer,

@@ -42,6 +42,10 @@ pub struct Destination {
     pub undo_log: Option<UndoLog>,
     /// Whether its lines are the elements of one JSON array.
     pub is_array: bool,
+    /// Whether the job goes on when the reader has gone, because it has a table to keep.
+    pub outlasts_reader: bool,
+    /// Whether that reader has gone, so that bytes are dropped.
+    is_closed: bool,
 }
 
 /// When the write under way began. Like signals, which it is kept for, it is of the whole process.
@@ -66,7 +70,15 @@ impl Destination {
             Target::File(file) => Box::new(OutputFile::new(file.clone(), written)?),
             Target::Service(connect) => connect()?,
         };
-        Ok(Destination { channel, buffer: Vec::new(), written, undo_log: None, is_array: false })
+        Ok(Destination {
+            channel,
+            buffer: Vec::new(),
+            written,
+            undo_log: None,
+            is_array: false,
+            outlasts_reader: false,
+            is_closed: false,
+        })
     }
 
     pub fn written(&self) -> Written {
@@ -119,9 +131,9 @@ impl Destination {
         }
         self.write(false)?;
         note_writing(Some(Instant::now()));
-        let finished = self.channel.finish();
+        let finished = if self.is_closed { Ok(()) } else { self.channel.finish() };
         note_writing(None);
-        finished.map_err(|error| self.failure(error))?;
+        finished.or_else(|error| self.fail(error))?;
         Ok(self.undo_log.iter_mut().try_for_each(UndoLog::delivered)?)
     }
 
@@ -135,21 +147,23 @@ impl Destination {
         let bytes = &self.buffer[..];
         self.channel.admit(bytes)?;
         note_writing(Some(Instant::now()));
-        let written = self.channel.send(bytes, durably);
+        let written = if self.is_closed { Ok(()) } else { self.channel.send(bytes, durably) };
         note_writing(None);
         self.written.add(bytes);
         self.buffer.clear();
         if written.is_ok() && (durably || self.channel.is_immediate()) {
             self.undo_log.iter_mut().try_for_each(UndoLog::delivered)?;
         }
-        written.map_err(|error| self.failure(error))
+        written.or_else(|error| self.fail(error))
     }
 
-    fn failure(&self, error: io::Error) -> Halt {
+    fn fail(&mut self, error: io::Error) -> Result<(), Halt> {
         match error.kind() {
-            io::ErrorKind::BrokenPipe => Halt::Closed,
-            _ => Error::io(format!("cannot write to {}: {error}", self.channel.name())).into(),
+            io::ErrorKind::BrokenPipe if self.outlasts_reader => self.is_closed = true,
+            io::ErrorKind::BrokenPipe => return Err(Halt::Closed),
+            _ => Err(Error::io(format!("cannot write to {}: {error}", self.channel.name())))?,
         }
+        Ok(())
     }
 }
 

@@ -27,6 +27,18 @@ pub struct FileTarget {
     pub has_plain_rows: bool,
 }
 
+impl FileTarget {
+    /// Whether a new file takes its place at the end. A device or a named pipe cannot be replaced, and
+    /// nor can what `/dev/stdout` leads to.
+    pub fn is_replaced(&self) -> bool {
+        let path = &self.path;
+        let is_stream = path.starts_with("/dev/fd")
+            || directory(path) == Path::new("/dev")
+            || path.starts_with("/proc");
+        self.is_whole && !is_stream && (path.is_file() || !path.exists())
+    }
+}
+
 pub struct OutputFile {
     target: FileTarget,
     /// The length to go on from.
@@ -99,13 +111,8 @@ impl OutputFile {
         tried.map_err(cannot).map(|()| file)
     }
 
-    /// A device or a named pipe cannot be replaced, and nor can what `/dev/stdout` leads to.
     fn is_replaced(&self) -> bool {
-        let path = &self.target.path;
-        let is_stream = path.starts_with("/dev/fd")
-            || directory(path) == Path::new("/dev")
-            || path.starts_with("/proc");
-        self.target.is_whole && self.kept == 0 && !is_stream && (path.is_file() || !path.exists())
+        self.kept == 0 && self.target.is_replaced()
     }
 
     fn begin(&mut self) -> io::Result<&mut File> {

@@ -1,7 +1,7 @@
 //! Passes a job's results, counts and warnings to their writers.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_bytes::ByteBuf;
 
@@ -10,21 +10,18 @@ use super::describe::Describer;
 use super::describe::Listing;
 use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry, Period};
-use super::kept::KeptRows;
+use super::opening::{OUTPUT, SinkStates, Sinks, open_sinks};
 use super::plot::curve::Curves;
-use super::store::Store;
 use crate::model::QueryId;
 use crate::query::roster::Named;
 
 use super::live::server::Server;
 use super::live::views::Views;
-use super::print::Printer;
 use super::rejects::{Kept, Rejects};
 use super::settings::{Emit, OutputSettings};
 use super::summary::Diagnostics;
 
-use super::parquet::ParquetSink;
-use super::results::Sink;
+use super::results::{Progress, Purpose, Sink, Soundness};
 
 use crate::model::{Counts, Error, Explanation, LayoutId, Preview, Row, RowChange, Tick};
 use crate::source::block::Origin;
@@ -37,9 +34,7 @@ pub struct OutputState {
     pub counts: Counts,
     /// In order of appearance.
     pub layouts: Vec<Layout>,
-    pub output: Written,
-    /// The input columns under a header that has been written.
-    pub columns: Option<Vec<String>>,
+    pub sinks: SinkStates,
     pub rejects: Kept,
     pub late: Kept,
     pub sample: Vec<Row>,
@@ -50,10 +45,10 @@ pub struct OutputState {
 pub struct Outputs {
     pub settings: Arc<OutputSettings>,
     describer: Describer,
-    sink: Box<dyn Sink>,
-    store: Option<Store>,
-    /// Whether the result that is being written is for the store alone.
-    pub is_storing: bool,
+    sinks: Sinks,
+    /// What the entries that are being written are for.
+    pub purpose: Purpose,
+    bytes_read: Arc<AtomicU64>,
     is_on_terminal: bool,
     /// For `--rejects` and `--late`.
     left_out: [Rejects; 2],
@@ -71,24 +66,15 @@ impl Outputs {
         bytes_read: Arc<AtomicU64>,
     ) -> Result<Outputs, Error> {
         let settings = Arc::new(settings);
-        let store =
-            settings.storage.as_ref().map(|storage| Store::open(storage, &settings)).transpose()?;
+        let sinks = open_sinks(&settings, state.sinks)?;
         let open = |file| Destination::open(&Target::File(file), Written::default());
         let plot =
             settings.plot.clone().filter(|_| settings.keeper.is_none()).map(open).transpose()?;
-        let sink: Box<dyn Sink> = match &settings.target {
-            _ if let Some(keeper) = &settings.keeper => {
-                Box::new(KeptRows(keeper.clone(), Vec::new()))
-            }
-            target if target.has_extension("parquet") => Box::new(ParquetSink::open(target)?),
-            _ => Box::new(Printer::new(settings.clone(), state.output, state.columns)?),
-        };
-
         Ok(Outputs {
             describer: Describer::new(settings.clone(), state.layouts),
-            sink,
-            store,
-            is_storing: false,
+            sinks,
+            purpose: Purpose::Output,
+            bytes_read: bytes_read.clone(),
             is_on_terminal: settings.target.is_terminal(),
             left_out: [
                 Rejects::open(&settings.rejects, state.rejects)?,
@@ -197,18 +183,28 @@ impl Outputs {
             Row::prefetch(changes.iter().map(|change| &change.row));
             changes.iter().try_for_each(|change| check_fetched(change.row.record()))?;
         }
-        if let Some(store) =
-            self.store.as_mut().filter(|store| self.is_storing || store.has_windows())
-        {
-            store.write_rows(rows, period, &self.describer, threads)?;
-        }
-        if self.is_storing {
-            return Ok(());
-        }
-        if self.is_on_terminal {
+        self.give(|sink, describer| sink.write_rows(rows, period, describer, threads))
+    }
+
+    /// Does `write` on each sink that takes entries of the present purpose.
+    fn give(
+        &mut self,
+        write: impl Fn(&mut dyn Sink, &Describer) -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
+        if self.is_on_terminal && self.purpose == Purpose::Output {
             self.views.hide_panel();
         }
-        self.sink.write_rows(rows, period, &self.describer, threads)
+        let purpose = self.purpose;
+        self.each(
+            |sink, describer| if sink.takes(purpose) { write(sink, describer) } else { Ok(()) },
+        )
+    }
+
+    fn each(
+        &mut self,
+        work: impl Fn(&mut dyn Sink, &Describer) -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
+        self.sinks.iter_mut().try_for_each(|(_, sink)| work(&mut **sink, &self.describer))
     }
 
     /// Tells the page of a change, and writes it if changes are what is written.
@@ -230,26 +226,35 @@ impl Outputs {
             }
             Body::Count(_) | Body::Measure(..) | Body::Ids(..) | Body::Empty => {}
         }
-        if let Some(store) =
-            self.store.as_mut().filter(|store| self.is_storing || store.has_windows())
-        {
-            store.write(entry, &self.describer)?;
-        }
-        if self.is_storing {
-            return Ok(());
-        }
-        if self.is_on_terminal {
-            self.views.hide_panel();
-        }
-        self.sink.write(entry, &self.describer)
+        self.give(|sink, describer| sink.write(entry, describer))
     }
 
-    /// Brings the stored table up to the report `at` a label, whose whole result has been written for it.
-    pub fn store(&mut self, at: Option<String>) -> Result<(), Halt> {
+    /// Tells the sinks that they have had all of the report `at` a label. The job may have `completed` its inputs.
+    pub fn report(&mut self, at: Option<String>, completed: bool) -> Result<(), Halt> {
         // The feed's reader need not wait for a database.
-        self.sink.flush()?;
-        let rows = self.diagnostics.counts.rows;
-        self.store.as_mut().map_or(Ok(()), |store| store.report(at, rows))
+        self.each(|sink, _| sink.flush())?;
+        let progress =
+            Progress { at, rows: self.counts().rows, soundness: self.soundness(completed) };
+        self.each(|sink, describer| sink.report(&progress, describer))
+    }
+
+    fn soundness(&self, completed: bool) -> Soundness {
+        let has_header = |layout: &Layout| !layout.format().names().is_empty();
+        let has_bytes = self.bytes_read.load(Ordering::Relaxed) > 0
+            || self.describer.layouts.iter().any(has_header);
+        match self.counts().rows {
+            0 if !completed => Soundness::NoRows,
+            0 if !has_bytes => Soundness::Doubtful("the input is empty".to_owned()),
+            _ => self.diagnostics.check_fields(&self.describer).map_or_else(
+                |error| {
+                    let message = error.to_string();
+                    Soundness::Doubtful(
+                        message.split([';', '\n']).next().unwrap_or_default().to_owned(),
+                    )
+                },
+                |()| Soundness::Sound,
+            ),
+        }
     }
 
     /// Lets the terminal and the page catch up.
@@ -257,7 +262,8 @@ impl Outputs {
         let counts = &self.diagnostics.counts;
         let now = watermark.or((!self.settings.timed).then_some(counts.rows.into()));
         if self.views.advance(now, counts) {
-            let _ = self.sink.flush();
+            let printing = self.sinks.iter_mut().filter(|(role, _)| *role == OUTPUT);
+            printing.for_each(|(_, sink)| _ = sink.flush());
             self.views.draw(&self.describer, counts);
         }
     }
@@ -267,7 +273,7 @@ impl Outputs {
             .iter_mut()
             .flat_map(|kept| &mut kept.file)
             .try_for_each(Destination::flush)?;
-        self.sink.flush()?;
+        self.each(|sink, _| sink.flush())?;
         self.views.restore_panel();
         Ok(())
     }
@@ -275,16 +281,16 @@ impl Outputs {
     /// Makes all output so far durable, and returns what a checkpoint must keep.
     pub fn prepare(&mut self) -> Result<OutputState, Halt> {
         let (rejects, late) = (self.left_out[0].commit()?, self.left_out[1].commit()?);
-        let (output, columns) = self.sink.prepare()?;
-        self.store.as_mut().map(Store::prepare).transpose()?;
+        let states =
+            self.sinks.iter_mut().map(|(role, sink)| Ok(((*role).to_owned(), sink.prepare()?)));
+        let sinks = states.collect::<Result<_, Halt>>()?;
         let counts = self.counts().clone();
         let layouts = self.describer.layouts.clone();
         let sample = self.views.live.sampled().cloned().collect();
         Ok(OutputState {
             counts,
             layouts,
-            output,
-            columns,
+            sinks,
             rejects,
             late,
             sample,
@@ -294,13 +300,12 @@ impl Outputs {
 
     /// Takes back what the last run wrote after its checkpoint, where that cannot be cut off.
     pub fn recover(&mut self, closed: Option<Tick>) -> Result<(), Halt> {
-        self.store.iter_mut().for_each(|store| store.resume(closed));
-        self.sink.recover()
+        self.each(|sink, _| sink.recover(closed))
     }
 
     /// Learns that a checkpoint holds all that was prepared.
     pub fn commit(&mut self) -> Result<(), Halt> {
-        self.sink.commit()
+        self.each(|sink, _| sink.commit())
     }
 
     /// Makes ready for the last result. An interrupted job has not `completed` its inputs.
@@ -309,16 +314,34 @@ impl Outputs {
         if completed { self.diagnostics.check_fields(&self.describer) } else { Ok(()) }
     }
 
+    /// Leaves the table and the `-o` file as they were, if a job that a signal has stopped is to do so.
+    /// Standard output still gets the result so far.
+    pub fn withdraw(&mut self) {
+        let settings = self.settings.clone();
+        let is_spared = match &settings.target {
+            Target::File(file) => file.is_replaced(),
+            Target::Service(_) => settings.emit == Emit::Final,
+            Target::Stdout | Target::Caller(_) => false,
+        };
+        let is_withdrawn = |role: &str| settings.is_all_or_nothing && (role != OUTPUT || is_spared);
+        let withdrawn = Vec::from_iter(self.sinks.extract_if(.., |(role, _)| is_withdrawn(role)));
+        for (role, mut sink) in withdrawn {
+            sink.discard();
+            self.warn(&format!(
+                "stopped before the end of the input, so --{role} is left as it was"
+            ));
+        }
+    }
+
     /// Writes what `why` has found for the rows with `id`.
     pub fn explanations(&mut self, id: &str, explanations: &[Explanation]) -> Result<(), Halt> {
         explanations.iter().try_for_each(|explanation| check_fetched(explanation.row.record()))?;
-        self.sink.explain(id, explanations, &self.describer)
+        self.each(|sink, describer| sink.explain(id, explanations, describer))
     }
 
     /// Ends every output.
     pub fn finish(&mut self, completed: bool) -> Result<(), Halt> {
-        self.sink.finish(&self.describer)?;
-        self.store.iter_mut().try_for_each(|store| store.finish(&self.describer))?;
+        self.each(|sink, describer| sink.finish(describer))?;
         self.left_out
             .iter_mut()
             .flat_map(|kept| &mut kept.file)
@@ -339,8 +362,7 @@ impl Outputs {
 
     /// Tidies up after writing has stopped early.
     pub fn abandon(&mut self, halt: &Halt) {
-        self.sink.discard();
-        self.store.iter_mut().for_each(Store::discard);
+        self.sinks.iter_mut().for_each(|(_, sink)| sink.discard());
         self.plot.iter_mut().for_each(Destination::discard);
         self.views.close_panel();
         self.publish(if matches!(halt, Halt::Closed) { "stopped" } else { "failed" });

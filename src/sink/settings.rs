@@ -1,5 +1,6 @@
 //! What to write, and where.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::destination::Target;
 use super::file::FileTarget;
+use super::store::database::Database;
 use crate::kernel::plan::Goal;
 use crate::model::Row;
 use crate::model::{Interrupt, Spelling};
@@ -45,6 +47,9 @@ pub struct OutputSettings {
     pub undo_log: Option<PathBuf>,
     pub plot: Option<FileTarget>,
     pub storage: Option<Storage>,
+    /// Whether a signal leaves the table and the `-o` file as they were. So it is for a job over finished
+    /// files without a checkpoint, which can simply be run again.
+    pub is_all_or_nothing: bool,
     pub health: Arc<Health>,
     /// Whether to show progress and the current result on the terminal.
     pub panel: bool,
@@ -100,17 +105,18 @@ pub enum OutputFormat {
 /// Where a job keeps its result.
 #[derive(Clone)]
 pub struct Storage {
-    pub place: Place,
+    pub database: Arc<dyn Database>,
     pub table: String,
     /// Whether the table gains each tumbling window, and does not hold one result.
     pub has_windows: bool,
+    /// The options that tell this job's windows from another job's.
+    pub owner: Options,
+    /// The first option in which an earlier owner means something else than the present one, in words.
+    pub difference: fn(&Options, &Options) -> Option<String>,
 }
 
-#[derive(Clone)]
-pub enum Place {
-    Sqlite(PathBuf),
-    Postgres(String),
-}
+/// Options by their flags' names, as text.
+pub type Options = BTreeMap<String, String>;
 
 impl OutputFormat {
     pub fn is_table(self) -> bool {

@@ -28,6 +28,7 @@ use crate::sink::destination::Halt;
 use crate::sink::destination::Target;
 use crate::sink::entry::{Body, Entry, Period};
 use crate::sink::output::Outputs;
+use crate::sink::results::Purpose;
 use crate::sink::settings::Emit;
 use crate::source::delivery::Request;
 use crate::source::transport::Listener;
@@ -323,6 +324,9 @@ impl Writer {
         self.publish(context);
         if let Some(end) = summary.end {
             self.sink.begin_result(end == End::Completed)?;
+            if end == End::Interrupted {
+                self.sink.withdraw();
+            }
         }
         let is_wanted =
             stores.is_some() || summary.request == Some(Request::Result) || summary.end.is_some();
@@ -338,16 +342,17 @@ impl Writer {
             })?;
             results.push((query, parts));
         }
-        if let Some(at) = stores {
+        // If all queries have failed, the job has no result.
+        if let Some(at) = stores.filter(|_| summary.stopped.is_none() || !results.is_empty()) {
             let started = Instant::now();
-            self.sink.is_storing = true;
+            self.sink.purpose = Purpose::Current;
             let written = if context.clock.tumbles.is_some() {
                 Ok(())
             } else {
                 self.write_results(&mut results, context)
             };
-            self.sink.is_storing = false;
-            written.and_then(|()| self.sink.store(at))?;
+            self.sink.purpose = Purpose::Output;
+            written.and_then(|()| self.sink.report(at, summary.end == Some(End::Completed)))?;
             context
                 .control
                 .storing_milliseconds

@@ -34,6 +34,7 @@ mod output;
 mod parquet;
 mod peers;
 mod plot;
+mod postgres;
 mod printed;
 mod properties;
 mod queries;

@@ -1,5 +1,8 @@
 //! `--store` in SQLite.
 
+use std::io::Write;
+use std::process::Stdio;
+
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
@@ -29,7 +32,6 @@ pub fn ask(sandbox: &Sandbox, statement: &str) -> rusqlite::Result<String> {
 
 #[test]
 fn each_kind_of_result_has_its_columns() {
-    let sandbox = Sandbox::with("hotels.csv", HOTELS);
     for (job, columns, first) in [
         ("skyline", "id,n,row", r#"p1|1|{"id":"p1","distance":"4","price":"400"}"#),
         (
@@ -37,10 +39,16 @@ fn each_kind_of_result_has_its_columns() {
             "key,id,n,price,price / 800,row.id",
             "true|p1|1|400|0.5|p1",
         ),
+        (
+            "skyline --select price --by 'distance > 0, price > 0, id'",
+            "key,id,n,price,distance > 0,price > 0,row.id",
+            r#"["true","true","p1"]|p1|1|400|true|true|p1"#,
+        ),
         ("layers --select price --top 4", "id,n,layer,price", "p1|1|1|400"),
         ("groups -k 2 --best 1 --select price", "group,id,n,score,price", "1|p6|6|8|260"),
         ("groups -k 2 --count", "count", "6"),
     ] {
+        let sandbox = Sandbox::with("hotels.csv", HOTELS);
         sandbox.run(&format!("{job} {JOB}")).ok();
         assert_eq!(
             ask(&sandbox, "select group_concat(name) from pragma_table_info('front')").unwrap(),
@@ -121,4 +129,216 @@ fn a_stored_table_opens() {
     sandbox.write("t.csv", "id,t,v\nb,2026-01-02,1\n");
     sandbox.run("skyline t.csv -q 'v min' --time t --tumble 1d --select v --store d.db").ok();
     assert_eq!(ask(&sandbox, "select id from front order by \"at\"").unwrap(), "a\nb");
+}
+
+#[track_caller]
+fn shows(sandbox: &Sandbox, statement: &str, expected: &str) {
+    wait_until(expected, || ask(sandbox, statement).is_ok_and(|found| found == expected));
+}
+
+const IDS: &str = "select id from front order by id";
+
+#[test]
+fn an_earlier_release_s_tables_gain_a_key_and_an_owner() {
+    let old = std::fs::read(repository("tests/fixtures/format-3/tables.db")).unwrap();
+    let sandbox = Sandbox::with("d.db", old);
+    sandbox.write("t.csv", "id,t,g,v\nc,2026-01-03,x,3\n");
+    let job = "skyline t.csv -q 'v min' --store d.db";
+    sandbox.run(&format!("{job} --table days")).fails(2, &["tumbling windows"]);
+    let days = format!("{job} --table days --time t --tumble 1d");
+    sandbox.run(&format!("{days} --by g")).fails(2, &["tumbling windows"]);
+    sandbox.run(&format!("{days} --select v,g")).ok();
+    assert_eq!(
+        ask(&sandbox, "select id, v, g from days order by \"at\"").unwrap(),
+        "a|1|null\nb|2|null\nc|3|x"
+    );
+    sandbox.run(job).ok();
+    let keys = "select t.name, group_concat(c.name), owner ->> 'query' from skystream_tables t, \
+        pragma_index_list(t.name) i, pragma_index_info(i.name) c where \"unique\" group by 1 order by 1";
+    assert_eq!(ask(&sandbox, keys).unwrap(), "days|at,n|v min\nfront|n|v min");
+}
+
+#[test]
+fn a_running_job_keeps_its_table_until_it_is_killed() {
+    let sandbox = Sandbox::with("t.csv", "id,v\nz,9\n");
+    let mut first = sandbox.start("skyline -q 'v min' --store d.db");
+    first.send("id,v\na,3\n");
+    shows(&sandbox, IDS, "a");
+    let second = "skyline t.csv -q 'v min' --store ./d.db";
+    sandbox.run(second).fails(2, &["another running job", "--table"]);
+    sandbox.run(&format!("{second} --table other")).ok();
+    first.send("b,2\n");
+    shows(&sandbox, IDS, "b");
+    drop(first);
+    sandbox.run(second).ok();
+    assert_eq!(
+        ask(&sandbox, "select id from front union all select id from other").unwrap(),
+        "z\nz"
+    );
+    // Bytes 18 and 19 of the header are 2 in WAL mode, in which a reader must be able to write the folder.
+    assert_eq!(std::fs::read(sandbox.path("d.db")).unwrap()[18..20], [1, 1]);
+    assert_eq!(sandbox.path("").read_dir().unwrap().count(), 2, "a lock or a log is left");
+}
+
+#[test]
+fn someone_else_s_file_keeps_its_journal_mode() {
+    let sandbox = Sandbox::with("hotels.csv", HOTELS);
+    let setup = "pragma journal_mode = wal; create table mine (x)";
+    Connection::open(sandbox.path("d.db")).unwrap().execute_batch(setup).unwrap();
+    sandbox.run(&format!("skyline {JOB}")).ok();
+    assert_eq!(ask(&sandbox, "pragma journal_mode").unwrap(), "wal");
+}
+
+#[test]
+fn only_the_same_job_may_replace_windows() {
+    let sandbox =
+        Sandbox::with("t.csv", "id,t,v,w\na,2026-01-01,1,5\nb,2026-01-01,2,4\nc,2026-01-02,3,3\n");
+    let job = |flags: &str| sandbox.run(&format!("skyline t.csv --store d.db {flags}"));
+    job("-q 'v max'").ok();
+    job("-q 'v min' --time t --tumble 1d").ok();
+    for other in
+        ["-q 'v min'", "-q 'w min' --time t --tumble 1d", "-q 'v min' --time t --tumble 2d"]
+    {
+        job(other).fails(2, &["tumbling windows of another job", "--table"]);
+    }
+    job("-q 'v  MIN' --time t --tumble 24h --lateness 1h --let 'x = 2 * w' --select x").ok();
+    assert_eq!(ask(&sandbox, "select id, x from front order by id").unwrap(), "a|10\nc|6");
+}
+
+#[test]
+fn more_windows_than_wait_in_memory_are_all_stored() {
+    let rows = (0..45_000).map(|n| format!("{},{n}\n", 1_767_225_600 + n));
+    let sandbox = Sandbox::with("t.csv", "t,v\n".to_owned() + &rows.collect::<String>());
+    sandbox
+        .run("skyline t.csv -q 'v min' --time t --tumble 1s --select v --store d.db -o out.csv")
+        .ok();
+    assert_eq!(
+        ask(&sandbox, "select count(distinct \"at\"), sum(v) from front").unwrap(),
+        "45000|1012477500"
+    );
+}
+
+#[test]
+fn a_job_without_a_result_leaves_the_table() {
+    let sandbox = Sandbox::with("empty.csv", "");
+    let job = "skyline -q 'v min' --store d.db";
+    let piped = |flags: &str, input: &str| {
+        let mut run = sandbox.start(&format!("{job} {flags}"));
+        run.send(input);
+        run
+    };
+    piped("", "id,v\na,1\n").finish().ok();
+    piped("", "id,w\nb,1\n").finish().fails(2, &["\"v\""]);
+    for flags in ["--missing-columns", "--missing-columns --emit changes"] {
+        let misspelt = piped(flags, "{\"id\":\"b\",\"w\":1}\n");
+        wait_until("the warning", || misspelt.stderr().contains("keeps its earlier rows"));
+        misspelt.finish().fails(2, &["no row has"]);
+    }
+    piped("", "").finish().ok().says(&["the input is empty"]);
+    sandbox.run(&format!("{job} empty.csv")).ok();
+    assert_eq!(ask(&sandbox, IDS).unwrap(), "a");
+    piped("", "id,v\n").finish().ok();
+    assert_eq!(ask(&sandbox, IDS).unwrap(), "");
+}
+
+#[test]
+fn a_signal_leaves_the_outputs_of_finished_files_and_writes_those_of_a_pipe() {
+    // The warning about the first bad row shows that the job has begun.
+    let rows = (0..100_000).map(|n| format!("r{n},{n}\nbad,{}\n", "x".repeat(40)));
+    let sandbox = Sandbox::with("t.csv", "id,v\n".to_owned() + &rows.collect::<String>());
+    sandbox.write("old.csv", "id,v\nold,1\n");
+    let job = "skyline -q 'v max' --on-error skip --store d.db -o out.jsonl";
+    sandbox.run(&format!("{job} old.csv")).ok();
+    let before = sandbox.read("out.jsonl");
+    for emit in ["final", "changes"] {
+        // The same file many times over, so that the job cannot end before the signal.
+        let run = sandbox.start(&format!("{job} --emit {emit} -w 1 {}", "t.csv ".repeat(500)));
+        wait_until("the first rows", || run.stderr().contains("skipping"));
+        run.signal("TERM");
+        run.wait().fails(143, &[]);
+        assert_eq!(
+            (ask(&sandbox, IDS).unwrap(), sandbox.read("out.jsonl")),
+            ("old".to_owned(), before.clone())
+        );
+    }
+    let mut run = sandbox.start(job);
+    run.send("id,v\nnew,1\nbad,x\n");
+    wait_until("the rows", || run.stderr().contains("skipping"));
+    run.signal("TERM");
+    run.wait().fails(143, &[]);
+    assert_eq!(ask(&sandbox, IDS).unwrap(), "new");
+    assert!(sandbox.read("out.jsonl").contains("new"));
+}
+
+#[test]
+fn a_closed_standard_output_does_not_stop_the_table() {
+    let sandbox = Sandbox::new();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = sandbox.command("skyline -q 'v min' --emit changes --store d.db");
+    let mut job =
+        command.stdin(Stdio::piped()).stdout(writer).stderr(Stdio::null()).spawn().unwrap();
+    let mut input = job.stdin.take().unwrap();
+    for (row, id) in [("id,v\na,3\n", "a"), ("b,2\n", "b")] {
+        input.write_all(row.as_bytes()).unwrap();
+        shows(&sandbox, IDS, id);
+    }
+    drop(input);
+    assert!(job.wait().unwrap().success());
+}
+
+#[test]
+fn a_table_is_altered_under_its_views_and_indexes() {
+    let sandbox = Sandbox::with("hotels.csv", HOTELS);
+    sandbox.run(&format!("skyline {JOB} --select price")).ok();
+    ask(&sandbox, "create view board as select min(price) from front").unwrap();
+    ask(&sandbox, "create index mine on front (price)").unwrap();
+    let cheapest = ask(&sandbox, "select * from board").unwrap();
+    for job in
+        ["skyline --select price,distance", "groups -k 2 --select Price", "skyline --select price"]
+    {
+        sandbox.run(&format!("{job} {JOB}")).ok();
+        assert_eq!(ask(&sandbox, "select * from board").unwrap(), cheapest);
+    }
+    let left = "select count(distance), count(\"group\"), count(*) from front indexed by mine";
+    assert_eq!(ask(&sandbox, left).unwrap(), "0|0|3");
+}
+
+#[test]
+fn a_deleted_file_is_written_again_unless_it_held_windows() {
+    let sandbox = Sandbox::new();
+    let mut job = sandbox.start("skyline -q 'v min' --store d.db");
+    job.send("id,v\na,3\n");
+    shows(&sandbox, IDS, "a");
+    std::fs::remove_file(sandbox.path("d.db")).unwrap();
+    shows(&sandbox, IDS, "a");
+    job.send("b,3\n");
+    job.finish().ok();
+    assert_eq!(ask(&sandbox, IDS).unwrap(), "a\nb");
+
+    let mut job =
+        sandbox.start("skyline -q 'v min' --time t --tumble 1d --lateness 0 --store d.db");
+    job.send("id,t,v\nc,2026-01-01,1\nd,2026-01-02,1\n");
+    shows(&sandbox, IDS, "c");
+    std::fs::remove_file(sandbox.path("d.db")).unwrap();
+    job.finish().fails(1, &["has been deleted"]);
+}
+
+#[test]
+fn other_databases_are_refused_without_their_passwords() {
+    let sandbox = Sandbox::with("hotels.csv", HOTELS);
+    for (store, phrase) in [
+        ("x.duckdb", "DuckDB"),
+        ("jdbc:postgresql://127.0.0.1:1/d?password=hunter2", "--store takes"),
+        ("mysql://me:hunter2@127.0.0.1:1/d", "--store takes"),
+        ("postgres://me@127.0.0.1:hunter2/d", "port"),
+        ("postgres://me:hunter2@127.0.0.1:1/d?sslmod=require", "did you mean sslmode"),
+        ("host=127.0.0.1 port=1 password=a hunter2=b", "unknown keyword"),
+        ("host=127.0.0.1 port=1 password=hunter2 sslmode=hunter2", "verify-full"),
+        ("host=127.0.0.1 port=1 sslpassword=hunter2", "does not support"),
+    ] {
+        let job = format!("skyline hotels.csv -q 'price min' --store '{store}'");
+        assert!(!sandbox.run(&job).fails(2, &[phrase]).stderr.contains("hunter2"));
+    }
+    assert_eq!(sandbox.path("").read_dir().unwrap().count(), 1);
 }

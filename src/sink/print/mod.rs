@@ -11,13 +11,15 @@ mod why;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry, Period};
-use super::results::Sink;
+use super::results::{Sink, SinkState};
 use super::settings::{OutputFormat, OutputSettings};
 use super::undo::UndoLog;
-use crate::model::{Error, Explanation, Row, RowChange, in_parts, quoted};
+use crate::model::{Error, Explanation, Row, RowChange, Tick, in_parts, quoted};
 use dot::Dot;
 use sheet::Sheet;
 use table::{TablePrinter, write_lines};
@@ -39,13 +41,21 @@ pub struct Printer {
     has_warned: bool,
 }
 
+/// What a checkpoint keeps of a [`Printer`], by these names.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Printed {
+    pub written: Written,
+    /// The input's columns under a header that has been written.
+    pub columns: Option<Vec<String>>,
+}
+
 impl Printer {
     pub fn new(
         settings: Arc<OutputSettings>,
-        written: Written,
-        columns: Option<Vec<String>>,
+        Printed { written, columns }: Printed,
     ) -> Result<Printer, Error> {
         let mut out = Destination::open(&settings.target, written)?;
+        out.outlasts_reader = settings.storage.is_some();
         out.is_array = settings.is_array;
         let table = TablePrinter::new(&settings);
         // Only a file goes on from the checkpoint. Anything else starts anew, under a new header.
@@ -65,7 +75,7 @@ impl Printer {
 
 impl Sink for Printer {
     /// It also logs changes from here on.
-    fn recover(&mut self) -> Result<(), Halt> {
+    fn recover(&mut self, _: Option<Tick>) -> Result<(), Halt> {
         let Some((path, format @ (OutputFormat::Jsonl | OutputFormat::Csv))) =
             self.settings.undo_log.as_ref().zip(self.format)
         else {
@@ -195,8 +205,9 @@ impl Sink for Printer {
         self.out.discard();
     }
 
-    fn prepare(&mut self) -> Result<(Written, Option<Vec<String>>), Halt> {
-        Ok((self.out.commit()?, self.sheet.as_ref().map(|sheet| sheet.columns.clone())))
+    fn prepare(&mut self) -> Result<SinkState, Halt> {
+        let columns = self.sheet.as_ref().map(|sheet| sheet.columns.clone());
+        Ok(SinkState::new(&Printed { written: self.out.commit()?, columns }))
     }
 
     fn finish(&mut self, _: &Describer) -> Result<(), Halt> {

@@ -1,0 +1,148 @@
+//! Inserts lines, whatever values they hold.
+//!
+//! The values that PostgreSQL is known to refuse are mended first. If it refuses a batch all the same,
+//! the batch is halved until the line is found, and the server is asked about each of that line's values.
+
+use std::collections::BTreeSet;
+
+use tokio_postgres::types::Type;
+
+use super::client::{Client, Failure, Parameter};
+use super::shape::{Stored, columns};
+use super::values::storable;
+use crate::model::quoted;
+use crate::sink::store::database::{Fault, quoted_names};
+use crate::sink::store::kinds::Kind;
+use crate::sink::store::table::{Line, Table};
+
+/// The most lines in one statement, and about the most bytes. A message may have 1 GB.
+const BATCH_LINES: usize = 10_000;
+const BATCH_BYTES: usize = 32 << 20;
+
+/// The classes of errors that a value causes: bad data, and a limit such as the depth of JSON.
+const OF_VALUES: &[&str] = &["22", "54"];
+
+type Values = Vec<Option<String>>;
+
+#[derive(Default)]
+pub struct Inserter {
+    /// The columns that have been warned of.
+    warned: BTreeSet<String>,
+}
+
+struct Target<'a> {
+    client: &'a Client,
+    statement: String,
+    /// In the order of a line's values.
+    columns: Vec<&'a Stored>,
+}
+
+impl Inserter {
+    pub fn insert(
+        &mut self,
+        client: &Client,
+        name: &str,
+        table: &Table,
+        lines: &[&Line],
+    ) -> Result<(), Fault> {
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let stored = columns(client, name)?;
+        let found = table.names().map(|name| {
+            let missing = || Fault::Failed(format!("the column {} has been dropped", quoted(name)));
+            stored.iter().find(|column| column.name == *name).ok_or_else(missing)
+        });
+        let columns: Vec<&Stored> = found.collect::<Result<_, _>>()?;
+        let casts =
+            columns.iter().zip(1..).map(|(column, at)| format!("unnest(${at})::{}", column.base));
+        let (names, casts) = (quoted_names(table.names()), Vec::from_iter(casts).join(", "));
+        let target = Target {
+            client,
+            statement: format!("insert into {name} ({names}) select {casts}"),
+            columns,
+        };
+        let kinds = Vec::from_iter(target.columns.iter().map(|column| column.kind()));
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        for (line, count) in lines.iter().zip(1..) {
+            let values = Values::from_iter(
+                line.iter().zip(&kinds).map(|(cell, &kind)| storable(cell, kind)),
+            );
+            for ((value, (kind, text)), column) in values.iter().zip(*line).zip(&target.columns) {
+                bytes += text.len();
+                if value.is_none() && *kind != Kind::Unknown {
+                    self.warn(column, text, "null");
+                }
+            }
+            batch.push(values);
+            if batch.len() >= BATCH_LINES || bytes >= BATCH_BYTES || count == lines.len() {
+                self.send(&target, &mut batch)?;
+                (batch, bytes) = (Vec::new(), 0);
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, target: &Target, batch: &mut [Values]) -> Result<(), Failure> {
+        match (target.attempt(batch)?, &mut *batch) {
+            (None, _) => Ok(()),
+            (Some(refusal), _) if !refusal.is_of(OF_VALUES) => Err(refusal),
+            (_, [line]) => {
+                for (value, column) in line.iter_mut().zip(&target.columns) {
+                    self.mend(target.client, column, value)?;
+                }
+                target.attempt(batch)?.map_or(Ok(()), Err)
+            }
+            _ => {
+                let (first, second) = batch.split_at_mut(batch.len() / 2);
+                self.send(target, first).and_then(|()| self.send(target, second))
+            }
+        }
+    }
+
+    /// Replaces a value that the server refuses. The database's encoding may just lack some characters.
+    fn mend(
+        &mut self,
+        client: &Client,
+        column: &Stored,
+        value: &mut Option<String>,
+    ) -> Result<(), Failure> {
+        let is_taken = |text: &String| {
+            let statement = format!("select $1::{} is null", column.full);
+            client.attempt(&statement, &[(text, Type::TEXT)]).map(|refusal| refusal.is_none())
+        };
+        let Some(text) = value.clone() else { return Ok(()) };
+        if !is_taken(&text)? {
+            let plain = text.replace(|next: char| !next.is_ascii(), "?");
+            *value = is_taken(&plain)?.then_some(plain);
+            self.warn(
+                column,
+                &text,
+                if value.is_some() {
+                    "text with ? for each character beyond ASCII"
+                } else {
+                    "null"
+                },
+            );
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, column: &Stored, text: &str, instead: &str) {
+        if self.warned.insert(column.name.clone()) {
+            let (name, text, kind) = (quoted(&column.name), quoted(text), &column.full);
+            tracing::warn!(
+                "PostgreSQL's column {name}, of the type {kind}, cannot hold {text}, so such values are stored as {instead}; to keep them, make it a text column of a UTF8 database"
+            );
+        }
+    }
+}
+
+impl Target<'_> {
+    fn attempt(&self, batch: &[Values]) -> Result<Option<Failure>, Failure> {
+        let column = |at: usize| Vec::from_iter(batch.iter().map(|line| line[at].as_deref()));
+        let columns = Vec::from_iter((0..self.columns.len()).map(column));
+        let arrays = columns.iter().map(|column| -> Parameter { (column, Type::TEXT_ARRAY) });
+        self.client.attempt(&self.statement, &Vec::from_iter(arrays))
+    }
+}

@@ -1,0 +1,120 @@
+//! A connection that has the claim to one table.
+
+use super::claim::Claim;
+use super::client::Client;
+use super::insert::Inserter;
+use super::shape::{self, type_of};
+use crate::model::quoted;
+use crate::sink::store::database::{Dialect, Fault, Found, LIST, Names, Session, quoted_name};
+use crate::sink::store::kinds::Kind;
+use crate::sink::store::table::{Line, Table};
+
+/// The longest name. The server would cut a longer one short.
+pub const NAME_BYTES: usize = 63;
+
+static DIALECT: Dialect = Dialect {
+    has_number: "n = any (array(select json_array_elements_text($1::json)::bigint))",
+    has_end: "\"at\" = any (array(select json_array_elements_text($1::json)::timestamptz))",
+    times: ["\"at\"", "$1::timestamptz"],
+    now: "clock_timestamp()",
+    rows_read: "$3::bigint",
+    type_of,
+    is_untyped: false,
+    ignores_case: false,
+};
+
+pub struct Open {
+    client: Client,
+    claim: Claim,
+    /// Quoted.
+    schema: String,
+    names: Names,
+    inserter: Inserter,
+}
+
+/// The schema and the name that `--table` stands for. A table that has the dot in its own name comes first.
+fn locate(client: &Client, table: &str) -> Result<(String, String), Fault> {
+    let statement = "select nspname::text from pg_class join pg_namespace s on s.oid = relnamespace \
+        where pg_class.oid = to_regclass(quote_ident($1))";
+    let first = |rows: Vec<Vec<String>>| rows.into_iter().flatten().next();
+    let (schema, name) =
+        match (first(client.rows(statement, &[Some(table)])?), table.split_once('.')) {
+            (Some(schema), _) => (schema, table),
+            (None, Some((schema, name))) => (schema.to_owned(), name),
+            (None, None) => {
+                let current =
+                    client.rows("select coalesce(current_schema()::text, 'public')", &[])?;
+                (first(current).unwrap_or_default(), table)
+            }
+        };
+    if [&schema, name].iter().any(|part| !(1..=NAME_BYTES).contains(&part.len())) || name == LIST {
+        return Err(Fault::Refused(format!(
+            "--table cannot be {}; give NAME or SCHEMA.NAME, each of 1 to {NAME_BYTES} bytes, and not {LIST}",
+            quoted(table)
+        )));
+    }
+    Ok((schema, name.to_owned()))
+}
+
+impl Open {
+    pub fn new(mut client: Client, table: &str) -> Result<Open, Fault> {
+        let (schema, entry) = locate(&client, table)?;
+        let schema = quoted_name(&schema);
+        let table = format!("{schema}.{}", quoted_name(&entry));
+        let claim = Claim::new(&client, &table)?;
+        client.deadline = None;
+        let names = Names { table, list: format!("{schema}.{LIST}"), entry };
+        Ok(Open { client, claim, schema, names, inserter: Inserter::default() })
+    }
+}
+
+impl Session for Open {
+    fn dialect(&self) -> &'static Dialect {
+        &DIALECT
+    }
+
+    fn names(&self) -> &Names {
+        &self.names
+    }
+
+    fn is_intact(&mut self) -> bool {
+        self.client.script("select 1").is_ok()
+    }
+
+    /// The claim's transaction is open already.
+    fn begin(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<(), Fault> {
+        self.claim.commit(&self.client)
+    }
+
+    fn roll_back(&mut self) -> Result<(), Fault> {
+        self.claim.roll_back(&self.client)
+    }
+
+    fn run(&mut self, statement: &str, values: &[Option<&str>]) -> Result<Vec<String>, Fault> {
+        Ok(self.client.rows(statement, values)?.into_iter().flatten().collect())
+    }
+
+    fn find(&mut self, entry: &str) -> Result<Option<Found>, Fault> {
+        let name = format!("{}.{}", self.schema, quoted_name(entry));
+        let Some(relation) = shape::relation(&self.client, &name)? else { return Ok(None) };
+        let columns = shape::columns(&self.client, &name)?.into_iter().map(|column| column.name);
+        Ok(Some(Found { columns: columns.collect(), may_alter: relation.may_alter }))
+    }
+
+    fn fit(&mut self, table: &Table, kinds: &[Kind]) -> Result<(), Fault> {
+        shape::fit_types(&self.client, &self.names.table, table, kinds)?;
+        Ok(shape::remove_other_key(&self.client, &self.names.table, table)?)
+    }
+
+    fn add_key(&mut self, table: &Table) -> Result<(), Fault> {
+        Ok(shape::add_key(&self.client, &self.names.table, table)?)
+    }
+
+    fn insert(&mut self, table: &Table, lines: &[&Line]) -> Result<(), Fault> {
+        self.inserter.insert(&self.client, &self.names.table, table, lines)
+    }
+}

@@ -1,0 +1,48 @@
+//! Opens the sinks that a job's settings ask for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::destination::Written;
+use super::kept::KeptRows;
+use super::parquet::ParquetSink;
+use super::print::{Printed, Printer};
+use super::results::{Sink, SinkState};
+use super::settings::OutputSettings;
+use super::store::Store;
+use crate::model::Error;
+
+/// The state of each sink, under its role, which is the name of its flag. Checkpoints store those names.
+pub type SinkStates = BTreeMap<String, SinkState>;
+
+/// Each sink with its role.
+pub type Sinks = Vec<(&'static str, Box<dyn Sink>)>;
+
+/// The role of the sink that writes to `-o` or standard output.
+pub const OUTPUT: &str = "output";
+const STORE: &str = "store";
+
+/// The output comes first in the list, so that its reader never waits for a database.
+pub fn open_sinks(settings: &Arc<OutputSettings>, mut states: SinkStates) -> Result<Sinks, Error> {
+    let mut sinks = Sinks::new();
+    // A job that is refused its table must not have made a file.
+    if let Some(storage) = &settings.storage {
+        let state = states.remove(STORE).unwrap_or_default();
+        sinks.push((STORE, Box::new(Store::open(storage, settings, &state)?)));
+    }
+    let output: Box<dyn Sink> = match &settings.target {
+        _ if let Some(keeper) = &settings.keeper => Box::new(KeptRows(keeper.clone(), Vec::new())),
+        target if target.has_extension("parquet") => Box::new(ParquetSink::open(target)?),
+        _ => Box::new(Printer::new(
+            settings.clone(),
+            states.remove(OUTPUT).unwrap_or_default().read()?,
+        )?),
+    };
+    sinks.insert(0, (OUTPUT, output));
+    Ok(sinks)
+}
+
+/// The state of the output, from a checkpoint that kept it in fields of its own.
+pub fn earlier_output(written: Written, columns: Option<Vec<String>>) -> (String, SinkState) {
+    (OUTPUT.to_owned(), SinkState::new(&Printed { written, columns }))
+}

@@ -1,0 +1,141 @@
+//! A job's connection to its database, which is made again when it is lost.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::database::{Database, Fault, Session};
+use crate::model::{Error, Interrupt, inert, quoted};
+use crate::net::health::Health;
+use crate::net::pauses::Pauses;
+use crate::sink::destination::note_writing;
+use crate::sink::settings::{OutputSettings, Storage};
+
+/// How often a quiet connection is checked.
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// How long a new job waits for a claim. The claim of a job that was just killed takes a moment to end.
+const CLAIM_PATIENCE: Duration = Duration::from_millis(700);
+
+pub struct Link {
+    database: Arc<dyn Database>,
+    table: String,
+    session: Option<Box<dyn Session>>,
+    /// Whether the table is known to be as the last write left it.
+    is_known: bool,
+    /// When the database last answered, if it ever has.
+    answered: Option<Instant>,
+    health: Arc<Health>,
+    interrupt: Interrupt,
+}
+
+impl Link {
+    pub fn new(storage: &Storage, settings: &OutputSettings) -> Link {
+        Link {
+            database: storage.database.clone(),
+            table: storage.table.clone(),
+            session: None,
+            is_known: false,
+            answered: None,
+            health: settings.health.clone(),
+            interrupt: settings.interrupt.clone(),
+        }
+    }
+
+    pub fn read<T>(
+        &mut self,
+        work: impl Fn(&mut dyn Session) -> Result<T, Fault>,
+    ) -> Result<T, Error> {
+        self.insist(|session, _| work(session))
+    }
+
+    /// Does `work` in one transaction. `work` is told whether the table is as the last write left it.
+    pub fn write(
+        &mut self,
+        mut work: impl FnMut(&mut dyn Session, bool) -> Result<(), Fault>,
+    ) -> Result<(), Error> {
+        self.insist(|session, is_known| session.begin().and_then(|()| work(session, is_known)))?;
+        self.is_known = true;
+        Ok(())
+    }
+
+    /// Whether a quiet connection turns out to be lost, and its claim with it.
+    pub fn is_broken(&mut self) -> bool {
+        let is_due = self.answered.is_some_and(|answered| answered.elapsed() >= CHECK_EVERY);
+        let Some(session) = self.session.as_mut().filter(|_| is_due) else { return false };
+        note_writing(Some(Instant::now()));
+        let is_intact = session.is_intact();
+        note_writing(None);
+        self.answered = Some(Instant::now());
+        if !is_intact {
+            (self.session, self.is_known) = (None, false);
+            self.health.set("store", false);
+        }
+        !is_intact
+    }
+
+    /// Gives up the claim.
+    pub fn close(&mut self) {
+        self.session = None;
+    }
+
+    /// Does `work` and commits, again and again while a fault may pass.
+    fn insist<T>(
+        &mut self,
+        mut work: impl FnMut(&mut dyn Session, bool) -> Result<T, Fault>,
+    ) -> Result<T, Error> {
+        let (name, table, started) = (self.database.name(), quoted(&self.table), Instant::now());
+        let (mut pauses, has_begun) = (Pauses::default(), self.answered.is_some());
+        // Someone may have dropped or changed the table, or another job may be creating the list just now.
+        let mut may_retry = has_begun;
+        note_writing(Some(started));
+        let outcome = loop {
+            let fault = match self.attempt(&mut work) {
+                Ok(value) => break Ok(value),
+                Err(fault) => fault,
+            };
+            // Whether a commit got through is not known.
+            self.is_known = false;
+            self.session
+                .take_if(|session| matches!(fault, Fault::Lost(_)) || session.roll_back().is_err());
+            let taken = format!("another running job keeps the table {table}");
+            let cause = match fault {
+                Fault::Busy(cause) => cause,
+                // A server that is not there at the start is likelier a slip than an outage.
+                Fault::Lost(cause) if has_begun => cause,
+                Fault::Failed(cause) if std::mem::take(&mut may_retry) => cause,
+                // After an outage, the claim may also be that of this job's own lost connection.
+                Fault::Taken if has_begun || started.elapsed() < CLAIM_PATIENCE => taken,
+                Fault::Taken => {
+                    let advice = "stop that job, or choose another table with --table";
+                    break Err(Error::usage(format!("{taken}; {advice}")).in_input(&name));
+                }
+                Fault::Refused(cause) => break Err(Error::usage(cause).in_input(&name)),
+                Fault::Lost(cause) | Fault::Failed(cause) => {
+                    let cause = inert(&cause);
+                    break Err(Error::io(format!("cannot store the result in {name}: {cause}")));
+                }
+            };
+            self.health.set("store", false);
+            if pauses.count == if has_begun { 2 } else { 4 } {
+                tracing::warn!("waiting for {name}: {}", inert(&cause));
+            }
+            if !pauses.wait(None, || self.interrupt.is_raised()) {
+                break Err(Error::interrupted());
+            }
+        };
+        note_writing(None);
+        outcome
+    }
+
+    fn attempt<T>(
+        &mut self,
+        work: &mut impl FnMut(&mut dyn Session, bool) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let session = self.session.take().map_or_else(|| self.database.connect(&self.table), Ok)?;
+        let session = self.session.insert(session);
+        let value = work(&mut **session, self.is_known)?;
+        session.commit()?;
+        self.answered = Some(Instant::now());
+        self.health.set("store", true);
+        Ok(value)
+    }
+}

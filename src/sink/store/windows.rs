@@ -1,0 +1,106 @@
+//! The tumbling windows that wait for a transaction.
+//!
+//! A job over finished files commits once, at its end, and may have any number of windows by then. So
+//! all but the latest wait in a temporary file.
+
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Seek, Write};
+
+use serde::{Deserialize, Serialize};
+
+use super::database::{Fault, Session};
+use super::table::{Line, Table};
+use crate::model::Error;
+
+/// About so many lines wait in memory.
+const BATCH_LINES: usize = 20_000;
+
+/// Whole windows: the end of each, and the lines of all.
+#[derive(Default, Serialize, Deserialize)]
+struct Batch {
+    ends: Vec<String>,
+    lines: Vec<Line>,
+}
+
+#[derive(Default)]
+pub struct Windows {
+    latest: Batch,
+    /// The file with the earlier batches, and their number.
+    spool: Option<(File, usize)>,
+    /// The windows that end after this time were written after the checkpoint, and must go.
+    pub stale_after: Option<String>,
+}
+
+fn spool_failure(cause: impl std::fmt::Display) -> String {
+    format!(
+        "cannot keep the windows for --store in a temporary file: {cause}; set TMPDIR to a folder with room"
+    )
+}
+
+impl Windows {
+    /// The end of the latest window.
+    pub fn last(&self) -> Option<&String> {
+        self.latest.ends.last()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.last().is_none() && self.stale_after.is_none()
+    }
+
+    /// Begins the window that has this `end`.
+    pub fn open(&mut self, end: String) -> Result<(), Error> {
+        if self.latest.lines.len() >= BATCH_LINES {
+            self.spill().map_err(|cause| Error::io(spool_failure(cause)))?;
+        }
+        self.latest.ends.push(end);
+        Ok(())
+    }
+
+    pub fn add(&mut self, line: Line) {
+        self.latest.lines.push(line);
+    }
+
+    fn spill(&mut self) -> bincode::Result<()> {
+        let spool =
+            self.spool.take().map_or_else(|| tempfile::tempfile().map(|file| (file, 0)), Ok)?;
+        let (file, batches) = self.spool.insert(spool);
+        let mut out = BufWriter::new(file);
+        bincode::serialize_into(&mut out, &std::mem::take(&mut self.latest))?;
+        *batches += 1;
+        Ok(out.flush()?)
+    }
+
+    /// Puts each window in the place of what the table has of it.
+    pub fn write(&self, session: &mut dyn Session, table: &Table) -> Result<(), Fault> {
+        if let Some(time) = &self.stale_after {
+            let (name, [at, given]) = (&session.names().table, session.dialect().times);
+            let statement = format!("delete from {name} where {at} > {given}");
+            session.run(&statement, &[Some(time)])?;
+        }
+        if let Some((file, batches)) = &self.spool {
+            let mut reader = BufReader::new(file);
+            reader.rewind().map_err(|cause| Fault::Failed(spool_failure(cause)))?;
+            for _ in 0..*batches {
+                let batch: bincode::Result<Batch> = bincode::deserialize_from(&mut reader);
+                batch
+                    .map_err(|cause| Fault::Failed(spool_failure(cause)))?
+                    .write(session, table)?;
+            }
+        }
+        self.latest.write(session, table)
+    }
+}
+
+impl Batch {
+    fn write(&self, session: &mut dyn Session, table: &Table) -> Result<(), Fault> {
+        for ends in self.ends.chunks(10_000) {
+            let statement = format!(
+                "delete from {} where {}",
+                session.names().table,
+                session.dialect().has_end
+            );
+            session.run(&statement, &[Some(&serde_json::Value::from(ends).to_string())])?;
+        }
+        session.insert(table, &Vec::from_iter(&self.lines))
+    }
+}
