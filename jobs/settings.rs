@@ -235,6 +235,7 @@ impl Settings {
                 .sum::<Option<u64>>()
                 .filter(|_| !inputs.is_empty()),
             interrupt: plan.interrupt.clone(),
+            signal: control.signal.clone(),
         };
         // The page lists recent changes, except of groups, where that could pass a limit.
         let page_follows = serve.is_some()

@@ -23,7 +23,9 @@ pub fn watch_signal(control: Arc<Control>, owes_result: bool) {
             // The writer stops between two reports, so that no line or checkpoint is cut.
             control.is_given_up.fetch_or(!owes_result, Ordering::Relaxed);
             if is_stalled(PATIENCE) {
-                tracing::warn!("stopped without writing all: nothing reads the output");
+                tracing::warn!(
+                    "stopped without writing all: nothing reads the output, or the database of --store is away"
+                );
             } else if !owes_result && control.writing.try_lock().is_ok() {
                 tracing::warn!(
                     "stopped before the last rows read were reported; a checkpointed job reads them again"

@@ -240,7 +240,9 @@ impl Outputs {
 
     fn soundness(&self, completed: bool) -> Soundness {
         let has_header = |layout: &Layout| !layout.format().names().is_empty();
+        // Blank lines show no layout.
         let has_bytes = self.bytes_read.load(Ordering::Relaxed) > 0
+            && !self.describer.layouts.is_empty()
             || self.describer.layouts.iter().any(has_header);
         match self.counts().rows {
             0 if !completed => Soundness::NoRows,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +57,8 @@ pub struct OutputSettings {
     /// The size of the inputs, if it is known.
     pub input_bytes: Option<u64>,
     pub interrupt: Interrupt,
+    /// The number of the signal that asks the job to stop, or 0.
+    pub signal: Arc<AtomicUsize>,
 }
 
 /// Is sent a job's settings, the layouts of its inputs, and its last result.

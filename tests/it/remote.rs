@@ -308,6 +308,8 @@ fn a_mistyped_secret_is_not_shown() {
     for line in [
         "me:hunter2@127.0.0.1:1/x",
         "http:/me:hunter2@127.0.0.1:1/x",
+        "--store me:hunter2@127.0.0.1:1/x",
+        "--store postgres:/me:hunter2@127.0.0.1:1/x",
         "ws://127.0.0.1:1/ --send '@{\"key\":\"hunter2\"}'",
         "wss://127.0.0.1:1/ --cert c '--key=-----BEGIN hunter2'",
     ] {

@@ -342,3 +342,65 @@ fn other_databases_are_refused_without_their_passwords() {
     }
     assert_eq!(sandbox.path("").read_dir().unwrap().count(), 1);
 }
+
+#[test]
+fn a_resumed_job_leaves_the_windows_of_other_runs() {
+    let day =
+        |day: u8| format!("id,t,v\na,2026-01-0{day}T00:00:00Z,1\nb,2026-01-0{day}T00:01:00Z,1\n");
+    let sandbox = Sandbox::with("1.csv", day(1));
+    sandbox.write("2.csv", day(2));
+    let job = "skyline -q 'v min' --time t --tumble 1m --store d.db";
+    for rest in ["1.csv --checkpoint saved", "2.csv", "1.csv --checkpoint saved"] {
+        sandbox.run(&format!("{job} {rest}")).ok();
+    }
+    assert_eq!(ask(&sandbox, "select count(*) from front").unwrap(), "4");
+    sandbox
+        .run(&format!("{job} 1.csv --checkpoint saved --table other"))
+        .ok()
+        .says(&["will lack the windows"]);
+}
+
+#[test]
+fn a_table_is_ours_by_its_columns_too_and_in_any_case() {
+    let sandbox = Sandbox::with("hotels.csv", HOTELS);
+    for table in ["Front", "front"] {
+        sandbox.run(&format!("skyline {JOB} --table {table}")).ok();
+    }
+    let replace = "drop table front; create table front (id); insert into front values ('mine')";
+    Connection::open(sandbox.path("d.db")).unwrap().execute_batch(replace).unwrap();
+    sandbox.run(&format!("skyline {JOB}")).fails(2, &["left alone"]);
+    assert_eq!(ask(&sandbox, "select * from front").unwrap(), "mine");
+}
+
+#[test]
+fn blank_lines_leave_the_table_and_an_empty_array_empties_it() {
+    let sandbox = Sandbox::new();
+    for (input, stored) in [
+        ("v\n100000000000000000001\n", "100000000000000000001"),
+        ("\n", "100000000000000000001"),
+        ("[]", ""),
+    ] {
+        sandbox.write("rows", input);
+        sandbox.run("skyline rows -q 'v min' --select v --store d.db").ok();
+        assert_eq!(ask(&sandbox, "select v from front").unwrap(), stored, "{input:?}");
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_quiet_job_gets_its_table_back_and_a_signal_ends_the_wait_for_a_lock() {
+    let sandbox = Sandbox::new();
+    let job = "skyline -q 'v min' --emit changes --store d.db";
+    let mut run = sandbox.start(job);
+    run.send("id,v\na,1\n");
+    shows(&sandbox, "select id from front", "a");
+    let connection = Connection::open(sandbox.path("d.db")).unwrap();
+    connection.execute_batch("drop table front").unwrap();
+    shows(&sandbox, "select id from front", "a");
+    run.finish().ok();
+    connection.execute_batch("pragma journal_mode = delete; begin exclusive").unwrap();
+    let mut waiting = sandbox.start(job);
+    wait_until("the warning", || waiting.stderr().contains("waiting for"));
+    waiting.signal("TERM");
+    wait_until("the end", || waiting.has_ended());
+}

@@ -56,11 +56,28 @@ fn locate(client: &Client, table: &str) -> Result<(String, String), Fault> {
     Ok((schema, name.to_owned()))
 }
 
+/// Fails now, and not at the end of a long job, if the table is not there and cannot be made.
+fn check_schema(client: &Client, schema: &str, table: &str) -> Result<(), Fault> {
+    let statement = "select (has_schema_privilege(s.oid, 'create') or exists (select from pg_class \
+        where relnamespace = s.oid and relname = $2))::text from pg_namespace s where nspname = $1";
+    let (rows, name) = (client.rows(statement, &[Some(schema), Some(table)])?, quoted(schema));
+    match rows.concat().first().map(String::as_str) {
+        Some("true") => Ok(()),
+        Some(_) => Err(Fault::Failed(format!(
+            "permission denied to create the table in the schema {name}; run the job once as a role that may, and then grant this role the table"
+        ))),
+        None => Err(Fault::Failed(format!(
+            "the schema {name} does not exist; create the schema, or choose another with --table"
+        ))),
+    }
+}
+
 impl Open {
     pub fn new(mut client: Client, table: &str) -> Result<Open, Fault> {
         let (schema, entry) = locate(&client, table)?;
+        let table = format!("{}.{}", quoted_name(&schema), quoted_name(&entry));
+        check_schema(&client, &schema, &entry)?;
         let schema = quoted_name(&schema);
-        let table = format!("{schema}.{}", quoted_name(&entry));
         let claim = Claim::new(&client, &table)?;
         client.deadline = None;
         let names = Names { table, list: format!("{schema}.{LIST}"), entry };
@@ -77,8 +94,9 @@ impl Session for Open {
         &self.names
     }
 
+    /// A new transaction also gives up any snapshot of the last.
     fn is_intact(&mut self) -> bool {
-        self.client.script("select 1").is_ok()
+        self.commit().is_ok()
     }
 
     /// The claim's transaction is open already.

@@ -67,8 +67,11 @@ impl Open {
         let (file, claim) = (Pinned::new(&path), Claim::new(&path, table)?);
         let is_ours = is_ours(&connection)?;
         let is_in_wal = is_ours && enter_wal(&connection);
-        let names =
-            Names { table: quoted_name(table), list: LIST.to_owned(), entry: table.to_owned() };
+        // SQLite ignores case, so the list has the name as the table was made.
+        let statement =
+            "select coalesce((select name from sqlite_master where name = $1 collate nocase), $1)";
+        let entry = connection.query_row(statement, [table], |row| row.get(0))?;
+        let names = Names { table: quoted_name(table), list: LIST.to_owned(), entry };
         Ok(Open { connection, claim, file, names, is_ours, is_in_wal })
     }
 

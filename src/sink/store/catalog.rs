@@ -10,6 +10,9 @@ use super::table::Table;
 use crate::model::quoted;
 use crate::sink::settings::{Options, Storage};
 
+/// Every stored table has one of these columns.
+const MARKS: [&str; 3] = ["n", "count", "hypervolume"];
+
 /// The job that wants the table.
 pub struct Claimant {
     pub storage: Storage,
@@ -21,7 +24,7 @@ pub struct Claimant {
 pub struct Survey {
     pub table: Option<Found>,
     list: Option<Found>,
-    owner: Option<Options>,
+    pub owner: Option<Options>,
     pub has_rows: bool,
     pub has_windows: bool,
 }
@@ -48,7 +51,9 @@ impl Claimant {
             let statement = format!("select {owner} from {} where name = $1", names.list);
             entries = session.run(&statement, &[Some(&names.entry)])?;
         }
-        let Some(owner) = entries.pop() else {
+        // An entry outlasts its table, and a user may since have made another of that name.
+        let is_ours = MARKS.iter().any(|name| has(found, name));
+        let Some(owner) = entries.pop().filter(|_| is_ours) else {
             return refuse("is not one that skystream has made, and so is left alone");
         };
         survey.owner = serde_json::from_str(&owner).ok();

@@ -107,12 +107,12 @@ pub fn cell(value: &Typed, declared: Kind, written: &[u8]) -> Cell {
     (kind, json)
 }
 
-/// A number has gone through a float. Gives the `written` fraction if that is the same number with more digits.
+/// A number has gone through a float. Gives the `written` one if that is the same number with more digits.
 fn with_all_digits(number: String, written: &[u8]) -> String {
     let written = str::from_utf8(written).unwrap_or_default().trim();
-    let is_long_fraction = written.len() > 16
+    let is_long = written.len() > 16
         && written.bytes().all(|byte| b"0123456789-.".contains(&byte))
-        && written.trim_end_matches('0').split_once('.').is_some_and(|(_, end)| !end.is_empty());
+        && written.split_once('.').is_none_or(|(_, end)| !end.trim_end_matches('0').is_empty());
     let is_same = || written.parse::<f64>().is_ok_and(|float| number.parse() == Ok(float));
-    if is_long_fraction && is_same() { written.to_owned() } else { number }
+    if is_long && is_same() { written.to_owned() } else { number }
 }

@@ -1,6 +1,7 @@
 //! A job's connection to its database, which is made again when it is lost.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use super::database::{Database, Fault, Session};
@@ -25,6 +26,7 @@ pub struct Link {
     answered: Option<Instant>,
     health: Arc<Health>,
     interrupt: Interrupt,
+    signal: Arc<AtomicUsize>,
 }
 
 impl Link {
@@ -37,6 +39,7 @@ impl Link {
             answered: None,
             health: settings.health.clone(),
             interrupt: settings.interrupt.clone(),
+            signal: settings.signal.clone(),
         }
     }
 
@@ -57,12 +60,14 @@ impl Link {
         Ok(())
     }
 
-    /// Whether a quiet connection turns out to be lost, and its claim with it.
+    /// Whether a quiet connection turns out to be lost, and its claim with it, or the table to be dropped.
     pub fn is_broken(&mut self) -> bool {
         let is_due = self.answered.is_some_and(|answered| answered.elapsed() >= CHECK_EVERY);
         let Some(session) = self.session.as_mut().filter(|_| is_due) else { return false };
         note_writing(Some(Instant::now()));
-        let is_intact = session.is_intact();
+        let entry = session.names().entry.clone();
+        let is_dropped = self.is_known && matches!(session.find(&entry), Ok(None));
+        let is_intact = !is_dropped && session.is_intact();
         note_writing(None);
         self.answered = Some(Instant::now());
         if !is_intact {
@@ -118,7 +123,9 @@ impl Link {
             if pauses.count == if has_begun { 2 } else { 4 } {
                 tracing::warn!("waiting for {name}: {}", inert(&cause));
             }
-            if !pauses.wait(None, || self.interrupt.is_raised()) {
+            // Once the job runs, its watchdog ends a wait that a signal has found.
+            let is_signalled = || !has_begun && self.signal.load(Ordering::Relaxed) != 0;
+            if !pauses.wait(None, || self.interrupt.is_raised() || is_signalled()) {
                 break Err(Error::interrupted());
             }
         };

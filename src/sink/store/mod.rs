@@ -25,7 +25,7 @@ use super::destination::Halt;
 use super::entry::{Body, Entry};
 use super::results::{Progress, Purpose, Sink, SinkState, Soundness};
 use super::settings::{OutputSettings, Storage};
-use crate::model::{Error, QueryId, Tick, format_time, quoted};
+use crate::model::{Error, QueryId, quoted};
 
 /// The lines of a result, by row number.
 type Lines = BTreeMap<u64, Vec<Line>>;
@@ -66,6 +66,16 @@ impl Store {
         let claimant = Claimant { storage: storage.clone(), earlier: state.read()? };
         let mut link = Link::new(storage, settings);
         let survey = link.read(|session| claimant.survey(session, &tabulator.table))?;
+        let name = quoted(&storage.table);
+        if storage.has_windows && claimant.earlier.is_some() && survey.table.is_none() {
+            tracing::warn!(
+                "the table {name} is not there, so it will lack the windows from before the checkpoint; to get them from files, delete the checkpoint"
+            );
+        } else if survey.has_windows && survey.has_rows && survey.owner.is_none() {
+            tracing::warn!(
+                "the table {name} does not say which job has made its windows; this job takes it over, and replaces the windows that it computes again"
+            );
+        }
         let (lines, windows, stored, fitted, progress) = Default::default();
         Ok(Store {
             is_guarded: survey.has_rows && !claimant.is_resumed(&survey),
@@ -111,8 +121,11 @@ impl Store {
             let is_added_to = survey.is_none_or(|survey| table.has_windows && survey.has_windows);
             let keeps_rows = is_added_to && (table.has_windows || table.has_numbers());
             if !keeps_rows {
-                let statement = format!("delete from {}", session.names().table);
-                session.run(&statement, &[])?;
+                empty(session)?;
+if !is_known {
+    // A column without values may take a narrower type.
+    session.fit(table, kinds)?;
+}
             }
             if table.has_windows {
                 windows.write(session, table)?;
@@ -147,6 +160,17 @@ impl Store {
             Soundness::Doubtful(_) | Soundness::Sound => true,
         }
     }
+}
+
+fn empty(session: &mut dyn Session) -> Result<(), Fault> {
+    let name = session.names().table.clone();
+    session.run(&format!("delete from {name}"), &[])?;
+    if session.run(&format!("select '' from {name} limit 1"), &[])?.is_empty() {
+        return Ok(());
+    }
+    Err(Fault::Failed(format!(
+        "a policy or a trigger keeps the old rows of {name}; let this role delete them"
+    )))
 }
 
 fn write_difference(
@@ -231,12 +255,6 @@ impl Sink for Store {
         }
         let owner = Some(&self.claimant.storage.owner).filter(|_| self.has_written);
         Ok(SinkState::new(&owner.or(self.claimant.earlier.as_ref())))
-    }
-
-    fn recover(&mut self, closed: Option<Tick>) -> Result<(), Halt> {
-        let closed = closed.filter(|_| self.claimant.storage.has_windows);
-        self.windows.stale_after = closed.map(|tick| format_time(tick + 1));
-        Ok(())
     }
 
     fn finish(&mut self, _: &Describer) -> Result<(), Halt> {

@@ -27,8 +27,6 @@ pub struct Windows {
     latest: Batch,
     /// The file with the earlier batches, and their number.
     spool: Option<(File, usize)>,
-    /// The windows that end after this time were written after the checkpoint, and must go.
-    pub stale_after: Option<String>,
 }
 
 fn spool_failure(cause: impl std::fmt::Display) -> String {
@@ -44,7 +42,7 @@ impl Windows {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.last().is_none() && self.stale_after.is_none()
+        self.last().is_none()
     }
 
     /// Begins the window that has this `end`.
@@ -70,13 +68,9 @@ impl Windows {
         Ok(out.flush()?)
     }
 
-    /// Puts each window in the place of what the table has of it.
+    /// Puts each window in the place of what the table has of it. No other window is touched, since another
+    /// run may have written it. A resumed job computes the windows after its checkpoint again, and so replaces them.
     pub fn write(&self, session: &mut dyn Session, table: &Table) -> Result<(), Fault> {
-        if let Some(time) = &self.stale_after {
-            let (name, [at, given]) = (&session.names().table, session.dialect().times);
-            let statement = format!("delete from {name} where {at} > {given}");
-            session.run(&statement, &[Some(time)])?;
-        }
         if let Some((file, batches)) = &self.spool {
             let mut reader = BufReader::new(file);
             reader.rewind().map_err(|cause| Fault::Failed(spool_failure(cause)))?;
