@@ -19,5 +19,5 @@ pub const ALL: &[connector::Connector] = &[
     #[cfg(feature = "kafka")]
     kafka::CONNECTOR,
     #[cfg(not(feature = "kafka"))]
-    connector::Connector::left_out(&["kafka"], &["--start"]),
+    connector::Connector::left_out(&["kafka"], &["--start", "--records"]),
 ];

@@ -20,7 +20,7 @@ use crate::source::transport::{Identity, Lifetime, Listener, Source};
 
 pub const CONNECTOR: Connector = Connector {
     schemes: &["kafka"],
-    flags: &["--start"],
+    flags: &["--start", "--records"],
     source: Some(|address, options| {
         Ok(Arc::new(Messages {
             topic: topic(address, options)?,

@@ -95,6 +95,9 @@ pub fn read(
             if let Some(delivery) = partition.cut(&mut position)? {
                 sender.keep(delivery)?;
             }
+            if let Some(warning) = partition.warning.take() {
+                sender.send(Delivery::Warning(warning))?;
+            }
         }
         stop.map_or(Ok(()), Err)?;
         if bytes == 0 && pass_markers(&consumer, &mut position.offsets) {

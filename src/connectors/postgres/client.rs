@@ -61,9 +61,6 @@ impl From<Failure> for Fault {
             Some(SqlState::INSUFFICIENT_PRIVILEGE) => {
                 "; run this job once as a role that may create and alter the tables, and grant this role select, insert, update and delete on the table and on skystream_tables"
             }
-            Some(SqlState::INVALID_SCHEMA_NAME) => {
-                "; create the schema, or name another with --table SCHEMA.NAME"
-            }
             _ => "",
         };
         Fault::Failed(failure.cause + advice)

@@ -46,6 +46,21 @@ fn a_job_outlasts_outages_of_its_input_and_its_output() {
 }
 
 #[test]
+fn a_message_may_hold_its_rows_in_an_array() {
+    let (broker, sandbox) = (mock(), Sandbox::new());
+    let producer: BaseProducer =
+        rdkafka::ClientConfig::new().set("bootstrap.servers", broker.address()).create().unwrap();
+    for value in [r#"{"hello":1}"#, r#"{"data":[{"id":"a","v":2},{"id":"b","v":1}]}"#] {
+        producer.send(BaseRecord::<(), _>::to("in").partition(0).payload(value)).unwrap();
+    }
+    producer.flush(PATIENCE).unwrap();
+    let job = sandbox.start(&format!("skyline {} -q 'v min' --records data", broker.url("in")));
+    job.await_output(r#""id":"b""#);
+    job.signal("TERM");
+    job.wait().fails(143, &["2 rows read", "1 notice"]);
+}
+
+#[test]
 fn a_result_above_the_message_limit_is_explained() {
     let (broker, sandbox) =
         (mock(), Sandbox::with("in.csv", format!("v,w\n1,{}\n", "x".repeat(5000))));
@@ -144,7 +159,7 @@ fn wrong_commands_are_refused_without_their_secrets() {
     let (broker, sandbox) = (mock(), Sandbox::with("in.csv", "v\n1\n"));
     let url = broker.url("in");
     let cases = [
-        (format!("{url} --records data"), "--records does not go with a topic"),
+        (format!("{url} --send hello"), "ws://"),
         ("in.csv --start newest".to_owned(), "--start"),
         (url.replace("//", "//me:hunter2@"), "sasl.password"),
         (format!("in.csv -o {}", url.replace("//", "//me:hunter2/x@")), "sasl.password"),
