@@ -120,3 +120,53 @@ fn a_named_session_may_have_other_topics_and_other_clients() {
             .fails(1, &[rows, "the same --client-id"]);
     }
 }
+
+#[test]
+fn retained_messages_are_asked_for_until_two_answers_agree() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        let (mut socket, mut unread, mut room) =
+            (listener.accept().unwrap().0, BytesMut::new(), [0; 1024]);
+        // The broker drops the rest of a burst at these places.
+        let mut cuts = [1200, 1500, 1100, 1500].into_iter();
+        let publish = |topic: String, row: String, retain| {
+            Packet::Publish(Publish { retain, ..Publish::new(topic, QoS::AtMostOnce, row) })
+        };
+        while let Ok(length @ 1..) = socket.read(&mut room) {
+            unread.extend_from_slice(&room[..length]);
+            let mut answers = Vec::new();
+            while let Ok(packet) = Packet::read(&mut unread, 1024) {
+                match packet {
+                    Packet::Connect(_) => answers
+                        .push(Packet::ConnAck(ConnAck::new(ConnectReturnCode::Success, false))),
+                    Packet::Subscribe(asked) => {
+                        let qos = asked.filters[0].qos;
+                        answers.push(Packet::SubAck(SubAck::new(
+                            asked.pkid,
+                            vec![SubscribeReasonCode::Success(qos)],
+                        )));
+                        match qos {
+                            QoS::AtMostOnce => answers.extend((0..cuts.next().unwrap()).map(|n| {
+                                publish(format!("d/{n}"), format!("{{\"v\":{n}}}"), true)
+                            })),
+                            _ => answers.push(publish(
+                                "d/0".to_owned(),
+                                r#"{"id":"live","v":-1}"#.to_owned(),
+                                false,
+                            )),
+                        }
+                    }
+                    _ => {}
+                }
+            }
+            let mut bytes = BytesMut::new();
+            answers.iter().for_each(|packet| _ = packet.write(&mut bytes, 1024).unwrap());
+            socket.write_all(&bytes).unwrap();
+        }
+    });
+    let sandbox = Sandbox::new();
+    sandbox
+        .start(&format!("skyline -q 'v min' mqtt://{address}/d/#"))
+        .await_output(r#""id":"live","n":1501"#);
+}

@@ -83,22 +83,26 @@ impl Client {
         self.socket.write_all(&bytes).and_then(|()| self.socket.flush()).map_err(Fault::lost)
     }
 
-    /// Takes in the answer to a subscription and the retained messages, as fast as they come. A broker
-    /// drops what it cannot write at once. A fault is left for [`Client::receive`] to meet again.
-    pub fn gather(&mut self, is_over: impl Fn() -> bool) {
-        let (mut last, mut bytes) = (Instant::now(), 0);
+    /// Takes in the answer to a subscription and the retained messages, as fast as they come, because a broker
+    /// drops what it cannot write at once. Returns how many retained messages have come. A fault is left for
+    /// [`Client::receive`] to meet again.
+    pub fn gather(&mut self, is_over: impl Fn() -> bool) -> usize {
+        let (mut last, mut bytes, mut retained) = (Instant::now(), 0, 0);
         while last.elapsed() < BURST_END && bytes < BURST_BYTES && !is_over() {
-            let Ok(packet) = self.read() else { return };
-            if let Some(Packet::Publish(message)) = &packet {
-                bytes += message.size();
-            }
-            if matches!(&packet, Some(Packet::SubAck(_)))
-                || matches!(&packet, Some(Packet::Publish(message)) if message.retain)
-            {
-                last = Instant::now();
+            let Ok(packet) = self.read() else { break };
+            match &packet {
+                Some(Packet::Publish(message)) => {
+                    bytes += message.size();
+                    if message.retain {
+                        (last, retained) = (Instant::now(), retained + 1);
+                    }
+                }
+                Some(Packet::SubAck(_)) => last = Instant::now(),
+                _ => {}
             }
             self.gathered.extend(packet);
         }
+        retained
     }
 
     /// The next packet, unless none has come for now.

@@ -1,7 +1,10 @@
 //! MQTT 3.1.1, at QoS 1 in a persistent session. A message is acknowledged only once it is safe.
 //!
 //! A broker queues only so many messages at QoS 1, and drops the retained ones past that. So a new session
-//! subscribes twice: at QoS 0 to get them all, and then at QoS 1. What the second brings again is passed over.
+//! subscribes at QoS 0 to get them all, and then at QoS 1. What a later subscription brings again is passed over.
+//!
+//! Even at QoS 0, Mosquitto drops the rest of a burst once the connection falls behind, and does not say so. So a large
+//! burst is asked for again, until two are equally large and no other was larger.
 
 mod client;
 mod repeats;
@@ -19,8 +22,9 @@ use super::remote::protocol::{Connection, Fault, Received, Session};
 use super::remote::run::Run;
 use super::remote::server::Server;
 use super::remote::source::{Protocol, source};
-use crate::model::require;
+use crate::model::{counted, require};
 use crate::net::address::decoded;
+use crate::source::delivery::DeliverySender;
 use crate::source::envelope::Content;
 
 pub const CONNECTOR: Connector = Connector {
@@ -44,12 +48,16 @@ pub const CONNECTOR: Connector = Connector {
     ..Connector::NONE
 };
 
-/// The packet ids of the two subscriptions.
+/// The packet ids of the subscriptions at QoS 0 and at QoS 1.
 const FOR_RETAINED: u16 = 1;
 const FOR_GOOD: u16 = 2;
 
 /// So many short connections in a row suggest that two clients throw each other off.
 const SHORT_CONNECTIONS: u32 = 2;
+
+/// A burst of fewer retained messages fits into a broker's usual queue.
+const LARGE_BURST: usize = 1000;
+const MOST_BURSTS: usize = 10;
 
 struct Mqtt {
     filter: String,
@@ -104,18 +112,21 @@ impl Protocol for Mqtt {
             run.session.digests.keep(0);
         }
         client.socket.pulse.poll();
-        if !run.session.own.is_subscribed {
-            client.send([self.subscription(FOR_RETAINED, QoS::AtMostOnce)])?;
-            client.gather(|| run.sender.check().is_err());
-        }
+
         let mut subscriber = Subscriber {
             mqtt: self,
             client,
             repeats: Repeats::of(&run.session.digests),
             unacknowledged: Vec::new(),
             must_subscribe: false,
+            bursts: Vec::new(),
+            sender: run.sender,
+            warning: None,
             ping: (Instant::now(), run.server.patience.min(Duration::from_secs(60)) / 3),
         };
+        if !run.session.own.is_subscribed {
+            subscriber.ask_for_retained()?;
+        }
         let fault = run.take_messages(&mut subscriber);
         if !matches!(fault, Fault::Lost(..)) {
             let _ = subscriber.client.send([Packet::Disconnect]);
@@ -134,13 +145,40 @@ struct Subscriber<'a> {
     client: Client,
     repeats: Repeats,
     unacknowledged: Vec<u16>,
-    /// Whether the first subscription has been granted, and the second is yet to be sent.
+    /// Whether a subscription at QoS 0 has been granted, and the next is yet to be sent.
     must_subscribe: bool,
+    /// How many retained messages each subscription at QoS 0 has brought.
+    bursts: Vec<usize>,
+    sender: &'a DeliverySender,
+    /// What the user has yet to be told.
+    warning: Option<String>,
     /// When the last ping was sent, and how often one is.
     ping: (Instant, Duration),
 }
 
 impl Subscriber<'_> {
+    fn ask_for_retained(&mut self) -> Result<(), Fault> {
+        self.client.send([self.mqtt.subscription(FOR_RETAINED, QoS::AtMostOnce)])?;
+        self.bursts.push(self.client.gather(|| self.sender.check().is_err()));
+        Ok(())
+    }
+
+    /// Asks for the retained messages again if some may have been dropped, and else subscribes at QoS 1.
+    fn subscribe(&mut self) -> Result<(), Fault> {
+        let most = self.bursts.iter().copied().max().unwrap_or(0);
+        if most >= LARGE_BURST && self.bursts.iter().filter(|&&burst| burst == most).count() == 1 {
+            if self.bursts.len() < MOST_BURSTS {
+                return self.ask_for_retained();
+            }
+            // That also happens while topics come and go, so it cannot end the job.
+            self.warning = Some(format!(
+                "has sent another number of retained messages each time, up to {}, so it may have dropped some; raise its max_queued_messages, or use a narrower filter",
+                counted(most as u64, "message")
+            ));
+        }
+        self.client.send([self.mqtt.subscription(FOR_GOOD, QoS::AtLeastOnce)])
+    }
+
     /// Whether a topic belongs to another subscription, which a named session may have from an earlier job.
     fn is_foreign(&self, topic: &str) -> bool {
         let filter = &self.mqtt.filter;
@@ -161,6 +199,7 @@ impl Connection for Subscriber<'_> {
     const MOST_AT_ONCE: usize = IN_FLIGHT / 8;
 
     fn next(&mut self, session: &mut Session<State>) -> Result<Option<Received>, Fault> {
+        session.warnings.extend(self.warning.take());
         while let Some(packet) = self.client.receive()? {
             match packet {
                 Packet::Publish(message) if message.payload.len() > self.client.max_record => {
@@ -206,7 +245,7 @@ impl Connection for Subscriber<'_> {
             Vec::from_iter(self.unacknowledged.drain(..).map(|id| Packet::PubAck(PubAck::new(id))));
         // Not before the retained messages are safe, as the broker's queue is full until they are acknowledged again.
         if !self.client.has_gathered() && std::mem::take(&mut self.must_subscribe) {
-            packets.push(self.mqtt.subscription(FOR_GOOD, QoS::AtLeastOnce));
+            self.subscribe()?;
         }
         if self.ping.0.elapsed() >= self.ping.1 {
             self.ping.0 = Instant::now();
