@@ -96,7 +96,7 @@ impl Protocol for Mqtt {
             run.save()?;
         }
         let (name, is_resumed) = (run.session.own.name.clone(), !run.has_connected);
-        let mut client = Client::open(run.server, &name, false, run.reading.settings.max_record)?;
+        let client = Client::open(run.server, &name, false, run.reading.settings.max_record)?;
         match run.connected(&client.socket.pulse) {
             gap if is_new || !client.has_session => run.warn_of_gap(gap)?,
             Some(gap) if is_resumed => run.warn(format!(
