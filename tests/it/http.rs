@@ -82,27 +82,17 @@ fn a_followed_address_is_not_asked_before_its_time() {
 
 #[test]
 fn an_empty_answer_has_no_rows() {
-    let server = Server::start(|call| {
-        let body = [
-            r#"{"data":[{"id":"a","v":1}]}"#,
-            r#"{"data":[]}"#,
-            "{\n  \"data\": []\n}\n",
-            r#"{"data":[{"id":"b","v":2}]}"#,
-        ];
-        let body = if call.path() == "/busy" && call.number % 4 == 1 {
-            r#"{"busy":true}"#
-        } else {
-            body[call.number % 4]
-        };
-        call.reply("200 OK", "", body)
-    });
-    for rest in ["", "busy --records data"] {
-        let sandbox = Sandbox::new();
-        let run = sandbox.start(&format!(
-            "{ALL} --follow --poll 10ms --latest-by id http://{}/{rest}",
-            server.address
-        ));
-        wait_until("the second round", || run.stdout().contains("\"n\":5"));
+    for (flag, second) in [("", r#"{"data":[]}"#), ("--records data", r#"{"busy":true}"#)] {
+        let server = Server::start(move |call| match call.number {
+            0 => call.reply("200 OK", "", r#"{"data":[{"id":"a","v":1}]}"#),
+            1 => call.reply("200 OK", "", second),
+            2 => call.reply("200 OK", "", "{\n  \"data\": []\n}\n"),
+            3 => call.reply("200 OK", "", r#"{"data":[{"id":"b","v":2}]}"#),
+            _ => no_more(call),
+        });
+        let job =
+            format!("{ALL} --follow --poll 10ms --latest-by id http://{}/ {flag}", server.address);
+        Sandbox::new().start(&job).await_output(r#""id":"b","n":2"#);
     }
 }
 
