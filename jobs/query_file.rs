@@ -59,8 +59,7 @@ impl QueryFile {
         let mut restarted = Vec::new();
         if let Some((saved_job, progress)) = &checkpoint {
             input.check_filled()?;
-            restarted =
-                Mending::new(saved_job, job).restarted_cohorts(progress, context.is_live)?;
+            restarted = Mending::new(saved_job, job).restarted(progress, context.is_live)?;
         }
         // Those of another job may not parse, and loading the checkpoint tells of that.
         let saved = checkpoint.and_then(|(_, progress)| queries.standings(&progress.roster).ok());
@@ -100,19 +99,16 @@ impl QueryFile {
         self.unsent.pop_front()
     }
 
-    /// Goes over to the queries of these `lines`. Those that are as they were keep their ids, unless their
-    /// cohort is `restarted`. A bad line fails the first start, and after that stops only its own query.
+    /// Goes over to the queries of these `lines`. Those that are as they were keep their ids, unless they
+    /// are `restarted`. A bad line fails the first start, and after that stops only its own query.
     fn renew(
         &mut self,
         lines: Vec<Line>,
         restarted: &[QueryId],
         context: &Context,
     ) -> Result<(), Error> {
-        let going_on = self
-            .standings
-            .all
-            .iter()
-            .filter(|standing| !restarted.contains(&standing.named.cohort));
+        let going_on =
+            self.standings.all.iter().filter(|standing| !restarted.contains(&standing.named.id));
         let before: HashMap<&str, _> =
             going_on.map(|standing| (&*standing.named.name, standing)).collect();
         let (mut last_id, mut cohorts, mut all) =

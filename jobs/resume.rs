@@ -3,10 +3,13 @@
 use super::fingerprint::{Given, as_is, list};
 use super::job::Job;
 use super::options::OnError;
-use crate::checkpoint::state::{Cohort, PartitionProgress, Progress, QueryProgress};
+use crate::checkpoint::state::{PartitionProgress, Progress, QueryProgress};
+use crate::doubts::verdict::Memory;
 use crate::doubts::verdict::SKIP_ADVICE;
 use crate::model::{AsIs, Error, ErrorKind, QueryId, parse_number, require};
+use crate::query::roster::Named;
 use crate::source::position::Start;
+use std::sync::Arc;
 
 /// Deals a source's splits out among `readers` processes. Files stay with the process that has
 /// them, so their number cannot change.
@@ -91,10 +94,8 @@ impl Mending {
     /// Drops the doubts that are now settled. If a value that is now missing has been the best, the rows that
     /// it has beaten are gone: finished files must be read again, and a live input goes on with a warning.
     pub fn settle(&self, progress: &mut Progress, is_live: bool) -> Result<(), Error> {
-        let cohorts = progress.queries.iter_mut().flat_map(|queries| queries.cohorts.values_mut());
-        let memories = cohorts.map(|cohort| &mut cohort.doubts).chain([&mut progress.doubts]);
-        let ranked =
-            Vec::from_iter(memories.filter_map(|doubts| doubts.settle(self.as_is, &self.nulls)));
+        let settle = |doubts: &mut Memory| doubts.settle(self.as_is, &self.nulls);
+        let ranked = Vec::from_iter(progress.memories_mut().filter_map(settle));
         let Some(null) = ranked.first() else { return Ok(()) };
         let cause = format!(
             "{null} has been ranked as a number before the checkpoint, and may have hidden other rows"
@@ -106,23 +107,24 @@ impl Mending {
         Err(start_again(&cause))
     }
 
-    /// The cohorts of queries that had stopped, and now get another try. They start with the next row, which
+    /// The queries that had stopped, and now get another try. They start with the next row, which
     /// will not do for finished files.
-    pub fn restarted_cohorts(
+    pub fn restarted(
         &self,
         progress: &QueryProgress,
         is_live: bool,
     ) -> Result<Vec<QueryId>, Error> {
-        let is_mended = |cohort: &Cohort| {
-            cohort.failure.as_ref().is_some_and(|failure| {
+        let is_mended = |named: &&Arc<Named>| {
+            let of_cohort =
+                progress.cohorts.get(&named.cohort).and_then(|own| own.failure.as_ref());
+            of_cohort.or(progress.doubted.get(&named.id)).is_some_and(|failure| {
                 self.has_changed || self.skips && failure.contains(SKIP_ADVICE)
             })
         };
-        let cohorts = Vec::from_iter(
-            progress.cohorts.iter().filter(|(_, own)| is_mended(own)).map(|(&id, _)| id),
-        );
+        let mended = progress.roster.queries.iter().filter(is_mended);
+        let queries = Vec::from_iter(mended.map(|named| named.id));
         let cause = "a query had stopped before the checkpoint, and has missed rows";
-        if !cohorts.is_empty() {
+        if !queries.is_empty() {
             if !is_live {
                 return Err(start_again(cause));
             }
@@ -130,7 +132,7 @@ impl Mending {
                 "{cause}; it starts again with the next row, and without its earlier result"
             );
         }
-        Ok(cohorts)
+        Ok(queries)
     }
 }
 

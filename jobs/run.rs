@@ -28,7 +28,7 @@ use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::Store;
 use crate::model::Counts;
 use crate::model::Spelling;
-use crate::model::{DAY, Error, Interrupt, counted, require};
+use crate::model::{DAY, Error, ErrorKind, Interrupt, counted, require};
 use crate::net::secrets::hide_in;
 use crate::operators::by_query::Asking;
 use crate::runtime::cluster::Cluster;
@@ -84,6 +84,18 @@ impl Job {
         Settings::new(self, &Arc::default()).map(drop).map_err(|error| self.without_secrets(error))
     }
 
+    /// Advice about the input may be to change the job, which its checkpoint would then refuse.
+    fn with_checkpoint_advice(&self, error: Error) -> Error {
+        let saved = self.long_run.checkpoint.as_deref().filter(|path| Store::has_checkpoint(path));
+        match saved.filter(|_| error.kind() == ErrorKind::Data) {
+            Some(directory) => error.because(ErrorKind::Data, &format!(
+                "a new condition or expression makes another job, which starts from the beginning; before you run that, delete {}",
+                directory.display()
+            )),
+            None => error,
+        }
+    }
+
     fn without_secrets(&self, error: Error) -> Error {
         let mut given = Vec::from_iter(self.clone().paths().map(|path| path.display().to_string()));
         given.extend(self.output.serve.clone());
@@ -120,7 +132,7 @@ impl Job {
         let mut server = None;
         let outcome = Settings::new(self, &control)
             .and_then(|settings| self.execute(settings, host.interactive, &control, &mut server))
-            .map_err(|error| self.without_secrets(error));
+            .map_err(|error| self.without_secrets(self.with_checkpoint_advice(error)));
         server.iter().for_each(|server| server.await_viewers());
         let summary =
             control.counts.lock().unwrap_or_else(PoisonError::into_inner).take().map(Summary);
@@ -370,11 +382,9 @@ impl Job {
         let store = store.map(|store| (store.writer(schema.clone()), fingerprint.clone()));
         let hold = self.output.hold.map_or(0, |hold| hold.0);
         let mut writer = Writer::new(sink, store, (hold, waiting), settings.queries.clone());
-        writer.resumed_at = resources.progress.as_ref().map(|progress| progress.closed);
+
         if let Some(progress) = &resources.progress {
-            let cohorts = progress.queries.iter().flat_map(|queries| queries.cohorts.values());
-            let memories = cohorts.map(|cohort| &cohort.doubts).chain([&progress.doubts]);
-            writer.suspects = memories.flat_map(|doubts| doubts.suspects.clone()).collect();
+            writer.resume(progress);
         }
         writer.listener = source.listener()?;
         Ok(Resources { writer: Some(writer), ..resources })

@@ -182,7 +182,9 @@ impl<S: QueryState> ByQuery<S> {
             self.waiting.push(query);
         }
         for &(query, closed) in &barrier.ends {
-            let (last, since) = (Barrier { closed, ..Barrier::default() }, self.closed);
+            let restates =
+                Vec::from_iter(barrier.restates.binary_search(&query).ok().map(|_| query));
+            let (last, since) = (Barrier { closed, restates, ..Barrier::default() }, self.closed);
             if self.slots.contains_key(&query) {
                 self.with(query, out, outcomes, |state, out, outcomes| {
                     while !state.run(&last, since, out, outcomes)? {}
@@ -196,6 +198,7 @@ impl<S: QueryState> ByQuery<S> {
                 .for_each(|standing| standing.named.ended.store(true, Ordering::Relaxed));
             self.ended.insert(query);
         }
+        self.waiting.extend(&barrier.restates);
         self.previews.0 = barrier.preview && (barrier.finish || Instant::now() >= self.previews.1);
         if barrier.checkpoint || self.previews.0 || barrier.gives_result || barrier.finish {
             self.waiting.extend(self.slots.keys());
@@ -218,6 +221,8 @@ impl<S: QueryState> ByQuery<S> {
             (Instant::now(), self.closed, barrier.preview && self.previews.0);
         let mut own = Barrier { closed, flush, checkpoint, preview, finish, ..Barrier::default() };
         while let Some(&query) = self.waiting.last() {
+            own.restates =
+                Vec::from_iter(barrier.restates.binary_search(&query).ok().map(|_| query));
             own.gives_result =
                 barrier.gives_result && barrier.withheld.binary_search(&query).is_err();
             if self.with(query, out, outcomes, |state, out, outcomes| {

@@ -66,6 +66,7 @@ struct Merger<R> {
     /// Every report up to this tick has been made.
     reported: Tick,
     restoring: bool,
+    has_restated: bool,
     is_plain_batch: bool,
     window: OpenWindow,
     watchlist: Watchlist<R>,
@@ -88,6 +89,7 @@ impl<R: Ranked> Merger<R> {
             accounted: 0,
             reported: EARLIEST,
             restoring: false,
+            has_restated: false,
             window: OpenWindow::default(),
             watchlist: Watchlist::new(),
             measured: LastMeasures::default(),
@@ -158,6 +160,18 @@ impl<R: Ranked> QueryState for Merger<R> {
             if context.writer_keeps_result {
                 outcomes.extend(self.result(EARLIEST, true)?.into_iter().map(Outcome::Reported));
             }
+        }
+        if tracks_changes
+            && !barrier.restates.is_empty()
+            && !std::mem::replace(&mut self.has_restated, true)
+        {
+            // The empty part tells the writer of a result that has no rows yet.
+            let parts = self.result(EARLIEST, true)?.into_iter().chain([Report::new(
+                EARLIEST,
+                &[],
+                Vec::new(),
+            )]);
+            outcomes.extend(parts.map(Outcome::Restated));
         }
         while let Some(end) =
             self.window.next_complete(&context.clock, self.pending.next_tick(), barrier)

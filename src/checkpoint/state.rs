@@ -56,6 +56,19 @@ pub struct Progress {
     pub queries: Option<QueryProgress>,
 }
 
+impl Progress {
+    /// What the checks remember, for the job and for each cohort of its queries.
+    pub fn memories(&self) -> impl Iterator<Item = &Memory> {
+        let cohorts = self.queries.iter().flat_map(|queries| queries.cohorts.values());
+        cohorts.map(|cohort| &cohort.doubts).chain([&self.doubts])
+    }
+
+    pub fn memories_mut(&mut self) -> impl Iterator<Item = &mut Memory> {
+        let cohorts = self.queries.iter_mut().flat_map(|queries| queries.cohorts.values_mut());
+        cohorts.map(|cohort| &mut cohort.doubts).chain([&mut self.doubts])
+    }
+}
+
 /// How the queries of `--queries` stand.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct QueryProgress {
@@ -63,6 +76,9 @@ pub struct QueryProgress {
     pub cohorts: BTreeMap<QueryId, Cohort>,
     /// For each field, whether any row has had it.
     pub present: Vec<bool>,
+    /// The queries that a possible total or comment in their result has stopped, and the error.
+    #[serde(default)]
+    pub doubted: BTreeMap<QueryId, String>,
 }
 
 /// What the queries of one form that began together have seen.

@@ -57,6 +57,10 @@ impl Store {
         }
     }
 
+    pub fn has_checkpoint(directory: &Path) -> bool {
+        directory.join("checkpoint").exists()
+    }
+
     /// The last checkpoint, if there is one. `differs` is given its job and the layouts of its inputs,
     /// and says how that job differs from the present one.
     pub fn load(

@@ -102,6 +102,8 @@ pub struct Barrier {
     pub ends: Vec<(QueryId, Tick)>,
     /// Those whose result may hold a sentinel, and is not to be given. In order.
     pub withheld: Vec<QueryId>,
+    /// The queries that have met their first suspect row. Each states its whole result before the round's reports.
+    pub restates: Vec<QueryId>,
     /// The rows that some queries skip.
     pub refusals: Vec<Refusal>,
 }
@@ -166,8 +168,8 @@ pub struct RoundSummary {
     /// As in the barrier.
     pub roster: Option<Arc<Roster>>,
     pub ends: Vec<(QueryId, Tick)>,
-    /// How the job ends once all is written, if some of its queries have stopped.
-    pub stopped: Option<Error>,
+    /// In the last round: the names of the queries that have stopped early.
+    pub stopped: Vec<Box<str>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -183,6 +185,8 @@ pub enum Outcome<R = Row> {
     Counted(usize, Box<Counts>, [Vec<Reject>; 2]),
     Sampled(Vec<R>),
     Reported(Report<R>),
+    /// Part of the result as it was last reported, for a barrier that `restates` it.
+    Restated(Report<R>),
     /// Part of the last result.
     Result(Report<R>),
     /// By query and worker.
@@ -197,7 +201,9 @@ impl<R> Outcome<R> {
     /// Says which query it is of.
     pub fn assign(&mut self, query: QueryId) {
         match self {
-            Outcome::Reported(report) | Outcome::Result(report) => report.query = query,
+            Outcome::Reported(report) | Outcome::Restated(report) | Outcome::Result(report) => {
+                report.query = query
+            }
             Outcome::Previewed((own, _), _) => *own = query,
             Outcome::Saved(events) => events.iter_mut().for_each(|event| event.query = query),
             Outcome::Counted(..)

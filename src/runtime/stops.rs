@@ -25,8 +25,6 @@ use crate::source::columns::check_distinct;
 
 /// After this many rows of a live input, a field that none has had is worth a warning.
 const ABSENT_FIELD_ROWS: u64 = 1000;
-/// The last error names so many queries.
-const NAMED: usize = 5;
 
 /// What the queries have found in one block.
 #[derive(Clone, Serialize, Deserialize)]
@@ -76,7 +74,7 @@ fn names(standings: &[Arc<Standing>]) -> String {
     queries_named(standings.iter().map(|standing| &*standing.named.name))
 }
 
-fn queries_named<'a>(names: impl Iterator<Item = &'a str>) -> String {
+pub fn queries_named<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let names = Vec::from_iter(names.map(quoted));
     format!("the {} {}", if names.len() == 1 { "query" } else { "queries" }, names.join(", "))
 }
@@ -155,22 +153,16 @@ impl Stops {
 
         self.closed = barrier.closed;
         barrier.withheld.sort_unstable();
+        barrier.restates.sort_unstable();
         (summary.roster, summary.ends) = (barrier.roster.clone(), barrier.ends.clone());
         summary
             .checkpoint
             .iter_mut()
             .for_each(|progress| progress.queries = Some(self.progress.clone()));
-        let stopped = self.stopped.iter().map(|standing| &standing.named.name);
-        let stopped = stopped.chain(&self.progress.roster.bad_lines).map(|name| &**name);
-        let count = self.stopped.len() + self.progress.roster.bad_lines.len();
-        summary.stopped = (barrier.finish && count > 0).then(|| {
-            let more =
-                if count > NAMED { format!(" and {} more", count - NAMED) } else { String::new() };
-            Error::data(format!(
-                "{}{more} stopped early, as told above; the results of all others are whole",
-                queries_named(stopped.take(NAMED))
-            ))
-        });
+        if barrier.finish {
+            let stopped = self.stopped.iter().map(|standing| &standing.named.name);
+            summary.stopped = stopped.chain(&self.progress.roster.bad_lines).cloned().collect();
+        }
         Ok(())
     }
 
@@ -208,6 +200,12 @@ impl Stops {
                     self.inherited.push((members, failure));
                 }
                 None => {
+                    if !seen.doubts.suspects.is_empty() {
+                        round
+                            .barrier
+                            .restates
+                            .extend(self.running[&cohort].iter().map(|own| own.named.id));
+                    }
                     self.unchecked.insert((seen.rows_before, cohort));
                     self.doubted.insert(cohort);
                 }
@@ -310,8 +308,15 @@ impl Stops {
                     passes: &mut Passes::default(),
                 };
                 let notes = Notes { warnings: round.warnings, suspects: round.suspects };
+                let had_suspects = !seen.doubts.suspects.is_empty();
                 let verdict =
                     seen.doubts.weigh(&mut evidence, past, form.context.rules(&form.schema), notes);
+                if !had_suspects && !seen.doubts.suspects.is_empty() {
+                    round
+                        .barrier
+                        .restates
+                        .extend(self.running[&cohort].iter().map(|own| own.named.id));
+                }
                 if !verdict.refused.is_empty() {
                     let rows = verdict.refused.into_keys().map(|row| row as u32).collect();
                     round.barrier.refusals.push(Refusal {

@@ -56,6 +56,11 @@ pub fn look_up(
             (field, Box::new(Joined { table: table.clone(), found: found.clone(), column }) as _)
         };
         batch = add_fields(batch, fields.iter().zip(1..).map(joined).collect());
+        if !table.suspects.is_empty() {
+            let suspect = |row: usize| Some((row, table.suspects.get(&found[row]?)?.clone()));
+            batch.suspects.extend((0..rows).filter_map(suspect));
+            batch.suspects.sort_by_key(|&(row, _)| row);
+        }
         joins.push((keys, found));
     }
     let mut needs_match = vec![true; rows];

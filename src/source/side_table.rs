@@ -1,5 +1,6 @@
 //! The table of a `--lookup`, held whole, in which a row is found by its key.
 
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
@@ -13,8 +14,8 @@ use super::layout::Layout;
 use super::settings::InputSettings;
 use crate::doubts::unit_columns;
 use crate::model::{
-    Batch, Cells, Error, ErrorKind, RowStatus, Spelling, TextCells, display, fold, prefetch,
-    quoted, rewrite_parts, write_plain_key,
+    Batch, Cells, Error, ErrorKind, RowStatus, Spelling, Suspect, TextCells, display, fold,
+    prefetch, quoted, rewrite_parts, write_plain_key,
 };
 use crate::query::demand::Demand;
 use crate::query::lookup::Lookup;
@@ -38,6 +39,9 @@ pub struct SideTable {
     /// Each part of its key, as it was typed.
     pub key_texts: Vec<String>,
     pub layout: Option<Layout>,
+    /// The rows that may be totals or comments. A row of the input that finds one is as suspect.
+    #[serde(default)]
+    pub suspects: BTreeMap<u32, Suspect>,
     #[serde(skip)]
     index: OnceLock<HashTable<u32>>,
     /// The rows by the hashes of their folded keys, and whether those all differ.
@@ -63,6 +67,14 @@ fn widened(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
+/// The same doubt about a row of a table. No flag drops such a row, so the advice is to delete it.
+fn in_table(Suspect { check, error }: &Suspect) -> Suspect {
+    let advice = format!(
+        "to leave it out, delete it from the table, and if it is a row, pass --as-is={check}"
+    );
+    Suspect { check: *check, error: error.clone().with_other_advice(&["--as-is"], &advice) }
+}
+
 impl SideTable {
     /// Reads the `blocks`, in which the `schema` has the key and the wanted `fields`. The table may take
     /// at `most` so many bytes. `job` is the demand of the job that looks rows up, under some `name`.
@@ -72,7 +84,7 @@ impl SideTable {
         (settings, most): (&Arc<InputSettings>, usize),
         (job, name): (&Demand, &str),
     ) -> Result<SideTable, Error> {
-        let (index, folded, floats, layout, units) = Default::default();
+        let (index, folded, floats, layout, units, suspects) = Default::default();
         let mut table = SideTable {
             cells: TextCells::new(1 + fields.len()),
             names: fields.iter().map(|&field| schema.fields[field].name.clone()).collect(),
@@ -80,6 +92,7 @@ impl SideTable {
             fields,
             layout,
             units,
+            suspects,
             index,
             folded,
             floats,
@@ -124,6 +137,9 @@ impl SideTable {
                     return Err(Error::data(cause).at(cells.place(row)));
                 }
                 own.push(|out| out.extend_from_slice(&key));
+                if let Ok(at) = scored.batch.suspects.binary_search_by_key(&row, |&(row, _)| row) {
+                    table.suspects.insert(number, in_table(&scored.batch.suspects[at].1));
+                }
                 for &field in &table.fields {
                     own.push(|out| out.extend_from_slice(stored_text(cells, row, field)));
                 }

@@ -5,6 +5,7 @@ mod names;
 mod output_order;
 mod results;
 mod snapshots;
+mod suspects;
 
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
@@ -14,15 +15,16 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use crate::checkpoint::state::Checkpoint;
-use crate::checkpoint::state::Held;
+use crate::checkpoint::state::{Held, Progress};
 use crate::checkpoint::store::CheckpointWriter;
-use crate::doubts::suspects::{Suspects, check_reports, check_rows};
+use crate::doubts::suspects::{check_reports, check_rows};
 use crate::model::NEVER;
 use crate::model::{EARLIEST, Explanation, Report, Tick, format_time};
 use crate::model::{Error, QueryId};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{End, Outcome, RoundSummary};
 use crate::runtime::queries::Queries;
+use crate::runtime::stops::queries_named;
 use crate::sink::caller::Reply;
 use crate::sink::destination::Halt;
 use crate::sink::destination::Target;
@@ -38,6 +40,10 @@ use names::Names;
 use output_order::each_change;
 use results::{shorten, write_result};
 use snapshots::Snapshots;
+use suspects::SuspectCheck;
+
+/// The last error names so many of the queries that have stopped.
+const NAMED: usize = 5;
 
 /// A job's outputs, and what it keeps of the result for them.
 pub struct Writer {
@@ -45,8 +51,7 @@ pub struct Writer {
     /// Where checkpoints go, and the options that they are stamped with.
     pub store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
     pub listener: Option<Listener>,
-    /// The rows that stop the job if they enter a result.
-    pub suspects: Suspects,
+    suspects: SuspectCheck,
     names: Names,
     kept: HashMap<QueryId, Kept>,
     kept_bytes: usize,
@@ -55,7 +60,7 @@ pub struct Writer {
     hold: Tick,
     lasting: BTreeSet<(Tick, QueryId)>,
     /// For a resumed job, the tick of its checkpoint.
-    pub resumed_at: Option<Tick>,
+    resumed_at: Option<Tick>,
     has_begun: bool,
     /// The size of the reports that wait for their turn.
     pub waiting_bytes: usize,
@@ -72,6 +77,7 @@ struct Kept {
 #[derive(Default)]
 pub struct Gathered {
     pub summary: Option<RoundSummary>,
+    pub restated: Vec<Report>,
     pub reports: Vec<Report>,
     pub others: Vec<Outcome>,
 }
@@ -95,7 +101,7 @@ impl Writer {
             hold,
             lasting,
             listener: None,
-            suspects: Suspects::new(),
+            suspects: SuspectCheck::default(),
             resumed_at: None,
             has_begun: false,
             waiting_bytes: 0,
@@ -108,6 +114,84 @@ impl Writer {
             });
         }
         writer
+    }
+
+    /// Goes on from a checkpoint's `progress`.
+    pub fn resume(&mut self, progress: &Progress) {
+        (self.resumed_at, self.suspects) = (Some(progress.closed), SuspectCheck::resumed(progress));
+        self.ended.extend(self.suspects.stopped.keys());
+    }
+
+    /// Tells the user and the operators that a suspect row has stopped one of many queries.
+    fn announce_stop(&mut self, query: QueryId) {
+        if let Some((standing, failure)) =
+            self.names.now.get(query).zip(self.suspects.stopped.get(&query))
+        {
+            let name = queries_named([&*standing.named.name].into_iter());
+            self.sink.warn(&format!("stopping {name}: {failure}"));
+            standing.named.ended.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn forget(&mut self, query: QueryId) {
+        self.kept.remove(&query);
+        self.suspects.shown.remove(&query);
+        self.ended.insert(query);
+        self.sink.forget(query);
+    }
+
+    /// Whether the `parts` of a whole result, or of the report `at` a label, are free of suspect rows. If they
+    /// are not, the job fails; or one of many queries stops, and its feed takes its result back.
+    fn admits(
+        &mut self,
+        query: QueryId,
+        parts: &[Report],
+        at: Option<&str>,
+        context: &Context,
+    ) -> Result<bool, Halt> {
+        if self.suspects.stopped.contains_key(&query) {
+            return Ok(false);
+        }
+        match check_reports(&self.suspects.rows, parts) {
+            Ok(()) if at.is_some() => self.follow(query, parts).map(|()| true),
+            Ok(()) => Ok(true),
+            Err(error) if !context.has_queries => Err(error.into()),
+            Err(error) => {
+                if let Some((shown, at)) = self.suspects.shown.remove(&query).zip(at) {
+                    self.with(query, |kept, sink| {
+                        kept.report(&mut shown.removal(), NEVER, at, context, sink)
+                    })?;
+                }
+                self.suspects.stopped.insert(query, error.to_string());
+                self.announce_stop(query);
+                self.forget(query);
+                Ok(false)
+            }
+        }
+    }
+
+    /// Applies `parts` to what the feed has shown of a query, if that is being kept.
+    fn follow(&mut self, query: QueryId, parts: &[Report]) -> Result<(), Halt> {
+        let Some(shown) = self.suspects.shown.get_mut(&query) else { return Ok(()) };
+        self.names.turn_to(query, &mut self.sink);
+        let applied = shown.apply(parts, self.sink.describer());
+        self.sink.turn_to(None);
+        Ok(applied.map(drop)?)
+    }
+
+    /// How the job ends once all is written, if some of its queries have `stopped`.
+    fn early_stops(&self, mut stopped: Vec<Box<str>>) -> Option<Error> {
+        let doubted = self.suspects.stopped.keys().filter_map(|&query| self.names.now.get(query));
+        let names = doubted.map(|standing| standing.named.name.clone());
+        stopped.extend(Vec::from_iter(names.filter(|name| !stopped.contains(name))));
+        let more = match stopped.len().checked_sub(1)? + 1 {
+            count if count > NAMED => format!(" and {} more", count - NAMED),
+            _ => String::new(),
+        };
+        Some(Error::data(format!(
+            "{}{more} stopped early, as told above; the results of all others are whole",
+            queries_named(stopped.iter().take(NAMED).map(|name| &**name))
+        )))
     }
 
     /// Does `work` on the result of one query, which the outputs then speak of.
@@ -137,10 +221,18 @@ impl Writer {
     pub fn reports(&mut self, round: &mut Gathered, context: &Context) -> Result<(), Halt> {
         let Some(summary) = &mut round.summary else { return Ok(()) };
         summary.origins.drain(..).for_each(|origin| self.sink.introduce(&origin));
-        self.suspects.extend(summary.suspects.drain(..));
+        self.suspects.rows.extend(summary.suspects.drain(..));
         if let Some(roster) = summary.roster.take() {
             self.names.renew(&roster, &mut self.sink)?;
             self.ended.retain(|&query| self.names.now.get(query).is_some());
+        } else {
+            for query in std::mem::take(&mut self.suspects.inherited) {
+                self.announce_stop(query);
+            }
+        }
+        for part in round.restated.drain(..) {
+            self.suspects.shown.entry(part.query).or_default();
+            self.follow(part.query, &[part])?;
         }
         let mut reports = std::mem::take(&mut round.reports);
         self.waiting_bytes -= reports.iter().map(Report::bytes).sum::<usize>();
@@ -149,6 +241,7 @@ impl Writer {
             is_removal: true,
             ..Report::new(closed + 1, &[], Vec::new())
         }));
+        reports.retain(|report| !self.suspects.stopped.contains_key(&report.query));
         let moment = |report: &Report| (report.extra, report.tick, !report.is_removal);
         reports.sort_by(|a, b| (moment(a), a.query, &a.key).cmp(&(moment(b), b.query, &b.key)));
         let label = |tick: Tick| label(tick, summary, context);
@@ -171,7 +264,7 @@ impl Writer {
         for parts in reports.chunk_by_mut(|a, b| moment(a) == moment(b)) {
             let (tick, is_removal) = (parts[0].tick, parts[0].is_removal);
             self.write_held(tick - 1, context)?;
-            check_reports(&self.suspects, parts)?;
+
             let lasting = self
                 .lasting
                 .range(..=(tick, QueryId::MAX))
@@ -180,6 +273,9 @@ impl Writer {
                 .collect();
             let (at, window) = (label(tick), context.clock.tumbling_window(tick));
             for (query, parts) in self.in_order(parts, lasting) {
+                if !self.admits(query, parts, Some(&at), context)? {
+                    continue;
+                }
                 match &window {
                     None => self.with(query, |kept, sink| {
                         kept.report(
@@ -204,9 +300,7 @@ impl Writer {
                     }
                 }
                 if is_removal {
-                    self.kept.remove(&query);
-                    self.ended.insert(query);
-                    self.sink.forget(query);
+                    self.forget(query);
                 }
             }
         }
@@ -281,7 +375,7 @@ impl Writer {
         self.account(context)?;
         summary.warnings.iter().for_each(|warning| self.sink.warn(warning));
         let (mut results, mut explanations, mut saved, mut failure) =
-            (Vec::new(), Vec::new(), Vec::new(), summary.failure);
+            (Vec::<Report>::new(), Vec::new(), Vec::new(), summary.failure);
         round.others.sort_by_key(|outcome| {
             if let Outcome::Counted(partition, ..) = outcome { *partition } else { usize::MAX }
         });
@@ -289,8 +383,12 @@ impl Writer {
             match outcome {
                 Outcome::Counted(_, counts, rejects) => self.sink.count(*counts, &rejects)?,
                 Outcome::Sampled(rows) => self.sink.sample(rows),
+                Outcome::Previewed((query, _), _) if self.suspects.stopped.contains_key(&query) => {
+                }
                 Outcome::Previewed(worker, preview) => self.sink.preview(worker, *preview),
-                Outcome::Reported(report) | Outcome::Result(report) => results.push(report),
+                Outcome::Reported(report) | Outcome::Restated(report) | Outcome::Result(report) => {
+                    results.push(report)
+                }
                 Outcome::Explained(explanation) => explanations.push(*explanation),
                 Outcome::Saved(rows) => saved.extend(rows),
                 Outcome::Failed(error) => failure = failure.or(Some(error)),
@@ -299,9 +397,19 @@ impl Writer {
         if let Some(error) = failure {
             return Err(self.sink.explain(error).into());
         }
-        check_reports(&self.suspects, &results)?;
-        check_rows(&self.suspects, explanations.iter().flat_map(Explanation::winners))?;
-        if let Some(((store, job), progress)) = self.store.as_ref().zip(summary.checkpoint) {
+        results.sort_by_key(|part| part.query);
+        for parts in results.chunk_by(|a, b| a.query == b.query) {
+            self.admits(parts[0].query, parts, None, context)?;
+        }
+        results.retain(|part| !self.suspects.stopped.contains_key(&part.query));
+        self.suspects.stopped.retain(|&query, _| self.names.now.get(query).is_some());
+        let stopped = summary.end.and_then(|_| self.early_stops(summary.stopped));
+        check_rows(&self.suspects.rows, explanations.iter().flat_map(Explanation::winners))?;
+        if let Some(((store, job), mut progress)) = self.store.as_ref().zip(summary.checkpoint) {
+            progress
+                .queries
+                .iter_mut()
+                .for_each(|all| all.doubted.clone_from(&self.suspects.stopped));
             // The output is made durable first, so that a checkpoint never claims more than is there.
             let sink = self.sink.prepare()?;
             let positions: Vec<_> =
@@ -331,7 +439,7 @@ impl Writer {
         let is_wanted =
             stores.is_some() || summary.request == Some(Request::Result) || summary.end.is_some();
         let (mut parts, mut results) = (results, Vec::new());
-        parts.sort_by_key(|part: &Report| part.query);
+
         for (query, parts) in
             self.in_order(&mut parts, if is_wanted { self.names.running() } else { Vec::new() })
         {
@@ -343,7 +451,7 @@ impl Writer {
             results.push((query, parts));
         }
         // If all queries have failed, the job has no result.
-        if let Some(at) = stores.filter(|_| summary.stopped.is_none() || !results.is_empty()) {
+        if let Some(at) = stores.filter(|_| stopped.is_none() || !results.is_empty()) {
             let started = Instant::now();
             self.sink.purpose = Purpose::Current;
             let written = if context.clock.tumbles.is_some() {
@@ -378,7 +486,7 @@ impl Writer {
             // It may wait for the last position to be delivered.
             self.listener = None;
             // A program has had the warnings, and is not to lose the last lines.
-            let stopped = summary.stopped.filter(|_| {
+            let stopped = stopped.filter(|_| {
                 end == End::Completed && !matches!(self.sink.settings.target, Target::Caller(_))
             });
             // The caller need not wait while a large state is freed.

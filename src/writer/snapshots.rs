@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::kernel::gskyline::enumerate::visit_groups;
-use crate::model::{Change, Error, GroupChange, GroupScore, Report, Row, RowChange};
+use crate::model::{Change, Error, GroupChange, GroupScore, Reason, Report, Row, RowChange};
 use crate::sink::describe::Describer;
 use crate::sink::shortlist::{SortKey, shortlist, sort_keys};
 
@@ -60,6 +60,17 @@ impl Snapshots {
             }
         }
         Ok(differs)
+    }
+
+    /// The changes that take back all rows and groups.
+    pub fn removal(&self) -> Vec<Report> {
+        let of_key = |(key, result): (&Box<[u8]>, &KeyResult)| {
+            let rows = result.rows.values().map(|change| {
+                Change::Row(RowChange { enters: false, reason: Reason::Removed, ..change.clone() })
+            });
+            Report::new(0, key, rows.chain(result.groups(false)).collect())
+        };
+        self.results.iter().map(of_key).collect()
     }
 
     /// The result to write.
@@ -127,23 +138,17 @@ impl KeyResult {
             Some(_) => shortlist(&self.rows.values().collect::<Vec<_>>(), describer),
             None => self.rows.values().take(limit).cloned().collect(),
         };
-        let groups = self.groups.iter().take(limit);
-        let group = |((_, numbers), score): (&GroupOrder, &Option<GroupScore>)| {
+        let groups = self.groups(true).take(limit);
+        rows.into_iter().map(Change::Row).chain(groups).chain(self.total.clone()).collect()
+    }
+
+    fn groups(&self, enters: bool) -> impl Iterator<Item = Change<Row>> {
+        self.groups.iter().map(move |((_, numbers), score)| {
             let rows = numbers.iter().map(|n| self.members[n].0.clone()).collect();
             let (k, scores) = (numbers.len(), score.iter().copied().collect());
-            Change::Groups(Box::new(GroupChange {
-                enters: true,
-                rows,
-                k,
-                members: (0..k as u32).collect(),
-                scores,
-            }))
-        };
-        rows.into_iter()
-            .map(Change::Row)
-            .chain(groups.map(group))
-            .chain(self.total.clone())
-            .collect()
+            let members = (0..k as u32).collect();
+            Change::Groups(Box::new(GroupChange { enters, rows, k, members, scores }))
+        })
     }
 }
 

@@ -246,3 +246,15 @@ fn a_label_may_stand_in_a_later_column_and_numbers_alone_prove_nothing() {
     sandbox.write("new.csv", "v,w\n6,1\n");
     sandbox.run("compare old.csv new.csv -q 'v min'").fails(1, &["no row with a value"]);
 }
+
+#[test]
+fn advice_to_change_a_job_says_what_to_do_with_its_checkpoint() {
+    let sandbox = Sandbox::with("t.csv", values(&["963 hp", "800 hp"]));
+    let job = "skyline t.csv -q 'v max' --to jsonl --checkpoint saved";
+    assert_eq!(sandbox.run(job).ids(), "a");
+    sandbox.append("t.csv", "c,2488 cc\nd,990 hp\n");
+    let condition = r#"--where "not contains(v, 'cc') or v is missing""#;
+    sandbox.run(job).fails(1, &[condition, "before you run that, delete saved"]);
+    std::fs::remove_dir_all(sandbox.path("saved")).unwrap();
+    assert_eq!(sandbox.run(&format!("{job} {condition}")).ids(), "d");
+}

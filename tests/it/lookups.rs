@@ -140,3 +140,19 @@ fn distinct_values_and_deviations_lose_nothing() {
         );
     }
 }
+
+#[test]
+fn a_possible_total_in_a_table_is_doubted_in_the_rows_that_find_it() {
+    let sandbox = Sandbox::with("r.csv", "id,shop\na,north\nb,Total\nc,south\n");
+    sandbox.write("shops.csv", "shop,sales,staff\nnorth,10,4\nsouth,20,5\nTotal,30,7\n");
+    let run = |flags: &str| {
+        sandbox.run(&format!("skyline r.csv --lookup 'shops.csv on shop' --to jsonl {flags}"))
+    };
+    let stopped = run("-q 'shops.sales max'")
+        .fails(1, &["shops.csv, line 4", "delete it from the table", "--as-is=totals"]);
+    assert!(!stopped.stderr.contains("--where"));
+    assert_eq!(run("-q 'shops.sales max' --as-is=totals").ids(), "b");
+    assert_eq!(run("-q 'shops.sales min'").ids(), "a");
+    sandbox.write("shops.csv", "shop,sales,staff\nnorth,10,4\nsouth,20,5\n");
+    assert_eq!(run("-q 'shops.sales max'").ids(), "c");
+}

@@ -428,3 +428,47 @@ fn a_resumed_pipe_keeps_its_first_row() {
     };
     assert_eq!([piped("id,a\nx,5\n"), piped("y,4\n"), piped("a,id\n3,z\n")], ["x", "y", "z"]);
 }
+
+/// `Total` holds the sum of `a` and not of `b`, so it is a possible total.
+const SUMMED: &str = "id,a,b\np,1,9\nq,2,5\nTotal,3,7\nr,0,1\n";
+
+#[test]
+fn a_possible_total_stops_only_the_queries_whose_result_it_enters() {
+    let sandbox = with("high,a max,\nlow,b min,\nfar,a around 3,\nnear,a around 2,\n");
+    sandbox.write("t.csv", SUMMED);
+    let said = ["stopping the query `high`", "stopping the query `far`", "--as-is=totals"];
+    let pairs = |output: crate::support::Output, fields: &[&str]| {
+        crate::support::Output { status: 0, ..output.fails(1, &said) }.brief(fields)
+    };
+    for workers in [1, 3] {
+        let run = |flags: &str| sandbox.run(&format!("{JOB} -w {workers} {flags}"));
+        assert_eq!(pairs(run(""), &["query", "id"]), "low r, near q");
+        let feed = pairs(run("--emit changes --chunk 1"), &CHANGE);
+        let of_high = Vec::from_iter(feed.split(", ").filter(|line| line.contains("high")));
+        assert_eq!(
+            of_high.join(", "),
+            "1 + high p arrived, 2 - high p dominated, 2 + high q arrived, 3 - high q removed"
+        );
+        assert!(feed.ends_with("4 - low q dominated, 4 + low r arrived"), "{feed}");
+        let members = pairs(run("--emit members --chunk 1"), &["at", "op", "query", "id"]);
+        assert!(members.contains("3 - high q") && !members.contains("Total"), "{members}");
+    }
+    assert_eq!(
+        sandbox.run(&format!("{JOB} --as-is=totals")).brief(&["query", "id"]),
+        "high Total, low r, far Total, near q"
+    );
+}
+
+#[test]
+fn a_query_that_a_possible_total_has_stopped_stays_stopped_on_resuming() {
+    let sandbox = with("high,a max,\nlow,b min,\n");
+    sandbox.write("t.csv", SUMMED);
+    let job = format!("{JOB} --emit changes --chunk 1 --checkpoint saved -o out.jsonl");
+    sandbox.run(&job).fails(1, &["stopping the query `high`"]);
+    sandbox.append("t.csv", "s,9,0\n");
+    sandbox.run(&job).fails(1, &["stopping the query `high`", "`high` stopped early"]);
+    let feed = sandbox.read("out.jsonl");
+    let of_s = Vec::from_iter(feed.lines().filter(|line| line.contains(r#""id":"s""#)));
+    assert!(matches!(of_s[..], [line] if line.contains("low")), "{feed}");
+    sandbox.run(&format!("{job} --as-is=totals")).fails(1, &["delete the checkpoint directory"]);
+}
