@@ -89,7 +89,7 @@ impl Job {
         let saved = self.long_run.checkpoint.as_deref().filter(|path| Store::has_checkpoint(path));
         match saved.filter(|_| error.kind() == ErrorKind::Data) {
             Some(directory) => error.because(ErrorKind::Data, &format!(
-                "a new condition or expression makes another job, which starts from the beginning; before you run that, delete {}",
+                "a new --where or expression makes another job, which starts from the beginning; before you run that, delete {}",
                 directory.display()
             )),
             None => error,

@@ -436,7 +436,7 @@ const SUMMED: &str = "id,a,b\np,1,9\nq,2,5\nTotal,3,7\nr,0,1\n";
 fn a_possible_total_stops_only_the_queries_whose_result_it_enters() {
     let sandbox = with("high,a max,\nlow,b min,\nfar,a around 3,\nnear,a around 2,\n");
     sandbox.write("t.csv", SUMMED);
-    let said = ["stopping the query `high`", "stopping the query `far`", "--as-is=totals"];
+    let said = ["stopping the query \"high\"", "stopping the query \"far\"", "--as-is=totals"];
     let pairs = |output: crate::support::Output, fields: &[&str]| {
         crate::support::Output { status: 0, ..output.fails(1, &said) }.brief(fields)
     };
@@ -464,9 +464,9 @@ fn a_query_that_a_possible_total_has_stopped_stays_stopped_on_resuming() {
     let sandbox = with("high,a max,\nlow,b min,\n");
     sandbox.write("t.csv", SUMMED);
     let job = format!("{JOB} --emit changes --chunk 1 --checkpoint saved -o out.jsonl");
-    sandbox.run(&job).fails(1, &["stopping the query `high`"]);
+    sandbox.run(&job).fails(1, &["stopping the query \"high\""]);
     sandbox.append("t.csv", "s,9,0\n");
-    sandbox.run(&job).fails(1, &["stopping the query `high`", "`high` stopped early"]);
+    sandbox.run(&job).fails(1, &["stopping the query \"high\"", "\"high\" stopped early"]);
     let feed = sandbox.read("out.jsonl");
     let of_s = Vec::from_iter(feed.lines().filter(|line| line.contains(r#""id":"s""#)));
     assert!(matches!(of_s[..], [line] if line.contains("low")), "{feed}");
