@@ -33,6 +33,7 @@ use crate::operators::watermarks::watermarks;
 use crate::operators::why::watch;
 use crate::operators::write::write;
 use crate::query::schema::Schema;
+use crate::runtime::context::Viewer;
 use crate::runtime::messages::{Barrier, Round};
 use crate::runtime::stops::Stops;
 use crate::source::settings::InputSettings;
@@ -88,7 +89,10 @@ pub fn work(
 
         let (batches, counted) = watermarks(batches, barriers.clone(), context);
         let mut outcomes = vec![counted];
-        if context.is_drawn && context.plan.removals != Removals::Any && !context.has_queries {
+        if context.viewer == Viewer::Picture
+            && context.plan.removals != Removals::Any
+            && !context.has_queries
+        {
             outcomes.push(sample(batches.clone()));
         }
         let mut events = restored.to_stream(scope);
@@ -109,7 +113,7 @@ pub fn work(
                     batches,
                     (barriers, summaries),
                     (queries, context, &input.block_size),
-                    (stops, context.is_live && schema.skip_bad_rows),
+                    (stops, context.is_live() && schema.skip_bad_rows),
                 );
                 (events, barriers, summaries) =
                     (events.concat(fanned.events), fanned.barriers, fanned.summaries);

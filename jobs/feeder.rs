@@ -18,7 +18,7 @@ use timely::worker::Worker;
 
 use crate::model::{Error, ErrorKind, Tick, wall_clock};
 use crate::query::schema::Timing;
-use crate::runtime::context::{Context, Storing};
+use crate::runtime::context::{Context, Storing, Supply, Viewer};
 use crate::runtime::messages::{Barrier, Round, SourceEvent, SourceMessage};
 use crate::source::block::Block;
 use crate::source::delivery::Reader;
@@ -253,7 +253,7 @@ impl Feeder {
     fn passing_time(&mut self, now: Instant) -> Option<SourceEvent> {
         // A program says when it is done for now.
         if self.live.0
-            && !self.context.is_asked
+            && self.context.supply != Supply::Pushed
             && self.silent_since.take_if(|since| now - *since >= SILENCE).is_some()
         {
             return Some(SourceEvent::Quiet);
@@ -267,7 +267,7 @@ impl Feeder {
             self.earliest_arrival = self.clock + 1000;
             return Some(SourceEvent::Listening(self.listening_since));
         }
-        let has_timers = self.context.previews
+        let has_timers = self.context.viewer != Viewer::Nobody
             || self.context.stores == Storing::Regularly
             || self.context.checkpoint_every.is_some()
             || self.context.partitions > 1;

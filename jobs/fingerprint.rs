@@ -12,9 +12,13 @@ use crate::model::{AsIs, DecimalMark, Spelling, TimeSpelling, first_difference};
 
 use crate::query::field::Field;
 
+use crate::query::schema::Schema;
 use crate::query::schema::{Schema, SchemaTexts};
+use crate::sink::destination::Target;
 use crate::sink::settings::Emit;
+use crate::sink::settings::OutputFormat;
 use crate::source::layout::Layout;
+use crate::source::transport::Source;
 
 /// Options by their flags' names, as text.
 pub type Given = BTreeMap<String, String>;
@@ -44,7 +48,7 @@ pub fn given(group: impl Serialize) -> Given {
 
 /// The options on which the result depends. Checkpoints store these, so a new one must have no
 /// entry while it is not set.
-pub fn fingerprint(job: &Job, emit: Emit) -> Given {
+fn fingerprint(job: &Job, emit: Emit) -> Given {
     let InputOptions { format, delimiter, columns, decimal_comma, records, .. } = &job.input;
     let OutputOptions { hold, select, sort, limit, pick, weights, .. } = &job.output;
     let others = serde_json::json!({
@@ -175,4 +179,31 @@ fn asked(job: &Given, name: &str, text: &str) -> Option<Schema> {
         ..SchemaTexts::default()
     };
     Schema::parse(&texts, &TimeSpelling::default(), false).ok()
+}
+
+/// What a checkpoint is stamped with.
+pub fn stored_fingerprint(
+    job: &Job,
+    (emit, target, format): (Emit, &Target, Option<OutputFormat>),
+    source: &dyn Source,
+) -> Given {
+    let mut all = fingerprint(job, emit);
+    if let Target::File(_) = target {
+        all.extend(given(
+            serde_json::json!({ "output format": format.unwrap_or(OutputFormat::Rows) }),
+        ));
+    }
+    all.extend(source.identity().map(|own| (own.name.to_owned(), own.value)));
+    all
+}
+
+/// What all processes of a cluster must agree on.
+pub fn cluster_fingerprint(job: &Job, emit: Emit, schema: &Schema) -> Given {
+    let mut all = fingerprint(job, emit);
+    all.extend(given(serde_json::json!({
+        "plot": job.output.plot.is_some(), "serve": job.output.serve.is_some(), "store": job.output.store.is_some(),
+        "rejects": job.input.rejects.is_some(), "late": job.input.late.is_some(), "max-lead": job.input.max_lead,
+        "checkpoint": job.long_run.checkpoint.is_some(), "on-error": schema.skip_bad_rows.then_some("skip"),
+    })));
+    all
 }

@@ -74,7 +74,7 @@ impl Lookups {
                 }
             }
         };
-        lookups.news = (context.is_live && lookups.are_new)
+        lookups.news = (context.is_live() && lookups.are_new)
             .then(|| watch(inputs, context.control.clone(), reread));
         Ok(lookups)
     }

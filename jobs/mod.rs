@@ -1,8 +1,10 @@
 //! A job: its options, the plan that follows from them, and the dataflow that runs it.
 
 pub mod builder;
+mod checks;
 mod compare;
 mod connecting;
+mod context;
 mod dataflow;
 mod emitting;
 mod feeder;
@@ -14,6 +16,7 @@ mod inputs;
 pub mod job;
 mod lookups;
 pub mod options;
+mod outputs;
 mod plan;
 mod query_file;
 mod query_lines;

@@ -2,15 +2,62 @@
 
 use super::job::Job;
 use super::options::{Command, ResultOptions, TimeOptions};
+use super::outputs::Destination;
 use crate::kernel::gskyline::MAX_K;
 use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
-use crate::model::{Error, Ties, require};
+use crate::model::{Error, Interrupt, Ties, cores, require};
 use crate::query::preference::{Missing, Preference};
 use crate::query::schema::Schema;
-use crate::sink::settings::OutputFormat;
+use crate::runtime::cluster::membership::Membership;
+use crate::runtime::context::OutputMode;
+use crate::sink::settings::{Emit, OutputFormat};
 
-pub fn job_plan(
+/// Plans the query of a job, or each of its queries.
+pub struct Planner {
+    command: Command,
+    format: Option<OutputFormat>,
+    emit: Emit,
+    mode: OutputMode,
+    workers: usize,
+    is_cluster: bool,
+    interrupt: Interrupt,
+}
+
+impl Planner {
+    pub fn new(
+        &Destination { command, format, emit, .. }: &Destination,
+        mode: OutputMode,
+        membership: &Membership,
+        interrupt: &Interrupt,
+    ) -> Planner {
+        let (workers, is_cluster) = (membership.workers, membership.hosts.len() > 1);
+        Planner { command, format, emit, mode, workers, is_cluster, interrupt: interrupt.clone() }
+    }
+
+    pub fn plan(&self, job: &Job, schema: &Schema) -> Result<Plan, Error> {
+        let mut plan = job_plan(job, self.command, schema, self.format)?;
+        let (has_entities, has_queries) = (schema.entities.is_some(), job.query.queries.is_some());
+        let slides = (job.time.window.is_some() || job.time.window_rows.is_some()) && !has_entities;
+        if !self.mode.tracks_changes() && !slides && self.command != Command::Why {
+            plan = plan.for_last_result();
+        }
+        // Many queries are spread over the workers as they are.
+        let threads = if has_queries { 1 } else { self.workers.min(cores()) };
+        Ok(Plan {
+            has_latest_by: schema.latest_by.is_some(),
+            has_entities,
+            is_frugal: has_queries,
+            ties_by_id: (self.emit == Emit::Members)
+                .then_some(job.runtime.partitioned == Some(true)),
+            tells_chances: self.emit == Emit::Snapshots,
+            interrupt: self.interrupt.clone(),
+            ..plan.with_threads(threads, self.is_cluster || has_queries)
+        })
+    }
+}
+
+fn job_plan(
     job: &Job,
     command: Command,
     schema: &Schema,

@@ -59,7 +59,7 @@ impl QueryFile {
         let mut restarted = Vec::new();
         if let Some((saved_job, progress)) = &checkpoint {
             input.check_filled()?;
-            restarted = Mending::new(saved_job, job).restarted(progress, context.is_live)?;
+            restarted = Mending::new(saved_job, job).restarted(progress, context.is_live())?;
         }
         // Those of another job may not parse, and loading the checkpoint tells of that.
         let saved = checkpoint.and_then(|(_, progress)| queries.standings(&progress.roster).ok());
@@ -70,7 +70,7 @@ impl QueryFile {
             asked: Arc::default(),
             unsent: saved.iter().map(|saved| SourceEvent::Queries(saved.roster.clone())).collect(),
             news: context
-                .is_live
+                .is_live()
                 .then(|| watch(vec![(input, stamp)], context.control.clone(), reread)),
             saved,
             first_fields: None,

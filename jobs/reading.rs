@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::job::Job;
 use super::options::{InputOptions, OnError, QueryOptions};
-use super::timing::time_spelling;
+use super::timing::{time_spelling, wants_time};
 use crate::model::{DecimalMark, Error, Spelling, TimeSpelling, cores, quoted, require};
 use crate::query::demand::Demand;
 use crate::query::field::{Field, Step, split_names};
@@ -22,12 +22,7 @@ const LONGEST_RECORD: usize = 1_000_000_000;
 const LARGEST_BLOCK: usize = 64 << 20;
 
 /// That of the job's query, or of a `named` one. For the job of many, it ranks all rows the same.
-pub fn schema(
-    job: &Job,
-    named: Option<&Named>,
-    times: &TimeSpelling,
-    wants_time: bool,
-) -> Result<Schema, Error> {
+pub fn schema(job: &Job, named: Option<&Named>, times: &TimeSpelling) -> Result<Schema, Error> {
     let QueryOptions { preferences, lets, condition, by, per, having, id, missing, .. } =
         &job.query;
     let advice = "say what is better with -q, as in -q 'price min, rating max'";
@@ -75,7 +70,7 @@ pub fn schema(
         lookups: job.input.lookup.iter().map(|lookup| (&*lookup.name, &*lookup.key)).collect(),
     };
     let skip_bad_rows = job.input.on_error == Some(OnError::Skip);
-    let mut schema = Schema::parse(&texts, times, wants_time)?;
+    let mut schema = Schema::parse(&texts, times, wants_time(job))?;
     schema.query.aggregate = job.result.aggregate;
     let names = Vec::from_iter(texts.lookups.iter().map(|(name, _)| name));
     require(
@@ -110,12 +105,7 @@ pub fn column_names(lists: &[String]) -> Vec<String> {
     names.map(|name| name.trim().trim_matches('"').to_owned()).collect()
 }
 
-/// Posts bring their own time if the job `wants_time`.
-pub fn input_settings(
-    job: &Job,
-    inputs: &[Input],
-    wants_time: bool,
-) -> Result<(Arc<Schema>, InputSettings), Error> {
+pub fn input_settings(job: &Job, inputs: &[Input]) -> Result<(Arc<Schema>, InputSettings), Error> {
     let times = time_spelling(job)?;
     let of_folders = inputs
         .iter()
@@ -124,7 +114,7 @@ pub fn input_settings(
         of_folders.reduce(|all, own| all.into_iter().filter(|name| own.contains(name)).collect());
     let schema = Arc::new(Schema {
         folder_fields: shared.unwrap_or_default(),
-        ..schema(job, None, &times, wants_time)?
+        ..schema(job, None, &times)?
     });
     let encoding = |name: &String| {
         let find = |label: &str| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());

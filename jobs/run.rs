@@ -33,6 +33,7 @@ use crate::net::secrets::hide_in;
 use crate::operators::by_query::Asking;
 use crate::runtime::cluster::Cluster;
 use crate::runtime::cluster::membership::Membership;
+use crate::runtime::context::Viewer;
 use crate::runtime::control::Control;
 use crate::runtime::launch::{launch, launch_and_join};
 use crate::sink::destination::Target;
@@ -159,7 +160,9 @@ impl Job {
         let partitions = settings.context.partitions;
         settings.output.panel =
             is_interactive && process == 0 && settings.queries.is_none() && shows_panel(&settings);
-        settings.context.previews |= settings.output.panel;
+        if settings.output.panel && settings.context.viewer == Viewer::Nobody {
+            settings.context.viewer = Viewer::Panel;
+        }
 
         let mut resources = Resources::default();
         // Held here, so that the lock ends with this call whatever becomes of the workers.
@@ -266,7 +269,7 @@ impl Job {
         if process == 0 && !is_given {
             watch_signal(
                 control.clone(),
-                settings.context.emits_final || self.output.plot.is_some(),
+                settings.context.output.is_final() || self.output.plot.is_some(),
             );
         }
         let (input, shared, schema) = (settings.input, settings.shared, settings.schema);
@@ -372,7 +375,7 @@ impl Job {
                 "another process has written the checkpoint meanwhile; run the same command again",
             )?;
             redistribute(&mut progress, context.partitions, source.has_splits())?;
-            Mending::new(&job, self).settle(&mut progress, context.is_live)?;
+            Mending::new(&job, self).settle(&mut progress, context.is_live())?;
             let rows = progress.partitions.iter().map(|partition| partition.rows).sum();
             tracing::info!("resuming after {}", counted(rows, "row"));
             (resources.progress, resources.restored, state, waiting) =

@@ -5,10 +5,30 @@ use jiff::tz::TimeZone;
 use super::job::Job;
 use super::options::{TimeOptions, TimeUnit};
 use super::values::positive;
-use crate::model::{Clock, Error, MONDAY, Tick, TimeSpelling, quoted, require, zone_named};
+use crate::model::{Clock, Error, MINUTE, MONDAY, Tick, TimeSpelling, quoted, require, zone_named};
 
-/// `why --at` with a time `asks_of_time`, and so needs times even without a window.
-pub fn clock(job: &Job, times: &TimeSpelling, asks_of_time: bool) -> Result<Clock, Error> {
+/// Whether `why --at` gives a time. Rows then need times even without a window.
+fn asks_of_time(job: &Job) -> bool {
+    job.result.at.as_ref().is_some_and(|at| at.parse::<u64>().is_err())
+}
+
+/// Whether posts are to bring their own time.
+pub fn wants_time(job: &Job) -> bool {
+    let TimeOptions { window, tumble, latest_by, .. } = &job.time;
+    // A query that is added later may use `first` or `last`.
+    job.query.queries.is_some() && job.query.per.is_some()
+        || window.is_some()
+        || tumble.is_some()
+        || latest_by.is_some()
+        || job.input.speed.is_some()
+        || asks_of_time(job)
+}
+
+pub fn idle_timeout(job: &Job) -> Tick {
+    job.runtime.idle_timeout.map_or(MINUTE, |timeout| timeout.0)
+}
+
+pub fn clock(job: &Job, times: &TimeSpelling) -> Result<Clock, Error> {
     let TimeOptions { chunk, window_rows, window, tumble, slide, lateness, .. } = job.time;
     let origin = if tumble.or(slide).is_some_and(|beat| beat.1) { MONDAY } else { 0 };
     let [tumble, slide] = [tumble, slide].map(|beat| Some(beat?.0));
@@ -19,7 +39,7 @@ pub fn clock(job: &Job, times: &TimeSpelling, asks_of_time: bool) -> Result<Cloc
     )?;
     let window = positive(window, "--window")?.or(positive(tumble, "--tumble")?);
     let slide = positive(slide, "--slide")?;
-    let timed = window.is_some() || asks_of_time;
+    let timed = window.is_some() || asks_of_time(job);
     let has_zero = chunk == Some(0) || window_rows == Some(0);
     require(!has_zero, "--chunk and --window-rows must be at least 1")?;
     require(

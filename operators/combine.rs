@@ -68,7 +68,7 @@ pub fn combine<'scope>(
         let schema = form.map_or(&schema, |form| &form.schema);
         let reductions = schema.entities.as_ref().map_or(Vec::new(), Entities::reductions);
         Combiner {
-            sums_up: !context.tracks_changes
+            sums_up: !context.output.tracks_changes()
                 && context.clock.window.is_none()
                 && !reductions.iter().any(|it| it.holds_values()),
             context,

@@ -489,7 +489,9 @@ impl Member {
             let axes = rough.axes(&form.schema, variant);
             match &rough.segments {
                 Some(segments) => RoughSkyline::filter_window(&axes, &rough.ranked, segments),
-                None => self.rough.filter(&axes, &rough.ranked, !form.context.tracks_changes),
+                None => {
+                    self.rough.filter(&axes, &rough.ranked, !form.context.output.tracks_changes())
+                }
             }
         });
         if let Some(rows) = passed {

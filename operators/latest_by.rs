@@ -19,7 +19,7 @@ use crate::model::{
     EVERY_MARK, Event, EventKind, Ranked, Row, ScoreTable, Tick, are_one_table, is_matched,
     split_table,
 };
-use crate::runtime::context::Context;
+use crate::runtime::context::{Context, Viewer};
 use crate::runtime::messages::{Barrier, Outcome, Round};
 use crate::runtime::wire::route;
 
@@ -61,7 +61,7 @@ pub fn latest_by<'scope>(
         (if peers > 1 { events.flat_map(copies) } else { events }, Exchange::new(to_worker));
     let mut states = ByQuery::new(asking, |context, _| {
         // Where only the last result counts, the merge need not hear of the rows that come and go before it.
-        let follows_each = context.tracks_changes
+        let follows_each = context.output.tracks_changes()
             || context.plan.has_entities
             || context.watched.is_some()
             || context.clock.tumbles.is_some();
@@ -126,7 +126,7 @@ impl QueryState for Replacer {
         }
         if barrier.checkpoint || barrier.preview || barrier.gives_result || barrier.finish {
             // A picture also shows the rows that lose, and a checkpoint takes them all as sent.
-            let is_whole = barrier.checkpoint || context.is_drawn;
+            let is_whole = barrier.checkpoint || context.viewer == Viewer::Picture;
             latest.release(barrier.due(), Some(&context.plan).filter(|_| !is_whole), events);
         }
         if barrier.checkpoint {

@@ -26,7 +26,7 @@ use crate::model::{
     Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, Score, Tick,
 };
 use crate::model::{GroupChange, RowChange};
-use crate::runtime::context::Context;
+use crate::runtime::context::{Context, OutputMode};
 use crate::runtime::messages::{Barrier, Outcome};
 use crate::runtime::tumble::OpenWindow;
 use crate::runtime::wire::home;
@@ -143,7 +143,7 @@ impl<R: Ranked> QueryState for Merger<R> {
         let has_gone_back = self.reported > barrier.closed;
         self.reported = if has_gone_back { since } else { self.reported.max(since) };
         let context = self.context.clone();
-        let (plan, tracks_changes) = (&context.plan, context.tracks_changes);
+        let (plan, tracks_changes) = (&context.plan, context.output.tracks_changes());
         if std::mem::take(&mut self.restoring) {
             self.keys.settle(|_, state| {
                 state
@@ -157,7 +157,7 @@ impl<R: Ranked> QueryState for Merger<R> {
                     .try_for_each(|keyed| self.measured.update(keyed, measures, plan).map(drop))?;
             }
             self.has_changed = true;
-            if context.writer_keeps_result {
+            if context.output == OutputMode::KeptChanges {
                 outcomes.extend(self.result(EARLIEST, true)?.into_iter().map(Outcome::Reported));
             }
         }
@@ -219,7 +219,7 @@ impl<R: Ranked> QueryState for Merger<R> {
             let explanations =
                 self.watchlist.explain(plan, &mut self.keys, barrier.closed, account)?;
             outcomes.extend(explanations.into_iter().map(Box::new).map(Outcome::Explained));
-        } else if barrier.gives_result || barrier.finish && context.emits_final {
+        } else if barrier.gives_result || barrier.finish && context.output.is_final() {
             outcomes.extend(self.result(barrier.closed, false)?.into_iter().map(Outcome::Result));
         }
         Ok(true)
@@ -238,8 +238,11 @@ impl<R: Ranked> QueryState for Merger<R> {
 
     /// Takes back the result as it was last reported.
     fn end(&mut self, closed: Tick, outcomes: &mut Vec<Outcome<R>>) -> Result<(), Error> {
-        let parts =
-            if self.context.tracks_changes { self.result(closed + 1, true)? } else { Vec::new() };
+        let parts = if self.context.output.tracks_changes() {
+            self.result(closed + 1, true)?
+        } else {
+            Vec::new()
+        };
         for part in parts {
             let changes = part
                 .changes
@@ -322,7 +325,7 @@ impl<R: Ranked> Merger<R> {
         extra: bool,
         outcomes: &mut Vec<Outcome<R>>,
     ) -> Result<usize, Error> {
-        let Context { plan, tracks_changes, .. } = &*self.context;
+        let (plan, tracks_changes) = (&self.context.plan, self.context.output.tracks_changes());
         self.keys.expire(tick);
         while let Some((Event { row, kind, .. }, ())) = self.pending.pop(tick) {
             match (kind, &plan.filter) {
@@ -354,7 +357,7 @@ impl<R: Ranked> Merger<R> {
         self.keys.settle(|key, state| {
             self.has_changed = true;
             let mut changes = Vec::new();
-            match state.incremental().filter(|_| *tracks_changes) {
+            match state.incremental().filter(|_| tracks_changes) {
                 Some(state) => state.report(plan, &mut changes)?,
                 None => state.settle(plan),
             }

@@ -19,7 +19,7 @@ use crate::model::{
 };
 use crate::query::entities::{Entities, PARTIAL};
 use crate::query::schema::Schema;
-use crate::runtime::context::Context;
+use crate::runtime::context::{Context, Viewer};
 use crate::runtime::messages::{Barrier, Outcome, Round};
 use crate::runtime::tumble::OpenWindow;
 
@@ -120,7 +120,7 @@ impl QueryState for Aggregator {
         self.reported = since;
         if std::mem::take(&mut self.is_restoring) {
             self.aggregates.join(EARLIEST);
-            if context.tracks_changes {
+            if context.output.tracks_changes() {
                 self.publish(self.reported, EventKind::Live, events)?;
             }
         }
@@ -130,7 +130,7 @@ impl QueryState for Aggregator {
                 .next_report(state.reported, [state.next_event(), state.aggregates.next_expiry()])
         };
         while let Some(tick) =
-            next(self).filter(|&tick| context.tracks_changes && tick <= barrier.closed)
+            next(self).filter(|&tick| context.output.tracks_changes() && tick <= barrier.closed)
         {
             self.advance(tick);
             self.publish(tick, EventKind::Joins, events)?;
@@ -144,10 +144,14 @@ impl QueryState for Aggregator {
             self.aggregates.reset();
             (self.sent, self.bytes, self.holds_back) = Default::default();
         }
-        if barrier.flush.is_some() || !context.tracks_changes {
+        if barrier.flush.is_some() || !context.output.tracks_changes() {
             self.advance(barrier.due());
         }
-        if context.tracks_changes || barrier.finish || barrier.preview || barrier.gives_result {
+        if context.output.tracks_changes()
+            || barrier.finish
+            || barrier.preview
+            || barrier.gives_result
+        {
             self.publish(barrier.due(), EventKind::Joins, events)?;
         }
         self.aggregates.sweep();
@@ -251,8 +255,8 @@ impl Aggregator {
         }
         let (aggregates, asked) = (&self.aggregates, (&self.schema.query, self.schema.missing));
         // A picture also shows those that lose.
-        let is_worth =
-            MUCH * changed.len() >= aggregates.reported_count() && !self.context.is_drawn;
+        let is_worth = MUCH * changed.len() >= aggregates.reported_count()
+            && self.context.viewer != Viewer::Picture;
         let reach = self.context.plan.screens().filter(|_| is_worth);
         let mut wanted: Vec<u32> =
             match std::mem::replace(&mut self.holds_back, reach.is_some()) || reach.is_some() {

@@ -19,7 +19,7 @@ use crate::model::{
 };
 use crate::query::scored::{ScoredBatch, Withdrawal};
 use crate::query::spellings::KeySpellings;
-use crate::runtime::context::Context;
+use crate::runtime::context::{Context, LateRows};
 use crate::runtime::messages::{Barrier, Outcome, Placement, Reject, Round};
 
 /// Places each batch as its round's barrier says. Returns the batches, and for the writer their
@@ -83,7 +83,7 @@ pub fn watermarks<'scope>(
                     && own.skipped.is_empty()
                     && batch.scored.batch.totals.is_empty()
                     && placement.verdict.totals.is_empty();
-                if !batch.context.counts_late {
+                if batch.context.late_rows == LateRows::Ignored {
                     (counts.late, counts.expired_on_arrival, counts.latest) = (0, 0, None);
                 }
                 batch.is_uniform =
@@ -245,7 +245,7 @@ impl TimedBatch {
             {
                 counts.late += 1;
                 counts.expired_on_arrival += u64::from(expires <= watermark);
-                if expires <= watermark && self.context.keeps_late {
+                if expires <= watermark && self.context.late_rows == LateRows::Kept {
                     dropped.push(reject(batch, row));
                 }
                 let lag = newest.0.unwrap_or(watermark).max(watermark) - time;
@@ -311,7 +311,8 @@ impl Candidates for TimedBatch {
                     .clock
                     .tumbling_window(joins)
                     .map_or(EARLIEST, |window| window.start - 1);
-                *known = (if context.tracks_changes { last_report() } else { window }, time);
+                *known =
+                    (if context.output.tracks_changes() { last_report() } else { window }, time);
             }
             !is_replaced
         });

@@ -22,50 +22,91 @@ pub enum Storing {
     Regularly,
 }
 
+/// What the operators give the writer, and when.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OutputMode {
+    /// The last result alone.
+    Final,
+    /// The last result, and each report's changes for the page or a curve.
+    FinalAndChanges,
+    /// Each report's changes.
+    Changes,
+    /// Each report's changes, from which the writer keeps the result. After a restart, the
+    /// operators first give the writer the checkpoint's result.
+    KeptChanges,
+    /// The whole result of each tumbling window.
+    Windows,
+}
+
+impl OutputMode {
+    pub fn tracks_changes(self) -> bool {
+        !matches!(self, OutputMode::Final | OutputMode::Windows)
+    }
+
+    pub fn is_final(self) -> bool {
+        matches!(self, OutputMode::Final | OutputMode::FinalAndChanges)
+    }
+}
+
+/// How rows reach a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Supply {
+    /// They are all at hand, as in a finished file.
+    Finished,
+    /// They come over time: from a pipe, a server, a followed file or a replay.
+    Live,
+    /// A program pushes them into a `Stream`. It may ask for the result at any time, even after the end.
+    Pushed,
+}
+
+/// Who looks at the result while the job runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Viewer {
+    Nobody,
+    /// The panel on the terminal, which shows the current result now and then.
+    Panel,
+    /// The page or a plot, which shows a sample of the losing rows too.
+    Picture,
+}
+
+/// What a job does about rows that come behind the watermark, apart from ranking them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LateRows {
+    /// Nothing, because the last result is the same however the rows are ordered.
+    Ignored,
+    Counted,
+    /// It counts them, and writes those that have already expired to the file of `--late`.
+    Kept,
+}
+
 /// What every operator of one job knows.
 #[derive(Clone)]
 pub struct Context {
     pub plan: Plan,
-    /// Whether the job has `--queries`. Each of those has a plan of its own.
-    pub has_queries: bool,
     pub clock: Clock,
-    /// Whether the job has one process.
-    pub is_alone: bool,
+    pub output: OutputMode,
+    pub supply: Supply,
+    pub viewer: Viewer,
+    pub stores: Storing,
+    pub late_rows: LateRows,
+    /// Whether the job has `--queries`. Each query then has a context with its own plan.
+    pub has_queries: bool,
+    /// Whether skipped records go to the file of `--rejects`.
+    pub keeps_rejects: bool,
+    /// Whether row numbers name their partition.
+    pub partitioned: bool,
+    /// The number of processes, and the number of them that read.
+    pub processes: usize,
+    pub partitions: usize,
     /// The worker that writes: the first process's last, since its first feeds and sequences.
     pub writer: usize,
-    /// The number of processes that read.
-    pub partitions: usize,
-    /// Whether row numbers say which partition they are of.
-    pub partitioned: bool,
-    /// Whether each report's changes are wanted.
-    pub tracks_changes: bool,
-    /// Whether the writer keeps the result, and so must be told a checkpoint's.
-    pub writer_keeps_result: bool,
-
-    /// Whether the last result is wanted whole.
-    pub emits_final: bool,
-    /// Whether a program may ask for the result, and so after the end too.
-    pub is_asked: bool,
-    pub stores: Storing,
-
     /// What `measure` gives in place of rows.
     pub measures: Option<Arc<Measures>>,
     /// The id that `why` asks about.
     pub watched: Option<String>,
-
-    /// Whether a viewer wants the current result now and then, or a picture wants the last.
-    pub previews: bool,
-    /// Whether a picture shows rows that lose, too.
-    pub is_drawn: bool,
-    pub keeps_rejects: bool,
-    pub keeps_late: bool,
     pub time_rules: TimeRules,
-    /// Whether rows come over time: from a pipe, a server, a followed file, a replay or a program's stream.
-    pub is_live: bool,
     /// For one side of `compare`: where the old side leaves what it has learned of the values, for the new side.
     pub other_side: Option<Arc<Mutex<Option<Progress>>>>,
-    /// Whether it is told when rows come behind the watermark. A last result is the same either way.
-    pub counts_late: bool,
     /// After how much silence the watermark goes on with the machine's clock.
     pub patience: Tick,
     pub checkpoint_every: Option<Duration>,
@@ -73,36 +114,35 @@ pub struct Context {
 }
 
 impl Context {
-    /// For a dataflow of someone else's, in which every time is a report of changes.
+    /// For a program's own dataflow, in which every time is a report of changes.
     pub fn new(plan: Plan) -> Context {
         Context {
             plan,
             clock: Clock::default(),
-            is_alone: true,
-            has_queries: false,
-            partitions: 1,
-            partitioned: false,
-            tracks_changes: true,
-            writer_keeps_result: false,
-
-            emits_final: false,
-            is_asked: false,
+            output: OutputMode::Changes,
+            supply: Supply::Finished,
+            viewer: Viewer::Nobody,
             stores: Storing::Never,
-            watched: None,
-            measures: None,
-            writer: 0,
-            previews: false,
-            is_drawn: false,
+            late_rows: LateRows::Ignored,
+            has_queries: false,
             keeps_rejects: false,
-            keeps_late: false,
+            partitioned: false,
+            processes: 1,
+            partitions: 1,
+            writer: 0,
+            measures: None,
+            watched: None,
             time_rules: TimeRules::default(),
-            is_live: false,
             other_side: None,
-            counts_late: false,
             patience: 0,
             checkpoint_every: None,
             control: Arc::default(),
         }
+    }
+
+    /// Whether rows come over time.
+    pub fn is_live(&self) -> bool {
+        self.supply != Supply::Finished
     }
 
     pub fn rules<'a>(&'a self, schema: &'a Schema) -> Rules<'a> {
@@ -117,7 +157,7 @@ impl Context {
             schema,
             clock: &self.clock,
             times: self.time_rules,
-            is_feed: !self.emits_final,
+            is_feed: !self.output.is_final(),
             lists_rows,
         }
     }

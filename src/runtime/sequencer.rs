@@ -161,7 +161,7 @@ impl Sequencer {
             }
         }
         let has_ended = self.partitions.iter().all(|partition| partition.ended);
-        if has_ended && !self.context.is_live && summary.failure.is_none() {
+        if has_ended && !self.context.is_live() && summary.failure.is_none() {
             summary.failure = self.progress.doubts.tables.conclude(&self.schema).err();
         }
         if summary.failure.is_some() || has_ended {
@@ -176,8 +176,8 @@ impl Sequencer {
                 || self.unsaved && self.last_checkpoint.elapsed() >= interval
         };
         // A program's rows cannot be read again, so its checkpoint cannot wait.
-        let is_unsettled = !self.context.is_asked
-            && self.progress.doubts.is_unsettled(self.context.is_live && !has_ended);
+        let is_unsettled = self.context.supply != Supply::Pushed
+            && self.progress.doubts.is_unsettled(self.context.is_live() && !has_ended);
         if summary.failure.is_none()
             && !is_unsettled
             && !self.is_past_tail
@@ -188,7 +188,8 @@ impl Sequencer {
         }
         self.is_past_tail |= is_tail;
         self.store(&mut barrier, &mut summary);
-        if self.context.previews && self.last_preview.elapsed() >= PREVIEW_INTERVAL {
+        if self.context.viewer != Viewer::Nobody && self.last_preview.elapsed() >= PREVIEW_INTERVAL
+        {
             (barrier.preview, self.last_preview) = (true, Instant::now());
         }
         (barrier, summary)
@@ -196,7 +197,7 @@ impl Sequencer {
 
     /// Asks for the whole result if a table is due to get it. A result that takes long is asked for less often.
     fn store(&mut self, barrier: &mut Barrier, summary: &mut RoundSummary) {
-        let Context { stores, clock, tracks_changes, control, .. } = &*self.context;
+        let Context { stores, clock, output, control, .. } = &*self.context;
         let cost = control.storing_milliseconds.load(Ordering::Relaxed);
         let interval = Duration::from_millis((10 * cost).clamp(200, 700).max(cost));
         let state =
@@ -211,7 +212,8 @@ impl Sequencer {
             && self.sentinel().is_none()
         {
             let last_report = clock.report_at(barrier.closed + 1) - clock.period;
-            summary.stores = Some(if *tracks_changes { last_report } else { barrier.closed });
+            summary.stores =
+                Some(if output.tracks_changes() { last_report } else { barrier.closed });
             barrier.gives_result |= clock.tumbles.is_none();
             self.stored = Some((Instant::now(), state));
         }
@@ -238,16 +240,16 @@ impl Sequencer {
             self.most_rows().min(clock.until.unwrap_or(Tick::MAX))
         };
         // A signal adds no report to a change feed.
-        let reports = !interrupted || self.context.emits_final;
+        let reports = !interrupted || self.context.output.is_final();
         let closed = if reports { last.max(self.progress.closed) } else { self.progress.closed };
-        let gives_result = self.context.is_asked && !interrupted;
+        let gives_result = self.context.supply == Supply::Pushed && !interrupted;
         let last_report = if reports { closed } else { clock.report_at(closed + 1) - clock.period };
         let stores = (self.context.stores != Storing::Never).then_some(last_report);
         let barrier = Barrier {
             gives_result: gives_result || stores.is_some() && clock.tumbles.is_none(),
             closed,
             flush: reports.then_some(closed),
-            preview: self.context.previews,
+            preview: self.context.viewer != Viewer::Nobody,
             finish: true,
             ..Barrier::default()
         };
@@ -386,16 +388,16 @@ impl Sequencer {
     fn sentinel(&self) -> Option<(Tick, Error)> {
         self.progress
             .doubts
-            .sentinel(&self.schema, self.context.is_live)
+            .sentinel(&self.schema, self.context.is_live())
             .filter(|_| !self.is_old_side)
     }
 
     /// The last tick that may be closed, when all rows up to `reach` have come. Operators hold one tumbling
     /// window at a time, so they get none of a future window's rows early: the watermark may yet go back.
     fn closable(&self, reach: Tick) -> Tick {
-        let Context { clock, is_live, .. } = &*self.context;
+        let clock = &self.context.clock;
         let reach = reach.min(clock.until.unwrap_or(Tick::MAX));
-        let is_future = || *is_live && reach > wall_clock();
+        let is_future = || self.context.is_live() && reach > wall_clock();
         let window = clock
             .tumbles
             .as_ref()
@@ -450,8 +452,8 @@ impl Sequencer {
         if clock.report_at(closed_before + 1) <= barrier.closed {
             self.waiting_since = Some(Instant::now());
         }
-        let is_overdue = self.context.is_live
-            && !self.context.is_asked
+        let is_overdue = self.context.is_live()
+            && self.context.supply != Supply::Pushed
             && self.waiting_since.is_some_and(|since| since.elapsed() >= LONGEST_WAIT);
         let all_quiet = self.partitions.iter().all(|partition| partition.ended || partition.quiet);
         let is_due = (all_quiet || is_overdue) && barrier.last.is_none();
@@ -464,7 +466,7 @@ impl Sequencer {
             }
             self.unsaved = true;
         }
-        let is_final = self.context.emits_final;
+        let is_final = self.context.output.is_final();
         summary.shows_all = barrier.gives_result
             || barrier.flush.is_some() && !is_final
             || barrier.last.is_some_and(|signal| signal == 0 || is_final);

@@ -335,12 +335,12 @@ impl Stops {
                     // A report that was due comes before a later bad row.
                     let sentinel = seen
                         .doubts
-                        .sentinel(&form.schema, self.context.is_live)
+                        .sentinel(&form.schema, self.context.is_live())
                         .filter(|(due, _)| *due <= closed);
                     let (closed, error) =
                         sentinel.map_or((closed, error), |(due, error)| (due - 1, error));
                     self.stop(cohort, closed, &error, round);
-                } else if seen.doubts.sentinel(&form.schema, self.context.is_live).is_some() {
+                } else if seen.doubts.sentinel(&form.schema, self.context.is_live()).is_some() {
                     self.doubted.insert(cohort);
                 }
             }
@@ -353,7 +353,7 @@ impl Stops {
             let Some(members) = self.running.get(&cohort) else { continue };
             match self.progress.cohorts[&cohort]
                 .doubts
-                .sentinel(&members[0].form.schema, self.context.is_live)
+                .sentinel(&members[0].form.schema, self.context.is_live())
             {
                 Some((due, error)) if due <= round.barrier.closed || shows_all => {
                     self.stop(cohort, due - 1, &error, round)

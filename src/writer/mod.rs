@@ -21,7 +21,7 @@ use crate::doubts::suspects::{check_reports, check_rows};
 use crate::model::NEVER;
 use crate::model::{EARLIEST, Explanation, Report, Tick, format_time};
 use crate::model::{Error, QueryId};
-use crate::runtime::context::Context;
+use crate::runtime::context::{Context, Supply};
 use crate::runtime::messages::{End, Outcome, RoundSummary};
 use crate::runtime::queries::Queries;
 use crate::runtime::stops::queries_named;
@@ -479,7 +479,7 @@ impl Writer {
                     (row.n, row.key().to_vec())
                 });
                 self.sink.explanations(id, &explanations)?;
-            } else if context.emits_final && !context.is_asked {
+            } else if context.output.is_final() && context.supply != Supply::Pushed {
                 self.write_results(&mut results, context)?;
             }
             self.sink.finish(end == End::Completed)?;
@@ -490,7 +490,7 @@ impl Writer {
                 end == End::Completed && !matches!(self.sink.settings.target, Target::Caller(_))
             });
             // The caller need not wait while a large state is freed.
-            if context.is_alone || stopped.is_some() {
+            if context.processes == 1 || stopped.is_some() {
                 context.control.end(stopped.map_or(Ok(()), Err));
             }
         }
