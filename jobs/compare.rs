@@ -6,7 +6,7 @@ use std::sync::mpsc::channel;
 use super::connecting;
 use super::fingerprint::given;
 use super::job::Job;
-use crate::model::{Error, Score, require};
+use crate::model::{Error, Ranked, Score, require};
 use crate::sink::compared::{Compared, Findings};
 use crate::sink::describe::Describer;
 

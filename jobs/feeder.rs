@@ -172,7 +172,9 @@ impl Feeder {
                 messages.advance_to(round);
                 let (partition, at, own) =
                     (self.partition, self.clock, parser.unwrap_or(worker.index()));
-                if let SourceEvent::Tables(_) | SourceEvent::Fields(_) = event {
+                if let SourceEvent::Tables(_) | SourceEvent::Fields(_) | SourceEvent::Queries(_) =
+                    event
+                {
                     for worker in (0..worker.peers()).filter(|&other| other != own) {
                         messages.send(SourceMessage {
                             partition,

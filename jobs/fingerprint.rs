@@ -12,7 +12,6 @@ use crate::model::{AsIs, DecimalMark, Spelling, TimeSpelling, first_difference};
 
 use crate::query::field::Field;
 
-use crate::query::schema::Schema;
 use crate::query::schema::{Schema, SchemaTexts};
 use crate::sink::destination::Target;
 use crate::sink::settings::Emit;

@@ -186,7 +186,7 @@ impl QueryFile {
         );
         context.control.account(
             &mut self.accounted,
-            self.standings.all.len() * QUERY_BYTES + self.standings.by_form().len() * FORM_BYTES,
+            self.standings.all.len() * QUERY_BYTES + self.standings.by_form.len() * FORM_BYTES,
         );
         Ok(())
     }
@@ -221,7 +221,7 @@ impl QueryFile {
 
     /// Adds what the present queries read to all that has been asked for.
     fn ask(&mut self) {
-        let (mut asked, forms) = (Asked::clone(&self.asked), self.standings.by_form());
+        let (mut asked, forms) = (Asked::clone(&self.asked), &self.standings.by_form);
         asked.fields.clone_from(&self.standings.roster.fields);
         forms
             .iter()

@@ -273,7 +273,7 @@ impl Job {
             );
         }
         let (input, shared, schema) = (settings.input, settings.shared, settings.schema);
-        let asking = Asking { context: Arc::new(settings.context), queries: settings.queries };
+        let asking = Asking::new(Arc::new(settings.context), &schema, settings.queries);
         let writer = Mutex::new(resources.writer.take());
         let resources = Mutex::new(resources);
         let run = move |worker: &mut Worker| {

@@ -8,6 +8,8 @@ use std::time::Instant;
 use foldhash::{HashMap, HashSet};
 
 use crate::model::{EARLIEST, Error, Event, NEVER, QueryId, Tick};
+use crate::query::roster::Roster;
+use crate::query::schema::Schema;
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome};
 use crate::runtime::queries::{Form, Queries, Standing, Standings};
@@ -15,16 +17,40 @@ use crate::runtime::queries::{Form, Queries, Standing, Standings};
 /// Previews may take one part in this many of a worker's time.
 pub const PREVIEW_SHARE: u32 = 20;
 
-/// A job's context, and its queries if it has many.
+/// A job's context and its queries.
 #[derive(Clone)]
 pub struct Asking {
     pub context: Arc<Context>,
+    /// The queries that it begins with. Those of `--queries` come later, in a roster.
+    pub first: Arc<Standings>,
+    /// With `--queries`: what makes queries of a roster.
     pub queries: Option<Arc<Queries>>,
 }
 
+impl Asking {
+    pub fn new(
+        context: Arc<Context>,
+        schema: &Arc<Schema>,
+        queries: Option<Arc<Queries>>,
+    ) -> Asking {
+        let first = if queries.is_some() {
+            Arc::default()
+        } else {
+            Standings::of_one(schema.clone(), context.clone())
+        };
+        Asking { context, first, queries }
+    }
+
+    /// The queries of a `roster`.
+    pub fn standings(&self, roster: &Arc<Roster>) -> Result<Arc<Standings>, Error> {
+        self.queries.as_ref().map_or(Ok(self.first.clone()), |queries| queries.standings(roster))
+    }
+}
+
+/// For a program's own dataflow.
 impl From<Arc<Context>> for Asking {
     fn from(context: Arc<Context>) -> Asking {
-        Asking { context, queries: None }
+        Asking::new(context, &Arc::new(Schema::blank()), None)
     }
 }
 
@@ -68,7 +94,7 @@ pub trait QueryState {
     ) -> Result<bool, Error>;
 
     /// The first tick at which it has work without further input.
-    fn next_work(&self) -> Option<Tick>;
+    fn next_work(&mut self) -> Option<Tick>;
 
     /// What it has counted towards the memory of its process.
     fn accounted(&mut self) -> &mut usize;
@@ -86,13 +112,13 @@ pub trait QueryState {
 
 struct Slot<S> {
     state: S,
-    standing: Option<Arc<Standing>>,
+    standing: Arc<Standing>,
     /// Its entry among the alarms, and its share of its standing's bytes.
     alarm: Tick,
     bytes: usize,
 }
 
-type Start<S> = Box<dyn Fn(Arc<Context>, Option<&Form>) -> S>;
+type Start<S> = Box<dyn Fn(&Form) -> S>;
 
 /// A query that has no input, and no work that is due, costs nothing in a round.
 pub struct ByQuery<S> {
@@ -112,16 +138,13 @@ pub struct ByQuery<S> {
 }
 
 impl<S: QueryState> ByQuery<S> {
-    /// `start` makes a state for a context, and for its form if that is of one among many queries.
-    pub fn new(
-        asking: &Asking,
-        start: impl Fn(Arc<Context>, Option<&Form>) -> S + 'static,
-    ) -> ByQuery<S> {
-        let (standings, slots, alarms, ended, waiting) = Default::default();
+    /// `start` makes the state of a query that has some form.
+    pub fn new(asking: &Asking, start: impl Fn(&Form) -> S + 'static) -> ByQuery<S> {
+        let (slots, alarms, ended, waiting) = Default::default();
         ByQuery {
             asking: asking.clone(),
             start: Box::new(start),
-            standings,
+            standings: asking.first.clone(),
             slots,
             alarms,
             ended,
@@ -162,14 +185,8 @@ impl<S: QueryState> ByQuery<S> {
         out: &mut Vec<S::Out>,
         outcomes: &mut Vec<Outcome<S::Row>>,
     ) -> Result<(), Error> {
-        let Some(queries) = &self.asking.queries else {
-            self.waiting.push(0);
-            return self
-                .with(0, out, outcomes, |state, out, _| state.admit(items, barrier, out))
-                .map(drop);
-        };
         if let Some(roster) = &barrier.roster {
-            self.standings = queries.standings(roster)?;
+            self.standings = self.asking.standings(roster)?;
             self.ended.retain(|&query| self.standings.get(query).is_some());
         }
         let mut items = items.peekable();
@@ -232,14 +249,15 @@ impl<S: QueryState> ByQuery<S> {
                 return Ok(false);
             }
             self.waiting.pop();
-            if let Some(slot) = self.slots.get_mut(&query).filter(|slot| slot.standing.is_some()) {
+            if let Some(slot) = self.slots.get_mut(&query) {
                 let alarm = slot.state.next_work().unwrap_or(NEVER);
                 if alarm != slot.alarm {
                     self.alarms.remove(&(std::mem::replace(&mut slot.alarm, alarm), query));
                     self.alarms.extend((alarm != NEVER).then_some((alarm, query)));
                 }
-                // What follows the last result is not held up by its state, and finds that memory free.
-                if finish || slot.state.is_blank() {
+                // Writing the results of many queries takes memory, which their states can give. The state
+                // of a lone query is freed only once its result has been written.
+                if finish && self.standings.all.len() > 1 || slot.state.is_blank() {
                     self.forget(query);
                 }
             }
@@ -262,15 +280,9 @@ impl<S: QueryState> ByQuery<S> {
         let slot = match self.slots.get_mut(&query) {
             Some(slot) => slot,
             None => {
-                let standing =
-                    self.standings.get(query).filter(|_| !self.ended.contains(&query)).cloned();
-                let state = match &standing {
-                    Some(standing) => {
-                        (self.start)(standing.form.context.clone(), Some(&standing.form))
-                    }
-                    None if query == 0 => (self.start)(self.asking.context.clone(), None),
-                    None => return Ok(None),
-                };
+                let running = self.standings.get(query).filter(|_| !self.ended.contains(&query));
+                let Some(standing) = running.cloned() else { return Ok(None) };
+                let state = (self.start)(&standing.form);
                 self.slots.entry(query).or_insert(Box::new(Slot {
                     state,
                     standing,
@@ -281,11 +293,11 @@ impl<S: QueryState> ByQuery<S> {
         };
         let before = (out.len(), outcomes.len());
         let done = work(&mut slot.state, out, outcomes).map(Some);
-        let Some(standing) = &slot.standing else { return done };
+
         out[before.0..].iter_mut().for_each(|item| *item.query() = query);
         outcomes[before.1..].iter_mut().for_each(|outcome| outcome.assign(query));
         let bytes = *slot.state.accounted();
-        standing.bytes.fetch_add(
+        slot.standing.bytes.fetch_add(
             bytes as isize - std::mem::replace(&mut slot.bytes, bytes) as isize,
             Ordering::Relaxed,
         );

@@ -1,74 +1,195 @@
-//! A batch of rows, as the filters see it.
+//! A batch of rows as the filters see it, and the rows of it that may matter to a query.
 
-use std::rc::Rc;
+use crate::kernel::filter::growing_skyband::Admission;
+use crate::kernel::filter::local_filter::{LocalFilter, MAX_CACHED_KEYS};
+use crate::kernel::filter::runs::{Run, Segments};
+use crate::kernel::key_table::group_by_key;
+use crate::kernel::plan::{Filter, Plan, Reach};
+use crate::kernel::sls::btg::Status;
+use crate::kernel::sls::keyed::{ArrayBytes, KeyedBtg};
+use crate::model::{Class, NEVER, ScoreTable, Tick};
 
-use timely::dataflow::StreamVec;
-use timely::dataflow::channels::pact::Pipeline;
-use timely::dataflow::operators::Operator;
-use timely::order::TotalOrder;
-use timely::progress::Timestamp;
-
-use crate::kernel::plan::Plan;
-use crate::model::{Event, EventKind, NEVER, ScoreTable, Tick};
-
-/// Rows of further keys pass unfiltered, so that a filter's cache stays small beside the result.
-pub const MAX_CACHED_KEYS: usize = 220_000;
+/// The most tumbling windows whose filters are kept at once.
+const WINDOWS: usize = 4;
 
 /// Scored rows, of which only the survivors are to be copied.
-pub trait Candidates: 'static {
-    type Row: 'static;
+pub trait Candidates {
     fn plan(&self) -> &Plan;
-    fn scores(&self) -> &ScoreTable;
+
+    fn len(&self) -> usize;
+
     fn is_keyed(&self) -> bool;
-    /// Whether every row takes part, under the empty key, so that whole columns can be filtered.
-    fn is_uniform(&self) -> bool {
-        !self.is_keyed()
+
+    /// Whether every row takes part.
+    fn is_whole(&self) -> bool {
+        true
     }
+
     /// Whether the rows join, and expire, in their order.
     fn is_ordered(&self) -> bool {
         true
     }
+
+    /// Whether no result is seen between two of the rows, so that a row may lose to a later one.
+    fn is_one_step(&self) -> bool {
+        false
+    }
+
     fn takes_part(&self, _row: usize) -> bool {
         true
     }
+
     fn key(&self, row: usize) -> &[u8];
+
     /// When the row joins and when it expires.
     fn life(&self, _row: usize) -> (Tick, Tick) {
         (0, NEVER)
     }
-    fn copy(&self, row: usize) -> Self::Row;
-
-    /// The rows that take part, less any that a later row of the batch replaces unseen.
-    fn unreplaced(&self) -> Vec<usize> {
-        self.rows().collect()
-    }
 
     /// The rows that take part.
     fn rows(&self) -> impl Iterator<Item = usize> {
-        (0..self.scores().rows()).filter(|&row| self.takes_part(row))
+        let is_whole = self.is_whole();
+        (0..self.len()).filter(move |&row| is_whole || self.takes_part(row))
+    }
+
+    /// The same, less any that a later row of the batch replaces unseen.
+    fn unreplaced(&self) -> Vec<usize> {
+        self.rows().collect()
     }
 }
 
-/// An operator that sends on the rows of each batch that `survivors` names.
-pub fn filter_batches<'scope, T: Timestamp + TotalOrder, B: Candidates>(
-    name: &str,
-    batches: StreamVec<'scope, T, Rc<B>>,
-    mut survivors: impl FnMut(&B) -> Vec<usize> + 'static,
-) -> StreamVec<'scope, T, Event<B::Row>> {
-    batches.unary(Pipeline, name, |_, _| {
-        let mut newest = T::minimum();
-        move |input, output| {
-            input.for_each(|capability, batches| {
-                let Some(time) = capability.least() else { return };
-                // A row cannot be dropped for losing to one of a later time.
-                let in_order = newest <= *time;
-                newest = time.clone().max(newest.clone());
-                for batch in batches.drain(..) {
-                    let rows = if in_order { survivors(&batch) } else { batch.rows().collect() };
-                    let events = rows.into_iter().map(|row| EventKind::Arrives.of(batch.copy(row)));
-                    output.session(&capability).give_container(&mut events.collect());
-                }
-            });
+/// The rows of a batch, arranged for the plan's filter. All queries of one form share the arrangement.
+pub enum Offer {
+    /// For each tick at which rows expire together, those rows. Without `--tumble`, that is all rows.
+    Growing(Reach, Vec<(Tick, Vec<Run>)>),
+    Window(Reach, Segments),
+    /// The rows as they are: for a lattice, or for no filter.
+    Listed(Vec<usize>),
+}
+
+impl Offer {
+    pub fn of(batch: &impl Candidates) -> Offer {
+        match batch.plan().filter {
+            Filter::Growing(reach) => Offer::Growing(reach, by_expiry(batch)),
+            Filter::Window(reach) => {
+                let (mut rows, mut segments) =
+                    (Vec::from_iter(batch.rows().map(|row| row as u32)), Segments::default());
+                let keys = match batch.is_keyed() {
+                    true => group_by_key(&mut rows, |row| batch.key(row)),
+                    false => Vec::from_iter(Some(0..rows.len())),
+                };
+                keys.into_iter().for_each(|key| {
+                    segments.add(&mut rows[key], batch.is_ordered(), |row| batch.life(row))
+                });
+                Offer::Window(reach, segments)
+            }
+            Filter::Sls(_) => Offer::Listed(Vec::new()),
+            Filter::None => Offer::Listed(batch.unreplaced()),
         }
-    })
+    }
+}
+
+fn by_expiry(batch: &impl Candidates) -> Vec<(Tick, Vec<Run>)> {
+    let Some(last) = batch.len().checked_sub(1) else { return Vec::new() };
+    let expires = batch.life(0).1;
+    if batch.is_ordered() && batch.life(last).1 == expires {
+        return vec![(
+            expires,
+            if batch.is_whole() { Run::all(batch.len()) } else { Run::of(batch.rows()) },
+        )];
+    }
+    let rows = Vec::from_iter(batch.rows().map(|row| (batch.life(row).1, row)));
+    let window = |rows: &[(Tick, usize)]| (rows[0].0, Run::of(rows.iter().map(|&(_, row)| row)));
+    rows.chunk_by(|a, b| a.0 == b.0).map(window).collect()
+}
+
+/// One worker's filters of one query. They are only caches of rows that have been sent on, so a
+/// checkpoint needs none of them.
+#[derive(Default)]
+pub struct Filters {
+    by_expiry: Vec<(Tick, LocalFilter)>,
+    btgs: Option<Box<KeyedBtg>>,
+}
+
+impl Filters {
+    /// The rows of `batch` that may matter by the scores in `table`.
+    pub fn survivors(
+        &mut self,
+        batch: &impl Candidates,
+        offer: &Offer,
+        table: &ScoreTable,
+        arrays: &ArrayBytes,
+    ) -> Vec<usize> {
+        let plan = batch.plan();
+        match (offer, &plan.filter) {
+            (_, Filter::Sls(domain)) => {
+                let btgs = self
+                    .btgs
+                    .get_or_insert_with(|| Box::new(KeyedBtg::new(domain.clone(), arrays.clone())));
+                on_lattice(batch, table, btgs)
+            }
+            (Offer::Growing(reach, windows), _) => {
+                let mut survivors = Vec::new();
+                for (expires, runs) in windows {
+                    self.growing(batch, table, (*reach, *expires, runs), &mut survivors);
+                }
+                survivors
+            }
+            (Offer::Window(reach, segments), _) => {
+                LocalFilter::new(plan.shape.clone(), *reach).filter_window(table, segments)
+            }
+            (Offer::Listed(rows), _) => rows.clone(),
+        }
+    }
+
+    fn growing(
+        &mut self,
+        batch: &impl Candidates,
+        table: &ScoreTable,
+        (reach, expires, runs): (Reach, Tick, &[Run]),
+        survivors: &mut Vec<usize>,
+    ) {
+        let plan = batch.plan();
+        let at = self.by_expiry.iter().position(|(own, _)| *own == expires).unwrap_or_else(|| {
+            self.by_expiry.truncate(WINDOWS - 1);
+            self.by_expiry.reserve_exact(1);
+            self.by_expiry.insert(0, (expires, LocalFilter::new(plan.shape.clone(), reach)));
+            0
+        });
+        let (filter, mut kept) = (&mut self.by_expiry[at].1, Vec::new());
+        let keep = |row, admission| {
+            if admission == Admission::Kept || plan.keeps_duplicates() {
+                kept.push(row);
+            }
+        };
+        if batch.is_keyed() {
+            filter.filter_by_key(table, runs, |row| batch.key(row), keep);
+        } else {
+            filter.filter(table, runs, plan.filter_steps_aside, keep);
+            if batch.is_one_step() {
+                filter.look_back(table, &mut kept);
+            }
+        }
+        survivors.append(&mut kept);
+    }
+}
+
+/// SLS: the rows whose nodes are not dominated in the worker's BTG.
+fn on_lattice(batch: &impl Candidates, table: &ScoreTable, btgs: &mut KeyedBtg) -> Vec<usize> {
+    let (ties, mut survivors) = (batch.plan().keeps_duplicates(), Vec::new());
+    let classes: Vec<_> = table.classes().collect();
+    let columns: Vec<&[Class]> = classes.iter().map(AsRef::as_ref).collect();
+    match btgs.array(&[]).filter(|_| batch.is_whole() && !batch.is_keyed()) {
+        Some(btg) => btg.filter(&columns, ties, |row| survivors.push(row)),
+        None => survivors.extend(batch.rows().filter(|&row| {
+            let (key, node) = (
+                batch.key(row),
+                btgs.domain().node(columns.iter().map(|classes| classes[row].into())),
+            );
+            let status = btgs.has_room(key, MAX_CACHED_KEYS).then(|| btgs.offer(key, node, |_| ()));
+            status
+                .is_none_or(|status| status == Status::Empty || ties && status == Status::Occupied)
+        })),
+    }
+    survivors
 }

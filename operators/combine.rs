@@ -9,19 +9,20 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 
 use super::by_query::{Asking, ByQuery, OfQuery, QueryState};
-use super::candidates::{Candidates, MAX_CACHED_KEYS};
+use super::candidates::Candidates;
 use super::each::places;
 use super::rounds::at_barriers;
 use super::watermarks::TimedBatch;
 use crate::kernel::accumulator::{Accumulator, Reduction};
-use crate::kernel::entity_table::EntityTable;
+use crate::kernel::filter::local_filter::MAX_CACHED_KEYS;
+use crate::kernel::key_table::KeyTable;
 use crate::kernel::partials::NamedPartials;
-use crate::model::{EARLIEST, Error, Event, NEVER, entity_number};
+use crate::model::{EARLIEST, Error, Event, NEVER, Ranked, entity_number};
 use crate::model::{QueryId, Row, Tick};
 use crate::query::entities::Entities;
-use crate::query::schema::Schema;
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome, Round};
+use crate::runtime::queries::Form;
 use crate::runtime::wire::route;
 
 /// What the table holds for an entity beyond its accumulators, and what its partial will take.
@@ -60,22 +61,20 @@ fn route_of([key, id]: [&[u8]; 2]) -> u64 {
 pub fn combine<'scope>(
     batches: StreamVec<'scope, Round, (QueryId, Rc<TimedBatch>)>,
     barriers: StreamVec<'scope, Round, Barrier>,
-    schema: &Arc<Schema>,
     asking: &Asking,
 ) -> (StreamVec<'scope, Round, Arrival>, StreamVec<'scope, Round, Outcome>) {
-    let (schema, peers) = (schema.clone(), batches.scope().peers());
-    let mut combiners = ByQuery::new(asking, move |context, form| {
-        let schema = form.map_or(&schema, |form| &form.schema);
+    let peers = batches.scope().peers();
+    let mut combiners = ByQuery::new(asking, move |Form { schema, context, .. }| {
         let reductions = schema.entities.as_ref().map_or(Vec::new(), Entities::reductions);
         Combiner {
             sums_up: !context.output.tracks_changes()
                 && context.clock.window.is_none()
                 && !reductions.iter().any(|it| it.holds_values()),
-            context,
+            context: context.clone(),
             has_each: schema.has_each(),
             reductions,
             outgoing: vec![NamedPartials::default(); peers],
-            table: EntityTable::default(),
+            table: KeyTable::default(),
             numbers: Vec::new(),
             totals: Vec::new(),
             bytes: 0,
@@ -100,7 +99,7 @@ struct Combiner {
     /// For each worker.
     outgoing: Vec<NamedPartials>,
     /// The entities that are summed up here; by slot, the number and the accumulators of each.
-    table: EntityTable,
+    table: KeyTable<(), 2>,
     numbers: Vec<u64>,
     totals: Vec<Accumulator>,
     bytes: usize,
@@ -166,7 +165,7 @@ impl QueryState for Combiner {
                 (std::mem::take(&mut self.table), std::mem::take(&mut self.totals));
             let mut totals = totals.iter();
             for (slot, n) in (0..).zip(self.numbers.drain(..)) {
-                let name = table.name(slot);
+                let name = table.key(slot);
                 let partials =
                     outgoing_of(&mut self.outgoing, name).push(name, n, (EARLIEST, NEVER));
                 for (&reduction, total) in self.reductions.iter().zip(&mut totals) {
@@ -179,7 +178,7 @@ impl QueryState for Combiner {
         self.context.account(&mut self.accounted, self.bytes).map(|()| true)
     }
 
-    fn next_work(&self) -> Option<Tick> {
+    fn next_work(&mut self) -> Option<Tick> {
         None
     }
 
@@ -219,7 +218,7 @@ impl Combiner {
     fn sum_up(&mut self, batch: &TimedBatch) -> Result<(), Error> {
         let mut slots = Vec::with_capacity(batch.scored.len());
         each_place(batch, self.has_each, |row, [key, id], n| {
-            let slot = self.table.slot(key, id, |_| {
+            let slot = self.table.slot([key, id], |_| {
                 self.bytes += ENTITY_BYTES
                     + 2 * (self.reductions.len() * size_of::<Accumulator>() + key.len() + id.len());
                 self.numbers.push(0);

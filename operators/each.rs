@@ -25,7 +25,7 @@ pub fn each<'scope>(
         let copied =
             arrivals.into_iter().flatten().try_for_each(|Event { row, kind, query }: Event| {
                 places(row.key(), row.id(), has_each).try_for_each(|(key, id, position)| {
-                    let copy = row.renamed(key, id, row.n + position);
+                    let copy = row.renamed(key, id, row.n() + position);
                     bytes += size_of::<Event>() + copy.size();
                     events.push(Event { row: copy, kind, query });
                     context.account_in_steps(&mut accounted, bytes)

@@ -7,10 +7,11 @@ use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::dataflow::operators::vec::Broadcast;
 
+use super::by_query::Asking;
 use super::rounds::{Rounds, VecOutput};
 use crate::checkpoint::state::Progress;
 use crate::query::schema::Schema;
-use crate::runtime::context::Context;
+
 use crate::runtime::messages::{Barrier, Round, RoundSummary, SourceMessage};
 use crate::runtime::sequencer::Sequencer;
 
@@ -20,7 +21,8 @@ use crate::runtime::sequencer::Sequencer;
 /// worker parsed which.
 pub fn epochs<'scope>(
     summaries: StreamVec<'scope, Round, SourceMessage>,
-    (schema, context): (&Arc<Schema>, &Arc<Context>),
+    schema: &Arc<Schema>,
+    asking: &Asking,
     resumed: Option<Progress>,
 ) -> (StreamVec<'scope, Round, Barrier>, StreamVec<'scope, Round, RoundSummary>) {
     let mut builder = OperatorBuilder::new("Epochs".to_owned(), summaries.scope());
@@ -29,7 +31,12 @@ pub fn epochs<'scope>(
         (builder.new_output(), builder.new_output());
     let (mut barrier_output, mut summary_output) =
         (VecOutput::from(barrier_output), VecOutput::from(summary_output));
-    let mut sequencer = Some(Sequencer::new(schema.clone(), context.clone(), resumed));
+    let mut sequencer = Some(Sequencer::new(
+        schema.clone(),
+        asking.context.clone(),
+        asking.queries.clone(),
+        resumed,
+    ));
     let mut rounds = Rounds::<Round, Vec<SourceMessage>>::new(2);
     builder.build(move |_| {
         move |frontiers| {

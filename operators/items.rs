@@ -14,10 +14,10 @@ use timely::dataflow::operators::{Capability, Operator};
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
-use super::candidates::Candidates;
+use super::candidates::{Candidates, Filters, Offer};
 use super::merge::merge;
 use crate::kernel::plan::{Goal, Plan, Removals};
-use crate::model::{Change, Event, EventKind, Ranked, Score, ScoreTable};
+use crate::model::{Change, Event, EventKind, Ranked, Score, ScoreTable, Vector};
 use crate::query::preferences::Scores;
 use crate::runtime::context::Context;
 use crate::runtime::messages::Outcome;
@@ -43,8 +43,8 @@ impl<D: Clone> Ranked for Item<D> {
         self.n
     }
 
-    fn scores(&self) -> &[Score] {
-        &self.scores
+    fn vector(&self) -> Vector<'_> {
+        Vector::Exact(&self.scores)
     }
 
     fn key(&self) -> &[u8] {
@@ -53,34 +53,26 @@ impl<D: Clone> Ranked for Item<D> {
 }
 
 /// Items of a stream, on their way through a filter.
-pub struct ItemBatch<D> {
-    context: Arc<Context>,
-    items: Vec<(D, u64, Scores)>,
-    table: ScoreTable,
+struct ItemBatch<'a, D> {
+    plan: &'a Plan,
+    items: &'a [(D, Scores)],
 }
 
-impl<D: Clone + 'static> Candidates for ItemBatch<D> {
-    type Row = Item<D>;
-
+impl<D> Candidates for ItemBatch<'_, D> {
     fn plan(&self) -> &Plan {
-        &self.context.plan
+        self.plan
     }
 
-    fn scores(&self) -> &ScoreTable {
-        &self.table
+    fn len(&self) -> usize {
+        self.items.len()
     }
 
     fn is_keyed(&self) -> bool {
-        self.items.iter().any(|(.., scores)| !scores.key.is_empty())
+        self.items.iter().any(|(_, scores)| !scores.key.is_empty())
     }
 
     fn key(&self, row: usize) -> &[u8] {
-        &self.items[row].2.key
-    }
-
-    fn copy(&self, row: usize) -> Item<D> {
-        let (item, n, scores) = &self.items[row];
-        Item::new(item.clone(), *n, scores)
+        &self.items[row].1.key
     }
 }
 
@@ -89,25 +81,49 @@ pub fn context_of(scores: &Scores, goal: Goal, removals: Removals) -> Arc<Contex
     Arc::new(Context::new(Plan::new(scores.shape(), goal, removals, None)))
 }
 
-/// Scores and numbers the items of a stream. `context` is asked once, with the first scores.
-pub fn batch_items<'scope, T: Timestamp + TotalOrder, D: Clone + 'static>(
+/// Scores the items of a stream, and numbers those that may matter. `context` is asked once, with the first scores.
+pub fn filter_items<'scope, T: Timestamp + TotalOrder, D: Clone + 'static>(
     items: StreamVec<'scope, T, D>,
     context: impl Fn(&Scores) -> Arc<Context> + 'static,
     score: impl Fn(&D) -> Scores + 'static,
-) -> StreamVec<'scope, T, Rc<ItemBatch<D>>> {
+) -> StreamVec<'scope, T, Event<Item<D>>> {
     let mut numbers = (items.scope().index() as u64..).step_by(items.scope().peers());
-    let mut known = None;
-    items.unary(Pipeline, "Score", |_, _| {
+    let (mut known, mut newest, mut filters, arrays) =
+        (None, T::minimum(), Filters::default(), Default::default());
+    items.unary(Pipeline, "LocalFilter", |_, _| {
         move |input, output| {
             input.for_each(|capability, items| {
-                let scored =
-                    items.drain(..).zip(&mut numbers).map(|(item, n)| (score(&item), item, n));
-                let items: Vec<_> = scored.map(|(scores, item, n)| (item, n, scores)).collect();
-                let Some((.., first)) = items.first() else { return };
-                let context = known.get_or_insert_with(|| context(first)).clone();
-                let vectors: Vec<_> = items.iter().map(|(.., scores)| &scores.vector).collect();
-                let table = ScoreTable::from_vectors(&vectors, context.plan.shape.width());
-                output.session(&capability).give(Rc::new(ItemBatch { context, items, table }));
+                let items = Vec::from_iter(
+                    items
+                        .drain(..)
+                        .map(|item| (score(&item), item))
+                        .map(|(scores, item)| (item, scores)),
+                );
+                let Some(((_, first), time)) = items.first().zip(capability.least()) else {
+                    return;
+                };
+                let plan = &known.get_or_insert_with(|| context(first)).plan;
+                let (batch, width) = (ItemBatch { plan, items: &items }, plan.shape.width());
+                let is_even = items.iter().all(|(_, scores)| scores.vector.len() == width);
+                assert!(is_even, "every item needs the same number of scores");
+                let table = ScoreTable::from_fn(
+                    items.len(),
+                    width,
+                    |row, at| items[row].1.vector[at],
+                    Vec::new(),
+                );
+                // A row cannot be dropped for losing to one of a later time.
+                let rows = match newest <= *time {
+                    true => filters.survivors(&batch, &Offer::of(&batch), &table, &arrays),
+                    false => batch.rows().collect(),
+                };
+                newest = time.clone().max(newest.clone());
+                let event = |(row, n): (usize, u64)| {
+                    EventKind::Arrives.of(Item::new(items[row].0.clone(), n, &items[row].1))
+                };
+                output
+                    .session(&capability)
+                    .give_iterator(rows.into_iter().zip(&mut numbers).map(event));
             });
         }
     })

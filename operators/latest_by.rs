@@ -1,17 +1,20 @@
 //! `--latest-by`: each row replaces the one before it with the same value.
+//!
+//! Each value has a slot, which its latest row overwrites. Of two rows, the one with the later time is
+//! the latest, and of two with one time, the one that was read last. A row that `--where` leaves out still
+//! takes the slot, so the readings `a,30` and `a,error` leave the sensor `a` without a row in the result.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use smallvec::SmallVec;
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::vec::Map;
 
 use super::by_query::{Asking, ByQuery, QueryState};
 use super::rounds::at_barriers;
-use crate::kernel::filter::screen::screen;
+use crate::kernel::filter::local_filter::screen;
+use crate::kernel::key_table::{KeyTable, LOOKAHEAD};
 use crate::kernel::pending::Pending;
 use crate::kernel::plan::Plan;
 use crate::model::Error;
@@ -21,10 +24,11 @@ use crate::model::{
 };
 use crate::runtime::context::{Context, Viewer};
 use crate::runtime::messages::{Barrier, Outcome, Round};
+use crate::runtime::queries::Form;
 use crate::runtime::wire::route;
 
-/// What the table holds for each value, beyond its row.
-const ENTRY_BYTES: usize = 60;
+/// The most memory that replaced rows may keep alive in their chunks, unless the latest rows take more.
+const GARBAGE_BYTES: usize = 64 << 20;
 /// The fewest values worth a sweep for those that have expired.
 const MIN_SWEEP: usize = 1024;
 
@@ -44,7 +48,7 @@ pub fn latest_by<'scope>(
             0..0
         };
         let copy = |worker: usize| Event {
-            row: event.row.renamed(&[], &worker.to_le_bytes(), event.row.n),
+            row: event.row.renamed(&[], &worker.to_le_bytes(), event.row.n()),
             ..event
         };
         let copies = Vec::from_iter(workers.map(copy));
@@ -59,14 +63,14 @@ pub fn latest_by<'scope>(
     };
     let input =
         (if peers > 1 { events.flat_map(copies) } else { events }, Exchange::new(to_worker));
-    let mut states = ByQuery::new(asking, |context, _| {
+    let mut states = ByQuery::new(asking, |Form { context, .. }| {
         // Where only the last result counts, the merge need not hear of the rows that come and go before it.
         let follows_each = context.output.tracks_changes()
             || context.plan.has_entities
             || context.watched.is_some()
             || context.clock.tumbles.is_some();
         Replacer {
-            context,
+            context: context.clone(),
             latest: Latest { holds_back: !follows_each, ..Latest::default() },
             pending: Pending::default(),
             accounted: 0,
@@ -98,7 +102,7 @@ impl QueryState for Replacer {
         for event in arrivals {
             match event.kind {
                 EventKind::Arrives => self.pending.push(event, ()),
-                EventKind::Latest => self.latest.add(self.latest.hash(&event.row), event.row, true),
+                EventKind::Latest => self.latest.restore(event.row),
                 _ => events.push(event),
             }
         }
@@ -114,29 +118,33 @@ impl QueryState for Replacer {
     ) -> Result<bool, Error> {
         let Replacer { context, latest, pending, accounted } = self;
         loop {
-            let due: Vec<Row> =
-                std::iter::from_fn(|| Some(pending.pop(barrier.due())?.0.row)).take(64).collect();
+            let due: Vec<Row> = std::iter::from_fn(|| Some(pending.pop(barrier.due())?.0.row))
+                .take(LOOKAHEAD)
+                .collect();
             if due.is_empty() {
                 break;
             }
             latest.offer(due, events);
         }
-        if barrier.checkpoint || latest.slots.len() >= latest.sweep_at {
+        if barrier.checkpoint || latest.table.len() >= latest.sweep_at {
             latest.sweep(barrier.closed);
         }
+        latest.compact(&context.plan);
         if barrier.checkpoint || barrier.preview || barrier.gives_result || barrier.finish {
             // A picture also shows the rows that lose, and a checkpoint takes them all as sent.
             let is_whole = barrier.checkpoint || context.viewer == Viewer::Picture;
             latest.release(barrier.due(), Some(&context.plan).filter(|_| !is_whole), events);
         }
         if barrier.checkpoint {
-            let rows = latest.slots.iter().map(|slot| EventKind::Latest.of(slot.row.clone()));
+            let rows = latest.slots().map(|slot| EventKind::Latest.of(slot.row.clone()));
             outcomes.push(Outcome::Saved(rows.chain(pending.save()).collect()));
         }
-        context.account(accounted, latest.bytes + pending.bytes()).map(|()| true)
+        context
+            .account(accounted, latest.bytes + latest.table.bytes() + pending.bytes())
+            .map(|()| true)
     }
 
-    fn next_work(&self) -> Option<Tick> {
+    fn next_work(&mut self) -> Option<Tick> {
         self.pending.next_tick()
     }
 
@@ -148,89 +156,91 @@ impl QueryState for Replacer {
 /// The latest row of a value. It may have been filtered out, or have expired.
 struct Slot {
     row: Row,
-    hash: u32,
+    /// Its number, which is here so that replacing the row need not visit its chunk.
+    n: u64,
     /// Whether the merge has heard of it.
     is_sent: bool,
 }
 
 impl Slot {
+    fn new(row: Row, is_sent: bool) -> Slot {
+        Slot { n: row.n(), row, is_sent }
+    }
+
+    /// Whether its row is of this database `table`.
     #[inline]
-    fn retract(self, now: Tick, events: &mut Vec<Event>) {
+    fn is_of(&self, table: &[u8]) -> bool {
+        table.is_empty() || are_one_table(table, split_table(self.row.latest_by()).1)
+    }
+
+    #[inline]
+    fn retract(&self, now: Tick, events: &mut Vec<Event>) {
         if self.is_sent && self.row.expires() > now && !self.row.is_filtered() {
-            events.push(EventKind::Replaced(now).of(self.row));
+            events.push(EventKind::Replaced(now).of(self.row.clone()));
         }
     }
 }
 
 #[derive(Default)]
 struct Latest {
-    slots: HashTable<Slot>,
-    hasher: RandomState,
+    /// Change events of several database tables may have the same value, and each table has its own slot.
+    table: KeyTable<SmallVec<[Slot; 1]>>,
+    /// Whether the merge hears of rows only when a result is due.
     holds_back: bool,
+    /// The size of the latest rows, and that of the rows which have gone since chunks were last compacted.
     bytes: usize,
+    garbage: usize,
     sweep_at: usize,
 }
 
-/// The table takes its buckets from the low bits, and its tags from the high ones.
-fn widened(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
-}
-
 impl Latest {
-    fn hash(&self, row: &Row) -> u32 {
-        self.hasher.hash_one(split_table(row.latest_by()).0) as u32
+    fn slots(&mut self) -> impl Iterator<Item = &mut Slot> {
+        self.table.iter_mut().flat_map(|(_, slots)| slots)
     }
 
-    fn add(&mut self, hash: u32, row: Row, is_sent: bool) {
-        self.bytes += ENTRY_BYTES + row.size();
-        self.slots
-            .insert_unique(widened(hash), Slot { row, hash, is_sent }, |slot| widened(slot.hash));
+    fn restore(&mut self, row: Row) {
+        let slot = self.table.slot([split_table(row.latest_by()).0], |_| SmallVec::new());
+        self.bytes += row.size();
+        self.table.value(slot).push(Slot::new(row, true));
     }
 
     /// Weighs each row against the latest of its value, if that is still live when the row joins.
     fn offer(&mut self, rows: Vec<Row>, events: &mut Vec<Event>) {
-        let hashes: Vec<u32> = rows.iter().map(|row| self.hash(row)).collect();
-        let rival =
-            |&hash: &u32| Some(&self.slots.find(widened(hash), |slot| slot.hash == hash)?.row);
-        Row::prefetch(hashes.iter().filter_map(rival).collect::<Vec<_>>().into_iter());
-        for (row, hash) in rows.into_iter().zip(hashes) {
-            let (now, is_sent) = (row.joins(), !self.holds_back);
+        self.table.prefetch(rows.iter().map(|row| [split_table(row.latest_by()).0]));
+        for row in rows {
+            let (now, is_sent, recency) = (row.joins(), !self.holds_back, (row.time(), row.n()));
             let (value, table) = split_table(row.latest_by());
             if let [EVERY_MARK, pattern @ ..] = value {
-                let is_gone = |slot: &mut Slot| {
-                    let (own, own_table) = split_table(slot.row.latest_by());
-                    is_matched(pattern, own)
-                        && are_one_table(table, own_table)
-                        && (slot.row.time(), slot.row.n) < (row.time(), row.n)
-                };
-                for old in self.slots.extract_if(is_gone) {
-                    self.bytes -= ENTRY_BYTES + old.row.size();
-                    old.retract(now, events);
-                }
+                self.remove(|own, slot| {
+                    let is_gone = is_matched(pattern, own)
+                        && slot.is_of(table)
+                        && (slot.row.time(), slot.n) < recency;
+                    is_gone.then(|| slot.retract(now, events)).is_some()
+                });
                 continue;
             }
-            let found = self.slots.find_mut(widened(hash), |slot| {
-                slot.hash == hash && {
-                    let (own, own_table) = split_table(slot.row.latest_by());
-                    own == value && are_one_table(table, own_table)
-                }
-            });
-            let rival = found.as_ref().map(|slot| &slot.row).filter(|rival| rival.expires() > now);
-            if rival.is_some_and(|rival| (rival.time(), rival.n) > (row.time(), row.n)) {
-                if is_sent {
-                    events.push(EventKind::Replaced(now).of(row));
-                }
+            let slot = self.table.slot([value], |_| SmallVec::new());
+            let slots = self.table.value(slot);
+            let found = slots.iter_mut().find(|slot| slot.is_of(table));
+            if found.as_ref().is_some_and(|rival| {
+                (rival.row.time(), rival.n) > recency && rival.row.expires() > now
+            }) {
+                self.garbage += row.size();
+                events.extend(is_sent.then(|| EventKind::Replaced(now).of(row)));
                 continue;
             }
             if is_sent && !row.is_filtered() {
                 events.push(EventKind::Joins.of(row.clone()));
             }
-            let Some(slot) = found else {
-                self.add(hash, row, is_sent);
-                continue;
-            };
-            self.bytes = self.bytes + row.size() - slot.row.size();
-            std::mem::replace(slot, Slot { row, hash, is_sent }).retract(now, events);
+            self.bytes += row.size();
+            match found {
+                None => slots.push(Slot::new(row, is_sent)),
+                Some(slot) => {
+                    slot.retract(now, events);
+                    let size = std::mem::replace(slot, Slot::new(row, is_sent)).row.size();
+                    (self.bytes, self.garbage) = (self.bytes - size, self.garbage + size);
+                }
+            }
         }
     }
 
@@ -239,17 +249,18 @@ impl Latest {
         if !self.holds_back {
             return;
         }
-        let is_live = |slot: &&mut Slot| !slot.row.is_filtered() && slot.row.expires() > now;
-        let mut live: Vec<&mut Slot> = self.slots.iter_mut().filter(is_live).collect();
+        let mut live = Vec::from_iter(
+            self.slots().filter(|slot| !slot.row.is_filtered() && slot.row.expires() > now),
+        );
         let mut wanted = Vec::from_iter(0..live.len());
         if let Some((plan, reach)) = plan.and_then(|plan| Some((plan, plan.screens()?))) {
-            let vectors: Vec<_> = live.iter().map(|slot| slot.row.scores()).collect();
-            let probabilities = live.iter().map(|slot| slot.row.probability).collect();
-            let table = ScoreTable::from_vectors(&vectors, plan.shape.width())
-                .with_probabilities(probabilities);
-            wanted = screen(plan, reach, &table, wanted, |at| live[at].row.key());
+            let vectors = Vec::from_iter(live.iter().map(|slot| slot.row.vector()));
+            let probabilities = live.iter().map(|slot| slot.row.probability()).collect();
+            let score = |at: usize, position| vectors[at].get(position);
+            let table = ScoreTable::from_fn(live.len(), plan.shape.width(), score, probabilities);
+            wanted = screen(&plan.shape, reach, &table, wanted, |at| live[at].row.key());
         }
-        wanted.sort_by_cached_key(|&at| live[at].row.n);
+        wanted.sort_by_cached_key(|&at| live[at].n);
         for at in wanted {
             if !std::mem::replace(&mut live[at].is_sent, true) {
                 events.push(EventKind::Joins.of(live[at].row.clone()));
@@ -257,9 +268,28 @@ impl Latest {
         }
     }
 
+    /// Empties each slot that `is_gone`, given its value.
+    fn remove(&mut self, mut is_gone: impl FnMut(&[u8], &Slot) -> bool) {
+        let mut freed = 0;
+        self.table.retain(|[value], slots| {
+            slots.retain(|slot| is_gone(value, slot).then(|| freed += slot.row.size()).is_none());
+            !slots.is_empty()
+        });
+        (self.bytes, self.garbage) = (self.bytes - freed, self.garbage + freed);
+    }
+
     fn sweep(&mut self, now: Tick) {
-        let expired = self.slots.extract_if(|slot| slot.row.expires() <= now);
-        self.bytes -= expired.map(|slot| ENTRY_BYTES + slot.row.size()).sum::<usize>();
-        self.sweep_at = (self.slots.len() * 3 / 2).max(MIN_SWEEP);
+        self.remove(|_, slot| slot.row.expires() <= now);
+        self.sweep_at = (self.table.len() * 3 / 2).max(MIN_SWEEP);
+    }
+
+    /// Frees the chunks that are mostly of replaced rows, once those may take much memory.
+    fn compact(&mut self, plan: &Plan) {
+        let usual = if plan.is_frugal { self.bytes } else { self.bytes.max(GARBAGE_BYTES) };
+        if self.garbage > usual.min(plan.limits.max_bytes / 4) {
+            Row::compact(self.slots().map(|slot| &mut slot.row));
+            self.bytes = self.slots().map(|slot| slot.row.size()).sum();
+            self.garbage = 0;
+        }
     }
 }

@@ -21,6 +21,7 @@ use crate::model::{Error, QueryId, Tick};
 use crate::model::{Event, EventKind, Ranked};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome};
+use crate::runtime::queries::{Form, Standings};
 use crate::runtime::wire::{ByKey, LatticeWords};
 
 /// Sends the nodes that the workers have occupied to the worker of their key, where one BTG takes
@@ -37,7 +38,7 @@ pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData
             move |input, output| {
                 input.for_each(|capability, events| {
                     let word = |event: &Event<R>| match &context.plan.filter {
-                        Filter::Sls(domain) => u64::from(domain.node_of(event.row.scores())),
+                        Filter::Sls(domain) => u64::from(domain.node_of(&event.row.scores())),
                         _ => NO_NODE,
                     };
                     let words = events.iter().map(word).collect();
@@ -50,28 +51,25 @@ pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData
         });
 
     let arrays = ArrayBytes::default();
-    let mut unions = ByQuery::new(asking, move |context, _| Union {
+    let mut unions = ByQuery::new(asking, move |Form { context, .. }| Union {
         btgs: if let Filter::Sls(domain) = &context.plan.filter {
             Some(KeyedBtg::new(domain.clone(), arrays.clone()))
         } else {
             None
         },
-        context,
+        context: context.clone(),
         pending: Pending::default(),
         accounted: 0,
     });
     let input = (words, DistributorPact(|_| ByKey));
-    let (queries, mut has_lattice) = (asking.queries.clone(), asking.queries.is_none());
+    let uses_lattice = |standings: &Standings| {
+        standings.all.iter().any(|own| matches!(own.form.context.plan.filter, Filter::Sls(_)))
+    };
+    let (mut has_lattice, asking) = (uses_lattice(&asking.first), asking.clone());
     at_barriers("LatticeUnion", input, barriers, move |arrivals, barrier, events, outcomes| {
-        if let Some(Ok(standings)) = queries
-            .as_ref()
-            .zip(barrier.roster.as_ref())
-            .map(|(queries, roster)| queries.standings(roster))
+        if let Some(Ok(standings)) = barrier.roster.as_ref().map(|roster| asking.standings(roster))
         {
-            has_lattice |= standings
-                .all
-                .iter()
-                .any(|standing| matches!(standing.form.context.plan.filter, Filter::Sls(_)));
+            has_lattice |= uses_lattice(&standings);
         }
         if !has_lattice {
             arrivals.into_iter().for_each(|mut arrived| events.append(&mut arrived.events));
@@ -116,7 +114,7 @@ impl<R: Ranked> QueryState for Union<R> {
                 None => events.push(event),
                 Some(btgs) => {
                     let node = if word == NO_NODE {
-                        btgs.domain().node_of(event.row.scores())
+                        btgs.domain().node_of(&event.row.scores())
                     } else {
                         word as Node
                     };
@@ -149,7 +147,7 @@ impl<R: Ranked> QueryState for Union<R> {
             .map(|()| true)
     }
 
-    fn next_work(&self) -> Option<Tick> {
+    fn next_work(&mut self) -> Option<Tick> {
         self.pending.next_tick()
     }
 

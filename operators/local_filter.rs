@@ -1,159 +1,292 @@
-//! Each worker drops the rows of its own share that can never be in a result.
+//! Each worker drops, for each query, the rows of its own share that can never be in a result.
+//! Only the survivors are copied out of their block, into chunks.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use smallvec::SmallVec;
 use timely::dataflow::StreamVec;
-use timely::order::TotalOrder;
-use timely::progress::Timestamp;
+use timely::dataflow::channels::pact::Pipeline;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
-use super::candidates::{Candidates, MAX_CACHED_KEYS, filter_batches};
-use crate::kernel::filter::growing_skyband::Admission;
-use crate::kernel::filter::key_filter::KeyFilter;
-use crate::kernel::filter::local_filter::{Life, LocalFilter};
-use crate::kernel::plan::{Filter, Reach};
-use crate::model::{Event, Tick};
+use super::candidates::{Candidates, Filters, Offer};
+use super::judge::{OwnRows, Part, Parts, ROOM, score};
+use super::rounds::VecOutput;
+use super::watermarks::{Placed, TimedBatch, reject};
+use crate::kernel::sls::keyed::ArrayBytes;
+use crate::model::{Counts, Error, Event, EventKind, Packer, QueryId, Ranked, RowStatus, quoted};
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Outcome, Refusal, Round};
+use crate::runtime::queries::{Standing, Standings};
+use crate::source::settings::BlockSize;
 
-/// The most tumbling windows whose filters are kept at once.
-const WINDOWS: usize = 4;
+/// After this long, other operators get a turn: the other workers wait for what those have to pass on.
+const TURN: Duration = Duration::from_millis(4);
+/// About what a row adds to an entity.
+const PARTIAL_BYTES: usize = 64;
 
-/// Filters as the plan says. What it holds is only a cache of rows already sent on, so a
-/// checkpoint needs none of it.
-pub fn local_filter<'scope, T: Timestamp + TotalOrder, B: Candidates>(
-    batches: StreamVec<'scope, T, Rc<B>>,
-) -> StreamVec<'scope, T, Event<B::Row>> {
-    let mut windows = WindowFilters::default();
-    filter_batches("LocalFilter", batches, move |batch| survivors(batch, &mut windows))
+/// The rows of one query's entities, which need not be copied.
+pub type EntityRows = (QueryId, Rc<TimedBatch>);
+
+/// Returns the survivors, the rows of entities, and for the writer the rows that only some queries skip.
+pub fn local_filter<'scope>(
+    blocks: StreamVec<'scope, Round, Rc<Placed>>,
+    context: &Arc<Context>,
+    block_size: &Arc<BlockSize>,
+) -> (
+    StreamVec<'scope, Round, Event>,
+    StreamVec<'scope, Round, EntityRows>,
+    StreamVec<'scope, Round, Outcome>,
+) {
+    let mut builder = OperatorBuilder::new("LocalFilter".to_owned(), blocks.scope());
+    let activator = blocks.scope().activator_for(builder.operator_info().address);
+    let mut input = builder.new_input(blocks, Pipeline);
+    let (events, rows, outcomes) =
+        (builder.new_output(), builder.new_output(), builder.new_output());
+    let mut outputs =
+        (VecOutput::from(events.0), VecOutput::from(rows.0), VecOutput::from(outcomes.0));
+    let (context, block_size, mut tasks, mut state) =
+        (context.clone(), block_size.clone(), VecDeque::new(), State::default());
+    builder.build(move |_| {
+        move |_| {
+            input.for_each(|capability, blocks: &mut Vec<Rc<Placed>>| {
+                let Some(time) = capability.least() else { return };
+                let held = || [0, 1, 2].map(|output| capability.delayed(time, output));
+                tasks.extend(blocks.drain(..).map(|block| (held(), Task::new(block))));
+            });
+            let started = Instant::now();
+            while let Some((held, task)) = tasks.front_mut() {
+                let mut out = Out::default();
+                let is_done =
+                    task.run(&mut state, &context, started, &mut out).unwrap_or_else(|error| {
+                        out.outcomes.push(Outcome::Failed(error));
+                        true
+                    });
+                if is_done {
+                    task.finish(&context, &block_size, &mut out.outcomes);
+                }
+                outputs.0.activate().session(&held[0]).give_container(&mut out.events);
+                outputs.1.activate().session(&held[1]).give_container(&mut out.rows);
+                outputs.2.activate().session(&held[2]).give_container(&mut out.outcomes);
+                if !is_done {
+                    return activator.activate();
+                }
+                tasks.pop_front();
+            }
+        }
+    });
+    (events.1, rows.1, outcomes.1)
 }
 
-/// The filters of the rows that expire together.
+/// What has come of a turn.
 #[derive(Default)]
-pub struct WindowFilters(HashMap<Tick, Filters>);
-
-pub fn survivors(batch: &impl Candidates, windows: &mut WindowFilters) -> Vec<usize> {
-    match batch.plan().filter {
-        Filter::Growing(reach) => by_window(batch, reach, &mut windows.0),
-        Filter::Window(reach) => window(batch, reach),
-        Filter::Sls(_) | Filter::None => batch.unreplaced(),
-    }
+struct Out {
+    events: Vec<Event>,
+    rows: Vec<EntityRows>,
+    outcomes: Vec<Outcome>,
 }
 
+/// The filters of each query that is among the `standings`.
 #[derive(Default)]
-struct KeyFilters {
-    slots: HashMap<SmallVec<[u8; 16]>, u32>,
-    filters: Vec<KeyFilter>,
+struct State {
+    standings: Arc<Standings>,
+    filters: HashMap<QueryId, Filters>,
+    arrays: ArrayBytes,
 }
 
-impl KeyFilters {
-    /// The position of a key's filter, unless there is no room for another.
-    #[inline]
-    fn slot(&mut self, key: &[u8]) -> Option<u32> {
-        if let known @ Some(_) = self.slots.get(key).copied() {
-            return known;
-        }
-        let slot = Some(self.filters.len()).filter(|&keys| keys < MAX_CACHED_KEYS)? as u32;
-        self.filters.push(KeyFilter::default());
-        self.slots.insert(SmallVec::from_slice(key), slot);
-        Some(slot)
-    }
+/// A block that has yet to meet some queries.
+struct Task {
+    block: Rc<Placed>,
+    parts: Parts,
+    /// The batches of the part at hand.
+    offers: Vec<Offered>,
+    /// The rows that some queries skip, and why the first is skipped.
+    skipped: Vec<u32>,
+    first_bad: Option<String>,
+    /// The size of the rows sent on, which wait for the end of the round; and the query that has most.
+    bytes: usize,
+    accounted: usize,
+    costliest: (usize, QueryId),
 }
 
-/// The filter of rows without keys, and those of keys.
-type Filters = (Option<LocalFilter>, KeyFilters);
-
-/// Rows that expire together have filters of their own. Without `--tumble`, those are all rows.
-fn by_window(
-    batch: &impl Candidates,
-    reach: Reach,
-    windows: &mut HashMap<Tick, Filters>,
-) -> Vec<usize> {
-    let (rows, mut start, mut survivors) = (batch.scores().rows(), 0, Vec::new());
-    while let Some(first) = (start..rows).find(|&row| batch.takes_part(row)) {
-        let expires = batch.life(first).1;
-        let is_other = |&row: &usize| batch.life(row).1 != expires && batch.takes_part(row);
-        let is_last = batch.is_ordered() && batch.life(rows - 1).1 == expires;
-        start = if is_last { rows } else { (first..rows).find(is_other).unwrap_or(rows) };
-        if windows.len() == WINDOWS && !windows.contains_key(&expires) {
-            windows.clear();
-        }
-        survivors.append(&mut growing(
-            batch,
-            first..start,
-            reach,
-            windows.entry(expires).or_default(),
-        ));
-    }
-    survivors
+/// A batch of one form, and those of the form's queries that are still to filter it.
+struct Offered {
+    form: usize,
+    members: Range<usize>,
+    batch: Rc<TimedBatch>,
+    /// `None` for rows that go to their entities unfiltered.
+    offer: Option<Offer>,
 }
 
-fn growing(
-    batch: &impl Candidates,
-    rows: Range<usize>,
-    reach: Reach,
-    (whole, by_key): &mut Filters,
-) -> Vec<usize> {
-    let taking_part = || rows.clone().filter(|&row| batch.takes_part(row));
-    let (plan, mut survivors, mut vector) = (batch.plan(), Vec::new(), Vec::new());
-    let empty = || LocalFilter::new(plan.shape.clone(), reach);
-    let mut keep = |row, admission| {
-        if admission == Admission::Kept
-            || admission == Admission::Duplicate && plan.keeps_duplicates()
-        {
-            survivors.push(row);
-        }
-    };
-    if !batch.is_keyed() {
-        let filter = whole.get_or_insert_with(empty);
-        if batch.is_uniform() {
-            filter.filter::<false>(batch.scores(), rows.clone(), plan.filter_steps_aside, keep);
-        } else {
-            taking_part()
-                .for_each(|row| keep(row, filter.offer_row(batch.scores(), row, &mut vector)));
-        }
-        return survivors;
+impl Task {
+    fn new(block: Rc<Placed>) -> Task {
+        let (parts, (offers, skipped, first_bad)) = (block.parts.take(), Default::default());
+        Task { block, parts, offers, skipped, first_bad, bytes: 0, accounted: 0, costliest: (0, 0) }
     }
-    // In two passes, each short enough for its cache misses to overlap.
-    let slots: Vec<(usize, Option<u32>)> =
-        taking_part().map(|row| (row, by_key.slot(batch.key(row)))).collect();
-    std::hint::black_box(
-        slots
-            .iter()
-            .filter_map(|&(_, slot)| slot)
-            .map(|slot| by_key.filters[slot as usize].len())
-            .sum::<usize>(),
-    );
-    for (row, slot) in slots {
-        let offer = |slot| {
-            by_key.filters[slot as usize].offer(
-                &plan.shape,
-                reach,
-                batch.scores(),
-                row,
-                &mut vector,
-            )
+
+    /// Works until the turn that has `started` is over. Returns whether the block has met all queries.
+    fn run(
+        &mut self,
+        state: &mut State,
+        context: &Context,
+        started: Instant,
+        out: &mut Out,
+    ) -> Result<bool, Error> {
+        let standings = self.parts.standings.clone();
+        if !Arc::ptr_eq(&state.standings, &standings) {
+            state.filters.retain(|&query, _| standings.get(query).is_some());
+            state.standings = standings.clone();
+        }
+        for step in 1_usize.. {
+            if step.is_multiple_of(16) && started.elapsed() > TURN {
+                return Ok(false);
+            }
+            let Some(Offered { form, members, batch, offer }) = self.offers.last_mut() else {
+                let Some(part) = self.parts.parts.pop_front() else { break };
+                self.open(part, &standings);
+                continue;
+            };
+            let Some(member) = members.next() else {
+                self.offers.pop();
+                continue;
+            };
+            let standing = &standings.by_form[*form][member];
+            if standing.named.has_ended() {
+                continue;
+            }
+            let bytes = state.filter(standing, batch, offer.as_ref(), out);
+            // One query keeps no more than its block holds. Many queries may each keep all of it.
+            if !standing.form.owns_blocks {
+                (self.bytes, self.costliest) =
+                    (self.bytes + bytes, self.costliest.max((bytes, standing.named.id)));
+                let accounted = context.account_in_steps(&mut self.accounted, self.bytes);
+                accounted.map_err(|error| standings.blame(error, Some(self.costliest), context))?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Makes the batches of a part. A row that a query skips must not reach the query's filter, where it would
+    /// hide others. So a part that has lost rows since it was judged is scored again, for each cohort if need be.
+    fn open(&mut self, Part { form, own }: Part, standings: &Standings) {
+        let (block, members) = (self.block.clone(), &standings.by_form[form]);
+        let Some(OwnRows { block: shared, rows, mut scored }) = own else {
+            return self.offer(form, 0..members.len(), block.batch.clone());
         };
-        keep(row, slot.map_or(Admission::Kept, offer));
+        let whole = &block.batch.scored;
+        let refusal = |standing: &Standing| block.refusals.get(&standing.named.cohort);
+        let mut start = 0;
+        for cohort in members.chunk_by(|a, b| {
+            a.named.cohort == b.named.cohort || refusal(a).or(refusal(b)).is_none()
+        }) {
+            let (first, mut rows) = (&cohort[0], rows.clone());
+            let tell = |error: &dyn std::fmt::Display| {
+                format!("for the query {}, {error}", quoted(&*first.named.name))
+            };
+            let refused = refusal(first).map_or(&[][..], |Refusal { rows, error }| {
+                self.first_bad =
+                    self.first_bad.take().or_else(|| error.as_ref().map(|error| tell(error)));
+                rows
+            });
+            self.skipped.extend(refused);
+            if block.has_lost_rows || !refused.is_empty() {
+                let is_withdrawn = |row: u32| {
+                    matches!(whole.statuses[row as usize], RowStatus::Bad | RowStatus::Repeated)
+                };
+                rows = rows
+                    .iter()
+                    .copied()
+                    .filter(|&row| !is_withdrawn(row) && refused.binary_search(&row).is_err())
+                    .collect();
+                scored = None;
+            }
+            let mut scored = scored
+                .take()
+                .map_or_else(|| score(&first.form, &shared, whole, &rows), |scored| *scored);
+            if !scored.batch.counts.skipped.is_empty() {
+                self.first_bad = self
+                    .first_bad
+                    .take()
+                    .or_else(|| Some(tell(&scored.batch.counts.first_bad.take()?)));
+                let is_skipped = |(_, status): &(&u32, &RowStatus)| {
+                    matches!(status, RowStatus::Bad | RowStatus::Incomplete)
+                };
+                self.skipped.extend(
+                    rows.iter().zip(&scored.statuses).filter(is_skipped).map(|(&row, _)| row),
+                );
+            }
+            block.key_spellings.iter().for_each(|spellings| scored.respell(spellings));
+            let batch = Rc::new(block.batch.part(scored, rows, &first.form.context));
+            self.offer(form, start..start + cohort.len(), batch);
+            start += cohort.len();
+        }
     }
-    survivors
+
+    fn offer(&mut self, form: usize, members: Range<usize>, batch: Rc<TimedBatch>) {
+        let offer = (!batch.plan().sums_columns()).then(|| Offer::of(&*batch));
+        self.offers.push(Offered { form, members, batch, offer });
+    }
+
+    /// Sizes the next blocks by what this one has made, and counts the rows that only some queries skip.
+    fn finish(&mut self, context: &Context, block_size: &BlockSize, outcomes: &mut Vec<Outcome>) {
+        let whole = &self.block.batch;
+        if context.has_queries {
+            let (held, limit) =
+                (context.control.account(&mut self.accounted, 0), context.plan.limits.max_bytes);
+            let room = ROOM.max(held / 4).min(limit.saturating_sub(held) / 16);
+            block_size.adapt(whole.scored.size, self.bytes + self.parts.bytes, room);
+        }
+        if !self.skipped.is_empty() {
+            self.skipped.sort_unstable();
+            self.skipped.dedup();
+            let rejects = self
+                .skipped
+                .iter()
+                .filter(|_| context.keeps_rejects)
+                .map(|&row| reject(&whole.scored, row as usize));
+            let counts = Counts {
+                skipped_by_some: self.skipped.len() as u64,
+                first_bad: self.first_bad.take(),
+                ..Counts::default()
+            };
+            outcomes.push(Outcome::Counted(
+                whole.partition(),
+                Box::new(counts),
+                [rejects.collect(), Vec::new()],
+            ));
+        }
+    }
 }
 
-fn window(batch: &impl Candidates, reach: Reach) -> Vec<usize> {
-    let life = |row: usize| {
-        let (joins, expires) = batch.life(row);
-        Life { row: row as u32, joins, expires }
-    };
-    let mut by_key: HashMap<&[u8], Vec<Life>> = HashMap::default();
-    let mut filter = LocalFilter::new(batch.plan().shape.clone(), reach);
-    let mut keep = vec![false; batch.scores().rows()];
-    if batch.is_uniform() && batch.is_ordered() {
-        filter.filter_ordered_window(batch.scores(), |row| batch.life(row), &mut keep);
-    } else {
-        batch.rows().for_each(|row| by_key.entry(batch.key(row)).or_default().push(life(row)));
-        by_key
-            .values_mut()
-            .for_each(|lives| filter.filter_window(batch.scores(), lives, &mut keep));
+impl State {
+    /// Sends on the rows of `batch` that may matter to one query, and returns their size.
+    fn filter(
+        &mut self,
+        standing: &Standing,
+        batch: &Rc<TimedBatch>,
+        offer: Option<&Offer>,
+        out: &mut Out,
+    ) -> usize {
+        let query = standing.named.id;
+        let Some(offer) = offer else {
+            out.rows.push((query, batch.clone()));
+            return PARTIAL_BYTES * batch.len();
+        };
+        let table = batch.scored.scores.aimed_at(&standing.variant);
+        let rows =
+            self.filters.entry(query).or_default().survivors(&**batch, offer, &table, &self.arrays);
+        let before = out.events.len();
+        Packer::with(batch.plan().shares_chunks(), |packer| {
+            rows.into_iter().for_each(|row| batch.pack(row, &table, packer));
+            out.events.extend(packer.rows().map(|row| Event {
+                row,
+                kind: EventKind::Arrives,
+                query,
+            }));
+        });
+        out.events[before..].iter().map(|event| size_of::<Event>() + event.row.size()).sum()
     }
-    (0..keep.len()).filter(|&row| keep[row]).collect()
 }

@@ -15,6 +15,7 @@ use timely::progress::Timestamp;
 use super::by_query::{Asking, ByQuery, PREVIEW_SHARE, QueryState};
 use super::measure::{LastMeasures, measure};
 use super::preview::preview;
+use super::reports::{Occasion, Outputs, Reporter, Schedule};
 use super::rounds::at_barriers;
 use super::why::Watchlist;
 use crate::kernel::key_state::KeyState;
@@ -28,11 +29,8 @@ use crate::model::{
 use crate::model::{GroupChange, RowChange};
 use crate::runtime::context::{Context, OutputMode};
 use crate::runtime::messages::{Barrier, Outcome};
-use crate::runtime::tumble::OpenWindow;
-use crate::runtime::wire::home;
 
-/// After this many changes the writer gets a turn, so that they do not pile up.
-const CHANGES_PER_TURN: usize = 50_000;
+use crate::runtime::wire::home;
 
 /// Applies `events` as each round's barrier says, and sends out the changes. `asking` is called
 /// once, with the first round's events, since a program's plan follows from its first scores.
@@ -50,7 +48,7 @@ pub fn merge<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData>(
                       none: &mut Vec<Event<R>>,
                       outcomes: &mut Vec<_>| {
         let mergers = state.get_or_insert_with(|| {
-            ByQuery::new(&asking(&events), move |context, _| Merger::new(context, worker))
+            ByQuery::new(&asking(&events), move |form| Merger::new(form.context.clone(), worker))
         });
         mergers.step(events.into_iter().flatten(), barrier, none, outcomes)
     };
@@ -63,12 +61,11 @@ struct Merger<R> {
     keys: KeyedState<R>,
     pending: Pending<R>,
     accounted: usize,
-    /// Every report up to this tick has been made.
-    reported: Tick,
+    schedule: Schedule,
     restoring: bool,
     has_restated: bool,
     is_plain_batch: bool,
-    window: OpenWindow,
+
     watchlist: Watchlist<R>,
     measured: LastMeasures,
     /// Whether the rows have changed since the last preview.
@@ -87,10 +84,10 @@ impl<R: Ranked> Merger<R> {
             keys: KeyedState::default(),
             pending: Pending::default(),
             accounted: 0,
-            reported: EARLIEST,
+            schedule: Schedule::new(),
             restoring: false,
             has_restated: false,
-            window: OpenWindow::default(),
+
             watchlist: Watchlist::new(),
             measured: LastMeasures::default(),
             has_changed: false,
@@ -105,7 +102,7 @@ impl<R: Ranked> Merger<R> {
             }
             EventKind::Live => {
                 self.restoring = true;
-                self.window.0 = Some(event.row.expires());
+                self.schedule.window_end = Some(event.row.expires());
                 self.keys.insert(&self.context.plan, event.row);
             }
             // A batch takes its rows in any order, so those that are due need not queue.
@@ -136,12 +133,9 @@ impl<R: Ranked> QueryState for Merger<R> {
         &mut self,
         barrier: &Barrier,
         since: Tick,
-        _: &mut Vec<Event<R>>,
+        none: &mut Vec<Event<R>>,
         outcomes: &mut Vec<Outcome<R>>,
     ) -> Result<bool, Error> {
-        // The watermark of a live input may have gone back to the clock.
-        let has_gone_back = self.reported > barrier.closed;
-        self.reported = if has_gone_back { since } else { self.reported.max(since) };
         let context = self.context.clone();
         let (plan, tracks_changes) = (&context.plan, context.output.tracks_changes());
         if std::mem::take(&mut self.restoring) {
@@ -173,33 +167,10 @@ impl<R: Ranked> QueryState for Merger<R> {
             )]);
             outcomes.extend(parts.map(Outcome::Restated));
         }
-        while let Some(end) =
-            self.window.next_complete(&context.clock, self.pending.next_tick(), barrier)
-        {
-            self.report(end - 1, false, outcomes)?;
-            outcomes.extend(self.result(end - 1, false)?.into_iter().map(Outcome::Reported));
-            // The last window stays, for a picture.
-            if end - 1 <= barrier.closed - Tick::from(barrier.finish) {
-                (self.keys, self.has_changed) = (KeyedState::default(), true);
-            }
+        if !self.make_reports(&context, (barrier, since), (none, outcomes))? {
+            return Ok(false);
         }
-        let mut changes = 0;
-        while let Some(tick) =
-            self.next_report().filter(|&tick| tracks_changes && tick <= barrier.closed)
-        {
-            if plan.interrupt.is_raised() {
-                return Err(Error::interrupted());
-            }
-            if changes > CHANGES_PER_TURN {
-                return Ok(false);
-            }
-            changes += self.report(tick, false, outcomes)?;
-            self.reported = tick;
-        }
-        if barrier.flush.is_some() || !tracks_changes {
-            self.report(barrier.due(), true, outcomes)?;
-        }
-        self.reported = barrier.closed;
+
         let bytes = self.keys.bytes() + self.pending.bytes() + self.watchlist.bytes();
         context.account(&mut self.accounted, bytes)?;
 
@@ -225,11 +196,8 @@ impl<R: Ranked> QueryState for Merger<R> {
         Ok(true)
     }
 
-    fn next_work(&self) -> Option<Tick> {
-        [self.pending.next_tick(), self.keys.next_expiry(), self.window.last_tick()]
-            .into_iter()
-            .flatten()
-            .min()
+    fn next_work(&mut self) -> Option<Tick> {
+        self.next_due()
     }
 
     fn accounted(&mut self) -> &mut usize {
@@ -252,6 +220,34 @@ impl<R: Ranked> QueryState for Merger<R> {
             outcomes.push(Outcome::Reported(Report { changes, is_removal: true, ..part }));
         }
         Ok(())
+    }
+}
+
+impl<R: Ranked> Reporter for Merger<R> {
+    fn schedule(&mut self) -> &mut Schedule {
+        &mut self.schedule
+    }
+
+    fn waits(&self) -> [Option<Tick>; 2] {
+        [self.pending.next_tick(), self.keys.next_expiry()]
+    }
+
+    fn advance(
+        &mut self,
+        tick: Tick,
+        occasion: Occasion,
+        barrier: &Barrier,
+        (_, outcomes): Outputs<Self>,
+    ) -> Result<usize, Error> {
+        let changes = self.report(tick, occasion == Occasion::Flush, outcomes)?;
+        if occasion == Occasion::WindowEnd {
+            outcomes.extend(self.result(tick, false)?.into_iter().map(Outcome::Reported));
+            // The last window stays, for a picture.
+            if tick <= barrier.closed - Tick::from(barrier.finish) {
+                (self.keys, self.has_changed) = (KeyedState::default(), true);
+            }
+        }
+        Ok(changes)
     }
 }
 
@@ -309,13 +305,6 @@ impl<R: Ranked> Merger<R> {
             parts.push(part(&[], changes));
         }
         Ok(parts)
-    }
-
-    /// The first report at which anything happens.
-    fn next_report(&self) -> Option<Tick> {
-        self.context
-            .clock
-            .next_report(self.reported, [self.pending.next_tick(), self.keys.next_expiry()])
     }
 
     /// Brings the keys up to `tick`, and returns the number of changes.

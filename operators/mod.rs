@@ -16,8 +16,9 @@ mod candidates;
 pub(crate) mod combine;
 pub(crate) mod each;
 pub(crate) mod epochs;
-pub(crate) mod fan_out;
+
 mod items;
+mod judge;
 pub(crate) mod latest_by;
 pub(crate) mod lattice_union;
 
@@ -28,6 +29,7 @@ mod pareto;
 pub(crate) mod parse;
 pub(crate) mod per;
 pub(crate) mod preview;
+mod reports;
 pub(crate) mod rounds;
 mod skyband;
 pub(crate) mod sls;

@@ -8,9 +8,12 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
+use super::by_query::Asking;
+use super::judge::{Judge, Parts};
 use super::rounds::{Rounds, VecOutput};
 use crate::doubts::evidence::{Circumstances, Evidence, Witnesses};
 use crate::doubts::fields::check_first_record;
+use crate::doubts::sentinels::Known;
 use crate::model::Type;
 use crate::query::evaluate::Evaluator;
 use crate::query::schema::Schema;
@@ -33,9 +36,10 @@ use crate::source::side_table::SideTable;
 pub fn parse<'scope>(
     messages: StreamVec<'scope, Round, SourceMessage>,
     (settings, schema, whole): (&Arc<InputSettings>, &Arc<Schema>, &Arc<Schema>),
-    context: &Arc<Context>,
-) -> (StreamVec<'scope, Round, Rc<ScoredBatch>>, StreamVec<'scope, Round, SourceMessage>) {
+    asking: &Asking,
+) -> (StreamVec<'scope, Round, Rc<(ScoredBatch, Parts)>>, StreamVec<'scope, Round, SourceMessage>) {
     let mut builder = OperatorBuilder::new("Parse".to_owned(), messages.scope());
+    let is_first = messages.scope().index() == 0;
     let activator = messages.scope().activator_for(builder.operator_info().address);
     let mut input =
         builder.new_input(messages, Exchange::new(|message: &SourceMessage| message.worker as u64));
@@ -44,7 +48,8 @@ pub fn parse<'scope>(
     let (mut batch_output, mut summary_output) =
         (VecOutput::from(batch_output), VecOutput::from(summary_output));
     let (mut settings, context, mut readers) =
-        (settings.clone(), context.clone(), HashMap::default());
+        (settings.clone(), asking.context.clone(), HashMap::default());
+    let (mut judge, mut known) = (Judge::new(asking), Known::default());
     let (schema, whole) = (schema.clone(), whole.clone());
     let mut rounds = Rounds::<Round, Vec<SourceMessage>>::new(2);
     let (mut tables, mut is_widened) = (Vec::new(), false);
@@ -76,6 +81,8 @@ pub fn parse<'scope>(
                     if waits { rounds.next_complete(frontiers) } else { rounds.take_earliest() }
             {
                 let mut batches = Vec::new();
+                // A roster holds for all blocks of its round.
+                messages.sort_by_key(|message| !matches!(message.event, SourceEvent::Queries(_)));
                 for message in &mut messages {
                     message.event = match std::mem::replace(&mut message.event, SourceEvent::Pulse)
                     {
@@ -87,19 +94,29 @@ pub fn parse<'scope>(
                             if is_widened {
                                 block.locate(&reader.1.demand);
                             }
-                            let (scored, summary) = read(
+                            // A value of an earlier block hides a later one only if it was ranked, and read first.
+                            let is_certain = !schema.skip_bad_rows
+                                && context.partitions == 1
+                                && !reader.1.may_withdraw();
+                            let (scored, mut summary) = read(
                                 block,
                                 position,
                                 reader,
                                 (&settings, [&schema, &whole], &tables),
-                                &context,
+                                (&context, Some(&mut known).filter(|_| is_certain)),
                             );
-                            batches.push(Rc::new(scored));
+                            let parts;
+                            (parts, summary.findings) = judge.judge(&scored, is_certain);
+                            batches.push(Rc::new((scored, parts)));
                             SourceEvent::Rows(Box::new(summary))
                         }
                         SourceEvent::Tables(new) => {
                             tables = new;
                             SourceEvent::Pulse
+                        }
+                        SourceEvent::Queries(roster) => {
+                            judge.renew(&roster);
+                            if is_first { SourceEvent::Queries(roster) } else { SourceEvent::Pulse }
                         }
                         other => other,
                     };
@@ -132,7 +149,7 @@ fn read(
     position: Position,
     (decoder, witnesses): &Reader,
     (settings, [schema, whole], tables): (&InputSettings, [&Arc<Schema>; 2], &[Arc<SideTable>]),
-    context: &Context,
+    (context, known): (&Context, Option<&mut Known>),
 ) -> (ScoredBatch, BlockSummary) {
     let (origin, has_arrived) = (block.origin.clone(), block.arrival.is_some());
     let Block { opens, split, is_surveyed, received, .. } = block;
@@ -148,9 +165,13 @@ fn read(
     let mut scored = ScoredBatch::new(schema, batch);
     // Each of many queries has units of its own to keep to.
     scored.unit_columns = if context.has_queries { Vec::new() } else { units.clone() };
-    let mut evidence =
-        Evidence::of(&scored, context.rules(schema), Circumstances { received, is_surveyed })
-            .with_input(&scored, witnesses, matches);
+    let mut evidence = Evidence::of(
+        &scored,
+        context.rules(schema),
+        Circumstances { received, is_surveyed },
+        known,
+    )
+    .with_input(&scored, witnesses, matches);
     if context.has_queries {
         evidence = evidence.without_suspects();
     }
@@ -172,6 +193,7 @@ fn read(
         key_numbers,
         has_arrived,
         evidence,
+        findings: None,
     };
     (scored, summary)
 }

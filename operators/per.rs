@@ -8,9 +8,10 @@ use timely::dataflow::channels::pact::Exchange;
 
 use super::by_query::{Asking, ByQuery, QueryState};
 use super::combine::Arrival;
+use super::reports::{Occasion, Outputs, Reporter, Schedule};
 use super::rounds::at_barriers;
 use crate::kernel::aggregates::{Aggregates, Leaving};
-use crate::kernel::filter::screen::screen;
+use crate::kernel::filter::local_filter::screen;
 use crate::kernel::partials::{NamedPartials, Part};
 use crate::kernel::pending::Pending;
 use crate::kernel::vectors::slot;
@@ -21,7 +22,7 @@ use crate::query::entities::{Entities, PARTIAL};
 use crate::query::schema::Schema;
 use crate::runtime::context::{Context, Viewer};
 use crate::runtime::messages::{Barrier, Outcome, Round};
-use crate::runtime::tumble::OpenWindow;
+use crate::runtime::queries::Form;
 
 /// A report that changes one entity in this many ranks them all afresh.
 const MUCH: usize = 4;
@@ -30,30 +31,29 @@ const MUCH: usize = 4;
 pub fn per<'scope>(
     arrivals: StreamVec<'scope, Round, Arrival>,
     barriers: StreamVec<'scope, Round, Barrier>,
-    (schema, entities): (&Arc<Schema>, &Entities),
+
     asking: &Asking,
 ) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
-    let (schema, entities, context) = (schema.clone(), entities.clone(), &asking.context);
+    let context = &asking.context;
     let leaving = match context.clock.window.filter(|_| context.clock.tumbles.is_none()) {
         _ if context.plan.has_latest_by => Leaving::AtAnyTime,
         Some(_) => Leaving::ByExpiry,
         None => Leaving::Together,
     };
-    let mut states = ByQuery::new(asking, move |context, form| {
-        let schema = form.map_or(&schema, |form| &form.schema);
-        let entities = schema.entities.as_ref().unwrap_or(&entities);
+    let mut states = ByQuery::new(asking, move |Form { schema, context, .. }| {
+        let entities =
+            schema.entities.as_ref().expect("every query of a job with --per has entities");
         Aggregator {
             schema: schema.clone(),
             entities: entities.clone(),
-            context,
+            context: context.clone(),
             is_restoring: false,
             aggregates: Aggregates::new(entities.reductions(), leaving),
             replacements: Pending::default(),
             sent: Vec::new(),
             holds_back: false,
             gone: BTreeMap::new(),
-            reported: EARLIEST,
-            window: OpenWindow::default(),
+            schedule: Schedule::new(),
             bytes: 0,
             accounted: 0,
         }
@@ -81,8 +81,7 @@ struct Aggregator {
     /// For `why`: by key, the entity asked about, as of the last of its rows to leave.
     gone: BTreeMap<Vec<u8>, Row>,
     is_restoring: bool,
-    reported: Tick,
-    window: OpenWindow,
+    schedule: Schedule,
     /// The size of the rows sent.
     bytes: usize,
     accounted: usize,
@@ -108,7 +107,6 @@ impl QueryState for Aggregator {
         Ok(())
     }
 
-    /// Makes the same reports as the merge will.
     fn run(
         &mut self,
         barrier: &Barrier,
@@ -117,36 +115,14 @@ impl QueryState for Aggregator {
         outcomes: &mut Vec<Outcome>,
     ) -> Result<bool, Error> {
         let context = self.context.clone();
-        self.reported = since;
+
         if std::mem::take(&mut self.is_restoring) {
             self.aggregates.join(EARLIEST);
             if context.output.tracks_changes() {
-                self.publish(self.reported, EventKind::Live, events)?;
+                self.publish(since, EventKind::Live, events)?;
             }
         }
-        let next = |state: &Self| {
-            context
-                .clock
-                .next_report(state.reported, [state.next_event(), state.aggregates.next_expiry()])
-        };
-        while let Some(tick) =
-            next(self).filter(|&tick| context.output.tracks_changes() && tick <= barrier.closed)
-        {
-            self.advance(tick);
-            self.publish(tick, EventKind::Joins, events)?;
-            self.reported = tick;
-        }
-        while let next = self.next_event()
-            && let Some(end) = self.window.next_complete(&context.clock, next, barrier)
-        {
-            self.advance(end - 1);
-            self.publish(barrier.due().min(end - 1), EventKind::Joins, events)?;
-            self.aggregates.reset();
-            (self.sent, self.bytes, self.holds_back) = Default::default();
-        }
-        if barrier.flush.is_some() || !context.output.tracks_changes() {
-            self.advance(barrier.due());
-        }
+        self.make_reports(&context, (barrier, since), (events, outcomes))?;
         if context.output.tracks_changes()
             || barrier.finish
             || barrier.preview
@@ -169,15 +145,41 @@ impl QueryState for Aggregator {
             .map(|()| true)
     }
 
-    fn next_work(&self) -> Option<Tick> {
-        [self.next_event(), self.aggregates.next_expiry(), self.window.last_tick()]
-            .into_iter()
-            .flatten()
-            .min()
+    fn next_work(&mut self) -> Option<Tick> {
+        self.next_due()
     }
 
     fn accounted(&mut self) -> &mut usize {
         &mut self.accounted
+    }
+}
+
+impl Reporter for Aggregator {
+    fn schedule(&mut self) -> &mut Schedule {
+        &mut self.schedule
+    }
+
+    fn waits(&self) -> [Option<Tick>; 2] {
+        let events = self.aggregates.next_join().into_iter().chain(self.replacements.next_tick());
+        [events.min(), self.aggregates.next_expiry()]
+    }
+
+    fn advance(
+        &mut self,
+        tick: Tick,
+        occasion: Occasion,
+        barrier: &Barrier,
+        (events, _): Outputs<Self>,
+    ) -> Result<usize, Error> {
+        self.catch_up(tick);
+        if occasion != Occasion::Flush {
+            self.publish(tick.min(barrier.due()), EventKind::Joins, events)?;
+        }
+        if occasion == Occasion::WindowEnd {
+            self.aggregates.reset();
+            (self.sent, self.bytes, self.holds_back) = Default::default();
+        }
+        Ok(0)
     }
 }
 
@@ -194,10 +196,10 @@ impl Aggregator {
             Arrival::Event(Event { row, kind, .. }) => {
                 let joins = if kind == EventKind::Live { EARLIEST } else { row.joins() };
                 if kind == EventKind::Live {
-                    self.window.0 = Some(row.expires());
+                    self.schedule.window_end = Some(row.expires());
                 }
                 let mut named = NamedPartials::with_capacity(1, self.entities.aggregates.len());
-                let partials = named.push([row.key(), row.id()], row.n, (joins, row.expires()));
+                let partials = named.push([row.key(), row.id()], row.n(), (joins, row.expires()));
                 row.values().for_each(|partial| {
                     partials.push_partial(|out| out.extend_from_slice(partial))
                 });
@@ -207,22 +209,20 @@ impl Aggregator {
         self.aggregates.admit(named, |id| is_watched(&self.context, id));
     }
 
-    /// The tick of the first row or replacement that waits.
-    fn next_event(&self) -> Option<Tick> {
-        self.aggregates.next_join().into_iter().chain(self.replacements.next_tick()).min()
-    }
-
     /// Takes in all that happens up to `tick`.
-    fn advance(&mut self, tick: Tick) {
+    fn catch_up(&mut self, tick: Tick) {
         self.aggregates.join(tick);
         while let Some((event, ())) = self.replacements.pop(tick) {
             let row = &event.row;
-            self.aggregates.replace([row.key(), row.id()], (row.n, row.expires()), event.tick());
+            self.aggregates.replace([row.key(), row.id()], (row.n(), row.expires()), event.tick());
         }
         self.aggregates.expire(tick);
         for (part, at) in std::mem::take(&mut self.aggregates.departures) {
-            let name = self.aggregates.table().name(part.slot);
-            if self.gone.get(name[0]).is_none_or(|other| (other.expires(), other.n) < (at, part.n))
+            let name = self.aggregates.table().key(part.slot);
+            if self
+                .gone
+                .get(name[0])
+                .is_none_or(|other| (other.expires(), other.n()) < (at, part.n))
             {
                 let draft = Draft { n: part.n, joins: part.joins, expires: at, ..Draft::BLANK };
                 self.gone.insert(
@@ -274,8 +274,8 @@ impl Aggregator {
                 (0..wanted.len()).filter(|&row| statuses[row] == RowStatus::Ranked).collect();
             let is_keyed = self.schema.key.is_some();
             let key =
-                |row: usize| if is_keyed { aggregates.table().name(wanted[row])[0] } else { &[] };
-            wanted = screen(&self.context.plan, reach, &table, ranked, key)
+                |row: usize| if is_keyed { aggregates.table().key(wanted[row])[0] } else { &[] };
+            wanted = screen(&self.context.plan.shape, reach, &table, ranked, key)
                 .into_iter()
                 .map(|row| wanted[row])
                 .collect();
@@ -301,7 +301,7 @@ impl Aggregator {
         let (aggregates, table) = (&self.aggregates, self.aggregates.table());
         let slots: Vec<u32> = aggregates
             .reported()
-            .filter(|&slot| is_watched(&self.context, table.name(slot)[1]))
+            .filter(|&slot| is_watched(&self.context, table.key(slot)[1]))
             .collect();
         let rows = self.entities.rows(
             (&self.schema.query, self.schema.missing),
@@ -309,7 +309,7 @@ impl Aggregator {
             tick,
         )?;
         let is_gone = |row: &&Row| {
-            table.find(row.key(), row.id()).and_then(|slot| aggregates.number(slot)).is_none()
+            table.find([row.key(), row.id()]).and_then(|slot| aggregates.number(slot)).is_none()
         };
         let gone = self.gone.values().filter(is_gone).map(|row| (row.clone(), RowStatus::Ranked));
         events.extend(
@@ -325,10 +325,10 @@ impl Aggregator {
         let mut saved: Vec<Event> =
             self.gone.values().map(watched).chain(self.replacements.save()).collect();
         self.aggregates.save(
-            self.window.0.unwrap_or(NEVER),
+            self.schedule.window_end.unwrap_or(NEVER),
             |is_live, Part { joins, expires, n, slot }, partials| {
                 let ([key, id], draft) = (
-                    self.aggregates.table().name(slot),
+                    self.aggregates.table().key(slot),
                     Draft { n, joins, expires, scores: &[PARTIAL], ..Draft::BLANK },
                 );
                 let row = draft.with_texts(

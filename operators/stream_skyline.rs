@@ -7,8 +7,8 @@ use timely::dataflow::StreamVec;
 use timely::order::TotalOrder;
 use timely::progress::Timestamp;
 
-use super::items::{batch_items, context_of, merge_items};
-use super::local_filter::local_filter;
+use super::items::{context_of, filter_items, merge_items};
+
 use crate::kernel::plan::{Goal, Removals};
 use crate::query::preferences::Scores;
 
@@ -49,7 +49,7 @@ impl<'scope, T: Timestamp + TotalOrder, D: ExchangeData> StreamSkyline<'scope, T
         let score = Rc::new(move |item: &D| score(item).into());
         let context = |scores: &Scores| context_of(scores, Goal::SKYLINE, Removals::Never);
         let for_plan = score.clone();
-        let survivors = local_filter(batch_items(self, context, move |item| score(item)));
+        let survivors = filter_items(self, context, move |item| score(item));
         merge_items(survivors, move |item| context(&for_plan(item)))
             .map(|(mut items, _)| items.remove(0))
     }

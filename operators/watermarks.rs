@@ -1,6 +1,7 @@
 //! Gives each row its number and the span in which it is live, by the watermark and the window.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,26 +10,28 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 
 use super::candidates::Candidates;
+use super::judge::Parts;
 use super::rounds::at_barriers;
+use crate::doubts::verdict::Verdict;
 
 use crate::kernel::plan::Plan;
 use crate::model::gather;
 use crate::model::{
-    Counts, EARLIEST, Lateness, NEVER, Newest, PARTITION_SHIFT, Row, RowStatus, ScoreTable, Tick,
-    watermark,
+    Counts, EARLIEST, Lateness, NEVER, Newest, PARTITION_SHIFT, Packer, QueryId, Row, RowStatus,
+    ScoreTable, Tick, watermark,
 };
 use crate::query::scored::{ScoredBatch, Withdrawal};
 use crate::query::spellings::KeySpellings;
 use crate::runtime::context::{Context, LateRows};
-use crate::runtime::messages::{Barrier, Outcome, Placement, Reject, Round};
+use crate::runtime::messages::{Barrier, Outcome, Placement, Refusal, Reject, Round};
 
 /// Places each batch as its round's barrier says. Returns the batches, and for the writer their
 /// counts and skipped records.
 pub fn watermarks<'scope>(
-    batches: StreamVec<'scope, Round, Rc<ScoredBatch>>,
+    batches: StreamVec<'scope, Round, Rc<(ScoredBatch, Parts)>>,
     barriers: StreamVec<'scope, Round, Barrier>,
     context: &Arc<Context>,
-) -> (StreamVec<'scope, Round, Rc<TimedBatch>>, StreamVec<'scope, Round, Outcome>) {
+) -> (StreamVec<'scope, Round, Rc<Placed>>, StreamVec<'scope, Round, Outcome>) {
     let (worker, context) = (batches.scope().index(), context.clone());
     at_barriers(
         "Watermarks",
@@ -37,12 +40,12 @@ pub fn watermarks<'scope>(
         move |batches, barrier, timed, outcomes| {
             let placements =
                 barrier.placements.iter().filter(|placement| placement.worker == worker);
-            for (mut scored, placement) in batches.into_iter().flatten().zip(placements) {
-                let own =
-                    Rc::get_mut(&mut scored).expect("only this operator has the batch so far");
-                amend(own, placement);
-                if own.batch.counts.retractions > 0 {
-                    time_tombstones(own, placement);
+            for (parsed, placement) in batches.into_iter().flatten().zip(placements) {
+                let (mut scored, parts) =
+                    Rc::into_inner(parsed).expect("only this operator has the batch so far");
+                amend(&mut scored, placement);
+                if scored.batch.counts.retractions > 0 {
+                    time_tombstones(&mut scored, placement);
                 }
                 let mut counts = match scored.batch.counts.clone() {
                     counts if counts.rows == placement.rows => counts,
@@ -67,11 +70,9 @@ pub fn watermarks<'scope>(
                     partition,
                     rows_before,
                     lives: Vec::new(),
-                    key_spellings: placement.key_spellings.clone(),
                     places: None,
-                    scores: None,
                     window: Cell::new((0, 0)),
-                    is_uniform: false,
+                    is_whole: false,
                 };
                 let mut dropped = Vec::new();
                 if batch.context.clock.timed {
@@ -86,9 +87,15 @@ pub fn watermarks<'scope>(
                 if batch.context.late_rows == LateRows::Ignored {
                     (counts.late, counts.expired_on_arrival, counts.latest) = (0, 0, None);
                 }
-                batch.is_uniform =
-                    is_whole && !batch.scored.is_keyed() && batch.context.clock.until.is_none();
-                timed.push(Rc::new(batch));
+                batch.is_whole = is_whole && batch.context.clock.until.is_none();
+                let Verdict { repeats, totals, refused, .. } = &placement.verdict;
+                timed.push(Rc::new(Placed {
+                    batch: Rc::new(batch),
+                    parts: parts.into(),
+                    has_lost_rows: !(repeats.is_empty() && totals.is_empty() && refused.is_empty()),
+                    refusals: placement.refusals.clone(),
+                    key_spellings: placement.key_spellings.clone(),
+                }));
                 outcomes.push(Outcome::Counted(
                     placement.partition,
                     Box::new(counts),
@@ -128,60 +135,59 @@ pub fn reject(scored: &ScoredBatch, row: usize) -> Reject {
     (scored.batch.layout, scored.batch.cells.record(row).to_vec().into())
 }
 
+/// A block that has its place in the input, with what the sequencer has decided for its parts.
+pub struct Placed {
+    pub batch: Rc<TimedBatch>,
+    /// The filter takes these.
+    pub parts: Cell<Parts>,
+    /// Whether rows have been withdrawn for all queries since the parts were judged.
+    pub has_lost_rows: bool,
+    pub refusals: BTreeMap<QueryId, Refusal>,
+    /// Given if the keys of each part must be rewritten.
+    pub key_spellings: Option<Arc<KeySpellings>>,
+}
+
 /// A batch that knows where it stands in the input.
 pub struct TimedBatch {
-    pub scored: Rc<ScoredBatch>,
+    pub scored: ScoredBatch,
     context: Arc<Context>,
     partition: u64,
     rows_before: u64,
     /// When each row joins and expires. Empty where that follows from its time or number.
     lives: Vec<(Tick, Tick)>,
-    /// Given if the keys of each of many queries must be rewritten.
-    pub key_spellings: Option<Arc<KeySpellings>>,
-    /// For one of many queries: where its rows stand in their block, and its scores unless they are its form's.
+    /// For a part of a block: where its rows stand there.
     places: Option<Rc<[u32]>>,
-    scores: Option<ScoreTable>,
-    is_uniform: bool,
+    is_whole: bool,
     /// The tumbling window that was last asked for.
     window: Cell<(Tick, Tick)>,
 }
 
 impl TimedBatch {
     /// Some of its `rows`, which have been `scored` for a form of queries.
-    pub fn part(&self, scored: ScoredBatch, rows: Rc<[u32]>, context: &Arc<Context>) -> TimedBatch {
-        let lives = gather(&self.lives, &rows[..scored.len()]);
-        let mut part = TimedBatch {
-            scored: Rc::new(scored),
-            context: context.clone(),
-            lives,
-            key_spellings: None,
-            places: Some(rows),
-            scores: None,
-            window: self.window.clone(),
-            ..*self
-        };
-        part.is_uniform = !part.scored.is_keyed()
-            && (0..part.scored.len())
-                .all(|row| part.takes_part(row) && part.scored.statuses[row] == RowStatus::Ranked);
+    pub fn part(
+        &self,
+        mut scored: ScoredBatch,
+        rows: Rc<[u32]>,
+        context: &Arc<Context>,
+    ) -> TimedBatch {
+        let own = &rows[..scored.len()];
+        scored.times = gather(&self.scored.times, own);
+        let lives = gather(&self.lives, own);
+        let (context, window) = (context.clone(), self.window.clone());
+        let mut part = TimedBatch { scored, context, lives, places: Some(rows), window, ..*self };
+        part.is_whole = (0..part.len()).all(|row| part.takes_part(row));
         part
     }
 
-    pub fn with_scores(&self, scores: ScoreTable) -> TimedBatch {
-        TimedBatch {
-            scored: self.scored.clone(),
-            context: self.context.clone(),
-            lives: self.lives.clone(),
-            key_spellings: None,
-            places: self.places.clone(),
-            scores: Some(scores),
-            window: self.window.clone(),
-            ..*self
-        }
+    /// Copies a row, with its scores in `table`.
+    #[inline]
+    pub fn pack(&self, row: usize, table: &ScoreTable, packer: &mut Packer) {
+        self.scored.pack(row, (self.n(row), self.life(row)), table, packer)
     }
 
-    /// A copy of a row, with the scores that a table has at some place.
-    pub fn copy_scored(&self, row: usize, scores: (&ScoreTable, usize)) -> Row {
-        self.scored.row(row, self.n(row), self.life(row), scores)
+    /// A copy of one row.
+    pub fn copy(&self, row: usize) -> Row {
+        Packer::single(|packer| self.pack(row, &self.scored.scores, packer))
     }
 
     pub fn partition(&self) -> usize {
@@ -275,14 +281,12 @@ impl TimedBatch {
 }
 
 impl Candidates for TimedBatch {
-    type Row = Row;
-
     fn plan(&self) -> &Plan {
         &self.context.plan
     }
 
-    fn scores(&self) -> &ScoreTable {
-        self.scores.as_ref().unwrap_or(&self.scored.scores)
+    fn len(&self) -> usize {
+        self.scored.len()
     }
 
     fn is_keyed(&self) -> bool {
@@ -324,18 +328,27 @@ impl Candidates for TimedBatch {
         self.lives.is_empty()
     }
 
-    fn is_uniform(&self) -> bool {
-        self.is_uniform
+    fn is_whole(&self) -> bool {
+        self.is_whole
+    }
+
+    fn is_one_step(&self) -> bool {
+        // Otherwise a result may be asked for at a tick between two rows of this block.
+        !self.context.output.tracks_changes()
+            && !self.context.clock.timed
+            && self.context.partitions == 1
     }
 
     #[inline]
     fn takes_part(&self, row: usize) -> bool {
-        let ((joins, expires), status) = (self.life(row), self.scored.statuses[row]);
+        let (status, until) = (self.scored.statuses[row], self.context.clock.until);
         // A filtered row still replaces its predecessor.
         let replaces = self.context.plan.has_latest_by
             && !matches!(status, RowStatus::Bad | RowStatus::Repeated);
-        let is_ever_live =
-            joins < expires && self.context.clock.until.is_none_or(|until| joins <= until);
+        let is_ever_live = self.lives.is_empty() && until.is_none() || {
+            let (joins, expires) = self.life(row);
+            joins < expires && until.is_none_or(|until| joins <= until)
+        };
         is_ever_live && (status == RowStatus::Ranked || replaces)
     }
 
@@ -352,9 +365,5 @@ impl Candidates for TimedBatch {
             let tick = time.unwrap_or_else(|| self.number(row).into());
             (tick, self.expiry(tick))
         })
-    }
-
-    fn copy(&self, row: usize) -> Row {
-        self.copy_scored(row, (self.scores(), row))
     }
 }

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use timely::dataflow::StreamVec;
 use timely::dataflow::operators::vec::Map;
 
-use super::candidates::Candidates;
 use super::watermarks::TimedBatch;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::plan::Plan;
@@ -94,13 +93,13 @@ impl<R: Ranked> Watchlist<R> {
                 _ if row.joins() > now => Finding::Pending(row.joins()),
                 _ if let Some(threshold) = plan.threshold => {
                     let live = keys.update(row.key()).into_iter().flat_map(|state| state.rows());
-                    let beats = |other: &&R| plan.shape.dominates(other.scores(), row.scores());
+                    let beats = |other: &&R| plan.shape.dominates(&other.scores(), &row.scores());
                     Finding::Weighed(weigh(row, live.filter(beats).collect(), threshold))
                 }
                 _ => {
                     let skyline =
                         keys.update(row.key()).into_iter().flat_map(|state| state.ranked(plan));
-                    let beats = |other: &&R| plan.shape.dominates(other.scores(), row.scores());
+                    let beats = |other: &&R| plan.shape.dominates(&other.scores(), &row.scores());
                     let mut better: Vec<R> =
                         skyline.map(|(other, _)| other).filter(beats).cloned().collect();
                     better.sort_by_key(R::n);

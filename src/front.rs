@@ -10,7 +10,7 @@ use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
 use crate::kernel::uncertain::threshold::Threshold;
 use crate::model::{
-    Change, Error, GroupAggregate, GroupScore, Ranked, Reason, Score, Shape, require,
+    Change, Error, GroupAggregate, GroupScore, Ranked, Reason, Shape, Vector, require,
 };
 use crate::query::preferences::Scores;
 
@@ -58,8 +58,8 @@ impl Ranked for Point {
         self.0
     }
 
-    fn scores(&self) -> &[Score] {
-        &self.1.vector
+    fn vector(&self) -> Vector<'_> {
+        Vector::Exact(&self.1.vector)
     }
 
     fn key(&self) -> &[u8] {
@@ -224,7 +224,7 @@ impl<T> Front<T> {
     ) -> Result<Vec<Vec<&T>>, Error> {
         let is_plain = self.shape.as_ref().is_none_or(|shape| shape.is_plain());
         require(is_plain, "an aggregate needs preferences that are equally important")?;
-        let mut scores = self.items.values().flat_map(|(_, point)| point.scores());
+        let mut scores = self.items.values().flat_map(|(_, point)| &point.1.vector);
         require(
             aggregate != GroupAggregate::Sum || scores.all(|score| score.coarse().is_finite()),
             "a missing or infinite value has no sum",

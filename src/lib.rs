@@ -48,7 +48,9 @@ pub use source::typed::table::{Rows, Table};
 #[doc(hidden)]
 pub mod internals {
     pub use crate::kernel::batch::rank::{FEW, rank};
-    pub use crate::kernel::filter::growing_skyband::{Admission, GrowingSkyband};
+    pub use crate::kernel::filter::growing_skyband::Admission;
+    pub use crate::kernel::filter::local_filter::LocalFilter;
+    pub use crate::kernel::filter::runs::Run;
     pub use crate::kernel::incremental::Incremental;
     pub use crate::kernel::key_state::KeyState;
     pub use crate::kernel::limits::Limits;
@@ -57,7 +59,7 @@ pub mod internals {
     pub use crate::kernel::sls::domain::Domain;
     pub use crate::kernel::sls::keyed::KeyedBtg;
     pub use crate::model::{
-        Change, NEVER, Ranked, Reason, Score, ScoreColumn, ScoreTable, Shape, Tick, Ties,
+        Change, NEVER, Ranked, Reason, Score, ScoreTable, Shape, Tick, Ties, Vector,
     };
     pub use crate::source::generate::{Distribution, Generator, discretize};
 }

@@ -1,11 +1,12 @@
 //! The kernels, for points that are all at hand.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use crate::kernel::batch::rank::{FEW, rank};
-use crate::kernel::filter::growing_skyband::GrowingSkyband;
-use crate::model::{Error, Interrupt, Score, ScoreColumn, ScoreTable, Shape, in_parts, require};
+use crate::kernel::filter::local_filter::LocalFilter;
+use crate::kernel::filter::runs::Run;
+use crate::kernel::plan::Reach;
+use crate::model::{Error, Interrupt, Score, ScoreTable, Shape, Vector, in_parts, require};
 use crate::query::measures::volume;
 
 /// The rows that are scored and filtered at a time, and the least that are worth a thread.
@@ -112,25 +113,19 @@ impl<F: Fn(usize, usize) -> Score + Sync> Matrix<F> {
 
     /// Marks those of the rows from `start` on that no earlier one among them is seen to dominate.
     fn filter(&self, shape: &Arc<Shape>, start: usize, mask: &mut [bool]) {
-        let mut filter = GrowingSkyband::new(shape.clone(), 1);
+        let mut filter = LocalFilter::new(shape.clone(), Reach::Skyband(1));
         for (mask, start) in mask.chunks_mut(BLOCK).zip((start..).step_by(BLOCK)) {
             if self.interrupt.is_raised() {
                 return;
             }
-            let table = self.table(start..start + mask.len());
-            filter.filter::<false>(&table, 0..mask.len(), true, |row, _| mask[row] = true);
+            let table = ScoreTable::from_fn(
+                mask.len(),
+                self.columns,
+                |row, column| (self.score)(start + row, column),
+                Vec::new(),
+            );
+            filter.filter(&table, &Run::all(mask.len()), true, |row, _| mask[row] = true);
         }
-    }
-
-    fn table(&self, rows: Range<usize>) -> ScoreTable {
-        let column = |column| {
-            ScoreColumn::Exact(rows.clone().map(|row| (self.score)(row, column)).collect())
-        };
-        ScoreTable::new(
-            rows.len(),
-            (0..self.columns).map(column).collect(),
-            (0..self.columns).collect(),
-        )
     }
 
     fn rank(
@@ -143,7 +138,7 @@ impl<F: Fn(usize, usize) -> Score + Sync> Matrix<F> {
         rows.for_each(|row| {
             scores.extend((0..self.columns).map(|column| (self.score)(row, column)))
         });
-        let vectors: Vec<&[Score]> = scores.chunks(self.columns).collect();
+        let vectors = Vec::from_iter(scores.chunks(self.columns).map(Vector::Exact));
         let ranks = rank(shape, &vectors, (band, usize::MAX), (self.threads, &self.interrupt));
         if self.interrupt.is_raised() { Err(Error::interrupted()) } else { Ok(ranks) }
     }

@@ -1,7 +1,6 @@
 //! Skylines and layers without a window, and the SLS paper's experiments.
 
-use std::sync::Arc;
-
+use skystream::Matrix;
 use skystream::internals::*;
 
 use crate::baselines::{chunked_nested_loop, hexagon, pareto_front};
@@ -155,15 +154,10 @@ pub fn floats() {
     fn workloads<const D: usize>() {
         for (distribution, name) in DISTRIBUTIONS {
             let points = points(distribution, D, FLOAT_ROWS);
-            let column =
-                |axis| ScoreColumn::Floats(points.iter().copied().skip(axis).step_by(D).collect());
-            let table = ScoreTable::new(FLOAT_ROWS, (0..D).map(column).collect(), (0..D).collect());
-            table.prefixes();
-            let (ours, size) = time(|| {
-                let mut front = GrowingSkyband::new(Arc::new(Shape::plain(D)), 1);
-                front.filter::<false>(&table, 0..table.rows(), false, |_, _| ());
-                front.points()
-            });
+            let matrix =
+                Matrix::new(FLOAT_ROWS, D, |row, axis| Score::lowest(points[row * D + axis]));
+            let (ours, size) =
+                time(|| matrix.skyline().unwrap().into_iter().filter(|&wins| wins).count());
             let (peer, by_peer) = time(|| pareto_front(points.as_chunks::<D>().0, PATIENCE));
             assert!(by_peer.is_none_or(|found| found == size));
             println!(

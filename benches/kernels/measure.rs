@@ -52,8 +52,8 @@ impl Ranked for Row<'_> {
         self.n
     }
 
-    fn scores(&self) -> &[Score] {
-        self.scores
+    fn vector(&self) -> Vector<'_> {
+        Vector::Exact(self.scores)
     }
 
     fn expires(&self) -> Tick {

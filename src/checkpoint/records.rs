@@ -14,7 +14,7 @@ use super::state::{Checkpoint, Held, Progress};
 use crate::model::Event;
 use crate::model::QueryId;
 use crate::model::{
-    Counts, Draft, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Spelling, TABLE_MARK, Tick,
+    Counts, Draft, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Ranked, Spelling, TABLE_MARK, Tick,
     split_number, split_table, write_plain_key,
 };
 use crate::query::entities::PARTIAL;
@@ -128,7 +128,8 @@ pub fn write_records(
     ciborium::into_writer(&header, &mut *out).map_err(io::Error::other)?;
     let rows = events.into_iter().map(|event| (Some(event.kind), event.query, event.row));
     for (state, query, row) in rows.chain(sink.sample.into_iter().map(|row| (None, 0, row))) {
-        let ((partition, number), bytes) = (split_number(row.n), |text: &[u8]| ByteBuf::from(text));
+        let ((partition, number), bytes) =
+            (split_number(row.n()), |text: &[u8]| ByteBuf::from(text));
         let record = RowRecord {
             state,
             query,
@@ -138,14 +139,14 @@ pub fn write_records(
             joins: row.joins(),
             expires: Some(row.expires()).filter(|&tick| tick != NEVER),
             ranked: !row.is_filtered(),
-            layout: position(row.layout).unwrap_or_default(),
+            layout: position(row.layout()).unwrap_or_default(),
             key: bytes(row.key()),
             id: bytes(row.id()),
             latest_by: bytes(row.latest_by()),
             record: bytes(row.record()),
             values: row.values().map(bytes).collect(),
             selected: row.selected().map(bytes).collect(),
-            probability: Some(row.probability).filter(|&probability| probability != 1.0),
+            probability: Some(row.probability()).filter(|&probability| probability != 1.0),
         };
         ciborium::into_writer(&record, &mut *out).map_err(io::Error::other)?;
     }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::benchmarks::{self, Declared};
 use super::keys::Matches;
+use super::sentinels::Known;
 use super::sentinels::Step;
 use super::times::{RowTimes, TimeRules, check_scale, is_current};
 use super::unit_columns::UnitUse;
@@ -37,6 +38,11 @@ pub struct Witnesses {
 }
 
 impl Witnesses {
+    /// Whether the input may declare rows to be summaries, which are then taken out.
+    pub fn may_withdraw(&self) -> bool {
+        !self.benchmarks.is_empty()
+    }
+
     /// For an input with these `names`.
     pub fn of(names: &[String], demand: &Demand) -> Witnesses {
         let (units, declaring) =
@@ -96,12 +102,23 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub fn of(scored: &ScoredBatch, rules: Rules, block: Circumstances) -> Evidence {
+    /// `known` is what the worker's earlier blocks have shown, if the sequencer is sure to know that too.
+    pub fn of(
+        scored: &ScoredBatch,
+        rules: Rules,
+        block: Circumstances,
+        known: Option<&mut Known>,
+    ) -> Evidence {
         let Rules { schema, clock, times, is_feed, .. } = rules;
         let (batch, newest) = (&scored.batch, newest(scored));
         let (is_live, skips) = (batch.is_live, batch.is_live && schema.skip_bad_rows);
         let mut steps = match schema.as_is.checks(Check::Sentinels) && !batch.is_posts {
-            true => sentinels::steps(schema, scored, is_feed, skips),
+            true => sentinels::steps(
+                schema,
+                scored,
+                (is_feed, skips),
+                known.unwrap_or(&mut Known::default()),
+            ),
             false => Vec::new(),
         };
         let mut spot = spots(&scored.times);

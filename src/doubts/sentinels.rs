@@ -256,22 +256,29 @@ impl Extremes {
     }
 }
 
+/// The ends that one worker has seen, by watch. A value that changes none of them need not be sent.
+#[derive(Default)]
+pub struct Known(Vec<(Option<Watch>, Extremes)>);
+
 /// The steps of a block, in input order. Unless `each_counts`, only those that still matter at its end.
 /// If a sentinel `may_be_skipped`, every value that looks like one is a step, and hides no other.
 pub fn steps(
     schema: &Schema,
     scored: &ScoredBatch,
-    each_counts: bool,
-    may_be_skipped: bool,
+    (each_counts, may_be_skipped): (bool, bool),
+    known: &mut Known,
 ) -> Vec<Step> {
+    if known.0.is_empty() {
+        known.0.extend(watches(schema).into_iter().map(|watch| (watch, Extremes::default())));
+    }
     let mut steps = Vec::new();
-    for (position, watch) in watches(schema).into_iter().enumerate() {
-        let Some(Watch { field, sign, computed }) = watch else { continue };
+    for (position, (watch, extremes)) in known.0.iter_mut().enumerate() {
+        let Some(Watch { field, sign, computed }) = *watch else { continue };
         let Some(values) = scored.numbers_of(field) else { continue };
         let computed = computed.and_then(|preference| {
             Some((scored.values_of(preference)?, schema.query.preferences[preference].sign()))
         });
-        let (mut extremes, mut found) = (Extremes::default(), Vec::new());
+        let mut found = Vec::new();
         for start in (0..scored.len()).step_by(RUN) {
             let rows = start..scored.len().min(start + RUN);
             if extremes.knows_all((values, sign), computed, rows.clone(), may_be_skipped) {
@@ -321,7 +328,9 @@ fn are_all(
     holds: impl Fn(f64) -> bool,
 ) -> bool {
     match &values.values {
-        Values::Floats(all) => all[rows].iter().fold(true, |all, value| all & holds(sign * value)),
+        Values::Floats(all) | Values::Decimals(all, ..) => {
+            all[rows].iter().fold(true, |all, value| all & holds(sign * value))
+        }
         Values::Integers(all) => all[rows].iter().all(|&value| holds(sign * value as f64)),
         _ => false,
     }

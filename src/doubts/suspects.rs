@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Change, Check, Error, Place, Report, Row, Suspect, quoted};
+use crate::model::{Change, Check, Error, Place, Ranked, Report, Row, Suspect, quoted};
 
 /// The suspects of a job, by row number.
 pub type Suspects = BTreeMap<u64, Suspect>;
@@ -24,8 +24,10 @@ pub fn check_rows<'a>(
     suspects: &Suspects,
     rows: impl IntoIterator<Item = &'a Row>,
 ) -> Result<(), Error> {
-    let first =
-        rows.into_iter().filter_map(|row| suspects.get_key_value(&row.n)).min_by_key(|(n, _)| **n);
+    let first = rows
+        .into_iter()
+        .filter_map(|row| suspects.get_key_value(&row.n()))
+        .min_by_key(|(n, _)| **n);
     first.map_or(Ok(()), |(_, suspect)| Err(suspect.error.clone()))
 }
 

@@ -47,6 +47,8 @@ pub struct Past<'a> {
     pub units: &'a mut Vec<FirstUse>,
     /// Those of its split.
     pub passes: &'a mut Passes,
+    /// For one of many queries: the verdict that holds for all of them.
+    pub shared: Option<&'a Verdict>,
 }
 
 /// What is to be changed of a block's rows.
@@ -76,6 +78,7 @@ struct Trial<'a> {
     block: &'a mut Evidence,
     rules: Rules<'a>,
     verdict: Verdict,
+    shared: Option<&'a Verdict>,
 }
 
 impl Trial<'_> {
@@ -108,9 +111,10 @@ impl Trial<'_> {
 
     /// Whether a row is still in the block, and takes part.
     fn has(&self, row: usize) -> bool {
-        (row as u64) < self.block.rows
-            && !self.verdict.refused.contains_key(&row)
-            && self.verdict.totals.binary_search(&row).is_err()
+        let keeps = |verdict: &Verdict| {
+            !verdict.refused.contains_key(&row) && verdict.totals.binary_search(&row).is_err()
+        };
+        (row as u64) < self.block.rows && keeps(&self.verdict) && self.shared.is_none_or(keeps)
     }
 }
 
@@ -132,7 +136,7 @@ impl Memory {
             block.rows += 1;
             block.end_at((0, None), error);
         }
-        let mut trial = Trial { block, rules, verdict: Verdict::default() };
+        let mut trial = Trial { block, rules, verdict: Verdict::default(), shared: past.shared };
         for (row, declared) in std::mem::take(&mut trial.block.declared) {
             trial.verdict.totals.extend(self.benchmarks.is_summary(declared).then_some(row));
         }

@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 
 use super::accumulator::{Accumulator, Aggregated, Reduction, Share};
-use super::entity_table::EntityTable;
+use super::key_table::KeyTable;
 use super::partials::{NamedPartials, Part, Partials};
 use crate::model::{EARLIEST, NEVER, Tick};
 
 /// What the tables hold for an entity, and for each aggregate of it.
-const ENTITY_BYTES: usize = 300;
+const ENTITY_BYTES: usize = 250;
 const AGGREGATE_BYTES: usize = 200;
 
 /// The fewest entities worth a sweep for those that have gone.
@@ -47,7 +47,7 @@ pub enum Leaving {
 pub struct Aggregates {
     reductions: Vec<Reduction>,
     leaving: Leaving,
-    table: EntityTable,
+    table: KeyTable<(), 2>,
     entities: Vec<Entity>,
     /// Slot by slot: each aggregate now, and as it was at the last report.
     accumulators: Vec<Accumulator>,
@@ -90,14 +90,14 @@ impl Aggregates {
 
     pub fn bytes(&self) -> usize {
         let entity = ENTITY_BYTES + AGGREGATE_BYTES * self.reductions.len();
-        self.bytes + self.open.bytes() + self.table.len() * entity + self.table.name_bytes()
+        self.bytes + self.open.bytes() + self.table.len() * entity + self.table.bytes()
     }
 
     /// Has parts wait until they join. An entity `is_watched` by its id.
     pub fn admit(&mut self, named: NamedPartials, is_watched: impl Fn(&[u8]) -> bool) {
         let (width, can_leave) = (self.reductions.len(), self.leaving != Leaving::Together);
         let run = named.resolved(|key, id| {
-            let slot = self.table.slot(key, id, |slot| {
+            let slot = self.table.slot([key, id], |slot| {
                 if slot as usize == self.entities.len() {
                     self.entities.push(Entity::default());
                     self.accumulators
@@ -185,7 +185,7 @@ impl Aggregates {
             self.close();
         }
         if let Some(run) =
-            self.table.find(key, id).and_then(|slot| self.live.remove(&(expires, n, slot)))
+            self.table.find([key, id]).and_then(|slot| self.live.remove(&(expires, n, slot)))
         {
             self.leave(&run, 0, at);
             self.bytes -= run.bytes();
@@ -278,7 +278,7 @@ impl Aggregates {
             |entity: &Entity| entity.waiting == 0 && entity.live == 0 && entity.reported.is_none();
         self.changed.retain(|&slot| !is_gone(&self.entities[slot as usize]));
         for slot in 0..self.entities.len() as u32 {
-            if is_gone(&self.entities[slot as usize]) && self.table.remove(slot) {
+            if is_gone(&self.entities[slot as usize]) && self.table.remove(slot).is_some() {
                 self.entities[slot as usize] = Entity::default();
                 self.clear(slot);
             }
@@ -343,7 +343,7 @@ impl Aggregates {
         &self.values[slot as usize * self.reductions.len() + aggregate]
     }
 
-    pub fn table(&self) -> &EntityTable {
+    pub fn table(&self) -> &KeyTable<(), 2> {
         &self.table
     }
 

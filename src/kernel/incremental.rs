@@ -116,7 +116,7 @@ impl<R: Ranked> Incremental<R> {
 
     /// Removes a row, if it is held. Only for [`Removals::Any`].
     pub fn remove(&mut self, row: &R, reason: Reason) {
-        if let Some(id) = self.points.find(row.scores()) {
+        if let Some(id) = self.points.find(&row.scores()) {
             self.expiries.remove(&(row.expires(), row.n()));
             self.take(id, row.n(), reason);
         }

@@ -10,7 +10,7 @@ pub mod algorithm;
 pub mod batch;
 pub mod change_log;
 pub mod dsg;
-pub mod entity_table;
+
 mod exact_sum;
 pub mod filter;
 pub mod gskyline;
@@ -19,6 +19,7 @@ pub mod incremental;
 pub mod index;
 pub mod indicators;
 pub mod key_state;
+pub mod key_table;
 pub mod keyed_state;
 pub mod layers;
 pub mod limits;

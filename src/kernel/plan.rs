@@ -247,6 +247,16 @@ impl Plan {
             .filter(|reach| !matches!(reach, Reach::Layers(depth) if *depth > MAX_FILTER_DEPTH))
     }
 
+    /// Whether entities take their rows as columns. Rows that can be replaced must be kept one by one.
+    pub fn sums_columns(&self) -> bool {
+        self.has_entities && !self.has_latest_by
+    }
+
+    /// Whether the survivors of a block share chunks. Rows that go straight into an index do not, since they leave it one by one.
+    pub fn shares_chunks(&self) -> bool {
+        self.has_entities || matches!(self.kernel, Kernel::Batch | Kernel::GrowingSkyline)
+    }
+
     /// Whether a row matters that equals as many earlier ones as decide all that it could.
     pub fn keeps_duplicates(&self) -> bool {
         !matches!(self.goal, Goal::Skyband { ties: Ties::First, .. })

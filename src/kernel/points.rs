@@ -100,11 +100,12 @@ impl<R: Ranked> Points<R> {
     }
 
     /// Adds a row, and returns its point with the weight that it had.
-    pub fn add(&mut self, held: StoredRow<R>) -> (PointId, Weight) {
-        let row = &held.row;
-        let id = self.find(row.scores()).unwrap_or_else(|| {
-            let id = self.vectors.add(row.scores());
-            self.by_vector.insert_unique(hash(row.scores()), id, |&id| hash(self.vectors.get(id)));
+    pub fn add(&mut self, mut held: StoredRow<R>) -> (PointId, Weight) {
+        held.row.detach();
+        let (row, scores) = (&held.row, held.row.scores());
+        let id = self.find(&scores).unwrap_or_else(|| {
+            let id = self.vectors.add(&scores);
+            self.by_vector.insert_unique(hash(&scores), id, |&id| hash(self.vectors.get(id)));
             slot(&mut self.rows, id).reserve_exact(1);
             id
         });

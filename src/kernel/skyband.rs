@@ -11,7 +11,7 @@ use super::points::Points;
 use super::uncertain::threshold::{UNIT, Weight};
 use super::vectors::{PointId, Vectors, slot};
 use super::watched_dominators::WatchedDominators;
-use crate::model::{Ranked, Score, in_parts};
+use crate::model::{Ranked, in_parts};
 
 /// In a smaller skyline, a search is too quick to be worth a thread.
 const LARGE_SKYLINE: usize = 4096;
@@ -141,11 +141,10 @@ impl Skyband {
     /// For a skyline that only grows: drops the `arrivals` that it dominates. It stands still
     /// meanwhile, so a large batch can search it on several threads.
     pub fn screen<R: Ranked>(&self, vectors: &Vectors, arrivals: &mut Vec<R>, threads: usize) {
-        let mut tests: Vec<(&[Score], bool)> =
-            arrivals.iter().map(|row| (row.scores(), false)).collect();
+        let mut tests = Vec::from_iter(arrivals.iter().map(|row| (row.vector(), false)));
         in_parts(self.worth(threads), PART, &mut tests, |_, tests| {
             for (vector, passes) in tests {
-                *passes = self.inside.any_above(vectors, vector, 0).is_none();
+                *passes = self.inside.any_above(vectors, &vector.to_list(), 0).is_none();
             }
         });
         let mut passes =

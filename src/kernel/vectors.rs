@@ -56,12 +56,6 @@ impl Vectors {
     pub fn release(&mut self, id: PointId) {
         self.free.push(id);
     }
-
-    /// Forgets every vector and keeps the memory.
-    pub fn clear(&mut self) {
-        self.scores.clear();
-        self.free.clear();
-    }
 }
 
 /// The entry for `id` in a table that grows on demand.

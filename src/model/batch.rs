@@ -1,14 +1,16 @@
 //! The rows of one block, as a source gives them.
 
+use std::rc::Rc;
+
 use serde::{Deserialize, Serialize};
 
 use super::checks::Check;
+use super::chunk::LayoutId;
 use super::clock::Tick;
 use super::column::Column;
 use super::counts::Counts;
 use super::error::{Error, Place};
 use super::problem::Cause;
-use super::row::LayoutId;
 use super::spelling::cell::Spelling;
 use super::value::Type;
 
@@ -87,7 +89,7 @@ pub struct Suspect {
 
 /// A decoded block.
 pub struct Batch {
-    pub cells: Box<dyn InputCells>,
+    pub cells: Rc<dyn InputCells>,
     pub bad_rows: Vec<BadRow>,
     /// The totals that keep their row numbers. Those of a text table have been blanked instead.
     pub totals: Vec<usize>,
@@ -111,7 +113,7 @@ impl Batch {
     /// A batch of good rows, from an input that is not yet known.
     pub fn new(cells: Box<dyn InputCells>, counts: Counts) -> Batch {
         Batch {
-            cells,
+            cells: cells.into(),
             counts,
             bad_rows: Vec::new(),
             totals: Vec::new(),

@@ -1,10 +1,12 @@
 //! The values of one field or expression, for all rows of a batch.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
 use super::clock::Tick;
+use super::decimal::Decimal;
 use super::problem::Problem;
 use super::score::Number;
 use super::spelling::unit::Unit;
@@ -42,6 +44,8 @@ pub enum Values {
     Booleans(Vec<bool>),
     Integers(Vec<i64>),
     Floats(Vec<f64>),
+    /// Plain decimals: the nearest float of each, and its digits as a span of a buffer.
+    Decimals(Vec<f64>, Rc<Vec<u8>>, Vec<Span>),
     Times(Vec<Tick>),
     /// Texts and lists, as spans of a buffer that may be the block itself.
     Texts(Rc<Vec<u8>>, Vec<Span>),
@@ -112,7 +116,7 @@ impl Column {
         match &self.values {
             Values::Booleans(values) => values.len(),
             Values::Integers(values) => values.len(),
-            Values::Floats(values) => values.len(),
+            Values::Floats(values) | Values::Decimals(values, ..) => values.len(),
             Values::Times(values) => values.len(),
             Values::Texts(_, spans) => spans.len(),
             Values::Mixed(values) => values.len(),
@@ -125,6 +129,9 @@ impl Column {
             Values::Booleans(values) => Values::Booleans(gather(values, rows)),
             Values::Integers(values) => Values::Integers(gather(values, rows)),
             Values::Floats(values) => Values::Floats(gather(values, rows)),
+            Values::Decimals(floats, bytes, spans) => {
+                Values::Decimals(gather(floats, rows), bytes.clone(), gather(spans, rows))
+            }
             Values::Times(values) => Values::Times(gather(values, rows)),
             Values::Texts(bytes, spans) => Values::Texts(bytes.clone(), gather(spans, rows)),
             Values::Mixed(values) => Values::Mixed(gather(values, rows)),
@@ -140,6 +147,14 @@ impl Column {
             unreadable: suspects.iter().enumerate().filter_map(unreadable).collect(),
             units: self.units.clone(),
             row_units: gather(&self.row_units, rows),
+        }
+    }
+
+    /// The nearest float of each value. Those of the gaps mean nothing.
+    pub fn floats(&self) -> Cow<'_, [f64]> {
+        match &self.values {
+            Values::Floats(floats) | Values::Decimals(floats, ..) => floats.into(),
+            _ => (0..self.len()).map(|row| self.scalar(row).float().unwrap_or_default()).collect(),
         }
     }
 
@@ -225,11 +240,21 @@ impl Column {
             Values::Booleans(values) => Value::Boolean(values[row]),
             Values::Integers(values) => Value::Number(values[row].into()),
             Values::Floats(values) => Value::Number(values[row].into()),
+            Values::Decimals(floats, bytes, spans) => {
+                written(floats[row], &bytes[spans[row].range()])
+            }
             Values::Times(values) => Value::Time(values[row]),
             Values::Texts(..) => Value::Missing,
             Values::Mixed(values) => values[row],
         }
     }
+}
+
+/// The plain decimal that `text` spells, with either mark.
+#[inline(never)]
+fn written(nearest: f64, text: &[u8]) -> Value<'static> {
+    let mark = if text.contains(&b',') { b',' } else { b'.' };
+    Decimal::parse_with(text, mark).map_or(Value::Number(nearest.into()), Value::Decimal)
 }
 
 /// The entries of `rows`, unless `all` is left empty.

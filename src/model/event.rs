@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::RowStatus;
 use super::clock::Tick;
-use super::row::{Ranked, Row};
+use super::ranked::Ranked;
+use super::row::Row;
 
 /// Tells the queries of `--queries` apart. That of `-q` is 0.
 pub type QueryId = u32;

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::chance::Chance;
 use super::change::GroupScore;
-use super::row::{Ranked, Row};
+use super::ranked::Ranked;
+use super::row::Row;
 use super::sampler::Sampler;
 use super::thinning::order_by_shape;
 

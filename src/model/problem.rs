@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::error::Error;
-use super::row::MAX_ELEMENTS;
+use super::numbering::MAX_ELEMENTS;
 use super::spelling::digits::{Digits, digits_length};
 use super::text::{inert, literal, quoted, shell_word, term};
 use super::value::LIST_MARK;

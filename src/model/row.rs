@@ -1,121 +1,86 @@
-//! A row that has survived the local filter.
+//! A row that has survived the local filter: a place in a [chunk](super::chunk).
+//!
+//! A chunk lives for as long as any of its rows does. So whoever holds many rows that go one by one calls
+//! [`Ranked::compact`] now and then, and an index, which holds rows for long, calls [`Ranked::detach`] on each.
 
-use std::cell::RefCell;
-use std::ops::Deref;
+use std::cell::Cell;
 
 use bytemuck::{cast_slice, pod_read_unaligned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::{ByteBuf, Bytes};
 use triomphe::ThinArc;
 
-use super::clock::{NEVER, Tick};
+use super::chunk::{Chunk, Columns, Draft, Head, LayoutId};
+use super::clock::Tick;
 use super::prefetch::prefetch;
-use super::score::Score;
-
-/// Row numbers take the low bits of [`Row::n`], and the partition the rest.
-pub const PARTITION_SHIFT: u32 = 48;
-
-/// What the kernels need to know of a row. Clones should be cheap.
-pub trait Ranked: Clone {
-    /// The row's place in the input. No two live rows share one.
-    fn n(&self) -> u64;
-    /// Tells it from any other row that has been live. An entity keeps its number when it is replaced.
-    fn identity(&self) -> (u64, usize) {
-        (self.n(), 0)
-    }
-
-    /// Its scores, laid out by the query's [`Shape`](super::Shape).
-    fn scores(&self) -> &[Score];
-    /// Rows with different keys have separate results.
-    fn key(&self) -> &[u8] {
-        &[]
-    }
-    /// Its id; empty where its number serves.
-    fn id(&self) -> &[u8] {
-        &[]
-    }
-
-    /// The first tick at which it is live.
-    fn joins(&self) -> Tick {
-        0
-    }
-    /// The first tick at which it is no longer live.
-    fn expires(&self) -> Tick {
-        NEVER
-    }
-    /// The probability that it is true.
-    fn probability(&self) -> f64 {
-        1.0
-    }
-    /// The memory that it holds, in bytes.
-    fn size(&self) -> usize {
-        0
-    }
-}
-
-/// Names a layout by its content, so that every process agrees.
-pub type LayoutId = u64;
+use super::ranked::Ranked;
+use super::score::{Score, Vector};
 
 /// Marks the word of a text that lies within the record: 16 bits of offset, then 15 of length.
 const WITHIN: u32 = 1 << 31;
-
 /// Ends the query's values. No text is that long.
 const SELECTED: u32 = WITHIN - 1;
+/// Marks the place of a row that has no scores.
+const FILTERED: u16 = 1 << 15;
+/// A chunk is full once it has so many rows, or so many bytes of text.
+const CHUNK_ROWS: usize = 1024;
+const CHUNK_TEXT: usize = 48 << 10;
 
-/// All that later stages and the output need of a row, in one allocation that clones share.
+/// All that later stages and the output need of a row. Clones share its chunk.
 ///
-/// After its [`Head`] come its scores; then its time and life, unless those follow from its number; then its
-/// record, key, id and `--latest-by` value, the query's values and those that are selected. Each text has a
-/// word that gives its length, or where in the record it lies.
+/// Its texts are its record, key, id and `--latest-by` value, the query's values, and the values that are
+/// selected. Each text has a word that gives its length, or where in the record it lies.
 #[derive(Clone)]
-pub struct Row(ThinArc<Head, Score>);
+pub struct Row {
+    chunk: Chunk,
+    place: Place,
+}
 
-/// What every row has.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Head {
-    /// Its place in the input: by partition, then from 1.
-    pub n: u64,
-    /// The probability that it is true; 1 without `--probability`.
-    pub probability: f64,
-    pub layout: LayoutId,
-    /// The number of its scores.
-    scores: u16,
-    /// Whether its time and life are stored.
-    has_ticks: bool,
-    has_key: bool,
-    /// That of its texts.
+struct Place {
+    /// The row's position in the columns, perhaps with [`FILTERED`].
+    at: u16,
+    /// Where its texts start among the chunk's, and their total length in bytes.
+    start: u16,
     length: u32,
 }
 
-/// A row without its texts.
-#[derive(Clone, Copy)]
-pub struct Draft<'a> {
-    pub n: u64,
-    /// Its own time, or 0 if it has none.
-    pub time: Tick,
-    /// It is live from `joins` up to, not including, `expires`.
-    pub joins: Tick,
-    pub expires: Tick,
-    /// Empty for a row that is filtered out, but still replaces its predecessor or is asked about.
-    pub scores: &'a [Score],
-    pub probability: f64,
-    pub layout: LayoutId,
+/// Copies rows into chunks.
+#[derive(Default)]
+pub struct Packer {
+    /// Whether rows are to share chunks. If not, each row gets its own.
+    is_shared: bool,
+    columns: Columns,
+    places: Vec<Place>,
+    rows: Vec<Row>,
 }
 
-impl Draft<'_> {
-    pub const BLANK: Draft<'static> =
-        Draft { n: 0, time: 0, joins: 0, expires: NEVER, scores: &[], probability: 1.0, layout: 0 };
+thread_local! {
+    /// A packer between uses, with its buffers.
+    static IDLE: Cell<Option<Box<Packer>>> = const { Cell::new(None) };
+}
 
-    /// The row of `record`. The `others` are its key, id and `--latest-by` value, and then the query's values.
+impl Packer {
+    /// Lends `work` a packer.
     #[inline]
-    pub fn with_texts<'a>(
-        self,
+    pub fn with<T>(is_shared: bool, work: impl FnOnce(&mut Packer) -> T) -> T {
+        let mut packer = IDLE.take().unwrap_or_default();
+        packer.is_shared = is_shared;
+        let done = work(&mut packer);
+        IDLE.set(Some(packer));
+        done
+    }
+
+    /// Adds the row of `record`. The `others` are its key, id and `--latest-by` value, and then the query's values.
+    #[inline]
+    pub fn push<'a>(
+        &mut self,
+        draft: &Draft,
         record: &'a [u8],
         others: impl IntoIterator<Item = &'a [u8]>,
         selected: impl IntoIterator<Item = &'a [u8]>,
-    ) -> Row {
-        ROOM.with_borrow_mut(|(bytes, words)| {
-            bytes.clear();
+    ) {
+        self.push_with(draft, |bytes| {
             bytes.extend_from_slice(&(record.len() as u32).to_le_bytes());
             bytes.extend_from_slice(record);
             let add = |part: &[u8], bytes: &mut Vec<u8>| {
@@ -128,143 +93,146 @@ impl Draft<'_> {
                     );
                 } else {
                     bytes.extend_from_slice(&(part.len() as u32).to_le_bytes());
-                    bytes.extend_from_slice(part);
+                    if !part.is_empty() {
+                        bytes.extend_from_slice(part);
+                    }
                 }
             };
             let mut has_key = None;
-            for part in others {
+            others.into_iter().for_each(|part| {
                 has_key.get_or_insert(!part.is_empty());
                 add(part, bytes);
-            }
+            });
             for (position, part) in selected.into_iter().enumerate() {
                 if position == 0 {
                     bytes.extend_from_slice(&SELECTED.to_le_bytes());
                 }
                 add(part, bytes);
             }
-            let row = self.packed(has_key == Some(true), bytes, words);
-            if bytes.capacity() > 1 << 20 {
-                (*bytes, *words) = Default::default();
-            }
-            row
+            has_key == Some(true)
+        });
+    }
+
+    /// `write` appends the row's texts, and returns whether the row may have a key.
+    #[inline]
+    fn push_with(&mut self, draft: &Draft, write: impl FnOnce(&mut Vec<u8>) -> bool) {
+        let Columns { texts, .. } = &self.columns;
+        let has_room = self.is_shared && self.places.len() < CHUNK_ROWS && texts.len() < CHUNK_TEXT;
+        if !has_room || !self.columns.fits(draft) {
+            self.seal();
+        }
+        let (at, start) = (self.columns.rows() as u16, self.columns.texts.len());
+        self.columns.push(draft);
+        self.columns.has_keys |= write(&mut self.columns.texts);
+        self.places.push(Place {
+            at: if draft.scores.is_empty() { at | FILTERED } else { at },
+            start: start as u16,
+            length: (self.columns.texts.len() - start) as u32,
+        });
+    }
+
+    fn copy(&mut self, row: &Row) {
+        self.push_with(&row.draft(&row.scores()), |bytes| {
+            bytes.extend_from_slice(row.texts());
+            row.chunk.head().has_keys
+        });
+    }
+
+    fn seal(&mut self) {
+        if !self.places.is_empty() {
+            let chunks = std::iter::repeat_n(self.columns.seal(), self.places.len());
+            self.rows.extend(
+                chunks.zip(self.places.drain(..)).map(|(chunk, place)| Row { chunk, place }),
+            );
+        }
+    }
+
+    /// The rows that have been added, in their order.
+    pub fn rows(&mut self) -> std::vec::Drain<'_, Row> {
+        self.seal();
+        self.rows.drain(..)
+    }
+
+    /// The one row that `add` adds, in a chunk of its own.
+    pub fn single(add: impl FnOnce(&mut Packer)) -> Row {
+        Packer::with(false, |packer| {
+            add(packer);
+            packer.rows().next().expect("a row has been added")
         })
     }
+}
 
-    fn packed(self, has_key: bool, texts: &mut Vec<u8>, words: &mut Vec<Score>) -> Row {
-        let Draft { n, time, joins, expires, scores, probability, layout } = self;
-        let has_ticks = (time, joins, expires) != (0, split_number(n).1.into(), NEVER);
-        let head = Head {
-            n,
-            probability,
-            layout,
-            scores: scores.len() as u16,
-            has_ticks,
-            has_key,
-            length: texts.len() as u32,
-        };
-        words.clear();
-        words.extend_from_slice(scores);
-        if has_ticks {
-            words.extend_from_slice(cast_slice(&[time, joins, expires]));
-        }
-        texts.extend([0; 15]);
-        words
-            .extend(texts.as_chunks::<16>().0.iter().map(|word| pod_read_unaligned::<Score>(word)));
-        Row(ThinArc::from_header_and_slice(head, words))
+impl Draft<'_> {
+    /// The row in a chunk of its own, with texts as [`Packer::push`] takes them.
+    pub fn with_texts<'a>(
+        self,
+        record: &'a [u8],
+        others: impl IntoIterator<Item = &'a [u8]>,
+        selected: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Row {
+        Packer::single(|packer| packer.push(&self, record, others, selected))
     }
 }
 
-thread_local! {
-    /// Where the texts and the words of a row are put together.
-static ROOM: RefCell<(Vec<u8>, Vec<Score>)> = const { RefCell::new((Vec::new(), Vec::new())) };
-}
-
-impl Deref for Row {
-    type Target = Head;
-
-    #[inline]
-    fn deref(&self) -> &Head {
-        &self.0.header.header
-    }
-}
-
+/// A row crosses to another process in a chunk of its own.
 impl Serialize for Row {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (**self, Bytes::new(cast_slice(&self.0.slice))).serialize(serializer)
+        let mut own = self.clone();
+        own.detach();
+        (own.chunk.head(), own.place, Bytes::new(cast_slice(&own.chunk.0.slice)))
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Row {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Row, D::Error> {
-        let (head, bytes) = <(Head, ByteBuf)>::deserialize(deserializer)?;
-        Ok(Row(ThinArc::from_header_and_iter(head, bytes.chunks_exact(16).map(pod_read_unaligned))))
+        let (head, place, bytes) = <(Head, Place, ByteBuf)>::deserialize(deserializer)?;
+        let words = bytes.chunks_exact(16).map(pod_read_unaligned);
+        Ok(Row { chunk: Chunk(ThinArc::from_header_and_iter(head, words)), place })
     }
 }
 
 impl Row {
-    pub fn draft(&self) -> Draft<'_> {
-        let Head { n, probability, layout, .. } = **self;
-        let [time, joins, expires] = self.ticks();
-        Draft { n, time, joins, expires, scores: self.scores(), probability, layout }
+    #[inline(always)]
+    fn at(&self) -> usize {
+        (self.place.at & !FILTERED).into()
     }
 
-    #[inline]
-    fn ticks(&self) -> [Tick; 3] {
-        match *cast_slice(&self.0.slice[self.scores.into()..]) {
-            [time, joins, expires, ..] if self.has_ticks => [time, joins, expires],
-            _ => [0, split_number(self.n).1.into(), NEVER],
+    fn draft<'a>(&self, scores: &'a [Score]) -> Draft<'a> {
+        let [time, joins, expires] = self.chunk.ticks(self.at());
+        Draft {
+            n: self.n(),
+            time,
+            joins,
+            expires,
+            scores,
+            probability: self.probability(),
+            layout: self.layout(),
         }
+    }
+
+    /// The layout of the input that its record is from.
+    #[inline]
+    pub fn layout(&self) -> LayoutId {
+        self.chunk.head().layout
     }
 
     /// Its own time, or 0 if it has none.
     #[inline]
     pub fn time(&self) -> Tick {
-        self.ticks()[0]
-    }
-
-    /// The first tick at which it is live.
-    #[inline]
-    pub fn joins(&self) -> Tick {
-        self.ticks()[1]
-    }
-
-    /// The first tick at which it no longer is.
-    #[inline]
-    pub fn expires(&self) -> Tick {
-        self.ticks()[2]
-    }
-
-    #[inline]
-    pub fn scores(&self) -> &[Score] {
-        &self.0.slice[..self.scores.into()]
+        self.chunk.ticks(self.at())[0]
     }
 
     /// All its texts, as they are laid out.
     #[inline]
     pub fn texts(&self) -> &[u8] {
-        let start = usize::from(self.scores) + if self.has_ticks { 3 } else { 0 };
-        &cast_slice(&self.0.slice[start..])[..self.length as usize]
+        &self.chunk.texts()[self.place.start.into()..][..self.place.length as usize]
     }
 
     #[inline]
     fn parts(&self) -> impl Iterator<Item = &[u8]> {
-        let mut rest = self.texts();
-        std::iter::from_fn(move || self.next_part(&mut rest))
-    }
-
-    #[inline(always)]
-    fn next_part<'a>(&'a self, rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-        let (word, part);
-        (word, *rest) =
-            rest.split_first_chunk().map(|(word, rest)| (u32::from_le_bytes(*word), rest))?;
-        if word & WITHIN != 0 {
-            return self
-                .texts()
-                .get(4 + (word >> 15 & 0xffff) as usize..)?
-                .get(..word as usize & 0x7fff);
-        }
-        (part, *rest) = rest.split_at_checked(word as usize)?;
-        Some(part)
+        let (all, mut rest) = (self.texts(), self.texts());
+        std::iter::from_fn(move || next_part(all, &mut rest))
     }
 
     #[inline(always)]
@@ -274,23 +242,14 @@ impl Row {
         parts.next().unwrap_or_default()
     }
 
-    /// Its `--by` value; empty where that is missing.
-    #[inline]
-    pub fn key(&self) -> &[u8] {
-        if self.has_key { self.part(1) } else { &[] }
-    }
-
-    /// Its id; empty where the row number serves.
-    pub fn id(&self) -> &[u8] {
-        self.part(2)
-    }
-
     /// Its `--latest-by` value.
+    #[inline]
     pub fn latest_by(&self) -> &[u8] {
         self.part(3)
     }
 
     /// The record, without its terminator.
+    #[inline]
     pub fn record(&self) -> &[u8] {
         self.part(0)
     }
@@ -302,104 +261,115 @@ impl Row {
 
     /// The text of each field that `--select` and `--sort` read.
     pub fn selected(&self) -> impl Iterator<Item = &[u8]> {
-        let mut rest = self.texts();
-        while self.next_part(&mut rest).is_some() {}
-        std::iter::from_fn(move || self.next_part(&mut rest))
+        let (all, mut rest) = (self.texts(), self.texts());
+        while next_part(all, &mut rest).is_some() {}
+        std::iter::from_fn(move || next_part(all, &mut rest))
     }
 
     /// The same row under another key, id and number.
     pub fn renamed(&self, key: &[u8], id: &[u8], n: u64) -> Row {
-        let others = [key, id, self.latest_by()].into_iter().chain(self.values());
-        Draft { n, ..self.draft() }.with_texts(self.record(), others, self.selected())
+        let (others, scores) =
+            ([key, id, self.latest_by()].into_iter().chain(self.values()), self.scores());
+        Draft { n, ..self.draft(&scores) }.with_texts(self.record(), others, self.selected())
     }
 
     /// Touches rows that are about to be read, so that their cache misses overlap.
     pub fn prefetch<'a>(rows: impl Iterator<Item = &'a Row> + Clone) {
-        // The rest can be found only once the head is there.
-        prefetch(rows.clone().map(|row| row.n));
-        prefetch(rows.map(|row| {
-            row.0.slice.iter().step_by(4).take(5).fold(0, |all, word| all ^ word.high())
-        }));
+        // The texts can be found only once the chunk's head is there.
+        prefetch(rows.clone().map(Row::layout));
+        prefetch(
+            rows.map(|row| row.texts().iter().step_by(64).take(4).fold(0, |all, byte| all ^ byte)),
+        );
     }
 
     /// Whether `--where` or `--missing skip` has left it out.
+    #[inline]
     pub fn is_filtered(&self) -> bool {
-        self.scores == 0
+        self.place.at & FILTERED != 0
     }
 }
 
-/// The partition of the row numbered `n`, and its number there.
-pub fn split_number(n: u64) -> (u64, u64) {
-    (n >> PARTITION_SHIFT, n & ((1 << PARTITION_SHIFT) - 1))
-}
-
-/// The most keys or entities that one row counts under.
-pub const MAX_ELEMENTS: usize = 1 << ELEMENT_BITS;
-const ELEMENT_BITS: u32 = 14;
-
-/// The number of an entity whose last row is `n`. That row may be the last of several entities, so
-/// there is room to add the position among them. Forty bits are left for the row.
-pub fn entity_number(n: u64) -> u64 {
-    let (partition, number) = split_number(n);
-    (partition << 40 | number) << ELEMENT_BITS
-}
-
-/// The `n` that an [`entity_number`] was made from.
-pub fn last_row(entity: u64) -> u64 {
-    let n = entity >> ELEMENT_BITS;
-    (n >> 40) << PARTITION_SHIFT | n & ((1 << 40) - 1)
-}
-
-/// The id of a row that has none of its own.
-pub fn row_label(n: u64, partitioned: bool) -> String {
-    let (partition, number) = split_number(n);
-    if partitioned { format!("{partition}:{number}") } else { number.to_string() }
+/// Takes the next text from the `rest` of `all` the texts of a row.
+#[inline(always)]
+fn next_part<'a>(all: &'a [u8], rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (word, part);
+    (word, *rest) =
+        rest.split_first_chunk().map(|(word, rest)| (u32::from_le_bytes(*word), rest))?;
+    if word & WITHIN != 0 {
+        return all.get(4 + (word >> 15 & 0xffff) as usize..)?.get(..word as usize & 0x7fff);
+    }
+    (part, *rest) = rest.split_at_checked(word as usize)?;
+    Some(part)
 }
 
 impl Ranked for Row {
     #[inline]
     fn n(&self) -> u64 {
-        self.n
+        self.chunk.number(self.at())
     }
 
     #[inline]
     fn identity(&self) -> (u64, usize) {
-        (self.n, self.0.heap_ptr().addr())
+        (self.n(), self.chunk.0.heap_ptr().addr())
     }
 
     #[inline]
-    fn scores(&self) -> &[Score] {
-        Row::scores(self)
+    fn vector(&self) -> Vector<'_> {
+        if self.is_filtered() { Vector::Exact(&[]) } else { self.chunk.vector(self.at()) }
     }
 
     #[inline]
     fn key(&self) -> &[u8] {
-        Row::key(self)
+        if self.chunk.head().has_keys { self.part(1) } else { &[] }
     }
 
     #[inline]
     fn id(&self) -> &[u8] {
-        Row::id(self)
+        self.part(2)
     }
 
     #[inline]
     fn joins(&self) -> Tick {
-        Row::joins(self)
+        self.chunk.ticks(self.at())[1]
     }
 
     #[inline]
     fn expires(&self) -> Tick {
-        Row::expires(self)
+        self.chunk.ticks(self.at())[2]
     }
 
     #[inline]
     fn probability(&self) -> f64 {
-        self.probability
+        self.chunk.probability(self.at())
     }
 
     #[inline]
     fn size(&self) -> usize {
-        // With its count, its length, and what the allocator rounds up.
-        size_of::<Head>() + 32 + size_of_val(&self.0.slice)
+        (self.chunk.head().row_bytes + self.place.length) as usize
+    }
+
+    #[inline]
+    fn detach(&mut self) {
+        if self.chunk.head().rows > 1 {
+            *self = Packer::single(|packer| packer.copy(self));
+        }
+    }
+
+    fn compact<'a>(rows: impl Iterator<Item = &'a mut Row>) {
+        let is_sparse = |row: &&mut Row| {
+            2 * ThinArc::strong_count(&row.chunk.0) < row.chunk.head().rows as usize
+        };
+        let mut sparse = rows.filter(is_sparse).peekable();
+        // A few at a time, so that old chunks are freed while new ones are filled.
+        while sparse.peek().is_some() {
+            let some = Vec::from_iter(sparse.by_ref().take(4 * CHUNK_ROWS));
+            Packer::with(true, |packer| {
+                for rows in some.chunks(32) {
+                    Row::prefetch(rows.iter().map(|row| &**row));
+                    rows.iter().for_each(|row| packer.copy(row));
+                }
+                some.into_iter().zip(packer.rows()).for_each(|(row, copy)| *row = copy);
+            });
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 const SIGN: u64 = 1 << 63;
 
@@ -89,6 +90,17 @@ impl Score {
         (self.0 >> 64) as u64
     }
 
+    /// Whether the high half alone gives it back, as it does for any float.
+    #[inline]
+    pub(crate) fn is_narrow(self) -> bool {
+        self == Score::from_high(self.high())
+    }
+
+    #[inline]
+    fn from_high(high: u64) -> Score {
+        Score(u128::from(high) << 64 | u128::from(if high == u64::MAX { high } else { SIGN }))
+    }
+
     /// The number of which it is the [`Score::lowest`].
     pub(crate) fn number(self) -> Number {
         Number { nearest: self.coarse(), remainder: (self.fine() ^ SIGN) as i64 }
@@ -170,6 +182,57 @@ fn float(value: f64) -> Number {
     value.into()
 }
 
+/// The scores of one row, where they lie.
+#[derive(Clone, Copy)]
+pub enum Vector<'a> {
+    /// The high half of each score, where all scores are narrow.
+    Narrow(&'a [u64]),
+    /// Whole scores.
+    Exact(&'a [Score]),
+}
+
+/// A copy of the scores of one row.
+pub type ScoreList = SmallVec<[Score; 8]>;
+
+impl Vector<'_> {
+    /// The number of scores.
+    #[inline(always)]
+    pub fn width(self) -> usize {
+        match self {
+            Vector::Narrow(highs) => highs.len(),
+            Vector::Exact(scores) => scores.len(),
+        }
+    }
+
+    /// The score at a position.
+    #[inline(always)]
+    pub fn get(self, position: usize) -> Score {
+        match self {
+            Vector::Narrow(highs) => Score::from_high(highs[position]),
+            Vector::Exact(scores) => scores[position],
+        }
+    }
+
+    /// A copy of all scores.
+    #[inline]
+    pub fn to_list(self) -> ScoreList {
+        match self {
+            Vector::Narrow(highs) => highs.iter().map(|&high| Score::from_high(high)).collect(),
+            Vector::Exact(scores) => ScoreList::from_slice(scores),
+        }
+    }
+
+    /// Compares score by score, as words in a dictionary are compared.
+    #[inline]
+    pub fn order(self, other: Vector) -> Ordering {
+        match (self, other) {
+            (Vector::Narrow(a), Vector::Narrow(b)) => a.cmp(b),
+            (Vector::Exact(a), Vector::Exact(b)) => a.cmp(b),
+            _ => self.to_list().cmp(&other.to_list()),
+        }
+    }
+}
+
 /// How a vector's scores form dimensions. A dimension of several scores compares
 /// lexicographically, which is how `then` reduces to plain dominance.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -215,7 +278,7 @@ impl Shape {
 
     /// `Less` if `a` dominates `b`, `Greater` if `b` dominates `a`, `None` if each wins somewhere.
     #[inline]
-    pub fn compare(&self, a: &[Score], b: &[Score]) -> Option<Ordering> {
+    pub fn compare<T: Ord>(&self, a: &[T], b: &[T]) -> Option<Ordering> {
         let (mut a_wins, mut b_wins) = (false, false);
         if self.is_plain() {
             for (a, b) in a.iter().zip(b) {
@@ -230,6 +293,16 @@ impl Shape {
             }
         }
         (!(a_wins && b_wins)).then(|| b_wins.cmp(&a_wins))
+    }
+
+    /// The same for vectors in any form.
+    #[inline]
+    pub fn compare_vectors(&self, a: Vector, b: Vector) -> Option<Ordering> {
+        match (a, b) {
+            (Vector::Narrow(a), Vector::Narrow(b)) => self.compare(a, b),
+            (Vector::Exact(a), Vector::Exact(b)) => self.compare(a, b),
+            _ => self.compare(&a.to_list(), &b.to_list()),
+        }
     }
 
     /// Whether `a` is at least as good as `b` everywhere and better somewhere.

@@ -1,16 +1,28 @@
-//! The scores of a batch's rows, by column.
+//! The scores of a batch's rows, by column: roughly for all rows, and exactly for those that are asked for.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::rc::Rc;
 
-use super::column::gather;
-use super::score::Score;
+use smallvec::SmallVec;
+
+use super::column::Column;
+use super::decimal::Decimal;
+use super::score::{Score, ScoreList, Shape};
+use super::value::Value;
 
 /// Rows are filtered this many at a time, one to each bit of a word.
 pub const GROUP: usize = 64;
+/// Several times what rounding can do to a distance, relative to it and to its target.
+const SLACK: f32 = 1.0 / (1 << 19) as f32;
+/// Past this, a difference might overflow.
+const LARGEST: f32 = 1e30;
 
 /// One of a preference's few classes; 0 is best.
 pub type Class = u16;
+
+/// The ends of the interval that `around` or `between` aims at.
+pub type Target = [Decimal; 2];
 
 /// The scores under one preference, in the narrowest form that holds them. Lower is better.
 pub enum ScoreColumn {
@@ -18,6 +30,8 @@ pub enum ScoreColumn {
     Classes(Vec<Class>),
     /// NaN is missing.
     Floats(Vec<f64>),
+    /// The distances of some values from a target. Each takes decimal arithmetic, so none is computed ahead.
+    Distances(Rc<Column>, Target),
     /// For all else.
     Exact(Vec<Score>),
 }
@@ -29,107 +43,169 @@ impl ScoreColumn {
         match self {
             ScoreColumn::Classes(classes) => Score::lowest(classes[row]),
             ScoreColumn::Floats(floats) => Score::lowest(floats[row]),
+            ScoreColumn::Distances(values, target) => {
+                values.get(row).unwrap_or(Value::Missing).distance(target)
+            }
             ScoreColumn::Exact(scores) => scores[row],
+        }
+    }
+
+    /// The values of an [`Axis`] of so many `rows`.
+    fn rough(&self, rows: usize) -> Vec<[f32; GROUP]> {
+        let mut groups = vec![[f32::INFINITY; GROUP]; rows.div_ceil(GROUP)];
+        let all = &mut groups.as_flattened_mut()[..rows];
+        let narrow = |all: &mut [f32], floats: &[f64]| {
+            let rounded = floats
+                .iter()
+                .map(|&float| if float.is_nan() { f32::INFINITY } else { float as f32 });
+            all.iter_mut().zip(rounded).for_each(|(value, float)| *value = float)
+        };
+        match self {
+            ScoreColumn::Floats(floats) => narrow(all, floats),
+            ScoreColumn::Distances(values, _) => {
+                narrow(all, &values.floats());
+                values
+                    .gaps()
+                    .take_while(|&row| row < rows)
+                    .for_each(|row| all[row] = f32::INFINITY);
+            }
+            _ => all
+                .iter_mut()
+                .zip(0..)
+                .for_each(|(value, row)| *value = self.get(row).coarse() as f32),
+        }
+        groups
+    }
+}
+
+/// One dimension of a table in `f32`.
+pub struct Axis<'a> {
+    /// They never fall as the exact values rise. A missing value is infinite.
+    pub values: &'a [[f32; GROUP]],
+    /// The interval that the values are to be near. Without one, less is better.
+    pub target: Option<(f32, f32)>,
+}
+
+impl Axis<'_> {
+    /// The rough cost of a row: its value, or its distance from the target.
+    #[inline(always)]
+    pub fn cost(&self, row: usize) -> f32 {
+        let (value, larger) =
+            (self.values[row / GROUP][row % GROUP], |a: f32, b: f32| if a > b { a } else { b });
+        self.target.map_or(value, |(low, high)| larger(larger(low - value, value - high), 0.0))
+    }
+
+    /// A row's `cost`, rounded up so far that any row whose rough cost is higher is exactly worse, too.
+    #[inline]
+    pub fn bound(&self, cost: f32) -> f32 {
+        match self.target.map(|(low, high)| cost + low.abs().max(high.abs())) {
+            None => cost,
+            Some(size) if size < LARGEST => cost + size * SLACK + f32::MIN_POSITIVE,
+            Some(_) => f32::INFINITY,
         }
     }
 }
 
-/// Most rows lose on the prefixes of their scores, and never have their vector put together.
+/// The scores of some rows. Most rows lose on their rough costs, and never have their vector put together.
 pub struct ScoreTable {
+    shared: Rc<Shared>,
+    /// The columns of distances that have another target here than their own.
+    targets: SmallVec<[(usize, Target); 1]>,
+}
+
+/// What the tables of queries that differ only in their targets have in common.
+struct Shared {
     rows: usize,
-    columns: Vec<ScoreColumn>,
+    columns: Vec<(ScoreColumn, OnceCell<Vec<[f32; GROUP]>>)>,
     /// For each position in a vector, its column.
     layout: Vec<usize>,
-    /// For each group of rows, the prefixes at each position.
-    prefixes: OnceCell<Vec<[i32; GROUP]>>,
     /// Empty where all rows are certain.
     probabilities: Vec<f64>,
 }
 
 impl ScoreTable {
     /// The first `rows` of `columns`, which fill the positions of a vector as `layout` says.
-    pub fn new(rows: usize, columns: Vec<ScoreColumn>, layout: Vec<usize>) -> ScoreTable {
-        ScoreTable { rows, columns, layout, prefixes: OnceCell::new(), probabilities: Vec::new() }
+    /// Without `probabilities`, every row is certain.
+    pub fn new(
+        rows: usize,
+        columns: Vec<ScoreColumn>,
+        layout: Vec<usize>,
+        probabilities: Vec<f64>,
+    ) -> ScoreTable {
+        let columns = columns.into_iter().map(|column| (column, OnceCell::new())).collect();
+        ScoreTable {
+            shared: Rc::new(Shared { rows, columns, layout, probabilities }),
+            targets: SmallVec::new(),
+        }
     }
 
-    /// The same, where each row is true with one of these `probabilities`.
-    pub fn with_probabilities(self, probabilities: Vec<f64>) -> ScoreTable {
-        ScoreTable { probabilities, ..self }
+    /// A table of so many `rows` with vectors of some `width`. `score` is given a row and a position.
+    pub fn from_fn(
+        rows: usize,
+        width: usize,
+        score: impl Fn(usize, usize) -> Score,
+        probabilities: Vec<f64>,
+    ) -> ScoreTable {
+        let column =
+            |position| ScoreColumn::Exact((0..rows).map(|row| score(row, position)).collect());
+        ScoreTable::new(rows, (0..width).map(column).collect(), (0..width).collect(), probabilities)
+    }
+
+    /// The same rows, with other `targets` for some columns.
+    pub fn aimed_at(&self, targets: &[(usize, Target)]) -> ScoreTable {
+        ScoreTable { shared: self.shared.clone(), targets: targets.into() }
     }
 
     /// The probability that a row is true.
     #[inline]
     pub fn probability(&self, row: usize) -> f64 {
-        self.probabilities.get(row).copied().unwrap_or(1.0)
-    }
-
-    /// A table of whole vectors.
-    pub fn from_vectors(vectors: &[impl AsRef<[Score]>], width: usize) -> ScoreTable {
-        let is_even = vectors.iter().all(|vector| vector.as_ref().len() == width);
-        assert!(is_even, "every item needs the same number of scores");
-        let column = |position: usize| {
-            ScoreColumn::Exact(vectors.iter().map(|vector| vector.as_ref()[position]).collect())
-        };
-        ScoreTable::new(vectors.len(), (0..width).map(column).collect(), (0..width).collect())
-    }
-
-    /// A table of these `rows`, in which `own` may give another column in the place of each.
-    pub fn gather(&self, rows: &[u32], own: impl Fn(usize) -> Option<Vec<Score>>) -> ScoreTable {
-        let column = |(position, column): (usize, &ScoreColumn)| match (own(position), column) {
-            (Some(scores), _) => ScoreColumn::Exact(scores),
-            (_, ScoreColumn::Classes(classes)) => ScoreColumn::Classes(gather(classes, rows)),
-            (_, ScoreColumn::Floats(floats)) => ScoreColumn::Floats(gather(floats, rows)),
-            (_, ScoreColumn::Exact(scores)) => ScoreColumn::Exact(gather(scores, rows)),
-        };
-        ScoreTable::new(
-            rows.len(),
-            self.columns.iter().enumerate().map(column).collect(),
-            self.layout.clone(),
-        )
-        .with_probabilities(gather(&self.probabilities, rows))
-    }
-
-    /// The scores under one preference.
-    pub fn column(&self, preference: usize) -> &ScoreColumn {
-        &self.columns[preference]
+        self.shared.probabilities.get(row).copied().unwrap_or(1.0)
     }
 
     /// The number of rows.
     pub fn rows(&self) -> usize {
-        self.rows
+        self.shared.rows
     }
 
-    /// The scores of a row, put into `vector`.
+    #[inline]
+    fn target<'a>(&'a self, column: usize, own: &'a Target) -> &'a Target {
+        self.targets.iter().find(|(other, _)| *other == column).map_or(own, |(_, target)| target)
+    }
+
+    /// The exact scores of a row.
     #[inline(always)]
-    pub fn vector<'a>(&self, row: usize, vector: &'a mut Vec<Score>) -> &'a [Score] {
-        vector.clear();
-        vector.extend(self.layout.iter().map(|&column| self.columns[column].get(row)));
-        vector
+    pub fn vector(&self, row: usize) -> ScoreList {
+        let score = |&column: &usize| match &self.shared.columns[column].0 {
+            ScoreColumn::Distances(values, own) => {
+                values.get(row).unwrap_or(Value::Missing).distance(self.target(column, own))
+            }
+            other => other.get(row),
+        };
+        self.shared.layout.iter().map(score).collect()
+    }
+
+    /// The leading score of each dimension of `shape`, roughly.
+    pub fn axes(&self, shape: &Shape) -> SmallVec<[Axis<'_>; 8]> {
+        let axis = |column: usize| {
+            let (scores, rough) = &self.shared.columns[column];
+            let target = if let ScoreColumn::Distances(_, own) = scores {
+                Some(self.target(column, own))
+            } else {
+                None
+            };
+            Axis {
+                values: rough.get_or_init(|| scores.rough(self.rows())),
+                target: target.map(|[low, high]| (low.to_f64() as f32, high.to_f64() as f32)),
+            }
+        };
+        shape.dimensions().iter().map(|span| axis(self.shared.layout[span.start])).collect()
     }
 
     /// The columns of a table whose scores are all classes.
     pub fn classes(&self) -> impl Iterator<Item = Cow<'_, [Class]>> {
-        self.columns.iter().map(|column| match column {
-            ScoreColumn::Classes(classes) => classes[..self.rows].into(),
-            other => (0..self.rows).map(|row| other.get(row).coarse() as Class).collect(),
-        })
-    }
-
-    /// For each [`GROUP`] of rows in turn, the prefixes at each position of the vector.
-    pub fn prefixes(&self) -> &[[i32; GROUP]] {
-        self.prefixes.get_or_init(|| {
-            let width = self.layout.len();
-            let mut all = vec![[i32::MAX; GROUP]; self.rows.div_ceil(GROUP) * width];
-            for (index, prefixes) in all.iter_mut().enumerate() {
-                let rows = index / width * GROUP..self.rows;
-                match &self.columns[self.layout[index % width]] {
-                    ScoreColumn::Floats(floats) => (prefixes.iter_mut().zip(&floats[rows]))
-                        .for_each(|(prefix, &float)| *prefix = Score::lowest(float).prefix()),
-                    other => (prefixes.iter_mut().zip(rows))
-                        .for_each(|(prefix, row)| *prefix = other.get(row).prefix()),
-                }
-            }
-            all
+        self.shared.columns.iter().map(|(column, _)| match column {
+            ScoreColumn::Classes(classes) => classes[..self.rows()].into(),
+            other => (0..self.rows()).map(|row| other.get(row).coarse() as Class).collect(),
         })
     }
 }

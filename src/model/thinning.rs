@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 
-use super::row::Ranked;
+use super::ranked::Ranked;
 
 /// So few rows have no shape to keep.
 const FEW: usize = 8;
@@ -15,8 +15,8 @@ pub fn order_by_shape<R: Ranked, T: Copy>(rows: &mut Vec<(&R, T)>, layer: impl F
     if rows.len() <= FEW {
         return rows.sort_unstable_by_key(|(row, own)| (layer(own), row.n()));
     }
-    let width = rows[0].0.scores().len().clamp(1, 64);
-    let value = |index: usize, score: usize| rows[index].0.scores()[score].coarse();
+    let width = rows[0].0.vector().width().clamp(1, 64);
+    let value = |index: usize, score: usize| rows[index].0.vector().get(score).coarse();
     // For each score, the lowest and the highest finite value, each with its row's number.
     let mut ends = vec![((f64::INFINITY, 0), (f64::NEG_INFINITY, 0)); width];
     for (index, (row, _)) in rows.iter().enumerate() {

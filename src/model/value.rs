@@ -6,7 +6,7 @@ use std::io::Write;
 use super::clock::{Tick, format_time};
 use super::decimal::Decimal;
 use super::key::key_parts;
-use super::score::Number;
+use super::score::{Number, Score};
 
 /// What a reader of a field takes it for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -77,6 +77,25 @@ impl<'a> Value<'a> {
             Some(tick as f64 / 1e9)
         } else {
             Some(self.number()?.nearest)
+        }
+    }
+
+    /// The same with all its digits, unless it is infinite or no number.
+    pub fn decimal(self) -> Option<Decimal> {
+        if let Value::Decimal(exact) = self {
+            Some(exact)
+        } else {
+            Decimal::from_number(self.number()?)
+        }
+    }
+
+    /// The score of its distance from an interval.
+    pub fn distance(self, &[low, high]: &[Decimal; 2]) -> Score {
+        match self {
+            Value::Missing => Score::MISSING,
+            _ => self
+                .decimal()
+                .map_or(Score::lowest(f64::INFINITY), |value| value.distance(low, high)),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::measures::{Measures, Tolerance, volume};
 use crate::kernel::indicators::{Tree, excess};
-use crate::model::{Decimal, Error, Interrupt, Number, Row};
+use crate::model::{Decimal, Error, Interrupt, Number, Ranked, Row};
 
 /// The skyline of one key in one input.
 pub struct Side<'a> {

@@ -7,7 +7,7 @@ use super::evaluate::{Evaluator, is_plain_text};
 use super::expression::{EQUAL, Expr, Kind};
 use super::function::Function;
 use super::view::SharedBlock;
-use crate::model::{Score, Type, Value, elements};
+use crate::model::{Batch, Score, Type, Value, elements};
 
 /// Conditions are known by their positions.
 #[derive(Default)]
@@ -108,8 +108,12 @@ impl ConditionIndex {
     }
 
     /// Each indexed condition that some of `rows` may pass, or be an error in, with those.
-    pub fn find(&mut self, block: &SharedBlock, rows: &[u32]) -> Vec<(u32, Vec<u32>)> {
-        let (mut hit, evaluator) = (Vec::new(), Evaluator::of(&block.scored.batch));
+    pub fn find(
+        &mut self,
+        (block, whole): (&SharedBlock, &Batch),
+        rows: &[u32],
+    ) -> Vec<(u32, Vec<u32>)> {
+        let (mut hit, evaluator) = (Vec::new(), Evaluator::of(whole));
         for term in &self.terms {
             let values = evaluator.column(
                 &term.subject,

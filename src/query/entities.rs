@@ -146,7 +146,7 @@ impl Entities {
             let cause = describe_gap(rows, row, operand, why, |field| {
                 &self.aggregates[field].argument.name
             });
-            let [_, id] = cells.aggregates.table().name(cells.slots[row]);
+            let [_, id] = cells.aggregates.table().key(cells.slots[row]);
             why.1.cause().error(format!("entity {}: {cause}", quoted(display(id).as_bytes())))
         };
         if let Some(passes) = self.having.as_ref().map(|having| rows.column(having, Type::Number)) {
@@ -189,11 +189,7 @@ impl Entities {
                 .map_or(Ok(()), |(row, why)| Err(fault(row, operand, why)))?;
         }
         let columns = scored.into_iter().map(|(.., scores)| scores).collect();
-        Ok((
-            statuses,
-            ScoreTable::new(rows.rows, columns, query.layout.clone())
-                .with_probabilities(probabilities),
-        ))
+        Ok((statuses, ScoreTable::new(rows.rows, columns, query.layout.clone(), probabilities)))
     }
 
     /// The row of each entity as it joins at `tick`, and its status.
@@ -208,9 +204,9 @@ impl Entities {
             operand.is_computed().then(|| cells.evaluator().column(&operand.expr, Type::Text))
         };
         let shown: Vec<Option<Column>> = query.operands.iter().map(shown).collect();
-        let (members, mut record, mut vector) = (self.members(query), Vec::new(), Vec::new());
+        let (members, mut record) = (self.members(query), Vec::new());
         let row = |(index, (&slot, status)): (usize, (&u32, RowStatus))| {
-            let [key, id] = cells.aggregates.table().name(slot);
+            let [key, id] = cells.aggregates.table().key(slot);
             let value = |operand: usize| match (&shown[operand], &query.operands[operand].expr) {
                 (None, &Expr::Field(aggregate)) => cells.text(index, aggregate),
                 (column, _) => column.as_ref().map_or(&[][..], |column| column.text(index)),
@@ -226,14 +222,14 @@ impl Entities {
                 write_typed(text, &mut record);
             }
             record.push(b'}');
+            let vector = table.vector(index);
             let mut draft = Draft {
                 n: cells.aggregates.number(slot).unwrap_or_default(),
                 joins: tick,
                 ..Draft::BLANK
             };
             if status == RowStatus::Ranked {
-                (draft.scores, draft.probability) =
-                    (table.vector(index, &mut vector), table.probability(index));
+                (draft.scores, draft.probability) = (&vector, table.probability(index));
             }
             let others = [key, id, &[]].into_iter().chain((0..shown.len()).map(value));
             (draft.with_texts(&record, others, aggregates.filter(|_| self.is_selected)), status)

@@ -5,7 +5,7 @@ use super::preference::Preference;
 use super::preferences::Query;
 use crate::kernel::hypervolume::hypervolume;
 use crate::model::{
-    Decimal, Error, Interrupt, Number, Score, Spelling, Value, counted, quoted, require,
+    Decimal, Error, Interrupt, Number, Score, ScoreList, Spelling, Value, counted, quoted, require,
 };
 
 /// By how much a row may be worse than one that it covers.
@@ -108,11 +108,11 @@ impl Measures {
     }
 
     /// The cost of each score. A missing value is infinite.
-    pub fn costs(&self, scores: &[Score]) -> impl Iterator<Item = Number> {
+    pub fn costs(&self, scores: ScoreList) -> impl Iterator<Item = Number> {
         self.preferences
             .iter()
             .zip(scores)
-            .map(|(preference, &score)| preference.cost(score).unwrap_or(f64::INFINITY.into()))
+            .map(|(preference, score)| preference.cost(score).unwrap_or(f64::INFINITY.into()))
     }
 }
 

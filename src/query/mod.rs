@@ -5,6 +5,7 @@ mod calls;
 mod compare;
 pub mod comparison;
 pub mod condition_index;
+mod copying;
 pub mod demand;
 pub mod entities;
 pub mod evaluate;

@@ -1,5 +1,7 @@
 //! One preference, and how it scores values.
 
+use std::rc::Rc;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -140,7 +142,22 @@ impl Preference {
 
     /// Scores a column of the type that it [`wants`](Self::wants), and marks there the values that it
     /// cannot score.
-    pub fn score_column(&self, column: &mut Column) -> ScoreColumn {
+    pub fn score_column(&self, mut column: Column) -> (Rc<Column>, ScoreColumn) {
+        let Order::Near { low, high } = self.order else {
+            let scores = self.score_each(&mut column);
+            return (Rc::new(column), scores);
+        };
+        let may_hold_times = matches!(column.values, Values::Times(_) | Values::Mixed(_));
+        for row in if may_hold_times { 0..column.len() } else { 0..0 } {
+            if let Ok(Value::Time(_)) = column.get(row) {
+                column.set(row, Err((COMPUTED, Problem::TimeForNumber)));
+            }
+        }
+        let values = Rc::new(column);
+        (values.clone(), ScoreColumn::Distances(values, [low, high]))
+    }
+
+    fn score_each(&self, column: &mut Column) -> ScoreColumn {
         let missing_class = self.classes().and_then(|classes| Class::try_from(classes).ok());
         let (mut scores, others): (_, Vec<usize>) =
             match (&self.order, &column.values, missing_class) {
@@ -194,10 +211,7 @@ impl Preference {
     /// the last.
     pub fn score(&self, value: Value) -> Result<Score, Problem> {
         let number = || value.number().unwrap_or(f64::NAN.into());
-        let exact = || match value {
-            Value::Decimal(exact) => Some(exact),
-            _ => Decimal::from_number(number()),
-        };
+        let exact = || value.decimal();
         Ok(match (&self.order, value) {
             (Order::Listed(ranking), _) => {
                 let classes = elements(value.text()).map(|word| ranking.class(word));
@@ -221,9 +235,7 @@ impl Preference {
                 let class = exact().and_then(|value| value.floor_div(*step));
                 self.directed(class.map_or_else(huge, Number::whole))
             }
-            (Order::Near { low, high }, _) => {
-                exact().map_or(Score::lowest(f64::INFINITY), |value| value.distance(*low, *high))
-            }
+            (&Order::Near { low, high }, _) => value.distance(&[low, high]),
         })
     }
 

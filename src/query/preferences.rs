@@ -1,5 +1,6 @@
 //! A list of preferences, and the scores that it gives a row.
 
+use std::rc::Rc;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -81,11 +82,11 @@ impl Query {
     pub(crate) fn score_columns(
         &self,
         rows: Evaluator,
-    ) -> impl Iterator<Item = (&Operand, Column, ScoreColumn)> {
+    ) -> impl Iterator<Item = (&Operand, Rc<Column>, ScoreColumn)> {
         self.preferences.iter().map(move |preference| {
             let operand = &self.operands[preference.operand];
-            let mut values = rows.column(&operand.expr, preference.wants());
-            let scores = preference.score_column(&mut values);
+            let (values, scores) =
+                preference.score_column(rows.column(&operand.expr, preference.wants()));
             (operand, values, scores)
         })
     }
@@ -143,13 +144,13 @@ impl Query {
             });
         }
         let row = Evaluator { cells: &cells, rows: 1, has: &[], units: None };
-        let score = |(operand, values, scores): (&Operand, Column, ScoreColumn)| match values.get(0)
-        {
-            Ok(_) => Ok(scores.get(0)),
-            Err(why) => Err(Error::data(describe_gap(row, 0, operand, why, |field| {
-                &self.fields[field].name
-            }))),
-        };
+        let score =
+            |(operand, values, scores): (&Operand, Rc<Column>, ScoreColumn)| match values.get(0) {
+                Ok(_) => Ok(scores.get(0)),
+                Err(why) => Err(Error::data(describe_gap(row, 0, operand, why, |field| {
+                    &self.fields[field].name
+                }))),
+            };
         let scores: Vec<Score> = self.score_columns(row).map(score).collect::<Result<_, _>>()?;
         let vector = self.layout.iter().map(|&preference| scores[preference]).collect();
         Ok(Scores { vector, shape: Some(self.shape.clone()), key: Box::default() })

@@ -276,6 +276,12 @@ impl Schema {
         !matches!(operand.expr, Expr::Field(field) if self.entities.is_some() || !self.is_looked_up(field))
     }
 
+    /// A schema that reads no field, for a program that scores its own items.
+    pub fn blank() -> Schema {
+        let texts = SchemaTexts { query: "0 + 0 min", ..SchemaTexts::default() };
+        Schema::parse(&texts, &TimeSpelling::default(), false).expect("the query is well formed")
+    }
+
     /// That of a table beside the job, of which a `key` and these `fields` are wanted as they are.
     /// Also returns their positions.
     pub fn of_table(

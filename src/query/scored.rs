@@ -1,11 +1,11 @@
 //! Applies a job's schema to a batch, a column at a time: times, keys, the condition and scores.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::compare::truth;
-use super::entities::PARTIAL;
+
 use super::evaluate::{Evaluator, describe_gap};
 use super::expression::{Expr, Operand};
 use super::observe::{count, observe};
@@ -16,13 +16,11 @@ use super::schema::Schema;
 use super::spellings::KeySpellings;
 use super::times::{joined, row_times};
 use super::units::{FirstUse, UnitLog, UnitRows};
-use crate::kernel::accumulator::Accumulator;
-use crate::kernel::partials::Partials;
+
 use crate::model::{
-    BadRow, Batch, COMPUTED, Cause, Check, Column, Observed, Problem, Row, RowStatus, ScoreColumn,
-    ScoreTable, TextCells, Tick, Type, Unreadable, Value, display, entity_number, prefetch,
+    BadRow, Batch, COMPUTED, Cause, Check, Column, Observed, Problem, RowStatus, ScoreColumn,
+    ScoreTable, Tick, Type, Unreadable, display,
 };
-use crate::model::{Cells, Draft, Score};
 
 /// A column that gives the unit of a field.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -45,7 +43,7 @@ pub enum Withdrawal {
 
 /// A batch whose rows have been judged and scored. No row has been copied.
 pub struct ScoredBatch {
-    schema: Arc<Schema>,
+    pub(super) schema: Arc<Schema>,
     pub batch: Batch,
     pub statuses: Vec<RowStatus>,
     pub scores: ScoreTable,
@@ -56,17 +54,16 @@ pub struct ScoredBatch {
     /// Each row's entity with `--per`, and else its id, unless that is a field.
     ids: Option<Column>,
     /// The values of the query's computed operands, or with `--per` of the aggregates' arguments.
-    values: Vec<Option<Column>>,
+    pub(super) values: Vec<Option<Rc<Column>>>,
     /// For each preference whose values are not among those: its position, and its values.
-    pub field_values: Vec<(usize, Column)>,
+    pub field_values: Vec<(usize, Rc<Column>)>,
     /// The numbers of the fields that computed values come from.
     pub terms: Vec<(usize, Column)>,
     /// The first value of each unit in each field, with its rows. Those of the query come first, without any.
     pub first_uses: Vec<(Vec<usize>, FirstUse)>,
     /// The rows that are ranked though they lack a value.
     incomplete: Vec<usize>,
-    /// Room for the scores of a row.
-    vector: RefCell<Vec<Score>>,
+
     /// If skipping would mend the batch's failure: its bad rows, and all its rows.
     pub skippable: Option<(u64, u64)>,
     pub unit_columns: Vec<UnitColumn>,
@@ -103,9 +100,9 @@ impl ScoredBatch {
             needs_columns: false,
             doubts_names: false,
             size: 0,
-            vector: RefCell::default(),
+
             incomplete: Vec::new(),
-            scores: ScoreTable::new(0, Vec::new(), Vec::new()),
+            scores: ScoreTable::new(0, Vec::new(), Vec::new(), Vec::new()),
             statuses,
             batch,
         };
@@ -128,8 +125,8 @@ impl ScoredBatch {
             scored.len(),
             columns,
             schema.query.layout.iter().copied().filter(|_| entities.is_none()).collect(),
-        )
-        .with_probabilities(probabilities);
+            probabilities,
+        );
         scored
     }
 
@@ -151,13 +148,13 @@ impl ScoredBatch {
 
     /// With `--per`, the values of an aggregate's argument.
     pub fn arguments(&self, aggregate: usize) -> Option<&Column> {
-        self.values.get(aggregate)?.as_ref()
+        self.values.get(aggregate)?.as_deref()
     }
 
     /// The values of a preference.
     pub fn values_of(&self, preference: usize) -> Option<&Column> {
         let own = self.field_values.iter().find(|(of, _)| *of == preference);
-        own.map(|(_, values)| values)
+        own.map(|(_, values)| &**values)
             .or_else(|| self.arguments(self.schema.query.preferences[preference].operand))
     }
 
@@ -241,112 +238,8 @@ impl ScoredBatch {
         }
     }
 
-    /// Copies a row out of the batch, with the scores that a `table` has `at` some place. With `--per`, the
-    /// copy is its share of each aggregate.
-    pub fn row(
-        &self,
-        row: usize,
-        n: u64,
-        (joins, expires): (Tick, Tick),
-        (table, at): (&ScoreTable, usize),
-    ) -> Row {
-        let (cells, is_ranked) = (&self.batch.cells, self.statuses[row] == RowStatus::Ranked);
-        let time = self.times.get(row).copied().flatten().unwrap_or_default();
-        let mut draft = Draft { n, time, joins, expires, ..Draft::BLANK };
-        if let Some(entities) = &self.schema.entities {
-            let mut partials = TextCells::new(entities.aggregates.len());
-            for (aggregate, values) in entities.aggregates.iter().zip(self.values.iter().flatten())
-            {
-                let value = values.get(row).unwrap_or(Value::Missing);
-                partials.push(|out| aggregate.reduction.write_partial(value, (time, n), out));
-            }
-            draft = Draft {
-                n: entity_number(n),
-                scores: if is_ranked { &[PARTIAL] } else { &[] },
-                ..draft
-            };
-            let values =
-                (0..entities.aggregates.len()).map(|aggregate| partials.text(0, aggregate));
-            return draft.with_texts(
-                &[],
-                [self.key(row), self.id(row), self.latest_by(row)].into_iter().chain(values),
-                [],
-            );
-        }
-        let mut vector = self.vector.borrow_mut();
-        let scores = if is_ranked { table.vector(at, &mut vector) } else { &[] };
-        draft = Draft {
-            scores,
-            probability: self.scores.probability(row),
-            layout: self.batch.layout,
-            ..draft
-        };
-        let identity = [self.key(row), self.id(row), self.latest_by(row)];
-        let operands = self.schema.query.operands.iter().enumerate();
-        let selected = self
-            .schema
-            .selection
-            .texts(&self.batch, row, |field| self.schema.fields.mentions[field].is_ambiguous);
-        // Under `each(…)`, every key would get a copy of a record that is never written.
-        let is_unwritten = self.schema.has_each().0 && !self.schema.selection.items.is_empty();
-        let record = if is_unwritten { &[] } else { cells.record(row) };
-        if self.values.iter().all(Option::is_none) {
-            let field = |(_, operand): (_, &Operand)| {
-                if let Expr::Field(field) = operand.expr { cells.text(row, field) } else { &[] }
-            };
-            draft.with_texts(record, identity.into_iter().chain(operands.map(field)), selected)
-        } else {
-            let values: Vec<_> = operands.map(|(index, _)| self.value_text(row, index)).collect();
-            draft.with_texts(
-                record,
-                identity.into_iter().chain(values.iter().map(|text| &**text)),
-                selected.map(|text| text as &[u8]),
-            )
-        }
-    }
-
-    /// Adds a row's share of each aggregate to `partials`.
-    #[inline]
-    pub fn share(&self, row: usize, n: u64, partials: &mut Partials) {
-        let aggregates = self.schema.entities.iter().flat_map(|entities| &entities.aggregates);
-        for (aggregate, values) in aggregates.zip(self.values.iter().flatten()) {
-            let recency = || (self.times.get(row).copied().flatten().unwrap_or_default(), n);
-            partials.push_value(
-                aggregate.reduction,
-                values.get(row).unwrap_or(Value::Missing),
-                recency,
-            );
-        }
-    }
-
-    /// Adds each row to the accumulators of its slot, an aggregate at a time. `n` gives its number.
-    pub fn accumulate(
-        &self,
-        slots: &[(u32, u32)],
-        n: impl Fn(usize) -> u64,
-        accumulators: &mut [Accumulator],
-    ) {
-        let aggregates =
-            self.schema.entities.as_ref().map_or(&[][..], |entities| &entities.aggregates);
-        for (index, (aggregate, values)) in
-            aggregates.iter().zip(self.values.iter().flatten()).enumerate()
-        {
-            let at = |slot: u32| slot as usize * aggregates.len() + index;
-            for slots in slots.chunks(64) {
-                prefetch(slots.iter().map(|&(_, slot)| accumulators[at(slot)].touch()));
-                for &(row, slot) in slots {
-                    let time =
-                        || self.times.get(row as usize).copied().flatten().unwrap_or_default();
-                    let value = values.get(row as usize).unwrap_or(Value::Missing);
-                    accumulators[at(slot)]
-                        .add(aggregate.reduction, value, || (time(), n(row as usize)));
-                }
-            }
-        }
-    }
-
     /// The text of one of the query's operands.
-    fn value_text(&self, row: usize, operand: usize) -> Cow<'_, [u8]> {
+    pub(super) fn value_text(&self, row: usize, operand: usize) -> Cow<'_, [u8]> {
         if let Expr::Field(field) = self.schema.query.operands[operand].expr {
             return self.batch.cells.text(row, field).into();
         }
@@ -424,19 +317,25 @@ impl ScoredBatch {
             }
         }
         let entities = schema.entities.as_ref();
-        self.values
-            .extend(entities.into_iter().flat_map(|entities| entities.arguments(rows)).map(Some));
+        self.values.extend(
+            entities
+                .into_iter()
+                .flat_map(|entities| entities.arguments(rows))
+                .map(|values| Some(Rc::new(values))),
+        );
         let id = entities.map_or(&schema.id, |entities| &entities.per);
         let keys = [(schema.key.as_ref(), &self.keys), (Some(id), &self.ids)]
-            .map(|(key, values)| (key.map(|key| &key.operand), values));
+            .map(|(key, values)| (key.map(|key| &key.operand), values.as_ref()));
         let arguments = entities
             .into_iter()
             .flat_map(|entities| &entities.aggregates)
             .map(|aggregate| Some(&aggregate.argument));
-        for (position, (operand, values)) in
-            keys.into_iter().chain(arguments.zip(&self.values)).enumerate()
+        for (position, (operand, values)) in keys
+            .into_iter()
+            .chain(arguments.zip(self.values.iter().map(Option::as_deref)))
+            .enumerate()
         {
-            let Some((operand, values)) = operand.zip(values.as_ref()) else { continue };
+            let Some((operand, values)) = operand.zip(values) else { continue };
             for row in values.gaps() {
                 match values.get(row) {
                     _ if statuses[row] != RowStatus::Ranked => {}

@@ -10,7 +10,7 @@ use super::parser::Parser;
 use super::scanner::Scanner;
 use super::typed::Typed;
 use crate::model::{
-    Batch, Cells, Column, Error, Measure, Row, Spelling, Type, Value, display, require,
+    Batch, Cells, Column, Error, Measure, Ranked, Row, Spelling, Type, Value, display, require,
 };
 
 /// In place of an aggregate: the entity's own value.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::scored::ScoredBatch;
 use crate::model::{Batch, Cells, Column, Counts, InputCells, Place, Spelling, Suspect, Type};
 
 pub struct SharedBlock {
-    pub scored: Rc<ScoredBatch>,
+    cells: Rc<dyn InputCells>,
+    rows: usize,
     columns: RefCell<HashMap<(usize, Type), Rc<Column>>>,
     /// The place of the first row, and the line of each. A block finds them quickly only in order.
     lines: OnceCell<(Place, Vec<Option<u64>>)>,
@@ -27,18 +27,24 @@ struct View {
 }
 
 impl SharedBlock {
-    pub fn new(scored: Rc<ScoredBatch>) -> Rc<SharedBlock> {
-        Rc::new(SharedBlock { scored, columns: RefCell::default(), lines: OnceCell::new() })
+    pub fn new(batch: &Batch) -> Rc<SharedBlock> {
+        let (cells, rows) = (batch.cells.clone(), batch.counts.rows as usize);
+        Rc::new(SharedBlock { cells, rows, columns: RefCell::default(), lines: OnceCell::new() })
+    }
+
+    /// Frees the decoded columns.
+    pub fn forget(&self) {
+        self.columns.take();
     }
 
     pub fn column(&self, field: usize, wanted: Type) -> Rc<Column> {
-        let decode = || Rc::new(self.scored.batch.cells.column(field, wanted));
+        let decode = || Rc::new(self.cells.column(field, wanted));
         self.columns.borrow_mut().entry((field, wanted)).or_insert_with(decode).clone()
     }
 
-    /// A batch of these `rows`, for a query whose fields have these `places`.
-    pub fn view(self: &Rc<Self>, rows: Rc<[u32]>, places: &Arc<[usize]>) -> Batch {
-        let Batch { cells, counts, layout, is_posts, is_live, suspects, .. } = &self.scored.batch;
+    /// Some `rows` of the block's `whole` batch, for a query whose fields have these `places`.
+    pub fn view(self: &Rc<Self>, whole: &Batch, rows: Rc<[u32]>, places: &Arc<[usize]>) -> Batch {
+        let Batch { cells, counts, layout, is_posts, is_live, suspects, .. } = whole;
         let within = |some: &[usize]| {
             some.iter().filter_map(|&row| rows.binary_search(&(row as u32)).ok()).collect()
         };
@@ -66,7 +72,7 @@ impl SharedBlock {
 
 impl View {
     fn cells(&self) -> &dyn InputCells {
-        &*self.block.scored.batch.cells
+        &*self.block.cells
     }
 
     fn field(&self, own: usize) -> usize {
@@ -105,7 +111,7 @@ impl InputCells for View {
         let find = || {
             (
                 self.cells().place(0),
-                (0..self.block.scored.len()).map(|row| self.cells().place(row).line).collect(),
+                (0..self.block.rows).map(|row| self.cells().place(row).line).collect(),
             )
         };
         let (first, lines) = self.block.lines.get_or_init(find);

@@ -1,5 +1,6 @@
 //! What a job's operators say to each other.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,8 @@ use crate::doubts::evidence::Evidence;
 use crate::doubts::verdict::Verdict;
 use crate::model::QueryId;
 use crate::model::{
-    Counts, Error, Event, Explanation, Newest, Preview, Report, Row, Suspect, Tick,
+    Counts, Error, Event, Explanation, LayoutId, Newest, Observed, Preview, Report, Row, Suspect,
+    Tick,
 };
 use crate::query::demand::Asked;
 use crate::query::roster::Roster;
@@ -45,7 +47,7 @@ pub enum SourceEvent {
     Tables(Vec<Arc<SideTable>>),
     /// What the queries to come will read. Every worker is sent it.
     Fields(Arc<Asked>),
-    /// Those of `--queries`, from this round on.
+    /// Those of `--queries`, from this round on. Every worker is sent them.
     Queries(Arc<Roster>),
     /// A live input has been silent for a moment.
     Quiet,
@@ -75,6 +77,18 @@ pub struct BlockSummary {
     /// Whether its rows are timed by their arrival.
     pub has_arrived: bool,
     pub evidence: Evidence,
+    pub findings: Option<Findings>,
+}
+
+/// What the forms of `--queries` have found in one block.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Findings {
+    pub layout: LayoutId,
+    pub present: Vec<bool>,
+    pub needs_columns: bool,
+    pub doubts_names: bool,
+    /// For each form that has met rows: one of its queries, and what it has found.
+    pub forms: Vec<(QueryId, Evidence, Vec<Observed>)>,
 }
 
 /// Ends a round, and says what every worker is to do in it.
@@ -104,15 +118,11 @@ pub struct Barrier {
     pub withheld: Vec<QueryId>,
     /// The queries that have met their first suspect row. Each states its whole result before the round's reports.
     pub restates: Vec<QueryId>,
-    /// The rows that some queries skip.
-    pub refusals: Vec<Refusal>,
 }
 
-/// The rows of one partition's block that a cohort of queries skips, and the error of the first.
+/// The rows of a block that a cohort of queries skips, and the error of the first.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Refusal {
-    pub cohort: QueryId,
-    pub partition: usize,
     pub rows: Vec<u32>,
     pub error: Option<Error>,
 }
@@ -136,6 +146,8 @@ pub struct Placement {
     /// The rows that count: all, unless the job fails at one.
     pub rows: u64,
     pub verdict: Verdict,
+    /// By cohort, the further rows that its queries skip.
+    pub refusals: BTreeMap<QueryId, Refusal>,
     /// Given if its keys must be rewritten.
     pub key_spellings: Option<Arc<KeySpellings>>,
     pub lateness: Option<Tick>,

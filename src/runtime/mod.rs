@@ -9,5 +9,5 @@ pub mod messages;
 pub mod queries;
 pub mod sequencer;
 pub mod stops;
-pub mod tumble;
+
 pub mod wire;

@@ -1,4 +1,4 @@
-//! The queries of `--queries`, each parsed once in a process.
+//! A job's queries, each parsed once in a process. The query of `-q` is a list of one.
 
 use std::sync::atomic::{AtomicIsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use foldhash::HashMap;
 
 use super::context::Context;
-use crate::kernel::plan::{Filter, Reach};
+
 use crate::model::{Error, ErrorKind, QueryId, quoted};
 use crate::query::condition_index::ConditionIndex;
 use crate::query::demand::Demand;
@@ -47,6 +47,8 @@ pub struct Form {
     pub schema: Arc<Schema>,
     /// The position of each field of its demand among the job's.
     pub places: Arc<[usize]>,
+    /// Whether blocks are parsed by this very schema, as they are for the one query of `-q`.
+    pub owns_blocks: bool,
     pub context: Arc<Context>,
     pub output: OnceLock<Arc<OutputSettings>>,
 }
@@ -66,6 +68,8 @@ pub struct Standings {
     pub roster: Arc<Roster>,
     /// In the file's order.
     pub all: Vec<Arc<Standing>>,
+    /// The queries of each form, in the same order.
+    pub by_form: Vec<Vec<Arc<Standing>>>,
     positions: HashMap<QueryId, u32>,
 }
 
@@ -115,6 +119,7 @@ impl Queries {
         let form = Arc::new(Form {
             schema: Arc::new(Schema { timing: Timing::None, ..schema }),
             places,
+            owns_blocks: false,
             context,
             output: OnceLock::new(),
         });
@@ -164,8 +169,7 @@ impl Queries {
 
 impl Known {
     fn add(&mut self, roster: Arc<Roster>, all: Vec<Arc<Standing>>) -> Arc<Standings> {
-        let positions = all.iter().map(|standing| standing.named.id).zip(0..).collect();
-        let standings = Arc::new(Standings { roster, all, positions });
+        let standings = Standings::new(roster, all);
         self.forms.retain(|_, form| form.strong_count() > 0);
         self.standings.retain(|earlier| earlier.strong_count() > 0);
         self.standings.push(Arc::downgrade(&standings));
@@ -180,14 +184,6 @@ impl Form {
             Vec::from_iter(self.places.iter().map(|&field| present.get(field) == Some(&true)));
         self.schema.needed(&has).into_iter().filter(|&field| !has[field]).collect()
     }
-
-    /// Whether a rough skyline can filter its rows.
-    pub fn is_screened(&self) -> bool {
-        matches!(
-            self.context.plan.filter,
-            Filter::Growing(Reach::Skyband(1)) | Filter::Window(Reach::Skyband(1))
-        ) && self.schema.key.is_none()
-    }
 }
 
 impl Standing {
@@ -201,6 +197,32 @@ impl Standing {
 }
 
 impl Standings {
+    fn new(roster: Arc<Roster>, all: Vec<Arc<Standing>>) -> Arc<Standings> {
+        let (mut by_form, mut forms) = (Vec::new(), HashMap::default());
+        for standing in &all {
+            let position = *forms.entry(Arc::as_ptr(&standing.form)).or_insert(by_form.len());
+            by_form.resize_with(forms.len(), Vec::new);
+            by_form[position].push(standing.clone());
+        }
+        let positions = all.iter().map(|standing| standing.named.id).zip(0..).collect();
+        Arc::new(Standings { roster, all, by_form, positions })
+    }
+
+    /// The one query of `-q` or of a program. Its id is 0, and it has no name.
+    pub fn of_one(schema: Arc<Schema>, context: Arc<Context>) -> Arc<Standings> {
+        let form = Form {
+            schema,
+            places: Arc::default(),
+            owns_blocks: true,
+            context,
+            output: OnceLock::new(),
+        };
+        Standings::new(
+            Arc::default(),
+            vec![Standing::new(Arc::default(), (Arc::new(form), Variant::default()))],
+        )
+    }
+
     /// A query's place in the file.
     pub fn position(&self, query: QueryId) -> Option<u32> {
         self.positions.get(&query).copied()
@@ -208,17 +230,6 @@ impl Standings {
 
     pub fn get(&self, query: QueryId) -> Option<&Arc<Standing>> {
         Some(&self.all[self.position(query)? as usize])
-    }
-
-    /// The queries of each form, in the file's order.
-    pub fn by_form(&self) -> Vec<Vec<&Arc<Standing>>> {
-        let (mut forms, mut positions) = (Vec::new(), HashMap::default());
-        for standing in &self.all {
-            let position = *positions.entry(Arc::as_ptr(&standing.form)).or_insert(forms.len());
-            forms.resize_with(forms.len().max(position + 1), Vec::new);
-            forms[position].push(standing);
-        }
-        forms
     }
 
     /// Names the cause of an `error` at a limit: the query that has `met` it, or if all of them together
@@ -235,7 +246,7 @@ impl Standings {
             Some((_, query)) => (self.get(query), "has met this limit"),
             None => (self.all.iter().max_by_key(held), "holds the most"),
         };
-        match costly.filter(|_| error.kind() == ErrorKind::Limit) {
+        match costly.filter(|_| error.kind() == ErrorKind::Limit && context.has_queries) {
             Some(costly) => error.because(
                 ErrorKind::Limit,
                 &format!(

@@ -5,11 +5,13 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::context::{Context, Storing};
+use super::context::{Context, Storing, Supply, Viewer};
 use super::live_clock::LiveClock;
 use super::messages::{
-    Barrier, BlockSummary, End, Placement, RoundSummary, SourceEvent, SourceMessage,
+    Barrier, BlockSummary, End, Findings, Placement, RoundSummary, SourceEvent, SourceMessage,
 };
+use super::queries::Queries;
+use super::stops::Stops;
 use crate::checkpoint::state::{PartitionProgress, Progress};
 use crate::doubts::times::{Standing, is_current, unclear_pass};
 use crate::doubts::verdict::{Notes, Past};
@@ -31,6 +33,8 @@ pub struct Sequencer {
     schema: Arc<Schema>,
     context: Arc<Context>,
     progress: Progress,
+    /// With `--queries`: decides which queries end.
+    stops: Option<Stops>,
     partitions: Vec<Partition>,
     last_checkpoint: Instant,
     last_preview: Instant,
@@ -61,7 +65,12 @@ struct Partition {
 }
 
 impl Sequencer {
-    pub fn new(schema: Arc<Schema>, context: Arc<Context>, resumed: Option<Progress>) -> Sequencer {
+    pub fn new(
+        schema: Arc<Schema>,
+        context: Arc<Context>,
+        queries: Option<Arc<Queries>>,
+        resumed: Option<Progress>,
+    ) -> Sequencer {
         let other_side = context.other_side.as_ref();
         let old_side =
             other_side.and_then(|side| side.lock().unwrap_or_else(PoisonError::into_inner).clone());
@@ -75,6 +84,9 @@ impl Sequencer {
             tumbles_in_zone: true,
             ..Progress::default()
         });
+        let rows = progress.partitions.iter().map(|partition| partition.rows).sum();
+        let saved = (progress.queries.take().unwrap_or_default(), progress.closed, rows);
+        let stops = queries.map(|queries| Stops::new(queries, context.clone(), saved));
         let count = progress.partitions.len().max(context.partitions);
         progress.partitions.resize(count, PartitionProgress::default());
         let partition = |index| Partition {
@@ -90,6 +102,7 @@ impl Sequencer {
             schema,
             context,
             progress,
+            stops,
             last_checkpoint: now,
             last_preview: now,
             stored: None,
@@ -105,12 +118,13 @@ impl Sequencer {
     /// Takes in the messages of one round.
     pub fn enter(&mut self, mut messages: Vec<SourceMessage>) -> (Barrier, RoundSummary) {
         let (mut barrier, mut summary) = (Barrier::default(), RoundSummary::default());
-        let (mut is_tail, mut is_renewed) = (false, false);
+        let (mut is_tail, mut is_renewed, mut findings) = (false, false, Vec::new());
         messages.sort_by_key(|message| message.partition);
         for SourceMessage { partition: index, worker, at, event } in messages {
             let partition = &mut self.partitions[index];
             match event {
-                SourceEvent::Rows(block) => {
+                SourceEvent::Rows(mut block) => {
+                    findings.extend(block.findings.take());
                     barrier.placements.push(self.place((index, worker, at), *block, &mut summary))
                 }
                 SourceEvent::Read(Delivery::Splits(splits)) => {
@@ -192,6 +206,21 @@ impl Sequencer {
         {
             (barrier.preview, self.last_preview) = (true, Instant::now());
         }
+        self.with_stops(findings, barrier, summary)
+    }
+
+    /// Adds to a round which of many queries end in it.
+    fn with_stops(
+        &mut self,
+        findings: Vec<Findings>,
+        mut barrier: Barrier,
+        mut summary: RoundSummary,
+    ) -> (Barrier, RoundSummary) {
+        if let Some(Err(error)) =
+            self.stops.as_mut().map(|stops| stops.enter(findings, &mut barrier, &mut summary))
+        {
+            (barrier.last, summary.failure) = (Some(0), Some(error));
+        }
         (barrier, summary)
     }
 
@@ -220,7 +249,7 @@ impl Sequencer {
     }
 
     /// The round of the last report.
-    pub fn finish(self, interrupted: bool) -> (Barrier, RoundSummary) {
+    pub fn finish(mut self, interrupted: bool) -> (Barrier, RoundSummary) {
         if let Some(side) = self.context.other_side.as_ref().filter(|_| self.is_old_side) {
             *side.lock().unwrap_or_else(PoisonError::into_inner) = Some(self.progress.clone());
         }
@@ -255,18 +284,16 @@ impl Sequencer {
         };
         let end = Some(if interrupted { End::Interrupted } else { End::Completed });
         let watermark = (clock.timed && closed > EARLIEST).then_some(closed);
-        (
-            barrier,
-            RoundSummary {
-                rows: self.rows(),
-                closed: (closed, reports),
-                stores,
-                watermark,
-                end,
-                request: gives_result.then_some(Request::Result),
-                ..RoundSummary::default()
-            },
-        )
+        let summary = RoundSummary {
+            rows: self.rows(),
+            closed: (closed, reports),
+            stores,
+            watermark,
+            end,
+            request: gives_result.then_some(Request::Result),
+            ..RoundSummary::default()
+        };
+        self.with_stops(Vec::new(), barrier, summary)
     }
 
     fn place(
@@ -300,6 +327,7 @@ impl Sequencer {
             standing: Standing { newest, lateness, floor, now: Some(received), holds_early_rows },
             units,
             passes: progress.passes.entry(block.split).or_default(),
+            shared: None,
         };
         let notes = Notes { warnings: &mut summary.warnings, suspects: &mut summary.suspects };
         let verdict = doubts.weigh(&mut evidence, past, self.context.rules(&self.schema), notes);
@@ -316,6 +344,7 @@ impl Sequencer {
             floor,
             rows,
             verdict,
+            refusals: BTreeMap::new(),
             key_spellings: key_spellings.is_mixed().then(|| key_spellings.clone()),
             lateness,
         };

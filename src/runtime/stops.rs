@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
 
 use super::context::Context;
-use super::messages::{Barrier, Placement, Refusal, RoundSummary};
+use super::messages::{Barrier, Findings, Placement, Refusal, RoundSummary};
 use super::queries::{Form, Queries, Standing, Standings};
 use crate::checkpoint::state::{Cohort, QueryProgress};
-use crate::doubts::evidence::Evidence;
+
 use crate::doubts::fields::check_kinds;
 use crate::doubts::fields::check_spelling;
 use crate::doubts::times;
@@ -25,18 +24,6 @@ use crate::source::columns::check_distinct;
 
 /// After this many rows of a live input, a field that none has had is worth a warning.
 const ABSENT_FIELD_ROWS: u64 = 1000;
-
-/// What the queries have found in one block.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Findings {
-    pub partition: usize,
-    pub layout: LayoutId,
-    pub present: Vec<bool>,
-    pub needs_columns: bool,
-    pub doubts_names: bool,
-    /// For each form that has met rows: one of its queries, and what it has found.
-    pub forms: Vec<(QueryId, Evidence, Vec<Observed>)>,
-}
 
 pub struct Stops {
     queries: Arc<Queries>,
@@ -116,16 +103,16 @@ impl Stops {
         }
     }
 
-    /// Adds to what the sequencer has said of a round.
+    /// Adds to what the sequencer has said of a round. There are `findings` for each of its blocks.
     pub fn enter(
         &mut self,
-        mut findings: Vec<Findings>,
+        findings: Vec<Findings>,
         barrier: &mut Barrier,
         summary: &mut RoundSummary,
     ) -> Result<(), Error> {
         self.origins
             .extend(summary.origins.iter().map(|origin| (origin.layout_id, origin.clone())));
-        let placements = std::mem::take(&mut barrier.placements);
+        let mut placements = std::mem::take(&mut barrier.placements);
         let round = &mut Round {
             barrier,
             warnings: &mut summary.warnings,
@@ -139,14 +126,10 @@ impl Stops {
                 self.announce(members, &failure, round);
             }
         }
-        findings.sort_by_key(|found| found.partition);
-        for found in findings {
-            if let Some(placement) =
-                placements.iter().find(|placement| placement.partition == found.partition)
-            {
-                self.weigh(found, placement, round);
-            }
+        for (found, placement) in findings.into_iter().zip(&mut placements) {
+            self.weigh(found, placement, round);
         }
+        round.barrier.placements = placements;
         self.rows = summary.rows.iter().map(|(_, read)| read).sum();
         self.follow_sentinels(summary.shows_all, round);
         self.check_fields(round.barrier.last == Some(0) && summary.failure.is_none(), round);
@@ -240,7 +223,7 @@ impl Stops {
         }
     }
 
-    fn weigh(&mut self, found: Findings, placement: &Placement, round: &mut Round) {
+    fn weigh(&mut self, found: Findings, placement: &mut Placement, round: &mut Round) {
         let Placement { partition, rows_before, lateness, floor, .. } = *placement;
         let (newest, is_timed) =
             (placement.newest_before.as_ref().map(|newest| newest.time), self.context.clock.timed);
@@ -306,6 +289,7 @@ impl Stops {
                     standing,
                     units: &mut seen.units,
                     passes: &mut Passes::default(),
+                    shared: Some(&placement.verdict),
                 };
                 let notes = Notes { warnings: round.warnings, suspects: round.suspects };
                 let had_suspects = !seen.doubts.suspects.is_empty();
@@ -319,12 +303,9 @@ impl Stops {
                 }
                 if !verdict.refused.is_empty() {
                     let rows = verdict.refused.into_keys().map(|row| row as u32).collect();
-                    round.barrier.refusals.push(Refusal {
-                        cohort,
-                        partition,
-                        rows,
-                        error: verdict.first_refusal,
-                    });
+                    placement
+                        .refusals
+                        .insert(cohort, Refusal { rows, error: verdict.first_refusal });
                 }
                 seen.preferences.resize(observed.len(), Observed::default());
                 seen.preferences.iter_mut().zip(observed).for_each(|(all, later)| {

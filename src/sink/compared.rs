@@ -13,7 +13,7 @@ use super::print::frame::NamedCells;
 use super::print::jsonl::Object;
 use super::print::table::{Line, TablePrinter, value_cells, write_lines};
 use super::settings::OutputFormat;
-use crate::model::{Error, ErrorKind, Measure, Preview, Row, Standing, counted, grouped};
+use crate::model::{Error, ErrorKind, Measure, Preview, Ranked, Row, Standing, counted, grouped};
 use crate::query::comparison::{Comparison, Nearest};
 use crate::query::measures::Measures;
 use crate::source::input::extension;

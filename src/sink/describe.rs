@@ -10,7 +10,8 @@ use crate::kernel::gskyline::aggregate;
 use crate::kernel::plan::Goal;
 use crate::model::QueryId;
 use crate::model::{
-    GroupAggregate, LayoutId, Row, Spelling, Type, Value, display, key_parts, last_row, row_label,
+    GroupAggregate, LayoutId, Ranked, Row, Spelling, Type, Value, display, key_parts, last_row,
+    row_label,
 };
 use crate::query::expression::Operand;
 use crate::query::preference::Preference;
@@ -92,7 +93,7 @@ impl Describer {
 
     pub fn id<'a>(&self, row: &'a Row) -> Cow<'a, str> {
         if row.id().is_empty() {
-            row_label(row.n, self.settings.partitioned).into()
+            row_label(row.n(), self.settings.partitioned).into()
         } else {
             display(row.id())
         }
@@ -100,7 +101,7 @@ impl Describer {
 
     /// The number of a row, or of an entity's last row.
     pub fn n(&self, row: &Row) -> u64 {
-        if self.settings.schema.entities.is_some() { last_row(row.n) } else { row.n }
+        if self.settings.schema.entities.is_some() { last_row(row.n()) } else { row.n() }
     }
 
     /// The names of the query's fields and expressions.
@@ -110,12 +111,12 @@ impl Describer {
 
     /// How the row's values are written.
     pub fn spelling(&self, row: &Row) -> Spelling {
-        self.format(row.layout).spelling(&self.settings.spelling)
+        self.format(row.layout()).spelling(&self.settings.spelling)
     }
 
     /// The values of one of the operands of `--select` or `--sort`.
     pub fn values(&self, operand: &Operand, rows: &[&Row]) -> Vec<Typed> {
-        let of_inputs = rows.chunk_by(|a, b| a.layout == b.layout);
+        let of_inputs = rows.chunk_by(|a, b| a.layout() == b.layout());
         of_inputs
             .flat_map(|rows| {
                 self.settings.schema.selection.kept(rows, self.spelling(rows[0])).values(operand)
@@ -136,7 +137,7 @@ impl Describer {
                 let scores = members.iter().filter_map(|row| row.scores().get(at).copied());
                 return Some(Value::Number(aggregate::sum(scores, preference.prefers_higher())));
             }
-            let worst = members.iter().max_by_key(|row| row.scores().get(at))?;
+            let worst = members.iter().max_by_key(|row| row.scores().get(at).copied())?;
             let spelling = query.operands[preference.operand].spelling(&self.spelling(worst));
             let value = spelling.read(worst.values().nth(preference.operand)?, Type::Number);
             value.ok().map(Value::without_text)
@@ -175,12 +176,12 @@ impl Describer {
             }
             return out.push(b'}');
         }
-        let format = self.format(row.layout);
+        let format = self.format(row.layout());
         if let Some(mut json) = format.json(row.record()) {
             return out.append(&mut json);
         }
         let mut separator = b'{';
-        for (name, cell) in self.column_names(row.layout).iter().zip(format.cells(row.record())) {
+        for (name, cell) in self.column_names(row.layout()).iter().zip(format.cells(row.record())) {
             out.push(std::mem::replace(&mut separator, b','));
             write_string(name, out);
             out.push(b':');
@@ -197,9 +198,9 @@ impl Describer {
                 .map(|(name, value)| (name.to_owned(), value.shown()))
                 .collect();
         }
-        let format = self.format(row.layout);
+        let format = self.format(row.layout());
         let cells = format.cells(row.record()).into_iter().map(Cow::into_owned);
-        self.column_names(row.layout)
+        self.column_names(row.layout())
             .iter()
             .cloned()
             .zip(cells)

@@ -1,6 +1,6 @@
 //! A line of a result, as it reaches the sink.
 
-use crate::model::{GroupScore, Row, RowChange};
+use crate::model::{GroupScore, Ranked, Row, RowChange};
 
 /// One line of output.
 pub struct Entry<'a> {

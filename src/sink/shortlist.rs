@@ -3,7 +3,7 @@
 use super::describe::Describer;
 
 use crate::kernel::pick::{pick, scaled};
-use crate::model::{Row, RowChange};
+use crate::model::{Ranked, Row, RowChange};
 use crate::query::preferences::Query;
 use crate::query::typed::Sorted;
 use smallvec::SmallVec;
@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 pub fn scaled_columns(query: &Query, rows: &[&Row]) -> Vec<Vec<f64>> {
     let mut columns = vec![Vec::with_capacity(rows.len()); query.layout.len()];
     for row in rows {
-        for ((column, &preference), &score) in
+        for ((column, &preference), score) in
             columns.iter_mut().zip(&query.layout).zip(row.scores())
         {
             column.push(query.preferences[preference].position(score));
@@ -57,7 +57,7 @@ pub fn shortlist(rows: &[&RowChange<Row>], describer: &Describer) -> Vec<RowChan
         let rows: Vec<&Row> = chosen.iter().map(|(change, _)| &change.row).collect();
         let keys = sort_keys(&rows, describer);
         let mut order: Vec<usize> = (0..rows.len()).collect();
-        order.sort_unstable_by_key(|&row| (&keys[row], rows[row].n));
+        order.sort_unstable_by_key(|&row| (&keys[row], rows[row].n()));
         chosen = order.into_iter().map(|position| chosen[position]).collect();
     }
     let kept = chosen.into_iter().take(wanted.limit.unwrap_or(usize::MAX));

@@ -16,7 +16,7 @@ use serde_bytes::ByteBuf;
 use super::entry::{Body, Entry};
 use super::file::{private, sync_entry};
 use super::written::Written;
-use crate::model::{Error, GroupScore, Reason, Row, RowChange};
+use crate::model::{Error, GroupScore, Ranked, Reason, Row, RowChange};
 
 #[derive(Serialize, Deserialize)]
 enum Record {
@@ -148,7 +148,7 @@ impl UndoLog {
 /// A hash of all that the entry and the exit of one thing have in common.
 fn identity(entry: &Entry, query: Option<&str>, hasher: &impl BuildHasher) -> u64 {
     fn name(row: &Row) -> (u64, &[u8]) {
-        (row.n, row.id())
+        (row.n(), row.id())
     }
     let key = (query, entry.key);
     match entry.body {

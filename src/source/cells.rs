@@ -39,6 +39,11 @@ impl TextTable {
             && (0..self.records.len().min(8)).all(is_affixed)
     }
 
+    /// Whether the first cells hold anything but small whole numbers.
+    fn has_fractions(&self, field: usize) -> bool {
+        (0..self.records.len().min(8)).any(|row| small_whole(self.text(row, field)).is_none())
+    }
+
     /// Refuses each `1.234` that may be above a thousand. Among `strings` with decimal commas, it is
     /// not the JSON number 1.234.
     fn refuse_points(&self, field: usize, column: &mut Column, strings: bool) {
@@ -91,6 +96,11 @@ impl Cells for TextTable {
                 Values::Floats(vec![0.0; self.records.len()])
             }
             Type::Number => Values::Floats(self.floats(field, &mut left)),
+            Type::Decimal if self.has_fractions(field) => Values::Decimals(
+                self.floats(field, &mut left),
+                self.bytes.clone(),
+                self.columns[field].clone(),
+            ),
             Type::Decimal => Values::Integers(self.quickly(field, &mut left, |bytes, cell| {
                 small_whole(&bytes[cell.range()]).map(i64::from)
             })),

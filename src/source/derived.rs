@@ -1,5 +1,7 @@
 //! Fields that no record holds as they stand: those of a table, and the elements of a list that a cell spells.
 
+use std::rc::Rc;
+
 use super::json::debezium;
 use super::layout::Layout;
 use crate::model::{
@@ -15,7 +17,7 @@ pub const EMPTY_LIST: &[u8] = &[0xfb];
 
 /// A block's cells, with other texts for some fields.
 struct Derived {
-    own: Box<dyn InputCells>,
+    own: Rc<dyn InputCells>,
     fields: Vec<(usize, Box<dyn Texts>)>,
     rows: usize,
 }
@@ -61,7 +63,7 @@ pub fn add_fields(mut batch: Batch, fields: Vec<(usize, Box<dyn Texts>)>) -> Bat
         return batch;
     }
     let rows = batch.counts.rows as usize;
-    Batch { cells: Box::new(Derived { own: batch.cells, fields, rows }), ..batch }
+    Batch { cells: Rc::new(Derived { own: batch.cells, fields, rows }), ..batch }
 }
 
 /// Adds the fields that are derived from a record's own. A flawed cell makes its row bad if the job reads

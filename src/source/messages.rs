@@ -11,7 +11,8 @@ use crate::query::demand::{KEY_FIELD, TOPIC_FIELD};
 /// Adds to `batch` what the `envelopes` of its lines say.
 pub fn open(envelopes: Vec<Envelope>, batch: &mut Batch) {
     let Batch { cells, bad_rows, counts, .. } = batch;
-    let table = (&mut **cells as &mut dyn Any).downcast_mut::<TextTable>();
+    let table =
+        Rc::get_mut(cells).and_then(|cells| (cells as &mut dyn Any).downcast_mut::<TextTable>());
     let Some(table) = table.filter(|_| !envelopes.is_empty()) else { return };
     let added = add_retractions(&envelopes, table, bad_rows);
     counts.rows = table.records.len() as u64;

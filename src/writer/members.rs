@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::checkpoint::state::Held;
 use crate::kernel::gskyline::enumerate::visit_groups;
 use crate::model::QueryId;
-use crate::model::{Change, Error, Report, Row, Tick};
+use crate::model::{Change, Error, Ranked, Report, Row, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry};
@@ -110,7 +110,7 @@ impl Members {
         }
         selected.sort_by_key(|(enters, ..)| *enters);
         for (enters, member, rows) in selected {
-            let numbers = rows.iter().map(|row| row.n).collect();
+            let numbers = rows.iter().map(|row| row.n()).collect();
             if let Some(standing) = self.standings.get_mut(&member) {
                 _ = if enters {
                     standing.rows.insert(numbers, rows)

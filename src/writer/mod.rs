@@ -19,7 +19,7 @@ use crate::checkpoint::state::{Held, Progress};
 use crate::checkpoint::store::CheckpointWriter;
 use crate::doubts::suspects::{check_reports, check_rows};
 use crate::model::NEVER;
-use crate::model::{EARLIEST, Explanation, Report, Tick, format_time};
+use crate::model::{EARLIEST, Explanation, Ranked, Report, Tick, format_time};
 use crate::model::{Error, QueryId};
 use crate::runtime::context::{Context, Supply};
 use crate::runtime::messages::{End, Outcome, RoundSummary};
@@ -476,7 +476,7 @@ impl Writer {
         if let Some(end) = summary.end {
             if let Some(id) = &context.watched {
                 explanations.sort_by_cached_key(|Explanation { row, .. }: &Explanation| {
-                    (row.n, row.key().to_vec())
+                    (row.n(), row.key().to_vec())
                 });
                 self.sink.explanations(id, &explanations)?;
             } else if context.output.is_final() && context.supply != Supply::Pushed {

@@ -40,7 +40,7 @@ impl Names {
             queries: self.now.all.iter().map(|standing| standing.named.clone()).collect(),
             schemas: self
                 .now
-                .by_form()
+                .by_form
                 .iter()
                 .map(|members| members[0].form.schema.clone())
                 .collect(),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::kernel::plan::Goal;
-use crate::model::{Change, GroupChange, Report, Row, RowChange};
+use crate::model::{Change, GroupChange, Ranked, Report, Row, RowChange};
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry};
 
@@ -21,7 +21,7 @@ pub fn each_change(
 ) -> Result<(), Halt> {
     for report in &mut *reports {
         report.changes.sort_by_cached_key(|change| {
-            if let Change::Row(change) = change { change.row.n } else { 0 }
+            if let Change::Row(change) = change { change.row.n() } else { 0 }
         });
     }
     let each_report = |enters| reports.iter().map(move |report| (enters, report));
@@ -52,7 +52,7 @@ pub fn each_change(
 pub fn result_rows(results: &[Report]) -> Vec<&RowChange<Row>> {
     let changes = results.iter().flat_map(|report| &report.changes);
     let rows = changes.filter_map(Change::row);
-    let mut rows: Vec<_> = rows.map(|change| (change.layer, change.row.n, change)).collect();
+    let mut rows: Vec<_> = rows.map(|change| (change.layer, change.row.n(), change)).collect();
     // Each worker's rows mostly come in input order, and then need no sort.
     if !rows.is_sorted_by(|a, b| a.1 < b.1) {
         rows.sort_unstable_by(|a, b| a.1.cmp(&b.1).then_with(|| a.2.row.key().cmp(b.2.row.key())));
@@ -106,7 +106,7 @@ pub fn each_group(
         {
             *left -= 1;
             next.clone_into(&mut members);
-            heads.push(Reverse((rows[members[0] as usize].n, index, members)));
+            heads.push(Reverse((rows[members[0] as usize].n(), index, members)));
         }
     }
     Ok(())
@@ -114,5 +114,5 @@ pub fn each_group(
 
 fn member_numbers(body: &Body) -> Vec<u64> {
     let Body::Group(members, rows, _) = body else { return Vec::new() };
-    members.iter().map(|&member| rows[member as usize].n).collect()
+    members.iter().map(|&member| rows[member as usize].n()).collect()
 }

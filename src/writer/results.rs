@@ -2,7 +2,7 @@
 
 use super::output_order::{each_group, result_rows};
 use crate::kernel::plan::{Goal, GroupForm};
-use crate::model::{Change, Report, Row, RowChange};
+use crate::model::{Change, Ranked, Report, Row, RowChange};
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry, Period};
 use crate::sink::output::Outputs;

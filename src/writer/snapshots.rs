@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::kernel::gskyline::enumerate::visit_groups;
-use crate::model::{Change, Error, GroupChange, GroupScore, Reason, Report, Row, RowChange};
+use crate::model::{
+    Change, Error, GroupChange, GroupScore, Ranked, Reason, Report, Row, RowChange,
+};
 use crate::sink::describe::Describer;
 use crate::sink::shortlist::{SortKey, shortlist, sort_keys};
 
@@ -99,8 +101,8 @@ impl KeyResult {
                 let key = sort_keys(&[&change.row], describer).pop().filter(|_| !picks);
                 let layer = if key.is_some() { 0 } else { change.layer };
                 match enters {
-                    true => self.rows.insert((key, layer, change.row.n), change.clone()),
-                    false => self.rows.remove(&(key, layer, change.row.n)),
+                    true => self.rows.insert((key, layer, change.row.n()), change.clone()),
+                    false => self.rows.remove(&(key, layer, change.row.n())),
                 };
             }
             Change::Count(count) => self.total = (count != "0").then(|| change.clone()),
@@ -109,21 +111,21 @@ impl KeyResult {
             Change::AllGroups(_) if !enters => {}
             groups => visit_groups(groups, goal, |_, rows, score| {
                 let rank = Reverse(score.filter(|_| goal.ranks_groups()));
-                let group = (rank, rows.iter().map(|row| row.n).collect());
+                let group = (rank, rows.iter().map(|row| row.n()).collect());
                 _ = if enters {
                     self.groups.insert(group, score)
                 } else {
                     self.groups.remove(&group)
                 };
                 for row in rows {
-                    let (known, groups) = self.members.remove(&row.n).unwrap_or((row.clone(), 0));
+                    let (known, groups) = self.members.remove(&row.n()).unwrap_or((row.clone(), 0));
                     let member = if enters {
                         (row.clone(), groups + 1)
                     } else {
                         (known, groups.saturating_sub(1))
                     };
                     if member.1 > 0 {
-                        self.members.insert(row.n, member);
+                        self.members.insert(row.n(), member);
                     }
                 }
             })?,
@@ -163,9 +165,9 @@ fn is_same(a: &Change<Row>, b: &Change<Row>, describer: &Describer) -> bool {
         |a: &Row, b: &Row| a.texts() == b.texts() || describer.selects() && json(a) == json(b);
     let same_rows = |a: &[Row], b: &[Row], with_values: bool| {
         a.len() == b.len()
-            && a.iter()
-                .zip(b)
-                .all(|(a, b)| (a.n, a.id()) == (b.n, b.id()) && (!with_values || same_values(a, b)))
+            && a.iter().zip(b).all(|(a, b)| {
+                (a.n(), a.id()) == (b.n(), b.id()) && (!with_values || same_values(a, b))
+            })
     };
     match (a, b) {
         (Change::Row(a), Change::Row(b)) => {

@@ -33,7 +33,8 @@ fn the_filter_keeps_exactly_the_rows_with_fewer_than_k_earlier_dominators() {
         let (shape, k) = (Arc::new(Shape::new(lengths)), random.random_range(1..=3));
         let mut generator = Generator::new(DISTRIBUTIONS[seed as usize % 3], shape.width(), seed);
         let score = SCORINGS[seed as usize % 4];
-        let mut front = GrowingSkyband::new(shape.clone(), k);
+        let mut filters =
+            [LocalFilter::exact, LocalFilter::new].map(|new| new(shape.clone(), Reach::Skyband(k)));
         let mut earlier: Vec<Vec<Score>> = Vec::new();
         for _ in 0..4 {
             let rows = random.random_range(0..500);
@@ -52,12 +53,22 @@ fn the_filter_keeps_exactly_the_rows_with_fewer_than_k_earlier_dominators() {
                 }
                 earlier.push(vector);
             }
-            let table = ScoreTable::from_vectors(&earlier[earlier.len() - rows..], shape.width());
-            let mut found = Vec::new();
-            front.filter::<false>(&table, 0..table.rows(), false, |row, admission| {
-                found.push((row, admission))
+            let block = &earlier[earlier.len() - rows..];
+            let table =
+                ScoreTable::from_fn(rows, shape.width(), |row, at| block[row][at], Vec::new());
+            let [exact, rough] = filters.each_mut().map(|filter| {
+                let mut found = Vec::new();
+                filter.filter(&table, &Run::all(rows), false, |row, admission| {
+                    found.push((row, admission))
+                });
+                found
             });
-            assert_eq!(found, expected, "seed {seed}");
+            assert_eq!(exact, expected, "seed {seed}");
+            // Without its index, the filter may keep more, and may not know a duplicate.
+            let is_kept = |own: &(usize, Admission)| {
+                rough.contains(own) || rough.contains(&(own.0, Admission::Kept))
+            };
+            assert!(expected.iter().all(is_kept), "seed {seed}");
         }
     }
 }
@@ -76,7 +87,7 @@ fn few_and_many_vectors_are_ranked_by_the_definition() {
         let rows: Vec<Vec<Score>> = (0..random.random_range(1..2 * FEW))
             .map(|_| generator.point().iter().map(|&value| score(value)).collect())
             .collect();
-        let vectors: Vec<&[Score]> = rows.iter().map(Vec::as_slice).collect();
+        let vectors = Vec::from_iter(rows.iter().map(|row| Vector::Exact(row)));
         let dominators =
             |row: usize| rows.iter().filter(|other| dominates(&shape, other, &rows[row])).count();
         let twins = |row: usize| rows[..row].iter().filter(|other| **other == rows[row]).count();
@@ -101,10 +112,10 @@ fn a_band_of_many_slices_is_the_same_on_any_threads() {
         let rows: Vec<Vec<Score>> = (0..9000)
             .map(|_| generator.point().iter().map(|&value| SCORINGS[seed](value)).collect())
             .collect();
-        let vectors: Vec<&[Score]> = rows.iter().map(Vec::as_slice).collect();
-        let dominators = |row| vectors.iter().filter(move |other| dominates(shape, other, row));
+        let vectors = Vec::from_iter(rows.iter().map(|row| Vector::Exact(row)));
+        let dominators = |row| rows.iter().filter(move |other| dominates(shape, other, row));
         let expected: Vec<u32> =
-            vectors.iter().map(|row| dominators(row).nth(k - 1).is_none().into()).collect();
+            rows.iter().map(|row| dominators(row).nth(k - 1).is_none().into()).collect();
         for threads in [1, 2] {
             let found =
                 rank(shape, &vectors, (Some(k), usize::MAX), (threads, &Interrupt::default()));
@@ -125,8 +136,8 @@ impl Ranked for Row {
         self.n
     }
 
-    fn scores(&self) -> &[Score] {
-        &self.scores
+    fn vector(&self) -> Vector<'_> {
+        Vector::Exact(&self.scores)
     }
 
     fn expires(&self) -> Tick {

@@ -5,17 +5,20 @@ use std::cmp::Ordering;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, i32x16, mask32x16};
 
-use crate::model::{Score, Shape};
+use crate::model::{Shape, Vector};
 
 const LANES: usize = 16;
 
 /// For each vector, 1 if fewer than `k` dominate it and fewer than `shown` before it are equal.
-pub fn pairwise_skyband(shape: &Shape, vectors: &[&[Score]], k: usize, shown: usize) -> Vec<u32> {
+pub fn pairwise_skyband(shape: &Shape, vectors: &[Vector], k: usize, shown: usize) -> Vec<u32> {
     let (axes, rows) = (shape.dimensions(), vectors.len());
     let mut prefixes = vec![[i32::MAX; LANES]; rows.div_ceil(LANES) * axes.len()];
     for (group, vectors) in prefixes.chunks_mut(axes.len()).zip(vectors.chunks(LANES)) {
         for (lanes, span) in group.iter_mut().zip(axes) {
-            lanes.iter_mut().zip(vectors).for_each(|(to, from)| *to = from[span.start].prefix());
+            lanes
+                .iter_mut()
+                .zip(vectors)
+                .for_each(|(to, from)| *to = from.get(span.start).prefix());
         }
     }
     let (mut ranks, mut copies) = (vec![0; rows], vec![0; rows]);
@@ -30,7 +33,7 @@ pub fn pairwise_skyband(shape: &Shape, vectors: &[&[Score]], k: usize, shown: us
             while candidates != 0 {
                 let other = first + candidates.trailing_zeros() as usize;
                 candidates &= candidates - 1;
-                match shape.compare(vectors[other], vector) {
+                match shape.compare_vectors(vectors[other], *vector) {
                     Some(Ordering::Less) if dominators + 1 == k => continue 'rows,
                     Some(Ordering::Less) => dominators += 1,
                     Some(Ordering::Equal) if other < row => {

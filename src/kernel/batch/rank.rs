@@ -4,7 +4,7 @@ use super::pairs::pairwise_skyband;
 use super::peel::{peel, peel_flat};
 use super::skyband::sorted_skyband;
 use super::z_order::ZOrder;
-use crate::model::{Interrupt, Score, Shape};
+use crate::model::{Interrupt, Shape, Vector};
 
 /// Up to this many rows, comparing each pair is quicker than sorting.
 pub const FEW: usize = 256;
@@ -13,7 +13,7 @@ pub const FEW: usize = 256;
 /// first `shown` get 0. After an `interrupt`, the ranks mean nothing.
 pub fn rank(
     shape: &Shape,
-    vectors: &[&[Score]],
+    vectors: &[Vector],
     (k, shown): (Option<usize>, usize),
     (threads, interrupt): (usize, &Interrupt),
 ) -> Vec<u32> {
@@ -23,7 +23,7 @@ pub fn rank(
 /// The same, where some vectors are `settled`: they were in the band together.
 pub fn rank_again(
     shape: &Shape,
-    vectors: &[&[Score]],
+    vectors: &[Vector],
     settled: &[bool],
     (k, shown): (Option<usize>, usize),
     (threads, interrupt): (usize, &Interrupt),

@@ -1,13 +1,11 @@
 //! The rows of all keys as one plain list, which is ranked when a result is due.
 
-use std::hash::BuildHasher;
-
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
 
 use super::rank::{FEW, rank_again};
+use crate::kernel::key_table::{LOOKAHEAD, group_by_key};
 use crate::kernel::plan::{Goal, Plan, Reach, Removals};
-use crate::model::{Ranked, Score, Ties, prefetch};
+use crate::model::{Ranked, Ties, prefetch};
 
 /// What the list holds for a row, with its spare room and its share of a ranking.
 const ROW_BYTES: usize = 90;
@@ -15,22 +13,14 @@ const ROW_BYTES: usize = 90;
 const BACKLOG_BYTES: usize = 100 << 20;
 const LEAST_BACKLOG: usize = 2 << 10;
 
-/// A row, with what a removal or a grouping needs without visiting it.
-struct Listed<R> {
-    n: u64,
-    /// A hash of its key; 0 for the empty one.
-    key: u32,
-    /// Whether it was there at the last thinning.
-    is_settled: bool,
-    row: R,
-}
-
 /// Rows, of which some may have lost or been removed since the list was last thinned.
 pub struct Unranked<R> {
-    rows: Vec<Listed<R>>,
+    rows: Vec<R>,
+    /// So many of the first rows were in the result together at the last thinning.
+    settled: usize,
     /// Each number and key with the length of the list then, since a later row may have them again.
     removed: HashMap<(u64, Box<[u8]>), usize>,
-    hasher: RandomState,
+
     bytes: usize,
     /// The size at which the list is next thinned.
     thin_at: usize,
@@ -42,7 +32,7 @@ impl<R: Ranked> Unranked<R> {
         Unranked {
             rows: Vec::new(),
             removed: HashMap::default(),
-            hasher: RandomState::default(),
+            settled: 0,
             bytes: 0,
             thin_at: LEAST_BACKLOG,
         }
@@ -54,8 +44,7 @@ impl<R: Ranked> Unranked<R> {
 
     pub fn insert(&mut self, row: R) {
         self.bytes += ROW_BYTES + row.size();
-        let key = if row.key().is_empty() { 0 } else { self.hasher.hash_one(row.key()) as u32 | 1 };
-        self.rows.push(Listed { n: row.n(), key, is_settled: false, row });
+        self.rows.push(row);
     }
 
     /// Removes a row, if it is held.
@@ -68,7 +57,7 @@ impl<R: Ranked> Unranked<R> {
 
     pub fn rows(&mut self) -> impl Iterator<Item = &R> {
         self.apply_removals();
-        self.rows.iter().map(|listed| &listed.row)
+        self.rows.iter()
     }
 
     /// Drops the rows that have lost for good, if enough have come since the last time.
@@ -80,11 +69,8 @@ impl<R: Ranked> Unranked<R> {
             return;
         }
         let (before, mut ranks) = (self.bytes, self.ranks(plan, k as usize).into_iter());
-        let lost = self.rows.extract_if(.., |listed| {
-            listed.is_settled = true;
-            ranks.next() == Some(0)
-        });
-        self.bytes -= lost.map(|listed| ROW_BYTES + listed.row.size()).sum::<usize>();
+        self.retain(|_| ranks.next() != Some(0));
+        self.settled = self.rows.len();
         // Each thinning sorts the winners again, so it is rare where they are many or most.
         let backlog = if self.rows.len() < 1000 { 0 } else { (32 * self.bytes).min(BACKLOG_BYTES) };
         let room = plan.limits.max_bytes.saturating_sub(self.bytes) / 4;
@@ -98,7 +84,7 @@ impl<R: Ranked> Unranked<R> {
     pub fn ranked(&mut self, plan: &Plan) -> impl Iterator<Item = (&R, u32)> + use<'_, R> {
         self.apply_removals();
         let ranks = self.ranks(plan, 1);
-        self.rows.iter().map(|listed| &listed.row).zip(ranks).filter(|&(_, layer)| layer > 0)
+        self.rows.iter().zip(ranks).filter(|&(_, layer)| layer > 0)
     }
 
     fn apply_removals(&mut self) {
@@ -106,64 +92,58 @@ impl<R: Ranked> Unranked<R> {
             let (removed, mut positions) = (std::mem::take(&mut self.removed), 1..);
             let removed: HashMap<_, _> =
                 removed.iter().map(|((n, key), length)| ((*n, &**key), *length)).collect();
-            let gone = self.rows.extract_if(.., |listed| {
-                let key = if listed.key == 0 { &[] } else { listed.row.key() };
-                positions.next() <= removed.get(&(listed.n, key)).copied()
-            });
-            self.bytes -= gone.map(|listed| ROW_BYTES + listed.row.size()).sum::<usize>();
+            self.retain(|row| positions.next() > removed.get(&(row.n(), row.key())).copied());
         }
+    }
+
+    fn retain(&mut self, keep: impl FnMut(&R) -> bool) {
+        self.rows.retain(keep);
+        R::compact(self.rows.iter_mut());
+        self.bytes = self.rows.iter().map(|row| ROW_BYTES + row.size()).sum();
     }
 
     /// The layer of each row, or 0 if it is out. `--ties` leaves `shown` of equal rows in.
     fn ranks(&mut self, plan: &Plan, shown: usize) -> Vec<u32> {
-        self.rows.sort_by_key(|listed| listed.n);
+        if !self.rows.is_sorted_by_key(R::n) {
+            self.rows.sort_by_cached_key(R::n);
+            self.settled = 0;
+        }
         let (k, ties) = match plan.goal {
             Goal::Skyband { k, ties } => (Some(k as usize), ties),
             _ => (None, Ties::All),
         };
         let (rows, shown) = (&self.rows, if ties == Ties::All { usize::MAX } else { shown });
-        // By key, and within one so that the first of equal rows are those that stay.
-        let mut order: Vec<(u32, u32)> = rows.iter().map(|listed| listed.key).zip(0..).collect();
-        order.sort_unstable();
+        // Of equal rows, the kernel keeps those that come first.
+        let mut order = Vec::from_iter(0..rows.len() as u32);
         if ties == Ties::Last {
             order.reverse();
         }
-
-        let (mut ranks, listed) = (vec![0; rows.len()], |&(_, at): &(u32, u32)| &rows[at as usize]);
-        let (mut start, mut fetched) = (0, 0);
-        while start < order.len() {
-            let hash = order[start].0;
-            let end = start + order[start..].iter().take_while(|(other, _)| *other == hash).count();
-            if hash != 0 && end > fetched {
-                fetched = order.len().min(start + 64);
-                prefetch(order[start..fetched].iter().map(|at| listed(at).n));
-                prefetch(order[start..fetched].iter().map(|at| listed(at).row.n()));
-                prefetch(order[start..fetched].iter().map(|at| listed(at).row.key().len()));
-            }
-            let (same_hash, key) =
-                (
-                    &mut order[start..end],
-                    |at: &(u32, u32)| if hash == 0 { &[] } else { listed(at).row.key() },
+        let keys = match rows.iter().all(|row| row.key().is_empty()) {
+            true => Vec::from_iter(Some(0..rows.len())),
+            false => group_by_key(&mut order, |at| rows[at].key()),
+        };
+        let (mut ranks, mut vectors, mut settled) = (vec![0; rows.len()], Vec::new(), Vec::new());
+        for keys in keys.chunks(LOOKAHEAD) {
+            let all = keys[0].start..keys[keys.len() - 1].end;
+            vectors.clear();
+            vectors.extend(order[all.clone()].iter().map(|&at| rows[at as usize].vector()));
+            prefetch(vectors.iter().take(FEW * LOOKAHEAD).map(|vector| vector.get(0).high()));
+            for key in keys {
+                let (own, vectors) =
+                    (&order[key.clone()], &vectors[key.start - all.start..key.end - all.start]);
+                settled.clear();
+                settled.extend(
+                    own.iter().filter(|_| own.len() > FEW).map(|&at| (at as usize) < self.settled),
                 );
-            same_hash.sort_by_key(key);
-            for of_key in same_hash.chunk_by(|a, b| key(a) == key(b)) {
-                let vectors: Vec<&[Score]> =
-                    of_key.iter().map(|at| listed(at).row.scores()).collect();
-                let settled: Vec<bool> = of_key
-                    .iter()
-                    .filter(|_| of_key.len() > FEW)
-                    .map(|at| listed(at).is_settled)
-                    .collect();
                 let found = rank_again(
                     &plan.shape,
-                    &vectors,
+                    vectors,
                     &settled,
                     (k, shown),
                     (plan.threads, &plan.interrupt),
                 );
-                of_key.iter().zip(found).for_each(|(&(_, at), rank)| ranks[at as usize] = rank);
+                own.iter().zip(found).for_each(|(&at, rank)| ranks[at as usize] = rank);
             }
-            start = end;
         }
         ranks
     }

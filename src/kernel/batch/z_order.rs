@@ -1,6 +1,6 @@
 //! Sorts score vectors along a Z-curve, and gives them short keys that keep their order.
 
-use crate::model::{Score, Shape, in_parts, prefetch};
+use crate::model::{Shape, Vector, in_parts, prefetch};
 
 /// The cells that sampled quantiles cut each dimension into.
 const CELLS: usize = 256;
@@ -15,7 +15,7 @@ const TOUCHED: usize = 32;
 /// Distinct vectors, of which each dominator comes before what it dominates.
 pub struct ZOrder<'a> {
     shape: &'a Shape,
-    vectors: &'a [&'a [Score]],
+    vectors: &'a [Vector<'a>],
     /// The positions in `vectors`, sorted; equal vectors by position.
     order: Vec<u32>,
     /// Where each point's run of equal vectors starts in `order`, and where the last ends.
@@ -34,10 +34,10 @@ struct Quantiles {
 }
 
 impl Quantiles {
-    fn learn(vectors: &[&[Score]], position: usize) -> Quantiles {
+    fn learn(vectors: &[Vector], position: usize) -> Quantiles {
         let step = (vectors.len() / (8 * CELLS)) | 1;
         let mut sample: Vec<u64> =
-            vectors.iter().step_by(step).map(|vector| vector[position].high()).collect();
+            vectors.iter().step_by(step).map(|vector| vector.get(position).high()).collect();
         sample.sort_unstable();
         let quantile = |cell: usize| sample[(cell * sample.len() / CELLS).min(sample.len() - 1)];
         let shift = |cell| {
@@ -52,8 +52,8 @@ impl Quantiles {
     }
 
     #[inline(always)]
-    fn key(&self, vector: &[Score]) -> i16 {
-        let (value, mut cell) = (vector[self.position].high(), 0);
+    fn key(&self, vector: Vector) -> i16 {
+        let (value, mut cell) = (vector.get(self.position).high(), 0);
         for step in (0..CELLS.ilog2()).rev().map(|bit| 1 << bit) {
             cell += step * usize::from(self.starts[(cell + step) % CELLS] <= value);
         }
@@ -80,7 +80,7 @@ fn z_code(dimensions: usize) -> impl Fn(&[i16]) -> u64 + Sync {
 
 impl<'a> ZOrder<'a> {
     /// `vectors` must not be empty.
-    pub fn new(shape: &'a Shape, vectors: &'a [&'a [Score]], threads: usize) -> ZOrder<'a> {
+    pub fn new(shape: &'a Shape, vectors: &'a [Vector<'a>], threads: usize) -> ZOrder<'a> {
         let axes: Vec<_> =
             shape.dimensions().iter().map(|span| Quantiles::learn(vectors, span.start)).collect();
         let dimensions = axes.len();
@@ -88,7 +88,8 @@ impl<'a> ZOrder<'a> {
 
         fill_rows(threads, &mut keys, dimensions, |row, keys| {
             if row % TOUCHED == 0 {
-                let ends = |vector: &&[Score]| vector[0].high() ^ vector[vector.len() - 1].high();
+                let ends =
+                    |vector: &Vector| vector.get(0).high() ^ vector.get(vector.width() - 1).high();
                 prefetch(vectors[row..].iter().take(TOUCHED).map(ends));
             }
             keys.iter_mut().zip(&axes).for_each(|(key, axis)| *key = axis.key(vectors[row]));
@@ -104,8 +105,8 @@ impl<'a> ZOrder<'a> {
         for same_code in coded.chunk_by_mut(|a, b| a.0 == b.0) {
             let exact = |entry: &(u64, u32)| vectors[entry.1 as usize];
             same_code.sort_unstable_by_key(|&(_, row)| row);
-            same_code.sort_by_key(exact);
-            for equal in same_code.chunk_by(|a, b| exact(a) == exact(b)) {
+            same_code.sort_by(|a, b| exact(a).order(exact(b)));
+            for equal in same_code.chunk_by(|a, b| exact(a).order(exact(b)).is_eq()) {
                 runs.push(start);
                 start += equal.len() as u32;
             }
@@ -145,7 +146,12 @@ impl<'a> ZOrder<'a> {
             (at_most, below) = (at_most & (a <= b), below & (a < b));
         }
         let exact = |point| self.vectors[self.rows(point)[0] as usize];
-        at_most && (below || self.shape.dominates(exact(a), exact(b)))
+        at_most
+            && (below
+                || self
+                    .shape
+                    .compare_vectors(exact(a), exact(b))
+                    .is_some_and(|order| order.is_lt()))
     }
 }
 

@@ -60,14 +60,15 @@ impl<R: Ranked> DeferredArrivals<R> {
 
     /// Lets a row wait, or gives it back if it may matter now.
     #[inline]
-    pub fn admit(&mut self, row: R) -> Option<R> {
+    pub fn admit(&mut self, mut row: R) -> Option<R> {
         if self.waiting.len() >= CAPACITY {
             return Some(row);
         }
-        if self.dominators.offer(row.scores(), row.probability()) != Admission::Lost {
+        if self.dominators.offer(&row.scores(), row.probability()) != Admission::Lost {
             self.until = self.until.min(row.expires());
             return Some(row);
         }
+        row.detach();
         self.bytes += row.size();
         self.waiting.push(StoredRow { row, fresh: true });
         if self.waiting.len() >= self.thin_at {
@@ -101,7 +102,7 @@ impl<R: Ranked> DeferredArrivals<R> {
         for position in order {
             let row = &self.waiting[position].row;
             keep[position] =
-                self.thinning.offer(row.scores(), row.probability()) != Admission::Lost;
+                self.thinning.offer(&row.scores(), row.probability()) != Admission::Lost;
         }
         self.thinning.clear();
         let mut keep = keep.into_iter();

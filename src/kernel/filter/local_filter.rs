@@ -1,170 +1,322 @@
-//! Drops rows that can never be in a result, with or without a window.
+//! Drops rows that can never be in a result, because earlier rows put them out of reach.
+//!
+//! Each row first meets the [pivots](super::pivots). For most skylines those are enough, and a row that passes
+//! them becomes a pivot. An exact index is built behind them only where they cannot decide: when rows tie,
+//! when the skyline is large, or when the result reaches deeper than the skyline. The filter may keep a row
+//! that loses, but never drops one that matters.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use super::growing_skyband::{Admission, GrowingSkyband};
-use crate::kernel::plan::Reach;
-use crate::model::{Score, ScoreTable, Shape, Tick};
+use fearless_simd::{Level, Simd, dispatch};
+use smallvec::SmallVec;
 
-/// Below this many rows, filtering a window's segment costs more than it saves.
-pub const MIN_SEGMENT: usize = 48;
+use super::growing_skyband::{Admission, GrowingSkyband};
+use super::pivots::{LEADERS, Pivots};
+use super::runs::{Run, Segments};
+use crate::kernel::key_table::{KeyTable, LOOKAHEAD};
+use crate::kernel::plan::Reach;
+use crate::model::{Axis, GROUP, Score, ScoreList, ScoreTable, Shape};
+
+/// Rows of further keys pass unfiltered, so that a filter's cache stays small beside the result.
+pub const MAX_CACHED_KEYS: usize = 220_000;
+/// An index is built once this many rows have passed the pivots without becoming one, and one more for each pivot.
+const PATIENCE: u32 = 48;
+/// After this many losses that they did not stop, the pivots learn from only a few of them.
+const EAGER_LOSSES: u32 = 2048;
+/// In a smaller band, a search costs less than copying the row.
+const LARGE_BAND: usize = 2048;
+
+/// A row's rough cost in each dimension.
+type Costs = SmallVec<[f32; 8]>;
 
 /// Says of each row whether those offered before it put it out of reach.
 pub struct LocalFilter {
-    /// One band, or one skyline for each layer, whose members lie in that layer or deeper.
-    levels: Vec<GrowingSkyband>,
-    shape: Arc<Shape>,
-    depth: usize,
+    rule: Rule,
+    /// That of the rows without keys, and that of each key.
+    whole: Sieve,
+    by_key: KeyTable<Sieve>,
 }
 
-/// When a row is live.
-#[derive(Clone, Copy, Debug)]
-pub struct Life {
-    /// The caller's name for the row.
-    pub row: u32,
-    /// The first tick at which it is live.
-    pub joins: Tick,
-    /// The first tick at which it no longer is.
-    pub expires: Tick,
+struct Rule {
+    shape: Arc<Shape>,
+    reach: Reach,
+}
+
+#[derive(Default)]
+struct Sieve {
+    pivots: Pivots,
+    /// How many rows have lately passed the pivots without becoming one.
+    undecided: u32,
+    exact: Option<Box<Exact>>,
+}
+
+#[derive(Default)]
+struct Exact {
+    /// One band, or one skyline for each layer, whose members lie in that layer or deeper.
+    levels: Vec<GrowingSkyband>,
+    losses: u32,
+    /// The rows that have been offered, and how many there must be before the index is searched again.
+    offered: usize,
+    aside_until: usize,
 }
 
 impl LocalFilter {
     /// An empty filter.
     pub fn new(shape: Arc<Shape>, reach: Reach) -> LocalFilter {
-        let (first, depth) = match reach {
-            Reach::Skyband(k) => (GrowingSkyband::new(shape.clone(), k), 1),
-            Reach::Likely(k, threshold) => {
-                (GrowingSkyband::weighted(shape.clone(), k, threshold), 1)
-            }
-            Reach::Layers(depth) => (GrowingSkyband::new(shape.clone(), 1), depth as usize),
-        };
-        LocalFilter { levels: vec![first], shape, depth }
+        let rule = Rule { shape, reach };
+        LocalFilter { whole: rule.sieve(), by_key: KeyTable::default(), rule }
     }
 
-    /// Forgets every row.
+    /// An empty filter that has its index from the start, and so keeps no row without a key that loses.
+    pub fn exact(shape: Arc<Shape>, reach: Reach) -> LocalFilter {
+        LocalFilter {
+            whole: Sieve { exact: Some(Box::default()), ..Sieve::default() },
+            ..LocalFilter::new(shape, reach)
+        }
+    }
+
+    /// Forgets the rows without keys.
     pub fn clear(&mut self) {
-        self.levels.iter_mut().for_each(GrowingSkyband::clear);
-    }
-
-    /// Offers a row of `table`. `vector` is room for its scores.
-    #[inline]
-    pub fn offer_row(
-        &mut self,
-        table: &ScoreTable,
-        row: usize,
-        vector: &mut Vec<Score>,
-    ) -> Admission {
-        self.offer(table.vector(row, vector), table.probability(row))
+        self.whole = self.rule.sieve();
     }
 
     /// Offers one row, which is true with this `probability`.
     #[inline]
     pub fn offer(&mut self, vector: &[Score], probability: f64) -> Admission {
-        if self.depth == 1 {
-            return self.levels[0].offer(vector, probability);
+        let costs: Costs = self
+            .rule
+            .shape
+            .dimensions()
+            .iter()
+            .map(|span| vector[span.start].coarse() as f32)
+            .collect();
+        match dispatch!(Level::new(), simd => self.whole.pivots.stops(simd, &costs)) {
+            true => Admission::Lost,
+            false => self.whole.admit(&self.rule, &costs, || (vector.into(), probability)),
         }
-        if self.levels.get_mut(self.depth - 1).is_some_and(|deepest| deepest.beats(vector)) {
-            return Admission::Lost;
-        }
-        for level in 0..self.depth {
-            if level == self.levels.len() {
-                self.levels.push(GrowingSkyband::new(self.shape.clone(), 1));
-            }
-            if self.levels[level].offer(vector, probability) != Admission::Lost {
-                return Admission::Kept;
-            }
-        }
-        Admission::Lost
     }
 
-    /// As [`GrowingSkyband::filter`].
-    pub fn filter<const BACKWARD: bool>(
+    /// Whether the index has rows enough to put `vector` out of reach. The vector is not offered.
+    pub fn beats(&mut self, vector: &[Score]) -> bool {
+        self.whole
+            .exact
+            .as_mut()
+            .and_then(|exact| exact.levels.last_mut())
+            .is_some_and(|band| band.beats(vector))
+    }
+
+    /// Offers some rows of `table` in turn, and visits those that do not lose.
+    ///
+    /// If the filter `may_step_aside`, a large band that many rows enter is not searched for a while:
+    /// only the pivots stop rows.
+    pub fn filter(
         &mut self,
         table: &ScoreTable,
-        mut rows: Range<usize>,
+        runs: &[Run],
         may_step_aside: bool,
         mut keep: impl FnMut(usize, Admission),
     ) {
-        if self.depth == 1 {
-            return self.levels[0].filter::<BACKWARD>(table, rows, may_step_aside, keep);
+        let LocalFilter { rule, whole, .. } = self;
+        let (axes, mut kept) = (table.axes(&rule.shape), 0);
+        let is_aside = whole.exact.as_ref().is_some_and(|exact| exact.offered < exact.aside_until);
+        whole.undecided /= 2;
+        if is_aside {
+            dispatch!(Level::new(), simd => for &Run { group, rows } in runs {
+                let rows = whole.pivots.passing(simd, &axes, group, rows);
+                Run { group, rows }.rows().for_each(|row| keep(row, Admission::Kept));
+            });
+        } else {
+            whole.pass::<false>(rule, (table, &axes), runs, |row, admission| {
+                kept += 1;
+                keep(row, admission)
+            });
         }
-        let mut vector = Vec::new();
-        while let Some(row) = if BACKWARD { rows.next_back() } else { rows.next() } {
-            if self.offer_row(table, row, &mut vector) != Admission::Lost {
-                keep(row, Admission::Kept);
+        if let Some(exact) = whole.exact.as_mut().filter(|_| may_step_aside) {
+            let offered: usize = runs.iter().map(|run| run.rows.count_ones() as usize).sum();
+            exact.offered += offered;
+            if kept > offered / 12
+                && exact.levels.first().is_some_and(|band| band.points() > LARGE_BAND)
+            {
+                exact.aside_until = 32 * exact.offered;
             }
         }
     }
 
-    /// As [`Self::filter_window`], for all rows of a table, if they join and expire in their order.
-    pub fn filter_ordered_window(
+    /// Takes out of `rows`, which have just passed, those that the pivots of later rows stop.
+    pub fn look_back(&mut self, table: &ScoreTable, rows: &mut Vec<usize>) {
+        if self.whole.exact.is_none() {
+            let (axes, mut costs) = (table.axes(&self.rule.shape), Costs::new());
+            rows.retain(|&row| !dispatch!(Level::new(), simd => self.whole.stops(simd, &axes, row, &mut costs)));
+        }
+    }
+
+    /// As [`Self::filter`], where a row loses only to rows of its own `key`.
+    pub fn filter_by_key<'a>(
         &mut self,
         table: &ScoreTable,
-        life: impl Fn(usize) -> (Tick, Tick),
-        keep: &mut [bool],
+        runs: &[Run],
+        key: impl Fn(usize) -> &'a [u8],
+        mut keep: impl FnMut(usize, Admission),
     ) {
-        for Range { start, end } in segments(table.rows(), life) {
-            if end - start < MIN_SEGMENT {
-                keep[start..end].fill(true);
-            } else {
-                self.clear();
-                self.filter::<false>(table, start..end, false, |row, _| keep[row] = true);
-                self.clear();
-                self.filter::<true>(table, start..end, false, |row, _| keep[row] = true);
+        let LocalFilter { rule, by_key, .. } = self;
+        let (axes, mut costs) = (table.axes(&rule.shape), Costs::new());
+        let rows =
+            Vec::from_iter(runs.iter().flat_map(|run| run.rows()).map(|row| (row, key(row))));
+        dispatch!(Level::new(), simd => for rows in rows.chunks(LOOKAHEAD) {
+            by_key.prefetch(rows.iter().map(|&(_, key)| [key]));
+            for &(row, key) in rows {
+                let slot = match by_key.len() < MAX_CACHED_KEYS {
+                    true => Some(by_key.slot([key], |_| Sieve::default())),
+                    false => by_key.find([key]),
+                };
+                let Some(sieve) = slot.map(|slot| by_key.value(slot)) else {
+                    keep(row, Admission::Kept);
+                    continue;
+                };
+                if !sieve.stops(simd, &axes, row, &mut costs) {
+                    sieve.admit_row(rule, (table, &axes), row, &mut costs, &mut keep);
+                }
             }
-        }
+        });
     }
 
-    /// Marks in `keep` the rows of a window that may ever be in its result.
+    /// The rows of a sliding window that may ever be in its result, in their order.
     ///
-    /// The rows are cut into segments that are all live together at some instant. A row is dropped
-    /// if those that joined before it beat it until that instant, and those that expire after it
-    /// beat it from then on.
-    pub fn filter_window(&mut self, table: &ScoreTable, lives: &mut [Life], keep: &mut [bool]) {
-        lives.sort_by_key(|life| life.joins);
-        let (mut rest, mut vector) = (lives, Vec::new());
-        while !rest.is_empty() {
-            let mut first_expiry = Tick::MAX;
-            let together = rest.iter().take_while(|life| {
-                first_expiry = first_expiry.min(life.expires);
-                life.joins < first_expiry
-            });
-            let length = together.count().max(1);
-            let segment;
-            (segment, rest) = rest.split_at_mut(length);
-            if length < MIN_SEGMENT {
-                segment.iter().for_each(|life| keep[life.row as usize] = true);
-                continue;
+    /// The rows of a segment are all live together at some instant. A row is dropped if those that
+    /// joined before it beat it until that instant, and those that expire after it beat it from then on.
+    pub fn filter_window(&self, table: &ScoreTable, segments: &Segments) -> Vec<usize> {
+        let (rule, mut kept) = (&self.rule, segments.short.clone());
+        let axes = table.axes(&rule.shape);
+        for [by_joining, by_expiry] in &segments.long {
+            rule.sieve().pass::<false>(rule, (table, &axes), by_joining, |row, _| kept.push(row));
+            rule.sieve().pass::<true>(rule, (table, &axes), by_expiry, |row, _| kept.push(row));
+        }
+        kept.sort();
+        kept.dedup();
+        kept
+    }
+}
+
+impl Rule {
+    /// A sieve for many rows. Beyond the skyline, pivots come only from the index, so that is there from the start.
+    fn sieve(&self) -> Sieve {
+        Sieve { exact: (self.reach != Reach::Skyband(1)).then(Box::default), ..Sieve::default() }
+    }
+
+    fn level(&self) -> GrowingSkyband {
+        match self.reach {
+            Reach::Skyband(k) => GrowingSkyband::new(self.shape.clone(), k),
+            Reach::Likely(k, threshold) => {
+                GrowingSkyband::weighted(self.shape.clone(), k, threshold)
             }
-            let mut pass = |lives: &mut dyn Iterator<Item = &Life>| {
-                self.clear();
-                for life in lives {
-                    let row = life.row as usize;
-                    keep[row] |= self.offer_row(table, row, &mut vector) != Admission::Lost;
-                }
-            };
-            pass(&mut segment.iter());
-            segment.sort_by_key(|life| life.expires);
-            pass(&mut segment.iter().rev());
+            Reach::Layers(_) => GrowingSkyband::new(self.shape.clone(), 1),
         }
     }
 }
 
-/// Cuts so many `rows`, which join and expire in their order, into runs that are all live together at some instant.
-pub fn segments(
-    rows: usize,
-    life: impl Fn(usize) -> (Tick, Tick),
-) -> impl Iterator<Item = Range<usize>> {
-    let mut end = 0;
-    std::iter::from_fn(move || {
-        let start = Some(end).filter(|&start| start < rows)?;
-        let is_together = |row: &usize| life(*row).0 < life(start).1;
-        end = if is_together(&(rows - 1)) {
-            rows
-        } else {
-            start + (start..).take_while(is_together).count().max(1)
-        };
-        Some(start..end)
-    })
+impl Sieve {
+    /// Offers the rows of `runs` in turn, or if `BACKWARD` the last first.
+    fn pass<const BACKWARD: bool>(
+        &mut self,
+        rule: &Rule,
+        (table, axes): (&ScoreTable, &[Axis]),
+        runs: &[Run],
+        mut keep: impl FnMut(usize, Admission),
+    ) {
+        let (mut runs, mut costs) = (runs.iter(), Costs::new());
+        dispatch!(Level::new(), simd => while let Some(run) = if BACKWARD { runs.next_back() } else { runs.next() } {
+            let mut passing = self.pivots.passing(simd, axes, run.group, run.rows);
+            while passing != 0 {
+                let bit = if BACKWARD { passing.ilog2() } else { passing.trailing_zeros() };
+                passing ^= 1 << bit;
+                let row = run.group * GROUP + bit as usize;
+                if !self.stops(simd, axes, row, &mut costs) {
+                    self.admit_row(rule, (table, axes), row, &mut costs, &mut keep);
+                }
+            }
+        })
+    }
+
+    /// Whether the pivots stop a row. Leaves the row's `costs` there.
+    #[inline(always)]
+    fn stops<S: Simd>(&mut self, simd: S, axes: &[Axis], row: usize, costs: &mut Costs) -> bool {
+        if costs.is_empty() {
+            costs.resize(axes.len(), 0.0);
+        }
+        costs.iter_mut().zip(axes).for_each(|(cost, axis)| *cost = axis.cost(row));
+        self.pivots.stops(simd, costs)
+    }
+
+    fn admit_row(
+        &mut self,
+        rule: &Rule,
+        (table, axes): (&ScoreTable, &[Axis]),
+        row: usize,
+        costs: &mut [f32],
+        keep: &mut impl FnMut(usize, Admission),
+    ) {
+        costs.iter_mut().zip(axes).for_each(|(cost, axis)| *cost = axis.bound(*cost));
+        match self.admit(rule, costs, || (table.vector(row), table.probability(row))) {
+            Admission::Lost => {}
+            admission => keep(row, admission),
+        }
+    }
+
+    /// Decides on a row that has passed the pivots. Its `bounds` are its costs, rounded up, and
+    /// `exactly` gives its scores and its probability.
+    fn admit(
+        &mut self,
+        rule: &Rule,
+        bounds: &[f32],
+        exactly: impl FnOnce() -> (ScoreList, f64),
+    ) -> Admission {
+        if self.exact.is_none() {
+            let is_pivot = rule.reach == Reach::Skyband(1) && self.pivots.learn(bounds);
+            self.undecided += u32::from(!is_pivot);
+            if self.undecided <= PATIENCE + self.pivots.len() as u32 {
+                return Admission::Kept;
+            }
+            self.pivots.truncate(LEADERS, bounds.len());
+        }
+        let (Exact { levels, losses, .. }, (vector, probability)) =
+            (&mut **self.exact.get_or_insert_default(), exactly());
+        let depth = if let Reach::Layers(depth) = rule.reach { depth as usize } else { 1 };
+        if depth == 1 || !levels.get_mut(depth - 1).is_some_and(|deepest| deepest.beats(&vector)) {
+            for level in 0..depth {
+                if level == levels.len() {
+                    levels.push(rule.level());
+                }
+                match levels[level].offer(&vector, bounds, probability) {
+                    Admission::Lost => {}
+                    admission if depth == 1 => return admission,
+                    _ => return Admission::Kept,
+                }
+            }
+        }
+        *losses = losses.wrapping_add(1);
+        if *losses < EAGER_LOSSES || losses.is_multiple_of(16) {
+            self.pivots.lead(&Costs::from_iter(levels[depth - 1].beyond_winners()));
+        }
+        Admission::Lost
+    }
+}
+
+/// Those of the `rows` of `table` that are within `reach` among the rows of their `key`, and some others.
+///
+/// This ranks afresh, for a report that replaces much: of all live rows, few then need to reach a key's kernel.
+pub fn screen<'a>(
+    shape: &Arc<Shape>,
+    reach: Reach,
+    table: &ScoreTable,
+    rows: Vec<usize>,
+    key: impl Fn(usize) -> &'a [u8],
+) -> Vec<usize> {
+    let (mut filter, mut kept) = (LocalFilter::new(shape.clone(), reach), Vec::new());
+    let is_keyed = rows.iter().any(|&row| !key(row).is_empty());
+    match is_keyed {
+        true => filter.filter_by_key(table, &Run::of(rows), key, |row, _| kept.push(row)),
+        false => filter.filter(table, &Run::of(rows), false, |row, _| kept.push(row)),
+    }
+    filter.look_back(table, &mut kept);
+    kept
 }

@@ -2,9 +2,6 @@
 
 pub mod deferred_arrivals;
 pub mod growing_skyband;
-pub mod key_filter;
 pub mod local_filter;
-mod pivot_filter;
-
-pub mod rough_skyline;
-pub mod screen;
+mod pivots;
+pub mod runs;

@@ -10,8 +10,10 @@ use num_bigint::{BigInt, BigUint};
 use foldhash::HashMap;
 
 use super::count;
-use crate::kernel::filter::growing_skyband::{Admission, GrowingSkyband};
+use crate::kernel::filter::growing_skyband::Admission;
+use crate::kernel::filter::local_filter::LocalFilter;
 use crate::kernel::limits::{Limits, MAX_STEPS};
+use crate::kernel::plan::Reach;
 use crate::model::{
     Decimal, Dominators, Error, GroupAggregate, GroupSet, Number, Ranked, Score, Shape,
 };
@@ -164,7 +166,7 @@ enum Kept {
 
 /// The sets of one size that are undominated so far, among some that no longer are.
 struct Level {
-    skyline: GrowingSkyband,
+    skyline: LocalFilter,
     vectors: Vec<Score>,
     members: Vec<u32>,
     ways: HashMap<Vec<Score>, BigUint>,
@@ -200,7 +202,7 @@ fn undominated(
     limits: Limits,
 ) -> Result<Level, Error> {
     let level = |_| Level {
-        skyline: GrowingSkyband::new(shape.clone(), 1),
+        skyline: LocalFilter::exact(shape.clone(), Reach::Skyband(1)),
         vectors: Vec::new(),
         members: Vec::new(),
         ways: HashMap::default(),

@@ -89,7 +89,7 @@ impl Covers {
         ranking: &mut Ranking,
     ) -> Result<(), Error> {
         let nothing = vec![0; self.words()];
-        let cover_of = |(position, row): (usize, &R)| match points.find(row.scores()) {
+        let cover_of = |(position, row): (usize, &R)| match points.find(&row.scores()) {
             Some(id) if set.in_skyline(position) => {
                 (&self.covers[&id], union_size(&self.covers[&id], &nothing) as i64)
             }

@@ -3,18 +3,16 @@
 //! Most keys never have as many rows as a BTG has nodes. So a key starts with a list of its
 //! occupied nodes, and gets its array once searching the list has cost as much as filling that.
 
-use foldhash::HashMap;
 use smallvec::SmallVec;
 use std::cell::Cell;
 use std::rc::Rc;
 
 use super::btg::{Btg, Status};
 use super::domain::{Domain, Node};
+use crate::kernel::key_table::KeyTable;
 
 /// The most memory for the arrays of one worker's filter or union.
 const MAX_ARRAY_BYTES: usize = 64 << 20;
-/// What the table holds for a key.
-const KEY_BYTES: usize = 100;
 
 /// The memory that the arrays of one operator take, for all its queries.
 pub type ArrayBytes = Rc<Cell<usize>>;
@@ -32,7 +30,7 @@ pub struct KeyedBtg {
     shifts: Vec<u32>,
     /// The spare bit above each class, which a subtraction clears if that class is the lower.
     spare_bits: u64,
-    by_key: HashMap<Box<[u8]>, Form>,
+    by_key: KeyTable<Form>,
     array_bytes: usize,
     all_arrays: ArrayBytes,
     list_bytes: usize,
@@ -49,7 +47,7 @@ impl KeyedBtg {
                 spare_bits |= 1 << (shift - 1);
             }
         }
-        let by_key = HashMap::default();
+        let by_key = KeyTable::default();
         KeyedBtg { domain, shifts, spare_bits, by_key, array_bytes: 0, all_arrays, list_bytes: 0 }
     }
 
@@ -60,28 +58,24 @@ impl KeyedBtg {
 
     /// The memory that grows with the keys and rows.
     pub fn bytes(&self) -> usize {
-        self.list_bytes
+        self.list_bytes + self.by_key.bytes()
     }
 
     /// Whether offering a row of `key` would leave at most `limit` keys.
     pub fn has_room(&self, key: &[u8], limit: usize) -> bool {
-        self.by_key.len() < limit || self.by_key.contains_key(key)
+        self.by_key.len() < limit || self.by_key.find([key]).is_some()
     }
 
     /// The array of `key`, if it has one by now.
     pub fn array(&mut self, key: &[u8]) -> Option<&mut Btg> {
-        if let Form::Array(btg) = self.by_key.get_mut(key)? { Some(btg) } else { None }
+        let slot = self.by_key.find([key])?;
+        if let Form::Array(btg) = self.by_key.value(slot) { Some(btg) } else { None }
     }
 
     /// As [`Btg::offer`], for a row of `key`.
     pub fn offer(&mut self, key: &[u8], node: Node, mut displaced: impl FnMut(Node)) -> Status {
-        let form = match self.by_key.get_mut(key) {
-            Some(form) => form,
-            None => {
-                self.list_bytes += KEY_BYTES + key.len();
-                self.by_key.entry(key.into()).or_insert(Form::List(SmallVec::new(), 0))
-            }
-        };
+        let slot = self.by_key.slot([key], |_| Form::List(SmallVec::new(), 0));
+        let form = self.by_key.value(slot);
         let (list, comparisons) = match form {
             Form::Array(btg) => return btg.offer(node, displaced),
             Form::List(list, comparisons) => (list, comparisons),

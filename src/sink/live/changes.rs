@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::QueryId;
-use crate::model::{GroupScore, Reason, Row, counted};
+use crate::model::{GroupScore, Ranked, Reason, Row, counted};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::plot::chart::{clipped, key_name, name};
@@ -133,7 +133,9 @@ fn of_row(
     let what = match (earlier, change.enters, reason) {
         (Some(exit), ..) if exit.layer != change.layer => format!("moved to {place}"),
         (Some(_), _, Reason::Moved) if describer.rows_have_chances() => "stays".to_owned(),
-        (Some(exit), ..) if exit.rows[0].n == change.rows[0].n => "has other parents".to_owned(),
+        (Some(exit), ..) if exit.rows[0].n() == change.rows[0].n() => {
+            "has other parents".to_owned()
+        }
         (Some(_), ..) => "stays, with a new reading".to_owned(),
         (_, true, Reason::Arrived) => format!("arrived and joined {place}"),
         (_, true, Reason::Promoted) => format!("joined {place}: what beat it has gone"),

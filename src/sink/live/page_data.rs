@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::changes::{RecentChange, names, sentences};
 use crate::kernel::plan::Goal;
-use crate::model::{Chance, GroupScore, Preview, Row, display};
+use crate::model::{Chance, GroupScore, Preview, Ranked, Row, display};
 use crate::sink::describe::Describer;
 use crate::sink::plot::chart::{Chart, Point, clipped, key_name, name};
 use crate::sink::plot::curve::Curves;
@@ -62,23 +62,23 @@ pub fn page_data(
     let (settings, chart) = (&describer.settings, Chart::new(result, sample, describer));
     let query = &settings.schema.query;
     let mut points: Vec<_> = chart.points.iter().chain(&chart.others).enumerate().collect();
-    points.sort_by_key(|(_, point)| (point.layer == 0, point.layer, point.row.n));
+    points.sort_by_key(|(_, point)| (point.layer == 0, point.layer, point.row.n()));
     let mut columns: Vec<String> = Vec::new();
     let mut rows = Vec::with_capacity(points.len());
     for (spare, Point { row, key, layer, chance, at }) in points {
         let details = describer.details(row);
         let mut costs = vec![None; query.preferences.len()];
-        for (&preference, &score) in query.layout.iter().zip(row.scores()) {
+        for (&preference, score) in query.layout.iter().zip(row.scores()) {
             let position = query.preferences[preference].position(score);
             costs[preference] = position.map(|position| position.clamp(f64::MIN, f64::MAX));
         }
         rows.push(PageRow {
             id: describer.id(row),
             name: name(row, &details, describer),
-            n: row.n.to_string(),
+            n: row.n().to_string(),
             key: *key,
             layer: *layer,
-            probability: settings.schema.is_uncertain().then_some(row.probability),
+            probability: settings.schema.is_uncertain().then_some(row.probability()),
             chance: *chance,
             spare,
             at,
@@ -89,7 +89,7 @@ pub fn page_data(
     }
 
     let group = |(members, score): &(Vec<Row>, Option<GroupScore>)| {
-        let numbers: Vec<_> = members.iter().map(|row| row.n.to_string()).collect();
+        let numbers: Vec<_> = members.iter().map(|row| row.n().to_string()).collect();
         let rows: Vec<_> = members.iter().collect();
         let aggregate = describer.aggregate(&rows).map(|value| value.shown());
         json!({ "name": names(members, describer), "members": numbers, "key": key_name(members[0].key()), "score": score.and_then(GroupScore::dominated), "chance": score.and_then(GroupScore::chance), "aggregate": aggregate.collect::<Vec<_>>() })

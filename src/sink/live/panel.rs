@@ -5,7 +5,7 @@ use console::{Term, style, truncate_str};
 
 use super::state::LiveState;
 use crate::kernel::gskyline::MAX_K;
-use crate::model::{Counts, RowChange, counted, format_time, grouped};
+use crate::model::{Counts, Ranked, RowChange, counted, format_time, grouped};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::print::table::{Line, TablePrinter};

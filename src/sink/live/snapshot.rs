@@ -9,7 +9,7 @@ use super::page_data::{CELL_LENGTH, message, page_data};
 use crate::model::QueryId;
 use crate::model::wall_clock;
 use crate::model::{
-    Counts, GroupScore, Preview, Row, Standing, Tick, display, format_time, split_number,
+    Counts, GroupScore, Preview, Ranked, Row, Standing, Tick, display, format_time, split_number,
 };
 use crate::query::roster::Named;
 use crate::sink::describe::Listing;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::changes::RecentChange;
 use super::snapshot::{Scene, Snapshot};
 use crate::model::QueryId;
-use crate::model::{Counts, Preview, Row, Sampler, Tick};
+use crate::model::{Counts, Preview, Ranked, Row, Sampler, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::plot::curve::Curves;
@@ -64,7 +64,7 @@ impl LiveState {
         }
         self.scene = None;
         self.now.into_iter().for_each(|now| self.sample.expire(now));
-        rows.into_iter().for_each(|row| _ = self.sample.offer(row.n, row.expires(), row));
+        rows.into_iter().for_each(|row| _ = self.sample.offer(row.n(), row.expires(), row));
     }
 
     pub fn sampled(&self) -> impl Iterator<Item = &Row> {

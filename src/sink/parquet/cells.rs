@@ -68,7 +68,7 @@ impl Types {
     }
 
     fn original<'a>(&'a self, row: &'a Row) -> Option<Original<'a>> {
-        Some((self.layouts.get(&row.layout)?.as_ref()?, record::cells(row.record())?))
+        Some((self.layouts.get(&row.layout())?.as_ref()?, record::cells(row.record())?))
     }
 
     /// Gives `put` each cell of `entry`. An empty result has one of each column, all missing.
@@ -187,11 +187,13 @@ impl Types {
         let (spelling, original) =
             (describer.spelling(row), originals.into_iter().next().flatten());
         let names: Vec<&str> = match &original {
-            Some(_) => describer.column_names(row.layout).iter().map(String::as_str).collect(),
+            Some(_) => describer.column_names(row.layout()).iter().map(String::as_str).collect(),
             None => members.iter().map(|(name, _)| &**name).collect(),
         };
-        let (id, has_types) =
-            (id_column(&names, schema), describer.format(row.layout).json(row.record()).is_some());
+        let (id, has_types) = (
+            id_column(&names, schema),
+            describer.format(row.layout()).json(row.record()).is_some(),
+        );
         let mut typed = original
             .into_iter()
             .flat_map(|(declared, cells)| cells.into_iter().zip(&declared.columns));
@@ -232,7 +234,7 @@ fn own_id<'a>(
 ) -> Option<&'a [u8]> {
     let names: Vec<&str> = members.iter().map(|(name, _)| &**name).collect();
     let id = id_column(&names, &describer.settings.schema)?;
-    describer.format(rows.first()?.layout).json(rows[0].record())?;
+    describer.format(rows.first()?.layout()).json(rows[0].record())?;
     members
         .iter()
         .find(|(name, json)| name == id && !member_text(json).is_empty())

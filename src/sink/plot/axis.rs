@@ -85,7 +85,7 @@ impl Axis {
         };
         let wanted = if axis.classes.is_some() { preference.wants() } else { Type::Number };
         let mut values = Vec::with_capacity(rows.len());
-        for rows in rows.chunk_by(|a, b| a.layout == b.layout) {
+        for rows in rows.chunk_by(|a, b| a.layout() == b.layout()) {
             let spelling = field.map_or_else(Spelling::default, |_| describer.spelling(rows[0]));
             let text = |row: usize| rows[row].values().nth(preference.operand).unwrap_or_default();
             let column = spelling.column(rows.len(), (field.unwrap_or(0), wanted), text);
@@ -103,7 +103,7 @@ impl Axis {
             }
         }
 
-        let is_post = rows.first().is_some_and(|row| describer.format(row.layout).is_posts());
+        let is_post = rows.first().is_some_and(|row| describer.format(row.layout()).is_posts());
         let is_clock = field.is_some_and(|field| schema.timing.fields(false) == [field]);
         if !axis.time && axis.unit.is_bare() && (is_clock || names_a_time(&axis.name, is_post)) {
             axis.time = epochs_to_seconds(&mut values);

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::axis::Axis;
 use super::scale::Scale;
-use crate::model::{Chance, Preview, Row, display, each_key, parse_number};
+use crate::model::{Chance, Preview, Ranked, Row, display, each_key, parse_number};
 use crate::sink::describe::Describer;
 
 /// A result in the user's own units, with one axis for each preference.
@@ -47,8 +47,8 @@ impl<'a> Chart<'a> {
     pub fn new(result: &'a Preview, sample: &'a [Row], describer: &Describer) -> Chart<'a> {
         let schema = &describer.settings.schema;
         let drawn = result.drawn.iter().map(|drawn| (&drawn.row, drawn.standing.layer));
-        let winners: HashSet<u64> = drawn.clone().map(|(row, _)| row.n).collect();
-        let others = sample.iter().chain(&result.sample).filter(|row| !winners.contains(&row.n));
+        let winners: HashSet<u64> = drawn.clone().map(|(row, _)| row.n()).collect();
+        let others = sample.iter().chain(&result.sample).filter(|row| !winners.contains(&row.n()));
         let (rows, layers): (Vec<&Row>, Vec<u32>) = drawn.chain(others.map(|row| (row, 0))).unzip();
         let read = |preference| Axis::read(preference, &rows, describer);
         let (axes, columns): (_, Vec<_>) = schema.query.preferences.iter().map(read).unzip();
@@ -102,7 +102,7 @@ pub fn name(row: &Row, details: &[(String, String)], describer: &Describer) -> S
         let is_short = is_number(&id) && id.len() <= 6 && schema.id_name() != "id";
         return if is_short { format!("{} {id}", schema.id_name()) } else { id.into() };
     }
-    if describer.format(row.layout).is_posts() {
+    if describer.format(row.layout()).is_posts() {
         let author = details.iter().find(|(name, _)| name == "author");
         return author.map_or(id.into(), |(_, author)| format!("@{author}"));
     }

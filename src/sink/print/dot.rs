@@ -1,7 +1,7 @@
 //! The directed skyline graph, for Graphviz.
 
 use super::table::write_lines;
-use crate::model::{Row, RowChange, display, inert};
+use crate::model::{Ranked, Row, RowChange, display, inert};
 use crate::sink::describe::Describer;
 
 const OPENING: &str = "digraph skyline {\n  node [shape=box, style=rounded];";
@@ -31,10 +31,13 @@ impl Dot {
             .filter(|_| describer.settings.schema.has_each().0)
             .map(|byte| format!("_{byte:x}"))
             .collect();
-        write_lines([format!("  n{}{key} [label=\"{name}\\n{values}\"];", row.n)], out);
+        write_lines([format!("  n{}{key} [label=\"{name}\\n{values}\"];", row.n())], out);
         let parents = change.parents.iter().flat_map(|parents| parents.iter());
-        write_lines(parents.map(|parent| format!("  n{}{key} -> n{}{key};", parent.n, row.n)), out);
-        self.level.push(format!("n{}{key};", row.n));
+        write_lines(
+            parents.map(|parent| format!("  n{}{key} -> n{}{key};", parent.n(), row.n())),
+            out,
+        );
+        self.level.push(format!("n{}{key};", row.n()));
     }
 
     pub fn finish(&mut self, out: &mut Vec<u8>) {

@@ -230,7 +230,7 @@ fn write_line(
 ) {
     match (format, &entry.body) {
         (OutputFormat::Rows, Body::Row(change)) => {
-            let input = describer.format(change.row.layout);
+            let input = describer.format(change.row.layout());
             write_lines(input.header().filter(|_| is_first).map(str::to_owned), out);
             out.extend_from_slice(&input.line(change.row.record()));
             out.push(b'\n');

@@ -122,7 +122,7 @@ impl Sheet {
     /// A value of `row` that has no column, as its input came after the header was written.
     pub fn left_out(&self, row: &Row, describer: &Describer) -> Option<String> {
         let has = |name: &str| self.columns.iter().any(|column| column == name);
-        self.places.get(&row.layout).filter(|(_, has_more)| *has_more && !has(RECORD))?;
+        self.places.get(&row.layout()).filter(|(_, has_more)| *has_more && !has(RECORD))?;
         let mut json = Vec::new();
         describer.write_json(row, &mut json);
         let mut names = members(&json).into_iter().map(|(name, _)| name);
@@ -141,7 +141,7 @@ pub fn write(
     let cells = leading_cells(entry, describer);
     let (mut own, mut whole, mut places, mut columns) = (Vec::new(), Vec::new(), &[][..], &[][..]);
     if let Body::Row(RowChange { row, .. }) = entry.body
-        && let Some((known, has_more)) = sheet.places.get(&row.layout)
+        && let Some((known, has_more)) = sheet.places.get(&row.layout())
     {
         (own, places, columns) = (own_cells(row, describer), known, &sheet.columns);
         if *has_more {
@@ -197,7 +197,7 @@ fn write_cell(cell: &str, delimiter: u8, out: &mut Vec<u8>) {
 }
 
 fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
-    let (format, schema) = (describer.format(row.layout), &describer.settings.schema);
+    let (format, schema) = (describer.format(row.layout()), &describer.settings.schema);
     let json = format.columns().map_or_else(|| format.json(row.record()), |_| None);
     let mut cells: Vec<Cow<str>> = match (json, &schema.entities) {
         (_, Some(entities)) => {
@@ -230,7 +230,7 @@ fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
     let width = if schema.entities.is_some() {
         cells.len()
     } else {
-        describer.column_names(row.layout).len()
+        describer.column_names(row.layout()).len()
     };
     cells.resize(width, Cow::default());
     cells.extend(computed.map(|(_, value)| display(value)));

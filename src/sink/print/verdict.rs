@@ -6,8 +6,8 @@ use super::table::{Line, TablePrinter, value_cells, write_lines};
 use super::why::comparisons;
 use crate::kernel::pick::distances;
 use crate::model::{
-    Chance, Explanation, Finding, Row, Score, Weighing, counted, display, format_time, grouped,
-    inert, row_label,
+    Chance, Explanation, Finding, Ranked, Row, Score, Weighing, counted, display, format_time,
+    grouped, inert, row_label,
 };
 use crate::sink::describe::Describer;
 use crate::sink::shortlist::scaled_columns;
@@ -96,7 +96,10 @@ pub fn write(
             });
             cells.insert(0, ("id".into(), describer.id(shown).into_owned()));
             if let Finding::Weighed(_) = finding {
-                cells.push(("own probability".into(), Chance::from(shown.probability).to_string()));
+                cells.push((
+                    "own probability".into(),
+                    Chance::from(shown.probability()).to_string(),
+                ));
             }
             cells.extend(
                 describer

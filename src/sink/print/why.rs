@@ -4,7 +4,9 @@ use std::cmp::Ordering;
 
 use super::jsonl::Object;
 use super::table::write_lines;
-use crate::model::{Chance, Explanation, Finding, Row, Tick, Weighing, display, format_time};
+use crate::model::{
+    Chance, Explanation, Finding, Ranked, Row, Tick, Weighing, display, format_time,
+};
 use crate::sink::describe::{Describer, write_string};
 
 impl Finding {
@@ -83,7 +85,7 @@ pub fn write_json(
                 let mut object = Object::new(out);
                 object.identity(winner, describer);
                 if describer.settings.schema.is_uncertain() {
-                    object.literal("probability", Chance::from(winner.probability));
+                    object.literal("probability", Chance::from(winner.probability()));
                 }
                 values(winner, &mut object);
                 let orders = describer.field_names().zip(comparisons(winner, row, describer));

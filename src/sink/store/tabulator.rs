@@ -8,7 +8,8 @@ use super::kinds::{Cell, Kind, cell, declared, expected, field_of};
 use super::table::{Column, Line, Naming, Table};
 use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{
-    Cells, Error, GroupScore, LayoutId, Row, display, key_parts, quoted, require, split_number,
+    Cells, Error, GroupScore, LayoutId, Ranked, Row, display, key_parts, quoted, require,
+    split_number,
 };
 use crate::query::field::Field;
 use crate::query::key::Key;
@@ -250,7 +251,8 @@ impl Tabulator {
         }
         let kept = schema.selection.kept(&[row], describer.spelling(row));
         for (at, item) in schema.selection.items.iter().enumerate() {
-            let declared = self.declared.get(&row.layout).and_then(|kinds| kinds.get(at).copied());
+            let declared =
+                self.declared.get(&row.layout()).and_then(|kinds| kinds.get(at).copied());
             let field = field_of(item).filter(|_| schema.entities.is_none());
             line.push(cell(
                 &kept.values(item).pop().unwrap_or(Typed::Missing),

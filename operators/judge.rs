@@ -1,0 +1,179 @@
+//! Gives each block to the queries whose conditions its rows may pass, and scores it for each form of query.
+//!
+//! A block has been scored for all that its job's queries share. The one query of `-q` shares everything, so
+//! its *part* is the whole block. With `--queries`, each form judges its own part as a job of one query would.
+//! What a form finds goes to the sequencer with the block's own evidence, and is weighed there in input order.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::by_query::Asking;
+use crate::doubts::evidence::{Circumstances, Evidence};
+use crate::doubts::sentinels::Known;
+use crate::doubts::unit_columns;
+use crate::model::{LayoutId, RowStatus, gather};
+use crate::query::condition_index::ConditionIndex;
+use crate::query::roster::Roster;
+use crate::query::scored::ScoredBatch;
+use crate::query::view::SharedBlock;
+use crate::runtime::messages::Findings;
+use crate::runtime::queries::{Form, Standings};
+
+/// The most memory for the scores of one block's parts. Any further parts are scored again when they are filtered.
+pub const ROOM: usize = 32 << 20;
+/// About what the scores of a part take, and what they take for each row and field.
+const PART_BYTES: usize = 1500;
+const CELL_BYTES: usize = 20;
+
+/// A worker's view of the queries.
+pub struct Judge {
+    asking: Asking,
+    standings: Arc<Standings>,
+    index: ConditionIndex,
+    forms: Vec<FormState>,
+}
+
+#[derive(Default)]
+struct FormState {
+    /// The last layout with columns, and whether it has the form's.
+    checked: Option<(LayoutId, bool)>,
+    known: Known,
+}
+
+/// The parts of one block, which wait for the block's place in the input.
+#[derive(Default)]
+pub struct Parts {
+    pub standings: Arc<Standings>,
+    pub parts: VecDeque<Part>,
+    /// What the scores of all parts take, or would take.
+    pub bytes: usize,
+}
+
+/// The rows of a block that the queries of one form meet.
+pub struct Part {
+    /// The form's position among the standings'.
+    pub form: usize,
+    /// `None` for the whole block, as it has been scored.
+    pub own: Option<OwnRows>,
+}
+
+pub struct OwnRows {
+    pub block: Rc<SharedBlock>,
+    pub rows: Rc<[u32]>,
+    /// `None` if there was no room to keep the scores.
+    pub scored: Option<Box<ScoredBatch>>,
+}
+
+/// Scores some `rows` of the `whole` block for a form.
+pub fn score(
+    form: &Form,
+    block: &Rc<SharedBlock>,
+    whole: &ScoredBatch,
+    rows: &Rc<[u32]>,
+) -> ScoredBatch {
+    let mut scored =
+        ScoredBatch::new(&form.schema, block.view(&whole.batch, rows.clone(), &form.places));
+    scored.times = gather(&whole.times, &rows[..scored.len()]);
+    scored
+}
+
+impl Judge {
+    pub fn new(asking: &Asking) -> Judge {
+        Judge {
+            asking: asking.clone(),
+            standings: asking.first.clone(),
+            index: ConditionIndex::default(),
+            forms: Vec::new(),
+        }
+    }
+
+    /// Goes over to the queries of a `roster`. If those do not parse, the sequencer ends the job.
+    pub fn renew(&mut self, roster: &Arc<Roster>) {
+        if let (Ok(standings), Some(queries)) =
+            (self.asking.standings(roster), &self.asking.queries)
+        {
+            self.index = queries.index(standings.by_form.iter().map(|members| &*members[0].form));
+            self.forms = standings.by_form.iter().map(|_| FormState::default()).collect();
+            self.standings = standings;
+        }
+    }
+
+    /// The parts of a block, and what their forms have found. `is_certain` says that no row of it can be withdrawn.
+    pub fn judge(&mut self, whole: &ScoredBatch, is_certain: bool) -> (Parts, Option<Findings>) {
+        let ScoredBatch { statuses, times, batch, needs_columns, doubts_names, .. } = whole;
+        let mut parts = Parts { standings: self.standings.clone(), ..Parts::default() };
+        if self.standings.all.first().is_some_and(|standing| standing.form.owns_blocks) {
+            parts.parts.push_back(Part { form: 0, own: None });
+            return (parts, None);
+        }
+        // A row that fails a condition still replaces its predecessor.
+        let is_offered = |&row: &u32| match statuses[row as usize] {
+            RowStatus::Filtered => self.asking.context.plan.has_latest_by,
+            status => status == RowStatus::Ranked,
+        };
+        let (block, offered) =
+            (SharedBlock::new(batch), Rc::from_iter((0..statuses.len() as u32).filter(is_offered)));
+        let found = self
+            .index
+            .find((&block, batch), &offered)
+            .into_iter()
+            .map(|(form, rows)| (form, Rc::from(rows)));
+        let others = self
+            .index
+            .others
+            .iter()
+            .filter(|_| !offered.is_empty())
+            .map(|&form| (form, offered.clone()));
+        let newest_before = Vec::from_iter(
+            times
+                .iter()
+                .scan(None, |newest, &time| Some(std::mem::replace(newest, time.max(*newest)))),
+        );
+        let mut forms = Vec::new();
+        for (position, rows) in found.chain(others) {
+            let (members, state) =
+                (&self.standings.by_form[position as usize], &mut self.forms[position as usize]);
+            let Some(first) = members.iter().find(|standing| !standing.named.has_ended()) else {
+                continue;
+            };
+            let form @ Form { schema, places, context, .. } = &*first.form;
+            state.checked.take_if(|(layout, _)| *layout != batch.layout);
+            let check = || (batch.layout, form.lacking(&batch.counts.present).is_empty());
+            if *needs_columns && !state.checked.get_or_insert_with(check).1 {
+                continue;
+            }
+            let mut scored = score(form, &block, whole, &rows);
+            scored.unit_columns = unit_columns::of_query(&whole.unit_columns, schema, places);
+            let known = Some(&mut state.known).filter(|_| is_certain);
+            let evidence =
+                Evidence::of(&scored, context.rules(schema), Circumstances::default(), known);
+            let evidence = evidence.of_some(&rows, (whole.len(), &newest_before));
+            forms.push((
+                first.named.id,
+                evidence,
+                std::mem::take(&mut scored.batch.counts.preferences),
+            ));
+            (scored.field_values, scored.terms) = Default::default();
+            parts.bytes +=
+                PART_BYTES + CELL_BYTES * rows.len() * schema.query.preferences.len().max(2);
+            let scored = (parts.bytes <= ROOM).then(|| Box::new(scored));
+            parts.parts.push_back(Part {
+                form: position as usize,
+                own: Some(OwnRows { block: block.clone(), rows, scored }),
+            });
+        }
+        block.forget();
+        let (layout, present) = (batch.layout, batch.counts.present.clone());
+        (
+            parts,
+            Some(Findings {
+                layout,
+                present,
+                needs_columns: *needs_columns,
+                doubts_names: *doubts_names,
+                forms,
+            }),
+        )
+    }
+}

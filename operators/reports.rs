@@ -1,0 +1,121 @@
+//! The loop over the reports of a round. The merge and `--per` both run it, so they make the same reports.
+//!
+//! A report is made only where an event or an expiry falls, so a long silence costs nothing. Under `--tumble`,
+//! rows join in the order of time. An operator therefore holds the rows of one window only, and starts
+//! afresh once the watermark has reached that window's end.
+
+use super::by_query::QueryState;
+use crate::model::{Clock, EARLIEST, Error, Tick};
+use crate::runtime::context::Context;
+use crate::runtime::messages::{Barrier, Outcome};
+
+/// After this many changes the writer gets a turn, so that they do not pile up.
+const CHANGES_PER_TURN: usize = 50_000;
+
+/// How far an operator's reports have come.
+pub struct Schedule {
+    /// Every report up to this tick has been made.
+    reported: Tick,
+    /// The end of the tumbling window whose rows the operator holds.
+    pub window_end: Option<Tick>,
+}
+
+/// Why an operator is to take in all that happens up to some tick.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    /// A report of changes falls on that tick.
+    Report,
+    /// That tick is the last of a tumbling window.
+    WindowEnd,
+    /// The round ends there, off the schedule: on silence, or because no changes are tracked.
+    Flush,
+}
+
+impl Schedule {
+    pub fn new() -> Schedule {
+        Schedule { reported: EARLIEST, window_end: None }
+    }
+
+    /// The last tick of the next complete window. `next_event` is the tick of the first event that waits.
+    fn complete_window(
+        &mut self,
+        clock: &Clock,
+        next_event: Option<Tick>,
+        barrier: &Barrier,
+    ) -> Option<Tick> {
+        clock.tumbles.as_ref()?;
+        let opened =
+            || next_event.filter(|&tick| tick <= barrier.due()).map(|tick| clock.expiry(tick));
+        let end = self.window_end.or_else(opened)?;
+        let is_complete = end - 1 <= barrier.closed || barrier.flush.is_some();
+        self.window_end = (!is_complete).then_some(end);
+        is_complete.then_some(end - 1)
+    }
+}
+
+/// Where an operator's data and outcomes go.
+pub type Outputs<'a, S> =
+    (&'a mut Vec<<S as QueryState>::Out>, &'a mut Vec<Outcome<<S as QueryState>::Row>>);
+
+/// The state of an operator that follows a job's reports.
+pub trait Reporter: QueryState + Sized {
+    fn schedule(&mut self) -> &mut Schedule;
+
+    /// The tick of the first event that waits, and that of the first expiry.
+    fn waits(&self) -> [Option<Tick>; 2];
+
+    /// Takes in all that happens up to `tick`. Returns the number of changes that it has for the writer.
+    fn advance(
+        &mut self,
+        tick: Tick,
+        occasion: Occasion,
+        barrier: &Barrier,
+        outputs: Outputs<Self>,
+    ) -> Result<usize, Error>;
+
+    /// The first tick at which there is work without further input.
+    fn next_due(&mut self) -> Option<Tick> {
+        let window = self.schedule().window_end.map(|end| end.saturating_sub(1));
+        self.waits().into_iter().flatten().chain(window).min()
+    }
+
+    /// Makes the reports that `barrier` calls for. The barrier before it had closed up to `since`.
+    /// Returns `false` if it has paused for the writer, and is to be called again.
+    fn make_reports(
+        &mut self,
+        context: &Context,
+        (barrier, since): (&Barrier, Tick),
+        (out, outcomes): Outputs<Self>,
+    ) -> Result<bool, Error> {
+        let (tracks_changes, schedule) = (context.output.tracks_changes(), self.schedule());
+        // The watermark of a live input may have gone back to the clock.
+        let has_gone_back = schedule.reported > barrier.closed;
+        schedule.reported = if has_gone_back { since } else { schedule.reported.max(since) };
+        let mut changes = 0;
+        loop {
+            let (waits, schedule) = (self.waits(), self.schedule());
+            let next_report = context.clock.next_report(schedule.reported, waits);
+            let (tick, occasion) = match schedule.complete_window(&context.clock, waits[0], barrier)
+            {
+                Some(tick) => (tick, Occasion::WindowEnd),
+                None => {
+                    match next_report.filter(|&tick| tracks_changes && tick <= barrier.closed) {
+                        Some(_) if context.plan.interrupt.is_raised() => {
+                            return Err(Error::interrupted());
+                        }
+                        Some(_) if changes > CHANGES_PER_TURN => return Ok(false),
+                        Some(tick) => (tick, Occasion::Report),
+                        None => break,
+                    }
+                }
+            };
+            changes += self.advance(tick, occasion, barrier, (out, outcomes))?;
+            self.schedule().reported = tick;
+        }
+        if barrier.flush.is_some() || !tracks_changes {
+            self.advance(barrier.due(), Occasion::Flush, barrier, (out, outcomes))?;
+        }
+        self.schedule().reported = barrier.closed;
+        Ok(true)
+    }
+}

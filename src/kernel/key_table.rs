@@ -1,0 +1,191 @@
+//! The table from key to slot, which serves `--by`, `--latest-by` and `--per` alike.
+//!
+//! A slot is a small number that stays the same while its key is held, so other columns can be indexed
+//! by slot. Slots count from 0, and a freed slot is used again. A key has `PARTS` texts: one as a rule,
+//! and two for an entity, which is known by its `--by` value and its id.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use smallvec::SmallVec;
+
+use crate::model::prefetch;
+
+/// How many keys to [`prefetch`](KeyTable::prefetch) at a time.
+pub const LOOKAHEAD: usize = 64;
+
+pub struct KeyTable<V = (), const PARTS: usize = 1> {
+    /// Each slot with its key's hash, so that the table can grow without visiting the keys.
+    by_hash: HashTable<(u32, u32)>,
+    hasher: RandomState,
+    entries: Vec<Option<Entry<V, PARTS>>>,
+    free: Vec<u32>,
+    key_bytes: usize,
+}
+
+struct Entry<V, const PARTS: usize> {
+    /// The parts of the key, one after another, and where each part ends.
+    bytes: SmallVec<[u8; 16]>,
+    ends: [u32; PARTS],
+    value: V,
+}
+
+#[inline(always)]
+fn split<const PARTS: usize>(bytes: &[u8], ends: [u32; PARTS]) -> [&[u8]; PARTS] {
+    let mut start = 0;
+    ends.map(|end| &bytes[std::mem::replace(&mut start, end as usize)..end as usize])
+}
+
+/// hashbrown takes its buckets from the low bits of a hash, and its tags from the high bits.
+fn widened(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+impl<V, const PARTS: usize> Default for KeyTable<V, PARTS> {
+    fn default() -> Self {
+        let (by_hash, hasher, entries, free) = Default::default();
+        KeyTable { by_hash, hasher, entries, free, key_bytes: 0 }
+    }
+}
+
+impl<V, const PARTS: usize> KeyTable<V, PARTS> {
+    pub fn len(&self) -> usize {
+        self.by_hash.len()
+    }
+
+    /// The memory that the table takes, apart from what its values point to.
+    pub fn bytes(&self) -> usize {
+        self.len() * (size_of::<Entry<V, PARTS>>() + 2 * size_of::<(u32, u32)>()) + self.key_bytes
+    }
+
+    #[inline(always)]
+    fn hash(&self, key: [&[u8]; PARTS]) -> u32 {
+        let of_part = |all: u64, part: &&[u8]| all.rotate_left(7) ^ self.hasher.hash_one(part);
+        key.iter().fold(0, of_part) as u32
+    }
+
+    #[inline(always)]
+    pub fn find(&self, key: [&[u8]; PARTS]) -> Option<u32> {
+        let hash = self.hash(key);
+        let is_same = |own: [&[u8]; PARTS]| {
+            own.iter().zip(key).all(|(a, b)| a.len() == b.len() && (b.is_empty() || *a == b))
+        };
+        let holds = |&(slot, other): &(u32, u32)| other == hash && is_same(self.key(slot));
+        self.by_hash.find(widened(hash), holds).map(|&(slot, _)| slot)
+    }
+
+    /// The slot of a key. If the key is new, `new` is told the slot and gives its value.
+    #[inline(always)]
+    pub fn slot(&mut self, key: [&[u8]; PARTS], new: impl FnOnce(u32) -> V) -> u32 {
+        self.find(key).unwrap_or_else(|| self.add(key, new))
+    }
+
+    #[cold]
+    fn add(&mut self, key: [&[u8]; PARTS], new: impl FnOnce(u32) -> V) -> u32 {
+        let (slot, hash) = (self.free.pop().unwrap_or(self.entries.len() as u32), self.hash(key));
+        let mut bytes = SmallVec::new();
+        let ends = key.map(|part| {
+            bytes.extend_from_slice(part);
+            bytes.len() as u32
+        });
+        self.key_bytes += bytes.len();
+        *super::vectors::slot(&mut self.entries, slot) =
+            Some(Entry { bytes, ends, value: new(slot) });
+        self.by_hash.insert_unique(widened(hash), (slot, hash), |&(_, hash)| widened(hash));
+        slot
+    }
+
+    /// Touches the entries of keys that are about to be looked up, so that their cache misses overlap.
+    #[inline]
+    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = [&'a [u8]; PARTS]>) {
+        if self.len() < 4096 {
+            return;
+        }
+        let hashes: SmallVec<[u32; LOOKAHEAD]> = keys.map(|key| self.hash(key)).collect();
+        let find =
+            |&hash: &u32| self.by_hash.find(widened(hash), |_| true).map_or(0, |&(slot, _)| slot);
+        let slots: SmallVec<[u32; LOOKAHEAD]> = hashes.iter().map(find).collect();
+        let touch = |&slot: &u32| {
+            self.entries[slot as usize]
+                .as_ref()
+                .map_or(0, |entry| entry.bytes.len() ^ entry.ends[0] as usize)
+        };
+        prefetch(slots.iter().map(touch));
+    }
+
+    /// The key in a slot. A free slot has the empty key.
+    #[inline(always)]
+    pub fn key(&self, slot: u32) -> [&[u8]; PARTS] {
+        self.entries[slot as usize]
+            .as_ref()
+            .map_or([&[]; PARTS], |entry| split(&entry.bytes, entry.ends))
+    }
+
+    /// The key and the value in a slot, unless the slot is free.
+    #[inline(always)]
+    pub fn entry(&mut self, slot: u32) -> Option<([&[u8]; PARTS], &mut V)> {
+        let Entry { bytes, ends, value } = self.entries.get_mut(slot as usize)?.as_mut()?;
+        Some((split(bytes, *ends), value))
+    }
+
+    /// The value in a slot that is in use.
+    #[inline(always)]
+    pub fn value(&mut self, slot: u32) -> &mut V {
+        &mut self.entries[slot as usize].as_mut().expect("the slot is in use").value
+    }
+
+    /// Every key with its value, in the order of their slots.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = ([&[u8]; PARTS], &mut V)> {
+        self.entries
+            .iter_mut()
+            .flatten()
+            .map(|Entry { bytes, ends, value }| (split(bytes, *ends), value))
+    }
+
+    /// Frees a slot. Returns its value, unless it was free already.
+    pub fn remove(&mut self, slot: u32) -> Option<V> {
+        let hash = widened(self.hash(self.key(slot)));
+        self.by_hash.find_entry(hash, |&(other, _)| other == slot).ok()?.remove();
+        let entry = self.entries[slot as usize].take()?;
+        self.key_bytes -= entry.bytes.len();
+        self.free.push(slot);
+        Some(entry.value)
+    }
+
+    /// Frees the slots for which `keep` returns `false`.
+    pub fn retain(&mut self, mut keep: impl FnMut([&[u8]; PARTS], &mut V) -> bool) {
+        for slot in 0..self.entries.len() as u32 {
+            if self.entry(slot).is_some_and(|(key, value)| !keep(key, value)) {
+                self.remove(slot);
+            }
+        }
+    }
+}
+
+/// Reorders `rows` so that the rows of each key stand together, in their earlier order. Returns the range of each key.
+pub fn group_by_key<'a>(rows: &mut Vec<u32>, key: impl Fn(usize) -> &'a [u8]) -> Vec<Range<usize>> {
+    let (mut table, mut slots, mut ends) =
+        (KeyTable::<()>::default(), Vec::with_capacity(rows.len()), Vec::new());
+    for some in rows.chunks(LOOKAHEAD) {
+        let keys: SmallVec<[[&[u8]; 1]; LOOKAHEAD]> =
+            some.iter().map(|&row| [key(row as usize)]).collect();
+        table.prefetch(keys.iter().copied());
+        slots.extend(keys.into_iter().map(|key| table.slot(key, |_| ends.push(0u32))));
+    }
+    slots.iter().for_each(|&slot| ends[slot as usize] += 1);
+    let mut start = 0;
+    let ranges = ends.iter_mut().map(|count| {
+        let range = start as usize..(start + *count) as usize;
+        (*count, start) = (start, start + *count);
+        range
+    });
+    let (ranges, mut grouped) = (ranges.collect(), vec![0; rows.len()]);
+    for (&row, slot) in rows.iter().zip(slots) {
+        grouped[ends[slot as usize] as usize] = row;
+        ends[slot as usize] += 1;
+    }
+    *rows = grouped;
+    ranges
+}
