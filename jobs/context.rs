@@ -15,7 +15,7 @@ use crate::query::schema::Schema;
 use crate::runtime::cluster::membership::Membership;
 use crate::runtime::context::{Context, LateRows, OutputMode, Storing, Supply, Viewer};
 use crate::runtime::control::Control;
-use crate::sink::settings::Emit;
+use crate::sink::settings::{Emit, OutputFormat};
 use crate::source::transport::{Lifetime, Source};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(5);
@@ -78,10 +78,21 @@ fn storing(job: &Job, output: OutputMode, supply: Supply) -> Storing {
     }
 }
 
+/// Whether the job's only use of a row is to write it as its record, in a format that shows no value by itself.
+fn writes_records(job: &Job, destination: &Destination) -> bool {
+    matches!(destination.command, Command::Skyline | Command::Layers | Command::Measure)
+        && matches!(
+            destination.format,
+            None | Some(OutputFormat::Rows | OutputFormat::Jsonl | OutputFormat::Csv)
+        )
+        && job.long_run.checkpoint.is_none()
+        && job.keeper.is_none()
+}
+
 pub fn context(
     job: &Job,
     (plan, clock, output, supply): (Plan, Clock, OutputMode, Supply),
-    schema: &Schema,
+    (schema, destination): (&Schema, &Destination),
     membership: &Membership,
     control: &Arc<Control>,
 ) -> Context {
@@ -97,6 +108,7 @@ pub fn context(
         stores: storing(job, output, supply),
         late_rows: late_rows(job, output),
         has_queries: job.query.queries.is_some(),
+        writes_records: writes_records(job, destination),
         keeps_rejects: job.input.rejects.is_some(),
         partitioned,
         processes: membership.hosts.len(),

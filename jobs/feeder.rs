@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::TryRecvError;
 use std::time::{Duration, Instant};
 
@@ -36,6 +37,8 @@ const TICK: Duration = Duration::from_millis(20);
 /// A longer pause in feeding was ours, and is not held against the input.
 const STALL: Duration = Duration::from_secs(1);
 
+/// For this long after a push, the next one is awaited without parking. Waking a thread takes longer than a small push.
+const NEXT_PUSH: Duration = Duration::from_micros(200);
 /// A smaller block of a live input is parsed on the spot, which is quicker than waking a worker.
 const SMALL_BLOCK: usize = 4 << 10;
 
@@ -45,7 +48,7 @@ pub struct Feed {
     pub reading: Reading,
     pub position: Position,
     pub partition: usize,
-    /// The workers that parse its blocks, in turn.
+    /// The workers that parse its blocks.
     pub workers: Range<usize>,
     /// Those of its own process, which the slice of a table cannot leave.
     pub own: Range<usize>,
@@ -111,6 +114,18 @@ impl Feeder {
     pub fn new(feed: Feed, context: Arc<Context>, signals: Rc<Signals>) -> Feeder {
         let reading = &feed.reading;
         let _ = context.control.feeder.set(std::thread::current());
+        if context.processes == 1 {
+            context
+                .control
+                .backlogs
+                .get_or_init(|| feed.own.clone().map(|_| AtomicUsize::new(0)).collect());
+        }
+        let in_flight = match feed.workers.len() {
+            // The blocks of many queries are large, and wait with the scores of every form.
+            workers if context.has_queries => 2 * workers - 2,
+            1 => 4,
+            workers => workers + 4,
+        };
         let all_live = feed.source.lifetime() == Lifetime::Endless || reading.speed.is_some();
         let (now, live) = (
             Instant::now(),
@@ -126,10 +141,7 @@ impl Feeder {
             context,
             signals,
             partition: feed.partition,
-            in_flight: match feed.workers.len() {
-                1 => 4,
-                workers => (workers + 4) as Round,
-            },
+            in_flight: in_flight as Round,
             workers: feed.workers.cycle(),
             own: feed.own.cycle(),
             idle_timeout: feed.idle_timeout,
@@ -161,17 +173,15 @@ impl Feeder {
         while !self.signals.is_last.get() && !self.context.control.has_ended() {
             while !probe.less_than(&round.saturating_sub(self.in_flight)) {
                 let Some(event) = self.next_event() else { break };
-                let parser = match &event {
-                    SourceEvent::Read(Delivery::Records(block, _))
-                        if !block.origin.live || block.size() > SMALL_BLOCK =>
-                    {
-                        if block.table.is_some() { self.own.next() } else { self.workers.next() }
+                let own = match &event {
+                    SourceEvent::Read(Delivery::Records(block, _)) => {
+                        self.parser(block, worker.index())
                     }
-                    _ => None,
+                    _ => worker.index(),
                 };
                 messages.advance_to(round);
-                let (partition, at, own) =
-                    (self.partition, self.clock, parser.unwrap_or(worker.index()));
+                let (partition, at) = (self.partition, self.clock);
+                let request = self.request_after(&event);
                 if let SourceEvent::Tables(_) | SourceEvent::Fields(_) | SourceEvent::Queries(_) =
                     event
                 {
@@ -184,7 +194,9 @@ impl Feeder {
                         });
                     }
                 }
-                messages.send(SourceMessage { partition, worker: own, at, event });
+                for event in [event].into_iter().chain(request) {
+                    messages.send(SourceMessage { partition, worker: own, at, event });
+                }
                 calls.send(round);
                 (round, self.last_packet) = (round + 1, Instant::now());
             }
@@ -192,8 +204,41 @@ impl Feeder {
             round = round.max(self.signals.next_round.get());
             messages.advance_to(round);
             calls.advance_to(round);
-            worker.step_or_park(Some(TICK));
+            if self.context.supply == Supply::Pushed && self.last_packet.elapsed() < NEXT_PUSH {
+                worker.step();
+                if !probe.less_than(&round) {
+                    std::thread::yield_now();
+                }
+            } else {
+                worker.step_or_park(Some(TICK));
+            }
         }
+    }
+
+    /// The worker that is to parse a block: the one with the least to do, or in a cluster each in turn.
+    fn parser(&mut self, block: &Block, own: usize) -> usize {
+        let is_small = block.origin.live && block.size() <= SMALL_BLOCK;
+        let Some(backlogs) = self.context.control.backlogs.get() else {
+            let turns = if block.table.is_some() { &mut self.own } else { &mut self.workers };
+            return if is_small { own } else { turns.next().unwrap_or(own) };
+        };
+        // Of equally idle workers, this one comes last: it also feeds and sequences.
+        let idlest = (0..backlogs.len())
+            .rev()
+            .min_by_key(|&worker| backlogs[worker].load(Ordering::Relaxed));
+        let parser = idlest.filter(|_| !is_small).unwrap_or(own);
+        backlogs[parser].fetch_add(1, Ordering::Relaxed);
+        parser
+    }
+
+    /// A program's request, if one follows this block at once. It then shares the block's round.
+    fn request_after(&mut self, event: &SourceEvent) -> Option<SourceEvent> {
+        if self.context.supply == Supply::Pushed
+            && matches!(event, SourceEvent::Read(Delivery::Records(..)))
+        {
+            self.deferred = self.reader.as_ref()?.deliveries.try_recv().ok();
+        }
+        self.deferred.take_if(|next| matches!(next, Delivery::Request(_))).map(SourceEvent::Read)
     }
 
     fn next_event(&mut self) -> Option<SourceEvent> {

@@ -131,7 +131,7 @@ impl Settings {
         let planner = Planner::new(&destination, mode, &membership, &control.interrupt);
         let plan = planner.plan(job, &schema)?;
         let parts = (plan, clock, mode, supply(job, &*source));
-        let context = context(job, parts, &schema, &membership, control);
+        let context = context(job, parts, (&schema, &destination), &membership, control);
         check_journal(job, &*source, context.partitions)?;
         let written = (destination.emit, &destination.target, destination.format);
         let fingerprint = stored_fingerprint(job, written, &*source);

@@ -21,7 +21,7 @@ use crate::runtime::messages::Findings;
 use crate::runtime::queries::{Form, Standings};
 
 /// The most memory for the scores of one block's parts. Any further parts are scored again when they are filtered.
-pub const ROOM: usize = 32 << 20;
+pub const ROOM: usize = 48 << 20;
 /// About what the scores of a part take, and what they take for each row and field.
 const PART_BYTES: usize = 1500;
 const CELL_BYTES: usize = 20;
@@ -164,6 +164,7 @@ impl Judge {
             });
         }
         block.forget();
+        forms.sort_by_key(|&(query, ..)| self.standings.position(query));
         let (layout, present) = (batch.layout, batch.counts.present.clone());
         (
             parts,

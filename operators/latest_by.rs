@@ -39,7 +39,7 @@ pub fn latest_by<'scope>(
     asking: &Asking,
 ) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
     let peers = events.scope().peers();
-    let is_pattern = |row: &Row| row.latest_by().first() == Some(&EVERY_MARK);
+
     // Each worker gets a retraction of all rows, under its own number as the id.
     let copies = move |event: Event| {
         let workers = if event.kind == EventKind::Arrives && is_pattern(&event.row) {
@@ -73,6 +73,7 @@ pub fn latest_by<'scope>(
             context: context.clone(),
             latest: Latest { holds_back: !follows_each, ..Latest::default() },
             pending: Pending::default(),
+            has_begun: false,
             accounted: 0,
         }
     });
@@ -81,10 +82,17 @@ pub fn latest_by<'scope>(
     })
 }
 
+/// Whether a row takes back all rows that match its value.
+fn is_pattern(row: &Row) -> bool {
+    row.latest_by().first() == Some(&EVERY_MARK)
+}
+
 struct Replacer {
     context: Arc<Context>,
     latest: Latest,
     pending: Pending<Row>,
+    /// Whether the first round is over, which may bring the rows of a checkpoint in any order.
+    has_begun: bool,
     accounted: usize,
 }
 
@@ -96,16 +104,29 @@ impl QueryState for Replacer {
     fn admit(
         &mut self,
         arrivals: impl Iterator<Item = Event>,
-        _: &Barrier,
+        barrier: &Barrier,
         events: &mut Vec<Event>,
     ) -> Result<(), Error> {
+        // Rows that one reader has numbered come in their order, so those that are due need not queue.
+        let is_in_order = !self.context.clock.timed
+            && self.context.partitions == 1
+            && self.pending.next_tick().is_none()
+            && std::mem::replace(&mut self.has_begun, true);
+        let mut due = Vec::new();
         for event in arrivals {
             match event.kind {
+                EventKind::Arrives if is_in_order && event.row.joins() <= barrier.due() => {
+                    due.push(event.row);
+                    if due.len() == LOOKAHEAD {
+                        self.latest.offer(&mut due, events);
+                    }
+                }
                 EventKind::Arrives => self.pending.push(event, ()),
                 EventKind::Latest => self.latest.restore(event.row),
                 _ => events.push(event),
             }
         }
+        self.latest.offer(&mut due, events);
         Ok(())
     }
 
@@ -116,15 +137,16 @@ impl QueryState for Replacer {
         events: &mut Vec<Event>,
         outcomes: &mut Vec<Outcome>,
     ) -> Result<bool, Error> {
-        let Replacer { context, latest, pending, accounted } = self;
+        let Replacer { context, latest, pending, accounted, .. } = self;
+        let mut due = Vec::new();
         loop {
-            let due: Vec<Row> = std::iter::from_fn(|| Some(pending.pop(barrier.due())?.0.row))
-                .take(LOOKAHEAD)
-                .collect();
+            due.extend(
+                std::iter::from_fn(|| Some(pending.pop(barrier.due())?.0.row)).take(LOOKAHEAD),
+            );
             if due.is_empty() {
                 break;
             }
-            latest.offer(due, events);
+            latest.offer(&mut due, events);
         }
         if barrier.checkpoint || latest.table.len() >= latest.sweep_at {
             latest.sweep(barrier.closed);
@@ -205,41 +227,56 @@ impl Latest {
     }
 
     /// Weighs each row against the latest of its value, if that is still live when the row joins.
-    fn offer(&mut self, rows: Vec<Row>, events: &mut Vec<Event>) {
-        self.table.prefetch(rows.iter().map(|row| [split_table(row.latest_by()).0]));
-        for row in rows {
-            let (now, is_sent, recency) = (row.joins(), !self.holds_back, (row.time(), row.n()));
-            let (value, table) = split_table(row.latest_by());
-            if let [EVERY_MARK, pattern @ ..] = value {
-                self.remove(|own, slot| {
-                    let is_gone = is_matched(pattern, own)
-                        && slot.is_of(table)
-                        && (slot.row.time(), slot.n) < recency;
-                    is_gone.then(|| slot.retract(now, events)).is_some()
-                });
-                continue;
+    fn offer(&mut self, rows: &mut Vec<Row>, events: &mut Vec<Event>) {
+        // Removing rows frees slots, so a retraction of all rows stands alone.
+        while let Some(first) = rows.first() {
+            if is_pattern(first) {
+                self.clear(&rows.remove(0), events);
+            } else {
+                let count = rows.iter().take_while(|row| !is_pattern(row)).count();
+                let slots =
+                    self.table.slots(count, |at| [split_table(rows[at].latest_by()).0], usize::MAX);
+                rows.drain(..count)
+                    .zip(slots.into_iter().flatten())
+                    .for_each(|(row, slot)| self.replace(row, slot, events));
             }
-            let slot = self.table.slot([value], |_| SmallVec::new());
-            let slots = self.table.value(slot);
-            let found = slots.iter_mut().find(|slot| slot.is_of(table));
-            if found.as_ref().is_some_and(|rival| {
-                (rival.row.time(), rival.n) > recency && rival.row.expires() > now
-            }) {
-                self.garbage += row.size();
-                events.extend(is_sent.then(|| EventKind::Replaced(now).of(row)));
-                continue;
-            }
-            if is_sent && !row.is_filtered() {
-                events.push(EventKind::Joins.of(row.clone()));
-            }
-            self.bytes += row.size();
-            match found {
-                None => slots.push(Slot::new(row, is_sent)),
-                Some(slot) => {
-                    slot.retract(now, events);
-                    let size = std::mem::replace(slot, Slot::new(row, is_sent)).row.size();
-                    (self.bytes, self.garbage) = (self.bytes - size, self.garbage + size);
-                }
+        }
+    }
+
+    /// Takes back the earlier rows whose values match the pattern of `row`.
+    fn clear(&mut self, row: &Row, events: &mut Vec<Event>) {
+        let (pattern, table) = split_table(&row.latest_by()[1..]);
+        self.remove(|own, slot| {
+            let is_gone = is_matched(pattern, own)
+                && slot.is_of(table)
+                && (slot.row.time(), slot.n) < (row.time(), row.n());
+            is_gone.then(|| slot.retract(row.joins(), events)).is_some()
+        });
+    }
+
+    #[inline]
+    fn replace(&mut self, row: Row, slot: u32, events: &mut Vec<Event>) {
+        let (now, is_sent, recency) = (row.joins(), !self.holds_back, (row.time(), row.n()));
+        let (slots, (_, table)) = (self.table.value(slot), split_table(row.latest_by()));
+        let found = slots.iter_mut().find(|slot| slot.is_of(table));
+        if found
+            .as_ref()
+            .is_some_and(|rival| (rival.row.time(), rival.n) > recency && rival.row.expires() > now)
+        {
+            self.garbage += row.size();
+            events.extend(is_sent.then(|| EventKind::Replaced(now).of(row)));
+            return;
+        }
+        if is_sent && !row.is_filtered() {
+            events.push(EventKind::Joins.of(row.clone()));
+        }
+        self.bytes += row.size();
+        match found {
+            None => slots.push(Slot::new(row, is_sent)),
+            Some(slot) => {
+                slot.retract(now, events);
+                let size = std::mem::replace(slot, Slot::new(row, is_sent)).row.size();
+                (self.bytes, self.garbage) = (self.bytes - size, self.garbage + size);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
 use timely::dataflow::StreamVec;
@@ -108,6 +109,9 @@ pub fn parse<'scope>(
                             let parts;
                             (parts, summary.findings) = judge.judge(&scored, is_certain);
                             batches.push(Rc::new((scored, parts)));
+                            context.control.backlogs.get().iter().for_each(|all| {
+                                _ = all[message.worker].fetch_sub(1, Ordering::Relaxed)
+                            });
                             SourceEvent::Rows(Box::new(summary))
                         }
                         SourceEvent::Tables(new) => {

@@ -25,6 +25,9 @@ use crate::query::spellings::KeySpellings;
 use crate::runtime::context::{Context, LateRows};
 use crate::runtime::messages::{Barrier, Outcome, Placement, Refusal, Reject, Round};
 
+/// If few of a block's last so many rows are replaced within the block, the other rows are not searched.
+const TRIAL: usize = 2048;
+
 /// Places each batch as its round's barrier says. Returns the batches, and for the writer their
 /// counts and skipped records.
 pub fn watermarks<'scope>(
@@ -182,7 +185,12 @@ impl TimedBatch {
     /// Copies a row, with its scores in `table`.
     #[inline]
     pub fn pack(&self, row: usize, table: &ScoreTable, packer: &mut Packer) {
-        self.scored.pack(row, (self.n(row), self.life(row)), table, packer)
+        self.scored.pack(
+            row,
+            (self.n(row), self.life(row)),
+            (table, self.context.shows_values()),
+            packer,
+        )
     }
 
     /// A copy of one row.
@@ -302,9 +310,14 @@ impl Candidates for TimedBatch {
         }
         // For each value: when the report before its latest row's is due, and that row's time.
         let mut latest: HashMap<&[u8], (Tick, Option<Tick>)> =
-            HashMap::with_capacity_and_hasher(rows.len(), Default::default());
+            HashMap::with_capacity_and_hasher(rows.len().min(TRIAL), Default::default());
+        let (mut seen, mut replaced) = (0, 0);
         rows.reverse();
         rows.retain(|&row| {
+            seen += 1;
+            if seen > TRIAL && replaced < TRIAL / 16 {
+                return true;
+            }
             let ((joins, _), time) =
                 (self.life(row), self.scored.times.get(row).copied().flatten());
             let known = latest.entry(self.scored.latest_by(row)).or_insert((NEVER, None));
@@ -318,6 +331,7 @@ impl Candidates for TimedBatch {
                 *known =
                     (if context.output.tracks_changes() { last_report() } else { window }, time);
             }
+            replaced += usize::from(is_replaced);
             !is_replaced
         });
         rows.reverse();

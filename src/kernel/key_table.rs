@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use crate::model::prefetch;
 
-/// How many keys to [`prefetch`](KeyTable::prefetch) at a time.
+/// How many keys are best looked up at a time.
 pub const LOOKAHEAD: usize = 64;
 
 pub struct KeyTable<V = (), const PARTS: usize = 1> {
@@ -36,6 +36,21 @@ struct Entry<V, const PARTS: usize> {
 fn split<const PARTS: usize>(bytes: &[u8], ends: [u32; PARTS]) -> [&[u8]; PARTS] {
     let mut start = 0;
     ends.map(|end| &bytes[std::mem::replace(&mut start, end as usize)..end as usize])
+}
+
+/// Compares two texts. For the short ones that keys mostly are, this is quicker than a call of `memcmp`.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    fn ends<const N: usize>(text: &[u8]) -> [Option<&[u8; N]>; 2] {
+        [text.first_chunk(), text.last_chunk()]
+    }
+    match a.len() {
+        length if length != b.len() => false,
+        0..4 => a.iter().zip(b).all(|(a, b)| a == b),
+        4..8 => ends::<4>(a) == ends::<4>(b),
+        8..=16 => ends::<8>(a) == ends::<8>(b),
+        _ => a == b,
+    }
 }
 
 /// hashbrown takes its buckets from the low bits of a hash, and its tags from the high bits.
@@ -69,11 +84,13 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
     #[inline(always)]
     pub fn find(&self, key: [&[u8]; PARTS]) -> Option<u32> {
         let hash = self.hash(key);
-        let is_same = |own: [&[u8]; PARTS]| {
-            own.iter().zip(key).all(|(a, b)| a.len() == b.len() && (b.is_empty() || *a == b))
-        };
-        let holds = |&(slot, other): &(u32, u32)| other == hash && is_same(self.key(slot));
+        let holds = |&(slot, other): &(u32, u32)| other == hash && self.holds(slot, key);
         self.by_hash.find(widened(hash), holds).map(|&(slot, _)| slot)
+    }
+
+    #[inline(always)]
+    fn holds(&self, slot: u32, key: [&[u8]; PARTS]) -> bool {
+        self.key(slot).into_iter().zip(key).all(|(own, part)| is_same(own, part))
     }
 
     /// The slot of a key. If the key is new, `new` is told the slot and gives its value.
@@ -97,22 +114,44 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
         slot
     }
 
-    /// Touches the entries of keys that are about to be looked up, so that their cache misses overlap.
+    /// The slots of so many keys, at most [`LOOKAHEAD`]. A new key is added with the default value, unless
+    /// the table has its `most` keys. Each pass over the keys is short, so that its cache misses overlap.
     #[inline]
-    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = [&'a [u8]; PARTS]>) {
-        if self.len() < 4096 {
-            return;
+    pub fn slots<'a>(
+        &mut self,
+        count: usize,
+        key: impl Fn(usize) -> [&'a [u8]; PARTS],
+        most: usize,
+    ) -> [Option<u32>; LOOKAHEAD]
+    where
+        V: Default,
+    {
+        let (mut keys, mut hashes, mut slots) =
+            ([[&[][..]; PARTS]; LOOKAHEAD], [0; LOOKAHEAD], [None; LOOKAHEAD]);
+        for at in 0..count {
+            keys[at] = key(at);
+            hashes[at] = self.hash(keys[at]);
         }
-        let hashes: SmallVec<[u32; LOOKAHEAD]> = keys.map(|key| self.hash(key)).collect();
-        let find =
-            |&hash: &u32| self.by_hash.find(widened(hash), |_| true).map_or(0, |&(slot, _)| slot);
-        let slots: SmallVec<[u32; LOOKAHEAD]> = hashes.iter().map(find).collect();
+        for (slot, &hash) in slots.iter_mut().zip(&hashes[..count]) {
+            *slot = self
+                .by_hash
+                .find(widened(hash), |&(_, other)| other == hash)
+                .map(|&(slot, _)| slot);
+        }
         let touch = |&slot: &u32| {
             self.entries[slot as usize]
                 .as_ref()
                 .map_or(0, |entry| entry.bytes.len() ^ entry.ends[0] as usize)
         };
-        prefetch(slots.iter().map(touch));
+        prefetch(slots[..count].iter().flatten().map(touch));
+        for (slot, &key) in slots.iter_mut().zip(&keys[..count]) {
+            if !slot.is_some_and(|slot| self.holds(slot, key)) {
+                *slot = self
+                    .find(key)
+                    .or_else(|| (self.len() < most).then(|| self.add(key, |_| V::default())));
+            }
+        }
+        slots
     }
 
     /// The key in a slot. A free slot has the empty key.
@@ -166,14 +205,16 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
 
 /// Reorders `rows` so that the rows of each key stand together, in their earlier order. Returns the range of each key.
 pub fn group_by_key<'a>(rows: &mut Vec<u32>, key: impl Fn(usize) -> &'a [u8]) -> Vec<Range<usize>> {
-    let (mut table, mut slots, mut ends) =
-        (KeyTable::<()>::default(), Vec::with_capacity(rows.len()), Vec::new());
+    let (mut table, mut slots) = (KeyTable::<()>::default(), Vec::with_capacity(rows.len()));
     for some in rows.chunks(LOOKAHEAD) {
-        let keys: SmallVec<[[&[u8]; 1]; LOOKAHEAD]> =
-            some.iter().map(|&row| [key(row as usize)]).collect();
-        table.prefetch(keys.iter().copied());
-        slots.extend(keys.into_iter().map(|key| table.slot(key, |_| ends.push(0u32))));
+        slots.extend(
+            table
+                .slots(some.len(), |at| [key(some[at] as usize)], usize::MAX)
+                .into_iter()
+                .flatten(),
+        );
     }
+    let mut ends = vec![0u32; table.len()];
     slots.iter().for_each(|&slot| ends[slot as usize] += 1);
     let mut start = 0;
     let ranges = ends.iter_mut().map(|count| {

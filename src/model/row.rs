@@ -277,9 +277,11 @@ impl Row {
     pub fn prefetch<'a>(rows: impl Iterator<Item = &'a Row> + Clone) {
         // The texts can be found only once the chunk's head is there.
         prefetch(rows.clone().map(Row::layout));
-        prefetch(
-            rows.map(|row| row.texts().iter().step_by(64).take(4).fold(0, |all, byte| all ^ byte)),
-        );
+        let touch = |row: &Row| {
+            let (texts, last) = (row.texts(), row.place.length as usize - 1);
+            [0, 64, 128, last].iter().fold(row.n() as u8, |all, &at| all ^ texts[at.min(last)])
+        };
+        prefetch(rows.map(touch));
     }
 
     /// Whether `--where` or `--missing skip` has left it out.

@@ -194,6 +194,17 @@ pub enum Vector<'a> {
 /// A copy of the scores of one row.
 pub type ScoreList = SmallVec<[Score; 8]>;
 
+/// The list of so many scores, given each position.
+#[inline(always)]
+pub fn score_list(width: usize, score: impl Fn(usize) -> Score) -> ScoreList {
+    let mut list = match width {
+        ..=8 => ScoreList::from_buf_and_len([Score::MISSING; 8], width),
+        _ => ScoreList::from_elem(Score::MISSING, width),
+    };
+    list.iter_mut().enumerate().for_each(|(position, own)| *own = score(position));
+    list
+}
+
 impl Vector<'_> {
     /// The number of scores.
     #[inline(always)]
@@ -216,10 +227,7 @@ impl Vector<'_> {
     /// A copy of all scores.
     #[inline]
     pub fn to_list(self) -> ScoreList {
-        match self {
-            Vector::Narrow(highs) => highs.iter().map(|&high| Score::from_high(high)).collect(),
-            Vector::Exact(scores) => ScoreList::from_slice(scores),
-        }
+        score_list(self.width(), |position| self.get(position))
     }
 
     /// Compares score by score, as words in a dictionary are compared.

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::column::Column;
 use super::decimal::Decimal;
-use super::score::{Score, ScoreList, Shape};
+use super::score::{Score, ScoreList, Shape, score_list};
 use super::value::Value;
 
 /// Rows are filtered this many at a time, one to each bit of a word.
@@ -175,13 +175,13 @@ impl ScoreTable {
     /// The exact scores of a row.
     #[inline(always)]
     pub fn vector(&self, row: usize) -> ScoreList {
-        let score = |&column: &usize| match &self.shared.columns[column].0 {
+        let score = |column: usize| match &self.shared.columns[column].0 {
             ScoreColumn::Distances(values, own) => {
                 values.get(row).unwrap_or(Value::Missing).distance(self.target(column, own))
             }
             other => other.get(row),
         };
-        self.shared.layout.iter().map(score).collect()
+        score_list(self.shared.layout.len(), |position| score(self.shared.layout[position]))
     }
 
     /// The leading score of each dimension of `shape`, roughly.

@@ -155,7 +155,8 @@ impl ConditionIndex {
                 }
             }
         }
-        hit.sort_unstable();
+        // Conditions that meet the same rows follow each other, and so find those rows in the cache.
+        hit.sort_unstable_by_key(|&condition| (self.found[condition as usize][0], condition));
         hit.into_iter()
             .map(|condition| (condition, std::mem::take(&mut self.found[condition as usize])))
             .collect()

@@ -18,7 +18,7 @@ impl ScoredBatch {
         &self,
         row: usize,
         (n, (joins, expires)): (u64, (Tick, Tick)),
-        table: &ScoreTable,
+        (table, with_values): (&ScoreTable, bool),
         packer: &mut Packer,
     ) {
         let (cells, is_ranked) = (&self.batch.cells, self.statuses[row] == RowStatus::Ranked);
@@ -48,13 +48,17 @@ impl ScoredBatch {
             layout: self.batch.layout,
             ..draft
         };
+        // A value that is in the record need not be kept beside it, unless it is asked for by itself.
         let operands = self.schema.query.operands.iter();
+        let is_in_record = self.values.iter().all(Option::is_none);
         let is_ambiguous = |field: usize| self.schema.fields.mentions[field].is_ambiguous;
         let selected = self.schema.selection.texts(&self.batch, row, is_ambiguous);
         // Under `each(…)`, every key would get a copy of a record that is never written.
         let is_unwritten = !self.schema.selection.items.is_empty() && self.schema.has_each().0;
         let record = if is_unwritten { &[] } else { cells.record(row) };
-        if self.values.iter().all(Option::is_none) {
+        if is_in_record && !with_values && self.schema.lookups.is_empty() {
+            packer.push(&draft, record, identity, selected)
+        } else if is_in_record {
             let field = |operand: &Operand| {
                 if let Expr::Field(field) = operand.expr { cells.text(row, field) } else { &[] }
             };

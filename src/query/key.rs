@@ -207,7 +207,9 @@ impl Key {
 
 /// The same `keys`, with each whole number in its plain spelling.
 fn plain_keys(keys: Column) -> Column {
-    if !(0..keys.len()).any(|row| keys.text(row).contains(&b'.')) {
+    if !(0..keys.len())
+        .any(|row| keys.text(row).iter().fold(false, |any, &byte| any | (byte == b'.')))
+    {
         return keys;
     }
     Column::from_texts(keys.len(), |row, out| {

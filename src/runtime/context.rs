@@ -91,6 +91,8 @@ pub struct Context {
     pub late_rows: LateRows,
     /// Whether the job has `--queries`. Each query then has a context with its own plan.
     pub has_queries: bool,
+    /// Whether rows are only ever written as their records, and so need not keep the query's values as texts.
+    pub writes_records: bool,
     /// Whether skipped records go to the file of `--rejects`.
     pub keeps_rejects: bool,
     /// Whether row numbers name their partition.
@@ -126,6 +128,7 @@ impl Context {
             late_rows: LateRows::Ignored,
             has_queries: false,
             keeps_rejects: false,
+            writes_records: false,
             partitioned: false,
             processes: 1,
             partitions: 1,
@@ -138,6 +141,11 @@ impl Context {
             checkpoint_every: None,
             control: Arc::default(),
         }
+    }
+
+    /// Whether anything reads the texts of a row's values.
+    pub fn shows_values(&self) -> bool {
+        !self.writes_records || self.viewer != Viewer::Nobody
     }
 
     /// Whether rows come over time.

@@ -33,6 +33,8 @@ pub struct Control {
     pub interrupt: Interrupt,
     /// The thread that takes in the rows, once it does.
     pub feeder: OnceLock<Thread>,
+    /// By worker of a lone process: the blocks that it has been sent and has yet to parse.
+    pub backlogs: OnceLock<Vec<AtomicUsize>>,
     state_bytes: AtomicIsize,
 }
 

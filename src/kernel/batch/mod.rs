@@ -5,6 +5,7 @@
 
 mod pairs;
 mod peel;
+mod probes;
 pub mod rank;
 mod skyband;
 pub mod state;

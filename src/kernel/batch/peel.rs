@@ -57,7 +57,7 @@ fn first_free<S: Simd>(
     let (mut low, mut high, mut step) = (0, layers.len(), 1);
     let mut probe = guess.min(high.saturating_sub(1));
     while low < high {
-        if layers[probe].dominators(simd, sorted, point, usize::MAX, 1) > 0 {
+        if layers[probe].dominates(simd, sorted, point) {
             (low, probe) = (probe + 1, probe + step);
         } else {
             (high, probe) = (probe, probe.wrapping_sub(step));

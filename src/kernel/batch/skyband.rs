@@ -2,15 +2,14 @@
 
 use fearless_simd::{Level, dispatch};
 
+use super::probes::PROBES;
 use super::tree::Tree;
 use super::z_order::ZOrder;
 use crate::model::{Interrupt, in_parts};
 
 /// The points that are tested at once. Short slices are quicker, but each starts the threads anew.
-const SLICE: usize = 1024;
+const SLICE: usize = 2048;
 const SHARED_SLICE: usize = 8192;
-/// The least of them worth a thread.
-const PART: usize = 256;
 
 /// For each point, 1 if fewer than `k` rows dominate it, and otherwise 0.
 ///
@@ -33,12 +32,14 @@ pub fn sorted_skyband(
             break;
         }
         let mut left: Vec<_> = (start..start + ranks.len()).map(|point| (point, k)).collect();
-        drop_losers(sorted, threads, &mut left, |point, _| {
-            (if is_settled(point) { &entrants } else { &band }, usize::MAX)
-        });
+        let mut old = Vec::from_iter(left.extract_if(.., |&mut (point, _)| is_settled(point)));
+        drop_losers(sorted, threads, &mut old, &entrants);
+        drop_losers(sorted, threads, &mut left, &band);
+        left.append(&mut old);
+        left.sort();
         let mut slice = Tree::default();
         left.iter().for_each(|&(point, _)| slice.push(sorted, point));
-        drop_losers(sorted, threads, &mut left, |_, position| (&slice, position));
+        drop_losers(sorted, threads, &mut left, &slice);
         for (point, _) in left {
             ranks[point - start] = 1;
             band.push(sorted, point);
@@ -50,19 +51,11 @@ pub fn sorted_skyband(
     ranks
 }
 
-/// `left` holds points, each with the number of further dominators by which it loses. Given one and
-/// its position, `rivals` names a tree and how many of its first points to test.
-fn drop_losers<'a>(
-    sorted: &ZOrder,
-    threads: usize,
-    left: &mut Vec<(usize, usize)>,
-    rivals: impl Fn(usize, usize) -> (&'a Tree, usize) + Sync,
-) {
-    in_parts(threads, PART, left, |first, left| {
-        dispatch!(Level::new(), simd => for ((point, needed), position) in left.iter_mut().zip(first..) {
-            let (tree, length) = rivals(*point, position);
-                let found = tree.dominators(simd, sorted, *point, length, *needed);
-            *needed = needed.saturating_sub(found);
+/// `left` holds points, each with the number of further dominators by which it loses.
+fn drop_losers(sorted: &ZOrder, threads: usize, left: &mut Vec<(usize, usize)>, rivals: &Tree) {
+    in_parts(threads, 1, &mut Vec::from_iter(left.chunks_mut(PROBES)), |_, parts| {
+        dispatch!(Level::new(), simd => for points in parts {
+            rivals.count_down(simd, sorted, points);
         })
     });
     left.retain(|&(_, needed)| needed > 0);

@@ -5,12 +5,12 @@ use foldhash::HashMap;
 use super::rank::{FEW, rank_again};
 use crate::kernel::key_table::{LOOKAHEAD, group_by_key};
 use crate::kernel::plan::{Goal, Plan, Reach, Removals};
-use crate::model::{Ranked, Ties, prefetch};
+use crate::model::{Change, Ranked, RowChange, Ties, prefetch};
 
 /// What the list holds for a row, with its spare room and its share of a ranking.
-const ROW_BYTES: usize = 90;
+const ROW_BYTES: usize = 100;
 /// The most memory for rows that wait to be ranked, unless the result itself is larger.
-const BACKLOG_BYTES: usize = 100 << 20;
+const BACKLOG_BYTES: usize = 200 << 20;
 const LEAST_BACKLOG: usize = 2 << 10;
 
 /// Rows, of which some may have lost or been removed since the list was last thinned.
@@ -72,7 +72,8 @@ impl<R: Ranked> Unranked<R> {
         self.retain(|_| ranks.next() != Some(0));
         self.settled = self.rows.len();
         // Each thinning sorts the winners again, so it is rare where they are many or most.
-        let backlog = if self.rows.len() < 1000 { 0 } else { (32 * self.bytes).min(BACKLOG_BYTES) };
+        let backlog =
+            if self.rows.len() < 1000 { 0 } else { (256 * self.bytes).min(BACKLOG_BYTES) };
         let room = plan.limits.max_bytes.saturating_sub(self.bytes) / 4;
         let growth = if self.bytes > before / 10 * 9 { 7 * self.bytes } else { self.bytes / 2 };
         let wait =
@@ -85,6 +86,15 @@ impl<R: Ranked> Unranked<R> {
         self.apply_removals();
         let ranks = self.ranks(plan, 1);
         self.rows.iter().zip(ranks).filter(|&(_, layer)| layer > 0)
+    }
+
+    /// Appends the whole result.
+    pub fn result(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) {
+        self.apply_removals();
+        let ranks = self.ranks(plan, 1);
+        changes.reserve_exact(ranks.iter().filter(|&&layer| layer > 0).count());
+        let shown = self.rows.iter().zip(ranks).filter(|&(_, layer)| layer > 0);
+        changes.extend(shown.map(|(row, layer)| Change::Row(RowChange::shown(row, layer))));
     }
 
     fn apply_removals(&mut self) {

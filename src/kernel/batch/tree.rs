@@ -4,7 +4,9 @@
 //! a dimension. Neighbours on the curve are near in space, which keeps the corners tight.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{i16x32, mask16x32};
+use fearless_simd::{i16x32, mask16x32, u64x4};
+
+use super::probes::{Mask, Probes};
 
 use super::z_order::ZOrder;
 
@@ -67,69 +69,112 @@ impl Tree {
         }
     }
 
-    /// A bit for each child of a node that may hold, among the first `length` points, one at most `keys`.
+    /// A bit for each child of a node that may hold a point at most `keys`.
     #[inline(always)]
-    fn passing<S: Simd>(
-        &self,
-        simd: S,
-        keys: &[i16],
-        length: usize,
-        height: usize,
-        node: usize,
-    ) -> u32 {
+    fn passing<S: Simd>(&self, simd: S, keys: &[i16], height: usize, node: usize) -> u32 {
         let mut failing = mask16x32::splat(simd, false);
         for (lanes, &key) in self.levels[height][node * keys.len()..][..keys.len()].iter().zip(keys)
         {
             failing |= i16x32::simd_from(simd, lanes.0).simd_gt(i16x32::splat(simd, key));
         }
-        let last = ((length - 1) >> (FANOUT.ilog2() as usize * height)) - node * FANOUT;
-        !(failing.to_bitmask() as u32) & u32::MAX >> (FANOUT - 1).saturating_sub(last)
+        !(failing.to_bitmask() as u32)
     }
 
-    /// The rows here that dominate `point`, counted only until there are `enough`. Only the first
-    /// `length` points are searched, the newest first, since they are the nearest.
+    /// Searches for up to 256 points at once. Each comes with the number of further dominators by which it loses,
+    /// and the dominators here are taken off that.
     #[inline(always)]
-    pub fn dominators<S: Simd>(
-        &self,
-        simd: S,
-        sorted: &ZOrder,
-        point: usize,
-        length: usize,
-        enough: usize,
-    ) -> usize {
-        let (keys, length, mut found) = (sorted.keys(point), length.min(self.points.len()), 0);
-        let mut is_enough = |position: usize| {
-            let other = self.points[position] as usize;
-            if sorted.dominates(other, point) {
-                found += if enough == 1 { 1 } else { sorted.rows(other).len() };
+    pub fn count_down<S: Simd>(&self, simd: S, sorted: &ZOrder, points: &mut [(usize, usize)]) {
+        let Some(root) = self.levels.len().checked_sub(1) else {
+            for rival in self.points() {
+                points.iter_mut().for_each(|point| _ = loses_to(sorted, rival, point));
             }
-            found >= enough
+            return;
         };
-        if self.levels.is_empty() || length == 0 {
-            (0..length).any(is_enough);
-            return found;
+        let (probes, width) =
+            (Probes::new(sorted, points.iter().map(|&(point, _)| point)), sorted.dimensions);
+        let mut alive: Mask = std::array::from_fn(|word| {
+            u64::MAX.unbounded_shr((64 * word + 64).saturating_sub(points.len()) as u32)
+        });
+        let (mut open, mut cells) = (vec![(root, 0, alive)], vec![[0; FANOUT]; width]);
+        while let Some((height, node, among)) = open.pop() {
+            let among = u64x4::simd_from(simd, among) & u64x4::simd_from(simd, alive);
+            let mut lanes = self.passing(simd, &probes.highest, height, node);
+            if lanes == 0 || is_empty(among) {
+                continue;
+            }
+            probes.locate(
+                self.levels[height][node * width..].iter().map(|lanes| &lanes.0),
+                &mut cells,
+            );
+            while lanes != 0 {
+                let lane = lanes.trailing_zeros() as usize;
+                lanes &= lanes - 1;
+                let (above, child) =
+                    (probes.above(simd, &cells, lane, among), node * FANOUT + lane);
+                if is_empty(above) {
+                    continue;
+                }
+                if height > 0 {
+                    open.push((height - 1, child, above.into()));
+                    continue;
+                }
+                let rival = self.points[child] as usize;
+                for (word, bits) in Mask::from(above).into_iter().enumerate() {
+                    let mut bits = bits & alive[word];
+                    while bits != 0 {
+                        let bit = bits.trailing_zeros();
+                        bits &= bits - 1;
+                        alive[word] ^= u64::from(loses_to(
+                            sorted,
+                            rival,
+                            &mut points[64 * word + bit as usize],
+                        )) << bit;
+                    }
+                }
+            }
         }
+    }
 
+    /// Whether any point here dominates `point`. The newest are searched first, since they are the nearest.
+    #[inline(always)]
+    pub fn dominates<S: Simd>(&self, simd: S, sorted: &ZOrder, point: usize) -> bool {
+        let keys = sorted.keys(point);
+        if self.levels.is_empty() {
+            return self.points().any(|rival| sorted.dominates(rival, point));
+        }
         let (root, mut open) = (self.levels.len() - 1, [0; MAX_HEIGHT]);
-        let (mut height, mut node, mut lanes) =
-            (root, 0, self.passing(simd, keys, length, root, 0));
+        let (mut height, mut node, mut lanes) = (root, 0, self.passing(simd, keys, root, 0));
         loop {
             if let Some(lane) = lanes.checked_ilog2() {
                 lanes ^= 1 << lane;
                 let child = node * FANOUT + lane as usize;
                 if height == 0 {
-                    if is_enough(child) {
-                        return found;
+                    if sorted.dominates(self.points[child] as usize, point) {
+                        return true;
                     }
-                } else if let below @ 1.. = self.passing(simd, keys, length, height - 1, child) {
+                } else if let below @ 1.. = self.passing(simd, keys, height - 1, child) {
                     open[height] = lanes;
                     (height, node, lanes) = (height - 1, child, below);
                 }
             } else if height == root {
-                return found;
+                return false;
             } else {
                 (height, node, lanes) = (height + 1, node / FANOUT, open[height + 1]);
             }
         }
     }
+}
+
+#[inline(always)]
+fn is_empty<S: Simd>(mask: u64x4<S>) -> bool {
+    mask.simd_eq(u64x4::splat(mask.simd, 0)).to_bitmask() == 15
+}
+
+/// Takes the rows of `rival` off the dominators that a point still needs, if they dominate it. Returns whether it has lost.
+#[inline(always)]
+fn loses_to(sorted: &ZOrder, rival: usize, (point, needed): &mut (usize, usize)) -> bool {
+    if sorted.dominates(rival, *point) {
+        *needed = if *needed == 1 { 0 } else { needed.saturating_sub(sorted.rows(rival).len()) };
+    }
+    *needed == 0
 }

@@ -15,7 +15,7 @@ use super::pivots::{LEADERS, Pivots};
 use super::runs::{Run, Segments};
 use crate::kernel::key_table::{KeyTable, LOOKAHEAD};
 use crate::kernel::plan::Reach;
-use crate::model::{Axis, GROUP, Score, ScoreList, ScoreTable, Shape};
+use crate::model::{Axis, GROUP, Score, ScoreList, ScoreTable, Shape, prefetch};
 
 /// Rows of further keys pass unfiltered, so that a filter's cache stays small beside the result.
 pub const MAX_CACHED_KEYS: usize = 220_000;
@@ -160,15 +160,11 @@ impl LocalFilter {
     ) {
         let LocalFilter { rule, by_key, .. } = self;
         let (axes, mut costs) = (table.axes(&rule.shape), Costs::new());
-        let rows =
-            Vec::from_iter(runs.iter().flat_map(|run| run.rows()).map(|row| (row, key(row))));
+        let rows = Vec::from_iter(runs.iter().flat_map(|run| run.rows()));
         dispatch!(Level::new(), simd => for rows in rows.chunks(LOOKAHEAD) {
-            by_key.prefetch(rows.iter().map(|&(_, key)| [key]));
-            for &(row, key) in rows {
-                let slot = match by_key.len() < MAX_CACHED_KEYS {
-                    true => Some(by_key.slot([key], |_| Sieve::default())),
-                    false => by_key.find([key]),
-                };
+            let slots = by_key.slots(rows.len(), |at| [key(rows[at])], MAX_CACHED_KEYS);
+            prefetch(slots.iter().flatten().map(|&slot| by_key.value(slot).pivots.touch()));
+            for (&row, slot) in rows.iter().zip(slots) {
                 let Some(sieve) = slot.map(|slot| by_key.value(slot)) else {
                     keep(row, Admission::Kept);
                     continue;

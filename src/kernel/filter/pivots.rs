@@ -30,6 +30,12 @@ impl Pivots {
         self.stops.len()
     }
 
+    /// Reads a little of each part, for a prefetch.
+    #[inline]
+    pub fn touch(&self) -> usize {
+        self.len() ^ self.lanes.last().map_or(0, |lanes| lanes[0].to_bits() as usize)
+    }
+
     /// Of the rows of a `group` that have their bits in `offered`, those that no leader stops.
     #[inline(always)]
     pub fn passing<S: Simd>(&mut self, simd: S, axes: &[Axis], group: usize, offered: u64) -> u64 {
