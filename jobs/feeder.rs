@@ -171,8 +171,9 @@ impl Feeder {
     ) {
         let mut round: Round = 0;
         while !self.signals.is_last.get() && !self.context.control.has_ended() {
-            while !probe.less_than(&round.saturating_sub(self.in_flight)) {
-                let Some(event) = self.next_event() else { break };
+            while let Some(event) =
+                self.next_event(!probe.less_than(&round.saturating_sub(self.in_flight)))
+            {
                 let own = match &event {
                     SourceEvent::Read(Delivery::Records(block, _)) => {
                         self.parser(block, worker.index())
@@ -241,13 +242,18 @@ impl Feeder {
         self.deferred.take_if(|next| matches!(next, Delivery::Request(_))).map(SourceEvent::Read)
     }
 
-    fn next_event(&mut self) -> Option<SourceEvent> {
-        if let Some(delivery) = self.deferred.take() {
-            return Some(SourceEvent::Read(self.admit(delivery, Instant::now())));
+    /// Queries and tables go in even if the dataflow lacks room, since earlier rounds may be waiting for the first tables.
+    fn next_event(&mut self, has_room: bool) -> Option<SourceEvent> {
+        if self.deferred.is_some() {
+            return self
+                .deferred
+                .take_if(|_| has_room)
+                .map(|delivery| SourceEvent::Read(self.admit(delivery, Instant::now())));
         }
         // The rows of a checkpoint come in the first round, and so must its queries.
         let of_queries = self.query_file.as_mut().and_then(|file| file.next_event(&self.context));
-        if let event @ Some(_) = of_queries.or_else(|| self.lookups.next_event(&self.context)) {
+        let event = of_queries.or_else(|| self.lookups.next_event(&self.context));
+        if event.is_some() || !has_room {
             return event;
         }
         if let Some(signal) =
