@@ -20,7 +20,7 @@ use crate::kernel::plan::Plan;
 use crate::model::Error;
 use crate::model::{
     EVERY_MARK, Event, EventKind, Ranked, Row, ScoreTable, Tick, are_one_table, is_matched,
-    split_table,
+    prefetch, split_table,
 };
 use crate::runtime::context::{Context, Viewer};
 use crate::runtime::messages::{Barrier, Outcome, Round};
@@ -236,6 +236,9 @@ impl Latest {
                 let count = rows.iter().take_while(|row| !is_pattern(row)).count();
                 let slots =
                     self.table.slots(count, |at| [split_table(rows[at].latest_by()).0], usize::MAX);
+                prefetch(slots.iter().flatten().map(|&slot| {
+                    self.table.value(slot).first().map_or(0, |own| own.n ^ own.row.layout())
+                }));
                 rows.drain(..count)
                     .zip(slots.into_iter().flatten())
                     .for_each(|(row, slot)| self.replace(row, slot, events));

@@ -51,7 +51,7 @@ pub fn local_filter<'scope>(
     let (context, block_size, mut tasks, mut state) =
         (context.clone(), block_size.clone(), VecDeque::new(), State::default());
     builder.build(move |_| {
-        move |_| {
+        move |frontiers| {
             input.for_each(|capability, blocks: &mut Vec<Rc<Placed>>| {
                 let Some(time) = capability.least() else { return };
                 let held = || [0, 1, 2].map(|output| capability.delayed(time, output));
@@ -75,6 +75,10 @@ pub fn local_filter<'scope>(
                     return activator.activate();
                 }
                 tasks.pop_front();
+            }
+            // The last result is ranked and written after this, and can use the memory.
+            if frontiers[0].is_empty() {
+                state.filters = HashMap::default();
             }
         }
     });

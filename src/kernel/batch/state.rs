@@ -9,8 +9,8 @@ use crate::model::{Change, Ranked, RowChange, Ties, prefetch};
 
 /// What the list holds for a row, with its spare room and its share of a ranking.
 const ROW_BYTES: usize = 100;
-/// The most memory for rows that wait to be ranked, unless the result itself is larger.
-const BACKLOG_BYTES: usize = 200 << 20;
+/// The list is thinned once it takes so much memory, unless the result itself takes most of that.
+const BUDGET_BYTES: usize = 224 << 20;
 const LEAST_BACKLOG: usize = 2 << 10;
 
 /// Rows, of which some may have lost or been removed since the list was last thinned.
@@ -72,8 +72,8 @@ impl<R: Ranked> Unranked<R> {
         self.retain(|_| ranks.next() != Some(0));
         self.settled = self.rows.len();
         // Each thinning sorts the winners again, so it is rare where they are many or most.
-        let backlog =
-            if self.rows.len() < 1000 { 0 } else { (256 * self.bytes).min(BACKLOG_BYTES) };
+        let budget = if self.rows.len() < 1000 { 0 } else { (256 * self.bytes).min(BUDGET_BYTES) };
+        let backlog = budget.saturating_sub(self.bytes);
         let room = plan.limits.max_bytes.saturating_sub(self.bytes) / 4;
         let growth = if self.bytes > before / 10 * 9 { 7 * self.bytes } else { self.bytes / 2 };
         let wait =
