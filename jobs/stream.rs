@@ -11,9 +11,9 @@ use super::fingerprint::given;
 use super::job::Job;
 use super::options::Command;
 use super::settings::Settings;
-use crate::model::{Error, ErrorKind, Interrupt, Numbering, Place, require};
+use crate::model::{Datum, Error, ErrorKind, Interrupt, Numbering, Place, require};
 use crate::runtime::control::Control;
-use crate::sink::caller::{Caller, Reply};
+use crate::sink::caller::{Caller, Reply, Wanted};
 use crate::source::delivery::{Delivery, Request};
 use crate::source::position::Position;
 use crate::source::totals::mark_given;
@@ -35,6 +35,29 @@ pub struct Lines {
     pub warnings: Vec<String>,
 }
 
+/// What a job has written, as typed values.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Values<T = Datum<'static>> {
+    /// An object for each line, with the members that the line has in JSON.
+    pub lines: Vec<T>,
+    /// The warnings that came with them.
+    pub warnings: Vec<String>,
+}
+
+/// Lines that the program has yet to get. A job fills the one field or the other.
+#[derive(Clone, Default)]
+struct Heard {
+    text: Vec<u8>,
+    values: Vec<Datum<'static>>,
+}
+
+/// Makes what a call returns, from its lines and its warnings.
+type Answer<T> = fn(Heard, Vec<String>) -> T;
+
+const AS_TEXT: Answer<Lines> = |heard, warnings| Lines { text: text(heard.text), warnings };
+const AS_VALUES: Answer<Values> = |heard, warnings| Values { lines: heard.values, warnings };
+
 /// A running job that rows are pushed into. It has a thread of its own, which ends when it is dropped.
 ///
 /// An error of the job ends it, and each later call gives that error again. With `checkpoint`, a new
@@ -49,8 +72,11 @@ pub struct Lines {
 /// assert_eq!(stream.result()?.text, "{\"id\":\"1\",\"n\":1,\"row\":{\"price\":60}}\n");
 /// # Ok::<(), skystream::Error>(())
 /// ```
-pub struct Stream {
+///
+/// Its calls return JSON [`Lines`]. For typed [`Values`], start it with [`Job::stream_values`].
+pub struct Stream<T = Lines> {
     link: Link,
+    answer: Answer<T>,
     thread: Option<JoinHandle<()>>,
     saves: bool,
 }
@@ -62,10 +88,10 @@ struct Link {
     replies: Receiver<Reply>,
     control: Arc<Control>,
     /// What has been heard and not yet returned.
-    changes: Vec<u8>,
+    changes: Heard,
     warnings: Vec<String>,
     /// The last whole result.
-    result: Vec<u8>,
+    result: Heard,
     rows: u64,
     ending: Option<Result<(), Error>>,
 }
@@ -79,11 +105,50 @@ impl Job {
     /// As [`Job::run`], if the job names inputs, an output, a checkpoint or a cluster, and after an
     /// `interrupt`.
     pub fn run_rows(&self, rows: Vec<Rows>, interrupt: Interrupt) -> Result<Lines, Error> {
+        Ok(self.run_once(rows, interrupt, Wanted::Text)?.take_changes(AS_TEXT))
+    }
+
+    /// As [`Job::run_rows`], with typed values in place of text. Each line is given to `keep` as soon as it is
+    /// made, so a large result need not be held whole. Pass `|line| line` to keep everything.
+    ///
+    /// ```
+    /// use skystream::{Interrupt, JobBuilder, Rows};
+    ///
+    /// let rows = Rows::JsonLines("{\"price\": 80}\n{\"price\": 60}".into());
+    /// let job = JobBuilder::skyline("price min").build()?;
+    /// let numbers = job.run_values(vec![rows], Interrupt::default(), |line| line["n"].as_i64())?;
+    /// assert_eq!(numbers.lines, [Some(2)]);
+    /// # Ok::<(), skystream::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`Job::run_rows`], and for a job of `why`, whose answers are only text.
+    pub fn run_values<T: Send + 'static>(
+        &self,
+        rows: Vec<Rows>,
+        interrupt: Interrupt,
+        keep: impl Fn(Datum<'static>) -> T + Send + Sync + 'static,
+    ) -> Result<Values<T>, Error> {
+        require(self.command != Some(Command::Why), "`why` answers in text; use `run_rows`")?;
+        let (sender, kept) = channel();
+        let take = Arc::new(move |line| _ = sender.send(keep(line)));
+        let link = self.run_once(rows, interrupt, Wanted::Taken(take))?;
+        Ok(Values { lines: kept.try_iter().collect(), warnings: link.warnings })
+    }
+
+    /// Runs the job to its end.
+    fn run_once(
+        &self,
+        rows: Vec<Rows>,
+        interrupt: Interrupt,
+        wanted: Wanted,
+    ) -> Result<Link, Error> {
         require(
             self.long_run.checkpoint.is_none(),
             "--checkpoint goes with a stream, not with one call",
         )?;
-        let (mut link, run) = self.link(false, interrupt)?;
+        let (mut link, run) = self.link(false, interrupt, wanted)?;
         let blocks: Result<Vec<_>, _> =
             rows.into_iter().map(|rows| link.blocks.cut(rows)).collect();
         let mut blocks = Vec::from_iter(blocks?.into_iter().flatten());
@@ -93,8 +158,7 @@ impl Job {
             .for_each(|block| link.send(Delivery::Records(block, Position::default())));
         link.send(Delivery::End);
         run();
-        link.await_end()?;
-        Ok(link.take_changes())
+        link.await_end().map(|()| link)
     }
 
     /// The same for a job of `compare`, with the rows of its two inputs.
@@ -128,18 +192,48 @@ impl Job {
     ///
     /// If the job names inputs, an output or a cluster, is a `why`, or does not fit its checkpoint.
     pub fn stream(&self) -> Result<Stream, Error> {
+        self.start(AS_TEXT, Wanted::Text)
+    }
+
+    /// As [`Job::stream`], with typed values in place of text.
+    ///
+    /// ```
+    /// use skystream::{Datum, JobBuilder, Rows};
+    ///
+    /// let mut stream = JobBuilder::skyline("price min").build()?.stream_values()?;
+    /// stream.push([Rows::JsonLines(r#"{"id": "a", "price": 80}"#.into())])?;
+    /// let changes = stream.push([Rows::JsonLines(r#"{"id": "b", "price": 59.5}"#.into())])?;
+    ///
+    /// let [exit, entry] = &changes.lines[..] else { panic!("b pushes a out") };
+    /// assert_eq!((exit["op"].as_str(), exit["by"].as_str()), (Some("-"), Some("b")));
+    /// assert_eq!(entry["row"]["price"].as_f64(), Some(59.5));
+    /// assert_eq!(stream.result()?.lines[0]["n"], Datum::Integer(2));
+    /// # Ok::<(), skystream::Error>(())
+    /// ```
+    ///
+    /// `at`, `from` and a selected time are a [`Datum::Time`]. A time within a whole `row` is a text, as in JSON. So
+    /// is each time in a line whose change is taken back after a crash, since the checkpoint stores those lines as JSON.
+    ///
+    /// # Errors
+    ///
+    /// As [`Job::stream`].
+    pub fn stream_values(&self) -> Result<Stream<Values>, Error> {
+        self.start(AS_VALUES, Wanted::Values)
+    }
+
+    fn start<T>(&self, answer: Answer<T>, wanted: Wanted) -> Result<Stream<T>, Error> {
         require(
             self.command != Some(Command::Why),
             "`why` asks about one moment, so it is no stream",
         )?;
         let mut job = self.clone();
         job.runtime.workers.get_or_insert(1);
-        let (link, run) = job.link(true, Interrupt::default())?;
+        let (link, run) = job.link(true, Interrupt::default(), wanted)?;
         let thread = std::thread::Builder::new().name("skystream".to_owned()).spawn(run);
         let thread =
             thread.map_err(|error| Error::io(format!("cannot start a thread: {error}")))?;
         let mut stream =
-            Stream { link, thread: Some(thread), saves: job.long_run.checkpoint.is_some() };
+            Stream { link, answer, thread: Some(thread), saves: job.long_run.checkpoint.is_some() };
         stream.link.ask(Request::Changes)?;
         stream.link.blocks.rows = stream.link.rows;
         Ok(stream)
@@ -150,6 +244,7 @@ impl Job {
         &self,
         is_streaming: bool,
         interrupt: Interrupt,
+        wanted: Wanted,
     ) -> Result<(Link, impl FnOnce() + Send + use<>), Error> {
         require(
             self.command != Some(Command::Compare) || self.keeper.is_some(),
@@ -162,7 +257,7 @@ impl Job {
             )));
         }
         let ((sender, replies), (deliveries, given)) = (channel(), channel());
-        let caller = Caller { replies: sender, is_streaming };
+        let caller = Caller { replies: sender, wanted, is_streaming };
         let job = Job { caller: Some(caller.clone()), ..self.clone() };
         let source = Arc::new(Given(Some(given).into()));
         let control = Arc::new(Control::new(Arc::default(), interrupt));
@@ -233,11 +328,12 @@ impl Link {
         self.control.feeder.get().iter().for_each(|feeder| feeder.unpark());
         let mut is_result = false;
         while self.ending.is_none() {
+            let heard = if is_result { &mut self.result } else { &mut self.changes };
             match self.replies.recv().unwrap_or_else(|_| Reply::Ended(Err(bug()))) {
-                Reply::Lines(mut lines) if is_result => self.result.append(&mut lines),
-                Reply::Lines(mut lines) => self.changes.append(&mut lines),
+                Reply::Lines(mut lines) => heard.text.append(&mut lines),
+                Reply::Value(line) => heard.values.push(line),
                 Reply::Warning(warning) => self.warnings.push(warning),
-                Reply::ResultFollows => (is_result, self.result) = (true, Vec::new()),
+                Reply::ResultFollows => (is_result, self.result) = (true, Heard::default()),
                 Reply::Answered(rows) => return self.rows = rows,
                 Reply::Ended(ending) => self.ending = Some(ending),
             }
@@ -253,25 +349,22 @@ impl Link {
         }
     }
 
-    fn take_changes(&mut self) -> Lines {
-        Lines {
-            text: text(std::mem::take(&mut self.changes)),
-            warnings: std::mem::take(&mut self.warnings),
-        }
+    fn take_changes<T>(&mut self, answer: Answer<T>) -> T {
+        answer(std::mem::take(&mut self.changes), std::mem::take(&mut self.warnings))
     }
 }
 
-impl Stream {
+impl<T> Stream<T> {
     /// Takes in `rows`, and returns the changes since the last call. It ends with a report, as a
     /// chunk does; with a time window, it returns what the watermark has passed.
     ///
     /// # Errors
     ///
     /// On a bad row or at a limit. A table that lacks a column is refused, and the job goes on.
-    pub fn push(&mut self, rows: impl IntoIterator<Item = Rows>) -> Result<Lines, Error> {
+    pub fn push(&mut self, rows: impl IntoIterator<Item = Rows>) -> Result<T, Error> {
         self.link.check_open()?;
         rows.into_iter().try_for_each(|rows| self.link.send_rows(rows))?;
-        self.link.ask(Request::Changes).map(|()| self.link.take_changes())
+        self.link.ask(Request::Changes).map(|()| self.link.take_changes(self.answer))
     }
 
     /// The whole result as of the last report, also after [`close`](Self::close).
@@ -279,9 +372,9 @@ impl Stream {
     /// # Errors
     ///
     /// If the job has failed, or the result has too many groups.
-    pub fn result(&mut self) -> Result<Lines, Error> {
+    pub fn result(&mut self) -> Result<T, Error> {
         self.link.ending.clone().unwrap_or_else(|| self.link.ask(Request::Result))?;
-        Ok(Lines { text: text(self.link.result.clone()), warnings: Vec::new() })
+        Ok((self.answer)(self.link.result.clone(), Vec::new()))
     }
 
     /// Writes a checkpoint now.
@@ -299,11 +392,11 @@ impl Stream {
     /// # Errors
     ///
     /// If the job has failed, or no row had a field that it needs.
-    pub fn close(&mut self) -> Result<Lines, Error> {
+    pub fn close(&mut self) -> Result<T, Error> {
         self.link.send(Delivery::End);
         let ending = self.link.await_end();
         self.thread.take().map(JoinHandle::join);
-        ending.map(|()| self.link.take_changes())
+        ending.map(|()| self.link.take_changes(self.answer))
     }
 
     /// The rows taken in so far, those of a checkpoint included.
@@ -317,7 +410,7 @@ impl Stream {
     }
 }
 
-impl Drop for Stream {
+impl<T> Drop for Stream<T> {
     fn drop(&mut self) {
         // A signal has the job take a last checkpoint.
         match self.saves {

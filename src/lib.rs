@@ -3,6 +3,7 @@
 //! - [`Front`] holds items in memory, and gives their skyline, layers and groups.
 //! - [`Job`] runs whatever the `skystream` command can, from a job file or a [`JobBuilder`]:
 //!   on its own inputs, on [`Rows`] in memory, or as a [`Stream`] that rows are pushed into.
+//!   A program gets the results as JSON [`Lines`], or as typed [`Values`].
 //! - [`Matrix`] ranks points that are all at hand, once.
 //! - [`operators`] puts skylines, layers and groups into your own dataflow.
 //! - [`Query`] and [`Score`] say what is better.
@@ -33,9 +34,9 @@ pub use doubts::totals::label_word;
 pub use front::{Front, ItemId};
 pub use jobs::builder::JobBuilder;
 pub use jobs::job::Job;
-pub use jobs::stream::{Lines, Stream};
+pub use jobs::stream::{Lines, Stream, Values};
 pub use matrix::Matrix;
-pub use model::{Error, ErrorKind, GroupAggregate, Interrupt, Number, Place, Score};
+pub use model::{Datum, Error, ErrorKind, GroupAggregate, Interrupt, Number, Place, Score};
 pub use query::preferences::{Query, Scores};
 pub use sink::summary::Summary;
 #[doc(hidden)]

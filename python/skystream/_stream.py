@@ -96,6 +96,6 @@ class Stream:
                 raise
 
 
-def _lines(output: tuple[str, list[str]]) -> list[_json.Line]:
+def _lines(output: tuple[list[_json.Line], list[str]]) -> list[_json.Line]:
     warn(output[1], depth=2)
-    return _json.lines(output[0])
+    return output[0]

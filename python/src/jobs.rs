@@ -5,11 +5,11 @@ use std::sync::{Mutex, PoisonError};
 use numpy::PyArray1;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use serde::Deserialize;
-use skystream::{Error, Interrupt, Job, JobBuilder, Lines};
+use skystream::{Datum, Error, Interrupt, Job, JobBuilder, Lines, Values};
 
 use crate::calls::{call, exception, guarded};
 use crate::tables::Parts;
+use crate::values::{Objects, objects};
 
 /// The command, its query or a table of many, flags by their long names, and each table to look up in, with its name and column.
 #[derive(FromPyObject)]
@@ -55,11 +55,6 @@ impl Description {
             .fold(builder, |builder, (name, value)| builder.option(name, value))
             .build()
     }
-
-    fn run(&self, py: Python, parts: &Parts, is_long: bool) -> PyResult<Lines> {
-        let interrupt = Interrupt::default();
-        call(py, is_long, &interrupt, || self.job()?.run_rows(parts.0.clone(), interrupt.clone()))
-    }
 }
 
 fn output(lines: Lines) -> Output {
@@ -68,7 +63,9 @@ fn output(lines: Lines) -> Output {
 
 #[pyfunction]
 pub fn run(py: Python, job: Description, parts: &Parts, is_long: bool) -> PyResult<Output> {
-    job.run(py, parts, is_long).map(output)
+    let interrupt = Interrupt::default();
+    call(py, is_long, &interrupt, || job.job()?.run_rows(parts.0.clone(), interrupt.clone()))
+        .map(output)
 }
 
 #[pyfunction]
@@ -94,16 +91,14 @@ pub fn run_ranks<'py>(
     parts: &Parts,
     is_long: bool,
 ) -> PyResult<Ranks<'py>> {
-    #[derive(Deserialize)]
-    struct Line {
-        n: i64,
-        layer: Option<i64>,
-    }
-    let Lines { text, warnings, .. } = job.run(py, parts, is_long)?;
-    let rank =
-        |line| serde_json::from_str(line).map(|Line { n, layer }| (n - 1, layer.unwrap_or(1)));
-    let ranks = py.detach(|| text.lines().map(rank).collect::<Result<_, _>>());
-    let (positions, layers) = ranks.map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
+    let interrupt = Interrupt::default();
+    let rank = |line: Datum| Some((line["n"].as_i64()? - 1, line["layer"].as_i64().unwrap_or(1)));
+    let Values { lines, warnings, .. } = call(py, is_long, &interrupt, || {
+        job.job()?.run_values(parts.0.clone(), interrupt.clone(), rank)
+    })?;
+    let ranks: Option<(Vec<i64>, Vec<i64>)> = lines.into_iter().collect();
+    let (positions, layers) =
+        ranks.ok_or_else(|| PyRuntimeError::new_err("a line of the result is no row"))?;
     Ok((PyArray1::from_vec(py, positions), PyArray1::from_vec(py, layers), warnings))
 }
 
@@ -111,7 +106,7 @@ pub fn run_ranks<'py>(
 #[pyclass(frozen)]
 pub struct Stream {
     /// None only while it is dropped.
-    stream: Mutex<Option<skystream::Stream>>,
+    stream: Mutex<Option<skystream::Stream<Values>>>,
     interrupt: Interrupt,
 }
 
@@ -120,7 +115,7 @@ impl Stream {
         &self,
         py: Python,
         is_long: bool,
-        work: impl FnOnce(&mut skystream::Stream) -> Result<T, Error> + Send,
+        work: impl FnOnce(&mut skystream::Stream<Values>) -> Result<T, Error> + Send,
     ) -> PyResult<T> {
         call(py, is_long, &self.interrupt, || {
             let mut stream = self.stream.lock().unwrap_or_else(PoisonError::into_inner);
@@ -141,25 +136,26 @@ impl Drop for Stream {
 impl Stream {
     #[new]
     fn new(py: Python, job: Description) -> PyResult<Stream> {
-        let stream =
-            py.detach(|| guarded(|| job.job().and_then(|job| job.stream()).map_err(exception)))?;
+        let stream = py.detach(|| {
+            guarded(|| job.job().and_then(|job| job.stream_values()).map_err(exception))
+        })?;
         Ok(Stream { interrupt: stream.interrupt(), stream: Some(stream).into() })
     }
 
-    fn push(&self, py: Python, parts: &Parts, is_long: bool) -> PyResult<Output> {
-        self.call(py, is_long, |stream| stream.push(parts.0.clone())).map(output)
+    fn push(&self, py: Python, parts: &Parts, is_long: bool) -> PyResult<Objects> {
+        objects(py, self.call(py, is_long, |stream| stream.push(parts.0.clone()))?)
     }
 
-    fn result(&self, py: Python) -> PyResult<Output> {
-        self.call(py, true, skystream::Stream::result).map(output)
+    fn result(&self, py: Python) -> PyResult<Objects> {
+        objects(py, self.call(py, true, skystream::Stream::result)?)
     }
 
     fn save(&self, py: Python) -> PyResult<()> {
         self.call(py, false, skystream::Stream::save)
     }
 
-    fn close(&self, py: Python) -> PyResult<Output> {
-        self.call(py, true, skystream::Stream::close).map(output)
+    fn close(&self, py: Python) -> PyResult<Objects> {
+        objects(py, self.call(py, true, skystream::Stream::close)?)
     }
 
     fn rows(&self, py: Python) -> PyResult<u64> {

@@ -4,6 +4,7 @@ mod arrays;
 mod calls;
 mod jobs;
 mod tables;
+mod values;
 
 /// As in the command: the system's allocator would fault each block's memory in again.
 #[global_allocator]

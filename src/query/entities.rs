@@ -9,13 +9,13 @@ use super::key::Key;
 use super::preference::Missing;
 use super::preferences::Query;
 use super::probability;
-use super::typed::write_typed;
+use super::selected::spelled;
 use crate::kernel::accumulator::{Aggregated, Reduction};
 use crate::kernel::aggregates::Aggregates;
 use crate::model::{
-    COMPUTED, Cells, Column, DecimalMark, Draft, Error, Holds, Number, Row, RowStatus, Score,
-    ScoreTable, Spelling, TextCells, Tick, Type, Unreadable, Value, Values, display, parse_number,
-    quoted,
+    COMPUTED, Cells, Column, Datum, DecimalMark, Draft, Error, Holds, Number, Ranked, Row,
+    RowStatus, Score, ScoreTable, Spelling, TextCells, Tick, Type, Unreadable, Value, Values,
+    display, parse_number, quoted,
 };
 
 /// The one score of a row of partials. It only tells that the row has not been filtered out.
@@ -27,8 +27,6 @@ pub struct Entities {
     pub per: Key,
     pub aggregates: Vec<Aggregate>,
     pub having: Option<Expr>,
-    /// Whether `--select` or `--sort` needs the aggregates of each row.
-    pub is_selected: bool,
 }
 
 /// The aggregates of some entities at the last report. Numbers become texts only where those are wanted.
@@ -192,7 +190,8 @@ impl Entities {
         Ok((statuses, ScoreTable::new(rows.rows, columns, query.layout.clone(), probabilities)))
     }
 
-    /// The row of each entity as it joins at `tick`, and its status.
+    /// The row of each entity as it joins at `tick`, and its status. Such a row has no record. It keeps
+    /// the aggregates as its selected texts.
     pub fn rows(
         &self,
         (query, missing): (&Query, Missing),
@@ -204,24 +203,14 @@ impl Entities {
             operand.is_computed().then(|| cells.evaluator().column(&operand.expr, Type::Text))
         };
         let shown: Vec<Option<Column>> = query.operands.iter().map(shown).collect();
-        let (members, mut record) = (self.members(query), Vec::new());
         let row = |(index, (&slot, status)): (usize, (&u32, RowStatus))| {
             let [key, id] = cells.aggregates.table().key(slot);
             let value = |operand: usize| match (&shown[operand], &query.operands[operand].expr) {
                 (None, &Expr::Field(aggregate)) => cells.text(index, aggregate),
                 (column, _) => column.as_ref().map_or(&[][..], |column| column.text(index)),
             };
-            record.clear();
             let aggregates =
                 (0..self.aggregates.len()).map(|aggregate| cells.text(index, aggregate));
-            let named = named_operands(query).map(|(operand, _)| value(operand));
-            for (member, text) in
-                members.iter().zip([id].into_iter().chain(aggregates.clone()).chain(named))
-            {
-                record.extend_from_slice(member.as_bytes());
-                write_typed(text, &mut record);
-            }
-            record.push(b'}');
             let vector = table.vector(index);
             let mut draft = Draft {
                 n: cells.aggregates.number(slot).unwrap_or_default(),
@@ -232,21 +221,15 @@ impl Entities {
                 (draft.scores, draft.probability) = (&vector, table.probability(index));
             }
             let others = [key, id, &[]].into_iter().chain((0..shown.len()).map(value));
-            (draft.with_texts(&record, others, aggregates.filter(|_| self.is_selected)), status)
+            (draft.with_texts(&[], others, aggregates), status)
         };
         Ok(cells.slots.iter().zip(statuses).enumerate().map(row).collect())
     }
 
     /// What `why` shows of an entity whose last row, of `draft`, has left.
     pub fn expired_row(&self, query: &Query, [key, id]: [&[u8]; 2], draft: Draft) -> Row {
-        let mut record = self.members(query).swap_remove(0).into_bytes();
-        write_typed(id, &mut record);
-        record.push(b'}');
-        draft.with_texts(
-            &record,
-            [key, id, &[]].into_iter().chain(query.operands.iter().map(|_| &[][..])),
-            [],
-        )
+        let values = query.operands.iter().map(|_| &[][..]);
+        draft.with_texts(&[], [key, id, &[]].into_iter().chain(values), [])
     }
 
     /// The names in an entity's record: its value, its aggregates, and what `--let` makes of them.
@@ -259,12 +242,12 @@ impl Entities {
         operands.map(|operand| &*operand.name)
     }
 
-    /// What stands before each value of a record.
-    fn members(&self, query: &Query) -> Vec<String> {
-        let member = |(index, name)| {
-            format!("{}{}:", if index == 0 { '{' } else { ',' }, serde_json::Value::from(name))
-        };
-        self.names(query).enumerate().map(member).collect()
+    /// The value of an entity's `row` under each of its [`names`](Self::names). An expired entity has only the first.
+    pub fn values<'a>(&self, query: &'a Query, row: &'a Row) -> impl Iterator<Item = Datum<'a>> {
+        let is_expired = !self.aggregates.is_empty() && row.selected().next().is_none();
+        let named = named_operands(query).filter_map(|(operand, _)| row.values().nth(operand));
+        let texts = [row.id()].into_iter().chain(row.selected()).chain(named);
+        texts.take(if is_expired { 1 } else { usize::MAX }).map(spelled)
     }
 }
 

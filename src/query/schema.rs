@@ -161,12 +161,7 @@ impl Schema {
             query,
             condition,
             key: by,
-            entities: per.map(|per| Entities {
-                per,
-                aggregates,
-                having,
-                is_selected: selection.is_used(),
-            }),
+            entities: per.map(|per| Entities { per, aggregates, having }),
             id,
             needs_id: texts.id.is_some(),
             latest_by,

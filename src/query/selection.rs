@@ -8,7 +8,7 @@ use super::expression::{Expr, Kind, Operand};
 use super::key::Key;
 use super::parser::Parser;
 use super::scanner::Scanner;
-use super::typed::Typed;
+use super::selected::{Selected, Style};
 use crate::model::{
     Batch, Cells, Column, Error, Measure, Ranked, Row, Spelling, Type, Value, display, require,
 };
@@ -107,10 +107,6 @@ impl Selection {
         Ok(Selection { fields, ..selection })
     }
 
-    pub fn is_used(&self) -> bool {
-        !self.items.is_empty() || !self.order.is_empty()
-    }
-
     /// What it asks of an input's rows.
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         let operands = self.items.iter().chain(self.order.iter().map(|(operand, _)| operand));
@@ -169,7 +165,7 @@ pub struct Kept<'a> {
 
 impl Kept<'_> {
     /// The value of `operand` in each row.
-    pub fn values(&self, operand: &Operand) -> Vec<Typed> {
+    pub fn values(&self, operand: &Operand) -> Vec<Selected> {
         let expr = operand.expr.resolved(&self.has);
         let evaluator = Evaluator { cells: self, rows: self.rows, has: &self.has, units: None };
         let field = if let Expr::Field(field) = *expr { Some(field) } else { None };
@@ -187,33 +183,33 @@ impl Kept<'_> {
         let value = |row| {
             let written = || display(texts.text(row)).into_owned();
             match numbers.as_ref().map(|numbers| (numbers.get(row), numbers.unit(row))) {
-                Some((Ok(Value::Missing), _)) if !may_be_words => Typed::Missing,
+                Some((Ok(Value::Missing), _)) if !may_be_words => Selected::MISSING,
                 Some((Ok(value), _))
-                    if may_be_words
-                        && Typed::Value(value.without_text(), None).cell() != written() =>
+                    if may_be_words && Style::Flat.datum(value).text() != written() =>
                 {
-                    Typed::Text(texts.text(row).to_vec())
+                    Selected::Text(texts.text(row).to_vec())
                 }
-                Some((Ok(Value::Missing), _)) => Typed::Missing,
+                Some((Ok(Value::Missing), _)) => Selected::MISSING,
                 Some((Ok(value), Some(unit)))
                     if unit.measure != Measure::Number
                         && unit.word.starts_with(char::is_alphabetic) =>
                 {
-                    Typed::Labelled(value.without_text(), written())
+                    Selected::Labelled(value.without_text(), written())
                 }
                 Some((Ok(value), unit)) => {
-                    Typed::Value(value.without_text(), unit.map(|_| written()))
+                    Selected::Value(value.without_text(), unit.map(|_| written()))
                 }
-                _ if texts.text(row).is_empty() => Typed::Missing,
-                _ => Typed::Text(texts.text(row).to_vec()),
+                _ if texts.text(row).is_empty() => Selected::MISSING,
+                _ => Selected::Text(texts.text(row).to_vec()),
             }
         };
         (0..self.rows).map(value).collect()
     }
 
     fn marked(&self, row: usize, field: usize) -> &[u8] {
-        let place = if field == ENTITY { 0 } else { self.places[field] };
-        self.texts[row * self.width + place]
+        let place = if field == ENTITY { Some(&0) } else { self.places.get(field) };
+        // An entity that has expired has no aggregates.
+        place.map_or(&[], |place| self.texts[row * self.width + place])
     }
 }
 

@@ -1,14 +1,18 @@
 //! What a job says to the program that has given it its rows.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use super::channel::Channel;
-use crate::model::Error;
+use crate::model::{Datum, Error};
+use crate::source::members::{member_value, members, take_apart};
 
 pub enum Reply {
     /// JSON Lines.
     Lines(Vec<u8>),
+    /// One line, for a program that wants values.
+    Value(Datum<'static>),
     Warning(String),
     /// The lines from here to the next answer are a whole result.
     ResultFollows,
@@ -17,17 +21,56 @@ pub enum Reply {
     Ended(Result<(), Error>),
 }
 
-#[derive(Clone, Debug)]
+/// How the program wants the lines of the output.
+#[derive(Clone)]
+pub enum Wanted {
+    Text,
+    Values,
+    /// As values, each given to this function in place of a reply.
+    Taken(Arc<dyn Fn(Datum<'static>) + Send + Sync>),
+}
+
+#[derive(Clone)]
 pub struct Caller {
     pub replies: Sender<Reply>,
     /// Whether it gives rows again and again, and may ask for the result.
     pub is_streaming: bool,
+    pub wanted: Wanted,
+}
+
+impl std::fmt::Debug for Caller {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("Caller")
+    }
 }
 
 impl Caller {
     /// Returns whether it still listens.
     pub fn say(&self, reply: Reply) -> bool {
         self.replies.send(reply).is_ok()
+    }
+
+    pub fn wants_values(&self) -> bool {
+        !matches!(self.wanted, Wanted::Text)
+    }
+
+    /// Gives a line to the program, if it wants values.
+    pub fn give(&self, mut line: Datum<'static>) {
+        take_apart(&mut line);
+        match &self.wanted {
+            Wanted::Text => {}
+            Wanted::Values => _ = self.say(Reply::Value(line)),
+            Wanted::Taken(take) => take(line),
+        }
+    }
+
+    /// The same for the `lines` of an undo log, which stores them as JSON.
+    pub fn give_logged(&self, lines: &[u8]) {
+        for line in lines.split_inclusive(|&byte| byte == b'\n') {
+            let member =
+                |(name, json): (String, &[u8])| (name.into(), member_value(json).into_owned());
+            self.give(Datum::Object(members(line).into_iter().map(member).collect()));
+        }
     }
 }
 
@@ -37,7 +80,7 @@ impl Channel for Caller {
     }
 
     fn send(&mut self, bytes: &[u8], _: bool) -> io::Result<()> {
-        let is_heard = self.say(Reply::Lines(bytes.to_vec()));
+        let is_heard = self.wants_values() || self.say(Reply::Lines(bytes.to_vec()));
         if is_heard { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
     }
 

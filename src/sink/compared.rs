@@ -9,11 +9,12 @@ use super::destination::{Destination, Halt, Target, Written};
 use super::plot::axis::Axis;
 use super::plot::chart::{Chart, clipped, key_name};
 use super::plot::svg::draw;
-use super::print::frame::NamedCells;
-use super::print::jsonl::Object;
-use super::print::table::{Line, TablePrinter, value_cells, write_lines};
+use super::print::jsonl::{write_identity, write_key};
+use super::print::table::{Line, NamedCells, TablePrinter, value_cells, write_lines};
 use super::settings::OutputFormat;
-use crate::model::{Error, ErrorKind, Measure, Preview, Ranked, Row, Standing, counted, grouped};
+use crate::model::{
+    Error, ErrorKind, JsonObject, Measure, Preview, Ranked, Row, Standing, counted, grouped,
+};
 use crate::query::comparison::{Comparison, Nearest};
 use crate::query::measures::Measures;
 use crate::source::input::extension;
@@ -122,15 +123,15 @@ impl Compared {
         volumes: Option<[f64; 2]>,
         out: &mut Vec<u8>,
     ) {
-        let (mut line, describer) = (Object::new(out), &self.describer);
-        line.key(key, describer);
+        let (mut line, describer) = (JsonObject::new(out), &self.describer);
+        write_key(key, describer, &mut line);
         line.text("verdict", comparison.verdict());
         for ((name, rows), side) in
             ["lost", "gained"].into_iter().zip(&comparison.uncovered).zip(&comparison.sides)
         {
             line.list(name, rows, |&row, out| {
-                let mut object = Object::new(out);
-                object.identity(side.rows[row], describer);
+                let mut object = JsonObject::new(out);
+                write_identity(side.rows[row], describer, &mut object);
                 describer.write_json(side.rows[row], object.member("row"));
                 object.close();
             });

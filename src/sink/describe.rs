@@ -10,17 +10,18 @@ use crate::kernel::gskyline::aggregate;
 use crate::kernel::plan::Goal;
 use crate::model::QueryId;
 use crate::model::{
-    GroupAggregate, LayoutId, Ranked, Row, Spelling, Type, Value, display, key_parts, last_row,
-    row_label,
+    Datum, GroupAggregate, JsonObject, LayoutId, Ranked, Row, Spelling, Type, Value, display,
+    key_parts, last_row, row_label,
 };
 use crate::query::expression::Operand;
 use crate::query::preference::Preference;
 use crate::query::roster::Named;
 use crate::query::schema::Schema;
-use crate::query::typed::Typed;
+use crate::query::selected::{Selected, Style};
 use crate::source::format::Format;
 use crate::source::json::layout::JsonLayout;
 use crate::source::layout::Layout;
+use crate::source::members::{member_value, members};
 
 static PLAIN_JSON: LazyLock<JsonLayout> = LazyLock::new(JsonLayout::default);
 
@@ -115,7 +116,7 @@ impl Describer {
     }
 
     /// The values of one of the operands of `--select` or `--sort`.
-    pub fn values(&self, operand: &Operand, rows: &[&Row]) -> Vec<Typed> {
+    pub fn values(&self, operand: &Operand, rows: &[&Row]) -> Vec<Selected> {
         let of_inputs = rows.chunk_by(|a, b| a.layout() == b.layout());
         of_inputs
             .flat_map(|rows| {
@@ -130,7 +131,11 @@ impl Describer {
     }
 
     /// With `--aggregate`, that of these `members` in each preference.
-    pub fn aggregate<'a>(&'a self, members: &'a [&Row]) -> impl Iterator<Item = Typed> {
+    pub fn aggregate<'a>(
+        &'a self,
+        members: &'a [&Row],
+        style: Style,
+    ) -> impl Iterator<Item = Datum<'static>> {
         let query = &self.settings.schema.query;
         let of_preference = move |(at, preference): (usize, &Preference)| {
             if query.aggregate == Some(GroupAggregate::Sum) {
@@ -146,7 +151,7 @@ impl Describer {
             query.preferences.iter().enumerate().filter(|_| query.aggregate.is_some());
         preferences
             .map(of_preference)
-            .map(|value| value.map_or(Typed::Missing, |value| Typed::Value(value, None)))
+            .map(move |value| style.datum(value.unwrap_or(Value::Missing)))
     }
 
     /// Whether `--select` says what is written of a row.
@@ -154,49 +159,79 @@ impl Describer {
         !self.settings.schema.selection.items.is_empty()
     }
 
-    /// The name and the value of each item of `--select`.
-    pub fn selected<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = (&'a str, Typed)> {
+    /// The value of each item of `--select`.
+    pub fn selected<'a>(
+        &'a self,
+        row: &'a Row,
+        style: Style,
+    ) -> impl Iterator<Item = Datum<'static>> {
         let selection = &self.settings.schema.selection;
-        let kept = self.selects().then(|| selection.kept(&[row], self.spelling(row)));
-        selection
-            .items
-            .iter()
-            .filter_map(move |item| Some((&*item.name, kept.as_ref()?.values(item).pop()?)))
+        let kept = selection.kept(&[row], self.spelling(row));
+        selection.items.iter().filter_map(move |item| Some(kept.values(item).pop()?.datum(style)))
     }
 
-    /// Appends what is selected of the row as a JSON object, or else all of it, with the cells of a CSV
-    /// row as strings.
+    fn selected_names(&self) -> impl Iterator<Item = &String> {
+        self.settings.schema.selection.items.iter().map(|item| &item.name)
+    }
+
+    /// Whether the values in the row's [`record`](Self::record) have types. The cells of CSV are all texts.
+    pub fn has_types(&self, row: &Row) -> bool {
+        let layout = self.names.get(&row.layout()).map(|&(position, _)| &self.layouts[position]);
+        self.selects() || !matches!(layout, Some(Layout::Csv(_)))
+    }
+
+    /// What is selected of the row, or else all of it, as an object.
+    pub fn record<'a>(&'a self, row: &'a Row) -> Datum<'a> {
+        let (schema, format) = (&self.settings.schema, self.format(row.layout()));
+        Datum::Object(if self.selects() {
+            self.selected_names().map(Cow::from).zip(self.selected(row, Style::Nested)).collect()
+        } else if let Some(entities) = &schema.entities {
+            let names = entities.names(&schema.query).map(Cow::from);
+            names.zip(entities.values(&schema.query, row)).collect()
+        } else if let Some(object) = format.object(row.record()) {
+            return object;
+        } else {
+            let cells = format.cells(row.record()).into_iter().map(Datum::Text);
+            self.column_names(row.layout()).iter().map(Cow::from).zip(cells).collect()
+        })
+    }
+
+    /// The members of the row's [`record`](Self::record).
+    pub fn fields<'a>(&'a self, row: &'a Row) -> Vec<(Cow<'a, str>, Datum<'a>)> {
+        match self.record(row) {
+            Datum::Object(fields) => fields,
+            Datum::Json(object) => Vec::from_iter(
+                members(&object)
+                    .into_iter()
+                    .map(|(name, json)| (name.into(), member_value(json).into_owned())),
+            ),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Appends the row's [`record`](Self::record) as JSON. For a row of CSV, it saves making the object.
     pub fn write_json(&self, row: &Row, out: &mut Vec<u8>) {
-        if self.selects() {
-            for (position, (name, value)) in self.selected(row).enumerate() {
-                out.push(if position == 0 { b'{' } else { b',' });
-                write_string(name, out);
-                out.push(b':');
-                value.write_json(out);
-            }
-            return out.push(b'}');
+        if self.has_types(row) {
+            return self.record(row).write_json(out);
         }
-        let format = self.format(row.layout());
-        if let Some(mut json) = format.json(row.record()) {
-            return out.append(&mut json);
+        let (mut object, cells) =
+            (JsonObject::new(out), self.format(row.layout()).cells(row.record()));
+        for (name, cell) in self.column_names(row.layout()).iter().zip(&cells) {
+            object.text(name, cell);
         }
-        let mut separator = b'{';
-        for (name, cell) in self.column_names(row.layout()).iter().zip(format.cells(row.record())) {
-            out.push(std::mem::replace(&mut separator, b','));
-            write_string(name, out);
-            out.push(b':');
-            write_string(&cell, out);
-        }
-        out.push(b'}');
+        object.close();
     }
 
     /// What else a person would want to see of the row, by name. With `--select`, that is all.
     pub fn details(&self, row: &Row) -> Vec<(String, String)> {
         if self.selects() {
-            return self
-                .selected(row)
-                .map(|(name, value)| (name.to_owned(), value.shown()))
-                .collect();
+            let texts = self.selected(row, Style::Shown).map(|value| value.text().into_owned());
+            return self.selected_names().cloned().zip(texts).collect();
+        }
+        if self.settings.schema.entities.is_some() {
+            let fields = self.fields(row).into_iter();
+            let plain = fields.filter(|(_, value)| !matches!(value, Datum::List(_)));
+            return plain.map(|(name, value)| (name.into(), value.text().into())).collect();
         }
         let format = self.format(row.layout());
         let cells = format.cells(row.record()).into_iter().map(Cow::into_owned);
@@ -209,25 +244,15 @@ impl Describer {
     }
 }
 
-/// Appends `text` as a JSON string.
-pub fn write_string(text: &str, out: &mut Vec<u8>) {
-    if text
-        .bytes()
-        .fold(true, |is_plain, byte| is_plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\'))
-    {
-        return [b"\"", text.as_bytes(), b"\""]
-            .into_iter()
-            .for_each(|part| out.extend_from_slice(part));
+/// A key: a text, a missing value, or a list of such parts.
+pub fn key_datum(key: &[u8]) -> Datum<'_> {
+    match key_parts(key) {
+        Some(parts) => {
+            Datum::List(parts.map(|part| Datum::filled(display(&part)).into_owned()).collect())
+        }
+        None if key.is_empty() => Datum::Missing,
+        None => Datum::Text(display(key)),
     }
-    // Writing a string to memory cannot fail.
-    let _ = serde_json::to_writer(out, text);
-}
-
-/// A key as JSON: a string, null if it is missing, or an array of such parts.
-pub fn key_json(key: &[u8]) -> serde_json::Value {
-    let part =
-        |part: &[u8]| Some(display(part).into_owned()).filter(|part| !part.is_empty()).into();
-    key_parts(key).map_or_else(|| part(key), |parts| parts.map(|text| part(&text)).collect())
 }
 
 /// A measure as JSON: a float, also where it is whole.

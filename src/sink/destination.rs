@@ -29,6 +29,10 @@ impl Target {
         matches!(self, Target::File(file) if extension(&file.path) == wanted)
     }
 
+    pub fn caller(&self) -> Option<&Caller> {
+        if let Target::Caller(caller) = self { Some(caller) } else { None }
+    }
+
     pub fn is_terminal(&self) -> bool {
         matches!(self, Target::Stdout) && io::stdout().is_terminal()
     }

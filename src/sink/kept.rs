@@ -1,31 +1,167 @@
-//! Keeps a job's last result, for `compare`.
+//! The kept result: the whole result of one query, kept up to date from its changes.
+//!
+//! Snapshots and members are both read off a [`KeptResult`]. So are the changes that take a result back when
+//! its query is stopped.
+
+use std::cmp::Reverse;
+use std::collections::btree_map::{BTreeMap, Entry};
 
 use super::describe::Describer;
-use super::destination::Halt;
-use super::entry::{Body, Entry};
-use super::results::Sink;
-use super::settings::Keeper;
-use crate::model::Row;
+use super::shortlist::{SortKey, shortlist, sort_keys};
+use crate::kernel::gskyline::enumerate::visit_groups;
+use crate::model::{
+    Change, Error, GroupChange, GroupScore, Ranked, Reason, Report, Row, RowChange,
+};
 
-pub struct KeptRows(pub Keeper, pub Vec<Row>);
+/// What the tables hold for a row or a group, on average.
+const ENTRY_BYTES: usize = 120;
 
-impl Sink for KeptRows {
-    fn write(&mut self, entry: &Entry, _: &Describer) -> Result<(), Halt> {
-        if let Body::Row(change) = entry.body {
-            self.1.push(change.row.clone());
+#[derive(Default)]
+pub struct KeptResult {
+    keys: BTreeMap<Box<[u8]>, KeyResult>,
+    entries: usize,
+}
+
+/// The score, if that ranks the groups, and the members' numbers.
+type GroupOrder = (Reverse<Option<GroupScore>>, Vec<u64>);
+
+#[derive(Default)]
+struct KeyResult {
+    /// In the order of `--sort`, or else by layer; then by number.
+    rows: BTreeMap<(Option<SortKey>, u32, u64), RowChange<Row>>,
+    /// The score of each.
+    groups: BTreeMap<GroupOrder, Option<GroupScore>>,
+    /// Each row of the result by its number, and how many lines it is in.
+    by_number: BTreeMap<u64, (Row, usize)>,
+    /// The count or the measure that stands for all of that.
+    total: Option<Change<Row>>,
+}
+
+impl KeptResult {
+    pub fn bytes(&self) -> usize {
+        self.entries * ENTRY_BYTES
+    }
+
+    /// Takes in the parts of one report. Tells `note` of each row or group that leaves or enters, with its key.
+    /// Of each key, the exits come first.
+    pub fn apply(
+        &mut self,
+        reports: &[Report],
+        describer: &Describer,
+        mut note: impl FnMut(&[u8], bool, &[&Row]),
+    ) -> Result<(), Error> {
+        for parts in reports.chunk_by(|a, b| a.key == b.key) {
+            let key = &parts[0].key;
+            let result = self.keys.entry(key.clone()).or_default();
+            self.entries -= result.entries();
+            for enters in [false, true] {
+                for change in parts.iter().flat_map(|part| &part.changes) {
+                    result.apply(change, enters, describer, |rows| note(key, enters, rows))?;
+                }
+            }
+            self.entries += result.entries();
+            if result.entries() == 0 && result.total.is_none() {
+                self.keys.remove(key);
+            }
         }
         Ok(())
     }
 
-    fn finish(&mut self, describer: &Describer) -> Result<(), Halt> {
-        self.0
-            .send((
-                describer.settings.clone(),
-                describer.layouts.clone(),
-                std::mem::take(&mut self.1),
-            ))
-            .map_err(|_| Halt::Closed)
+    /// What is written of one key, after `--pick`, `--sort` and `--limit`.
+    pub fn lines(&self, key: &[u8], describer: &Describer) -> Vec<Change<Row>> {
+        let Some(result) = self.keys.get(key) else { return Vec::new() };
+        let wanted = &describer.settings.shortlist;
+        let limit = wanted.limit.unwrap_or(usize::MAX);
+        let rows = match wanted.pick {
+            Some(_) => shortlist(&result.rows.values().collect::<Vec<_>>(), describer),
+            None => result.rows.values().take(limit).cloned().collect(),
+        };
+        let groups = result.groups(true).take(limit);
+        rows.into_iter().map(Change::Row).chain(groups).chain(result.total.clone()).collect()
     }
 
-    fn discard(&mut self) {}
+    /// The row with the number `n`, if it is in the result of `key`, alone or in a group.
+    pub fn row(&self, key: &[u8], n: u64) -> Option<&Row> {
+        self.keys.get(key)?.by_number.get(&n).map(|(row, _)| row)
+    }
+
+    /// The changes that take back all rows and groups.
+    pub fn removal(&self) -> Vec<Report> {
+        let of_key = |key: &[u8], result: &KeyResult| {
+            let rows = result.rows.values().map(|change| {
+                Change::Row(RowChange { enters: false, reason: Reason::Removed, ..change.clone() })
+            });
+            Report::new(0, key, rows.chain(result.groups(false)).collect())
+        };
+        self.keys.iter().map(|(key, result)| of_key(key, result)).collect()
+    }
+}
+
+impl KeyResult {
+    fn entries(&self) -> usize {
+        self.groups.len() + self.by_number.len()
+    }
+
+    /// Takes in a change if it `enters`, or else if it leaves. Gives `note` its row, or each of its groups.
+    fn apply(
+        &mut self,
+        change: &Change<Row>,
+        enters: bool,
+        describer: &Describer,
+        mut note: impl FnMut(&[&Row]),
+    ) -> Result<(), Error> {
+        let (goal, picks) = (describer.settings.goal, describer.settings.shortlist.pick.is_some());
+        match change {
+            Change::Row(change) if change.enters != enters => {}
+            Change::Row(change) => {
+                // Picks are sorted only once they are made.
+                let key = sort_keys(&[&change.row], describer).pop().filter(|_| !picks);
+                let layer = if key.is_some() { 0 } else { change.layer };
+                match enters {
+                    true => self.rows.insert((key, layer, change.row.n()), change.clone()),
+                    false => self.rows.remove(&(key, layer, change.row.n())),
+                };
+                self.count(&change.row, enters);
+                note(&[&change.row]);
+            }
+            Change::Count(count) => self.total = (count != "0").then(|| change.clone()),
+            Change::Measure(size, _) => self.total = (*size > 0).then(|| change.clone()),
+            Change::Groups(groups) if groups.enters != enters => {}
+            Change::AllGroups(_) if !enters => {}
+            groups => visit_groups(groups, goal, |_, rows, score| {
+                let rank = Reverse(score.filter(|_| goal.ranks_groups()));
+                let group = (rank, rows.iter().map(|row| row.n()).collect());
+                _ = if enters {
+                    self.groups.insert(group, score)
+                } else {
+                    self.groups.remove(&group)
+                };
+                rows.iter().for_each(|row| self.count(row, enters));
+                note(&rows);
+            })?,
+        }
+        Ok(())
+    }
+
+    /// Counts one more line that `row` is in, or one less.
+    fn count(&mut self, row: &Row, enters: bool) {
+        match self.by_number.entry(row.n()) {
+            Entry::Vacant(place) if enters => _ = place.insert((row.clone(), 1)),
+            Entry::Vacant(_) => {}
+            Entry::Occupied(mut known) if enters => {
+                _ = known.insert((row.clone(), known.get().1 + 1))
+            }
+            Entry::Occupied(known) if known.get().1 == 1 => _ = known.remove(),
+            Entry::Occupied(mut known) => known.get_mut().1 -= 1,
+        }
+    }
+
+    fn groups(&self, enters: bool) -> impl Iterator<Item = Change<Row>> {
+        self.groups.iter().map(move |((_, numbers), score)| {
+            let rows = numbers.iter().map(|n| self.by_number[n].0.clone()).collect();
+            let (k, scores) = (numbers.len(), score.iter().copied().collect());
+            let members = (0..k as u32).collect();
+            Change::Groups(Box::new(GroupChange { enters, rows, k, members, scores }))
+        })
+    }
 }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::destination::Written;
-use super::kept::KeptRows;
+use super::keeper::KeptRows;
 use super::parquet::ParquetSink;
 use super::print::{Printed, Printer};
 use super::results::{Sink, SinkState};
 use super::settings::OutputSettings;
 use super::store::Store;
+use super::values::ValueSink;
 use crate::model::Error;
 
 /// The state of each sink, under its role, which is the name of its flag. Checkpoints store those names.
@@ -21,6 +22,7 @@ pub type Sinks = Vec<(&'static str, Box<dyn Sink>)>;
 /// The role of the sink that writes to `-o` or standard output.
 pub const OUTPUT: &str = "output";
 const STORE: &str = "store";
+const VALUES: &str = "values";
 
 /// The output comes first in the list, so that its reader never waits for a database.
 pub fn open_sinks(settings: &Arc<OutputSettings>, mut states: SinkStates) -> Result<Sinks, Error> {
@@ -29,6 +31,13 @@ pub fn open_sinks(settings: &Arc<OutputSettings>, mut states: SinkStates) -> Res
     if let Some(storage) = &settings.storage {
         let state = states.remove(STORE).unwrap_or_default();
         sinks.push((STORE, Box::new(Store::open(storage, settings, &state)?)));
+    }
+    if let Some(caller) = settings.target.caller().filter(|caller| caller.wants_values()) {
+        sinks.insert(0, (VALUES, Box::new(ValueSink(caller.clone()))));
+        // Text is needed only for the undo log, which the printer keeps.
+        if settings.undo_log.is_none() {
+            return Ok(sinks);
+        }
     }
     let output: Box<dyn Sink> = match &settings.target {
         _ if let Some(keeper) = &settings.keeper => Box::new(KeptRows(keeper.clone(), Vec::new())),

@@ -216,15 +216,11 @@ impl Outputs {
     /// Writes one line.
     pub fn write(&mut self, entry: &Entry) -> Result<(), Halt> {
         self.check_interrupt()?;
-        match entry.body {
-            Body::Row(change) => check_fetched(change.row.record())?,
-            Body::Group(members, rows, _) => members
-                .iter()
-                .try_for_each(|&member| check_fetched(rows[member as usize].record()))?,
-            Body::Measure(..) if entry.period.is_some_and(|period| period.from.is_some()) => {
-                self.views.note(entry, &self.describer)
-            }
-            Body::Count(_) | Body::Measure(..) | Body::Ids(..) | Body::Empty => {}
+        entry.rows().try_for_each(|row| check_fetched(row.record()))?;
+        if matches!(entry.body, Body::Measure(..))
+            && entry.period.is_some_and(|period| period.from.is_some())
+        {
+            self.views.note(entry, &self.describer);
         }
         self.give(|sink, describer| sink.write(entry, describer))
     }

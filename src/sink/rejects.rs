@@ -31,7 +31,7 @@ impl Rejects {
             out.extend(header.bytes().chain(*b"\n"));
         }
         // The rows of a workbook or a Parquet file are kept as JSON Lines.
-        let is_typed = format.columns().is_some() && format.json(record).is_some();
+        let is_typed = format.columns().is_some() && format.object(record).is_some();
         let record = if is_typed { format.line(record) } else { record.into() };
         // Only a format with columns has line breaks that mean something.
         let is_kept = |byte: &u8| format.columns().is_some() || !b"\r\n".contains(byte);

@@ -103,8 +103,10 @@ pub trait Sink: Send {
         Ok(())
     }
 
-    fn finish(&mut self, describer: &Describer) -> Result<(), Halt>;
+    fn finish(&mut self, _: &Describer) -> Result<(), Halt> {
+        Ok(())
+    }
 
     /// Leaves no half of a final result behind.
-    fn discard(&mut self);
+    fn discard(&mut self) {}
 }

@@ -5,7 +5,7 @@ use super::describe::Describer;
 use crate::kernel::pick::{pick, scaled};
 use crate::model::{Ranked, Row, RowChange};
 use crate::query::preferences::Query;
-use crate::query::typed::Sorted;
+use crate::query::selected::Sorted;
 use smallvec::SmallVec;
 
 /// Each preference of a query without `then`, scaled over `rows` from 0, the best, to 1.

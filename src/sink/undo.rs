@@ -150,15 +150,18 @@ fn identity(entry: &Entry, query: Option<&str>, hasher: &impl BuildHasher) -> u6
     fn name(row: &Row) -> (u64, &[u8]) {
         (row.n(), row.id())
     }
+    // An entity has no record. Its aggregates tell its rows apart.
+    fn content(row: &Row) -> (&[u8], Vec<&[u8]>) {
+        (row.record(), row.selected().filter(|_| row.record().is_empty()).collect())
+    }
     let key = (query, entry.key);
     match entry.body {
         Body::Row(RowChange { row, layer, parents, .. }) => {
             let parents: Vec<_> = parents.iter().flat_map(|rows| rows.iter().map(name)).collect();
-            hasher.hash_one((key, name(row), row.record(), layer, parents))
+            hasher.hash_one((key, name(row), content(row), layer, parents))
         }
-        Body::Group(members, rows, score) => {
-            let members = members.iter().map(|&member| &rows[member as usize]);
-            let members: Vec<_> = members.map(|row| (name(row), row.record())).collect();
+        Body::Group(.., score) => {
+            let members: Vec<_> = entry.rows().map(|row| (name(row), content(row))).collect();
             hasher.hash_one((key, members, score.and_then(GroupScore::dominated)))
         }
         Body::Ids(ids, _) => hasher.hash_one((key, ids)),

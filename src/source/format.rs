@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::settings::InputSettings;
-use crate::model::{Batch, Place, Spelling};
+use crate::model::{Batch, Datum, Place, Spelling};
 use crate::query::field::Field;
 
 /// Turns whole records into a batch. It is told where they start, and whether the input ended
@@ -66,7 +66,7 @@ pub trait Format {
 
     /// A record as `--to rows` writes it.
     fn line<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {
-        record.into()
+        self.object(record).map_or(record.into(), |object| object.to_json().into_bytes().into())
     }
 
     /// The cells of a record, under its [`columns`](Self::columns).
@@ -79,8 +79,8 @@ pub trait Format {
         Vec::new()
     }
 
-    /// A record as a JSON object, unless that is just its cells.
-    fn json(&self, _record: &[u8]) -> Option<Vec<u8>> {
+    /// A record as an object of typed values, unless the format has only text in its cells.
+    fn object<'a>(&'a self, _record: &'a [u8]) -> Option<Datum<'a>> {
         None
     }
 }

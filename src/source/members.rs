@@ -2,7 +2,12 @@
 
 use std::borrow::Cow;
 
-use jiter::{Jiter, JiterError};
+use jiter::{Jiter, JiterError, Peek};
+
+use crate::model::Datum;
+
+/// JSON is taken apart down to this depth, so that no record can overflow the stack.
+const MOST_DEPTH: usize = 100;
 
 /// Each name and its JSON, in order, as far as `object` is one.
 pub fn members(object: &[u8]) -> Vec<(String, &[u8])> {
@@ -26,5 +31,60 @@ pub fn member_text(json: &[u8]) -> Cow<'_, str> {
     match serde_json::from_slice::<Option<String>>(json) {
         Ok(text) => text.unwrap_or_default().into(),
         Err(_) => String::from_utf8_lossy(json),
+    }
+}
+
+/// A value with its type. A list or an object stays JSON.
+pub fn member_value(json: &[u8]) -> Datum<'_> {
+    match json {
+        b"null" => Datum::Missing,
+        b"true" | b"false" => Datum::Boolean(json == b"true"),
+        [b'"', ..] => serde_json::from_slice(json).map_or(Datum::Json(json.into()), Datum::Text),
+        [b'0'..=b'9' | b'-', ..] => Datum::number(String::from_utf8_lossy(json)),
+        _ => Datum::Json(json.into()),
+    }
+}
+
+/// Takes apart the JSON within `value`. JSON that is too deep, or has a string that is no Unicode, stays whole.
+pub fn take_apart(value: &mut Datum<'static>) {
+    match value {
+        Datum::List(items) => items.iter_mut().for_each(take_apart),
+        Datum::Object(members) => members.iter_mut().for_each(|(_, value)| take_apart(value)),
+        Datum::Json(text) => {
+            let mut json = Jiter::new(text);
+            if let Some(parts) = json.peek().ok().and_then(|peek| parsed(&mut json, peek, 0)) {
+                *value = parts;
+            }
+        }
+        _ => {}
+    }
+}
+
+fn parsed(json: &mut Jiter, peek: Peek, depth: usize) -> Option<Datum<'static>> {
+    match peek {
+        _ if depth > MOST_DEPTH => None,
+        Peek::String => Some(Datum::Text(json.known_str().ok()?.to_owned().into())),
+        Peek::Array => {
+            let (mut items, mut next) = (Vec::new(), json.known_array().ok()?);
+            while let Some(peek) = next {
+                items.push(parsed(json, peek, depth + 1)?);
+                next = json.array_step().ok()?;
+            }
+            Some(Datum::List(items))
+        }
+        Peek::Object => {
+            let (mut members, mut key) = (Vec::new(), json.known_object().ok()?.map(str::to_owned));
+            while let Some(name) = key {
+                let peek = json.peek().ok()?;
+                members.push((name.into(), parsed(json, peek, depth + 1)?));
+                key = json.next_key().ok()?.map(str::to_owned);
+            }
+            Some(Datum::Object(members))
+        }
+        _ => {
+            let start = json.current_index();
+            json.known_skip(peek).ok()?;
+            Some(member_value(json.slice_to_current(start)).into_owned())
+        }
     }
 }

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::checkpoint::state::Held;
-use crate::kernel::gskyline::enumerate::visit_groups;
-use crate::model::QueryId;
-use crate::model::{Change, Error, Ranked, Report, Row, Tick};
+use crate::model::{Error, QueryId, Ranked, Report, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
-use crate::sink::entry::{Body, Entry};
+use crate::sink::entry::{Body, Entry, Label};
+use crate::sink::kept::KeptResult;
 use crate::sink::output::Outputs;
 
 /// What the table holds for a member, and for each of its ids.
@@ -20,14 +19,12 @@ type Member = (Box<[u8]>, Vec<String>);
 
 #[derive(Default)]
 struct Standing {
-    /// The rows or groups of the result that have these ids.
-    count: i64,
+    /// The rows or groups of the kept result that have these ids, each as its numbers in the order of the ids.
+    lines: BTreeSet<Vec<u64>>,
     /// Whether the feed has last said that it is in.
     is_shown: bool,
     /// Since when the result has said otherwise.
     since: Option<Tick>,
-    /// With `--select`: those rows or groups, by their numbers, each in the order of its ids.
-    rows: BTreeMap<Vec<u64>, Vec<Row>>,
 }
 
 pub struct Members {
@@ -45,7 +42,7 @@ impl Members {
             members.waiting.insert((since, member.clone()));
             members.standings.insert(
                 member,
-                Standing { count: 0, is_shown: !enters, since: Some(since), rows: BTreeMap::new() },
+                Standing { lines: BTreeSet::new(), is_shown: !enters, since: Some(since) },
             );
         }
         members
@@ -67,56 +64,34 @@ impl Members {
         (self.standings.len() + self.waiting.len()) * (MEMBER_BYTES + ID_BYTES * ids)
     }
 
-    /// Takes in the parts of one report.
-    pub fn apply(&mut self, reports: &[Report], describer: &Describer) -> Result<(), Error> {
-        let mut changes: BTreeMap<Member, i64> = BTreeMap::new();
-        let mut selected = Vec::new();
-        for report in reports {
-            let mut note = |enters: bool, rows: &mut dyn Iterator<Item = &Row>| {
-                let mut rows: Vec<(String, &Row)> =
-                    rows.map(|row| (describer.id(row).into_owned(), row)).collect();
-                rows.sort_by(|a, b| a.0.cmp(&b.0));
-                let (ids, rows): (Vec<String>, Vec<&Row>) = rows.into_iter().unzip();
-                if describer.selects() {
-                    selected.push((
-                        enters,
-                        (report.key.clone(), ids.clone()),
-                        Vec::from_iter(rows.into_iter().cloned()),
-                    ));
-                }
-                *changes.entry((report.key.clone(), ids)).or_default() +=
-                    if enters { 1 } else { -1 };
-            };
-            for change in &report.changes {
-                if let Change::Row(change) = change {
-                    note(change.enters, &mut [&change.row].into_iter());
-                }
-                visit_groups(change, describer.settings.goal, |enters, rows, _| {
-                    note(enters, &mut rows.into_iter())
-                })?;
-            }
-        }
-        for (member, change) in changes.into_iter().filter(|&(_, change)| change != 0) {
-            let standing = self.standings.entry(member.clone()).or_default();
-            standing.count += change;
+    /// Applies the parts of one report to the `result`, and notes which ids have come or gone.
+    pub fn apply(
+        &mut self,
+        result: &mut KeptResult,
+        reports: &[Report],
+        describer: &Describer,
+    ) -> Result<(), Error> {
+        let mut touched = BTreeSet::<Member>::new();
+        result.apply(reports, describer, |key, enters, rows| {
+            let mut rows =
+                Vec::from_iter(rows.iter().map(|row| (describer.id(row).into_owned(), row.n())));
+            rows.sort_by(|a, b| a.0.cmp(&b.0));
+            let (ids, numbers) = rows.into_iter().unzip();
+            let member: Member = (key.into(), ids);
+            let lines = &mut self.standings.entry(member.clone()).or_default().lines;
+            _ = if enters { lines.insert(numbers) } else { lines.remove(&numbers) };
+            touched.insert(member);
+        })?;
+        for member in touched {
+            let Some(standing) = self.standings.get_mut(&member) else { continue };
+            let is_in = !standing.lines.is_empty();
             if reports[0].is_restored() {
                 standing.is_shown |= standing.since.is_none();
-            } else if standing.is_shown != (standing.count > 0) {
+            } else if standing.is_shown != is_in {
                 self.waiting.insert((*standing.since.get_or_insert(reports[0].tick), member));
             } else if let Some(since) = standing.since.take() {
-                (standing.count == 0).then(|| self.standings.remove(&member));
+                (!is_in).then(|| self.standings.remove(&member));
                 self.waiting.remove(&(since, member));
-            }
-        }
-        selected.sort_by_key(|(enters, ..)| *enters);
-        for (enters, member, rows) in selected {
-            let numbers = rows.iter().map(|row| row.n()).collect();
-            if let Some(standing) = self.standings.get_mut(&member) {
-                _ = if enters {
-                    standing.rows.insert(numbers, rows)
-                } else {
-                    standing.rows.remove(&numbers)
-                };
             }
         }
         Ok(())
@@ -128,19 +103,27 @@ impl Members {
     }
 
     /// Writes the changes that have lasted long enough by `tick`, whose label is `at`.
-    pub fn write(&mut self, tick: Tick, at: &str, sink: &mut Outputs) -> Result<(), Halt> {
+    pub fn write(
+        &mut self,
+        result: &KeptResult,
+        tick: Tick,
+        at: &Label,
+        sink: &mut Outputs,
+    ) -> Result<(), Halt> {
         let mut due = Vec::new();
         while self.waiting.first().is_some_and(|(since, _)| since + self.hold <= tick)
             && let Some((_, member)) = self.waiting.pop_first()
-            && let Some(Standing { count, rows, .. }) = self.standings.remove(&member)
+            && let Some(Standing { lines, .. }) = self.standings.remove(&member)
         {
             // Of several rows with an id, the latest speaks for it.
-            let latest = rows.last_key_value().map_or(Vec::new(), |(_, rows)| rows.clone());
-            if count > 0 {
+            let latest = lines.last().filter(|_| sink.describer().selects()).into_iter().flatten();
+            let rows = Vec::from_iter(latest.filter_map(|&n| result.row(&member.0, n).cloned()));
+            let enters = !lines.is_empty();
+            if enters {
                 self.standings
-                    .insert(member.clone(), Standing { count, is_shown: true, since: None, rows });
+                    .insert(member.clone(), Standing { lines, is_shown: true, since: None });
             }
-            due.push((count > 0, member, latest));
+            due.push((enters, member, rows));
         }
         due.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
         due.iter().try_for_each(|(enters, (key, ids), rows)| {

@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use crate::kernel::plan::Goal;
 use crate::model::{Change, GroupChange, Ranked, Report, Row, RowChange};
 use crate::sink::destination::Halt;
-use crate::sink::entry::{Body, Entry};
+use crate::sink::entry::{Body, Entry, Label};
 
 fn groups(change: &GroupChange<Row>) -> impl Iterator<Item = Body<'_>> {
     change.groups().map(|(members, score)| Body::Group(members, &change.rows, score))
@@ -16,7 +16,7 @@ fn groups(change: &GroupChange<Row>) -> impl Iterator<Item = Body<'_>> {
 /// and input order.
 pub fn each_change(
     reports: &mut [Report],
-    at: &str,
+    at: &Label,
     mut visit: impl FnMut(Entry) -> Result<(), Halt>,
 ) -> Result<(), Halt> {
     for report in &mut *reports {

@@ -8,12 +8,13 @@ use crate::sink::entry::{Body, Entry, Period};
 use crate::sink::output::Outputs;
 use crate::sink::shortlist::shortlist;
 
-/// Leaves in `parts` only the rows that `--pick`, `--sort` and `--limit` keep, by key.
-pub fn shorten(parts: &mut Vec<Report>, sink: &Outputs) {
+/// Takes from `parts` the rows that `--pick`, `--sort` and `--limit` keep, by key.
+pub fn shortened(parts: &mut [Report], sink: &Outputs) -> Vec<Report> {
     let settings = &sink.settings;
     let is_wanted = is_reordered(sink) || settings.shortlist.limit.is_some();
     if !is_wanted || parts.is_empty() || matches!(settings.goal, Goal::Groups { .. }) {
-        return;
+        let take = |part: &mut Report| Report::new(0, &part.key, std::mem::take(&mut part.changes));
+        return parts.iter_mut().map(take).collect();
     }
     let mut rows = result_rows(parts);
     if settings.schema.key.is_some() {
@@ -22,7 +23,8 @@ pub fn shorten(parts: &mut Vec<Report>, sink: &Outputs) {
     let of_keys = rows.chunk_by(|a, b| settings.schema.key.is_none() || a.row.key() == b.row.key());
     let changes =
         of_keys.flat_map(|rows| shortlist(rows, sink.describer())).map(Change::Row).collect();
-    *parts = vec![Report::new(0, &[], changes)];
+    parts.iter_mut().for_each(|part| part.changes = Vec::new());
+    vec![Report::new(0, &[], changes)]
 }
 
 fn is_reordered(sink: &Outputs) -> bool {

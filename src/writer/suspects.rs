@@ -8,16 +8,16 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::snapshots::Snapshots;
 use crate::checkpoint::state::Progress;
 use crate::doubts::suspects::Suspects;
 use crate::model::QueryId;
+use crate::sink::kept::KeptResult;
 
 #[derive(Default)]
 pub struct SuspectCheck {
     pub rows: Suspects,
     /// What the feed has shown, for each query that has met a suspect row.
-    pub shown: HashMap<QueryId, Snapshots>,
+    pub shown: HashMap<QueryId, KeptResult>,
     /// The queries that such a row has stopped, and the error.
     pub stopped: BTreeMap<QueryId, String>,
     /// The queries that had stopped before the checkpoint. The user is told of those that are still in the file.

@@ -60,4 +60,5 @@ mod typed;
 mod unattended;
 mod uncertain;
 mod usage;
+mod values;
 mod websocket;

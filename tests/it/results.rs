@@ -226,3 +226,11 @@ fn a_large_front_is_the_same_as_a_result_and_as_a_feed_on_any_workers() {
         );
     }
 }
+
+#[test]
+fn why_selects_nothing_of_an_expired_entity() {
+    let sandbox = Sandbox::with("t.csv", "u,a\nx,1\ny,2\n");
+    let line = "why x t.csv --per u -q 'sum(a) max' --window-rows 1 --select 'u, sum(a)'";
+    let answer = sandbox.run(line).ok().stdout;
+    assert!(answer.ends_with("\"row\":{\"u\":\"x\",\"sum(a)\":null}}\n"), "{answer}");
+}

@@ -10,9 +10,8 @@ use tokio_postgres::types::Type;
 use super::client::{Client, Failure, Parameter};
 use super::shape::{Stored, columns};
 use super::values::storable;
-use crate::model::quoted;
+use crate::model::{Datum, quoted};
 use crate::sink::store::database::{Fault, quoted_names};
-use crate::sink::store::kinds::Kind;
 use crate::sink::store::table::{Line, Table};
 
 /// The most lines in one statement, and about the most bytes. A message may have 1 GB.
@@ -68,10 +67,10 @@ impl Inserter {
             let values = Values::from_iter(
                 line.iter().zip(&kinds).map(|(cell, &kind)| storable(cell, kind)),
             );
-            for ((value, (kind, text)), column) in values.iter().zip(*line).zip(&target.columns) {
-                bytes += text.len();
-                if value.is_none() && *kind != Kind::Unknown {
-                    self.warn(column, text, "null");
+            for ((stored, value), column) in values.iter().zip(*line).zip(&target.columns) {
+                bytes += stored.as_ref().map_or(0, String::len);
+                if stored.is_none() && *value != Datum::Missing {
+                    self.warn(column, &value.text(), "null");
                 }
             }
             batch.push(values);

@@ -5,8 +5,8 @@ use super::client::Client;
 use super::insert::Inserter;
 use super::shape::{self, type_of};
 use crate::model::quoted;
+use crate::sink::kinds::Kind;
 use crate::sink::store::database::{Dialect, Fault, Found, LIST, Names, Session, quoted_name};
-use crate::sink::store::kinds::Kind;
 use crate::sink::store::table::{Line, Table};
 
 /// The longest name. The server would cut a longer one short.

@@ -1,8 +1,8 @@
 //! The types and the key of a table, and how they follow a job. `name` is always quoted, with its schema.
 
 use super::client::{Client, Failure};
+use crate::sink::kinds::Kind;
 use crate::sink::store::database::{INDEX_PREFIX, index_name, quoted_name, quoted_names};
-use crate::sink::store::kinds::Kind;
 use crate::sink::store::table::Table;
 
 pub fn type_of(kind: Kind) -> &'static str {

@@ -3,23 +3,25 @@
 //! Its texts have no NUL. Its `jsonb` also refuses `\u0000`, half a surrogate pair, and a number beyond
 //! the range of `numeric`. All of these are valid JSON, and come in real feeds.
 
-use crate::sink::store::kinds::{Cell, Kind};
+use crate::model::Datum;
+use crate::sink::kinds::Kind;
 
 /// The most digits and the largest exponent of a number in JSON. `numeric` has 16,383 digits after its point.
 const MOST_DIGITS: usize = 8000;
 /// The server's parser of JSON recurses, and has a small stack.
 const MOST_DEPTH: usize = 1000;
 
-/// The text of a cell for a column of some kind, or of a type that a user has chosen. `None` is null.
-pub fn storable((kind, text): &Cell, column: Option<Kind>) -> Option<String> {
+/// The text of a value for a column of some kind, or of a type that a user has chosen. `None` is null.
+pub fn storable(value: &Datum, column: Option<Kind>) -> Option<String> {
+    let (kind, text) = (Kind::of(value, Kind::Unknown), &*value.text());
     let plain = || text.replace('\0', "\u{fffd}");
-    match (*kind, column) {
+    match (kind, column) {
         (Kind::Unknown, _) => None,
         (Kind::Json, _) => Some(json(text)),
         (Kind::Text | Kind::Time, Some(Kind::Json)) => Some(string(text)),
         (_, Some(Kind::Json)) => Some(plain()),
         _ if kind.is_number() && column.is_none_or(|own| own.is_number() || own == Kind::Text) => {
-            Some(match &**text {
+            Some(match text {
                 "1e999" => "Infinity".to_owned(),
                 "-1e999" => "-Infinity".to_owned(),
                 _ => plain(),
@@ -27,7 +29,7 @@ pub fn storable((kind, text): &Cell, column: Option<Kind>) -> Option<String> {
         }
         (_, None | Some(Kind::Text)) => Some(plain()),
         // The server would read the text `now` as a time, and the number 1 as true.
-        (_, Some(own)) => (own == *kind).then(plain),
+        (_, Some(own)) => (own == kind).then(plain),
     }
 }
 

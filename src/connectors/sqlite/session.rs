@@ -8,12 +8,13 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, params_from_iter};
 
 use super::claim::{Claim, Pinned};
 use super::journal::{enter_wal, is_ours, leave_wal};
+use crate::model::Datum;
+use crate::sink::kinds::Kind;
 use crate::sink::store::database::{
     Dialect, Fault, Found, INDEX_PREFIX, LIST, Names, Session, index_name, quoted_name,
     quoted_names,
 };
-use crate::sink::store::kinds::{Cell, Kind};
-use crate::sink::store::table::{Line, Table};
+use crate::sink::store::table::{Column, Line, Table};
 
 static DIALECT: Dialect = Dialect {
     has_number: "n in (select value from json_each($1))",
@@ -108,16 +109,20 @@ impl Open {
     }
 }
 
-fn value((kind, text): &Cell) -> Value {
-    match (kind, text.parse()) {
-        (Kind::Unknown, _) => Value::Null,
-        (Kind::Boolean, _) => Value::Integer((text == "true").into()),
-        (_, Ok(whole)) if kind.is_number() => Value::Integer(whole),
-        // A whole number beyond 64 bits is text, since a float would lose its digits.
-        (Kind::Float | Kind::Decimal, _) if text.parse::<i128>().is_err() => {
-            text.parse().map_or(Value::Null, Value::Real)
+fn value((value, column): (&Datum, &Column)) -> Value {
+    match *value {
+        Datum::Missing => Value::Null,
+        Datum::Boolean(truth) => Value::Integer(truth.into()),
+        Datum::Integer(_) if let Some(whole) = value.as_i64() => Value::Integer(whole),
+        Datum::Float(float) => Value::Real(float),
+        Datum::Decimal(ref digits) if let Ok(whole) = digits.parse() => Value::Integer(whole),
+        Datum::Decimal(ref digits)
+            if column.kind != Kind::Count && digits.parse::<i128>().is_err() =>
+        {
+            digits.parse().map_or(Value::Null, Value::Real)
         }
-        _ => Value::Text(text.clone()),
+        // A whole number beyond 64 bits is text too, since a float would lose its digits.
+        _ => Value::Text(value.text().into_owned()),
     }
 }
 
@@ -189,7 +194,7 @@ impl Session for Open {
             .connection
             .prepare(&format!("insert into {name} ({columns}) values ({places})"))?;
         for line in lines {
-            statement.execute(params_from_iter(line.iter().map(value)))?;
+            statement.execute(params_from_iter(line.iter().zip(&table.columns).map(value)))?;
         }
         Ok(())
     }

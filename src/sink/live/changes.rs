@@ -42,21 +42,16 @@ pub struct Sentence {
 impl RecentChange {
     pub fn of(entry: &Entry, query: QueryId) -> Option<RecentChange> {
         let (at, enters) = entry.change?;
-        let (rows, reason, by, layer, score) = match entry.body {
-            Body::Row(change) => (
-                vec![change.row.clone()],
-                Some(change.reason),
-                change.by.clone(),
-                change.layer,
-                Some(GroupScore::Chance(change.chance)),
-            ),
-            Body::Group(members, rows, score) => {
-                let rows = members.iter().map(|&member| rows[member as usize].clone());
-                (rows.collect(), None, None, 1, score)
+        let (reason, by, layer, score) = match entry.body {
+            Body::Row(change) => {
+                let chance = Some(GroupScore::Chance(change.chance));
+                (Some(change.reason), change.by.clone(), change.layer, chance)
             }
+            Body::Group(.., score) => (None, None, 1, score),
             _ => return None,
         };
-        Some(RecentChange { query, at: at.to_owned(), enters, rows, reason, by, layer, score })
+        let (at, rows) = (at.text.clone(), entry.rows().cloned().collect());
+        Some(RecentChange { query, at, enters, rows, reason, by, layer, score })
     }
 
     /// The members that have no namesake in `other`.

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::changes::{RecentChange, names, sentences};
 use crate::kernel::plan::Goal;
 use crate::model::{Chance, GroupScore, Preview, Ranked, Row, display};
+use crate::query::selected::Style;
 use crate::sink::describe::Describer;
 use crate::sink::plot::chart::{Chart, Point, clipped, key_name, name};
 use crate::sink::plot::curve::Curves;
@@ -91,7 +92,8 @@ pub fn page_data(
     let group = |(members, score): &(Vec<Row>, Option<GroupScore>)| {
         let numbers: Vec<_> = members.iter().map(|row| row.n().to_string()).collect();
         let rows: Vec<_> = members.iter().collect();
-        let aggregate = describer.aggregate(&rows).map(|value| value.shown());
+        let aggregate =
+            describer.aggregate(&rows, Style::Shown).map(|value| value.text().into_owned());
         json!({ "name": names(members, describer), "members": numbers, "key": key_name(members[0].key()), "score": score.and_then(GroupScore::dominated), "chance": score.and_then(GroupScore::chance), "aggregate": aggregate.collect::<Vec<_>>() })
     };
     let counts = result.counts.iter().map(|(key, count)| (key_name(key), count));

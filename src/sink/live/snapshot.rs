@@ -9,11 +9,12 @@ use super::page_data::{CELL_LENGTH, message, page_data};
 use crate::model::QueryId;
 use crate::model::wall_clock;
 use crate::model::{
-    Counts, GroupScore, Preview, Ranked, Row, Standing, Tick, display, format_time, split_number,
+    Counts, Datum, GroupScore, Preview, Ranked, Row, Standing, Tick, display, format_time,
+    split_number,
 };
 use crate::query::roster::Named;
 use crate::sink::describe::Listing;
-use crate::sink::describe::{Describer, key_json};
+use crate::sink::describe::{Describer, key_datum};
 use crate::sink::plot::curve::Curves;
 use crate::sink::settings::OutputSettings;
 
@@ -209,5 +210,14 @@ impl Snapshot {
         }
         add("running", "1 until the job has ended.", f64::from(self.is_running()));
         text
+    }
+}
+
+/// A key for `/result`: a string, null if it is missing, or an array of such parts.
+fn key_json(key: &[u8]) -> Value {
+    let part = |part: &Datum| json!(part.as_str().filter(|text| !text.is_empty()));
+    match key_datum(key) {
+        Datum::List(parts) => parts.iter().map(part).collect(),
+        whole => part(&whole),
     }
 }

@@ -60,18 +60,19 @@ impl Column {
             is_interval && bits(cell, &DataType::Interval(IntervalUnit::DayTime)).is_none();
     }
 
-    pub fn is_guessed(&self) -> bool {
+    /// Whether its type follows from its cells, since no one type is declared for them all.
+    pub fn is_inferred(&self) -> bool {
         self.is_mixed || self.declared.is_none()
     }
 
     /// Whether its cells are written as their texts, given its `kind`.
     pub fn is_text(&self, kind: &Field) -> bool {
-        self.is_guessed() && *kind.data_type() == DataType::Utf8
+        self.is_inferred() && *kind.data_type() == DataType::Utf8
     }
 
-    /// Narrows the guess.
+    /// Rules out the types that cannot hold `cell`.
     pub fn meet(&mut self, cell: &Cell) {
-        if !self.is_guessed() || *cell == Cell::Missing {
+        if !self.is_inferred() || *cell == Cell::Missing {
             return;
         }
         self.has_values = true;

@@ -2,7 +2,6 @@
 //! narrowest that holds all its cells. That is known only at the end, so the rows wait in a spool.
 
 mod cells;
-mod guess;
 mod kinds;
 
 use std::io::{self, Read, Seek, Write};
@@ -17,11 +16,12 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use tempfile::{SpooledTempFile, spooled_tempfile};
 
-use self::cells::{Named, Types};
+use self::cells::{Origin, Types};
 use self::kinds::Column;
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry};
+use super::result_row::ResultRow;
 use super::results::Sink;
 use crate::model::Error;
 use crate::source::typed::arrays::array;
@@ -32,7 +32,7 @@ const FRAME_BYTES: usize = 256 << 10;
 const SPOOL_BYTES: usize = 4 << 20;
 const GROUP_BYTES: usize = 16 << 20;
 
-/// A cell in the spool: its row in the frame, its column, and its text if its type was guessed.
+/// A cell in the spool: its row in the frame, its column, and its text if no type is declared for it.
 type Spooled<'a> = (u32, u32, Cell<'a>, Option<&'a str>);
 
 type Failure = Box<dyn std::error::Error>;
@@ -59,7 +59,11 @@ impl ParquetSink {
 
     fn add(&mut self, entry: &Entry, describer: &Describer) {
         self.types.update(describer);
-        self.types.each_cell(entry, describer, &mut |Named { name, cell, kind, text }| {
+        self.types.each_cell(ResultRow { entry, describer }, &mut |name, cell, origin| {
+            let (kind, text) = match origin {
+                Origin::Declared(kind) => (kind, None),
+                Origin::Text(text) => (None, Some(text)),
+            };
             let position = self.positions.get(name).copied().unwrap_or_else(|| {
                 self.positions.insert(name.to_owned(), self.columns.len());
                 self.columns.push(Column::new(name));
@@ -98,7 +102,7 @@ impl ParquetSink {
 
     fn write_file(&mut self) -> Result<Result<(), Halt>, Failure> {
         let ParquetSink { out, columns, spool, frames, .. } = self;
-        if columns.iter().any(Column::is_guessed) {
+        if columns.iter().any(Column::is_inferred) {
             ParquetSink::replay(spool, frames, |cells, _| {
                 cells.iter().for_each(|(_, at, cell, _)| columns[*at as usize].meet(cell));
                 Ok(())

@@ -1,7 +1,6 @@
 //! The output formats that are text.
 
 mod dot;
-pub(super) mod frame;
 pub(super) mod jsonl;
 mod markdown;
 pub(super) mod sheet;
@@ -16,7 +15,9 @@ use serde::{Deserialize, Serialize};
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry, Period};
+use super::result_row::ResultRow;
 use super::results::{Sink, SinkState};
+use super::schema::{Column, ResultSchema};
 use super::settings::{OutputFormat, OutputSettings};
 use super::undo::UndoLog;
 use crate::model::{Error, Explanation, Row, RowChange, Tick, in_parts, quoted};
@@ -85,6 +86,7 @@ impl Sink for Printer {
         let (mut log, lines) = UndoLog::open(path, stamp)?;
         if let Some(((header, columns), lines)) = lines {
             self.sheet = (format == OutputFormat::Csv).then(|| Sheet::with_columns(columns));
+            self.settings.target.caller().iter().for_each(|caller| caller.give_logged(&lines));
             self.out.buffer.extend(header.into_iter().chain(lines));
             self.out.commit()?;
         }
@@ -121,17 +123,18 @@ impl Sink for Printer {
                 quoted(name)
             );
         }
+        let lines = LineWriter::new(format, entry, describer, sheet);
         if let Some(log) = &mut self.out.undo_log {
             log.note((entry, describer.query_name()), &sheet.columns, |entry, is_first| {
                 let mut line = Vec::new();
-                write_line(format, entry, describer, sheet, is_first, &mut line);
+                lines.write(entry, is_first, &mut line);
                 Ok(line)
             })?;
         }
         match (format, &entry.body) {
             (OutputFormat::Dot, Body::Row(change)) => self.dot.add(change, describer, out),
             _ if format.is_table() => self.table.add(entry, describer, is_first, out),
-            _ => write_line(format, entry, describer, sheet, is_first, out),
+            _ => lines.write(entry, is_first, out),
         }
         self.out.spill()
     }
@@ -151,9 +154,13 @@ impl Sink for Printer {
         singly
             .iter()
             .try_for_each(|row| self.write(&Entry { period, ..Entry::row(row) }, describer))?;
-        let (Some(format), Some(sheet)) = (self.format, &self.sheet) else { return Ok(()) };
-        let mut parts = vec![Vec::new(); (8 * threads).min(together.len()).max(1)];
-        let size = together.first().map_or(1, |change| change.row.texts().len());
+        let (Some(format), Some(sheet), [first, ..]) = (self.format, &self.sheet, together) else {
+            return Ok(());
+        };
+        let lines =
+            LineWriter::new(format, &Entry { period, ..Entry::row(first) }, describer, sheet);
+        let mut parts = vec![Vec::new(); (8 * threads).min(together.len())];
+        let size = first.row.texts().len();
         let length = (PART_BYTES / size).clamp(1, 1024);
         for rows in together.chunks(length * parts.len()) {
             let parts = &mut parts[..rows.len().div_ceil(length)];
@@ -162,14 +169,7 @@ impl Sink for Printer {
                     for rows in rows.chunks(32) {
                         Row::prefetch(rows.iter().map(|change| &change.row));
                         for row in rows {
-                            write_line(
-                                format,
-                                &Entry { period, ..Entry::row(row) },
-                                describer,
-                                sheet,
-                                false,
-                                out,
-                            );
+                            lines.write(&Entry { period, ..Entry::row(row) }, false, out);
                         }
                     }
                 }
@@ -219,23 +219,46 @@ impl Sink for Printer {
     }
 }
 
-/// Appends an entry in a format whose lines do not depend on each other.
-fn write_line(
+/// Writes entries of one schema, in a format whose lines do not depend on each other.
+struct LineWriter<'a> {
     format: OutputFormat,
-    entry: &Entry,
-    describer: &Describer,
-    sheet: &Sheet,
-    is_first: bool,
-    out: &mut Vec<u8>,
-) {
-    match (format, &entry.body) {
-        (OutputFormat::Rows, Body::Row(change)) => {
-            let input = describer.format(change.row.layout());
-            write_lines(input.header().filter(|_| is_first).map(str::to_owned), out);
-            out.extend_from_slice(&input.line(change.row.record()));
-            out.push(b'\n');
+    describer: &'a Describer,
+    sheet: &'a Sheet,
+    schema: ResultSchema<'a>,
+    /// For CSV, the columns of the schema.
+    columns: Vec<Column<'a>>,
+}
+
+impl<'a> LineWriter<'a> {
+    /// For entries like `sample`.
+    fn new(
+        format: OutputFormat,
+        sample: &Entry,
+        describer: &'a Describer,
+        sheet: &'a Sheet,
+    ) -> LineWriter<'a> {
+        let schema = ResultSchema::of(sample, &describer.settings);
+        let columns = if format == OutputFormat::Csv { schema.columns() } else { Vec::new() };
+        LineWriter { format, describer, sheet, schema, columns }
+    }
+
+    /// Appends the line of an entry, after the header if it `is_first`.
+    fn write(&self, entry: &Entry, is_first: bool, out: &mut Vec<u8>) {
+        let LineWriter { format, describer, sheet, schema, columns } = self;
+        match (format, &entry.body) {
+            (OutputFormat::Rows, Body::Row(change)) => {
+                let input = describer.format(change.row.layout());
+                write_lines(input.header().filter(|_| is_first).map(str::to_owned), out);
+                out.extend_from_slice(&input.line(change.row.record()));
+                out.push(b'\n');
+            }
+            (OutputFormat::Csv, _) => {
+                if is_first {
+                    sheet.write_header(schema, columns, out);
+                }
+                sheet.write(ResultRow { entry, describer }, schema, columns, out)
+            }
+            _ => jsonl::write(ResultRow { entry, describer }, schema, out),
         }
-        (OutputFormat::Csv, _) => sheet::write(entry, describer, sheet, is_first, out),
-        _ => jsonl::write(entry, describer, out),
     }
 }

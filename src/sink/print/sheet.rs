@@ -4,16 +4,14 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use serde_json::value::RawValue;
 
-use super::frame::leading_cells;
-use crate::kernel::plan::Goal;
-use crate::model::{LayoutId, Row, RowChange, display};
+use crate::model::{Datum, LayoutId, Row, RowChange, display};
 use crate::query::schema::Schema;
+use crate::query::selected::Style;
 use crate::sink::describe::Describer;
-
-use crate::sink::entry::{Body, Entry};
-use crate::source::members::{member_text, members};
+use crate::sink::entry::Body;
+use crate::sink::result_row::ResultRow;
+use crate::sink::schema::{Column, ResultSchema, name_after};
 
 /// The column that holds a whole JSON record.
 const RECORD: &str = "row";
@@ -123,66 +121,66 @@ impl Sheet {
     pub fn left_out(&self, row: &Row, describer: &Describer) -> Option<String> {
         let has = |name: &str| self.columns.iter().any(|column| column == name);
         self.places.get(&row.layout()).filter(|(_, has_more)| *has_more && !has(RECORD))?;
-        let mut json = Vec::new();
-        describer.write_json(row, &mut json);
-        let mut names = members(&json).into_iter().map(|(name, _)| name);
+        let mut names = describer.fields(row).into_iter().map(|(name, _)| name.into_owned());
         names.find(|name| !name.eq_ignore_ascii_case("id") && !has(name))
     }
-}
 
-/// Appends an entry as a line of CSV, after the header if it `is_first`.
-pub fn write(
-    entry: &Entry,
-    describer: &Describer,
-    sheet: &Sheet,
-    is_first: bool,
-    out: &mut Vec<u8>,
-) {
-    let cells = leading_cells(entry, describer);
-    let (mut own, mut whole, mut places, mut columns) = (Vec::new(), Vec::new(), &[][..], &[][..]);
-    if let Body::Row(RowChange { row, .. }) = entry.body
-        && let Some((known, has_more)) = sheet.places.get(&row.layout())
-    {
-        (own, places, columns) = (own_cells(row, describer), known, &sheet.columns);
-        if *has_more {
-            describer.write_json(row, &mut whole);
+    /// The input's columns in a line of this `schema`.
+    fn columns_of(&self, schema: &ResultSchema) -> &[String] {
+        if schema.has_input_columns() { &self.columns } else { &[] }
+    }
+
+    /// Appends the header for lines of this `schema`, whose columns are `leading`.
+    pub fn write_header(&self, schema: &ResultSchema, leading: &[Column], out: &mut Vec<u8>) {
+        let own = self.columns_of(schema).iter().map(|name| name_after(leading, name));
+        let names = leading.iter().map(|column| Cow::from(&*column.name)).chain(own);
+        self.write_line(names.map(Datum::Text), out);
+    }
+
+    /// Appends a line of CSV: the `leading` columns of its `schema`, and then the input's.
+    pub fn write(
+        &self,
+        line: ResultRow,
+        schema: &ResultSchema,
+        leading: &[Column],
+        out: &mut Vec<u8>,
+    ) {
+        let describer = line.describer;
+        let (mut own, mut places, mut late) = (Vec::new(), &[][..], None);
+        if let Body::Row(RowChange { row, .. }) = line.entry.body
+            && let Some((known, has_more)) = self.places.get(&row.layout())
+        {
+            (own, places, late) = (own_cells(row, describer), known, has_more.then_some(row));
         }
+        // The row of an input that came after the header fills what columns there are.
+        let fields = late.map_or(Vec::new(), |row| describer.fields(row));
+        let cell = |(at, column): (usize, &String)| match places.get(at).copied().flatten() {
+            Some(place) => Datum::Text(own.get(place).map_or("", |cell| cell).into()),
+            None if column == RECORD => late.map_or(Datum::Missing, |row| describer.record(row)),
+            None => {
+                let found = fields.iter().find(|(name, _)| name == column);
+                found.map_or(Datum::Missing, |(_, value)| value.clone())
+            }
+        };
+        let own = self.columns_of(schema).iter().enumerate().map(cell);
+        self.write_line(line.cells(leading, Style::Flat).chain(own), out);
     }
-    let has_rows =
-        !matches!(describer.settings.goal, Goal::Groups { .. }) && !describer.settings.is_measure;
-    if let (Body::Empty, true) = (&entry.body, has_rows) {
-        columns = &sheet.columns;
-    }
-    let mut line = |texts: &mut dyn Iterator<Item = Cow<str>>| {
+
+    fn write_line<'a>(&self, cells: impl Iterator<Item = Datum<'a>>, out: &mut Vec<u8>) {
         let start = out.len();
-        texts.for_each(|text| write_cell(&defused(&text), sheet.delimiter, out));
+        cells.for_each(|cell| match cell {
+            // A whole number needs neither quotes nor a string of its own.
+            Datum::Integer(_) => {
+                cell.write_json(out);
+                out.push(self.delimiter);
+            }
+            _ => write_cell(&defused(&cell.text()), self.delimiter, out),
+        });
         // A lone empty cell must not look like a blank line.
         let is_blank = out.len() <= start + 1;
         out.truncate(start.max(out.len().saturating_sub(1)));
         out.extend_from_slice(if is_blank { b"\"\"\n" } else { b"\n" });
-    };
-    if is_first {
-        let name =
-            |column: &String| match cells.iter().any(|(name, _)| name.eq_ignore_ascii_case(column))
-            {
-                true => format!("row.{column}").into(),
-                false => column.clone().into(),
-            };
-        line(&mut cells.iter().map(|(name, _)| name.clone()).chain(columns.iter().map(name)));
     }
-    // The row of an input that came after the header fills what columns there are.
-    let later = if whole.is_empty() { Vec::new() } else { members(&whole) };
-    let own =
-        columns.iter().enumerate().map(|(at, column)| match places.get(at).copied().flatten() {
-            Some(place) => own.get(place).map_or("", |cell| cell).into(),
-            None if column == RECORD => String::from_utf8_lossy(&whole),
-            None => later
-                .iter()
-                .find(|(name, _)| name == column)
-                .map(|(_, json)| member_text(json))
-                .unwrap_or_default(),
-        });
-    line(&mut cells.iter().map(|(_, cell)| Cow::from(&**cell)).chain(own))
 }
 
 /// Appends a cell and the `delimiter`.
@@ -196,30 +194,26 @@ fn write_cell(cell: &str, delimiter: u8, out: &mut Vec<u8>) {
     out.push(delimiter);
 }
 
+/// The cells of a row under its [`own_names`].
 fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
     let (format, schema) = (describer.format(row.layout()), &describer.settings.schema);
-    let json = format.columns().map_or_else(|| format.json(row.record()), |_| None);
-    let mut cells: Vec<Cow<str>> = match (json, &schema.entities) {
-        (_, Some(entities)) => {
-            // Numbers stay as they are written, infinite ones too.
-            let members: HashMap<String, &RawValue> =
-                serde_json::from_slice(row.record()).unwrap_or_default();
-            let cell = |name: &str| match members.get(name).map_or("null", |value| value.get()) {
-                "null" => Cow::default(),
-                json => {
-                    serde_json::from_str::<String>(json).unwrap_or_else(|_| json.to_owned()).into()
-                }
-            };
-            entities.names(&schema.query).skip(1).map(cell).collect()
+    let mut cells = match (&schema.entities, format.columns()) {
+        (Some(entities), _) => {
+            let values = entities.values(&schema.query, row).skip(1);
+            values.map(|value| value.text().into_owned().into()).collect()
         }
-        (Some(json), None) => {
+        (None, None) => {
             return row
                 .values()
                 .map(display)
-                .chain([String::from_utf8_lossy(&json).into_owned().into()])
+                .chain([describer.record(row).to_json().into()])
                 .collect();
         }
-        (None, None) => format.cells(row.record()),
+        (None, Some(names)) => {
+            let mut cells = format.cells(row.record());
+            cells.resize(names.len(), Cow::default());
+            cells
+        }
     };
     let computed = schema
         .query
@@ -227,12 +221,6 @@ fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
         .iter()
         .zip(row.values())
         .filter(|(operand, _)| schema.is_derived(operand));
-    let width = if schema.entities.is_some() {
-        cells.len()
-    } else {
-        describer.column_names(row.layout()).len()
-    };
-    cells.resize(width, Cow::default());
     cells.extend(computed.map(|(_, value)| display(value)));
     cells
 }

@@ -1,13 +1,16 @@
 //! Aligned columns, led by the id and the query's fields.
 
+use std::borrow::Cow;
+
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 
-use super::frame::{NamedCells, frame, leading_cells};
 use super::markdown::{escaped, paragraph};
 use crate::model::{Row, display, inert};
-use crate::query::typed::Typed;
+use crate::query::selected::Style;
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
+use crate::sink::result_row::ResultRow;
+use crate::sink::schema::{ResultSchema, Role};
 use crate::sink::settings::{Emit, OutputFormat, OutputSettings};
 use crate::source::columns::columns_named;
 
@@ -21,6 +24,9 @@ const GAP: usize = 2;
 
 /// No column is cut to less than this.
 const NARROWEST: usize = 8;
+
+/// The texts of a line, each with the name of its column.
+pub type NamedCells = Vec<(Cow<'static, str>, String)>;
 
 /// One line's cells, of which the first `essential` are always shown.
 pub struct Line {
@@ -40,11 +46,24 @@ impl Line {
             let values: Vec<_> = row.values().map(display).collect();
             format!("{} ({})", describer.id(row), values.join(", "))
         };
-        let (mut cells, after) = frame(entry, describer, &member, Typed::shown);
-        let schema = &describer.settings.schema;
-        let key = schema.key_name();
-        for (name, _) in cells.iter_mut().filter(|(name, _)| name == "key") {
-            *name = key.unwrap_or_default().to_owned().into();
+        let (schema, result) =
+            (&describer.settings.schema, ResultSchema::of(entry, &describer.settings));
+        let (key, mut columns) = (schema.key_name(), result.columns());
+        // The line of an empty snapshot has the columns of CSV.
+        let is_empty = matches!(entry.body, Body::Empty);
+        columns.retain(|column| column.role != Role::Number || is_empty);
+        // The query's values stand between the id and the cells that come `after` it.
+        let (mut cells, mut after) = (NamedCells::new(), NamedCells::new());
+        let values = ResultRow { entry, describer }.cells(&columns, Style::Shown);
+        for (column, value) in columns.iter().zip(values) {
+            let name = key.filter(|_| column.role == Role::Key && !is_empty);
+            let text = match (column.role, entry.rows().nth(column.member)) {
+                (Role::Group, Some(row)) if !describer.selects() => member(row),
+                _ => value.text().into_owned(),
+            };
+            let is_after = column.role > Role::Id && column.role != Role::Pick;
+            let part = if is_after { &mut after } else { &mut cells };
+            part.push((name.unwrap_or(&column.name).to_owned().into(), text));
         }
         let (Body::Row(change), false) = (&entry.body, describer.selects()) else {
             return Line::new([cells, after].concat(), usize::MAX);
@@ -121,15 +140,11 @@ impl TablePrinter {
 
     pub fn add(&mut self, entry: &Entry, describer: &Describer, is_first: bool, out: &mut Vec<u8>) {
         let (line, schema) = (Line::of(entry, describer), &describer.settings.schema);
-        let line = if let Body::Empty = entry.body {
-            Line::new(leading_cells(entry, describer), usize::MAX)
-        } else {
-            line
-        };
         if let (Body::Empty, Some(at), false) = (&entry.body, entry.at(), self.is_markdown) {
             return write_lines(
                 [format!(
-                    "{at}  {}(empty)",
+                    "{}  {}(empty)",
+                    at.text,
                     describer.query_name().map_or(String::new(), |name| inert(name) + "  ")
                 )],
                 out,
@@ -151,7 +166,7 @@ impl TablePrinter {
                 }
                 _ => 10,
             };
-            let column = |(name, _): &(std::borrow::Cow<str>, String)| Column {
+            let column = |(name, _): &(Cow<str>, String)| Column {
                 name: name.to_string(),
                 width: width(name).max(measure_text_width(name)),
                 alignment: Alignment::Left,
@@ -203,7 +218,7 @@ impl TablePrinter {
         let Some(first) = lines.first() else { return Vec::new() };
         let essential = first.essential.min(first.cells.len());
         let is_number = |text: &str| text.replace(',', ".").parse::<f64>().is_ok();
-        let column = |(position, (name, _)): (usize, &(std::borrow::Cow<str>, String))| {
+        let column = |(position, (name, _)): (usize, &(Cow<str>, String))| {
             let texts = || lines.iter().map(|line| cell(line, position, name));
             let is_numeric = name != "id" && texts().all(|text| text.is_empty() || is_number(text));
             let width = texts().chain([&**name]).map(measure_text_width).max().unwrap_or(0);

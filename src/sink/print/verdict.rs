@@ -101,14 +101,11 @@ pub fn write(
                     Chance::from(shown.probability()).to_string(),
                 ));
             }
-            cells.extend(
-                describer
-                    .selected(shown)
-                    .filter(|(name, _)| {
-                        describer.field_names().chain(["id"]).all(|field| field != *name)
-                    })
-                    .map(|(name, value)| (name.to_owned().into(), value.shown())),
-            );
+            let selected = describer.selects().then(|| describer.details(shown));
+            let is_new =
+                |name: &str| describer.field_names().chain(["id"]).all(|field| field != name);
+            let others = selected.into_iter().flatten().filter(|(name, _)| is_new(name));
+            cells.extend(others.map(|(name, text)| (name.into(), text)));
             Line::new(cells, usize::MAX)
         };
         let mut lines = vec![line(row, false)];

@@ -2,12 +2,13 @@
 
 use std::cmp::Ordering;
 
-use super::jsonl::Object;
+use super::jsonl::{write_identity, write_key};
 use super::table::write_lines;
 use crate::model::{
-    Chance, Explanation, Finding, Ranked, Row, Tick, Weighing, display, format_time,
+    Chance, Explanation, Finding, JsonObject, Ranked, Row, Tick, Weighing, display, format_time,
+    write_string,
 };
-use crate::sink::describe::{Describer, write_string};
+use crate::sink::describe::Describer;
 
 impl Finding {
     /// For a row outside the skyline: the reason in JSON, and when it came about.
@@ -51,8 +52,8 @@ pub fn write_json(
     describer: &Describer,
     out: &mut Vec<u8>,
 ) {
-    let values = |row: &Row, object: &mut Object| {
-        let mut values = Object::new(object.member("values"));
+    let values = |row: &Row, object: &mut JsonObject| {
+        let mut values = JsonObject::new(object.member("values"));
         for (name, value) in describer.field_names().zip(row.values()) {
             values.text(name, &display(value));
         }
@@ -63,9 +64,9 @@ pub fn write_json(
         write_lines([answer.to_string()], out);
     }
     for Explanation { row, finding } in explanations {
-        let mut object = Object::new(out);
-        object.key(row.key(), describer);
-        object.identity(row, describer);
+        let mut object = JsonObject::new(out);
+        write_key(row.key(), describer, &mut object);
+        write_identity(row, describer, &mut object);
         object.literal("skyline", finding.reason().is_none());
         if let Finding::Weighed(weighing) = finding {
             object.literal("probability", weighing.chance);
@@ -82,8 +83,8 @@ pub fn write_json(
         values(row, &mut object);
         if !finding.winners().is_empty() {
             object.list("by", finding.winners(), |winner, out| {
-                let mut object = Object::new(out);
-                object.identity(winner, describer);
+                let mut object = JsonObject::new(out);
+                write_identity(winner, describer, &mut object);
                 if describer.settings.schema.is_uncertain() {
                     object.literal("probability", Chance::from(winner.probability()));
                 }

@@ -5,9 +5,9 @@
 //! there were owners have none, and belong to the first job that fits them.
 
 use super::database::{Fault, Found, LIST, Session, index_name, quoted_name};
-use super::kinds::Kind;
 use super::table::Table;
 use crate::model::quoted;
+use crate::sink::kinds::Kind;
 use crate::sink::settings::{Options, Storage};
 
 /// Every stored table has one of these columns.

@@ -1,8 +1,8 @@
 //! What a database must offer to keep a table. Names reach it only as quoted identifiers, and values
 //! only as parameters.
 
-use super::kinds::Kind;
 use super::table::{Line, Naming, Table};
+use crate::sink::kinds::Kind;
 
 /// The table that lists the tables which skystream has made. There is one beside each stored table.
 pub const LIST: &str = "skystream_tables";

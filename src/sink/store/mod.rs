@@ -5,7 +5,6 @@
 
 mod catalog;
 pub mod database;
-pub mod kinds;
 mod link;
 pub mod table;
 mod tabulator;
@@ -15,7 +14,6 @@ use std::collections::BTreeMap;
 
 use self::catalog::{Claimant, note_progress};
 use self::database::{Fault, Session};
-use self::kinds::Kind;
 use self::link::Link;
 use self::table::{Line, Table};
 use self::tabulator::Tabulator;
@@ -23,6 +21,8 @@ use self::windows::Windows;
 use super::describe::Describer;
 use super::destination::Halt;
 use super::entry::{Body, Entry};
+use super::kinds::Kind;
+use super::result_row::ResultRow;
 use super::results::{Progress, Purpose, Sink, SinkState, Soundness};
 use super::settings::{OutputSettings, Storage};
 use crate::model::{Error, QueryId, quoted};
@@ -122,10 +122,10 @@ impl Store {
             let keeps_rows = is_added_to && (table.has_windows || table.has_numbers());
             if !keeps_rows {
                 empty(session)?;
-if !is_known {
-    // A column without values may take a narrower type.
-    session.fit(table, kinds)?;
-}
+                if !is_known {
+                    // A column without values may take a narrower type.
+                    session.fit(table, kinds)?;
+                }
             }
             if table.has_windows {
                 windows.write(session, table)?;
@@ -197,9 +197,10 @@ impl Sink for Store {
     }
 
     fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
-        if let Some(period) = entry.period.filter(|period| self.windows.last() != Some(&period.at))
+        if let Some(period) =
+            entry.period.filter(|period| self.windows.last() != Some(&period.at.text))
         {
-            self.windows.open(period.at.clone())?;
+            self.windows.open(period.at.text.clone())?;
             self.groups = 0;
         }
         let query = describer.query.as_ref().map(|named| named.id);
@@ -208,8 +209,10 @@ impl Sink for Store {
         }
         self.groups += u64::from(matches!(entry.body, Body::Group(..)));
         self.tabulator.update(describer);
-        self.tabulator.lines(entry, self.groups, describer, |n, line| {
-            self.kinds.iter_mut().zip(&line).for_each(|(all, (kind, _))| *all = all.widened(*kind));
+        self.tabulator.lines(ResultRow { entry, describer }, self.groups, |n, line, declared| {
+            for ((all, value), &declared) in self.kinds.iter_mut().zip(&line).zip(declared) {
+                *all = all.widened(Kind::of(value, declared));
+            }
             match self.claimant.storage.has_windows {
                 true => self.windows.add(line),
                 false => self.lines.entry(n).or_default().push(line),

@@ -1,9 +1,10 @@
 //! The columns and the key of a stored table.
 
-use super::kinds::{Cell, Kind};
+use crate::model::Datum;
+use crate::sink::kinds::Kind;
 
-/// A cell for each column.
-pub type Line = Vec<Cell>;
+/// A value for each column.
+pub type Line = Vec<Datum<'static>>;
 
 /// What a database asks of the names of columns.
 pub struct Naming {

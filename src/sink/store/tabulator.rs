@@ -4,44 +4,20 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::kinds::{Cell, Kind, cell, declared, expected, field_of};
 use super::table::{Column, Line, Naming, Table};
-use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{
-    Cells, Error, GroupScore, LayoutId, Ranked, Row, display, key_parts, quoted, require,
-    split_number,
+    Cells, Datum, Error, LayoutId, Ranked, Row, display, key_parts, quoted, require, split_number,
 };
 use crate::query::field::Field;
 use crate::query::key::Key;
 use crate::query::schema::Schema;
-use crate::query::typed::Typed;
-use crate::sink::describe::{Describer, float_text, key_json};
-use crate::sink::entry::{Body, Entry};
+use crate::query::selected::{Selected, Style};
+use crate::sink::describe::{Describer, float_text};
+use crate::sink::entry::Body;
+use crate::sink::kinds::{Declared, Kind, field_of};
+use crate::sink::result_row::ResultRow;
+use crate::sink::schema::{ResultSchema, Role, Timing};
 use crate::sink::settings::OutputSettings;
-
-const MISSING: Cell = (Kind::Unknown, String::new());
-
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    From,
-    At,
-    Query,
-    Key,
-    Count,
-    Size,
-    Hypervolume,
-    Group,
-    Id,
-    Number,
-    Process,
-    Layer,
-    Score,
-    Probability,
-    Pick,
-    Parents,
-    Aggregate,
-    Record,
-}
 
 pub struct Tabulator {
     pub table: Table,
@@ -50,7 +26,8 @@ pub struct Tabulator {
     /// For each column of a part: `Role::Key` or `Role::Id`, and the part's position in that.
     parts: Vec<(Role, usize)>,
     schema: Arc<Schema>,
-    /// For each layout so far, the kind of each selected item.
+    /// The kind of each column as the job alone implies it, and as each layout so far declares it.
+    implied: Vec<Kind>,
     declared: HashMap<LayoutId, Vec<Kind>>,
 }
 
@@ -61,48 +38,15 @@ impl Tabulator {
         naming: &Naming,
     ) -> Result<Tabulator, Error> {
         let (schema, goal) = (&settings.schema, settings.goal);
-        let is_count = matches!(goal, Goal::Groups { form: GroupForm::Count, .. });
-        let (has_rows, has_groups) =
-            (!is_count && !settings.is_measure, matches!(goal, Goal::Groups { .. }) && !is_count);
-        // Only the number of pairs is sure to fit in 64 bits.
-        let count =
-            if matches!(goal, Goal::Groups { k: ..=2, .. }) { Kind::Integer } else { Kind::Count };
-        let all = [
-            (Role::From, "from", Kind::Time, has_windows),
-            (Role::At, "at", Kind::Time, has_windows),
-            (Role::Query, "query", Kind::Text, settings.has_queries),
-            (Role::Key, "key", Kind::Text, schema.key.is_some()),
-            (Role::Count, "count", count, is_count),
-            (Role::Size, "size", Kind::Integer, settings.is_measure),
-            (Role::Hypervolume, "hypervolume", Kind::Float, settings.is_measure),
-            (Role::Group, "group", Kind::Integer, has_groups),
-            (Role::Id, "id", Kind::Text, has_rows),
-            (Role::Number, "n", Kind::Integer, has_rows),
-            (Role::Process, "process", Kind::Integer, has_rows && settings.partitioned),
-            (Role::Layer, "layer", Kind::Integer, matches!(goal, Goal::Layers { .. })),
-            (Role::Score, "score", Kind::Integer, goal.ranks_groups() && !schema.is_uncertain()),
-            (Role::Probability, "probability", Kind::Float, has_rows && schema.is_uncertain()),
-            (Role::Pick, "pick", Kind::Integer, settings.shortlist.pick.is_some()),
-            (
-                Role::Parents,
-                "parents",
-                Kind::Json,
-                matches!(goal, Goal::Layers { parents: true, .. }),
-            ),
-            (
-                Role::Aggregate,
-                "aggregate",
-                Kind::Json,
-                has_groups && schema.query.aggregate.is_some(),
-            ),
-            (Role::Record, "row", Kind::Json, has_rows && schema.selection.items.is_empty()),
-        ];
-        let own = all.into_iter().filter(|&(.., is_there)| is_there);
-        let (roles, columns): (Vec<_>, _) = own
-            .map(|(role, name, kind, _)| {
-                (role, Column { name: name.to_owned(), kind, is_selected: false })
-            })
-            .unzip();
+        let timing = if has_windows { Timing::Window } else { Timing::Last };
+        let roles = ResultSchema::of_job(settings, timing).stored_roles();
+        let has_rows = roles.contains(&Role::Number);
+        let column = |&role: &Role| Column {
+            name: role.name().to_owned(),
+            kind: role.kind(goal),
+            is_selected: false,
+        };
+        let columns = roles.iter().map(column).collect();
         let mut table = Table { columns, key: Vec::new(), has_windows, own: roles.len() };
         for item in &schema.selection.items {
             let name = table.free_name(&item.name, naming);
@@ -115,7 +59,11 @@ impl Tabulator {
                     naming.longest
                 ),
             )?;
-            table.columns.push(Column { name, kind: expected(item, schema), is_selected: true });
+            table.columns.push(Column {
+                name,
+                kind: Kind::of_item(item, schema, None),
+                is_selected: true,
+            });
         }
         let per = schema.entities.as_ref().map(|entities| &entities.per).filter(|_| has_rows);
         // A row that counts under several keys or entities has its number in several lines.
@@ -128,11 +76,13 @@ impl Tabulator {
                 .map(|(_, column)| column.name.clone())
                 .collect();
         }
-        let (parts, declared) = Default::default();
-        let mut tabulator = Tabulator { table, roles, parts, schema: schema.clone(), declared };
+        let (parts, implied, declared) = Default::default();
+        let mut tabulator =
+            Tabulator { table, roles, parts, schema: schema.clone(), implied, declared };
         for (role, key) in [(Role::Key, schema.key.as_ref()), (Role::Id, per)] {
             key.into_iter().for_each(|key| tabulator.add_parts(role, key, naming));
         }
+        tabulator.implied = tabulator.table.columns.iter().map(|column| column.kind).collect();
         Ok(tabulator)
     }
 
@@ -158,107 +108,85 @@ impl Tabulator {
     pub fn update(&mut self, describer: &Describer) {
         let layouts = describer.layout_ids.iter().zip(&describer.layouts);
         for (&id, layout) in layouts.skip(self.declared.len()) {
-            let kinds = declared(layout, &self.schema);
-            for (column, &kind) in self.table.columns[self.roles.len()..].iter_mut().zip(&kinds) {
-                column.kind =
-                    if self.declared.is_empty() { kind } else { column.kind.widened(kind) };
+            let (input, mut kinds) = (Declared::new(layout, &self.schema), self.implied.clone());
+            for (item, at) in self.schema.selection.items.iter().zip(self.roles.len()..) {
+                kinds[at] = Kind::of_item(item, &self.schema, input.as_ref());
+                let column = &mut self.table.columns[at];
+                column.kind = if self.declared.is_empty() {
+                    kinds[at]
+                } else {
+                    column.kind.widened(kinds[at])
+                };
             }
             self.declared.insert(id, kinds);
         }
     }
 
-    /// Gives `add` each line of an entry, with its row's number. If it is a group, it is the `group`th.
-    pub fn lines(
-        &self,
-        entry: &Entry,
-        group: u64,
-        describer: &Describer,
-        mut add: impl FnMut(u64, Line),
-    ) {
-        let (rows, score): (Vec<&Row>, _) = match entry.body {
-            Body::Row(change) => (vec![&change.row], Some(GroupScore::Chance(change.chance))),
-            Body::Group(members, rows, score) => {
-                (members.iter().map(|&at| &rows[at as usize]).collect(), score)
-            }
-            Body::Count(_) | Body::Measure(..) => (Vec::new(), None),
-            Body::Ids(..) | Body::Empty => return,
-        };
-        let change = if let Body::Row(change) = entry.body { Some(change) } else { None };
-        let json = |write: &dyn Fn(&mut Vec<u8>)| {
-            let mut json = Vec::new();
-            write(&mut json);
-            String::from_utf8_lossy(&json).into_owned()
-        };
-        for row in rows.iter().copied().map(Some).chain(rows.is_empty().then_some(None)) {
-            let (process, number) = split_number(row.map_or(0, |row| describer.n(row)));
-            let text = |role: Role| {
-                Some(match role {
-                    Role::From => entry.period?.from.clone()?,
-                    Role::At => entry.period?.at.clone(),
-                    Role::Query => describer.query_name()?.to_owned(),
-                    Role::Key if key_parts(entry.key).is_some() => key_json(entry.key).to_string(),
-                    Role::Key => {
-                        Some(display(entry.key).into_owned()).filter(|key| !key.is_empty())?
-                    }
-                    Role::Count | Role::Size | Role::Hypervolume => match entry.body {
-                        Body::Count(count) => count.to_owned(),
-                        Body::Measure(size, _) if role == Role::Size => size.to_string(),
-                        Body::Measure(_, volume) => float_text(volume),
-                        _ => return None,
-                    },
-                    Role::Group => group.to_string(),
-                    Role::Id => describer.id(row?).into_owned(),
-                    Role::Number => number.to_string(),
-                    Role::Process => process.to_string(),
-                    Role::Layer => change?.layer.to_string(),
-                    Role::Score => score?.dominated()?.to_string(),
-                    Role::Probability => score?.chance()?.to_string(),
-                    Role::Pick => change?.pick.to_string(),
-                    Role::Parents => serde_json::Value::from_iter(
-                        change?.parents.as_ref()?.iter().map(|parent| describer.id(parent)),
-                    )
-                    .to_string(),
-                    Role::Aggregate => {
-                        let values: Vec<String> = describer
-                            .aggregate(&rows)
-                            .map(|value| json(&|out| value.write_json(out)))
-                            .collect();
-                        format!("[{}]", values.join(","))
-                    }
-                    Role::Record => row.map(|row| json(&|out| describer.write_json(row, out)))?,
-                })
+    /// Gives `add` each line of an entry, with its row's number and the kinds that its input declares.
+    /// If the entry is a group, it is the `group`th.
+    pub fn lines(&self, result: ResultRow, group: u64, mut add: impl FnMut(u64, Line, &[Kind])) {
+        let ResultRow { entry, describer } = result;
+        // A count or a measure has one line, without a row.
+        let is_total = matches!(entry.body, Body::Count(_) | Body::Measure(..));
+        for row in entry.rows().map(Some).chain(is_total.then_some(None)) {
+            let declared =
+                row.and_then(|row| self.declared.get(&row.layout())).unwrap_or(&self.implied);
+            let own = |&role: &Role| match (role, row, entry.body) {
+                (Role::Group, ..) => Datum::Integer(group.into()),
+                (Role::Key, ..) => {
+                    Datum::filled(result.get(role).unwrap_or_default().text().into_owned().into())
+                }
+                (Role::Hypervolume, _, Body::Measure(_, volume)) => {
+                    Datum::Decimal(float_text(volume).into())
+                }
+                // Lines are kept until the next report, and JSON takes less memory than an object.
+                (Role::Record, Some(row), _) => {
+                    Datum::Json(describer.record(row).to_json().into_bytes().into())
+                }
+                (Role::Id | Role::Number | Role::Process, Some(row), _) => {
+                    result.of_member(role, row).into_owned()
+                }
+                _ => result.get(role).unwrap_or_default().into_owned(),
             };
-            let own = self.roles.iter().zip(&self.table.columns);
-            let mut line = Line::from_iter(
-                own.map(|(&role, column)| text(role).map_or(MISSING, |text| (column.kind, text))),
-            );
-            row.into_iter().for_each(|row| self.add_selected(row, describer, &mut line));
-            line.resize(self.table.columns.len() - self.parts.len(), MISSING);
+            let mut line = Line::from_iter(self.roles.iter().map(own));
+            if let Some(row) = row.filter(|_| describer.selects()) {
+                line.extend(selected(row, &declared[self.roles.len()..], describer));
+            }
+            line.resize(self.table.columns.len() - self.parts.len(), Datum::Missing);
             line.extend(self.parts.iter().map(|&(role, position)| {
                 let key = if role == Role::Key { Some(entry.key) } else { row.map(Row::id) };
                 let part = key.and_then(|key| key_parts(key)?.nth(position));
-                let text = part.map(|part| display(&part).into_owned());
-                text.filter(|text| !text.is_empty()).map_or(MISSING, |text| (Kind::Text, text))
+                Datum::filled(display(&part.unwrap_or_default())).into_owned()
             }));
-            add(number, line);
+            add(split_number(row.map_or(0, |row| describer.n(row))).1, line, declared);
         }
     }
+}
 
-    fn add_selected(&self, row: &Row, describer: &Describer, line: &mut Line) {
-        let schema = &describer.settings.schema;
-        if !describer.selects() {
-            return;
+/// The value of each item of `--select`, whose kinds are `declared`.
+fn selected<'a>(
+    row: &'a Row,
+    declared: &'a [Kind],
+    describer: &'a Describer,
+) -> impl Iterator<Item = Datum<'static>> {
+    let schema = &describer.settings.schema;
+    let kept = schema.selection.kept(&[row], describer.spelling(row));
+    schema.selection.items.iter().zip(declared).map(move |(item, &declared)| {
+        let value = kept.values(item).pop().unwrap_or(Selected::MISSING).datum(Style::Nested);
+        let is_decimal = schema.entities.is_none() && Kind::of(&value, declared) == Kind::Decimal;
+        match field_of(&item.expr).filter(|_| is_decimal) {
+            Some(field) => with_all_digits(value, kept.text(0, field)),
+            None => value,
         }
-        let kept = schema.selection.kept(&[row], describer.spelling(row));
-        for (at, item) in schema.selection.items.iter().enumerate() {
-            let declared =
-                self.declared.get(&row.layout()).and_then(|kinds| kinds.get(at).copied());
-            let field = field_of(item).filter(|_| schema.entities.is_none());
-            line.push(cell(
-                &kept.values(item).pop().unwrap_or(Typed::Missing),
-                declared.unwrap_or_else(|| expected(item, schema)),
-                field.map_or(&[], |field| kept.text(0, field)),
-            ));
-        }
-    }
+    })
+}
+
+/// A number has gone through a float. Gives the `written` one if that is the same number with more digits.
+fn with_all_digits(number: Datum<'static>, written: &[u8]) -> Datum<'static> {
+    let written = str::from_utf8(written).unwrap_or_default().trim();
+    let is_long = written.len() > 16
+        && written.bytes().all(|byte| b"0123456789-.".contains(&byte))
+        && written.split_once('.').is_none_or(|(_, end)| !end.trim_end_matches('0').is_empty());
+    let is_same = || written.parse().ok() == number.as_f64();
+    if is_long && is_same() { Datum::Decimal(written.to_owned().into()) } else { number }
 }

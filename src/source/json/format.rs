@@ -10,7 +10,7 @@ use super::layout::{JsonLayout, RECORD_END};
 use super::rows::JsonParser;
 use super::text::{compact, parsed};
 use super::tweets::{RETWEET_NAMES, computed_times, spell_times, unescaped};
-use crate::model::{Batch, DecimalMark, Spelling, inert, nearest, quoted};
+use crate::model::{Batch, Datum, DecimalMark, Spelling, inert, nearest, quoted};
 use crate::query::field::Field;
 use crate::source::format::{Decoder, Format};
 use crate::source::members::{member_text, members};
@@ -130,8 +130,12 @@ impl Format for JsonLayout {
         shown.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
     }
 
-    fn json(&self, record: &[u8]) -> Option<Vec<u8>> {
+    fn object<'a>(&'a self, record: &'a [u8]) -> Option<Datum<'a>> {
         // A tombstone has no record.
-        Some(if record.is_empty() { b"{}".to_vec() } else { compact(record) })
+        Some(if record.is_empty() {
+            Datum::Object(Vec::new())
+        } else {
+            Datum::Json(compact(record).into())
+        })
     }
 }

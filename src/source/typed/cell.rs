@@ -1,11 +1,11 @@
-//! One typed value of a table, and how it is written as text and as JSON.
+//! One typed value of a table, and how it is written as text and in a result.
 
 use std::io::Write;
 
 use arrow_buffer::i256;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{DAY, LIST_MARK, MINUTE, POWERS, SECOND, Tick, Value, civil_time};
+use crate::model::{DAY, Datum, LIST_MARK, MINUTE, POWERS, SECOND, Tick, Value, civil_time};
 use crate::query::field::Step;
 
 // Checkpoints store a variant by its position, so a new one goes last.
@@ -125,7 +125,7 @@ impl<'a> Cell<'a> {
     pub(crate) fn shown(&self) -> String {
         let mut text = Vec::new();
         match self.value().and_then(Value::float) {
-            Some(number) if number.is_finite() => self.write_json(&mut text),
+            Some(number) if number.is_finite() => self.datum().write_json(&mut text),
             _ => self.write_text(&mut text),
         }
         String::from_utf8_lossy(&text).into_owned()
@@ -161,61 +161,32 @@ impl<'a> Cell<'a> {
             Cell::Uuid(bytes) => bytes.iter().enumerate().try_for_each(|(at, byte)| {
                 write!(out, "{}{byte:02x}", if [4, 6, 8, 10].contains(&at) { "-" } else { "" })
             }),
-            Cell::List(_) | Cell::Object(_) | Cell::Map(_) => return self.write_json(out),
+            Cell::List(_) | Cell::Object(_) | Cell::Map(_) => return self.datum().write_json(out),
             _ => return self.value().into_iter().for_each(|value| value.write(out)),
         };
     }
 
-    pub(crate) fn write_json(&self, out: &mut Vec<u8>) {
-        let start = out.len();
-        match self {
-            Cell::List(cells) => {
-                out.push(b'[');
-                for cell in cells {
-                    if out.len() > start + 1 {
-                        out.push(b',');
-                    }
-                    cell.write_json(out);
-                }
-                out.push(b']');
-            }
-            Cell::Object(members) => write_object(members.iter().cloned(), out),
-            Cell::Map(entries) => write_object(Cell::entries(entries), out),
-            Cell::Float(_) | Cell::Single(_) => match self.value().and_then(Value::float) {
-                None => out.extend(b"null"),
-                Some(number) if number.is_infinite() => out.extend(format!("\"{number}\"").bytes()),
-                Some(_) => {
-                    self.write_text(out);
-                    if !out[start..].iter().any(|byte| b".e".contains(byte)) {
-                        out.extend(b".0");
-                    }
-                }
-            },
-            Cell::Missing => out.extend(b"null"),
-            Cell::Boolean(_) | Cell::Integer(_) | Cell::Decimal(..) | Cell::LongDecimal(..) => {
-                self.write_text(out)
-            }
-            // Writing to memory cannot fail.
-            Cell::Text(text) => _ = serde_json::to_writer(out, text),
-            _ => Cell::Text(&self.shown()).write_json(out),
+    /// The cell as a value of a result. What JSON has no type for is a text, as CSV would show it.
+    pub(crate) fn datum(&self) -> Datum<'a> {
+        match *self {
+            Cell::Missing => Datum::Missing,
+            Cell::Boolean(truth) => Datum::Boolean(truth),
+            Cell::Integer(whole) => Datum::Integer(whole),
+            Cell::Float(number) if number.is_nan() => Datum::Missing,
+            Cell::Float(number) if number.is_finite() => Datum::Float(number),
+            Cell::Single(number) => Cell::Float(shortest(number)).datum(),
+            Cell::Decimal(..) | Cell::LongDecimal(..) => Datum::Decimal(self.shown().into()),
+            Cell::Text(text) => Datum::Text(text.into()),
+            Cell::List(ref cells) => Datum::List(cells.iter().map(Cell::datum).collect()),
+            Cell::Object(ref members) => Datum::Object(
+                members.iter().map(|&(name, ref cell)| (name.into(), cell.datum())).collect(),
+            ),
+            Cell::Map(ref entries) => Datum::Object(
+                Cell::entries(entries).map(|(name, cell)| (name.into(), cell.datum())).collect(),
+            ),
+            _ => Datum::Text(self.shown().into()),
         }
     }
-}
-
-pub fn write_object<'a>(
-    members: impl Iterator<Item = (impl AsRef<str>, Cell<'a>)>,
-    out: &mut Vec<u8>,
-) {
-    out.push(b'{');
-    for (position, (name, cell)) in members.enumerate() {
-        if position > 0 {
-            out.push(b',');
-        }
-        Cell::Text(name.as_ref()).write_json(out);
-        out.push(b':');
-        cell.write_json(out);
-    }
-    out.push(b'}');
 }
 
 fn decimal(unscaled: impl ToString, scale: u8) -> String {

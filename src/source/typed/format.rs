@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::cell::{Cell, write_object};
+use super::cell::Cell;
 use super::layout::TypedLayout;
 use super::record;
-use crate::model::{DecimalMark, Spelling};
+use crate::model::{Datum, DecimalMark, Spelling};
 use crate::query::field::Field;
 use crate::source::columns::{columns_named, suggestion};
 use crate::source::format::{Decoder, Format};
@@ -43,19 +43,14 @@ impl Format for TypedLayout {
         Some(suggestion(field, &self.names, used))
     }
 
-    fn line<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {
-        self.json(record).unwrap_or_default().into()
-    }
-
     fn cells<'a>(&self, record: &'a [u8]) -> Vec<Cow<'a, str>> {
         let shown =
             |cell| if let Cell::Text(text) = cell { text.into() } else { cell.shown().into() };
         record::cells(record).into_iter().flatten().map(shown).collect()
     }
 
-    fn json(&self, record: &[u8]) -> Option<Vec<u8>> {
-        let mut json = Vec::with_capacity(4 * record.len());
-        write_object(self.names.iter().zip(record::cells(record).unwrap_or_default()), &mut json);
-        Some(json)
+    fn object<'a>(&'a self, record: &'a [u8]) -> Option<Datum<'a>> {
+        let cells = self.names.iter().zip(record::cells(record).unwrap_or_default());
+        Some(Datum::Object(cells.map(|(name, cell)| (name.into(), cell.datum())).collect()))
     }
 }

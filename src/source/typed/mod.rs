@@ -16,5 +16,6 @@ mod pandas;
 mod parquet;
 mod part;
 pub mod paths;
+pub mod reading;
 pub mod record;
 pub mod table;

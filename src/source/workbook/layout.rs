@@ -6,10 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::sheet::cells;
-use crate::model::{BadRow, Cause, DecimalMark, Spelling, UNCALCULATED, quoted};
+use crate::model::{BadRow, Cause, Datum, DecimalMark, Spelling, UNCALCULATED, quoted};
 use crate::query::field::Field;
 use crate::source::csv::layout::CsvLayout;
 use crate::source::format::{Decoder, Format};
+use crate::source::members::member_value;
 use crate::source::settings::InputSettings;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,15 +77,11 @@ impl Format for SheetLayout {
         self.csv.advice(field, used, rows)
     }
 
-    fn line<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {
-        self.json(record).unwrap_or_default().into()
-    }
-
     fn cells<'a>(&self, record: &'a [u8]) -> Vec<Cow<'a, str>> {
         cells(record).take(self.csv.names.len()).map(|(text, _)| text.into()).collect()
     }
 
-    fn json(&self, record: &[u8]) -> Option<Vec<u8>> {
+    fn object<'a>(&'a self, record: &'a [u8]) -> Option<Datum<'a>> {
         let (names, mut members) = (&self.csv.names, Vec::new());
         for (column, (text, is_text)) in cells(record).enumerate() {
             let name = match names.get(column).filter(|name| !name.is_empty()) {
@@ -94,12 +91,12 @@ impl Format for SheetLayout {
                 Some(name) => name.clone(),
             };
             let value = match text {
-                text if is_text => serde_json::Value::from(text).to_string(),
-                text if text.is_empty() => "null".to_owned(),
-                text => text,
+                text if is_text => Datum::Text(text.into()),
+                text if text.is_empty() => Datum::Missing,
+                text => member_value(text.as_bytes()).into_owned(),
             };
-            members.push(format!("{}:{value}", serde_json::Value::from(name)));
+            members.push((name.into(), value));
         }
-        Some(format!("{{{}}}", members.join(",")).into())
+        Some(Datum::Object(members))
     }
 }

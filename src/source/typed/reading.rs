@@ -1,12 +1,28 @@
-//! The typed value that a text spells, if nothing of the text is lost that way.
+//! Reads the text of an input that declares no types as a typed cell, if nothing of the text is lost that way.
+//!
+//! `12.5` is a float and `2024-05-01` a date. `007` and `12 kB` stay texts, since a number would lose the zeros or the unit.
 
 use jiff::civil::{Date, DateTime, date};
 
-use crate::model::{DAY, Decimal, Spelling, Type, Value};
-use crate::source::typed::cell::Cell;
+use super::cell::Cell;
+use crate::model::{DAY, Datum, Decimal, Spelling, Type, Value, civil_time};
 
 /// A [`Decimal`] holds so many digits.
 const EXACT_DIGITS: usize = 31;
+
+/// The cell for a value that has a type, and this `text`. A string is known to be no number, but JSON has
+/// no other way to write a time.
+pub fn typed<'a>(datum: &Datum, text: &'a str) -> Cell<'a> {
+    match *datum {
+        Datum::Missing => Cell::Missing,
+        Datum::Boolean(truth) => Cell::Boolean(truth),
+        Datum::Integer(whole) => Cell::Integer(whole),
+        Datum::Float(float) => Cell::Float(float),
+        Datum::Time(tick) if civil_time(tick).is_some() => Cell::Instant(tick),
+        Datum::Decimal(_) => value(text, &Spelling::default()),
+        _ => time(text).unwrap_or(Cell::Text(text)),
+    }
+}
 
 /// An id or a key is a number only if it is a whole one, and written as such.
 pub fn label<'a>(text: &'a str, plain: &Spelling) -> Cell<'a> {
@@ -58,7 +74,7 @@ fn fraction(text: &str, value: Value) -> Option<Cell<'static>> {
 }
 
 /// A date or time in ISO 8601.
-pub fn time(text: &str) -> Option<Cell<'static>> {
+fn time(text: &str) -> Option<Cell<'static>> {
     let tick = |civil: DateTime| civil.duration_since(date(1970, 1, 1).into()).as_nanos();
     match text.parse::<jiff::Timestamp>() {
         _ if text.as_bytes().get(4) != Some(&b'-') => None,

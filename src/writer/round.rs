@@ -1,0 +1,197 @@
+//! Completes a round: counts, the checkpoint, the stored table, a program's request, and the end of the job.
+
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use super::results::{shortened, write_result};
+use super::{Gathered, Writer, label};
+use crate::checkpoint::state::{Checkpoint, Progress};
+use crate::doubts::suspects::check_rows;
+use crate::model::{EARLIEST, Error, Event, Explanation, QueryId, Ranked, Report};
+use crate::runtime::context::{Context, Supply};
+use crate::runtime::messages::{End, Outcome};
+use crate::sink::caller::Reply;
+use crate::sink::destination::Halt;
+use crate::sink::results::Purpose;
+use crate::source::delivery::Request;
+
+/// The outcomes of a round that are used only once all have come.
+#[derive(Default)]
+struct Collected {
+    results: Vec<Report>,
+    explanations: Vec<Explanation>,
+    saved: Vec<Event>,
+}
+
+/// The whole result of each query, after `--pick`, `--sort` and `--limit`.
+type Results = [(QueryId, Vec<Report>)];
+
+impl Writer {
+    pub fn complete(&mut self, mut round: Gathered, context: &Context) -> Result<(), Halt> {
+        self.reports(&mut round, context)?;
+        let summary = round.summary.unwrap_or_default();
+        let stores = summary.stores.map(|tick| {
+            (tick > EARLIEST / 2 || !context.clock.timed)
+                .then(|| label(tick, &summary, context).text)
+        });
+        let (closed, is_last) = summary.closed;
+        self.write_held(closed, context)?;
+        if is_last {
+            self.write_lasting(closed)?;
+        }
+        self.account(context)?;
+        summary.warnings.iter().for_each(|warning| self.sink.warn(warning));
+        let Collected { mut results, explanations, saved } =
+            self.collect(round.others, summary.failure)?;
+        results.sort_by_key(|part| part.query);
+        for parts in results.chunk_by(|a, b| a.query == b.query) {
+            self.admits(parts[0].query, parts, None, context)?;
+        }
+        results.retain(|part| !self.suspects.stopped.contains_key(&part.query));
+        self.suspects.stopped.retain(|&query, _| self.names.now.get(query).is_some());
+        let stopped = summary.end.and_then(|_| self.early_stops(summary.stopped));
+        check_rows(&self.suspects.rows, explanations.iter().flat_map(Explanation::winners))?;
+        if let Some(progress) = summary.checkpoint {
+            self.save(progress, saved)?;
+        }
+        self.sink.show(summary.watermark);
+        self.publish(context);
+        if let Some(end) = summary.end {
+            self.sink.begin_result(end == End::Completed)?;
+            if end == End::Interrupted {
+                self.sink.withdraw();
+            }
+        }
+        let is_wanted =
+            stores.is_some() || summary.request == Some(Request::Result) || summary.end.is_some();
+        let others = if is_wanted { self.names.running() } else { Vec::new() };
+        let mut whole = Vec::new();
+        for (query, parts) in self.in_order(&mut results, others) {
+            whole.push((query, self.with(query, |_, sink| shortened(parts, sink))));
+        }
+        // If all queries have failed, the job has no result.
+        if let Some(at) = stores.filter(|_| stopped.is_none() || !whole.is_empty()) {
+            self.store_results(&mut whole, at, summary.end == Some(End::Completed), context)?;
+        }
+        if let Some(request) = summary.request {
+            if request == Request::Result {
+                self.sink.reply(Reply::ResultFollows)?;
+                self.write_results(&mut whole, context)?;
+            }
+            self.sink.reply(Reply::Answered(self.sink.counts().rows))?;
+        }
+        summary
+            .end
+            .map_or(Ok(()), |end| self.finish(end, &mut whole, explanations, stopped, context))
+    }
+
+    /// Passes counts and previews on to the outputs, and fails if the round or a worker has.
+    fn collect(
+        &mut self,
+        mut outcomes: Vec<Outcome>,
+        mut failure: Option<Error>,
+    ) -> Result<Collected, Halt> {
+        let mut collected = Collected::default();
+        outcomes.sort_by_key(|outcome| {
+            if let Outcome::Counted(partition, ..) = outcome { *partition } else { usize::MAX }
+        });
+        for outcome in outcomes {
+            match outcome {
+                Outcome::Counted(_, counts, rejects) => self.sink.count(*counts, &rejects)?,
+                Outcome::Sampled(rows) => self.sink.sample(rows),
+                Outcome::Previewed((query, _), _) if self.suspects.stopped.contains_key(&query) => {
+                }
+                Outcome::Previewed(worker, preview) => self.sink.preview(worker, *preview),
+                Outcome::Reported(report) | Outcome::Restated(report) | Outcome::Result(report) => {
+                    collected.results.push(report)
+                }
+                Outcome::Explained(explanation) => collected.explanations.push(*explanation),
+                Outcome::Saved(rows) => collected.saved.extend(rows),
+                Outcome::Failed(error) => failure = failure.or(Some(error)),
+            }
+        }
+        failure.map_or(Ok(collected), |error| Err(self.sink.explain(error).into()))
+    }
+
+    /// Writes a checkpoint, with the `events` that rebuild the operators.
+    fn save(&mut self, mut progress: Progress, events: Vec<Event>) -> Result<(), Halt> {
+        let Some((store, job)) = &self.store else { return Ok(()) };
+        progress.queries.iter_mut().for_each(|all| all.doubted.clone_from(&self.suspects.stopped));
+        // The output is made durable first, so that a checkpoint never claims more than is there.
+        let sink = self.sink.prepare()?;
+        let positions: Vec<_> =
+            progress.partitions.iter().map(|partition| partition.position.clone()).collect();
+        let held =
+            self.lasting.iter().flat_map(|&(_, query)| self.feeds[&query].members.save(query));
+        store.save(Checkpoint {
+            job: job.clone(),
+            progress,
+            events,
+            sink,
+            held: held.collect(),
+        })?;
+        self.sink.commit()?;
+        self.listener.iter().for_each(|hear| hear(&positions));
+        Ok(())
+    }
+
+    /// Gives the stored table the `results` of the report `at` a label.
+    fn store_results(
+        &mut self,
+        results: &mut Results,
+        at: Option<String>,
+        completed: bool,
+        context: &Context,
+    ) -> Result<(), Halt> {
+        let started = Instant::now();
+        self.sink.purpose = Purpose::Current;
+        let written = if context.clock.tumbles.is_some() {
+            Ok(())
+        } else {
+            self.write_results(results, context)
+        };
+        self.sink.purpose = Purpose::Output;
+        written.and_then(|()| self.sink.report(at, completed))?;
+        context
+            .control
+            .storing_milliseconds
+            .store(started.elapsed().as_millis() as u64, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn write_results(&mut self, results: &mut Results, context: &Context) -> Result<(), Halt> {
+        results.iter_mut().try_for_each(|(query, parts)| {
+            self.with(*query, |_, sink| write_result(parts, None, context.plan.threads, sink))
+        })
+    }
+
+    /// Writes the last result, or what `why` has found, and ends the outputs. Some queries may have `stopped` early.
+    fn finish(
+        &mut self,
+        end: End,
+        results: &mut Results,
+        mut explanations: Vec<Explanation>,
+        stopped: Option<Error>,
+        context: &Context,
+    ) -> Result<(), Halt> {
+        if let Some(id) = &context.watched {
+            explanations.sort_by_cached_key(|Explanation { row, .. }: &Explanation| {
+                (row.n(), row.key().to_vec())
+            });
+            self.sink.explanations(id, &explanations)?;
+        } else if context.output.is_final() && context.supply != Supply::Pushed {
+            self.write_results(results, context)?;
+        }
+        self.sink.finish(end == End::Completed)?;
+        // It may wait for the last position to be delivered.
+        self.listener = None;
+        // A program has had the warnings, and is not to lose the last lines.
+        let stopped = stopped
+            .filter(|_| end == End::Completed && self.sink.settings.target.caller().is_none());
+        // The caller need not wait while a large state is freed.
+        if context.processes == 1 || stopped.is_some() {
+            context.control.end(stopped.map_or(Ok(()), Err));
+        }
+        Ok(())
+    }
+}
