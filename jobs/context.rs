@@ -81,10 +81,7 @@ fn storing(job: &Job, output: OutputMode, supply: Supply) -> Storing {
 /// Whether the job's only use of a row is to write it as its record, in a format that shows no value by itself.
 fn writes_records(job: &Job, destination: &Destination) -> bool {
     matches!(destination.command, Command::Skyline | Command::Layers | Command::Measure)
-        && matches!(
-            destination.format,
-            None | Some(OutputFormat::Rows | OutputFormat::Jsonl | OutputFormat::Csv)
-        )
+        && matches!(destination.format, None | Some(OutputFormat::Rows | OutputFormat::Jsonl))
         && job.long_run.checkpoint.is_none()
         && job.keeper.is_none()
 }

@@ -38,7 +38,7 @@ const TICK: Duration = Duration::from_millis(20);
 const STALL: Duration = Duration::from_secs(1);
 
 /// For this long after a push, the next one is awaited without parking. Waking a thread takes longer than a small push.
-const NEXT_PUSH: Duration = Duration::from_micros(200);
+pub const NEXT_PUSH: Duration = Duration::from_micros(200);
 /// A smaller block of a live input is parsed on the spot, which is quicker than waking a worker.
 const SMALL_BLOCK: usize = 4 << 10;
 

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use super::compare::compare;
+use super::feeder::NEXT_PUSH;
 use super::fingerprint::given;
 use super::job::Job;
 use super::options::Command;
@@ -287,6 +289,18 @@ impl Job {
     }
 }
 
+/// Waits for the job's next reply. A small push is answered sooner than a parked thread wakes, so it only yields at first.
+fn next_reply(replies: &Receiver<Reply>) -> Reply {
+    let started = Instant::now();
+    while started.elapsed() < NEXT_PUSH {
+        match replies.try_recv() {
+            Ok(reply) => return reply,
+            Err(_) => std::thread::yield_now(),
+        }
+    }
+    replies.recv().unwrap_or_else(|_| Reply::Ended(Err(bug())))
+}
+
 fn bug() -> Error {
     Error::new(ErrorKind::Bug, "the job panicked; this is a bug in skystream")
 }
@@ -329,7 +343,7 @@ impl Link {
         let mut is_result = false;
         while self.ending.is_none() {
             let heard = if is_result { &mut self.result } else { &mut self.changes };
-            match self.replies.recv().unwrap_or_else(|_| Reply::Ended(Err(bug()))) {
+            match next_reply(&self.replies) {
                 Reply::Lines(mut lines) => heard.text.append(&mut lines),
                 Reply::Value(line) => heard.values.push(line),
                 Reply::Warning(warning) => self.warnings.push(warning),

@@ -32,13 +32,16 @@ use crate::source::position::Position;
 use crate::source::settings::InputSettings;
 use crate::source::side_table::SideTable;
 
+/// A block that has been scored, and its parts.
+pub type Parsed = Rc<(ScoredBatch, Parts)>;
+
 /// Returns the batches, which stay on their worker, and the messages with a summary for each block.
 /// Blocks are scored by `schema`, which with many queries is only what they share of the `whole` one.
 pub fn parse<'scope>(
     messages: StreamVec<'scope, Round, SourceMessage>,
     (settings, schema, whole): (&Arc<InputSettings>, &Arc<Schema>, &Arc<Schema>),
     asking: &Asking,
-) -> (StreamVec<'scope, Round, Rc<(ScoredBatch, Parts)>>, StreamVec<'scope, Round, SourceMessage>) {
+) -> (StreamVec<'scope, Round, Parsed>, StreamVec<'scope, Round, SourceMessage>) {
     let mut builder = OperatorBuilder::new("Parse".to_owned(), messages.scope());
     let is_first = messages.scope().index() == 0;
     let activator = messages.scope().activator_for(builder.operator_info().address);

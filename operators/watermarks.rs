@@ -11,6 +11,7 @@ use timely::dataflow::channels::pact::Pipeline;
 
 use super::candidates::Candidates;
 use super::judge::Parts;
+use super::parse::Parsed;
 use super::rounds::at_barriers;
 use crate::doubts::verdict::Verdict;
 
@@ -31,7 +32,7 @@ const TRIAL: usize = 2048;
 /// Places each batch as its round's barrier says. Returns the batches, and for the writer their
 /// counts and skipped records.
 pub fn watermarks<'scope>(
-    batches: StreamVec<'scope, Round, Rc<(ScoredBatch, Parts)>>,
+    batches: StreamVec<'scope, Round, Parsed>,
     barriers: StreamVec<'scope, Round, Barrier>,
     context: &Arc<Context>,
 ) -> (StreamVec<'scope, Round, Rc<Placed>>, StreamVec<'scope, Round, Outcome>) {

@@ -58,7 +58,7 @@ class Stream:
         It ends with a report; with a time window, it returns what the watermark has passed. A bad row raises
         DataError and ends the stream, unless `on_error="skip"`.
         """
-        table = _tables.table(rows)
+        table = _tables.Dicts([rows]) if isinstance(rows, dict) else _tables.table(rows)
         if table is None:
             if not isinstance(rows, Iterable) or isinstance(rows, str | bytes):
                 raise DataError(f"expected a dict, several, or a table, but got a {type(rows).__name__}")

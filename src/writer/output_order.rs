@@ -50,15 +50,18 @@ pub fn each_change(
 
 /// The rows of a whole result, by layer and input order.
 pub fn result_rows(results: &[Report]) -> Vec<&RowChange<Row>> {
-    let changes = results.iter().flat_map(|report| &report.changes);
-    let rows = changes.filter_map(Change::row);
-    let mut rows: Vec<_> = rows.map(|change| (change.layer, change.row.n(), change)).collect();
-    // Each worker's rows mostly come in input order, and then need no sort.
-    if !rows.is_sorted_by(|a, b| a.1 < b.1) {
-        rows.sort_unstable_by(|a, b| a.1.cmp(&b.1).then_with(|| a.2.row.key().cmp(b.2.row.key())));
+    let all = || results.iter().flat_map(|report| &report.changes).filter_map(Change::row);
+    // One worker's rows mostly come in input order, and then need no sort.
+    let mut rows = Vec::from_iter(all());
+    if !all().map(|change| change.row.n()).is_sorted_by(|a, b| a < b) {
+        rows.sort_by_cached_key(|change| change.row.n());
+        rows.chunk_by_mut(|a, b| a.row.n() == b.row.n())
+            .for_each(|rows| rows.sort_by_key(|change| change.row.key()));
     }
-    rows.sort_by_key(|&(layer, ..)| layer);
-    rows.into_iter().map(|(.., change)| change).collect()
+    if rows.iter().any(|change| change.layer > 1) {
+        rows.sort_by_cached_key(|change| change.layer);
+    }
+    rows
 }
 
 /// Visits the groups of a whole result in input order, and counts and best groups by key.

@@ -92,3 +92,34 @@ fn a_table_is_doubted_as_an_input_is() {
     run("k,w\nx,3\ny,-9999\n", "'t.w min'").fails(1, &["--null=-9999"]);
     assert_eq!(run("k,w\nx,3\ny,-9999\n", "'t.w min' --null=-9999").ids(), "a");
 }
+
+#[test]
+fn the_latest_rows_stay_whole_while_their_chunks_are_compacted() {
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    let (mut text, mut latest) = ("id,k,v,pad\n".to_owned(), std::collections::BTreeMap::new());
+    for id in 0..20_000 {
+        // A few keys come seldom, so that their rows outlive the rest of their chunks.
+        let key = if random.random_bool(0.02) {
+            random.random_range(0..300)
+        } else {
+            random.random_range(300..900)
+        };
+        let value = random.random_range(0..10);
+        let line = format!("{id},{key},{value},{}\n", "x".repeat(id % 200));
+        text += &line;
+        latest.insert(key, (id, value, line));
+    }
+    let mut winners = Vec::from_iter(latest.into_values().filter(|(_, value, _)| *value == 1));
+    winners.sort();
+    let expected =
+        format!("id,k,v,pad\n{}", String::from_iter(winners.into_iter().map(|(.., line)| line)));
+    let sandbox = Sandbox::with("in.csv", text);
+    for workers in [1, 3] {
+        let flags =
+            format!("--latest-by k --where 'v > 0' --max-state 1MB --block-size 8KB -w {workers}");
+        assert_eq!(
+            sandbox.run(&format!("skyline in.csv -q 'v min' {flags}")).ok().stdout,
+            expected
+        );
+    }
+}

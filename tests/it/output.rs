@@ -113,3 +113,10 @@ fn a_failed_job_leaves_the_old_output_and_never_overwrites_its_input() {
     sandbox.run("skyline t.csv -q 'v min' -o ./t.csv").fails(2, &["another name"]);
     assert_eq!([sandbox.read("out.csv"), sandbox.read("t.csv")], ["precious", "v\n1\n"]);
 }
+
+#[test]
+fn csv_from_json_has_the_values_of_the_query() {
+    let sandbox = Sandbox::with("d.jsonl", "{\"a\":1,\"b\":2}\n");
+    let written = sandbox.run("layers d.jsonl -q 'a min, b max' --to csv").ok().stdout;
+    assert!(written.starts_with("id,n,layer,a,b,row\n1,1,1,1,2,"), "{written}");
+}

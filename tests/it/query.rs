@@ -150,3 +150,13 @@ fn useless_preferences_are_warned_of() {
         "20 rows read, 20 missing a value",
     ]);
 }
+
+#[test]
+fn around_tells_apart_distances_that_floats_cannot() {
+    let far = "x,0.9\n".repeat(200);
+    let rows = format!(
+        "id,v\n{far}a,0.30000000000000000002\nb,0.29999999999999999999\nc,0.30000000000000000001\n{far}"
+    );
+    let sandbox = Sandbox::with("in.csv", rows);
+    assert_eq!(sandbox.run("skyline in.csv -q 'v around 0.3' --to jsonl").ids(), "b c");
+}
