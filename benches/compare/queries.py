@@ -4,6 +4,7 @@ import json
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from itertools import permutations, product
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,19 @@ import polars as pl
 from harness import BINARY, CORES, DATA, RATIOS, Ratio, Runs, against, header, in_turns, job, pinned, row
 from workloads import full_size_tweets, generated, made
 
-# What follows each query's own `around`.
-SHAPES = {"d=2": "a2 min", "d=4": "a2 min, a3 min, a4 min"}
+WAYS = ["min", "max"]
+# Eight kinds of query for each number of preferences. `{}` stands for a subscriber's own target.
+KINDS = {
+    "d=2": [f"{aim} around {{}}, {other} {way}" for aim, other, way in product(["a1", "a2"], ["a3", "a4"], WAYS)],
+    "d=4": [
+        f"{aim} around {{}}, {other} min, a3 {third}, a4 {fourth}"
+        for (aim, other), third, fourth in product(permutations(["a1", "a2"]), WAYS, WAYS)
+    ],
+}
+TWEET_KINDS = [
+    f"{count} {way}, {aim} around {{}}"
+    for count, way, aim in product(["likes", "retweets"], WAYS, ["followers", "statuses"])
+]
 
 
 def write_rows(path: Path) -> None:
@@ -22,10 +34,11 @@ def write_rows(path: Path) -> None:
     frame.with_columns(topic="t" + topics).write_csv(path)
 
 
-def listed(count: int, query: Callable[[float], str], where: Callable[[int], str | None]) -> Path:
-    """The file of so many subscribers, each with a random target."""
-    targets = np.random.default_rng(2).random(count).round(4)
-    lines = [{"name": f"s{at}", "query": query(target), "where": where(at)} for at, target in enumerate(targets)]
+def listed(count: int, kinds: list[str], where: Callable[[int], str | None], scale: int = 1) -> Path:
+    """The file of so many subscribers, each with a random kind of query and a random target below `scale`."""
+    draws = np.random.default_rng(2)
+    queries = map(str.format, draws.choice(kinds, count), (scale * draws.random(count)).round(4))
+    lines = [{"name": f"s{at}", "query": query, "where": where(at)} for at, query in enumerate(queries)]
     pl.DataFrame(lines).write_csv(DATA / f"queries{count}.csv")
     return DATA / f"queries{count}.csv"
 
@@ -53,10 +66,10 @@ def first_result(queries: Path) -> float:
         live.stdin.write(b"a1,a2,a3,a4,topic\n")
         started = 0.0
         for number in range(1, 10_000):
-            # Each row beats the last for the ten queries of its topic.
-            live.stdin.write(f"0.5,-{number},0,0,t0\n".encode())
+            # Each row ties with the last, and so joins the result of all ten queries of its topic.
+            live.stdin.write(b"0.5,0.5,0,0,t0\n")
             live.stdin.flush()
-            while (line := json.loads(live.stdout.readline()))["query"] != "s9000" or line["op"] == "-":
+            while (line := json.loads(live.stdout.readline()))["query"] != "s9000":
                 if line["query"] == "new":
                     live.kill()
                     return time.perf_counter() - started
@@ -71,17 +84,14 @@ def first_result(queries: Path) -> float:
 def table() -> Iterator[str]:
     yield from header(*RATIOS)
     rows = made("topics.csv", write_rows)
-    for shape, rest in SHAPES.items():
 
-        def query(target: float, rest: str = rest) -> str:
-            return f"a1 around {target}, {rest}"
+    def on_topic(at: int) -> str:
+        return f"topic = 't{at % 1000}'"
 
-        def on_topic(at: int) -> str:
-            return f"topic = 't{at % 1000}'"
-
+    for shape, kinds in KINDS.items():
         for title, queries, limit in [
-            ("10,000 queries on 1,000 topics", listed(10_000, query, on_topic), 15),
-            ("1,000 queries on every row", listed(1000, query, lambda _: None), 30),
+            ("10,000 queries on 1,000 topics", listed(10_000, kinds, on_topic), 15),
+            ("1,000 queries on every row", listed(1000, kinds, lambda _: None), 30),
         ]:
             line = f"skyline {rows} --queries {queries}"
             many, both, one = in_turns(job(line), job(line, workers=2), job(alone(rows, queries)))
@@ -94,14 +104,14 @@ def table() -> Iterator[str]:
             )
         if shape == "d=4":
             continue
-        small, large = (f"skyline {rows} --queries {listed(count, query, on_topic)}" for count in [10_000, 100_000])
+        small, large = (f"skyline {rows} --queries {listed(count, kinds, on_topic)}" for count in [10_000, 100_000])
         more, fewer = in_turns(job(large), job(small))
         yield against(f"100,000 queries on 1,000 topics, {shape}", more, "10,000", fewer, 10)
     yield row(
         "from a changed file of 10,000 to a new query's first line", first_result(DATA / "queries10000.csv"), *[""] * 5
     )
 
-    queries = listed(1000, lambda target: f"a1 around {target}, a2 min", lambda _: None)
+    queries = listed(1000, KINDS["d=2"], lambda _: None)
     window = "--window-rows 500000 --chunk 10000"
     many, one = in_turns(job(f"skyline {rows} --queries {queries} {window}"), job(f"{alone(rows, queries)} {window}"))
     own = b"".join(line for line in many.result.splitlines(keepends=True) if b'"s0"' in line)
@@ -109,7 +119,7 @@ def table() -> Iterator[str]:
     yield beside("1,000 queries on every row, d=2, a feed of a window of 500,000", many, one)
 
     tweets = full_size_tweets()
-    queries = listed(1000, lambda target: f"likes max, followers around {target * 100_000:.0f}", lambda _: None)
+    queries = listed(1000, TWEET_KINDS, lambda _: None, scale=100_000)
     many, one = in_turns(job(f"skyline {tweets} --queries {queries}"), job(alone(tweets, queries)))
     check(many, one)
     yield beside("1,000 queries on 100,000 tweets of 5 KB", many, one)
