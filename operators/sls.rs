@@ -30,8 +30,8 @@ pub trait Sls<'scope, T: Timestamp, D> {
     /// timely::example(move |scope| {
     ///     vec![(4, 90), (5, 250), (4, 120)]
     ///         .to_stream(scope)
-    ///         .sls(&query.clone(), move |(stars, price): &(u8, u32)| {
-    ///             query.score(&[stars.to_string(), price.to_string()]).expect("in range")
+    ///         .sls(&query.clone(), move |&(stars, price): &(u32, u32)| {
+    ///             query.score_numbers(&[stars, price]).expect("in range")
     ///         })
     ///         .inspect(|(hotel, _time, _diff)| assert_ne!(*hotel, (4, 120)));
     /// });

@@ -1,5 +1,6 @@
 //! A list of preferences, and the scores that it gives a row.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -12,8 +13,8 @@ use super::parser::Parser;
 use super::preference::{Missing, Preference};
 use crate::kernel::sls::domain::Domain;
 use crate::model::{
-    Column, Error, GroupAggregate, Problem, Score, ScoreColumn, Shape, Spelling, TextCells, Value,
-    Values,
+    Cells, Column, Error, GroupAggregate, Number, Problem, Score, ScoreColumn, Shape, Spelling,
+    TextCells, Type, Value, Values,
 };
 
 /// A list of preferences, such as `price / size min, rating max step 0.5`.
@@ -24,7 +25,7 @@ use crate::model::{
 /// let query: Query = "price min, stars max then size around 30".parse()?;
 /// assert_eq!(query.fields().collect::<Vec<_>>(), ["price", "stars", "size"]);
 /// let cheap = query.score(&["80", "4", "31"])?;
-/// assert!(cheap.dominates(&query.score(&["80", "4", "25"])?));
+/// assert!(cheap.dominates(&query.score_numbers(&[80, 4, 25])?));
 /// # Ok::<(), skystream::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -44,8 +45,8 @@ pub struct Query {
     pub(crate) is_measured: bool,
 }
 
-/// A row's scores under every preference: from [`Query::score`], or from an array or `Vec` of
-/// equally important [`Score`]s.
+/// A row's scores under every preference: from [`Query::score`] or [`Query::score_numbers`], or
+/// from an array or `Vec` of equally important [`Score`]s.
 #[derive(Clone, Debug)]
 pub struct Scores {
     pub(crate) vector: Vec<Score>,
@@ -143,7 +144,36 @@ impl Query {
                 out.extend_from_slice(values.get(field).map_or("", AsRef::as_ref).as_bytes())
             });
         }
-        let row = Evaluator { cells: &cells, rows: 1, has: &[], units: None };
+        self.score_row(&cells)
+    }
+
+    /// Scores a row, given a number for each of [`Self::fields`]. The scores are those that
+    /// [`Self::score`] gives for the texts of the numbers. NaN or an absent number is a missing value.
+    ///
+    /// ```
+    /// use skystream::{Number, Query};
+    ///
+    /// let query: Query = "price min step 0.1, stars max".parse()?;
+    /// let dear = query.score_numbers(&[0.7, 4.0])?;
+    /// let cheap = query.score_numbers(&[Number::from(0.69), Number::from(4)])?;
+    /// assert!(cheap.dominates(&dear));
+    /// # Ok::<(), skystream::Error>(())
+    /// ```
+    ///
+    /// Two kinds of float count as their exact value, although Rust prints them rounded. One is an
+    /// `f32`: `0.7_f32` is 0.699999988…, and lies below a step at 0.7. The other is a float beyond 2⁵³.
+    ///
+    /// # Errors
+    ///
+    /// If a number does not suit its preference, as 7 does not suit `stars max 1..5`.
+    pub fn score_numbers(&self, values: &[impl Into<Number> + Copy]) -> Result<Scores, Error> {
+        let cell = |&value| (Into::into(value), OnceCell::new());
+        let cells = values.iter().map(cell).collect();
+        self.score_row(&NumberCells { cells, spelling: Spelling::default() })
+    }
+
+    fn score_row(&self, cells: &dyn Cells) -> Result<Scores, Error> {
+        let row = Evaluator { cells, rows: 1, has: &[], units: None };
         let score =
             |(operand, values, scores): (&Operand, Rc<Column>, ScoreColumn)| match values.get(0) {
                 Ok(_) => Ok(scores.get(0)),
@@ -180,6 +210,36 @@ impl Query {
         };
         let sizes: Vec<u64> = self.preferences.iter().map(classes).collect::<Option<_>>()?;
         Domain::new(&sizes).filter(|_| self.shape.is_plain())
+    }
+}
+
+/// One row of numbers. A number is printed only for an error, or if the query reads it as a text or a time.
+struct NumberCells {
+    cells: Vec<(Number, OnceCell<String>)>,
+    spelling: Spelling,
+}
+
+impl Cells for NumberCells {
+    fn column(&self, field: usize, wanted: Type) -> Column {
+        match (self.cells.get(field), wanted) {
+            (Some(&(number, _)), Type::Number | Type::Decimal) if !number.nearest.is_nan() => {
+                Column::from_fn(1, wanted, |_| Ok(Value::Number(number)))
+            }
+            _ => self.spelling.column(1, (field, wanted), |row| self.text(row, field)),
+        }
+    }
+
+    fn text(&self, _row: usize, field: usize) -> &[u8] {
+        let Some((number, text)) = self.cells.get(field) else { return &[] };
+        let print = || match number.as_whole() {
+            Some(whole) if whole != 0 => whole.to_string(),
+            _ => number.nearest.to_string(),
+        };
+        text.get_or_init(print).as_bytes()
+    }
+
+    fn spelling(&self) -> &Spelling {
+        &self.spelling
     }
 }
 

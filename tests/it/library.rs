@@ -1,6 +1,6 @@
 //! Jobs that a program builds, and the errors that it gets.
 
-use skystream::{ErrorKind, Job, JobBuilder};
+use skystream::{ErrorKind, Job, JobBuilder, Number, Query};
 
 use crate::support::{HOTELS, Sandbox};
 
@@ -71,5 +71,33 @@ fn the_plan_is_logged_and_keys_keep_the_lattice() {
         ("-q 'a min' --latest-by k", "filter None"),
     ] {
         sandbox.run(&format!("skyline t.csv -v {flags}")).ok().says(&[plan]);
+    }
+}
+
+#[test]
+fn numbers_score_as_their_texts_do() {
+    fn check<N: Into<Number> + Copy + ToString>(query: &Query, rows: &[N]) {
+        // The shortest rows lack values.
+        for row in rows.windows(2).chain([&rows[..1], &[]]) {
+            let texts = Vec::from_iter(row.iter().map(N::to_string));
+            let [of_numbers, of_texts] = [query.score_numbers(row), query.score(&texts)]
+                .map(|scores| format!("{:?}", scores.map_err(|error| error.to_string())));
+            assert_eq!(of_numbers, of_texts, "{texts:?}");
+        }
+    }
+    for query in [
+        "a min, b max",
+        "a max step 0.1 then b min",
+        "a around 0.3, b between -1 and 2.5",
+        "a max 0..5, b min buckets(0.3, 4)",
+        "a / b min, coalesce(a, b) max step 0.5",
+        "length(a) min, if(b is missing, 1, b) max",
+    ] {
+        let query: Query = query.parse().unwrap();
+        let infinity = f64::INFINITY;
+        check(&query, &[0.3, 0.7, -0.0, 4.0, 0.1 + 0.2, 1e-9, -2.5, 1e300, infinity, -infinity]);
+        check(&query, &[3, 0, -1, 7, i64::MAX, i64::MIN, (1 << 53) + 1]);
+        check(&query, &[u64::MAX, u64::MAX - 1, 5]);
+        check(&query, &[2.0, f64::NAN, 1.0]);
     }
 }

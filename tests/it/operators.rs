@@ -92,7 +92,7 @@ fn results_hold_at_every_time_under_retractions() {
                 let ((input, points), items) = (scope.new_collection(), stream.to_stream(scope));
                 let query: Query = "a min 0..4, b min 0..4".parse().unwrap();
                 let on_lattice = items.clone().sls(&query.clone(), move |point: &Point| {
-                    query.score(&[point.0.to_string(), point.1.to_string()]).unwrap().by(key(point))
+                    query.score_numbers(&[point.0, point.1]).unwrap().by(key(point))
                 });
                 let results = [
                     on_lattice.map(|point| format!("lattice {point:?}")),
