@@ -233,6 +233,11 @@ impl Demand {
         BTreeSet::from_iter(self.required(has)).union(&self.asked.needed).copied().collect()
     }
 
+    /// Whether the queries of `--queries` are among those who ask.
+    pub fn has_queries(&self) -> bool {
+        self.asked.queries > 0
+    }
+
     /// Those without which the whole job ends, and not only some of its queries.
     pub fn required(&self, has: &[bool]) -> Vec<usize> {
         self.asker.needed(has)

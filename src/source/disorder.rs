@@ -32,10 +32,15 @@ pub fn survey(
         let all = if *input == Input::Stdin { all } else { read_ahead(all, 2) };
         for block in all.map_while(Piece::into_block) {
             sender.check()?;
-            bytes += block.size() as u64;
+            let (size, is_table) = (block.size() as u64, block.table.is_some());
             let decoder =
                 decoder.get_or_insert_with(|| block.origin.layout.format().decoder(settings));
             let batch = block.decode(decoder);
+            // The job ends at a damaged part of a table, so later rows have no say.
+            if is_table && batch.failure.is_some() {
+                break;
+            }
+            bytes += size;
             let mut times = row_times(&settings.demand.timing, &batch);
             for (row, local) in local_times(&settings.demand.timing, &batch, &times) {
                 times[row] = Some(passes.next(local, &mut None));

@@ -80,6 +80,11 @@ impl BlockSize {
         self.now.load(Ordering::Relaxed)
     }
 
+    /// Whether neither `--block-size` nor `--max-state` keeps blocks small.
+    pub fn is_free(&self) -> bool {
+        self.allowed.start() < self.allowed.end() && *self.allowed.end() >= 4 << 20
+    }
+
     /// The size for rows that are all cut before any is worked on.
     pub fn ahead(&self) -> usize {
         self.get().max(self.most.load(Ordering::Relaxed) / 16)

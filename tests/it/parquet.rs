@@ -156,6 +156,32 @@ fn damage_is_an_error_and_no_panic() {
 }
 
 #[test]
+fn damage_in_a_later_part_is_the_same_error_whoever_decodes_it() {
+    let column = Arc::new(arrow_array::Int64Array::from_iter_values((0..400).rev()));
+    let rows = arrow_array::RecordBatch::try_from_iter([("a", column as _)]).unwrap();
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(100)).build();
+    let mut bytes = Vec::new();
+    let mut file =
+        parquet::arrow::ArrowWriter::try_new(&mut bytes, rows.schema(), Some(properties)).unwrap();
+    file.write(&rows).unwrap();
+    let page = file.close().unwrap().row_group(2).column(0).data_page_offset() as usize;
+    bytes[page..page + 8].fill(0xff);
+    let (sandbox, job) =
+        (Sandbox::with("t", bytes), "skyline t -q 'a min' --emit changes --chunk 50");
+    // With small blocks, the reader decodes each part.
+    let expected = sandbox.run(&format!("{job} --block-size 1KiB"));
+    assert!(expected.stdout.contains(r#""a":200"#) && !expected.stdout.contains(r#""a":150"#));
+    assert!(expected.stderr.contains("t, row 201: the file is damaged"), "{expected:?}");
+    for workers in [1, 3] {
+        let output = sandbox.run(&format!("{job} -w {workers}"));
+        assert_eq!(
+            (output.status, &output.stdout, &output.stderr),
+            (1, &expected.stdout, &expected.stderr)
+        );
+    }
+}
+
+#[test]
 fn the_result_is_written_with_types() {
     let rows = "id,a,b,code,day,at,ok\nx,1,2.5,007,2024-03-15,2024-03-15T12:00:00Z,true\ny,2,NA,12,,2024-03-15T13:00:00+01:00,false\n";
     let sandbox = Sandbox::with("t.csv", rows);

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::cells::{Location, TableSlice, locate};
+use super::cells::{Location, TableSlice, decode_columns, locate};
 use super::layout::TypedLayout;
 use super::paths;
-use super::record::damaged;
 use super::table::{Rows, Table};
 use crate::doubts::evidence::Witnesses;
 use crate::model::{Error, ErrorKind, Place};
@@ -82,21 +81,33 @@ impl Blocks {
                     })?))
                 }
             };
-        // Only the rows that are kept need an id. All else is decoded now, so that a fault shows here.
+        // Only the rows that are kept need an id.
         let needed = demand.needed(&Vec::from_iter(fields.iter().map(Option::is_some)));
-        for (field, found) in fields.iter().enumerate().filter(|_| table.rows() > 0) {
-            if let Some(Location::Column(column, _)) = found
-                && (demand.id != Some(field) || needed.contains(&field))
+        let column = |(field, found): (usize, &Option<Location>)| match found {
+            Some(Location::Column(column, _))
+                if demand.id != Some(field) || needed.contains(&field) =>
             {
-                table.cell(*column, 0);
+                Some(*column)
             }
+            _ => None,
+        };
+        let mut undecoded = Vec::from_iter(
+            fields.iter().enumerate().filter(|_| table.rows() > 0).filter_map(column),
+        );
+        // A part of a file is one block if it can be, and then its worker decodes it. Other tables
+        // are decoded now: the layout depends on the first, and workers would wait for a shared one.
+        let is_whole = is_file && !demand.has_queries() && settings.block_size.is_free();
+        if opens || !is_whole {
+            let place = Place { line: Some(self.rows + 1), ..self.place.clone() };
+            decode_columns(&*table, &std::mem::take(&mut undecoded))
+                .map_err(|error| error.at(place))?;
         }
-        if let Some(cause) = table.fault() {
-            return Err(
-                damaged(cause).at(Place { line: Some(self.rows + 1), ..self.place.clone() })
-            );
-        }
-        let (mut blocks, length) = (Vec::new(), settings.block_size.ahead().div_ceil(ROW_BYTES));
+        let length = if is_whole {
+            table.rows().max(1)
+        } else {
+            settings.block_size.ahead().div_ceil(ROW_BYTES)
+        };
+        let mut blocks = Vec::new();
         let spelling = origin.layout.format().spelling(&settings.spelling);
         for start in (0..table.rows().max(is_file.into())).step_by(length) {
             let rows = start..table.rows().min(start + length);
@@ -105,6 +116,7 @@ impl Blocks {
                 table: table.clone(),
                 rows,
                 fields: fields.clone(),
+                undecoded: undecoded.clone(),
                 spelling: spelling.clone(),
             };
             blocks.push(Block { table: Some(Box::new(slice)), ..block });
@@ -147,7 +159,8 @@ impl Blocks {
             .map(|(field, found)| found.clone().filter(|found| is_spelled(field, found)));
         let (fields, spelling) = (fields.collect(), layout.spelling(&settings.spelling));
         let first =
-            TableSlice { table: table.clone(), rows, fields, spelling }.decode(Place::default());
+            TableSlice { table: table.clone(), rows, fields, undecoded: Vec::new(), spelling }
+                .decode(Place::default());
         layout.conventions = of_batch(&first, &[], false, settings);
         Ok(layout)
     }

@@ -10,8 +10,8 @@ use super::cell::Cell;
 use super::table::Table;
 use super::{paths, record};
 use crate::model::{
-    Batch, Cells, Column, Counts, DAY, EXACT_WHOLE, InputCells, POWERS, Place, Spelling, Tick,
-    Type, Value, Values, civil_time,
+    Batch, Cells, Column, Counts, DAY, EXACT_WHOLE, Error, InputCells, POWERS, Place, Spelling,
+    Tick, Type, Value, Values, civil_time,
 };
 use crate::query::demand::Demand;
 use crate::query::field::{Field, Step};
@@ -34,6 +34,8 @@ pub struct TableSlice {
     pub rows: Range<usize>,
     /// Where each of the job's fields lies, if the table has it.
     pub fields: Arc<[Option<Location>]>,
+    /// The columns that every row needs, unless the reader has decoded them.
+    pub undecoded: Vec<usize>,
     pub spelling: Spelling,
 }
 
@@ -71,6 +73,12 @@ pub fn locate(table: &dyn Table, demand: &Demand, input: &str) -> Arc<[Option<Lo
     fields.into()
 }
 
+/// Decodes these `columns` now. Fails if the table is damaged.
+pub fn decode_columns(table: &dyn Table, columns: &[usize]) -> Result<(), Error> {
+    columns.iter().for_each(|&column| _ = table.cell(column, 0));
+    table.fault().map_or(Ok(()), |cause| Err(record::damaged(cause)))
+}
+
 struct TableCells {
     slice: TableSlice,
     start: Place,
@@ -79,10 +87,20 @@ struct TableCells {
 }
 
 impl TableSlice {
-    pub fn decode(self, start: Place) -> Batch {
+    /// If an undecoded column is damaged, the batch has no rows, and fails at the table's first row.
+    pub fn decode(mut self, start: Place) -> Batch {
+        let mut failure = None;
+        if !self.undecoded.is_empty()
+            && let Err(error) = decode_columns(&*self.table, &self.undecoded)
+        {
+            let line = start.line.map(|line| line - self.rows.start as u64);
+            (failure, self.rows.end) =
+                (Some(error.at(Place { line, ..start.clone() })), self.rows.start);
+        }
         let present = self.fields.iter().map(Option::is_some).collect();
         let counts = Counts { rows: self.rows.len() as u64, present, ..Counts::default() };
-        Batch::new(Box::new(TableCells { slice: self, start, written: Bump::new() }), counts)
+        let cells = TableCells { slice: self, start, written: Bump::new() };
+        Batch { failure, ..Batch::new(Box::new(cells), counts) }
     }
 
     fn cell(&self, column: usize, row: usize) -> Cell<'_> {

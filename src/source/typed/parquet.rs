@@ -1,4 +1,7 @@
 //! Parquet. Each column of each part of a row group is decoded alone, and only if it is asked for.
+//!
+//! One surviving row decodes all columns of its part. Decoding only that row would save little: most
+//! of the time goes into unpacking pages, and a part has only a few pages of each column.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
