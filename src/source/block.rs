@@ -70,6 +70,9 @@ pub struct Block {
     pub received: Option<Tick>,
     /// Whether the job's lateness is known to cover its rows.
     pub is_surveyed: bool,
+    /// Whether its text is known to have no word, and so no label of a total.
+    #[serde(skip)]
+    pub is_wordless: bool,
 }
 
 impl Block {
@@ -89,6 +92,7 @@ impl Block {
             suspects: Vec::new(),
             received: None,
             is_surveyed: false,
+            is_wordless: false,
         }
     }
 

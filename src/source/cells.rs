@@ -5,8 +5,8 @@ use fearless_simd::{Level, dispatch};
 use super::floats::plain_decimals;
 use super::table::{EMPTY_LIST, TextTable};
 use crate::model::{
-    Cells, Column, DecimalMark, Digits, EXACT_WHOLE, LastSecond, Parts, Problem, Span, Spelling,
-    Type, Value, Values, small_whole,
+    Cells, Column, DecimalMark, Digits, LastSecond, Parts, Problem, Span, Spelling, Type, Value,
+    Values, small_whole,
 };
 
 impl TextTable {
@@ -68,14 +68,10 @@ impl TextTable {
         let spelling = &self.spelling;
         let mark = if spelling.decimal_mark == DecimalMark::Comma { b',' } else { b'.' };
         let (cells, mut values) = (&self.columns[field], vec![0.0; self.records.len()]);
-        dispatch!(Level::new(), simd => plain_decimals(simd, &self.bytes, cells, mark, &mut values));
-        for (row, value) in values
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, value)| !(0.0..EXACT_WHOLE).contains(&value.abs()))
+        for row in dispatch!(Level::new(), simd => plain_decimals(simd, &self.bytes, cells, mark, &mut values))
         {
             match spelling.plain_number(self.text(row, field)) {
-                Some(number) => *value = number,
+                Some(number) => values[row] = number,
                 None => left.push(row),
             }
         }

@@ -6,6 +6,7 @@ use bytesize::ByteSize;
 use memchr::memrchr;
 
 use super::block::{Block, Origin};
+use super::census::lines_and_words;
 use super::columns::{columns_named, lacking};
 use super::conventions::settle;
 use super::csv::go_bench::GoBench;
@@ -413,9 +414,14 @@ impl Cutter {
         self.origin = Some(origin.clone());
         let rest = self.pending.split_off(length);
         let bytes = std::mem::replace(&mut self.pending, rest);
-        let first_line = self.line;
-        self.line += count_lines(&bytes);
-        Block { unterminated, opens, ..Block::new(origin, bytes, first_line) }
+        let (first_line, (lines, has_words)) = (self.line, lines_and_words(&bytes));
+        self.line += lines;
+        Block {
+            unterminated,
+            opens,
+            is_wordless: !has_words,
+            ..Block::new(origin, bytes, first_line)
+        }
     }
 }
 

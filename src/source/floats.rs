@@ -2,15 +2,16 @@
 //! nearest float, as a full parser gives it.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{u8x32, u16x16, u32x8, u64x4};
+use fearless_simd::{u8x32, u16x16, u32x8};
 
-use crate::model::{POWERS, Span};
+use crate::model::{EXACT_WHOLE, POWERS, Span};
 
-/// Each exact power of ten with its reciprocal.
-const SCALES: [(f64, f64); POWERS.len()] = {
-    let (mut scales, mut exponent) = ([(1.0, 1.0); POWERS.len()], 0);
+/// Each exact power of ten with its reciprocal, and then the negatives of both.
+const SCALES: [[[f64; 2]; 2]; POWERS.len()] = {
+    let (mut scales, mut exponent) = ([[[1.0; 2]; 2]; POWERS.len()], 0);
     while exponent < scales.len() {
-        scales[exponent] = (POWERS[exponent], 1.0 / POWERS[exponent]);
+        let power = POWERS[exponent];
+        scales[exponent] = [[power, 1.0 / power], [-power, -1.0 / power]];
         exponent += 1;
     }
     scales
@@ -19,8 +20,12 @@ const SCALES: [(f64, f64); POWERS.len()] = {
 /// The cells read at once. Their digits are gathered first, and then all are scaled together.
 const BATCH: usize = 64;
 
-/// Fills `values` with the numbers in `cells` of `bytes`. It leaves NaN where a cell has an
-/// exponent, padding or more digits than 63 bits hold, or lies too near the start of `bytes`.
+/// The 32 bytes from position `n` on are a mask of the last `n` lanes.
+const LAST_LANES: &[u8] = [[0; 32], [0xff; 32]].as_flattened();
+
+/// Fills `values` with the numbers in `cells` of `bytes`, and returns the positions of the cells
+/// that it has not read. Such a cell has an exponent, padding or more digits than 63 bits hold, is
+/// 2⁵³ or more, or lies too near the start of `bytes`.
 #[inline(always)]
 pub fn plain_decimals<S: Simd>(
     simd: S,
@@ -28,25 +33,44 @@ pub fn plain_decimals<S: Simd>(
     cells: &[Span],
     mark: u8,
     values: &mut [f64],
-) {
-    let (mut wholes, mut powers, mut reciprocals) = ([0; BATCH], [0.0; BATCH], [0.0; BATCH]);
-    for (cells, values) in cells.chunks(BATCH).zip(values.chunks_mut(BATCH)) {
-        for (index, &cell) in cells.iter().enumerate().take(BATCH) {
-            (wholes[index], (powers[index], reciprocals[index])) =
-                digits(simd, bytes, cell, mark).unwrap_or((0, (f64::NAN, f64::NAN)));
+) -> Vec<usize> {
+    let (mut fours, mut scales) = ([[0u32; 8]; BATCH], [[0.0; 2]; BATCH]);
+    let mut unread = Vec::new();
+    for (batch, (cells, values)) in cells.chunks(BATCH).zip(values.chunks_mut(BATCH)).enumerate() {
+        for ((&cell, fours), scale) in cells.iter().zip(&mut fours).zip(&mut scales) {
+            *scale = digits(simd, bytes, cell, mark, fours).unwrap_or([f64::NAN; 2]);
         }
-        for (index, value) in values.iter_mut().enumerate().take(BATCH) {
-            *value = quotient(wholes[index], powers[index], reciprocals[index]);
+        for ((value, &fours), &[power, reciprocal]) in values.iter_mut().zip(&fours).zip(&scales) {
+            let eight =
+                |at: usize| u64::from(fours[at].wrapping_mul(10_000).wrapping_add(fours[at + 1]));
+            let whole = eight(2)
+                .wrapping_mul(10u64.pow(16))
+                .wrapping_add(eight(4) * 100_000_000 + eight(6));
+            *value = if eight(2) < 922 { quotient(whole, power, reciprocal) } else { f64::NAN };
+        }
+        let is_read = |value: &f64| value.abs() < EXACT_WHOLE;
+        if !values.iter().fold(true, |all, value| all & is_read(value)) {
+            unread.extend(
+                (0..values.len()).filter(|&at| !is_read(&values[at])).map(|at| BATCH * batch + at),
+            );
         }
     }
+    unread
 }
 
-/// The digits of a cell as a whole number, and the signed power of ten to divide that by.
+/// Puts the digits of a cell into `fours`, as numbers of four digits each, with the lowest last.
+/// Returns the signed power of ten to divide the whole number by, and its reciprocal.
 #[inline(always)]
-fn digits<S: Simd>(simd: S, bytes: &[u8], cell: Span, mark: u8) -> Option<(u64, (f64, f64))> {
+fn digits<S: Simd>(
+    simd: S,
+    bytes: &[u8],
+    cell: Span,
+    mark: u8,
+    fours: &mut [u32; 8],
+) -> Option<[f64; 2]> {
     let window: &[u8; 33] = bytes.get(..cell.end as usize)?.last_chunk()?;
     let length = cell.end.wrapping_sub(cell.start);
-    if !(1..=24).contains(&length) {
+    if !(1..=24).contains(&length) || cfg!(target_endian = "big") {
         return None;
     }
     let is_negative = window[33 - length as usize] == b'-';
@@ -55,38 +79,19 @@ fn digits<S: Simd>(simd: S, bytes: &[u8], cell: Span, mark: u8) -> Option<(u64, 
     // The digits before the mark move up by one, and so close the gap.
     let ending = u8x32::simd_from(simd, *window.last_chunk()?);
     let shifted = u8x32::simd_from(simd, *window.first_chunk()?);
-    let marks = ending.simd_eq(u8x32::splat(simd, mark)).to_bitmask() as u32;
-    let has_mark = marks.leading_zeros() < length;
-    let decimals = if has_mark { marks.leading_zeros() } else { 0 };
+    let after_mark = (ending.simd_eq(u8x32::splat(simd, mark)).to_bitmask() as u32).leading_zeros();
+    let has_mark = after_mark < length;
     let count = length - u32::from(has_mark);
     let last = |lanes: u32| {
-        let from_end = u8x32::simd_from(simd, const { descending() });
-        from_end.simd_lt(u8x32::splat(simd, lanes as u8))
+        Some(u8x32::simd_from(simd, *LAST_LANES.get(lanes as usize..)?.first_chunk()?))
     };
-    let digits = last(if has_mark { decimals } else { 32 }).select(ending, shifted) - b'0';
-    let digits = last(count).select(digits, u8x32::splat(simd, 0));
+    let digits = ((shifted ^ (shifted ^ ending) & last(after_mark)?) - b'0') & last(count)?;
+    let pairs = (digits.bitcast::<u16x16<S>>() * (1 + (10 << 8))) >> 8;
+    *fours = ((pairs.bitcast::<u32x8<S>>() * (1 + (100 << 16))) >> 16).into();
 
-    let pairs: u16x16<S> = (digits.bitcast::<u16x16<S>>() * (1 + (10 << 8))) >> 8;
-    let fours: u32x8<S> = (pairs.bitcast::<u32x8<S>>() * (1 + (100 << 16))) >> 16;
-    let fours: [u64; 4] = fours.bitcast::<u64x4<S>>().into();
-    let eight = |lane: usize| fours[lane].wrapping_mul(1 + (10_000 << 32)) >> 32;
-    let is_plain = digits.simd_gt(u8x32::splat(simd, 9)).to_bitmask() == 0;
-    if !is_plain || count == 0 || eight(1) >= 922 || cfg!(target_endian = "big") {
-        return None;
-    }
-    let whole = (eight(1) * 100_000_000 + eight(2)) * 100_000_000 + eight(3);
-    let (power, reciprocal) = *SCALES.get(decimals as usize)?;
-    let signed = |value: f64| f64::from_bits(value.to_bits() | u64::from(is_negative) << 63);
-    Some((whole, (signed(power), signed(reciprocal))))
-}
-
-const fn descending() -> [u8; 32] {
-    let (mut lanes, mut lane) = ([0; 32], 0);
-    while lane < 32 {
-        lanes[lane] = 31 - lane as u8;
-        lane += 1;
-    }
-    lanes
+    let is_plain = digits.simd_gt(u8x32::splat(simd, 9)).to_bitmask() == 0 && count > 0;
+    let scales = SCALES.get(if has_mark { after_mark as usize } else { 0 })?;
+    is_plain.then_some(scales[usize::from(is_negative)])
 }
 
 /// The float nearest to `whole / power`, or NaN if that is too near a tie to tell.
@@ -134,11 +139,9 @@ mod tests {
             let cell = Span::new(40, 40 + text.len());
             for level in [Level::new(), Level::baseline()] {
                 let mut found = [0.0];
-                dispatch!(level, simd => plain_decimals(simd, bytes.as_bytes(), &[cell], b'.', &mut found));
-                if let [found] = found
-                    && !found.is_nan()
-                {
-                    assert_eq!(Ok(found), text.parse::<f64>(), "{text}");
+                let unread = dispatch!(level, simd => plain_decimals(simd, bytes.as_bytes(), &[cell], b'.', &mut found));
+                if unread.is_empty() {
+                    assert_eq!(Ok(found[0]), text.parse::<f64>(), "{text}");
                     read += 1;
                 }
             }

@@ -6,6 +6,7 @@
 pub mod block;
 pub mod body;
 mod cells;
+mod census;
 pub mod columns;
 mod conventions;
 pub mod csv;

@@ -32,6 +32,8 @@ pub struct TextTable {
     pub lines: Vec<(usize, u64)>,
     /// Whether the text was decoded, so that U+FFFD stands for what was not in its encoding.
     is_decoded: bool,
+    /// Whether the block is known to be ASCII, so that its encoding needs no check.
+    pub is_ascii: bool,
     bad_rows: Vec<BadRow>,
     /// The last row that looks as it would if the input had been cut within it.
     pub truncated: Option<usize>,
@@ -75,6 +77,7 @@ impl TextTable {
             bad_rows: Vec::new(),
             truncated: None,
             has_lists: false,
+            is_ascii: false,
             lines: Vec::new(),
             is_decoded: settings.encoding.is_some_and(|encoding| encoding != encoding_rs::UTF_8),
             unescaped: Vec::new(),
@@ -216,7 +219,7 @@ impl TextTable {
                 && !(self.is_decoded
                     && memchr::memmem::find(bytes, "\u{fffd}".as_bytes()).is_some())
         };
-        if is_sound(&self.bytes[..self.block_length]) {
+        if self.is_ascii || is_sound(&self.bytes[..self.block_length]) {
             return;
         }
         // A record that is cut off may end within a character.

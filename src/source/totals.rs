@@ -1,7 +1,8 @@
 //! Marks the rows of totals in an input's blocks.
 //!
-//! Most inputs have no row with such a label, and are only searched for the words. At the first that
-//! has one, the rows so far are read again, to add them up. A program's rows are all at hand.
+//! Most inputs have no row with such a label, and are only searched for the words. A block of mere
+//! numbers is not even searched. At the first row that has a label, the rows so far are read again,
+//! to add them up. A program's rows are all at hand.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, LazyLock};
@@ -83,8 +84,8 @@ pub fn marked(
 }
 
 /// Where each line starts that has one of the words, and the line.
-fn lines_with_words(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
-    let mut from = 0;
+fn lines_with_words(block: &Block) -> impl Iterator<Item = (usize, &[u8])> {
+    let (bytes, mut from) = (if block.is_wordless { &[] } else { &block.bytes[..] }, 0);
     std::iter::from_fn(move || {
         let at = from + WORDS.as_ref()?.find(bytes.get(from..)?)?.start();
         let start = memchr::memrchr(b'\n', &bytes[..at]).map_or(0, |end| end + 1);
@@ -126,7 +127,7 @@ impl Audit {
         };
         if self.open.is_none()
             && self.warning.is_none()
-            && (ends_unlabelled || lines_with_words(&block.bytes).any(&mut is_label))
+            && (ends_unlabelled || lines_with_words(block).any(&mut is_label))
         {
             self.catch_up(block, &spelling);
         }
@@ -204,7 +205,7 @@ impl Audit {
             Some((row, label(&format.cells(batch.cells.record(row)), spelling)?))
         };
         let mut labels: BTreeMap<usize, Label> =
-            lines_with_words(&block.bytes).filter_map(labelled).collect();
+            lines_with_words(block).filter_map(labelled).collect();
         labels.extend(
             rows.len().checked_sub(1).filter(|_| ends_unlabelled).map(|last| (last, Label::NONE)),
         );
@@ -277,10 +278,26 @@ pub fn mark_given(blocks: &mut [Block], settings: &InputSettings) {
 
 /// Whether a block of a program's rows has one of the words, in a column that begins with text.
 fn may_have_label(block: &Block) -> bool {
-    let Some(slice) = &block.table else { return lines_with_words(&block.bytes).next().is_some() };
+    let Some(slice) = &block.table else { return lines_with_words(block).next().is_some() };
     (0..slice.table.columns().len()).any(|column| {
         let cells = slice.rows.clone().map(|row| slice.table.cell(column, row));
         let texts = cells.take_while(|cell| matches!(cell, Cell::Text(_) | Cell::Missing));
         texts.into_iter().any(|cell| matches!(cell, Cell::Text(text) if label_word(text).is_some()))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::census::lines_and_words;
+
+    #[test]
+    fn no_label_hides_in_a_block_that_counts_as_wordless() {
+        for (label, indent) in
+            SUMS.iter().chain(&MEANS).flat_map(|label| (0..64).map(move |indent| (label, indent)))
+        {
+            let line = " ".repeat(indent) + &label.to_uppercase();
+            assert!(lines_and_words(line.as_bytes()).1, "{line}");
+        }
+    }
 }

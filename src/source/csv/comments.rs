@@ -27,7 +27,7 @@ impl CsvLayout {
     }
 
     /// The first bytes of the marks.
-    fn initials(&self) -> (u8, u8) {
+    pub(super) fn initials(&self) -> (u8, u8) {
         (b'#', self.asides.comment.iter().flat_map(|mark| mark.bytes()).next().unwrap_or(b'#'))
     }
 

@@ -10,7 +10,7 @@ use super::rows::{last_record_end, split_rows};
 use crate::doubts::suspects::commented;
 use crate::model::{Check, DecimalMark, Spelling};
 use crate::query::field::Field;
-
+use crate::source::census::is_ascii_without;
 use crate::source::columns::{columns_named, suggestion};
 use crate::source::format::{Decoder, Format};
 use crate::source::settings::InputSettings;
@@ -26,7 +26,8 @@ impl Format for CsvLayout {
         let (layout, settings) = (self.clone(), settings.clone());
         Box::new(move |bytes, start, unterminated| {
             let mut table = TextTable::new(&settings, &layout, start.clone(), bytes.len());
-            let has_marks = layout.may_have_comments(&bytes);
+            table.is_ascii = is_ascii_without(&bytes, layout.initials());
+            let has_marks = !table.is_ascii && layout.may_have_comments(&bytes);
             split_rows(&bytes, &layout, &columns, has_marks, &mut table);
             if has_marks || !layout.asides.units.is_empty() {
                 pass_over(&bytes, &layout, &settings, &start, &mut table);

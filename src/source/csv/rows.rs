@@ -105,18 +105,19 @@ pub fn split_rows(
         return lines::split_rows(bytes, layout, columns, table);
     }
     let mut parser = Parser { bytes, layout, columns, table, cells: Vec::new(), has_quotes: false };
-    let (mut position, mut starts, mut lines) = (0, Vec::new(), Vec::new());
+    let (mut position, mut room) = (0, Vec::new());
     let mut end = if has_marks { layout.next_quoting_comment(bytes, 0) } else { bytes.len() };
     while position < bytes.len() {
         if end < position {
             end = layout.next_quoting_comment(bytes, position);
         }
-        parser.has_quotes =
-            find_cells(&bytes[..end], position, layout.delimiter, &mut starts, &mut lines);
+        let (starts, lines, has_quotes) =
+            find_cells(&bytes[..end], position, layout.delimiter, &mut room);
+        parser.has_quotes = has_quotes;
         let is_first = position == 0;
         position = match lines.last() {
             Some(&last) => {
-                parser.add_scanned(&starts, &lines);
+                parser.add_scanned(starts, lines);
                 starts[last as usize] as usize
             }
             None => parser.record(position) + 1,

@@ -67,38 +67,45 @@ pub fn skip_records(bytes: &[u8], delimiter: u8) -> usize {
     end
 }
 
-/// For some regular records from `from` on, fills `starts` with where each cell starts, and `lines`
-/// with the positions in `starts` at which a record has ended. Returns whether they have quotes.
-pub fn find_cells(
+/// Finds some regular records from `from` on. Returns where each cell starts, the positions in that
+/// list at which a record has ended, and whether the records have quotes. The lists lie in `room`.
+pub fn find_cells<'r>(
     bytes: &[u8],
     from: usize,
     delimiter: u8,
-    starts: &mut Vec<u32>,
-    lines: &mut Vec<u32>,
-) -> bool {
+    room: &'r mut Vec<u32>,
+) -> (&'r [u32], &'r [u32], bool) {
     let stretch = &bytes[from..bytes.len().min(from + STRETCH)];
-    starts.resize(starts.len().max(stretch.len() + 80), 0);
-    lines.clear();
+    let most = stretch.len() + 80;
+    room.resize(room.len().max(2 * most), 0);
+    let (starts, lines) = room.split_at_mut(most);
     starts[0] = from as u32;
-    let (starts, mut count) = (&mut starts[..], 1);
-    dispatch!(Level::new(), simd => scan(simd, stretch, delimiter, #[inline(always)] |offset, mut all, mut newlines| {
-        while newlines != 0 {
-            lines.push(count as u32 + (all & (newlines ^ (newlines - 1))).count_ones() - 1);
-            newlines &= newlines - 1;
-        }
-        // Writing six at a time, some in vain, spares a branch that could not be foreseen.
-        let (found, base) = (all.count_ones() as usize, (from + offset + 1) as u32);
-        for slots in starts[count..][..66].as_chunks_mut::<6>().0 {
-            for slot in slots {
-                *slot = base + all.trailing_zeros();
-                all &= all.wrapping_sub(1);
+    dispatch!(Level::new(), simd => {
+        let (mut count, mut ended) = (1, 0);
+        // Writing some entries in vain spares branches that could not be foreseen.
+        let has_quotes = scan(simd, stretch, delimiter, #[inline(always)] |offset, mut all, mut newlines| {
+            loop {
+                lines[ended] = count as u32 + (all & (newlines ^ newlines.wrapping_sub(1))).count_ones() - 1;
+                ended += usize::from(newlines != 0);
+                newlines &= newlines.wrapping_sub(1);
+                if newlines == 0 {
+                    break;
+                }
             }
-            if all == 0 {
-                break;
+            let (found, base) = (all.count_ones() as usize, (from + offset + 1) as u32);
+            for slots in starts[count..][..64].as_chunks_mut::<4>().0 {
+                for slot in slots {
+                    *slot = base + all.trailing_zeros();
+                    all &= all.wrapping_sub(1);
+                }
+                if all == 0 {
+                    break;
+                }
             }
-        }
-        count += found;
-    }))
+            count += found;
+        });
+        (&starts[..count], &lines[..ended], has_quotes)
+    })
 }
 
 #[cfg(test)]
@@ -121,10 +128,9 @@ mod tests {
                     .unwrap()
             };
             let bytes: Vec<u8> = (0..60).flat_map(|_| piece().bytes()).collect();
-            let (mut starts, mut lines, mut cells, mut first) =
-                (Vec::new(), Vec::new(), Vec::new(), 0);
-            find_cells(&bytes, 0, b',', &mut starts, &mut lines);
-            for &last in &lines {
+            let (mut room, mut cells, mut first) = (Vec::new(), Vec::new(), 0);
+            let (starts, lines, _) = find_cells(&bytes, 0, b',', &mut room);
+            for &last in lines {
                 let ending = split(&bytes, starts[first as usize] as usize, b',', &mut cells);
                 assert!(ending == Ending::Whole(starts[last as usize] as usize - 1), "{bytes:?}");
                 assert_eq!(cells.len() as u32, last - first, "{bytes:?}");
