@@ -157,10 +157,9 @@ pub fn input_settings(job: &Job, inputs: &[Input]) -> Result<(Arc<Schema>, Input
         job.input.comment.as_deref().is_none_or(is_mark),
         "--comment takes the text that comments begin with, such as '#' or '//'",
     )?;
-    // One worker wants its block in the cache; several want fewer rounds to agree on.
+    // Each block costs a round, and a round costs more with more workers. Smaller blocks stay in the cache.
     let usual_block = match job.runtime.workers.unwrap_or(cores()) {
-        1 => 512 << 10,
-        2 => 1 << 20,
+        1 | 2 => 1 << 20,
         _ => 4 << 20,
     };
     let max_record = job.long_run.max_record.map_or(64_000_000, |size| size.0);
