@@ -27,7 +27,7 @@ const PREFIX_BYTES: usize = MAGIC.len() + 8;
 /// A checkpoint directory, locked against other processes for as long as this exists.
 pub struct Store {
     directory: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 /// The means to write into a [`Store`], without its lock.
@@ -40,6 +40,13 @@ fn refusal(message: String) -> Error {
     Error::new(ErrorKind::Checkpoint, message)
 }
 
+/// Closing the file is not enough: a child that another thread is just starting has a copy of it.
+impl Drop for Store {
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
+    }
+}
+
 impl Store {
     pub fn open(directory: &Path) -> Result<Store, Error> {
         let name = directory.display();
@@ -47,7 +54,7 @@ impl Store {
         create_private(directory).map_err(cannot)?;
         let lock = private().open(directory.join("lock")).map_err(cannot)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Store { directory: directory.to_owned(), _lock: lock }),
+            Ok(()) => Ok(Store { directory: directory.to_owned(), lock }),
             Err(TryLockError::WouldBlock) => Err(refusal(format!(
                 "another process is using the checkpoints in {name}; stop it, or choose another directory"
             ))),
