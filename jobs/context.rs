@@ -105,7 +105,8 @@ pub fn context(
         stores: storing(job, output, supply),
         late_rows: late_rows(job, output),
         has_queries: job.query.queries.is_some(),
-        writes_records: writes_records(job, destination),
+        // Only the first process of a cluster knows what the output is.
+        writes_records: membership.hosts.len() == 1 && writes_records(job, destination),
         keeps_rejects: job.input.rejects.is_some(),
         partitioned,
         processes: membership.hosts.len(),

@@ -100,15 +100,22 @@ impl Judge {
     }
 
     /// The parts of a block, and what their forms have found. `is_certain` says that no row of it can be withdrawn.
-    pub fn judge(&mut self, whole: &ScoredBatch, is_certain: bool) -> (Parts, Option<Findings>) {
+    pub fn judge(
+        &mut self,
+        whole: &ScoredBatch,
+        shared: &Evidence,
+        is_certain: bool,
+    ) -> (Parts, Option<Findings>) {
         let ScoredBatch { statuses, times, batch, needs_columns, doubts_names, .. } = whole;
         let mut parts = Parts { standings: self.standings.clone(), ..Parts::default() };
         if self.standings.all.first().is_some_and(|standing| standing.form.owns_blocks) {
             parts.parts.push_back(Part { form: 0, own: None });
             return (parts, None);
         }
-        // A row that fails a condition still replaces its predecessor.
+        let summaries = shared.summaries();
         let is_offered = |&row: &u32| match statuses[row as usize] {
+            _ if summaries.binary_search(&(row as usize)).is_ok() => false,
+            // A row that fails a condition still replaces its predecessor.
             RowStatus::Filtered => self.asking.context.plan.has_latest_by,
             status => status == RowStatus::Ranked,
         };
@@ -130,7 +137,8 @@ impl Judge {
                 .iter()
                 .scan(None, |newest, &time| Some(std::mem::replace(newest, time.max(*newest)))),
         );
-        let mut forms = Vec::new();
+        let (mut forms, indexed) =
+            (Vec::new(), |position: &u32| self.index.others.binary_search(position).is_err());
         for (position, rows) in found.chain(others) {
             let (members, state) =
                 (&self.standings.by_form[position as usize], &mut self.forms[position as usize]);
@@ -146,14 +154,14 @@ impl Judge {
             let mut scored = score(form, &block, whole, &rows);
             scored.unit_columns = unit_columns::of_query(&whole.unit_columns, schema, places);
             let known = Some(&mut state.known).filter(|_| is_certain);
-            let evidence =
-                Evidence::of(&scored, context.rules(schema), Circumstances::default(), known);
+            let circumstances = Circumstances {
+                may_lose_rows: shared.may_lose_rows(schema),
+                ..Circumstances::default()
+            };
+            let evidence = Evidence::of(&scored, context.rules(schema), circumstances, known);
             let evidence = evidence.of_some(&rows, (whole.len(), &newest_before));
-            forms.push((
-                first.named.id,
-                evidence,
-                std::mem::take(&mut scored.batch.counts.preferences),
-            ));
+            let observed = std::mem::take(&mut scored.batch.counts.preferences);
+            forms.push(((!indexed(&position), position), (first.named.id, evidence, observed)));
             (scored.field_values, scored.terms) = Default::default();
             parts.bytes +=
                 PART_BYTES + CELL_BYTES * rows.len() * schema.query.preferences.len().max(2);
@@ -164,7 +172,9 @@ impl Judge {
             });
         }
         block.forget();
-        forms.sort_by_key(|&(query, ..)| self.standings.position(query));
+        // The order in which queries stop must not depend on the rows of the block.
+        forms.sort_by_key(|&(order, _)| order);
+        let forms = forms.into_iter().map(|(_, found)| found).collect();
         let (layout, present) = (batch.layout, batch.counts.present.clone());
         (
             parts,

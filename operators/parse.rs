@@ -110,7 +110,8 @@ pub fn parse<'scope>(
                                 (&context, Some(&mut known).filter(|_| is_certain)),
                             );
                             let parts;
-                            (parts, summary.findings) = judge.judge(&scored, is_certain);
+                            (parts, summary.findings) =
+                                judge.judge(&scored, &summary.evidence, is_certain);
                             batches.push(Rc::new((scored, parts)));
                             context.control.backlogs.get().iter().for_each(|all| {
                                 _ = all[message.worker].fetch_sub(1, Ordering::Relaxed)
@@ -175,7 +176,7 @@ fn read(
     let mut evidence = Evidence::of(
         &scored,
         context.rules(schema),
-        Circumstances { received, is_surveyed },
+        Circumstances { received, is_surveyed, may_lose_rows: witnesses.may_withdraw() },
         known,
     )
     .with_input(&scored, witnesses, matches);

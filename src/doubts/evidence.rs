@@ -67,6 +67,8 @@ pub struct Circumstances {
     pub received: Option<Tick>,
     /// Whether the job's lateness is known to cover its rows.
     pub is_surveyed: bool,
+    /// Whether the sequencer may take out some of its rows, which then must not hide a sentinel in another.
+    pub may_lose_rows: bool,
 }
 
 /// A row of a block, and the newest time there before it. A job can end at one.
@@ -112,19 +114,6 @@ impl Evidence {
         let Rules { schema, clock, times, is_feed, .. } = rules;
         let (batch, newest) = (&scored.batch, newest(scored));
         let (is_live, skips) = (batch.is_live, batch.is_live && schema.skip_bad_rows);
-        let mut steps = match schema.as_is.checks(Check::Sentinels) && !batch.is_posts {
-            true => sentinels::steps(
-                schema,
-                scored,
-                (is_feed, skips),
-                known.unwrap_or(&mut Known::default()),
-            ),
-            false => Vec::new(),
-        };
-        let mut spot = spots(&scored.times);
-        for step in &mut steps {
-            step.times = [scored.times.get(step.row).copied().flatten(), spot(step.row).1];
-        }
         let received =
             block.received.filter(|_| !scored.times.is_empty() && batch.arrival.is_none());
         let lists_times = received.is_some_and(|received| {
@@ -134,6 +123,19 @@ impl Evidence {
                 || is_live && clock.timed && lead > 0
                 || times.refuses_late && !block.is_surveyed
         });
+        let mut steps = match schema.as_is.checks(Check::Sentinels) && !batch.is_posts {
+            true => sentinels::steps(
+                schema,
+                scored,
+                (is_feed, skips || block.may_lose_rows || lists_times && schema.skip_bad_rows),
+                known.unwrap_or(&mut Known::default()),
+            ),
+            false => Vec::new(),
+        };
+        let mut spot = spots(&scored.times);
+        for step in &mut steps {
+            step.times = [scored.times.get(step.row).copied().flatten(), spot(step.row).1];
+        }
         let first_current = received.filter(|_| is_live && clock.timed).and_then(|received| {
             scored.times.iter().flatten().copied().filter(|&time| is_current(time, received)).min()
         });
@@ -190,6 +192,21 @@ impl Evidence {
         };
         self.matches = matches.into_iter().map(timed).collect();
         self
+    }
+
+    /// Whether the sequencer may take out some of the rows: as summaries, or under `--on-error skip` for their times.
+    pub fn may_lose_rows(&self, schema: &Schema) -> bool {
+        !self.declared.is_empty() || self.times.is_some() && schema.skip_bad_rows
+    }
+
+    /// The rows that the block itself shows to be summaries, in order.
+    pub fn summaries(&self) -> Vec<usize> {
+        let mut runs = benchmarks::Runs::default();
+        self.declared
+            .iter()
+            .filter(|&&(_, row)| runs.is_summary(row))
+            .map(|&(row, _)| row)
+            .collect()
     }
 
     /// Leaves its suspects to each of many queries, whose own conditions may leave them out.

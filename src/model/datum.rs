@@ -179,10 +179,16 @@ impl<'a> JsonObject<'a> {
 
     /// Starts a member, and gives the place for its value.
     pub fn member(&mut self, name: &str) -> &mut Vec<u8> {
+        self.member_with(name, write_string)
+    }
+
+    /// The same, where `write` appends the name as a JSON string.
+    #[inline(always)]
+    pub fn member_with(&mut self, name: &str, write: impl Fn(&str, &mut Vec<u8>)) -> &mut Vec<u8> {
         if !std::mem::take(&mut self.is_empty) {
             self.out.push(b',');
         }
-        write_string(name, self.out);
+        write(name, self.out);
         self.out.push(b':');
         self.out
     }
@@ -229,15 +235,26 @@ fn write_list<T>(
     out.push(b']');
 }
 
+/// Whether `text` can stand in a JSON string without any escape.
+#[inline]
+pub fn needs_no_escape(text: &[u8]) -> bool {
+    text.iter()
+        .fold(true, |is_plain, &byte| is_plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\'))
+}
+
+/// Appends a `text` that [`needs_no_escape`] as a JSON string.
+#[inline]
+pub fn write_plain_string(text: &str, out: &mut Vec<u8>) {
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
+    out.push(b'"');
+}
+
 /// Appends `text` as a JSON string.
+#[inline]
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
-    if text
-        .bytes()
-        .fold(true, |is_plain, byte| is_plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\'))
-    {
-        return [b"\"", text.as_bytes(), b"\""]
-            .into_iter()
-            .for_each(|part| out.extend_from_slice(part));
+    if needs_no_escape(text.as_bytes()) {
+        return write_plain_string(text, out);
     }
     // Writing a string to memory cannot fail.
     let _ = serde_json::to_writer(out, text);

@@ -11,7 +11,7 @@ use crate::kernel::plan::Goal;
 use crate::model::QueryId;
 use crate::model::{
     Datum, GroupAggregate, JsonObject, LayoutId, Ranked, Row, Spelling, Type, Value, display,
-    key_parts, last_row, row_label,
+    key_parts, last_row, needs_no_escape, row_label, write_plain_string, write_string,
 };
 use crate::query::expression::Operand;
 use crate::query::preference::Preference;
@@ -42,8 +42,8 @@ pub struct Describer {
     /// In order of appearance.
     pub layouts: Vec<Layout>,
     pub layout_ids: Vec<LayoutId>,
-    /// For each layout, its position and a distinct name for each of its columns.
-    names: HashMap<LayoutId, (usize, Vec<String>)>,
+    /// For each layout: its position, a distinct name for each of its columns, and whether JSON must escape any name.
+    names: HashMap<LayoutId, (usize, Vec<String>, bool)>,
 }
 
 impl Describer {
@@ -74,7 +74,8 @@ impl Describer {
             }
             names.push(name);
         }
-        self.names.insert(id, (self.layouts.len(), names));
+        let has_escapes = !names.iter().all(|name| needs_no_escape(name.as_bytes()));
+        self.names.insert(id, (self.layouts.len(), names, has_escapes));
         self.layouts.push(layout);
         self.layout_ids.push(id);
     }
@@ -84,12 +85,12 @@ impl Describer {
     }
 
     pub fn format(&self, id: LayoutId) -> &dyn Format {
-        self.names.get(&id).map_or(&*PLAIN_JSON, |&(position, _)| self.layouts[position].format())
+        self.names.get(&id).map_or(&*PLAIN_JSON, |&(position, ..)| self.layouts[position].format())
     }
 
     /// The names of a layout's columns; none for JSON.
     pub fn column_names(&self, id: LayoutId) -> &[String] {
-        self.names.get(&id).map_or(&[], |(_, names)| names)
+        self.names.get(&id).map_or(&[], |(_, names, _)| names)
     }
 
     pub fn id<'a>(&self, row: &'a Row) -> Cow<'a, str> {
@@ -176,7 +177,7 @@ impl Describer {
 
     /// Whether the values in the row's [`record`](Self::record) have types. The cells of CSV are all texts.
     pub fn has_types(&self, row: &Row) -> bool {
-        let layout = self.names.get(&row.layout()).map(|&(position, _)| &self.layouts[position]);
+        let layout = self.names.get(&row.layout()).map(|&(position, ..)| &self.layouts[position]);
         self.selects() || !matches!(layout, Some(Layout::Csv(_)))
     }
 
@@ -209,15 +210,20 @@ impl Describer {
         }
     }
 
-    /// Appends the row's [`record`](Self::record) as JSON. For a row of CSV, it saves making the object.
+    /// Appends the row's [`record`](Self::record) as JSON. For a plain row of CSV, it saves making the object.
     pub fn write_json(&self, row: &Row, out: &mut Vec<u8>) {
-        if self.has_types(row) {
+        let is_plain = |known: &&(_, _, bool)| {
+            !known.2 && !self.has_types(row) && needs_no_escape(row.record())
+        };
+        let Some((position, names, _)) = self.names.get(&row.layout()).filter(is_plain) else {
             return self.record(row).write_json(out);
-        }
-        let (mut object, cells) =
-            (JsonObject::new(out), self.format(row.layout()).cells(row.record()));
-        for (name, cell) in self.column_names(row.layout()).iter().zip(&cells) {
-            object.text(name, cell);
+        };
+        let mut object = JsonObject::new(out);
+        for (name, cell) in names.iter().zip(self.layouts[*position].format().cells(row.record())) {
+            match (cell, object.member_with(name, write_plain_string)) {
+                (Cow::Borrowed(part), out) => write_plain_string(part, out),
+                (Cow::Owned(text), out) => write_string(&text, out),
+            }
         }
         object.close();
     }

@@ -129,3 +129,11 @@ fn an_idle_partition_does_not_stall_the_rest_and_a_signal_stops_all() {
     processes[1].signal("TERM");
     processes.into_iter().for_each(|process| assert_eq!(process.wait().status, 143));
 }
+
+#[test]
+fn rows_of_other_processes_have_their_values_in_the_first_one_s_table() {
+    let sandbox = Sandbox::with("h.csv", HOTELS);
+    let job = "skyline h.csv -q 'price min, distance min' -w 1 --block-size 16";
+    let table = format!("{job} --to markdown");
+    assert_eq!(sandbox.run_cluster(&[&table, job]).ok().stdout, sandbox.run(&table).ok().stdout);
+}

@@ -244,3 +244,18 @@ fn checks_are_turned_off_one_by_one() {
         assert_eq!(sandbox.run("run job.toml --to jsonl").ids(), "# b");
     }
 }
+
+#[test]
+fn a_row_that_is_skipped_for_its_time_hides_no_sentinel() {
+    let plain =
+        String::from_iter((0..30).map(|row| format!("2020-01-01T00:00:01Z,{}\n", 20 + row % 7)));
+    let sandbox = Sandbox::with(
+        "in.csv",
+        format!("t,v\n{plain}2999-01-01T00:00:00Z,9999\n2020-01-01T00:00:02Z,9999\n"),
+    );
+    sandbox.write("q.csv", "name,query\nhigh,v max\n");
+    for query in ["-q 'v max'", "--queries q.csv"] {
+        let flags = "--time t --window 10s --max-lead 1h --on-error skip --emit final";
+        sandbox.run(&format!("skyline in.csv {query} {flags}")).fails(1, &["--null=9999"]);
+    }
+}

@@ -472,3 +472,14 @@ fn a_query_that_a_possible_total_has_stopped_stays_stopped_on_resuming() {
     assert!(matches!(of_s[..], [line] if line.contains("low")), "{feed}");
     sandbox.run(&format!("{job} --as-is=totals")).fails(1, &["delete the checkpoint directory"]);
 }
+
+#[test]
+fn a_benchmark_s_summary_stops_no_query() {
+    let rows = "name,run_name,run_type,aggregate_name,a\nx,x,iteration,,5\nx,x,iteration,,6\nx_mean,x,aggregate,mean,5.5\n";
+    let sandbox = Sandbox::with("runs.csv", rows);
+    sandbox.write("q.csv", "name,query\nlow,a min 1..10\n");
+    assert_eq!(
+        sandbox.run("skyline runs.csv --queries q.csv").ok().brief(&["query", "n"]),
+        "low 1"
+    );
+}

@@ -1,6 +1,6 @@
 //! One JSON object for each entry.
 
-use crate::model::{JsonObject, Row, split_number};
+use crate::model::{JsonObject, Row, split_number, write_plain_string};
 use crate::sink::describe::{Describer, float_text, key_datum};
 use crate::sink::entry::Body;
 use crate::sink::result_row::ResultRow;
@@ -16,12 +16,14 @@ pub fn write(line: ResultRow, schema: &ResultSchema, out: &mut Vec<u8>) {
                 object.text(name, &at.text)
             }
             (Role::Record, Body::Row(change)) if !entry.is_exit() => {
-                line.describer.write_json(&change.row, object.member(name))
+                line.describer.write_json(&change.row, object.member_with(name, write_plain_string))
             }
             (Role::Hypervolume, Body::Measure(_, volume)) => {
                 object.literal(name, float_text(volume))
             }
-            _ if let Some(value) = line.get(role) => object.value(name, &value),
+            _ if let Some(value) = line.get(role) => {
+                value.write_json(object.member_with(name, write_plain_string))
+            }
             _ => {}
         }
     }
