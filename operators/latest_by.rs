@@ -28,7 +28,7 @@ use crate::runtime::queries::Form;
 use crate::runtime::wire::route;
 
 /// The most memory that replaced rows may keep alive in their chunks, unless the latest rows take more.
-const GARBAGE_BYTES: usize = 64 << 20;
+const GARBAGE_BYTES: usize = 48 << 20;
 /// The fewest values worth a sweep for those that have expired.
 const MIN_SWEEP: usize = 1024;
 
@@ -39,6 +39,7 @@ pub fn latest_by<'scope>(
     asking: &Asking,
 ) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
     let peers = events.scope().peers();
+    let is_pattern = |row: &Row| row.latest_by().first() == Some(&EVERY_MARK);
 
     // Each worker gets a retraction of all rows, under its own number as the id.
     let copies = move |event: Event| {
@@ -80,11 +81,6 @@ pub fn latest_by<'scope>(
     at_barriers("LatestBy", input, barriers, move |arrivals, barrier, events, outcomes| {
         states.step(arrivals.into_iter().flatten(), barrier, events, outcomes)
     })
-}
-
-/// Whether a row takes back all rows that match its value.
-fn is_pattern(row: &Row) -> bool {
-    row.latest_by().first() == Some(&EVERY_MARK)
 }
 
 struct Replacer {
@@ -228,20 +224,28 @@ impl Latest {
 
     /// Weighs each row against the latest of its value, if that is still live when the row joins.
     fn offer(&mut self, rows: &mut Vec<Row>, events: &mut Vec<Event>) {
-        // Removing rows frees slots, so a retraction of all rows stands alone.
-        while let Some(first) = rows.first() {
-            if is_pattern(first) {
+        while !rows.is_empty() {
+            let (mut values, mut count, mut has_tables) = ([&[][..]; LOOKAHEAD], 0, false);
+            for value in rows
+                .iter()
+                .map(Row::latest_by)
+                .take_while(|value| value.first() != Some(&EVERY_MARK))
+            {
+                let (value, table) = split_table(value);
+                (values[count], count, has_tables) =
+                    (value, count + 1, has_tables | !table.is_empty());
+            }
+            let slots =
+                self.table.slots(count, |at| [values[at]], usize::MAX).into_iter().flatten();
+            prefetch(slots.clone().map(|slot| {
+                self.table.value(slot).first().map_or(0, |own| own.n ^ own.row.layout())
+            }));
+            rows.drain(..count)
+                .zip(slots)
+                .for_each(|(row, slot)| self.replace(row, (slot, has_tables), events));
+            // A retraction of all rows frees slots, so the rows after it are looked up afresh.
+            if !rows.is_empty() {
                 self.clear(&rows.remove(0), events);
-            } else {
-                let count = rows.iter().take_while(|row| !is_pattern(row)).count();
-                let slots =
-                    self.table.slots(count, |at| [split_table(rows[at].latest_by()).0], usize::MAX);
-                prefetch(slots.iter().flatten().map(|&slot| {
-                    self.table.value(slot).first().map_or(0, |own| own.n ^ own.row.layout())
-                }));
-                rows.drain(..count)
-                    .zip(slots.into_iter().flatten())
-                    .for_each(|(row, slot)| self.replace(row, slot, events));
             }
         }
     }
@@ -258,9 +262,12 @@ impl Latest {
     }
 
     #[inline]
-    fn replace(&mut self, row: Row, slot: u32, events: &mut Vec<Event>) {
+    fn replace(&mut self, row: Row, (slot, may_have_table): (u32, bool), events: &mut Vec<Event>) {
         let (now, is_sent, recency) = (row.joins(), !self.holds_back, (row.time(), row.n()));
-        let (slots, (_, table)) = (self.table.value(slot), split_table(row.latest_by()));
+        let (slots, table) = (
+            self.table.value(slot),
+            if may_have_table { split_table(row.latest_by()).1 } else { &[] },
+        );
         let found = slots.iter_mut().find(|slot| slot.is_of(table));
         if found
             .as_ref()

@@ -32,6 +32,9 @@ use crate::runtime::messages::{Barrier, Outcome};
 
 use crate::runtime::wire::home;
 
+/// The result of a batch goes in parts of so many rows, which fit into the memory that ranking it has freed.
+const PART_ROWS: usize = 4096;
+
 /// Applies `events` as each round's barrier says, and sends out the changes. `asking` is called
 /// once, with the first round's events, since a program's plan follows from its first scores.
 pub fn merge<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData>(
@@ -293,6 +296,16 @@ impl<R: Ranked> Merger<R> {
                 for rows in rows.chunk_by(|a, b| a.key() == b.key()) {
                     let (size, volume) = measure(rows, measures, plan)?;
                     parts.push(part(rows[0].key(), vec![Change::Measure(size, volume)]));
+                }
+                continue;
+            }
+            if plan.kernel == Kernel::Batch {
+                let mut rows = state
+                    .ranked(plan)
+                    .map(|(row, layer)| Change::Row(RowChange::shown(row, layer)))
+                    .peekable();
+                while rows.peek().is_some() {
+                    parts.push(part(key, rows.by_ref().take(PART_ROWS).collect()));
                 }
                 continue;
             }

@@ -312,13 +312,10 @@ impl Candidates for TimedBatch {
         // For each value: when the report before its latest row's is due, and that row's time.
         let mut latest: HashMap<&[u8], (Tick, Option<Tick>)> =
             HashMap::with_capacity_and_hasher(rows.len().min(TRIAL), Default::default());
-        let (mut seen, mut replaced) = (0, 0);
-        rows.reverse();
-        rows.retain(|&row| {
-            seen += 1;
-            if seen > TRIAL && replaced < TRIAL / 16 {
-                return true;
-            }
+        let mut kept = Vec::new();
+        for seen in 0.. {
+            let is_worth = seen != TRIAL || kept.len() < TRIAL / 16 * 15;
+            let Some(row) = rows.pop_if(|_| is_worth) else { break };
             let ((joins, _), time) =
                 (self.life(row), self.scored.times.get(row).copied().flatten());
             let known = latest.entry(self.scored.latest_by(row)).or_insert((NEVER, None));
@@ -332,10 +329,11 @@ impl Candidates for TimedBatch {
                 *known =
                     (if context.output.tracks_changes() { last_report() } else { window }, time);
             }
-            replaced += usize::from(is_replaced);
-            !is_replaced
-        });
-        rows.reverse();
+            if !is_replaced {
+                kept.push(row);
+            }
+        }
+        rows.extend(kept.into_iter().rev());
         rows
     }
 

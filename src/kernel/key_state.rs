@@ -3,7 +3,7 @@
 use super::batch::state::Unranked;
 use super::incremental::Incremental;
 use super::plan::{Kernel, Plan};
-use crate::model::{Change, Error, Ranked, Reason};
+use crate::model::{Change, Error, Ranked, Reason, RowChange};
 
 /// Takes rows in and out, and gives their result.
 ///
@@ -91,7 +91,9 @@ impl<R: Ranked> KeyState<R> {
     /// Appends the whole result, in no particular order.
     pub fn result(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) -> Result<(), Error> {
         match &mut self.0 {
-            Form::Batch(rows) => rows.result(plan, changes),
+            Form::Batch(rows) => changes.extend(
+                rows.ranked(plan).map(|(row, layer)| Change::Row(RowChange::shown(row, layer))),
+            ),
             Form::Incremental(state) => state.result(plan, changes)?,
         }
         Ok(())

@@ -90,7 +90,11 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
 
     #[inline(always)]
     fn holds(&self, slot: u32, key: [&[u8]; PARTS]) -> bool {
-        self.key(slot).into_iter().zip(key).all(|(own, part)| is_same(own, part))
+        let (own, mut holds) = (self.key(slot), true);
+        for part in 0..PARTS {
+            holds &= is_same(own[part], key[part]);
+        }
+        holds
     }
 
     /// The slot of a key. If the key is new, `new` is told the slot and gives its value.

@@ -24,7 +24,8 @@ impl ScoredBatch {
         let (cells, is_ranked) = (&self.batch.cells, self.statuses[row] == RowStatus::Ranked);
         let time = self.times.get(row).copied().flatten().unwrap_or_default();
         let draft = Draft { n, time, joins, expires, ..Draft::BLANK };
-        let identity = [self.key(row), self.id(row), self.latest_by(row)].into_iter();
+        let identity = [self.key(row), self.id(row), self.latest_by(row)];
+        let identity = identity.iter().copied();
         if let Some(entities) = &self.schema.entities {
             let mut partials = TextCells::new(entities.aggregates.len());
             for (aggregate, values) in entities.aggregates.iter().zip(self.values.iter().flatten())

@@ -52,7 +52,8 @@ pub fn each_change(
 pub fn result_rows(results: &[Report]) -> Vec<&RowChange<Row>> {
     let all = || results.iter().flat_map(|report| &report.changes).filter_map(Change::row);
     // One worker's rows mostly come in input order, and then need no sort.
-    let mut rows = Vec::from_iter(all());
+    let mut rows = Vec::with_capacity(results.iter().map(|report| report.changes.len()).sum());
+    rows.extend(all());
     if !all().map(|change| change.row.n()).is_sorted_by(|a, b| a < b) {
         rows.sort_by_cached_key(|change| change.row.n());
         rows.chunk_by_mut(|a, b| a.row.n() == b.row.n())

@@ -74,6 +74,36 @@ fn the_filter_keeps_exactly_the_rows_with_fewer_than_k_earlier_dominators() {
 }
 
 #[test]
+fn a_filter_that_steps_aside_drops_many_losers_and_no_winner() {
+    for (seed, score) in SCORINGS.into_iter().enumerate() {
+        let (shape, mut generator) =
+            (Arc::new(Shape::plain(6)), Generator::new(Distribution::Anti, 6, seed as u64));
+        let rows: Vec<Vec<Score>> = (0..40_000)
+            .map(|_| generator.point().iter().map(|&value| score(value)).collect())
+            .collect();
+        let mut filters =
+            [LocalFilter::exact, LocalFilter::new].map(|new| new(shape.clone(), Reach::Skyband(1)));
+        let mut kept = [vec![false; rows.len()], vec![false; rows.len()]];
+        for start in (0..rows.len()).step_by(2000) {
+            let table = ScoreTable::from_fn(2000, 6, |row, at| rows[start + row][at], Vec::new());
+            for ((filter, kept), steps_aside) in
+                filters.iter_mut().zip(&mut kept).zip([false, true])
+            {
+                filter.filter(&table, &Run::all(2000), steps_aside, |row, _| {
+                    kept[start + row] = true
+                });
+            }
+        }
+        assert!(kept[0].iter().zip(&kept[1]).all(|(exact, rough)| rough >= exact), "seed {seed}");
+        let [exact, rough] = kept.map(|kept| kept.into_iter().filter(|&kept| kept).count());
+        assert!(
+            seed > 0 || (exact + 1..rows.len() * 3 / 4).contains(&rough),
+            "{exact} and {rough} rows kept"
+        );
+    }
+}
+
+#[test]
 fn few_and_many_vectors_are_ranked_by_the_definition() {
     for seed in 0..96 {
         let mut random = ChaCha8Rng::seed_from_u64(seed);

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::rank::{FEW, rank_again};
 use crate::kernel::key_table::{LOOKAHEAD, group_by_key};
 use crate::kernel::plan::{Goal, Plan, Reach, Removals};
-use crate::model::{Change, Ranked, RowChange, Ties, prefetch};
+use crate::model::{Ranked, Ties, prefetch};
 
 /// What the list holds for a row, with its spare room and its share of a ranking.
 const ROW_BYTES: usize = 100;
@@ -86,15 +86,6 @@ impl<R: Ranked> Unranked<R> {
         self.apply_removals();
         let ranks = self.ranks(plan, 1);
         self.rows.iter().zip(ranks).filter(|&(_, layer)| layer > 0)
-    }
-
-    /// Appends the whole result.
-    pub fn result(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) {
-        self.apply_removals();
-        let ranks = self.ranks(plan, 1);
-        changes.reserve_exact(ranks.iter().filter(|&&layer| layer > 0).count());
-        let shown = self.rows.iter().zip(ranks).filter(|&(_, layer)| layer > 0);
-        changes.extend(shown.map(|(row, layer)| Change::Row(RowChange::shown(row, layer))));
     }
 
     fn apply_removals(&mut self) {

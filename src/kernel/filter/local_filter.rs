@@ -10,6 +10,7 @@ use std::sync::Arc;
 use fearless_simd::{Level, Simd, dispatch};
 use smallvec::SmallVec;
 
+use super::champions::Champions;
 use super::growing_skyband::{Admission, GrowingSkyband};
 use super::pivots::{LEADERS, Pivots};
 use super::runs::{Run, Segments};
@@ -58,6 +59,7 @@ struct Exact {
     /// The rows that have been offered, and how many there must be before the index is searched again.
     offered: usize,
     aside_until: usize,
+    champions: Champions,
 }
 
 impl LocalFilter {
@@ -108,7 +110,7 @@ impl LocalFilter {
     /// Offers some rows of `table` in turn, and visits those that do not lose.
     ///
     /// If the filter `may_step_aside`, a large band that many rows enter is not searched for a while:
-    /// only the pivots stop rows.
+    /// only the pivots stop rows, or for a skyline its [champions](super::champions).
     pub fn filter(
         &mut self,
         table: &ScoreTable,
@@ -118,11 +120,15 @@ impl LocalFilter {
     ) {
         let LocalFilter { rule, whole, .. } = self;
         let (axes, mut kept) = (table.axes(&rule.shape), 0);
-        let is_aside = whole.exact.as_ref().is_some_and(|exact| exact.offered < exact.aside_until);
+
         whole.undecided /= 2;
-        if is_aside {
+        if let Some(exact) = whole.exact.as_mut().filter(|exact| exact.offered < exact.aside_until)
+        {
             dispatch!(Level::new(), simd => for &Run { group, rows } in runs {
-                let rows = whole.pivots.passing(simd, &axes, group, rows);
+                let rows = match rule.reach {
+                    Reach::Skyband(1) => exact.champions.passing(&axes, group, rows),
+                    _ => whole.pivots.passing(simd, &axes, group, rows),
+                };
                 Run { group, rows }.rows().for_each(|row| keep(row, Admission::Kept));
             });
         } else {
