@@ -27,7 +27,7 @@ const BEST: usize = 4;
 
 /// Whether `value` is a run of nines that loggers write. A price may be 999 or 999.99.
 fn is_nines(value: f64) -> bool {
-    if value.abs() < 999.0 || value == 999.0 || value.abs() % 100.0 < 99.0 {
+    if value.abs() < 999.0 || value == 999.0 || value.abs() as u64 % 100 != 99 {
         return false;
     }
     let text = value.abs().to_string();

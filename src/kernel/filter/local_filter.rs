@@ -27,6 +27,9 @@ const EAGER_LOSSES: u32 = 2048;
 /// In a smaller band, a search costs less than copying the row.
 const LARGE_BAND: usize = 2048;
 
+/// The filter decides whether to step aside after each so many runs of rows.
+const RUNS_PER_DECISION: usize = 128;
+
 /// A row's rough cost in each dimension.
 type Costs = SmallVec<[f32; 8]>;
 
@@ -119,31 +122,35 @@ impl LocalFilter {
         mut keep: impl FnMut(usize, Admission),
     ) {
         let LocalFilter { rule, whole, .. } = self;
-        let (axes, mut kept) = (table.axes(&rule.shape), 0);
+        let axes = table.axes(&rule.shape);
 
         whole.undecided /= 2;
-        if let Some(exact) = whole.exact.as_mut().filter(|exact| exact.offered < exact.aside_until)
-        {
-            dispatch!(Level::new(), simd => for &Run { group, rows } in runs {
-                let rows = match rule.reach {
-                    Reach::Skyband(1) => exact.champions.passing(&axes, group, rows),
-                    _ => whole.pivots.passing(simd, &axes, group, rows),
-                };
-                Run { group, rows }.rows().for_each(|row| keep(row, Admission::Kept));
-            });
-        } else {
-            whole.pass::<false>(rule, (table, &axes), runs, |row, admission| {
-                kept += 1;
-                keep(row, admission)
-            });
-        }
-        if let Some(exact) = whole.exact.as_mut().filter(|_| may_step_aside) {
-            let offered: usize = runs.iter().map(|run| run.rows.count_ones() as usize).sum();
-            exact.offered += offered;
-            if kept > offered / 12
-                && exact.levels.first().is_some_and(|band| band.points() > LARGE_BAND)
+        for runs in runs.chunks(RUNS_PER_DECISION) {
+            let mut kept = 0;
+            if let Some(exact) =
+                whole.exact.as_mut().filter(|exact| exact.offered < exact.aside_until)
             {
-                exact.aside_until = 32 * exact.offered;
+                dispatch!(Level::new(), simd => for &Run { group, rows } in runs {
+                    let rows = match rule.reach {
+                        Reach::Skyband(1) => exact.champions.passing(&axes, group, rows),
+                        _ => whole.pivots.passing(simd, &axes, group, rows),
+                    };
+                    Run { group, rows }.rows().for_each(|row| keep(row, Admission::Kept));
+                });
+            } else {
+                whole.pass::<false>(rule, (table, &axes), runs, |row, admission| {
+                    kept += 1;
+                    keep(row, admission)
+                });
+            }
+            if let Some(exact) = whole.exact.as_mut().filter(|_| may_step_aside) {
+                let offered: usize = runs.iter().map(|run| run.rows.count_ones() as usize).sum();
+                exact.offered += offered;
+                if kept > offered / 12
+                    && exact.levels.first().is_some_and(|band| band.points() > LARGE_BAND)
+                {
+                    exact.aside_until = 32 * exact.offered;
+                }
             }
         }
     }
