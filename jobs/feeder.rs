@@ -123,7 +123,7 @@ impl Feeder {
         let in_flight = match feed.workers.len() {
             // The blocks of many queries are large, and wait with the scores of every form.
             workers if context.has_queries => 2 * workers - 2,
-            1 => 4,
+            1 => 2,
             workers => workers + 4,
         };
         let all_live = feed.source.lifetime() == Lifetime::Endless || reading.speed.is_some();

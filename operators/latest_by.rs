@@ -330,7 +330,7 @@ impl Latest {
         self.sweep_at = (self.table.len() * 3 / 2).max(MIN_SWEEP);
     }
 
-    /// Frees the chunks that are mostly of replaced rows, once those may take much memory.
+    /// Frees the chunks that hold many replaced rows, once those may take much memory.
     fn compact(&mut self, plan: &Plan) {
         let usual = if plan.is_frugal { self.bytes } else { self.bytes.max(GARBAGE_BYTES) };
         if self.garbage > usual.min(plan.limits.max_bytes / 4) {

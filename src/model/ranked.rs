@@ -49,7 +49,7 @@ pub trait Ranked: Clone {
     /// Makes it share no memory with other rows, so that it can be held for long.
     fn detach(&mut self) {}
 
-    /// Moves rows out of memory that mostly belongs to rows which have gone.
+    /// Moves rows out of memory of which much belongs to rows that have gone.
     fn compact<'a>(_rows: impl Iterator<Item = &'a mut Self>)
     where
         Self: 'a,

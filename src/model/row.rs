@@ -359,9 +359,10 @@ impl Ranked for Row {
 
     fn compact<'a>(rows: impl Iterator<Item = &'a mut Row>) {
         // Each row takes the other live rows of its chunk for as large as itself. If no row
-        // then finds the chunk sparse, at least half of the chunk is live.
+        // then finds the chunk sparse, at least three quarters of the chunk is live.
         let is_sparse = |row: &&mut Row| {
-            2 * ThinArc::strong_count(&row.chunk.0) * row.size() < size_of_val(&row.chunk.0.slice)
+            4 * ThinArc::strong_count(&row.chunk.0) * row.size()
+                < 3 * size_of_val(&row.chunk.0.slice)
         };
         let mut sparse = rows.filter(is_sparse).peekable();
         // A few at a time, so that old chunks are freed while new ones are filled.
