@@ -1,11 +1,13 @@
 //! Faults, injected into librdkafka's mock cluster, and commands that never reach a broker.
 
+use std::process::Command;
+
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
 use super::{Broker, PATIENCE, resume_partitioned};
-use crate::support::{Sandbox, wait_until};
+use crate::support::{Running, Sandbox, wait_until};
 
 type Mock = MockCluster<'static, DefaultProducerContext>;
 
@@ -22,8 +24,27 @@ fn mock() -> Mock {
     cluster
 }
 
+/// Runs the calling test again in a process of its own, unless this is that process. Returns whether it has done so.
+///
+/// To take a broker down, the mock closes its port and binds it again, and aborts the process if it cannot.
+/// A child that another test is starting at that moment still holds the port.
+fn has_run_alone() -> bool {
+    const IS_ALONE: &str = "SKYSTREAM_TEST_IS_ALONE";
+    if std::env::var_os(IS_ALONE).is_some() {
+        return false;
+    }
+    let mut test = Command::new(std::env::current_exe().unwrap());
+    test.args(["--exact", std::thread::current().name().unwrap()]).env(IS_ALONE, "1");
+    let output = Running::new(&mut test).finish();
+    assert!(output.stdout.contains("ok. 1 passed"), "{}{}", output.stdout, output.stderr);
+    true
+}
+
 #[test]
 fn a_job_outlasts_outages_of_its_input_and_its_output() {
+    if has_run_alone() {
+        return;
+    }
     let (input, output, sandbox) = (mock(), mock(), Sandbox::new());
     input.produce(&[(0, "a", 1, 5)]);
     let job = sandbox.start(&format!(
@@ -122,6 +143,9 @@ fn a_partition_that_is_new_on_resuming_is_read_whole() {
 
 #[test]
 fn the_clock_reports_the_last_reading_but_not_while_the_broker_is_down() {
+    if has_run_alone() {
+        return;
+    }
     let (broker, sandbox) = (mock(), Sandbox::new());
     let now = || jiff::Timestamp::now().as_millisecond();
     broker.produce(&[(0, "a", now(), 5), (1, "b", now(), 6)]);
