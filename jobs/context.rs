@@ -38,22 +38,24 @@ fn viewer(job: &Job) -> Viewer {
     }
 }
 
-pub fn output_mode(job: &Job, destination: &Destination) -> OutputMode {
+pub fn output_mode(job: &Job, destination: &Destination, supply: Supply) -> OutputMode {
     let command = destination.command;
     let (is_count, is_measure) = (job.result.count == Some(true), command == Command::Measure);
     let lists_groups = command == Command::Groups && !is_count && job.result.best.is_none();
+    // One of many queries may end, and its feed then takes back what it has shown.
+    let needs_result = job.query.queries.is_some()
+        || supply == Supply::Pushed
+        || storing(job, OutputMode::Changes, supply) == Storing::Regularly
+        // A resumed feed states each number again, since its readers may have seen later ones.
+        || destination.undo_log.is_some() && (is_count || is_measure);
     match destination.emit {
         _ if job.time.tumble.is_some() => OutputMode::Windows,
         // The page lists recent changes, but not of all groups, where that could pass a limit.
         Emit::Final if job.output.serve.is_some() && !lists_groups => OutputMode::FinalAndChanges,
         Emit::Final if is_measure && viewer(job) == Viewer::Picture => OutputMode::FinalAndChanges,
         Emit::Final => OutputMode::Final,
-        // A resumed feed states each number again, since its readers may have seen later ones.
-        Emit::Changes if destination.undo_log.is_some() && (is_count || is_measure) => {
-            OutputMode::KeptChanges
-        }
-        Emit::Changes => OutputMode::Changes,
-        Emit::Snapshots | Emit::Members => OutputMode::KeptChanges,
+        Emit::Changes if !needs_result => OutputMode::Changes,
+        Emit::Changes | Emit::Snapshots | Emit::Members => OutputMode::KeptChanges,
     }
 }
 

@@ -50,7 +50,7 @@ impl Planner {
             is_frugal: has_queries,
             ties_by_id: (self.emit == Emit::Members)
                 .then_some(job.runtime.partitioned == Some(true)),
-            tells_chances: self.emit == Emit::Snapshots,
+            tells_chances: self.mode == OutputMode::KeptChanges,
             interrupt: self.interrupt.clone(),
             ..plan.with_threads(threads, self.is_cluster || has_queries)
         })

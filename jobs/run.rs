@@ -26,9 +26,7 @@ use super::table_archive::{self, TableArchive};
 use super::watchdog::watch_signal;
 use crate::checkpoint::state::Checkpoint;
 use crate::checkpoint::store::Store;
-use crate::model::Counts;
-use crate::model::Spelling;
-use crate::model::{DAY, Error, ErrorKind, Interrupt, counted, require};
+use crate::model::{Counts, DAY, Error, ErrorKind, Interrupt, Spelling, counted, require};
 use crate::net::secrets::hide_in;
 use crate::operators::by_query::Asking;
 use crate::runtime::cluster::Cluster;
@@ -384,7 +382,8 @@ impl Job {
         let sink = Outputs::new(output.clone(), state, server, context.control.bytes_read.clone())?;
         let store = store.map(|store| (store.writer(schema.clone()), fingerprint.clone()));
         let hold = self.output.hold.map_or(0, |hold| hold.0);
-        let mut writer = Writer::new(sink, store, (hold, waiting), settings.queries.clone());
+        let mut writer =
+            Writer::new(sink, store, (hold, waiting), settings.queries.clone(), context);
 
         if let Some(progress) = &resources.progress {
             writer.resume(progress);

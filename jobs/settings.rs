@@ -127,10 +127,11 @@ impl Settings {
         check_running(job, &*source, clock.timed)?;
         let membership =
             hosts::membership(job, cluster_fingerprint(job, destination.emit, &schema))?;
-        let mode = output_mode(job, &destination);
+        let supply = supply(job, &*source);
+        let mode = output_mode(job, &destination, supply);
         let planner = Planner::new(&destination, mode, &membership, &control.interrupt);
         let plan = planner.plan(job, &schema)?;
-        let parts = (plan, clock, mode, supply(job, &*source));
+        let parts = (plan, clock, mode, supply);
         let context = context(job, parts, (&schema, &destination), &membership, control);
         check_journal(job, &*source, context.partitions)?;
         let written = (destination.emit, &destination.target, destination.format);

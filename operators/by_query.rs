@@ -99,11 +99,6 @@ pub trait QueryState {
     /// What it has counted towards the memory of its process.
     fn accounted(&mut self) -> &mut usize;
 
-    /// Says its last, once its query has ended after the reports up to `closed`.
-    fn end(&mut self, _closed: Tick, _outcomes: &mut Vec<Outcome<Self::Row>>) -> Result<(), Error> {
-        Ok(())
-    }
-
     /// Whether a new state would do as well.
     fn is_blank(&self) -> bool {
         false
@@ -140,15 +135,14 @@ pub struct ByQuery<S> {
 impl<S: QueryState> ByQuery<S> {
     /// `start` makes the state of a query that has some form.
     pub fn new(asking: &Asking, start: impl Fn(&Form) -> S + 'static) -> ByQuery<S> {
-        let (slots, alarms, ended, waiting) = Default::default();
         ByQuery {
             asking: asking.clone(),
             start: Box::new(start),
             standings: asking.first.clone(),
-            slots,
-            alarms,
-            ended,
-            waiting,
+            slots: HashMap::default(),
+            alarms: BTreeSet::new(),
+            ended: HashSet::default(),
+            waiting: Vec::new(),
             closed: EARLIEST,
             previews: (true, Instant::now()),
             has_failed: false,
@@ -199,23 +193,19 @@ impl<S: QueryState> ByQuery<S> {
             self.waiting.push(query);
         }
         for &(query, closed) in &barrier.ends {
-            let restates =
-                Vec::from_iter(barrier.restates.binary_search(&query).ok().map(|_| query));
-            let (last, since) = (Barrier { closed, restates, ..Barrier::default() }, self.closed);
+            let (last, since) = (Barrier { closed, ..Barrier::default() }, self.closed);
             if self.slots.contains_key(&query) {
                 self.with(query, out, outcomes, |state, out, outcomes| {
                     while !state.run(&last, since, out, outcomes)? {}
-                    state.end(closed, outcomes)
+                    Ok(())
                 })?;
             }
             self.forget(query);
-            self.standings
-                .get(query)
-                .iter()
-                .for_each(|standing| standing.named.ended.store(true, Ordering::Relaxed));
+            if let Some(standing) = self.standings.get(query) {
+                standing.named.ended.store(true, Ordering::Relaxed);
+            }
             self.ended.insert(query);
         }
-        self.waiting.extend(&barrier.restates);
         self.previews.0 = barrier.preview && (barrier.finish || Instant::now() >= self.previews.1);
         if barrier.checkpoint || self.previews.0 || barrier.gives_result || barrier.finish {
             self.waiting.extend(self.slots.keys());
@@ -238,8 +228,6 @@ impl<S: QueryState> ByQuery<S> {
             (Instant::now(), self.closed, barrier.preview && self.previews.0);
         let mut own = Barrier { closed, flush, checkpoint, preview, finish, ..Barrier::default() };
         while let Some(&query) = self.waiting.last() {
-            own.restates =
-                Vec::from_iter(barrier.restates.binary_search(&query).ok().map(|_| query));
             own.gives_result =
                 barrier.gives_result && barrier.withheld.binary_search(&query).is_err();
             if self.with(query, out, outcomes, |state, out, outcomes| {

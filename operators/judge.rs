@@ -12,8 +12,8 @@ use super::by_query::Asking;
 use crate::doubts::evidence::{Circumstances, Evidence};
 use crate::doubts::sentinels::Known;
 use crate::doubts::unit_columns;
-use crate::model::{LayoutId, RowStatus, gather};
-use crate::query::condition_index::ConditionIndex;
+use crate::model::{Batch, LayoutId, RowStatus, gather};
+use crate::query::condition_index::{ConditionIndex, Matches};
 use crate::query::roster::Roster;
 use crate::query::scored::ScoredBatch;
 use crate::query::view::SharedBlock;
@@ -65,15 +65,16 @@ pub struct OwnRows {
     pub scored: Option<Box<ScoredBatch>>,
 }
 
-/// Scores some `rows` of the `whole` block for a form.
+/// Scores some `rows` of the `whole` block for a form. They may be known to `all_pass` the form's condition.
 pub fn score(
     form: &Form,
     block: &Rc<SharedBlock>,
     whole: &ScoredBatch,
     rows: &Rc<[u32]>,
+    all_pass: bool,
 ) -> ScoredBatch {
-    let mut scored =
-        ScoredBatch::new(&form.schema, block.view(&whole.batch, rows.clone(), &form.places));
+    let view = Batch { all_pass, ..block.view(&whole.batch, rows.clone(), &form.places) };
+    let mut scored = ScoredBatch::new(&form.schema, view);
     scored.times = gather(&whole.times, &rows[..scored.len()]);
     scored
 }
@@ -121,17 +122,10 @@ impl Judge {
         };
         let (block, offered) =
             (SharedBlock::new(batch), Rc::from_iter((0..statuses.len() as u32).filter(is_offered)));
-        let found = self
-            .index
-            .find((&block, batch), &offered)
-            .into_iter()
-            .map(|(form, rows)| (form, Rc::from(rows)));
-        let others = self
-            .index
-            .others
-            .iter()
-            .filter(|_| !offered.is_empty())
-            .map(|&form| (form, offered.clone()));
+        let found = self.index.find((&block, batch), &offered);
+        let others = self.index.others.iter().filter(|_| !offered.is_empty());
+        let others =
+            others.map(|&condition| Matches { condition, rows: offered.clone(), all_pass: false });
         let newest_before = Vec::from_iter(
             times
                 .iter()
@@ -139,7 +133,7 @@ impl Judge {
         );
         let (mut forms, indexed) =
             (Vec::new(), |position: &u32| self.index.others.binary_search(position).is_err());
-        for (position, rows) in found.chain(others) {
+        for Matches { condition: position, rows, all_pass } in found.into_iter().chain(others) {
             let (members, state) =
                 (&self.standings.by_form[position as usize], &mut self.forms[position as usize]);
             let Some(first) = members.iter().find(|standing| !standing.named.has_ended()) else {
@@ -151,7 +145,7 @@ impl Judge {
             if *needs_columns && !state.checked.get_or_insert_with(check).1 {
                 continue;
             }
-            let mut scored = score(form, &block, whole, &rows);
+            let mut scored = score(form, &block, whole, &rows, all_pass);
             scored.unit_columns = unit_columns::of_query(&whole.unit_columns, schema, places);
             let known = Some(&mut state.known).filter(|_| is_certain);
             let circumstances = Circumstances {

@@ -209,7 +209,7 @@ impl Task {
             }
             let mut scored = scored
                 .take()
-                .map_or_else(|| score(&first.form, &shared, whole, &rows), |scored| *scored);
+                .map_or_else(|| score(&first.form, &shared, whole, &rows, false), |scored| *scored);
             if !scored.batch.counts.skipped.is_empty() {
                 self.first_bad = self
                     .first_bad

@@ -21,12 +21,11 @@ use super::why::Watchlist;
 use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::pending::Pending;
-use crate::kernel::plan::Plan;
-use crate::kernel::plan::{Filter, Goal, Kernel, Removals};
+use crate::kernel::plan::{Filter, Goal, Kernel,  Removals};
 use crate::model::{
-    Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, Score, Tick,
+    Change, EARLIEST, Error, Event, EventKind,  Ranked, Reason, Report, RowChange,
+    Score, Tick,
 };
-use crate::model::{GroupChange, RowChange};
 use crate::runtime::context::{Context, OutputMode};
 use crate::runtime::messages::{Barrier, Outcome};
 
@@ -66,7 +65,6 @@ struct Merger<R> {
     accounted: usize,
     schedule: Schedule,
     restoring: bool,
-    has_restated: bool,
     is_plain_batch: bool,
 
     watchlist: Watchlist<R>,
@@ -89,7 +87,6 @@ impl<R: Ranked> Merger<R> {
             accounted: 0,
             schedule: Schedule::new(),
             restoring: false,
-            has_restated: false,
 
             watchlist: Watchlist::new(),
             measured: LastMeasures::default(),
@@ -158,18 +155,6 @@ impl<R: Ranked> QueryState for Merger<R> {
                 outcomes.extend(self.result(EARLIEST, true)?.into_iter().map(Outcome::Reported));
             }
         }
-        if tracks_changes
-            && !barrier.restates.is_empty()
-            && !std::mem::replace(&mut self.has_restated, true)
-        {
-            // The empty part tells the writer of a result that has no rows yet.
-            let parts = self.result(EARLIEST, true)?.into_iter().chain([Report::new(
-                EARLIEST,
-                &[],
-                Vec::new(),
-            )]);
-            outcomes.extend(parts.map(Outcome::Restated));
-        }
         if !self.make_reports(&context, (barrier, since), (none, outcomes))? {
             return Ok(false);
         }
@@ -206,24 +191,6 @@ impl<R: Ranked> QueryState for Merger<R> {
     fn accounted(&mut self) -> &mut usize {
         &mut self.accounted
     }
-
-    /// Takes back the result as it was last reported.
-    fn end(&mut self, closed: Tick, outcomes: &mut Vec<Outcome<R>>) -> Result<(), Error> {
-        let parts = if self.context.output.tracks_changes() {
-            self.result(closed + 1, true)?
-        } else {
-            Vec::new()
-        };
-        for part in parts {
-            let changes = part
-                .changes
-                .into_iter()
-                .map(|change| removal(change, &self.context.plan))
-                .collect::<Result<_, _>>()?;
-            outcomes.push(Outcome::Reported(Report { changes, is_removal: true, ..part }));
-        }
-        Ok(())
-    }
 }
 
 impl<R: Ranked> Reporter for Merger<R> {
@@ -252,35 +219,6 @@ impl<R: Ranked> Reporter for Merger<R> {
         }
         Ok(changes)
     }
-}
-
-/// What takes back a part of a whole result.
-fn removal<R: Ranked>(change: Change<R>, plan: &Plan) -> Result<Change<R>, Error> {
-    Ok(match change {
-        Change::Row(change) => {
-            Change::Row(RowChange { enters: false, reason: Reason::Removed, ..change })
-        }
-        Change::Groups(groups) => {
-            Change::Groups(Box::new(GroupChange { enters: false, ..*groups }))
-        }
-        Change::AllGroups(set) => {
-            let (k, mut members) =
-                (if let Goal::Groups { k, .. } = plan.goal { k as usize } else { 1 }, Vec::new());
-            let mut groups = set.groups(k);
-            while let Some(group) = groups.next_group()? {
-                members.extend_from_slice(group);
-            }
-            Change::Groups(Box::new(GroupChange {
-                enters: false,
-                rows: set.rows.clone(),
-                k,
-                members,
-                scores: Vec::new(),
-            }))
-        }
-        Change::Count(_) => Change::Count("0".to_owned()),
-        Change::Measure(..) => Change::Measure(0, 0.0),
-    })
 }
 
 impl<R: Ranked> Merger<R> {

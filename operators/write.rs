@@ -47,7 +47,7 @@ pub fn write<'scope>(
                                 gathered_bytes += report.bytes();
                                 round.reports.push(report)
                             }
-                            Outcome::Restated(report) => round.restated.push(report),
+
                             other => round.others.push(other),
                         }
                     }

@@ -96,6 +96,8 @@ pub struct Batch {
     pub suspects: Vec<(usize, Suspect)>,
     /// Whether its input can fall silent without having ended.
     pub is_live: bool,
+    /// Whether all its rows are known to pass the condition.
+    pub all_pass: bool,
     pub counts: Counts,
     pub layout: LayoutId,
     /// Whether the rows are posts: they have a time without `--time`, and their ids are texts.
@@ -119,6 +121,7 @@ impl Batch {
             totals: Vec::new(),
             suspects: Vec::new(),
             is_live: false,
+            all_pass: false,
             layout: LayoutId::default(),
             is_posts: false,
             lines: Vec::new(),

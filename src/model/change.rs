@@ -100,6 +100,8 @@ pub struct GroupChange<R> {
     pub members: Vec<u32>,
     /// The score of each group; empty unless the best were asked for, or rows are uncertain.
     pub scores: Vec<GroupScore>,
+    /// Whether the groups stay in the result, and only their chances change.
+    pub is_rescored: bool,
 }
 
 /// What ranks a group. More is better.

@@ -1,5 +1,7 @@
 //! Finds the conditions that a row may pass, by an equality, an `in` or a `contains` among the parts of each.
 
+use std::rc::Rc;
+
 use aho_corasick::AhoCorasick;
 use foldhash::HashMap;
 
@@ -7,7 +9,7 @@ use super::evaluate::{Evaluator, is_plain_text};
 use super::expression::{EQUAL, Expr, Kind};
 use super::function::Function;
 use super::view::SharedBlock;
-use crate::model::{Batch, Score, Type, Value, elements};
+use crate::model::{Batch, Score, Type, Value, Values, elements};
 
 /// Conditions are known by their positions.
 #[derive(Default)]
@@ -17,6 +19,16 @@ pub struct ConditionIndex {
     pub others: Vec<u32>,
     /// For each condition, the rows found in the block at hand.
     found: Vec<Vec<u32>>,
+    /// For each condition that is only one equality with a text: its term.
+    sole_terms: Vec<Option<usize>>,
+}
+
+/// The rows of a block that may pass a condition, or be an error in it.
+pub struct Matches {
+    pub condition: u32,
+    pub rows: Rc<[u32]>,
+    /// Whether all of the rows are known to pass, so that the condition need not be evaluated.
+    pub all_pass: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,6 +85,7 @@ impl ConditionIndex {
         let (mut index, mut known) = (ConditionIndex::default(), HashMap::default());
         for ((parts, places), condition) in conditions.zip(0..) {
             index.found.push(Vec::new());
+            index.sole_terms.push(None);
             let Some((at, (subject, test, values))) =
                 parts.iter().enumerate().find_map(|(at, part)| Some((at, indexed(part)?)))
             else {
@@ -94,6 +107,9 @@ impl ConditionIndex {
                     search: None,
                 });
             }
+            if parts.len() == 1 && test == Test::Text {
+                index.sole_terms[condition as usize] = Some(term);
+            }
             let term = &mut index.terms[term];
             term.all.push(condition);
             values
@@ -107,13 +123,10 @@ impl ConditionIndex {
         index
     }
 
-    /// Each indexed condition that some of `rows` may pass, or be an error in, with those.
-    pub fn find(
-        &mut self,
-        (block, whole): (&SharedBlock, &Batch),
-        rows: &[u32],
-    ) -> Vec<(u32, Vec<u32>)> {
+    /// The matches among `rows` of each indexed condition that has any.
+    pub fn find(&mut self, (block, whole): (&SharedBlock, &Batch), rows: &[u32]) -> Vec<Matches> {
         let (mut hit, evaluator) = (Vec::new(), Evaluator::of(whole));
+        let mut are_plain = Vec::new();
         for term in &self.terms {
             let values = evaluator.column(
                 &term.subject,
@@ -121,6 +134,7 @@ impl ConditionIndex {
             );
             let is_guarded =
                 term.guards.iter().all(|&field| block.column(field, Type::Number).is_plain());
+            are_plain.push(values.is_plain() && matches!(values.values, Values::Texts(..)));
             for &row in rows {
                 let mut meet = |conditions: Option<&Vec<u32>>| {
                     for &condition in conditions.into_iter().flatten() {
@@ -157,8 +171,11 @@ impl ConditionIndex {
         }
         // Conditions that meet the same rows follow each other, and so find those rows in the cache.
         hit.sort_unstable_by_key(|&condition| (self.found[condition as usize][0], condition));
-        hit.into_iter()
-            .map(|condition| (condition, std::mem::take(&mut self.found[condition as usize])))
-            .collect()
+        let matches = |condition: u32| Matches {
+            condition,
+            rows: std::mem::take(&mut self.found[condition as usize]).into(),
+            all_pass: self.sole_terms[condition as usize].is_some_and(|term| are_plain[term]),
+        };
+        hit.into_iter().map(matches).collect()
     }
 }

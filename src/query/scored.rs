@@ -283,7 +283,7 @@ impl ScoredBatch {
             }
         };
 
-        if let Some(condition) = &schema.condition {
+        if let Some(condition) = schema.condition.as_ref().filter(|_| !self.batch.all_pass) {
             let passes = rows.condition(condition);
             let operand =
                 Operand { name: "--where".to_owned(), expr: Expr::Boolean(true), is_named: false };

@@ -32,7 +32,8 @@ pub enum OutputMode {
     /// Each report's changes.
     Changes,
     /// Each report's changes, from which the writer keeps the result. After a restart, the
-    /// operators first give the writer the checkpoint's result.
+    /// operators first give the writer the checkpoint's result. In the other modes, the operators rank
+    /// their rows whenever the whole result is wanted.
     KeptChanges,
     /// The whole result of each tumbling window.
     Windows,
@@ -146,6 +147,13 @@ impl Context {
     /// Whether anything reads the texts of a row's values.
     pub fn shows_values(&self) -> bool {
         !self.writes_records || self.viewer != Viewer::Nobody
+    }
+
+    /// Whether a table or a program gets the whole result from the writer. A feed of counts never
+    /// mentions a key whose count has always been 0, so the writer does not know all lines of such a result.
+    pub fn writer_has_result(&self) -> bool {
+        self.output == OutputMode::KeptChanges
+            && !matches!(self.plan.goal, Goal::Groups { form: GroupForm::Count, .. })
     }
 
     /// Whether rows come over time.

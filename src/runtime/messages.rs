@@ -9,10 +9,9 @@ use serde_bytes::ByteBuf;
 use crate::checkpoint::state::Progress;
 use crate::doubts::evidence::Evidence;
 use crate::doubts::verdict::Verdict;
-use crate::model::QueryId;
 use crate::model::{
-    Counts, Error, Event, Explanation, LayoutId, Newest, Observed, Preview, Report, Row, Suspect,
-    Tick,
+    Counts, Error, Event, Explanation, LayoutId, Newest, Observed, Preview, QueryId, Report, Row,
+    Suspect, Tick,
 };
 use crate::query::demand::Asked;
 use crate::query::roster::Roster;
@@ -102,7 +101,7 @@ pub struct Barrier {
     pub flush: Option<Tick>,
     pub checkpoint: bool,
     pub preview: bool,
-    /// A program or a table wants the whole result as it stands.
+    /// A program or a table wants the whole result as it stands, and the writer does not keep it.
     pub gives_result: bool,
     /// The result is complete.
     pub finish: bool,
@@ -116,8 +115,6 @@ pub struct Barrier {
     pub ends: Vec<(QueryId, Tick)>,
     /// Those whose result may hold a sentinel, and is not to be given. In order.
     pub withheld: Vec<QueryId>,
-    /// The queries that have met their first suspect row. Each states its whole result before the round's reports.
-    pub restates: Vec<QueryId>,
 }
 
 /// The rows of a block that a cohort of queries skips, and the error of the first.
@@ -197,8 +194,6 @@ pub enum Outcome<R = Row> {
     Counted(usize, Box<Counts>, [Vec<Reject>; 2]),
     Sampled(Vec<R>),
     Reported(Report<R>),
-    /// Part of the result as it was last reported, for a barrier that `restates` it.
-    Restated(Report<R>),
     /// Part of the last result.
     Result(Report<R>),
     /// By query and worker.
@@ -213,9 +208,7 @@ impl<R> Outcome<R> {
     /// Says which query it is of.
     pub fn assign(&mut self, query: QueryId) {
         match self {
-            Outcome::Reported(report) | Outcome::Restated(report) | Outcome::Result(report) => {
-                report.query = query
-            }
+            Outcome::Reported(report) | Outcome::Result(report) => report.query = query,
             Outcome::Previewed((own, _), _) => *own = query,
             Outcome::Saved(events) => events.iter_mut().for_each(|event| event.query = query),
             Outcome::Counted(..)

@@ -34,7 +34,7 @@ pub struct Sequencer {
     context: Arc<Context>,
     progress: Progress,
     /// With `--queries`: decides which queries end.
-    stops: Option<Stops>,
+    stops: Option<(Stops, Arc<Queries>)>,
     partitions: Vec<Partition>,
     last_checkpoint: Instant,
     last_preview: Instant,
@@ -85,8 +85,8 @@ impl Sequencer {
             ..Progress::default()
         });
         let rows = progress.partitions.iter().map(|partition| partition.rows).sum();
-        let saved = (progress.queries.take().unwrap_or_default(), progress.closed, rows);
-        let stops = queries.map(|queries| Stops::new(queries, context.clone(), saved));
+        let saved = progress.queries.take().unwrap_or_default();
+        let stops = Some(Stops::new(&context, saved, progress.closed, rows)).zip(queries);
         let count = progress.partitions.len().max(context.partitions);
         progress.partitions.resize(count, PartitionProgress::default());
         let partition = |index| Partition {
@@ -153,7 +153,8 @@ impl Sequencer {
                 SourceEvent::Read(Delivery::Tail) => is_tail = self.context.partitions == 1,
                 SourceEvent::Read(Delivery::Request(request)) => {
                     (partition.quiet, summary.request) = (true, Some(request));
-                    barrier.gives_result = request == Request::Result;
+                    barrier.gives_result =
+                        request == Request::Result && !self.context.writer_has_result();
                 }
                 SourceEvent::Queries(roster) => {
                     is_renewed = std::mem::replace(&mut self.has_roster, true);
@@ -216,8 +217,8 @@ impl Sequencer {
         mut barrier: Barrier,
         mut summary: RoundSummary,
     ) -> (Barrier, RoundSummary) {
-        if let Some(Err(error)) =
-            self.stops.as_mut().map(|stops| stops.enter(findings, &mut barrier, &mut summary))
+        if let Some((stops, queries)) = &mut self.stops
+            && let Err(error) = stops.enter(queries, findings, &mut barrier, &mut summary)
         {
             (barrier.last, summary.failure) = (Some(0), Some(error));
         }
@@ -243,7 +244,7 @@ impl Sequencer {
             let last_report = clock.report_at(barrier.closed + 1) - clock.period;
             summary.stores =
                 Some(if output.tracks_changes() { last_report } else { barrier.closed });
-            barrier.gives_result |= clock.tumbles.is_none();
+            barrier.gives_result |= clock.tumbles.is_none() && !self.context.writer_has_result();
             self.stored = Some((Instant::now(), state));
         }
     }
@@ -275,7 +276,8 @@ impl Sequencer {
         let last_report = if reports { closed } else { clock.report_at(closed + 1) - clock.period };
         let stores = (self.context.stores != Storing::Never).then_some(last_report);
         let barrier = Barrier {
-            gives_result: gives_result || stores.is_some() && clock.tumbles.is_none(),
+            gives_result: (gives_result || stores.is_some() && clock.tumbles.is_none())
+                && !self.context.writer_has_result(),
             closed,
             flush: reports.then_some(closed),
             preview: self.context.viewer != Viewer::Nobody,
@@ -496,7 +498,7 @@ impl Sequencer {
             self.unsaved = true;
         }
         let is_final = self.context.output.is_final();
-        summary.shows_all = barrier.gives_result
+        summary.shows_all = summary.request == Some(Request::Result)
             || barrier.flush.is_some() && !is_final
             || barrier.last.is_some_and(|signal| signal == 0 || is_final);
         if let Some((_, error)) = sentinel.filter(|_| shows_sentinel || summary.shows_all) {

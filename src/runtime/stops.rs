@@ -11,8 +11,7 @@ use super::messages::{Barrier, Findings, Placement, Refusal, RoundSummary};
 use super::queries::{Form, Queries, Standing, Standings};
 use crate::checkpoint::state::{Cohort, QueryProgress};
 
-use crate::doubts::fields::check_kinds;
-use crate::doubts::fields::check_spelling;
+use crate::doubts::fields::{check_kinds, check_spelling};
 use crate::doubts::times;
 use crate::doubts::verdict::{Notes, Past};
 use crate::model::{
@@ -25,9 +24,10 @@ use crate::source::columns::check_distinct;
 /// After this many rows of a live input, a field that none has had is worth a warning.
 const ABSENT_FIELD_ROWS: u64 = 1000;
 
+#[derive(Default)]
 pub struct Stops {
-    queries: Arc<Queries>,
-    context: Arc<Context>,
+    is_timed: bool,
+    is_live: bool,
     progress: QueryProgress,
     standings: Arc<Standings>,
     /// The queries of each cohort that has not stopped, and the cohorts of each form.
@@ -68,44 +68,15 @@ pub fn queries_named<'a>(names: impl Iterator<Item = &'a str>) -> String {
 
 impl Stops {
     /// Goes on from a checkpoint that has `closed` some tick, after so many `rows`.
-    pub fn new(
-        queries: Arc<Queries>,
-        context: Arc<Context>,
-        (progress, closed, rows): (QueryProgress, Tick, u64),
-    ) -> Stops {
-        let (
-            standings,
-            running,
-            cohorts,
-            doubted,
-            unchecked,
-            origins,
-            last_origin,
-            checked,
-            stopped,
-        ) = Default::default();
-        Stops {
-            queries,
-            context,
-            progress,
-            standings,
-            running,
-            cohorts,
-            doubted,
-            unchecked,
-            origins,
-            last_origin,
-            checked,
-            closed,
-            rows,
-            stopped,
-            inherited: Vec::new(),
-        }
+    pub fn new(context: &Context, progress: QueryProgress, closed: Tick, rows: u64) -> Stops {
+        let (is_timed, is_live) = (context.clock.timed, context.is_live());
+        Stops { is_timed, is_live, progress, closed, rows, ..Stops::default() }
     }
 
     /// Adds to what the sequencer has said of a round. There are `findings` for each of its blocks.
     pub fn enter(
         &mut self,
+        queries: &Queries,
         findings: Vec<Findings>,
         barrier: &mut Barrier,
         summary: &mut RoundSummary,
@@ -119,7 +90,7 @@ impl Stops {
             suspects: &mut summary.suspects,
         };
         if let Some(roster) = &round.barrier.roster {
-            self.renew(self.queries.standings(roster)?, round);
+            self.renew(queries.standings(roster)?, round);
         } else {
             for (mut members, failure) in std::mem::take(&mut self.inherited) {
                 members.retain(|standing| self.standings.get(standing.named.id).is_some());
@@ -136,7 +107,6 @@ impl Stops {
 
         self.closed = barrier.closed;
         barrier.withheld.sort_unstable();
-        barrier.restates.sort_unstable();
         (summary.roster, summary.ends) = (barrier.roster.clone(), barrier.ends.clone());
         summary
             .checkpoint
@@ -183,12 +153,6 @@ impl Stops {
                     self.inherited.push((members, failure));
                 }
                 None => {
-                    if !seen.doubts.suspects.is_empty() {
-                        round
-                            .barrier
-                            .restates
-                            .extend(self.running[&cohort].iter().map(|own| own.named.id));
-                    }
                     self.unchecked.insert((seen.rows_before, cohort));
                     self.doubted.insert(cohort);
                 }
@@ -226,7 +190,7 @@ impl Stops {
     fn weigh(&mut self, found: Findings, placement: &mut Placement, round: &mut Round) {
         let Placement { partition, rows_before, lateness, floor, .. } = *placement;
         let (newest, is_timed) =
-            (placement.newest_before.as_ref().map(|newest| newest.time), self.context.clock.timed);
+            (placement.newest_before.as_ref().map(|newest| newest.time), self.is_timed);
         // What is closed when so many rows of the block have come, of which one has this `time`.
         let closed = |rows: u64, time: Option<Tick>| {
             if is_timed {
@@ -292,15 +256,9 @@ impl Stops {
                     shared: Some(&placement.verdict),
                 };
                 let notes = Notes { warnings: round.warnings, suspects: round.suspects };
-                let had_suspects = !seen.doubts.suspects.is_empty();
+
                 let verdict =
                     seen.doubts.weigh(&mut evidence, past, form.context.rules(&form.schema), notes);
-                if !had_suspects && !seen.doubts.suspects.is_empty() {
-                    round
-                        .barrier
-                        .restates
-                        .extend(self.running[&cohort].iter().map(|own| own.named.id));
-                }
                 if !verdict.refused.is_empty() {
                     let rows = verdict.refused.into_keys().map(|row| row as u32).collect();
                     placement
@@ -316,12 +274,12 @@ impl Stops {
                     // A report that was due comes before a later bad row.
                     let sentinel = seen
                         .doubts
-                        .sentinel(&form.schema, self.context.is_live())
+                        .sentinel(&form.schema, self.is_live)
                         .filter(|(due, _)| *due <= closed);
                     let (closed, error) =
                         sentinel.map_or((closed, error), |(due, error)| (due - 1, error));
                     self.stop(cohort, closed, &error, round);
-                } else if seen.doubts.sentinel(&form.schema, self.context.is_live()).is_some() {
+                } else if seen.doubts.sentinel(&form.schema, self.is_live).is_some() {
                     self.doubted.insert(cohort);
                 }
             }
@@ -334,7 +292,7 @@ impl Stops {
             let Some(members) = self.running.get(&cohort) else { continue };
             match self.progress.cohorts[&cohort]
                 .doubts
-                .sentinel(&members[0].form.schema, self.context.is_live())
+                .sentinel(&members[0].form.schema, self.is_live)
             {
                 Some((due, error)) if due <= round.barrier.closed || shows_all => {
                     self.stop(cohort, due - 1, &error, round)

@@ -1,10 +1,12 @@
 //! The kept result: the whole result of one query, kept up to date from its changes.
 //!
-//! Snapshots and members are both read off a [`KeptResult`]. So are the changes that take a result back when
-//! its query is stopped.
+//! Snapshots, members, the stored table and a program's `result` are all read off a [`KeptResult`]. So are the
+//! changes that take a result back when its query ends.
 
 use std::cmp::Reverse;
 use std::collections::btree_map::{BTreeMap, Entry};
+
+use foldhash::HashMap;
 
 use super::describe::Describer;
 use super::shortlist::{SortKey, shortlist, sort_keys};
@@ -76,7 +78,7 @@ impl KeptResult {
             Some(_) => shortlist(&result.rows.values().collect::<Vec<_>>(), describer),
             None => result.rows.values().take(limit).cloned().collect(),
         };
-        let groups = result.groups(true).take(limit);
+        let groups = result.groups(true, limit);
         rows.into_iter().map(Change::Row).chain(groups).chain(result.total.clone()).collect()
     }
 
@@ -85,15 +87,30 @@ impl KeptResult {
         self.keys.get(key)?.by_number.get(&n).map(|(row, _)| row)
     }
 
-    /// The changes that take back all rows and groups.
+    /// The whole result, before `--pick`, `--sort` and `--limit`.
+    pub fn whole(&self) -> Vec<Report> {
+        self.reports(|result| {
+            let rows = result.rows.values().cloned().map(Change::Row);
+            rows.chain(result.groups(true, usize::MAX)).chain(result.total.clone()).collect()
+        })
+    }
+
+    /// The changes that take the whole result back.
     pub fn removal(&self) -> Vec<Report> {
-        let of_key = |key: &[u8], result: &KeyResult| {
+        self.reports(|result| {
             let rows = result.rows.values().map(|change| {
                 Change::Row(RowChange { enters: false, reason: Reason::Removed, ..change.clone() })
             });
-            Report::new(0, key, rows.chain(result.groups(false)).collect())
-        };
-        self.keys.iter().map(|(key, result)| of_key(key, result)).collect()
+            let total = result.total.iter().map(|total| match total {
+                Change::Count(_) => Change::Count("0".to_owned()),
+                _ => Change::Measure(0, 0.0),
+            });
+            rows.chain(result.groups(false, usize::MAX)).chain(total).collect()
+        })
+    }
+
+    fn reports(&self, changes: impl Fn(&KeyResult) -> Vec<Change<Row>>) -> Vec<Report> {
+        self.keys.iter().map(|(key, result)| Report::new(0, key, changes(result))).collect()
     }
 }
 
@@ -156,12 +173,28 @@ impl KeyResult {
         }
     }
 
-    fn groups(&self, enters: bool) -> impl Iterator<Item = Change<Row>> {
-        self.groups.iter().map(move |((_, numbers), score)| {
-            let rows = numbers.iter().map(|n| self.by_number[n].0.clone()).collect();
-            let (k, scores) = (numbers.len(), score.iter().copied().collect());
-            let members = (0..k as u32).collect();
-            Change::Groups(Box::new(GroupChange { enters, rows, k, members, scores }))
-        })
+    /// The first groups, up to a `limit`, as one change.
+    fn groups(&self, enters: bool, limit: usize) -> Option<Change<Row>> {
+        let k = self.groups.first_key_value()?.0.1.len();
+        let (mut rows, mut members, mut scores) = (Vec::new(), Vec::new(), Vec::new());
+        let mut positions = HashMap::default();
+        for ((_, numbers), score) in self.groups.iter().take(limit) {
+            scores.extend(score);
+            for n in numbers {
+                members.push(*positions.entry(n).or_insert_with(|| {
+                    rows.push(self.by_number[n].0.clone());
+                    rows.len() as u32 - 1
+                }));
+            }
+        }
+        let is_rescored = false;
+        Some(Change::Groups(Box::new(GroupChange {
+            enters,
+            rows,
+            k,
+            members,
+            scores,
+            is_rescored,
+        })))
     }
 }

@@ -5,25 +5,26 @@ use super::output_order::each_change;
 use super::results::write_result;
 use super::snapshots::Snapshot;
 use crate::checkpoint::state::Held;
-use crate::model::{Report, Tick};
+use crate::model::{Change, NEVER, Reason, Report, Row, Tick};
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry, Label, Period};
 use crate::sink::kept::KeptResult;
 use crate::sink::output::Outputs;
 use crate::sink::settings::Emit;
 
-/// A feed of plain changes leaves all of this empty.
 pub struct Feed {
-    result: KeptResult,
+    /// Whether it keeps its result. If not, all else stays empty.
+    is_kept: bool,
+    pub result: KeptResult,
     snapshot: Snapshot,
     pub members: Members,
 }
 
 impl Feed {
     /// With `--hold`, it goes on from the changes that a checkpoint has `held`.
-    pub fn new(hold: Tick, held: Vec<Held>) -> Feed {
+    pub fn new(is_kept: bool, hold: Tick, held: Vec<Held>) -> Feed {
         let (result, snapshot) = Default::default();
-        Feed { result, snapshot, members: Members::new(hold, held) }
+        Feed { is_kept, result, snapshot, members: Members::new(hold, held) }
     }
 
     pub fn bytes(&self) -> usize {
@@ -43,7 +44,11 @@ impl Feed {
         match (sink.settings.emit, at) {
             (Emit::Members, _) | (_, None) => Ok(()),
             (Emit::Snapshots, Some(at)) => self.write_snapshot(at, threads, sink),
-            (_, Some(at)) => each_change(restored, at, |entry| sink.write(&entry)),
+            // The undo log has taken the rows back, but it can only set a number to 0.
+            (_, Some(at)) => each_change(restored, at, |entry| match entry.body {
+                Body::Count(_) | Body::Measure(..) => sink.write(&entry),
+                _ => Ok(()),
+            }),
         }
     }
 
@@ -55,11 +60,21 @@ impl Feed {
         threads: usize,
         sink: &mut Outputs,
     ) -> Result<(), Halt> {
+        let is_new_snapshot = self.apply(parts, sink)?;
+        // The kept result follows the chances of uncertain rows, but only snapshots show them changing.
+        if sink.settings.schema.is_uncertain() && sink.settings.emit != Emit::Snapshots {
+            parts.iter_mut().for_each(|part| part.changes.retain(|change| !is_rescoring(change)));
+        }
         each_change(parts, at, |entry| sink.change(&entry))?;
-        if self.apply(parts, sink)? {
+        if is_new_snapshot {
             self.write_snapshot(at, threads, sink)?;
         }
         self.write_members(tick, at, sink)
+    }
+
+    /// Takes the whole result back, since its query has ended. A query that ends holds nothing back.
+    pub fn end(&mut self, at: &Label, threads: usize, sink: &mut Outputs) -> Result<(), Halt> {
+        self.report(&mut self.result.removal(), (NEVER, at), threads, sink)
     }
 
     /// Writes the changes of members that have lasted long enough by `tick`.
@@ -75,15 +90,13 @@ impl Feed {
     /// Brings the kept result up to date, if the feed needs one. Returns whether a snapshot is due.
     fn apply(&mut self, parts: &[Report], sink: &Outputs) -> Result<bool, Halt> {
         let describer = sink.describer();
-        match sink.settings.emit {
-            Emit::Members => self.members.apply(&mut self.result, parts, describer)?,
-            Emit::Snapshots => {
-                self.result.apply(parts, describer, |_, _, _| {})?;
-                return Ok(self.snapshot.renew(&self.result, parts, describer));
-            }
-            Emit::Final | Emit::Changes => {}
+        if sink.settings.emit == Emit::Members {
+            self.members.apply(&mut self.result, parts, describer)?;
+        } else if self.is_kept {
+            self.result.apply(parts, describer, |_, _, _| {})?;
         }
-        Ok(false)
+        Ok(sink.settings.emit == Emit::Snapshots
+            && self.snapshot.renew(&self.result, parts, describer))
     }
 
     fn write_snapshot(&self, at: &Label, threads: usize, sink: &mut Outputs) -> Result<(), Halt> {
@@ -93,5 +106,14 @@ impl Feed {
             return sink.write(&Entry { period, ..Entry::new(&[], Body::Empty) });
         }
         write_result(&mut parts, period, threads, sink)
+    }
+}
+
+/// Whether an uncertain row or group stays in the result, and only its chance changes.
+fn is_rescoring(change: &Change<Row>) -> bool {
+    match change {
+        Change::Row(change) => change.reason == Reason::Moved,
+        Change::Groups(groups) => groups.is_rescored,
+        _ => false,
     }
 }

@@ -11,7 +11,6 @@ mod results;
 mod round;
 mod snapshots;
 mod stops;
-mod suspects;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, PoisonError};
@@ -20,18 +19,17 @@ use foldhash::{HashMap, HashSet};
 
 use crate::checkpoint::state::{Held, Progress};
 use crate::checkpoint::store::CheckpointWriter;
+use crate::doubts::suspects::Suspects;
 use crate::model::{Error, QueryId, Report, Tick};
-use crate::runtime::context::Context;
+use crate::runtime::context::{Context, OutputMode};
 use crate::runtime::messages::{Outcome, RoundSummary};
 use crate::runtime::queries::Queries;
 use crate::sink::destination::Halt;
 use crate::sink::entry::Label;
 use crate::sink::output::Outputs;
-use crate::sink::settings::Emit;
 use crate::source::transport::Listener;
 use feed::Feed;
 use names::Names;
-use suspects::SuspectCheck;
 
 /// A job's outputs, and what it keeps of the result for them.
 pub struct Writer {
@@ -39,9 +37,14 @@ pub struct Writer {
     /// Where checkpoints go, and the options that they are stamped with.
     pub store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
     pub listener: Option<Listener>,
-    suspects: SuspectCheck,
+    /// The rows that may be totals or comments, and the queries that such a row has stopped, with the error.
+    suspects: Suspects,
+    stopped: BTreeMap<QueryId, String>,
+    /// The queries that had stopped before the checkpoint. The user is told of those that are still in the file.
+    inherited: Vec<QueryId>,
     names: Names,
-    /// The feeds that keep a result, and their total size.
+    /// Whether the feeds keep their results; and if so, the feeds and their total size.
+    keeps_results: bool,
     feeds: HashMap<QueryId, Feed>,
     kept_bytes: usize,
     ended: HashSet<QueryId>,
@@ -60,7 +63,6 @@ pub struct Writer {
 #[derive(Default)]
 pub struct Gathered {
     pub summary: Option<RoundSummary>,
-    pub restated: Vec<Report>,
     pub reports: Vec<Report>,
     pub others: Vec<Outcome>,
 }
@@ -72,50 +74,58 @@ impl Writer {
         store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
         (hold, held): (Tick, Vec<Held>),
         queries: Option<Arc<Queries>>,
+        context: &Context,
     ) -> Writer {
-        let (feeds, ended, lasting) = Default::default();
         let mut writer = Writer {
             sink,
             store,
             names: Names::new(queries),
-            feeds,
+            keeps_results: context.output == OutputMode::KeptChanges,
+            feeds: HashMap::default(),
             kept_bytes: 0,
-            ended,
+            ended: HashSet::default(),
             hold,
-            lasting,
+            lasting: BTreeSet::new(),
             listener: None,
-            suspects: SuspectCheck::default(),
+            suspects: Suspects::default(),
+            stopped: BTreeMap::new(),
+            inherited: Vec::new(),
             resumed_at: None,
             has_begun: false,
             waiting_bytes: 0,
             accounted: 0,
         };
         for held in held.chunk_by(|a, b| a.query == b.query) {
-            writer.with(held[0].query, |feed, _| *feed = Feed::new(hold, held.to_vec()));
+            writer.with(held[0].query, |feed, _| *feed = Feed::new(true, hold, held.to_vec()));
         }
         writer
     }
 
     /// Goes on from a checkpoint's `progress`.
     pub fn resume(&mut self, progress: &Progress) {
-        (self.resumed_at, self.suspects) = (Some(progress.closed), SuspectCheck::resumed(progress));
-        self.ended.extend(self.suspects.stopped.keys());
+        self.resumed_at = Some(progress.closed);
+        self.suspects = progress.memories().flat_map(|doubts| doubts.suspects.clone()).collect();
+        self.stopped.extend(progress.queries.iter().flat_map(|all| all.doubted.clone()));
+        self.inherited.extend(self.stopped.keys());
+        self.ended.extend(self.stopped.keys());
     }
 
-    fn forget(&mut self, query: QueryId) {
-        self.feeds.remove(&query);
-        self.suspects.shown.remove(&query);
+    /// Ends a query. A feed takes the query's result back, in the report `at` a label.
+    fn end(&mut self, query: QueryId, at: Option<&Label>, context: &Context) -> Result<(), Halt> {
+        if let Some(at) = at {
+            self.with(query, |feed, sink| feed.end(at, context.plan.threads, sink))?;
+        }
+        self.kept_bytes -= self.feeds.remove(&query).map_or(0, |feed| feed.bytes());
         self.ended.insert(query);
         self.sink.forget(query);
+        Ok(())
     }
 
     /// Does `work` on the feed of one query, which the outputs then speak of.
     fn with<T>(&mut self, query: QueryId, work: impl FnOnce(&mut Feed, &mut Outputs) -> T) -> T {
-        let mut blank = Feed::new(self.hold, Vec::new());
-        let feed = match self.sink.settings.emit {
-            Emit::Members | Emit::Snapshots => self.feeds.entry(query).or_insert(blank),
-            Emit::Final | Emit::Changes => &mut blank,
-        };
+        let mut blank = Feed::new(self.keeps_results, self.hold, Vec::new());
+        let feed =
+            if self.keeps_results { self.feeds.entry(query).or_insert(blank) } else { &mut blank };
         self.kept_bytes -= feed.bytes();
         feed.members.next_lasting().map(|tick| self.lasting.remove(&(tick, query)));
         self.names.turn_to(query, &mut self.sink);

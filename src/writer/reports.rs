@@ -2,7 +2,7 @@
 
 use super::results::{shortened, write_result};
 use super::{Gathered, Writer, label};
-use crate::model::{EARLIEST, NEVER, QueryId, Report, Tick};
+use crate::model::{EARLIEST,  QueryId, Report, Tick};
 use crate::runtime::context::Context;
 use crate::runtime::messages::RoundSummary;
 use crate::sink::destination::Halt;
@@ -13,10 +13,6 @@ impl Writer {
     pub fn reports(&mut self, round: &mut Gathered, context: &Context) -> Result<(), Halt> {
         let Some(summary) = &mut round.summary else { return Ok(()) };
         self.learn(summary)?;
-        for part in round.restated.drain(..) {
-            self.suspects.shown.entry(part.query).or_default();
-            self.follow(part.query, &[part])?;
-        }
         let mut reports = std::mem::take(&mut round.reports);
         self.waiting_bytes -= reports.iter().map(Report::bytes).sum::<usize>();
         reports.extend(summary.ends.drain(..).map(|(query, closed)| Report {
@@ -24,7 +20,7 @@ impl Writer {
             is_removal: true,
             ..Report::new(closed + 1, &[], Vec::new())
         }));
-        reports.retain(|report| !self.suspects.stopped.contains_key(&report.query));
+        reports.retain(|report| !self.stopped.contains_key(&report.query));
         let moment = |report: &Report| (report.extra, report.tick, !report.is_removal);
         reports.sort_by(|a, b| (moment(a), a.query, &a.key).cmp(&(moment(b), b.query, &b.key)));
         let restored = reports.partition_point(Report::is_restored);
@@ -40,12 +36,12 @@ impl Writer {
     /// Takes in a round's new inputs, suspect rows and list of queries.
     fn learn(&mut self, summary: &mut RoundSummary) -> Result<(), Halt> {
         summary.origins.drain(..).for_each(|origin| self.sink.introduce(&origin));
-        self.suspects.rows.extend(summary.suspects.drain(..));
+        self.suspects.extend(summary.suspects.drain(..));
         if let Some(roster) = summary.roster.take() {
             self.names.renew(&roster, &mut self.sink)?;
             self.ended.retain(|&query| self.names.now.get(query).is_some());
         } else {
-            for query in std::mem::take(&mut self.suspects.inherited) {
+            for query in std::mem::take(&mut self.inherited) {
                 self.announce_stop(query);
             }
         }
@@ -91,21 +87,15 @@ impl Writer {
             at: Label::time(window.end),
         });
         for (query, parts) in self.in_order(parts, lasting) {
-            if !self.admits(query, parts, Some(at), context)? {
-                continue;
-            }
-            self.with(query, |feed, sink| match &window {
-                // A query that ends holds nothing back.
-                None => {
-                    feed.report(parts, (if is_removal { NEVER } else { tick }, at), threads, sink)
-                }
-                Some(_) if is_removal => Ok(()),
-                Some(window) => {
-                    write_result(&mut shortened(parts, sink), Some(window), threads, sink)
-                }
-            })?;
             if is_removal {
-                self.forget(query);
+                self.end(query, Some(at), context)?;
+            } else if self.admits(query, parts, Some(at), context)? {
+                self.with(query, |feed, sink| match &window {
+                    None => feed.report(parts, (tick, at), threads, sink),
+                    Some(window) => {
+                        write_result(&mut shortened(parts, sink), Some(window), threads, sink)
+                    }
+                })?;
             }
         }
         Ok(())

@@ -47,10 +47,10 @@ impl Writer {
         for parts in results.chunk_by(|a, b| a.query == b.query) {
             self.admits(parts[0].query, parts, None, context)?;
         }
-        results.retain(|part| !self.suspects.stopped.contains_key(&part.query));
-        self.suspects.stopped.retain(|&query, _| self.names.now.get(query).is_some());
+        results.retain(|part| !self.stopped.contains_key(&part.query));
+        self.stopped.retain(|&query, _| self.names.now.get(query).is_some());
         let stopped = summary.end.and_then(|_| self.early_stops(summary.stopped));
-        check_rows(&self.suspects.rows, explanations.iter().flat_map(Explanation::winners))?;
+        check_rows(&self.suspects, explanations.iter().flat_map(Explanation::winners))?;
         if let Some(progress) = summary.checkpoint {
             self.save(progress, saved)?;
         }
@@ -62,12 +62,17 @@ impl Writer {
                 self.sink.withdraw();
             }
         }
-        let is_wanted =
-            stores.is_some() || summary.request == Some(Request::Result) || summary.end.is_some();
+        let is_asked_for = stores.is_some() || summary.request == Some(Request::Result);
+        let (is_wanted, is_kept) =
+            (is_asked_for || summary.end.is_some(), is_asked_for && context.writer_has_result());
         let others = if is_wanted { self.names.running() } else { Vec::new() };
         let mut whole = Vec::new();
         for (query, parts) in self.in_order(&mut results, others) {
-            whole.push((query, self.with(query, |_, sink| shortened(parts, sink))));
+            let result = self.with(query, |feed, sink| match is_kept {
+                true => shortened(&mut feed.result.whole(), sink),
+                false => shortened(parts, sink),
+            });
+            whole.push((query, result));
         }
         // If all queries have failed, the job has no result.
         if let Some(at) = stores.filter(|_| stopped.is_none() || !whole.is_empty()) {
@@ -99,10 +104,9 @@ impl Writer {
             match outcome {
                 Outcome::Counted(_, counts, rejects) => self.sink.count(*counts, &rejects)?,
                 Outcome::Sampled(rows) => self.sink.sample(rows),
-                Outcome::Previewed((query, _), _) if self.suspects.stopped.contains_key(&query) => {
-                }
+                Outcome::Previewed((query, _), _) if self.stopped.contains_key(&query) => {}
                 Outcome::Previewed(worker, preview) => self.sink.preview(worker, *preview),
-                Outcome::Reported(report) | Outcome::Restated(report) | Outcome::Result(report) => {
+                Outcome::Reported(report) | Outcome::Result(report) => {
                     collected.results.push(report)
                 }
                 Outcome::Explained(explanation) => collected.explanations.push(*explanation),
@@ -116,7 +120,7 @@ impl Writer {
     /// Writes a checkpoint, with the `events` that rebuild the operators.
     fn save(&mut self, mut progress: Progress, events: Vec<Event>) -> Result<(), Halt> {
         let Some((store, job)) = &self.store else { return Ok(()) };
-        progress.queries.iter_mut().for_each(|all| all.doubted.clone_from(&self.suspects.stopped));
+        progress.queries.iter_mut().for_each(|all| all.doubted.clone_from(&self.stopped));
         // The output is made durable first, so that a checkpoint never claims more than is there.
         let sink = self.sink.prepare()?;
         let positions: Vec<_> =

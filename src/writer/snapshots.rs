@@ -58,12 +58,14 @@ fn is_same(a: &Change<Row>, b: &Change<Row>, describer: &Describer) -> bool {
                 && same_rows(above_a, above_b, false)
         }
         (Change::Groups(a), Change::Groups(b)) => {
-            let aggregate = |rows: &[Row]| {
-                Vec::from_iter(describer.aggregate(&Vec::from_iter(rows), Style::Flat))
+            let aggregate = |members: &[u32], rows: &[Row]| {
+                let members = Vec::from_iter(members.iter().map(|&at| &rows[at as usize]));
+                Vec::from_iter(describer.aggregate(&members, Style::Flat))
             };
-            a.scores == b.scores
+            (&a.scores, &a.members) == (&b.scores, &b.members)
                 && same_rows(&a.rows, &b.rows, describer.selects())
-                && aggregate(&a.rows) == aggregate(&b.rows)
+                && (a.members.chunks(a.k))
+                    .all(|members| aggregate(members, &a.rows) == aggregate(members, &b.rows))
         }
         (Change::Count(a), Change::Count(b)) => a == b,
         (Change::Measure(a, x), Change::Measure(b, y)) => (a, x) == (b, y),

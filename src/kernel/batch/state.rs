@@ -10,7 +10,7 @@ use crate::model::{Ranked, Ties, prefetch};
 /// What the list holds for a row, with its spare room and its share of a ranking.
 const ROW_BYTES: usize = 100;
 /// The list is thinned once it takes so much memory, unless the result itself takes most of that.
-const BUDGET_BYTES: usize = 192 << 20;
+const BUDGET_BYTES: usize = 140 << 20;
 const LEAST_BACKLOG: usize = 2 << 10;
 
 /// Rows, of which some may have lost or been removed since the list was last thinned.

@@ -72,15 +72,15 @@ pub fn compact<R: Ranked>(
         }
         *member = *position;
     }
-    GroupChange { enters, rows, k, members, scores }
+    GroupChange { enters, rows, k, members, scores, is_rescored: false }
 }
 
-/// The groups of `these` that `those` lacks, or if scores count has with another.
+/// The groups of `these` that `those` lacks. If scores count, also the groups that `those` has with another score.
 pub fn difference<R: Ranked>(
     enters: bool,
     (these, those): (&GroupChange<R>, &GroupChange<R>),
     scores_count: bool,
-) -> Option<Change<R>> {
+) -> impl Iterator<Item = Change<R>> {
     let k = these.k;
     let [ours, theirs] =
         [these, those].map(|list| list.rows.iter().map(R::identity).collect::<Vec<_>>());
@@ -90,16 +90,24 @@ pub fn difference<R: Ranked>(
     let other = |group: u32| numbers(&those.members[group as usize * k..][..k], &theirs);
     let mut known: Vec<u32> = (0..(those.members.len() / k) as u32).collect();
     known.sort_unstable_by(|&a, &b| other(a).cmp(other(b)));
-    let (mut members, mut scores) = (Vec::new(), Vec::new());
+    // The members and the scores of the groups that differ, and of those that differ only in their chance.
+    let mut lists: [(Vec<u32>, Vec<GroupScore>); 2] = Default::default();
     for (group, score) in these.groups() {
         let twin = known.binary_search_by(|&twin| other(twin).cmp(numbers(group, &ours)));
         let is_alike =
             |at: usize| !scores_count || those.scores.get(known[at] as usize).copied() == score;
         if !twin.is_ok_and(is_alike) {
+            let is_rescored = twin.is_ok() && matches!(score, Some(GroupScore::Chance(_)));
+            let (members, scores) = &mut lists[usize::from(is_rescored)];
             members.extend(group);
             scores.extend(score);
         }
     }
-    let change = (!members.is_empty()).then(|| compact(enters, &these.rows, k, (members, scores)));
-    change.map(Box::new).map(Change::Groups)
+    let filled = lists.into_iter().zip([false, true]).filter(|(list, _)| !list.0.is_empty());
+    filled.map(move |(list, is_rescored)| {
+        Change::Groups(Box::new(GroupChange {
+            is_rescored,
+            ..compact(enters, &these.rows, k, list)
+        }))
+    })
 }
