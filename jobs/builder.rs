@@ -123,19 +123,14 @@ impl JobBuilder {
         let arguments = self.options.iter().map(|(name, Secret(value))| {
             format!("{}{name}={value}", if name.len() == 1 { "-" } else { "--" })
         });
-        flags
-            .try_get_matches_from(arguments)
-            .and_then(|matches| self.job.update_from_arg_matches(&matches))
-            .map_err(|error| {
-                let message = error.to_string();
-                let cause = message.split("\nUsage:").next().unwrap_or_default();
-                let given =
-                    Vec::from_iter(self.options.iter().map(|(_, Secret(value))| value.clone()));
-                Error::usage(hide(
-                    cause.trim_start_matches("error: ").trim_end().to_owned(),
-                    &given,
-                ))
-            })?;
+        let given = Vec::from_iter(self.options.iter().map(|(_, Secret(value))| value.clone()));
+        let usage = |error: clap::Error| {
+            let message = error.to_string();
+            let cause = message.split("\nUsage:").next().unwrap_or_default();
+            Error::usage(hide(cause.trim_start_matches("error: ").trim_end().to_owned(), &given))
+        };
+        let matches = flags.try_get_matches_from(arguments).map_err(usage)?;
+        self.job.update_from_arg_matches(&matches).map_err(usage)?;
         self.job.input.lookup.append(&mut self.lookups);
         self.job.query.preferences.take_if(|_| self.job.query.queries.is_some());
         self.job.check().map(|()| self.job)

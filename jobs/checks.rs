@@ -14,11 +14,8 @@ use crate::source::transport::{Lifetime, Source};
 
 /// The job's command, if the job's flags go with that command.
 pub fn checked_command(job: &Job) -> Result<Command, Error> {
-    let command = job.command.ok_or_else(|| {
-        Error::usage(
-            "the job needs a command: skyline, layers, groups, why, measure or compare, as in command = \"skyline\"",
-        )
-    })?;
+    let advice = "the job needs a command: skyline, layers, groups, why, measure or compare, as in command = \"skyline\"";
+    let command = job.command.ok_or_else(|| Error::usage(advice))?;
     check_flags(job, command)?;
     if job.query.queries.is_some() {
         check_queries(job, command)?;
@@ -44,26 +41,20 @@ pub fn check_journal(job: &Job, source: &dyn Source, partitions: usize) -> Resul
 
 /// Refuses what cannot be done for many queries.
 fn check_queries(job: &Job, command: Command) -> Result<(), Error> {
-    let refusals = [
-        (job.query.preferences.is_some(), "--queries takes the place of -q; leave one of them out"),
-        (
-            job.query.queries.as_deref() == Some(Path::new("-")),
-            "--queries is read again when it changes, so it takes a file",
-        ),
-        (
-            matches!(command, Command::Why | Command::Compare),
-            "`why` and `compare` judge by one query; give it with -q in place of --queries",
-        ),
-        (
-            job.output.plot.is_some(),
-            "--plot draws the result of one query; use -q, or --serve to look at any of --queries",
-        ),
-        (
-            command == Command::Measure && job.output.serve.is_some(),
-            "the page keeps the curve of one query; leave --serve out, or use -q in place of --queries",
-        ),
-    ];
-    refusals.into_iter().try_for_each(|(applies, message)| require(!applies, message))
+    let refusal = if job.query.preferences.is_some() {
+        "--queries takes the place of -q; leave one of them out"
+    } else if job.query.queries.as_deref() == Some(Path::new("-")) {
+        "--queries is read again when it changes, so it takes a file"
+    } else if matches!(command, Command::Why | Command::Compare) {
+        "`why` and `compare` judge by one query; give it with -q in place of --queries"
+    } else if job.output.plot.is_some() {
+        "--plot draws the result of one query; use -q, or --serve to look at any of --queries"
+    } else if command == Command::Measure && job.output.serve.is_some() {
+        "the page keeps the curve of one query; leave --serve out, or use -q in place of --queries"
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage(refusal))
 }
 
 /// Refuses the flags of another command.
@@ -71,9 +62,8 @@ fn check_flags(job: &Job, command: Command) -> Result<(), Error> {
     let others = serde_json::json!({ "target": job.target, "max-groups": job.long_run.max_groups, "pick": job.output.pick, "weights": job.output.weights });
     let mut set = given(&job.result);
     set.extend(given(others));
-    for (owner, flags) in OWN_FLAGS.iter().filter(|(owner, _)| *owner != command) {
-        if let Some(flag) =
-            flags.iter().find(|&&flag| set.contains_key(flag) && !command.takes(flag))
+    for (owner, flags) in OWN_FLAGS {
+        if let Some(flag) = flags.iter().find(|&&own| set.contains_key(own) && !command.takes(own))
         {
             let dashes = if flag.len() == 1 { "-" } else { "--" };
             let (owner, command) = (owner.name(), command.name());

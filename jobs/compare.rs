@@ -28,15 +28,8 @@ pub fn compare(
     let other_side = Some(Arc::default());
     for side in 0..2 {
         let inputs = Vec::from_iter(job.inputs.get(side).cloned());
-        if !run(
-            side,
-            Job {
-                inputs,
-                keeper: Some(keeper.clone()),
-                other_side: other_side.clone(),
-                ..job.clone()
-            },
-        )? {
+        let (keeper, other_side) = (Some(keeper.clone()), other_side.clone());
+        if !run(side, Job { inputs, keeper, other_side, ..job.clone() })? {
             return Ok(None);
         }
         sides.extend(kept.try_recv());
@@ -50,10 +43,8 @@ pub fn compare(
         return Err(name.into_iter().fold(Error::data(cause), Error::in_input));
     }
     let measures = settings.schema.indicators.clone();
-    let compared = Compared {
-        describer: Describer::new(settings, [before, after].concat()),
-        rows: [old, new],
-    };
+    let describer = Describer::new(settings, [before, after].concat());
+    let compared = Compared { describer, rows: [old, new] };
     let findings = measures.map(|measures| compared.findings(&measures)).transpose()?;
     Ok(findings.map(|findings| (compared, findings)))
 }

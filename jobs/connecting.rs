@@ -78,16 +78,13 @@ pub fn check_files(job: &Job) -> Result<(), Error> {
     ];
     let tables = job.input.lookup.iter().map(|lookup| ("--lookup", &lookup.file));
     let files = files.into_iter().filter_map(|(flag, path)| Some((flag, path.as_ref()?)));
-    files.chain(tables).try_for_each(|(flag, path)| {
-        require(
-            !path.to_string_lossy().contains("-----BEGIN"),
-            format!("{flag} takes the name of a file, and not its content"),
-        )?;
-        require(
-            address(path).is_none(),
-            format!("{flag} takes a path on this machine, and no address"),
-        )
-    })
+    for (flag, path) in files.chain(tables) {
+        let is_content = path.to_string_lossy().contains("-----BEGIN");
+        require(!is_content, format!("{flag} takes the name of a file, and not its content"))?;
+        let is_local = address(path).is_none();
+        require(is_local, format!("{flag} takes a path on this machine, and no address"))?;
+    }
+    Ok(())
 }
 
 fn schemes(is_wanted: impl Fn(&Connector) -> bool) -> String {
@@ -121,12 +118,10 @@ fn options(job: &Job) -> Result<Options, Error> {
         None => Ok(given.clone()),
     };
     let headers = input.header.iter().map(text).collect::<Result<Vec<_>, _>>()?;
-    let headers = headers.iter().flat_map(|text| text.lines()).map(str::trim);
+    let lines = headers.iter().flat_map(|text| text.lines()).map(str::trim);
+    let headers = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
     Ok(Options {
-        headers: headers
-            .filter(|line| !line.is_empty() && !line.starts_with('#'))
-            .map(str::to_owned)
-            .collect(),
+        headers: headers.map(str::to_owned).collect(),
         send: input.send.iter().map(text).collect::<Result<_, _>>()?,
         properties: input.kafka.iter().map(|Secret(property)| property.clone()).collect(),
         client_id: input.client_id.clone(),

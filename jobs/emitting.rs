@@ -31,53 +31,33 @@ pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error
             quoted(name)
         );
     }
-    let refusals = [
-        (
-            command == Command::Compare && is_endless,
-            "`compare` needs the last skyline of each input, and this one has no end",
-        ),
-        (
-            command == Command::Measure && (is_shortened || select.is_some() || is_members),
-            "`measure` gives numbers and no rows, so it does not go with --select, --sort, --limit or --emit members",
-        ),
-        (
-            command == Command::Measure && job.result.reference.is_none(),
-            "say up to where the volume is measured with --reference: for each preference, the worst value that still counts, as in --reference 500,30",
-        ),
-        (
-            tumble.is_some() && command == Command::Why,
-            "`why` asks about one moment, so it does not go with --tumble; use --window with --at",
-        ),
-        (
-            tumble.is_some() && emit != Emit::Snapshots,
-            "--tumble writes each window's whole result, so leave --emit out",
-        ),
-        (
-            is_shortened && matches!(emit, Emit::Changes | Emit::Members),
-            "--sort, --limit and --pick shape a whole result, which a change feed lacks; use --emit snapshots or --emit final",
-        ),
-        (
-            is_shortened && command == Command::Why,
-            "`why` explains rows and lists no result, so --sort and --limit do not go with it",
-        ),
-        (
-            sort.is_some() && command == Command::Groups,
-            "--sort orders rows, and a group has several; --best orders groups",
-        ),
-        (
-            is_count && (limit.is_some() || select.is_some() || is_members),
-            "--count gives a number and no groups, so it does not go with --limit, --select or --emit members",
-        ),
-        (
-            positive(hold, "--hold")?.is_some() && !(is_members && window.is_some()),
-            "--hold delays entries and exits in time, so it goes with --emit members and --window",
-        ),
-        (limit == Some(0) || pick == Some(0), "--limit and --pick must be at least 1"),
-    ];
-    refusals
-        .into_iter()
-        .try_for_each(|(applies, message)| require(!applies, message))
-        .map(|()| emit)
+    positive(hold, "--hold")?;
+    let refusal = if command == Command::Compare && is_endless {
+        "`compare` needs the last skyline of each input, and this one has no end"
+    } else if command == Command::Measure && (is_shortened || select.is_some() || is_members) {
+        "`measure` gives numbers and no rows, so it does not go with --select, --sort, --limit or --emit members"
+    } else if command == Command::Measure && job.result.reference.is_none() {
+        "say up to where the volume is measured with --reference: for each preference, the worst value that still counts, as in --reference 500,30"
+    } else if tumble.is_some() && command == Command::Why {
+        "`why` asks about one moment, so it does not go with --tumble; use --window with --at"
+    } else if tumble.is_some() && emit != Emit::Snapshots {
+        "--tumble writes each window's whole result, so leave --emit out"
+    } else if is_shortened && matches!(emit, Emit::Changes | Emit::Members) {
+        "--sort, --limit and --pick shape a whole result, which a change feed lacks; use --emit snapshots or --emit final"
+    } else if is_shortened && command == Command::Why {
+        "`why` explains rows and lists no result, so --sort and --limit do not go with it"
+    } else if sort.is_some() && command == Command::Groups {
+        "--sort orders rows, and a group has several; --best orders groups"
+    } else if is_count && (limit.is_some() || select.is_some() || is_members) {
+        "--count gives a number and no groups, so it does not go with --limit, --select or --emit members"
+    } else if hold.is_some() && !(is_members && window.is_some()) {
+        "--hold delays entries and exits in time, so it goes with --emit members and --window"
+    } else if limit == Some(0) || pick == Some(0) {
+        "--limit and --pick must be at least 1"
+    } else {
+        return Ok(emit);
+    };
+    Err(Error::usage(refusal))
 }
 
 /// It is checked against a `query`, where there is one.
@@ -95,10 +75,9 @@ pub fn shortlist(job: &Job, query: Option<&Query>) -> Result<Shortlist, Error> {
     let weight = |text: &str| {
         text.trim().parse().ok().filter(|weight: &f64| *weight >= 0.0 && weight.is_finite())
     };
-    let weights: Option<Vec<f64>> =
-        weights.iter().flat_map(|text| text.split(',')).map(weight).collect();
-    let given = job.output.weights.as_ref().map_or(0, |text| text.split(',').count());
-    let count = query.map_or(given, |query| query.preferences.len());
+    let given = Vec::from_iter(weights.iter().flat_map(|text| text.split(',')));
+    let count = query.map_or(given.len(), |query| query.preferences.len());
+    let weights: Option<Vec<f64>> = given.into_iter().map(weight).collect();
     let fits = |weights: &Vec<f64>| {
         weights.is_empty() || weights.len() == count && weights.iter().any(|&weight| weight > 0.0)
     };
@@ -106,9 +85,6 @@ pub fn shortlist(job: &Job, query: Option<&Query>) -> Result<Shortlist, Error> {
         "--weights takes {}, one for each preference, between commas; none is negative, and not all are 0",
         counted(count as u64, "number")
     );
-    Ok(Shortlist {
-        pick,
-        limit,
-        weights: weights.filter(fits).ok_or_else(|| Error::usage(advice))?,
-    })
+    let weights = weights.filter(fits).ok_or_else(|| Error::usage(advice))?;
+    Ok(Shortlist { pick, limit, weights })
 }

@@ -47,15 +47,16 @@ impl Job {
         let mut job =
             Job::from_toml(&read_small(path)?).map_err(|error| error.in_input(path.display()))?;
 
+        let folder = path.parent().unwrap_or(Path::new(""));
         let server = job.output.store.take_if(|store| super::storing::is_on_server(store));
         let is_path = |given: &&mut PathBuf| given.as_os_str() != "-" && address(given).is_none();
         for given in job.paths().filter(is_path) {
-            *given = path.parent().unwrap_or(Path::new("")).join(&given);
+            *given = folder.join(&given);
         }
         job.output.store = job.output.store.or(server);
         for Secret(text) in job.input.header.iter_mut().chain(&mut job.input.send) {
             if let Some(file) = text.strip_prefix('@') {
-                *text = format!("@{}", path.parent().unwrap_or(Path::new("")).join(file).display());
+                *text = format!("@{}", folder.join(file).display());
             }
         }
         job.file = Some(path.to_owned());
@@ -68,10 +69,10 @@ fn check_option(key: &str, value: &toml::Value) -> Result<(), String> {
     let known = serde_json::to_value(Job::default()).unwrap_or_default();
     if known.get(key).is_none() {
         let keys = known.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
-        let advice = nearest(&key.replace('_', "-"), keys)
-            .map_or("keys are the flags' long names".to_owned(), |key| {
-                format!("did you mean `{key}`?")
-            });
+        let advice = match nearest(&key.replace('_', "-"), keys) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => "keys are the flags' long names".to_owned(),
+        };
         // What does not look like a flag's name may be a value in the wrong place.
         let is_name =
             key.chars().all(|letter| letter.is_ascii_lowercase() || "-_".contains(letter));

@@ -1,6 +1,7 @@
 //! The files that a folder or a pattern stands for.
 
 use std::collections::BTreeSet;
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
@@ -25,19 +26,16 @@ pub fn check_unlogged(files: &[PathBuf]) -> Result<(), Error> {
     let folders: BTreeSet<&Path> = files.iter().flat_map(|file| file.ancestors().skip(1)).collect();
     for folder in folders {
         let mut about = folder.join("metadata").read_dir().into_iter().flatten().flatten();
-        let (kind, export) = match () {
-            _ if folder.join("_delta_log").is_dir() => {
-                ("a Delta", "DuckDB's copy (from delta_scan('FOLDER')) to 'rows.parquet'")
-            }
-            _ if folder.join(".hoodie").is_dir() => {
-                ("a Hudi", "Spark's read.format('hudi').load('FOLDER').write.parquet('rows')")
-            }
-            _ if about
-                .any(|entry| entry.file_name().to_string_lossy().contains(".metadata.json")) =>
-            {
-                ("an Iceberg", "DuckDB's copy (from iceberg_scan('FOLDER')) to 'rows.parquet'")
-            }
-            _ => continue,
+        let is_metadata =
+            |entry: DirEntry| entry.file_name().to_string_lossy().contains(".metadata.json");
+        let (kind, export) = if folder.join("_delta_log").is_dir() {
+            ("a Delta", "DuckDB's copy (from delta_scan('FOLDER')) to 'rows.parquet'")
+        } else if folder.join(".hoodie").is_dir() {
+            ("a Hudi", "Spark's read.format('hudi').load('FOLDER').write.parquet('rows')")
+        } else if about.any(is_metadata) {
+            ("an Iceberg", "DuckDB's copy (from iceberg_scan('FOLDER')) to 'rows.parquet'")
+        } else {
+            continue;
         };
         let name = inert(&folder.join("").to_string_lossy());
         return Err(Error::usage(format!(
@@ -71,25 +69,20 @@ fn add(path: &Path, written: &[&PathBuf], files: &mut Vec<PathBuf>) -> Result<()
     // To compare a pipe with another file would be to open it, and wait.
     let is_plain = |path: &Path| path.is_file() || path.is_dir();
     let is_at = |stream: Handle| Handle::from_path(path).is_ok_and(|file| file == stream);
-    let is_written = is_plain(path)
-        && (written
-            .iter()
-            .any(|other| is_plain(other) && is_same_file(other, path).unwrap_or(false))
-            || [Handle::stdout(), Handle::stderr()].into_iter().flatten().any(is_at));
-    if is_written || !metadata.is_dir() {
-        if !is_written {
-            files.push(path.to_owned());
-        }
+    let is_same = |other: &&PathBuf| is_plain(other) && is_same_file(other, path).unwrap_or(false);
+    let is_output = || [Handle::stdout(), Handle::stderr()].into_iter().flatten().any(is_at);
+    if is_plain(path) && (written.iter().any(is_same) || is_output()) {
+        return Ok(());
+    } else if !metadata.is_dir() {
+        files.push(path.to_owned());
         return Ok(());
     }
     let entries =
         path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut entries: Vec<PathBuf> = entries.map_err(unreadable)?;
     entries.sort();
-    entries
-        .iter()
-        .filter(|entry| !is_hidden(entry))
-        .try_for_each(|entry| add(entry, written, files))
+    let mut shown = entries.iter().filter(|entry| !is_hidden(entry));
+    shown.try_for_each(|entry| add(entry, written, files))
 }
 
 /// Dot files, Excel's locks, the logs beside an SQLite file, and markers such as Spark's `_SUCCESS`.

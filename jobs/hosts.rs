@@ -1,15 +1,14 @@
 //! Which processes make up the cluster, and which this is.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::job::Job;
-use super::values::read_small;
-use super::values::{Period, positive};
+use super::values::{Period, positive, read_small};
 use crate::model::{Error, cores, quoted, require};
 use crate::runtime::cluster::membership::Membership;
-use std::net::SocketAddr;
 
 const FIRST_PORT: usize = 2101;
 const MAX_WORKERS: usize = 256;

@@ -26,8 +26,7 @@ pub fn source(job: &Job) -> Result<Arc<dyn Source>, Error> {
     connecting::check_files(job)?;
     let advice = "--generated takes the place of inputs; give one or the other";
     require(job.input.generated.is_none() || job.inputs.is_empty(), advice)?;
-    let address = job.inputs.iter().find_map(|path| connecting::address(path));
-    if let Some(address) = address {
+    if let Some(address) = job.inputs.iter().find_map(|path| connecting::address(path)) {
         let source = connecting::source(job, address)?;
         require(job.inputs.len() == 1, "an address may never end, so it must be the only input")?;
         return Ok(source);
@@ -43,18 +42,12 @@ pub fn source(job: &Job) -> Result<Arc<dyn Source>, Error> {
 }
 
 fn files(job: &Job) -> Result<Vec<Input>, Error> {
-    let (output, long_run) = (&job.output, &job.long_run);
-    let written = [
-        &output.path,
-        &output.plot,
-        &output.store,
-        &job.input.rejects,
-        &job.input.late,
-        &long_run.checkpoint,
-    ];
-    let tables = job.input.lookup.iter().map(|lookup| &lookup.file);
-    let (written, mut files): (Vec<&PathBuf>, _) =
-        (written.into_iter().flatten().chain(tables).collect(), Vec::new());
+    let Job { input, output, long_run, .. } = job;
+    let outputs = [&output.path, &output.plot, &output.store];
+    let others = [&input.rejects, &input.late, &long_run.checkpoint];
+    let tables = input.lookup.iter().map(|lookup| &lookup.file);
+    let written = Vec::from_iter(outputs.into_iter().chain(others).flatten().chain(tables));
+    let mut files = Vec::new();
     for path in &job.inputs {
         files.extend(if path == "-" { vec![path.clone()] } else { expand(path, &written)? });
     }
@@ -66,8 +59,6 @@ fn files(job: &Job) -> Result<Vec<Input>, Error> {
         job.input.follow != Some(true) || files.last() == job.inputs.last(),
         "--follow does not watch a folder or a pattern for new files; name the file to follow last",
     )?;
-    Ok(files
-        .into_iter()
-        .map(|path| if path == *"-" { Input::Stdin } else { Input::File(path) })
-        .collect())
+    let as_input = |path: PathBuf| if path == *"-" { Input::Stdin } else { Input::File(path) };
+    Ok(files.into_iter().map(as_input).collect())
 }

@@ -1,7 +1,7 @@
 //! From a job's options to its plan.
 
 use super::job::Job;
-use super::options::{Command, ResultOptions, TimeOptions};
+use super::options::{Command, ResultOptions};
 use super::outputs::Destination;
 use crate::kernel::gskyline::MAX_K;
 use crate::kernel::limits::Limits;
@@ -36,10 +36,34 @@ impl Planner {
     }
 
     pub fn plan(&self, job: &Job, schema: &Schema) -> Result<Plan, Error> {
-        let mut plan = job_plan(job, self.command, schema, self.format)?;
+        let (command, is_why) = (self.command, self.command == Command::Why);
+        let goal = goal(job, command, self.format)?;
+        check_chance_and_aggregate(job, command, schema)?;
         let (has_entities, has_queries) = (schema.entities.is_some(), job.query.queries.is_some());
-        let slides = (job.time.window.is_some() || job.time.window_rows.is_some()) && !has_entities;
-        if !self.mode.tracks_changes() && !slides && self.command != Command::Why {
+        let has_window = job.time.window.is_some() || job.time.window_rows.is_some();
+        let removals = match has_window {
+            _ if schema.latest_by.is_some() || has_entities => Removals::Any,
+            true => Removals::Expiry,
+            false => Removals::Never,
+        };
+        let domain = schema.query.domain(schema.missing == Missing::Worst);
+        // `why` keeps rows that are filtered out, which have no node, and a lattice never starts afresh.
+        let domain = domain.filter(|_| !is_why && job.time.tumble.is_none());
+        let limits = Limits {
+            max_groups: job.long_run.max_groups.unwrap_or(Limits::DEFAULT.max_groups),
+            max_bytes: job.long_run.max_state.map_or(Limits::DEFAULT.max_bytes, |size| size.0),
+            ..Limits::DEFAULT
+        };
+        let plan = Plan::new(schema.query.shape.clone(), goal, removals, domain);
+        let plan = Plan { limits, aggregate: job.result.aggregate, ..plan };
+        let mut plan = match job.query.threshold {
+            // The chance of a row that loses depends on other rows that do.
+            Some(least) if is_why => plan.with_threshold(least.0).unfiltered(),
+            Some(least) => plan.with_threshold(least.0),
+            None => plan,
+        };
+        let slides = has_window && !has_entities;
+        if !self.mode.tracks_changes() && !slides && !is_why {
             plan = plan.for_last_result();
         }
         // Many queries are spread over the workers as they are.
@@ -57,87 +81,33 @@ impl Planner {
     }
 }
 
-fn job_plan(
-    job: &Job,
-    command: Command,
-    schema: &Schema,
-    format: Option<OutputFormat>,
-) -> Result<Plan, Error> {
-    let removals = match job.time {
-        _ if schema.latest_by.is_some() || schema.entities.is_some() => Removals::Any,
-        TimeOptions { window: None, window_rows: None, .. } => Removals::Never,
-        _ => Removals::Expiry,
-    };
-    // `why` keeps rows that are filtered out, which have no node, and a lattice never starts afresh.
-    let domain = schema
-        .query
-        .domain(schema.missing == Missing::Worst)
-        .filter(|_| command != Command::Why && job.time.tumble.is_none());
-    let limits = Limits {
-        max_groups: job.long_run.max_groups.unwrap_or(Limits::DEFAULT.max_groups),
-        max_bytes: job.long_run.max_state.map_or(Limits::DEFAULT.max_bytes, |size| size.0),
-        ..Limits::DEFAULT
-    };
-    let goal = goal(job, command, format)?;
-    check_probability_and_aggregate(job, command, schema)?;
-    let plan = Plan::new(schema.query.shape.clone(), goal, removals, domain);
-    let plan = Plan { limits, aggregate: job.result.aggregate, ..plan };
-    Ok(match job.query.threshold {
-        // The chance of a row that loses depends on other rows that do.
-        Some(least) if command == Command::Why => plan.with_threshold(least.0).unfiltered(),
-        Some(least) => plan.with_threshold(least.0),
-        None => plan,
-    })
-}
-
-fn check_probability_and_aggregate(
-    job: &Job,
-    command: Command,
-    schema: &Schema,
-) -> Result<(), Error> {
+fn check_chance_and_aggregate(job: &Job, command: Command, schema: &Schema) -> Result<(), Error> {
     let (query, result) = (&schema.query, &job.result);
     let (is_uncertain, has_threshold) = (schema.is_uncertain(), job.query.threshold.is_some());
     let aggregates = result.aggregate.is_some();
     let is_plain = query.shape.is_plain() && query.preferences.iter().all(Preference::is_plain);
-    let refusals = [
-        (
-            (is_uncertain || has_threshold) && command.takes_volumes(),
-            "uncertain rows have no one front to measure, so --probability and --threshold go with `skyline`, `groups` and `why`",
-        ),
-        (
-            (is_uncertain || has_threshold) && command == Command::Layers,
-            "an uncertain row has no one layer, so --probability and --threshold go with `skyline`, `groups` and `why`",
-        ),
-        (
-            is_uncertain && aggregates,
-            "--aggregate adds up rows that are true, so it does not go with --probability; --best N gives the likeliest groups",
-        ),
-        (
-            is_uncertain && !has_threshold,
-            "say how likely a result must be with --threshold, as in --threshold 0.3",
-        ),
-        (
-            has_threshold && !is_uncertain,
-            "--threshold is the least chance of a result, so it goes with --probability, as in --probability confidence",
-        ),
-        (
-            is_uncertain && (result.band.is_some() || result.ties.is_some()),
-            "with --probability each row has a chance of its own, so --band and --ties do not apply; a lower --threshold gives more rows",
-        ),
-        (
-            is_uncertain && job.output.pick.is_some(),
-            "--pick stands for rows that nothing beats, so it does not go with --probability; `groups -k 1 --best N` gives the N likeliest rows",
-        ),
-        (
-            aggregates && !is_plain,
-            "--aggregate takes plain `min` and `max` preferences between commas; compute others with an expression, as in 'abs(temp - 21) min'",
-        ),
-        (
-            aggregates && job.query.missing == Some(Missing::Worst),
-            "a missing value has no sum or worst, so --aggregate does not go with --missing worst; use --missing skip",
-        ),
-    ];
-    refusals.into_iter().try_for_each(|(applies, message)| require(!applies, message))
+    let refusal = if (is_uncertain || has_threshold) && command.takes_volumes() {
+        "uncertain rows have no one front to measure, so --probability and --threshold go with `skyline`, `groups` and `why`"
+    } else if (is_uncertain || has_threshold) && command == Command::Layers {
+        "an uncertain row has no one layer, so --probability and --threshold go with `skyline`, `groups` and `why`"
+    } else if is_uncertain && aggregates {
+        "--aggregate adds up rows that are true, so it does not go with --probability; --best N gives the likeliest groups"
+    } else if is_uncertain && !has_threshold {
+        "say how likely a result must be with --threshold, as in --threshold 0.3"
+    } else if has_threshold && !is_uncertain {
+        "--threshold is the least chance of a result, so it goes with --probability, as in --probability confidence"
+    } else if is_uncertain && (result.band.is_some() || result.ties.is_some()) {
+        "with --probability each row has a chance of its own, so --band and --ties do not apply; a lower --threshold gives more rows"
+    } else if is_uncertain && job.output.pick.is_some() {
+        "--pick stands for rows that nothing beats, so it does not go with --probability; `groups -k 1 --best N` gives the N likeliest rows"
+    } else if aggregates && !is_plain {
+        "--aggregate takes plain `min` and `max` preferences between commas; compute others with an expression, as in 'abs(temp - 21) min'"
+    } else if aggregates && job.query.missing == Some(Missing::Worst) {
+        "a missing value has no sum or worst, so --aggregate does not go with --missing worst; use --missing skip"
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage(refusal))
 }
 
 fn goal(job: &Job, command: Command, format: Option<OutputFormat>) -> Result<Goal, Error> {

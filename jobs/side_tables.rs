@@ -83,12 +83,8 @@ impl SideInput {
         let stamp = |path: PathBuf| {
             path.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok()
         };
-        expand(&self.path, &[])
-            .unwrap_or_default()
-            .into_iter()
-            .filter(|_| self.rows.is_none())
-            .map(stamp)
-            .collect()
+        let files = expand(&self.path, &[]).unwrap_or_default();
+        files.into_iter().filter(|_| self.rows.is_none()).map(stamp).collect()
     }
 
     /// Has `take` read the blocks. A file without even a header is an error.

@@ -71,19 +71,16 @@ pub fn clock(job: &Job, times: &TimeSpelling) -> Result<Clock, Error> {
         let wanted = "a time, such as 2026-01-01T12:00:00Z, or a number of rows";
         tick.ok_or_else(|| Error::usage(format!("--at {} is not {wanted}", quoted(text))))
     };
+    // A program's finished rows are all at hand.
+    let is_at_hand = job.caller.as_ref().is_some_and(|caller| !caller.is_streaming);
+    let usual_lateness = (window.is_some() && !is_at_hand).then_some(0);
     Ok(Clock {
         timed,
         window: window.map(|window| window.0).or(window_rows.map(Tick::from)),
         tumbles: tumble.map(|_| times.zone.clone().unwrap_or(TimeZone::UTC)),
         period: if timed { slide.map_or(1, |slide| slide.0) } else { chunk.unwrap_or(1000).into() },
         origin,
-        // A program's finished rows are all at hand.
-        lateness: lateness.map_or(
-            window
-                .map(|_| 0)
-                .filter(|_| job.caller.as_ref().is_none_or(|caller| caller.is_streaming)),
-            |lateness| lateness.0.map(|period| period.0),
-        ),
+        lateness: lateness.map_or(usual_lateness, |given| given.0.map(|period| period.0)),
         until: job.result.at.as_ref().map(at).transpose()?,
     })
 }

@@ -1,13 +1,11 @@
 //! Durations, sizes and text, as flags and job files write them.
 
 use std::io::Read;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::kernel::uncertain::threshold::Threshold;
 use crate::model::{Error, Tick, require, seconds};
@@ -93,13 +91,8 @@ fn split_at_word<'a>(text: &'a str, word: &str) -> Option<(&'a str, &'a str)> {
 impl Lookup {
     pub fn new(file: &str, name: &str, on: &str) -> Lookup {
         let (column, key) = split_at_word(on, "=").unwrap_or((on, on));
-        Lookup {
-            file: file.into(),
-            rows: None,
-            name: name.to_owned(),
-            column: column.to_owned(),
-            key: key.to_owned(),
-        }
+        let [name, column, key] = [name, column, key].map(str::to_owned);
+        Lookup { file: file.into(), rows: None, name, column, key }
     }
 }
 
@@ -111,17 +104,11 @@ impl FromStr for Lookup {
         let (table, on) = split_at_word(text, " on ").ok_or(advice)?;
         let (file, name) = split_at_word(table, " as ").unwrap_or((table, ""));
         let file = file.trim_matches('"');
-        let usual = Path::new(file)
-            .file_name()
-            .and_then(|name| name.to_str()?.split('.').next())
-            .unwrap_or_default();
-        let lookup =
-            Lookup::new(file, if name.is_empty() { usual } else { name.trim_matches('"') }, on);
-        if [file, &lookup.name, &lookup.column, &lookup.key].contains(&"") {
-            Err(advice)
-        } else {
-            Ok(lookup)
-        }
+        let stem = Path::new(file).file_name().and_then(|name| name.to_str()?.split('.').next());
+        let name = if name.is_empty() { stem.unwrap_or_default() } else { name.trim_matches('"') };
+        let lookup = Lookup::new(file, name, on);
+        let has_gap = [file, name, &lookup.column, &lookup.key].contains(&"");
+        if has_gap { Err(advice) } else { Ok(lookup) }
     }
 }
 
@@ -220,35 +207,33 @@ impl FromStr for Size {
     }
 }
 
-fn scalar<E: serde::de::Error>(value: toml::Value) -> Result<String, E> {
-    match value {
-        toml::Value::String(text) => Ok(text),
-        toml::Value::Datetime(time) => Ok(time.to_string()),
-        toml::Value::Array(_) | toml::Value::Table(_) => Err(E::custom("expected a single value")),
-        other => Ok(other.to_string()),
-    }
+fn scalar<T: FromStr<Err: std::fmt::Display>, E: de::Error>(value: toml::Value) -> Result<T, E> {
+    let text = match value {
+        toml::Value::String(text) => text,
+        toml::Value::Datetime(time) => time.to_string(),
+        toml::Value::Array(_) | toml::Value::Table(_) => {
+            return Err(E::custom("expected a single value"));
+        }
+        other => other.to_string(),
+    };
+    text.parse().map_err(E::custom)
 }
 
 /// Reads a value from the text that its flag would be given, whatever its type in TOML.
 pub fn one<'de, D: Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
-    let text = scalar::<D::Error>(toml::Value::deserialize(deserializer)?)?;
-    text.parse().map(Some).map_err(D::Error::custom)
+    scalar(toml::Value::deserialize(deserializer)?).map(Some)
 }
 
 /// The same for a flag that can be repeated: one value, or an array.
 pub fn many<'de, D: Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
-    let values = match toml::Value::deserialize(deserializer)? {
-        toml::Value::Array(values) => values,
-        value => vec![value],
-    };
-    values
-        .into_iter()
-        .map(|value| scalar::<D::Error>(value)?.parse().map_err(D::Error::custom))
-        .collect()
+    match toml::Value::deserialize(deserializer)? {
+        toml::Value::Array(values) => values.into_iter().map(scalar).collect(),
+        value => Ok(vec![scalar(value)?]),
+    }
 }
 
 /// The same for a flag that takes a list between commas: that text, or an array.

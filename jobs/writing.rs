@@ -25,10 +25,8 @@ const OF_VERDICTS: &str = "`why` and `compare` write --to table, --to markdown o
 pub fn file(job: &Job, flag: &str, path: &Path, is_whole: bool) -> Result<FileTarget, Error> {
     let (name, kind) = (inert(&path.to_string_lossy()), extension(path));
     let is_markdown = flag == "-o" && ["md", "markdown"].contains(&&*kind);
-    if flag != "--plot"
-        && !is_markdown
-        && FOREIGN_EXTENSIONS.split_whitespace().any(|foreign| foreign == kind)
-    {
+    let is_foreign = FOREIGN_EXTENSIONS.split_whitespace().any(|foreign| foreign == kind);
+    if is_foreign && flag != "--plot" && !is_markdown {
         let advice = match &*kind {
             "svg" | "html" | "htm" | "png" => {
                 "for a picture or a page, use --plot FILE.svg or FILE.html"
@@ -67,16 +65,15 @@ pub fn output(
     let is_whole = |path: &Path| {
         !changes || is_all_or_nothing && path.metadata().is_ok_and(|old| old.len() > 0)
     };
-    let target = match path.and_then(connecting::address) {
-        Some(address) if storing::is_on_server(Path::new(address)) => {
-            return Err(Error::usage(
-                "-o writes lines; to keep the result in a table of a database, use --store",
-            ));
+    let target = match path {
+        Some(path) if let Some(address) = connecting::address(path) => {
+            let advice =
+                "-o writes lines; to keep the result in a table of a database, use --store";
+            require(!storing::is_on_server(path), advice)?;
+            Target::Service(connecting::output(job, address)?)
         }
-        Some(address) => Target::Service(connecting::output(job, address)?),
-        None => path.map_or(Ok(Target::Stdout), |path| {
-            file(job, "-o", path, is_whole(path)).map(Target::File)
-        })?,
+        Some(path) => Target::File(file(job, "-o", path, is_whole(path))?),
+        None => Target::Stdout,
     };
     let mut target = job.caller.clone().map_or(target, Target::Caller);
     let implied = match &target {
@@ -128,17 +125,14 @@ pub fn output(
         },
         Target::Stdout => target.is_terminal().then_some(OutputFormat::Table),
         Target::Service(_) => {
-            if job.output.to.is_some_and(|format| format != OutputFormat::Jsonl) {
-                let advice = "output to a service is JSON, a message for each line; leave --to out";
-                return Err(Error::usage(advice));
-            }
+            let advice = "output to a service is JSON, a message for each line; leave --to out";
+            require(job.output.to.is_none_or(|format| format == OutputFormat::Jsonl), advice)?;
             Some(OutputFormat::Jsonl)
         }
     };
-    let has_entities = job.query.per.is_some();
-    let has_queries = job.query.queries.is_some();
-    let implied = implied
-        .filter(|_| !(has_queries && job.result.aggregate.is_some() && target.is_terminal()));
+    let (has_entities, has_queries) = (job.query.per.is_some(), job.query.queries.is_some());
+    let has_own_columns = has_queries && job.result.aggregate.is_some();
+    let implied = implied.filter(|_| !(has_own_columns && target.is_terminal()));
     let says_more = has_entities || has_queries || selects || job.query.probability.is_some();
     let usual =
         (changes || command != Command::Skyline || says_more).then_some(OutputFormat::Jsonl);
@@ -147,6 +141,7 @@ pub fn output(
         file.has_plain_rows = format.is_none_or(|format| format == OutputFormat::Rows);
     }
     let is_why = command == Command::Why;
+    let is_shortened = job.output.limit.is_some() || job.output.sort.is_some();
     let refusal = match format {
         _ if is_why && changes => {
             "`why` has no changes to emit; to ask about another moment, use --at"
@@ -154,17 +149,13 @@ pub fn output(
         Some(OutputFormat::Rows | OutputFormat::Dot) if has_queries => {
             "--to rows and --to dot have no place for a query's name; use --to jsonl or --to csv"
         }
-        Some(format)
-            if has_queries && job.result.aggregate.is_some() && format != OutputFormat::Jsonl =>
-        {
+        Some(format) if has_own_columns && format != OutputFormat::Jsonl => {
             "with --aggregate, each of --queries would need columns of its own; use --to jsonl"
         }
         Some(OutputFormat::Dot) if command != Command::Layers || changes => {
             "--to dot draws the last result of `layers`"
         }
-        Some(OutputFormat::Dot)
-            if selects || job.output.limit.is_some() || job.output.sort.is_some() =>
-        {
+        Some(OutputFormat::Dot) if selects || is_shortened => {
             "--to dot draws whole layers, so it does not go with --select, --sort or --limit; see --top"
         }
         Some(OutputFormat::Rows) if selects => {

@@ -32,7 +32,7 @@ impl Description {
         let Description(command, asked, flags, tables) = self;
         let query = if let Asked::One(query) = asked { query } else { "" };
         let is_target = |(name, _): &&(String, String)| name == "target";
-        let builder = match &**command {
+        let mut builder = match &**command {
             "layers" => JobBuilder::layers(query),
             "compare" => JobBuilder::compare(query),
             "measure" => JobBuilder::measure(query, ""),
@@ -41,19 +41,16 @@ impl Description {
             "why" => JobBuilder::why(query, flags.iter().find(is_target).map_or("", |(_, id)| id)),
             _ => JobBuilder::skyline(query),
         };
-        let builder = if let Asked::Many(table) = asked {
-            builder.queries(table.get().0.clone())
-        } else {
-            builder
-        };
-        let builder = tables.iter().fold(builder, |builder, (name, table, on)| {
-            builder.lookup(name, table.get().0.clone(), on)
-        });
-        flags
-            .iter()
-            .filter(|flag| !is_target(flag))
-            .fold(builder, |builder, (name, value)| builder.option(name, value))
-            .build()
+        if let Asked::Many(table) = asked {
+            builder = builder.queries(table.get().0.clone());
+        }
+        for (name, table, on) in tables {
+            builder = builder.lookup(name, table.get().0.clone(), on);
+        }
+        for (name, value) in flags.iter().filter(|flag| !is_target(flag)) {
+            builder = builder.option(name, value);
+        }
+        builder.build()
     }
 }
 

@@ -99,8 +99,8 @@ pub fn command() -> clap::Command {
         .arg(file.help("A TOML file with `command`, `inputs` and a key for each flag"))
         .arg(inputs().help("Inputs in place of the file's"));
     let example = "generate --dist anti --dims 4 --rows 1000000 > points.csv";
-    let generate = super::generate::Options::augment_args(clap::Command::new("generate"));
-    let generate = described(generate, "Write seeded test data", example);
+    let generate = subcommand("generate", "Write seeded test data", example);
+    let generate = super::generate::Options::augment_args(generate);
     // Runtime flags may stand before or after any command.
     let ignored_workers = Arg::new("workers").short('w').long("workers").hide(true);
     let example = "completions bash > ~/.local/share/bash-completion/completions/skystream";
@@ -119,11 +119,7 @@ pub fn command() -> clap::Command {
 }
 
 fn subcommand(name: impl Into<Str>, about: &'static str, example: &str) -> clap::Command {
-    described(clap::Command::new(name), about, example)
-}
-
-fn described(command: clap::Command, about: &'static str, example: &str) -> clap::Command {
-    command
+    clap::Command::new(name)
         .about(about)
         .before_help(format!("Example: skystream {example}"))
         .help_template(TEMPLATE)
@@ -188,12 +184,10 @@ pub fn manual(out: &mut dyn Write) -> io::Result<()> {
         Some(format!("{}: {about}.\n{example}", command.get_name()))
     };
     let examples: Vec<String> = root.get_subcommands().filter_map(example).collect();
-    let root = root
-        .mut_args(|flag| {
-            let is_inner = flag.get_id() == "short-help";
-            flag.hide(is_inner)
-        })
-        .long_about(examples.join("\n\n"));
+    let root = root.long_about(examples.join("\n\n")).mut_args(|flag| {
+        let is_inner = flag.get_id() == "short-help";
+        flag.hide(is_inner)
+    });
     let page = clap_mangen::Man::new(root.after_help(QUERY_HELP.replace('\n', "\n\n")));
     page.render_title(out)?;
     page.render_name_section(out)?;
@@ -226,32 +220,20 @@ pub fn repeated_flags(arguments: &[OsString]) -> Vec<String> {
             && !flag.is_positional()
             && flag.get_num_args().is_none_or(|range| range.takes_values())
     };
-    let collecting = |command: clap::Command| {
-        command
-            .mut_args(|flag| if is_single(&flag) { flag.action(ArgAction::Append) } else { flag })
-    };
+    let collect = |flag: Arg| if is_single(&flag) { flag.action(ArgAction::Append) } else { flag };
+    let collecting = command().mut_args(collect).mut_subcommands(|own| own.mut_args(collect));
+    let Ok(matches) = collecting.try_get_matches_from(arguments) else { return Vec::new() };
     let (root, mut repeated) = (command(), Vec::new());
-    let Ok(matches) =
-        collecting(command()).mut_subcommands(collecting).try_get_matches_from(arguments)
-    else {
-        return repeated;
-    };
-    let below = matches
-        .subcommand()
-        .and_then(|(name, matches)| Some((root.find_subcommand(name)?, matches)));
+    let below =
+        matches.subcommand().and_then(|(name, own)| Some((root.find_subcommand(name)?, own)));
     for (command, matches) in [(&root, &matches)].into_iter().chain(below) {
-        let is_repeated = |flag: &&Arg| {
-            is_single(flag)
-                && matches
-                    .get_raw_occurrences(flag.get_id().as_str())
-                    .is_some_and(|given| given.len() > 1)
-        };
-        let name = |flag: &Arg| {
-            flag.get_short()
-                .map(|short| format!("-{short}"))
-                .or(flag.get_long().map(|long| format!("--{long}")))
-        };
-        repeated.extend(command.get_arguments().filter(is_repeated).filter_map(name));
+        for flag in command.get_arguments().filter(|flag| is_single(flag)) {
+            let given = matches.get_raw_occurrences(flag.get_id().as_str());
+            if given.is_some_and(|given| given.len() > 1) {
+                let short = flag.get_short().map(|short| format!("-{short}"));
+                repeated.extend(short.or(flag.get_long().map(|long| format!("--{long}"))));
+            }
+        }
     }
     repeated
 }

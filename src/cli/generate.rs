@@ -3,7 +3,7 @@
 use clap::{ArgGroup, ArgMatches, FromArgMatches, value_parser};
 
 use super::log::print;
-use crate::model::Error;
+use crate::model::{Error, require};
 use crate::source::generate::{Distribution, Form, Recipe};
 
 const MAX_DIMENSIONS: u64 = 64;
@@ -42,13 +42,11 @@ pub fn run(matches: &ArgMatches) -> Result<u8, Error> {
         None => domain.into_iter().map(Some).collect(),
     };
     let recipe = Recipe { distribution: dist, attributes, rows, seed, rate, form: to };
-    if recipe.attributes.len() as u64 > MAX_DIMENSIONS {
-        return Err(Error::usage(format!("--domain takes at most {MAX_DIMENSIONS} maxima")));
-    }
-    if !(rate > 0.0 && rate.is_finite()) || recipe.time(rows).is_none() {
-        return Err(Error::usage(
-            "--rate must be above 0, and high enough for the last row to fall before the year 9999",
-        ));
-    }
+    let is_narrow = recipe.attributes.len() as u64 <= MAX_DIMENSIONS;
+    require(is_narrow, format!("--domain takes at most {MAX_DIMENSIONS} maxima"))?;
+    require(
+        rate > 0.0 && rate.is_finite() && recipe.time(rows).is_some(),
+        "--rate must be above 0, and high enough for the last row to fall before the year 9999",
+    )?;
     print(|mut out| recipe.write(&mut out))
 }

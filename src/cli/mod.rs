@@ -48,8 +48,7 @@ pub fn main_with(arguments: Vec<OsString>) -> u8 {
         Some(("generate", matches)) => generate::run(matches),
         Some(("completions", matches)) => print(|out| commands::completions(matches, out)),
         Some(("man", _)) => print(commands::manual),
-        _ => job(&matches)
-            .and_then(|job| run(&job, (&arguments, &given), matches.subcommand().is_none())),
+        _ => run(&matches, &arguments, &given),
     };
     let status = outcome.unwrap_or_else(|error| log::fail(&hide_in(error, &given)));
     signals::end_if_interrupted(status);
@@ -98,11 +97,8 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
     Ok(job)
 }
 
-fn run(
-    job: &Job,
-    (arguments, given): (&[OsString], &[String]),
-    is_bundled: bool,
-) -> Result<u8, Error> {
+fn run(matches: &ArgMatches, arguments: &[OsString], given: &[String]) -> Result<u8, Error> {
+    let (job, is_bundled) = (job(matches)?, matches.subcommand().is_none());
     log::start(job.runtime.verbose == Some(true));
     for flag in commands::repeated_flags(arguments) {
         tracing::warn!("{flag} is given more than once, and only the last counts");
