@@ -26,7 +26,7 @@ use crate::sink::output::OutputState;
 use crate::sink::plot::curve::Curves;
 use crate::source::layout::Layout;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Header {
     pub job: BTreeMap<String, String>,
     pub progress: Progress,
@@ -54,7 +54,7 @@ pub struct Header {
     pub curves: Curves,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct RowRecord {
     /// What the row is to the job; none for one that is only sampled for a picture.
     pub state: Option<EventKind>,

@@ -143,28 +143,16 @@ pub fn migrate(body: &[u8], schema: &Schema) -> Option<Records> {
     let written = |(length, checksum)| Written { length, checksum };
     let partitions = old.partitions.into_iter().map(Partition::migrate).collect();
     let header = Header {
-        held: Vec::new(),
-        late: Written::default(),
-        late_layout: None,
-        curves: Default::default(),
         job: old.job,
-        progress: Progress {
-            key_spellings: Default::default(),
-            partitions,
-            closed: old.closed,
-            units: Vec::new(),
-            doubts: Default::default(),
-            tumbles_in_zone: false,
-            queries: None,
-        },
+        progress: Progress { partitions, closed: old.closed, ..Progress::default() },
         layouts: layouts.into_iter().map(InputLayout::migrate).collect(),
         absent_fields: absent.map(|(field, _)| field.name.clone()).collect(),
         counts: old.tally.migrate()?,
-        sinks: Default::default(),
         output: Some(written(old.output)),
         output_columns: old.columns,
         rejects: written(old.rejects),
         rejects_layout: old.rejects_layout.and_then(position),
+        ..Header::default()
     };
     Some(Records { header, rows })
 }
@@ -177,23 +165,12 @@ impl Partition {
     fn migrate(self) -> PartitionProgress {
         let Partition { rows, flushed, bytes, checksum, offsets, .. } = self;
         let followed = self.followed.map(|(inode, layout)| {
-            Box::new(Followed {
-                inode,
-                inherited: layout.map(InputLayout::migrate),
-                successors: Vec::new(),
-            })
+            let inherited = layout.map(InputLayout::migrate);
+            Box::new(Followed { inode, inherited, successors: Vec::new() })
         });
         let newest = self.newest.into_iter().map(|(split, time)| (split, newest(time))).collect();
-        PartitionProgress {
-            ahead: BTreeMap::new(),
-            has_been_current: false,
-            passes: Default::default(),
-            lateness: None,
-            rows,
-            flushed,
-            position: Position { bytes, checksum, followed, offsets, ..Position::default() },
-            newest,
-        }
+        let position = Position { bytes, checksum, followed, offsets, ..Position::default() };
+        PartitionProgress { rows, flushed, position, newest, ..PartitionProgress::default() }
     }
 }
 
@@ -211,9 +188,6 @@ impl Row {
             Some(ByteBuf::from(text))
         });
         Some(RowRecord {
-            selected: Vec::new(),
-            query: 0,
-            probability: None,
             state,
             partition: self.n >> 48,
             number: self.n & ((1 << 48) - 1),
@@ -227,6 +201,7 @@ impl Row {
             latest_by: texts.next()?,
             record: texts.next()?,
             values: texts.collect(),
+            ..RowRecord::default()
         })
     }
 }
@@ -279,7 +254,6 @@ impl Tally {
             skipped: self.skipped.into_iter().map(cause).collect::<Option<_>>()?,
             first_bad: self.first_bad,
             incomplete: self.incomplete,
-            present: Vec::new(),
             preferences: self.preferences.into_iter().map(observed).collect(),
             late: self.late,
             expired_on_arrival: self.expired_on_arrival,

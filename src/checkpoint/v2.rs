@@ -62,10 +62,8 @@ fn cell<'a>(json: &[u8], texts: &'a Bump) -> Option<Cell<'a>> {
             Cell::List(cells)
         }
         _ => {
-            let (float, scale) = (
-                Cell::Float(text.parse().ok()?),
-                text.split_once('.').map_or(0, |(_, rest)| rest.len()),
-            );
+            let float = Cell::Float(text.parse().ok()?);
+            let scale = text.split_once('.').map_or(0, |(_, rest)| rest.len());
             match text.replace('.', "").parse() {
                 Ok(whole) if scale == 0 => Cell::Integer(whole),
                 Ok(digits) if float.shown() != text => Cell::Decimal(digits, scale as u8),
