@@ -40,11 +40,8 @@ pub fn declared(cells: &dyn InputCells, rows: usize, fields: &[usize]) -> Vec<(u
         let [kind, summary, benchmark, name] = fields.map(|field| cells.text(row, field));
         // Older versions write no `run_name`, and add `_mean` to the name.
         let stem = name.strip_suffix(summary).and_then(|stem| stem.strip_suffix(b"_"));
-        let hash = XxHash3_64::oneshot(if benchmark.is_empty() {
-            stem.unwrap_or(name)
-        } else {
-            benchmark
-        });
+        let benchmark = if benchmark.is_empty() { stem.unwrap_or(name) } else { benchmark };
+        let hash = XxHash3_64::oneshot(benchmark);
         match (kind, summary) {
             (b"iteration", _) => Some((row, Declared::Run(hash))),
             (b"aggregate", b"mean" | b"median") => Some((row, Declared::Typical(hash))),

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::benchmarks::{self, Declared};
 use super::keys::Matches;
-use super::sentinels::Known;
-use super::sentinels::Step;
+use super::sentinels::{Known, Step};
 use super::times::{RowTimes, TimeRules, check_scale, is_current};
 use super::unit_columns::UnitUse;
 use super::{repeats, sentinels, unit_columns};
@@ -123,15 +122,12 @@ impl Evidence {
                 || is_live && clock.timed && lead > 0
                 || times.refuses_late && !block.is_surveyed
         });
-        let mut steps = match schema.as_is.checks(Check::Sentinels) && !batch.is_posts {
-            true => sentinels::steps(
-                schema,
-                scored,
-                (is_feed, skips || block.may_lose_rows || lists_times && schema.skip_bad_rows),
-                known.unwrap_or(&mut Known::default()),
-            ),
-            false => Vec::new(),
-        };
+        let may_be_skipped = skips || block.may_lose_rows || lists_times && schema.skip_bad_rows;
+        let (mut steps, mut fresh) = (Vec::new(), Known::default());
+        if schema.as_is.checks(Check::Sentinels) && !batch.is_posts {
+            let known = known.unwrap_or(&mut fresh);
+            steps = sentinels::steps(schema, scored, is_feed, may_be_skipped, known);
+        }
         let mut spot = spots(&scored.times);
         for step in &mut steps {
             step.times = [scored.times.get(step.row).copied().flatten(), spot(step.row).1];
@@ -202,11 +198,8 @@ impl Evidence {
     /// The rows that the block itself shows to be summaries, in order.
     pub fn summaries(&self) -> Vec<usize> {
         let mut runs = benchmarks::Runs::default();
-        self.declared
-            .iter()
-            .filter(|&&(_, row)| runs.is_summary(row))
-            .map(|&(row, _)| row)
-            .collect()
+        let summaries = self.declared.iter().filter(|&&(_, row)| runs.is_summary(row));
+        summaries.map(|&(row, _)| row).collect()
     }
 
     /// Leaves its suspects to each of many queries, whose own conditions may leave them out.
@@ -230,11 +223,8 @@ impl Evidence {
         }
         self.steps.iter_mut().for_each(|step| (step.row, step.times[1]) = spot(step.row));
         let (end, newest) = spot(self.rows as usize);
-        Evidence {
-            rows: end as u64,
-            newest: newest.map(|time| Newest::new(time, String::new(), None)),
-            ..self
-        }
+        let newest = newest.map(|time| Newest::new(time, String::new(), None));
+        Evidence { rows: end as u64, newest, ..self }
     }
 
     /// Ends the job with `error` before a row, unless it ends earlier.

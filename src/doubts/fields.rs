@@ -18,21 +18,19 @@ pub fn check_first_record(
     let (cells, counts) = (&scored.batch.cells, &scored.batch.counts);
     let has_row = counts.rows > 0
         || scored.batch.failure.as_ref().is_some_and(|error| error.empty_field.is_some());
-    let mut empty = schema
-        .needed(&counts.present)
-        .into_iter()
-        .filter(|&field| has_row && cells.text(0, field).is_empty());
-    empty.try_for_each(|field| {
-        check_spelling(paths, schema, field).map_err(|error| error.at(cells.place(0)))
-    })
+    for field in schema.needed(&counts.present) {
+        if has_row && cells.text(0, field).is_empty() {
+            check_spelling(paths, schema, field).map_err(|error| error.at(cells.place(0)))?;
+        }
+    }
+    Ok(())
 }
 
 /// The same for one `field` that has no value there.
 pub fn check_spelling(paths: &[String], schema: &Schema, field: usize) -> Result<(), Error> {
     let is_within = |inner: &str, outer: &str| {
-        inner
-            .strip_prefix(outer)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        let rest = inner.strip_prefix(outer);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     };
     let (overlap, name) =
         (|a: &str, b: &str| is_within(a, b) || is_within(b, a), &schema.fields[field].name);
@@ -58,11 +56,8 @@ fn observed<'a>(
     schema: &'a Schema,
     counts: &'a Counts,
 ) -> impl Iterator<Item = (&'a Operand, &'a Observed)> {
-    let operands = schema
-        .query
-        .preferences
-        .iter()
-        .map(|preference| &schema.query.operands[preference.operand]);
+    let query = &schema.query;
+    let operands = query.preferences.iter().map(|preference| &query.operands[preference.operand]);
     operands.zip(&counts.preferences).filter(|(operand, _)| {
         let mut read = Vec::new();
         operand.expr.reads(&counts.present, &mut read);

@@ -6,6 +6,8 @@
 //! Each [`Watch`] follows one end of one field. A worker sends only the [`Step`]s of a block, which are
 //! the few values that can change what is known of that end.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::accumulator::Reduction;
@@ -265,7 +267,8 @@ pub struct Known(Vec<(Option<Watch>, Extremes)>);
 pub fn steps(
     schema: &Schema,
     scored: &ScoredBatch,
-    (each_counts, may_be_skipped): (bool, bool),
+    each_counts: bool,
+    may_be_skipped: bool,
     known: &mut Known,
 ) -> Vec<Step> {
     if known.0.is_empty() {
@@ -322,11 +325,7 @@ fn cost_of((values, sign): Costs, row: usize) -> Option<f64> {
 
 /// Whether all costs of some `rows` pass a test, as far as vectors can tell.
 #[inline(always)]
-fn are_all(
-    (values, sign): Costs,
-    rows: std::ops::Range<usize>,
-    holds: impl Fn(f64) -> bool,
-) -> bool {
+fn are_all((values, sign): Costs, rows: Range<usize>, holds: impl Fn(f64) -> bool) -> bool {
     match &values.values {
         Values::Floats(all) | Values::Decimals(all, ..) => {
             all[rows].iter().fold(true, |all, value| all & holds(sign * value))
@@ -342,7 +341,7 @@ impl Extremes {
         &self,
         costs: Costs,
         computed: Option<Costs>,
-        rows: std::ops::Range<usize>,
+        rows: Range<usize>,
         may_be_skipped: bool,
     ) -> bool {
         let Some(worst) = self.worst.filter(|_| self.first.len() == SAMPLE) else { return false };

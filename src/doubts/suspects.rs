@@ -24,10 +24,8 @@ pub fn check_rows<'a>(
     suspects: &Suspects,
     rows: impl IntoIterator<Item = &'a Row>,
 ) -> Result<(), Error> {
-    let first = rows
-        .into_iter()
-        .filter_map(|row| suspects.get_key_value(&row.n()))
-        .min_by_key(|(n, _)| **n);
+    let found = rows.into_iter().filter_map(|row| suspects.get_key_value(&row.n()));
+    let first = found.min_by_key(|(n, _)| **n);
     first.map_or(Ok(()), |(_, suspect)| Err(suspect.error.clone()))
 }
 

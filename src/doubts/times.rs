@@ -126,27 +126,20 @@ impl RowTimes {
             let lead = newest.map_or(0, |newest| time - newest);
             let ahead = |what: &str, advice: &str| {
                 let newest = format_time(newest.unwrap_or(time));
-                (
-                    Cause::TooFarAhead,
-                    format!("{what} the newest so far, {newest}; if the time is right, {advice}"),
-                )
+                format!("{what} the newest so far, {newest}; if the time is right, {advice}")
             };
+            let may_be_late = rules.refuses_late && matters && time < passed;
             let (cause, complaint) = if rules.max_lead.is_some_and(|limit| lead > limit) {
-                ahead("is more than --max-lead ahead of", "raise --max-lead")
+                (Cause::TooFarAhead, ahead("is more than --max-lead ahead of", "raise --max-lead"))
             } else if usual_lead.is_some_and(|(limit, now)| lead.min(time - now) > limit) {
-                ahead(
-                    "is far ahead of this machine's clock and of",
-                    &format!("pass --max-lead {}", covering(lead)),
-                )
-            } else if rules.refuses_late && matters && time < passed && clock.expiry(time) <= passed
-            {
+                let advice = format!("pass --max-lead {}", covering(lead));
+                (Cause::TooFarAhead, ahead("is far ahead of this machine's clock and of", &advice))
+            } else if may_be_late && clock.expiry(time) <= passed {
                 let lag = covering(of_split.unwrap_or(passed).max(passed) - time);
-                (
-                    Cause::TooLate,
-                    format!(
-                        "lies in a window that has been written; to wait for such rows, pass --lateness {lag} or more, and to drop them, --late FILE or --lateness 0"
-                    ),
-                )
+                let complaint = format!(
+                    "lies in a window that has been written; to wait for such rows, pass --lateness {lag} or more, and to drop them, --late FILE or --lateness 0"
+                );
+                (Cause::TooLate, complaint)
             } else {
                 if before.holds_early_rows && before.now.is_some_and(|now| time > now) {
                     judged.ahead = judged.ahead.max(Some(time));

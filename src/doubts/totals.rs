@@ -56,12 +56,8 @@ fn is_text(cell: &str, spelling: &Spelling) -> bool {
 /// The word for sums or means that `text` is, if it is one.
 pub fn label_word(text: &str) -> Option<&'static str> {
     let text = text.trim_matches(|edge: char| !edge.is_alphanumeric());
-    let is_of_a_part = text
-        .len()
-        .checked_sub(6)
-        .and_then(|at| text.get(at..))
-        .is_some_and(|end| end.eq_ignore_ascii_case(" total"));
-    if is_of_a_part {
+    let end = text.len().checked_sub(6).and_then(|at| text.get(at..));
+    if end.is_some_and(|end| end.eq_ignore_ascii_case(" total")) {
         return Some(if text.eq_ignore_ascii_case("grand total") { SUMS[2] } else { OF_A_PART });
     }
     let lower = if text.len() > 16 { String::new() } else { text.to_lowercase() };
@@ -200,10 +196,8 @@ struct Written {
 
 impl Written {
     fn new(value: f64, text: &[u8]) -> Written {
-        let digits = text
-            .iter()
-            .take_while(|byte| !b"eE".contains(byte))
-            .filter(|byte| byte.is_ascii_digit());
+        let mantissa = text.iter().take_while(|byte| !b"eE".contains(byte));
+        let digits = mantissa.filter(|byte| byte.is_ascii_digit());
         let whole = digits.fold(0.0, |whole, digit| 10.0 * whole + f64::from(digit - b'0'));
         Written { value, precision: 0.5 / whole.max(1.0), has_fraction: whole != value.abs() }
     }

@@ -84,22 +84,16 @@ pub fn find(names: &[String], demand: &Demand, prefix: &str) -> Vec<Found> {
             owners
                 .extend(names.iter().filter(is_sibling).filter(is_named).map(|name| (name, None)));
         }
-        let is_named = |field: usize, name: &str| {
-            demand.fields[field]
-                .name
-                .strip_prefix(prefix)
-                .is_some_and(|own| own.eq_ignore_ascii_case(name))
+        let is_called = |field: usize, name: &str| {
+            let own = demand.fields[field].name.strip_prefix(prefix);
+            own.is_some_and(|own| own.eq_ignore_ascii_case(name))
         };
-        let unconverted = demand
-            .measures
-            .iter()
-            .filter(|read| !read.iter().any(|&field| is_named(field, column)));
-        for &field in unconverted.flatten() {
+        let converts = |read: &[usize]| read.iter().any(|&field| is_called(field, column));
+        for &field in demand.measures.iter().filter(|read| !converts(read)).flatten() {
             let is_known =
                 found.iter().any(|known| (&known.column, known.field) == (column, field));
-            if let Some((_, rival)) =
-                owners.iter().find(|(name, _)| is_named(field, name) && !is_known)
-            {
+            let owner = owners.iter().find(|(name, _)| is_called(field, name));
+            if let Some((_, rival)) = owner.filter(|_| !is_known) {
                 found.push(Found { column: column.clone(), field, rival: rival.cloned() });
             }
         }
@@ -199,12 +193,10 @@ impl UnitUse {
             return Ok(());
         }
         let (name, column) = (&schema.fields[self.field].name, term(&self.column));
+        let field = term(name);
         let conversion = match self.is_price && !is_rate {
-            true => format!(
-                "if each is a price per unit, write {} / with_unit(1, {column})",
-                term(name)
-            ),
-            false => format!("write with_unit({}, {column})", term(name)),
+            true => format!("if each is a price per unit, write {field} / with_unit(1, {column})"),
+            false => format!("write with_unit({field}, {column})"),
         };
         let message = format!(
             "{} is {} here and {} at {place}, so the values of {} cannot be compared as they stand; {conversion} in its place, and so for other such fields, or if that is not its unit, pass --as-is=units",

@@ -46,28 +46,22 @@ impl FirstUse {
             let tests = letters.iter().map(|letter| format!("contains(lower({name}), '{letter}')"));
             Some(Vec::from_iter(tests).join(" or "))
         };
-        let (kept, converted) = match (self.marker(usual), usual.marker(self)) {
-            _ if let Some(test) = has_unit(usual).filter(|_| self.unit.is_bare()) => {
-                (test.clone(), format!("if({test}, {name}, {name} * FACTOR)"))
-            }
-            _ if let Some(test) = has_unit(self).filter(|_| usual.unit.is_bare()) => {
-                (format!("not ({test})"), format!("if({test}, {name} * FACTOR, {name})"))
-            }
-            (Some(odd), _) => (
-                format!("not contains({name}, {odd})"),
-                format!("if(contains({name}, {odd}), {name} * FACTOR, {name})"),
-            ),
-            (None, Some(usual)) => (
-                format!("contains({name}, {usual})"),
-                format!("if(contains({name}, {usual}), {name}, {name} * FACTOR)"),
-            ),
-            (None, None) => {
-                let odd = literal(&self.text);
-                (
-                    format!("concat({name}) != {odd}"),
-                    format!("if(concat({name}) = {odd}, {name} * FACTOR, {name})"),
-                )
-            }
+        // The odd values are scaled: those that fail a test for the usual ones, or pass one for the odd.
+        let scale_unless = |test: &str| format!("if({test}, {name}, {name} * FACTOR)");
+        let scale_if = |test: &str| format!("if({test}, {name} * FACTOR, {name})");
+        let contains = |piece: String| format!("contains({name}, {piece})");
+        let (converted, kept) = if let Some(test) = has_unit(usual).filter(|_| self.unit.is_bare())
+        {
+            (scale_unless(&test), test)
+        } else if let Some(test) = has_unit(self).filter(|_| usual.unit.is_bare()) {
+            (scale_if(&test), format!("not ({test})"))
+        } else if let Some(test) = self.marker(usual).map(contains) {
+            (scale_if(&test), format!("not {test}"))
+        } else if let Some(test) = usual.marker(self).map(contains) {
+            (scale_unless(&test), test)
+        } else {
+            let odd = literal(&self.text);
+            (scale_if(&format!("concat({name}) = {odd}")), format!("concat({name}) != {odd}"))
         };
         (format!("--where {}", shell_word(&format!("{kept} or {name} is missing"))), converted)
     }
@@ -76,74 +70,55 @@ impl FirstUse {
         let (field, name) = (quoted(&self.field), term(&self.field));
         let (text, other) = (quoted(&self.text), quoted(&earlier.text));
         let example = |unit: &Unit| if unit.measure == Measure::Bytes { "GB" } else { "s" };
-        let error = match (&self.place, &earlier.place) {
-            (None, _) => return None,
-            (_, None) if earlier.unit.is_bare() && self.unit.measure != Measure::Number => {
-                Error::usage(format!(
+        // Only a value of the input has a place. One without is a number in the query.
+        self.place.as_ref()?;
+        let Some(place) = &earlier.place else {
+            if earlier.unit.is_bare() && self.unit.measure != Measure::Number {
+                return Some(Error::usage(format!(
                     "field {field} has values such as {text}, so the bare {0} in the query could be in any unit; give it one, in single quotes, as in '{0}{1}'",
                     inert(&earlier.text),
                     example(&self.unit)
-                ))
+                )));
             }
-            (_, None)
-                if self.unit.is_bare()
-                    || earlier.unit.is_bare()
-                    || self.unit.converts(&earlier.unit) =>
-            {
+            if self.unit.is_bare() || earlier.unit.is_bare() || self.unit.converts(&earlier.unit) {
                 return None;
             }
-            (_, None) => Error::usage(format!(
+            return Some(Error::usage(format!(
                 "field {field} has {text} and the query {other}, and their units do not convert; write the query's in the field's unit, or compare texts with lower({name})"
-            )),
-            _ if self.unit.converts(&earlier.unit) => return None,
-            (_, Some(place)) if self.unit.goes_with(&earlier.unit) => {
-                let (marked, bare) =
-                    if self.unit.is_bare() { (earlier, self) } else { (self, earlier) };
-                if !as_is.checks(Check::Units) || marked.lends_its_unit() {
-                    return None;
-                }
-                Error::data(format!(
-                    "field {field} has {text} here and {other} at {place}, and a bare number may be in another unit; if it is in the same, pass --as-is=units, and else convert with {}",
-                    marked.advice(bare).1
-                ))
-            }
-            (_, Some(place)) => {
-                let both = format!(
-                    "field {field} has {text} here and {other} at {place}, and their units do not convert"
-                );
-                let (converted, plain) = match self.unit.measure {
-                    Measure::Number => (earlier, self),
-                    _ => (self, earlier),
-                };
-                let is_letter =
-                    plain.text.ends_with(['B', 'm', 'K', 'M', 'G']) && plain.unit.word.len() <= 1;
-                // Among equally many, `8GB / 12GB` is odder than `6GB`.
-                let weight = |first: &FirstUse| {
-                    (first.count, !first.unit.word.contains(|next: char| next.is_ascii_digit()))
-                };
-                let (odd, usual) =
-                    if weight(self) > weight(earlier) { (earlier, self) } else { (self, earlier) };
-                let (left_out, conversion) = odd.advice(usual);
-                Error::data(match converted.unit.measure {
-                    Measure::Bytes | Measure::Seconds
-                        if is_letter && plain.unit.measure == Measure::Number =>
-                    {
-                        let condition = format!(
-                            "{name} >= '0{}' or {name} is missing",
-                            example(&converted.unit)
-                        );
-                        format!(
-                            "{both}; if both are of one kind, say so with --where {}",
-                            shell_word(&condition)
-                        )
-                    }
-                    _ => format!(
-                        "{both}; leave out values like {} with {left_out}, or convert with {conversion}",
-                        quoted(&odd.text)
-                    ),
-                })
-            }
+            )));
         };
-        Some(error)
+        if self.unit.converts(&earlier.unit) {
+            return None;
+        }
+        let both = format!("field {field} has {text} here and {other} at {place}");
+        let ordered = |is_first: bool| if is_first { (self, earlier) } else { (earlier, self) };
+        if self.unit.goes_with(&earlier.unit) {
+            let (bare, marked) = ordered(self.unit.is_bare());
+            if !as_is.checks(Check::Units) || marked.lends_its_unit() {
+                return None;
+            }
+            return Some(Error::data(format!(
+                "{both}, and a bare number may be in another unit; if it is in the same, pass --as-is=units, and else convert with {}",
+                marked.advice(bare).1
+            )));
+        }
+        let (plain, converted) = ordered(self.unit.measure == Measure::Number);
+        let is_letter =
+            plain.text.ends_with(['B', 'm', 'K', 'M', 'G']) && plain.unit.word.len() <= 1;
+        let may_be_alike = matches!(converted.unit.measure, Measure::Bytes | Measure::Seconds);
+        let advice = if may_be_alike && is_letter && plain.unit.measure == Measure::Number {
+            let condition =
+                format!("{name} >= '0{}' or {name} is missing", example(&converted.unit));
+            format!("if both are of one kind, say so with --where {}", shell_word(&condition))
+        } else {
+            // Among equally many, `8GB / 12GB` is odder than `6GB`.
+            let weight = |first: &FirstUse| {
+                (first.count, !first.unit.word.contains(|next: char| next.is_ascii_digit()))
+            };
+            let (usual, odd) = ordered(weight(self) > weight(earlier));
+            let ((left_out, conversion), odd) = (odd.advice(usual), quoted(&odd.text));
+            format!("leave out values like {odd} with {left_out}, or convert with {conversion}")
+        };
+        Some(Error::data(format!("{both}, and their units do not convert; {advice}")))
     }
 }

@@ -157,9 +157,8 @@ impl Memory {
 
     fn check_keys(&mut self, trial: &mut Trial, is_first: bool, warnings: &mut Vec<String>) {
         let is_live = trial.block.is_live;
-        for (table, (matches, before)) in
-            std::mem::take(&mut trial.block.matches).into_iter().enumerate()
-        {
+        let tables = std::mem::take(&mut trial.block.matches);
+        for (table, (matches, before)) in tables.into_iter().enumerate() {
             match self.tables.take((table, matches), is_first, is_live) {
                 Some((_, error)) if is_live => warnings.push(error.to_string()),
                 Some((row, error)) if trial.has(row) => trial.block.end_at((row, before), error),
@@ -286,9 +285,8 @@ impl Memory {
     /// Whether a value is doubted, or with `more_rows` to come may soon be. A checkpoint must not hold such a
     /// value: the rows that it has beaten are gone, and `--null` could not bring them back.
     pub fn is_unsettled(&self, more_rows: bool) -> bool {
-        self.extremes
-            .values()
-            .any(|found| found.due.is_some() || more_rows && found.awaits_others())
+        let is_open = |found: &Extremes| found.due.is_some() || more_rows && found.awaits_others();
+        self.extremes.values().any(is_open)
     }
 
     /// Drops the doubts that a resumed job settles, with `--as-is` or with further `nulls`. Returns one
