@@ -59,14 +59,13 @@ impl Socket {
         tcp.set_write_timeout(Some(patience))?;
         if address.is_secure() {
             let name = host.to_owned().try_into().map_err(io::Error::other)?;
-            let tls = tls.insert(Box::new(
-                ClientConnection::new(trust.config()?.into(), name).map_err(io::Error::other)?,
-            ));
-            tcp.set_read_timeout(Some(patience.min(CONNECT_TIMEOUT)))?;
+            let session = ClientConnection::new(trust.config()?.into(), name);
+            let tls = tls.insert(Box::new(session.map_err(io::Error::other)?));
+            let limit = patience.min(CONNECT_TIMEOUT);
+            tcp.set_read_timeout(Some(limit))?;
+            let explain = |error| if is_silence(&error) { silent(limit) } else { error };
             while tls.is_handshaking() {
-                tls.complete_io(&mut tcp).map_err(|error| {
-                    if is_silence(&error) { silent(patience.min(CONNECT_TIMEOUT)) } else { error }
-                })?;
+                tls.complete_io(&mut tcp).map_err(explain)?;
             }
         }
         tcp.set_read_timeout(Some(POLL))?;

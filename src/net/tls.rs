@@ -85,10 +85,9 @@ impl Tls {
             return Ok(builder.with_no_client_auth());
         };
         let chain = certificates(certificate)?;
-        let secret =
-            PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, "a key", error))?;
-        let signer =
-            keys.load_private_key(secret).map_err(|error| unreadable(key, "a key", error))?;
+        let bad_key = |cause: &dyn Display| unreadable(key, "a key", cause);
+        let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| bad_key(&error))?;
+        let signer = keys.load_private_key(secret).map_err(|error| bad_key(&error))?;
         let identity = CertifiedKey::new(chain, signer);
         // Any other error only means that `rustls` cannot parse the certificate, as with X.509 version 1. The server may.
         if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
@@ -124,13 +123,8 @@ impl ServerCertVerifier for Verifier {
             return Ok(ServerCertVerified::assertion());
         }
         let (parsed, is_trusted) = (ParsedCertificate::try_from(own)?, self.trusted.contains(own));
-        match verify_server_cert_signed_by_trust_anchor(
-            &parsed,
-            &self.roots,
-            issuers,
-            now,
-            self.algorithms.all,
-        ) {
+        let (roots, algorithms) = (&self.roots, self.algorithms.all);
+        match verify_server_cert_signed_by_trust_anchor(&parsed, roots, issuers, now, algorithms) {
             // `rustls` reports a wrong date before it reports the mark of an authority.
             Err(Error::InvalidCertificate(CertificateError::Other(_))) if is_trusted => {}
             outcome => outcome?,

@@ -43,25 +43,18 @@ pub fn get(
             .body(())
             .map_err(|_| Fault::Refused(Error::usage("this is no valid URL")))?;
         *request.headers_mut() = headers;
-        let socket = server.connect(address).map_err(Fault::lost)?;
+        let socket = server.connect(address)?;
         let pulse = socket.pulse.clone();
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
             .proxy(None)
             .build();
-        let line = Line {
-            socket,
-            is_tls: address.is_secure(),
-            buffers: LazyBuffers::new(256 << 10, 64 << 10),
-        };
-        let agent = ureq::Agent::with_parts(
-            config,
-            Given(Mutex::new(Some(line))),
-            DefaultResolver::default(),
-        );
-        let (head, body) =
-            agent.run(request).map_err(|error| Fault::lost(error.into_io()))?.into_parts();
+        let buffers = LazyBuffers::new(256 << 10, 64 << 10);
+        let line = Given(Mutex::new(Some(Line { socket, is_tls: address.is_secure(), buffers })));
+        let agent = ureq::Agent::with_parts(config, line, DefaultResolver::default());
+        let answer = agent.run(request).map_err(|error| Fault::lost(error.into_io()))?;
+        let (head, body) = answer.into_parts();
         Ok(match head.status.as_u16() {
             200 | 203 => Ok(Answer {
                 address: address.clone(),
@@ -78,10 +71,8 @@ pub fn get(
 impl Answer {
     /// The values of all headers with this name.
     pub fn header(&self, name: HeaderName) -> impl Iterator<Item = &str> {
-        self.headers
-            .get_all(name)
-            .into_iter()
-            .filter_map(|value| str::from_utf8(value.as_bytes()).ok())
+        let values = self.headers.get_all(name).into_iter();
+        values.filter_map(|value| str::from_utf8(value.as_bytes()).ok())
     }
 
     pub fn is_events(&self) -> bool {
@@ -136,10 +127,8 @@ impl Transport for Line {
     }
 
     fn transmit_output(&mut self, amount: usize, _: NextTimeout) -> Result<(), ureq::Error> {
-        Ok(self
-            .socket
-            .write_all(&self.buffers.output()[..amount])
-            .and_then(|()| self.socket.flush())?)
+        self.socket.write_all(&self.buffers.output()[..amount])?;
+        Ok(self.socket.flush()?)
     }
 
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {

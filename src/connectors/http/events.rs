@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use flate2::write::MultiGzDecoder;
 use http::header::CONTENT_ENCODING;
 use serde::{Deserialize, Serialize};
@@ -144,10 +144,8 @@ impl EventStream {
         session.own.cursor.clone_from(&self.parser.id);
         session.own.first = session.own.first.or(has_own_id.then_some(own));
         remember(&mut session.digests, own);
-        Ok(Some(Received::Message {
-            topic: String::new(),
-            value: data[..data.len() - 1].to_vec().into(),
-        }))
+        let value = Bytes::copy_from_slice(&data[..data.len() - 1]);
+        Ok(Some(Received::Message { topic: String::new(), value }))
     }
 }
 

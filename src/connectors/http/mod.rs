@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use self::client::{Answer, get};
 use self::events::{EventStream, Place};
-use super::connector::Connector;
+use super::connector::{Connector, Options};
 use super::remote::protocol::Fault;
 use super::remote::run::{HELD, Run};
 use super::remote::server::Server;
@@ -23,14 +23,10 @@ pub const CONNECTOR: Connector = Connector {
     schemes: &["http", "https"],
     flags: &["--header", "--cert", "--poll", "--records", "--speed"],
     source: Some(|address, options| {
-        require(
-            options.follows || options.poll.is_none(),
-            "--poll says how often --follow asks again; add --follow",
-        )?;
-        Ok(source(
-            Server::new(address, options)?,
-            Http { follows: options.follows, poll: options.poll },
-        ))
+        let Options { follows, poll, .. } = *options;
+        let advice = "--poll says how often --follow asks again; add --follow";
+        require(follows || poll.is_none(), advice)?;
+        Ok(source(Server::new(address, options)?, Http { follows, poll }))
     }),
     ..Connector::NONE
 };

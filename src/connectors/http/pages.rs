@@ -36,12 +36,8 @@ pub fn fetch(server: &Server, first: Answer, sender: &DeliverySender) -> Result<
         pages.push(body);
         last = content;
         // A last page may link to itself, or to the first.
-        page = match next.filter(|next| asked.insert(next.url.clone())) {
-            Some(next) => {
-                fetch_one(server, &next, sender).map_err(|fault| on_page(fault, pages.len() + 1))?
-            }
-            None => None,
-        };
+        let Some(next) = next.filter(|next| asked.insert(next.url.clone())) else { break };
+        page = fetch_one(server, &next, sender).map_err(|fault| on_page(fault, pages.len() + 1))?;
     }
     if pages.len() > 1 {
         pages.iter_mut().zip(1..).for_each(|(body, number)| body.page = Some(number));

@@ -196,15 +196,15 @@ impl Troubles {
     ) -> Result<Metadata, Error> {
         let mut patience = Duration::from_secs(1);
         loop {
-            let error = match client.fetch_metadata(Some(&self.topic.name), patience) {
+            let answer = client.fetch_metadata(Some(&self.topic.name), patience);
+            poll();
+            let error = match answer {
                 Ok(metadata) => {
-                    poll();
                     self.take();
                     return Ok(metadata);
                 }
                 Err(error) => error,
             };
-            poll();
             patience *= 2;
             let cause = self.last.lock().ok().and_then(|last| last.clone());
             // Waiting does not mend a certificate or a password.

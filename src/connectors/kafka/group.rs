@@ -8,8 +8,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::Topic;
-use super::client::{address, config, drain, failure, is_given};
+use super::client::{Topic, address, config, drain, failure, is_given};
 use crate::model::Error;
 
 /// How long the end of a job waits for its last commit.

@@ -10,22 +10,17 @@ mod write;
 use std::sync::Arc;
 
 use self::client::Topic;
-use self::group::ConsumerGroup;
+use self::read::Messages;
 use self::write::Producer;
 use super::connector::{Connector, Options};
 use crate::model::{Error, require};
-use crate::source::delivery::{DeliverySender, Reading, Stop};
-use crate::source::position::Position;
-use crate::source::transport::{Identity, Lifetime, Listener, Source};
 
 pub const CONNECTOR: Connector = Connector {
     schemes: &["kafka"],
     flags: &["--start", "--records"],
     source: Some(|address, options| {
-        Ok(Arc::new(Messages {
-            topic: topic(address, options)?,
-            starts_at_newest: options.starts_at_newest,
-        }))
+        let topic = topic(address, options)?;
+        Ok(Arc::new(Messages { topic, starts_at_newest: options.starts_at_newest }))
     }),
     output: Some(|address, options| {
         let topic = topic(address, options)?;
@@ -56,48 +51,4 @@ fn topic(address: &str, options: &Options) -> Result<Topic, Error> {
         properties.push((name.trim().to_owned(), value.to_owned()));
     }
     Ok(Topic { brokers: brokers.to_owned(), name: name.to_owned(), properties })
-}
-
-struct Messages {
-    topic: Topic,
-    /// Whether a job without a checkpoint passes over those that are there.
-    starts_at_newest: bool,
-}
-
-impl Source for Messages {
-    fn read(
-        &self,
-        reading: &Reading,
-        position: Position,
-        sender: &DeliverySender,
-    ) -> Result<(), Stop> {
-        // A partition that was added since the checkpoint is read whole.
-        read::read(
-            (&self.topic, self.starts_at_newest && !reading.has_offsets),
-            reading,
-            position,
-            sender,
-        )
-    }
-
-    fn lifetime(&self) -> Lifetime {
-        Lifetime::Endless
-    }
-
-    fn has_splits(&self) -> bool {
-        true
-    }
-
-    fn identity(&self) -> Option<Identity> {
-        Some(Identity { name: "topic", value: self.topic.name.clone(), earlier: None })
-    }
-
-    fn listener(&self) -> Result<Option<Listener>, Error> {
-        let listener = |group: ConsumerGroup| -> Listener {
-            Box::new(move |positions| {
-                group.commit(positions.iter().flat_map(|own| own.offsets.clone()).collect())
-            })
-        };
-        Ok(ConsumerGroup::new(&self.topic)?.map(listener))
-    }
 }

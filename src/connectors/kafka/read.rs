@@ -1,6 +1,7 @@
 //! Reads this process's partitions of a topic.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -8,13 +9,14 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::client::Topic;
-use super::client::{CONNECT_TIMEOUT, Troubles, address, config, drain, failure, is_given};
-use crate::model::Error;
-use crate::model::{Numbering, Place, inert};
+use super::client::{CONNECT_TIMEOUT, Topic, Troubles, address, config, drain, failure, is_given};
+use super::group::ConsumerGroup;
+use crate::model::{Error, Numbering, Place, inert};
 use crate::source::delivery::{Delivery, DeliverySender, Reading, Stop};
 use crate::source::partition::{self, Partition};
 use crate::source::position::Position;
+use crate::source::settings::InputSettings;
+use crate::source::transport::{Identity, Lifetime, Listener, Source};
 
 const DEFAULTS: [(&str, &str); 7] = [
     ("statistics.interval.ms", "500"),
@@ -26,87 +28,118 @@ const DEFAULTS: [(&str, &str); 7] = [
     ("fetch.queue.backoff.ms", "10"),
 ];
 
-/// Delivers the messages after `position`, without end.
-pub fn read(
-    (topic, starts_at_newest): (&Topic, bool),
-    reading: &Reading,
-    mut position: Position,
-    sender: &DeliverySender,
-) -> Result<(), Stop> {
-    // Until the partitions are known, a split that has no rows holds back the watermark.
-    sender.send(Delivery::Splits(vec![u32::MAX]))?;
-    let fail = |error| failure(topic, error);
-    let mut troubles = Troubles::new(topic);
-    troubles.is_current = sender.is_current.clone();
-    let consumer: BaseConsumer<Troubles> =
-        config(topic, &DEFAULTS).create_with_context(troubles).map_err(fail)?;
-    let own = assign(&consumer, (topic, starts_at_newest), reading, &mut position.offsets)?;
-    if own.is_empty() {
-        return Ok(());
-    }
-    sender.keep(Delivery::Moved(position.clone()))?;
-    sender.send(Delivery::Splits(own.iter().map(|&partition| partition as u32).collect()))?;
-    tracing::debug!("reading partitions {own:?} of {}", address(topic));
+pub struct Messages {
+    pub topic: Topic,
+    /// Whether a job without a checkpoint passes over those that are there.
+    pub starts_at_newest: bool,
+}
 
-    let mut partitions = BTreeMap::new();
-    loop {
-        sender.check()?;
-
-        let (mut bytes, mut stop) = (0, None);
-        while bytes < reading.settings.block_size.get() && stop.is_none() {
-            let patience = if bytes == 0 { Duration::from_millis(100) } else { Duration::ZERO };
-            match consumer.poll(patience) {
-                Some(Ok(message)) => {
-                    let number = message.partition();
-                    let partition = partitions.entry(number).or_insert_with(|| {
-                        let input =
-                            format!("kafka topic {}, partition {number}", inert(&topic.name));
-                        Partition::new(
-                            Place { input, line: None, numbering: Numbering::Offset },
-                            number,
-                            &reading.settings,
-                        )
-                    });
-                    stop = partition
-                        .push(partition::Message {
-                            offset: message.offset() as u64,
-                            key: message.key().unwrap_or_default(),
-                            topic: &topic.name,
-                            value: message.payload(),
-                            milliseconds: message.timestamp().to_millis(),
-                        })
-                        .err();
-                    bytes += message.payload_len() + message.key_len() + 1;
-                    if partition.must_cut() {
-                        break;
-                    }
-                }
-                Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
-                    stop = Some(gone(topic, "the job's next offset is not in the topic"))
-                }
-                Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
-                    stop = Some(fail(error))
-                }
-                None | Some(Err(_)) => break,
-            }
+impl Source for Messages {
+    /// Delivers the messages after `position`, without end.
+    fn read(
+        &self,
+        reading: &Reading,
+        mut position: Position,
+        sender: &DeliverySender,
+    ) -> Result<(), Stop> {
+        let topic = &self.topic;
+        // Until the partitions are known, a split that has no rows holds back the watermark.
+        sender.send(Delivery::Splits(vec![u32::MAX]))?;
+        let mut troubles = Troubles::new(topic);
+        troubles.is_current = sender.is_current.clone();
+        let consumer = config(topic, &DEFAULTS).create_with_context(troubles);
+        let consumer: BaseConsumer<Troubles> = consumer.map_err(|error| failure(topic, error))?;
+        let own = assign(&consumer, self, reading, &mut position.offsets)?;
+        if own.is_empty() {
+            return Ok(());
         }
-        sender.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
-        for partition in partitions.values_mut() {
-            if let Some(delivery) = partition.cut(&mut position)? {
-                sender.keep(delivery)?;
+        sender.keep(Delivery::Moved(position.clone()))?;
+        sender.send(Delivery::Splits(own.iter().map(|&partition| partition as u32).collect()))?;
+        tracing::debug!("reading partitions {own:?} of {}", address(topic));
+
+        let mut partitions = BTreeMap::new();
+        loop {
+            sender.check()?;
+
+            let (bytes, stop) = poll(&consumer, topic, &reading.settings, &mut partitions);
+            sender.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
+            for partition in partitions.values_mut() {
+                if let Some(delivery) = partition.cut(&mut position)? {
+                    sender.keep(delivery)?;
+                }
+                if let Some(warning) = partition.warning.take() {
+                    sender.send(Delivery::Warning(warning))?;
+                }
             }
-            if let Some(warning) = partition.warning.take() {
+            stop.map_or(Ok(()), Err)?;
+            if bytes == 0 && pass_markers(&consumer, &mut position.offsets) {
+                sender.keep(Delivery::Moved(position.clone()))?;
+            }
+            if let Some(warning) = consumer.context().warning() {
                 sender.send(Delivery::Warning(warning))?;
             }
         }
-        stop.map_or(Ok(()), Err)?;
-        if bytes == 0 && pass_markers(&consumer, &mut position.offsets) {
-            sender.keep(Delivery::Moved(position.clone()))?;
-        }
-        if let Some(warning) = consumer.context().warning() {
-            sender.send(Delivery::Warning(warning))?;
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::Endless
+    }
+
+    fn has_splits(&self) -> bool {
+        true
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        Some(Identity { name: "topic", value: self.topic.name.clone(), earlier: None })
+    }
+
+    fn listener(&self) -> Result<Option<Listener>, Error> {
+        let Some(group) = ConsumerGroup::new(&self.topic)? else { return Ok(None) };
+        Ok(Some(Box::new(move |positions| {
+            group.commit(positions.iter().flat_map(|own| own.offsets.clone()).collect())
+        })))
+    }
+}
+
+/// Gives the `partitions` up to a block of messages. Returns their size in bytes, and any error that ends the job.
+fn poll(
+    consumer: &BaseConsumer<Troubles>,
+    topic: &Topic,
+    settings: &Arc<InputSettings>,
+    partitions: &mut BTreeMap<i32, Partition>,
+) -> (usize, Option<Error>) {
+    let mut bytes = 0;
+    while bytes < settings.block_size.get() {
+        let patience = if bytes == 0 { Duration::from_millis(100) } else { Duration::ZERO };
+        let message = match consumer.poll(patience) {
+            Some(Ok(message)) => message,
+            Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset))) => {
+                return (bytes, Some(gone(topic, "the job's next offset is not in the topic")));
+            }
+            Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
+                return (bytes, Some(failure(topic, error)));
+            }
+            None | Some(Err(_)) => break,
+        };
+        let number = message.partition();
+        let partition = partitions.entry(number).or_insert_with(|| {
+            let input = format!("kafka topic {}, partition {number}", inert(&topic.name));
+            let place = Place { input, line: None, numbering: Numbering::Offset };
+            Partition::new(place, number, settings)
+        });
+        let outcome = partition.push(partition::Message {
+            offset: message.offset() as u64,
+            key: message.key().unwrap_or_default(),
+            topic: &topic.name,
+            value: message.payload(),
+            milliseconds: message.timestamp().to_millis(),
+        });
+        bytes += message.payload_len() + message.key_len() + 1;
+        if outcome.is_err() || partition.must_cut() {
+            return (bytes, outcome.err());
         }
     }
+    (bytes, None)
 }
 
 /// Moves the `offsets` past the markers that end transactions, which are never delivered. Returns
@@ -115,10 +148,8 @@ fn pass_markers(consumer: &BaseConsumer<Troubles>, offsets: &mut BTreeMap<i32, i
     let (before, reached) = (offsets.clone(), consumer.position().unwrap_or_default());
     for partition in reached.elements() {
         if let Offset::Offset(next) = partition.offset() {
-            offsets
-                .entry(partition.partition())
-                .and_modify(|known| *known = next.max(*known))
-                .or_insert(next);
+            let known = offsets.entry(partition.partition()).or_insert(next);
+            *known = next.max(*known);
         }
     }
     *offsets != before
@@ -127,7 +158,7 @@ fn pass_markers(consumer: &BaseConsumer<Troubles>, offsets: &mut BTreeMap<i32, i
 /// Starts on this process's partitions, at their `offsets` or where `--start` says, and returns them.
 fn assign(
     consumer: &BaseConsumer<Troubles>,
-    (topic, starts_at_newest): (&Topic, bool),
+    Messages { topic, starts_at_newest }: &Messages,
     reading: &Reading,
     offsets: &mut BTreeMap<i32, i64>,
 ) -> Result<Vec<i32>, Error> {
@@ -152,7 +183,8 @@ fn assign(
 
     let mut assignment = TopicPartitionList::new();
     for &partition in &own {
-        if starts_at_newest {
+        // A partition that was added since the checkpoint is read whole.
+        if *starts_at_newest && !reading.has_offsets {
             let ends = consumer.fetch_watermarks(&topic.name, partition, CONNECT_TIMEOUT);
             offsets.insert(partition, ends.map_err(fail)?.1);
         }

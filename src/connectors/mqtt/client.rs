@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use rumqttc::mqttbytes;
-use rumqttc::mqttbytes::v4::{Connect, ConnectReturnCode, Packet};
+use rumqttc::mqttbytes::v4::{Connect, ConnectReturnCode as Code, Packet};
 
 use crate::connectors::remote::protocol::Fault;
 use crate::connectors::remote::server::Server;
@@ -42,7 +42,7 @@ impl Client {
         max_record: usize,
     ) -> Result<Client, Fault> {
         let mut client = Client {
-            socket: server.connect(&server.address).map_err(Fault::lost)?,
+            socket: server.connect(&server.address)?,
             room: vec![0; 256 << 10],
             unread: BytesMut::new(),
             gathered: VecDeque::new(),
@@ -58,28 +58,24 @@ impl Client {
         let Some(Packet::ConnAck(answer)) = client.receive()? else {
             return Err(Fault::lost("the server does not speak MQTT"));
         };
-        let refused = |cause: &str| Err(Fault::refused(format!("the broker refuses {cause}")));
-        match answer.code {
-            ConnectReturnCode::Success => {
-                Ok(Client { has_session: answer.session_present, ..client })
+        client.has_session = answer.session_present;
+        let refused = match answer.code {
+            Code::Success => return Ok(client),
+            Code::ServiceUnavailable => return Err(Fault::lost("the broker is unavailable")),
+            Code::BadUserNamePassword | Code::NotAuthorized => {
+                "the login; check the user and password, as in mqtt://USER:PASSWORD@HOST/TOPIC"
             }
-            ConnectReturnCode::ServiceUnavailable => Err(Fault::lost("the broker is unavailable")),
-            ConnectReturnCode::BadUserNamePassword | ConnectReturnCode::NotAuthorized => refused(
-                "the login; check the user and password, as in mqtt://USER:PASSWORD@HOST/TOPIC",
-            ),
-            ConnectReturnCode::BadClientId => {
-                refused("the session's name; give another with --client-id")
-            }
-            _ => refused("a persistent session of MQTT 3.1.1"),
-        }
+            Code::BadClientId => "the session's name; give another with --client-id",
+            _ => "a persistent session of MQTT 3.1.1",
+        };
+        Err(Fault::refused(format!("the broker refuses {refused}")))
     }
 
     pub fn send(&mut self, packets: impl IntoIterator<Item = Packet>) -> Result<(), Fault> {
         let mut bytes = BytesMut::new();
-        packets
-            .into_iter()
-            .try_for_each(|packet| packet.write(&mut bytes, usize::MAX).map(drop))
-            .map_err(Fault::lost)?;
+        for packet in packets {
+            packet.write(&mut bytes, usize::MAX).map_err(Fault::lost)?;
+        }
         self.socket.write_all(&bytes).and_then(|()| self.socket.flush()).map_err(Fault::lost)
     }
 

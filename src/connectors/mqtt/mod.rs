@@ -214,11 +214,10 @@ impl Connection for Subscriber<'_> {
                         // The second subscription has brought it again, so it is not counted.
                         true if message.retain => continue,
                         true => return Ok(Some(Received::PassedOver(Content::SentAgain))),
-                        false => {
-                            own.retained +=
-                                usize::from(self.repeats.note(&message, own.is_subscribed, digests))
-                        }
+                        false => {}
                     }
+                    let may_return = self.repeats.note(&message, own.is_subscribed, digests);
+                    own.retained += usize::from(may_return);
                     digests.keep(IN_FLIGHT + own.retained);
                     return Ok(Some(match self.is_foreign(&message.topic) {
                         true => Received::PassedOver(Content::Notice),

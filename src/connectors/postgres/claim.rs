@@ -47,10 +47,8 @@ impl Claim {
     }
 
     fn renew(&self, client: &Client, ending: &str) -> Result<(), Fault> {
-        client.script(&format!(
-            "{ending}; {BEGIN}; select pg_advisory_xact_lock({}); savepoint work",
-            self.0
-        ))?;
+        let lock = format!("select pg_advisory_xact_lock({})", self.0);
+        client.script(&format!("{ending}; {BEGIN}; {lock}; savepoint work"))?;
         Ok(())
     }
 }

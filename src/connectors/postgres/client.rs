@@ -26,9 +26,8 @@ pub struct Failure {
 impl Failure {
     /// Whether its code starts with any of these.
     pub fn is_of(&self, classes: &[&str]) -> bool {
-        self.code
-            .as_ref()
-            .is_some_and(|code| classes.iter().any(|class| code.code().starts_with(class)))
+        let is_among = |code: &SqlState| classes.iter().any(|class| code.code().starts_with(class));
+        self.code.as_ref().is_some_and(is_among)
     }
 
     /// Whether the server is lost, full, restarting or a standby.

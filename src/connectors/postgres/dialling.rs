@@ -69,26 +69,22 @@ fn attempt(
 }
 
 fn with_advice(cause: String) -> String {
-    let advice = [
-        (
-            "not valid for name",
-            "use a host name that the certificate has, or sslmode=verify-ca with sslrootcert",
-        ),
-        (
-            "invalid peer certificate",
-            "if you trust the certificate's issuer, name a file with it in sslrootcert or SSL_CERT_FILE",
-        ),
-        ("client certificate", "give one with sslcert and sslkey"),
-        (
-            "alert",
-            "if the server wants a client certificate, give one that it trusts with sslcert and sslkey",
-        ),
-        ("does not support TLS", "turn TLS on in the server, or change sslmode or PGSSLMODE"),
-        ("password", "check the user, and the password in the address, PGPASSWORD or ~/.pgpass"),
-        ("error connecting", "check the host and the port, and that the server is running"),
-    ];
-    match advice.iter().find(|(sign, _)| cause.contains(sign)) {
-        Some((_, advice)) => format!("{cause}; {advice}"),
-        None => cause,
-    }
+    let advice = if cause.contains("not valid for name") {
+        "use a host name that the certificate has, or sslmode=verify-ca with sslrootcert"
+    } else if cause.contains("invalid peer certificate") {
+        "if you trust the certificate's issuer, name a file with it in sslrootcert or SSL_CERT_FILE"
+    } else if cause.contains("client certificate") {
+        "give one with sslcert and sslkey"
+    } else if cause.contains("alert") {
+        "if the server wants a client certificate, give one that it trusts with sslcert and sslkey"
+    } else if cause.contains("does not support TLS") {
+        "turn TLS on in the server, or change sslmode or PGSSLMODE"
+    } else if cause.contains("password") {
+        "check the user, and the password in the address, PGPASSWORD or ~/.pgpass"
+    } else if cause.contains("error connecting") {
+        "check the host and the port, and that the server is running"
+    } else {
+        return cause;
+    };
+    format!("{cause}; {advice}")
 }

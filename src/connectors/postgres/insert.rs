@@ -23,106 +23,92 @@ const OF_VALUES: &[&str] = &["22", "54"];
 
 type Values = Vec<Option<String>>;
 
-#[derive(Default)]
-pub struct Inserter {
-    /// The columns that have been warned of.
-    warned: BTreeSet<String>,
-}
-
-struct Target<'a> {
+struct Inserter<'a> {
     client: &'a Client,
     statement: String,
     /// In the order of a line's values.
-    columns: Vec<&'a Stored>,
+    columns: &'a [&'a Stored],
+    /// The names of the columns that have been warned of.
+    warned: &'a mut BTreeSet<String>,
 }
 
-impl Inserter {
-    pub fn insert(
-        &mut self,
-        client: &Client,
-        name: &str,
-        table: &Table,
-        lines: &[&Line],
-    ) -> Result<(), Fault> {
-        if lines.is_empty() {
-            return Ok(());
-        }
-        let stored = columns(client, name)?;
-        let found = table.names().map(|name| {
-            let missing = || Fault::Failed(format!("the column {} has been dropped", quoted(name)));
-            stored.iter().find(|column| column.name == *name).ok_or_else(missing)
-        });
-        let columns: Vec<&Stored> = found.collect::<Result<_, _>>()?;
-        let casts =
-            columns.iter().zip(1..).map(|(column, at)| format!("unnest(${at})::{}", column.base));
-        let (names, casts) = (quoted_names(table.names()), Vec::from_iter(casts).join(", "));
-        let target = Target {
-            client,
-            statement: format!("insert into {name} ({names}) select {casts}"),
-            columns,
-        };
-        let kinds = Vec::from_iter(target.columns.iter().map(|column| column.kind()));
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        for (line, count) in lines.iter().zip(1..) {
-            let values = Values::from_iter(
-                line.iter().zip(&kinds).map(|(cell, &kind)| storable(cell, kind)),
-            );
-            for ((stored, value), column) in values.iter().zip(*line).zip(&target.columns) {
-                bytes += stored.as_ref().map_or(0, String::len);
-                if stored.is_none() && *value != Datum::Missing {
-                    self.warn(column, &value.text(), "null");
-                }
-            }
-            batch.push(values);
-            if batch.len() >= BATCH_LINES || bytes >= BATCH_BYTES || count == lines.len() {
-                self.send(&target, &mut batch)?;
-                (batch, bytes) = (Vec::new(), 0);
+pub fn insert(
+    client: &Client,
+    name: &str,
+    table: &Table,
+    lines: &[&Line],
+    warned: &mut BTreeSet<String>,
+) -> Result<(), Fault> {
+    if lines.is_empty() {
+        return Ok(());
+    }
+    let stored = columns(client, name)?;
+    let found = table.names().map(|name| {
+        let missing = || Fault::Failed(format!("the column {} has been dropped", quoted(name)));
+        stored.iter().find(|column| column.name == *name).ok_or_else(missing)
+    });
+    let columns: Vec<&Stored> = found.collect::<Result<_, _>>()?;
+    let casts = columns.iter().zip(1..).map(|(own, at)| format!("unnest(${at})::{}", own.base));
+    let (names, casts) = (quoted_names(table.names()), Vec::from_iter(casts).join(", "));
+    let statement = format!("insert into {name} ({names}) select {casts}");
+    let mut inserter = Inserter { client, statement, columns: &columns, warned };
+    let kinds = Vec::from_iter(columns.iter().map(|column| column.kind()));
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    for (line, count) in lines.iter().zip(1..) {
+        let values: Values =
+            line.iter().zip(&kinds).map(|(cell, &kind)| storable(cell, kind)).collect();
+        for ((stored, value), column) in values.iter().zip(*line).zip(&columns) {
+            bytes += stored.as_ref().map_or(0, String::len);
+            if stored.is_none() && *value != Datum::Missing {
+                inserter.warn(column, &value.text(), "null");
             }
         }
-        Ok(())
+        batch.push(values);
+        if batch.len() >= BATCH_LINES || bytes >= BATCH_BYTES || count == lines.len() {
+            inserter.send(&mut batch)?;
+            (batch, bytes) = (Vec::new(), 0);
+        }
+    }
+    Ok(())
+}
+
+impl Inserter<'_> {
+    fn attempt(&self, batch: &[Values]) -> Result<Option<Failure>, Failure> {
+        let column = |at: usize| Vec::from_iter(batch.iter().map(|line| line[at].as_deref()));
+        let columns = Vec::from_iter((0..self.columns.len()).map(column));
+        let arrays = columns.iter().map(|column| -> Parameter { (column, Type::TEXT_ARRAY) });
+        self.client.attempt(&self.statement, &Vec::from_iter(arrays))
     }
 
-    fn send(&mut self, target: &Target, batch: &mut [Values]) -> Result<(), Failure> {
-        match (target.attempt(batch)?, &mut *batch) {
+    fn send(&mut self, batch: &mut [Values]) -> Result<(), Failure> {
+        match (self.attempt(batch)?, &mut *batch) {
             (None, _) => Ok(()),
             (Some(refusal), _) if !refusal.is_of(OF_VALUES) => Err(refusal),
             (_, [line]) => {
-                for (value, column) in line.iter_mut().zip(&target.columns) {
-                    self.mend(target.client, column, value)?;
+                for (value, column) in line.iter_mut().zip(self.columns) {
+                    self.mend(column, value)?;
                 }
-                target.attempt(batch)?.map_or(Ok(()), Err)
+                self.attempt(batch)?.map_or(Ok(()), Err)
             }
             _ => {
                 let (first, second) = batch.split_at_mut(batch.len() / 2);
-                self.send(target, first).and_then(|()| self.send(target, second))
+                self.send(first).and_then(|()| self.send(second))
             }
         }
     }
 
     /// Replaces a value that the server refuses. The database's encoding may just lack some characters.
-    fn mend(
-        &mut self,
-        client: &Client,
-        column: &Stored,
-        value: &mut Option<String>,
-    ) -> Result<(), Failure> {
+    fn mend(&mut self, column: &Stored, value: &mut Option<String>) -> Result<(), Failure> {
         let is_taken = |text: &String| {
             let statement = format!("select $1::{} is null", column.full);
-            client.attempt(&statement, &[(text, Type::TEXT)]).map(|refusal| refusal.is_none())
+            self.client.attempt(&statement, &[(text, Type::TEXT)]).map(|refusal| refusal.is_none())
         };
         let Some(text) = value.clone() else { return Ok(()) };
         if !is_taken(&text)? {
             let plain = text.replace(|next: char| !next.is_ascii(), "?");
             *value = is_taken(&plain)?.then_some(plain);
-            self.warn(
-                column,
-                &text,
-                if value.is_some() {
-                    "text with ? for each character beyond ASCII"
-                } else {
-                    "null"
-                },
-            );
+            let mended = "text with ? for each character beyond ASCII";
+            self.warn(column, &text, if value.is_some() { mended } else { "null" });
         }
         Ok(())
     }
@@ -134,14 +120,5 @@ impl Inserter {
                 "PostgreSQL's column {name}, of the type {kind}, cannot hold {text}, so such values are stored as {instead}; to keep them, make it a text column of a UTF8 database"
             );
         }
-    }
-}
-
-impl Target<'_> {
-    fn attempt(&self, batch: &[Values]) -> Result<Option<Failure>, Failure> {
-        let column = |at: usize| Vec::from_iter(batch.iter().map(|line| line[at].as_deref()));
-        let columns = Vec::from_iter((0..self.columns.len()).map(column));
-        let arrays = columns.iter().map(|column| -> Parameter { (column, Type::TEXT_ARRAY) });
-        self.client.attempt(&self.statement, &Vec::from_iter(arrays))
     }
 }

@@ -31,12 +31,10 @@ pub const CONNECTOR: Connector = Connector {
 };
 
 fn open(address: &Path) -> Result<Arc<dyn Database>, Error> {
-    Ok(Arc::new(Postgres(Parameters::new(&address.to_string_lossy())?)))
+    Ok(Arc::new(Parameters::new(&address.to_string_lossy())?))
 }
 
-struct Postgres(Parameters);
-
-impl Database for Postgres {
+impl Database for Parameters {
     fn name(&self) -> String {
         "PostgreSQL".to_owned()
     }
@@ -47,6 +45,6 @@ impl Database for Postgres {
     }
 
     fn connect(&self, table: &str) -> Result<Box<dyn Session>, Fault> {
-        Ok(Box::new(session::Open::new(dialling::connect(&self.0)?, table)?))
+        Ok(Box::new(session::Open::new(dialling::connect(self)?, table)?))
     }
 }

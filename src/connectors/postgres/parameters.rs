@@ -8,8 +8,7 @@ use std::time::Duration;
 use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 
-use super::address;
-use super::files;
+use super::{address, files};
 use crate::model::{Error, nearest, require};
 use crate::net::tls::{Checks, Tls};
 
@@ -119,23 +118,15 @@ impl Given {
             given.entry(keyword).or_insert(value);
         }
         for (keyword, value) in &given {
-            match KEYWORDS.iter().find(|(own, ..)| own == keyword) {
-                None => {
-                    let advice = nearest(keyword, KEYWORDS.iter().map(|(own, ..)| *own))
-                        .map_or("remove it".to_owned(), |near| format!("did you mean {near}?"));
-                    return Err(Error::usage(format!(
-                        "the address of --store has an unknown keyword; {advice}"
-                    )));
-                }
-                Some((.., Use::Refused(fine)))
-                    if !value.is_empty() && !fine.contains(&&**value) =>
-                {
-                    return Err(bad(
-                        keyword,
-                        "asks for what skystream does not support; leave it out",
-                    ));
-                }
-                Some(_) => {}
+            let Some((.., used)) = KEYWORDS.iter().find(|(own, ..)| own == keyword) else {
+                let advice = nearest(keyword, KEYWORDS.iter().map(|(own, ..)| *own))
+                    .map_or("remove it".to_owned(), |near| format!("did you mean {near}?"));
+                let message = format!("the address of --store has an unknown keyword; {advice}");
+                return Err(Error::usage(message));
+            };
+            if matches!(used, Use::Refused(fine) if !value.is_empty() && !fine.contains(&&**value))
+            {
+                return Err(bad(keyword, "asks for what skystream does not support; leave it out"));
             }
         }
         Ok(Given(given))
@@ -225,10 +216,8 @@ impl Given {
             "prefer" => &[SslMode::Prefer, SslMode::Disable],
             "require" | "verify-ca" | "verify-full" => &[SslMode::Require],
             _ => {
-                return Err(bad(
-                    "sslmode",
-                    "must be disable, allow, prefer, require, verify-ca or verify-full",
-                ));
+                let wanted = "must be disable, allow, prefer, require, verify-ca or verify-full";
+                return Err(bad("sslmode", wanted));
             }
         };
         let is_required = modes == [SslMode::Require];
@@ -265,6 +254,7 @@ impl Parameters {
         let given = Given::new(address)?;
         let (modes, tls) = given.security()?;
         let seconds = given.number("connect_timeout")?.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        let passfile = given.get("passfile").map(PathBuf::from);
         Ok(Parameters {
             servers: given.servers()?,
             is_shuffled: given.get("load_balance_hosts") == Some("random"),
@@ -272,10 +262,7 @@ impl Parameters {
             modes,
             tls,
             timeout: (seconds > 0).then(|| Duration::from_secs(seconds.unsigned_abs())),
-            password_file: given
-                .get("passfile")
-                .map(PathBuf::from)
-                .or_else(|| files::of_user(".pgpass", "pgpass.conf")),
+            password_file: passfile.or_else(|| files::of_user(".pgpass", "pgpass.conf")),
         })
     }
 }

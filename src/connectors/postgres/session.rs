@@ -1,8 +1,10 @@
 //! A connection that has the claim to one table.
 
+use std::collections::BTreeSet;
+
 use super::claim::Claim;
 use super::client::Client;
-use super::insert::Inserter;
+use super::insert::insert;
 use super::shape::{self, type_of};
 use crate::model::quoted;
 use crate::sink::kinds::Kind;
@@ -29,24 +31,23 @@ pub struct Open {
     /// Quoted.
     schema: String,
     names: Names,
-    inserter: Inserter,
+    /// The columns whose values have been changed to fit, with a warning.
+    warned: BTreeSet<String>,
 }
 
 /// The schema and the name that `--table` stands for. A table that has the dot in its own name comes first.
 fn locate(client: &Client, table: &str) -> Result<(String, String), Fault> {
     let statement = "select nspname::text from pg_class join pg_namespace s on s.oid = relnamespace \
         where pg_class.oid = to_regclass(quote_ident($1))";
-    let first = |rows: Vec<Vec<String>>| rows.into_iter().flatten().next();
-    let (schema, name) =
-        match (first(client.rows(statement, &[Some(table)])?), table.split_once('.')) {
-            (Some(schema), _) => (schema, table),
-            (None, Some((schema, name))) => (schema.to_owned(), name),
-            (None, None) => {
-                let current =
-                    client.rows("select coalesce(current_schema()::text, 'public')", &[])?;
-                (first(current).unwrap_or_default(), table)
-            }
-        };
+    let found = client.rows(statement, &[Some(table)])?.concat().pop();
+    let (schema, name) = match (found, table.split_once('.')) {
+        (Some(schema), _) => (schema, table),
+        (None, Some((schema, name))) => (schema.to_owned(), name),
+        (None, None) => {
+            let current = client.rows("select coalesce(current_schema()::text, 'public')", &[])?;
+            (current.concat().pop().unwrap_or_default(), table)
+        }
+    };
     if [&schema, name].iter().any(|part| !(1..=NAME_BYTES).contains(&part.len())) || name == LIST {
         return Err(Fault::Refused(format!(
             "--table cannot be {}; give NAME or SCHEMA.NAME, each of 1 to {NAME_BYTES} bytes, and not {LIST}",
@@ -81,7 +82,7 @@ impl Open {
         let claim = Claim::new(&client, &table)?;
         client.deadline = None;
         let names = Names { table, list: format!("{schema}.{LIST}"), entry };
-        Ok(Open { client, claim, schema, names, inserter: Inserter::default() })
+        Ok(Open { client, claim, schema, names, warned: BTreeSet::new() })
     }
 }
 
@@ -133,6 +134,6 @@ impl Session for Open {
     }
 
     fn insert(&mut self, table: &Table, lines: &[&Line]) -> Result<(), Fault> {
-        self.inserter.insert(&self.client, &self.names.table, table, lines)
+        insert(&self.client, &self.names.table, table, lines, &mut self.warned)
     }
 }

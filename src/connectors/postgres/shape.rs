@@ -28,15 +28,8 @@ pub struct Stored {
 impl Stored {
     /// `None` for a type that a user has chosen.
     pub fn kind(&self) -> Option<Kind> {
-        let kinds = [
-            Kind::Text,
-            Kind::Boolean,
-            Kind::Integer,
-            Kind::Float,
-            Kind::Decimal,
-            Kind::Time,
-            Kind::Json,
-        ];
+        use Kind::{Boolean, Decimal, Float, Integer, Json, Text, Time};
+        let kinds = [Text, Boolean, Integer, Float, Decimal, Time, Json];
         kinds.into_iter().find(|&kind| type_of(kind) == self.full)
     }
 }
@@ -74,23 +67,17 @@ pub fn fit_types(
     kinds: &[Kind],
 ) -> Result<(), Failure> {
     let stored = columns(client, name)?;
-    for (own, &wanted) in
-        table.columns.iter().zip(kinds).filter(|(_, kind)| **kind != Kind::Unknown)
-    {
+    let typed = table.columns.iter().zip(kinds).filter(|(_, kind)| **kind != Kind::Unknown);
+    for (own, &wanted) in typed {
         let found = stored.iter().find(|found| found.name == own.name).and_then(Stored::kind);
         let Some(kind) = found.filter(|&kind| type_of(kind) != type_of(wanted)) else { continue };
         let column = quoted_name(&own.name);
-        let is_empty = client
-            .rows(&format!("select '' from {name} where {column} is not null limit 1"), &[])?
-            .is_empty();
+        let any_value = format!("select '' from {name} where {column} is not null limit 1");
+        let is_empty = client.rows(&any_value, &[])?.is_empty();
         let new = type_of(if is_empty { wanted } else { kind.widened(wanted) });
         if new != type_of(kind) {
-            client.attempt(
-                &format!(
-                    "alter table {name} alter {column} type {new} using {column}::text::{new}"
-                ),
-                &[],
-            )?;
+            let change = format!("alter {column} type {new} using {column}::text::{new}");
+            client.attempt(&format!("alter table {name} {change}"), &[])?;
         }
     }
     Ok(())
@@ -101,9 +88,8 @@ fn primary_key(client: &Client, name: &str) -> Result<Option<(String, Vec<String
     let statement = "select conname::text, attname::text from pg_constraint join pg_attribute \
         on attrelid = conrelid and attnum = any (conkey) where conrelid = to_regclass($1) and contype = 'p' order by attnum";
     let rows = client.rows(statement, &[Some(name)])?;
-    Ok(rows
-        .first()
-        .map(|first| (first[0].clone(), rows.iter().map(|row| row[1].clone()).collect())))
+    let columns = rows.iter().map(|row| row[1].clone()).collect();
+    Ok(rows.first().map(|first| (first[0].clone(), columns)))
 }
 
 /// Removes a key that skystream has made for another kind of result. A table without a key gets all its
@@ -120,9 +106,9 @@ pub fn remove_other_key(client: &Client, name: &str, table: &Table) -> Result<()
             return Ok(());
         }
         changes.push(format!("drop constraint {}", quoted_name(&key)));
-        changes.extend(
-            columns.iter().map(|column| format!("alter {} drop not null", quoted_name(column))),
-        );
+        for column in &columns {
+            changes.push(format!("alter {} drop not null", quoted_name(column)));
+        }
     }
     changes.extend(relation.is_identified_by_key.then(|| "replica identity full".to_owned()));
     changes
@@ -139,10 +125,8 @@ pub fn add_key(client: &Client, name: &str, table: &Table) -> Result<(), Failure
         return Ok(());
     }
     let (key, columns) = (index_name(), quoted_names(&table.key));
-    let refusal = client.attempt(
-        &format!("alter table {name} add constraint {key} primary key ({columns})"),
-        &[],
-    )?;
+    let statement = format!("alter table {name} add constraint {key} primary key ({columns})");
+    let refusal = client.attempt(&statement, &[])?;
     if refusal.is_none() && relation.is_identified_by_all {
         client.script(&format!("alter table {name} replica identity default"))?;
     }

@@ -70,9 +70,7 @@ fn is_storable(word: &str) -> bool {
     ["true", "false", "null"].contains(&word)
         || digits.trim_start_matches('-').starts_with(|first: char| first.is_ascii_digit())
             && digits.len() <= MOST_DIGITS
-            && exponent
-                .parse::<isize>()
-                .is_ok_and(|exponent| exponent.unsigned_abs() <= MOST_DIGITS)
+            && exponent.parse().is_ok_and(|power: isize| power.unsigned_abs() <= MOST_DIGITS)
 }
 
 /// Copies the string whose opening quote came just before `rest`. Returns what follows the string.

@@ -37,10 +37,8 @@ impl Fault {
 
     pub fn too_long(limit: usize) -> Fault {
         let limit = ByteSize(limit as u64).display().si();
-        Fault::Refused(Error::new(
-            ErrorKind::Limit,
-            format!("a message is longer than {limit}; raise --max-record"),
-        ))
+        let message = format!("a message is longer than {limit}; raise --max-record");
+        Fault::Refused(Error::new(ErrorKind::Limit, message))
     }
 }
 

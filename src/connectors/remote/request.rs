@@ -12,6 +12,7 @@ use super::server::Server;
 use crate::net::address::Address;
 
 const MAX_REDIRECTS: usize = 10;
+const AGENT: &str = concat!("skystream/", env!("CARGO_PKG_VERSION"));
 
 /// An answer that is not the one hoped for.
 pub type Other = (StatusCode, HeaderMap);
@@ -27,16 +28,13 @@ pub fn follow<T>(
     for _ in 0..=MAX_REDIRECTS {
         let is_own = server.is_at(&address);
         let mut headers = if is_own { server.headers.clone() } else { HeaderMap::new() };
-        if let Some((user, password)) =
-            address.login.as_ref().or(own.login.as_ref().filter(|_| is_own))
-            && let Ok(value) =
-                format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))).try_into()
-        {
+        let login = address.login.as_ref().or(own.login.as_ref().filter(|_| is_own));
+        let login =
+            login.map(|(user, password)| BASE64_STANDARD.encode(format!("{user}:{password}")));
+        if let Some(Ok(value)) = login.map(|login| format!("Basic {login}").try_into()) {
             headers.entry(AUTHORIZATION).or_insert(value);
         }
-        headers
-            .entry(USER_AGENT)
-            .or_insert(HeaderValue::from_static(concat!("skystream/", env!("CARGO_PKG_VERSION"))));
+        headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(AGENT));
         let (status, answer) = match ask(&address, headers)? {
             Ok(opened) => return Ok(Some(opened)),
             Err(other) => other,
@@ -47,9 +45,8 @@ pub fn follow<T>(
             301 | 302 | 303 | 307 | 308
                 if let Some(mut next) = text(LOCATION).and_then(|to| address.join(to)) =>
             {
-                let scheme = if own.url.scheme().starts_with("ws") { "ws" } else { "http" }
-                    .to_owned()
-                    + if next.is_secure() { "s" } else { "" };
+                let plain = if own.url.scheme().starts_with("ws") { "ws" } else { "http" };
+                let scheme = format!("{plain}{}", if next.is_secure() { "s" } else { "" });
                 if !["http", "https", "ws", "wss"].contains(&next.url.scheme())
                     || address.is_secure() && !next.is_secure()
                     || next.url.set_scheme(&scheme).is_err()
@@ -62,10 +59,8 @@ pub fn follow<T>(
                 continue;
             }
             408 | 425 | 429 | 500.. => {
-                return Err(Fault::Lost(
-                    format!("the server answers {status}"),
-                    text(RETRY_AFTER).and_then(delay),
-                ));
+                let asked = text(RETRY_AFTER).and_then(delay);
+                return Err(Fault::Lost(format!("the server answers {status}"), asked));
             }
             401 | 403 => "check the user and password in the address, or the --header",
             200 => "it is no WebSocket, so use http:// or https://",
@@ -81,12 +76,8 @@ pub fn follow<T>(
 /// `Retry-After` is seconds, or a date.
 fn delay(text: &str) -> Option<Duration> {
     let until = || {
-        jiff::fmt::rfc2822::parse(text)
-            .ok()?
-            .timestamp()
-            .duration_since(jiff::Timestamp::now())
-            .try_into()
-            .ok()
+        let then = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
+        then.duration_since(jiff::Timestamp::now()).try_into().ok()
     };
     text.trim().parse().ok().map(Duration::from_secs).or_else(until)
 }

@@ -68,15 +68,12 @@ impl<'a, S: State> Run<'a, S> {
         };
         let place =
             Place { input: server.address.to_string(), line: None, numbering: Numbering::Message };
+        let (own, digests) = (saved.own.clone(), position.digests.clone());
         Ok(Run {
             server,
             reading,
             sender,
-            session: Session {
-                own: saved.own.clone(),
-                digests: position.digests.clone(),
-                warnings: Vec::new(),
-            },
+            session: Session { own, digests, warnings: Vec::new() },
             pauses: Pauses::default(),
             has_connected: false,
             position,
@@ -119,11 +116,10 @@ impl<'a, S: State> Run<'a, S> {
     }
 
     pub fn warn_of_gap(&self, gap: Option<String>) -> Result<(), Stop> {
-        gap.map_or(Ok(()), |gap| {
-            self.warn(format!(
-                "cannot go on where it was, so what it sent in a gap of {gap} is missing"
-            ))
-        })
+        let Some(gap) = gap else { return Ok(()) };
+        self.warn(format!(
+            "cannot go on where it was, so what it sent in a gap of {gap} is missing"
+        ))
     }
 
     /// Reads `bodies` as files. If they `go_on` they hold further rows, and else they are checked against the checkpoint.

@@ -1,10 +1,10 @@
 //! What the user has said of a server.
 
-use std::io;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::protocol::Fault;
 use crate::connectors::connector::Options;
 use crate::model::{Error, inert, require};
 use crate::net::address::Address;
@@ -27,11 +27,8 @@ impl Server {
     pub fn new(address: &str, options: &Options) -> Result<Server, Error> {
         let (address, mut headers) = (Address::parse(address)?, HeaderMap::new());
         for line in &options.headers {
-            let header = |(name, value): (&str, &str)| {
-                Some((
-                    name.trim().parse::<HeaderName>().ok()?,
-                    value.trim().parse::<HeaderValue>().ok()?,
-                ))
+            let header = |(name, value): (&str, &str)| -> Option<(HeaderName, HeaderValue)> {
+                name.trim().parse().ok().zip(value.trim().parse().ok())
             };
             let malformed =
                 || Error::usage("--header takes 'Name: value', or @FILE with such lines");
@@ -40,25 +37,15 @@ impl Server {
         }
         let tls = Tls { identity: options.identity.clone(), ..Tls::default() };
         if tls.identity.is_some() {
-            require(
-                address.is_secure(),
-                format!("--cert needs TLS; use {}s://", address.url.scheme()),
-            )?;
+            let advice = format!("--cert needs TLS; use {}s://", address.url.scheme());
+            require(address.is_secure(), advice)?;
             tls.config().map_err(|error| Error::io(error.to_string()))?;
         }
-        let values = Vec::from_iter(
-            address
-                .url
-                .query_pairs()
-                .filter(|(name, _)| name != "cursor")
-                .map(|(_, value)| value.into_owned()),
-        );
+        let pairs = address.url.query_pairs().filter(|(name, _)| name != "cursor");
+        let values = Vec::from_iter(pairs.map(|(_, value)| value.into_owned()));
         let given = values.iter().chain(&options.headers).chain(&options.send);
-        let password = address
-            .login
-            .iter()
-            .map(|(_, password)| password.clone())
-            .filter(|password| password.len() > 3);
+        let password = address.login.clone().map(|(_, password)| password);
+        let password = password.filter(|password| password.len() > 3);
         let secrets = given.flat_map(|text| tokens(text)).chain(password).collect();
         Ok(Server { address, headers, tls, secrets, patience: options.patience })
     }
@@ -77,8 +64,8 @@ impl Server {
     }
 
     /// Connects to its own address, or to one that it has led to.
-    pub fn connect(&self, address: &Address) -> io::Result<Socket> {
+    pub fn connect(&self, address: &Address) -> Result<Socket, Fault> {
         let tls = if self.is_at(address) { &self.tls } else { &Tls::default() };
-        Socket::connect(address, tls, self.patience)
+        Socket::connect(address, tls, self.patience).map_err(Fault::lost)
     }
 }

@@ -95,17 +95,14 @@ impl Open {
     /// The unique indexes that skystream has made on the table, each with its columns.
     fn keys(&mut self) -> Result<Vec<(String, Vec<String>)>, Fault> {
         let entry = self.names.entry.clone();
-        let indexes =
-            self.run("select name from pragma_index_list($1) where \"unique\"", &[Some(&entry)])?;
+        let statement = "select name from pragma_index_list($1) where \"unique\"";
+        let mut indexes = self.run(statement, &[Some(&entry)])?;
+        indexes.retain(|index| index.starts_with(INDEX_PREFIX));
         let with_columns = |index: String| {
             let columns = self.run("select name from pragma_index_info($1)", &[Some(&index)])?;
             Ok((index, columns))
         };
-        indexes
-            .into_iter()
-            .filter(|index| index.starts_with(INDEX_PREFIX))
-            .map(with_columns)
-            .collect()
+        indexes.into_iter().map(with_columns).collect()
     }
 }
 
@@ -190,9 +187,8 @@ impl Session for Open {
     fn insert(&mut self, table: &Table, lines: &[&Line]) -> Result<(), Fault> {
         let (name, columns) = (&self.names.table, quoted_names(table.names()));
         let places = vec!["?"; table.columns.len()].join(", ");
-        let mut statement = self
-            .connection
-            .prepare(&format!("insert into {name} ({columns}) values ({places})"))?;
+        let statement = format!("insert into {name} ({columns}) values ({places})");
+        let mut statement = self.connection.prepare(&statement)?;
         for line in lines {
             statement.execute(params_from_iter(line.iter().zip(&table.columns).map(value)))?;
         }

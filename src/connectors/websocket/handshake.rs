@@ -40,32 +40,25 @@ pub fn open(
         let config = WebSocketConfig::default()
             .max_message_size(Some(max_record))
             .max_frame_size(Some(max_record.max(125)));
-        let socket = Shared(Rc::new(server.connect(address).map_err(Fault::lost)?.into()));
-        match client_with_config(request, socket.clone(), Some(config)) {
+        let socket = Shared(Rc::new(server.connect(address)?.into()));
+        let (head, body) = match client_with_config(request, socket.clone(), Some(config)) {
             Ok((socket, answer)) => {
-                Ok(Ok(Outcome::Open(socket.into(), answer.into_parts().0.headers)))
+                return Ok(Ok(Outcome::Open(socket.into(), answer.into_parts().0.headers)));
             }
-            Err(HandshakeError::Failure(tungstenite::Error::Http(answer))) => {
-                let (head, body) = answer.into_parts();
-                if ![400, 410].contains(&head.status.as_u16()) {
-                    return Ok(Err((head.status, head.headers)));
-                }
-                // The library gives only as much of the body as came with the head.
-                let length = head
-                    .headers
-                    .get(CONTENT_LENGTH)
-                    .and_then(|length| length.to_str().ok()?.parse().ok());
-                let mut body = body.unwrap_or_default();
-                let left = length.unwrap_or(0).min(REASON_BYTES).saturating_sub(body.len());
-                let _ = socket.take(left as u64).read_to_end(&mut body);
-                Ok(Ok(Outcome::BadRequest(if body.is_empty() {
-                    head.status.to_string().into()
-                } else {
-                    body
-                })))
-            }
-            Err(error) => Err(Fault::lost(error)),
+            Err(HandshakeError::Failure(tungstenite::Error::Http(answer))) => answer.into_parts(),
+            Err(error) => return Err(Fault::lost(error)),
+        };
+        if ![400, 410].contains(&head.status.as_u16()) {
+            return Ok(Err((head.status, head.headers)));
         }
+        // The library gives only as much of the body as came with the head.
+        let length = head.headers.get(CONTENT_LENGTH);
+        let length = length.and_then(|length| length.to_str().ok()?.parse().ok());
+        let mut body = body.unwrap_or_default();
+        let left = length.unwrap_or(0).min(REASON_BYTES).saturating_sub(body.len());
+        let _ = socket.take(left as u64).read_to_end(&mut body);
+        let reason = if body.is_empty() { head.status.to_string().into() } else { body };
+        Ok(Ok(Outcome::BadRequest(reason)))
     })
 }
 

@@ -50,11 +50,8 @@ pub fn reason(body: &[u8]) -> String {
     let json = json.get("payload").unwrap_or(&json);
     let parts =
         Vec::from_iter(["error", "name", "message"].iter().filter_map(|name| json[name].as_str()));
-    let text = if parts.is_empty() {
-        String::from_utf8_lossy(body).into_owned()
-    } else {
-        parts.join(": ")
-    };
+    let text =
+        if parts.is_empty() { String::from_utf8_lossy(body) } else { parts.join(": ").into() };
     text.trim().to_owned()
 }
 
@@ -101,14 +98,17 @@ impl Events {
             };
             match (at.cmp(from), is_time, self.is_same_server) {
                 _ if is_time != (at >= FIRST_TIME) => return Err(foreign()),
-                (Ordering::Less, true, true) | (Ordering::Equal, false, true) => {self.has_overlapped = true; return Ok(Some(Content::SentAgain));}
+                (Ordering::Less, true, true) | (Ordering::Equal, false, true) => {
+                    self.has_overlapped = true;
+                    return Ok(Some(Content::SentAgain));
+                }
                 (Ordering::Less, ..) | (_, false, false) => return Err(foreign()),
                 (_, true, false) => session.warnings.push(
                     "is another server than before, with times of its own, so a few events may be missing or counted twice".to_owned(),
                 ),
                 (Ordering::Greater, ..) if !self.has_overlapped => session.warnings.push(format!(
-    "goes on at the event {at}, and not at the cursor {from}, so events may be missing"
-)),
+                    "goes on at the event {at}, and not at the cursor {from}, so events may be missing"
+                )),
                 _ => {}
             }
             self.start = None;
@@ -151,9 +151,8 @@ fn cursor(message: &[u8]) -> Option<u64> {
             match (name, is_payload) {
                 ("payload", false) => return find(json, true),
                 ("time_us", false) | ("seq", true) => {
-                    number = str::from_utf8(json.next_number_bytes()?)
-                        .ok()
-                        .and_then(|text| text.parse().ok())
+                    let text = str::from_utf8(json.next_number_bytes()?);
+                    number = text.ok().and_then(|text| text.parse().ok());
                 }
                 ("did", _) => has_did = json.next_bytes()?.starts_with(b"did:"),
                 _ => json.next_skip()?,

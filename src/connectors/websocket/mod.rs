@@ -7,6 +7,7 @@ use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use tungstenite::protocol::CloseFrame;
 use tungstenite::{Message, WebSocket};
 
 use self::handshake::{Outcome, Shared};
@@ -78,10 +79,9 @@ impl Client {
         let pulse = socket.get_ref().0.borrow().pulse.clone();
         let gap = run.connected(&pulse);
         run.warn_of_gap(gap.filter(|_| run.session.own.cursor.is_none()))?;
-        self.send
-            .iter()
-            .try_for_each(|text| socket.send(text.as_str().into()))
-            .map_err(Fault::lost)?;
+        for text in &self.send {
+            socket.send(text.as_str().into()).map_err(Fault::lost)?;
+        }
         pulse.poll();
         let boot = headers.get(BOOT_HEADER).and_then(|id| id.to_str().ok()).unwrap_or_default();
         let mut messages = Messages {
@@ -119,12 +119,9 @@ impl Connection for Messages {
                 Ok(message @ (Message::Text(_) | Message::Binary(_))) => break message.into_data(),
                 Ok(Message::Close(frame)) => {
                     let _ = self.socket.flush();
-                    session.warnings.extend(frame.map(|frame| match &*frame.reason {
-                        "" => format!("has closed the connection with the code {}", frame.code),
-                        reason => format!(
-                            "has closed the connection with the code {}: {reason}",
-                            frame.code
-                        ),
+                    session.warnings.extend(frame.map(|CloseFrame { code, reason }| {
+                        let colon = if reason.is_empty() { "" } else { ": " };
+                        format!("has closed the connection with the code {code}{colon}{reason}")
                     }));
                     return Err(Fault::lost("the server has closed the connection"));
                 }

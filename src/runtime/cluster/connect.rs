@@ -133,24 +133,22 @@ fn call(Connector { membership, attempts, settled, .. }: &Connector, peer: usize
     let (host, name) = (&membership.hosts[peer], membership.name(peer));
     let open = |channel| {
         let socket = dial(host).map_err(|error| Attempt::Obstacle(error.to_string()))?;
-        Err(match shake(socket, membership, Some(channel)) {
+        let cause = match shake(socket, membership, Some(channel)) {
             Ok((other, _, socket)) if other == peer => {
                 return Ok(Attempt::Connected(peer, channel, socket.into()));
             }
-            Ok((other, ..)) => Attempt::Fatal(format!(
+            Err(Refusal::Stray) => {
+                let cause = "something answers there, but not a skystream process that is starting";
+                return Err(Attempt::Obstacle(cause.to_owned()));
+            }
+            Ok((other, ..)) => format!(
                 "process {other} answers in place of {name}; every process needs the same host file"
-            )),
-            Err(Refusal::Stray) => Attempt::Obstacle(
-                "something answers there, but not a skystream process that is starting".to_owned(),
             ),
-            Err(Refusal::Secret(what)) => {
-                Attempt::Fatal(format!("{name} has {what}; set the same on every host"))
-            }
-            Err(Refusal::Altered(error)) => {
-                Attempt::Fatal(format!("lost {name}: {}", cause_of(&error)))
-            }
-            Err(Refusal::Mismatch(cause)) => Attempt::Fatal(cause),
-        })
+            Err(Refusal::Secret(what)) => format!("{name} has {what}; set the same on every host"),
+            Err(Refusal::Altered(error)) => format!("lost {name}: {}", cause_of(&error)),
+            Err(Refusal::Mismatch(cause)) => cause,
+        };
+        Err(Attempt::Fatal(cause))
     };
     while !settled.load(Ordering::Relaxed) {
         match open(0).and_then(|data| Ok([data, open(1)?])) {

@@ -98,9 +98,8 @@ impl Cluster {
         std::thread::spawn(move || {
             while control.wait(interval).is_none() {
                 for peer in hearers.values() {
-                    peer.send(&ControlMessage::Heartbeat(
-                        peer.traffic.frames_sent.load(Ordering::Relaxed),
-                    ));
+                    let sent = peer.traffic.frames_sent.load(Ordering::Relaxed);
+                    peer.send(&ControlMessage::Heartbeat(sent));
                 }
             }
         });
