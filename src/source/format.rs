@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::columns::{columns_named, suggestion};
 use super::settings::InputSettings;
 use crate::model::{Batch, Datum, Place, Spelling};
 use crate::query::field::Field;
@@ -46,17 +47,18 @@ pub trait Format {
 
     /// Whether two names of fields stand for the same.
     fn is_same_field(&self, a: &str, b: &str) -> bool {
-        a == b
+        let found = |name| columns_named(self.columns().unwrap_or_default(), name);
+        a == b || !found(a).is_empty() && found(a) == found(b)
     }
 
     /// Whether it has a column of this name.
-    fn has_column(&self, _name: &str) -> bool {
-        false
+    fn has_column(&self, name: &str) -> bool {
+        self.columns().is_some_and(|names| !columns_named(names, name).is_empty())
     }
 
     /// What to do about a field that none of the `rows` so far has had. It is none that the job has `used`.
-    fn advice(&self, _field: &str, _used: &[Field], _rows: u64) -> Option<String> {
-        None
+    fn advice(&self, field: &str, used: &[Field], _rows: u64) -> Option<String> {
+        Some(suggestion(field, self.columns()?, used))
     }
 
     /// The line that stands above the records.

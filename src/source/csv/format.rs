@@ -9,9 +9,7 @@ use super::record::cell_texts;
 use super::rows::{last_record_end, split_rows};
 use crate::doubts::suspects::commented;
 use crate::model::{Check, DecimalMark, Spelling};
-use crate::query::field::Field;
 use crate::source::census::is_ascii_without;
-use crate::source::columns::{columns_named, suggestion};
 use crate::source::format::{Decoder, Format};
 use crate::source::settings::InputSettings;
 use crate::source::table::TextTable;
@@ -61,19 +59,6 @@ impl Format for CsvLayout {
 
     fn columns(&self) -> Option<&[String]> {
         Some(&self.names)
-    }
-
-    fn is_same_field(&self, a: &str, b: &str) -> bool {
-        let found = columns_named(&self.names, a);
-        a == b || !found.is_empty() && found == columns_named(&self.names, b)
-    }
-
-    fn has_column(&self, name: &str) -> bool {
-        !columns_named(&self.names, name).is_empty()
-    }
-
-    fn advice(&self, field: &str, used: &[Field], _rows: u64) -> Option<String> {
-        Some(suggestion(field, &self.names, used))
     }
 
     fn header(&self) -> Option<&str> {

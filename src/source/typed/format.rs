@@ -7,8 +7,6 @@ use super::cell::Cell;
 use super::layout::TypedLayout;
 use super::record;
 use crate::model::{Datum, DecimalMark, Spelling};
-use crate::query::field::Field;
-use crate::source::columns::{columns_named, suggestion};
 use crate::source::format::{Decoder, Format};
 
 use crate::source::settings::InputSettings;
@@ -28,19 +26,6 @@ impl Format for TypedLayout {
 
     fn columns(&self) -> Option<&[String]> {
         Some(&self.names)
-    }
-
-    fn is_same_field(&self, a: &str, b: &str) -> bool {
-        let found = columns_named(&self.names, a);
-        a == b || !found.is_empty() && found == columns_named(&self.names, b)
-    }
-
-    fn has_column(&self, name: &str) -> bool {
-        !columns_named(&self.names, name).is_empty()
-    }
-
-    fn advice(&self, field: &str, used: &[Field], _rows: u64) -> Option<String> {
-        Some(suggestion(field, &self.names, used))
     }
 
     fn cells<'a>(&self, record: &'a [u8]) -> Vec<Cow<'a, str>> {

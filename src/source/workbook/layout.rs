@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::sheet::cells;
 use crate::model::{BadRow, Cause, Datum, DecimalMark, Spelling, UNCALCULATED, quoted};
-use crate::query::field::Field;
 use crate::source::csv::layout::CsvLayout;
 use crate::source::format::{Decoder, Format};
 use crate::source::members::member_value;
@@ -37,21 +36,15 @@ impl Format for SheetLayout {
             let mut batch = decoder(bytes, start, unterminated);
             let needed = demand.needed(&batch.counts.present);
             for row in 0..if has_any { batch.counts.rows as usize } else { 0 } {
-                if let Some(&field) = needed
-                    .iter()
-                    .find(|&&field| batch.cells.text(row, field) == UNCALCULATED.as_bytes())
-                {
-                    let message = format!(
-                        "field {}: its formula was never calculated; open the workbook in a spreadsheet program, and save it again",
-                        quoted(&demand.fields[field].name)
-                    );
-                    batch.bad_rows.push(BadRow {
-                        row,
-                        cause: Cause::NotCalculated,
-                        message,
-                        empty_field: None,
-                    });
-                }
+                let lacks_value =
+                    |&&field: &&usize| batch.cells.text(row, field) == UNCALCULATED.as_bytes();
+                let Some(&field) = needed.iter().find(lacks_value) else { continue };
+                let message = format!(
+                    "field {}: its formula was never calculated; open the workbook in a spreadsheet program, and save it again",
+                    quoted(&demand.fields[field].name)
+                );
+                let cause = Cause::NotCalculated;
+                batch.bad_rows.push(BadRow { row, cause, message, empty_field: None });
             }
             batch
         })
@@ -63,18 +56,6 @@ impl Format for SheetLayout {
 
     fn columns(&self) -> Option<&[String]> {
         self.csv.columns()
-    }
-
-    fn is_same_field(&self, a: &str, b: &str) -> bool {
-        self.csv.is_same_field(a, b)
-    }
-
-    fn has_column(&self, name: &str) -> bool {
-        self.csv.has_column(name)
-    }
-
-    fn advice(&self, field: &str, used: &[Field], rows: u64) -> Option<String> {
-        self.csv.advice(field, used, rows)
     }
 
     fn cells<'a>(&self, record: &'a [u8]) -> Vec<Cow<'a, str>> {
