@@ -1,11 +1,10 @@
 //! Reads the times of finished inputs ahead of the job, to learn the lateness that covers them.
 
 use std::io::{Seek, SeekFrom};
-use std::sync::Arc;
 
 use super::delivery::{DeliverySender, Reading, Stop};
 use super::input::Input;
-use super::pieces::{Piece, pieces, read_ahead};
+use super::pieces::read_again;
 use crate::model::{EARLIEST, Error, Passes, Tick};
 use crate::query::times::{local_times, row_times};
 
@@ -17,20 +16,16 @@ pub fn survey(
     sender: &DeliverySender,
 ) -> Result<(Tick, u64), Stop> {
     // Standard input may be a file, which is then wound back.
-    let mut stdin = same_file::Handle::stdin().ok().filter(|_| inputs.contains(&Input::Stdin));
+    let handle = same_file::Handle::stdin().ok().filter(|_| inputs.contains(&Input::Stdin));
+    let mut stdin = handle.as_ref().map(|handle| handle.as_file());
     let unwound =
         |error| Error::io(format!("cannot read standard input twice: {error}; pass --lateness"));
-    let start = stdin
-        .as_mut()
-        .map(|stdin| stdin.as_file_mut().stream_position())
-        .transpose()
-        .map_err(unwound)?;
-    let (settings, plain) = (&reading.settings, Reading { checksums: false, ..reading.clone() });
+    let start = stdin.as_mut().map(Seek::stream_position).transpose().map_err(unwound)?;
+    let settings = &reading.settings;
     let (mut newest, mut lateness, mut bytes, mut passes) = (EARLIEST, 0, 0, Passes::default());
     for input in inputs {
-        let (mut decoder, all) = (None, pieces(input.clone(), None, plain.clone(), Arc::default()));
-        let all = if *input == Input::Stdin { all } else { read_ahead(all, 2) };
-        for block in all.map_while(Piece::into_block) {
+        let mut decoder = None;
+        for block in read_again(input, reading, *input != Input::Stdin) {
             sender.check()?;
             let (size, is_table) = (block.size() as u64, block.table.is_some());
             let decoder =
@@ -52,7 +47,7 @@ pub fn survey(
         }
     }
     if let Some((stdin, start)) = stdin.as_mut().zip(start) {
-        stdin.as_file_mut().seek(SeekFrom::Start(start)).map_err(unwound)?;
+        stdin.seek(SeekFrom::Start(start)).map_err(unwound)?;
     }
     Ok((lateness, bytes))
 }

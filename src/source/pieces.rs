@@ -1,6 +1,7 @@
 //! Opens one input of any kind, and yields what it holds.
 
 use std::io;
+use std::iter::{from_fn, once, once_with};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::sync_channel;
@@ -26,17 +27,9 @@ pub enum Piece {
     End { warning: Option<String>, stored: Option<Extent> },
 }
 
-impl Piece {
-    /// For a second reading, which stops at the end or at a fault.
-    pub fn into_block(piece: Result<Piece, Error>) -> Option<Block> {
-        match piece.ok()? {
-            Piece::Records(block, _) | Piece::Tail(block) => Some(block),
-            Piece::End { .. } => None,
-        }
-    }
-}
-
 pub type Pieces = Box<dyn Iterator<Item = Result<Piece, Error>> + Send>;
+
+pub type Blocks = Box<dyn Iterator<Item = Block>>;
 
 /// The pieces of one input, from its start or from `within`. It is opened at the first call.
 pub fn pieces(
@@ -45,22 +38,22 @@ pub fn pieces(
     reading: Reading,
     bytes_read: Arc<AtomicU64>,
 ) -> Pieces {
-    let (mut opened, mut done) = (None::<Opened>, false);
-    let mut next = move || match (&mut opened, within) {
-        (Some(opened), _) => opened.next(&bytes_read),
-        (None, None) => {
-            opened.insert(Opened::new(&input, &reading, &bytes_read)?).next(&bytes_read)
-        }
-        (None, Some(within)) => {
-            let (resumed, block) = Opened::resume(&input, within, &reading, &bytes_read)?;
-            opened = Some(resumed);
-            Ok(Piece::Records(block, Some(within)))
-        }
-    };
-    Box::new(std::iter::from_fn(move || {
-        let piece = (!done).then(&mut next)?;
-        done = matches!(piece, Ok(Piece::End { .. }) | Err(_));
-        Some(piece)
+    let opened = once_with(move || match within {
+        None => open(&input, &reading, bytes_read),
+        Some(within) => resume(&input, within, &reading, &bytes_read),
+    });
+    Box::new(opened.flat_map(|opened| opened.unwrap_or_else(|error| Box::new(once(Err(error))))))
+}
+
+/// The blocks of a second reading, which stops at the end or at a fault. With `ahead`, a thread of
+/// its own reads them.
+pub fn read_again(input: &Input, reading: &Reading, ahead: bool) -> Blocks {
+    let reading = Reading { checksums: false, ..reading.clone() };
+    let all = pieces(input.clone(), None, reading, Arc::default());
+    let all = if ahead { read_ahead(all, 2) } else { all };
+    Box::new(all.map_while(|piece| match piece.ok()? {
+        Piece::Records(block, _) | Piece::Tail(block) => Some(block),
+        Piece::End { .. } => None,
     }))
 }
 
@@ -98,92 +91,78 @@ fn unreadable(input: &Input) -> impl Fn(io::Error) -> Error {
     }
 }
 
-/// An input that has been opened.
-enum Opened {
-    Text(Box<Cutter>, Option<Trail>),
-    Typed(Box<TypedFile>),
-    Workbook(Box<Workbook>),
+fn open(input: &Input, reading: &Reading, bytes_read: Arc<AtomicU64>) -> Result<Pieces, Error> {
+    let (name, settings) = (input.name(), &reading.settings);
+    match input.container() {
+        None => {
+            let mut trail = (reading.checksums && input.size().is_some()).then(Trail::default);
+            let stored = counted(input.open()?, &bytes_read, trail.as_ref());
+            let (live, inherited) = (input.is_pipe(), reading.inherited.as_deref());
+            let cutter = open_text(input, stored, live, reading, inherited, trail.as_mut())?;
+            Ok(text_pieces(cutter, trail))
+        }
+        Some((Container::Workbook, file)) => {
+            bytes_read.fetch_add(input.size().unwrap_or(0), Ordering::Relaxed);
+            let mut workbook = Workbook::open(file, &name, settings)?;
+            Ok(until_end(move || Ok(table_piece(workbook.next_block()?, None))))
+        }
+        Some(file) => {
+            let advice =
+                "--speed replays text and workbooks; leave it out, or save the file as CSV";
+            require(reading.speed.is_none(), format!("{name} is Parquet or Arrow, and {advice}"))?;
+            let stored = reading.checksums.then(|| extent(input, u64::MAX)).flatten();
+            let mut file = TypedFile::open(file, &name, settings.clone(), stored)?;
+            Ok(until_end(move || Ok(table_piece(file.next_block(&bytes_read)?, stored))))
+        }
+    }
 }
 
-impl Opened {
-    fn new(input: &Input, reading: &Reading, bytes_read: &Arc<AtomicU64>) -> Result<Opened, Error> {
-        let (name, settings) = (input.name(), &reading.settings);
-        Ok(match input.container() {
-            None => {
-                let mut trail = (reading.checksums && input.size().is_some()).then(Trail::default);
-                let stored = counted(input.open()?, bytes_read, trail.as_ref());
-                let cutter = open_text(
-                    input,
-                    stored,
-                    input.is_pipe(),
-                    reading,
-                    reading.inherited.as_deref(),
-                    trail.as_mut(),
-                )?;
-                Opened::Text(Box::new(cutter), trail)
-            }
-            Some((Container::Workbook, file)) => {
-                bytes_read.fetch_add(input.size().unwrap_or(0), Ordering::Relaxed);
-                Opened::Workbook(Box::new(Workbook::open(file, &name, settings)?))
-            }
-            Some(file) => {
-                let advice =
-                    "--speed replays text and workbooks; leave it out, or save the file as CSV";
-                require(
-                    reading.speed.is_none(),
-                    format!("{name} is Parquet or Arrow, and {advice}"),
-                )?;
-                let stored = reading.checksums.then(|| extent(input, u64::MAX)).flatten();
-                Opened::Typed(Box::new(TypedFile::open(file, &name, settings.clone(), stored)?))
-            }
-        })
-    }
+/// Takes the layout from the start of a compressed file, and goes on `within` it. The first block is
+/// an empty one at that place.
+fn resume(
+    input: &Input,
+    within: Within,
+    reading: &Reading,
+    bytes_read: &Arc<AtomicU64>,
+) -> Result<Pieces, Error> {
+    let mut cutter = open_text(input, input.open()?, false, reading, None, None)?;
+    let first = cutter.next_block()?.ok_or_else(changed_input)?;
+    let mut trail = Trail::default();
+    let stored = counted(input.open()?, bytes_read, Some(&trail));
+    let rest = trail.reopen(stored, within).map_err(unreadable(input))?;
+    cutter.jump(rest, (within.text, within.line));
+    let (bytes, first_line) = (Vec::new(), within.line);
+    let empty = Block { bytes, first_line, opens: false, unterminated: false, ..first };
+    let rest = text_pieces(cutter, Some(trail));
+    Ok(Box::new(once(Ok(Piece::Records(empty, Some(within)))).chain(rest)))
+}
 
-    /// Takes the layout from the start of a compressed file, and goes on `within` it. The block is
-    /// an empty one at that place.
-    fn resume(
-        input: &Input,
-        within: Within,
-        reading: &Reading,
-        bytes_read: &Arc<AtomicU64>,
-    ) -> Result<(Opened, Block), Error> {
-        let mut cutter = open_text(input, input.open()?, false, reading, None, None)?;
-        let first = cutter.next_block()?.ok_or_else(changed_input)?;
-        let mut trail = Trail::default();
-        let stored = counted(input.open()?, bytes_read, Some(&trail));
-        let rest = trail.reopen(stored, within).map_err(unreadable(input))?;
-        cutter.jump(rest, (within.text, within.line));
-        let block = Block {
-            bytes: Vec::new(),
-            first_line: within.line,
-            opens: false,
-            unterminated: false,
-            ..first
-        };
-        Ok((Opened::Text(Box::new(cutter), Some(trail)), block))
-    }
+fn text_pieces(mut cutter: Cutter, mut trail: Option<Trail>) -> Pieces {
+    until_end(move || match cutter.next_block()? {
+        Some(block) if cutter.is_at_tail => Ok(Piece::Tail(block)),
+        Some(block) => {
+            Ok(Piece::Records(block, trail.as_mut().and_then(|trail| trail.within(cutter.place()))))
+        }
+        None => {
+            let stored = trail.as_ref().map(Trail::extent);
+            Ok(Piece::End { warning: cutter.conclude()?, stored })
+        }
+    })
+}
 
-    fn next(&mut self, bytes_read: &AtomicU64) -> Result<Piece, Error> {
-        let (block, stored) = match self {
-            Opened::Text(cutter, trail) => {
-                return Ok(match cutter.next_block()? {
-                    Some(block) if cutter.is_at_tail => Piece::Tail(block),
-                    Some(block) => Piece::Records(
-                        block,
-                        trail.as_mut().and_then(|trail| trail.within(cutter.place())),
-                    ),
-                    None => Piece::End {
-                        warning: cutter.conclude()?,
-                        stored: trail.as_ref().map(Trail::extent),
-                    },
-                });
-            }
-            Opened::Typed(file) => (file.next_block(bytes_read)?, file.stored),
-            Opened::Workbook(workbook) => (workbook.next_block()?, None),
-        };
-        let end = Piece::End { warning: None, stored };
-        Ok(block.map_or(end, |block| Piece::Records(block, None)))
-    }
+/// The next `block` of a workbook or a typed file, or else the file's end.
+fn table_piece(block: Option<Block>, stored: Option<Extent>) -> Piece {
+    block.map_or(Piece::End { warning: None, stored }, |block| Piece::Records(block, None))
+}
+
+/// Calls `next` until it has given the end of the input or an error.
+fn until_end(mut next: impl FnMut() -> Result<Piece, Error> + Send + 'static) -> Pieces {
+    let mut done = false;
+    Box::new(from_fn(move || {
+        let piece = (!done).then(&mut next)?;
+        done = matches!(piece, Ok(Piece::End { .. }) | Err(_));
+        Some(piece)
+    }))
 }
 
 pub fn changed_input() -> Error {

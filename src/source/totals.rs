@@ -15,7 +15,7 @@ use super::delivery::Reading;
 use super::format::Decoder;
 use super::input::Input;
 use super::layout::Layout;
-use super::pieces::{Piece, Pieces, pieces};
+use super::pieces::{Blocks, Piece, Pieces, read_again};
 use super::settings::InputSettings;
 
 use super::typed::cell::Cell;
@@ -50,8 +50,8 @@ struct Audit {
     /// The blocks of a pipe so far, until there are too many.
     kept: Option<Vec<Block>>,
     alarms: usize,
-    /// Decodes all columns, for the ledger.
-    open: Option<(Decoder, Ledger)>,
+    /// The ledger, the decoder of all columns for it, and the input's spelling.
+    open: Option<(Ledger, Decoder, Spelling)>,
     warning: Option<String>,
 }
 
@@ -129,10 +129,10 @@ impl Audit {
             && self.warning.is_none()
             && (ends_unlabelled || lines_with_words(block).any(&mut is_label))
         {
-            self.catch_up(block, &spelling);
+            self.catch_up(block, spelling);
         }
         if self.open.is_some() {
-            let found = self.add(block, &spelling, ends_unlabelled, u64::MAX);
+            let found = self.add(block, ends_unlabelled, u64::MAX);
             block.totals.extend(found.totals);
             block.suspects = found.suspects;
         } else if let Some(kept) = &mut self.kept {
@@ -159,7 +159,7 @@ impl Audit {
     }
 
     /// Opens the ledger, with the rows before `block`.
-    fn catch_up(&mut self, block: &Block, spelling: &Spelling) {
+    fn catch_up(&mut self, block: &Block, spelling: Spelling) {
         if block.origin.live && self.kept.is_none() {
             self.warning = Some(format!(
                 "{}: a row is labelled as a total, and so long a pipe cannot be added up again; if it is one, leave it out with --where, or name the file",
@@ -168,35 +168,21 @@ impl Audit {
             return;
         }
         let format = block.origin.layout.format();
-        let (settings, ledger) = reading_all(format.names(), &self.reading.settings);
-        self.open = Some((format.decoder(&settings), ledger));
-        let again = || {
-            let reading = Reading { checksums: false, ..self.reading.clone() };
-            pieces(self.input.clone(), None, reading, Arc::default()).map_while(Piece::into_block)
-        };
-        let earlier: Box<dyn Iterator<Item = Block>> = match self.kept.take() {
+        let (settings, _, ledger) = reading_all(format.names(), &self.reading.settings);
+        self.open = Some((ledger, format.decoder(&settings), spelling));
+        let earlier: Blocks = match self.kept.take() {
             Some(kept) => Box::new(kept.into_iter()),
             None if block.opens => return,
-            None => Box::new(again()),
+            None => read_again(&self.input, &self.reading, false),
         };
         for earlier in earlier.take_while(|earlier| earlier.first_line < block.first_line) {
-            self.add(
-                &Block { totals: block.totals.clone(), ..earlier },
-                spelling,
-                false,
-                block.first_line,
-            );
+            let earlier = Block { totals: block.totals.clone(), ..earlier };
+            self.add(&earlier, false, block.first_line);
         }
     }
 
-    fn add(
-        &mut self,
-        block: &Block,
-        spelling: &Spelling,
-        ends_unlabelled: bool,
-        until: u64,
-    ) -> Found {
-        let Some((decoder, ledger)) = &mut self.open else { return Found::default() };
+    fn add(&mut self, block: &Block, ends_unlabelled: bool, until: u64) -> Found {
+        let Some((ledger, decoder, spelling)) = &mut self.open else { return Found::default() };
         let (batch, format) = (block.clone().decode(decoder), block.origin.layout.format());
         let rows: Vec<usize> =
             (0..batch.counts.rows as usize).map(|row| batch.cells.offset(row)).collect();
@@ -206,33 +192,28 @@ impl Audit {
         };
         let mut labels: BTreeMap<usize, Label> =
             lines_with_words(block).filter_map(labelled).collect();
-        labels.extend(
-            rows.len().checked_sub(1).filter(|_| ends_unlabelled).map(|last| (last, Label::NONE)),
-        );
+        let unlabelled = rows.len().checked_sub(1).filter(|_| ends_unlabelled);
+        labels.extend(unlabelled.map(|last| (last, Label::NONE)));
         ledger.add(&batch, &labels, until)
     }
 }
 
-/// The settings that read all columns of these `names`, and a ledger for them.
-fn reading_all(names: &[String], settings: &InputSettings) -> (Arc<InputSettings>, Ledger) {
-    let (demand, fields) = settings.demand.reading_also(names);
-    let ledger = Ledger::new(fields.into_iter().zip(names.iter().cloned()).collect());
-    (Arc::new(InputSettings { demand: Arc::new(demand), ..settings.clone() }), ledger)
+/// The settings that read all columns of these `names`, the field of each, and a ledger for them.
+fn reading_all(names: &[String], job: &InputSettings) -> (Arc<InputSettings>, Vec<usize>, Ledger) {
+    let (demand, fields) = job.demand.reading_also(names);
+    let ledger = Ledger::new(fields.iter().copied().zip(names.iter().cloned()).collect());
+    (Arc::new(InputSettings { demand: Arc::new(demand), ..job.clone() }), fields, ledger)
 }
 
 /// Marks the totals among the `blocks` of a finished table that a program has given.
 pub fn mark_given(blocks: &mut [Block], settings: &InputSettings) {
-    let is_checked = settings.demand.as_is.checks(Check::Totals);
     let Some(origin) = blocks.first().map(|block| block.origin.clone()) else { return };
     let format = origin.layout.format();
-    if !is_checked
-        || format.is_posts()
-        || blocks.iter().any(|block| block.origin.layout_id != origin.layout_id)
-    {
+    let is_mixed = blocks.iter().any(|block| block.origin.layout_id != origin.layout_id);
+    if !settings.demand.as_is.checks(Check::Totals) || format.is_posts() || is_mixed {
         return;
     }
-    let (all, mut ledger) = reading_all(format.names(), settings);
-    let fields = settings.demand.reading_also(format.names()).1;
+    let (all, fields, mut ledger) = reading_all(format.names(), settings);
     let (decoder, spelling) = (format.decoder(&all), format.spelling(&all.spelling));
     let decode = |mut block: Block| {
         block.locate(&all.demand);

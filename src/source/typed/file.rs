@@ -59,7 +59,7 @@ pub struct TypedFile {
     blocks: Blocks,
     ready: VecDeque<Block>,
     /// The file's bytes, if a checkpoint is to know them again.
-    pub stored: Option<Extent>,
+    stored: Option<Extent>,
 }
 
 impl TypedFile {
@@ -103,9 +103,8 @@ impl TypedFile {
             let (first, is_first) = (self.blocks.rows, !self.blocks.has_table());
             let place = Place { line: Some(first + 1), ..self.blocks.place.clone() };
             let part = guarded(|| self.parts.1.next().transpose());
-            let Part { rows, bytes, load } = match part
-                .map_err(|cause| damaged(&cause).at(place))?
-            {
+            let part = part.map_err(|cause| damaged(&cause).at(place))?;
+            let Part { rows, bytes, load } = match part {
                 Some(part) if part.rows == 0 => continue,
                 Some(part) => part,
                 None if !is_first => return Ok(None),
