@@ -22,13 +22,8 @@ pub struct Body {
 
 impl Body {
     pub fn streamed(address: String, stream: Stream) -> Body {
-        Body {
-            address,
-            page: None,
-            file: None,
-            stream: Arc::new(Mutex::new(stream)),
-            fault: Arc::default(),
-        }
+        let stream = Arc::new(Mutex::new(stream));
+        Body { address, page: None, file: None, stream, fault: Arc::default() }
     }
 
     pub fn fetched(address: String, mut stream: Stream) -> io::Result<Body> {

@@ -47,6 +47,7 @@ impl TextTable {
     /// Refuses each `1.234` that may be above a thousand. Among `strings` with decimal commas, it is
     /// not the JSON number 1.234.
     fn refuse_points(&self, field: usize, column: &mut Column, strings: bool) {
+        let problem = if strings { Problem::Point } else { Problem::UnclearMark };
         for (row, cell) in self.columns[field].iter().enumerate() {
             let text = self.text(row, field);
             if text.contains(&b'.')
@@ -56,10 +57,7 @@ impl TextTable {
                 && Digits::read(parts.digits, b',').is_some_and(|digits| digits.is_ambiguous)
                 && matches!(column.get(row), Ok(Value::Number(_) | Value::Decimal(_)))
             {
-                column.set(
-                    row,
-                    Err((field, if strings { Problem::Point } else { Problem::UnclearMark })),
-                );
+                column.set(row, Err((field, problem)));
             }
         }
     }
@@ -83,11 +81,9 @@ impl Cells for TextTable {
     /// Nearly all cells of most columns are plain, and are read in a loop that does nothing else.
     fn column(&self, field: usize, wanted: Type) -> Column {
         let (spelling, mut left) = (&self.spelling.of_field(field), Vec::new());
+        let is_affixed = wanted == Type::Number && self.has_affixes(field);
         let mut column = Column::new(match wanted {
-            Type::Number | Type::Decimal if !spelling.is_plain() => {
-                Values::Floats(self.quickly(field, &mut left, |_, _| None))
-            }
-            Type::Number if self.has_affixes(field) => {
+            Type::Number | Type::Decimal if !spelling.is_plain() || is_affixed => {
                 left.extend(0..self.records.len());
                 Values::Floats(vec![0.0; self.records.len()])
             }
@@ -104,10 +100,8 @@ impl Cells for TextTable {
                 let mut last = LastSecond::default();
                 let read = |bytes: &[u8], cell: Span| {
                     let text = &bytes[cell.range()];
-                    spelling
-                        .time
-                        .parse_after(text, &mut last)
-                        .filter(|_| !spelling.is_missing(text))
+                    let time = spelling.time.parse_after(text, &mut last);
+                    time.filter(|_| !spelling.is_missing(text))
                 };
                 Values::Times(self.quickly(field, &mut left, read))
             }
@@ -120,10 +114,8 @@ impl Cells for TextTable {
                     let start = span.end as usize - text.len();
                     Span::new(start, start + text.trim_ascii_end().len())
                 };
-                Values::Texts(
-                    self.bytes.clone(),
-                    self.columns[field].iter().copied().enumerate().map(trimmed).collect(),
-                )
+                let cells = self.columns[field].iter().copied().enumerate();
+                Values::Texts(self.bytes.clone(), cells.map(trimmed).collect())
             }
         });
         spelling.fill(&mut column, &left, (field, wanted), |row| self.text(row, field));

@@ -23,11 +23,8 @@ pub fn columns_named(names: &[impl AsRef<str>], wanted: &str) -> Vec<usize> {
 /// For each of the job's fields, whether it is among `names`, or the list is that it indexes.
 fn has_fields(demand: &Demand, names: &[String]) -> Vec<bool> {
     let has = |field: &Field| !columns_named(names, &field.name).is_empty();
-    demand
-        .fields
-        .iter()
-        .map(|field| has(field) || field.split_list().is_some_and(|(list, _)| has(&list)))
-        .collect()
+    let has_list = |field: &Field| field.split_list().is_some_and(|(list, _)| has(&list));
+    demand.fields.iter().map(|field| has(field) || has_list(field)).collect()
 }
 
 /// How many of the fields that the job needs are not among `names`.

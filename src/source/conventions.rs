@@ -20,11 +20,8 @@ pub fn settle(layout: &Layout, start: &[u8], settings: &Arc<InputSettings>) -> C
     let (format, (near, far)) = (layout.format(), start.split_at(start.len().min(EVIDENCE_BYTES)));
     let end = memchr::memrchr(format.terminator(), near)
         .or_else(|| Some(near.len() + memchr::memchr(format.terminator(), far)?));
-    let batch = format.decoder(settings)(
-        start[..end.map_or(0, |end| end + 1)].to_vec(),
-        Place::default(),
-        false,
-    );
+    let records = start[..end.map_or(0, |end| end + 1)].to_vec();
+    let batch = format.decoder(settings)(records, Place::default(), false);
     let rows = 0..batch.counts.rows as usize;
     let cells = rows.flat_map(|row| format.cells(batch.cells.record(row)));
     let others: Vec<Vec<u8>> = cells.map(|cell| cell.trim().into()).collect();

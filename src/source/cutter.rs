@@ -81,15 +81,14 @@ impl Cutter {
             Opening::Json(start) => cutter.start_json(extension, start)?,
             Opening::GoBenchmarks => cutter.start_go_benchmarks()?,
             _ => {
-                let is_described =
-                    cutter.settings.format.is_some() || cutter.settings.columns.is_some();
-                let check = |cutter: &Cutter, failed| {
-                    let extension = if is_described { "" } else { extension };
-                    check_format(&cutter.pending, extension, failed)
-                        .map_err(|error| error.in_input(name))
+                let InputSettings { format, columns, .. } = &*cutter.settings;
+                let extension = if format.is_some() || columns.is_some() { "" } else { extension };
+                let check = |start: &[u8], failed| {
+                    check_format(start, extension, failed).map_err(|error| error.in_input(name))
                 };
-                check(&cutter, false)?;
-                cutter.start_csv(inherited).or_else(|error| check(&cutter, true).and(Err(error)))?
+                check(&cutter.pending, false)?;
+                let started = cutter.start_csv(inherited);
+                started.or_else(|error| check(&cutter.pending, true).and(Err(error)))?
             }
         }
         cutter.fill(SAMPLE_BYTES);
@@ -269,10 +268,10 @@ impl Cutter {
             settings.format.map_or(!named_lines, |format| format == InputFormat::Json);
         if records.is_none() && may_hold_rows && self.pending[start..].starts_with(b"{") {
             // A document may give each of its rows a line.
-            let line = self.pending[start..].split(|&byte| byte == b'\n').next();
-            let last = line.and_then(|line| line.trim_ascii_end().last());
+            let line = self.pending[start..].split(|&byte| byte == b'\n').next().unwrap_or(&[]);
+            let last = line.trim_ascii_end().last();
             let is_open = last == Some(&b'[') || last == Some(&b',') && extension.ends_with("json");
-            let object = self.first_object(start, document || is_open)?;
+            let object = if document || is_open { self.first_object(start)? } else { line.into() };
             let mut keys = records::find(object.trim_ascii(), &settings.demand)
                 .map_err(|error| error.in_input(&self.name))?;
             if keys.is_none()
@@ -306,15 +305,8 @@ impl Cutter {
         Ok(())
     }
 
-    /// The object at `start`, or as much of it as there is. In a `document`, it may span lines.
-    fn first_object(&mut self, start: usize, document: bool) -> Result<Vec<u8>, Error> {
-        if !document {
-            return Ok(self.pending[start..]
-                .split(|&byte| byte == b'\n')
-                .next()
-                .unwrap_or_default()
-                .to_vec());
-        }
+    /// The object at `start`, which may span lines, or as much of it as there is.
+    fn first_object(&mut self, start: usize) -> Result<Vec<u8>, Error> {
         let (mut probe, mut object, mut fed) = (Document::new(None), Vec::new(), start);
         loop {
             let before = object.len();
@@ -343,9 +335,8 @@ impl Cutter {
                 {
                     self.line += count_lines(&sample[..rows]);
                     self.pending.drain(..rows.min(self.pending.len()));
-                    if let Some(page) =
-                        Page::around(&layout, &sample[..rows], self.settings.sheet.as_deref())
-                    {
+                    let sheet = self.settings.sheet.as_deref();
+                    if let Some(page) = Page::around(&layout, &sample[..rows], sheet) {
                         self.text.filter(page, &mut self.pending);
                     }
                     self.layout = Some(Layout::Csv(layout));
@@ -416,12 +407,8 @@ impl Cutter {
         let bytes = std::mem::replace(&mut self.pending, rest);
         let (first_line, (lines, has_words)) = (self.line, lines_and_words(&bytes));
         self.line += lines;
-        Block {
-            unterminated,
-            opens,
-            is_wordless: !has_words,
-            ..Block::new(origin, bytes, first_line)
-        }
+        let block = Block::new(origin, bytes, first_line);
+        Block { unterminated, opens, is_wordless: !has_words, ..block }
     }
 }
 

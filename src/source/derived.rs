@@ -70,18 +70,15 @@ pub fn add_fields(mut batch: Batch, fields: Vec<(usize, Box<dyn Texts>)>) -> Bat
 /// it. If only some of many queries do, the row is bad for those alone.
 pub fn add_derived(mut batch: Batch, layout: &Layout, demand: &Demand) -> Batch {
     let is_json = layout.format().columns().is_none();
-    let is_spelled = |&&(field, list): &&(usize, usize)| {
-        batch.counts.present[list] && (is_json || !batch.counts.present[field])
-    };
-    let indexed = demand.indexed.iter().filter(is_spelled);
-    let mut fields = Vec::from_iter(
-        indexed
-            .map(|&(field, list)| (field, list_elements(&batch, (field, list), is_json, demand))),
-    );
+    let mut fields = Vec::new();
+    for &(field, list) in &demand.indexed {
+        if batch.counts.present[list] && (is_json || !batch.counts.present[field]) {
+            fields.push((field, list_elements(&batch, (field, list), is_json, demand)));
+        }
+    }
     if matches!(layout, Layout::Json(layout) if layout.debezium) {
-        fields.extend(
-            (0..demand.fields.len()).filter_map(|field| Some((field, unlogged(&batch, field)?))),
-        );
+        let all = 0..demand.fields.len();
+        fields.extend(all.filter_map(|field| Some((field, unlogged(&batch, field)?))));
     }
     for (field, written) in fields.iter().filter(|(field, _)| demand.is_own(*field)) {
         batch.bad_rows.extend(written.flaws.iter().map(|&(row, problem)| BadRow {
@@ -93,10 +90,8 @@ pub fn add_derived(mut batch: Batch, layout: &Layout, demand: &Demand) -> Batch 
     }
     batch.bad_rows.sort_by_key(|bad| bad.row);
     batch.bad_rows.dedup_by_key(|bad| bad.row);
-    add_fields(
-        batch,
-        fields.into_iter().map(|(field, written)| (field, Box::new(written) as _)).collect(),
-    )
+    let boxed = fields.into_iter().map(|(field, cells)| (field, Box::new(cells) as Box<dyn Texts>));
+    add_fields(batch, boxed.collect())
 }
 
 /// The cells of a `field` with an index, from the cells of its `list`.

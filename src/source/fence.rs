@@ -23,10 +23,8 @@ impl LineFilter for Fenced {
         self.is_open ^= is_fence;
         if self.is_open && !is_fence {
             out.extend_from_slice(line);
-        } else {
-            if line.ends_with(b"\n") {
-                out.push(b'\n');
-            }
+        } else if line.ends_with(b"\n") {
+            out.push(b'\n');
         }
     }
 }

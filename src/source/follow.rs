@@ -23,7 +23,7 @@ pub type SuccessorHook = Box<dyn FnMut(Life) -> Vec<Life> + Send>;
 pub struct FollowedFile {
     file: File,
     path: PathBuf,
-    life: Life,
+    pub life: Life,
     on_successor: SuccessorHook,
     position: u64,
     anchor: Vec<u8>,
@@ -52,9 +52,7 @@ fn siblings(path: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> {
     let directory =
         path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let paths = directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    paths
-        .filter_map(|path| Some((path.metadata().ok().filter(Metadata::is_file)?, path)))
-        .map(|(found, path)| (path, found))
+    paths.filter_map(|path| Some((path.clone(), path.metadata().ok().filter(Metadata::is_file)?)))
 }
 
 /// The file to read after the one that has `ended`, unless that is the one at `path`. It is one of
@@ -101,10 +99,6 @@ impl FollowedFile {
             replaced: false,
             stop_flags,
         })
-    }
-
-    pub fn life(&self) -> Life {
-        self.life
     }
 
     /// Whether what was read last is still in its place. If so, the cursor is just after it.

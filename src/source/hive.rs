@@ -11,11 +11,9 @@ const MISSING: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// The names and values of the folders above `input`. Of two with one name, the inner holds.
 pub fn fields(input: &str) -> Vec<(String, String)> {
-    let (mut fields, decoded) =
-        (Vec::new(), |text| percent_decode_str(text).decode_utf8_lossy().into_owned());
-    for folder in
-        Path::new(input).parent().into_iter().flatten().filter_map(|folder| folder.to_str())
-    {
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let (mut fields, folders) = (Vec::new(), Path::new(input).parent().into_iter().flatten());
+    for folder in folders.filter_map(|folder| folder.to_str()) {
         if let Some((name, value)) = folder.split_once('=').filter(|(name, _)| !name.is_empty()) {
             fields.retain(|(known, _)| *known != decoded(name));
             fields.push((decoded(name), decoded(if value == MISSING { "" } else { value })));

@@ -1,6 +1,6 @@
 //! Opens an input as a stream of UTF-8.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
@@ -68,11 +68,7 @@ impl Input {
 
     /// Its stored bytes, if it is a plain file.
     pub fn size(&self) -> Option<u64> {
-        self.path()?
-            .metadata()
-            .ok()
-            .filter(|metadata| metadata.is_file())
-            .map(|metadata| metadata.len())
+        Some(self.path()?.metadata().ok().filter(Metadata::is_file)?.len())
     }
 
     /// The extension that tells its format, below any that tells its compression.

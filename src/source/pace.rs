@@ -72,14 +72,7 @@ pub fn split_off_front(block: &mut Block, length: usize) -> Block {
     }
     block.first_line += if table.is_some() { rows as u64 } else { count_lines(&bytes) };
     let unterminated = block.unterminated && block.bytes.is_empty();
-    let (totals, is_surveyed) = (block.totals.clone(), block.is_surveyed);
-    Block {
-        opens,
-        table,
-        unterminated,
-        totals,
-        suspects: block.suspects.clone(),
-        is_surveyed,
-        ..Block::new(block.origin.clone(), bytes, first_line)
-    }
+    let (totals, suspects) = (block.totals.clone(), block.suspects.clone());
+    let front = Block::new(block.origin.clone(), bytes, first_line);
+    Block { opens, table, unterminated, totals, suspects, is_surveyed: block.is_surveyed, ..front }
 }

@@ -106,11 +106,7 @@ impl Partition {
             start: self.lines.len() as u32,
             offset,
             milliseconds: message.milliseconds.filter(|_| self.reads_times),
-            topic: if self.topic_field.is_some() {
-                message.topic.to_owned()
-            } else {
-                String::new()
-            },
+            topic: self.topic_field.map_or(String::new(), |_| message.topic.to_owned()),
             key: if self.reads_keys { key_text(key) } else { String::new() },
             content,
         });
@@ -209,13 +205,9 @@ impl Partition {
         }
         let (bytes, envelopes) =
             (std::mem::take(&mut self.lines), std::mem::take(&mut self.envelopes));
-        Ok(Some(match origin {
-            Some(origin) => {
-                let block = Block { opens, ..self.block(origin, bytes, envelopes) };
-                Delivery::Records(block, position.clone())
-            }
-            None => Delivery::Moved(position.clone()),
-        }))
+        let Some(origin) = origin else { return Ok(Some(Delivery::Moved(position.clone()))) };
+        let block = Block { opens, ..self.block(origin, bytes, envelopes) };
+        Ok(Some(Delivery::Records(block, position.clone())))
     }
 
     fn block(&self, origin: Arc<Origin>, bytes: Vec<u8>, envelopes: Vec<Envelope>) -> Block {

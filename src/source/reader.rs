@@ -1,7 +1,7 @@
 //! Files and pipes as a source: read in order, from the start or from a checkpoint.
 
 use std::collections::VecDeque;
-
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,7 +13,6 @@ use super::delivery::{Delivery, DeliverySender, Reading, Stop};
 use super::disorder::survey;
 use super::follow::{FollowedFile, SuccessorHook, next_file};
 use super::input::Input;
-use super::layout::Layout;
 use super::pace::{Pacer, split_off_front};
 use super::pieces::{Piece, changed_input, open_text, pieces, read_ahead};
 use super::position::{Bookmark, Finished, Followed, Position, Within};
@@ -41,10 +40,9 @@ impl Source for Files {
     ) -> Result<(), Stop> {
         let go_on = reading.journal.is_some() && self.needs_journal();
         // Rows that are timed by their arrival have no backlog, so those of the journal expire even in silence.
-        let times = |layout: &Arc<Layout>| {
-            reading.settings.demand.timing.fields(layout.format().is_posts())
-        };
-        if position.inherited.as_ref().is_some_and(|layout| times(layout).is_empty()) {
+        if let Some(layout) = &position.inherited
+            && reading.settings.demand.timing.fields(layout.format().is_posts()).is_empty()
+        {
             sender.is_current.store(true, Ordering::Relaxed);
         }
         self.read_on(reading, &mut position, go_on, sender)
@@ -156,13 +154,15 @@ impl Pass<'_> {
         if !is_rotated {
             self.read_whole(whole, followed.is_none() && !self.go_on)?;
         }
-        let Some(path) = followed else {
-            return if is_rotated || self.is_behind() {
-                Err(changed_input().into())
-            } else {
-                Ok(())
-            };
-        };
+        match followed {
+            Some(path) => self.follow(path, resumed),
+            None if is_rotated || self.is_behind() => Err(changed_input().into()),
+            None => Ok(()),
+        }
+    }
+
+    /// Reads each file that has the name `path` in turn, from the one that a checkpoint has `resumed` in.
+    fn follow(&mut self, path: &Path, resumed: Option<Box<Followed>>) -> Result<(), Stop> {
         let (mut inode, mut inherited, mut successors) = match resumed.map(|followed| *followed) {
             Some(Followed { inode, inherited, successors }) => (Some(inode), inherited, successors),
             None => Default::default(),
@@ -173,7 +173,7 @@ impl Pass<'_> {
             let resuming = Arc::new(AtomicBool::new(self.is_behind()));
             let stop_flags = [self.sender.abandoned.clone(), resuming.clone()];
             let file = FollowedFile::open(path, inode.take(), stop_flags, self.successor_hook())?;
-            let life = file.life();
+            let life = file.life;
             successors.retain(|successor| successor.inode != life.inode);
             let followed = Followed { inode: life.inode, inherited: inherited.clone(), successors };
             self.position.followed = Some(Box::new(followed));
@@ -182,9 +182,10 @@ impl Pass<'_> {
             if has_moved {
                 self.sender.keep(Delivery::Moved(self.position.clone()))?;
             }
-            let (input, stored) =
-                (Input::File(path.clone()), counted(Box::new(file), &self.sender.bytes_read, None));
-            let mut cutter = open_text(&input, stored, true, reading, inherited.as_ref(), None)?;
+            let input = Input::File(path.to_owned());
+            let stored = counted(Box::new(file), &self.sender.bytes_read, None);
+            let mut cutter =
+                open_text(&input, stored, true, self.reading, inherited.as_ref(), None)?;
             while let Some(mut block) = cutter.next_block()? {
                 // Only its line break says that a followed file's line is finished.
                 if block.unterminated && !self.is_behind() {
@@ -290,9 +291,8 @@ impl Pass<'_> {
             Position { bytes, checksum, bookmark, ..std::mem::take(&mut self.position) };
         self.finished = Some(finished);
         let (done, left) = inputs.split_at(finished.files);
-        self.sender
-            .bytes_read
-            .fetch_add(done.iter().filter_map(Input::size).sum(), Ordering::Relaxed);
+        let skipped = done.iter().filter_map(Input::size).sum();
+        self.sender.bytes_read.fetch_add(skipped, Ordering::Relaxed);
         let members = within.map_or(0, |within| within.seam.stored);
         tracing::debug!(files = done.len(), bytes_of_next = members, "skipped what is unchanged");
         (left, within)
@@ -316,17 +316,15 @@ impl Pass<'_> {
         self.find_rows(&block);
         if let Some(resume) = &self.resume {
             let known = resume.bytes.saturating_sub(self.position.bytes).min(block.length() as u64);
-            let (mut target, opens) = ((resume.bytes, resume.checksum), block.opens);
-            let is_migrated = resume.rows.is_some();
+            let (target, opens) = (resume.bytes, block.opens);
+            // A migrated checkpoint has a number of rows, and no checksum.
+            let checksum = resume.rows.is_none().then_some(resume.checksum);
             self.pass(&split_off_front(&mut block, known as usize));
-            if is_migrated {
-                target.1 = self.position.checksum;
-            }
-            let (target, checksum) = target;
             if self.position.bytes < target {
                 return self.sender.check();
             }
-            if target > 0 && (self.position.bytes, self.position.checksum) != (target, checksum) {
+            let differs = checksum.is_some_and(|checksum| checksum != self.position.checksum);
+            if target > 0 && (self.position.bytes > target || differs) {
                 return Err(changed_input().into());
             }
             self.position.conventions = self.resume.take().unwrap_or_default().conventions;
@@ -388,14 +386,10 @@ impl Pass<'_> {
         if within.is_some() {
             self.mark(within);
         }
-        if self.position.followed.is_some() {
-            let seen =
-                self.sent().followed.take().map_or(Vec::new(), |followed| followed.successors);
-            self.position
-                .followed
-                .iter_mut()
-                .for_each(|followed| followed.successors.clone_from(&seen));
-            *self.sent() = self.position.clone();
+        if let Some(followed) = &mut self.position.followed {
+            let mut sent = self.sent.lock().unwrap_or_else(PoisonError::into_inner);
+            followed.successors = sent.followed.take().map_or(Vec::new(), |seen| seen.successors);
+            *sent = self.position.clone();
         }
         if self.go_on && block.opens && block.size() > 0 {
             self.position.inherited = Some(Arc::new(block.origin.layout.clone()));

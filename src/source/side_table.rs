@@ -26,7 +26,7 @@ use crate::query::scored::{ScoredBatch, UnitColumn};
 const INDEX_BYTES: usize = 36;
 
 /// A checkpoint directory stores this by its names.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct SideTable {
     /// Row by row: its key, the fields that are wanted, and the columns that give their units.
     pub cells: TextCells,
@@ -84,18 +84,12 @@ impl SideTable {
         (settings, most): (&Arc<InputSettings>, usize),
         (job, name): (&Demand, &str),
     ) -> Result<SideTable, Error> {
-        let (index, folded, floats, layout, units, suspects) = Default::default();
         let mut table = SideTable {
             cells: TextCells::new(1 + fields.len()),
             names: fields.iter().map(|&field| schema.fields[field].name.clone()).collect(),
             key_texts: schema.key.iter().flat_map(|key| key.texts.clone()).collect(),
             fields,
-            layout,
-            units,
-            suspects,
-            index,
-            folded,
-            floats,
+            ..SideTable::default()
         };
         let (mut index, mut present, mut last) =
             (HashTable::new(), vec![false; schema.fields.len()], None);
@@ -113,11 +107,8 @@ impl SideTable {
                 return Err(Error::data(cause).at(origin.place.clone()));
             }
             block.locate(&settings.demand);
-            let batch = add_derived(
-                block.decode(&format.decoder(&settings)),
-                &origin.layout,
-                &settings.demand,
-            );
+            let batch = block.decode(&format.decoder(&settings));
+            let batch = add_derived(batch, &origin.layout, &settings.demand);
             let scored = ScoredBatch::new(schema, batch);
             scored.batch.failure.clone().map_or(Ok(()), Err)?;
             check_whole(&scored.batch)?;
@@ -196,11 +187,9 @@ impl SideTable {
     /// Has the job, with its `given` spelling, read the fields of `lookup` as this table writes them.
     pub fn lend(&self, lookup: &Lookup, given: &Spelling) {
         let spelling = self.spelling(given);
-        lookup
-            .fields
-            .iter()
-            .zip(&self.fields)
-            .for_each(|(&(field, _), &own)| given.lend(field, &spelling, own));
+        for (&(field, _), &own) in lookup.fields.iter().zip(&self.fields) {
+            given.lend(field, &spelling, own);
+        }
     }
 
     /// The plain numbers of a column, and NaN for all other cells.
@@ -242,19 +231,18 @@ impl SideTable {
     pub fn find_folded(&self, key: &[u8]) -> Option<(&[u8], bool)> {
         let find = |index: &HashTable<(u32, u32)>, key: &[u8]| {
             let short = hash(key) as u32;
-            index
-                .find(widened(short), |&(own, row)| own == short && folded(self.key(row)) == key)
-                .copied()
+            let is_same = |&(own, row): &(u32, u32)| own == short && folded(self.key(row)) == key;
+            index.find(widened(short), is_same).copied()
         };
         let (index, is_unique) = self.folded.get_or_init(|| {
             let (mut index, mut is_unique) = (HashTable::with_capacity(self.cells.rows()), true);
             for row in 0..self.cells.rows() as u32 {
                 let key = folded(self.key(row));
-                match (find(&index, &key), hash(&key) as u32) {
-                    (Some(_), _) => is_unique = false,
-                    (None, short) => {
-                        _ = index.insert_unique(widened(short), (short, row), |own| widened(own.0))
-                    }
+                if find(&index, &key).is_some() {
+                    is_unique = false;
+                } else {
+                    let short = hash(&key) as u32;
+                    index.insert_unique(widened(short), (short, row), |own| widened(own.0));
                 }
             }
             (index, is_unique)
@@ -265,11 +253,9 @@ impl SideTable {
 
 /// Fails if the last record of a file beside the input is cut off, as it is while the file is being written.
 pub fn check_whole(batch: &Batch) -> Result<(), Error> {
-    match batch.counts.cut_off {
-        0 => Ok(()),
-        _ => Err(Error::data(
-            batch.warning.as_deref().unwrap_or_default().replace(", and is left out", "")
-                + "; complete it",
-        )),
+    if batch.counts.cut_off == 0 {
+        return Ok(());
     }
+    let warning = batch.warning.as_deref().unwrap_or_default();
+    Err(Error::data(warning.replace(", and is left out", "") + "; complete it"))
 }

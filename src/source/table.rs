@@ -19,6 +19,7 @@ use crate::query::demand::MESSAGE_FIELDS;
 pub const EMPTY_LIST: Span = Span { start: 1, end: 1 };
 
 /// Rows of cells, which point into the block's bytes wherever they can.
+#[derive(Default)]
 pub struct TextTable {
     /// Once it is finished: the block, then the cells that had to be unescaped.
     pub(super) bytes: Rc<Vec<u8>>,
@@ -70,28 +71,16 @@ impl TextTable {
         let mut path_fields = hive::values(&settings.demand, &start.input);
         path_fields.retain(|&(field, _)| !format.has_column(&settings.demand.fields[field].name));
         TextTable {
-            bytes: Rc::default(),
-            records: Vec::new(),
             columns: vec![Vec::new(); width],
             counts: Counts { present: vec![false; width], ..Counts::default() },
-            bad_rows: Vec::new(),
-            truncated: None,
-            has_lists: false,
-            is_ascii: false,
-            lines: Vec::new(),
             is_decoded: settings.encoding.is_some_and(|encoding| encoding != encoding_rs::UTF_8),
-            unescaped: Vec::new(),
             block_length: length,
             max_record: settings.max_record,
             spelling,
             start,
             path_fields,
             message_fields: MESSAGE_FIELDS.into_iter().filter_map(message_field).collect(),
-            envelopes: Vec::new(),
-            retractions: Vec::new(),
-            clearings: Vec::new(),
-            source_tables: Vec::new(),
-            last_asked: Default::default(),
+            ..TextTable::default()
         }
     }
 
@@ -184,13 +173,11 @@ impl TextTable {
         let oversized = suspects.iter().position(|record| record.range().len() > self.max_record);
         // Nothing shows where the next record of a broken document starts.
         let broken = self.bad_rows.iter().find(|bad| is_document && bad.cause == Cause::NotJson);
-        let unreadable = |bad: &BadRow| {
-            Error::data(format!("{}; a document cannot be read past that", bad.message))
-        };
-        let failures = oversized
-            .map(|row| (row, too_long(self.max_record)))
-            .into_iter()
-            .chain(broken.map(|bad| (bad.row, unreadable(bad))));
+        let broken = broken.map(|bad| {
+            (bad.row, Error::data(format!("{}; a document cannot be read past that", bad.message)))
+        });
+        let failures =
+            oversized.map(|row| (row, too_long(self.max_record))).into_iter().chain(broken);
         let failure = failures.min_by_key(|&(row, _)| row).map(|(row, error)| {
             let error = error.at(self.place(row));
             self.truncate(row);
@@ -224,11 +211,8 @@ impl TextTable {
         }
         // A record that is cut off may end within a character.
         let is_cut = |row: usize| {
-            may_be_cut_off
-                && self.truncated == Some(row)
-                && str::from_utf8(self.record(row))
-                    .err()
-                    .is_none_or(|error| error.error_len().is_none())
+            let invalid_length = || str::from_utf8(self.record(row)).err()?.error_len();
+            may_be_cut_off && self.truncated == Some(row) && invalid_length().is_none()
         };
         let is_garbled = |&row: &usize| !is_sound(self.record(row)) && !is_cut(row);
         let garbled: Vec<usize> = (0..self.records.len()).filter(is_garbled).collect();

@@ -52,7 +52,8 @@ pub fn unpack(mut stored: Stream) -> io::Result<(Stream, Option<Receiver<Seam>>)
         None => (whole as Stream, None),
     };
     // A fault is left for the reader of the text, which says how far it got.
-    let (start, fault) = magic_or_fault(&mut plain);
+    let mut start = Vec::new();
+    let fault = plain.by_ref().take(4).read_to_end(&mut start).err();
     if fault.is_some() {
         return Ok((Box::new(Cursor::new(start).chain(Fault(fault))), None));
     }
@@ -67,12 +68,6 @@ pub fn unpack(mut stored: Stream) -> io::Result<(Stream, Option<Receiver<Seam>>)
     let advice =
         "which cannot be piped, compressed or followed; save it as a plain file, and name that";
     Err(io::Error::new(io::ErrorKind::Unsupported, format!("this is {what}, {advice}")))
-}
-
-fn magic_or_fault(stream: &mut Stream) -> (Vec<u8>, Option<io::Error>) {
-    let mut magic = Vec::new();
-    let fault = stream.take(4).read_to_end(&mut magic).err();
-    (magic, fault)
 }
 
 /// A stream that fails once.

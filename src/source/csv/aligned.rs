@@ -88,15 +88,11 @@ pub fn is_aside(line: &str, header: &str) -> bool {
 /// The table in `sample` that has most of the job's fields.
 pub fn best<'a>(sample: &'a [u8], demand: &Demand, comment: Option<&str>) -> Option<Aligned<'a>> {
     let sample = sample.utf8_chunks().next()?.valid();
-    let mut next = 0;
-    let starts =
-        sample.split_inclusive('\n').map(|line| (std::mem::replace(&mut next, line.len()), line));
-    let lines: Vec<(usize, &str)> = starts
-        .scan(0, |start, (before, line)| {
-            *start += before;
-            Some((*start, line.strip_suffix('\n')?))
-        })
-        .collect();
+    let (mut lines, mut start) = (Vec::new(), 0);
+    for (end, _) in sample.match_indices('\n') {
+        lines.push((start, &sample[start..end]));
+        start = end + 1;
+    }
     let is_comment = |line: &str| comment_text(line.as_bytes(), comment).is_some();
     let may_head = |&at: &usize| {
         let line = lines[at].1;
@@ -193,28 +189,20 @@ impl Stretch {
         let (Some(((_, end), own)), Some(((start, _), other))) = (&self.name, &right.name) else {
             return true;
         };
-        let mut fields = demand.fields.iter().map(|field| &field.name);
+        let fields = || demand.fields.iter().map(|field| &field.name);
+        let has_both_names = |field: &String| has_word(field, &format!("{own} {other}"));
+        let parts_the_names = |field: &String| {
+            field.eq_ignore_ascii_case(own)
+                || has_word(field, other) && field.to_lowercase().starts_with(&other.to_lowercase())
+        };
         let is_empty = |stretch: &Stretch| stretch.cells.iter().all(Option::is_none);
         let are_close = |(left, right): (&Option<Extent>, &Option<Extent>)| {
             left.zip(*right).is_none_or(|(left, right)| right.0 - left.1 == 1)
         };
-        match () {
-            _ if start - end > 1 => false,
-            _ if fields.clone().any(|field| has_word(field, &format!("{own} {other}"))) => true,
-            _ if fields.any(|field| {
-                field.eq_ignore_ascii_case(own)
-                    || has_word(field, other)
-                        && field.to_lowercase().starts_with(&other.to_lowercase())
-            }) =>
-            {
-                false
-            }
-            _ => {
-                is_empty(self)
-                    || is_empty(right)
-                    || self.cells.iter().zip(&right.cells).all(are_close)
-            }
-        }
+        let cells_go_on =
+            is_empty(self) || is_empty(right) || self.cells.iter().zip(&right.cells).all(are_close);
+        start - end <= 1
+            && (fields().any(has_both_names) || cells_go_on && !fields().any(parts_the_names))
     }
 }
 

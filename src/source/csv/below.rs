@@ -44,12 +44,8 @@ pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Optio
             }
             continue;
         }
-        let ending = split(
-            &rows[..(start + line.len() + 2).min(rows.len())],
-            start,
-            layout.delimiter,
-            &mut Vec::new(),
-        );
+        let past_break = (start + line.len() + 2).min(rows.len());
+        let ending = split(&rows[..past_break], start, layout.delimiter, &mut Vec::new());
         // A line of another width that has digits is likelier to be a broken row.
         let is_broken = !layout.has_plain_lines() && !matches!(ending, Ending::Whole(_))
             || (!is_full || named(&cells) > layout.width) && line.iter().any(u8::is_ascii_digit);

@@ -42,13 +42,10 @@ pub enum Standing {
 impl Candidate {
     fn fit(&self) -> impl Ord + use<> {
         let is_word = |name: &&String| !is_blank(name.as_bytes()) && !is_quantity(name);
+        let is_spaced = self.delimiter == b' ' && self.standing == Standing::Plain;
         let words = self.names.iter().filter(is_word).count();
+        let words = if is_spaced { words.min(1) } else { words };
         let most = if self.lacking == 0 { Standing::Plain } else { Standing::Possible };
-        let words = if self.delimiter == b' ' && self.standing == Standing::Plain {
-            words.min(1)
-        } else {
-            words
-        };
         // A mark is part of the first name only where that serves the job.
         let is_unmarked =
             self.lacking > 0 && !self.names.iter().take(1).any(|name| name.starts_with('#'));
@@ -148,12 +145,8 @@ fn uncommented(
             |&&delimiter: &&u8| below.next.is_none() || below.fits(&reading.names, delimiter);
         let delimiter = *own.chain(others).find(is_fitting)?;
         let is_split = |name: &String| reading.delimiter == b' ' && name.contains([',', ';']);
-        (!reading.names.iter().any(is_split)).then_some(Candidate {
-            delimiter,
-            start,
-            standing: Standing::Possible,
-            ..reading
-        })
+        let is_whole = !reading.names.iter().any(is_split);
+        is_whole.then_some(Candidate { delimiter, start, standing: Standing::Possible, ..reading })
     };
     readings.filter_map(placed).collect()
 }
@@ -217,12 +210,10 @@ pub fn best_tables(sample: &[u8], settings: &InputSettings) -> Vec<Candidate> {
     let head = |at: usize| {
         let (header, is_boxed) = (lines[at], at > 0 && is_box_rule(lines[at - 1].1));
         let is_types = |(_, line): &&(usize, &[u8])| {
-            is_boxed
-                && has_box_bar(line)
-                && !is_box_rule(line)
-                && !has_number(&markdown::cells(line))
+            has_box_bar(line) && !is_box_rule(line) && !has_number(&markdown::cells(line))
         };
-        let types = lines[at + 1..].iter().take(3).take_while(is_types).count();
+        let most = if is_boxed { 3 } else { 0 };
+        let types = lines[at + 1..].iter().take(most).take_while(is_types).count();
         let rule = *lines.get(at + 1 + types)?;
         let is_bottom =
             || String::from_utf8_lossy(rule.1).trim_start().starts_with(['└', '╚', '┗', '╰', '╘']);
@@ -233,15 +224,8 @@ pub fn best_tables(sample: &[u8], settings: &InputSettings) -> Vec<Candidate> {
     let candidate = |((start, header), (rule, _)): ((usize, &[u8]), (usize, _))| {
         let (names, newline) =
             (markdown::names(header), rule + memchr::memchr(b'\n', &sample[rule..])?);
-        let lacking = lacking(&settings.demand, &names);
-        Some(Candidate {
-            delimiter: b'|',
-            start,
-            newline,
-            names,
-            lacking,
-            standing: Standing::Plain,
-        })
+        let (lacking, standing) = (lacking(&settings.demand, &names), Standing::Plain);
+        Some(Candidate { delimiter: b'|', start, newline, names, lacking, standing })
     };
     let mut tables = Vec::from_iter(tables.filter_map(candidate));
     let fewest = tables.iter().map(|table| table.lacking).min();

@@ -13,9 +13,8 @@ use crate::source::text::{LineFilter, filled_lines};
 
 /// The words of a result: its name, its iterations, and then a value and a unit in turn.
 fn result(line: &[u8]) -> Option<Vec<&str>> {
-    let words = Vec::from_iter(
-        str::from_utf8(line.strip_prefix(b"Benchmark").and(Some(line))?).ok()?.split_whitespace(),
-    );
+    let line = Some(line).filter(|line| line.starts_with(b"Benchmark"))?;
+    let words = Vec::from_iter(str::from_utf8(line).ok()?.split_whitespace());
     let [_, iterations, pairs @ ..] = &words[..] else { return None };
     let is_pair = |pair: &[&str]| matches!(pair, [value, unit] if parse_number(value.as_bytes()).is_some() && parse_number(unit.as_bytes()).is_none());
     let has_rate = pairs.iter().any(|unit| unit.contains('/'));

@@ -60,12 +60,9 @@ fn with_header(
     };
     let table = tables.into_iter().nth(chosen);
     let markdown = table.is_some();
-    let aligned =
-        aligned::best(sample, &settings.demand, settings.comment.as_deref()).filter(|aligned| {
-            !markdown
-                && settings.delimiter.is_none()
-                && is_better(aligned, line.as_ref(), sample, settings)
-        });
+    let aligned = aligned::best(sample, &settings.demand, settings.comment.as_deref())
+        .filter(|_| !markdown && settings.delimiter.is_none())
+        .filter(|aligned| is_better(aligned, line.as_ref(), sample, settings));
     let extents = aligned.as_ref().map(|aligned| aligned.extents.clone());
     let aligned = aligned.map(|Aligned { start, newline, mut names, .. }| {
         if names[0].is_empty() {
@@ -94,16 +91,12 @@ fn with_header(
         // Every other byte of UTF-16 is mostly a zero.
         let is_wide = line.chunks_exact(2).all(|pair| pair.contains(&0) && pair != [0, 0]);
         let is_control = |byte: &u8| *byte < b' ' && !b"\t\r\n\x1b".contains(byte);
-        return Err(Error::data(match sample.iter().take(1024).any(is_control) {
-            true if is_wide => {
-                "the header is not UTF-8 text; name its encoding, as in --encoding utf-16le"
-            }
-            true => {
-                "this is binary data, and no text; unpack it if it is an archive, or save it as CSV, JSON or Parquet"
-            }
-            false => {
-                "the header is not UTF-8 text; name its encoding, as in --encoding windows-1252"
-            }
+        let has_controls = sample.iter().take(1024).any(is_control);
+        let encoding = if has_controls { "utf-16le" } else { "windows-1252" };
+        return Err(Error::data(if has_controls && !is_wide {
+            "this is binary data, and no text; unpack it if it is an archive, or save it as CSV, JSON or Parquet".to_owned()
+        } else {
+            format!("the header is not UTF-8 text; name its encoding, as in --encoding {encoding}")
         }));
     }
     let mut layout = layout(settings, header.delimiter, header.names);
@@ -237,15 +230,10 @@ fn check(layout: &CsvLayout, settings: &InputSettings) -> Result<(), Error> {
             InputSettings { missing_columns: false, several_inputs: false, ..settings.clone() };
         return check_columns(&layout.names, &strict);
     }
-    check_columns(&layout.names, settings).map_err(|error| {
-        match layout.is_marked(header.as_bytes()) {
-            true if lacks > 0 => error.because(
-                ErrorKind::Usage,
-                "if that comment is no header, name the columns with --columns",
-            ),
-            _ => error,
-        }
-    })
+    let is_comment = lacks > 0 && layout.is_marked(header.as_bytes());
+    let advice = "if that comment is no header, name the columns with --columns";
+    check_columns(&layout.names, settings)
+        .map_err(|error| if is_comment { error.because(ErrorKind::Usage, advice) } else { error })
 }
 
 /// With `--columns`, the delimiter is the one that gives the first row as many cells.

@@ -55,10 +55,8 @@ pub fn listed(paths: &[String]) -> String {
     let one = |(path, number): (&String, usize)| {
         // The end of a path tells it from the others.
         let start = path.char_indices().rev().nth(59).map_or(0, |(at, _)| at);
-        format!(
-            "{number}: {}",
-            if path.is_empty() { "no heading".to_owned() } else { quoted(&path[start..]) }
-        )
+        let title = if path.is_empty() { "no heading".to_owned() } else { quoted(&path[start..]) };
+        format!("{number}: {title}")
     };
     let more = if paths.len() > LISTED { ", …" } else { "" };
     Vec::from_iter(paths.iter().take(LISTED).zip(1..).map(one)).join(", ") + more

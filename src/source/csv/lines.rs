@@ -23,20 +23,14 @@ impl CsvLayout {
     }
 
     fn is_aside(&self, line: &[u8], cells: &[String]) -> bool {
+        let header = self.header.as_deref().unwrap_or_default();
         if !self.markdown {
-            return aligned::is_aside(
-                &String::from_utf8_lossy(line),
-                self.header.as_deref().unwrap_or_default(),
-            );
+            return aligned::is_aside(&String::from_utf8_lossy(line), header);
         }
         // A cell across a whole box is its caption.
         cells.iter().all(String::is_empty)
             || !has_number(cells) && markdown::repeats(line, &self.names)
-            || self
-                .header
-                .iter()
-                .flat_map(|header| header.lines())
-                .any(|header| header.as_bytes() == line)
+            || header.lines().any(|header| header.as_bytes() == line)
             || cells.len() == 1 && self.width > 1 && drawn::has_box_bar(line)
     }
 }

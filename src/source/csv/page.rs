@@ -11,6 +11,7 @@ use crate::source::text::LineFilter;
 
 /// Passes on the rows of a table from its first on, and those of later tables with its header
 /// and its heading. Tables under other headings may measure other things, so `--sheet` must choose or join them.
+#[derive(Default)]
 pub struct Page {
     layout: CsvLayout,
     in_table: bool,
@@ -39,10 +40,7 @@ impl Page {
             sheet: sheet.map(str::to_owned),
             layout: layout.clone(),
             in_table: true,
-            previous: Vec::new(),
-            in_other: false,
-            stray: Vec::new(),
-            others: 0,
+            ..Page::default()
         };
         (layout.markdown || layout.fenced).then(page)
     }

@@ -218,12 +218,8 @@ impl Parser<'_> {
                 let newline =
                     memchr(b'\n', &bytes[start..]).map_or(bytes.len(), |length| start + length);
                 let message = "a quote is not closed at the end of its cell; a quote within a quoted cell is written twice".to_owned();
-                self.table.push_bad(
-                    line_span(bytes, start, newline),
-                    Cause::StrayQuote,
-                    message,
-                    ending == Ending::Open,
-                );
+                let record = line_span(bytes, start, newline);
+                self.table.push_bad(record, Cause::StrayQuote, message, ending == Ending::Open);
                 return newline;
             }
         };
@@ -238,19 +234,12 @@ impl Parser<'_> {
         }
         let (found, expected) = (self.cells.len(), layout.names.len());
         let source = if layout.header.is_some() { "the header" } else { "--columns" };
+        let mut surplus = self.cells.iter().skip(layout.width);
         if found < expected {
-            self.table.push_bad(
-                record,
-                Cause::TooFewCells,
-                format!("the row has {found} of the {expected} cells that {source} names"),
-                true,
-            );
-        } else if self
-            .cells
-            .iter()
-            .skip(layout.width)
-            .any(|cell| !is_blank(&bytes[cell.span.range()]))
-        {
+            let message =
+                format!("the row has {found} of the {expected} cells that {source} names");
+            self.table.push_bad(record, Cause::TooFewCells, message, true);
+        } else if surplus.any(|cell| !is_blank(&bytes[cell.span.range()])) {
             // Only a lone column can have decimal commas without quotes.
             let may_be_decimal = layout.width == 1 && found == 2 && !bytes.contains(&b'.');
             let commas =

@@ -30,7 +30,10 @@ const PARTS: [&[&str]; 5] = [
     &["R.subject.uri"],
 ];
 const FIRST_PART: usize = usize::MAX / 2;
-const POST: &str = "app.bsky.feed.post";
+const POST: &[u8] = b"app.bsky.feed.post";
+/// The collections whose `type` is their last word.
+const COMMON: [&[u8]; 4] =
+    [POST, b"app.bsky.feed.like", b"app.bsky.feed.repost", b"app.bsky.graph.follow"];
 
 fn spelled_out(paths: &[&str]) -> Vec<Vec<Step>> {
     let both = |path: &&str| match path.strip_prefix("R.") {
@@ -68,14 +71,9 @@ impl Commits {
             spelled_out(own).iter().for_each(|path| paths.add(path, capture));
         }
         let composed = NAMES.iter().filter(|(_, paths)| paths.is_empty());
-        Commits {
-            fields: composed
-                .filter_map(|&(name, _)| Some((demand.field_named(name)?, name)))
-                .collect(),
-            retracts: demand
-                .latest_by
-                .is_some_and(|field| ["uri", "id"].contains(&&*demand.fields[field].name)),
-        }
+        let fields = composed.filter_map(|&(name, _)| Some((demand.field_named(name)?, name)));
+        let is_address = |field: usize| ["uri", "id"].contains(&&*demand.fields[field].name);
+        Commits { fields: fields.collect(), retracts: demand.latest_by.is_some_and(is_address) }
     }
 
     /// Has `add_row` add the event of which `found` holds the captures, and completes that. Returns false for a notice.
@@ -84,7 +82,7 @@ impl Commits {
         bytes: &[u8],
         found: &Found,
         table: &mut TextTable,
-        add_row: impl FnOnce(&mut TextTable),
+        add_row: impl FnOnce(&[u8], &Found, &mut TextTable),
     ) -> bool {
         let mut parts = [&[][..]; PARTS.len()];
         for &(capture, span) in found.iter().filter(|(capture, _)| *capture >= FIRST_PART) {
@@ -94,41 +92,27 @@ impl Commits {
         if collection.is_empty() || operation == b"delete" && !self.retracts {
             return false;
         }
-        add_row(table);
+        add_row(bytes, found, table);
         if operation == b"delete" {
             table.retractions.push(row);
         }
-        let mut own = None;
-        let mut uri = |table: &mut TextTable| {
-            *own.get_or_insert_with(|| {
-                table.spell(|text| {
-                    [b"at://", did, b"/", collection, b"/", key]
-                        .iter()
-                        .for_each(|part| text.extend_from_slice(part))
-                })
-            })
-        };
+        let (mut uri, uri_parts) = (None, [&b"at://"[..], did, b"/", collection, b"/", key]);
+        let write_uri = |text: &mut Vec<u8>| uri_parts.iter().for_each(|part| text.extend(*part));
         let within = |part: &[u8]| {
             let start = part.as_ptr().addr() - bytes.as_ptr().addr();
             Span::new(start, start + part.len())
         };
         for &(field, name) in &self.fields {
-            table.columns[field][row] = match (name, collection) {
-                (
-                    "type",
-                    b"app.bsky.feed.post"
-                    | b"app.bsky.feed.like"
-                    | b"app.bsky.feed.repost"
-                    | b"app.bsky.graph.follow",
-                ) => within(collection.rsplit(|&byte| byte == b'.').next().unwrap_or(collection)),
-                ("type", _) => within(collection),
-                ("post", _) if collection != POST.as_bytes() => {
-                    match subject.split(|&byte| byte == b'/').nth(3) {
-                        Some(kind) if kind == POST.as_bytes() => within(subject),
-                        _ => Span::default(),
-                    }
+            table.columns[field][row] = match name {
+                "type" if COMMON.contains(&collection) => {
+                    within(collection.rsplit(|&byte| byte == b'.').next().unwrap_or(collection))
                 }
-                _ => uri(table),
+                "type" => within(collection),
+                "post" if collection != POST => match subject.split(|&byte| byte == b'/').nth(3) {
+                    Some(POST) => within(subject),
+                    _ => Span::default(),
+                },
+                _ => *uri.get_or_insert_with(|| table.spell(write_uri)),
             };
         }
         true

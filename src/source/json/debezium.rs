@@ -17,6 +17,7 @@ use crate::query::demand::Demand;
 use crate::query::field::{Field, Step};
 use crate::source::members::members;
 use crate::source::table::TextTable;
+use crate::source::typed::cell::decimal;
 
 /// The members of an event that say what it is. Each line is a capture, and the last marks a notice.
 const PARTS: [&str; 8] = [
@@ -81,10 +82,8 @@ pub fn named_parts(record: &Value) -> impl Iterator<Item = &Value> {
 /// The JSON of the row that an event gives.
 pub fn row_of(record: &[u8]) -> Cow<'_, [u8]> {
     let within = |object, wanted: &str| {
-        members(object)
-            .into_iter()
-            .find(|(name, _)| name == wanted)
-            .map_or(object, |(_, json)| json)
+        let found = members(object).into_iter().find(|(name, _)| name == wanted);
+        found.map_or(object, |(_, json)| json)
     };
     unwrapped(within(within(record, "payload"), "after"))
 }
@@ -92,6 +91,14 @@ pub fn row_of(record: &[u8]) -> Cow<'_, [u8]> {
 /// The JSON within a string, or else `json` itself.
 fn unwrapped(json: &[u8]) -> Cow<'_, [u8]> {
     serde_json::from_slice::<String>(json).map_or(json.into(), |text| text.into_bytes().into())
+}
+
+/// A copy of the event at `record`, in which the row that is JSON within a `string` stands as an object.
+fn with_row_unwrapped(bytes: &[u8], record: Span, string: Span) -> Result<Vec<u8>, JiterError> {
+    let (record, string) = (record.range(), string.range());
+    let row = unwrapped(&bytes[string.clone()]);
+    jiter::Jiter::new(&row).with_allow_inf_nan().next_object()?;
+    Ok([&bytes[record.start..string.start], &row, &bytes[string.end..record.end]].concat())
 }
 
 /// The last schema of a block, and the description of each column in it.
@@ -102,9 +109,8 @@ impl LastSchema {
     fn columns(&mut self, schema: &[u8]) -> &[Value] {
         if self.0 != schema {
             let parsed: Value = serde_json::from_slice(schema).unwrap_or_default();
-            let row = parsed["fields"]
-                .as_array()
-                .and_then(|parts| parts.iter().find(|part| part["field"] == "after"));
+            let mut parts = parsed["fields"].as_array().into_iter().flatten();
+            let row = parts.find(|part| part["field"] == "after");
             let columns = row.unwrap_or(&parsed)["fields"].as_array().cloned();
             *self = LastSchema(schema.to_vec(), columns.unwrap_or_default());
         }
@@ -202,12 +208,17 @@ impl Changes {
             });
         let is_notice = parts.iter().any(|part| part.0 == PARTS.len() - 1);
         let text = |span: Option<Span>| unquoted(&bytes[span.unwrap_or_default().range()]);
-        let wrapped = [before, after]
-            .into_iter()
-            .flatten()
-            .filter(|span| bytes[span.range()].starts_with(b"\"{"));
+        let is_wrapped = |span: &Span| bytes[span.range()].starts_with(b"\"{");
+        let wrapped = before.into_iter().chain(after).filter(is_wrapped);
         if let Some(string) = wrapped.max_by_key(|span| span.start).filter(|_| deleted.is_none()) {
-            return self.add_unwrapped((bytes, record, string), (paths, last), table, add_row);
+            let copy = with_row_unwrapped(bytes, record, string)?;
+            // Cells point into the block, so those that point into the copy are written out.
+            let mut add_copied = |copy: &[u8], found: &Found, table: &mut TextTable| {
+                add_row(copy, found, table);
+                table.detach_last(copy);
+            };
+            let record = Span::new(0, copy.len());
+            return self.add((&copy, record), (paths, last), table, &mut add_copied);
         }
         let whole = payload.or(Some(record));
         let (operation, before, after, of_event) = match (text(deleted), text(operation)) {
@@ -252,27 +263,6 @@ impl Changes {
             table.source_tables.push((start, name));
         }
         Ok(true)
-    }
-
-    /// The same for an event in which a row is JSON within a `string`.
-    fn add_unwrapped(
-        &self,
-        (bytes, record, string): (&[u8], Span, Span),
-        reading: (&Paths, &mut LastSchema),
-        table: &mut TextTable,
-        add_row: AddRow,
-    ) -> Result<bool, JiterError> {
-        let row = unwrapped(&bytes[string.range()]);
-        jiter::Jiter::new(&row).with_allow_inf_nan().next_object()?;
-        let around = [record.start..string.start, string.end..record.end];
-        let [start, end] = around.map(|part| &bytes[part.start as usize..part.end as usize]);
-        let copy = [start, &row, end].concat();
-        // Cells point into the block, so those that point into the copy are written out.
-        let mut add_copied = |copy: &[u8], found: &Found, table: &mut TextTable| {
-            add_row(copy, found, table);
-            table.detach_last(copy);
-        };
-        self.add((&copy, Span::new(0, copy.len())), reading, table, &mut add_copied)
     }
 
     /// Adds the row or the retraction whose columns have been found.
@@ -325,18 +315,9 @@ fn unwired(column: &Value, json: &[u8]) -> Option<String> {
     let ticks = |unit: Tick| Some(Tick::from(value.as_i64()?) * unit);
     // These have no zone.
     let local = |unit| Some(format_time(ticks(unit)?).trim_end_matches('Z').to_owned());
-    let scaled = |digits: BigInt, scale: i64| {
-        let (sign, places) =
-            (if digits < BigInt::ZERO { "-" } else { "" }, scale.clamp(0, 1000) as usize);
-        let text = format!("{:01$}", digits.magnitude(), places + 1);
-        let (whole, fraction) = text.split_at(text.len() - places);
-        Some(if scale == 0 {
-            format!("{sign}{whole}")
-        } else if scale == places as i64 {
-            format!("{sign}{whole}.{fraction}")
-        } else {
-            format!("{digits}e{}", -scale)
-        })
+    let scaled = |digits: BigInt, scale: i64| match scale {
+        0..=1000 => Some(decimal(digits, scale as usize)),
+        _ => Some(format!("{digits}e{}", -scale)),
     };
     let digits = |text: &Value| {
         Some(BigInt::from_signed_bytes_be(&BASE64_STANDARD.decode(text.as_str()?).ok()?))

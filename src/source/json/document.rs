@@ -158,9 +158,8 @@ impl Document {
                 give_id(&self.key, start, out);
             }
             let steps = self.path.iter().flatten().zip(&self.trail);
-            let keys = Vec::from_iter(
-                steps.filter(|(step, _)| *step == "*").filter_map(|(_, key)| key.as_deref()),
-            );
+            let starred = steps.filter(|(step, _)| *step == "*");
+            let keys = Vec::from_iter(starred.filter_map(|(_, key)| key.as_deref()));
             if !keys.is_empty() {
                 give_parent(&keys.join("."), out);
             }
@@ -233,38 +232,28 @@ impl Document {
     }
 
     fn byte_among_records(&mut self, byte: u8, out: &mut Vec<u8>) -> Result<(), Error> {
-        let fault = match (self.next, byte) {
-            (Next::First | Next::Comma, b']' | b'}') => {
-                self.close_if(true);
-                return Ok(());
-            }
-            (Next::Comma, b',') => {
-                self.next = Next::Item;
-                return Ok(());
-            }
-            (Next::Colon, b':') => {
-                self.next = Next::Value;
-                return Ok(());
-            }
+        let fault = |cause| Err(Error::data(format!("the document is not JSON: {cause}")));
+        match (self.next, byte) {
+            (Next::First | Next::Comma, b']' | b'}') => self.close_if(true),
+            (Next::Comma, b',') => self.next = Next::Item,
+            (Next::Colon, b':') => self.next = Next::Value,
             (Next::First | Next::Item, b'"') if self.are_keyed => {
                 (self.in_string, self.key, self.next) = (true, vec![b'"'], Next::Colon);
-                return Ok(());
             }
-            (Next::Comma, _) => "a comma is missing before this record; add it",
-            (Next::Colon, _) => "a colon is missing after a key; add it",
-            (Next::Value, b',' | b']' | b'}') => "a key has no value; remove it",
-            (_, b',') => "a comma has no record before it; remove it",
-            (_, b']' | b'}') => "a comma follows the last record; remove it",
+            (Next::Comma, _) => return fault("a comma is missing before this record; add it"),
+            (Next::Colon, _) => return fault("a colon is missing after a key; add it"),
+            (Next::Value, b',' | b']' | b'}') => return fault("a key has no value; remove it"),
+            (_, b',') => return fault("a comma has no record before it; remove it"),
+            (_, b']' | b'}') => return fault("a comma follows the last record; remove it"),
             (Next::First | Next::Item, _) if self.are_keyed => {
-                "a record has no key in double quotes; add one"
+                return fault("a record has no key in double quotes; add one");
             }
             _ => {
                 (self.in_record, self.next) = (true, Next::Comma);
                 self.record_byte(byte, out);
-                return Ok(());
             }
-        };
-        Err(Error::data(format!("the document is not JSON: {fault}")))
+        }
+        Ok(())
     }
 
     /// Leaves a container that is not part of a record.

@@ -17,6 +17,17 @@ use crate::source::members::{member_text, members};
 use crate::source::settings::InputSettings;
 use crate::source::table::TextTable;
 
+/// Where a post may have its author and its text, as JSON pointers, best first.
+const AUTHOR: &[&str] =
+    &["/user/screen_name", "/author/username", "/username", "/did", "/payload/did"];
+const TEXT: &[&str] = &[
+    "/extended_tweet/full_text",
+    "/full_text",
+    "/text",
+    "/commit/record/text",
+    "/payload/record/text",
+];
+
 impl Format for JsonLayout {
     fn terminator(&self) -> u8 {
         if self.document { RECORD_END } else { b'\n' }
@@ -38,10 +49,8 @@ impl Format for JsonLayout {
             parser.parse(&bytes, layout.terminator(), &mut table);
             times.iter().for_each(|&field| spell_times(&bytes, field, &mut table));
             settled.iter().for_each(|&(field, present)| table.counts.present[field] = present);
-            Batch {
-                is_posts: layout.is_posts(),
-                ..table.finish(bytes, unterminated, layout.document)
-            }
+            let batch = table.finish(bytes, unterminated, layout.document);
+            Batch { is_posts: layout.is_posts(), ..batch }
         })
     }
 
@@ -58,36 +67,27 @@ impl Format for JsonLayout {
     }
 
     fn advice(&self, field: &str, used: &[Field], rows: u64) -> Option<String> {
-        match self.array.as_ref().filter(|_| !self.is_posts() && !self.debezium && rows <= 1) {
-            Some(path) if path.ends_with('*') => {
-                return Some(format!(
-                    "if the rows are an object's values, pass --records '{}'",
-                    inert(path)
-                ));
-            }
-            Some(path) => {
-                return Some(format!(
-                    "if the rows are the elements of {}, name that with --records",
-                    quoted(path)
-                ));
-            }
-            None if rows == 1 && self.paths.is_empty() => {
-                return Some("if the rows lie within the one record, name their array with --records, or take an object's values with --records '*'".to_owned());
-            }
-            None => {}
-        }
+        let array = self.array.as_ref().filter(|_| !self.is_posts() && !self.debezium && rows <= 1);
         let of_retweets = RETWEET_NAMES.iter().copied().filter(|_| self.tweets);
         let names = self.paths.iter().map(String::as_str).chain(of_retweets);
-        Some(
-            match nearest(field, names.filter(|name| used.iter().all(|field| field.name != *name)))
-            {
-                Some(name) => format!("did you mean {}?", quoted(name)),
-                None => {
-                    let first = &self.paths[..self.paths.len().min(12)];
-                    format!("the first rows have {}", quoted(first.join(", ")))
-                }
-            },
-        )
+        let unused = names.filter(|name| used.iter().all(|field| field.name != *name));
+        Some(match (array, nearest(field, unused)) {
+            (Some(path), _) if path.ends_with('*') => {
+                format!("if the rows are an object's values, pass --records '{}'", inert(path))
+            }
+            (Some(path), _) => {
+                let path = quoted(path);
+                format!("if the rows are the elements of {path}, name that with --records")
+            }
+            _ if rows == 1 && self.paths.is_empty() => {
+                "if the rows lie within the one record, name their array with --records, or take an object's values with --records '*'".to_owned()
+            }
+            (_, Some(name)) => format!("did you mean {}?", quoted(name)),
+            (_, None) => {
+                let first = &self.paths[..self.paths.len().min(12)];
+                format!("the first rows have {}", quoted(first.join(", ")))
+            }
+        })
     }
 
     fn line<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {
@@ -104,29 +104,7 @@ impl Format for JsonLayout {
         let record = parsed(record).unwrap_or_default();
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let first = |paths: &[&str]| paths.iter().find_map(|path| record.pointer(path)).map(text);
-        let shown = [
-            (
-                "author",
-                first(&[
-                    "/user/screen_name",
-                    "/author/username",
-                    "/username",
-                    "/did",
-                    "/payload/did",
-                ]),
-            ),
-            (
-                "text",
-                first(&[
-                    "/extended_tweet/full_text",
-                    "/full_text",
-                    "/text",
-                    "/commit/record/text",
-                    "/payload/record/text",
-                ])
-                .map(|text| unescaped(&text)),
-            ),
-        ];
+        let shown = [("author", first(AUTHOR)), ("text", first(TEXT).map(|text| unescaped(&text)))];
         shown.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
     }
 

@@ -117,12 +117,8 @@ impl JsonParser {
             |text: &[u8]| self.are_all_changes || memchr::memmem::find(text, DELETED).is_some();
         let changes = self.changes.as_ref().filter(|_| is_change(bytes));
         // Posts are too varied for a template to pay.
-        let mut attempts =
-            if self.unwrapper.is_some() || self.commits.is_some() || changes.is_some() {
-                0
-            } else {
-                TEMPLATE_ATTEMPTS
-            };
+        let is_varied = self.unwrapper.is_some() || self.commits.is_some() || changes.is_some();
+        let mut attempts = if is_varied { 0 } else { TEMPLATE_ATTEMPTS };
         let (mut template, mut last_schema) = (None, LastSchema::default());
         let mut mended: Option<Vec<u8>> = None;
         for end in memchr_iter(terminator, bytes) {
@@ -168,21 +164,15 @@ impl JsonParser {
                 checked = self.paths.find(bytes, record, &mut found);
             }
             let outcome = checked.and_then(|()| {
+                let mut add_row = |bytes: &[u8], found: &Found, table: &mut TextTable| {
+                    self.add_row(bytes, record, found, &mut winners, table)
+                };
                 if let Some(changes) = changes.filter(|_| is_change(text)) {
-                    let mut add_row = |bytes: &[u8], found: &Found, table: &mut TextTable| {
-                        self.add_row(bytes, record, found, &mut winners, table)
-                    };
-                    return changes.add(
-                        (bytes, record),
-                        (&self.paths, &mut last_schema),
-                        table,
-                        &mut add_row,
-                    );
+                    let reading = (&self.paths, &mut last_schema);
+                    return changes.add((bytes, record), reading, table, &mut add_row);
                 }
                 if let Some(commits) = &self.commits {
-                    return Ok(commits.add(bytes, &found, table, |table| {
-                        self.add_row(bytes, record, &found, &mut winners, table)
-                    }));
+                    return Ok(commits.add(bytes, &found, table, add_row));
                 }
                 let mut add =
                     |record, found: &Found| self.add_row(bytes, record, found, &mut winners, table);

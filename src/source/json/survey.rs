@@ -39,11 +39,8 @@ pub fn survey(block: &[u8], document: bool, settings: &InputSettings) -> JsonLay
     let affordable = records
         .take_while(|record| budget.checked_sub(record.len()).map(|left| budget = left).is_some());
     // A heartbeat is a row, to a job that reads nothing but its time.
-    let reads_heartbeats = settings
-        .demand
-        .needed(&[])
-        .iter()
-        .all(|&field| settings.demand.fields[field].name == "ts_ms");
+    let is_time = |&field: &usize| settings.demand.fields[field].name == "ts_ms";
+    let reads_heartbeats = settings.demand.needed(&[]).iter().all(is_time);
     let mut is_row = |text: &[u8], record: &Option<Value>| {
         let is_notice =
             may_be_changes && !reads_heartbeats && record.as_ref().is_some_and(debezium::is_notice);
@@ -76,10 +73,8 @@ pub fn survey(block: &[u8], document: bool, settings: &InputSettings) -> JsonLay
         odd_names,
         ..JsonLayout::default()
     };
-    layout.paths.extend(NAMES.iter().filter(|_| tweets).map(|(name, _)| (*name).to_owned()));
-    layout
-        .paths
-        .extend(bluesky::NAMES.iter().filter(|_| bluesky).map(|(name, _)| (*name).to_owned()));
+    let common = NAMES.iter().filter(|_| tweets).chain(bluesky::NAMES.iter().filter(|_| bluesky));
+    layout.paths.extend(common.map(|&(name, _)| name.to_owned()));
     for (position, record) in records.iter().enumerate() {
         if debezium {
             debezium::named_parts(record).for_each(|part| note_paths(part, "", &mut layout));

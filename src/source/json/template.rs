@@ -41,22 +41,10 @@ impl Template {
             position = value.end as usize;
             if !bytes[position..].trim_ascii_start().starts_with(b":") {
                 let before = &bytes[fixed_from..value.start as usize];
-                let masked = |text: &[u8]| {
-                    (
-                        text.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-                        u64::MAX >> (64 - 8 * text.len()),
-                    )
-                };
-                let captures = found
-                    .iter()
-                    .filter(|&&(_, span)| span == value)
-                    .map(|&(capture, _)| capture)
-                    .collect();
-                holes.push(Hole {
-                    before: before.chunks(8).map(masked).collect(),
-                    length: before.len(),
-                    captures,
-                });
+                let own = found.iter().filter(|&&(_, span)| span == value);
+                let captures = own.map(|&(capture, _)| capture).collect();
+                let words = before.chunks(8).map(masked).collect();
+                holes.push(Hole { before: words, length: before.len(), captures });
                 fixed_from = position;
             }
         }
@@ -84,6 +72,12 @@ impl Template {
         }
         bytes.get(position..record.end as usize)?.iter().eq(&self.tail).then_some(())
     }
+}
+
+/// Up to eight bytes as a word, and the mask of those bytes.
+fn masked(text: &[u8]) -> (u64, u64) {
+    let word = text.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    (word, u64::MAX >> (64 - 8 * text.len()))
 }
 
 #[inline(always)]
@@ -142,10 +136,8 @@ fn scalar_end(bytes: &[u8], start: usize) -> Option<usize> {
         end = digits_end(bytes, end + 1)?;
     }
     if bytes[end] | 0x20 == b'e' {
-        end = digits_end(
-            bytes,
-            end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))),
-        )?;
+        let has_sign = matches!(bytes.get(end + 1), Some(b'+' | b'-'));
+        end = digits_end(bytes, end + 1 + usize::from(has_sign))?;
     }
     (end - start <= LONGEST_NUMBER).then_some(end)
 }

@@ -150,11 +150,8 @@ pub fn is_recording(record: &Value) -> bool {
     let is_tweet = |value: &Value| {
         let version_1 = value.get("id_str").is_some()
             || value["user"].get("followers_count").is_some() && value.get("created_at").is_some();
-        let version_2 = value.get("id").is_some()
-            && has_any(
-                value,
-                &["public_metrics", "edit_history_tweet_ids", "edit_history_post_ids"],
-            );
+        let marks = ["public_metrics", "edit_history_tweet_ids", "edit_history_post_ids"];
+        let version_2 = value.get("id").is_some() && has_any(value, &marks);
         has_any(value, &["text", "full_text"]) && (version_1 || version_2)
     };
     let is_response = has_any(record, &["includes", "matching_rules"]);
@@ -166,16 +163,10 @@ pub fn is_recording(record: &Value) -> bool {
         ["delete", "limit", "scrub_geo", "status_withheld", "user_withheld", "disconnect"];
     let is_notice = record.as_object().is_some_and(|members| members.len() == 1)
         && notices.iter().any(|kind| record[kind].is_object());
-    let wrapped = [
-        &record["data"],
-        &record["data"][0],
-        &record["statuses"][0],
-        &record["tweet"],
-        &record["data"]["payload"],
-    ];
-    let is_event = has_any(&record["data"], &["event_uuid"])
-        && has_any(&record["data"], &["event_type"])
-        || record["data"]["event_type"].as_str().is_some_and(|event| is_new_post(event.as_bytes()));
+    let data = &record["data"];
+    let wrapped = [data, &data[0], &record["statuses"][0], &record["tweet"], &data["payload"]];
+    let is_event = data.get("event_uuid").is_some() && data.get("event_type").is_some()
+        || data["event_type"].as_str().is_some_and(|event| is_new_post(event.as_bytes()));
     let is_search =
         record.get("search_metadata").is_some() || record["meta"].get("result_count").is_some();
     is_tweet(record) || wrapped.into_iter().any(is_page) || is_notice || is_search || is_event

@@ -142,10 +142,8 @@ pub fn array(kind: &DataType, cells: &[&Cell]) -> Result<ArrayRef, ArrowError> {
         FixedSizeList(element, length) => {
             let places =
                 all().flat_map(|cell| (0..*length as usize).map(|at| elements(cell).get(at)));
-            data.add_child_data(child(
-                element.data_type(),
-                places.map(|cell| cell.unwrap_or(&Cell::Missing)).collect(),
-            )?)
+            let cells = places.map(|cell| cell.unwrap_or(&Cell::Missing));
+            data.add_child_data(child(element.data_type(), cells.collect())?)
         }
         Struct(members) => {
             let column = |(at, member): (usize, &arrow_schema::FieldRef)| {
@@ -160,12 +158,11 @@ pub fn array(kind: &DataType, cells: &[&Cell]) -> Result<ArrayRef, ArrowError> {
             let (mut known, mut values, mut keys) = (HashMap::default(), Vec::new(), Vec::new());
             for cell in present() {
                 keys.push(cell.map_or(Cell::Missing, |cell| {
-                    Cell::Integer(
-                        *known.entry(record::of(std::slice::from_ref(cell))).or_insert_with(|| {
-                            values.push(cell);
-                            values.len() as i128 - 1
-                        }),
-                    )
+                    let key = known.entry(record::of(std::slice::from_ref(cell)));
+                    Cell::Integer(*key.or_insert_with(|| {
+                        values.push(cell);
+                        values.len() as i128 - 1
+                    }))
                 }));
             }
             let keys = child(key, keys.iter().collect())?.into_builder();

@@ -145,12 +145,9 @@ fn cell<'a>(column: &'a Field, array: &'a dyn Array, row: usize) -> Cell<'a> {
     };
     macro_rules! list {
         ($lists:expr, $length:ident) => {{
-            let (lists, wide) = ($lists, |number| Tick::from(number) as i64);
-            Cell::List(elements(
-                lists.values(),
-                wide(lists.value_offsets()[row]),
-                wide(lists.$length(row)),
-            ))
+            let lists = $lists;
+            let (start, length) = (lists.value_offsets()[row], lists.$length(row));
+            Cell::List(elements(lists.values(), start.into(), length.into()))
         }};
     }
     let interval = |months: i32, days: i32, rest: Tick| match Tick::from(days) * DAY + rest {
@@ -177,11 +174,8 @@ fn cell<'a>(column: &'a Field, array: &'a dyn Array, row: usize) -> Cell<'a> {
         DataType::BinaryView => Cell::Bytes(array.as_binary_view().value(row)),
         DataType::FixedSizeBinary(_) => {
             let bytes = array.as_fixed_size_binary().value(row);
-            let uuid = bytes
-                .try_into()
-                .ok()
-                .filter(|_| column.extension_type_name() == Some("arrow.uuid"));
-            uuid.map_or(Cell::Bytes(bytes), Cell::Uuid)
+            let is_uuid = || column.extension_type_name() == Some("arrow.uuid");
+            bytes.try_into().ok().filter(|_| is_uuid()).map_or(Cell::Bytes(bytes), Cell::Uuid)
         }
         &DataType::Decimal32(_, scale) => Cell::Decimal(value!(Decimal32Type).into(), scale as u8),
         &DataType::Decimal64(_, scale) => Cell::Decimal(value!(Decimal64Type).into(), scale as u8),
@@ -232,11 +226,9 @@ fn cell<'a>(column: &'a Field, array: &'a dyn Array, row: usize) -> Cell<'a> {
         }
         DataType::Struct(_) => {
             let members = children(column.data_type()).iter().zip(array.as_struct().columns());
-            Cell::Object(
-                members
-                    .map(|(member, values)| (&**member.name(), cell(member, &**values, row)))
-                    .collect(),
-            )
+            let cells =
+                members.map(|(member, values)| (&**member.name(), cell(member, &**values, row)));
+            Cell::Object(cells.collect())
         }
         DataType::Dictionary(..) => downcast_dictionary_array!(
             array => array.key(row).map_or(Cell::Missing, |key| cell(column, &**array.values(), key)),

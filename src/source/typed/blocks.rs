@@ -71,29 +71,21 @@ impl Blocks {
         let known =
             self.table.clone().filter(|known| known.layout.format().columns() == Some(names));
         let mut opens = known.is_none();
-        let origin =
-            match known {
-                Some(origin) => origin,
-                None => {
-                    let layout = self.layout(&table, &fields, is_file);
-                    self.origin(Layout::Typed(layout.map_err(|error| {
-                        if is_file { error.at(self.place.clone()) } else { error }
-                    })?))
-                }
-            };
+        let placed = |error: Error| if is_file { error.at(self.place.clone()) } else { error };
+        let origin = match known {
+            Some(origin) => origin,
+            None => self.origin(self.layout(&table, &fields, is_file).map_err(placed)?),
+        };
         // Only the rows that are kept need an id.
         let needed = demand.needed(&Vec::from_iter(fields.iter().map(Option::is_some)));
-        let column = |(field, found): (usize, &Option<Location>)| match found {
-            Some(Location::Column(column, _))
-                if demand.id != Some(field) || needed.contains(&field) =>
+        let mut undecoded = Vec::new();
+        for (field, found) in fields.iter().enumerate().filter(|_| table.rows() > 0) {
+            if let Some(Location::Column(column, _)) = found
+                && (demand.id != Some(field) || needed.contains(&field))
             {
-                Some(*column)
+                undecoded.push(*column);
             }
-            _ => None,
-        };
-        let mut undecoded = Vec::from_iter(
-            fields.iter().enumerate().filter(|_| table.rows() > 0).filter_map(column),
-        );
+        }
         // A part of a file is one block if it can be, and then its worker decodes it. Other tables
         // are decoded now: the layout depends on the first, and workers would wait for a shared one.
         let is_whole = is_file && !demand.has_queries() && settings.block_size.is_free();
@@ -102,11 +94,8 @@ impl Blocks {
             decode_columns(&*table, &std::mem::take(&mut undecoded))
                 .map_err(|error| error.at(place))?;
         }
-        let length = if is_whole {
-            table.rows().max(1)
-        } else {
-            settings.block_size.ahead().div_ceil(ROW_BYTES)
-        };
+        let usual = settings.block_size.ahead().div_ceil(ROW_BYTES);
+        let length = if is_whole { table.rows().max(1) } else { usual };
         let mut blocks = Vec::new();
         let spelling = origin.layout.format().spelling(&settings.spelling);
         for start in (0..table.rows().max(is_file.into())).step_by(length) {
@@ -130,7 +119,7 @@ impl Blocks {
         table: &Arc<dyn Table>,
         fields: &[Option<Location>],
         is_file: bool,
-    ) -> Result<TypedLayout, Error> {
+    ) -> Result<Layout, Error> {
         let (settings, mut names) = (&self.settings, table.columns().to_vec());
         // By their paths too, so that advice can name a member of a struct.
         let nested =
@@ -153,16 +142,14 @@ impl Blocks {
             }
             _ => true,
         };
-        let fields = fields
-            .iter()
-            .enumerate()
-            .map(|(field, found)| found.clone().filter(|found| is_spelled(field, found)));
+        let fields = fields.iter().cloned().zip(0..);
+        let fields = fields.map(|(found, field)| found.filter(|found| is_spelled(field, found)));
         let (fields, spelling) = (fields.collect(), layout.spelling(&settings.spelling));
         let first =
             TableSlice { table: table.clone(), rows, fields, undecoded: Vec::new(), spelling }
                 .decode(Place::default());
         layout.conventions = of_batch(&first, &[], false, settings);
-        Ok(layout)
+        Ok(Layout::Typed(layout))
     }
 
     fn cut_json(&mut self, mut text: Vec<u8>) -> Result<Vec<Block>, Error> {
@@ -176,10 +163,8 @@ impl Blocks {
         let mut lines =
             text.split(|&byte| byte == b'\n').filter(|_| text.len() > settings.max_record);
         if lines.any(|line| line.len() > settings.max_record) {
-            return Err(Error::new(
-                ErrorKind::Limit,
-                "a row is longer than --max-record; raise that",
-            ));
+            let cause = "a row is longer than --max-record; raise that";
+            return Err(Error::new(ErrorKind::Limit, cause));
         }
         let mut opens = self.json.is_none();
         let origin = self.json.clone().unwrap_or_else(|| {

@@ -135,9 +135,9 @@ impl<'a> Cell<'a> {
     fn write_text(&self, out: &mut Vec<u8>) {
         let _ = match *self {
             Cell::Integer(whole) => write!(out, "{whole}"),
-            Cell::Decimal(digits, scale) => write!(out, "{}", decimal(digits, scale)),
+            Cell::Decimal(digits, scale) => write!(out, "{}", decimal(digits, scale.into())),
             Cell::LongDecimal(ref digits, scale) => {
-                write!(out, "{}", decimal(i256::from_le_bytes(**digits), scale))
+                write!(out, "{}", decimal(i256::from_le_bytes(**digits), scale.into()))
             }
             Cell::Instant(tick) => write_time(tick, out, |time| format!("{time}Z")),
             Cell::LocalTime(tick) => write_time(tick, out, |time| time.to_string()),
@@ -189,8 +189,9 @@ impl<'a> Cell<'a> {
     }
 }
 
-fn decimal(unscaled: impl ToString, scale: u8) -> String {
-    let (text, scale) = (unscaled.to_string(), usize::from(scale));
+/// Writes out a number of which `scale` digits lie after the point: 1234 with a scale of 2 is `12.34`.
+pub fn decimal(unscaled: impl ToString, scale: usize) -> String {
+    let text = unscaled.to_string();
     let (sign, digits) = text.split_at(usize::from(text.starts_with('-')));
     let digits = format!("{digits:0>0$}", scale + 1);
     let (whole, fraction) = digits.split_at(digits.len() - scale);

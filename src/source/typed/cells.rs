@@ -46,27 +46,25 @@ impl fmt::Debug for TableSlice {
 }
 
 /// The column of `table` that holds `field`, and the path within it.
-pub fn find(table: &dyn Table, field: &Field) -> Option<(usize, Vec<Step>)> {
+fn find(table: &dyn Table, field: &Field) -> Option<Location> {
     if let Some(types) = table.types() {
-        return paths::find(types, field).map(|found| (found.column, found.path));
+        return paths::find(types, field).map(|found| Location::Column(found.column, found.path));
     }
     let named = |name: &str| columns_named(table.columns(), name).first().copied();
-    named(&field.name).map(|column| (column, Vec::new())).or_else(|| {
+    named(&field.name).map(|column| Location::Column(column, Vec::new())).or_else(|| {
         let (Step::Key(first), rest) = field.path.split_first()? else { return None };
         let column = named(first)?;
         // Where the first value is not nested, `a.b` is likelier a slip than a path.
         let mut cells = (0..table.rows()).map(|row| table.cell(column, row));
         let first = cells.find(|cell| *cell != Cell::Missing);
         matches!(first, None | Some(Cell::List(_) | Cell::Object(_)))
-            .then(|| (column, rest.to_vec()))
+            .then(|| Location::Column(column, rest.to_vec()))
     })
 }
 
 /// Where each field of `demand` lies in the `table` of an `input`.
 pub fn locate(table: &dyn Table, demand: &Demand, input: &str) -> Arc<[Option<Location>]> {
-    let found = demand.fields.iter().map(|field| find(table, field));
-    let mut fields: Vec<_> =
-        found.map(|found| found.map(|(column, path)| Location::Column(column, path))).collect();
+    let mut fields = Vec::from_iter(demand.fields.iter().map(|field| find(table, field)));
     for (field, value) in hive::values(demand, input) {
         fields[field].get_or_insert(Location::Constant(value));
     }

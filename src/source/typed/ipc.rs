@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_schema::ArrowError;
 
@@ -13,18 +13,13 @@ pub fn open(file: File, is_stream: bool) -> Result<Parts, ArrowError> {
         true => Box::new(StreamReader::try_new_buffered(file, None)?),
         false => Box::new(FileReader::try_new_buffered(file, None)?),
     };
-    let part = |batch: RecordBatch| Part {
+    let size = |column: &ArrayRef| column.to_data().get_slice_memory_size().ok();
+    let part = move |batch: RecordBatch| Part {
         rows: batch.num_rows(),
-        bytes: batch
-            .columns()
-            .iter()
-            .filter_map(|column| column.to_data().get_slice_memory_size().ok())
-            .sum::<usize>() as u64,
+        bytes: batch.columns().iter().filter_map(size).sum::<usize>() as u64,
         load: Box::new(move |column| Ok(batch.column(column).clone())),
     };
     let schema = batches.schema();
-    Ok((
-        schema,
-        Box::new(batches.map(move |batch| batch.map(part).map_err(|error| error.to_string()))),
-    ))
+    let parts = batches.map(move |batch| batch.map(part).map_err(|error| error.to_string()));
+    Ok((schema, Box::new(parts)))
 }

@@ -85,20 +85,15 @@ pub fn open(file: File) -> Result<Parts> {
     let about = stored.file_metadata();
     let rows: i128 = stored.row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
     if rows < about.num_rows().into() {
-        return Err(ParquetError::General(format!(
-            "it has {rows} of its {} rows",
-            about.num_rows()
-        )));
+        let cause = format!("it has {rows} of its {} rows", about.num_rows());
+        return Err(ParquetError::General(cause));
     }
     let retyped = |columns: &Fields, mut change: &mut dyn FnMut(&DataType) -> DataType| -> Fields {
         columns.iter().map(|column| with_leaves(column, &mut change)).collect()
     };
     // Spark's timestamps are in UTC, and go past the years that nanoseconds reach.
-    let has_units = about
-        .key_value_metadata()
-        .into_iter()
-        .flatten()
-        .any(|entry| entry.key == ARROW_SCHEMA_META_KEY);
+    let mut entries = about.key_value_metadata().into_iter().flatten();
+    let has_units = entries.any(|entry| entry.key == ARROW_SCHEMA_META_KEY);
     let mut leaves = about.schema_descr().columns().iter().map(|leaf| leaf.physical_type());
     let types = retyped(found.schema().fields(), &mut |kind| match (leaves.next(), kind) {
         (Some(Physical::INT96), &DataType::Timestamp(unit, None)) => DataType::Timestamp(
@@ -127,9 +122,8 @@ pub fn open(file: File) -> Result<Parts> {
         let [rows, unpacked] =
             [group.num_rows(), group.total_byte_size()].map(|count| count.max(0) as usize);
         let row_bytes = (unpacked / rows.max(1)).max(8 * group.num_columns()).max(1);
-        let length = rows
-            .div_ceil(rows.div_ceil((PART_BYTES / row_bytes).clamp(1, PART_ROWS)).max(1))
-            .max(1);
+        let parts = rows.div_ceil((PART_BYTES / row_bytes).clamp(1, PART_ROWS));
+        let length = rows.div_ceil(parts.max(1)).max(1);
         let packed: f64 =
             group.columns().iter().map(|column| column.compressed_size() as f64).sum();
         (0..rows).step_by(length).map(move |start| {
@@ -149,38 +143,27 @@ pub fn open(file: File) -> Result<Parts> {
 impl Columns {
     fn read(&self, group: usize, rows: Range<usize>, column: usize) -> Result<ArrayRef> {
         let read = |metadata: &ArrowReaderMetadata| -> Result<ArrayRef> {
-            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(
-                self.file.clone(),
-                metadata.clone(),
-            )
-            .with_projection(ProjectionMask::roots(metadata.parquet_schema(), [column]))
-            .with_row_groups(vec![group])
-            .with_batch_size(rows.len());
+            let file = self.file.clone();
+            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone())
+                .with_projection(ProjectionMask::roots(metadata.parquet_schema(), [column]))
+                .with_row_groups(vec![group])
+                .with_batch_size(rows.len());
             let reader = if rows.start > 0 { reader.with_offset(rows.start) } else { reader };
-            let batch = reader
-                .build()?
-                .next()
-                .ok_or_else(|| ParquetError::EOF("it lacks some rows".to_owned()))?;
-            Ok(batch?.column(0).clone())
+            let lacking = || ParquetError::EOF("it lacks some rows".to_owned());
+            Ok(reader.build()?.next().ok_or_else(lacking)??.column(0).clone())
         };
         let values = read(&self.metadata)?;
         if self.metadata.schema().field(column) == self.months.schema().field(column) {
             return Ok(values);
         }
         let nested = || ParquetError::NYI("it has intervals within lists or structs".to_owned());
-        let (rests, months) = (
-            values.as_primitive_opt::<IntervalDayTimeType>().ok_or_else(nested)?,
-            read(&self.months)?,
-        );
-        let whole = rests.iter().zip(months.as_primitive::<IntervalYearMonthType>()).map(
-            |(rest, months)| {
-                Some(IntervalMonthDayNano::new(
-                    months?,
-                    rest?.days,
-                    i64::from(rest?.milliseconds) * 1_000_000,
-                ))
-            },
-        );
+        let rests = values.as_primitive_opt::<IntervalDayTimeType>().ok_or_else(nested)?;
+        let months = read(&self.months)?;
+        let pairs = rests.iter().zip(months.as_primitive::<IntervalYearMonthType>());
+        let whole = pairs.map(|(rest, months)| {
+            let nanoseconds = i64::from(rest?.milliseconds) * 1_000_000;
+            Some(IntervalMonthDayNano::new(months?, rest?.days, nanoseconds))
+        });
         Ok(Arc::new(IntervalMonthDayNanoArray::from_iter(whole)))
     }
 }

@@ -58,10 +58,8 @@ fn fraction(text: &str, value: Value) -> Option<Cell<'static>> {
     let digits: String = text.split(['e', 'E']).next()?.matches(char::is_numeric).collect();
     let digits = digits.trim_matches('0');
     let spells = |printed: String| {
-        printed
-            .split('e')
-            .next()
-            .is_some_and(|own| own.replace(['-', '.'], "").trim_matches('0') == digits)
+        let mantissa = printed.split('e').next().unwrap_or_default();
+        mantissa.replace(['-', '.'], "").trim_matches('0') == digits
     };
     if digits.len() <= 15
         || spells(format!("{float:e}"))

@@ -44,10 +44,7 @@ impl Workbook {
         let mut names: Vec<String> = sheets.into_iter().map(|sheet| sheet.name).collect();
         let listed = names.iter().take(20).map(quoted).collect::<Vec<_>>().join(", ");
         if let Some(wanted) = &settings.sheet {
-            let Some(&found) = columns_named(&names, wanted)
-                .first()
-                .or(names.iter().position(|name| name == wanted).as_ref())
-            else {
+            let Some(&found) = columns_named(&names, wanted).first() else {
                 let message =
                     format!("there is no sheet {}; the sheets are {listed}", quoted(wanted));
                 return Err(Error::usage(message).in_input(name));
@@ -57,6 +54,10 @@ impl Workbook {
         let (format, delimiter, records) = (Some(InputFormat::Csv), Some(b','), None);
         let settings = InputSettings { format, delimiter, records, ..settings.clone() };
         let (mut refusal, mut largest, mut blank, mut nearest) = (None, 0, None, None);
+        let lack = |workbook: &Workbook| {
+            let names = workbook.cutter.layout().and_then(|layout| layout.format().columns());
+            lacking(&settings.demand, names.unwrap_or_default())
+        };
         // A sheet that has all the fields goes before the one that lacks the fewest.
         for missing_columns in [false].into_iter().chain(settings.missing_columns.then_some(true)) {
             let settings = Arc::new(InputSettings { missing_columns, ..settings.clone() });
@@ -64,14 +65,8 @@ impl Workbook {
                 let csv = attempt(|| read_sheet(&mut book, sheet, &declared))
                     .map_err(|error| error.in_input(name))?;
                 let (size, totals) = (csv.len(), totals(&mut book, sheet, &declared));
-                let cutter = Cutter::new(
-                    Box::new(Cursor::new(csv)),
-                    name,
-                    "csv",
-                    false,
-                    settings.clone(),
-                    None,
-                );
+                let text = Box::new(Cursor::new(csv));
+                let cutter = Cutter::new(text, name, "csv", false, settings.clone(), None);
                 let begin = |mut cutter: Cutter| {
                     let first = cutter.next_block()?;
                     Ok(Workbook { cutter, sheet: sheet.clone(), totals, origin: None, first })
@@ -80,14 +75,7 @@ impl Workbook {
                     Ok(workbook) if size == 0 => blank = Some(workbook),
                     Ok(workbook) if !missing_columns => return Ok(workbook),
                     Ok(workbook) => {
-                        let lack = |workbook: &Workbook| {
-                            let names = workbook
-                                .cutter
-                                .layout()
-                                .and_then(|layout| layout.format().columns());
-                            lacking(&settings.demand, names.unwrap_or_default())
-                        };
-                        nearest = nearest.into_iter().chain([workbook]).min_by_key(lack);
+                        nearest = nearest.into_iter().chain([workbook]).min_by_key(lack)
                     }
                     // The largest sheet is the likeliest to be meant.
                     Err(error) if size >= largest => {
@@ -97,20 +85,16 @@ impl Workbook {
                 }
             }
         }
-        if let Some(workbook) = nearest {
-            return Ok(workbook);
-        }
-        match refusal {
-            Some(error) if names.len() > 1 => {
+        // A blank sheet serves only if no other has been refused.
+        match (nearest, refusal, blank) {
+            (Some(workbook), ..) | (_, None, Some(workbook)) => Ok(workbook),
+            (_, Some(error), _) if names.len() > 1 => {
                 let (kind, advice) = (error.kind(), "to see what one lacks, name it with --sheet");
-                Err(error.because(
-                    kind,
-                    &format!("none of the sheets {listed} has all the fields; {advice}"),
-                ))
+                let reason = format!("none of the sheets {listed} has all the fields; {advice}");
+                Err(error.because(kind, &reason))
             }
-            Some(error) => Err(error),
-            None => blank
-                .ok_or_else(|| Error::data("the workbook has no sheet of cells").in_input(name)),
+            (_, Some(error), _) => Err(error),
+            _ => Err(Error::data("the workbook has no sheet of cells").in_input(name)),
         }
     }
 
@@ -171,9 +155,8 @@ fn open_book(mut file: File) -> Attempt<(Book, Declared)> {
     let has = |part: &str| archive.index_for_name(part).is_some();
     let (is_ods, is_binary) = (has("content.xml"), has("xl/workbook.bin"));
     if !is_ods && !has("[Content_Types].xml") {
-        return Ok(Err(Error::data(
-            "this is a zip archive and no workbook; unpack it, and name its files",
-        )));
+        let cause = "this is a zip archive and no workbook; unpack it, and name its files";
+        return Ok(Err(Error::data(cause)));
     }
     let mut room = MOST_BYTES as u64;
     if archive.decompressed_size().is_some_and(|size| size > room.into()) {
@@ -208,12 +191,8 @@ fn totals(book: &mut Book, sheet: &str, declared: &Declared) -> Vec<u64> {
         return Vec::new();
     }
     let tables = book.table_names_in_sheet(sheet);
-    declared
-        .totals
-        .iter()
-        .filter(|(table, _)| tables.contains(&table))
-        .map(|&(_, row)| row)
-        .collect()
+    let own = declared.totals.iter().filter(|(table, _)| tables.contains(&table));
+    own.map(|&(_, row)| row).collect()
 }
 
 fn read_sheet(book: &mut Book, name: &str, declared: &Declared) -> Attempt<Vec<u8>> {
@@ -249,12 +228,10 @@ fn read_sheet(book: &mut Book, name: &str, declared: &Declared) -> Attempt<Vec<u
         Sheets::Xlsx(book) => book.merge_cells_by_sheet_name(name)?,
         Sheets::Xlsb(book) => book.merge_cells_by_sheet_name(name)?,
         Sheets::Xls(book) => book.merge_cells_by_sheet_name(name)?,
-        _ => declared
-            .merged
-            .iter()
-            .filter(|(sheet, _)| sheet == name)
-            .map(|&(_, cells)| cells)
-            .collect(),
+        _ => {
+            let own = declared.merged.iter().filter(|(sheet, _)| sheet == name);
+            own.map(|&(_, cells)| cells).collect()
+        }
     };
     Ok(fits.then(|| sheet.into_csv(&merged)).flatten().ok_or_else(too_large))
 }

@@ -35,17 +35,12 @@ pub fn unfolded_size(
                 }
                 "table:table-cell" | "table:covered-table-cell" => {
                     columns = repeats(&tag, "table:number-columns-repeated")?;
-                    let spans = [
-                        repeats(&tag, "table:number-rows-spanned")?,
-                        repeats(&tag, "table:number-columns-spanned")?,
-                    ];
-                    if spans != [1.0; 2] {
-                        let (start, end) = (
-                            (row - rows, column),
-                            (row - rows + spans[0] - 1.0, column + spans[1] - 1.0),
-                        );
-                        let [start, end] =
-                            [start, end].map(|(row, column)| (row as u32, column as u32));
+                    let down = repeats(&tag, "table:number-rows-spanned")?;
+                    let across = repeats(&tag, "table:number-columns-spanned")?;
+                    if (down, across) != (1.0, 1.0) {
+                        let top = row - rows;
+                        let start = (top as u32, column as u32);
+                        let end = ((top + down - 1.0) as u32, (column + across - 1.0) as u32);
                         declared.merged.push((sheet.clone(), Dimensions { start, end }));
                     }
                     column += columns;

@@ -100,14 +100,9 @@ impl Sheet {
         // Where a column has no later dates, these are times of day that have run past 24 hours.
         for (position, time) in std::mem::take(&mut self.early) {
             let is_date = self.dated.contains(&position.1);
-            self.add(
-                position,
-                &Data::String(if is_date {
-                    time_text(&time)
-                } else {
-                    clock_text(time.as_f64() * 86_400.0)
-                }),
-            );
+            let text =
+                if is_date { time_text(&time) } else { clock_text(time.as_f64() * 86_400.0) };
+            self.add(position, &Data::String(text));
         }
         self.cells.sort_by_key(|&(position, _)| position);
         self.fill(merged)?;
@@ -155,13 +150,8 @@ fn time_text(time: &ExcelDateTime) -> String {
 fn clock_text(seconds: f64) -> String {
     let millis = (seconds.abs() * 1000.0).round() as u64;
     let (sign, whole) = (if seconds < 0.0 { "-" } else { "" }, millis / 1000);
-    let text = format!(
-        "{sign}{:02}:{:02}:{:02}.{:03}",
-        whole / 3600,
-        whole / 60 % 60,
-        whole % 60,
-        millis % 1000
-    );
+    let (hour, minute, second) = (whole / 3600, whole / 60 % 60, whole % 60);
+    let text = format!("{sign}{hour:02}:{minute:02}:{second:02}.{:03}", millis % 1000);
     text.strip_suffix(".000").unwrap_or(&text).to_owned()
 }
 
