@@ -9,7 +9,7 @@ use super::key::Key;
 use super::preference::Missing;
 use super::preferences::Query;
 use super::probability;
-use super::selected::spelled;
+use super::selected::{numeric, spelled};
 use crate::kernel::accumulator::{Aggregated, Reduction};
 use crate::kernel::aggregates::Aggregates;
 use crate::model::{
@@ -246,8 +246,14 @@ impl Entities {
     pub fn values<'a>(&self, query: &'a Query, row: &'a Row) -> impl Iterator<Item = Datum<'a>> {
         let is_expired = !self.aggregates.is_empty() && row.selected().next().is_none();
         let named = named_operands(query).filter_map(|(operand, _)| row.values().nth(operand));
-        let texts = [row.id()].into_iter().chain(row.selected()).chain(named);
-        texts.take(if is_expired { 1 } else { usize::MAX }).map(spelled)
+        let aggregates = self.aggregates.iter().zip(row.selected());
+        let aggregates = aggregates.map(|(aggregate, text)| match aggregate.reduction {
+            // These give the value of one row, which need not be a number.
+            Reduction::Min | Reduction::Max | Reduction::First | Reduction::Last => spelled(text),
+            _ => numeric(text),
+        });
+        let values = [spelled(row.id())].into_iter().chain(aggregates).chain(named.map(spelled));
+        values.take(if is_expired { 1 } else { usize::MAX })
     }
 }
 

@@ -111,19 +111,25 @@ fn nested(text: &[u8]) -> Datum<'static> {
 }
 
 /// The value that a row's text spells, where the query does not say which type it has: an element of a
-/// list, or a value of an entity. `007` stays a text, since JSON has no such number.
+/// list, or a value that an entity takes from a row. `007` stays a text, since JSON has no such number.
 pub fn spelled(text: &[u8]) -> Datum<'_> {
     let is_number = || serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok();
     match (text, key_parts(text)) {
         (_, Some(parts)) => Datum::List(parts.map(|part| spelled(&part).into_owned()).collect()),
         ([LIST_MARK, ..], _) => Datum::List(elements(text).map(spelled).collect()),
-        ([], _) => Datum::Missing,
-        (b"inf", _) => Datum::Float(f64::INFINITY),
-        (b"-inf", _) => Datum::Float(f64::NEG_INFINITY),
+        ([] | b"inf" | b"-inf", _) => numeric(text),
         (b"true" | b"false", _) => Datum::Boolean(text == b"true"),
-        ([b'0'..=b'9' | b'-', ..], _) if is_number() => {
-            Datum::number(String::from_utf8_lossy(text))
-        }
+        ([b'0'..=b'9' | b'-', ..], _) if is_number() => numeric(text),
         _ => Datum::Text(String::from_utf8_lossy(text)),
+    }
+}
+
+/// The value of a text that is known to be a number or missing, such as a sum that a row has kept.
+pub fn numeric(text: &[u8]) -> Datum<'_> {
+    match text {
+        [] => Datum::Missing,
+        b"inf" => Datum::Float(f64::INFINITY),
+        b"-inf" => Datum::Float(f64::NEG_INFINITY),
+        _ => Datum::number(String::from_utf8_lossy(text)),
     }
 }
