@@ -117,10 +117,8 @@ impl Job {
                 let Some((compared, findings)) = found else { return Ok(()) };
                 findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
                 counts.lost = findings.lost;
-                compared.write(
-                    findings.text,
-                    &Vec::from_iter(self.inputs.iter().map(|path| connecting::name(path))),
-                )
+                let names = self.inputs.iter().map(|path| connecting::name(path));
+                compared.write(findings, &Vec::from_iter(names))
             });
         Run { summary: outcome.is_ok().then_some(Summary(counts)), outcome, signal, server: None }
     }

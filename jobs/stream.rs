@@ -183,7 +183,7 @@ impl Job {
         })?;
         let (compared, mut findings) = found.ok_or_else(Error::interrupted)?;
         warnings.append(&mut findings.warnings);
-        compared.write(Vec::new(), &["OLD", "NEW"].map(String::from))?;
+        compared.write(Default::default(), &["OLD", "NEW"].map(String::from))?;
         Ok(Lines { text: text(findings.text), warnings })
     }
 

@@ -116,7 +116,16 @@ impl<'a> Datum<'a> {
             Datum::Decimal(digits) => out.extend_from_slice(digits.as_bytes()),
             Datum::Time(tick) => write_string(&format_time(*tick), out),
             Datum::Text(text) => write_string(text, out),
-            Datum::List(items) => write_list(items, Datum::write_json, out),
+            Datum::List(items) => {
+                out.push(b'[');
+                for (position, item) in items.iter().enumerate() {
+                    if position > 0 {
+                        out.push(b',');
+                    }
+                    item.write_json(out);
+                }
+                out.push(b']');
+            }
             Datum::Object(members) => {
                 let mut object = JsonObject::new(out);
                 members.iter().for_each(|(name, value)| object.value(name, value));
@@ -206,33 +215,9 @@ impl<'a> JsonObject<'a> {
         let _ = write!(self.member(name), "{value}");
     }
 
-    pub fn list<T>(
-        &mut self,
-        name: &str,
-        items: impl IntoIterator<Item = T>,
-        write: impl FnMut(T, &mut Vec<u8>),
-    ) {
-        write_list(items, write, self.member(name));
-    }
-
     pub fn close(self) {
         self.out.push(b'}');
     }
-}
-
-fn write_list<T>(
-    items: impl IntoIterator<Item = T>,
-    mut write: impl FnMut(T, &mut Vec<u8>),
-    out: &mut Vec<u8>,
-) {
-    out.push(b'[');
-    for (position, item) in items.into_iter().enumerate() {
-        if position > 0 {
-            out.push(b',');
-        }
-        write(item, out);
-    }
-    out.push(b']');
 }
 
 /// Whether `text` can stand in a JSON string without any escape.

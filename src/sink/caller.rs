@@ -6,7 +6,7 @@ use std::sync::mpsc::Sender;
 
 use super::channel::Channel;
 use crate::model::{Datum, Error};
-use crate::source::members::{member_value, members, take_apart};
+use crate::source::members::take_apart;
 
 pub enum Reply {
     /// JSON Lines.
@@ -61,15 +61,6 @@ impl Caller {
             Wanted::Text => {}
             Wanted::Values => _ = self.say(Reply::Value(line)),
             Wanted::Taken(take) => take(line),
-        }
-    }
-
-    /// The same for the `lines` of an undo log, which stores them as JSON.
-    pub fn give_logged(&self, lines: &[u8]) {
-        for line in lines.split_inclusive(|&byte| byte == b'\n') {
-            let member =
-                |(name, json): (String, &[u8])| (name.into(), member_value(json).into_owned());
-            self.give(Datum::Object(members(line).into_iter().map(member).collect()));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use crate::model::Error;
+use crate::model::{Datum, Error};
 
 /// Standard output, a file, a topic or the calling program.
 pub trait Channel: Send {
@@ -12,6 +12,9 @@ pub trait Channel: Send {
 
     /// Sends whole lines; if `durably`, waits until all so far would outlast a crash.
     fn send(&mut self, bytes: &[u8], durably: bool) -> io::Result<()>;
+
+    /// Gives a service the fields of a line, before the line's bytes are sent. Kafka makes the message key from them.
+    fn announce(&mut self, _line: &Datum) {}
 
     /// Whether its reader has what was sent, even if not durably.
     fn is_immediate(&self) -> bool {

@@ -9,11 +9,11 @@ use super::destination::{Destination, Halt, Target, Written};
 use super::plot::axis::Axis;
 use super::plot::chart::{Chart, clipped, key_name};
 use super::plot::svg::draw;
-use super::print::jsonl::{write_identity, write_key};
-use super::print::table::{Line, NamedCells, TablePrinter, value_cells, write_lines};
+use super::print::jsonl::{identity, key_field, object, write_object};
+use super::print::table::{Line, TablePrinter, value_cells, write_lines};
 use super::settings::OutputFormat;
 use crate::model::{
-    Error, ErrorKind, JsonObject, Measure, Preview, Ranked, Row, Standing, counted, grouped,
+    Datum, Error, ErrorKind, Measure, Preview, Ranked, Row, Standing, counted, grouped,
 };
 use crate::query::comparison::{Comparison, Nearest};
 use crate::query::measures::Measures;
@@ -21,6 +21,7 @@ use crate::source::input::extension;
 
 /// The most rows that a report lists as lost, and as gained.
 const LISTED: usize = 40;
+const PAGE_START: &str = "<!doctype html>\n<meta charset=\"utf-8\">\n<meta name=\"color-scheme\" content=\"light dark\">\n<title>skystream</title>\n";
 
 /// The skylines of the old input and the new.
 pub struct Compared {
@@ -33,6 +34,8 @@ pub struct Compared {
 #[derive(Default)]
 pub struct Findings {
     pub text: Vec<u8>,
+    /// For each JSON line of the text, an object with its key. A service is told these.
+    pub subjects: Vec<Datum<'static>>,
     pub lost: u64,
     pub warnings: Vec<String>,
 }
@@ -51,11 +54,9 @@ fn brief(number: f64) -> String {
 fn amount(size: f64, axis: &Axis) -> String {
     let word = &axis.unit.word;
     match axis.unit.measure {
-        Measure::Bytes if size >= 1000.0 && axis.is_binary => {
-            format!("{}{word}", ByteSize(size as u64).display().iec())
-        }
         Measure::Bytes if size >= 1000.0 => {
-            format!("{}{word}", ByteSize(size as u64).display().si())
+            let size = ByteSize(size as u64).display();
+            format!("{}{word}", if axis.is_binary { size.iec() } else { size.si() })
         }
         Measure::Bytes => format!("{} B{word}", brief(size)),
         Measure::Seconds => {
@@ -72,6 +73,23 @@ fn amount(size: f64, axis: &Axis) -> String {
         }
         Measure::Number => format!("{} {word}", brief(size)).trim_end().to_owned(),
     }
+}
+
+/// By how much the `nearest` new row fails to cover the `lost` row.
+fn shortfall(comparison: &Comparison, lost: usize, nearest: &Nearest, axes: &[Axis]) -> String {
+    let (_, new, failures) = nearest;
+    let failure = |&at: &usize| {
+        let (before, axis) = (comparison.costs(0, lost)[at], &axes[at]);
+        let size = comparison.costs(1, *new)[at].minus(before);
+        let percent = 100.0 * size / before.float().abs();
+        let share = match percent {
+            _ if !size.is_finite() => return format!("having no {}", axis.name),
+            0.05..1e5 if !axis.time => format!(" ({percent:.1}%)"),
+            _ => String::new(),
+        };
+        format!("{}{share} in {}", amount(size, axis), axis.name)
+    };
+    failures.iter().map(failure).collect::<Vec<_>>().join(" and ")
 }
 
 impl Compared {
@@ -96,14 +114,13 @@ impl Compared {
             };
             findings.lost += comparison.uncovered[0].len() as u64;
             if settings.format.is_some_and(OutputFormat::is_table) {
-                let gap = (position > 0 && settings.format == Some(OutputFormat::Table))
-                    .then(String::new);
-                write_lines(
-                    gap.into_iter().chain(self.report(key, &comparison, volumes, &axes)),
-                    &mut findings.text,
-                );
+                if position > 0 && settings.format == Some(OutputFormat::Table) {
+                    findings.text.push(b'\n');
+                }
+                write_lines(self.report(key, &comparison, volumes, &axes), &mut findings.text);
             } else {
-                self.write_json(key, &comparison, volumes, &mut findings.text);
+                write_object(&self.json(key, &comparison, volumes), &mut findings.text);
+                findings.subjects.push(object(key_field(key, &self.describer)).into_owned());
             }
         }
         Ok(findings)
@@ -112,61 +129,35 @@ impl Compared {
     /// That of each preference, in the unit that either side gives it.
     fn axes(&self) -> Vec<Axis> {
         let rows = Vec::from_iter(self.rows.iter().flat_map(|rows| rows.iter().take(1000)));
-        let preferences = self.describer.settings.schema.query.preferences.iter();
+        let preferences = self.describer.schema().query.preferences.iter();
         preferences.map(|preference| Axis::read(preference, &rows, &self.describer).0).collect()
     }
 
-    fn write_json(
-        &self,
-        key: &[u8],
-        comparison: &Comparison,
+    fn json<'a>(
+        &'a self,
+        key: &'a [u8],
+        comparison: &Comparison<'a>,
         volumes: Option<[f64; 2]>,
-        out: &mut Vec<u8>,
-    ) {
-        let (mut line, describer) = (JsonObject::new(out), &self.describer);
-        write_key(key, describer, &mut line);
-        line.text("verdict", comparison.verdict());
-        for ((name, rows), side) in
-            ["lost", "gained"].into_iter().zip(&comparison.uncovered).zip(&comparison.sides)
-        {
-            line.list(name, rows, |&row, out| {
-                let mut object = JsonObject::new(out);
-                write_identity(side.rows[row], describer, &mut object);
-                describer.write_json(side.rows[row], object.member("row"));
-                object.close();
-            });
-        }
-        let texts = |floats: Option<[f64; 2]>| {
-            [0, 1].map(|at| floats.map_or("null".to_owned(), |floats| float_text(floats[at] + 0.0)))
-        };
-        let ([old, new], [epsilon, igd_plus]) = (texts(volumes), texts(comparison.distances()));
-        line.literal("hypervolume", format!("{{\"old\":{old},\"new\":{new}}}"));
-        line.literal("epsilon", epsilon);
-        line.literal("igd_plus", igd_plus);
-        line.close();
-        out.push(b'\n');
-    }
-
-    /// By how much the `new` row fails to cover the `old` one in these preferences.
-    fn shortfall(
-        comparison: &Comparison,
-        [old, new]: [usize; 2],
-        failures: &[usize],
-        axes: &[Axis],
-    ) -> String {
-        let failure = |&at: &usize| {
-            let (before, axis) = (comparison.costs(0, old)[at], &axes[at]);
-            let size = comparison.costs(1, new)[at].minus(before);
-            let percent = 100.0 * size / before.float().abs();
-            match percent {
-                _ if !size.is_finite() => format!("having no {}", axis.name),
-                0.05..1e5 if !axis.time => {
-                    format!("{} ({percent:.1}%) in {}", amount(size, axis), axis.name)
-                }
-                _ => format!("{} in {}", amount(size, axis), axis.name),
-            }
-        };
-        failures.iter().map(failure).collect::<Vec<_>>().join(" and ")
+    ) -> Datum<'a> {
+        let describer = &self.describer;
+        let [lost, gained] = [0, 1].map(|side| {
+            let rows = comparison.uncovered[side].iter().map(|&at| comparison.sides[side].rows[at]);
+            let fields =
+                |row| identity(row, describer).into_iter().chain([("row", describer.record(row))]);
+            Datum::List(rows.map(fields).map(object).collect())
+        });
+        let number = |float: f64| Datum::Decimal(float_text(float + 0.0).into());
+        let numbers =
+            |floats: Option<[f64; 2]>| floats.map(|both| both.map(number)).unwrap_or_default();
+        let ([old, new], [epsilon, igd_plus]) = (numbers(volumes), numbers(comparison.distances()));
+        object(key_field(key, describer).into_iter().chain([
+            ("verdict", Datum::Text(comparison.verdict().into())),
+            ("lost", lost),
+            ("gained", gained),
+            ("hypervolume", object([("old", old), ("new", new)])),
+            ("epsilon", epsilon),
+            ("igd_plus", igd_plus),
+        ]))
     }
 
     fn report(
@@ -176,83 +167,51 @@ impl Compared {
         volumes: Option<[f64; 2]>,
         axes: &[Axis],
     ) -> Vec<String> {
-        let (describer, [old, new], [lost, gained]) =
-            (&self.describer, &comparison.sides, &comparison.uncovered);
-        let (table, id) =
-            (TablePrinter::new(&describer.settings), |row: &Row| describer.id(row).into_owned());
+        let (describer, table) = (&self.describer, TablePrinter::new(&self.describer.settings));
+        let ([old, new], [lost, gained]) = (&comparison.sides, &comparison.uncovered);
         let nearest = Vec::from_iter(lost.iter().map(|&row| (row, comparison.nearest(row))));
-        let subject =
-            describer.settings.schema.key_name().map_or("The front".to_owned(), |by| {
-                format!("The front of {by} {}", key_name(key))
-            });
-        let some =
-            |rows: &[usize]| if rows.is_empty() { "none".to_owned() } else { grouped(rows.len()) };
+        let of_key = describer.schema().key_name().map(|by| format!(" of {by} {}", key_name(key)));
         let verdict =
             comparison.verdict().replace("same", "the same").replace("mixed", "partly worse");
+        let some =
+            |rows: &[usize]| if rows.is_empty() { "none".to_owned() } else { grouped(rows.len()) };
         let mut sentence = format!(
-            "{subject} is {verdict}: of {}, it has lost {}, and it has gained {}.",
+            "The front{} is {verdict}: of {}, it has lost {}, and it has gained {}.",
+            of_key.unwrap_or_default(),
             counted(old.rows.len() as u64, "row"),
             some(lost),
             some(gained)
         );
         let found = nearest.iter().filter_map(|(row, nearest)| Some((*row, nearest.as_ref()?)));
-        match found.rev().max_by(|a, b| a.1.0.total_cmp(&b.1.0)) {
-            Some((row, (_, other, failures))) => {
-                sentence += &format!(
-                    " The greatest loss is {}, which {} misses by {}.",
-                    id(old.rows[row]),
-                    if id(old.rows[row]) == id(new.rows[*other]) {
-                        "its new row".to_owned()
-                    } else {
-                        id(new.rows[*other])
-                    },
-                    Compared::shortfall(comparison, [row, *other], failures, axes)
-                )
-            }
-            None if !lost.is_empty() => sentence += " The new one is empty.",
-            None => {}
+        if let Some((row, nearest)) = found.rev().max_by(|a, b| a.1.0.total_cmp(&b.1.0)) {
+            let (loss, other) = (describer.id(old.rows[row]), describer.id(new.rows[nearest.1]));
+            let other = if other == loss { "its new row" } else { &other };
+            let margin = shortfall(comparison, row, nearest, axes);
+            sentence += &format!(" The greatest loss is {loss}, which {other} misses by {margin}.");
+        } else if !lost.is_empty() {
+            sentence += " The new one is empty.";
         }
-        let beside = |(row, nearest): &(usize, Option<Nearest>)| {
-            let mut cells: NamedCells = vec![("lost".into(), id(old.rows[*row]))];
-            cells.extend(value_cells(old.rows[*row], describer));
-            if let Some((_, other, failures)) = nearest {
-                cells.push(("nearest".into(), id(new.rows[*other])));
-                cells.extend(value_cells(new.rows[*other], describer));
-                cells.push((
-                    "fails by".into(),
-                    Compared::shortfall(comparison, [*row, *other], failures, axes),
-                ));
+        let cells = |heading: &str, row: &Row| {
+            [vec![(heading.into(), describer.id(row).into())], value_cells(row, describer)].concat()
+        };
+        let losses = nearest.iter().take(LISTED).map(|(row, nearest)| {
+            let mut line = cells("lost", old.rows[*row]);
+            if let Some(nearest) = nearest {
+                line.extend(cells("nearest", new.rows[nearest.1]));
+                line.push(("fails by".into(), shortfall(comparison, *row, nearest, axes)));
             }
-            Line::new(cells, usize::MAX)
-        };
-        let alone = |&row: &usize| {
-            Line::new(
-                [vec![("gained".into(), id(new.rows[row]))], value_cells(new.rows[row], describer)]
-                    .concat(),
-                usize::MAX,
-            )
-        };
-        let more = |rows: &[usize]| {
-            (rows.len() > LISTED).then(|| {
-                table.sentence(&format!(
-                    "And {} more, which --to jsonl lists.",
-                    grouped(rows.len() - LISTED)
-                ))
-            })
-        };
+            Line::new(line)
+        });
+        let gains =
+            gained.iter().take(LISTED).map(|&row| Line::new(cells("gained", new.rows[row])));
         let mut lines = vec![table.sentence(&sentence)];
-        lines.extend(
-            table
-                .whole(&Vec::from_iter(nearest.iter().take(LISTED).map(beside)))
-                .into_iter()
-                .chain(more(lost)),
-        );
-        lines.extend(
-            table
-                .whole(&Vec::from_iter(gained.iter().take(LISTED).map(alone)))
-                .into_iter()
-                .chain(more(gained)),
-        );
+        for (listed, all) in [(Vec::from_iter(losses), lost), (Vec::from_iter(gains), gained)] {
+            lines.extend(table.whole(&listed));
+            if all.len() > LISTED {
+                let more = grouped(all.len() - LISTED);
+                lines.push(table.sentence(&format!("And {more} more, which --to jsonl lists.")));
+            }
+        }
         let volumes = volumes.map(|[old, new]| {
             format!("The hypervolume was {}, and is {}.", brief(old), brief(new))
         });
@@ -279,23 +238,23 @@ impl Compared {
         draw(&Chart::new(&preview, &[], &self.describer), &self.describer, &fronts)
     }
 
-    /// Writes `text` to the job's output, and the picture if one is wanted.
-    pub fn write(&self, text: Vec<u8>, names: &[String]) -> Result<(), Error> {
+    /// Writes the `findings` to the job's output, and the picture if one is wanted.
+    pub fn write(&self, findings: Findings, names: &[String]) -> Result<(), Error> {
         let settings = &self.describer.settings;
-        let picture = settings.plot.as_ref().map(|file| {
-            let page = if extension(&file.path) == "html" { "<!doctype html>\n<meta charset=\"utf-8\">\n<meta name=\"color-scheme\" content=\"light dark\">\n<title>skystream</title>\n" } else { "" };
-            (Target::File(file.clone()), (page.to_owned() + &self.picture(names)).into_bytes(), false)
-        });
-        for (target, bytes, is_array) in
-            [(settings.target.clone(), text, settings.is_array)].into_iter().chain(picture)
-        {
-            let mut out = Destination::open(&target, Written::default())?;
-            (out.buffer, out.is_array) = (bytes, is_array);
-            if let Err(Halt::Failed(error)) = out.finish() {
-                out.discard();
-                return Err(error);
-            }
-        }
-        Ok(())
+        let mut out = Destination::open(&settings.target, Written::default())?;
+        findings.subjects.iter().for_each(|subject| out.announce(subject));
+        out.is_array = settings.is_array;
+        write_whole(out, findings.text)?;
+        let Some(file) = &settings.plot else { return Ok(()) };
+        let page = if extension(&file.path) == "html" { PAGE_START } else { "" };
+        let out = Destination::open(&Target::File(file.clone()), Written::default())?;
+        write_whole(out, (page.to_owned() + &self.picture(names)).into_bytes())
     }
+}
+
+fn write_whole(mut out: Destination, bytes: Vec<u8>) -> Result<(), Error> {
+    out.buffer = bytes;
+    let Err(Halt::Failed(error)) = out.finish() else { return Ok(()) };
+    out.discard();
+    Err(error)
 }

@@ -5,13 +5,13 @@ use std::sync::{Arc, LazyLock};
 
 use foldhash::{HashMap, HashSet};
 
+use super::kinds::Declared;
 use super::settings::OutputSettings;
 use crate::kernel::gskyline::aggregate;
 use crate::kernel::plan::Goal;
-use crate::model::QueryId;
 use crate::model::{
-    Datum, GroupAggregate, JsonObject, LayoutId, Ranked, Row, Spelling, Type, Value, display,
-    key_parts, last_row, needs_no_escape, row_label, write_plain_string, write_string,
+    Datum, GroupAggregate, JsonObject, LayoutId, QueryId, Ranked, Row, Spelling, Type, Value,
+    display, key_parts, last_row, needs_no_escape, row_label, write_plain_string, write_string,
 };
 use crate::query::expression::Operand;
 use crate::query::preference::Preference;
@@ -21,7 +21,7 @@ use crate::query::selected::{Selected, Style};
 use crate::source::format::Format;
 use crate::source::json::layout::JsonLayout;
 use crate::source::layout::Layout;
-use crate::source::members::{member_value, members};
+use crate::source::members::typed_members;
 
 static PLAIN_JSON: LazyLock<JsonLayout> = LazyLock::new(JsonLayout::default);
 
@@ -42,27 +42,34 @@ pub struct Describer {
     /// In order of appearance.
     pub layouts: Vec<Layout>,
     pub layout_ids: Vec<LayoutId>,
-    /// For each layout: its position, a distinct name for each of its columns, and whether JSON must escape any name.
-    names: HashMap<LayoutId, (usize, Vec<String>, bool)>,
+    known: HashMap<LayoutId, KnownLayout>,
+}
+
+struct KnownLayout {
+    /// Its place in [`Describer::layouts`].
+    position: usize,
+    /// A distinct name for each column.
+    names: Vec<String>,
+    /// Whether it is CSV, with names that JSON need not escape.
+    is_plain_csv: bool,
+    declared: Option<Declared>,
 }
 
 impl Describer {
-    pub fn new(settings: Arc<OutputSettings>, layouts: Vec<Layout>) -> Describer {
-        let mut describer = Describer {
-            settings,
-            layouts: Vec::new(),
-            query: None,
-            listing: None,
-            layout_ids: Vec::new(),
-            names: Default::default(),
-        };
-        layouts.into_iter().for_each(|layout| describer.add(layout));
+    pub fn new(settings: Arc<OutputSettings>, inputs: Vec<Layout>) -> Describer {
+        let (query, listing, layouts, layout_ids, known) = Default::default();
+        let mut describer = Describer { settings, query, listing, layouts, layout_ids, known };
+        inputs.into_iter().for_each(|layout| describer.add(layout));
         describer
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.settings.schema
     }
 
     pub fn add(&mut self, layout: Layout) {
         let id = layout.id();
-        if self.names.contains_key(&id) {
+        if self.known.contains_key(&id) {
             return;
         }
         let mut names: Vec<String> = Vec::new();
@@ -74,8 +81,10 @@ impl Describer {
             }
             names.push(name);
         }
-        let has_escapes = !names.iter().all(|name| needs_no_escape(name.as_bytes()));
-        self.names.insert(id, (self.layouts.len(), names, has_escapes));
+        let is_plain_csv = matches!(layout, Layout::Csv(_))
+            && names.iter().all(|name| needs_no_escape(name.as_bytes()));
+        let (position, declared) = (self.layouts.len(), Declared::new(&layout, self.schema()));
+        self.known.insert(id, KnownLayout { position, names, is_plain_csv, declared });
         self.layouts.push(layout);
         self.layout_ids.push(id);
     }
@@ -85,12 +94,17 @@ impl Describer {
     }
 
     pub fn format(&self, id: LayoutId) -> &dyn Format {
-        self.names.get(&id).map_or(&*PLAIN_JSON, |&(position, ..)| self.layouts[position].format())
+        self.known.get(&id).map_or(&*PLAIN_JSON, |known| self.layouts[known.position].format())
     }
 
     /// The names of a layout's columns; none for JSON.
     pub fn column_names(&self, id: LayoutId) -> &[String] {
-        self.names.get(&id).map_or(&[], |(_, names, _)| names)
+        self.known.get(&id).map_or(&[], |known| &known.names)
+    }
+
+    /// The types that a layout declares, if it is that of a Parquet or Arrow file.
+    pub fn declared(&self, id: LayoutId) -> Option<&Declared> {
+        self.known.get(&id)?.declared.as_ref()
     }
 
     pub fn id<'a>(&self, row: &'a Row) -> Cow<'a, str> {
@@ -103,12 +117,12 @@ impl Describer {
 
     /// The number of a row, or of an entity's last row.
     pub fn n(&self, row: &Row) -> u64 {
-        if self.settings.schema.entities.is_some() { last_row(row.n()) } else { row.n() }
+        if self.schema().entities.is_some() { last_row(row.n()) } else { row.n() }
     }
 
     /// The names of the query's fields and expressions.
     pub fn field_names(&self) -> impl Iterator<Item = &str> {
-        self.settings.schema.query.operands.iter().map(|operand| &*operand.name)
+        self.schema().query.operands.iter().map(|operand| &*operand.name)
     }
 
     /// How the row's values are written.
@@ -118,27 +132,20 @@ impl Describer {
 
     /// The values of one of the operands of `--select` or `--sort`.
     pub fn values(&self, operand: &Operand, rows: &[&Row]) -> Vec<Selected> {
-        let of_inputs = rows.chunk_by(|a, b| a.layout() == b.layout());
-        of_inputs
-            .flat_map(|rows| {
-                self.settings.schema.selection.kept(rows, self.spelling(rows[0])).values(operand)
-            })
-            .collect()
+        let selection = &self.schema().selection;
+        let values = |rows: &[&Row]| selection.kept(rows, self.spelling(rows[0])).values(operand);
+        rows.chunk_by(|a, b| a.layout() == b.layout()).flat_map(values).collect()
     }
 
     /// Whether the result is of rows, each with a chance.
     pub fn rows_have_chances(&self) -> bool {
-        self.settings.schema.is_uncertain() && !matches!(self.settings.goal, Goal::Groups { .. })
+        self.schema().is_uncertain() && !matches!(self.settings.goal, Goal::Groups { .. })
     }
 
     /// With `--aggregate`, that of these `members` in each preference.
-    pub fn aggregate<'a>(
-        &'a self,
-        members: &'a [&Row],
-        style: Style,
-    ) -> impl Iterator<Item = Datum<'static>> {
-        let query = &self.settings.schema.query;
-        let of_preference = move |(at, preference): (usize, &Preference)| {
+    pub fn aggregate(&self, members: &[&Row], style: Style) -> Vec<Datum<'static>> {
+        let query = &self.schema().query;
+        let of_preference = |(at, preference): (usize, &Preference)| {
             if query.aggregate == Some(GroupAggregate::Sum) {
                 let scores = members.iter().filter_map(|row| row.scores().get(at).copied());
                 return Some(Value::Number(aggregate::sum(scores, preference.prefers_higher())));
@@ -148,16 +155,14 @@ impl Describer {
             let value = spelling.read(worst.values().nth(preference.operand)?, Type::Number);
             value.ok().map(Value::without_text)
         };
-        let preferences =
-            query.preferences.iter().enumerate().filter(|_| query.aggregate.is_some());
-        preferences
-            .map(of_preference)
-            .map(move |value| style.datum(value.unwrap_or(Value::Missing)))
+        let preferences = query.preferences.iter().filter(|_| query.aggregate.is_some());
+        let values = preferences.enumerate().map(of_preference);
+        values.map(|value| style.datum(value.unwrap_or(Value::Missing))).collect()
     }
 
     /// Whether `--select` says what is written of a row.
     pub fn selects(&self) -> bool {
-        !self.settings.schema.selection.items.is_empty()
+        !self.schema().selection.items.is_empty()
     }
 
     /// The value of each item of `--select`.
@@ -166,18 +171,18 @@ impl Describer {
         row: &'a Row,
         style: Style,
     ) -> impl Iterator<Item = Datum<'static>> {
-        let selection = &self.settings.schema.selection;
+        let selection = &self.schema().selection;
         let kept = selection.kept(&[row], self.spelling(row));
         selection.items.iter().filter_map(move |item| Some(kept.values(item).pop()?.datum(style)))
     }
 
     fn selected_names(&self) -> impl Iterator<Item = &String> {
-        self.settings.schema.selection.items.iter().map(|item| &item.name)
+        self.schema().selection.items.iter().map(|item| &item.name)
     }
 
     /// Whether the values in the row's [`record`](Self::record) have types. The cells of CSV are all texts.
     pub fn has_types(&self, row: &Row) -> bool {
-        let layout = self.names.get(&row.layout()).map(|&(position, ..)| &self.layouts[position]);
+        let layout = self.known.get(&row.layout()).map(|known| &self.layouts[known.position]);
         self.selects() || !matches!(layout, Some(Layout::Csv(_)))
     }
 
@@ -201,25 +206,20 @@ impl Describer {
     pub fn fields<'a>(&'a self, row: &'a Row) -> Vec<(Cow<'a, str>, Datum<'a>)> {
         match self.record(row) {
             Datum::Object(fields) => fields,
-            Datum::Json(object) => Vec::from_iter(
-                members(&object)
-                    .into_iter()
-                    .map(|(name, json)| (name.into(), member_value(json).into_owned())),
-            ),
+            Datum::Json(object) => typed_members(&object),
             _ => Vec::new(),
         }
     }
 
     /// Appends the row's [`record`](Self::record) as JSON. For a plain row of CSV, it saves making the object.
     pub fn write_json(&self, row: &Row, out: &mut Vec<u8>) {
-        let is_plain = |known: &&(_, _, bool)| {
-            !known.2 && !self.has_types(row) && needs_no_escape(row.record())
-        };
-        let Some((position, names, _)) = self.names.get(&row.layout()).filter(is_plain) else {
+        let known = self.known.get(&row.layout()).filter(|known| known.is_plain_csv);
+        let Some(known) = known.filter(|_| !self.selects() && needs_no_escape(row.record())) else {
             return self.record(row).write_json(out);
         };
+        let cells = self.layouts[known.position].format().cells(row.record());
         let mut object = JsonObject::new(out);
-        for (name, cell) in names.iter().zip(self.layouts[*position].format().cells(row.record())) {
+        for (name, cell) in known.names.iter().zip(cells) {
             match (cell, object.member_with(name, write_plain_string)) {
                 (Cow::Borrowed(part), out) => write_plain_string(part, out),
                 (Cow::Owned(text), out) => write_string(&text, out),
@@ -234,19 +234,15 @@ impl Describer {
             let texts = self.selected(row, Style::Shown).map(|value| value.text().into_owned());
             return self.selected_names().cloned().zip(texts).collect();
         }
-        if self.settings.schema.entities.is_some() {
+        if self.schema().entities.is_some() {
             let fields = self.fields(row).into_iter();
             let plain = fields.filter(|(_, value)| !matches!(value, Datum::List(_)));
             return plain.map(|(name, value)| (name.into(), value.text().into())).collect();
         }
         let format = self.format(row.layout());
         let cells = format.cells(row.record()).into_iter().map(Cow::into_owned);
-        self.column_names(row.layout())
-            .iter()
-            .cloned()
-            .zip(cells)
-            .chain(format.members(row.record()))
-            .collect()
+        let names = self.column_names(row.layout()).iter().cloned();
+        names.zip(cells).chain(format.members(row.record())).collect()
     }
 }
 

@@ -9,7 +9,7 @@ use super::channel::{Channel, Connect};
 use super::file::{FileTarget, OutputFile};
 use super::undo::UndoLog;
 pub use super::written::Written;
-use crate::model::Error;
+use crate::model::{Datum, Error};
 
 use crate::source::input::extension;
 
@@ -31,6 +31,10 @@ impl Target {
 
     pub fn caller(&self) -> Option<&Caller> {
         if let Target::Caller(caller) = self { Some(caller) } else { None }
+    }
+
+    pub fn is_service(&self) -> bool {
+        matches!(self, Target::Service(_))
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -94,6 +98,11 @@ impl Destination {
         self.channel.admit(sample)
     }
 
+    /// Tells a service the fields of the next line. It must hear of every line, in order.
+    pub fn announce(&mut self, line: &Datum) {
+        self.channel.announce(line);
+    }
+
     /// Writes the buffer out if it is full.
     pub fn spill(&mut self) -> Result<(), Halt> {
         if self.buffer.len() >= BUFFER { self.flush() } else { Ok(()) }
@@ -114,8 +123,8 @@ impl Destination {
         }
         for line in std::mem::take(&mut self.buffer).split_inclusive(|&byte| byte == b'\n') {
             let is_first = self.written.length == 0 && self.buffer.is_empty();
-            self.buffer
-                .extend(if is_first { b"[\n" } else { b",\n" }.iter().chain(line.trim_ascii_end()));
+            self.buffer.extend(if is_first { b"[\n" } else { b",\n" });
+            self.buffer.extend(line.trim_ascii_end());
         }
     }
 

@@ -149,12 +149,11 @@ impl Channel for OutputFile {
         }
         let (path, is_plain) = (&self.target.path, self.target.has_plain_rows);
         let old = start_of(path);
-        let is_alike = match old.starts_with(b"PAR1") {
-            true => {
-                File::open(path).ok().and_then(|file| parquet_columns(&file))
-                    == parquet_columns(&bytes::Bytes::copy_from_slice(first))
-            }
-            false => heading(&old, is_plain) == heading(first, is_plain),
+        let is_alike = if old.starts_with(b"PAR1") {
+            let columns = File::open(path).ok().and_then(|file| parquet_columns(&file));
+            columns == parquet_columns(&bytes::Bytes::copy_from_slice(first))
+        } else {
+            heading(&old, is_plain) == heading(first, is_plain)
         };
         let name = path.display();
         require(
@@ -178,9 +177,8 @@ impl Channel for OutputFile {
         if durably && file.metadata()?.is_file() {
             file.sync_data()?;
             if !std::mem::replace(&mut self.is_listed, true) {
-                sync_entry(
-                    &fs::canonicalize(&self.target.path).unwrap_or(self.target.path.clone()),
-                )?;
+                let path = &self.target.path;
+                sync_entry(&fs::canonicalize(path).unwrap_or(path.clone()))?;
             }
         }
         Ok(())
@@ -216,11 +214,11 @@ fn draft(path: &Path) -> io::Result<Open> {
 fn heading(start: &[u8], plain: bool) -> Vec<String> {
     let mut lines = start.split(|&byte| byte == b'\n').filter(|line| *line != b"[");
     match lines.next().unwrap_or_default() {
-        first if plain => [first]
-            .into_iter()
-            .chain(lines.next().filter(|_| !first.starts_with(b"{")))
-            .map(|line| String::from_utf8_lossy(line).into())
-            .collect(),
+        first if plain => {
+            let second = lines.next().filter(|_| !first.starts_with(b"{"));
+            let both = [first].into_iter().chain(second);
+            both.map(|line| String::from_utf8_lossy(line).into()).collect()
+        }
         first @ [b'{', ..] => members(first).into_iter().map(|(name, _)| name).collect(),
         first => String::from_utf8_lossy(first).split_whitespace().map(str::to_owned).collect(),
     }

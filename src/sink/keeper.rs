@@ -18,12 +18,7 @@ impl Sink for KeptRows {
     }
 
     fn finish(&mut self, describer: &Describer) -> Result<(), Halt> {
-        self.0
-            .send((
-                describer.settings.clone(),
-                describer.layouts.clone(),
-                std::mem::take(&mut self.1),
-            ))
-            .map_err(|_| Halt::Closed)
+        let (settings, layouts) = (describer.settings.clone(), describer.layouts.clone());
+        self.0.send((settings, layouts, std::mem::take(&mut self.1))).map_err(|_| Halt::Closed)
     }
 }

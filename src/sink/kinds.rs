@@ -2,13 +2,12 @@
 
 use arrow_schema::{DataType, FieldRef, Fields};
 
-use crate::kernel::accumulator::Reduction;
 use crate::model::Datum;
 use crate::query::expression::{self, Expr, Operand};
 use crate::query::field::Step;
 use crate::query::schema::Schema;
 use crate::source::layout::Layout;
-use crate::source::typed::paths::find;
+use crate::source::typed::paths::{Found, find};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -70,12 +69,7 @@ impl Kind {
             (Some(kind), _) if kind.is_numeric() => Kind::Decimal,
             (Some(DataType::Boolean), _) => Kind::Boolean,
             (Some(DataType::Timestamp(..) | DataType::Date32 | DataType::Date64), _) => Kind::Time,
-            _ if aggregate.is_some_and(|aggregate| {
-                matches!(aggregate.reduction, Reduction::Count | Reduction::Distinct)
-            }) =>
-            {
-                Kind::Integer
-            }
+            _ if aggregate.is_some_and(|aggregate| aggregate.reduction.counts()) => Kind::Integer,
             _ if field.is_some_and(|field| schema.selection.times.contains(&field)) => Kind::Time,
             (_, expression::Kind::Boolean) => Kind::Boolean,
             (_, expression::Kind::Number) => Kind::Decimal,
@@ -109,12 +103,8 @@ impl Declared {
         let Layout::Typed(layout) = layout else { return None };
         let columns = layout.types()?;
         let fields = schema.fields.iter().filter(|_| schema.entities.is_none()).map(|field| {
-            let found = find(&columns, field)?;
-            Some(DeclaredField {
-                column: found.column,
-                path: found.path,
-                kind: found.kind?.clone(),
-            })
+            let Found { column, path, kind } = find(&columns, field)?;
+            Some(DeclaredField { column, path, kind: kind?.clone() })
         });
         Some(Declared { fields: fields.collect(), columns })
     }

@@ -39,13 +39,11 @@ pub fn open_sinks(settings: &Arc<OutputSettings>, mut states: SinkStates) -> Res
             return Ok(sinks);
         }
     }
+    let state = states.remove(OUTPUT).unwrap_or_default();
     let output: Box<dyn Sink> = match &settings.target {
         _ if let Some(keeper) = &settings.keeper => Box::new(KeptRows(keeper.clone(), Vec::new())),
         target if target.has_extension("parquet") => Box::new(ParquetSink::open(target)?),
-        _ => Box::new(Printer::new(
-            settings.clone(),
-            states.remove(OUTPUT).unwrap_or_default().read()?,
-        )?),
+        _ => Box::new(Printer::new(settings.clone(), state.read()?)?),
     };
     sinks.insert(0, (OUTPUT, output));
     Ok(sinks)

@@ -2,7 +2,7 @@
 
 use super::describe::{Describer, key_datum};
 use super::entry::{Body, Entry};
-use super::schema::{Column, Role};
+use super::schema::{Column, ResultSchema, Role};
 use crate::model::{Datum, GroupScore, Row, Value, display, row_label, split_number};
 use crate::query::selected::Style;
 
@@ -19,12 +19,18 @@ impl<'a> ResultRow<'a> {
         self.styled(role, Style::Nested)
     }
 
+    /// The whole line, with the fields of its `schema`.
+    pub fn object(self, schema: &ResultSchema) -> Datum<'a> {
+        let field = |&role: &Role| Some((role.name().into(), self.get(role)?));
+        Datum::Object(schema.roles.iter().filter_map(field).collect())
+    }
+
     fn styled(self, role: Role, style: Style) -> Option<Datum<'a>> {
         let ResultRow { entry, describer } = self;
         let id = |row: &'a Row| Datum::Text(describer.id(row));
         let float = |float: f64| style.datum(Value::Number(float.into()));
         let of_members =
-            |role| Datum::List(entry.rows().map(|row| self.of_member(role, row)).collect());
+            |role| Datum::List(entry.rows().map(|row| row_field(role, row, describer)).collect());
         Some(match (role, entry.body) {
             (Role::From, _) => entry.period?.from.as_ref()?.datum(),
             (Role::At, _) => entry.at()?.datum(),
@@ -46,7 +52,7 @@ impl<'a> ResultRow<'a> {
             (Role::Group, _) => of_members(Role::Id),
             (Role::Number | Role::Process, Body::Group(..)) => of_members(role),
             (Role::Id | Role::Number | Role::Process, Body::Row(change)) => {
-                self.of_member(role, &change.row)
+                row_field(role, &change.row, describer)
             }
             (Role::Layer, Body::Row(change)) => Datum::Integer(change.layer.into()),
             (Role::Score, Body::Group(.., score)) => Datum::Integer(score?.dominated()?.into()),
@@ -63,22 +69,12 @@ impl<'a> ResultRow<'a> {
                 float(chance.into())
             }
             (Role::Aggregate, _) => {
-                Datum::List(describer.aggregate(&Vec::from_iter(entry.rows()), style).collect())
+                Datum::List(describer.aggregate(&Vec::from_iter(entry.rows()), style))
             }
-            (Role::Record, _) => self.of_member(role, entry.rows().next()?),
+            (Role::Record, _) => row_field(role, entry.rows().next()?, describer),
             (Role::Records, _) => entry.rows().next().map(|_| of_members(Role::Record))?,
             _ => return None,
         })
-    }
-
-    /// The id, number, process or record of one of the entry's rows.
-    pub fn of_member(self, role: Role, row: &'a Row) -> Datum<'a> {
-        match role {
-            Role::Id => Datum::Text(self.describer.id(row)),
-            Role::Number => Datum::Integer(split_number(self.describer.n(row)).1.into()),
-            Role::Process => Datum::Integer(split_number(self.describer.n(row)).0.into()),
-            _ => self.describer.record(row),
-        }
     }
 
     /// The value in each of `columns`. Only a selected item depends on the `style`, and can be a list.
@@ -98,12 +94,12 @@ impl<'a> ResultRow<'a> {
                 rest.next().unwrap_or_default()
             }
             (Role::Key, _) => Datum::filled(display(entry.key)),
-            (Role::Number, _) => entry.rows().nth(member).map_or(Datum::Missing, |row| {
-                match describer.settings.partitioned {
-                    true => Datum::Text(row_label(describer.n(row), true).into()),
-                    false => self.of_member(role, row),
+            (Role::Number, _) => match entry.rows().nth(member) {
+                Some(row) if describer.settings.partitioned => {
+                    Datum::Text(row_label(describer.n(row), true).into())
                 }
-            }),
+                row => row.map_or(Datum::Missing, |row| row_field(role, row, describer)),
+            },
             (Role::Parents, Body::Row(change)) => {
                 let parents = change.parents.iter().flat_map(|parents| parents.iter());
                 Datum::filled(Vec::from_iter(parents.map(|row| describer.id(row))).join(" ").into())
@@ -117,5 +113,15 @@ impl<'a> ResultRow<'a> {
                 other => other.unwrap_or_default(),
             },
         })
+    }
+}
+
+/// The id, number, process or record of one row.
+pub fn row_field<'a>(role: Role, row: &'a Row, describer: &'a Describer) -> Datum<'a> {
+    match role {
+        Role::Id => Datum::Text(describer.id(row)),
+        Role::Number => Datum::Integer(split_number(describer.n(row)).1.into()),
+        Role::Process => Datum::Integer(split_number(describer.n(row)).0.into()),
+        _ => describer.record(row),
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::mpsc::Sender;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,12 +12,10 @@ use super::destination::Target;
 use super::file::FileTarget;
 use super::store::database::Database;
 use crate::kernel::plan::Goal;
-use crate::model::Row;
-use crate::model::{Interrupt, Spelling};
+use crate::model::{Interrupt, Row, Spelling};
 use crate::net::health::Health;
 use crate::query::schema::Schema;
 use crate::source::layout::Layout;
-use std::sync::mpsc::Sender;
 
 #[derive(Clone)]
 pub struct OutputSettings {

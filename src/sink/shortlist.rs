@@ -12,9 +12,8 @@ use smallvec::SmallVec;
 pub fn scaled_columns(query: &Query, rows: &[&Row]) -> Vec<Vec<f64>> {
     let mut columns = vec![Vec::with_capacity(rows.len()); query.layout.len()];
     for row in rows {
-        for ((column, &preference), score) in
-            columns.iter_mut().zip(&query.layout).zip(row.scores())
-        {
+        let scores = query.layout.iter().zip(row.scores());
+        for (column, (&preference, score)) in columns.iter_mut().zip(scores) {
             column.push(query.preferences[preference].position(score));
         }
     }
@@ -26,7 +25,7 @@ pub type SortKey = SmallVec<[Sorted; 1]>;
 
 /// The key of each of `rows`; none without `--sort`.
 pub fn sort_keys(rows: &[&Row], describer: &Describer) -> Vec<SortKey> {
-    let order = &describer.settings.schema.selection.order;
+    let order = &describer.schema().selection.order;
     let mut keys = vec![SortKey::new(); if order.is_empty() { 0 } else { rows.len() }];
     for (operand, highest) in order {
         for (key, value) in keys.iter_mut().zip(describer.values(operand, rows)) {
@@ -38,13 +37,11 @@ pub fn sort_keys(rows: &[&Row], describer: &Describer) -> Vec<SortKey> {
 
 /// What is written of one key's `rows`, which come by layer and then in input order.
 pub fn shortlist(rows: &[&RowChange<Row>], describer: &Describer) -> Vec<RowChange<Row>> {
-    let (schema, wanted) = (&describer.settings.schema, &describer.settings.shortlist);
+    let (schema, wanted) = (describer.schema(), &describer.settings.shortlist);
     let mut chosen: Vec<(&RowChange<Row>, u32)> = match wanted.pick {
         Some(count) => {
-            let mut columns = scaled_columns(
-                &schema.query,
-                &rows.iter().map(|change| &change.row).collect::<Vec<_>>(),
-            );
+            let candidates = Vec::from_iter(rows.iter().map(|change| &change.row));
+            let mut columns = scaled_columns(&schema.query, &candidates);
             let heaviest = wanted.weights.iter().copied().fold(0.0, f64::max);
             for (column, weight) in columns.iter_mut().zip(&wanted.weights) {
                 column.iter_mut().for_each(|position| *position *= weight / heaviest);

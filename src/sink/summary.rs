@@ -52,37 +52,30 @@ impl fmt::Display for Summary {
             0 => String::new(),
             rows => format!(" ({} of them dropped)", grouped(rows)),
         };
-        let (filtered, skipped) =
-            (counts.filtered.saturating_sub(counts.retractions), counts.skipped.values().sum());
+        // Each count with its noun, if it has one, and the words that follow.
         let parts = [
-            (skipped, format!("{} skipped ({causes})", grouped(skipped))),
-            (
-                counts.skipped_by_some,
-                format!("{} skipped by some queries", grouped(counts.skipped_by_some)),
-            ),
-            (filtered, format!("{} filtered out", grouped(filtered))),
-            (counts.retractions, counted(counts.retractions, "retraction")),
-            (counts.tombstones, format!("{} passed over", counted(counts.tombstones, "tombstone"))),
-            (counts.unmatched, format!("{} without a match", grouped(counts.unmatched))),
-            (counts.incomplete, format!("{} missing a value", grouped(counts.incomplete))),
-            (counts.late, format!("{} late{dropped}", grouped(counts.late))),
-            (counts.repeats, format!("{} repeated", grouped(counts.repeats))),
-            (counts.totals, format!("{} passed over", counted(counts.totals, "total"))),
-            (counts.titles, format!("{} passed over", counted(counts.titles, "title"))),
-            (counts.comments, format!("{} passed over", counted(counts.comments, "comment"))),
-            (
-                counts.unit_lines,
-                format!("{} of units passed over", counted(counts.unit_lines, "line")),
-            ),
-            (counts.notices, format!("{} passed over", counted(counts.notices, "notice"))),
-            (
-                counts.sent_again,
-                format!("{} passed over", counted(counts.sent_again, "repeated message")),
-            ),
+            (counts.skipped.values().sum(), "", &*format!(" skipped ({causes})")),
+            (counts.skipped_by_some, "", " skipped by some queries"),
+            (counts.filtered.saturating_sub(counts.retractions), "", " filtered out"),
+            (counts.retractions, "retraction", ""),
+            (counts.tombstones, "tombstone", " passed over"),
+            (counts.unmatched, "", " without a match"),
+            (counts.incomplete, "", " missing a value"),
+            (counts.late, "", &*format!(" late{dropped}")),
+            (counts.repeats, "", " repeated"),
+            (counts.totals, "total", " passed over"),
+            (counts.titles, "title", " passed over"),
+            (counts.comments, "comment", " passed over"),
+            (counts.unit_lines, "line", " of units passed over"),
+            (counts.notices, "notice", " passed over"),
+            (counts.sent_again, "repeated message", " passed over"),
         ];
         write!(out, "{} read", counted(counts.rows, "row"))?;
-        let mut parts = parts.iter().filter(|(count, _)| *count > 0);
-        parts.try_for_each(|(_, part)| write!(out, ", {part}"))
+        for (count, noun, ending) in parts.into_iter().filter(|&(count, ..)| count > 0) {
+            let amount = if noun.is_empty() { grouped(count) } else { counted(count, noun) };
+            write!(out, ", {amount}{ending}")?;
+        }
+        Ok(())
     }
 }
 
@@ -102,14 +95,8 @@ pub struct Diagnostics {
 
 impl Diagnostics {
     pub fn new(schema: Arc<Schema>, counts: Counts, has_comment_flag: bool) -> Diagnostics {
-        Diagnostics {
-            schema,
-            counts,
-            live: false,
-            has_comment_flag,
-            warned_lag: 0,
-            given: BTreeSet::new(),
-        }
+        let given = BTreeSet::new();
+        Diagnostics { schema, counts, live: false, has_comment_flag, warned_lag: 0, given }
     }
 
     /// Adds a block's counts, and returns the warnings that are due.
@@ -122,13 +109,10 @@ impl Diagnostics {
         self.counts.absorb(block);
         if self.live && had_few_rows && self.counts.rows >= ABSENT_FIELD_ROWS {
             // The error at the end, if there is one, points at the place.
-            let absent = self.absent_field(describer);
-            warnings.extend(absent.map(|field| {
-                format!(
-                    "no row so far has {}",
-                    field.split("\nbad ").next().unwrap_or_default().trim_end_matches(':')
-                )
-            }));
+            if let Some(advice) = self.absent_field(describer) {
+                let advice = advice.split("\nbad ").next().unwrap_or_default();
+                warnings.push(format!("no row so far has {}", advice.trim_end_matches(':')));
+            }
             warnings.extend(self.field_warnings());
         }
         let latest = self.counts.latest.as_ref();
@@ -149,14 +133,11 @@ impl Diagnostics {
         }
         let bad = self.counts.skipped.values().sum::<u64>()
             - skipped([Cause::Incomplete, Cause::NoEntity]);
-        match self.counts.first_bad.as_ref().filter(|_| bad == self.counts.rows) {
-            Some(first) => {
-                Err(Error::data(format!("every row was skipped as bad, the first at {first}")))
-            }
-            None => {
-                self.check_content().and_then(|()| fields::check_kinds(&self.schema, &self.counts))
-            }
+        if let Some(first) = self.counts.first_bad.as_ref().filter(|_| bad == self.counts.rows) {
+            return Err(Error::data(format!("every row was skipped as bad, the first at {first}")));
         }
+        self.check_content()?;
+        fields::check_kinds(&self.schema, &self.counts)
     }
 
     /// Fails if the inputs had content, of which nothing was a row.
@@ -180,14 +161,11 @@ impl Diagnostics {
 
     /// Adds a suggestion to an error about a value whose field no row has had.
     pub fn explain(&self, error: Error, describer: &Describer) -> Error {
-        match error.empty_field.and_then(|field| self.absence(field, describer)) {
-            Some(field) => {
-                let skip = "if the first records are no data, such as a server's confirmation, pass --on-error skip\n";
-                let skip = if self.live { skip } else { "" };
-                error.because(ErrorKind::Usage, &format!("{skip}no row so far has {field}"))
-            }
-            None => error,
-        }
+        let absence = error.empty_field.and_then(|field| self.absence(field, describer));
+        let Some(field) = absence else { return error };
+        let skip = "if the first records are no data, such as a server's confirmation, pass --on-error skip\n";
+        let skip = if self.live { skip } else { "" };
+        error.because(ErrorKind::Usage, &format!("{skip}no row so far has {field}"))
     }
 
     pub fn closing_warnings(&mut self) -> Vec<String> {

@@ -3,12 +3,12 @@
 //! A file is cut back on resuming, but a pipe or a topic cannot be. So before a change goes out, its
 //! opposite is logged. The log is a series of CBOR [`Record`]s, which a kill may cut anywhere.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 
+use ciborium::de::from_reader_with_recursion_limit;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -16,7 +16,11 @@ use serde_bytes::ByteBuf;
 use super::entry::{Body, Entry};
 use super::file::{private, sync_entry};
 use super::written::Written;
-use crate::model::{Error, GroupScore, Ranked, Reason, Row, RowChange};
+use crate::model::{Datum, Error, GroupScore, Ranked, Reason, Row, RowChange};
+use crate::source::members::typed_members;
+
+/// How deep a record may nest. Each level of a [`Datum`] takes three, so the default of 256 is too few.
+const DEPTH: usize = 1024;
 
 #[derive(Serialize, Deserialize)]
 enum Record {
@@ -25,6 +29,9 @@ enum Record {
     First {
         enters: Option<bool>,
         opposite: ByteBuf,
+        /// See [`Line::value`]. The log stores the names of [`Datum`]'s variants.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        value: Option<Datum<'static>>,
     },
     /// Another change of the one with this number.
     Again(usize),
@@ -53,8 +60,22 @@ fn failure(error: impl std::fmt::Display) -> Error {
     ))
 }
 
+/// The line that takes a change back.
+pub struct Line {
+    pub text: Vec<u8>,
+    /// The line's fields, if the output is a service or a program that wants values.
+    pub value: Option<Datum<'static>>,
+}
+
+impl Line {
+    /// A log of an earlier release, or of a run that wanted only text, has no fields. Its JSON is parsed.
+    pub fn into_value(self) -> Datum<'static> {
+        self.value.unwrap_or_else(|| Datum::Object(typed_members(&self.text)))
+    }
+}
+
 /// Lines that a run has left to write.
-type Unwritten = (Heading, Vec<u8>);
+type Unwritten = (Heading, Vec<Line>);
 
 impl UndoLog {
     /// Also returns the lines that the last run has left to write, removals first. Until
@@ -80,18 +101,17 @@ impl UndoLog {
         self.file.rewind().and_then(|()| self.file.get_ref().set_len(0)).map_err(failure)
     }
 
-    /// Logs a change. `line` writes an entry, under a header if asked to.
+    /// Logs a change. `heading` is called for the first change in the log, and `line` writes an entry.
     pub fn note(
         &mut self,
-        (entry, query): (&Entry, Option<&str>),
-        columns: &[String],
-        line: impl Fn(&Entry, bool) -> Result<Vec<u8>, Error>,
+        entry: &Entry,
+        query: Option<&str>,
+        heading: impl FnOnce() -> Heading,
+        line: impl FnOnce(&Entry) -> Line,
     ) -> Result<(), Error> {
         let Some((at, enters)) = entry.change else { return Ok(()) };
-        let (identity, next) = (
-            self.hashers.each_ref().map(|hasher| identity(entry, query, hasher)),
-            self.changed.len(),
-        );
+        let next = self.changed.len();
+        let identity = self.hashers.each_ref().map(|hasher| identity(entry, query, hasher));
         let number = *self.changed.entry(identity).or_insert(next);
         self.has_undelivered = true;
         if number < next {
@@ -100,12 +120,8 @@ impl UndoLog {
         let row;
         let body = match entry.body {
             Body::Row(change) => {
-                row = RowChange {
-                    enters: !enters,
-                    reason: Reason::Resumed,
-                    by: None,
-                    ..change.clone()
-                };
+                let (enters, reason) = (!enters, Reason::Resumed);
+                row = RowChange { enters, reason, by: None, ..change.clone() };
                 Body::Row(&row)
             }
             // The counts of the checkpoint are written after these.
@@ -114,13 +130,12 @@ impl UndoLog {
             other => other,
         };
         let opposite = Entry { change: Some((at, !enters)), ..Entry::new(entry.key, body) };
-        let text = line(&opposite, false)?;
+        let Line { text, value } = line(&opposite);
         if next == 0 {
-            let mut header = line(&opposite, true)?;
-            header.truncate(header.len() - text.len());
-            self.append(&Record::Start(self.stamp.clone(), (header.into(), columns.to_vec())))?;
+            self.append(&Record::Start(self.stamp.clone(), heading()))?;
         }
-        self.append(&Record::First { enters: entry.op().map(|_| enters), opposite: text.into() })
+        let enters = entry.op().map(|_| enters);
+        self.append(&Record::First { enters, opposite: text.into(), value })
     }
 
     /// To be called before changes go out.
@@ -171,29 +186,28 @@ fn identity(entry: &Entry, query: Option<&str>, hasher: &impl BuildHasher) -> u6
 
 fn lines_to_write(file: &File, stamp: &Stamp) -> Option<Unwritten> {
     let mut file = BufReader::new(file);
-    let mut records = std::iter::from_fn(|| ciborium::from_reader::<Record, _>(&mut file).ok());
+    let read = || from_reader_with_recursion_limit::<Record, _>(&mut file, DEPTH).ok();
+    let mut records = std::iter::from_fn(read);
     let Record::Start(found, heading) = records.next()? else { return None };
     (found == *stamp).then_some(())?;
     // For each: its first change, its opposite, whether it stands changed, and its last delivery.
-    let (mut changed, mut delivery) = (BTreeMap::new(), 0);
+    let (mut changed, mut delivery) = (Vec::new(), 0);
     for record in records {
         match record {
-            Record::First { enters, opposite } => {
-                _ = changed.insert(changed.len(), (enters, opposite, true, delivery))
+            Record::First { enters, opposite, value } => {
+                changed.push((enters, Line { text: opposite.into_vec(), value }, true, delivery))
             }
             Record::Again(number) => {
-                _ = changed.entry(number).and_modify(|(enters, _, differs, last)| {
+                if let Some((enters, _, differs, last)) = changed.get_mut(number) {
                     (*differs, *last) = (!*differs || enters.is_none(), delivery)
-                })
+                }
             }
             Record::Delivered | Record::Start(..) => delivery += 1,
         }
     }
     // What was on its way may or may not have arrived.
-    let mut due: Vec<_> = changed
-        .into_values()
-        .filter(|&(_, _, differs, last)| differs || last == delivery)
-        .collect();
-    due.sort_by_key(|(enters, ..)| *enters != Some(true));
-    (!due.is_empty()).then(|| (heading, due.into_iter().flat_map(|(_, line, ..)| line).collect()))
+    changed.retain(|&(_, _, differs, last)| differs || last == delivery);
+    changed.sort_by_key(|(enters, ..)| *enters != Some(true));
+    let lines = Vec::from_iter(changed.into_iter().map(|(_, line, ..)| line));
+    (!lines.is_empty()).then_some((heading, lines))
 }

@@ -6,17 +6,14 @@ use super::destination::Halt;
 use super::entry::Entry;
 use super::result_row::ResultRow;
 use super::results::Sink;
-use super::schema::{ResultSchema, Role};
-use crate::model::Datum;
+use super::schema::ResultSchema;
 
 pub struct ValueSink(pub Caller);
 
 impl Sink for ValueSink {
     fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
-        let (line, schema) =
-            (ResultRow { entry, describer }, ResultSchema::of(entry, &describer.settings));
-        let field = |&role: &Role| Some((role.name().into(), line.get(role)?.into_owned()));
-        self.0.give(Datum::Object(schema.roles.iter().filter_map(field).collect()));
+        let schema = ResultSchema::of(entry, &describer.settings);
+        self.0.give(ResultRow { entry, describer }.object(&schema).into_owned());
         Ok(())
     }
 }

@@ -45,6 +45,12 @@ pub fn member_value(json: &[u8]) -> Datum<'_> {
     }
 }
 
+/// Each name in `object`, with its [value](member_value).
+pub fn typed_members(object: &[u8]) -> Vec<(Cow<'static, str>, Datum<'static>)> {
+    let member = |(name, json): (String, &[u8])| (name.into(), member_value(json).into_owned());
+    members(object).into_iter().map(member).collect()
+}
+
 /// Takes apart the JSON within `value`. JSON that is too deep, or has a string that is no Unicode, stays whole.
 pub fn take_apart(value: &mut Datum<'static>) {
     match value {

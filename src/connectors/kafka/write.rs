@@ -2,6 +2,7 @@
 //!
 //! All go to partition 0, because a change feed means nothing out of order.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,11 +14,9 @@ use rdkafka::producer::{
 };
 use rdkafka::{ClientContext, Message};
 
-use super::client::Topic;
-use super::client::{Troubles, config, failure};
-use crate::model::Error;
+use super::client::{Topic, Troubles, config, failure};
+use crate::model::{Datum, Error};
 use crate::sink::channel::Channel;
-use crate::source::members::members;
 
 const DEFAULTS: [(&str, &str); 3] = [
     ("enable.idempotence", "true"),
@@ -29,6 +28,8 @@ const DEFAULTS: [(&str, &str); 3] = [
 pub struct Producer {
     client: ThreadedProducer<Receipts>,
     topic: String,
+    /// The message key of each line that has been announced and not yet sent.
+    keys: VecDeque<String>,
 }
 
 struct Receipts {
@@ -74,17 +75,14 @@ fn refusal(error: &KafkaError, length: usize) -> String {
 
 /// What a line is about, as the key of its message. A compacted topic needs one, and keeps the last
 /// line with each: of a feed, what last became of each row or group.
-fn subject(line: &[u8]) -> Vec<u8> {
-    let members = members(line);
-    let is_change = members.iter().any(|(name, _)| name == "op");
+fn subject(line: &Datum) -> String {
+    let fields = if let Datum::Object(fields) = line { &fields[..] } else { &[] };
+    let is_change = line["op"] != Datum::Missing;
     let is_part = |name: &str| {
         ["query", "key", "id", "group", "n", "process"].contains(&name)
             || name == "at" && !is_change
     };
-    let parts = members.iter().filter(|(name, _)| is_part(name));
-    let parts: Vec<Vec<u8>> =
-        parts.map(|(name, json)| [format!("\"{name}\":").as_bytes(), json].concat()).collect();
-    [b"{", &*parts.join(&b','), b"}"].concat()
+    Datum::Object(fields.iter().filter(|(name, _)| is_part(name)).cloned().collect()).to_json()
 }
 
 impl Producer {
@@ -99,42 +97,26 @@ impl Producer {
             .map_err(|error| failure(topic, error))?;
         client.context().troubles.connect(client.client(), || ())?;
         client.context().is_connected.store(true, Ordering::Relaxed);
-        Ok(Producer { client, topic: topic.name.clone() })
-    }
-}
-
-impl Channel for Producer {
-    fn name(&self) -> String {
-        self.topic.clone()
+        Ok(Producer { client, topic: topic.name.clone(), keys: VecDeque::new() })
     }
 
-    fn send(&mut self, lines: &[u8], durably: bool) -> io::Result<()> {
-        for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
-            let key = subject(line);
-            let record = || BaseRecord::to(&self.topic).partition(0).key(&key).payload(line);
-            // A line that waits alone for room in the queue will never have it.
-            while let (was_empty, Err((error, _))) = (self.is_empty(), self.client.send(record())) {
-                if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
-                    return Err(io::Error::other(refusal(&error, line.len())));
-                } else if was_empty {
-                    let advice =
-                        "is longer than the queue; raise --kafka queue.buffering.max.kbytes";
-                    return Err(io::Error::other(format!(
-                        "a message of {} bytes {advice}",
-                        line.len()
-                    )));
-                }
-                self.wait()?;
+    /// Queues one message, and waits while the queue is full.
+    fn enqueue(&self, key: &str, line: &[u8]) -> io::Result<()> {
+        let record = || BaseRecord::to(&self.topic).partition(0).key(key).payload(line);
+        let length = line.len();
+        // A line that waits alone for room in the queue will never have it.
+        while let (was_empty, Err((error, _))) = (self.is_empty(), self.client.send(record())) {
+            if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
+                return Err(io::Error::other(refusal(&error, length)));
+            } else if was_empty {
+                let advice = "is longer than the queue; raise --kafka queue.buffering.max.kbytes";
+                return Err(io::Error::other(format!("a message of {length} bytes {advice}")));
             }
-        }
-        while durably && !self.is_empty() {
             self.wait()?;
         }
-        self.check()
+        Ok(())
     }
-}
 
-impl Producer {
     fn is_empty(&self) -> bool {
         self.client.in_flight_count() == 0
     }
@@ -146,10 +128,28 @@ impl Producer {
 
     /// Fails if a message has been refused.
     fn check(&self) -> io::Result<()> {
-        self.client
-            .context()
-            .failure
-            .get()
-            .map_or(Ok(()), |failure| Err(io::Error::other(failure.clone())))
+        let failure = self.client.context().failure.get();
+        failure.map_or(Ok(()), |failure| Err(io::Error::other(failure.clone())))
+    }
+}
+
+impl Channel for Producer {
+    fn name(&self) -> String {
+        self.topic.clone()
+    }
+
+    fn announce(&mut self, line: &Datum) {
+        self.keys.push_back(subject(line));
+    }
+
+    fn send(&mut self, lines: &[u8], durably: bool) -> io::Result<()> {
+        for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+            let key = self.keys.pop_front().unwrap_or_default();
+            self.enqueue(&key, line)?;
+        }
+        while durably && !self.is_empty() {
+            self.wait()?;
+        }
+        self.check()
     }
 }

@@ -6,8 +6,7 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use crate::kernel::plan::{Goal, GroupForm};
-use crate::model::QueryId;
-use crate::model::{GroupScore, Ranked, Reason, Row, counted};
+use crate::model::{GroupScore, QueryId, Ranked, Reason, Row, counted};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::plot::chart::{clipped, key_name, name};
@@ -108,10 +107,8 @@ fn paired<'a>(
             }
         }
     }
-    (0..changes.len())
-        .filter(|&index| !is_told[index])
-        .map(|index| (&changes[index], earlier[index]))
-        .collect()
+    let untold = (0..changes.len()).filter(|&index| !is_told[index]);
+    untold.map(|index| (&changes[index], earlier[index])).collect()
 }
 
 fn of_row(
@@ -161,7 +158,7 @@ fn of_group(
     let place = match describer.settings.goal {
         Goal::Groups { form: GroupForm::Best(1), .. } => "the best group",
         Goal::Groups { form: GroupForm::Best(_), .. } => "one of the best groups",
-        _ if describer.settings.schema.is_uncertain() => "a likely group",
+        _ if describer.schema().is_uncertain() => "a likely group",
         _ => "an unbeaten group",
     };
     let members = names(&change.rows, describer);
@@ -169,9 +166,8 @@ fn of_group(
     let score = change.score.and_then(GroupScore::dominated);
     let mut beating =
         score.map_or(with_chance(change), |score| format!(", beating {}", counted(score, "row")));
-    if let Some(was) =
-        earlier.and_then(|exit| exit.score?.dominated()).filter(|&was| Some(was) != score)
-    {
+    let was = earlier.and_then(|exit| exit.score?.dominated());
+    if let Some(was) = was.filter(|&was| Some(was) != score) {
         beating += &format!(" (was {was})");
     }
     match earlier.map(|exit| (exit.without(change, describer), change.without(exit, describer))) {

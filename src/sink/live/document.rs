@@ -47,9 +47,6 @@ pub fn standalone(message: &str) -> String {
     let scripts = format!(
         "<script type=\"module\">{script}</script>\n<script type=\"application/json\" id=\"saved\">{message}</script>"
     );
-    HTML.replacen(r#"<link rel="stylesheet" href="page.css">"#, &style, 1).replacen(
-        r#"<script type="module" src="page.js"></script>"#,
-        &scripts,
-        1,
-    )
+    let page = HTML.replacen(r#"<link rel="stylesheet" href="page.css">"#, &style, 1);
+    page.replacen(r#"<script type="module" src="page.js"></script>"#, &scripts, 1)
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::changes::{RecentChange, names, sentences};
 use crate::kernel::plan::Goal;
-use crate::model::{Chance, GroupScore, Preview, Ranked, Row, display};
+use crate::model::{Chance, Datum, GroupScore, Preview, Ranked, Row, display};
 use crate::query::selected::Style;
 use crate::sink::describe::Describer;
 use crate::sink::plot::chart::{Chart, Point, clipped, key_name, name};
@@ -57,7 +57,8 @@ pub fn message(progress: &Value, scene: &str) -> String {
 pub fn page_data(
     result: &Preview,
     sample: &[Row],
-    (recent, curves): (&[RecentChange], &Curves),
+    recent: &[RecentChange],
+    curves: &Curves,
     describer: &Describer,
 ) -> String {
     let (settings, chart) = (&describer.settings, Chart::new(result, sample, describer));
@@ -92,9 +93,8 @@ pub fn page_data(
     let group = |(members, score): &(Vec<Row>, Option<GroupScore>)| {
         let numbers: Vec<_> = members.iter().map(|row| row.n().to_string()).collect();
         let rows: Vec<_> = members.iter().collect();
-        let aggregate =
-            describer.aggregate(&rows, Style::Shown).map(|value| value.text().into_owned());
-        json!({ "name": names(members, describer), "members": numbers, "key": key_name(members[0].key()), "score": score.and_then(GroupScore::dominated), "chance": score.and_then(GroupScore::chance), "aggregate": aggregate.collect::<Vec<_>>() })
+        let aggregate = describer.aggregate(&rows, Style::Shown);
+        json!({ "name": names(members, describer), "members": numbers, "key": key_name(members[0].key()), "score": score.and_then(GroupScore::dominated), "chance": score.and_then(GroupScore::chance), "aggregate": Vec::from_iter(aggregate.iter().map(Datum::text)) })
     };
     let counts = result.counts.iter().map(|(key, count)| (key_name(key), count));
     let dimensions = query.shape.dimensions().iter().map(|span| &query.layout[span.clone()]);
@@ -152,10 +152,8 @@ fn frame(chart: &Chart, key: Option<usize>) -> Value {
         let points: Vec<_> = points.filter(|point| key.is_none() || point.key == key).collect();
         let both = |axis: usize| {
             let may_log = chart.axes[axis].can_be_logarithmic();
-            json!([
-                chart.scale(axis, &points, false),
-                may_log.then(|| chart.scale(axis, &points, true))
-            ])
+            let scale = |logarithmic| chart.scale(axis, &points, logarithmic);
+            json!([scale(false), may_log.then(|| scale(true))])
         };
         (0..chart.axes.len()).map(both).collect::<Vec<_>>()
     };

@@ -8,8 +8,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::extract::Query;
-use axum::extract::{Request, State};
+use axum::extract::{Query, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
@@ -124,33 +123,23 @@ fn routes() -> Router<Latest> {
         .route("/events", get(events))
         .route("/alive", get(alive))
         .route("/result", part("application/json", result, "null"))
-        .route(
-            "/queries",
-            part(
-                "application/json",
-                |snapshot, wanted| Ok(snapshot.queries(&wanted.search.unwrap_or_default())),
-                "null",
-            ),
-        )
-        .route(
-            "/metrics",
-            part("text/plain; version=0.0.4", |snapshot, _| Ok(snapshot.metrics()), ""),
-        )
+        .route("/queries", part("application/json", queries, "null"))
+        .route("/metrics", part("text/plain; version=0.0.4", |job, _| Ok(job.metrics()), ""))
 }
 
 type Body = Result<String, (StatusCode, &'static str)>;
 
+fn queries(snapshot: &Snapshot, Wanted { search, .. }: Wanted) -> Body {
+    Ok(snapshot.queries(&search.unwrap_or_default()))
+}
+
 fn result(snapshot: &Snapshot, Wanted { query, .. }: Wanted) -> Body {
-    match (&snapshot.listing, query) {
-        (None, None) => Ok(snapshot.result()),
-        (Some(_), None) => Err((
-            StatusCode::BAD_REQUEST,
-            "the job has many queries: ask for /result?query=NAME, and see /queries\n",
-        )),
-        (_, Some(name)) => snapshot
-            .of_query(Some(&name))
-            .map(|own| own.result())
-            .ok_or((StatusCode::NOT_FOUND, "no query has this name; see /queries\n")),
+    let unnamed = "the job has many queries: ask for /result?query=NAME, and see /queries\n";
+    let unknown = (StatusCode::NOT_FOUND, "no query has this name; see /queries\n");
+    match query {
+        None if snapshot.listing.is_some() => Err((StatusCode::BAD_REQUEST, unnamed)),
+        None => Ok(snapshot.result()),
+        Some(name) => Ok(snapshot.of_query(Some(&name)).ok_or(unknown)?.result()),
     }
 }
 

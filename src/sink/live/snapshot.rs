@@ -6,15 +6,12 @@ use serde_json::{Value, json};
 
 use super::changes::RecentChange;
 use super::page_data::{CELL_LENGTH, message, page_data};
-use crate::model::QueryId;
-use crate::model::wall_clock;
 use crate::model::{
-    Counts, Datum, GroupScore, Preview, Ranked, Row, Standing, Tick, display, format_time,
-    split_number,
+    Counts, Datum, GroupScore, Preview, QueryId, Ranked, Row, Standing, Tick, display, format_time,
+    split_number, wall_clock,
 };
 use crate::query::roster::Named;
-use crate::sink::describe::Listing;
-use crate::sink::describe::{Describer, key_datum};
+use crate::sink::describe::{Describer, Listing, key_datum};
 use crate::sink::plot::curve::Curves;
 use crate::sink::settings::OutputSettings;
 
@@ -23,7 +20,7 @@ const LISTED_NAMES: usize = 200;
 
 /// The part that stays the same while no row comes or goes.
 pub struct Scene {
-    pub describer: Arc<Describer>,
+    pub describer: Describer,
     pub previews: Vec<(QueryId, Arc<Preview>)>,
     pub sample: Vec<Row>,
     /// Newest first.
@@ -50,10 +47,8 @@ impl Scene {
     }
 
     pub fn page_data(&self) -> &str {
-        let make = || {
-            page_data(&self.result(), &self.sample, (&self.recent, &self.curves), &self.describer)
-        };
-        self.page_data.get_or_init(make)
+        let Scene { sample, recent, curves, describer, .. } = self;
+        self.page_data.get_or_init(|| page_data(&self.result(), sample, recent, curves, describer))
     }
 }
 
@@ -63,32 +58,23 @@ impl Snapshot {
         let (listing, all) = (self.listing.as_ref()?, &self.scene);
         let named =
             listing.queries.iter().find(|named| name.is_none_or(|name| *named.name == *name))?;
-        let condition = named
-            .condition
-            .as_ref()
-            .map_or(String::new(), |condition| format!(", where {condition}"));
-        let settings = OutputSettings {
-            title: format!("{}: {}{condition}", named.name, named.query),
-            ..(listing.settings)(named.id)?
-        };
+        let condition = named.condition.as_ref().map(|condition| format!(", where {condition}"));
+        let title = format!("{}: {}{}", named.name, named.query, condition.unwrap_or_default());
+        let settings = OutputSettings { title, ..(listing.settings)(named.id)? };
         let mut describer = Describer::new(Arc::new(settings), all.describer.layouts.clone());
         describer.query = Some(named.clone());
-        let scene = Scene {
-            describer: Arc::new(describer),
-            previews: all
-                .previews
-                .iter()
-                .filter(|(query, _)| *query == named.id)
-                .cloned()
-                .collect(),
+        let previews = all.previews.iter().filter(|(query, _)| *query == named.id);
+        let scene = Arc::new(Scene {
+            describer,
+            previews: previews.cloned().collect(),
             sample: Vec::new(),
             recent: all.recent.iter().filter(|change| change.query == named.id).cloned().collect(),
             curves: Curves::default(),
             page_data: OnceLock::new(),
-        };
+        });
         Some(Snapshot {
             counts: self.counts.clone(),
-            scene: Arc::new(scene),
+            scene,
             listing: self.listing.clone(),
             ..*self
         })
@@ -116,15 +102,18 @@ impl Snapshot {
     }
 
     pub fn message(&self, with_scene: bool) -> String {
+        let describer = &self.scene.describer;
         let progress = json!({
             "status": self.status,
-            "read": self.counts.rows, "queries": self.listing.as_ref().map(|listing| listing.queries.len()),
-"query": self.scene.describer.query_name(),
-"stopped": self.scene.describer.query.as_ref().map(|named| named.has_ended()),
+            "read": self.counts.rows,
+            "queries": self.listing.as_ref().map(|listing| listing.queries.len()),
+            "query": describer.query_name(),
+            "stopped": describer.query.as_ref().map(|named| named.has_ended()),
             "rate": self.is_running().then_some(self.rate),
             "watermark": self.watermark.map(format_time),
-"lag": self.lag().filter(|_| self.is_running()),
-"connections": *self.scene.describer.settings.health.all(), });
+            "lag": self.lag().filter(|_| self.is_running()),
+            "connections": *describer.settings.health.all(),
+        });
         message(&progress, if with_scene { self.scene.page_data() } else { "null" })
     }
 
@@ -150,10 +139,8 @@ impl Snapshot {
             }
             line
         };
-        let counts = result
-            .counts
-            .iter()
-            .map(|(key, count)| json!({ "key": key_json(key), "count": count }));
+        let counts = result.counts.iter();
+        let counts = counts.map(|(key, count)| json!({ "key": key_json(key), "count": count }));
         let mut body = json!({ "status": self.status,
             "rows_read": self.counts.rows,
             "watermark": self.watermark.map(format_time),
@@ -188,11 +175,8 @@ impl Snapshot {
         add("result_rows", "Rows in the result, or in its groups.", total as f64);
         if let Some(Listing { queries, .. }) = self.listing.as_deref() {
             add("queries", "Queries in the file.", queries.len() as f64);
-            add(
-                "queries_stopped",
-                "Those of them that a value has stopped.",
-                queries.iter().filter(|named| named.has_ended()).count() as f64,
-            );
+            let stopped = queries.iter().filter(|named| named.has_ended()).count();
+            add("queries_stopped", "Those of them that a value has stopped.", stopped as f64);
         }
         if let Some(tick) = self.watermark {
             add("watermark_seconds", "The watermark, as a Unix time.", tick as f64 / 1e9);
@@ -202,11 +186,8 @@ impl Snapshot {
         }
         for (role, standing) in self.scene.describer.settings.health.all().iter() {
             add(&format!("{role}_up"), "1 while the connection is up.", f64::from(standing.is_up));
-            add(
-                &format!("{role}_reconnections_total"),
-                "How often it was made again.",
-                standing.reconnections as f64,
-            );
+            let again = standing.reconnections as f64;
+            add(&format!("{role}_reconnections_total"), "How often it was made again.", again);
         }
         add("running", "1 until the job has ended.", f64::from(self.is_running()));
         text

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::changes::RecentChange;
 use super::snapshot::{Scene, Snapshot};
-use crate::model::QueryId;
-use crate::model::{Counts, Preview, Ranked, Row, Sampler, Tick};
+use crate::model::{Counts, Preview, QueryId, Ranked, Row, Sampler, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::entry::{Body, Entry};
 use crate::sink::plot::curve::Curves;
@@ -38,8 +37,6 @@ pub struct LiveState {
     changes: u64,
     history: VecDeque<Measurement>,
     bytes_read: Arc<AtomicU64>,
-    /// A copy that the server can keep.
-    describer: Option<Arc<Describer>>,
     /// The last one made, until something in it changes.
     scene: Option<Arc<Scene>>,
     /// The tick that the result is of.
@@ -124,19 +121,11 @@ impl LiveState {
         describer: &Describer,
         counts: &Counts,
     ) -> Snapshot {
-        let is_current = |own: &Arc<Describer>| own.layouts.len() == describer.layouts.len();
-        let copy =
-            || Arc::new(Describer::new(describer.settings.clone(), describer.layouts.clone()));
-        let own = self.describer.take().filter(is_current).unwrap_or_else(copy);
-        self.describer = Some(own.clone());
         let scene = self.scene.take().filter(|_| status == "running").unwrap_or_else(|| {
+            let previews = self.previews.iter().map(|(&(query, _), own)| (query, own.clone()));
             Arc::new(Scene {
-                describer: own,
-                previews: self
-                    .previews
-                    .iter()
-                    .map(|(&(query, _), preview)| (query, preview.clone()))
-                    .collect(),
+                describer: Describer::new(describer.settings.clone(), describer.layouts.clone()),
+                previews: previews.collect(),
                 sample: self.sampled().cloned().collect(),
                 recent: self.recent.iter().cloned().collect(),
                 curves: self.curves.clone(),

@@ -82,10 +82,8 @@ impl Views {
         if describer.settings.plot.as_ref().is_some_and(|file| extension(&file.path) == "html") {
             // Without the recent changes, which a resumed job would not know.
             let progress = json!({ "status": "saved", "read": counts.rows });
-            standalone(&message(
-                &progress,
-                &page_data(&result, &sample, (&[], &self.live.curves), describer),
-            ))
+            let scene = page_data(&result, &sample, &[], &self.live.curves, describer);
+            standalone(&message(&progress, &scene))
         } else if describer.settings.is_measure {
             self.live.curves.draw(describer)
         } else {

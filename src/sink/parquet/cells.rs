@@ -7,9 +7,8 @@ use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 use arrow_schema::{DataType, Field, FieldRef};
-use foldhash::HashMap;
 
-use crate::model::{Datum, LayoutId, Row, Spelling, display};
+use crate::model::{Datum, Row, Spelling, display};
 use crate::query::expression::Expr;
 use crate::query::key::Key;
 use crate::query::selected::Style;
@@ -37,70 +36,51 @@ pub enum Origin<'a> {
 /// Takes a cell, under the name of its column.
 pub type Put<'a> = &'a mut dyn FnMut(&str, Cell, Origin);
 
-/// What each layout so far declares.
-#[derive(Default)]
-pub struct Types(HashMap<LayoutId, Option<Declared>>);
-
 /// A row whose input declares types, with its cells.
 type Original<'a> = (&'a Declared, Vec<Cell<'a>>);
 
-impl Types {
-    pub fn update(&mut self, describer: &Describer) {
-        for (&id, layout) in describer.layout_ids.iter().zip(&describer.layouts).skip(self.0.len())
-        {
-            self.0.insert(id, Declared::new(layout, &describer.settings.schema));
+fn original<'a>(row: &'a Row, describer: &'a Describer) -> Option<Original<'a>> {
+    Some((describer.declared(row.layout())?, record::cells(row.record())?))
+}
+
+/// Gives `put` each cell of `line`. An empty result has one of each column, all missing.
+pub fn each_cell(line: ResultRow, put: Put) {
+    let ResultRow { entry, describer } = line;
+    let schema = ResultSchema::of(entry, &describer.settings);
+    let (columns, is_empty) = (schema.columns(), matches!(entry.body, Body::Empty));
+    let mut originals = Vec::from_iter(entry.rows().map(|row| original(row, describer)));
+    // An empty result takes its types from the first input.
+    let first = describer.layout_ids.first().and_then(|&id| describer.declared(id));
+    let first = first.filter(|_| is_empty);
+    let blank = first.map(|first| (first, Vec::new()));
+    let row = entry.rows().next().filter(|_| schema.has_input_columns());
+    let fields = row.filter(|_| originals[0].is_none()).map(|row| describer.fields(row));
+    let fields = fields.unwrap_or_default();
+    // A record of JSON has an id of its own type.
+    let own_id = row.filter(|row| describer.has_types(row)).and_then(|_| {
+        let names = Vec::from_iter(fields.iter().map(|(name, _)| &**name));
+        let id = id_column(&names, describer.schema())?;
+        fields.iter().find(|(name, value)| name == id && !value.text().is_empty())
+    });
+    let style = if schema.has(Role::Group) { Style::Flat } else { Style::Nested };
+    for (column, value) in columns.iter().zip(line.cells(&columns, style)) {
+        let original = originals.get(column.member).unwrap_or(&blank).as_ref();
+        match (original.and_then(|original| declared(column, original, describer)), own_id) {
+            (Some((cell, kind)), _) => put(&column.name, cell, Origin::Declared(Some(kind))),
+            _ if is_empty => put(&column.name, Cell::Missing, Origin::Declared(usual(column))),
+            (_, Some((_, id))) if column.role == Role::Id => put_typed(&column.name, id, put),
+            _ if column.role == Role::Record => put_typed(&column.name, &value, put),
+            _ => put_own(column, &value, put),
         }
     }
-
-    fn original<'a>(&'a self, row: &'a Row) -> Option<Original<'a>> {
-        Some((self.0.get(&row.layout())?.as_ref()?, record::cells(row.record())?))
-    }
-
-    /// Gives `put` each cell of `line`. An empty result has one of each column, all missing.
-    pub fn each_cell(&self, line: ResultRow, put: Put) {
-        let ResultRow { entry, describer } = line;
-        let schema = ResultSchema::of(entry, &describer.settings);
-        let (columns, is_empty) = (schema.columns(), matches!(entry.body, Body::Empty));
-        let mut originals = Vec::from_iter(entry.rows().map(|row| self.original(row)));
-        // An empty result takes its types from the first input.
-        let first = describer.layout_ids.first().and_then(|id| self.0[id].as_ref());
-        let first = first.filter(|_| is_empty);
-        let blank = first.map(|first| (first, Vec::new()));
-        let row = entry.rows().next().filter(|_| schema.has_input_columns());
-        let fields = row.filter(|_| originals[0].is_none()).map(|row| describer.fields(row));
-        // A record of JSON has an id of its own type.
-        let own_id = fields.as_ref().filter(|_| row.is_some_and(|row| describer.has_types(row)));
-        let own_id = own_id.and_then(|fields| {
-            let names = Vec::from_iter(fields.iter().map(|(name, _)| &**name));
-            let id = id_column(&names, &describer.settings.schema)?;
-            fields.iter().find(|(name, value)| name == id && !value.text().is_empty())
-        });
-        let style = if schema.has(Role::Group) { Style::Flat } else { Style::Nested };
-        for (column, value) in columns.iter().zip(line.cells(&columns, style)) {
-            let original = originals.get(column.member).unwrap_or(&blank).as_ref();
-            match (original.and_then(|original| declared(column, original, describer)), own_id) {
-                (Some((cell, kind)), _) => put(&column.name, cell, Origin::Declared(Some(kind))),
-                _ if is_empty => put(&column.name, Cell::Missing, Origin::Declared(usual(column))),
-                (_, Some((_, id))) if column.role == Role::Id => put_typed(&column.name, id, put),
-                _ if column.role == Role::Record => put_typed(&column.name, &value, put),
-                _ => put_own(column, &value, put),
-            }
-        }
-        let put: Put = &mut |name, cell, origin| put(&name_after(&columns, name), cell, origin);
-        if let Some(row) = row {
-            put_input_cells(
-                row,
-                originals.swap_remove(0),
-                fields.unwrap_or_default(),
-                describer,
-                put,
-            );
-        } else if schema.has_input_columns() || schema.has(Role::Size) && !describer.selects() {
-            // An empty result and a measure have the input's columns too, without values.
-            for name in Sheet::new(describer).columns {
-                let kind = first.and_then(|first| first.columns.find(&name)).map(|(_, kind)| kind);
-                put(&name, Cell::Missing, Origin::Declared(kind));
-            }
+    let put: Put = &mut |name, cell, origin| put(&name_after(&columns, name), cell, origin);
+    if let Some(row) = row {
+        put_input_cells(row, originals.swap_remove(0), &fields, describer, put);
+    } else if schema.has_input_columns() || schema.has(Role::Size) && !describer.selects() {
+        // An empty result and a measure have the input's columns too, without values.
+        for name in Sheet::new(describer).columns {
+            let kind = first.and_then(|first| first.columns.find(&name)).map(|(_, kind)| kind);
+            put(&name, Cell::Missing, Origin::Declared(kind));
         }
     }
 }
@@ -156,11 +136,11 @@ fn put_typed(name: &str, value: &Datum, put: Put) {
 fn put_input_cells(
     row: &Row,
     original: Option<Original>,
-    fields: Vec<(Cow<str>, Datum)>,
+    fields: &[(Cow<str>, Datum)],
     describer: &Describer,
     put: Put,
 ) {
-    let (schema, spelling) = (&describer.settings.schema, describer.spelling(row));
+    let (schema, spelling) = (describer.schema(), describer.spelling(row));
     let names: Vec<&str> = match &original {
         Some(_) => describer.column_names(row.layout()).iter().map(String::as_str).collect(),
         None => fields.iter().map(|(name, _)| &**name).collect(),

@@ -84,16 +84,21 @@ impl Column {
         });
     }
 
+    /// The narrowest type that holds all its cells.
+    fn inferred(&self) -> DataType {
+        match (self.fitting.first(), self.places) {
+            _ if !self.has_values => self.unknown.clone(),
+            (Some(kind), _) => kind.clone(),
+            (None, Some((before, after))) if before + after <= DECIMAL_DIGITS.into() => {
+                DataType::Decimal128(DECIMAL_DIGITS, after as i8)
+            }
+            _ => DataType::Utf8,
+        }
+    }
+
     pub fn kind(&self) -> FieldRef {
         let Some(declared) = self.declared.as_ref().filter(|_| !self.is_mixed) else {
-            let places =
-                self.places.filter(|(before, after)| before + after <= DECIMAL_DIGITS.into());
-            let decimal =
-                places.map(|(_, after)| DataType::Decimal128(DECIMAL_DIGITS, after as i8));
-            let kind = self
-                .has_values
-                .then(|| self.fitting.first().cloned().or(decimal).unwrap_or(DataType::Utf8));
-            return Arc::new(Field::new(&self.name, kind.unwrap_or(self.unknown.clone()), true));
+            return Arc::new(Field::new(&self.name, self.inferred(), true));
         };
         // The nearest types that Parquet has.
         let kind = with_leaves(declared, &mut |kind| match kind {

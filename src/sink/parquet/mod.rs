@@ -16,7 +16,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use tempfile::{SpooledTempFile, spooled_tempfile};
 
-use self::cells::{Origin, Types};
+use self::cells::{Origin, each_cell};
 use self::kinds::Column;
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
@@ -39,7 +39,6 @@ type Failure = Box<dyn std::error::Error>;
 
 pub struct ParquetSink {
     out: Destination,
-    types: Types,
     columns: Vec<Column>,
     positions: HashMap<String, usize>,
     spool: SpooledTempFile,
@@ -51,15 +50,14 @@ pub struct ParquetSink {
 
 impl ParquetSink {
     pub fn open(target: &Target) -> Result<ParquetSink, Error> {
-        let (out, spool) =
-            (Destination::open(target, Written::default())?, spooled_tempfile(SPOOL_BYTES));
-        let (types, columns, positions, frames, frame) = Default::default();
-        Ok(ParquetSink { out, types, columns, positions, spool, frames, frame, rows: 0 })
+        let out = Destination::open(target, Written::default())?;
+        let spool = spooled_tempfile(SPOOL_BYTES);
+        let (columns, positions, frames, frame) = Default::default();
+        Ok(ParquetSink { out, columns, positions, spool, frames, frame, rows: 0 })
     }
 
     fn add(&mut self, entry: &Entry, describer: &Describer) {
-        self.types.update(describer);
-        self.types.each_cell(ResultRow { entry, describer }, &mut |name, cell, origin| {
+        each_cell(ResultRow { entry, describer }, &mut |name, cell, origin| {
             let (kind, text) = match origin {
                 Origin::Declared(kind) => (kind, None),
                 Origin::Text(text) => (None, Some(text)),
@@ -108,8 +106,7 @@ impl ParquetSink {
                 Ok(())
             })?;
         }
-        let types: Fields = columns.iter().map(Column::kind).collect();
-        let schema = Arc::new(Schema::new(types.clone()));
+        let schema = Arc::new(Schema::new(Fields::from_iter(columns.iter().map(Column::kind))));
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
         let open = || ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.clone()));
         let (mut file, mut written) =
@@ -118,26 +115,7 @@ impl ParquetSink {
             if written.is_err() || rows == 0 {
                 return Ok(());
             }
-            let is_text: Vec<bool> =
-                columns.iter().zip(&types).map(|(column, kind)| column.is_text(kind)).collect();
-            // Among words, `NA` is one too.
-            let word = |(_, at, cell, text): &Spooled| {
-                let shown = || Some(cell).filter(|&cell| *cell != Cell::Missing).map(Cell::shown);
-                is_text[*at as usize]
-                    .then(|| text.filter(|text| !text.is_empty()).map(str::to_owned).or_else(shown))
-                    .flatten()
-            };
-            let words: Vec<Option<String>> = spooled.iter().map(word).collect();
-            let mut cells = vec![vec![Cell::Missing; rows]; types.len()];
-            for ((row, at, cell, _), word) in spooled.into_iter().zip(&words) {
-                cells[at as usize][row as usize] = word.as_deref().map_or(cell, Cell::Text);
-            }
-            let column = |(kind, cells): (&FieldRef, &Vec<Cell>)| {
-                array(kind.data_type(), &Vec::from_iter(cells))
-            };
-            let arrays = types.iter().zip(&cells).map(column).collect::<Result<_, _>>()?;
-            let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            file.write(&RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)?;
+            file.write(&record_batch(spooled, rows, columns, &schema)?)?;
             if file.memory_size() > GROUP_BYTES {
                 file.flush()?;
             }
@@ -148,6 +126,34 @@ impl ParquetSink {
         out.buffer.append(&mut file.into_inner()?);
         Ok(written)
     }
+}
+
+/// The `rows` of one frame, whose cells are `spooled`.
+fn record_batch(
+    spooled: Vec<Spooled>,
+    rows: usize,
+    columns: &[Column],
+    schema: &Arc<Schema>,
+) -> Result<RecordBatch, Failure> {
+    let types = schema.fields();
+    let is_text: Vec<bool> =
+        columns.iter().zip(types).map(|(column, kind)| column.is_text(kind)).collect();
+    // Among words, `NA` is one too.
+    let word = |(_, at, cell, text): &Spooled| match text.filter(|text| !text.is_empty()) {
+        _ if !is_text[*at as usize] => None,
+        Some(text) => Some(text.to_owned()),
+        None => (*cell != Cell::Missing).then(|| cell.shown()),
+    };
+    let words: Vec<Option<String>> = spooled.iter().map(word).collect();
+    let mut cells = vec![vec![Cell::Missing; rows]; types.len()];
+    for ((row, at, cell, _), word) in spooled.into_iter().zip(&words) {
+        cells[at as usize][row as usize] = word.as_deref().map_or(cell, Cell::Text);
+    }
+    let column =
+        |(kind, cells): (&FieldRef, &Vec<Cell>)| array(kind.data_type(), &Vec::from_iter(cells));
+    let arrays = types.iter().zip(&cells).map(column).collect::<Result<_, _>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
 }
 
 fn failure(cause: impl std::fmt::Display) -> Halt {

@@ -8,7 +8,7 @@ use crate::query::expression::Expr;
 use crate::query::preference::Preference;
 use crate::sink::describe::Describer;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Axis {
     pub name: String,
     /// The position of its values among a row's.
@@ -30,13 +30,14 @@ pub struct Axis {
     #[serde(skip)]
     pub is_binary: bool,
     #[serde(skip)]
-    pub zone: TimeZone,
+    zone: Option<TimeZone>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Better {
     Lower,
+    #[default]
     Higher,
     Near(f64, f64),
 }
@@ -44,19 +45,12 @@ pub enum Better {
 impl Axis {
     /// One of bare numbers, or of times.
     pub fn plain(time: bool, describer: &Describer) -> Axis {
-        Axis {
-            name: String::new(),
-            operand: 0,
-            better: Better::Higher,
-            classes: None,
-            stepped: false,
-            bounded: false,
-            time,
-            log: false,
-            unit: Unit::default(),
-            is_binary: false,
-            zone: describer.settings.spelling.time.zone.clone().unwrap_or(TimeZone::UTC),
-        }
+        Axis { time, zone: describer.settings.spelling.time.zone.clone(), ..Axis::default() }
+    }
+
+    /// The zone in which its times are labelled.
+    pub fn zone(&self) -> TimeZone {
+        self.zone.clone().unwrap_or(TimeZone::UTC)
     }
 
     /// The axis, and each row's coordinate: `None` for a missing or infinite value.

@@ -61,13 +61,8 @@ impl<'a> Chart<'a> {
             let key = places.get(key.unwrap_or(row.key())).copied();
             let drawn = result.drawn.get(index).filter(|_| describer.rows_have_chances());
             let chance = drawn.map(|drawn| drawn.standing.chance);
-            Point {
-                row,
-                key,
-                layer,
-                chance,
-                at: columns.iter().map(|column| column[index]).collect(),
-            }
+            let at = columns.iter().map(|column| column[index]).collect();
+            Point { row, key, layer, chance, at }
         };
         let mut points: Vec<Point> = rows.iter().zip(layers).enumerate().map(point).collect();
         let others = points.split_off(result.drawn.len());
@@ -96,7 +91,7 @@ pub fn key_name(key: &[u8]) -> String {
 
 /// What a person would call a row with these `details`: `node 11`, `@author`, or `Apple #9`.
 pub fn name(row: &Row, details: &[(String, String)], describer: &Describer) -> String {
-    let (schema, id) = (&describer.settings.schema, describer.id(row));
+    let (schema, id) = (describer.schema(), describer.id(row));
     let is_number = |text: &str| parse_number(text.as_bytes()).is_some();
     if schema.needs_id || schema.entities.is_some() {
         let is_short = is_number(&id) && id.len() <= 6 && schema.id_name() != "id";

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::axis::Axis;
-use super::canvas::{Area, Canvas};
+use super::canvas::Canvas;
 use super::chart::{clipped, key_name};
-use super::panel::COLOURS;
+use super::panel::{COLOURS, GREY};
 use super::scale::Scale;
 use super::svg::{WIDTH, key_to_colours};
 use crate::model::TimeSpelling;
@@ -26,21 +26,17 @@ impl Curves {
     /// Adds the report with the label `at`.
     pub fn add(&mut self, key: &[u8], at: &str, volume: f64) {
         let name = key_name(key);
-        let place = at
-            .parse()
-            .ok()
-            .or_else(|| Some(TimeSpelling::default().parse(at.as_bytes())? as f64 / 1e9));
-        if let Some(place) =
-            place.filter(|_| volume < 1e300 && (self.0.len() < KEYS || self.0.contains_key(&name)))
-        {
-            let points = self.0.entry(name).or_default();
+        let seconds = || Some(TimeSpelling::default().parse(at.as_bytes())? as f64 / 1e9);
+        let has_room = self.0.len() < KEYS || self.0.contains_key(&name);
+        let place = at.parse().ok().or_else(seconds).filter(|_| volume < 1e300 && has_room);
+        let Some(place) = place else { return };
+        let points = self.0.entry(name).or_default();
+        points.push((place, volume));
+        if points.len() == POINTS {
+            // No two are kept that would be drawn in one place.
+            let least = (place - points[0].0) * 2.0 / POINTS as f64;
+            points.dedup_by(|later, kept| later.0 - kept.0 <= least);
             points.push((place, volume));
-            if points.len() == POINTS {
-                // No two are kept that would be drawn in one place.
-                let least = (place - points[0].0) * 2.0 / POINTS as f64;
-                points.dedup_by(|later, kept| later.0 - kept.0 <= least);
-                points.push((place, volume));
-            }
         }
     }
 
@@ -50,19 +46,13 @@ impl Curves {
         let (places, volumes): (Vec<f64>, Vec<f64>) = self.0.values().flatten().copied().unzip();
         let across = Scale::new(&Axis::plain(settings.timed, describer), &places, false);
         let up = Scale::new(&Axis::plain(false, describer), &volumes, false);
-        let Area(left, top, right, bottom) = Area(90.0, 90.0, WIDTH - 30.0, HEIGHT - 56.0);
-        let (x, y) = (
-            |at| left + (right - left) * across.share(Some(at)),
-            |volume| bottom - (bottom - top) * up.share(Some(volume)),
-        );
+        let (left, top, right, bottom) = (90.0, 90.0, WIDTH - 30.0, HEIGHT - 56.0);
+        let x = |at| left + (right - left) * across.share(Some(at));
+        let y = |volume| bottom - (bottom - top) * up.share(Some(volume));
         canvas.text((20.0, 30.0), "start", "title", &clipped(&settings.title, 85));
         canvas.text((20.0, top - 10.0), "start", "", "hypervolume  (better ↑)");
-        canvas.text(
-            (WIDTH / 2.0 + 30.0, HEIGHT - 16.0),
-            "middle",
-            "",
-            if settings.timed { "time" } else { "rows read" },
-        );
+        let clock = if settings.timed { "time" } else { "rows read" };
+        canvas.text((WIDTH / 2.0 + 30.0, HEIGHT - 16.0), "middle", "", clock);
         for (tick, label) in &across.ticks {
             canvas.line("grid", (x(*tick), top), (x(*tick), bottom));
             canvas.text((x(*tick), bottom + 16.0), "middle", "faint", label);
@@ -76,35 +66,19 @@ impl Curves {
         let end = x(places.iter().copied().fold(f64::MIN, f64::max));
         for (position, points) in self.0.values().enumerate() {
             // A volume holds until the next report.
-            let steps: String = points
-                .iter()
-                .map(|&(at, volume)| format!("H{:.1}V{:.1}", x(at), y(volume)))
-                .collect();
-            let (colour, (first, last)) = (
-                COLOURS.get(position).unwrap_or(&"#aab1ba"),
-                (points[0], points[points.len() - 1]),
-            );
-            canvas.add(format!(
-                r#"<path d="M{:.1} {:.1}{steps}H{end:.1}" stroke="{colour}" stroke-width="2"/>"#,
-                x(first.0),
-                y(first.1)
-            ));
-            canvas.add(format!(
-                r#"<circle cx="{end:.1}" cy="{:.1}" r="3.5" fill="{colour}"/>"#,
-                y(last.1)
-            ));
+            let step = |&(at, volume): &(f64, f64)| format!("H{:.1}V{:.1}", x(at), y(volume));
+            let steps: String = points.iter().map(step).collect();
+            let path = format!("M{:.1} {:.1}{steps}H{end:.1}", x(points[0].0), y(points[0].1));
+            let colour = COLOURS.get(position).unwrap_or(&GREY);
+            let last = y(points[points.len() - 1].1);
+            canvas.add(format!(r#"<path d="{path}" stroke="{colour}" stroke-width="2"/>"#));
+            canvas
+                .add(format!(r#"<circle cx="{end:.1}" cy="{last:.1}" r="3.5" fill="{colour}"/>"#));
         }
-        let names = self
-            .0
-            .keys()
-            .filter(|_| settings.schema.key.is_some())
-            .map(|name| clipped(name, 14))
-            .zip(COLOURS);
+        let names = self.0.keys().filter(|_| settings.schema.key.is_some());
         let others = if self.0.len() == KEYS { "some of the others" } else { "the others" };
-        key_to_colours(
-            &mut canvas,
-            names.chain((self.0.len() > COLOURS.len()).then(|| (others.to_owned(), "#aab1ba"))),
-        );
+        let others = (self.0.len() > COLOURS.len()).then(|| (others.to_owned(), GREY));
+        key_to_colours(&mut canvas, names.map(|name| clipped(name, 14)).zip(COLOURS).chain(others));
         canvas.document(WIDTH, HEIGHT)
     }
 }

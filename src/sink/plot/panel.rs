@@ -9,6 +9,9 @@ use crate::sink::describe::Describer;
 /// Okabe and Ito's colours, which colour-blind readers can tell apart, for the first layers.
 pub const COLOURS: [&str; 6] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c6d31"];
 
+/// For whatever has no colour of its own.
+pub const GREY: &str = "#aab1ba";
+
 /// From the best to the worst of the first preference, where lines are too many to follow.
 const RAMP: [&str; 6] = ["#3b2a8c", "#2a5fb0", "#1591ad", "#2fb47c", "#a5c13a", "#f0a41c"];
 
@@ -102,12 +105,8 @@ impl Panel<'_> {
             ));
         }
         let places = self.points.iter().map(|point| self.place(point)).collect();
-        self.labels(
-            canvas,
-            places,
-            &[-17.0, 4.0, -6.5],
-            Area(left, top - 6.0, right + 10.0, bottom),
-        );
+        let within = Area(left, top - 6.0, right + 10.0, bottom);
+        self.labels(canvas, places, &[-17.0, 4.0, -6.5], within);
     }
 
     /// Names the rows of the first layer at their `places`, where that hides nothing. A label's top
@@ -164,8 +163,8 @@ impl Panel<'_> {
             .add(format!(r#"<path d="{path}H{x_end:.1}" stroke="{colour}" stroke-width="1.5"/>"#));
     }
 
-    /// Draws at most so many `lines`.
-    pub fn parallel(&self, canvas: &mut Canvas, lines: usize) {
+    /// Draws at most [`MOST_LINES`] rows.
+    pub fn parallel(&self, canvas: &mut Canvas) {
         let (Area(left, top, right, bottom), count) = (self.area, self.chart.axes.len());
         let gap = (right - left - 90.0) / (count - 1).max(1) as f64;
         let x = |axis: usize| left + gap * if count == 1 { 0.5 } else { axis as f64 };
@@ -175,9 +174,9 @@ impl Panel<'_> {
             format!("M{}{}", corners.join("L"), if count == 1 { "h4" } else { "" })
         };
         for path in self.others.iter().take(OTHER_LINES).map(|point| path(point)) {
-            canvas.add(format!(r##"<path d="{path}" stroke="#aab1ba" stroke-opacity=".18"/>"##));
+            canvas.add(format!(r#"<path d="{path}" stroke="{GREY}" stroke-opacity=".18"/>"#));
         }
-        let points = &self.points[..self.points.len().min(lines)];
+        let points = &self.points[..self.points.len().min(MOST_LINES)];
         let opacity = (7.0 / (points.len() as f64).sqrt()).min(0.9);
         let is_graded = self.is_graded();
         for point in points.iter().rev() {
@@ -202,12 +201,8 @@ impl Panel<'_> {
         let last = count - 1;
         let ends = points.iter().map(|point| (x(last), self.y(last, point.at[last])));
         if points.len() <= MOST_LABELS {
-            self.labels(
-                canvas,
-                ends.collect(),
-                &[-6.5],
-                Area(x(last), top - 6.0, right + 24.0, bottom),
-            );
+            let within = Area(x(last), top - 6.0, right + 24.0, bottom);
+            self.labels(canvas, ends.collect(), &[-6.5], within);
         }
     }
 

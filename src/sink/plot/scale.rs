@@ -22,11 +22,10 @@ pub struct Scale {
 
 impl Scale {
     pub fn new(axis: &Axis, values: &[f64], logarithmic: bool) -> Scale {
-        let least = |values: &mut dyn Iterator<Item = f64>| values.reduce(f64::min);
-        let mut low = least(&mut values.iter().copied()).unwrap_or(0.0);
+        let mut low = values.iter().copied().reduce(f64::min).unwrap_or(0.0);
         let mut high = values.iter().copied().reduce(f64::max).unwrap_or(1.0);
-        let nearest =
-            least(&mut values.iter().map(|value| value.abs()).filter(|&size| size > 1e-300));
+        let sizes = values.iter().map(|value| value.abs());
+        let nearest = sizes.filter(|&size| size > 1e-300).reduce(f64::min);
         let mut knee = None;
         let ticks;
         if let Some(classes) = &axis.classes {

@@ -2,7 +2,7 @@
 
 use super::canvas::{Area, Canvas, width};
 use super::chart::{Chart, Point, clipped};
-use super::panel::{COLOURS, MOST_LINES, Panel};
+use super::panel::{COLOURS, GREY, MOST_LINES, Panel};
 use crate::model::{counted, grouped};
 use crate::sink::describe::Describer;
 
@@ -24,11 +24,8 @@ pub fn draw(chart: &Chart, describer: &Describer, fronts: &[String]) -> String {
     let scale = |axis: usize| chart.scale(axis, &shown, chart.axes[axis].log);
     let scales: Vec<_> = (0..chart.axes.len()).map(scale).collect();
 
-    let (mut canvas, mut notes, mut drawn) = (
-        if fronts.is_empty() { Canvas::default() } else { Canvas::in_either_scheme() },
-        Vec::new(),
-        0,
-    );
+    let mut canvas = if fronts.is_empty() { Canvas::default() } else { Canvas::in_either_scheme() };
+    let (mut notes, mut drawn) = (Vec::new(), 0);
     canvas.text((20.0, 30.0), "start", "title", &clipped(&describer.settings.title, 85));
     if fronts.is_empty() {
         legend(&mut canvas, chart)
@@ -39,15 +36,11 @@ pub fn draw(chart: &Chart, describer: &Describer, fronts: &[String]) -> String {
         let (left, top) = (wide * (key % columns) as f64, TOP + tall * (key / columns) as f64);
         let of_key = shown.iter().copied().filter(|point| count == 1 || point.key == Some(key));
         let (points, others) = of_key.partition(|point| point.layer > 0);
-        let heading = describer.settings.schema.key_name().zip(chart.keys.get(key));
+        let heading = describer.schema().key_name().zip(chart.keys.get(key));
         let top_edge = top + if heading.is_some() { 22.0 } else { 0.0 };
         let inset = if count == 1 { 90.0 } else { 76.0 };
-        let area = Area(
-            left + inset,
-            top_edge,
-            left + wide,
-            top + tall - if is_flat { 28.0 } else { 44.0 },
-        );
+        let bottom_edge = top + tall - if is_flat { 28.0 } else { 44.0 };
+        let area = Area(left + inset, top_edge, left + wide, bottom_edge);
         let panel = Panel { chart, describer, scales: &scales, area, points, others };
         if let Some((by, key)) = heading {
             let name = clipped(&format!("{by} {}", key.name), (wide / 14.0) as usize);
@@ -58,7 +51,7 @@ pub fn draw(chart: &Chart, describer: &Describer, fronts: &[String]) -> String {
             panel.scatter(&mut canvas);
             drawn += panel.points.len();
         } else {
-            panel.parallel(&mut canvas, MOST_LINES);
+            panel.parallel(&mut canvas);
             drawn += panel.points.len().min(MOST_LINES);
         }
         if key == 0 && is_flat {
@@ -95,7 +88,7 @@ fn legend(canvas: &mut Canvas, chart: &Chart) {
         _ if layer == COLOURS.len() && layers > layer => format!("layers {layer} to {layers}"),
         _ => format!("layer {layer}"),
     };
-    let others = (!chart.others.is_empty()).then(|| ("sample of the others".to_owned(), "#aab1ba"));
+    let others = (!chart.others.is_empty()).then(|| ("sample of the others".to_owned(), GREY));
     key_to_colours(canvas, (1..=layers).map(name).zip(COLOURS).chain(others));
 }
 

@@ -76,14 +76,8 @@ fn multiples(low: f64, high: f64, step: f64) -> impl Iterator<Item = f64> {
 
 /// Years, months, days or times of day. The first of a day's times has the date.
 fn times(axis: &Axis, low: f64, high: f64) -> Option<Ticks> {
-    let zoned = |seconds: f64| {
-        Some(
-            Timestamp::from_millisecond((seconds * 1e3).round() as i64)
-                .ok()?
-                .to_zoned_datetime(axis.zone.clone()),
-        )
-    };
-    let (rough, start) = ((high - low) / 5.0, zoned(low)?);
+    let instant = |seconds: f64| Timestamp::from_millisecond((seconds * 1e3).round() as i64).ok();
+    let (rough, start) = ((high - low) / 5.0, instant(low)?.to_zoned_datetime(axis.zone()));
     if rough > 20.0 * DAY {
         let months =
             [1, 2, 3, 6].into_iter().find(|&months| f64::from(months) * 31.0 * DAY >= rough);
@@ -91,7 +85,7 @@ fn times(axis: &Axis, low: f64, high: f64) -> Option<Ticks> {
         let year = start.year() - start.year().rem_euclid((months as i16 / 12).max(1));
         let days = date(year.max(-9999), 1, 1).series(months.months()).take(24);
         let ticks = days.filter_map(|day| {
-            let at = day.to_zoned_datetime(axis.zone.clone()).ok()?.timestamp().as_second() as f64;
+            let at = day.to_zoned_datetime(axis.zone()).ok()?.timestamp().as_second() as f64;
             Some((at, day.strftime(if months < 12 { "%Y-%m" } else { "%Y" }).to_string()))
         });
         return Some(ticks.filter(|(at, _)| (low..=high).contains(at)).collect());
@@ -100,11 +94,9 @@ fn times(axis: &Axis, low: f64, high: f64) -> Option<Ticks> {
     let (offset, mut last_day) = (f64::from(start.offset().seconds()), None);
     let tick = |local: f64| {
         // Read back in the zone, since its offset may change along the axis.
-        let civil = Timestamp::from_millisecond((local * 1e3).round() as i64).ok()?;
-        let civil = jiff::tz::Offset::UTC.to_datetime(civil);
-        let at = civil.to_zoned_datetime(axis.zone.clone()).ok()?.timestamp().as_millisecond()
-            as f64
-            / 1e3;
+        let civil = jiff::tz::Offset::UTC.to_datetime(instant(local)?);
+        let zoned = civil.to_zoned_datetime(axis.zone()).ok()?;
+        let at = zoned.timestamp().as_millisecond() as f64 / 1e3;
         let day = if last_day.replace(civil.date()) == Some(civil.date()) { "" } else { "%F " };
         let clock = if step >= 60.0 { "%H:%M" } else { "%T%.f" };
         let format = if step >= DAY { "%F".to_owned() } else { format!("{day}{clock}") };

@@ -20,29 +20,23 @@ impl Dot {
             self.close_layer(out);
             self.layer = change.layer;
         }
-        let row = &change.row;
-        let key = describer.settings.schema.key_name().map(|_| format!("{}: ", display(row.key())));
+        let (row, schema) = (&change.row, describer.schema());
+        let key = schema.key_name().map(|_| format!("{}: ", display(row.key())));
         let name = escaped(&format!("{}{}", key.unwrap_or_default(), describer.id(row)));
         let values = escaped(&row.values().map(display).collect::<Vec<_>>().join(", "));
         // A row that counts under several keys is a node in each.
-        let key: String = row
-            .key()
-            .iter()
-            .filter(|_| describer.settings.schema.has_each().0)
-            .map(|byte| format!("_{byte:x}"))
-            .collect();
-        write_lines([format!("  n{}{key} [label=\"{name}\\n{values}\"];", row.n())], out);
+        let key = if schema.has_each().0 { row.key() } else { &[] };
+        let suffix: String = key.iter().map(|byte| format!("_{byte:x}")).collect();
+        let node = format!("n{}{suffix}", row.n());
+        write_lines([format!("  {node} [label=\"{name}\\n{values}\"];")], out);
         let parents = change.parents.iter().flat_map(|parents| parents.iter());
-        write_lines(
-            parents.map(|parent| format!("  n{}{key} -> n{}{key};", parent.n(), row.n())),
-            out,
-        );
-        self.level.push(format!("n{}{key};", row.n()));
+        write_lines(parents.map(|parent| format!("  n{}{suffix} -> {node};", parent.n())), out);
+        self.level.push(node + ";");
     }
 
     pub fn finish(&mut self, out: &mut Vec<u8>) {
         self.close_layer(out);
-        write_lines(["}".to_owned()], out);
+        write_lines(["}"], out);
     }
 
     fn close_layer(&mut self, out: &mut Vec<u8>) {

@@ -1,9 +1,9 @@
 //! One JSON object for each entry.
 
-use crate::model::{JsonObject, Row, split_number, write_plain_string};
+use crate::model::{Datum, JsonObject, Row, write_plain_string};
 use crate::sink::describe::{Describer, float_text, key_datum};
 use crate::sink::entry::Body;
-use crate::sink::result_row::ResultRow;
+use crate::sink::result_row::{ResultRow, row_field};
 use crate::sink::schema::{ResultSchema, Role};
 
 pub fn write(line: ResultRow, schema: &ResultSchema, out: &mut Vec<u8>) {
@@ -31,19 +31,26 @@ pub fn write(line: ResultRow, schema: &ResultSchema, out: &mut Vec<u8>) {
     out.push(b'\n');
 }
 
-/// For `why` and `compare`: the key, where the job has keys.
-pub fn write_key(key: &[u8], describer: &Describer, object: &mut JsonObject) {
-    if describer.settings.schema.key.is_some() {
-        object.value(Role::Key.name(), &key_datum(key));
-    }
+/// The members of an object that `why` or `compare` writes.
+pub type Fields<'a> = Vec<(&'a str, Datum<'a>)>;
+
+pub fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Datum<'a>)>) -> Datum<'a> {
+    Datum::Object(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())
 }
 
-/// For `why` and `compare`: a row's id and number.
-pub fn write_identity(row: &Row, describer: &Describer, object: &mut JsonObject) {
-    let (process, number) = split_number(describer.n(row));
-    object.text(Role::Id.name(), &describer.id(row));
-    object.literal(Role::Number.name(), number);
-    if describer.settings.partitioned {
-        object.literal(Role::Process.name(), process);
-    }
+pub fn write_object(object: &Datum, out: &mut Vec<u8>) {
+    object.write_json(out);
+    out.push(b'\n');
+}
+
+/// The key, where the job has keys.
+pub fn key_field<'a>(key: &'a [u8], describer: &Describer) -> Fields<'a> {
+    Vec::from_iter(describer.schema().key.as_ref().map(|_| (Role::Key.name(), key_datum(key))))
+}
+
+/// A row's id and number.
+pub fn identity<'a>(row: &'a Row, describer: &'a Describer) -> Fields<'a> {
+    let roles = [Role::Id, Role::Number, Role::Process].into_iter();
+    let roles = roles.filter(|&role| role != Role::Process || describer.settings.partitioned);
+    roles.map(|role| (role.name(), row_field(role, row, describer))).collect()
 }

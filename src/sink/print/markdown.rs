@@ -17,20 +17,14 @@ pub fn paragraph(text: &str) -> String {
 
 fn word(text: &str) -> String {
     // No backslash stops a mention, a reference, a link or an emoji, but a code span does.
-    let is_emoji = text
-        .split(':')
-        .skip(1)
-        .take(text.matches(':').count().saturating_sub(1))
-        .any(|name| name.contains(|next: char| next.is_alphabetic() || next == '+'));
-    if (is_emoji || text.contains(['@', '#']) || text.contains("://") || text.contains("www."))
-        && !text.contains('|')
-    {
+    let mut between_colons = text.split(':').take(text.matches(':').count()).skip(1);
+    let is_emoji =
+        between_colons.any(|name| name.contains(|next: char| next.is_alphabetic() || next == '+'));
+    let is_link = text.contains(['@', '#']) || text.contains("://") || text.contains("www.");
+    if (is_emoji || is_link) && !text.contains('|') {
         let fence = "`".repeat(1 + text.split(|next| next != '`').map(str::len).max().unwrap_or(0));
-        return if text.contains('`') {
-            format!("{fence} {text} {fence}")
-        } else {
-            format!("`{text}`")
-        };
+        let space = if text.contains('`') { " " } else { "" };
+        return format!("{fence}{space}{text}{space}{fence}");
     }
     let is_inner = |at: usize| {
         text[..at].ends_with(char::is_alphanumeric)

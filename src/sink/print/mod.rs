@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::caller::Caller;
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
 use super::entry::{Body, Entry, Period};
@@ -19,7 +20,7 @@ use super::result_row::ResultRow;
 use super::results::{Sink, SinkState};
 use super::schema::{Column, ResultSchema};
 use super::settings::{OutputFormat, OutputSettings};
-use super::undo::UndoLog;
+use super::undo::{Heading, Line, UndoLog};
 use crate::model::{Error, Explanation, Row, RowChange, Tick, in_parts, quoted};
 use dot::Dot;
 use sheet::Sheet;
@@ -51,26 +52,21 @@ pub struct Printed {
 }
 
 impl Printer {
-    pub fn new(
-        settings: Arc<OutputSettings>,
-        Printed { written, columns }: Printed,
-    ) -> Result<Printer, Error> {
-        let mut out = Destination::open(&settings.target, written)?;
+    pub fn new(settings: Arc<OutputSettings>, printed: Printed) -> Result<Printer, Error> {
+        let mut out = Destination::open(&settings.target, printed.written)?;
         out.outlasts_reader = settings.storage.is_some();
         out.is_array = settings.is_array;
-        let table = TablePrinter::new(&settings);
         // Only a file goes on from the checkpoint. Anything else starts anew, under a new header.
-        let columns = columns.filter(|_| matches!(settings.target, Target::File(_)));
-        Ok(Printer {
-            format: settings.format,
+        let columns = printed.columns.filter(|_| matches!(settings.target, Target::File(_)));
+        let (format, sheet) = (settings.format, columns.map(Sheet::with_columns));
+        let table = TablePrinter::new(&settings);
+        Ok(Printer { settings, format, out, sheet, table, dot: Dot::default(), has_warned: false })
+    }
 
-            has_warned: false,
-            settings,
-            out,
-            sheet: columns.map(Sheet::with_columns),
-            table,
-            dot: Dot::default(),
-        })
+    /// Whether the output takes the fields of a line as well as its text.
+    fn wants_values(&self) -> bool {
+        let target = &self.settings.target;
+        target.is_service() || target.caller().is_some_and(Caller::wants_values)
     }
 }
 
@@ -86,8 +82,17 @@ impl Sink for Printer {
         let (mut log, lines) = UndoLog::open(path, stamp)?;
         if let Some(((header, columns), lines)) = lines {
             self.sheet = (format == OutputFormat::Csv).then(|| Sheet::with_columns(columns));
-            self.settings.target.caller().iter().for_each(|caller| caller.give_logged(&lines));
-            self.out.buffer.extend(header.into_iter().chain(lines));
+            self.out.buffer.extend(header);
+            for line in lines {
+                self.out.buffer.extend(&line.text);
+                match &self.settings.target {
+                    Target::Service(_) => self.out.announce(&line.into_value()),
+                    Target::Caller(caller) if caller.wants_values() => {
+                        caller.give(line.into_value())
+                    }
+                    _ => {}
+                }
+            }
             self.out.commit()?;
         }
         log.clear(None)?;
@@ -101,7 +106,7 @@ impl Sink for Printer {
     }
 
     fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
-        let is_first = self.sheet.is_none();
+        let (is_first, wants_values) = (self.sheet.is_none(), self.wants_values());
         let has_one_header =
             || describer.layouts.windows(2).all(|pair| pair[0].reads_like(&pair[1]));
         let format = *self.format.get_or_insert_with(|| {
@@ -110,8 +115,7 @@ impl Sink for Printer {
         if format == OutputFormat::Rows && is_first && !has_one_header() {
             return Err(Error::usage("the inputs have different headers, so their rows cannot stand under one; use --to jsonl or --to csv").into());
         }
-        let (sheet, out) =
-            (self.sheet.get_or_insert_with(|| Sheet::new(describer)), &mut self.out.buffer);
+        let sheet = self.sheet.get_or_insert_with(|| Sheet::new(describer));
         sheet.update(describer);
         if let (OutputFormat::Csv, Body::Row(change), false) =
             (format, &entry.body, self.has_warned)
@@ -125,16 +129,27 @@ impl Sink for Printer {
         }
         let lines = LineWriter::new(format, entry, describer, sheet);
         if let Some(log) = &mut self.out.undo_log {
-            log.note((entry, describer.query_name()), &sheet.columns, |entry, is_first| {
-                let mut line = Vec::new();
-                lines.write(entry, is_first, &mut line);
-                Ok(line)
-            })?;
+            let line = |entry: &Entry| {
+                let mut text = Vec::new();
+                lines.write(entry, &mut text);
+                let value = || ResultRow { entry, describer }.object(&lines.schema).into_owned();
+                Line { text, value: wants_values.then(value) }
+            };
+            log.note(entry, describer.query_name(), || lines.heading(entry), line)?;
         }
+        if self.settings.target.is_service() {
+            self.out.announce(&ResultRow { entry, describer }.object(&lines.schema));
+        }
+        let out = &mut self.out.buffer;
         match (format, &entry.body) {
             (OutputFormat::Dot, Body::Row(change)) => self.dot.add(change, describer, out),
             _ if format.is_table() => self.table.add(entry, describer, is_first, out),
-            _ => lines.write(entry, is_first, out),
+            _ => {
+                if is_first {
+                    out.extend(lines.heading(entry).0);
+                }
+                lines.write(entry, out)
+            }
         }
         self.out.spill()
     }
@@ -147,18 +162,17 @@ impl Sink for Printer {
         describer: &Describer,
         threads: usize,
     ) -> Result<(), Halt> {
-        let is_plain =
-            !self.format.is_some_and(|format| format.is_table() || format == OutputFormat::Dot);
+        let entry = |row| Entry { period, ..Entry::row(row) };
+        // The lines of a table or a graph depend on each other, and a service hears of each line in turn.
+        let is_serial = self.settings.target.is_service()
+            || self.format.is_some_and(|format| format.is_table() || format == OutputFormat::Dot);
         let (singly, together) =
-            rows.split_at(if is_plain { rows.len().min(1) } else { rows.len() });
-        singly
-            .iter()
-            .try_for_each(|row| self.write(&Entry { period, ..Entry::row(row) }, describer))?;
+            rows.split_at(if is_serial { rows.len() } else { rows.len().min(1) });
+        singly.iter().try_for_each(|row| self.write(&entry(row), describer))?;
         let (Some(format), Some(sheet), [first, ..]) = (self.format, &self.sheet, together) else {
             return Ok(());
         };
-        let lines =
-            LineWriter::new(format, &Entry { period, ..Entry::row(first) }, describer, sheet);
+        let lines = LineWriter::new(format, &entry(first), describer, sheet);
         let mut parts = vec![Vec::new(); (8 * threads).min(together.len())];
         let size = first.row.texts().len();
         let length = (PART_BYTES / size).clamp(1, 1024);
@@ -168,9 +182,7 @@ impl Sink for Printer {
                 for (out, rows) in parts.iter_mut().zip(rows.chunks(length).skip(first)) {
                     for rows in rows.chunks(32) {
                         Row::prefetch(rows.iter().map(|change| &change.row));
-                        for row in rows {
-                            lines.write(&Entry { period, ..Entry::row(row) }, false, out);
-                        }
+                        rows.iter().for_each(|row| lines.write(&entry(row), out));
                     }
                 }
             });
@@ -185,14 +197,16 @@ impl Sink for Printer {
     fn explain(
         &mut self,
         id: &str,
-        explanations: &[Explanation],
+        found: &[Explanation],
         describer: &Describer,
     ) -> Result<(), Halt> {
-        match self.format {
-            Some(format) if format.is_table() => {
-                verdict::write(id, explanations, describer, &self.table, &mut self.out.buffer)
+        if self.format.is_some_and(OutputFormat::is_table) {
+            write_lines(verdict::lines(id, found, describer, &self.table), &mut self.out.buffer);
+        } else {
+            for answer in why::answers(id, found, describer) {
+                self.out.announce(&answer);
+                jsonl::write_object(&answer, &mut self.out.buffer);
             }
-            _ => why::write_json(id, explanations, describer, &mut self.out.buffer),
         }
         self.out.spill()
     }
@@ -242,23 +256,31 @@ impl<'a> LineWriter<'a> {
         LineWriter { format, describer, sheet, schema, columns }
     }
 
-    /// Appends the line of an entry, after the header if it `is_first`.
-    fn write(&self, entry: &Entry, is_first: bool, out: &mut Vec<u8>) {
-        let LineWriter { format, describer, sheet, schema, columns } = self;
-        match (format, &entry.body) {
+    /// What stands above the first line, which is that of `entry`.
+    fn heading(&self, entry: &Entry) -> Heading {
+        let mut header = Vec::new();
+        match (self.format, entry.body) {
             (OutputFormat::Rows, Body::Row(change)) => {
-                let input = describer.format(change.row.layout());
-                write_lines(input.header().filter(|_| is_first).map(str::to_owned), out);
-                out.extend_from_slice(&input.line(change.row.record()));
-                out.push(b'\n');
+                write_lines(self.describer.format(change.row.layout()).header(), &mut header)
             }
             (OutputFormat::Csv, _) => {
-                if is_first {
-                    sheet.write_header(schema, columns, out);
-                }
-                sheet.write(ResultRow { entry, describer }, schema, columns, out)
+                self.sheet.write_header(&self.schema, &self.columns, &mut header)
             }
-            _ => jsonl::write(ResultRow { entry, describer }, schema, out),
+            _ => {}
+        }
+        (header.into(), self.sheet.columns.clone())
+    }
+
+    fn write(&self, entry: &Entry, out: &mut Vec<u8>) {
+        let LineWriter { format, describer, sheet, schema, columns } = self;
+        let line = ResultRow { entry, describer };
+        match (format, entry.body) {
+            (OutputFormat::Rows, Body::Row(RowChange { row, .. })) => {
+                out.extend_from_slice(&describer.format(row.layout()).line(row.record()));
+                out.push(b'\n');
+            }
+            (OutputFormat::Csv, _) => sheet.write(line, schema, columns, out),
+            _ => jsonl::write(line, schema, out),
         }
     }
 }

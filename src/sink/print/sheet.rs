@@ -17,6 +17,7 @@ use crate::sink::schema::{Column, ResultSchema, name_after};
 const RECORD: &str = "row";
 
 /// The input's columns in the output, and where each layout has them.
+#[derive(Default)]
 pub struct Sheet {
     pub columns: Vec<String>,
     /// For each layout, its cell for each column, and whether it has cells that the output lacks.
@@ -27,72 +28,54 @@ pub struct Sheet {
 }
 
 /// The layouts of the result's rows. Entities have one of their own.
-fn row_layouts(describer: &Describer) -> impl Iterator<Item = LayoutId> {
-    let has_entities = describer.settings.schema.entities.is_some();
-    describer
-        .layout_ids
-        .iter()
-        .copied()
-        .filter(move |_| !has_entities)
-        .chain(has_entities.then_some(0))
-        .filter(|_| !describer.selects())
+fn row_layouts(describer: &Describer) -> &[LayoutId] {
+    match describer.schema().entities {
+        _ if describer.selects() => &[],
+        Some(_) => &[0],
+        None => &describer.layout_ids,
+    }
 }
 
 /// The names of the cells of a layout's rows, with computed values last. JSON has the query's
 /// values, and the record.
 fn own_names<'a>(layout: LayoutId, describer: &'a Describer, schema: &'a Schema) -> Vec<&'a str> {
+    let operands = schema.query.operands.iter();
     let mut names: Vec<&str> = match (describer.column_names(layout), &schema.entities) {
         (_, Some(entities)) => entities.names(&schema.query).skip(1).collect(),
-        ([], None) => {
-            return schema
-                .query
-                .operands
-                .iter()
-                .map(|operand| &*operand.name)
-                .chain([RECORD])
-                .collect();
-        }
+        ([], None) => return operands.map(|operand| &*operand.name).chain([RECORD]).collect(),
         (names, None) => names.iter().map(String::as_str).collect(),
     };
-    names.extend(
-        schema
-            .query
-            .operands
-            .iter()
-            .filter(|operand| schema.is_derived(operand))
-            .map(|operand| &*operand.name),
-    );
+    let derived = operands.filter(|operand| schema.is_derived(operand));
+    names.extend(derived.map(|operand| &*operand.name));
     names
 }
 
 /// The one of `names` that the output's own `id` column repeats.
 pub fn id_column<'a>(names: &[&'a str], schema: &Schema) -> Option<&'a str> {
-    let (id, names) = (schema.id_name(), || names.iter().copied());
-    let found = names()
-        .find(|&name| name == id)
-        .or_else(|| names().find(|name| name.eq_ignore_ascii_case(id)));
-    found.filter(|_| id.eq_ignore_ascii_case("id"))
+    let id = Some(schema.id_name()).filter(|id| id.eq_ignore_ascii_case("id"))?;
+    let exact = names.iter().find(|&&name| name == id);
+    exact.or_else(|| names.iter().find(|name| name.eq_ignore_ascii_case(id))).copied()
 }
 
 impl Sheet {
     pub fn with_columns(columns: Vec<String>) -> Sheet {
-        Sheet { columns, places: HashMap::default(), delimiter: 0, schema: None }
+        Sheet { columns, ..Sheet::default() }
     }
 
     /// The columns of every input so far, and of every query.
     pub fn new(describer: &Describer) -> Sheet {
-        let (schema, mut seen) = (&describer.settings.schema, HashSet::default());
-        // The id has a column already.
-        let schemas = describer.listing.iter().flat_map(|listing| &listing.schemas).chain([schema]);
-        let pairs =
-            schemas.flat_map(|schema| row_layouts(describer).map(move |layout| (layout, schema)));
-        let names = pairs.flat_map(|(layout, schema)| {
-            let mut names = own_names(layout, describer, schema);
-            let id = id_column(&names, schema).map(str::to_owned);
-            names.retain(|&name| Some(name) != id.as_deref());
-            names
-        });
-        Sheet::with_columns(names.filter(|&name| seen.insert(name)).map(str::to_owned).collect())
+        let (mut columns, mut seen) = (Vec::new(), HashSet::default());
+        let listed = describer.listing.iter().flat_map(|listing| &listing.schemas);
+        for schema in listed.chain([&describer.settings.schema]) {
+            for &layout in row_layouts(describer) {
+                let names = own_names(layout, describer, schema);
+                // The id has a column already.
+                let id = id_column(&names, schema);
+                let new = names.into_iter().filter(|&name| Some(name) != id && seen.insert(name));
+                columns.extend(new.map(str::to_owned));
+            }
+        }
+        Sheet::with_columns(columns)
     }
 
     /// Learns of the layouts that have come since the last time.
@@ -105,7 +88,7 @@ impl Sheet {
         if !self.schema.as_ref().is_some_and(|known| Arc::ptr_eq(known, schema)) {
             (self.schema, self.places) = (Some(schema.clone()), HashMap::default());
         }
-        for id in row_layouts(describer).skip(self.places.len()) {
+        for &id in row_layouts(describer).iter().skip(self.places.len()) {
             let names = own_names(id, describer, schema);
             let known: HashSet<&str> = self.columns.iter().map(String::as_str).collect();
             let cells: HashMap<&str, usize> =
@@ -196,18 +179,15 @@ fn write_cell(cell: &str, delimiter: u8, out: &mut Vec<u8>) {
 
 /// The cells of a row under its [`own_names`].
 fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
-    let (format, schema) = (describer.format(row.layout()), &describer.settings.schema);
+    let (format, schema) = (describer.format(row.layout()), describer.schema());
     let mut cells = match (&schema.entities, format.columns()) {
         (Some(entities), _) => {
             let values = entities.values(&schema.query, row).skip(1);
             values.map(|value| value.text().into_owned().into()).collect()
         }
         (None, None) => {
-            return row
-                .values()
-                .map(display)
-                .chain([describer.record(row).to_json().into()])
-                .collect();
+            let record = describer.record(row).to_json();
+            return row.values().map(display).chain([record.into()]).collect();
         }
         (None, Some(names)) => {
             let mut cells = format.cells(row.record());
@@ -215,12 +195,8 @@ fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
             cells
         }
     };
-    let computed = schema
-        .query
-        .operands
-        .iter()
-        .zip(row.values())
-        .filter(|(operand, _)| schema.is_derived(operand));
+    let values = schema.query.operands.iter().zip(row.values());
+    let computed = values.filter(|(operand, _)| schema.is_derived(operand));
     cells.extend(computed.map(|(_, value)| display(value)));
     cells
 }

@@ -1,7 +1,5 @@
 //! Aligned columns, led by the id and the query's fields.
 
-use std::borrow::Cow;
-
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
 
 use super::markdown::{escaped, paragraph};
@@ -26,7 +24,7 @@ const GAP: usize = 2;
 const NARROWEST: usize = 8;
 
 /// The texts of a line, each with the name of its column.
-pub type NamedCells = Vec<(Cow<'static, str>, String)>;
+pub type NamedCells = Vec<(String, String)>;
 
 /// One line's cells, of which the first `essential` are always shown.
 pub struct Line {
@@ -35,9 +33,10 @@ pub struct Line {
 }
 
 impl Line {
-    pub fn new(cells: NamedCells, essential: usize) -> Line {
-        let cells = cells.into_iter().map(|(name, text)| (inert(&name).into(), inert(text.trim())));
-        Line { cells: cells.collect(), essential }
+    /// A line whose cells are all essential.
+    pub fn new(cells: NamedCells) -> Line {
+        let cells = cells.into_iter().map(|(name, text)| (inert(&name), inert(text.trim())));
+        Line { cells: cells.collect(), essential: usize::MAX }
     }
 
     /// The line of an entry. Only a whole result has room for more than the query's fields.
@@ -46,8 +45,7 @@ impl Line {
             let values: Vec<_> = row.values().map(display).collect();
             format!("{} ({})", describer.id(row), values.join(", "))
         };
-        let (schema, result) =
-            (&describer.settings.schema, ResultSchema::of(entry, &describer.settings));
+        let (schema, result) = (describer.schema(), ResultSchema::of(entry, &describer.settings));
         let (key, mut columns) = (schema.key_name(), result.columns());
         // The line of an empty snapshot has the columns of CSV.
         let is_empty = matches!(entry.body, Body::Empty);
@@ -63,10 +61,10 @@ impl Line {
             };
             let is_after = column.role > Role::Id && column.role != Role::Pick;
             let part = if is_after { &mut after } else { &mut cells };
-            part.push((name.unwrap_or(&column.name).to_owned().into(), text));
+            part.push((name.unwrap_or(&column.name).to_owned(), text));
         }
         let (Body::Row(change), false) = (&entry.body, describer.selects()) else {
-            return Line::new([cells, after].concat(), usize::MAX);
+            return Line::new([cells, after].concat());
         };
         let values = value_cells(&change.row, describer);
         // Many queries have one header.
@@ -74,7 +72,7 @@ impl Line {
             let values = Vec::from_iter(values.iter().map(|(name, text)| format!("{name} {text}")));
             cells.extend(after);
             cells.push(("values".into(), values.join(", ")));
-            return Line::new(cells, usize::MAX);
+            return Line::new(cells);
         }
         cells.extend(values);
         cells.extend(after);
@@ -86,19 +84,17 @@ impl Line {
             let names: Vec<String> = details.iter().map(|(name, _)| name.clone()).collect();
             let shown: Vec<usize> =
                 shown.iter().flat_map(|name| columns_named(&names, name)).collect();
-            let others =
-                details.into_iter().enumerate().filter(|(column, _)| !shown.contains(column));
-            let others = others.map(|(_, cell)| cell);
-            cells.extend(others.take(PIPE_WIDTH).map(|(name, text)| (name.into(), text)));
+            let others = details.into_iter().enumerate().filter(|(at, _)| !shown.contains(at));
+            cells.extend(others.map(|(_, cell)| cell).take(PIPE_WIDTH));
         }
-        Line::new(cells, essential)
+        Line { essential, ..Line::new(cells) }
     }
 }
 
 /// A cell for each of the query's fields.
 pub fn value_cells(row: &Row, describer: &Describer) -> NamedCells {
     let values = describer.field_names().zip(row.values());
-    values.map(|(name, value)| (name.to_owned().into(), display(value).into_owned())).collect()
+    values.map(|(name, value)| (name.to_owned(), display(value).into_owned())).collect()
 }
 
 struct Column {
@@ -110,6 +106,7 @@ struct Column {
 }
 
 /// Lays lines out for a terminal, or for a pipe, where nothing essential is cut or styled.
+#[derive(Default)]
 pub struct TablePrinter {
     terminal_width: Option<usize>,
     columns: Vec<Column>,
@@ -126,51 +123,19 @@ impl TablePrinter {
     }
 
     pub fn with_width(terminal_width: Option<usize>) -> TablePrinter {
-        TablePrinter {
-            terminal_width,
-            columns: Vec::new(),
-            waiting: Vec::new(),
-            is_markdown: false,
-        }
-    }
-
-    pub fn is_terminal(&self) -> bool {
-        self.terminal_width.is_some()
+        TablePrinter { terminal_width, ..TablePrinter::default() }
     }
 
     pub fn add(&mut self, entry: &Entry, describer: &Describer, is_first: bool, out: &mut Vec<u8>) {
-        let (line, schema) = (Line::of(entry, describer), &describer.settings.schema);
         if let (Body::Empty, Some(at), false) = (&entry.body, entry.at(), self.is_markdown) {
-            return write_lines(
-                [format!(
-                    "{}  {}(empty)",
-                    at.text,
-                    describer.query_name().map_or(String::new(), |name| inert(name) + "  ")
-                )],
-                out,
-            );
+            let query = describer.query_name().map_or(String::new(), |name| inert(name) + "  ");
+            return write_lines([format!("{}  {query}(empty)", at.text)], out);
         }
+        let line = Line::of(entry, describer);
         if self.columns.is_empty() && entry.at().is_some() {
-            // A feed cannot wait for its widest line, and must look the same after a resume.
-            let times = schema.selection.times.iter().map(|&field| &*schema.fields[field].name);
-            let is_long = |name: &str| times.clone().chain(["time", "id"]).any(|long| long == name);
-            let width = |name: &str| match name {
-                "op" | "layer" | "pick" => 0,
-                "from" | "at" if describer.settings.timed => 24,
-                _ if describer.selects() && is_long(name.rsplit('.').next().unwrap_or(name)) => 24,
-                _ if name.starts_with("member")
-                    && !describer.selects()
-                    && describer.settings.emit != Emit::Members =>
-                {
-                    24
-                }
-                _ => 10,
-            };
-            let column = |(name, _): &(Cow<str>, String)| Column {
-                name: name.to_string(),
-                width: width(name).max(measure_text_width(name)),
-                alignment: Alignment::Left,
-                cuts: false,
+            let column = |(name, _): &(String, String)| {
+                let width = feed_width(name, describer).max(measure_text_width(name));
+                Column { name: name.clone(), width, alignment: Alignment::Left, cuts: false }
             };
             self.columns = line.cells.iter().map(column).collect();
             write_lines(is_first.then(|| self.header()), out);
@@ -195,20 +160,10 @@ impl TablePrinter {
         if self.is_markdown { paragraph(&inert(text)) } else { inert(text) }
     }
 
-    /// Appends such lines.
-    pub fn say(&self, texts: impl IntoIterator<Item = String>, out: &mut Vec<u8>) {
-        texts
-            .into_iter()
-            .for_each(|text| write_lines(text.split('\n').map(|line| self.sentence(line)), out));
-    }
-
     /// A table like this one, with columns of its own, that holds just these `lines`.
     pub fn whole(&self, lines: &[Line]) -> Vec<String> {
-        let mut table = TablePrinter {
-            is_markdown: self.is_markdown,
-            ..TablePrinter::with_width(self.terminal_width)
-        }
-        .lay_out(lines);
+        let mut own = TablePrinter { columns: Vec::new(), waiting: Vec::new(), ..*self };
+        let mut table = own.lay_out(lines);
         table.extend((self.is_markdown && !lines.is_empty()).then(String::new));
         table
     }
@@ -218,23 +173,20 @@ impl TablePrinter {
         let Some(first) = lines.first() else { return Vec::new() };
         let essential = first.essential.min(first.cells.len());
         let is_number = |text: &str| text.replace(',', ".").parse::<f64>().is_ok();
-        let column = |(position, (name, _)): (usize, &(Cow<str>, String))| {
+        let column = |(position, (name, _)): (usize, &(String, String))| {
             let texts = || lines.iter().map(|line| cell(line, position, name));
             let is_numeric = name != "id" && texts().all(|text| text.is_empty() || is_number(text));
             let width = texts().chain([&**name]).map(measure_text_width).max().unwrap_or(0);
             let alignment = if is_numeric { Alignment::Right } else { Alignment::Left };
-            Column { name: name.to_string(), width, alignment, cuts: position >= essential }
+            Column { name: name.clone(), width, alignment, cuts: position >= essential }
         };
         let mut columns: Vec<Column> = first.cells.iter().enumerate().map(column).collect();
         let others = columns.split_off(essential);
-        let room = if self.is_markdown {
-            usize::MAX
-        } else {
-            self.terminal_width.unwrap_or(PIPE_WIDTH) + GAP
-        };
+        let width = self.terminal_width.unwrap_or(PIPE_WIDTH);
+        let room = if self.is_markdown { usize::MAX } else { width + GAP };
         let used =
             |columns: &[Column]| columns.iter().map(|column| column.width + GAP).sum::<usize>();
-        while self.is_terminal() && used(&columns) > room {
+        while self.terminal_width.is_some() && used(&columns) > room {
             let wide = columns.iter_mut().filter(|column| column.width > NARROWEST);
             let Some(widest) = wide.max_by_key(|column| column.width) else { break };
             (widest.width, widest.cuts) = ((widest.width - 1).min(room), true);
@@ -268,7 +220,7 @@ impl TablePrinter {
     fn render(&self, line: &Line) -> String {
         let columns = self.columns.iter().enumerate();
         let text = self.join(columns.map(|(position, column)| cell(line, position, &column.name)));
-        match line.cells.get(1).filter(|(name, _)| name == "op" && self.is_terminal()) {
+        match line.cells.get(1).filter(|(name, _)| name == "op" && self.terminal_width.is_some()) {
             Some((_, op)) if op == "+" => style(text).green().to_string(),
             Some(_) => style(text).red().to_string(),
             None => text,
@@ -292,6 +244,21 @@ impl TablePrinter {
     }
 }
 
+/// The width of a column in a feed, which cannot wait for its widest line, and must look the same after a resume.
+fn feed_width(name: &str, describer: &Describer) -> usize {
+    let (settings, schema) = (&describer.settings, describer.schema());
+    let times = schema.selection.times.iter().map(|&field| &*schema.fields[field].name);
+    let is_long = |name: &str| times.clone().chain(["time", "id"]).any(|long| long == name);
+    let shows_values = !describer.selects() && settings.emit != Emit::Members;
+    match name {
+        "op" | "layer" | "pick" => 0,
+        "from" | "at" if settings.timed => 24,
+        _ if describer.selects() && is_long(name.rsplit('.').next().unwrap_or(name)) => 24,
+        _ if name.starts_with("member") && shows_values => 24,
+        _ => 10,
+    }
+}
+
 /// A line's text for a column, which is mostly at the same position.
 fn cell<'a>(line: &'a Line, position: usize, name: &str) -> &'a str {
     let in_place = line.cells.get(position).filter(|(other, _)| other == name);
@@ -299,6 +266,6 @@ fn cell<'a>(line: &'a Line, position: usize, name: &str) -> &'a str {
     found.map_or("", |(_, text)| text)
 }
 
-pub fn write_lines(lines: impl IntoIterator<Item = String>, out: &mut Vec<u8>) {
-    lines.into_iter().for_each(|line| out.extend(line.as_bytes().iter().chain(b"\n")));
+pub fn write_lines(lines: impl IntoIterator<Item = impl AsRef<str>>, out: &mut Vec<u8>) {
+    lines.into_iter().for_each(|line| out.extend(line.as_ref().bytes().chain(*b"\n")));
 }

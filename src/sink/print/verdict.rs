@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::table::{Line, TablePrinter, value_cells, write_lines};
+use super::table::{Line, TablePrinter, value_cells};
 use super::why::comparisons;
 use crate::kernel::pick::distances;
 use crate::model::{
     Chance, Explanation, Finding, Ranked, Row, Score, Weighing, counted, display, format_time,
-    grouped, inert, row_label,
+    grouped, row_label,
 };
 use crate::sink::describe::Describer;
 use crate::sink::shortlist::scaled_columns;
@@ -50,139 +50,135 @@ impl Finding {
     }
 }
 
-pub fn write(
+/// What is said of the rows that were `found` for an `id`.
+pub fn lines(
     id: &str,
-    explanations: &[Explanation],
+    found: &[Explanation],
     describer: &Describer,
     table: &TablePrinter,
-    out: &mut Vec<u8>,
-) {
-    let (settings, id) = (&describer.settings, inert(id));
-    if explanations.is_empty() {
-        let source = inert(settings.schema.id_name());
-        let advice = match settings.schema.entities {
+) -> Vec<String> {
+    let (settings, schema) = (&describer.settings, describer.schema());
+    if found.is_empty() {
+        let source = schema.id_name();
+        let advice = match schema.entities {
             Some(_) => format!("Ids are the values of {source}."),
             None => format!("Ids come from the field {source}, or else are row numbers; see --id."),
         };
-        table.say([format!("{id} was not found: no row has that id. {advice}")], out);
+        return vec![table.sentence(&format!("{id} was not found: no row has that id. {advice}"))];
     }
     // Rows in the skyline matter most, then the other live ones, then the latest.
-    let mut shown: Vec<&Explanation> = explanations.iter().rev().collect();
+    let mut shown: Vec<&Explanation> = found.iter().rev().collect();
     shown.sort_by_key(|one| {
         let is_live = matches!(one.finding, Finding::Beaten(_) | Finding::Weighed(_));
         (one.finding.reason().is_some(), !is_live)
     });
     let others = shown.split_off(shown.len().min(EXPLAINED));
-    for (position, Explanation { row, finding }) in shown.into_iter().enumerate() {
-        let key = settings
-            .schema
-            .key_name()
-            .map(|name| inert(&format!(", {name} {}", display(row.key()))));
+    let mut lines = Vec::new();
+    for explanation @ Explanation { row, finding } in shown {
+        let key = schema.key_name().map(|name| format!(", {name} {}", display(row.key())));
         let place = row_label(describer.n(row), settings.partitioned) + &key.unwrap_or_default();
-        let verdict = finding.sentence(settings.timed, settings.schema.entities.is_some());
-        table.say(
-            (position > 0)
-                .then(String::new)
-                .into_iter()
-                .chain([format!("{id} (row {place}) {verdict}")]),
-            out,
-        );
-        let winners = if let Finding::Beaten(winners) = finding { &winners[..] } else { &[] };
-        let line = |shown: &Row, is_winner: bool| {
-            let mut cells = value_cells(shown, describer);
-            let orders = if is_winner { comparisons(shown, row, describer) } else { Vec::new() };
-            cells.iter_mut().zip(orders).for_each(|((_, text), order)| {
-                *text += [" (better)", " (equal)", " (worse)"][(order as i8 + 1) as usize]
-            });
-            cells.insert(0, ("id".into(), describer.id(shown).into_owned()));
-            if let Finding::Weighed(_) = finding {
-                cells.push((
-                    "own probability".into(),
-                    Chance::from(shown.probability()).to_string(),
+        let verdict = finding.sentence(settings.timed, schema.entities.is_some());
+        lines.extend((!lines.is_empty()).then(|| table.sentence("")));
+        lines.push(table.sentence(&format!("{id} (row {place}) {verdict}")));
+        let (winners, notes) = evidence(explanation, describer);
+        let rows = [None].into_iter().chain(winners.into_iter().map(Some));
+        let rows = rows.map(|winner| table_line(explanation, winner, describer));
+        lines.extend(table.whole(&Vec::from_iter(rows)));
+        lines.extend(notes.iter().map(|note| table.sentence(note)));
+    }
+    if !others.is_empty() {
+        lines.extend([table.sentence(""), table.sentence(&tally(&others))]);
+    }
+    lines
+}
+
+/// The winners that are shown under a row, and the sentences that follow them.
+fn evidence<'a>(
+    explanation: &'a Explanation,
+    describer: &Describer,
+) -> (Vec<&'a Row>, Vec<String>) {
+    let (row, mut notes) = (&explanation.row, Vec::new());
+    let winners = match &explanation.finding {
+        Finding::Weighed(Weighing { dominators, likeliest, .. }) => {
+            let more = dominators - likeliest.len() as u64;
+            if more > 0 {
+                notes.push(format!("These lower its chance most; {} more beat it.", grouped(more)));
+            }
+            likeliest.iter().collect()
+        }
+        Finding::Beaten(winners) if !winners.is_empty() => {
+            if winners.len() > NEAREST {
+                let more = grouped(winners.len() - NEAREST);
+                notes.push(format!(
+                    "These are the nearest; {more} more beat it. --to jsonl lists all."
                 ));
             }
-            let selected = describer.selects().then(|| describer.details(shown));
-            let is_new =
-                |name: &str| describer.field_names().chain(["id"]).all(|field| field != name);
-            let others = selected.into_iter().flatten().filter(|(name, _)| is_new(name));
-            cells.extend(others.map(|(name, text)| (name.into(), text)));
-            Line::new(cells, usize::MAX)
-        };
-        let mut lines = vec![line(row, false)];
-        lines.extend(nearest(row, winners, describer).map(|winner| line(winner, true)));
-        if let Finding::Weighed(Weighing { likeliest, .. }) = finding {
-            lines.extend(likeliest.iter().map(|winner| line(winner, true)));
+            notes.extend(advice(row, winners, describer));
+            nearest(row, winners, describer)
         }
-        write_lines(table.whole(&lines), out);
-        if let Finding::Weighed(Weighing { dominators, likeliest, .. }) = finding {
-            let more = dominators - likeliest.len() as u64;
-            let rest = || format!("These lower its chance most; {} more beat it.", grouped(more));
-            table.say((more > 0).then(rest), out);
-        }
-        let rest = winners.len().saturating_sub(NEAREST);
-        table.say(
-            (rest > 0).then(|| {
-                format!(
-                    "These are the nearest; {} more beat it. --to jsonl lists all.",
-                    grouped(rest)
-                )
-            }),
-            out,
-        );
-        if !winners.is_empty() && settings.schema.query.shape.is_plain() {
-            let changes: Vec<String> = (0..row.scores().len())
-                .filter_map(|at| least_change(row, winners, at, describer))
-                .collect();
-            let lead = if changes.is_empty() {
-                "No change in one preference alone would bring it onto the front."
-            } else {
-                "Any one of these would bring it onto the front:"
-            };
-            table.say([lead.to_owned()].into_iter().chain(changes), out);
-        } else if !winners.is_empty() {
-            table.say(["With `then`, no least change is worked out.".to_owned()], out);
-        }
-    }
-    let mut reasons: BTreeMap<&str, u64> = BTreeMap::new();
-    others.iter().for_each(|other| {
-        *reasons
-            .entry(other.finding.reason().map_or("in the skyline", |(reason, _)| reason))
-            .or_default() += 1
-    });
-    let reasons: Vec<String> =
-        reasons.iter().map(|(reason, rows)| format!("{} {reason}", grouped(rows))).collect();
-    let rest = || {
-        format!(
-            "\n{} with this id: {}. --to jsonl lists all.",
-            counted(others.len() as u64, "more row"),
-            reasons.join(", ")
-        )
+        _ => Vec::new(),
     };
-    table.say((!others.is_empty()).then(rest), out);
+    (winners, notes)
+}
+
+/// The line of the explained row, or else of a `winner` that beats it.
+fn table_line(explanation: &Explanation, winner: Option<&Row>, describer: &Describer) -> Line {
+    let shown = winner.unwrap_or(&explanation.row);
+    let mut cells = value_cells(shown, describer);
+    let orders = winner.map(|winner| comparisons(winner, &explanation.row, describer));
+    for ((_, text), order) in cells.iter_mut().zip(orders.unwrap_or_default()) {
+        *text += [" (better)", " (equal)", " (worse)"][(order as i8 + 1) as usize];
+    }
+    cells.insert(0, ("id".into(), describer.id(shown).into_owned()));
+    if let Finding::Weighed(_) = explanation.finding {
+        cells.push(("own probability".into(), Chance::from(shown.probability()).to_string()));
+    }
+    if describer.selects() {
+        let is_new = |name: &str| describer.field_names().chain(["id"]).all(|field| field != name);
+        cells.extend(describer.details(shown).into_iter().filter(|(name, _)| is_new(name)));
+    }
+    Line::new(cells)
+}
+
+/// Counts the `others` by their reasons, since they are not explained one by one.
+fn tally(others: &[&Explanation]) -> String {
+    let mut reasons: BTreeMap<&str, u64> = BTreeMap::new();
+    for other in others {
+        let reason = other.finding.reason().map_or("in the skyline", |(reason, _)| reason);
+        *reasons.entry(reason).or_default() += 1;
+    }
+    let reasons = reasons.iter().map(|(reason, rows)| format!("{} {reason}", grouped(rows)));
+    let more = counted(others.len() as u64, "more row");
+    format!("{more} with this id: {}. --to jsonl lists all.", Vec::from_iter(reasons).join(", "))
 }
 
 /// The `winners` that are nearest to `row`, with each preference scaled over them all.
-fn nearest<'a>(
-    row: &Row,
-    winners: &'a [Row],
-    describer: &Describer,
-) -> impl Iterator<Item = &'a Row> {
-    let (mut order, mut sums): (Vec<usize>, _) = ((0..winners.len()).collect(), Vec::new());
-    if !winners.is_empty() {
-        let rows: Vec<&Row> = winners.iter().chain([row]).collect();
-        distances(
-            &scaled_columns(&describer.settings.schema.query, &rows),
-            |column| column[winners.len()],
-            &mut sums,
-        );
-        order.sort_by(|&a, &b| sums[a].total_cmp(&sums[b]));
+fn nearest<'a>(row: &Row, winners: &'a [Row], describer: &Describer) -> Vec<&'a Row> {
+    let rows: Vec<&Row> = winners.iter().chain([row]).collect();
+    let (columns, mut sums) = (scaled_columns(&describer.schema().query, &rows), Vec::new());
+    distances(&columns, |column| column[winners.len()], &mut sums);
+    let mut ranked = Vec::from_iter(winners.iter().zip(sums));
+    ranked.sort_by(|(_, a), (_, b)| a.total_cmp(b));
+    ranked.into_iter().take(NEAREST).map(|(winner, _)| winner).collect()
+}
+
+/// The sentences that say what would bring `row` onto the front.
+fn advice(row: &Row, winners: &[Row], describer: &Describer) -> Vec<String> {
+    if !describer.schema().query.shape.is_plain() {
+        return vec!["With `then`, no least change is worked out.".to_owned()];
     }
-    order.into_iter().take(NEAREST).map(|winner| &winners[winner])
+    let change = |at| least_change(row, winners, at, describer);
+    let changes = Vec::from_iter((0..row.scores().len()).filter_map(change));
+    let lead = match changes.is_empty() {
+        true => "No change in one preference alone would bring it onto the front.",
+        false => "Any one of these would bring it onto the front:",
+    };
+    [lead.to_owned()].into_iter().chain(changes).collect()
 }
 
 /// What the preference `at` must become for none of the `winners` to beat `row`, if it can.
 fn least_change(row: &Row, winners: &[Row], at: usize, describer: &Describer) -> Option<String> {
-    let query = &describer.settings.schema.query;
+    let query = &describer.schema().query;
     let preference = &query.preferences[query.layout[at]];
     let best = winners.iter().min_by_key(|winner| winner.scores()[at])?;
     // Matching the best is enough where that makes the rows equal.
@@ -200,19 +196,11 @@ fn least_change(row: &Row, winners: &[Row], at: usize, describer: &Describer) ->
     let [bound, now] =
         [best, row].map(|row| match value_cells(row, describer).swap_remove(preference.operand) {
             (_, text) if text.is_empty() => "missing".to_owned(),
-            (_, text) => inert(&text),
+            (_, text) => text,
         });
+    let best_truth = if preference.prefers_higher() { "true" } else { "false" };
     let relation = match (must_pass, preference.prefers_higher()) {
-        (true, _)
-            if is_unbeatable
-                || bound.eq_ignore_ascii_case(if preference.prefers_higher() {
-                    "true"
-                } else {
-                    "false"
-                }) =>
-        {
-            return None;
-        }
+        (true, _) if is_unbeatable || bound.eq_ignore_ascii_case(best_truth) => return None,
         _ if position.is_none() => "with any value, not",
         (true, _) if preference.target().is_some() => "nearer to its target than",
         (false, _) if preference.target().is_some() => "as near to its target as",
@@ -223,8 +211,6 @@ fn least_change(row: &Row, winners: &[Row], at: usize, describer: &Describer) ->
         (false, true) => "at least",
         (false, false) => "at most",
     };
-    Some(format!(
-        "  {} {relation} {bound} (now {now})",
-        inert(&query.operands[preference.operand].name)
-    ))
+    let name = &query.operands[preference.operand].name;
+    Some(format!("  {name} {relation} {bound} (now {now})"))
 }

@@ -2,12 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::jsonl::{write_identity, write_key};
-use super::table::write_lines;
-use crate::model::{
-    Chance, Explanation, Finding, JsonObject, Ranked, Row, Tick, Weighing, display, format_time,
-    write_string,
-};
+use super::jsonl::{identity, key_field, object};
+use crate::model::{Chance, Datum, Explanation, Finding, Ranked, Row, Tick, Weighing, display};
 use crate::sink::describe::Describer;
 
 impl Finding {
@@ -25,19 +21,11 @@ impl Finding {
             Finding::Unreadable => ("skipped", None),
         })
     }
-
-    /// The rows that it names as beating the row.
-    pub(super) fn winners(&self) -> &[Row] {
-        match self {
-            Finding::Beaten(rows) | Finding::Weighed(Weighing { likeliest: rows, .. }) => rows,
-            _ => &[],
-        }
-    }
 }
 
 /// How `winner` compares with `row` in each of the query's fields; `Less` is better.
 pub fn comparisons(winner: &Row, row: &Row, describer: &Describer) -> Vec<Ordering> {
-    let query = &describer.settings.schema.query;
+    let query = &describer.schema().query;
     let in_field = |field| {
         let is_of_field = |&at: &usize| query.preferences[query.layout[at]].operand == field;
         let compare = |at: usize| winner.scores()[at].cmp(&row.scores()[at]);
@@ -46,57 +34,54 @@ pub fn comparisons(winner: &Row, row: &Row, describer: &Describer) -> Vec<Orderi
     (0..query.operands.len()).map(in_field).collect()
 }
 
-pub fn write_json(
-    id: &str,
-    explanations: &[Explanation],
-    describer: &Describer,
-    out: &mut Vec<u8>,
-) {
-    let values = |row: &Row, object: &mut JsonObject| {
-        let mut values = JsonObject::new(object.member("values"));
-        for (name, value) in describer.field_names().zip(row.values()) {
-            values.text(name, &display(value));
-        }
-        values.close();
+/// One object for each row with this `id`, or one that says that there is no such row.
+pub fn answers<'a>(
+    id: &'a str,
+    found: &'a [Explanation],
+    describer: &'a Describer,
+) -> impl Iterator<Item = Datum<'a>> {
+    let text = |text: &'a str| Datum::Text(text.into());
+    let absence =
+        [("id", text(id)), ("skyline", Datum::Boolean(false)), ("why", text("not found"))];
+    found.iter().map(|one| answer(one, describer)).chain(found.is_empty().then(|| object(absence)))
+}
+
+fn answer<'a>(
+    Explanation { row, finding }: &'a Explanation,
+    describer: &'a Describer,
+) -> Datum<'a> {
+    let chance = |chance: Chance| ("probability", Datum::Decimal(chance.to_string().into()));
+    let values = |row: &'a Row| {
+        let texts = row.values().map(|value| Datum::Text(display(value)));
+        ("values", object(describer.field_names().zip(texts)))
     };
-    if explanations.is_empty() {
-        let answer = serde_json::json!({ "id": id, "skyline": false, "why": "not found" });
-        write_lines([answer.to_string()], out);
+    let winner = |winner: &'a Row| {
+        let mut fields = identity(winner, describer);
+        fields
+            .extend(describer.schema().is_uncertain().then(|| chance(winner.probability().into())));
+        let orders = describer.field_names().zip(comparisons(winner, row, describer));
+        let better = orders.filter(|(_, order)| order.is_lt());
+        let better = better.map(|(name, _)| Datum::Text(name.into())).collect();
+        fields.extend([values(winner), ("better", Datum::List(better))]);
+        object(fields)
+    };
+    let mut fields = [key_field(row.key(), describer), identity(row, describer)].concat();
+    fields.push(("skyline", Datum::Boolean(finding.reason().is_none())));
+    if let Finding::Weighed(weighing) = finding {
+        fields.push(chance(weighing.chance));
+        fields.push(("dominators", Datum::Integer(weighing.dominators.into())));
     }
-    for Explanation { row, finding } in explanations {
-        let mut object = JsonObject::new(out);
-        write_key(row.key(), describer, &mut object);
-        write_identity(row, describer, &mut object);
-        object.literal("skyline", finding.reason().is_none());
-        if let Finding::Weighed(weighing) = finding {
-            object.literal("probability", weighing.chance);
-            object.literal("dominators", weighing.dominators);
-        }
-        if let Some((reason, tick)) = finding.reason() {
-            object.text("why", reason);
-            match tick {
-                Some(tick) if describer.settings.timed => object.text("at", &format_time(tick)),
-                Some(tick) => object.literal("at", tick),
-                None => {}
-            }
-        }
-        values(row, &mut object);
-        if !finding.winners().is_empty() {
-            object.list("by", finding.winners(), |winner, out| {
-                let mut object = JsonObject::new(out);
-                write_identity(winner, describer, &mut object);
-                if describer.settings.schema.is_uncertain() {
-                    object.literal("probability", Chance::from(winner.probability()));
-                }
-                values(winner, &mut object);
-                let orders = describer.field_names().zip(comparisons(winner, row, describer));
-                let better = orders.filter(|(_, order)| order.is_lt());
-                object.list("better", better, |(name, _), out| write_string(name, out));
-                object.close();
-            });
-        }
-        describer.write_json(row, object.member("row"));
-        object.close();
-        out.push(b'\n');
+    if let Some((reason, tick)) = finding.reason() {
+        let moment = if describer.settings.timed { Datum::Time } else { Datum::Integer };
+        fields.push(("why", Datum::Text(reason.into())));
+        fields.extend(tick.map(|tick| ("at", moment(tick))));
     }
+    fields.push(values(row));
+    if let Finding::Beaten(rows) | Finding::Weighed(Weighing { likeliest: rows, .. }) = finding
+        && !rows.is_empty()
+    {
+        fields.push(("by", Datum::List(rows.iter().map(winner).collect())));
+    }
+    fields.push(("row", describer.record(row)));
+    object(fields)
 }

@@ -92,7 +92,8 @@ impl Claimant {
     pub fn furnish(
         &self,
         session: &mut dyn Session,
-        (table, kinds): (&Table, &[Kind]),
+        table: &Table,
+        kinds: &[Kind],
         survey: &Survey,
     ) -> Result<(), Fault> {
         let (names, dialect) = (session.names().clone(), session.dialect());
@@ -130,24 +131,17 @@ impl Claimant {
         }
         if table.has_windows && !is_there("at") {
             // Each window first deletes what an earlier run has left of it.
-            statements.push(format!(
-                "create index {} on {name} ({})",
-                index_name(),
-                dialect.times[0]
-            ));
+            let (index, end) = (index_name(), dialect.times[0]);
+            statements.push(format!("create index {index} on {name} ({end})"));
         }
         statements.iter().try_for_each(|statement| session.run(statement, &[]).map(drop))?;
         let entry = Some(&*names.entry);
-        session.run(
-            &format!("insert into {list} (name) values ($1) on conflict (name) do nothing"),
-            &[entry],
-        )?;
+        let insert = format!("insert into {list} (name) values ($1) on conflict (name) do nothing");
+        session.run(&insert, &[entry])?;
         if has_owners {
             let owner = serde_json::to_string(&self.storage.owner).unwrap_or_default();
-            session.run(
-                &format!("update {list} set owner = $1 where name = $2"),
-                &[Some(&owner), entry],
-            )?;
+            let update = format!("update {list} set owner = $1 where name = $2");
+            session.run(&update, &[Some(&owner), entry])?;
         }
         Ok(())
     }
@@ -158,7 +152,8 @@ impl Claimant {
 pub fn note_progress(
     session: &mut dyn Session,
     table: &Table,
-    (at, rows_read): (Option<&str>, u64),
+    at: Option<&str>,
+    rows_read: u64,
 ) -> Result<(), Fault> {
     let (names, dialect) = (session.names().clone(), session.dialect());
     let statement = format!(

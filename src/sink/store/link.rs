@@ -1,12 +1,11 @@
 //! A job's connection to its database, which is made again when it is lost.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::database::{Database, Fault, Session};
-use crate::model::{Error, Interrupt, inert, quoted};
-use crate::net::health::Health;
+use super::database::{Fault, Session};
+use crate::model::{Error, inert, quoted};
 use crate::net::pauses::Pauses;
 use crate::sink::destination::note_writing;
 use crate::sink::settings::{OutputSettings, Storage};
@@ -17,30 +16,18 @@ const CHECK_EVERY: Duration = Duration::from_secs(1);
 const CLAIM_PATIENCE: Duration = Duration::from_millis(700);
 
 pub struct Link {
-    database: Arc<dyn Database>,
-    table: String,
+    storage: Storage,
+    settings: Arc<OutputSettings>,
     session: Option<Box<dyn Session>>,
     /// Whether the table is known to be as the last write left it.
     is_known: bool,
     /// When the database last answered, if it ever has.
     answered: Option<Instant>,
-    health: Arc<Health>,
-    interrupt: Interrupt,
-    signal: Arc<AtomicUsize>,
 }
 
 impl Link {
-    pub fn new(storage: &Storage, settings: &OutputSettings) -> Link {
-        Link {
-            database: storage.database.clone(),
-            table: storage.table.clone(),
-            session: None,
-            is_known: false,
-            answered: None,
-            health: settings.health.clone(),
-            interrupt: settings.interrupt.clone(),
-            signal: settings.signal.clone(),
-        }
+    pub fn new(storage: Storage, settings: Arc<OutputSettings>) -> Link {
+        Link { storage, settings, session: None, is_known: false, answered: None }
     }
 
     pub fn read<T>(
@@ -72,7 +59,7 @@ impl Link {
         self.answered = Some(Instant::now());
         if !is_intact {
             (self.session, self.is_known) = (None, false);
-            self.health.set("store", false);
+            self.settings.health.set("store", false);
         }
         !is_intact
     }
@@ -87,7 +74,8 @@ impl Link {
         &mut self,
         mut work: impl FnMut(&mut dyn Session, bool) -> Result<T, Fault>,
     ) -> Result<T, Error> {
-        let (name, table, started) = (self.database.name(), quoted(&self.table), Instant::now());
+        let (name, table) = (self.storage.database.name(), quoted(&self.storage.table));
+        let started = Instant::now();
         let (mut pauses, has_begun) = (Pauses::default(), self.answered.is_some());
         // Someone may have dropped or changed the table, or another job may be creating the list just now.
         let mut may_retry = has_begun;
@@ -119,13 +107,14 @@ impl Link {
                     break Err(Error::io(format!("cannot store the result in {name}: {cause}")));
                 }
             };
-            self.health.set("store", false);
+            self.settings.health.set("store", false);
             if pauses.count == if has_begun { 2 } else { 4 } {
                 tracing::warn!("waiting for {name}: {}", inert(&cause));
             }
             // Once the job runs, its watchdog ends a wait that a signal has found.
-            let is_signalled = || !has_begun && self.signal.load(Ordering::Relaxed) != 0;
-            if !pauses.wait(None, || self.interrupt.is_raised() || is_signalled()) {
+            let OutputSettings { signal, interrupt, .. } = &*self.settings;
+            let is_signalled = || !has_begun && signal.load(Ordering::Relaxed) != 0;
+            if !pauses.wait(None, || interrupt.is_raised() || is_signalled()) {
                 break Err(Error::interrupted());
             }
         };
@@ -137,12 +126,13 @@ impl Link {
         &mut self,
         work: &mut impl FnMut(&mut dyn Session, bool) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let session = self.session.take().map_or_else(|| self.database.connect(&self.table), Ok)?;
+        let Storage { database, table, .. } = &self.storage;
+        let session = self.session.take().map_or_else(|| database.connect(table), Ok)?;
         let session = self.session.insert(session);
         let value = work(&mut **session, self.is_known)?;
         session.commit()?;
         self.answered = Some(Instant::now());
-        self.health.set("store", true);
+        self.settings.health.set("store", true);
         Ok(value)
     }
 }

@@ -11,6 +11,7 @@ mod tabulator;
 mod windows;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use self::catalog::{Claimant, note_progress};
 use self::database::{Fault, Session};
@@ -59,12 +60,12 @@ impl Store {
     /// Connects, claims the table, and sees that it is not someone else's. Nothing is written yet.
     pub fn open(
         storage: &Storage,
-        settings: &OutputSettings,
+        settings: &Arc<OutputSettings>,
         state: &SinkState,
     ) -> Result<Store, Error> {
         let tabulator = Tabulator::new(settings, storage.has_windows, &storage.database.naming())?;
         let claimant = Claimant { storage: storage.clone(), earlier: state.read()? };
-        let mut link = Link::new(storage, settings);
+        let mut link = Link::new(storage.clone(), settings.clone());
         let survey = link.read(|session| claimant.survey(session, &tabulator.table))?;
         let name = quoted(&storage.table);
         if storage.has_windows && claimant.earlier.is_some() && survey.table.is_none() {
@@ -113,7 +114,7 @@ impl Store {
                         quoted(&claimant.storage.table)
                     )));
                 }
-                claimant.furnish(session, (table, kinds), survey)?;
+                claimant.furnish(session, table, kinds, survey)?;
             }
             if !is_known || kinds != fitted {
                 session.fit(table, kinds)?;
@@ -136,13 +137,17 @@ impl Store {
             if !is_known {
                 session.add_key(table)?;
             }
-            note_progress(session, table, (progress.0.as_deref(), progress.1))
+            note_progress(session, table, progress.0.as_deref(), progress.1)
         })?;
         self.fitted.clone_from(&self.kinds);
         self.has_stored_windows |= std::mem::take(&mut self.windows).last().is_some();
         self.has_written = true;
         new.into_iter().for_each(|lines| self.stored = lines);
         Ok(())
+    }
+
+    fn has_windows(&self) -> bool {
+        self.tabulator.table.has_windows
     }
 
     /// Whether a report may replace what the table holds.
@@ -192,15 +197,13 @@ fn write_difference(
 
 impl Sink for Store {
     fn takes(&self, purpose: Purpose) -> bool {
-        purpose
-            == if self.claimant.storage.has_windows { Purpose::Output } else { Purpose::Current }
+        purpose == if self.has_windows() { Purpose::Output } else { Purpose::Current }
     }
 
     fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
-        if let Some(period) =
-            entry.period.filter(|period| self.windows.last() != Some(&period.at.text))
-        {
-            self.windows.open(period.at.text.clone())?;
+        let end = entry.period.map(|period| &period.at.text);
+        if let Some(end) = end.filter(|&end| self.windows.last() != Some(end)) {
+            self.windows.open(end.clone())?;
             self.groups = 0;
         }
         let query = describer.query.as_ref().map(|named| named.id);
@@ -228,25 +231,18 @@ impl Sink for Store {
             return Ok(());
         }
         self.tabulator.update(describer);
-        let at = if self.claimant.storage.has_windows {
-            self.progress.0.take()
-        } else {
-            progress.at.clone()
-        };
+        let at = if self.has_windows() { self.progress.0.take() } else { progress.at.clone() };
         self.progress = (at, progress.rows);
         Ok(self.transact(Some(lines))?)
     }
 
     /// A job whose input is quiet still gets its claim and its table back when they are lost.
     fn flush(&mut self) -> Result<(), Halt> {
-        match self.link.is_broken() {
+        let Store { link, claimant, tabulator, .. } = self;
+        match link.is_broken() {
             false => {}
             true if self.has_written => self.transact(None)?,
-            true => {
-                _ = self
-                    .link
-                    .read(|session| self.claimant.survey(session, &self.tabulator.table))?
-            }
+            true => _ = link.read(|session| claimant.survey(session, &tabulator.table))?,
         }
         Ok(())
     }

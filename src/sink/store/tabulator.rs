@@ -8,14 +8,15 @@ use super::table::{Column, Line, Naming, Table};
 use crate::model::{
     Cells, Datum, Error, LayoutId, Ranked, Row, display, key_parts, quoted, require, split_number,
 };
+use crate::query::expression::Operand;
 use crate::query::field::Field;
 use crate::query::key::Key;
 use crate::query::schema::Schema;
 use crate::query::selected::{Selected, Style};
 use crate::sink::describe::{Describer, float_text};
 use crate::sink::entry::Body;
-use crate::sink::kinds::{Declared, Kind, field_of};
-use crate::sink::result_row::ResultRow;
+use crate::sink::kinds::{Kind, field_of};
+use crate::sink::result_row::{ResultRow, row_field};
 use crate::sink::schema::{ResultSchema, Role, Timing};
 use crate::sink::settings::OutputSettings;
 
@@ -41,40 +42,29 @@ impl Tabulator {
         let timing = if has_windows { Timing::Window } else { Timing::Last };
         let roles = ResultSchema::of_job(settings, timing).stored_roles();
         let has_rows = roles.contains(&Role::Number);
-        let column = |&role: &Role| Column {
-            name: role.name().to_owned(),
+        let column = |role: &Role| Column {
+            name: role.name().into(),
             kind: role.kind(goal),
             is_selected: false,
         };
         let columns = roles.iter().map(column).collect();
         let mut table = Table { columns, key: Vec::new(), has_windows, own: roles.len() };
         for item in &schema.selection.items {
-            let name = table.free_name(&item.name, naming);
+            let (name, longest) = (table.free_name(&item.name, naming), naming.longest);
             let advice = "give it a shorter one with --let";
-            require(
-                name.len() <= naming.longest,
-                format!(
-                    "{} is too long a name for a column, which has at most {} bytes; {advice}",
-                    quoted(&name),
-                    naming.longest
-                ),
-            )?;
-            table.columns.push(Column {
-                name,
-                kind: Kind::of_item(item, schema, None),
-                is_selected: true,
-            });
+            let cause =
+                format!("is too long a name for a column, which has at most {longest} bytes");
+            require(name.len() <= longest, format!("{} {cause}; {advice}", quoted(&name)))?;
+            let kind = Kind::of_item(item, schema, None);
+            table.columns.push(Column { name, kind, is_selected: true });
         }
         let per = schema.entities.as_ref().map(|entities| &entities.per).filter(|_| has_rows);
         // A row that counts under several keys or entities has its number in several lines.
         let is_shared = per.is_some() || schema.key.as_ref().is_some_and(Key::has_each);
         if !settings.has_queries && if has_rows { !is_shared } else { schema.key.is_none() } {
             let identifying = [Role::At, Role::Group, Role::Number, Role::Process];
-            let own = roles.iter().zip(&table.columns);
-            table.key = own
-                .filter(|(role, _)| identifying.contains(role))
-                .map(|(_, column)| column.name.clone())
-                .collect();
+            let key = roles.iter().filter(|role| identifying.contains(role));
+            table.key = key.map(|role| role.name().to_owned()).collect();
         }
         let (parts, implied, declared) = Default::default();
         let mut tabulator =
@@ -96,8 +86,7 @@ impl Tabulator {
             }
             let mut name = self.table.free_name(&wanted, naming);
             if name.len() > naming.longest {
-                let of = if role == Role::Key { "key" } else { "id" };
-                name = self.table.free_name(&format!("{of}.{}", position + 1), naming);
+                name = self.table.free_name(&format!("{}.{}", role.name(), position + 1), naming);
             }
             self.table.columns.push(Column { name, kind: Kind::Text, is_selected: false });
             self.parts.push((role, position));
@@ -106,17 +95,13 @@ impl Tabulator {
 
     /// Learns the types that new inputs declare.
     pub fn update(&mut self, describer: &Describer) {
-        let layouts = describer.layout_ids.iter().zip(&describer.layouts);
-        for (&id, layout) in layouts.skip(self.declared.len()) {
-            let (input, mut kinds) = (Declared::new(layout, &self.schema), self.implied.clone());
+        for &id in describer.layout_ids.iter().skip(self.declared.len()) {
+            let mut kinds = self.implied.clone();
             for (item, at) in self.schema.selection.items.iter().zip(self.roles.len()..) {
-                kinds[at] = Kind::of_item(item, &self.schema, input.as_ref());
+                kinds[at] = Kind::of_item(item, &self.schema, describer.declared(id));
                 let column = &mut self.table.columns[at];
-                column.kind = if self.declared.is_empty() {
-                    kinds[at]
-                } else {
-                    column.kind.widened(kinds[at])
-                };
+                let earlier = if self.declared.is_empty() { Kind::Unknown } else { column.kind };
+                column.kind = earlier.widened(kinds[at]);
             }
             self.declared.insert(id, kinds);
         }
@@ -144,7 +129,7 @@ impl Tabulator {
                     Datum::Json(describer.record(row).to_json().into_bytes().into())
                 }
                 (Role::Id | Role::Number | Role::Process, Some(row), _) => {
-                    result.of_member(role, row).into_owned()
+                    row_field(role, row, describer).into_owned()
                 }
                 _ => result.get(role).unwrap_or_default().into_owned(),
             };
@@ -164,21 +149,18 @@ impl Tabulator {
 }
 
 /// The value of each item of `--select`, whose kinds are `declared`.
-fn selected<'a>(
-    row: &'a Row,
-    declared: &'a [Kind],
-    describer: &'a Describer,
-) -> impl Iterator<Item = Datum<'static>> {
+fn selected(row: &Row, declared: &[Kind], describer: &Describer) -> Line {
     let schema = &describer.settings.schema;
     let kept = schema.selection.kept(&[row], describer.spelling(row));
-    schema.selection.items.iter().zip(declared).map(move |(item, &declared)| {
+    let value = |(item, &declared): (&Operand, &Kind)| {
         let value = kept.values(item).pop().unwrap_or(Selected::MISSING).datum(Style::Nested);
         let is_decimal = schema.entities.is_none() && Kind::of(&value, declared) == Kind::Decimal;
         match field_of(&item.expr).filter(|_| is_decimal) {
             Some(field) => with_all_digits(value, kept.text(0, field)),
             None => value,
         }
-    })
+    };
+    schema.selection.items.iter().zip(declared).map(value).collect()
 }
 
 /// A number has gone through a float. Gives the `written` one if that is the same number with more digits.

@@ -35,6 +35,10 @@ fn spool_failure(cause: impl std::fmt::Display) -> String {
     )
 }
 
+fn spool_fault(cause: impl std::fmt::Display) -> Fault {
+    Fault::Failed(spool_failure(cause))
+}
+
 impl Windows {
     /// The end of the latest window.
     pub fn last(&self) -> Option<&String> {
@@ -73,12 +77,10 @@ impl Windows {
     pub fn write(&self, session: &mut dyn Session, table: &Table) -> Result<(), Fault> {
         if let Some((file, batches)) = &self.spool {
             let mut reader = BufReader::new(file);
-            reader.rewind().map_err(|cause| Fault::Failed(spool_failure(cause)))?;
+            reader.rewind().map_err(spool_fault)?;
             for _ in 0..*batches {
-                let batch: bincode::Result<Batch> = bincode::deserialize_from(&mut reader);
-                batch
-                    .map_err(|cause| Fault::Failed(spool_failure(cause)))?
-                    .write(session, table)?;
+                let batch: Batch = bincode::deserialize_from(&mut reader).map_err(spool_fault)?;
+                batch.write(session, table)?;
             }
         }
         self.latest.write(session, table)
@@ -87,12 +89,9 @@ impl Windows {
 
 impl Batch {
     fn write(&self, session: &mut dyn Session, table: &Table) -> Result<(), Fault> {
+        let (name, has_end) = (&session.names().table, session.dialect().has_end);
+        let statement = format!("delete from {name} where {has_end}");
         for ends in self.ends.chunks(10_000) {
-            let statement = format!(
-                "delete from {} where {}",
-                session.names().table,
-                session.dialect().has_end
-            );
             session.run(&statement, &[Some(&serde_json::Value::from(ends).to_string())])?;
         }
         session.insert(table, &Vec::from_iter(&self.lines))
