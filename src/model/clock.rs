@@ -94,12 +94,10 @@ impl Clock {
             // An hour that comes twice has its windows twice.
             if size <= 60 * MINUTE {
                 let since = zone.preceding(Timestamp::from_nanosecond(tick + 1).ok()?).next();
-                let changes = [since, zone.following(now).next()];
-                let [since, until] =
-                    changes.map(|change| Some(change?.timestamp().as_nanosecond()));
-                return Some(
-                    own.start.max(since.unwrap_or(EARLIEST))..own.end.min(until.unwrap_or(NEVER)),
-                );
+                let since = since.map_or(EARLIEST, |change| change.timestamp().as_nanosecond());
+                let until = zone.following(now).next();
+                let until = until.map_or(NEVER, |change| change.timestamp().as_nanosecond());
+                return Some(own.start.max(since)..own.end.min(until));
             }
             let instant = |local| {
                 let civil = Offset::UTC.to_datetime(Timestamp::from_nanosecond(local).ok()?);

@@ -68,13 +68,8 @@ pub struct Column {
 impl Column {
     /// A column without gaps.
     pub fn new(values: Values) -> Column {
-        Column {
-            values,
-            gaps: Vec::new(),
-            unreadable: BTreeMap::new(),
-            units: Vec::new(),
-            row_units: Vec::new(),
-        }
+        let (gaps, unreadable, units, row_units) = Default::default();
+        Column { values, gaps, unreadable, units, row_units }
     }
 
     /// A column of each row's `value`, which is of the type `wanted`.
@@ -150,6 +145,18 @@ impl Column {
         }
     }
 
+    /// The values, if they are held as plain floats. Those of the gaps mean nothing.
+    pub fn as_floats(&self) -> Option<&[f64]> {
+        if let Values::Floats(floats) = &self.values { Some(floats) } else { None }
+    }
+
+    /// The rows whose values are times.
+    pub fn times(&self) -> impl Iterator<Item = usize> {
+        let may_hold_times = matches!(self.values, Values::Times(_) | Values::Mixed(_));
+        let rows = 0..if may_hold_times { self.len() } else { 0 };
+        rows.filter(|&row| matches!(self.get(row), Ok(Value::Time(_))))
+    }
+
     /// The nearest float of each value. Those of the gaps mean nothing.
     pub fn floats(&self) -> Cow<'_, [f64]> {
         match &self.values {
@@ -196,12 +203,11 @@ impl Column {
             return;
         }
         // A field with more units than this is about to end its job.
-        let recent = self.units.len().saturating_sub(16)..self.units.len();
-        let known =
-            recent.into_iter().find(|&known| self.units[known] == *unit).unwrap_or_else(|| {
-                self.units.push(unit.clone());
-                self.units.len() - 1
-            });
+        let mut recent = self.units.len().saturating_sub(16)..self.units.len();
+        let known = recent.find(|&known| self.units[known] == *unit).unwrap_or_else(|| {
+            self.units.push(unit.clone());
+            self.units.len() - 1
+        });
         self.row_units.resize(self.len(), 0);
         rows.into_iter().for_each(|row| self.row_units[row] = known as u32 + 1);
     }

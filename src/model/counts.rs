@@ -1,6 +1,7 @@
 //! Counts of what became of the rows, for warnings and the closing summary.
 
 use std::collections::BTreeMap;
+use std::iter::zip;
 
 use serde::{Deserialize, Serialize};
 
@@ -129,17 +130,13 @@ impl Counts {
         self.incomplete += later.incomplete;
         self.present.resize(self.present.len().max(later.present.len()), false);
         self.present.iter_mut().zip(later.present).for_each(|(present, also)| *present |= also);
-        self.preferences
-            .resize(self.preferences.len().max(later.preferences.len()), Observed::default());
-        self.preferences
-            .iter_mut()
-            .zip(later.preferences)
-            .for_each(|(observed, later)| observed.absorb(later));
+        let count = self.preferences.len().max(later.preferences.len());
+        self.preferences.resize(count, Observed::default());
+        zip(&mut self.preferences, later.preferences).for_each(|(own, later)| own.absorb(later));
         self.late += later.late;
         self.expired_on_arrival += later.expired_on_arrival;
-        if later.latest.as_ref().map(|latest| latest.lag)
-            > self.latest.as_ref().map(|latest| latest.lag)
-        {
+        let lag = |latest: &Option<Lateness>| latest.as_ref().map(|latest| latest.lag);
+        if lag(&later.latest) > lag(&self.latest) {
             self.latest = later.latest;
         }
     }

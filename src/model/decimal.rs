@@ -52,12 +52,15 @@ impl Decimal {
         Decimal { mantissa: -self.mantissa, ..self }
     }
 
+    /// A percentage as a share: 0.333 for 33.3.
+    pub fn hundredth(self) -> Decimal {
+        Decimal { exponent: self.exponent - 2, ..self }
+    }
+
     /// The product, unless it has too many digits.
     pub fn times(self, other: Decimal) -> Option<Decimal> {
-        let mut product = Decimal::new(
-            self.mantissa.checked_mul(other.mantissa)?,
-            self.exponent + other.exponent,
-        );
+        let mantissa = self.mantissa.checked_mul(other.mantissa)?;
+        let mut product = Decimal::new(mantissa, self.exponent + other.exponent);
         while product.exponent < 0 && product.mantissa % 1000 == 0 {
             product = Decimal::new(product.mantissa / 1000, product.exponent + 3);
         }
@@ -78,10 +81,7 @@ impl Decimal {
     /// The shortest decimal that is `number`, unless that is infinite.
     pub fn from_number(Number { nearest, remainder }: Number) -> Option<Decimal> {
         if nearest.fract() == 0.0 && nearest.abs() < 1e30 {
-            return Some(Decimal {
-                mantissa: nearest as i128 + i128::from(remainder),
-                exponent: 0,
-            });
+            return Some(Decimal::new(nearest as i128 + i128::from(remainder), 0));
         }
         Decimal::parse(format!("{nearest:e}").as_bytes())
     }
@@ -116,13 +116,9 @@ impl Decimal {
                 _ => return None,
             }
         }
-        let exponent = if mantissa == 0 {
-            0
-        } else {
-            exponent.clamp((-MAX_EXPONENT).into(), MAX_EXPONENT.into()) as i32
-        };
-        any_digit
-            .then_some(Decimal { mantissa: if negative { -mantissa } else { mantissa }, exponent })
+        let exponent = exponent.clamp((-MAX_EXPONENT).into(), MAX_EXPONENT.into()) as i32;
+        let exponent = if mantissa == 0 { 0 } else { exponent };
+        any_digit.then_some(Decimal::new(if negative { -mantissa } else { mantissa }, exponent))
     }
 
     pub fn is_negative(self) -> bool {
@@ -193,10 +189,8 @@ impl Decimal {
         // The magnitude and twelve digits fit a float exactly; the other nineteen follow.
         let digits = gap.floor_times(DIGITS as i32 - 1 - magnitude).unwrap_or_default();
         let fine = 10i128.pow(19);
-        Score::from_halves(
-            f64::from(magnitude) * 1e12 + (digits / fine) as f64,
-            (digits % fine) as u64,
-        )
+        let coarse = f64::from(magnitude) * 1e12 + (digits / fine) as f64;
+        Score::from_halves(coarse, (digits % fine) as u64)
     }
 
     /// The [`distance`](Self::distance) that has this score.
@@ -225,10 +219,6 @@ pub fn small_whole(text: &[u8]) -> Option<i32> {
         return (digit(first).max(digit(last)) <= 9)
             .then_some(digit(last) + 10 * digit(first) * (text.len() as i32 - 1));
     }
-    let is_short = (1..=9).contains(&text.len());
-    text.iter()
-        .try_fold(0, |value, &byte| {
-            (is_short && digit(byte) <= 9).then(|| 10 * value + digit(byte))
-        })
-        .filter(|_| is_short)
+    let append = |value, &byte: &u8| (digit(byte) <= 9).then(|| 10 * value + digit(byte));
+    if (1..=9).contains(&text.len()) { text.iter().try_fold(0, append) } else { None }
 }

@@ -78,6 +78,10 @@ impl Error {
         Error::new(ErrorKind::Io, message)
     }
 
+    pub(crate) fn limit(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Limit, message)
+    }
+
     pub(crate) fn cluster(message: impl Into<String>) -> Error {
         Error::new(ErrorKind::Cluster, message)
     }

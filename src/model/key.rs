@@ -52,9 +52,8 @@ pub fn plain_part(part: &[u8]) -> &[u8] {
 pub fn fold(text: &[u8], out: &mut Vec<u8>) {
     let start = out.len();
     if text.is_ascii() {
-        out.extend(
-            text.iter().filter(|byte| !byte.is_ascii_whitespace()).map(u8::to_ascii_lowercase),
-        );
+        let kept = text.iter().filter(|byte| !byte.is_ascii_whitespace());
+        out.extend(kept.map(u8::to_ascii_lowercase));
     } else {
         let characters = String::from_utf8_lossy(text).nfkc().collect::<String>().to_lowercase();
         out.extend(characters.split_whitespace().flat_map(str::bytes));
@@ -116,19 +115,14 @@ pub fn push_key_part(part: &[u8], key: &mut Vec<u8>) {
 pub fn key_parts(key: &[u8]) -> Option<impl Iterator<Item = Vec<u8>>> {
     let unescaped = |part: &[u8]| {
         let mut bytes = part.iter().copied();
-        std::iter::from_fn(|| {
-            bytes
-                .next()
-                .and_then(|byte| if byte == 1 { Some(bytes.next()? - 1) } else { Some(byte) })
-        })
-        .collect()
+        let next = || match bytes.next()? {
+            1 => Some(bytes.next()? - 1),
+            byte => Some(byte),
+        };
+        std::iter::from_fn(next).collect()
     };
-    Some(
-        key.strip_prefix(&[COMPOSITE_MARK])?
-            .strip_suffix(&[0])?
-            .split(|&byte| byte == 0)
-            .map(unescaped),
-    )
+    let parts = key.strip_prefix(&[COMPOSITE_MARK])?.strip_suffix(&[0])?;
+    Some(parts.split(|&byte| byte == 0).map(unescaped))
 }
 
 /// The keys that a row counts under.

@@ -61,15 +61,8 @@ pub enum Cause {
 impl Cause {
     /// Whether such a row is sound, and only read wrongly, so that skipping it would lose it.
     pub fn is_misreading(self) -> bool {
-        matches!(
-            self,
-            Cause::Misused
-                | Cause::NotCalculated
-                | Cause::NotUtf8
-                | Cause::Placeholder
-                | Cause::UnclearDate
-                | Cause::UnclearMark
-        )
+        use Cause::*;
+        matches!(self, Misused | NotCalculated | NotUtf8 | Placeholder | UnclearDate | UnclearMark)
     }
 
     /// The error with which such a row ends its job.
@@ -146,31 +139,20 @@ pub enum Problem {
 
 impl Problem {
     pub fn cause(self) -> Cause {
+        use Problem::*;
         match self {
-            Problem::Placeholder => Cause::Placeholder,
-            Problem::DateOrder(_) => Cause::UnclearDate,
-            Problem::NotNumber
-            | Problem::NotNumbers
-            | Problem::TimeForNumber
-            | Problem::TimeAmongNumbers
-            | Problem::NotUnit
-            | Problem::NotList
-            | Problem::OtherUnit => Cause::NotNumber,
-            Problem::TimeAgainstNumber | Problem::Unnamed | Problem::Base64 => Cause::Misused,
-            Problem::Unavailable => Cause::Unavailable,
-            Problem::UnclearMark | Problem::Comma | Problem::CommaAmongPoints | Problem::Point => {
-                Cause::UnclearMark
+            Placeholder => Cause::Placeholder,
+            DateOrder(_) => Cause::UnclearDate,
+            NotNumber | NotNumbers | TimeForNumber | TimeAmongNumbers | NotUnit | NotList
+            | OtherUnit => Cause::NotNumber,
+            TimeAgainstNumber | Unnamed | Base64 => Cause::Misused,
+            Unavailable => Cause::Unavailable,
+            UnclearMark | Comma | CommaAmongPoints | Point => Cause::UnclearMark,
+            NumberAmongTimes | NumberAgainstTime | NotTime | NoDate => Cause::NotTime,
+            OutOfRange(..) | LongList | NotProbability(_) | Boundless | NotSummable => {
+                Cause::OutOfRange
             }
-            Problem::NumberAmongTimes
-            | Problem::NumberAgainstTime
-            | Problem::NotTime
-            | Problem::NoDate => Cause::NotTime,
-            Problem::OutOfRange(..)
-            | Problem::LongList
-            | Problem::NotProbability(_)
-            | Problem::Boundless
-            | Problem::NotSummable => Cause::OutOfRange,
-            Problem::Missing(_) | Problem::MissingMember => Cause::NoValue,
+            Missing(_) | MissingMember => Cause::NoValue,
         }
     }
 

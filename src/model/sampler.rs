@@ -26,15 +26,11 @@ impl<T> Sampler<T> {
     /// Returns whether the row is kept, for now.
     pub fn offer(&mut self, n: u64, expires: Tick, item: T) -> bool {
         let hash = FixedState::default().hash_one(n);
-        if self.kept.len() == SAMPLE_ROWS
-            && self
-                .kept
-                .last_entry()
-                .filter(|last| *last.key() > hash)
-                .map(|last| last.remove())
-                .is_none()
-        {
-            return false;
+        if self.kept.len() == SAMPLE_ROWS {
+            match self.kept.last_entry() {
+                Some(last) if *last.key() > hash => _ = last.remove(),
+                _ => return false,
+            }
         }
         self.kept.insert(hash, (expires, item));
         true
@@ -57,9 +53,7 @@ impl Sampler {
         offers: impl Iterator<Item = (usize, u64, Tick)>,
     ) -> Vec<usize> {
         self.expire(now);
-        offers
-            .filter(|&(_, n, expires)| expires > now && self.offer(n, expires, ()))
-            .map(|(position, ..)| position)
-            .collect()
+        let kept = offers.filter(|&(_, n, expires)| expires > now && self.offer(n, expires, ()));
+        kept.map(|(position, ..)| position).collect()
     }
 }

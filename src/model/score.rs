@@ -150,10 +150,8 @@ impl Number {
         }
         let nearest = value as f64;
         let remainder = value.saturating_sub(nearest as i128);
-        Number {
-            nearest,
-            remainder: remainder.clamp(-i128::from(i64::MAX), i64::MAX.into()) as i64,
-        }
+        let most = i128::from(i64::MAX);
+        Number { nearest, remainder: remainder.clamp(-most, most) as i64 }
     }
 }
 
@@ -175,12 +173,7 @@ macro_rules! numbers {
     )*};
 }
 numbers!(Number::whole: i64, u64, isize, usize);
-numbers!(float: f32, i8, i16, i32, u8, u16, u32);
-
-#[inline]
-fn float(value: f64) -> Number {
-    value.into()
-}
+numbers!(From::<f64>::from: f32, i8, i16, i32, u8, u16, u32);
 
 /// The scores of one row, where they lie.
 #[derive(Clone, Copy)]

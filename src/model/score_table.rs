@@ -55,24 +55,19 @@ impl ScoreColumn {
         let mut groups = vec![[f32::INFINITY; GROUP]; rows.div_ceil(GROUP)];
         let all = &mut groups.as_flattened_mut()[..rows];
         let narrow = |all: &mut [f32], floats: &[f64]| {
-            let rounded = floats
-                .iter()
-                .map(|&float| if float.is_nan() { f32::INFINITY } else { float as f32 });
-            all.iter_mut().zip(rounded).for_each(|(value, float)| *value = float)
+            for (value, &float) in all.iter_mut().zip(floats) {
+                *value = if float.is_nan() { f32::INFINITY } else { float as f32 };
+            }
         };
         match self {
             ScoreColumn::Floats(floats) => narrow(all, floats),
             ScoreColumn::Distances(values, _) => {
                 narrow(all, &values.floats());
-                values
-                    .gaps()
-                    .take_while(|&row| row < rows)
-                    .for_each(|row| all[row] = f32::INFINITY);
+                for row in values.gaps().take_while(|&row| row < rows) {
+                    all[row] = f32::INFINITY;
+                }
             }
-            _ => all
-                .iter_mut()
-                .zip(0..)
-                .for_each(|(value, row)| *value = self.get(row).coarse() as f32),
+            _ => (0..rows).for_each(|row| all[row] = self.get(row).coarse() as f32),
         }
         groups
     }
@@ -133,10 +128,8 @@ impl ScoreTable {
         probabilities: Vec<f64>,
     ) -> ScoreTable {
         let columns = columns.into_iter().map(|column| (column, OnceCell::new())).collect();
-        ScoreTable {
-            shared: Rc::new(Shared { rows, columns, layout, probabilities }),
-            targets: SmallVec::new(),
-        }
+        let shared = Rc::new(Shared { rows, columns, layout, probabilities });
+        ScoreTable { shared, targets: SmallVec::new() }
     }
 
     /// A table of so many `rows` with vectors of some `width`. `score` is given a row and a position.
@@ -188,10 +181,9 @@ impl ScoreTable {
     pub fn axes(&self, shape: &Shape) -> SmallVec<[Axis<'_>; 8]> {
         let axis = |column: usize| {
             let (scores, rough) = &self.shared.columns[column];
-            let target = if let ScoreColumn::Distances(_, own) = scores {
-                Some(self.target(column, own))
-            } else {
-                None
+            let target = match scores {
+                ScoreColumn::Distances(_, own) => Some(self.target(column, own)),
+                _ => None,
             };
             Axis {
                 values: rough.get_or_init(|| scores.rough(self.rows())),

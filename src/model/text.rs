@@ -67,10 +67,8 @@ pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Op
         let leaf = name.rsplit('.').next().unwrap_or_default();
         strsim::jaro_winkler(&wanted, &name).max(strsim::jaro_winkler(&wanted, leaf) - 0.01)
     };
-    let rated = names
-        .into_iter()
-        .map(|name| (likeness(name), name))
-        .filter(|(likeness, _)| *likeness > 0.7);
+    let rated = names.into_iter().map(|name| (likeness(name), name));
+    let rated = rated.filter(|(likeness, _)| *likeness > 0.7);
     rated.reduce(|best, other| if other.0 > best.0 { other } else { best }).map(|(_, name)| name)
 }
 

@@ -5,7 +5,7 @@ use super::column::{Column, Span};
 use super::spelling::cell::Spelling;
 use super::value::Type;
 
-/// Rows of texts in the usual spelling.
+/// Rows of texts, by default in the usual spelling.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct TextCells {
     #[serde(with = "serde_bytes")]
@@ -20,6 +20,13 @@ pub struct TextCells {
 impl TextCells {
     pub fn new(width: usize) -> TextCells {
         TextCells { width, ..TextCells::default() }
+    }
+
+    /// One row, with a text for each field.
+    pub fn of_row<'a>(texts: impl ExactSizeIterator<Item = &'a [u8]>, spelling: Spelling) -> Self {
+        let mut cells = TextCells { spelling, ..TextCells::new(texts.len()) };
+        texts.for_each(|text| cells.push(|out| out.extend_from_slice(text)));
+        cells
     }
 
     pub fn rows(&self) -> usize {

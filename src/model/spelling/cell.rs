@@ -18,6 +18,9 @@ const ERROR_CELLS: &str = "#DIV/0! #N/A #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL
 /// Stands for a workbook's formula that has no value yet.
 pub const UNCALCULATED: &str = "#UNCALCULATED!";
 
+/// The value of a cell, with the affix of a number that is not plain.
+type Read<'a, 'q> = Result<(Value<'a>, Option<&'q Affix>), Problem>;
+
 /// How the values of one input are written.
 #[derive(Clone, Debug, Default)]
 pub struct Spelling {
@@ -187,11 +190,9 @@ impl Spelling {
     }
 
     fn spells_missing(&self, text: &[u8]) -> bool {
-        let usual = text.len() <= 4
-            && ["", "null", "na", "n/a", "nan"]
-                .iter()
-                .any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
-        usual || self.is_given_null(text)
+        let is_word = |word: &&str| text.eq_ignore_ascii_case(word.as_bytes());
+        text.len() <= 4 && ["", "null", "na", "n/a", "nan"].iter().any(is_word)
+            || self.is_given_null(text)
     }
 
     fn is_given_null(&self, text: &[u8]) -> bool {
@@ -278,7 +279,7 @@ impl Spelling {
         text: &'a [u8],
         wanted: Type,
         quantities: &'q mut Quantities,
-    ) -> Result<(Value<'a>, Option<&'q Affix>), Problem> {
+    ) -> Read<'a, 'q> {
         let text = text.trim_ascii();
         let value = match wanted {
             _ if self.lacks(text, wanted) => Value::Missing,
@@ -288,14 +289,12 @@ impl Spelling {
                 Value::Time(self.time.parse(text).ok_or_else(|| self.time.problem(text))?)
             }
             Type::Number | Type::Decimal => {
-                return match self.rankable(text, wanted, quantities)? {
-                    (Value::Time(_), _) if self.holds.is_numeric() => {
-                        Err(Problem::TimeAmongNumbers)
-                    }
-                    (Value::Number(_) | Value::Decimal(_), _) if self.holds == Holds::Times => {
-                        Err(Problem::NumberAmongTimes)
-                    }
-                    read => Ok(read),
+                let read = self.rankable(text, wanted, quantities)?;
+                let is_number = matches!(read.0, Value::Number(_) | Value::Decimal(_));
+                return match read.0 {
+                    Value::Time(_) if self.holds.is_numeric() => Err(Problem::TimeAmongNumbers),
+                    _ if is_number && self.holds == Holds::Times => Err(Problem::NumberAmongTimes),
+                    _ => Ok(read),
                 };
             }
         };
@@ -308,7 +307,7 @@ impl Spelling {
         text: &[u8],
         wanted: Type,
         quantities: &'q mut Quantities,
-    ) -> Result<(Value<'static>, Option<&'q Affix>), Problem> {
+    ) -> Read<'static, 'q> {
         let number = plain(text, self.decimal_mark);
         let may_be_time = self.time.is_all_digits() || number.is_none();
         if let Some(tick) = self.time.formatted(text).filter(|_| may_be_time) {
@@ -332,33 +331,33 @@ impl Spelling {
             {
                 Value::Time(tick)
             }
-            None => match quantities.read(text) {
-                Ok((exact, _)) if self.is_null(exact.to_number()) => Value::Missing,
-                Ok(_) if self.letters == Letters::Dates && !self.holds.is_numeric() => {
-                    return Err(self.time.problem(text));
-                }
-                Ok((exact, affix)) => {
-                    let value = if wanted == Type::Decimal {
-                        Value::Decimal(exact)
-                    } else {
-                        Value::Number(exact.to_number())
-                    };
-                    return Ok((value, Some(affix)));
-                }
-                Err(_) if let Some(tick) = self.time.written(text) => Value::Time(tick),
-                Err(Problem::NotNumber) if looks_like_date(text) => {
-                    return Err(self.time.problem(text));
-                }
-                Err(Problem::NotNumber) if is_placeholder(text) => {
-                    return Err(Problem::Placeholder);
-                }
-                Err(Problem::Comma) if self.has_thousands => {
-                    return Err(Problem::CommaAmongPoints);
-                }
-                Err(problem) => return Err(problem),
-            },
+            None => return self.quantity(text, wanted, quantities),
         };
         Ok((value, None))
+    }
+
+    /// Reads a number that is not plain, such as `$1,200`, or else a time.
+    #[inline]
+    fn quantity<'q>(
+        &self,
+        text: &[u8],
+        wanted: Type,
+        quantities: &'q mut Quantities,
+    ) -> Read<'static, 'q> {
+        let is_date = self.letters == Letters::Dates && !self.holds.is_numeric();
+        match quantities.read(text) {
+            Ok((exact, _)) if self.is_null(exact.to_number()) => Ok((Value::Missing, None)),
+            Ok(_) if is_date => Err(self.time.problem(text)),
+            Ok((exact, affix)) if wanted == Type::Decimal => {
+                Ok((Value::Decimal(exact), Some(affix)))
+            }
+            Ok((exact, affix)) => Ok((Value::Number(exact.to_number()), Some(affix))),
+            Err(_) if let Some(tick) = self.time.written(text) => Ok((Value::Time(tick), None)),
+            Err(Problem::NotNumber) if looks_like_date(text) => Err(self.time.problem(text)),
+            Err(Problem::NotNumber) if is_placeholder(text) => Err(Problem::Placeholder),
+            Err(Problem::Comma) if self.has_thousands => Err(Problem::CommaAmongPoints),
+            Err(problem) => Err(problem),
+        }
     }
 }
 

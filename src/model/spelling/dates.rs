@@ -87,12 +87,8 @@ impl<'a> WrittenDate<'a> {
             (pattern.starts_with("%d") && pattern.contains("%m"), read(pattern));
         let second = if has_order { read(&format!("%m{0}%d{0}%Y", &shape[1..2])) } else { first };
         let readings = [first, second].map(|reading| Some(reading?.0));
-        Some(WrittenDate {
-            readings,
-            has_order,
-            is_dotted: shape.contains('.'),
-            rest: first.or(second)?.1,
-        })
+        let rest = first.or(second)?.1;
+        Some(WrittenDate { readings, has_order, is_dotted: shape.contains('.'), rest })
     }
 
     /// Whether the day comes first, if only one order can be right.
@@ -132,10 +128,8 @@ impl<'a> WrittenDate<'a> {
 /// The zone with a name such as `Europe/Rome`, an offset such as `+02:00` or `UTC+2`, or a POSIX
 /// rule.
 pub fn zone_named(name: &str) -> Option<TimeZone> {
-    let after_utc = name
-        .get(..3)
-        .filter(|start| ["UTC", "GMT"].contains(&&*start.to_uppercase()))
-        .map(|_| name[3..].trim_start());
+    let start = name.get(..3).filter(|start| ["UTC", "GMT"].contains(&&*start.to_uppercase()));
+    let after_utc = start.map(|_| name[3..].trim_start());
     let offset = after_utc.unwrap_or(name).replace('−', "-");
     if offset.is_empty() && after_utc.is_some() || offset == "Z" {
         return Some(TimeZone::fixed(Offset::UTC));

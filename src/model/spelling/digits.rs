@@ -83,10 +83,8 @@ impl Digits {
             exponent.first().is_none_or(|next| b"eE".contains(next)).then_some(())?;
             Decimal::parse_with(&kept.chain(exponent).copied().collect::<Vec<u8>>(), mark)?
         };
-        Some(Digits {
-            value,
-            is_ambiguous: groups == 1 && !has_mark && b",.".contains(&group_mark),
-        })
+        let is_ambiguous = groups == 1 && !has_mark && b",.".contains(&group_mark);
+        Some(Digits { value, is_ambiguous })
     }
 
     /// The decimal mark, if only one can read `text`.

@@ -33,10 +33,8 @@ impl Parts<'_> {
             suffix = suffix.strip_prefix(')').or(suffix.strip_suffix(')'))?;
         }
         // A whole price may have a dash for its cents: `999,- €`.
-        suffix = [",-", ".-", ",–", ".–"]
-            .iter()
-            .find_map(|dash| suffix.strip_prefix(dash))
-            .unwrap_or(suffix);
+        let dashes = [",-", ".-", ",–", ".–"];
+        suffix = dashes.iter().find_map(|dash| suffix.strip_prefix(dash)).unwrap_or(suffix);
         // Accounting programs put the minus last.
         if suffix == "-" {
             (signs, suffix) = (signs + if signs > 0 { 3 } else { 1 }, "");
@@ -47,13 +45,9 @@ impl Parts<'_> {
             let after = Some(&spread[after..]).filter(|after| after.trim() != "%");
             suffix = if unit.trim().is_empty() { after.unwrap_or("") } else { unit };
         }
-        let is_negative = signs % 2 == 1;
-        (signs <= 2 && !digits.is_empty()).then_some(Parts {
-            is_negative,
-            prefix,
-            digits: digits.as_bytes(),
-            suffix,
-        })
+        let parts =
+            Parts { is_negative: signs % 2 == 1, prefix, digits: digits.as_bytes(), suffix };
+        (signs <= 2 && !digits.is_empty()).then_some(parts)
     }
 }
 
@@ -90,11 +84,7 @@ impl Quantities {
             return seconds(text).map(|value| (value, &SECONDS)).ok_or(Problem::NotNumber);
         };
         let affix = &self.known[self.last].2;
-        let value = self.digits(parts.digits)?;
-        let value = affix
-            .scale
-            .map_or(Some(value), |scale| value.times(scale))
-            .ok_or(Problem::NotNumber)?;
+        let value = affix.scaled(self.digits(parts.digits)?).ok_or(Problem::NotNumber)?;
         Ok((if parts.is_negative { value.negated() } else { value }, affix))
     }
 
@@ -107,8 +97,7 @@ impl Quantities {
         let is_same = |a: &[u8], b: &str| a.iter().zip(b.bytes()).all(|(&a, b)| a == b);
         let is_whole = digits.first()?.is_ascii_digit() && digits.last()?.is_ascii_digit();
         (is_whole && is_same(before, prefix) && is_same(after, suffix)).then_some(())?;
-        let value = self.digits(digits).ok()?;
-        affix.scale.map_or(Some(value), |scale| value.times(scale))
+        affix.scaled(self.digits(digits).ok()?)
     }
 
     /// Makes the affix of `parts` the last, if it is one.

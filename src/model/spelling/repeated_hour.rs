@@ -42,9 +42,7 @@ impl Passes {
 
     /// Leaves a repeated hour, and returns its first time if the order never showed the clock go back.
     pub fn close(&mut self) -> Option<Tick> {
-        self.within
-            .take()
-            .filter(|&(_, has_both)| !has_both)
-            .map(|((first, taken), _)| first + taken)
+        let ((first, taken), has_both) = self.within.take()?;
+        (!has_both).then_some(first + taken)
     }
 }

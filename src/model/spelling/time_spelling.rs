@@ -1,6 +1,7 @@
 //! Reads times.
 
 use jiff::Timestamp;
+use jiff::fmt::rfc2822;
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::TimeZone;
@@ -15,6 +16,7 @@ const TWITTER_FORMAT: &str = "%a %b %d %H:%M:%S %z %Y";
 const CTIME_FORMAT: &str = "%a %b %e %H:%M:%S %Y";
 
 static ISO: DateTimeParser = DateTimeParser::new();
+static MAIL: rfc2822::DateTimeParser = rfc2822::DateTimeParser::new();
 
 /// How times are written, beyond the spellings that speak for themselves.
 #[derive(Clone, Debug, Default)]
@@ -43,11 +45,8 @@ impl TimeSpelling {
     /// As [`Self::parse`], but quicker where only the fraction differs from the `last` time.
     #[inline]
     pub fn parse_after(&self, text: &[u8], last: &mut LastSecond) -> Option<Tick> {
-        let Some((second, [b'.', digits @ .., b'Z'])) =
-            text.split_first_chunk().filter(|_| self.format.is_none())
-        else {
-            return self.parse(text);
-        };
+        let parts = text.split_first_chunk().filter(|_| self.format.is_none());
+        let Some((second, [b'.', digits @ .., b'Z'])) = parts else { return self.parse(text) };
         let Some(fraction) = small_whole(digits) else { return self.parse(text) };
         let fraction = Tick::from(fraction * 10i32.pow(9 - digits.len() as u32));
         if last.0.is_none_or(|(known, _)| known != *second) {
@@ -99,20 +98,16 @@ impl TimeSpelling {
     pub fn is_all_digits(&self) -> bool {
         let is_numeric =
             |directive: &str| ["Y", "y", "m", "d", "j", "H", "M", "S"].contains(&directive);
-        self.format
-            .as_ref()
-            .is_some_and(|format| format.len() >= 6 && format.split('%').skip(1).all(is_numeric))
+        let Some(format) = &self.format else { return false };
+        format.len() >= 6 && format.split('%').skip(1).all(is_numeric)
     }
 
     /// Whether the format, if there is one, can read a time that it has written.
     pub fn is_workable(&self) -> bool {
-        let example = Timestamp::from_second(1_767_323_045)
-            .unwrap_or_default()
-            .to_zoned_datetime(TimeZone::UTC);
-        let round_trip = |format: &String| {
-            self.formatted(jiff::fmt::strtime::format(format, &example).ok()?.as_bytes())
-        };
-        self.format.as_ref().is_none_or(|format| round_trip(format).is_some())
+        let Some(format) = &self.format else { return true };
+        let example = Timestamp::from_second(1_767_323_045).unwrap_or_default();
+        let written = jiff::fmt::strtime::format(format, &example.to_zoned_datetime(TimeZone::UTC));
+        written.is_ok_and(|text| self.formatted(text.as_bytes()).is_some())
     }
 
     /// Reads a time that is not a bare number.
@@ -121,18 +116,9 @@ impl TimeSpelling {
             let (civil, zone) = WrittenDate::of(text)?.read(self.order())?;
             self.in_zone(civil, zone.as_ref())
         };
-        let mail = || {
-            Some(
-                jiff::fmt::rfc2822::DateTimeParser::new()
-                    .parse_timestamp(text)
-                    .ok()?
-                    .as_nanosecond(),
-            )
-        };
-        self.standard(text)
-            .or_else(by_hand)
-            .or_else(mail)
-            .or_else(|| self.by_pattern(CTIME_FORMAT, text))
+        let mail = || Some(MAIL.parse_timestamp(text).ok()?.as_nanosecond());
+        let ctime = || self.by_pattern(CTIME_FORMAT, text);
+        self.standard(text).or_else(by_hand).or_else(mail).or_else(ctime)
     }
 
     /// Reads a time in the given format, in ISO 8601 or in Twitter's spelling.
@@ -166,10 +152,8 @@ impl TimeSpelling {
 
     /// Whether days come before months. A format says so for all spellings.
     fn order(&self) -> Option<bool> {
-        let first = self
-            .format
-            .as_deref()
-            .and_then(|format| format.trim_start_matches(['%', '-']).chars().next());
+        let format = self.format.as_deref().unwrap_or_default();
+        let first = format.trim_start_matches(['%', '-']).chars().next();
         first.filter(|first| "dem".contains(*first)).map(|first| first != 'm').or(self.day_first)
     }
 
@@ -200,11 +184,8 @@ impl TimeSpelling {
         }
         let time =
             own.or(self.zone.as_ref()).unwrap_or(&TimeZone::UTC).to_ambiguous_timestamp(civil);
-        Some(
-            if self.is_second_pass { time.later() } else { time.compatible() }
-                .ok()?
-                .as_nanosecond(),
-        )
+        let time = if self.is_second_pass { time.later() } else { time.compatible() };
+        Some(time.ok()?.as_nanosecond())
     }
 
     fn epoch(&self, number: Decimal) -> Option<Tick> {

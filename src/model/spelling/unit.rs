@@ -111,6 +111,12 @@ impl Affix {
         Affix { unit: Unit { measure, word: String::new(), is_scaled }, scale, evidence }
     }
 
+    /// `value` times the scale, unless the product has too many digits.
+    #[inline(always)]
+    pub fn scaled(&self, value: Decimal) -> Option<Decimal> {
+        self.scale.map_or(Some(value), |scale| value.times(scale))
+    }
+
     /// Reads what stands before and after a number, in a field with these `letters`.
     pub fn read(prefix: &str, suffix: &str, letters: Letters) -> Option<Affix> {
         let (prefix, is_spaced) = (prefix.trim(), suffix.starts_with(char::is_whitespace));
@@ -129,10 +135,11 @@ impl Affix {
             // Kelvins or thousands: only bare numbers beside them make that matter.
             (affix.evidence, affix.unit.is_scaled) = (Letters::Units, suffix == "K");
         }
-        let rest = currency(rest).filter(|&second| second != sign).map_or_else(
-            || if currency(rest).is_some() { Some(String::new()) } else { unit_word(rest) },
-            |currency| Some(currency.to_owned()),
-        )?;
+        let rest = match currency(rest) {
+            Some(second) if second == sign => String::new(),
+            Some(second) => second.to_owned(),
+            None => unit_word(rest)?,
+        };
         affix.unit.word = format!("{sign}{rest}");
         Some(affix)
     }
@@ -214,11 +221,8 @@ fn currency(text: &str) -> Option<&'static str> {
 fn scale_of(word: &str, is_spaced: bool, letters: Letters) -> Option<Affix> {
     let size = |evidence| {
         let bytes = format!("1 {word}").parse::<ByteSize>().ok()?.0;
-        Some(Affix::of(
-            Measure::Bytes,
-            (bytes > 1).then(|| Decimal::new(bytes.into(), 0)),
-            evidence,
-        ))
+        let scale = (bytes > 1).then(|| Decimal::new(bytes.into(), 0));
+        Some(Affix::of(Measure::Bytes, scale, evidence))
     };
     let multiple = |evidence| {
         let (_, power) = MULTIPLES.iter().find(|(all, _)| all.split(' ').any(|one| one == word))?;
@@ -228,12 +232,10 @@ fn scale_of(word: &str, is_spaced: bool, letters: Letters) -> Option<Affix> {
         let word = word.to_lowercase().replace('μ', "µ");
         let seconds =
             if word == "ps" { Decimal::new(1, -12) } else { seconds(&format!("1 {word}"))? };
-        Some(Affix::of(
-            Measure::Seconds,
-            Some(seconds).filter(|&unit| unit != Decimal::new(1, 0)),
-            evidence,
-        ))
+        let scale = Some(seconds).filter(|&unit| unit != Decimal::new(1, 0));
+        Some(Affix::of(Measure::Seconds, scale, evidence))
     };
+    let may_be_size = word.ends_with(['b', 'B', 'i']) && word != "mi";
     match (word, letters) {
         ("", _) => None,
         ("B" | "k" | "K" | "M" | "G" | "T", Letters::Sizes) => size(Letters::Unknown),
@@ -247,11 +249,7 @@ fn scale_of(word: &str, is_spaced: bool, letters: Letters) -> Option<Affix> {
         ("m" | "PS", _) => None,
         _ if word.len() == 1 => multiple(Letters::Multiples),
         _ => multiple(Letters::Multiples)
-            .or_else(|| {
-                size(Letters::Sizes)
-                    .filter(|_| word.ends_with(['b', 'B', 'i']))
-                    .filter(|_| word != "mi")
-            })
+            .or_else(|| size(Letters::Sizes).filter(|_| may_be_size))
             .or_else(|| duration(Letters::Durations)),
     }
 }
@@ -280,12 +278,8 @@ fn unit_word(text: &str) -> Option<String> {
         word.replace_range(..1, "M");
     }
     let word = word.trim_end_matches('.');
-    Some(
-        word.strip_suffix('s')
-            .filter(|stem| stem.len() > 1 && !stem.ends_with(['/', 'p']))
-            .unwrap_or(word)
-            .to_owned(),
-    )
+    let stem = word.strip_suffix('s').filter(|stem| stem.len() > 1 && !stem.ends_with(['/', 'p']));
+    Some(stem.unwrap_or(word).to_owned())
 }
 
 /// A duration in words, as a clock reads, or in both: `1m30s`, `1:26.572`, `0 days 00:00:01.5`.
@@ -302,10 +296,8 @@ pub fn seconds(text: &str) -> Option<Decimal> {
     let (sign, clock) =
         clock.strip_prefix('-').map_or((1, clock.trim_start_matches('+')), |clock| (-1, clock));
     let is_sixtieth = |part: &str| {
-        matches!(
-            part.as_bytes(),
-            [b'0'..=b'5', b'0'..=b'9'] | [b'0'..=b'5', b'0'..=b'9', b'.' | b',', ..]
-        )
+        let [b'0'..=b'5', b'0'..=b'9', rest @ ..] = part.as_bytes() else { return false };
+        matches!(rest, [] | [b'.' | b',', ..])
     };
     clock.split(':').skip(1).all(is_sixtieth).then_some(())?;
     let clock = if clock.matches(':').count() == 1 { &format!("0:{clock}") } else { clock };
