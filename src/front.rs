@@ -10,7 +10,7 @@ use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
 use crate::kernel::uncertain::threshold::Threshold;
 use crate::model::{
-    Change, Error, GroupAggregate, GroupScore, Ranked, Reason, Shape, Vector, require,
+    Chance, Change, Error, GroupAggregate, GroupScore, Ranked, Reason, Shape, Vector, require,
 };
 use crate::query::preferences::Scores;
 
@@ -148,9 +148,9 @@ impl<T> Front<T> {
     pub fn remove(&mut self, id: ItemId) -> Option<T> {
         let (item, point) = self.items.remove(&id.0)?;
         for (_, keys) in &mut self.results {
-            keys.update(point.key())
-                .into_iter()
-                .for_each(|state| state.remove(&point, Reason::Replaced));
+            if let Some(state) = keys.update(point.key()) {
+                state.remove(&point, Reason::Replaced);
+            }
         }
         Some(item)
     }
@@ -244,15 +244,13 @@ impl<T> Front<T> {
         for change in self.whole(Question(goal, threshold, aggregate))? {
             visit_groups(&change, goal, |_, members, score| {
                 let numbers: Vec<u64> = members.iter().map(|point| point.0).collect();
-                groups.push((numbers, score.and_then(GroupScore::chance)))
+                let chance = score.and_then(GroupScore::chance).unwrap_or(Chance::CERTAIN);
+                groups.push((numbers, chance))
             })?;
         }
         groups.sort();
         let items = |numbers: Vec<u64>| numbers.iter().map(|n| &self.items[n].0).collect();
-        Ok(groups
-            .into_iter()
-            .map(|(numbers, chance)| (items(numbers), chance.map_or(1.0, f64::from)))
-            .collect())
+        Ok(groups.into_iter().map(|(numbers, chance)| (items(numbers), chance.into())).collect())
     }
 
     fn whole(&mut self, question: Question) -> Result<Vec<Change<Point>>, Error> {
@@ -281,9 +279,8 @@ impl<T> Front<T> {
             let max_bytes = if is_plain { usize::MAX } else { Limits::DEFAULT.max_bytes };
             let limits = Limits { max_bytes, ..Limits::DEFAULT };
             let plan = Plan::new(self.shape.clone()?, goal, Removals::Any, None);
-            let plan = threshold
-                .into_iter()
-                .fold(Plan { limits, aggregate, ..plan }, Plan::with_threshold);
+            let plan = Plan { limits, aggregate, ..plan };
+            let plan = threshold.into_iter().fold(plan, Plan::with_threshold);
             let mut keys = KeyedState::default();
             self.items.values().for_each(|(_, point)| keys.insert(&plan, point.seen_by(&plan)));
             self.results.push((plan, keys));

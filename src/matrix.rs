@@ -60,13 +60,10 @@ impl<F: Fn(usize, usize) -> Score + Sync> Matrix<F> {
             format!("the reference needs a finite value for each of the {} columns", self.columns),
         )?;
         let costs = |row| (0..self.columns).map(move |column| cost((self.score)(row, column)));
-        if let Some(row) =
-            (0..self.rows).find(|&row| costs(row).any(|cost| cost.nearest == f64::NEG_INFINITY))
-        {
-            return Err(Error::data(format!(
-                "row {} is infinitely good, so the front has no volume",
-                row + 1
-            )));
+        let is_boundless = |&row: &usize| costs(row).any(|cost| cost.nearest == f64::NEG_INFINITY);
+        if let Some(row) = (0..self.rows).find(is_boundless) {
+            let message = format!("row {} is infinitely good, so the front has no volume", row + 1);
+            return Err(Error::data(message));
         }
         volume((0..self.rows).map(costs), &reference, &self.interrupt)
     }
@@ -118,12 +115,8 @@ impl<F: Fn(usize, usize) -> Score + Sync> Matrix<F> {
             if self.interrupt.is_raised() {
                 return;
             }
-            let table = ScoreTable::from_fn(
-                mask.len(),
-                self.columns,
-                |row, column| (self.score)(start + row, column),
-                Vec::new(),
-            );
+            let score = |row, column| (self.score)(start + row, column);
+            let table = ScoreTable::from_fn(mask.len(), self.columns, score, Vec::new());
             filter.filter(&table, &Run::all(mask.len()), true, |row, _| mask[row] = true);
         }
     }

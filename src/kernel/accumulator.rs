@@ -247,12 +247,9 @@ impl Accumulator {
                 spread.add(Spread::of(float), times)
             }
             (accumulator, Share::Float(float)) => {
-                let score = Some(Score::lowest(float));
-                accumulator.offer(
-                    reduction,
-                    Candidate { score, recency: (0, 0), text: SmallVec::new(), partial: n },
-                    times,
-                )
+                let (score, text) = (Some(Score::lowest(float)), SmallVec::new());
+                let candidate = Candidate { score, recency: (0, 0), text, partial: n };
+                accumulator.offer(reduction, candidate, times)
             }
             (accumulator, Share::Partial(partial)) => {
                 _ = accumulator.merge(reduction, partial, n, times)
@@ -281,9 +278,8 @@ impl Accumulator {
                         Some(count) if *count + times > 0 => *count += times,
                         Some(_) => *bytes -= all.remove(text).map_or(0, |_| text.len()),
                         None => {
-                            *bytes += all
-                                .insert(SmallVec::from_slice(text), times)
-                                .map_or(text.len(), |_| 0)
+                            all.insert(SmallVec::from_slice(text), times);
+                            *bytes += text.len();
                         }
                     }
                 }
@@ -291,20 +287,14 @@ impl Accumulator {
             Accumulator::Best(_) | Accumulator::Ordered(_) => {
                 let (score, recency, text) = if reduction.is_by_value() {
                     let value = Spelling::default().read(partial, Type::Number).ok()?;
-                    (
-                        Some(Score::lowest(value.number()?)),
-                        (0, 0),
-                        if let Value::Number(_) = value { &[] } else { partial },
-                    )
+                    let text = if let Value::Number(_) = value { &[] } else { partial };
+                    (Some(Score::lowest(value.number()?)), (0, 0), text)
                 } else {
                     let mut words = partial.splitn(3, |&byte| byte == b' ');
                     (None, (integer(words.next()?)?, integer(words.next()?)?), words.next()?)
                 };
-                self.offer(
-                    reduction,
-                    Candidate { score, recency, text: SmallVec::from_slice(text), partial: n },
-                    times,
-                );
+                let text = SmallVec::from_slice(text);
+                self.offer(reduction, Candidate { score, recency, text, partial: n }, times);
             }
         }
         Some(())
@@ -336,26 +326,22 @@ impl Accumulator {
             Accumulator::Distinct(all, _) => all.keys().for_each(|text| write_counted(text, out)),
             Accumulator::Quantiles(all) => out.extend(all.values().flat_map(f64::to_le_bytes)),
             Accumulator::Spread(spread) => spread.write(out),
-            _ if let Some(winner @ Candidate { recency: (time, n), .. }) =
-                self.winner(reduction) =>
-            {
+            _ => {
+                let Some(winner) = self.winner(reduction) else { return };
                 if !reduction.is_by_value() {
+                    let (time, n) = winner.recency;
                     out.extend(format!("{time} {n} ").bytes());
                 }
                 winner.value().value().write(out);
             }
-            _ => {}
         }
     }
 
     #[inline]
     pub fn value(&self, reduction: Reduction) -> Aggregated {
-        let number = |number: f64| {
-            if number.is_nan() {
-                Aggregated::Missing
-            } else {
-                Aggregated::Number((number + 0.0).into())
-            }
+        let number = |number: f64| match number.is_nan() {
+            true => Aggregated::Missing,
+            false => Aggregated::Number((number + 0.0).into()),
         };
         match (self, reduction) {
             (Accumulator::Total(count, _), Reduction::Count) => Aggregated::Number((*count).into()),

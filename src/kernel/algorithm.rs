@@ -81,15 +81,12 @@ impl Algorithm {
             Algorithm::Skyband(band) => band.settle(points, changed, moved),
             Algorithm::Layers(top) => {
                 top.layers.settle(points, changed, moved);
-                if let Some(rows) = top.top {
-                    let shown = top.layers.layers_holding(rows as usize);
-                    let before = std::mem::replace(&mut top.shown, shown);
-                    if before != usize::MAX {
-                        moved.extend(
-                            (before.min(shown) + 1..=before.max(shown))
-                                .flat_map(|layer| top.layers.members(layer)),
-                        );
-                    }
+                let Some(rows) = top.top else { return };
+                let shown = top.layers.layers_holding(rows as usize);
+                let before = std::mem::replace(&mut top.shown, shown);
+                if before != usize::MAX {
+                    let between = before.min(shown) + 1..=before.max(shown);
+                    moved.extend(between.flat_map(|layer| top.layers.members(layer)));
                 }
             }
         }

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Error, ErrorKind, Interrupt, counted};
+use crate::model::{Error, Interrupt, counted};
 
 /// The comparisons after which it is given up: a few seconds' work.
 const MAX_STEPS: u64 = 1_500_000_000;
@@ -14,10 +14,8 @@ const MAX_STEPS: u64 = 1_500_000_000;
 /// `sides` has those of each box in turn, all above 0.
 pub fn hypervolume(sides: &[f64], dimensions: usize, interrupt: &Interrupt) -> Result<f64, Error> {
     fn padded<const W: usize>(sides: &[f64], dimensions: usize) -> Vec<[f64; W]> {
-        sides
-            .chunks(dimensions)
-            .map(|own| std::array::from_fn(|axis| own.get(axis).copied().unwrap_or(1.0)))
-            .collect()
+        let pad = |own: &[f64]| std::array::from_fn(|axis| own.get(axis).copied().unwrap_or(1.0));
+        sides.chunks(dimensions).map(pad).collect()
     }
     let mut work = Work { steps: 0, interrupt };
     let volume = match dimensions {
@@ -27,29 +25,22 @@ pub fn hypervolume(sides: &[f64], dimensions: usize, interrupt: &Interrupt) -> R
         7..=12 => work.sliced::<12>(&mut padded(sides, dimensions), dimensions),
         _ => work.sliced::<64>(&mut padded(sides, dimensions), dimensions),
     };
-    let too_large = || {
-        let rows = counted((sides.len() / dimensions) as u64, "row");
-        Error::new(
-            ErrorKind::Limit,
-            format!(
-                "the hypervolume of {rows} in {dimensions} preferences would take too long; use fewer preferences, a nearer --reference, or coarser values, as in 'round(x, 1) min'"
-            ),
-        )
-    };
-    // Only a volume beyond all floats is NaN.
-    volume
-        .map(|volume| if volume.is_nan() { f64::INFINITY } else { volume })
-        .ok_or_else(|| if interrupt.is_raised() { Error::interrupted() } else { too_large() })
+    match volume {
+        // Only a volume beyond all floats is NaN.
+        Some(volume) => Ok(if volume.is_nan() { f64::INFINITY } else { volume }),
+        None if interrupt.is_raised() => Err(Error::interrupted()),
+        None => Err(Error::limit(format!(
+            "the hypervolume of {} in {dimensions} preferences would take too long; use fewer preferences, a nearer --reference, or coarser values, as in 'round(x, 1) min'",
+            counted((sides.len() / dimensions) as u64, "row")
+        ))),
+    }
 }
 
 /// The highest first. Floats above 0 are in the order of their bits.
 fn sort<const W: usize>(boxes: &mut [[f64; W]], dimensions: usize) {
     boxes.sort_unstable_by(|a, b| {
-        (0..dimensions)
-            .rev()
-            .map(|axis| b[axis].to_bits().cmp(&a[axis].to_bits()))
-            .find(|order| order.is_ne())
-            .unwrap_or(std::cmp::Ordering::Equal)
+        let mut orders = (0..dimensions).rev().map(|at| b[at].to_bits().cmp(&a[at].to_bits()));
+        orders.find(|order| order.is_ne()).unwrap_or(std::cmp::Ordering::Equal)
     });
 }
 
@@ -64,10 +55,8 @@ fn of_three(boxes: &mut [[f64; 3]]) -> f64 {
             continue;
         }
         while right > 0.0 {
-            let (left, height) = stairs
-                .range(..right.to_bits())
-                .next_back()
-                .map_or((0.0, y), |(&x, &y)| (f64::from_bits(x), y));
+            let step = stairs.range(..right.to_bits()).next_back();
+            let (left, height) = step.map_or((0.0, y), |(&x, &y)| (f64::from_bits(x), y));
             area += (right - left) * (y - covered);
             if height > y {
                 break;
@@ -131,9 +120,8 @@ impl Work<'_> {
                 }
             }
             self.spend(steps * W / 4)?;
-            volume += height
-                * (own.iter().product::<f64>() - self.sliced(&mut within, dimensions - 1)?)
-                    .max(0.0);
+            let covered = self.sliced(&mut within, dimensions - 1)?;
+            volume += height * (own.iter().product::<f64>() - covered).max(0.0);
             earlier.retain(|other| !holds(own, other));
             earlier.push(*own);
         }
@@ -181,14 +169,12 @@ impl Work<'_> {
                         left = other[0];
                         stairs.retain(|step| step[0] > left)
                     }
-                    (false, false)
-                        if stairs.iter().any(|step| holds(step, &[other[0], other[1]])) => {}
                     (false, false) => {
-                        stairs.retain(|step| !holds(&[other[0], other[1]], step));
-                        stairs.insert(
-                            stairs.partition_point(|step| step[0] < other[0]),
-                            [other[0], other[1]],
-                        );
+                        let corner = [other[0], other[1]];
+                        if !stairs.iter().any(|step| holds(step, &corner)) {
+                            stairs.retain(|step| !holds(&corner, step));
+                            stairs.insert(stairs.partition_point(|it| it[0] < corner[0]), corner);
+                        }
                     }
                 }
             }

@@ -21,16 +21,11 @@ pub fn excess(a: f64, b: f64) -> f64 {
 
 impl Tree {
     pub fn new(points: &[f64], dimensions: usize) -> Tree {
-        let (count, mut order) =
-            (points.len() / dimensions, Vec::from_iter(0..points.len() / dimensions));
-        let corners =
-            vec![f64::INFINITY; 2 * count.div_ceil(LEAF).next_power_of_two() * dimensions];
-        let mut tree = Tree {
-            dimensions,
-            points: Vec::with_capacity(points.len()),
-            order: Vec::new(),
-            corners,
-        };
+        let mut order = Vec::from_iter(0..points.len() / dimensions);
+        let nodes = 2 * order.len().div_ceil(LEAF).next_power_of_two();
+        let (corners, sorted) =
+            (vec![f64::INFINITY; nodes * dimensions], Vec::with_capacity(points.len()));
+        let mut tree = Tree { dimensions, points: sorted, order: Vec::new(), corners };
         tree.build(points, &mut order, 1);
         Tree { order, ..tree }
     }
@@ -40,10 +35,9 @@ impl Tree {
         if order.len() <= LEAF {
             for point in order.iter().map(|&at| &points[at * width..][..width]) {
                 self.points.extend_from_slice(point);
-                self.corners[node * width..]
-                    .iter_mut()
-                    .zip(point)
-                    .for_each(|(corner, value)| *corner = value.min(*corner));
+                for (corner, value) in self.corners[node * width..].iter_mut().zip(point) {
+                    *corner = value.min(*corner);
+                }
             }
             return;
         }
@@ -73,21 +67,15 @@ impl Tree {
         cost: impl Fn(&[f64], Option<usize>) -> f64,
     ) -> (f64, Option<usize>) {
         let (width, mut best) = (self.dimensions, (f64::INFINITY, None));
-        let mut stack = smallvec::SmallVec::<[_; 32]>::from_slice(&[(
-            f64::NEG_INFINITY,
-            1,
-            0,
-            self.order.len(),
-        )]);
+        let root = (f64::NEG_INFINITY, 1, 0, self.order.len());
+        let mut stack = smallvec::SmallVec::<[_; 32]>::from_slice(&[root]);
         while let Some((bound, node, start, end)) = stack.pop().filter(|_| best.0 > enough) {
             if bound >= best.0 {
                 continue;
             }
             if end - start <= LEAF {
-                for (point, &position) in self.points[start * width..end * width]
-                    .chunks_exact(width)
-                    .zip(&self.order[start..])
-                {
+                let points = self.points[start * width..end * width].chunks_exact(width);
+                for (point, &position) in points.zip(&self.order[start..]) {
                     let own = cost(point, Some(position));
                     if own < best.0 {
                         best = (own, Some(position));
@@ -96,11 +84,10 @@ impl Tree {
                 continue;
             }
             let middle = start + (end - start) / 2;
-            let [a, b] = [(2 * node, start, middle), (2 * node + 1, middle, end)].map(
-                |(node, start, end)| {
-                    (cost(&self.corners[node * width..][..width], None), node, start, end)
-                },
-            );
+            let child = |node: usize, start, end| {
+                (cost(&self.corners[node * width..][..width], None), node, start, end)
+            };
+            let (a, b) = (child(2 * node, start, middle), child(2 * node + 1, middle, end));
             stack.extend_from_slice(&if a.0 < b.0 { [b, a] } else { [a, b] });
         }
         best
@@ -108,30 +95,19 @@ impl Tree {
 
     /// The additive epsilon: the least shift that makes its points as good as those of `reference`.
     pub fn epsilon(&self, reference: &Tree) -> f64 {
+        let shift = |own: &[f64], other: &[f64]| {
+            own.iter().zip(other).map(|(&a, &b)| excess(a, b)).fold(f64::NEG_INFINITY, f64::max)
+        };
         reference.points().fold(f64::NEG_INFINITY, |most, other| {
-            most.max(
-                self.least(most, |own, _| {
-                    own.iter()
-                        .zip(other)
-                        .map(|(&a, &b)| excess(a, b))
-                        .fold(f64::NEG_INFINITY, f64::max)
-                })
-                .0,
-            )
+            most.max(self.least(most, |own, _| shift(own, other)).0)
         })
     }
 
     /// The mean distance from each point of `reference` to what its own points dominate.
     pub fn igd_plus(&self, reference: &Tree) -> f64 {
+        let square = |(&a, &b): (&f64, &f64)| if a > b { (a - b) * (a - b) } else { 0.0 };
         let distance = |other: &[f64]| {
-            self.least(0.0, |own, _| {
-                own.iter()
-                    .zip(other)
-                    .map(|(&a, &b)| if a > b { (a - b) * (a - b) } else { 0.0 })
-                    .sum()
-            })
-            .0
-            .sqrt()
+            self.least(0.0, |own, _| own.iter().zip(other).map(square).sum()).0.sqrt()
         };
         reference.points().map(distance).sum::<f64>() / reference.order.len() as f64
     }

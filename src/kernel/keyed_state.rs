@@ -49,11 +49,8 @@ impl<R: Ranked> KeyedState<R> {
     /// The state that `row` is to be added to.
     #[inline]
     pub fn state_for(&mut self, plan: &Plan, row: &R) -> &mut KeyState<R> {
-        assert_eq!(
-            row.vector().width(),
-            plan.shape.width(),
-            "every item needs the same number of scores"
-        );
+        let width = row.vector().width();
+        assert_eq!(width, plan.shape.width(), "every item needs the same number of scores");
         self.is_pooled = plan.kernel == Kernel::Batch;
         let key = if self.is_pooled { &[] } else { row.key() };
         let new = |_| Keyed { state: KeyState::new(plan), bytes: 0, expiry: NEVER, touched: false };

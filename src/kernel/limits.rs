@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use crate::model::{Error, ErrorKind, grouped};
+use crate::model::{Error, grouped};
 
 const SMALLER: &str = "a smaller k or window, or coarser preferences (step, buckets)";
 
@@ -41,26 +41,22 @@ impl Limits {
             }
             false => "a smaller window, k or --depth, --ties first,",
         };
-        Err(Error::new(
-            ErrorKind::Limit,
-            format!(
-                "the rows and changes that the result needs take more than --max-state ({limit}); use {smaller} \
+        Err(Error::limit(format!(
+            "the rows and changes that the result needs take more than --max-state ({limit}); use {smaller} \
              coarser preferences (step, buckets), or raise the limit"
-            ),
-        ))
+        )))
     }
 
     /// The error for too many groups; `finding` leads up to the limit.
     pub fn too_many_groups(self, finding: &str) -> Error {
         let limit = grouped(self.max_groups);
-        let message = format!("{finding} --max-groups ({limit}); use --count, {}", self.smaller());
-        Error::new(ErrorKind::Limit, message)
+        Error::limit(format!("{finding} --max-groups ({limit}); use --count, {}", self.smaller()))
     }
 
     /// The error for a search for groups that has gone on too long.
     pub fn too_entangled(self) -> Error {
         let message = "the groups are too entangled to count or list in reasonable time";
-        Error::new(ErrorKind::Limit, format!("{message}; use {}", self.smaller()))
+        Error::limit(format!("{message}; use {}", self.smaller()))
     }
 
     /// Fails if there are too many `groups` with undominated aggregates, or they take too many `bytes`.
@@ -70,10 +66,9 @@ impl Limits {
             _ if bytes > self.max_bytes => "--max-state",
             _ => return Ok(()),
         };
-        let message = format!(
+        Err(Error::limit(format!(
             "more groups have undominated aggregates than {limit} allows; use a smaller k or window, fewer preferences, or raise the limit"
-        );
-        Err(Error::new(ErrorKind::Limit, message))
+        )))
     }
 
     fn smaller(self) -> String {

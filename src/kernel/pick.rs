@@ -6,13 +6,7 @@ const TIE: f64 = 1e-12;
 /// Scales one preference from 0, the best, to 1. Less is better, and `None` is missing.
 pub fn scaled(positions: &[Option<f64>]) -> Vec<f64> {
     // Halved, so that the widest range is still finite.
-    let finite = || {
-        positions
-            .iter()
-            .flatten()
-            .filter(|position| position.is_finite())
-            .map(|position| position / 2.0)
-    };
+    let finite = || positions.iter().flatten().filter(|at| at.is_finite()).map(|at| at / 2.0);
     let (best, worst) =
         (finite().fold(f64::INFINITY, f64::min), finite().fold(f64::NEG_INFINITY, f64::max));
     let scale = |position: &Option<f64>| match *position {
@@ -45,10 +39,9 @@ pub fn pick(columns: &[Vec<f64>], wanted: usize) -> Vec<usize> {
     let mut nearest = vec![f64::INFINITY; rows];
     while let Some(&last) = picks.last().filter(|_| picks.len() < wanted.min(rows)) {
         distances(columns, |column| column[last], &mut sums);
-        nearest
-            .iter_mut()
-            .zip(&sums)
-            .for_each(|(nearest, &sum)| *nearest = if sum < *nearest { sum } else { *nearest });
+        for (nearest, &sum) in nearest.iter_mut().zip(&sums) {
+            *nearest = if sum < *nearest { sum } else { *nearest };
+        }
         nearest[last] = -1.0;
         let most = nearest.iter().fold(0.0, |most, &sum| if sum > most { sum } else { most });
         picks.extend(nearest.iter().position(|&sum| sum >= most * (1.0 - TIE)));

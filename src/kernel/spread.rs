@@ -30,13 +30,8 @@ impl Spread {
             return Spread { count: 1, infinities: (value != 0.0).into(), ..Spread::default() };
         }
         let whole = (fraction | i64::from(field > 0) << 52) * value.signum() as i64;
-        Spread {
-            count: 1,
-            infinities: 0,
-            sum: whole.into(),
-            squares: i128::from(whole).pow(2).into(),
-            exponent: field.max(1) - 1075,
-        }
+        let (sum, squares) = (whole.into(), i128::from(whole).pow(2).into());
+        Spread { count: 1, infinities: 0, sum, squares, exponent: field.max(1) - 1075 }
     }
 
     /// Takes in `other` if `times` is 1, and takes it out again if -1.
@@ -76,11 +71,8 @@ impl Spread {
     }
 
     pub fn read(text: &[u8]) -> Option<Spread> {
-        let [count, infinities, exponent, sum, squares] =
-            Vec::from_iter(str::from_utf8(text).ok()?.split(' '))[..]
-        else {
-            return None;
-        };
+        let words = Vec::from_iter(str::from_utf8(text).ok()?.split(' '));
+        let [count, infinities, exponent, sum, squares] = words[..] else { return None };
         Some(Spread {
             count: count.parse().ok()?,
             infinities: infinities.parse().ok()?,

@@ -4,7 +4,7 @@ use fearless_simd::{Level, Simd, dispatch};
 
 use super::tree::Tree;
 use super::z_order::ZOrder;
-use crate::model::{Interrupt, Score, Vector, in_parts};
+use crate::model::{Interrupt, Vector, in_parts};
 
 /// The points that are placed at once.
 const SLICE: usize = 4096;
@@ -75,10 +75,8 @@ pub fn peel_flat(vectors: &[Vector]) -> Vec<u32> {
     let mut order: Vec<(u64, u32)> =
         vectors.iter().map(|vector| vector.get(0).high()).zip(0..).collect();
     order.sort_unstable_by_key(|&(high, _)| high);
-    let mut sorted: Vec<([Score; 2], u32)> = order
-        .into_iter()
-        .map(|(_, row)| ([0, 1].map(|axis| vectors[row as usize].get(axis)), row))
-        .collect();
+    let scores = |row: u32| [0, 1].map(|axis| vectors[row as usize].get(axis));
+    let mut sorted = Vec::from_iter(order.into_iter().map(|(_, row)| (scores(row), row)));
     sorted.chunk_by_mut(|a, b| a.0[0].high() == b.0[0].high()).for_each(<[_]>::sort_unstable);
     let (mut lowest, mut depths) = (Vec::new(), vec![0; vectors.len()]);
     for equal in sorted.chunk_by(|a, b| a.0 == b.0) {

@@ -46,11 +46,8 @@ impl Probes {
         }
         let axis = |(&lowest, &highest): (&i16, &i16)| {
             let bits = u16::BITS - highest.abs_diff(lowest).leading_zeros();
-            Axis {
-                lowest,
-                shift: bits.saturating_sub(CELLS.ilog2()),
-                at_or_above: [Mask::default(); CELLS],
-            }
+            let shift = bits.saturating_sub(CELLS.ilog2());
+            Axis { lowest, shift, at_or_above: [Mask::default(); CELLS] }
         };
         let mut axes = Vec::from_iter(lowest.iter().zip(&highest).map(axis));
         for (probe, point) in points.enumerate() {

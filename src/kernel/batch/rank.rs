@@ -29,28 +29,19 @@ pub fn rank_again(
     (threads, interrupt): (usize, &Interrupt),
 ) -> Vec<u32> {
     match k {
-        _ if vectors.is_empty() => Vec::new(),
-        Some(k) if vectors.len() <= FEW => pairwise_skyband(shape, vectors, k, shown),
-        None if shape.is_plain() && shape.width() == 2 => peel_flat(vectors),
-        _ => {
-            let (sorted, mut ranks) =
-                (ZOrder::new(shape, vectors, threads), vec![0; vectors.len()]);
-            let by_point = k.map_or_else(
-                || peel(&sorted, threads, interrupt),
-                |k| {
-                    sorted_skyband(
-                        &sorted,
-                        if k == 1 { settled } else { &[] },
-                        k,
-                        threads,
-                        interrupt,
-                    )
-                },
-            );
-            for (point, rank) in by_point.into_iter().enumerate().filter(|&(_, rank)| rank > 0) {
-                sorted.rows(point).iter().take(shown).for_each(|&row| ranks[row as usize] = rank);
-            }
-            ranks
-        }
+        _ if vectors.is_empty() => return Vec::new(),
+        Some(k) if vectors.len() <= FEW => return pairwise_skyband(shape, vectors, k, shown),
+        None if shape.is_plain() && shape.width() == 2 => return peel_flat(vectors),
+        _ => {}
     }
+    let (sorted, mut ranks) = (ZOrder::new(shape, vectors, threads), vec![0; vectors.len()]);
+    let by_point = match k {
+        None => peel(&sorted, threads, interrupt),
+        Some(1) => sorted_skyband(&sorted, settled, 1, threads, interrupt),
+        Some(k) => sorted_skyband(&sorted, &[], k, threads, interrupt),
+    };
+    for (point, rank) in by_point.into_iter().enumerate().filter(|&(_, rank)| rank > 0) {
+        sorted.rows(point).iter().take(shown).for_each(|&row| ranks[row as usize] = rank);
+    }
+    ranks
 }

@@ -102,10 +102,8 @@ impl Tree {
             if lanes == 0 || is_empty(among) {
                 continue;
             }
-            probes.locate(
-                self.levels[height][node * width..].iter().map(|lanes| &lanes.0),
-                &mut cells,
-            );
+            let corners = self.levels[height][node * width..].iter().map(|lanes| &lanes.0);
+            probes.locate(corners, &mut cells);
             while lanes != 0 {
                 let lane = lanes.trailing_zeros() as usize;
                 lanes &= lanes - 1;
@@ -124,11 +122,8 @@ impl Tree {
                     while bits != 0 {
                         let bit = bits.trailing_zeros();
                         bits &= bits - 1;
-                        alive[word] ^= u64::from(loses_to(
-                            sorted,
-                            rival,
-                            &mut points[64 * word + bit as usize],
-                        )) << bit;
+                        let point = &mut points[64 * word + bit as usize];
+                        alive[word] ^= u64::from(loses_to(sorted, rival, point)) << bit;
                     }
                 }
             }

@@ -1,5 +1,7 @@
 //! Sorts score vectors along a Z-curve, and gives them short keys that keep their order.
 
+use std::array::from_fn;
+
 use crate::model::{Shape, Vector, in_parts, prefetch};
 
 /// The cells that sampled quantiles cut each dimension into.
@@ -44,11 +46,7 @@ impl Quantiles {
             let extent = quantile(cell + 1) - quantile(cell);
             extent.checked_ilog2().unwrap_or(0).saturating_sub(FINE_BITS - 1) as u8
         };
-        Quantiles {
-            position,
-            starts: std::array::from_fn(quantile),
-            shifts: std::array::from_fn(shift),
-        }
+        Quantiles { position, starts: from_fn(quantile), shifts: from_fn(shift) }
     }
 
     #[inline(always)]
@@ -65,7 +63,7 @@ impl Quantiles {
 /// Interleaves the leading bits of keys, as many as fit a word.
 fn z_code(dimensions: usize) -> impl Fn(&[i16]) -> u64 + Sync {
     let bits = (64 / dimensions).clamp(1, BITS);
-    let spread: [u64; 256] = std::array::from_fn(|byte| {
+    let spread: [u64; 256] = from_fn(|byte| {
         (0..bits.min(8)).map(|bit| (byte as u64 >> bit & 1) << (bit * dimensions)).sum()
     });
     move |keys| {
@@ -114,9 +112,8 @@ impl<'a> ZOrder<'a> {
         let order: Vec<u32> = coded.into_iter().map(|(_, row)| row).collect();
         let mut sorted = vec![0; runs.len() * dimensions];
         fill_rows(threads, &mut sorted, dimensions, |point, keys| {
-            keys.iter_mut()
-                .zip(keys_of(order[runs[point] as usize]))
-                .for_each(|(to, &key)| *to = key);
+            let own = keys_of(order[runs[point] as usize]);
+            keys.iter_mut().zip(own).for_each(|(to, &key)| *to = key);
         });
         runs.push(start);
         ZOrder { shape, vectors, order, runs, keys: sorted, dimensions }
@@ -146,12 +143,8 @@ impl<'a> ZOrder<'a> {
             (at_most, below) = (at_most & (a <= b), below & (a < b));
         }
         let exact = |point| self.vectors[self.rows(point)[0] as usize];
-        at_most
-            && (below
-                || self
-                    .shape
-                    .compare_vectors(exact(a), exact(b))
-                    .is_some_and(|order| order.is_lt()))
+        let order = || self.shape.compare_vectors(exact(a), exact(b));
+        at_most && (below || order().is_some_and(|order| order.is_lt()))
     }
 }
 

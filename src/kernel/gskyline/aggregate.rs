@@ -29,21 +29,25 @@ const OFFER_STEPS: u64 = 4;
 /// What the table of ways holds for a vector, beyond its scores.
 const WAYS_BYTES: usize = 120;
 
-/// The members of each such group of `k` rows in turn, as positions in the set, in input order.
-pub fn groups<R: Ranked>(
-    set: &GroupSet<R>,
-    k: usize,
-    aggregate: GroupAggregate,
-    limits: Limits,
-) -> Result<Vec<u32>, Error> {
+/// Which groups are wanted: those of `k` rows whose `aggregate` no other group's dominates.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub k: usize,
+    pub aggregate: GroupAggregate,
+    pub limits: Limits,
+}
+
+/// The members of each such group in turn, as positions in the set, in input order.
+pub fn groups<R: Ranked>(set: &GroupSet<R>, wanted: Wanted) -> Result<Vec<u32>, Error> {
+    let Wanted { k, aggregate, limits } = wanted;
     if set.rows.is_empty() {
         return Ok(Vec::new());
     }
     let mut members = Vec::new();
     if aggregate == GroupAggregate::Sum {
-        members = sums(set, k, Kept::Members, limits)?.members;
+        members = sums(set, wanted, Kept::Members)?.members;
     } else {
-        each_worst(set, k, limits, |within, above| {
+        each_worst(set, wanted, |within, above| {
             let part = GroupSet::<R> { rows: Vec::new(), above };
             let mut enumerator = part.groups(k);
             while let Some(group) = enumerator.next_group()? {
@@ -57,44 +61,33 @@ pub fn groups<R: Ranked>(
 }
 
 /// The number of such groups.
-pub fn count<R: Ranked>(
-    set: &GroupSet<R>,
-    k: usize,
-    aggregate: GroupAggregate,
-    limits: Limits,
-) -> Result<BigUint, Error> {
+pub fn count<R: Ranked>(set: &GroupSet<R>, wanted: Wanted) -> Result<BigUint, Error> {
     let mut total = BigUint::ZERO;
-    match aggregate {
+    match wanted.aggregate {
         _ if set.rows.is_empty() => {}
-        GroupAggregate::Sum => total = sums(set, k, Kept::Ways, limits)?.ways.values().sum(),
-        GroupAggregate::Worst => each_worst(set, k, limits, |_, above| {
-            count::of_rows(&above, k).map(|more| total += more)
+        GroupAggregate::Sum => total = sums(set, wanted, Kept::Ways)?.ways.values().sum(),
+        GroupAggregate::Worst => each_worst(set, wanted, |_, above| {
+            count::of_rows(&above, wanted.k).map(|more| total += more)
         })?,
     }
     Ok(total)
 }
 
-fn sums<R: Ranked>(
-    set: &GroupSet<R>,
-    k: usize,
-    kept: Kept,
-    limits: Limits,
-) -> Result<Level, Error> {
+fn sums<R: Ranked>(set: &GroupSet<R>, wanted: Wanted, kept: Kept) -> Result<Level, Error> {
     let (shape, rows) = summands(&set.rows, set.rows[0].scores().len());
-    undominated(&Arc::new(shape), &rows, k, (GroupAggregate::Sum, kept), limits)
+    undominated(shape, &rows, wanted, kept)
 }
 
 /// For each undominated vector of worst values, visits the rows that are as good, and the places
 /// among those of each one's dominators. Any k of these rows have just that vector.
 fn each_worst<R: Ranked>(
     set: &GroupSet<R>,
-    k: usize,
-    limits: Limits,
+    wanted: Wanted,
     mut visit: impl FnMut(&[u32], Vec<Dominators>) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let rows: Vec<Vec<Score>> = set.rows.iter().map(|row| row.scores().to_vec()).collect();
-    let (width, wanted) = (rows[0].len(), (GroupAggregate::Worst, Kept::Vector));
-    let worst = undominated(&Arc::new(Shape::plain(width)), &rows, k, wanted, limits)?;
+    let width = rows[0].len();
+    let worst = undominated(Shape::plain(width), &rows, wanted, Kept::Vector)?;
     worst.vectors.chunks(width).try_for_each(|bound| {
         let is_within = |row: &Vec<Score>| row.iter().zip(bound).all(|(own, bound)| own <= bound);
         let within: Vec<u32> =
@@ -195,12 +188,12 @@ impl Level {
 
 /// The sets of `k` rows with undominated vectors.
 fn undominated(
-    shape: &Arc<Shape>,
+    shape: Shape,
     rows: &[Vec<Score>],
-    k: usize,
-    (aggregate, kept): (GroupAggregate, Kept),
-    limits: Limits,
+    wanted: Wanted,
+    kept: Kept,
 ) -> Result<Level, Error> {
+    let (Wanted { k, aggregate, limits }, shape) = (wanted, Arc::new(shape));
     let level = |_| Level {
         skyline: LocalFilter::exact(shape.clone(), Reach::Skyband(1)),
         vectors: Vec::new(),

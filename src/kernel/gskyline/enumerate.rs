@@ -56,9 +56,8 @@ impl<R: Ranked> GroupSet<R> {
             }
             let dominates_here = |&theirs: &u32| {
                 let theirs = other.rows[theirs as usize].identity();
-                self.above[position]
-                    .iter()
-                    .any(|&ours| self.rows[ours as usize].identity() == theirs)
+                let mut ours = self.above[position].iter();
+                ours.any(|&ours| self.rows[ours as usize].identity() == theirs)
             };
             if other.rows.get(twin).is_some_and(|other| other.identity() == row.identity())
                 && other.above[twin].iter().all(dominates_here)
@@ -71,9 +70,8 @@ impl<R: Ranked> GroupSet<R> {
                 *allowance = allowance.checked_sub(1).ok_or_else(excess)?;
                 members.extend_from_slice(group);
                 // Sorting takes a slice for each group, and a copy.
-                limits.check_bytes(
-                    members.len() * (2 * size_of::<u32>() + size_of::<&[u32]>() / k),
-                )?;
+                let member_bytes = 2 * size_of::<u32>() + size_of::<&[u32]>() / k;
+                limits.check_bytes(members.len() * member_bytes)?;
             }
             enumerator.marks[position] = Mark::Barred;
         }

@@ -21,10 +21,8 @@ impl Ranking {
             [] => row_label(row.n(), partitioned),
             id => display(id).into_owned(),
         };
-        let texts = ties_by_id
-            .iter()
-            .flat_map(|&partitioned| rows.iter().map(move |row| id(row, partitioned)));
-        let texts: Vec<String> = texts.collect();
+        let all = |partitioned| rows.iter().map(|row| id(row, partitioned)).collect();
+        let texts: Vec<String> = ties_by_id.map(all).unwrap_or_default();
         let mut sorted: Vec<&String> = texts.iter().collect();
         sorted.sort_unstable();
         let place = |text| sorted.partition_point(|&other| other < text) as u32;

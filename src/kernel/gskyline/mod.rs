@@ -78,9 +78,9 @@ impl<R: Ranked> GSkyline<R> {
             Err(limits.too_many_groups(&format!("there are {} groups, {excess}", grouped(count))))
         };
         let band = || GroupSet::new(points, dsg);
-        let undominated = |set: &GroupSet<R>| {
-            plan.aggregate.map(|aggregate| aggregate::groups(set, k, aggregate, limits)).transpose()
-        };
+        let aggregated = plan.aggregate.map(|aggregate| aggregate::Wanted { k, aggregate, limits });
+        let undominated =
+            |set: &GroupSet<R>| aggregated.map(|wanted| aggregate::groups(set, wanted)).transpose();
         match (self.form, plan.threshold) {
             (GroupForm::Best(wanted), None) => {
                 if band_changed {
@@ -102,7 +102,7 @@ impl<R: Ranked> GSkyline<R> {
                 let set = (threshold.is_some() || plan.aggregate.is_some()).then(band);
                 let set = set.unwrap_or_default();
                 let is_certain = set.rows.iter().all(|row| row.probability() == 1.0);
-                let count = match (threshold.filter(|_| !is_certain), plan.aggregate) {
+                let count = match (threshold.filter(|_| !is_certain), aggregated) {
                     (Some(threshold), _) => {
                         let mut search = LikelyGroups::new(&set, k, threshold, limits);
                         let mut count = 0u64;
@@ -111,7 +111,7 @@ impl<R: Ranked> GSkyline<R> {
                         }
                         count.into()
                     }
-                    (_, Some(aggregate)) => aggregate::count(&set, k, aggregate, limits)?,
+                    (_, Some(wanted)) => aggregate::count(&set, wanted)?,
                     _ => count::groups(points, dsg, k)?,
                 };
                 if self.once || count != self.count {
@@ -163,11 +163,9 @@ impl<R: Ranked> GSkyline<R> {
             while search.advance()? {
                 let (members, chance) = search.group();
                 ranking.offer(&members, GroupScore::Chance(chance));
-                ranking
-                    .bar()
-                    .and_then(GroupScore::chance)
-                    .into_iter()
-                    .for_each(|bar| search.raise(bar));
+                if let Some(GroupScore::Chance(bar)) = ranking.bar() {
+                    search.raise(bar);
+                }
             }
             return Ok(ranking.finish());
         }

@@ -1,7 +1,6 @@
 //! One skyline layer: points of which none dominates another.
 
 use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Unbounded};
 
 use crate::kernel::index::Index;
 use crate::kernel::vectors::{PointId, Vectors};
@@ -55,21 +54,18 @@ impl Layer {
             Layer::Staircase { last: (x, y), steps } if *x <= vector[0] => {
                 *y <= vector[1] && !steps.is_empty()
             }
-            Layer::Staircase { steps, .. } => {
-                steps.range(..=vector[0]).next_back().is_some_and(|(_, (y, _))| *y <= vector[1])
-            }
-            Layer::Indexed(index) => index.any_above(vectors, vector, 0).is_some(),
+            _ => self.dominator(vectors, vector).is_some(),
         }
     }
 
     /// Some point here that dominates `vector`, which must not be in the layer itself.
+    #[inline]
     pub fn dominator(&self, vectors: &Vectors, vector: &[Score]) -> Option<PointId> {
         match self {
-            Layer::Staircase { steps, .. } => steps
-                .range(..=vector[0])
-                .next_back()
-                .filter(|(_, (y, _))| *y <= vector[1])
-                .map(|(_, &(_, id))| id),
+            Layer::Staircase { steps, .. } => {
+                let (_, &(y, id)) = steps.range(..=vector[0]).next_back()?;
+                (y <= vector[1]).then_some(id)
+            }
             Layer::Indexed(index) => index.any_above(vectors, vector, 0),
         }
     }
@@ -79,15 +75,8 @@ impl Layer {
         match self {
             Layer::Staircase { last: (x, _), .. } if *x < vector[0] => {}
             Layer::Staircase { steps, .. } => {
-                let level = steps.get(&vector[0]);
-                let after = steps.range((Excluded(vector[0]), Unbounded)).map(|(_, step)| step);
-                found.extend(
-                    level
-                        .into_iter()
-                        .chain(after)
-                        .take_while(|(y, _)| *y >= vector[1])
-                        .map(|&(_, id)| id),
-                );
+                let after = steps.range(vector[0]..).map(|(_, step)| step);
+                found.extend(after.take_while(|(y, _)| *y >= vector[1]).map(|&(_, id)| id));
             }
             Layer::Indexed(index) => index.below(vectors, vector, found),
         }

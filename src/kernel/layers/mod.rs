@@ -43,13 +43,8 @@ type Lifted = BinaryHeap<Reverse<(SmallVec<[Score; 4]>, PointId, u32)>>;
 impl Layers {
     /// No layers yet. Without `removals`, points deeper than `depth` are forgotten.
     pub fn new(depth: u32, removals: bool) -> Layers {
-        Layers {
-            depth: depth as usize,
-            layers: Vec::new(),
-            rows: Vec::new(),
-            places: Vec::new(),
-            deeper: removals.then(Box::default),
-        }
+        let (depth, deeper) = (depth as usize, removals.then(Box::default));
+        Layers { depth, layers: Vec::new(), rows: Vec::new(), places: Vec::new(), deeper }
     }
 
     /// The layer of a point, from 1, unless it is too deep.
@@ -112,11 +107,8 @@ impl Layers {
                 lifted.peek().is_none_or(|Reverse((other, ..))| vectors.get(id) < &other[..])
             };
             let arrival = arrivals.pop_if(arrival_first).map(|(_, id)| (id, None));
-            let Some((id, before)) =
-                arrival.or_else(|| lifted.pop().map(|Reverse((_, id, before))| (id, Some(before))))
-            else {
-                break;
-            };
+            let next_lifted = || lifted.pop().map(|Reverse((_, id, before))| (id, Some(before)));
+            let Some((id, before)) = arrival.or_else(next_lifted) else { break };
             let vector = vectors.get(id);
             let place = self.layers.partition_point(|layer| layer.dominates(vectors, vector));
             if before != Some(place as u32) {

@@ -128,11 +128,8 @@ impl Btg {
             for axis in first_axis..sizes.len() {
                 let (stride, next) = (strides[axis], start + strides[axis]);
                 // A dominated successor ends only its own branch; its siblings still need marking.
-                let open = stride > 1
-                    && self
-                        .status
-                        .get(next as usize)
-                        .is_some_and(|&status| status != Status::Dominated);
+                let status = self.status.get(next as usize);
+                let open = stride > 1 && status.is_some_and(|&status| status != Status::Dominated);
                 if open && start / stride % sizes[axis] + 1 < sizes[axis] {
                     starts.push((next, axis));
                 }
