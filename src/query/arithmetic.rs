@@ -4,6 +4,7 @@
 use smallvec::SmallVec;
 
 use super::function::Function;
+use crate::model::Value::Time;
 use crate::model::{Column, EXACT_WHOLE, Number, Score, Tick, Value, Values};
 
 /// The mean radius of the earth.
@@ -12,14 +13,7 @@ const EARTH_KM: f64 = 6371.0088;
 /// Applies a function of numbers.
 pub fn calculate(function: Function, arguments: &[Column]) -> Column {
     let rows = arguments[0].len();
-    let floats: Option<Vec<&[f64]>> = arguments
-        .iter()
-        .map(
-            |column| {
-                if let Values::Floats(floats) = &column.values { Some(&floats[..]) } else { None }
-            },
-        )
-        .collect();
+    let floats: Option<Vec<&[f64]>> = arguments.iter().map(Column::as_floats).collect();
     let (results, redone): (Vec<f64>, Vec<usize>) = match floats {
         Some(floats) => {
             let results = in_floats(function, &floats);
@@ -55,10 +49,9 @@ fn in_floats(function: Function, columns: &[&[f64]]) -> Vec<f64> {
         _ => {
             let mut arguments = vec![0.0; columns.len()];
             let result = |row: usize| {
-                arguments
-                    .iter_mut()
-                    .zip(columns)
-                    .for_each(|(argument, column)| *argument = column[row]);
+                for (argument, column) in arguments.iter_mut().zip(columns) {
+                    *argument = column[row];
+                }
                 float(function, &arguments)
             };
             (0..columns[0].len()).map(result).collect()
@@ -104,42 +97,30 @@ fn float(function: Function, arguments: &[f64]) -> f64 {
 
 /// The same for any values: missing ones, times, and whole numbers beyond a float.
 fn exactly(function: Function, values: &[Value]) -> Value<'static> {
-    let present = || {
-        values
-            .iter()
-            .filter_map(|value| Some((Score::lowest(value.number()?), value.without_text())))
-    };
+    let present = values.iter().filter_map(|value| Some((Score::lowest(value.number()?), value)));
+    let chosen = |(_, value): (Score, &Value)| value.without_text();
     let shifted = |tick: Tick, seconds: f64| {
-        Some(seconds * 1e9)
-            .filter(|nanoseconds| nanoseconds.abs() < 1e20)
-            .map_or(Value::Missing, |nanoseconds| Value::Time(tick + nanoseconds.round() as Tick))
+        let nanoseconds = seconds * 1e9;
+        (nanoseconds.abs() < 1e20).then(|| Time(tick + nanoseconds.round() as Tick))
     };
-    match (function, values) {
-        (Function::Least, _) => {
-            return present()
-                .min_by_key(|&(score, _)| score)
-                .map_or(Value::Missing, |(_, value)| value);
+    let result = match (function, values) {
+        (Function::Least, _) => present.min_by_key(|&(score, _)| score).map(chosen),
+        (Function::Greatest, _) => present.max_by_key(|&(score, _)| score).map(chosen),
+        (Function::Subtract, &[Time(a), Time(b)]) => {
+            Some(Value::Number(((a - b) as f64 / 1e9).into()))
         }
-        (Function::Greatest, _) => {
-            return present()
-                .max_by_key(|&(score, _)| score)
-                .map_or(Value::Missing, |(_, value)| value);
+        (Function::Subtract, &[Time(tick), Value::Number(by)]) => shifted(tick, -by.nearest),
+        (Function::Add, &[Time(tick), Value::Number(by)] | &[Value::Number(by), Time(tick)]) => {
+            shifted(tick, by.nearest)
         }
-        (Function::Subtract, &[Value::Time(a), Value::Time(b)]) => {
-            return Value::Number(((a - b) as f64 / 1e9).into());
-        }
-        (Function::Subtract, &[Value::Time(tick), Value::Number(seconds)]) => {
-            return shifted(tick, -seconds.nearest);
-        }
-        (
-            Function::Add,
-            &[Value::Time(tick), Value::Number(seconds)]
-            | &[Value::Number(seconds), Value::Time(tick)],
-        ) => return shifted(tick, seconds.nearest),
-        _ => {}
-    }
-    let whole =
-        |value: &Value| if let Value::Time(_) = value { None } else { value.number()?.as_whole() };
+        _ => of_numbers(function, values).map(Value::Number),
+    };
+    result.unwrap_or(Value::Missing)
+}
+
+/// Computes with whole numbers where the result is one of 64 bits, and otherwise with floats.
+fn of_numbers(function: Function, values: &[Value]) -> Option<Number> {
+    let whole = |value: &Value| if let Time(_) = value { None } else { value.number()?.as_whole() };
     let wholes: Option<SmallVec<[i128; 4]>> = values.iter().map(whole).collect();
     let exact = match (function, wholes.as_deref()) {
         (Function::Add, Some(&[a, b])) => Some(a + b),
@@ -149,10 +130,8 @@ fn exactly(function: Function, values: &[Value]) -> Value<'static> {
         (Function::Round | Function::Floor, Some(&[x] | &[x, 0..=i128::MAX])) => Some(x),
         _ => None,
     };
-    if let Some(exact) = exact.map(Number::whole).filter(|exact| exact.as_whole().is_some()) {
-        return Value::Number(exact);
-    }
-    let floats: Option<SmallVec<[f64; 4]>> = values.iter().map(|value| value.float()).collect();
-    let result = floats.map(|floats| float(function, &floats)).filter(|result| !result.is_nan());
-    result.map_or(Value::Missing, |result| Value::Number(result.into()))
+    exact.map(Number::whole).filter(|exact| exact.as_whole().is_some()).or_else(|| {
+        let floats: Option<SmallVec<[f64; 4]>> = values.iter().map(|value| value.float()).collect();
+        Some(float(function, &floats?)).filter(|result| !result.is_nan()).map(Number::from)
+    })
 }

@@ -1,42 +1,21 @@
 //! Parses the calls of functions and aggregates.
 
-use super::expression::{Aggregate, Expr, Kind, Operand};
+use super::expression::{Aggregate, Expr, Operand};
 use super::function::{FUNCTIONS, Function, REDUCTIONS};
-use super::parser::{Parsed, Parser};
+use super::parser::{Checked, Parsed, Parser};
 use super::scanner::Scanner;
 use crate::kernel::accumulator::Reduction;
 use crate::model::{Error, counted, nearest};
 
 impl Parser {
     pub(super) fn call(&mut self, scanner: &mut Scanner) -> Parsed {
-        let (start, name) = (scanner.start(), scanner.take(scanner.word().len()).to_lowercase());
-        let named = |usage: &'static str| usage.split('(').next().unwrap_or_default();
+        let (start, name) = (scanner.start(), scanner.take_word().to_lowercase());
         if let Some(&(_, reduction)) = REDUCTIONS.iter().find(|(known, _)| *known == name) {
             return self.aggregate((&name, reduction), scanner, start);
         }
-        let Some(&(usage, function, least, most)) =
-            FUNCTIONS.iter().find(|(usage, ..)| named(usage) == name)
-        else {
-            let names = FUNCTIONS
-                .iter()
-                .map(|(usage, ..)| named(usage))
-                .chain(REDUCTIONS.map(|(name, _)| name));
-            let label = match (&*name, nearest(&name, names)) {
-                ("each", _) => "each(…) stands only as a whole part of --by or --per".to_owned(),
-                ("mean" | "average", _) => "unknown function; did you mean avg?".to_owned(),
-("percentile", _) => "unknown function; did you mean quantile(x, 0.95)?".to_owned(),
-("now" | "today" | "current_date" | "current_timestamp", _) => "a result depends on the rows alone, so there is no such function; for recent rows use --window, for newer ones `time max`, or write a date, as in '2026-01-01'".to_owned(),
-                (_, _) if name.contains(['+', '-', '*', '/']) => {
-                    "an operator needs a space on each side".to_owned()
-                }
-                (_, Some(name)) => format!(
-                    "unknown function; did you mean {name}? An odd name of a field goes in double quotes"
-                ),
-                (_, None) => {
-                    "unknown function; an odd name of a field goes in double quotes".to_owned()
-                }
-            };
-            return Err(scanner.since(start, &label));
+        let known = FUNCTIONS.iter().find(|(usage, ..)| name_in(usage) == name);
+        let Some(&(usage, function, least, most)) = known else {
+            return Err(scanner.since(start, &unknown_function(&name)));
         };
         scanner.expect("(")?;
         let mut position = 0;
@@ -62,11 +41,7 @@ impl Parser {
             return Err(scanner.since(start, &format!("this has {given}; write {usage}")));
         }
         let call = Expr::Call(function, arguments);
-        if call
-            .branches()
-            .iter()
-            .any(|branch| matches!(branch.kind(), Kind::Number | Kind::Boolean))
-        {
+        if call.branches().iter().any(|branch| branch.kind().is_numeric()) {
             self.require_number(&call, scanner, start)?;
         }
         Ok(call)
@@ -76,7 +51,7 @@ impl Parser {
     fn arguments(
         &mut self,
         scanner: &mut Scanner,
-        mut check: impl FnMut(&mut Self, &Expr, &Scanner, usize) -> Result<(), Error>,
+        mut check: impl FnMut(&mut Self, &Expr, &Scanner, usize) -> Checked,
     ) -> Result<Vec<Expr>, Error> {
         if scanner.symbol(")") {
             return Ok(Vec::new());
@@ -139,15 +114,36 @@ argument.clone()
 (_, [argument]) => argument.clone(),
 _ => return Err(scanner.since(start, "an aggregate takes one argument; for values of one row, use least(a, b), greatest(a, b) or concat(a, b)")),
 };
-        let argument =
-            Operand { name: scanner.read_since(start).to_owned(), expr, is_named: false };
-        let known = self
-            .aggregates
-            .iter()
-            .position(|known| (known.reduction, &known.argument) == (reduction, &argument));
+        let argument = Operand::new(scanner.read_since(start), expr);
+        let is_same =
+            |known: &Aggregate| known.reduction == reduction && known.argument == argument;
+        let known = self.aggregates.iter().position(is_same);
         if known.is_none() {
             self.aggregates.push(Aggregate { reduction, argument, is_numeric });
         }
         Ok(Expr::Field(known.unwrap_or(self.aggregates.len() - 1)))
+    }
+}
+
+/// The name of a function: `round` of the usage `round(x)`.
+fn name_in(usage: &str) -> &str {
+    usage.split('(').next().unwrap_or_default()
+}
+
+/// What to say of a call of `name`, which is no function.
+fn unknown_function(name: &str) -> String {
+    let functions = FUNCTIONS.iter().map(|(usage, ..)| name_in(usage));
+    match (name, nearest(name, functions.chain(REDUCTIONS.map(|(name, _)| name)))) {
+        ("each", _) => "each(…) stands only as a whole part of --by or --per".to_owned(),
+        ("mean" | "average", _) => "unknown function; did you mean avg?".to_owned(),
+        ("percentile", _) => "unknown function; did you mean quantile(x, 0.95)?".to_owned(),
+        ("now" | "today" | "current_date" | "current_timestamp", _) => "a result depends on the rows alone, so there is no such function; for recent rows use --window, for newer ones `time max`, or write a date, as in '2026-01-01'".to_owned(),
+        _ if name.contains(['+', '-', '*', '/']) => {
+            "an operator needs a space on each side".to_owned()
+        }
+        (_, Some(name)) => format!(
+            "unknown function; did you mean {name}? An odd name of a field goes in double quotes"
+        ),
+        (_, None) => "unknown function; an odd name of a field goes in double quotes".to_owned(),
     }
 }

@@ -114,10 +114,8 @@ pub fn compare(
             (list @ [LIST_MARK, ..], value) => {
                 let field = value.err().map_or(COMPUTED, |(field, _)| field);
                 let read = |text| spelling.read(text, wanted).map_err(|why| (field, why));
-                settle(
-                    accepts != UNEQUAL,
-                    elements(list).map(|text| compare(row, text.trim_ascii(), read(text))),
-                )
+                let tests = elements(list).map(|text| compare(row, text.trim_ascii(), read(text)));
+                settle(accepts != UNEQUAL, tests)
             }
             (text, value) => compare(row, text, value),
         }

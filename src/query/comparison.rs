@@ -2,7 +2,7 @@
 
 use super::measures::{Measures, Tolerance, volume};
 use crate::kernel::indicators::{Tree, excess};
-use crate::model::{Decimal, Error, Interrupt, Number, Ranked, Row};
+use crate::model::{Decimal, Error, Interrupt, Number, Ranked, Row, SECOND};
 
 /// The skyline of one key in one input.
 pub struct Side<'a> {
@@ -24,14 +24,12 @@ pub struct Comparison<'a> {
 /// How far a row stays from covering another, as a share of a preference's range; its position; and the preferences in which it fails.
 pub type Nearest = (f64, usize, Vec<usize>);
 
+/// The worst cost that covers another: as a float, and exactly unless the tolerance adds nothing.
+type Limit = (f64, Option<Decimal>);
+
 fn exact(cost: Number) -> Option<Decimal> {
-    match cost.is_time() {
-        true => Some(Decimal::new(
-            cost.nearest as i128 * 1_000_000_000 + i128::from(cost.remainder),
-            -9,
-        )),
-        false => Decimal::from_number(cost),
-    }
+    let nanoseconds = || cost.nearest as i128 * SECOND + i128::from(cost.remainder);
+    if cost.is_time() { Some(Decimal::new(nanoseconds(), -9)) } else { Decimal::from_number(cost) }
 }
 
 /// Rounded once, so that it keeps the order of the exact costs.
@@ -39,8 +37,7 @@ fn rounded(cost: Number) -> f64 {
     if cost.is_time() { exact(cost).map_or(0.0, Decimal::to_f64) } else { cost.nearest }
 }
 
-/// The worst cost that covers `cost`, as a float, and exactly unless the tolerance adds nothing.
-fn limit(cost: Number, tolerance: Tolerance) -> (f64, Option<Decimal>) {
+fn limit(cost: Number, tolerance: Tolerance) -> Limit {
     let (Tolerance::Amount(size) | Tolerance::Share(size)) = tolerance;
     let widened = |own: Decimal| {
         let magnitude = if own.is_negative() { own.negated() } else { own };
@@ -57,16 +54,13 @@ fn limit(cost: Number, tolerance: Tolerance) -> (f64, Option<Decimal>) {
 }
 
 /// Whether `other` is within the `limit` of `cost`.
-fn is_within(other: Number, cost: Number, limit: (f64, Option<Decimal>)) -> bool {
-    match rounded(other) {
-        float if float != limit.0 => float < limit.0,
-        _ if other == cost => true,
-        _ => limit
-            .1
-            .or_else(|| exact(cost))
-            .zip(exact(other))
-            .is_none_or(|(limit, other)| !limit.minus(other).is_negative()),
+fn is_within(other: Number, cost: Number, (rough, limit): Limit) -> bool {
+    let float = rounded(other);
+    if float != rough {
+        return float < rough;
     }
+    let margin = || Some(limit.or_else(|| exact(cost))?.minus(exact(other)?));
+    other == cost || !margin().is_some_and(Decimal::is_negative)
 }
 
 impl<'a> Comparison<'a> {
@@ -77,9 +71,8 @@ impl<'a> Comparison<'a> {
             let costs: Vec<Number> =
                 rows.iter().flat_map(|row| measures.costs(row.scores())).collect();
             let floats = Vec::from_iter(costs.iter().copied().map(rounded));
-            for (&float, axis) in
-                floats.iter().zip((0..width).cycle()).filter(|(float, _)| float.is_finite())
-            {
+            let on_axes = floats.iter().zip((0..width).cycle());
+            for (&float, axis) in on_axes.filter(|(float, _)| float.is_finite()) {
                 ranges[axis] = (ranges[axis].0.min(float), ranges[axis].1.max(float));
             }
             Side { rows, tree: Tree::new(&floats, width), costs }
@@ -93,12 +86,9 @@ impl<'a> Comparison<'a> {
         &self.sides[side].costs[row * self.ranges.len()..][..self.ranges.len()]
     }
 
-    fn limits(&self, side: usize, row: usize) -> smallvec::SmallVec<[(f64, Option<Decimal>); 8]> {
-        self.costs(side, row)
-            .iter()
-            .zip(&self.measures.tolerances)
-            .map(|(&cost, &tolerance)| limit(cost, tolerance))
-            .collect()
+    fn limits(&self, side: usize, row: usize) -> smallvec::SmallVec<[Limit; 8]> {
+        let costs = self.costs(side, row).iter().zip(&self.measures.tolerances);
+        costs.map(|(&cost, &tolerance)| limit(cost, tolerance)).collect()
     }
 
     /// The preferences in which the row `other` of the other side fails to cover `row`.
@@ -106,7 +96,7 @@ impl<'a> Comparison<'a> {
         &self,
         (side, row): (usize, usize),
         other: usize,
-        limits: &[(f64, Option<Decimal>)],
+        limits: &[Limit],
     ) -> impl Iterator<Item = usize> {
         let (own, others) = (self.costs(side, row), self.costs(1 - side, other));
         (0..own.len()).filter(move |&axis| !is_within(others[axis], own[axis], limits[axis]))
@@ -115,17 +105,13 @@ impl<'a> Comparison<'a> {
     fn find_uncovered(&self, side: usize) -> Vec<usize> {
         let is_uncovered = |&row: &usize| {
             let limits = self.limits(side, row);
-            let covers = |point: &[f64], other: Option<usize>| {
-                point.iter().zip(&limits).all(|(value, limit)| *value <= limit.0)
-                    && other.is_none_or(|other| {
-                        self.failures((side, row), other, &limits).next().is_none()
-                    })
+            let covers = |other| self.failures((side, row), other, &limits).next().is_none();
+            let cost = |point: &[f64], other: Option<usize>| {
+                let may_cover = point.iter().zip(&limits).all(|(value, limit)| *value <= limit.0);
+                if may_cover && other.is_none_or(covers) { 0.0 } else { f64::INFINITY }
             };
-            self.sides[1 - side]
-                .tree
-                .least(0.0, |point, other| if covers(point, other) { 0.0 } else { f64::INFINITY })
-                .1
-                .is_none()
+            let (_, cover) = self.sides[1 - side].tree.least(0.0, cost);
+            cover.is_none()
         };
         // Neighbours search the same nodes.
         let mut rows: Vec<usize> =
@@ -147,11 +133,10 @@ impl<'a> Comparison<'a> {
     pub fn nearest(&self, lost: usize) -> Option<Nearest> {
         let limits = self.limits(0, lost);
         let shortfall = |point: &[f64], _| {
-            let shares = point.iter().zip(&limits).zip(&self.ranges).map(
-                |((&value, limit), (best, worst))| {
-                    excess(value, limit.0) / (worst - best).max(f64::MIN_POSITIVE)
-                },
-            );
+            let excesses = point.iter().zip(&limits).map(|(&value, limit)| excess(value, limit.0));
+            let widths =
+                self.ranges.iter().map(|(best, worst)| (worst - best).max(f64::MIN_POSITIVE));
+            let shares = excesses.zip(widths).map(|(excess, width)| excess / width);
             shares.fold(f64::MIN, f64::max).min(f64::MAX)
         };
         let (share, row) = self.sides[1].tree.least(f64::NEG_INFINITY, shortfall);
@@ -162,16 +147,13 @@ impl<'a> Comparison<'a> {
         let beyond = |&(best, worst): &(f64, f64)| {
             Number::from(worst + if worst > best { (worst - best) / 10.0 } else { 1.0 })
         };
-        let reference = self
-            .measures
-            .reference
-            .clone()
-            .unwrap_or_else(|| self.ranges.iter().map(beyond).collect());
-        let [old, new] = self
-            .sides
-            .each_ref()
-            .map(|side| side.costs.chunks(reference.len()).map(|costs| costs.iter().copied()));
-        Ok([volume(old, &reference, interrupt)?, volume(new, &reference, interrupt)?])
+        let given = self.measures.reference.clone();
+        let reference = given.unwrap_or_else(|| self.ranges.iter().map(beyond).collect());
+        let of = |side: &Side| {
+            let costs = side.costs.chunks(reference.len()).map(|costs| costs.iter().copied());
+            volume(costs, &reference, interrupt)
+        };
+        Ok([of(&self.sides[0])?, of(&self.sides[1])?])
     }
 
     /// The additive epsilon and IGD+ of the new side against the old, unless one is empty.

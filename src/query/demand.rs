@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use super::compare::truth;
@@ -11,7 +12,7 @@ use super::field::{Field, Fields, Mention};
 use super::schema::{Schema, Timing};
 use super::scored::ScoredBatch;
 use super::units::Literal;
-use crate::model::{AsIs, Batch, Cells, Column, RowStatus, Spelling, Type};
+use crate::model::{AsIs, Batch, RowStatus, Spelling, TextCells, Type};
 
 pub use super::schema::FILE_FIELD;
 
@@ -70,33 +71,24 @@ pub struct Asked {
 impl Asked {
     /// Takes in a query. The fields of its own demand have these `places`.
     pub fn add(&mut self, schema: &Schema, places: &[usize]) {
-        let (own, all) = (Demand::of(schema), |fields: &[usize]| {
-            Vec::from_iter(fields.iter().map(|&field| places[field]))
-        });
+        let own = Demand::of(schema);
+        let all = |fields: &[usize]| Vec::from_iter(fields.iter().map(|&field| places[field]));
         self.read.extend(&places[..schema.fields.len()]);
-        self.named.extend(
-            places
-                .iter()
-                .zip(&own.fields.mentions)
-                .filter(|(_, mention)| !mention.is_ambiguous)
-                .map(|(place, _)| place),
-        );
+        let mentions = places.iter().zip(&own.fields.mentions);
+        self.named.extend(mentions.filter(|(_, it)| !it.is_ambiguous).map(|(place, _)| place));
         self.needed.extend(all(&own.needed(&[])));
         self.ranked.extend(all(&own.ranked));
         self.deciding.extend(all(&schema.deciding_fields()));
-        self.numbers.extend(schema.measures().into_iter().filter_map(|expr| {
-            if let Expr::Field(field) = *expr { Some(places[field]) } else { None }
-        }));
+        self.numbers.extend(schema.measures().iter().filter_map(|it| Some(places[it.field()?])));
         self.measures.extend(own.measures.iter().map(|fields| all(fields)));
         self.computed.extend(all(&own.computed));
         self.indexed.extend(own.indexed.iter().map(|&(field, list)| (places[field], places[list])));
         for literal in &own.fields.literals {
             let literal = Literal { field: places[literal.field], ..literal.clone() };
-            if !self
-                .literals
-                .iter()
-                .any(|known| known.field == literal.field && known.evidence() == literal.evidence())
-            {
+            let is_alike = |known: &Literal| {
+                known.field == literal.field && known.evidence() == literal.evidence()
+            };
+            if !self.literals.iter().any(is_alike) {
                 self.literals.push(literal);
             }
         }
@@ -105,25 +97,15 @@ impl Asked {
 
 impl Demand {
     pub fn of(schema: &Schema) -> Demand {
-        let reads = |expr: &Expr| {
-            let mut fields = Vec::new();
-            expr.reads(&[], &mut fields);
-            fields
-        };
         let query = &schema.query;
-        let is_ranked = |&field: &usize| {
-            let mut numeric = query.preferences.iter().filter(|preference| !preference.is_list());
-            numeric.any(|preference| query.operands[preference.operand].expr == Expr::Field(field))
-        };
+        let is_ranked = |&field: &usize| query.numbers().any(|expr| expr.field() == Some(field));
         let (mut fields, mut replacing) = (schema.fields.clone(), Vec::new());
-        let lists = schema
-            .fields
-            .iter()
-            .enumerate()
-            .filter_map(|(position, field)| Some((position, field.split_list()?.0)));
-        let indexed = lists
-            .map(|(position, list)| (position, fields.intern(list, Mention::default())))
-            .collect();
+        let mut indexed = Vec::new();
+        for (position, field) in schema.fields.iter().enumerate() {
+            if let Some((list, _)) = field.split_list() {
+                indexed.push((position, fields.intern(list, Mention::default())));
+            }
+        }
         schema.latest_by.iter().for_each(|key| key.reads(&[], &mut replacing));
         // A key from a table is found by the row's own.
         for lookup in schema.lookups.iter().rev() {
@@ -137,14 +119,8 @@ impl Demand {
             indexed,
             ranked: (0..query.fields.len()).collect(),
             asked: Arc::default(),
-            measures: schema.measures().into_iter().map(reads).collect(),
-            shown: schema
-                .selection
-                .fields
-                .iter()
-                .copied()
-                .filter(|field| !is_ranked(field))
-                .collect(),
+            measures: schema.measures().into_iter().map(|expr| expr.fields(&[])).collect(),
+            shown: schema.selection.fields.iter().copied().filter(|it| !is_ranked(it)).collect(),
             computed: computed(schema),
             id: schema.id.field(),
             latest_by: schema.latest_by.as_ref().and_then(|key| key.field()),
@@ -165,9 +141,7 @@ impl Demand {
         }
         let mut demand = self.clone();
         for field in &asked.fields {
-            demand
-                .fields
-                .intern(field.clone(), Mention { is_ambiguous: true, ..Mention::default() });
+            demand.fields.intern(field.clone(), Mention::AMBIGUOUS);
         }
         asked.named.iter().for_each(|&field| demand.fields.mentions[field].is_ambiguous = false);
         add(&mut demand.fields.literals, &asked.literals);
@@ -212,11 +186,10 @@ impl Demand {
     /// Whether `--where` leaves out every row that has this `text` in a `field`, whatever else it has.
     pub fn rules_out(&self, field: usize, text: &[u8], spelling: &Spelling) -> bool {
         let has = vec![true; self.fields.len()];
-        let evaluator =
-            Evaluator { cells: &OneText(text, spelling), rows: 1, has: &has, units: None };
+        let cells = TextCells::of_row(repeat_n(text, has.len()), spelling.clone());
+        let evaluator = Evaluator { cells: &cells, rows: 1, has: &has, units: None };
         self.asker.conjuncts().iter().any(|part| {
-            let mut fields = Vec::new();
-            part.reads(&[], &mut fields);
+            let fields = part.fields(&[]);
             !fields.is_empty()
                 && fields.iter().all(|&read| read == field)
                 && truth(&evaluator.column(part, Type::Number), 0)
@@ -259,40 +232,20 @@ impl Demand {
     }
 }
 
-/// A row that has the same text in every field.
-struct OneText<'a>(&'a [u8], &'a Spelling);
-
-impl Cells for OneText<'_> {
-    fn column(&self, field: usize, wanted: Type) -> Column {
-        self.1.column(1, (field, wanted), |_| self.0)
-    }
-
-    fn text(&self, _: usize, _: usize) -> &[u8] {
-        self.0
-    }
-
-    fn spelling(&self) -> &Spelling {
-        self.1
-    }
-}
-
 fn computed(schema: &Schema) -> Vec<usize> {
     fn add(expr: &Expr, in_call: bool, fields: &mut Vec<usize>) {
-        if let (&Expr::Field(field), true) = (expr, in_call) {
-            fields.push(field);
-        }
+        fields.extend(expr.field().filter(|_| in_call));
         let in_call = in_call || matches!(expr, Expr::Call(..));
         expr.parts().iter().for_each(|part| add(part, in_call, fields));
     }
-    let (mut fields, entities) = (schema.selection.fields.clone(), schema.entities.as_ref());
-    let per = entities.map(|entities| &entities.per);
-    let keys = [schema.key.as_ref(), per, Some(&schema.id), schema.latest_by.as_ref()];
+    let mut fields = schema.selection.fields.clone();
+    let keys = [schema.key.as_ref(), schema.per(), Some(&schema.id), schema.latest_by.as_ref()];
     let keys = keys.into_iter().flatten().map(|key| &key.operand.expr);
-    let operands = schema.query.operands.iter().filter(|_| entities.is_none());
+    let operands = schema.query.operands.iter().filter(|_| schema.entities.is_none());
     for expr in keys.chain(&schema.condition).chain(operands.map(|operand| &operand.expr)) {
         add(expr, false, &mut fields);
     }
-    for aggregate in entities.into_iter().flat_map(|entities| &entities.aggregates) {
+    for aggregate in schema.aggregates() {
         add(&aggregate.argument.expr, true, &mut fields);
     }
     fields

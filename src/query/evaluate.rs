@@ -3,6 +3,7 @@
 //! A value that cannot be read travels as a gap in its column, and counts only if the result
 //! depends on it. So `kind = 'a' and x > 3` does not mind what other kinds have in `x`.
 
+use std::cell::LazyCell;
 use std::rc::Rc;
 
 use super::arithmetic::calculate;
@@ -29,31 +30,22 @@ pub struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     pub fn of(batch: &'a Batch) -> Evaluator<'a> {
-        Evaluator {
-            cells: &*batch.cells,
-            rows: batch.counts.rows as usize,
-            has: &batch.counts.present,
-            units: None,
-        }
+        let (rows, has) = (batch.counts.rows as usize, &batch.counts.present);
+        Evaluator { cells: &*batch.cells, rows, has, units: None }
     }
 
     /// The values of `expr`, as the type `wanted`.
     pub fn column(self, expr: &Expr, wanted: Type) -> Column {
         let (expr, rows) = (&*expr.resolved(self.has), self.rows);
-        let all = |parts: &[Expr], wanted| -> Vec<Column> {
-            parts.iter().map(|part| self.column(part, wanted)).collect()
-        };
         match expr {
             Expr::Field(field) => {
                 let column = self.cells.column(*field, wanted);
-                let is_numeric = matches!(wanted, Type::Number | Type::Decimal);
-                self.units
-                    .filter(|_| is_numeric)
-                    .into_iter()
-                    .for_each(|units| units.note(*field, &column));
+                if let (Some(units), Type::Number | Type::Decimal) = (self.units, wanted) {
+                    units.note(*field, &column);
+                }
                 column
             }
-            _ if wanted.is_text() && matches!(expr.kind(), Kind::Number | Kind::Boolean) => {
+            _ if wanted.is_text() && expr.kind().is_numeric() => {
                 let numbers = self.column(expr, Type::Number);
                 Column::from_fn(rows, wanted, |row| numbers.get(row))
             }
@@ -65,112 +57,20 @@ impl<'a> Evaluator<'a> {
             Expr::Text(_, Some(tick)) if !wanted.is_text() => {
                 Column::new(Values::Times(vec![*tick; rows]))
             }
-            Expr::Text(text, None)
-                if !wanted.is_text()
-                    && let Some(column) = self.literal(text, None) =>
-            {
-                column
-            }
-            Expr::Text(text, _) => Column::new(Values::Texts(
-                Rc::new(text.clone().into()),
-                vec![Span::new(0, text.len()); rows],
-            )),
-            Expr::Call(Function::If, parts) => {
-                // The branches may be what converts between units.
-                let branch = |part| self.unlogged().column(part, narrowed(wanted));
-                let (condition, branches) =
-                    (self.column(&parts[0], Type::Number), [&parts[1], &parts[2]].map(branch));
-                Column::from_fn(rows, wanted, |row| {
-                    branches[usize::from(truth(&condition, row)? != Some(true))].get(row)
+            Expr::Text(text, _) => {
+                let quantity = (!wanted.is_text()).then(|| self.literal(text, None)).flatten();
+                quantity.unwrap_or_else(|| {
+                    let spans = vec![Span::new(0, text.len()); rows];
+                    Column::new(Values::Texts(Rc::new(text.clone().into()), spans))
                 })
-            }
-            Expr::Call(Function::Coalesce, parts) => {
-                let parts =
-                    all(parts, if wanted.is_text() { Type::Presence } else { narrowed(wanted) });
-                let first = |row| {
-                    parts
-                        .iter()
-                        .map(|part| part.get(row))
-                        .find(|value| !matches!(value, Ok(Value::Missing)))
-                };
-                Column::from_fn(rows, wanted, |row| first(row).unwrap_or(Ok(Value::Missing)))
-            }
-            Expr::Call(
-                function @ (Function::Length
-                | Function::Lower
-                | Function::Fold
-                | Function::Contains),
-                parts,
-            ) => self.of_texts(*function, &parts[0], &all(parts, Type::Text)),
-            Expr::Call(Function::WithUnit, parts) => {
-                let (numbers, units) =
-                    (self.column(&parts[0], Type::Number), self.column(&parts[1], Type::Presence));
-                let field = if let Expr::Field(field) = parts[1] { field } else { COMPUTED };
-                Column::from_fn(rows, Type::Number, |row| {
-                    match (numbers.get(row)?.number(), units.get(row)?) {
-                        (Some(number), Value::Text(unit)) => Ok(Value::Number(
-                            Scale::of(unit).ok_or((field, Problem::NotUnit))?.apply(number),
-                        )),
-                        _ => Ok(Value::Missing),
-                    }
-                })
-            }
-            Expr::Call(Function::OfList(reduction), parts) => {
-                let field = if let Expr::Field(field) = *parts[0].resolved(self.has) {
-                    field
-                } else {
-                    COMPUTED
-                };
-                reduce(
-                    *reduction,
-                    &self.column(&parts[0], Type::Text),
-                    field,
-                    &self.cells.spelling().of_field(field),
-                )
             }
             Expr::Call(Function::Concat | Function::SplitPart, _) if !wanted.is_text() => {
-                let texts = self.column(expr, Type::Text);
-                let mut values =
-                    self.cells.spelling().column(rows, (COMPUTED, wanted), |row| texts.text(row));
+                let (texts, spelling) = (self.column(expr, Type::Text), self.cells.spelling());
+                let mut values = spelling.column(rows, (COMPUTED, wanted), |row| texts.text(row));
                 texts.gaps().for_each(|row| values.set(row, texts.get(row)));
                 values
             }
-            Expr::Call(Function::Concat, parts) => {
-                let parts = all(parts, Type::Text);
-                Column::from_texts(rows, |row, out| {
-                    parts.iter().try_for_each(|part| {
-                        part.get(row).map(|value| match value.text() {
-                            list @ [LIST_MARK, ..] => out.extend(display(list).bytes()),
-                            text => out.extend_from_slice(text),
-                        })
-                    })
-                })
-            }
-            Expr::Call(Function::SplitPart, parts) => {
-                let (texts, places) =
-                    (all(&parts[..2], Type::Text), self.column(&parts[2], Type::Number));
-                Column::from_texts(rows, |row, out| {
-                    let (text, separator) = (
-                        display(texts[0].get(row)?.text()),
-                        String::from_utf8_lossy(texts[1].get(row)?.text()),
-                    );
-                    let place = places.get(row)?.float().filter(|place| {
-                        *place >= 1.0 && place.fract() == 0.0 && !separator.is_empty()
-                    });
-                    out.extend(
-                        place
-                            .and_then(|place| text.split(&*separator).nth(place as usize - 1))
-                            .unwrap_or_default()
-                            .bytes(),
-                    );
-                    Ok(())
-                })
-            }
-            Expr::Call(Function::IfTrue, parts) => {
-                let condition = self.column(&parts[0], Type::Number);
-                truths(rows, |row| Ok(truth(&condition, row)?.filter(|&truth| truth)))
-            }
-            Expr::Call(function, parts) => calculate(*function, &all(parts, Type::Number)),
+            Expr::Call(function, parts) => self.call(*function, parts, wanted),
             Expr::Compare(accepts, parts) => self.comparisons(*accepts, parts),
             Expr::Join(settled_by, parts) => {
                 join(*settled_by, parts.iter().map(|part| self.column(part, Type::Number)))
@@ -183,6 +83,56 @@ impl<'a> Evaluator<'a> {
                 let inner = self.column(inner, presence(inner));
                 truths(rows, |row| Ok(Some(matches!(inner.get(row)?, Value::Missing))))
             }
+        }
+    }
+
+    fn call(self, function: Function, parts: &[Expr], wanted: Type) -> Column {
+        let all = |wanted| Vec::from_iter(parts.iter().map(|part| self.column(part, wanted)));
+        let number = |at: usize| self.column(&parts[at], Type::Number);
+        let text = |at: usize| self.column(&parts[at], Type::Text);
+        match function {
+            Function::If => {
+                // The branches may be what converts between units.
+                let branch = |at: usize| self.unlogged().column(&parts[at], narrowed(wanted));
+                let (condition, branches) = (number(0), [1, 2].map(branch));
+                Column::from_fn(self.rows, wanted, |row| {
+                    branches[usize::from(truth(&condition, row)? != Some(true))].get(row)
+                })
+            }
+            Function::Coalesce => {
+                let parts = all(if wanted.is_text() { Type::Presence } else { narrowed(wanted) });
+                Column::from_fn(self.rows, wanted, |row| {
+                    let mut values = parts.iter().map(|part| part.get(row));
+                    let first = values.find(|value| !matches!(value, Ok(Value::Missing)));
+                    first.unwrap_or(Ok(Value::Missing))
+                })
+            }
+            Function::Lower => map_pieces(self.rows, &text(0), |piece, out| {
+                out.extend_from_slice(String::from_utf8_lossy(piece).to_lowercase().as_bytes())
+            }),
+            Function::Fold => map_pieces(self.rows, &text(0), fold),
+            Function::Length => self.length(&parts[0], &text(0)),
+            Function::Contains => self.contains(&parts[0], &text(0), &text(1)),
+            Function::WithUnit => {
+                let (numbers, units) = (number(0), self.column(&parts[1], Type::Presence));
+                Column::from_fn(self.rows, Type::Number, |row| {
+                    let pair = (numbers.get(row)?.number(), units.get(row)?);
+                    let (Some(number), Value::Text(unit)) = pair else { return Ok(Value::Missing) };
+                    let scale = Scale::of(unit).ok_or((parts[1].origin(), Problem::NotUnit))?;
+                    Ok(Value::Number(scale.apply(number)))
+                })
+            }
+            Function::OfList(reduction) => {
+                let field = parts[0].resolved(self.has).origin();
+                reduce(reduction, &text(0), field, &self.cells.spelling().of_field(field))
+            }
+            Function::Concat => concat(self.rows, &all(Type::Text)),
+            Function::SplitPart => split_part(self.rows, &text(0), &text(1), &number(2)),
+            Function::IfTrue => {
+                let condition = number(0);
+                truths(self.rows, |row| Ok(truth(&condition, row)?.filter(|&truth| truth)))
+            }
+            _ => calculate(function, &all(Type::Number)),
         }
     }
 
@@ -203,13 +153,10 @@ impl<'a> Evaluator<'a> {
         Evaluator { units: None, ..self }
     }
 
-    /// A column of the quantity that `text` spells beside `other`, if it spells one.
-    fn literal(self, text: &str, other: Option<&Expr>) -> Option<Column> {
-        let spelling = match other {
-            Some(&Expr::Field(field)) => self.cells.spelling().of_field(field),
-            _ => Spelling::default(),
-        };
-        let (value, affix) = spelling.literal(text)?;
+    /// A column of the quantity that `text` spells beside a `field`, if it spells one.
+    fn literal(self, text: &str, field: Option<usize>) -> Option<Column> {
+        let spelling = field.map(|field| self.cells.spelling().of_field(field));
+        let (value, affix) = spelling.unwrap_or_default().literal(text)?;
         let mut column =
             Column::from_fn(self.rows, Type::Number, |_| Ok(Value::Number(value.to_number())));
         column.set_unit(0..self.rows, &affix.unit);
@@ -219,28 +166,25 @@ impl<'a> Evaluator<'a> {
     fn comparisons(self, accepts: Accepts, parts: &[Expr]) -> Column {
         let left = &*parts[0].resolved(self.has);
         // The left side is read once in each way, however long the list after `in` is.
-        let read = [
-            (self, Type::Number),
-            (self.unlogged(), Type::Number),
-            (self, Type::Time),
-            (self, Type::Text),
-        ]
-        .map(|(rows, wanted)| std::cell::LazyCell::new(move || rows.compared(left, wanted)));
+        let read = |rows: Self, wanted| LazyCell::new(move || rows.compared(left, wanted));
+        let (numbers, unlogged) = (read(self, Type::Number), read(self.unlogged(), Type::Number));
+        let (times, texts) = (read(self, Type::Time), read(self, Type::Text));
         let comparison = |right: &Expr| {
             let right = &*right.resolved(self.has);
             let (wanted, or_as_text) = self.compared_as(accepts, [left, right]);
             let rows = if or_as_text { self.unlogged() } else { self };
-            let literal = |side: &Expr, other| match side {
-                Expr::Text(text, None) if wanted == Type::Number => self.literal(text, Some(other)),
+            let literal = |side: &Expr, other: &Expr| match side {
+                Expr::Text(text, None) if wanted == Type::Number => {
+                    self.literal(text, other.field())
+                }
                 _ => None,
             };
             let own = literal(left, right);
-            let values = own.as_ref().unwrap_or_else(|| {
-                &read[match wanted {
-                    Type::Number => usize::from(or_as_text),
-                    Type::Time => 2,
-                    _ => 3,
-                }]
+            let values = own.as_ref().unwrap_or_else(|| match wanted {
+                Type::Number if or_as_text => &unlogged,
+                Type::Number => &numbers,
+                Type::Time => &times,
+                _ => &texts,
             });
             let needs_texts = or_as_text
                 || wanted == Type::Text
@@ -248,7 +192,7 @@ impl<'a> Evaluator<'a> {
             let others = literal(right, left).unwrap_or_else(|| rows.compared(right, wanted));
             let other_texts = or_as_text.then(|| self.column(right, Type::Text));
             let sides = [
-                self.side(left, values, needs_texts.then(|| &*read[3])),
+                self.side(left, values, needs_texts.then(|| &*texts)),
                 self.side(right, &others, other_texts.as_ref()),
             ];
             compare(accepts, sides, wanted, or_as_text, self.cells.spelling())
@@ -278,17 +222,12 @@ impl<'a> Evaluator<'a> {
     }
 
     fn side<'c>(self, expr: &Expr, values: &'c Column, texts: Option<&'c Column>) -> Side<'c> {
-        let field = if let Expr::Field(field) = *expr { field } else { COMPUTED };
-        Side { values, texts, field, holds: self.holds(expr) }
+        Side { values, texts, field: expr.origin(), holds: self.holds(expr) }
     }
 
     /// What the start of the input has shown `expr` to hold, if it is a field.
     pub fn holds(self, expr: &Expr) -> Holds {
-        if let Expr::Field(field) = *expr {
-            self.cells.spelling().of_field(field).holds
-        } else {
-            Holds::Unknown
-        }
+        expr.field().map_or(Holds::Unknown, |field| self.cells.spelling().of_field(field).holds)
     }
 
     /// The type as which two sides compare, and whether they do so as texts where that fails.
@@ -298,9 +237,7 @@ impl<'a> Evaluator<'a> {
             if let Expr::Text(text, time) = side { Some((text, time)) } else { None }
         });
         match text.filter(|_| kinds.contains(&Kind::Any)) {
-            _ if kinds.iter().any(|kind| matches!(kind, Kind::Number | Kind::Boolean)) => {
-                (Type::Number, false)
-            }
+            _ if kinds.iter().any(|kind| kind.is_numeric()) => (Type::Number, false),
             _ if kinds == [Kind::Any; 2] => (Type::Number, true),
             Some((text, Some(_))) => (
                 Type::Time,
@@ -313,46 +250,31 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// `length`, `lower`, `fold` or `contains`, of which `subject` is the first argument.
-    fn of_texts(self, function: Function, subject: &Expr, texts: &[Column]) -> Column {
-        let (is_list, characters) =
-            (|text: &[u8]| text.first() == Some(&LIST_MARK), String::from_utf8_lossy);
-        match function {
-            Function::Lower | Function::Fold => Column::from_texts(self.rows, |row, out| {
-                for (index, piece) in
-                    texts[0].get(row)?.text().split(|&byte| byte == LIST_MARK).enumerate()
-                {
-                    if index > 0 {
-                        out.push(LIST_MARK);
-                    }
-                    match function {
-                        Function::Fold => fold(piece, out),
-                        _ => out.extend_from_slice(characters(piece).to_lowercase().as_bytes()),
-                    }
+    /// The number of elements or characters in each of the `texts` of `subject`.
+    fn length(self, subject: &Expr, texts: &Column) -> Column {
+        Column::from_fn(self.rows, Type::Number, |row| {
+            let length = match texts.get(row)? {
+                Value::Text(list @ [LIST_MARK, ..]) => Some(elements(list).count()),
+                Value::Text(text) => Some(String::from_utf8_lossy(text).chars().count()),
+                _ => self.is_empty_list(subject, row).then_some(0),
+            };
+            Ok(length.map_or(Value::Missing, |length| Value::Number(length.into())))
+        })
+    }
+
+    fn contains(self, subject: &Expr, texts: &Column, parts: &Column) -> Column {
+        truths(self.rows, |row| {
+            let (text, Value::Text(part)) = (texts.get(row)?, parts.get(row)?) else {
+                return Ok(None);
+            };
+            Ok(match text {
+                Value::Text(list @ [LIST_MARK, ..]) => {
+                    Some(elements(list).any(|element| element.trim_ascii() == part))
                 }
-                Ok(())
-            }),
-            Function::Length => Column::from_fn(self.rows, Type::Number, |row| {
-                let length = match texts[0].get(row)? {
-                    Value::Text(list) if is_list(list) => Some(elements(list).count()),
-                    Value::Text(text) => Some(characters(text).chars().count()),
-                    _ => self.is_empty_list(subject, row).then_some(0),
-                };
-                Ok(length.map_or(Value::Missing, |length| Value::Number(length.into())))
-            }),
-            _ => truths(self.rows, |row| {
-                Ok(match (texts[0].get(row)?, texts[1].get(row)?) {
-                    (Value::Text(list), Value::Text(part)) if is_list(list) => {
-                        Some(elements(list).any(|element| element.trim_ascii() == part))
-                    }
-                    (Value::Text(text), Value::Text(part)) => {
-                        Some(memchr::memmem::find(text, part).is_some())
-                    }
-                    (_, Value::Text(_)) => self.is_empty_list(subject, row).then_some(false),
-                    _ => None,
-                })
-            }),
-        }
+                Value::Text(text) => Some(memchr::memmem::find(text, part).is_some()),
+                _ => self.is_empty_list(subject, row).then_some(false),
+            })
+        })
     }
 
     /// An empty list is missing, but has a length, and contains nothing.
@@ -367,6 +289,43 @@ impl<'a> Evaluator<'a> {
     }
 }
 
+/// Has `write` rewrite each text, or each element of a list.
+fn map_pieces(rows: usize, texts: &Column, write: impl Fn(&[u8], &mut Vec<u8>)) -> Column {
+    Column::from_texts(rows, |row, out| {
+        for (index, piece) in texts.get(row)?.text().split(|&byte| byte == LIST_MARK).enumerate() {
+            if index > 0 {
+                out.push(LIST_MARK);
+            }
+            write(piece, out);
+        }
+        Ok(())
+    })
+}
+
+fn concat(rows: usize, parts: &[Column]) -> Column {
+    Column::from_texts(rows, |row, out| {
+        for part in parts {
+            match part.get(row)?.text() {
+                list @ [LIST_MARK, ..] => out.extend(display(list).bytes()),
+                text => out.extend_from_slice(text),
+            }
+        }
+        Ok(())
+    })
+}
+
+fn split_part(rows: usize, texts: &Column, separators: &Column, places: &Column) -> Column {
+    Column::from_texts(rows, |row, out| {
+        let text = display(texts.get(row)?.text());
+        let separator = String::from_utf8_lossy(separators.get(row)?.text());
+        let place = places.get(row)?.float().unwrap_or_default();
+        if place >= 1.0 && place.fract() == 0.0 && !separator.is_empty() {
+            out.extend(text.split(&*separator).nth(place as usize - 1).unwrap_or_default().bytes());
+        }
+        Ok(())
+    })
+}
+
 /// Whether a text in quotes spells no quantity. Digits alone are text, as `'007'` is.
 pub fn is_plain_text(text: &str) -> bool {
     parse_number(text.as_bytes()).is_some() || Spelling::default().literal(text).is_none()
@@ -374,7 +333,7 @@ pub fn is_plain_text(text: &str) -> bool {
 
 /// The type as which to read an expression, only to see whether it is missing.
 pub fn presence(expr: &Expr) -> Type {
-    if matches!(expr.kind(), Kind::Number | Kind::Boolean) { Type::Number } else { Type::Presence }
+    if expr.kind().is_numeric() { Type::Number } else { Type::Presence }
 }
 
 /// Within an expression, a `--null` is missing and a number has 64 bits.

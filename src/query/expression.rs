@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::function::Function;
 use crate::kernel::accumulator::Reduction;
-use crate::model::{Number, Spelling, Tick};
+use crate::model::{COMPUTED, Number, Spelling, Tick};
 
 /// Whether a comparison holds of a lesser, an equal and a greater value.
 pub type Accepts = [bool; 3];
@@ -42,6 +42,12 @@ pub enum Kind {
     Text,
 }
 
+impl Kind {
+    pub fn is_numeric(self) -> bool {
+        matches!(self, Kind::Number | Kind::Boolean)
+    }
+}
+
 /// An expression with a name for people: that of its field or `--let`, or else its own text.
 #[derive(Clone, Debug)]
 pub struct Operand {
@@ -68,6 +74,17 @@ pub struct Aggregate {
 }
 
 impl Expr {
+    /// The position of the field, if the expression is nothing but a field.
+    #[inline]
+    pub fn field(&self) -> Option<usize> {
+        if let Expr::Field(field) = *self { Some(field) } else { None }
+    }
+
+    /// The field to blame for a value that cannot be read, or [`COMPUTED`].
+    pub fn origin(&self) -> usize {
+        self.field().unwrap_or(COMPUTED)
+    }
+
     pub fn parts(&self) -> &[Expr] {
         match self {
             Expr::Call(_, parts) | Expr::Compare(_, parts) | Expr::Join(_, parts) => parts,
@@ -111,17 +128,12 @@ impl Expr {
     pub fn kind(&self) -> Kind {
         match self {
             Expr::Field(_) | Expr::Either(..) => Kind::Any,
-            Expr::Call(Function::If | Function::Coalesce, _) => self
-                .branches()
-                .iter()
-                .map(Expr::kind)
-                .find(|&kind| kind != Kind::Any)
-                .unwrap_or(Kind::Any),
-            Expr::Text(..)
-            | Expr::Call(
-                Function::Lower | Function::Fold | Function::Concat | Function::SplitPart,
-                _,
-            ) => Kind::Text,
+            Expr::Call(Function::If | Function::Coalesce, _) => {
+                let mut kinds = self.branches().iter().map(Expr::kind);
+                kinds.find(|&kind| kind != Kind::Any).unwrap_or(Kind::Any)
+            }
+            Expr::Text(..) | Expr::Call(Function::Lower | Function::Fold, _) => Kind::Text,
+            Expr::Call(Function::Concat | Function::SplitPart, _) => Kind::Text,
             Expr::Call(Function::Contains | Function::IfTrue, _) => Kind::Boolean,
             Expr::Number(_) | Expr::Call(..) => Kind::Number,
             _ => Kind::Boolean,
@@ -146,19 +158,23 @@ impl Expr {
     /// The fields whose numbers go into its value by arithmetic. Those under `if` do not count: a condition may
     /// be there to deal with odd values.
     pub fn terms(&self) -> Vec<usize> {
-        let mut fields = match self {
-            Expr::Field(field) | Expr::Either(field, _) => vec![*field],
+        let own = match self {
+            Expr::Field(field) | Expr::Either(field, _) => Some(*field),
             Expr::Call(Function::If, _) => return Vec::new(),
-            Expr::Call(..) if self.kind() != Kind::Text && self.kind() != Kind::Boolean => {
-                Vec::new()
-            }
+            Expr::Call(..) if !matches!(self.kind(), Kind::Text | Kind::Boolean) => None,
             _ => return Vec::new(),
         };
-        fields.extend(self.parts().iter().flat_map(Expr::terms));
+        own.into_iter().chain(self.parts().iter().flat_map(Expr::terms)).collect()
+    }
+
+    /// The fields that it reads, given for each whether the input `has` it.
+    pub fn fields(&self, has: &[bool]) -> Vec<usize> {
+        let mut fields = Vec::new();
+        self.reads(has, &mut fields);
         fields
     }
 
-    /// Appends the fields that it reads of such an input.
+    /// Appends its [`Self::fields`].
     pub fn reads(&self, has: &[bool], fields: &mut Vec<usize>) {
         match &*self.resolved(has) {
             Expr::Field(field) => fields.push(*field),
@@ -168,13 +184,14 @@ impl Expr {
 }
 
 impl Operand {
+    /// An operand whose name does not come from a `--let`.
+    pub fn new(name: impl Into<String>, expr: Expr) -> Operand {
+        Operand { name: name.into(), expr, is_named: false }
+    }
+
     /// How the texts of its values are written, in a row of an input with this `spelling`.
     pub fn spelling(&self, spelling: &Spelling) -> Spelling {
-        if let Expr::Field(field) = self.expr {
-            spelling.of_field(field)
-        } else {
-            Spelling::default()
-        }
+        self.expr.field().map_or_else(Spelling::default, |field| spelling.of_field(field))
     }
 
     /// Whether its values are made here, and so are in the usual spelling whatever the input's is.

@@ -7,6 +7,9 @@ use super::scanner::{MAX_DEPTH, Scanner, Site};
 use super::units::Literal;
 use crate::model::{Error, inert};
 
+/// The advice that ends many syntax errors.
+pub const ODD_NAME: &str = "an odd name goes in double quotes";
+
 /// One step into a JSON value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Step {
@@ -35,27 +38,18 @@ impl Field {
         loop {
             let key = match scanner.quoted('"')? {
                 Some(key) => key,
-                None if scanner.word().is_empty() => {
-                    return Err(
-                        scanner.unexpected("expected a field; an odd name goes in double quotes")
-                    );
-                }
-                None => scanner.take(scanner.word().len()).to_owned(),
+                None if !scanner.word().is_empty() => scanner.take_word().to_owned(),
+                None => return Err(scanner.unexpected(&format!("expected a field; {ODD_NAME}"))),
             };
             field.name += &key;
             field.path.push(Step::Key(key));
             while scanner.adjoining("[") {
-                let inside = scanner.take(scanner.word().len());
-                let step = if inside == "*" {
-                    Some(Step::Each)
-                } else {
-                    inside.parse().ok().map(Step::Index)
-                };
+                let inside = scanner.take_word();
+                let step = inside.parse().ok().map(Step::Index);
+                let step = step.or((inside == "*").then_some(Step::Each));
                 let Some(step) = step.filter(|_| scanner.adjoining("]")) else {
-                    return Err(scanner.since(
-                        start,
-                        "expected an index such as [2] or [*]; an odd name goes in double quotes",
-                    ));
+                    let label = format!("expected an index such as [2] or [*]; {ODD_NAME}");
+                    return Err(scanner.since(start, &label));
                 };
                 field.name += &format!("[{inside}]");
                 field.path.push(step);
@@ -83,10 +77,8 @@ impl Field {
     pub fn named(text: &str) -> Field {
         let mut scanner = Scanner::new("", text);
         let parsed = Field::parse(&mut scanner).ok().filter(|_| scanner.at_end());
-        parsed.unwrap_or_else(|| Field {
-            name: text.trim().to_owned(),
-            path: vec![Step::Key(text.trim().to_owned())],
-        })
+        let name = text.trim();
+        parsed.unwrap_or_else(|| Field { name: name.into(), path: vec![Step::Key(name.into())] })
     }
 }
 
@@ -98,6 +90,11 @@ pub struct Mention {
     /// What else the name may have been meant as.
     pub advice: Option<String>,
     pub site: Option<Site>,
+}
+
+impl Mention {
+    /// The mention of a name that is also an expression.
+    pub const AMBIGUOUS: Mention = Mention { is_ambiguous: true, advice: None, site: None };
 }
 
 /// The distinct fields that a job reads. A field is known by its position here.

@@ -6,8 +6,8 @@
 //! term       = "(" list ")" | expression preference
 //! ```
 
-use super::expression::{Expr, Operand};
-use super::field::{Field, Mention};
+use super::expression::Operand;
+use super::field::ODD_NAME;
 use super::parser::Parser;
 use super::preference::{Order, Preference, Ranking, fold};
 use super::scanner::Scanner;
@@ -38,9 +38,7 @@ pub fn parse_preferences(
     let mut scanner = Scanner::bounded("query", text)?;
     let mut parts = Parts { parser, operands: Vec::new(), preferences: Vec::new() };
     let dimensions = parts.list(&mut scanner)?;
-    if !scanner.at_end() {
-        return Err(scanner.unexpected("expected a comma, `then` or the end"));
-    }
+    scanner.expect_end("expected a comma, `then` or the end")?;
     Ok((parts.operands, parts.preferences, dimensions))
 }
 
@@ -84,27 +82,23 @@ impl Parts<'_> {
             return self.single(scanner);
         }
         // The parenthesis opens a list of preferences, or else an expression.
-        let before = (
-            self.parser.fields.len(),
-            self.parser.aggregates.len(),
-            self.operands.len(),
-            self.preferences.len(),
-        );
-        let list = scanner
-            .nested(|scanner| self.list(scanner))
-            .and_then(|list| scanner.expect(")").map(|()| list));
-        if list.is_ok()
-            && (scanner.at_end()
+        let (fields, aggregates) = (self.parser.fields.len(), self.parser.aggregates.len());
+        let (operands, preferences) = (self.operands.len(), self.preferences.len());
+        let list = scanner.nested(|scanner| self.list(scanner));
+        let list = list.and_then(|list| scanner.expect(")").map(|()| list));
+        let ends_term = |scanner: &mut Scanner| {
+            scanner.at_end()
                 || scanner.at_keyword(&["then"])
-                || scanner.rest().starts_with([',', ')']))
-        {
+                || scanner.rest().starts_with([',', ')'])
+        };
+        if list.is_ok() && ends_term(scanner) {
             return list;
         }
         let reached = std::mem::replace(&mut scanner.position, start);
-        self.parser.fields.truncate(before.0);
-        self.parser.aggregates.truncate(before.1);
-        self.operands.truncate(before.2);
-        self.preferences.truncate(before.3);
+        self.parser.fields.truncate(fields);
+        self.parser.aggregates.truncate(aggregates);
+        self.operands.truncate(operands);
+        self.preferences.truncate(preferences);
         match self.single(scanner) {
             // The reading that got further is likelier to be the one that was meant.
             Err(_) if scanner.position <= reached => {
@@ -118,22 +112,14 @@ impl Parts<'_> {
     fn single(&mut self, scanner: &mut Scanner) -> Result<Dimensions, Error> {
         let start = scanner.start();
         // Whatever stands alone before a preference is a field, be it named 2024 or `not`.
-        let alone = Field::parse(scanner).ok().filter(|_| scanner.at_keyword(&PREFERENCES));
-        let operand = match alone.filter(|_| self.parser.is_plain(scanner, start)) {
-            Some(field) => Operand {
-                name: field.name.clone(),
-                expr: {
-                    // Only what looks like arithmetic needs its place pointed out.
-                    let site =
-                        field.name.contains(['+', '-', '*', '/']).then(|| scanner.site(start));
-                    Expr::Field(
-                        self.parser.fields.intern(field, Mention { site, ..Mention::default() }),
-                    )
-                },
-                is_named: false,
-            },
+        let alone = self.parser.lone_field(scanner, |scanner| scanner.at_keyword(&PREFERENCES));
+        let operand = match alone {
+            Some(field) => {
+                // Only what looks like arithmetic needs its place pointed out.
+                let site = field.name.contains(['+', '-', '*', '/']).then(|| scanner.site(start));
+                Operand::new(field.name.clone(), self.parser.field_at(field, site))
+            }
             None => {
-                scanner.position = start;
                 self.parser.preference_depth = Some(scanner.depth);
                 let operand = self.parser.operand(scanner);
                 self.parser.preference_depth = None;
@@ -148,14 +134,11 @@ impl Parts<'_> {
             self.parser.hold_against(&operand.expr, &text, true);
         }
         let known = self.operands.iter().position(|known| *known == operand);
+        let position = known.unwrap_or(self.operands.len());
         if known.is_none() {
             self.operands.push(operand);
         }
-        self.preferences.push(Preference {
-            operand: known.unwrap_or(self.operands.len() - 1),
-            order,
-            highest,
-        });
+        self.preferences.push(Preference { operand: position, order, highest });
         Ok(vec![vec![self.preferences.len() - 1]])
     }
 }
@@ -193,9 +176,8 @@ fn preference(scanner: &mut Scanner) -> Result<(Order, bool), Error> {
     } else if scanner.keyword("in") {
         Order::Listed(ranking(scanner)?)
     } else {
-        return Err(scanner.unexpected(
-            "expected min, max, around, between or in; an odd name goes in double quotes",
-        ));
+        let label = format!("expected min, max, around, between or in; {ODD_NAME}");
+        return Err(scanner.unexpected(&label));
     };
     Ok((order, false))
 }

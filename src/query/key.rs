@@ -11,7 +11,7 @@ use super::parser::Parser;
 use super::scanner::Scanner;
 use crate::model::{
     Batch, COMPOSITE_MARK, COMPUTED, Column, DecimalMark, EACH_MARK, Error, MAX_ELEMENTS, Problem,
-    Type, Unreadable, elements, plain_part, push_key_part, term, write_plain_key,
+    Type, Value, elements, plain_part, push_key_part, term, write_plain_key,
 };
 
 /// One or more expressions, of which one may be `each(…)`.
@@ -43,59 +43,41 @@ impl Key {
         takes_each: bool,
     ) -> Result<Key, Error> {
         let (mut scanner, known) = (Scanner::bounded(flag, text)?, parser.fields.len());
-        let start = scanner.start();
-        let is_name = Field::parse(&mut scanner).is_ok()
-            && scanner.at_end()
-            && parser.is_plain(&scanner, start);
-        scanner.position = start;
+        let is_name = parser.lone_field(&mut scanner, Scanner::at_end).is_some();
         let mut texts = Vec::new();
         let parsed = (!is_name).then(|| parts(&mut scanner, parser, takes_each, &mut texts));
         let field = Field::named(text);
         let name = field.name.clone();
+        let is_let = parser.find_let(&name).is_some();
         let (parts, each, whole) = match parsed {
-            Some(Ok((parts, each))) if parser.lets.iter().any(|(known, ..)| *known == name) => {
-                (parts, each, None)
-            }
             Some(Ok((parts, each))) => {
-                let mention = Mention { is_ambiguous: true, ..Mention::default() };
-                (parts, each, Some(parser.fields.intern(field, mention)))
+                (parts, each, (!is_let).then(|| parser.fields.intern(field, Mention::AMBIGUOUS)))
             }
             failed => {
                 parser.fields.truncate(known);
-                let looks_computed = text.contains(['(', ',', '+', '*', '/', '\''])
-                    || parser.lets.iter().any(|(known, ..)| *known == name);
-                let advice = failed
-                    .and_then(Result::err)
-                    .filter(|_| looks_computed)
-                    .map(|error| format!("nor is it an expression:\n{error}"));
+                let looks_computed = is_let || text.contains(['(', ',', '+', '*', '/', '\'']);
+                let error = failed.and_then(Result::err).filter(|_| looks_computed);
+                let advice = error.map(|error| format!("nor is it an expression:\n{error}"));
                 let field = parser.fields.intern(field, Mention { advice, ..Mention::default() });
                 texts = vec![term(&name)];
                 (vec![Expr::Field(field)], None, None)
             }
         };
-        let operand = Operand { name, expr: Expr::Join(true, parts.clone()), is_named: false };
+        let operand = Operand::new(name, Expr::Join(true, parts.clone()));
         Ok(Key { operand, texts, parts, each, whole })
     }
 
     /// One that is never read.
     pub fn none() -> Key {
-        let expr = Expr::Field(COMPUTED);
-        Key {
-            parts: vec![expr.clone()],
-            texts: Vec::new(),
-            operand: Operand { name: String::new(), expr, is_named: false },
-            each: None,
-            whole: None,
-        }
+        let (operand, parts) =
+            (Operand::new("", Expr::Field(COMPUTED)), vec![Expr::Field(COMPUTED)]);
+        Key { operand, parts, texts: Vec::new(), each: None, whole: None }
     }
 
     /// The field, if that is all that it is.
     pub fn field(&self) -> Option<usize> {
-        if let ([Expr::Field(field)], None, None) = (&self.parts[..], self.each, self.whole) {
-            Some(*field)
-        } else {
-            None
-        }
+        let ([part], None, None) = (&self.parts[..], self.each, self.whole) else { return None };
+        part.field()
     }
 
     /// A key of one part, as an expression.
@@ -132,20 +114,11 @@ impl Key {
     /// The same, in which only the parts are missing that lack a field.
     pub fn patterns(&self, batch: &Batch) -> Column {
         let rows = Evaluator::of(batch);
+        let is_present = |field| Expr::Not(Expr::IsMissing(Expr::Field(field).into()).into());
         let known = |part: &Expr| {
-            let mut fields = Vec::new();
-            part.reads(rows.has, &mut fields);
-            let present = fields
-                .into_iter()
-                .map(|field| Expr::Not(Box::new(Expr::IsMissing(Box::new(Expr::Field(field))))));
-            Expr::Call(
-                Function::If,
-                vec![
-                    Expr::Join(false, present.chain([Expr::Boolean(true)]).collect()),
-                    part.clone(),
-                    Expr::Text(String::new(), None),
-                ],
-            )
+            let tests = part.fields(rows.has).into_iter().map(is_present);
+            let has_all = Expr::Join(false, tests.chain([Expr::Boolean(true)]).collect());
+            Expr::Call(Function::If, vec![has_all, part.clone(), Expr::Text(String::new(), None)])
         };
         let key = Key { parts: self.parts.iter().map(known).collect(), ..self.clone() };
         plain_keys(key.column(rows, Type::Text, false))
@@ -166,21 +139,17 @@ impl Key {
             && (0..rows.rows).any(|row| matches!(lists.text(row), [b'[' | b'(', ..]))
         {
             *lists = Column::from_texts(rows.rows, |row, out| {
-                lists
-                    .get(row)
-                    .map(|list| out.extend_from_slice(&as_list(list.text(), DecimalMark::Point)))
+                out.extend_from_slice(&as_list(lists.get(row)?.text(), DecimalMark::Point));
+                Ok(())
             });
         }
         Column::from_texts(rows.rows, |row, out| {
-            let mut texts: SmallVec<[&[u8]; 4]> = parts
-                .iter()
-                .map(|part| Ok(part.get(row)?.text()))
-                .collect::<Result<_, Unreadable>>()?;
+            let texts = parts.iter().map(|part| part.get(row).map(Value::text));
+            let mut texts: SmallVec<[&[u8]; 4]> = texts.collect::<Result<_, _>>()?;
             let listed =
                 self.each.iter().flat_map(|&each| elements(texts[each])).map(<[u8]>::trim_ascii);
-            let mut listed: SmallVec<[&[u8]; 8]> = listed
-                .filter(|element| !rows.cells.spelling().lacks(element, Type::Text))
-                .collect();
+            let is_present = |element: &&[u8]| !rows.cells.spelling().lacks(element, Type::Text);
+            let mut listed: SmallVec<[&[u8]; 8]> = listed.filter(is_present).collect();
             listed.sort_unstable_by_key(|element| (plain_part(element), element.len()));
             listed.dedup_by_key(|element| plain_part(element));
             if listed.len() > MAX_ELEMENTS {
@@ -207,9 +176,8 @@ impl Key {
 
 /// The same `keys`, with each whole number in its plain spelling.
 fn plain_keys(keys: Column) -> Column {
-    if !(0..keys.len())
-        .any(|row| keys.text(row).iter().fold(false, |any, &byte| any | (byte == b'.')))
-    {
+    let has_point = |row| keys.text(row).iter().fold(false, |any, &byte| any | (byte == b'.'));
+    if !(0..keys.len()).any(has_point) {
         return keys;
     }
     Column::from_texts(keys.len(), |row, out| {
@@ -224,39 +192,26 @@ fn parts(
     takes_each: bool,
     texts: &mut Vec<String>,
 ) -> Result<(Vec<Expr>, Option<usize>), Error> {
-    let (mut each, mut position) = (None, 0);
-    let mut part = |scanner: &mut Scanner| {
+    let mut each = None;
+    let ends_part = |scanner: &mut Scanner| scanner.at_end() || scanner.rest().starts_with(',');
+    let parts = scanner.list(",", |scanner| {
         let start = scanner.start();
-        position += 1;
-        if !(takes_each && scanner.keyword("each") && scanner.adjoining("(")) {
+        let part = if takes_each && scanner.keyword("each") && scanner.adjoining("(") {
+            if each.replace(texts.len()).is_some() {
+                return Err(scanner.since(start, "a key has at most one each(…)"));
+            }
+            let list = parser.expression(scanner)?;
+            scanner.expect(")").map(|()| list)?
+        } else {
             // A part that is only a name is a field, be it named 2024.
             scanner.position = start;
-            let alone = Field::parse(scanner)
-                .ok()
-                .filter(|_| scanner.at_end() || scanner.rest().starts_with(','));
-            if let Some(field) = alone.filter(|_| parser.is_plain(scanner, start)) {
-                let mention = Mention { site: Some(scanner.site(start)), ..Mention::default() };
-                return Ok(Expr::Field(parser.fields.intern(field, mention)));
+            match parser.lone_field(scanner, ends_part) {
+                Some(field) => parser.field_at(field, Some(scanner.site(start))),
+                None => parser.expression(scanner)?,
             }
-            scanner.position = start;
-            return parser.expression(scanner);
-        }
-        if each.replace(position - 1).is_some() {
-            return Err(scanner.since(start, "a key has at most one each(…)"));
-        }
-        let list = parser.expression(scanner)?;
-        scanner.expect(")").map(|()| list)
-    };
-    let parts = scanner.list(",", |scanner| {
-        scanner.start();
-        let rest = scanner.rest().to_owned();
-        let parsed = part(scanner);
-        texts.push(rest.strip_suffix(scanner.rest()).unwrap_or(&rest).trim().to_owned());
-        parsed
+        };
+        texts.push(scanner.read_since(start).to_owned());
+        Ok(part)
     })?;
-    if scanner.at_end() {
-        Ok((parts, each))
-    } else {
-        Err(scanner.unexpected("expected an operator, a comma or the end"))
-    }
+    scanner.expect_end("expected an operator, a comma or the end").map(|()| (parts, each))
 }

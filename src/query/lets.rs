@@ -13,13 +13,18 @@ impl Parser {
         if !name.starts_with(|first: char| first.is_alphabetic() || first == '_') {
             return Err(scanner.unexpected("expected a name, as in cost = 3 * input + output"));
         }
-        scanner.take(name.len());
-        if self.lets.iter().any(|(known, ..)| known == name) {
+        scanner.take_word();
+        if self.find_let(name).is_some() {
             return Err(scanner.since(start, "another --let has this name"));
         }
         scanner.expect("=")?;
         self.lets.push((name.to_owned(), text.into(), scanner.position));
         Ok(())
+    }
+
+    /// The position of the `--let` that has this name.
+    pub fn find_let(&self, name: &str) -> Option<usize> {
+        self.lets.iter().position(|(known, ..)| known == name)
     }
 
     /// Finds the faults of each `--let` that nothing has used, as of rows or else as of entities.
@@ -52,9 +57,7 @@ impl Parser {
         let expr = inner.nested(|inner| self.expression(inner));
         self.open_lets.pop();
         let expr = expr?;
-        if !inner.at_end() {
-            return Err(inner.unexpected("expected an operator or the end"));
-        }
+        inner.expect_end("expected an operator or the end")?;
         if let (&Expr::Field(aggregate), true) = (&expr, self.of_entities) {
             self.aggregates[aggregate].argument.name = name;
             self.aggregates[aggregate].argument.is_named = true;

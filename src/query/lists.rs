@@ -35,11 +35,9 @@ pub fn spelled_list(text: &[u8], mark: DecimalMark) -> Option<Vec<u8>> {
                 _ => {
                     json.known_skip(peek)?;
                     let has_comma = mark == DecimalMark::Comma && peek.is_num();
-                    list.extend(
-                        json.slice_to_current(start)
-                            .iter()
-                            .map(|&byte| if has_comma && byte == b'.' { b',' } else { byte }),
-                    );
+                    let respelled =
+                        |&byte: &u8| if has_comma && byte == b'.' { b',' } else { byte };
+                    list.extend(json.slice_to_current(start).iter().map(respelled));
                 }
             }
             element = json.array_step()?;
@@ -57,19 +55,12 @@ pub fn as_list(text: &[u8], mark: DecimalMark) -> Cow<'_, [u8]> {
 /// The `reduction` of each row's elements. They are those of this `field`, in its `spelling`.
 pub fn reduce(reduction: Reduction, lists: &Column, field: usize, spelling: &Spelling) -> Column {
     Column::from_fn(lists.len(), Type::Number, |row| {
-        let (list, mut all) = (
-            as_list(lists.get(row)?.text(), spelling.decimal_mark),
-            Accumulator::new(reduction, false),
-        );
+        let list = as_list(lists.get(row)?.text(), spelling.decimal_mark);
+        let mut all = Accumulator::new(reduction, false);
         for text in elements(&list) {
-            let value = spelling.read(text, Type::Number);
-            all.add(
-                reduction,
-                value.map_err(|problem| {
-                    (field, if text.len() < list.len() { Problem::NotNumbers } else { problem })
-                })?,
-                || (0, 0),
-            );
+            let blame =
+                |why| (field, if text.len() < list.len() { Problem::NotNumbers } else { why });
+            all.add(reduction, spelling.read(text, Type::Number).map_err(blame)?, || (0, 0));
         }
         Ok(match all.value(reduction) {
             Aggregated::Text(text) => Spelling::default()

@@ -25,12 +25,8 @@ impl Lookup {
             };
             Some((position, Field { name: rest.to_owned(), path }))
         };
-        Lookup {
-            name: name.to_owned(),
-            key,
-            decides: false,
-            fields: fields.iter().enumerate().filter_map(own).collect(),
-        }
+        let fields = fields.iter().enumerate().filter_map(own).collect();
+        Lookup { name: name.to_owned(), key, decides: false, fields }
     }
 }
 

@@ -30,90 +30,68 @@ impl Measures {
         query: &Query,
         parser: &mut Parser,
     ) -> Result<Measures, Error> {
-        let (preferences, advice) = (
-            query.preferences.clone(),
-            "a volume needs a scale for each preference, so classes and `then` do not go with `measure` and `compare`; for coarser values, write 'floor(x / 10) min'",
-        );
+        let (preferences, count) = (query.preferences.clone(), query.preferences.len());
         require(
             query.shape.is_plain() && !preferences.iter().any(Preference::has_classes),
-            advice,
+            "a volume needs a scale for each preference, so classes and `then` do not go with `measure` and `compare`; for coarser values, write 'floor(x / 10) min'",
         )?;
-        let count = preferences.len();
-        let items = |text: &str| {
-            Vec::from_iter(text.split(',').map(|item| item.trim().trim_matches('\'').to_owned()))
-        };
         let amount = |flag: &str, at: usize, text: &str, parser: &mut Parser| {
-            let malformed = || {
-                Error::usage(format!(
-                    "{} in {flag} is not a number, such as 12, 0.5 or 10ms",
-                    quoted(text)
-                ))
-            };
             parser.hold_against(&query.operands[preferences[at].operand].expr, text, true);
-            Spelling::default().literal(text).map(|(value, _)| value).ok_or_else(malformed)
+            let message =
+                format!("{} in {flag} is not a number, such as 12, 0.5 or 10ms", quoted(text));
+            Spelling::default().literal(text).map(|(value, _)| value).ok_or(Error::usage(message))
         };
+
         let mut point = Vec::new();
         if let Some(items) = reference.map(items) {
-            require(
-                items.len() == count,
-                format!(
-                    "--reference takes {}, one for each preference, between commas",
-                    counted(count as u64, "value")
-                ),
-            )?;
-            for (at, text) in items.iter().enumerate() {
-                let time = parser
-                    .times
-                    .written(text.as_bytes())
-                    .filter(|_| Decimal::parse(text.as_bytes()).is_none());
-                let number = time.and_then(|tick| Value::Time(tick).number()).map_or_else(
-                    || amount("--reference", at, text, parser).map(Decimal::to_number),
-                    Ok,
-                )?;
-                point.push(if preferences[at].prefers_higher() {
-                    Score::highest(number).number()
-                } else {
-                    number
-                });
+            let values = counted(count as u64, "value");
+            let message =
+                format!("--reference takes {values}, one for each preference, between commas");
+            require(items.len() == count, message)?;
+            for (at, text) in items.into_iter().enumerate() {
+                let is_number = Decimal::parse(text.as_bytes()).is_some();
+                let time = parser.times.written(text.as_bytes()).filter(|_| !is_number);
+                let number = match time.and_then(|tick| Value::Time(tick).number()) {
+                    Some(time) => time,
+                    None => amount("--reference", at, text, parser)?.to_number(),
+                };
+                let is_negated = preferences[at].prefers_higher();
+                point.push(if is_negated { Score::highest(number).number() } else { number });
             }
         }
+
         let mut items = items(tolerance.unwrap_or("0"));
         if items.len() == 1 {
-            items.resize(count, items[0].clone());
+            items.resize(count, items[0]);
         }
-        require(
-            items.len() == count,
-            format!(
-                "--tolerance takes one value, or one for each of the {count} preferences, between commas"
-            ),
-        )?;
+        let message = format!(
+            "--tolerance takes one value, or one for each of the {count} preferences, between commas"
+        );
+        require(items.len() == count, message)?;
         let mut tolerances = Vec::new();
-        for (at, text) in items.iter().enumerate() {
+        for (at, text) in items.into_iter().enumerate() {
             require(!text.starts_with('-'), "a --tolerance cannot be negative")?;
-            tolerances.push(
-                match text
-                    .strip_suffix('%')
-                    .and_then(|percent| Decimal::parse(percent.trim().as_bytes()))
-                    .map(Decimal::parts)
-                {
-                    Some((mantissa, exponent)) => {
-                        Tolerance::Share(Decimal::new(mantissa, exponent - 2))
-                    }
-                    None if text == "0" => Tolerance::Amount(Decimal::new(0, 0)),
-                    None => Tolerance::Amount(amount("--tolerance", at, text, parser)?),
-                },
-            );
+            let percent =
+                text.strip_suffix('%').and_then(|it| Decimal::parse(it.trim().as_bytes()));
+            tolerances.push(match percent {
+                Some(percent) => Tolerance::Share(percent.hundredth()),
+                None if text == "0" => Tolerance::Amount(Decimal::new(0, 0)),
+                None => Tolerance::Amount(amount("--tolerance", at, text, parser)?),
+            });
         }
         Ok(Measures { reference: reference.map(|_| point), preferences, tolerances })
     }
 
     /// The cost of each score. A missing value is infinite.
     pub fn costs(&self, scores: ScoreList) -> impl Iterator<Item = Number> {
-        self.preferences
-            .iter()
-            .zip(scores)
-            .map(|(preference, score)| preference.cost(score).unwrap_or(f64::INFINITY.into()))
+        let scores = self.preferences.iter().zip(scores);
+        scores.map(|(preference, score)| preference.cost(score).unwrap_or(f64::INFINITY.into()))
     }
+}
+
+/// The values between commas, without their single quotes.
+fn items(text: &str) -> Vec<&str> {
+    text.split(',').map(|item| item.trim().trim_matches('\'')).collect()
 }
 
 /// The volume that rows of these `costs` dominate, up to the `reference`.

@@ -1,6 +1,6 @@
 //! What the warnings need to know of a preference's values.
 
-use crate::model::{Column, Observed, RowStatus, ScoreColumn, Value, Values};
+use crate::model::{Column, Observed, RowStatus, ScoreColumn, Value};
 
 /// Also returns the first row that has one.
 pub fn observe(
@@ -9,13 +9,12 @@ pub fn observe(
     scores: &ScoreColumn,
     missing: u64,
 ) -> (Observed, Option<usize>) {
-    let ranked = || (0..statuses.len()).filter(|&row| statuses[row] == RowStatus::Ranked);
-    let mut present = ranked().filter(|&row| !matches!(values.get(row), Ok(Value::Missing)));
+    let ranked = (0..statuses.len()).filter(|&row| statuses[row] == RowStatus::Ranked);
+    let mut present = ranked.filter(|&row| !matches!(values.get(row), Ok(Value::Missing)));
     let first = present.next();
     let first_score = first.map(|row| scores.get(row));
-    let may_hold_times = matches!(values.values, Values::Times(_) | Values::Mixed(_));
-    let is_time = |&row: &usize| matches!(values.get(row), Ok(Value::Time(_)));
-    let times = if may_hold_times { ranked().filter(is_time).count() as u64 } else { 0 };
+    let is_ranked = |&row: &usize| statuses.get(row) == Some(&RowStatus::Ranked);
+    let times = values.times().filter(is_ranked).count() as u64;
     let varied = present.any(|row| Some(scores.get(row)) != first_score);
     let rated = count(statuses, RowStatus::Ranked);
 

@@ -13,7 +13,7 @@ use super::compare::is_time_of_day;
 use super::expression::{Accepts, Aggregate, EQUAL, Expr, Kind, Operand, UNEQUAL};
 use super::field::{Field, Fields, Mention};
 use super::function::Function;
-use super::scanner::Scanner;
+use super::scanner::{Scanner, Site};
 use super::units::Literal;
 use crate::model::{Error, Spelling, TimeSpelling, inert, parse_number};
 
@@ -58,34 +58,52 @@ pub struct Parser {
 }
 
 pub(super) type Parsed = Result<Expr, Error>;
+pub(super) type Checked = Result<(), Error>;
 
 impl Parser {
     pub fn new(times: &TimeSpelling, has_entities: bool) -> Parser {
         Parser { times: times.clone(), has_entities, has_input: true, ..Parser::default() }
     }
 
-    /// Reads all of a flag's text as a condition.
-    pub fn condition(&mut self, subject: &str, text: &str) -> Parsed {
+    /// Reads all of a flag's text as a condition, if the flag is given.
+    pub fn condition(&mut self, subject: &str, text: Option<&str>) -> Result<Option<Expr>, Error> {
+        let Some(text) = text else { return Ok(None) };
         let mut scanner = Scanner::bounded(subject, text)?;
         let (start, expr) = (scanner.start(), self.expression(&mut scanner)?);
-        if !scanner.at_end() {
-            return Err(scanner.unexpected("expected an operator, `and`, `or` or the end"));
-        }
-        self.require_truth(&expr, &scanner, start).map(|()| expr)
+        scanner.expect_end("expected an operator, `and`, `or` or the end")?;
+        self.require_truth(&expr, &scanner, start).map(|()| Some(expr))
     }
 
     /// Reads an expression, with its name.
     pub fn operand(&mut self, scanner: &mut Scanner) -> Result<Operand, Error> {
         let (start, expr) = (scanner.start(), self.expression(scanner)?);
         let name = scanner.read_since(start).split_whitespace().collect::<Vec<_>>().join(" ");
-        Ok(Operand { is_named: self.lets.iter().any(|(known, ..)| *known == name), name, expr })
+        Ok(Operand { is_named: self.find_let(&name).is_some(), name, expr })
     }
 
-    /// Whether a name that has been read from `start` on stands for a field and nothing else.
-    pub fn is_plain(&self, scanner: &Scanner, start: usize) -> bool {
-        let text = scanner.read_since(start);
-        let may_negate = self.has_input && text.starts_with('-') && text.len() > 1;
-        !self.of_entities && !may_negate && self.lets.iter().all(|(name, ..)| name != text)
+    /// Reads a name that can only mean a field, if `is_end` holds after it. Otherwise reads nothing.
+    pub fn lone_field<'a>(
+        &self,
+        scanner: &mut Scanner<'a>,
+        is_end: impl Fn(&mut Scanner<'a>) -> bool,
+    ) -> Option<Field> {
+        let start = scanner.start();
+        if let Ok(field) = Field::parse(scanner)
+            && is_end(scanner)
+        {
+            let text = scanner.read_since(start);
+            let may_negate = self.has_input && text.starts_with('-') && text.len() > 1;
+            if !self.of_entities && !may_negate && self.find_let(text).is_none() {
+                return Some(field);
+            }
+        }
+        scanner.position = start;
+        None
+    }
+
+    /// The expression of a `field`. If an input lacks the field, the error points at `site`.
+    pub fn field_at(&mut self, field: Field, site: Option<Site>) -> Expr {
+        Expr::Field(self.fields.intern(field, Mention { site, ..Mention::default() }))
     }
 
     pub fn expression(&mut self, scanner: &mut Scanner) -> Parsed {
@@ -130,27 +148,19 @@ impl Parser {
         }
         // A column may be named 2024, or true.
         let written = scanner.read_since(start);
-        let literal = matches!(left, Expr::Number(_) | Expr::Boolean(_))
-            && !self.of_entities
-            && self.lets.iter().all(|(name, ..)| name != written);
-        let as_field = |parser: &mut Parser, left: Expr, is_ambiguous| match literal {
-            true => {
-                let field = parser
-                    .fields
-                    .intern(Field::named(written), Mention { is_ambiguous, ..Mention::default() });
-                if is_ambiguous { Expr::Either(field, Box::new(left)) } else { Expr::Field(field) }
-            }
+        let is_literal = matches!(left, Expr::Number(_) | Expr::Boolean(_));
+        let may_be_field = is_literal && !self.of_entities && self.find_let(written).is_none();
+        let as_field = |parser: &mut Parser, left: Expr, is_ambiguous| match may_be_field {
+            true if is_ambiguous => parser.field_or(written, left),
+            true => parser.field_at(Field::named(written), None),
             false => left,
         };
 
         if let Some(&(symbol, accepts)) = comparison {
             scanner.symbol(symbol);
             let right = self.comparand(scanner, accepts)?;
-            left = as_field(
-                self,
-                left,
-                !matches!(right, Expr::Number(_) | Expr::Boolean(_) | Expr::Text(..)),
-            );
+            let is_constant = matches!(right, Expr::Number(_) | Expr::Boolean(_) | Expr::Text(..));
+            left = as_field(self, left, !is_constant);
             return self.comparison(accepts, vec![left, right], scanner, start);
         }
         left = as_field(self, left, false);
@@ -168,10 +178,8 @@ impl Parser {
         scanner.expect("(")?;
         let others = scanner.list(",", |scanner| self.comparand(scanner, EQUAL))?;
         scanner.expect(")")?;
-        Ok(negated_if(
-            negated,
-            self.comparison(EQUAL, [vec![left], others].concat(), scanner, start)?,
-        ))
+        let test = self.comparison(EQUAL, [vec![left], others].concat(), scanner, start)?;
+        Ok(negated_if(negated, test))
     }
 
     /// Reads what stands to the right of a comparison.
@@ -194,10 +202,9 @@ impl Parser {
                 if matches!(digits[..], [1..=2, 1..=2, 4])
                     && text.starts_with(|first: char| first.is_ascii_digit())
                 {
-                    return Err(scanner.since(
-                        start,
-                        "write this date as 'YYYY-MM-DD', or describe it with --time-format",
-                    ));
+                    let label =
+                        "write this date as 'YYYY-MM-DD', or describe it with --time-format";
+                    return Err(scanner.since(start, label));
                 }
                 return Ok(parse_number(text.as_bytes()).map_or(comparand, Expr::Number));
             }
@@ -231,13 +238,9 @@ impl Parser {
                     _ => {}
                 }
             }
-            if [&parts[0], other]
-                .iter()
-                .any(|part| matches!(part.kind(), Kind::Number | Kind::Boolean))
-            {
-                [&parts[0], other]
-                    .into_iter()
-                    .try_for_each(|part| self.require_number(part, scanner, start))?;
+            if parts[0].kind().is_numeric() || other.kind().is_numeric() {
+                self.require_number(&parts[0], scanner, start)?;
+                self.require_number(other, scanner, start)?;
             }
         }
         Ok(Expr::Compare(accepts, parts))
@@ -278,11 +281,8 @@ impl Parser {
         let (start, mut left) = (scanner.start(), self.arithmetic(scanner, level + 1)?);
         loop {
             let at = scanner.start();
-            let Some(&(symbol, function)) =
-                operators.iter().find(|(symbol, _)| scanner.rest().starts_with(symbol))
-            else {
-                return Ok(left);
-            };
+            let operator = operators.iter().find(|(symbol, _)| scanner.rest().starts_with(symbol));
+            let Some(&(symbol, function)) = operator else { return Ok(left) };
             self.require_number(&left, scanner, start)?;
             let is_spaced = start + scanner.read_since(start).len() < at
                 && scanner.rest()[1..].chars().next().is_none_or(char::is_whitespace);
@@ -294,10 +294,8 @@ impl Parser {
             self.require_number(&right, scanner, from)?;
             left = Expr::Call(function, vec![left, right]);
             if left.height() > MAX_HEIGHT {
-                return Err(scanner.since(
-                    at,
-                    &format!("more than {MAX_HEIGHT} operations stand one upon another"),
-                ));
+                let label = format!("more than {MAX_HEIGHT} operations stand one upon another");
+                return Err(scanner.since(at, &label));
             }
         }
     }
@@ -316,15 +314,12 @@ impl Parser {
         }
         if let Some(text) = scanner.quoted('\'')? {
             // Digits in quotes are text, though they might pass for a compact date.
-            let time = self
-                .times
-                .written(text.as_bytes())
-                .filter(|_| parse_number(text.as_bytes()).is_none());
+            let is_number = parse_number(text.as_bytes()).is_some();
+            let time = self.times.written(text.as_bytes()).filter(|_| !is_number);
             return Ok(Expr::Text(text, time));
         }
-        if let Some(number) =
-            scanner.try_number().and_then(|(_, text)| parse_number(text.as_bytes()))
-        {
+        let number = scanner.try_number().and_then(|(_, text)| parse_number(text.as_bytes()));
+        if let Some(number) = number {
             return Ok(Expr::Number(number));
         }
         if let Some(truth) = ["false", "true"].iter().position(|word| scanner.keyword(word)) {
@@ -343,19 +338,14 @@ impl Parser {
             return Err(scanner.unexpected("expected a field, a number or text in single quotes; an odd name goes in double quotes"));
         }
         let field = Field::parse(scanner)?;
-        if let Some(index) =
-            self.lets.iter().position(|(name, ..)| name == scanner.read_since(start))
-        {
+        if let Some(index) = self.find_let(scanner.read_since(start)) {
             return self.spell_out(index, scanner, start);
         }
         if self.of_entities {
             let name = scanner.read_since(start);
             return Err(scanner.since(start, &format!("with --per, a field goes in an aggregate, such as avg({name}), max({name}) or last({name})")));
         }
-        Ok(Expr::Field(
-            self.fields
-                .intern(field, Mention { site: Some(scanner.site(start)), ..Mention::default() }),
-        ))
+        Ok(self.field_at(field, Some(scanner.site(start))))
     }
 
     /// Reads a value after a minus, which `may_be_name` of a field as a whole.
@@ -368,20 +358,16 @@ impl Parser {
         if !may_be_name || !self.has_input || self.of_entities {
             return Ok(negated);
         }
-        let mention = Mention { is_ambiguous: true, ..Mention::default() };
-        Ok(Expr::Either(
-            self.fields.intern(Field::named(scanner.read_since(start)), mention),
-            Box::new(negated),
-        ))
+        Ok(self.field_or(scanner.read_since(start), negated))
+    }
+
+    /// The field `name` if the input has it, and `otherwise` if not.
+    fn field_or(&mut self, name: &str, otherwise: Expr) -> Expr {
+        Expr::Either(self.fields.intern(Field::named(name), Mention::AMBIGUOUS), otherwise.into())
     }
 
     /// Fails if what was read from `start` on is a text.
-    pub fn require_number(
-        &mut self,
-        expr: &Expr,
-        scanner: &Scanner,
-        start: usize,
-    ) -> Result<(), Error> {
+    pub fn require_number(&mut self, expr: &Expr, scanner: &Scanner, start: usize) -> Checked {
         match expr {
             &Expr::Field(index) if self.of_entities && !self.aggregates[index].reduction.counts() => {
                 self.aggregates[index].is_numeric = true;
@@ -397,12 +383,7 @@ Expr::Text(_, None) | Expr::Call(Function::Lower | Function::Fold, _) => {
     }
 
     /// Fails if what was read from `start` on is plainly neither true nor false.
-    pub(super) fn require_truth(
-        &mut self,
-        expr: &Expr,
-        scanner: &Scanner,
-        start: usize,
-    ) -> Result<(), Error> {
+    pub fn require_truth(&mut self, expr: &Expr, scanner: &Scanner, start: usize) -> Checked {
         if matches!(expr.kind(), Kind::Number | Kind::Text) {
             return Err(scanner.since(
                 start,

@@ -98,22 +98,15 @@ impl Preference {
 
     /// The ends of the interval that `around` or `between` aims at.
     pub fn target(&self) -> Option<(f64, f64)> {
-        if let Order::Near { low, high } = &self.order {
-            Some((low.to_f64(), high.to_f64()))
-        } else {
-            None
-        }
+        let Order::Near { low, high } = self.order else { return None };
+        Some((low.to_f64(), high.to_f64()))
     }
 
     /// Where a `score` lies on a line on which less is better: by value or distance, or by class where
     /// it has classes. `None` for a missing value.
     pub fn position(&self, score: Score) -> Option<f64> {
         match self.order {
-            _ if score == Score::MISSING
-                || self.classes().is_some_and(|classes| score == Score::lowest(classes)) =>
-            {
-                None
-            }
+            _ if score == Score::MISSING || score == self.missing() => None,
             Order::Near { .. } => Some(Decimal::from_distance(score)),
             _ => Some(score.coarse()),
         }
@@ -129,6 +122,11 @@ impl Preference {
             }
             _ => position.into(),
         })
+    }
+
+    /// The score of a missing value. Where there are classes, it is the class after the last.
+    fn missing(&self) -> Score {
+        self.classes().map_or(Score::MISSING, Score::lowest)
     }
 
     /// What it takes its field for.
@@ -147,68 +145,51 @@ impl Preference {
             let scores = self.score_each(&mut column);
             return (Rc::new(column), scores);
         };
-        let may_hold_times = matches!(column.values, Values::Times(_) | Values::Mixed(_));
-        for row in if may_hold_times { 0..column.len() } else { 0..0 } {
-            if let Ok(Value::Time(_)) = column.get(row) {
-                column.set(row, Err((COMPUTED, Problem::TimeForNumber)));
-            }
+        for row in Vec::from_iter(column.times()) {
+            column.set(row, Err((COMPUTED, Problem::TimeForNumber)));
         }
         let values = Rc::new(column);
         (values.clone(), ScoreColumn::Distances(values, [low, high]))
     }
 
     fn score_each(&self, column: &mut Column) -> ScoreColumn {
+        if let (Order::Value, Some(floats)) = (&self.order, column.as_floats()) {
+            let sign = self.sign();
+            let mut floats: Vec<f64> = floats.iter().map(|float| sign * float).collect();
+            column.gaps().for_each(|row| floats[row] = f64::NAN);
+            return ScoreColumn::Floats(floats);
+        }
         let missing_class = self.classes().and_then(|classes| Class::try_from(classes).ok());
-        let (mut scores, others): (_, Vec<usize>) =
-            match (&self.order, &column.values, missing_class) {
-                (Order::Value, Values::Floats(floats), _) => {
-                    let sign = self.sign();
-                    let mut floats: Vec<f64> = floats.iter().map(|float| sign * float).collect();
-                    column.gaps().for_each(|row| floats[row] = f64::NAN);
-                    return ScoreColumn::Floats(floats);
-                }
-                (&Order::Range { low, high }, Values::Integers(integers), Some(count))
-                    if low > i64::MIN.into() && high < i64::MAX.into() =>
-                {
-                    let (best, sign) =
-                        if self.highest { (high as i64, -1) } else { (low as i64, 1) };
-                    // Whatever is out of range gets the class of missing values, and a second look.
-                    let class = |value: &i64| value.wrapping_sub(best).wrapping_mul(sign) as u64;
-                    let classes: Vec<Class> = integers
-                        .iter()
-                        .map(|value| class(value).min(count.into()) as Class)
-                        .collect();
-                    let suspects = if classes.contains(&count) { 0..classes.len() } else { 0..0 };
-                    let others = suspects
-                        .filter(|&row| classes[row] == count)
-                        .chain(column.gaps())
-                        .collect();
-                    (ScoreColumn::Classes(classes), others)
-                }
-                (.., Some(_)) => {
-                    (ScoreColumn::Classes(vec![0; column.len()]), (0..column.len()).collect())
-                }
-                _ => (
-                    ScoreColumn::Exact(vec![Score::MISSING; column.len()]),
-                    (0..column.len()).collect(),
-                ),
-            };
+        let rows = column.len();
+        let (mut scores, others) = match (&self.order, &column.values, missing_class) {
+            (&Order::Range { low, high }, Values::Integers(integers), Some(count))
+                if low > i64::MIN.into() && high < i64::MAX.into() =>
+            {
+                let (best, sign) = if self.highest { (high as i64, -1) } else { (low as i64, 1) };
+                // Whatever is out of range gets the class of missing values, and a second look.
+                let offset = |value: &i64| value.wrapping_sub(best).wrapping_mul(sign) as u64;
+                let class = |value| offset(value).min(count.into()) as Class;
+                let classes = Vec::from_iter(integers.iter().map(class));
+                let suspects = if classes.contains(&count) { 0..rows } else { 0..0 };
+                let outliers = suspects.filter(|&row| classes[row] == count);
+                let others = Vec::from_iter(outliers.chain(column.gaps()));
+                (ScoreColumn::Classes(classes), others)
+            }
+            (.., Some(_)) => (ScoreColumn::Classes(vec![0; rows]), (0..rows).collect()),
+            _ => (ScoreColumn::Exact(vec![Score::MISSING; rows]), (0..rows).collect()),
+        };
         for row in others {
-            let score = self.score(column.get(row).unwrap_or(Value::Missing));
-            let score = score.inspect_err(|&problem| column.set(row, Err((COMPUTED, problem))));
-            match (&mut scores, score) {
-                (ScoreColumn::Classes(classes), Ok(score)) => {
-                    classes[row] = score.coarse() as Class
-                }
-                (ScoreColumn::Exact(scores), Ok(score)) => scores[row] = score,
+            match (self.score(column.get(row).unwrap_or(Value::Missing)), &mut scores) {
+                (Err(problem), _) => column.set(row, Err((COMPUTED, problem))),
+                (Ok(score), ScoreColumn::Classes(all)) => all[row] = score.coarse() as Class,
+                (Ok(score), ScoreColumn::Exact(all)) => all[row] = score,
                 _ => {}
             }
         }
         scores
     }
 
-    /// Scores one value. Where there are classes, the score is the class, and missing comes after
-    /// the last.
+    /// Scores one value. Where there are classes, the score is the class.
     pub fn score(&self, value: Value) -> Result<Score, Problem> {
         let number = || value.number().unwrap_or(f64::NAN.into());
         let exact = || value.decimal();
@@ -217,7 +198,7 @@ impl Preference {
                 let classes = elements(value.text()).map(|word| ranking.class(word));
                 Score::lowest(classes.min().unwrap_or(ranking.others))
             }
-            (_, Value::Missing) => self.classes().map_or(Score::MISSING, Score::lowest),
+            (_, Value::Missing) => self.missing(),
             (Order::Value, _) => self.directed(number()),
             (_, Value::Time(_)) => return Err(Problem::TimeForNumber),
             (&Order::Range { low, high }, _) => {
@@ -270,11 +251,8 @@ pub(super) fn fold(word: &str) -> String {
 
 fn folded_characters(word: &str) -> impl Iterator<Item = char> {
     // Through upper case, so that both of Greek's small sigmas meet.
-    word.strip_prefix('#')
-        .unwrap_or(word)
-        .chars()
-        .flat_map(char::to_uppercase)
-        .flat_map(char::to_lowercase)
+    let characters = word.strip_prefix('#').unwrap_or(word).chars();
+    characters.flat_map(char::to_uppercase).flat_map(char::to_lowercase)
 }
 
 /// What to do with a row that lacks a preference's value.

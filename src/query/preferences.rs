@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::evaluate::{Evaluator, describe_gap};
-use super::expression::Operand;
+use super::expression::{Expr, Operand};
 use super::field::Fields;
 use super::grammar::parse_preferences;
 use super::parser::Parser;
@@ -14,7 +14,7 @@ use super::preference::{Missing, Preference};
 use crate::kernel::sls::domain::Domain;
 use crate::model::{
     Cells, Column, Error, GroupAggregate, Number, Problem, Score, ScoreColumn, Shape, Spelling,
-    TextCells, Type, Value, Values,
+    TextCells, Type, Value,
 };
 
 /// A list of preferences, such as `price / size min, rating max step 0.5`.
@@ -79,6 +79,12 @@ impl Query {
         })
     }
 
+    /// The expression of each preference that ranks numbers, and not words.
+    pub(crate) fn numbers(&self) -> impl Iterator<Item = &Expr> {
+        let numeric = self.preferences.iter().filter(|preference| !preference.is_list());
+        numeric.map(|preference| &self.operands[preference.operand].expr)
+    }
+
     /// The values and the scores of each preference. A computed value is one of 64 bits.
     pub(crate) fn score_columns(
         &self,
@@ -94,12 +100,10 @@ impl Query {
 
     /// The rows of a preference's `values` that may be refused.
     pub(crate) fn suspects(&self, values: &Column) -> std::ops::Range<usize> {
-        let is_finite = || matches!(&values.values, Values::Floats(floats) if floats.iter().fold(true, |all, float| all & float.is_finite()));
-        0..if self.aggregate.is_some() || self.is_measured && !is_finite() {
-            values.len()
-        } else {
-            0
-        }
+        let are_finite = |floats: &[f64]| floats.iter().fold(true, |all, it| all & it.is_finite());
+        let is_finite = || values.as_floats().is_some_and(are_finite);
+        let is_suspect = self.aggregate.is_some() || self.is_measured && !is_finite();
+        0..if is_suspect { values.len() } else { 0 }
     }
 
     /// Why a volume, or the aggregate of a group, cannot take in this value.
@@ -138,13 +142,8 @@ impl Query {
     ///
     /// If a value is not of the kind that its preference needs.
     pub fn score(&self, values: &[impl AsRef<str>]) -> Result<Scores, Error> {
-        let mut cells = TextCells::new(self.fields.len());
-        for field in 0..self.fields.len() {
-            cells.push(|out| {
-                out.extend_from_slice(values.get(field).map_or("", AsRef::as_ref).as_bytes())
-            });
-        }
-        self.score_row(&cells)
+        let text = |field: usize| values.get(field).map_or("", AsRef::as_ref).as_bytes();
+        self.score_row(&TextCells::of_row((0..self.fields.len()).map(text), Spelling::default()))
     }
 
     /// Scores a row, given a number for each of [`Self::fields`]. The scores are those that
@@ -174,14 +173,11 @@ impl Query {
 
     fn score_row(&self, cells: &dyn Cells) -> Result<Scores, Error> {
         let row = Evaluator { cells, rows: 1, has: &[], units: None };
-        let score =
-            |(operand, values, scores): (&Operand, Rc<Column>, ScoreColumn)| match values.get(0) {
-                Ok(_) => Ok(scores.get(0)),
-                Err(why) => Err(Error::data(describe_gap(row, 0, operand, why, |field| {
-                    &self.fields[field].name
-                }))),
-            };
-        let scores: Vec<Score> = self.score_columns(row).map(score).collect::<Result<_, _>>()?;
+        let (name, mut scores) = (|field: usize| &*self.fields[field].name, Vec::new());
+        for (operand, values, column) in self.score_columns(row) {
+            values.get(0).map_err(|why| Error::data(describe_gap(row, 0, operand, why, name)))?;
+            scores.push(column.get(0));
+        }
         let vector = self.layout.iter().map(|&preference| scores[preference]).collect();
         Ok(Scores { vector, shape: Some(self.shape.clone()), key: Box::default() })
     }

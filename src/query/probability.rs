@@ -21,17 +21,13 @@ pub fn literal(text: &str) -> Option<f64> {
 /// Reads the flag's text.
 pub fn parse(text: &str, parser: &mut Parser) -> Result<Operand, Error> {
     if let Some(constant) = literal(text) {
-        let (name, expr) = (text.to_owned(), Expr::Number(constant.into()));
-        return Ok(Operand { name, expr, is_named: false });
+        return Ok(Operand::new(text, Expr::Number(constant.into())));
     }
     let mut scanner = Scanner::bounded(FLAG, text)?;
     let start = scanner.start();
     let operand = if parser.of_entities {
         let operand = parser.operand(&mut scanner)?;
-        if !scanner.at_end() {
-            return Err(scanner.unexpected("expected an operator or the end"));
-        }
-        operand
+        scanner.expect_end("expected an operator or the end").map(|()| operand)?
     } else {
         let key = Key::parse(FLAG, text, parser, false)?;
         require(key.is_single(), "--probability takes one field or expression, not a list")?;
@@ -43,10 +39,7 @@ pub fn parse(text: &str, parser: &mut Parser) -> Result<Operand, Error> {
 
 /// Each row's probability, and the rows that have none, with the cause.
 pub fn column(operand: &Operand, rows: Evaluator) -> (Vec<f64>, Vec<(usize, Unreadable)>) {
-    let own = match *operand.expr.resolved(rows.has) {
-        Expr::Field(field) => field,
-        _ => COMPUTED,
-    };
+    let own = operand.expr.resolved(rows.has).origin();
     // In a field of probabilities, `50%` and `0.5` are one value.
     let rows = Evaluator { units: rows.units.filter(|_| own == COMPUTED), ..rows };
     let (values, mut faults): (Column, _) = (rows.column(&operand.expr, Type::Number), Vec::new());
@@ -78,6 +71,5 @@ fn read(value: Value, unit: Option<&Unit>) -> Result<f64, Problem> {
 
 /// A percentage over 100, in decimal, so that 33.3% is 0.333.
 fn share(percent: Number) -> Option<f64> {
-    let (mantissa, exponent) = Decimal::from_number(percent)?.parts();
-    Some(Decimal::new(mantissa, exponent - 2).to_f64())
+    Some(Decimal::from_number(percent)?.hundredth().to_f64())
 }

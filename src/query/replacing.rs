@@ -35,13 +35,10 @@ pub fn replaced_values(key: &Key, schema: &Schema, batch: &Batch) -> Column {
 
 /// Whether `--where` leaves a row out, whatever its missing values are: a part of that is false, and lacks none of its fields.
 pub fn ruled_out<'a>(schema: &'a Schema, batch: &'a Batch) -> impl Fn(usize) -> bool + 'a {
-    let parts = schema.conjuncts();
     let judged = |part: &Expr| {
-        let mut fields = Vec::new();
-        part.reads(&batch.counts.present, &mut fields);
-        (Evaluator::of(batch).column(part, Type::Number), fields)
+        (Evaluator::of(batch).column(part, Type::Number), part.fields(&batch.counts.present))
     };
-    let parts = LazyCell::new(move || Vec::from_iter(parts.iter().map(judged)));
+    let parts = LazyCell::new(move || Vec::from_iter(schema.conjuncts().iter().map(judged)));
     move |row| {
         parts.iter().any(|(passes, fields)| {
             truth(passes, row) == Ok(Some(false))

@@ -96,6 +96,11 @@ impl<'a> Scanner<'a> {
         Err(self.unexpected(&format!("expected `{symbol}`")))
     }
 
+    /// Fails with `label` unless the whole text has been read.
+    pub fn expect_end(&mut self, label: &str) -> Result<(), Error> {
+        if self.at_end() { Ok(()) } else { Err(self.unexpected(label)) }
+    }
+
     /// Runs `inner` one level of nesting deeper.
     pub fn nested<T>(
         &mut self,
@@ -229,7 +234,11 @@ impl<'a> Scanner<'a> {
         self.rest().split(|character| !is_word(character)).next().unwrap_or_default()
     }
 
-    pub fn take(&mut self, length: usize) -> &'a str {
+    pub fn take_word(&mut self) -> &'a str {
+        self.take(self.word().len())
+    }
+
+    fn take(&mut self, length: usize) -> &'a str {
         self.position += length;
         &self.text[self.position - length..self.position]
     }

@@ -1,7 +1,7 @@
 //! What a job asks of each row.
 
 use super::entities::Entities;
-use super::expression::{Expr, Operand};
+use super::expression::{Aggregate, Expr, Operand};
 use super::field::{Field, Fields, Mention, split_names};
 use super::key::Key;
 use super::lookup::{Lookup, note_deciding};
@@ -11,7 +11,6 @@ use super::preference::Missing;
 use super::preferences::Query;
 use super::probability;
 use super::selection::Selection;
-use crate::kernel::accumulator::Reduction;
 use crate::model::{AsIs, Error, TimeSpelling};
 use std::sync::Arc;
 
@@ -101,18 +100,13 @@ impl Schema {
         let mut query = Query::parse(texts.query, &mut parser)?;
         query.probability =
             texts.probability.map(|text| probability::parse(text, &mut parser)).transpose()?;
-        let indicators = texts
-            .measures
-            .map(|texts| Measures::parse(texts, &query, &mut parser).map(Arc::new))
-            .transpose()?;
+        let measures = texts.measures.map(|texts| Measures::parse(texts, &query, &mut parser));
+        let indicators = measures.transpose()?.map(Arc::new);
         query.is_measured = indicators.is_some();
-        let having =
-            texts.having.map(|text| parser.condition("--having condition", text)).transpose()?;
+        let having = parser.condition("--having condition", texts.having)?;
         parser.of_entities = false;
-        let condition =
-            texts.condition.map(|text| parser.condition("--where condition", text)).transpose()?;
-        let own = texts.own_condition.map(|text| parser.condition("`where`", text)).transpose()?;
-        let condition = match (condition, own) {
+        let all = parser.condition("--where condition", texts.condition)?;
+        let condition = match (all, parser.condition("`where`", texts.own_condition)?) {
             (Some(all), Some(own)) => {
                 Some(Expr::Join(false, [all.conjuncts(), own.conjuncts()].concat()))
             }
@@ -128,16 +122,13 @@ impl Schema {
         let mut selection =
             Selection::parse([texts.select, texts.sort], per.as_ref(), &mut parser)?;
 
-        let lookups = texts
-            .lookups
-            .iter()
-            .map(|&(name, key)| Ok((name, Key::parse("--lookup", key, &mut parser, false)?)));
-        let lookups: Vec<_> = lookups.collect::<Result<_, Error>>()?;
+        let mut lookups = Vec::new();
+        for &(name, key) in &texts.lookups {
+            lookups.push((name, Key::parse("--lookup", key, &mut parser, false)?));
+        }
         let (mut fields, aggregates) = (parser.fields.clone(), parser.aggregates.clone());
         parser.check_unused_lets()?;
-        let by_time = aggregates
-            .iter()
-            .any(|aggregate| matches!(aggregate.reduction, Reduction::First | Reduction::Last));
+        let by_time = aggregates.iter().any(|aggregate| aggregate.reduction.is_by_time());
         let mut intern = |name: &str| fields.intern(Field::named(name), Mention::default());
         let timing = match texts.time {
             Some(names) => Timing::Fields(split_names(names).map(intern).collect()),
@@ -149,9 +140,7 @@ impl Schema {
         {
             selection.times.clone_from(fields);
         }
-        selection
-            .words
-            .extend((0..aggregates.len()).filter(|&aggregate| !aggregates[aggregate].is_numeric));
+        selection.words = (0..aggregates.len()).filter(|&at| !aggregates[at].is_numeric).collect();
         let lookups =
             lookups.into_iter().map(|(name, key)| Lookup::new(name, key, &fields)).collect();
         let mut schema = Schema {
@@ -177,55 +166,51 @@ impl Schema {
         Ok(schema)
     }
 
+    /// The key of `--per`.
+    pub fn per(&self) -> Option<&Key> {
+        self.entities.as_ref().map(|entities| &entities.per)
+    }
+
+    /// Empty without `--per`.
+    pub fn aggregates(&self) -> &[Aggregate] {
+        self.entities.as_ref().map_or(&[], |entities| &entities.aggregates)
+    }
+
+    /// The keys of `--by`, `--per` and `--latest-by`, as far as they are given.
+    fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.key.iter().chain(self.per()).chain(&self.latest_by)
+    }
+
     /// The fields that its preferences and keys read.
     pub fn deciding_fields(&self) -> Vec<usize> {
-        let (mut fields, entities) = (Vec::new(), self.entities.as_ref());
-        match entities {
+        let mut fields = Vec::new();
+        match self.entities {
             Some(_) => self.measures().iter().for_each(|expr| expr.reads(&[], &mut fields)),
             None => self.query.operands.iter().for_each(|own| own.expr.reads(&[], &mut fields)),
         }
-        let keys =
-            [self.key.as_ref(), entities.map(|entities| &entities.per), self.latest_by.as_ref()];
-        keys.into_iter().flatten().for_each(|key| key.reads(&[], &mut fields));
+        self.keys().for_each(|key| key.reads(&[], &mut fields));
         fields
     }
 
     /// What the query reads of a row as numbers: its operands, or the arguments of its aggregates.
     pub fn measures(&self) -> Vec<&Expr> {
-        let Some(entities) = &self.entities else {
-            let preferences =
-                self.query.preferences.iter().filter(|preference| !preference.is_list());
-            return preferences
-                .map(|preference| &self.query.operands[preference.operand].expr)
-                .collect();
-        };
+        let Some(entities) = &self.entities else { return self.query.numbers().collect() };
         let numeric = entities.aggregates.iter().filter(|aggregate| aggregate.is_numeric);
         numeric.map(|aggregate| &aggregate.argument.expr).collect()
     }
 
     /// The fields that an input must have, given for each whether it `has` it.
     pub fn needed(&self, has: &[bool]) -> Vec<usize> {
-        let (mut fields, entities) = (Vec::new(), self.entities.as_ref());
-        let operands: Vec<&Operand> = match entities {
-            Some(entities) => {
-                entities.aggregates.iter().map(|aggregate| &aggregate.argument).collect()
-            }
+        let operands: Vec<&Operand> = match self.entities {
+            Some(_) => self.aggregates().iter().map(|aggregate| &aggregate.argument).collect(),
             None => self.query.operands.iter().chain(&self.query.probability).collect(),
         };
-        operands
-            .into_iter()
-            .map(|operand| &operand.expr)
-            .chain(&self.condition)
-            .chain(self.selection.exprs())
-            .for_each(|expr| expr.reads(has, &mut fields));
-        let keys = [
-            self.key.as_ref(),
-            entities.map(|entities| &entities.per),
-            self.needs_id.then_some(&self.id),
-            self.latest_by.as_ref(),
-        ];
+        let exprs = operands.into_iter().map(|operand| &operand.expr).chain(&self.condition);
+        let mut fields = Vec::new();
+        exprs.chain(self.selection.exprs()).for_each(|expr| expr.reads(has, &mut fields));
+        let keys = self.keys().chain(self.needs_id.then_some(&self.id));
         let of_lookups = self.lookups.iter().map(|lookup| &lookup.key);
-        keys.into_iter().flatten().chain(of_lookups).for_each(|key| key.reads(has, &mut fields));
+        keys.chain(of_lookups).for_each(|key| key.reads(has, &mut fields));
         fields.extend(self.timing.fields(false));
         let is_of_path = |name: &str| {
             name == FILE_FIELD
@@ -244,15 +229,9 @@ impl Schema {
 
     /// What holds for all of many queries: the rows' times, `--where` and the tables.
     pub fn shared(&self) -> Schema {
-        let query = Query {
-            operands: Vec::new(),
-            preferences: Vec::new(),
-            layout: Vec::new(),
-            probability: None,
-            ..self.query.clone()
-        };
+        let (operands, preferences, layout) = (Vec::new(), Vec::new(), Vec::new());
         Schema {
-            query,
+            query: Query { operands, preferences, layout, probability: None, ..self.query.clone() },
             key: None,
             entities: None,
             latest_by: None,
@@ -286,13 +265,9 @@ impl Schema {
         let texts = SchemaTexts { query: "0 + 0 min", by: Some(key), ..SchemaTexts::default() };
         let mut schema = Schema::parse(&texts, &TimeSpelling::default(), false)?;
         for field in fields {
-            let (name, field) =
-                (field.name.clone(), schema.fields.intern(field, Mention::default()));
-            schema.selection.items.push(Operand {
-                name,
-                expr: Expr::Field(field),
-                is_named: false,
-            });
+            let name = field.name.clone();
+            let field = schema.fields.intern(field, Mention::default());
+            schema.selection.items.push(Operand::new(name, Expr::Field(field)));
             schema.selection.fields.push(field);
         }
         let positions = schema.selection.fields.clone();
@@ -301,10 +276,7 @@ impl Schema {
 
     /// Whether a row counts under several keys, and whether under several entities.
     pub fn has_each(&self) -> (bool, bool) {
-        (
-            self.key.as_ref().is_some_and(Key::has_each),
-            self.entities.as_ref().is_some_and(|entities| entities.per.has_each()),
-        )
+        (self.key.as_ref().is_some_and(Key::has_each), self.per().is_some_and(Key::has_each))
     }
 
     /// Whether rows have probabilities, and results chances.
@@ -314,7 +286,7 @@ impl Schema {
 
     /// What the ids of the result come from.
     pub fn id_name(&self) -> &str {
-        &self.entities.as_ref().map_or(&self.id, |entities| &entities.per).operand.name
+        &self.per().unwrap_or(&self.id).operand.name
     }
 
     pub fn key_name(&self) -> Option<&str> {

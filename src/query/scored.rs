@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::compare::truth;
-
 use super::evaluate::{Evaluator, describe_gap};
 use super::expression::{Expr, Operand};
+use super::key::Key;
 use super::observe::{count, observe};
 use super::preference::{Missing, Preference};
 use super::probability;
@@ -18,8 +18,8 @@ use super::times::{joined, row_times};
 use super::units::{FirstUse, UnitLog, UnitRows};
 
 use crate::model::{
-    BadRow, Batch, COMPUTED, Cause, Check, Column, Observed, Problem, RowStatus, ScoreColumn,
-    ScoreTable, Tick, Type, Unreadable, display,
+    BadRow, Batch, COMPUTED, Cause, Check, Column, Problem, RowStatus, ScoreColumn, ScoreTable,
+    Tick, Type, Unreadable, display,
 };
 
 /// A column that gives the unit of a field.
@@ -82,9 +82,8 @@ impl ScoredBatch {
         batch.totals.iter().for_each(|&row| statuses[row] = RowStatus::Repeated);
         batch.cells.retractions().iter().for_each(|&row| statuses[row] = RowStatus::Filtered);
         let rows = Evaluator::of(&batch);
-        let (entities, id) =
-            (schema.entities.as_ref(), Some(&schema.id).filter(|id| id.field().is_none()));
-        let ids = entities.map(|entities| entities.per.column(rows, Type::Text, true));
+        let id = Some(&schema.id).filter(|id| id.field().is_none());
+        let ids = schema.per().map(|per| per.column(rows, Type::Text, true));
         let mut scored = ScoredBatch {
             schema: schema.clone(),
             times: row_times(&schema.timing, &batch),
@@ -113,20 +112,16 @@ impl ScoredBatch {
         let (skips, unread) =
             (scored.batch.is_live && schema.skip_bad_rows, scored.batch.bad_rows.len());
         let units = UnitLog::new(skips, terms);
-        let (columns, probabilities, incomplete) = scored.judge(schema, &units);
+        let (columns, probabilities) = scored.judge(schema, &units);
         // On a live input, one odd value must not end the job for good.
         for bad in scored.batch.bad_rows[unread..].iter_mut().filter(|_| skips) {
             bad.cause = if bad.cause == Cause::Misused { Cause::Doubted } else { bad.cause };
         }
-        scored.close(&incomplete);
-        scored.incomplete = incomplete;
+        scored.close();
         scored.note_units(units);
-        scored.scores = ScoreTable::new(
-            scored.len(),
-            columns,
-            schema.query.layout.iter().copied().filter(|_| entities.is_none()).collect(),
-            probabilities,
-        );
+        let layout =
+            if schema.entities.is_none() { schema.query.layout.clone() } else { Vec::new() };
+        scored.scores = ScoreTable::new(scored.len(), columns, layout, probabilities);
         scored
     }
 
@@ -222,19 +217,16 @@ impl ScoredBatch {
     /// A row's id; empty where its number serves. An id is never taken for a missing value.
     #[inline]
     pub fn id(&self, row: usize) -> &[u8] {
+        let cells = &self.batch.cells;
+        // A retraction is no row that `why` could be asked about.
+        if self.statuses[row] == RowStatus::Filtered
+            && cells.retractions().binary_search(&row).is_ok()
+        {
+            return &[];
+        }
         match &self.ids {
-            // It is no row that `why` could be asked about.
-            _ if self.statuses[row] == RowStatus::Filtered
-                && self.batch.cells.retractions().binary_search(&row).is_ok() =>
-            {
-                &[]
-            }
             Some(ids) => ids.text(row),
-            None => self
-                .schema
-                .id
-                .field()
-                .map_or(&[], |field| self.batch.cells.text(row, field).trim_ascii()),
+            None => self.schema.id.field().map_or(&[], |field| cells.text(row, field).trim_ascii()),
         }
     }
 
@@ -251,144 +243,42 @@ impl ScoredBatch {
         text.into()
     }
 
-    /// Gives each row its status, stage by stage, and returns the scores, the probabilities, and the
-    /// rows that lack a score.
-    fn judge(
-        &mut self,
-        schema: &Schema,
-        units: &UnitLog,
-    ) -> (Vec<ScoreColumn>, Vec<f64>, Vec<usize>) {
-        let (rows, mut bad_rows, statuses) = (
-            Evaluator { units: Some(units), ..Evaluator::of(&self.batch) },
-            Vec::new(),
-            &mut self.statuses,
-        );
-        let mut reject = |statuses: &mut [RowStatus],
-                          row: usize,
-                          operand: &Operand,
-                          (field, problem): Unreadable| {
-            if std::mem::replace(&mut statuses[row], RowStatus::Bad) != RowStatus::Bad {
-                let field = if let (COMPUTED, &Expr::Field(own)) = (field, &operand.expr) {
-                    own
-                } else {
-                    field
-                };
-                let message = describe_gap(rows, row, operand, (field, problem), |field| {
-                    &schema.fields[field].name
-                });
-                let empty_field = Some(field).filter(|&field| {
-                    field != COMPUTED && rows.cells.text(row, field).trim_ascii().is_empty()
-                });
-                bad_rows.push(BadRow { row, cause: problem.cause(), message, empty_field });
-            }
-        };
-
+    /// Gives each row its status, stage by stage, and returns the scores and the probabilities.
+    fn judge(&mut self, schema: &Schema, units: &UnitLog) -> (Vec<ScoreColumn>, Vec<f64>) {
+        let (query, entities) = (&schema.query, schema.entities.as_ref());
+        let rows = Evaluator { units: Some(units), ..Evaluator::of(&self.batch) };
+        let mut judge = Judge { schema, rows, statuses: &mut self.statuses, bad_rows: Vec::new() };
         if let Some(condition) = &schema.condition {
-            let passes = rows.condition(condition);
-            let operand =
-                Operand { name: "--where".to_owned(), expr: Expr::Boolean(true), is_named: false };
-            for row in 0..statuses.len() {
-                match truth(&passes, row) {
-                    _ if statuses[row] != RowStatus::Ranked => {}
-                    Err(why) => reject(statuses, row, &operand, why),
-                    Ok(None | Some(false)) => statuses[row] = RowStatus::Filtered,
-                    Ok(_) => {}
-                }
-            }
-            units.exclude(statuses.len(), |row| statuses[row] != RowStatus::Ranked);
+            judge.apply_condition(condition);
+            units.exclude(rows.rows, |row| !judge.is_ranked(row));
         }
-        if let Some((key, values)) = schema.latest_by.as_ref().zip(self.latest_by.as_ref()) {
-            let (cells, field) = (&self.batch.cells, key.field().unwrap_or(COMPUTED));
-            let is_ruled_out = ruled_out(schema, &self.batch);
-            for row in values.gaps() {
-                let problem = match statuses[row] {
-                    RowStatus::Ranked => Problem::Missing("--latest-by"),
-                    _ if cells.retractions().binary_search(&row).is_ok() && !is_ruled_out(row) => {
-                        Problem::Unnamed
-                    }
-                    _ => continue,
-                };
-                reject(
-                    statuses,
-                    row,
-                    &key.operand,
-                    values.get(row).err().unwrap_or((field, problem)),
-                );
-            }
+        if let (Some(key), Some(values)) = (&schema.latest_by, &self.latest_by) {
+            judge.check_latest_by(key, values, &self.batch);
         }
-        let entities = schema.entities.as_ref();
-        self.values.extend(
-            entities
-                .into_iter()
-                .flat_map(|entities| entities.arguments(rows))
-                .map(|values| Some(Rc::new(values))),
-        );
-        let id = entities.map_or(&schema.id, |entities| &entities.per);
-        let keys = [(schema.key.as_ref(), &self.keys), (Some(id), &self.ids)]
-            .map(|(key, values)| (key.map(|key| &key.operand), values.as_ref()));
-        let arguments = entities
-            .into_iter()
-            .flat_map(|entities| &entities.aggregates)
-            .map(|aggregate| Some(&aggregate.argument));
-        for (position, (operand, values)) in keys
-            .into_iter()
-            .chain(arguments.zip(self.values.iter().map(Option::as_deref)))
-            .enumerate()
-        {
-            let Some((operand, values)) = operand.zip(values) else { continue };
-            for row in values.gaps() {
-                match values.get(row) {
-                    _ if statuses[row] != RowStatus::Ranked => {}
-                    Err(why) => reject(statuses, row, operand, why),
-                    Ok(_) if position == 1 && entities.is_some() => {
-                        statuses[row] = RowStatus::Incomplete
-                    }
-                    Ok(_) => {}
-                }
-            }
+        if let (Some(key), Some(values)) = (&schema.key, &self.keys) {
+            judge.check_gaps(&key.operand, values, |_, _| {});
         }
-
-        let mut probabilities = Vec::new();
-        if let Some(operand) = schema.query.probability.as_ref().filter(|_| entities.is_none()) {
-            let faults;
-            (probabilities, faults) = probability::column(operand, rows);
-            for (row, why) in faults {
-                if statuses[row] == RowStatus::Ranked {
-                    reject(statuses, row, operand, why);
-                }
+        if let (Some(entities), Some(ids)) = (entities, &self.ids) {
+            judge.check_gaps(&entities.per.operand, ids, Judge::leave_out);
+            for (aggregate, values) in entities.aggregates.iter().zip(entities.arguments(rows)) {
+                judge.check_gaps(&aggregate.argument, &values, |_, _| {});
+                self.values.push(Some(Rc::new(values)));
             }
+        } else if let Some(ids) = &self.ids {
+            judge.check_gaps(&schema.id.operand, ids, |_, _| {});
         }
+        let operand = query.probability.as_ref().filter(|_| entities.is_none());
+        let probabilities = operand.map_or(Vec::new(), |operand| judge.probabilities(operand));
 
         let (mut columns, mut incomplete, mut observed) = (Vec::new(), Vec::new(), Vec::new());
-        let preferences = if entities.is_some() { &[][..] } else { &schema.query.preferences };
-        self.values.resize_with(self.values.len().max(schema.query.operands.len()), || None);
+        let preferences = if entities.is_some() { &[][..] } else { &query.preferences };
+        self.values.resize(self.values.len().max(query.operands.len()), None);
         for (preference, (operand, values, scores)) in
-            preferences.iter().zip(schema.query.score_columns(rows))
+            preferences.iter().zip(query.score_columns(rows))
         {
-            let before = incomplete.len();
-            for row in schema.query.suspects(&values) {
-                let value = values.get(row).ok().filter(|_| statuses[row] == RowStatus::Ranked);
-                if let Some(problem) =
-                    value.and_then(|value| schema.query.refusal(preference, value, schema.missing))
-                {
-                    reject(statuses, row, operand, (COMPUTED, problem));
-                }
-            }
-            for row in values.gaps() {
-                match values.get(row) {
-                    _ if statuses[row] != RowStatus::Ranked => {}
-                    Err(why) => reject(statuses, row, operand, why),
-                    Ok(_) if preference.is_list() => {}
-                    Ok(_) if schema.missing == Missing::Error => reject(
-                        statuses,
-                        row,
-                        operand,
-                        (COMPUTED, Problem::Missing("--missing error")),
-                    ),
-                    Ok(_) => incomplete.push(row),
-                }
-            }
-            observed.push(observe(statuses, &values, &scores, (incomplete.len() - before) as u64));
+            let missing = judge.check_preference(preference, &values);
+            observed.push(observe(judge.statuses, &values, &scores, missing.len() as u64));
+            incomplete.extend(missing);
             match operand.is_computed() {
                 true => self.values[preference.operand] = Some(values),
                 false => self.field_values.push((columns.len(), values)),
@@ -397,22 +287,21 @@ impl ScoredBatch {
         }
         incomplete.sort_unstable();
         incomplete.dedup();
-        incomplete.retain(|&row| statuses[row] == RowStatus::Ranked);
+        incomplete.retain(|&row| judge.is_ranked(row));
         if schema.missing == Missing::Skip {
-            incomplete.drain(..).for_each(|row| statuses[row] = RowStatus::Incomplete);
+            incomplete.drain(..).for_each(|row| judge.leave_out(row));
         }
-        let text = |row, preference: &Preference| {
-            display(&self.value_text(row, preference.operand)).chars().take(60).collect()
-        };
-        let observed =
-            observed.into_iter().zip(preferences).map(|((observed, first), preference)| Observed {
-                first: first.map(|row| text(row, preference)),
-                ..observed
-            });
-        self.batch.counts.preferences = observed.collect();
+        self.incomplete = incomplete;
+        let bad_rows = judge.bad_rows;
+        self.batch.bad_rows.extend(bad_rows);
 
-        self.batch.bad_rows.append(&mut bad_rows);
-        (columns, probabilities, incomplete)
+        for ((observed, first), &Preference { operand, .. }) in observed.iter_mut().zip(preferences)
+        {
+            let text = |row| display(&self.value_text(row, operand)).chars().take(60).collect();
+            observed.first = first.map(text);
+        }
+        self.batch.counts.preferences = observed.into_iter().map(|(all, _)| all).collect();
+        (columns, probabilities)
     }
 
     fn note_units(&mut self, units: UnitLog) {
@@ -452,22 +341,15 @@ impl ScoredBatch {
                     Err(problem) if !is_missing => problem,
                     _ => Problem::Missing("a row's time"),
                 };
-                let (message, empty_field) = (
-                    problem.describe(&names.join(","), &text),
-                    text.is_empty().then_some(fields[0]),
-                );
-                self.batch.bad_rows.push(BadRow {
-                    row,
-                    cause: problem.cause(),
-                    message,
-                    empty_field,
-                });
+                let (cause, message) = (problem.cause(), problem.describe(&names.join(","), &text));
+                let empty_field = text.is_empty().then_some(fields[0]);
+                self.batch.bad_rows.push(BadRow { row, cause, message, empty_field });
             }
         }
     }
 
     /// Applies `--on-error`, and counts the rows.
-    fn close(&mut self, incomplete: &[usize]) {
+    fn close(&mut self) {
         let Batch { cells, bad_rows, failure, counts, .. } = &mut self.batch;
         bad_rows.sort_by_key(|bad| bad.row);
         let ends_job = |bad: &&BadRow| !self.schema.skip_bad_rows || bad.cause == Cause::Misused;
@@ -482,7 +364,8 @@ impl ScoredBatch {
             bad_rows.retain(|earlier| earlier.row < bad.row);
         }
         counts.rows = self.statuses.len() as u64;
-        counts.incomplete = incomplete.partition_point(|&row| row < self.statuses.len()) as u64;
+        counts.incomplete =
+            self.incomplete.partition_point(|&row| row < self.statuses.len()) as u64;
         let is_kept = |row: &&usize| self.statuses.get(**row) == Some(&RowStatus::Filtered);
         counts.retractions = cells.retractions().iter().filter(is_kept).count() as u64;
         counts.first_bad =
@@ -495,5 +378,109 @@ impl ScoredBatch {
         if incomplete > 0 {
             self.batch.counts.skipped.insert(cause, incomplete);
         }
+    }
+}
+
+/// Takes the rows of a batch out of the ranking, one check after another.
+struct Judge<'a> {
+    schema: &'a Schema,
+    rows: Evaluator<'a>,
+    statuses: &'a mut [RowStatus],
+    bad_rows: Vec<BadRow>,
+}
+
+impl Judge<'_> {
+    fn is_ranked(&self, row: usize) -> bool {
+        self.statuses[row] == RowStatus::Ranked
+    }
+
+    fn leave_out(&mut self, row: usize) {
+        self.statuses[row] = RowStatus::Incomplete;
+    }
+
+    /// Makes a row a bad one. Only the first cause is kept.
+    fn reject(&mut self, row: usize, operand: &Operand, (field, problem): Unreadable) {
+        if std::mem::replace(&mut self.statuses[row], RowStatus::Bad) == RowStatus::Bad {
+            return;
+        }
+        let field = if field == COMPUTED { operand.expr.origin() } else { field };
+        let name = |field: usize| &*self.schema.fields[field].name;
+        let message = describe_gap(self.rows, row, operand, (field, problem), name);
+        let is_empty =
+            field != COMPUTED && self.rows.cells.text(row, field).trim_ascii().is_empty();
+        let empty_field = is_empty.then_some(field);
+        self.bad_rows.push(BadRow { row, cause: problem.cause(), message, empty_field });
+    }
+
+    fn apply_condition(&mut self, condition: &Expr) {
+        let passes = self.rows.condition(condition);
+        let operand = Operand::new("--where", Expr::Boolean(true));
+        for row in 0..self.statuses.len() {
+            match truth(&passes, row) {
+                _ if !self.is_ranked(row) => {}
+                Err(why) => self.reject(row, &operand, why),
+                Ok(None | Some(false)) => self.statuses[row] = RowStatus::Filtered,
+                Ok(_) => {}
+            }
+        }
+    }
+
+    fn check_latest_by(&mut self, key: &Key, values: &Column, batch: &Batch) {
+        let (field, is_ruled_out) =
+            (key.field().unwrap_or(COMPUTED), ruled_out(self.schema, batch));
+        let is_retraction = |row| batch.cells.retractions().binary_search(&row).is_ok();
+        for row in values.gaps() {
+            let problem = match self.is_ranked(row) {
+                true => Problem::Missing("--latest-by"),
+                false if is_retraction(row) && !is_ruled_out(row) => Problem::Unnamed,
+                false => continue,
+            };
+            self.reject(row, &key.operand, values.get(row).err().unwrap_or((field, problem)));
+        }
+    }
+
+    /// Rejects each ranked row whose value cannot be read, and calls `missing` for each that has none.
+    fn check_gaps(
+        &mut self,
+        operand: &Operand,
+        values: &Column,
+        mut missing: impl FnMut(&mut Self, usize),
+    ) {
+        for row in values.gaps() {
+            match values.get(row) {
+                _ if !self.is_ranked(row) => {}
+                Err(why) => self.reject(row, operand, why),
+                Ok(_) => missing(self, row),
+            }
+        }
+    }
+
+    fn probabilities(&mut self, operand: &Operand) -> Vec<f64> {
+        let (probabilities, faults) = probability::column(operand, self.rows);
+        for (row, why) in faults {
+            if self.is_ranked(row) {
+                self.reject(row, operand, why);
+            }
+        }
+        probabilities
+    }
+
+    /// Returns the rows that lack the preference's value, and are still ranked.
+    fn check_preference(&mut self, preference: &Preference, values: &Column) -> Vec<usize> {
+        let Schema { query, missing, .. } = self.schema;
+        let (operand, mut incomplete) = (&query.operands[preference.operand], Vec::new());
+        for row in query.suspects(values) {
+            let value = values.get(row).ok().filter(|_| self.is_ranked(row));
+            if let Some(problem) = value.and_then(|it| query.refusal(preference, it, *missing)) {
+                self.reject(row, operand, (COMPUTED, problem));
+            }
+        }
+        let refusal = (COMPUTED, Problem::Missing("--missing error"));
+        self.check_gaps(operand, values, |judge, row| match missing {
+            _ if preference.is_list() => {}
+            Missing::Error => judge.reject(row, operand, refusal),
+            _ => incomplete.push(row),
+        });
+        incomplete
     }
 }

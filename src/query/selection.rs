@@ -10,7 +10,8 @@ use super::parser::Parser;
 use super::scanner::Scanner;
 use super::selected::{Selected, Style};
 use crate::model::{
-    Batch, Cells, Column, Error, Measure, Ranked, Row, Spelling, Type, Value, display, require,
+    Batch, Cells, Column, Error, Measure, Ranked, Row, Spelling, Type, Unit, Value, display,
+    require,
 };
 
 /// In place of an aggregate: the entity's own value.
@@ -58,10 +59,8 @@ impl Selection {
     ) -> Result<Selection, Error> {
         let mut selection = Selection { of_entities: per.is_some(), ..Selection::default() };
         let mut item = |flag: &str, text: &str| {
-            require(
-                !text.is_empty(),
-                format!("{flag} has an empty item; list fields or expressions, between commas"),
-            )?;
+            let advice = "list fields or expressions, between commas";
+            require(!text.is_empty(), format!("{flag} has an empty item; {advice}"))?;
             let Some(per) = per else {
                 return Ok(Key::parse(flag, text, parser, false)?.into_operand());
             };
@@ -72,11 +71,7 @@ impl Selection {
             parser.of_entities = true;
             let operand = parser.operand(&mut scanner)?;
             parser.of_entities = false;
-            if scanner.at_end() {
-                Ok(operand)
-            } else {
-                Err(scanner.unexpected("expected an operator, a comma or the end"))
-            }
+            scanner.expect_end("expected an operator, a comma or the end").map(|()| operand)
         };
         for text in select.into_iter().flat_map(items) {
             let operand = item("--select", text)?;
@@ -87,12 +82,10 @@ impl Selection {
         }
         for text in sort.into_iter().flat_map(items) {
             let (start, word) = text.rsplit_once(char::is_whitespace).unwrap_or_default();
-            let direction = ["min", "max", "asc", "desc"]
-                .iter()
-                .position(|known| word.eq_ignore_ascii_case(known));
-            let operand =
-                item("--sort", if direction.is_some() { start.trim_end() } else { text })?;
-            selection.order.push((operand, direction.is_some_and(|direction| direction % 2 == 1)));
+            let is_one_of = |words: [&str; 2]| words.iter().any(|it| word.eq_ignore_ascii_case(it));
+            let highest = is_one_of(["max", "desc"]);
+            let text = if highest || is_one_of(["min", "asc"]) { start.trim_end() } else { text };
+            selection.order.push((item("--sort", text)?, highest));
         }
         fn reads(expr: &Expr, fields: &mut Vec<usize>) {
             if let &Expr::Field(field) | &Expr::Either(field, _) = expr
@@ -168,39 +161,30 @@ impl Kept<'_> {
     pub fn values(&self, operand: &Operand) -> Vec<Selected> {
         let expr = operand.expr.resolved(&self.has);
         let evaluator = Evaluator { cells: self, rows: self.rows, has: &self.has, units: None };
-        let field = if let Expr::Field(field) = *expr { Some(field) } else { None };
+        let field = expr.field();
         let is_words = |field| field == ENTITY || self.spelling.of_field(field).has_words();
         let wanted = match field {
             Some(field) if self.selection.times.contains(&field) => Some(Type::Time),
             _ if expr.kind() == Kind::Text || field.is_some_and(is_words) => None,
             _ => Some(Type::Number),
         };
-        let (numbers, texts) = (
-            wanted.map(|wanted| evaluator.column(&expr, wanted)),
-            std::cell::LazyCell::new(|| evaluator.column(&expr, Type::Text)),
-        );
+        let numbers = wanted.map(|wanted| evaluator.column(&expr, wanted));
+        let texts = std::cell::LazyCell::new(|| evaluator.column(&expr, Type::Text));
         let may_be_words = field.is_some_and(|field| self.selection.words.contains(&field));
         let value = |row| {
             let written = || display(texts.text(row)).into_owned();
-            match numbers.as_ref().map(|numbers| (numbers.get(row), numbers.unit(row))) {
-                Some((Ok(Value::Missing), _)) if !may_be_words => Selected::MISSING,
-                Some((Ok(value), _))
-                    if may_be_words && Style::Flat.datum(value).text() != written() =>
-                {
-                    Selected::Text(texts.text(row).to_vec())
-                }
-                Some((Ok(Value::Missing), _)) => Selected::MISSING,
-                Some((Ok(value), Some(unit)))
-                    if unit.measure != Measure::Number
-                        && unit.word.starts_with(char::is_alphabetic) =>
-                {
-                    Selected::Labelled(value.without_text(), written())
-                }
-                Some((Ok(value), unit)) => {
-                    Selected::Value(value.without_text(), unit.map(|_| written()))
-                }
-                _ if texts.text(row).is_empty() => Selected::MISSING,
-                _ => Selected::Text(texts.text(row).to_vec()),
+            let as_text = || Selected::Text(texts.text(row).to_vec());
+            let Some((numbers, Ok(value))) = numbers.as_ref().map(|it| (it, it.get(row))) else {
+                return if texts.text(row).is_empty() { Selected::MISSING } else { as_text() };
+            };
+            let has_label = |unit: &Unit| {
+                unit.measure != Measure::Number && unit.word.starts_with(char::is_alphabetic)
+            };
+            match (value.without_text(), numbers.unit(row)) {
+                _ if may_be_words && Style::Flat.datum(value).text() != written() => as_text(),
+                _ if matches!(value, Value::Missing) => Selected::MISSING,
+                (value, Some(unit)) if has_label(unit) => Selected::Labelled(value, written()),
+                (value, unit) => Selected::Value(value, unit.map(|_| written())),
             }
         };
         (0..self.rows).map(value).collect()
@@ -219,9 +203,8 @@ impl Cells for Kept<'_> {
     }
 
     fn text(&self, row: usize, field: usize) -> &[u8] {
-        Some(self.marked(row, field))
-            .filter(|&text| text != ABSENT && text != EMPTY_LIST)
-            .unwrap_or_default()
+        let text = self.marked(row, field);
+        if text == ABSENT || text == EMPTY_LIST { &[] } else { text }
     }
 
     fn is_empty_list(&self, row: usize, field: usize) -> bool {

@@ -42,12 +42,8 @@ pub fn sample(keys: [Option<&Column>; 2], rows: usize) -> KeyNumbers {
             let (numbers, usual, seen) = &mut parts[position];
             let suffix = part.len() - number.len();
             numbers.is_mixed |= *usual.get_or_insert(suffix) != suffix;
-            let packed = || {
-                number
-                    .iter()
-                    .fold(0, |all: u128, &byte| all.rotate_left(4) ^ u128::from(byte & 15 ^ 10))
-            };
-            if seen.len() < REMEMBERED && seen.insert(packed()) {
+            let pack = |all: u128, &byte: &u8| all.rotate_left(4) ^ u128::from(byte & 15 ^ 10);
+            if seen.len() < REMEMBERED && seen.insert(number.iter().fold(0, pack)) {
                 numbers.first.extend(part.iter().chain(b" "));
             }
         };
@@ -61,9 +57,8 @@ pub fn sample(keys: [Option<&Column>; 2], rows: usize) -> KeyNumbers {
                 _ => note(0, text),
             }
         }
-        found.extend(
-            parts.into_iter().enumerate().map(|(part, (numbers, ..))| ((key, part), numbers)),
-        );
+        let parts = parts.into_iter().enumerate();
+        found.extend(parts.map(|(part, (numbers, ..))| ((key, part), numbers)));
     }
     found
 }

@@ -13,10 +13,9 @@ pub fn row_times(timing: &Timing, batch: &Batch) -> Vec<Option<Tick>> {
         [] => batch.arrival.map_or(Vec::new(), |now| vec![Some(now); rows.len()]),
         &[field] => {
             let column = cells.column(field, Type::Time);
-            rows.map(
-                |row| if let Ok(Value::Time(tick)) = column.get(row) { Some(tick) } else { None },
-            )
-            .collect()
+            let time =
+                |row| if let Ok(Value::Time(tick)) = column.get(row) { Some(tick) } else { None };
+            rows.map(time).collect()
         }
         fields => rows
             .map(|row| joined(batch, fields, row))
@@ -43,27 +42,22 @@ pub fn local_times(
     let Some(zone) = spelling.zone.as_ref().filter(|_| !fields.is_empty()) else {
         return Vec::new();
     };
-    let timed: Vec<(usize, Tick)> =
-        times.iter().enumerate().filter_map(|(row, time)| Some((row, (*time)?))).collect();
+    let timed = times.iter().enumerate().filter_map(|(row, time)| Some((row, (*time)?)));
     let own = batch.cells.spelling().of_field(fields[0]).time;
     let second_pass = TimeSpelling { is_second_pass: true, ..own };
     // The next change of the clocks, and a time from which it is known to be the next.
     let mut change = 0..0;
     let mut shift = |row: usize, time: Tick| {
         if !change.contains(&time) {
-            let next = jiff::Timestamp::from_nanosecond(time)
-                .ok()
-                .and_then(|now| zone.following(now).next());
+            let now = jiff::Timestamp::from_nanosecond(time).ok();
+            let next = now.and_then(|now| zone.following(now).next());
             change = time..next.map_or(Tick::MAX, |next| next.timestamp().as_nanosecond());
         }
         let is_near = change.end.saturating_sub(time) <= LONGEST_REPEAT;
-        is_near
-            .then(|| second_pass.parse(&joined(batch, fields, row).0))
-            .flatten()
-            .map_or(0, |later| later - time)
+        let later = is_near.then(|| second_pass.parse(&joined(batch, fields, row).0));
+        later.flatten().map_or(0, |later| later - time)
     };
-    let all: Vec<(usize, LocalTime)> =
-        timed.into_iter().map(|(row, time)| (row, (time, shift(row, time)))).collect();
+    let all = Vec::from_iter(timed.map(|(row, time)| (row, (time, shift(row, time)))));
     let is_followed = |&at: &usize| {
         at == 0
             || at + RECENT >= all.len()

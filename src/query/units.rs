@@ -74,12 +74,8 @@ impl UnitLog {
         for row in (0..column.len()).filter(|&row| excluded.get(row) != Some(&true)) {
             let unit = column.unit(row).unwrap_or(&bare);
             // Zero and infinity are the same in any unit.
-            let is_number = || {
-                column.get(row).is_ok_and(|value| {
-                    value.float().is_some_and(|float| float != 0.0 && float.is_finite())
-                })
-            };
-            if unit.is_bare() && !is_number() {
+            let float = || column.get(row).ok()?.float();
+            if unit.is_bare() && float().is_none_or(|float| float == 0.0 || !float.is_finite()) {
                 continue;
             }
             if !std::ptr::eq(unit, last.0) {
