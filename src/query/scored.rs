@@ -248,7 +248,7 @@ impl ScoredBatch {
         let (query, entities) = (&schema.query, schema.entities.as_ref());
         let rows = Evaluator { units: Some(units), ..Evaluator::of(&self.batch) };
         let mut judge = Judge { schema, rows, statuses: &mut self.statuses, bad_rows: Vec::new() };
-        if let Some(condition) = &schema.condition {
+        if let Some(condition) = schema.condition.as_ref().filter(|_| !self.batch.all_pass) {
             judge.apply_condition(condition);
             units.exclude(rows.rows, |row| !judge.is_ranked(row));
         }
