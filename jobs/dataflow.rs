@@ -12,8 +12,7 @@ use timely::worker::Worker;
 
 use super::feeder::{Feed, Feeder, Signals};
 use crate::checkpoint::state::Progress;
-use crate::kernel::plan::Reach;
-use crate::kernel::plan::{Filter, Removals};
+use crate::kernel::plan::{Filter, Reach, Removals};
 
 use crate::model::Event;
 use crate::operators::by_query::Asking;
@@ -46,7 +45,6 @@ const IDLE_CHECK: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub struct Resources {
     pub feed: Option<Feed>,
-    pub writer: Option<Writer>,
     /// From a checkpoint: how far the job had come, and its rows.
     pub progress: Option<Progress>,
     pub restored: Vec<Event>,
@@ -58,10 +56,11 @@ pub fn work(
     worker: &mut Worker,
     (input, shared, schema): (&Arc<InputSettings>, &Arc<Schema>, &Arc<Schema>),
     asking: &Asking,
-    resources: Resources,
+    Resources { feed, progress, restored }: Resources,
+    writer: Option<Writer>,
 ) {
     let context = &asking.context;
-    let Resources { feed, writer, progress, restored } = resources;
+
     let (mut messages, mut calls) = (InputHandleVec::new(), InputHandleVec::new());
     let signals = Rc::new(Signals::default());
     let probe = worker.dataflow::<Round, _, _>(|scope| {
@@ -73,11 +72,8 @@ pub fn work(
             control.stopped_by.fetch_max(barrier.last.unwrap_or(0), Ordering::Relaxed);
         });
         if context.partitions > 1 {
-            let heard = signals.clone();
-            calls
-                .to_stream(scope)
-                .broadcast()
-                .inspect(move |round: &Round| heard.note_call(*round));
+            let (heard, calls) = (signals.clone(), calls.to_stream(scope).broadcast());
+            calls.inspect(move |round: &Round| heard.note_call(*round));
         }
 
         let (blocks, counted) = watermarks(batches, barriers.clone(), context);

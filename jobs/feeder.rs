@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::TryRecvError;
 use std::time::{Duration, Instant};
 
@@ -22,8 +22,7 @@ use crate::query::schema::Timing;
 use crate::runtime::context::{Context, Storing, Supply, Viewer};
 use crate::runtime::messages::{Barrier, Round, SourceEvent, SourceMessage};
 use crate::source::block::Block;
-use crate::source::delivery::Reader;
-use crate::source::delivery::{Delivery, Reading};
+use crate::source::delivery::{Delivery, Reader, Reading};
 use crate::source::input::Input;
 use crate::source::position::Position;
 use crate::source::transport::{Lifetime, Source};
@@ -112,13 +111,10 @@ pub struct Feeder {
 
 impl Feeder {
     pub fn new(feed: Feed, context: Arc<Context>, signals: Rc<Signals>) -> Feeder {
-        let reading = &feed.reading;
-        let _ = context.control.feeder.set(std::thread::current());
+        let control = &context.control;
+        let _ = control.feeder.set(std::thread::current());
         if context.processes == 1 {
-            context
-                .control
-                .backlogs
-                .get_or_init(|| feed.own.clone().map(|_| AtomicUsize::new(0)).collect());
+            control.backlogs.get_or_init(|| feed.own.clone().map(|_| 0.into()).collect());
         }
         let in_flight = match feed.workers.len() {
             // The blocks of many queries are large, and wait with the scores of every form.
@@ -126,18 +122,12 @@ impl Feeder {
             1 => 2,
             workers => workers + 4,
         };
-        let all_live = feed.source.lifetime() == Lifetime::Endless || reading.speed.is_some();
-        let (now, live) = (
-            Instant::now(),
-            (all_live || feed.source.inputs().first().is_some_and(Input::is_pipe), all_live),
-        );
+        let all_live = feed.source.lifetime() == Lifetime::Endless || feed.reading.speed.is_some();
+        let live = (all_live || feed.source.inputs().first().is_some_and(Input::is_pipe), all_live);
+        let now = Instant::now();
         Feeder {
-            timing: reading.settings.demand.timing.clone(),
-            reader: Some(feed.source.open(
-                feed.reading,
-                feed.position,
-                context.control.bytes_read.clone(),
-            )),
+            timing: feed.reading.settings.demand.timing.clone(),
+            reader: Some(feed.source.open(feed.reading, feed.position, control.bytes_read.clone())),
             context,
             signals,
             partition: feed.partition,
@@ -174,30 +164,17 @@ impl Feeder {
             while let Some(event) =
                 self.next_event(!probe.less_than(&round.saturating_sub(self.in_flight)))
             {
-                let own = match &event {
-                    SourceEvent::Read(Delivery::Records(block, _)) => {
-                        self.parser(block, worker.index())
-                    }
-                    _ => worker.index(),
-                };
+                let own = self.parser(&event, worker.index());
+                let (partition, at, request) =
+                    (self.partition, self.clock, self.request_after(&event));
                 messages.advance_to(round);
-                let (partition, at) = (self.partition, self.clock);
-                let request = self.request_after(&event);
-                if let SourceEvent::Tables(_) | SourceEvent::Fields(_) | SourceEvent::Queries(_) =
-                    event
-                {
-                    for worker in (0..worker.peers()).filter(|&other| other != own) {
-                        messages.send(SourceMessage {
-                            partition,
-                            worker,
-                            at,
-                            event: event.clone(),
-                        });
-                    }
+                let mut send =
+                    |worker, event| messages.send(SourceMessage { partition, worker, at, event });
+                if event.is_for_all_workers() {
+                    let others = (0..worker.peers()).filter(|&other| other != own);
+                    others.for_each(|other| send(other, event.clone()));
                 }
-                for event in [event].into_iter().chain(request) {
-                    messages.send(SourceMessage { partition, worker: own, at, event });
-                }
+                [event].into_iter().chain(request).for_each(|event| send(own, event));
                 calls.send(round);
                 (round, self.last_packet) = (round + 1, Instant::now());
             }
@@ -217,16 +194,16 @@ impl Feeder {
     }
 
     /// The worker that is to parse a block: the one with the least to do, or in a cluster each in turn.
-    fn parser(&mut self, block: &Block, own: usize) -> usize {
+    fn parser(&mut self, event: &SourceEvent, own: usize) -> usize {
+        let SourceEvent::Read(Delivery::Records(block, _)) = event else { return own };
         let is_small = block.origin.live && block.size() <= SMALL_BLOCK;
         let Some(backlogs) = self.context.control.backlogs.get() else {
             let turns = if block.table.is_some() { &mut self.own } else { &mut self.workers };
             return if is_small { own } else { turns.next().unwrap_or(own) };
         };
         // Of equally idle workers, this one comes last: it also feeds and sequences.
-        let idlest = (0..backlogs.len())
-            .rev()
-            .min_by_key(|&worker| backlogs[worker].load(Ordering::Relaxed));
+        let backlog = |&worker: &usize| backlogs[worker].load(Ordering::Relaxed);
+        let idlest = (0..backlogs.len()).rev().min_by_key(backlog);
         let parser = idlest.filter(|_| !is_small).unwrap_or(own);
         backlogs[parser].fetch_add(1, Ordering::Relaxed);
         parser
@@ -245,10 +222,8 @@ impl Feeder {
     /// Queries and tables go in even if the dataflow lacks room, since earlier rounds may be waiting for the first tables.
     fn next_event(&mut self, has_room: bool) -> Option<SourceEvent> {
         if self.deferred.is_some() {
-            return self
-                .deferred
-                .take_if(|_| has_room)
-                .map(|delivery| SourceEvent::Read(self.admit(delivery, Instant::now())));
+            let delivery = self.deferred.take_if(|_| has_room)?;
+            return Some(self.admit(delivery, Instant::now()));
         }
         // The rows of a checkpoint come in the first round, and so must its queries.
         let of_queries = self.query_file.as_mut().and_then(|file| file.next_event(&self.context));
@@ -279,28 +254,20 @@ impl Feeder {
             self.splits.remove(&split);
             return Some(SourceEvent::Idle(split));
         }
-        match self
-            .reader
-            .as_ref()
-            .filter(|_| !is_held && !self.stopping)
-            .map(|reader| reader.deliveries.try_recv())
-        {
-            Some(Ok(delivery)) => match self.lookups.before(&delivery) {
-                None => Some(SourceEvent::Read(self.admit(delivery, now))),
-                tables => {
-                    self.deferred = Some(delivery);
-                    tables
-                }
-            },
-            Some(Err(TryRecvError::Disconnected)) => Some(SourceEvent::Read(self.admit(
-                Delivery::Failure(Error::new(
-                    ErrorKind::Bug,
-                    "the reader panicked; this is a bug in skystream",
-                )),
-                now,
-            ))),
-            _ => self.passing_time(now),
-        }
+        let reader = self.reader.as_ref().filter(|_| !is_held && !self.stopping);
+        let delivery = match reader.map(|reader| reader.deliveries.try_recv()) {
+            Some(Ok(delivery)) => delivery,
+            Some(Err(TryRecvError::Disconnected)) => {
+                let message = "the reader panicked; this is a bug in skystream";
+                Delivery::Failure(Error::new(ErrorKind::Bug, message))
+            }
+            _ => return self.passing_time(now),
+        };
+        let Some(tables) = self.lookups.before(&delivery) else {
+            return Some(self.admit(delivery, now));
+        };
+        self.deferred = Some(delivery);
+        Some(tables)
     }
 
     fn passing_time(&mut self, now: Instant) -> Option<SourceEvent> {
@@ -328,7 +295,7 @@ impl Feeder {
             .then_some(SourceEvent::Pulse)
     }
 
-    fn admit(&mut self, mut delivery: Delivery, now: Instant) -> Delivery {
+    fn admit(&mut self, mut delivery: Delivery, now: Instant) -> SourceEvent {
         match &mut delivery {
             Delivery::Records(block, _) => {
                 self.live.0 = self.live.1 || block.origin.live;
@@ -342,14 +309,9 @@ impl Feeder {
                 self.splits = splits.iter().map(|&split| (split, now)).collect()
             }
             Delivery::End | Delivery::Failure(_) => self.reader = None,
-            Delivery::Disorder(_)
-            | Delivery::Warning(_)
-            | Delivery::Moved(_)
-            | Delivery::Tail
-            | Delivery::Replayed
-            | Delivery::Request(_) => {}
+            _ => {}
         }
-        delivery
+        SourceEvent::Read(delivery)
     }
 
     /// Gives a block the time of its arrival, if its rows need a time and have none.

@@ -80,13 +80,9 @@ impl Lookups {
     }
 
     /// Has the entries of a journal after some `entry` looked up in the tables that they had before a crash.
-    pub fn with_archive(self, archive: TableArchive, entry: u64) -> Lookups {
-        Lookups {
-            archive: self.are_new.then_some(archive),
-            is_replaying: self.are_new,
-            entry,
-            ..self
-        }
+    pub fn use_archive(&mut self, archive: TableArchive, entry: u64) {
+        self.archive = self.are_new.then_some(archive);
+        (self.is_replaying, self.entry) = (self.are_new, entry);
     }
 
     /// What the dataflow has to hear of them before a `delivery`.

@@ -21,10 +21,9 @@ use super::why::Watchlist;
 use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::pending::Pending;
-use crate::kernel::plan::{Filter, Goal, Kernel,  Removals};
+use crate::kernel::plan::{Filter, Goal, Kernel, Removals};
 use crate::model::{
-    Change, EARLIEST, Error, Event, EventKind,  Ranked, Reason, Report, RowChange,
-    Score, Tick,
+    Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, RowChange, Score, Tick,
 };
 use crate::runtime::context::{Context, OutputMode};
 use crate::runtime::messages::{Barrier, Outcome};

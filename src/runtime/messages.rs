@@ -42,11 +42,11 @@ pub enum SourceEvent {
     /// From the reader. Parsing turns records into [`SourceEvent::Rows`].
     Read(Delivery),
     Rows(Box<BlockSummary>),
-    /// Those of `--lookup`, for the blocks that follow. Every worker is sent them.
+    /// Those of `--lookup`, for the blocks that follow.
     Tables(Vec<Arc<SideTable>>),
-    /// What the queries to come will read. Every worker is sent it.
+    /// What the queries to come will read.
     Fields(Arc<Asked>),
-    /// Those of `--queries`, from this round on. Every worker is sent them.
+    /// Those of `--queries`, from this round on.
     Queries(Arc<Roster>),
     /// A live input has been silent for a moment.
     Quiet,
@@ -58,6 +58,12 @@ pub enum SourceEvent {
     Pulse,
     /// This signal asks the job to stop.
     Stop(usize),
+}
+
+impl SourceEvent {
+    pub fn is_for_all_workers(&self) -> bool {
+        matches!(self, SourceEvent::Tables(_) | SourceEvent::Fields(_) | SourceEvent::Queries(_))
+    }
 }
 
 /// All that the sequencer needs of a parsed block.

@@ -36,7 +36,8 @@ pub struct Writer {
     pub sink: Outputs,
     /// Where checkpoints go, and the options that they are stamped with.
     pub store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
-    pub listener: Option<Listener>,
+    /// They hear of the positions in each checkpoint, once it has been written.
+    pub listeners: Vec<Listener>,
     /// The rows that may be totals or comments, and the queries that such a row has stopped, with the error.
     suspects: Suspects,
     stopped: BTreeMap<QueryId, String>,
@@ -86,7 +87,7 @@ impl Writer {
             ended: HashSet::default(),
             hold,
             lasting: BTreeSet::new(),
-            listener: None,
+            listeners: Vec::new(),
             suspects: Suspects::default(),
             stopped: BTreeMap::new(),
             inherited: Vec::new(),
@@ -142,15 +143,10 @@ impl Writer {
         parts: &'a mut [Report],
         others: Vec<QueryId>,
     ) -> Vec<(QueryId, &'a mut [Report])> {
-        let mut all = Vec::from_iter(
-            parts.chunk_by_mut(|a, b| a.query == b.query).map(|parts| (parts[0].query, parts)),
-        );
-        all.extend(
-            others
-                .into_iter()
-                .filter(|query| !self.ended.contains(query))
-                .map(|query| (query, &mut [][..])),
-        );
+        let of_queries = parts.chunk_by_mut(|a, b| a.query == b.query);
+        let mut all = Vec::from_iter(of_queries.map(|parts| (parts[0].query, parts)));
+        let others = others.into_iter().filter(|query| !self.ended.contains(query));
+        all.extend(others.map(|query| (query, &mut [][..])));
         if all.len() > 1 {
             all.sort_by_cached_key(|&(query, _)| (self.names.position(query), query));
             all.dedup_by_key(|(query, _)| *query);

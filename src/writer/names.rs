@@ -36,16 +36,9 @@ impl Names {
             let standing = standings.get(query)?;
             Some(settings(&job, &standing.form, Arc::new(standing.schema())))
         };
-        sink.list(Listing {
-            queries: self.now.all.iter().map(|standing| standing.named.clone()).collect(),
-            schemas: self
-                .now
-                .by_form
-                .iter()
-                .map(|members| members[0].form.schema.clone())
-                .collect(),
-            settings: Box::new(of_query),
-        });
+        let queries = self.now.all.iter().map(|standing| standing.named.clone()).collect();
+        let schemas = self.now.by_form.iter().map(|all| all[0].form.schema.clone()).collect();
+        sink.list(Listing { queries, schemas, settings: Box::new(of_query) });
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use super::results::{shortened, write_result};
 use super::{Gathered, Writer, label};
-use crate::model::{EARLIEST,  QueryId, Report, Tick};
+use crate::model::{EARLIEST, QueryId, Report, Tick};
 use crate::runtime::context::Context;
 use crate::runtime::messages::RoundSummary;
 use crate::sink::destination::Halt;
@@ -108,11 +108,8 @@ impl Writer {
 
     /// Makes the reports up to `closed` at which nothing happens but that a change has lasted.
     pub(super) fn write_held(&mut self, closed: Tick, context: &Context) -> Result<(), Halt> {
-        while let Some(tick) = self
-            .lasting
-            .first()
-            .map(|&(tick, _)| context.clock.report_at(tick))
-            .filter(|&tick| tick <= closed)
+        while let Some(tick) = self.lasting.first().map(|&(tick, _)| context.clock.report_at(tick))
+            && tick <= closed
         {
             self.write_lasting(tick)?;
         }

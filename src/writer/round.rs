@@ -7,7 +7,7 @@ use super::results::{shortened, write_result};
 use super::{Gathered, Writer, label};
 use crate::checkpoint::state::{Checkpoint, Progress};
 use crate::doubts::suspects::check_rows;
-use crate::model::{EARLIEST, Error, Event, Explanation, QueryId, Ranked, Report};
+use crate::model::{EARLIEST, Error, Event, Explanation, QueryId, Ranked, Report, Tick};
 use crate::runtime::context::{Context, Supply};
 use crate::runtime::messages::{End, Outcome};
 use crate::sink::caller::Reply;
@@ -85,9 +85,8 @@ impl Writer {
             }
             self.sink.reply(Reply::Answered(self.sink.counts().rows))?;
         }
-        summary
-            .end
-            .map_or(Ok(()), |end| self.finish(end, &mut whole, explanations, stopped, context))
+        let Some(end) = summary.end else { return Ok(()) };
+        self.finish(end, &mut whole, explanations, stopped, context)
     }
 
     /// Passes counts and previews on to the outputs, and fails if the round or a worker has.
@@ -125,17 +124,11 @@ impl Writer {
         let sink = self.sink.prepare()?;
         let positions: Vec<_> =
             progress.partitions.iter().map(|partition| partition.position.clone()).collect();
-        let held =
-            self.lasting.iter().flat_map(|&(_, query)| self.feeds[&query].members.save(query));
-        store.save(Checkpoint {
-            job: job.clone(),
-            progress,
-            events,
-            sink,
-            held: held.collect(),
-        })?;
+        let held = |&(_, query): &(Tick, QueryId)| self.feeds[&query].members.save(query);
+        let held = self.lasting.iter().flat_map(held).collect();
+        store.save(Checkpoint { job: job.clone(), progress, events, sink, held })?;
         self.sink.commit()?;
-        self.listener.iter().for_each(|hear| hear(&positions));
+        self.listeners.iter().for_each(|hear| hear(&positions));
         Ok(())
     }
 
@@ -149,17 +142,12 @@ impl Writer {
     ) -> Result<(), Halt> {
         let started = Instant::now();
         self.sink.purpose = Purpose::Current;
-        let written = if context.clock.tumbles.is_some() {
-            Ok(())
-        } else {
-            self.write_results(results, context)
-        };
+        let results = if context.clock.tumbles.is_some() { &mut [] } else { results };
+        let written = self.write_results(results, context);
         self.sink.purpose = Purpose::Output;
         written.and_then(|()| self.sink.report(at, completed))?;
-        context
-            .control
-            .storing_milliseconds
-            .store(started.elapsed().as_millis() as u64, Ordering::Relaxed);
+        let milliseconds = started.elapsed().as_millis() as u64;
+        context.control.storing_milliseconds.store(milliseconds, Ordering::Relaxed);
         Ok(())
     }
 
@@ -179,16 +167,14 @@ impl Writer {
         context: &Context,
     ) -> Result<(), Halt> {
         if let Some(id) = &context.watched {
-            explanations.sort_by_cached_key(|Explanation { row, .. }: &Explanation| {
-                (row.n(), row.key().to_vec())
-            });
+            explanations.sort_by_cached_key(|found| (found.row.n(), found.row.key().to_vec()));
             self.sink.explanations(id, &explanations)?;
         } else if context.output.is_final() && context.supply != Supply::Pushed {
             self.write_results(results, context)?;
         }
         self.sink.finish(end == End::Completed)?;
-        // It may wait for the last position to be delivered.
-        self.listener = None;
+        // A listener may wait for the last position to be delivered.
+        self.listeners.clear();
         // A program has had the warnings, and is not to lose the last lines.
         let stopped = stopped
             .filter(|_| end == End::Completed && self.sink.settings.target.caller().is_none());

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use super::Writer;
 use crate::doubts::suspects::check_reports;
-use crate::model::{Error,  QueryId, Report};
+use crate::model::{Error, QueryId, Report};
 use crate::runtime::context::Context;
 use crate::runtime::stops::queries_named;
 use crate::sink::destination::Halt;
