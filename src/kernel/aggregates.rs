@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::accumulator::{Accumulator, Aggregated, Reduction, Share};
+use super::accumulator::{Accumulator, Aggregated, Reduction};
 use super::key_table::KeyTable;
 use super::partials::{NamedPartials, Part, Partials};
 use crate::model::{EARLIEST, NEVER, Tick};
@@ -35,15 +35,17 @@ struct Entity {
 }
 
 /// How a job's rows stop being live.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Leaving {
     /// Never, or all at once.
+    #[default]
     Together,
     ByExpiry,
     /// Also by being replaced.
     AtAnyTime,
 }
 
+#[derive(Default)]
 pub struct Aggregates {
     reductions: Vec<Reduction>,
     leaving: Leaving,
@@ -68,24 +70,7 @@ pub struct Aggregates {
 
 impl Aggregates {
     pub fn new(reductions: Vec<Reduction>, leaving: Leaving) -> Aggregates {
-        let (table, entities, accumulators, values, changed, waiting, live, open, departures) =
-            Default::default();
-        Aggregates {
-            reductions,
-            leaving,
-            table,
-            entities,
-            accumulators,
-            values,
-            changed,
-            waiting,
-            live,
-            open,
-            reported: 0,
-            departures,
-            sweep_at: MIN_SWEEP,
-            bytes: 0,
-        }
+        Aggregates { reductions, leaving, sweep_at: MIN_SWEEP, ..Aggregates::default() }
     }
 
     pub fn bytes(&self) -> usize {
@@ -122,21 +107,17 @@ impl Aggregates {
     }
 
     pub fn next_expiry(&self) -> Option<Tick> {
-        let first = self.live.first_key_value().map(|(&(tick, ..), _)| tick);
-        first
-            .into_iter()
-            .chain(self.open.front().map(|part| part.expires))
-            .min()
-            .filter(|&tick| tick != NEVER)
+        let closed = self.live.first_key_value().map(|(&(tick, ..), _)| tick);
+        let open = self.open.front().map(|part| part.expires);
+        closed.into_iter().chain(open).min().filter(|&tick| tick != NEVER)
     }
 
     /// Takes in the parts that have joined by `now`.
     pub fn join(&mut self, now: Tick) {
         while let Some(entry) = self.waiting.first_entry().filter(|entry| entry.key().0 <= now) {
             let mut run = entry.remove();
-            let due = run.taken
-                ..run.taken + run.parts[run.taken..].partition_point(|part| part.joins <= now);
-            for at in due.clone() {
+            let due = run.parts[run.taken..].partition_point(|part| part.joins <= now);
+            for at in run.taken..run.taken + due {
                 let part = run.parts[at];
                 let entity = &mut self.entities[part.slot as usize];
                 entity.waiting -= 1;
@@ -146,7 +127,7 @@ impl Aggregates {
                     self.keep(&run, at);
                 }
             }
-            run.taken = due.end;
+            run.taken += due;
             match run.front() {
                 Some(next) => _ = self.waiting.insert((next.joins, next.n, next.slot), run),
                 None => self.bytes -= run.bytes(),
@@ -184,9 +165,8 @@ impl Aggregates {
         if self.open.front().is_some() {
             self.close();
         }
-        if let Some(run) =
-            self.table.find([key, id]).and_then(|slot| self.live.remove(&(expires, n, slot)))
-        {
+        let Some(slot) = self.table.find([key, id]) else { return };
+        if let Some(run) = self.live.remove(&(expires, n, slot)) {
             self.leave(&run, 0, at);
             self.bytes -= run.bytes();
         }
@@ -253,11 +233,8 @@ impl Aggregates {
         (self.live, self.open, self.changed, self.reported) = Default::default();
         self.bytes = self.waiting.values().map(Partials::bytes).sum();
         for entity in &mut self.entities {
-            *entity = Entity {
-                waiting: entity.waiting,
-                is_watched: entity.is_watched,
-                ..Entity::default()
-            };
+            let Entity { waiting, is_watched, .. } = *entity;
+            *entity = Entity { waiting, is_watched, ..Entity::default() };
         }
         (0..self.entities.len() as u32).for_each(|slot| self.clear(slot));
     }
@@ -292,18 +269,12 @@ impl Aggregates {
         // In the order of memory, which is quicker than that of the rows.
         if changed.len() > self.entities.len() / 8 {
             changed.clear();
-            changed.extend(
-                (0..)
-                    .zip(&self.entities)
-                    .filter(|(_, entity)| entity.has_changed)
-                    .map(|(slot, _)| slot),
-            );
+            let marked = (0..).zip(&self.entities).filter(|(_, entity)| entity.has_changed);
+            changed.extend(marked.map(|(slot, _)| slot));
         }
         changed.retain(|&slot| {
-            let (entity, own) = (
-                &mut self.entities[slot as usize],
-                slot as usize * width..(slot as usize + 1) * width,
-            );
+            let entity = &mut self.entities[slot as usize];
+            let own = slot as usize * width..(slot as usize + 1) * width;
             let n = (entity.live > 0).then_some(entity.last.0);
             self.reported =
                 self.reported + usize::from(n.is_some()) - usize::from(entity.reported.is_some());
@@ -326,10 +297,7 @@ impl Aggregates {
 
     /// Their slots.
     pub fn reported(&self) -> impl Iterator<Item = u32> {
-        (0..)
-            .zip(&self.entities)
-            .filter(|(_, entity)| entity.reported.is_some())
-            .map(|(slot, _)| slot)
+        (0..).zip(&self.entities).filter_map(|(slot, entity)| entity.reported.map(|_| slot))
     }
 
     /// An entity's number at the last report, if it was live.
@@ -354,30 +322,21 @@ impl Aggregates {
         let live = self.live.values().chain([&self.open]).map(|run| (true, run));
         for (is_live, run) in live.chain(self.waiting.values().map(|run| (false, run))) {
             for at in run.taken..run.parts.len() {
-                let partial =
-                    |(share, reduction): (Share, &Reduction)| share.to_partial(*reduction);
-                save(
-                    is_live,
-                    run.parts[at],
-                    &Vec::from_iter(run.shares(at, width).zip(&self.reductions).map(partial)),
-                );
+                let shares = run.shares(at, width).zip(&self.reductions);
+                let partials = shares.map(|(share, &reduction)| share.to_partial(reduction));
+                save(is_live, run.parts[at], &Vec::from_iter(partials));
             }
         }
-        for (slot, entity) in
-            self.entities.iter().enumerate().filter(|_| self.leaving == Leaving::Together)
-        {
-            let partial = |(accumulator, &reduction): (&Accumulator, &Reduction)| {
-                let mut partial = Vec::new();
-                accumulator.write_partial(reduction, &mut partial);
-                partial
-            };
-            if entity.live > 0 {
-                let partials =
-                    self.accumulators[slot * width..].iter().zip(&self.reductions).map(partial);
-                let part =
-                    Part { joins: EARLIEST, expires: end, n: entity.last.0, slot: slot as u32 };
-                save(true, part, &Vec::from_iter(partials));
-            }
+        let partial = |(accumulator, &reduction): (&Accumulator, &Reduction)| {
+            let mut partial = Vec::new();
+            accumulator.write_partial(reduction, &mut partial);
+            partial
+        };
+        let entities = self.entities.iter().filter(|_| self.leaving == Leaving::Together);
+        for (slot, entity) in entities.enumerate().filter(|(_, entity)| entity.live > 0) {
+            let totals = self.accumulators[slot * width..].iter().zip(&self.reductions);
+            let part = Part { joins: EARLIEST, expires: end, n: entity.last.0, slot: slot as u32 };
+            save(true, part, &Vec::from_iter(totals.map(partial)));
         }
     }
 }

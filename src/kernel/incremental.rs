@@ -63,11 +63,8 @@ impl<R: Ranked> Incremental<R> {
 
     /// The rows held: those that are in the result or may yet enter it.
     pub fn rows(&self) -> impl Iterator<Item = &R> {
-        self.points
-            .ids()
-            .flat_map(|id| self.points.rows(id))
-            .map(|held| &held.row)
-            .chain(self.unindexed())
+        let indexed = self.points.ids().flat_map(|id| self.points.rows(id));
+        indexed.map(|held| &held.row).chain(self.unindexed())
     }
 
     /// An estimate of the memory held.
@@ -76,11 +73,8 @@ impl<R: Ranked> Incremental<R> {
         let tables =
             KEY_BYTES + point * self.points.point_count() + ROW_BYTES * self.points.row_count();
         let unindexed = self.deferred.as_ref().map_or(0, |deferred| deferred.bytes());
-        tables
-            + unindexed
-            + self.algorithm.bytes()
-            + self.points.row_bytes()
-            + self.reported.as_ref().map_or(0, |reported| reported.bytes())
+        let reported = self.reported.as_ref().map_or(0, |reported| reported.bytes());
+        tables + unindexed + self.algorithm.bytes() + self.points.row_bytes() + reported
     }
 
     /// When [`Self::expire`] next has work to do.
@@ -168,17 +162,13 @@ impl<R: Ranked> Incremental<R> {
     pub fn ranked<'a>(&'a mut self, plan: &'a Plan) -> impl Iterator<Item = (&'a R, u32)> {
         self.catch_up(plan);
         let Incremental { points, algorithm, .. } = &*self;
-        points.ids().filter_map(|id| Some((id, algorithm.rank(points, id)?))).flat_map(
-            move |(id, layer)| {
-                let only = pick(plan, points, id);
-                let all = points.rows(id).iter().map(|held| &held.row).take(if only.is_some() {
-                    0
-                } else {
-                    usize::MAX
-                });
-                only.into_iter().chain(all).map(move |row| (row, layer))
-            },
-        )
+        let ranked = points.ids().filter_map(|id| Some((id, algorithm.rank(points, id)?)));
+        ranked.flat_map(move |(id, layer)| {
+            let only = pick(plan, points, id);
+            let unpicked = if only.is_some() { 0 } else { usize::MAX };
+            let all = points.rows(id).iter().map(|held| &held.row).take(unpicked);
+            only.into_iter().chain(all).map(move |row| (row, layer))
+        })
     }
 
     /// Takes in the rows so far without a report, for a job that wants only [`Self::result`].
@@ -196,20 +186,13 @@ impl<R: Ranked> Incremental<R> {
         plan.limits.check_bytes(self.algorithm.bytes())?;
         let mut everything =
             ChangeLog { touched: self.points.ids().collect(), ..ChangeLog::default() };
-        Reported::new(plan, true).update(
-            plan,
-            &self.points,
-            &self.algorithm,
-            &mut everything,
-            changes,
-        )
+        let mut blank = Reported::new(plan, true);
+        blank.update(plan, &self.points, &self.algorithm, &mut everything, changes)
     }
 
     fn unindexed(&self) -> impl Iterator<Item = &R> {
-        self.deferred
-            .iter()
-            .flat_map(|deferred| deferred.rows())
-            .chain(self.arrivals.iter().flatten())
+        let deferred = self.deferred.iter().flat_map(|deferred| deferred.rows());
+        deferred.chain(self.arrivals.iter().flatten())
     }
 
     fn hold(&mut self, held: StoredRow<R>) {
@@ -238,9 +221,9 @@ impl<R: Ranked> Incremental<R> {
         if let (Some(arrivals), Algorithm::Skyband(skyline)) = (&mut self.arrivals, &self.algorithm)
         {
             skyline.screen(&self.points.vectors, arrivals, plan.threads);
-            std::mem::take(arrivals)
-                .into_iter()
-                .for_each(|row| self.hold(StoredRow { row, fresh: true }));
+            for row in std::mem::take(arrivals) {
+                self.hold(StoredRow { row, fresh: true });
+            }
         }
     }
 

@@ -225,14 +225,10 @@ impl Plan {
 
     /// The same, for a job that wants only its last result and in which no row expires.
     pub fn for_last_result(self) -> Plan {
-        let is_batch = matches!(self.goal, Goal::Skyband { .. } | Goal::ALL_LAYERS);
-        let kernel = if is_batch && self.threshold.is_none() && self.kernel != Kernel::LatticeUnion
-        {
-            Kernel::Batch
-        } else {
-            self.kernel
-        };
-        Plan { kernel, ..self }
+        let is_batch = matches!(self.goal, Goal::Skyband { .. } | Goal::ALL_LAYERS)
+            && self.threshold.is_none()
+            && self.kernel != Kernel::LatticeUnion;
+        if is_batch { Plan { kernel: Kernel::Batch, ..self } } else { self }
     }
 
     /// The same, with `threads` for the merge. Workers in other processes can help only by filtering.

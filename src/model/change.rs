@@ -139,10 +139,8 @@ pub enum GroupAggregate {
 impl<R> GroupChange<R> {
     /// The members of each group, and its score.
     pub fn groups(&self) -> impl Iterator<Item = (&[u32], Option<GroupScore>)> {
-        self.members
-            .chunks(self.k)
-            .enumerate()
-            .map(|(index, members)| (members, self.scores.get(index).copied()))
+        let groups = self.members.chunks(self.k).enumerate();
+        groups.map(|(index, members)| (members, self.scores.get(index).copied()))
     }
 }
 

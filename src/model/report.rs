@@ -36,9 +36,8 @@ impl<R> Report<R> {
             }
             _ => 0,
         };
-        size_of::<Self>()
-            + size_of_val(&*self.changes)
-            + self.changes.iter().map(own).sum::<usize>()
+        let groups: usize = self.changes.iter().map(own).sum();
+        size_of::<Self>() + size_of_val(&*self.changes) + groups
     }
 
     /// Whether it is the result that a checkpoint held, which has been written before.

@@ -88,9 +88,8 @@ impl Packer {
                 if offset < record.len().min(1 << 16)
                     && part.len() <= (record.len() - offset).min(0x7fff)
                 {
-                    bytes.extend_from_slice(
-                        &(WITHIN | (offset << 15 | part.len()) as u32).to_le_bytes(),
-                    );
+                    let word = WITHIN | (offset << 15 | part.len()) as u32;
+                    bytes.extend_from_slice(&word.to_le_bytes());
                 } else {
                     bytes.extend_from_slice(&(part.len() as u32).to_le_bytes());
                     if !part.is_empty() {
@@ -141,9 +140,8 @@ impl Packer {
     fn seal(&mut self) {
         if !self.places.is_empty() {
             let chunks = std::iter::repeat_n(self.columns.seal(), self.places.len());
-            self.rows.extend(
-                chunks.zip(self.places.drain(..)).map(|(chunk, place)| Row { chunk, place }),
-            );
+            let placed = chunks.zip(self.places.drain(..));
+            self.rows.extend(placed.map(|(chunk, place)| Row { chunk, place }));
         }
     }
 
@@ -200,15 +198,8 @@ impl Row {
 
     fn draft<'a>(&self, scores: &'a [Score]) -> Draft<'a> {
         let [time, joins, expires] = self.chunk.ticks(self.at());
-        Draft {
-            n: self.n(),
-            time,
-            joins,
-            expires,
-            scores,
-            probability: self.probability(),
-            layout: self.layout(),
-        }
+        let (n, probability, layout) = (self.n(), self.probability(), self.layout());
+        Draft { n, time, joins, expires, scores, probability, layout }
     }
 
     /// The layout of the input that its record is from.

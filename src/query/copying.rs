@@ -28,27 +28,20 @@ impl ScoredBatch {
         let identity = identity.iter().copied();
         if let Some(entities) = &self.schema.entities {
             let mut partials = TextCells::new(entities.aggregates.len());
-            for (aggregate, values) in entities.aggregates.iter().zip(self.values.iter().flatten())
-            {
+            let columns = self.values.iter().flatten();
+            for (aggregate, values) in entities.aggregates.iter().zip(columns) {
                 let value = values.get(row).unwrap_or(Value::Missing);
                 partials.push(|out| aggregate.reduction.write_partial(value, (time, n), out));
             }
-            let draft = Draft {
-                n: entity_number(n),
-                scores: if is_ranked { &[PARTIAL] } else { &[] },
-                ..draft
-            };
+            let scores = if is_ranked { &[PARTIAL][..] } else { &[] };
+            let draft = Draft { n: entity_number(n), scores, ..draft };
             let values =
                 (0..entities.aggregates.len()).map(|aggregate| partials.text(0, aggregate));
             return packer.push(&draft, &[], identity.map(|text| text as &[u8]).chain(values), []);
         }
         let scores = if is_ranked { table.vector(row) } else { ScoreList::new() };
-        let draft = Draft {
-            scores: &scores,
-            probability: table.probability(row),
-            layout: self.batch.layout,
-            ..draft
-        };
+        let (probability, layout) = (table.probability(row), self.batch.layout);
+        let draft = Draft { scores: &scores, probability, layout, ..draft };
         // A value that is in the record need not be kept beside it, unless it is asked for by itself.
         let operands = self.schema.query.operands.iter();
         let is_in_record = self.values.iter().all(Option::is_none);
@@ -79,11 +72,8 @@ impl ScoredBatch {
         let aggregates = self.schema.entities.iter().flat_map(|entities| &entities.aggregates);
         for (aggregate, values) in aggregates.zip(self.values.iter().flatten()) {
             let recency = || (self.times.get(row).copied().flatten().unwrap_or_default(), n);
-            partials.push_value(
-                aggregate.reduction,
-                values.get(row).unwrap_or(Value::Missing),
-                recency,
-            );
+            let value = values.get(row).unwrap_or(Value::Missing);
+            partials.push_value(aggregate.reduction, value, recency);
         }
     }
 
@@ -96,18 +86,16 @@ impl ScoredBatch {
     ) {
         let aggregates =
             self.schema.entities.as_ref().map_or(&[][..], |entities| &entities.aggregates);
-        for (index, (aggregate, values)) in
-            aggregates.iter().zip(self.values.iter().flatten()).enumerate()
-        {
+        let columns = aggregates.iter().zip(self.values.iter().flatten());
+        for (index, (aggregate, values)) in columns.enumerate() {
             let at = |slot: u32| slot as usize * aggregates.len() + index;
             for slots in slots.chunks(64) {
                 prefetch(slots.iter().map(|&(_, slot)| accumulators[at(slot)].touch()));
                 for &(row, slot) in slots {
-                    let time =
-                        || self.times.get(row as usize).copied().flatten().unwrap_or_default();
-                    let value = values.get(row as usize).unwrap_or(Value::Missing);
-                    accumulators[at(slot)]
-                        .add(aggregate.reduction, value, || (time(), n(row as usize)));
+                    let row = row as usize;
+                    let time = || self.times.get(row).copied().flatten().unwrap_or_default();
+                    let value = values.get(row).unwrap_or(Value::Missing);
+                    accumulators[at(slot)].add(aggregate.reduction, value, || (time(), n(row)));
                 }
             }
         }

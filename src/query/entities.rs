@@ -91,6 +91,7 @@ impl Entities {
 
     /// The argument of each aggregate.
     pub fn arguments(&self, rows: Evaluator) -> Vec<Column> {
+        let spelling = rows.cells.spelling();
         let argument = |Aggregate { reduction, argument, is_numeric }: &Aggregate| {
             let wanted = match reduction {
                 _ if *is_numeric => Type::Number,
@@ -108,19 +109,16 @@ impl Entities {
                     values.get(row).map(|value| write_distinct(value.text(), out))
                 });
             }
-            if *is_numeric
-                || *reduction == Reduction::Count
-                || rows.cells.spelling().decimal_mark == DecimalMark::Point
-            {
+            let has_point = spelling.decimal_mark == DecimalMark::Point;
+            if *is_numeric || *reduction == Reduction::Count || has_point {
                 return values;
             }
             // A text that is a number loses its decimal comma.
             let numbers = rows.column(&argument.expr, Type::Text);
             Column::from_fn(rows.rows, Type::Text, |row| {
-                match rows.cells.spelling().read(numbers.text(row), Type::Number) {
-                    Ok(number @ Value::Number(_)) if numbers.text(row).contains(&b',') => {
-                        Ok(number)
-                    }
+                let text = numbers.text(row);
+                match spelling.read(text, Type::Number) {
+                    Ok(number @ Value::Number(_)) if text.contains(&b',') => Ok(number),
                     _ => values.get(row),
                 }
             })
@@ -141,17 +139,16 @@ impl Entities {
     ) -> Result<(Vec<RowStatus>, ScoreTable), Error> {
         let (rows, mut statuses) = (cells.evaluator(), vec![RowStatus::Ranked; cells.slots.len()]);
         let fault = |row: usize, operand, why: Unreadable| {
-            let cause = describe_gap(rows, row, operand, why, |field| {
-                &self.aggregates[field].argument.name
-            });
+            let name = |field: usize| &*self.aggregates[field].argument.name;
+            let cause = describe_gap(rows, row, operand, why, name);
             let [_, id] = cells.aggregates.table().key(cells.slots[row]);
             why.1.cause().error(format!("entity {}: {cause}", quoted(display(id).as_bytes())))
         };
         if let Some(passes) = self.having.as_ref().map(|having| rows.column(having, Type::Number)) {
             for (row, status) in statuses.iter_mut().enumerate() {
-                if truth(&passes, row).map_err(|why| fault(row, &self.per.operand, why))?
-                    != Some(true)
-                {
+                let holds =
+                    truth(&passes, row).map_err(|why| fault(row, &self.per.operand, why))?;
+                if holds != Some(true) {
                     *status = RowStatus::Filtered;
                 }
             }
@@ -170,21 +167,19 @@ impl Entities {
         let is_ranked = |row: &usize| statuses[*row] == RowStatus::Ranked;
         for (preference, (operand, values, _)) in query.preferences.iter().zip(&scored) {
             for row in query.suspects(values).filter(is_ranked) {
-                let refusal = values
-                    .get(row)
-                    .ok()
-                    .and_then(|value| query.refusal(preference, value, missing));
-                refusal.map_or(Ok(()), |problem| Err(fault(row, operand, (COMPUTED, problem))))?;
+                let Ok(value) = values.get(row) else { continue };
+                if let Some(problem) = query.refusal(preference, value, missing) {
+                    return Err(fault(row, operand, (COMPUTED, problem)));
+                }
             }
         }
         let mut probabilities = Vec::new();
         if let Some(operand) = &query.probability {
             let faults;
             (probabilities, faults) = probability::column(operand, rows);
-            faults
-                .into_iter()
-                .find(|(row, _)| is_ranked(row))
-                .map_or(Ok(()), |(row, why)| Err(fault(row, operand, why)))?;
+            if let Some((row, why)) = faults.into_iter().find(|(row, _)| is_ranked(row)) {
+                return Err(fault(row, operand, why));
+            }
         }
         let columns = scored.into_iter().map(|(.., scores)| scores).collect();
         Ok((statuses, ScoreTable::new(rows.rows, columns, query.layout.clone(), probabilities)))
@@ -212,11 +207,8 @@ impl Entities {
             let aggregates =
                 (0..self.aggregates.len()).map(|aggregate| cells.text(index, aggregate));
             let vector = table.vector(index);
-            let mut draft = Draft {
-                n: cells.aggregates.number(slot).unwrap_or_default(),
-                joins: tick,
-                ..Draft::BLANK
-            };
+            let n = cells.aggregates.number(slot).unwrap_or_default();
+            let mut draft = Draft { n, joins: tick, ..Draft::BLANK };
             if status == RowStatus::Ranked {
                 (draft.scores, draft.probability) = (&vector, table.probability(index));
             }
@@ -235,11 +227,8 @@ impl Entities {
     /// The names in an entity's record: its value, its aggregates, and what `--let` makes of them.
     pub fn names<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a str> {
         let aggregates = self.aggregates.iter().map(|aggregate| &aggregate.argument);
-        let operands = [&self.per.operand]
-            .into_iter()
-            .chain(aggregates)
-            .chain(named_operands(query).map(|(_, operand)| operand));
-        operands.map(|operand| &*operand.name)
+        let named = named_operands(query).map(|(_, operand)| operand);
+        [&self.per.operand].into_iter().chain(aggregates).chain(named).map(|operand| &*operand.name)
     }
 
     /// The value of an entity's `row` under each of its [`names`](Self::names). An expired entity has only the first.
@@ -262,13 +251,11 @@ fn write_distinct(text: &[u8], out: &mut Vec<u8>) {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
     let is_code = matches!(digits, [b'0', b'0'..=b'9', ..]) || text.len() > 20;
     let is_plain = digits.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
-    let end = match is_plain && !is_code && digits.contains(&b'.') {
-        true => text
-            .iter()
-            .rposition(|&byte| byte != b'0')
-            .map_or(0, |last| last + usize::from(text[last] != b'.')),
-        false => text.len(),
-    };
+    let mut end = text.len();
+    if is_plain && !is_code && digits.contains(&b'.') {
+        let last = text.iter().rposition(|&byte| byte != b'0');
+        end = last.map_or(0, |last| last + usize::from(text[last] != b'.'));
+    }
     let is_number = end < text.len() && parse_number(text).is_some();
     out.extend_from_slice(match &text[..if is_number { end } else { text.len() }] {
         b"-0" | b"" | b"-" if is_plain && !digits.is_empty() => b"0",
@@ -277,9 +264,6 @@ fn write_distinct(text: &[u8], out: &mut Vec<u8>) {
 }
 
 fn named_operands(query: &Query) -> impl Iterator<Item = (usize, &Operand)> {
-    query
-        .operands
-        .iter()
-        .enumerate()
-        .filter(|(_, operand)| operand.is_named && operand.is_computed())
+    let operands = query.operands.iter().enumerate();
+    operands.filter(|(_, operand)| operand.is_named && operand.is_computed())
 }

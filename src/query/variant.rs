@@ -19,25 +19,16 @@ impl Schema {
             _ => format!("{preference:?}"),
         };
         let unit = |text: &str| {
-            (
-                text.replace(|next: char| next.is_ascii_digit() || ".-".contains(next), ""),
-                text.contains(|next| ('1'..='9').contains(&next)),
-            )
+            let name = text.replace(|next: char| next.is_ascii_digit() || ".-".contains(next), "");
+            (name, text.contains(|next| ('1'..='9').contains(&next)))
         };
         let query = &self.query;
-        format!(
-            "{:?}",
-            (
-                Vec::from_iter(self.fields.iter().map(|field| &field.path)),
-                Vec::from_iter(self.fields.literals.iter().map(|literal| (
-                    literal.field,
-                    literal.is_fixed,
-                    unit(&literal.text)
-                ))),
-                Vec::from_iter(query.preferences.iter().map(preference)),
-                (&query.operands, &query.layout, &query.shape, &self.condition, &self.entities),
-            )
-        )
+        let paths = Vec::from_iter(self.fields.iter().map(|field| &field.path));
+        let literals = self.fields.literals.iter();
+        let units = literals.map(|literal| (literal.field, literal.is_fixed, unit(&literal.text)));
+        let preferences = Vec::from_iter(query.preferences.iter().map(preference));
+        let rest = (&query.operands, &query.layout, &query.shape, &self.condition, &self.entities);
+        format!("{:?}", (paths, Vec::from_iter(units), preferences, rest))
     }
 
     /// How it differs from the `first` of its form.

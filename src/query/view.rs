@@ -52,11 +52,8 @@ impl SharedBlock {
             Some((rows.binary_search(&(*row as u32)).ok()?, suspect.clone()))
         };
         let suspects = suspects.iter().filter_map(suspect).collect();
-        let counts = Counts {
-            rows: rows.len() as u64,
-            present: places.iter().map(|&field| counts.present[field]).collect(),
-            ..Counts::default()
-        };
+        let present = places.iter().map(|&field| counts.present[field]).collect();
+        let counts = Counts { rows: rows.len() as u64, present, ..Counts::default() };
         let view = View {
             block: self.clone(),
             places: places.clone(),
@@ -108,12 +105,8 @@ impl InputCells for View {
     }
 
     fn place(&self, row: usize) -> Place {
-        let find = || {
-            (
-                self.cells().place(0),
-                (0..self.block.rows).map(|row| self.cells().place(row).line).collect(),
-            )
-        };
+        let line = |row| self.cells().place(row).line;
+        let find = || (self.cells().place(0), (0..self.block.rows).map(line).collect());
         let (first, lines) = self.block.lines.get_or_init(find);
         Place { line: lines[self.rows[row] as usize], ..first.clone() }
     }

@@ -133,16 +133,11 @@ impl<R: Ranked> Unranked<R> {
                 let (own, vectors) =
                     (&order[key.clone()], &vectors[key.start - all.start..key.end - all.start]);
                 settled.clear();
-                settled.extend(
-                    own.iter().filter(|_| own.len() > FEW).map(|&at| (at as usize) < self.settled),
-                );
-                let found = rank_again(
-                    &plan.shape,
-                    vectors,
-                    &settled,
-                    (k, shown),
-                    (plan.threads, &plan.interrupt),
-                );
+                if own.len() > FEW {
+                    settled.extend(own.iter().map(|&at| (at as usize) < self.settled));
+                }
+                let workers = (plan.threads, &plan.interrupt);
+                let found = rank_again(&plan.shape, vectors, &settled, (k, shown), workers);
                 own.iter().zip(found).for_each(|(&at, rank)| ranks[at as usize] = rank);
             }
         }

@@ -102,10 +102,9 @@ impl Champions {
                 let above = Dimension::cell(dimension.position(cost)) + 1;
                 dimension.below[above][champion / 64] |= 1 << (champion % 64);
             }
+            let below = &mut dimension.below;
             for cell in 1..CELLS {
-                dimension.below[cell] = std::array::from_fn(|word| {
-                    dimension.below[cell][word] | dimension.below[cell - 1][word]
-                });
+                below[cell] = std::array::from_fn(|word| below[cell][word] | below[cell - 1][word]);
             }
         }
     }

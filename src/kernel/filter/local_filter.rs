@@ -74,10 +74,8 @@ impl LocalFilter {
 
     /// An empty filter that has its index from the start, and so keeps no row without a key that loses.
     pub fn exact(shape: Arc<Shape>, reach: Reach) -> LocalFilter {
-        LocalFilter {
-            whole: Sieve { exact: Some(Box::default()), ..Sieve::default() },
-            ..LocalFilter::new(shape, reach)
-        }
+        let whole = Sieve { exact: Some(Box::default()), ..Sieve::default() };
+        LocalFilter { whole, ..LocalFilter::new(shape, reach) }
     }
 
     /// Forgets the rows without keys.
@@ -88,13 +86,8 @@ impl LocalFilter {
     /// Offers one row, which is true with this `probability`.
     #[inline]
     pub fn offer(&mut self, vector: &[Score], probability: f64) -> Admission {
-        let costs: Costs = self
-            .rule
-            .shape
-            .dimensions()
-            .iter()
-            .map(|span| vector[span.start].coarse() as f32)
-            .collect();
+        let dimensions = self.rule.shape.dimensions().iter();
+        let costs: Costs = dimensions.map(|span| vector[span.start].coarse() as f32).collect();
         match dispatch!(Level::new(), simd => self.whole.pivots.stops(simd, &costs)) {
             true => Admission::Lost,
             false => self.whole.admit(&self.rule, &costs, || (vector.into(), probability)),
@@ -103,11 +96,8 @@ impl LocalFilter {
 
     /// Whether the index has rows enough to put `vector` out of reach. The vector is not offered.
     pub fn beats(&mut self, vector: &[Score]) -> bool {
-        self.whole
-            .exact
-            .as_mut()
-            .and_then(|exact| exact.levels.last_mut())
-            .is_some_and(|band| band.beats(vector))
+        let deepest = self.whole.exact.as_mut().and_then(|exact| exact.levels.last_mut());
+        deepest.is_some_and(|band| band.beats(vector))
     }
 
     /// Offers some rows of `table` in turn, and visits those that do not lose.
@@ -127,9 +117,8 @@ impl LocalFilter {
         whole.undecided /= 2;
         for runs in runs.chunks(RUNS_PER_DECISION) {
             let mut kept = 0;
-            if let Some(exact) =
-                whole.exact.as_mut().filter(|exact| exact.offered < exact.aside_until)
-            {
+            let aside = whole.exact.as_mut().filter(|exact| exact.offered < exact.aside_until);
+            if let Some(exact) = aside {
                 dispatch!(Level::new(), simd => for &Run { group, rows } in runs {
                     let rows = match rule.reach {
                         Reach::Skyband(1) => exact.champions.passing(&axes, group, rows),
@@ -146,9 +135,8 @@ impl LocalFilter {
             if let Some(exact) = whole.exact.as_mut().filter(|_| may_step_aside) {
                 let offered: usize = runs.iter().map(|run| run.rows.count_ones() as usize).sum();
                 exact.offered += offered;
-                if kept > offered / 12
-                    && exact.levels.first().is_some_and(|band| band.points() > LARGE_BAND)
-                {
+                let is_large = exact.levels.first().is_some_and(|band| band.points() > LARGE_BAND);
+                if is_large && kept > offered / 12 {
                     exact.aside_until = 32 * exact.offered;
                 }
             }
@@ -213,12 +201,11 @@ impl Rule {
     }
 
     fn level(&self) -> GrowingSkyband {
+        let shape = self.shape.clone();
         match self.reach {
-            Reach::Skyband(k) => GrowingSkyband::new(self.shape.clone(), k),
-            Reach::Likely(k, threshold) => {
-                GrowingSkyband::weighted(self.shape.clone(), k, threshold)
-            }
-            Reach::Layers(_) => GrowingSkyband::new(self.shape.clone(), 1),
+            Reach::Skyband(k) => GrowingSkyband::new(shape, k),
+            Reach::Likely(k, threshold) => GrowingSkyband::weighted(shape, k, threshold),
+            Reach::Layers(_) => GrowingSkyband::new(shape, 1),
         }
     }
 }

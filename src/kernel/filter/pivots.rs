@@ -56,10 +56,8 @@ impl Pivots {
     fn beyond<S: Simd>(&self, simd: S, pivot: usize, axes: &[Axis], group: usize) -> u64 {
         let mut beyond = [mask32x16::splat(simd, true); GROUP / 16];
         for (pivots, axis) in self.lanes[pivot / LANES * axes.len()..].iter().zip(axes) {
-            let (bound, rows) = (
-                pivots[pivot % LANES],
-                beyond.iter_mut().zip(axis.values[group].as_chunks::<16>().0),
-            );
+            let bound = pivots[pivot % LANES];
+            let rows = beyond.iter_mut().zip(axis.values[group].as_chunks::<16>().0);
             if let Some((low, high)) = axis.target {
                 let (low, high) =
                     (f32x16::splat(simd, low - bound), f32x16::splat(simd, high + bound));
