@@ -29,9 +29,8 @@ pub fn launch_and_join(
     } else {
         let (builders, network) =
             CommunicationConfig::Process(workers).try_build().map_err(cannot_start)?;
-        timely::execute::execute_from(builders, network, config(), work)
-            .map_err(cannot_start)?
-            .join();
+        let guards = timely::execute::execute_from(builders, network, config(), work);
+        guards.map_err(cannot_start)?.join();
     }
     control.end(if control.interrupt.is_raised() { Err(Error::interrupted()) } else { Ok(()) });
     control.wait(Duration::ZERO).cloned().unwrap_or(Ok(()))

@@ -122,6 +122,7 @@ impl Sequencer {
         messages.sort_by_key(|message| message.partition);
         for SourceMessage { partition: index, worker, at, event } in messages {
             let partition = &mut self.partitions[index];
+            let progress = &mut self.progress.partitions[index];
             match event {
                 SourceEvent::Rows(mut block) => {
                     findings.extend(block.findings.take());
@@ -132,7 +133,7 @@ impl Sequencer {
                 }
                 SourceEvent::Read(Delivery::Disorder(lateness)) => {
                     tracing::debug!("a lateness of {} covers the inputs", covering(lateness));
-                    self.progress.partitions[index].lateness = Some(lateness)
+                    progress.lateness = Some(lateness)
                 }
                 SourceEvent::Read(Delivery::Warning(warning)) => summary.warnings.push(warning),
                 SourceEvent::Read(Delivery::Failure(error)) => {
@@ -141,13 +142,12 @@ impl Sequencer {
                 SourceEvent::Read(Delivery::End) => {
                     partition.ended = true;
                     // On copies, since a file that grows goes on from the checkpoint.
-                    let mut all = self.progress.partitions[index].passes.clone();
-                    summary
-                        .warnings
-                        .extend(all.values_mut().filter_map(Passes::close).map(unclear_pass));
+                    let mut all = progress.passes.clone();
+                    let unclear = all.values_mut().filter_map(Passes::close);
+                    summary.warnings.extend(unclear.map(unclear_pass));
                 }
                 SourceEvent::Read(Delivery::Moved(position)) => {
-                    (self.progress.partitions[index].position, self.unsaved) = (position, true)
+                    (progress.position, self.unsaved) = (position, true)
                 }
                 // With several partitions, the others' checkpoints must go on.
                 SourceEvent::Read(Delivery::Tail) => is_tail = self.context.partitions == 1,
@@ -162,12 +162,9 @@ impl Sequencer {
                 }
                 SourceEvent::Quiet => partition.quiet = true,
                 SourceEvent::Idle(split) => _ = partition.splits.insert(split, true),
-                SourceEvent::Listening(since) => partition.clock.follow(
-                    &self.progress.partitions[index],
-                    since,
-                    at,
-                    self.context.patience,
-                ),
+                SourceEvent::Listening(since) => {
+                    partition.clock.follow(progress, since, at, self.context.patience)
+                }
                 SourceEvent::Stop(signal) => barrier.last = Some(signal),
                 SourceEvent::Read(Delivery::Records(..) | Delivery::Replayed)
                 | SourceEvent::Tables(_)
@@ -232,15 +229,9 @@ impl Sequencer {
         let interval = Duration::from_millis((10 * cost).clamp(200, 700).max(cost));
         let state =
             (barrier.closed, summary.rows.iter().map(|(flushed, read)| flushed + read).sum());
-        let is_due = self
-            .stored
-            .as_ref()
-            .is_none_or(|(at, then)| at.elapsed() >= interval && *then != state);
-        if *stores == Storing::Regularly
-            && is_due
-            && barrier.last.is_none()
-            && self.sentinel().is_none()
-        {
+        let is_stale = |(at, then): &(Instant, _)| at.elapsed() >= interval && *then != state;
+        let is_due = *stores == Storing::Regularly && self.stored.as_ref().is_none_or(is_stale);
+        if is_due && barrier.last.is_none() && self.sentinel().is_none() {
             let last_report = clock.report_at(barrier.closed + 1) - clock.period;
             summary.stores =
                 Some(if output.tracks_changes() { last_report } else { barrier.closed });
@@ -258,14 +249,9 @@ impl Sequencer {
         let last = if clock.timed {
             let newest = partitions.iter().flat_map(|partition| partition.newest.values());
             // Rows that are ahead of the clock wait no longer than the input lasts.
-            let ahead = partitions
-                .iter()
-                .filter(|_| !interrupted)
-                .flat_map(|partition| partition.ahead.values());
-            clock
-                .until
-                .or(newest.map(|newest| newest.time).chain(ahead.copied()).max())
-                .unwrap_or(EARLIEST)
+            let ahead = partitions.iter().flat_map(|partition| partition.ahead.values().copied());
+            let times = newest.map(|newest| newest.time).chain(ahead.filter(|_| !interrupted));
+            clock.until.or(times.max()).unwrap_or(EARLIEST)
         } else {
             self.most_rows().min(clock.until.unwrap_or(Tick::MAX))
         };
@@ -313,15 +299,9 @@ impl Sequencer {
         let Progress { partitions, units, doubts, key_spellings, .. } = &mut self.progress;
         let progress = &mut partitions[index];
         let newest_before = progress.newest.get(&block.split).cloned();
-        let newest = [
-            progress
-                .newest
-                .values()
-                .map(|newest| newest.time)
-                .chain(progress.ahead.values().copied())
-                .max(),
-            newest_before.as_ref().map(|newest| newest.time),
-        ];
+        let times = progress.newest.values().map(|newest| newest.time);
+        let newest_of_all = times.chain(progress.ahead.values().copied()).max();
+        let newest = [newest_of_all, newest_before.as_ref().map(|newest| newest.time)];
         let holds_early_rows = block.is_live && progress.has_been_current;
         let past = Past {
             partition: index,
@@ -366,11 +346,8 @@ impl Sequencer {
         }
         // A backlog says nothing of the present.
         if evidence.first_current.is_some() || ahead.is_some() {
-            self.partitions[index].clock.release(
-                &self.progress.partitions[index],
-                block.split,
-                received,
-            );
+            let progress = &self.progress.partitions[index];
+            self.partitions[index].clock.release(progress, block.split, received);
         }
         self.waiting_since.get_or_insert_with(Instant::now);
         summary.origins.extend(block.opens);
@@ -395,10 +372,9 @@ impl Sequencer {
         let future = Vec::from_iter(progress.newest.extract_if(.., |_, newest| newest.time > now));
         progress.ahead.extend(future.iter().map(|(split, newest)| (*split, newest.time)));
         if let Some((_, newest)) = future.iter().max_by_key(|(_, newest)| newest.time) {
+            let (place, time) = (&newest.place, format_time(newest.time));
             warnings.push(format!(
-                "{}: its time, {}, is ahead of this machine's clock, and a current row has followed, so the watermark goes back to the clock",
-                newest.place,
-                format_time(newest.time)
+                "{place}: its time, {time}, is ahead of this machine's clock, and a current row has followed, so the watermark goes back to the clock"
             ));
             self.has_gone_back = self.progress.closed >= floor;
             self.progress.closed = self.progress.closed.min(floor - 1);
@@ -417,10 +393,8 @@ impl Sequencer {
 
     /// If a value is a sentinel: the first report that would show it, and the error.
     fn sentinel(&self) -> Option<(Tick, Error)> {
-        self.progress
-            .doubts
-            .sentinel(&self.schema, self.context.is_live())
-            .filter(|_| !self.is_old_side)
+        let sentinel = self.progress.doubts.sentinel(&self.schema, self.context.is_live());
+        sentinel.filter(|_| !self.is_old_side)
     }
 
     /// The last tick that may be closed, when all rows up to `reach` have come. Operators hold one tumbling
@@ -428,13 +402,10 @@ impl Sequencer {
     fn closable(&self, reach: Tick) -> Tick {
         let clock = &self.context.clock;
         let reach = reach.min(clock.until.unwrap_or(Tick::MAX));
-        let is_future = || self.context.is_live() && reach > wall_clock();
-        let window = clock
-            .tumbles
-            .as_ref()
-            .filter(|_| is_future())
-            .and_then(|_| clock.tumbling_window(reach + 1));
-        window.map_or(reach, |window| window.start - 1)
+        if clock.tumbles.is_some() && self.context.is_live() && reach > wall_clock() {
+            return clock.tumbling_window(reach + 1).map_or(reach, |window| window.start - 1);
+        }
+        reach
     }
 
     fn lateness(&self, index: usize) -> Option<Tick> {

@@ -84,11 +84,8 @@ impl Stops {
         self.origins
             .extend(summary.origins.iter().map(|origin| (origin.layout_id, origin.clone())));
         let mut placements = std::mem::take(&mut barrier.placements);
-        let round = &mut Round {
-            barrier,
-            warnings: &mut summary.warnings,
-            suspects: &mut summary.suspects,
-        };
+        let RoundSummary { warnings, suspects, .. } = summary;
+        let round = &mut Round { barrier, warnings, suspects };
         if let Some(roster) = &round.barrier.roster {
             self.renew(queries.standings(roster)?, round);
         } else {
@@ -108,10 +105,9 @@ impl Stops {
         self.closed = barrier.closed;
         barrier.withheld.sort_unstable();
         (summary.roster, summary.ends) = (barrier.roster.clone(), barrier.ends.clone());
-        summary
-            .checkpoint
-            .iter_mut()
-            .for_each(|progress| progress.queries = Some(self.progress.clone()));
+        if let Some(progress) = &mut summary.checkpoint {
+            progress.queries = Some(self.progress.clone());
+        }
         if barrier.finish {
             let stopped = self.stopped.iter().map(|standing| &standing.named.name);
             summary.stopped = stopped.chain(&self.progress.roster.bad_lines).cloned().collect();
@@ -121,26 +117,19 @@ impl Stops {
 
     /// Goes over to other `standings`.
     fn renew(&mut self, standings: Arc<Standings>, round: &mut Round) {
-        let gone = self
-            .running
-            .values()
-            .flatten()
-            .map(|standing| standing.named.id)
-            .filter(|&query| standings.get(query).is_none());
+        let running = self.running.values().flatten().map(|standing| standing.named.id);
+        let gone = running.filter(|&query| standings.get(query).is_none());
         round.barrier.ends.extend(gone.map(|query| (query, self.closed)));
         let before = std::mem::take(&mut self.running);
         (self.cohorts, self.checked) = Default::default();
-        standings.all.iter().for_each(|standing| {
-            self.running.entry(standing.named.cohort).or_default().push(standing.clone())
-        });
+        for standing in &standings.all {
+            self.running.entry(standing.named.cohort).or_default().push(standing.clone());
+        }
         self.progress.cohorts.retain(|cohort, _| self.running.contains_key(cohort));
         for cohort in Vec::from_iter(self.running.keys().copied()) {
             let first = self.running[&cohort][0].clone();
-            let seen = self
-                .progress
-                .cohorts
-                .entry(cohort)
-                .or_insert_with(|| Cohort { rows_before: self.rows, ..Cohort::default() });
+            let unseen = || Cohort { rows_before: self.rows, ..Cohort::default() };
+            let seen = self.progress.cohorts.entry(cohort).or_insert_with(unseen);
             self.cohorts.entry(Arc::as_ptr(&first.form)).or_default().push(cohort);
             match seen.failure.clone() {
                 _ if before.contains_key(&cohort) => {}
@@ -174,9 +163,8 @@ impl Stops {
         if self.running.contains_key(&cohort) {
             let (members, failure) = (self.end(cohort, closed, round), failure.to_string());
             self.announce(members, &failure, round);
-            self.progress
-                .cohorts
-                .insert(cohort, Cohort { failure: Some(failure), ..Cohort::default() });
+            let failed = Cohort { failure: Some(failure), ..Cohort::default() };
+            self.progress.cohorts.insert(cohort, failed);
         }
     }
 
@@ -192,12 +180,9 @@ impl Stops {
         let (newest, is_timed) =
             (placement.newest_before.as_ref().map(|newest| newest.time), self.is_timed);
         // What is closed when so many rows of the block have come, of which one has this `time`.
-        let closed = |rows: u64, time: Option<Tick>| {
-            if is_timed {
-                watermark(newest.max(time), lateness) - 1
-            } else {
-                (rows_before + rows).into()
-            }
+        let closed = |rows: u64, time: Option<Tick>| match is_timed {
+            true => watermark(newest.max(time), lateness) - 1,
+            false => (rows_before + rows).into(),
         };
         let present = &mut self.progress.present;
         present.resize(present.len().max(found.present.len()), false);
@@ -232,14 +217,10 @@ impl Stops {
                 continue;
             };
             let cohorts = self.cohorts[&Arc::as_ptr(&form)].clone();
-            for ((mut evidence, observed), cohort) in
-                std::iter::repeat_n((evidence, observed), cohorts.len()).zip(cohorts)
-            {
-                let Some(seen) =
-                    self.progress.cohorts.get_mut(&cohort).filter(|seen| seen.failure.is_none())
-                else {
-                    continue;
-                };
+            let copies = std::iter::repeat_n((evidence, observed), cohorts.len());
+            for ((mut evidence, observed), cohort) in copies.zip(cohorts) {
+                let seen = self.progress.cohorts.get_mut(&cohort);
+                let Some(seen) = seen.filter(|seen| seen.failure.is_none()) else { continue };
                 let standing = times::Standing {
                     newest: [newest; 2],
                     lateness,
@@ -261,25 +242,24 @@ impl Stops {
                     seen.doubts.weigh(&mut evidence, past, form.context.rules(&form.schema), notes);
                 if !verdict.refused.is_empty() {
                     let rows = verdict.refused.into_keys().map(|row| row as u32).collect();
-                    placement
-                        .refusals
-                        .insert(cohort, Refusal { rows, error: verdict.first_refusal });
+                    let refusal = Refusal { rows, error: verdict.first_refusal };
+                    placement.refusals.insert(cohort, refusal);
                 }
                 seen.preferences.resize(observed.len(), Observed::default());
                 seen.preferences.iter_mut().zip(observed).for_each(|(all, later)| {
                     all.absorb(Observed { first_score: None, first: None, ..later })
                 });
+                let sentinel = seen.doubts.sentinel(&form.schema, self.is_live);
                 if let Some(error) = evidence.failure {
                     let closed = closed(evidence.rows, evidence.newest.map(|newest| newest.time));
                     // A report that was due comes before a later bad row.
-                    let sentinel = seen
-                        .doubts
-                        .sentinel(&form.schema, self.is_live)
-                        .filter(|(due, _)| *due <= closed);
-                    let (closed, error) =
-                        sentinel.map_or((closed, error), |(due, error)| (due - 1, error));
-                    self.stop(cohort, closed, &error, round);
-                } else if seen.doubts.sentinel(&form.schema, self.is_live).is_some() {
+                    match sentinel {
+                        Some((due, error)) if due <= closed => {
+                            self.stop(cohort, due - 1, &error, round)
+                        }
+                        _ => self.stop(cohort, closed, &error, round),
+                    }
+                } else if sentinel.is_some() {
                     self.doubted.insert(cohort);
                 }
             }
@@ -290,10 +270,8 @@ impl Stops {
     fn follow_sentinels(&mut self, shows_all: bool, round: &mut Round) {
         for cohort in std::mem::take(&mut self.doubted) {
             let Some(members) = self.running.get(&cohort) else { continue };
-            match self.progress.cohorts[&cohort]
-                .doubts
-                .sentinel(&members[0].form.schema, self.is_live)
-            {
+            let doubts = &self.progress.cohorts[&cohort].doubts;
+            match doubts.sentinel(&members[0].form.schema, self.is_live) {
                 Some((due, error)) if due <= round.barrier.closed || shows_all => {
                     self.stop(cohort, due - 1, &error, round)
                 }
@@ -312,37 +290,27 @@ impl Stops {
             && before + ABSENT_FIELD_ROWS <= self.rows
         {
             self.unchecked.pop_first();
-            if let Some(field) = self
-                .absence(cohort, &self.progress.present)
-                .filter(|_| self.last_origin.as_ref().is_some_and(|origin| origin.live))
-            {
-                round.warnings.push(format!(
-                    "for {}, no row so far has the field {field}",
-                    names(&self.running[&cohort])
-                ));
+            let is_live = self.last_origin.as_ref().is_some_and(|origin| origin.live);
+            if is_live && let Some(field) = self.absence(cohort, &self.progress.present) {
+                let queries = names(&self.running[&cohort]);
+                round.warnings.push(format!("for {queries}, no row so far has the field {field}"));
             }
         }
-        for cohort in
-            if has_ended { Vec::from_iter(self.running.keys().copied()) } else { Vec::new() }
-        {
+        if !has_ended {
+            return;
+        }
+        for cohort in Vec::from_iter(self.running.keys().copied()) {
             let (form, seen) = (&self.running[&cohort][0].form, &self.progress.cohorts[&cohort]);
-            let failure = match self
-                .absence(cohort, &self.progress.present)
-                .filter(|_| self.rows > seen.rows_before)
-            {
-                Some(field) => Some(Error::usage(format!(
-                    "none of {} has the field {field}",
-                    counted(self.rows - seen.rows_before, "row")
-                ))),
-                None => check_kinds(
-                    &form.schema,
-                    &Counts { preferences: seen.preferences.clone(), ..Counts::default() },
-                )
-                .err(),
+            let counts = Counts { preferences: seen.preferences.clone(), ..Counts::default() };
+            let error = match self.absence(cohort, &self.progress.present) {
+                Some(field) if self.rows > seen.rows_before => {
+                    let rows = counted(self.rows - seen.rows_before, "row");
+                    Error::usage(format!("none of {rows} has the field {field}"))
+                }
+                _ if let Err(error) = check_kinds(&form.schema, &counts) => error,
+                _ => continue,
             };
-            failure
-                .into_iter()
-                .for_each(|error| self.stop(cohort, round.barrier.closed, &error, round));
+            self.stop(cohort, round.barrier.closed, &error, round);
         }
     }
 
@@ -351,13 +319,9 @@ impl Stops {
         let form = &self.running.get(&cohort)?[0].form;
         let (schema, field) = (&form.schema, *form.lacking(present).first()?);
         let name = &schema.fields[field].name;
-        let advice = self.last_origin.as_ref().and_then(|origin| {
-            origin.layout.format().advice(name, &schema.fields, self.rows.max(2))
-        });
-        Some(format!(
-            "{}; {}",
-            quoted(name),
-            schema.fields.advice(field, advice.unwrap_or_default())
-        ))
+        let format = self.last_origin.as_ref().map(|origin| origin.layout.format());
+        let advice = format.and_then(|own| own.advice(name, &schema.fields, self.rows.max(2)));
+        let advice = schema.fields.advice(field, advice.unwrap_or_default());
+        Some(format!("{}; {advice}", quoted(name)))
     }
 }

@@ -89,9 +89,8 @@ impl<R: Ranked> Distributor<LatticeWords<R>> for ByKey {
             part.words.push(word);
             part.events.push(event);
         }
-        for (part, pusher) in
-            parts.iter_mut().zip(pushers).filter(|(part, _)| !part.words.is_empty())
-        {
+        let filled = parts.iter_mut().zip(pushers).filter(|(part, _)| !part.words.is_empty());
+        for (part, pusher) in filled {
             Message::push_at(part, stamp.clone(), pusher);
         }
     }

@@ -148,10 +148,9 @@ impl KeyResult {
             groups => visit_groups(groups, goal, |_, rows, score| {
                 let rank = Reverse(score.filter(|_| goal.ranks_groups()));
                 let group = (rank, rows.iter().map(|row| row.n()).collect());
-                _ = if enters {
-                    self.groups.insert(group, score)
-                } else {
-                    self.groups.remove(&group)
+                match enters {
+                    true => self.groups.insert(group, score),
+                    false => self.groups.remove(&group),
                 };
                 rows.iter().for_each(|row| self.count(row, enters));
                 note(&rows);
@@ -187,14 +186,7 @@ impl KeyResult {
                 }));
             }
         }
-        let is_rescored = false;
-        Some(Change::Groups(Box::new(GroupChange {
-            enters,
-            rows,
-            k,
-            members,
-            scores,
-            is_rescored,
-        })))
+        let change = GroupChange { enters, rows, k, members, scores, is_rescored: false };
+        Some(Change::Groups(Box::new(change)))
     }
 }

@@ -70,6 +70,8 @@ impl Outputs {
         let open = |file| Destination::open(&Target::File(file), Written::default());
         let plot =
             settings.plot.clone().filter(|_| settings.keeper.is_none()).map(open).transpose()?;
+        let history = (state.sample, state.curves, state.counts.rows);
+        let schema = settings.schema.clone();
         Ok(Outputs {
             describer: Describer::new(settings.clone(), state.layouts),
             sinks,
@@ -80,17 +82,8 @@ impl Outputs {
                 Rejects::open(&settings.rejects, state.rejects)?,
                 Rejects::open(&settings.late, state.late)?,
             ],
-            views: Views::new(
-                &settings,
-                (state.sample, state.curves, state.counts.rows),
-                server,
-                bytes_read,
-            ),
-            diagnostics: Diagnostics::new(
-                settings.schema.clone(),
-                state.counts,
-                settings.has_comment_flag,
-            ),
+            views: Views::new(&settings, history, server, bytes_read),
+            diagnostics: Diagnostics::new(schema, state.counts, settings.has_comment_flag),
             plot,
             settings,
         })
@@ -194,10 +187,8 @@ impl Outputs {
         if self.is_on_terminal && self.purpose == Purpose::Output {
             self.views.hide_panel();
         }
-        let purpose = self.purpose;
-        self.each(
-            |sink, describer| if sink.takes(purpose) { write(sink, describer) } else { Ok(()) },
-        )
+        let mut takers = self.sinks.iter_mut().filter(|(_, sink)| sink.takes(self.purpose));
+        takers.try_for_each(|(_, sink)| write(&mut **sink, &self.describer))
     }
 
     fn each(
@@ -217,9 +208,8 @@ impl Outputs {
     pub fn write(&mut self, entry: &Entry) -> Result<(), Halt> {
         self.check_interrupt()?;
         entry.rows().try_for_each(|row| check_fetched(row.record()))?;
-        if matches!(entry.body, Body::Measure(..))
-            && entry.period.is_some_and(|period| period.from.is_some())
-        {
+        let is_of_window = entry.period.is_some_and(|period| period.from.is_some());
+        if is_of_window && matches!(entry.body, Body::Measure(..)) {
             self.views.note(entry, &self.describer);
         }
         self.give(|sink, describer| sink.write(entry, describer))
@@ -243,15 +233,12 @@ impl Outputs {
         match self.counts().rows {
             0 if !completed => Soundness::NoRows,
             0 if !has_bytes => Soundness::Doubtful("the input is empty".to_owned()),
-            _ => self.diagnostics.check_fields(&self.describer).map_or_else(
-                |error| {
-                    let message = error.to_string();
-                    Soundness::Doubtful(
-                        message.split([';', '\n']).next().unwrap_or_default().to_owned(),
-                    )
-                },
-                |()| Soundness::Sound,
-            ),
+            _ if let Err(error) = self.diagnostics.check_fields(&self.describer) => {
+                let message = error.to_string();
+                let cause = message.split([';', '\n']).next().unwrap_or_default();
+                Soundness::Doubtful(cause.to_owned())
+            }
+            _ => Soundness::Sound,
         }
     }
 
@@ -267,10 +254,8 @@ impl Outputs {
     }
 
     pub fn flush(&mut self) -> Result<(), Halt> {
-        self.left_out
-            .iter_mut()
-            .flat_map(|kept| &mut kept.file)
-            .try_for_each(Destination::flush)?;
+        let mut files = self.left_out.iter_mut().flat_map(|kept| &mut kept.file);
+        files.try_for_each(Destination::flush)?;
         self.each(|sink, _| sink.flush())?;
         self.views.restore_panel();
         Ok(())
@@ -285,15 +270,8 @@ impl Outputs {
         let counts = self.counts().clone();
         let layouts = self.describer.layouts.clone();
         let sample = self.views.live.sampled().cloned().collect();
-        Ok(OutputState {
-            counts,
-            layouts,
-            sinks,
-            rejects,
-            late,
-            sample,
-            curves: self.views.live.curves.clone(),
-        })
+        let curves = self.views.live.curves.clone();
+        Ok(OutputState { counts, layouts, sinks, rejects, late, sample, curves })
     }
 
     /// Takes back what the last run wrote after its checkpoint, where that cannot be cut off.
@@ -340,10 +318,8 @@ impl Outputs {
     /// Ends every output.
     pub fn finish(&mut self, completed: bool) -> Result<(), Halt> {
         self.each(|sink, describer| sink.finish(describer))?;
-        self.left_out
-            .iter_mut()
-            .flat_map(|kept| &mut kept.file)
-            .try_for_each(Destination::finish)?;
+        let mut files = self.left_out.iter_mut().flat_map(|kept| &mut kept.file);
+        files.try_for_each(Destination::finish)?;
         if let Some(plot) = &mut self.plot {
             plot.buffer = self.views.plot(&self.describer, &self.diagnostics.counts).into_bytes();
             plot.finish()?;

@@ -149,9 +149,8 @@ impl Block {
         }
         self.totals.sort_unstable();
         let (mut totals, mut count) = (self.totals.iter().peekable(), 0);
-        for (line, number) in
-            self.bytes.split_inclusive_mut(|&byte| byte == b'\n').zip(self.first_line..)
-        {
+        let lines = self.bytes.split_inclusive_mut(|&byte| byte == b'\n');
+        for (line, number) in lines.zip(self.first_line..) {
             while totals.next_if(|(_, last)| *last < number).is_some() {}
             if let Some((first, _)) = totals.peek().filter(|(first, _)| *first <= number) {
                 count += u64::from(*first == number);

@@ -150,9 +150,8 @@ impl DeliverySender {
         let position = journal.replay(position, |block, position| {
             if position.offsets.len() > splits {
                 splits = position.offsets.len();
-                self.send(Delivery::Splits(
-                    position.offsets.keys().map(|&split| split as u32).collect(),
-                ))?;
+                let all = position.offsets.keys().map(|&split| split as u32).collect();
+                self.send(Delivery::Splits(all))?;
             }
             self.send(match block {
                 Some(block) => Delivery::Records(block, position),
@@ -184,9 +183,9 @@ impl Reader {
         lingers: bool,
         read: impl FnOnce(&DeliverySender) -> Result<(), Stop> + Send + 'static,
     ) -> Reader {
-        let (ahead, (running, ending)) =
-            (if reading.parallelism > 1 { 4 } else { 2 }, sync_channel(0));
-        let ((sender, deliveries), consumer) = (sync_channel(ahead), std::thread::current());
+        let (sender, deliveries) = sync_channel(if reading.parallelism > 1 { 4 } else { 2 });
+        let (running, ending) = sync_channel(0);
+        let (consumer, journal) = (std::thread::current(), reading.journal.clone());
         let [abandoned, is_current]: [Arc<AtomicBool>; 2] = Default::default();
         let reader = Reader {
             deliveries,
@@ -194,14 +193,8 @@ impl Reader {
             is_current: is_current.clone(),
             ending: lingers.then_some(ending),
         };
-        let sender = DeliverySender {
-            sender,
-            consumer,
-            abandoned,
-            is_current,
-            bytes_read,
-            journal: reading.journal.clone(),
-        };
+        let sender =
+            DeliverySender { sender, consumer, abandoned, is_current, bytes_read, journal };
         std::thread::spawn(move || {
             let outcome = read(&sender);
             drop(running);
@@ -223,12 +216,8 @@ impl Reader {
 impl From<Receiver<Delivery>> for Reader {
     /// For what a program delivers itself.
     fn from(deliveries: Receiver<Delivery>) -> Reader {
-        Reader {
-            deliveries,
-            abandoned: Arc::default(),
-            is_current: Arc::new(true.into()),
-            ending: None,
-        }
+        let is_current = Arc::new(true.into());
+        Reader { deliveries, abandoned: Arc::default(), is_current, ending: None }
     }
 }
 

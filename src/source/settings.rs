@@ -97,10 +97,8 @@ impl BlockSize {
     }
 
     fn set(&self, size: usize) {
-        self.now.store(
-            size.min(self.most.load(Ordering::Relaxed)).max(*self.allowed.start()),
-            Ordering::Relaxed,
-        );
+        let size = size.min(self.most.load(Ordering::Relaxed)).max(*self.allowed.start());
+        self.now.store(size, Ordering::Relaxed);
     }
 }
 

@@ -40,10 +40,9 @@ impl Members {
         for Held { key, ids, enters, since, .. } in held {
             let member: Member = (key.into_vec().into(), ids);
             members.waiting.insert((since, member.clone()));
-            members.standings.insert(
-                member,
-                Standing { lines: BTreeSet::new(), is_shown: !enters, since: Some(since) },
-            );
+            let standing =
+                Standing { lines: BTreeSet::new(), is_shown: !enters, since: Some(since) };
+            members.standings.insert(member, standing);
         }
         members
     }
@@ -127,10 +126,8 @@ impl Members {
         }
         due.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
         due.iter().try_for_each(|(enters, (key, ids), rows)| {
-            sink.write(&Entry {
-                change: Some((at, *enters)),
-                ..Entry::new(key, Body::Ids(ids, rows))
-            })
+            let entry = Entry::new(key, Body::Ids(ids, rows));
+            sink.write(&Entry { change: Some((at, *enters)), ..entry })
         })
     }
 }

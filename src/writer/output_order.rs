@@ -20,9 +20,7 @@ pub fn each_change(
     mut visit: impl FnMut(Entry) -> Result<(), Halt>,
 ) -> Result<(), Halt> {
     for report in &mut *reports {
-        report.changes.sort_by_cached_key(|change| {
-            if let Change::Row(change) = change { change.row.n() } else { 0 }
-        });
+        report.changes.sort_by_cached_key(|change| change.row().map_or(0, |change| change.row.n()));
     }
     let each_report = |enters| reports.iter().map(move |report| (enters, report));
     for (enters, report) in [false, true].into_iter().flat_map(each_report) {

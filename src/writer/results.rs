@@ -40,13 +40,13 @@ pub fn write_result(
 ) -> Result<(), Halt> {
     let (goal, limit) = (sink.settings.goal, sink.settings.shortlist.limit);
     let is_count = matches!(goal, Goal::Groups { form: GroupForm::Count, .. });
-    let nothing = is_count
-        .then_some(Body::Count("0"))
-        .or(sink.settings.is_measure.then_some(Body::Measure(0, 0.0)));
-    if let Some(body) = nothing
-        .filter(|_| parts.is_empty() && period.is_none() && sink.settings.schema.key.is_none())
-    {
-        return sink.write(&Entry::new(&[], body));
+    if parts.is_empty() && period.is_none() && sink.settings.schema.key.is_none() {
+        if is_count {
+            return sink.write(&Entry::new(&[], Body::Count("0")));
+        }
+        if sink.settings.is_measure {
+            return sink.write(&Entry::new(&[], Body::Measure(0, 0.0)));
+        }
     }
     let changes = parts.iter().flat_map(|part| &part.changes);
     let rows: Vec<&RowChange<Row>> = match is_reordered(sink) {
