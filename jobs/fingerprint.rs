@@ -74,11 +74,10 @@ pub fn job_difference(saved: &Given, present: &Given, layouts: &[Layout]) -> Opt
     let asks_the_same = |a: Schema, b: Schema| {
         // A name that is also an expression matters only where it is a field.
         let is_unread = |field: usize| {
-            let mut layouts = layouts.iter().map(Layout::format);
-            [&a, &b].iter().all(|schema| schema.fields.mentions[field].is_ambiguous)
-                && layouts.all(|format| {
-                    [&a, &b].iter().all(|schema| !format.has_column(&schema.fields[field].name))
-                })
+            [&a, &b].iter().all(|schema| {
+                let has = |layout: &Layout| layout.format().has_column(&schema.fields[field].name);
+                schema.fields.mentions[field].is_ambiguous && !layouts.iter().any(has)
+            })
         };
         let is_same =
             |field: usize| same_field(&a.fields[field], &b.fields[field]) || is_unread(field);
@@ -188,9 +187,8 @@ pub fn stored_fingerprint(
 ) -> Given {
     let mut all = fingerprint(job, emit);
     if let Target::File(_) = target {
-        all.extend(given(
-            serde_json::json!({ "output format": format.unwrap_or(OutputFormat::Rows) }),
-        ));
+        let format = format.unwrap_or(OutputFormat::Rows);
+        all.extend(given(serde_json::json!({ "output format": format })));
     }
     all.extend(source.identity().map(|own| (own.name.to_owned(), own.value)));
     all

@@ -39,22 +39,14 @@ impl Lookups {
         // Spans within a table are 32 bits wide.
         let most = context.plan.limits.max_bytes.min(4_000_000_000);
         for (given, lookup) in job.input.lookup.iter().zip(&schema.lookups) {
-            let (own, fields) = Schema::of_table(
-                &given.column,
-                lookup.fields.iter().map(|(_, field)| field.clone()),
-            )?;
+            let wanted = lookup.fields.iter().map(|(_, field)| field.clone());
+            let (own, fields) = Schema::of_table(&given.column, wanted)?;
             let own = Arc::new(Schema { as_is: schema.as_is, ..own });
             let input = SideInput::new((&given.file, given.rows.clone()), &own, settings, None);
             let (demand, name) = (settings.demand.clone(), lookup.name.clone());
             let read = move |input: &SideInput| {
-                input.read(|blocks| {
-                    SideTable::read(
-                        blocks,
-                        (&own, fields.clone()),
-                        (&input.settings, most),
-                        (&demand, &name),
-                    )
-                })
+                let (reading, user) = ((&input.settings, most), (&*demand, &*name));
+                input.read(|blocks| SideTable::read(blocks, (&own, fields.clone()), reading, user))
             };
             let (stamp, table) = (input.stamp(), read(&input)?);
             table.lend(lookup, &settings.spelling);
@@ -66,13 +58,11 @@ impl Lookups {
         let reread = move |position: usize, input: &SideInput| {
             let (read, spelling) = &readers[position];
             let table = read(input)?;
-            match table.spelling(&input.settings.spelling).agrees_with(spelling) {
-                true => Ok((position, table)),
-                false => {
-                    Err(Error::data("it now writes decimals or dates otherwise; save it as before")
-                        .in_input(input.name()))
-                }
+            if !table.spelling(&input.settings.spelling).agrees_with(spelling) {
+                let cause = "it now writes decimals or dates otherwise; save it as before";
+                return Err(Error::data(cause).in_input(input.name()));
             }
+            Ok((position, table))
         };
         lookups.news = (context.is_live() && lookups.are_new)
             .then(|| watch(inputs, context.control.clone(), reread));
@@ -95,12 +85,8 @@ impl Lookups {
             _ => return None,
         }
         let archive = self.archive.as_mut().filter(|_| self.is_replaying)?;
-        Some(
-            archive
-                .take(self.entry, &self.tables)
-                .transpose()?
-                .map_or_else(failure, SourceEvent::Tables),
-        )
+        let tables = archive.take(self.entry, &self.tables).transpose()?;
+        Some(tables.map_or_else(failure, SourceEvent::Tables))
     }
 
     /// What the dataflow has yet to hear of them.
@@ -115,9 +101,8 @@ impl Lookups {
             }
         }
         // The next operator to count its own memory fails, if this is too much.
-        context
-            .control
-            .account(&mut self.accounted, self.tables.iter().map(|table| table.bytes()).sum());
+        let bytes = self.tables.iter().map(|table| table.bytes()).sum();
+        context.control.account(&mut self.accounted, bytes);
         let archive = self.archive.as_ref().filter(|_| !self.is_replaying);
         let saved = archive.map_or(Ok(()), |archive| archive.save(self.entry + 1, &self.tables));
         Some(saved.map_or_else(failure, |()| SourceEvent::Tables(self.tables.clone())))

@@ -36,10 +36,9 @@ pub fn read_lines(input: &SideInput) -> Result<Vec<Line>, Error> {
             let format = origin.layout.format();
             let columns = format.columns().unwrap_or_default();
             let has_row_names = matches!(&origin.layout, Layout::Csv(layout) if layout.row_names);
-            let own = &columns[usize::from(has_row_names)..];
-            own.iter()
-                .try_for_each(|name| column_of(name).map(drop))
-                .map_err(|error| error.at(origin.place.clone()))?;
+            for name in &columns[usize::from(has_row_names)..] {
+                column_of(name).map_err(|error| error.at(origin.place.clone()))?;
+            }
             let batch = block.decode(&format.decoder(&input.settings));
             batch.failure.clone().map_or(Ok(()), Err)?;
             check_whole(&batch)?;
@@ -66,10 +65,9 @@ pub fn read_lines(input: &SideInput) -> Result<Vec<Line>, Error> {
                 last_fault = bad.map(|bad| Error::usage(&bad.message).at(place.clone()));
                 let Some(mut line) = line(cells, place, last_fault.clone()) else { continue };
                 if line.texts.is_ok() && !names.insert(line.name.clone()) {
-                    let cause = format!(
-                        "{} stands in an earlier row too; keep one row for each",
-                        quoted(&*line.name)
-                    );
+                    let name = quoted(&*line.name);
+                    let cause =
+                        format!("{name} stands in an earlier row too; keep one row for each");
                     line.texts = Err(Error::usage(cause).at(line.place.clone()));
                 }
                 lines.push(line);
@@ -120,9 +118,8 @@ fn line(cells: Vec<(String, String)>, place: Place, mut fault: Option<Error>) ->
     let mut texts: [Box<str>; 3] = Default::default();
     for (column, text) in cells {
         match column_of(&column) {
-            Ok(position) => {
-                position.into_iter().for_each(|position| texts[position] = text.trim().into())
-            }
+            Ok(Some(position)) => texts[position] = text.trim().into(),
+            Ok(None) => {}
             Err(error) => fault = fault.or(Some(error.at(place.clone()))),
         }
     }

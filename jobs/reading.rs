@@ -1,5 +1,6 @@
 //! From a job's options to how it reads its inputs.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::job::Job;
@@ -43,12 +44,11 @@ pub fn schema(job: &Job, named: Option<&Named>, times: &TimeSpelling) -> Result<
         named.is_none_or(|named| !named.query.is_empty()),
         "this row has no query; give it one, such as price min",
     )?;
+    let query = named.map(|named| &*named.query).or(constant).or(preferences.as_deref());
+    let is_measured = job.command.is_some_and(|command| command.takes_volumes())
+        && (constant.is_none() || named.is_some());
     let texts = SchemaTexts {
-        query: named
-            .map(|named| &*named.query)
-            .or(constant)
-            .or(preferences.as_deref())
-            .ok_or_else(|| Error::usage(advice))?,
+        query: query.ok_or_else(|| Error::usage(advice))?,
         own_condition: named.and_then(|named| named.condition.as_deref()),
         lets,
         condition: condition.as_deref(),
@@ -61,11 +61,7 @@ pub fn schema(job: &Job, named: Option<&Named>, times: &TimeSpelling) -> Result<
         time: job.time.field.as_deref(),
         select: job.output.select.as_deref(),
         sort: job.output.sort.as_deref(),
-        measures: job
-            .command
-            .is_some_and(|command| {
-                command.takes_volumes() && (constant.is_none() || named.is_some())
-            })
+        measures: is_measured
             .then(|| [&job.result.reference, &job.result.tolerance].map(Option::as_deref)),
         lookups: job.input.lookup.iter().map(|lookup| (&*lookup.name, &*lookup.key)).collect(),
     };
@@ -81,12 +77,8 @@ pub fn schema(job: &Job, named: Option<&Named>, times: &TimeSpelling) -> Result<
         !schema.timing.fields(false).iter().any(|&field| schema.is_looked_up(field)),
         "a row's time is its own, so --time names no field of a table",
     )?;
-    Ok(Schema {
-        missing: missing.unwrap_or_default(),
-        skip_bad_rows,
-        as_is: job.input.as_is(),
-        ..schema
-    })
+    let missing = missing.unwrap_or_default();
+    Ok(Schema { missing, skip_bad_rows, as_is: job.input.as_is(), ..schema })
 }
 
 pub fn delimiter(text: &str) -> Result<u8, Error> {
@@ -112,10 +104,8 @@ pub fn input_settings(job: &Job, inputs: &[Input]) -> Result<(Arc<Schema>, Input
         .map(|input| Vec::from_iter(hive::fields(&input.name()).into_iter().map(|(name, _)| name)));
     let shared =
         of_folders.reduce(|all, own| all.into_iter().filter(|name| own.contains(name)).collect());
-    let schema = Arc::new(Schema {
-        folder_fields: shared.unwrap_or_default(),
-        ..schema(job, None, &times)?
-    });
+    let folder_fields = shared.unwrap_or_default();
+    let schema = Arc::new(Schema { folder_fields, ..schema(job, None, &times)? });
     let encoding = |name: &String| {
         let find = |label: &str| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
         let advice = "try windows-1252, utf-16le or shift_jis";
@@ -170,6 +160,7 @@ pub fn input_settings(job: &Job, inputs: &[Input]) -> Result<(Arc<Schema>, Input
         job.runtime.block_size.map_or(4 << 10..=affordable.min(4 << 20), |size| size.0..=size.0);
     require(max_record <= LONGEST_RECORD, "--max-record can be at most 1GB")?;
     require(*allowed.end() <= LARGEST_BLOCK, "--block-size can be at most 64MiB")?;
+    let may_be_many = |path: &PathBuf| path != "-" && (path.is_dir() || !path.exists());
     let settings = InputSettings {
         demand: Arc::new(Demand::of(&schema)),
         spelling: Spelling::new(times, &job.query.null)
@@ -186,10 +177,7 @@ pub fn input_settings(job: &Job, inputs: &[Input]) -> Result<(Arc<Schema>, Input
         missing_columns: job.input.missing_columns == Some(true),
         several_inputs: job.inputs.len() > 1
             || job.runtime.partitioned == Some(true)
-            || job
-                .inputs
-                .iter()
-                .any(|path| path != "-" && !inputs.is_empty() && (path.is_dir() || !path.exists())),
+            || !inputs.is_empty() && job.inputs.iter().any(may_be_many),
         encoding: job.input.encoding.as_ref().map(encoding).transpose()?,
         records: records.as_ref().map(records_path).transpose()?,
         max_record,

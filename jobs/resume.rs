@@ -36,14 +36,10 @@ pub fn redistribute(
     progress.partitions.resize_with(before.max(readers), Default::default);
     for (index, partition) in progress.partitions.iter_mut().enumerate().take(readers) {
         let is_own = |split: u32| split as usize % readers == index;
-        partition
-            .position
-            .offsets
-            .extend(all.position.offsets.extract_if(.., |&split, _| is_own(split as u32)));
-        partition
-            .position
-            .conventions
-            .extend(all.position.conventions.extract_if(.., |&split, _| is_own(split)));
+        let offsets = all.position.offsets.extract_if(.., |&split, _| is_own(split as u32));
+        partition.position.offsets.extend(offsets);
+        let conventions = all.position.conventions.extract_if(.., |&split, _| is_own(split));
+        partition.position.conventions.extend(conventions);
         partition.newest.extend(all.newest.extract_if(.., |&split, _| is_own(split)));
         partition.ahead.extend(all.ahead.extract_if(.., |&split, _| is_own(split)));
         partition.passes.extend(all.passes.extract_if(.., |&split, _| is_own(split)));
@@ -78,15 +74,12 @@ impl Mending {
         let added = Vec::from_iter(job.query.null.iter().filter(|null| !known.contains(null)));
         let admits_gaps =
             job.input.missing_columns == Some(true) && !saved.contains_key("missing-columns");
+        let is_laxer = job.input.as_is() != as_is(saved.get("as-is"));
+        let numbers = added.iter().filter_map(|null| parse_number(null.trim().as_bytes()));
         Mending {
             as_is: job.input.as_is(),
-            has_changed: !added.is_empty()
-                || admits_gaps
-                || job.input.as_is() != as_is(saved.get("as-is")),
-            nulls: added
-                .iter()
-                .filter_map(|null| Some(parse_number(null.trim().as_bytes())?.nearest))
-                .collect(),
+            has_changed: !added.is_empty() || admits_gaps || is_laxer,
+            nulls: numbers.map(|number| number.nearest).collect(),
             skips: job.input.on_error == Some(OnError::Skip),
         }
     }
@@ -137,8 +130,6 @@ impl Mending {
 }
 
 fn start_again(cause: &str) -> Error {
-    Error::new(
-        ErrorKind::Checkpoint,
-        format!("{cause}; delete the checkpoint directory, so that the inputs are read again"),
-    )
+    let advice = "delete the checkpoint directory, so that the inputs are read again";
+    Error::new(ErrorKind::Checkpoint, format!("{cause}; {advice}"))
 }

@@ -155,9 +155,9 @@ impl Job {
             rows.into_iter().map(|rows| link.blocks.cut(rows)).collect();
         let mut blocks = Vec::from_iter(blocks?.into_iter().flatten());
         mark_given(&mut blocks, &link.blocks.settings);
-        blocks
-            .into_iter()
-            .for_each(|block| link.send(Delivery::Records(block, Position::default())));
+        for block in blocks {
+            link.send(Delivery::Records(block, Position::default()));
+        }
         link.send(Delivery::End);
         run();
         link.await_end().map(|()| link)
@@ -176,9 +176,8 @@ impl Job {
         require(self.command == Some(Command::Compare), "only a job of `compare` has two sides")?;
         let mut warnings = Vec::new();
         let found = compare(self, |side, job| {
-            warnings.append(
-                &mut job.run_rows(std::mem::take(&mut sides[side]), interrupt.clone())?.warnings,
-            );
+            let rows = std::mem::take(&mut sides[side]);
+            warnings.extend(job.run_rows(rows, interrupt.clone())?.warnings);
             Ok(true)
         })?;
         let (compared, mut findings) = found.ok_or_else(Error::interrupted)?;
@@ -265,7 +264,6 @@ impl Job {
         let control = Arc::new(Control::new(Arc::default(), interrupt));
         let mut settings = Settings { source, ..Settings::new(&job, &control)? };
         settings.read_queries(&job)?;
-        let (changes, warnings, result) = Default::default();
         let place = Place { numbering: Numbering::Row, ..Place::default() };
         let blocks = Blocks::new(settings.input.clone(), place, is_streaming);
         let link = Link {
@@ -273,17 +271,16 @@ impl Job {
             deliveries,
             replies,
             control: control.clone(),
-            changes,
-            warnings,
-            result,
+            changes: Heard::default(),
+            warnings: Vec::new(),
+            result: Heard::default(),
             rows: 0,
             ending: None,
         };
         let run = move || {
             let execute = || job.execute(settings, false, &control, &mut None);
-            caller.say(Reply::Ended(
-                catch_unwind(AssertUnwindSafe(execute)).unwrap_or_else(|_| Err(bug())),
-            ));
+            let ending = catch_unwind(AssertUnwindSafe(execute)).unwrap_or_else(|_| Err(bug()));
+            caller.say(Reply::Ended(ending));
         };
         Ok((link, run))
     }
@@ -324,10 +321,8 @@ impl Link {
     }
 
     fn check_open(&self) -> Result<(), Error> {
-        let closed = |ending: &Result<(), Error>| {
-            ending.clone().and(Err(Error::usage("the stream is closed")))
-        };
-        self.ending.as_ref().map_or(Ok(()), closed)
+        let Some(ending) = self.ending.clone() else { return Ok(()) };
+        ending.and(Err(Error::usage("the stream is closed")))
     }
 
     fn ask(&mut self, request: Request) -> Result<(), Error> {

@@ -25,13 +25,8 @@ fn copies(directory: &Path) -> BTreeMap<u64, PathBuf> {
     let numbered = |path: PathBuf| {
         Some((path.file_name()?.to_str()?.strip_prefix("tables-")?.parse().ok()?, path))
     };
-    directory
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|file| numbered(file.path()))
-        .collect()
+    let Ok(files) = directory.read_dir() else { return BTreeMap::new() };
+    files.flatten().filter_map(|file| numbered(file.path())).collect()
 }
 
 impl TableArchive {
@@ -74,10 +69,8 @@ impl TableArchive {
             sync_entry(&path)
         };
         write().map_err(|error| {
-            Error::io(format!(
-                "cannot write {}: {error}; mend that and run the same command",
-                path.display()
-            ))
+            let name = path.display();
+            Error::io(format!("cannot write {name}: {error}; mend that and run the same command"))
         })
     }
 }
@@ -85,9 +78,7 @@ impl TableArchive {
 /// Deletes the copies that no entry after the one that a checkpoint `covers` has used.
 pub fn trim(directory: &Path, covers: u64) {
     // One that stays is tried again at the next checkpoint.
-    copies(directory)
-        .range(..=covers + 1)
-        .rev()
-        .skip(1)
-        .for_each(|(_, path)| _ = fs::remove_file(path));
+    for (_, path) in copies(directory).range(..=covers + 1).rev().skip(1) {
+        let _ = fs::remove_file(path);
+    }
 }

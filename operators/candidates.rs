@@ -78,9 +78,9 @@ impl Offer {
                     true => group_by_key(&mut rows, |row| batch.key(row)),
                     false => Vec::from_iter(Some(0..rows.len())),
                 };
-                keys.into_iter().for_each(|key| {
-                    segments.add(&mut rows[key], batch.is_ordered(), |row| batch.life(row))
-                });
+                for key in keys {
+                    segments.add(&mut rows[key], batch.is_ordered(), |row| batch.life(row));
+                }
                 Offer::Window(reach, segments)
             }
             Filter::Sls(_) => Offer::Listed(Vec::new()),
@@ -93,10 +93,8 @@ fn by_expiry(batch: &impl Candidates) -> Vec<(Tick, Vec<Run>)> {
     let Some(last) = batch.len().checked_sub(1) else { return Vec::new() };
     let expires = batch.life(0).1;
     if batch.is_ordered() && batch.life(last).1 == expires {
-        return vec![(
-            expires,
-            if batch.is_whole() { Run::all(batch.len()) } else { Run::of(batch.rows()) },
-        )];
+        let runs = if batch.is_whole() { Run::all(batch.len()) } else { Run::of(batch.rows()) };
+        return vec![(expires, runs)];
     }
     let rows = Vec::from_iter(batch.rows().map(|row| (batch.life(row).1, row)));
     let window = |rows: &[(Tick, usize)]| (rows[0].0, Run::of(rows.iter().map(|&(_, row)| row)));
@@ -123,10 +121,8 @@ impl Filters {
         let plan = batch.plan();
         match (offer, &plan.filter) {
             (_, Filter::Sls(domain)) => {
-                let btgs = self
-                    .btgs
-                    .get_or_insert_with(|| Box::new(KeyedBtg::new(domain.clone(), arrays.clone())));
-                on_lattice(batch, table, btgs)
+                let new = || Box::new(KeyedBtg::new(domain.clone(), arrays.clone()));
+                on_lattice(batch, table, self.btgs.get_or_insert_with(new))
             }
             (Offer::Growing(reach, windows), _) => {
                 let mut survivors = Vec::new();
@@ -182,13 +178,13 @@ fn on_lattice(batch: &impl Candidates, table: &ScoreTable, btgs: &mut KeyedBtg) 
     match btgs.array(&[]).filter(|_| batch.is_whole() && !batch.is_keyed()) {
         Some(btg) => btg.filter(&columns, ties, |row| survivors.push(row)),
         None => survivors.extend(batch.rows().filter(|&row| {
-            let (key, node) = (
-                batch.key(row),
-                btgs.domain().node(columns.iter().map(|classes| classes[row].into())),
-            );
-            let status = btgs.has_room(key, MAX_CACHED_KEYS).then(|| btgs.offer(key, node, |_| ()));
-            status
-                .is_none_or(|status| status == Status::Empty || ties && status == Status::Occupied)
+            let key = batch.key(row);
+            let node = btgs.domain().node(columns.iter().map(|classes| classes[row].into()));
+            if !btgs.has_room(key, MAX_CACHED_KEYS) {
+                return true;
+            }
+            let status = btgs.offer(key, node, |_| ());
+            status == Status::Empty || ties && status == Status::Occupied
         })),
     }
     survivors

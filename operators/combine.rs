@@ -81,14 +81,10 @@ pub fn combine<'scope>(
             accounted: 0,
         }
     });
-    at_barriers(
-        "Combine",
-        (batches, Pipeline),
-        barriers,
-        move |batches, barrier, arrivals, outcomes| {
-            combiners.step(batches.into_iter().flatten(), barrier, arrivals, outcomes)
-        },
-    )
+    let input = (batches, Pipeline);
+    at_barriers("Combine", input, barriers, move |batches, barrier, arrivals, outcomes| {
+        combiners.step(batches.into_iter().flatten(), barrier, arrivals, outcomes)
+    })
 }
 
 struct Combiner {
@@ -158,9 +154,8 @@ impl QueryState for Combiner {
         let is_due =
             barrier.checkpoint || barrier.preview || barrier.gives_result || barrier.finish;
         let most_bytes = self.context.plan.limits.max_bytes / 8 / self.outgoing.len();
-        if self.sums_up
-            && (is_due || self.numbers.len() > MAX_CACHED_KEYS || self.bytes > most_bytes)
-        {
+        let is_full = self.numbers.len() > MAX_CACHED_KEYS || self.bytes > most_bytes;
+        if self.sums_up && (is_due || is_full) {
             let (table, totals) =
                 (std::mem::take(&mut self.table), std::mem::take(&mut self.totals));
             let mut totals = totals.iter();
@@ -189,13 +184,11 @@ impl QueryState for Combiner {
 
 impl Combiner {
     fn send(&mut self, arrivals: &mut Vec<Arrival>) {
-        let filled =
-            self.outgoing.iter_mut().zip(0..).filter(|(named, _)| !named.partials.parts.is_empty());
-        arrivals.extend(
-            filled.map(|(named, worker)| {
-                Arrival::Partials(Box::new(std::mem::take(named)), worker, 0)
-            }),
-        );
+        for (named, worker) in self.outgoing.iter_mut().zip(0..) {
+            if !named.partials.parts.is_empty() {
+                arrivals.push(Arrival::Partials(Box::new(std::mem::take(named)), worker, 0));
+            }
+        }
     }
 
     fn pass_on(&mut self, batch: &TimedBatch) -> Result<(), Error> {
@@ -208,10 +201,9 @@ impl Combiner {
             batch.scored.share(row, batch.n(row), named.push(name, n, batch.life(row)));
             // One row may have millions of places.
             if has_each {
-                self.context.account_in_steps(&mut self.accounted, named.bytes() * workers)
-            } else {
-                Ok(())
+                self.context.account_in_steps(&mut self.accounted, named.bytes() * workers)?;
             }
+            Ok(())
         })
     }
 
@@ -222,9 +214,8 @@ impl Combiner {
                 self.bytes += ENTITY_BYTES
                     + 2 * (self.reductions.len() * size_of::<Accumulator>() + key.len() + id.len());
                 self.numbers.push(0);
-                self.totals.extend(
-                    self.reductions.iter().map(|&reduction| Accumulator::new(reduction, false)),
-                );
+                let blank = |&reduction| Accumulator::new(reduction, false);
+                self.totals.extend(self.reductions.iter().map(blank));
             });
             self.numbers[slot as usize] = n.max(self.numbers[slot as usize]);
             slots.push((row as u32, slot));

@@ -93,12 +93,8 @@ pub fn filter_items<'scope, T: Timestamp + TotalOrder, D: Clone + 'static>(
     items.unary(Pipeline, "LocalFilter", |_, _| {
         move |input, output| {
             input.for_each(|capability, items| {
-                let items = Vec::from_iter(
-                    items
-                        .drain(..)
-                        .map(|item| (score(&item), item))
-                        .map(|(scores, item)| (item, scores)),
-                );
+                let scored = items.drain(..).map(|item| (score(&item), item));
+                let items = Vec::from_iter(scored.map(|(scores, item)| (item, scores)));
                 let Some(((_, first), time)) = items.first().zip(capability.least()) else {
                     return;
                 };
@@ -106,12 +102,8 @@ pub fn filter_items<'scope, T: Timestamp + TotalOrder, D: Clone + 'static>(
                 let (batch, width) = (ItemBatch { plan, items: &items }, plan.shape.width());
                 let is_even = items.iter().all(|(_, scores)| scores.vector.len() == width);
                 assert!(is_even, "every item needs the same number of scores");
-                let table = ScoreTable::from_fn(
-                    items.len(),
-                    width,
-                    |row, at| items[row].1.vector[at],
-                    Vec::new(),
-                );
+                let score_at = |row: usize, at: usize| items[row].1.vector[at];
+                let table = ScoreTable::from_fn(items.len(), width, score_at, Vec::new());
                 // A row cannot be dropped for losing to one of a later time.
                 let rows = match newest <= *time {
                     true => filters.survivors(&batch, &Offer::of(&batch), &table, &arrays),
@@ -121,9 +113,8 @@ pub fn filter_items<'scope, T: Timestamp + TotalOrder, D: Clone + 'static>(
                 let event = |(row, n): (usize, u64)| {
                     EventKind::Arrives.of(Item::new(items[row].0.clone(), n, &items[row].1))
                 };
-                output
-                    .session(&capability)
-                    .give_iterator(rows.into_iter().zip(&mut numbers).map(event));
+                let events = rows.into_iter().zip(&mut numbers).map(event);
+                output.session(&capability).give_iterator(events);
             });
         }
     })

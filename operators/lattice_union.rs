@@ -42,20 +42,17 @@ pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData
                         _ => NO_NODE,
                     };
                     let words = events.iter().map(word).collect();
-                    output.session(&capability).give_container(&mut LatticeWords {
-                        words,
-                        events: std::mem::take(events),
-                    });
+                    let mut both = LatticeWords { words, events: std::mem::take(events) };
+                    output.session(&capability).give_container(&mut both);
                 });
             }
         });
 
     let arrays = ArrayBytes::default();
     let mut unions = ByQuery::new(asking, move |Form { context, .. }| Union {
-        btgs: if let Filter::Sls(domain) = &context.plan.filter {
-            Some(KeyedBtg::new(domain.clone(), arrays.clone()))
-        } else {
-            None
+        btgs: match &context.plan.filter {
+            Filter::Sls(domain) => Some(KeyedBtg::new(domain.clone(), arrays.clone())),
+            _ => None,
         },
         context: context.clone(),
         pending: Pending::default(),
@@ -75,15 +72,9 @@ pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData
             arrivals.into_iter().for_each(|mut arrived| events.append(&mut arrived.events));
             return true;
         }
-        let arrivals = arrivals
-            .into_iter()
-            .flat_map(|LatticeWords { words, events }| events.into_iter().zip(words));
-        unions.step(
-            arrivals.map(|(event, word)| (event.query, (event, word))),
-            barrier,
-            events,
-            outcomes,
-        )
+        let pairs = arrivals.into_iter().flat_map(|own| own.events.into_iter().zip(own.words));
+        let arrivals = pairs.map(|(event, word)| (event.query, (event, word)));
+        unions.step(arrivals, barrier, events, outcomes)
     })
 }
 
@@ -112,14 +103,11 @@ impl<R: Ranked> QueryState for Union<R> {
         for (_, (event, word)) in items {
             match &self.btgs {
                 None => events.push(event),
-                Some(btgs) => {
-                    let node = if word == NO_NODE {
-                        btgs.domain().node_of(&event.row.scores())
-                    } else {
-                        word as Node
-                    };
+                Some(btgs) if word == NO_NODE => {
+                    let node = btgs.domain().node_of(&event.row.scores());
                     self.pending.push(event, node)
                 }
+                Some(_) => self.pending.push(event, word as Node),
             }
         }
         Ok(())
@@ -142,9 +130,8 @@ impl<R: Ranked> QueryState for Union<R> {
         if barrier.checkpoint {
             outcomes.push(Outcome::Saved(self.pending.save().collect()));
         }
-        self.context
-            .account(&mut self.accounted, btgs.bytes() + self.pending.bytes())
-            .map(|()| true)
+        self.context.account(&mut self.accounted, btgs.bytes() + self.pending.bytes())?;
+        Ok(true)
     }
 
     fn next_work(&mut self) -> Option<Tick> {

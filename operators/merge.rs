@@ -138,16 +138,14 @@ impl<R: Ranked> QueryState for Merger<R> {
         let context = self.context.clone();
         let (plan, tracks_changes) = (&context.plan, context.output.tracks_changes());
         if std::mem::take(&mut self.restoring) {
-            self.keys.settle(|_, state| {
-                state
-                    .incremental()
-                    .filter(|_| tracks_changes)
-                    .map_or(Ok(()), |state| state.resume(plan))
+            self.keys.settle(|_, state| match state.incremental() {
+                Some(state) if tracks_changes => state.resume(plan),
+                _ => Ok(()),
             })?;
             if let Some(measures) = context.measures.as_ref().filter(|_| tracks_changes) {
-                self.keys
-                    .iter_mut()
-                    .try_for_each(|keyed| self.measured.update(keyed, measures, plan).map(drop))?;
+                for keyed in self.keys.iter_mut() {
+                    self.measured.update(keyed, measures, plan)?;
+                }
             }
             self.has_changed = true;
             if context.output == OutputMode::KeptChanges {
@@ -237,10 +235,8 @@ impl<R: Ranked> Merger<R> {
                 continue;
             }
             if plan.kernel == Kernel::Batch {
-                let mut rows = state
-                    .ranked(plan)
-                    .map(|(row, layer)| Change::Row(RowChange::shown(row, layer)))
-                    .peekable();
+                let shown = |(row, layer)| Change::Row(RowChange::shown(row, layer));
+                let mut rows = state.ranked(plan).map(shown).peekable();
                 while rows.peek().is_some() {
                     parts.push(part(key, rows.by_ref().take(PART_ROWS).collect()));
                 }
@@ -270,17 +266,15 @@ impl<R: Ranked> Merger<R> {
             match (kind, &plan.filter) {
                 (EventKind::Replaced(at), _) => {
                     self.watchlist.note_replacement(&row, at);
-                    self.keys
-                        .update(row.key())
-                        .into_iter()
-                        .for_each(|state| state.remove(&row, Reason::Replaced));
+                    if let Some(state) = self.keys.update(row.key()) {
+                        state.remove(&row, Reason::Replaced);
+                    }
                 }
                 (EventKind::Withdrawn(_, has_expired), _) => {
                     let reason = if has_expired { Reason::Expired } else { Reason::Replaced };
-                    self.keys
-                        .update(row.key())
-                        .into_iter()
-                        .for_each(|state| state.remove(&row, reason));
+                    if let Some(state) = self.keys.update(row.key()) {
+                        state.remove(&row, reason);
+                    }
                 }
                 (EventKind::Displaces(node), Filter::Sls(domain)) => {
                     let scores: Vec<Score> = domain.classes(node).map(Score::lowest).collect();

@@ -70,10 +70,9 @@ pub fn parse<'scope>(
                         && tables.is_empty()
                     {
                         tables = first.clone();
-                        tables
-                            .iter()
-                            .zip(&schema.lookups)
-                            .for_each(|(table, lookup)| table.lend(lookup, &settings.spelling));
+                        for (table, lookup) in tables.iter().zip(&schema.lookups) {
+                            table.lend(lookup, &settings.spelling);
+                        }
                     }
                 }
                 messages.extend(more)
@@ -102,20 +101,17 @@ pub fn parse<'scope>(
                             let is_certain = !schema.skip_bad_rows
                                 && context.partitions == 1
                                 && !reader.1.may_withdraw();
-                            let (scored, mut summary) = read(
-                                block,
-                                position,
-                                reader,
-                                (&settings, [&schema, &whole], &tables),
-                                (&context, Some(&mut known).filter(|_| is_certain)),
-                            );
+                            let scoring = (&*settings, [&schema, &whole], &tables[..]);
+                            let known = is_certain.then_some(&mut known);
+                            let (scored, mut summary) =
+                                read(block, position, reader, scoring, (&context, known));
                             let parts;
                             (parts, summary.findings) =
                                 judge.judge(&scored, &summary.evidence, is_certain);
                             batches.push(Rc::new((scored, parts)));
-                            context.control.backlogs.get().iter().for_each(|all| {
-                                _ = all[message.worker].fetch_sub(1, Ordering::Relaxed)
-                            });
+                            if let Some(backlogs) = context.control.backlogs.get() {
+                                backlogs[message.worker].fetch_sub(1, Ordering::Relaxed);
+                            }
                             SourceEvent::Rows(Box::new(summary))
                         }
                         SourceEvent::Tables(new) => {
@@ -165,21 +161,16 @@ fn read(
     let batch = add_derived(block.decode(decoder), &origin.layout, &settings.demand);
     let (mut batch, matches, mut units) = look_up(batch, schema, tables);
     units.extend_from_slice(&witnesses.units);
-    batch.counts.present.truncate(if context.has_queries {
-        settings.demand.fields.len()
-    } else {
-        schema.fields.len()
-    });
+    let fields =
+        if context.has_queries { settings.demand.fields.len() } else { schema.fields.len() };
+    batch.counts.present.truncate(fields);
     let mut scored = ScoredBatch::new(schema, batch);
     // Each of many queries has units of its own to keep to.
     scored.unit_columns = if context.has_queries { Vec::new() } else { units.clone() };
-    let mut evidence = Evidence::of(
-        &scored,
-        context.rules(schema),
-        Circumstances { received, is_surveyed, may_lose_rows: witnesses.may_withdraw() },
-        known,
-    )
-    .with_input(&scored, witnesses, matches);
+    let may_lose_rows = witnesses.may_withdraw();
+    let circumstances = Circumstances { received, is_surveyed, may_lose_rows };
+    let mut evidence = Evidence::of(&scored, context.rules(schema), circumstances, known)
+        .with_input(&scored, witnesses, matches);
     if context.has_queries {
         evidence = evidence.without_suspects();
     }

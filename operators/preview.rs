@@ -42,11 +42,9 @@ pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) 
             let mut changes = Vec::new();
             // If this fails, so does the job.
             let _ = state.result(plan, &mut changes);
+            let standing = |chance| Standing { layer: 1, chance };
             let rows = changes.iter().filter_map(Change::row);
-            preview.add(
-                rows.map(|change| (&change.row, Standing { layer: 1, chance: change.chance }))
-                    .collect(),
-            );
+            preview.add(rows.map(|change| (&change.row, standing(change.chance))).collect());
         } else {
             let mut rows: Vec<_> =
                 state.ranked(plan).map(|(row, layer)| (row, Standing::in_layer(layer))).collect();
@@ -60,9 +58,8 @@ pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) 
     preview.trim();
     if let Goal::Groups { k, form } = plan.goal {
         let shown = preview.group_keys();
-        for (key, state) in
-            keys.iter_mut().filter(|(key, _)| shown.iter().any(|one| **one == **key))
-        {
+        let is_shown = |key: &[u8]| shown.iter().any(|one| **one == *key);
+        for (key, state) in keys.iter_mut().filter(|(key, _)| is_shown(key)) {
             add_groups(&mut preview, plan, key, state, k, form);
         }
     }
@@ -84,15 +81,10 @@ fn add_groups<R: Ranked>(
     };
     let mut changes = Vec::new();
     for (form, max_groups) in [(GroupForm::Count, u64::MAX), shown] {
+        let limits = Limits { max_groups, ..plan.limits };
+        let plan = Plan { goal: Goal::Groups { k, form }, limits, ..plan.clone() };
         // What is too large to show now may be small again by the end.
-        let _ = state.result(
-            &Plan {
-                goal: Goal::Groups { k, form },
-                limits: Limits { max_groups, ..plan.limits },
-                ..plan.clone()
-            },
-            &mut changes,
-        );
+        let _ = state.result(&plan, &mut changes);
     }
     let rows = |members: &[u32], rows: &[R]| {
         members.iter().map(|&member| rows[member as usize].clone()).collect()
@@ -100,19 +92,14 @@ fn add_groups<R: Ranked>(
     for change in changes {
         match change {
             Change::Count(count) => _ = preview.counts.insert(key.into(), count),
-            Change::Groups(best) => preview.groups.extend(
-                best.groups()
-                    .take(GROUPS)
-                    .map(|(members, score)| (rows(members, &best.rows), score)),
-            ),
+            Change::Groups(best) => {
+                let groups = best.groups().map(|(group, score)| (rows(group, &best.rows), score));
+                preview.groups.extend(groups.take(GROUPS));
+            }
             Change::AllGroups(set) => {
                 let mut enumerator = set.groups(k as usize);
-                preview.groups.extend(
-                    std::iter::from_fn(|| {
-                        Some((rows(enumerator.next_group().ok()??, &set.rows), None))
-                    })
-                    .take(GROUPS),
-                );
+                let next = || Some((rows(enumerator.next_group().ok()??, &set.rows), None));
+                preview.groups.extend(std::iter::from_fn(next).take(GROUPS));
             }
             Change::Row(_) | Change::Measure(..) => {}
         }

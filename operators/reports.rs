@@ -95,19 +95,14 @@ pub trait Reporter: QueryState + Sized {
         loop {
             let (waits, schedule) = (self.waits(), self.schedule());
             let next_report = context.clock.next_report(schedule.reported, waits);
-            let (tick, occasion) = match schedule.complete_window(&context.clock, waits[0], barrier)
-            {
-                Some(tick) => (tick, Occasion::WindowEnd),
-                None => {
-                    match next_report.filter(|&tick| tracks_changes && tick <= barrier.closed) {
-                        Some(_) if context.plan.interrupt.is_raised() => {
-                            return Err(Error::interrupted());
-                        }
-                        Some(_) if changes > CHANGES_PER_TURN => return Ok(false),
-                        Some(tick) => (tick, Occasion::Report),
-                        None => break,
-                    }
-                }
+            let due_report = next_report.filter(|&tick| tracks_changes && tick <= barrier.closed);
+            let window_end = schedule.complete_window(&context.clock, waits[0], barrier);
+            let (tick, occasion) = match (window_end, due_report) {
+                (Some(tick), _) => (tick, Occasion::WindowEnd),
+                (None, None) => break,
+                _ if context.plan.interrupt.is_raised() => return Err(Error::interrupted()),
+                _ if changes > CHANGES_PER_TURN => return Ok(false),
+                (None, Some(tick)) => (tick, Occasion::Report),
             };
             changes += self.advance(tick, occasion, barrier, (out, outcomes))?;
             self.schedule().reported = tick;

@@ -37,78 +37,65 @@ pub fn watermarks<'scope>(
     context: &Arc<Context>,
 ) -> (StreamVec<'scope, Round, Rc<Placed>>, StreamVec<'scope, Round, Outcome>) {
     let (worker, context) = (batches.scope().index(), context.clone());
-    at_barriers(
-        "Watermarks",
-        (batches, Pipeline),
-        barriers,
-        move |batches, barrier, timed, outcomes| {
-            let placements =
-                barrier.placements.iter().filter(|placement| placement.worker == worker);
-            for (parsed, placement) in batches.into_iter().flatten().zip(placements) {
-                let (mut scored, parts) =
-                    Rc::into_inner(parsed).expect("only this operator has the batch so far");
-                amend(&mut scored, placement);
-                if scored.batch.counts.retractions > 0 {
-                    time_tombstones(&mut scored, placement);
-                }
-                let mut counts = match scored.batch.counts.clone() {
-                    counts if counts.rows == placement.rows => counts,
-                    counts => Counts {
-                        rows: placement.rows,
-                        present: counts.present,
-                        ..Counts::default()
-                    },
-                };
-                let is_skipped = |&row: &usize| {
-                    matches!(scored.statuses[row], RowStatus::Bad | RowStatus::Incomplete)
-                };
-                let skipped =
-                    (0..if context.keeps_rejects { scored.len() } else { 0 }).filter(is_skipped);
-                let rejects = skipped.map(|row| reject(&scored, row)).collect();
-
-                let (context, partition, rows_before) =
-                    (context.clone(), placement.partition as u64, placement.rows_before);
-                let mut batch = TimedBatch {
-                    scored,
-                    context,
-                    partition,
-                    rows_before,
-                    lives: Vec::new(),
-                    places: None,
-                    window: Cell::new((0, 0)),
-                    is_whole: false,
-                };
-                let mut dropped = Vec::new();
-                if batch.context.clock.timed {
-                    batch.follow_watermark(placement, &mut counts, &mut dropped);
-                }
-                // Of a block in which the job ends, only its own counts have the rows that take no part.
-                let own = &batch.scored.batch.counts;
-                let is_whole = own.filtered + own.repeats + counts.expired_on_arrival == 0
-                    && own.skipped.is_empty()
-                    && batch.scored.batch.totals.is_empty()
-                    && placement.verdict.totals.is_empty();
-                if batch.context.late_rows == LateRows::Ignored {
-                    (counts.late, counts.expired_on_arrival, counts.latest) = (0, 0, None);
-                }
-                batch.is_whole = is_whole && batch.context.clock.until.is_none();
-                let Verdict { repeats, totals, refused, .. } = &placement.verdict;
-                timed.push(Rc::new(Placed {
-                    batch: Rc::new(batch),
-                    parts: parts.into(),
-                    has_lost_rows: !(repeats.is_empty() && totals.is_empty() && refused.is_empty()),
-                    refusals: placement.refusals.clone(),
-                    key_spellings: placement.key_spellings.clone(),
-                }));
-                outcomes.push(Outcome::Counted(
-                    placement.partition,
-                    Box::new(counts),
-                    [rejects, dropped],
-                ));
+    let input = (batches, Pipeline);
+    at_barriers("Watermarks", input, barriers, move |batches, barrier, timed, outcomes| {
+        let placements = barrier.placements.iter().filter(|placement| placement.worker == worker);
+        for (parsed, placement) in batches.into_iter().flatten().zip(placements) {
+            let (mut scored, parts) =
+                Rc::into_inner(parsed).expect("only this operator has the batch so far");
+            amend(&mut scored, placement);
+            if scored.batch.counts.retractions > 0 {
+                time_tombstones(&mut scored, placement);
             }
-            true
-        },
-    )
+            let mut counts = scored.batch.counts.clone();
+            if counts.rows != placement.rows {
+                counts =
+                    Counts { rows: placement.rows, present: counts.present, ..Counts::default() };
+            }
+            let is_skipped = |&row: &usize| {
+                matches!(scored.statuses[row], RowStatus::Bad | RowStatus::Incomplete)
+            };
+            let skipped =
+                (0..if context.keeps_rejects { scored.len() } else { 0 }).filter(is_skipped);
+            let rejects = skipped.map(|row| reject(&scored, row)).collect();
+
+            let mut batch = TimedBatch {
+                scored,
+                context: context.clone(),
+                partition: placement.partition as u64,
+                rows_before: placement.rows_before,
+                lives: Vec::new(),
+                places: None,
+                window: Cell::new((0, 0)),
+                is_whole: false,
+            };
+            let mut dropped = Vec::new();
+            if batch.context.clock.timed {
+                batch.follow_watermark(placement, &mut counts, &mut dropped);
+            }
+            // Of a block in which the job ends, only its own counts have the rows that take no part.
+            let own = &batch.scored.batch.counts;
+            let is_whole = own.filtered + own.repeats + counts.expired_on_arrival == 0
+                && own.skipped.is_empty()
+                && batch.scored.batch.totals.is_empty()
+                && placement.verdict.totals.is_empty();
+            if batch.context.late_rows == LateRows::Ignored {
+                (counts.late, counts.expired_on_arrival, counts.latest) = (0, 0, None);
+            }
+            batch.is_whole = is_whole && batch.context.clock.until.is_none();
+            let Verdict { repeats, totals, refused, .. } = &placement.verdict;
+            timed.push(Rc::new(Placed {
+                batch: Rc::new(batch),
+                parts: parts.into(),
+                has_lost_rows: !(repeats.is_empty() && totals.is_empty() && refused.is_empty()),
+                refusals: placement.refusals.clone(),
+                key_spellings: placement.key_spellings.clone(),
+            }));
+            let left_out = [rejects, dropped];
+            outcomes.push(Outcome::Counted(placement.partition, Box::new(counts), left_out));
+        }
+        true
+    })
 }
 
 fn amend(scored: &mut ScoredBatch, Placement { verdict, key_spellings, .. }: &Placement) {
@@ -186,12 +173,8 @@ impl TimedBatch {
     /// Copies a row, with its scores in `table`.
     #[inline]
     pub fn pack(&self, row: usize, table: &ScoreTable, packer: &mut Packer) {
-        self.scored.pack(
-            row,
-            (self.n(row), self.life(row)),
-            (table, self.context.shows_values()),
-            packer,
-        )
+        let with_values = self.context.shows_values();
+        self.scored.pack(row, (self.n(row), self.life(row)), (table, with_values), packer)
     }
 
     /// A copy of one row.
@@ -312,7 +295,7 @@ impl Candidates for TimedBatch {
         // For each value: when the report before its latest row's is due, and that row's time.
         let mut latest: HashMap<&[u8], (Tick, Option<Tick>)> =
             HashMap::with_capacity_and_hasher(rows.len().min(TRIAL), Default::default());
-        let mut kept = Vec::new();
+        let (clock, mut kept) = (&context.clock, Vec::new());
         for seen in 0.. {
             let is_worth = seen != TRIAL || kept.len() < TRIAL / 16 * 15;
             let Some(row) = rows.pop_if(|_| is_worth) else { break };
@@ -320,18 +303,15 @@ impl Candidates for TimedBatch {
                 (self.life(row), self.scored.times.get(row).copied().flatten());
             let known = latest.entry(self.scored.latest_by(row)).or_insert((NEVER, None));
             let is_replaced = known.0 < joins && known.1 >= time;
-            if !is_replaced {
-                let last_report = || context.clock.report_at(joins) - context.clock.period;
-                let window = context
-                    .clock
-                    .tumbling_window(joins)
-                    .map_or(EARLIEST, |window| window.start - 1);
-                *known =
-                    (if context.output.tracks_changes() { last_report() } else { window }, time);
+            if is_replaced {
+                continue;
             }
-            if !is_replaced {
-                kept.push(row);
-            }
+            let last_report = match context.output.tracks_changes() {
+                true => clock.report_at(joins) - clock.period,
+                false => clock.tumbling_window(joins).map_or(EARLIEST, |window| window.start - 1),
+            };
+            *known = (last_report, time);
+            kept.push(row);
         }
         rows.extend(kept.into_iter().rev());
         rows

@@ -62,15 +62,14 @@ impl<R: Ranked> Watchlist<R> {
     }
 
     pub fn note_replacement(&mut self, row: &R, at: Tick) {
-        self.rows
-            .entry((row.n(), row.key().to_vec()))
-            .and_modify(|(.., replaced)| *replaced = Some(at));
+        if let Some((.., replaced)) = self.rows.get_mut(&(row.n(), row.key().to_vec())) {
+            *replaced = Some(at);
+        }
     }
 
     pub fn save(&self) -> impl Iterator<Item = Event<R>> {
-        self.rows
-            .values()
-            .map(|(row, status, replaced)| EventKind::Watched(*status, *replaced).of(row.clone()))
+        let rows = self.rows.values();
+        rows.map(|(row, status, replaced)| EventKind::Watched(*status, *replaced).of(row.clone()))
     }
 
     /// Weighs each row against the skyline at `now`. `account` hears how large the lists of
@@ -84,6 +83,7 @@ impl<R: Ranked> Watchlist<R> {
     ) -> Result<Vec<Explanation<R>>, Error> {
         let mut bytes = 0;
         let explain = |(row, status, replaced): &Watched<R>| {
+            let beats = |other: &&R| plan.shape.dominates(&other.scores(), &row.scores());
             let finding = match (status, *replaced) {
                 (RowStatus::Bad, _) => Finding::Unreadable,
                 (RowStatus::Filtered, _) => Finding::Filtered,
@@ -93,15 +93,12 @@ impl<R: Ranked> Watchlist<R> {
                 _ if row.joins() > now => Finding::Pending(row.joins()),
                 _ if let Some(threshold) = plan.threshold => {
                     let live = keys.update(row.key()).into_iter().flat_map(|state| state.rows());
-                    let beats = |other: &&R| plan.shape.dominates(&other.scores(), &row.scores());
                     Finding::Weighed(weigh(row, live.filter(beats).collect(), threshold))
                 }
                 _ => {
-                    let skyline =
-                        keys.update(row.key()).into_iter().flat_map(|state| state.ranked(plan));
-                    let beats = |other: &&R| plan.shape.dominates(&other.scores(), &row.scores());
-                    let mut better: Vec<R> =
-                        skyline.map(|(other, _)| other).filter(beats).cloned().collect();
+                    let states = keys.update(row.key()).into_iter();
+                    let skyline = states.flat_map(|state| state.ranked(plan)).map(|(row, _)| row);
+                    let mut better: Vec<R> = skyline.filter(beats).cloned().collect();
                     better.sort_by_key(R::n);
                     bytes += size_of_val(&better[..]);
                     account(bytes)?;

@@ -31,24 +31,20 @@ impl<'scope, T: Timestamp + TotalOrder, D: Clone + 'static> Window<'scope, T, D>
     for StreamVec<'scope, T, D>
 {
     fn window(self, width: T::Summary) -> VecCollection<'scope, T, D> {
-        let updates: StreamVec<'scope, T, (D, T, isize)> =
-            self.unary(Pipeline, "Window", |_, _| {
-                move |input, output| {
-                    input.for_each(|capability, items| {
-                        let Some(time) = capability.least() else { return };
-                        let mut session = output.session(&capability);
-                        for item in items.drain(..) {
-                            session.give_iterator(
-                                width
-                                    .results_in(time)
-                                    .map(|expiry| (item.clone(), expiry, -1))
-                                    .into_iter(),
-                            );
-                            session.give((item, time.clone(), 1));
+        let updates: StreamVec<'scope, T, _> = self.unary(Pipeline, "Window", |_, _| {
+            move |input, output| {
+                input.for_each(|capability, items| {
+                    let Some(time) = capability.least() else { return };
+                    let mut session = output.session(&capability);
+                    for item in items.drain(..) {
+                        if let Some(expiry) = width.results_in(time) {
+                            session.give((item.clone(), expiry, -1));
                         }
-                    });
-                }
-            });
+                        session.give((item, time.clone(), 1));
+                    }
+                });
+            }
+        });
         updates.as_collection()
     }
 }

@@ -72,11 +72,11 @@ pub fn write<'scope>(
                     }
                 }
                 // A checkpoint's result is whole only once something follows it.
-                if let Some(round) = rounds.current(frontiers).filter(|round| {
-                    in_order
-                        && written.is_ok()
-                        && round.reports.last().is_some_and(|last| !last.is_restored())
-                }) {
+                if in_order
+                    && written.is_ok()
+                    && let Some(round) = rounds.current(frontiers)
+                    && round.reports.last().is_some_and(|last| !last.is_restored())
+                {
                     written = open.reports(round, &context);
                 }
                 let flushed = open.sink.flush().and(open.account(&context));
