@@ -8,7 +8,8 @@ use std::time::Duration;
 use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 
-use super::{address, files};
+use super::address;
+use super::files;
 use crate::model::{Error, nearest, require};
 use crate::net::tls::{Checks, Tls};
 
