@@ -97,6 +97,11 @@ pub fn check_running(job: &Job, source: &dyn Source, is_timed: bool) -> Result<(
         saves || long_run.checkpoint_every.is_none(),
         "--checkpoint-every goes with --checkpoint",
     )?;
+    require(saves || !long_run.may_rebuild(), "--rebuild goes with --checkpoint")?;
+    require(
+        runtime.partitioned != Some(true) || !long_run.may_rebuild(),
+        "--rebuild needs one order of rows, which partitions lack; to change a job with --partitioned, delete its checkpoint",
+    )?;
     require(serves || output.keep_serving != Some(true), "--keep-serving goes with --serve")?;
     let is_known =
         output.plot.as_ref().is_none_or(|path| ["svg", "html"].contains(&&*extension(path)));

@@ -11,7 +11,7 @@ use super::values::Period;
 use crate::doubts::times::TimeRules;
 use crate::kernel::plan::Plan;
 use crate::model::{Clock, SECOND};
-use crate::query::schema::Schema;
+use crate::query::schema::{Schema, Timing};
 use crate::runtime::cluster::membership::Membership;
 use crate::runtime::context::{Context, LateRows, OutputMode, Storing, Supply, Viewer};
 use crate::runtime::control::Control;
@@ -47,7 +47,9 @@ pub fn output_mode(job: &Job, destination: &Destination, supply: Supply) -> Outp
         || supply == Supply::Pushed
         || storing(job, OutputMode::Changes, supply) == Storing::Regularly
         // A resumed feed states each number again, since its readers may have seen later ones.
-        || destination.undo_log.is_some() && (is_count || is_measure);
+        || destination.undo_log.is_some() && (is_count || is_measure)
+        // The first result of a rebuilt job has the present chances.
+        || job.long_run.may_rebuild() && job.query.probability.is_some();
     match destination.emit {
         _ if job.time.tumble.is_some() => OutputMode::Windows,
         // The page lists recent changes, but not of all groups, where that could pass a limit.
@@ -97,6 +99,7 @@ pub fn context(
 ) -> Context {
     let (partitioned, tumbles) =
         (job.runtime.partitioned == Some(true), output == OutputMode::Windows);
+    let has_times = clock.timed || matches!(schema.timing, Timing::Fields(_));
     let period = job.long_run.checkpoint_every.map_or(CHECKPOINT_EVERY, Period::duration);
     Context {
         plan,
@@ -107,6 +110,7 @@ pub fn context(
         stores: storing(job, output, supply),
         late_rows: late_rows(job, output),
         has_queries: job.query.queries.is_some(),
+        has_times,
         // Only the first process of a cluster knows what the output is.
         writes_records: membership.hosts.len() == 1 && writes_records(job, destination),
         keeps_rejects: job.input.rejects.is_some(),

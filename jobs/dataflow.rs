@@ -16,7 +16,7 @@ use crate::kernel::plan::{Filter, Reach, Removals};
 
 use crate::model::Event;
 use crate::operators::by_query::Asking;
-use crate::operators::combine::{Arrival, combine};
+use crate::operators::combine::{arrivals, combine};
 use crate::operators::each::each;
 use crate::operators::epochs::epochs;
 
@@ -25,7 +25,7 @@ use crate::operators::lattice_union::lattice_union;
 use crate::operators::local_filter::local_filter;
 use crate::operators::merge::merge;
 use crate::operators::parse::parse;
-use crate::operators::per::per;
+use crate::operators::pool::pools;
 use crate::operators::preview::sample;
 
 use crate::operators::watermarks::watermarks;
@@ -99,17 +99,19 @@ pub fn work(
         if plan.has_latest_by {
             events = kept(latest_by(events, barriers.clone(), asking), &mut outcomes);
         }
-        if schema.has_each() != (false, false) && !plan.sums_columns() {
+        // The combiner gives each entity its share of a row. Only a checkpoint of format 3 may hold rows that it has not seen.
+        if schema.has_each() != (false, false) && (!plan.has_entities || plan.has_latest_by) {
             events =
                 kept(each(events, barriers.clone(), schema.has_each(), context), &mut outcomes);
         }
-        if plan.has_entities {
-            let mut arrivals = events.map(Arrival::Event);
-            if plan.sums_columns() {
-                arrivals = arrivals
-                    .concat(kept(combine(entity_rows, barriers.clone(), asking), &mut outcomes));
+        if plan.has_pools() {
+            let workers = scope.peers() as u64;
+            let mut all = events.flat_map(move |event| arrivals(event, workers));
+            if plan.has_entities {
+                all =
+                    all.concat(kept(combine(entity_rows, barriers.clone(), asking), &mut outcomes));
             }
-            events = kept(per(arrivals, barriers.clone(), asking), &mut outcomes);
+            events = kept(pools(all, barriers.clone(), asking), &mut outcomes);
         }
         // Any of many queries may have a lattice, where a job of one could.
         let may_be_lattice =

@@ -4,7 +4,9 @@
 //! also where wall-clock time enters: silence, idle partitions and the arrival clock.
 
 use super::lookups::Lookups;
-use super::query_file::QueryFile;
+use super::query_list::QueryList;
+use super::rebuild::Recall;
+use super::replay::{Past, Replayer};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -23,6 +25,7 @@ use crate::runtime::context::{Context, Storing, Supply, Viewer};
 use crate::runtime::messages::{Barrier, Round, SourceEvent, SourceMessage};
 use crate::source::block::Block;
 use crate::source::delivery::{Delivery, Reader, Reading};
+use crate::source::history::History;
 use crate::source::input::Input;
 use crate::source::position::Position;
 use crate::source::transport::{Lifetime, Source};
@@ -41,6 +44,8 @@ pub const NEXT_PUSH: Duration = Duration::from_micros(200);
 /// A smaller block of a live input is parsed on the spot, which is quicker than waking a worker.
 const SMALL_BLOCK: usize = 4 << 10;
 
+const TURNS: u32 = 4;
+
 /// What one process feeds in.
 pub struct Feed {
     pub source: Arc<dyn Source>,
@@ -53,7 +58,10 @@ pub struct Feed {
     pub own: Range<usize>,
     pub idle_timeout: Duration,
     pub lookups: Lookups,
-    pub query_file: Option<QueryFile>,
+    pub query_list: Option<QueryList>,
+    pub history: Option<Arc<History>>,
+    /// For a job that is being rebuilt: where it gets its rows, and where its input goes on after them.
+    pub rebuild: Option<(Recall, Position)>,
 }
 
 /// What the feeder hears from the dataflow.
@@ -106,7 +114,12 @@ pub struct Feeder {
     last_packet: Instant,
     stopping: bool,
     lookups: Lookups,
-    query_file: Option<QueryFile>,
+    query_list: Option<QueryList>,
+    replayer: Replayer,
+    /// It counts the turns, of which the input gets one in [`TURNS`] during a replay.
+    turn: u32,
+    /// The input of a job that is being rebuilt, which is opened after that.
+    unopened: Option<(Arc<dyn Source>, Reading, Position)>,
 }
 
 impl Feeder {
@@ -124,10 +137,34 @@ impl Feeder {
         };
         let all_live = feed.source.lifetime() == Lifetime::Endless || feed.reading.speed.is_some();
         let live = (all_live || feed.source.inputs().first().is_some_and(Input::is_pipe), all_live);
-        let now = Instant::now();
+        let (now, mut replayer) = (
+            Instant::now(),
+            Replayer::new(&feed.reading.settings, feed.history, feed.position.kept),
+        );
+        if let Some((recall, position)) = feed.rebuild {
+            let past = match recall {
+                Recall::Input => {
+                    let start = Position { order: position.order.clone(), ..Position::default() };
+                    let reading = Reading {
+                        speed: None,
+                        journal: None,
+                        until: Some(position.clone()),
+                        ..feed.reading.clone()
+                    };
+                    Past::Input(feed.source.clone().open(reading, start, Arc::default()))
+                }
+                Recall::Blocks(blocks) => Past::Blocks(blocks),
+                Recall::Latest(rows) => Past::Latest(rows),
+                Recall::Nothing => Past::Over,
+            };
+            replayer.rebuild(past, position, &context);
+        }
         Feeder {
             timing: feed.reading.settings.demand.timing.clone(),
-            reader: Some(feed.source.open(feed.reading, feed.position, control.bytes_read.clone())),
+            reader: None,
+            unopened: Some((feed.source, feed.reading, feed.position)),
+            replayer,
+            turn: 0,
             context,
             signals,
             partition: feed.partition,
@@ -147,7 +184,7 @@ impl Feeder {
             last_packet: now,
             stopping: false,
             lookups: feed.lookups,
-            query_file: feed.query_file,
+            query_list: feed.query_list,
         }
     }
 
@@ -213,21 +250,28 @@ impl Feeder {
     fn request_after(&mut self, event: &SourceEvent) -> Option<SourceEvent> {
         if self.context.supply == Supply::Pushed
             && matches!(event, SourceEvent::Read(Delivery::Records(..)))
+            && !self.is_behind()
         {
             self.deferred = self.reader.as_ref()?.deliveries.try_recv().ok();
         }
-        self.deferred.take_if(|next| matches!(next, Delivery::Request(_))).map(SourceEvent::Read)
+        let is_behind = self.is_behind();
+        self.deferred
+            .take_if(|next| matches!(next, Delivery::Request(_)) && !is_behind)
+            .map(SourceEvent::Read)
     }
 
     /// Queries and tables go in even if the dataflow lacks room, since earlier rounds may be waiting for the first tables.
     fn next_event(&mut self, has_room: bool) -> Option<SourceEvent> {
-        if self.deferred.is_some() {
+        if self.deferred.as_ref().is_some_and(|delivery| !self.must_wait(delivery)) {
             let delivery = self.deferred.take_if(|_| has_room)?;
             return Some(self.admit(delivery, Instant::now()));
         }
         // The rows of a checkpoint come in the first round, and so must its queries.
-        let of_queries = self.query_file.as_mut().and_then(|file| file.next_event(&self.context));
-        let event = of_queries.or_else(|| self.lookups.next_event(&self.context));
+        let event = self
+            .replayer
+            .next_notice()
+            .or_else(|| self.query_list.as_mut()?.next_event(&self.context));
+        let event = event.or_else(|| self.lookups.next_event(&self.context));
         if event.is_some() || !has_room {
             return event;
         }
@@ -235,11 +279,63 @@ impl Feeder {
             self.context.control.signal().filter(|_| self.partition == 0 && !self.stopping)
         {
             self.stopping = true;
+            if self.replayer.is_rebuilding() {
+                // Nothing has been written, and the old checkpoint stays.
+                self.context.control.stopped_by.store(signal, Ordering::Relaxed);
+                self.context.control.end(Ok(()));
+            }
             return Some(SourceEvent::Stop(signal));
         }
-        let now = Instant::now();
         self.clock = wall_clock().max(self.clock + 1000);
-        let is_held = self.signals.held.borrow().contains(&self.partition);
+        self.turn = self.turn.wrapping_add(1);
+        if self.replayer.is_rebuilding() {
+            return self.replay();
+        }
+        if let Some((source, reading, position)) = self.unopened.take() {
+            self.reader =
+                Some(source.open(reading, position, self.context.control.bytes_read.clone()));
+        }
+        match self.turn % TURNS {
+            0 => self.listen().or_else(|| self.replay()),
+            _ => self.replay().or_else(|| self.listen()),
+        }
+    }
+
+    fn is_behind(&self) -> bool {
+        self.replayer.is_busy(self.query_list.as_ref())
+    }
+
+    /// Whether a `delivery` calls for the results of all queries, and some have none yet.
+    fn must_wait(&self, delivery: &Delivery) -> bool {
+        matches!(delivery, Delivery::End | Delivery::Tail | Delivery::Request(_))
+            && self.is_behind()
+    }
+
+    /// The next event of a replay.
+    fn replay(&mut self) -> Option<SourceEvent> {
+        if self.stopping {
+            return None;
+        }
+        let mut next = || {
+            let mut event = self.replayer.next_event(self.query_list.as_mut(), &self.context)?;
+            if let Some(SourceEvent::Read(Delivery::Records(block, _))) = &mut event {
+                let received = *block.received.get_or_insert(self.clock);
+                block.arrival = self.is_timed_by_arrival(block)?.then_some(received);
+            }
+            Ok(event)
+        };
+        next().unwrap_or_else(|error| {
+            self.stopping = true;
+            Some(SourceEvent::Read(Delivery::Failure(error)))
+        })
+    }
+
+    /// The next event of the input, or of the time that passes.
+    fn listen(&mut self) -> Option<SourceEvent> {
+        let now = Instant::now();
+        let is_held = self.signals.held.borrow().contains(&self.partition)
+            || self.replayer.is_full()
+            || self.deferred.is_some();
         if is_held || now - std::mem::replace(&mut self.last_look, now) > STALL {
             self.splits.values_mut().chain(&mut self.silent_since).for_each(|since| *since = now);
             self.listening_since = self.clock;
@@ -263,6 +359,10 @@ impl Feeder {
             }
             _ => return self.passing_time(now),
         };
+        if self.must_wait(&delivery) {
+            self.deferred = Some(delivery);
+            return None;
+        }
         let Some(tables) = self.lookups.before(&delivery) else {
             return Some(self.admit(delivery, now));
         };
@@ -311,27 +411,32 @@ impl Feeder {
             Delivery::End | Delivery::Failure(_) => self.reader = None,
             _ => {}
         }
-        SourceEvent::Read(delivery)
+        match self.replayer.keep(&mut delivery, &self.context) {
+            Ok(()) => SourceEvent::Read(delivery),
+            Err(error) => self.admit(Delivery::Failure(error), now),
+        }
     }
 
     /// Gives a block the time of its arrival, if its rows need a time and have none.
     fn stamp(&mut self, block: &mut Block) -> Result<(), Error> {
         let received = *block.received.get_or_insert(self.clock);
-        if !self.context.clock.timed
-            || block.size() == 0
-            || !self.timing.fields(block.origin.layout.format().is_posts()).is_empty()
-        {
-            return Ok(());
+        if self.is_timed_by_arrival(block)? {
+            let arrival = self.earliest_arrival.max(received);
+            (block.received, block.arrival) = (Some(arrival), Some(arrival));
+            (self.stamps, self.earliest_arrival) = (true, arrival + 1000);
         }
-        if !block.origin.live {
+        Ok(())
+    }
+
+    fn is_timed_by_arrival(&self, block: &Block) -> Result<bool, Error> {
+        let has_times = !self.timing.fields(block.origin.layout.format().is_posts()).is_empty();
+        let needs_time = self.context.clock.timed && block.size() > 0 && !has_times;
+        if needs_time && !block.origin.live {
             return Err(Error::usage(format!(
                 "{}: a file's rows need a time of their own here; name its field with --time, or use --window-rows instead",
                 block.origin.place
             )));
         }
-        let arrival = self.earliest_arrival.max(received);
-        (block.received, block.arrival) = (Some(arrival), Some(arrival));
-        (self.stamps, self.earliest_arrival) = (true, arrival + 1000);
-        Ok(())
+        Ok(needs_time)
     }
 }

@@ -200,7 +200,7 @@ pub fn cluster_fingerprint(job: &Job, emit: Emit, schema: &Schema) -> Given {
     all.extend(given(serde_json::json!({
         "plot": job.output.plot.is_some(), "serve": job.output.serve.is_some(), "store": job.output.store.is_some(),
         "rejects": job.input.rejects.is_some(), "late": job.input.late.is_some(), "max-lead": job.input.max_lead,
-        "checkpoint": job.long_run.checkpoint.is_some(), "on-error": schema.skip_bad_rows.then_some("skip"),
+        "checkpoint": job.long_run.checkpoint.is_some(), "rebuild": job.long_run.may_rebuild(), "on-error": schema.skip_bad_rows.then_some("skip"),
     })));
     all
 }

@@ -1,6 +1,7 @@
 //! A job, which is its options.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use crate::checkpoint::state::Progress;
 use crate::sink::caller::Caller;
 use crate::sink::settings::Keeper;
 use crate::source::typed::table::Rows;
+use crate::writer::succession::Bequest;
 
 /// A job, as a job file describes it: the inputs, the query, the result wanted and where it goes.
 ///
@@ -62,6 +64,10 @@ pub struct Job {
     #[serde(skip)]
     pub(crate) other_side: Option<Arc<Mutex<Option<Progress>>>>,
 
+    /// If it is the old job of a rebuild: the directory of its checkpoint, and where its result goes.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) heir: Option<(PathBuf, Sender<Bequest>)>,
     #[command(flatten)]
     #[serde(flatten)]
     pub(crate) query: QueryOptions,
@@ -86,6 +92,15 @@ pub struct Job {
 }
 
 impl Job {
+    /// The directory of the checkpoint that it goes on from.
+    pub(super) fn saved_in(&self) -> Option<&Path> {
+        self.heir
+            .as_ref()
+            .map(|(directory, _)| directory)
+            .or(self.long_run.checkpoint.as_ref())
+            .map(PathBuf::as_path)
+    }
+
     /// Every option that is a path.
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let OutputOptions { path, plot, store, .. } = &mut self.output;

@@ -37,8 +37,9 @@ impl Lookups {
     ) -> Result<Lookups, Error> {
         let (mut lookups, mut inputs, mut readers) = (Lookups::default(), Vec::new(), Vec::new());
         // Spans within a table are 32 bits wide.
-        let most = context.plan.limits.max_bytes.min(4_000_000_000);
+        let limit = context.plan.limits.max_bytes.min(4_000_000_000);
         for (given, lookup) in job.input.lookup.iter().zip(&schema.lookups) {
+            let most = limit.saturating_sub(lookups.tables.iter().map(|table| table.bytes()).sum());
             let wanted = lookup.fields.iter().map(|(_, field)| field.clone());
             let (own, fields) = Schema::of_table(&given.column, wanted)?;
             let own = Arc::new(Schema { as_is: schema.as_is, ..own });

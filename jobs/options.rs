@@ -6,7 +6,8 @@ use clap::{ArgAction, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 use super::values::{
-    AllowedLateness, Beat, LeastChance, Lookup, Period, Secret, Size, listed, many, one,
+    AllowedLateness, Beat, LeastChance, Lookup, Period, Rebuild, Room, Secret, Size, listed, many,
+    one,
 };
 use crate::model::{AsIs, GroupAggregate, Ties};
 use crate::query::preference::Missing;
@@ -44,7 +45,7 @@ pub struct QueryOptions {
     )]
     #[serde(rename = "query")]
     pub preferences: Option<String>,
-    /// In place of -q: a table of many, with the columns name, query and, if wanted, where
+    /// In place of -q: a table of many, with the columns name, query and, if wanted, where and having
     #[arg(long, value_name = "FILE")]
     pub queries: Option<PathBuf>,
     /// Name an expression, such as 'cost = 3 * input + output'; repeatable
@@ -347,6 +348,14 @@ pub struct LongRunOptions {
     #[arg(long, value_name = "DURATION")]
     #[serde(deserialize_with = "one")]
     pub checkpoint_every: Option<Period>,
+    /// If the job differs from its checkpoint, compute its state anew; =partial does so even if rows are gone
+    #[arg(long, value_name = "partial", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[serde(deserialize_with = "one")]
+    pub rebuild: Option<Rebuild>,
+    /// The most disk for the window's rows, which new queries and --rebuild read; 0 keeps none [default: 1GB]
+    #[arg(long, value_name = "SIZE")]
+    #[serde(deserialize_with = "one")]
+    pub history: Option<Room>,
     /// The most memory for a process's rows [default: 4GB]
     #[arg(long, value_name = "SIZE")]
     #[serde(deserialize_with = "one")]
@@ -399,6 +408,12 @@ pub struct RuntimeOptions {
     /// Log the plan
     #[arg(short, long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
     pub verbose: Option<bool>,
+}
+
+impl LongRunOptions {
+    pub fn may_rebuild(&self) -> bool {
+        self.rebuild.is_some_and(|rebuild| rebuild != Rebuild::Never)
+    }
 }
 
 /// The flags that belong to one command.

@@ -13,6 +13,16 @@ use crate::runtime::cluster::membership::Membership;
 use crate::runtime::context::OutputMode;
 use crate::sink::settings::{Emit, OutputFormat};
 
+impl Job {
+    pub(crate) fn limits(&self) -> Limits {
+        Limits {
+            max_groups: self.long_run.max_groups.unwrap_or(Limits::DEFAULT.max_groups),
+            max_bytes: self.long_run.max_state.map_or(Limits::DEFAULT.max_bytes, |size| size.0),
+            ..Limits::DEFAULT
+        }
+    }
+}
+
 /// Plans the query of a job, or each of its queries.
 pub struct Planner {
     command: Command,
@@ -49,11 +59,7 @@ impl Planner {
         let domain = schema.query.domain(schema.missing == Missing::Worst);
         // `why` keeps rows that are filtered out, which have no node, and a lattice never starts afresh.
         let domain = domain.filter(|_| !is_why && job.time.tumble.is_none());
-        let limits = Limits {
-            max_groups: job.long_run.max_groups.unwrap_or(Limits::DEFAULT.max_groups),
-            max_bytes: job.long_run.max_state.map_or(Limits::DEFAULT.max_bytes, |size| size.0),
-            ..Limits::DEFAULT
-        };
+        let limits = job.limits();
         let plan = Plan::new(schema.query.shape.clone(), goal, removals, domain);
         let plan = Plan { limits, aggregate: job.result.aggregate, ..plan };
         let mut plan = match job.query.threshold {

@@ -5,6 +5,7 @@ use foldhash::HashSet;
 use super::side_tables::{SideInput, without_layout_advice};
 use crate::model::{Batch, Error, ErrorKind, Place, Spelling, grouped, quoted};
 use crate::query::preferences::Query;
+use crate::query::roster::Named;
 use crate::source::format::Format;
 use crate::source::layout::Layout;
 use crate::source::members::{member_text, members};
@@ -12,7 +13,7 @@ use crate::source::side_table::check_whole;
 
 const MAX_QUERIES: usize = 1_000_000;
 /// The columns that are used. Any other must begin with `_`.
-const COLUMNS: [&str; 3] = ["name", "query", "where"];
+const COLUMNS: [&str; 4] = ["name", "query", "where", "having"];
 
 pub const QUOTES: &str =
     "a query with commas goes in double quotes, as in ana,\"likes max, followers min\"";
@@ -22,8 +23,8 @@ pub struct Line {
     pub place: Place,
     /// Empty if the line has none that can be read.
     pub name: Box<str>,
-    /// The query and its condition, or what is wrong with the line.
-    pub texts: Result<(Box<str>, Option<Box<str>>), Error>,
+    /// The query, or what is wrong with the line. It has no id yet.
+    pub query: Result<Named, Error>,
 }
 
 /// Reads all lines. It fails if the file as a whole is bad, as it is while it is being written.
@@ -64,11 +65,11 @@ pub fn read_lines(input: &SideInput) -> Result<Vec<Line>, Error> {
                 let bad = batch.bad_rows.iter().find(|bad| bad.row == row);
                 last_fault = bad.map(|bad| Error::usage(&bad.message).at(place.clone()));
                 let Some(mut line) = line(cells, place, last_fault.clone()) else { continue };
-                if line.texts.is_ok() && !names.insert(line.name.clone()) {
+                if line.query.is_ok() && !names.insert(line.name.clone()) {
                     let name = quoted(&*line.name);
                     let cause =
                         format!("{name} stands in an earlier row too; keep one row for each");
-                    line.texts = Err(Error::usage(cause).at(line.place.clone()));
+                    line.query = Err(Error::usage(cause).at(line.place.clone()));
                 }
                 lines.push(line);
             }
@@ -95,7 +96,7 @@ fn column_of(name: &str) -> Result<Option<usize>, Error> {
         return Ok(position);
     }
     Err(Error::usage(format!(
-        "a file of queries has no column {}; the columns are name, query and where, and a column of your own needs a name that begins with _",
+        "a file of queries has no column {}; the columns are name, query, where and having, and a column of your own needs a name that begins with _",
         quoted(name)
     )))
 }
@@ -115,7 +116,7 @@ fn named_cells(format: &dyn Format, batch: &Batch, row: usize) -> Vec<(String, S
 
 /// The line with these `cells`, unless they are all empty. It may already be known to have a `fault`.
 fn line(cells: Vec<(String, String)>, place: Place, mut fault: Option<Error>) -> Option<Line> {
-    let mut texts: [Box<str>; 3] = Default::default();
+    let mut texts: [Box<str>; 4] = Default::default();
     for (column, text) in cells {
         match column_of(&column) {
             Ok(Some(position)) => texts[position] = text.trim().into(),
@@ -126,9 +127,17 @@ fn line(cells: Vec<(String, String)>, place: Place, mut fault: Option<Error>) ->
     if fault.is_none() && texts.iter().all(|text| text.is_empty()) {
         return None;
     }
-    let [name, query, condition] = texts;
+    let [name, query, condition, having] = texts;
     let nameless = || Error::usage("this row has no \"name\"; give each row one").at(place.clone());
     let fault = fault.map(without_layout_advice).or_else(|| name.is_empty().then(nameless));
-    let condition = Some(condition).filter(|text| !Spelling::default().is_missing(text.as_bytes()));
-    Some(Line { place, name, texts: fault.map_or(Ok((query, condition)), Err) })
+    let given =
+        |text: Box<str>| Some(text).filter(|text| !Spelling::default().is_missing(text.as_bytes()));
+    let named = Named {
+        name: name.clone(),
+        query,
+        condition: given(condition),
+        having: given(having),
+        ..Named::default()
+    };
+    Some(Line { place, name, query: fault.map_or(Ok(named), Err) })
 }

@@ -39,6 +39,10 @@ pub fn schema(job: &Job, named: Option<&Named>, times: &TimeSpelling) -> Result<
         per.is_none() || *missing != Some(Missing::Error),
         "aggregates pass over missing values, so --missing error does not go with --per; use --missing skip or --having",
     )?;
+    require(
+        per.is_some() || named.is_none_or(|named| named.having.is_none()),
+        "`having` tests the aggregates of --per; to test rows, use the column `where`",
+    )?;
     let constant = job.query.queries.as_ref().map(|_| "0 + 0 min");
     require(
         named.is_none_or(|named| !named.query.is_empty()),
@@ -50,6 +54,8 @@ pub fn schema(job: &Job, named: Option<&Named>, times: &TimeSpelling) -> Result<
     let texts = SchemaTexts {
         query: query.ok_or_else(|| Error::usage(advice))?,
         own_condition: named.and_then(|named| named.condition.as_deref()),
+        own_having: named.and_then(|named| named.having.as_deref()),
+        founders: named.map_or(&[], |named| &named.founders),
         lets,
         condition: condition.as_deref(),
         by: by.as_deref(),
@@ -180,6 +186,7 @@ pub fn input_settings(job: &Job, inputs: &[Input]) -> Result<(Arc<Schema>, Input
             || !inputs.is_empty() && job.inputs.iter().any(may_be_many),
         encoding: job.input.encoding.as_ref().map(encoding).transpose()?,
         records: records.as_ref().map(records_path).transpose()?,
+        keeps_envelopes: false,
         max_record,
         block_size: BlockSize::new(usual_block, allowed),
     };

@@ -1,15 +1,27 @@
 //! Fits a checkpoint to the processes that now run its job, and to the flags that have been added on advice.
 
-use super::fingerprint::{Given, as_is, list};
+use super::fingerprint::{Given, as_is, job_difference, list};
 use super::job::Job;
 use super::options::OnError;
+use crate::checkpoint::records::Header;
 use crate::checkpoint::state::{PartitionProgress, Progress, QueryProgress};
 use crate::doubts::verdict::Memory;
 use crate::doubts::verdict::SKIP_ADVICE;
 use crate::model::{AsIs, Error, ErrorKind, QueryId, parse_number, require};
 use crate::query::roster::Named;
 use crate::source::position::Start;
+use crate::source::transport::Source;
 use std::sync::Arc;
+
+/// How the job of a checkpoint with this `header` differs from the one with this `fingerprint` and `source`.
+pub fn difference(header: &mut Header, fingerprint: &Given, source: &dyn Source) -> Option<String> {
+    if let Some(own) =
+        source.identity().filter(|own| header.job.get(own.name) == own.earlier.as_ref())
+    {
+        header.job.extend(own.earlier.map(|_| (own.name.to_owned(), own.value)));
+    }
+    job_difference(&header.job, fingerprint, &header.layouts)
+}
 
 /// Deals a source's splits out among `readers` processes. Files stay with the process that has
 /// them, so their number cannot change.
@@ -54,7 +66,7 @@ pub fn start(saved: &Progress, process: usize) -> Start {
         position: positions().nth(process).cloned().unwrap_or_default(),
         has_offsets: positions().any(|position| !position.offsets.is_empty()),
         tumbles_in_utc: !saved.tumbles_in_zone,
-        asked: None,
+        ..Start::default()
     }
 }
 
@@ -100,12 +112,13 @@ impl Mending {
         Err(start_again(&cause))
     }
 
-    /// The queries that had stopped, and now get another try. They start with the next row, which
-    /// will not do for finished files.
+    /// The queries that had stopped, and now get another try. Unless the job `has_history`, they start with the
+    /// next row, which will not do for finished files.
     pub fn restarted(
         &self,
         progress: &QueryProgress,
         is_live: bool,
+        has_history: bool,
     ) -> Result<Vec<QueryId>, Error> {
         let is_mended = |named: &&Arc<Named>| {
             let of_cohort =
@@ -117,7 +130,7 @@ impl Mending {
         let mended = progress.roster.queries.iter().filter(is_mended);
         let queries = Vec::from_iter(mended.map(|named| named.id));
         let cause = "a query had stopped before the checkpoint, and has missed rows";
-        if !queries.is_empty() {
+        if !queries.is_empty() && !has_history {
             if !is_live {
                 return Err(start_again(cause));
             }

@@ -77,9 +77,9 @@ impl Job {
     /// Advice about the input may be to change the job, which its checkpoint would then refuse.
     fn with_checkpoint_advice(&self, error: Error) -> Error {
         let saved = self.long_run.checkpoint.as_deref().filter(|path| Store::has_checkpoint(path));
-        match saved.filter(|_| error.kind() == ErrorKind::Data) {
+        match saved.filter(|_| error.kind() == ErrorKind::Data && error.place().is_some() && !self.long_run.may_rebuild()) {
             Some(directory) => error.because(ErrorKind::Data, &format!(
-                "a new --where or expression makes another job, which starts from the beginning; before you run that, delete {}",
+                "a new --where or expression makes another job; to run that, add --rebuild, or start from the beginning by deleting {}",
                 directory.display()
             )),
             None => error,
@@ -189,8 +189,10 @@ impl Job {
             clock.tumbles = clock.tumbles.take().and(Some(TimeZone::UTC));
         }
         // The lock of the checkpoints ends with this call, whatever becomes of the workers.
-        let Leader { mut resources, writer, lookups, journal, store: _lock } = leader;
-        let feed = Feed { lookups, ..self.feed(&mut settings, start, journal) };
+        let Leader { mut resources, writer, lookups, journal, history, rebuild, store: _lock } =
+            leader;
+        let _ = control.history.keeping.set(start.keeping);
+        let feed = Feed { lookups, history, rebuild, ..self.feed(&mut settings, start, journal) };
         resources.feed = (process < partitions).then_some(feed);
         let is_given = self.caller.is_some();
         if process == 0 && !is_given {
@@ -234,7 +236,9 @@ impl Job {
             own,
             idle_timeout: settings.idle_timeout,
             lookups: Lookups::default(),
-            query_file: settings.query_file.take(),
+            query_list: settings.query_list.take(),
+            history: None,
+            rebuild: None,
         }
     }
 }

@@ -9,20 +9,23 @@ use super::fingerprint::{Given, cluster_fingerprint, stored_fingerprint};
 use super::job::Job;
 use super::outputs::{Destination, output_settings};
 use super::plan::Planner;
-use super::query_file::QueryFile;
+use super::query_list::{Joining, QueryList};
 use super::reading::{self, input_settings};
+use super::resume::{Mending, difference};
 use super::values::Period;
-use super::{emitting, hosts, inputs, timing};
+use super::{emitting, history, hosts, inputs, query_file, timing};
+use crate::checkpoint::store;
 use crate::model::{Error, TimeSpelling};
 use crate::query::demand::Asked;
 use crate::query::lookup::{Lookup, note_deciding};
 use crate::query::roster::Named;
-use crate::query::schema::{Schema, Timing};
+use crate::query::schema::Schema;
 use crate::runtime::cluster::membership::Membership;
 use crate::runtime::context::{Context, LateRows};
 use crate::runtime::control::Control;
 use crate::runtime::queries::{Compiler, Queries};
 use crate::sink::settings::OutputSettings;
+use crate::source::position::Keeping;
 use crate::source::settings::InputSettings;
 use crate::source::transport::{Lifetime, Source};
 
@@ -36,7 +39,8 @@ pub struct Settings {
     pub context: Context,
     pub queries: Option<Arc<Queries>>,
     /// On process 0, once it has been read.
-    pub query_file: Option<QueryFile>,
+    pub query_list: Option<QueryList>,
+    pub keeping: Keeping,
     pub output: OutputSettings,
     /// What a checkpoint is stamped with.
     pub fingerprint: Given,
@@ -75,13 +79,38 @@ impl Compiler for JobCompiler {
 impl Settings {
     /// On process 0: reads the file of `--queries`, if the job has one.
     pub fn read_queries(&mut self, job: &Job) -> Result<(), Error> {
-        if let (Some(queries), Some(path), None) =
-            (&self.queries, &job.query.queries, &self.query_file)
-        {
-            let file = QueryFile::read(job, path, (queries, &self.input), &self.context)?;
-            self.widen(job, &file.asked);
-            self.query_file = Some(file);
+        let (Some(queries), Some(path), None) =
+            (&self.queries, &job.query.queries, &self.query_list)
+        else {
+            return Ok(());
+        };
+        // What is wrong with the checkpoint shows when it is loaded.
+        let mut header =
+            job.saved_in().and_then(|own| Some(store::read(own, &self.schema).ok()??.header));
+        let differs = |header| difference(header, &self.fingerprint, &*self.source).is_some();
+        let is_rebuilt = job.long_run.may_rebuild() && header.as_mut().is_some_and(differs);
+        let mut saved = header.and_then(|header| Some((header.job, header.progress.queries?)));
+        if let Some((_, progress)) = saved.take_if(|_| is_rebuilt) {
+            queries.inherit(&progress.roster.fields);
         }
+        let (context, joining) = (&self.context, history::joining(self.keeping, &self.context));
+        let mut list =
+            QueryList::new(queries, saved.as_ref().map(|(_, progress)| progress), joining);
+        if job.heir.is_none() {
+            let (lines, news) =
+                query_file::read(job, (path, saved.is_some() || is_rebuilt), &self.input, context)?;
+            let mend = |(saved, progress)| {
+                Mending::new(&saved, job).restarted(
+                    &progress,
+                    context.is_live(),
+                    joining == Joining::ByReplay,
+                )
+            };
+            list.start(lines, (&saved.map_or(Ok(Vec::new()), mend)?, is_rebuilt), context)?;
+            list.news = news;
+        }
+        self.widen(job, &list.asked);
+        self.query_list = Some(list);
         Ok(())
     }
 
@@ -109,8 +138,7 @@ impl Settings {
     /// Whether a checkpointed job keeps its input in a journal: because the input cannot be read again, or
     /// because reading it again would give its rows other times of arrival, or other values from a table.
     pub fn has_journal(&self) -> bool {
-        let is_timed_by_arrival =
-            self.context.clock.timed && !matches!(self.schema.timing, Timing::Fields(_));
+        let is_timed_by_arrival = history::is_timed_by_arrival(&self.schema, &self.context);
         let depends_on_moment = is_timed_by_arrival || !self.schema.lookups.is_empty();
         self.source.needs_journal()
             || depends_on_moment
@@ -140,15 +168,17 @@ impl Settings {
             output_settings(job, destination, (&*source, &schema, &input), &context, &fingerprint)?;
         let queries = context.has_queries.then(|| {
             let compiler = JobCompiler {
-                job: Job { caller: None, query_rows: None, ..job.clone() },
+                job: Job { caller: None, query_rows: None, heir: None, ..job.clone() },
                 times: input.spelling.time.clone(),
                 schema: schema.clone(),
                 context: context.clone(),
                 planner,
             };
-            Arc::new(Queries::new(Box::new(compiler), &schema))
+            Arc::new(Queries::new(Box::new(compiler), &schema, &context))
         });
+        let keeping = history::keeping(job, &*source, &schema, &context);
         Ok(Settings {
+            keeping,
             surveys: context.clock.timed
                 && context.clock.lateness.is_some()
                 && job.time.lateness.is_none()
@@ -157,9 +187,12 @@ impl Settings {
             source,
             shared: schema.clone(),
             queries,
-            query_file: None,
+            query_list: None,
             schema,
-            input: Arc::new(input),
+            input: Arc::new(InputSettings {
+                keeps_envelopes: keeping != Keeping::Nothing,
+                ..input
+            }),
             context,
             output,
             fingerprint,

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use crate::model::Error;
 use crate::sink::file::{private, sync_entry};
+use crate::source::entries::numbered_files;
 use crate::source::side_table::SideTable;
 
 pub type Tables = Vec<Arc<SideTable>>;
@@ -22,11 +23,7 @@ pub struct TableArchive {
 }
 
 fn copies(directory: &Path) -> BTreeMap<u64, PathBuf> {
-    let numbered = |path: PathBuf| {
-        Some((path.file_name()?.to_str()?.strip_prefix("tables-")?.parse().ok()?, path))
-    };
-    let Ok(files) = directory.read_dir() else { return BTreeMap::new() };
-    files.flatten().filter_map(|file| numbered(file.path())).collect()
+    numbered_files(directory, "tables-").unwrap_or_default()
 }
 
 impl TableArchive {

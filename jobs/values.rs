@@ -49,6 +49,42 @@ pub struct AllowedLateness(pub Option<Period>);
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Size(pub usize);
 
+/// A number of bytes that may be 0.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Room(pub u64);
+
+impl FromStr for Room {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Room, &'static str> {
+        let size = text.parse::<bytesize::ByteSize>();
+        size.map(|size| Room(size.0))
+            .map_err(|_| "a size is 0, or a number and a unit, such as 500MB or 4GB")
+    }
+}
+
+/// `--rebuild`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Rebuild {
+    Never,
+    Whole,
+    Partial,
+}
+
+impl FromStr for Rebuild {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Rebuild, &'static str> {
+        match &*text.to_lowercase() {
+            "false" => Ok(Rebuild::Never),
+            "true" => Ok(Rebuild::Whole),
+            "partial" => Ok(Rebuild::Partial),
+            _ => Err("give --rebuild alone, or as --rebuild=partial"),
+        }
+    }
+}
+
 /// `--threshold`.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(into = "f64")]

@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::model::{EARLIEST, Error, Event, NEVER, QueryId, Tick};
 use crate::query::roster::Roster;
+use crate::query::roster::{REPLAY_TABLE, SHARED_TABLE};
 use crate::query::schema::Schema;
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome};
@@ -43,7 +44,10 @@ impl Asking {
 
     /// The queries of a `roster`.
     pub fn standings(&self, roster: &Arc<Roster>) -> Result<Arc<Standings>, Error> {
-        self.queries.as_ref().map_or(Ok(self.first.clone()), |queries| queries.standings(roster))
+        match &self.queries {
+            Some(queries) => queries.standings(roster),
+            None => Ok(self.first.of_roster(roster.clone())),
+        }
     }
 }
 
@@ -75,6 +79,12 @@ pub trait QueryState {
     type In: OfQuery;
     type Out: OfQuery;
     type Row;
+
+    /// Whether it serves several queries, and says itself which of them each output is for.
+    const NAMES_QUERIES: bool = false;
+
+    /// Learns of the job's queries, when it starts and when they change. `own` is its id.
+    fn renew(&mut self, _own: QueryId, _: &Standings) {}
 
     fn admit(
         &mut self,
@@ -149,6 +159,12 @@ impl<S: QueryState> ByQuery<S> {
         }
     }
 
+    /// The queries in the round of a `barrier`.
+    pub fn standings_at(&self, barrier: &Barrier) -> Arc<Standings> {
+        let new = barrier.roster.as_ref().and_then(|roster| self.asking.standings(roster).ok());
+        new.unwrap_or_else(|| self.standings.clone())
+    }
+
     /// The logic for [`at_barriers`](super::rounds::at_barriers).
     pub fn step(
         &mut self,
@@ -182,6 +198,11 @@ impl<S: QueryState> ByQuery<S> {
         if let Some(roster) = &barrier.roster {
             self.standings = self.asking.standings(roster)?;
             self.ended.retain(|&query| self.standings.get(query).is_some());
+            self.slots.iter_mut().for_each(|(&id, slot)| slot.state.renew(id, &self.standings));
+            if self.standings.get(REPLAY_TABLE).is_none() {
+                // It catches up with the shared table, which its pools follow from here on.
+                self.end(REPLAY_TABLE, barrier.closed, out, outcomes)?;
+            }
         }
         let mut items = items.peekable();
         while let Some(query) = items.peek_mut().map(|item| *item.query()) {
@@ -193,19 +214,14 @@ impl<S: QueryState> ByQuery<S> {
             self.waiting.push(query);
         }
         for &(query, closed) in &barrier.ends {
-            let (last, since) = (Barrier { closed, ..Barrier::default() }, self.closed);
-            if self.slots.contains_key(&query) {
-                self.with(query, out, outcomes, |state, out, outcomes| {
-                    while !state.run(&last, since, out, outcomes)? {}
-                    Ok(())
-                })?;
-            }
-            self.forget(query);
+            self.end(query, closed, out, outcomes)?;
             if let Some(standing) = self.standings.get(query) {
                 standing.named.ended.store(true, Ordering::Relaxed);
             }
             self.ended.insert(query);
         }
+        self.waiting.extend(barrier.starts.iter().filter(|id| self.slots.contains_key(id)));
+        self.waiting.extend(barrier.gives_latest_rows.then_some(SHARED_TABLE));
         self.previews.0 = barrier.preview && (barrier.finish || Instant::now() >= self.previews.1);
         if barrier.checkpoint || self.previews.0 || barrier.gives_result || barrier.finish {
             self.waiting.extend(self.slots.keys());
@@ -226,10 +242,17 @@ impl<S: QueryState> ByQuery<S> {
         let Barrier { closed, flush, checkpoint, finish, .. } = *barrier;
         let (started, since, preview) =
             (Instant::now(), self.closed, barrier.preview && self.previews.0);
-        let mut own = Barrier { closed, flush, checkpoint, preview, finish, ..Barrier::default() };
+        let mut own = Barrier { closed, flush, finish, ..Barrier::default() };
         while let Some(&query) = self.waiting.last() {
-            own.gives_result =
-                barrier.gives_result && barrier.withheld.binary_search(&query).is_err();
+            own.is_muted = self.standings.roster.is_behind(query);
+            // What is behind has nothing to show or to save. After a restart, it is replayed anew.
+            (own.checkpoint, own.preview) = (checkpoint && !own.is_muted, preview && !own.is_muted);
+            let starts = barrier.starts.binary_search(&query).is_ok();
+            own.catches_up = barrier.catches_up.filter(|_| own.is_muted || starts);
+            own.gives_latest_rows = barrier.gives_latest_rows && query == SHARED_TABLE;
+            own.gives_result = barrier.gives_result
+                && !own.is_muted
+                && barrier.withheld.binary_search(&query).is_err();
             if self.with(query, out, outcomes, |state, out, outcomes| {
                 state.run(&own, since, out, outcomes)
             })? == Some(false)
@@ -266,11 +289,17 @@ impl<S: QueryState> ByQuery<S> {
         work: impl FnOnce(&mut S, &mut Vec<S::Out>, &mut Vec<Outcome<S::Row>>) -> Result<T, Error>,
     ) -> Result<Option<T>, Error> {
         let slot = match self.slots.get_mut(&query) {
+            Some(slot) if slot.standing.named.is_dropped() => {
+                self.forget(query);
+                self.ended.insert(query);
+                return Ok(None);
+            }
             Some(slot) => slot,
             None => {
                 let running = self.standings.get(query).filter(|_| !self.ended.contains(&query));
                 let Some(standing) = running.cloned() else { return Ok(None) };
-                let state = (self.start)(&standing.form);
+                let mut state = (self.start)(&standing.form);
+                state.renew(query, &self.standings);
                 self.slots.entry(query).or_insert(Box::new(Slot {
                     state,
                     standing,
@@ -282,7 +311,9 @@ impl<S: QueryState> ByQuery<S> {
         let before = (out.len(), outcomes.len());
         let done = work(&mut slot.state, out, outcomes).map(Some);
 
-        out[before.0..].iter_mut().for_each(|item| *item.query() = query);
+        if !S::NAMES_QUERIES {
+            out[before.0..].iter_mut().for_each(|item| *item.query() = query);
+        }
         outcomes[before.1..].iter_mut().for_each(|outcome| outcome.assign(query));
         let bytes = *slot.state.accounted();
         slot.standing.bytes.fetch_add(
@@ -290,6 +321,25 @@ impl<S: QueryState> ByQuery<S> {
             Ordering::Relaxed,
         );
         done.map_err(|error| self.standings.blame(error, Some((0, query)), &self.asking.context))
+    }
+
+    /// Drops the state of a query, after its reports up to `closed`.
+    fn end(
+        &mut self,
+        query: QueryId,
+        closed: Tick,
+        out: &mut Vec<S::Out>,
+        outcomes: &mut Vec<Outcome<S::Row>>,
+    ) -> Result<(), Error> {
+        let (last, since) = (Barrier { closed, ..Barrier::default() }, self.closed);
+        if self.slots.contains_key(&query) {
+            self.with(query, out, outcomes, |state, out, outcomes| {
+                while !state.run(&last, since, out, outcomes)? {}
+                Ok(())
+            })?;
+        }
+        self.forget(query);
+        Ok(())
     }
 
     fn forget(&mut self, query: QueryId) {

@@ -4,7 +4,6 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 
@@ -18,9 +17,11 @@ use crate::kernel::filter::local_filter::MAX_CACHED_KEYS;
 use crate::kernel::key_table::KeyTable;
 use crate::kernel::partials::NamedPartials;
 use crate::model::{EARLIEST, Error, Event, NEVER, Ranked, entity_number};
+use crate::model::{EventKind, RowStatus};
 use crate::model::{QueryId, Row, Tick};
 use crate::query::entities::Entities;
 use crate::runtime::context::Context;
+use crate::runtime::messages::Arrival;
 use crate::runtime::messages::{Barrier, Outcome, Round};
 use crate::runtime::queries::Form;
 use crate::runtime::wire::route;
@@ -28,30 +29,23 @@ use crate::runtime::wire::route;
 /// What the table holds for an entity beyond its accumulators, and what its partial will take.
 const ENTITY_BYTES: usize = 200;
 
-/// What the worker of an entity is sent.
-#[derive(Clone, Serialize, Deserialize)]
-pub enum Arrival {
-    /// Rows, that worker, and their query.
-    Partials(Box<NamedPartials>, u64, QueryId),
-    /// A row of partials from a checkpoint or from `--latest-by`.
-    Event(Event),
-}
-
-impl Arrival {
-    pub fn route(&self) -> u64 {
-        match self {
-            Arrival::Partials(_, worker, _) => *worker,
-            Arrival::Event(event) => route_of([event.row.key(), event.row.id()]),
-        }
-    }
-}
-
 impl OfQuery for Arrival {
     fn query(&mut self) -> &mut QueryId {
         match self {
-            Arrival::Partials(.., query) | Arrival::Event(Event { query, .. }) => query,
+            Arrival::Partials(.., query) | Arrival::Event(Event { query, .. }, _) => query,
         }
     }
+}
+
+/// Sends an event to the worker of its entity or row. A replacement knows only a number, so it goes to all so many `workers`.
+pub fn arrivals(event: Event, workers: u64) -> impl Iterator<Item = Arrival> {
+    let row = &event.row;
+    let own = match row.id() {
+        [] => row.n(),
+        id => route_of([row.key(), id]),
+    };
+    let all = if let EventKind::Replaced(_) = event.kind { 0..=workers - 1 } else { own..=own };
+    all.map(move |worker| Arrival::Event(event.clone(), worker))
 }
 
 fn route_of([key, id]: [&[u8]; 2]) -> u64 {
@@ -69,6 +63,7 @@ pub fn combine<'scope>(
         Combiner {
             sums_up: !context.output.tracks_changes()
                 && context.clock.window.is_none()
+                && !context.plan.has_latest_by
                 && !reductions.iter().any(|it| it.holds_values()),
             context: context.clone(),
             has_each: schema.has_each(),
@@ -109,7 +104,11 @@ fn each_place(
     has_each: (bool, bool),
     mut visit: impl FnMut(usize, [&[u8]; 2], u64) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    for row in batch.rows() {
+    let unreplaced = batch.plan().has_latest_by.then(|| batch.unreplaced());
+    let rows = unreplaced.is_none().then(|| batch.rows()).into_iter().flatten();
+    // A row that is left out takes part only to replace another.
+    let is_ranked = |&row: &usize| batch.scored.statuses[row] == RowStatus::Ranked;
+    for row in rows.chain(unreplaced.into_iter().flatten().filter(is_ranked)) {
         let (key, id, n) = (batch.key(row), batch.scored.id(row), entity_number(batch.n(row)));
         match has_each {
             (false, false) => visit(row, [key, id], n)?,

@@ -4,6 +4,7 @@
 //! its *part* is the whole block. With `--queries`, each form judges its own part as a job of one query would.
 //! What a form finds goes to the sequencer with the block's own evidence, and is weighed there in input order.
 
+use std::cell::LazyCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,13 +13,18 @@ use super::by_query::Asking;
 use crate::doubts::evidence::{Circumstances, Evidence};
 use crate::doubts::sentinels::Known;
 use crate::doubts::unit_columns;
+use crate::model::Type;
 use crate::model::{Batch, LayoutId, RowStatus, gather};
 use crate::query::condition_index::{ConditionIndex, Matches};
+use crate::query::evaluate::Evaluator;
 use crate::query::roster::Roster;
 use crate::query::scored::ScoredBatch;
 use crate::query::view::SharedBlock;
+use crate::runtime::messages::BlockSummary;
 use crate::runtime::messages::Findings;
+use crate::runtime::queries::Role;
 use crate::runtime::queries::{Form, Standings};
+use crate::source::block::Replay;
 
 /// The most memory for the scores of one block's parts. Any further parts are scored again when they are filtered.
 pub const ROOM: usize = 48 << 20;
@@ -30,6 +36,13 @@ const CELL_BYTES: usize = 20;
 pub struct Judge {
     asking: Asking,
     standings: Arc<Standings>,
+    /// For the rows that come, and for those that are replayed.
+    audiences: [Audience; 2],
+}
+
+/// What is known of each form that meets blocks.
+#[derive(Default)]
+struct Audience {
     index: ConditionIndex,
     forms: Vec<FormState>,
 }
@@ -45,6 +58,7 @@ struct FormState {
 #[derive(Default)]
 pub struct Parts {
     pub standings: Arc<Standings>,
+    pub is_replayed: bool,
     pub parts: VecDeque<Part>,
     /// What the scores of all parts take, or would take.
     pub bytes: usize,
@@ -52,7 +66,7 @@ pub struct Parts {
 
 /// The rows of a block that the queries of one form meet.
 pub struct Part {
-    /// The form's position among the standings'.
+    /// The form's position among the standings' readers.
     pub form: usize,
     /// `None` for the whole block, as it has been scored.
     pub own: Option<OwnRows>,
@@ -84,8 +98,7 @@ impl Judge {
         Judge {
             asking: asking.clone(),
             standings: asking.first.clone(),
-            index: ConditionIndex::default(),
-            forms: Vec::new(),
+            audiences: Default::default(),
         }
     }
 
@@ -94,8 +107,13 @@ impl Judge {
         if let (Ok(standings), Some(queries)) =
             (self.asking.standings(roster), &self.asking.queries)
         {
-            self.index = queries.index(standings.by_form.iter().map(|members| &*members[0].form));
-            self.forms = standings.by_form.iter().map(|_| FormState::default()).collect();
+            self.audiences = [false, true].map(|is_replayed| {
+                let readers = standings.readers(is_replayed);
+                Audience {
+                    index: queries.index(readers),
+                    forms: readers.iter().map(|_| FormState::default()).collect(),
+                }
+            });
             self.standings = standings;
         }
     }
@@ -104,45 +122,56 @@ impl Judge {
     pub fn judge(
         &mut self,
         whole: &ScoredBatch,
-        shared: &Evidence,
+        summary: &BlockSummary,
         is_certain: bool,
     ) -> (Parts, Option<Findings>) {
         let ScoredBatch { statuses, times, batch, needs_columns, doubts_names, .. } = whole;
-        let mut parts = Parts { standings: self.standings.clone(), ..Parts::default() };
+        let (shared, is_replayed) = (&summary.evidence, summary.replay != Replay::No);
+        let mut parts =
+            Parts { standings: self.standings.clone(), is_replayed, ..Parts::default() };
         if self.standings.all.first().is_some_and(|standing| standing.form.owns_blocks) {
             parts.parts.push_back(Part { form: 0, own: None });
             return (parts, None);
         }
-        let summaries = shared.summaries();
-        let is_offered = |&row: &u32| match statuses[row as usize] {
-            _ if summaries.binary_search(&(row as usize)).is_ok() => false,
-            // A row that fails a condition still replaces its predecessor.
-            RowStatus::Filtered => self.asking.context.plan.has_latest_by,
-            status => status == RowStatus::Ranked,
+        let (readers, summaries) = (self.standings.readers(is_replayed), shared.summaries());
+        let Audience { index, forms: states } = &mut self.audiences[usize::from(is_replayed)];
+        let rows_that_are = |wanted: &[RowStatus]| {
+            let is_offered = |&row: &usize| {
+                wanted.contains(&statuses[row]) && summaries.binary_search(&row).is_err()
+            };
+            Rc::from_iter((0..statuses.len()).filter(is_offered).map(|row| row as u32))
         };
-        let (block, offered) =
-            (SharedBlock::new(batch), Rc::from_iter((0..statuses.len() as u32).filter(is_offered)));
-        let found = self.index.find((&block, batch), &offered);
-        let others = self.index.others.iter().filter(|_| !offered.is_empty());
-        let others =
-            others.map(|&condition| Matches { condition, rows: offered.clone(), all_pass: false });
+        let (block, ranked) = (SharedBlock::new(batch), rows_that_are(&[RowStatus::Ranked]));
+        // A row that fails a condition still replaces its predecessor.
+        let replacing = LazyCell::new(|| rows_that_are(&[RowStatus::Ranked, RowStatus::Filtered]));
+        let is_plain = |field| block.column(field, Type::Number).is_plain();
+        let found = index.find(Evaluator::of(batch), is_plain, &ranked);
+        let others = index.others.iter().map(|&condition| {
+            let has_table = readers[condition as usize][0].has_table();
+            let rows = if has_table { replacing.clone() } else { ranked.clone() };
+            Matches { condition, rows, all_pass: false }
+        });
+        let others = others.filter(|matches| !matches.rows.is_empty());
         let newest_before = Vec::from_iter(
             times
                 .iter()
                 .scan(None, |newest, &time| Some(std::mem::replace(newest, time.max(*newest)))),
         );
         let (mut forms, indexed) =
-            (Vec::new(), |position: &u32| self.index.others.binary_search(position).is_err());
+            (Vec::new(), |position: &u32| index.others.binary_search(position).is_err());
         for Matches { condition: position, rows, all_pass } in found.into_iter().chain(others) {
-            let (members, state) =
-                (&self.standings.by_form[position as usize], &mut self.forms[position as usize]);
+            let (members, state) = (&readers[position as usize], &mut states[position as usize]);
             let Some(first) = members.iter().find(|standing| !standing.named.has_ended()) else {
                 continue;
             };
             let form @ Form { schema, places, context, .. } = &*first.form;
             state.checked.take_if(|(layout, _)| *layout != batch.layout);
             let check = || (batch.layout, form.lacking(&batch.counts.present).is_empty());
-            if *needs_columns && !state.checked.get_or_insert_with(check).1 {
+            // The queries of a pool may need different fields, and each is stopped for its own.
+            if *needs_columns
+                && first.role == Role::Query
+                && !state.checked.get_or_insert_with(check).1
+            {
                 continue;
             }
             let mut scored = score(form, &block, whole, &rows, all_pass);
@@ -155,7 +184,9 @@ impl Judge {
             let evidence = Evidence::of(&scored, context.rules(schema), circumstances, known);
             let evidence = evidence.of_some(&rows, (whole.len(), &newest_before));
             let observed = std::mem::take(&mut scored.batch.counts.preferences);
-            forms.push(((!indexed(&position), position), (first.named.id, evidence, observed)));
+            if first.role != Role::Table {
+                forms.push(((!indexed(&position), position), (first.named.id, evidence, observed)));
+            }
             (scored.field_values, scored.terms) = Default::default();
             parts.bytes +=
                 PART_BYTES + CELL_BYTES * rows.len() * schema.query.preferences.len().max(2);

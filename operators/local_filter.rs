@@ -18,8 +18,11 @@ use super::rounds::VecOutput;
 use super::watermarks::{Placed, TimedBatch, reject};
 use crate::kernel::sls::keyed::ArrayBytes;
 use crate::model::{Counts, Error, Event, EventKind, Packer, QueryId, Ranked, RowStatus, quoted};
+use crate::query::copying::{Copying, Texts};
+use crate::query::roster::SHARED_TABLE;
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Outcome, Refusal, Round};
+use crate::runtime::queries::Role;
 use crate::runtime::queries::{Standing, Standings};
 use crate::source::settings::BlockSize;
 
@@ -121,7 +124,7 @@ struct Offered {
     form: usize,
     members: Range<usize>,
     batch: Rc<TimedBatch>,
-    /// `None` for rows that go to their entities unfiltered.
+    /// `None` for rows that only go to their entities.
     offer: Option<Offer>,
 }
 
@@ -157,7 +160,7 @@ impl Task {
                 self.offers.pop();
                 continue;
             };
-            let standing = &standings.by_form[*form][member];
+            let standing = &standings.readers(self.parts.is_replayed)[*form][member];
             if standing.named.has_ended() {
                 continue;
             }
@@ -176,7 +179,8 @@ impl Task {
     /// Makes the batches of a part. A row that a query skips must not reach the query's filter, where it would
     /// hide others. So a part that has lost rows since it was judged is scored again, for each cohort if need be.
     fn open(&mut self, Part { form, own }: Part, standings: &Standings) {
-        let (block, members) = (self.block.clone(), &standings.by_form[form]);
+        let (block, members) =
+            (self.block.clone(), &standings.readers(self.parts.is_replayed)[form]);
         let Some(OwnRows { block: shared, rows, mut scored }) = own else {
             return self.offer(form, 0..members.len(), block.batch.clone());
         };
@@ -210,7 +214,7 @@ impl Task {
             let mut scored = scored
                 .take()
                 .map_or_else(|| score(&first.form, &shared, whole, &rows, false), |scored| *scored);
-            if !scored.batch.counts.skipped.is_empty() {
+            if !scored.batch.counts.skipped.is_empty() && first.role != Role::Table {
                 self.first_bad = self
                     .first_bad
                     .take()
@@ -230,7 +234,8 @@ impl Task {
     }
 
     fn offer(&mut self, form: usize, members: Range<usize>, batch: Rc<TimedBatch>) {
-        let offer = (!batch.plan().sums_columns()).then(|| Offer::of(&*batch));
+        let plan = batch.plan();
+        let offer = (!plan.has_entities || plan.has_latest_by).then(|| Offer::of(&*batch));
         self.offers.push(Offered { form, members, batch, offer });
     }
 
@@ -243,7 +248,7 @@ impl Task {
             let room = ROOM.max(held / 4).min(limit.saturating_sub(held) / 16);
             block_size.adapt(whole.scored.size, self.bytes + self.parts.bytes, room);
         }
-        if !self.skipped.is_empty() {
+        if !self.skipped.is_empty() && !self.parts.is_replayed {
             self.skipped.sort_unstable();
             self.skipped.dedup();
             let rejects = self
@@ -274,23 +279,36 @@ impl State {
         offer: Option<&Offer>,
         out: &mut Out,
     ) -> usize {
-        let query = standing.named.id;
-        let Some(offer) = offer else {
-            out.rows.push((query, batch.clone()));
-            return PARTIAL_BYTES * batch.len();
-        };
+        let (query, form, before) = (standing.named.id, &standing.form, out.events.len());
+        let (context, mut bytes) = (&form.context, 0);
         let table = batch.scored.scores.aimed_at(&standing.variant);
-        let rows =
+        let mut send = |rows: &[usize], copying: Copying, kind| {
+            Packer::with(context.plan.shares_chunks() || context.plan.has_pools(), |packer| {
+                rows.iter().for_each(|&row| batch.pack(row, &table, copying, packer));
+                out.events.extend(packer.rows().map(|row| Event { row, kind, query }));
+            })
+        };
+        if form.schema.entities.is_some() {
+            out.rows.push((query, batch.clone()));
+            bytes += PARTIAL_BYTES * batch.len();
+        }
+        let Some(offer) = offer else { return bytes };
+        let mut rows =
             self.filters.entry(query).or_default().survivors(&**batch, offer, &table, &self.arrays);
-        let before = out.events.len();
-        Packer::with(batch.plan().shares_chunks(), |packer| {
-            rows.into_iter().for_each(|row| batch.pack(row, &table, packer));
-            out.events.extend(packer.rows().map(|row| Event {
-                row,
-                kind: EventKind::Arrives,
-                query,
-            }));
-        });
-        out.events[before..].iter().map(|event| size_of::<Event>() + event.row.size()).sum()
+        let is_history = context.control.history.has_latest_rows() && query == SHARED_TABLE;
+        if !context.plan.has_pools() {
+            let texts = if context.shows_values() { Texts::Values } else { Texts::Record };
+            send(&rows, Copying { texts, is_history }, EventKind::Arrives);
+        } else {
+            if standing.has_table() {
+                send(&rows, Copying { texts: Texts::LatestBy, is_history }, EventKind::Arrives);
+            }
+            if standing.role == Role::Pool && form.schema.entities.is_none() {
+                rows.retain(|&row| batch.scored.statuses[row] == RowStatus::Ranked);
+                send(&rows, Copying { texts: Texts::Aims, is_history: false }, EventKind::Joins);
+            }
+        }
+        let sizes = out.events[before..].iter().map(|event| size_of::<Event>() + event.row.size());
+        bytes + sizes.sum::<usize>()
     }
 }

@@ -159,7 +159,7 @@ impl<R: Ranked> QueryState for Merger<R> {
         let bytes = self.keys.bytes() + self.pending.bytes() + self.watchlist.bytes();
         context.account(&mut self.accounted, bytes)?;
 
-        if barrier.checkpoint && !context.plan.has_entities {
+        if barrier.checkpoint && !plan.has_pools() {
             let live = self.keys.iter_mut().flat_map(|(_, state)| state.rows().cloned());
             let events = live.map(|row| EventKind::Live.of(row)).chain(self.pending.save());
             outcomes.push(Outcome::Saved(events.chain(self.watchlist.save()).collect()));

@@ -20,6 +20,7 @@ pub(crate) mod epochs;
 mod items;
 mod judge;
 pub(crate) mod latest_by;
+mod latest_table;
 pub(crate) mod lattice_union;
 
 pub(crate) mod local_filter;
@@ -27,7 +28,7 @@ mod measure;
 pub(crate) mod merge;
 mod pareto;
 pub(crate) mod parse;
-pub(crate) mod per;
+pub(crate) mod pool;
 pub(crate) mod preview;
 mod reports;
 pub(crate) mod rounds;

@@ -23,6 +23,7 @@ use crate::query::spellings::{self, KeyNumbers};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{BlockSummary, Round, SourceEvent, SourceMessage};
 use crate::source::block::Block;
+use crate::source::block::Replay;
 use crate::source::delivery::Delivery;
 use crate::source::derived::add_derived;
 use crate::source::format::Decoder;
@@ -94,20 +95,20 @@ pub fn parse<'scope>(
                             let reader = readers
                                 .entry(block.origin.layout_id)
                                 .or_insert_with(|| reader(layout, &settings));
-                            if is_widened {
+                            if is_widened || block.replay != Replay::No {
                                 block.locate(&reader.1.demand);
                             }
                             // A value of an earlier block hides a later one only if it was ranked, and read first.
                             let is_certain = !schema.skip_bad_rows
                                 && context.partitions == 1
-                                && !reader.1.may_withdraw();
+                                && !reader.1.may_withdraw()
+                                && block.replay == Replay::No;
                             let scoring = (&*settings, [&schema, &whole], &tables[..]);
                             let known = is_certain.then_some(&mut known);
                             let (scored, mut summary) =
                                 read(block, position, reader, scoring, (&context, known));
                             let parts;
-                            (parts, summary.findings) =
-                                judge.judge(&scored, &summary.evidence, is_certain);
+                            (parts, summary.findings) = judge.judge(&scored, &summary, is_certain);
                             batches.push(Rc::new((scored, parts)));
                             if let Some(backlogs) = context.control.backlogs.get() {
                                 backlogs[message.worker].fetch_sub(1, Ordering::Relaxed);
@@ -156,7 +157,7 @@ fn read(
     (context, known): (&Context, Option<&mut Known>),
 ) -> (ScoredBatch, BlockSummary) {
     let (origin, has_arrived) = (block.origin.clone(), block.arrival.is_some());
-    let Block { opens, split, is_surveyed, received, .. } = block;
+    let Block { opens, split, is_surveyed, received, replay, .. } = block;
     let (size, format, is_live) = (block.size(), origin.layout.format(), origin.live);
     let batch = add_derived(block.decode(decoder), &origin.layout, &settings.demand);
     let (mut batch, matches, mut units) = look_up(batch, schema, tables);
@@ -190,6 +191,7 @@ fn read(
         is_live,
         received: received.unwrap_or_default(),
         key_numbers,
+        replay,
         has_arrived,
         evidence,
         findings: None,

@@ -1,4 +1,4 @@
-//! The loop over the reports of a round. The merge and `--per` both run it, so they make the same reports.
+//! The loop over the reports of a round. The merge and the pools both run it, so they make the same reports.
 //!
 //! A report is made only where an event or an expiry falls, so a long silence costs nothing. Under `--tumble`,
 //! rows join in the order of time. An operator therefore holds the rows of one window only, and starts
@@ -109,6 +109,8 @@ pub trait Reporter: QueryState + Sized {
         }
         if barrier.flush.is_some() || !tracks_changes {
             self.advance(barrier.due(), Occasion::Flush, barrier, (out, outcomes))?;
+        } else if let Some(tick) = barrier.catches_up {
+            self.advance(tick, Occasion::Flush, barrier, (out, outcomes))?;
         }
         self.schedule().reported = barrier.closed;
         Ok(true)

@@ -14,6 +14,8 @@ use super::judge::Parts;
 use super::parse::Parsed;
 use super::rounds::at_barriers;
 use crate::doubts::verdict::Verdict;
+use crate::model::Draft;
+use crate::query::copying::{Copying, Texts};
 
 use crate::kernel::plan::Plan;
 use crate::model::gather;
@@ -92,6 +94,15 @@ pub fn watermarks<'scope>(
                 key_spellings: placement.key_spellings.clone(),
             }));
             let left_out = [rejects, dropped];
+            if placement.is_replayed {
+                let counts = Counts { present: counts.present, ..Counts::default() };
+                outcomes.push(Outcome::Counted(
+                    placement.partition,
+                    Box::new(counts),
+                    Default::default(),
+                ));
+                continue;
+            }
             outcomes.push(Outcome::Counted(placement.partition, Box::new(counts), left_out));
         }
         true
@@ -163,6 +174,7 @@ impl TimedBatch {
     ) -> TimedBatch {
         let own = &rows[..scored.len()];
         scored.times = gather(&self.scored.times, own);
+        scored.batch.numbers = gather(&self.scored.batch.numbers, own);
         let lives = gather(&self.lives, own);
         let (context, window) = (context.clone(), self.window.clone());
         let mut part = TimedBatch { scored, context, lives, places: Some(rows), window, ..*self };
@@ -172,14 +184,21 @@ impl TimedBatch {
 
     /// Copies a row, with its scores in `table`.
     #[inline]
-    pub fn pack(&self, row: usize, table: &ScoreTable, packer: &mut Packer) {
-        let with_values = self.context.shows_values();
-        self.scored.pack(row, (self.n(row), self.life(row)), (table, with_values), packer)
+    pub fn pack(&self, row: usize, table: &ScoreTable, copying: Copying, packer: &mut Packer) {
+        let (joins, expires) = self.life(row);
+        self.scored.pack(
+            row,
+            Draft { n: self.n(row), joins, expires, ..Draft::BLANK },
+            table,
+            copying,
+            packer,
+        )
     }
 
     /// A copy of one row.
     pub fn copy(&self, row: usize) -> Row {
-        Packer::single(|packer| self.pack(row, &self.scored.scores, packer))
+        let copying = Copying { texts: Texts::Values, is_history: false };
+        Packer::single(|packer| self.pack(row, &self.scored.scores, copying, packer))
     }
 
     pub fn partition(&self) -> usize {
@@ -195,6 +214,9 @@ impl TimedBatch {
     /// That in its partition.
     #[inline]
     fn number(&self, row: usize) -> u64 {
+        if let Some(&number) = self.scored.batch.numbers.get(row) {
+            return number;
+        }
         self.rows_before + self.places.as_ref().map_or(row as u64, |places| places[row].into()) + 1
     }
 
@@ -286,10 +308,10 @@ impl Candidates for TimedBatch {
     }
 
     /// A row that a later one replaces before the next report never matters, unless `why` asks when
-    /// it was replaced.
+    /// it was replaced. Many queries keep all rows, since their pools and their table must meet the same ones.
     fn unreplaced(&self) -> Vec<usize> {
         let (mut rows, context): (Vec<usize>, _) = (self.rows().collect(), &self.context);
-        if !context.plan.has_latest_by || context.watched.is_some() {
+        if !context.plan.has_latest_by || context.watched.is_some() || context.has_queries {
             return rows;
         }
         // For each value: when the report before its latest row's is due, and that row's time.

@@ -81,6 +81,8 @@ pub fn write<'scope>(
                 }
                 let flushed = open.sink.flush().and(open.account(&context));
                 if let Err(halt) = written.and(flushed) {
+                    // The job goes on from the last checkpoint, so one that is under way is finished.
+                    let _ = open.commit(true);
                     open.sink.abandon(&halt);
                     open.publish(&context);
                     context.control.end(match halt {

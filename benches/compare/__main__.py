@@ -24,6 +24,7 @@ import queries  # noqa: E402
 import results  # noqa: E402
 import saved  # noqa: E402
 import standing  # noqa: E402
+import subscribers  # noqa: E402
 import uncertain  # noqa: E402
 from harness import CORES, DATA, hardware  # noqa: E402
 
@@ -45,6 +46,7 @@ SECTIONS = {
     "standing": standing.table,
     "lookups": standing.lookups,
     "queries": queries.table,
+    "subscribers": subscribers.table,
     "measures": measures.table,
     "flink": flink.table,
     "python": package.table,

@@ -1,10 +1,11 @@
-//! Checkpoint format 3: a [`Header`], then [`RowRecord`]s to the end, each a CBOR map by name.
+//! The records of a checkpoint: a [`Header`], then [`RowRecord`]s to the end, each a CBOR map by name.
 //!
 //! Nothing here depends on the plan. Rows are stored as they were read, and scored again on
 //! resuming. A name is never changed, and a new one has a default.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
+use std::mem::take;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -14,8 +15,8 @@ use super::state::{Checkpoint, Held, Progress};
 use crate::model::Event;
 use crate::model::QueryId;
 use crate::model::{
-    Counts, Draft, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Ranked, Spelling, TABLE_MARK, Tick,
-    split_number, split_table, write_plain_key,
+    Counts, Draft, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Ranked, Row, Score, Spelling,
+    TABLE_MARK, Tick, split_number, split_table, write_plain_key,
 };
 use crate::query::entities::PARTIAL;
 use crate::query::field::Field;
@@ -52,9 +53,20 @@ pub struct Header {
     pub late_layout: Option<usize>,
     #[serde(default)]
     pub curves: Curves,
+    /// The files that hold further rows.
+    #[serde(default)]
+    pub segments: Vec<Segment>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+/// How a checkpoint names a [file of rows](super::segments).
+#[derive(Serialize, Deserialize)]
+pub struct Segment {
+    pub number: u64,
+    /// A bit for each row that is no longer part of the state, from the lowest bit of the first byte.
+    pub gone: ByteBuf,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RowRecord {
     /// What the row is to the job; none for one that is only sampled for a picture.
     pub state: Option<EventKind>,
@@ -98,48 +110,68 @@ pub struct Records<Rows = Vec<RowRecord>> {
 /// Rows as they are read. One that cannot be is `None`.
 pub type StoredRows = Box<dyn Iterator<Item = Option<RowRecord>>>;
 
-pub fn write_records(
-    checkpoint: Checkpoint,
-    schema: &Schema,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let Checkpoint { job, progress, events, mut sink, held } = checkpoint;
-    let ids: Vec<LayoutId> = sink.layouts.iter().map(Layout::id).collect();
-    let position = |id| ids.iter().position(|&known| known == id);
-    let fields = schema.fields.iter().zip(std::mem::take(&mut sink.counts.present));
-    let absent = fields.filter(|(_, present)| !present);
-    sink.counts.preferences.iter_mut().for_each(|observed| observed.first_score = None);
-    let header = Header {
-        job,
-        progress,
-        layouts: sink.layouts,
-        counts: sink.counts,
-        absent_fields: absent.map(|(field, _)| field.name.clone()).collect(),
-        sinks: sink.sinks,
-        output: None,
-        output_columns: None,
-        rejects: sink.rejects.0,
-        rejects_layout: sink.rejects.1.and_then(position),
-        late: sink.late.0,
-        curves: sink.curves,
-        late_layout: sink.late.1.and_then(position),
-        held,
-    };
-    ciborium::into_writer(&header, &mut *out).map_err(io::Error::other)?;
-    let rows = events.into_iter().map(|event| (Some(event.kind), event.query, event.row));
-    for (state, query, row) in rows.chain(sink.sample.into_iter().map(|row| (None, 0, row))) {
+impl Header {
+    /// The state of the outputs of a job with this `schema`, but for the sampled rows.
+    pub fn into_output(self, schema: &Schema) -> OutputState {
+        let is_present = |field: &Field| !self.absent_fields.contains(&field.name);
+        let known = schema.fields.iter().filter(|_| self.counts.rows > 0);
+        let layout_at = |at: Option<usize>| Some(self.layouts.get(at?)?.id());
+        let earlier = self.output.map(|written| earlier_output(written, self.output_columns));
+        OutputState {
+            counts: Counts { present: known.map(is_present).collect(), ..self.counts },
+            sinks: self.sinks.into_iter().chain(earlier).collect(),
+            curves: self.curves,
+            rejects: (self.rejects, layout_at(self.rejects_layout)),
+            late: (self.late, layout_at(self.late_layout)),
+            layouts: self.layouts,
+            sample: Vec::new(),
+        }
+    }
+
+    /// All of a `checkpoint` but its rows.
+    pub fn of(
+        Checkpoint { job, progress, mut sink, held, .. }: Checkpoint,
+        schema: &Schema,
+    ) -> Header {
+        let position = |id| sink.layouts.iter().position(|known| known.id() == id);
+        let (rejects_layout, late_layout) =
+            (sink.rejects.1.and_then(position), sink.late.1.and_then(position));
+        let fields = schema.fields.iter().zip(take(&mut sink.counts.present));
+        let absent = fields.filter(|(_, present)| !present);
+        sink.counts.preferences.iter_mut().for_each(|observed| observed.first_score = None);
+        Header {
+            job,
+            progress,
+            layouts: sink.layouts,
+            counts: sink.counts,
+            absent_fields: absent.map(|(field, _)| field.name.clone()).collect(),
+            sinks: sink.sinks,
+            rejects: sink.rejects.0,
+            rejects_layout,
+            late: sink.late.0,
+            curves: sink.curves,
+            late_layout,
+            held,
+            ..Header::default()
+        }
+    }
+}
+
+impl RowRecord {
+    /// For a `row` that is only sampled. Its layout is among the header's `layouts`.
+    pub fn of(row: &Row, layouts: &[LayoutId]) -> RowRecord {
         let ((partition, number), bytes) =
             (split_number(row.n()), |text: &[u8]| ByteBuf::from(text));
-        let record = RowRecord {
-            state,
-            query,
+        RowRecord {
+            state: None,
+            query: 0,
             partition,
             number,
             time: row.time(),
             joins: row.joins(),
             expires: Some(row.expires()).filter(|&tick| tick != NEVER),
             ranked: !row.is_filtered(),
-            layout: position(row.layout()).unwrap_or_default(),
+            layout: layouts.iter().position(|&known| known == row.layout()).unwrap_or_default(),
             key: bytes(row.key()),
             id: bytes(row.id()),
             latest_by: bytes(row.latest_by()),
@@ -147,10 +179,57 @@ pub fn write_records(
             values: row.values().map(bytes).collect(),
             selected: row.selected().map(bytes).collect(),
             probability: Some(row.probability()).filter(|&probability| probability != 1.0),
-        };
-        ciborium::into_writer(&record, &mut *out).map_err(io::Error::other)?;
+        }
     }
-    Ok(())
+
+    pub fn of_event(event: &Event, layouts: &[LayoutId]) -> RowRecord {
+        RowRecord {
+            state: Some(event.kind),
+            query: event.query,
+            ..RowRecord::of(&event.row, layouts)
+        }
+    }
+
+    pub fn n(&self) -> u64 {
+        self.partition << PARTITION_SHIFT | self.number
+    }
+
+    /// The row with these `scores`, as one of an input with this `layout`.
+    pub fn to_row(&self, scores: &[Score], layout: LayoutId) -> Row {
+        // Earlier releases stored `7.0` as it was written.
+        let ((value, table), mut latest_by) = (split_table(&self.latest_by), ByteBuf::new());
+        write_plain_key(value, &mut latest_by);
+        latest_by.extend((!table.is_empty()).then_some(&TABLE_MARK).into_iter().chain(table));
+        let draft = Draft {
+            n: self.n(),
+            time: self.time,
+            joins: self.joins,
+            expires: self.expires.unwrap_or(NEVER),
+            scores,
+            probability: self.probability.unwrap_or(1.0),
+            layout,
+        };
+        let texts = [&self.key, &self.id, &latest_by].into_iter().chain(&self.values);
+        draft.with_texts(
+            &self.record,
+            texts.map(|text| &text[..]),
+            self.selected.iter().map(|text| &text[..]),
+        )
+    }
+}
+
+pub fn write_rows(
+    mut rows: impl Iterator<Item = RowRecord>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    rows.try_for_each(|row| ciborium::into_writer(&row, &mut *out)).map_err(io::Error::other)
+}
+
+pub fn read_rows(mut body: impl BufRead + 'static) -> StoredRows {
+    Box::new(std::iter::from_fn(move || {
+        let has_ended = body.fill_buf().is_ok_and(<[u8]>::is_empty);
+        (!has_ended).then(|| ciborium::from_reader(&mut body).ok())
+    }))
 }
 
 impl From<Records> for Records<StoredRows> {
@@ -162,11 +241,7 @@ impl From<Records> for Records<StoredRows> {
 impl Records<StoredRows> {
     pub fn read(mut body: impl BufRead + 'static) -> Option<Self> {
         let header = ciborium::from_reader(&mut body).ok()?;
-        let rows = std::iter::from_fn(move || {
-            let has_ended = body.fill_buf().is_ok_and(<[u8]>::is_empty);
-            (!has_ended).then(|| ciborium::from_reader(&mut body).ok())
-        });
-        Some(Records { header, rows: Box::new(rows) })
+        Some(Records { header, rows: read_rows(body) })
     }
 
     /// The state of the job that has this `schema` and `spelling`.
@@ -176,11 +251,12 @@ impl Records<StoredRows> {
         spelling: &Spelling,
         reading: Reading,
     ) -> Option<Checkpoint> {
-        let Records { header, rows } = self;
+        let Records { mut header, rows } = self;
         let read_as = |layout: &Layout| (layout.id(), layout.format().spelling(spelling));
         let layouts: Vec<(LayoutId, Spelling)> = header.layouts.iter().map(read_as).collect();
         let (mut events, mut sample) = (Vec::new(), Vec::new());
-        let mut last = None;
+        let (mut last, shares_table) =
+            (None, header.progress.queries.is_some() && schema.latest_by.is_some());
         for saved in rows {
             let saved = saved?;
             let (layout, spelling) = layouts.get(saved.layout)?;
@@ -190,52 +266,31 @@ impl Records<StoredRows> {
             }
             let (_, (schema, spelling)) = last.as_ref()?;
             let text = |field: usize| saved.values.get(field).map_or(&[][..], |text| text);
-            let scores = saved.ranked.then(|| match schema.entities {
-                Some(_) => Ok(vec![PARTIAL]),
-                None => schema.query.score_texts(text, spelling),
+            // Where there are pools, the table of `--latest-by` has no scores.
+            let is_of_table = matches!(
+                saved.state,
+                Some(EventKind::Arrives | EventKind::Latest | EventKind::Replaced(_))
+            );
+            let scores = saved.ranked.then(|| {
+                match schema.entities.is_some() || is_of_table && shares_table {
+                    true => Ok(vec![PARTIAL]),
+                    false => schema.query.score_texts(text, spelling),
+                }
             });
-            // Earlier releases stored `7.0` as it was written.
-            let ((value, table), mut latest_by) = (split_table(&saved.latest_by), ByteBuf::new());
-            write_plain_key(value, &mut latest_by);
-            latest_by.extend((!table.is_empty()).then_some(&TABLE_MARK).into_iter().chain(table));
-            let texts = [&saved.key, &saved.id, &latest_by];
-            let draft = Draft {
-                n: saved.partition << PARTITION_SHIFT | saved.number,
-                time: saved.time,
-                joins: saved.joins,
-                expires: saved.expires.unwrap_or(NEVER),
-                scores: &scores.transpose().ok()?.unwrap_or_default(),
-                probability: saved.probability.unwrap_or(1.0),
-                // An entity's record is of no input.
-                layout: if schema.entities.is_some() { 0 } else { *layout },
-            };
-            let texts = texts.into_iter().chain(&saved.values).map(|text| &text[..]);
-            let row =
-                draft.with_texts(&saved.record, texts, saved.selected.iter().map(|text| &text[..]));
+            // An entity's record is of no input.
+            let layout =
+                if schema.entities.is_some() && saved.record.is_empty() { 0 } else { *layout };
+            let row = saved.to_row(&scores.transpose().ok()?.unwrap_or_default(), layout);
             match saved.state {
                 Some(kind) => events.push(Event { row, kind, query: saved.query }),
                 None => sample.push(row),
             }
         }
-        let is_present = |field: &Field| !header.absent_fields.contains(&field.name);
-        let known = schema.fields.iter().filter(|_| header.counts.rows > 0);
-        let layout_at = |at: Option<usize>| Some(layouts.get(at?)?.0);
-        let earlier = header.output.map(|written| earlier_output(written, header.output_columns));
-        let sink = OutputState {
-            counts: Counts { present: known.map(is_present).collect(), ..header.counts },
-            layouts: header.layouts,
-            sinks: header.sinks.into_iter().chain(earlier).collect(),
-            curves: header.curves,
-            rejects: (header.rejects, layout_at(header.rejects_layout)),
-            late: (header.late, layout_at(header.late_layout)),
-            sample,
-        };
-        Some(Checkpoint {
-            job: header.job,
-            progress: header.progress,
-            events,
-            sink,
-            held: header.held,
-        })
+        // Each file has its rows in this order, and operators take them in most quickly so.
+        events.sort_by_cached_key(|event: &Event| (event.query, event.row.n()));
+        let (job, progress, held) =
+            (take(&mut header.job), take(&mut header.progress), take(&mut header.held));
+        let sink = OutputState { sample, ..header.into_output(schema) };
+        Some(Checkpoint { job, progress, events, bulk: Vec::new(), sink, held })
     }
 }

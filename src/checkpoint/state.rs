@@ -1,5 +1,6 @@
 //! What a running job saves and restores.
 
+use super::bulk::Bulk;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -21,6 +22,8 @@ pub struct Checkpoint {
     pub job: BTreeMap<String, String>,
     pub progress: Progress,
     pub events: Vec<Event>,
+    /// Further events, by query. A checkpoint that has been read has none.
+    pub bulk: Vec<(QueryId, Box<Bulk>)>,
     pub sink: OutputState,
     pub held: Vec<Held>,
 }
@@ -54,6 +57,15 @@ pub struct Progress {
     pub tumbles_in_zone: bool,
     #[serde(default)]
     pub queries: Option<QueryProgress>,
+    /// Where a replay of the history can begin, oldest first.
+    #[serde(default)]
+    pub marks: Vec<PartitionProgress>,
+    /// Whether the job goes back to a `--rebuild=partial`, and so lacks rows for good.
+    #[serde(default)]
+    pub is_partial: bool,
+    /// In a job that is being rebuilt: what `closed` was in the old job, if both have the same ticks.
+    #[serde(skip)]
+    pub closed_before: Option<Tick>,
 }
 
 impl Progress {

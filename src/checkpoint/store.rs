@@ -1,27 +1,26 @@
 //! The checkpoint directory.
 //!
-//! A file is the magic line, the format version (u32), the CRC-32 of the rest (u32), and the
-//! records of that version. Earlier versions are migrated as they are read.
+//! The file `checkpoint` is the magic line, the format version (u32), the CRC-32 of the rest (u32), and the
+//! [records](super::records) of that version. From format 4 on, most rows lie in
+//! [other files](super::segments). Earlier versions are migrated as they are read.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::records::Reading;
-use super::records::{Records, write_records};
-use super::state::{Checkpoint, QueryProgress};
-use super::{v1, v2};
-use crate::model::Spelling;
+use super::records::{Header, Records, RowRecord, StoredRows, write_rows};
+use super::segments::{self, Segments};
+use super::state::Checkpoint;
+use super::{v1, v2, v3};
 use crate::model::{Error, ErrorKind};
-
 use crate::query::schema::Schema;
 use crate::sink::file::{private, sync_entry};
+use crate::source::history::History;
 use crate::source::layout::Layout;
 
 const MAGIC: &[u8] = b"skystream checkpoint\n";
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const PREFIX_BYTES: usize = MAGIC.len() + 8;
 
 /// A checkpoint directory, locked against other processes for as long as this exists.
@@ -34,6 +33,8 @@ pub struct Store {
 pub struct CheckpointWriter {
     directory: PathBuf,
     schema: Arc<Schema>,
+    segments: Segments,
+    history: Arc<History>,
 }
 
 fn refusal(message: String) -> Error {
@@ -68,89 +69,92 @@ impl Store {
         directory.join("checkpoint").exists()
     }
 
-    /// The last checkpoint, if there is one. `differs` is given its job and the layouts of its inputs,
-    /// and says how that job differs from the present one.
-    pub fn load(
-        &self,
-        (schema, spelling, reading): (&Schema, &Spelling, Reading),
-        differs: impl FnOnce(&BTreeMap<String, String>, &[Layout]) -> Option<String>,
-    ) -> Result<Option<Checkpoint>, Error> {
-        let path = self.directory.join("checkpoint");
-        let (file, directory) = (path.display(), self.directory.display());
-        let refuse =
-            |cause: &str| refusal(format!("{file} {cause}; to start again, delete {directory}"));
-        let unreadable = |error| refuse(&format!("cannot be read: {error}"));
-        let (prefix, found, mut body) = match open_checkpoint(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            opened => opened.map_err(unreadable)?,
-        };
-        let numbers = prefix.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk::<8>);
-        let numbers = numbers.ok_or_else(|| refuse("is damaged, or is no checkpoint"))?;
-        let [version, checksum] =
-            [0, 1].map(|word| u32::from_le_bytes(numbers.as_chunks().0[word]));
-        let records = match version {
-            1..=VERSION if checksum != found => None,
-            1 => {
-                let mut bytes = Vec::new();
-                body.read_to_end(&mut bytes).map_err(unreadable)?;
-                v1::migrate(&bytes, schema).map(Records::from)
-            }
-            2 => Records::read(body).map(|old| v2::migrate(old, schema.entities.is_some())),
-            VERSION => Records::read(body),
-            _ => {
-                return Err(refuse(&format!(
-                    "is damaged, or comes from a later skystream: it has format {version}, and this one reads up to format {VERSION}"
-                )));
-            }
-        };
-        let records =
-            records.ok_or_else(|| refuse("is damaged: its checksum or content is wrong"))?;
-        if let Some(difference) = differs(&records.header.job, &records.header.layouts) {
+    pub fn writer(&self, schema: Arc<Schema>, history: Arc<History>) -> CheckpointWriter {
+        let segments = Segments::new(&self.directory);
+        CheckpointWriter { directory: self.directory.clone(), schema, segments, history }
+    }
+}
+
+/// The error for a checkpoint in `directory` that cannot be used, for some `cause`.
+pub fn unusable(directory: &Path, cause: &str) -> Error {
+    let file = directory.join("checkpoint");
+    refusal(format!("{} {cause}; to start again, delete {}", file.display(), directory.display()))
+}
+
+/// The last checkpoint in `directory`, if there is one, in the present format. Format 1 needs the job's `schema`.
+pub fn read(directory: &Path, schema: &Schema) -> Result<Option<Records<StoredRows>>, Error> {
+    let refuse = |cause: &str| unusable(directory, cause);
+    let unreadable = |error| refuse(&format!("cannot be read: {error}"));
+    let (prefix, found, mut body) = match open_checkpoint(&directory.join("checkpoint")) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        opened => opened.map_err(unreadable)?,
+    };
+    let numbers = prefix.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk::<8>);
+    let numbers = numbers.ok_or_else(|| refuse("is damaged, or is no checkpoint"))?;
+    let [version, checksum] = [0, 1].map(|word| u32::from_le_bytes(numbers.as_chunks().0[word]));
+    let records = match version {
+        1..=VERSION if checksum != found => None,
+        1 => {
+            let mut bytes = Vec::new();
+            body.read_to_end(&mut bytes).map_err(unreadable)?;
+            v1::migrate(&bytes, schema).map(Records::from).map(v3::migrate)
+        }
+        2 => Records::read(body).map(v2::migrate).map(v3::migrate),
+        3 => Records::read(body).map(v3::migrate),
+        VERSION => Records::read(body),
+        _ => {
             return Err(refuse(&format!(
-                "belongs to another job: {difference}; to go on, run the job as it was"
+                "is damaged, or comes from a later skystream: it has format {version}, and this one reads up to format {VERSION}"
             )));
         }
-        let checkpoint = records.restore(schema, spelling, reading);
-        checkpoint.map(Some).ok_or_else(|| refuse("is damaged: its rows do not fit its job"))
-    }
-
-    pub fn writer(&self, schema: Arc<Schema>) -> CheckpointWriter {
-        CheckpointWriter { directory: self.directory.clone(), schema }
-    }
+    };
+    let Records { mut header, rows } =
+        records.ok_or_else(|| refuse("is damaged: its checksum or content is wrong"))?;
+    let rows =
+        Box::new(segments::read(directory, std::mem::take(&mut header.segments)).chain(rows));
+    Ok(Some(Records { header, rows }))
 }
 
 impl CheckpointWriter {
     /// Replaces the last checkpoint, all at once or not at all.
-    pub fn save(&self, checkpoint: Checkpoint) -> Result<(), Error> {
-        let draft = self.directory.join("checkpoint.new");
-        let write = || -> io::Result<()> {
-            // One that a crash has left may be open to others.
-            if draft.is_file() {
-                fs::remove_file(&draft)?;
-            }
-            let mut file = private().open(&draft)?;
-            file.seek(SeekFrom::Start(PREFIX_BYTES as u64))?;
-            let mut body = BufWriter::with_capacity(1 << 16, Checksummed::new(&file));
-            write_records(checkpoint, &self.schema, &mut body)?;
-            let checksum = body.into_inner()?.checksum.finalize();
-            file.rewind()?;
-            file.write_all(&[MAGIC, &VERSION.to_le_bytes(), &checksum.to_le_bytes()].concat())?;
-            file.sync_all()?;
-            fs::rename(&draft, self.directory.join("checkpoint"))?;
-            sync_entry(&draft)
-        };
-        write().map_err(|error| {
+    pub fn save(&mut self, checkpoint: Checkpoint) -> Result<(), Error> {
+        let (draft, progress) = (self.directory.join("checkpoint.new"), &checkpoint.progress);
+        let needed_from = progress.marks.first().unwrap_or(&progress.partitions[0]).position.kept;
+        self.write(checkpoint, &draft).map_err(|error| {
             let _ = fs::remove_file(&draft);
             Error::io(format!("cannot write a checkpoint in {}: {error}; the last one is intact, so mend that and run the same command", self.directory.display()))
-        })
+        })?;
+        self.segments.sweep();
+        self.history.trim(needed_from);
+        Ok(())
     }
-}
 
-/// The job and the queries of the checkpoint in `directory`. What is wrong with it shows when it is loaded.
-pub fn saved_queries(directory: &Path) -> Option<(BTreeMap<String, String>, QueryProgress)> {
-    let (_, _, body) = open_checkpoint(&directory.join("checkpoint")).ok()?;
-    let header = Records::read(body)?.header;
-    Some((header.job, header.progress.queries?))
+    fn write(&mut self, mut checkpoint: Checkpoint, draft: &Path) -> io::Result<()> {
+        self.history.sync()?;
+        let (mut events, sample) =
+            (std::mem::take(&mut checkpoint.events), std::mem::take(&mut checkpoint.sink.sample));
+        checkpoint.bulk.drain(..).for_each(|(query, bulk)| bulk.unpack(query, &mut events));
+        let layouts = Vec::from_iter(checkpoint.sink.layouts.iter().map(Layout::id));
+        let (segments, left) = self.segments.store(&events, &layouts)?;
+        let header = Header { segments, ..Header::of(checkpoint, &self.schema) };
+        let rows = left.into_iter().map(|event| RowRecord::of_event(event, &layouts));
+        let rows = rows.chain(sample.iter().map(|row| RowRecord::of(row, &layouts)));
+        // One that a crash has left may be open to others.
+        if draft.is_file() {
+            fs::remove_file(draft)?;
+        }
+        let mut file = private().open(draft)?;
+        file.seek(SeekFrom::Start(PREFIX_BYTES as u64))?;
+        let mut body = BufWriter::with_capacity(1 << 16, Checksummed::new(&file));
+        ciborium::into_writer(&header, &mut body).map_err(io::Error::other)?;
+        write_rows(rows, &mut body)?;
+        let checksum = body.into_inner()?.checksum.finalize();
+        file.rewind()?;
+        file.write_all(&[MAGIC, &VERSION.to_le_bytes(), &checksum.to_le_bytes()].concat())?;
+        file.sync_all()?;
+        fs::rename(draft, self.directory.join("checkpoint"))?;
+        sync_entry(draft)
+    }
 }
 
 /// Makes a directory for its owner alone, and any above it, so that they outlast a power cut.

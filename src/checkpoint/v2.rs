@@ -1,4 +1,4 @@
-//! Checkpoint format 2, which differs from the present one only where an input is typed.
+//! Checkpoint format 2, which differs from format 3 only where an input is typed.
 //!
 //! Its rows of Parquet and of a program's tables are JSON. Its position in a Parquet file counts the
 //! bytes of blocks that are no longer made, so the job goes on after its number of rows instead.
@@ -12,10 +12,8 @@ use crate::source::members::{member_text, members};
 use crate::source::typed::cell::Cell;
 use crate::source::typed::record;
 
-pub fn migrate(
-    Records { mut header, rows }: Records<StoredRows>,
-    has_entities: bool,
-) -> Records<StoredRows> {
+pub fn migrate(Records { mut header, rows }: Records<StoredRows>) -> Records<StoredRows> {
+    let has_entities = header.job.contains_key("per");
     let is_typed: Vec<bool> =
         header.layouts.iter().map(|layout| matches!(layout, Layout::Typed(_))).collect();
     for partition in header.progress.partitions.iter_mut().filter(|_| is_typed.contains(&true)) {

@@ -3,6 +3,7 @@
 mod commands;
 mod generate;
 mod log;
+mod memory;
 mod signals;
 
 use std::ffi::OsString;
@@ -17,7 +18,7 @@ use crate::jobs::BUNDLED;
 use crate::jobs::job::Job;
 use crate::jobs::options::Command;
 use crate::jobs::run::Host;
-use crate::model::Error;
+use crate::model::{Error, cores};
 use crate::net::secrets::{hide, hide_in};
 use log::print;
 use signals::SIGNALLED;
@@ -118,6 +119,7 @@ fn run(matches: &ArgMatches, arguments: &[OsString], given: &[String]) -> Result
         ));
     }
 
+    memory::watch(job.limits(), job.runtime.workers.unwrap_or_else(cores));
     let run = job.run_on(&host);
     let status = match &run.outcome {
         Ok(()) if run.summary.as_ref().is_some_and(|summary| summary.lost() > 0) => LOST,

@@ -18,7 +18,7 @@ use super::spread::Spread;
 use crate::model::{Number, Score, Spelling, Tick, Type, Value};
 
 /// What to make of an entity's values.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Reduction {
     Count,
     Sum,

@@ -3,11 +3,15 @@
 //! Entities live in columns, by a dense number: their slot. Rows wait, and then live, in runs that are
 //! sorted by when they join or expire, so that time passes by moving along a few arrays.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
 
 use super::accumulator::{Accumulator, Aggregated, Reduction};
 use super::key_table::KeyTable;
 use super::partials::{NamedPartials, Part, Partials};
+use crate::model::TextCells;
 use crate::model::{EARLIEST, NEVER, Tick};
 
 /// What the tables hold for an entity, and for each aggregate of it.
@@ -18,13 +22,15 @@ const AGGREGATE_BYTES: usize = 200;
 const MIN_SWEEP: usize = 1024;
 /// The most parts in a run of live ones, which is freed only as a whole.
 const RUN: usize = 2048;
+/// The most parts in a run where parts can be replaced. Such runs never overlap, like the leaves of a B-tree.
+const LEAF: usize = 64;
 
 #[derive(Default)]
 struct Entity {
     /// The number of its last live part, and when that expires.
     last: (u64, Tick),
-    /// The same of the earlier ones that may outlive it.
-    earlier: BTreeMap<u64, Tick>,
+    /// The numbers of the earlier parts that may outlive the last.
+    earlier: BTreeSet<u64>,
     /// The numbers of its parts that wait, and of those that are live.
     waiting: u32,
     live: u64,
@@ -32,6 +38,16 @@ struct Entity {
     is_watched: bool,
     /// Its number at the last report, if it was live then.
     reported: Option<u64>,
+}
+
+/// The parts of all entities, copied in bulk so that a checkpoint does not hold the job up.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SavedParts {
+    pub reductions: Vec<Reduction>,
+    /// By slot: the key and the id of each entity.
+    pub names: TextCells,
+    pub live: Vec<Partials>,
+    pub waiting: Vec<Partials>,
 }
 
 /// How a job's rows stop being live.
@@ -55,13 +71,15 @@ pub struct Aggregates {
     accumulators: Vec<Accumulator>,
     values: Vec<Aggregated>,
     changed: Vec<u32>,
-    /// Runs by the tick, number and slot of their first part. A part that can be replaced has its own.
+    /// Runs by the tick, number and slot of their first part.
     waiting: BTreeMap<(Tick, u64, u32), Partials>,
     live: BTreeMap<(Tick, u64, u32), Partials>,
     /// The live run that still grows.
     open: Partials,
     /// The number of entities that were live at the last report.
     reported: usize,
+    /// By its number and slot: when each live part of a watched entity has joined.
+    joined: BTreeMap<(u64, u32), Tick>,
     /// The parts of watched entities that have left, each with when it did.
     pub departures: Vec<(Part, Tick)>,
     sweep_at: usize,
@@ -95,9 +113,9 @@ impl Aggregates {
             slot
         });
         let run = run.sorted(width);
-        if let Some(first) = run.front() {
+        if let Some(first) = run.next_join() {
             self.bytes += run.bytes();
-            self.waiting.insert((first.joins, first.n, first.slot), run);
+            self.waiting.insert(first, run);
         }
     }
 
@@ -116,11 +134,14 @@ impl Aggregates {
     pub fn join(&mut self, now: Tick) {
         while let Some(entry) = self.waiting.first_entry().filter(|entry| entry.key().0 <= now) {
             let mut run = entry.remove();
-            let due = run.parts[run.taken..].partition_point(|part| part.joins <= now);
+            let due = run.joins[run.taken..].partition_point(|&joins| joins <= now);
             for at in run.taken..run.taken + due {
                 let part = run.parts[at];
                 let entity = &mut self.entities[part.slot as usize];
                 entity.waiting -= 1;
+                if entity.is_watched && self.leaving != Leaving::Together {
+                    self.joined.insert((part.n, part.slot), run.joins[at]);
+                }
                 if part.expires > now || entity.is_watched {
                     entity.enter(part, self.leaving);
                     self.apply(&run, at, 1);
@@ -128,8 +149,8 @@ impl Aggregates {
                 }
             }
             run.taken += due;
-            match run.front() {
-                Some(next) => _ = self.waiting.insert((next.joins, next.n, next.slot), run),
+            match run.next_join() {
+                Some(next) => _ = self.waiting.insert(next, run),
                 None => self.bytes -= run.bytes(),
             }
         }
@@ -141,9 +162,10 @@ impl Aggregates {
         if self.leaving == Leaving::Together {
             return;
         }
-        let goes_on = |last: &Part| {
-            self.leaving == Leaving::ByExpiry && last.expires <= run.parts[at].expires
-        };
+        if self.leaving == Leaving::AtAnyTime {
+            return self.keep_in_leaf(run, at);
+        }
+        let goes_on = |last: &Part| last.expires <= run.parts[at].expires;
         if self.open.parts.len() == RUN || !self.open.parts.last().is_none_or(goes_on) {
             self.close();
         }
@@ -152,23 +174,51 @@ impl Aggregates {
 
     fn close(&mut self) {
         let room = if self.open.parts.len() == RUN { RUN } else { 1 };
-        let run =
-            std::mem::replace(&mut self.open, Partials::with_capacity(room, self.reductions.len()));
+        let next = Partials::with_capacity(room, self.reductions.len());
+        let run = std::mem::replace(&mut self.open, next);
+        self.add_live(run);
+    }
+
+    fn add_live(&mut self, run: Partials) {
         if let Some(first) = run.front() {
             self.bytes += run.bytes();
-            self.live.insert((first.expires, first.n, first.slot), run);
+            self.live.insert(first.order(), run);
         }
     }
 
-    /// Takes out, `at` a tick, the live part of an entity that has this number and expiry.
-    pub fn replace(&mut self, [key, id]: [&[u8]; 2], (n, expires): (u64, Tick), at: Tick) {
-        if self.open.front().is_some() {
-            self.close();
+    fn keep_in_leaf(&mut self, run: &Partials, at: usize) {
+        let (order, width) = (run.parts[at].order(), self.reductions.len());
+        let takes_it = |leaf: &Partials| {
+            leaf.parts.len() < LEAF || leaf.parts.last().is_some_and(|last| last.order() > order)
+        };
+        let before = self.live.range_mut(..=order).next_back();
+        let Some((&first, leaf)) = before.filter(|(_, leaf)| takes_it(leaf)) else {
+            return self.add_live(run.slice(at..at + 1, width));
+        };
+        self.bytes -= leaf.bytes();
+        leaf.insert(run, at, width);
+        if leaf.parts.len() <= LEAF {
+            self.bytes += leaf.bytes();
+        } else if let Some(leaf) = self.live.remove(&first) {
+            let middle = leaf.taken.midpoint(leaf.parts.len());
+            self.add_live(leaf.slice(leaf.taken..middle, width));
+            self.add_live(leaf.slice(middle..leaf.parts.len(), width));
         }
-        let Some(slot) = self.table.find([key, id]) else { return };
-        if let Some(run) = self.live.remove(&(expires, n, slot)) {
-            self.leave(&run, 0, at);
-            self.bytes -= run.bytes();
+    }
+
+    /// Takes out, `at` a tick, the live parts that have one of these `numbers` and this expiry.
+    pub fn replace(&mut self, numbers: RangeInclusive<u64>, expires: Tick, at: Tick) {
+        let wanted = (expires, *numbers.start(), 0)..=(expires, *numbers.end(), u32::MAX);
+        while let Some((&first, leaf)) = self.live.range(..=wanted.end()).next_back() {
+            let position = leaf.parts.partition_point(|part| part.order() <= *wanted.end()) - 1;
+            if !wanted.contains(&leaf.parts[position].order()) {
+                return;
+            }
+            let Some(mut leaf) = self.live.remove(&first) else { return };
+            self.leave(&leaf, position, at);
+            self.bytes -= leaf.bytes();
+            leaf.remove(position, self.reductions.len());
+            self.add_live(leaf);
         }
     }
 
@@ -199,14 +249,13 @@ impl Aggregates {
         let part = run.parts[at];
         let entity = &mut self.entities[part.slot as usize];
         entity.live -= 1;
-        if !entity.earlier.is_empty()
-            && entity.earlier.remove(&part.n).is_none()
-            && entity.last.0 == part.n
+        if !entity.earlier.is_empty() && !entity.earlier.remove(&part.n) && entity.last.0 == part.n
         {
-            entity.last = entity.earlier.pop_last().unwrap_or_default();
+            // Its expiry is not known, which `EARLIEST` stands for.
+            entity.last = (entity.earlier.pop_last().unwrap_or_default(), EARLIEST);
         }
         // A row that is replaced as it joins was never live.
-        if entity.is_watched && tick > part.joins {
+        if entity.is_watched && self.joined.remove(&(part.n, part.slot)) < Some(tick) {
             self.departures.push((part, tick));
         }
         self.apply(run, at, -1);
@@ -315,28 +364,25 @@ impl Aggregates {
         &self.table
     }
 
-    /// Gives `save` all that rebuilds the state: whether a part is live, and its partials. Where parts leave
-    /// together, at `end`, there is one for each entity.
-    pub fn save(&self, end: Tick, mut save: impl FnMut(bool, Part, &[Vec<u8>])) {
-        let width = self.reductions.len();
-        let live = self.live.values().chain([&self.open]).map(|run| (true, run));
-        for (is_live, run) in live.chain(self.waiting.values().map(|run| (false, run))) {
-            for at in run.taken..run.parts.len() {
-                let shares = run.shares(at, width).zip(&self.reductions);
-                let partials = shares.map(|(share, &reduction)| share.to_partial(reduction));
-                save(is_live, run.parts[at], &Vec::from_iter(partials));
+    /// A copy of all that rebuilds the state. Where parts leave together, at `end`, there is one for each entity.
+    pub fn save(&self, end: Tick) -> SavedParts {
+        let (width, mut names) = (self.reductions.len(), TextCells::new(2));
+        let mut totals = Partials::default();
+        for (entity, slot) in self.entities.iter().zip(0..) {
+            self.table.key(slot).iter().for_each(|name| names.push(|out| out.extend(*name)));
+            if self.leaving == Leaving::Together && entity.live > 0 {
+                totals.parts.push(Part { expires: end, n: entity.last.0, slot });
+                let accumulators = self.accumulators[slot as usize * width..].iter();
+                for (accumulator, &reduction) in accumulators.zip(&self.reductions) {
+                    totals.push_partial(|out| accumulator.write_partial(reduction, out));
+                }
             }
         }
-        let partial = |(accumulator, &reduction): (&Accumulator, &Reduction)| {
-            let mut partial = Vec::new();
-            accumulator.write_partial(reduction, &mut partial);
-            partial
-        };
-        let entities = self.entities.iter().filter(|_| self.leaving == Leaving::Together);
-        for (slot, entity) in entities.enumerate().filter(|(_, entity)| entity.live > 0) {
-            let totals = self.accumulators[slot * width..].iter().zip(&self.reductions);
-            let part = Part { joins: EARLIEST, expires: end, n: entity.last.0, slot: slot as u32 };
-            save(true, part, &Vec::from_iter(totals.map(partial)));
+        SavedParts {
+            reductions: self.reductions.clone(),
+            names,
+            live: self.live.values().cloned().chain([self.open.clone(), totals]).collect(),
+            waiting: self.waiting.values().cloned().collect(),
         }
     }
 }
@@ -353,9 +399,9 @@ impl Entity {
         let earlier =
             if own.0 > self.last.0 { std::mem::replace(&mut self.last, own) } else { own };
         // Unless parts can be replaced, one that a later one outlives is never the last.
-        if leaving == Leaving::AtAnyTime || leaving == Leaving::ByExpiry && earlier.1 > self.last.1
-        {
-            self.earlier.insert(earlier.0, earlier.1);
+        let may_outlive = earlier.1 > self.last.1 || earlier.1 == EARLIEST;
+        if leaving == Leaving::AtAnyTime || leaving == Leaving::ByExpiry && may_outlive {
+            self.earlier.insert(earlier.0);
         }
     }
 }

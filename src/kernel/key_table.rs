@@ -9,12 +9,16 @@ use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use smallvec::SmallVec;
 
 use crate::model::prefetch;
 
 /// How many keys are best looked up at a time.
 pub const LOOKAHEAD: usize = 64;
+/// A key of up to so many bytes is held in its entry, and a longer one in a page of up to so many bytes.
+const SHORT: usize = 16;
+const PAGE: usize = 64 << 10;
+/// From so many slots on, the table grows eightfold.
+const LARGE: usize = 1 << 14;
 
 pub struct KeyTable<V = (), const PARTS: usize = 1> {
     /// Each slot with its key's hash, so that the table can grow without visiting the keys.
@@ -22,12 +26,55 @@ pub struct KeyTable<V = (), const PARTS: usize = 1> {
     hasher: RandomState,
     entries: Vec<Option<Entry<V, PARTS>>>,
     free: Vec<u32>,
-    key_bytes: usize,
+    long_keys: LongKeys,
+}
+
+/// The keys that do not fit into their entries, one after another in pages.
+#[derive(Default)]
+struct LongKeys {
+    pages: Vec<Vec<u8>>,
+    /// The bytes in all pages, and how many of them belong to keys that have been removed.
+    bytes: usize,
+    garbage: usize,
+}
+
+impl LongKeys {
+    /// Returns what an entry holds of a `key`: the key itself, or its page and its offset there.
+    fn store(&mut self, key: &[&[u8]]) -> [u8; SHORT] {
+        let (length, mut held) = (key.iter().map(|part| part.len()).sum::<usize>(), [0; SHORT]);
+        if length <= SHORT {
+            held.iter_mut().zip(key.iter().copied().flatten()).for_each(|(to, from)| *to = *from);
+            return held;
+        }
+        if self.pages.last().is_none_or(|page| page.len() + length > page.capacity()) {
+            self.pages.push(Vec::with_capacity(self.bytes.min(PAGE).max(length)));
+        }
+        let number = self.pages.len() - 1;
+        let page = &mut self.pages[number];
+        held = bytemuck::cast([number as u64, page.len() as u64]);
+        key.iter().for_each(|part| page.extend_from_slice(part));
+        self.bytes += length;
+        held
+    }
+
+    /// The parts of the key that an entry has `held`.
+    #[inline(always)]
+    fn key<'a, const PARTS: usize>(
+        &'a self,
+        held: &'a [u8; SHORT],
+        ends: [u32; PARTS],
+    ) -> [&'a [u8]; PARTS] {
+        if ends[PARTS - 1] as usize <= SHORT {
+            return split(held, ends);
+        }
+        let [page, offset]: [u64; 2] = bytemuck::cast(*held);
+        split(&self.pages[page as usize][offset as usize..], ends)
+    }
 }
 
 struct Entry<V, const PARTS: usize> {
-    /// The parts of the key, one after another, and where each part ends.
-    bytes: SmallVec<[u8; 16]>,
+    /// What [`LongKeys::store`] has made of the key, and where each of the key's parts ends.
+    held: [u8; SHORT],
     ends: [u32; PARTS],
     value: V,
 }
@@ -60,8 +107,8 @@ fn widened(hash: u32) -> u64 {
 
 impl<V, const PARTS: usize> Default for KeyTable<V, PARTS> {
     fn default() -> Self {
-        let (by_hash, hasher, entries, free) = Default::default();
-        KeyTable { by_hash, hasher, entries, free, key_bytes: 0 }
+        let (by_hash, hasher, entries, free, long_keys) = Default::default();
+        KeyTable { by_hash, hasher, entries, free, long_keys }
     }
 }
 
@@ -72,7 +119,8 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
 
     /// The memory that the table takes, apart from what its values point to.
     pub fn bytes(&self) -> usize {
-        self.len() * (size_of::<Entry<V, PARTS>>() + 2 * size_of::<(u32, u32)>()) + self.key_bytes
+        self.len() * (size_of::<Entry<V, PARTS>>() + 2 * size_of::<(u32, u32)>())
+            + self.long_keys.bytes
     }
 
     #[inline(always)]
@@ -106,14 +154,17 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
     #[cold]
     fn add(&mut self, key: [&[u8]; PARTS], new: impl FnOnce(u32) -> V) -> u32 {
         let (slot, hash) = (self.free.pop().unwrap_or(self.entries.len() as u32), self.hash(key));
-        let mut bytes = SmallVec::new();
+        let (held, mut end) = (self.long_keys.store(&key), 0);
         let ends = key.map(|part| {
-            bytes.extend_from_slice(part);
-            bytes.len() as u32
+            end += part.len() as u32;
+            end
         });
-        self.key_bytes += bytes.len();
+        // Each move of a large table leaves its old place behind, while room that is not yet used costs nothing.
+        if self.entries.len() >= LARGE && self.entries.len() == self.entries.capacity() {
+            self.entries.reserve_exact(7 * self.entries.len());
+        }
         *super::vectors::slot(&mut self.entries, slot) =
-            Some(Entry { bytes, ends, value: new(slot) });
+            Some(Entry { held, ends, value: new(slot) });
         self.by_hash.insert_unique(widened(hash), (slot, hash), |&(_, hash)| widened(hash));
         slot
     }
@@ -145,7 +196,7 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
         let touch = |&slot: &u32| {
             self.entries[slot as usize]
                 .as_ref()
-                .map_or(0, |entry| entry.bytes.len() ^ entry.ends[0] as usize)
+                .map_or(0, |entry| u32::from(entry.held[0]) ^ entry.ends[0])
         };
         prefetch(slots[..count].iter().flatten().map(touch));
         for (slot, &key) in slots.iter_mut().zip(&keys[..count]) {
@@ -163,14 +214,14 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
     pub fn key(&self, slot: u32) -> [&[u8]; PARTS] {
         self.entries[slot as usize]
             .as_ref()
-            .map_or([&[]; PARTS], |entry| split(&entry.bytes, entry.ends))
+            .map_or([&[]; PARTS], |entry| self.long_keys.key(&entry.held, entry.ends))
     }
 
     /// The key and the value in a slot, unless the slot is free.
     #[inline(always)]
     pub fn entry(&mut self, slot: u32) -> Option<([&[u8]; PARTS], &mut V)> {
-        let Entry { bytes, ends, value } = self.entries.get_mut(slot as usize)?.as_mut()?;
-        Some((split(bytes, *ends), value))
+        let Entry { held, ends, value } = self.entries.get_mut(slot as usize)?.as_mut()?;
+        Some((self.long_keys.key(held, *ends), value))
     }
 
     /// The value in a slot that is in use.
@@ -181,10 +232,8 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
 
     /// Every key with its value, in the order of their slots.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = ([&[u8]; PARTS], &mut V)> {
-        self.entries
-            .iter_mut()
-            .flatten()
-            .map(|Entry { bytes, ends, value }| (split(bytes, *ends), value))
+        let entries = self.entries.iter_mut().flatten();
+        entries.map(|Entry { held, ends, value }| (self.long_keys.key(held, *ends), value))
     }
 
     /// Frees a slot. Returns its value, unless it was free already.
@@ -192,7 +241,17 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
         let hash = widened(self.hash(self.key(slot)));
         self.by_hash.find_entry(hash, |&(other, _)| other == slot).ok()?.remove();
         let entry = self.entries[slot as usize].take()?;
-        self.key_bytes -= entry.bytes.len();
+        let length = entry.ends[PARTS - 1] as usize;
+        if length > SHORT {
+            self.long_keys.garbage += length;
+        }
+        // Copying visits every entry, so it waits for as much garbage as that is worth.
+        if self.long_keys.garbage > (self.long_keys.bytes / 2).max(8 * self.entries.len()) {
+            let old = std::mem::take(&mut self.long_keys);
+            for entry in self.entries.iter_mut().flatten() {
+                entry.held = self.long_keys.store(&old.key(&entry.held, entry.ends));
+            }
+        }
         self.free.push(slot);
         Some(entry.value)
     }

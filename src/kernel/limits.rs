@@ -6,6 +6,9 @@ use crate::model::{Error, grouped};
 
 const SMALLER: &str = "a smaller k or window, or coarser preferences (step, buckets)";
 
+/// Beside a smaller state than this, the program itself takes a good part of the memory.
+const SMALL_STATE: usize = 100_000_000;
+
 /// The steps after which a search for groups is given up: a few seconds' work.
 pub const MAX_STEPS: u64 = 400_000_000;
 
@@ -45,6 +48,22 @@ impl Limits {
             "the rows and changes that the result needs take more than --max-state ({limit}); use {smaller} \
              coarser preferences (step, buckets), or raise the limit"
         )))
+    }
+
+    /// The most memory that a whole process of so many `workers` may take.
+    pub fn promised_bytes(self, workers: usize) -> usize {
+        (self.max_bytes.max(SMALL_STATE) / 2)
+            .saturating_mul(3)
+            .saturating_add(16_000_000 * (2 + workers.clamp(2, 1000)))
+    }
+
+    /// The error for a process that is about to take more.
+    pub fn too_much_memory(self, workers: usize) -> Error {
+        let [limit, promise] = [self.max_bytes, self.promised_bytes(workers)]
+            .map(|bytes| ByteSize(bytes as u64).display().si());
+        Error::limit(format!(
+            "the job needs more than the {promise} of memory that --max-state ({limit}) allows a process; use a smaller window or result, fewer queries or smaller tables, or raise the limit"
+        ))
     }
 
     /// The error for too many groups; `finding` leads up to the limit.

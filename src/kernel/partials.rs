@@ -1,5 +1,7 @@
 //! Rows as `--per` needs them: an entity, a life, and a share of each aggregate, side by side in memory.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::accumulator::{Reduction, Share};
@@ -15,7 +17,6 @@ const RUN_BYTES: usize = 250;
 /// A row, or several that have been combined.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Part {
-    pub joins: Tick,
     pub expires: Tick,
     /// The number that it gives its entity.
     pub n: u64,
@@ -27,6 +28,8 @@ pub struct Part {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Partials {
     pub parts: Vec<Part>,
+    /// When each joins. Once the parts are live, this is empty.
+    pub joins: Vec<Tick>,
     /// So many have been taken.
     pub taken: usize,
     /// Part by part.
@@ -34,6 +37,14 @@ pub struct Partials {
     /// The partials among them, each after its length.
     #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
+}
+
+impl Part {
+    /// Live parts are kept in this order.
+    #[inline]
+    pub fn order(&self) -> (Tick, u64, u32) {
+        (self.expires, self.n, self.slot)
+    }
 }
 
 impl Partials {
@@ -51,8 +62,17 @@ impl Partials {
         self.parts.get(self.taken).copied()
     }
 
+    /// For parts that wait: the tick, the number and the slot of the next.
+    pub fn next_join(&self) -> Option<(Tick, u64, u32)> {
+        self.front().map(|part| (self.joins[self.taken], part.n, part.slot))
+    }
+
     pub fn bytes(&self) -> usize {
-        RUN_BYTES + size_of_val(&self.parts[..]) + size_of_val(&self.shares[..]) + self.bytes.len()
+        RUN_BYTES
+            + size_of_val(&self.parts[..])
+            + size_of_val(&self.joins[..])
+            + size_of_val(&self.shares[..])
+            + self.bytes.len()
     }
 
     /// Adds the next share of the last part: the value of one row.
@@ -98,7 +118,7 @@ impl Partials {
         })
     }
 
-    /// Adds a part of `other`.
+    /// Adds a part of `other`, as one that is live.
     #[inline(always)]
     pub fn copy(&mut self, other: &Partials, at: usize, width: usize) {
         self.parts.push(other.parts[at]);
@@ -111,14 +131,40 @@ impl Partials {
         }
     }
 
+    /// Adds a part of `other` in its place, where the parts are in their [`order`](Part::order).
+    pub fn insert(&mut self, other: &Partials, at: usize, width: usize) {
+        let order = other.parts[at].order();
+        let later = self.parts.iter().rev().take_while(|part| part.order() > order).count();
+        let place = self.parts.len() - later;
+        self.copy(other, at, width);
+        self.parts[place..].rotate_right(1);
+        self.shares[place * width..].rotate_right(width);
+    }
+
+    pub fn remove(&mut self, at: usize, width: usize) {
+        self.parts.remove(at);
+        self.shares.drain(at * width..(at + 1) * width);
+        if 2 * self.parts.len() < self.parts.capacity() {
+            *self = self.slice(self.taken..self.parts.len(), width);
+        }
+    }
+
+    /// A copy of some parts, without any spare room.
+    pub fn slice(&self, parts: Range<usize>, width: usize) -> Partials {
+        let mut slice = Partials::with_capacity(parts.len(), width);
+        parts.for_each(|at| slice.copy(self, at, width));
+        slice
+    }
+
     /// The same parts, in the order in which they join.
     pub fn sorted(self, width: usize) -> Partials {
-        if self.parts.is_sorted_by_key(|part| part.joins) {
+        if self.joins.is_sorted() {
             return self;
         }
         let (mut order, mut sorted) =
             (Vec::from_iter(0..self.parts.len()), Partials::with_capacity(self.parts.len(), width));
-        order.sort_by_key(|&at| self.parts[at].joins);
+        order.sort_by_key(|&at| self.joins[at]);
+        sorted.joins = order.iter().map(|&at| self.joins[at]).collect();
         order.into_iter().for_each(|at| sorted.copy(&self, at, width));
         sorted
     }
@@ -137,7 +183,10 @@ pub struct NamedPartials {
 impl NamedPartials {
     pub fn with_capacity(parts: usize, width: usize) -> NamedPartials {
         NamedPartials {
-            partials: Partials::with_capacity(parts, width),
+            partials: Partials {
+                joins: Vec::with_capacity(parts),
+                ..Partials::with_capacity(parts, width)
+            },
             names: Vec::with_capacity(8 * parts),
             lengths: Vec::with_capacity(parts),
         }
@@ -156,7 +205,8 @@ impl NamedPartials {
         }
         self.names.extend_from_slice(id);
         self.lengths.push([key.len() as u32, id.len() as u32]);
-        self.partials.parts.push(Part { joins, expires, n, slot: 0 });
+        self.partials.parts.push(Part { expires, n, slot: 0 });
+        self.partials.joins.push(joins);
         &mut self.partials
     }
 

@@ -140,6 +140,17 @@ pub struct Plan {
     pub limits: Limits,
 }
 
+impl Reach {
+    /// A reach that still covers this one after so many rows within it have left.
+    pub fn deeper(self, rows: u32) -> Reach {
+        match self {
+            Reach::Skyband(k) => Reach::Skyband(k.saturating_add(rows)),
+            Reach::Likely(k, threshold) => Reach::Likely(k + rows, threshold),
+            Reach::Layers(depth) => Reach::Layers(depth + rows),
+        }
+    }
+}
+
 impl Goal {
     /// The rows that nothing dominates.
     pub const SKYLINE: Goal = Goal::Skyband { k: 1, ties: Ties::All };
@@ -243,9 +254,10 @@ impl Plan {
             .filter(|reach| !matches!(reach, Reach::Layers(depth) if *depth > MAX_FILTER_DEPTH))
     }
 
-    /// Whether entities take their rows as columns. Rows that can be replaced must be kept one by one.
-    pub fn sums_columns(&self) -> bool {
-        self.has_entities && !self.has_latest_by
+    /// Whether the rows go to pools, which give each query the rows or the entities that may matter to it.
+    /// The table of `--latest-by` then holds only keys, and tells the pools which rows it has replaced.
+    pub fn has_pools(&self) -> bool {
+        self.has_entities || self.has_latest_by && self.is_frugal
     }
 
     /// Whether the survivors of a block share chunks. Rows that go straight into an index do not, since they leave it one by one.

@@ -9,13 +9,14 @@ use super::chunk::LayoutId;
 use super::clock::Tick;
 use super::column::Column;
 use super::counts::Counts;
+use super::envelope::Envelope;
 use super::error::{Error, Place};
 use super::problem::Cause;
 use super::spelling::cell::Spelling;
 use super::value::Type;
 
 /// What becomes of a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RowStatus {
     /// It takes part in the result.
@@ -66,6 +67,11 @@ pub trait InputCells: Cells + std::any::Any {
     fn source_table(&self, _row: usize) -> &[u8] {
         &[]
     }
+
+    /// The message that the row is from, if its input has messages.
+    fn envelope(&self, _row: usize) -> Option<&Envelope> {
+        None
+    }
 }
 
 /// Why a row cannot be read.
@@ -98,6 +104,8 @@ pub struct Batch {
     pub is_live: bool,
     /// Whether all its rows are known to pass the condition.
     pub all_pass: bool,
+    /// The number of each row, for rows that are read again and do not follow each other. Else it is empty.
+    pub numbers: Vec<u64>,
     pub counts: Counts,
     pub layout: LayoutId,
     /// Whether the rows are posts: they have a time without `--time`, and their ids are texts.
@@ -122,6 +130,7 @@ impl Batch {
             suspects: Vec::new(),
             is_live: false,
             all_pass: false,
+            numbers: Vec::new(),
             layout: LayoutId::default(),
             is_posts: false,
             lines: Vec::new(),

@@ -19,7 +19,7 @@ pub struct Event<R = Row> {
 }
 
 /// Checkpoints store these names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EventKind {
     /// It has been read, and waits for the tick at which it joins.

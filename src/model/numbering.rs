@@ -30,3 +30,8 @@ pub fn row_label(n: u64, partitioned: bool) -> String {
     let (partition, number) = split_number(n);
     if partitioned { format!("{partition}:{number}") } else { number.to_string() }
 }
+
+/// The numbers of all entities whose last row is `n`.
+pub fn entity_numbers(n: u64) -> std::ops::RangeInclusive<u64> {
+    entity_number(n)..=entity_number(n) + (MAX_ELEMENTS as u64 - 1)
+}

@@ -59,6 +59,12 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Whether it is about the record as a whole, so that any job would skip the row.
+    pub fn is_of_record(self) -> bool {
+        use Cause::{NotJson, NotObject, NotUtf8, StrayQuote, TooFewCells, TooManyCells};
+        matches!(self, NotJson | NotObject | NotUtf8 | StrayQuote | TooFewCells | TooManyCells)
+    }
+
     /// Whether such a row is sound, and only read wrongly, so that skipping it would lose it.
     pub fn is_misreading(self) -> bool {
         use Cause::*;

@@ -12,6 +12,7 @@ use triomphe::ThinArc;
 
 use super::chunk::{Chunk, Columns, Draft, Head, LayoutId};
 use super::clock::Tick;
+use super::envelope::Provenance;
 use super::prefetch::prefetch;
 use super::ranked::Ranked;
 use super::score::{Score, Vector};
@@ -255,6 +256,17 @@ impl Row {
         let (all, mut rest) = (self.texts(), self.texts());
         while next_part(all, &mut rest).is_some() {}
         std::iter::from_fn(move || next_part(all, &mut rest))
+    }
+
+    /// Where the row is from, if it is kept as history.
+    pub fn provenance(&self) -> Option<Provenance> {
+        Provenance::from_text(self.selected().last()?)
+    }
+
+    /// The same row with a query's `scores`, as it `joins` that query. It keeps so many of its `values`.
+    pub fn rescored(&self, scores: &[Score], joins: Tick, values: usize) -> Row {
+        let others = [self.key(), self.id(), &[]].into_iter().chain(self.values().take(values));
+        Draft { joins, ..self.draft(scores) }.with_texts(self.record(), others, self.selected())
     }
 
     /// The same row under another key, id and number.

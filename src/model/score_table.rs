@@ -177,6 +177,14 @@ impl ScoreTable {
         score_list(self.shared.layout.len(), |position| score(self.shared.layout[position]))
     }
 
+    /// A row's value in each column of distances.
+    pub fn aimed_values(&self, row: usize) -> impl Iterator<Item = Value<'_>> {
+        self.shared.columns.iter().filter_map(move |(column, _)| match column {
+            ScoreColumn::Distances(values, _) => Some(values.get(row).unwrap_or(Value::Missing)),
+            _ => None,
+        })
+    }
+
     /// The leading score of each dimension of `shape`, roughly.
     pub fn axes(&self, shape: &Shape) -> SmallVec<[Axis<'_>; 8]> {
         let axis = |column: usize| {

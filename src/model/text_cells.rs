@@ -6,7 +6,7 @@ use super::spelling::cell::Spelling;
 use super::value::Type;
 
 /// Rows of texts, by default in the usual spelling.
-#[derive(Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct TextCells {
     #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,

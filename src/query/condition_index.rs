@@ -8,8 +8,7 @@ use foldhash::HashMap;
 use super::evaluate::{Evaluator, is_plain_text};
 use super::expression::{EQUAL, Expr, Kind};
 use super::function::Function;
-use super::view::SharedBlock;
-use crate::model::{Batch, Score, Type, Value, Values, elements};
+use crate::model::{Score, Type, Value, Values, elements};
 
 /// Conditions are known by their positions.
 #[derive(Default)]
@@ -123,17 +122,21 @@ impl ConditionIndex {
         index
     }
 
-    /// The matches among `rows` of each indexed condition that has any.
-    pub fn find(&mut self, (block, whole): (&SharedBlock, &Batch), rows: &[u32]) -> Vec<Matches> {
-        let (mut hit, evaluator) = (Vec::new(), Evaluator::of(whole));
+    /// The matches among `rows` of each indexed condition that has any. A field `is_plain` if all its values are bare numbers.
+    pub fn find(
+        &mut self,
+        evaluator: Evaluator,
+        is_plain: impl Fn(usize) -> bool,
+        rows: &[u32],
+    ) -> Vec<Matches> {
+        let mut hit = Vec::new();
         let mut are_plain = Vec::new();
         for term in &self.terms {
             let values = evaluator.column(
                 &term.subject,
                 if term.test == Test::Number { Type::Number } else { Type::Text },
             );
-            let is_guarded =
-                term.guards.iter().all(|&field| block.column(field, Type::Number).is_plain());
+            let is_guarded = term.guards.iter().all(|&field| is_plain(field));
             are_plain.push(values.is_plain() && matches!(values.values, Values::Texts(..)));
             for &row in rows {
                 let mut meet = |conditions: Option<&Vec<u32>>| {

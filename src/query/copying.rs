@@ -5,52 +5,74 @@ use super::expression::{Expr, Operand};
 use super::scored::ScoredBatch;
 use crate::kernel::accumulator::Accumulator;
 use crate::kernel::partials::Partials;
-use crate::model::{
-    Cells, Draft, Packer, RowStatus, ScoreList, ScoreTable, TextCells, Tick, Value, entity_number,
-    prefetch,
-};
+use crate::model::{Decimal, Provenance};
+use crate::model::{Draft, Packer, RowStatus, ScoreList, ScoreTable, Value, prefetch};
+
+/// What is copied of a row.
+#[derive(Clone, Copy)]
+pub struct Copying {
+    pub texts: Texts,
+    /// Whether the copy has all that is needed to read the row again.
+    pub is_history: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Texts {
+    /// Only its `--latest-by` value.
+    LatestBy,
+    /// Its record, and the query's values only if they are not in the record.
+    Record,
+    /// Its record and the query's values.
+    Values,
+    /// The same, and then each value that an `around` or a `between` measures, so that any target can be aimed at.
+    Aims,
+}
+
+/// A text that reads as exactly this value, whatever the input's spelling is.
+fn exact_text(value: Value) -> Vec<u8> {
+    let mut text = Vec::new();
+    match value.decimal().map(Decimal::parts) {
+        Some((mantissa, exponent)) => text.extend(format!("{mantissa}e{exponent}").bytes()),
+        None => value.write(&mut text),
+    }
+    text
+}
 
 impl ScoredBatch {
-    /// Copies a row, with its number, its life and its scores in `table`. With `--per`, the copy is
-    /// only what must be taken back when the row is replaced: its entity, and its share of each aggregate.
+    /// Copies a row, with its `draft`'s number and life, and its scores in `table`.
     #[inline]
     pub fn pack(
         &self,
         row: usize,
-        (n, (joins, expires)): (u64, (Tick, Tick)),
-        (table, with_values): (&ScoreTable, bool),
+        draft: Draft,
+        table: &ScoreTable,
+        copying: Copying,
         packer: &mut Packer,
     ) {
         let (cells, is_ranked) = (&self.batch.cells, self.statuses[row] == RowStatus::Ranked);
         let time = self.times.get(row).copied().flatten().unwrap_or_default();
-        let draft = Draft { n, time, joins, expires, ..Draft::BLANK };
-        let identity = [self.key(row), self.id(row), self.latest_by(row)];
-        let identity = identity.iter().copied();
-        if let Some(entities) = &self.schema.entities {
-            let mut partials = TextCells::new(entities.aggregates.len());
-            let columns = self.values.iter().flatten();
-            for (aggregate, values) in entities.aggregates.iter().zip(columns) {
-                let value = values.get(row).unwrap_or(Value::Missing);
-                partials.push(|out| aggregate.reduction.write_partial(value, (time, n), out));
-            }
-            let scores = if is_ranked { &[PARTIAL][..] } else { &[] };
-            let draft = Draft { n: entity_number(n), scores, ..draft };
-            let values =
-                (0..entities.aggregates.len()).map(|aggregate| partials.text(0, aggregate));
-            return packer.push(&draft, &[], identity.map(|text| text as &[u8]).chain(values), []);
+        let draft = Draft { time, layout: self.batch.layout, ..draft };
+        let provenance = copying.is_history.then(|| self.provenance(row));
+        let provenance = provenance.as_deref();
+        if copying.texts == Texts::LatestBy {
+            let draft = Draft { scores: if is_ranked { &[PARTIAL] } else { &[] }, ..draft };
+            let record = if copying.is_history { cells.record(row) } else { &[] };
+            return packer.push(&draft, record, [&[], &[], self.latest_by(row)], provenance);
         }
         let scores = if is_ranked { table.vector(row) } else { ScoreList::new() };
-        let (probability, layout) = (table.probability(row), self.batch.layout);
-        let draft = Draft { scores: &scores, probability, layout, ..draft };
-        // A value that is in the record need not be kept beside it, unless it is asked for by itself.
-        let operands = self.schema.query.operands.iter();
-        let is_in_record = self.values.iter().all(Option::is_none);
+        let draft = Draft { scores: &scores, probability: table.probability(row), ..draft };
+        let identity = [self.key(row), self.id(row), self.latest_by(row)];
+        let identity = identity.iter().map(|text| *text as &[u8]);
         let is_ambiguous = |field: usize| self.schema.fields.mentions[field].is_ambiguous;
         let selected = self.schema.selection.texts(&self.batch, row, is_ambiguous);
+        let selected = selected.map(|text| text as &[u8]).chain(provenance);
         // Under `each(…)`, every key would get a copy of a record that is never written.
         let is_unwritten = !self.schema.selection.items.is_empty() && self.schema.has_each().0;
-        let record = if is_unwritten { &[] } else { cells.record(row) };
-        if is_in_record && !with_values && self.schema.lookups.is_empty() {
+        let record = if is_unwritten && !copying.is_history { &[] } else { cells.record(row) };
+        // A value that is in the record need not be kept beside it, unless it is asked for by itself.
+        let operands = self.schema.query.operands.iter();
+        let is_in_record = self.values.iter().all(Option::is_none) && copying.texts != Texts::Aims;
+        if is_in_record && copying.texts == Texts::Record && self.schema.lookups.is_empty() {
             packer.push(&draft, record, identity, selected)
         } else if is_in_record {
             let field = |operand: &Operand| {
@@ -58,12 +80,23 @@ impl ScoredBatch {
             };
             packer.push(&draft, record, identity.chain(operands.map(field)), selected)
         } else {
-            let values =
-                Vec::from_iter((0..operands.len()).map(|operand| self.value_text(row, operand)));
-            let others =
-                identity.map(|text| text as &[u8]).chain(values.iter().map(|text| &**text));
+            let mut values = Vec::from_iter((0..operands.len()).map(|at| self.value_text(row, at)));
+            if copying.texts == Texts::Aims {
+                values.extend(table.aimed_values(row).map(|value| exact_text(value).into()));
+            }
+            let others = identity.chain(values.iter().map(|text| &**text));
             packer.push(&draft, record, others, selected.map(|text| text as &[u8]))
         }
+    }
+
+    fn provenance(&self, row: usize) -> Vec<u8> {
+        let cells = &self.batch.cells;
+        let provenance = Provenance {
+            is_retraction: cells.retractions().binary_search(&row).is_ok(),
+            envelope: cells.envelope(row).cloned(),
+            input: if self.batch.is_live { String::new() } else { cells.place(row).input },
+        };
+        provenance.to_text()
     }
 
     /// Adds a row's share of each aggregate to `partials`.

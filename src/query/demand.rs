@@ -197,6 +197,13 @@ impl Demand {
         })
     }
 
+    /// `_key` or `_topic`, if a message without a value retracts the row that has its own.
+    pub fn retracting_field(&self) -> Option<&'static str> {
+        [KEY_FIELD, TOPIC_FIELD]
+            .into_iter()
+            .find(|name| self.latest_by.is_some() && self.latest_by == self.field_named(name))
+    }
+
     pub fn field_named(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.name == name)
     }

@@ -12,6 +12,7 @@ use super::probability;
 use super::selected::{numeric, spelled};
 use crate::kernel::accumulator::{Aggregated, Reduction};
 use crate::kernel::aggregates::Aggregates;
+use crate::model::Target;
 use crate::model::{
     COMPUTED, Cells, Column, Datum, DecimalMark, Draft, Error, Holds, Number, Ranked, Row,
     RowStatus, Score, ScoreTable, Spelling, TextCells, Tick, Type, Unreadable, Value, Values,
@@ -33,20 +34,28 @@ pub struct Entities {
 pub struct EntityCells<'a> {
     aggregates: &'a Aggregates,
     slots: &'a [u32],
+    /// The position of each of the query's aggregates among those of its pool.
+    places: &'a [usize],
     texts: Vec<OnceCell<TextCells>>,
     spelling: Spelling,
 }
 
-impl EntityCells<'_> {
-    fn evaluator(&self) -> Evaluator<'_> {
+impl<'a> EntityCells<'a> {
+    pub fn new(aggregates: &'a Aggregates, slots: &'a [u32], places: &'a [usize]) -> Self {
+        let texts = places.iter().map(|_| OnceCell::new()).collect();
+        EntityCells { aggregates, slots, places, texts, spelling: Spelling::default() }
+    }
+
+    pub fn evaluator(&self) -> Evaluator<'_> {
         Evaluator { cells: self, rows: self.slots.len(), has: &[], units: None }
     }
 }
 
 impl Cells for EntityCells<'_> {
     fn column(&self, field: usize, wanted: Type) -> Column {
-        let (rows, value) =
-            (self.slots.len(), |row: usize| self.aggregates.value(self.slots[row], field));
+        let (rows, value) = (self.slots.len(), |row: usize| {
+            self.aggregates.value(self.slots[row], self.places[field])
+        });
         if wanted == Type::Number {
             let (mut floats, mut gaps) = (Vec::with_capacity(rows), Vec::new());
             for row in 0..rows {
@@ -65,6 +74,20 @@ impl Cells for EntityCells<'_> {
                 return column;
             }
         }
+        // Counts, above all, need not be written out to be read as decimals.
+        let whole = |row| match *value(row) {
+            Aggregated::Number(Number { nearest, remainder: 0 })
+                if f64::from(nearest as i32) == nearest =>
+            {
+                Some(nearest as i64)
+            }
+            _ => None,
+        };
+        if let Some(wholes) =
+            (wanted == Type::Decimal).then(|| (0..rows).map(whole).collect()).flatten()
+        {
+            return Column::new(Values::Integers(wholes));
+        }
         self.spelling.column(rows, (field, wanted), |row| self.text(row, field))
     }
 
@@ -72,7 +95,7 @@ impl Cells for EntityCells<'_> {
         let write = || {
             let mut texts = TextCells::new(1);
             self.slots.iter().for_each(|&slot| {
-                texts.push(|out| self.aggregates.value(slot, field).value().write(out))
+                texts.push(|out| self.aggregates.value(slot, self.places[field]).value().write(out))
             });
             texts
         };
@@ -124,11 +147,6 @@ impl Entities {
             })
         };
         self.aggregates.iter().map(argument).collect()
-    }
-
-    pub fn cells<'a>(&self, aggregates: &'a Aggregates, slots: &'a [u32]) -> EntityCells<'a> {
-        let texts = self.aggregates.iter().map(|_| OnceCell::new()).collect();
-        EntityCells { aggregates, slots, texts, spelling: Spelling::default() }
     }
 
     /// What `--having` and `--missing` make of each entity, and their scores.
@@ -191,9 +209,11 @@ impl Entities {
         &self,
         (query, missing): (&Query, Missing),
         cells: &EntityCells,
+        variant: &[(usize, Target)],
         tick: Tick,
     ) -> Result<Vec<(Row, RowStatus)>, Error> {
         let (statuses, table) = self.judge((query, missing), cells)?;
+        let table = table.aimed_at(variant);
         let shown = |operand: &Operand| {
             operand.is_computed().then(|| cells.evaluator().column(&operand.expr, Type::Text))
         };

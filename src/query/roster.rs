@@ -1,5 +1,6 @@
 //! The queries of `--queries`, as they stand at one moment. Checkpoints store all this by its names.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::field::Field;
 use crate::model::QueryId;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Roster {
     /// It counts the changes of the file.
     pub version: u64,
@@ -21,9 +22,44 @@ pub struct Roster {
     /// What the bad lines of the file are called. They have no query.
     #[serde(default)]
     pub bad_lines: Vec<Box<str>>,
+    /// Under `--per` or `--latest-by`: the pools, each of which holds the entities or the rows of some queries.
+    #[serde(default)]
+    pub pools: Vec<Arc<Named>>,
+    /// The queries and pools that have yet to be given the history, and those that are being given it.
+    #[serde(default)]
+    pub waiting: BTreeSet<QueryId>,
+    #[serde(default)]
+    pub replaying: BTreeSet<QueryId>,
 }
 
-/// One line of the file.
+/// The ids of two tables of `--latest-by`: the one that many queries share, and the one for rows that are replayed.
+pub const SHARED_TABLE: QueryId = 0;
+pub const REPLAY_TABLE: QueryId = QueryId::MAX;
+
+impl Roster {
+    /// Whether a query or a pool lacks some of its rows, so that it has no result yet.
+    pub fn is_behind(&self, id: QueryId) -> bool {
+        self.waiting.contains(&id) || self.replaying.contains(&id) || id == REPLAY_TABLE
+    }
+
+    /// Whether the whole job is being computed anew. The id 0 is then behind: that of `-q`, or of the shared table.
+    pub fn is_rebuilding(&self) -> bool {
+        self.replaying.contains(&0)
+    }
+
+    /// The queries and pools that are to get their first result with this roster, in order: those that were behind
+    /// `before`, and those that join a pool which was there.
+    pub fn starts_after(&self, before: &Roster) -> Vec<QueryId> {
+        let mut starts = BTreeSet::from_iter(before.waiting.union(&before.replaying).copied());
+        for named in self.queries.iter().filter(|named| named.id > before.last_id) {
+            let pool = named.pool.filter(|&pool| pool <= before.last_id);
+            starts.extend(pool.into_iter().flat_map(|pool| [pool, named.id]));
+        }
+        starts.into_iter().filter(|&id| !self.is_behind(id)).collect()
+    }
+}
+
+/// One query, or a pool, which has the texts of its first query.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Named {
     pub id: QueryId,
@@ -32,12 +68,50 @@ pub struct Named {
     pub name: Box<str>,
     pub query: Box<str>,
     pub condition: Option<Box<str>>,
+    #[serde(default)]
+    pub having: Option<Box<str>>,
+    /// The pool that the query reads.
+    #[serde(default)]
+    pub pool: Option<QueryId>,
+    /// For a pool: the query and the `having` of each query that has added aggregates to it. A pool that an
+    /// earlier release's query has become has none, and takes no further queries.
+    #[serde(default)]
+    pub founders: Vec<(Box<str>, Option<Box<str>>)>,
+    /// For a pool: whether it has a table of `--latest-by` to itself. Under `--on-error skip` it must, since a
+    /// row that it skips replaces nothing.
+    #[serde(default)]
+    pub has_table: bool,
     /// Whether this process has heard of its end.
     #[serde(skip)]
     pub ended: AtomicBool,
+    /// Whether the writer has stopped it, so that the operators of this process may drop its state at any time.
+    #[serde(skip)]
+    pub dropped: AtomicBool,
 }
 
 impl Named {
+    /// Its texts under another `id`.
+    pub fn copy(&self, id: QueryId) -> Named {
+        Named {
+            id,
+            cohort: self.cohort,
+            name: self.name.clone(),
+            query: self.query.clone(),
+            condition: self.condition.clone(),
+            having: self.having.clone(),
+            ..Named::default()
+        }
+    }
+
+    pub fn asks_like(&self, other: &Named) -> bool {
+        (&self.query, &self.condition, &self.having)
+            == (&other.query, &other.condition, &other.having)
+    }
+
+    pub fn is_dropped(&self) -> bool {
+        self.dropped.load(Ordering::Relaxed)
+    }
+
     pub fn has_ended(&self) -> bool {
         self.ended.load(Ordering::Relaxed)
     }

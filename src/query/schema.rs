@@ -45,8 +45,11 @@ pub struct SchemaTexts<'a> {
     pub query: &'a str,
     pub lets: &'a [String],
     pub condition: Option<&'a str>,
-    /// The `where` of one of many queries.
+    /// The `where` and the `having` of one of many queries.
     pub own_condition: Option<&'a str>,
+    pub own_having: Option<&'a str>,
+    /// For a pool: further queries, each with its `having`, whose aggregates it is to have too.
+    pub founders: &'a [(Box<str>, Option<Box<str>>)],
     pub by: Option<&'a str>,
     pub per: Option<&'a str>,
     pub having: Option<&'a str>,
@@ -103,15 +106,15 @@ impl Schema {
         let measures = texts.measures.map(|texts| Measures::parse(texts, &query, &mut parser));
         let indicators = measures.transpose()?.map(Arc::new);
         query.is_measured = indicators.is_some();
-        let having = parser.condition("--having condition", texts.having)?;
+        let all = parser.condition("--having condition", texts.having)?;
+        let having = both(all, parser.condition("`having`", texts.own_having)?);
+        for (query, having) in texts.founders.iter().filter(|_| texts.per.is_some()) {
+            Query::parse(query, &mut parser)?;
+            parser.condition("`having`", having.as_deref())?;
+        }
         parser.of_entities = false;
         let all = parser.condition("--where condition", texts.condition)?;
-        let condition = match (all, parser.condition("`where`", texts.own_condition)?) {
-            (Some(all), Some(own)) => {
-                Some(Expr::Join(false, [all.conjuncts(), own.conjuncts()].concat()))
-            }
-            (all, own) => all.or(own),
-        };
+        let condition = both(all, parser.condition("`where`", texts.own_condition)?);
         let mut key = |flag, text: Option<&str>, takes_each| {
             text.map(|text| Key::parse(flag, text, &mut parser, takes_each)).transpose()
         };
@@ -241,6 +244,20 @@ impl Schema {
         }
     }
 
+    /// What the table of `--latest-by` asks of a row. A row that a query cannot use is that query's affair.
+    pub fn of_latest_table(&self) -> Schema {
+        let latest_by = self.latest_by.clone();
+        let (timing, selection) = (Timing::None, Selection::default());
+        Schema {
+            latest_by,
+            timing,
+            selection,
+            skip_bad_rows: true,
+            as_is: AsIs::ALL,
+            ..self.shared()
+        }
+    }
+
     pub fn is_looked_up(&self, field: usize) -> bool {
         self.lookups.iter().flat_map(|lookup| &lookup.fields).any(|&(own, _)| own == field)
     }
@@ -303,5 +320,15 @@ impl Schema {
                 == (&other.condition, &other.key, &other.entities)
             && (&self.id, &self.latest_by, &self.timing)
                 == (&other.id, &other.latest_by, &other.timing)
+    }
+}
+
+/// The condition of all queries, and then a query's own.
+fn both(all: Option<Expr>, own: Option<Expr>) -> Option<Expr> {
+    match (all, own) {
+        (Some(all), Some(own)) => {
+            Some(Expr::Join(false, [all.conjuncts(), own.conjuncts()].concat()))
+        }
+        (all, own) => all.or(own),
     }
 }

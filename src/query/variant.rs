@@ -11,8 +11,8 @@ pub type Variant = Box<[(usize, Target)]>;
 impl Schema {
     /// A text that the queries of one job share if they have one form.
     pub fn form(&self) -> String {
-        // These are scored elsewhere, by their own schema.
-        let is_fixed = self.entities.is_some() || self.indicators.is_some();
+        // A volume is measured by its own schema.
+        let is_fixed = self.indicators.is_some();
         let preference = |preference: &Preference| match &preference.order {
             Order::Near { .. } if !is_fixed => format!("{} near", preference.operand),
             Order::Listed(_) => format!("{} {:?}", preference.operand, preference.class_names()),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::model::Envelope;
 use crate::model::{Batch, Cells, Column, Counts, InputCells, Place, Spelling, Suspect, Type};
 
 pub struct SharedBlock {
@@ -117,6 +118,10 @@ impl InputCells for View {
 
     fn retractions(&self) -> &[usize] {
         &self.retractions
+    }
+
+    fn envelope(&self, row: usize) -> Option<&Envelope> {
+        self.cells().envelope(self.rows[row] as usize)
     }
 
     fn clearings(&self) -> &[usize] {

@@ -92,6 +92,8 @@ pub struct Context {
     pub late_rows: LateRows,
     /// Whether the job has `--queries`. Each query then has a context with its own plan.
     pub has_queries: bool,
+    /// Whether rows may have times, which then decide which is the latest.
+    pub has_times: bool,
     /// Whether rows are only ever written as their records, and so need not keep the query's values as texts.
     pub writes_records: bool,
     /// Whether skipped records go to the file of `--rejects`.
@@ -128,6 +130,7 @@ impl Context {
             stores: Storing::Never,
             late_rows: LateRows::Ignored,
             has_queries: false,
+            has_times: false,
             keeps_rejects: false,
             writes_records: false,
             partitioned: false,

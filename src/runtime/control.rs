@@ -1,5 +1,6 @@
 //! What all threads of a running job share, apart from the dataflow.
 
+use super::history::HistoryState;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::Thread;
@@ -35,6 +36,9 @@ pub struct Control {
     pub feeder: OnceLock<Thread>,
     /// By worker of a lone process: the blocks that it has been sent and has yet to parse.
     pub backlogs: OnceLock<Vec<AtomicUsize>>,
+    pub history: HistoryState,
+    /// Whether a checkpoint is being written, so that the next is not yet due.
+    pub is_saving: AtomicBool,
     state_bytes: AtomicIsize,
 }
 

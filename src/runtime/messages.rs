@@ -6,9 +6,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::checkpoint::bulk::Bulk;
+use crate::checkpoint::state::PartitionProgress;
 use crate::checkpoint::state::Progress;
 use crate::doubts::evidence::Evidence;
 use crate::doubts::verdict::Verdict;
+use crate::kernel::partials::NamedPartials;
 use crate::model::{
     Counts, Error, Event, Explanation, LayoutId, Newest, Observed, Preview, QueryId, Report, Row,
     Suspect, Tick,
@@ -17,6 +20,7 @@ use crate::query::demand::Asked;
 use crate::query::roster::Roster;
 use crate::query::spellings::{KeyNumbers, KeySpellings};
 use crate::source::block::Origin;
+use crate::source::block::Replay;
 use crate::source::delivery::{Delivery, Request};
 use crate::source::position::Position;
 use crate::source::side_table::SideTable;
@@ -48,6 +52,7 @@ pub enum SourceEvent {
     Fields(Arc<Asked>),
     /// Those of `--queries`, from this round on.
     Queries(Arc<Roster>),
+    Rewind(Rewind),
     /// A live input has been silent for a moment.
     Quiet,
     /// A split has been silent for `--idle-timeout`.
@@ -58,6 +63,16 @@ pub enum SourceEvent {
     Pulse,
     /// This signal asks the job to stop.
     Stop(usize),
+}
+
+/// Where a replay for new queries begins.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Rewind {
+    Mark(Box<PartitionProgress>),
+    /// With the next block, as no earlier one is kept.
+    Present,
+    /// With the latest rows, which the table of `--latest-by` must give, and then the next block.
+    LatestRows,
 }
 
 impl SourceEvent {
@@ -75,6 +90,7 @@ pub struct BlockSummary {
     pub position: Position,
     pub warning: Option<String>,
     pub is_live: bool,
+    pub replay: Replay,
     /// When its machine read it.
     pub received: Tick,
     /// The whole numbers among its keys.
@@ -113,6 +129,14 @@ pub struct Barrier {
     pub finish: bool,
     /// Read no more. This is the signal that says so, or 0.
     pub last: Option<usize>,
+    /// The table of `--latest-by` is to give its rows.
+    pub gives_latest_rows: bool,
+    /// The queries and pools that have their history now, and are to have a result. In order.
+    pub starts: Vec<QueryId>,
+    /// The tick of the last report. Those, and the ones that are being replayed, take in all rows up to it.
+    pub catches_up: Option<Tick>,
+    /// For one query or pool: whether it is being replayed, so that nobody sees its reports.
+    pub is_muted: bool,
     /// The partitions that are far ahead, and should wait.
     pub held: Vec<usize>,
     /// The queries from this round on, if they are new.
@@ -142,6 +166,8 @@ impl Barrier {
 pub struct Placement {
     pub worker: usize,
     pub partition: usize,
+    /// Whether the block is history, and has been counted before.
+    pub is_replayed: bool,
     pub rows_before: u64,
     pub newest_before: Option<Newest>,
     /// The latest time among the earlier rows that wait for the clock.
@@ -183,6 +209,8 @@ pub struct RoundSummary {
     /// As in the barrier.
     pub roster: Option<Arc<Roster>>,
     pub ends: Vec<(QueryId, Tick)>,
+    pub starts: Vec<QueryId>,
+    pub gives_latest_rows: bool,
     /// In the last round: the names of the queries that have stopped early.
     pub stopped: Vec<Box<str>>,
 }
@@ -207,6 +235,11 @@ pub enum Outcome<R = Row> {
     Explained(Box<Explanation<R>>),
     /// An operator's share of a checkpoint.
     Saved(Vec<Event<R>>),
+    SavedInBulk(QueryId, Box<Bulk>),
+    /// A worker's share of the latest rows, as history.
+    LatestRows(Vec<R>),
+    /// One of many queries cannot go on.
+    Stopped(QueryId, Error),
     Failed(Error),
 }
 
@@ -215,15 +248,41 @@ impl<R> Outcome<R> {
     pub fn assign(&mut self, query: QueryId) {
         match self {
             Outcome::Reported(report) | Outcome::Result(report) => report.query = query,
-            Outcome::Previewed((own, _), _) => *own = query,
+            Outcome::Previewed((own, _), _) | Outcome::SavedInBulk(own, _) => *own = query,
             Outcome::Saved(events) => events.iter_mut().for_each(|event| event.query = query),
-            Outcome::Counted(..)
-            | Outcome::Sampled(_)
-            | Outcome::Explained(_)
-            | Outcome::Failed(_) => {}
+            _ => {}
         }
     }
 }
 
 /// A skipped record, and the layout that it has.
 pub type Reject = (u64, ByteBuf);
+
+/// What a worker's pools are sent. Each has the number of that worker.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Arrival {
+    /// Rows for the entities of a pool.
+    Partials(Box<NamedPartials>, u64, QueryId),
+    /// A row, a replacement, or a row of partials from a checkpoint.
+    Event(Event, u64),
+}
+
+impl Arrival {
+    pub fn worker(&self) -> u64 {
+        let (Arrival::Partials(_, worker, _) | Arrival::Event(_, worker)) = self;
+        *worker
+    }
+
+    pub fn pool(&self) -> QueryId {
+        let (Arrival::Partials(.., query) | Arrival::Event(Event { query, .. }, _)) = self;
+        *query
+    }
+
+    /// The same for another `pool`.
+    pub fn for_pool(&self, pool: QueryId) -> Arrival {
+        let mut copy = self.clone();
+        let (Arrival::Partials(.., query) | Arrival::Event(Event { query, .. }, _)) = &mut copy;
+        *query = pool;
+        copy
+    }
+}

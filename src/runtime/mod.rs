@@ -3,6 +3,7 @@
 pub mod cluster;
 pub mod context;
 pub mod control;
+pub mod history;
 pub mod launch;
 mod live_clock;
 pub mod messages;

@@ -1,5 +1,7 @@
 //! A job's queries, each parsed once in a process. The query of `-q` is a list of one.
 
+use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::sync::atomic::{AtomicIsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
@@ -11,7 +13,7 @@ use crate::model::{Error, ErrorKind, QueryId, quoted};
 use crate::query::condition_index::ConditionIndex;
 use crate::query::demand::Demand;
 use crate::query::field::Field;
-use crate::query::roster::{Named, Roster};
+use crate::query::roster::{Named, REPLAY_TABLE, Roster, SHARED_TABLE};
 use crate::query::schema::{Schema, Timing};
 use crate::query::variant::Variant;
 use crate::sink::settings::OutputSettings;
@@ -30,6 +32,8 @@ pub struct Queries {
     /// So many parts of each condition are the job's own.
     own_conjuncts: usize,
 
+    /// Under `--latest-by`: the form of the tables that pools share.
+    table: Option<Arc<Form>>,
     known: Mutex<Known>,
 }
 
@@ -53,35 +57,68 @@ pub struct Form {
     pub output: OnceLock<Arc<OutputSettings>>,
 }
 
-/// One query, ready to run.
+/// What an id stands for in the operators.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Query,
+    /// The entities or the latest rows of some queries.
+    Pool,
+    /// The keys of `--latest-by`, for the pools.
+    Table,
+}
+
+/// A query, a pool or a table, ready to run.
 pub struct Standing {
     pub named: Arc<Named>,
+    pub role: Role,
     pub form: Arc<Form>,
     pub variant: Variant,
     /// What this process's operators hold for it.
     pub bytes: AtomicIsize,
 }
 
+/// What readers share: the address of their form, whether each has a table, and whether each is one.
+pub type Kind = (usize, bool, bool);
+
+/// Those that meet blocks together.
+pub type Readers = Vec<Arc<Standing>>;
+
 /// All those of a roster.
 #[derive(Default)]
 pub struct Standings {
     pub roster: Arc<Roster>,
-    /// In the file's order.
+    /// The queries, in the file's order.
     pub all: Vec<Arc<Standing>>,
     /// The queries of each form, in the same order.
     pub by_form: Vec<Vec<Arc<Standing>>>,
+    /// The pools and the tables.
+    pub shared: BTreeMap<QueryId, Arc<Standing>>,
+    /// Of the rows that come, and of those that are replayed.
+    readers: [Vec<Readers>; 2],
+    /// The queries of each pool.
+    subscribers: HashMap<QueryId, Vec<Arc<Standing>>>,
     positions: HashMap<QueryId, u32>,
 }
 
 impl Queries {
     /// For a job with this `schema`, which stands for all its queries.
-    pub fn new(compiler: Box<dyn Compiler>, schema: &Schema) -> Queries {
-        Queries {
-            compiler,
-            own_fields: Demand::of(schema).fields.to_vec(),
-            own_conjuncts: schema.conjuncts().len(),
-            known: Mutex::default(),
-        }
+    pub fn new(compiler: Box<dyn Compiler>, schema: &Schema, context: &Context) -> Queries {
+        let own_fields = Demand::of(schema).fields.to_vec();
+        let table = schema.latest_by.is_some().then(|| Form {
+            schema: Arc::new(schema.of_latest_table()),
+            places: (0..own_fields.len()).collect(),
+            owns_blocks: false,
+            context: Arc::new(context.clone()),
+            output: OnceLock::new(),
+        });
+        let (own_conjuncts, table) = (schema.conjuncts().len(), table.map(Arc::new));
+        Queries { compiler, own_fields, own_conjuncts, table, known: Mutex::default() }
+    }
+
+    /// Keeps the positions that an earlier job has given these `fields`, where the job's own allow it.
+    pub fn inherit(&self, fields: &[Field]) {
+        let others = fields.iter().filter(|field| !self.own_fields.contains(field));
+        self.known().fields = others.cloned().collect();
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
@@ -127,12 +164,24 @@ impl Queries {
         Ok((form, Variant::default()))
     }
 
-    /// Makes known that these are `all` the queries of a `roster`.
-    pub fn publish(&self, roster: Roster, all: Vec<Arc<Standing>>) -> Arc<Standings> {
-        self.known().add(Arc::new(roster), all)
+    /// The standings of a `roster`, of which some have just been `parsed`.
+    pub fn publish(
+        &self,
+        roster: Roster,
+        parsed: &[Arc<Standing>],
+    ) -> Result<Arc<Standings>, Error> {
+        self.standings_with(&Arc::new(roster), parsed)
     }
 
     pub fn standings(&self, roster: &Arc<Roster>) -> Result<Arc<Standings>, Error> {
+        self.standings_with(roster, &[])
+    }
+
+    fn standings_with(
+        &self,
+        roster: &Arc<Roster>,
+        parsed: &[Arc<Standing>],
+    ) -> Result<Arc<Standings>, Error> {
         let mut known = self.known();
         let earlier = Vec::from_iter(known.standings.iter().filter_map(Weak::upgrade));
         if let Some(same) = earlier.iter().find(|earlier| earlier.roster.version == roster.version)
@@ -142,38 +191,40 @@ impl Queries {
         if roster.fields.len() > known.fields.len() {
             known.fields.clone_from(&roster.fields);
         }
-        let standing =
-            |named: &Arc<Named>| match earlier.iter().find_map(|earlier| earlier.get(named.id)) {
-                Some(same) => Ok(same.clone()),
-                None => Ok(Standing::new(named.clone(), self.parse_with(&mut known, named)?)),
+        let parsed = HashMap::from_iter(parsed.iter().map(|own| (own.named.id, own)));
+        let find = |id| {
+            parsed.get(&id).copied().or_else(|| earlier.iter().find_map(|own| own.get(id))).cloned()
+        };
+        let mut stand = |all: &[Arc<Named>], role| {
+            let standing = |named: &Arc<Named>| match find(named.id) {
+                Some(same) => Ok(same),
+                None => Ok(Standing::new(named.clone(), role, self.parse_with(&mut known, named)?)),
             };
-        let all = roster.queries.iter().map(standing).collect::<Result<_, Error>>()?;
-        Ok(known.add(roster.clone(), all))
+            all.iter().map(standing).collect::<Result<Vec<_>, Error>>()
+        };
+        let (all, mut shared) =
+            (stand(&roster.queries, Role::Query)?, stand(&roster.pools, Role::Pool)?);
+        let has_replay_table = !roster.replaying.is_empty() && !roster.is_rebuilding();
+        for id in [SHARED_TABLE].into_iter().chain(has_replay_table.then_some(REPLAY_TABLE)) {
+            let named = Arc::new(Named { id, cohort: id, ..Named::default() });
+            let table = |form| Standing::new(named, Role::Table, (form, Variant::default()));
+            shared.extend(find(id).or_else(|| self.table.clone().map(table)));
+        }
+        let standings = Standings::new(roster.clone(), all, shared);
+        known.forms.retain(|_, form| form.strong_count() > 0);
+        known.standings.retain(|earlier| earlier.strong_count() > 0);
+        known.standings.push(Arc::downgrade(&standings));
+        Ok(standings)
     }
 
-    /// An index of the conditions of these `forms`, by their positions.
-    pub fn index<'a>(&self, forms: impl Iterator<Item = &'a Form>) -> ConditionIndex {
-        // A row that fails a condition still replaces its predecessor.
-        ConditionIndex::new(forms.map(|form| {
-            (
-                if form.schema.latest_by.is_some() {
-                    &[]
-                } else {
-                    &form.schema.conjuncts()[self.own_conjuncts..]
-                },
-                &*form.places,
-            )
+    /// An index of the conditions of these `readers`, by their positions.
+    pub fn index(&self, readers: &[Readers]) -> ConditionIndex {
+        ConditionIndex::new(readers.iter().map(|readers| {
+            let (form, has_table) = (&readers[0].form, readers[0].has_table());
+            // A row that fails a condition still replaces its predecessor.
+            let own = if has_table { &[] } else { &form.schema.conjuncts()[self.own_conjuncts..] };
+            (own, &*form.places)
         }))
-    }
-}
-
-impl Known {
-    fn add(&mut self, roster: Arc<Roster>, all: Vec<Arc<Standing>>) -> Arc<Standings> {
-        let standings = Standings::new(roster, all);
-        self.forms.retain(|_, form| form.strong_count() > 0);
-        self.standings.retain(|earlier| earlier.strong_count() > 0);
-        self.standings.push(Arc::downgrade(&standings));
-        standings
     }
 }
 
@@ -191,36 +242,110 @@ impl Standing {
         self.form.schema.varied(&self.variant)
     }
 
-    pub fn new(named: Arc<Named>, (form, variant): (Arc<Form>, Variant)) -> Arc<Standing> {
-        Arc::new(Standing { named, form, variant, bytes: AtomicIsize::new(0) })
+    pub fn new(
+        named: Arc<Named>,
+        role: Role,
+        (form, variant): (Arc<Form>, Variant),
+    ) -> Arc<Standing> {
+        Arc::new(Standing { named, role, form, variant, bytes: AtomicIsize::new(0) })
+    }
+
+    /// Whether it keeps the keys of `--latest-by` under its own id.
+    pub fn has_table(&self) -> bool {
+        let is_lone = self.form.owns_blocks && self.form.schema.latest_by.is_some();
+        is_lone || self.role == Role::Table || self.named.has_table
+    }
+
+    pub fn kind(&self) -> Kind {
+        (Arc::as_ptr(&self.form).addr(), self.has_table(), self.role == Role::Table)
     }
 }
 
+/// The `standings` that have one `key` stand together, in their order.
+fn grouped<'a, K: Hash + Eq>(
+    standings: impl Iterator<Item = &'a Arc<Standing>>,
+    key: impl Fn(&Standing) -> K,
+) -> Vec<Vec<Arc<Standing>>> {
+    let (mut groups, mut positions) = (Vec::new(), HashMap::default());
+    for standing in standings {
+        let position = *positions.entry(key(standing)).or_insert(groups.len());
+        groups.resize_with(positions.len(), Vec::new);
+        groups[position].push(standing.clone());
+    }
+    groups
+}
+
 impl Standings {
-    fn new(roster: Arc<Roster>, all: Vec<Arc<Standing>>) -> Arc<Standings> {
-        let (mut by_form, mut forms) = (Vec::new(), HashMap::default());
-        for standing in &all {
-            let position = *forms.entry(Arc::as_ptr(&standing.form)).or_insert(by_form.len());
-            by_form.resize_with(forms.len(), Vec::new);
-            by_form[position].push(standing.clone());
+    fn new(
+        roster: Arc<Roster>,
+        all: Vec<Arc<Standing>>,
+        shared: Vec<Arc<Standing>>,
+    ) -> Arc<Standings> {
+        let readers = [false, true].map(|is_replayed| {
+            let reads = |standing: &&Arc<Standing>| match standing.named.id {
+                _ if standing.form.owns_blocks => true,
+                id if is_replayed => roster.replaying.contains(&id) || id == REPLAY_TABLE,
+                id => !roster.is_behind(id),
+            };
+            let unpooled = all.iter().filter(|standing| standing.named.pool.is_none());
+            grouped(unpooled.chain(&shared).filter(reads), Standing::kind)
+        });
+        let pooled = all.iter().filter(|own| own.named.pool.is_some() || own.form.owns_blocks);
+        let pool = |standing: &Standing| standing.named.pool.unwrap_or_default();
+        Arc::new(Standings {
+            subscribers: grouped(pooled, pool)
+                .into_iter()
+                .map(|all| (pool(&all[0]), all))
+                .collect(),
+            by_form: grouped(all.iter(), |standing| Arc::as_ptr(&standing.form)),
+            positions: all.iter().map(|standing| standing.named.id).zip(0..).collect(),
+            shared: shared.into_iter().map(|standing| (standing.named.id, standing)).collect(),
+            roster,
+            all,
+            readers,
+        })
+    }
+
+    /// The same query of `-q`, which a `roster` may say is behind.
+    pub fn of_roster(&self, roster: Arc<Roster>) -> Arc<Standings> {
+        Standings::new(roster, self.all.clone(), Vec::new())
+    }
+
+    /// Those that meet the rows that come, or those that are replayed.
+    pub fn readers(&self, is_replayed: bool) -> &[Readers] {
+        &self.readers[usize::from(is_replayed)]
+    }
+
+    /// The queries of a `pool`. The query of `-q` is its own pool.
+    pub fn subscribers(&self, pool: QueryId) -> &[Arc<Standing>] {
+        self.subscribers.get(&pool).map_or(&[], Vec::as_slice)
+    }
+
+    /// The pools that must hear of the rows which a `table` replaces. Those that `start` have just been replayed.
+    pub fn followers(&self, table: QueryId, starts: &[QueryId]) -> Vec<QueryId> {
+        if self.roster.pools.is_empty() || ![SHARED_TABLE, REPLAY_TABLE].contains(&table) {
+            return vec![table];
         }
-        let positions = all.iter().map(|standing| standing.named.id).zip(0..).collect();
-        Arc::new(Standings { roster, all, by_form, positions })
+        let follows = |&pool: &QueryId| match table {
+            SHARED_TABLE => !self.roster.is_behind(pool) || self.roster.is_rebuilding(),
+            _ => self.roster.replaying.contains(&pool) || starts.binary_search(&pool).is_ok(),
+        };
+        let sharing = self.roster.pools.iter().filter(|pool| !pool.has_table);
+        sharing.map(|pool| pool.id).filter(follows).collect()
     }
 
     /// The one query of `-q` or of a program. Its id is 0, and it has no name.
     pub fn of_one(schema: Arc<Schema>, context: Arc<Context>) -> Arc<Standings> {
         let form = Form {
+            places: (0..schema.fields.len()).collect(),
             schema,
-            places: Arc::default(),
             owns_blocks: true,
             context,
             output: OnceLock::new(),
         };
-        Standings::new(
-            Arc::default(),
-            vec![Standing::new(Arc::default(), (Arc::new(form), Variant::default()))],
-        )
+        let standing =
+            Standing::new(Arc::default(), Role::Query, (Arc::new(form), Variant::default()));
+        Standings::new(Arc::default(), vec![standing], Vec::new())
     }
 
     /// A query's place in the file.
@@ -229,7 +354,7 @@ impl Standings {
     }
 
     pub fn get(&self, query: QueryId) -> Option<&Arc<Standing>> {
-        Some(&self.all[self.position(query)? as usize])
+        self.position(query).map(|at| &self.all[at as usize]).or_else(|| self.shared.get(&query))
     }
 
     /// Names the cause of an `error` at a limit: the query that has `met` it, or if all of them together
@@ -244,8 +369,15 @@ impl Standings {
         };
         let (costly, role) = match met.filter(|_| !is_shared) {
             Some((_, query)) => (self.get(query), "has met this limit"),
-            None => (self.all.iter().max_by_key(held), "holds the most"),
+            None => {
+                (self.all.iter().chain(self.shared.values()).max_by_key(held), "holds the most")
+            }
         };
+        // A pool is known by its first query. The table is there for all of them.
+        let costly = costly.and_then(|own| match own.role {
+            Role::Query => Some(own),
+            _ => self.subscribers(own.named.id).first(),
+        });
         match costly.filter(|_| error.kind() == ErrorKind::Limit && context.has_queries) {
             Some(costly) => error.because(
                 ErrorKind::Limit,

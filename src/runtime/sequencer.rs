@@ -6,19 +6,23 @@ use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::context::{Context, Storing, Supply, Viewer};
+use super::history::{mark_of, whole_from};
 use super::live_clock::LiveClock;
 use super::messages::{
-    Barrier, BlockSummary, End, Findings, Placement, RoundSummary, SourceEvent, SourceMessage,
+    Barrier, BlockSummary, End, Findings, Placement, Rewind, RoundSummary, SourceEvent,
+    SourceMessage,
 };
 use super::queries::Queries;
 use super::stops::Stops;
 use crate::checkpoint::state::{PartitionProgress, Progress};
 use crate::doubts::times::{Standing, is_current, unclear_pass};
-use crate::doubts::verdict::{Notes, Past};
+use crate::doubts::verdict::{Notes, Past, Verdict};
 use crate::model::{
     EARLIEST, Error, Newest, Passes, Tick, covering, format_time, wall_clock, watermark,
 };
+use crate::query::roster::Roster;
 use crate::query::schema::Schema;
+use crate::source::block::Replay;
 use crate::source::delivery::{Delivery, Request};
 
 const PREVIEW_INTERVAL: Duration = Duration::from_millis(200);
@@ -43,7 +47,9 @@ pub struct Sequencer {
     unsaved: bool,
     /// Whether a record that may yet grow is being read, which no checkpoint is to hold.
     is_past_tail: bool,
-    has_roster: bool,
+    roster: Option<Arc<Roster>>,
+    /// While new queries are given the history: what places its blocks, and whether it began with the latest rows.
+    replay: Option<(Box<Sequencer>, bool)>,
     /// Since when rows have waited for a report.
     waiting_since: Option<Instant>,
     /// Whether the watermark has gone back in this round, and so must not move on before the next.
@@ -108,7 +114,8 @@ impl Sequencer {
             stored: None,
             unsaved: true,
             is_past_tail: false,
-            has_roster: false,
+            roster: None,
+            replay: None,
             waiting_since: None,
             has_gone_back: false,
             is_old_side,
@@ -118,7 +125,8 @@ impl Sequencer {
     /// Takes in the messages of one round.
     pub fn enter(&mut self, mut messages: Vec<SourceMessage>) -> (Barrier, RoundSummary) {
         let (mut barrier, mut summary) = (Barrier::default(), RoundSummary::default());
-        let (mut is_tail, mut is_renewed, mut findings) = (false, false, Vec::new());
+        let (mut is_tail, mut is_renewed, mut is_rebuilt, mut findings) =
+            (false, false, false, Vec::new());
         messages.sort_by_key(|message| message.partition);
         for SourceMessage { partition: index, worker, at, event } in messages {
             let partition = &mut self.partitions[index];
@@ -126,8 +134,15 @@ impl Sequencer {
             match event {
                 SourceEvent::Rows(mut block) => {
                     findings.extend(block.findings.take());
-                    barrier.placements.push(self.place((index, worker, at), *block, &mut summary))
+                    barrier.placements.push(match &mut self.replay {
+                        Some((replay, _)) if block.replay != Replay::No => {
+                            replay.place_again((worker, at), *block, &mut summary)
+                        }
+                        _ => self.place((index, worker, at), *block, &mut summary),
+                    })
                 }
+                SourceEvent::Rewind(rewind) => self.rewind(rewind, &mut barrier, &mut summary),
+                SourceEvent::Read(Delivery::Replayed) => is_rebuilt = self.is_rebuilding(),
                 SourceEvent::Read(Delivery::Splits(splits)) => {
                     partition.splits = splits.into_iter().map(|split| (split, false)).collect()
                 }
@@ -157,8 +172,15 @@ impl Sequencer {
                         request == Request::Result && !self.context.writer_has_result();
                 }
                 SourceEvent::Queries(roster) => {
-                    is_renewed = std::mem::replace(&mut self.has_roster, true);
-                    (barrier.roster, self.stored) = (Some(roster), None);
+                    let before = self.roster.replace(roster.clone());
+                    barrier.starts =
+                        before.as_ref().map_or(Vec::new(), |before| roster.starts_after(before));
+                    is_renewed = before.is_some()
+                        && roster.waiting.is_empty()
+                        && roster.replaying.is_empty();
+                    (summary.starts, summary.roster) =
+                        (barrier.starts.clone(), Some(roster.clone()));
+                    (barrier.roster, self.stored, self.unsaved) = (Some(roster), None, true);
                 }
                 SourceEvent::Quiet => partition.quiet = true,
                 SourceEvent::Idle(split) => _ = partition.splits.insert(split, true),
@@ -166,7 +188,7 @@ impl Sequencer {
                     partition.clock.follow(progress, since, at, self.context.patience)
                 }
                 SourceEvent::Stop(signal) => barrier.last = Some(signal),
-                SourceEvent::Read(Delivery::Records(..) | Delivery::Replayed)
+                SourceEvent::Read(Delivery::Records(..))
                 | SourceEvent::Tables(_)
                 | SourceEvent::Fields(_)
                 | SourceEvent::Pulse => {}
@@ -179,13 +201,19 @@ impl Sequencer {
         if summary.failure.is_some() || has_ended {
             barrier.last = Some(0);
         }
+        if is_rebuilt {
+            self.end_rebuild();
+        }
         self.close(&mut barrier, &mut summary);
+        self.catch_up(&mut barrier);
         let is_due = |interval| {
             is_tail
                 || is_renewed
                 || summary.request == Some(Request::Checkpoint)
                 || barrier.last.is_some()
-                || self.unsaved && self.last_checkpoint.elapsed() >= interval
+                || self.unsaved
+                    && self.last_checkpoint.elapsed() >= interval
+                    && !self.context.control.is_saving.load(Ordering::Relaxed)
         };
         // A program's rows cannot be read again, so its checkpoint cannot wait.
         let is_unsettled = self.context.supply != Supply::Pushed
@@ -193,9 +221,12 @@ impl Sequencer {
         if summary.failure.is_none()
             && !is_unsettled
             && !self.is_past_tail
+            && !self.is_rebuilding()
             && self.context.checkpoint_every.is_some_and(is_due)
         {
-            (barrier.checkpoint, summary.checkpoint) = (true, Some(self.progress.clone()));
+            let marks = self.context.control.history.marks().clone();
+            (barrier.checkpoint, summary.checkpoint) =
+                (true, Some(Progress { marks, ..self.progress.clone() }));
             (self.unsaved, self.last_checkpoint) = (false, Instant::now());
         }
         self.is_past_tail |= is_tail;
@@ -205,6 +236,75 @@ impl Sequencer {
             (barrier.preview, self.last_preview) = (true, Instant::now());
         }
         self.with_stops(findings, barrier, summary)
+    }
+
+    fn is_rebuilding(&self) -> bool {
+        self.roster.as_ref().is_some_and(|roster| roster.is_rebuilding())
+    }
+
+    /// Has the rebuilt job go on from where the old one stood, with a result of all rows so far.
+    fn end_rebuild(&mut self) {
+        let closed_before = self.progress.closed_before.take();
+        self.progress.closed = self.progress.closed.max(closed_before.unwrap_or(EARLIEST));
+        self.partitions[0].quiet = true;
+    }
+
+    /// Begins a replay for new queries.
+    fn rewind(&mut self, rewind: Rewind, barrier: &mut Barrier, summary: &mut RoundSummary) {
+        let (clock, present) = (&self.context.clock, &self.progress.partitions[0]);
+        let is_scattered = matches!(rewind, Rewind::LatestRows);
+        let mark = if let Rewind::Mark(mark) = rewind { *mark } else { mark_of(present) };
+        let whole = whole_from(&mark, clock);
+        if !is_scattered && whole > self.progress.closed {
+            let from = if clock.timed { format_time(whole) } else { format!("row {whole}") };
+            summary.warnings.push(format!(
+                "the history does not hold the whole window, so the results of the new queries are complete only from {from}"
+            ));
+        }
+        (barrier.gives_latest_rows, summary.gives_latest_rows) = (is_scattered, is_scattered);
+        let progress = Progress {
+            partitions: vec![PartitionProgress { lateness: present.lateness, ..mark }],
+            closed: EARLIEST,
+            key_spellings: self.progress.key_spellings.clone(),
+            ..Progress::default()
+        };
+        let replay =
+            Sequencer::new(self.schema.clone(), self.context.clone(), None, Some(progress));
+        self.replay = Some((Box::new(replay), is_scattered));
+    }
+
+    /// Places a block that the job has had before, and has then said all about.
+    fn place_again(
+        &mut self,
+        (worker, now): (usize, Tick),
+        block: BlockSummary,
+        summary: &mut RoundSummary,
+    ) -> Placement {
+        let (rows, mut own) = (block.evidence.rows, RoundSummary::default());
+        let counted = if block.replay == Replay::Scattered { 0 } else { rows };
+        summary.failure = summary.failure.take().or(block.evidence.failure.clone());
+        let placement = self.weigh((0, worker, now), block, &mut own);
+        // The checks lack the rows before the mark here, so a doubt that would end the job does not count.
+        self.progress.partitions[0].rows = placement.rows_before + counted;
+        summary.origins.append(&mut own.origins);
+        Placement { rows, ..placement }
+    }
+
+    /// Says how far the queries that are replayed, or that start, are to take in rows: up to the last report.
+    fn catch_up(&mut self, barrier: &mut Barrier) {
+        let is_replaying = self.roster.as_ref().is_some_and(|roster| !roster.replaying.is_empty());
+        if is_replaying || !barrier.starts.is_empty() {
+            let (clock, closed) = (&self.context.clock, barrier.closed);
+            let flushed =
+                self.progress.partitions.iter().map(|partition| Tick::from(partition.flushed));
+            let reports = flushed
+                .filter(|_| !clock.timed)
+                .chain([clock.report_at(closed + 1) - clock.period]);
+            // The latest rows are those of the moment, and what they have replaced since the last report is gone.
+            let is_scattered = self.replay.as_ref().is_some_and(|&(_, is_scattered)| is_scattered);
+            barrier.catches_up = if is_scattered { Some(closed) } else { reports.max() };
+        }
+        self.replay.take_if(|_| !is_replaying);
     }
 
     /// Adds to a round which of many queries end in it.
@@ -231,7 +331,7 @@ impl Sequencer {
             (barrier.closed, summary.rows.iter().map(|(flushed, read)| flushed + read).sum());
         let is_stale = |(at, then): &(Instant, _)| at.elapsed() >= interval && *then != state;
         let is_due = *stores == Storing::Regularly && self.stored.as_ref().is_none_or(is_stale);
-        if is_due && barrier.last.is_none() && self.sentinel().is_none() {
+        if is_due && barrier.last.is_none() && self.sentinel().is_none() && !self.is_rebuilding() {
             let last_report = clock.report_at(barrier.closed + 1) - clock.period;
             summary.stores =
                 Some(if output.tracks_changes() { last_report } else { barrier.closed });
@@ -286,10 +386,55 @@ impl Sequencer {
 
     fn place(
         &mut self,
+        from: (usize, usize, Tick),
+        block: BlockSummary,
+        summary: &mut RoundSummary,
+    ) -> Placement {
+        let Context { control, clock, .. } = &*self.context;
+        if control.history.has_blocks() && block.replay != Replay::Scattered {
+            control.history.mark(&self.progress.partitions[0], clock, self.progress.closed);
+        }
+        self.weigh(from, block, summary)
+    }
+
+    /// Places some of the latest rows. Each has its number, and joins at its own time.
+    fn scatter(
+        &mut self,
+        worker: usize,
+        block: BlockSummary,
+        summary: &mut RoundSummary,
+    ) -> Placement {
+        summary.origins.extend(block.opens);
+        summary.failure = summary.failure.take().or(block.evidence.failure);
+        block.evidence.newest.into_iter().for_each(|newest| self.advance(0, block.split, newest));
+        let Progress { key_spellings, partitions, .. } = &mut self.progress;
+        Arc::make_mut(key_spellings).absorb(block.key_numbers);
+        Placement {
+            worker,
+            partition: 0,
+            is_replayed: true,
+            rows_before: partitions[0].rows,
+            newest_before: None,
+            ahead_before: None,
+            floor: EARLIEST,
+            rows: block.evidence.rows,
+            verdict: Verdict::default(),
+            refusals: BTreeMap::new(),
+            key_spellings: key_spellings.is_mixed().then(|| key_spellings.clone()),
+            lateness: None,
+        }
+    }
+
+    /// Judges a block by the rows before it, and counts it.
+    fn weigh(
+        &mut self,
         (index, worker, now): (usize, usize, Tick),
         block: BlockSummary,
         summary: &mut RoundSummary,
     ) -> Placement {
+        if block.replay == Replay::Scattered {
+            return self.scatter(worker, block, summary);
+        }
         let (lateness, received, mut evidence) =
             (self.lateness(index), block.received, block.evidence);
         if let Some(first) = evidence.first_current {
@@ -320,6 +465,7 @@ impl Sequencer {
         let placement = Placement {
             worker,
             partition: index,
+            is_replayed: block.replay != Replay::No,
             rows_before,
             newest_before,
             ahead_before: progress.ahead.get(&block.split).copied(),
@@ -401,7 +547,9 @@ impl Sequencer {
     /// window at a time, so they get none of a future window's rows early: the watermark may yet go back.
     fn closable(&self, reach: Tick) -> Tick {
         let clock = &self.context.clock;
-        let reach = reach.min(clock.until.unwrap_or(Tick::MAX));
+        // A window that the old job has not written must wait for the end of a rebuild.
+        let written = self.progress.closed_before.filter(|_| clock.tumbles.is_some());
+        let reach = reach.min(clock.until.unwrap_or(Tick::MAX)).min(written.unwrap_or(Tick::MAX));
         if clock.tumbles.is_some() && self.context.is_live() && reach > wall_clock() {
             return clock.tumbling_window(reach + 1).map_or(reach, |window| window.start - 1);
         }
@@ -425,8 +573,9 @@ impl Sequencer {
 
     /// Decides which reports are due.
     fn close(&mut self, barrier: &mut Barrier, summary: &mut RoundSummary) {
-        let (closed_before, stays) =
-            (self.progress.closed, std::mem::take(&mut self.has_gone_back));
+        // Queries start between two reports.
+        let stays = std::mem::take(&mut self.has_gone_back) || !barrier.starts.is_empty();
+        let closed_before = self.progress.closed;
         let clock = &self.context.clock;
         let open = || (0..self.partitions.len()).filter(|&index| !self.partitions[index].ended);
         let reaches = || open().flat_map(|index| self.reaches(index));
@@ -458,7 +607,8 @@ impl Sequencer {
             && self.context.supply != Supply::Pushed
             && self.waiting_since.is_some_and(|since| since.elapsed() >= LONGEST_WAIT);
         let all_quiet = self.partitions.iter().all(|partition| partition.ended || partition.quiet);
-        let is_due = (all_quiet || is_overdue) && barrier.last.is_none();
+        let is_due =
+            (all_quiet || is_overdue) && barrier.last.is_none() && barrier.starts.is_empty();
         self.waiting_since.take_if(|_| is_due);
         let has_unflushed = summary.rows.iter().any(|(flushed, rows)| flushed < rows);
         if is_due && !clock.timed && clock.until.is_none() && has_unflushed {

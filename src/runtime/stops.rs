@@ -2,13 +2,14 @@
 //! would end the job if they were alone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::context::Context;
 use super::messages::{Barrier, Findings, Placement, Refusal, RoundSummary};
-use super::queries::{Form, Queries, Standing, Standings};
+use super::queries::{Kind, Queries, Role, Standing, Standings};
 use crate::checkpoint::state::{Cohort, QueryProgress};
 
 use crate::doubts::fields::{check_kinds, check_spelling};
@@ -30,9 +31,10 @@ pub struct Stops {
     is_live: bool,
     progress: QueryProgress,
     standings: Arc<Standings>,
-    /// The queries of each cohort that has not stopped, and the cohorts of each form.
+    /// The queries of each cohort that has not stopped. A pool is a cohort by itself.
     running: BTreeMap<QueryId, Vec<Arc<Standing>>>,
-    cohorts: HashMap<*const Form, Vec<QueryId>>,
+    /// The cohorts that meet blocks together, by their kind and by whether those blocks are replayed.
+    cohorts: HashMap<(Kind, bool), Vec<QueryId>>,
     /// Those with a best value that may be a sentinel.
     doubted: BTreeSet<QueryId>,
     /// Those whose fields have yet to be looked for in a live input, by the rows read before them.
@@ -84,6 +86,9 @@ impl Stops {
         self.origins
             .extend(summary.origins.iter().map(|origin| (origin.layout_id, origin.clone())));
         let mut placements = std::mem::take(&mut barrier.placements);
+        let pools = BTreeSet::from_iter(
+            barrier.roster.iter().flat_map(|_| self.standings.shared.keys().copied()),
+        );
         let RoundSummary { warnings, suspects, .. } = summary;
         let round = &mut Round { barrier, warnings, suspects };
         if let Some(roster) = &round.barrier.roster {
@@ -104,7 +109,10 @@ impl Stops {
 
         self.closed = barrier.closed;
         barrier.withheld.sort_unstable();
-        (summary.roster, summary.ends) = (barrier.roster.clone(), barrier.ends.clone());
+        summary.ends.clone_from(&barrier.ends);
+        summary.ends.retain(|(query, _)| {
+            !pools.contains(query) && !self.standings.shared.contains_key(query)
+        });
         if let Some(progress) = &mut summary.checkpoint {
             progress.queries = Some(self.progress.clone());
         }
@@ -122,7 +130,8 @@ impl Stops {
         round.barrier.ends.extend(gone.map(|query| (query, self.closed)));
         let before = std::mem::take(&mut self.running);
         (self.cohorts, self.checked) = Default::default();
-        for standing in &standings.all {
+        let pools = standings.shared.values().filter(|standing| standing.role == Role::Pool);
+        for standing in standings.all.iter().chain(pools) {
             self.running.entry(standing.named.cohort).or_default().push(standing.clone());
         }
         self.progress.cohorts.retain(|cohort, _| self.running.contains_key(cohort));
@@ -130,7 +139,16 @@ impl Stops {
             let first = self.running[&cohort][0].clone();
             let unseen = || Cohort { rows_before: self.rows, ..Cohort::default() };
             let seen = self.progress.cohorts.entry(cohort).or_insert_with(unseen);
-            self.cohorts.entry(Arc::as_ptr(&first.form)).or_default().push(cohort);
+            let (id, roster) = (first.named.id, &standings.roster);
+            if roster.waiting.contains(&id) && seen.failure.is_none() {
+                // A checkpoint may have been taken in the middle of its replay, which now begins again.
+                *seen = unseen();
+            } else if first.named.pool.is_none() {
+                self.cohorts
+                    .entry((first.kind(), roster.replaying.contains(&id)))
+                    .or_default()
+                    .push(cohort);
+            }
             match seen.failure.clone() {
                 _ if before.contains_key(&cohort) => {}
                 Some(_) if self.standings.get(first.named.id).is_some() => {
@@ -147,7 +165,13 @@ impl Stops {
                 }
             }
         }
-        (self.progress.roster, self.standings) = (standings.roster.clone(), standings);
+        (self.progress.roster, self.standings) = (standings.roster.clone(), standings.clone());
+        // A query may have joined a pool just as that has failed.
+        for pool in &standings.roster.pools {
+            if let Some(failure) = self.progress.cohorts[&pool.id].failure.clone() {
+                self.stop_subscribers(pool.id, self.closed, &failure, round);
+            }
+        }
     }
 
     /// Ends a cohort after its reports up to `closed`, and returns its queries.
@@ -159,16 +183,24 @@ impl Stops {
     }
 
     /// The same for a `failure`, which the user is told of and checkpoints keep.
-    fn stop(&mut self, cohort: QueryId, closed: Tick, failure: &Error, round: &mut Round) {
+    fn stop(&mut self, cohort: QueryId, closed: Tick, failure: &dyn Display, round: &mut Round) {
         if self.running.contains_key(&cohort) {
             let (members, failure) = (self.end(cohort, closed, round), failure.to_string());
             self.announce(members, &failure, round);
+            self.stop_subscribers(cohort, closed, &failure, round);
             let failed = Cohort { failure: Some(failure), ..Cohort::default() };
             self.progress.cohorts.insert(cohort, failed);
         }
     }
 
-    fn announce(&mut self, members: Vec<Arc<Standing>>, failure: &str, round: &mut Round) {
+    fn stop_subscribers(&mut self, pool: QueryId, closed: Tick, failure: &str, round: &mut Round) {
+        for standing in self.standings.clone().subscribers(pool) {
+            self.stop(standing.named.cohort, closed, &failure, round);
+        }
+    }
+
+    fn announce(&mut self, mut members: Vec<Arc<Standing>>, failure: &str, round: &mut Round) {
+        members.retain(|standing| standing.role == Role::Query);
         if !members.is_empty() {
             round.warnings.push(format!("stopping {}: {failure}", names(&members)));
             self.stopped.extend(members);
@@ -194,6 +226,7 @@ impl Stops {
             let fault = |(&cohort, members): (&QueryId, &Vec<Arc<Standing>>)| {
                 let (form, paths) = (&members[0].form, origin.layout.format().names());
                 let error = match (found.needs_columns, found.doubts_names) {
+                    _ if members[0].role == Role::Pool => return None,
                     (true, _) => match self.absence(cohort, &found.present) {
                         Some(absent) => Error::usage(format!("there is no column {absent}")),
                         None => (form.schema.needed(&[]).into_iter()).find_map(|field| {
@@ -213,10 +246,9 @@ impl Stops {
             }
         }
         for (query, evidence, observed) in found.forms {
-            let Some(form) = self.standings.get(query).map(|standing| standing.form.clone()) else {
-                continue;
-            };
-            let cohorts = self.cohorts[&Arc::as_ptr(&form)].clone();
+            let Some(first) = self.standings.get(query).cloned() else { continue };
+            let cohorts = self.cohorts.get(&(first.kind(), placement.is_replayed));
+            let (form, cohorts) = (&first.form, cohorts.cloned().unwrap_or_default());
             let copies = std::iter::repeat_n((evidence, observed), cohorts.len());
             for ((mut evidence, observed), cohort) in copies.zip(cohorts) {
                 let seen = self.progress.cohorts.get_mut(&cohort);
@@ -272,11 +304,16 @@ impl Stops {
             let Some(members) = self.running.get(&cohort) else { continue };
             let doubts = &self.progress.cohorts[&cohort].doubts;
             match doubts.sentinel(&members[0].form.schema, self.is_live) {
+                // The rows that are still to be replayed may settle the doubt.
+                Some(_) if self.standings.roster.is_behind(members[0].named.id) => {
+                    _ = self.doubted.insert(cohort)
+                }
                 Some((due, error)) if due <= round.barrier.closed || shows_all => {
                     self.stop(cohort, due - 1, &error, round)
                 }
                 Some(_) => {
-                    round.barrier.withheld.extend(members.iter().map(|standing| standing.named.id));
+                    let all = members.iter().chain(self.standings.subscribers(cohort));
+                    round.barrier.withheld.extend(all.map(|standing| standing.named.id));
                     self.doubted.insert(cohort);
                 }
                 None => {}
@@ -300,7 +337,8 @@ impl Stops {
             return;
         }
         for cohort in Vec::from_iter(self.running.keys().copied()) {
-            let (form, seen) = (&self.running[&cohort][0].form, &self.progress.cohorts[&cohort]);
+            let Some(members) = self.running.get(&cohort) else { continue };
+            let (form, seen) = (&members[0].form, &self.progress.cohorts[&cohort]);
             let counts = Counts { preferences: seen.preferences.clone(), ..Counts::default() };
             let error = match self.absence(cohort, &self.progress.present) {
                 Some(field) if self.rows > seen.rows_before => {
@@ -316,7 +354,8 @@ impl Stops {
 
     /// If a cohort needs a field that is not `present`: its name, and what to do about it.
     fn absence(&self, cohort: QueryId, present: &[bool]) -> Option<String> {
-        let form = &self.running.get(&cohort)?[0].form;
+        let form =
+            &self.running.get(&cohort)?.first().filter(|first| first.role == Role::Query)?.form;
         let (schema, field) = (&form.schema, *form.lacking(present).first()?);
         let name = &schema.fields[field].name;
         let format = self.last_origin.as_ref().map(|origin| origin.layout.format());

@@ -95,6 +95,16 @@ impl KeptResult {
         })
     }
 
+    /// The changes that bring a reader the whole result.
+    pub fn arrival(&self) -> Vec<Report> {
+        self.reports(|result| {
+            let rows = result.rows.values().map(|change| {
+                Change::Row(RowChange { reason: Reason::Arrived, by: None, ..change.clone() })
+            });
+            rows.chain(result.groups(true, usize::MAX)).chain(result.total.clone()).collect()
+        })
+    }
+
     /// The changes that take the whole result back.
     pub fn removal(&self) -> Vec<Report> {
         self.reports(|result| {

@@ -107,6 +107,15 @@ impl Outputs {
         }
     }
 
+    /// Takes what follows to be of the job that `other` describes. A second call turns back.
+    pub fn swap_describer(&mut self, other: &mut Describer) {
+        std::mem::swap(&mut self.describer, other);
+    }
+
+    pub fn change_columns(&mut self) {
+        self.sinks.iter_mut().for_each(|(_, sink)| sink.change_columns());
+    }
+
     /// Learns that a query has ended.
     pub fn forget(&mut self, query: QueryId) {
         self.views.live.forget(query);

@@ -93,7 +93,7 @@ pub trait Sink: Send {
         Ok(Default::default())
     }
 
-    /// Learns that the checkpoint has been written.
+    /// Learns that the checkpoint has been written. It may have had further entries since it has prepared for that.
     fn commit(&mut self) -> Result<(), Halt> {
         Ok(())
     }
@@ -102,6 +102,9 @@ pub trait Sink: Send {
     fn recover(&mut self, _closed: Option<Tick>) -> Result<(), Halt> {
         Ok(())
     }
+
+    /// Learns that the lines from here on may have other columns, since the job has been changed.
+    fn change_columns(&mut self) {}
 
     fn finish(&mut self, _: &Describer) -> Result<(), Halt> {
         Ok(())

@@ -2,11 +2,15 @@
 //!
 //! A file is cut back on resuming, but a pipe or a topic cannot be. So before a change goes out, its
 //! opposite is logged. The log is a series of CBOR [`Record`]s, which a kill may cut anywhere.
+//!
+//! The feed goes on while a checkpoint is written. Its changes then go into a second log, `undo.next`, which takes
+//! the place of the first once the checkpoint is whole. After a crash in between, the second log takes the reader
+//! back to the new checkpoint, and if that was never written, the first takes it on to the old one.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::hash::BuildHasher;
 use std::io::{BufReader, BufWriter, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ciborium::de::from_reader_with_recursion_limit;
 use foldhash::HashMap;
@@ -46,6 +50,7 @@ pub type Stamp = (String, Written);
 pub type Heading = (ByteBuf, Vec<String>);
 
 pub struct UndoLog {
+    path: PathBuf,
     file: BufWriter<File>,
     stamp: Stamp,
     /// The number of each row, group or count that has changed, by two hashes of it.
@@ -78,13 +83,27 @@ impl Line {
 type Unwritten = (Heading, Vec<Line>);
 
 impl UndoLog {
-    /// Also returns the lines that the last run has left to write, removals first. Until
-    /// [`UndoLog::clear`], they stay in the log.
-    pub fn open(path: &Path, stamp: Stamp) -> Result<(UndoLog, Option<Unwritten>), Error> {
+    /// Also returns the lines that the last run has left to write. Until [`UndoLog::clear`], they stay in the log.
+    /// A job that `is_resumed` has its checkpoint's word that the log is its own, whatever its query was then.
+    pub fn open(
+        path: &Path,
+        stamp: Stamp,
+        is_resumed: bool,
+    ) -> Result<(UndoLog, Option<Unwritten>), Error> {
         let file = private().read(true).open(path).map_err(failure)?;
         sync_entry(path).map_err(failure)?;
-        let lines = lines_to_write(&file, &stamp);
+        let is_own = |job: &str| {
+            job == stamp.0 || is_resumed && job.rsplit(' ').next() == stamp.0.rsplit(' ').next()
+        };
+        let next = File::open(path.with_extension("next")).ok();
+        let later = next.and_then(|next| lines_to_write(&next, |(job, _)| is_own(job)));
+        let earlier = lines_to_write(&file, |(job, written)| is_own(job) && *written == stamp.1);
+        let lines = later.into_iter().chain(earlier).reduce(|(heading, mut all), (_, lines)| {
+            all.extend(lines);
+            (heading, all)
+        });
         let log = UndoLog {
+            path: path.to_owned(),
             file: BufWriter::with_capacity(1 << 16, file),
             stamp,
             changed: HashMap::default(),
@@ -94,11 +113,28 @@ impl UndoLog {
         Ok((log, lines))
     }
 
-    /// Begins anew, after a checkpoint that holds what is `written`.
-    pub fn clear(&mut self, written: Option<Written>) -> Result<(), Error> {
-        self.stamp.1 = written.unwrap_or(self.stamp.1);
-        (self.changed, self.has_undelivered) = (HashMap::default(), false);
-        self.file.rewind().and_then(|()| self.file.get_ref().set_len(0)).map_err(failure)
+    /// Forgets what the last run has left.
+    pub fn clear(&mut self) -> Result<(), Error> {
+        match fs::remove_file(self.path.with_extension("next")) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(failure(error)),
+            _ => self.file.rewind().and_then(|()| self.file.get_ref().set_len(0)).map_err(failure),
+        }
+    }
+
+    /// Begins the next log, for a checkpoint that is to hold what is `written`.
+    pub fn prepare(&mut self, written: Written) -> Result<(), Error> {
+        self.delivered()?;
+        let next = self.path.with_extension("next");
+        let file = private().truncate(true).open(&next).map_err(failure)?;
+        sync_entry(&next).map_err(failure)?;
+        (self.file, self.changed, self.stamp.1) =
+            (BufWriter::with_capacity(1 << 16, file), HashMap::default(), written);
+        Ok(())
+    }
+
+    /// Learns that the checkpoint has been written.
+    pub fn commit(&mut self) -> Result<(), Error> {
+        fs::rename(self.path.with_extension("next"), &self.path).map_err(failure)
     }
 
     /// Logs a change. `heading` is called for the first change in the log, and `line` writes an entry.
@@ -184,12 +220,13 @@ fn identity(entry: &Entry, query: Option<&str>, hasher: &impl BuildHasher) -> u6
     }
 }
 
-fn lines_to_write(file: &File, stamp: &Stamp) -> Option<Unwritten> {
+/// The lines of a log whose stamp `fits`, removals first.
+fn lines_to_write(file: &File, fits: impl Fn(&Stamp) -> bool) -> Option<Unwritten> {
     let mut file = BufReader::new(file);
     let read = || from_reader_with_recursion_limit::<Record, _>(&mut file, DEPTH).ok();
     let mut records = std::iter::from_fn(read);
     let Record::Start(found, heading) = records.next()? else { return None };
-    (found == *stamp).then_some(())?;
+    fits(&found).then_some(())?;
     // For each: its first change, its opposite, whether it stands changed, and its last delivery.
     let (mut changed, mut delivery) = (Vec::new(), 0);
     for record in records {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::envelope::Envelope;
 use super::format::Decoder;
 use super::layout::Layout;
 use super::messages;
 use super::typed::cells::{TableSlice, locate};
+use crate::model::Envelope;
 use crate::model::{Batch, Conventions, LayoutId, Place, Suspect, Tick};
 use crate::query::demand::Demand;
 
@@ -36,7 +36,12 @@ impl Origin {
     ) -> Arc<Origin> {
         let mut layout = self.layout.clone();
         let own = layout.conventions_mut();
-        *own = Conventions::clone(kept.entry(split).or_insert_with(|| Arc::new(own.clone())));
+        let kept = kept.entry(split).or_insert_with(|| Arc::new(own.clone()));
+        if kept.letters.is_empty() {
+            let Conventions { letters, holds, .. } = own.clone();
+            *kept = Arc::new(Conventions { letters, holds, ..Conventions::clone(kept) });
+        }
+        *own = Conventions::clone(kept);
         Arc::new(Origin { layout_id: layout.id(), layout, ..Origin::clone(&self) })
     }
 }
@@ -73,6 +78,22 @@ pub struct Block {
     /// Whether its text is known to have no word, and so no label of a total.
     #[serde(skip)]
     pub is_wordless: bool,
+    /// Whether a job with other fields has read it, so that its conventions must be settled again.
+    #[serde(skip)]
+    pub is_foreign: bool,
+    pub replay: Replay,
+    /// For latest rows that are read again: where each record starts, and its row's number.
+    pub numbers: Vec<(u32, u64)>,
+}
+
+/// Whether a block is history, which the job has had before, and how its rows are numbered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Replay {
+    No,
+    /// Its rows follow those of the last block that was replayed.
+    InOrder,
+    /// Each row has its own number.
+    Scattered,
 }
 
 impl Block {
@@ -93,6 +114,9 @@ impl Block {
             received: None,
             is_surveyed: false,
             is_wordless: false,
+            is_foreign: false,
+            replay: Replay::No,
+            numbers: Vec::new(),
         }
     }
 
@@ -123,6 +147,13 @@ impl Block {
             None => decoder(self.bytes, start, self.unterminated),
         };
         messages::open(self.envelopes, &mut batch);
+        if !self.numbers.is_empty() {
+            let number = |row| {
+                let offset = batch.cells.offset(row) as u32;
+                self.numbers[self.numbers.partition_point(|&(start, _)| start <= offset) - 1].1
+            };
+            batch.numbers = (0..batch.counts.rows as usize).map(number).collect();
+        }
         // A program finds its rows by their numbers, so its totals keep theirs.
         let totals = if is_text_table { &[][..] } else { &self.totals };
         if !totals.is_empty() || !self.suspects.is_empty() {

@@ -19,6 +19,7 @@ use crate::net::health::Health;
 
 /// What a process's inputs have to say next.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are records")]
 pub enum Delivery {
     /// Records, and the position after them.
     Records(Block, Position),
@@ -72,6 +73,8 @@ pub struct Reading {
     pub health: Arc<Health>,
     /// The layout for a pipe that has no header.
     pub inherited: Option<Arc<Layout>>,
+    /// For a job that is being rebuilt: where the old one stood, and reading is to end.
+    pub until: Option<Position>,
 }
 
 impl Reading {
@@ -88,6 +91,7 @@ impl Reading {
             journal: None,
             health: Arc::default(),
             inherited: None,
+            until: None,
         }
     }
 }
@@ -95,6 +99,8 @@ impl Reading {
 /// Why reading stops before the end of the inputs.
 pub enum Stop {
     Abandoned,
+    /// All up to [`Reading::until`] has been delivered.
+    Reached,
     Failed(Error),
 }
 
@@ -199,7 +205,7 @@ impl Reader {
             let outcome = read(&sender);
             drop(running);
             match outcome {
-                Ok(()) => _ = sender.send(Delivery::End),
+                Ok(()) | Err(Stop::Reached) => _ = sender.send(Delivery::End),
                 Err(Stop::Failed(error)) => _ = sender.send(Delivery::Failure(error)),
                 Err(Stop::Abandoned) => {}
             }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::json::debezium;
 use super::layout::Layout;
+use crate::model::Envelope;
 use crate::model::{
     BadRow, Batch, Cells, Column, InputCells, LIST_MARK, Place, Problem, Spelling, TextCells, Type,
     Values, elements,
@@ -210,6 +211,10 @@ impl InputCells for Derived {
 
     fn retractions(&self) -> &[usize] {
         self.own.retractions()
+    }
+
+    fn envelope(&self, row: usize) -> Option<&Envelope> {
+        self.own.envelope(row)
     }
 
     fn clearings(&self) -> &[usize] {

@@ -1,7 +1,6 @@
 //! What cannot be read again, kept on disk until a checkpoint covers it.
 //!
-//! A segment is named by the number of its first entry. An entry is its length (u32), its CRC-32 (u32), and a
-//! CBOR map by name. As in a checkpoint, a name is never changed, and a new one has a default.
+//! A segment is named by the number of its first entry. Its [entries](super::entries) follow one another.
 //!
 //! A crash may leave a segment's last entry half written. That entry was never acknowledged, and is left out. Two things
 //! tell it from damage: a good entry after it, and the file `journal`, which has the number of the last entry
@@ -14,12 +13,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
 use super::block::{Block, Origin};
-use super::envelope::Envelope;
+use super::entries::{Create, Records, body_of, encode, numbered_files, seal};
 use super::position::Position;
-use crate::model::{Error, ErrorKind, Suspect, Tick};
+use crate::model::{Error, ErrorKind};
 
 /// A segment is closed once it is this long. Only whole ones are dropped.
 const SEGMENT_BYTES: usize = 4 << 20;
@@ -41,27 +39,13 @@ struct Entry {
     digests: (Vec<u64>, usize),
 }
 
-#[derive(Serialize, Deserialize)]
-struct Records {
-    bytes: ByteBuf,
-    first_line: u64,
-    unterminated: bool,
-    envelopes: Vec<Envelope>,
-    totals: Vec<(u64, u64)>,
-    #[serde(default)]
-    suspects: Vec<Suspect>,
-    #[serde(default)]
-    received: Option<Tick>,
-    #[serde(default)]
-    split: u32,
-}
-
 pub struct Journal {
     directory: PathBuf,
     /// The job's stamp, and the one that earlier releases gave it.
     stamps: [String; 2],
-    /// Opens a file for its owner alone, and makes its name outlast a power cut.
-    create: fn(&Path) -> io::Result<File>,
+    /// Whether the entries of a job with other fields will do, as they do under `--rebuild`.
+    takes_foreign: bool,
+    create: Create,
     state: Mutex<State>,
 }
 
@@ -90,9 +74,16 @@ impl Journal {
     pub fn new(
         directory: &Path,
         stamps: [String; 2],
-        create: fn(&Path) -> io::Result<File>,
+        takes_foreign: bool,
+        create: Create,
     ) -> Journal {
-        Journal { directory: directory.to_owned(), stamps, create, state: Mutex::default() }
+        Journal {
+            directory: directory.to_owned(),
+            stamps,
+            takes_foreign,
+            create,
+            state: Mutex::default(),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -123,15 +114,9 @@ impl Journal {
                 format!("the journal in {name} {cause}; to start again, delete {name}"),
             )
         };
-        let mut segments = BTreeMap::new();
-        for entry in self.directory.read_dir().map_err(|error| self.failure(error))? {
-            let path = entry.map_err(|error| self.failure(error))?.path();
-            let first = path
-                .file_name()
-                .and_then(|name| name.to_str()?.strip_prefix("journal-")?.parse::<u64>().ok());
-            segments.extend(first.map(|first| (first, path)));
-        }
-        let mut opened = None;
+        let segments =
+            numbered_files(&self.directory, "journal-").map_err(|error| self.failure(error))?;
+        let (mut opened, mut is_foreign) = (None, false);
         for path in segments.values() {
             let bytes = fs::read(path).map_err(|error| self.failure(error))?;
             let (mut rest, mut origin, mut forms) = (&bytes[..], None, Default::default());
@@ -141,11 +126,10 @@ impl Journal {
                     (entry.position.conventions, entry.position.inherited) = forms;
                 }
                 forms = (entry.position.conventions.clone(), entry.position.inherited.clone());
+                is_foreign = entry.stamp.map_or(is_foreign, |stamp| !self.stamps.contains(&stamp));
                 // Once there is a checkpoint, that says whether the job is the same.
-                if position.entry == 0
-                    && entry.stamp.is_some_and(|stamp| !self.stamps.contains(&stamp))
-                {
-                    return Err(refuse("belongs to another job; run the job as it was").into());
+                if position.entry == 0 && is_foreign && !self.takes_foreign {
+                    return Err(refuse("belongs to another job; run the job as it was, or add --rebuild to change it").into());
                 } else if entry.position.entry <= position.entry {
                     continue;
                 } else if entry.position.entry > position.entry + 1 {
@@ -154,15 +138,13 @@ impl Journal {
                 let block = entry.records.zip(origin.clone()).map(
                     |(records, origin): (Records, Arc<Origin>)| Block {
                         opens: opened.replace(origin.layout_id) != Some(origin.layout_id),
-                        unterminated: records.unterminated,
-                        envelopes: records.envelopes,
-                        totals: records.totals,
-                        suspects: records.suspects,
-                        received: records.received,
-                        split: records.split,
-                        ..Block::new(origin, records.bytes.into_vec(), records.first_line)
+                        is_foreign,
+                        ..records.into_block(origin)
                     },
                 );
+                if is_foreign {
+                    entry.position.forget_fields();
+                }
                 position = Position { digests: position.digests, ..entry.position };
                 entry.digests.0.into_iter().for_each(|digest| position.digests.push(digest));
                 position.digests.keep(entry.digests.1);
@@ -184,7 +166,7 @@ impl Journal {
     }
 
     /// Makes an entry durable, and gives the `position` its number.
-    pub fn append(&self, block: Option<&mut Block>, position: &mut Position) -> Result<(), Error> {
+    pub fn append(&self, block: Option<&Block>, position: &mut Position) -> Result<(), Error> {
         let mut state = self.state();
         position.entry = state.last + 1;
         let open = state.open.take().filter(|segment| segment.length < SEGMENT_BYTES);
@@ -201,7 +183,6 @@ impl Journal {
             }
         };
         let origin = block
-            .as_ref()
             .map(|block| block.origin.clone())
             .filter(|own| segment.origin.as_ref().is_none_or(|known| !Arc::ptr_eq(own, known)));
         let mut own = position.clone();
@@ -213,29 +194,22 @@ impl Journal {
         if is_alike {
             (own.conventions, own.inherited) = Default::default();
         }
-        let mut entry = Entry { position: own, stamp, origin, records: None, is_alike, digests };
-        let (mut block, mut bytes) = (block, vec![0; 8]);
-        entry.records = block.as_mut().map(|block| Records {
-            bytes: std::mem::take(&mut block.bytes).into(),
-            first_line: block.first_line,
-            unterminated: block.unterminated,
-            envelopes: std::mem::take(&mut block.envelopes),
-            totals: block.totals.clone(),
-            suspects: block.suspects.clone(),
-            received: block.received,
-            split: block.split,
-        });
-        ciborium::into_writer(&entry, &mut bytes)
-            .map_err(|error| self.failure(io::Error::other(error)))?;
-        if let Some((block, records)) = block.zip(entry.records) {
-            (block.bytes, block.envelopes) = (records.bytes.into_vec(), records.envelopes);
-        }
+        let entry = Entry {
+            position: own,
+            stamp,
+            origin,
+            records: block.map(Records::of),
+            is_alike,
+            digests,
+        };
+        let bytes = encode(&entry).map_err(|error| self.failure(error))?;
         let mut end = [[0; 8], position.entry.to_le_bytes()];
+        seal(end.as_flattened_mut());
         let mut write = || {
-            segment.file.write_all(sealed(&mut bytes))?;
+            segment.file.write_all(&bytes)?;
             segment.file.sync_data()?;
             segment.end.rewind()?;
-            segment.end.write_all(sealed(end.as_flattened_mut()))
+            segment.end.write_all(end.as_flattened())
         };
         write().map_err(|error| self.failure(error))?;
         (segment.length, segment.origin) =
@@ -259,21 +233,6 @@ impl Journal {
             let _ = state.segments.pop_first().map(|(_, path)| fs::remove_file(path));
         }
     }
-}
-
-/// Fills in the first 8 `bytes` with the length and the checksum of the others.
-fn sealed(bytes: &mut [u8]) -> &[u8] {
-    let head = [(bytes.len() - 8) as u32, crc32fast::hash(&bytes[8..])];
-    bytes[..8].copy_from_slice(head.map(u32::to_le_bytes).as_flattened());
-    bytes
-}
-
-/// The body of the entry at the start of `bytes`, if its checksum holds, and what follows it.
-fn body_of(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (head, rest) = bytes.split_first_chunk::<8>()?;
-    let [length, checksum] = [0, 1].map(|word| u32::from_le_bytes(head.as_chunks().0[word]));
-    rest.split_at_checked(length as usize)
-        .filter(|(body, _)| length > 0 && crc32fast::hash(body) == checksum)
 }
 
 fn next_entry(bytes: &mut &[u8]) -> Option<Entry> {

@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::rc::Rc;
 
-use super::envelope::{Content, Envelope, envelope_of};
 use super::table::TextTable;
 use crate::model::{BadRow, Batch, Cause, Span, Tick, format_time};
+use crate::model::{Content, Envelope, envelope_of};
 use crate::query::demand::{KEY_FIELD, TOPIC_FIELD};
 
 /// Adds to `batch` what the `envelopes` of its lines say.

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::io::Cursor;
 use std::sync::Arc;
 
+use crate::model::{Content, Envelope};
 use crate::model::{Error, Place};
 use crate::query::demand::{KEY_FIELD, MESSAGE_FIELDS, TOPIC_FIELD};
 use crate::source::block::{Block, Origin};
@@ -12,7 +13,6 @@ use crate::source::columns::{check_columns, columns_named};
 use crate::source::conventions::of_batch;
 use crate::source::cutter::Cutter;
 use crate::source::delivery::Delivery;
-use crate::source::envelope::{Content, Envelope};
 use crate::source::json::document::Document;
 use crate::source::json::layout::RECORD_END;
 use crate::source::position::Position;
@@ -66,12 +66,11 @@ impl Partition {
             ruled_out: Default::default(),
             lacking: Some(0),
             warning: None,
-            reads_times: demand.field_named(MESSAGE_FIELDS[0]).is_some(),
+            reads_times: demand.field_named(MESSAGE_FIELDS[0]).is_some()
+                || settings.keeps_envelopes,
             settings: settings.clone(),
-            reads_keys: key.is_some(),
-            retracts: [KEY_FIELD, TOPIC_FIELD].into_iter().find(|name| {
-                demand.latest_by.is_some() && demand.latest_by == demand.field_named(name)
-            }),
+            reads_keys: key.is_some() || settings.keeps_envelopes,
+            retracts: demand.retracting_field(),
             origin: None,
             lines: Vec::new(),
             envelopes: Vec::new(),
@@ -106,7 +105,11 @@ impl Partition {
             start: self.lines.len() as u32,
             offset,
             milliseconds: message.milliseconds.filter(|_| self.reads_times),
-            topic: self.topic_field.map_or(String::new(), |_| message.topic.to_owned()),
+            topic: if self.topic_field.is_some() || self.settings.keeps_envelopes {
+                message.topic.to_owned()
+            } else {
+                String::new()
+            },
             key: if self.reads_keys { key_text(key) } else { String::new() },
             content,
         });

@@ -36,6 +36,9 @@ pub struct Position {
     /// The number of the journal's last entry.
     #[serde(default)]
     pub entry: u64,
+    /// The number of blocks that have gone into the job's history.
+    #[serde(default)]
+    pub kept: u64,
     /// The layout that a pipe had, for what follows without a header.
     #[serde(default)]
     pub inherited: Option<Arc<Layout>>,
@@ -50,6 +53,15 @@ pub struct Position {
 }
 
 impl Position {
+    /// Forgets what is known of each field, since another job has other fields in those positions.
+    pub fn forget_fields(&mut self) {
+        self.conventions.values_mut().for_each(|own| Arc::make_mut(own).forget_fields());
+        let followed = self.followed.iter_mut().flat_map(|followed| &mut followed.inherited);
+        for layout in self.inherited.iter_mut().map(Arc::make_mut).chain(followed) {
+            layout.conventions_mut().forget_fields();
+        }
+    }
+
     /// Turns a stored `session` into the state, in which each connector finds its own names.
     pub fn migrate(&mut self) {
         let Some(mut session) = self.session.take() else { return };
@@ -89,6 +101,17 @@ pub struct Life {
     pub created: Option<SystemTime>,
 }
 
+/// What a job keeps of its input, for new queries and for `--rebuild`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Keeping {
+    #[default]
+    Nothing,
+    /// The blocks of its window, on disk.
+    Blocks,
+    /// The whole record of each row in the table of `--latest-by`.
+    LatestRows,
+}
+
 /// How a process's part of a job begins.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Start {
@@ -99,6 +122,7 @@ pub struct Start {
     pub tumbles_in_utc: bool,
     /// What the queries of `--queries` read.
     pub asked: Option<Arc<Asked>>,
+    pub keeping: Keeping,
 }
 
 /// A place at or before a position. Reading can go on from it if the stored bytes are the same.

@@ -52,6 +52,17 @@ impl Source for Files {
         self.inputs.iter().any(Input::is_pipe)
     }
 
+    fn can_read_again(&self, position: Option<&Position>) -> bool {
+        let is_rotated = |position: &Position| {
+            position
+                .followed
+                .as_ref()
+                .is_some_and(|file| file.inherited.is_some() || !file.successors.is_empty())
+        };
+        !self.inputs.iter().any(|input| input.is_pipe() || *input == Input::Stdin)
+            && position.map_or(!self.follow, |own| !is_rotated(own) && own.rows.is_none())
+    }
+
     fn lifetime(&self) -> Lifetime {
         match self.inputs.iter().any(Input::is_pipe) {
             _ if self.follow => Lifetime::Endless,
@@ -76,6 +87,7 @@ impl Files {
     ) -> Result<(), Stop> {
         let (mut files, resume) = (self.clone(), std::mem::take(position));
         let order = files.arrange(&resume.order);
+        files.follow &= reading.until.is_none();
         let start = Position {
             order: if reading.checksums { order } else { Arc::default() },
             ..Position::default()
@@ -89,7 +101,7 @@ impl Files {
             position: if go_on { resume.clone() } else { start },
             resume: (!go_on).then_some(resume),
             go_on,
-            is_followed: self.follow,
+            is_followed: files.follow,
             finished: Some(Finished::default()),
             origins: None,
             surveyed: 0,
@@ -156,7 +168,9 @@ impl Pass<'_> {
         }
         match followed {
             Some(path) => self.follow(path, resumed),
-            None if is_rotated || self.is_behind() => Err(changed_input().into()),
+            None if is_rotated || self.is_behind() || reading.until.is_some() => {
+                Err(changed_input().into())
+            }
             None => Ok(()),
         }
     }
@@ -253,7 +267,10 @@ impl Pass<'_> {
         });
         let mut queue: VecDeque<_> = started.by_ref().take(lookahead).collect();
         while let Some((input, current)) = queue.pop_front() {
-            let may_grow = are_last && reading.checksums && queue.len() + started.len() == 0;
+            let may_grow = are_last
+                && reading.checksums
+                && reading.until.is_none()
+                && queue.len() + started.len() == 0;
             for piece in totals::marked(current, input, reading) {
                 match piece? {
                     Piece::Records(block, within) => self.deliver(block, within)?,
@@ -331,6 +348,15 @@ impl Pass<'_> {
             block.opens = opens || target > 0;
         }
         self.settle(&mut block);
+        if let Some(until) = &self.reading.until
+            && let left = until.bytes.saturating_sub(self.position.bytes) as usize
+            && left <= block.length()
+        {
+            self.send(split_off_front(&mut block, left), None)?;
+            let is_same =
+                (self.position.bytes, self.position.checksum) == (until.bytes, until.checksum);
+            return Err(if is_same { Stop::Reached } else { changed_input().into() });
+        }
         let Some(pacer) = &mut self.pacer else { return self.send(block, within) };
         for (length, due) in pacer.schedule(&block)? {
             while let Some(wait) = self.pacer.as_ref().and_then(|pacer| pacer.remaining(due)) {

@@ -56,6 +56,8 @@ pub struct InputSettings {
     pub several_inputs: bool,
     pub encoding: Option<&'static encoding_rs::Encoding>,
     pub records: Option<RecordsPath>,
+    /// Whether a message's key, topic and time are kept even if the job does not read them, since a later query may.
+    pub keeps_envelopes: bool,
     pub max_record: usize,
     pub block_size: Arc<BlockSize>,
 }

@@ -136,7 +136,7 @@ impl SideTable {
                 }
                 index.insert_unique(hash(&key), number, |&row| hash(own.text(row as usize, 0)));
                 if table.bytes() > most {
-                    let cause = "the table takes more than --max-state, or than 4GB; use fewer of its rows or columns, or raise the limit";
+                    let cause = "the tables take more than --max-state, or than 4GB; use fewer of their rows or columns, or raise the limit";
                     return Err(Error::new(ErrorKind::Limit, cause).at(cells.place(row)));
                 }
             }

@@ -6,13 +6,13 @@ use bytesize::ByteSize;
 
 use memchr::memchr_iter;
 
-use super::envelope::{Envelope, envelope_of};
 use super::format::Format;
 use super::hive;
 use super::settings::InputSettings;
 use crate::model::{
     BadRow, Batch, Cause, Counts, Error, ErrorKind, InputCells, Place, Span, Spelling,
 };
+use crate::model::{Envelope, envelope_of};
 use crate::query::demand::MESSAGE_FIELDS;
 
 /// The cell of a list without elements. No value of a JSON record can lie there.
@@ -243,6 +243,10 @@ impl InputCells for TextTable {
 
     fn retractions(&self) -> &[usize] {
         &self.retractions
+    }
+
+    fn envelope(&self, row: usize) -> Option<&Envelope> {
+        envelope_of(&self.envelopes, self.records[row])
     }
 
     fn clearings(&self) -> &[usize] {

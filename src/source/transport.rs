@@ -58,6 +58,11 @@ pub trait Source: Send + Sync + 'static {
         false
     }
 
+    /// Whether it can give all rows up to a `position` again, for [`Reading::until`]. Without one: up to any.
+    fn can_read_again(&self, _position: Option<&Position>) -> bool {
+        false
+    }
+
     fn lifetime(&self) -> Lifetime;
 
     /// The files and pipes that it reads.

@@ -1,6 +1,6 @@
 //! Hands each round's results to the sink in order, and saves checkpoints.
 //!
-//! This file has the writer's state. Its work is in [`reports`], [`round`] and [`stops`].
+//! This file has the writer's state. Its work is in [`reports`], [`round`], [`starts`] and [`stops`].
 
 mod feed;
 mod members;
@@ -9,10 +9,14 @@ mod output_order;
 mod reports;
 mod results;
 mod round;
+mod saving;
 mod snapshots;
+mod starts;
 mod stops;
+pub mod succession;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::mpsc::Sender;
 use std::sync::{Arc, PoisonError};
 
 use foldhash::{HashMap, HashSet};
@@ -20,22 +24,24 @@ use foldhash::{HashMap, HashSet};
 use crate::checkpoint::state::{Held, Progress};
 use crate::checkpoint::store::CheckpointWriter;
 use crate::doubts::suspects::Suspects;
-use crate::model::{Error, QueryId, Report, Tick};
+use crate::model::{EARLIEST, Error, QueryId, Report, Tick};
 use crate::runtime::context::{Context, OutputMode};
 use crate::runtime::messages::{Outcome, RoundSummary};
 use crate::runtime::queries::Queries;
 use crate::sink::destination::Halt;
 use crate::sink::entry::Label;
+use crate::sink::kept::KeptResult;
 use crate::sink::output::Outputs;
 use crate::source::transport::Listener;
 use feed::Feed;
 use names::Names;
+use saving::Saver;
+use succession::{Bequest, Succession};
 
 /// A job's outputs, and what it keeps of the result for them.
 pub struct Writer {
     pub sink: Outputs,
-    /// Where checkpoints go, and the options that they are stamped with.
-    pub store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
+    saver: Option<Saver>,
     /// They hear of the positions in each checkpoint, once it has been written.
     pub listeners: Vec<Listener>,
     /// The rows that may be totals or comments, and the queries that such a row has stopped, with the error.
@@ -55,6 +61,15 @@ pub struct Writer {
     /// For a resumed job, the tick of its checkpoint.
     resumed_at: Option<Tick>,
     has_begun: bool,
+    /// Every report up to this tick has been written.
+    closed: Tick,
+    /// The results of the queries that are behind, and the queries that get their first result in this round.
+    unshown: HashMap<QueryId, KeptResult>,
+    starting: Vec<QueryId>,
+    /// For a job that is being rebuilt: what it takes the place of.
+    succession: Option<Succession>,
+    /// For the old job of a rebuild: where its result goes.
+    pub heir: Option<Sender<Bequest>>,
     /// The size of the reports that wait for their turn.
     pub waiting_bytes: usize,
     accounted: usize,
@@ -69,7 +84,7 @@ pub struct Gathered {
 }
 
 impl Writer {
-    /// Goes on from the changes that a checkpoint has `held`.
+    /// Checkpoints go to a `store`, stamped with some options. It goes on from the changes that one has `held`.
     pub fn new(
         sink: Outputs,
         store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
@@ -79,7 +94,7 @@ impl Writer {
     ) -> Writer {
         let mut writer = Writer {
             sink,
-            store,
+            saver: store.map(Saver::new),
             names: Names::new(queries),
             keeps_results: context.output == OutputMode::KeptChanges,
             feeds: HashMap::default(),
@@ -93,6 +108,11 @@ impl Writer {
             inherited: Vec::new(),
             resumed_at: None,
             has_begun: false,
+            closed: EARLIEST,
+            unshown: HashMap::default(),
+            starting: Vec::new(),
+            succession: None,
+            heir: None,
             waiting_bytes: 0,
             accounted: 0,
         };
@@ -104,7 +124,7 @@ impl Writer {
 
     /// Goes on from a checkpoint's `progress`.
     pub fn resume(&mut self, progress: &Progress) {
-        self.resumed_at = Some(progress.closed);
+        (self.resumed_at, self.closed) = (Some(progress.closed), progress.closed);
         self.suspects = progress.memories().flat_map(|doubts| doubts.suspects.clone()).collect();
         self.stopped.extend(progress.queries.iter().flat_map(|all| all.doubted.clone()));
         self.inherited.extend(self.stopped.keys());
@@ -117,6 +137,7 @@ impl Writer {
             self.with(query, |feed, sink| feed.end(at, context.plan.threads, sink))?;
         }
         self.kept_bytes -= self.feeds.remove(&query).map_or(0, |feed| feed.bytes());
+        self.kept_bytes -= self.unshown.remove(&query).map_or(0, |result| result.bytes());
         self.ended.insert(query);
         self.sink.forget(query);
         Ok(())

@@ -14,6 +14,7 @@ use crate::sink::settings::OutputSettings;
 #[derive(Default)]
 pub struct Names {
     queries: Option<Arc<Queries>>,
+    pub roster: Arc<Roster>,
     pub now: Arc<Standings>,
     /// Those before the last change, of which some have their last to say.
     before: Arc<Standings>,
@@ -29,6 +30,7 @@ impl Names {
     }
 
     pub fn renew(&mut self, roster: &Arc<Roster>, sink: &mut Outputs) -> Result<(), Error> {
+        self.roster = roster.clone();
         let Some(queries) = &self.queries else { return Ok(()) };
         self.before = std::mem::replace(&mut self.now, queries.standings(roster)?);
         let (standings, job) = (self.now.clone(), sink.settings.clone());
@@ -42,12 +44,15 @@ impl Names {
         Ok(())
     }
 
-    /// Those that have not ended, in the file's order.
+    /// Those that have a result, in the file's order.
     pub fn running(&self) -> Vec<QueryId> {
-        match self.queries {
-            Some(_) => self.now.all.iter().map(|standing| standing.named.id).collect(),
-            None => vec![0],
-        }
+        let all = self
+            .now
+            .all
+            .iter()
+            .map(|standing| standing.named.id)
+            .chain(self.queries.is_none().then_some(0));
+        all.filter(|&query| !self.roster.is_behind(query)).collect()
     }
 
     /// Where a query's lines stand in a report.

@@ -4,7 +4,7 @@ use super::results::{shortened, write_result};
 use super::{Gathered, Writer, label};
 use crate::model::{EARLIEST, QueryId, Report, Tick};
 use crate::runtime::context::Context;
-use crate::runtime::messages::RoundSummary;
+use crate::runtime::messages::{Outcome, RoundSummary};
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Label, Period};
 
@@ -26,6 +26,11 @@ impl Writer {
         let restored = reports.partition_point(Report::is_restored);
         let (restored, reports) = reports.split_at_mut(restored);
         self.begin(restored, summary, context)?;
+        for outcome in &round.others {
+            if let Outcome::Stopped(query, error) = outcome {
+                self.stop(*query, error, Some(&label(self.closed + 1, summary, context)), context)?;
+            }
+        }
         for parts in reports.chunk_by_mut(|a, b| moment(a) == moment(b)) {
             self.write_held(parts[0].tick - 1, context)?;
             self.write_report(parts, &label(parts[0].tick, summary, context), context)?;
@@ -37,6 +42,7 @@ impl Writer {
     fn learn(&mut self, summary: &mut RoundSummary) -> Result<(), Halt> {
         summary.origins.drain(..).for_each(|origin| self.sink.introduce(&origin));
         self.suspects.extend(summary.suspects.drain(..));
+        self.starting.append(&mut summary.starts);
         if let Some(roster) = summary.roster.take() {
             self.names.renew(&roster, &mut self.sink)?;
             self.ended.retain(|&query| self.names.now.get(query).is_some());
@@ -73,7 +79,7 @@ impl Writer {
     }
 
     /// Writes the `parts` of all queries for one moment.
-    fn write_report(
+    pub(super) fn write_report(
         &mut self,
         parts: &mut [Report],
         at: &Label,
@@ -89,6 +95,13 @@ impl Writer {
         for (query, parts) in self.in_order(parts, lasting) {
             if is_removal {
                 self.end(query, Some(at), context)?;
+            } else if self.stopped.contains_key(&query) {
+                continue;
+            } else if self.hides(query) {
+                // A tumbling window that ends during a replay has been written, or lacks rows.
+                if window.is_none() {
+                    self.hold_back(query, parts)?;
+                }
             } else if self.admits(query, parts, Some(at), context)? {
                 self.with(query, |feed, sink| match &window {
                     None => feed.report(parts, (tick, at), threads, sink),

@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use super::results::{shortened, write_result};
 use super::{Gathered, Writer, label};
+use crate::checkpoint::bulk::Bulk;
 use crate::checkpoint::state::{Checkpoint, Progress};
 use crate::doubts::suspects::check_rows;
-use crate::model::{EARLIEST, Error, Event, Explanation, QueryId, Ranked, Report, Tick};
+use crate::model::{EARLIEST, Error, Event, Explanation, QueryId, Ranked, Report, Row, Tick};
 use crate::runtime::context::{Context, Supply};
 use crate::runtime::messages::{End, Outcome};
 use crate::sink::caller::Reply;
@@ -20,8 +21,12 @@ use crate::source::delivery::Request;
 struct Collected {
     results: Vec<Report>,
     explanations: Vec<Explanation>,
-    saved: Vec<Event>,
+    saved: Saved,
+    latest_rows: Vec<Row>,
 }
+
+/// What the operators have saved for a checkpoint.
+type Saved = (Vec<Event>, Vec<(QueryId, Box<Bulk>)>);
 
 /// The whole result of each query, after `--pick`, `--sort` and `--limit`.
 type Results = [(QueryId, Vec<Report>)];
@@ -30,6 +35,8 @@ impl Writer {
     pub fn complete(&mut self, mut round: Gathered, context: &Context) -> Result<(), Halt> {
         self.reports(&mut round, context)?;
         let summary = round.summary.unwrap_or_default();
+        self.start(&summary, context)?;
+        self.closed = summary.closed.0;
         let stores = summary.stores.map(|tick| {
             (tick > EARLIEST / 2 || !context.clock.timed)
                 .then(|| label(tick, &summary, context).text)
@@ -41,7 +48,7 @@ impl Writer {
         }
         self.account(context)?;
         summary.warnings.iter().for_each(|warning| self.sink.warn(warning));
-        let Collected { mut results, explanations, saved } =
+        let Collected { mut results, explanations, saved, latest_rows } =
             self.collect(round.others, summary.failure)?;
         results.sort_by_key(|part| part.query);
         for parts in results.chunk_by(|a, b| a.query == b.query) {
@@ -52,7 +59,14 @@ impl Writer {
         let stopped = summary.end.and_then(|_| self.early_stops(summary.stopped));
         check_rows(&self.suspects, explanations.iter().flat_map(Explanation::winners))?;
         if let Some(progress) = summary.checkpoint {
-            self.save(progress, saved)?;
+            self.save(progress, saved, context)?;
+        }
+        self.commit(summary.end.is_some() || summary.request == Some(Request::Checkpoint))?;
+        if summary.gives_latest_rows {
+            context
+                .control
+                .history
+                .give_latest_rows((latest_rows, self.sink.describer().layouts.clone()));
         }
         self.sink.show(summary.watermark);
         self.publish(context);
@@ -109,26 +123,42 @@ impl Writer {
                     collected.results.push(report)
                 }
                 Outcome::Explained(explanation) => collected.explanations.push(*explanation),
-                Outcome::Saved(rows) => collected.saved.extend(rows),
+                Outcome::Saved(rows) => collected.saved.0.extend(rows),
+                Outcome::SavedInBulk(query, bulk) => collected.saved.1.push((query, bulk)),
+                Outcome::LatestRows(rows) => collected.latest_rows.extend(rows),
+                Outcome::Stopped(..) => {}
                 Outcome::Failed(error) => failure = failure.or(Some(error)),
             }
         }
         failure.map_or(Ok(collected), |error| Err(self.sink.explain(error).into()))
     }
 
-    /// Writes a checkpoint, with the `events` that rebuild the operators.
-    fn save(&mut self, mut progress: Progress, events: Vec<Event>) -> Result<(), Halt> {
-        let Some((store, job)) = &self.store else { return Ok(()) };
+    /// Begins to write a checkpoint, once the last is done.
+    fn save(
+        &mut self,
+        mut progress: Progress,
+        (events, bulk): Saved,
+        context: &Context,
+    ) -> Result<(), Halt> {
+        self.commit(true)?;
+        let Some(saver) = &mut self.saver else { return Ok(()) };
         progress.queries.iter_mut().for_each(|all| all.doubted.clone_from(&self.stopped));
         // The output is made durable first, so that a checkpoint never claims more than is there.
         let sink = self.sink.prepare()?;
-        let positions: Vec<_> =
-            progress.partitions.iter().map(|partition| partition.position.clone()).collect();
         let held = |&(_, query): &(Tick, QueryId)| self.feeds[&query].members.save(query);
         let held = self.lasting.iter().flat_map(held).collect();
-        store.save(Checkpoint { job: job.clone(), progress, events, sink, held })?;
-        self.sink.commit()?;
-        self.listeners.iter().for_each(|hear| hear(&positions));
+        let checkpoint = Checkpoint { job: saver.job.clone(), progress, events, bulk, sink, held };
+        Ok(saver.begin(checkpoint, context.control.clone())?)
+    }
+
+    /// If a checkpoint has been written, tells the outputs and the source. It `waits` for one that is under way.
+    pub fn commit(&mut self, waits: bool) -> Result<(), Halt> {
+        if let Some(positions) =
+            self.saver.as_mut().map_or(Ok(None), |saver| saver.finish(waits))?
+        {
+            self.sink.commit()?;
+            self.listeners.iter().for_each(|hear| hear(positions));
+        }
         Ok(())
     }
 
@@ -166,6 +196,7 @@ impl Writer {
         stopped: Option<Error>,
         context: &Context,
     ) -> Result<(), Halt> {
+        self.bequeath();
         if let Some(id) = &context.watched {
             explanations.sort_by_cached_key(|found| (found.row.n(), found.row.key().to_vec()));
             self.sink.explanations(id, &explanations)?;

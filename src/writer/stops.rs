@@ -1,5 +1,5 @@
 //! Rows that may be totals or comments. Such a row ends a job of one query when it enters the result.
-//! Among many queries, it stops only those whose result it enters.
+//! Among many queries, it stops only those whose result it enters. So does an entity that a query cannot rank.
 
 use std::sync::atomic::Ordering;
 
@@ -15,12 +15,13 @@ use crate::sink::entry::Label;
 const NAMED: usize = 5;
 
 impl Writer {
-    /// Tells the user and the operators that a suspect row has stopped one of many queries.
+    /// Tells the user and the operators that one of many queries has stopped.
     pub(super) fn announce_stop(&mut self, query: QueryId) {
         if let Some((standing, failure)) = self.names.now.get(query).zip(self.stopped.get(&query)) {
             let name = queries_named([&*standing.named.name].into_iter());
             self.sink.warn(&format!("stopping {name}: {failure}"));
             standing.named.ended.store(true, Ordering::Relaxed);
+            standing.named.dropped.store(true, Ordering::Relaxed);
         }
     }
 
@@ -39,13 +40,24 @@ impl Writer {
         match check_reports(&self.suspects, parts) {
             Ok(()) => Ok(true),
             Err(error) if !context.has_queries => Err(error.into()),
-            Err(error) => {
-                self.end(query, at, context)?;
-                self.stopped.insert(query, error.to_string());
-                self.announce_stop(query);
-                Ok(false)
-            }
+            Err(error) => self.stop(query, &error, at, context).map(|()| false),
         }
+    }
+
+    /// Stops one of many queries. Its feed takes its result back, in the report `at` a label.
+    pub(super) fn stop(
+        &mut self,
+        query: QueryId,
+        error: &Error,
+        at: Option<&Label>,
+        context: &Context,
+    ) -> Result<(), Halt> {
+        if !self.ended.contains(&query) {
+            self.end(query, at, context)?;
+            self.stopped.insert(query, error.to_string());
+            self.announce_stop(query);
+        }
+        Ok(())
     }
 
     /// How the job ends once all is written, if some of its queries have `stopped`.

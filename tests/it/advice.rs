@@ -254,7 +254,9 @@ fn advice_to_change_a_job_says_what_to_do_with_its_checkpoint() {
     assert_eq!(sandbox.run(job).ids(), "a");
     sandbox.append("t.csv", "c,2488 cc\nd,990 hp\n");
     let condition = r#"--where "not contains(v, 'cc') or v is missing""#;
-    sandbox.run(job).fails(1, &[condition, "before you run that, delete saved"]);
+    sandbox
+        .run(job)
+        .fails(1, &[condition, "add --rebuild, or start from the beginning by deleting saved"]);
     std::fs::remove_dir_all(sandbox.path("saved")).unwrap();
     assert_eq!(sandbox.run(&format!("{job} {condition}")).ids(), "d");
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::history::held;
 use crate::support::{Sandbox, repository, wait_until};
 
 /// One job of each kind. Each has a checkpoint in `tests/fixtures`, taken after 150 of the rows there.
@@ -58,6 +59,95 @@ fn checkpoints_of_every_format_resume() {
             .says(&["resuming after 150 rows", "300 rows read"]);
         assert_eq!(sandbox.read("out"), expected, "{name}");
     }
+}
+
+/// In format 3, each query had its own rows and entities. A query that is added gets what history there is.
+#[test]
+fn checkpoints_of_pools_and_of_what_came_before_them_resume() {
+    let window = "--time time --window 60ms --slide 20ms --lateness 3ms";
+    let rows =
+        "low,\"a1 min, a2 around 40\",\nnear,\"a1 min, a2 around 70\",\nfew,a2 max,a1 > 30\n";
+    let entities = "low,\"avg(a1) min, count() max\",\nfew,max(a2) min,a1 > 30\n";
+    let jobs = [
+        ("shared-rows", "--queries q.csv --latest-by a3", rows, "a1 max"),
+        ("shared-entities", "--queries q.csv --latest-by a2 --per a3", entities, "sum(a1) max"),
+        ("entities", "-q 'avg(a1) min, count() max' --latest-by a2 --per a3", "", ""),
+    ];
+    for (format, (name, flags, queries, added)) in
+        [3, 4].into_iter().flat_map(|format| jobs.map(|job| (format, job)))
+    {
+        let sandbox = Sandbox::with("rows.csv", fixture("format-1/rows.csv"));
+        let job = format!("skyline rows.csv {window} {flags}");
+        sandbox.write("q.csv", format!("name,query,where\n{queries}"));
+        sandbox.run(&format!("{job} -o out")).ok();
+        sandbox.append("q.csv", &format!("added,{added},\n"));
+        let expected = sandbox.run(&job).ok().stdout;
+        sandbox.write("saved/checkpoint", fixture(&format!("format-{format}/{name}.checkpoint")));
+        if format == 4 && !queries.is_empty() {
+            sandbox.write("saved/history-0", fixture(&format!("format-4/{name}.history")));
+        }
+        let resumed = sandbox
+            .run(&format!("{job} -o out --checkpoint saved -w 2"))
+            .ok()
+            .says(&["resuming after 150 rows"]);
+        assert_eq!(
+            resumed.stderr.contains("complete only from"),
+            format == 3 && !queries.is_empty(),
+            "{}",
+            resumed.stderr
+        );
+        let [found, expected] = [sandbox.read("out"), expected];
+        let others = |feed: &str| {
+            String::from_iter(feed.split_inclusive('\n').filter(|line| !line.contains("added")))
+        };
+        assert_eq!(others(&found), others(&expected), "{name}");
+        assert_eq!(held(&found, "changes"), held(&expected, "changes"), "{name}");
+    }
+}
+
+/// The fixture has 40 long rows in a file of their own. Two have since been replaced.
+#[test]
+fn a_checkpoint_with_a_file_of_rows_resumes() {
+    let sandbox = Sandbox::with("saved/checkpoint", fixture("format-4/segments.checkpoint"));
+    let job = "layers -q 'a min' --latest-by id --select id,a --checkpoint saved";
+    sandbox.run(job).fails(1, &["its rows are missing"]);
+    sandbox.write("saved/rows-1", fixture("format-4/segments.rows"));
+    let kept = (1..40).filter(|&n| n != 9).map(|n| format!("r{n} "));
+    assert_eq!(sandbox.run(job).ids(), format!("r9 {}r0", String::from_iter(kept)));
+}
+
+#[test]
+fn rows_that_stay_are_written_once() {
+    let sandbox = Sandbox::new();
+    let job =
+        "layers -q 'a min' --latest-by id --select id,a --checkpoint saved --checkpoint-every 0";
+    let rows = |ids: std::ops::Range<u32>, a: u32| {
+        String::from_iter(ids.map(|id| format!("r{id},{},{}\n", a + id, "x".repeat(999))))
+    };
+    let files = || {
+        let names = sandbox
+            .path("saved")
+            .read_dir()
+            .unwrap()
+            .map(|file| file.unwrap().file_name().into_string().unwrap());
+        std::collections::BTreeSet::from_iter(names.filter(|name| name.starts_with("rows-")))
+    };
+    let run = |text: &str| {
+        let mut running = sandbox.start(job);
+        running.send(text);
+        running
+    };
+    run(&format!("id,a,note\n{}", rows(0..3000, 0))).finish().ok();
+    let (before, mut running) = (files(), run(""));
+    wait_until("the first checkpoint", || files().len() == 1 && files() != before);
+    let written = files();
+    running.send(&rows(0..100, 5000));
+    let output = running.finish().ok();
+    assert_eq!(files(), written);
+    assert_eq!(sandbox.run(job).ok().stdout, output.stdout);
+    // Once most rows of a file have gone, the others are written again.
+    run(&rows(100..2900, 9000)).finish().ok();
+    assert!(files().is_disjoint(&written));
 }
 
 #[test]

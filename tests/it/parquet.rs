@@ -111,7 +111,8 @@ fn a_killed_job_goes_on_unless_the_file_has_changed() {
         format!("{} -o out.jsonl --checkpoint saved --checkpoint-every 1ms", job("t.parquet"));
     let mut running = sandbox.start(&saved);
     wait_until("some output", || {
-        sandbox.read("out.jsonl").len() > expected.len() / 3 || running.has_ended()
+        let has_output = sandbox.read("out.jsonl").len() > expected.len() / 3;
+        has_output && sandbox.path("saved/checkpoint").exists() || running.has_ended()
     });
     drop(running);
     sandbox.run(&saved).ok().says(&["resuming"]);

@@ -57,7 +57,7 @@ fn a_bad_file_is_a_usage_error_with_its_line() {
         ("name,query\nana,a min\n,b min\n", &["q.csv, line 3", "no \"name\""]),
         ("name,preferences\nana,a min\n", &["there is no column \"query\""]),
         ("{\"who\":\"ana\",\"what\":\"a min\"}\n", &["no column \"who\""]),
-        ("name,query,wehre\nana,a min,b = 1\n", &["\"wehre\"", "name, query and where"]),
+        ("name,query,wehre\nana,a min,b = 1\n", &["\"wehre\"", "name, query, where and having"]),
         ("name,query,where\nana,a min, b min\n", &["q.csv, line 2", "double quotes"]),
         ("name,query\nana,a min, b min\nbo,b max, a max\n", &["q.csv, line 2", "double quotes"]),
     ] {
@@ -185,7 +185,7 @@ fn live_json_with_a_table_and_a_window() {
     output.status = 0;
     assert_eq!(
         output.brief(&CHANGE[1..]),
-        "+ ana s1 arrived, - ana s1 removed, + ana s1 arrived, + ana s2 arrived"
+        "+ ana s1 arrived, - ana s1 removed, + ana s1 arrived, + ana s1 arrived, + ana s2 arrived"
     );
 }
 

@@ -13,7 +13,7 @@ use crate::scenario::{Classes, Kind, Lateness, Reach, Rule, Scenario, Variant, W
 use crate::support::Sandbox;
 
 /// A name, its query and its condition.
-type Subscriber = (&'static str, String, Option<&'static str>);
+pub type Subscriber = (&'static str, String, Option<&'static str>);
 
 const CONDITIONS: [&str; 6] = [
     "key = 'a'",
@@ -25,7 +25,7 @@ const CONDITIONS: [&str; 6] = [
 ];
 
 /// Not in the order of their names. Some share a form, and some a lattice.
-fn subscribers(scenario: &Scenario) -> Vec<Subscriber> {
+pub fn subscribers(scenario: &Scenario) -> Vec<Subscriber> {
     let with = |change: &dyn Fn(usize, &Rule) -> Rule| {
         let mut other = scenario.clone();
         other
@@ -63,7 +63,7 @@ fn subscribers(scenario: &Scenario) -> Vec<Subscriber> {
 }
 
 /// The value of a key of a job file, and the rest of that.
-fn without(job: &str, key: &str) -> (Option<String>, String) {
+pub fn without(job: &str, key: &str) -> (Option<String>, String) {
     let value = |line: &str| {
         Some(line.strip_prefix(key)?.strip_prefix(" = ")?.trim_matches('"').to_owned())
     };
@@ -73,7 +73,7 @@ fn without(job: &str, key: &str) -> (Option<String>, String) {
     )
 }
 
-fn table(subscribers: &[Subscriber]) -> String {
+pub fn table(subscribers: &[Subscriber]) -> String {
     subscribers
         .iter()
         .map(|(name, own, condition)| {
@@ -82,11 +82,11 @@ fn table(subscribers: &[Subscriber]) -> String {
         .collect()
 }
 
-fn many(scenario: &Scenario) -> String {
+pub fn many(scenario: &Scenario) -> String {
     without(&scenario.job(), "query").1 + "queries = 'subscribers.jsonl'\n"
 }
 
-fn alone(scenario: &Scenario, (_, query, condition): &Subscriber) -> String {
+pub fn alone(scenario: &Scenario, (_, query, condition): &Subscriber) -> String {
     let (all, rest) =
         without(&format!("{}query = \"{query}\"\n", without(&scenario.job(), "query").1), "where");
     let parts = Vec::from_iter(
@@ -96,7 +96,7 @@ fn alone(scenario: &Scenario, (_, query, condition): &Subscriber) -> String {
 }
 
 /// The output, and the error if there is one.
-fn run(sandbox: &Sandbox, job: &str, keys: &str) -> (String, Option<String>) {
+pub fn run(sandbox: &Sandbox, job: &str, keys: &str) -> (String, Option<String>) {
     if !keys.contains("checkpoint") {
         let _ = std::fs::remove_file(sandbox.path("out.jsonl"));
     }
@@ -105,7 +105,7 @@ fn run(sandbox: &Sandbox, job: &str, keys: &str) -> (String, Option<String>) {
     (sandbox.read("out.jsonl"), failure.map(|error| error.to_string()))
 }
 
-fn lines_of(output: &str, name: &str) -> String {
+pub fn lines_of(output: &str, name: &str) -> String {
     let member = format!("\"query\":\"{name}\",");
     output
         .lines()
@@ -114,7 +114,7 @@ fn lines_of(output: &str, name: &str) -> String {
         .collect()
 }
 
-fn prepare(scenario: &Scenario, subscribers: &[Subscriber]) -> Sandbox {
+pub fn prepare(scenario: &Scenario, subscribers: &[Subscriber]) -> Sandbox {
     let sandbox = Sandbox::with(scenario.input_name(), scenario.input(scenario.rows.len()));
     sandbox.write("tab.jsonl", scenario.table());
     sandbox.write("subscribers.jsonl", table(subscribers));
@@ -278,7 +278,7 @@ fn the_others_are_untouched_by_a_change_and_a_resume(scenario: &Scenario) -> Tes
 }
 
 /// Tries `property` on every kind of job but `why`.
-fn check_kinds(cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
+pub fn check_kinds(cases: u32, property: impl Fn(&Scenario) -> TestCaseResult) {
     for kind in [Kind::Lattice, Kind::Skyline, Kind::Layers, Kind::Groups] {
         check(
             kind,

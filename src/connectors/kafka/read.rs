@@ -1,7 +1,6 @@
 //! Reads this process's partitions of a topic.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -15,7 +14,6 @@ use crate::model::{Error, Numbering, Place, inert};
 use crate::source::delivery::{Delivery, DeliverySender, Reading, Stop};
 use crate::source::partition::{self, Partition};
 use crate::source::position::Position;
-use crate::source::settings::InputSettings;
 use crate::source::transport::{Identity, Lifetime, Listener, Source};
 
 const DEFAULTS: [(&str, &str); 7] = [
@@ -61,7 +59,7 @@ impl Source for Messages {
         loop {
             sender.check()?;
 
-            let (bytes, stop) = poll(&consumer, topic, &reading.settings, &mut partitions);
+            let (bytes, stop) = poll(&consumer, topic, reading, &mut partitions);
             sender.bytes_read.fetch_add(bytes as u64, Ordering::Relaxed);
             for partition in partitions.values_mut() {
                 if let Some(delivery) = partition.cut(&mut position)? {
@@ -72,8 +70,16 @@ impl Source for Messages {
                 }
             }
             stop.map_or(Ok(()), Err)?;
-            if bytes == 0 && pass_markers(&consumer, &mut position.offsets) {
+            if (bytes == 0 || reading.until.is_some())
+                && pass_markers(&consumer, &mut position.offsets)
+            {
                 sender.keep(Delivery::Moved(position.clone()))?;
+            }
+            let has_reached = |(partition, end): (&i32, &i64)| {
+                position.offsets.get(partition).is_none_or(|next| next >= end)
+            };
+            if reading.until.as_ref().is_some_and(|until| until.offsets.iter().all(has_reached)) {
+                return Ok(());
             }
             if let Some(warning) = consumer.context().warning() {
                 sender.send(Delivery::Warning(warning))?;
@@ -83,6 +89,11 @@ impl Source for Messages {
 
     fn lifetime(&self) -> Lifetime {
         Lifetime::Endless
+    }
+
+    /// With `--start newest`, the topic has messages that were never the job's.
+    fn can_read_again(&self, _: Option<&Position>) -> bool {
+        !self.starts_at_newest
     }
 
     fn has_splits(&self) -> bool {
@@ -105,7 +116,7 @@ impl Source for Messages {
 fn poll(
     consumer: &BaseConsumer<Troubles>,
     topic: &Topic,
-    settings: &Arc<InputSettings>,
+    Reading { settings, until, .. }: &Reading,
     partitions: &mut BTreeMap<i32, Partition>,
 ) -> (usize, Option<Error>) {
     let mut bytes = 0;
@@ -122,6 +133,12 @@ fn poll(
             None | Some(Err(_)) => break,
         };
         let number = message.partition();
+        if until.as_ref().is_some_and(|until| {
+            until.offsets.get(&number).is_none_or(|&end| message.offset() >= end)
+        }) {
+            bytes += message.payload_len() + 1;
+            continue;
+        }
         let partition = partitions.entry(number).or_insert_with(|| {
             let input = format!("kafka topic {}, partition {number}", inert(&topic.name));
             let place = Place { input, line: None, numbering: Numbering::Offset };
@@ -187,6 +204,14 @@ fn assign(
         if *starts_at_newest && !reading.has_offsets {
             let ends = consumer.fetch_watermarks(&topic.name, partition, CONNECT_TIMEOUT);
             offsets.insert(partition, ends.map_err(fail)?.1);
+        }
+        if let Some(until) = &reading.until {
+            let (first, end) =
+                consumer.fetch_watermarks(&topic.name, partition, CONNECT_TIMEOUT).map_err(fail)?;
+            if until.offsets.get(&partition).is_some_and(|&next| next > end) {
+                return Err(gone(topic, "the job's next offset is not in the topic"));
+            }
+            offsets.insert(partition, first);
         }
         let offset = offsets.get(&partition).copied().map_or(Offset::Beginning, Offset::Offset);
         assignment.add_partition_offset(&topic.name, partition, offset).map_err(fail)?;

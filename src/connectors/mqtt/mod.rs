@@ -22,10 +22,10 @@ use super::remote::protocol::{Connection, Fault, Received, Session};
 use super::remote::run::Run;
 use super::remote::server::Server;
 use super::remote::source::{Protocol, source};
+use crate::model::Content;
 use crate::model::{counted, require};
 use crate::net::address::decoded;
 use crate::source::delivery::DeliverySender;
-use crate::source::envelope::Content;
 
 pub const CONNECTOR: Connector = Connector {
     schemes: &["mqtt", "mqtts"],

@@ -6,10 +6,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use bytesize::ByteSize;
 
+use crate::model::Content;
 use crate::model::{Error, ErrorKind};
 use crate::source::delivery::Stop;
 use crate::source::digests::Digests;
-use crate::source::envelope::Content;
 
 /// Why a connection gives no more.
 pub enum Fault {

@@ -12,8 +12,8 @@ use serde_json::Value;
 use crate::connectors::remote::overlap::{Overlap, digest, remember};
 use crate::connectors::remote::protocol::Session;
 
+use crate::model::Content;
 use crate::net::address::Address;
-use crate::source::envelope::Content;
 
 /// A cursor from here on is a time in microseconds.
 const FIRST_TIME: u64 = 1_000_000_000_000_000;

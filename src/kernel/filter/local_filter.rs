@@ -297,22 +297,21 @@ impl Sieve {
     }
 }
 
-/// Those of the `rows` of `table` that are within `reach` among the rows of their `key`, and some others.
-///
-/// This ranks afresh, for a report that replaces much: of all live rows, few then need to reach a key's kernel.
-pub fn screen<'a>(
-    shape: &Arc<Shape>,
-    reach: Reach,
-    table: &ScoreTable,
-    rows: Vec<usize>,
-    key: impl Fn(usize) -> &'a [u8],
-) -> Vec<usize> {
-    let (mut filter, mut kept) = (LocalFilter::new(shape.clone(), reach), Vec::new());
-    let is_keyed = rows.iter().any(|&row| !key(row).is_empty());
-    match is_keyed {
-        true => filter.filter_by_key(table, &Run::of(rows), key, |row, _| kept.push(row)),
-        false => filter.filter(table, &Run::of(rows), false, |row, _| kept.push(row)),
+impl LocalFilter {
+    /// Offers rows of `table` that are live together. Returns those that are within reach among
+    /// the rows of their `key` so far, and some others.
+    pub fn screen<'a>(
+        &mut self,
+        table: &ScoreTable,
+        runs: &[Run],
+        key: Option<impl Fn(usize) -> &'a [u8]>,
+    ) -> Vec<usize> {
+        let mut kept = Vec::new();
+        match key {
+            Some(key) => self.filter_by_key(table, runs, key, |row, _| kept.push(row)),
+            None => self.filter(table, runs, false, |row, _| kept.push(row)),
+        }
+        self.look_back(table, &mut kept);
+        kept
     }
-    filter.look_back(table, &mut kept);
-    kept
 }

@@ -13,6 +13,19 @@ pub struct Run {
 }
 
 impl Run {
+    /// The rows of `all`, which are in order, beginning with those that are among the `first`.
+    pub fn beginning_with(first: impl IntoIterator<Item = usize>, all: &[Run]) -> Vec<Run> {
+        let (mut runs, mut rest) = (Vec::new(), all.to_vec());
+        for Run { group, rows } in Run::of(first) {
+            if let Ok(at) = rest.binary_search_by_key(&group, |run| run.group) {
+                runs.push(Run { group, rows: rows & rest[at].rows });
+                rest[at].rows &= !rows;
+            }
+        }
+        runs.append(&mut rest);
+        runs
+    }
+
     /// The rows from 0 up to `end`.
     pub fn all(end: usize) -> Vec<Run> {
         let run =

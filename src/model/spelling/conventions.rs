@@ -71,3 +71,10 @@ pub struct Conventions {
     pub letters: Vec<Letters>,
     pub holds: Vec<Holds>,
 }
+
+impl Conventions {
+    /// Keeps only what holds for the input as a whole.
+    pub fn forget_fields(&mut self) {
+        (self.letters, self.holds) = Default::default();
+    }
+}

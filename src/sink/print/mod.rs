@@ -72,14 +72,14 @@ impl Printer {
 
 impl Sink for Printer {
     /// It also logs changes from here on.
-    fn recover(&mut self, _: Option<Tick>) -> Result<(), Halt> {
+    fn recover(&mut self, closed: Option<Tick>) -> Result<(), Halt> {
         let Some((path, format @ (OutputFormat::Jsonl | OutputFormat::Csv))) =
             self.settings.undo_log.as_ref().zip(self.format)
         else {
             return Ok(());
         };
         let stamp = (format!("{} as {format:?}", self.settings.title), self.out.written());
-        let (mut log, lines) = UndoLog::open(path, stamp)?;
+        let (mut log, lines) = UndoLog::open(path, stamp, closed.is_some())?;
         if let Some(((header, columns), lines)) = lines {
             self.sheet = (format == OutputFormat::Csv).then(|| Sheet::with_columns(columns));
             self.out.buffer.extend(header);
@@ -95,14 +95,17 @@ impl Sink for Printer {
             }
             self.out.commit()?;
         }
-        log.clear(None)?;
+        log.clear()?;
         self.out.undo_log = Some(log);
         Ok(())
     }
 
     fn commit(&mut self) -> Result<(), Halt> {
-        let written = Some(self.out.written());
-        Ok(self.out.undo_log.iter_mut().try_for_each(|log| log.clear(written))?)
+        Ok(self.out.undo_log.iter_mut().try_for_each(UndoLog::commit)?)
+    }
+
+    fn change_columns(&mut self) {
+        self.sheet = None;
     }
 
     fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
@@ -221,7 +224,9 @@ impl Sink for Printer {
 
     fn prepare(&mut self) -> Result<SinkState, Halt> {
         let columns = self.sheet.as_ref().map(|sheet| sheet.columns.clone());
-        Ok(SinkState::new(&Printed { written: self.out.commit()?, columns }))
+        let written = self.out.commit()?;
+        self.out.undo_log.iter_mut().try_for_each(|log| log.prepare(written))?;
+        Ok(SinkState::new(&Printed { written, columns }))
     }
 
     fn finish(&mut self, _: &Describer) -> Result<(), Halt> {

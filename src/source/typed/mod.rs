@@ -18,4 +18,5 @@ mod part;
 pub mod paths;
 pub mod reading;
 pub mod record;
+pub mod stored;
 pub mod table;

@@ -6,7 +6,7 @@ use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
-use super::{Broker, PATIENCE, resume_partitioned};
+use super::{Broker, PATIENCE, rebuild, resume_partitioned};
 use crate::support::{Running, Sandbox, wait_until};
 
 type Mock = MockCluster<'static, DefaultProducerContext>;
@@ -195,4 +195,9 @@ fn wrong_commands_are_refused_without_their_secrets() {
         let output = sandbox.run(&format!("skyline {arguments} -q 'v min'")).fails(2, &[advice]);
         assert!(!output.stderr.contains("hunter2"), "{}", output.stderr);
     }
+}
+
+#[test]
+fn a_changed_job_reads_its_topic_again() {
+    rebuild(&mock());
 }

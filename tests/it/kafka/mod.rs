@@ -105,3 +105,26 @@ fn resume_partitioned(broker: &impl Broker, processes: [usize; 2]) {
     assert_eq!(sandbox.read("out.jsonl").matches("arrived").count(), 4);
     assert!(!summaries.concat().contains("late"), "{summaries:?}");
 }
+
+/// A changed job reads the topic again up to its offsets, and goes on from those.
+fn rebuild(broker: &impl Broker) {
+    let sandbox = Sandbox::new();
+    let stages = [
+        ("v min", [(0, "b", 10, 9), (0, "a", 11, 5)], "a"),
+        ("v max", [(0, "c", 12, 1), (1, "d", 13, 10)], "d"),
+    ];
+    let run = |(query, readings, last): (&str, [_; 2], &str)| {
+        broker.produce(&readings);
+        let job = sandbox.start(&format!(
+            "skyline {} -q '{query}' --checkpoint saved --rebuild",
+            broker.url("in")
+        ));
+        job.await_output(&format!("\"op\":\"+\",\"id\":\"{last}\""));
+        job.signal("TERM");
+        job.wait().fails(143, &[])
+    };
+    let [_, mut rebuilt] = stages.map(run);
+    rebuilt.status = 0;
+    let changes = rebuilt.says(&["rebuilding"]).brief(&["op", "id", "why"]);
+    assert_eq!(changes, "- a removed, + b arrived, - b dominated, + d arrived");
+}

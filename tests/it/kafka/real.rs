@@ -4,7 +4,7 @@ use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
-use super::{Broker, resume_partitioned};
+use super::{Broker, rebuild, resume_partitioned};
 use crate::support::{Output, Running, Sandbox, free_address, wait_until};
 
 /// 2024-01-01T00:00:00Z, in milliseconds.
@@ -190,4 +190,9 @@ fn a_failed_handshake_keeps_its_cause_and_hides_the_password() {
             assert!(!output.fails(1, &[cause]).stderr.contains("hunter2"));
         }
     }
+}
+
+#[test]
+fn a_changed_job_reads_its_topic_again() {
+    rebuild(&Tansu::new(2));
 }

@@ -1,8 +1,9 @@
 //! What a message has besides its value: an offset, a timestamp, a key and a topic.
 
+use bincode::Options;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Span;
+use super::column::Span;
 
 /// One message of a block. Journals store this by its names.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,4 +42,29 @@ impl Envelope {
 /// The message in whose line `record` lies.
 pub fn envelope_of(envelopes: &[Envelope], record: Span) -> Option<&Envelope> {
     envelopes[..envelopes.partition_point(|envelope| envelope.start <= record.start)].last()
+}
+
+/// What a latest row needs beside its record to be read again. The row keeps this as its last text.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Provenance {
+    pub is_retraction: bool,
+    pub envelope: Option<Envelope>,
+    /// The name of its file. Empty for a live input.
+    pub input: String,
+}
+
+impl Provenance {
+    /// It is never part of UTF-8, nor the start of a selected value.
+    const MARK: u8 = 0xf9;
+
+    pub fn to_text(&self) -> Vec<u8> {
+        let mut text = vec![Self::MARK];
+        // Writing to memory cannot fail.
+        let _ = bincode::options().serialize_into(&mut text, self);
+        text
+    }
+
+    pub fn from_text(text: &[u8]) -> Option<Provenance> {
+        bincode::options().deserialize(text.strip_prefix(&[Self::MARK])?).ok()
+    }
 }

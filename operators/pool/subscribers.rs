@@ -1,0 +1,355 @@
+//! Gives each query of a pool only the members that may matter to it, so that a query holds few rows.
+//!
+//! A query *screens* all members with a filter, and the merge gets those that pass. They are the query's *guards*:
+//! every other member is out of reach because of them. From then on, only the members that change meet the filter.
+//! When a guard changes or leaves, the query screens all members again. If that is needed often while little changes,
+//! the query screens more deeply, and can then lose a few guards before it must do so again.
+
+use std::cell::{LazyCell, RefCell};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::members::{Asker, Members};
+use crate::kernel::batch::rank::rank;
+use crate::kernel::filter::local_filter::LocalFilter;
+use crate::kernel::filter::runs::Run;
+use crate::kernel::plan::{Plan, Reach};
+use crate::model::{Error, Event, EventKind, Ranked, Row, RowStatus, ScoreTable, Tick, Vector};
+use crate::query::condition_index::{ConditionIndex, Matches};
+use crate::query::pooling::aggregate_name;
+use crate::runtime::context::Viewer;
+use crate::runtime::messages::Outcome;
+use crate::runtime::queries::{Form, Standing};
+
+/// A report changes much if it changes one member in this many.
+const MUCH: usize = 4;
+/// The most guards that a query can be made to spare.
+const MAX_SLACK: u32 = 15;
+/// What the tables hold for a row that has been sent.
+const SENT_BYTES: usize = 40;
+
+#[derive(Default)]
+pub struct Subscribers {
+    groups: Vec<Group>,
+    /// Of the `having` of each group.
+    index: ConditionIndex,
+    has_newcomers: bool,
+    pub bytes: usize,
+}
+
+/// The queries of one form.
+struct Group {
+    form: Arc<Form>,
+    places: Vec<usize>,
+    subscribers: Vec<Subscriber>,
+}
+
+struct Subscriber {
+    standing: Arc<Standing>,
+    /// By slot: the row that the merge has of a member, and whether the member is a guard.
+    sent: HashMap<u32, (Row, bool)>,
+    screen: Screen,
+    /// The slots that passed when it last screened all members, in order. They are likely to pass again.
+    winners: Vec<u32>,
+    /// How much deeper than its reach the query screens.
+    slack: u32,
+    is_new: bool,
+    bytes: usize,
+}
+
+enum Screen {
+    /// All members must be looked at.
+    Due,
+    /// The merge has all members.
+    Open,
+    /// The filter has met all members, and so many of its guards may still go.
+    Guarded(Box<LocalFilter>, u32),
+}
+
+/// One report of a pool.
+pub struct Publication<'a> {
+    pub members: &'a dyn Members,
+    /// The slots that have changed, in order.
+    pub changed: &'a [u32],
+    pub tick: Tick,
+    /// What a member that has changed is to the merge.
+    pub kind: EventKind,
+}
+
+/// Some members as a form sees them: their slots and scores, and which of them take part.
+struct Judged {
+    slots: Vec<u32>,
+    table: ScoreTable,
+    ranked: Vec<Run>,
+}
+
+impl Subscribers {
+    /// Goes over to these `queries` of a `pool`. A query that was there before keeps its state.
+    pub fn renew(&mut self, pool: &Form, queries: &[Arc<Standing>]) {
+        let before = self.groups.drain(..).flat_map(|group| group.subscribers);
+        let mut before = HashMap::from_iter(before.map(|own| (own.standing.named.id, own)));
+        let names = |form: &Form| {
+            Vec::from_iter(
+                form.schema.aggregates().iter().map(|own| aggregate_name(own, &form.places)),
+            )
+        };
+        let (all, mut positions) = (names(pool), HashMap::default());
+        for standing in queries {
+            let position =
+                *positions.entry(Arc::as_ptr(&standing.form)).or_insert(self.groups.len());
+            if position == self.groups.len() {
+                let place =
+                    |name| all.iter().position(|own| *own == name).expect("the pool has it");
+                let places = names(&standing.form).into_iter().map(place).collect();
+                self.groups.push(Group {
+                    form: standing.form.clone(),
+                    places,
+                    subscribers: Vec::new(),
+                });
+            }
+            let subscriber = before
+                .remove(&standing.named.id)
+                .unwrap_or_else(|| Subscriber::new(standing.clone()));
+            self.has_newcomers |= subscriber.is_new;
+            self.groups[position].subscribers.push(subscriber);
+        }
+        self.bytes -= before.values().map(|gone| gone.bytes).sum::<usize>();
+        self.index =
+            ConditionIndex::new(self.groups.iter().map(|Group { form, places, .. }| {
+                let having =
+                    form.schema.entities.as_ref().and_then(|entities| entities.having.as_ref());
+                (having.map_or(&[][..], |having| having.conjuncts()), &places[..])
+            }));
+    }
+
+    /// Starts afresh, as a tumbling window has ended.
+    pub fn reset(&mut self) {
+        for subscriber in self.groups.iter_mut().flat_map(|group| &mut group.subscribers) {
+            *subscriber = Subscriber::new(subscriber.standing.clone());
+        }
+        self.bytes = 0;
+    }
+
+    /// Brings the merge up to date with a report. A member that is an error for one of many queries stops that query alone.
+    pub fn publish(
+        &mut self,
+        report: &Publication,
+        events: &mut Vec<Event>,
+        outcomes: &mut Vec<Outcome>,
+    ) -> Result<(), Error> {
+        let Publication { members, changed, .. } = *report;
+        if !std::mem::take(&mut self.has_newcomers) && changed.is_empty() {
+            return Ok(());
+        }
+        let fresh = Vec::from_iter(changed.iter().copied().filter(|&slot| members.is_live(slot)));
+        let index = RefCell::new(&mut self.index);
+        // For each group whose `having` is in the index: those of the `slots` that may pass.
+        let matching = |slots: Vec<u32>| {
+            let matches = members.matches(&mut index.borrow_mut(), &slots).into_iter();
+            let own = |found: Matches| {
+                (found.condition, Vec::from_iter(found.rows.iter().map(|&at| slots[at as usize])))
+            };
+            (HashMap::from_iter(matches.map(own)), slots)
+        };
+        let others = index.borrow().others.clone();
+        let (all, fresh) = (LazyCell::new(|| matching(members.slots())), matching(fresh));
+        for (group, position) in self.groups.iter_mut().zip(0..) {
+            let is_indexed = others.binary_search(&position).is_err();
+            let own = |(by_group, slots): &(HashMap<u32, Vec<u32>>, Vec<u32>)| match is_indexed {
+                true => by_group.get(&position).cloned().unwrap_or_default(),
+                false => slots.clone(),
+            };
+            self.bytes -= group.bytes();
+            let published = group.publish(report, own(&fresh), || own(&all), events);
+            if let Err(error) = published {
+                if !group.form.context.has_queries {
+                    return Err(error);
+                }
+                let stopped =
+                    |own: Subscriber| Outcome::Stopped(own.standing.named.id, error.clone());
+                outcomes.extend(group.subscribers.drain(..).map(stopped));
+            }
+            self.bytes += group.bytes();
+        }
+        Ok(())
+    }
+}
+
+impl Group {
+    fn bytes(&self) -> usize {
+        self.subscribers.iter().map(|subscriber| subscriber.bytes).sum()
+    }
+
+    /// `fresh` and `all` are the slots of the members that may pass: of those that have changed, and of all.
+    fn publish(
+        &mut self,
+        report: &Publication,
+        fresh: Vec<u32>,
+        all: impl FnOnce() -> Vec<u32>,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Error> {
+        self.subscribers.retain(|subscriber| !subscriber.standing.named.is_dropped());
+        let asker = Asker { form: &self.form, places: &self.places };
+        let judge = |slots: Vec<u32>| {
+            let (statuses, table) = report.members.judge(&asker, &slots)?;
+            let ranked = Run::of((0..slots.len()).filter(|&at| statuses[at] == RowStatus::Ranked));
+            Ok::<_, Error>(Judged { slots, table, ranked })
+        };
+        let has_fresh = !fresh.is_empty();
+        let (fresh, all) = (LazyCell::new(|| judge(fresh)), LazyCell::new(|| judge(all())));
+        for subscriber in &mut self.subscribers {
+            let (before, lost) = (events.len(), subscriber.withdraw(report, events));
+            events[before..].sort_unstable_by_key(|event| event.row.n());
+            subscriber.plan(report, lost);
+            let judged = match subscriber.screen {
+                Screen::Due => &*all,
+                _ if has_fresh => &*fresh,
+                _ => continue,
+            };
+            let wanted = subscriber.choose(report, judged.as_ref().map_err(Error::clone)?);
+            let before = events.len();
+            subscriber.send(report, &asker, wanted, events)?;
+            // The merge takes in events most quickly in the order of their rows.
+            events[before..].sort_unstable_by_key(|event| event.row.n());
+        }
+        Ok(())
+    }
+}
+
+impl Subscriber {
+    fn new(standing: Arc<Standing>) -> Subscriber {
+        Subscriber {
+            standing,
+            sent: HashMap::default(),
+            screen: Screen::Due,
+            winners: Vec::new(),
+            slack: 0,
+            is_new: true,
+            bytes: 0,
+        }
+    }
+
+    /// Takes back the rows of the members that have changed. Returns how many of them were guards.
+    fn withdraw(
+        &mut self,
+        &Publication { members, changed, tick, .. }: &Publication,
+        events: &mut Vec<Event>,
+    ) -> u32 {
+        let gone: Vec<(u32, (Row, bool))> = match changed.len() < 8 * self.sent.len() {
+            true => changed.iter().filter_map(|slot| self.sent.remove_entry(slot)).collect(),
+            false => self.sent.extract_if(|slot, _| changed.binary_search(slot).is_ok()).collect(),
+        };
+        let mut guards = 0;
+        for (slot, (row, is_guard)) in gone {
+            (self.bytes, guards) =
+                (self.bytes - SENT_BYTES - row.size(), guards + u32::from(is_guard));
+            let kind = EventKind::Withdrawn(tick, members.has_expired(slot));
+            events.push(Event { row, kind, query: self.standing.named.id });
+        }
+        guards
+    }
+
+    /// How deep the query screens at this report, unless the merge is to have all members.
+    fn reach(&self, report: &Publication) -> Option<Reach> {
+        let context = &self.standing.form.context;
+        // A lone query can afford all members, which is quickest while little changes. A picture shows those that lose.
+        let is_much = MUCH * report.changed.len() >= report.members.count();
+        let is_worth = context.has_queries || is_much && context.viewer != Viewer::Picture;
+        context.plan.screens().filter(|_| is_worth).map(|reach| reach.deeper(self.slack))
+    }
+
+    /// Decides whether to look at all members again, after so many guards are `lost`.
+    fn plan(&mut self, report: &Publication, lost: u32) {
+        let (screens, is_lone) =
+            (self.reach(report).is_some(), !self.standing.form.context.has_queries);
+        match &mut self.screen {
+            Screen::Open if !screens => {}
+            Screen::Guarded(_, spare) if lost <= *spare && !is_lone => *spare -= lost,
+            _ => {
+                let is_little =
+                    lost <= 3 && 4 * MUCH * report.changed.len() < report.members.count();
+                self.slack = if is_little && lost > 0 && !is_lone {
+                    (2 * self.slack + 1).min(MAX_SLACK)
+                } else {
+                    0
+                };
+                self.screen = Screen::Due;
+            }
+        }
+    }
+
+    /// The slots of the `judged` members that the merge must have.
+    fn choose(&mut self, report: &Publication, judged: &Judged) -> Vec<u32> {
+        let (form, reach) = (&self.standing.form, self.reach(report));
+        let screens_all = matches!(self.screen, Screen::Due);
+        if screens_all {
+            self.sent.values_mut().for_each(|(_, is_guard)| *is_guard = false);
+            let filter =
+                reach.map(|reach| LocalFilter::new(form.context.plan.shape.clone(), reach));
+            self.screen =
+                filter.map_or(Screen::Open, |filter| Screen::Guarded(filter.into(), self.slack));
+        }
+        let mut kept = match &mut self.screen {
+            Screen::Guarded(filter, _) => {
+                let table = judged.table.aimed_at(&self.standing.variant);
+                let key = |at: usize| report.members.key(judged.slots[at]);
+                // A filter that meets strong members early lets few others through.
+                let winners = self.winners.iter().filter(|_| screens_all);
+                let runs = Run::beginning_with(
+                    winners.filter_map(|slot| judged.slots.binary_search(slot).ok()),
+                    &judged.ranked,
+                );
+                let kept = filter.screen(&table, &runs, form.schema.key.as_ref().map(|_| key));
+                match reach {
+                    Some(Reach::Skyband(k)) if form.schema.key.is_none() => {
+                        band(&form.context.plan, k, &table, kept)
+                    }
+                    _ => kept,
+                }
+            }
+            _ => judged.ranked.iter().flat_map(|run| run.rows()).collect(),
+        };
+        if screens_all && matches!(self.screen, Screen::Guarded(..)) {
+            kept.sort_unstable();
+            self.winners = kept.iter().map(|&at| judged.slots[at]).collect();
+        }
+        kept.retain(|&at| {
+            self.sent.get_mut(&judged.slots[at]).map(|(_, is_guard)| *is_guard = true).is_none()
+        });
+        kept.into_iter().map(|at| judged.slots[at]).collect()
+    }
+
+    fn send(
+        &mut self,
+        report: &Publication,
+        asker: &Asker,
+        wanted: Vec<u32>,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Error> {
+        let (is_new, standing) = (std::mem::take(&mut self.is_new), &self.standing);
+        for slots in wanted.chunks(4096) {
+            let rows = report.members.rows(asker, &standing.variant, slots, report.tick)?;
+            for (&slot, row) in slots.iter().zip(rows) {
+                let has_changed = is_new || report.changed.binary_search(&slot).is_ok();
+                let kind = if has_changed { report.kind } else { EventKind::Surfaces };
+                self.bytes += SENT_BYTES + row.size();
+                self.sent.insert(slot, (row.clone(), true));
+                events.push(Event { row, kind, query: standing.named.id });
+            }
+            standing.form.context.plan.limits.check_bytes(self.bytes)?;
+        }
+        Ok(())
+    }
+}
+
+/// Those of some `rows` of `table` that fewer than `k` of the others dominate.
+fn band(plan: &Plan, k: u32, table: &ScoreTable, mut rows: Vec<usize>) -> Vec<usize> {
+    let scores = Vec::from_iter(rows.iter().map(|&row| table.vector(row)));
+    let vectors = Vec::from_iter(scores.iter().map(|scores| Vector::Exact(scores)));
+    let mut ranks =
+        rank(&plan.shape, &vectors, (Some(k as usize), usize::MAX), (1, &plan.interrupt))
+            .into_iter();
+    rows.retain(|_| ranks.next() != Some(0));
+    rows
+}

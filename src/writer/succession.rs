@@ -1,0 +1,20 @@
+//! What the writer of a rebuilt job knows of the old job.
+
+use std::sync::Arc;
+
+use super::feed::Feed;
+use crate::query::roster::Named;
+use crate::sink::describe::Describer;
+use crate::sink::settings::OutputSettings;
+
+/// The result of a job's checkpoint, with all that is needed to write its lines.
+pub struct Bequest {
+    pub(super) describer: Describer,
+    pub(super) feeds: Vec<(Arc<OutputSettings>, Option<Arc<Named>>, Feed)>,
+}
+
+pub struct Succession {
+    /// None if the old job has shown nothing that the new one's output could take back.
+    pub bequest: Option<Bequest>,
+    pub has_other_columns: bool,
+}
