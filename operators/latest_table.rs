@@ -305,12 +305,15 @@ impl<H: Holder> Latest<H> {
 
     /// What a checkpoint needs of the slots that are live `now`.
     pub fn save(&mut self, now: Tick) -> [Outcome; 2] {
-        let (mut rows, mut keys) = (Vec::new(), SavedKeys::new());
+        let (mut rows, mut keys) = (
+            Vec::with_capacity(if self.bytes > 0 { self.table.len() } else { 0 }),
+            SavedKeys::new(),
+        );
         for ([key], slot) in self.table.iter_mut() {
             let expires = slot.expires(&self.context);
             match slot.held.row() {
                 _ if expires <= now => {}
-                Some(row) => rows.push(EventKind::Latest.of(row.clone())),
+                Some(row) => rows.push(row.clone()),
                 None => keys.push(
                     key,
                     SavedSlot {
@@ -322,7 +325,10 @@ impl<H: Holder> Latest<H> {
                 ),
             }
         }
-        [Outcome::Saved(rows), Outcome::SavedInBulk(0, Box::new(Bulk::Keys(keys)))]
+        [
+            Outcome::SavedRows(0, EventKind::Latest, rows),
+            Outcome::SavedInBulk(0, Box::new(Bulk::Keys(keys))),
+        ]
     }
 
     /// Empties each slot that `is_gone`, given its key.

@@ -161,8 +161,9 @@ impl<R: Ranked> QueryState for Merger<R> {
 
         if barrier.checkpoint && !plan.has_pools() {
             let live = self.keys.iter_mut().flat_map(|(_, state)| state.rows().cloned());
-            let events = live.map(|row| EventKind::Live.of(row)).chain(self.pending.save());
-            outcomes.push(Outcome::Saved(events.chain(self.watchlist.save()).collect()));
+            outcomes.push(Outcome::SavedRows(0, EventKind::Live, live.collect()));
+            outcomes
+                .push(Outcome::Saved(self.pending.save().chain(self.watchlist.save()).collect()));
         }
         let now = Instant::now();
         if barrier.preview && (barrier.finish || self.has_changed && now >= self.next_preview) {

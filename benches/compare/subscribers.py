@@ -91,7 +91,8 @@ def table() -> Iterator[str]:
     events = made("likes.jsonl", write_events)
     alone = job(f"skyline {events} {FLAGS} -q '{FIRST}'")
     lists = [made(f"subscribers{count}.csv", partial(write_queries, count)) for count in [1000, 10_000]]
-    one, thousand, more = in_turns(alone, *(job(f"skyline {events} {FLAGS} --queries {file}") for file in lists))
+    many = [job(f"skyline {events} {FLAGS} --queries {file}") for file in lists]
+    (one, thousand), (more,) = in_turns(alone, many[0]), in_turns(many[1], rounds=1)
     yield row("one subscriber", one, "", "", "", "", round(one.megabytes))
     yield against("1,000 subscribers", thousand, "one", one, 5)
     yield against("10,000 subscribers", more, "one", one, 50)

@@ -4,7 +4,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::aggregates::SavedParts;
-use crate::model::{Cells, Draft, EARLIEST, Event, EventKind, Packer, QueryId, TextCells, Tick};
+use crate::model::{
+    Cells, Draft, EARLIEST, Event, EventKind, Packer, QueryId, Row, TextCells, Tick,
+};
 use crate::query::entities::PARTIAL;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -12,6 +14,7 @@ pub enum Bulk {
     /// What the rows of a pool add to its entities.
     Parts(SavedParts),
     Keys(SavedKeys),
+    Rows(EventKind, Vec<Row>),
 }
 
 /// The slots of a table of `--latest-by` that hold no row.
@@ -60,6 +63,9 @@ impl Bulk {
         };
         let SavedParts { reductions, names, live, waiting } = match self {
             Bulk::Keys(keys) => return add(EventKind::Latest, &|packer| keys.pack(packer)),
+            Bulk::Rows(kind, rows) => {
+                return events.extend(rows.into_iter().map(|row| Event { row, kind, query }));
+            }
             Bulk::Parts(parts) => parts,
         };
         for (kind, runs) in [(EventKind::Live, live), (EventKind::Joins, waiting)] {

@@ -68,7 +68,10 @@ impl Segments {
             let (mut gone, mut found, mut at) =
                 (vec![0; identities.len().div_ceil(8)], Vec::new(), 0);
             for (position, identity) in identities.iter().enumerate() {
-                at += new[at..].partition_point(|(other, _)| other < identity);
+                // As a rule, the next row of the file is the next of all.
+                if new.get(at).is_some_and(|(other, _)| other < identity) {
+                    at += new[at..].partition_point(|(other, _)| other < identity);
+                }
                 if new.get(at).is_some_and(|(other, event)| other == identity && event.is_some()) {
                     found.push(at);
                     at += 1;

@@ -171,6 +171,14 @@ impl Decimal {
     }
 
     pub fn minus(self, other: Decimal) -> Decimal {
+        let (exponent, is_small) =
+            (self.exponent.min(other.exponent), |own: Decimal| i64::try_from(own.mantissa).is_ok());
+        if is_small(self) && is_small(other) && self.exponent.abs_diff(other.exponent) < 18 {
+            let scaled = |own: Decimal| {
+                own.mantissa * i128::from(10i64.pow(own.exponent.abs_diff(exponent)))
+            };
+            return Decimal { mantissa: scaled(self) - scaled(other), exponent };
+        }
         // The finest common unit in which both still fit.
         let finest =
             |value: Decimal| value.magnitude().map_or(i32::MIN, |magnitude| magnitude - 36);
@@ -183,6 +191,12 @@ impl Decimal {
     pub fn distance(self, low: Decimal, high: Decimal) -> Score {
         let below = low.minus(self);
         let gap = if below.is_negative() { self.minus(high) } else { below };
+        // A gap of up to twelve digits gives the same score without a division.
+        if let Ok(short @ 1..1_000_000_000_000) = u64::try_from(gap.mantissa) {
+            let (magnitude, digits) =
+                (gap.exponent + short.ilog10() as i32, short * 10u64.pow(11 - short.ilog10()));
+            return Score::from_halves(f64::from(magnitude) * 1e12 + digits as f64, 0);
+        }
         let Some(magnitude) = gap.magnitude().filter(|_| !gap.is_negative()) else {
             return Score::lowest(f64::NEG_INFINITY);
         };

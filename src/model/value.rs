@@ -134,7 +134,9 @@ pub fn display(text: &[u8]) -> Cow<'_, str> {
         return parts.map(|part| display(&part).into_owned()).collect::<Vec<_>>().join(", ").into();
     }
     if text.first() != Some(&LIST_MARK) {
-        return String::from_utf8_lossy(text.trim_ascii());
+        // Checking a text is far quicker than mending it.
+        let text = text.trim_ascii();
+        return str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::from);
     }
     elements(text).map(String::from_utf8_lossy).collect::<Vec<_>>().join(", ").into()
 }

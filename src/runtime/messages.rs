@@ -13,8 +13,8 @@ use crate::doubts::evidence::Evidence;
 use crate::doubts::verdict::Verdict;
 use crate::kernel::partials::NamedPartials;
 use crate::model::{
-    Counts, Error, Event, Explanation, LayoutId, Newest, Observed, Preview, QueryId, Report, Row,
-    Suspect, Tick,
+    Counts, Error, Event, EventKind, Explanation, LayoutId, Newest, Observed, Preview, QueryId,
+    Report, Row, Suspect, Tick,
 };
 use crate::query::demand::Asked;
 use crate::query::roster::Roster;
@@ -235,6 +235,8 @@ pub enum Outcome<R = Row> {
     Explained(Box<Explanation<R>>),
     /// An operator's share of a checkpoint.
     Saved(Vec<Event<R>>),
+    /// The same for rows that are all of one kind, which take a quarter of the memory so.
+    SavedRows(QueryId, EventKind, Vec<R>),
     SavedInBulk(QueryId, Box<Bulk>),
     /// A worker's share of the latest rows, as history.
     LatestRows(Vec<R>),
@@ -248,7 +250,9 @@ impl<R> Outcome<R> {
     pub fn assign(&mut self, query: QueryId) {
         match self {
             Outcome::Reported(report) | Outcome::Result(report) => report.query = query,
-            Outcome::Previewed((own, _), _) | Outcome::SavedInBulk(own, _) => *own = query,
+            Outcome::Previewed((own, _), _)
+            | Outcome::SavedRows(own, ..)
+            | Outcome::SavedInBulk(own, _) => *own = query,
             Outcome::Saved(events) => events.iter_mut().for_each(|event| event.query = query),
             _ => {}
         }

@@ -9,6 +9,7 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use foldhash::HashMap;
 
 use super::describe::Describer;
+use super::settings::Emit;
 use super::shortlist::{SortKey, shortlist, sort_keys};
 use crate::kernel::gskyline::enumerate::visit_groups;
 use crate::model::{
@@ -33,7 +34,7 @@ struct KeyResult {
     rows: BTreeMap<(Option<SortKey>, u32, u64), RowChange<Row>>,
     /// The score of each.
     groups: BTreeMap<GroupOrder, Option<GroupScore>>,
-    /// Each row of the result by its number, and how many lines it is in.
+    /// Each row of a group, or of members, by its number; and how many lines it is in.
     by_number: BTreeMap<u64, (Row, usize)>,
     /// The count or the measure that stands for all of that.
     total: Option<Change<Row>>,
@@ -82,7 +83,7 @@ impl KeptResult {
         rows.into_iter().map(Change::Row).chain(groups).chain(result.total.clone()).collect()
     }
 
-    /// The row with the number `n`, if it is in the result of `key`, alone or in a group.
+    /// The row with the number `n`, if it is in the result of `key` as a member or in a group.
     pub fn row(&self, key: &[u8], n: u64) -> Option<&Row> {
         self.keys.get(key)?.by_number.get(&n).map(|(row, _)| row)
     }
@@ -126,7 +127,7 @@ impl KeptResult {
 
 impl KeyResult {
     fn entries(&self) -> usize {
-        self.groups.len() + self.by_number.len()
+        self.groups.len() + self.by_number.len().max(self.rows.len())
     }
 
     /// Takes in a change if it `enters`, or else if it leaves. Gives `note` its row, or each of its groups.
@@ -148,7 +149,9 @@ impl KeyResult {
                     true => self.rows.insert((key, layer, change.row.n()), change.clone()),
                     false => self.rows.remove(&(key, layer, change.row.n())),
                 };
-                self.count(&change.row, enters);
+                if describer.settings.emit == Emit::Members {
+                    self.count(&change.row, enters);
+                }
                 note(&[&change.row]);
             }
             Change::Count(count) => self.total = (count != "0").then(|| change.clone()),

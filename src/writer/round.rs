@@ -124,6 +124,9 @@ impl Writer {
                 }
                 Outcome::Explained(explanation) => collected.explanations.push(*explanation),
                 Outcome::Saved(rows) => collected.saved.0.extend(rows),
+                Outcome::SavedRows(query, kind, rows) => {
+                    collected.saved.1.push((query, Bulk::Rows(kind, rows).into()))
+                }
                 Outcome::SavedInBulk(query, bulk) => collected.saved.1.push((query, bulk)),
                 Outcome::LatestRows(rows) => collected.latest_rows.extend(rows),
                 Outcome::Stopped(..) => {}
