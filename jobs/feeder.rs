@@ -118,7 +118,7 @@ pub struct Feeder {
     replayer: Replayer,
     /// It counts the turns, of which the input gets one in [`TURNS`] during a replay.
     turn: u32,
-    /// The input of a job that is being rebuilt, which is opened after that.
+    /// The input, until it is opened. A job that is being rebuilt opens it after the rebuild.
     unopened: Option<(Arc<dyn Source>, Reading, Position)>,
 }
 
