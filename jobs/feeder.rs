@@ -1,49 +1,36 @@
 //! Puts what a process reads into the dataflow, no faster than it is written out.
 //!
-//! Timely has no back-pressure, so the feeder keeps a bounded number of rounds in flight. It is
-//! also where wall-clock time enters: silence, idle partitions and the arrival clock.
+//! Timely has no back-pressure, so the feeder keeps a bounded number of rounds in flight. Each round gets one
+//! event: a change of the queries or tables, a block of the input or of a replay, or news of the time that passes.
 
-use super::lookups::Lookups;
-use super::query_list::QueryList;
-use super::rebuild::Recall;
-use super::replay::{Past, Replayer};
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::TryRecvError;
 use std::time::{Duration, Instant};
 
 use timely::dataflow::{InputHandleVec, ProbeHandle};
 use timely::worker::Worker;
 
-use crate::model::{Error, ErrorKind, Tick, wall_clock};
-use crate::query::schema::Timing;
-use crate::runtime::context::{Context, Storing, Supply, Viewer};
+use super::lookups::Lookups;
+use super::query_list::QueryList;
+use super::rebuild::Recall;
+use super::replay::{Past, Replayer};
+use super::timekeeper::{TICK, Timekeeper};
+use crate::runtime::context::{Context, Supply};
 use crate::runtime::messages::{Barrier, Round, SourceEvent, SourceMessage};
-use crate::source::block::Block;
 use crate::source::delivery::{Delivery, Reader, Reading};
 use crate::source::history::History;
-use crate::source::input::Input;
 use crate::source::position::Position;
-use crate::source::transport::{Lifetime, Source};
-
-/// After this much silence, a live input gets a report.
-const SILENCE: Duration = Duration::from_millis(100);
-
-/// How often time is looked at while nothing else happens.
-const TICK: Duration = Duration::from_millis(20);
-
-/// A longer pause in feeding was ours, and is not held against the input.
-const STALL: Duration = Duration::from_secs(1);
+use crate::source::transport::Source;
 
 /// For this long after a push, the next one is awaited without parking. Waking a thread takes longer than a small push.
 pub const NEXT_PUSH: Duration = Duration::from_micros(200);
 /// A smaller block of a live input is parsed on the spot, which is quicker than waking a worker.
 const SMALL_BLOCK: usize = 4 << 10;
 
+/// During a replay, the input gets one turn in this many.
 const TURNS: u32 = 4;
 
 /// What one process feeds in.
@@ -86,37 +73,19 @@ impl Signals {
 
 pub struct Feeder {
     context: Arc<Context>,
-    timing: Timing,
+    time: Timekeeper,
     signals: Rc<Signals>,
     reader: Option<Reader>,
     partition: usize,
     workers: std::iter::Cycle<Range<usize>>,
     own: std::iter::Cycle<Range<usize>>,
     in_flight: Round,
-    idle_timeout: Duration,
-    /// Whether any input is live, and whether all count as live.
-    live: (bool, bool),
-    /// Since when the input has been silent, unless that has been reported.
-    silent_since: Option<Instant>,
-    /// When each split that is not idle last had a block.
-    splits: BTreeMap<u32, Instant>,
-    /// The last time given out. The system's clock may be set back; this one never is.
-    clock: Tick,
-    /// Whether rows are timed by their arrival.
-    stamps: bool,
-    /// No further row can be said to have arrived before this time.
-    earliest_arrival: Tick,
     /// What the reader has delivered, and has to wait for the tables that it needs.
     deferred: Option<Delivery>,
-    /// Since when the input has been listened to without a break.
-    listening_since: Tick,
-    last_look: Instant,
-    last_packet: Instant,
     stopping: bool,
     lookups: Lookups,
     query_list: Option<QueryList>,
     replayer: Replayer,
-    /// It counts the turns, of which the input gets one in [`TURNS`] during a replay.
     turn: u32,
     /// The input, until it is opened. A job that is being rebuilt opens it after the rebuild.
     unopened: Option<(Arc<dyn Source>, Reading, Position)>,
@@ -135,12 +104,7 @@ impl Feeder {
             1 => 2,
             workers => workers + 4,
         };
-        let all_live = feed.source.lifetime() == Lifetime::Endless || feed.reading.speed.is_some();
-        let live = (all_live || feed.source.inputs().first().is_some_and(Input::is_pipe), all_live);
-        let (now, mut replayer) = (
-            Instant::now(),
-            Replayer::new(&feed.reading.settings, feed.history, feed.position.kept),
-        );
+        let mut replayer = Replayer::new(&feed.reading.settings, feed.history, feed.position.kept);
         if let Some((recall, position)) = feed.rebuild {
             let past = match recall {
                 Recall::Input => {
@@ -160,7 +124,7 @@ impl Feeder {
             replayer.rebuild(past, position, &context);
         }
         Feeder {
-            timing: feed.reading.settings.demand.timing.clone(),
+            time: Timekeeper::new(&*feed.source, &feed.reading, feed.idle_timeout, context.clone()),
             reader: None,
             unopened: Some((feed.source, feed.reading, feed.position)),
             replayer,
@@ -171,17 +135,7 @@ impl Feeder {
             in_flight: in_flight as Round,
             workers: feed.workers.cycle(),
             own: feed.own.cycle(),
-            idle_timeout: feed.idle_timeout,
-            live,
-            silent_since: Some(now),
-            splits: [(0, now)].into(),
-            clock: 0,
-            stamps: false,
-            earliest_arrival: 0,
             deferred: None,
-            listening_since: wall_clock(),
-            last_look: now,
-            last_packet: now,
             stopping: false,
             lookups: feed.lookups,
             query_list: feed.query_list,
@@ -203,7 +157,7 @@ impl Feeder {
             {
                 let own = self.parser(&event, worker.index());
                 let (partition, at, request) =
-                    (self.partition, self.clock, self.request_after(&event));
+                    (self.partition, self.time.clock, self.request_after(&event));
                 messages.advance_to(round);
                 let mut send =
                     |worker, event| messages.send(SourceMessage { partition, worker, at, event });
@@ -213,13 +167,13 @@ impl Feeder {
                 }
                 [event].into_iter().chain(request).for_each(|event| send(own, event));
                 calls.send(round);
-                (round, self.last_packet) = (round + 1, Instant::now());
+                (round, self.time.last_event) = (round + 1, Instant::now());
             }
             // With nothing for a round that another process has begun, pass.
             round = round.max(self.signals.next_round.get());
             messages.advance_to(round);
             calls.advance_to(round);
-            if self.context.supply == Supply::Pushed && self.last_packet.elapsed() < NEXT_PUSH {
+            if self.context.supply == Supply::Pushed && self.time.last_event.elapsed() < NEXT_PUSH {
                 worker.step();
                 if !probe.less_than(&round) {
                     std::thread::yield_now();
@@ -286,7 +240,7 @@ impl Feeder {
             }
             return Some(SourceEvent::Stop(signal));
         }
-        self.clock = wall_clock().max(self.clock + 1000);
+        self.time.read_clock();
         self.turn = self.turn.wrapping_add(1);
         if self.replayer.is_rebuilding() {
             return self.replay();
@@ -319,8 +273,7 @@ impl Feeder {
         let mut next = || {
             let mut event = self.replayer.next_event(self.query_list.as_mut(), &self.context)?;
             if let Some(SourceEvent::Read(Delivery::Records(block, _))) = &mut event {
-                let received = *block.received.get_or_insert(self.clock);
-                block.arrival = self.is_timed_by_arrival(block)?.then_some(received);
+                self.time.stamp_again(block)?;
             }
             Ok(event)
         };
@@ -336,28 +289,14 @@ impl Feeder {
         let is_held = self.signals.held.borrow().contains(&self.partition)
             || self.replayer.is_full()
             || self.deferred.is_some();
-        if is_held || now - std::mem::replace(&mut self.last_look, now) > STALL {
-            self.splits.values_mut().chain(&mut self.silent_since).for_each(|since| *since = now);
-            self.listening_since = self.clock;
-        }
-        if !self.reader.as_ref().is_some_and(Reader::is_current) {
-            self.listening_since = self.clock;
-        }
-        let can_idle = self.live.0 && self.reader.is_some();
-        if let Some((&split, _)) =
-            self.splits.iter().find(|&(_, &since)| can_idle && now - since > self.idle_timeout)
-        {
-            self.splits.remove(&split);
+        let is_current = self.reader.as_ref().is_some_and(Reader::is_current);
+        self.time.look(now, is_held, is_current);
+        if let Some(split) = self.reader.as_ref().and_then(|_| self.time.idle_split(now)) {
             return Some(SourceEvent::Idle(split));
         }
         let reader = self.reader.as_ref().filter(|_| !is_held && !self.stopping);
-        let delivery = match reader.map(|reader| reader.deliveries.try_recv()) {
-            Some(Ok(delivery)) => delivery,
-            Some(Err(TryRecvError::Disconnected)) => {
-                let message = "the reader panicked; this is a bug in skystream";
-                Delivery::Failure(Error::new(ErrorKind::Bug, message))
-            }
-            _ => return self.passing_time(now),
+        let Some(delivery) = reader.and_then(Reader::try_next) else {
+            return self.time.passing(now, self.partition, self.stopping);
         };
         if self.must_wait(&delivery) {
             self.deferred = Some(delivery);
@@ -370,73 +309,14 @@ impl Feeder {
         Some(tables)
     }
 
-    fn passing_time(&mut self, now: Instant) -> Option<SourceEvent> {
-        // A program says when it is done for now.
-        if self.live.0
-            && self.context.supply != Supply::Pushed
-            && self.silent_since.take_if(|since| now - *since >= SILENCE).is_some()
-        {
-            return Some(SourceEvent::Quiet);
-        }
-        let is_listening =
-            self.live.0 && self.context.clock.timed && self.listening_since < self.clock;
-        if is_listening
-            && !self.stopping
-            && now - self.last_packet >= if self.stamps { TICK } else { SILENCE }
-        {
-            self.earliest_arrival = self.clock + 1000;
-            return Some(SourceEvent::Listening(self.listening_since));
-        }
-        let has_timers = self.context.viewer != Viewer::Nobody
-            || self.context.stores == Storing::Regularly
-            || self.context.checkpoint_every.is_some()
-            || self.context.partitions > 1;
-        (has_timers && self.partition == 0 && now - self.last_packet >= SILENCE)
-            .then_some(SourceEvent::Pulse)
-    }
-
     fn admit(&mut self, mut delivery: Delivery, now: Instant) -> SourceEvent {
-        match &mut delivery {
-            Delivery::Records(block, _) => {
-                self.live.0 = self.live.1 || block.origin.live;
-                self.splits.insert(block.split, now);
-                self.silent_since = Some(now);
-                if let Err(error) = self.stamp(block) {
-                    return self.admit(Delivery::Failure(error), now);
-                }
-            }
-            Delivery::Splits(splits) => {
-                self.splits = splits.iter().map(|&split| (split, now)).collect()
-            }
-            Delivery::End | Delivery::Failure(_) => self.reader = None,
-            _ => {}
+        if matches!(delivery, Delivery::End | Delivery::Failure(_)) {
+            self.reader = None;
         }
-        match self.replayer.keep(&mut delivery, &self.context) {
+        let noted = self.time.note(&mut delivery, now);
+        match noted.and_then(|()| self.replayer.keep(&mut delivery, &self.context)) {
             Ok(()) => SourceEvent::Read(delivery),
             Err(error) => self.admit(Delivery::Failure(error), now),
         }
-    }
-
-    /// Gives a block the time of its arrival, if its rows need a time and have none.
-    fn stamp(&mut self, block: &mut Block) -> Result<(), Error> {
-        let received = *block.received.get_or_insert(self.clock);
-        if self.is_timed_by_arrival(block)? {
-            let arrival = self.earliest_arrival.max(received);
-            (block.received, block.arrival) = (Some(arrival), Some(arrival));
-            (self.stamps, self.earliest_arrival) = (true, arrival + 1000);
-        }
-        Ok(())
-    }
-
-    fn is_timed_by_arrival(&self, block: &Block) -> Result<bool, Error> {
-        let has_times = !self.timing.fields(block.origin.layout.format().is_posts()).is_empty();
-        let needs_time = self.context.clock.timed && block.size() > 0 && !has_times;
-        if needs_time && !block.origin.live {
-            return Err(Error::usage(format!(
-                "{}: a file's rows need a time of their own here; name its field with --time, or use --window-rows instead",
-                block.origin.place
-            )));
-        }
-        Ok(needs_time)
     }
 }

@@ -35,6 +35,7 @@ mod side_tables;
 mod storing;
 pub mod stream;
 mod table_archive;
+mod timekeeper;
 mod timing;
 mod used_files;
 mod values;

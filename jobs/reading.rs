@@ -155,6 +155,8 @@ pub fn input_settings(job: &Job, inputs: &[Input]) -> Result<(Arc<Schema>, Input
     )?;
     // Each block costs a round, and a round costs more with more workers. Smaller blocks stay in the cache.
     let usual_block = match job.runtime.workers.unwrap_or(cores()) {
+        // Each row under way is both a key for the table and a part for its entity.
+        1 | 2 if schema.entities.is_some() && schema.latest_by.is_some() => 512 << 10,
         1 | 2 => 1 << 20,
         _ => 4 << 20,
     };

@@ -140,7 +140,7 @@ pub fn plan(
     }
     let (recall, mut start, gap) =
         choose(&change, (&header, rows), (settings, history), directory)?;
-    let is_partial = gap.is_some() && context.clock.window.is_none();
+    let is_partial = gap.is_some();
     match gap {
         Some(gap) if job.long_run.rebuild != Some(Rebuild::Partial) => {
             return Err(unusable(

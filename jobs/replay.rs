@@ -7,10 +7,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::TryRecvError;
 
 use super::query_list::QueryList;
-use crate::model::{Error, ErrorKind};
+use crate::model::Error;
 use crate::query::roster::Roster;
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Rewind, SourceEvent};
@@ -205,9 +204,11 @@ impl Replayer {
         let InputSettings { block_size, demand, spelling, .. } = &*self.settings;
         // Rows that are timed by their arrival have the time of their block.
         let size = |first: &Block| {
-            let has_times =
-                !demand.timing.fields(first.origin.layout.format().is_posts()).is_empty();
-            if context.clock.timed && !has_times { 0 } else { block_size.get() }
+            if context.clock.timed && !first.has_times(&demand.timing) {
+                0
+            } else {
+                block_size.get()
+            }
         };
         let found = match &mut self.past {
             None => return Ok(None),
@@ -228,20 +229,15 @@ impl Replayer {
                 *past = Past::Latest(rows.into());
                 return if warning.is_some() { Ok(warning) } else { self.read(context) };
             }
-            Some(Past::Input(reader)) => match reader.deliveries.try_recv() {
-                Ok(Delivery::Records(block, _)) => Some((block, Replay::InOrder, self.kept)),
-                Ok(Delivery::End) => None,
-                Ok(Delivery::Failure(error)) => return Err(error),
-                Ok(
-                    other @ (Delivery::Disorder(_) | Delivery::Splits(_) | Delivery::Warning(_)),
-                ) => return Ok(Some(other)),
-                Ok(_) | Err(TryRecvError::Empty) => return Ok(None),
-                Err(TryRecvError::Disconnected) => {
-                    return Err(Error::new(
-                        ErrorKind::Bug,
-                        "the reader panicked; this is a bug in skystream",
-                    ));
+            Some(Past::Input(reader)) => match reader.try_next() {
+                Some(Delivery::Records(block, _)) => Some((block, Replay::InOrder, self.kept)),
+                Some(Delivery::End) => None,
+                Some(Delivery::Failure(error)) => return Err(error),
+                other
+                @ Some(Delivery::Disorder(_) | Delivery::Splits(_) | Delivery::Warning(_)) => {
+                    return Ok(other);
                 }
+                _ => return Ok(None),
             },
         };
         let Some((mut block, replay, mut kept)) = found.or_else(|| {

@@ -305,16 +305,15 @@ impl<H: Holder> Latest<H> {
 
     /// What a checkpoint needs of the slots that are live `now`.
     pub fn save(&mut self, now: Tick) -> [Outcome; 2] {
-        let (mut rows, mut keys) = (
-            Vec::with_capacity(if self.bytes > 0 { self.table.len() } else { 0 }),
-            SavedKeys::new(),
-        );
+        let (mut rows, mut keys) =
+            (Vec::with_capacity(if self.bytes > 0 { self.table.len() } else { 0 }), Vec::new());
         for ([key], slot) in self.table.iter_mut() {
             let expires = slot.expires(&self.context);
             match slot.held.row() {
                 _ if expires <= now => {}
                 Some(row) => rows.push(row.clone()),
-                None => keys.push(
+                None => SavedKeys::push(
+                    &mut keys,
                     key,
                     SavedSlot {
                         time: slot.time(),

@@ -3,28 +3,33 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::kernel::accumulator::Reduction;
 use crate::kernel::aggregates::SavedParts;
+use crate::kernel::partials::Partials;
 use crate::model::{
     Cells, Draft, EARLIEST, Event, EventKind, Packer, QueryId, Row, TextCells, Tick,
 };
 use crate::query::entities::PARTIAL;
 
+const BATCH_KEYS: usize = 1024;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Bulk {
     /// What the rows of a pool add to its entities.
     Parts(SavedParts),
-    Keys(SavedKeys),
+    Keys(Vec<SavedKeys>),
     Rows(EventKind, Vec<Row>),
 }
 
-/// The slots of a table of `--latest-by` that hold no row.
+/// Some slots of a table of `--latest-by` that hold no row.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SavedKeys {
     keys: TextCells,
     slots: Vec<SavedSlot>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[repr(C, packed)]
 pub struct SavedSlot {
     pub time: Tick,
     pub expires: Tick,
@@ -34,13 +39,15 @@ pub struct SavedSlot {
 }
 
 impl SavedKeys {
-    pub fn new() -> SavedKeys {
-        SavedKeys { keys: TextCells::new(1), slots: Vec::new() }
-    }
-
-    pub fn push(&mut self, key: &[u8], slot: SavedSlot) {
-        self.keys.push(|out| out.extend_from_slice(key));
-        self.slots.push(slot);
+    /// Adds a slot to the last of some `batches`. Small batches fit into memory that the job has freed.
+    pub fn push(batches: &mut Vec<SavedKeys>, key: &[u8], slot: SavedSlot) {
+        if batches.last().is_none_or(|last| last.slots.len() == BATCH_KEYS) {
+            batches.push(SavedKeys { keys: TextCells::new(1), slots: Vec::new() });
+        }
+        if let Some(last) = batches.last_mut() {
+            last.keys.push(|out| out.extend_from_slice(key));
+            last.slots.push(slot);
+        }
     }
 
     fn pack(&self, packer: &mut Packer) {
@@ -53,41 +60,44 @@ impl SavedKeys {
 }
 
 impl Bulk {
-    /// Adds the events that rebuild this state of a `query`.
-    pub fn unpack(self, query: QueryId, events: &mut Vec<Event>) {
-        let mut add = |kind, pack: &dyn Fn(&mut Packer)| {
+    /// The events that rebuild this state of a `query`. They are made a batch at a time, as they are wanted.
+    pub fn into_events(self, query: QueryId) -> Box<dyn Iterator<Item = Event>> {
+        let packed = move |kind, pack: &dyn Fn(&mut Packer)| {
             Packer::with(true, |packer| {
                 pack(packer);
-                events.extend(packer.rows().map(|row| Event { row, kind, query }));
+                Vec::from_iter(packer.rows().map(|row| Event { row, kind, query }))
             })
         };
-        let SavedParts { reductions, names, live, waiting } = match self {
-            Bulk::Keys(keys) => return add(EventKind::Latest, &|packer| keys.pack(packer)),
+        match self {
             Bulk::Rows(kind, rows) => {
-                return events.extend(rows.into_iter().map(|row| Event { row, kind, query }));
+                Box::new(rows.into_iter().map(move |row| Event { row, kind, query }))
             }
-            Bulk::Parts(parts) => parts,
-        };
-        for (kind, runs) in [(EventKind::Live, live), (EventKind::Joins, waiting)] {
-            for run in runs {
-                add(kind, &|packer| {
-                    for (at, part) in run.parts.iter().enumerate().skip(run.taken) {
-                        let shares = run.shares(at, reductions.len()).zip(&reductions);
-                        let partials =
-                            Vec::from_iter(shares.map(|(share, &own)| share.to_partial(own)));
-                        let [key, id] = [0, 1].map(|field| names.text(part.slot as usize, field));
-                        let (n, joins, expires) =
-                            (part.n, run.joins.get(at).copied().unwrap_or(EARLIEST), part.expires);
-                        let draft = Draft { n, joins, expires, scores: &[PARTIAL], ..Draft::BLANK };
-                        packer.push(
-                            &draft,
-                            &[],
-                            [key, id, &[]].into_iter().chain(partials.iter().map(Vec::as_slice)),
-                            [],
-                        );
-                    }
-                });
+            Bulk::Keys(batches) => Box::new(
+                batches
+                    .into_iter()
+                    .flat_map(move |keys| packed(EventKind::Latest, &|packer| keys.pack(packer))),
+            ),
+            Bulk::Parts(SavedParts { reductions, names, live, waiting }) => {
+                let live = live.into_iter().map(|run| (EventKind::Live, run));
+                let runs = live.chain(waiting.into_iter().map(|run| (EventKind::Joins, run)));
+                Box::new(runs.flat_map(move |(kind, run)| {
+                    packed(kind, &|packer| pack_parts(&run, &reductions, &names, packer))
+                }))
             }
         }
+    }
+}
+
+/// Makes a row of partials of each part of a `run`. `names` has the key and the id of each entity, by its slot.
+fn pack_parts(run: &Partials, reductions: &[Reduction], names: &TextCells, packer: &mut Packer) {
+    for (at, part) in run.parts.iter().enumerate().skip(run.taken) {
+        let shares = run.shares(at, reductions.len()).zip(reductions);
+        let partials = Vec::from_iter(shares.map(|(share, &own)| share.to_partial(own)));
+        let [key, id] = [0, 1].map(|field| names.text(part.slot as usize, field));
+        let (n, expires) = (part.n, part.expires);
+        let joins = run.joins.get(at).copied().unwrap_or(EARLIEST);
+        let draft = Draft { n, joins, expires, scores: &[PARTIAL], ..Draft::BLANK };
+        let texts = [key, id, &[]].into_iter().chain(partials.iter().map(Vec::as_slice));
+        packer.push(&draft, &[], texts, []);
     }
 }

@@ -286,7 +286,7 @@ impl Records<StoredRows> {
                 None => sample.push(row),
             }
         }
-        // Each file has its rows in this order, and operators take them in most quickly so.
+        // Operators take rows in most quickly in this order.
         events.sort_by_cached_key(|event: &Event| (event.query, event.row.n()));
         let (job, progress, held) =
             (take(&mut header.job), take(&mut header.progress), take(&mut header.held));

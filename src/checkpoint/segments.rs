@@ -2,7 +2,7 @@
 //!
 //! Most rows of a large state are the same from one checkpoint to the next. So a checkpoint writes only its new rows,
 //! to a file `rows-N`, and names the earlier files with a bit for each row that has gone. A file is a zstd frame of
-//! [`RowRecord`]s. Once half of its rows have gone, the others are written again as if they were new.
+//! [`RowRecord`]s. Once half of its rows have gone, the next checkpoint writes the others again as if they were new.
 
 use std::fs::{self, File};
 use std::hash::BuildHasher;
@@ -10,26 +10,35 @@ use std::io::{self, BufReader, BufWriter, IntoInnerError};
 use std::path::{Path, PathBuf};
 
 use foldhash::quality::RandomState;
+use hashbrown::HashTable;
 use serde_bytes::ByteBuf;
 
 use super::records::{RowRecord, Segment, StoredRows, read_rows, write_rows};
-use crate::model::{Event, LayoutId, QueryId, Ranked};
+use crate::model::{Event, LayoutId, Ranked};
 use crate::sink::file::{private, sync_entry};
 use crate::source::entries::numbered_files;
 
 /// New rows stay in the checkpoint's own file while they take less memory than this.
 const FEWEST_BYTES: usize = 1 << 20;
 
-/// An event's query, the number of its row, and a hash of all else.
-type Identity = (QueryId, u64, u64);
+/// The number of an event's row, and a hash of all else.
+type Identity = (u64, u64);
 
 /// The files of the last checkpoint that this run has written.
 pub struct Segments {
     directory: PathBuf,
-    /// The number of each, and its events in their order, which is that of their identities.
-    held: Vec<(u64, Vec<Identity>)>,
+    /// In the order of their numbers.
+    held: Vec<HeldFile>,
     last_number: u64,
     hasher: RandomState,
+}
+
+struct HeldFile {
+    number: u64,
+    /// Its events, in their order.
+    identities: Vec<Identity>,
+    /// How many of them the last checkpoint had.
+    present: usize,
 }
 
 fn path(directory: &Path, number: u64) -> PathBuf {
@@ -51,68 +60,117 @@ impl Segments {
     fn identity(&self, Event { row, kind, query }: &Event) -> Identity {
         let life = (row.time(), row.joins(), row.expires());
         let rest = (row.layout(), row.is_filtered(), row.probability().to_bits());
-        (*query, row.n(), self.hasher.hash_one((kind, life, rest, row.texts())))
+        (row.n(), self.hasher.hash_one((query, kind, life, rest, row.texts())))
     }
 
     /// Has files hold the `events`, whose rows have these `layouts`. Returns the files, and the events that are left.
-    pub fn store<'a>(
+    pub fn store(
         &mut self,
-        events: &'a [Event],
+        events: impl Iterator<Item = Event>,
         layouts: &[LayoutId],
-    ) -> io::Result<(Vec<Segment>, Vec<&'a Event>)> {
-        let mut new =
-            Vec::from_iter(events.iter().map(|event| (self.identity(event), Some(event))));
-        new.sort_unstable_by_key(|&(identity, _)| identity);
-        let mut segments = Vec::new();
-        self.held.retain(|(number, identities)| {
-            let (mut gone, mut found, mut at) =
-                (vec![0; identities.len().div_ceil(8)], Vec::new(), 0);
-            for (position, identity) in identities.iter().enumerate() {
-                // As a rule, the next row of the file is the next of all.
-                if new.get(at).is_some_and(|(other, _)| other < identity) {
-                    at += new[at..].partition_point(|(other, _)| other < identity);
-                }
-                if new.get(at).is_some_and(|(other, event)| other == identity && event.is_some()) {
-                    found.push(at);
-                    at += 1;
-                } else {
-                    gone[position / 8] |= 1 << (position % 8);
-                }
-            }
-            let is_worth = 2 * found.len() > identities.len();
-            if is_worth {
-                found.into_iter().for_each(|at| new[at].1 = None);
-                segments.push(Segment { number: *number, gone: gone.into() });
-            }
-            is_worth
+    ) -> io::Result<(Vec<Segment>, Vec<Event>)> {
+        let mut held = std::mem::take(&mut self.held);
+        held.retain(|file| 2 * file.present > file.identities.len());
+        let mut unmet = Unmet::new(&held);
+        let mut identities = Vec::new();
+        let mut new = events.filter(|event| {
+            let identity = self.identity(event);
+            let is_new = !unmet.meet(identity);
+            identities.extend(is_new.then_some(identity));
+            is_new
         });
-        let left = new.into_iter().filter_map(|(identity, event)| Some((identity, event?)));
-        let (identities, left): (Vec<_>, Vec<_>) = left.unzip();
-        if left.iter().map(|event| event.row.size()).sum::<usize>() < FEWEST_BYTES {
-            return Ok((segments, left));
+        let (mut left, mut bytes) = (Vec::new(), 0);
+        while bytes < FEWEST_BYTES
+            && let Some(event) = new.next()
+        {
+            bytes += event.row.size();
+            left.push(event);
         }
-        self.last_number += 1;
-        let (number, path) = (self.last_number, path(&self.directory, self.last_number));
-        let file = private().truncate(true).open(&path)?;
-        let mut packer = zstd::Encoder::new(file, 1)?;
-        packer.include_checksum(true)?;
-        let mut text = BufWriter::with_capacity(1 << 16, packer);
-        write_rows(left.into_iter().map(|event| RowRecord::of_event(event, layouts)), &mut text)?;
-        text.into_inner().map_err(IntoInnerError::into_error)?.finish()?.sync_all()?;
-        sync_entry(&path)?;
-        self.held.push((number, identities));
-        segments.push(Segment { number, gone: ByteBuf::new() });
-        Ok((segments, Vec::new()))
+        let (number, has_file) = (self.last_number + 1, bytes >= FEWEST_BYTES);
+        if has_file {
+            let rows = left.drain(..).chain(new).map(|event| RowRecord::of_event(&event, layouts));
+            write_file(&path(&self.directory, number), rows)?;
+        }
+        let mut segments = Vec::new();
+        let all_gone = unmet.into_bits();
+        for (file, gone) in held.into_iter().zip(all_gone) {
+            let lost: usize = gone.iter().map(|byte| byte.count_ones() as usize).sum();
+            if lost < file.identities.len() {
+                segments.push(Segment { number: file.number, gone: gone.into() });
+                self.held.push(HeldFile { present: file.identities.len() - lost, ..file });
+            }
+        }
+        if has_file {
+            self.last_number = number;
+            self.held.push(HeldFile { number, present: identities.len(), identities });
+            segments.push(Segment { number, gone: ByteBuf::new() });
+        }
+        Ok((segments, left))
     }
 
     /// Deletes the files that the last checkpoint does not name. One that stays is tried again after the next.
     pub fn sweep(&self) {
         for (number, path) in numbered_files(&self.directory, "rows-").unwrap_or_default() {
-            if self.held.binary_search_by_key(&number, |&(held, _)| held).is_err() {
+            if self.held.binary_search_by_key(&number, |file| file.number).is_err() {
                 let _ = fs::remove_file(path);
             }
         }
     }
+}
+
+/// The rows of the held files that a new checkpoint has not yet come to.
+struct Unmet<'a> {
+    held: &'a [HeldFile],
+    /// The position of each row's file, and the row's position there.
+    places: HashTable<(u32, u32)>,
+}
+
+impl<'a> Unmet<'a> {
+    fn new(held: &'a [HeldFile]) -> Unmet<'a> {
+        let mut places =
+            HashTable::with_capacity(held.iter().map(|own| own.identities.len()).sum());
+        let hash = |&place: &(u32, u32)| table_hash(identity_at(held, place));
+        for (file, position) in held.iter().zip(0..) {
+            for row in 0..file.identities.len() as u32 {
+                places.insert_unique(hash(&(position, row)), (position, row), hash);
+            }
+        }
+        Unmet { held, places }
+    }
+
+    /// Takes out a row that has this `identity`. Returns whether there was one.
+    fn meet(&mut self, identity: Identity) -> bool {
+        let is_same = |&place: &(u32, u32)| identity_at(self.held, place) == identity;
+        self.places.find_entry(table_hash(identity), is_same).map(|found| found.remove()).is_ok()
+    }
+
+    /// For each file, a bit for each row that is left.
+    fn into_bits(self) -> Vec<Vec<u8>> {
+        let blank = |file: &HeldFile| vec![0; file.identities.len().div_ceil(8)];
+        let mut bits = Vec::from_iter(self.held.iter().map(blank));
+        for (file, row) in self.places {
+            bits[file as usize][row as usize / 8] |= 1 << (row % 8);
+        }
+        bits
+    }
+}
+
+fn identity_at(held: &[HeldFile], (file, row): (u32, u32)) -> Identity {
+    held[file as usize].identities[row as usize]
+}
+
+/// Rows that are alike but for their numbers have one hash of all else, so the number is spread over the word.
+fn table_hash((n, rest): Identity) -> u64 {
+    rest ^ n.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+fn write_file(path: &Path, rows: impl Iterator<Item = RowRecord>) -> io::Result<()> {
+    let mut packer = zstd::Encoder::new(private().truncate(true).open(path)?, 1)?;
+    packer.include_checksum(true)?;
+    let mut text = BufWriter::with_capacity(1 << 16, packer);
+    write_rows(rows, &mut text)?;
+    text.into_inner().map_err(IntoInnerError::into_error)?.finish()?.sync_all()?;
+    sync_entry(path)
 }
 
 /// The rows that a checkpoint has in these `segments` of its `directory`.

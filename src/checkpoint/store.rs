@@ -131,13 +131,15 @@ impl CheckpointWriter {
 
     fn write(&mut self, mut checkpoint: Checkpoint, draft: &Path) -> io::Result<()> {
         self.history.sync()?;
-        let (mut events, sample) =
+        let (events, sample) =
             (std::mem::take(&mut checkpoint.events), std::mem::take(&mut checkpoint.sink.sample));
-        checkpoint.bulk.drain(..).for_each(|(query, bulk)| bulk.unpack(query, &mut events));
+        let bulk = std::mem::take(&mut checkpoint.bulk).into_iter();
+        let events =
+            events.into_iter().chain(bulk.flat_map(|(query, bulk)| bulk.into_events(query)));
         let layouts = Vec::from_iter(checkpoint.sink.layouts.iter().map(Layout::id));
-        let (segments, left) = self.segments.store(&events, &layouts)?;
+        let (segments, left) = self.segments.store(events, &layouts)?;
         let header = Header { segments, ..Header::of(checkpoint, &self.schema) };
-        let rows = left.into_iter().map(|event| RowRecord::of_event(event, &layouts));
+        let rows = left.iter().map(|event| RowRecord::of_event(event, &layouts));
         let rows = rows.chain(sample.iter().map(|row| RowRecord::of(row, &layouts)));
         // One that a crash has left may be open to others.
         if draft.is_file() {

@@ -3,7 +3,7 @@
 //! Entities live in columns, by a dense number: their slot. Rows wait, and then live, in runs that are
 //! sorted by when they join or expire, so that time passes by moving along a few arrays.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::accumulator::{Accumulator, Aggregated, Reduction};
 use super::key_table::KeyTable;
 use super::partials::{NamedPartials, Part, Partials};
-use crate::model::TextCells;
-use crate::model::{EARLIEST, NEVER, Tick};
+use super::sorted_numbers::SortedNumbers;
+use super::vectors::make_room;
+use crate::model::{EARLIEST, NEVER, TextCells, Tick};
 
 /// What the tables hold for an entity, and for each aggregate of it.
 const ENTITY_BYTES: usize = 250;
@@ -30,7 +31,7 @@ struct Entity {
     /// The number of its last live part, and when that expires.
     last: (u64, Tick),
     /// The numbers of the earlier parts that may outlive the last.
-    earlier: BTreeSet<u64>,
+    earlier: SortedNumbers,
     /// The numbers of its parts that wait, and of those that are live.
     waiting: u32,
     live: u64,
@@ -102,6 +103,9 @@ impl Aggregates {
         let run = named.resolved(|key, id| {
             let slot = self.table.slot([key, id], |slot| {
                 if slot as usize == self.entities.len() {
+                    make_room(&mut self.entities, 1);
+                    make_room(&mut self.accumulators, width);
+                    make_room(&mut self.values, width);
                     self.entities.push(Entity::default());
                     self.accumulators
                         .extend(self.reductions.iter().map(|&it| Accumulator::new(it, can_leave)));
@@ -142,7 +146,7 @@ impl Aggregates {
                 if entity.is_watched && self.leaving != Leaving::Together {
                     self.joined.insert((part.n, part.slot), run.joins[at]);
                 }
-                if part.expires > now || entity.is_watched {
+                if { part.expires } > now || entity.is_watched {
                     entity.enter(part, self.leaving);
                     self.apply(&run, at, 1);
                     self.keep(&run, at);
@@ -165,7 +169,7 @@ impl Aggregates {
         if self.leaving == Leaving::AtAnyTime {
             return self.keep_in_leaf(run, at);
         }
-        let goes_on = |last: &Part| last.expires <= run.parts[at].expires;
+        let goes_on = |last: &Part| { last.expires } <= { run.parts[at].expires };
         if self.open.parts.len() == RUN || !self.open.parts.last().is_none_or(goes_on) {
             self.close();
         }
@@ -238,7 +242,7 @@ impl Aggregates {
     }
 
     fn expire_in(&mut self, run: &mut Partials, now: Tick) {
-        while let Some(part) = run.front().filter(|part| part.expires <= now) {
+        while let Some(part) = run.front().filter(|part| { part.expires } <= now) {
             self.leave(run, run.taken, part.expires);
             run.taken += 1;
         }
@@ -249,7 +253,9 @@ impl Aggregates {
         let part = run.parts[at];
         let entity = &mut self.entities[part.slot as usize];
         entity.live -= 1;
-        if !entity.earlier.is_empty() && !entity.earlier.remove(&part.n) && entity.last.0 == part.n
+        if !entity.earlier.is_empty()
+            && !entity.earlier.remove(part.n)
+            && entity.last.0 == { part.n }
         {
             // Its expiry is not known, which `EARLIEST` stands for.
             entity.last = (entity.earlier.pop_last().unwrap_or_default(), EARLIEST);

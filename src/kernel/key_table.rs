@@ -17,8 +17,6 @@ pub const LOOKAHEAD: usize = 64;
 /// A key of up to so many bytes is held in its entry, and a longer one in a page of up to so many bytes.
 const SHORT: usize = 16;
 const PAGE: usize = 64 << 10;
-/// From so many slots on, the table grows eightfold.
-const LARGE: usize = 1 << 14;
 
 pub struct KeyTable<V = (), const PARTS: usize = 1> {
     /// Each slot with its key's hash, so that the table can grow without visiting the keys.
@@ -159,10 +157,7 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
             end += part.len() as u32;
             end
         });
-        // Each move of a large table leaves its old place behind, while room that is not yet used costs nothing.
-        if self.entries.len() >= LARGE && self.entries.len() == self.entries.capacity() {
-            self.entries.reserve_exact(7 * self.entries.len());
-        }
+        super::vectors::make_room(&mut self.entries, 1);
         *super::vectors::slot(&mut self.entries, slot) =
             Some(Entry { held, ends, value: new(slot) });
         self.by_hash.insert_unique(widened(hash), (slot, hash), |&(_, hash)| widened(hash));

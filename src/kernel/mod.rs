@@ -32,6 +32,7 @@ pub mod quantiles;
 pub mod reported;
 pub mod skyband;
 pub mod sls;
+mod sorted_numbers;
 mod spread;
 pub mod uncertain;
 pub mod vectors;

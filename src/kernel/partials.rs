@@ -14,8 +14,9 @@ const PARTIAL: u64 = 0xfff8 << 48;
 /// What a run takes beside its rows, in the tree that holds it.
 const RUN_BYTES: usize = 250;
 
-/// A row, or several that have been combined.
+/// A row, or several that have been combined. There may be millions of these, so it has no padding.
 #[derive(Clone, Copy, Serialize, Deserialize)]
+#[repr(C, packed(4))]
 pub struct Part {
     pub expires: Tick,
     /// The number that it gives its entity.

@@ -60,6 +60,11 @@ impl Clock {
         if self.period == 1 { tick } else { tick + (self.origin - tick).rem_euclid(self.period) }
     }
 
+    /// The last report that falls at or before `tick`.
+    pub fn last_report(&self, tick: Tick) -> Tick {
+        self.report_at(tick + 1) - self.period
+    }
+
     /// The report after the one at `reported` at which any of `ticks` takes effect.
     pub fn next_report(&self, reported: Tick, ticks: [Option<Tick>; 2]) -> Option<Tick> {
         Some(self.report_at(ticks.into_iter().flatten().min()?.max(reported + 1)))

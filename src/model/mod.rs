@@ -1,5 +1,6 @@
 //! The data that all stages share.
 
+mod background;
 mod batch;
 mod chance;
 mod change;
@@ -33,6 +34,7 @@ mod thinning;
 mod threads;
 mod value;
 
+pub use background::*;
 pub use batch::*;
 pub use chance::*;
 pub use change::*;

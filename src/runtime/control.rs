@@ -22,7 +22,7 @@ pub struct Control {
     pub stopped_by: AtomicUsize,
     /// The stored bytes of input read so far.
     pub bytes_read: Arc<AtomicU64>,
-    /// How long it last took to store the result.
+    /// How long it last took to make the lines of the stored table.
     pub storing_milliseconds: AtomicU64,
     /// The counts so far, on the process that writes the results.
     pub counts: Mutex<Option<Counts>>,

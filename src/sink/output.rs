@@ -224,12 +224,13 @@ impl Outputs {
         self.give(|sink, describer| sink.write(entry, describer))
     }
 
-    /// Tells the sinks that they have had all of the report `at` a label. The job may have `completed` its inputs.
-    pub fn report(&mut self, at: Option<String>, completed: bool) -> Result<(), Halt> {
-        // The feed's reader need not wait for a database.
+    /// Tells the sinks that they have had all of the report `at` a label. At the last report, `completed`
+    /// says whether the job has read all its inputs.
+    pub fn report(&mut self, at: Option<String>, completed: Option<bool>) -> Result<(), Halt> {
+        // The feed's reader need not wait for the last transaction.
         self.each(|sink, _| sink.flush())?;
-        let progress =
-            Progress { at, rows: self.counts().rows, soundness: self.soundness(completed) };
+        let (rows, soundness) = (self.counts().rows, self.soundness(completed == Some(true)));
+        let progress = Progress { at, rows, soundness, is_last: completed.is_some() };
         self.each(|sink, describer| sink.report(&progress, describer))
     }
 

@@ -24,6 +24,7 @@ pub struct Progress {
     /// The rows read.
     pub rows: u64,
     pub soundness: Soundness,
+    pub is_last: bool,
 }
 
 /// Whether a result is good enough to replace an earlier job's.

@@ -12,6 +12,7 @@ use super::typed::cells::{TableSlice, locate};
 use crate::model::Envelope;
 use crate::model::{Batch, Conventions, LayoutId, Place, Suspect, Tick};
 use crate::query::demand::Demand;
+use crate::query::schema::Timing;
 
 /// A row of a table is taken to be this long.
 pub const ROW_BYTES: usize = 32;
@@ -118,6 +119,11 @@ impl Block {
             replay: Replay::No,
             numbers: Vec::new(),
         }
+    }
+
+    /// Whether its rows have times of their own, in a job with this `timing`.
+    pub fn has_times(&self, timing: &Timing) -> bool {
+        !timing.fields(self.origin.layout.format().is_posts()).is_empty()
     }
 
     /// Its bytes, or about as many as its rows of a table would be.

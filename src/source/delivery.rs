@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, sync_channel};
 use std::thread::Thread;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use super::layout::Layout;
 
 use super::position::Position;
 use super::settings::InputSettings;
-use crate::model::{Error, Tick, wall_clock};
+use crate::model::{Error, ErrorKind, Tick, wall_clock};
 use crate::net::health::Health;
 
 /// What a process's inputs have to say next.
@@ -182,6 +182,18 @@ pub struct Reader {
 }
 
 impl Reader {
+    /// The next delivery, if one is at hand.
+    pub fn try_next(&self) -> Option<Delivery> {
+        match self.deliveries.try_recv() {
+            Ok(delivery) => Some(delivery),
+            Err(TryRecvError::Empty) => None,
+            Err(TryRecvError::Disconnected) => {
+                let message = "the reader panicked; this is a bug in skystream";
+                Some(Delivery::Failure(Error::new(ErrorKind::Bug, message)))
+            }
+        }
+    }
+
     /// Has a thread of its own `read`. One that `lingers` is given a moment to take leave of its server.
     pub fn spawn(
         reading: &Reading,

@@ -34,16 +34,17 @@ impl LatestBlocks {
         spelling: &Spelling,
         is_foreign: bool,
     ) -> LatestBlocks {
+        let layouts = HashMap::from_iter(layouts.iter().map(|own| (own.id(), own.clone())));
         let mut is_whole = true;
         rows.retain(|row| {
-            let (own, has_record) = (row.provenance(), !row.record().is_empty());
+            let own = row.provenance().filter(|_| layouts.contains_key(&row.layout()));
+            let has_record = !row.record().is_empty();
             is_whole &= own.as_ref().is_some_and(|own| has_record || own.is_retraction);
             own.is_some_and(|own| has_record || own.is_retraction && own.envelope.is_some())
         });
         rows.sort_by_cached_key(Row::n);
         // Rows that delete all others are copied to every worker.
         rows.dedup_by_key(|row| row.n());
-        let layouts = layouts.iter().map(|layout| (layout.id(), layout.clone())).collect();
         LatestBlocks {
             rows: rows.into(),
             layouts,

@@ -90,7 +90,7 @@ impl Writer {
         }
         // If all queries have failed, the job has no result.
         if let Some(at) = stores.filter(|_| stopped.is_none() || !whole.is_empty()) {
-            self.store_results(&mut whole, at, summary.end == Some(End::Completed), context)?;
+            self.store_results(&mut whole, at, summary.end, context)?;
         }
         if let Some(request) = summary.request {
             if request == Request::Result {
@@ -160,17 +160,17 @@ impl Writer {
             self.saver.as_mut().map_or(Ok(None), |saver| saver.finish(waits))?
         {
             self.sink.commit()?;
-            self.listeners.iter().for_each(|hear| hear(positions));
+            self.listeners.iter().for_each(|hear| hear(&positions));
         }
         Ok(())
     }
 
-    /// Gives the stored table the `results` of the report `at` a label.
+    /// Gives the stored table the `results` of the report `at` a label. The last report has an `end`.
     fn store_results(
         &mut self,
         results: &mut Results,
         at: Option<String>,
-        completed: bool,
+        end: Option<End>,
         context: &Context,
     ) -> Result<(), Halt> {
         let started = Instant::now();
@@ -178,7 +178,7 @@ impl Writer {
         let results = if context.clock.tumbles.is_some() { &mut [] } else { results };
         let written = self.write_results(results, context);
         self.sink.purpose = Purpose::Output;
-        written.and_then(|()| self.sink.report(at, completed))?;
+        written.and_then(|()| self.sink.report(at, end.map(|end| end == End::Completed)))?;
         let milliseconds = started.elapsed().as_millis() as u64;
         context.control.storing_milliseconds.store(milliseconds, Ordering::Relaxed);
         Ok(())

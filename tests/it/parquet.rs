@@ -205,3 +205,11 @@ fn the_result_is_written_with_types() {
         .run("skyline t.csv -q 'a min' --window-rows 1 -o x.parquet")
         .fails(2, &["--emit final"]);
 }
+
+#[test]
+fn a_measure_is_written_as_numbers() {
+    let sandbox = Sandbox::with("t.csv", "a,b\n1,2.5\n");
+    sandbox.run("measure t.csv -q 'a min, b min' --reference 2,3 -o out.parquet").ok();
+    let read = sandbox.run("skyline out.parquet -q 'size max' --to jsonl").ok().lines();
+    assert_eq!(read[0]["row"].to_string(), r#"{"size":1,"hypervolume":0.5}"#);
+}

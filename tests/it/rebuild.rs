@@ -21,7 +21,17 @@ fn run(sandbox: &Sandbox, job: &str, piped: Option<&str>, processes: usize) -> O
     all.remove(0).finish()
 }
 
+/// Starts a `job` that has no new rows, and kills it some microseconds after it has begun to rebuild.
+fn kill_while_rebuilding(sandbox: &Sandbox, job: &str, is_piped: bool, microseconds: usize) {
+    sandbox.write("job.toml", if is_piped { without(job, "inputs").1 } else { job.to_owned() });
+    let mut job = sandbox.start("run job.toml");
+    let has_begun = |log: String| log.contains("rebuilding") || log.contains("resuming");
+    wait_until("the rebuild", || has_begun(job.stderr()) || job.has_ended());
+    std::thread::sleep(Duration::from_micros(microseconds as u64));
+}
+
 /// The old job has another query and condition, and no keys. From a file, it also has another window.
+/// Half of the rebuilds are killed once or twice before one is left to finish.
 fn is_rebuilt(scenario: &Scenario) -> Result<bool, TestCaseError> {
     let mut scenario = resumable(scenario);
     // Quoted rows bring rows of totals, which a resumed pipe cannot prove to be totals.
@@ -59,6 +69,11 @@ fn is_rebuilt(scenario: &Scenario) -> Result<bool, TestCaseError> {
         .filter_map(|row| row.time)
         .max()
         .map(|time| i128::from(time) * 1_000_000_000);
+    let kills = [0, 1, 0, 2][draw / 3 % 4];
+    for kill in 0..kills {
+        let delay = (draw + kill) * 997 % 6000;
+        kill_while_rebuilding(&sandbox, &(new.clone() + &saved(1 + kill)), is_piped, delay);
+    }
     sandbox.write(scenario.input_name(), &whole);
     let rebuilt = run(
         &sandbox,
@@ -94,7 +109,7 @@ fn is_rebuilt(scenario: &Scenario) -> Result<bool, TestCaseError> {
             _ => prop_assert_eq!(held(&found, emit), held(&expected, emit), "{}", story),
         }
     }
-    Ok(rebuilt.stderr.contains("rebuilding"))
+    Ok(kills > 0 || rebuilt.stderr.contains("rebuilding"))
 }
 
 #[test]

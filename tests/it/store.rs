@@ -83,7 +83,7 @@ fn another_table_is_never_touched_and_names_stay_text() {
 #[test]
 fn a_live_table_follows_the_job_past_a_reader_and_a_lock() {
     let sandbox = Sandbox::new();
-    let mut job = sandbox.start("skyline -q 'v min' --store d.db");
+    let mut job = sandbox.start("skyline -q 'v min' --emit changes --to jsonl --store d.db");
     let shows = |ids: &str| {
         wait_until(ids, || ask(&sandbox, "select id from front").is_ok_and(|found| found == ids))
     };
@@ -96,8 +96,11 @@ fn a_live_table_follows_the_job_past_a_reader_and_a_lock() {
     other.execute_batch("commit; begin immediate").unwrap();
     job.send("c,1\n");
     wait_until("the warning", || job.stderr().contains("waiting for d.db"));
+    // The feed goes on meanwhile, and the table then gets the last result.
+    job.send("d,0\n");
+    job.await_output("\"d\"");
     other.execute_batch("drop table front; commit").unwrap();
-    shows("c");
+    shows("d");
     job.finish().ok();
 }
 

@@ -76,8 +76,8 @@ pub fn each_cell(line: ResultRow, put: Put) {
     let put: Put = &mut |name, cell, origin| put(&name_after(&columns, name), cell, origin);
     if let Some(row) = row {
         put_input_cells(row, originals.swap_remove(0), &fields, describer, put);
-    } else if schema.has_input_columns() || schema.has(Role::Size) && !describer.selects() {
-        // An empty result and a measure have the input's columns too, without values.
+    } else if schema.has_input_columns() {
+        // An empty result has the input's columns too, without values.
         for name in Sheet::new(describer).columns {
             let kind = first.and_then(|first| first.columns.find(&name)).map(|(_, kind)| kind);
             put(&name, Cell::Missing, Origin::Declared(kind));
@@ -107,8 +107,10 @@ fn declared<'a>(
 /// The type of one of the job's own columns in an empty result.
 fn usual(column: &Column) -> Option<&'static FieldRef> {
     match column.role {
-        Role::Number | Role::Layer | Role::Pick | Role::Score | Role::Count => Some(&WHOLE),
-        Role::Probability => Some(&FLOAT),
+        Role::Number | Role::Layer | Role::Pick | Role::Score | Role::Count | Role::Size => {
+            Some(&WHOLE)
+        }
+        Role::Probability | Role::Hypervolume => Some(&FLOAT),
         _ => None,
     }
 }
@@ -116,9 +118,12 @@ fn usual(column: &Column) -> Option<&'static FieldRef> {
 /// Gives `put` the cell of one of the job's own columns, or of a group's member.
 fn put_own(column: &Column, value: &Datum, put: Put) {
     let (text, plain) = (value.text(), Spelling::default());
+    if matches!(column.role, Role::Probability | Role::Hypervolume) {
+        let cell = value.as_f64().map_or(Cell::Missing, Cell::Float);
+        return put(&column.name, cell, Origin::Declared(Some(&FLOAT)));
+    }
     let cell = match (column.role, value) {
-        (Role::Probability, _) => value.as_f64().map_or(Cell::Missing, Cell::Float),
-        (Role::Parents, Datum::Text(_)) | (Role::Hypervolume, Datum::Float(_)) => Cell::Text(&text),
+        (Role::Parents, Datum::Text(_)) => Cell::Text(&text),
         (Role::Aggregate | Role::Records, Datum::Text(_)) => reading::value(&text, &plain),
         (Role::Count, Datum::Decimal(_)) | (_, Datum::Text(_)) => reading::label(&text, &plain),
         _ => reading::typed(value, &text),

@@ -14,6 +14,7 @@ use crate::sink::settings::{Options, Storage};
 const MARKS: [&str; 3] = ["n", "count", "hypervolume"];
 
 /// The job that wants the table.
+#[derive(Clone)]
 pub struct Claimant {
     pub storage: Storage,
     /// The options under which the job wrote the table before its checkpoint.

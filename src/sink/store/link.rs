@@ -1,13 +1,12 @@
 //! A job's connection to its database, which is made again when it is lost.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::database::{Fault, Session};
 use crate::model::{Error, inert, quoted};
 use crate::net::pauses::Pauses;
-use crate::sink::destination::note_writing;
 use crate::sink::settings::{OutputSettings, Storage};
 
 /// How often a quiet connection is checked.
@@ -23,11 +22,14 @@ pub struct Link {
     is_known: bool,
     /// When the database last answered, if it ever has.
     answered: Option<Instant>,
+    /// Set once the job is ending with an error, so that an outage is no longer waited out.
+    pub is_given_up: Arc<AtomicBool>,
 }
 
 impl Link {
     pub fn new(storage: Storage, settings: Arc<OutputSettings>) -> Link {
-        Link { storage, settings, session: None, is_known: false, answered: None }
+        let is_given_up = Arc::default();
+        Link { storage, settings, session: None, is_known: false, answered: None, is_given_up }
     }
 
     pub fn read<T>(
@@ -47,15 +49,16 @@ impl Link {
         Ok(())
     }
 
+    pub fn is_check_due(&self) -> bool {
+        self.answered.is_some_and(|answered| answered.elapsed() >= CHECK_EVERY)
+    }
+
     /// Whether a quiet connection turns out to be lost, and its claim with it, or the table to be dropped.
     pub fn is_broken(&mut self) -> bool {
-        let is_due = self.answered.is_some_and(|answered| answered.elapsed() >= CHECK_EVERY);
-        let Some(session) = self.session.as_mut().filter(|_| is_due) else { return false };
-        note_writing(Some(Instant::now()));
+        let Some(session) = &mut self.session else { return false };
         let entry = session.names().entry.clone();
         let is_dropped = self.is_known && matches!(session.find(&entry), Ok(None));
         let is_intact = !is_dropped && session.is_intact();
-        note_writing(None);
         self.answered = Some(Instant::now());
         if !is_intact {
             (self.session, self.is_known) = (None, false);
@@ -66,7 +69,7 @@ impl Link {
 
     /// Gives up the claim.
     pub fn close(&mut self) {
-        self.session = None;
+        (self.session, self.answered) = (None, None);
     }
 
     /// Does `work` and commits, again and again while a fault may pass.
@@ -79,8 +82,7 @@ impl Link {
         let (mut pauses, has_begun) = (Pauses::default(), self.answered.is_some());
         // Someone may have dropped or changed the table, or another job may be creating the list just now.
         let mut may_retry = has_begun;
-        note_writing(Some(started));
-        let outcome = loop {
+        loop {
             let fault = match self.attempt(&mut work) {
                 Ok(value) => break Ok(value),
                 Err(fault) => fault,
@@ -114,12 +116,11 @@ impl Link {
             // Once the job runs, its watchdog ends a wait that a signal has found.
             let OutputSettings { signal, interrupt, .. } = &*self.settings;
             let is_signalled = || !has_begun && signal.load(Ordering::Relaxed) != 0;
-            if !pauses.wait(None, || interrupt.is_raised() || is_signalled()) {
+            let is_given_up = || interrupt.is_raised() || self.is_given_up.load(Ordering::Relaxed);
+            if !pauses.wait(None, || is_given_up() || is_signalled()) {
                 break Err(Error::interrupted());
             }
-        };
-        note_writing(None);
-        outcome
+        }
     }
 
     fn attempt<T>(

@@ -2,58 +2,59 @@
 //!
 //! The table is a function of the last report, so it needs no log. Each connection first writes the whole
 //! result, and then differences, each in one transaction. With `--tumble`, the table gains each window.
+//!
+//! This file makes the lines, on the writer's thread. The [`transactor`] runs the SQL on another, so a slow or lost
+//! database does not hold up the feed. Meanwhile each result takes the place of the one that waits, and windows add up.
 
 mod catalog;
 pub mod database;
 mod link;
 pub mod table;
 mod tabulator;
+mod transactor;
 mod windows;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
-use self::catalog::{Claimant, note_progress};
-use self::database::{Fault, Session};
+use self::catalog::Claimant;
 use self::link::Link;
-use self::table::{Line, Table};
 use self::tabulator::Tabulator;
+use self::transactor::{DueReport, Lines, Transactor};
 use self::windows::Windows;
 use super::describe::Describer;
-use super::destination::Halt;
+use super::destination::{Halt, note_writing};
 use super::entry::{Body, Entry};
 use super::kinds::Kind;
 use super::result_row::ResultRow;
 use super::results::{Progress, Purpose, Sink, SinkState, Soundness};
 use super::settings::{OutputSettings, Storage};
-use crate::model::{Error, QueryId, quoted};
-
-/// The lines of a result, by row number.
-type Lines = BTreeMap<u64, Vec<Line>>;
+use crate::model::{Background, Error, QueryId, quoted};
 
 pub struct Store {
-    link: Link,
+    transactor: Background<Transactor>,
+    is_given_up: Arc<AtomicBool>,
     claimant: Claimant,
     tabulator: Tabulator,
-    /// The lines that have come since the last report. A job has the one kind or the other.
+    /// The lines that have come since the last report, or the windows since the last transaction.
     lines: Lines,
     windows: Windows,
-    /// The result that was last stored.
-    stored: Lines,
-    /// For each column: the kind of all values so far, and the kind that the table was last fitted to.
+    /// The last report, while it waits for the transaction before it.
+    due: Option<DueReport>,
+    /// For each column: the kind of all values so far.
     kinds: Vec<Kind>,
-    fitted: Vec<Kind>,
     /// The query of the last line, and the number of groups that it has had in this result.
     query: Option<QueryId>,
     groups: u64,
-    /// The label of the last report, and the rows read by then.
-    progress: (Option<String>, u64),
+    /// The rows read by the last report.
+    rows: u64,
     /// Whether the table holds rows of an earlier run, which a doubtful result must not replace.
     is_guarded: bool,
     has_warned: bool,
-    has_written: bool,
-    /// Whether this run has stored a window, which it could not write again.
-    has_stored_windows: bool,
+    /// Whether a report has been passed on to the database, and whether one is known to be in the table.
+    has_reported: bool,
+    has_committed: bool,
 }
 
 impl Store {
@@ -77,72 +78,54 @@ impl Store {
                 "the table {name} does not say which job has made its windows; this job takes it over, and replaces the windows that it computes again"
             );
         }
-        let (lines, windows, stored, fitted, progress) = Default::default();
         Ok(Store {
             is_guarded: survey.has_rows && !claimant.is_resumed(&survey),
             kinds: vec![Kind::Unknown; tabulator.table.columns.len()],
-            link,
+            is_given_up: link.is_given_up.clone(),
+            transactor: Background::new(
+                "store",
+                Transactor::new(link, claimant.clone(), tabulator.table.clone()),
+            ),
             claimant,
             tabulator,
-            lines,
-            windows,
-            stored,
-            fitted,
+            lines: Lines::new(),
+            windows: Windows::default(),
+            due: None,
             query: None,
             groups: 0,
-            progress,
+            rows: 0,
             has_warned: false,
-            has_written: false,
-            has_stored_windows: false,
+            has_reported: false,
+            has_committed: false,
         })
     }
 
-    /// Commits the waiting windows, or a `new` result, or else the stored result again.
-    fn transact(&mut self, new: Option<Lines>) -> Result<(), Error> {
-        if let Some(last) = self.windows.last() {
-            self.progress.0 = Some(last.clone());
+    /// Hands the database what is due, unless it is still busy. If it `waits`, all is committed when it returns.
+    fn pass_on(&mut self, waits: bool) -> Result<(), Error> {
+        note_writing(waits.then(Instant::now));
+        let passed = self.start_work(waits).and_then(|()| self.transactor.idle(waits).map(drop));
+        note_writing(None);
+        passed
+    }
+
+    fn start_work(&mut self, waits: bool) -> Result<(), Error> {
+        let Some(transactor) = self.transactor.idle(waits)? else { return Ok(()) };
+        self.has_committed = transactor.has_written;
+        if let Some(report) = self.due.take() {
+            let (table, kinds) = (self.tabulator.table.clone(), self.kinds.clone());
+            let windows = std::mem::take(&mut self.windows);
+            self.transactor.start(move |own| own.write(report, windows, (table, kinds)))
+        } else if !waits && transactor.link.is_check_due() {
+            self.transactor.start(Transactor::check)
+        } else {
+            Ok(())
         }
-        let Store { link, claimant, tabulator, windows, stored, kinds, fitted, progress, .. } =
-            self;
-        let (table, has_stored_windows) = (&tabulator.table, self.has_stored_windows);
-        link.write(|session, is_known| {
-            let survey = (!is_known).then(|| claimant.survey(session, table)).transpose()?;
-            if let Some(survey) = &survey {
-                if has_stored_windows && survey.table.is_none() {
-                    return Err(Fault::Failed(format!(
-                        "the table {} has been deleted, and the windows in it; restore it, or run the job again to start a new table",
-                        quoted(&claimant.storage.table)
-                    )));
-                }
-                claimant.furnish(session, table, kinds, survey)?;
-            }
-            if !is_known || kinds != fitted {
-                session.fit(table, kinds)?;
-            }
-            let is_added_to = survey.is_none_or(|survey| table.has_windows && survey.has_windows);
-            let keeps_rows = is_added_to && (table.has_windows || table.has_numbers());
-            if !keeps_rows {
-                empty(session)?;
-                if !is_known {
-                    // A column without values may take a narrower type.
-                    session.fit(table, kinds)?;
-                }
-            }
-            if table.has_windows {
-                windows.write(session, table)?;
-            } else {
-                let before = if keeps_rows { &*stored } else { &Lines::new() };
-                write_difference(session, table, before, new.as_ref().unwrap_or(stored))?;
-            }
-            if !is_known {
-                session.add_key(table)?;
-            }
-            note_progress(session, table, progress.0.as_deref(), progress.1)
-        })?;
-        self.fitted.clone_from(&self.kinds);
-        self.has_stored_windows |= std::mem::take(&mut self.windows).last().is_some();
-        self.has_written = true;
-        new.into_iter().for_each(|lines| self.stored = lines);
+    }
+
+    /// Gives up the claim.
+    fn close(&mut self) -> Result<(), Error> {
+        self.pass_on(true)?;
+        self.transactor.idle(true)?.into_iter().for_each(|transactor| transactor.link.close());
         Ok(())
     }
 
@@ -153,7 +136,7 @@ impl Store {
     /// Whether a report may replace what the table holds.
     fn admits(&mut self, soundness: &Soundness) -> bool {
         match soundness {
-            _ if self.has_written => true,
+            _ if self.has_reported => true,
             Soundness::NoRows => false,
             Soundness::Doubtful(cause) if self.is_guarded => {
                 if !std::mem::replace(&mut self.has_warned, true) {
@@ -165,34 +148,6 @@ impl Store {
             Soundness::Doubtful(_) | Soundness::Sound => true,
         }
     }
-}
-
-fn empty(session: &mut dyn Session) -> Result<(), Fault> {
-    let name = session.names().table.clone();
-    session.run(&format!("delete from {name}"), &[])?;
-    if session.run(&format!("select '' from {name} limit 1"), &[])?.is_empty() {
-        return Ok(());
-    }
-    Err(Fault::Failed(format!(
-        "a policy or a trigger keeps the old rows of {name}; let this role delete them"
-    )))
-}
-
-fn write_difference(
-    session: &mut dyn Session,
-    table: &Table,
-    before: &Lines,
-    now: &Lines,
-) -> Result<(), Fault> {
-    let gone = before.iter().filter(|&(n, lines)| now.get(n) != Some(lines));
-    let gone = Vec::from_iter(gone.map(|(n, _)| n));
-    if !gone.is_empty() {
-        let (name, has_number) = (&session.names().table, session.dialect().has_number);
-        let statement = format!("delete from {name} where {has_number}");
-        session.run(&statement, &[Some(&format!("{gone:?}"))])?;
-    }
-    let added = now.iter().filter(|&(n, lines)| before.get(n) != Some(lines));
-    session.insert(table, &Vec::from_iter(added.flat_map(|(_, lines)| lines)))
 }
 
 impl Sink for Store {
@@ -231,37 +186,43 @@ impl Sink for Store {
             return Ok(());
         }
         self.tabulator.update(describer);
-        let at = if self.has_windows() { self.progress.0.take() } else { progress.at.clone() };
-        self.progress = (at, progress.rows);
-        Ok(self.transact(Some(lines))?)
+        (self.rows, self.has_reported) = (progress.rows, true);
+        self.due = Some(DueReport { lines, at: progress.at.clone(), rows: progress.rows });
+        // A job that cannot store its last result must fail before it replaces its other outputs.
+        Ok(self.pass_on(progress.is_last)?)
     }
 
-    /// A job whose input is quiet still gets its claim and its table back when they are lost.
     fn flush(&mut self) -> Result<(), Halt> {
-        let Store { link, claimant, tabulator, .. } = self;
-        match link.is_broken() {
-            false => {}
-            true if self.has_written => self.transact(None)?,
-            true => _ = link.read(|session| claimant.survey(session, &tabulator.table))?,
-        }
-        Ok(())
+        Ok(self.pass_on(false)?)
     }
 
     /// A checkpoint must not get ahead of the windows. A current result is written anew after it.
     fn prepare(&mut self) -> Result<SinkState, Halt> {
         if !self.windows.is_empty() {
-            self.transact(None)?;
+            self.due = Some(DueReport { lines: Lines::new(), at: None, rows: self.rows });
+            self.has_reported = true;
         }
-        let owner = Some(&self.claimant.storage.owner).filter(|_| self.has_written);
+        if self.has_windows() {
+            self.pass_on(true)?;
+        }
+        self.start_work(false)?;
+        let owner = Some(&self.claimant.storage.owner).filter(|_| self.has_committed);
         Ok(SinkState::new(&owner.or(self.claimant.earlier.as_ref())))
     }
 
     fn finish(&mut self, _: &Describer) -> Result<(), Halt> {
-        self.link.close();
-        Ok(())
+        Ok(self.close()?)
     }
 
+    /// What is due still gets one try.
     fn discard(&mut self) {
-        self.link.close();
+        self.is_given_up.store(true, Ordering::Relaxed);
+        let _ = self.close();
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.is_given_up.store(true, Ordering::Relaxed);
     }
 }

@@ -13,6 +13,7 @@ pub struct Naming {
     pub longest: usize,
 }
 
+#[derive(Clone)]
 pub struct Column {
     pub name: String,
     /// The type that it is made with if it has no value yet.
@@ -21,6 +22,7 @@ pub struct Column {
     pub is_selected: bool,
 }
 
+#[derive(Clone)]
 pub struct Table {
     /// The job's own columns, then the selected ones, then the parts of keys.
     pub columns: Vec<Column>,

@@ -1,0 +1,110 @@
+//! Places the blocks that are read again, for new queries or for a rebuild.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Sequencer;
+use crate::checkpoint::state::{PartitionProgress, Progress};
+use crate::doubts::verdict::Verdict;
+use crate::model::{EARLIEST, Tick, format_time};
+use crate::runtime::history::{mark_of, whole_from};
+use crate::runtime::messages::{Barrier, BlockSummary, Placement, Rewind, RoundSummary};
+use crate::source::block::Replay;
+
+impl Sequencer {
+    /// Has the rebuilt job go on from where the old one stood, with a result of all rows so far.
+    pub(super) fn end_rebuild(&mut self) {
+        let closed_before = self.progress.closed_before.take();
+        self.progress.closed = self.progress.closed.max(closed_before.unwrap_or(EARLIEST));
+        self.partitions[0].quiet = true;
+    }
+
+    /// Begins a replay for new queries.
+    pub(super) fn rewind(
+        &mut self,
+        rewind: Rewind,
+        barrier: &mut Barrier,
+        summary: &mut RoundSummary,
+    ) {
+        let (clock, present) = (&self.context.clock, &self.progress.partitions[0]);
+        let is_scattered = matches!(rewind, Rewind::LatestRows);
+        let mark = if let Rewind::Mark(mark) = rewind { *mark } else { mark_of(present) };
+        let whole = whole_from(&mark, clock);
+        if !is_scattered && whole > self.progress.closed {
+            let from = if clock.timed { format_time(whole) } else { format!("row {whole}") };
+            summary.warnings.push(format!(
+                "the history does not hold the whole window, so the results of the new queries are complete only from {from}"
+            ));
+        }
+        (barrier.gives_latest_rows, summary.gives_latest_rows) = (is_scattered, is_scattered);
+        let progress = Progress {
+            partitions: vec![PartitionProgress { lateness: present.lateness, ..mark }],
+            closed: EARLIEST,
+            key_spellings: self.progress.key_spellings.clone(),
+            ..Progress::default()
+        };
+        let replay =
+            Sequencer::new(self.schema.clone(), self.context.clone(), None, Some(progress));
+        self.replay = Some((Box::new(replay), is_scattered));
+    }
+
+    /// Places a block that the job has had before, and has then said all about.
+    pub(super) fn place_again(
+        &mut self,
+        (worker, now): (usize, Tick),
+        block: BlockSummary,
+        summary: &mut RoundSummary,
+    ) -> Placement {
+        let (rows, mut own) = (block.evidence.rows, RoundSummary::default());
+        let counted = if block.replay == Replay::Scattered { 0 } else { rows };
+        summary.failure = summary.failure.take().or(block.evidence.failure.clone());
+        let placement = self.weigh((0, worker, now), block, &mut own);
+        // The checks lack the rows before the mark here, so a doubt that would end the job does not count.
+        self.progress.partitions[0].rows = placement.rows_before + counted;
+        summary.origins.append(&mut own.origins);
+        Placement { rows, ..placement }
+    }
+
+    /// Says how far the queries that are replayed, or that start, are to take in rows: up to the last report.
+    pub(super) fn catch_up(&mut self, barrier: &mut Barrier) {
+        let is_replaying = self.roster.as_ref().is_some_and(|roster| !roster.replaying.is_empty());
+        if is_replaying || !barrier.starts.is_empty() {
+            let (clock, closed) = (&self.context.clock, barrier.closed);
+            let flushed =
+                self.progress.partitions.iter().map(|partition| Tick::from(partition.flushed));
+            let reports = flushed.filter(|_| !clock.timed).chain([clock.last_report(closed)]);
+            // The latest rows are those of the moment, and what they have replaced since the last report is gone.
+            let is_scattered = self.replay.as_ref().is_some_and(|&(_, is_scattered)| is_scattered);
+            barrier.catches_up = if is_scattered { Some(closed) } else { reports.max() };
+        }
+        self.replay.take_if(|_| !is_replaying);
+    }
+
+    /// Places some of the latest rows. Each has its number, and joins at its own time.
+    pub(super) fn scatter(
+        &mut self,
+        worker: usize,
+        block: BlockSummary,
+        summary: &mut RoundSummary,
+    ) -> Placement {
+        summary.origins.extend(block.opens);
+        summary.failure = summary.failure.take().or(block.evidence.failure);
+        block.evidence.newest.into_iter().for_each(|newest| self.advance(0, block.split, newest));
+        let Progress { key_spellings, partitions, .. } = &mut self.progress;
+        Arc::make_mut(key_spellings).absorb(block.key_numbers);
+        Placement {
+            worker,
+            partition: 0,
+            is_replayed: true,
+            rows_before: partitions[0].rows,
+            newest_before: None,
+            ahead_before: None,
+            floor: EARLIEST,
+            rows: block.evidence.rows,
+            verdict: Verdict::default(),
+            refusals: BTreeMap::new(),
+            key_spellings: key_spellings.is_mixed().then(|| key_spellings.clone()),
+            lateness: None,
+        }
+    }
+}
