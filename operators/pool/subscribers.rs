@@ -4,6 +4,10 @@
 //! every other member is out of reach because of them. From then on, only the members that change meet the filter.
 //! When a guard changes or leaves, the query screens all members again. If that is needed often while little changes,
 //! the query screens more deeply, and can then lose a few guards before it must do so again.
+//!
+//! Queries of one form differ only in their targets. Two members with 20 reposts each are equally far from any target
+//! for the reposts, so the one with fewer likes loses in all of those queries. When many queries screen at once, such
+//! members are taken out first, and each query screens only the *contenders* that are left.
 
 use std::cell::{LazyCell, RefCell};
 use std::sync::Arc;
@@ -15,15 +19,20 @@ use crate::kernel::batch::rank::rank;
 use crate::kernel::filter::local_filter::LocalFilter;
 use crate::kernel::filter::runs::Run;
 use crate::kernel::plan::{Plan, Reach};
-use crate::model::{Error, Event, EventKind, Ranked, Row, RowStatus, ScoreTable, Tick, Vector};
+use crate::model::{
+    Cells, Decimal, Error, Event, EventKind, Ranked, Row, RowStatus, ScoreTable, TextCells, Tick,
+    Value, Vector,
+};
 use crate::query::condition_index::{ConditionIndex, Matches};
 use crate::query::pooling::aggregate_name;
 use crate::runtime::context::Viewer;
 use crate::runtime::messages::Outcome;
-use crate::runtime::queries::{Form, Standing};
+use crate::runtime::queries::{Form, Standing, grouped};
 
 /// A report changes much if it changes one member in this many.
 const MUCH: usize = 4;
+/// Finding the contenders pays from so many queries on.
+const CROWD: usize = 64;
 /// The most guards that a query can be made to spare.
 const MAX_SLACK: u32 = 15;
 /// What the tables hold for a row that has been sent.
@@ -84,6 +93,45 @@ struct Judged {
     ranked: Vec<Run>,
 }
 
+impl Publication<'_> {
+    fn changes_much(&self) -> bool {
+        MUCH * self.changed.len() >= self.members.count()
+    }
+}
+
+impl Judged {
+    /// The slots of the members that may be within reach for some target, in order.
+    fn contenders(&self, Form { context, .. }: &Form, members: &dyn Members) -> Vec<u32> {
+        let Some(reach) = context.plan.screens() else { return self.slots.clone() };
+        let mut classes = TextCells::new(1);
+        for (at, &slot) in self.slots.iter().enumerate() {
+            classes.push(|out| {
+                for value in self.table.aimed_values(at) {
+                    // A distance follows from the decimal alone. Values without one are missing or infinite.
+                    let none = (i128::from(matches!(value, Value::Missing)), i32::MAX);
+                    let (digits, exponent) = value.decimal().map_or(none, Decimal::parts);
+                    out.extend_from_slice(&digits.to_le_bytes());
+                    out.extend_from_slice(&exponent.to_le_bytes());
+                }
+                out.extend_from_slice(members.key(slot));
+            });
+        }
+        let class = |at: usize| classes.text(at, 0);
+        let screen = |rows: &[Run]| {
+            LocalFilter::new(context.plan.shape.clone(), reach).screen(
+                &self.table,
+                rows,
+                Some(class),
+            )
+        };
+        // A filter keeps the members that only later ones beat, so a second meets those first.
+        let kept = screen(&self.ranked);
+        let mut kept = screen(&Run::of(kept.into_iter().rev()));
+        kept.sort_unstable();
+        kept.into_iter().map(|at| self.slots[at]).collect()
+    }
+}
+
 impl Subscribers {
     /// Goes over to these `queries` of a `pool`. A query that was there before keeps its state.
     pub fn renew(&mut self, pool: &Form, queries: &[Arc<Standing>]) {
@@ -94,25 +142,16 @@ impl Subscribers {
                 form.schema.aggregates().iter().map(|own| aggregate_name(own, &form.places)),
             )
         };
-        let (all, mut positions) = (names(pool), HashMap::default());
-        for standing in queries {
-            let position =
-                *positions.entry(Arc::as_ptr(&standing.form)).or_insert(self.groups.len());
-            if position == self.groups.len() {
-                let place =
-                    |name| all.iter().position(|own| *own == name).expect("the pool has it");
-                let places = names(&standing.form).into_iter().map(place).collect();
-                self.groups.push(Group {
-                    form: standing.form.clone(),
-                    places,
-                    subscribers: Vec::new(),
-                });
-            }
-            let subscriber = before
-                .remove(&standing.named.id)
-                .unwrap_or_else(|| Subscriber::new(standing.clone()));
-            self.has_newcomers |= subscriber.is_new;
-            self.groups[position].subscribers.push(subscriber);
+        let all = names(pool);
+        for queries in grouped(queries.iter(), |standing| Arc::as_ptr(&standing.form)) {
+            let form = queries[0].form.clone();
+            let place = |name| all.iter().position(|own| *own == name).expect("the pool has it");
+            let places = names(&form).into_iter().map(place).collect();
+            let subscribers = Vec::from_iter(queries.into_iter().map(|standing| {
+                before.remove(&standing.named.id).unwrap_or_else(|| Subscriber::new(standing))
+            }));
+            self.has_newcomers |= subscribers.iter().any(|subscriber| subscriber.is_new);
+            self.groups.push(Group { form, places, subscribers });
         }
         self.bytes -= before.values().map(|gone| gone.bytes).sum::<usize>();
         self.index =
@@ -198,11 +237,16 @@ impl Group {
         };
         let has_fresh = !fresh.is_empty();
         let (fresh, all) = (LazyCell::new(|| judge(fresh)), LazyCell::new(|| judge(all())));
+        let is_crowded = self.subscribers.len() >= CROWD && report.changes_much();
+        let contenders = LazyCell::new(|| {
+            judge(all.as_ref().map_err(Error::clone)?.contenders(&self.form, report.members))
+        });
         for subscriber in &mut self.subscribers {
             let (before, lost) = (events.len(), subscriber.withdraw(report, events));
             events[before..].sort_unstable_by_key(|event| event.row.n());
             subscriber.plan(report, lost);
             let judged = match subscriber.screen {
+                Screen::Due if is_crowded && subscriber.slack == 0 => &*contenders,
                 Screen::Due => &*all,
                 _ if has_fresh => &*fresh,
                 _ => continue,
@@ -254,8 +298,8 @@ impl Subscriber {
     fn reach(&self, report: &Publication) -> Option<Reach> {
         let context = &self.standing.form.context;
         // A lone query can afford all members, which is quickest while little changes. A picture shows those that lose.
-        let is_much = MUCH * report.changed.len() >= report.members.count();
-        let is_worth = context.has_queries || is_much && context.viewer != Viewer::Picture;
+        let is_worth =
+            context.has_queries || report.changes_much() && context.viewer != Viewer::Picture;
         context.plan.screens().filter(|_| is_worth).map(|reach| reach.deeper(self.slack))
     }
 

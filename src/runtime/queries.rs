@@ -262,7 +262,7 @@ impl Standing {
 }
 
 /// The `standings` that have one `key` stand together, in their order.
-fn grouped<'a, K: Hash + Eq>(
+pub fn grouped<'a, K: Hash + Eq>(
     standings: impl Iterator<Item = &'a Arc<Standing>>,
     key: impl Fn(&Standing) -> K,
 ) -> Vec<Vec<Arc<Standing>>> {

@@ -12,6 +12,9 @@ use crate::sink::kept::KeptResult;
 use crate::sink::output::Outputs;
 use crate::sink::settings::Emit;
 
+/// The most rows of one report that are fetched into the cache ahead of their use.
+const PREFETCHED: usize = 256;
+
 pub struct Feed {
     /// Whether it keeps its result. If not, all else stays empty.
     is_kept: bool,
@@ -60,6 +63,9 @@ impl Feed {
         threads: usize,
         sink: &mut Outputs,
     ) -> Result<(), Halt> {
+        // With many queries, a report's rows have left the cache by now.
+        let changes = parts.iter().flat_map(|part| &part.changes).filter_map(Change::row);
+        Row::prefetch(changes.take(PREFETCHED).map(|change| &change.row));
         let is_new_snapshot = self.apply(parts, sink)?;
         // The kept result follows the chances of uncertain rows, but only snapshots show them changing.
         if sink.settings.schema.is_uncertain() && sink.settings.emit != Emit::Snapshots {

@@ -325,3 +325,26 @@ fn two_processes_write_the_same_bytes() {
 fn a_resumed_job_takes_up_a_changed_file() {
     check_kinds(cases().div_ceil(12), the_others_are_untouched_by_a_change_and_a_resume);
 }
+
+/// A crowd of one form first takes out the members that lose for every target.
+#[test]
+fn a_query_has_the_same_lines_in_a_crowd() {
+    let judged = std::cell::Cell::new(0);
+    check_kinds(cases().div_ceil(24), |scenario| {
+        let (job, few) = (many(scenario), subscribers(scenario)[1..3].to_vec());
+        if !job.contains("\nper = ") && !job.contains("\nlatest-by = ") {
+            return Ok(());
+        }
+        let (sandbox, emits) = (prepare(scenario, &few), scenario.emits());
+        let keys = format!("emit = '{}'\nworkers = 1", emits[scenario.block_size % emits.len()]);
+        let (expected, _) = run(&sandbox, &job, &keys);
+        let copy = |n: usize| table(&few[n % 2..][..1]).replacen(few[n % 2].0, &n.to_string(), 1);
+        sandbox.append("subscribers.jsonl", &String::from_iter((0..126).map(copy)));
+        let (found, _) = run(&sandbox, &job, &keys);
+        judged.set(judged.get() + 1);
+        few.iter().try_for_each(|(name, ..)| {
+            same_bytes(&lines_of(&found, name), &lines_of(&expected, name), &job)
+        })
+    });
+    assert!(judged.get() >= cases() / 8, "only {judged:?} jobs were judged");
+}
