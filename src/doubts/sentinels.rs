@@ -303,13 +303,15 @@ pub fn steps(
                 || extremes.leader.is_some_and(|(lowest, _)| own == Some(lowest))
                 || extremes.best.iter().any(|best| best.0 == cost)
         });
-        steps.extend(found.into_iter().map(|(row, cost, computed, _)| {
-            let place = is_doubtful(sign * cost).then(|| scored.batch.cells.place(row).to_string());
-            Step { row, watch: position, times: [None; 2], cost, computed, place }
-        }));
+        steps.extend(found.into_iter().map(|(row, cost, own, _)| (row, position, sign, cost, own)));
     }
-    steps.sort_by_key(|step| step.row);
-    steps
+    // In a feed of ever better rows, each row is a step. So they are sorted while they are still small.
+    steps.sort_by_key(|&(row, ..)| row);
+    let step = |(row, watch, sign, cost, computed): (usize, usize, f64, f64, Option<f64>)| {
+        let place = is_doubtful(sign * cost).then(|| scored.batch.cells.place(row).to_string());
+        Step { row, watch, times: [None; 2], cost, computed, place }
+    };
+    steps.into_iter().map(step).collect()
 }
 
 /// Rows are looked at in runs of this many.
