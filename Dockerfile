@@ -13,6 +13,6 @@ COPY --from=build /source/target/release/skystream /usr/local/bin/
 RUN mkdir /recording /state \
  && skystream generate --dist anti --dims 5 --rows 60000 --rate 100 --to tweets > /recording/tweets.jsonl \
  && chown 10001:10001 /state
-COPY jobs/cluster.toml jobs/cluster.hosts /recording/
+COPY jobs/cluster.toml jobs/cluster.hosts jobs/feeds.toml /recording/
 USER 10001:10001
 ENTRYPOINT ["skystream"]

@@ -132,7 +132,9 @@ impl JobBuilder {
         let matches = flags.try_get_matches_from(arguments).map_err(usage)?;
         self.job.update_from_arg_matches(&matches).map_err(usage)?;
         self.job.input.lookup.append(&mut self.lookups);
-        self.job.query.preferences.take_if(|_| self.job.query.queries.is_some());
+        if self.job.has_queries() {
+            self.job.query.preferences = None;
+        }
         self.job.check().map(|()| self.job)
     }
 }

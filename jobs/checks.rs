@@ -17,7 +17,7 @@ pub fn checked_command(job: &Job) -> Result<Command, Error> {
     let advice = "the job needs a command: skyline, layers, groups, why, measure or compare, as in command = \"skyline\"";
     let command = job.command.ok_or_else(|| Error::usage(advice))?;
     check_flags(job, command)?;
-    if job.query.queries.is_some() {
+    if job.has_queries() {
         check_queries(job, command)?;
     }
     if command == Command::Compare {
@@ -41,6 +41,7 @@ pub fn check_journal(job: &Job, source: &dyn Source, partitions: usize) -> Resul
 
 /// Refuses what cannot be done for many queries.
 fn check_queries(job: &Job, command: Command) -> Result<(), Error> {
+    let flag = if job.query.queries.is_some() { "--queries" } else { "--accept-queries" };
     let refusal = if job.query.preferences.is_some() {
         "--queries takes the place of -q; leave one of them out"
     } else if job.query.queries.as_deref() == Some(Path::new("-")) {
@@ -48,13 +49,13 @@ fn check_queries(job: &Job, command: Command) -> Result<(), Error> {
     } else if matches!(command, Command::Why | Command::Compare) {
         "`why` and `compare` judge by one query; give it with -q in place of --queries"
     } else if job.output.plot.is_some() {
-        "--plot draws the result of one query; use -q, or --serve to look at any of --queries"
+        "--plot draws the result of one query; use -q in place of --queries, or look at any query with --serve"
     } else if command == Command::Measure && job.output.serve.is_some() {
         "the page keeps the curve of one query; leave --serve out, or use -q in place of --queries"
     } else {
         return Ok(());
     };
-    Err(Error::usage(refusal))
+    Err(Error::usage(refusal.replace("--queries", flag)))
 }
 
 /// Refuses the flags of another command.

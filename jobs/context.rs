@@ -30,6 +30,12 @@ pub fn supply(job: &Job, source: &dyn Source) -> Supply {
     }
 }
 
+/// Whether an application can add and remove queries while the job runs.
+pub fn takes_edits(job: &Job) -> bool {
+    let is_stream = job.caller.as_ref().is_some_and(|caller| caller.is_streaming);
+    job.accepts_queries() || is_stream && job.has_queries()
+}
+
 fn viewer(job: &Job) -> Viewer {
     if job.output.plot.is_some() || job.output.serve.is_some() {
         Viewer::Picture
@@ -43,8 +49,9 @@ pub fn output_mode(job: &Job, destination: &Destination, supply: Supply) -> Outp
     let (is_count, is_measure) = (job.result.count == Some(true), command == Command::Measure);
     let lists_groups = command == Command::Groups && !is_count && job.result.best.is_none();
     // One of many queries may end, and its feed then takes back what it has shown.
-    let needs_result = job.query.queries.is_some()
+    let needs_result = job.has_queries()
         || supply == Supply::Pushed
+        || job.output.serve.is_some()
         || storing(job, OutputMode::Changes, supply) == Storing::Regularly
         // A resumed feed states each number again, since its readers may have seen later ones.
         || destination.undo_log.is_some() && (is_count || is_measure)
@@ -52,8 +59,9 @@ pub fn output_mode(job: &Job, destination: &Destination, supply: Supply) -> Outp
         || job.long_run.may_rebuild() && job.query.probability.is_some();
     match destination.emit {
         _ if job.time.tumble.is_some() => OutputMode::Windows,
-        // The page lists recent changes, but not of all groups, where that could pass a limit.
+        // The server follows the result, but not all groups unless it must, since those could pass a limit.
         Emit::Final if job.output.serve.is_some() && !lists_groups => OutputMode::FinalAndChanges,
+        Emit::Final if takes_edits(job) => OutputMode::FinalAndChanges,
         Emit::Final if is_measure && viewer(job) == Viewer::Picture => OutputMode::FinalAndChanges,
         Emit::Final => OutputMode::Final,
         Emit::Changes if !needs_result => OutputMode::Changes,
@@ -109,7 +117,7 @@ pub fn context(
         viewer: viewer(job),
         stores: storing(job, output, supply),
         late_rows: late_rows(job, output),
-        has_queries: job.query.queries.is_some(),
+        has_queries: job.has_queries(),
         has_times,
         // Only the first process of a cluster knows what the output is.
         writes_records: membership.hosts.len() == 1 && writes_records(job, destination),

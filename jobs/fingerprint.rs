@@ -51,15 +51,15 @@ fn fingerprint(job: &Job, emit: Emit) -> Given {
     let InputOptions { format, delimiter, columns, decimal_comma, records, .. } = &job.input;
     let OutputOptions { hold, select, sort, limit, pick, weights, .. } = &job.output;
     let others = serde_json::json!({
-            "command": job.command, "target": job.target, "partitioned": job.runtime.partitioned,
-            "format": format, "delimiter": delimiter, "columns": columns, "decimal-comma": decimal_comma,
-            "records": records,
-            "thousands": job.input.thousands, "comment": job.input.comment, "sheet": job.input.sheet,
-            "missing-columns": job.input.missing_columns, "as-is": Some(job.input.as_is()).filter(|&off| off != AsIs::default()), "lookup": job.input.lookup,
-            "emit": emit, "hold": hold, "select": select, "sort": sort, "limit": limit, "pick": pick, "weights": weights,
-    // The file may change, and so may its name.
-    "queries": job.query.queries.as_ref().map(|_| "given"),
-        });
+        "command": job.command, "target": job.target, "partitioned": job.runtime.partitioned,
+        "format": format, "delimiter": delimiter, "columns": columns, "decimal-comma": decimal_comma,
+        "records": records,
+        "thousands": job.input.thousands, "comment": job.input.comment, "sheet": job.input.sheet,
+        "missing-columns": job.input.missing_columns, "as-is": Some(job.input.as_is()).filter(|&off| off != AsIs::default()), "lookup": job.input.lookup,
+        "emit": emit, "hold": hold, "select": select, "sort": sort, "limit": limit, "pick": pick, "weights": weights,
+        // The queries may change, and so may where they come from.
+        "queries": job.has_queries().then_some("given"),
+    });
     let groups = [given(&job.query), given(&job.result), given(&job.time), given(others)];
     groups.into_iter().flatten().collect()
 }
@@ -199,6 +199,7 @@ pub fn cluster_fingerprint(job: &Job, emit: Emit, schema: &Schema) -> Given {
     let mut all = fingerprint(job, emit);
     all.extend(given(serde_json::json!({
         "plot": job.output.plot.is_some(), "serve": job.output.serve.is_some(), "store": job.output.store.is_some(),
+        "accept-queries": job.accepts_queries(),
         "rejects": job.input.rejects.is_some(), "late": job.input.late.is_some(), "max-lead": job.input.max_lead,
         "checkpoint": job.long_run.checkpoint.is_some(), "rebuild": job.long_run.may_rebuild(), "on-error": schema.skip_bad_rows.then_some("skip"),
     })));

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use super::job::Job;
+use super::secrets::{SECRET, secret};
 use super::values::{Period, positive, read_small};
 use crate::model::{Error, cores, quoted, require};
 use crate::runtime::cluster::membership::Membership;
@@ -44,7 +45,7 @@ pub fn membership(job: &Job, settings: BTreeMap<String, String>) -> Result<Membe
         let period = positive(period, flag)?.map_or(Duration::from_secs(seconds), Period::duration);
         Ok::<_, Error>(period.max(Duration::from_millis(1)))
     };
-    let secret = if processes > 1 { secret()? } else { None };
+    let secret = if processes > 1 { secret(SECRET)? } else { None };
     require(
         secret.is_some() || processes == 1 || hosts.iter().all(|host| is_loopback(host)),
         "this cluster reaches beyond loopback, where anyone could read its rows or join it; give every host the same SKYSTREAM_SECRET, or a file with it as SKYSTREAM_SECRET_FILE; `openssl rand -hex 32` makes one",
@@ -58,24 +59,6 @@ pub fn membership(job: &Job, settings: BTreeMap<String, String>) -> Result<Membe
         secret,
         job: settings,
     })
-}
-
-pub fn secret_file() -> Option<PathBuf> {
-    std::env::var_os("SKYSTREAM_SECRET_FILE").filter(|path| !path.is_empty()).map(PathBuf::from)
-}
-
-fn secret() -> Result<Option<String>, Error> {
-    let given = std::env::var_os("SKYSTREAM_SECRET").filter(|secret| !secret.is_empty());
-    let Some(path) = secret_file() else {
-        return Ok(given.map(|secret| secret.to_string_lossy().into_owned()));
-    };
-    require(given.is_none(), "set SKYSTREAM_SECRET or SKYSTREAM_SECRET_FILE, and not both")?;
-    let text = read_small(&path)
-        .map_err(|error| Error::usage(format!("SKYSTREAM_SECRET_FILE: {error}")))?;
-    let secret = text.trim_end_matches(['\r', '\n']);
-    let advice =
-        format!("SKYSTREAM_SECRET_FILE: {} is empty; put the secret in it", path.display());
-    require(!secret.is_empty(), advice).map(|()| Some(secret.to_owned()))
 }
 
 fn is_loopback(host: &str) -> bool {

@@ -92,6 +92,15 @@ pub struct Job {
 }
 
 impl Job {
+    pub(crate) fn accepts_queries(&self) -> bool {
+        self.output.accept_queries == Some(true)
+    }
+
+    /// Whether it has named queries in place of the one of `-q`.
+    pub(crate) fn has_queries(&self) -> bool {
+        self.query.queries.is_some() || self.accepts_queries()
+    }
+
     /// The directory of the checkpoint that it goes on from.
     pub(super) fn saved_in(&self) -> Option<&Path> {
         self.heir

@@ -10,21 +10,27 @@ use super::job::Job;
 use super::lookups::Lookups;
 use super::rebuild::{self, Rebuilt, Recall};
 use super::resume::{self, Mending, difference, redistribute};
+use super::serving;
 use super::settings::Settings;
 use super::table_archive::{self, TableArchive};
+use crate::checkpoint::query_log::QueryLog;
 use crate::checkpoint::records::{Records, StoredRows};
 use crate::checkpoint::state::{Checkpoint, Held, PartitionProgress};
 use crate::checkpoint::store::{self, Store, unusable};
 use crate::model::{Error, Spelling, Tick, counted, require};
 use crate::query::schema::Schema;
 use crate::runtime::history::mark_of;
-use crate::sink::live::server::Server;
+use crate::server::Server;
 use crate::sink::output::{OutputState, Outputs};
 use crate::source::history::History;
 use crate::source::journal::Journal;
 use crate::source::position::{Keeping, Position, Start};
 use crate::writer::Writer;
 use crate::writer::succession::Succession;
+
+/// The queries are read before the directory is locked.
+const WRITTEN_MEANWHILE: &str =
+    "another process has written the checkpoint meanwhile; run the same command again";
 
 #[derive(Default)]
 pub struct Leader {
@@ -55,6 +61,7 @@ impl Leader {
         settings: &mut Settings,
         server: &mut Option<Arc<Server>>,
     ) -> Result<(), Error> {
+        let token = serving::checked_token(job, settings)?;
         settings.read_queries(job)?;
         if job.heir.is_some() {
             // The old job of a rebuild reads no row, and its tables may be gone.
@@ -64,9 +71,9 @@ impl Leader {
         let Settings { source, input, schema, shared, context, output, .. } = &*settings;
         self.lookups = Lookups::read(job, (input, shared), context)?;
         self.store = job.long_run.checkpoint.as_deref().map(Store::open).transpose()?;
-        if let Some(address) = &job.output.serve {
-            *server = Some(Arc::new(Server::start(&with_host(address))?));
-        }
+        let log = settings.query_list.as_ref().and_then(|list| list.sources.log.as_ref());
+        require(log.is_none_or(QueryLog::is_unchanged), WRITTEN_MEANWHILE)?;
+        *server = serving::start(job, settings, token)?.map(Arc::new);
         let records =
             job.saved_in().map(|directory| store::read(directory, schema)).transpose()?.flatten();
         let position = records
@@ -82,7 +89,7 @@ impl Leader {
         let sink = Outputs::new(
             output.clone(),
             state,
-            server.clone(),
+            server.as_ref().map(|server| server.latest()),
             context.control.bytes_read.clone(),
         )?;
         let store = self
@@ -97,6 +104,12 @@ impl Leader {
             settings.queries.clone(),
             context,
         ));
+        if let Some(board) = settings.board.clone() {
+            writer.post_on(
+                board,
+                settings.query_list.as_ref().map_or(0, |list| list.roster().version),
+            );
+        }
         self.resources.progress.iter().for_each(|progress| writer.resume(progress));
         succession.into_iter().for_each(|(succession, closed)| writer.succeed(succession, closed));
         writer.heir = job.heir.as_ref().map(|(_, heir)| heir.clone());
@@ -183,10 +196,7 @@ fn restore(
     let Settings { source, input, schema, context, .. } = settings;
     let standings = settings.query_list.as_ref().and_then(|list| list.saved.as_ref());
     let version = records.header.progress.queries.as_ref().map(|queries| queries.roster.version);
-    require(
-        version == standings.map(|saved| saved.roster.version),
-        "another process has written the checkpoint meanwhile; run the same command again",
-    )?;
+    require(version == standings.map(|saved| saved.roster.version), WRITTEN_MEANWHILE)?;
     let reading = |query, spelling: &Spelling| match standings {
         None => (query == 0).then(|| (schema.clone(), spelling.clone())),
         Some(standings) => standings.get(query).map(|standing| {
@@ -215,10 +225,4 @@ fn journal(directory: &Path, job: &Job, settings: &Settings) -> Journal {
     let earlier = identity.as_ref().and_then(|own| Some((own.name, own.earlier.as_ref()?)));
     let stamps = [present, earlier.or(present)].map(|own| format!("{names:?} {own:?}"));
     Journal::new(directory, stamps, job.long_run.may_rebuild(), history::create)
-}
-
-/// A port alone means loopback.
-fn with_host(address: &str) -> String {
-    let port = address.trim_start_matches(':').parse::<u16>();
-    port.map_or(address.to_owned(), |port| format!("127.0.0.1:{port}"))
 }

@@ -7,6 +7,8 @@ use super::job::Job;
 use super::side_tables::{SideInput, watch};
 use super::table_archive::{TableArchive, Tables};
 use crate::model::Error;
+use crate::query::demand::Demand;
+use crate::query::field::Field;
 use crate::query::schema::Schema;
 use crate::runtime::context::Context;
 use crate::runtime::messages::SourceEvent;
@@ -44,9 +46,13 @@ impl Lookups {
             let (own, fields) = Schema::of_table(&given.column, wanted)?;
             let own = Arc::new(Schema { as_is: schema.as_is, ..own });
             let input = SideInput::new((&given.file, given.rows.clone()), &own, settings, None);
-            let (demand, name) = (settings.demand.clone(), lookup.name.clone());
+            let (mut demand, name) = (Demand::clone(&settings.demand), lookup.name.clone());
+            if job.accepts_queries() {
+                // A later query may compare any of the fields, and must then find the column of its unit.
+                demand.measures.extend(lookup.fields.iter().map(|&(field, _)| vec![field]));
+            }
             let read = move |input: &SideInput| {
-                let (reading, user) = ((&input.settings, most), (&*demand, &*name));
+                let (reading, user) = ((&input.settings, most), (&demand, &*name));
                 input.read(|blocks| SideTable::read(blocks, (&own, fields.clone()), reading, user))
             };
             let (stamp, table) = (input.stamp(), read(&input)?);
@@ -108,6 +114,20 @@ impl Lookups {
         let saved = archive.map_or(Ok(()), |archive| archive.save(self.entry + 1, &self.tables));
         Some(saved.map_or_else(failure, |()| SourceEvent::Tables(self.tables.clone())))
     }
+}
+
+/// Every field that the job's tables have, as a query would name it.
+pub fn all_fields(job: &Job, settings: &InputSettings) -> Result<Vec<Field>, Error> {
+    let mut fields = Vec::new();
+    for given in &job.input.lookup {
+        let (schema, _) = Schema::of_table(&given.column, [].into_iter())?;
+        let input = SideInput::new((&given.file, given.rows.clone()), &schema, settings, None);
+        let first = input.read(|blocks| blocks.next().transpose())?;
+        let names = first.iter().flat_map(|block| block.origin.layout.format().names());
+        let named = names.filter(|name| !name.is_empty());
+        fields.extend(named.map(|name| Field::named(&format!("{}.{name}", given.name))));
+    }
+    Ok(fields)
 }
 
 fn failure(error: Error) -> SourceEvent {

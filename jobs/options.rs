@@ -327,10 +327,13 @@ pub struct OutputOptions {
     /// Draw the last result, as a picture (.svg) or a page to explore (.html)
     #[arg(long, value_name = "FILE")]
     pub plot: Option<PathBuf>,
-    /// Show the job on a live page, such as 127.0.0.1:8080
+    /// Serve a live page and the HTTP interface, such as on 127.0.0.1:8080
     #[arg(long, value_name = "ADDRESS")]
     #[serde(deserialize_with = "one")]
     pub serve: Option<String>,
+    /// In place of -q: take queries over HTTP while the job runs; needs --serve and SKYSTREAM_TOKEN
+    #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
+    pub accept_queries: Option<bool>,
     /// Keep the page up after the job has ended, until interrupted
     #[arg(long, action = ArgAction::Set, num_args = 0, default_missing_value = "true")]
     pub keep_serving: Option<bool>,

@@ -49,7 +49,7 @@ impl Planner {
         let (command, is_why) = (self.command, self.command == Command::Why);
         let goal = goal(job, command, self.format)?;
         check_chance_and_aggregate(job, command, schema)?;
-        let (has_entities, has_queries) = (schema.entities.is_some(), job.query.queries.is_some());
+        let (has_entities, has_queries) = (schema.entities.is_some(), job.has_queries());
         let has_window = job.time.window.is_some() || job.time.window_rows.is_some();
         let removals = match has_window {
             _ if schema.latest_by.is_some() || has_entities => Removals::Any,

@@ -11,7 +11,7 @@ use crate::source::layout::Layout;
 use crate::source::members::{member_text, members};
 use crate::source::side_table::check_whole;
 
-const MAX_QUERIES: usize = 1_000_000;
+pub const MAX_QUERIES: usize = 1_000_000;
 /// The columns that are used. Any other must begin with `_`.
 const COLUMNS: [&str; 4] = ["name", "query", "where", "having"];
 

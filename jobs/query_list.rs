@@ -1,21 +1,25 @@
 //! A job's present queries, as process 0 holds them: their ids, their pools, and which of them lack their history.
+//!
+//! A changed file and an application's edit go the same way: [`QueryList::renew`] makes a new roster of all
+//! [sources](super::query_sources), in which the queries that are as they were keep their ids.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::pools::Pools;
-use super::query_file::News;
-use super::query_lines::{Line, QUOTES};
+use super::query_lines::{MAX_QUERIES, QUOTES};
+use super::query_sources::{QuerySources, named};
 use crate::checkpoint::state::QueryProgress;
-use crate::model::{Error, QueryId, quoted};
+use crate::model::{Error, Place, QueryId, grouped, quoted, require};
 use crate::query::demand::{Asked, MESSAGE_FIELDS};
 use crate::query::preferences::Query;
 use crate::query::roster::{Named, Roster, SHARED_TABLE};
 use crate::query::variant::Variant;
 use crate::runtime::context::Context;
+use crate::runtime::edits::{Edit, Edited, MAX_NAME, MAX_TEXTS, QueryTexts, Refusal};
 use crate::runtime::messages::SourceEvent;
 use crate::runtime::queries::{Form, Queries, Role, Standing, Standings};
 use crate::source::delivery::Delivery;
@@ -25,6 +29,9 @@ use crate::source::delivery::Delivery;
 const QUERY_BYTES: usize = 1200;
 const FORM_BYTES: usize = 5000;
 const TEXT_BYTES: usize = 48;
+
+/// The most edits that go into one roster.
+const EDITS_AT_ONCE: usize = 1000;
 
 /// How the queries that are added get the rows that are live.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,15 +52,29 @@ pub struct QueryList {
     standings: Arc<Standings>,
     pub asked: Arc<Asked>,
     unsent: VecDeque<SourceEvent>,
-    pub news: Option<News>,
+    pub sources: QuerySources,
+    /// Whether the blocks keep the topics and keys of their messages, even while no query reads those.
+    pub has_envelopes: bool,
+    /// Whether the same holds for all columns of the tables of `--lookup`.
+    pub reads_whole_tables: bool,
+    /// Whether the queries have changed in a way that no log holds. A checkpoint is then taken once none is behind.
+    owes_checkpoint: bool,
     /// Once the job runs: the fields that it began with. Tables and messages give no others.
     first_fields: Option<usize>,
     accounted: usize,
 }
 
-fn form_bytes(named: &Named) -> usize {
+fn text_bytes(named: &Named) -> usize {
     let texts = [&named.condition, &named.having].into_iter().flatten().chain([&named.query]);
-    FORM_BYTES + TEXT_BYTES * texts.map(|text| text.len()).sum::<usize>()
+    texts.map(|text| text.len()).sum()
+}
+
+fn form_bytes(named: &Named) -> usize {
+    FORM_BYTES + TEXT_BYTES * text_bytes(named)
+}
+
+fn placed(error: Error, place: Option<&Place>) -> Error {
+    place.into_iter().fold(error, |error, place| error.at(place.clone()))
 }
 
 fn warning(text: String) -> SourceEvent {
@@ -67,12 +88,12 @@ impl QueryList {
         saved: Option<&QueryProgress>,
         joining: Joining,
     ) -> QueryList {
-        let saved = saved.and_then(|QueryProgress { roster, cohorts, .. }| {
+        let saved = saved.and_then(|QueryProgress { roster, cohorts, doubted, .. }| {
             // A checkpoint holds nothing of a replay that was under way.
             let waiting = BTreeSet::from_iter(roster.waiting.union(&roster.replaying).copied());
             for pool in &roster.pools {
                 let has_failed = cohorts.get(&pool.cohort).is_some_and(|own| own.failure.is_some());
-                pool.ended.store(has_failed, Ordering::Relaxed);
+                pool.ended.store(has_failed || doubted.contains_key(&pool.id), Ordering::Relaxed);
             }
             // Those of another job may not parse, and loading the checkpoint tells of that.
             queries
@@ -89,7 +110,10 @@ impl QueryList {
             standings: saved.clone().unwrap_or_default(),
             asked: Arc::default(),
             unsent: saved.iter().map(|saved| SourceEvent::Queries(saved.roster.clone())).collect(),
-            news: None,
+            sources: QuerySources::default(),
+            has_envelopes: false,
+            reads_whole_tables: false,
+            owes_checkpoint: true,
             saved,
             first_fields: None,
             accounted: 0,
@@ -98,19 +122,19 @@ impl QueryList {
         list
     }
 
-    /// Takes the `lines` that the job starts with. All its queries are behind if it `is_rebuilt`.
+    /// Takes the queries that the job starts with from its sources. All of them are behind if it `is_rebuilt`.
     pub fn start(
         &mut self,
-        lines: Vec<Line>,
         (restarted, is_rebuilt): (&[QueryId], bool),
         context: &Context,
     ) -> Result<(), Error> {
-        self.renew(lines, restarted, context)?;
+        self.renew(restarted, context)?;
         if is_rebuilt {
             let mut roster = Roster::clone(&self.standings.roster);
             let ids = roster.queries.iter().chain(&roster.pools).map(|named| named.id);
             roster.replaying = ids.chain([SHARED_TABLE]).collect();
             self.unsent.clear();
+            self.owes_checkpoint = true;
             self.publish(roster, &[])?;
         }
         self.first_fields = Some(self.asked.fields.len());
@@ -123,18 +147,102 @@ impl QueryList {
 
     /// What the dataflow has yet to hear of it.
     pub fn next_event(&mut self, context: &Context) -> Option<SourceEvent> {
-        if self.unsent.is_empty()
-            && !self.roster().is_rebuilding()
-            && let Err(error) = self
-                .news
-                .as_ref()?
-                .try_recv()
-                .ok()?
-                .and_then(|lines| self.renew(lines, &[], context))
-        {
-            return Some(warning(format!("keeping the queries as they were: {error}")));
+        if self.unsent.is_empty() && !self.roster().is_rebuilding() {
+            self.take_news(context);
+            if let Err(error) = self.sources.commit().and_then(|()| self.take_edits(context)) {
+                // Nothing may come of an edit that a restart would not know of.
+                self.unsent = [SourceEvent::Read(Delivery::Failure(error))].into();
+                self.sources.edits = None;
+            }
         }
         self.unsent.pop_front()
+    }
+
+    /// Goes over to the lines of the file, if that has changed.
+    fn take_news(&mut self, context: &Context) {
+        let Some(Ok(lines)) = self.sources.news.as_ref().map(|news| news.try_recv()) else {
+            return;
+        };
+        let renewed = lines.and_then(|lines| {
+            let before = self.sources.list(lines);
+            self.owes_checkpoint = true;
+            self.renew(&[], context).inspect_err(|_| {
+                self.sources.list(before);
+                self.sources.roll_back();
+            })
+        });
+        if let Err(error) = renewed {
+            self.unsent.push_back(warning(format!("keeping the queries as they were: {error}")));
+        }
+    }
+
+    /// Makes the edits that are waiting, all in one roster, and answers them. It fails if they cannot be logged.
+    fn take_edits(&mut self, context: &Context) -> Result<(), Error> {
+        let edits =
+            self.sources.edits.iter().flat_map(|edits| edits.try_iter().take(EDITS_AT_ONCE));
+        let (mut made, mut put, mut bytes) = (Vec::new(), HashSet::default(), self.accounted);
+        for Edit { name, texts, answer } in Vec::from_iter(edits) {
+            let checked = self.sources.check_editable(&name).and_then(|()| match &texts {
+                Some(texts) => {
+                    self.check_new(&name, texts, &mut bytes, context).map_err(Refusal::Bad)
+                }
+                None => Ok(()),
+            });
+            let is_put = texts.is_some();
+            match checked.map(|()| self.sources.edit(name.clone(), texts)) {
+                Err(refusal) => answer(Err(refusal)),
+                Ok(false) if !is_put => answer(Err(Refusal::Unknown)),
+                Ok(has_replaced) => {
+                    put.insert(name);
+                    made.push((answer, has_replaced));
+                }
+            }
+        }
+        if made.is_empty() {
+            return Ok(());
+        }
+        // A query that has stopped starts again, even if its texts are the same.
+        let stopped = self.roster().queries.iter().filter(|named| named.cause.get().is_some());
+        let restarted = stopped.filter(|named| put.contains(&named.name)).map(|named| named.id);
+        let renewed = self.renew(&Vec::from_iter(restarted), context);
+        match &renewed {
+            Ok(()) => self.sources.commit()?,
+            Err(_) => self.sources.roll_back(),
+        }
+        let version = renewed.map(|()| self.roster().version).map_err(Refusal::Bad);
+        for (answer, has_replaced) in made {
+            answer(version.clone().map(|version| Edited { has_replaced, version }));
+        }
+        Ok(())
+    }
+
+    /// Fails if an application's query is bad, or there is no room for it. Adds its size to the `bytes` of all queries.
+    fn check_new(
+        &self,
+        name: &str,
+        texts: &QueryTexts,
+        bytes: &mut usize,
+        context: &Context,
+    ) -> Result<(), Error> {
+        let (named, is_new) = (named(name, texts), !self.sources.accepted().contains_key(name));
+        require(matches!(name.len(), 1..=MAX_NAME), "a query's name has from 1 to 1,024 bytes")?;
+        require(text_bytes(&named) <= MAX_TEXTS, "a query with its conditions has at most 256 KB")?;
+        require(!named.query.is_empty(), "the query is empty; give one, such as price min")?;
+        require(
+            !is_new || self.sources.len() < MAX_QUERIES,
+            format!("a job takes at most {} queries; remove some", grouped(MAX_QUERIES as u64)),
+        )?;
+        let (form, _) = self.parse(&named, None)?;
+        // Nothing else holds a form that is new.
+        let size = usize::from(is_new) * QUERY_BYTES
+            + if Arc::strong_count(&form) == 1 { form_bytes(&named) } else { 0 };
+        if size > 0 && *bytes + size > context.plan.limits.max_bytes / 2 {
+            return Err(Error::limit(
+                "the queries alone would take more than half of --max-state; remove some, use shorter ones, or raise the limit",
+            ));
+        }
+        *bytes += size;
+        Ok(())
     }
 
     /// Has all that wait be given the history, in one replay.
@@ -149,20 +257,16 @@ impl QueryList {
     }
 
     fn publish(&mut self, roster: Roster, parsed: &[Arc<Standing>]) -> Result<(), Error> {
-        self.standings =
-            self.queries.publish(Roster { version: roster.version + 1, ..roster }, parsed)?;
+        let (version, is_logged) = (roster.version + 1, !self.owes_checkpoint);
+        self.standings = self.queries.publish(Roster { version, is_logged, ..roster }, parsed)?;
+        self.owes_checkpoint &= self.roster().has_any_behind();
         self.unsent.push_back(SourceEvent::Queries(self.standings.roster.clone()));
         Ok(())
     }
 
-    /// Goes over to the queries of these `lines`. Those that are as they were keep their ids, unless they
-    /// are `restarted`. A bad line fails the first start, and after that stops only its own query.
-    fn renew(
-        &mut self,
-        lines: Vec<Line>,
-        restarted: &[QueryId],
-        context: &Context,
-    ) -> Result<(), Error> {
+    /// Goes over to the queries of the sources. Those that are as they were keep their ids, unless they are
+    /// `restarted`. A bad line of the file fails the first start, and after that stops only its own query.
+    fn renew(&mut self, restarted: &[QueryId], context: &Context) -> Result<(), Error> {
         let before = self.standings.clone();
         let mut pools = Pools::new(&before, self.joining != Joining::Afresh);
         let goes_on = |own: &&Arc<Standing>| !restarted.contains(&own.named.id) && pools.suits(own);
@@ -172,35 +276,51 @@ impl QueryList {
         let mut roster =
             Roster { queries: Vec::new(), bad_lines: Vec::new(), ..Roster::clone(&before.roster) };
         let (mut cohorts, mut parsed, mut warnings) = (HashMap::default(), Vec::new(), Vec::new());
-        let mut bytes = self.accounted;
-        for Line { place, name, query } in lines {
-            if let (Some(same), Ok(named)) = (known.get(&*name), &query)
+        let (mut forms, mut bytes) = (HashSet::default(), 0);
+        let mut count = |named: &Named, form: &Arc<Form>| {
+            bytes +=
+                QUERY_BYTES + if forms.insert(Arc::as_ptr(form)) { form_bytes(named) } else { 0 };
+            context.plan.limits.check_bytes(bytes).map_err(|_| {
+                Error::limit("the queries alone take more than --max-state; use fewer or shorter ones, or raise the limit")
+            })
+        };
+        let listed = self.sources.listed().iter().map(|line| {
+            let query = line.query.as_ref().map(|named| named.copy(0)).map_err(Error::clone);
+            (&*line.name, Some(&line.place), query)
+        });
+        let accepted = self.sources.accepted().iter();
+        let accepted = accepted.map(|(name, texts)| (&**name, None, Ok(named(name, texts))));
+        for (name, place, query) in listed.chain(accepted) {
+            if let (Some(same), Ok(named)) = (known.get(name), &query)
                 && same.named.asks_like(named)
             {
+                count(named, &same.form).map_err(|error| placed(error, place))?;
                 roster.queries.push(same.named.clone());
                 continue;
             }
-            let parse =
-                |named| Ok((self.parse(&named).map_err(|error| error.at(place.clone()))?, named));
-            let ((form, variant), named) = match query.and_then(parse) {
-                Ok(parsed) => parsed,
-                Err(error) if roster.version == 0 => return Err(error),
-                Err(error) => {
-                    let name = if name.is_empty() { place.to_string().into() } else { name };
-                    warnings
-                        .push(warning(format!("stopping the query {}: {error}", quoted(&*name))));
-                    roster.bad_lines.push(name);
-                    continue;
-                }
-            };
+            let ((form, variant), named) =
+                match query.and_then(|named| Ok((self.parse(&named, place)?, named))) {
+                    Ok(parsed) => parsed,
+                    Err(error) if roster.version == 0 && place.is_some() => return Err(error),
+                    Err(error) => {
+                        let name: Box<str> = place
+                            .filter(|_| name.is_empty())
+                            .map_or(name.into(), |place| place.to_string().into());
+                        // An edit of another query is no reason to say it again.
+                        if self.owes_checkpoint || !before.roster.bad_lines.contains(&name) {
+                            warnings.push(warning(format!(
+                                "stopping the query {}: {error}",
+                                quoted(&*name)
+                            )));
+                        }
+                        roster.bad_lines.push(name);
+                        continue;
+                    }
+                };
+            count(&named, &form).map_err(|error| placed(error, place))?;
             roster.last_id += 1;
             let id = roster.last_id;
             let cohort = *cohorts.entry(Arc::as_ptr(&form)).or_insert(id);
-            bytes += QUERY_BYTES + if cohort == id { form_bytes(&named) } else { 0 };
-            context.plan.limits.check_bytes(bytes).map_err(|_| {
-                let cause = "the queries alone take more than --max-state; use fewer or shorter ones, or raise the limit";
-                Error::limit(cause).at(place.clone())
-            })?;
             let pool =
                 context.plan.has_pools().then(|| pools.assign(&named, &form, &mut roster.last_id));
             let named = Arc::new(Named { id, cohort, pool, ..named });
@@ -210,7 +330,9 @@ impl QueryList {
         let is_same = |(a, b): (&Arc<Named>, &Arc<Named>)| a.id == b.id;
         let has_same_queries = roster.queries.len() == before.all.len()
             && roster.queries.iter().zip(&before.roster.queries).all(is_same);
-        if roster.version == 0 || roster.bad_lines != before.roster.bad_lines || !has_same_queries {
+        let has_new_fields = self.first_fields.is_none() && self.queries.fields() != roster.fields;
+        let has_same_bad_lines = roster.bad_lines == before.roster.bad_lines;
+        if roster.version == 0 || !has_same_bad_lines || !has_same_queries || has_new_fields {
             roster.pools = pools.used_by(&roster.queries);
             warnings.extend(self.note_behind(&mut roster, context).map(warning));
             roster.fields = self.queries.fields();
@@ -219,13 +341,11 @@ impl QueryList {
             if self.first_fields.is_some() {
                 self.unsent.insert(self.unsent.len() - 1, SourceEvent::Fields(self.asked.clone()));
             }
+        } else {
+            self.owes_checkpoint &= before.roster.has_any_behind();
         }
         self.unsent.extend(warnings);
-        let forms = self.standings.by_form.iter().map(|all| form_bytes(&all[0].named));
-        context.control.account(
-            &mut self.accounted,
-            self.standings.all.len() * QUERY_BYTES + forms.sum::<usize>(),
-        );
+        context.control.account(&mut self.accounted, bytes);
         Ok(())
     }
 
@@ -258,14 +378,18 @@ impl QueryList {
         has_gap.then(|| warning.to_owned())
     }
 
-    fn parse(&self, named: &Named) -> Result<(Arc<Form>, Variant), Error> {
+    /// A query from a file has a `place` there.
+    fn parse(&self, named: &Named, place: Option<&Place>) -> Result<(Arc<Form>, Variant), Error> {
         let parsed =
             self.queries.parse(named).and_then(|parsed| self.check(&parsed.0).map(|()| parsed));
         let is_cut =
             || named.condition.as_ref().is_some_and(|condition| condition.parse::<Query>().is_ok());
         parsed.map_err(|error| {
             let kind = error.kind();
-            if is_cut() { error.because(kind, QUOTES) } else { error }
+            placed(
+                if place.is_some() && is_cut() { error.because(kind, QUOTES) } else { error },
+                place,
+            )
         })
     }
 
@@ -275,15 +399,16 @@ impl QueryList {
         let (fields, known) = (&form.schema.fields, self.queries.fields());
         let is_unread = |field: usize| {
             let is_of_message = MESSAGE_FIELDS.contains(&&*fields[field].name);
-            form.schema.is_looked_up(field) || is_of_message && self.joining != Joining::ByReplay
+            form.schema.is_looked_up(field) || is_of_message && !self.has_envelopes
         };
         let is_late =
             |&field: &usize| known[first_fields..].contains(&fields[field]) && is_unread(field);
         (0..fields.len()).find(is_late).map_or(Ok(()), |field| {
             let name = quoted(&fields[field].name);
-            Err(Error::usage(format!(
-                "no query read {name} when the job began; to have it read, start the job again"
-            )))
+            Err(Error::usage(match self.reads_whole_tables {
+                true => format!("no table of --lookup had the field {name} when the job began; check the name, or start the job again if the table has it now"),
+                false => format!("no query read {name} when the job began; to have it read, start the job again with this query"),
+            }))
         })
     }
 

@@ -43,7 +43,7 @@ pub fn schema(job: &Job, named: Option<&Named>, times: &TimeSpelling) -> Result<
         per.is_some() || named.is_none_or(|named| named.having.is_none()),
         "`having` tests the aggregates of --per; to test rows, use the column `where`",
     )?;
-    let constant = job.query.queries.as_ref().map(|_| "0 + 0 min");
+    let constant = job.has_queries().then_some("0 + 0 min");
     require(
         named.is_none_or(|named| !named.query.is_empty()),
         "this row has no query; give it one, such as price min",

@@ -124,7 +124,12 @@ impl Mending {
             let of_cohort =
                 progress.cohorts.get(&named.cohort).and_then(|own| own.failure.as_ref());
             of_cohort.or(progress.doubted.get(&named.id)).is_some_and(|failure| {
-                self.has_changed || self.skips && failure.contains(SKIP_ADVICE)
+                // A limit may have been raised, and checkpoints do not store limits.
+                let has_met_limit =
+                    ["--max-state", "--max-groups"].iter().any(|flag| failure.contains(flag));
+                self.has_changed
+                    || self.skips && failure.contains(SKIP_ADVICE)
+                    || has_met_limit && (is_live || has_history)
             })
         };
         let mended = progress.roster.queries.iter().filter(is_mended);

@@ -28,8 +28,8 @@ use crate::runtime::cluster::membership::Membership;
 use crate::runtime::context::{Context, Viewer};
 use crate::runtime::control::Control;
 use crate::runtime::launch::{launch, launch_and_join};
+use crate::server::Server;
 use crate::sink::destination::Target;
-use crate::sink::live::server::Server;
 use crate::sink::summary::Summary;
 use crate::source::delivery::Reading;
 use crate::source::input::{Input, is_regular_file};
@@ -121,7 +121,7 @@ impl Job {
         let outcome = Settings::new(self, &control)
             .and_then(|settings| self.execute(settings, host.interactive, &control, &mut server))
             .map_err(|error| self.without_secrets(self.with_checkpoint_advice(error)));
-        server.iter().for_each(|server| server.await_viewers());
+        server.iter().for_each(|server| server.wind_down());
         let summary =
             control.counts.lock().unwrap_or_else(PoisonError::into_inner).take().map(Summary);
         let signal = Some(control.stopped_by.load(Ordering::Relaxed)).filter(|&signal| signal != 0);

@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::checks::{check_journal, check_running, checked_command};
-use super::context::{context, output_mode, supply};
+use super::context::{context, output_mode, supply, takes_edits};
 use super::fingerprint::{Given, cluster_fingerprint, stored_fingerprint};
 use super::job::Job;
 use super::outputs::{Destination, output_settings};
 use super::plan::Planner;
 use super::query_list::{Joining, QueryList};
+use super::query_sources::QuerySources;
 use super::reading::{self, input_settings};
 use super::resume::{Mending, difference};
 use super::values::Period;
-use super::{emitting, history, hosts, inputs, query_file, timing};
+use super::{emitting, history, hosts, inputs, lookups, query_file, timing};
+use crate::checkpoint::query_log::QueryLog;
 use crate::checkpoint::store;
 use crate::model::{Error, TimeSpelling};
 use crate::query::demand::Asked;
@@ -23,11 +25,13 @@ use crate::query::schema::Schema;
 use crate::runtime::cluster::membership::Membership;
 use crate::runtime::context::{Context, LateRows};
 use crate::runtime::control::Control;
+use crate::runtime::edits::Editor;
 use crate::runtime::queries::{Compiler, Queries};
 use crate::sink::settings::OutputSettings;
 use crate::source::position::Keeping;
 use crate::source::settings::InputSettings;
 use crate::source::transport::{Lifetime, Source};
+use crate::writer::board::Board;
 
 /// A job that is ready to run.
 pub struct Settings {
@@ -40,6 +44,9 @@ pub struct Settings {
     pub queries: Option<Arc<Queries>>,
     /// On process 0, once it has been read.
     pub query_list: Option<QueryList>,
+    /// For an application: where it reads results, and once the queries have been read, where it sends edits.
+    pub board: Option<Arc<Board>>,
+    pub editor: Option<Editor>,
     pub keeping: Keeping,
     pub output: OutputSettings,
     /// What a checkpoint is stamped with.
@@ -77,13 +84,9 @@ impl Compiler for JobCompiler {
 }
 
 impl Settings {
-    /// On process 0: reads the file of `--queries`, if the job has one.
+    /// On process 0 of a job with many queries: reads the file of `--queries`, and the log of accepted queries.
     pub fn read_queries(&mut self, job: &Job) -> Result<(), Error> {
-        let (Some(queries), Some(path), None) =
-            (&self.queries, &job.query.queries, &self.query_list)
-        else {
-            return Ok(());
-        };
+        let (Some(queries), None) = (&self.queries, &self.query_list) else { return Ok(()) };
         // What is wrong with the checkpoint shows when it is loaded.
         let mut header =
             job.saved_in().and_then(|own| Some(store::read(own, &self.schema).ok()??.header));
@@ -97,8 +100,26 @@ impl Settings {
         let mut list =
             QueryList::new(queries, saved.as_ref().map(|(_, progress)| progress), joining);
         if job.heir.is_none() {
-            let (lines, news) =
-                query_file::read(job, (path, saved.is_some() || is_rebuilt), &self.input, context)?;
+            let log = job.long_run.checkpoint.as_deref().map(QueryLog::read).transpose()?;
+            let (log, accepted) = log.unzip();
+            list.sources = QuerySources::new(log, accepted.unwrap_or_default());
+            list.sources.is_given = job.query_rows.is_some();
+            if let Some(path) = &job.query.queries {
+                let is_resumed = saved.is_some() || is_rebuilt;
+                let (lines, news) =
+                    query_file::read(job, (path, is_resumed), &self.input, context)?;
+                list.sources.list(lines);
+                list.sources.news = news;
+            }
+            if takes_edits(job) {
+                let (editor, edits) = Editor::new(context.control.clone());
+                (self.editor, list.sources.edits) = (Some(editor), Some(edits));
+            }
+            (list.has_envelopes, list.reads_whole_tables) =
+                (self.input.keeps_envelopes, job.accepts_queries());
+            if list.reads_whole_tables {
+                queries.reserve(lookups::all_fields(job, &self.input)?);
+            }
             let mend = |(saved, progress)| {
                 Mending::new(&saved, job).restarted(
                     &progress,
@@ -106,8 +127,7 @@ impl Settings {
                     joining == Joining::ByReplay,
                 )
             };
-            list.start(lines, (&saved.map_or(Ok(Vec::new()), mend)?, is_rebuilt), context)?;
-            list.news = news;
+            list.start((&saved.map_or(Ok(Vec::new()), mend)?, is_rebuilt), context)?;
         }
         self.widen(job, &list.asked);
         self.query_list = Some(list);
@@ -177,7 +197,10 @@ impl Settings {
             Arc::new(Queries::new(Box::new(compiler), &schema, &context))
         });
         let keeping = history::keeping(job, &*source, &schema, &context);
+        let has_board = job.output.serve.is_some() || takes_edits(job);
         Ok(Settings {
+            board: has_board.then(|| Arc::new(Board::new(&context))),
+            editor: None,
             keeping,
             surveys: context.clock.timed
                 && context.clock.lateness.is_some()
@@ -190,7 +213,7 @@ impl Settings {
             query_list: None,
             schema,
             input: Arc::new(InputSettings {
-                keeps_envelopes: keeping != Keeping::Nothing,
+                keeps_envelopes: keeping != Keeping::Nothing || job.accepts_queries(),
                 ..input
             }),
             context,

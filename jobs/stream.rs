@@ -13,15 +13,19 @@ use super::fingerprint::given;
 use super::job::Job;
 use super::options::Command;
 use super::settings::Settings;
-use crate::model::{Datum, Error, ErrorKind, Interrupt, Numbering, Place, require};
+use crate::model::{Datum, Error, ErrorKind, Interrupt, Numbering, Place, quoted, require};
 use crate::runtime::control::Control;
+use crate::runtime::edits::{Edit, Editor, QueryTexts, Refusal};
 use crate::sink::caller::{Caller, Reply, Wanted};
+use crate::sink::lines::{line_value, write_line};
 use crate::source::delivery::{Delivery, Request};
+use crate::source::members::take_apart;
 use crate::source::position::Position;
 use crate::source::totals::mark_given;
 use crate::source::transport::Given;
 use crate::source::typed::blocks::Blocks;
 use crate::source::typed::table::Rows;
+use crate::writer::board::Board;
 
 /// The flags that say where rows come from, how their text is laid out, or where results go.
 const OF_FILES: &str = "inputs generated follow poll header send client-id cert key speed kafka start delimiter columns comment sheet \
@@ -89,6 +93,9 @@ struct Link {
     deliveries: Sender<Delivery>,
     replies: Receiver<Reply>,
     control: Arc<Control>,
+    /// For a stream of many queries: where their results are read, and where their edits go.
+    queries: Option<(Arc<Board>, Editor)>,
+    wants_values: bool,
     /// What has been heard and not yet returned.
     changes: Heard,
     warnings: Vec<String>,
@@ -271,6 +278,8 @@ impl Job {
             deliveries,
             replies,
             control: control.clone(),
+            queries: settings.board.clone().zip(settings.editor.clone()),
+            wants_values: caller.wants_values(),
             changes: Heard::default(),
             warnings: Vec::new(),
             result: Heard::default(),
@@ -332,6 +341,24 @@ impl Link {
         self.check_open()
     }
 
+    fn queries(&self) -> Result<&(Arc<Board>, Editor), Error> {
+        let advice = "this stream has one query; to have named ones, start it with `queries` or `accept-queries`";
+        self.queries.as_ref().ok_or_else(|| Error::usage(advice))
+    }
+
+    /// Sets or removes a query, and waits until that is in effect.
+    fn edit(&mut self, name: &str, texts: Option<QueryTexts>) -> Result<(), Error> {
+        self.check_open()?;
+        let (sender, answered) = channel();
+        let answer = Box::new(move |answer| _ = sender.send(answer));
+        self.queries()?.1.send(Edit { name: name.into(), texts, answer });
+        // If the job has ended, the request below says why.
+        if let Ok(Err(refusal)) = answered.recv() {
+            return Err(refusal.into_error(name));
+        }
+        self.ask(Request::Changes)
+    }
+
     /// Takes in replies, up to an answer or the end.
     fn listen(&mut self) {
         self.control.feeder.get().iter().for_each(|feeder| feeder.unpark());
@@ -384,6 +411,68 @@ impl<T> Stream<T> {
     pub fn result(&mut self) -> Result<T, Error> {
         self.link.ending.clone().unwrap_or_else(|| self.link.ask(Request::Result))?;
         Ok((self.answer)(self.link.result.clone(), Vec::new()))
+    }
+
+    /// Adds a query under a `name`, or changes the query that has it. The query starts with the rows that are live, and
+    /// its first lines come with the next [`push`](Self::push). With `checkpoint`, a new stream still has it.
+    ///
+    /// ```
+    /// use skystream::{JobBuilder, Rows};
+    ///
+    /// let job = JobBuilder::skyline("").option("accept-queries", true).option("window-rows", 10);
+    /// let mut stream = job.build()?.stream_values()?;
+    /// stream.push([Rows::JsonLines("{\"price\": 60}\n{\"price\": 80}".into())])?;
+    /// stream.add_query("ann", "price min", Some("price > 70"), None)?;
+    /// assert_eq!(stream.result_of("ann")?.lines[0]["row"]["price"].as_i64(), Some(80));
+    /// stream.remove_query("ann")?;
+    /// # Ok::<(), skystream::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the query is bad, the name is in a file of `queries`, or the stream has one query. The stream goes on.
+    pub fn add_query(
+        &mut self,
+        name: &str,
+        query: &str,
+        condition: Option<&str>,
+        having: Option<&str>,
+    ) -> Result<(), Error> {
+        let (condition, having) = (condition.map(Box::from), having.map(Box::from));
+        self.link.edit(name, Some(QueryTexts { query: query.into(), condition, having }))
+    }
+
+    /// Removes the query with this `name`. Its rows leave with the next [`push`](Self::push).
+    ///
+    /// # Errors
+    ///
+    /// If there is no such query, or it is in a file of `queries`. The stream goes on.
+    pub fn remove_query(&mut self, name: &str) -> Result<(), Error> {
+        self.link.edit(name, None)
+    }
+
+    /// As [`result`](Self::result), for the one query with this `name`.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such query, if it has stopped, if the job has failed, and with `tumble`.
+    pub fn result_of(&mut self, name: &str) -> Result<T, Error> {
+        self.link.ending.clone().unwrap_or_else(|| self.link.ask(Request::Changes))?;
+        let (board, mut heard) = (&self.link.queries()?.0, Heard::default());
+        let directory = board.now();
+        let posting = directory.get(name).ok_or_else(|| Refusal::Unknown.into_error(name))?;
+        board.lacks_result.map_or(Ok(()), |cause| Err(Error::usage(cause)))?;
+        if let Some(cause) = posting.named.as_ref().and_then(|named| named.cause.get()) {
+            return Err(Error::data(format!("the query {} has stopped: {cause}", quoted(name))));
+        }
+        board.read(std::slice::from_ref(posting)).each_line(|entry, describer| {
+            match self.link.wants_values {
+                true => heard.values.push(line_value(entry, describer)),
+                false => write_line(entry, describer, &mut heard.text),
+            }
+        });
+        heard.values.iter_mut().for_each(take_apart);
+        Ok((self.answer)(heard, Vec::new()))
     }
 
     /// Writes a checkpoint now.

@@ -16,7 +16,7 @@ fn asks_of_time(job: &Job) -> bool {
 pub fn wants_time(job: &Job) -> bool {
     let TimeOptions { window, tumble, latest_by, .. } = &job.time;
     // A query that is added later may use `first` or `last`.
-    job.query.queries.is_some() && job.query.per.is_some()
+    job.has_queries() && job.query.per.is_some()
         || window.is_some()
         || tumble.is_some()
         || latest_by.is_some()

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use same_file::Handle;
 
-use super::hosts::secret_file;
 use super::job::Job;
+use super::secrets::{SECRET, TOKEN, secret_file};
 use super::settings::Settings;
 use crate::model::{Error, require};
 use crate::source::input::{Input, open_file};
@@ -25,9 +25,14 @@ pub fn check_files(job: &Job, settings: &Settings) -> Result<(), Error> {
     }
     let Job { file, query, input, output, long_run, runtime, .. } = job;
     used.extend(
-        [file, &query.queries, &runtime.hostfile, &secret_file()].into_iter().flatten().cloned(),
+        [file, &query.queries, &runtime.hostfile, &secret_file(SECRET), &secret_file(TOKEN)]
+            .into_iter()
+            .flatten()
+            .cloned(),
     );
-    used.extend(long_run.checkpoint.iter().map(|directory| directory.join("checkpoint")));
+    if let Some(directory) = &long_run.checkpoint {
+        used.extend(["checkpoint", "queries"].map(|name| directory.join(name)));
+    }
     used.extend(input.lookup.iter().map(|lookup| lookup.file.clone()));
     let reads_stdin = settings.source.inputs().contains(&Input::Stdin);
     let written = [&output.path, &output.store, &input.rejects, &input.late, &output.plot];

@@ -98,7 +98,7 @@ pub fn output(
                 let refusal = match job.output.to {
                     Some(_) => "-o writes Parquet by the file's name; leave --to out",
                     None if matches!(command, Command::Why | Command::Compare) => OF_VERDICTS,
-                    None if job.query.queries.is_some() => {
+                    None if job.has_queries() => {
                         "a Parquet file holds the result of one query; write those of --queries to .csv or .jsonl"
                     }
                     None if emit == Emit::Snapshots => {
@@ -130,7 +130,7 @@ pub fn output(
             Some(OutputFormat::Jsonl)
         }
     };
-    let (has_entities, has_queries) = (job.query.per.is_some(), job.query.queries.is_some());
+    let (has_entities, has_queries) = (job.query.per.is_some(), job.has_queries());
     let has_own_columns = has_queries && job.result.aggregate.is_some();
     let implied = implied.filter(|_| !(has_own_columns && target.is_terminal()));
     let says_more = has_entities || has_queries || selects || job.query.probability.is_some();

@@ -13,6 +13,7 @@ use crate::query::roster::{REPLAY_TABLE, SHARED_TABLE};
 use crate::query::schema::Schema;
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome};
+use crate::runtime::overload;
 use crate::runtime::queries::{Form, Queries, Standing, Standings};
 
 /// Previews may take one part in this many of a worker's time.
@@ -109,6 +110,11 @@ pub trait QueryState {
     /// What it has counted towards the memory of its process.
     fn accounted(&mut self) -> &mut usize;
 
+    /// How much of that it has put down to other queries than itself.
+    fn passed_on(&self) -> usize {
+        0
+    }
+
     /// Whether a new state would do as well.
     fn is_blank(&self) -> bool {
         false
@@ -138,6 +144,10 @@ pub struct ByQuery<S> {
     closed: Tick,
     /// Whether this round gives previews, and when the next may.
     previews: (bool, Instant),
+    /// The count of stopped queries when their states were last dropped.
+    stops: u64,
+    /// In this round: the memory that stopped queries are known to be about to free.
+    leaving_bytes: usize,
     /// After a failure, the job is about to end.
     has_failed: bool,
 }
@@ -155,6 +165,8 @@ impl<S: QueryState> ByQuery<S> {
             waiting: Vec::new(),
             closed: EARLIEST,
             previews: (true, Instant::now()),
+            stops: 0,
+            leaving_bytes: 0,
             has_failed: false,
         }
     }
@@ -204,6 +216,13 @@ impl<S: QueryState> ByQuery<S> {
                 self.end(REPLAY_TABLE, barrier.closed, out, outcomes)?;
             }
         }
+        let stops = self.asking.context.control.stops.load(Ordering::Relaxed);
+        if std::mem::replace(&mut self.stops, stops) != stops {
+            let leaving =
+                self.slots.iter().filter(|(_, slot)| overload::is_leaving(&slot.standing));
+            self.waiting.extend(leaving.map(|(&query, _)| query));
+        }
+        self.leaving_bytes = 0;
         let mut items = items.peekable();
         while let Some(query) = items.peek_mut().map(|item| *item.query()) {
             let mut own = std::iter::from_fn(|| {
@@ -289,9 +308,9 @@ impl<S: QueryState> ByQuery<S> {
         work: impl FnOnce(&mut S, &mut Vec<S::Out>, &mut Vec<Outcome<S::Row>>) -> Result<T, Error>,
     ) -> Result<Option<T>, Error> {
         let slot = match self.slots.get_mut(&query) {
-            Some(slot) if slot.standing.named.is_dropped() => {
-                self.forget(query);
-                self.ended.insert(query);
+            Some(slot) if overload::is_leaving(&slot.standing) => {
+                let standing = slot.standing.clone();
+                self.give_up(&standing, outcomes);
                 return Ok(None);
             }
             Some(slot) => slot,
@@ -315,12 +334,43 @@ impl<S: QueryState> ByQuery<S> {
             out[before.0..].iter_mut().for_each(|item| *item.query() = query);
         }
         outcomes[before.1..].iter_mut().for_each(|outcome| outcome.assign(query));
-        let bytes = *slot.state.accounted();
+        let bytes = (*slot.state.accounted()).saturating_sub(slot.state.passed_on());
         slot.standing.bytes.fetch_add(
             bytes as isize - std::mem::replace(&mut slot.bytes, bytes) as isize,
             Ordering::Relaxed,
         );
-        done.map_err(|error| self.standings.blame(error, Some((0, query)), &self.asking.context))
+        if let Err(error) = done {
+            let standing = slot.standing.clone();
+            overload::stop(&standing, error, &self.standings)?;
+            out.truncate(before.0);
+            outcomes.truncate(before.1);
+            self.give_up(&standing, outcomes);
+            return Ok(None);
+        }
+        self.check_memory(outcomes)?;
+        done
+    }
+
+    /// Stops the costliest of many queries, if the process holds too much.
+    fn check_memory(&mut self, outcomes: &mut Vec<Outcome<S::Row>>) -> Result<(), Error> {
+        let context = &self.asking.context;
+        let allowed = context.plan.limits.max_bytes.saturating_add(self.leaving_bytes);
+        if context.has_queries && context.control.state_bytes() > allowed {
+            let costliest;
+            (costliest, self.leaving_bytes) = overload::relieve(&self.standings, context)?;
+            costliest.into_iter().for_each(|standing| self.give_up(&standing, outcomes));
+        }
+        Ok(())
+    }
+
+    /// Drops the state of a query that has stopped. The writer must hear of that in this very round, or a
+    /// checkpoint could lack some of the query's rows and still count it as running.
+    fn give_up(&mut self, standing: &Standing, outcomes: &mut Vec<Outcome<S::Row>>) {
+        let query = standing.named.id;
+        outcomes
+            .extend(standing.overload.get().map(|error| Outcome::Stopped(query, error.clone())));
+        self.forget(query);
+        self.ended.insert(query);
     }
 
     /// Drops the state of a query, after its reports up to `closed`.
@@ -346,6 +396,7 @@ impl<S: QueryState> ByQuery<S> {
         if let Some(mut slot) = self.slots.remove(&query) {
             self.alarms.remove(&(slot.alarm, query));
             self.asking.context.control.account(slot.state.accounted(), 0);
+            slot.standing.bytes.fetch_sub(slot.bytes as isize, Ordering::Relaxed);
         }
     }
 }

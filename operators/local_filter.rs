@@ -113,10 +113,9 @@ struct Task {
     /// The rows that some queries skip, and why the first is skipped.
     skipped: Vec<u32>,
     first_bad: Option<String>,
-    /// The size of the rows sent on, which wait for the end of the round; and the query that has most.
+    /// The size of the rows sent on, which wait for the end of the round.
     bytes: usize,
     accounted: usize,
-    costliest: (usize, QueryId),
 }
 
 /// A batch of one form, and those of the form's queries that are still to filter it.
@@ -131,7 +130,7 @@ struct Offered {
 impl Task {
     fn new(block: Rc<Placed>) -> Task {
         let (parts, (offers, skipped, first_bad)) = (block.parts.take(), Default::default());
-        Task { block, parts, offers, skipped, first_bad, bytes: 0, accounted: 0, costliest: (0, 0) }
+        Task { block, parts, offers, skipped, first_bad, bytes: 0, accounted: 0 }
     }
 
     /// Works until the turn that has `started` is over. Returns whether the block has met all queries.
@@ -167,10 +166,8 @@ impl Task {
             let bytes = state.filter(standing, batch, offer.as_ref(), out);
             // One query keeps no more than its block holds. Many queries may each keep all of it.
             if !standing.form.owns_blocks {
-                (self.bytes, self.costliest) =
-                    (self.bytes + bytes, self.costliest.max((bytes, standing.named.id)));
-                let accounted = context.account_in_steps(&mut self.accounted, self.bytes);
-                accounted.map_err(|error| standings.blame(error, Some(self.costliest), context))?;
+                self.bytes += bytes;
+                context.account_in_steps(&mut self.accounted, self.bytes)?;
             }
         }
         Ok(true)

@@ -25,7 +25,7 @@ use crate::kernel::plan::{Filter, Goal, Kernel, Removals};
 use crate::model::{
     Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, RowChange, Score, Tick,
 };
-use crate::runtime::context::{Context, OutputMode};
+use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome};
 
 use crate::runtime::wire::home;
@@ -148,7 +148,7 @@ impl<R: Ranked> QueryState for Merger<R> {
                 }
             }
             self.has_changed = true;
-            if context.output == OutputMode::KeptChanges {
+            if context.output.keeps_result() {
                 outcomes.extend(self.result(EARLIEST, true)?.into_iter().map(Outcome::Reported));
             }
         }

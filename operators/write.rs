@@ -60,6 +60,9 @@ pub fn write<'scope>(
                 {
                     return;
                 }
+                let board = open.board.clone();
+                let mut gate = board.as_ref().map(|board| board.hold());
+                gate.iter_mut().for_each(|newcomers| open.admit_listeners(newcomers));
                 let frontiers = [outcome_frontier, summary_frontier];
                 open.waiting_bytes += gathered_bytes;
                 let mut written = Ok(());
@@ -83,6 +86,7 @@ pub fn write<'scope>(
                 if let Err(halt) = written.and(flushed) {
                     // The job goes on from the last checkpoint, so one that is under way is finished.
                     let _ = open.commit(true);
+                    open.close_board();
                     open.sink.abandon(&halt);
                     open.publish(&context);
                     context.control.end(match halt {

@@ -23,6 +23,7 @@ mod net;
 pub mod operators;
 mod query;
 mod runtime;
+mod server;
 mod sink;
 mod source;
 mod writer;

@@ -13,6 +13,7 @@ os.environ["POLARS_MAX_THREADS"] = "1"
 
 import against  # noqa: E402
 import flink  # noqa: E402
+import interface  # noqa: E402
 import jobs  # noqa: E402
 import kernels  # noqa: E402
 import manual  # noqa: E402
@@ -47,6 +48,7 @@ SECTIONS = {
     "lookups": standing.lookups,
     "queries": queries.table,
     "subscribers": subscribers.table,
+    "interface": interface.table,
     "measures": measures.table,
     "flink": flink.table,
     "python": package.table,

@@ -23,21 +23,26 @@ FIRST = "likes max, reposts around 20"
 LAST_REPORT = b'"2026-01-01T00:08:10Z"'
 
 
+def event(number: int, microseconds: int, draws: random.Random) -> str:
+    """A like or a repost of one of 50,000 posts. A few posts get most of them."""
+    post, kind = int(50_000 * draws.random() ** 3), "repost" if draws.random() < 0.2 else "like"
+    subject = {"uri": f"at://did:plc:{post % 9973:024x}/app.bsky.feed.post/{post:013x}"}
+    commit = {"operation": "create", "collection": f"app.bsky.feed.{kind}", "rkey": f"{number:013x}"}
+    did = f"did:plc:{draws.getrandbits(96):024x}"
+    whole = {
+        "did": did,
+        "time_us": microseconds,
+        "kind": "commit",
+        "commit": {**commit, "record": {"subject": subject}},
+    }
+    return json.dumps(whole) + "\n"
+
+
 def write_events(path: Path) -> None:
-    """Likes and reposts, 2,000 a second, of 50,000 posts. A few posts get most of them."""
+    """2,000 events a second."""
     draws = random.Random(1)
     with path.open("w") as out:
-        for number in range(EVENTS):
-            post, kind = int(50_000 * draws.random() ** 3), "repost" if draws.random() < 0.2 else "like"
-            subject = {"uri": f"at://did:plc:{post % 9973:024x}/app.bsky.feed.post/{post:013x}"}
-            commit = {"operation": "create", "collection": f"app.bsky.feed.{kind}", "rkey": f"{number:013x}"}
-            event = {
-                "did": f"did:plc:{draws.getrandbits(96):024x}",
-                "time_us": 1_767_225_600_000_000 + 500 * number,
-                "kind": "commit",
-                "commit": {**commit, "record": {"subject": subject}},
-            }
-            print(json.dumps(event), file=out)
+        out.writelines(event(number, 1_767_225_600_000_000 + 500 * number, draws) for number in range(EVENTS))
 
 
 def write_queries(count: int, path: Path) -> None:

@@ -160,6 +160,10 @@ impl QueryState for Pool {
     fn accounted(&mut self) -> &mut usize {
         &mut self.accounted
     }
+
+    fn passed_on(&self) -> usize {
+        self.subscribers.bytes
+    }
 }
 
 impl Reporter for Pool {

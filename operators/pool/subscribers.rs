@@ -11,6 +11,7 @@
 
 use std::cell::{LazyCell, RefCell};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
 
@@ -64,7 +65,9 @@ struct Subscriber {
     /// How much deeper than its reach the query screens.
     slack: u32,
     is_new: bool,
+    /// The size of what it has sent, and how much of that its standing has been told of.
     bytes: usize,
+    told: usize,
 }
 
 enum Screen {
@@ -200,7 +203,7 @@ impl Subscribers {
                 false => slots.clone(),
             };
             self.bytes -= group.bytes();
-            let published = group.publish(report, own(&fresh), || own(&all), events);
+            let published = group.publish(report, own(&fresh), || own(&all), (events, outcomes));
             if let Err(error) = published {
                 if !group.form.context.has_queries {
                     return Err(error);
@@ -226,7 +229,7 @@ impl Group {
         report: &Publication,
         fresh: Vec<u32>,
         all: impl FnOnce() -> Vec<u32>,
-        events: &mut Vec<Event>,
+        (events, outcomes): (&mut Vec<Event>, &mut Vec<Outcome>),
     ) -> Result<(), Error> {
         self.subscribers.retain(|subscriber| !subscriber.standing.named.is_dropped());
         let asker = Asker { form: &self.form, places: &self.places };
@@ -241,7 +244,9 @@ impl Group {
         let contenders = LazyCell::new(|| {
             judge(all.as_ref().map_err(Error::clone)?.contenders(&self.form, report.members))
         });
-        for subscriber in &mut self.subscribers {
+        for subscriber in
+            self.subscribers.iter_mut().filter(|own| own.standing.overload.get().is_none())
+        {
             let (before, lost) = (events.len(), subscriber.withdraw(report, events));
             events[before..].sort_unstable_by_key(|event| event.row.n());
             subscriber.plan(report, lost);
@@ -253,7 +258,14 @@ impl Group {
             };
             let wanted = subscriber.choose(report, judged.as_ref().map_err(Error::clone)?);
             let before = events.len();
-            subscriber.send(report, &asker, wanted, events)?;
+            if let Err(error) = subscriber.send(report, &asker, wanted, events) {
+                if !self.form.context.has_queries {
+                    return Err(error);
+                }
+                let error = subscriber.standing.overload.get_or_init(|| error);
+                outcomes.push(Outcome::Stopped(subscriber.standing.named.id, error.clone()));
+            }
+            subscriber.tell(subscriber.bytes);
             // The merge takes in events most quickly in the order of their rows.
             events[before..].sort_unstable_by_key(|event| event.row.n());
         }
@@ -271,7 +283,14 @@ impl Subscriber {
             slack: 0,
             is_new: true,
             bytes: 0,
+            told: 0,
         }
+    }
+
+    /// Puts so many `bytes` down to the query, and not to its pool.
+    fn tell(&mut self, bytes: usize) {
+        let growth = bytes as isize - std::mem::replace(&mut self.told, bytes) as isize;
+        self.standing.bytes.fetch_add(growth, Ordering::Relaxed);
     }
 
     /// Takes back the rows of the members that have changed. Returns how many of them were guards.
@@ -384,6 +403,12 @@ impl Subscriber {
             standing.form.context.plan.limits.check_bytes(self.bytes)?;
         }
         Ok(())
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        self.tell(0);
     }
 }
 

@@ -15,7 +15,7 @@ class Stream:
 
     Keywords are the command's flags. With `k` the result is of groups,
     with `reference` a hypervolume, and with `command="layers"` of layers.
-    `queries`, a table or a file of many, takes the place of `query`.
+    `queries`, a table or a file of many, takes the place of `query`. It may be empty, for `add_query` to fill.
     With `checkpoint`, a directory, a new stream goes on from the last that was saved, closed or dropped there.
 
     >>> with Stream("temp max", latest_by="sensor", id="sensor") as stream:
@@ -38,7 +38,9 @@ class Stream:
         if command not in ("skyline", "layers", "groups", "measure"):
             raise QueryError(f"expected command to be 'skyline', 'layers', 'groups' or 'measure', but got {command!r}")
         asked: str | _native.Parts
-        if queries is None:
+        if options.get("accept_queries") and query is None and queries is None:
+            asked = ""
+        elif queries is None and not options.get("accept_queries"):
             if not isinstance(query, str):
                 raise QueryError(f"expected a query such as 'price min', but got {query!r}")
             asked = query
@@ -65,9 +67,30 @@ class Stream:
             table = _tables.Dicts([rows] if isinstance(rows, Mapping) else list(rows))
         return _lines(self._stream.push(table.parts(None), len(table) > FEW_ROWS // 10))
 
-    def result(self) -> list[_json.Line]:
-        """The lines of the whole result as of the last report, also once the stream is closed."""
-        return _lines(self._stream.result())
+    def result(self, name: str | None = None) -> list[_json.Line]:
+        """The lines of the whole result as of the last report, also once the stream is closed.
+
+        Of many queries, `name` chooses one. If that query has stopped, it raises DataError.
+        """
+        return _lines(self._stream.result(name))
+
+    def add_query(self, name: str, query: str, where: str | None = None, having: str | None = None) -> None:
+        """Adds a query to a stream of many, or changes the query that has this name.
+
+        The query starts with the rows that are live. Its first changes come with the next `push`. With `checkpoint`,
+        a new stream still has it. A bad query raises QueryError, and the stream goes on.
+
+        >>> with Stream(queries=[], window_rows=10) as stream:
+        ...     _ = stream.push([{"id": "x", "price": 60}, {"id": "y", "price": 80}])
+        ...     stream.add_query("ann", "price min", where="price > 70")
+        ...     [line["id"] for line in stream.result("ann")]
+        ['y']
+        """
+        self._stream.add_query(name, query, where, having)
+
+    def remove_query(self, name: str) -> None:
+        """Removes a query. Its rows leave with the next `push`. An unknown name raises QueryError."""
+        self._stream.remove_query(name)
 
     def save(self) -> None:
         """Writes a checkpoint now. One is also written every `checkpoint_every`."""

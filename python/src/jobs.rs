@@ -143,8 +143,27 @@ impl Stream {
         objects(py, self.call(py, is_long, |stream| stream.push(parts.0.clone()))?)
     }
 
-    fn result(&self, py: Python) -> PyResult<Objects> {
-        objects(py, self.call(py, true, skystream::Stream::result)?)
+    fn result(&self, py: Python, name: Option<&str>) -> PyResult<Objects> {
+        let result = self.call(py, true, |stream| match name {
+            Some(name) => stream.result_of(name),
+            None => stream.result(),
+        });
+        objects(py, result?)
+    }
+
+    fn add_query(
+        &self,
+        py: Python,
+        name: &str,
+        query: &str,
+        condition: Option<&str>,
+        having: Option<&str>,
+    ) -> PyResult<()> {
+        self.call(py, true, |stream| stream.add_query(name, query, condition, having))
+    }
+
+    fn remove_query(&self, py: Python, name: &str) -> PyResult<()> {
+        self.call(py, true, |stream| stream.remove_query(name))
     }
 
     fn save(&self, py: Python) -> PyResult<()> {

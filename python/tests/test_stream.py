@@ -133,3 +133,22 @@ def test_a_value_stops_one_of_many_queries():
         with pytest.warns(UserWarning, match='stopping the query "a"'):
             lines = stream.push({"a": "soon", "b": 0})
     assert [(line["query"], line["why"]) for line in lines] == [("a", "removed"), ("b", "dominated"), ("b", "arrived")]
+
+
+def test_a_query_is_added_read_and_removed(tmp_path):
+    options = {"accept_queries": True, "per": "k", "window_rows": 9, "checkpoint": tmp_path / "saved"}
+    with skystream.Stream(**options) as stream:
+        stream.push([{"k": "x", "a": 1}, {"k": "y", "a": 2}, {"k": "x", "a": 5}])
+        with pytest.raises(skystream.QueryError, match="most"):
+            stream.add_query("ann", "sum(a) most")
+        stream.add_query("ann", "sum(a) max", where="a < 5")
+        stream.add_query("bo", "sum(a) min", having="count() > 1")
+        assert [[line["id"] for line in stream.result(name)] for name in ["ann", "bo"]] == [["y"], ["x"]]
+        stream.remove_query("ann")
+        assert [(line["op"], line["query"]) for line in stream.push([])] == [("+", "ann"), ("+", "bo"), ("-", "ann")]
+    with skystream.Stream(**options) as stream:
+        assert stream.result() == stream.result("bo") != []
+        with pytest.raises(skystream.QueryError, match="no query"):
+            stream.result("ann")
+    with skystream.Stream("a min") as stream, pytest.raises(skystream.QueryError, match="one query"):
+        stream.add_query("ann", "a max")

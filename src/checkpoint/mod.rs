@@ -1,6 +1,7 @@
 //! Checkpoints: all that a job needs to go on from a barrier, at any number of workers.
 
 pub mod bulk;
+pub mod query_log;
 pub mod records;
 mod segments;
 pub mod state;

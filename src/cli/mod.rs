@@ -73,8 +73,9 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
             matches.try_get_many("INPUT").ok().flatten().into_iter().flatten().cloned().collect();
         let is_given = |flag| matches.contains_id(flag);
         // A flag also overrides the options that it cannot stand beside.
-        job.query.preferences.take_if(|_| is_given("queries"));
+        job.query.preferences.take_if(|_| is_given("queries") || is_given("accept_queries"));
         job.query.queries.take_if(|_| is_given("query"));
+        job.output.accept_queries.take_if(|_| is_given("query"));
         job.time.window_rows.take_if(|_| is_given("window"));
         job.time.chunk.take_if(|_| is_given("window"));
         job.time.tumble.take_if(|_| is_given("window") || is_given("window_rows"));
@@ -108,7 +109,7 @@ fn run(matches: &ArgMatches, arguments: &[OsString], given: &[String]) -> Result
     signals::watch(&host.signal)
         .map_err(|error| Error::io(format!("cannot handle signals: {error}")))?;
     let introduces = is_bundled
-        && job.query.queries.is_none()
+        && !job.has_queries()
         && job.runtime.process.unwrap_or(0) == 0
         && job.check().is_ok();
     let query = job.query.preferences.as_deref().unwrap_or_default();

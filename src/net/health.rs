@@ -1,4 +1,4 @@
-//! How a job's connections are doing, for the page and the metrics.
+//! How a job's connections are doing, for the page, the metrics and `/health`.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -7,6 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub struct Standing {
     pub is_up: bool,
     pub reconnections: u64,
+    #[serde(skip)]
+    has_been_up: bool,
 }
 
 /// By what each connection is for.
@@ -20,8 +22,8 @@ impl Health {
 
     pub fn set(&self, role: &'static str, is_up: bool) {
         let mut all = self.all();
-        let standing = all.entry(role).or_insert(Standing { is_up, reconnections: 0 });
-        standing.reconnections += u64::from(is_up && !standing.is_up);
-        standing.is_up = is_up;
+        let standing = all.entry(role).or_default();
+        standing.reconnections += u64::from(is_up && !standing.is_up && standing.has_been_up);
+        (standing.is_up, standing.has_been_up) = (is_up, standing.has_been_up || is_up);
     }
 }

@@ -1,8 +1,8 @@
 //! The queries of `--queries`, as they stand at one moment. Checkpoints store all this by its names.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use crate::model::QueryId;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Roster {
-    /// It counts the changes of the file.
+    /// It counts the changes of the queries.
     pub version: u64,
     /// In the file's order.
     pub queries: Vec<Arc<Named>>,
@@ -30,6 +30,9 @@ pub struct Roster {
     pub waiting: BTreeSet<QueryId>,
     #[serde(default)]
     pub replaying: BTreeSet<QueryId>,
+    /// Whether the changes since the last checkpoint are all in the log of accepted queries, and so need no checkpoint.
+    #[serde(default)]
+    pub is_logged: bool,
 }
 
 /// The ids of two tables of `--latest-by`: the one that many queries share, and the one for rows that are replayed.
@@ -40,6 +43,10 @@ impl Roster {
     /// Whether a query or a pool lacks some of its rows, so that it has no result yet.
     pub fn is_behind(&self, id: QueryId) -> bool {
         self.waiting.contains(&id) || self.replaying.contains(&id) || id == REPLAY_TABLE
+    }
+
+    pub fn has_any_behind(&self) -> bool {
+        !self.waiting.is_empty() || !self.replaying.is_empty()
     }
 
     /// Whether the whole job is being computed anew. The id 0 is then behind: that of `-q`, or of the shared table.
@@ -87,6 +94,9 @@ pub struct Named {
     /// Whether the writer has stopped it, so that the operators of this process may drop its state at any time.
     #[serde(skip)]
     pub dropped: AtomicBool,
+    /// On process 0: why it has stopped.
+    #[serde(skip)]
+    pub cause: OnceLock<Box<str>>,
 }
 
 impl Named {

@@ -27,7 +27,7 @@ pub enum Storing {
 pub enum OutputMode {
     /// The last result alone.
     Final,
-    /// The last result, and each report's changes for the page or a curve.
+    /// The last result, and each report's changes for the server or a curve. The writer keeps the result, as below.
     FinalAndChanges,
     /// Each report's changes.
     Changes,
@@ -42,6 +42,10 @@ pub enum OutputMode {
 impl OutputMode {
     pub fn tracks_changes(self) -> bool {
         !matches!(self, OutputMode::Final | OutputMode::Windows)
+    }
+
+    pub fn keeps_result(self) -> bool {
+        matches!(self, OutputMode::FinalAndChanges | OutputMode::KeptChanges)
     }
 
     pub fn is_final(self) -> bool {
@@ -90,7 +94,7 @@ pub struct Context {
     pub viewer: Viewer,
     pub stores: Storing,
     pub late_rows: LateRows,
-    /// Whether the job has `--queries`. Each query then has a context with its own plan.
+    /// Whether the job has `--queries` or `--accept-queries`. Each query then has a context with its own plan.
     pub has_queries: bool,
     /// Whether rows may have times, which then decide which is the latest.
     pub has_times: bool,
@@ -182,9 +186,11 @@ impl Context {
     }
 
     /// Notes that an operator's state has gone from `*reported` bytes to `now`, and fails once the
-    /// process holds too much.
+    /// process holds too much. With many queries, it fails only if this one state is too large. The
+    /// query that happens to run must not pay for another; [`overload`](super::overload) finds the right one.
     pub fn account(&self, reported: &mut usize, now: usize) -> Result<(), Error> {
-        self.plan.limits.check_bytes(self.control.account(reported, now))
+        let total = self.control.account(reported, now);
+        self.plan.limits.check_bytes(if self.has_queries { now } else { total })
     }
 
     /// The same, once it has grown by a step, as every worker shares the total.

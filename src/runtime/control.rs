@@ -39,6 +39,8 @@ pub struct Control {
     pub history: HistoryState,
     /// Whether a checkpoint is being written, so that the next is not yet due.
     pub is_saving: AtomicBool,
+    /// It counts the queries that have been stopped between two rosters, so that operators know to look for their states.
+    pub stops: AtomicU64,
     state_bytes: AtomicIsize,
 }
 
@@ -68,6 +70,11 @@ impl Control {
     /// The signal that has asked the job to stop.
     pub fn signal(&self) -> Option<usize> {
         Some(self.signal.load(Ordering::Relaxed)).filter(|&signal| signal != 0)
+    }
+
+    /// The memory that this process has counted.
+    pub fn state_bytes(&self) -> usize {
+        self.state_bytes.load(Ordering::Relaxed).max(0) as usize
     }
 
     /// Notes that a worker's state has gone from `*reported` bytes to `now`, and returns the

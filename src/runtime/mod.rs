@@ -3,10 +3,12 @@
 pub mod cluster;
 pub mod context;
 pub mod control;
+pub mod edits;
 pub mod history;
 pub mod launch;
 mod live_clock;
 pub mod messages;
+pub mod overload;
 pub mod queries;
 pub mod sequencer;
 pub mod stops;

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
-use std::sync::atomic::{AtomicIsize, Ordering};
+use std::sync::atomic::AtomicIsize;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use foldhash::HashMap;
 
 use super::context::Context;
 
-use crate::model::{Error, ErrorKind, QueryId, quoted};
+use crate::model::{Error, QueryId, quoted};
 use crate::query::condition_index::ConditionIndex;
 use crate::query::demand::Demand;
 use crate::query::field::Field;
@@ -75,6 +75,8 @@ pub struct Standing {
     pub variant: Variant,
     /// What this process's operators hold for it.
     pub bytes: AtomicIsize,
+    /// The limit that it has met in this process. Each operator that sees this drops its state, and tells the writer.
+    pub overload: OnceLock<Error>,
 }
 
 /// What readers share: the address of their form, whether each has a table, and whether each is one.
@@ -113,6 +115,16 @@ impl Queries {
         });
         let (own_conjuncts, table) = (schema.conjuncts().len(), table.map(Arc::new));
         Queries { compiler, own_fields, own_conjuncts, table, known: Mutex::default() }
+    }
+
+    /// Has the job read these `fields`, although no query needs them yet.
+    pub fn reserve(&self, fields: impl IntoIterator<Item = Field>) {
+        let known = &mut self.known().fields;
+        for field in fields {
+            if !self.own_fields.contains(&field) && !known.contains(&field) {
+                known.push(field);
+            }
+        }
     }
 
     /// Keeps the positions that an earlier job has given these `fields`, where the job's own allow it.
@@ -247,7 +259,14 @@ impl Standing {
         role: Role,
         (form, variant): (Arc<Form>, Variant),
     ) -> Arc<Standing> {
-        Arc::new(Standing { named, role, form, variant, bytes: AtomicIsize::new(0) })
+        Arc::new(Standing {
+            named,
+            role,
+            form,
+            variant,
+            bytes: AtomicIsize::new(0),
+            overload: OnceLock::new(),
+        })
     }
 
     /// Whether it keeps the keys of `--latest-by` under its own id.
@@ -355,38 +374,5 @@ impl Standings {
 
     pub fn get(&self, query: QueryId) -> Option<&Arc<Standing>> {
         self.position(query).map(|at| &self.all[at as usize]).or_else(|| self.shared.get(&query))
-    }
-
-    /// Names the cause of an `error` at a limit: the query that has `met` it, or if all of them together
-    /// have, the one that holds most. The first may hold some bytes that have yet to be counted.
-    pub fn blame(&self, error: Error, met: Option<(usize, QueryId)>, context: &Context) -> Error {
-        let is_shared = context.control.account(&mut 0, 0) > context.plan.limits.max_bytes;
-        let held = |standing: &&Arc<Standing>| {
-            standing.bytes.load(Ordering::Relaxed)
-                + met
-                    .filter(|&(_, query)| query == standing.named.id)
-                    .map_or(0, |(bytes, _)| bytes as isize)
-        };
-        let (costly, role) = match met.filter(|_| !is_shared) {
-            Some((_, query)) => (self.get(query), "has met this limit"),
-            None => {
-                (self.all.iter().chain(self.shared.values()).max_by_key(held), "holds the most")
-            }
-        };
-        // A pool is known by its first query. The table is there for all of them.
-        let costly = costly.and_then(|own| match own.role {
-            Role::Query => Some(own),
-            _ => self.subscribers(own.named.id).first(),
-        });
-        match costly.filter(|_| error.kind() == ErrorKind::Limit && context.has_queries) {
-            Some(costly) => error.because(
-                ErrorKind::Limit,
-                &format!(
-                    "the query {} {role}; the others go on once it is changed or removed",
-                    quoted(&*costly.named.name)
-                ),
-            ),
-            None => error,
-        }
     }
 }

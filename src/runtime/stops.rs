@@ -63,6 +63,10 @@ fn names(standings: &[Arc<Standing>]) -> String {
     queries_named(standings.iter().map(|standing| &*standing.named.name))
 }
 
+fn note_cause(standings: &[Arc<Standing>], failure: &str) {
+    standings.iter().for_each(|standing| _ = standing.named.cause.set(failure.into()));
+}
+
 pub fn queries_named<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let names = Vec::from_iter(names.map(quoted));
     format!("the {} {}", if names.len() == 1 { "query" } else { "queries" }, names.join(", "))
@@ -157,6 +161,7 @@ impl Stops {
                 // It stopped before the checkpoint.
                 Some(failure) => {
                     let members = self.end(cohort, EARLIEST, round);
+                    note_cause(&members, &failure);
                     self.inherited.push((members, failure));
                 }
                 None => {
@@ -186,6 +191,7 @@ impl Stops {
     fn stop(&mut self, cohort: QueryId, closed: Tick, failure: &dyn Display, round: &mut Round) {
         if self.running.contains_key(&cohort) {
             let (members, failure) = (self.end(cohort, closed, round), failure.to_string());
+            note_cause(&members, &failure);
             self.announce(members, &failure, round);
             self.stop_subscribers(cohort, closed, &failure, round);
             let failed = Cohort { failure: Some(failure), ..Cohort::default() };

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use crate::model::{Datum, Error};
+use crate::net::health::Health;
 
 /// Standard output, a file, a topic or the calling program.
 pub trait Channel: Send {
@@ -15,6 +16,9 @@ pub trait Channel: Send {
 
     /// Gives a service the fields of a line, before the line's bytes are sent. Kafka makes the message key from them.
     fn announce(&mut self, _line: &Datum) {}
+
+    /// Has a service say there whether its connection is up.
+    fn report_to(&self, _: &Arc<Health>) {}
 
     /// Whether its reader has what was sent, even if not durably.
     fn is_immediate(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Holds an output's bytes back, and keeps account of those that its channel has had.
 
 use std::io::{self, IsTerminal};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::caller::Caller;
@@ -10,7 +10,7 @@ use super::file::{FileTarget, OutputFile};
 use super::undo::UndoLog;
 pub use super::written::Written;
 use crate::model::{Datum, Error};
-
+use crate::net::health::Health;
 use crate::source::input::extension;
 
 /// Bytes are held back until there are this many, or nothing more is ready.
@@ -70,6 +70,10 @@ pub fn is_stalled(patience: Duration) -> bool {
 }
 
 impl Destination {
+    pub fn report_to(&self, health: &Arc<Health>) {
+        self.channel.report_to(health);
+    }
+
     /// Opens `target`, to go on after what was `written` before a checkpoint.
     pub fn open(target: &Target, written: Written) -> Result<Destination, Error> {
         let channel: Box<dyn Channel> = match target {

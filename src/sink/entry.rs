@@ -36,6 +36,10 @@ impl Label {
         Label { value: count, is_time: false, text: count.to_string() }
     }
 
+    pub fn value(&self) -> Tick {
+        self.value
+    }
+
     pub fn datum(&self) -> Datum<'static> {
         if self.is_time { Datum::Time(self.value) } else { Datum::Integer(self.value) }
     }

@@ -1,6 +1,6 @@
 //! The kept result: the whole result of one query, kept up to date from its changes.
 //!
-//! Snapshots, members, the stored table and a program's `result` are all read off a [`KeptResult`]. So are the
+//! Snapshots, members, the stored table, a program's `result` and the server's answers are all read off a [`KeptResult`]. So are the
 //! changes that take a result back when its query ends.
 
 use std::cmp::Reverse;
@@ -19,7 +19,7 @@ use crate::model::{
 /// What the tables hold for a row or a group, on average.
 const ENTRY_BYTES: usize = 120;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct KeptResult {
     keys: BTreeMap<Box<[u8]>, KeyResult>,
     entries: usize,
@@ -28,7 +28,7 @@ pub struct KeptResult {
 /// The score, if that ranks the groups, and the members' numbers.
 type GroupOrder = (Reverse<Option<GroupScore>>, Vec<u64>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct KeyResult {
     /// In the order of `--sort`, or else by layer; then by number.
     rows: BTreeMap<(Option<SortKey>, u32, u64), RowChange<Row>>,

@@ -1,5 +1,6 @@
 //! From results to what people and programs read.
 
+pub mod audience;
 pub mod caller;
 pub mod channel;
 pub mod compared;
@@ -10,6 +11,7 @@ pub mod file;
 mod keeper;
 pub mod kept;
 pub mod kinds;
+pub mod lines;
 pub mod live;
 pub mod opening;
 pub mod output;

@@ -5,18 +5,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_bytes::ByteBuf;
 
+use super::audience::Audience;
 use super::caller::Reply;
 use super::describe::Describer;
 use super::describe::Listing;
 use super::destination::{Destination, Halt, Target, Written};
-use super::entry::{Body, Entry, Period};
+use super::entry::{Body, Entry, Label, Period};
 use super::opening::{OUTPUT, SinkStates, Sinks, open_sinks};
 use super::plot::curve::Curves;
 use crate::model::QueryId;
 use crate::query::roster::Named;
 
-use super::live::server::Server;
-use super::live::views::Views;
+use super::live::views::{Latest, Views};
 use super::rejects::{Kept, Rejects};
 use super::settings::{Emit, OutputSettings};
 use super::summary::Diagnostics;
@@ -54,15 +54,17 @@ pub struct Outputs {
     left_out: [Rejects; 2],
     diagnostics: Diagnostics,
     views: Views,
+    /// While a job with a server runs: the listeners of its changes.
+    pub audience: Option<Audience>,
     plot: Option<Destination>,
 }
 
 impl Outputs {
-    /// Opens the outputs, to go on from `state`.
+    /// Opens the outputs, to go on from `state`. A server gets its snapshots through `latest`.
     pub fn new(
         settings: OutputSettings,
         state: OutputState,
-        server: Option<Arc<Server>>,
+        latest: Option<Latest>,
         bytes_read: Arc<AtomicU64>,
     ) -> Result<Outputs, Error> {
         let settings = Arc::new(settings);
@@ -82,8 +84,9 @@ impl Outputs {
                 Rejects::open(&settings.rejects, state.rejects)?,
                 Rejects::open(&settings.late, state.late)?,
             ],
-            views: Views::new(&settings, history, server, bytes_read),
+            views: Views::new(&settings, history, latest, bytes_read),
             diagnostics: Diagnostics::new(schema, state.counts, settings.has_comment_flag),
+            audience: None,
             plot,
             settings,
         })
@@ -207,6 +210,18 @@ impl Outputs {
         self.sinks.iter_mut().try_for_each(|(_, sink)| work(&mut **sink, &self.describer))
     }
 
+    /// Whether anyone listens to the changes of the present query.
+    pub fn is_heard(&self) -> bool {
+        self.audience.as_ref().is_some_and(|audience| audience.hears(self.describer.query_name()))
+    }
+
+    /// Gives those listeners the `lines` of the report `at` a label.
+    pub fn tell(&mut self, at: &Label, lines: &[u8]) {
+        if let Some(audience) = &mut self.audience {
+            audience.tell(self.describer.query_name(), at, lines);
+        }
+    }
+
     /// Tells the page of a change, and writes it if changes are what is written.
     pub fn change(&mut self, entry: &Entry) -> Result<(), Halt> {
         self.views.note(entry, &self.describer);
@@ -264,6 +279,7 @@ impl Outputs {
     }
 
     pub fn flush(&mut self) -> Result<(), Halt> {
+        self.audience.iter_mut().for_each(Audience::flush);
         let mut files = self.left_out.iter_mut().flat_map(|kept| &mut kept.file);
         files.try_for_each(Destination::flush)?;
         self.each(|sink, _| sink.flush())?;

@@ -4,16 +4,14 @@ use super::caller::Caller;
 use super::describe::Describer;
 use super::destination::Halt;
 use super::entry::Entry;
-use super::result_row::ResultRow;
+use super::lines::line_value;
 use super::results::Sink;
-use super::schema::ResultSchema;
 
 pub struct ValueSink(pub Caller);
 
 impl Sink for ValueSink {
     fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
-        let schema = ResultSchema::of(entry, &describer.settings);
-        self.0.give(ResultRow { entry, describer }.object(&schema).into_owned());
+        self.0.give(line_value(entry, describer));
         Ok(())
     }
 }

@@ -1,14 +1,15 @@
 //! The feed of one query: its changes, its snapshots or its members, as `--emit` says.
 
+use super::board::SharedResult;
 use super::members::Members;
 use super::output_order::each_change;
 use super::results::write_result;
 use super::snapshots::Snapshot;
+use super::telling::Telling;
 use crate::checkpoint::state::Held;
 use crate::model::{Change, NEVER, Reason, Report, Row, Tick};
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry, Label, Period};
-use crate::sink::kept::KeptResult;
 use crate::sink::output::Outputs;
 use crate::sink::settings::Emit;
 
@@ -18,7 +19,7 @@ const PREFETCHED: usize = 256;
 pub struct Feed {
     /// Whether it keeps its result. If not, all else stays empty.
     is_kept: bool,
-    pub result: KeptResult,
+    pub result: SharedResult,
     snapshot: Snapshot,
     pub members: Members,
 }
@@ -31,7 +32,7 @@ impl Feed {
     }
 
     pub fn bytes(&self) -> usize {
-        self.result.bytes() + self.members.bytes()
+        self.result.lock().kept.bytes() + self.members.bytes()
     }
 
     /// Takes in the result that a checkpoint held. The reader of a feed that cannot be cut back is
@@ -43,7 +44,7 @@ impl Feed {
         threads: usize,
         sink: &mut Outputs,
     ) -> Result<(), Halt> {
-        self.apply(restored, sink)?;
+        self.apply(restored, None, sink)?;
         match (sink.settings.emit, at) {
             (Emit::Members, _) | (_, None) => Ok(()),
             (Emit::Snapshots, Some(at)) => self.write_snapshot(at, threads, sink),
@@ -66,7 +67,14 @@ impl Feed {
         // With many queries, a report's rows have left the cache by now.
         let changes = parts.iter().flat_map(|part| &part.changes).filter_map(Change::row);
         Row::prefetch(changes.take(PREFETCHED).map(|change| &change.row));
-        let is_new_snapshot = self.apply(parts, sink)?;
+        let telling = sink
+            .is_heard()
+            .then(|| Telling::new(&self.result.lock().kept, parts, sink.describer()));
+        let is_new_snapshot = self.apply(parts, Some(at), sink)?;
+        if let Some(telling) = telling {
+            let lines = telling.lines(&self.result.lock().kept, parts, at, sink.describer())?;
+            sink.tell(at, &lines);
+        }
         // The kept result follows the chances of uncertain rows, but only snapshots show them changing.
         if sink.settings.schema.is_uncertain() && sink.settings.emit != Emit::Snapshots {
             parts.iter_mut().for_each(|part| part.changes.retain(|change| !is_rescoring(change)));
@@ -80,7 +88,10 @@ impl Feed {
 
     /// Takes the whole result back, since its query has ended. A query that ends holds nothing back.
     pub fn end(&mut self, at: &Label, threads: usize, sink: &mut Outputs) -> Result<(), Halt> {
-        self.report(&mut self.result.removal(), (NEVER, at), threads, sink)
+        // A reader who has just looked the query up still gets its last result.
+        self.result.unshare();
+        let mut removal = self.result.lock().kept.removal();
+        self.report(&mut removal, (NEVER, at), threads, sink)
     }
 
     /// Writes the changes of members that have lasted long enough by `tick`.
@@ -93,16 +104,22 @@ impl Feed {
         self.members.write(&self.result, tick, at, sink)
     }
 
-    /// Brings the kept result up to date, if the feed needs one. Returns whether a snapshot is due.
-    fn apply(&mut self, parts: &[Report], sink: &Outputs) -> Result<bool, Halt> {
-        let describer = sink.describer();
+    /// Brings the kept result up to the report `at` a label, if the feed needs one. Returns whether a snapshot is due.
+    fn apply(
+        &mut self,
+        parts: &[Report],
+        at: Option<&Label>,
+        sink: &Outputs,
+    ) -> Result<bool, Halt> {
+        let (describer, mut result) = (sink.describer(), self.result.lock());
+        result.at = at.map(Label::value);
         if sink.settings.emit == Emit::Members {
-            self.members.apply(&mut self.result, parts, describer)?;
+            self.members.apply(&mut result.kept, parts, describer)?;
         } else if self.is_kept {
-            self.result.apply(parts, describer, |_, _, _| {})?;
+            result.kept.apply(parts, describer, |_, _, _| {})?;
         }
         Ok(sink.settings.emit == Emit::Snapshots
-            && self.snapshot.renew(&self.result, parts, describer))
+            && self.snapshot.renew(&result.kept, parts, describer))
     }
 
     fn write_snapshot(&self, at: &Label, threads: usize, sink: &mut Outputs) -> Result<(), Halt> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::board::SharedResult;
 use crate::checkpoint::state::Held;
 use crate::model::{Error, QueryId, Ranked, Report, Tick};
 use crate::sink::describe::Describer;
@@ -104,7 +105,7 @@ impl Members {
     /// Writes the changes that have lasted long enough by `tick`, whose label is `at`.
     pub fn write(
         &mut self,
-        result: &KeptResult,
+        result: &SharedResult,
         tick: Tick,
         at: &Label,
         sink: &mut Outputs,
@@ -116,7 +117,9 @@ impl Members {
         {
             // Of several rows with an id, the latest speaks for it.
             let latest = lines.last().filter(|_| sink.describer().selects()).into_iter().flatten();
-            let rows = Vec::from_iter(latest.filter_map(|&n| result.row(&member.0, n).cloned()));
+            let rows = Vec::from_iter(
+                latest.filter_map(|&n| result.lock().kept.row(&member.0, n).cloned()),
+            );
             let enters = !lines.is_empty();
             if enters {
                 self.standings

@@ -1,11 +1,13 @@
 //! Hands each round's results to the sink in order, and saves checkpoints.
 //!
-//! This file has the writer's state. Its work is in [`reports`], [`round`], [`starts`] and [`stops`].
+//! This file has the writer's state. Its work is in [`reports`], [`round`], [`starts`], [`stops`] and [`posting`].
 
+pub mod board;
 mod feed;
 mod members;
 mod names;
 mod output_order;
+mod posting;
 mod reports;
 mod results;
 mod round;
@@ -14,6 +16,7 @@ mod snapshots;
 mod starts;
 mod stops;
 pub mod succession;
+mod telling;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::Sender;
@@ -24,8 +27,8 @@ use foldhash::{HashMap, HashSet};
 use crate::checkpoint::state::{Held, Progress};
 use crate::checkpoint::store::CheckpointWriter;
 use crate::doubts::suspects::Suspects;
-use crate::model::{EARLIEST, Error, QueryId, Report, Tick};
-use crate::runtime::context::{Context, OutputMode};
+use crate::model::{EARLIEST, QueryId, Report, Tick};
+use crate::runtime::context::Context;
 use crate::runtime::messages::{Outcome, RoundSummary};
 use crate::runtime::queries::Queries;
 use crate::sink::destination::Halt;
@@ -33,6 +36,7 @@ use crate::sink::entry::Label;
 use crate::sink::kept::KeptResult;
 use crate::sink::output::Outputs;
 use crate::source::transport::Listener;
+use board::Board;
 use feed::Feed;
 use names::Names;
 use saving::Saver;
@@ -54,6 +58,8 @@ pub struct Writer {
     keeps_results: bool,
     feeds: HashMap<QueryId, Feed>,
     kept_bytes: usize,
+    /// Stands for every feed if they keep nothing.
+    blank: Feed,
     ended: HashSet<QueryId>,
     /// `--hold`, and for each query that holds a change back, the tick at which that will have lasted.
     hold: Tick,
@@ -70,6 +76,11 @@ pub struct Writer {
     succession: Option<Succession>,
     /// For the old job of a rebuild: where its result goes.
     pub heir: Option<Sender<Bequest>>,
+    /// Where applications read the results, and the version of the roster that the job starts with.
+    pub board: Option<Arc<Board>>,
+    first_version: u64,
+    /// Whether a query has come, started or ended since the board last heard.
+    has_news: bool,
     /// The size of the reports that wait for their turn.
     pub waiting_bytes: usize,
     accounted: usize,
@@ -96,9 +107,10 @@ impl Writer {
             sink,
             saver: store.map(Saver::new),
             names: Names::new(queries),
-            keeps_results: context.output == OutputMode::KeptChanges,
+            keeps_results: context.output.keeps_result(),
             feeds: HashMap::default(),
             kept_bytes: 0,
+            blank: Feed::new(false, hold, Vec::new()),
             ended: HashSet::default(),
             hold,
             lasting: BTreeSet::new(),
@@ -113,6 +125,9 @@ impl Writer {
             starting: Vec::new(),
             succession: None,
             heir: None,
+            board: None,
+            first_version: 0,
+            has_news: true,
             waiting_bytes: 0,
             accounted: 0,
         };
@@ -139,15 +154,19 @@ impl Writer {
         self.kept_bytes -= self.feeds.remove(&query).map_or(0, |feed| feed.bytes());
         self.kept_bytes -= self.unshown.remove(&query).map_or(0, |result| result.bytes());
         self.ended.insert(query);
+        self.has_news = true;
         self.sink.forget(query);
         Ok(())
     }
 
     /// Does `work` on the feed of one query, which the outputs then speak of.
     fn with<T>(&mut self, query: QueryId, work: impl FnOnce(&mut Feed, &mut Outputs) -> T) -> T {
-        let mut blank = Feed::new(self.keeps_results, self.hold, Vec::new());
-        let feed =
-            if self.keeps_results { self.feeds.entry(query).or_insert(blank) } else { &mut blank };
+        let feed = match self.keeps_results {
+            true => {
+                self.feeds.entry(query).or_insert_with(|| Feed::new(true, self.hold, Vec::new()))
+            }
+            false => &mut self.blank,
+        };
         self.kept_bytes -= feed.bytes();
         feed.members.next_lasting().map(|tick| self.lasting.remove(&(tick, query)));
         self.names.turn_to(query, &mut self.sink);
@@ -176,8 +195,7 @@ impl Writer {
     }
 
     pub fn account(&mut self, context: &Context) -> Result<(), Halt> {
-        let accounted = context.account(&mut self.accounted, self.kept_bytes + self.waiting_bytes);
-        Ok(accounted.map_err(|error: Error| self.names.now.blame(error, None, context))?)
+        Ok(context.account(&mut self.accounted, self.kept_bytes + self.waiting_bytes)?)
     }
 
     pub fn publish(&self, context: &Context) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::model::{Error, QueryId};
 use crate::query::roster::Roster;
 use crate::query::schema::Schema;
-use crate::runtime::queries::{Form, Queries, Standings};
+use crate::runtime::queries::{Form, Queries, Standing, Standings};
 use crate::sink::describe::Listing;
 use crate::sink::output::Outputs;
 use crate::sink::settings::OutputSettings;
@@ -60,13 +60,15 @@ impl Names {
         self.now.position(query).or_else(|| self.before.position(query))
     }
 
+    /// The settings by which the lines of a query are written, in a job that has these `job` settings.
+    pub fn settings(standing: &Standing, job: &OutputSettings) -> Arc<OutputSettings> {
+        let form = &standing.form;
+        form.output.get_or_init(|| Arc::new(settings(job, form, form.schema.clone()))).clone()
+    }
+
     pub fn turn_to(&self, query: QueryId, sink: &mut Outputs) {
         if let Some(standing) = self.now.get(query).or_else(|| self.before.get(query)) {
-            let form = &standing.form;
-            let own = form
-                .output
-                .get_or_init(|| Arc::new(settings(&sink.settings, form, form.schema.clone())));
-            sink.turn_to(Some((own.clone(), standing.named.clone())));
+            sink.turn_to(Some((Names::settings(standing, &sink.settings), standing.named.clone())));
         }
     }
 }

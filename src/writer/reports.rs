@@ -1,5 +1,7 @@
 //! Writes the reports of a round in order: by their moment, then by query, then by key.
 
+use std::cell::LazyCell;
+
 use super::results::{shortened, write_result};
 use super::{Gathered, Writer, label};
 use crate::model::{EARLIEST, QueryId, Report, Tick};
@@ -26,11 +28,14 @@ impl Writer {
         let restored = reports.partition_point(Report::is_restored);
         let (restored, reports) = reports.split_at_mut(restored);
         self.begin(restored, summary, context)?;
+        let closed = self.closed;
+        let at = LazyCell::new(|| label(closed + 1, summary, context));
         for outcome in &round.others {
             if let Outcome::Stopped(query, error) = outcome {
-                self.stop(*query, error, Some(&label(self.closed + 1, summary, context)), context)?;
+                self.stop(*query, &error.to_string(), Some(&at), context)?;
             }
         }
+        self.stop_subscribers(|| (*at).clone(), context)?;
         for parts in reports.chunk_by_mut(|a, b| moment(a) == moment(b)) {
             self.write_held(parts[0].tick - 1, context)?;
             self.write_report(parts, &label(parts[0].tick, summary, context), context)?;
@@ -41,10 +46,12 @@ impl Writer {
     /// Takes in a round's new inputs, suspect rows and list of queries.
     fn learn(&mut self, summary: &mut RoundSummary) -> Result<(), Halt> {
         summary.origins.drain(..).for_each(|origin| self.sink.introduce(&origin));
+        self.post_layouts();
         self.suspects.extend(summary.suspects.drain(..));
         self.starting.append(&mut summary.starts);
         if let Some(roster) = summary.roster.take() {
             self.names.renew(&roster, &mut self.sink)?;
+            self.has_news = true;
             self.ended.retain(|&query| self.names.now.get(query).is_some());
         } else {
             for query in std::mem::take(&mut self.inherited) {
@@ -105,9 +112,12 @@ impl Writer {
             } else if self.admits(query, parts, Some(at), context)? {
                 self.with(query, |feed, sink| match &window {
                     None => feed.report(parts, (tick, at), threads, sink),
-                    Some(window) => {
-                        write_result(&mut shortened(parts, sink), Some(window), threads, sink)
-                    }
+                    Some(window) => write_result(
+                        &mut shortened(parts, sink.describer()),
+                        Some(window),
+                        threads,
+                        sink,
+                    ),
                 })?;
             }
         }

@@ -3,15 +3,17 @@
 use super::output_order::{each_group, result_rows};
 use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{Change, Ranked, Report, Row, RowChange};
+use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
 use crate::sink::entry::{Body, Entry, Period};
 use crate::sink::output::Outputs;
+use crate::sink::settings::OutputSettings;
 use crate::sink::shortlist::shortlist;
 
 /// Takes from `parts` the rows that `--pick`, `--sort` and `--limit` keep, by key.
-pub fn shortened(parts: &mut [Report], sink: &Outputs) -> Vec<Report> {
-    let settings = &sink.settings;
-    let is_wanted = is_reordered(sink) || settings.shortlist.limit.is_some();
+pub fn shortened(parts: &mut [Report], describer: &Describer) -> Vec<Report> {
+    let settings = &describer.settings;
+    let is_wanted = is_reordered(settings) || settings.shortlist.limit.is_some();
     if !is_wanted || parts.is_empty() || matches!(settings.goal, Goal::Groups { .. }) {
         let take = |part: &mut Report| Report::new(0, &part.key, std::mem::take(&mut part.changes));
         return parts.iter_mut().map(take).collect();
@@ -21,14 +23,42 @@ pub fn shortened(parts: &mut [Report], sink: &Outputs) -> Vec<Report> {
         rows.sort_by_cached_key(|change| change.row.key());
     }
     let of_keys = rows.chunk_by(|a, b| settings.schema.key.is_none() || a.row.key() == b.row.key());
-    let changes =
-        of_keys.flat_map(|rows| shortlist(rows, sink.describer())).map(Change::Row).collect();
+    let changes = of_keys.flat_map(|rows| shortlist(rows, describer)).map(Change::Row).collect();
     parts.iter_mut().for_each(|part| part.changes = Vec::new());
     vec![Report::new(0, &[], changes)]
 }
 
-fn is_reordered(sink: &Outputs) -> bool {
-    sink.settings.shortlist.pick.is_some() || !sink.settings.schema.selection.order.is_empty()
+fn is_reordered(settings: &OutputSettings) -> bool {
+    settings.shortlist.pick.is_some() || !settings.schema.selection.order.is_empty()
+}
+
+/// The rows of `parts`, which have been shortened, in the order in which they are written.
+fn rows<'a>(parts: &'a [Report], settings: &OutputSettings) -> Vec<&'a RowChange<Row>> {
+    match is_reordered(settings) {
+        true => parts.iter().flat_map(|part| &part.changes).filter_map(Change::row).collect(),
+        false => result_rows(parts),
+    }
+}
+
+/// Visits the lines of `parts` that are no rows. A count or a measure of nothing has a line too, unless it is of a `period`.
+fn each_other_line(
+    parts: &mut [Report],
+    period: Option<&Period>,
+    settings: &OutputSettings,
+    mut visit: impl FnMut(&Entry) -> Result<(), Halt>,
+) -> Result<(), Halt> {
+    if parts.is_empty() && period.is_none() && settings.schema.key.is_none() {
+        if matches!(settings.goal, Goal::Groups { form: GroupForm::Count, .. }) {
+            return visit(&Entry::new(&[], Body::Count("0")));
+        }
+        if settings.is_measure {
+            return visit(&Entry::new(&[], Body::Measure(0, 0.0)));
+        }
+    }
+    each_group(parts, settings.goal, settings.shortlist.limit, |entry| match entry.body {
+        Body::Count("0") if period.is_some() => Ok(()),
+        _ => visit(&Entry { period, ..entry }),
+    })
 }
 
 /// Writes `parts`, which have been shortened. Without a `period`, they are the last result.
@@ -38,24 +68,17 @@ pub fn write_result(
     threads: usize,
     sink: &mut Outputs,
 ) -> Result<(), Halt> {
-    let (goal, limit) = (sink.settings.goal, sink.settings.shortlist.limit);
-    let is_count = matches!(goal, Goal::Groups { form: GroupForm::Count, .. });
-    if parts.is_empty() && period.is_none() && sink.settings.schema.key.is_none() {
-        if is_count {
-            return sink.write(&Entry::new(&[], Body::Count("0")));
-        }
-        if sink.settings.is_measure {
-            return sink.write(&Entry::new(&[], Body::Measure(0, 0.0)));
-        }
-    }
-    let changes = parts.iter().flat_map(|part| &part.changes);
-    let rows: Vec<&RowChange<Row>> = match is_reordered(sink) {
-        true => changes.filter_map(Change::row).collect(),
-        false => result_rows(parts),
-    };
-    sink.write_rows(&rows, period, threads)?;
-    each_group(parts, goal, limit, |entry| match entry.body {
-        Body::Count("0") if period.is_some() => Ok(()),
-        _ => sink.write(&Entry { period, ..entry }),
-    })
+    let settings = sink.settings.clone();
+    sink.write_rows(&rows(parts, &settings), period, threads)?;
+    each_other_line(parts, period, &settings, |entry| sink.write(entry))
+}
+
+/// Visits the lines that a last result of these `parts` would have. A kept result lists its groups, so this cannot fail.
+pub fn each_line(mut parts: Vec<Report>, describer: &Describer, mut visit: impl FnMut(&Entry)) {
+    let (mut parts, settings) = (shortened(&mut parts, describer), &describer.settings);
+    rows(&parts, settings).into_iter().for_each(|row| visit(&Entry::row(row)));
+    let _ = each_other_line(&mut parts, None, settings, |entry| {
+        visit(entry);
+        Ok(())
+    });
 }

@@ -37,11 +37,14 @@ impl Writer {
         let summary = round.summary.unwrap_or_default();
         self.start(&summary, context)?;
         self.closed = summary.closed.0;
-        let stores = summary.stores.map(|tick| {
-            (tick > EARLIEST / 2 || !context.clock.timed)
-                .then(|| label(tick, &summary, context).text)
-        });
+        let label_of = |tick| {
+            (tick > EARLIEST / 2 || !context.clock.timed).then(|| label(tick, &summary, context))
+        };
+        let stores = summary.stores.map(|tick| label_of(tick).map(|label| label.text));
         let (closed, is_last) = summary.closed;
+        let last_report = self.board.as_ref().and_then(|_| {
+            label_of(if is_last { closed } else { context.clock.last_report(closed) })
+        });
         self.write_held(closed, context)?;
         if is_last {
             self.write_lasting(closed)?;
@@ -68,6 +71,7 @@ impl Writer {
                 .history
                 .give_latest_rows((latest_rows, self.sink.describer().layouts.clone()));
         }
+        self.post(last_report);
         self.sink.show(summary.watermark);
         self.publish(context);
         if let Some(end) = summary.end {
@@ -83,8 +87,8 @@ impl Writer {
         let mut whole = Vec::new();
         for (query, parts) in self.in_order(&mut results, others) {
             let result = self.with(query, |feed, sink| match is_kept {
-                true => shortened(&mut feed.result.whole(), sink),
-                false => shortened(parts, sink),
+                true => shortened(&mut feed.result.lock().kept.whole(), sink.describer()),
+                false => shortened(parts, sink.describer()),
             });
             whole.push((query, result));
         }
@@ -206,6 +210,7 @@ impl Writer {
         } else if context.output.is_final() && context.supply != Supply::Pushed {
             self.write_results(results, context)?;
         }
+        self.close_board();
         self.sink.finish(end == End::Completed)?;
         // A listener may wait for the last position to be delivered.
         self.listeners.clear();

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use crate::support::repository;
 
-const FOLDERS: [&str; 16] = [
+const FOLDERS: [&str; 17] = [
     "cli",
     "jobs",
     "operators",
+    "server",
     "writer",
     "runtime",
     "checkpoint",

@@ -18,6 +18,7 @@ mod growth;
 mod history;
 mod http;
 mod imports;
+mod interface;
 mod journal;
 mod json;
 #[cfg(feature = "kafka")]

@@ -252,16 +252,19 @@ fn a_removal_is_told_in_every_kind_of_feed() {
 }
 
 #[test]
-fn a_costly_query_is_named() {
+fn a_costly_query_stops_and_the_others_are_whole() {
     let sandbox = with("small,a min,\nlarge,\"a min, b min\",\ntiny,b min,\n");
     sandbox.write(
         "t.csv",
         (0..20_000)
             .fold("a,b\n".to_owned(), |text, row| text + &format!("{row},{}\n", 20_000 - row)),
     );
-    sandbox
-        .run(&format!("{JOB} --max-state 1MB"))
-        .fails(1, &["--max-state", "the query \"large\" holds the most"]);
+    let output = sandbox.run(&format!("{JOB} --max-state 1MB"));
+    let output = output.fails(1, &["--max-state", "the query \"large\" stopped early"]);
+    assert_eq!(
+        Vec::from_iter(output.lines().iter().map(|line| line["query"].clone())),
+        ["small", "tiny"]
+    );
     // Without their column, all rows would tie.
     sandbox.write(
         "typos.csv",
@@ -274,7 +277,7 @@ fn a_costly_query_is_named() {
         .fails(1, &["there is no column \"z\"", "and 95 more stopped early"]);
     sandbox
         .run("groups t.csv --queries q.csv -k 2 --where 'a < 50' --max-groups 100 --emit changes")
-        .fails(1, &["--max-groups", "the query \"large\" has met"]);
+        .fails(1, &["--max-groups", "the query \"large\" stopped early"]);
 }
 
 /// Close values and distant targets are where `f32` cannot tell.

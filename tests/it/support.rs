@@ -74,7 +74,8 @@ impl Sandbox {
         command
             .args(shlex::split(line).unwrap())
             .current_dir(self.0.path())
-            .env_remove("SKYSTREAM_SECRET");
+            .env_remove("SKYSTREAM_SECRET")
+            .env_remove("SKYSTREAM_TOKEN");
         command
     }
 
@@ -215,9 +216,13 @@ impl Running {
         self.child.try_wait().unwrap().is_some()
     }
 
+    pub fn close_input(&mut self) {
+        self.stdin = None;
+    }
+
     /// Closes its input, and waits.
     pub fn finish(mut self) -> Output {
-        self.stdin = None;
+        self.close_input();
         self.wait()
     }
 

@@ -1,7 +1,7 @@
 //! What readers and writers of a topic share: settings, the first contact, and errors.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use rdkafka::client::Client;
@@ -12,6 +12,7 @@ use rdkafka::types::RDKafkaConfRes;
 use rdkafka::{ClientConfig, ClientContext, Statistics};
 
 use crate::model::{Error, inert};
+use crate::net::health::Health;
 
 #[derive(Clone)]
 pub struct Topic {
@@ -126,10 +127,21 @@ pub struct Troubles {
     warned: Mutex<Option<Instant>>,
     /// Whether each partition being read is connected, and has been fetched to its end.
     pub is_current: Arc<AtomicBool>,
+    /// Where to say whether any broker is connected, and under which role.
+    pub health: OnceLock<(Arc<Health>, &'static str)>,
 }
 
 impl ClientContext for Troubles {
     fn stats(&self, statistics: Statistics) {
+        if let Some((health, role)) = self.health.get() {
+            health.set(
+                role,
+                statistics
+                    .brokers
+                    .values()
+                    .any(|own| own.state == "UP" && own.source != "internal"),
+            );
+        }
         let answers = |id: i32| {
             let silences = 0..LONGEST_SILENCE.as_micros() as i64;
             statistics.brokers.values().any(|broker| {
@@ -172,6 +184,7 @@ impl Troubles {
             last: Mutex::default(),
             warned: Mutex::default(),
             is_current: Arc::default(),
+            health: OnceLock::new(),
         }
     }
 

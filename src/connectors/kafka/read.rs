@@ -45,9 +45,12 @@ impl Source for Messages {
         sender.send(Delivery::Splits(vec![u32::MAX]))?;
         let mut troubles = Troubles::new(topic);
         troubles.is_current = sender.is_current.clone();
+        troubles.health = (reading.health.clone(), "input").into();
+        reading.health.set("input", false);
         let consumer = config(topic, &DEFAULTS).create_with_context(troubles);
         let consumer: BaseConsumer<Troubles> = consumer.map_err(|error| failure(topic, error))?;
         let own = assign(&consumer, self, reading, &mut position.offsets)?;
+        reading.health.set("input", true);
         if own.is_empty() {
             return Ok(());
         }

@@ -4,21 +4,23 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{
     BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer,
 };
-use rdkafka::{ClientContext, Message};
+use rdkafka::{ClientContext, Message, Statistics};
 
 use super::client::{Topic, Troubles, config, failure};
 use crate::model::{Datum, Error};
+use crate::net::health::Health;
 use crate::sink::channel::Channel;
 
-const DEFAULTS: [(&str, &str); 3] = [
+const DEFAULTS: [(&str, &str); 4] = [
+    ("statistics.interval.ms", "500"),
     ("enable.idempotence", "true"),
     ("queue.buffering.max.kbytes", "16384"),
     // No message gives up, however long the brokers are away.
@@ -41,6 +43,10 @@ struct Receipts {
 }
 
 impl ClientContext for Receipts {
+    fn stats(&self, statistics: Statistics) {
+        self.troubles.stats(statistics);
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         self.troubles.error(error, reason);
         if self.is_connected.load(Ordering::Relaxed)
@@ -134,6 +140,11 @@ impl Producer {
 }
 
 impl Channel for Producer {
+    fn report_to(&self, health: &Arc<Health>) {
+        health.set("output", true);
+        let _ = self.client.context().troubles.health.set((health.clone(), "output"));
+    }
+
     fn name(&self) -> String {
         self.topic.clone()
     }

@@ -40,6 +40,7 @@ impl<P: Protocol> Source for Remote<P> {
         sender: &DeliverySender,
     ) -> Result<(), Stop> {
         let (address, mut has_warned) = (&self.server.address, false);
+        reading.health.set("input", false);
         let mut run = Run::new(&self.server, reading, sender, position)?;
         loop {
             sender.check()?;

@@ -169,9 +169,7 @@ impl Sequencer {
                     let before = self.roster.replace(roster.clone());
                     barrier.starts =
                         before.as_ref().map_or(Vec::new(), |before| roster.starts_after(before));
-                    is_renewed = before.is_some()
-                        && roster.waiting.is_empty()
-                        && roster.replaying.is_empty();
+                    is_renewed = before.is_some() && !roster.is_logged && !roster.has_any_behind();
                     (summary.starts, summary.roster) =
                         (barrier.starts.clone(), Some(roster.clone()));
                     (barrier.roster, self.stored, self.unsaved) = (Some(roster), None, true);

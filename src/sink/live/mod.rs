@@ -1,11 +1,9 @@
 //! Views of a job while it runs: the terminal's panel and the page.
 
 mod changes;
-mod connections;
-mod document;
+pub mod document;
 mod page_data;
 pub mod panel;
-pub mod server;
-mod snapshot;
+pub mod snapshot;
 pub mod state;
 pub mod views;

@@ -88,7 +88,7 @@ impl Snapshot {
             listing.queries.iter().filter(|named| named.name.to_lowercase().contains(&part)),
         );
         found.sort_by_cached_key(|named| named.name.to_lowercase() != part);
-        let line = |named: &&Arc<Named>| json!({ "name": named.name, "query": named.query, "where": named.condition, "stopped": named.has_ended() });
+        let line = |named: &&Arc<Named>| json!({ "name": named.name, "query": named.query, "where": named.condition, "having": named.having, "stopped": named.has_ended() });
         json!({ "total": listing.queries.len(), "found": found.len(), "queries": Vec::from_iter(found.iter().take(LISTED_NAMES).map(line)) }).to_string()
     }
 
@@ -174,9 +174,13 @@ impl Snapshot {
         add("changes_total", "Entries into the result, and exits from it.", self.changes as f64);
         add("result_rows", "Rows in the result, or in its groups.", total as f64);
         if let Some(Listing { queries, .. }) = self.listing.as_deref() {
-            add("queries", "Queries in the file.", queries.len() as f64);
+            add("queries", "Queries that the job has.", queries.len() as f64);
             let stopped = queries.iter().filter(|named| named.has_ended()).count();
-            add("queries_stopped", "Those of them that a value has stopped.", stopped as f64);
+            add(
+                "queries_stopped",
+                "Those of them that a value or a limit has stopped.",
+                stopped as f64,
+            );
         }
         if let Some(tick) = self.watermark {
             add("watermark_seconds", "The watermark, as a Unix time.", tick as f64 / 1e9);

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use serde_json::json;
+use tokio::sync::watch;
 
 use super::document::standalone;
 use super::page_data::{message, page_data};
 use super::panel::Panel;
-use super::server::Server;
+use super::snapshot::Snapshot;
 use super::state::LiveState;
 use crate::model::{Counts, Row, Tick};
 use crate::sink::describe::Describer;
@@ -19,12 +20,15 @@ use crate::sink::plot::svg::draw;
 use crate::sink::settings::OutputSettings;
 use crate::source::input::extension;
 
+/// Where the server finds the latest snapshot. The job only ever replaces it, so no browser can hold the job up.
+pub type Latest = watch::Sender<Option<Arc<Snapshot>>>;
+
 pub struct Views {
     pub live: LiveState,
     panel: Option<Panel>,
     /// Whether anything shows how the result changes.
     is_followed: bool,
-    server: Option<Arc<Server>>,
+    server: Option<Latest>,
 }
 
 impl Views {
@@ -32,7 +36,7 @@ impl Views {
     pub fn new(
         settings: &OutputSettings,
         saved: (Vec<Row>, Curves, u64),
-        server: Option<Arc<Server>>,
+        server: Option<Latest>,
         bytes_read: Arc<AtomicU64>,
     ) -> Views {
         Views {
@@ -93,7 +97,7 @@ impl Views {
 
     pub fn publish(&mut self, status: &'static str, describer: &Describer, counts: &Counts) {
         if let Some(server) = &self.server {
-            server.publish(self.live.snapshot(status, describer, counts));
+            server.send_replace(Some(Arc::new(self.live.snapshot(status, describer, counts))));
         }
     }
 }

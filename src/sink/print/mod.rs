@@ -54,6 +54,7 @@ pub struct Printed {
 impl Printer {
     pub fn new(settings: Arc<OutputSettings>, printed: Printed) -> Result<Printer, Error> {
         let mut out = Destination::open(&settings.target, printed.written)?;
+        out.report_to(&settings.health);
         out.outlasts_reader = settings.storage.is_some();
         out.is_array = settings.is_array;
         // Only a file goes on from the checkpoint. Anything else starts anew, under a new header.

@@ -1,0 +1,83 @@
+//! How an application changes one query of a running job, over HTTP or through a `Stream`.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use serde::{Deserialize, Serialize};
+
+use super::control::Control;
+use crate::model::Error;
+
+/// The longest name, and the longest that the texts of a query are together, in bytes.
+pub const MAX_NAME: usize = 1 << 10;
+pub const MAX_TEXTS: usize = 256 << 10;
+
+/// A query as an application gives it. This is the body of a `PUT`, and the log stores it by these names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+pub struct QueryTexts {
+    pub query: Box<str>,
+    #[serde(rename = "where")]
+    pub condition: Option<Box<str>>,
+    pub having: Option<Box<str>>,
+}
+
+pub struct Edit {
+    pub name: Box<str>,
+    /// The new query, or none to remove the one that has the name.
+    pub texts: Option<QueryTexts>,
+    /// It is called once the edit would survive a crash. If the job ends first, it is dropped.
+    pub answer: Box<dyn FnOnce(Result<Edited, Refusal>) + Send>,
+}
+
+/// An edit that has been made.
+#[derive(Clone, Copy)]
+pub struct Edited {
+    /// Whether there was a query of that name.
+    pub has_replaced: bool,
+    /// The version of the first roster that has the edit.
+    pub version: u64,
+}
+
+#[derive(Clone)]
+pub enum Refusal {
+    /// The name or the query is bad, or there is no room for it.
+    Bad(Error),
+    /// The file of `--queries` has the name.
+    Listed,
+    /// There is no such query to remove.
+    Unknown,
+}
+
+/// Sends edits to the feeder of process 0.
+#[derive(Clone)]
+pub struct Editor {
+    edits: Sender<Edit>,
+    control: Arc<Control>,
+}
+
+impl Editor {
+    pub fn new(control: Arc<Control>) -> (Editor, Receiver<Edit>) {
+        let (edits, received) = channel();
+        (Editor { edits, control }, received)
+    }
+
+    pub fn send(&self, edit: Edit) {
+        let _ = self.edits.send(edit);
+        self.control.feeder.get().iter().for_each(|feeder| feeder.unpark());
+    }
+}
+
+impl Refusal {
+    /// What to say of the edit of the query with this `name`.
+    pub fn into_error(self, name: &str) -> Error {
+        let name = crate::model::quoted(name);
+        match self {
+            Refusal::Bad(error) => error,
+            Refusal::Listed => Error::usage(format!(
+                "the query {name} is in the file of --queries; change it there, or use another name"
+            )),
+            Refusal::Unknown => Error::usage(format!("no query has the name {name}")),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! `/changes`: a result, and then its changes, as server-sent events.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use axum::Extension;
+use axum::body::{Body, Bytes};
+use axum::extract::{Query, State};
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use tokio::time::{Instant, Interval, MissedTickBehavior};
+use tokio_stream::Stream;
+
+use super::connections::Seat;
+use super::shared::{Failure, Shared, aside, unavailable, unknown};
+use crate::sink::audience::QueueEnd;
+
+/// A quiet stream gets a comment this often, so that proxies keep it open.
+const HEARTBEAT: Duration = Duration::from_secs(15);
+
+/// A misspelt parameter must not give one user the rows of all.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Wanted {
+    query: Option<Box<str>>,
+}
+
+struct Events {
+    result: Option<Bytes>,
+    changes: QueueEnd,
+    heartbeat: Interval,
+    _open: Arc<()>,
+}
+
+impl Stream for Events {
+    type Item = Result<Bytes, Infallible>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Self::Item>> {
+        if let Some(result) = self.result.take() {
+            return Poll::Ready(Some(Ok(result)));
+        }
+        if let Poll::Ready(event) = self.changes.poll(context) {
+            return Poll::Ready(event.map(Ok));
+        }
+        self.heartbeat.poll_tick(context).map(|_| Some(Ok(Bytes::from_static(b":\n\n"))))
+    }
+}
+
+pub async fn listen(
+    State(shared): State<Arc<Shared>>,
+    Extension(seat): Extension<Arc<Seat>>,
+    Query(Wanted { query }): Query<Wanted>,
+) -> Result<Response, Failure> {
+    shared.readable(query.as_deref()).await?;
+    if !seat.reserve() {
+        return Err(unavailable(
+            "the server has no room for another listener; try again, or raise ulimit -n",
+        ));
+    }
+    let (turn, board) = (shared.signing_up.clone().acquire_owned().await, shared.board.clone());
+    if board.budget.is_used_up() {
+        return Err(unavailable("other listeners have too much to receive just now; try again"));
+    }
+    let (result, changes) =
+        aside(move || board.listen(query).inspect(|_| drop(turn))).await?.ok_or_else(unknown)?;
+    let mut heartbeat = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+    heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let events = Events { result: Some(result), changes, heartbeat, _open: shared.streams.clone() };
+    // The second header has nginx pass each event on at once.
+    let headers =
+        [(header::CONTENT_TYPE.as_str(), "text/event-stream"), ("x-accel-buffering", "no")];
+    Ok((headers, Body::from_stream(events)).into_response())
+}
