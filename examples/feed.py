@@ -48,12 +48,14 @@ def show(line: dict[str, Any]) -> None:
     print("".join(letter if letter.isprintable() else " " for letter in text), flush=True)
 
 
-def follow(url: str, name: str, query: dict[str, str | None]) -> None:
-    quoted = urllib.parse.quote(name, safe="")
-    with request("PUT", f"{url}/queries/{quoted}", query) as response:
+def add(url: str, name: str, query: dict[str, str | None]) -> None:
+    with request("PUT", f"{url}/queries/{urllib.parse.quote(name, safe='')}", query) as response:
         if cause := json.load(response).get("cause"):
             sys.exit(f"the query has stopped: {cause}")
-    with request("GET", f"{url}/changes?query={quoted}") as stream:
+
+
+def follow(url: str, name: str) -> None:
+    with request("GET", f"{url}/changes?query={urllib.parse.quote(name, safe='')}") as stream:
         for kind, data in events(stream):
             # Each connection begins with the whole result, which replaces all that came before.
             print(f"{'the feed as of' if kind == 'result' else 'at'} {data['at']}:", flush=True)
@@ -72,9 +74,14 @@ def main() -> None:
     if "SKYSTREAM_TOKEN" not in os.environ:
         parser.error("set SKYSTREAM_TOKEN to the job's token")
     query = {"query": options.query, "where": options.where, "having": options.having}
+    url, is_added = options.url.rstrip("/"), False
     while True:
         try:
-            follow(options.url.rstrip("/"), options.name, query)
+            # Only once, so that a user whom someone else has removed stays removed.
+            if not is_added:
+                add(url, options.name, query)
+                is_added = True
+            follow(url, options.name)
         except urllib.error.HTTPError as error:
             if error.code != 503:
                 sys.exit(f"error: {json.load(error)['error']}")

@@ -51,7 +51,7 @@ fn check_queries(job: &Job, command: Command) -> Result<(), Error> {
     } else if job.output.plot.is_some() {
         "--plot draws the result of one query; use -q in place of --queries, or look at any query with --serve"
     } else if command == Command::Measure && job.output.serve.is_some() {
-        "the page keeps the curve of one query; leave --serve out, or use -q in place of --queries"
+        "the page of `measure` keeps the curve of one query; use -q, or --queries without --serve"
     } else {
         return Ok(());
     };

@@ -214,7 +214,7 @@ impl Feeder {
             .map(SourceEvent::Read)
     }
 
-    /// Queries and tables go in even if the dataflow lacks room, since earlier rounds may be waiting for the first tables.
+    /// The first queries and tables go in even if the dataflow lacks room, since earlier rounds may be waiting for them.
     fn next_event(&mut self, has_room: bool) -> Option<SourceEvent> {
         if self.deferred.as_ref().is_some_and(|delivery| !self.must_wait(delivery)) {
             let delivery = self.deferred.take_if(|_| has_room)?;
@@ -224,8 +224,9 @@ impl Feeder {
         let event = self
             .replayer
             .next_notice()
-            .or_else(|| self.query_list.as_mut()?.next_event(&self.context));
-        let event = event.or_else(|| self.lookups.next_event(&self.context));
+            .or_else(|| self.query_list.as_mut()?.next_event(has_room, &self.context));
+        let event =
+            event.or_else(|| self.lookups.next_event(self.query_list.as_ref(), &self.context));
         if event.is_some() || !has_room {
             return event;
         }

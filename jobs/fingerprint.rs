@@ -105,8 +105,13 @@ pub fn job_difference(saved: &Given, present: &Given, layouts: &[Layout]) -> Opt
                 _ => false,
             }
     };
-    first_difference(saved, present, same)
-        .map(|[name, then, now]| format!("its {name} was {then}, and is now {now}"))
+    first_difference(saved, present, same).map(|[name, then, now]| match &*name {
+        "queries" if saved.contains_key("queries") => {
+            "it had many queries, and now has one".to_owned()
+        }
+        "queries" => "it had one query, and now has many".to_owned(),
+        _ => format!("its {name} was {then}, and is now {now}"),
+    })
 }
 
 /// The checks that a stored `--as-is` turns off.

@@ -68,8 +68,9 @@ impl Leader {
             settings.shared =
                 Arc::new(Schema { lookups: Vec::new(), ..Schema::clone(&settings.shared) });
         }
-        let Settings { source, input, schema, shared, context, output, .. } = &*settings;
-        self.lookups = Lookups::read(job, (input, shared), context)?;
+        let Settings { source, input, schema, shared, context, output, query_list, .. } =
+            &*settings;
+        self.lookups = Lookups::read(job, (input, shared), query_list.as_ref(), context)?;
         self.store = job.long_run.checkpoint.as_deref().map(Store::open).transpose()?;
         let log = settings.query_list.as_ref().and_then(|list| list.sources.log.as_ref());
         require(log.is_none_or(QueryLog::is_unchanged), WRITTEN_MEANWHILE)?;

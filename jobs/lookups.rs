@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use super::job::Job;
+use super::query_list::QueryList;
 use super::side_tables::{SideInput, watch};
 use super::table_archive::{TableArchive, Tables};
 use crate::model::Error;
@@ -19,6 +20,8 @@ use crate::source::side_table::SideTable;
 #[derive(Default)]
 pub struct Lookups {
     tables: Tables,
+    /// For each table: the positions that its fields have among the job's.
+    places: Vec<Vec<usize>>,
     /// Whether the workers have yet to be sent them.
     are_new: bool,
     news: Option<Receiver<Result<(usize, SideTable), Error>>>,
@@ -35,6 +38,7 @@ impl Lookups {
     pub fn read(
         job: &Job,
         (settings, schema): (&InputSettings, &Schema),
+        queries: Option<&QueryList>,
         context: &Context,
     ) -> Result<Lookups, Error> {
         let (mut lookups, mut inputs, mut readers) = (Lookups::default(), Vec::new(), Vec::new());
@@ -56,6 +60,8 @@ impl Lookups {
                 input.read(|blocks| SideTable::read(blocks, (&own, fields.clone()), reading, user))
             };
             let (stamp, table) = (input.stamp(), read(&input)?);
+            lookups.places.push(lookup.fields.iter().map(|&(place, _)| place).collect());
+            let table = lookups.checked(lookups.tables.len(), table, queries)?;
             table.lend(lookup, &settings.spelling);
             readers.push((read, table.spelling(&input.settings.spelling)));
             inputs.push((input, stamp));
@@ -74,6 +80,22 @@ impl Lookups {
         lookups.news = (context.is_live() && lookups.are_new)
             .then(|| watch(inputs, context.control.clone(), reread));
         Ok(lookups)
+    }
+
+    /// Fails if the `table` at this `position` lacks a field that the job or one of its present `queries` reads.
+    fn checked(
+        &self,
+        position: usize,
+        mut table: SideTable,
+        queries: Option<&QueryList>,
+    ) -> Result<SideTable, Error> {
+        let is_read = |field: usize| {
+            queries.is_none_or(|queries| queries.reads(self.places[position][field]))
+        };
+        match std::mem::take(&mut table.absent).into_iter().find(|&(field, _)| is_read(field)) {
+            Some((_, error)) => Err(error),
+            None => Ok(table),
+        }
     }
 
     /// Has the entries of a journal after some `entry` looked up in the tables that they had before a crash.
@@ -97,9 +119,16 @@ impl Lookups {
     }
 
     /// What the dataflow has yet to hear of them.
-    pub fn next_event(&mut self, context: &Context) -> Option<SourceEvent> {
+    pub fn next_event(
+        &mut self,
+        queries: Option<&QueryList>,
+        context: &Context,
+    ) -> Option<SourceEvent> {
         if !std::mem::take(&mut self.are_new) {
-            match self.news.as_ref().filter(|_| !self.is_replaying)?.try_recv().ok()? {
+            let news = self.news.as_ref().filter(|_| !self.is_replaying)?.try_recv().ok()?;
+            match news.and_then(|(position, table)| {
+                Ok((position, self.checked(position, table, queries)?))
+            }) {
                 Ok((position, table)) => self.tables[position] = table.into(),
                 Err(error) => {
                     let warning = format!("keeping the table as it was: {error}");
@@ -107,7 +136,7 @@ impl Lookups {
                 }
             }
         }
-        // The next operator to count its own memory fails, if this is too much.
+        // If this is too much, the next operator to count its own memory finds that out.
         let bytes = self.tables.iter().map(|table| table.bytes()).sum();
         context.control.account(&mut self.accounted, bytes);
         let archive = self.archive.as_ref().filter(|_| !self.is_replaying);

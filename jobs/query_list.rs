@@ -3,6 +3,7 @@
 //! A changed file and an application's edit go the same way: [`QueryList::renew`] makes a new roster of all
 //! [sources](super::query_sources), in which the queries that are as they were keep their ids.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -11,15 +12,16 @@ use foldhash::{HashMap, HashSet};
 
 use super::pools::Pools;
 use super::query_lines::{MAX_QUERIES, QUOTES};
-use super::query_sources::{QuerySources, named};
+use super::query_sources::{QuerySources, Submission, named};
 use crate::checkpoint::state::QueryProgress;
 use crate::model::{Error, Place, QueryId, grouped, quoted, require};
 use crate::query::demand::{Asked, MESSAGE_FIELDS};
+use crate::query::field::Field;
 use crate::query::preferences::Query;
 use crate::query::roster::{Named, Roster, SHARED_TABLE};
 use crate::query::variant::Variant;
 use crate::runtime::context::Context;
-use crate::runtime::edits::{Edit, Edited, MAX_NAME, MAX_TEXTS, QueryTexts, Refusal};
+use crate::runtime::edits::{Edit, Edited, MAX_TEXTS, QueryTexts, Refusal, check_name};
 use crate::runtime::messages::SourceEvent;
 use crate::runtime::queries::{Form, Queries, Role, Standing, Standings};
 use crate::source::delivery::Delivery;
@@ -29,6 +31,9 @@ use crate::source::delivery::Delivery;
 const QUERY_BYTES: usize = 1200;
 const FORM_BYTES: usize = 5000;
 const TEXT_BYTES: usize = 48;
+
+/// What it holds for a field that a query has read. The field stays when the query goes, as rows refer to its position.
+const FIELD_BYTES: usize = 500;
 
 /// The most edits that go into one roster.
 const EDITS_AT_ONCE: usize = 1000;
@@ -55,7 +60,7 @@ pub struct QueryList {
     pub sources: QuerySources,
     /// Whether the blocks keep the topics and keys of their messages, even while no query reads those.
     pub has_envelopes: bool,
-    /// Whether the same holds for all columns of the tables of `--lookup`.
+    /// Whether the job keeps all columns of the tables of `--lookup`, so that a later query can read any.
     pub reads_whole_tables: bool,
     /// Whether the queries have changed in a way that no log holds. A checkpoint is then taken once none is behind.
     owes_checkpoint: bool,
@@ -91,9 +96,15 @@ impl QueryList {
         let saved = saved.and_then(|QueryProgress { roster, cohorts, doubted, .. }| {
             // A checkpoint holds nothing of a replay that was under way.
             let waiting = BTreeSet::from_iter(roster.waiting.union(&roster.replaying).copied());
+            let failure = |named: &Named| {
+                let of_cohort = cohorts.get(&named.cohort).and_then(|own| own.failure.as_ref());
+                of_cohort.or(doubted.get(&named.id))
+            };
             for pool in &roster.pools {
-                let has_failed = cohorts.get(&pool.cohort).is_some_and(|own| own.failure.is_some());
-                pool.ended.store(has_failed || doubted.contains_key(&pool.id), Ordering::Relaxed);
+                pool.ended.store(failure(pool).is_some(), Ordering::Relaxed);
+            }
+            for named in &roster.queries {
+                failure(named).iter().for_each(|cause| _ = named.cause.set(cause.as_str().into()));
             }
             // Those of another job may not parse, and loading the checkpoint tells of that.
             queries
@@ -133,9 +144,11 @@ impl QueryList {
             let mut roster = Roster::clone(&self.standings.roster);
             let ids = roster.queries.iter().chain(&roster.pools).map(|named| named.id);
             roster.replaying = ids.chain([SHARED_TABLE]).collect();
-            self.unsent.clear();
+            let mut warnings = std::mem::take(&mut self.unsent);
+            warnings.retain(|event| !matches!(event, SourceEvent::Queries(_)));
             self.owes_checkpoint = true;
             self.publish(roster, &[])?;
+            self.unsent.extend(warnings);
         }
         self.first_fields = Some(self.asked.fields.len());
         Ok(())
@@ -145,9 +158,15 @@ impl QueryList {
         &self.standings.roster
     }
 
-    /// What the dataflow has yet to hear of it.
-    pub fn next_event(&mut self, context: &Context) -> Option<SourceEvent> {
-        if self.unsent.is_empty() && !self.roster().is_rebuilding() {
+    /// Whether the job or one of its present queries reads the field at this `place`.
+    pub fn reads(&self, place: usize) -> bool {
+        let mut forms = self.standings.by_form.iter().map(|members| &members[0].form);
+        self.queries.is_own(place) || forms.any(|form| form.places.contains(&place))
+    }
+
+    /// What the dataflow has yet to hear of the queries. Further changes wait until it `has_room`.
+    pub fn next_event(&mut self, has_room: bool, context: &Context) -> Option<SourceEvent> {
+        if has_room && self.unsent.is_empty() && !self.roster().is_rebuilding() {
             self.take_news(context);
             if let Err(error) = self.sources.commit().and_then(|()| self.take_edits(context)) {
                 // Nothing may come of an edit that a restart would not know of.
@@ -155,6 +174,11 @@ impl QueryList {
                 self.sources.edits = None;
             }
         }
+        self.next_unsent()
+    }
+
+    /// The next event of the changes that have been made.
+    pub fn next_unsent(&mut self) -> Option<SourceEvent> {
         self.unsent.pop_front()
     }
 
@@ -180,7 +204,12 @@ impl QueryList {
     fn take_edits(&mut self, context: &Context) -> Result<(), Error> {
         let edits =
             self.sources.edits.iter().flat_map(|edits| edits.try_iter().take(EDITS_AT_ONCE));
-        let (mut made, mut put, mut bytes) = (Vec::new(), HashSet::default(), self.accounted);
+        let (mut made, mut bytes, standings) = (Vec::new(), self.accounted, self.standings.clone());
+        let stopped = LazyCell::new(|| {
+            let stopped =
+                standings.roster.queries.iter().filter(|named| named.cause.get().is_some());
+            HashSet::from_iter(stopped.map(|named| &*named.name))
+        });
         for Edit { name, texts, answer } in Vec::from_iter(edits) {
             let checked = self.sources.check_editable(&name).and_then(|()| match &texts {
                 Some(texts) => {
@@ -189,22 +218,17 @@ impl QueryList {
                 None => Ok(()),
             });
             let is_put = texts.is_some();
-            match checked.map(|()| self.sources.edit(name.clone(), texts)) {
+            match checked.map(|()| self.sources.edit(name.clone(), texts, stopped.contains(&*name)))
+            {
                 Err(refusal) => answer(Err(refusal)),
                 Ok(false) if !is_put => answer(Err(Refusal::Unknown)),
-                Ok(has_replaced) => {
-                    put.insert(name);
-                    made.push((answer, has_replaced));
-                }
+                Ok(has_replaced) => made.push((answer, has_replaced)),
             }
         }
         if made.is_empty() {
             return Ok(());
         }
-        // A query that has stopped starts again, even if its texts are the same.
-        let stopped = self.roster().queries.iter().filter(|named| named.cause.get().is_some());
-        let restarted = stopped.filter(|named| put.contains(&named.name)).map(|named| named.id);
-        let renewed = self.renew(&Vec::from_iter(restarted), context);
+        let renewed = self.renew(&[], context);
         match &renewed {
             Ok(()) => self.sources.commit()?,
             Err(_) => self.sources.roll_back(),
@@ -225,24 +249,27 @@ impl QueryList {
         context: &Context,
     ) -> Result<(), Error> {
         let (named, is_new) = (named(name, texts), !self.sources.accepted().contains_key(name));
-        require(matches!(name.len(), 1..=MAX_NAME), "a query's name has from 1 to 1,024 bytes")?;
+        check_name(name)?;
         require(text_bytes(&named) <= MAX_TEXTS, "a query with its conditions has at most 256 KB")?;
         require(!named.query.is_empty(), "the query is empty; give one, such as price min")?;
         require(
             !is_new || self.sources.len() < MAX_QUERIES,
             format!("a job takes at most {} queries; remove some", grouped(MAX_QUERIES as u64)),
         )?;
-        let (form, _) = self.parse(&named, None)?;
-        // Nothing else holds a form that is new.
-        let size = usize::from(is_new) * QUERY_BYTES
-            + if Arc::strong_count(&form) == 1 { form_bytes(&named) } else { 0 };
-        if size > 0 && *bytes + size > context.plan.limits.max_bytes / 2 {
-            return Err(Error::limit(
-                "the queries alone would take more than half of --max-state; remove some, use shorter ones, or raise the limit",
-            ));
-        }
-        *bytes += size;
-        Ok(())
+        let check = |form: &Arc<Form>, fields: &[Field]| {
+            self.check_fields(form, fields)?;
+            // Nothing else holds a form that is new.
+            let size = usize::from(is_new) * QUERY_BYTES
+                + if Arc::strong_count(form) == 1 { form_bytes(&named) } else { 0 };
+            if size > 0 && *bytes + size > context.plan.limits.max_bytes / 2 {
+                return Err(Error::limit(
+                    "the queries alone would take more than half of --max-state; remove some, use shorter ones, or raise the limit",
+                ));
+            }
+            *bytes += size;
+            Ok(())
+        };
+        self.queries.parse(&named, check).map(drop)
     }
 
     /// Has all that wait be given the history, in one replay.
@@ -276,7 +303,9 @@ impl QueryList {
         let mut roster =
             Roster { queries: Vec::new(), bad_lines: Vec::new(), ..Roster::clone(&before.roster) };
         let (mut cohorts, mut parsed, mut warnings) = (HashMap::default(), Vec::new(), Vec::new());
-        let (mut forms, mut bytes) = (HashSet::default(), 0);
+        let mut forms = HashSet::default();
+        let mut bytes =
+            roster.fields.iter().map(|field| FIELD_BYTES + TEXT_BYTES * field.name.len()).sum();
         let mut count = |named: &Named, form: &Arc<Form>| {
             bytes +=
                 QUERY_BYTES + if forms.insert(Arc::as_ptr(form)) { form_bytes(named) } else { 0 };
@@ -289,7 +318,9 @@ impl QueryList {
             (&*line.name, Some(&line.place), query)
         });
         let accepted = self.sources.accepted().iter();
-        let accepted = accepted.map(|(name, texts)| (&**name, None, Ok(named(name, texts))));
+        let accepted = accepted.map(|(name, Submission { texts, serial })| {
+            (&**name, None, Ok(Named { serial: *serial, ..named(name, texts) }))
+        });
         for (name, place, query) in listed.chain(accepted) {
             if let (Some(same), Ok(named)) = (known.get(name), &query)
                 && same.named.asks_like(named)
@@ -380,8 +411,7 @@ impl QueryList {
 
     /// A query from a file has a `place` there.
     fn parse(&self, named: &Named, place: Option<&Place>) -> Result<(Arc<Form>, Variant), Error> {
-        let parsed =
-            self.queries.parse(named).and_then(|parsed| self.check(&parsed.0).map(|()| parsed));
+        let parsed = self.queries.parse(named, |form, fields| self.check_fields(form, fields));
         let is_cut =
             || named.condition.as_ref().is_some_and(|condition| condition.parse::<Query>().is_ok());
         parsed.map_err(|error| {
@@ -393,10 +423,10 @@ impl QueryList {
         })
     }
 
-    /// Fails if a running job cannot begin to read a field of this `form`.
-    fn check(&self, form: &Form) -> Result<(), Error> {
+    /// Fails if a running job cannot begin to read a field of this `form`. `known` are the fields of all queries.
+    fn check_fields(&self, form: &Form, known: &[Field]) -> Result<(), Error> {
         let Some(first_fields) = self.first_fields else { return Ok(()) };
-        let (fields, known) = (&form.schema.fields, self.queries.fields());
+        let fields = &form.schema.fields;
         let is_unread = |field: usize| {
             let is_of_message = MESSAGE_FIELDS.contains(&&*fields[field].name);
             form.schema.is_looked_up(field) || is_of_message && !self.has_envelopes

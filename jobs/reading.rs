@@ -41,7 +41,7 @@ pub fn schema(job: &Job, named: Option<&Named>, times: &TimeSpelling) -> Result<
     )?;
     require(
         per.is_some() || named.is_none_or(|named| named.having.is_none()),
-        "`having` tests the aggregates of --per; to test rows, use the column `where`",
+        "`having` tests the aggregates of --per; to test rows, use `where`",
     )?;
     let constant = job.has_queries().then_some("0 + 0 min");
     require(

@@ -160,7 +160,7 @@ impl Replayer {
             }
             if self.past.is_none() && !list.roster().waiting.is_empty() {
                 list.begin_replay()?;
-                self.unsent.extend(list.next_event(context));
+                self.unsent.extend(list.next_unsent());
                 return self.begin(context).map(|()| self.unsent.pop_front());
             }
         }
@@ -177,7 +177,7 @@ impl Replayer {
         match list {
             Some(list) => {
                 list.end_replay()?;
-                self.unsent.extend(list.next_event(context));
+                self.unsent.extend(list.next_unsent());
             }
             None => self.unsent.push_back(SourceEvent::Queries(Arc::default())),
         }

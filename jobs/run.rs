@@ -16,9 +16,11 @@ use super::job::Job;
 use super::leader::Leader;
 use super::lookups::Lookups;
 use super::options::Command;
+use super::query_sources::Submission;
 use super::settings::Settings;
 use super::used_files::check_files;
 use super::watchdog::watch_signal;
+use crate::checkpoint::query_log::QueryLog;
 use crate::checkpoint::store::Store;
 use crate::model::{Counts, DAY, Error, ErrorKind, Interrupt};
 use crate::net::secrets::hide_in;
@@ -86,6 +88,26 @@ impl Job {
         }
     }
 
+    /// Advice about a checkpoint may be to delete its directory, which has the only copy of the accepted queries.
+    fn with_log_advice(&self, error: Error) -> Error {
+        let directory = self.long_run.checkpoint.as_deref();
+        let directory =
+            directory.filter(|_| matches!(error.kind(), ErrorKind::Checkpoint | ErrorKind::Data));
+        match directory.and_then(|directory| QueryLog::read::<Submission>(directory).ok()) {
+            Some((log, accepted))
+                if !accepted.is_empty() && error.to_string().contains("delet") =>
+            {
+                let advice = format!(
+                    "keep {}, which holds the queries that the job has accepted",
+                    log.path().display()
+                );
+                let kind = error.kind();
+                error.because(kind, &advice)
+            }
+            _ => error,
+        }
+    }
+
     fn without_secrets(&self, error: Error) -> Error {
         let mut given = Vec::from_iter(self.clone().paths().map(|path| path.display().to_string()));
         given.extend(self.output.serve.clone());
@@ -120,7 +142,9 @@ impl Job {
         let mut server = None;
         let outcome = Settings::new(self, &control)
             .and_then(|settings| self.execute(settings, host.interactive, &control, &mut server))
-            .map_err(|error| self.without_secrets(self.with_checkpoint_advice(error)));
+            .map_err(|error| {
+                self.without_secrets(self.with_log_advice(self.with_checkpoint_advice(error)))
+            });
         server.iter().for_each(|server| server.wind_down());
         let summary =
             control.counts.lock().unwrap_or_else(PoisonError::into_inner).take().map(Summary);

@@ -18,11 +18,11 @@ pub fn checked_token(job: &Job, settings: &Settings) -> Result<Option<Token>, Er
     let token = secret(TOKEN)?;
     let example = "as in export SKYSTREAM_TOKEN=$(openssl rand -hex 32)";
     // An empty variable is likelier a slip in a script than a wish for an open server.
-    let is_empty = ["SKYSTREAM_TOKEN", "SKYSTREAM_TOKEN_FILE"]
+    let is_set = ["SKYSTREAM_TOKEN", "SKYSTREAM_TOKEN_FILE"]
         .iter()
         .any(|name| std::env::var_os(name).is_some());
     require(
-        token.is_some() || !is_empty,
+        token.is_some() || !is_set,
         format!(
             "SKYSTREAM_TOKEN or SKYSTREAM_TOKEN_FILE is set but empty; give a token, {example}, or unset it"
         ),

@@ -102,7 +102,7 @@ impl Settings {
         if job.heir.is_none() {
             let log = job.long_run.checkpoint.as_deref().map(QueryLog::read).transpose()?;
             let (log, accepted) = log.unzip();
-            list.sources = QuerySources::new(log, accepted.unwrap_or_default());
+            list.sources = QuerySources::new(log, accepted.unwrap_or_default(), list.roster());
             list.sources.is_given = job.query_rows.is_some();
             if let Some(path) = &job.query.queries {
                 let is_resumed = saved.is_some() || is_rebuilt;

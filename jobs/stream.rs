@@ -414,7 +414,8 @@ impl<T> Stream<T> {
     }
 
     /// Adds a query under a `name`, or changes the query that has it. The query starts with the rows that are live, and
-    /// its first lines come with the next [`push`](Self::push). With `checkpoint`, a new stream still has it.
+    /// its first lines come with the next [`push`](Self::push). With `checkpoint`, a new stream still has it,
+    /// unless that stream is given a query of the same name.
     ///
     /// ```
     /// use skystream::{JobBuilder, Rows};

@@ -149,8 +149,12 @@ impl QueryState for Pool {
         if barrier.finish && context.watched.is_some() {
             self.members.explain(barrier.due(), events)?;
         }
-        let bytes = self.members.tidy() + self.subscribers.bytes + self.replacements.bytes();
-        context.account(&mut self.accounted, bytes).map(|()| true)
+        let own = self.members.tidy() + self.replacements.bytes();
+        match context.account(&mut self.accounted, own + self.subscribers.bytes) {
+            // Each of many queries answers for its own rows, and must not take the pool down with it.
+            Err(_) if context.has_queries => context.plan.limits.check_bytes(own).map(|()| true),
+            accounted => accounted.map(|()| true),
+        }
     }
 
     fn next_work(&mut self) -> Option<Tick> {

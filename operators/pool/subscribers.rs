@@ -28,6 +28,7 @@ use crate::query::condition_index::{ConditionIndex, Matches};
 use crate::query::pooling::aggregate_name;
 use crate::runtime::context::Viewer;
 use crate::runtime::messages::Outcome;
+use crate::runtime::overload;
 use crate::runtime::queries::{Form, Standing, grouped};
 
 /// A report changes much if it changes one member in this many.
@@ -231,7 +232,7 @@ impl Group {
         all: impl FnOnce() -> Vec<u32>,
         (events, outcomes): (&mut Vec<Event>, &mut Vec<Outcome>),
     ) -> Result<(), Error> {
-        self.subscribers.retain(|subscriber| !subscriber.standing.named.is_dropped());
+        self.drop_leaving(outcomes);
         let asker = Asker { form: &self.form, places: &self.places };
         let judge = |slots: Vec<u32>| {
             let (statuses, table) = report.members.judge(&asker, &slots)?;
@@ -244,9 +245,8 @@ impl Group {
         let contenders = LazyCell::new(|| {
             judge(all.as_ref().map_err(Error::clone)?.contenders(&self.form, report.members))
         });
-        for subscriber in
-            self.subscribers.iter_mut().filter(|own| own.standing.overload.get().is_none())
-        {
+        let mut has_overload = false;
+        for subscriber in &mut self.subscribers {
             let (before, lost) = (events.len(), subscriber.withdraw(report, events));
             events[before..].sort_unstable_by_key(|event| event.row.n());
             subscriber.plan(report, lost);
@@ -262,14 +262,25 @@ impl Group {
                 if !self.form.context.has_queries {
                     return Err(error);
                 }
-                let error = subscriber.standing.overload.get_or_init(|| error);
-                outcomes.push(Outcome::Stopped(subscriber.standing.named.id, error.clone()));
+                overload::mark(&subscriber.standing, error);
+                has_overload = true;
             }
             subscriber.tell(subscriber.bytes);
             // The merge takes in events most quickly in the order of their rows.
             events[before..].sort_unstable_by_key(|event| event.row.n());
         }
+        if has_overload {
+            self.drop_leaving(outcomes);
+        }
         Ok(())
+    }
+
+    /// Drops the queries that have stopped. The writer hears of a limit in the round in which rows begin to be missing.
+    fn drop_leaving(&mut self, outcomes: &mut Vec<Outcome>) {
+        for gone in self.subscribers.extract_if(.., |own| overload::is_leaving(&own.standing)) {
+            let stopped = |error: &Error| Outcome::Stopped(gone.standing.named.id, error.clone());
+            outcomes.extend(gone.standing.overload.get().map(stopped));
+        }
     }
 }
 

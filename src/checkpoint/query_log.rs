@@ -70,6 +70,10 @@ impl QueryLog {
         Ok((QueryLog { length: bytes.len() as u64, path, open: None }, queries))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Whether no other process has written the file since it was read.
     pub fn is_unchanged(&self) -> bool {
         self.path.metadata().map_or(0, |file| file.len()) == self.length

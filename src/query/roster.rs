@@ -77,6 +77,9 @@ pub struct Named {
     pub condition: Option<Box<str>>,
     #[serde(default)]
     pub having: Option<Box<str>>,
+    /// Tells an application's query from an earlier one with the same name and texts, which it is to replace.
+    #[serde(default)]
+    pub serial: u64,
     /// The pool that the query reads.
     #[serde(default)]
     pub pool: Option<QueryId>,
@@ -109,13 +112,14 @@ impl Named {
             query: self.query.clone(),
             condition: self.condition.clone(),
             having: self.having.clone(),
+            serial: self.serial,
             ..Named::default()
         }
     }
 
     pub fn asks_like(&self, other: &Named) -> bool {
-        (&self.query, &self.condition, &self.having)
-            == (&other.query, &other.condition, &other.having)
+        (&self.query, &self.condition, &self.having, self.serial)
+            == (&other.query, &other.condition, &other.having, other.serial)
     }
 
     pub fn is_dropped(&self) -> bool {

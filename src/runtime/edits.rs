@@ -6,11 +6,14 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use serde::{Deserialize, Serialize};
 
 use super::control::Control;
-use crate::model::Error;
+use crate::model::{Error, require};
 
-/// The longest name, and the longest that the texts of a query are together, in bytes.
-pub const MAX_NAME: usize = 1 << 10;
+/// The most bytes that the texts of a query have together.
 pub const MAX_TEXTS: usize = 256 << 10;
+
+pub fn check_name(name: &str) -> Result<(), Error> {
+    require(matches!(name.len(), 1..=1024), "a query's name has from 1 to 1,024 bytes; use another")
+}
 
 /// A query as an application gives it. This is the body of a `PUT`, and the log stores it by these names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

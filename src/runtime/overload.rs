@@ -35,9 +35,14 @@ pub fn stop(standing: &Standing, error: Error, standings: &Standings) -> Result<
     if !is_own || dependents(standing, standings).is_none() {
         return Err(error);
     }
-    let _ = standing.overload.set(error);
-    context.control.stops.fetch_add(1, Ordering::Relaxed);
+    mark(standing, error);
     Ok(())
+}
+
+/// Has the operators of this process drop their state of a query or a pool, and tell the writer of this `error`.
+pub fn mark(standing: &Standing, error: Error) {
+    let _ = standing.overload.set(error);
+    standing.form.context.control.stops.fetch_add(1, Ordering::Relaxed);
 }
 
 /// For a process that holds more than `--max-state`: stops the costliest query, unless those that have stopped will
@@ -47,21 +52,23 @@ pub fn relieve(
     context: &Context,
 ) -> Result<(Option<Arc<Standing>>, usize), Error> {
     let (limits, total) = (context.plan.limits, context.control.state_bytes());
-    let (mut freed, mut costliest) = (0, None::<(usize, usize, &Arc<Standing>)>);
+    let (mut freed, mut freeable, mut costliest) = (0, 0, None::<(usize, usize, &Arc<Standing>)>);
     for standing in standings.all.iter().chain(standings.shared.values()) {
         let bytes = standing.bytes.load(Ordering::Relaxed).max(0) as usize;
         if is_leaving(standing) || standing.named.has_ended() {
             freed += bytes;
-        } else if let Some(count) = dependents(standing, standings)
-            && costliest.is_none_or(|(most, ..)| bytes / count > most)
-        {
-            costliest = Some((bytes / count, bytes, standing));
+        } else if let Some(count) = dependents(standing, standings) {
+            freeable += bytes;
+            if costliest.is_none_or(|(most, ..)| bytes / count > most) {
+                costliest = Some((bytes / count, bytes, standing));
+            }
         }
     }
     let Err(error) = limits.check_bytes(total.saturating_sub(freed)) else {
         return Ok((None, freed));
     };
-    match costliest.filter(|&(share, ..)| share > limits.max_bytes / SMALLEST_SHARE) {
+    let can_help = limits.check_bytes(total.saturating_sub(freed + freeable)).is_ok();
+    match costliest.filter(|&(share, ..)| can_help && share > limits.max_bytes / SMALLEST_SHARE) {
         Some((_, bytes, standing)) => {
             stop(standing, error, standings).map(|()| (Some(standing.clone()), freed + bytes))
         }

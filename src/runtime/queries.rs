@@ -142,9 +142,24 @@ impl Queries {
         self.known().fields.clone()
     }
 
-    /// The form of a query, and how it varies that.
-    pub fn parse(&self, named: &Named) -> Result<(Arc<Form>, Variant), Error> {
-        self.parse_with(&mut self.known(), named)
+    /// Whether the job itself reads the field at this `place`, whatever its queries are.
+    pub fn is_own(&self, place: usize) -> bool {
+        place < self.own_fields.len()
+    }
+
+    /// The form of a query, and how it varies that. The `check` gets the form, and the [`fields`](Self::fields) with
+    /// those of the query. If it refuses, the job does not begin to read them.
+    pub fn parse(
+        &self,
+        named: &Named,
+        check: impl FnOnce(&Arc<Form>, &[Field]) -> Result<(), Error>,
+    ) -> Result<(Arc<Form>, Variant), Error> {
+        let mut known = self.known();
+        let before = known.fields.len();
+        let parsed = self.parse_with(&mut known, named)?;
+        let checked = check(&parsed.0, &known.fields);
+        // A form with new fields is new too, and is dropped with them.
+        checked.map(|()| parsed).inspect_err(|_| known.fields.truncate(before))
     }
 
     fn parse_with(&self, known: &mut Known, named: &Named) -> Result<(Arc<Form>, Variant), Error> {

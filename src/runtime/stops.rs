@@ -132,6 +132,7 @@ impl Stops {
         let running = self.running.values().flatten().map(|standing| standing.named.id);
         let gone = running.filter(|&query| standings.get(query).is_none());
         round.barrier.ends.extend(gone.map(|query| (query, self.closed)));
+        self.stopped.retain(|standing| standings.get(standing.named.id).is_some());
         let before = std::mem::take(&mut self.running);
         (self.cohorts, self.checked) = Default::default();
         let pools = standings.shared.values().filter(|standing| standing.role == Role::Pool);
@@ -161,7 +162,6 @@ impl Stops {
                 // It stopped before the checkpoint.
                 Some(failure) => {
                     let members = self.end(cohort, EARLIEST, round);
-                    note_cause(&members, &failure);
                     self.inherited.push((members, failure));
                 }
                 None => {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Extension;
-use axum::body::to_bytes;
+use axum::body::{HttpBody, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
@@ -67,7 +67,8 @@ impl Access {
         if OPEN_PATHS.contains(&request.uri().path()) {
             return Ok(has_token);
         }
-        // A foreign page can pass for this one under a name that it points here. It cannot know a token to bear.
+        // Checking the host stops DNS rebinding, in which a foreign page points its own name at this address. Such a
+        // page cannot know the token, so a request that bears one may use any name.
         let is_program = self.token.is_some() && is_bearer == Some(true);
         if !is_program && !self.is_own_host(headers) {
             return forbid(
@@ -105,12 +106,15 @@ pub async fn guard(
     next: Next,
 ) -> Response {
     let checked = access.check(&request);
-    let stays_open = matches!(checked, Ok(true)) && seat.reserve();
+    let mut stays_open = matches!(checked, Ok(true)) && seat.reserve();
+    let has_body = !request.body().is_end_stream();
     let mut response = match checked {
         Ok(_) => next.run(request).await,
         Err(failure) => failure.into_response(),
     };
     if !response.status().is_success() {
+        // The rest of a refused body may be unread, so no other request can follow it.
+        stays_open &= !has_body;
         response = as_json(response).await;
     }
     let (status, text) = (response.status(), HeaderValue::from_static);

@@ -8,15 +8,16 @@ use std::time::Duration;
 
 use axum::Extension;
 use axum::body::{Body, Bytes};
+use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 use tokio_stream::Stream;
 
 use super::connections::Seat;
-use super::shared::{Failure, Shared, aside, unavailable, unknown};
+use super::shared::{Failure, PATIENCE, Shared, aside, unavailable, unknown};
 use crate::sink::audience::QueueEnd;
 
 /// A quiet stream gets a comment this often, so that proxies keep it open.
@@ -53,20 +54,21 @@ impl Stream for Events {
 pub async fn listen(
     State(shared): State<Arc<Shared>>,
     Extension(seat): Extension<Arc<Seat>>,
-    Query(Wanted { query }): Query<Wanted>,
+    wanted: Result<Query<Wanted>, QueryRejection>,
 ) -> Result<Response, Failure> {
+    let Ok(Query(Wanted { query })) = wanted else {
+        let cause = "/changes takes one parameter at most, as in /changes?query=NAME";
+        return Err((StatusCode::BAD_REQUEST, cause.to_owned()));
+    };
     shared.readable(query.as_deref()).await?;
     if !seat.reserve() {
         return Err(unavailable(
             "the server has no room for another listener; try again, or raise ulimit -n",
         ));
     }
-    let (turn, board) = (shared.signing_up.clone().acquire_owned().await, shared.board.clone());
-    if board.budget.is_used_up() {
-        return Err(unavailable("other listeners have too much to receive just now; try again"));
-    }
-    let (result, changes) =
-        aside(move || board.listen(query).inspect(|_| drop(turn))).await?.ok_or_else(unknown)?;
+    let signed_up = tokio::time::timeout(PATIENCE, sign_up(&shared, query)).await;
+    let (result, changes) = signed_up
+        .map_err(|_| unavailable("the job is waiting for one of its outputs; try again"))??;
     let mut heartbeat = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
     heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let events = Events { result: Some(result), changes, heartbeat, _open: shared.streams.clone() };
@@ -74,4 +76,12 @@ pub async fn listen(
     let headers =
         [(header::CONTENT_TYPE.as_str(), "text/event-stream"), ("x-accel-buffering", "no")];
     Ok((headers, Body::from_stream(events)).into_response())
+}
+
+async fn sign_up(shared: &Shared, query: Option<Box<str>>) -> Result<(Bytes, QueueEnd), Failure> {
+    let (turn, board) = (shared.signing_up.clone().acquire_owned().await, shared.board.clone());
+    if board.budget.is_used_up() {
+        return Err(unavailable("other listeners have too much to receive just now; try again"));
+    }
+    aside(move || board.listen(query).inspect(|_| drop(turn))).await?.ok_or_else(unknown)
 }

@@ -39,7 +39,7 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// Strangers may take a quarter of the process's file descriptors, and reserved seats half of what the two leave.
+    /// All connections together may take half of the process's file descriptors, and strangers half of those.
     pub fn of_process() -> std::io::Result<Capacity> {
         let descriptors = rlimit::increase_nofile_limit(2 * (MAX_STRANGERS + MAX_RESERVED))?;
         let strangers = (descriptors / 4).clamp(1, MAX_STRANGERS);

@@ -1,6 +1,7 @@
 //! `--serve`: the live [`page`], and the HTTP interface to [`queries`] and their [`changes`].
 //!
-//! The server has a thread of its own. It reads what the job has posted, and the job never waits for a client.
+//! The server has a thread of its own. It reads what the job has posted. The job waits only while a result is being
+//! copied, and never for a client to send or to receive.
 //! `docs/openapi.json` describes the routes.
 
 mod access;

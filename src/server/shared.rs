@@ -8,12 +8,12 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::Semaphore;
 
 use crate::net::health::Health;
-use crate::runtime::edits::{Editor, MAX_NAME};
+use crate::runtime::edits::{self, Editor};
 use crate::sink::live::views::Latest;
 use crate::writer::board::{Board, Directory};
 
 /// How long a reader waits for a job that is starting, or for a query that is being given its history.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The most listeners that wait for a report to end, each on a thread.
 const SIGNING_UP: usize = 4;
@@ -30,8 +30,7 @@ pub fn json(body: Vec<u8>) -> Response {
 }
 
 pub fn check_name(name: &str) -> Result<(), Failure> {
-    let cause = "a query's name has at most 1,024 bytes; use a shorter one";
-    if name.len() <= MAX_NAME { Ok(()) } else { Err((StatusCode::BAD_REQUEST, cause.to_owned())) }
+    edits::check_name(name).map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))
 }
 
 pub fn unknown() -> Failure {
@@ -77,7 +76,8 @@ impl Shared {
         found.ok_or_else(|| unavailable("the job has ended"))
     }
 
-    /// The same for a reader, who does not wait for ever, and needs a job that keeps a current result.
+    /// The directory in which a reader finds the current result of the query with this `name`, or of all queries.
+    /// Fails if that takes too long, or if the job keeps no current result.
     pub async fn readable(&self, name: Option<&str>) -> Result<Arc<Directory>, Failure> {
         name.map_or(Ok(()), check_name)?;
         let cause = "the job or the query is still reading its earlier rows; try again";

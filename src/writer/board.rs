@@ -114,9 +114,9 @@ pub struct Board {
     is_timed: bool,
     /// The label of the last report that every query has had.
     at: Mutex<Option<Tick>>,
-    /// Those of the inputs so far.
+    /// The layouts of the inputs so far, which are needed to make lines of rows.
     layouts: Mutex<Arc<[Layout]>>,
-    /// The listeners that have signed up since the writer last held it.
+    /// The listeners that have signed up since the last report. The writer holds this lock while it writes.
     gate: Mutex<Vec<Newcomer>>,
 }
 

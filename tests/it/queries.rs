@@ -343,7 +343,7 @@ fn each_name_is_served_and_metrics_are_totals() {
         get("/result").starts_with("HTTP/1.1 400")
             && get("/result?query=cy").starts_with("HTTP/1.1 404")
     );
-    assert!(get("/queries?search=O").ends_with(r#"{"total":2,"found":1,"queries":[{"name":"bo","query":"b min","where":"topic = 'y'","stopped":false}]}"#));
+    assert!(get("/queries?search=O").ends_with(r#"{"total":2,"found":1,"queries":[{"name":"bo","query":"b min","where":"topic = 'y'","having":null,"stopped":false}]}"#));
     let metrics = get("/metrics");
     assert!(
         metrics.contains("\nskystream_queries 2\n")

@@ -127,7 +127,8 @@ impl Sink for Printer {
         {
             self.has_warned = true;
             tracing::warn!(
-                "a later input has the column {}, which is left out, as the header written so far lacks it; to keep it, use --to jsonl",
+                "a later {} has the column {}, which is left out, as the header written so far lacks it; to keep it, use --to jsonl",
+                if describer.query.is_some() { "query or input" } else { "input" },
                 quoted(name)
             );
         }

@@ -100,11 +100,14 @@ impl Sheet {
         }
     }
 
-    /// A value of `row` that has no column, as its input came after the header was written.
+    /// A value of `row` that has no column, as its input or its query came after the header was written.
     pub fn left_out(&self, row: &Row, describer: &Describer) -> Option<String> {
         let has = |name: &str| self.columns.iter().any(|column| column == name);
         self.places.get(&row.layout()).filter(|(_, has_more)| *has_more && !has(RECORD))?;
-        let mut names = describer.fields(row).into_iter().map(|(name, _)| name.into_owned());
+        // The first field of an entity is its id.
+        let fields =
+            describer.fields(row).into_iter().skip(describer.schema().entities.iter().count());
+        let mut names = fields.map(|(name, _)| name.into_owned());
         names.find(|name| !name.eq_ignore_ascii_case("id") && !has(name))
     }
 

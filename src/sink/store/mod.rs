@@ -5,6 +5,7 @@
 //!
 //! This file makes the lines, on the writer's thread. The [`transactor`] runs the SQL on another, so a slow or lost
 //! database does not hold up the feed. Meanwhile each result takes the place of the one that waits, and windows add up.
+//! Only a checkpoint waits for the database, and only if it has windows to commit.
 
 mod catalog;
 pub mod database;
@@ -37,8 +38,9 @@ pub struct Store {
     is_given_up: Arc<AtomicBool>,
     claimant: Claimant,
     tabulator: Tabulator,
-    /// The lines that have come since the last report, or the windows since the last transaction.
+    /// The lines that have come since the last report.
     lines: Lines,
+    /// With `--tumble`: the windows since the last transaction.
     windows: Windows,
     /// The last report, while it waits for the transaction before it.
     due: Option<DueReport>,
@@ -113,7 +115,7 @@ impl Store {
         self.has_committed = transactor.has_written;
         if let Some(report) = self.due.take() {
             let (table, kinds) = (self.tabulator.table.clone(), self.kinds.clone());
-            let windows = std::mem::take(&mut self.windows);
+            let windows = self.windows.take_whole();
             self.transactor.start(move |own| own.write(report, windows, (table, kinds)))
         } else if !waits && transactor.link.is_check_due() {
             self.transactor.start(Transactor::check)
@@ -181,6 +183,7 @@ impl Sink for Store {
 
     fn report(&mut self, progress: &Progress, describer: &Describer) -> Result<(), Halt> {
         let lines = std::mem::take(&mut self.lines);
+        self.windows.close();
         self.groups = 0;
         if !self.admits(&progress.soundness) {
             return Ok(());
@@ -198,6 +201,7 @@ impl Sink for Store {
 
     /// A checkpoint must not get ahead of the windows. A current result is written anew after it.
     fn prepare(&mut self) -> Result<SinkState, Halt> {
+        self.windows.close();
         if !self.windows.is_empty() {
             self.due = Some(DueReport { lines: Lines::new(), at: None, rows: self.rows });
             self.has_reported = true;

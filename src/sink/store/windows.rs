@@ -27,6 +27,8 @@ pub struct Windows {
     latest: Batch,
     /// The file with the earlier batches, and their number.
     spool: Option<(File, usize)>,
+    /// While the latest window may get more lines: the position of its first.
+    open_from: Option<usize>,
 }
 
 fn spool_failure(cause: impl std::fmt::Display) -> String {
@@ -55,7 +57,23 @@ impl Windows {
             self.spill().map_err(|cause| Error::io(spool_failure(cause)))?;
         }
         self.latest.ends.push(end);
+        self.open_from = Some(self.latest.lines.len());
         Ok(())
+    }
+
+    /// Says that the latest window has all its lines.
+    pub fn close(&mut self) {
+        self.open_from = None;
+    }
+
+    /// Takes the whole windows out. A job that fails in the middle of a window must not store a part of it.
+    pub fn take_whole(&mut self) -> Windows {
+        let mut rest = Windows::default();
+        if let Some(first) = self.open_from.take() {
+            rest.latest.ends.extend(self.latest.ends.pop());
+            (rest.latest.lines, rest.open_from) = (self.latest.lines.split_off(first), Some(0));
+        }
+        std::mem::replace(self, rest)
     }
 
     pub fn add(&mut self, line: Line) {

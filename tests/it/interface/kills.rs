@@ -92,6 +92,33 @@ fn an_answered_edit_survives_a_kill() {
 }
 
 #[test]
+fn a_stopped_query_that_is_set_again_runs_after_a_kill() {
+    let sandbox = Sandbox::with("rows.csv", "id,a\n");
+    let line = "skyline rows.csv --follow --accept-queries --checkpoint saved --checkpoint-every 1h -o out.jsonl";
+    let Served { job, client } = Served::start(&sandbox, line);
+    client.put("ann", "a min");
+    sandbox.append("rows.csv", "x,oops\n");
+    wait_until("the stop", || client.get("ann").body["stopped"] == true);
+    job.signal("TERM");
+    job.finish();
+
+    let Served { job, client } = Served::start(&sandbox, line);
+    assert_eq!(client.put("ann", "a min").body["stopped"], false);
+    drop(job);
+    let Served { job, client } = Served::start(&sandbox, line);
+    sandbox.append("rows.csv", "y,2\n");
+    client.shows("ann", "y");
+    drop(job);
+
+    sandbox.write("rows.csv", "id,a\nz,1\n");
+    let other = Served::spawn(&sandbox, line, &free_address());
+    other
+        .job
+        .finish()
+        .fails(1, &["delete the checkpoint directory", "queries, which holds the queries"]);
+}
+
+#[test]
 fn a_stored_log_opens_and_only_its_last_entry_may_be_cut() {
     let stored = std::fs::read(repository("tests/fixtures/format-4/accepted.queries")).unwrap();
     let names = |bytes: &[u8]| {

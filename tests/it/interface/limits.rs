@@ -16,6 +16,7 @@ fn a_query_that_takes_too_much_memory_stops_alone() {
     let jobs = [
         ("--window-rows 1000000", "a max", "a min, b min", "r30000"),
         ("--window-rows 1000000 --per k", "count() max", "count(distinct id) max, min(b) max", "0"),
+        ("--latest-by id", "a max", "a min, b min", "r30000"),
     ];
     for (flags, small, large, best) in jobs {
         let sandbox = Sandbox::new();

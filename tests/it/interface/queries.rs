@@ -116,6 +116,38 @@ fn names_stay_text_and_a_late_query_reads_any_column_of_a_table() {
 }
 
 #[test]
+fn a_column_that_no_query_reads_may_be_misspelt_or_go() {
+    let sandbox = Sandbox::with("t.csv", "id,far,time\nx,7,1\ny,3,9\n");
+    let line = format!("{JOB} --lookup 't.csv as t on id' --checkpoint saved");
+    let Served { mut job, client } = Served::start(&sandbox, &line);
+    job.send(ROWS);
+    client.put("typo", "t.tmie min").fails(400, "t.tmie");
+    client.put("ann", "t.far min");
+    client.shows("ann", "y");
+    sandbox.write("t.csv", "id,time\nx,1\ny,9\n");
+    wait_until("the refusal", || job.stderr().contains("no row has the field \"far\""));
+    job.finish().ok();
+
+    sandbox.write("t.csv", "id,far\nx,7\ny,3\n");
+    let Served { job, client } = Served::start(&sandbox, &line);
+    client.shows("ann", "y");
+    job.finish().ok();
+}
+
+#[test]
+fn a_later_query_names_the_column_that_a_csv_feed_lacks() {
+    let sandbox = Sandbox::new();
+    let line = "skyline --accept-queries --window-rows 9 --per u --to csv";
+    let Served { mut job, client } = Served::start(&sandbox, line);
+    client.put("ann", "sum(a) max");
+    job.send("u,a\nx,1\n");
+    client.shows("ann", "x");
+    client.put("bo", "min(a) min");
+    let log = job.finish().stderr;
+    assert!(log.contains("a later query or input has the column \"min(a)\""), "{log}");
+}
+
+#[test]
 fn one_query_has_changes_too_and_a_limit_shapes_them() {
     let sandbox = Sandbox::new();
     let Served { mut job, client } = Served::start(&sandbox, "layers -q 'a min' --limit 2");
