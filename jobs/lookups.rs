@@ -46,7 +46,11 @@ impl Lookups {
         let limit = context.plan.limits.max_bytes.min(4_000_000_000);
         for (given, lookup) in job.input.lookup.iter().zip(&schema.lookups) {
             let most = limit.saturating_sub(lookups.tables.iter().map(|table| table.bytes()).sum());
-            let wanted = lookup.fields.iter().map(|(_, field)| field.clone());
+            // Queries come and go, so their fields are checked each time that the table has been read.
+            let wanted = lookup
+                .fields
+                .iter()
+                .map(|(place, field)| (field.clone(), settings.demand.is_own(*place)));
             let (own, fields) = Schema::of_table(&given.column, wanted)?;
             let own = Arc::new(Schema { as_is: schema.as_is, ..own });
             let input = SideInput::new((&given.file, given.rows.clone()), &own, settings, None);
@@ -82,7 +86,7 @@ impl Lookups {
         Ok(lookups)
     }
 
-    /// Fails if the `table` at this `position` lacks a field that the job or one of its present `queries` reads.
+    /// Fails if the `table` at this `position` lacks a field that one of the present `queries` reads.
     fn checked(
         &self,
         position: usize,
@@ -90,7 +94,7 @@ impl Lookups {
         queries: Option<&QueryList>,
     ) -> Result<SideTable, Error> {
         let is_read = |field: usize| {
-            queries.is_none_or(|queries| queries.reads(self.places[position][field]))
+            queries.is_some_and(|queries| queries.reads(self.places[position][field]))
         };
         match std::mem::take(&mut table.absent).into_iter().find(|&(field, _)| is_read(field)) {
             Some((_, error)) => Err(error),

@@ -24,7 +24,7 @@ pub fn read(
     context: &Context,
 ) -> Result<(Vec<Line>, Option<News>), Error> {
     let settings = InputSettings { spelling: Spelling::default(), ..settings.clone() };
-    let (schema, _) = Schema::of_table("name", [Field::named("query")].into_iter())?;
+    let (schema, _) = Schema::of_table("name", [(Field::named("query"), true)].into_iter())?;
     let schema = Schema { as_is: AsIs::ALL, ..schema };
     let input = SideInput::new((path, job.query_rows.clone()), &schema, &settings, Some("# "));
     let (stamp, lines) = (input.stamp(), read_lines(&input)?);

@@ -158,10 +158,10 @@ impl QueryList {
         &self.standings.roster
     }
 
-    /// Whether the job or one of its present queries reads the field at this `place`.
+    /// Whether one of the present queries reads the field at this `place`.
     pub fn reads(&self, place: usize) -> bool {
         let mut forms = self.standings.by_form.iter().map(|members| &members[0].form);
-        self.queries.is_own(place) || forms.any(|form| form.places.contains(&place))
+        forms.any(|form| form.places.contains(&place))
     }
 
     /// What the dataflow has yet to hear of the queries. Further changes wait until it `has_room`.

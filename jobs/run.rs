@@ -98,7 +98,7 @@ impl Job {
                 if !accepted.is_empty() && error.to_string().contains("delet") =>
             {
                 let advice = format!(
-                    "keep {}, which holds the queries that the job has accepted",
+                    "but keep {}, which holds the queries that the job has accepted",
                     log.path().display()
                 );
                 let kind = error.kind();

@@ -274,17 +274,19 @@ impl Schema {
     }
 
     /// That of a table beside the job, of which a `key` and these `fields` are wanted as they are.
-    /// Also returns their positions.
+    /// Each comes with whether the table must have it. Also returns their positions.
     pub fn of_table(
         key: &str,
-        fields: impl Iterator<Item = Field>,
+        fields: impl Iterator<Item = (Field, bool)>,
     ) -> Result<(Schema, Vec<usize>), Error> {
         let texts = SchemaTexts { query: "0 + 0 min", by: Some(key), ..SchemaTexts::default() };
         let mut schema = Schema::parse(&texts, &TimeSpelling::default(), false)?;
-        for field in fields {
+        for (field, is_required) in fields {
             let name = field.name.clone();
             let field = schema.fields.intern(field, Mention::default());
-            schema.selection.items.push(Operand::new(name, Expr::Field(field)));
+            if is_required {
+                schema.selection.items.push(Operand::new(name, Expr::Field(field)));
+            }
             schema.selection.fields.push(field);
         }
         let positions = schema.selection.fields.clone();

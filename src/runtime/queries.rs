@@ -142,11 +142,6 @@ impl Queries {
         self.known().fields.clone()
     }
 
-    /// Whether the job itself reads the field at this `place`, whatever its queries are.
-    pub fn is_own(&self, place: usize) -> bool {
-        place < self.own_fields.len()
-    }
-
     /// The form of a query, and how it varies that. The `check` gets the form, and the [`fields`](Self::fields) with
     /// those of the query. If it refuses, the job does not begin to read them.
     pub fn parse(

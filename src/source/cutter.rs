@@ -100,6 +100,11 @@ impl Cutter {
         self.origin.as_ref().map(|origin| &origin.layout)
     }
 
+    /// The layout, if finding it has taken the whole text.
+    pub fn layout_at_end(&self) -> Option<&Layout> {
+        self.layout.as_ref().filter(|_| self.text.ended)
+    }
+
     /// What the user should know of the input, once it has ended.
     pub fn conclude(&self) -> Result<Option<String>, Error> {
         self.check_filter()?;

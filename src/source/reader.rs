@@ -181,7 +181,7 @@ impl Pass<'_> {
             Some(Followed { inode, inherited, successors }) => (Some(inode), inherited, successors),
             None => Default::default(),
         };
-        let mut has_moved = false;
+        let (mut has_moved, mut settled) = (false, None);
         loop {
             // A file that ends before the checkpoint's position has changed, and is not waited for.
             let resuming = Arc::new(AtomicBool::new(self.is_behind()));
@@ -198,8 +198,19 @@ impl Pass<'_> {
             }
             let input = Input::File(path.to_owned());
             let stored = counted(Box::new(file), &self.sender.bytes_read, None);
-            let mut cutter =
-                open_text(&input, stored, true, self.reading, inherited.as_ref(), None)?;
+            let known = settled.as_ref().or(inherited.as_ref());
+            let mut cutter = open_text(&input, stored, true, self.reading, known, None)?;
+            // New queries may want more rows than the file has to be sure of its header. The end that the cutter has
+            // then met is no rotation. So the file is opened again, with the layout that its rows so far have given.
+            if let (true, Some(layout)) = (self.is_behind(), cutter.layout_at_end()) {
+                if settled.replace(layout.clone()).is_some() {
+                    return Err(changed_input().into());
+                }
+                inode = Some(life.inode);
+                successors = self.position.followed.take().map_or(Vec::new(), |own| own.successors);
+                continue;
+            }
+            settled = None;
             while let Some(mut block) = cutter.next_block()? {
                 // Only its line break says that a followed file's line is finished.
                 if block.unterminated && !self.is_behind() {

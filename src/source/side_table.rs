@@ -42,7 +42,7 @@ pub struct SideTable {
     /// The rows that may be totals or comments. A row of the input that finds one is as suspect.
     #[serde(default)]
     pub suspects: BTreeMap<u32, Suspect>,
-    /// The wanted fields that no row has, by their positions in `fields`. Each has the error for a job that reads it.
+    /// The optional fields that no row has, by their positions in `fields`. Each has the error for a query that reads it.
     #[serde(skip)]
     pub absent: Vec<(usize, Error)>,
     #[serde(skip)]
@@ -145,17 +145,23 @@ impl SideTable {
             }
             last = Some(origin).filter(|_| scored.len() > 0).or(last);
         }
-        let absent = schema.needed(&present).into_iter().filter(|&field| !present[field]);
-        for (field, origin) in absent.zip(last.iter().cycle()) {
-            let name = &schema.fields[field].name;
-            let advice = origin.layout.format().advice(name, &schema.fields, 2).unwrap_or_default();
-            let error = Error::usage(format!("no row has the field {}; {advice}", quoted(name)));
-            let error = error.at(origin.place.clone());
-            let is_key = schema.key.iter().any(|key| key.operand.expr.fields(&[]).contains(&field));
-            match table.fields[..table.names.len()].iter().position(|&own| own == field) {
-                Some(position) if !is_key => table.absent.push((position, error)),
-                _ => return Err(error),
+        if let Some(origin) = last {
+            let absence = |field: usize| {
+                let name = &schema.fields[field].name;
+                let advice =
+                    origin.layout.format().advice(name, &schema.fields, 2).unwrap_or_default();
+                Error::usage(format!("no row has the field {}; {advice}", quoted(name)))
+                    .at(origin.place.clone())
+            };
+            if let Some(field) = schema.needed(&present).into_iter().find(|&field| !present[field])
+            {
+                return Err(absence(field));
             }
+            let wanted = table.fields[..table.names.len()].iter().enumerate();
+            table.absent = wanted
+                .filter(|&(_, &field)| !present[field])
+                .map(|(at, &field)| (at, absence(field)))
+                .collect();
         }
         Ok(SideTable { index: index.into(), ..table })
     }

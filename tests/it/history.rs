@@ -297,9 +297,7 @@ fn a_line_may_have_its_own_having() {
         assert_eq!(lines_of(&output, name), alone.stdout);
     }
     list(&sandbox, "one,a min,a > 1\n");
-    sandbox
-        .run("skyline all.jsonl --queries q.csv")
-        .fails(2, &["q.csv, line 2", "use the column `where`"]);
+    sandbox.run("skyline all.jsonl --queries q.csv").fails(2, &["q.csv, line 2", "use `where`"]);
 }
 
 #[test]

@@ -16,7 +16,6 @@ fn a_query_that_takes_too_much_memory_stops_alone() {
     let jobs = [
         ("--window-rows 1000000", "a max", "a min, b min", "r30000"),
         ("--window-rows 1000000 --per k", "count() max", "count(distinct id) max, min(b) max", "0"),
-        ("--latest-by id", "a max", "a min, b min", "r30000"),
     ];
     for (flags, small, large, best) in jobs {
         let sandbox = Sandbox::new();
@@ -40,6 +39,21 @@ fn a_query_that_takes_too_much_memory_stops_alone() {
         assert!(large.body["stopped"] == false && !large.ids().is_empty(), "{flags}");
         again.job.finish().ok();
     }
+}
+
+#[test]
+fn a_subscriber_that_takes_too_much_memory_leaves_its_pool_running() {
+    let sandbox = Sandbox::new();
+    let job = "skyline --accept-queries --latest-by id -w 2 -o out.jsonl --max-state 20MB";
+    let Served { mut job, client } = Served::start(&sandbox, job);
+    client.put("small", "a max");
+    job.send(&line(0..30_001));
+    client.shows("small", "r30000");
+    client.put("large", "a min, b min");
+    wait_until("the stop", || client.get("large").body["stopped"] == true);
+    job.send(&line(30_001..30_002));
+    client.shows("small", "r30001");
+    job.finish().fails(1, &["the query \"large\" stopped early"]);
 }
 
 #[test]

@@ -80,10 +80,11 @@ impl Client {
         for (name, value) in headers {
             request = request.header(*name, *value);
         }
-        match body {
-            "" => self.agent.run(request.body(()).unwrap()).ok(),
-            _ => self.agent.run(request.body(body).unwrap()).ok(),
-        }
+        let response = match body {
+            "" => self.agent.run(request.body(()).unwrap()),
+            _ => self.agent.run(request.body(body).unwrap()),
+        };
+        response.inspect_err(|error| eprintln!("{method} {path:.40}: {error}")).ok()
     }
 
     /// None if the server is not there, or goes away. A body that is no JSON becomes a string.

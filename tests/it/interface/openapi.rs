@@ -157,6 +157,9 @@ fn the_description_and_the_server_agree() {
     ask(&tumbling.client, name, "PUT", "/queries/ann", good);
     ask(&tumbling.client, name, "GET", "/queries/ann", "");
     ask(&tumbling.client, "/changes", "GET", "/changes", "");
+    // A job with a stopped query ends with an error, and then serves no longer.
+    sandbox.write("q.csv", "name,query\n");
+    wait_until("the removal", || client.get("listed").status == 404);
     job.close_input();
     listener.await_end();
     ask(&client, name, "PUT", "/queries/ann", good);

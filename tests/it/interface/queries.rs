@@ -65,7 +65,7 @@ fn a_bad_request_gets_its_cause_and_changes_nothing() {
     client.put("a/b", "a min").fails(404, "%2F");
     client.put("listed", "a max").fails(409, "in the file of --queries");
     assert_eq!(client.delete("listed"), 409);
-    client.ask("GET", "/changes?name=ann", "").fails(400, "unknown field `name`");
+    client.ask("GET", "/changes?name=ann", "").fails(400, "as in /changes?query=NAME");
     client.ask("GET", "/changes?query=bo", "").fails(404, "no query");
     assert_eq!(client.get("ann").body["query"], "a min");
 
