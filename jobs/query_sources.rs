@@ -40,14 +40,13 @@ pub struct QuerySources {
 
 /// The query with this `name` and these `texts`. It has no id yet.
 pub fn named(name: &str, texts: &QueryTexts) -> Named {
-    let given = |text: &Option<Box<str>>| {
-        Some(text.as_ref()?.trim().into()).filter(|text: &Box<str>| !text.is_empty())
-    };
+    let given =
+        |text: Option<&str>| text.map(str::trim).filter(|text| !text.is_empty()).map(Box::from);
     Named {
         name: name.into(),
         query: texts.query.trim().into(),
-        condition: given(&texts.condition),
-        having: given(&texts.having),
+        condition: given(texts.condition.as_deref()),
+        having: given(texts.having.as_deref()),
         ..Named::default()
     }
 }

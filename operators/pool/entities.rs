@@ -161,7 +161,7 @@ impl Members for EntityPool {
         let watched = |row: &Row| EventKind::Watched(RowStatus::Ranked, None).of(row.clone());
         outcomes.push(Outcome::Saved(self.gone.values().map(watched).collect()));
         let parts = self.aggregates.save(window_end.unwrap_or(NEVER));
-        outcomes.push(Outcome::SavedInBulk(0, Box::new(Bulk::Parts(parts))));
+        outcomes.push(Outcome::SavedInBulk(0, Box::new(Bulk::Parts(Box::new(parts)))));
     }
 
     fn explain(&self, tick: Tick, events: &mut Vec<Event>) -> Result<(), Error> {

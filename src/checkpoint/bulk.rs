@@ -16,7 +16,7 @@ const BATCH_KEYS: usize = 1024;
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Bulk {
     /// What the rows of a pool add to its entities.
-    Parts(SavedParts),
+    Parts(Box<SavedParts>),
     Keys(Vec<SavedKeys>),
     Rows(EventKind, Vec<Row>),
 }
@@ -77,7 +77,8 @@ impl Bulk {
                     .into_iter()
                     .flat_map(move |keys| packed(EventKind::Latest, &|packer| keys.pack(packer))),
             ),
-            Bulk::Parts(SavedParts { reductions, names, live, waiting }) => {
+            Bulk::Parts(parts) => {
+                let SavedParts { reductions, names, live, waiting } = *parts;
                 let live = live.into_iter().map(|run| (EventKind::Live, run));
                 let runs = live.chain(waiting.into_iter().map(|run| (EventKind::Joins, run)));
                 Box::new(runs.flat_map(move |(kind, run)| {

@@ -84,16 +84,22 @@ impl Directory {
 pub struct Reading {
     /// The report that the results are of. None before the first.
     pub at: Option<Label>,
-    results: Vec<(Option<Arc<Named>>, Arc<OutputSettings>, Vec<Report>)>,
+    results: Vec<CopiedResult>,
     layouts: Arc<[Layout]>,
+}
+
+struct CopiedResult {
+    named: Option<Arc<Named>>,
+    settings: Arc<OutputSettings>,
+    parts: Vec<Report>,
 }
 
 impl Reading {
     /// Visits the lines, after `--pick`, `--sort` and `--limit`.
     pub fn each_line(self, mut visit: impl FnMut(&Entry, &Describer)) {
-        let Some((_, first, _)) = self.results.first() else { return };
-        let mut describer = Describer::new(first.clone(), self.layouts.to_vec());
-        for (named, settings, parts) in self.results {
+        let Some(first) = self.results.first() else { return };
+        let mut describer = Describer::new(first.settings.clone(), self.layouts.to_vec());
+        for CopiedResult { named, settings, parts } in self.results {
             (describer.query, describer.settings) = (named, settings);
             each_line(parts, &describer, |entry| visit(entry, &describer));
         }
@@ -155,7 +161,11 @@ impl Board {
         {
             if let Some(result) = result.as_ref().map(SharedResult::lock) {
                 at = at.max(result.at);
-                results.push((named.clone(), settings.clone(), result.kept.whole()));
+                results.push(CopiedResult {
+                    named: named.clone(),
+                    settings: settings.clone(),
+                    parts: result.kept.whole(),
+                });
             }
         }
         let at = at.map(if self.is_timed { Label::time } else { Label::rows });

@@ -36,9 +36,12 @@ pub struct Answer {
     pub body: Value,
 }
 
-/// The events of `/changes` so far, each with its kind; and whether the stream has ended in good order.
+/// The kind of an event, and its data.
+type Event = (String, Value);
+
+/// The events of `/changes` so far, and whether the stream has ended in good order.
 #[derive(Clone, Default)]
-pub struct Listener(Arc<Mutex<(Vec<(String, Value)>, bool)>>);
+pub struct Listener(Arc<Mutex<(Vec<Event>, bool)>>);
 
 impl Served {
     /// Starts a job, and does not wait for it.
