@@ -48,6 +48,8 @@ class Stream:
             raise QueryError("queries takes the place of the one query; leave one of them out")
         elif isinstance(queries, str | os.PathLike):
             asked, options["queries"] = "", queries
+        elif isinstance(queries, list | tuple) and not queries:
+            asked = _tables.Dicts([]).parts(None)
         elif (table := _tables.table(queries)) is not None:
             asked = table.parts(None)
         else:
