@@ -152,7 +152,11 @@ def read_rate(port: int) -> float:
 
 def spread(name: str, seconds: list[float], most: float | None = None) -> str:
     median, high = statistics.median(seconds), statistics.quantiles(seconds, n=100, method="inclusive")[-1]
-    return row(name, f"median {1000 * median:,.0f} ms, p99 {1000 * high:,.0f} ms", at_most(high, most) if most else "")
+    return row(
+        name,
+        f"median {1000 * median:,.0f} ms, p99 {1000 * high:,.0f} ms",
+        at_most(1000 * high, round(1000 * most)) if most else "",
+    )
 
 
 def table() -> Iterator[str]:
