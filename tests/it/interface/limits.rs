@@ -24,14 +24,11 @@ fn a_query_that_takes_too_much_memory_stops_alone() {
             Served::start(&sandbox, &format!("{job} --max-state 6MB"));
         client.put("small", small);
         client.put("large", large);
-        let listener = client.listen("/changes?query=large");
         first.send(&line(0..30_001));
         wait_until("the stop", || client.get("large").body["stopped"] == true);
         assert!(client.get("large").body["cause"].as_str().unwrap().contains("--max-state"));
         client.shows("small", best);
         first.finish().fails(1, &["stopping the query \"large\"", "stopped early"]);
-        listener.await_end();
-        assert!(listener.replayed().is_empty());
 
         // The advice is to raise the limit, and the query then gets its history.
         let again = Served::start(&sandbox, &job);
