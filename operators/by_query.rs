@@ -8,13 +8,13 @@ use std::time::Instant;
 use foldhash::{HashMap, HashSet};
 
 use crate::model::{EARLIEST, Error, Event, NEVER, QueryId, Tick};
-use crate::query::roster::Roster;
-use crate::query::roster::{REPLAY_TABLE, SHARED_TABLE};
+use crate::query::many::roster::Roster;
+use crate::query::many::roster::{REPLAY_TABLE, SHARED_TABLE};
 use crate::query::schema::Schema;
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome};
 use crate::runtime::overload;
-use crate::runtime::queries::{Form, Queries, Standing, Standings};
+use crate::runtime::queries::{Queries, QueryForm, StandingQueries, StandingQuery};
 
 /// Previews may take one part in this many of a worker's time.
 pub const PREVIEW_SHARE: u32 = 20;
@@ -24,7 +24,7 @@ pub const PREVIEW_SHARE: u32 = 20;
 pub struct Asking {
     pub context: Arc<Context>,
     /// The queries that it begins with. Those of `--queries` come later, in a roster.
-    pub first: Arc<Standings>,
+    pub first: Arc<StandingQueries>,
     /// With `--queries`: what makes queries of a roster.
     pub queries: Option<Arc<Queries>>,
 }
@@ -38,13 +38,13 @@ impl Asking {
         let first = if queries.is_some() {
             Arc::default()
         } else {
-            Standings::of_one(schema.clone(), context.clone())
+            StandingQueries::of_one(schema.clone(), context.clone())
         };
         Asking { context, first, queries }
     }
 
     /// The queries of a `roster`.
-    pub fn standings(&self, roster: &Arc<Roster>) -> Result<Arc<Standings>, Error> {
+    pub fn standings(&self, roster: &Arc<Roster>) -> Result<Arc<StandingQueries>, Error> {
         match &self.queries {
             Some(queries) => queries.standings(roster),
             None => Ok(self.first.of_roster(roster.clone())),
@@ -85,7 +85,7 @@ pub trait QueryState {
     const NAMES_QUERIES: bool = false;
 
     /// Learns of the job's queries, when it starts and when they change. `own` is its id.
-    fn renew(&mut self, _own: QueryId, _: &Standings) {}
+    fn renew(&mut self, _own: QueryId, _: &StandingQueries) {}
 
     fn admit(
         &mut self,
@@ -123,19 +123,19 @@ pub trait QueryState {
 
 struct Slot<S> {
     state: S,
-    standing: Arc<Standing>,
+    standing: Arc<StandingQuery>,
     /// Its entry among the alarms, and its share of its standing's bytes.
     alarm: Tick,
     bytes: usize,
 }
 
-type Start<S> = Box<dyn Fn(&Form) -> S>;
+type Start<S> = Box<dyn Fn(&QueryForm) -> S>;
 
 /// A query that has no input, and no work that is due, costs nothing in a round.
 pub struct ByQuery<S> {
     asking: Asking,
     start: Start<S>,
-    standings: Arc<Standings>,
+    standings: Arc<StandingQueries>,
     slots: HashMap<QueryId, Box<Slot<S>>>,
     alarms: BTreeSet<(Tick, QueryId)>,
     ended: HashSet<QueryId>,
@@ -154,7 +154,7 @@ pub struct ByQuery<S> {
 
 impl<S: QueryState> ByQuery<S> {
     /// `start` makes the state of a query that has some form.
-    pub fn new(asking: &Asking, start: impl Fn(&Form) -> S + 'static) -> ByQuery<S> {
+    pub fn new(asking: &Asking, start: impl Fn(&QueryForm) -> S + 'static) -> ByQuery<S> {
         ByQuery {
             asking: asking.clone(),
             start: Box::new(start),
@@ -172,7 +172,7 @@ impl<S: QueryState> ByQuery<S> {
     }
 
     /// The queries in the round of a `barrier`.
-    pub fn standings_at(&self, barrier: &Barrier) -> Arc<Standings> {
+    pub fn standings_at(&self, barrier: &Barrier) -> Arc<StandingQueries> {
         let new = barrier.roster.as_ref().and_then(|roster| self.asking.standings(roster).ok());
         new.unwrap_or_else(|| self.standings.clone())
     }
@@ -365,7 +365,7 @@ impl<S: QueryState> ByQuery<S> {
 
     /// Drops the state of a query that has stopped. The writer must hear of that in this very round, or a
     /// checkpoint could lack some of the query's rows and still count it as running.
-    fn give_up(&mut self, standing: &Standing, outcomes: &mut Vec<Outcome<S::Row>>) {
+    fn give_up(&mut self, standing: &StandingQuery, outcomes: &mut Vec<Outcome<S::Row>>) {
         let query = standing.named.id;
         outcomes
             .extend(standing.overload.get().map(|error| Outcome::Stopped(query, error.clone())));

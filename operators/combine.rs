@@ -19,11 +19,11 @@ use crate::kernel::partials::NamedPartials;
 use crate::model::{EARLIEST, Error, Event, NEVER, Ranked, entity_number};
 use crate::model::{EventKind, RowStatus};
 use crate::model::{QueryId, Row, Tick};
-use crate::query::entities::Entities;
+use crate::query::scoring::entities::Entities;
 use crate::runtime::context::Context;
 use crate::runtime::messages::Arrival;
 use crate::runtime::messages::{Barrier, Outcome, Round};
-use crate::runtime::queries::Form;
+use crate::runtime::queries::QueryForm;
 use crate::runtime::wire::route;
 
 /// What the table holds for an entity beyond its accumulators, and what its partial will take.
@@ -58,7 +58,7 @@ pub fn combine<'scope>(
     asking: &Asking,
 ) -> (StreamVec<'scope, Round, Arrival>, StreamVec<'scope, Round, Outcome>) {
     let peers = batches.scope().peers();
-    let mut combiners = ByQuery::new(asking, move |Form { schema, context, .. }| {
+    let mut combiners = ByQuery::new(asking, move |QueryForm { schema, context, .. }| {
         let reductions = schema.entities.as_ref().map_or(Vec::new(), Entities::reductions);
         Combiner {
             sums_up: !context.output.tracks_changes()

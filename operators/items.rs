@@ -18,7 +18,7 @@ use super::candidates::{Candidates, Filters, Offer};
 use super::merge::merge;
 use crate::kernel::plan::{Goal, Plan, Removals};
 use crate::model::{Change, Event, EventKind, Ranked, Score, ScoreTable, Vector};
-use crate::query::preferences::Scores;
+use crate::query::scoring::preferences::Scores;
 use crate::runtime::context::Context;
 use crate::runtime::messages::Outcome;
 use crate::runtime::wire::route;

@@ -15,15 +15,15 @@ use crate::doubts::sentinels::Known;
 use crate::doubts::unit_columns;
 use crate::model::Type;
 use crate::model::{Batch, LayoutId, RowStatus, gather};
-use crate::query::condition_index::{ConditionIndex, Matches};
-use crate::query::evaluate::Evaluator;
-use crate::query::roster::Roster;
-use crate::query::scored::ScoredBatch;
-use crate::query::view::SharedBlock;
+use crate::query::expressions::evaluate::Evaluator;
+use crate::query::many::condition_index::{ConditionIndex, Matches};
+use crate::query::many::roster::Roster;
+use crate::query::many::view::SharedBlock;
+use crate::query::scoring::scored::ScoredBatch;
 use crate::runtime::messages::BlockSummary;
 use crate::runtime::messages::Findings;
 use crate::runtime::queries::Role;
-use crate::runtime::queries::{Form, Standings};
+use crate::runtime::queries::{QueryForm, StandingQueries};
 use crate::source::block::Replay;
 
 /// The most memory for the scores of one block's parts. Any further parts are scored again when they are filtered.
@@ -35,7 +35,7 @@ const CELL_BYTES: usize = 20;
 /// A worker's view of the queries.
 pub struct Judge {
     asking: Asking,
-    standings: Arc<Standings>,
+    standings: Arc<StandingQueries>,
     /// For the rows that come, and for those that are replayed.
     audiences: [Audience; 2],
 }
@@ -56,8 +56,8 @@ struct FormState {
 
 /// The parts of one block, which wait for the block's place in the input.
 #[derive(Default)]
-pub struct Parts {
-    pub standings: Arc<Standings>,
+pub struct JudgedParts {
+    pub standings: Arc<StandingQueries>,
     pub is_replayed: bool,
     pub parts: VecDeque<Part>,
     /// What the scores of all parts take, or would take.
@@ -81,7 +81,7 @@ pub struct OwnRows {
 
 /// Scores some `rows` of the `whole` block for a form. They may be known to `all_pass` the form's condition.
 pub fn score(
-    form: &Form,
+    form: &QueryForm,
     block: &Rc<SharedBlock>,
     whole: &ScoredBatch,
     rows: &Rc<[u32]>,
@@ -124,11 +124,14 @@ impl Judge {
         whole: &ScoredBatch,
         summary: &BlockSummary,
         is_certain: bool,
-    ) -> (Parts, Option<Findings>) {
+    ) -> (JudgedParts, Option<Findings>) {
         let ScoredBatch { statuses, times, batch, needs_columns, doubts_names, .. } = whole;
         let (shared, is_replayed) = (&summary.evidence, summary.replay != Replay::No);
-        let mut parts =
-            Parts { standings: self.standings.clone(), is_replayed, ..Parts::default() };
+        let mut parts = JudgedParts {
+            standings: self.standings.clone(),
+            is_replayed,
+            ..JudgedParts::default()
+        };
         if self.standings.all.first().is_some_and(|standing| standing.form.owns_blocks) {
             parts.parts.push_back(Part { form: 0, own: None });
             return (parts, None);
@@ -164,7 +167,7 @@ impl Judge {
             let Some(first) = members.iter().find(|standing| !standing.named.has_ended()) else {
                 continue;
             };
-            let form @ Form { schema, places, context, .. } = &*first.form;
+            let form @ QueryForm { schema, places, context, .. } = &*first.form;
             state.checked.take_if(|(layout, _)| *layout != batch.layout);
             let check = || (batch.layout, form.lacking(&batch.counts.present).is_empty());
             // The queries of a pool may need different fields, and each is stopped for its own.

@@ -22,7 +22,7 @@ use crate::kernel::pending::Pending;
 use crate::model::{EVERY_MARK, Error, Event, EventKind, Ranked, Row, Tick, split_table};
 use crate::runtime::context::{Context, Viewer};
 use crate::runtime::messages::{Barrier, Outcome, Round};
-use crate::runtime::queries::Form;
+use crate::runtime::queries::QueryForm;
 use crate::runtime::wire::route;
 
 /// Turns arrivals into joins and replacements, on the worker of each value.
@@ -64,7 +64,7 @@ fn replace<'scope, H: Holder>(
     };
     let input =
         (if peers > 1 { events.flat_map(copies) } else { events }, Exchange::new(to_worker));
-    let mut states = ByQuery::new(asking, |Form { context, .. }| Replacer {
+    let mut states = ByQuery::new(asking, |QueryForm { context, .. }| Replacer {
         context: context.clone(),
         latest: Latest::<H>::new(context.clone()),
         pending: Pending::default(),

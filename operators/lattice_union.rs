@@ -21,7 +21,7 @@ use crate::model::{Error, QueryId, Tick};
 use crate::model::{Event, EventKind, Ranked};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome};
-use crate::runtime::queries::{Form, Standings};
+use crate::runtime::queries::{QueryForm, StandingQueries};
 use crate::runtime::wire::{ByKey, LatticeWords};
 
 /// Sends the nodes that the workers have occupied to the worker of their key, where one BTG takes
@@ -49,7 +49,7 @@ pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData
         });
 
     let arrays = ArrayBytes::default();
-    let mut unions = ByQuery::new(asking, move |Form { context, .. }| Union {
+    let mut unions = ByQuery::new(asking, move |QueryForm { context, .. }| Union {
         btgs: match &context.plan.filter {
             Filter::Sls(domain) => Some(KeyedBtg::new(domain.clone(), arrays.clone())),
             _ => None,
@@ -59,7 +59,7 @@ pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData
         accounted: 0,
     });
     let input = (words, DistributorPact(|_| ByKey));
-    let uses_lattice = |standings: &Standings| {
+    let uses_lattice = |standings: &StandingQueries| {
         standings.all.iter().any(|own| matches!(own.form.context.plan.filter, Filter::Sls(_)))
     };
     let (mut has_lattice, asking) = (uses_lattice(&asking.first), asking.clone());

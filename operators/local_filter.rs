@@ -13,17 +13,17 @@ use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::candidates::{Candidates, Filters, Offer};
-use super::judge::{OwnRows, Part, Parts, ROOM, score};
+use super::judge::{JudgedParts, OwnRows, Part, ROOM, score};
 use super::rounds::VecOutput;
 use super::watermarks::{Placed, TimedBatch, reject};
 use crate::kernel::sls::keyed::ArrayBytes;
 use crate::model::{Counts, Error, Event, EventKind, Packer, QueryId, Ranked, RowStatus, quoted};
-use crate::query::copying::{Copying, Texts};
-use crate::query::roster::SHARED_TABLE;
+use crate::query::many::roster::SHARED_TABLE;
+use crate::query::scoring::copying::{Copying, Texts};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Outcome, Refusal, Round};
 use crate::runtime::queries::Role;
-use crate::runtime::queries::{Standing, Standings};
+use crate::runtime::queries::{StandingQueries, StandingQuery};
 use crate::source::settings::BlockSize;
 
 /// After this long, other operators get a turn: the other workers wait for what those have to pass on.
@@ -99,7 +99,7 @@ struct Out {
 /// The filters of each query that is among the `standings`.
 #[derive(Default)]
 struct State {
-    standings: Arc<Standings>,
+    standings: Arc<StandingQueries>,
     filters: HashMap<QueryId, Filters>,
     arrays: ArrayBytes,
 }
@@ -107,7 +107,7 @@ struct State {
 /// A block that has yet to meet some queries.
 struct Task {
     block: Rc<Placed>,
-    parts: Parts,
+    parts: JudgedParts,
     /// The batches of the part at hand.
     offers: Vec<Offered>,
     /// The rows that some queries skip, and why the first is skipped.
@@ -175,14 +175,14 @@ impl Task {
 
     /// Makes the batches of a part. A row that a query skips must not reach the query's filter, where it would
     /// hide others. So a part that has lost rows since it was judged is scored again, for each cohort if need be.
-    fn open(&mut self, Part { form, own }: Part, standings: &Standings) {
+    fn open(&mut self, Part { form, own }: Part, standings: &StandingQueries) {
         let (block, members) =
             (self.block.clone(), &standings.readers(self.parts.is_replayed)[form]);
         let Some(OwnRows { block: shared, rows, mut scored }) = own else {
             return self.offer(form, 0..members.len(), block.batch.clone());
         };
         let whole = &block.batch.scored;
-        let refusal = |standing: &Standing| block.refusals.get(&standing.named.cohort);
+        let refusal = |standing: &StandingQuery| block.refusals.get(&standing.named.cohort);
         let mut start = 0;
         for cohort in members.chunk_by(|a, b| {
             a.named.cohort == b.named.cohort || refusal(a).or(refusal(b)).is_none()
@@ -271,7 +271,7 @@ impl State {
     /// Sends on the rows of `batch` that may matter to one query, and returns their size.
     fn filter(
         &mut self,
-        standing: &Standing,
+        standing: &StandingQuery,
         batch: &Rc<TimedBatch>,
         offer: Option<&Offer>,
         out: &mut Out,

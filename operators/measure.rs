@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::kernel::key_state::KeyState;
 use crate::kernel::plan::Plan;
 use crate::model::{Change, Error, Ranked};
-use crate::query::measures::{Measures, volume};
+use crate::query::results::measures::{Measures, volume};
 
 /// What was last reported of each key that has rows.
 #[derive(Default)]

@@ -7,7 +7,7 @@ use timely::progress::Timestamp;
 use super::items::rank_collection;
 use crate::kernel::gskyline::MAX_K;
 use crate::kernel::plan::{Goal, GroupForm};
-use crate::query::preferences::Scores;
+use crate::query::scoring::preferences::Scores;
 
 /// Extension trait for collections with arbitrary retractions.
 ///

@@ -10,31 +10,31 @@ use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
 use super::by_query::Asking;
-use super::judge::{Judge, Parts};
+use super::judge::{Judge, JudgedParts};
 use super::rounds::{Rounds, VecOutput};
 use crate::doubts::evidence::{Circumstances, Evidence, Witnesses};
 use crate::doubts::fields::check_first_record;
 use crate::doubts::sentinels::Known;
 use crate::model::Type;
-use crate::query::evaluate::Evaluator;
+use crate::query::expressions::evaluate::Evaluator;
 use crate::query::schema::Schema;
-use crate::query::scored::ScoredBatch;
-use crate::query::spellings::{self, KeyNumbers};
+use crate::query::scoring::scored::ScoredBatch;
+use crate::query::scoring::spellings::{self, KeyNumbers};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{BlockSummary, Round, SourceEvent, SourceMessage};
 use crate::source::block::Block;
 use crate::source::block::Replay;
+use crate::source::decoding::derived::add_derived;
 use crate::source::delivery::Delivery;
-use crate::source::derived::add_derived;
 use crate::source::format::Decoder;
-use crate::source::join::look_up;
 use crate::source::layout::Layout;
+use crate::source::lookup::join::look_up;
+use crate::source::lookup::side_table::SideTable;
 use crate::source::position::Position;
 use crate::source::settings::InputSettings;
-use crate::source::side_table::SideTable;
 
 /// A block that has been scored, and its parts.
-pub type Parsed = Rc<(ScoredBatch, Parts)>;
+pub type Parsed = Rc<(ScoredBatch, JudgedParts)>;
 
 /// Returns the batches, which stay on their worker, and the messages with a summary for each block.
 /// Blocks are scored by `schema`, which with many queries is only what they share of the `whole` one.

@@ -11,7 +11,7 @@ use crate::kernel::key_state::KeyState;
 use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::limits::Limits;
 use crate::kernel::plan::{Goal, GroupForm, Plan, Removals};
-use crate::model::{Change, Preview, Ranked, RowStatus, Sampler, Standing};
+use crate::model::{Change, Preview, Ranked, RowRank, RowStatus, Sampler};
 use crate::runtime::messages::{Outcome, Round};
 
 /// The most groups of a key that are shown.
@@ -42,12 +42,12 @@ pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) 
             let mut changes = Vec::new();
             // If this fails, so does the job.
             let _ = state.result(plan, &mut changes);
-            let standing = |chance| Standing { layer: 1, chance };
+            let standing = |chance| RowRank { layer: 1, chance };
             let rows = changes.iter().filter_map(Change::row);
             preview.add(rows.map(|change| (&change.row, standing(change.chance))).collect());
         } else {
             let mut rows: Vec<_> =
-                state.ranked(plan).map(|(row, layer)| (row, Standing::in_layer(layer))).collect();
+                state.ranked(plan).map(|(row, layer)| (row, RowRank::in_layer(layer))).collect();
             // A batch holds the rows of all keys.
             rows.sort_by_key(|(row, _)| row.key());
             rows.chunk_by(|a, b| a.0.key() == b.0.key())

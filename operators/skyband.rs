@@ -7,7 +7,7 @@ use timely::progress::Timestamp;
 use super::items::rank_collection;
 use crate::kernel::plan::Goal;
 use crate::model::Ties;
-use crate::query::preferences::Scores;
+use crate::query::scoring::preferences::Scores;
 
 /// Extension trait for the runners-up of a collection with arbitrary retractions.
 pub trait Skyband<'scope, T: Timestamp, D> {

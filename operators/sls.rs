@@ -12,7 +12,7 @@ use super::items::{filter_items, merge_items};
 use super::lattice_union::lattice_union;
 use super::stream_skyline::StreamSkyline;
 use crate::kernel::plan::{Goal, Plan, Removals};
-use crate::query::preferences::{Query, Scores};
+use crate::query::scoring::preferences::{Query, Scores};
 use crate::runtime::context::Context;
 
 /// Extension trait for the skyline of a stream under a [`Query`].

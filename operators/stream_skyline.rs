@@ -10,7 +10,7 @@ use timely::progress::Timestamp;
 use super::items::{context_of, filter_items, merge_items};
 
 use crate::kernel::plan::{Goal, Removals};
-use crate::query::preferences::Scores;
+use crate::query::scoring::preferences::Scores;
 
 /// Extension trait for the skyline of a stream.
 pub trait StreamSkyline<'scope, T: Timestamp, D> {

@@ -10,12 +10,12 @@ use timely::dataflow::StreamVec;
 use timely::dataflow::channels::pact::Pipeline;
 
 use super::candidates::Candidates;
-use super::judge::Parts;
+use super::judge::JudgedParts;
 use super::parse::Parsed;
 use super::rounds::at_barriers;
 use crate::doubts::verdict::Verdict;
 use crate::model::Draft;
-use crate::query::copying::{Copying, Texts};
+use crate::query::scoring::copying::{Copying, Texts};
 
 use crate::kernel::plan::Plan;
 use crate::model::gather;
@@ -23,8 +23,8 @@ use crate::model::{
     Counts, EARLIEST, Lateness, NEVER, Newest, PARTITION_SHIFT, Packer, QueryId, Row, RowStatus,
     ScoreTable, Tick, watermark,
 };
-use crate::query::scored::{ScoredBatch, Withdrawal};
-use crate::query::spellings::KeySpellings;
+use crate::query::scoring::scored::{ScoredBatch, Withdrawal};
+use crate::query::scoring::spellings::KeySpellings;
 use crate::runtime::context::{Context, LateRows};
 use crate::runtime::messages::{Barrier, Outcome, Placement, Refusal, Reject, Round};
 
@@ -141,7 +141,7 @@ pub fn reject(scored: &ScoredBatch, row: usize) -> Reject {
 pub struct Placed {
     pub batch: Rc<TimedBatch>,
     /// The filter takes these.
-    pub parts: Cell<Parts>,
+    pub parts: Cell<JudgedParts>,
     /// Whether rows have been withdrawn for all queries since the parts were judged.
     pub has_lost_rows: bool,
     pub refusals: BTreeMap<QueryId, Refusal>,

@@ -12,7 +12,7 @@ use crate::kernel::uncertain::threshold::Threshold;
 use crate::model::{
     Chance, Change, Error, GroupAggregate, GroupScore, Ranked, Reason, Shape, Vector, require,
 };
-use crate::query::preferences::Scores;
+use crate::query::scoring::preferences::Scores;
 
 /// Items that come and go, with their skyline, layers and groups.
 ///

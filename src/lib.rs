@@ -33,12 +33,12 @@ pub use cli::{main, main_with};
 #[doc(hidden)]
 pub use doubts::totals::label_word;
 pub use front::{Front, ItemId};
-pub use jobs::builder::JobBuilder;
-pub use jobs::job::Job;
-pub use jobs::stream::{Lines, Stream, Values};
+pub use jobs::description::builder::JobBuilder;
+pub use jobs::description::job::Job;
+pub use jobs::running::stream::{Lines, Stream, Values};
 pub use matrix::Matrix;
 pub use model::{Datum, Error, ErrorKind, GroupAggregate, Interrupt, Number, Place, Score};
-pub use query::preferences::{Query, Scores};
+pub use query::scoring::preferences::{Query, Scores};
 pub use sink::summary::Summary;
 #[doc(hidden)]
 pub use source::typed::arrow::ArrowTable;

@@ -7,7 +7,7 @@ use crate::kernel::filter::local_filter::LocalFilter;
 use crate::kernel::filter::runs::Run;
 use crate::kernel::plan::Reach;
 use crate::model::{Error, Interrupt, Score, ScoreTable, Shape, Vector, in_parts, require};
-use crate::query::measures::volume;
+use crate::query::results::measures::volume;
 
 /// The rows that are scored and filtered at a time, and the least that are worth a thread.
 const BLOCK: usize = 4096;

@@ -11,12 +11,12 @@ use crate::model::{
     Cells, Draft, EARLIEST, Error, Event, EventKind, NEVER, Ranked, Row, RowStatus, ScoreTable,
     Target, Tick, Type, display, entity_numbers,
 };
-use crate::query::condition_index::{ConditionIndex, Matches};
-use crate::query::entities::{Entities, EntityCells};
+use crate::query::many::condition_index::{ConditionIndex, Matches};
 use crate::query::schema::Schema;
+use crate::query::scoring::entities::{Entities, EntityCells};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Arrival, Outcome};
-use crate::runtime::queries::Form;
+use crate::runtime::queries::QueryForm;
 
 pub struct EntityPool {
     schema: Arc<Schema>,
@@ -37,7 +37,7 @@ fn is_watched(context: &Context, id: &[u8]) -> bool {
 }
 
 impl EntityPool {
-    pub fn new(Form { schema, context, .. }: &Form) -> EntityPool {
+    pub fn new(QueryForm { schema, context, .. }: &QueryForm) -> EntityPool {
         let leaving = match context.clock.window.filter(|_| context.clock.tumbles.is_none()) {
             _ if context.plan.has_latest_by => Leaving::AtAnyTime,
             Some(_) => Leaving::ByExpiry,

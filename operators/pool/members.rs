@@ -1,13 +1,13 @@
 //! What a pool holds: entities or latest rows. Each is a *member*, and has a slot.
 
 use crate::model::{Error, Event, Row, RowStatus, ScoreTable, Target, Tick};
-use crate::query::condition_index::{ConditionIndex, Matches};
+use crate::query::many::condition_index::{ConditionIndex, Matches};
 use crate::runtime::messages::{Arrival, Outcome};
-use crate::runtime::queries::Form;
+use crate::runtime::queries::QueryForm;
 
 /// A form of queries, and the position of each of its aggregates among those of the pool.
 pub struct Asker<'a> {
-    pub form: &'a Form,
+    pub form: &'a QueryForm,
     pub places: &'a [usize],
 }
 

@@ -24,7 +24,7 @@ use crate::kernel::pending::Pending;
 use crate::model::{EARLIEST, Error, Event, EventKind, QueryId, Ranked, Row, Tick};
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Arrival, Barrier, Outcome, Round};
-use crate::runtime::queries::Standings;
+use crate::runtime::queries::StandingQueries;
 
 /// Turns the rows of pools into the events of their queries, on the worker of each entity or row.
 pub fn pools<'scope>(
@@ -93,7 +93,7 @@ impl QueryState for Pool {
 
     const NAMES_QUERIES: bool = true;
 
-    fn renew(&mut self, pool: QueryId, standings: &Standings) {
+    fn renew(&mut self, pool: QueryId, standings: &StandingQueries) {
         if let Some(standing) = standings.get(pool) {
             self.subscribers.renew(&standing.form, standings.subscribers(pool));
         }

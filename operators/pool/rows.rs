@@ -8,7 +8,7 @@ use crate::model::{
     Error, Event, EventKind, NEVER, Ranked, Row, RowStatus, ScoreColumn, ScoreTable, Spelling,
     Target, Tick,
 };
-use crate::query::preference::Preference;
+use crate::query::scoring::preference::Preference;
 use crate::runtime::messages::{Arrival, Outcome};
 
 /// What the tables hold for a row.

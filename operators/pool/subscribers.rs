@@ -24,12 +24,12 @@ use crate::model::{
     Cells, Decimal, Error, Event, EventKind, Ranked, Row, RowStatus, ScoreTable, TextCells, Tick,
     Value, Vector,
 };
-use crate::query::condition_index::{ConditionIndex, Matches};
-use crate::query::pooling::aggregate_name;
+use crate::query::many::condition_index::{ConditionIndex, Matches};
+use crate::query::many::pooling::aggregate_name;
 use crate::runtime::context::Viewer;
 use crate::runtime::messages::Outcome;
 use crate::runtime::overload;
-use crate::runtime::queries::{Form, Standing, grouped};
+use crate::runtime::queries::{QueryForm, StandingQuery, grouped};
 
 /// A report changes much if it changes one member in this many.
 const MUCH: usize = 4;
@@ -51,13 +51,13 @@ pub struct Subscribers {
 
 /// The queries of one form.
 struct Group {
-    form: Arc<Form>,
+    form: Arc<QueryForm>,
     places: Vec<usize>,
     subscribers: Vec<Subscriber>,
 }
 
 struct Subscriber {
-    standing: Arc<Standing>,
+    standing: Arc<StandingQuery>,
     /// By slot: the row that the merge has of a member, and whether the member is a guard.
     sent: HashMap<u32, (Row, bool)>,
     screen: Screen,
@@ -105,7 +105,7 @@ impl Publication<'_> {
 
 impl Judged {
     /// The slots of the members that may be within reach for some target, in order.
-    fn contenders(&self, Form { context, .. }: &Form, members: &dyn Members) -> Vec<u32> {
+    fn contenders(&self, QueryForm { context, .. }: &QueryForm, members: &dyn Members) -> Vec<u32> {
         let Some(reach) = context.plan.screens() else { return self.slots.clone() };
         let mut classes = TextCells::new(1);
         for (at, &slot) in self.slots.iter().enumerate() {
@@ -138,10 +138,10 @@ impl Judged {
 
 impl Subscribers {
     /// Goes over to these `queries` of a `pool`. A query that was there before keeps its state.
-    pub fn renew(&mut self, pool: &Form, queries: &[Arc<Standing>]) {
+    pub fn renew(&mut self, pool: &QueryForm, queries: &[Arc<StandingQuery>]) {
         let before = self.groups.drain(..).flat_map(|group| group.subscribers);
         let mut before = HashMap::from_iter(before.map(|own| (own.standing.named.id, own)));
-        let names = |form: &Form| {
+        let names = |form: &QueryForm| {
             Vec::from_iter(
                 form.schema.aggregates().iter().map(|own| aggregate_name(own, &form.places)),
             )
@@ -285,7 +285,7 @@ impl Group {
 }
 
 impl Subscriber {
-    fn new(standing: Arc<Standing>) -> Subscriber {
+    fn new(standing: Arc<StandingQuery>) -> Subscriber {
         Subscriber {
             standing,
             sent: HashMap::default(),

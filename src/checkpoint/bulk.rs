@@ -9,7 +9,7 @@ use crate::kernel::partials::Partials;
 use crate::model::{
     Cells, Draft, EARLIEST, Event, EventKind, Packer, QueryId, Row, TextCells, Tick,
 };
-use crate::query::entities::PARTIAL;
+use crate::query::scoring::entities::PARTIAL;
 
 const BATCH_KEYS: usize = 1024;
 

@@ -1,6 +1,6 @@
 //! The queries that a job has accepted from an application, in the file `queries` of its checkpoint directory.
 //!
-//! The file is a sequence of [entries](crate::source::entries), each of which sets or removes one name. It stands
+//! The file is a sequence of [entries](crate::source::retention::entries), each of which sets or removes one name. It stands
 //! beside the checkpoint as a file of `--queries` does: at each start, the job takes its queries from it. So an edit
 //! costs one sync, and no checkpoint. A crash may leave the last entry half written. That edit was never answered.
 
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Error, ErrorKind};
 use crate::sink::file::{private, sync_entry};
-use crate::source::entries::{body_of, encode};
+use crate::source::retention::entries::{body_of, encode};
 
 /// The file is written anew once it has this many outdated entries, and more than it has queries.
 const OUTDATED: usize = 1000;
@@ -22,7 +22,7 @@ const OUTDATED: usize = 1000;
 pub type Accepted<T> = BTreeMap<Box<str>, T>;
 
 #[derive(Serialize, Deserialize)]
-struct Entry<N, T> {
+struct LoggedEdit<N, T> {
     name: N,
     /// None removes the name.
     query: Option<T>,
@@ -53,7 +53,7 @@ impl QueryLog {
         };
         let mut rest = &bytes[..];
         while let Some((body, after)) = body_of(rest) {
-            let Entry { name, query } = ciborium::from_reader(body)
+            let LoggedEdit { name, query } = ciborium::from_reader(body)
                 .map_err(|_| refuse("is damaged, or comes from a later skystream"))?;
             _ = match query {
                 Some(query) => queries.insert(name, query),
@@ -115,7 +115,7 @@ fn append<'a, T: Serialize>(
     names: impl Iterator<Item = &'a Box<str>>,
     queries: &Accepted<T>,
 ) -> io::Result<()> {
-    let entries = names.map(|name| encode(&Entry { name, query: queries.get(name) }));
+    let entries = names.map(|name| encode(&LoggedEdit { name, query: queries.get(name) }));
     file.write_all(&entries.collect::<io::Result<Vec<_>>>()?.concat())?;
     file.sync_data()
 }

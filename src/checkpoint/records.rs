@@ -18,9 +18,9 @@ use crate::model::{
     Counts, Draft, EventKind, LayoutId, NEVER, PARTITION_SHIFT, Ranked, Row, Score, Spelling,
     TABLE_MARK, Tick, split_number, split_table, write_plain_key,
 };
-use crate::query::entities::PARTIAL;
-use crate::query::field::Field;
+use crate::query::expressions::field::Field;
 use crate::query::schema::Schema;
+use crate::query::scoring::entities::PARTIAL;
 use crate::sink::destination::Written;
 use crate::sink::opening::{SinkStates, earlier_output};
 use crate::sink::output::OutputState;

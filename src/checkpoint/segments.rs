@@ -16,7 +16,7 @@ use serde_bytes::ByteBuf;
 use super::records::{RowRecord, Segment, StoredRows, read_rows, write_rows};
 use crate::model::{Event, LayoutId, Ranked};
 use crate::sink::file::{private, sync_entry};
-use crate::source::entries::numbered_files;
+use crate::source::retention::entries::numbered_files;
 
 /// New rows stay in the checkpoint's own file while they take less memory than this.
 const FEWEST_BYTES: usize = 1 << 20;

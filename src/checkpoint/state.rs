@@ -10,9 +10,9 @@ use serde_bytes::ByteBuf;
 use crate::doubts::verdict::Memory;
 use crate::model::{Event, Newest, Passes, Tick};
 use crate::model::{Observed, QueryId};
-use crate::query::roster::Roster;
-use crate::query::spellings::KeySpellings;
-use crate::query::units::FirstUse;
+use crate::query::expressions::units::FirstUse;
+use crate::query::many::roster::Roster;
+use crate::query::scoring::spellings::KeySpellings;
 use crate::sink::output::OutputState;
 use crate::source::position::Position;
 

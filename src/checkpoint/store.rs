@@ -16,8 +16,8 @@ use super::{v1, v2, v3};
 use crate::model::{Error, ErrorKind};
 use crate::query::schema::Schema;
 use crate::sink::file::{private, sync_entry};
-use crate::source::history::History;
 use crate::source::layout::Layout;
+use crate::source::retention::history::History;
 
 const MAGIC: &[u8] = b"skystream checkpoint\n";
 const VERSION: u32 = 4;

@@ -7,8 +7,8 @@ use bumpalo::Bump;
 use jiter::{Jiter, Peek};
 
 use super::records::{Records, RowRecord, StoredRows};
+use crate::source::decoding::members::{member_text, members};
 use crate::source::layout::Layout;
-use crate::source::members::{member_text, members};
 use crate::source::typed::cell::Cell;
 use crate::source::typed::record;
 

@@ -15,7 +15,7 @@ use crate::model::{
     Content, Envelope, EventKind, Provenance, QueryId, last_row, split_number, split_table,
 };
 use crate::query::demand::{KEY_FIELD, TOPIC_FIELD};
-use crate::query::roster::{Named, SHARED_TABLE};
+use crate::query::many::roster::{Named, SHARED_TABLE};
 
 pub fn migrate(Records { mut header, rows }: Records<StoredRows>) -> Records<StoredRows> {
     let [has_entities, has_table] =

@@ -8,8 +8,8 @@ use clap::builder::Str;
 use clap::{Arg, ArgAction, ArgMatches, Args, value_parser};
 use clap_complete::Shell;
 
-use crate::jobs::job::Job;
-use crate::jobs::options::{Command, QueryOptions};
+use crate::jobs::description::job::Job;
+use crate::jobs::description::options::{Command, QueryOptions};
 
 const TEMPLATE: &str = "{before-help}{about}\n\n{usage-heading} {usage}\n\n{all-args}{after-help}";
 

@@ -4,7 +4,7 @@ use clap::{ArgGroup, ArgMatches, FromArgMatches, value_parser};
 
 use super::log::print;
 use crate::model::{Error, require};
-use crate::source::generate::{Distribution, Form, Recipe};
+use crate::source::generate::{Distribution, GeneratedFormat, Recipe};
 
 const MAX_DIMENSIONS: u64 = 64;
 
@@ -31,7 +31,7 @@ pub struct Options {
     rate: f64,
     /// The format
     #[arg(long, value_name = "FORMAT", default_value = "csv")]
-    to: Form,
+    to: GeneratedFormat,
 }
 
 pub fn run(matches: &ArgMatches) -> Result<u8, Error> {

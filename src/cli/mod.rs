@@ -15,9 +15,9 @@ use std::time::Duration;
 use clap::{ArgMatches, FromArgMatches, ValueEnum};
 
 use crate::jobs::BUNDLED;
-use crate::jobs::job::Job;
-use crate::jobs::options::Command;
-use crate::jobs::run::Host;
+use crate::jobs::description::job::Job;
+use crate::jobs::description::options::Command;
+use crate::jobs::running::run::Host;
 use crate::model::{Error, cores};
 use crate::net::secrets::{hide, hide_in};
 use log::print;

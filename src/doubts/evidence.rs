@@ -10,10 +10,10 @@ use super::unit_columns::UnitUse;
 use super::{repeats, sentinels, unit_columns};
 use crate::model::{Check, Clock, Error, LocalTime, Newest, RowStatus, Suspect, Tick};
 use crate::query::demand::Demand;
+use crate::query::expressions::units::FirstUse;
 use crate::query::schema::Schema;
-use crate::query::scored::{ScoredBatch, UnitColumn};
-use crate::query::times::local_times;
-use crate::query::units::FirstUse;
+use crate::query::scoring::scored::{ScoredBatch, UnitColumn};
+use crate::query::scoring::times::local_times;
 
 /// What a job's checks depend on.
 #[derive(Clone, Copy)]

@@ -1,9 +1,9 @@
 //! Fields that do not fit their query: misspelt, constant, mostly missing, or of two kinds.
 
 use crate::model::{Check, Counts, Error, Observed, counted, grouped, quoted};
-use crate::query::expression::{Expr, Operand};
+use crate::query::expressions::expression::{Expr, Operand};
 use crate::query::schema::Schema;
-use crate::query::scored::ScoredBatch;
+use crate::query::scoring::scored::ScoredBatch;
 
 /// With fewer rows than this, a constant field may be chance.
 const FEW_ROWS: u64 = 10;

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::kernel::accumulator::Reduction;
 use crate::model::{Column, Error, RowStatus, Tick, Value, Values, quoted};
-use crate::query::expression::Expr;
+use crate::query::expressions::expression::Expr;
 use crate::query::schema::Schema;
-use crate::query::scored::ScoredBatch;
+use crate::query::scoring::scored::ScoredBatch;
 
 /// A whole number below -98 looks like a sentinel once it has come this often.
 const REPEATS: u8 = 3;

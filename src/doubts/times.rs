@@ -7,7 +7,7 @@ use crate::model::{
     quoted, watermark,
 };
 use crate::query::schema::Schema;
-use crate::query::scored::ScoredBatch;
+use crate::query::scoring::scored::ScoredBatch;
 
 /// What the times of a job's rows must keep to.
 #[derive(Clone, Copy, Default)]
@@ -65,7 +65,7 @@ pub struct RowTimes {
 
 /// How far a split had come before a block.
 #[derive(Clone, Copy)]
-pub struct Standing {
+pub struct SplitProgress {
     /// The newest time of its process, early rows included, and the newest that has moved its own watermark.
     pub newest: [Option<Tick>; 2],
     pub lateness: Option<Tick>,
@@ -112,7 +112,7 @@ impl RowTimes {
     pub fn judge(
         &self,
         (rules, clock): (TimeRules, &Clock),
-        before: Standing,
+        before: SplitProgress,
         (is_live, skipped): (bool, bool),
     ) -> Judged {
         let place = |line| Place { line, ..self.place.clone() };

@@ -9,9 +9,9 @@ use crate::model::{
     Check, Error, RowStatus, Scale, Type, display, each_key, quoted, term, write_plain_key,
 };
 use crate::query::demand::Demand;
-use crate::query::expression::Expr;
+use crate::query::expressions::expression::Expr;
 use crate::query::schema::Schema;
-use crate::query::scored::{ScoredBatch, UnitColumn};
+use crate::query::scoring::scored::{ScoredBatch, UnitColumn};
 
 /// The words in the name of a column that stands between a number and its unit, as in `Score Error Units`.
 const SPREADS: [&str; 5] = ["error", "stddev", "stdev", "range", "ci"];

@@ -1,7 +1,7 @@
 //! Keeps each field, and the numbers that a query holds against it, to one unit.
 
 use crate::model::{AsIs, Check, Error, Measure, Unit, inert, literal, quoted, shell_word, term};
-use crate::query::units::FirstUse;
+use crate::query::expressions::units::FirstUse;
 
 impl FirstUse {
     /// Adds it to those `known`, unless it conflicts with one.

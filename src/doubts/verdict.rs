@@ -10,14 +10,14 @@ use super::keys::Tables;
 use super::repeats::Recent;
 use super::sentinels::{Extremes, Step, watches};
 use super::suspects::Suspects;
-use super::times::{Standing, unclear_pass};
+use super::times::{SplitProgress, unclear_pass};
 use super::unit_columns::FirstUnits;
 use crate::model::{
     AsIs, Cause, Check, Error, ErrorKind, MINUTE, NEVER, Newest, PARTITION_SHIFT, Passes, Suspect,
     Tick, watermark,
 };
+use crate::query::expressions::units::FirstUse;
 use crate::query::schema::Schema;
-use crate::query::units::FirstUse;
 
 const GOOD_ROWS_PER_EXCEPTION: u64 = 20;
 /// Past this many suspects, the next one stops the job whether or not it would enter the result.
@@ -43,7 +43,7 @@ pub struct Memory {
 pub struct Past<'a> {
     pub partition: usize,
     pub rows: u64,
-    pub standing: Standing,
+    pub standing: SplitProgress,
     pub units: &'a mut Vec<FirstUse>,
     /// Those of its split.
     pub passes: &'a mut Passes,
@@ -224,7 +224,7 @@ impl Memory {
     /// A sentinel may turn out to be none, until a report would show it.
     fn follow_extremes(&mut self, trial: &mut Trial, past: &Past) {
         let Rules { schema, clock, is_feed, .. } = trial.rules;
-        let Standing { newest, lateness, floor, .. } = past.standing;
+        let SplitProgress { newest, lateness, floor, .. } = past.standing;
         let (mut steps, skips) = (std::mem::take(&mut trial.block.steps), trial.skips());
         if steps.is_empty() {
             return;

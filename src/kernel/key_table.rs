@@ -22,7 +22,7 @@ pub struct KeyTable<V = (), const PARTS: usize = 1> {
     /// Each slot with its key's hash, so that the table can grow without visiting the keys.
     by_hash: HashTable<(u32, u32)>,
     hasher: RandomState,
-    entries: Vec<Option<Entry<V, PARTS>>>,
+    entries: Vec<Option<KeySlot<V, PARTS>>>,
     free: Vec<u32>,
     long_keys: LongKeys,
 }
@@ -70,7 +70,7 @@ impl LongKeys {
     }
 }
 
-struct Entry<V, const PARTS: usize> {
+struct KeySlot<V, const PARTS: usize> {
     /// What [`LongKeys::store`] has made of the key, and where each of the key's parts ends.
     held: [u8; SHORT],
     ends: [u32; PARTS],
@@ -117,7 +117,7 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
 
     /// The memory that the table takes, apart from what its values point to.
     pub fn bytes(&self) -> usize {
-        self.len() * (size_of::<Entry<V, PARTS>>() + 2 * size_of::<(u32, u32)>())
+        self.len() * (size_of::<KeySlot<V, PARTS>>() + 2 * size_of::<(u32, u32)>())
             + self.long_keys.bytes
     }
 
@@ -159,7 +159,7 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
         });
         super::vectors::make_room(&mut self.entries, 1);
         *super::vectors::slot(&mut self.entries, slot) =
-            Some(Entry { held, ends, value: new(slot) });
+            Some(KeySlot { held, ends, value: new(slot) });
         self.by_hash.insert_unique(widened(hash), (slot, hash), |&(_, hash)| widened(hash));
         slot
     }
@@ -215,7 +215,7 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
     /// The key and the value in a slot, unless the slot is free.
     #[inline(always)]
     pub fn entry(&mut self, slot: u32) -> Option<([&[u8]; PARTS], &mut V)> {
-        let Entry { held, ends, value } = self.entries.get_mut(slot as usize)?.as_mut()?;
+        let KeySlot { held, ends, value } = self.entries.get_mut(slot as usize)?.as_mut()?;
         Some((self.long_keys.key(held, *ends), value))
     }
 
@@ -228,7 +228,7 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
     /// Every key with its value, in the order of their slots.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = ([&[u8]; PARTS], &mut V)> {
         let entries = self.entries.iter_mut().flatten();
-        entries.map(|Entry { held, ends, value }| (self.long_keys.key(held, *ends), value))
+        entries.map(|KeySlot { held, ends, value }| (self.long_keys.key(held, *ends), value))
     }
 
     /// Frees a slot. Returns its value, unless it was free already.

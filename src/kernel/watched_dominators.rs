@@ -8,12 +8,12 @@ use super::vectors::{PointId, slot};
 /// For each point, the hidden points that rely on it.
 #[derive(Default)]
 pub struct WatchedDominators {
-    points: Vec<Entry>,
+    points: Vec<Watchers>,
     rotation: u32,
 }
 
 #[derive(Default)]
-struct Entry {
+struct Watchers {
     /// Counts this point's changes of watched. Entries with an older count are void.
     version: u32,
     watchers: Vec<(PointId, u32)>,

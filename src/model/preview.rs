@@ -26,7 +26,7 @@ const GROUP_KEYS: usize = 16;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Preview<R = Row> {
     /// The first, by layer and then in input order. For groups, the rows that they are made of.
-    pub rows: Vec<(R, Standing)>,
+    pub rows: Vec<(R, RowRank)>,
     /// The rows to draw, of which the later ones are missed least.
     pub drawn: Vec<Drawn<R>>,
     pub total: u64,
@@ -42,7 +42,7 @@ pub struct Preview<R = Row> {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Drawn<R = Row> {
     pub row: R,
-    pub standing: Standing,
+    pub standing: RowRank,
     /// The number of rows in the result of its key.
     pub of: u64,
     /// Rows with less are kept first. It depends on nothing but the row's own key.
@@ -51,14 +51,14 @@ pub struct Drawn<R = Row> {
 
 /// How a row stands in the result.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Standing {
+pub struct RowRank {
     pub layer: u32,
     pub chance: Chance,
 }
 
-impl Standing {
-    pub fn in_layer(layer: u32) -> Standing {
-        Standing { layer, chance: Chance::CERTAIN }
+impl RowRank {
+    pub fn in_layer(layer: u32) -> RowRank {
+        RowRank { layer, chance: Chance::CERTAIN }
     }
 }
 
@@ -69,7 +69,7 @@ impl<R: Ranked> Preview<R> {
     }
 
     /// Takes in the whole result of one key. Call [`Self::trim`] after the last.
-    pub fn add(&mut self, mut rows: Vec<(&R, Standing)>) {
+    pub fn add(&mut self, mut rows: Vec<(&R, RowRank)>) {
         let of = rows.len() as u64;
         (self.total, self.keys) = (self.total + of, self.keys + u64::from(of > 0));
         if rows.len() > FIRST_ROWS {
@@ -81,7 +81,7 @@ impl<R: Ranked> Preview<R> {
             .extend(rows.iter().take(FIRST_ROWS).map(|&(row, standing)| (row.clone(), standing)));
         order_by_shape(&mut rows, |standing| standing.layer);
         // A key's share grows with the root of its size: small keys stay whole, and large ones stay.
-        let drawn = |(&(row, standing), place): (&(&R, Standing), u32)| Drawn {
+        let drawn = |(&(row, standing), place): (&(&R, RowRank), u32)| Drawn {
             row: row.clone(),
             standing,
             of,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[derive(Clone, Copy, Default, serde::Serialize)]
-pub struct Standing {
+pub struct ConnectionState {
     pub is_up: bool,
     pub reconnections: u64,
     #[serde(skip)]
@@ -13,10 +13,10 @@ pub struct Standing {
 
 /// By what each connection is for.
 #[derive(Default)]
-pub struct Health(Mutex<BTreeMap<&'static str, Standing>>);
+pub struct Health(Mutex<BTreeMap<&'static str, ConnectionState>>);
 
 impl Health {
-    pub fn all(&self) -> MutexGuard<'_, BTreeMap<&'static str, Standing>> {
+    pub fn all(&self) -> MutexGuard<'_, BTreeMap<&'static str, ConnectionState>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

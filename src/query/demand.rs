@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use std::iter::repeat_n;
 use std::sync::Arc;
 
-use super::compare::truth;
-use super::evaluate::Evaluator;
-use super::expression::Expr;
-use super::field::{Field, Fields, Mention};
+use super::expressions::compare::truth;
+use super::expressions::evaluate::Evaluator;
+use super::expressions::expression::Expr;
+use super::expressions::field::{Field, Fields, Mention};
+use super::expressions::units::Literal;
 use super::schema::{Schema, Timing};
-use super::scored::ScoredBatch;
-use super::units::Literal;
+use super::scoring::scored::ScoredBatch;
 use crate::model::{AsIs, Batch, RowStatus, Spelling, TextCells, Type};
 
 pub use super::schema::FILE_FIELD;

@@ -1,7 +1,7 @@
 //! `--lookup`: which of a job's fields come from a table, and by which key.
 
-use super::field::{Field, Fields, Step};
-use super::key::Key;
+use super::expressions::field::{Field, Fields, Step};
+use super::scoring::key::Key;
 
 #[derive(Clone, Debug)]
 pub struct Lookup {

@@ -1,16 +1,16 @@
 //! What a job asks of each row.
 
-use super::entities::Entities;
-use super::expression::{Aggregate, Expr, Operand};
-use super::field::{Field, Fields, Mention, split_names};
-use super::key::Key;
+use super::expressions::expression::{Aggregate, Expr, Operand};
+use super::expressions::field::{Field, Fields, Mention, split_names};
 use super::lookup::{Lookup, note_deciding};
-use super::measures::Measures;
-use super::parser::Parser;
-use super::preference::Missing;
-use super::preferences::Query;
-use super::probability;
-use super::selection::Selection;
+use super::results::measures::Measures;
+use super::results::selection::Selection;
+use super::scoring::entities::Entities;
+use super::scoring::key::Key;
+use super::scoring::preference::Missing;
+use super::scoring::preferences::Query;
+use super::scoring::probability;
+use super::syntax::parser::Parser;
 use crate::model::{AsIs, Error, TimeSpelling};
 use std::sync::Arc;
 

@@ -8,7 +8,7 @@ use crate::doubts::evidence::Rules;
 use crate::doubts::times::TimeRules;
 use crate::kernel::plan::{Goal, GroupForm, Plan};
 use crate::model::{Clock, Error, Tick};
-use crate::query::measures::Measures;
+use crate::query::results::measures::Measures;
 use crate::query::schema::Schema;
 use crate::runtime::control::Control;
 

@@ -17,13 +17,13 @@ use crate::model::{
     Report, Row, Suspect, Tick,
 };
 use crate::query::demand::Asked;
-use crate::query::roster::Roster;
-use crate::query::spellings::{KeyNumbers, KeySpellings};
+use crate::query::many::roster::Roster;
+use crate::query::scoring::spellings::{KeyNumbers, KeySpellings};
 use crate::source::block::Origin;
 use crate::source::block::Replay;
 use crate::source::delivery::{Delivery, Request};
+use crate::source::lookup::side_table::SideTable;
 use crate::source::position::Position;
-use crate::source::side_table::SideTable;
 
 /// Timely's time in a job. Each reading process supplies at most one block a round. A block spans
 /// many epochs, which travel as ticks in the data, so small chunks cost no coordination.

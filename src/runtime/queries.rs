@@ -10,12 +10,12 @@ use foldhash::HashMap;
 use super::context::Context;
 
 use crate::model::{Error, QueryId, quoted};
-use crate::query::condition_index::ConditionIndex;
 use crate::query::demand::Demand;
-use crate::query::field::Field;
-use crate::query::roster::{Named, REPLAY_TABLE, Roster, SHARED_TABLE};
+use crate::query::expressions::field::Field;
+use crate::query::many::condition_index::ConditionIndex;
+use crate::query::many::roster::{Named, REPLAY_TABLE, Roster, SHARED_TABLE};
+use crate::query::many::variant::Variant;
 use crate::query::schema::{Schema, Timing};
-use crate::query::variant::Variant;
 use crate::sink::settings::OutputSettings;
 
 /// What a job makes of the texts of a query.
@@ -33,20 +33,20 @@ pub struct Queries {
     own_conjuncts: usize,
 
     /// Under `--latest-by`: the form of the tables that pools share.
-    table: Option<Arc<Form>>,
+    table: Option<Arc<QueryForm>>,
     known: Mutex<Known>,
 }
 
 #[derive(Default)]
 struct Known {
     fields: Vec<Field>,
-    forms: HashMap<Box<str>, Weak<Form>>,
+    forms: HashMap<Box<str>, Weak<QueryForm>>,
     /// By the version of their roster. Workers may be a few versions apart.
-    standings: Vec<Weak<Standings>>,
+    standings: Vec<Weak<StandingQueries>>,
 }
 
-/// What the queries of one [form](crate::query::variant) share.
-pub struct Form {
+/// What the queries of one [form](crate::query::many::variant) share.
+pub struct QueryForm {
     /// That of the first of them. The rows' times are read for all queries.
     pub schema: Arc<Schema>,
     /// The position of each field of its demand among the job's.
@@ -68,10 +68,10 @@ pub enum Role {
 }
 
 /// A query, a pool or a table, ready to run.
-pub struct Standing {
+pub struct StandingQuery {
     pub named: Arc<Named>,
     pub role: Role,
-    pub form: Arc<Form>,
+    pub form: Arc<QueryForm>,
     pub variant: Variant,
     /// What this process's operators hold for it.
     pub bytes: AtomicIsize,
@@ -83,22 +83,22 @@ pub struct Standing {
 pub type Kind = (usize, bool, bool);
 
 /// Those that meet blocks together.
-pub type Readers = Vec<Arc<Standing>>;
+pub type Readers = Vec<Arc<StandingQuery>>;
 
 /// All those of a roster.
 #[derive(Default)]
-pub struct Standings {
+pub struct StandingQueries {
     pub roster: Arc<Roster>,
     /// The queries, in the file's order.
-    pub all: Vec<Arc<Standing>>,
+    pub all: Vec<Arc<StandingQuery>>,
     /// The queries of each form, in the same order.
-    pub by_form: Vec<Vec<Arc<Standing>>>,
+    pub by_form: Vec<Vec<Arc<StandingQuery>>>,
     /// The pools and the tables.
-    pub shared: BTreeMap<QueryId, Arc<Standing>>,
+    pub shared: BTreeMap<QueryId, Arc<StandingQuery>>,
     /// Of the rows that come, and of those that are replayed.
     readers: [Vec<Readers>; 2],
     /// The queries of each pool.
-    subscribers: HashMap<QueryId, Vec<Arc<Standing>>>,
+    subscribers: HashMap<QueryId, Vec<Arc<StandingQuery>>>,
     positions: HashMap<QueryId, u32>,
 }
 
@@ -106,7 +106,7 @@ impl Queries {
     /// For a job with this `schema`, which stands for all its queries.
     pub fn new(compiler: Box<dyn Compiler>, schema: &Schema, context: &Context) -> Queries {
         let own_fields = Demand::of(schema).fields.to_vec();
-        let table = schema.latest_by.is_some().then(|| Form {
+        let table = schema.latest_by.is_some().then(|| QueryForm {
             schema: Arc::new(schema.of_latest_table()),
             places: (0..own_fields.len()).collect(),
             owns_blocks: false,
@@ -147,8 +147,8 @@ impl Queries {
     pub fn parse(
         &self,
         named: &Named,
-        check: impl FnOnce(&Arc<Form>, &[Field]) -> Result<(), Error>,
-    ) -> Result<(Arc<Form>, Variant), Error> {
+        check: impl FnOnce(&Arc<QueryForm>, &[Field]) -> Result<(), Error>,
+    ) -> Result<(Arc<QueryForm>, Variant), Error> {
         let mut known = self.known();
         let before = known.fields.len();
         let parsed = self.parse_with(&mut known, named)?;
@@ -157,7 +157,11 @@ impl Queries {
         checked.map(|()| parsed).inspect_err(|_| known.fields.truncate(before))
     }
 
-    fn parse_with(&self, known: &mut Known, named: &Named) -> Result<(Arc<Form>, Variant), Error> {
+    fn parse_with(
+        &self,
+        known: &mut Known,
+        named: &Named,
+    ) -> Result<(Arc<QueryForm>, Variant), Error> {
         let schema = self.compiler.schema(named)?;
         let text = schema.form();
         if let Some(form) = known.forms.get(&*text).and_then(Weak::upgrade) {
@@ -175,7 +179,7 @@ impl Queries {
             })
         };
         let places = Demand::of(&schema).fields.iter().map(place).collect();
-        let form = Arc::new(Form {
+        let form = Arc::new(QueryForm {
             schema: Arc::new(Schema { timing: Timing::None, ..schema }),
             places,
             owns_blocks: false,
@@ -190,20 +194,20 @@ impl Queries {
     pub fn publish(
         &self,
         roster: Roster,
-        parsed: &[Arc<Standing>],
-    ) -> Result<Arc<Standings>, Error> {
+        parsed: &[Arc<StandingQuery>],
+    ) -> Result<Arc<StandingQueries>, Error> {
         self.standings_with(&Arc::new(roster), parsed)
     }
 
-    pub fn standings(&self, roster: &Arc<Roster>) -> Result<Arc<Standings>, Error> {
+    pub fn standings(&self, roster: &Arc<Roster>) -> Result<Arc<StandingQueries>, Error> {
         self.standings_with(roster, &[])
     }
 
     fn standings_with(
         &self,
         roster: &Arc<Roster>,
-        parsed: &[Arc<Standing>],
-    ) -> Result<Arc<Standings>, Error> {
+        parsed: &[Arc<StandingQuery>],
+    ) -> Result<Arc<StandingQueries>, Error> {
         let mut known = self.known();
         let earlier = Vec::from_iter(known.standings.iter().filter_map(Weak::upgrade));
         if let Some(same) = earlier.iter().find(|earlier| earlier.roster.version == roster.version)
@@ -220,7 +224,9 @@ impl Queries {
         let mut stand = |all: &[Arc<Named>], role| {
             let standing = |named: &Arc<Named>| match find(named.id) {
                 Some(same) => Ok(same),
-                None => Ok(Standing::new(named.clone(), role, self.parse_with(&mut known, named)?)),
+                None => {
+                    Ok(StandingQuery::new(named.clone(), role, self.parse_with(&mut known, named)?))
+                }
             };
             all.iter().map(standing).collect::<Result<Vec<_>, Error>>()
         };
@@ -229,10 +235,10 @@ impl Queries {
         let has_replay_table = !roster.replaying.is_empty() && !roster.is_rebuilding();
         for id in [SHARED_TABLE].into_iter().chain(has_replay_table.then_some(REPLAY_TABLE)) {
             let named = Arc::new(Named { id, cohort: id, ..Named::default() });
-            let table = |form| Standing::new(named, Role::Table, (form, Variant::default()));
+            let table = |form| StandingQuery::new(named, Role::Table, (form, Variant::default()));
             shared.extend(find(id).or_else(|| self.table.clone().map(table)));
         }
-        let standings = Standings::new(roster.clone(), all, shared);
+        let standings = StandingQueries::new(roster.clone(), all, shared);
         known.forms.retain(|_, form| form.strong_count() > 0);
         known.standings.retain(|earlier| earlier.strong_count() > 0);
         known.standings.push(Arc::downgrade(&standings));
@@ -250,7 +256,7 @@ impl Queries {
     }
 }
 
-impl Form {
+impl QueryForm {
     /// The fields that it needs, and that are not among the job's that are `present`.
     pub fn lacking(&self, present: &[bool]) -> Vec<usize> {
         let has =
@@ -259,7 +265,7 @@ impl Form {
     }
 }
 
-impl Standing {
+impl StandingQuery {
     pub fn schema(&self) -> Schema {
         self.form.schema.varied(&self.variant)
     }
@@ -267,9 +273,9 @@ impl Standing {
     pub fn new(
         named: Arc<Named>,
         role: Role,
-        (form, variant): (Arc<Form>, Variant),
-    ) -> Arc<Standing> {
-        Arc::new(Standing {
+        (form, variant): (Arc<QueryForm>, Variant),
+    ) -> Arc<StandingQuery> {
+        Arc::new(StandingQuery {
             named,
             role,
             form,
@@ -292,9 +298,9 @@ impl Standing {
 
 /// The `standings` that have one `key` stand together, in their order.
 pub fn grouped<'a, K: Hash + Eq>(
-    standings: impl Iterator<Item = &'a Arc<Standing>>,
-    key: impl Fn(&Standing) -> K,
-) -> Vec<Vec<Arc<Standing>>> {
+    standings: impl Iterator<Item = &'a Arc<StandingQuery>>,
+    key: impl Fn(&StandingQuery) -> K,
+) -> Vec<Vec<Arc<StandingQuery>>> {
     let (mut groups, mut positions) = (Vec::new(), HashMap::default());
     for standing in standings {
         let position = *positions.entry(key(standing)).or_insert(groups.len());
@@ -304,24 +310,24 @@ pub fn grouped<'a, K: Hash + Eq>(
     groups
 }
 
-impl Standings {
+impl StandingQueries {
     fn new(
         roster: Arc<Roster>,
-        all: Vec<Arc<Standing>>,
-        shared: Vec<Arc<Standing>>,
-    ) -> Arc<Standings> {
+        all: Vec<Arc<StandingQuery>>,
+        shared: Vec<Arc<StandingQuery>>,
+    ) -> Arc<StandingQueries> {
         let readers = [false, true].map(|is_replayed| {
-            let reads = |standing: &&Arc<Standing>| match standing.named.id {
+            let reads = |standing: &&Arc<StandingQuery>| match standing.named.id {
                 _ if standing.form.owns_blocks => true,
                 id if is_replayed => roster.replaying.contains(&id) || id == REPLAY_TABLE,
                 id => !roster.is_behind(id),
             };
             let unpooled = all.iter().filter(|standing| standing.named.pool.is_none());
-            grouped(unpooled.chain(&shared).filter(reads), Standing::kind)
+            grouped(unpooled.chain(&shared).filter(reads), StandingQuery::kind)
         });
         let pooled = all.iter().filter(|own| own.named.pool.is_some() || own.form.owns_blocks);
-        let pool = |standing: &Standing| standing.named.pool.unwrap_or_default();
-        Arc::new(Standings {
+        let pool = |standing: &StandingQuery| standing.named.pool.unwrap_or_default();
+        Arc::new(StandingQueries {
             subscribers: grouped(pooled, pool)
                 .into_iter()
                 .map(|all| (pool(&all[0]), all))
@@ -336,8 +342,8 @@ impl Standings {
     }
 
     /// The same query of `-q`, which a `roster` may say is behind.
-    pub fn of_roster(&self, roster: Arc<Roster>) -> Arc<Standings> {
-        Standings::new(roster, self.all.clone(), Vec::new())
+    pub fn of_roster(&self, roster: Arc<Roster>) -> Arc<StandingQueries> {
+        StandingQueries::new(roster, self.all.clone(), Vec::new())
     }
 
     /// Those that meet the rows that come, or those that are replayed.
@@ -346,7 +352,7 @@ impl Standings {
     }
 
     /// The queries of a `pool`. The query of `-q` is its own pool.
-    pub fn subscribers(&self, pool: QueryId) -> &[Arc<Standing>] {
+    pub fn subscribers(&self, pool: QueryId) -> &[Arc<StandingQuery>] {
         self.subscribers.get(&pool).map_or(&[], Vec::as_slice)
     }
 
@@ -364,8 +370,8 @@ impl Standings {
     }
 
     /// The one query of `-q` or of a program. Its id is 0, and it has no name.
-    pub fn of_one(schema: Arc<Schema>, context: Arc<Context>) -> Arc<Standings> {
-        let form = Form {
+    pub fn of_one(schema: Arc<Schema>, context: Arc<Context>) -> Arc<StandingQueries> {
+        let form = QueryForm {
             places: (0..schema.fields.len()).collect(),
             schema,
             owns_blocks: true,
@@ -373,8 +379,8 @@ impl Standings {
             output: OnceLock::new(),
         };
         let standing =
-            Standing::new(Arc::default(), Role::Query, (Arc::new(form), Variant::default()));
-        Standings::new(Arc::default(), vec![standing], Vec::new())
+            StandingQuery::new(Arc::default(), Role::Query, (Arc::new(form), Variant::default()));
+        StandingQueries::new(Arc::default(), vec![standing], Vec::new())
     }
 
     /// A query's place in the file.
@@ -382,7 +388,7 @@ impl Standings {
         self.positions.get(&query).copied()
     }
 
-    pub fn get(&self, query: QueryId) -> Option<&Arc<Standing>> {
+    pub fn get(&self, query: QueryId) -> Option<&Arc<StandingQuery>> {
         self.position(query).map(|at| &self.all[at as usize]).or_else(|| self.shared.get(&query))
     }
 }

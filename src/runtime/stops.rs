@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::context::Context;
 use super::messages::{Barrier, Findings, Placement, Refusal, RoundSummary};
-use super::queries::{Kind, Queries, Role, Standing, Standings};
+use super::queries::{Kind, Queries, Role, StandingQueries, StandingQuery};
 use crate::checkpoint::state::{Cohort, QueryProgress};
 
 use crate::doubts::fields::{check_kinds, check_spelling};
@@ -20,7 +20,7 @@ use crate::model::{
     watermark,
 };
 use crate::source::block::Origin;
-use crate::source::columns::check_distinct;
+use crate::source::decoding::columns::check_distinct;
 
 /// After this many rows of a live input, a field that none has had is worth a warning.
 const ABSENT_FIELD_ROWS: u64 = 1000;
@@ -30,9 +30,9 @@ pub struct Stops {
     is_timed: bool,
     is_live: bool,
     progress: QueryProgress,
-    standings: Arc<Standings>,
+    standings: Arc<StandingQueries>,
     /// The queries of each cohort that has not stopped. A pool is a cohort by itself.
-    running: BTreeMap<QueryId, Vec<Arc<Standing>>>,
+    running: BTreeMap<QueryId, Vec<Arc<StandingQuery>>>,
     /// The cohorts that meet blocks together, by their kind and by whether those blocks are replayed.
     cohorts: HashMap<(Kind, bool), Vec<QueryId>>,
     /// Those with a best value that may be a sentinel.
@@ -46,10 +46,10 @@ pub struct Stops {
     /// As of the last round.
     closed: Tick,
     rows: u64,
-    stopped: Vec<Arc<Standing>>,
+    stopped: Vec<Arc<StandingQuery>>,
     /// The queries that had stopped before the checkpoint, and why. Those that the user has since mended or
     /// removed leave with the next roster, and nothing is said of them.
-    inherited: Vec<(Vec<Arc<Standing>>, String)>,
+    inherited: Vec<(Vec<Arc<StandingQuery>>, String)>,
 }
 
 /// Where the stops, warnings and suspects of the present round are collected.
@@ -59,11 +59,11 @@ struct Round<'a> {
     suspects: &'a mut Vec<(u64, Suspect)>,
 }
 
-fn names(standings: &[Arc<Standing>]) -> String {
+fn names(standings: &[Arc<StandingQuery>]) -> String {
     queries_named(standings.iter().map(|standing| &*standing.named.name))
 }
 
-fn note_cause(standings: &[Arc<Standing>], failure: &str) {
+fn note_cause(standings: &[Arc<StandingQuery>], failure: &str) {
     standings.iter().for_each(|standing| _ = standing.named.cause.set(failure.into()));
 }
 
@@ -128,7 +128,7 @@ impl Stops {
     }
 
     /// Goes over to other `standings`.
-    fn renew(&mut self, standings: Arc<Standings>, round: &mut Round) {
+    fn renew(&mut self, standings: Arc<StandingQueries>, round: &mut Round) {
         let running = self.running.values().flatten().map(|standing| standing.named.id);
         let gone = running.filter(|&query| standings.get(query).is_none());
         round.barrier.ends.extend(gone.map(|query| (query, self.closed)));
@@ -180,7 +180,7 @@ impl Stops {
     }
 
     /// Ends a cohort after its reports up to `closed`, and returns its queries.
-    fn end(&mut self, cohort: QueryId, closed: Tick, round: &mut Round) -> Vec<Arc<Standing>> {
+    fn end(&mut self, cohort: QueryId, closed: Tick, round: &mut Round) -> Vec<Arc<StandingQuery>> {
         let members = self.running.remove(&cohort).unwrap_or_default();
         let closed = closed.min(round.barrier.closed).max(self.closed);
         round.barrier.ends.extend(members.iter().map(|standing| (standing.named.id, closed)));
@@ -205,7 +205,7 @@ impl Stops {
         }
     }
 
-    fn announce(&mut self, mut members: Vec<Arc<Standing>>, failure: &str, round: &mut Round) {
+    fn announce(&mut self, mut members: Vec<Arc<StandingQuery>>, failure: &str, round: &mut Round) {
         members.retain(|standing| standing.role == Role::Query);
         if !members.is_empty() {
             round.warnings.push(format!("stopping {}: {failure}", names(&members)));
@@ -229,7 +229,7 @@ impl Stops {
         if let Some(origin) = self.last_origin.clone().filter(|_| placement.rows > 0)
             && self.checked.insert(found.layout)
         {
-            let fault = |(&cohort, members): (&QueryId, &Vec<Arc<Standing>>)| {
+            let fault = |(&cohort, members): (&QueryId, &Vec<Arc<StandingQuery>>)| {
                 let (form, paths) = (&members[0].form, origin.layout.format().names());
                 let error = match (found.needs_columns, found.doubts_names) {
                     _ if members[0].role == Role::Pool => return None,
@@ -259,7 +259,7 @@ impl Stops {
             for ((mut evidence, observed), cohort) in copies.zip(cohorts) {
                 let seen = self.progress.cohorts.get_mut(&cohort);
                 let Some(seen) = seen.filter(|seen| seen.failure.is_none()) else { continue };
-                let standing = times::Standing {
+                let standing = times::SplitProgress {
                     newest: [newest; 2],
                     lateness,
                     floor,

@@ -6,7 +6,7 @@ use std::sync::mpsc::Sender;
 
 use super::channel::Channel;
 use crate::model::{Datum, Error};
-use crate::source::members::take_apart;
+use crate::source::decoding::members::take_apart;
 
 pub enum Reply {
     /// JSON Lines.

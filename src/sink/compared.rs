@@ -13,11 +13,11 @@ use super::print::jsonl::{identity, key_field, object, write_object};
 use super::print::table::{Line, TablePrinter, value_cells, write_lines};
 use super::settings::OutputFormat;
 use crate::model::{
-    Datum, Error, ErrorKind, Measure, Preview, Ranked, Row, Standing, counted, grouped,
+    Datum, Error, ErrorKind, Measure, Preview, Ranked, Row, RowRank, counted, grouped,
 };
-use crate::query::comparison::{Comparison, Nearest};
-use crate::query::measures::Measures;
-use crate::source::input::extension;
+use crate::query::results::comparison::{Comparison, Nearest};
+use crate::query::results::measures::Measures;
+use crate::source::files::input::extension;
 
 /// The most rows that a report lists as lost, and as gained.
 const LISTED: usize = 40;
@@ -224,9 +224,10 @@ impl Compared {
 
     /// Both fronts in one picture, under the `names` of their inputs.
     fn picture(&self, names: &[String]) -> String {
-        let mut rows = Vec::from_iter(self.rows.iter().zip([2, 1]).flat_map(|(rows, layer)| {
-            rows.iter().map(move |row| (row, Standing::in_layer(layer)))
-        }));
+        let mut rows =
+            Vec::from_iter(self.rows.iter().zip([2, 1]).flat_map(|(rows, layer)| {
+                rows.iter().map(move |row| (row, RowRank::in_layer(layer)))
+            }));
         rows.sort_by_key(|(row, _)| row.key());
         let mut preview = Preview::new(true);
         rows.chunk_by(|a, b| a.0.key() == b.0.key()).for_each(|rows| preview.add(rows.to_vec()));

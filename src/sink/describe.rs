@@ -13,15 +13,15 @@ use crate::model::{
     Datum, GroupAggregate, JsonObject, LayoutId, QueryId, Ranked, Row, Spelling, Type, Value,
     display, key_parts, last_row, needs_no_escape, row_label, write_plain_string, write_string,
 };
-use crate::query::expression::Operand;
-use crate::query::preference::Preference;
-use crate::query::roster::Named;
+use crate::query::expressions::expression::Operand;
+use crate::query::many::roster::Named;
+use crate::query::results::selected::{Selected, Style};
 use crate::query::schema::Schema;
-use crate::query::selected::{Selected, Style};
+use crate::query::scoring::preference::Preference;
+use crate::source::decoding::members::typed_members;
 use crate::source::format::Format;
 use crate::source::json::layout::JsonLayout;
 use crate::source::layout::Layout;
-use crate::source::members::typed_members;
 
 static PLAIN_JSON: LazyLock<JsonLayout> = LazyLock::new(JsonLayout::default);
 

@@ -11,7 +11,7 @@ use super::undo::UndoLog;
 pub use super::written::Written;
 use crate::model::{Datum, Error};
 use crate::net::health::Health;
-use crate::source::input::extension;
+use crate::source::files::input::extension;
 
 /// Bytes are held back until there are this many, or nothing more is ready.
 const BUFFER: usize = 64 << 10;

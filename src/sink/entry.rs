@@ -3,7 +3,7 @@
 use crate::model::{Datum, GroupScore, Ranked, Row, RowChange, Tick, format_time};
 
 /// One line of output.
-pub struct Entry<'a> {
+pub struct OutputLine<'a> {
     /// For a change: the label of its report, and whether it enters.
     pub change: Option<(&'a Label, bool)>,
     /// For a snapshot or a tumbling window: when it is of.
@@ -59,10 +59,10 @@ pub enum Body<'a> {
     Empty,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> OutputLine<'a> {
     /// A line of the last result.
-    pub fn new(key: &'a [u8], body: Body<'a>) -> Entry<'a> {
-        Entry { change: None, period: None, key, body }
+    pub fn new(key: &'a [u8], body: Body<'a>) -> OutputLine<'a> {
+        OutputLine { change: None, period: None, key, body }
     }
 
     /// The label of its report, unless it is of the last result.
@@ -93,7 +93,7 @@ impl<'a> Entry<'a> {
         all.iter().chain(members.iter().map(|&member| &rows[member as usize]))
     }
 
-    pub fn row(change: &'a RowChange<Row>) -> Entry<'a> {
-        Entry::new(change.row.key(), Body::Row(change))
+    pub fn row(change: &'a RowChange<Row>) -> OutputLine<'a> {
+        OutputLine::new(change.row.key(), Body::Row(change))
     }
 }

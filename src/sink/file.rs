@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use super::channel::Channel;
 use super::written::Written;
 use crate::model::{Error, ErrorKind, require};
-use crate::source::members::members;
+use crate::source::decoding::members::members;
 
 /// So much of a file shows what it is.
 const START_BYTES: u64 = 1 << 20;

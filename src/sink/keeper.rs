@@ -2,7 +2,7 @@
 
 use super::describe::Describer;
 use super::destination::Halt;
-use super::entry::{Body, Entry};
+use super::entry::{Body, OutputLine};
 use super::results::Sink;
 use super::settings::Keeper;
 use crate::model::Row;
@@ -10,7 +10,7 @@ use crate::model::Row;
 pub struct KeptRows(pub Keeper, pub Vec<Row>);
 
 impl Sink for KeptRows {
-    fn write(&mut self, entry: &Entry, _: &Describer) -> Result<(), Halt> {
+    fn write(&mut self, entry: &OutputLine, _: &Describer) -> Result<(), Halt> {
         if let Body::Row(change) = entry.body {
             self.1.push(change.row.clone());
         }

@@ -3,8 +3,8 @@
 use arrow_schema::{DataType, FieldRef, Fields};
 
 use crate::model::Datum;
-use crate::query::expression::{self, Expr, Operand};
-use crate::query::field::Step;
+use crate::query::expressions::expression::{self, Expr, Operand};
+use crate::query::expressions::field::Step;
 use crate::query::schema::Schema;
 use crate::source::layout::Layout;
 use crate::source::typed::paths::{Found, find};

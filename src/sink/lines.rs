@@ -1,19 +1,19 @@
 //! One line of a result for an application, in the form that the command's JSON Lines have.
 
 use super::describe::Describer;
-use super::entry::Entry;
+use super::entry::OutputLine;
 use super::print::jsonl;
 use super::result_row::ResultRow;
 use super::schema::ResultSchema;
 use crate::model::Datum;
 
-pub fn line_value(entry: &Entry, describer: &Describer) -> Datum<'static> {
+pub fn line_value(entry: &OutputLine, describer: &Describer) -> Datum<'static> {
     let schema = ResultSchema::of(entry, &describer.settings);
     ResultRow { entry, describer }.object(&schema).into_owned()
 }
 
 /// Appends the line, with its line break.
-pub fn write_line(entry: &Entry, describer: &Describer, out: &mut Vec<u8>) {
+pub fn write_line(entry: &OutputLine, describer: &Describer, out: &mut Vec<u8>) {
     jsonl::write(
         ResultRow { entry, describer },
         &ResultSchema::of(entry, &describer.settings),

@@ -10,14 +10,14 @@ use super::caller::Reply;
 use super::describe::Describer;
 use super::describe::Listing;
 use super::destination::{Destination, Halt, Target, Written};
-use super::entry::{Body, Entry, Label, Period};
+use super::entry::{Body, Label, OutputLine, Period};
 use super::opening::{OUTPUT, SinkStates, Sinks, open_sinks};
 use super::plot::curve::Curves;
 use crate::model::QueryId;
-use crate::query::roster::Named;
+use crate::query::many::roster::Named;
 
 use super::live::views::{Latest, Views};
-use super::rejects::{Kept, Rejects};
+use super::rejects::{Rejects, SavedRejects};
 use super::settings::{Emit, OutputSettings};
 use super::summary::Diagnostics;
 
@@ -35,8 +35,8 @@ pub struct OutputState {
     /// In order of appearance.
     pub layouts: Vec<Layout>,
     pub sinks: SinkStates,
-    pub rejects: Kept,
-    pub late: Kept,
+    pub rejects: SavedRejects,
+    pub late: SavedRejects,
     pub sample: Vec<Row>,
     pub curves: Curves,
 }
@@ -223,13 +223,13 @@ impl Outputs {
     }
 
     /// Tells the page of a change, and writes it if changes are what is written.
-    pub fn change(&mut self, entry: &Entry) -> Result<(), Halt> {
+    pub fn change(&mut self, entry: &OutputLine) -> Result<(), Halt> {
         self.views.note(entry, &self.describer);
         if self.settings.emit == Emit::Changes { self.write(entry) } else { Ok(()) }
     }
 
     /// Writes one line.
-    pub fn write(&mut self, entry: &Entry) -> Result<(), Halt> {
+    pub fn write(&mut self, entry: &OutputLine) -> Result<(), Halt> {
         self.check_interrupt()?;
         entry.rows().try_for_each(|row| check_fetched(row.record()))?;
         let is_of_window = entry.period.is_some_and(|period| period.from.is_some());

@@ -7,16 +7,16 @@ use crate::source::format::Format;
 use crate::source::typed::record::check_fetched;
 
 /// What a checkpoint keeps of such a file: its extent, and the layout of its last record.
-pub type Kept = (Written, Option<LayoutId>);
+pub type SavedRejects = (Written, Option<LayoutId>);
 
 pub struct Rejects {
     /// None in a run without the flag, which leaves the file as it is for a later one.
     pub file: Option<Destination>,
-    kept: Kept,
+    kept: SavedRejects,
 }
 
 impl Rejects {
-    pub fn open(target: &Option<FileTarget>, kept: Kept) -> Result<Rejects, Error> {
+    pub fn open(target: &Option<FileTarget>, kept: SavedRejects) -> Result<Rejects, Error> {
         let open = |target| Destination::open(&Target::File(target), kept.0);
         Ok(Rejects { file: target.clone().map(open).transpose()?, kept })
     }
@@ -39,7 +39,7 @@ impl Rejects {
         file.spill()
     }
 
-    pub fn commit(&mut self) -> Result<Kept, Halt> {
+    pub fn commit(&mut self) -> Result<SavedRejects, Halt> {
         if let Some(file) = &mut self.file {
             self.kept.0 = file.commit()?;
         }

@@ -1,15 +1,15 @@
 //! The typed result row: the value of one entry in each field of the [result schema](super::schema).
 
 use super::describe::{Describer, key_datum};
-use super::entry::{Body, Entry};
+use super::entry::{Body, OutputLine};
 use super::schema::{Column, ResultSchema, Role};
 use crate::model::{Datum, GroupScore, Row, Value, display, row_label, split_number};
-use crate::query::selected::Style;
+use crate::query::results::selected::Style;
 
 /// Works each value out when a sink asks for it, and borrows texts from the entry's rows.
 #[derive(Clone, Copy)]
 pub struct ResultRow<'a> {
-    pub entry: &'a Entry<'a>,
+    pub entry: &'a OutputLine<'a>,
     pub describer: &'a Describer,
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::describe::Describer;
 use super::destination::Halt;
-use super::entry::{Entry, Period};
+use super::entry::{OutputLine, Period};
 use crate::model::{Error, ErrorKind, Explanation, Row, RowChange, Tick};
 
 /// Why entries are being written.
@@ -61,7 +61,7 @@ pub trait Sink: Send {
         purpose == Purpose::Output
     }
 
-    fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt>;
+    fn write(&mut self, entry: &OutputLine, describer: &Describer) -> Result<(), Halt>;
 
     /// Writes the rows of a whole result, for which it may use `threads`.
     fn write_rows(
@@ -71,7 +71,9 @@ pub trait Sink: Send {
         describer: &Describer,
         _threads: usize,
     ) -> Result<(), Halt> {
-        rows.iter().try_for_each(|row| self.write(&Entry { period, ..Entry::row(row) }, describer))
+        rows.iter().try_for_each(|row| {
+            self.write(&OutputLine { period, ..OutputLine::row(row) }, describer)
+        })
     }
 
     /// Writes what `why` has found for the rows with an id. Other sinks refuse that command.

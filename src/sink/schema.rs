@@ -12,7 +12,7 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use super::entry::{Body, Entry};
+use super::entry::{Body, OutputLine};
 use super::kinds::Kind;
 use super::settings::OutputSettings;
 use crate::kernel::plan::{Goal, GroupForm};
@@ -166,7 +166,7 @@ impl<'a> ResultSchema<'a> {
     }
 
     /// The schema of `entry` and of the other lines of its feed or result.
-    pub fn of(entry: &Entry, settings: &'a OutputSettings) -> ResultSchema<'a> {
+    pub fn of(entry: &OutputLine, settings: &'a OutputSettings) -> ResultSchema<'a> {
         let timing = match entry.period {
             _ if entry.change.is_some() => Timing::Change,
             Some(period) if period.from.is_some() => Timing::Window,

@@ -4,8 +4,8 @@ use super::describe::Describer;
 
 use crate::kernel::pick::{pick, scaled};
 use crate::model::{Ranked, Row, RowChange};
-use crate::query::preferences::Query;
-use crate::query::selected::Sorted;
+use crate::query::results::selected::Sorted;
+use crate::query::scoring::preferences::Query;
 use smallvec::SmallVec;
 
 /// Each preference of a query without `then`, scaled over `rows` from 0, the best, to 1.

@@ -17,11 +17,11 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::entry::{Body, Entry};
+use super::entry::{Body, OutputLine};
 use super::file::{private, sync_entry};
 use super::written::Written;
 use crate::model::{Datum, Error, GroupScore, Ranked, Reason, Row, RowChange};
-use crate::source::members::typed_members;
+use crate::source::decoding::members::typed_members;
 
 /// How deep a record may nest. Each level of a [`Datum`] takes three, so the default of 256 is too few.
 const DEPTH: usize = 1024;
@@ -140,10 +140,10 @@ impl UndoLog {
     /// Logs a change. `heading` is called for the first change in the log, and `line` writes an entry.
     pub fn note(
         &mut self,
-        entry: &Entry,
+        entry: &OutputLine,
         query: Option<&str>,
         heading: impl FnOnce() -> Heading,
-        line: impl FnOnce(&Entry) -> Line,
+        line: impl FnOnce(&OutputLine) -> Line,
     ) -> Result<(), Error> {
         let Some((at, enters)) = entry.change else { return Ok(()) };
         let next = self.changed.len();
@@ -165,7 +165,8 @@ impl UndoLog {
             Body::Measure(..) => Body::Measure(0, 0.0),
             other => other,
         };
-        let opposite = Entry { change: Some((at, !enters)), ..Entry::new(entry.key, body) };
+        let opposite =
+            OutputLine { change: Some((at, !enters)), ..OutputLine::new(entry.key, body) };
         let Line { text, value } = line(&opposite);
         if next == 0 {
             self.append(&Record::Start(self.stamp.clone(), heading()))?;
@@ -197,7 +198,7 @@ impl UndoLog {
 }
 
 /// A hash of all that the entry and the exit of one thing have in common.
-fn identity(entry: &Entry, query: Option<&str>, hasher: &impl BuildHasher) -> u64 {
+fn identity(entry: &OutputLine, query: Option<&str>, hasher: &impl BuildHasher) -> u64 {
     fn name(row: &Row) -> (u64, &[u8]) {
         (row.n(), row.id())
     }

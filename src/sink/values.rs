@@ -3,14 +3,14 @@
 use super::caller::Caller;
 use super::describe::Describer;
 use super::destination::Halt;
-use super::entry::Entry;
+use super::entry::OutputLine;
 use super::lines::line_value;
 use super::results::Sink;
 
 pub struct ValueSink(pub Caller);
 
 impl Sink for ValueSink {
-    fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
+    fn write(&mut self, entry: &OutputLine, describer: &Describer) -> Result<(), Halt> {
         self.0.give(line_value(entry, describer));
         Ok(())
     }

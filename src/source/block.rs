@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::format::Decoder;
 use super::layout::Layout;
-use super::messages;
+use super::messaging::messages;
 use super::typed::cells::{TableSlice, locate};
 use crate::model::Envelope;
 use crate::model::{Batch, Conventions, LayoutId, Place, Suspect, Tick};

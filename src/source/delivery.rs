@@ -9,8 +9,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::block::Block;
-use super::journal::Journal;
 use super::layout::Layout;
+use super::retention::journal::Journal;
 
 use super::position::Position;
 use super::settings::InputSettings;

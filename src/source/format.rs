@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::columns::{columns_named, suggestion};
+use super::decoding::columns::{columns_named, suggestion};
 use super::settings::InputSettings;
 use crate::model::{Batch, Datum, Place, Spelling};
-use crate::query::field::Field;
+use crate::query::expressions::field::Field;
 
 /// Turns whole records into a batch. It is told where they start, and whether the input ended
 /// within the last.

@@ -26,7 +26,7 @@ pub enum Distribution {
 
 /// The form of generated rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Form {
+pub enum GeneratedFormat {
     /// With a header.
     Csv,
     /// One object a line.
@@ -94,7 +94,7 @@ pub struct Recipe {
     /// Rows per second of generated time.
     pub rate: f64,
     /// How to write them.
-    pub form: Form,
+    pub form: GeneratedFormat,
 }
 
 /// The whole number up to `maximum` on which a value in [0, 1) falls.
@@ -113,20 +113,20 @@ impl Recipe {
     /// Writes the rows.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let mut generator = Generator::new(self.distribution, self.attributes.len(), self.seed);
-        if self.form == Form::Csv {
+        if self.form == GeneratedFormat::Csv {
             let names: Vec<_> = (1..=self.attributes.len()).map(|n| format!("a{n}")).collect();
             writeln!(out, "id,time,{}", names.join(","))?;
         }
         for id in 1..=self.rows {
             let (point, time) = (generator.point(), self.time(id).unwrap_or(Timestamp::MAX));
             match self.form {
-                Form::Csv => write!(out, "{id},{time}")?,
-                Form::Jsonl => write!(out, r#"{{"id":{id},"time":"{time}""#)?,
-                Form::Tweets => write_tweet(out, id, time, point)?,
+                GeneratedFormat::Csv => write!(out, "{id},{time}")?,
+                GeneratedFormat::Jsonl => write!(out, r#"{{"id":{id},"time":"{time}""#)?,
+                GeneratedFormat::Tweets => write_tweet(out, id, time, point)?,
             }
             for ((column, &value), maximum) in (1..).zip(point).zip(&self.attributes) {
                 match self.form {
-                    Form::Csv => out.write_all(b",")?,
+                    GeneratedFormat::Csv => out.write_all(b",")?,
                     _ => write!(out, r#","a{column}":"#)?,
                 }
                 match *maximum {
@@ -134,7 +134,7 @@ impl Recipe {
                     None => write!(out, "{value}")?,
                 }
             }
-            out.write_all(if self.form == Form::Csv { b"\n" } else { b"}\n" })?;
+            out.write_all(if self.form == GeneratedFormat::Csv { b"\n" } else { b"}\n" })?;
         }
         Ok(())
     }
@@ -186,7 +186,7 @@ impl Sample {
                 rows: 20_000,
                 seed: 2018,
                 rate: 10.0,
-                form: Form::Tweets,
+                form: GeneratedFormat::Tweets,
             }
             .write(&mut recording)?,
             Sample::Sensors => write_sensors(&mut recording)?,

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::digests::Digests;
 use super::layout::Layout;
+use super::messaging::digests::Digests;
 use crate::model::{Conventions, Tick};
 use crate::query::demand::Asked;
 

@@ -5,7 +5,7 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::delivery::{Delivery, DeliverySender, Reader, Reading, Stop};
-use super::input::Input;
+use super::files::input::Input;
 use super::position::Position;
 use crate::model::Error;
 

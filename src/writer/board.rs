@@ -14,11 +14,11 @@ use tokio::sync::watch;
 
 use super::results::each_line;
 use crate::model::{Report, Tick};
-use crate::query::roster::Named;
+use crate::query::many::roster::Named;
 use crate::runtime::context::{Context, OutputMode};
 use crate::sink::audience::{Budget, Newcomer, QueueEnd};
 use crate::sink::describe::Describer;
-use crate::sink::entry::{Entry, Label};
+use crate::sink::entry::{Label, OutputLine};
 use crate::sink::kept::KeptResult;
 use crate::sink::lines::write_line;
 use crate::sink::settings::OutputSettings;
@@ -96,7 +96,7 @@ struct CopiedResult {
 
 impl Reading {
     /// Visits the lines, after `--pick`, `--sort` and `--limit`.
-    pub fn each_line(self, mut visit: impl FnMut(&Entry, &Describer)) {
+    pub fn each_line(self, mut visit: impl FnMut(&OutputLine, &Describer)) {
         let Some(first) = self.results.first() else { return };
         let mut describer = Describer::new(first.settings.clone(), self.layouts.to_vec());
         for CopiedResult { named, settings, parts } in self.results {

@@ -9,7 +9,7 @@ use super::telling::Telling;
 use crate::checkpoint::state::Held;
 use crate::model::{Change, NEVER, Reason, Report, Row, Tick};
 use crate::sink::destination::Halt;
-use crate::sink::entry::{Body, Entry, Label, Period};
+use crate::sink::entry::{Body, Label, OutputLine, Period};
 use crate::sink::output::Outputs;
 use crate::sink::settings::Emit;
 
@@ -126,7 +126,7 @@ impl Feed {
         let (period, mut parts) =
             (Some(&Period { from: None, at: at.clone() }), self.snapshot.parts());
         if parts.is_empty() {
-            return sink.write(&Entry { period, ..Entry::new(&[], Body::Empty) });
+            return sink.write(&OutputLine { period, ..OutputLine::new(&[], Body::Empty) });
         }
         write_result(&mut parts, period, threads, sink)
     }

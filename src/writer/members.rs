@@ -7,7 +7,7 @@ use crate::checkpoint::state::Held;
 use crate::model::{Error, QueryId, Ranked, Report, Tick};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
-use crate::sink::entry::{Body, Entry, Label};
+use crate::sink::entry::{Body, Label, OutputLine};
 use crate::sink::kept::KeptResult;
 use crate::sink::output::Outputs;
 
@@ -16,10 +16,10 @@ const MEMBER_BYTES: usize = 200;
 const ID_BYTES: usize = 50;
 
 /// A key, and the sorted ids of a row or a group.
-type Member = (Box<[u8]>, Vec<String>);
+type MemberIds = (Box<[u8]>, Vec<String>);
 
 #[derive(Default)]
-struct Standing {
+struct Membership {
     /// The rows or groups of the kept result that have these ids, each as its numbers in the order of the ids.
     lines: BTreeSet<Vec<u64>>,
     /// Whether the feed has last said that it is in.
@@ -30,8 +30,8 @@ struct Standing {
 
 pub struct Members {
     hold: Tick,
-    standings: BTreeMap<Member, Standing>,
-    waiting: BTreeSet<(Tick, Member)>,
+    standings: BTreeMap<MemberIds, Membership>,
+    waiting: BTreeSet<(Tick, MemberIds)>,
 }
 
 impl Members {
@@ -39,17 +39,17 @@ impl Members {
     pub fn new(hold: Tick, held: Vec<Held>) -> Members {
         let mut members = Members { hold, standings: BTreeMap::new(), waiting: BTreeSet::new() };
         for Held { key, ids, enters, since, .. } in held {
-            let member: Member = (key.into_vec().into(), ids);
+            let member: MemberIds = (key.into_vec().into(), ids);
             members.waiting.insert((since, member.clone()));
             let standing =
-                Standing { lines: BTreeSet::new(), is_shown: !enters, since: Some(since) };
+                Membership { lines: BTreeSet::new(), is_shown: !enters, since: Some(since) };
             members.standings.insert(member, standing);
         }
         members
     }
 
     pub fn save(&self, query: QueryId) -> Vec<Held> {
-        let held = |(since, member): &(Tick, Member)| Held {
+        let held = |(since, member): &(Tick, MemberIds)| Held {
             key: member.0.to_vec().into(),
             ids: member.1.clone(),
             enters: !self.standings[member].is_shown,
@@ -71,13 +71,13 @@ impl Members {
         reports: &[Report],
         describer: &Describer,
     ) -> Result<(), Error> {
-        let mut touched = BTreeSet::<Member>::new();
+        let mut touched = BTreeSet::<MemberIds>::new();
         result.apply(reports, describer, |key, enters, rows| {
             let mut rows =
                 Vec::from_iter(rows.iter().map(|row| (describer.id(row).into_owned(), row.n())));
             rows.sort_by(|a, b| a.0.cmp(&b.0));
             let (ids, numbers) = rows.into_iter().unzip();
-            let member: Member = (key.into(), ids);
+            let member: MemberIds = (key.into(), ids);
             let lines = &mut self.standings.entry(member.clone()).or_default().lines;
             _ = if enters { lines.insert(numbers) } else { lines.remove(&numbers) };
             touched.insert(member);
@@ -113,7 +113,7 @@ impl Members {
         let mut due = Vec::new();
         while self.waiting.first().is_some_and(|(since, _)| since + self.hold <= tick)
             && let Some((_, member)) = self.waiting.pop_first()
-            && let Some(Standing { lines, .. }) = self.standings.remove(&member)
+            && let Some(Membership { lines, .. }) = self.standings.remove(&member)
         {
             // Of several rows with an id, the latest speaks for it.
             let latest = lines.last().filter(|_| sink.describer().selects()).into_iter().flatten();
@@ -123,14 +123,14 @@ impl Members {
             let enters = !lines.is_empty();
             if enters {
                 self.standings
-                    .insert(member.clone(), Standing { lines, is_shown: true, since: None });
+                    .insert(member.clone(), Membership { lines, is_shown: true, since: None });
             }
             due.push((enters, member, rows));
         }
         due.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
         due.iter().try_for_each(|(enters, (key, ids), rows)| {
-            let entry = Entry::new(key, Body::Ids(ids, rows));
-            sink.write(&Entry { change: Some((at, *enters)), ..entry })
+            let entry = OutputLine::new(key, Body::Ids(ids, rows));
+            sink.write(&OutputLine { change: Some((at, *enters)), ..entry })
         })
     }
 }

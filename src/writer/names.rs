@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::model::{Error, QueryId};
-use crate::query::roster::Roster;
+use crate::query::many::roster::Roster;
 use crate::query::schema::Schema;
-use crate::runtime::queries::{Form, Queries, Standing, Standings};
+use crate::runtime::queries::{Queries, QueryForm, StandingQueries, StandingQuery};
 use crate::sink::describe::Listing;
 use crate::sink::output::Outputs;
 use crate::sink::settings::OutputSettings;
@@ -15,12 +15,12 @@ use crate::sink::settings::OutputSettings;
 pub struct Names {
     queries: Option<Arc<Queries>>,
     pub roster: Arc<Roster>,
-    pub now: Arc<Standings>,
+    pub now: Arc<StandingQueries>,
     /// Those before the last change, of which some have their last to say.
-    before: Arc<Standings>,
+    before: Arc<StandingQueries>,
 }
 
-fn settings(job: &OutputSettings, form: &Form, schema: Arc<Schema>) -> OutputSettings {
+fn settings(job: &OutputSettings, form: &QueryForm, schema: Arc<Schema>) -> OutputSettings {
     OutputSettings { schema, spelling: job.spelling.for_fields(&form.places), ..job.clone() }
 }
 
@@ -61,7 +61,7 @@ impl Names {
     }
 
     /// The settings by which the lines of a query are written, in a job that has these `job` settings.
-    pub fn settings(standing: &Standing, job: &OutputSettings) -> Arc<OutputSettings> {
+    pub fn settings(standing: &StandingQuery, job: &OutputSettings) -> Arc<OutputSettings> {
         let form = &standing.form;
         form.output.get_or_init(|| Arc::new(settings(job, form, form.schema.clone()))).clone()
     }

@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use crate::kernel::plan::Goal;
 use crate::model::{Change, GroupChange, Ranked, Report, Row, RowChange};
 use crate::sink::destination::Halt;
-use crate::sink::entry::{Body, Entry, Label};
+use crate::sink::entry::{Body, Label, OutputLine};
 
 fn groups(change: &GroupChange<Row>) -> impl Iterator<Item = Body<'_>> {
     change.groups().map(|(members, score)| Body::Group(members, &change.rows, score))
@@ -17,15 +17,16 @@ fn groups(change: &GroupChange<Row>) -> impl Iterator<Item = Body<'_>> {
 pub fn each_change(
     reports: &mut [Report],
     at: &Label,
-    mut visit: impl FnMut(Entry) -> Result<(), Halt>,
+    mut visit: impl FnMut(OutputLine) -> Result<(), Halt>,
 ) -> Result<(), Halt> {
     for report in &mut *reports {
         report.changes.sort_by_cached_key(|change| change.row().map_or(0, |change| change.row.n()));
     }
     let each_report = |enters| reports.iter().map(move |report| (enters, report));
     for (enters, report) in [false, true].into_iter().flat_map(each_report) {
-        let mut visit =
-            |body| visit(Entry { change: Some((at, enters)), ..Entry::new(&report.key, body) });
+        let mut visit = |body| {
+            visit(OutputLine { change: Some((at, enters)), ..OutputLine::new(&report.key, body) })
+        };
         for change in &report.changes {
             match change {
                 Change::Row(change) if change.enters == enters => visit(Body::Row(change))?,
@@ -69,10 +70,10 @@ pub fn each_group(
     results: &mut [Report],
     goal: Goal,
     limit: Option<usize>,
-    mut visit: impl FnMut(Entry) -> Result<(), Halt>,
+    mut visit: impl FnMut(OutputLine) -> Result<(), Halt>,
 ) -> Result<(), Halt> {
     let k = if let Goal::Groups { k, .. } = goal { k as usize } else { 1 };
-    let mut visit = |key, body: Body| visit(Entry::new(key, body));
+    let mut visit = |key, body: Body| visit(OutputLine::new(key, body));
     let limit = limit.unwrap_or(usize::MAX);
     results.sort_by(|a, b| a.key.cmp(&b.key));
     let (mut enumerators, mut listed) = (Vec::new(), Vec::new());

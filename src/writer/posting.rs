@@ -8,7 +8,7 @@ use super::Writer;
 use super::board::{Board, Directory, Posting};
 use super::feed::Feed;
 use super::names::Names;
-use crate::query::roster::Named;
+use crate::query::many::roster::Named;
 use crate::sink::audience::{Audience, Newcomer};
 use crate::sink::entry::Label;
 

@@ -5,7 +5,7 @@ use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{Change, Ranked, Report, Row, RowChange};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
-use crate::sink::entry::{Body, Entry, Period};
+use crate::sink::entry::{Body, OutputLine, Period};
 use crate::sink::output::Outputs;
 use crate::sink::settings::OutputSettings;
 use crate::sink::shortlist::shortlist;
@@ -45,19 +45,19 @@ fn each_other_line(
     parts: &mut [Report],
     period: Option<&Period>,
     settings: &OutputSettings,
-    mut visit: impl FnMut(&Entry) -> Result<(), Halt>,
+    mut visit: impl FnMut(&OutputLine) -> Result<(), Halt>,
 ) -> Result<(), Halt> {
     if parts.is_empty() && period.is_none() && settings.schema.key.is_none() {
         if matches!(settings.goal, Goal::Groups { form: GroupForm::Count, .. }) {
-            return visit(&Entry::new(&[], Body::Count("0")));
+            return visit(&OutputLine::new(&[], Body::Count("0")));
         }
         if settings.is_measure {
-            return visit(&Entry::new(&[], Body::Measure(0, 0.0)));
+            return visit(&OutputLine::new(&[], Body::Measure(0, 0.0)));
         }
     }
     each_group(parts, settings.goal, settings.shortlist.limit, |entry| match entry.body {
         Body::Count("0") if period.is_some() => Ok(()),
-        _ => visit(&Entry { period, ..entry }),
+        _ => visit(&OutputLine { period, ..entry }),
     })
 }
 
@@ -74,9 +74,13 @@ pub fn write_result(
 }
 
 /// Visits the lines that a last result of these `parts` would have. A kept result lists its groups, so this cannot fail.
-pub fn each_line(mut parts: Vec<Report>, describer: &Describer, mut visit: impl FnMut(&Entry)) {
+pub fn each_line(
+    mut parts: Vec<Report>,
+    describer: &Describer,
+    mut visit: impl FnMut(&OutputLine),
+) {
     let (mut parts, settings) = (shortened(&mut parts, describer), &describer.settings);
-    rows(&parts, settings).into_iter().for_each(|row| visit(&Entry::row(row)));
+    rows(&parts, settings).into_iter().for_each(|row| visit(&OutputLine::row(row)));
     let _ = each_other_line(&mut parts, None, settings, |entry| {
         visit(entry);
         Ok(())

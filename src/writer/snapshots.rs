@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{Change, Ranked, Report, Row};
-use crate::query::selected::Style;
+use crate::query::results::selected::Style;
 use crate::sink::describe::Describer;
 use crate::sink::kept::KeptResult;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::feed::Feed;
-use crate::query::roster::Named;
+use crate::query::many::roster::Named;
 use crate::sink::describe::Describer;
 use crate::sink::settings::OutputSettings;
 

@@ -11,7 +11,7 @@ use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{Change, Ranked, Reason, Report, RowChange};
 use crate::sink::describe::Describer;
 use crate::sink::destination::Halt;
-use crate::sink::entry::{Body, Entry, Label};
+use crate::sink::entry::{Body, Label, OutputLine};
 use crate::sink::kept::KeptResult;
 use crate::sink::lines::write_line;
 
@@ -27,9 +27,9 @@ fn shown(result: &KeptResult, parts: &[Report], describer: &Describer) -> Vec<Re
 }
 
 /// The line that an `entry` has in a whole result.
-fn text(entry: &Entry, describer: &Describer) -> Vec<u8> {
+fn text(entry: &OutputLine, describer: &Describer) -> Vec<u8> {
     let mut text = Vec::new();
-    write_line(&Entry::new(entry.key, entry.body), describer, &mut text);
+    write_line(&OutputLine::new(entry.key, entry.body), describer, &mut text);
     text
 }
 
@@ -54,7 +54,7 @@ impl Telling {
     ) -> Result<Vec<u8>, Halt> {
         let mut lines = Vec::new();
         let Some(before) = self.before else {
-            let write = |entry: Entry| {
+            let write = |entry: OutputLine| {
                 write_line(&entry, describer, &mut lines);
                 Ok(())
             };
@@ -89,7 +89,7 @@ impl Telling {
                     other => other,
                 };
                 write_line(
-                    &Entry { change: Some((at, enters)), ..Entry::new(entry.key, body) },
+                    &OutputLine { change: Some((at, enters)), ..OutputLine::new(entry.key, body) },
                     describer,
                     &mut lines,
                 );

@@ -17,7 +17,7 @@ use crate::connectors::remote::server::Server;
 use crate::model::Error;
 use crate::net::address::Address;
 use crate::net::socket::{Pulse, Socket};
-use crate::source::input::Stream;
+use crate::source::files::input::Stream;
 
 pub struct Answer {
     /// Where any redirects have led.

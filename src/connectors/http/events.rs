@@ -12,8 +12,8 @@ use crate::connectors::remote::overlap::{Overlap, REMEMBERED, digest, remember};
 use crate::connectors::remote::protocol::{Connection, Fault, Received, Session};
 use crate::model::Content;
 use crate::model::{counted, quoted};
-use crate::source::events::{Line, Parser, is_keep_alive};
-use crate::source::input::Stream;
+use crate::source::cutting::events::{Line, Parser, is_keep_alive};
+use crate::source::files::input::Stream;
 use crate::source::settings::InputSettings;
 
 /// How far a stream has been read.

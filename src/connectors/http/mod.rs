@@ -14,9 +14,9 @@ use super::remote::run::{HELD, Run};
 use super::remote::server::Server;
 use super::remote::source::{Protocol, source};
 use crate::model::{ErrorKind, require};
-use crate::source::body::Body;
 use crate::source::delivery::Stop;
-use crate::source::input::Input;
+use crate::source::files::input::Input;
+use crate::source::messaging::body::Body;
 use crate::source::transport::Lifetime;
 
 pub const CONNECTOR: Connector = Connector {

@@ -7,8 +7,8 @@ use crate::connectors::remote::protocol::Fault;
 use crate::connectors::remote::server::Server;
 use crate::net::address::Address;
 use crate::net::pauses::Pauses;
-use crate::source::body::Body;
 use crate::source::delivery::DeliverySender;
+use crate::source::messaging::body::Body;
 
 /// How often a page is asked for again, if the server is busy or the connection breaks.
 const RETRIES: u32 = 5;

@@ -12,7 +12,7 @@ use super::client::{CONNECT_TIMEOUT, Topic, Troubles, address, config, drain, fa
 use super::group::ConsumerGroup;
 use crate::model::{Error, Numbering, Place, inert};
 use crate::source::delivery::{Delivery, DeliverySender, Reading, Stop};
-use crate::source::partition::{self, Partition};
+use crate::source::messaging::partition::{self, Partition};
 use crate::source::position::Position;
 use crate::source::transport::{Identity, Lifetime, Listener, Source};
 

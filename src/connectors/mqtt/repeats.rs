@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use rumqttc::mqttbytes::v4::Publish;
 
 use crate::connectors::remote::overlap::digest;
-use crate::source::digests::Digests;
+use crate::source::messaging::digests::Digests;
 
 /// How many messages back a redelivery is looked for. That is far more than are ever unacknowledged. It is far fewer than
 /// the 65,535 after which most brokers use an id again, so an equal reading from the last cycle is not taken for a repeat.

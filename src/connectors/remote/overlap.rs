@@ -1,6 +1,6 @@
 //! Knows the messages that a server sends again at the start of a connection.
 
-use crate::source::digests::Digests;
+use crate::source::messaging::digests::Digests;
 
 /// How many of the last messages are remembered.
 pub const REMEMBERED: usize = 100_000;

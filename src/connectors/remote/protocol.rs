@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use crate::model::Content;
 use crate::model::{Error, ErrorKind};
 use crate::source::delivery::Stop;
-use crate::source::digests::Digests;
+use crate::source::messaging::digests::Digests;
 
 /// Why a connection gives no more.
 pub enum Fault {

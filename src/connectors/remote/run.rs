@@ -12,12 +12,12 @@ use super::server::Server;
 use crate::model::{Error, ErrorKind, Numbering, Place, SECOND, Tick, covering, wall_clock};
 use crate::net::pauses::{Pauses, sleep};
 use crate::net::socket::Pulse;
-use crate::source::body::Body;
 use crate::source::delivery::{Delivery, DeliverySender, Reading, Stop};
-use crate::source::input::Input;
-use crate::source::partition::{Message, Partition};
+use crate::source::files::input::Input;
+use crate::source::files::reader::Files;
+use crate::source::messaging::body::Body;
+use crate::source::messaging::partition::{Message, Partition};
 use crate::source::position::Position;
-use crate::source::reader::Files;
 
 /// A connection that lasts this long has held, and the pauses start afresh.
 pub const HELD: Duration = Duration::from_secs(10);

@@ -11,7 +11,7 @@ use super::connector::{Connector, Databases};
 use crate::model::{Error, inert, require};
 use crate::sink::store::database::{Database, Fault, Session};
 use crate::sink::store::table::Naming;
-use crate::source::input::extension;
+use crate::source::files::input::extension;
 
 pub const CONNECTOR: Connector = Connector {
     database: Some(Databases { form: "an SQLite file", is_file: true, takes, open }),

@@ -45,7 +45,7 @@ pub fn groups<R: Ranked>(set: &GroupSet<R>, wanted: Wanted) -> Result<Vec<u32>, 
     }
     let mut members = Vec::new();
     if aggregate == GroupAggregate::Sum {
-        members = sums(set, wanted, Kept::Members)?.members;
+        members = sums(set, wanted, EqualSets::Members)?.members;
     } else {
         each_worst(set, wanted, |within, above| {
             let part = GroupSet::<R> { rows: Vec::new(), above };
@@ -65,7 +65,7 @@ pub fn count<R: Ranked>(set: &GroupSet<R>, wanted: Wanted) -> Result<BigUint, Er
     let mut total = BigUint::ZERO;
     match wanted.aggregate {
         _ if set.rows.is_empty() => {}
-        GroupAggregate::Sum => total = sums(set, wanted, Kept::Ways)?.ways.values().sum(),
+        GroupAggregate::Sum => total = sums(set, wanted, EqualSets::Ways)?.ways.values().sum(),
         GroupAggregate::Worst => each_worst(set, wanted, |_, above| {
             count::of_rows(&above, wanted.k).map(|more| total += more)
         })?,
@@ -73,7 +73,7 @@ pub fn count<R: Ranked>(set: &GroupSet<R>, wanted: Wanted) -> Result<BigUint, Er
     Ok(total)
 }
 
-fn sums<R: Ranked>(set: &GroupSet<R>, wanted: Wanted, kept: Kept) -> Result<Level, Error> {
+fn sums<R: Ranked>(set: &GroupSet<R>, wanted: Wanted, kept: EqualSets) -> Result<Level, Error> {
     let (shape, rows) = summands(&set.rows, set.rows[0].scores().len());
     undominated(shape, &rows, wanted, kept)
 }
@@ -87,7 +87,7 @@ fn each_worst<R: Ranked>(
 ) -> Result<(), Error> {
     let rows: Vec<Vec<Score>> = set.rows.iter().map(|row| row.scores().to_vec()).collect();
     let width = rows[0].len();
-    let worst = undominated(Shape::plain(width), &rows, wanted, Kept::Vector)?;
+    let worst = undominated(Shape::plain(width), &rows, wanted, EqualSets::Vector)?;
     worst.vectors.chunks(width).try_for_each(|bound| {
         let is_within = |row: &Vec<Score>| row.iter().zip(bound).all(|(own, bound)| own <= bound);
         let within: Vec<u32> =
@@ -149,7 +149,7 @@ fn summands<R: Ranked>(rows: &[R], width: usize) -> (Shape, Vec<Vec<Score>>) {
 
 /// What is kept of the sets that have one vector.
 #[derive(Clone, Copy, PartialEq)]
-enum Kept {
+enum EqualSets {
     /// Each, with a copy of the vector.
     Members,
     /// Their number.
@@ -191,7 +191,7 @@ fn undominated(
     shape: Shape,
     rows: &[Vec<Score>],
     wanted: Wanted,
-    kept: Kept,
+    kept: EqualSets,
 ) -> Result<Level, Error> {
     let (Wanted { k, aggregate, limits }, shape) = (wanted, Arc::new(shape));
     let level = |_| Level {
@@ -220,12 +220,12 @@ fn undominated(
                 let admission = level.skyline.offer(&vector, 1.0);
                 match kept {
                     _ if admission == Admission::Lost => continue,
-                    Kept::Members => {
+                    EqualSets::Members => {
                         let others =
                             smaller.map_or(&[][..], |smaller| &smaller.members[set * (size - 1)..]);
                         level.members.extend(others.iter().take(size - 1).chain([&position]));
                     }
-                    Kept::Ways => {
+                    EqualSets::Ways => {
                         let ways = before.map_or(&one, |(smaller, before)| &smaller.ways[before]);
                         if let Some(known) = level.ways.get_mut(&vector) {
                             *known += ways;
@@ -233,8 +233,8 @@ fn undominated(
                         }
                         level.ways.insert(vector.clone(), ways.clone());
                     }
-                    Kept::Vector if admission == Admission::Duplicate => continue,
-                    Kept::Vector => {}
+                    EqualSets::Vector if admission == Admission::Duplicate => continue,
+                    EqualSets::Vector => {}
                 }
                 steps += 16 * OFFER_STEPS;
                 level.vectors.extend(&vector);

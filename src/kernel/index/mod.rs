@@ -17,16 +17,16 @@ use tree::Tree;
 const FEW: usize = 8;
 
 /// Ids of distinct vectors. Every call takes the arena that holds them.
-pub struct Index(Form);
+pub struct Index(IndexStructure);
 
-enum Form {
+enum IndexStructure {
     Few(SmallVec<[PointId; 4]>),
     Many(Box<Tree>),
 }
 
 impl Default for Index {
     fn default() -> Index {
-        Index(Form::Few(SmallVec::new()))
+        Index(IndexStructure::Few(SmallVec::new()))
     }
 }
 
@@ -34,8 +34,8 @@ impl Index {
     /// The number of points.
     pub fn len(&self) -> usize {
         match &self.0 {
-            Form::Few(ids) => ids.len(),
-            Form::Many(tree) => tree.len(),
+            IndexStructure::Few(ids) => ids.len(),
+            IndexStructure::Many(tree) => tree.len(),
         }
     }
 
@@ -47,20 +47,20 @@ impl Index {
     /// Every point, in no particular order.
     pub fn ids(&self) -> Vec<PointId> {
         match &self.0 {
-            Form::Few(ids) => ids.to_vec(),
-            Form::Many(tree) => tree.ids(),
+            IndexStructure::Few(ids) => ids.to_vec(),
+            IndexStructure::Many(tree) => tree.ids(),
         }
     }
 
     /// Adds a point that is not in the set.
     pub fn insert(&mut self, vectors: &Vectors, id: PointId) {
         match &mut self.0 {
-            Form::Few(ids) if ids.len() < FEW => ids.push(id),
-            Form::Many(tree) if !tree.is_stale() => tree.insert(vectors, id),
+            IndexStructure::Few(ids) if ids.len() < FEW => ids.push(id),
+            IndexStructure::Many(tree) if !tree.is_stale() => tree.insert(vectors, id),
             _ => {
                 let mut ids = self.ids();
                 ids.push(id);
-                self.0 = Form::Many(Box::new(Tree::build(vectors, &ids)));
+                self.0 = IndexStructure::Many(Box::new(Tree::build(vectors, &ids)));
             }
         }
     }
@@ -68,11 +68,11 @@ impl Index {
     /// Removes a point, whose vector must still be in the arena.
     pub fn remove(&mut self, vectors: &Vectors, id: PointId) {
         match &mut self.0 {
-            Form::Few(ids) => ids.retain(|other| *other != id),
-            Form::Many(tree) => {
+            IndexStructure::Few(ids) => ids.retain(|other| *other != id),
+            IndexStructure::Many(tree) => {
                 tree.remove(vectors, id);
                 if tree.len() <= FEW / 4 {
-                    self.0 = Form::Few(tree.ids().into());
+                    self.0 = IndexStructure::Few(tree.ids().into());
                 }
             }
         }
@@ -90,13 +90,15 @@ impl Index {
         mut visit: impl FnMut(PointId, bool) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         match &self.0 {
-            Form::Few(ids) => ids.iter().try_for_each(|&id| {
+            IndexStructure::Few(ids) => ids.iter().try_for_each(|&id| {
                 match vectors.shape().compare(vectors.get(id), vector) {
                     Some(order) if order.is_le() => visit(id, order.is_eq()),
                     _ => ControlFlow::Continue(()),
                 }
             }),
-            Form::Many(tree) => search::above(tree, vectors, vector, rotation, &mut visit),
+            IndexStructure::Many(tree) => {
+                search::above(tree, vectors, vector, rotation, &mut visit)
+            }
         }
     }
 
@@ -127,8 +129,8 @@ impl Index {
     pub fn below(&self, vectors: &Vectors, vector: &[Score], found: &mut Vec<PointId>) {
         let is_below = |&&id: &&PointId| vectors.shape().dominates(vector, vectors.get(id));
         match &self.0 {
-            Form::Few(ids) => found.extend(ids.iter().filter(is_below)),
-            Form::Many(tree) => search::below(tree, vectors, vector, found),
+            IndexStructure::Few(ids) => found.extend(ids.iter().filter(is_below)),
+            IndexStructure::Many(tree) => search::below(tree, vectors, vector, found),
         }
     }
 
@@ -136,8 +138,8 @@ impl Index {
     pub fn directly_above(&self, vectors: &Vectors, vector: &[Score]) -> Vec<PointId> {
         let mut candidates = Vec::new();
         match &self.0 {
-            Form::Few(_) => self.each_above(vectors, vector, |id| candidates.push(id)),
-            Form::Many(tree) => candidates = search::near_above(tree, vectors, vector),
+            IndexStructure::Few(_) => self.each_above(vectors, vector, |id| candidates.push(id)),
+            IndexStructure::Many(tree) => candidates = search::near_above(tree, vectors, vector),
         }
         // Worst first, so that whatever lies between a point and `vector` is met before it.
         candidates.sort_unstable_by(|&a, &b| vectors.get(b).cmp(vectors.get(a)));

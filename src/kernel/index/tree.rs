@@ -14,7 +14,7 @@ use crate::kernel::vectors::{PointId, Vectors};
 const FILL: usize = 14;
 
 /// A point, or a subtree with its box.
-struct Entry {
+struct TreeEntry {
     child: u32,
     low: NarrowKey,
     high: NarrowKey,
@@ -140,7 +140,7 @@ impl Tree {
     ) {
         if parts == 1 {
             let child = self.pack(height - 1, points);
-            let Entry { child, low, high } = self.summarize(height - 1, child);
+            let TreeEntry { child, low, high } = self.summarize(height - 1, child);
             return self.append(height, node, child, &low, &high);
         }
         let sample = points.iter().step_by(points.len().div_ceil(128)).map(|(key, _)| &key[..]);
@@ -159,7 +159,7 @@ impl Tree {
         node: u32,
         key: &NarrowKey,
         id: PointId,
-    ) -> Option<Entry> {
+    ) -> Option<TreeEntry> {
         if height == 0 {
             return self.append_or_split(0, node, id, key, key);
         }
@@ -185,14 +185,14 @@ impl Tree {
         child: u32,
         low: &NarrowKey,
         high: &NarrowKey,
-    ) -> Option<Entry> {
+    ) -> Option<TreeEntry> {
         if self.length(height, node) < LANES {
             self.append(height, node, child, low, high);
             return None;
         }
-        let mut entries: Vec<Entry> =
+        let mut entries: Vec<TreeEntry> =
             (0..LANES).rev().map(|lane| self.take(height, node, lane)).collect();
-        entries.push(Entry { child, low: low.clone(), high: high.clone() });
+        entries.push(TreeEntry { child, low: low.clone(), high: high.clone() });
         let axis = most_spread(self.dimensions, entries.iter().map(|entry| &entry.low[..]));
         entries.sort_unstable_by(|a, b| a.low[axis].total_cmp(&b.low[axis]));
         let (kept, moved) = entries.split_at(LANES / 2);
@@ -227,7 +227,7 @@ impl Tree {
         false
     }
 
-    fn add_node(&mut self, height: usize, entries: &[Entry]) -> u32 {
+    fn add_node(&mut self, height: usize, entries: &[TreeEntry]) -> u32 {
         let level = &mut self.levels[height];
         level.children.push([0; LANES]);
         level.lengths.push(0);
@@ -251,7 +251,7 @@ impl Tree {
     }
 
     /// Removes a lane, moving the last one into its place.
-    fn take(&mut self, height: usize, node: u32, lane: usize) -> Entry {
+    fn take(&mut self, height: usize, node: u32, lane: usize) -> TreeEntry {
         let last = self.length(height, node) - 1;
         let (level, first) = (&mut self.levels[height], node as usize * self.dimensions);
         let vacate = |lanes: &mut Lanes| {
@@ -266,7 +266,7 @@ impl Tree {
         level.lengths[node as usize] -= 1;
         let children = &mut level.children[node as usize];
         children.swap(lane, last);
-        Entry { child: children[last], low, high }
+        TreeEntry { child: children[last], low, high }
     }
 
     fn set_box(&mut self, height: usize, node: u32, lane: usize, low: &[f32], high: &[f32]) {
@@ -284,10 +284,10 @@ impl Tree {
         self.set_box(height, node, lane, &entry.low, &entry.high);
     }
 
-    fn summarize(&self, height: usize, node: u32) -> Entry {
+    fn summarize(&self, height: usize, node: u32) -> TreeEntry {
         let (low, high) = (self.low(height, node), self.high(height, node));
         let mut entry =
-            Entry { child: node, low: blank_key(low.len()), high: blank_key(low.len()) };
+            TreeEntry { child: node, low: blank_key(low.len()), high: blank_key(low.len()) };
         dispatch!(self.simd, simd => bound(simd, low, high, [&mut entry.low, &mut entry.high]));
         entry
     }

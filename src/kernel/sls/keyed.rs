@@ -17,7 +17,7 @@ const MAX_ARRAY_BYTES: usize = 64 << 20;
 /// The memory that the arrays of one operator take, for all its queries.
 pub type ArrayBytes = Rc<Cell<usize>>;
 
-enum Form {
+enum BtgStorage {
     /// The occupied nodes, each also as packed classes; and the comparisons made so far.
     List(SmallVec<[(Node, u64); 1]>, usize),
     Array(Box<Btg>),
@@ -30,7 +30,7 @@ pub struct KeyedBtg {
     shifts: Vec<u32>,
     /// The spare bit above each class, which a subtraction clears if that class is the lower.
     spare_bits: u64,
-    by_key: KeyTable<Form>,
+    by_key: KeyTable<BtgStorage>,
     array_bytes: usize,
     all_arrays: ArrayBytes,
     list_bytes: usize,
@@ -69,16 +69,16 @@ impl KeyedBtg {
     /// The array of `key`, if it has one by now.
     pub fn array(&mut self, key: &[u8]) -> Option<&mut Btg> {
         let slot = self.by_key.find([key])?;
-        if let Form::Array(btg) = self.by_key.value(slot) { Some(btg) } else { None }
+        if let BtgStorage::Array(btg) = self.by_key.value(slot) { Some(btg) } else { None }
     }
 
     /// As [`Btg::offer`], for a row of `key`.
     pub fn offer(&mut self, key: &[u8], node: Node, mut displaced: impl FnMut(Node)) -> Status {
-        let slot = self.by_key.slot([key], |_| Form::List(SmallVec::new(), 0));
+        let slot = self.by_key.slot([key], |_| BtgStorage::List(SmallVec::new(), 0));
         let form = self.by_key.value(slot);
         let (list, comparisons) = match form {
-            Form::Array(btg) => return btg.offer(node, displaced),
-            Form::List(list, comparisons) => (list, comparisons),
+            BtgStorage::Array(btg) => return btg.offer(node, displaced),
+            BtgStorage::List(list, comparisons) => (list, comparisons),
         };
         *comparisons += list.len() + self.shifts.len();
         // A job of one query without keys has the one empty key, which need not earn its array.
@@ -89,7 +89,8 @@ impl KeyedBtg {
             let mut btg = Box::new(Btg::new(self.domain.clone()));
             list.iter().for_each(|&(occupied, _)| _ = btg.offer(occupied, |_| ()));
             let status = btg.offer(node, displaced);
-            (self.array_bytes, *form) = (self.array_bytes + self.domain.nodes(), Form::Array(btg));
+            (self.array_bytes, *form) =
+                (self.array_bytes + self.domain.nodes(), BtgStorage::Array(btg));
             return status;
         }
 

@@ -22,14 +22,14 @@ pub struct LikelyGroups<'a, R> {
     /// For each row, the probabilities that it is true and that it is false.
     odds: Vec<(f64, f64)>,
     candidates: Vec<u32>,
-    members: Vec<Member>,
+    members: Vec<ChosenMember>,
     /// The members and their dominators, each once, and for each row whether it is among them.
     counted: Vec<u32>,
     is_counted: Vec<bool>,
     steps: u64,
 }
 
-struct Member {
+struct ChosenMember {
     candidate: usize,
     /// The chance of the set up to here.
     estimate: f64,
@@ -129,7 +129,7 @@ impl<'a, R: Ranked> LikelyGroups<'a, R> {
                 estimate *= self.odds[above as usize].1;
             }
             if estimate >= self.floor {
-                self.members.push(Member { candidate, estimate, start: self.counted.len() });
+                self.members.push(ChosenMember { candidate, estimate, start: self.counted.len() });
                 for &row in [row].iter().chain(above) {
                     if !std::mem::replace(&mut self.is_counted[row as usize], true) {
                         self.counted.push(row);

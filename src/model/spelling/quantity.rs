@@ -10,15 +10,15 @@ use crate::model::problem::Problem;
 const KNOWN_AFFIXES: usize = 64;
 
 /// A cell, taken apart.
-pub struct Parts<'a> {
+pub struct QuantityText<'a> {
     is_negative: bool,
     prefix: &'a str,
     pub digits: &'a [u8],
     suffix: &'a str,
 }
 
-impl Parts<'_> {
-    pub fn of(text: &str) -> Option<Parts<'_>> {
+impl QuantityText<'_> {
+    pub fn of(text: &str) -> Option<QuantityText<'_>> {
         let (mut signs, mut is_open) = (0, false);
         let rest = unsigned(text, &mut signs, &mut is_open);
         let starts_number = |next: char| next.is_ascii_digit() || "(+-−.,".contains(next);
@@ -46,7 +46,7 @@ impl Parts<'_> {
             suffix = if unit.trim().is_empty() { after.unwrap_or("") } else { unit };
         }
         let parts =
-            Parts { is_negative: signs % 2 == 1, prefix, digits: digits.as_bytes(), suffix };
+            QuantityText { is_negative: signs % 2 == 1, prefix, digits: digits.as_bytes(), suffix };
         (signs <= 2 && !digits.is_empty()).then_some(parts)
     }
 }
@@ -78,7 +78,8 @@ impl Quantities {
 
     pub fn read(&mut self, text: &[u8]) -> Result<(Decimal, &Affix), Problem> {
         let text = str::from_utf8(text).map_err(|_| Problem::NotNumber)?.trim();
-        let Some(parts) = Parts::of(text).filter(|parts| self.recall(parts).is_some()) else {
+        let Some(parts) = QuantityText::of(text).filter(|parts| self.recall(parts).is_some())
+        else {
             static SECONDS: Affix = Affix::SECONDS;
             self.last = usize::MAX;
             return seconds(text).map(|value| (value, &SECONDS)).ok_or(Problem::NotNumber);
@@ -101,7 +102,7 @@ impl Quantities {
     }
 
     /// Makes the affix of `parts` the last, if it is one.
-    fn recall(&mut self, parts: &Parts) -> Option<()> {
+    fn recall(&mut self, parts: &QuantityText) -> Option<()> {
         let is_known = |(prefix, suffix, _): &(String, String, Affix)| {
             prefix == parts.prefix && suffix == parts.suffix
         };

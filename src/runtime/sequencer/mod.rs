@@ -20,7 +20,7 @@ use super::stops::Stops;
 use crate::checkpoint::state::{PartitionProgress, Progress};
 use crate::doubts::times::unclear_pass;
 use crate::model::{EARLIEST, Error, Passes, Tick, covering};
-use crate::query::roster::Roster;
+use crate::query::many::roster::Roster;
 use crate::query::schema::Schema;
 use crate::source::block::Replay;
 use crate::source::delivery::{Delivery, Request};

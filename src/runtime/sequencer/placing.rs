@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::Sequencer;
 use crate::checkpoint::state::Progress;
-use crate::doubts::times::{Standing, is_current};
+use crate::doubts::times::{SplitProgress, is_current};
 use crate::doubts::verdict::{Notes, Past};
 use crate::model::{Newest, Tick, format_time, watermark};
 use crate::runtime::context::Context;
@@ -53,7 +53,13 @@ impl Sequencer {
         let past = Past {
             partition: index,
             rows: progress.rows,
-            standing: Standing { newest, lateness, floor, now: Some(received), holds_early_rows },
+            standing: SplitProgress {
+                newest,
+                lateness,
+                floor,
+                now: Some(received),
+                holds_early_rows,
+            },
             units,
             passes: progress.passes.entry(block.split).or_default(),
             shared: None,

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::kernel::plan::{Goal, GroupForm};
 use crate::model::{GroupScore, QueryId, Ranked, Reason, Row, counted};
 use crate::sink::describe::Describer;
-use crate::sink::entry::{Body, Entry};
+use crate::sink::entry::{Body, OutputLine};
 use crate::sink::plot::chart::{clipped, key_name, name};
 
 /// The most sentences, and the most changes of one report that are looked at.
@@ -39,7 +39,7 @@ pub struct Sentence {
 }
 
 impl RecentChange {
-    pub fn of(entry: &Entry, query: QueryId) -> Option<RecentChange> {
+    pub fn of(entry: &OutputLine, query: QueryId) -> Option<RecentChange> {
         let (at, enters) = entry.change?;
         let (reason, by, layer, score) = match entry.body {
             Body::Row(change) => {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::changes::{RecentChange, names, sentences};
 use crate::kernel::plan::Goal;
 use crate::model::{Chance, Datum, GroupScore, Preview, Ranked, Row, display};
-use crate::query::selected::Style;
+use crate::query::results::selected::Style;
 use crate::sink::describe::Describer;
 use crate::sink::plot::chart::{Chart, Point, clipped, key_name, name};
 use crate::sink::plot::curve::Curves;

@@ -7,7 +7,7 @@ use super::state::LiveState;
 use crate::kernel::gskyline::MAX_K;
 use crate::model::{Counts, Ranked, RowChange, counted, format_time, grouped};
 use crate::sink::describe::Describer;
-use crate::sink::entry::{Body, Entry};
+use crate::sink::entry::{Body, OutputLine};
 use crate::sink::print::table::{Line, TablePrinter};
 
 /// The most rows of the result that are shown.
@@ -26,7 +26,7 @@ impl Panel {
         let shown = usize::from(height / 2).saturating_sub(2).min(ROWS);
         let width = usize::from(width).saturating_sub(1).max(1);
         let result = live.result();
-        let line = |key: &[u8], body: Body| Line::of(&Entry::new(key, body), describer);
+        let line = |key: &[u8], body: Body| Line::of(&OutputLine::new(key, body), describer);
         let mut lines = Vec::new();
         if result.counts.is_empty() {
             for (row, standing) in result.rows.iter().take(shown) {

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::changes::RecentChange;
 use super::page_data::{CELL_LENGTH, message, page_data};
 use crate::model::{
-    Counts, Datum, GroupScore, Preview, QueryId, Ranked, Row, Standing, Tick, display, format_time,
+    Counts, Datum, GroupScore, Preview, QueryId, Ranked, Row, RowRank, Tick, display, format_time,
     split_number, wall_clock,
 };
-use crate::query::roster::Named;
+use crate::query::many::roster::Named;
 use crate::sink::describe::{Describer, Listing, key_datum};
 use crate::sink::plot::curve::Curves;
 use crate::sink::settings::OutputSettings;
@@ -120,7 +120,7 @@ impl Snapshot {
     /// The body of `/result`.
     pub fn result(&self) -> String {
         let (describer, result) = (&self.scene.describer, self.scene.result());
-        let row = |(row, Standing { layer, chance }): &(Row, Standing)| {
+        let row = |(row, RowRank { layer, chance }): &(Row, RowRank)| {
             let values: Vec<_> = row.values().map(display).collect();
             let details = describer.details(row).into_iter().map(|(name, text)| {
                 (name, text.chars().take(CELL_LENGTH).collect::<String>().into())

@@ -9,7 +9,7 @@ use super::changes::RecentChange;
 use super::snapshot::{Scene, Snapshot};
 use crate::model::{Counts, Preview, QueryId, Ranked, Row, Sampler, Tick};
 use crate::sink::describe::Describer;
-use crate::sink::entry::{Body, Entry};
+use crate::sink::entry::{Body, OutputLine};
 use crate::sink::plot::curve::Curves;
 
 const FRAME: Duration = Duration::from_millis(250);
@@ -78,7 +78,7 @@ impl LiveState {
         self.scene = None;
     }
 
-    pub fn note(&mut self, entry: &Entry, query: QueryId) {
+    pub fn note(&mut self, entry: &OutputLine, query: QueryId) {
         if let (Body::Measure(_, volume), Some(at)) = (entry.body, entry.at()) {
             self.curves.add(entry.key, &at.text, volume);
             (self.changes, self.scene) = (self.changes + 1, None);

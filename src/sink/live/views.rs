@@ -13,12 +13,12 @@ use super::snapshot::Snapshot;
 use super::state::LiveState;
 use crate::model::{Counts, Row, Tick};
 use crate::sink::describe::Describer;
-use crate::sink::entry::Entry;
+use crate::sink::entry::OutputLine;
 use crate::sink::plot::chart::Chart;
 use crate::sink::plot::curve::Curves;
 use crate::sink::plot::svg::draw;
 use crate::sink::settings::OutputSettings;
-use crate::source::input::extension;
+use crate::source::files::input::extension;
 
 /// Where the server finds the latest snapshot. The job only ever replaces it, so no browser can hold the job up.
 pub type Latest = watch::Sender<Option<Arc<Snapshot>>>;
@@ -48,7 +48,7 @@ impl Views {
     }
 
     /// Hears of a change of the result, whether or not changes are written.
-    pub fn note(&mut self, entry: &Entry, describer: &Describer) {
+    pub fn note(&mut self, entry: &OutputLine, describer: &Describer) {
         if self.is_followed {
             self.live.note(entry, describer.query.as_ref().map_or(0, |named| named.id));
         }

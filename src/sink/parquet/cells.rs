@@ -9,9 +9,9 @@ use std::sync::{Arc, LazyLock};
 use arrow_schema::{DataType, Field, FieldRef};
 
 use crate::model::{Datum, Row, Spelling, display};
-use crate::query::expression::Expr;
-use crate::query::key::Key;
-use crate::query::selected::Style;
+use crate::query::expressions::expression::Expr;
+use crate::query::results::selected::Style;
+use crate::query::scoring::key::Key;
 use crate::sink::describe::Describer;
 use crate::sink::entry::Body;
 use crate::sink::kinds::Declared;

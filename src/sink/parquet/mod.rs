@@ -20,7 +20,7 @@ use self::cells::{Origin, each_cell};
 use self::kinds::Column;
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
-use super::entry::{Body, Entry};
+use super::entry::{Body, OutputLine};
 use super::result_row::ResultRow;
 use super::results::Sink;
 use crate::model::Error;
@@ -56,7 +56,7 @@ impl ParquetSink {
         Ok(ParquetSink { out, columns, positions, spool, frames, frame, rows: 0 })
     }
 
-    fn add(&mut self, entry: &Entry, describer: &Describer) {
+    fn add(&mut self, entry: &OutputLine, describer: &Describer) {
         each_cell(ResultRow { entry, describer }, &mut |name, cell, origin| {
             let (kind, text) = match origin {
                 Origin::Declared(kind) => (kind, None),
@@ -162,7 +162,7 @@ fn failure(cause: impl std::fmt::Display) -> Halt {
 }
 
 impl Sink for ParquetSink {
-    fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
+    fn write(&mut self, entry: &OutputLine, describer: &Describer) -> Result<(), Halt> {
         self.add(entry, describer);
         self.rows += 1;
         if self.frame.len() >= FRAME_BYTES { self.end_frame().map_err(failure) } else { Ok(()) }
@@ -170,7 +170,7 @@ impl Sink for ParquetSink {
 
     fn finish(&mut self, describer: &Describer) -> Result<(), Halt> {
         if self.columns.is_empty() {
-            self.add(&Entry::new(&[], Body::Empty), describer);
+            self.add(&OutputLine::new(&[], Body::Empty), describer);
         }
         self.end_frame().map_err(failure)?;
         self.write_file().map_err(failure)??;

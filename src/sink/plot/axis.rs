@@ -4,8 +4,8 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use crate::model::{Measure, Row, Spelling, Type, Unit, Value};
-use crate::query::expression::Expr;
-use crate::query::preference::Preference;
+use crate::query::expressions::expression::Expr;
+use crate::query::scoring::preference::Preference;
 use crate::sink::describe::Describer;
 
 #[derive(Default, Serialize)]

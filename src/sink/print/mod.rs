@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::caller::Caller;
 use super::describe::Describer;
 use super::destination::{Destination, Halt, Target, Written};
-use super::entry::{Body, Entry, Period};
+use super::entry::{Body, OutputLine, Period};
 use super::result_row::ResultRow;
 use super::results::{Sink, SinkState};
 use super::schema::{Column, ResultSchema};
@@ -109,7 +109,7 @@ impl Sink for Printer {
         self.sheet = None;
     }
 
-    fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
+    fn write(&mut self, entry: &OutputLine, describer: &Describer) -> Result<(), Halt> {
         let (is_first, wants_values) = (self.sheet.is_none(), self.wants_values());
         let has_one_header =
             || describer.layouts.windows(2).all(|pair| pair[0].reads_like(&pair[1]));
@@ -134,7 +134,7 @@ impl Sink for Printer {
         }
         let lines = LineWriter::new(format, entry, describer, sheet);
         if let Some(log) = &mut self.out.undo_log {
-            let line = |entry: &Entry| {
+            let line = |entry: &OutputLine| {
                 let mut text = Vec::new();
                 lines.write(entry, &mut text);
                 let value = || ResultRow { entry, describer }.object(&lines.schema).into_owned();
@@ -167,7 +167,7 @@ impl Sink for Printer {
         describer: &Describer,
         threads: usize,
     ) -> Result<(), Halt> {
-        let entry = |row| Entry { period, ..Entry::row(row) };
+        let entry = |row| OutputLine { period, ..OutputLine::row(row) };
         // The lines of a table or a graph depend on each other, and a service hears of each line in turn.
         let is_serial = self.settings.target.is_service()
             || self.format.is_some_and(|format| format.is_table() || format == OutputFormat::Dot);
@@ -254,7 +254,7 @@ impl<'a> LineWriter<'a> {
     /// For entries like `sample`.
     fn new(
         format: OutputFormat,
-        sample: &Entry,
+        sample: &OutputLine,
         describer: &'a Describer,
         sheet: &'a Sheet,
     ) -> LineWriter<'a> {
@@ -264,7 +264,7 @@ impl<'a> LineWriter<'a> {
     }
 
     /// What stands above the first line, which is that of `entry`.
-    fn heading(&self, entry: &Entry) -> Heading {
+    fn heading(&self, entry: &OutputLine) -> Heading {
         let mut header = Vec::new();
         match (self.format, entry.body) {
             (OutputFormat::Rows, Body::Row(change)) => {
@@ -278,7 +278,7 @@ impl<'a> LineWriter<'a> {
         (header.into(), self.sheet.columns.clone())
     }
 
-    fn write(&self, entry: &Entry, out: &mut Vec<u8>) {
+    fn write(&self, entry: &OutputLine, out: &mut Vec<u8>) {
         let LineWriter { format, describer, sheet, schema, columns } = self;
         let line = ResultRow { entry, describer };
         match (format, entry.body) {

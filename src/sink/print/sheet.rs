@@ -6,8 +6,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use crate::model::{Datum, LayoutId, Row, RowChange, display};
+use crate::query::results::selected::Style;
 use crate::query::schema::Schema;
-use crate::query::selected::Style;
 use crate::sink::describe::Describer;
 use crate::sink::entry::Body;
 use crate::sink::result_row::ResultRow;

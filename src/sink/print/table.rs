@@ -4,13 +4,13 @@ use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str}
 
 use super::markdown::{escaped, paragraph};
 use crate::model::{Row, display, inert};
-use crate::query::selected::Style;
+use crate::query::results::selected::Style;
 use crate::sink::describe::Describer;
-use crate::sink::entry::{Body, Entry};
+use crate::sink::entry::{Body, OutputLine};
 use crate::sink::result_row::ResultRow;
 use crate::sink::schema::{ResultSchema, Role};
 use crate::sink::settings::{Emit, OutputFormat, OutputSettings};
-use crate::source::columns::columns_named;
+use crate::source::decoding::columns::columns_named;
 
 /// The width that further columns may fill where there is no terminal to ask.
 const PIPE_WIDTH: usize = 120;
@@ -40,7 +40,7 @@ impl Line {
     }
 
     /// The line of an entry. Only a whole result has room for more than the query's fields.
-    pub fn of(entry: &Entry, describer: &Describer) -> Line {
+    pub fn of(entry: &OutputLine, describer: &Describer) -> Line {
         let member = |row: &Row| {
             let values: Vec<_> = row.values().map(display).collect();
             format!("{} ({})", describer.id(row), values.join(", "))
@@ -126,7 +126,13 @@ impl TablePrinter {
         TablePrinter { terminal_width, ..TablePrinter::default() }
     }
 
-    pub fn add(&mut self, entry: &Entry, describer: &Describer, is_first: bool, out: &mut Vec<u8>) {
+    pub fn add(
+        &mut self,
+        entry: &OutputLine,
+        describer: &Describer,
+        is_first: bool,
+        out: &mut Vec<u8>,
+    ) {
         if let (Body::Empty, Some(at), false) = (&entry.body, entry.at(), self.is_markdown) {
             let query = describer.query_name().map_or(String::new(), |name| inert(name) + "  ");
             return write_lines([format!("{}  {query}(empty)", at.text)], out);

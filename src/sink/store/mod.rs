@@ -26,7 +26,7 @@ use self::transactor::{DueReport, Lines, Transactor};
 use self::windows::Windows;
 use super::describe::Describer;
 use super::destination::{Halt, note_writing};
-use super::entry::{Body, Entry};
+use super::entry::{Body, OutputLine};
 use super::kinds::Kind;
 use super::result_row::ResultRow;
 use super::results::{Progress, Purpose, Sink, SinkState, Soundness};
@@ -157,7 +157,7 @@ impl Sink for Store {
         purpose == if self.has_windows() { Purpose::Output } else { Purpose::Current }
     }
 
-    fn write(&mut self, entry: &Entry, describer: &Describer) -> Result<(), Halt> {
+    fn write(&mut self, entry: &OutputLine, describer: &Describer) -> Result<(), Halt> {
         let end = entry.period.map(|period| &period.at.text);
         if let Some(end) = end.filter(|&end| self.windows.last() != Some(end)) {
             self.windows.open(end.clone())?;

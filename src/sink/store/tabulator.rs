@@ -8,11 +8,11 @@ use super::table::{Column, Line, Naming, Table};
 use crate::model::{
     Cells, Datum, Error, LayoutId, Ranked, Row, display, key_parts, quoted, require, split_number,
 };
-use crate::query::expression::Operand;
-use crate::query::field::Field;
-use crate::query::key::Key;
+use crate::query::expressions::expression::Operand;
+use crate::query::expressions::field::Field;
+use crate::query::results::selected::{Selected, Style};
 use crate::query::schema::Schema;
-use crate::query::selected::{Selected, Style};
+use crate::query::scoring::key::Key;
 use crate::sink::describe::{Describer, float_text};
 use crate::sink::entry::Body;
 use crate::sink::kinds::{Kind, field_of};

@@ -2,9 +2,9 @@
 
 use super::drawn::is_underline;
 use crate::query::demand::Demand;
-use crate::source::columns::{has_word, lacking};
-use crate::source::fence::is_fence;
-use crate::source::text::comment_text;
+use crate::source::cutting::fence::is_fence;
+use crate::source::cutting::text::comment_text;
+use crate::source::decoding::columns::{has_word, lacking};
 
 /// So many lines are tried as the header.
 const HEADERS: usize = 5;

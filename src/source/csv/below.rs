@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use super::candidates::{cells_of, has_number, named};
 use super::comments::bad_records;
 use super::layout::CsvLayout;
-use crate::source::fence::is_fence;
+use crate::source::cutting::fence::is_fence;
 
 use super::drawn::is_underline;
 use super::record::{Ending, is_blank, split};
 use crate::model::{Place, is_known_unit};
-use crate::source::columns::is_quantity;
+use crate::source::cutting::text::{comment_text, filled_lines};
+use crate::source::decoding::columns::is_quantity;
 use crate::source::settings::InputSettings;
-use crate::source::text::{comment_text, filled_lines};
 
 const UNIT_LINES: usize = 3;
 

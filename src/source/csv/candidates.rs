@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use super::drawn::{has_box_bar, is_box_rule};
 use super::markdown;
 use super::record::{Ending, cell_texts, is_blank, line_span, split};
-use crate::source::columns::{is_quantity, lacking};
+use crate::source::cutting::text::{comment_text, filled_lines};
+use crate::source::decoding::columns::{is_quantity, lacking};
 use crate::source::settings::InputSettings;
-use crate::source::text::{comment_text, filled_lines};
 
 pub const DELIMITERS: [u8; 5] = *b",;\t| ";
 
@@ -26,12 +26,12 @@ pub struct Candidate {
     pub names: Vec<String>,
     /// How many of the job's fields it lacks.
     pub lacking: usize,
-    pub standing: Standing,
+    pub standing: HeaderLikeness,
 }
 
 /// How like a header a line is, whatever its names are.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum HeaderLikeness {
     /// A comment that does not fit the rows.
     Remark,
     /// It fits the rows, but gives way to a plain header before them.
@@ -42,10 +42,10 @@ pub enum Standing {
 impl Candidate {
     fn fit(&self) -> impl Ord + use<> {
         let is_word = |name: &&String| !is_blank(name.as_bytes()) && !is_quantity(name);
-        let is_spaced = self.delimiter == b' ' && self.standing == Standing::Plain;
+        let is_spaced = self.delimiter == b' ' && self.standing == HeaderLikeness::Plain;
         let words = self.names.iter().filter(is_word).count();
         let words = if is_spaced { words.min(1) } else { words };
-        let most = if self.lacking == 0 { Standing::Plain } else { Standing::Possible };
+        let most = if self.lacking == 0 { HeaderLikeness::Plain } else { HeaderLikeness::Possible };
         // A mark is part of the first name only where that serves the job.
         let is_unmarked =
             self.lacking > 0 && !self.names.iter().take(1).any(|name| name.starts_with('#'));
@@ -66,7 +66,14 @@ pub fn readings(sample: &[u8], start: usize, delimiters: &[u8]) -> Vec<Candidate
         };
         let names = cell_texts(&sample[line_span(sample, start, newline).range()], delimiter);
         let names = names.iter().map(|name| name.trim().to_owned()).collect();
-        Some(Candidate { delimiter, start, newline, names, lacking: 0, standing: Standing::Plain })
+        Some(Candidate {
+            delimiter,
+            start,
+            newline,
+            names,
+            lacking: 0,
+            standing: HeaderLikeness::Plain,
+        })
     };
     let readings: Vec<Candidate> = delimiters.iter().filter_map(read).collect();
     if readings.iter().any(|reading| named(&reading.names) == 0) { Vec::new() } else { readings }
@@ -95,8 +102,9 @@ pub fn best_line(sample: &[u8], settings: &InputSettings) -> (Option<Candidate>,
                 .for_each(|reading| reading.standing = below.under_marked(reading, settings));
             let at = if settings.comment.is_some() { 0 } else { found.len() };
             found.splice(at..at, uncommented(sample, start, line, text, &below, settings));
-            found
-                .retain(|reading| reading.delimiter != b' ' || reading.standing > Standing::Remark);
+            found.retain(|reading| {
+                reading.delimiter != b' ' || reading.standing > HeaderLikeness::Remark
+            });
         } else {
             (lines, is_row) = (lines + 1, has_numbers);
             numeric_lines += usize::from(has_numbers);
@@ -104,7 +112,7 @@ pub fn best_line(sample: &[u8], settings: &InputSettings) -> (Option<Candidate>,
                 if reading.delimiter == b' ' && settings.delimiter.is_none() {
                     reading.standing = below.under_spaced(&reading.names);
                 }
-                reading.standing > Standing::Remark
+                reading.standing > HeaderLikeness::Remark
             });
         }
         for mut reading in found {
@@ -113,7 +121,7 @@ pub fn best_line(sample: &[u8], settings: &InputSettings) -> (Option<Candidate>,
                 best = Some(reading);
             }
         }
-        let enough = if is_row { Standing::Possible } else { Standing::Plain };
+        let enough = if is_row { HeaderLikeness::Possible } else { HeaderLikeness::Plain };
         if lines == HEADER_LINES
             || best.as_ref().is_some_and(|best| best.lacking == 0 && best.standing >= enough)
         {
@@ -146,7 +154,12 @@ fn uncommented(
         let delimiter = *own.chain(others).find(is_fitting)?;
         let is_split = |name: &String| reading.delimiter == b' ' && name.contains([',', ';']);
         let is_whole = !reading.names.iter().any(is_split);
-        is_whole.then_some(Candidate { delimiter, start, standing: Standing::Possible, ..reading })
+        is_whole.then_some(Candidate {
+            delimiter,
+            start,
+            standing: HeaderLikeness::Possible,
+            ..reading
+        })
     };
     readings.filter_map(placed).collect()
 }
@@ -166,24 +179,24 @@ impl Below<'_> {
     }
 
     /// Words of a title are not columns, so spaces delimit only above a line of as many cells.
-    fn under_spaced(&self, names: &[String]) -> Standing {
+    fn under_spaced(&self, names: &[String]) -> HeaderLikeness {
         let has_row_names = |row: &&[u8]| {
             let cells = cells_of(row, b' ');
             named(&cells) == named(names) + 1 && has_number(&cells) && !row.contains(&b'\t')
         };
         if names.iter().any(|name| name.contains([',', ';'])) {
-            Standing::Remark
+            HeaderLikeness::Remark
         } else if self.next.is_none_or(|line| is_as_wide(line, names, b' ')) {
-            Standing::Plain
+            HeaderLikeness::Plain
         } else if self.fits(names, b' ') || self.plain.first().is_some_and(has_row_names) {
-            Standing::Possible
+            HeaderLikeness::Possible
         } else {
-            Standing::Remark
+            HeaderLikeness::Remark
         }
     }
 
     /// A header's first name may begin with `#`, and then so may its rows.
-    fn under_marked(&self, reading: &Candidate, settings: &InputSettings) -> Standing {
+    fn under_marked(&self, reading: &Candidate, settings: &InputSettings) -> HeaderLikeness {
         let Candidate { names, delimiter, .. } = reading;
         let is_marked_row = |line: &[u8]| {
             line.strip_prefix(b"#").is_some_and(|rest| !rest.starts_with(b" "))
@@ -191,13 +204,13 @@ impl Below<'_> {
                 && has_number(&cells_of(line, *delimiter))
         };
         if *delimiter == b' ' && names.iter().any(|name| name.contains([',', ';'])) {
-            Standing::Remark
+            HeaderLikeness::Remark
         } else if settings.comment.is_none() && self.next.is_some_and(is_marked_row) {
-            Standing::Plain
+            HeaderLikeness::Plain
         } else if self.fits(names, *delimiter) {
-            Standing::Possible
+            HeaderLikeness::Possible
         } else {
-            Standing::Remark
+            HeaderLikeness::Remark
         }
     }
 }
@@ -224,7 +237,7 @@ pub fn best_tables(sample: &[u8], settings: &InputSettings) -> Vec<Candidate> {
     let candidate = |((start, header), (rule, _)): ((usize, &[u8]), (usize, _))| {
         let (names, newline) =
             (markdown::names(header), rule + memchr::memchr(b'\n', &sample[rule..])?);
-        let (lacking, standing) = (lacking(&settings.demand, &names), Standing::Plain);
+        let (lacking, standing) = (lacking(&settings.demand, &names), HeaderLikeness::Plain);
         Some(Candidate { delimiter: b'|', start, newline, names, lacking, standing })
     };
     let mut tables = Vec::from_iter(tables.filter_map(candidate));

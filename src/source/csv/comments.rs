@@ -8,9 +8,9 @@ use super::layout::CsvLayout;
 use super::record::{Cell, Ending, split};
 use super::rows::split_rows;
 use crate::model::Place;
+use crate::source::cutting::text::{after_mark, comment_text};
+use crate::source::decoding::table::TextTable;
 use crate::source::settings::InputSettings;
-use crate::source::table::TextTable;
-use crate::source::text::{after_mark, comment_text};
 
 /// A line that begins as a comment does may be the first of a record of this many.
 const RECORD_LINES: usize = 100;

@@ -9,10 +9,10 @@ use super::record::cell_texts;
 use super::rows::{last_record_end, split_rows};
 use crate::doubts::suspects::commented;
 use crate::model::{Check, DecimalMark, Spelling};
-use crate::source::census::is_ascii_without;
+use crate::source::cutting::census::is_ascii_without;
+use crate::source::decoding::table::TextTable;
 use crate::source::format::{Decoder, Format};
 use crate::source::settings::InputSettings;
-use crate::source::table::TextTable;
 
 impl Format for CsvLayout {
     fn last_cut(&self, bytes: &[u8]) -> usize {

@@ -7,9 +7,9 @@
 use super::header::layout;
 use super::layout::CsvLayout;
 use crate::model::{Error, parse_number};
-use crate::source::columns::check_columns;
+use crate::source::cutting::text::{LineFilter, filled_lines};
+use crate::source::decoding::columns::check_columns;
 use crate::source::settings::InputSettings;
-use crate::source::text::{LineFilter, filled_lines};
 
 /// The words of a result: its name, its iterations, and then a value and a unit in turn.
 fn result(line: &[u8]) -> Option<Vec<&str>> {

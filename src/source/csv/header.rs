@@ -2,21 +2,21 @@
 
 use super::below::{has_row_names, units};
 use super::candidates::{
-    Candidate, DELIMITERS, Standing, best_line, best_tables, cells_of, delimiters, has_number,
-    is_as_wide, named, readings,
+    Candidate, DELIMITERS, HeaderLikeness, best_line, best_tables, cells_of, delimiters,
+    has_number, is_as_wide, named, readings,
 };
 use super::headings::choose;
 use super::layout::{Asides, CsvLayout};
 use super::markdown::is_head;
-use crate::source::fence::is_fence;
+use crate::source::cutting::fence::is_fence;
 
 use super::aligned::{self, Aligned};
 use super::record::{is_blank, line_span};
 use crate::model::{Error, ErrorKind, quoted};
-use crate::source::columns::{check_columns, columns_named, has_word, lacking};
+use crate::source::cutting::text::{comment_text, filled_lines};
+use crate::source::decoding::columns::{check_columns, columns_named, has_word, lacking};
+use crate::source::decoding::table::count_lines;
 use crate::source::settings::InputSettings;
-use crate::source::table::count_lines;
-use crate::source::text::{comment_text, filled_lines};
 
 /// So much of a page is searched for a Markdown table that has the job's fields.
 const PAGE_BYTES: usize = 4 << 20;
@@ -69,7 +69,14 @@ fn with_header(
             names[0] = name_of_first_column(&names).to_owned();
         }
         let lacking = lacking(&settings.demand, &names);
-        Candidate { delimiter: b' ', start, newline, names, lacking, standing: Standing::Plain }
+        Candidate {
+            delimiter: b' ',
+            start,
+            newline,
+            names,
+            lacking,
+            standing: HeaderLikeness::Plain,
+        }
     });
     let Some(mut header) = aligned.or(table).or(line) else { return Ok(None) };
     let rows = &sample[header.newline + 1..];
@@ -79,7 +86,7 @@ fn with_header(
     }
     // A live input is not kept waiting for a header once rows have plainly begun.
     let is_settled = match header.lacking {
-        0 => markdown || has_begun || header.standing > Standing::Remark,
+        0 => markdown || has_begun || header.standing > HeaderLikeness::Remark,
         _ if markdown => sample.len() >= PAGE_BYTES || settings.missing_columns,
         _ => has_begun || stands_over_row(&header, sample),
     };
@@ -152,14 +159,14 @@ fn line_under<'a>(header: &Candidate, sample: &'a [u8]) -> Option<&'a [u8]> {
 fn stands_over_row(header: &Candidate, sample: &[u8]) -> bool {
     let Candidate { names, delimiter, standing, .. } = header;
     let is_row = |row| is_as_wide(row, names, *delimiter) && has_number(&cells_of(row, *delimiter));
-    *standing > Standing::Remark && line_under(header, sample).is_some_and(is_row)
+    *standing > HeaderLikeness::Remark && line_under(header, sample).is_some_and(is_row)
 }
 
 /// Whether the input is delimited text under `line`, though it also holds a Markdown `table`.
 fn outweighs(line: &Candidate, table: &Candidate, sample: &[u8]) -> bool {
     let text = &sample[line.start..line.newline];
     let is_first = line.start < table.start && line.lacking <= table.lacking;
-    let is_only = line.lacking == 0 && table.lacking > 0 && line.standing == Standing::Plain;
+    let is_only = line.lacking == 0 && table.lacking > 0 && line.standing == HeaderLikeness::Plain;
     !line_under(line, sample).is_some_and(|rule| is_head(text, rule))
         && (is_only || is_first && line.delimiter != b' ' && stands_over_row(line, sample))
 }

@@ -3,7 +3,7 @@
 use super::candidates::Candidate;
 use super::drawn::has_bar;
 use crate::model::{Error, quoted};
-use crate::source::fence::is_fence;
+use crate::source::cutting::fence::is_fence;
 
 /// The most headings that a message lists.
 const LISTED: usize = 20;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Conventions, DecimalMark};
 use crate::query::demand::Demand;
-use crate::source::columns::columns_named;
+use crate::source::decoding::columns::columns_named;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CsvLayout {

@@ -4,8 +4,8 @@ use super::candidates::{cells_of, has_number};
 use super::layout::CsvLayout;
 use super::{aligned, drawn, markdown};
 use crate::model::{Cause, Span};
-use crate::source::table::TextTable;
-use crate::source::text::filled_lines;
+use crate::source::cutting::text::filled_lines;
+use crate::source::decoding::table::TextTable;
 
 impl CsvLayout {
     pub fn has_plain_lines(&self) -> bool {

@@ -6,8 +6,8 @@ use super::headings::{Headings, listed};
 use super::layout::CsvLayout;
 use super::markdown::{cells, is_head, repeats};
 use crate::model::{Error, counted};
-use crate::source::fence::is_fence;
-use crate::source::text::LineFilter;
+use crate::source::cutting::fence::is_fence;
+use crate::source::cutting::text::LineFilter;
 
 /// Passes on the rows of a table from its first on, and those of later tables with its header
 /// and its heading. Tables under other headings may measure other things, so `--sheet` must choose or join them.

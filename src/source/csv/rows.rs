@@ -7,8 +7,8 @@ use super::lines;
 use super::record::{Cell, Ending, is_blank, is_numeric, line_span};
 use super::scan::{find_cells, skip_records};
 use crate::model::{Cause, Span};
-use crate::source::input::unmarked;
-use crate::source::table::TextTable;
+use crate::source::decoding::table::TextTable;
+use crate::source::files::input::unmarked;
 
 /// A title and blank lines may take this many lines above a repeated header.
 const TITLE_LINES: usize = 6;

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::paths::{Found, Paths, unquoted};
 use crate::model::Span;
 use crate::query::demand::Demand;
-use crate::query::field::{Field, Step};
-use crate::source::table::TextTable;
+use crate::query::expressions::field::{Field, Step};
+use crate::source::decoding::table::TextTable;
 
 /// Each common name, and the paths that may hold it. `R` is the record. Those without any are put together.
 pub const NAMES: [(&str, &[&str]); 9] = [

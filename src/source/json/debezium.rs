@@ -14,9 +14,9 @@ use serde_json::Value;
 use super::paths::{Found, Paths, unquoted};
 use crate::model::{Cause, DAY, Problem, SECOND, Span, Tick, elements, format_time, parse_number};
 use crate::query::demand::Demand;
-use crate::query::field::{Field, Step};
-use crate::source::members::members;
-use crate::source::table::TextTable;
+use crate::query::expressions::field::{Field, Step};
+use crate::source::decoding::members::members;
+use crate::source::decoding::table::TextTable;
 use crate::source::typed::cell::decimal;
 
 /// The members of an event that say what it is. Each line is a capture, and the last marks a notice.

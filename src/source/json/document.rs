@@ -9,7 +9,7 @@ use super::layout::RECORD_END;
 use super::paths::{Found, Paths};
 use super::text::mend_surrogates;
 use crate::model::{Error, Span, inert, nearest, quoted};
-use crate::query::field::Step;
+use crate::query::expressions::field::Step;
 use crate::source::settings::RecordsPath;
 
 /// The deepest nesting outside the records.

@@ -1,7 +1,7 @@
 //! A recording of server-sent events, turned into JSON Lines.
 
-use crate::source::events::{Line, Parser, is_keep_alive};
-use crate::source::text::{LineFilter, SAMPLE_BYTES};
+use crate::source::cutting::events::{Line, Parser, is_keep_alive};
+use crate::source::cutting::text::{LineFilter, SAMPLE_BYTES};
 
 /// The usual fields of an event.
 const FIELDS: [&[u8]; 4] = [b"data:", b"event:", b"id:", b"retry:"];

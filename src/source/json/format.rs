@@ -11,11 +11,11 @@ use super::rows::JsonParser;
 use super::text::{compact, parsed};
 use super::tweets::{RETWEET_NAMES, computed_times, spell_times, unescaped};
 use crate::model::{Batch, Datum, DecimalMark, Spelling, inert, nearest, quoted};
-use crate::query::field::Field;
+use crate::query::expressions::field::Field;
+use crate::source::decoding::members::{member_text, members};
+use crate::source::decoding::table::TextTable;
 use crate::source::format::{Decoder, Format};
-use crate::source::members::{member_text, members};
 use crate::source::settings::InputSettings;
-use crate::source::table::TextTable;
 
 /// Where a post may have its author and its text, as JSON pointers, best first.
 const AUTHOR: &[&str] =

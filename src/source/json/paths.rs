@@ -3,7 +3,7 @@
 use jiter::{Jiter, JiterError, Peek};
 
 use crate::model::Span;
-use crate::query::field::Step;
+use crate::query::expressions::field::Step;
 
 /// A tree of the paths that are wanted. Each ends in a numbered capture.
 #[derive(Default)]

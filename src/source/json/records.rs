@@ -5,8 +5,8 @@ use super::text::{mend_surrogates, parsed};
 use super::tweets::is_recording;
 use crate::model::{Error, Span, inert};
 use crate::query::demand::Demand;
-use crate::query::field::Step;
-use crate::source::members::members;
+use crate::query::expressions::field::Step;
+use crate::source::decoding::members::members;
 
 /// Arrays are looked for within so many objects.
 const DEPTH: usize = 8;

@@ -12,12 +12,12 @@ use super::template::Template;
 use super::text::mend_surrogates;
 use super::tweets::{IS_RETWEET, RETWEET_NAMES, Unwrapper, is_retweet, paths_of, unescaped};
 use crate::model::{Cause, Check, LIST_MARK, Span, quoted};
-use crate::query::field::Step;
+use crate::query::expressions::field::Step;
+use crate::source::cutting::text::comment_text;
+use crate::source::decoding::table::{EMPTY_LIST, TextTable};
+use crate::source::files::input::unmarked;
 use crate::source::format::Format;
-use crate::source::input::unmarked;
 use crate::source::settings::InputSettings;
-use crate::source::table::{EMPTY_LIST, TextTable};
-use crate::source::text::comment_text;
 
 /// How many records of a block that fit no template may become the next one.
 const TEMPLATE_ATTEMPTS: usize = 4;

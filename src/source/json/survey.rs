@@ -1,6 +1,6 @@
 //! Learns what kind of JSON an input holds from its start.
 
-use crate::source::input::unmarked;
+use crate::source::files::input::unmarked;
 use crate::source::settings::{InputFormat, InputSettings};
 use serde_json::{Map, Value};
 

@@ -148,7 +148,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::query::field::Field;
+    use crate::query::expressions::field::Field;
     use crate::source::json::paths::Paths;
 
     #[test]

@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::paths::{Found, Paths, each_element, unquoted};
 use crate::model::{Cells, Span, format_time};
 use crate::query::demand::Demand;
-use crate::query::field::{Field, Step};
-use crate::source::table::TextTable;
+use crate::query::expressions::field::{Field, Step};
+use crate::source::decoding::table::TextTable;
 
 /// Each common name, and the paths that may hold it, best first.
 pub const NAMES: [(&str, &[&str]); 11] = [

@@ -10,8 +10,8 @@ use crate::doubts::evidence::Witnesses;
 use crate::model::{Error, ErrorKind, Place};
 
 use crate::source::block::{Block, Origin, ROW_BYTES};
-use crate::source::columns::{check_columns, columns_named};
-use crate::source::conventions::{of_batch, settle};
+use crate::source::cutting::conventions::{of_batch, settle};
+use crate::source::decoding::columns::{check_columns, columns_named};
 use crate::source::format::Format;
 
 use crate::source::json::survey::survey;

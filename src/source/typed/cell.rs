@@ -6,7 +6,7 @@ use arrow_buffer::i256;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{DAY, Datum, LIST_MARK, MINUTE, POWERS, SECOND, Tick, Value, civil_time};
-use crate::query::field::Step;
+use crate::query::expressions::field::Step;
 
 // Checkpoints store a variant by its position, so a new one goes last.
 /// A value in a [`Table`](crate::Table). It means what it would in a Parquet file.

@@ -14,9 +14,9 @@ use crate::model::{
     Tick, Type, Value, Values, civil_time,
 };
 use crate::query::demand::Demand;
-use crate::query::field::{Field, Step};
-use crate::source::columns::columns_named;
-use crate::source::hive;
+use crate::query::expressions::field::{Field, Step};
+use crate::source::decoding::columns::columns_named;
+use crate::source::files::hive;
 
 /// Where the values of a field are.
 #[derive(Clone)]

@@ -12,17 +12,17 @@ use super::arrays::array;
 use super::arrow::ArrowTable;
 use super::blocks::Blocks;
 use super::cell::Cell;
-use super::part::{Part, Parts};
+use super::part::{FileParts, Part};
 use super::record::damaged;
 use super::{ipc, pandas, parquet};
 use crate::model::{Error, Numbering, Place, quoted};
 use crate::source::block::Block;
-use crate::source::columns::columns_named;
+use crate::source::decoding::columns::columns_named;
+use crate::source::files::hive;
+use crate::source::files::unpack::Container;
 use crate::source::guard::guarded;
-use crate::source::hive;
 use crate::source::position::Extent;
 use crate::source::settings::InputSettings;
-use crate::source::unpack::Container;
 
 /// A column that the file has no values of.
 #[derive(Clone)]
@@ -52,7 +52,7 @@ impl Implied {
 }
 
 pub struct TypedFile {
-    parts: Parts,
+    parts: FileParts,
     /// The file's own columns, and then those that are implied.
     types: Fields,
     implied: Arc<[Implied]>,

@@ -6,9 +6,9 @@ use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_schema::ArrowError;
 
-use super::part::{Part, Parts};
+use super::part::{FileParts, Part};
 
-pub fn open(file: File, is_stream: bool) -> Result<Parts, ArrowError> {
+pub fn open(file: File, is_stream: bool) -> Result<FileParts, ArrowError> {
     let batches: Box<dyn RecordBatchReader + Send> = match is_stream {
         true => Box::new(StreamReader::try_new_buffered(file, None)?),
         false => Box::new(FileReader::try_new_buffered(file, None)?),

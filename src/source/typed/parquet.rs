@@ -22,7 +22,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ParquetStatisticsPolicy::SkipAll;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::part::{Part, Parts};
+use super::part::{FileParts, Part};
 use super::paths::with_leaves;
 
 /// About the most that all columns of a part take. A page at its end is unpacked twice.
@@ -76,7 +76,7 @@ struct Columns {
     months: ArrowReaderMetadata,
 }
 
-pub fn open(file: File) -> Result<Parts> {
+pub fn open(file: File) -> Result<FileParts> {
     let file = Shared { length: file.metadata()?.len(), file: Arc::new(file.into()), place: 0 };
     let options =
         ArrowReaderOptions::new().with_column_stats_policy(SkipAll).with_size_stats_policy(SkipAll);

@@ -13,4 +13,4 @@ pub struct Part {
 }
 
 /// A file's columns, and its parts in order.
-pub type Parts = (SchemaRef, Box<dyn Iterator<Item = Result<Part, String>> + Send>);
+pub type FileParts = (SchemaRef, Box<dyn Iterator<Item = Result<Part, String>> + Send>);

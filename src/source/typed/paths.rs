@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, FieldRef, Fields};
 
-use crate::query::field::{Field, Step};
-use crate::source::columns::columns_named;
+use crate::query::expressions::field::{Field, Step};
+use crate::source::decoding::columns::columns_named;
 
 /// The types of the members, elements or entries of a `kind`.
 pub fn children(kind: &DataType) -> &[FieldRef] {

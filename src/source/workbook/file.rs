@@ -13,12 +13,12 @@ use super::repeats::unfolded_size;
 use super::sheet::{MOST_BYTES, Sheet};
 use crate::model::{Error, ErrorKind, Numbering, Place, UNCALCULATED, inert, quoted};
 use crate::source::block::{Block, Origin};
-use crate::source::columns::{columns_named, lacking};
-use crate::source::cutter::Cutter;
+use crate::source::cutting::cutter::Cutter;
+use crate::source::decoding::columns::{columns_named, lacking};
+use crate::source::files::unpack::magic;
 use crate::source::guard::guarded;
 use crate::source::layout::Layout;
 use crate::source::settings::{InputFormat, InputSettings};
-use crate::source::unpack::magic;
 
 type Book = Sheets<BufReader<File>>;
 

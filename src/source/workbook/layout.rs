@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::sheet::cells;
 use crate::model::{BadRow, Cause, Datum, DecimalMark, Spelling, UNCALCULATED, quoted};
 use crate::source::csv::layout::CsvLayout;
+use crate::source::decoding::members::member_value;
 use crate::source::format::{Decoder, Format};
-use crate::source::members::member_value;
 use crate::source::settings::InputSettings;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,7 @@
+//! A job as its user describes it: flags, job files and the builder. Nothing here opens a file of data.
+
+pub mod builder;
+pub(super) mod file;
+pub mod job;
+pub mod options;
+pub(super) mod values;

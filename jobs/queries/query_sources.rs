@@ -1,0 +1,143 @@
+//! Where a job's queries come from: the lines of its file, and the queries that it has accepted from an application.
+//!
+//! Both make one list: the file's lines in their order, and then the accepted queries in the order of their names.
+//! A name belongs to the file for as long as the file has it.
+
+use std::sync::mpsc::Receiver;
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+use super::query_file::News;
+use super::query_lines::Line;
+use crate::checkpoint::query_log::{Accepted, QueryLog};
+use crate::model::{Error, quoted};
+use crate::query::many::roster::{Named, Roster};
+use crate::runtime::edits::{Edit, QueryTexts, Refusal};
+
+/// An accepted query, as the log stores it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Submission {
+    pub texts: QueryTexts,
+    /// See [`Named::serial`].
+    pub serial: u64,
+}
+
+#[derive(Default)]
+pub struct QuerySources {
+    listed: Vec<Line>,
+    listed_names: HashSet<Box<str>>,
+    /// Whether the lines are a table that a program has given. The program may then edit them too.
+    pub is_given: bool,
+    pub news: Option<News>,
+    accepted: Accepted<Submission>,
+    pub edits: Option<Receiver<Edit>>,
+    pub log: Option<QueryLog>,
+    /// The names that have been edited since the last [`commit`](Self::commit), each with the query that it had.
+    uncommitted: Vec<(Box<str>, Option<Submission>)>,
+    last_serial: u64,
+}
+
+/// The query with this `name` and these `texts`. It has no id yet.
+pub fn named(name: &str, texts: &QueryTexts) -> Named {
+    let given =
+        |text: Option<&str>| text.map(str::trim).filter(|text| !text.is_empty()).map(Box::from);
+    Named {
+        name: name.into(),
+        query: texts.query.trim().into(),
+        condition: given(texts.condition.as_deref()),
+        having: given(texts.having.as_deref()),
+        ..Named::default()
+    }
+}
+
+impl QuerySources {
+    /// Goes on from the queries that a `log` has `accepted`, and from the `saved` roster of the checkpoint.
+    pub fn new(
+        log: Option<QueryLog>,
+        accepted: Accepted<Submission>,
+        saved: &Roster,
+    ) -> QuerySources {
+        let saved = saved.queries.iter().map(|named| named.serial);
+        let last_serial = accepted.values().map(|own| own.serial).chain(saved).max().unwrap_or(0);
+        QuerySources { log, accepted, last_serial, ..QuerySources::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.listed.len() + self.accepted.len()
+    }
+
+    pub fn listed(&self) -> &[Line] {
+        &self.listed
+    }
+
+    pub fn accepted(&self) -> &Accepted<Submission> {
+        &self.accepted
+    }
+
+    /// Goes over to other `lines` of the file, and returns the earlier ones.
+    pub fn list(&mut self, lines: Vec<Line>) -> Vec<Line> {
+        self.listed_names = lines.iter().map(|line| line.name.clone()).collect();
+        for name in &self.listed_names {
+            if let Some(replaced) = self.accepted.remove(name) {
+                if !self.is_given {
+                    let name = quoted(&**name);
+                    tracing::warn!(
+                        "the file now has the query {name}, which replaces the one that an application has added"
+                    );
+                }
+                self.uncommitted.push((name.clone(), Some(replaced)));
+            }
+        }
+        std::mem::replace(&mut self.listed, lines)
+    }
+
+    /// Fails if an application must not edit this `name`.
+    pub fn check_editable(&self, name: &str) -> Result<(), Refusal> {
+        if self.listed_names.contains(name) && !self.is_given {
+            Err(Refusal::Listed)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Sets or removes a query. Returns whether the name had one. The same texts change nothing, unless the query
+    /// `has_stopped`, and so is to start again.
+    pub fn edit(&mut self, name: Box<str>, texts: Option<QueryTexts>, has_stopped: bool) -> bool {
+        let present = self.accepted.get(&name).map(|own| &own.texts);
+        if texts.is_some() && present == texts.as_ref() && !has_stopped {
+            return true;
+        }
+        self.last_serial += 1;
+        let was_listed = self.listed_names.remove(&name);
+        if was_listed {
+            self.listed.retain(|line| line.name != name);
+        }
+        let before = match texts {
+            Some(texts) => {
+                self.accepted.insert(name.clone(), Submission { texts, serial: self.last_serial })
+            }
+            None => self.accepted.remove(&name),
+        };
+        let has_replaced = was_listed || before.is_some();
+        if before.as_ref() != self.accepted.get(&name) {
+            self.uncommitted.push((name, before));
+        }
+        has_replaced
+    }
+
+    /// Makes the changes of the accepted queries survive a crash, if the job has a checkpoint.
+    pub fn commit(&mut self) -> Result<(), Error> {
+        let edited = Vec::from_iter(self.uncommitted.drain(..).map(|(name, _)| name));
+        let log = self.log.as_mut().filter(|_| !edited.is_empty());
+        log.map_or(Ok(()), |log| log.write(&edited, &self.accepted))
+    }
+
+    /// Takes those changes back.
+    pub fn roll_back(&mut self) {
+        while let Some((name, before)) = self.uncommitted.pop() {
+            self.accepted.remove(&name);
+            self.accepted.extend(before.map(|before| (name, before)));
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The tables of `--lookup`, as process 0 holds them for its job.
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use super::side_tables::{SideInput, watch};
+use super::table_archive::{TableArchive, Tables};
+use crate::jobs::description::job::Job;
+use crate::jobs::queries::query_list::QueryList;
+use crate::model::Error;
+use crate::query::demand::Demand;
+use crate::query::expressions::field::Field;
+use crate::query::schema::Schema;
+use crate::runtime::context::Context;
+use crate::runtime::messages::SourceEvent;
+use crate::source::delivery::Delivery;
+use crate::source::lookup::side_table::SideTable;
+use crate::source::settings::InputSettings;
+
+#[derive(Default)]
+pub struct Lookups {
+    tables: Tables,
+    /// For each table: the positions that its fields have among the job's.
+    places: Vec<Vec<usize>>,
+    /// Whether the workers have yet to be sent them.
+    are_new: bool,
+    news: Option<Receiver<Result<(usize, SideTable), Error>>>,
+    accounted: usize,
+    /// For a job with a journal: the tables that its entries were looked up in.
+    archive: Option<TableArchive>,
+    /// Whether rows still come from the journal, and the number of the last entry that has.
+    is_replaying: bool,
+    entry: u64,
+}
+
+impl Lookups {
+    /// Reads them. A live job goes on watching their files.
+    pub fn read(
+        job: &Job,
+        (settings, schema): (&InputSettings, &Schema),
+        queries: Option<&QueryList>,
+        context: &Context,
+    ) -> Result<Lookups, Error> {
+        let (mut lookups, mut inputs, mut readers) = (Lookups::default(), Vec::new(), Vec::new());
+        // Spans within a table are 32 bits wide.
+        let limit = context.plan.limits.max_bytes.min(4_000_000_000);
+        for (given, lookup) in job.input.lookup.iter().zip(&schema.lookups) {
+            let most = limit.saturating_sub(lookups.tables.iter().map(|table| table.bytes()).sum());
+            // Queries come and go, so their fields are checked each time that the table has been read.
+            let wanted = lookup
+                .fields
+                .iter()
+                .map(|(place, field)| (field.clone(), settings.demand.is_own(*place)));
+            let (own, fields) = Schema::of_table(&given.column, wanted)?;
+            let own = Arc::new(Schema { as_is: schema.as_is, ..own });
+            let input = SideInput::new((&given.file, given.rows.clone()), &own, settings, None);
+            let (mut demand, name) = (Demand::clone(&settings.demand), lookup.name.clone());
+            if job.accepts_queries() {
+                // A later query may compare any of the fields, and must then find the column of its unit.
+                demand.measures.extend(lookup.fields.iter().map(|&(field, _)| vec![field]));
+            }
+            let read = move |input: &SideInput| {
+                let (reading, user) = ((&input.settings, most), (&demand, &*name));
+                input.read(|blocks| SideTable::read(blocks, (&own, fields.clone()), reading, user))
+            };
+            let (stamp, table) = (input.stamp(), read(&input)?);
+            lookups.places.push(lookup.fields.iter().map(|&(place, _)| place).collect());
+            let table = lookups.checked(lookups.tables.len(), table, queries)?;
+            table.lend(lookup, &settings.spelling);
+            readers.push((read, table.spelling(&input.settings.spelling)));
+            inputs.push((input, stamp));
+            lookups.tables.push(table.into());
+            lookups.are_new = true;
+        }
+        let reread = move |position: usize, input: &SideInput| {
+            let (read, spelling) = &readers[position];
+            let table = read(input)?;
+            if !table.spelling(&input.settings.spelling).agrees_with(spelling) {
+                let cause = "it now writes decimals or dates otherwise; save it as before";
+                return Err(Error::data(cause).in_input(input.name()));
+            }
+            Ok((position, table))
+        };
+        lookups.news = (context.is_live() && lookups.are_new)
+            .then(|| watch(inputs, context.control.clone(), reread));
+        Ok(lookups)
+    }
+
+    /// Fails if the `table` at this `position` lacks a field that one of the present `queries` reads.
+    fn checked(
+        &self,
+        position: usize,
+        mut table: SideTable,
+        queries: Option<&QueryList>,
+    ) -> Result<SideTable, Error> {
+        let is_read = |field: usize| {
+            queries.is_some_and(|queries| queries.reads(self.places[position][field]))
+        };
+        match std::mem::take(&mut table.absent).into_iter().find(|&(field, _)| is_read(field)) {
+            Some((_, error)) => Err(error),
+            None => Ok(table),
+        }
+    }
+
+    /// Has the entries of a journal after some `entry` looked up in the tables that they had before a crash.
+    pub fn use_archive(&mut self, archive: TableArchive, entry: u64) {
+        self.archive = self.are_new.then_some(archive);
+        (self.is_replaying, self.entry) = (self.are_new, entry);
+    }
+
+    /// What the dataflow has to hear of them before a `delivery`.
+    pub fn before(&mut self, delivery: &Delivery) -> Option<SourceEvent> {
+        match delivery {
+            Delivery::Records(_, position) | Delivery::Moved(position) => {
+                self.entry = self.entry.max(position.entry)
+            }
+            Delivery::Replayed => self.are_new |= std::mem::take(&mut self.is_replaying),
+            _ => return None,
+        }
+        let archive = self.archive.as_mut().filter(|_| self.is_replaying)?;
+        let tables = archive.take(self.entry, &self.tables).transpose()?;
+        Some(tables.map_or_else(failure, SourceEvent::Tables))
+    }
+
+    /// What the dataflow has yet to hear of them.
+    pub fn next_event(
+        &mut self,
+        queries: Option<&QueryList>,
+        context: &Context,
+    ) -> Option<SourceEvent> {
+        if !std::mem::take(&mut self.are_new) {
+            let news = self.news.as_ref().filter(|_| !self.is_replaying)?.try_recv().ok()?;
+            match news.and_then(|(position, table)| {
+                Ok((position, self.checked(position, table, queries)?))
+            }) {
+                Ok((position, table)) => self.tables[position] = table.into(),
+                Err(error) => {
+                    let warning = format!("keeping the table as it was: {error}");
+                    return Some(SourceEvent::Read(Delivery::Warning(warning)));
+                }
+            }
+        }
+        // If this is too much, the next operator to count its own memory finds that out.
+        let bytes = self.tables.iter().map(|table| table.bytes()).sum();
+        context.control.account(&mut self.accounted, bytes);
+        let archive = self.archive.as_ref().filter(|_| !self.is_replaying);
+        let saved = archive.map_or(Ok(()), |archive| archive.save(self.entry + 1, &self.tables));
+        Some(saved.map_or_else(failure, |()| SourceEvent::Tables(self.tables.clone())))
+    }
+}
+
+/// Every field that the job's tables have, as a query would name it.
+pub fn all_fields(job: &Job, settings: &InputSettings) -> Result<Vec<Field>, Error> {
+    let mut fields = Vec::new();
+    for given in &job.input.lookup {
+        let (schema, _) = Schema::of_table(&given.column, [].into_iter())?;
+        let input = SideInput::new((&given.file, given.rows.clone()), &schema, settings, None);
+        let first = input.read(|blocks| blocks.next().transpose())?;
+        let names = first.iter().flat_map(|block| block.origin.layout.format().names());
+        let named = names.filter(|name| !name.is_empty());
+        fields.extend(named.map(|name| Field::named(&format!("{}.{name}", given.name))));
+    }
+    Ok(fields)
+}
+
+fn failure(error: Error) -> SourceEvent {
+    SourceEvent::Read(Delivery::Failure(error))
+}

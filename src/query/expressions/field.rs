@@ -1,0 +1,159 @@
+//! Names of columns, and paths into JSON.
+
+use serde::{Deserialize, Serialize};
+use std::ops::Deref;
+
+use super::units::Literal;
+use crate::model::{Error, inert};
+use crate::query::syntax::scanner::{MAX_DEPTH, Scanner, Site};
+
+/// The advice that ends many syntax errors.
+pub const ODD_NAME: &str = "an odd name goes in double quotes";
+
+/// One step into a JSON value.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Step {
+    /// A member of an object.
+    Key(String),
+    /// An element of an array.
+    Index(usize),
+    /// Every element of an array, which makes the field a list.
+    Each,
+}
+
+/// A column, or a place in a JSON record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Field {
+    /// As typed, without quotes. This is the name of the column.
+    pub name: String,
+    /// The way to it in JSON.
+    pub path: Vec<Step>,
+}
+
+impl Field {
+    /// Reads a name or a path.
+    pub(in crate::query) fn parse(scanner: &mut Scanner) -> Result<Field, Error> {
+        let start = scanner.start();
+        let mut field = Field { name: String::new(), path: Vec::new() };
+        loop {
+            let key = match scanner.quoted('"')? {
+                Some(key) => key,
+                None if !scanner.word().is_empty() => scanner.take_word().to_owned(),
+                None => return Err(scanner.unexpected(&format!("expected a field; {ODD_NAME}"))),
+            };
+            field.name += &key;
+            field.path.push(Step::Key(key));
+            while scanner.adjoining("[") {
+                let inside = scanner.take_word();
+                let step = inside.parse().ok().map(Step::Index);
+                let step = step.or((inside == "*").then_some(Step::Each));
+                let Some(step) = step.filter(|_| scanner.adjoining("]")) else {
+                    let label = format!("expected an index such as [2] or [*]; {ODD_NAME}");
+                    return Err(scanner.since(start, &label));
+                };
+                field.name += &format!("[{inside}]");
+                field.path.push(step);
+            }
+            if field.path.len() > MAX_DEPTH {
+                return Err(scanner.since(start, &format!("a path has at most {MAX_DEPTH} steps")));
+            }
+            if !scanner.adjoining(".") {
+                return Ok(field);
+            }
+            field.name.push('.');
+        }
+    }
+
+    /// If it is an element of a list, or all of them: that list's field, and the steps from there.
+    pub fn split_list(&self) -> Option<(Field, &[Step])> {
+        let length = self.path.iter().rposition(|step| matches!(step, Step::Key(_)))? + 1;
+        let (path, steps) = self.path.split_at(length);
+        let name = self.name.rsplitn(steps.len() + 1, '[').last()?.to_owned();
+        (!steps.is_empty() && !path.contains(&Step::Each))
+            .then(|| (Field { name, path: path.to_vec() }, steps))
+    }
+
+    /// The field that a flag names. There, an odd name needs no quotes.
+    pub fn named(text: &str) -> Field {
+        let mut scanner = Scanner::new("", text);
+        let parsed = Field::parse(&mut scanner).ok().filter(|_| scanner.at_end());
+        let name = text.trim();
+        parsed.unwrap_or_else(|| Field { name: name.into(), path: vec![Step::Key(name.into())] })
+    }
+}
+
+/// How a field came to be read, for the message if an input lacks it.
+#[derive(Clone, Debug, Default)]
+pub struct Mention {
+    /// Whether its name is also an expression, which serves where there is no such field.
+    pub is_ambiguous: bool,
+    /// What else the name may have been meant as.
+    pub advice: Option<String>,
+    pub site: Option<Site>,
+}
+
+impl Mention {
+    /// The mention of a name that is also an expression.
+    pub const AMBIGUOUS: Mention = Mention { is_ambiguous: true, advice: None, site: None };
+}
+
+/// The distinct fields that a job reads. A field is known by its position here.
+#[derive(Clone, Debug, Default)]
+pub struct Fields {
+    fields: Vec<Field>,
+    pub mentions: Vec<Mention>,
+    /// The numbers that are held against them.
+    pub literals: Vec<Literal>,
+}
+
+impl Fields {
+    /// The position of `field`, which is added if it is new.
+    pub fn intern(&mut self, field: Field, mention: Mention) -> usize {
+        let Some(position) = self.fields.iter().position(|known| *known == field) else {
+            self.fields.push(field);
+            self.mentions.push(mention);
+            return self.fields.len() - 1;
+        };
+        self.mentions[position].is_ambiguous &= mention.is_ambiguous;
+        position
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.fields.truncate(length);
+        self.mentions.truncate(length);
+        self.literals.retain(|literal| literal.field < length);
+    }
+
+    /// What to say of a field that an input lacks, given what the input's own names suggest.
+    pub fn advice(&self, field: usize, suggestion: String) -> String {
+        let (Mention { advice, site, .. }, name) =
+            (&self.mentions[field], &self.fields[field].name);
+        let is_operator = |&(at, character): &(usize, char)| {
+            at > 0 && at + 1 < name.len() && "+-*/".contains(character)
+        };
+        let spaced = name.char_indices().find(is_operator).map(|(at, operator)| {
+            let (left, right) = (inert(&name[..at]), inert(&name[at + 1..]));
+            format!("for arithmetic, add spaces: {left} {operator} {right}; else {suggestion}")
+        });
+        let advice = advice.clone().or(spaced).unwrap_or(suggestion);
+        site.iter()
+            .fold(advice, |advice, site| format!("{advice}\n{}", site.point_at("no such field")))
+    }
+}
+
+impl Deref for Fields {
+    type Target = [Field];
+
+    fn deref(&self) -> &[Field] {
+        &self.fields
+    }
+}
+
+/// Splits at commas outside double quotes.
+pub fn split_names(names: &str) -> impl Iterator<Item = &str> {
+    let mut in_quotes = false;
+    names.split(move |character| {
+        in_quotes ^= character == '"';
+        character == ',' && !in_quotes
+    })
+}

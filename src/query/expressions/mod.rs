@@ -1,0 +1,10 @@
+//! Parsed expressions, and their evaluation a column at a time.
+
+pub(super) mod arithmetic;
+pub(super) mod compare;
+pub mod evaluate;
+pub mod expression;
+pub mod field;
+pub(super) mod function;
+pub mod lists;
+pub mod units;

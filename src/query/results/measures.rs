@@ -1,0 +1,112 @@
+//! `--reference` and `--tolerance`: values for each preference, as costs of which less is better.
+
+use crate::kernel::hypervolume::hypervolume;
+use crate::model::{
+    Decimal, Error, Interrupt, Number, Score, ScoreList, Spelling, Value, counted, quoted, require,
+};
+use crate::query::scoring::preference::Preference;
+use crate::query::scoring::preferences::Query;
+use crate::query::syntax::parser::Parser;
+
+/// By how much a row may be worse than one that it covers.
+#[derive(Clone, Copy, Debug)]
+pub enum Tolerance {
+    Amount(Decimal),
+    /// Of the covered row's own value.
+    Share(Decimal),
+}
+
+/// What `measure` and `compare` add to a query.
+#[derive(Clone, Debug)]
+pub struct Measures {
+    pub preferences: Vec<Preference>,
+    pub reference: Option<Vec<Number>>,
+    pub tolerances: Vec<Tolerance>,
+}
+
+impl Measures {
+    pub fn parse(
+        [reference, tolerance]: [Option<&str>; 2],
+        query: &Query,
+        parser: &mut Parser,
+    ) -> Result<Measures, Error> {
+        let (preferences, count) = (query.preferences.clone(), query.preferences.len());
+        require(
+            query.shape.is_plain() && !preferences.iter().any(Preference::has_classes),
+            "a volume needs a scale for each preference, so classes and `then` do not go with `measure` and `compare`; for coarser values, write 'floor(x / 10) min'",
+        )?;
+        let amount = |flag: &str, at: usize, text: &str, parser: &mut Parser| {
+            parser.hold_against(&query.operands[preferences[at].operand].expr, text, true);
+            let message =
+                format!("{} in {flag} is not a number, such as 12, 0.5 or 10ms", quoted(text));
+            Spelling::default().literal(text).map(|(value, _)| value).ok_or(Error::usage(message))
+        };
+
+        let mut point = Vec::new();
+        if let Some(items) = reference.map(items) {
+            let values = counted(count as u64, "value");
+            let message =
+                format!("--reference takes {values}, one for each preference, between commas");
+            require(items.len() == count, message)?;
+            for (at, text) in items.into_iter().enumerate() {
+                let is_number = Decimal::parse(text.as_bytes()).is_some();
+                let time = parser.times.written(text.as_bytes()).filter(|_| !is_number);
+                let number = match time.and_then(|tick| Value::Time(tick).number()) {
+                    Some(time) => time,
+                    None => amount("--reference", at, text, parser)?.to_number(),
+                };
+                let is_negated = preferences[at].prefers_higher();
+                point.push(if is_negated { Score::highest(number).number() } else { number });
+            }
+        }
+
+        let mut items = items(tolerance.unwrap_or("0"));
+        if items.len() == 1 {
+            items.resize(count, items[0]);
+        }
+        let message = format!(
+            "--tolerance takes one value, or one for each of the {count} preferences, between commas"
+        );
+        require(items.len() == count, message)?;
+        let mut tolerances = Vec::new();
+        for (at, text) in items.into_iter().enumerate() {
+            require(!text.starts_with('-'), "a --tolerance cannot be negative")?;
+            let percent =
+                text.strip_suffix('%').and_then(|it| Decimal::parse(it.trim().as_bytes()));
+            tolerances.push(match percent {
+                Some(percent) => Tolerance::Share(percent.hundredth()),
+                None if text == "0" => Tolerance::Amount(Decimal::new(0, 0)),
+                None => Tolerance::Amount(amount("--tolerance", at, text, parser)?),
+            });
+        }
+        Ok(Measures { reference: reference.map(|_| point), preferences, tolerances })
+    }
+
+    /// The cost of each score. A missing value is infinite.
+    pub fn costs(&self, scores: ScoreList) -> impl Iterator<Item = Number> {
+        let scores = self.preferences.iter().zip(scores);
+        scores.map(|(preference, score)| preference.cost(score).unwrap_or(f64::INFINITY.into()))
+    }
+}
+
+/// The values between commas, without their single quotes.
+fn items(text: &str) -> Vec<&str> {
+    text.split(',').map(|item| item.trim().trim_matches('\'')).collect()
+}
+
+/// The volume that rows of these `costs` dominate, up to the `reference`.
+pub fn volume(
+    costs: impl Iterator<Item = impl Iterator<Item = Number>>,
+    reference: &[Number],
+    interrupt: &Interrupt,
+) -> Result<f64, Error> {
+    let mut sides = Vec::new();
+    for costs in costs {
+        let start = sides.len();
+        sides.extend(reference.iter().zip(costs).map(|(end, cost)| end.minus(cost)));
+        if !sides[start..].iter().all(|&side| side > 0.0) {
+            sides.truncate(start);
+        }
+    }
+    hypervolume(&sides, reference.len(), interrupt)
+}

@@ -1,0 +1,136 @@
+//! Takes the surviving rows out of a scored batch: into chunks, or into the aggregates of their entities.
+
+use super::entities::PARTIAL;
+use super::scored::ScoredBatch;
+use crate::kernel::accumulator::Accumulator;
+use crate::kernel::partials::Partials;
+use crate::model::{Decimal, Provenance};
+use crate::model::{Draft, Packer, RowStatus, ScoreList, ScoreTable, Value, prefetch};
+use crate::query::expressions::expression::{Expr, Operand};
+
+/// What is copied of a row.
+#[derive(Clone, Copy)]
+pub struct Copying {
+    pub texts: Texts,
+    /// Whether the copy has all that is needed to read the row again.
+    pub is_history: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Texts {
+    /// Only its `--latest-by` value.
+    LatestBy,
+    /// Its record, and the query's values only if they are not in the record.
+    Record,
+    /// Its record and the query's values.
+    Values,
+    /// The same, and then each value that an `around` or a `between` measures, so that any target can be aimed at.
+    Aims,
+}
+
+/// A text that reads as exactly this value, whatever the input's spelling is.
+fn exact_text(value: Value) -> Vec<u8> {
+    let mut text = Vec::new();
+    match value.decimal().map(Decimal::parts) {
+        Some((mantissa, exponent)) => text.extend(format!("{mantissa}e{exponent}").bytes()),
+        None => value.write(&mut text),
+    }
+    text
+}
+
+impl ScoredBatch {
+    /// Copies a row, with its `draft`'s number and life, and its scores in `table`.
+    #[inline]
+    pub fn pack(
+        &self,
+        row: usize,
+        draft: Draft,
+        table: &ScoreTable,
+        copying: Copying,
+        packer: &mut Packer,
+    ) {
+        let (cells, is_ranked) = (&self.batch.cells, self.statuses[row] == RowStatus::Ranked);
+        let time = self.times.get(row).copied().flatten().unwrap_or_default();
+        let draft = Draft { time, layout: self.batch.layout, ..draft };
+        let provenance = copying.is_history.then(|| self.provenance(row));
+        let provenance = provenance.as_deref();
+        if copying.texts == Texts::LatestBy {
+            let draft = Draft { scores: if is_ranked { &[PARTIAL] } else { &[] }, ..draft };
+            let record = if copying.is_history { cells.record(row) } else { &[] };
+            return packer.push(&draft, record, [&[], &[], self.latest_by(row)], provenance);
+        }
+        let scores = if is_ranked { table.vector(row) } else { ScoreList::new() };
+        let draft = Draft { scores: &scores, probability: table.probability(row), ..draft };
+        let identity = [self.key(row), self.id(row), self.latest_by(row)];
+        let identity = identity.iter().map(|text| *text as &[u8]);
+        let is_ambiguous = |field: usize| self.schema.fields.mentions[field].is_ambiguous;
+        let selected = self.schema.selection.texts(&self.batch, row, is_ambiguous);
+        let selected = selected.map(|text| text as &[u8]).chain(provenance);
+        // Under `each(…)`, every key would get a copy of a record that is never written.
+        let is_unwritten = !self.schema.selection.items.is_empty() && self.schema.has_each().0;
+        let record = if is_unwritten && !copying.is_history { &[] } else { cells.record(row) };
+        // A value that is in the record need not be kept beside it, unless it is asked for by itself.
+        let operands = self.schema.query.operands.iter();
+        let is_in_record = self.values.iter().all(Option::is_none) && copying.texts != Texts::Aims;
+        if is_in_record && copying.texts == Texts::Record && self.schema.lookups.is_empty() {
+            packer.push(&draft, record, identity, selected)
+        } else if is_in_record {
+            let field = |operand: &Operand| {
+                if let Expr::Field(field) = operand.expr { cells.text(row, field) } else { &[] }
+            };
+            packer.push(&draft, record, identity.chain(operands.map(field)), selected)
+        } else {
+            let mut values = Vec::from_iter((0..operands.len()).map(|at| self.value_text(row, at)));
+            if copying.texts == Texts::Aims {
+                values.extend(table.aimed_values(row).map(|value| exact_text(value).into()));
+            }
+            let others = identity.chain(values.iter().map(|text| &**text));
+            packer.push(&draft, record, others, selected.map(|text| text as &[u8]))
+        }
+    }
+
+    fn provenance(&self, row: usize) -> Vec<u8> {
+        let cells = &self.batch.cells;
+        let provenance = Provenance {
+            is_retraction: cells.retractions().binary_search(&row).is_ok(),
+            envelope: cells.envelope(row).cloned(),
+            input: if self.batch.is_live { String::new() } else { cells.place(row).input },
+        };
+        provenance.to_text()
+    }
+
+    /// Adds a row's share of each aggregate to `partials`.
+    #[inline]
+    pub fn share(&self, row: usize, n: u64, partials: &mut Partials) {
+        let aggregates = self.schema.entities.iter().flat_map(|entities| &entities.aggregates);
+        for (aggregate, values) in aggregates.zip(self.values.iter().flatten()) {
+            let recency = || (self.times.get(row).copied().flatten().unwrap_or_default(), n);
+            let value = values.get(row).unwrap_or(Value::Missing);
+            partials.push_value(aggregate.reduction, value, recency);
+        }
+    }
+
+    /// Adds each row to the accumulators of its slot, an aggregate at a time. `n` gives its number.
+    pub fn accumulate(
+        &self,
+        slots: &[(u32, u32)],
+        n: impl Fn(usize) -> u64,
+        accumulators: &mut [Accumulator],
+    ) {
+        let aggregates =
+            self.schema.entities.as_ref().map_or(&[][..], |entities| &entities.aggregates);
+        let columns = aggregates.iter().zip(self.values.iter().flatten());
+        for (index, (aggregate, values)) in columns.enumerate() {
+            let at = |slot: u32| slot as usize * aggregates.len() + index;
+            for slots in slots.chunks(64) {
+                prefetch(slots.iter().map(|&(_, slot)| accumulators[at(slot)].touch()));
+                for &(row, slot) in slots {
+                    let row = row as usize;
+                    let time = || self.times.get(row).copied().flatten().unwrap_or_default();
+                    let value = values.get(row).unwrap_or(Value::Missing);
+                    accumulators[at(slot)].add(aggregate.reduction, value, || (time(), n(row)));
+                }
+            }
+        }
+    }
+}

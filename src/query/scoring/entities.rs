@@ -1,0 +1,289 @@
+//! `--per`: from the aggregates of entities to their scores and rows.
+
+use std::cell::OnceCell;
+
+use super::key::Key;
+use super::preference::Missing;
+use super::preferences::Query;
+use super::probability;
+use crate::kernel::accumulator::{Aggregated, Reduction};
+use crate::kernel::aggregates::Aggregates;
+use crate::model::Target;
+use crate::model::{
+    COMPUTED, Cells, Column, Datum, DecimalMark, Draft, Error, Holds, Number, Ranked, Row,
+    RowStatus, Score, ScoreTable, Spelling, TextCells, Tick, Type, Unreadable, Value, Values,
+    display, parse_number, quoted,
+};
+use crate::query::expressions::compare::truth;
+use crate::query::expressions::evaluate::{Evaluator, describe_gap, presence};
+use crate::query::expressions::expression::{Aggregate, Expr, Operand};
+use crate::query::results::selected::{numeric, spelled};
+
+/// The one score of a row of partials. It only tells that the row has not been filtered out.
+pub const PARTIAL: Score = Score::MISSING;
+
+/// What a job compares in place of rows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entities {
+    pub per: Key,
+    pub aggregates: Vec<Aggregate>,
+    pub having: Option<Expr>,
+}
+
+/// The aggregates of some entities at the last report. Numbers become texts only where those are wanted.
+pub struct EntityCells<'a> {
+    aggregates: &'a Aggregates,
+    slots: &'a [u32],
+    /// The position of each of the query's aggregates among those of its pool.
+    places: &'a [usize],
+    texts: Vec<OnceCell<TextCells>>,
+    spelling: Spelling,
+}
+
+impl<'a> EntityCells<'a> {
+    pub fn new(aggregates: &'a Aggregates, slots: &'a [u32], places: &'a [usize]) -> Self {
+        let texts = places.iter().map(|_| OnceCell::new()).collect();
+        EntityCells { aggregates, slots, places, texts, spelling: Spelling::default() }
+    }
+
+    pub fn evaluator(&self) -> Evaluator<'_> {
+        Evaluator { cells: self, rows: self.slots.len(), has: &[], units: None }
+    }
+}
+
+impl Cells for EntityCells<'_> {
+    fn column(&self, field: usize, wanted: Type) -> Column {
+        let (rows, value) = (self.slots.len(), |row: usize| {
+            self.aggregates.value(self.slots[row], self.places[field])
+        });
+        if wanted == Type::Number {
+            let (mut floats, mut gaps) = (Vec::with_capacity(rows), Vec::new());
+            for row in 0..rows {
+                match value(row) {
+                    &Aggregated::Number(Number { nearest, remainder: 0 }) => floats.push(nearest),
+                    Aggregated::Missing => {
+                        gaps.push(row);
+                        floats.push(0.0)
+                    }
+                    _ => break,
+                }
+            }
+            if floats.len() == rows {
+                let mut column = Column::new(Values::Floats(floats));
+                gaps.into_iter().for_each(|row| column.set(row, Ok(Value::Missing)));
+                return column;
+            }
+        }
+        // Counts, above all, need not be written out to be read as decimals.
+        let whole = |row| match *value(row) {
+            Aggregated::Number(Number { nearest, remainder: 0 })
+                if f64::from(nearest as i32) == nearest =>
+            {
+                Some(nearest as i64)
+            }
+            _ => None,
+        };
+        if let Some(wholes) =
+            (wanted == Type::Decimal).then(|| (0..rows).map(whole).collect()).flatten()
+        {
+            return Column::new(Values::Integers(wholes));
+        }
+        self.spelling.column(rows, (field, wanted), |row| self.text(row, field))
+    }
+
+    fn text(&self, row: usize, field: usize) -> &[u8] {
+        let write = || {
+            let mut texts = TextCells::new(1);
+            self.slots.iter().for_each(|&slot| {
+                texts.push(|out| self.aggregates.value(slot, self.places[field]).value().write(out))
+            });
+            texts
+        };
+        self.texts[field].get_or_init(write).text(row, 0)
+    }
+
+    fn spelling(&self) -> &Spelling {
+        &self.spelling
+    }
+}
+
+impl Entities {
+    pub fn reductions(&self) -> Vec<Reduction> {
+        self.aggregates.iter().map(|aggregate| aggregate.reduction).collect()
+    }
+
+    /// The argument of each aggregate.
+    pub fn arguments(&self, rows: Evaluator) -> Vec<Column> {
+        let spelling = rows.cells.spelling();
+        let argument = |Aggregate { reduction, argument, is_numeric }: &Aggregate| {
+            let wanted = match reduction {
+                _ if *is_numeric => Type::Number,
+                Reduction::First | Reduction::Last | Reduction::Distinct
+                    if rows.holds(&argument.expr) == Holds::Words =>
+                {
+                    Type::Text
+                }
+                Reduction::Distinct => Type::Presence,
+                _ => presence(&argument.expr),
+            };
+            let values = rows.column(&argument.expr, wanted);
+            if *reduction == Reduction::Distinct {
+                return Column::from_texts(rows.rows, |row, out| {
+                    values.get(row).map(|value| write_distinct(value.text(), out))
+                });
+            }
+            let has_point = spelling.decimal_mark == DecimalMark::Point;
+            if *is_numeric || *reduction == Reduction::Count || has_point {
+                return values;
+            }
+            // A text that is a number loses its decimal comma.
+            let numbers = rows.column(&argument.expr, Type::Text);
+            Column::from_fn(rows.rows, Type::Text, |row| {
+                let text = numbers.text(row);
+                match spelling.read(text, Type::Number) {
+                    Ok(number @ Value::Number(_)) if text.contains(&b',') => Ok(number),
+                    _ => values.get(row),
+                }
+            })
+        };
+        self.aggregates.iter().map(argument).collect()
+    }
+
+    /// What `--having` and `--missing` make of each entity, and their scores.
+    pub fn judge(
+        &self,
+        (query, missing): (&Query, Missing),
+        cells: &EntityCells,
+    ) -> Result<(Vec<RowStatus>, ScoreTable), Error> {
+        let (rows, mut statuses) = (cells.evaluator(), vec![RowStatus::Ranked; cells.slots.len()]);
+        let fault = |row: usize, operand, why: Unreadable| {
+            let name = |field: usize| &*self.aggregates[field].argument.name;
+            let cause = describe_gap(rows, row, operand, why, name);
+            let [_, id] = cells.aggregates.table().key(cells.slots[row]);
+            why.1.cause().error(format!("entity {}: {cause}", quoted(display(id).as_bytes())))
+        };
+        if let Some(passes) = self.having.as_ref().map(|having| rows.column(having, Type::Number)) {
+            for (row, status) in statuses.iter_mut().enumerate() {
+                let holds =
+                    truth(&passes, row).map_err(|why| fault(row, &self.per.operand, why))?;
+                if holds != Some(true) {
+                    *status = RowStatus::Filtered;
+                }
+            }
+        }
+        let scored: Vec<_> = query.score_columns(rows).collect();
+        for (preference, (operand, values, _)) in query.preferences.iter().zip(&scored) {
+            for row in values.gaps() {
+                if statuses[row] == RowStatus::Ranked {
+                    values.get(row).map_err(|why| fault(row, operand, why))?;
+                    if missing == Missing::Skip && !preference.is_list() {
+                        statuses[row] = RowStatus::Incomplete;
+                    }
+                }
+            }
+        }
+        let is_ranked = |row: &usize| statuses[*row] == RowStatus::Ranked;
+        for (preference, (operand, values, _)) in query.preferences.iter().zip(&scored) {
+            for row in query.suspects(values).filter(is_ranked) {
+                let Ok(value) = values.get(row) else { continue };
+                if let Some(problem) = query.refusal(preference, value, missing) {
+                    return Err(fault(row, operand, (COMPUTED, problem)));
+                }
+            }
+        }
+        let mut probabilities = Vec::new();
+        if let Some(operand) = &query.probability {
+            let faults;
+            (probabilities, faults) = probability::column(operand, rows);
+            if let Some((row, why)) = faults.into_iter().find(|(row, _)| is_ranked(row)) {
+                return Err(fault(row, operand, why));
+            }
+        }
+        let columns = scored.into_iter().map(|(.., scores)| scores).collect();
+        Ok((statuses, ScoreTable::new(rows.rows, columns, query.layout.clone(), probabilities)))
+    }
+
+    /// The row of each entity as it joins at `tick`, and its status. Such a row has no record. It keeps
+    /// the aggregates as its selected texts.
+    pub fn rows(
+        &self,
+        (query, missing): (&Query, Missing),
+        cells: &EntityCells,
+        variant: &[(usize, Target)],
+        tick: Tick,
+    ) -> Result<Vec<(Row, RowStatus)>, Error> {
+        let (statuses, table) = self.judge((query, missing), cells)?;
+        let table = table.aimed_at(variant);
+        let shown = |operand: &Operand| {
+            operand.is_computed().then(|| cells.evaluator().column(&operand.expr, Type::Text))
+        };
+        let shown: Vec<Option<Column>> = query.operands.iter().map(shown).collect();
+        let row = |(index, (&slot, status)): (usize, (&u32, RowStatus))| {
+            let [key, id] = cells.aggregates.table().key(slot);
+            let value = |operand: usize| match (&shown[operand], &query.operands[operand].expr) {
+                (None, &Expr::Field(aggregate)) => cells.text(index, aggregate),
+                (column, _) => column.as_ref().map_or(&[][..], |column| column.text(index)),
+            };
+            let aggregates =
+                (0..self.aggregates.len()).map(|aggregate| cells.text(index, aggregate));
+            let vector = table.vector(index);
+            let n = cells.aggregates.number(slot).unwrap_or_default();
+            let mut draft = Draft { n, joins: tick, ..Draft::BLANK };
+            if status == RowStatus::Ranked {
+                (draft.scores, draft.probability) = (&vector, table.probability(index));
+            }
+            let others = [key, id, &[]].into_iter().chain((0..shown.len()).map(value));
+            (draft.with_texts(&[], others, aggregates), status)
+        };
+        Ok(cells.slots.iter().zip(statuses).enumerate().map(row).collect())
+    }
+
+    /// What `why` shows of an entity whose last row, of `draft`, has left.
+    pub fn expired_row(&self, query: &Query, [key, id]: [&[u8]; 2], draft: Draft) -> Row {
+        let values = query.operands.iter().map(|_| &[][..]);
+        draft.with_texts(&[], [key, id, &[]].into_iter().chain(values), [])
+    }
+
+    /// The names in an entity's record: its value, its aggregates, and what `--let` makes of them.
+    pub fn names<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a str> {
+        let aggregates = self.aggregates.iter().map(|aggregate| &aggregate.argument);
+        let named = named_operands(query).map(|(_, operand)| operand);
+        [&self.per.operand].into_iter().chain(aggregates).chain(named).map(|operand| &*operand.name)
+    }
+
+    /// The value of an entity's `row` under each of its [`names`](Self::names). An expired entity has only the first.
+    pub fn values<'a>(&self, query: &'a Query, row: &'a Row) -> impl Iterator<Item = Datum<'a>> {
+        let is_expired = !self.aggregates.is_empty() && row.selected().next().is_none();
+        let named = named_operands(query).filter_map(|(operand, _)| row.values().nth(operand));
+        let aggregates = self.aggregates.iter().zip(row.selected());
+        let aggregates = aggregates.map(|(aggregate, text)| match aggregate.reduction {
+            // These give the value of one row, which need not be a number.
+            Reduction::Min | Reduction::Max | Reduction::First | Reduction::Last => spelled(text),
+            _ => numeric(text),
+        });
+        let values = [spelled(row.id())].into_iter().chain(aggregates).chain(named.map(spelled));
+        values.take(if is_expired { 1 } else { usize::MAX })
+    }
+}
+
+/// Appends what tells a value from others. `1.0` is `1`, but `007`, `12e4` and long ids stay as they are.
+fn write_distinct(text: &[u8], out: &mut Vec<u8>) {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    let is_code = matches!(digits, [b'0', b'0'..=b'9', ..]) || text.len() > 20;
+    let is_plain = digits.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
+    let mut end = text.len();
+    if is_plain && !is_code && digits.contains(&b'.') {
+        let last = text.iter().rposition(|&byte| byte != b'0');
+        end = last.map_or(0, |last| last + usize::from(text[last] != b'.'));
+    }
+    let is_number = end < text.len() && parse_number(text).is_some();
+    out.extend_from_slice(match &text[..if is_number { end } else { text.len() }] {
+        b"-0" | b"" | b"-" if is_plain && !digits.is_empty() => b"0",
+        other => other,
+    });
+}
+
+fn named_operands(query: &Query) -> impl Iterator<Item = (usize, &Operand)> {
+    let operands = query.operands.iter().enumerate();
+    operands.filter(|(_, operand)| operand.is_named && operand.is_computed())
+}
