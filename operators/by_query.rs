@@ -1,4 +1,8 @@
-//! Gives an operator a state for each query. A job with `-q` has the one query 0.
+//! Gives an operator a separate state for each query. A job with `-q` has a single query, whose id is 0.
+//!
+//! An operator implements `QueryState` for one query. `ByQuery` hands each state its input and the round's barrier,
+//! sets the query id on the outputs, and charges the state's memory to the query. A state is created when its query
+//! first has work, and dropped when the query ends or is stopped at a limit.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,9 +27,9 @@ pub const PREVIEW_SHARE: u32 = 20;
 #[derive(Clone)]
 pub struct Asking {
     pub context: Arc<Context>,
-    /// The queries that it begins with. Those of `--queries` come later, in a roster.
+    /// The queries that the job starts with. Empty with `--queries`, whose queries arrive later in a roster.
     pub first: Arc<StandingQueries>,
-    /// With `--queries`: what makes queries of a roster.
+    /// With `--queries`: builds the standing queries from a roster.
     pub queries: Option<Arc<Queries>>,
 }
 
@@ -75,16 +79,17 @@ impl<T> OfQuery for (QueryId, T) {
     }
 }
 
-/// What an operator holds of one query. It need not know which.
+/// An operator's state for one query. The state need not know the query's id: `ByQuery` sets it on the outputs.
 pub trait QueryState {
     type In: OfQuery;
     type Out: OfQuery;
     type Row;
 
-    /// Whether it serves several queries, and says itself which of them each output is for.
+    /// Whether the state serves several queries, as a pool does, and so sets the query id of each output itself.
     const NAMES_QUERIES: bool = false;
 
-    /// Learns of the job's queries, when it starts and when they change. `own` is its id.
+    /// Called when the state is created and whenever the job's queries change. `own` is the id of the state's
+    /// query.
     fn renew(&mut self, _own: QueryId, _: &StandingQueries) {}
 
     fn admit(
@@ -94,8 +99,8 @@ pub trait QueryState {
         out: &mut Vec<Self::Out>,
     ) -> Result<(), Error>;
 
-    /// Does what a barrier says. The one before had closed up to `since`. Returns `false` if it has paused, and
-    /// is to be called again.
+    /// Does the work that `barrier` calls for. `since` is the tick up to which the previous barrier had closed.
+    /// Returns `false` if the state has paused and must be called again with the same barrier.
     fn run(
         &mut self,
         barrier: &Barrier,
@@ -104,18 +109,18 @@ pub trait QueryState {
         outcomes: &mut Vec<Outcome<Self::Row>>,
     ) -> Result<bool, Error>;
 
-    /// The first tick at which it has work without further input.
+    /// The earliest tick at which the state has work to do even if no more input comes.
     fn next_work(&mut self) -> Option<Tick>;
 
-    /// What it has counted towards the memory of its process.
+    /// The bytes that the state has added to its process's memory count.
     fn accounted(&mut self) -> &mut usize;
 
-    /// How much of that it has put down to other queries than itself.
+    /// How many of the `accounted` bytes are charged to other queries, such as the subscribers of a pool.
     fn passed_on(&self) -> usize {
         0
     }
 
-    /// Whether a new state would do as well.
+    /// Whether the state holds nothing worth keeping, so that it can be dropped and created again on demand.
     fn is_blank(&self) -> bool {
         false
     }
@@ -124,14 +129,14 @@ pub trait QueryState {
 struct Slot<S> {
     state: S,
     standing: Arc<StandingQuery>,
-    /// Its entry among the alarms, and its share of its standing's bytes.
+    /// The tick under which the query is listed in `ByQuery::alarms`, or `NEVER` if it is not listed.
     alarm: Tick,
     bytes: usize,
 }
 
 type Start<S> = Box<dyn Fn(&QueryForm) -> S>;
 
-/// A query that has no input, and no work that is due, costs nothing in a round.
+/// The states of all queries in one operator. A query with no input and no work due costs nothing in a round.
 pub struct ByQuery<S> {
     asking: Asking,
     start: Start<S>,
@@ -139,21 +144,21 @@ pub struct ByQuery<S> {
     slots: HashMap<QueryId, Box<Slot<S>>>,
     alarms: BTreeSet<(Tick, QueryId)>,
     ended: HashSet<QueryId>,
-    /// Those that have yet to run in this round, the next one last.
+    /// The queries that have yet to run in this round. The last one in the list runs next.
     waiting: Vec<QueryId>,
     closed: Tick,
-    /// Whether this round gives previews, and when the next may.
+    /// Whether this round gives previews, and the earliest time at which another round may give them.
     previews: (bool, Instant),
-    /// The count of stopped queries when their states were last dropped.
+    /// The value of `control.stops` when this operator last looked for stopped queries whose states it can drop.
     stops: u64,
-    /// In this round: the memory that stopped queries are known to be about to free.
+    /// The bytes that stopped queries are about to free. The memory check allows for them until the round ends.
     leaving_bytes: usize,
     /// After a failure, the job is about to end.
     has_failed: bool,
 }
 
 impl<S: QueryState> ByQuery<S> {
-    /// `start` makes the state of a query that has some form.
+    /// `start` creates the state for a query, given the query's form.
     pub fn new(asking: &Asking, start: impl Fn(&QueryForm) -> S + 'static) -> ByQuery<S> {
         ByQuery {
             asking: asking.clone(),
@@ -212,7 +217,8 @@ impl<S: QueryState> ByQuery<S> {
             self.ended.retain(|&query| self.standings.get(query).is_some());
             self.slots.iter_mut().for_each(|(&id, slot)| slot.state.renew(id, &self.standings));
             if self.standings.get(REPLAY_TABLE).is_none() {
-                // It catches up with the shared table, which its pools follow from here on.
+                // The replay table is gone from the roster. Run it up to this barrier, so that it catches up with
+                // the shared table, which its pools follow from here on.
                 self.end(REPLAY_TABLE, barrier.closed, out, outcomes)?;
             }
         }
@@ -264,7 +270,8 @@ impl<S: QueryState> ByQuery<S> {
         let mut own = Barrier { closed, flush, finish, ..Barrier::default() };
         while let Some(&query) = self.waiting.last() {
             own.is_muted = self.standings.roster.is_behind(query);
-            // What is behind has nothing to show or to save. After a restart, it is replayed anew.
+            // A query that is still replaying its history gives no preview and saves no checkpoint. After a
+            // restart, its history is replayed from the beginning.
             (own.checkpoint, own.preview) = (checkpoint && !own.is_muted, preview && !own.is_muted);
             let starts = barrier.starts.binary_search(&query).is_ok();
             own.catches_up = barrier.catches_up.filter(|_| own.is_muted || starts);
@@ -285,8 +292,8 @@ impl<S: QueryState> ByQuery<S> {
                     self.alarms.remove(&(std::mem::replace(&mut slot.alarm, alarm), query));
                     self.alarms.extend((alarm != NEVER).then_some((alarm, query)));
                 }
-                // Writing the results of many queries takes memory, which their states can give. The state
-                // of a lone query is freed only once its result has been written.
+                // At the end of a job with many queries, drop each state at once, because writing the results needs
+                // the memory. The state of a lone query is freed only after its result has been written.
                 if finish && self.standings.all.len() > 1 || slot.state.is_blank() {
                     self.forget(query);
                 }
@@ -299,7 +306,8 @@ impl<S: QueryState> ByQuery<S> {
         Ok(true)
     }
 
-    /// Does `work` on the state of a query, unless that has ended, and marks what comes of it as the query's.
+    /// Calls `work` on the state of `query`, creating the state if needed, and sets the query id on what `work`
+    /// emits. Returns `None` if the query has ended or has been stopped.
     fn with<T>(
         &mut self,
         query: QueryId,
@@ -363,8 +371,8 @@ impl<S: QueryState> ByQuery<S> {
         Ok(())
     }
 
-    /// Drops the state of a query that has stopped. The writer must hear of that in this very round, or a
-    /// checkpoint could lack some of the query's rows and still count it as running.
+    /// Drops the state of a query that has been stopped. The writer must learn of the stop in this same round, or a
+    /// checkpoint could lack some of the query's rows and still count the query as running.
     fn give_up(&mut self, standing: &StandingQuery, outcomes: &mut Vec<Outcome<S::Row>>) {
         let query = standing.named.id;
         outcomes

@@ -1,4 +1,8 @@
-//! A batch of rows as the filters see it, and the rows of it that may matter to a query.
+//! Connects a batch of scored rows to the plan's filter, which picks the rows that may matter to a query.
+//!
+//! `Candidates` is the filters' view of a batch, `Offer` arranges the batch for the kind of filter, and `Filters`
+//! is what one worker remembers of earlier batches. A filter may let a losing row through, because the merge ranks
+//! the survivors exactly. It must never drop a row that could be in a result.
 
 use crate::kernel::filter::growing_skyband::Admission;
 use crate::kernel::filter::local_filter::{LocalFilter, MAX_CACHED_KEYS};
@@ -25,7 +29,7 @@ pub trait Candidates {
         true
     }
 
-    /// Whether the rows join, and expire, in their order.
+    /// Whether the rows join and expire in the order in which they stand in the batch.
     fn is_ordered(&self) -> bool {
         true
     }
@@ -52,7 +56,7 @@ pub trait Candidates {
         (0..self.len()).filter(move |&row| is_whole || self.takes_part(row))
     }
 
-    /// The same, less any that a later row of the batch replaces unseen.
+    /// The rows that take part, except those that a later row of the batch replaces before any report shows them.
     fn unreplaced(&self) -> Vec<usize> {
         self.rows().collect()
     }
@@ -60,10 +64,10 @@ pub trait Candidates {
 
 /// The rows of a batch, arranged for the plan's filter. All queries of one form share the arrangement.
 pub enum Offer {
-    /// For each tick at which rows expire together, those rows. Without `--tumble`, that is all rows.
+    /// The rows, grouped by the tick at which they expire. Without `--tumble` there is a single group.
     Growing(Reach, Vec<(Tick, Vec<Run>)>),
     Window(Reach, Segments),
-    /// The rows as they are: for a lattice, or for no filter.
+    /// The rows that pass when there is no filter. Empty for a lattice, which reads the batch directly.
     Listed(Vec<usize>),
 }
 

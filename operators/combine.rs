@@ -1,5 +1,9 @@
-//! `--per`: each worker turns its rows into partials, for the workers of their entities. Where no row leaves
-//! and only the last result counts, it sums them up first.
+//! The first step of `--per`: each worker turns its rows into partials, and sends each partial to the worker that
+//! owns the entity. A partial is what some rows add to an entity's aggregates.
+//!
+//! Usually each row is sent as a partial of its own. If no row ever leaves, changes are not tracked, and no
+//! aggregate needs every value, the worker first combines its rows into one partial for each entity. It sends those
+//! when a result, preview or checkpoint is due, or when its table is full.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -26,7 +30,7 @@ use crate::runtime::messages::{Barrier, Outcome, Round};
 use crate::runtime::queries::QueryForm;
 use crate::runtime::wire::route;
 
-/// What the table holds for an entity beyond its accumulators, and what its partial will take.
+/// Estimated bytes for an entity's table entry and outgoing partial, not counting its accumulators.
 const ENTITY_BYTES: usize = 200;
 
 impl OfQuery for Arrival {
@@ -37,7 +41,8 @@ impl OfQuery for Arrival {
     }
 }
 
-/// Sends an event to the worker of its entity or row. A replacement knows only a number, so it goes to all so many `workers`.
+/// Addresses an event to the worker that owns its entity or row. A `Replaced` event knows only the row's number, so
+/// each of the `workers` gets a copy.
 pub fn arrivals(event: Event, workers: u64) -> impl Iterator<Item = Arrival> {
     let row = &event.row;
     let own = match row.id() {
@@ -87,9 +92,10 @@ struct Combiner {
     sums_up: bool,
     has_each: (bool, bool),
     reductions: Vec<Reduction>,
-    /// For each worker.
+    /// The partials that wait to be sent, indexed by destination worker.
     outgoing: Vec<NamedPartials>,
-    /// The entities that are summed up here; by slot, the number and the accumulators of each.
+    /// Gives a slot to each entity (key and id) that is combined here. By slot, `numbers` has the entity's highest
+    /// row number, and `totals` has one accumulator for each reduction.
     table: KeyTable<(), 2>,
     numbers: Vec<u64>,
     totals: Vec<Accumulator>,
@@ -97,7 +103,8 @@ struct Combiner {
     accounted: usize,
 }
 
-/// Visits each row that takes part, under each key and id that it counts for, with the number that it gives those.
+/// Calls `visit(row, [key, id], number)` for each ranked row, once for every key and id that the row counts under.
+/// `number` is the number that the row gives to that entity.
 #[inline(always)]
 fn each_place(
     batch: &TimedBatch,
@@ -106,7 +113,7 @@ fn each_place(
 ) -> Result<(), Error> {
     let unreplaced = batch.plan().has_latest_by.then(|| batch.unreplaced());
     let rows = unreplaced.is_none().then(|| batch.rows()).into_iter().flatten();
-    // A row that is left out takes part only to replace another.
+    // An unranked row takes part only to replace an earlier row, and adds nothing to an entity.
     let is_ranked = |&row: &usize| batch.scored.statuses[row] == RowStatus::Ranked;
     for row in rows.chain(unreplaced.into_iter().flatten().filter(is_ranked)) {
         let (key, id, n) = (batch.key(row), batch.scored.id(row), entity_number(batch.n(row)));
@@ -198,7 +205,7 @@ impl Combiner {
         each_place(batch, self.has_each, |row, name, n| {
             let named = outgoing_of(&mut self.outgoing, name);
             batch.scored.share(row, batch.n(row), named.push(name, n, batch.life(row)));
-            // One row may have millions of places.
+            // With `each(…)`, one row may count under millions of entities, so check the memory within the row.
             if has_each {
                 self.context.account_in_steps(&mut self.accounted, named.bytes() * workers)?;
             }

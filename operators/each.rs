@@ -1,4 +1,6 @@
 //! `each(…)`: a row counts once under each element of a list.
+//!
+//! For example, with `--by 'each(tags)'` a row with two tags becomes two rows, one under each tag.
 
 use std::sync::Arc;
 
@@ -10,8 +12,11 @@ use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome, Round};
 use timely::dataflow::channels::pact::Pipeline;
 
-/// Gives a copy of each event to every key and entity of its row. The filters have taken a list of
-/// keys as one key, which is sound, since a row then only loses to rows that share all its keys.
+/// Copies each event once for every key and id of its row. `has_each` says whether the key, and whether the id, is
+/// a list.
+///
+/// The filters have treated a list of keys as a single key. That is sound, because a row then loses only to rows
+/// that share all of its keys.
 pub fn each<'scope>(
     events: StreamVec<'scope, Round, Event>,
     barriers: StreamVec<'scope, Round, Barrier>,
@@ -20,7 +25,7 @@ pub fn each<'scope>(
 ) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
     let context = context.clone();
     at_barriers("Each", (events, Pipeline), barriers, move |arrivals, _, events, outcomes| {
-        // The copies count until they are sent on. One row may have millions.
+        // The copies count towards the memory limit until they are sent on, since one row may have millions.
         let (mut bytes, mut accounted) = (0, 0);
         let copied =
             arrivals.into_iter().flatten().try_for_each(|Event { row, kind, query }: Event| {
@@ -39,7 +44,8 @@ pub fn each<'scope>(
     })
 }
 
-/// Each key and id that a row counts under, and the id's position among them.
+/// Each pair of a key and an id that a row counts under, with the id's position in the row's list of ids.
+/// `has_each` says whether `keys`, and whether `ids`, is a list.
 #[inline]
 pub fn places<'a>(
     keys: &'a [u8],

@@ -1,4 +1,7 @@
-//! Cuts the stream into epochs: numbers its rows, moves the watermark and calls the reports.
+//! Cuts the stream into epochs, which are the spans between two reports.
+//!
+//! Worker 0 receives a summary of every block. Once a round is complete, the sequencer numbers the round's rows,
+//! moves the watermark and decides which reports are due. Every worker gets those decisions in a `Barrier`.
 
 use std::sync::Arc;
 
@@ -15,10 +18,11 @@ use crate::query::schema::Schema;
 use crate::runtime::messages::{Barrier, Round, RoundSummary, SourceMessage};
 use crate::runtime::sequencer::Sequencer;
 
-/// Runs the one [`Sequencer`], on worker 0. Returns its barriers on every worker, and its summaries there.
+/// Runs the job's only [`Sequencer`], on worker 0. Returns the barriers, which are broadcast to every worker, and
+/// the round summaries, which stay on worker 0.
 ///
-/// Since all that depends on the order of blocks is decided here, results do not depend on which
-/// worker parsed which.
+/// Everything that depends on the order of blocks is decided here, so results do not depend on which worker parsed
+/// which block.
 pub fn epochs<'scope>(
     summaries: StreamVec<'scope, Round, SourceMessage>,
     schema: &Arc<Schema>,

@@ -1,4 +1,8 @@
-//! Turns a program's items into the rows that the operators take, and changes back into items.
+//! Adapts a program's own dataflow to the job's operators: turns its items into rows, and the merge's changes back
+//! into updates of a collection.
+//!
+//! The public traits of this module's parent are built on these functions. Each timestamp of the program is one
+//! report.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -23,7 +27,7 @@ use crate::runtime::context::Context;
 use crate::runtime::messages::Outcome;
 use crate::runtime::wire::route;
 
-/// One copy of an item.
+/// One copy of a program's item, as a row. Equal copies differ in their number `n`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Item<D> {
     item: D,
@@ -76,12 +80,13 @@ impl<D> Candidates for ItemBatch<'_, D> {
     }
 }
 
-/// The context for items that are scored like this one.
+/// Makes a context whose plan fits items with the same shape of scores as `scores`.
 pub fn context_of(scores: &Scores, goal: Goal, removals: Removals) -> Arc<Context> {
     Arc::new(Context::new(Plan::new(scores.shape(), goal, removals, None)))
 }
 
-/// Scores the items of a stream, and numbers those that may matter. `context` is asked once, with the first scores.
+/// Scores and filters the items of a stream, and gives each survivor a number that is unique across workers.
+/// `context` is called once on each worker, with the scores of the first item.
 pub fn filter_items<'scope, T: Timestamp + TotalOrder, D: Clone + 'static>(
     items: StreamVec<'scope, T, D>,
     context: impl Fn(&Scores) -> Arc<Context> + 'static,
@@ -104,7 +109,8 @@ pub fn filter_items<'scope, T: Timestamp + TotalOrder, D: Clone + 'static>(
                 assert!(is_even, "every item needs the same number of scores");
                 let score_at = |row: usize, at: usize| items[row].1.vector[at];
                 let table = ScoreTable::from_fn(items.len(), width, score_at, Vec::new());
-                // A row cannot be dropped for losing to one of a later time.
+                // The filters remember the rows of later timestamps, and a row must not be dropped for losing to
+                // one of those. So a batch that arrives out of order passes unfiltered.
                 let rows = match newest <= *time {
                     true => filters.survivors(&batch, &Offer::of(&batch), &table, &arrays),
                     false => batch.rows().collect(),
@@ -131,7 +137,7 @@ pub fn rank_collection<'scope, T: Timestamp + TotalOrder, D: ExchangeData, S: In
     let by_key = Exchange::new(move |(item, ..): &(D, T, isize)| route(&for_routing(item).key));
     let events = collection.inner.unary_frontier(by_key, "Copies", |_, _| {
         let mut waiting: BTreeMap<T, (Capability<T>, Vec<_>)> = BTreeMap::new();
-        // An item's count may be negative for a while. Each copy has a number.
+        // For each item: its count, which may be negative for a while, and the row numbers of its live copies.
         let (mut copies, mut numbers) = (BTreeMap::<D, (isize, Vec<u64>)>::new(), 0..);
         move |(input, frontier), output| {
             input.for_each(|capability, updates| {

@@ -1,8 +1,10 @@
-//! Gives each block to the queries whose conditions its rows may pass, and scores it for each form of query.
+//! Gives each block to the queries whose conditions its rows may pass, and scores the block for each form. A form
+//! is a set of queries that differ only in their targets.
 //!
-//! A block has been scored for all that its job's queries share. The one query of `-q` shares everything, so
-//! its *part* is the whole block. With `--queries`, each form judges its own part as a job of one query would.
-//! What a form finds goes to the sequencer with the block's own evidence, and is weighed there in input order.
+//! A block arrives here scored for whatever all queries of the job share. The one query of `-q` shares everything,
+//! so its *part* is the whole block. With `--queries`, each form scores and checks its own part, as a job of one
+//! query would. The evidence that a form finds goes to the sequencer with the block's own evidence, and the
+//! sequencer weighs both in input order.
 
 use std::cell::LazyCell;
 use std::collections::VecDeque;
@@ -28,19 +30,19 @@ use crate::source::block::Replay;
 
 /// The most memory for the scores of one block's parts. Any further parts are scored again when they are filtered.
 pub const ROOM: usize = 48 << 20;
-/// About what the scores of a part take, and what they take for each row and field.
+/// Estimated bytes for the scores of a part: `PART_BYTES` once, and `CELL_BYTES` for each row and preference.
 const PART_BYTES: usize = 1500;
 const CELL_BYTES: usize = 20;
 
-/// A worker's view of the queries.
+/// Splits the blocks of one worker into parts, one for each form of query.
 pub struct Judge {
     asking: Asking,
     standings: Arc<StandingQueries>,
-    /// For the rows that come, and for those that are replayed.
+    /// Index 0 is for live blocks, and index 1 for replayed blocks.
     audiences: [Audience; 2],
 }
 
-/// What is known of each form that meets blocks.
+/// The forms that read one kind of block (live or replayed): an index of their conditions, and the state of each.
 #[derive(Default)]
 struct Audience {
     index: ConditionIndex,
@@ -49,18 +51,18 @@ struct Audience {
 
 #[derive(Default)]
 struct FormState {
-    /// The last layout with columns, and whether it has the form's.
+    /// The last layout whose columns were checked, and whether it has every column that the form needs.
     checked: Option<(LayoutId, bool)>,
     known: Known,
 }
 
-/// The parts of one block, which wait for the block's place in the input.
+/// The parts of one block. They are filtered once the sequencer has placed the block in the input.
 #[derive(Default)]
 pub struct JudgedParts {
     pub standings: Arc<StandingQueries>,
     pub is_replayed: bool,
     pub parts: VecDeque<Part>,
-    /// What the scores of all parts take, or would take.
+    /// Estimated bytes for the scores of all parts, including scores that were dropped for lack of room.
     pub bytes: usize,
 }
 
@@ -79,7 +81,8 @@ pub struct OwnRows {
     pub scored: Option<Box<ScoredBatch>>,
 }
 
-/// Scores some `rows` of the `whole` block for a form. They may be known to `all_pass` the form's condition.
+/// Scores some `rows` of the `whole` block for a form. `all_pass` says that the rows are already known to pass the
+/// form's condition.
 pub fn score(
     form: &QueryForm,
     block: &Rc<SharedBlock>,
@@ -102,7 +105,7 @@ impl Judge {
         }
     }
 
-    /// Goes over to the queries of a `roster`. If those do not parse, the sequencer ends the job.
+    /// Switches to the queries of `roster`. An invalid roster is ignored here, because the sequencer ends the job.
     pub fn renew(&mut self, roster: &Arc<Roster>) {
         if let (Ok(standings), Some(queries)) =
             (self.asking.standings(roster), &self.asking.queries)
@@ -118,7 +121,8 @@ impl Judge {
         }
     }
 
-    /// The parts of a block, and what their forms have found. `is_certain` says that no row of it can be withdrawn.
+    /// Splits a block into parts, and returns them with the evidence that their forms have found. `is_certain` says
+    /// that the sequencer cannot withdraw any row of the block later.
     pub fn judge(
         &mut self,
         whole: &ScoredBatch,

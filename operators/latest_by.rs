@@ -44,7 +44,8 @@ fn replace<'scope, H: Holder>(
     asking: &Asking,
 ) -> (StreamVec<'scope, Round, Event>, StreamVec<'scope, Round, Outcome>) {
     let peers = events.scope().peers();
-    // Each worker gets a retraction of all rows, under its own number as the id.
+    // A retraction by pattern may match values on any worker. So each worker gets a copy, whose id is the number of
+    // that worker.
     let copies = move |event: Event| {
         let is_pattern = event.row.latest_by().first() == Some(&EVERY_MARK);
         let workers = if event.kind == EventKind::Arrives && is_pattern { 0..peers } else { 0..0 };
@@ -80,7 +81,7 @@ struct Replacer<H> {
     context: Arc<Context>,
     latest: Latest<H>,
     pending: Pending<Row>,
-    /// Whether the first round is over, which may bring the rows of a checkpoint in any order.
+    /// Whether the first round is over. That round may bring the rows of a checkpoint, in any order.
     has_begun: bool,
     accounted: usize,
 }
@@ -96,7 +97,7 @@ impl<H: Holder> QueryState for Replacer<H> {
         barrier: &Barrier,
         events: &mut Vec<Event>,
     ) -> Result<(), Error> {
-        // Rows that one reader has numbered come in their order, so those that are due need not queue.
+        // Untimed rows from a single reader arrive in input order, so rows that are already due can skip the queue.
         let is_in_order = !self.context.clock.timed
             && self.context.partitions == 1
             && self.pending.next_tick().is_none()
@@ -127,8 +128,8 @@ impl<H: Holder> QueryState for Replacer<H> {
         outcomes: &mut Vec<Outcome>,
     ) -> Result<bool, Error> {
         let Replacer { context, latest, pending, accounted, .. } = self;
-        // Replayed rows come after their time has been closed. One that joins after the last report must not yet
-        // hide an older one that is still to come.
+        // Replayed rows arrive after their time has been closed. Hold back a row that joins after the last report,
+        // or it would hide an older row of its value that has yet to be replayed.
         let (mut due, now) =
             (Vec::new(), barrier.catches_up.filter(|_| barrier.is_muted).unwrap_or(barrier.due()));
         loop {
@@ -140,7 +141,8 @@ impl<H: Holder> QueryState for Replacer<H> {
         }
         latest.tidy(barrier.closed.min(now));
         if barrier.checkpoint || barrier.preview || barrier.gives_result || barrier.finish {
-            // A picture also shows the rows that lose, and a checkpoint takes them all as sent.
+            // Send the losing rows too if a picture will show them, or for a checkpoint, since `restore` assumes
+            // that every saved row has been sent.
             let is_whole = barrier.checkpoint || context.viewer == Viewer::Picture;
             latest.release(barrier.due(), is_whole, events);
         }

@@ -1,4 +1,8 @@
-//! The table of [`--latest-by`](super::latest_by): a slot for each value.
+//! The table of [`--latest-by`](super::latest_by): one slot for each value, which holds the value's latest row.
+//!
+//! The next operator must hear of the replacement of every live row that it has been sent; `Head::is_sent` marks
+//! those rows. If only the last result is wanted, rows are held back in their slots until `release`, so the merge
+//! never sees the rows that are replaced before then.
 
 use std::sync::Arc;
 
@@ -18,7 +22,8 @@ const GARBAGE_BYTES: usize = 48 << 20;
 /// The fewest values worth a sweep for those that have expired.
 const MIN_SWEEP: usize = 1024;
 
-/// What a slot holds of its row: the row, or nothing where pools hold the rows and no history needs them.
+/// What a slot keeps of its row: `Option<Row>` for the whole row, or `()` if pools hold the rows and no history
+/// needs them.
 pub trait Holder: Default + 'static {
     fn of(row: Row) -> Self;
     fn row(&self) -> Option<&Row>;
@@ -53,14 +58,15 @@ impl Holder for () {
     }
 }
 
-/// The latest row of a value. It may have been filtered out, or have expired. A new slot has the number 0.
+/// The latest row of a value, which may have been filtered out or have expired. An empty slot has row number 0.
 #[derive(Default)]
 struct Slot<H> {
     head: Head,
     held: H,
 }
 
-/// There may be millions of these, so it has no padding, and only the 80 bits of a time that hold any year.
+/// The number and time of a slot's row. There may be millions of slots, so the struct is packed, and keeps only the
+/// low 80 bits of the time, which are enough for any year.
 #[derive(Clone, Copy, Default)]
 #[repr(C, packed(4))]
 struct Head {
@@ -113,7 +119,8 @@ pub struct Latest<H> {
     database_tables: Vec<Box<[u8]>>,
     /// Whether the merge hears of rows only when a result is due.
     holds_back: bool,
-    /// The size of the latest rows, and that of the rows which have gone since chunks were last compacted.
+    /// `bytes` is the size of the latest rows. `garbage` is the size of the rows dropped since the last compaction,
+    /// whose chunks may still be alive.
     bytes: usize,
     garbage: usize,
     sweep_at: usize,
@@ -162,7 +169,8 @@ impl<H: Holder> Latest<H> {
         *self.table.value(at) = slot;
     }
 
-    /// The slot for a `key`. A row that names no database table, such as a tombstone, fits a row of any table.
+    /// Finds or creates the slot for `key`. A key without a database table, such as a tombstone's, matches the same
+    /// value in any table.
     fn find(&mut self, key: &[u8]) -> u32 {
         let (value, table) = split_table(key);
         if !table.is_empty() && !self.database_tables.iter().any(|known| **known == *table) {
@@ -179,7 +187,8 @@ impl<H: Holder> Latest<H> {
         })
     }
 
-    /// Weighs each row against the latest of its value, if that is still live when the row joins.
+    /// Drains `rows`. Each row replaces the latest row of its value, unless that row is newer and is still live
+    /// when the offered row joins.
     pub fn offer(&mut self, rows: &mut Vec<Row>, events: &mut Vec<Event>) {
         while !rows.is_empty() {
             let is_plain =
@@ -260,8 +269,9 @@ impl<H: Holder> Latest<H> {
         self.garbage += size - kept + old.size();
     }
 
-    /// Whether a row only deletes, and need not be remembered. Rows without times come in their order, so no row
-    /// that comes later can be older. A row that `--where` leaves out is still history, for a job with another `--where`.
+    /// Whether a row only deletes its predecessor, and so needs no slot. Rows without times arrive in order, so
+    /// there is no need to remember the deletion in case an older row follows. A row that `--where` leaves out is
+    /// kept if it serves as history, because a job with another `--where` may need it.
     #[inline]
     fn is_of_no_use(&self, row: &Row) -> bool {
         row.is_filtered()
@@ -271,7 +281,8 @@ impl<H: Holder> Latest<H> {
             && row.provenance().is_none_or(|provenance| provenance.is_retraction)
     }
 
-    /// Sends the rows that have been held back and are live `now`: all if `is_whole`, and else those within reach.
+    /// Sends the held-back rows that are live at `now`: all of them if `is_whole`, and otherwise only those that
+    /// pass the plan's filter.
     pub fn release(&mut self, now: Tick, is_whole: bool, events: &mut Vec<Event>) {
         if !self.holds_back {
             return;
@@ -330,7 +341,7 @@ impl<H: Holder> Latest<H> {
         ]
     }
 
-    /// Empties each slot that `is_gone`, given its key.
+    /// Removes each slot for which `is_gone(key, slot)` is true.
     fn remove(&mut self, mut is_gone: impl FnMut(&[u8], &Slot<H>) -> bool) {
         let mut freed = 0;
         self.table.retain(|[key], slot| {
@@ -341,7 +352,8 @@ impl<H: Holder> Latest<H> {
         (self.bytes, self.garbage) = (self.bytes - freed, self.garbage + freed);
     }
 
-    /// Forgets the rows that have expired by `now`, and frees the chunks that hold many replaced rows, if either is worth it.
+    /// Removes the rows that have expired by `now` if the table has grown enough, and compacts the chunks if enough
+    /// rows have been replaced.
     pub fn tidy(&mut self, now: Tick) {
         let context = self.context.clone();
         if self.table.len() >= self.sweep_at && context.clock.window.is_some() {

@@ -1,4 +1,8 @@
-//! The union of the workers' BTGs.
+//! Combines the workers' lattice filters into one exact skyline for each key.
+//!
+//! Each worker has filtered only its own rows, with its own better-than graph (BTG, see `kernel/sls/btg.rs`). A
+//! survivor may therefore still lose to a row of another worker. This operator offers all survivors of a key to one
+//! more BTG, so the merge only has to apply the additions and removals that it is sent.
 
 use std::sync::Arc;
 
@@ -24,9 +28,8 @@ use crate::runtime::messages::{Barrier, Outcome};
 use crate::runtime::queries::{QueryForm, StandingQueries};
 use crate::runtime::wire::{ByKey, LatticeWords};
 
-/// Sends the nodes that the workers have occupied to the worker of their key, where one BTG takes
-/// them in, in input order. Passes on the rows that enter the skyline, and the nodes that they
-/// displace from it.
+/// Sends each row, with its lattice node, to the worker of its key, where one BTG takes the rows in input order.
+/// Passes on the rows that enter the skyline, and a `Displaces` event for each node that they push out.
 pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData>(
     events: StreamVec<'scope, T, Event<R>>,
     barriers: StreamVec<'scope, T, Barrier>,
@@ -78,12 +81,13 @@ pub fn lattice_union<'scope, T: Timestamp + TotalOrder, R: Ranked + ExchangeData
     })
 }
 
-/// The word of a row of one among many queries, whose lattice only its own state knows.
+/// Sent in place of a node when the job's own plan has no lattice, as with `--queries`. The receiver then computes
+/// the node from the query's lattice, if the query has one.
 const NO_NODE: u64 = u64::MAX;
 
 struct Union<R> {
     context: Arc<Context>,
-    /// The rows of a query without a lattice pass through.
+    /// `None` for a query without a lattice, whose rows pass straight through.
     btgs: Option<KeyedBtg>,
     pending: Pending<R, Node>,
     accounted: usize,

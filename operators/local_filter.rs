@@ -1,5 +1,8 @@
-//! Each worker drops, for each query, the rows of its own share that can never be in a result.
-//! Only the survivors are copied out of their block, into chunks.
+//! Each worker drops, for each query, the rows of its own share that can never be in a result. Only the survivors
+//! are copied out of their block, into chunks.
+//!
+//! A block may have to be filtered for very many queries, so each block is a `Task` that can pause between two
+//! queries. Blocks are finished in the order in which they arrived.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -26,15 +29,16 @@ use crate::runtime::queries::Role;
 use crate::runtime::queries::{StandingQueries, StandingQuery};
 use crate::source::settings::BlockSize;
 
-/// After this long, other operators get a turn: the other workers wait for what those have to pass on.
+/// How long the filter runs before it yields. Other workers may be waiting for this worker's other operators.
 const TURN: Duration = Duration::from_millis(4);
-/// About what a row adds to an entity.
+/// Estimated bytes that one row takes as a partial of an entity.
 const PARTIAL_BYTES: usize = 64;
 
-/// The rows of one query's entities, which need not be copied.
+/// A batch for the entities of one query. The batch stays on its worker, so its rows are not copied.
 pub type EntityRows = (QueryId, Rc<TimedBatch>);
 
-/// Returns the survivors, the rows of entities, and for the writer the rows that only some queries skip.
+/// Returns three streams: the surviving rows, the batches for entities, and outcomes for the writer, which count
+/// the rows that only some queries skip.
 pub fn local_filter<'scope>(
     blocks: StreamVec<'scope, Round, Rc<Placed>>,
     context: &Arc<Context>,
@@ -79,7 +83,8 @@ pub fn local_filter<'scope>(
                 }
                 tasks.pop_front();
             }
-            // The last result is ranked and written after this, and can use the memory.
+            // The input has ended. Free the filters, because ranking and writing the last result can use the
+            // memory.
             if frontiers[0].is_empty() {
                 state.filters = HashMap::default();
             }
@@ -88,7 +93,7 @@ pub fn local_filter<'scope>(
     (events.1, rows.1, outcomes.1)
 }
 
-/// What has come of a turn.
+/// The output of one turn of a task.
 #[derive(Default)]
 struct Out {
     events: Vec<Event>,
@@ -104,13 +109,13 @@ struct State {
     arrays: ArrayBytes,
 }
 
-/// A block that has yet to meet some queries.
+/// A block that has not yet been filtered for all queries.
 struct Task {
     block: Rc<Placed>,
     parts: JudgedParts,
-    /// The batches of the part at hand.
+    /// The batches of the current part that are still to be filtered.
     offers: Vec<Offered>,
-    /// The rows that some queries skip, and why the first is skipped.
+    /// The rows that some queries skip. `first_bad` is the message for the first such row found.
     skipped: Vec<u32>,
     first_bad: Option<String>,
     /// The size of the rows sent on, which wait for the end of the round.
@@ -118,7 +123,7 @@ struct Task {
     accounted: usize,
 }
 
-/// A batch of one form, and those of the form's queries that are still to filter it.
+/// A batch of one form. `members` is the range of the form's queries that have yet to filter the batch.
 struct Offered {
     form: usize,
     members: Range<usize>,
@@ -133,7 +138,7 @@ impl Task {
         Task { block, parts, offers, skipped, first_bad, bytes: 0, accounted: 0 }
     }
 
-    /// Works until the turn that has `started` is over. Returns whether the block has met all queries.
+    /// Filters until `TURN` has passed since `started`. Returns whether the block is done for all queries.
     fn run(
         &mut self,
         state: &mut State,
@@ -164,7 +169,8 @@ impl Task {
                 continue;
             }
             let bytes = state.filter(standing, batch, offer.as_ref(), out);
-            // One query keeps no more than its block holds. Many queries may each keep all of it.
+            // A lone query keeps at most one copy of the block, but many queries may each keep a copy. So only the
+            // copies of many queries count towards the memory limit.
             if !standing.form.owns_blocks {
                 self.bytes += bytes;
                 context.account_in_steps(&mut self.accounted, self.bytes)?;
@@ -173,8 +179,9 @@ impl Task {
         Ok(true)
     }
 
-    /// Makes the batches of a part. A row that a query skips must not reach the query's filter, where it would
-    /// hide others. So a part that has lost rows since it was judged is scored again, for each cohort if need be.
+    /// Makes the batches of a part. A row that a query skips must not reach the query's filter, where it could
+    /// eliminate valid rows. So a part that has lost rows since it was judged is scored again, and separately for
+    /// each cohort of queries for which the sequencer has refused rows.
     fn open(&mut self, Part { form, own }: Part, standings: &StandingQueries) {
         let (block, members) =
             (self.block.clone(), &standings.readers(self.parts.is_replayed)[form]);
@@ -236,7 +243,8 @@ impl Task {
         self.offers.push(Offered { form, members, batch, offer });
     }
 
-    /// Sizes the next blocks by what this one has made, and counts the rows that only some queries skip.
+    /// Adapts the size of later blocks to the memory that this block has needed, and reports the rows that only
+    /// some queries skip.
     fn finish(&mut self, context: &Context, block_size: &BlockSize, outcomes: &mut Vec<Outcome>) {
         let whole = &self.block.batch;
         if context.has_queries {

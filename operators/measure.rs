@@ -1,4 +1,7 @@
-//! `measure`: in place of a skyline's rows, their number and their hypervolume.
+//! The `measure` command: reports the size and the hypervolume of each key's skyline in place of its rows.
+//!
+//! The merge calls these functions. When changes are tracked, a key is reported only if one of the two numbers has
+//! changed.
 
 use foldhash::HashMap;
 
@@ -7,7 +10,7 @@ use crate::kernel::plan::Plan;
 use crate::model::{Change, Error, Ranked};
 use crate::query::results::measures::{Measures, volume};
 
-/// What was last reported of each key that has rows.
+/// The size and the hypervolume last reported for each key whose skyline is not empty.
 #[derive(Default)]
 pub struct LastMeasures(HashMap<Box<[u8]>, (u64, f64)>);
 
@@ -23,7 +26,8 @@ pub fn measure<R: Ranked>(
 }
 
 impl LastMeasures {
-    /// The change to report of a key whose skyline has changed, if there is one.
+    /// Measures a key whose skyline has changed. Returns `None` if the size and the hypervolume are as last
+    /// reported.
     pub fn update<R: Ranked>(
         &mut self,
         (key, state): (&[u8], &mut KeyState<R>),

@@ -30,7 +30,8 @@ use crate::runtime::messages::{Barrier, Outcome};
 
 use crate::runtime::wire::home;
 
-/// The result of a batch goes in parts of so many rows, which fit into the memory that ranking it has freed.
+/// The batch kernel's result is sent in parts of this many rows. Such small parts can reuse the memory that ranking
+/// has freed.
 const PART_ROWS: usize = 4096;
 
 /// Applies `events` as each round's barrier says, and sends out the changes. `asking` is called
@@ -104,7 +105,7 @@ impl<R: Ranked> Merger<R> {
                 self.schedule.window_end = Some(event.row.expires());
                 self.keys.insert(&self.context.plan, event.row);
             }
-            // A batch takes its rows in any order, so those that are due need not queue.
+            // The batch kernel accepts rows in any order, so rows that are already due can skip the queue.
             EventKind::Arrives if self.is_plain_batch && event.row.joins() <= due => {
                 self.keys.insert(&self.context.plan, event.row)
             }
@@ -210,7 +211,7 @@ impl<R: Ranked> Reporter for Merger<R> {
         let changes = self.report(tick, occasion == Occasion::Flush, outcomes)?;
         if occasion == Occasion::WindowEnd {
             outcomes.extend(self.result(tick, false)?.into_iter().map(Outcome::Reported));
-            // The last window stays, for a picture.
+            // Start afresh for the next window, but keep the job's last window, which a picture may show.
             if tick <= barrier.closed - Tick::from(barrier.finish) {
                 (self.keys, self.has_changed) = (KeyedState::default(), true);
             }
@@ -220,13 +221,14 @@ impl<R: Ranked> Reporter for Merger<R> {
 }
 
 impl<R: Ranked> Merger<R> {
-    /// The whole result. Rows know their keys, so unless they are wanted `by_key`, all go in one part.
+    /// The whole result, as reports at `tick`. Each row carries its own key, so the rows of different keys may
+    /// share a report. With `by_key`, each key of an incremental kernel gets a report of its own.
     fn result(&mut self, tick: Tick, by_key: bool) -> Result<Vec<Report<R>>, Error> {
         let (plan, mut parts, mut changes) = (&self.context.plan, Vec::new(), Vec::new());
         let part = |key: &[u8], changes| Report::new(tick, key, changes);
         for (key, state) in self.keys.iter_mut() {
             if let Some(measures) = &self.context.measures {
-                // A batch holds the rows of all keys.
+                // The batch kernel holds the rows of all keys in one state.
                 let mut rows = Vec::from_iter(state.ranked(plan).map(|(row, _)| row));
                 rows.sort_by_key(|row| row.key());
                 for rows in rows.chunk_by(|a, b| a.key() == b.key()) {
@@ -254,7 +256,8 @@ impl<R: Ranked> Merger<R> {
         Ok(parts)
     }
 
-    /// Brings the keys up to `tick`, and returns the number of changes.
+    /// Applies the expiries and the pending events up to `tick`, and reports the changes if they are tracked.
+    /// `extra` marks a report that is off the schedule. Returns the number of changes.
     fn report(
         &mut self,
         tick: Tick,
@@ -309,7 +312,7 @@ impl<R: Ranked> Merger<R> {
             }
             Ok(())
         })?;
-        // From here on, the writer counts them.
+        // From here on, the writer accounts for the memory of the reports.
         if self.accounted != held {
             self.context.account(&mut self.accounted, held)?;
         }

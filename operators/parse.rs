@@ -1,4 +1,8 @@
-//! Decodes and scores blocks, on whichever worker each is sent to.
+//! Decodes and scores blocks, on whichever worker each block is sent to.
+//!
+//! Workers parse in parallel and in no fixed order, so nothing that depends on the order of blocks is decided here.
+//! The scored batch stays on its worker. A summary of the block goes to the sequencer (`epochs.rs`), whose answer
+//! is applied in `watermarks.rs`.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -36,8 +40,9 @@ use crate::source::settings::InputSettings;
 /// A block that has been scored, and its parts.
 pub type Parsed = Rc<(ScoredBatch, JudgedParts)>;
 
-/// Returns the batches, which stay on their worker, and the messages with a summary for each block.
-/// Blocks are scored by `schema`, which with many queries is only what they share of the `whole` one.
+/// Returns the scored batches, which stay on their worker, and the messages, in which a summary replaces each
+/// block. Blocks are scored by `schema`. With many queries, `schema` is only the part of `whole` that all queries
+/// share.
 pub fn parse<'scope>(
     messages: StreamVec<'scope, Round, SourceMessage>,
     (settings, schema, whole): (&Arc<InputSettings>, &Arc<Schema>, &Arc<Schema>),
@@ -66,7 +71,8 @@ pub fn parse<'scope>(
                         (settings, is_widened) = (Arc::new(settings.with(asked)), true);
                         readers.clear();
                     }
-                    // Later tables wait for their rounds, since the blocks before them must not see them.
+                    // The first lookup tables apply at once. Later versions wait for their own round, because
+                    // earlier blocks must not see them.
                     if let SourceEvent::Tables(first) = &message.event
                         && tables.is_empty()
                     {
@@ -98,7 +104,8 @@ pub fn parse<'scope>(
                             if is_widened || block.replay != Replay::No {
                                 block.locate(&reader.1.demand);
                             }
-                            // A value of an earlier block hides a later one only if it was ranked, and read first.
+                            // The checks may remember this block's values for later blocks only if its rows are
+                            // certain to be ranked, and to come before those blocks in the input.
                             let is_certain = !schema.skip_bad_rows
                                 && context.partitions == 1
                                 && !reader.1.may_withdraw()
@@ -129,7 +136,7 @@ pub fn parse<'scope>(
                 let has_parsed = !batches.is_empty();
                 batch_output.activate().session(&capabilities[0]).give_container(&mut batches);
                 summary_output.activate().session(&capabilities[1]).give_container(&mut messages);
-                // One block a turn: the other workers wait for what this one has to pass on.
+                // Yield after each block: other workers may be waiting for this worker's other operators.
                 if has_parsed && !rounds.is_empty() {
                     return activator.activate();
                 }
@@ -166,7 +173,7 @@ fn read(
         if context.has_queries { settings.demand.fields.len() } else { schema.fields.len() };
     batch.counts.present.truncate(fields);
     let mut scored = ScoredBatch::new(schema, batch);
-    // Each of many queries has units of its own to keep to.
+    // With many queries, each form checks the units of its own columns, in `Judge::judge`.
     scored.unit_columns = if context.has_queries { Vec::new() } else { units.clone() };
     let may_lose_rows = witnesses.may_withdraw();
     let circumstances = Circumstances { received, is_surveyed, may_lose_rows };

@@ -1,4 +1,7 @@
-//! What a viewer or a picture is shown: the start of the result, and a sample of the other rows.
+//! Builds previews for a viewer or a picture: the first rows or groups of the result, and a sample of the other
+//! rows.
+//!
+//! A preview is best effort: an error in computing one is ignored here.
 
 use std::rc::Rc;
 
@@ -31,7 +34,7 @@ pub fn sample<'scope>(
     })
 }
 
-/// What is shown of the result that one worker holds.
+/// The preview of the keys that one worker holds.
 pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) -> Preview<R> {
     let (mut preview, mut sample) = (Preview::new(is_last), Sampler::default());
     for (_, state) in keys.iter_mut() {
@@ -40,7 +43,7 @@ pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) 
         }
         if plan.threshold.is_some() && plan.goal == Goal::SKYLINE {
             let mut changes = Vec::new();
-            // If this fails, so does the job.
+            // The error can be ignored here, because the job's own result fails in the same way.
             let _ = state.result(plan, &mut changes);
             let standing = |chance| RowRank { layer: 1, chance };
             let rows = changes.iter().filter_map(Change::row);
@@ -48,7 +51,7 @@ pub fn preview<R: Ranked>(plan: &Plan, keys: &mut KeyedState<R>, is_last: bool) 
         } else {
             let mut rows: Vec<_> =
                 state.ranked(plan).map(|(row, layer)| (row, RowRank::in_layer(layer))).collect();
-            // A batch holds the rows of all keys.
+            // The batch kernel holds the rows of all keys in one state.
             rows.sort_by_key(|(row, _)| row.key());
             rows.chunk_by(|a, b| a.0.key() == b.0.key())
                 .for_each(|rows| preview.add(rows.to_vec()));
@@ -83,7 +86,7 @@ fn add_groups<R: Ranked>(
     for (form, max_groups) in [(GroupForm::Count, u64::MAX), shown] {
         let limits = Limits { max_groups, ..plan.limits };
         let plan = Plan { goal: Goal::Groups { k, form }, limits, ..plan.clone() };
-        // What is too large to show now may be small again by the end.
+        // Ignore a limit error: a result that is too large to show now may be small again by the end of the job.
         let _ = state.result(&plan, &mut changes);
     }
     let rows = |members: &[u32], rows: &[R]| {

@@ -20,14 +20,15 @@ pub struct Schedule {
     pub window_end: Option<Tick>,
 }
 
-/// Why an operator is to take in all that happens up to some tick.
+/// Why `Reporter::advance` is called for a tick.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Occasion {
-    /// A report of changes falls on that tick.
+    /// A scheduled report of changes falls on the tick.
     Report,
-    /// That tick is the last of a tumbling window.
+    /// The tick is the last one of a tumbling window.
     WindowEnd,
-    /// The round ends there, off the schedule: on silence, or because no changes are tracked.
+    /// The round ends at the tick, off the schedule: after a silence, because no changes are tracked, or because a
+    /// replayed query catches up.
     Flush,
 }
 
@@ -36,7 +37,8 @@ impl Schedule {
         Schedule { reported: EARLIEST, window_end: None }
     }
 
-    /// The last tick of the next complete window. `next_event` is the tick of the first event that waits.
+    /// The last tick of the current tumbling window, if that window is complete. `next_event` is the tick of the
+    /// earliest pending event, which opens a window if none is open.
     fn complete_window(
         &mut self,
         clock: &Clock,
@@ -61,10 +63,10 @@ pub type Outputs<'a, S> =
 pub trait Reporter: QueryState + Sized {
     fn schedule(&mut self) -> &mut Schedule;
 
-    /// The tick of the first event that waits, and that of the first expiry.
+    /// The tick of the earliest pending event, and the tick of the earliest expiry.
     fn waits(&self) -> [Option<Tick>; 2];
 
-    /// Takes in all that happens up to `tick`. Returns the number of changes that it has for the writer.
+    /// Applies all events and expiries up to `tick`. Returns the number of changes produced for the writer.
     fn advance(
         &mut self,
         tick: Tick,
@@ -79,8 +81,8 @@ pub trait Reporter: QueryState + Sized {
         self.waits().into_iter().flatten().chain(window).min()
     }
 
-    /// Makes the reports that `barrier` calls for. The barrier before it had closed up to `since`.
-    /// Returns `false` if it has paused for the writer, and is to be called again.
+    /// Makes the reports that `barrier` calls for. `since` is the tick up to which the previous barrier had closed.
+    /// Returns `false` after pausing to let the writer run; the caller must then call again with the same barrier.
     fn make_reports(
         &mut self,
         context: &Context,

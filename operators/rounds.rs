@@ -1,4 +1,8 @@
 //! Holds an operator's input until its round is complete.
+//!
+//! Timely may deliver the data of several rounds interleaved. `Rounds` collects the data by round, and holds each
+//! round's capabilities so that the operator can still send in that round. `at_barriers` builds on it the operator
+//! that most stages use: one that sees whole rounds, in order, each with its barrier.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +24,7 @@ use crate::runtime::messages::{Barrier, Outcome};
 /// An output of vectors.
 pub type VecOutput<T, D> = OutputBuilder<T, CapacityContainerBuilder<Vec<D>>>;
 
-/// What has arrived for each unfinished round, with the right to send in that round.
+/// The input so far of each unfinished round, with one capability for each output of the operator.
 pub struct Rounds<T: Timestamp, S> {
     outputs: usize,
     open: BTreeMap<T, (Vec<Capability<T>>, S)>,
@@ -67,7 +71,7 @@ impl<T: Timestamp + TotalOrder, S: Default> Rounds<T, S> {
         self.open.is_empty()
     }
 
-    /// What the earliest round has so far, if no earlier one can still begin.
+    /// The input so far of the earliest open round, provided that no earlier round can still arrive.
     pub fn current<'a>(
         &mut self,
         frontiers: impl IntoIterator<Item = &'a MutableAntichain<T>>,
@@ -77,11 +81,11 @@ impl<T: Timestamp + TotalOrder, S: Default> Rounds<T, S> {
     }
 }
 
-/// An operator that gives `logic` each round's input and barrier, in order of rounds. It returns
-/// what `logic` passes on, and what it has for the writer. If `logic` returns `false`, it is
-/// called again with the same barrier once other operators have had a turn.
+/// Builds an operator that calls `logic` with each round's input and barrier, in the order of rounds. Returns two
+/// streams: the data that `logic` passes on, and its outcomes for the writer. If `logic` returns `false`, it is
+/// called again, with the same barrier and no input, once other operators have had a turn.
 ///
-/// A program's dataflow has no barriers. Its rows are at tick 0, and each round reports that tick.
+/// A program's own dataflow has no barriers. Its rows are all at tick 0, and each round reports that tick.
 pub fn at_barriers<'scope, T: Timestamp + TotalOrder, C: Container, D: 'static, R: 'static>(
     name: &str,
     (input, pact): (Stream<'scope, T, C>, impl ParallelizationContract<T, C>),

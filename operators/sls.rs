@@ -1,4 +1,7 @@
-//! SLS: each worker keeps a BTG of its own share, and drops a row with one look-up.
+//! SLS, the lattice algorithm for streaming skylines, for a program's own dataflow.
+//!
+//! Each worker keeps a better-than graph (BTG) of its share of the stream, and drops a losing item with one
+//! look-up. Items can never be retracted. A query without a lattice falls back to `StreamSkyline`.
 
 use std::sync::Arc;
 

@@ -1,4 +1,15 @@
-//! Gives each row its number and the span in which it is live, by the watermark and the window.
+//! Gives each row its number and its *life*: the tick at which it joins and the tick at which it expires.
+//!
+//! This is where the sequencer's decisions about a block are applied, on the worker that parsed the block. A row is
+//! live from its joining tick up to, but not including, its expiry. A late row joins at the watermark, but its
+//! expiry still follows from its own time:
+//!
+//! ```text
+//! window 10, watermark 25
+//! time 27: live in 27..37
+//! time 20: late, live in 25..30
+//! time 12: late, and expired at 22, so it is never live
+//! ```
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -28,7 +39,8 @@ use crate::query::scoring::spellings::KeySpellings;
 use crate::runtime::context::{Context, LateRows};
 use crate::runtime::messages::{Barrier, Outcome, Placement, Refusal, Reject, Round};
 
-/// If few of a block's last so many rows are replaced within the block, the other rows are not searched.
+/// `unreplaced` first tries this many rows from the end of a block. If at most a sixteenth of them are replaced
+/// within the block, it keeps the remaining rows without searching them.
 const TRIAL: usize = 2048;
 
 /// Places each batch as its round's barrier says. Returns the batches, and for the writer their
@@ -75,7 +87,8 @@ pub fn watermarks<'scope>(
             if batch.context.clock.timed {
                 batch.follow_watermark(placement, &mut counts, &mut dropped);
             }
-            // Of a block in which the job ends, only its own counts have the rows that take no part.
+            // If the job ends within this block, `counts` was reset above. Only the batch's own counts still show
+            // whether some rows take no part.
             let own = &batch.scored.batch.counts;
             let is_whole = own.filtered + own.repeats + counts.expired_on_arrival == 0
                 && own.skipped.is_empty()
@@ -121,7 +134,7 @@ fn amend(scored: &mut ScoredBatch, Placement { verdict, key_spellings, .. }: &Pl
     key_spellings.iter().for_each(|spellings| scored.respell(spellings));
 }
 
-/// A tombstone without a time of its own takes the newest before it.
+/// Gives each tombstone that has no time of its own the newest time seen before it.
 fn time_tombstones(scored: &mut ScoredBatch, placement: &Placement) {
     let mut newest =
         placement.newest_before.as_ref().map(|newest| newest.time).max(placement.ahead_before);
@@ -140,7 +153,7 @@ pub fn reject(scored: &ScoredBatch, row: usize) -> Reject {
 /// A block that has its place in the input, with what the sequencer has decided for its parts.
 pub struct Placed {
     pub batch: Rc<TimedBatch>,
-    /// The filter takes these.
+    /// In a `Cell` so that the local filter can take the parts out of the shared block.
     pub parts: Cell<JudgedParts>,
     /// Whether rows have been withdrawn for all queries since the parts were judged.
     pub has_lost_rows: bool,
@@ -149,23 +162,24 @@ pub struct Placed {
     pub key_spellings: Option<Arc<KeySpellings>>,
 }
 
-/// A batch that knows where it stands in the input.
+/// A scored batch with its position in the input, from which each row's number and life follow.
 pub struct TimedBatch {
     pub scored: ScoredBatch,
     context: Arc<Context>,
     partition: u64,
     rows_before: u64,
-    /// When each row joins and expires. Empty where that follows from its time or number.
+    /// When each row joins and expires. Empty if no row is late or out of order: `life` then computes both ticks
+    /// from the row's time or number.
     lives: Vec<(Tick, Tick)>,
-    /// For a part of a block: where its rows stand there.
+    /// For a part of a block: the index of each of the part's rows in the whole block.
     places: Option<Rc<[u32]>>,
     is_whole: bool,
-    /// The tumbling window that was last asked for.
+    /// A cache for `expiry`: a range of ticks that ends where their tumbling window ends.
     window: Cell<(Tick, Tick)>,
 }
 
 impl TimedBatch {
-    /// Some of its `rows`, which have been `scored` for a form of queries.
+    /// Makes the batch for one part of this block: the given `rows`, which have been `scored` for one form.
     pub fn part(
         &self,
         mut scored: ScoredBatch,
@@ -205,13 +219,13 @@ impl TimedBatch {
         self.partition as usize
     }
 
-    /// The row's place in the whole input.
+    /// The row's number in the whole input: its partition in the high bits, and `number` in the low bits.
     #[inline]
     pub fn n(&self, row: usize) -> u64 {
         self.partition << PARTITION_SHIFT | self.number(row)
     }
 
-    /// That in its partition.
+    /// The row's number within its partition, counted from 1.
     #[inline]
     fn number(&self, row: usize) -> u64 {
         if let Some(&number) = self.scored.batch.numbers.get(row) {
@@ -241,7 +255,8 @@ impl TimedBatch {
         dropped: &mut Vec<Reject>,
     ) {
         let (batch, clock) = (&self.scored, &self.context.clock);
-        // The newest time, and if that is in this block, its row and the newest time before.
+        // The newest time so far. If a row of this block has set it, also that row's index and the previous newest
+        // time.
         let mut newest = (placement.newest_before.as_ref().map(|newest| newest.time), None);
         let trailing = |newest| watermark(newest, placement.lateness);
         let mut watermark = trailing(newest.0).max(placement.floor);
@@ -307,14 +322,16 @@ impl Candidates for TimedBatch {
         self.scored.is_keyed()
     }
 
-    /// A row that a later one replaces before the next report never matters, unless `why` asks when
-    /// it was replaced. Many queries keep all rows, since their pools and their table must meet the same ones.
+    /// Leaves out each row that a later row of the block replaces before the next report. All rows are kept for
+    /// `why`, which may ask when a row was replaced. They are also kept with many queries, because the pools and
+    /// the shared table must see the same rows.
     fn unreplaced(&self) -> Vec<usize> {
         let (mut rows, context): (Vec<usize>, _) = (self.rows().collect(), &self.context);
         if !context.plan.has_latest_by || context.watched.is_some() || context.has_queries {
             return rows;
         }
-        // For each value: when the report before its latest row's is due, and that row's time.
+        // The rows are visited backwards. For each value, this has the tick of the last report before the most
+        // recently kept row joins, and that row's time.
         let mut latest: HashMap<&[u8], (Tick, Option<Tick>)> =
             HashMap::with_capacity_and_hasher(rows.len().min(TRIAL), Default::default());
         let (clock, mut kept) = (&context.clock, Vec::new());
@@ -348,7 +365,7 @@ impl Candidates for TimedBatch {
     }
 
     fn is_one_step(&self) -> bool {
-        // Otherwise a result may be asked for at a tick between two rows of this block.
+        // In any other job, a result may be wanted at a tick between two rows of this block.
         !self.context.output.tracks_changes()
             && !self.context.clock.timed
             && self.context.partitions == 1

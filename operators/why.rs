@@ -1,4 +1,7 @@
-//! `why`: what became of the rows with one id.
+//! The `why` command: explains what became of the rows with a given id.
+//!
+//! `watch` copies those rows before any filter can drop them. The merge keeps the copies in a `Watchlist`, apart
+//! from the rows that it ranks, and compares them with the result when the job ends.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -16,10 +19,11 @@ use crate::model::{
 };
 use crate::runtime::messages::Round;
 
-/// What the watchlist holds for each row, beyond the row.
+/// Estimated bytes for an entry of the watchlist, not counting the row itself.
 const ENTRY_BYTES: usize = 200;
 
-/// Picks out the rows with the id `wanted`, whatever the filter makes of them.
+/// Copies the rows with the id `wanted`, whether or not they pass the filter. A row without an id is matched by its
+/// row number.
 pub fn watch<'scope>(
     batches: StreamVec<'scope, Round, Rc<TimedBatch>>,
     wanted: String,
@@ -42,7 +46,7 @@ type Watched<R> = (R, RowStatus, Option<Tick>);
 
 /// The rows that are asked about, on the worker of their key.
 pub struct Watchlist<R> {
-    /// By number and key.
+    /// Indexed by the row's number and key.
     rows: BTreeMap<(u64, Vec<u8>), Watched<R>>,
     bytes: usize,
 }
@@ -72,8 +76,8 @@ impl<R: Ranked> Watchlist<R> {
         rows.map(|(row, status, replaced)| EventKind::Watched(*status, *replaced).of(row.clone()))
     }
 
-    /// Weighs each row against the skyline at `now`. `account` hears how large the lists of
-    /// dominators have grown.
+    /// Explains each watched row, given the result at `now`. `account` is called with the total bytes of the lists
+    /// of dominators so far, and can fail at the memory limit.
     pub fn explain(
         &self,
         plan: &Plan,

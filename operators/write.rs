@@ -1,4 +1,7 @@
-//! Gathers each round's outcomes on one worker, for the writer.
+//! Gathers each round's outcomes on one worker, and hands them to the writer in the order of rounds.
+//!
+//! A round is normally written once it is complete, because the reports of several workers must be put in order
+//! first. The output frontier passes a round only after the round has been written.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
@@ -14,7 +17,7 @@ use crate::runtime::messages::{Outcome, Round, RoundSummary};
 use crate::sink::destination::Halt;
 use crate::writer::{Gathered, Writer};
 
-/// Writes results and checkpoints. The stream returned is empty; its frontier says what is written.
+/// Writes results and checkpoints. The returned stream has no data; its frontier shows which rounds are written.
 pub fn write<'scope>(
     outcomes: StreamVec<'scope, Round, Outcome>,
     summary: StreamVec<'scope, Round, RoundSummary>,
@@ -33,7 +36,8 @@ pub fn write<'scope>(
         "Write",
         |_, _| {
             let mut rounds = Rounds::<Round, Gathered>::new(1);
-            // After a halt these are kept, so that no process takes the job for done.
+            // The capabilities of a round that could not be written. Holding them keeps the frontier from
+            // advancing, so no process concludes that the job has finished.
             let mut withheld = Vec::new();
             move |(outcome_input, outcome_frontier), (summary_input, summary_frontier), _| {
                 rounds.gather(summary_input, |round, mut summary: Vec<RoundSummary>| {
@@ -74,7 +78,8 @@ pub fn write<'scope>(
                         withheld.push(capabilities);
                     }
                 }
-                // A checkpoint's result is whole only once something follows it.
+                // A result restored from a checkpoint may come in several reports. It is known to be complete only
+                // once an ordinary report follows, so it is not written early before then.
                 if in_order
                     && written.is_ok()
                     && let Some(round) = rounds.current(frontiers)
@@ -84,7 +89,7 @@ pub fn write<'scope>(
                 }
                 let flushed = open.sink.flush().and(open.account(&context));
                 if let Err(halt) = written.and(flushed) {
-                    // The job goes on from the last checkpoint, so one that is under way is finished.
+                    // A restart resumes from the last checkpoint, so finish a checkpoint that is under way.
                     let _ = open.commit(true);
                     open.close_board();
                     open.sink.abandon(&halt);

@@ -1,4 +1,7 @@
-//! The kernels, for a program without a dataflow.
+//! `Front`: the incremental kernels behind a plain collection, for a program without a dataflow.
+//!
+//! Each kind of result that has been read keeps a kernel state of its own. `push` and `remove` record their change
+//! in every such state, and a state catches up when its result is next read.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -36,20 +39,20 @@ use crate::query::scoring::preferences::Scores;
 pub struct Front<T> {
     items: BTreeMap<u64, (T, Point)>,
     pushed: u64,
-    /// That of the first item's scores.
+    /// The shape of the first item's scores, which every later item must match.
     shape: Option<Arc<Shape>>,
     /// The state of each result that has been read.
     results: Vec<(Plan, KeyedState<Point>)>,
 }
 
-/// Names an item of a [`Front`]. It is never used for another.
+/// Identifies an item of a [`Front`]. An id is never reused, even after its item is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ItemId(u64);
 
 #[derive(Clone)]
 struct Point(u64, Arc<Scores>, f64);
 
-/// What tells one result from another.
+/// Identifies one of the results that a `Front` keeps up to date.
 #[derive(Clone, Copy, PartialEq)]
 struct Question(Goal, Option<Threshold>, Option<GroupAggregate>);
 
@@ -83,7 +86,7 @@ fn checked(threshold: f64) -> Result<Threshold, Error> {
 }
 
 impl Point {
-    /// Itself, but certain unless the `plan` has a threshold.
+    /// A copy of the point for the state of `plan`. Its probability is 1 unless the plan has a threshold.
     fn seen_by(&self, plan: &Plan) -> Point {
         Point(self.0, self.1.clone(), if plan.threshold.is_some() { self.2 } else { 1.0 })
     }
@@ -96,7 +99,7 @@ impl<T> Default for Front<T> {
 }
 
 impl<T> Front<T> {
-    /// No items.
+    /// Creates an empty front.
     pub fn new() -> Front<T> {
         Front { items: BTreeMap::new(), pushed: 0, shape: None, results: Vec::new() }
     }
@@ -121,7 +124,8 @@ impl<T> Front<T> {
     }
 
     /// Adds an item that is true only with this `probability`, independently of the others. Only
-    /// [`likely_skyline`](Self::likely_skyline) and [`likely_groups`](Self::likely_groups) mind that.
+    /// [`likely_skyline`](Self::likely_skyline) and [`likely_groups`](Self::likely_groups) use the probability; the
+    /// other results treat the item as certain.
     ///
     /// # Errors
     ///
@@ -144,7 +148,7 @@ impl<T> Front<T> {
         Ok(ItemId(self.pushed - 1))
     }
 
-    /// Takes an item out, unless it is out already.
+    /// Removes an item and returns it, or returns `None` if it has already been removed.
     pub fn remove(&mut self, id: ItemId) -> Option<T> {
         let (item, point) = self.items.remove(&id.0)?;
         for (_, keys) in &mut self.results {
@@ -257,7 +261,7 @@ impl<T> Front<T> {
         let mut changes = Vec::new();
         let Some((plan, keys)) = self.result(question) else { return Ok(changes) };
         let outcome = keys.iter_mut().try_for_each(|(_, state)| state.result(plan, &mut changes));
-        // A state that has passed a limit is void.
+        // A state that has exceeded a limit is no longer valid. Drop it, so that the next read rebuilds it.
         self.results.retain(|(plan, _)| outcome.is_ok() || Question::of(plan) != question);
         outcome.map(|()| changes)
     }

@@ -22,9 +22,9 @@ pub struct EntityPool {
     schema: Arc<Schema>,
     context: Arc<Context>,
     aggregates: Aggregates,
-    /// The position of each aggregate, which is its own.
+    /// The identity mapping `0, 1, 2, …`: the `Asker::places` for reading every aggregate of the pool.
     places: Vec<usize>,
-    /// For `why`: by key, the entity asked about, as of the last of its rows to leave.
+    /// For `why`: under each key, the watched entity as it was when the last of its rows left.
     gone: BTreeMap<Vec<u8>, Row>,
 }
 

@@ -1,4 +1,7 @@
-//! What a pool holds: entities or latest rows. Each is a *member*, and has a slot.
+//! The interface to what a pool holds: entities, or latest rows.
+//!
+//! Each entity or row is a *member*, and is identified by its slot. A pool first applies joins, replacements and
+//! expiries, then calls `report`, and then reads the members as of that report.
 
 use crate::model::{Error, Event, Row, RowStatus, ScoreTable, Target, Tick};
 use crate::query::many::condition_index::{ConditionIndex, Matches};
@@ -28,8 +31,8 @@ pub trait Members {
     /// Starts afresh, as a tumbling window has ended.
     fn reset(&mut self);
 
-    /// Makes a report, and returns the slots whose members have come, gone or changed since the last.
-    /// The methods below speak of the last report.
+    /// Makes a report, and returns the slots whose members have joined, left or changed since the previous report.
+    /// The methods from `count` to `rows` describe the members as of the latest report.
     fn report(&mut self) -> Vec<u32>;
 
     fn count(&self) -> usize;
@@ -49,10 +52,12 @@ pub trait Members {
         Vec::new()
     }
 
-    /// Whether each of some members takes part in the results of a form, and their scores.
+    /// The status and the scores of the members in `slots`, for the form of `asker`. Only members with the status
+    /// `Ranked` take part in the form's results.
     fn judge(&self, asker: &Asker, slots: &[u32]) -> Result<(Vec<RowStatus>, ScoreTable), Error>;
 
-    /// The rows of some members that take part, for one query of a form. They join at `tick`.
+    /// Builds rows that join at `tick` for the members in `slots`, which must all take part. `variant` has the
+    /// targets of the query for which the rows are scored.
     fn rows(
         &self,
         asker: &Asker,
@@ -61,10 +66,10 @@ pub trait Members {
         tick: Tick,
     ) -> Result<Vec<Row>, Error>;
 
-    /// Frees what is no longer needed, and returns the memory held.
+    /// Frees what is no longer needed, and returns the bytes still held.
     fn tidy(&mut self) -> usize;
 
-    /// What a checkpoint needs. `window_end` is that of the present tumbling window.
+    /// Appends what a checkpoint needs to `outcomes`. `window_end` is the end of the current tumbling window.
     fn save(&self, window_end: Option<Tick>, outcomes: &mut Vec<Outcome>);
 
     /// Sends the members that `why` asks about.

@@ -151,7 +151,8 @@ impl QueryState for Pool {
         }
         let own = self.members.tidy() + self.replacements.bytes();
         match context.account(&mut self.accounted, own + self.subscribers.bytes) {
-            // Each of many queries answers for its own rows, and must not take the pool down with it.
+            // With many queries, the rows sent to a query are charged to that query. The pool fails only if its own
+            // members exceed the limit.
             Err(_) if context.has_queries => context.plan.limits.check_bytes(own).map(|()| true),
             accounted => accounted.map(|()| true),
         }

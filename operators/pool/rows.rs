@@ -11,7 +11,7 @@ use crate::model::{
 use crate::query::scoring::preference::Preference;
 use crate::runtime::messages::{Arrival, Outcome};
 
-/// What the tables hold for a row.
+/// Estimated bytes for a row's entries in `slots` and `live`, not counting the row itself.
 const ROW_BYTES: usize = 80;
 
 #[derive(Default)]
@@ -20,10 +20,11 @@ pub struct RowPool {
     slots: Vec<Option<Row>>,
     /// The expiry, the number and the slot of each live row.
     live: BTreeSet<(Tick, u64, u32)>,
-    /// A slot that has been emptied is not used again before the next report.
+    /// The slots filled or emptied since the last report. An emptied slot moves to `free` only at the next report,
+    /// so a slot is never reused before the subscribers have seen that its row left.
     changed: Vec<u32>,
     free: Vec<u32>,
-    /// The size of the live rows, and that of the rows which have gone since chunks were last compacted.
+    /// `bytes` is the size of the live rows. `garbage` is the size of the rows removed since the last compaction.
     bytes: usize,
     garbage: usize,
 }
@@ -109,7 +110,7 @@ impl Members for RowPool {
         self.slots[slot as usize].is_some()
     }
 
-    /// The merge knows when a row expires, and drops it before it hears from the pool.
+    /// Always false: the merge knows when a row expires, and drops the row before it hears from the pool.
     fn has_expired(&self, _: u32) -> bool {
         false
     }
@@ -121,8 +122,9 @@ impl Members for RowPool {
     fn judge(&self, asker: &Asker, slots: &[u32]) -> Result<(Vec<RowStatus>, ScoreTable), Error> {
         let (query, rows) =
             (&asker.form.schema.query, Vec::from_iter(slots.iter().map(|&slot| self.row(slot))));
-        // The values that targets are aimed at follow the operands. A row of an earlier release lacks them,
-        // and its pool has only the query that has scored it.
+        // A row's values are the query's operands, followed by one value for each preference that has a target. A
+        // row restored from an earlier release lacks the latter. Its stored scores are used instead, which is right
+        // because its pool has only the query that scored it.
         let mut aims = query.operands.len()..;
         let has_aims = rows.iter().all(|row| row.values().nth(query.operands.len()).is_some());
         let column = |(at, preference): (usize, &Preference)| {

@@ -31,19 +31,19 @@ use crate::runtime::messages::Outcome;
 use crate::runtime::overload;
 use crate::runtime::queries::{QueryForm, StandingQuery, grouped};
 
-/// A report changes much if it changes one member in this many.
+/// A report "changes much" if it changes at least one in this many members.
 const MUCH: usize = 4;
-/// Finding the contenders pays from so many queries on.
+/// The fewest queries of one form for which it pays to find the contenders first.
 const CROWD: usize = 64;
-/// The most guards that a query can be made to spare.
+/// The upper limit of `Subscriber::slack`: how many guards a query can lose without screening all members again.
 const MAX_SLACK: u32 = 15;
-/// What the tables hold for a row that has been sent.
+/// Estimated bytes for an entry of `Subscriber::sent`, not counting the row itself.
 const SENT_BYTES: usize = 40;
 
 #[derive(Default)]
 pub struct Subscribers {
     groups: Vec<Group>,
-    /// Of the `having` of each group.
+    /// An index of the groups' `having` conditions, by position in `groups`.
     index: ConditionIndex,
     has_newcomers: bool,
     pub bytes: usize,
@@ -58,35 +58,36 @@ struct Group {
 
 struct Subscriber {
     standing: Arc<StandingQuery>,
-    /// By slot: the row that the merge has of a member, and whether the member is a guard.
+    /// By slot: the row that was sent to the merge for a member, and whether the member is a guard.
     sent: HashMap<u32, (Row, bool)>,
     screen: Screen,
-    /// The slots that passed when it last screened all members, in order. They are likely to pass again.
+    /// The slots that passed the last screening of all members, in ascending order. They are likely to pass again,
+    /// so the next screening tries them first.
     winners: Vec<u32>,
-    /// How much deeper than its reach the query screens.
+    /// How much deeper than necessary the query screens, which is also how many guards it can then lose.
     slack: u32,
     is_new: bool,
-    /// The size of what it has sent, and how much of that its standing has been told of.
+    /// `bytes` is the size of the rows in `sent`. `told` is how much has been added to `standing.bytes` so far.
     bytes: usize,
     told: usize,
 }
 
 enum Screen {
-    /// All members must be looked at.
+    /// All members must be screened again.
     Due,
-    /// The merge has all members.
+    /// Nothing is filtered: the merge gets every member that takes part.
     Open,
-    /// The filter has met all members, and so many of its guards may still go.
+    /// The filter has seen all members. The number is how many more guards may leave before it must be rebuilt.
     Guarded(Box<LocalFilter>, u32),
 }
 
 /// One report of a pool.
 pub struct Publication<'a> {
     pub members: &'a dyn Members,
-    /// The slots that have changed, in order.
+    /// The slots that have changed, in ascending order.
     pub changed: &'a [u32],
     pub tick: Tick,
-    /// What a member that has changed is to the merge.
+    /// The kind of event with which a changed member is sent: `Joins`, or `Live` when restoring a checkpoint.
     pub kind: EventKind,
 }
 
@@ -111,7 +112,8 @@ impl Judged {
         for (at, &slot) in self.slots.iter().enumerate() {
             classes.push(|out| {
                 for value in self.table.aimed_values(at) {
-                    // A distance follows from the decimal alone. Values without one are missing or infinite.
+                    // The distance to a target depends only on the decimal value, so the decimal is the class. A
+                    // value without a decimal is missing or infinite.
                     let none = (i128::from(matches!(value, Value::Missing)), i32::MAX);
                     let (digits, exponent) = value.decimal().map_or(none, Decimal::parts);
                     out.extend_from_slice(&digits.to_le_bytes());
@@ -128,7 +130,7 @@ impl Judged {
                 Some(class),
             )
         };
-        // A filter keeps the members that only later ones beat, so a second meets those first.
+        // One pass keeps the members that only later members beat. A second pass, in reverse, drops those too.
         let kept = screen(&self.ranked);
         let mut kept = screen(&Run::of(kept.into_iter().rev()));
         kept.sort_unstable();
@@ -137,7 +139,7 @@ impl Judged {
 }
 
 impl Subscribers {
-    /// Goes over to these `queries` of a `pool`. A query that was there before keeps its state.
+    /// Switches to these `queries` of a `pool`. A query that was already subscribed keeps its state.
     pub fn renew(&mut self, pool: &QueryForm, queries: &[Arc<StandingQuery>]) {
         let before = self.groups.drain(..).flat_map(|group| group.subscribers);
         let mut before = HashMap::from_iter(before.map(|own| (own.standing.named.id, own)));
@@ -174,7 +176,8 @@ impl Subscribers {
         self.bytes = 0;
     }
 
-    /// Brings the merge up to date with a report. A member that is an error for one of many queries stops that query alone.
+    /// Sends the merge the events that bring each query up to date with `report`. With many queries, an error stops
+    /// only the queries that it concerns, and not the job.
     pub fn publish(
         &mut self,
         report: &Publication,
@@ -224,7 +227,8 @@ impl Group {
         self.subscribers.iter().map(|subscriber| subscriber.bytes).sum()
     }
 
-    /// `fresh` and `all` are the slots of the members that may pass: of those that have changed, and of all.
+    /// `fresh` has the slots of the changed members that may pass the group's `having`. `all` gives the slots of
+    /// all members that may pass, and is called only if a query must screen them all.
     fn publish(
         &mut self,
         report: &Publication,
@@ -275,7 +279,8 @@ impl Group {
         Ok(())
     }
 
-    /// Drops the queries that have stopped. The writer hears of a limit in the round in which rows begin to be missing.
+    /// Drops the queries that have been stopped. The writer must learn of a stop in the first round in which the
+    /// query's rows are incomplete.
     fn drop_leaving(&mut self, outcomes: &mut Vec<Outcome>) {
         for gone in self.subscribers.extract_if(.., |own| overload::is_leaving(&own.standing)) {
             let stopped = |error: &Error| Outcome::Stopped(gone.standing.named.id, error.clone());
@@ -298,7 +303,7 @@ impl Subscriber {
         }
     }
 
-    /// Puts so many `bytes` down to the query, and not to its pool.
+    /// Sets the memory that is charged to the query, rather than to its pool, to `bytes`.
     fn tell(&mut self, bytes: usize) {
         let growth = bytes as isize - std::mem::replace(&mut self.told, bytes) as isize;
         self.standing.bytes.fetch_add(growth, Ordering::Relaxed);
@@ -324,16 +329,17 @@ impl Subscriber {
         guards
     }
 
-    /// How deep the query screens at this report, unless the merge is to have all members.
+    /// How deep the query screens at this report, or `None` if the merge is to get all members.
     fn reach(&self, report: &Publication) -> Option<Reach> {
         let context = &self.standing.form.context;
-        // A lone query can afford all members, which is quickest while little changes. A picture shows those that lose.
+        // A lone query can afford to send all members, which is fastest while few of them change. A picture needs
+        // all members, because it also shows those that lose.
         let is_worth =
             context.has_queries || report.changes_much() && context.viewer != Viewer::Picture;
         context.plan.screens().filter(|_| is_worth).map(|reach| reach.deeper(self.slack))
     }
 
-    /// Decides whether to look at all members again, after so many guards are `lost`.
+    /// Decides whether to screen all members again, and with how much slack, now that `lost` guards have left.
     fn plan(&mut self, report: &Publication, lost: u32) {
         let (screens, is_lone) =
             (self.reach(report).is_some(), !self.standing.form.context.has_queries);
@@ -353,7 +359,7 @@ impl Subscriber {
         }
     }
 
-    /// The slots of the `judged` members that the merge must have.
+    /// Screens the `judged` members, and returns the slots of those that the merge needs and does not have yet.
     fn choose(&mut self, report: &Publication, judged: &Judged) -> Vec<u32> {
         let (form, reach) = (&self.standing.form, self.reach(report));
         let screens_all = matches!(self.screen, Screen::Due);
@@ -423,7 +429,7 @@ impl Drop for Subscriber {
     }
 }
 
-/// Those of some `rows` of `table` that fewer than `k` of the others dominate.
+/// Keeps the `rows` of `table` that fewer than `k` of the other `rows` dominate.
 fn band(plan: &Plan, k: u32, table: &ScoreTable, mut rows: Vec<usize>) -> Vec<usize> {
     let scores = Vec::from_iter(rows.iter().map(|&row| table.vector(row)));
     let vectors = Vec::from_iter(scores.iter().map(|scores| Vector::Exact(scores)));

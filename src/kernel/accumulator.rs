@@ -1,9 +1,19 @@
 //! One aggregate over the live rows of one entity.
 //!
-//! A *partial* is the aggregate of some rows as bytes, which workers exchange and checkpoints store:
-//! the count and the terms of the sum, as little-endian words; or as text the least or greatest
-//! value, or a row's time, number and value. For a quantile it is every value, as a word; for distinct values each,
-//! after its length; and for a deviation a [`Spread`].
+//! A *share* is what some rows add to the aggregate. `Accumulator::take` adds a share when its rows join, and
+//! subtracts the same share when they leave.
+//!
+//! A *partial* is a share encoded as bytes, which workers exchange and checkpoints store. Numbers that are not text
+//! are little-endian. A partial without any value is empty.
+//!
+//! ```text
+//! count, sum, avg   the count as i64, then the terms of the sum as f64
+//! min, max          the value, as text
+//! first, last       the row's time, number and value, as text with spaces between them
+//! quantile          every value as f64
+//! distinct          for each distinct value, its length as u32 and then its text
+//! stddev            a Spread, as written by Spread::write
+//! ```
 
 use foldhash::HashMap;
 use std::collections::BTreeSet;
@@ -32,17 +42,18 @@ pub enum Reduction {
     Stddev,
 }
 
-/// What the tables hold for a candidate, and for a distinct value beside its text.
+/// Estimated bytes for one candidate, and for one distinct value apart from its text.
 const CANDIDATE_BYTES: usize = 160;
 const DISTINCT_BYTES: usize = 64;
 
-/// A candidate for `min`, `max`, `first` or `last`. All but the number of its partial is its value.
+/// A candidate for `min`, `max`, `first` or `last`. Candidates are ordered by their fields, from top to bottom.
+/// `partial` is the number of the share that brought the candidate, and keeps equal values apart in a set.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Candidate {
     score: Option<Score>,
     /// The time and the number of its row.
     recency: (Tick, u64),
-    /// Empty for the least or greatest of numbers, which the score tells.
+    /// The value as text. Empty for the `min` or `max` of a number, which can be recovered from `score`.
     text: SmallVec<[u8; 24]>,
     partial: u64,
 }
@@ -75,7 +86,7 @@ impl Share<'_> {
 pub enum Aggregated {
     Missing,
     Number(Number),
-    /// It may spell any value.
+    /// Unparsed text, which may stand for a value of any type.
     Text(Box<[u8]>),
 }
 
@@ -103,7 +114,7 @@ pub enum Accumulator {
     /// Only the winner, where no row ever leaves.
     Best(Option<Candidate>),
     Ordered(BTreeSet<Candidate>),
-    /// How often each text is there, and the length of them all.
+    /// How many times each text has been added, and the total length of the distinct texts in bytes.
     Distinct(HashMap<SmallVec<[u8; 16]>, i64>, usize),
     Quantiles(Quantiles),
     Spread(Spread),
@@ -138,7 +149,7 @@ impl Reduction {
         }
     }
 
-    /// Whether it gives a number of values, whatever those are.
+    /// Whether the result is a count, whatever the type of the values.
     pub fn counts(self) -> bool {
         matches!(self, Reduction::Count | Reduction::Distinct)
     }
@@ -171,7 +182,7 @@ impl Accumulator {
         }
     }
 
-    /// The memory that grows with its rows.
+    /// The estimated bytes that grow with the number of rows. Accumulators of fixed size give 0.
     #[inline]
     pub fn bytes(&self) -> usize {
         match self {
@@ -182,7 +193,7 @@ impl Accumulator {
         }
     }
 
-    /// Reads from both ends of a total.
+    /// Reads from both ends of a `Total`, to bring it into the cache. The value returned has no meaning.
     #[inline]
     pub fn touch(&self) -> i64 {
         if let Accumulator::Total(count, sum) = self { count ^ sum.touch() } else { 0 }
@@ -233,7 +244,7 @@ impl Accumulator {
         }
     }
 
-    /// Takes in the share numbered `n` if `times` is 1, and takes it out again if -1.
+    /// Adds the share numbered `n` if `times` is 1, and subtracts it again if `times` is -1.
     #[inline(always)]
     pub fn take(&mut self, reduction: Reduction, share: Share, n: u64, times: i64) {
         match (self, share) {
@@ -319,7 +330,7 @@ impl Accumulator {
         }
     }
 
-    /// Appends all that it has taken in, as one partial. Without a value, that is nothing.
+    /// Appends the accumulator's whole content as one partial. Appends nothing if there has been no value.
     pub fn write_partial(&self, reduction: Reduction, out: &mut Vec<u8>) {
         match self {
             Accumulator::Total(count @ 1.., sum) => write_total(*count, sum.terms(), out),

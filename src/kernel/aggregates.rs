@@ -1,7 +1,11 @@
-//! The aggregates of a worker's entities, as rows join and leave.
+//! The aggregates of a worker's entities, kept up to date as rows join and leave.
 //!
-//! Entities live in columns, by a dense number: their slot. Rows wait, and then live, in runs that are
-//! sorted by when they join or expire, so that time passes by moving along a few arrays.
+//! An entity's state lives in columns, indexed by a dense number: the entity's slot. Rows arrive as *parts* (see
+//! `partials.rs`), each of which is what one or more rows add to one entity. Parts wait in runs sorted by when they
+//! join, and then live in runs sorted by when they expire, so advancing time only moves along a few arrays.
+//!
+//! An entity's *number* is the highest number among its live parts. Readers see the numbers and aggregates as of
+//! the last call of `report`, and not the changes since.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -15,29 +19,29 @@ use super::sorted_numbers::SortedNumbers;
 use super::vectors::make_room;
 use crate::model::{EARLIEST, NEVER, TextCells, Tick};
 
-/// What the tables hold for an entity, and for each aggregate of it.
+/// Estimated bytes for one entity, and for each of its aggregates.
 const ENTITY_BYTES: usize = 250;
 const AGGREGATE_BYTES: usize = 200;
 
 /// The fewest entities worth a sweep for those that have gone.
 const MIN_SWEEP: usize = 1024;
-/// The most parts in a run of live ones, which is freed only as a whole.
+/// The most parts in a run of live parts. A run's memory is freed only when all of its parts have expired.
 const RUN: usize = 2048;
 /// The most parts in a run where parts can be replaced. Such runs never overlap, like the leaves of a B-tree.
 const LEAF: usize = 64;
 
 #[derive(Default)]
 struct Entity {
-    /// The number of its last live part, and when that expires.
+    /// The highest number among the entity's live parts, and that part's expiry (`EARLIEST` if unknown).
     last: (u64, Tick),
-    /// The numbers of the earlier parts that may outlive the last.
+    /// The numbers of the other live parts that may outlive `last`, and so may become the entity's number.
     earlier: SortedNumbers,
-    /// The numbers of its parts that wait, and of those that are live.
+    /// How many of the entity's parts are waiting to join, and how many are live.
     waiting: u32,
     live: u64,
     has_changed: bool,
     is_watched: bool,
-    /// Its number at the last report, if it was live then.
+    /// The entity's number at the last report, or `None` if the entity was not live then.
     reported: Option<u64>,
 }
 
@@ -58,7 +62,7 @@ pub enum Leaving {
     #[default]
     Together,
     ByExpiry,
-    /// Also by being replaced.
+    /// By expiry, or earlier by being replaced (`--latest-by`).
     AtAnyTime,
 }
 
@@ -68,18 +72,20 @@ pub struct Aggregates {
     leaving: Leaving,
     table: KeyTable<(), 2>,
     entities: Vec<Entity>,
-    /// Slot by slot: each aggregate now, and as it was at the last report.
+    /// Both are indexed by `slot * reductions.len() + aggregate`. `accumulators` has the current state, and
+    /// `values` has the results as of the last report.
     accumulators: Vec<Accumulator>,
     values: Vec<Aggregated>,
     changed: Vec<u32>,
-    /// Runs by the tick, number and slot of their first part.
+    /// Runs of parts, keyed by the tick, number and slot of their first remaining part. The tick is when that part
+    /// joins for `waiting`, and when it expires for `live`.
     waiting: BTreeMap<(Tick, u64, u32), Partials>,
     live: BTreeMap<(Tick, u64, u32), Partials>,
     /// The live run that still grows.
     open: Partials,
     /// The number of entities that were live at the last report.
     reported: usize,
-    /// By its number and slot: when each live part of a watched entity has joined.
+    /// When each live part of an entity watched by `why` has joined, keyed by the part's number and slot.
     joined: BTreeMap<(u64, u32), Tick>,
     /// The parts of watched entities that have left, each with when it did.
     pub departures: Vec<(Part, Tick)>,
@@ -97,7 +103,7 @@ impl Aggregates {
         self.bytes + self.open.bytes() + self.table.len() * entity + self.table.bytes()
     }
 
-    /// Has parts wait until they join. An entity `is_watched` by its id.
+    /// Queues parts until they join. `is_watched` says, given a new entity's id, whether `why` asks about it.
     pub fn admit(&mut self, named: NamedPartials, is_watched: impl Fn(&[u8]) -> bool) {
         let (width, can_leave) = (self.reductions.len(), self.leaving != Leaving::Together);
         let run = named.resolved(|key, id| {
@@ -210,7 +216,7 @@ impl Aggregates {
         }
     }
 
-    /// Takes out, `at` a tick, the live parts that have one of these `numbers` and this expiry.
+    /// Removes the live parts that have one of these `numbers` and this expiry. `at` is the tick of the removal.
     pub fn replace(&mut self, numbers: RangeInclusive<u64>, expires: Tick, at: Tick) {
         let wanted = (expires, *numbers.start(), 0)..=(expires, *numbers.end(), u32::MAX);
         while let Some((&first, leaf)) = self.live.range(..=wanted.end()).next_back() {
@@ -257,7 +263,7 @@ impl Aggregates {
             && !entity.earlier.remove(part.n)
             && entity.last.0 == { part.n }
         {
-            // Its expiry is not known, which `EARLIEST` stands for.
+            // `earlier` keeps no expiries, so `EARLIEST` stands for "unknown".
             entity.last = (entity.earlier.pop_last().unwrap_or_default(), EARLIEST);
         }
         // A row that is replaced as it joins was never live.
@@ -318,10 +324,10 @@ impl Aggregates {
         self.sweep_at = (self.table.len() * 3 / 2).max(self.entities.len() / 2).max(MIN_SWEEP);
     }
 
-    /// Makes a report. Returns the entities whose number or aggregates differ from the last.
+    /// Makes a report. Returns the slots of the entities whose number or aggregates differ from the last report.
     pub fn report(&mut self) -> Vec<u32> {
         let (mut changed, width) = (std::mem::take(&mut self.changed), self.reductions.len());
-        // In the order of memory, which is quicker than that of the rows.
+        // If many entities have changed, visit them in slot order, which is faster because it follows memory.
         if changed.len() > self.entities.len() / 8 {
             changed.clear();
             let marked = (0..).zip(&self.entities).filter(|(_, entity)| entity.has_changed);
@@ -350,7 +356,7 @@ impl Aggregates {
         self.reported
     }
 
-    /// Their slots.
+    /// The slots of the entities that were live at the last report.
     pub fn reported(&self) -> impl Iterator<Item = u32> {
         (0..).zip(&self.entities).filter_map(|(slot, entity)| entity.reported.map(|_| slot))
     }
@@ -360,7 +366,7 @@ impl Aggregates {
         self.entities[slot as usize].reported
     }
 
-    /// One of its aggregates then.
+    /// One aggregate of an entity, as of the last report.
     #[inline]
     pub fn value(&self, slot: u32, aggregate: usize) -> &Aggregated {
         &self.values[slot as usize * self.reductions.len() + aggregate]
@@ -370,7 +376,8 @@ impl Aggregates {
         &self.table
     }
 
-    /// A copy of all that rebuilds the state. Where parts leave together, at `end`, there is one for each entity.
+    /// A copy of everything needed to rebuild the state. With `Leaving::Together`, live parts are not stored, so
+    /// each live entity is saved as a single part that expires at `end`.
     pub fn save(&self, end: Tick) -> SavedParts {
         let (width, mut names) = (self.reductions.len(), TextCells::new(2));
         let mut totals = Partials::default();
@@ -404,7 +411,8 @@ impl Entity {
         }
         let earlier =
             if own.0 > self.last.0 { std::mem::replace(&mut self.last, own) } else { own };
-        // Unless parts can be replaced, one that a later one outlives is never the last.
+        // Without replacements, a part that expires no later than a higher-numbered part can never become `last`,
+        // so its number need not be kept.
         let may_outlive = earlier.1 > self.last.1 || earlier.1 == EARLIEST;
         if leaving == Leaving::AtAnyTime || leaving == Leaving::ByExpiry && may_outlive {
             self.earlier.insert(earlier.0);

@@ -1,4 +1,7 @@
-//! Decides which points of a key are in its result, by the kernel that the plan names.
+//! Decides which points of a key are in its result, by dispatching to the kernel that the plan names.
+//!
+//! A point is a distinct score vector, which all rows with those scores share. `settle` must be given every change
+//! of a point's weight before `rank` is read.
 
 use super::layers::Layers;
 use super::plan::{Goal, Kernel, Plan, Removals};
@@ -18,7 +21,7 @@ pub enum Algorithm {
     Layers(Box<TopLayers>),
 }
 
-/// Layers, cut off after the first that brings them to `top` rows.
+/// Layers, cut off after the first layer at which they hold at least `top` rows together.
 pub struct TopLayers {
     layers: Layers,
     top: Option<u32>,
@@ -43,12 +46,12 @@ impl Algorithm {
         }
     }
 
-    /// The memory that its result needs beyond a constant for each point.
+    /// The bytes that the kernel holds beyond a fixed amount for each point.
     pub fn bytes(&self) -> usize {
         if let Algorithm::Skyband(band) = self { band.bytes() } else { 0 }
     }
 
-    /// The layer in which a point is shown (1 in a band), if it is.
+    /// The layer in which a point is shown (always 1 in a skyband), or `None` if the point is not in the result.
     #[inline]
     pub fn rank<R: Ranked>(&self, points: &Points<R>, id: PointId) -> Option<u32> {
         match self {
@@ -68,8 +71,8 @@ impl Algorithm {
         }
     }
 
-    /// Takes in points whose weight has changed from the one given, and appends to
-    /// `moved` the others whose rank may have changed.
+    /// Updates the result. `changed` lists each point whose weight has changed, with its previous weight. Appends
+    /// to `moved` the other points whose rank may have changed.
     pub fn settle<R: Ranked>(
         &mut self,
         points: &Points<R>,
