@@ -12,11 +12,11 @@ use crate::model::{Check, InputCells};
 use crate::query::demand::Demand;
 
 const COLUMNS: [&str; 4] = ["run_type", "aggregate_name", "run_name", "name"];
-/// A summary follows its runs, so only the last benchmarks are remembered.
+/// How many benchmarks `Runs` remembers. A summary comes right after its runs, so older names are not needed.
 const REMEMBERED: usize = 1000;
 
-/// The columns to read as well, if an input with these `names` is Google Benchmark's. A job that
-/// itself chooses rows by their kind gets all of them.
+/// The extra columns that this check reads, if the column `names` show the input to be Google Benchmark's.
+/// Empty if the job's condition, keys or preferences read `run_type` or `aggregate_name`: such a job gets every row.
 pub fn columns(names: &[String], demand: &Demand) -> Vec<String> {
     let is_declared = names.iter().any(|name| name == COLUMNS[0]);
     let chooses = COLUMNS[..2].iter().any(|name| demand.tells_rows_apart_by(name));
@@ -33,7 +33,7 @@ pub enum Declared {
     OtherSummary,
 }
 
-/// What the first `rows` declare. `fields` has the positions of the [`columns`].
+/// What each of the first `rows` rows declares itself to be. `fields` has the positions of the [`columns`].
 pub fn declared(cells: &dyn InputCells, rows: usize, fields: &[usize]) -> Vec<(usize, Declared)> {
     let Ok(fields) = <[usize; 4]>::try_from(fields) else { return Vec::new() };
     let of_row = |row| {
@@ -52,12 +52,12 @@ pub fn declared(cells: &dyn InputCells, rows: usize, fields: &[usize]) -> Vec<(u
     (0..rows).filter_map(of_row).collect()
 }
 
-/// The last benchmarks that have had runs. Checkpoints store this.
+/// The name hashes of the most recent benchmarks that have had runs, newest first. Checkpoints store this.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Runs(VecDeque<u64>);
 
 impl Runs {
-    /// Takes in the next row, and returns whether to leave it out.
+    /// Records the next row of the input, and returns whether it is a summary that must be left out.
     pub fn is_summary(&mut self, row: Declared) -> bool {
         match row {
             Declared::Run(benchmark) => {

@@ -1,4 +1,8 @@
-//! What a worker can tell of a block by itself.
+//! What a worker can find out about a block without knowing the rows before it.
+//!
+//! Blocks are parsed in parallel, but most checks depend on input order. So a worker only collects `Evidence`, and
+//! the sequencer judges it later, in `verdict.rs`. For example, a worker notes that `8GB` is its block's first size
+//! in the field `memory`. Only the sequencer knows that an earlier block had a bare `512` there.
 
 use serde::{Deserialize, Serialize};
 
@@ -21,15 +25,15 @@ pub struct Rules<'a> {
     pub schema: &'a Schema,
     pub clock: &'a Clock,
     pub times: TimeRules,
-    /// Whether it writes results before its last.
+    /// Whether the job writes results before its final one.
     pub is_feed: bool,
-    /// Whether a row affects the answer only by being listed in it. A sum, a count or a volume lists none.
+    /// Whether a row affects the answer only by being listed in it. False for a sum, a count or a volume.
     pub lists_rows: bool,
 }
 
-/// The columns of an input that only the checks read.
+/// The columns of an input that are read for the checks: columns of units, and Google Benchmark's.
 pub struct Witnesses {
-    /// The job's demand, with these columns too.
+    /// The job's demand, extended by these columns.
     pub demand: Demand,
     pub units: Vec<UnitColumn>,
     /// The positions of Google Benchmark's columns, if the input has them.
@@ -42,7 +46,7 @@ impl Witnesses {
         !self.benchmarks.is_empty()
     }
 
-    /// For an input with these `names`.
+    /// Finds the columns that the checks need among an input's column `names`.
     pub fn of(names: &[String], demand: &Demand) -> Witnesses {
         let (units, declaring) =
             (unit_columns::find(names, demand, ""), benchmarks::columns(names, demand));
@@ -62,15 +66,17 @@ impl Witnesses {
 /// What is known of a block apart from its rows.
 #[derive(Clone, Copy, Default)]
 pub struct Circumstances {
-    /// When this machine read it, unless its times have been weighed for all queries.
+    /// The time at which this machine read the block. `None` if the block's times are checked elsewhere, once for
+    /// all queries.
     pub received: Option<Tick>,
-    /// Whether the job's lateness is known to cover its rows.
+    /// Whether the job's lateness is known to cover the block's rows, so that none can be too late.
     pub is_surveyed: bool,
-    /// Whether the sequencer may take out some of its rows, which then must not hide a sentinel in another.
+    /// Whether the sequencer may still take rows out of the block. Such a row must not hide a sentinel in another
+    /// row.
     pub may_lose_rows: bool,
 }
 
-/// A row of a block, and the newest time there before it. A job can end at one.
+/// A point at which a job can end: a row of a block, and the newest time in that block before the row.
 pub type Spot = (usize, Option<Tick>);
 
 /// All that the sequencer needs of a block's rows.
@@ -79,31 +85,36 @@ pub struct Evidence {
     pub rows: u64,
     pub newest: Option<Newest>,
     pub failure: Option<Error>,
-    /// What is wrong if its first row is the first of all.
+    /// An error that counts only if the block's first row is the first row of its partition.
     pub opening_fault: Option<Error>,
     /// The earliest time among the current rows of a live input.
     pub first_current: Option<Tick>,
     pub(super) is_live: bool,
-    /// If skipping would mend the failure: the block's bad rows, and all its rows.
+    /// Set if `--on-error skip` would avoid `failure`: the number of bad rows in the block, and of all its rows.
     pub(super) skippable: Option<(u64, u64)>,
     pub(super) first_time: Option<Tick>,
-    /// Each with its rows, as far as they may be skipped.
+    /// The first value in each unit of each field, with the rows in that unit: all of them if rows may be skipped,
+    /// and otherwise only the first.
     pub(super) first_uses: Vec<(Spot, Vec<usize>, FirstUse)>,
     pub(super) unit_uses: Vec<(Spot, UnitUse)>,
     pub(super) steps: Vec<Step>,
     pub(super) suspects: Vec<(Spot, Suspect)>,
     pub(super) declared: Vec<(usize, Declared)>,
-    /// For each table of `--lookup`, with the newest time before its near miss.
+    /// For each table of `--lookup`: how the rows matched, and the block's newest time before the near miss.
     pub(super) matches: Vec<(Matches, Option<Tick>)>,
     pub(super) digests: Vec<u64>,
-    /// The rows around a repeated hour, each with its place.
+    /// The rows around an hour that the local clock repeats, each with its place in the input, for messages.
     pub(super) local_times: Vec<(usize, LocalTime, String)>,
-    /// Only where a row may be bad for its time, or early.
+    /// The time of every row. Collected only if a row may be refused for its time, or be ahead of the machine's
+    /// clock.
     pub(super) times: Option<RowTimes>,
 }
 
 impl Evidence {
-    /// `known` is what the worker's earlier blocks have shown, if the sequencer is sure to know that too.
+    /// Collects the evidence of a scored block.
+    ///
+    /// `known` has the extreme values of this worker's earlier blocks, which need not be sent again. Pass it only if
+    /// the sequencer is sure to have seen those values too.
     pub fn of(
         scored: &ScoredBatch,
         rules: Rules,
@@ -172,7 +183,8 @@ impl Evidence {
         evidence
     }
 
-    /// Adds what holds for all of a job's queries: what the rows declare, and their `matches` in each table.
+    /// Adds the evidence that is the same for all of a job's queries: which rows declare themselves to be benchmark
+    /// runs or summaries, and the rows' `matches` in each lookup table.
     pub fn with_input(
         mut self,
         scored: &ScoredBatch,
@@ -202,13 +214,16 @@ impl Evidence {
         summaries.map(|&(row, _)| row).collect()
     }
 
-    /// Leaves its suspects to each of many queries, whose own conditions may leave them out.
+    /// Drops the suspects. With many queries, each query reports its own, because its condition may filter them out.
     pub fn without_suspects(self) -> Evidence {
         Evidence { suspects: Vec::new(), ..self }
     }
 
-    /// The same of a query that has met only these `rows` of a block. The block has a length, and for each row
-    /// the newest time before it; what else its times show has been weighed for all queries.
+    /// Converts the evidence of a query that saw only some `rows` of a block to the row positions of the whole
+    /// block.
+    ///
+    /// `length` is the number of rows in the block, and `before` has the newest time before each row. The other
+    /// checks of times have been made once for all queries.
     pub fn of_some(mut self, rows: &[u32], (length, before): (usize, &[Option<Tick>])) -> Evidence {
         let spot = |own: usize| {
             let row = rows.get(own).map_or(length, |&row| row as usize);
@@ -227,7 +242,7 @@ impl Evidence {
         Evidence { rows: end as u64, newest, ..self }
     }
 
-    /// Ends the job with `error` before a row, unless it ends earlier.
+    /// Cuts the block short before `row`, and ends the job there with `error`. A failure at an earlier row wins.
     pub(super) fn end_at(&mut self, (row, newest): Spot, error: Error) {
         if (row as u64) < self.rows || self.failure.is_none() {
             self.newest = newest.map(|time| Newest::new(time, String::new(), None));
@@ -237,7 +252,7 @@ impl Evidence {
     }
 }
 
-/// Gives the spot of each row that it is asked for, quickly if those come in order.
+/// Returns a function from a row to its `Spot`. Asking for rows in ascending order takes one pass over `times`.
 fn spots(times: &[Option<Tick>]) -> impl FnMut(usize) -> Spot {
     let mut last: Spot = (0, None);
     move |row| {

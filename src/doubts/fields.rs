@@ -8,8 +8,9 @@ use crate::query::scoring::scored::ScoredBatch;
 /// With fewer rows than this, a constant field may be chance.
 const FEW_ROWS: u64 = 10;
 
-/// Fails if the first record of a live input, which has these `paths`, lacks a field and has an
-/// unused name one letter away. The end of such an input is too long to wait for.
+/// Fails if the first record of a live input lacks a needed field, and has an unused name one letter away from it.
+/// `paths` are the record's field names. A live input may never end, so a typo cannot wait to be reported at the
+/// end.
 pub fn check_first_record(
     paths: &[String],
     schema: &Schema,
@@ -26,7 +27,7 @@ pub fn check_first_record(
     Ok(())
 }
 
-/// The same for one `field` that has no value there.
+/// Fails if `field`, which has no value in the first record, looks like a typo for one of the record's `paths`.
 pub fn check_spelling(paths: &[String], schema: &Schema, field: usize) -> Result<(), Error> {
     let is_within = |inner: &str, outer: &str| {
         let rest = inner.strip_prefix(outer);
@@ -51,7 +52,8 @@ pub fn check_spelling(paths: &[String], schema: &Schema, field: usize) -> Result
     }
 }
 
-/// Each preference's operand with what it has met, unless it reads a field that no row has had.
+/// Each preference's operand, with the statistics of its values. Skips an operand that reads a field which no row
+/// has had.
 fn observed<'a>(
     schema: &'a Schema,
     counts: &'a Counts,
@@ -65,7 +67,8 @@ fn observed<'a>(
     })
 }
 
-/// Fails if a field has had both numbers and times, where the start of no one input has shown it.
+/// Fails if a ranked field has held both numbers and times. This catches the mixtures that the start of a single
+/// input did not reveal.
 pub fn check_kinds(schema: &Schema, counts: &Counts) -> Result<(), Error> {
     let mixed = observed(schema, counts).find(|(operand, observed)| {
         matches!(operand.expr, Expr::Field(_))
@@ -80,7 +83,7 @@ pub fn check_kinds(schema: &Schema, counts: &Counts) -> Result<(), Error> {
     })
 }
 
-/// Tells of the preferences that decide little or nothing.
+/// Warns of each preference that is constant, or is missing in at least 90% of the rows.
 pub fn warnings(schema: &Schema, counts: &Counts) -> Vec<String> {
     let warning = |(operand, observed): (&Operand, &Observed)| {
         let (name, rated, missing) = (quoted(&operand.name), observed.rated, observed.missing);

@@ -8,7 +8,7 @@ use crate::model::{Check, Error, display, inert, quoted};
 use crate::query::lookup::Lookup;
 use crate::query::schema::Schema;
 
-/// How the rows of one block have fared in one table.
+/// How the keys of one block's rows matched one lookup table.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Matches {
     pub has_match: bool,
@@ -17,7 +17,9 @@ pub struct Matches {
 }
 
 /// The error for a row's `key`, which differs from the table's key `near` only in how it is written.
-/// `columns` has the parts of the table's key. `is_unique` says whether `fold` keeps all its keys apart.
+///
+/// `columns` has the parts of the table's key. `is_unique` says whether the table's keys stay distinct under `fold`.
+/// Only then does the error suggest matching with `fold`.
 pub fn near_miss(
     [key, near]: [&[u8]; 2],
     (lookup, columns): (&Lookup, &[String]),
@@ -42,7 +44,8 @@ pub fn near_miss(
     ))
 }
 
-/// What is remembered of each table, by its position. Checkpoints store this by its names.
+/// What is remembered of each lookup table, by the table's position. Checkpoints store the field names, so do not
+/// rename them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tables(BTreeMap<usize, History>);
 
@@ -53,15 +56,16 @@ struct History {
 }
 
 impl Tables {
-    /// Takes in a block, which `is_first` of all or not. Returns its near miss, unless that is worth only
-    /// a warning, as on a live input, and the warning has been given.
+    /// Records a block's `matches` in one table, and returns the near miss to report. `is_first` says whether no
+    /// rows came before the block. On a live input a near miss is only a warning, and is returned once for each
+    /// table.
     pub fn take(
         &mut self,
         (table, matches): (usize, Matches),
         is_first: bool,
         is_live: bool,
     ) -> Option<(usize, Error)> {
-        // Rows that were read before there was a history may have matched.
+        // If the table's history starts after the first block, earlier rows may have matched. Assume that they did.
         let history =
             self.0.entry(table).or_insert(History { has_match: !is_first, has_warned: false });
         history.has_match |= matches.has_match;

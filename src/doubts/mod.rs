@@ -1,9 +1,15 @@
-//! The checks that doubt an input. A doubt is a guess: it may stop a job and ask, and it never changes the answer.
+//! The checks that doubt an input: they look for rows and values that parse, but are probably not what they seem.
+//! Examples are a row of totals, -9999 for "no reading", and a field that mixes `8GB` with `512`.
 //!
-//! A worker gathers a block's `Evidence`, which is little unless something is amiss. `Memory::weigh`, in
-//! `verdict.rs`, judges it in input order, so no verdict depends on workers or blocks. That is the one place
-//! where a doubt stops a job or skips a row, for files, queries, `compare`, lookups and Python alike.
-//! Totals in a text table take no row number, so the reader adds them up with the `Ledger` of `totals.rs`.
+//! A doubt is a guess, so it normally stops the job with an error that says how to settle it. Rows are left out
+//! without asking only if they are proven or declared totals or repeated tweets, or if `--on-error skip` allows it.
+//!
+//! A worker gathers a block's `Evidence`, which is small unless something is wrong. `Memory::weigh`, in
+//! `verdict.rs`, judges the evidence in input order, so the verdict does not depend on which worker parsed which
+//! block. Files, queries, `compare`, lookups and Python all go through `Memory::weigh`.
+//!
+//! Totals in a text table are found earlier, because they must not get a row number. The reader finds them with the
+//! `Ledger` of `totals.rs`.
 
 pub mod benchmarks;
 pub mod evidence;

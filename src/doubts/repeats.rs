@@ -10,7 +10,8 @@ use crate::model::Batch;
 /// A repeat is looked for among this many rows before it.
 const RECENT_ROWS: usize = 1000;
 
-/// A hash of each of the first `rows`: of its line, and of its place there, as a page has many.
+/// A hash for each of the first `rows` rows, or nothing if the batch has no line hashes. One line can hold a page of
+/// many tweets, so the hash combines the line's hash with the row's offset in the line.
 pub fn digests(batch: &Batch, rows: usize) -> Vec<u64> {
     let digest = |row| {
         let offset = batch.cells.offset(row);
@@ -21,7 +22,7 @@ pub fn digests(batch: &Batch, rows: usize) -> Vec<u64> {
     (0..if batch.lines.is_empty() { 0 } else { rows }).map(digest).collect()
 }
 
-/// The digests of a partition's last rows. Checkpoints store this by its names.
+/// The digests of a partition's last rows. Checkpoints store the field names, so do not rename them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Recent {
     digests: VecDeque<u64>,
@@ -30,7 +31,8 @@ pub struct Recent {
 }
 
 impl Recent {
-    /// Takes in the next rows, and returns those that repeat one. A digest of 0 is of no record.
+    /// Records the `digests` of the next rows, and returns the positions of the rows that repeat a recent row. A
+    /// digest of 0 stands for a row without a record, which is never a repeat.
     pub fn repeats(&mut self, digests: &[u64]) -> Vec<usize> {
         if self.counts.is_empty() {
             self.digests.iter().for_each(|&digest| *self.counts.entry(digest).or_default() += 1);

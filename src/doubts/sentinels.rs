@@ -1,10 +1,13 @@
 //! Sentinels: numbers such as -9999 that stand for "no reading".
 //!
-//! A value is doubted if it looks like a sentinel, is out of scale among its field's other values, and
-//! would affect the answer. In `30, 31, -9999` it is doubted. In `9999, 14500` it is a price.
+//! A value is doubted if it looks like a sentinel, is out of scale among its field's other values, and would affect
+//! the answer. In `30, 31, -9999`, the -9999 is doubted. In `9999, 14500`, the 9999 is taken for a price.
 //!
-//! Each [`Watch`] follows one end of one field. A worker sends only the [`Step`]s of a block, which are
-//! the few values that can change what is known of that end.
+//! Each [`Watch`] follows the low or the high end of one field. The code works with costs: a cost is the value,
+//! negated at the high end, so the most extreme ("best") value always has the lowest cost. A worker sends the
+//! sequencer only the [`Step`]s of a block, which are the few values that can change what is known about that end.
+//!
+//! Only the best value at each end is ever doubted. A sentinel in the middle of a field's range goes unnoticed.
 
 use std::ops::Range;
 
@@ -18,16 +21,18 @@ use crate::query::scoring::scored::ScoredBatch;
 
 /// A whole number below -98 looks like a sentinel once it has come this often.
 const REPEATS: u8 = 3;
-/// A value that is real often enough, such as -1, is doubted only beside this many others.
+/// A candidate that is not a run of nines, such as -1, is often real. It is doubted only once the field has had this
+/// many other values.
 const MANY: usize = 20;
-/// The median size of a field is that of its first values.
+/// A field's median magnitude is estimated from this many of its first values.
 const SAMPLE: usize = 64;
-/// A sentinel with the sign of the other values is this many times their median size.
+/// A value with the same sign as the others is out of scale only at this many times their median magnitude.
 const SCALE: f64 = 5.0;
-/// How many of the best values are remembered. Some may be sentinels too.
+/// How many of the best values are remembered. One is not enough, because the runners-up may be sentinels too.
 const BEST: usize = 4;
 
-/// Whether `value` is a run of nines that loggers write. A price may be 999 or 999.99.
+/// Whether `value` is a run of nines that loggers write, such as -999 or 9999.9. Excludes 999 and 999.99, which are
+/// common prices.
 fn is_nines(value: f64) -> bool {
     if value.abs() < 999.0 || value == 999.0 || value.abs() as u64 % 100 != 99 {
         return false;
@@ -60,11 +65,14 @@ pub struct Watch {
     field: usize,
     /// 1 for the low end and -1 for the high end. A value times this is its cost.
     sign: f64,
-    /// The computed preference that the field goes into. A sentinel matters only in its best row.
+    /// The position of the computed preference that reads the field, if any. A sentinel then matters only in the row
+    /// with that preference's best value.
     computed: Option<usize>,
 }
 
-/// What a job watches. Checkpoints know each by its position here, so each preference has a place of its own.
+/// The ends of fields that a job watches. Checkpoints identify a watch by its position in this list, so each
+/// preference has an entry, which is `None` if it needs no watch. The watches of computed values and aggregates
+/// follow.
 pub fn watches(schema: &Schema) -> Vec<Option<Watch>> {
     let (query, entities) = (&schema.query, schema.entities.as_ref());
     let (mut own, mut others) = (Vec::new(), Vec::new());
@@ -107,37 +115,40 @@ pub fn watches(schema: &Schema) -> Vec<Option<Watch>> {
     own
 }
 
-/// What is known of the end that a watch follows, in costs. Checkpoints store this by its names.
+/// What is known about the end that one watch follows. All values are costs. Checkpoints store the field names, so
+/// do not rename them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Extremes {
-    /// The lowest few, each with how often it has come.
+    /// The lowest `BEST` distinct costs, ascending, each with a count. Only low whole numbers are counted beyond 1,
+    /// and only up to `REPEATS`.
     best: Vec<(f64, u8)>,
-    /// The highest that is no marker.
+    /// The highest cost whose value is not a well-known sentinel (`is_marker`).
     worst: Option<f64>,
-    /// The first that are no markers.
+    /// The first `SAMPLE` costs whose values are not well-known sentinels. They give the median magnitude.
     first: Vec<f64>,
     /// For a computed preference: its lowest cost, and the cost of the field in that row.
     leader: Option<(f64, f64)>,
-    /// Where the best value stands, if it looks like a sentinel.
+    /// The place of the best value in the input, if that value looks like a sentinel.
     place: Option<String>,
     /// While the best value is doubted: the first report that would show it.
     pub due: Option<Tick>,
-    /// Whether only later rows have shown it to be out of scale, when it could no longer be skipped.
+    /// Whether only later rows showed the best value to be out of scale. By then its row could no longer be skipped.
     pub is_hindsight: bool,
 }
 
-/// A value that changes the extremes of its block. Only such a value can change those of all rows.
+/// A value that changes the `Extremes` which its worker has seen. No other value can change those of the whole
+/// input.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Step {
     pub row: usize,
     pub watch: usize,
-    /// The time of its row, and the newest in its block before that.
+    /// The time of the row, and the newest time in the block before the row.
     pub times: [Option<Tick>; 2],
     cost: f64,
-    /// That of the computed preference in its row.
+    /// The cost of the watch's computed preference in this row.
     computed: Option<f64>,
-    /// Given if the value looks like a sentinel.
+    /// The row's place in the input. Set only if the value looks like a sentinel.
     place: Option<String>,
 }
 
@@ -148,7 +159,7 @@ impl Step {
 }
 
 impl Extremes {
-    /// Returns whether the value changes anything, and whether it has joined the first values.
+    /// Records one cost. Returns whether anything changed, and whether the cost was added to the sample in `first`.
     fn add(&mut self, cost: f64, computed: Option<f64>, sign: f64) -> (bool, bool) {
         let (value, is_plain) = (sign * cost, !is_marker(sign * cost));
         let copies = || self.first.iter().filter(|&&known| known == cost).count();
@@ -202,7 +213,8 @@ impl Extremes {
         next - best > worst - next && (best < 0.0 && next >= 0.0 || best.abs() >= SCALE * median)
     }
 
-    /// Takes in a step. `due` gives the first report that would show a sentinel, given whether this step is it.
+    /// Records a step. If the best value now becomes doubted, calls `due` for the first report that would show it.
+    /// The argument of `due` says whether this step's own value is the doubted one.
     pub fn take(&mut self, step: Step, watch: Watch, due: impl FnOnce(bool) -> Tick) {
         if self.best.first().is_none_or(|&(best, _)| step.cost < best) {
             self.place = step.place;
@@ -216,7 +228,7 @@ impl Extremes {
         }
     }
 
-    /// The error for a step that would itself be a sentinel if it were taken in.
+    /// The error for a step whose own value would be doubted if the step were recorded. Records nothing.
     pub fn refusal(&self, step: &Step, watch: Watch, schema: &Schema) -> Option<Error> {
         let mut trial = Extremes { place: step.place.clone(), ..self.clone() };
         trial.add(step.cost, step.computed, watch.sign);
@@ -229,7 +241,7 @@ impl Extremes {
         self.place.is_some() && self.first.len() < MANY
     }
 
-    /// Forgets a number that `--null` now makes missing. Returns whether it has been the best value.
+    /// Forgets a number that `--null` now makes missing, with either sign. Returns whether it was the best value.
     pub fn forget(&mut self, null: f64) -> bool {
         let was_best = self.best.first().is_some_and(|(cost, _)| cost.abs() == null.abs());
         self.best.retain(|(cost, _)| cost.abs() != null.abs());
@@ -240,7 +252,7 @@ impl Extremes {
         was_best
     }
 
-    /// The error for its sentinel.
+    /// The error that reports the best value as a sentinel. Panics if no value has been recorded.
     pub fn error(&self, watch: Watch, schema: &Schema) -> Error {
         let mut text = Vec::new();
         Value::Number((watch.sign * self.best[0].0).into()).write(&mut text);
@@ -258,12 +270,17 @@ impl Extremes {
     }
 }
 
-/// The ends that one worker has seen, by watch. A value that changes none of them need not be sent.
+/// The extremes that one worker has seen, for each watch. A value that changes none of them need not be sent.
 #[derive(Default)]
 pub struct Known(Vec<(Option<Watch>, Extremes)>);
 
-/// The steps of a block, in input order. Unless `each_counts`, only those that still matter at its end.
-/// If a sentinel `may_be_skipped`, every value that looks like one is a step, and hides no other.
+/// The steps of a block, in input order.
+///
+/// With `each_counts`, every step is kept, because a report may fall anywhere in the block. Otherwise only the steps
+/// that still matter at the block's end are kept.
+///
+/// If rows `may_be_skipped`, every value that looks like a sentinel is a step and stays out of `known`. A row that
+/// is skipped later then cannot hide another sentinel.
 pub fn steps(
     schema: &Schema,
     scored: &ScoredBatch,
@@ -305,7 +322,7 @@ pub fn steps(
         });
         steps.extend(found.into_iter().map(|(row, cost, own, _)| (row, position, sign, cost, own)));
     }
-    // In a feed of ever better rows, each row is a step. So they are sorted while they are still small.
+    // If every row beats the one before, every row is a step. So sort these small tuples before they become `Step`s.
     steps.sort_by_key(|&(row, ..)| row);
     let step = |(row, watch, sign, cost, computed): (usize, usize, f64, f64, Option<f64>)| {
         let place = is_doubtful(sign * cost).then(|| scored.batch.cells.place(row).to_string());
@@ -314,7 +331,7 @@ pub fn steps(
     steps.into_iter().map(step).collect()
 }
 
-/// Rows are looked at in runs of this many.
+/// Rows are tested this many at a time, so that `knows_all` can skip a whole run.
 const RUN: usize = 32;
 
 /// A column, and the sign that makes costs of its values.
@@ -325,7 +342,8 @@ fn cost_of((values, sign): Costs, row: usize) -> Option<f64> {
     Some(sign * value.float()?).filter(|cost| cost.is_finite())
 }
 
-/// Whether all costs of some `rows` pass a test, as far as vectors can tell.
+/// Whether `holds` is true for the cost of each of the `rows`. Always false for a column that is not a plain array
+/// of numbers, so that the caller checks it row by row.
 #[inline(always)]
 fn are_all((values, sign): Costs, rows: Range<usize>, holds: impl Fn(f64) -> bool) -> bool {
     match &values.values {
@@ -338,7 +356,7 @@ fn are_all((values, sign): Costs, rows: Range<usize>, holds: impl Fn(f64) -> boo
 }
 
 impl Extremes {
-    /// Whether some `rows` hold nothing new, as nearly all do.
+    /// Whether none of the `rows` can change these extremes. This is the fast path, and nearly all runs take it.
     fn knows_all(
         &self,
         costs: Costs,

@@ -7,7 +7,7 @@ use crate::model::{Change, Check, Error, Place, Ranked, Report, Row, Suspect, qu
 /// The suspects of a job, by row number.
 pub type Suspects = BTreeMap<u64, Suspect>;
 
-/// The doubt about a good row whose `record` begins as a comment does.
+/// Makes a suspect of a valid row whose `record` starts with `# `, as a comment does.
 pub fn commented(record: &[u8], place: impl FnOnce() -> Place) -> Option<Suspect> {
     record.starts_with(b"# ").then(|| Suspect {
         check: Check::Comments,

@@ -1,4 +1,5 @@
-//! Times that cannot be believed: far ahead, behind a window that is written, or no epoch numbers.
+//! Checks of row times. A time is refused if it is far ahead of the others, or lies in a tumbling window that has
+//! been written. Numbers such as 2024, which are unlikely to be seconds since 1970, are refused too.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,7 @@ use crate::model::{
 use crate::query::schema::Schema;
 use crate::query::scoring::scored::ScoredBatch;
 
-/// What the times of a job's rows must keep to.
+/// The rules that the times of a job's rows must follow.
 #[derive(Clone, Copy, Default)]
 pub struct TimeRules {
     /// `--max-lead`.
@@ -19,8 +20,10 @@ pub struct TimeRules {
 }
 
 impl TimeRules {
-    /// Without `--max-lead`: how far a row may be ahead of both the machine's clock and all before. In a
-    /// finished file, a wrong date only adds a tumbling window, so any date will do there.
+    /// The default for `--max-lead`: how far a row may be ahead of both the machine's clock and all earlier rows.
+    ///
+    /// `None` if there is no default limit. That includes tumbling windows over a finished input, where a wrong date
+    /// only adds one more window.
     pub fn usual_lead(self, clock: &Clock, is_live: bool) -> Option<Tick> {
         let applies =
             clock.timed && self.max_lead.is_none() && (is_live || clock.tumbles.is_none());
@@ -28,12 +31,13 @@ impl TimeRules {
     }
 }
 
-/// Whether a live row of this `time` is current when it is `received`.
+/// Whether a live row's `time` is within a minute of the moment at which it was `received`.
 pub fn is_current(time: Tick, received: Tick) -> bool {
     (time - received).abs() <= MINUTE
 }
 
-/// Fails if the times are small numbers that would all fall within seconds, in a window of days.
+/// Fails if the times look like years or a spreadsheet's day numbers, no flag says what they mean, and the window is
+/// a day or longer. Read as seconds since 1970, such times would all fall into one window.
 pub fn check_scale(schema: &Schema, scored: &ScoredBatch, clock: &Clock) -> Result<(), Error> {
     let (cells, &[field]) = (&scored.batch.cells, schema.timing.fields(false)) else {
         return Ok(());
@@ -59,25 +63,26 @@ pub fn check_scale(schema: &Schema, scored: &ScoredBatch, clock: &Clock) -> Resu
 pub struct RowTimes {
     /// The place of the first row.
     place: Place,
-    /// Each row's time and line, and whether it bears on a result.
+    /// Each row's time, its line number, and whether the row can affect a result.
     rows: Vec<(Option<Tick>, Option<u64>, bool)>,
 }
 
-/// How far a split had come before a block.
+/// How far a split (a part of a source with its own watermark) had come before a block.
 #[derive(Clone, Copy)]
 pub struct SplitProgress {
-    /// The newest time of its process, early rows included, and the newest that has moved its own watermark.
+    /// The newest time that the process has read, including rows that wait for the clock; and the newest time that
+    /// has moved this split's watermark.
     pub newest: [Option<Tick>; 2],
     pub lateness: Option<Tick>,
     /// The first tick that has not been reported.
     pub floor: Tick,
-    /// The machine's time when the block came, unless the input is a forecast.
+    /// The machine's time when the block came. `None` for a forecast: an input whose first time lay in the future.
     pub now: Option<Tick>,
-    /// Whether a row that is ahead of that time waits for it, and moves no watermark.
+    /// Whether a row whose time is ahead of `now` waits until that time, and does not move the watermark.
     pub holds_early_rows: bool,
 }
 
-/// What has become of the times of a block.
+/// The outcome of checking the times of a block.
 #[derive(Default)]
 pub struct Judged {
     /// The rows that are bad for their times.
@@ -100,15 +105,16 @@ impl RowTimes {
         RowTimes { place: cells.place(0), rows: scored.times.iter().enumerate().map(row).collect() }
     }
 
-    /// Keeps the first `rows`, of which those in the `second_pass` of an hour have other times, and
-    /// the `repeats` none.
+    /// Keeps only the first `rows` rows. Rows in the `second_pass` of a repeated hour get their corrected times, and
+    /// `repeats` lose their times, so that they are not judged.
     pub fn amend(&mut self, rows: u64, second_pass: &[(usize, Tick)], repeats: &[usize]) {
         second_pass.iter().for_each(|&(row, time)| self.rows[row].0 = Some(time));
         repeats.iter().for_each(|&row| self.rows[row].0 = None);
         self.rows.truncate(rows as usize);
     }
 
-    /// Unless the rows that break the `rules` are `skipped`, the block ends at the first.
+    /// Checks each row's time against the `rules` and the rows before it. Stops at the first refused row, unless
+    /// such rows are `skipped`.
     pub fn judge(
         &self,
         (rules, clock): (TimeRules, &Clock),

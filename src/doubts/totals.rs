@@ -1,7 +1,17 @@
-//! Rows of totals, which are told by their labels and by adding up the rows above them.
+//! Finds rows of totals, by their labels and by adding up the rows above them.
 //!
-//! A row is left out only on proof. With less evidence it is a suspect: it counts as a row, and stops the
-//! job if it would affect the answer. A label alone is no evidence, since Total is also a brand of fuel.
+//! ```text
+//! shop,   sales, visits
+//! North,  10,    200
+//! South,  30,    100
+//! Total,  40,    300      <- labelled, and the sum in two columns: left out
+//! ```
+//!
+//! A row is left out only on proof, which `Ledger::support` defines. With less evidence the row is a suspect: it
+//! counts as a row, and stops the job if it would affect the answer. A label alone is no evidence, since Total is
+//! also a brand of fuel.
+//!
+//! Only a row with a known label, or the input's last row, is tested. A subtotal without a label is not found.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -47,13 +57,13 @@ pub const MEANS: [&str; 5] = ["average", "averages", "avg", "mean", "mittelwert"
 /// Stands for all labels such as `East Total`, which spreadsheets give their subtotals.
 const OF_A_PART: &str = "… total";
 
-/// Whether a cell is neither empty nor a number or a time.
+/// Whether a cell has letters, and does not read as a number, a time, a boolean or a missing value.
 fn is_text(cell: &str, spelling: &Spelling) -> bool {
     let is_value = spelling.read(cell.as_bytes(), Type::Number).is_ok();
     cell.contains(char::is_alphabetic) && !is_value
 }
 
-/// The word for sums or means that `text` is, if it is one.
+/// The entry of `SUMS` or `MEANS` that `text` spells, or `OF_A_PART` for a text such as `East Total`.
 pub fn label_word(text: &str) -> Option<&'static str> {
     let text = text.trim_matches(|edge: char| !edge.is_alphanumeric());
     let end = text.len().checked_sub(6).and_then(|at| text.get(at..));
@@ -61,14 +71,14 @@ pub fn label_word(text: &str) -> Option<&'static str> {
         return Some(if text.eq_ignore_ascii_case("grand total") { SUMS[2] } else { OF_A_PART });
     }
     let lower = if text.len() > 16 { String::new() } else { text.to_lowercase() };
-    // As in `Total (2 items)`. Total Recall is a film.
+    // `Total (2 items)` is a label. Other words after "Total" do not count: Total Recall is a film.
     let has_remark = text.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("total ("));
     let word = SUMS.iter().chain(&MEANS).copied().find(|word| *word == lower);
     word.or(has_remark.then_some(SUMS[0]))
 }
 
-/// The first text among `cells`, if that is a word for sums or means, or else a later one that says "total".
-/// In later columns, words such as `all` and `mean` are ordinary values.
+/// The label of a row. The first text cell is a label if it is a word for sums or means. A later cell is a label
+/// only if its word contains "total", because `all` and `mean` are ordinary values in later columns.
 pub fn label(cells: &[Cow<str>], spelling: &Spelling) -> Option<Label> {
     let first = cells.iter().position(|cell| is_text(cell, spelling))?;
     (first..cells.len()).find_map(|column| {
@@ -85,17 +95,18 @@ pub struct Label {
 }
 
 impl Label {
-    /// That of an input's last row, if it has none.
+    /// The label given to an input's last row when that row has none, so that it is still tested as a total.
     pub const NONE: Label = Label { column: None, word: "" };
 }
 
-/// Whether `cells` have no text, and a gap where a label may stand.
+/// Whether a row has no text, and its first or last cell, where a label would stand, is empty.
 pub fn is_unlabelled(cells: &[Cow<str>], spelling: &Spelling) -> bool {
     [cells.first(), cells.last()].into_iter().flatten().any(|cell| cell.trim().is_empty())
         && !cells.iter().any(|cell| is_text(cell, spelling))
 }
 
-/// Whether the `last` row is all numbers, and none is less than the sum of some rows `above` it.
+/// Whether the `last` row has two or more cells, all numbers, and each is at least the sum of its column in the rows
+/// `above`, within 1%.
 pub fn outweighs<'a>(last: &[Cow<str>], above: impl Iterator<Item = Vec<Cow<'a, str>>>) -> bool {
     let number = |cell: &Cow<str>| cell.trim().parse::<f64>().ok();
     let Some(mut left) = last.iter().map(number).collect::<Option<Vec<f64>>>() else {
@@ -108,13 +119,13 @@ pub fn outweighs<'a>(last: &[Cow<str>], above: impl Iterator<Item = Vec<Cow<'a, 
     left.len() > 1 && left.iter().zip(margins).all(|(left, margin)| *left >= -margin)
 }
 
-/// Some values of one column.
+/// Running sums over some values of one column.
 #[derive(Clone, Copy, Default)]
 struct Sum {
     total: f64,
     squares: f64,
     count: u64,
-    /// How many of them are not 0.
+    /// How many of the values are not 0.
     terms: u64,
 }
 
@@ -126,7 +137,7 @@ impl Sum {
         self.terms += u64::from(value != 0.0);
     }
 
-    /// The values that have come since it was `earlier`.
+    /// The sums of the values that were added after the snapshot `earlier` was taken.
     fn since(self, earlier: Sum) -> Sum {
         Sum {
             total: self.total - earlier.total,
@@ -145,7 +156,7 @@ impl Sum {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Support {
     None,
-    /// The sum or the mean holds in this column.
+    /// The sum or the mean holds in the column at this position, but that is not proof.
     Some(usize),
     Proof,
 }
@@ -158,10 +169,12 @@ pub struct Found {
     pub suspects: Vec<Suspect>,
 }
 
-/// For each column: of the rows without a label, of those that are no totals, and of all.
+/// Three running sums for each column: over the rows without a label, over the rows that have no support as totals,
+/// and over all rows.
 type Sums = Vec<[Sum; 3]>;
 
-/// Where a run of rows may begin: after the last of something.
+/// A point from which a total may sum up: the start of the input, or the latest gap in the lines, labelled row,
+/// supported total, or row with one particular label.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Mark {
     Start,
@@ -171,15 +184,15 @@ enum Mark {
     Label(&'static str),
 }
 
-/// Follows the rows of one input.
+/// Keeps running sums over the rows of one input, to test each labelled row against the rows above it.
 pub struct Ledger {
     /// The field and the name of each column.
     columns: Vec<(usize, String)>,
-    /// For each column, whether it is one of texts. That is known from its first value.
+    /// For each column, whether it holds text, judged by its first value. `None` until the column has had a value.
     are_texts: Vec<Option<bool>>,
     sums: Sums,
     marks: BTreeMap<Mark, Sums>,
-    /// For each label, how many more of its rows have had some support than have had none.
+    /// For each label: the number of its rows that had support as totals, minus the number that had none.
     votes: BTreeMap<&'static str, i64>,
     /// The line after the last row.
     next_line: u64,
@@ -189,7 +202,7 @@ pub struct Ledger {
 #[derive(Clone, Copy)]
 struct Written {
     value: f64,
-    /// Half a step of its last digit, over the value.
+    /// The relative rounding error: half a unit of the last written digit, divided by the value.
     precision: f64,
     has_fraction: bool,
 }
@@ -202,7 +215,8 @@ impl Written {
         Written { value, precision: 0.5 / whole.max(1.0), has_fraction: whole != value.abs() }
     }
 
-    /// Small whole numbers are counts, and have not been rounded.
+    /// Whether the number is the sum of `run`, allowing for the rounding of each term. The tolerance is at most 10%,
+    /// and about 1% for a whole number, because small whole numbers are counts that have not been rounded.
     fn is_sum(self, run: Sum) -> bool {
         let most = if self.has_fraction { 0.1 } else { 0.0101 };
         let tolerance = (self.precision * (run.count + 1) as f64).min(most);
@@ -223,7 +237,8 @@ impl Ledger {
         Ledger { columns, are_texts, sums, marks, votes: BTreeMap::new(), next_line: 0 }
     }
 
-    /// Takes in the rows of `batch` that begin before the line `until`. `labels` has the rows that may be totals.
+    /// Adds the rows of `batch` that begin before the line `until`, and returns the totals and suspects among them.
+    /// `labels` has the rows that may be totals.
     pub fn add(&mut self, batch: &Batch, labels: &BTreeMap<usize, Label>, until: u64) -> Found {
         let (cells, rows, mut found) = (&batch.cells, batch.counts.rows as usize, Found::default());
         let read = |((field, _), is_text): (&(usize, String), &mut Option<bool>)| {
@@ -282,7 +297,8 @@ impl Ledger {
 
     /// The best support that any run of rows above gives to a `row` with this label.
     fn judge(&mut self, label: &'static str, row: &[Option<Written>]) -> Support {
-        // Among many rows of one brand, a few are sums of some run by chance.
+        // A label whose rows have mostly not been totals is probably a name, such as a brand. A few of its rows will
+        // match some run by chance, so a run that does not begin at the start of the input counts for less.
         let is_brand = self.votes.get(label).is_some_and(|&votes| votes < 0);
         let mut best = Support::None;
         for (mark, before) in &self.marks {
@@ -303,7 +319,7 @@ impl Ledger {
         best
     }
 
-    /// The support that one run of rows gives. `runs` has its values in each column.
+    /// How well one run of rows shows that `row` is its total. `runs` has the run's sums for each column.
     fn support(&self, label: &str, row: &[Option<Written>], runs: &[Sum]) -> Support {
         let cells = row.iter().zip(runs).enumerate();
         let cells = cells.filter_map(|(column, (written, &run))| Some((column, (*written)?, run)));
@@ -323,7 +339,8 @@ impl Ledger {
             let holds = are_all_sums
                 && sums.clone().count() >= 2
                 && sums.clone().any(|(.., run)| run.count >= 3);
-            // In a table of points, the last may be the sum of the others.
+            // In a table of numbers alone, an ordinary last row may be the sum of the others by chance, so this is
+            // never proof.
             if !has_place_for_label {
                 return if holds { Support::Some(0) } else { Support::None };
             }

@@ -1,4 +1,13 @@
-//! A column that gives each row's unit, as `time_unit` does, where that is not the same in all.
+//! Checks a field whose unit stands in another column, and differs between rows.
+//!
+//! ```text
+//! name, real_time, time_unit
+//! a,    900,       ns
+//! b,    2,         ms         <- `real_time min` would wrongly prefer this row
+//! ```
+//!
+//! The check fails at row `b`, and suggests `with_unit(real_time, time_unit)`. It knows only units that have a
+//! duration or a size in them, and compares them within each `--by` key.
 
 use std::collections::BTreeMap;
 
@@ -18,10 +27,10 @@ const SPREADS: [&str; 5] = ["error", "stddev", "stdev", "range", "ci"];
 /// The words in the name of an amount of money, which is paid per unit.
 const PRICES: [&str; 10] =
     ["price", "cost", "fee", "rate", "rent", "wage", "salary", "pay", "tariff", "charge"];
-/// The units of further keys are not remembered.
+/// The most entries in `FirstUnits`. Keys that come after it is full are not checked.
 const MAX_KEYS: usize = 100_000;
 
-/// The words of the last part of a name, in lower case: `primaryMetric.scoreUnit` has two.
+/// Splits a name into lower-case words, at punctuation and at changes of case: `scoreUnit` gives `score` and `unit`.
 fn words(name: &str) -> Vec<String> {
     let (mut spaced, mut before) = (String::new(), ' ');
     for next in name.chars() {
@@ -38,22 +47,25 @@ fn is_unit(word: &str) -> bool {
     ["unit", "units", "uom"].contains(&word)
 }
 
-/// The object that a path lies in, and its own name.
+/// Splits a JSON path into its parent and its last name. A name with a space is not taken for a path.
 fn split_path(path: &str) -> (&str, &str) {
     path.rsplit_once('.').filter(|_| !path.contains(' ')).unwrap_or(("", path))
 }
 
-/// A column of units that speaks for a field which the query compares.
+/// A column that gives the unit of a field which the query compares.
 pub struct Found {
     pub column: String,
     pub field: usize,
-    /// The column on its other side, which it speaks for instead where that holds a number.
+    /// For a bare `unit` column that stands before `field`: the column on its other side. In a row where this rival
+    /// holds a number, the unit belongs to the rival.
     pub rival: Option<String>,
 }
 
-/// The columns of units among an input's `names`. `time_unit` speaks for the fields with `time` in
-/// their names, and a bare `unit` for the number next to it. An expression that reads the unit is
-/// taken to convert. The job calls each of the input's columns by its name after a `prefix`.
+/// Finds the columns of units among an input's column `names`.
+///
+/// `time_unit` gives the unit of the fields with `time` in their names, and a bare `unit` that of the number next to
+/// it. An expression that reads the unit column is assumed to convert, and is not checked. The job's name for each
+/// column is `prefix` followed by the column's own name.
 pub fn find(names: &[String], demand: &Demand, prefix: &str) -> Vec<Found> {
     let mut found: Vec<Found> = Vec::new();
     for (at, column) in names.iter().enumerate().filter(|_| demand.as_is.checks(Check::Units)) {
@@ -102,12 +114,13 @@ pub fn find(names: &[String], demand: &Demand, prefix: &str) -> Vec<Found> {
 }
 
 impl Found {
-    /// The columns that must be read for it.
+    /// The columns that the check must read: the unit column, and its rival.
     pub fn names(&self) -> impl Iterator<Item = &String> {
         [&self.column].into_iter().chain(&self.rival)
     }
 
-    /// The same, where `position` gives the position of each of its [`names`](Self::names) among the fields.
+    /// Replaces the column names by field positions. `position` gives the position of each of the
+    /// [`names`](Self::names).
     pub fn placed(&self, position: impl Fn(&String) -> usize) -> UnitColumn {
         UnitColumn {
             name: self.column.clone(),
@@ -118,7 +131,7 @@ impl Found {
     }
 }
 
-/// The rows of a block in which a field has some unit, under some key.
+/// The rows of a block in which one field has one unit, under one `--by` key.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct UnitUse {
     /// The first row, or all rows if they may be skipped.
@@ -173,11 +186,12 @@ pub fn uses(scored: &ScoredBatch, schema: &Schema, lists_rows: bool) -> Vec<Unit
     uses
 }
 
-/// By field, key and what is measured: the first unit, and its place.
+/// Maps a field, a `--by` key and a kind of unit (`Scale::kind`) to the first such unit seen, and its place.
 pub type FirstUnits = BTreeMap<(usize, String, String), (String, String)>;
 
 impl UnitUse {
-    /// Adds it to those `known`, unless it differs from one that it converts to.
+    /// Records this unit in `known`. Fails if the field has had a unit of the same kind but another size under the
+    /// same key, such as `ns` before `ms`.
     pub fn admit(&self, known: &mut FirstUnits, schema: &Schema) -> Result<(), Error> {
         let Some(scale) = Scale::of(self.unit.as_bytes()) else { return Ok(()) };
         let under = (self.field, self.key.clone(), scale.kind.clone());
@@ -209,7 +223,8 @@ impl UnitUse {
     }
 }
 
-/// Those of a job's `columns` that concern a query whose fields have these `places`, as its view numbers them.
+/// The job's unit `columns` that matter to one query, renumbered for the query's view of a block. `places` has the
+/// position of each of the query's fields among the job's.
 pub fn of_query(columns: &[UnitColumn], schema: &Schema, places: &[usize]) -> Vec<UnitColumn> {
     let own = |column: &UnitColumn| {
         let field = places.iter().position(|&place| place == column.field)?;

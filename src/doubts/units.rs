@@ -1,10 +1,13 @@
-//! Keeps each field, and the numbers that a query holds against it, to one unit.
+//! Checks that a field's values, and the numbers that a query compares with them, are all in units that convert.
+//!
+//! `512MB` and `8GB` can share a field. `5kg` and `11lb` cannot, and neither can `8GB` and a bare `512`. The error
+//! suggests a `--where` or an expression that settles the conflict.
 
 use crate::model::{AsIs, Check, Error, Measure, Unit, inert, literal, quoted, shell_word, term};
 use crate::query::expressions::units::FirstUse;
 
 impl FirstUse {
-    /// Adds it to those `known`, unless it conflicts with one.
+    /// Records this unit in `known`. Fails if it conflicts with a unit that the same field has had before.
     pub fn admit(&self, known: &mut Vec<FirstUse>, as_is: AsIs) -> Result<(), Error> {
         let is_alike = |other: &FirstUse| {
             (&other.field, &other.unit, other.place.is_some())
@@ -22,21 +25,25 @@ impl FirstUse {
         Ok(())
     }
 
-    /// A piece of its text, without digits, that the text of `other` lacks.
+    /// A piece of this value's text, without digits, that the text of `other` lacks. It is returned as a quoted
+    /// literal, for `contains(…)` in advice.
     fn marker(&self, other: &FirstUse) -> Option<String> {
         let pieces = self.text.split(|next: char| next.is_ascii_digit() || " .,-".contains(next));
         pieces.into_iter().find(|piece| !other.text.contains(piece)).map(literal)
     }
 
-    /// Whether bare numbers are taken to be in its unit. A clock's reading has none to repeat.
+    /// Whether bare numbers in the same field are assumed to be in this unit. That holds for money, and for a clock
+    /// reading such as `1:26.5`, which has no unit that the other values could repeat.
     fn lends_its_unit(&self) -> bool {
         self.unit.is_money() || self.text.contains(':')
     }
 
-    /// How to leave out or convert values like this one, and keep those like `usual`.
+    /// A `--where` flag that leaves out values like this one, and an expression that converts them. Both leave
+    /// values like `usual` as they are.
     fn advice(&self, usual: &FirstUse) -> (String, String) {
         let name = term(&self.field);
-        // Durations and sizes come in several units, which no piece of one value stands for.
+        // Durations and sizes come in several units, so test for any of their letters instead of this value's own
+        // suffix.
         let has_unit = |first: &FirstUse| {
             let letters: &[char] = match first.unit.measure {
                 Measure::Seconds => &['s', 'm', 'h', 'd', 'w', ':'],
@@ -111,7 +118,7 @@ impl FirstUse {
                 format!("{name} >= '0{}' or {name} is missing", example(&converted.unit));
             format!("if both are of one kind, say so with --where {}", shell_word(&condition))
         } else {
-            // Among equally many, `8GB / 12GB` is odder than `6GB`.
+            // The rarer unit is the odd one. In a tie, a unit with digits is: `8GB / 12GB` is odder than `6GB`.
             let weight = |first: &FirstUse| {
                 (first.count, !first.unit.word.contains(|next: char| next.is_ascii_digit()))
             };
