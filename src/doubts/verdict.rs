@@ -1,4 +1,8 @@
-//! The verdict on each doubted row or value, which can be reached only once the rows before it are known.
+//! Judges the `Evidence` of each block in input order, because a doubt depends on the rows before it.
+//!
+//! `Memory::weigh` ends the job by cutting a block short and setting its `failure`. It skips rows by listing them in
+//! the `Verdict`. For example, take a bare `512` in a field that has had `8GB`. In a file, the job ends before that
+//! row. On a live input with `--on-error skip`, the row is skipped.
 
 use std::collections::BTreeMap;
 
@@ -24,14 +28,14 @@ const GOOD_ROWS_PER_EXCEPTION: u64 = 20;
 const MAX_SUSPECTS: usize = 10_000;
 pub const SKIP_ADVICE: &str = "to pass over such rows, use --on-error skip";
 
-/// What the checks remember of all rows. Checkpoints store this by its names.
+/// What the checks remember of all rows so far. Checkpoints store the field names, so do not rename them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
     unit_columns: FirstUnits,
-    /// By the position of their watch.
+    /// The extreme values of each watched field, by the watch's position in `watches`.
     extremes: BTreeMap<usize, Extremes>,
-    /// By partition: its last tweets, and whether its first time lay in the future.
+    /// For each partition: its most recent tweets, and (in `forecasts`) whether its first time lay in the future.
     recent: BTreeMap<usize, Recent>,
     forecasts: BTreeMap<usize, bool>,
     pub suspects: Suspects,
@@ -39,19 +43,19 @@ pub struct Memory {
     pub tables: Tables,
 }
 
-/// Where a block stands among all rows.
+/// What came before a block in the input.
 pub struct Past<'a> {
     pub partition: usize,
     pub rows: u64,
     pub standing: SplitProgress,
     pub units: &'a mut Vec<FirstUse>,
-    /// Those of its split.
+    /// How the block's split has moved through the hour that a local clock repeats.
     pub passes: &'a mut Passes,
     /// For one of many queries: the verdict that holds for all of them.
     pub shared: Option<&'a Verdict>,
 }
 
-/// What is to be changed of a block's rows.
+/// The changes to make to a block's rows.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Verdict {
     /// The rows in the second pass of a repeated hour, with their times.
@@ -59,15 +63,16 @@ pub struct Verdict {
     pub repeats: Vec<usize>,
     /// The rows that the input declares to be summaries.
     pub totals: Vec<usize>,
-    /// The rows to skip, and the error of the first.
+    /// The rows to skip, each with its cause. `first_refusal` is the error of the earliest.
     pub refused: BTreeMap<usize, Cause>,
     pub first_refusal: Option<Error>,
-    /// If rows after some time wait for the clock: that time, and the latest of theirs.
+    /// Set if rows from the future wait for the clock: the machine's time when the block came. `ahead` is the latest
+    /// time among the waiting rows.
     pub present: Option<Tick>,
     pub ahead: Option<Tick>,
 }
 
-/// What a user has to be told, now or if a row enters a result.
+/// Collects what the user must be told: warnings at once, and a suspect's error only if its row enters a result.
 pub struct Notes<'a> {
     pub warnings: &'a mut Vec<String>,
     pub suspects: &'a mut Vec<(u64, Suspect)>,
@@ -87,7 +92,7 @@ impl Trial<'_> {
         self.block.is_live && self.rules.schema.skip_bad_rows
     }
 
-    /// Ends the job at a `spot`, or skips the `rows` that have this `error`.
+    /// Skips the `rows` that have this `error`, if doubted rows are skipped. Otherwise ends the job at `spot`.
     fn condemn(&mut self, spot: Spot, rows: &[usize], error: Error) {
         if self.skips() && !rows.is_empty() {
             rows.iter().for_each(|&row| self.refuse(row, Cause::Doubted, &error));
@@ -109,7 +114,7 @@ impl Trial<'_> {
         refused.entry(row).or_insert(cause);
     }
 
-    /// Whether a row is still in the block, and takes part.
+    /// Whether a row still takes part: it has not been cut off, refused, or taken out as a summary.
     fn has(&self, row: usize) -> bool {
         let keeps = |verdict: &Verdict| {
             !verdict.refused.contains_key(&row) && verdict.totals.binary_search(&row).is_err()
@@ -181,7 +186,9 @@ impl Memory {
         }
     }
 
-    /// A suspect stops the job at once if no result could show whether it has mattered.
+    /// Remembers the block's suspects, so that results can be checked for them. A suspect is condemned at once if
+    /// doubted rows are skipped, if the result lists no rows and so cannot show whether it mattered, or if there are
+    /// too many.
     fn note_suspects(&mut self, trial: &mut Trial, past: &Past, new: &mut Vec<(u64, Suspect)>) {
         for (spot @ (row, _), suspect) in std::mem::take(&mut trial.block.suspects) {
             if !trial.has(row) {
@@ -221,7 +228,8 @@ impl Memory {
         }
     }
 
-    /// A sentinel may turn out to be none, until a report would show it.
+    /// Updates the extremes with the block's steps. Later rows may show a doubted value to be real, so the job ends
+    /// only when a report that would show the value is due.
     fn follow_extremes(&mut self, trial: &mut Trial, past: &Past) {
         let Rules { schema, clock, is_feed, .. } = trial.rules;
         let SplitProgress { newest, lateness, floor, .. } = past.standing;
@@ -230,7 +238,7 @@ impl Memory {
             return;
         }
         let watches = watches(schema);
-        // A row is skipped for good, so all other values of its block get their say first.
+        // Skipping a row cannot be undone, so record the block's ordinary values before judging the doubtful ones.
         if skips {
             steps.sort_by_key(Step::is_doubtful);
         }
@@ -289,8 +297,8 @@ impl Memory {
         self.extremes.values().any(is_open)
     }
 
-    /// Drops the doubts that a resumed job settles, with `--as-is` or with further `nulls`. Returns one
-    /// of those, if it has been a best value.
+    /// Drops the doubts that a resumed job settles with `--as-is` or with new `--null` numbers. Returns one of the
+    /// `nulls` that has been a field's best value, if any has.
     pub fn settle(&mut self, as_is: AsIs, nulls: &[f64]) -> Option<f64> {
         self.suspects.retain(|_, suspect| as_is.checks(suspect.check));
         self.extremes.retain(|_, _| as_is.checks(Check::Sentinels));
@@ -306,7 +314,7 @@ impl Memory {
     }
 }
 
-/// Offers to skip a bad row only if it is an exception among good ones.
+/// Adds the advice to use `--on-error skip` to the block's failure, but only if bad rows are rare among good ones.
 fn offer_to_skip(block: &mut Evidence, rows_before: u64) {
     let Some((bad, rows)) = block.skippable else { return };
     let good = rows_before + rows - bad;

@@ -12,19 +12,20 @@ use crate::query::expressions::expression::{Expr, Operand};
 #[derive(Clone, Copy)]
 pub struct Copying {
     pub texts: Texts,
-    /// Whether the copy has all that is needed to read the row again.
+    /// Whether the copy serves as history, and so must keep all that is needed to parse the row again.
     pub is_history: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Texts {
-    /// Only its `--latest-by` value.
+    /// Only the row's `--latest-by` value.
     LatestBy,
-    /// Its record, and the query's values only if they are not in the record.
+    /// The row's record. The query's values are kept only if they are not all in the record.
     Record,
-    /// Its record and the query's values.
+    /// The row's record and the query's values.
     Values,
-    /// The same, and then each value that an `around` or a `between` measures, so that any target can be aimed at.
+    /// As `Values`, followed by each value that an `around` or a `between` measures. The row can then be scored
+    /// against any other target.
     Aims,
 }
 
@@ -39,7 +40,7 @@ fn exact_text(value: Value) -> Vec<u8> {
 }
 
 impl ScoredBatch {
-    /// Copies a row, with its `draft`'s number and life, and its scores in `table`.
+    /// Copies a row into `packer`. `draft` gives the row's number and lifetime, and `table` its scores.
     #[inline]
     pub fn pack(
         &self,
@@ -69,7 +70,7 @@ impl ScoredBatch {
         // Under `each(…)`, every key would get a copy of a record that is never written.
         let is_unwritten = !self.schema.selection.items.is_empty() && self.schema.has_each().0;
         let record = if is_unwritten && !copying.is_history { &[] } else { cells.record(row) };
-        // A value that is in the record need not be kept beside it, unless it is asked for by itself.
+        // A value that is in the record need not be stored again, unless the caller has asked for the values.
         let operands = self.schema.query.operands.iter();
         let is_in_record = self.values.iter().all(Option::is_none) && copying.texts != Texts::Aims;
         if is_in_record && copying.texts == Texts::Record && self.schema.lookups.is_empty() {
@@ -110,7 +111,8 @@ impl ScoredBatch {
         }
     }
 
-    /// Adds each row to the accumulators of its slot, an aggregate at a time. `n` gives its number.
+    /// Adds rows to the accumulators of their entities, one aggregate at a time. `slots` pairs each row with its
+    /// entity's slot, and `n` gives a row's number in the input.
     pub fn accumulate(
         &self,
         slots: &[(u32, u32)],

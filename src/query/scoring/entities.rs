@@ -1,4 +1,9 @@
 //! `--per`: from the aggregates of entities to their scores and rows.
+//!
+//! An entity is the set of live rows that share a `--per` value. With `--per author -q 'sum(likes) max'`, each
+//! author is an entity, and the query ranks authors instead of rows. In such a query, `Expr::Field` is the position
+//! of an aggregate. `EntityCells` presents the aggregates as columns, so the evaluator of rows serves for entities
+//! too.
 
 use std::cell::OnceCell;
 
@@ -19,10 +24,11 @@ use crate::query::expressions::evaluate::{Evaluator, describe_gap, presence};
 use crate::query::expressions::expression::{Aggregate, Expr, Operand};
 use crate::query::results::selected::{numeric, spelled};
 
-/// The one score of a row of partials. It only tells that the row has not been filtered out.
+/// A placeholder score for a row that is not ranked itself. A row without scores counts as filtered out, so such a
+/// row needs one.
 pub const PARTIAL: Score = Score::MISSING;
 
-/// What a job compares in place of rows.
+/// The entities of a `--per` job: their key, their aggregates and the `--having` condition.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entities {
     pub per: Key,
@@ -74,7 +80,8 @@ impl Cells for EntityCells<'_> {
                 return column;
             }
         }
-        // Counts, above all, need not be written out to be read as decimals.
+        // Small whole numbers, such as counts, are exact as they are. They need not be formatted and parsed as
+        // decimals.
         let whole = |row| match *value(row) {
             Aggregated::Number(Number { nearest, remainder: 0 })
                 if f64::from(nearest as i32) == nearest =>
@@ -112,7 +119,7 @@ impl Entities {
         self.aggregates.iter().map(|aggregate| aggregate.reduction).collect()
     }
 
-    /// The argument of each aggregate.
+    /// Evaluates the argument of each aggregate for all `rows`, and returns one column for each aggregate.
     pub fn arguments(&self, rows: Evaluator) -> Vec<Column> {
         let spelling = rows.cells.spelling();
         let argument = |Aggregate { reduction, argument, is_numeric }: &Aggregate| {
@@ -136,7 +143,8 @@ impl Entities {
             if *is_numeric || *reduction == Reduction::Count || has_point {
                 return values;
             }
-            // A text that is a number loses its decimal comma.
+            // Rewrite a number such as `1,5` with a decimal point, because aggregates are read back in the default
+            // spelling.
             let numbers = rows.column(&argument.expr, Type::Text);
             Column::from_fn(rows.rows, Type::Text, |row| {
                 let text = numbers.text(row);
@@ -149,7 +157,7 @@ impl Entities {
         self.aggregates.iter().map(argument).collect()
     }
 
-    /// What `--having` and `--missing` make of each entity, and their scores.
+    /// Applies `--having` and `--missing` to each entity, and returns the entities' statuses and scores.
     pub fn judge(
         &self,
         (query, missing): (&Query, Missing),
@@ -203,8 +211,8 @@ impl Entities {
         Ok((statuses, ScoreTable::new(rows.rows, columns, query.layout.clone(), probabilities)))
     }
 
-    /// The row of each entity as it joins at `tick`, and its status. Such a row has no record. It keeps
-    /// the aggregates as its selected texts.
+    /// Builds a row for each entity, which joins at `tick`, and returns it with the entity's status. Such a row has
+    /// no record. It stores the aggregates as its selected texts.
     pub fn rows(
         &self,
         (query, missing): (&Query, Missing),
@@ -238,13 +246,14 @@ impl Entities {
         Ok(cells.slots.iter().zip(statuses).enumerate().map(row).collect())
     }
 
-    /// What `why` shows of an entity whose last row, of `draft`, has left.
+    /// The row that `why` shows for an entity whose last row has expired. `draft` describes that last row.
     pub fn expired_row(&self, query: &Query, [key, id]: [&[u8]; 2], draft: Draft) -> Row {
         let values = query.operands.iter().map(|_| &[][..]);
         draft.with_texts(&[], [key, id, &[]].into_iter().chain(values), [])
     }
 
-    /// The names in an entity's record: its value, its aggregates, and what `--let` makes of them.
+    /// The field names of an entity in the output: the `--per` key, the aggregates, and the operands named by
+    /// `--let`.
     pub fn names<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a str> {
         let aggregates = self.aggregates.iter().map(|aggregate| &aggregate.argument);
         let named = named_operands(query).map(|(_, operand)| operand);
@@ -266,7 +275,8 @@ impl Entities {
     }
 }
 
-/// Appends what tells a value from others. `1.0` is `1`, but `007`, `12e4` and long ids stay as they are.
+/// Appends the spelling of `text` that `count(distinct …)` compares. `1.0` becomes `1`, but `007`, `12e4` and long
+/// ids stay as they are.
 fn write_distinct(text: &[u8], out: &mut Vec<u8>) {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
     let is_code = matches!(digits, [b'0', b'0'..=b'9', ..]) || text.len() > 20;

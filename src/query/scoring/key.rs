@@ -1,4 +1,8 @@
-//! What tells rows apart: `--by`, `--per`, `--latest-by` and `--id`.
+//! Keys, which tell rows apart: `--by`, `--per`, `--latest-by` and `--id`.
+//!
+//! A key is a list of expressions, as in `--by 'city, floor(price / 100)'`. A column's name may look like such a
+//! list, so the flag's whole text is also tried as a name, and wins if the input has that column. `model/key.rs` has
+//! the byte encoding of keys.
 
 use smallvec::SmallVec;
 
@@ -17,14 +21,14 @@ use crate::query::syntax::scanner::Scanner;
 /// One or more expressions, of which one may be `each(…)`.
 #[derive(Clone, Debug)]
 pub struct Key {
-    /// For people, and for messages.
+    /// The key's name, for output and messages.
     pub operand: Operand,
     /// Each part as it was typed.
     pub texts: Vec<String>,
     parts: Vec<Expr>,
-    /// The part of which each element counts.
+    /// The position of the `each(…)` part. A row counts once under each element of that part's list.
     each: Option<usize>,
-    /// The field that the flag's whole text names, which serves if the input has it.
+    /// The field named by the flag's whole text. If the input has this field, it is used instead of `parts`.
     whole: Option<usize>,
 }
 
@@ -35,7 +39,8 @@ impl PartialEq for Key {
 }
 
 impl Key {
-    /// A text that is no list of expressions is the name of a field, however odd.
+    /// Parses the `text` of a key flag. A text that does not parse as a list of expressions is taken as a field
+    /// name. `takes_each` says whether the flag allows `each(…)`.
     pub fn parse(
         flag: &str,
         text: &str,
@@ -67,20 +72,20 @@ impl Key {
         Ok(Key { operand, texts, parts, each, whole })
     }
 
-    /// One that is never read.
+    /// A placeholder key, which must never be evaluated.
     pub fn none() -> Key {
         let (operand, parts) =
             (Operand::new("", Expr::Field(COMPUTED)), vec![Expr::Field(COMPUTED)]);
         Key { operand, parts, texts: Vec::new(), each: None, whole: None }
     }
 
-    /// The field, if that is all that it is.
+    /// The field's position, if the key is a single plain field.
     pub fn field(&self) -> Option<usize> {
         let ([part], None, None) = (&self.parts[..], self.each, self.whole) else { return None };
         part.field()
     }
 
-    /// A key of one part, as an expression.
+    /// Converts a key of one part to an operand. Any further parts are dropped.
     pub fn into_operand(mut self) -> Operand {
         let part = self.parts.swap_remove(0);
         let expr = match self.whole {
@@ -98,7 +103,7 @@ impl Key {
         self.each.is_some()
     }
 
-    /// Appends the fields that it reads of an input that `has` some.
+    /// Appends the fields that the key reads. `has` says for each field whether the input has it.
     pub fn reads(&self, has: &[bool], fields: &mut Vec<usize>) {
         match self.whole.filter(|&whole| has.get(whole) == Some(&true)) {
             Some(whole) => fields.push(whole),
@@ -106,12 +111,14 @@ impl Key {
         }
     }
 
-    /// Each row's key, which is missing if a part is. It is for finding rows, so `7.0` is `7` in it.
+    /// Each row's key, which is missing if any part is. These keys are for matching rows, so `7.0` is written as
+    /// `7`.
     pub fn of(&self, batch: &Batch) -> Column {
         plain_keys(self.column(Evaluator::of(batch), Type::Text, true))
     }
 
-    /// The same, in which only the parts are missing that lack a field.
+    /// As `of`, but a part that reads a missing field is left empty, and the other parts are kept. In a pattern, an
+    /// empty part matches any value.
     pub fn patterns(&self, batch: &Batch) -> Column {
         let rows = Evaluator::of(batch);
         let is_present = |field| Expr::Not(Expr::IsMissing(Expr::Field(field).into()).into());
@@ -124,8 +131,7 @@ impl Key {
         plain_keys(key.column(rows, Type::Text, false))
     }
 
-    /// Each row's key, or with `each` its keys. If a key `needs_all` its parts, it is missing when
-    /// one is.
+    /// Each row's key, or with `each(…)` all its keys. With `needs_all`, a key is missing if any of its parts is.
     pub fn column(&self, rows: Evaluator, wanted: Type, needs_all: bool) -> Column {
         if let Some(whole) = self.whole.filter(|&whole| rows.has[whole]) {
             return rows.cells.column(whole, wanted);
@@ -174,7 +180,7 @@ impl Key {
     }
 }
 
-/// The same `keys`, with each whole number in its plain spelling.
+/// Rewrites the whole numbers in `keys` without a fraction: `7.0` becomes `7`.
 fn plain_keys(keys: Column) -> Column {
     let has_point = |row| keys.text(row).iter().fold(false, |any, &byte| any | (byte == b'.'));
     if !(0..keys.len()).any(has_point) {

@@ -2,7 +2,7 @@
 
 use crate::model::{Column, Observed, RowStatus, ScoreColumn, Value};
 
-/// Also returns the first row that has one.
+/// Summarizes a preference's values over the ranked rows. Also returns the first ranked row that has a value.
 pub fn observe(
     statuses: &[RowStatus],
     values: &Column,

@@ -32,9 +32,9 @@ pub(in crate::query) enum Order {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(in crate::query) struct Ranking {
-    /// The class of each folded value.
+    /// The class of each listed value, by its spelling after `fold`. Class 0 is best.
     pub values: HashMap<Vec<u8>, u64>,
-    /// The same for values that are numbers, however they are written.
+    /// The class of each listed value that is a number, by its score, so that `1.0` finds a listed `1`.
     pub numbers: HashMap<Score, u64>,
     pub others: u64,
     pub classes: u64,
@@ -51,12 +51,12 @@ impl Preference {
         }
     }
 
-    /// Whether it is `min` or `max` and nothing more.
+    /// Whether the preference is a bare `min` or `max`, without a range, buckets or a step.
     pub fn is_plain(&self) -> bool {
         self.order == Order::Value
     }
 
-    /// Whether a value is better for being lower, or higher, without any end.
+    /// Whether an extreme value ranks best, however extreme it is. False for a range, a target and a list.
     pub fn is_unbounded(&self) -> bool {
         matches!(self.order, Order::Value | Order::Buckets(_) | Order::Step(_))
     }
@@ -66,7 +66,7 @@ impl Preference {
         matches!(self.order, Order::Buckets(_) | Order::Step(_) | Order::Listed(_))
     }
 
-    /// Whether the values are words. An absent word is not missing: it stands at `others`.
+    /// Whether the preference is a list, `in (…)`. A row without a value then ranks as `others`, and not as missing.
     pub fn is_list(&self) -> bool {
         matches!(self.order, Order::Listed(_))
     }
@@ -91,7 +91,7 @@ impl Preference {
         self.highest
     }
 
-    /// What turns a value into a float of which less is better.
+    /// The factor that turns a value into a cost, where lower is better: -1 for `max`, and otherwise 1.
     pub fn sign(&self) -> f64 {
         if self.highest { -1.0 } else { 1.0 }
     }
@@ -102,8 +102,8 @@ impl Preference {
         Some((low.to_f64(), high.to_f64()))
     }
 
-    /// Where a `score` lies on a line on which less is better: by value or distance, or by class where
-    /// it has classes. `None` for a missing value.
+    /// A `score` as a float, where lower is better: the value (negated for `max`), the distance from the target, or
+    /// the class. `None` for a missing value.
     pub fn position(&self, score: Score) -> Option<f64> {
         match self.order {
             _ if score == Score::MISSING || score == self.missing() => None,
@@ -112,7 +112,8 @@ impl Preference {
         }
     }
 
-    /// The same in the field's own units, and exactly, for a preference without classes.
+    /// As `position`, but exact and in the field's own units. Only for a preference for which `has_classes` is
+    /// false.
     pub fn cost(&self, score: Score) -> Option<Number> {
         let position = self.position(score)?;
         Some(match self.order {
@@ -129,7 +130,7 @@ impl Preference {
         self.classes().map_or(Score::MISSING, Score::lowest)
     }
 
-    /// What it takes its field for.
+    /// The type as which the preference reads its operand.
     pub fn wants(&self) -> Type {
         match self.order {
             Order::Value | Order::Buckets(_) => Type::Number,
@@ -138,8 +139,8 @@ impl Preference {
         }
     }
 
-    /// Scores a column of the type that it [`wants`](Self::wants), and marks there the values that it
-    /// cannot score.
+    /// Scores a column of the type that the preference [`wants`](Self::wants). Returns the column too, with each
+    /// value that cannot be scored marked as unreadable.
     pub fn score_column(&self, mut column: Column) -> (Rc<Column>, ScoreColumn) {
         let Order::Near { low, high } = self.order else {
             let scores = self.score_each(&mut column);
@@ -166,7 +167,8 @@ impl Preference {
                 if low > i64::MIN.into() && high < i64::MAX.into() =>
             {
                 let (best, sign) = if self.highest { (high as i64, -1) } else { (low as i64, 1) };
-                // Whatever is out of range gets the class of missing values, and a second look.
+                // A value out of range gets the class of missing values here. The loop below then scores it again,
+                // to report the error.
                 let offset = |value: &i64| value.wrapping_sub(best).wrapping_mul(sign) as u64;
                 let class = |value| offset(value).min(count.into()) as Class;
                 let classes = Vec::from_iter(integers.iter().map(class));
@@ -244,13 +246,13 @@ impl Ranking {
     }
 }
 
-/// A word without its case or a leading `#`.
+/// A word in lower case, without surrounding spaces or a leading `#`.
 pub(in crate::query) fn fold(word: &str) -> String {
     folded_characters(word.trim_ascii()).collect()
 }
 
 fn folded_characters(word: &str) -> impl Iterator<Item = char> {
-    // Through upper case, so that both of Greek's small sigmas meet.
+    // Go through upper case, so that Greek's two lower-case sigmas compare equal.
     let characters = word.strip_prefix('#').unwrap_or(word).chars();
     characters.flat_map(char::to_uppercase).flat_map(char::to_lowercase)
 }

@@ -30,18 +30,18 @@ use crate::query::syntax::parser::Parser;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Query {
-    /// The fields that it reads.
+    /// The fields that the query reads.
     pub(crate) fields: Fields,
-    /// Its distinct fields and expressions. A row keeps the text of each.
+    /// The distinct fields and expressions that the preferences rank.
     pub(crate) operands: Vec<Operand>,
     pub(crate) preferences: Vec<Preference>,
     /// For each position in a score vector, the preference that fills it.
     pub(crate) layout: Vec<usize>,
     pub(crate) shape: Arc<Shape>,
     pub(crate) probability: Option<Operand>,
-    /// What groups are compared by, which not every value allows.
+    /// The `--aggregate` by which groups are compared. It restricts the values that a row may have: see `refusal`.
     pub(crate) aggregate: Option<GroupAggregate>,
-    /// Whether volumes are taken, which a best value without end does not allow.
+    /// Whether the job computes a hypervolume. An infinitely good value is then an error.
     pub(crate) is_measured: bool,
 }
 
@@ -85,7 +85,7 @@ impl Query {
         numeric.map(|preference| &self.operands[preference.operand].expr)
     }
 
-    /// The values and the scores of each preference. A computed value is one of 64 bits.
+    /// The operand, the values and the scores of each preference. Computed values have only 64 bits of precision.
     pub(crate) fn score_columns(
         &self,
         rows: Evaluator,
@@ -98,7 +98,7 @@ impl Query {
         })
     }
 
-    /// The rows of a preference's `values` that may be refused.
+    /// The rows of a preference's `values` that must be checked with `refusal`: all of them, or none.
     pub(crate) fn suspects(&self, values: &Column) -> std::ops::Range<usize> {
         let are_finite = |floats: &[f64]| floats.iter().fold(true, |all, it| all & it.is_finite());
         let is_finite = || values.as_floats().is_some_and(are_finite);
@@ -106,7 +106,7 @@ impl Query {
         0..if is_suspect { values.len() } else { 0 }
     }
 
-    /// Why a volume, or the aggregate of a group, cannot take in this value.
+    /// The reason why a hypervolume or a group's aggregate cannot use this value, if there is one.
     #[inline]
     pub(crate) fn refusal(
         &self,
@@ -199,7 +199,8 @@ impl Query {
         self.layout.iter().map(score).collect()
     }
 
-    /// The lattice, if the preferences are equally important and have few classes.
+    /// The lattice of classes, if the preferences are equally important and have few classes. With `ranks_missing`,
+    /// each preference other than a list gets one more class, for missing values.
     pub(crate) fn domain(&self, ranks_missing: bool) -> Option<Domain> {
         let classes = |preference: &Preference| {
             preference.classes()?.checked_add(u64::from(ranks_missing && !preference.is_list()))

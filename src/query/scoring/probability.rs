@@ -18,7 +18,7 @@ pub fn literal(text: &str) -> Option<f64> {
     read(Value::Decimal(value), Some(&affix.unit).filter(|unit| !unit.is_bare())).ok()
 }
 
-/// Reads the flag's text.
+/// Parses the text of `--probability`: a constant, a field or an expression.
 pub fn parse(text: &str, parser: &mut Parser) -> Result<Operand, Error> {
     if let Some(constant) = literal(text) {
         return Ok(Operand::new(text, Expr::Number(constant.into())));
@@ -37,7 +37,7 @@ pub fn parse(text: &str, parser: &mut Parser) -> Result<Operand, Error> {
     parser.require_number(&operand.expr, &scanner, start).map(|()| operand)
 }
 
-/// Each row's probability, and the rows that have none, with the cause.
+/// Each row's probability, and the rows without a valid one, each with the cause. Those rows get probability 0.
 pub fn column(operand: &Operand, rows: Evaluator) -> (Vec<f64>, Vec<(usize, Unreadable)>) {
     let own = operand.expr.resolved(rows.has).origin();
     // In a field of probabilities, `50%` and `0.5` are one value.
@@ -69,7 +69,7 @@ fn read(value: Value, unit: Option<&Unit>) -> Result<f64, Problem> {
     probability.ok_or(Problem::NotProbability(may_be_percent))
 }
 
-/// A percentage over 100, in decimal, so that 33.3% is 0.333.
+/// Divides a percentage by 100 in decimal arithmetic, so that 33.3% is exactly the float nearest to 0.333.
 fn share(percent: Number) -> Option<f64> {
     Some(Decimal::from_number(percent)?.hundredth().to_f64())
 }

@@ -9,8 +9,10 @@ use crate::query::expressions::evaluate::Evaluator;
 use crate::query::expressions::expression::Expr;
 use crate::query::schema::Schema;
 
-/// Each row's value of `key`, followed by its database table if it has one. The value of a retraction of
-/// all rows is a pattern, with the parts that it has.
+/// Each row's `--latest-by` value, followed by its database table if the row has one.
+///
+/// A retraction that clears many rows gets a pattern instead: `EVERY_MARK`, and then the parts of the key that it
+/// has.
 pub fn replaced_values(key: &Key, schema: &Schema, batch: &Batch) -> Column {
     let (values, cells) = (key.of(batch), &batch.cells);
     let clearings = cells.clearings();
@@ -33,7 +35,8 @@ pub fn replaced_values(key: &Key, schema: &Schema, batch: &Batch) -> Column {
     })
 }
 
-/// Whether `--where` leaves a row out, whatever its missing values are: a part of that is false, and lacks none of its fields.
+/// Returns a test of whether `--where` rejects a row whatever its missing values would be. That is so if one part of
+/// the condition's `and` is false, and the row has every field which that part reads.
 pub fn ruled_out<'a>(schema: &'a Schema, batch: &'a Batch) -> impl Fn(usize) -> bool + 'a {
     let judged = |part: &Expr| {
         (Evaluator::of(batch).column(part, Type::Number), part.fields(&batch.counts.present))

@@ -1,4 +1,11 @@
 //! Applies a job's schema to a batch, a column at a time: times, keys, the condition and scores.
+//!
+//! Every row starts as `Ranked`. The checks then run in this order: the time, `--where`, the keys, the probability
+//! and the preferences. A row that drops out is not checked further. So with `--where 'kind = 1' -q 'price min'`, a
+//! bad `price` in a row of another kind is no error.
+//!
+//! Unless bad rows are skipped, the batch is cut off before the first one, and gets that row's error as its
+//! `failure`.
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -26,10 +33,11 @@ use crate::model::{
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct UnitColumn {
     pub name: String,
-    /// Its own position among the fields, and that of the field that it speaks for.
+    /// The position of the unit column among the fields. `field` is the position of the field whose unit it gives.
     pub position: usize,
     pub field: usize,
-    /// That of another column, which it speaks for instead where that holds a number.
+    /// The position of the column on the unit column's other side. In a row where that column holds a number, the
+    /// unit belongs to it and not to `field`.
     pub rival: Option<usize>,
 }
 
@@ -51,27 +59,29 @@ pub struct ScoredBatch {
     pub times: Vec<Option<Tick>>,
     keys: Option<Column>,
     latest_by: Option<Column>,
-    /// Each row's entity with `--per`, and else its id, unless that is a field.
+    /// With `--per`, each row's entity. Otherwise each row's id, or `None` if the id is a plain field.
     ids: Option<Column>,
     /// The values of the query's computed operands, or with `--per` of the aggregates' arguments.
     pub(in crate::query) values: Vec<Option<Rc<Column>>>,
-    /// For each preference whose values are not among those: its position, and its values.
+    /// For each preference that ranks a plain field, and so has no entry in `values`: its position and its values.
     pub field_values: Vec<(usize, Rc<Column>)>,
-    /// The numbers of the fields that computed values come from.
+    /// The values of the fields that go into computed values, by field position. The sentinel check reads them.
     pub terms: Vec<(usize, Column)>,
-    /// The first value of each unit in each field, with its rows. Those of the query come first, without any.
+    /// The first value in each unit of each field, with the rows in that unit. The query's own numbers come first,
+    /// and have no rows.
     pub first_uses: Vec<(Vec<usize>, FirstUse)>,
     /// The rows that are ranked though they lack a value.
     incomplete: Vec<usize>,
 
-    /// If skipping would mend the batch's failure: its bad rows, and all its rows.
+    /// Set if `--on-error skip` would avoid the batch's failure: the number of its bad rows, and of all its rows.
     pub skippable: Option<(u64, u64)>,
     pub unit_columns: Vec<UnitColumn>,
-    /// Whether a field that it lacks is an error at once, as its input names its columns.
+    /// Whether a field that the input lacks is an error at once, because the input declares its columns.
     pub needs_columns: bool,
-    /// Whether that is so only of one that looks misspelt, as its input is live.
+    /// Whether a field that the first record lacks is an error if it looks misspelt. Set for a live input that
+    /// declares no columns.
     pub doubts_names: bool,
-    /// That of its block.
+    /// The size of the block that the batch was decoded from.
     pub size: usize,
 }
 
@@ -214,11 +224,11 @@ impl ScoredBatch {
         self.keys.is_some()
     }
 
-    /// A row's id; empty where its number serves. An id is never taken for a missing value.
+    /// A row's id, or empty if the row is identified by its number. An id such as `NA` is not treated as missing.
     #[inline]
     pub fn id(&self, row: usize) -> &[u8] {
         let cells = &self.batch.cells;
-        // A retraction is no row that `why` could be asked about.
+        // A retraction gets no id, so that `why` does not mistake it for the row that it deletes.
         if self.statuses[row] == RowStatus::Filtered
             && cells.retractions().binary_search(&row).is_ok()
         {
@@ -348,7 +358,8 @@ impl ScoredBatch {
         }
     }
 
-    /// Applies `--on-error`, and counts the rows.
+    /// Applies `--on-error`, and counts the rows. A bad row that is not skipped cuts the batch off, and becomes its
+    /// failure.
     fn close(&mut self) {
         let Batch { cells, bad_rows, failure, counts, .. } = &mut self.batch;
         bad_rows.sort_by_key(|bad| bad.row);
@@ -398,7 +409,7 @@ impl Judge<'_> {
         self.statuses[row] = RowStatus::Incomplete;
     }
 
-    /// Makes a row a bad one. Only the first cause is kept.
+    /// Marks a row as bad. If it is bad already, the first cause is kept.
     fn reject(&mut self, row: usize, operand: &Operand, (field, problem): Unreadable) {
         if std::mem::replace(&mut self.statuses[row], RowStatus::Bad) == RowStatus::Bad {
             return;
