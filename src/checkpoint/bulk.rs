@@ -21,7 +21,7 @@ pub enum Bulk {
     Rows(EventKind, Vec<Row>),
 }
 
-/// Some slots of a table of `--latest-by` that hold no row.
+/// A batch of entries from a table of `--latest-by`, each with a key but without a stored row.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SavedKeys {
     keys: TextCells,
@@ -39,7 +39,8 @@ pub struct SavedSlot {
 }
 
 impl SavedKeys {
-    /// Adds a slot to the last of some `batches`. Small batches fit into memory that the job has freed.
+    /// Appends a slot to the last batch, or starts a new batch if that one is full. Batches are small so that they fit
+    /// into memory that the job has freed.
     pub fn push(batches: &mut Vec<SavedKeys>, key: &[u8], slot: SavedSlot) {
         if batches.last().is_none_or(|last| last.slots.len() == BATCH_KEYS) {
             batches.push(SavedKeys { keys: TextCells::new(1), slots: Vec::new() });
@@ -60,7 +61,7 @@ impl SavedKeys {
 }
 
 impl Bulk {
-    /// The events that rebuild this state of a `query`. They are made a batch at a time, as they are wanted.
+    /// The events that rebuild this state for `query`. They are made lazily, a batch at a time.
     pub fn into_events(self, query: QueryId) -> Box<dyn Iterator<Item = Event>> {
         let packed = move |kind, pack: &dyn Fn(&mut Packer)| {
             Packer::with(true, |packer| {
@@ -89,7 +90,7 @@ impl Bulk {
     }
 }
 
-/// Makes a row of partials of each part of a `run`. `names` has the key and the id of each entity, by its slot.
+/// Packs each remaining part of `run` as a row of partial aggregates. `names` has each entity's key and id, by slot.
 fn pack_parts(run: &Partials, reductions: &[Reduction], names: &TextCells, packer: &mut Packer) {
     for (at, part) in run.parts.iter().enumerate().skip(run.taken) {
         let shares = run.shares(at, reductions.len()).zip(reductions);

@@ -1,8 +1,11 @@
 //! The queries that a job has accepted from an application, in the file `queries` of its checkpoint directory.
 //!
-//! The file is a sequence of [entries](crate::source::retention::entries), each of which sets or removes one name. It stands
-//! beside the checkpoint as a file of `--queries` does: at each start, the job takes its queries from it. So an edit
-//! costs one sync, and no checkpoint. A crash may leave the last entry half written. That edit was never answered.
+//! The file is a sequence of [entries](crate::source::retention::entries), each of which sets or removes one name. For
+//! example, "set ann, set bob, remove ann" leaves the query bob. The job reads the log at each start, like a file of
+//! `--queries`. So an edit costs one sync, and needs no checkpoint.
+//!
+//! A crash may leave the last entry half written. That entry is ignored, which is safe because its edit was never
+//! acknowledged. Damage before the last entry is an error.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -15,7 +18,7 @@ use crate::model::{Error, ErrorKind};
 use crate::sink::file::{private, sync_entry};
 use crate::source::retention::entries::{body_of, encode};
 
-/// The file is written anew once it has this many outdated entries, and more than it has queries.
+/// The file is compacted once it has at least this many outdated entries, and at least as many as it has queries.
 const OUTDATED: usize = 1000;
 
 /// Queries by their names.
@@ -24,7 +27,7 @@ pub type Accepted<T> = BTreeMap<Box<str>, T>;
 #[derive(Serialize, Deserialize)]
 struct LoggedEdit<N, T> {
     name: N,
-    /// None removes the name.
+    /// `None` removes the query.
     query: Option<T>,
 }
 
@@ -37,7 +40,7 @@ pub struct QueryLog {
 }
 
 impl QueryLog {
-    /// The log in a checkpoint `directory`, and its queries. Nothing is written yet.
+    /// Reads the log in a checkpoint `directory`, and returns it with its queries. Writes nothing.
     pub fn read<T: for<'a> Deserialize<'a>>(
         directory: &Path,
     ) -> Result<(QueryLog, Accepted<T>), Error> {
@@ -47,7 +50,7 @@ impl QueryLog {
             Error::new(ErrorKind::Checkpoint, format!("{} {cause}; {advice}", path.display()))
         };
         let bytes = match fs::read(&path) {
-            // What is wrong with the directory shows when it is opened.
+            // A missing file is an empty log. A problem with the directory is reported when the store opens it.
             Err(_) if !path.exists() => Vec::new(),
             read => read.map_err(|error| refuse(&format!("cannot be read: {error}")))?,
         };
@@ -61,7 +64,8 @@ impl QueryLog {
             };
             rest = after;
         }
-        // The first name of an entry stands after its length, its checksum and a byte that opens the map.
+        // A valid entry after the bad one means damage, not an interrupted write. Search for the CBOR key "name", which
+        // comes 9 bytes into an entry: after the length, the checksum and the byte that opens the map.
         let mut starts =
             memchr::memmem::find_iter(rest, b"\x64name").filter_map(|at| at.checked_sub(9));
         if starts.any(|start| body_of(&rest[start..]).is_some()) {
@@ -74,12 +78,12 @@ impl QueryLog {
         &self.path
     }
 
-    /// Whether no other process has written the file since it was read.
+    /// Whether the file still has the length that it had when read. If not, another process has written to it.
     pub fn is_unchanged(&self) -> bool {
         self.path.metadata().map_or(0, |file| file.len()) == self.length
     }
 
-    /// Makes it durable that the `edited` names now are as in `queries`.
+    /// Logs and syncs the present state of each `edited` name: its query in `queries`, or else its removal.
     pub fn write<T: Serialize>(
         &mut self,
         edited: &[Box<str>],
@@ -99,7 +103,7 @@ impl QueryLog {
         })
     }
 
-    /// Replaces the file, all at once or not at all.
+    /// Replaces the file atomically with one entry for each query.
     fn rewrite<T: Serialize>(&mut self, queries: &Accepted<T>) -> io::Result<()> {
         let draft = self.path.with_extension("new");
         let mut file = private().truncate(true).open(&draft)?;

@@ -1,7 +1,9 @@
-//! The records of a checkpoint: a [`Header`], then [`RowRecord`]s to the end, each a CBOR map by name.
+//! The records of a checkpoint: a [`Header`], then [`RowRecord`]s to the end of the file.
 //!
-//! Nothing here depends on the plan. Rows are stored as they were read, and scored again on
-//! resuming. A name is never changed, and a new one has a default.
+//! Nothing here depends on the plan. Rows are stored as they were read, and scored again on resuming.
+//!
+//! Each record is a CBOR map keyed by field name. To keep old checkpoints readable, never rename a field, and give each
+//! new field a default.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
@@ -31,14 +33,14 @@ use crate::source::layout::Layout;
 pub struct Header {
     pub job: BTreeMap<String, String>,
     pub progress: Progress,
-    /// Those of the inputs so far, which other records name by position.
+    /// The layouts of the inputs read so far. Other records refer to a layout by its index here.
     pub layouts: Vec<Layout>,
     pub counts: Counts,
     /// The fields that no row has had.
     pub absent_fields: Vec<String>,
     #[serde(default)]
     pub sinks: SinkStates,
-    /// Checkpoints without `sinks` have the state of the output in these two.
+    /// `output` and `output_columns` are only read. They hold the output's state in checkpoints that lack `sinks`.
     #[serde(default, skip_serializing)]
     pub output: Option<Written>,
     #[serde(default, skip_serializing)]
@@ -62,13 +64,13 @@ pub struct Header {
 #[derive(Serialize, Deserialize)]
 pub struct Segment {
     pub number: u64,
-    /// A bit for each row that is no longer part of the state, from the lowest bit of the first byte.
+    /// A bitmap of the file's rows that are no longer part of the state. Row 0 is the lowest bit of the first byte.
     pub gone: ByteBuf,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RowRecord {
-    /// What the row is to the job; none for one that is only sampled for a picture.
+    /// The kind of event that restores the row. `None` for a row that is only sampled for a picture.
     pub state: Option<EventKind>,
     pub partition: u64,
     pub number: u64,
@@ -87,7 +89,7 @@ pub struct RowRecord {
     /// The text of each field that `--select` and `--sort` read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub selected: Vec<ByteBuf>,
-    /// The probability that it is true, unless that is 1.
+    /// The probability that the row is true. `None` stands for 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probability: Option<f64>,
     #[serde(default, skip_serializing_if = "is_of_q")]
@@ -98,7 +100,8 @@ fn is_of_q(query: &QueryId) -> bool {
     *query == 0
 }
 
-/// Gives the schema of a query, and its spelling in that of an input.
+/// Given a query and an input's spelling, returns the query's schema and the spelling of the query's own fields.
+/// Returns `None` for an unknown query.
 pub type Reading<'a> = &'a dyn Fn(QueryId, &Spelling) -> Option<(Arc<Schema>, Spelling)>;
 
 /// A whole checkpoint, as it is stored.
@@ -107,11 +110,11 @@ pub struct Records<Rows = Vec<RowRecord>> {
     pub rows: Rows,
 }
 
-/// Rows as they are read. One that cannot be is `None`.
+/// Rows that are decoded lazily. An item is `None` if its row cannot be read.
 pub type StoredRows = Box<dyn Iterator<Item = Option<RowRecord>>>;
 
 impl Header {
-    /// The state of the outputs of a job with this `schema`, but for the sampled rows.
+    /// The saved state of the outputs, for a job with this `schema`. The caller adds the sampled rows.
     pub fn into_output(self, schema: &Schema) -> OutputState {
         let is_present = |field: &Field| !self.absent_fields.contains(&field.name);
         let known = schema.fields.iter().filter(|_| self.counts.rows > 0);
@@ -128,7 +131,7 @@ impl Header {
         }
     }
 
-    /// All of a `checkpoint` but its rows.
+    /// The header for a checkpoint: everything but its rows.
     pub fn of(
         Checkpoint { job, progress, mut sink, held, .. }: Checkpoint,
         schema: &Schema,
@@ -158,7 +161,8 @@ impl Header {
 }
 
 impl RowRecord {
-    /// For a `row` that is only sampled. Its layout is among the header's `layouts`.
+    /// The record of `row` without a `state`, as a sampled row is stored. `layouts` has the ids of the header's
+    /// layouts.
     pub fn of(row: &Row, layouts: &[LayoutId]) -> RowRecord {
         let ((partition, number), bytes) =
             (split_number(row.n()), |text: &[u8]| ByteBuf::from(text));
@@ -194,9 +198,9 @@ impl RowRecord {
         self.partition << PARTITION_SHIFT | self.number
     }
 
-    /// The row with these `scores`, as one of an input with this `layout`.
+    /// Rebuilds the row, with the given `scores` and `layout`.
     pub fn to_row(&self, scores: &[Score], layout: LayoutId) -> Row {
-        // Earlier releases stored `7.0` as it was written.
+        // Normalise the key, because an older checkpoint may hold a number such as `7.0` as the input wrote it.
         let ((value, table), mut latest_by) = (split_table(&self.latest_by), ByteBuf::new());
         write_plain_key(value, &mut latest_by);
         latest_by.extend((!table.is_empty()).then_some(&TABLE_MARK).into_iter().chain(table));
@@ -244,7 +248,7 @@ impl Records<StoredRows> {
         Some(Records { header, rows: read_rows(body) })
     }
 
-    /// The state of the job that has this `schema` and `spelling`.
+    /// Scores the stored rows again, and returns the checkpoint. `None` if a row is damaged or does not fit the job.
     pub fn restore(
         self,
         schema: &Schema,
@@ -277,7 +281,7 @@ impl Records<StoredRows> {
                     false => schema.query.score_texts(text, spelling),
                 }
             });
-            // An entity's record is of no input.
+            // An entity's row comes from no input, so it has no layout.
             let layout =
                 if schema.entities.is_some() && saved.record.is_empty() { 0 } else { *layout };
             let row = saved.to_row(&scores.transpose().ok()?.unwrap_or_default(), layout);

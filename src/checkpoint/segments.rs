@@ -1,8 +1,16 @@
 //! The rows of checkpoints, in files that are written once.
 //!
 //! Most rows of a large state are the same from one checkpoint to the next. So a checkpoint writes only its new rows,
-//! to a file `rows-N`, and names the earlier files with a bit for each row that has gone. A file is a zstd frame of
-//! [`RowRecord`]s. Once half of its rows have gone, the next checkpoint writes the others again as if they were new.
+//! to a file `rows-N`, and lists the earlier files with a bitmap of the rows that have gone.
+//!
+//! ```text
+//! state a b c    writes rows-1 (a b c)
+//! state a c d    writes rows-2 (d), and lists rows-1 with b gone
+//! ```
+//!
+//! A file is a zstd frame of [`RowRecord`]s. Once half of a file's rows have gone, the next checkpoint writes the rest
+//! again as new rows. New rows of less than 1 MiB get no such file, and stay in the checkpoint's own file. Files are
+//! reused only within one run, so the first checkpoint after a restart writes all rows.
 
 use std::fs::{self, File};
 use std::hash::BuildHasher;
@@ -21,13 +29,13 @@ use crate::source::retention::entries::numbered_files;
 /// New rows stay in the checkpoint's own file while they take less memory than this.
 const FEWEST_BYTES: usize = 1 << 20;
 
-/// The number of an event's row, and a hash of all else.
+/// Recognises an event across checkpoints: its row's number, and a hash of the rest of the event.
 type Identity = (u64, u64);
 
 /// The files of the last checkpoint that this run has written.
 pub struct Segments {
     directory: PathBuf,
-    /// In the order of their numbers.
+    /// Sorted by file number.
     held: Vec<HeldFile>,
     last_number: u64,
     hasher: RandomState,
@@ -35,9 +43,9 @@ pub struct Segments {
 
 struct HeldFile {
     number: u64,
-    /// Its events, in their order.
+    /// The identity of each event in the file, in file order.
     identities: Vec<Identity>,
-    /// How many of them the last checkpoint had.
+    /// How many of the file's events were still part of the last checkpoint.
     present: usize,
 }
 
@@ -63,7 +71,8 @@ impl Segments {
         (row.n(), self.hasher.hash_one((query, kind, life, rest, row.texts())))
     }
 
-    /// Has files hold the `events`, whose rows have these `layouts`. Returns the files, and the events that are left.
+    /// Writes the `events` that no held file has to a new file. Returns the files that the checkpoint must list, and
+    /// the new events if they were too few for a file. The caller stores those events in the checkpoint itself.
     pub fn store(
         &mut self,
         events: impl Iterator<Item = Event>,
@@ -108,7 +117,8 @@ impl Segments {
         Ok((segments, left))
     }
 
-    /// Deletes the files that the last checkpoint does not name. One that stays is tried again after the next.
+    /// Deletes the files that the last checkpoint does not list. A failed deletion is retried after the next
+    /// checkpoint.
     pub fn sweep(&self) {
         for (number, path) in numbered_files(&self.directory, "rows-").unwrap_or_default() {
             if self.held.binary_search_by_key(&number, |file| file.number).is_err() {
@@ -118,10 +128,11 @@ impl Segments {
     }
 }
 
-/// The rows of the held files that a new checkpoint has not yet come to.
+/// The rows of the held files that have not yet been seen among the new checkpoint's events. Those that remain at the
+/// end have gone from the state.
 struct Unmet<'a> {
     held: &'a [HeldFile],
-    /// The position of each row's file, and the row's position there.
+    /// For each row: the index of its file in `held`, and its index in that file.
     places: HashTable<(u32, u32)>,
 }
 
@@ -144,7 +155,7 @@ impl<'a> Unmet<'a> {
         self.places.find_entry(table_hash(identity), is_same).map(|found| found.remove()).is_ok()
     }
 
-    /// For each file, a bit for each row that is left.
+    /// For each file, a bitmap of the rows that were never seen, as `Segment::gone` stores it.
     fn into_bits(self) -> Vec<Vec<u8>> {
         let blank = |file: &HeldFile| vec![0; file.identities.len().div_ceil(8)];
         let mut bits = Vec::from_iter(self.held.iter().map(blank));
@@ -159,7 +170,7 @@ fn identity_at(held: &[HeldFile], (file, row): (u32, u32)) -> Identity {
     held[file as usize].identities[row as usize]
 }
 
-/// Rows that are alike but for their numbers have one hash of all else, so the number is spread over the word.
+/// Rows that differ only in their numbers have the same `rest`, so the number is mixed into all bits of the hash.
 fn table_hash((n, rest): Identity) -> u64 {
     rest ^ n.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
@@ -173,7 +184,7 @@ fn write_file(path: &Path, rows: impl Iterator<Item = RowRecord>) -> io::Result<
     sync_entry(path)
 }
 
-/// The rows that a checkpoint has in these `segments` of its `directory`.
+/// Reads the rows of `segments` in `directory`, and skips those that are marked as gone.
 pub fn read(directory: &Path, segments: Vec<Segment>) -> StoredRows {
     let directory = directory.to_owned();
     Box::new(segments.into_iter().flat_map(move |Segment { number, gone }| -> StoredRows {

@@ -22,13 +22,13 @@ pub struct Checkpoint {
     pub job: BTreeMap<String, String>,
     pub progress: Progress,
     pub events: Vec<Event>,
-    /// Further events, by query. A checkpoint that has been read has none.
+    /// More state, which becomes events when the checkpoint is written. Empty in a checkpoint that was read from disk.
     pub bulk: Vec<(QueryId, Box<Bulk>)>,
     pub sink: OutputState,
     pub held: Vec<Held>,
 }
 
-/// An entry or exit that `--hold` has yet to report. Checkpoints store this by its names.
+/// An entry or exit that `--hold` has yet to report. Checkpoints store the field names, so do not rename them.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Held {
     pub key: ByteBuf,
@@ -39,7 +39,7 @@ pub struct Held {
     pub query: QueryId,
 }
 
-/// How far the inputs have been read and reported. Checkpoints store this by its names.
+/// How far the inputs have been read and reported. Checkpoints store the field names, so do not rename them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {
     pub partitions: Vec<PartitionProgress>,
@@ -52,7 +52,8 @@ pub struct Progress {
     pub doubts: Memory,
     #[serde(default)]
     pub key_spellings: Arc<KeySpellings>,
-    /// Whether tumbling windows of less than days follow the zone's clock. A job goes on as it began.
+    /// Whether tumbling windows that are not whole days are aligned to the job's time zone instead of UTC. It is true
+    /// for a new job. A checkpoint without the field gives false, so that its job keeps its windows.
     #[serde(default)]
     pub tumbles_in_zone: bool,
     #[serde(default)]
@@ -60,10 +61,10 @@ pub struct Progress {
     /// Where a replay of the history can begin, oldest first.
     #[serde(default)]
     pub marks: Vec<PartitionProgress>,
-    /// Whether the job goes back to a `--rebuild=partial`, and so lacks rows for good.
+    /// Whether a `--rebuild=partial` has left the job without some of its rows.
     #[serde(default)]
     pub is_partial: bool,
-    /// In a job that is being rebuilt: what `closed` was in the old job, if both have the same ticks.
+    /// During a rebuild: the old job's `closed`, if both jobs give rows the same times.
     #[serde(skip)]
     pub closed_before: Option<Tick>,
 }
@@ -81,14 +82,14 @@ impl Progress {
     }
 }
 
-/// How the queries of `--queries` stand.
+/// The saved state of a job's many queries.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct QueryProgress {
     pub roster: Arc<Roster>,
     pub cohorts: BTreeMap<QueryId, Cohort>,
     /// For each field, whether any row has had it.
     pub present: Vec<bool>,
-    /// The queries that a possible total or comment in their result has stopped, and the error.
+    /// The queries that were stopped because their result held a possible total or comment row, each with its error.
     #[serde(default)]
     pub doubted: BTreeMap<QueryId, String>,
 }
@@ -101,7 +102,7 @@ pub struct Cohort {
     pub units: Vec<FirstUse>,
     pub doubts: Memory,
     pub preferences: Vec<Observed>,
-    /// What has stopped them.
+    /// The error that stopped these queries, if any.
     pub failure: Option<String>,
 }
 
@@ -109,7 +110,7 @@ pub struct Cohort {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PartitionProgress {
     pub rows: u64,
-    /// The rows that the last report on silence covered.
+    /// The number of rows covered by the last extra report, such as the one made when a live input falls silent.
     pub flushed: u64,
     pub position: Position,
     /// The newest time in each split that has had one.
@@ -117,13 +118,15 @@ pub struct PartitionProgress {
     /// Whether a live input has had a row whose time was within a minute of the machine's clock.
     #[serde(default)]
     pub has_been_current: bool,
-    /// From then on, rows that are ahead of that clock wait. This is the latest of their times in each split.
+    /// For each split, the latest time among rows that are ahead of the machine's clock. Once `has_been_current` is
+    /// set, such rows move the watermark only as the clock reaches them.
     #[serde(default)]
     pub ahead: BTreeMap<u32, Tick>,
-    /// The last local times in each split.
+    /// The last local times in each split. They decide which pass of a repeated hour a time belongs to.
     #[serde(default)]
     pub passes: BTreeMap<u32, Passes>,
-    /// The lateness that covered its inputs when the job began, if that was learned.
+    /// The lateness that was measured from the partition's inputs when the job began. It overrides the clock's
+    /// lateness.
     #[serde(default)]
     pub lateness: Option<Tick>,
 }

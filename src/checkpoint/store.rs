@@ -1,8 +1,9 @@
-//! The checkpoint directory.
+//! The checkpoint directory: locking it, reading the last checkpoint, and replacing that checkpoint atomically.
 //!
-//! The file `checkpoint` is the magic line, the format version (u32), the CRC-32 of the rest (u32), and the
-//! [records](super::records) of that version. From format 4 on, most rows lie in
-//! [other files](super::segments). Earlier versions are migrated as they are read.
+//! The file `checkpoint` holds the magic line, the format version (u32), the CRC-32 of the rest (u32), and the
+//! [records](super::records) of that version. Both numbers are little-endian. From format 4 on, most rows of a large
+//! state are in [other files](super::segments). Earlier versions are migrated as they are read, and later ones are
+//! refused.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
@@ -29,7 +30,7 @@ pub struct Store {
     lock: File,
 }
 
-/// The means to write into a [`Store`], without its lock.
+/// Writes checkpoints into the directory of a [`Store`]. It does not hold the lock, so keep the store alive.
 pub struct CheckpointWriter {
     directory: PathBuf,
     schema: Arc<Schema>,
@@ -41,7 +42,8 @@ fn refusal(message: String) -> Error {
     Error::new(ErrorKind::Checkpoint, message)
 }
 
-/// Closing the file is not enough: a child that another thread is just starting has a copy of it.
+/// Unlocks explicitly. Closing the file is not enough, because a child process that another thread is just spawning has
+/// a copy of the descriptor.
 impl Drop for Store {
     fn drop(&mut self) {
         let _ = self.lock.unlock();
@@ -116,7 +118,7 @@ pub fn read(directory: &Path, schema: &Schema) -> Result<Option<Records<StoredRo
 }
 
 impl CheckpointWriter {
-    /// Replaces the last checkpoint, all at once or not at all.
+    /// Replaces the last checkpoint atomically, and then deletes the row files and history that are no longer needed.
     pub fn save(&mut self, checkpoint: Checkpoint) -> Result<(), Error> {
         let (draft, progress) = (self.directory.join("checkpoint.new"), &checkpoint.progress);
         let needed_from = progress.marks.first().unwrap_or(&progress.partitions[0]).position.kept;
@@ -141,7 +143,7 @@ impl CheckpointWriter {
         let header = Header { segments, ..Header::of(checkpoint, &self.schema) };
         let rows = left.iter().map(|event| RowRecord::of_event(event, &layouts));
         let rows = rows.chain(sample.iter().map(|row| RowRecord::of(row, &layouts)));
-        // One that a crash has left may be open to others.
+        // Do not reuse a draft that a crash has left: its permissions may let other users read it.
         if draft.is_file() {
             fs::remove_file(draft)?;
         }
@@ -159,7 +161,8 @@ impl CheckpointWriter {
     }
 }
 
-/// Makes a directory for its owner alone, and any above it, so that they outlast a power cut.
+/// Creates `directory`, accessible only to its owner, and any missing parents. Syncs the new directory entries so that
+/// they survive a power cut.
 fn create_private(directory: &Path) -> io::Result<()> {
     let is_new = |path: &&Path| !path.as_os_str().is_empty() && !path.exists();
     let new: Vec<&Path> = directory.ancestors().take_while(is_new).collect();
@@ -171,7 +174,8 @@ fn create_private(directory: &Path) -> io::Result<()> {
     new.into_iter().try_for_each(sync_entry)
 }
 
-/// The start of a checkpoint, the checksum of the rest, and a reader of the rest.
+/// Returns the file's prefix (magic line, version and stored checksum), the computed checksum of the rest, and a reader
+/// at the start of the rest.
 fn open_checkpoint(path: &Path) -> io::Result<(Vec<u8>, u32, BufReader<File>)> {
     let (mut file, mut prefix) = (BufReader::new(File::open(path)?), Vec::new());
     file.by_ref().take(PREFIX_BYTES as u64).read_to_end(&mut prefix)?;

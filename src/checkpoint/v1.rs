@@ -54,7 +54,7 @@ enum Saved {
     Replaced(Row, i128),
     Queued(Row),
     Latest(Row),
-    /// The number is 0 for a ranked row, then filtered, incomplete and bad.
+    /// The `u32` is the row's status: 0 ranked, 1 filtered, 2 incomplete, 3 bad.
     Watched(Row, u32, Option<i128>),
 }
 
@@ -117,7 +117,7 @@ struct Rated {
     varied: bool,
 }
 
-/// The records of format 2 for a body of format 1, unless it is damaged.
+/// Converts a body of format 1 to records of format 2. Returns `None` if the body is damaged.
 pub fn migrate(body: &[u8], schema: &Schema) -> Option<Records> {
     let old: Checkpoint = bincode::deserialize(body).ok()?;
     let (ids, layouts): (Vec<u64>, Vec<InputLayout>) = old.layouts.into_iter().unzip();

@@ -1,7 +1,7 @@
-//! Checkpoint format 2, which differs from format 3 only where an input is typed.
+//! Migrates checkpoint format 2 to format 3. The two differ only for typed inputs: Parquet and a program's tables.
 //!
-//! Its rows of Parquet and of a program's tables are JSON. Its position in a Parquet file counts the
-//! bytes of blocks that are no longer made, so the job goes on after its number of rows instead.
+//! Format 2 stores such rows as JSON, which is converted to typed cells. Its position in a Parquet file is a count of
+//! bytes that the present reader cannot use, so the job resumes by its number of rows instead.
 
 use bumpalo::Bump;
 use jiter::{Jiter, Peek};
@@ -35,7 +35,7 @@ pub fn migrate(Records { mut header, rows }: Records<StoredRows>) -> Records<Sto
     Records { header, rows: Box::new(rows.map(move |row| typed(row?))) }
 }
 
-/// A cell that is written as this `json`.
+/// Converts a JSON value to the typed cell that would be written as the same JSON.
 fn cell<'a>(json: &[u8], texts: &'a Bump) -> Option<Cell<'a>> {
     let text = member_text(json);
     Some(match json.first()? {

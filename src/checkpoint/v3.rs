@@ -1,8 +1,11 @@
-//! Checkpoint format 3, in which each of many queries had its own entities and its own table of `--latest-by`.
+//! Migrates checkpoint format 3 to format 4. Only jobs with `--per` or `--latest-by` are affected.
 //!
-//! Each such query becomes the one query of a pool, which keeps that table. The shared table, which later queries
-//! follow, begins as a copy of the oldest query's. Under `--per`, format 3 also gave a row the number of its
-//! entity before the table of `--latest-by`, and not after it. Its latest rows had no [`Provenance`].
+//! In format 3, each of many queries has its own entities and its own table of `--latest-by`. Each query therefore gets
+//! a pool of its own, which keeps that table. The shared table, which queries added later use, starts as a copy of the
+//! table of the oldest running query.
+//!
+//! Under `--per`, the rows in a format 3 table of `--latest-by` carry their entity's number, which is converted back to
+//! the row's number. Format 3 also stores no [`Provenance`] for those rows, so one is reconstructed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -41,7 +44,7 @@ pub fn migrate(Records { mut header, rows }: Records<StoredRows>) -> Records<Sto
             (row.partition, row.number) = split_number(last_row(row.n()));
         }
         if is_key && oldest == Some(query) {
-            // Another query may rank a row that this one has left out.
+            // Mark the shared copy as ranked, because another query may rank a row that this query filtered out.
             let (values, selected) = (Vec::new(), vec![provenance(&row, &latest_by)]);
             all.push(RowRecord {
                 query: SHARED_TABLE,
@@ -58,7 +61,7 @@ pub fn migrate(Records { mut header, rows }: Records<StoredRows>) -> Records<Sto
     Records { header, rows: Box::new(rows.flat_map(migrated)) }
 }
 
-/// Of a row's message, only the key or the topic is known, and only if that is what the job is `latest_by`.
+/// Reconstructs a row's provenance. The key or topic of the row's message is known only if `latest_by` is that field.
 fn provenance(row: &RowRecord, latest_by: &str) -> ByteBuf {
     let is_retraction = !row.ranked && row.record.is_empty();
     let envelope = [KEY_FIELD, TOPIC_FIELD].contains(&latest_by).then(|| {

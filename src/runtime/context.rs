@@ -1,4 +1,4 @@
-//! What every operator of one job knows.
+//! The settings that all operators of one job share, and the accounting of their memory.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::runtime::control::Control;
 
 const ACCOUNTING_STEP: usize = 1 << 16;
 
-/// When the whole result goes to a table.
+/// When the whole result is written to the database table of `--store`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Storing {
     Never,
@@ -27,12 +27,13 @@ pub enum Storing {
 pub enum OutputMode {
     /// The last result alone.
     Final,
-    /// The last result, and each report's changes for the server or a curve. The writer keeps the result, as below.
+    /// The last result, plus each report's changes for the server or a curve. The writer keeps the current result, as
+    /// with `KeptChanges`.
     FinalAndChanges,
     /// Each report's changes.
     Changes,
-    /// Each report's changes, from which the writer keeps the result. After a restart, the
-    /// operators first give the writer the checkpoint's result. In the other modes, the operators rank
+    /// Each report's changes, which the writer applies to its own copy of the result. After a restart, the operators
+    /// first send the writer the checkpoint's result. In the modes where the writer keeps no copy, the operators rank
     /// their rows whenever the whole result is wanted.
     KeptChanges,
     /// The whole result of each tumbling window.
@@ -56,7 +57,7 @@ impl OutputMode {
 /// How rows reach a job.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Supply {
-    /// They are all at hand, as in a finished file.
+    /// All rows are available from the start, as in a finished file.
     Finished,
     /// They come over time: from a pipe, a server, a followed file or a replay.
     Live,
@@ -80,11 +81,11 @@ pub enum LateRows {
     /// Nothing, because the last result is the same however the rows are ordered.
     Ignored,
     Counted,
-    /// It counts them, and writes those that have already expired to the file of `--late`.
+    /// Late rows are counted, and those that have already expired are written to the file of `--late`.
     Kept,
 }
 
-/// What every operator of one job knows.
+/// The settings that all operators of one job share.
 #[derive(Clone)]
 pub struct Context {
     pub plan: Plan,
@@ -104,19 +105,21 @@ pub struct Context {
     pub keeps_rejects: bool,
     /// Whether row numbers name their partition.
     pub partitioned: bool,
-    /// The number of processes, and the number of them that read.
+    /// The number of processes. `partitions` is how many of them read input: all with `--partitioned`, else one.
     pub processes: usize,
     pub partitions: usize,
-    /// The worker that writes: the first process's last, since its first feeds and sequences.
+    /// The index of the worker that runs the writer. It is the last worker of process 0, because worker 0 already runs
+    /// the feeder and the sequencer.
     pub writer: usize,
-    /// What `measure` gives in place of rows.
+    /// The indicators that the `measure` command outputs instead of rows.
     pub measures: Option<Arc<Measures>>,
     /// The id that `why` asks about.
     pub watched: Option<String>,
     pub time_rules: TimeRules,
-    /// For one side of `compare`: where the old side leaves what it has learned of the values, for the new side.
+    /// Set only under `compare`. The job for the old input leaves its final `Progress` here. The job for the new input
+    /// starts with the units, doubts and key spellings from that `Progress`.
     pub other_side: Option<Arc<Mutex<Option<Progress>>>>,
-    /// After how much silence the watermark goes on with the machine's clock.
+    /// How long a live input may be silent before the watermark starts to follow the machine's clock, in nanoseconds.
     pub patience: Tick,
     pub checkpoint_every: Option<Duration>,
     pub control: Arc<Control>,
@@ -156,8 +159,9 @@ impl Context {
         !self.writes_records || self.viewer != Viewer::Nobody
     }
 
-    /// Whether a table or a program gets the whole result from the writer. A feed of counts never
-    /// mentions a key whose count has always been 0, so the writer does not know all lines of such a result.
+    /// Whether the writer's copy of the result can serve `--store` and a program's request for the whole result. It
+    /// cannot for counts of groups: the changes never mention a key whose count has always been 0, so the writer lacks
+    /// that key's line.
     pub fn writer_has_result(&self) -> bool {
         self.output == OutputMode::KeptChanges
             && !matches!(self.plan.goal, Goal::Groups { form: GroupForm::Count, .. })
@@ -185,15 +189,18 @@ impl Context {
         }
     }
 
-    /// Notes that an operator's state has gone from `*reported` bytes to `now`, and fails once the
-    /// process holds too much. With many queries, it fails only if this one state is too large. The
-    /// query that happens to run must not pay for another; [`overload`](super::overload) finds the right one.
+    /// Records that an operator's state has gone from `*reported` bytes to `now` bytes, and fails if the process is
+    /// over `--max-state`.
+    ///
+    /// With many queries, it fails only if this one state is over the limit. Otherwise whichever query happened to run
+    /// would be stopped for another's memory. [`overload`](super::overload) picks the query to stop instead.
     pub fn account(&self, reported: &mut usize, now: usize) -> Result<(), Error> {
         let total = self.control.account(reported, now);
         self.plan.limits.check_bytes(if self.has_queries { now } else { total })
     }
 
-    /// The same, once it has grown by a step, as every worker shares the total.
+    /// Calls `account` only once the state has grown by more than `ACCOUNTING_STEP` bytes, because all workers update
+    /// the same atomic total.
     pub fn account_in_steps(&self, reported: &mut usize, now: usize) -> Result<(), Error> {
         if now > *reported + ACCOUNTING_STEP { self.account(reported, now) } else { Ok(()) }
     }

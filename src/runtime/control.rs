@@ -22,24 +22,25 @@ pub struct Control {
     pub stopped_by: AtomicUsize,
     /// The stored bytes of input read so far.
     pub bytes_read: Arc<AtomicU64>,
-    /// How long it last took to make the lines of the stored table.
+    /// How long the writer last took to build the lines for `--store`. The sequencer spaces its requests by this.
     pub storing_milliseconds: AtomicU64,
     /// The counts so far, on the process that writes the results.
     pub counts: Mutex<Option<Counts>>,
     /// Held while results or a checkpoint are being written.
     pub writing: Mutex<()>,
-    /// Whether a signal has waited too long for any more to be written.
+    /// Set by the watchdog when the job has not stopped in time after a signal. The writer then writes no more.
     pub is_given_up: AtomicBool,
-    /// With this, a program ends the job at once.
+    /// Lets a program that embeds the job end it at once.
     pub interrupt: Interrupt,
-    /// The thread that takes in the rows, once it does.
+    /// The feeder's thread, set when the feeder starts. Other threads unpark it when they have input for it.
     pub feeder: OnceLock<Thread>,
-    /// By worker of a lone process: the blocks that it has been sent and has yet to parse.
+    /// For each worker, the number of blocks that it has been sent and has not yet parsed. Unset in a cluster.
     pub backlogs: OnceLock<Vec<AtomicUsize>>,
     pub history: HistoryState,
-    /// Whether a checkpoint is being written, so that the next is not yet due.
+    /// Whether a checkpoint is being written. The next periodic checkpoint waits until it is done.
     pub is_saving: AtomicBool,
-    /// It counts the queries that have been stopped between two rosters, so that operators know to look for their states.
+    /// Goes up when a query is stopped between two rosters. An operator that sees a new value looks for the state of
+    /// stopped queries, to drop it.
     pub stops: AtomicU64,
     state_bytes: AtomicIsize,
 }

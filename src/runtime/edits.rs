@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::control::Control;
 use crate::model::{Error, require};
 
-/// The most bytes that the texts of a query have together.
+/// The limit in bytes on the combined length of a query's `query`, `where` and `having` texts.
 pub const MAX_TEXTS: usize = 256 << 10;
 
 pub fn check_name(name: &str) -> Result<(), Error> {
@@ -27,9 +27,10 @@ pub struct QueryTexts {
 
 pub struct Edit {
     pub name: Box<str>,
-    /// The new query, or none to remove the one that has the name.
+    /// The new query, or `None` to remove the query called `name`.
     pub texts: Option<QueryTexts>,
-    /// It is called once the edit would survive a crash. If the job ends first, it is dropped.
+    /// Called with the outcome. A successful edit is first synced to the query log, if the job has a checkpoint. If the
+    /// job ends before that, the callback is dropped without being called.
     pub answer: Box<dyn FnOnce(Result<Edited, Refusal>) + Send>,
 }
 
@@ -46,7 +47,7 @@ pub struct Edited {
 pub enum Refusal {
     /// The name or the query is bad, or there is no room for it.
     Bad(Error),
-    /// The file of `--queries` has the name.
+    /// The name belongs to a query in the file of `--queries`, which an application cannot edit.
     Listed,
     /// There is no such query to remove.
     Unknown,
@@ -72,7 +73,7 @@ impl Editor {
 }
 
 impl Refusal {
-    /// What to say of the edit of the query with this `name`.
+    /// The error for a refused edit of the query called `name`.
     pub fn into_error(self, name: &str) -> Error {
         let name = crate::model::quoted(name);
         match self {

@@ -1,7 +1,8 @@
-//! What a job knows of its history, apart from the rows themselves.
+//! Tracks where a replay of the job's history can begin. The rows themselves are stored elsewhere.
 //!
-//! A replay must number and time the rows as the job did. So the sequencer notes now and then how far it has come,
-//! in a *mark*, and a replay begins at one. A mark goes once all rows before the next have expired.
+//! A replay must give each row the same number and time as the first pass did. So the sequencer saves its progress now
+//! and then as a *mark*, and a replay starts at a mark. A mark is dropped once all rows before the next mark have
+//! expired. For example, with marks at rows 0, 100 and 200, the first goes when row 100 has left the window.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -11,7 +12,7 @@ use crate::model::{Clock, EARLIEST, Row, Tick};
 use crate::source::layout::Layout;
 use crate::source::position::{Keeping, Position};
 
-/// About so many marks cover a window.
+/// Roughly how many marks are spread over one window.
 const MARKS: u64 = 64;
 
 /// The rows of the table of `--latest-by`, and the layouts that they have.
@@ -44,7 +45,7 @@ impl HistoryState {
         self.latest_rows.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
-    /// The marks from which the history is still whole, oldest first.
+    /// The marks at which a replay can still begin, oldest first. Drops the marks whose blocks have been deleted.
     pub fn marks(&self) -> MutexGuard<'_, Vec<PartitionProgress>> {
         let mut marks = self.marks.lock().unwrap_or_else(PoisonError::into_inner);
         let first = self.first_kept.load(Ordering::Relaxed);
@@ -53,7 +54,8 @@ impl HistoryState {
         marks
     }
 
-    /// Notes the job's `progress` before a block, when every report up to `closed` has been made.
+    /// Called before each block. Adds a mark for `progress` if enough rows have passed since the last mark, and drops
+    /// the expired marks. Every report up to the tick `closed` has been made.
     pub fn mark(&self, progress: &PartitionProgress, clock: &Clock, closed: Tick) {
         let mut marks = self.marks();
         let since = |mark: &PartitionProgress| progress.rows - mark.rows;
@@ -67,13 +69,13 @@ impl HistoryState {
     }
 }
 
-/// All of `progress` that a replay needs.
+/// A mark for `progress`. Of the input position, a mark keeps only the block's number in the history.
 pub fn mark_of(progress: &PartitionProgress) -> PartitionProgress {
     let position = Position { kept: progress.position.kept, ..Position::default() };
     PartitionProgress { position, flushed: 0, ..progress.clone() }
 }
 
-/// The tick by which all rows before a `mark` have expired. A result that lacks them is whole from then on.
+/// The tick by which all rows before `mark` have expired. A replay from `mark` gives complete results from then on.
 pub fn whole_from(mark: &PartitionProgress, clock: &Clock) -> Tick {
     let times = mark.newest.values().map(|newest| newest.time).chain(mark.ahead.values().copied());
     let last = if clock.timed { times.max() } else { (mark.rows > 0).then_some(mark.rows.into()) };

@@ -17,7 +17,8 @@ use crate::model::{Error, ErrorKind};
 
 const SIGNAL_POLL: Duration = Duration::from_millis(50);
 
-/// Runs `work` on each worker of a lone process, and leaves no thread behind. One worker needs none.
+/// Runs `work` on each worker of a job without a cluster, and joins all worker threads before it returns. A single
+/// worker runs on the calling thread.
 pub fn launch_and_join(
     workers: usize,
     control: &Arc<Control>,
@@ -38,8 +39,8 @@ pub fn launch_and_join(
 
 /// Runs `work` on each of this process's workers.
 ///
-/// After a failure this returns without waiting for them: they leave at their next step, but one
-/// may be stuck on a peer that will never answer.
+/// After a failure this returns without joining the workers. They exit at their next step, but one may be stuck on a
+/// peer that will never answer.
 pub fn launch(
     workers: usize,
     mut cluster: Option<Cluster>,
@@ -84,7 +85,7 @@ fn guarded(
 ) -> impl Fn(&mut Worker) + Send + Sync + 'static {
     let control = control.clone();
     move |worker| {
-        // Left alone, the other workers would wait for this one for ever.
+        // A panic must end the job, or the other workers would wait for this one for ever.
         if catch_unwind(AssertUnwindSafe(|| work(worker))).is_err() {
             let message = "a worker panicked; this is a bug in skystream";
             control.end(Err(Error::new(ErrorKind::Bug, message)));

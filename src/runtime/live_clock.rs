@@ -1,8 +1,11 @@
 //! How the machine's clock moves the watermark of one live input.
 //!
-//! While the input is silent, the watermark goes on with the clock, so that rows expire. A row that is ahead
-//! of the clock waits: it moves the watermark only as the clock reaches its time. Both stay as far behind the
-//! clock as the input's newest row was, so that rows which come with the usual delay are not late.
+//! While the input is silent, the watermark follows the clock, so that rows still expire. A row whose time is ahead of
+//! the clock moves the watermark only as the clock catches up with that time. In both cases the watermark trails the
+//! clock by the delay of the input's newest row, so that rows with the usual delay are not late.
+//!
+//! For example, a row timed 12:00:00 arrives at 12:00:05, and the patience is one second. If nothing follows, then at
+//! 12:00:30 the split counts as having reached 12:00:24.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +21,7 @@ pub struct LiveClock {
 }
 
 impl LiveClock {
-    /// Notes that a split has had rows `now`, and counts as silent after some `patience`.
+    /// Records that `split` had rows at `now`. It counts as silent once `patience` nanoseconds pass without more.
     pub fn hear(&mut self, split: u32, now: Tick, patience: Tick) {
         self.heard.insert(split, (now, patience));
         self.reached.remove(&split);
@@ -29,7 +32,7 @@ impl LiveClock {
         progress.newest.get(&split).map(|newest| newest.time).max(self.reached.get(&split).copied())
     }
 
-    /// Lets the waiting rows of a split count, as far as the clock has reached them `now`.
+    /// If `split` has rows that are ahead of the clock, advances it towards their time, as far as `now` allows.
     pub fn release(&mut self, progress: &PartitionProgress, split: u32, now: Tick) {
         if let Some(&ahead) = progress.ahead.get(&split) {
             let margin = delay(progress, split).map_or(0, |delay| delay + SECOND);
@@ -37,7 +40,8 @@ impl LiveClock {
         }
     }
 
-    /// Moves on each split of an input that has been listened to `since` some time, and has nothing to give.
+    /// Advances each silent split with the clock. The input has nothing to deliver, and has been polled without a break
+    /// from `since` on. Silence before `since` does not count.
     pub fn follow(
         &mut self,
         progress: &PartitionProgress,
@@ -62,7 +66,8 @@ impl LiveClock {
     }
 }
 
-/// How long after its time the newest row of a split came, if that row was current.
+/// The time between the timestamp of the split's newest row and its arrival. `None` unless that row came from a live
+/// input and was close to the machine's clock.
 fn delay(progress: &PartitionProgress, split: u32) -> Option<Tick> {
     let newest = progress.newest.get(&split)?;
     Some((newest.came? - newest.time).max(0))

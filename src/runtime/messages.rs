@@ -1,4 +1,7 @@
-//! What a job's operators say to each other.
+//! The messages between a job's operators.
+//!
+//! In each round, the feeder sends a `SourceMessage`. The sequencer answers with a `Barrier` for all workers and a
+//! `RoundSummary` for the writer. The operators then send the writer their `Outcome`s.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,9 +36,9 @@ pub type Round = u64;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SourceMessage {
     pub partition: usize,
-    /// The worker that is to parse it.
+    /// The worker that parses the event's block.
     pub worker: usize,
-    /// The time of its machine, which only ever goes forwards.
+    /// The wall-clock time on the reading machine. It never goes backwards.
     pub at: Tick,
     pub event: SourceEvent,
 }
@@ -46,11 +49,11 @@ pub enum SourceEvent {
     /// From the reader. Parsing turns records into [`SourceEvent::Rows`].
     Read(Delivery),
     Rows(Box<BlockSummary>),
-    /// Those of `--lookup`, for the blocks that follow.
+    /// The tables of `--lookup`, which apply to the blocks that follow.
     Tables(Vec<Arc<SideTable>>),
-    /// What the queries to come will read.
+    /// The fields that the queries of the next roster read.
     Fields(Arc<Asked>),
-    /// Those of `--queries`, from this round on.
+    /// The job's queries from this round on.
     Queries(Arc<Roster>),
     Rewind(Rewind),
     /// A live input has been silent for a moment.
@@ -61,7 +64,7 @@ pub enum SourceEvent {
     Listening(Tick),
     /// Nothing, except that wall-clock time has passed.
     Pulse,
-    /// This signal asks the job to stop.
+    /// The signal with this number asks the job to stop.
     Stop(usize),
 }
 
@@ -69,9 +72,9 @@ pub enum SourceEvent {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Rewind {
     Mark(Box<PartitionProgress>),
-    /// With the next block, as no earlier one is kept.
+    /// At the next block, because no earlier block is kept.
     Present,
-    /// With the latest rows, which the table of `--latest-by` must give, and then the next block.
+    /// At the rows that the table of `--latest-by` holds, followed by the next block.
     LatestRows,
 }
 
@@ -84,14 +87,14 @@ impl SourceEvent {
 /// All that the sequencer needs of a parsed block.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BlockSummary {
-    /// The input, if the block is its first.
+    /// The input that the block comes from. Set only on the first block of that input.
     pub opens: Option<Arc<Origin>>,
     pub split: u32,
     pub position: Position,
     pub warning: Option<String>,
     pub is_live: bool,
     pub replay: Replay,
-    /// When its machine read it.
+    /// The wall-clock time at which the block was read.
     pub received: Tick,
     /// The whole numbers among its keys.
     pub key_numbers: KeyNumbers,
@@ -108,7 +111,8 @@ pub struct Findings {
     pub present: Vec<bool>,
     pub needs_columns: bool,
     pub doubts_names: bool,
-    /// For each form that has met rows: one of its queries, and what it has found.
+    /// For each form that met rows in this block: one of its queries, the evidence for the checks, and what was
+    /// observed of each preference.
     pub forms: Vec<(QueryId, Evidence, Vec<Observed>)>,
 }
 
@@ -119,7 +123,7 @@ pub struct Barrier {
     pub placements: Vec<Placement>,
     /// Make every report up to this tick.
     pub closed: Tick,
-    /// Then make one more, of all up to this tick.
+    /// After those reports, make one extra report that covers all rows up to this tick.
     pub flush: Option<Tick>,
     pub checkpoint: bool,
     pub preview: bool,
@@ -127,27 +131,30 @@ pub struct Barrier {
     pub gives_result: bool,
     /// The result is complete.
     pub finish: bool,
-    /// Read no more. This is the signal that says so, or 0.
+    /// Set when the feeders must stop reading. Holds the number of the signal that stopped the job, or 0 if the input
+    /// ended or the job failed.
     pub last: Option<usize>,
-    /// The table of `--latest-by` is to give its rows.
+    /// The table of `--latest-by` must send its rows, for a replay.
     pub gives_latest_rows: bool,
-    /// The queries and pools that have their history now, and are to have a result. In order.
+    /// The queries and pools whose replay has just ended, and which now get a result. Sorted by id.
     pub starts: Vec<QueryId>,
-    /// The tick of the last report. Those, and the ones that are being replayed, take in all rows up to it.
+    /// The tick of the last report. The queries in `starts` and those being replayed take in all rows up to this tick.
     pub catches_up: Option<Tick>,
-    /// For one query or pool: whether it is being replayed, so that nobody sees its reports.
+    /// Set only in the copy of the barrier for one query or pool: it still lacks history, so its reports are hidden.
     pub is_muted: bool,
     /// The partitions that are far ahead, and should wait.
     pub held: Vec<usize>,
-    /// The queries from this round on, if they are new.
+    /// The queries from this round on, if they have changed.
     pub roster: Option<Arc<Roster>>,
-    /// The queries that end, each after its reports up to some tick.
+    /// The queries that end in this round, each with the tick up to which it still reports.
     pub ends: Vec<(QueryId, Tick)>,
-    /// Those whose result may hold a sentinel, and is not to be given. In order.
+    /// The queries whose result is held back because it may contain a sentinel, such as -9999 for "no reading". Sorted
+    /// by id.
     pub withheld: Vec<QueryId>,
 }
 
-/// The rows of a block that a cohort of queries skips, and the error of the first.
+/// The rows of a block that a cohort skips, and the error for the first of those rows. A cohort is the queries of one
+/// form that began together.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Refusal {
     pub rows: Vec<u32>,
@@ -170,14 +177,14 @@ pub struct Placement {
     pub is_replayed: bool,
     pub rows_before: u64,
     pub newest_before: Option<Newest>,
-    /// The latest time among the earlier rows that wait for the clock.
+    /// The latest time among the split's earlier rows that are ahead of the machine's clock.
     pub ahead_before: Option<Tick>,
-    /// The rows that count: all, unless the job fails at one.
+    /// How many of the block's rows count: all of them, unless the job fails at a row.
     pub rows: u64,
     pub verdict: Verdict,
-    /// By cohort, the further rows that its queries skip.
+    /// The rows that each cohort skips, in addition to those that the whole job skips.
     pub refusals: BTreeMap<QueryId, Refusal>,
-    /// Given if its keys must be rewritten.
+    /// Set if the block's keys must be rewritten, because the input has spelled keys in more than one way.
     pub key_spellings: Option<Arc<KeySpellings>>,
     pub lateness: Option<Tick>,
     /// No row can join before this tick, which is the first not yet reported.
@@ -191,22 +198,23 @@ pub struct RoundSummary {
     pub warnings: Vec<String>,
     /// The rows that stop the job if they enter a result, by number.
     pub suspects: Vec<(u64, Suspect)>,
-    /// For each partition, the rows that earlier reports on silence covered, and the rows read.
+    /// For each partition: the rows covered by the last extra report (see `Barrier::flush`), and the rows read.
     pub rows: Vec<(u64, u64)>,
     pub watermark: Option<Tick>,
-    /// Every report up to this tick has been made, and whether it is the last, on the schedule or not.
+    /// The tick up to which every report has been made, and whether the job's final report is at that tick. The final
+    /// report need not fall on the regular schedule.
     pub closed: (Tick, bool),
     pub checkpoint: Option<Progress>,
     pub failure: Option<Error>,
     /// The tick of the report that is to be stored.
     pub stores: Option<Tick>,
-    /// What a program waits for.
+    /// The request of a `Stream` that this round answers.
     pub request: Option<Request>,
     /// How the job ends in this round, if it does.
     pub end: Option<End>,
     /// Whether all rows so far are shown, whether or not their report is due.
     pub shows_all: bool,
-    /// As in the barrier.
+    /// This field and the next three mirror those of `Barrier`, except that `ends` leaves out pools and tables.
     pub roster: Option<Arc<Roster>>,
     pub ends: Vec<(QueryId, Tick)>,
     pub starts: Vec<QueryId>,
@@ -221,21 +229,21 @@ pub enum End {
     Interrupted,
 }
 
-/// What the operators have to say to the writer.
+/// What the operators send to the writer.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Outcome<R = Row> {
-    /// A block's counts, and its skipped and its dropped records, by partition.
+    /// A block's partition, its counts, and its records for the files of `--rejects` and `--late`.
     Counted(usize, Box<Counts>, [Vec<Reject>; 2]),
     Sampled(Vec<R>),
     Reported(Report<R>),
     /// Part of the last result.
     Result(Report<R>),
-    /// By query and worker.
+    /// One worker's preview of one query's result.
     Previewed((QueryId, usize), Box<Preview<R>>),
     Explained(Box<Explanation<R>>),
     /// An operator's share of a checkpoint.
     Saved(Vec<Event<R>>),
-    /// The same for rows that are all of one kind, which take a quarter of the memory so.
+    /// Like `Saved`, for rows that all have the same query and event kind. Bare rows take less memory than events.
     SavedRows(QueryId, EventKind, Vec<R>),
     SavedInBulk(QueryId, Box<Bulk>),
     /// A worker's share of the latest rows, as history.
@@ -246,7 +254,7 @@ pub enum Outcome<R = Row> {
 }
 
 impl<R> Outcome<R> {
-    /// Says which query it is of.
+    /// Sets the query that this outcome belongs to.
     pub fn assign(&mut self, query: QueryId) {
         match self {
             Outcome::Reported(report) | Outcome::Result(report) => report.query = query,
@@ -259,10 +267,10 @@ impl<R> Outcome<R> {
     }
 }
 
-/// A skipped record, and the layout that it has.
+/// The id of a skipped record's layout, and the record.
 pub type Reject = (u64, ByteBuf);
 
-/// What a worker's pools are sent. Each has the number of that worker.
+/// The input of the pool operator. The `u64` in each variant is the worker that it is routed to.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Arrival {
     /// Rows for the entities of a pool.
@@ -282,7 +290,7 @@ impl Arrival {
         *query
     }
 
-    /// The same for another `pool`.
+    /// A copy that is addressed to another `pool`.
     pub fn for_pool(&self, pool: QueryId) -> Arrival {
         let mut copy = self.clone();
         let (Arrival::Partials(.., query) | Arrival::Event(Event { query, .. }, _)) = &mut copy;

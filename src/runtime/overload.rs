@@ -1,8 +1,11 @@
-//! Which of many queries stops when they meet a limit, so that the job and the other queries can go on.
+//! Decides which of many queries to stop at a limit, so that the job and the other queries can go on.
 //!
-//! A query that meets a limit by itself stops. When all together pass `--max-state`, the one that holds the most
-//! stops. A pool's memory is divided among its queries, and they stop with it. The job fails only if no query is to
-//! blame: if the memory is in what all queries share, or is spread over so many that stopping one would not help.
+//! A query that exceeds a limit by itself is stopped. When all queries together exceed `--max-state`, the one that
+//! holds the most memory is stopped. A pool's memory is divided among its queries: a pool of 90 MB with three queries
+//! counts as 30 MB. Stopping a pool stops its queries too.
+//!
+//! The whole job fails only if no query is to blame. That is the case when the memory is in state that all queries
+//! share, or when no query holds more than a thousandth of the limit.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -11,7 +14,7 @@ use super::context::Context;
 use super::queries::{Role, StandingQueries, StandingQuery};
 use crate::model::{Error, ErrorKind};
 
-/// A query is not stopped for holding less than one part in this many of `--max-state`.
+/// A query is stopped for memory only if it holds more than `--max-state` divided by this number.
 const SMALLEST_SHARE: usize = 1000;
 
 /// Whether an operator should drop its state of this query or pool.
@@ -19,7 +22,7 @@ pub fn is_leaving(standing: &StandingQuery) -> bool {
     standing.overload.get().is_some() || standing.named.is_dropped()
 }
 
-/// The number of queries that would stop with this one. `None` if the job could not go on without it.
+/// How many queries stop if `standing` stops. `None` for a table, and for a pool shared by all of several queries.
 fn dependents(standing: &StandingQuery, standings: &StandingQueries) -> Option<usize> {
     match (standing.role, standings.subscribers(standing.named.id).len()) {
         (Role::Query, _) | (Role::Pool, 1) => Some(1),
@@ -28,7 +31,8 @@ fn dependents(standing: &StandingQuery, standings: &StandingQueries) -> Option<u
     }
 }
 
-/// Stops a query or a pool that has met an `error` in its own work. Gives the error back if it is the job's.
+/// Stops a query or a pool that has exceeded a limit. Returns `error` instead if the whole job must fail: the job has
+/// one query, the error is not about a limit, or the job cannot go on without `standing`.
 pub fn stop(
     standing: &StandingQuery,
     error: Error,
@@ -43,14 +47,14 @@ pub fn stop(
     Ok(())
 }
 
-/// Has the operators of this process drop their state of a query or a pool, and tell the writer of this `error`.
+/// Marks a query or a pool as stopped. The operators of this process then drop its state and send the writer `error`.
 pub fn mark(standing: &StandingQuery, error: Error) {
     let _ = standing.overload.set(error);
     standing.form.context.control.stops.fetch_add(1, Ordering::Relaxed);
 }
 
-/// For a process that holds more than `--max-state`: stops the costliest query, unless those that have stopped will
-/// free enough. Returns that query, and the memory that is about to be freed.
+/// Stops the query or pool with the most memory per query, if the process is over `--max-state` even without the
+/// queries that are already stopping. Returns the one that it stopped, if any, and the bytes about to be freed.
 pub fn relieve(
     standings: &StandingQueries,
     context: &Context,

@@ -1,4 +1,8 @@
-//! A job's queries, each parsed once in a process. The query of `-q` is a list of one.
+//! A job's queries, parsed once in each process and shared by its workers. A job with `-q` has a list of one query.
+//!
+//! A `Roster` lists the queries as text. `Queries::standings` turns a roster into `StandingQueries`, the parsed queries
+//! that the operators run. Queries that differ only in their targets share one `QueryForm`, and each keeps its own
+//! targets in a `Variant`.
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
@@ -18,7 +22,7 @@ use crate::query::many::variant::Variant;
 use crate::query::schema::{Schema, Timing};
 use crate::sink::settings::OutputSettings;
 
-/// What a job makes of the texts of a query.
+/// Parses and plans a query with the job's options.
 pub trait Compiler: Send + Sync {
     fn schema(&self, named: &Named) -> Result<Schema, Error>;
 
@@ -27,9 +31,9 @@ pub trait Compiler: Send + Sync {
 
 pub struct Queries {
     pub compiler: Box<dyn Compiler>,
-    /// The job's own fields, which come first.
+    /// The fields that the job reads whatever its queries are. They take the first positions, before those of queries.
     own_fields: Vec<Field>,
-    /// So many parts of each condition are the job's own.
+    /// How many leading conjuncts of each query's condition come from the job's own `--where`.
     own_conjuncts: usize,
 
     /// Under `--latest-by`: the form of the tables that pools share.
@@ -41,15 +45,16 @@ pub struct Queries {
 struct Known {
     fields: Vec<Field>,
     forms: HashMap<Box<str>, Weak<QueryForm>>,
-    /// By the version of their roster. Workers may be a few versions apart.
+    /// The parsed queries of each roster version still in use. Workers may be a few versions apart.
     standings: Vec<Weak<StandingQueries>>,
 }
 
 /// What the queries of one [form](crate::query::many::variant) share.
 pub struct QueryForm {
-    /// That of the first of them. The rows' times are read for all queries.
+    /// The schema of the first query that had this form. With many queries it has no timing, because the rows' times
+    /// are read once for the whole job.
     pub schema: Arc<Schema>,
-    /// The position of each field of its demand among the job's.
+    /// For each field that the form reads, the position of that field among the job's fields.
     pub places: Arc<[usize]>,
     /// Whether blocks are parsed by this very schema, as they are for the one query of `-q`.
     pub owns_blocks: bool,
@@ -57,7 +62,7 @@ pub struct QueryForm {
     pub output: OnceLock<Arc<OutputSettings>>,
 }
 
-/// What an id stands for in the operators.
+/// Whether a `QueryId` names a query, a pool or a table.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Query,
@@ -73,19 +78,20 @@ pub struct StandingQuery {
     pub role: Role,
     pub form: Arc<QueryForm>,
     pub variant: Variant,
-    /// What this process's operators hold for it.
+    /// The bytes of state that this process's operators hold for this query, pool or table.
     pub bytes: AtomicIsize,
-    /// The limit that it has met in this process. Each operator that sees this drops its state, and tells the writer.
+    /// The error of the limit that was exceeded in this process. Each operator that sees it drops its state for this
+    /// id, and tells the writer.
     pub overload: OnceLock<Error>,
 }
 
-/// What readers share: the address of their form, whether each has a table, and whether each is one.
+/// The key by which `Readers` are grouped: the address of the form, `has_table()`, and whether the role is `Table`.
 pub type Kind = (usize, bool, bool);
 
-/// Those that meet blocks together.
+/// Queries, pools or tables of one `Kind`. A block is scored once for the whole group.
 pub type Readers = Vec<Arc<StandingQuery>>;
 
-/// All those of a roster.
+/// The parsed queries, pools and tables of one roster.
 #[derive(Default)]
 pub struct StandingQueries {
     pub roster: Arc<Roster>,
@@ -95,7 +101,7 @@ pub struct StandingQueries {
     pub by_form: Vec<Vec<Arc<StandingQuery>>>,
     /// The pools and the tables.
     pub shared: BTreeMap<QueryId, Arc<StandingQuery>>,
-    /// Of the rows that come, and of those that are replayed.
+    /// The groups that get new blocks (index 0), and the groups that get replayed blocks (index 1).
     readers: [Vec<Readers>; 2],
     /// The queries of each pool.
     subscribers: HashMap<QueryId, Vec<Arc<StandingQuery>>>,
@@ -103,7 +109,7 @@ pub struct StandingQueries {
 }
 
 impl Queries {
-    /// For a job with this `schema`, which stands for all its queries.
+    /// `schema` is the job's own schema, with what all of its queries have in common.
     pub fn new(compiler: Box<dyn Compiler>, schema: &Schema, context: &Context) -> Queries {
         let own_fields = Demand::of(schema).fields.to_vec();
         let table = schema.latest_by.is_some().then(|| QueryForm {
@@ -117,7 +123,7 @@ impl Queries {
         Queries { compiler, own_fields, own_conjuncts, table, known: Mutex::default() }
     }
 
-    /// Has the job read these `fields`, although no query needs them yet.
+    /// Makes the job read `fields`, although no query needs them yet.
     pub fn reserve(&self, fields: impl IntoIterator<Item = Field>) {
         let known = &mut self.known().fields;
         for field in fields {
@@ -127,7 +133,7 @@ impl Queries {
         }
     }
 
-    /// Keeps the positions that an earlier job has given these `fields`, where the job's own allow it.
+    /// Takes over the `fields` of an earlier job in their order, after this job's own fields.
     pub fn inherit(&self, fields: &[Field]) {
         let others = fields.iter().filter(|field| !self.own_fields.contains(field));
         self.known().fields = others.cloned().collect();
@@ -137,13 +143,15 @@ impl Queries {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// All that queries have read so far, beyond the job's own.
+    /// The fields that queries have read so far, other than the job's own.
     pub fn fields(&self) -> Vec<Field> {
         self.known().fields.clone()
     }
 
-    /// The form of a query, and how it varies that. The `check` gets the form, and the [`fields`](Self::fields) with
-    /// those of the query. If it refuses, the job does not begin to read them.
+    /// Parses a query into its form and its variant of that form.
+    ///
+    /// `check` gets the form, and [`fields`](Self::fields) extended by the query's new fields. If `check` fails, the
+    /// new fields are removed again, so that the job does not start to read them.
     pub fn parse(
         &self,
         named: &Named,
@@ -153,7 +161,7 @@ impl Queries {
         let before = known.fields.len();
         let parsed = self.parse_with(&mut known, named)?;
         let checked = check(&parsed.0, &known.fields);
-        // A form with new fields is new too, and is dropped with them.
+        // Truncating is safe: only a new form can refer to the new fields, and that form is dropped here too.
         checked.map(|()| parsed).inspect_err(|_| known.fields.truncate(before))
     }
 
@@ -190,7 +198,7 @@ impl Queries {
         Ok((form, Variant::default()))
     }
 
-    /// The standings of a `roster`, of which some have just been `parsed`.
+    /// Like `standings`, but reuses the queries that the caller has just `parsed`.
     pub fn publish(
         &self,
         roster: Roster,
@@ -245,7 +253,7 @@ impl Queries {
         Ok(standings)
     }
 
-    /// An index of the conditions of these `readers`, by their positions.
+    /// Indexes the condition of each group of `readers`. The index names a group by its position in the slice.
     pub fn index(&self, readers: &[Readers]) -> ConditionIndex {
         ConditionIndex::new(readers.iter().map(|readers| {
             let (form, has_table) = (&readers[0].form, readers[0].has_table());
@@ -257,7 +265,8 @@ impl Queries {
 }
 
 impl QueryForm {
-    /// The fields that it needs, and that are not among the job's that are `present`.
+    /// The fields that the form needs and the input lacks, by their positions in the form's schema. `present` is
+    /// indexed by the job's positions.
     pub fn lacking(&self, present: &[bool]) -> Vec<usize> {
         let has =
             Vec::from_iter(self.places.iter().map(|&field| present.get(field) == Some(&true)));
@@ -285,7 +294,7 @@ impl StandingQuery {
         })
     }
 
-    /// Whether it keeps the keys of `--latest-by` under its own id.
+    /// Whether this query, pool or table keeps the keys of `--latest-by` under its own id.
     pub fn has_table(&self) -> bool {
         let is_lone = self.form.owns_blocks && self.form.schema.latest_by.is_some();
         is_lone || self.role == Role::Table || self.named.has_table
@@ -296,7 +305,7 @@ impl StandingQuery {
     }
 }
 
-/// The `standings` that have one `key` stand together, in their order.
+/// Groups `standings` by `key`. Groups are in order of first appearance, and members keep their order.
 pub fn grouped<'a, K: Hash + Eq>(
     standings: impl Iterator<Item = &'a Arc<StandingQuery>>,
     key: impl Fn(&StandingQuery) -> K,
@@ -341,12 +350,12 @@ impl StandingQueries {
         })
     }
 
-    /// The same query of `-q`, which a `roster` may say is behind.
+    /// The same query of `-q` under another `roster`, which may list the query as lacking its history.
     pub fn of_roster(&self, roster: Arc<Roster>) -> Arc<StandingQueries> {
         StandingQueries::new(roster, self.all.clone(), Vec::new())
     }
 
-    /// Those that meet the rows that come, or those that are replayed.
+    /// The groups that get replayed blocks if `is_replayed`, and otherwise the groups that get new blocks.
     pub fn readers(&self, is_replayed: bool) -> &[Readers] {
         &self.readers[usize::from(is_replayed)]
     }
@@ -356,7 +365,7 @@ impl StandingQueries {
         self.subscribers.get(&pool).map_or(&[], Vec::as_slice)
     }
 
-    /// The pools that must hear of the rows which a `table` replaces. Those that `start` have just been replayed.
+    /// The pools that must be told when `table` replaces a row. `starts` is the sorted ids whose replay has just ended.
     pub fn followers(&self, table: QueryId, starts: &[QueryId]) -> Vec<QueryId> {
         if self.roster.pools.is_empty() || ![SHARED_TABLE, REPLAY_TABLE].contains(&table) {
             return vec![table];
@@ -383,7 +392,7 @@ impl StandingQueries {
         StandingQueries::new(Arc::default(), vec![standing], Vec::new())
     }
 
-    /// A query's place in the file.
+    /// The index of `query` in `all`.
     pub fn position(&self, query: QueryId) -> Option<u32> {
         self.positions.get(&query).copied()
     }

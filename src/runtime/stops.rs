@@ -1,5 +1,11 @@
-//! Decides which of many queries end, and where: those that have left the file, and those for which a value
-//! would end the job if they were alone.
+//! Decides which of many queries end, and after which report.
+//!
+//! A query ends when it leaves the roster, or when it meets an error that would end a job with that query alone. For
+//! example, if a CSV input has no column `price`, the query `price min` stops with a warning and the other queries go
+//! on.
+//!
+//! Errors are tracked for each *cohort*: the queries of one form that began together, and so have seen the same values.
+//! Stops at a limit such as `--max-state` are decided in `overload.rs`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -22,7 +28,7 @@ use crate::model::{
 use crate::source::block::Origin;
 use crate::source::decoding::columns::check_distinct;
 
-/// After this many rows of a live input, a field that none has had is worth a warning.
+/// A query gets a warning if none of this many rows of a live input has had a field that the query needs.
 const ABSENT_FIELD_ROWS: u64 = 1000;
 
 #[derive(Default)]
@@ -33,22 +39,22 @@ pub struct Stops {
     standings: Arc<StandingQueries>,
     /// The queries of each cohort that has not stopped. A pool is a cohort by itself.
     running: BTreeMap<QueryId, Vec<Arc<StandingQuery>>>,
-    /// The cohorts that meet blocks together, by their kind and by whether those blocks are replayed.
+    /// The cohorts that share the scoring of a block, by their `Kind` and by whether they get replayed blocks.
     cohorts: HashMap<(Kind, bool), Vec<QueryId>>,
-    /// Those with a best value that may be a sentinel.
+    /// The cohorts to check for a sentinel, such as -9999 for "no reading", in the next `follow_sentinels`.
     doubted: BTreeSet<QueryId>,
-    /// Those whose fields have yet to be looked for in a live input, by the rows read before them.
+    /// The cohorts not yet checked for absent fields, each after the number of rows read before it began.
     unchecked: BTreeSet<(u64, QueryId)>,
     origins: HashMap<LayoutId, Arc<Origin>>,
     last_origin: Option<Arc<Origin>>,
-    /// The layouts whose columns have been checked for these queries.
+    /// The layouts whose columns have been checked against the present roster.
     checked: HashSet<LayoutId>,
-    /// As of the last round.
+    /// The tick up to which reports had been made at the end of the previous round.
     closed: Tick,
     rows: u64,
     stopped: Vec<Arc<StandingQuery>>,
-    /// The queries that had stopped before the checkpoint, and why. Those that the user has since mended or
-    /// removed leave with the next roster, and nothing is said of them.
+    /// The queries that had stopped before the checkpoint, each group with its error. They are announced in the first
+    /// round without a new roster, so that no warning names a query that the user has since fixed or removed.
     inherited: Vec<(Vec<Arc<StandingQuery>>, String)>,
 }
 
@@ -73,13 +79,14 @@ pub fn queries_named<'a>(names: impl Iterator<Item = &'a str>) -> String {
 }
 
 impl Stops {
-    /// Goes on from a checkpoint that has `closed` some tick, after so many `rows`.
+    /// Starts from `progress`, with reports made up to the tick `closed` and with `rows` rows read.
     pub fn new(context: &Context, progress: QueryProgress, closed: Tick, rows: u64) -> Stops {
         let (is_timed, is_live) = (context.clock.timed, context.is_live());
         Stops { is_timed, is_live, progress, closed, rows, ..Stops::default() }
     }
 
-    /// Adds to what the sequencer has said of a round. There are `findings` for each of its blocks.
+    /// Adds the queries that end in this round to the sequencer's `barrier` and `summary`. `findings` has one entry for
+    /// each of the barrier's placements, in the same order.
     pub fn enter(
         &mut self,
         queries: &Queries,
@@ -127,7 +134,7 @@ impl Stops {
         Ok(())
     }
 
-    /// Goes over to other `standings`.
+    /// Switches to the queries of a new roster, and ends those that the roster no longer has.
     fn renew(&mut self, standings: Arc<StandingQueries>, round: &mut Round) {
         let running = self.running.values().flatten().map(|standing| standing.named.id);
         let gone = running.filter(|&query| standings.get(query).is_none());
@@ -146,7 +153,7 @@ impl Stops {
             let seen = self.progress.cohorts.entry(cohort).or_insert_with(unseen);
             let (id, roster) = (first.named.id, &standings.roster);
             if roster.waiting.contains(&id) && seen.failure.is_none() {
-                // A checkpoint may have been taken in the middle of its replay, which now begins again.
+                // Reset the cohort: a checkpoint may have been taken in the middle of its replay, which now restarts.
                 *seen = unseen();
             } else if first.named.pool.is_none() {
                 self.cohorts
@@ -159,7 +166,7 @@ impl Stops {
                 Some(_) if self.standings.get(first.named.id).is_some() => {
                     _ = self.running.remove(&cohort)
                 }
-                // It stopped before the checkpoint.
+                // The cohort stopped before the checkpoint.
                 Some(failure) => {
                     let members = self.end(cohort, EARLIEST, round);
                     self.inherited.push((members, failure));
@@ -171,7 +178,7 @@ impl Stops {
             }
         }
         (self.progress.roster, self.standings) = (standings.roster.clone(), standings.clone());
-        // A query may have joined a pool just as that has failed.
+        // A query may have joined a pool just as the pool failed.
         for pool in &standings.roster.pools {
             if let Some(failure) = self.progress.cohorts[&pool.id].failure.clone() {
                 self.stop_subscribers(pool.id, self.closed, &failure, round);
@@ -187,7 +194,8 @@ impl Stops {
         members
     }
 
-    /// The same for a `failure`, which the user is told of and checkpoints keep.
+    /// Ends a cohort because of `failure`, together with its subscribers if it is a pool. Warns the user, and records
+    /// the failure for checkpoints.
     fn stop(&mut self, cohort: QueryId, closed: Tick, failure: &dyn Display, round: &mut Round) {
         if self.running.contains_key(&cohort) {
             let (members, failure) = (self.end(cohort, closed, round), failure.to_string());
@@ -217,7 +225,7 @@ impl Stops {
         let Placement { partition, rows_before, lateness, floor, .. } = *placement;
         let (newest, is_timed) =
             (placement.newest_before.as_ref().map(|newest| newest.time), self.is_timed);
-        // What is closed when so many rows of the block have come, of which one has this `time`.
+        // The tick that is closed after the block's first `rows` rows, the newest of which has `time`.
         let closed = |rows: u64, time: Option<Tick>| match is_timed {
             true => watermark(newest.max(time), lateness) - 1,
             false => (rows_before + rows).into(),
@@ -290,7 +298,7 @@ impl Stops {
                 let sentinel = seen.doubts.sentinel(&form.schema, self.is_live);
                 if let Some(error) = evidence.failure {
                     let closed = closed(evidence.rows, evidence.newest.map(|newest| newest.time));
-                    // A report that was due comes before a later bad row.
+                    // If a report that shows the sentinel was due, the sentinel's error wins over the later bad row's.
                     match sentinel {
                         Some((due, error)) if due <= closed => {
                             self.stop(cohort, due - 1, &error, round)
@@ -327,7 +335,8 @@ impl Stops {
         }
     }
 
-    /// Tells of the fields that no row has had. Once the input `has_ended`, their queries stop.
+    /// Warns about fields that no row of a live input has had. Once the input `has_ended`, stops the queries that need
+    /// a field that no row had, or that fail `check_kinds`.
     fn check_fields(&mut self, has_ended: bool, round: &mut Round) {
         while let Some(&(before, cohort)) = self.unchecked.first()
             && before + ABSENT_FIELD_ROWS <= self.rows
@@ -358,7 +367,7 @@ impl Stops {
         }
     }
 
-    /// If a cohort needs a field that is not `present`: its name, and what to do about it.
+    /// If a cohort needs a field that is not `present`, returns the field's name and advice, for an error message.
     fn absence(&self, cohort: QueryId, present: &[bool]) -> Option<String> {
         let form =
             &self.running.get(&cohort)?.first().filter(|first| first.role == Role::Query)?.form;

@@ -1,8 +1,4 @@
-//! Lattice words on the wire.
-//!
-//! This is the only module that uses abomonation, and only to write. Its `decode` is unsound
-//! (RUSTSEC-2021-0120) and its `encode` puts a vector's pointer on the wire, so the words go as a
-//! count followed by `entomb`, and are read back in safe code.
+//! How lattice nodes are sent between processes, and which worker each key is routed to.
 
 use std::io::Write;
 
@@ -61,13 +57,14 @@ impl<R: ExchangeData> ContainerBytes for LatticeWords<R> {
     }
 }
 
-/// Which worker holds a key. The checksum of no bytes is 0, so a job without keys stays with the
-/// writer.
+/// Hashes a key for routing: the key's worker is this value modulo the number of workers. The empty key hashes to 0, so
+/// the one result of a job without keys is on worker 0. The writer is on the last worker of process 0.
 pub fn route(key: &[u8]) -> u64 {
     crc32fast::hash(key).into()
 }
 
-/// Which worker holds the result that an event is for.
+/// The routing value of the result that `event` belongs to. Adding the query's id spreads many queries over the
+/// workers.
 #[inline]
 pub fn home<R: Ranked>(event: &Event<R>) -> u64 {
     route(event.row.key()) + u64::from(event.query)

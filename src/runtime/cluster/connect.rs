@@ -1,4 +1,8 @@
-//! Connects every pair of processes, whichever starts first. The higher one calls the lower.
+//! Connects every pair of processes, in whichever order they start.
+//!
+//! The process with the higher number dials the lower one, and retries until `--connect-timeout`. With three processes,
+//! 2 dials 0 and 1, and 1 dials 0. Each pair opens two connections: channel 0 for data, and channel 1 for control
+//! messages.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
@@ -19,18 +23,18 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// The most handshakes at once, so that silent callers cannot use up the threads.
 const MAX_HANDSHAKES: usize = 256;
 
-/// For each process but this one, its data and control connections.
+/// The data connection and the control connection to each process, by process number. This process has `None`.
 pub type Pairs = Vec<Option<[Connection; 2]>>;
 
 enum Attempt {
-    /// The peer, which of the two connections this is, and its socket.
+    /// The peer's process number, the channel (0 for data, 1 for control) and the connection.
     Connected(usize, usize, Box<Connection>),
-    /// Why a peer is not there yet.
+    /// Why an attempt failed that may succeed later. The last such cause goes into the timeout error.
     Obstacle(String),
     Fatal(String),
 }
 
-/// What the threads that call and answer share.
+/// The state shared by the threads that dial peers and the thread that accepts them.
 struct Connector {
     membership: Membership,
     attempts: Sender<Attempt>,
@@ -49,7 +53,7 @@ impl Drop for OpenPort {
     }
 }
 
-/// `None` means that a signal came first.
+/// Waits until all peers are connected. Returns `None` if a signal arrives first.
 pub fn connect(
     membership: &Membership,
     control: &Control,
@@ -107,7 +111,8 @@ pub fn connect(
 fn listen(membership: &Membership) -> Result<TcpListener, Error> {
     let own = &membership.hosts[membership.process];
     let (host, port) = own.rsplit_once(':').unwrap_or_default();
-    // A machine's own name may resolve to an address at which no other can reach it.
+    // A machine's own name may resolve to an address that other machines cannot reach, so for a name, listen on all
+    // interfaces.
     let is_literal = host == "localhost" || own.parse::<SocketAddr>().is_ok();
     let address = if is_literal { own.clone() } else { format!("0.0.0.0:{port}") };
     let cannot = |error: io::Error| {
@@ -174,7 +179,7 @@ fn answer(connector: &Arc<Connector>, listener: &TcpListener) {
         std::thread::spawn(move || {
             let (membership, _permit) = (&connector.membership, permit);
             let callers = membership.process + 1..membership.hosts.len();
-            // Whoever has not proved itself cannot end the job.
+            // A caller that has not proved that it knows the secret must not be able to end the job.
             let turned_away = |cause: &str| {
                 Attempt::Obstacle(format!("a caller from {} was turned away: {cause}", from.ip()))
             };

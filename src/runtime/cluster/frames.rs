@@ -1,7 +1,13 @@
-//! A stream of bytes as frames, each its length and then its body.
+//! Sends a stream of bytes as frames, which are encrypted if the cluster has a secret.
 //!
-//! With keys, both parts are Noise messages, whose nonces count up from 0. The length is sealed
-//! too, or a changed one would leave the reader waiting for bytes that never come.
+//! ```text
+//! without a secret:  length (u16, big-endian) | body
+//! with a secret:     length + 16-byte tag     | body + 16-byte tag
+//! ```
+//!
+//! With a secret, the length and the body are separate Noise messages, whose nonces count up from 0. The length is
+//! authenticated too, because a tampered length would leave the reader waiting for bytes that never come. A body holds
+//! at most 65,519 bytes.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -12,7 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use snow::StatelessTransportState as Keys;
 
-/// What sealing adds to a message.
+/// The size in bytes of the authentication tag that encryption adds to a message.
 const TAG: usize = 16;
 
 /// The longest body, by Noise's limit on a message.
@@ -75,7 +81,7 @@ impl Seal {
     }
 }
 
-/// Reads a socket that the writer has too, without a second descriptor.
+/// Lets the reader share the writer's socket, without a second file descriptor.
 struct Shared(Arc<TcpStream>);
 
 impl Read for Shared {
@@ -89,9 +95,9 @@ pub struct FrameReader {
     seal: Seal,
     sealed: Vec<u8>,
     body: Vec<u8>,
-    /// How much of the body has been read.
+    /// How many bytes of `body` have been handed to the caller.
     taken: usize,
-    /// How many frames have come.
+    /// The number of frames received so far.
     pub frames: u64,
 }
 
@@ -100,8 +106,8 @@ impl FrameReader {
         self.socket.get_ref().0.set_read_timeout(timeout)
     }
 
-    /// The next frame's body. One that fails authentication is `InvalidData`, and one that ends
-    /// early is `UnexpectedEof`.
+    /// Reads the next frame and returns its body. Fails with `InvalidData` if authentication fails, and with
+    /// `UnexpectedEof` if the connection closes in the middle of the frame.
     pub fn frame(&mut self) -> io::Result<&[u8]> {
         while let Err(error) = self.socket.fill_buf() {
             if error.kind() != ErrorKind::Interrupted {
@@ -131,7 +137,7 @@ impl FrameReader {
         Ok(())
     }
 
-    /// Reads what [`FrameWriter::send`] wrote, unless that is longer than `limit`.
+    /// Reads a value that [`FrameWriter::send`] wrote. Fails if its JSON is longer than `limit` bytes.
     pub fn receive<T: DeserializeOwned>(&mut self, limit: usize) -> io::Result<T> {
         let mut length = [0; 4];
         self.read_exact(&mut length)?;
@@ -162,13 +168,13 @@ pub struct FrameWriter {
     pub socket: Arc<TcpStream>,
     seal: Seal,
     frame: Vec<u8>,
-    /// How much has been sent.
+    /// The number of frames sent so far.
     pub frames: u64,
     pub bytes: u64,
 }
 
 impl FrameWriter {
-    /// Sends as much of `bytes` as one frame holds, and returns how much that is.
+    /// Sends as much of `bytes` as fits in one frame, and returns the number of bytes taken.
     pub fn frame(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let (body, overhead) = (&bytes[..bytes.len().min(MAX_BODY)], self.seal.overhead());
         self.frame.resize(2 + body.len() + 2 * overhead, 0);
@@ -189,7 +195,7 @@ impl FrameWriter {
     }
 }
 
-/// What an error of a connection says of the peer at its other end.
+/// Describes a connection's error for a message of the form "lost PEER: CAUSE".
 pub fn cause_of(error: &io::Error) -> &'static str {
     match error.kind() {
         ErrorKind::InvalidData => {

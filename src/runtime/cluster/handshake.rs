@@ -1,7 +1,10 @@
-//! Admits a peer, and checks that it runs the same job.
+//! Authenticates a peer, and checks that it runs the same job.
 //!
-//! Both ends say whether they have a secret. If so, a Noise handshake with it as the pre-shared key
-//! gives the keys for all that follows. The caller proves itself first.
+//! First each end sends a greeting that says whether it has a secret. If both have one, they run a Noise handshake with
+//! the secret's SHA-256 as the pre-shared key, and all later frames are encrypted. Then they exchange an
+//! `Introduction`, the caller first. A peer with another version, another `-w` or other job options is refused.
+//!
+//! Without a secret, nothing is authenticated or encrypted.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -29,20 +32,20 @@ const MAX_INTRODUCTION: usize = 4 << 20;
 struct Introduction {
     skystream: String,
     process: usize,
-    /// Which of the pair's two connections this is.
+    /// Which of the pair's connections this is: 0 for data, 1 for control.
     channel: usize,
     terms: BTreeMap<String, String>,
 }
 
 /// Why a connection is not used.
 pub enum Refusal {
-    /// It is not from skystream, or it broke.
+    /// The other end is not a skystream process, or the connection broke.
     Stray,
-    /// The other end has no right to join, and what it has instead.
+    /// The secrets differ. The text says what the other end has, such as "another SKYSTREAM_SECRET".
     Secret(&'static str),
     /// A frame failed authentication.
     Altered(io::Error),
-    /// The peer is one of ours, but cannot work with this process.
+    /// The peer is a skystream process that cannot work with this one, or encryption cannot be set up.
     Mismatch(String),
 }
 
@@ -61,8 +64,8 @@ impl From<snow::Error> for Refusal {
     }
 }
 
-/// Shakes hands, as the caller on `channel` or else as the one called. Returns the peer's process,
-/// the channel and the connection.
+/// Runs the handshake. The end that dialled passes its `channel`, and the end that accepted passes `None`. Returns the
+/// peer's process number, the channel and the connection.
 pub fn shake(
     socket: TcpStream,
     membership: &Membership,
@@ -85,7 +88,8 @@ pub fn shake(
         channel: channel.unwrap_or(0),
         terms: terms(membership),
     };
-    // Only this shows that the caller holds the keys, and has not replayed a handshake.
+    // The caller introduces itself first. A recorded handshake can be replayed, so only this encrypted message proves
+    // that the caller holds the keys.
     if is_caller {
         connection.writer.send(&own)?;
     }
@@ -142,7 +146,7 @@ fn agree_on_keys(
             let length = noise.write_message(&[], &mut message)?;
             writer.frame(&message[..length])?;
         } else if noise.read_message(reader.frame()?, &mut message).is_err() {
-            // The other end cannot read this either, and so learns why it is turned away.
+            // An empty frame makes the other end's handshake fail too, so it also reports that the secrets differ.
             let _ = writer.frame(&[]);
             return Err(Refusal::Secret("another SKYSTREAM_SECRET"));
         }

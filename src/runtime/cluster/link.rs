@@ -1,4 +1,7 @@
-//! The socket that timely is given. Timely panics when a socket fails, so this one never does.
+//! The socket that timely uses for a peer.
+//!
+//! Timely panics when a socket fails, so reads and writes here never return an error. On a failure they end the job
+//! with a "lost process" error, and park timely's thread for good.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
@@ -12,20 +15,20 @@ use super::frames::{Connection, FrameReader, FrameWriter, cause_of};
 use crate::model::Error;
 use crate::runtime::control::Control;
 
-/// How long the peer's own account of its leaving may take to arrive.
+/// How long to wait, after the data connection fails, for the peer's `Leaving` message with the real cause.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// What has crossed one data connection.
+/// Counters of one data connection. The heartbeats use them to detect a frame that never arrives.
 #[derive(Default)]
 pub struct Traffic {
     pub bytes_sent: AtomicU64,
     pub frames_sent: AtomicU64,
-    /// The frame, from 1, for which the reader is waiting, or 0.
+    /// The number of the frame that the reader is waiting for, counted from 1. It is 0 between reads.
     pub awaited: AtomicU64,
 }
 
-/// Sends timely's bytes in frames, and an empty one at the end. That tells a peer that has
-/// finished from one that has died.
+/// Sends timely's bytes in frames, and an empty frame at the end. The empty frame lets the receiver distinguish a peer
+/// that has finished from one that has died.
 #[derive(Clone)]
 pub struct DataLink {
     reader: Arc<Mutex<FrameReader>>,
@@ -46,7 +49,7 @@ impl DataLink {
         DataLink { reader, writer, peer, control, traffic }
     }
 
-    /// Ends the job, and keeps timely's thread from learning why.
+    /// Ends the job and parks the calling thread for good, so that timely never sees the error.
     fn lose(&self, error: &io::Error) -> ! {
         if error.kind() != ErrorKind::InvalidData {
             self.control.wait(GRACE);
@@ -100,7 +103,7 @@ impl Stream for DataLink {
 
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {
         let mut writer = locked(&self.writer);
-        // A peer that has gone needs no telling.
+        // Errors are ignored: a peer that has already gone does not need the end marker.
         let _ = writer.frame(&[]).and_then(|_| writer.socket.shutdown(how));
         self.traffic.frames_sent.store(writer.frames, Relaxed);
         Ok(())

@@ -1,7 +1,10 @@
 //! The processes of a cluster, and the sockets between them.
 //!
-//! Each pair has two connections. One is timely's. The other carries heartbeats and the reason
-//! for leaving, so that a busy process is never taken for a dead one, nor an error for a crash.
+//! Each pair of processes has two connections. The data connection carries timely's messages. The control connection
+//! carries heartbeats and the reason for leaving. Heartbeats have their own connection and thread so that a busy
+//! process is not mistaken for a dead one. The reason lets peers report the real error instead of a crash.
+//!
+//! There is no reconnecting: when a peer is lost, the job ends.
 
 mod connect;
 mod frames;
@@ -31,12 +34,12 @@ use membership::Membership;
 /// How long a leaving process waits for the others to hear why.
 const LEAVING_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// The longest message from an admitted peer.
+/// The size limit in bytes for a control message from a peer that has passed the handshake.
 const MAX_MESSAGE: usize = 16 << 20;
 
 #[derive(Serialize, Deserialize)]
 enum ControlMessage {
-    /// With the number of frames sent on the data connection.
+    /// Carries the number of frames sent so far on the data connection.
     Heartbeat(u64),
     /// From process 0: where the receiver's own inputs resume.
     Start(Start),
@@ -45,7 +48,7 @@ enum ControlMessage {
     Leaving(Ending),
 }
 
-/// The control connection to a peer, and what has crossed the other one.
+/// The sending half of the control connection to a peer, and the counters of the data connection.
 struct Peer {
     writer: Mutex<FrameWriter>,
     traffic: Arc<Traffic>,
@@ -58,7 +61,7 @@ pub struct Cluster {
     pub(super) data_links: Vec<Option<DataLink>>,
     peers: Arc<BTreeMap<usize, Peer>>,
     starts: Receiver<Start>,
-    /// Disconnects once every peer has left or been lost.
+    /// Carries no messages. Each listener thread holds a sender, so it disconnects once every peer has left or is lost.
     listeners: Receiver<()>,
     _open_port: OpenPort,
 }
@@ -114,7 +117,7 @@ impl Cluster {
         }
     }
 
-    /// On any other: waits to hear that, unless the job ends first.
+    /// On the other processes: waits for the `Start` that process 0 announces. Fails if the job ends first.
     pub fn await_start(&self, control: &Control) -> Result<Start, Ending> {
         loop {
             if let Ok(start) = self.starts.recv_timeout(Duration::from_millis(20)) {
@@ -139,7 +142,7 @@ impl Cluster {
         self.peers.values().for_each(|peer| peer.send(&message));
         let sent = self.peers.values().map(|peer| peer.traffic.bytes_sent.load(Ordering::Relaxed));
         tracing::debug!(bytes_sent = sent.sum::<u64>(), "left the cluster");
-        // A lost peer will not answer, and the rest know of the loss by themselves too.
+        // After a lost peer, wait only briefly: that peer will not answer, and the others detect the loss themselves.
         let is_loss = ending.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cluster);
         let timeout = if is_loss { LEAVING_TIMEOUT / 10 } else { LEAVING_TIMEOUT };
         let _ = self.listeners.recv_timeout(timeout);
@@ -148,7 +151,7 @@ impl Cluster {
 
 impl Peer {
     fn send(&self, message: &ControlMessage) {
-        // If the peer is gone, its listener says so.
+        // Errors are ignored: the thread that listens to this peer reports a lost connection.
         let _ = locked(&self.writer).send(message);
     }
 }
@@ -163,11 +166,12 @@ fn listen(
     traffic: &Traffic,
 ) {
     let timeout = membership.peer_timeout;
-    // A frame of data that has been sent and has not come, and since when.
+    // The number of a data frame that the peer has sent but that has not arrived, and when that was first noticed.
     let mut overdue = (0, Instant::now());
     let cause = loop {
         match reader.receive(MAX_MESSAGE) {
-            // If the last frame is cut out, no later one fails authentication in its place.
+            // A frame removed in transit normally makes the next frame fail authentication. The last frame has no
+            // successor, so compare the peer's count of sent frames with the frame that the reader awaits.
             Ok(ControlMessage::Heartbeat(sent)) => match traffic.awaited.load(Ordering::Relaxed) {
                 awaited if !(1..=sent).contains(&awaited) => {}
                 awaited if awaited != overdue.0 => overdue = (awaited, Instant::now()),

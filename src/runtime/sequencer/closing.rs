@@ -8,15 +8,17 @@ use crate::runtime::context::Supply;
 use crate::runtime::messages::{Barrier, RoundSummary};
 use crate::source::delivery::Request;
 
-/// The longest that a row of a live input waits for a report, where rows are the clock.
+/// The longest that a row of a live input waits for a report, in a job whose ticks are row numbers.
 const LONGEST_WAIT: Duration = Duration::from_millis(800);
 
 /// How many blocks a partition may be ahead of the slowest, which bounds the rows left waiting.
 const MAX_BLOCKS_AHEAD: usize = 64;
 
 impl Sequencer {
-    /// The last tick that may be closed, when all rows up to `reach` have come. Operators hold one tumbling
-    /// window at a time, so they get none of a future window's rows early: the watermark may yet go back.
+    /// The last tick that may be closed, given that all rows up to the tick `reach` have arrived.
+    ///
+    /// On a live input, this stops before a tumbling window that lies in the future. Operators hold one tumbling window
+    /// at a time, and the watermark may still go back to the present.
     fn closable(&self, reach: Tick) -> Tick {
         let clock = &self.context.clock;
         // A window that the old job has not written must wait for the end of a rebuild.
@@ -28,7 +30,8 @@ impl Sequencer {
         reach
     }
 
-    /// The last tick of which each split of a partition has all rows, and whether it is idle.
+    /// For each split of partition `index`: its *reach*, which is the last tick up to which all its rows have arrived,
+    /// and whether the split is idle.
     pub(super) fn reaches(&self, index: usize) -> impl Iterator<Item = (Tick, bool)> {
         let progress = &self.progress.partitions[index];
         let newest = move |split: &u32| self.partitions[index].clock.newest(progress, *split);
@@ -41,7 +44,8 @@ impl Sequencer {
 
     /// Decides which reports are due.
     pub(super) fn close(&mut self, barrier: &mut Barrier, summary: &mut RoundSummary) {
-        // Queries start between two reports.
+        // Hold the watermark for this round if it has just gone back, or if queries start, which they must do between
+        // two reports.
         let stays = std::mem::take(&mut self.has_gone_back) || !barrier.starts.is_empty();
         let closed_before = self.progress.closed;
         let clock = &self.context.clock;
@@ -91,7 +95,7 @@ impl Sequencer {
             || barrier.flush.is_some() && !is_final
             || barrier.last.is_some_and(|signal| signal == 0 || is_final);
         if let Some((_, error)) = sentinel.filter(|_| shows_sentinel || summary.shows_all) {
-            // A report that was due comes before a later bad row.
+            // If a report that shows the sentinel was due, the sentinel's error wins over that of a later bad row.
             summary.failure = summary.failure.take().filter(|_| !shows_sentinel).or(Some(error));
             (barrier.last, barrier.flush, barrier.gives_result) = (Some(0), None, false);
         }

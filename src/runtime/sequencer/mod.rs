@@ -1,7 +1,12 @@
-//! The account of what has been read, from which each round's barrier follows.
+//! The sequencer tracks what has been read, and makes each round's `Barrier`.
 //!
-//! This file takes in a round's messages, and decides on checkpoints and stored results. [`placing`] numbers and
-//! judges each block, [`closing`] decides which reports are due, and [`replaying`] places the blocks of the history.
+//! Workers parse blocks in parallel, so everything that depends on the order of rows is decided here, on worker 0. The
+//! sequencer sees only a summary of each block. For example, with `--chunk 1000`, a block of 700 rows that follows 600
+//! earlier rows gets `rows_before` 600, and its barrier has `closed` 1300, so the report at row 1000 is due.
+//!
+//! This file takes in a round's messages, and decides when to checkpoint and when to update the table of `--store`.
+//! [`placing`] numbers and checks each block, [`closing`] decides which reports are due, and [`replaying`] places the
+//! blocks of the history.
 
 mod closing;
 mod placing;
@@ -36,13 +41,15 @@ pub struct Sequencer {
     partitions: Vec<Partition>,
     last_checkpoint: Instant,
     last_preview: Instant,
-    /// When the result was last stored, and how far the job had come then.
+    /// When the result was last stored, and the job's state then: the closed tick and a sum of row counts. An unchanged
+    /// state is not stored again.
     stored: Option<(Instant, (Tick, u64))>,
     unsaved: bool,
-    /// Whether a record that may yet grow is being read, which no checkpoint is to hold.
+    /// Whether reading has reached a last record that may still grow. No checkpoint may include that record.
     is_past_tail: bool,
     roster: Option<Arc<Roster>>,
-    /// While new queries are given the history: what places its blocks, and whether it began with the latest rows.
+    /// During a replay for new queries: a second sequencer that places the replayed blocks, and whether the replay
+    /// began with the rows of the `--latest-by` table.
     replay: Option<(Box<Sequencer>, bool)>,
     /// Since when rows have waited for a report.
     waiting_since: Option<Instant>,
@@ -52,7 +59,7 @@ pub struct Sequencer {
     is_old_side: bool,
 }
 
-/// What holds of a partition in this run only.
+/// The state of a partition that checkpoints do not store.
 #[derive(Clone)]
 struct Partition {
     ended: bool,
@@ -60,7 +67,8 @@ struct Partition {
     /// Each split, and whether it is idle.
     splits: BTreeMap<u32, bool>,
     clock: LiveClock,
-    /// Its reach after each block that the slowest partition has yet to match.
+    /// The partition's reach (its last complete tick) after each block that is still ahead of the slowest partition.
+    /// The length is how many blocks this partition leads by.
     lead: VecDeque<Tick>,
 }
 
@@ -150,7 +158,8 @@ impl Sequencer {
                 }
                 SourceEvent::Read(Delivery::End) => {
                     partition.ended = true;
-                    // On copies, since a file that grows goes on from the checkpoint.
+                    // Close copies, because a file that grows later resumes from the checkpoint with its passes still
+                    // open.
                     let mut all = progress.passes.clone();
                     let unclear = all.values_mut().filter_map(Passes::close);
                     summary.warnings.extend(unclear.map(unclear_pass));
@@ -158,7 +167,7 @@ impl Sequencer {
                 SourceEvent::Read(Delivery::Moved(position)) => {
                     (progress.position, self.unsaved) = (position, true)
                 }
-                // With several partitions, the others' checkpoints must go on.
+                // The tail suspends checkpoints, so it is ignored when other partitions still need them.
                 SourceEvent::Read(Delivery::Tail) => is_tail = self.context.partitions == 1,
                 SourceEvent::Read(Delivery::Request(request)) => {
                     (partition.quiet, summary.request) = (true, Some(request));
@@ -207,7 +216,8 @@ impl Sequencer {
                     && self.last_checkpoint.elapsed() >= interval
                     && !self.context.control.is_saving.load(Ordering::Relaxed)
         };
-        // A program's rows cannot be read again, so its checkpoint cannot wait.
+        // A checkpoint waits while a doubt about the input is open. Rows that a program pushes cannot be read again, so
+        // their checkpoint does not wait.
         let is_unsettled = self.context.supply != Supply::Pushed
             && self.progress.doubts.is_unsettled(self.context.is_live() && !has_ended);
         if summary.failure.is_none()
@@ -234,7 +244,7 @@ impl Sequencer {
         self.roster.as_ref().is_some_and(|roster| roster.is_rebuilding())
     }
 
-    /// Adds to a round which of many queries end in it.
+    /// In a job with many queries, adds the queries that end in this round to the barrier and the summary.
     fn with_stops(
         &mut self,
         findings: Vec<Findings>,
@@ -249,7 +259,8 @@ impl Sequencer {
         (barrier, summary)
     }
 
-    /// Asks for the whole result if a table is due to get it. A result that takes long is asked for less often.
+    /// Asks for the whole result if the table of `--store` is due for an update. The longer the result took to build
+    /// last time, the longer the interval.
     fn store(&mut self, barrier: &mut Barrier, summary: &mut RoundSummary) {
         let Context { stores, clock, output, control, .. } = &*self.context;
         let cost = control.storing_milliseconds.load(Ordering::Relaxed);
@@ -267,7 +278,7 @@ impl Sequencer {
         }
     }
 
-    /// The round of the last report.
+    /// Makes the barrier and the summary of the job's final round. `interrupted` means that a signal stopped the job.
     pub fn finish(mut self, interrupted: bool) -> (Barrier, RoundSummary) {
         if let Some(side) = self.context.other_side.as_ref().filter(|_| self.is_old_side) {
             *side.lock().unwrap_or_else(PoisonError::into_inner) = Some(self.progress.clone());
@@ -275,7 +286,7 @@ impl Sequencer {
         let (clock, partitions) = (&self.context.clock, &self.progress.partitions);
         let last = if clock.timed {
             let newest = partitions.iter().flat_map(|partition| partition.newest.values());
-            // Rows that are ahead of the clock wait no longer than the input lasts.
+            // Rows that are ahead of the machine's clock count once the input has ended, but not after a signal.
             let ahead = partitions.iter().flat_map(|partition| partition.ahead.values().copied());
             let times = newest.map(|newest| newest.time).chain(ahead.filter(|_| !interrupted));
             clock.until.or(times.max()).unwrap_or(EARLIEST)
@@ -311,7 +322,8 @@ impl Sequencer {
         self.with_stops(Vec::new(), barrier, summary)
     }
 
-    /// If a value is a sentinel: the first report that would show it, and the error.
+    /// If a value looks like a sentinel, such as -9999 for "no reading": the tick of the first report that would show
+    /// the value, and the error.
     fn sentinel(&self) -> Option<(Tick, Error)> {
         let sentinel = self.progress.doubts.sentinel(&self.schema, self.context.is_live());
         sentinel.filter(|_| !self.is_old_side)

@@ -1,4 +1,4 @@
-//! Gives each block its place among the rows of its partition, and judges it by the rows before it.
+//! Numbers each block's rows within their partition, and checks the block against the rows before it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ impl Sequencer {
         self.weigh(from, block, summary)
     }
 
-    /// Judges a block by the rows before it, and counts it.
+    /// Runs the input checks on a block, given the rows before it, and adds the block to its partition's progress.
     pub(super) fn weigh(
         &mut self,
         (index, worker, now): (usize, usize, Tick),
@@ -98,7 +98,8 @@ impl Sequencer {
                 Some(received).filter(|_| block.is_live && is_current(newest.time, received));
             self.advance(index, block.split, Newest { came, ..newest });
         }
-        // A backlog says nothing of the present.
+        // Old rows from a backlog say nothing about the present, so they do not release rows that are ahead of the
+        // clock.
         if evidence.first_current.is_some() || ahead.is_some() {
             let progress = &self.progress.partitions[index];
             self.partitions[index].clock.release(progress, block.split, received);
@@ -115,8 +116,9 @@ impl Sequencer {
         placement
     }
 
-    /// Notes that an input has had a current row, of some `time`. If rows from the future have taken the watermark
-    /// past the clock, they wait from now on, and the watermark goes back.
+    /// Handles a partition's first *current* row: one whose `time` is close to the machine's clock. If earlier rows
+    /// from the future have moved the watermark past the clock, the watermark goes back, and their times wait for the
+    /// clock.
     fn become_current(&mut self, index: usize, time: Tick, now: Tick, warnings: &mut Vec<String>) {
         let floor = watermark(Some(time), self.lateness(index));
         let progress = &mut self.progress.partitions[index];

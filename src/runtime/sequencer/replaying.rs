@@ -12,7 +12,8 @@ use crate::runtime::messages::{Barrier, BlockSummary, Placement, Rewind, RoundSu
 use crate::source::block::Replay;
 
 impl Sequencer {
-    /// Has the rebuilt job go on from where the old one stood, with a result of all rows so far.
+    /// Ends a rebuild: closes the ticks that the old job had closed, and marks the input as quiet so that a report
+    /// covers all rows so far.
     pub(super) fn end_rebuild(&mut self) {
         let closed_before = self.progress.closed_before.take();
         self.progress.closed = self.progress.closed.max(closed_before.unwrap_or(EARLIEST));
@@ -48,7 +49,7 @@ impl Sequencer {
         self.replay = Some((Box::new(replay), is_scattered));
     }
 
-    /// Places a block that the job has had before, and has then said all about.
+    /// Places a replayed block. Its warnings and suspects are discarded, because the first pass has reported them.
     pub(super) fn place_again(
         &mut self,
         (worker, now): (usize, Tick),
@@ -59,13 +60,15 @@ impl Sequencer {
         let counted = if block.replay == Replay::Scattered { 0 } else { rows };
         summary.failure = summary.failure.take().or(block.evidence.failure.clone());
         let placement = self.weigh((0, worker, now), block, &mut own);
-        // The checks lack the rows before the mark here, so a doubt that would end the job does not count.
+        // The checks here have not seen the rows before the mark, so they may fail where the first pass did not. Count
+        // all of the block's rows regardless.
         self.progress.partitions[0].rows = placement.rows_before + counted;
         summary.origins.append(&mut own.origins);
         Placement { rows, ..placement }
     }
 
-    /// Says how far the queries that are replayed, or that start, are to take in rows: up to the last report.
+    /// Sets `barrier.catches_up`: queries that are being replayed, or that start now, take in rows up to the last
+    /// report.
     pub(super) fn catch_up(&mut self, barrier: &mut Barrier) {
         let is_replaying = self.roster.as_ref().is_some_and(|roster| !roster.replaying.is_empty());
         if is_replaying || !barrier.starts.is_empty() {
@@ -73,14 +76,15 @@ impl Sequencer {
             let flushed =
                 self.progress.partitions.iter().map(|partition| Tick::from(partition.flushed));
             let reports = flushed.filter(|_| !clock.timed).chain([clock.last_report(closed)]);
-            // The latest rows are those of the moment, and what they have replaced since the last report is gone.
+            // The `--latest-by` table holds only the present rows. The rows that they replaced after the last report
+            // are gone, so such a replay catches up to the closed tick instead.
             let is_scattered = self.replay.as_ref().is_some_and(|&(_, is_scattered)| is_scattered);
             barrier.catches_up = if is_scattered { Some(closed) } else { reports.max() };
         }
         self.replay.take_if(|_| !is_replaying);
     }
 
-    /// Places some of the latest rows. Each has its number, and joins at its own time.
+    /// Places a block of rows from the `--latest-by` table. Each row keeps its own number, and joins at its own time.
     pub(super) fn scatter(
         &mut self,
         worker: usize,
