@@ -1,4 +1,10 @@
-//! Who may ask what, and what every response has in common.
+//! Access control for every request, and the headers and error format that every response shares.
+//!
+//! `/health` and `/metrics` are open to all. Any other request passes three checks:
+//!
+//! 1. The `Host` header names this server, unless the request uses a bearer token (403).
+//! 2. The request has the token, if the job has one (401).
+//! 3. A request that changes something has no `Origin` header, so no web page has sent it (403).
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -20,10 +26,10 @@ use super::shared::Failure;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'";
 
-/// These hold no row and no name, and a monitor asks for them by whatever host name it knows.
+/// The paths that skip all checks. They reveal no row and no query's name, and a monitor may use any host name.
 const OPEN_PATHS: [&str; 2] = ["/health", "/metrics"];
 
-/// Only the token's hash is kept. Comparing hashes in constant time does not even show the token's length.
+/// The SHA-256 hash of the access token. Comparing hashes in constant time does not even reveal the token's length.
 pub struct Token([u8; 32]);
 
 impl Token {
@@ -42,7 +48,8 @@ pub struct Access {
     pub own_name: Box<str>,
 }
 
-/// What a request shows as the token, and whether it does so as a bearer.
+/// The token in the `Authorization` header, and whether its scheme is `Bearer`. With `Basic`, the password is the token
+/// and the user name is ignored.
 fn credentials(headers: &HeaderMap) -> Option<(Vec<u8>, bool)> {
     let (scheme, text) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     if scheme.eq_ignore_ascii_case("bearer") {
@@ -57,7 +64,7 @@ fn credentials(headers: &HeaderMap) -> Option<(Vec<u8>, bool)> {
 }
 
 impl Access {
-    /// Fails if the request is not to be answered. Returns whether it has shown the token.
+    /// Fails if the request must be refused. Otherwise returns whether the request has the correct token.
     fn check(&self, request: &Request) -> Result<bool, Failure> {
         let (headers, forbid) =
             (request.headers(), |cause: &str| Err((StatusCode::FORBIDDEN, cause.to_owned())));
@@ -79,7 +86,8 @@ impl Access {
             let advice = "this needs the job's token; send it as `Authorization: Bearer TOKEN`, or in a browser as the password";
             return Err((StatusCode::UNAUTHORIZED, advice.to_owned()));
         }
-        // A browser adds the operator's password to any page's request, and says in this header that a page has sent it.
+        // A browser adds the saved password to a request from any web page. The `Origin` header gives such a request
+        // away.
         if !request.method().is_safe() && headers.contains_key(header::ORIGIN) {
             return forbid(
                 "a web page must not change queries; send the request from a program, without an Origin header",
@@ -126,13 +134,14 @@ pub async fn guard(
         headers.insert(header::CONNECTION, text("close"));
     }
     if status == StatusCode::UNAUTHORIZED {
-        // This has a browser ask for the password.
+        // This header makes a browser prompt for the password.
         headers.insert(header::WWW_AUTHENTICATE, text("Basic realm=\"skystream\""));
     }
     response
 }
 
-/// Puts the message of an error into JSON, whether a route or the router has made it.
+/// Rewrites an error response as `{"error": message}`. The router's own errors have no body, so they get a message
+/// here.
 async fn as_json(error: Response) -> Response {
     let (mut head, body) = error.into_parts();
     let text = to_bytes(body, usize::MAX).await.unwrap_or_default();

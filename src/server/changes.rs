@@ -20,10 +20,11 @@ use super::connections::Seat;
 use super::shared::{Failure, PATIENCE, Shared, aside, unavailable, unknown};
 use crate::sink::audience::QueueEnd;
 
-/// A quiet stream gets a comment this often, so that proxies keep it open.
+/// How often a stream gets an empty comment, so that proxies do not close it as idle.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
-/// A misspelt parameter must not give one user the rows of all.
+/// The parameters of `/changes`. Unknown ones are refused: a misspelt `query` would otherwise subscribe the client to
+/// the rows of all queries.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Wanted {
@@ -72,7 +73,7 @@ pub async fn listen(
     let mut heartbeat = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
     heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let events = Events { result: Some(result), changes, heartbeat, _open: shared.streams.clone() };
-    // The second header has nginx pass each event on at once.
+    // `x-accel-buffering` makes nginx forward each event at once.
     let headers =
         [(header::CONTENT_TYPE.as_str(), "text/event-stream"), ("x-accel-buffering", "no")];
     Ok((headers, Body::from_stream(events)).into_response())

@@ -1,7 +1,10 @@
-//! Bounds the server's connections in number and in time, so that they cannot starve the job or each other.
+//! Limits the number and duration of connections, so that clients cannot starve the job or each other.
 //!
-//! A new connection is a stranger's, and always gets in, if need be in place of another stranger's. Once it has shown the
-//! token or listens to changes, it *reserves* a seat of a second kind, which nobody can take from it.
+//! There are two classes of connection, each with its own limit:
+//!
+//! - A *stranger* is any new connection. It is always accepted. If there are too many strangers, an old one is closed.
+//! - A connection that has sent the token, or listens to `/changes`, *reserves* its seat if there is room. It is then
+//!   never closed to make way for another connection.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -22,10 +25,10 @@ use tokio_io_timeout::TimeoutStream;
 const MAX_STRANGERS: u64 = 128;
 const MAX_RESERVED: u64 = 16_384;
 
-/// How long a client has for the head of a request. A connection that stays open may be idle for as long.
+/// How long a client may take to send a request's headers. This also limits the idle time between requests.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How long a client may take nothing of its response.
+/// How long a write may block on a client that does not read, before the connection is closed.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// For this long after the last response, what the client still sends is read. If the socket were closed at once, a
@@ -39,7 +42,8 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// All connections together may take half of the process's file descriptors, and strangers half of those.
+    /// Tries to raise the limit on file descriptors. All connections together may then use half of the descriptors, and
+    /// strangers at most a quarter.
     pub fn of_process() -> std::io::Result<Capacity> {
         let descriptors = rlimit::increase_nofile_limit(2 * (MAX_STRANGERS + MAX_RESERVED))?;
         let strangers = (descriptors / 4).clamp(1, MAX_STRANGERS);
@@ -48,7 +52,7 @@ impl Capacity {
     }
 }
 
-/// The place of one connection.
+/// The standing of one connection: whether it has sent a request, and whether it is reserved.
 pub struct Seat {
     has_asked: AtomicBool,
     free: Arc<Semaphore>,
@@ -64,8 +68,10 @@ impl Seat {
     }
 }
 
-/// When there is no room for another stranger, the oldest gives way: a silent one or one with a response, whichever
-/// are more, so that neither kind can crowd out the other.
+/// Accepts connections for ever.
+///
+/// Strangers either have sent a request or are still silent. When there is no room for another, the oldest of the more
+/// numerous kind is closed, so that neither kind can crowd out the other.
 pub async fn serve(mut listener: TcpListener, routes: Router, capacity: Capacity) {
     let mut strangers: Vec<(JoinHandle<()>, Arc<Seat>)> = Vec::new();
     let free = Arc::new(Semaphore::new(capacity.reserved));
@@ -79,20 +85,20 @@ pub async fn serve(mut listener: TcpListener, routes: Router, capacity: Capacity
             let oldest = strangers.iter().position(|own| has_asked(own) == most_have);
             let (task, _) = strangers.remove(oldest.unwrap_or(0));
             task.abort();
-            // Only then is its socket closed.
+            // The socket is closed only once the aborted task has ended.
             let _ = task.await;
         }
         let (has_asked, reservation) = Default::default();
         let seat = Arc::new(Seat { has_asked, free: free.clone(), reservation });
         strangers.push((tokio::spawn(answer(socket, routes.clone(), seat.clone())), seat));
-        // Requests are read between arrivals, however fast those come.
+        // Let the open connections read their requests, however fast new ones arrive.
         tokio::task::yield_now().await;
     }
 }
 
-/// Answers the requests of one connection. The routes find its `seat` in each request.
+/// Answers the requests of one connection. Handlers get `seat` as an extension of each request.
 async fn answer(socket: TcpStream, routes: Router, seat: Arc<Seat>) {
-    // An event must not wait for the one before it to be acknowledged.
+    // Turn off Nagle's algorithm, so that an event does not wait for the previous one to be acknowledged.
     let _ = socket.set_nodelay(true);
     let mut socket = TimeoutStream::new(socket);
     socket.set_write_timeout(Some(STALL_TIMEOUT));

@@ -31,10 +31,10 @@ use self::shared::{Failure, json, unavailable};
 use crate::model::Error;
 use crate::sink::live::views::Latest;
 
-/// How long open pages and listeners get to take the last that a job has to say.
+/// How long a job that has ended waits for open pages and listeners to receive their last events.
 const PARTING: Duration = Duration::from_secs(1);
 
-/// The most threads that make the text of results.
+/// The most threads that format results for clients.
 const THREADS: usize = 16;
 
 /// Serves until it is dropped.
@@ -44,7 +44,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// With a `token`, only those who show it get more than the health and the metrics.
+    /// Binds `address`, and serves on a new thread. With a `token`, every route but `/health` and `/metrics` requires
+    /// it.
     pub fn start(address: &str, token: Option<Token>, shared: Shared) -> Result<Server, Error> {
         let cannot = |error: std::io::Error| {
             let advice = "choose another address for --serve";
@@ -82,7 +83,8 @@ impl Server {
         self.shared.latest.clone()
     }
 
-    /// For a job that has ended: gives open pages and listeners a moment to receive the last of it.
+    /// Call this when the job has ended. Waits up to `PARTING` for open pages and listeners to receive their last
+    /// events.
     pub fn wind_down(&self) {
         let Shared { latest, board, .. } = &*self.shared;
         board.close();

@@ -19,10 +19,11 @@ use crate::sink::live::document::{HTML, STYLE, script};
 use crate::sink::live::snapshot::Snapshot;
 use crate::sink::live::views::Latest;
 
-/// While the job runs, making a page's scenes may take one part in this many of the time.
+/// Throttles each page's stream while the job runs: after a scene took some time to make, the next scene waits until
+/// this many times as long has passed.
 const SCENE_SHARE: u32 = 40;
 
-/// What a request asks for of many queries.
+/// The URL parameters for a job with many queries: one query's name, or a text to search the names for.
 #[derive(Deserialize)]
 struct Wanted {
     query: Option<String>,
@@ -35,14 +36,15 @@ pub fn routes() -> Router<Latest> {
     };
     let part = |kind: &'static str, body: fn(&Snapshot, Wanted) -> Body, at_first: &'static str| {
         get(move |State(latest): State<Latest>, Query(wanted): Query<Wanted>| async move {
-            // Cloned, so that the job can replace it while the body is made.
+            // Clone the snapshot to release the lock, so that the job can publish a new one while the body is made.
             let snapshot = latest.borrow().clone();
             snapshot
                 .map_or(Ok(at_first.into()), |snapshot| body(&snapshot, wanted))
                 .map(|body| ([(header::CONTENT_TYPE, kind)], body))
         })
     };
-    // A page that has the last snapshot waits here, to learn when another job may have the address.
+    // A page that has the final snapshot keeps this silent stream open. When the stream breaks, this server has gone,
+    // and another job may take over the address.
     let alive = || async {
         Sse::new(tokio_stream::pending::<Result<Event, Infallible>>())
             .keep_alive(KeepAlive::default())
@@ -73,7 +75,8 @@ fn result(snapshot: &Snapshot, Wanted { query, .. }: Wanted) -> Body {
     }
 }
 
-/// Tells a page of every snapshot, with the scene if that is new and there is time for it.
+/// Streams the latest snapshots to a page. Each event has the job's progress. It has the scene (the result to draw)
+/// only if the scene has changed and `SCENE_SHARE` allows it.
 async fn events(State(latest): State<Latest>, Query(wanted): Query<Wanted>) -> impl IntoResponse {
     let (mut sent, mut next) = (Weak::new(), Instant::now());
     let event = move |snapshot: Option<Arc<Snapshot>>| {

@@ -62,7 +62,7 @@ async fn read_texts(headers: &HeaderMap, body: Body) -> Result<QueryTexts, Failu
     let bytes = bytes.map_err(|_| too_large())?;
     // PowerShell and Notepad begin a file with a byte order mark.
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    // A struct would also be read from an array.
+    // Parse as a map first, because serde would also accept a JSON array for a struct.
     let object = serde_json::from_slice::<serde_json::Map<_, _>>(text);
     object.and_then(|_| serde_json::from_slice(text)).map_err(|error| {
         let example = r#"{"query": "price min", "where": "stars >= 4"}"#;
@@ -73,7 +73,7 @@ async fn read_texts(headers: &HeaderMap, body: Body) -> Result<QueryTexts, Failu
     })
 }
 
-/// Has the job set or remove a query, and waits until that is in effect.
+/// Asks the job to set a query, or to remove it if `texts` is `None`, and waits until the edit is in effect.
 async fn edit(
     shared: &Shared,
     name: &str,
@@ -106,7 +106,8 @@ async fn describe(
     aside(move || json(body(&shared.board, &name, directory.get(&name)))).await
 }
 
-/// A query and its result. A query that has just been set has no `posting` if another client has removed it since.
+/// The JSON that describes a query and its result. `posting` is `None` if another client removed the query just after
+/// this client set it.
 fn body(board: &Board, name: &str, posting: Option<&Posting>) -> Vec<u8> {
     let (mut body, named) = (Vec::new(), posting.and_then(|posting| posting.named.as_ref()));
     let mut object = JsonObject::new(&mut body);

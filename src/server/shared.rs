@@ -1,4 +1,4 @@
-//! What the routes share: their ways to the job, and the form of their answers.
+//! What the routes share: handles to the running job, and helpers for responses and errors.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,10 +15,10 @@ use crate::writer::board::{Board, Directory};
 /// How long a reader waits for a job that is starting, or for a query that is being given its history.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
-/// The most listeners that wait for a report to end, each on a thread.
+/// The most new listeners that may wait at once for the writer to finish a report. Each blocks a thread.
 const SIGNING_UP: usize = 4;
 
-/// A status and a message. The [guard](super::access::guard) makes JSON of it.
+/// An error response: a status and a message. The [guard](super::access::guard) wraps the message in JSON.
 pub type Failure = (StatusCode, String);
 
 pub fn unavailable(cause: &str) -> Failure {
@@ -39,12 +39,12 @@ pub fn unknown() -> Failure {
 
 pub struct Shared {
     pub board: Arc<Board>,
-    /// With `--accept-queries`.
+    /// Sends edits of queries to the job. `None` without `--accept-queries`.
     pub editor: Option<Editor>,
     pub health: Arc<Health>,
     pub latest: Latest,
     pub signing_up: Arc<Semaphore>,
-    /// Each open stream of changes holds a copy.
+    /// Each open `/changes` stream holds a clone, so the reference count tells whether any is open.
     pub streams: Arc<()>,
 }
 
@@ -58,7 +58,8 @@ impl Shared {
         Arc::strong_count(&self.streams) > 1 || !self.board.budget.is_unused()
     }
 
-    /// The first directory from some `version` of the roster on in which the query with this `name` is not behind.
+    /// Waits for a directory whose roster has at least this `version`, and in which the query `name` is not catching up
+    /// on earlier rows. Fails if the job ends first.
     pub async fn in_effect(
         &self,
         version: u64,
@@ -76,8 +77,8 @@ impl Shared {
         found.ok_or_else(|| unavailable("the job has ended"))
     }
 
-    /// The directory in which a reader finds the current result of the query with this `name`, or of all queries.
-    /// Fails if that takes too long, or if the job keeps no current result.
+    /// Waits until the result of the query `name`, or of all queries, can be read, and returns the directory. Fails
+    /// after `PATIENCE`, if no query has that name, or if the job keeps no current result.
     pub async fn readable(&self, name: Option<&str>) -> Result<Arc<Directory>, Failure> {
         name.map_or(Ok(()), check_name)?;
         let cause = "the job or the query is still reading its earlier rows; try again";

@@ -1,7 +1,8 @@
-//! The listeners of `/changes`. The job puts each event into their queues, and never waits for them.
+//! The listeners of `/changes`. The job puts each event into their queues, and never waits for a listener.
 //!
-//! A listener whose queue grows too long is dropped, and its queue is freed at once. All events that are queued or on
-//! their way share one budget. While that is used up, even a short queue is too long, and no listener can join.
+//! A listener that falls too far behind is dropped, and its queue is freed at once. All events that are queued or being
+//! sent share one memory budget. While the budget is used up, the limit on each queue is much lower, and no new
+//! listener can join. With the largest budget, 64 MiB, a queue may hold 8 MiB normally and 64 KiB under pressure.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -16,17 +17,17 @@ use super::lines::write_array;
 
 /// The budget is a quarter of `--max-state`, and at most this.
 const MOST_BYTES: usize = 64 << 20;
-/// A queue may take one part in so many of the budget; or once that is used up, one part in so many.
+/// A queue may hold `1 / QUEUE_SHARE` of the budget, or only `1 / TIGHT_SHARE` while the budget is used up.
 const QUEUE_SHARE: usize = 8;
 const TIGHT_SHARE: usize = 1024;
 
-/// The memory that events may take, and take now.
+/// The limit on the memory of all events, and the memory that they use now, in bytes.
 pub struct Budget {
     most: usize,
     used: AtomicUsize,
 }
 
-/// The bytes of an event, which count for as long as a queue or a connection holds them.
+/// The bytes of an event. They count against the budget until the last queue or connection drops them.
 struct Counted(Vec<u8>, Arc<Budget>);
 
 impl AsRef<[u8]> for Counted {
@@ -55,7 +56,12 @@ impl Budget {
         self.used.load(Ordering::Relaxed) == 0
     }
 
-    /// A server-sent event of some `kind`, whose data has `at`, and the `lines` as an array under a `name`.
+    /// Formats a server-sent event, and charges it to the budget. `lines` are JSON Lines.
+    ///
+    /// ```text
+    /// event: KIND
+    /// data: {"at":AT,"NAME":[LINE,LINE]}
+    /// ```
     pub fn event(
         self: &Arc<Self>,
         [kind, name]: [&str; 2],
@@ -107,7 +113,8 @@ impl QueueEnd {
         Poll::Pending
     }
 
-    /// Adds an `event`, and returns whether the listener is still there and keeps up. An empty queue takes any event.
+    /// Queues `event`. Returns false, and empties the queue, if the listener has gone or is too far behind. An empty
+    /// queue accepts an event of any size.
     fn push(&self, event: &Bytes, budget: &Budget) -> bool {
         let mut queue = self.queue();
         let share = if budget.is_used_up() { TIGHT_SHARE } else { QUEUE_SHARE };
@@ -130,7 +137,8 @@ impl Drop for QueueEnd {
     }
 }
 
-/// A listener that the job has yet to hear of: the name of its query unless it wants all, and the job's end of its queue.
+/// A listener that the writer has not admitted yet: the name of its query (`None` for all queries), and the job's end
+/// of its queue.
 pub type Newcomer = (Option<Box<str>>, QueueEnd);
 
 pub struct Audience {
@@ -139,7 +147,7 @@ pub struct Audience {
     by_name: HashMap<Box<str>, Vec<QueueEnd>>,
     /// For the listeners of all queries: the report that is being written, and its lines so far.
     report: Option<(Label, Vec<u8>)>,
-    /// So many more may join before those that have gone are looked for.
+    /// How many more listeners may join before the closed queues are swept out.
     until_sweep: usize,
 }
 
@@ -158,7 +166,7 @@ impl Audience {
         name.map_or(&mut self.of_all, |name| self.by_name.entry(name).or_default()).push(end);
     }
 
-    /// Drops the listeners that have gone, and those of any name that is not to be `kept`.
+    /// Drops the listeners that have disconnected, and the listeners of each query whose name fails `is_kept`.
     pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
         self.of_all.retain(|end| !end.queue().is_closed);
         self.by_name.retain(|name, ends| {
@@ -172,7 +180,8 @@ impl Audience {
         !self.of_all.is_empty() || name.is_some_and(|name| self.by_name.contains_key(name))
     }
 
-    /// Takes the `lines` that one query has in the report `at` a label.
+    /// Sends one query's `lines` of the report `at` to that query's listeners. For listeners of all queries, the lines
+    /// are collected until `flush` or the next report, so that a report is one event.
     pub fn tell(&mut self, name: Option<&str>, at: &Label, lines: &[u8]) {
         if lines.is_empty() {
             return;
@@ -188,7 +197,7 @@ impl Audience {
         }
     }
 
-    /// Learns that the report is whole.
+    /// Sends the collected lines of the current report to the listeners of all queries.
     pub fn flush(&mut self) {
         if let Some((at, lines)) = self.report.take() {
             send(&mut self.of_all, &at, &lines, &self.budget);

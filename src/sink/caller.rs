@@ -1,4 +1,4 @@
-//! What a job says to the program that has given it its rows.
+//! The messages from a job to the program that runs it as a library.
 
 use std::io;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ pub enum Reply {
     Warning(String),
     /// The lines from here to the next answer are a whole result.
     ResultFollows,
-    /// A request has been met, after so many rows.
+    /// The program's request has been answered. The number is the count of rows read by then.
     Answered(u64),
     Ended(Result<(), Error>),
 }
@@ -26,14 +26,14 @@ pub enum Reply {
 pub enum Wanted {
     Text,
     Values,
-    /// As values, each given to this function in place of a reply.
+    /// As values, each passed to this function instead of being sent as a `Reply`.
     Taken(Arc<dyn Fn(Datum<'static>) + Send + Sync>),
 }
 
 #[derive(Clone)]
 pub struct Caller {
     pub replies: Sender<Reply>,
-    /// Whether it gives rows again and again, and may ask for the result.
+    /// Whether the program keeps pushing rows, and may ask for the result in between.
     pub is_streaming: bool,
     pub wanted: Wanted,
 }
@@ -45,7 +45,7 @@ impl std::fmt::Debug for Caller {
 }
 
 impl Caller {
-    /// Returns whether it still listens.
+    /// Sends `reply`. Returns false if the program has dropped its receiver.
     pub fn say(&self, reply: Reply) -> bool {
         self.replies.send(reply).is_ok()
     }

@@ -1,4 +1,4 @@
-//! What carries the bytes of an output.
+//! The transport under an output: it carries bytes that are already formatted.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -8,29 +8,30 @@ use crate::net::health::Health;
 
 /// Standard output, a file, a topic or the calling program.
 pub trait Channel: Send {
-    /// Its name in messages.
+    /// The channel's name in error messages.
     fn name(&self) -> String;
 
-    /// Sends whole lines; if `durably`, waits until all so far would outlast a crash.
+    /// Sends whole lines. With `durably`, blocks until everything sent so far would survive a crash.
     fn send(&mut self, bytes: &[u8], durably: bool) -> io::Result<()>;
 
     /// Gives a service the fields of a line, before the line's bytes are sent. Kafka makes the message key from them.
     fn announce(&mut self, _line: &Datum) {}
 
-    /// Has a service say there whether its connection is up.
+    /// Gives a service the `Health` record in which to note whether its connection is up.
     fn report_to(&self, _: &Arc<Health>) {}
 
-    /// Whether its reader has what was sent, even if not durably.
+    /// Whether bytes have reached the reader when `send` returns, even without `durably`. The undo log then marks them
+    /// as delivered.
     fn is_immediate(&self) -> bool {
         false
     }
 
-    /// Fails if an output that begins with these bytes must not be written here.
+    /// Checks the first bytes before they are sent. A file uses this to refuse to overwrite what may be an input.
     fn admit(&mut self, _first: &[u8]) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Whether nothing need be done until there are bytes.
+    /// Whether a checkpoint may skip this channel while there are no bytes to send. This keeps an old file untouched.
     fn can_wait(&self) -> bool {
         false
     }
@@ -39,7 +40,7 @@ pub trait Channel: Send {
         self.send(&[], true)
     }
 
-    /// Leaves no half of a final result behind.
+    /// Discards a partly written final result, where the channel can.
     fn discard(&mut self) {}
 }
 

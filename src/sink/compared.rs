@@ -23,24 +23,24 @@ use crate::source::files::input::extension;
 const LISTED: usize = 40;
 const PAGE_START: &str = "<!doctype html>\n<meta charset=\"utf-8\">\n<meta name=\"color-scheme\" content=\"light dark\">\n<title>skystream</title>\n";
 
-/// The skylines of the old input and the new.
+/// The two skylines that `compare` compares: `rows[0]` is the old, and `rows[1]` the new.
 pub struct Compared {
-    /// It knows the layouts of both.
+    /// Knows the layouts of both inputs.
     pub describer: Describer,
     pub rows: [Vec<Row>; 2],
 }
 
-/// What has come of a comparison.
+/// The outcome of a comparison, ready to write.
 #[derive(Default)]
 pub struct Findings {
     pub text: Vec<u8>,
-    /// For each JSON line of the text, an object with its key. A service is told these.
+    /// For each JSON line of `text`, an object with the line's key, to pass to `Channel::announce`.
     pub subjects: Vec<Datum<'static>>,
     pub lost: u64,
     pub warnings: Vec<String>,
 }
 
-/// With six digits, for people.
+/// Formats a number with at most six significant digits.
 fn brief(number: f64) -> String {
     let rounded: f64 = format!("{number:.5e}").parse().unwrap_or(number);
     if rounded == 0.0 || (1e-5..1e15).contains(&rounded.abs()) {
@@ -104,7 +104,7 @@ impl Compared {
 
         for (position, (key, [old, new])) in keys.iter().enumerate() {
             let comparison = Comparison::new(measures, [old, new]);
-            // The verdict does not depend on them.
+            // The verdict does not depend on the hypervolumes, so hitting a limit here is only a warning.
             let volumes = match comparison.hypervolumes(&settings.interrupt) {
                 Err(error) if error.kind() == ErrorKind::Limit => {
                     findings.warnings.push(error.to_string());
@@ -126,7 +126,7 @@ impl Compared {
         Ok(findings)
     }
 
-    /// That of each preference, in the unit that either side gives it.
+    /// The axis of each preference. Its unit is read off the first 1,000 rows of each side.
     fn axes(&self) -> Vec<Axis> {
         let rows = Vec::from_iter(self.rows.iter().flat_map(|rows| rows.iter().take(1000)));
         let preferences = self.describer.schema().query.preferences.iter();

@@ -28,18 +28,20 @@ static PLAIN_JSON: LazyLock<JsonLayout> = LazyLock::new(JsonLayout::default);
 /// The queries of `--queries`.
 pub struct Listing {
     pub queries: Vec<Arc<Named>>,
-    /// One for each of their forms.
+    /// One schema for each form (a set of queries that differ only in their targets).
     pub schemas: Vec<Arc<Schema>>,
     pub settings: Box<dyn Fn(QueryId) -> Option<OutputSettings> + Send + Sync>,
 }
 
-/// Knows the layout of every input so far.
+/// Decodes rows for the outputs. A row holds only its raw record and a layout's id, so this keeps the layout of every
+/// input so far.
 pub struct Describer {
     pub settings: Arc<OutputSettings>,
-    /// Of many queries: the one that it speaks of for now, with its own settings above, and all.
+    /// With many queries, `query` is the one being written, and `settings` are then that query's own. `listing` has all
+    /// the queries.
     pub query: Option<Arc<Named>>,
     pub listing: Option<Arc<Listing>>,
-    /// In order of appearance.
+    /// The layouts of the inputs, in order of appearance. `layout_ids` has the same order.
     pub layouts: Vec<Layout>,
     pub layout_ids: Vec<LayoutId>,
     known: HashMap<LayoutId, KnownLayout>,
@@ -125,7 +127,7 @@ impl Describer {
         self.schema().query.operands.iter().map(|operand| &*operand.name)
     }
 
-    /// How the row's values are written.
+    /// The conventions by which the row's input spells its values, such as numbers and times.
     pub fn spelling(&self, row: &Row) -> Spelling {
         self.format(row.layout()).spelling(&self.settings.spelling)
     }
@@ -142,7 +144,8 @@ impl Describer {
         self.schema().is_uncertain() && !matches!(self.settings.goal, Goal::Groups { .. })
     }
 
-    /// With `--aggregate`, that of these `members` in each preference.
+    /// The aggregate of a group's `members` in each preference: their sum or their worst value. Empty without
+    /// `--aggregate`.
     pub fn aggregate(&self, members: &[&Row], style: Style) -> Vec<Datum<'static>> {
         let query = &self.schema().query;
         let of_preference = |(at, preference): (usize, &Preference)| {
@@ -160,7 +163,7 @@ impl Describer {
         values.map(|value| style.datum(value.unwrap_or(Value::Missing))).collect()
     }
 
-    /// Whether `--select` says what is written of a row.
+    /// Whether the job has `--select`.
     pub fn selects(&self) -> bool {
         !self.schema().selection.items.is_empty()
     }
@@ -186,7 +189,7 @@ impl Describer {
         self.selects() || !matches!(layout, Some(Layout::Csv(_)))
     }
 
-    /// What is selected of the row, or else all of it, as an object.
+    /// The row as an object: the items of `--select`, or without that flag all of the row's fields.
     pub fn record<'a>(&'a self, row: &'a Row) -> Datum<'a> {
         let (schema, format) = (&self.settings.schema, self.format(row.layout()));
         Datum::Object(if self.selects() {
@@ -211,7 +214,8 @@ impl Describer {
         }
     }
 
-    /// Appends the row's [`record`](Self::record) as JSON. For a plain row of CSV, it saves making the object.
+    /// Appends the row's [`record`](Self::record) as JSON. A CSV row that needs no escapes is written directly, without
+    /// building the object.
     pub fn write_json(&self, row: &Row, out: &mut Vec<u8>) {
         let known = self.known.get(&row.layout()).filter(|known| known.is_plain_csv);
         let Some(known) = known.filter(|_| !self.selects() && needs_no_escape(row.record())) else {
@@ -228,7 +232,7 @@ impl Describer {
         object.close();
     }
 
-    /// What else a person would want to see of the row, by name. With `--select`, that is all.
+    /// The names and texts of the row's fields, for display to people. With `--select`, only the selected items.
     pub fn details(&self, row: &Row) -> Vec<(String, String)> {
         if self.selects() {
             let texts = self.selected(row, Style::Shown).map(|value| value.text().into_owned());
@@ -257,7 +261,7 @@ pub fn key_datum(key: &[u8]) -> Datum<'_> {
     }
 }
 
-/// A measure as JSON: a float, also where it is whole.
+/// Formats a measure as a JSON float, so `2` becomes `2.0`. JSON has no infinity, so that becomes `1e999`.
 pub fn float_text(float: f64) -> String {
     if float.is_infinite() {
         format!("{}e999", float.signum())

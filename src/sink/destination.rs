@@ -1,4 +1,4 @@
-//! Holds an output's bytes back, and keeps account of those that its channel has had.
+//! Buffers an output's bytes, and tracks the length and checksum of what has been sent, for checkpoints.
 
 use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -13,7 +13,7 @@ use crate::model::{Datum, Error};
 use crate::net::health::Health;
 use crate::source::files::input::extension;
 
-/// Bytes are held back until there are this many, or nothing more is ready.
+/// The buffer is sent when it holds this many bytes, or at an earlier flush.
 const BUFFER: usize = 64 << 10;
 
 #[derive(Clone)]
@@ -50,20 +50,21 @@ pub struct Destination {
     pub undo_log: Option<UndoLog>,
     /// Whether its lines are the elements of one JSON array.
     pub is_array: bool,
-    /// Whether the job goes on when the reader has gone, because it has a table to keep.
+    /// Whether the job goes on after a broken pipe. It does if it also keeps a table with `--store`.
     pub outlasts_reader: bool,
-    /// Whether that reader has gone, so that bytes are dropped.
+    /// Whether the reader has closed the pipe. Further bytes are then dropped.
     is_closed: bool,
 }
 
-/// When the write under way began. Like signals, which it is kept for, it is of the whole process.
+/// When the write in progress began, or `None` between writes. This is global because it serves the handling of
+/// signals, which is process-wide too.
 static WRITING_SINCE: Mutex<Option<Instant>> = Mutex::new(None);
 
 pub fn note_writing(since: Option<Instant>) {
     *WRITING_SINCE.lock().unwrap_or_else(PoisonError::into_inner) = since;
 }
 
-/// Whether a write has waited for its reader for `patience`.
+/// Whether the write in progress has been blocked for at least `patience`.
 pub fn is_stalled(patience: Duration) -> bool {
     let since = *WRITING_SINCE.lock().unwrap_or_else(PoisonError::into_inner);
     since.is_some_and(|since| since.elapsed() >= patience)
@@ -97,7 +98,8 @@ impl Destination {
         self.written
     }
 
-    /// For an output that does not show what it is at its start: checks a `sample` in place of that.
+    /// Runs the check against overwriting an input on a `sample` of the output. Parquet needs this, because its columns
+    /// are named at the end of the file.
     pub fn admit(&mut self, sample: &[u8]) -> Result<(), Error> {
         self.channel.admit(sample)
     }
@@ -120,7 +122,8 @@ impl Destination {
         self.write(false)
     }
 
-    /// In an array, each line begins with what comes between it and the one before.
+    /// For a JSON array: replaces the line breaks in the buffer by a `[` or `,` before each element. The separator
+    /// comes first because it is not known yet which element is the last.
     fn join_lines(&mut self) {
         if !self.is_array {
             return;
@@ -132,7 +135,7 @@ impl Destination {
         }
     }
 
-    /// Makes all that was written durable, and returns its extent.
+    /// Makes everything written so far durable, and returns its length and checksum.
     pub fn commit(&mut self) -> Result<Written, Halt> {
         if self.buffer.is_empty() && self.channel.can_wait() {
             return Ok(self.written);
@@ -154,7 +157,7 @@ impl Destination {
         Ok(self.undo_log.iter_mut().try_for_each(UndoLog::delivered)?)
     }
 
-    /// Leaves no half of a final result behind.
+    /// Discards a partly written final result, where the channel can.
     pub fn discard(&mut self) {
         self.channel.discard();
     }

@@ -4,26 +4,26 @@ use crate::model::{Datum, GroupScore, Ranked, Row, RowChange, Tick, format_time}
 
 /// One line of output.
 pub struct OutputLine<'a> {
-    /// For a change: the label of its report, and whether it enters.
+    /// For a change: the label of its report, and true if the row or group enters the result.
     pub change: Option<(&'a Label, bool)>,
-    /// For a snapshot or a tumbling window: when it is of.
+    /// For a line of a snapshot or a tumbling window: the time that it belongs to.
     pub period: Option<&'a Period>,
     pub key: &'a [u8],
     pub body: Body<'a>,
 }
 
-/// The labels of a whole result that is one of many.
+/// The label of a snapshot (`at` alone), or the start and end of a tumbling window.
 pub struct Period {
     pub from: Option<Label>,
     pub at: Label,
 }
 
-/// What a report is called: its time, or else the number of rows that it covers.
+/// The `at` of a report: its time, or the number of rows that it covers if the job has no time field.
 #[derive(Clone)]
 pub struct Label {
     value: Tick,
     pub is_time: bool,
-    /// The value as it is written. All lines of a report share it.
+    /// The formatted value, kept so that it is formatted once for all lines of a report.
     pub text: String,
 }
 
@@ -65,19 +65,19 @@ impl<'a> OutputLine<'a> {
         OutputLine { change: None, period: None, key, body }
     }
 
-    /// The label of its report, unless it is of the last result.
+    /// The label of the line's report. `None` for a line of the final result.
     pub fn at(&self) -> Option<&'a Label> {
         self.change.map(|(at, _)| at).or(self.period.map(|period| &period.at))
     }
 
-    /// Whether it enters or leaves, if it does either.
+    /// `+` if the row or group enters, and `-` if it leaves. `None` for a count, a measure or a line of a whole result.
     pub fn op(&self) -> Option<&'static str> {
         let (_, enters) =
             self.change.filter(|_| !matches!(self.body, Body::Count(_) | Body::Measure(..)))?;
         Some(if enters { "+" } else { "-" })
     }
 
-    /// Whether it leaves. Such a line only names what does.
+    /// Whether the row or group leaves. Such a line identifies what leaves, and omits the record.
     pub fn is_exit(&self) -> bool {
         self.op() == Some("-")
     }

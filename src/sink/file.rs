@@ -1,4 +1,11 @@
-//! Files that a job writes, and what keeps it from destroying others.
+//! Output files, and the guards that keep a job from destroying an existing file.
+//!
+//! A final result goes to a hidden *draft* beside the target, which is renamed over the target when complete. So a job
+//! that fails leaves the old file intact. A feed is written in place, and on resuming is truncated to its length at the
+//! checkpoint. Devices and named pipes are always written in place.
+//!
+//! A file in an input folder is overwritten only if it is empty or starts like this job's output, since it may
+//! otherwise be an input.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -12,24 +19,24 @@ use super::written::Written;
 use crate::model::{Error, ErrorKind, require};
 use crate::source::decoding::members::members;
 
-/// So much of a file shows what it is.
+/// How many bytes of an existing file are read to recognise it.
 const START_BYTES: u64 = 1 << 20;
 
 /// A file to write.
 #[derive(Clone, Debug)]
 pub struct FileTarget {
     pub path: PathBuf,
-    /// Whether it takes the old file's place only once it is whole. A feed grows in place.
+    /// Whether the output replaces the old file only once it is complete. False for a feed, which grows in place.
     pub is_whole: bool,
-    /// Whether it lies among the inputs of a folder, so that the old file may be one.
+    /// Whether the path is in an input folder, so that an existing file there may be an input.
     pub is_among_inputs: bool,
-    /// Whether it holds rows as they were read, and so has the header of an input.
+    /// Whether the output holds rows as they were read, and so has the same header as an input.
     pub has_plain_rows: bool,
 }
 
 impl FileTarget {
-    /// Whether a new file takes its place at the end. A device or a named pipe cannot be replaced, and
-    /// nor can what `/dev/stdout` leads to.
+    /// Whether the output is written to a draft that is renamed at the end. A device, a named pipe and the file behind
+    /// `/dev/stdout` cannot be replaced in that way.
     pub fn is_replaced(&self) -> bool {
         let path = &self.path;
         let is_stream = path.starts_with("/dev/fd")
@@ -41,20 +48,20 @@ impl FileTarget {
 
 pub struct OutputFile {
     target: FileTarget,
-    /// The length to go on from.
+    /// The file's length at the checkpoint, in bytes. Writing resumes there.
     kept: u64,
-    /// Until there is something to write, the old file stays as it is.
+    /// `None` until the file is opened, so that an old file stays untouched until there is something to write.
     open: Option<Open>,
     is_listed: bool,
 }
 
 enum Open {
     InPlace(File),
-    /// With the path that it is to have.
+    /// A temporary file, and the path to rename it to.
     Draft(NamedTempFile, PathBuf),
 }
 
-/// Makes it durable that `path` is in its directory.
+/// Syncs the directory of `path`, so that the file's name survives a crash.
 pub fn sync_entry(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(directory(path))?.sync_all() } else { Ok(()) }
 }
@@ -72,7 +79,7 @@ fn directory(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// The first bytes of a plain file; none of anything else.
+/// The first `START_BYTES` of a regular file. Empty for anything else, or if the file cannot be opened.
 pub fn start_of(path: &Path) -> Vec<u8> {
     let mut start = Vec::new();
     if path.is_file() {
@@ -82,7 +89,8 @@ pub fn start_of(path: &Path) -> Vec<u8> {
 }
 
 impl OutputFile {
-    /// Fails now, rather than after the job, if it cannot go on after what was `written`.
+    /// Checks early that the file is writable and still starts with what the checkpoint has `written`, so that the job
+    /// does not fail only at its end.
     pub fn new(target: FileTarget, written: Written) -> Result<OutputFile, Error> {
         let (path, name) = (&target.path, target.path.display());
         let cannot = |cause| Error::io(format!("cannot write {name}: {cause}"));
@@ -104,7 +112,7 @@ impl OutputFile {
         let tried = match file.is_replaced() {
             true => draft(&path).map(drop),
             false if path.is_file() => Ok(()),
-            // Whoever follows a feed wants its file there at once.
+            // Create a feed's file at once, so that a reader such as `tail -f` can open it.
             false => file.begin().map(drop),
         };
         let cannot = |error| Error::io(format!("cannot write {}: {error}", path.display()));
@@ -142,7 +150,7 @@ impl Channel for OutputFile {
         self.target.path.display().to_string()
     }
 
-    /// They must not take the place of what may be an input.
+    /// Refuses to overwrite a file in an input folder unless the file is empty or starts like `first`.
     fn admit(&mut self, first: &[u8]) -> Result<(), Error> {
         if !self.target.is_among_inputs || self.open.is_some() || self.kept > 0 {
             return Ok(());
@@ -197,7 +205,8 @@ impl Channel for OutputFile {
     }
 }
 
-/// A hidden file beside the one that `path` leads to, with its permissions.
+/// Creates a hidden temporary file beside the target of `path`, following symbolic links. The draft gets the
+/// permissions of the old file, if there is one.
 fn draft(path: &Path) -> io::Result<Open> {
     let dangling = || fs::read_link(path).map(|target| directory(path).join(target));
     let path = fs::canonicalize(path).or_else(|_| dangling()).unwrap_or(path.to_owned());
@@ -209,8 +218,8 @@ fn draft(path: &Path) -> io::Result<Open> {
     Ok(Open::Draft(draft, path))
 }
 
-/// What every output of one job begins with: its header, or the names in its first JSON object.
-/// Rows that are `plain` are told from an input's only by the first of them.
+/// The signature by which a job recognises its own earlier output: the header, or the names in the first JSON object.
+/// An output of `plain` rows has the same header as an input, so its first row is compared too.
 fn heading(start: &[u8], plain: bool) -> Vec<String> {
     let mut lines = start.split(|&byte| byte == b'\n').filter(|line| *line != b"[");
     match lines.next().unwrap_or_default() {

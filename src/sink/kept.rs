@@ -1,7 +1,9 @@
 //! The kept result: the whole result of one query, kept up to date from its changes.
 //!
-//! Snapshots, members, the stored table, a program's `result` and the server's answers are all read off a [`KeptResult`]. So are the
-//! changes that take a result back when its query ends.
+//! Snapshots, members, the stored table, a program's `result` and the server's answers are all read off a
+//! [`KeptResult`]. So are the removals that are written when a query ends.
+//!
+//! The result is held in memory in full, with every group listed. `--pick` and `--limit` apply only when it is read.
 
 use std::cmp::Reverse;
 use std::collections::btree_map::{BTreeMap, Entry};
@@ -16,7 +18,7 @@ use crate::model::{
     Change, Error, GroupChange, GroupScore, Ranked, Reason, Report, Row, RowChange,
 };
 
-/// What the tables hold for a row or a group, on average.
+/// An estimate for memory accounting: the average bytes that the maps use for one row or group.
 const ENTRY_BYTES: usize = 120;
 
 #[derive(Clone, Default)]
@@ -25,18 +27,19 @@ pub struct KeptResult {
     entries: usize,
 }
 
-/// The score, if that ranks the groups, and the members' numbers.
+/// The sort key of a group: its score if groups are ranked (highest first), and then its members' row numbers.
 type GroupOrder = (Reverse<Option<GroupScore>>, Vec<u64>);
 
 #[derive(Clone, Default)]
 struct KeyResult {
-    /// In the order of `--sort`, or else by layer; then by number.
+    /// The rows in output order: by `--sort`, or without it by layer, and then by row number.
     rows: BTreeMap<(Option<SortKey>, u32, u64), RowChange<Row>>,
-    /// The score of each.
+    /// The groups in output order, each with its score.
     groups: BTreeMap<GroupOrder, Option<GroupScore>>,
-    /// Each row of a group, or of members, by its number; and how many lines it is in.
+    /// The rows that are in groups, by row number, each with the number of groups that it is in. With `--emit members`,
+    /// single rows are here too.
     by_number: BTreeMap<u64, (Row, usize)>,
-    /// The count or the measure that stands for all of that.
+    /// The key's count or measure, in a job that reports one. `None` if it is 0.
     total: Option<Change<Row>>,
 }
 
@@ -45,8 +48,8 @@ impl KeptResult {
         self.entries * ENTRY_BYTES
     }
 
-    /// Takes in the parts of one report. Tells `note` of each row or group that leaves or enters, with its key.
-    /// Of each key, the exits come first.
+    /// Applies the parts of one report, which must be grouped by key. Calls `note(key, enters, rows)` for each row or
+    /// group that leaves or enters. Within a key, the exits come first.
     pub fn apply(
         &mut self,
         reports: &[Report],
@@ -96,7 +99,7 @@ impl KeptResult {
         })
     }
 
-    /// The changes that bring a reader the whole result.
+    /// The whole result as arrivals, for a reader that has seen none of it.
     pub fn arrival(&self) -> Vec<Report> {
         self.reports(|result| {
             let rows = result.rows.values().map(|change| {
@@ -106,7 +109,7 @@ impl KeptResult {
         })
     }
 
-    /// The changes that take the whole result back.
+    /// The whole result as removals. A count or a measure becomes 0.
     pub fn removal(&self) -> Vec<Report> {
         self.reports(|result| {
             let rows = result.rows.values().map(|change| {
@@ -130,7 +133,8 @@ impl KeyResult {
         self.groups.len() + self.by_number.len().max(self.rows.len())
     }
 
-    /// Takes in a change if it `enters`, or else if it leaves. Gives `note` its row, or each of its groups.
+    /// Applies `change` only if its direction matches `enters`. Calls `note` with the row, or with each group's
+    /// members.
     fn apply(
         &mut self,
         change: &Change<Row>,
@@ -142,7 +146,7 @@ impl KeyResult {
         match change {
             Change::Row(change) if change.enters != enters => {}
             Change::Row(change) => {
-                // Picks are sorted only once they are made.
+                // With `--pick`, `--sort` orders only the picked rows, so `shortlist` sorts them later.
                 let key = sort_keys(&[&change.row], describer).pop().filter(|_| !picks);
                 let layer = if key.is_some() { 0 } else { change.layer };
                 match enters {
@@ -172,7 +176,7 @@ impl KeyResult {
         Ok(())
     }
 
-    /// Counts one more line that `row` is in, or one less.
+    /// Raises or lowers the reference count of `row` in `by_number`, and drops the row at 0.
     fn count(&mut self, row: &Row, enters: bool) {
         match self.by_number.entry(row.n()) {
             Entry::Vacant(place) if enters => _ = place.insert((row.clone(), 1)),

@@ -11,14 +11,15 @@ use crate::source::typed::paths::{Found, find};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// A missing value, or a column that has had no other.
+    /// The kind of a missing value, or of a column that has had only missing values.
     Unknown,
     Boolean,
     /// A count, or an integer of a typed input. It has 64 bits.
     Integer,
     /// A float of a typed input, or a measure.
     Float,
-    /// Any other number. A whole number from text is one too, since the next may have a fraction.
+    /// Any other number. This includes a whole number read from text, since the column's next value may have a
+    /// fraction.
     Decimal,
     /// A count that may need more than 64 bits.
     Count,
@@ -32,7 +33,7 @@ impl Kind {
         matches!(self, Kind::Integer | Kind::Float | Kind::Decimal | Kind::Count)
     }
 
-    /// The kind that holds the values of both.
+    /// The narrowest kind that holds values of both kinds.
     pub fn widened(self, other: Kind) -> Kind {
         match (self, other) {
             (Kind::Unknown, kind) | (kind, Kind::Unknown) => kind,
@@ -87,13 +88,14 @@ pub fn field_of(expr: &Expr) -> Option<usize> {
 /// The types that a Parquet or Arrow file declares.
 pub struct Declared {
     pub columns: Fields,
-    /// One for each of the job's fields. A job of entities has none, since it writes aggregates.
+    /// The declaration of each of the job's fields, or `None` if the file lacks it. Empty for a job of entities, which
+    /// writes aggregates.
     fields: Vec<Option<DeclaredField>>,
 }
 
 pub struct DeclaredField {
     pub column: usize,
-    /// The way to the field within that column.
+    /// The path to the field within a nested column.
     pub path: Vec<Step>,
     pub kind: FieldRef,
 }

@@ -21,8 +21,8 @@ pub fn write_line(entry: &OutputLine, describer: &Describer, out: &mut Vec<u8>) 
     );
 }
 
-/// Appends some `lines` as one JSON array, without any line break. A record may have a carriage return between two
-/// of its members, which would end the line of a server-sent event.
+/// Appends JSON Lines as one JSON array without any line break. Carriage returns become spaces: a record may have one
+/// between two members, and it would end the line of a server-sent event.
 pub fn write_array(lines: &[u8], out: &mut Vec<u8>) {
     out.push(b'[');
     out.extend(lines.strip_suffix(b"\n").unwrap_or(lines).iter().map(|&byte| match byte {

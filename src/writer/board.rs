@@ -1,10 +1,17 @@
-//! The board: where other threads read the kept results, and sign up for their changes.
+//! The board: the place where other threads read each query's kept result, and subscribe to its changes.
 //!
-//! The writer posts a [`Directory`] of the queries whenever one comes, starts or ends. A reader finds a query there,
-//! and locks its result just long enough to copy the rows. Text is made on the reader's thread.
+//! The writer posts a new [`Directory`] whenever a query is added, starts or ends. A reader looks a query up in the
+//! directory, and locks the query's result just long enough to copy the rows. The reader then formats the copy on its
+//! own thread.
 //!
-//! A listener needs a result and every change after it, with none lost or told twice. So it signs up only between two
-//! reports: the writer holds the *gate* while it writes.
+//! A listener (a client of `/changes`) needs a result and every later change, with none lost or repeated. So a listener
+//! may subscribe only between two reports. A mutex, the *gate*, enforces this: the writer holds the gate while it
+//! writes, and `Board::listen` holds the gate while it copies the result.
+//!
+//! ```text
+//! writer:    report 7 |                           | report 8 ...
+//! listener:           | copy the result, sign up  | gets the changes of report 8 and later
+//! ```
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -35,7 +42,7 @@ pub struct SharedResult(Arc<Mutex<DatedResult>>);
 #[derive(Clone, Default)]
 pub struct DatedResult {
     pub kept: KeptResult,
-    /// The label of the last report that has changed it.
+    /// The time or row count of the last report that was applied to `kept`.
     pub at: Option<Tick>,
 }
 
@@ -44,7 +51,7 @@ impl SharedResult {
         lock(&self.0)
     }
 
-    /// Goes on with a copy, if the board has this result too.
+    /// Switches this handle to a private copy if the result is shared, so that the board does not see later changes.
     pub fn unshare(&mut self) {
         if Arc::strong_count(&self.0) > 1 {
             let copy = self.lock().clone();
@@ -55,20 +62,21 @@ impl SharedResult {
 
 /// One query on the board.
 pub struct Posting {
-    /// None for the query of `-q`.
+    /// The query's name and text. `None` for the single query of `-q`.
     pub named: Option<Arc<Named>>,
     pub settings: Arc<OutputSettings>,
-    /// None if the query has stopped.
+    /// `None` if the query has stopped, or if its text is not valid.
     pub result: Option<SharedResult>,
-    /// Whether it is still being given its history, and so has no result yet.
+    /// Whether the query is still catching up on earlier rows, and so has no result to show yet.
     pub is_behind: bool,
 }
 
 #[derive(Default)]
 pub struct Directory {
-    /// The version of the roster. None until the job has started, or has been rebuilt.
+    /// The version of the roster (the job's list of queries) that this directory shows. `None` while the job is
+    /// starting or being rebuilt.
     pub version: Option<u64>,
-    /// In the order of the output.
+    /// The queries in the order of the output, followed by the invalid ones.
     pub postings: Arc<[Posting]>,
     pub(super) positions: Arc<HashMap<Box<str>, usize>>,
     pub has_ended: bool,
@@ -80,9 +88,9 @@ impl Directory {
     }
 }
 
-/// A copy of some results, of which lines can be made at leisure.
+/// A copy of some queries' results. It holds no lock, so formatting it does not delay the job.
 pub struct Reading {
-    /// The report that the results are of. None before the first.
+    /// The label of the latest report that the results include. `None` before the first report.
     pub at: Option<Label>,
     results: Vec<CopiedResult>,
     layouts: Arc<[Layout]>,
@@ -114,13 +122,13 @@ impl Reading {
 
 pub struct Board {
     pub directory: watch::Sender<Arc<Directory>>,
-    /// Why the job keeps no current result, if it keeps none.
+    /// If the job keeps no current result: the explanation that the server gives to clients.
     pub lacks_result: Option<&'static str>,
     pub budget: Arc<Budget>,
     is_timed: bool,
     /// The label of the last report that every query has had.
     at: Mutex<Option<Tick>>,
-    /// The layouts of the inputs so far, which are needed to make lines of rows.
+    /// The layouts of the inputs so far. A row's record cannot be decoded without its layout.
     layouts: Mutex<Arc<[Layout]>>,
     /// The listeners that have signed up since the last report. The writer holds this lock while it writes.
     gate: Mutex<Vec<Newcomer>>,
@@ -148,14 +156,14 @@ impl Board {
         }
     }
 
-    /// The queries as they are now.
+    /// The latest directory of queries.
     pub fn now(&self) -> Arc<Directory> {
         self.directory.borrow().clone()
     }
 
-    /// Copies the results of some `postings`.
+    /// Copies the results of `postings`. Skips queries that have stopped or are still catching up.
     pub fn read(&self, postings: &[Posting]) -> Reading {
-        // A result may already have had a report that others are still getting.
+        // The writer may be in the middle of a report, so one result can be newer than `self.at`.
         let (mut at, mut results) = (*lock(&self.at), Vec::new());
         for Posting { named, settings, result, .. } in postings.iter().filter(|own| !own.is_behind)
         {
@@ -172,8 +180,11 @@ impl Board {
         Reading { at, results, layouts: lock(&self.layouts).clone() }
     }
 
-    /// Signs a listener up for the query with some `name`, or else for all. Returns the event with the result, and the
-    /// queue of the changes after it; or nothing if there is no such query. It waits while a report is being written.
+    /// Subscribes a listener to the query `name`, or to all queries if `name` is `None`. Blocks while the writer is
+    /// writing a report.
+    ///
+    /// Returns a server-sent event with the current result, and the queue that receives all later changes. Returns
+    /// `None` if no query has that name.
     pub fn listen(&self, name: Option<Box<str>>) -> Option<(Bytes, QueueEnd)> {
         let (mut newcomers, (jobs_end, own_end)) = (self.hold(), QueueEnd::pair());
         let directory = self.now();
@@ -190,7 +201,8 @@ impl Board {
         ))
     }
 
-    /// Closes the gate.
+    /// Locks the gate, so that no listener can subscribe. The guard holds the listeners that the writer has yet to
+    /// admit.
     pub fn hold(&self) -> MutexGuard<'_, Vec<Newcomer>> {
         lock(&self.gate)
     }
@@ -207,7 +219,7 @@ impl Board {
         }
     }
 
-    /// Says that the results stay as they are.
+    /// Marks the job as ended, which wakes requests that wait for a new directory. The last results stay readable.
     pub fn close(&self) {
         self.directory.send_modify(|last| {
             let (postings, positions) = (last.postings.clone(), last.positions.clone());

@@ -1,4 +1,4 @@
-//! The feed of one query: its changes, its snapshots or its members, as `--emit` says.
+//! The feed of one query: turns each report into lines of changes, a snapshot or changes of members, as `--emit` says.
 
 use super::board::SharedResult;
 use super::members::Members;
@@ -17,7 +17,7 @@ use crate::sink::settings::Emit;
 const PREFETCHED: usize = 256;
 
 pub struct Feed {
-    /// Whether it keeps its result. If not, all else stays empty.
+    /// Whether the feed keeps the query's current result. If not, the other fields stay empty.
     is_kept: bool,
     pub result: SharedResult,
     snapshot: Snapshot,
@@ -25,7 +25,7 @@ pub struct Feed {
 }
 
 impl Feed {
-    /// With `--hold`, it goes on from the changes that a checkpoint has `held`.
+    /// `hold` is the duration of `--hold`. `held` has the changes that `--hold` was still delaying at the checkpoint.
     pub fn new(is_kept: bool, hold: Tick, held: Vec<Held>) -> Feed {
         let (result, snapshot) = Default::default();
         Feed { is_kept, result, snapshot, members: Members::new(hold, held) }
@@ -35,8 +35,11 @@ impl Feed {
         self.result.lock().kept.bytes() + self.members.bytes()
     }
 
-    /// Takes in the result that a checkpoint held. The reader of a feed that cannot be cut back is
-    /// brought back to that result, `at` its label.
+    /// Loads `restored`, the result at the checkpoint.
+    ///
+    /// `at` is the checkpoint's label, and is given only if the output has an undo log (a pipe or a topic, which cannot
+    /// be truncated). The feed then writes the snapshot, count or measure again, since the undo log does not restore
+    /// those.
     pub fn begin(
         &mut self,
         restored: &mut [Report],
@@ -48,7 +51,8 @@ impl Feed {
         match (sink.settings.emit, at) {
             (Emit::Members, _) | (_, None) => Ok(()),
             (Emit::Snapshots, Some(at)) => self.write_snapshot(at, threads, sink),
-            // The undo log has taken the rows back, but it can only set a number to 0.
+            // The undo log has already restored the rows. It can only reset a count or a measure to 0, so write their
+            // values again.
             (_, Some(at)) => each_change(restored, at, |entry| match entry.body {
                 Body::Count(_) | Body::Measure(..) => sink.write(&entry),
                 _ => Ok(()),
@@ -56,7 +60,8 @@ impl Feed {
         }
     }
 
-    /// Writes the changes of one report, or what they make of the snapshot, or of the members by `tick`.
+    /// Applies one report to the kept result, and tells the listeners of `/changes`. Then writes what `--emit` asks
+    /// for: the changes, a snapshot if the result looks different, or the changes of members that are due by `tick`.
     pub fn report(
         &mut self,
         parts: &mut [Report],
@@ -64,7 +69,7 @@ impl Feed {
         threads: usize,
         sink: &mut Outputs,
     ) -> Result<(), Halt> {
-        // With many queries, a report's rows have left the cache by now.
+        // With many queries, a report's rows have left the CPU cache by now.
         let changes = parts.iter().flat_map(|part| &part.changes).filter_map(Change::row);
         Row::prefetch(changes.take(PREFETCHED).map(|change| &change.row));
         let telling = sink
@@ -86,7 +91,8 @@ impl Feed {
         self.write_members(tick, at, sink)
     }
 
-    /// Takes the whole result back, since its query has ended. A query that ends holds nothing back.
+    /// Writes the removal of the whole result, because the query has ended. The tick `NEVER` makes every change that
+    /// `--hold` delays due at once.
     pub fn end(&mut self, at: &Label, threads: usize, sink: &mut Outputs) -> Result<(), Halt> {
         // A reader who has just looked the query up still gets its last result.
         self.result.unshare();
@@ -94,7 +100,7 @@ impl Feed {
         self.report(&mut removal, (NEVER, at), threads, sink)
     }
 
-    /// Writes the changes of members that have lasted long enough by `tick`.
+    /// Writes the changes of members that have lasted for `--hold` by `tick`.
     pub fn write_members(
         &mut self,
         tick: Tick,
@@ -104,7 +110,7 @@ impl Feed {
         self.members.write(&self.result, tick, at, sink)
     }
 
-    /// Brings the kept result up to the report `at` a label, if the feed needs one. Returns whether a snapshot is due.
+    /// Applies a report to the kept result, if the feed keeps one. Returns whether a new snapshot must be written.
     fn apply(
         &mut self,
         parts: &[Report],

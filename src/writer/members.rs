@@ -1,4 +1,13 @@
-//! `--emit members` and `--hold`: from changes of rows to changes of ids that have lasted.
+//! `--emit members` and `--hold`: turns changes of rows into changes of ids, and delays each until it has lasted.
+//!
+//! A *member* is the id of a row, or the sorted ids of a group, under one key. A member is in the result while any row
+//! or group with those ids is. So replacing a row by a newer row with the same id writes nothing. With `--hold`, a
+//! change that is reversed in time is never written:
+//!
+//! ```text
+//! --hold 10s   0s: a enters    4s: a leaves               nothing is written
+//!              5s: b enters   15s: b is still there       "+ b" is written
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +20,7 @@ use crate::sink::entry::{Body, Label, OutputLine};
 use crate::sink::kept::KeptResult;
 use crate::sink::output::Outputs;
 
-/// What the table holds for a member, and for each of its ids.
+/// Estimates for memory accounting: the bytes for each member, and for each of a member's ids.
 const MEMBER_BYTES: usize = 200;
 const ID_BYTES: usize = 50;
 
@@ -20,11 +29,12 @@ type MemberIds = (Box<[u8]>, Vec<String>);
 
 #[derive(Default)]
 struct Membership {
-    /// The rows or groups of the kept result that have these ids, each as its numbers in the order of the ids.
+    /// The rows or groups of the kept result that have these ids. Each is given as its row numbers, in the order of the
+    /// ids. The member is in the result if this set is not empty.
     lines: BTreeSet<Vec<u64>>,
-    /// Whether the feed has last said that it is in.
+    /// Whether the output has last shown the member as being in the result.
     is_shown: bool,
-    /// Since when the result has said otherwise.
+    /// The tick since which the result has disagreed with `is_shown`. `None` if they agree.
     since: Option<Tick>,
 }
 
@@ -35,7 +45,7 @@ pub struct Members {
 }
 
 impl Members {
-    /// Goes on from what a checkpoint `held`.
+    /// `hold` is the duration of `--hold`. `held` has the changes that were still being delayed at the checkpoint.
     pub fn new(hold: Tick, held: Vec<Held>) -> Members {
         let mut members = Members { hold, standings: BTreeMap::new(), waiting: BTreeSet::new() };
         for Held { key, ids, enters, since, .. } in held {
@@ -97,7 +107,7 @@ impl Members {
         Ok(())
     }
 
-    /// The first tick at which a change will have lasted long enough.
+    /// The earliest tick at which a delayed change becomes due.
     pub fn next_lasting(&self) -> Option<Tick> {
         self.waiting.first().map(|(since, _)| since + self.hold)
     }
@@ -115,7 +125,7 @@ impl Members {
             && let Some((_, member)) = self.waiting.pop_first()
             && let Some(Membership { lines, .. }) = self.standings.remove(&member)
         {
-            // Of several rows with an id, the latest speaks for it.
+            // If several rows have this id, `--select` shows the values of the latest.
             let latest = lines.last().filter(|_| sink.describer().selects()).into_iter().flatten();
             let rows = Vec::from_iter(
                 latest.filter_map(|&n| result.lock().kept.row(&member.0, n).cloned()),

@@ -1,6 +1,15 @@
-//! Hands each round's results to the sink in order, and saves checkpoints.
+//! The writer: puts the reports of all workers in order, hands them to the outputs, and saves checkpoints.
 //!
-//! This file has the writer's state. Its work is in [`reports`], [`round`], [`starts`], [`stops`] and [`posting`].
+//! A job has one writer, on the last worker of the first process. So the output does not depend on the number of
+//! workers, but a slow output holds up the job.
+//!
+//! This file has the writer's state. The work is split by topic:
+//!
+//! - [`reports`] sorts and writes the reports of a round.
+//! - [`round`] completes a round: counts, the checkpoint, the stored table and the end of the job.
+//! - [`starts`] shows the first result of a query that has caught up on earlier rows.
+//! - [`stops`] stops one query while the others go on.
+//! - [`posting`] publishes results for other threads to read.
 
 pub mod board;
 mod feed;
@@ -46,22 +55,27 @@ use succession::{Bequest, Succession};
 pub struct Writer {
     pub sink: Outputs,
     saver: Option<Saver>,
-    /// They hear of the positions in each checkpoint, once it has been written.
+    /// The sources' callbacks. Each gets the input positions of a checkpoint once the checkpoint has been written.
+    /// (These are not the listeners of `/changes`.)
     pub listeners: Vec<Listener>,
-    /// The rows that may be totals or comments, and the queries that such a row has stopped, with the error.
+    /// `suspects` has the rows that may be totals or comments. `stopped` has the error of each query that has been
+    /// stopped, by such a row or for another cause (see `stops.rs`).
     suspects: Suspects,
     stopped: BTreeMap<QueryId, String>,
-    /// The queries that had stopped before the checkpoint. The user is told of those that are still in the file.
+    /// The queries that had already stopped at the checkpoint. The user is warned again about each that the job still
+    /// has.
     inherited: Vec<QueryId>,
     names: Names,
-    /// Whether the feeds keep their results; and if so, the feeds and their total size.
+    /// Whether the feeds keep their results. If they do, `feeds` has each query's feed. `kept_bytes` estimates the
+    /// memory of `feeds` and `unshown`.
     keeps_results: bool,
     feeds: HashMap<QueryId, Feed>,
     kept_bytes: usize,
-    /// Stands for every feed if they keep nothing.
+    /// The one stateless feed that all queries use when `keeps_results` is false.
     blank: Feed,
     ended: HashSet<QueryId>,
-    /// `--hold`, and for each query that holds a change back, the tick at which that will have lasted.
+    /// `hold` is the duration of `--hold`. For each query that is delaying a change, `lasting` has the tick at which
+    /// its first such change becomes due.
     hold: Tick,
     lasting: BTreeSet<(Tick, QueryId)>,
     /// For a resumed job, the tick of its checkpoint.
@@ -69,24 +83,26 @@ pub struct Writer {
     has_begun: bool,
     /// Every report up to this tick has been written.
     closed: Tick,
-    /// The results of the queries that are behind, and the queries that get their first result in this round.
+    /// `unshown` has the hidden results of the queries that are still catching up on earlier rows. `starting` has the
+    /// queries whose results are first shown in this round.
     unshown: HashMap<QueryId, KeptResult>,
     starting: Vec<QueryId>,
-    /// For a job that is being rebuilt: what it takes the place of.
+    /// For a job that is being rebuilt: the old job's result, until the new result replaces it.
     succession: Option<Succession>,
-    /// For the old job of a rebuild: where its result goes.
+    /// For the old job of a rebuild: the channel that sends its result to the new job.
     pub heir: Option<Sender<Bequest>>,
-    /// Where applications read the results, and the version of the roster that the job starts with.
+    /// `board` is where other threads read the results. Nothing is posted there for a roster older than
+    /// `first_version`.
     pub board: Option<Arc<Board>>,
     first_version: u64,
-    /// Whether a query has come, started or ended since the board last heard.
+    /// Whether a query has been added, has started or has ended since the board's directory was last posted.
     has_news: bool,
-    /// The size of the reports that wait for their turn.
+    /// The memory of the reports that have arrived and are not written yet, in bytes.
     pub waiting_bytes: usize,
     accounted: usize,
 }
 
-/// What has come of one round.
+/// What the writer has received so far for one round.
 #[derive(Default)]
 pub struct Gathered {
     pub summary: Option<RoundSummary>,
@@ -95,7 +111,8 @@ pub struct Gathered {
 }
 
 impl Writer {
-    /// Checkpoints go to a `store`, stamped with some options. It goes on from the changes that one has `held`.
+    /// `store` is where checkpoints go, with the job's options to record in each. `hold` is the duration of `--hold`,
+    /// and `held` has the changes that the checkpoint was still delaying, grouped by query.
     pub fn new(
         sink: Outputs,
         store: Option<(CheckpointWriter, BTreeMap<String, String>)>,
@@ -137,7 +154,7 @@ impl Writer {
         writer
     }
 
-    /// Goes on from a checkpoint's `progress`.
+    /// Restores the writer's state from a checkpoint: the last tick written, the suspect rows and the stopped queries.
     pub fn resume(&mut self, progress: &Progress) {
         (self.resumed_at, self.closed) = (Some(progress.closed), progress.closed);
         self.suspects = progress.memories().flat_map(|doubts| doubts.suspects.clone()).collect();
@@ -146,7 +163,8 @@ impl Writer {
         self.ended.extend(self.stopped.keys());
     }
 
-    /// Ends a query. A feed takes the query's result back, in the report `at` a label.
+    /// Ends a query and frees its state. If `at` is given, first writes the removal of the query's result under that
+    /// label.
     fn end(&mut self, query: QueryId, at: Option<&Label>, context: &Context) -> Result<(), Halt> {
         if let Some(at) = at {
             self.with(query, |feed, sink| feed.end(at, context.plan.threads, sink))?;
@@ -159,7 +177,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Does `work` on the feed of one query, which the outputs then speak of.
+    /// Runs `work` on one query's feed, while the outputs use that query's name and settings. Keeps `kept_bytes` and
+    /// `lasting` in step with what `work` changes.
     fn with<T>(&mut self, query: QueryId, work: impl FnOnce(&mut Feed, &mut Outputs) -> T) -> T {
         let feed = match self.keeps_results {
             true => {
@@ -177,7 +196,8 @@ impl Writer {
         done
     }
 
-    /// The `parts` of each query, which stand together, and none for each of the `others`; in the file's order.
+    /// Groups `parts` by query, in the order of the list of queries. The parts of each query must be adjacent. Each
+    /// query in `others` that has not ended is listed too, with an empty slice if it has no parts.
     fn in_order<'a>(
         &self,
         parts: &'a mut [Report],
@@ -204,7 +224,7 @@ impl Writer {
     }
 }
 
-/// What a report at `tick` is called: its time, or the rows that it covers.
+/// The label of the report at `tick`: its time, or the number of rows that it covers if the job has no time field.
 fn label(tick: Tick, summary: &RoundSummary, context: &Context) -> Label {
     let rows = summary.rows.iter().map(|&(done, read)| tick.clamp(done.into(), read.into()));
     if context.clock.timed { Label::time(tick) } else { Label::rows(rows.sum()) }

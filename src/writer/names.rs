@@ -1,4 +1,4 @@
-//! Tells the outputs which of many queries they are writing of.
+//! Maps a query's id to its name, its output settings and its position in the output.
 
 use std::sync::Arc;
 
@@ -10,13 +10,14 @@ use crate::sink::describe::Listing;
 use crate::sink::output::Outputs;
 use crate::sink::settings::OutputSettings;
 
-/// With `-q`, it knows only the query 0, which has no name.
+/// The job's current queries. With `-q` there is only query 0, which has no name and is not listed here.
 #[derive(Default)]
 pub struct Names {
     queries: Option<Arc<Queries>>,
     pub roster: Arc<Roster>,
     pub now: Arc<StandingQueries>,
-    /// Those before the last change, of which some have their last to say.
+    /// The queries before the last change of the roster. A removed query needs its name until the removal of its result
+    /// has been written.
     before: Arc<StandingQueries>,
 }
 
@@ -44,7 +45,7 @@ impl Names {
         Ok(())
     }
 
-    /// Those that have a result, in the file's order.
+    /// The queries that are not catching up on earlier rows, in the order of the list of queries.
     pub fn running(&self) -> Vec<QueryId> {
         let all = self
             .now
@@ -55,12 +56,13 @@ impl Names {
         all.filter(|&query| !self.roster.is_behind(query)).collect()
     }
 
-    /// Where a query's lines stand in a report.
+    /// The position of a query's lines among those of the other queries in a report.
     pub fn position(&self, query: QueryId) -> Option<u32> {
         self.now.position(query).or_else(|| self.before.position(query))
     }
 
-    /// The settings by which the lines of a query are written, in a job that has these `job` settings.
+    /// The output settings of one query: the `job`'s settings with the query's schema and spelling. They are cached,
+    /// and shared by all queries of the same form.
     pub fn settings(standing: &StandingQuery, job: &OutputSettings) -> Arc<OutputSettings> {
         let form = &standing.form;
         form.output.get_or_init(|| Arc::new(settings(job, form, form.schema.clone()))).clone()

@@ -64,8 +64,8 @@ pub fn result_rows(results: &[Report]) -> Vec<&RowChange<Row>> {
     rows
 }
 
-/// Visits the groups of a whole result in input order, and counts and best groups by key.
-/// Each key has at most `limit`.
+/// Visits the lines of a whole result that are not rows: counts, measures and groups. Counts, measures and ranked
+/// groups come by key, and other groups in input order. Each key gives at most `limit` groups.
 pub fn each_group(
     results: &mut [Report],
     goal: Goal,
@@ -96,7 +96,9 @@ pub fn each_group(
     listed.sort_by_cached_key(|(_, body)| member_numbers(body).first().copied());
     listed.into_iter().try_for_each(|(key, body)| visit(key, body))?;
 
-    // Each key lists its groups in order, so first members, then keys, decide the merge.
+    // Merge the keys' groups. Each key enumerates its groups in order, so the heap needs only one group per key,
+    // ordered by the first member's row number and then by key. An entry without members is a placeholder that fetches
+    // the key's first group.
     let mut heads: BinaryHeap<Reverse<(u64, usize, Vec<u32>)>> =
         (0..enumerators.len()).map(|index| Reverse((0, index, Vec::new()))).collect();
     while let Some(Reverse((_, index, mut members))) = heads.pop() {

@@ -12,11 +12,11 @@ use crate::query::many::roster::Named;
 use crate::sink::audience::{Audience, Newcomer};
 use crate::sink::entry::Label;
 
-/// Why a query is among the bad lines of a roster. The error itself is told once, as a warning.
+/// The cause that the server gives for a query whose text is invalid. The real error is logged once, as a warning.
 const BAD_LINE: &str = "its text is not valid in this job; the job's log has the error";
 
 impl Writer {
-    /// Has the results posted on a `board`, from the roster with the `first_version` of this run on.
+    /// Makes the writer post its results on `board`, starting with the roster whose version is `first_version`.
     pub fn post_on(&mut self, board: Arc<Board>, first_version: u64) {
         self.sink.audience = Some(Audience::new(board.budget.clone()));
         (self.board, self.first_version) = (Some(board), first_version);
@@ -35,7 +35,8 @@ impl Writer {
         self.board.iter().for_each(|board| board.note_layouts(&self.sink.describer().layouts));
     }
 
-    /// Tells the board of a round that has been written, and of the `last_report` so far.
+    /// Updates the board after a round has been written. Posts a new directory only if the queries have changed.
+    /// `last_report` is the label of the latest report so far.
     pub(super) fn post(&mut self, last_report: Option<Label>) {
         let Some(board) = self.board.clone() else { return };
         last_report.iter().for_each(|label| board.note_report(label));
@@ -49,7 +50,7 @@ impl Writer {
             postings.iter().filter_map(|posting| Some(posting.named.as_ref()?.name.clone()));
         positions.reserve(postings.len());
         for (name, position) in names.zip(0..) {
-            // A bad line may repeat the name of a good one.
+            // An invalid query may have the same name as a valid one. The valid one comes first, and wins.
             positions.entry(name).or_insert(position);
         }
         if let Some(audience) = &mut self.sink.audience {

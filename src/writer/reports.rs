@@ -11,7 +11,7 @@ use crate::sink::destination::Halt;
 use crate::sink::entry::{Label, Period};
 
 impl Writer {
-    /// Writes the reports that have come so far.
+    /// Writes the reports of `round` that have arrived so far. Does nothing until the round's summary has arrived.
     pub fn reports(&mut self, round: &mut Gathered, context: &Context) -> Result<(), Halt> {
         let Some(summary) = &mut round.summary else { return Ok(()) };
         self.learn(summary)?;
@@ -61,7 +61,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Brings the outputs and the feeds back to the checkpoint, whose result is `restored`.
+    /// Restores the outputs and the feeds to their state at the checkpoint, whose result is `restored`. Only the first
+    /// call has the outputs undo what the previous run wrote after the checkpoint.
     fn begin(
         &mut self,
         restored: &mut [Report],
@@ -105,7 +106,7 @@ impl Writer {
             } else if self.stopped.contains_key(&query) {
                 continue;
             } else if self.hides(query) {
-                // A tumbling window that ends during a replay has been written, or lacks rows.
+                // Drop a tumbling window that ends during a replay: either it was written before, or it lacks rows.
                 if window.is_none() {
                     self.hold_back(query, parts)?;
                 }
@@ -124,12 +125,13 @@ impl Writer {
         Ok(())
     }
 
-    /// The queries that hold back a change which will have lasted by `tick`.
+    /// The queries with a change that `--hold` is delaying and that is due by `tick`.
     fn lasting_by(&self, tick: Tick) -> Vec<QueryId> {
         self.lasting.range(..=(tick, QueryId::MAX)).map(|&(_, query)| query).collect()
     }
 
-    /// Makes the reports up to `closed` at which nothing happens but that a change has lasted.
+    /// Writes the delayed changes that become due up to `closed`. They need reports of their own when no row enters or
+    /// leaves at that time.
     pub(super) fn write_held(&mut self, closed: Tick, context: &Context) -> Result<(), Halt> {
         while let Some(tick) = self.lasting.first().map(|&(tick, _)| context.clock.report_at(tick))
             && tick <= closed

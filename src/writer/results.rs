@@ -10,7 +10,8 @@ use crate::sink::output::Outputs;
 use crate::sink::settings::OutputSettings;
 use crate::sink::shortlist::shortlist;
 
-/// Takes from `parts` the rows that `--pick`, `--sort` and `--limit` keep, by key.
+/// Moves the result out of `parts`, and applies `--pick`, `--sort` and `--limit` to the rows of each key. Groups pass
+/// through unchanged: `each_group` limits them later.
 pub fn shortened(parts: &mut [Report], describer: &Describer) -> Vec<Report> {
     let settings = &describer.settings;
     let is_wanted = is_reordered(settings) || settings.shortlist.limit.is_some();
@@ -32,7 +33,7 @@ fn is_reordered(settings: &OutputSettings) -> bool {
     settings.shortlist.pick.is_some() || !settings.schema.selection.order.is_empty()
 }
 
-/// The rows of `parts`, which have been shortened, in the order in which they are written.
+/// The rows of `parts` in output order. `parts` must come from `shortened`.
 fn rows<'a>(parts: &'a [Report], settings: &OutputSettings) -> Vec<&'a RowChange<Row>> {
     match is_reordered(settings) {
         true => parts.iter().flat_map(|part| &part.changes).filter_map(Change::row).collect(),
@@ -40,7 +41,10 @@ fn rows<'a>(parts: &'a [Report], settings: &OutputSettings) -> Vec<&'a RowChange
     }
 }
 
-/// Visits the lines of `parts` that are no rows. A count or a measure of nothing has a line too, unless it is of a `period`.
+/// Visits the lines of `parts` that are not rows: groups, counts and measures.
+///
+/// An empty final result without keys still gets a line with a count or a measure of 0. A snapshot or a window
+/// (`period`) omits counts of 0.
 fn each_other_line(
     parts: &mut [Report],
     period: Option<&Period>,
@@ -61,7 +65,8 @@ fn each_other_line(
     })
 }
 
-/// Writes `parts`, which have been shortened. Without a `period`, they are the last result.
+/// Writes a whole result. `parts` must come from `shortened`. `period` labels a snapshot or a tumbling window, and is
+/// `None` for the final result.
 pub fn write_result(
     parts: &mut [Report],
     period: Option<&Period>,
@@ -73,7 +78,8 @@ pub fn write_result(
     each_other_line(parts, period, &settings, |entry| sink.write(entry))
 }
 
-/// Visits the lines that a last result of these `parts` would have. A kept result lists its groups, so this cannot fail.
+/// Visits the lines that `parts` would have as a final result. `parts` must come from a kept result: its groups are
+/// already listed, so no enumeration can fail here.
 pub fn each_line(
     mut parts: Vec<Report>,
     describer: &Describer,

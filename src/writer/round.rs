@@ -16,7 +16,7 @@ use crate::sink::destination::Halt;
 use crate::sink::results::Purpose;
 use crate::source::delivery::Request;
 
-/// The outcomes of a round that are used only once all have come.
+/// The outcomes of a round that are processed only after all of them have arrived.
 #[derive(Default)]
 struct Collected {
     results: Vec<Report>,
@@ -140,7 +140,7 @@ impl Writer {
         failure.map_or(Ok(collected), |error| Err(self.sink.explain(error).into()))
     }
 
-    /// Begins to write a checkpoint, once the last is done.
+    /// Starts writing a checkpoint in the background, after waiting for the previous checkpoint to finish.
     fn save(
         &mut self,
         mut progress: Progress,
@@ -158,7 +158,8 @@ impl Writer {
         Ok(saver.begin(checkpoint, context.control.clone())?)
     }
 
-    /// If a checkpoint has been written, tells the outputs and the source. It `waits` for one that is under way.
+    /// If a checkpoint has finished since the last call, tells the outputs and the sources. With `waits`, first blocks
+    /// until the checkpoint in progress has finished.
     pub fn commit(&mut self, waits: bool) -> Result<(), Halt> {
         if let Some(positions) =
             self.saver.as_mut().map_or(Ok(None), |saver| saver.finish(waits))?
@@ -169,7 +170,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Gives the stored table the `results` of the report `at` a label. The last report has an `end`.
+    /// Sends the whole current `results` to the table of `--store`, under the label `at`. `end` is set for the job's
+    /// last report. With `--tumble` no rows are sent, because the store has received each window as it was written.
     fn store_results(
         &mut self,
         results: &mut Results,
@@ -194,7 +196,8 @@ impl Writer {
         })
     }
 
-    /// Writes the last result, or what `why` has found, and ends the outputs. Some queries may have `stopped` early.
+    /// Writes the final result, or the answers of `why`, and closes the outputs. `stopped` is the error to end with if
+    /// some queries stopped early.
     fn finish(
         &mut self,
         end: End,
@@ -212,12 +215,13 @@ impl Writer {
         }
         self.close_board();
         self.sink.finish(end == End::Completed)?;
-        // A listener may wait for the last position to be delivered.
+        // Dropping a source's callback may block until the source has delivered the last position, as Kafka's does.
         self.listeners.clear();
-        // A program has had the warnings, and is not to lose the last lines.
+        // A calling program has already had a warning for each stopped query, and an error could cost it the last
+        // lines.
         let stopped = stopped
             .filter(|_| end == End::Completed && self.sink.settings.target.caller().is_none());
-        // The caller need not wait while a large state is freed.
+        // Report the outcome now, so that the caller need not wait while a large state is freed.
         if context.processes == 1 || stopped.is_some() {
             context.control.end(stopped.map_or(Ok(()), Err));
         }

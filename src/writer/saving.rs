@@ -12,9 +12,9 @@ use crate::source::position::Position;
 
 pub struct Saver {
     store: Background<CheckpointWriter>,
-    /// The options that checkpoints are stamped with.
+    /// The job's options, which every checkpoint records.
     pub job: BTreeMap<String, String>,
-    /// The positions in the checkpoint that is being written.
+    /// The input positions in the checkpoint that is being written.
     positions: Option<Vec<Position>>,
 }
 
@@ -35,7 +35,8 @@ impl Saver {
         })
     }
 
-    /// The positions of a checkpoint that has been written since the last call. It `waits` for one that is under way.
+    /// Returns the input positions of a checkpoint that has finished since the last call, if any. With `waits`, first
+    /// blocks until the checkpoint in progress has finished.
     pub fn finish(&mut self, waits: bool) -> Result<Option<Vec<Position>>, Error> {
         Ok(self.store.idle(waits)?.and_then(|_| self.positions.take()))
     }

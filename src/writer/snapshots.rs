@@ -7,12 +7,13 @@ use crate::query::results::selected::Style;
 use crate::sink::describe::Describer;
 use crate::sink::kept::KeptResult;
 
-/// What was last written of each key.
+/// The lines of the last snapshot, by key.
 #[derive(Default)]
 pub struct Snapshot(BTreeMap<Box<[u8]>, Vec<Change<Row>>>);
 
 impl Snapshot {
-    /// Catches up with the `result` in the keys that `reports` have changed. Returns whether any line differs.
+    /// Updates the snapshot from `result`, for the keys that `reports` have changed. Returns whether any line now
+    /// differs.
     pub fn renew(
         &mut self,
         result: &KeptResult,
@@ -38,7 +39,7 @@ impl Snapshot {
     }
 }
 
-/// Whether both would be written alike. A group shows its members' values only if they are selected.
+/// Whether `a` and `b` would be written as the same lines. The values of a group's members count only with `--select`.
 fn is_same(a: &Change<Row>, b: &Change<Row>, describer: &Describer) -> bool {
     let same_values = |a: &Row, b: &Row| {
         a.texts() == b.texts() || describer.selects() && describer.record(a) == describer.record(b)

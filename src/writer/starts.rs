@@ -1,7 +1,13 @@
-//! The first result of a query that has been given its history, and of a job that has been rebuilt.
+//! Shows the first result of a query that has caught up on earlier rows, or of a job that has been rebuilt.
 //!
-//! While history is replayed, the operators report as ever, but the feed shows nothing of it. Then the whole result
-//! arrives in one report. In a rebuilt job, the old result leaves just before that.
+//! While earlier rows are replayed, the operators report as usual, but the writer only collects the changes in
+//! `Writer::unshown`. When the replay ends, the whole result is written as one report of arrivals. In a rebuilt job,
+//! the removal of the old job's result comes just before that report.
+//!
+//! ```text
+//! reported during the replay:   + a   + b   - a   + c
+//! written when it ends:         + b   + c
+//! ```
 
 use std::sync::Arc;
 
@@ -16,17 +22,17 @@ use crate::sink::entry::Label;
 use crate::sink::settings::{Emit, OutputSettings};
 
 impl Writer {
-    /// Has the job take the place of one whose checkpoint has made every report up to `closed`.
+    /// Makes this job replace an old job, whose checkpoint covers every report up to the tick `closed`.
     pub fn succeed(&mut self, succession: Succession, closed: Tick) {
         (self.succession, self.resumed_at) = (Some(succession), Some(closed));
     }
 
-    /// Whether the feed is to show nothing of a query yet.
+    /// Whether a query's reports must be hidden, because it is catching up or starts only at the end of this round.
     pub(super) fn hides(&self, query: QueryId) -> bool {
         self.names.roster.is_behind(query) || self.starting.binary_search(&query).is_ok()
     }
 
-    /// Takes in the `parts` of a report that is not shown.
+    /// Applies the `parts` of a report to the query's hidden result, and writes nothing.
     pub(super) fn hold_back(&mut self, query: QueryId, parts: &[Report]) -> Result<(), Halt> {
         let mut result = self.unshown.remove(&query).unwrap_or_default();
         self.kept_bytes -= result.bytes();
@@ -59,7 +65,7 @@ impl Writer {
         if parts.is_empty() { Ok(()) } else { self.write_report(&mut parts, &at, context) }
     }
 
-    /// Takes back the old job's result, before the `new` one is written.
+    /// Writes the removal of the old job's result, in the old job's format. The caller then writes the `new` result.
     fn retire(
         &mut self,
         Bequest { mut describer, feeds }: Bequest,
@@ -70,7 +76,7 @@ impl Writer {
         let name = |part: &Report| self.names.now.get(part.query).map(|own| own.named.name.clone());
         let renewed = foldhash::HashSet::from_iter(new.iter().map(name));
         for (settings, named, mut feed) in feeds {
-            // A snapshot replaces the one before it.
+            // A new snapshot replaces the old one, so no removal is needed.
             if settings.emit == Emit::Snapshots
                 && renewed.contains(&named.as_ref().map(|own| own.name.clone()))
             {
@@ -87,7 +93,7 @@ impl Writer {
         Ok(())
     }
 
-    /// Hands the result to the job that is to take this one's place, if there is one.
+    /// Sends this job's results to the job that replaces it in a rebuild, if there is one.
     pub(super) fn bequeath(&mut self) {
         let Some(heir) = self.heir.take() else { return };
         let mut feeds = Vec::new();

@@ -1,6 +1,8 @@
-//! Rows that may be totals or comments. Such a row ends a job of one query when it enters the result.
-//! Among many queries, it stops only those whose result it enters. So does an entity that a query cannot rank,
-//! and so does a [limit](crate::runtime::overload).
+//! Stops one of many queries, while the others go on.
+//!
+//! A *suspect* row is one that may be a line of totals or a comment. If such a row enters the result of a job with one
+//! query, the job fails. With many queries, only the queries whose result it enters stop. A query also stops at an
+//! entity that it cannot rank, or at a [limit](crate::runtime::overload).
 
 use std::sync::atomic::Ordering;
 
@@ -13,7 +15,7 @@ use crate::runtime::stops::queries_named;
 use crate::sink::destination::Halt;
 use crate::sink::entry::Label;
 
-/// The last error names so many of the queries that have stopped.
+/// The most stopped queries that the job's final error lists by name.
 const NAMED: usize = 5;
 
 impl Writer {
@@ -31,8 +33,10 @@ impl Writer {
         }
     }
 
-    /// Whether the `parts` of a whole result, or of the report `at` a label, are free of suspect rows. If they
-    /// are not, the job fails; or one of many queries stops, and its feed takes its result back.
+    /// Checks that `parts` have no suspect row, and returns whether they may be written.
+    ///
+    /// At a suspect row, a job with one query fails. With many queries, only `query` stops, and the removal of its
+    /// result is written under the label `at`, if that is given.
     pub(super) fn admits(
         &mut self,
         query: QueryId,
@@ -50,7 +54,7 @@ impl Writer {
         }
     }
 
-    /// Stops one of many queries. Its feed takes its result back, in the report `at` a label.
+    /// Stops one of many queries. If `at` is given, writes the removal of the query's result under that label.
     pub(super) fn stop(
         &mut self,
         query: QueryId,
@@ -66,7 +70,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Stops the queries of each pool that has stopped, in the report `at` a label. One may have joined only now.
+    /// Stops every query whose pool has stopped. This is checked again and again, because a query may join a pool that
+    /// stopped earlier.
     pub(super) fn stop_subscribers(
         &mut self,
         at: impl Fn() -> Label,
@@ -84,7 +89,8 @@ impl Writer {
         Ok(())
     }
 
-    /// How the job ends once all is written, if some of its queries have `stopped`.
+    /// The error with which the job ends after writing everything, if any query stopped early. `stopped` names the
+    /// queries that the sequencer stopped; this adds those that the writer stopped.
     pub(super) fn early_stops(&self, mut stopped: Vec<Box<str>>) -> Option<Error> {
         let doubted = self.stopped.keys().filter_map(|&query| self.names.now.get(query));
         let doubted = doubted.filter(|standing| standing.role == Role::Query);

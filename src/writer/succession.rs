@@ -7,7 +7,7 @@ use crate::query::many::roster::Named;
 use crate::sink::describe::Describer;
 use crate::sink::settings::OutputSettings;
 
-/// The result of a job's checkpoint, with all that is needed to write its lines.
+/// The old job's results at its checkpoint, with the layouts and settings needed to write their removal.
 pub struct Bequest {
     pub(super) describer: Describer,
     pub(super) feeds: Vec<(Arc<OutputSettings>, Option<Arc<Named>>, Feed)>,

@@ -1,8 +1,13 @@
-//! The lines that the listeners of `/changes` get of one report of one query.
+//! Makes the lines that listeners of `/changes` get for one report of one query.
 //!
-//! Replaying them must give the current result. As a rule they are the lines of `--emit changes`. But `--pick` and
-//! `--limit` show only part of a result, and a feed does not say when a chance changes. In those jobs, the lines are
-//! the difference between what is shown of each key before the report and after it.
+//! A client that applies these lines in order must end up with the current result. Usually they are the lines of
+//! `--emit changes`. That is not enough in two cases: `--pick` and `--limit` show only part of the result, and `--emit
+//! changes` omits a change of an uncertain row's chance. There, the lines are the difference between what each key
+//! shows before and after the report:
+//!
+//! ```text
+//! --limit 2   before: a b (c is cut off)   report: - a   listeners get: - a, + c
+//! ```
 
 use foldhash::{HashMap, HashSet};
 
@@ -16,17 +21,17 @@ use crate::sink::kept::KeptResult;
 use crate::sink::lines::write_line;
 
 pub struct Telling {
-    /// What was shown of the report's keys before it, if the lines are a difference.
+    /// What the report's keys showed before the report. `None` if the report's own changes can be sent as they are.
     before: Option<Vec<Report>>,
 }
 
-/// What is shown of the keys that the `parts` of a report change.
+/// The visible result, after `--pick` and `--limit`, of each key that `parts` change.
 fn shown(result: &KeptResult, parts: &[Report], describer: &Describer) -> Vec<Report> {
     let keys = parts.chunk_by(|a, b| a.key == b.key).map(|parts| &parts[0].key);
     keys.map(|key| Report::new(0, key, result.lines(key, describer))).collect()
 }
 
-/// The line that an `entry` has in a whole result.
+/// The JSON line of `entry` without `at` and `op`, for comparing the two sides of a difference.
 fn text(entry: &OutputLine, describer: &Describer) -> Vec<u8> {
     let mut text = Vec::new();
     write_line(&OutputLine::new(entry.key, entry.body), describer, &mut text);
@@ -44,7 +49,7 @@ impl Telling {
         Telling { before: differs.then(|| shown(result, parts, describer)) }
     }
 
-    /// The JSON Lines of the report `at` a label, once its `parts` have been applied to the `result`.
+    /// Returns the report's JSON Lines, labelled `at`. Call it after `parts` have been applied to `result`.
     pub fn lines(
         self,
         result: &KeptResult,
@@ -79,7 +84,8 @@ impl Telling {
                 let row;
                 let body = match entry.body {
                     Body::Row(shown) => {
-                        // A row that has no change of its own has moved within the whole result.
+                        // A shown row without a change of its own has only moved, for example past the cut of
+                        // `--limit`.
                         let cause = causes.get(&(shown.row.key(), shown.row.n(), enters));
                         let (reason, by) =
                             cause.map_or((Reason::Moved, None), |own| (own.reason, own.by.clone()));
