@@ -1,4 +1,7 @@
-//! From results to what people and programs read.
+//! The outputs of a job: text, Parquet, database tables, pictures and the live page.
+//!
+//! The writer talks to `output::Outputs`, which passes each `entry::OutputLine` to every `results::Sink`. `schema` says
+//! which fields a line has, and `result_row` gives their values.
 
 pub mod audience;
 pub mod caller;

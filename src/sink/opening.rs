@@ -13,7 +13,8 @@ use super::store::Store;
 use super::values::ValueSink;
 use crate::model::Error;
 
-/// The state of each sink, under its role, which is the name of its flag. Checkpoints store those names.
+/// Each sink's checkpoint state, by the sink's role, such as `output` or `store`. Checkpoints store these names, so
+/// they must not change.
 pub type SinkStates = BTreeMap<String, SinkState>;
 
 /// Each sink with its role.
@@ -27,14 +28,15 @@ const VALUES: &str = "values";
 /// The output comes first in the list, so that its reader never waits for a database.
 pub fn open_sinks(settings: &Arc<OutputSettings>, mut states: SinkStates) -> Result<Sinks, Error> {
     let mut sinks = Sinks::new();
-    // A job that is refused its table must not have made a file.
+    // Open the store first: if the job is refused its table, it must not have created an output file.
     if let Some(storage) = &settings.storage {
         let state = states.remove(STORE).unwrap_or_default();
         sinks.push((STORE, Box::new(Store::open(storage, settings, &state)?)));
     }
     if let Some(caller) = settings.target.caller().filter(|caller| caller.wants_values()) {
         sinks.insert(0, (VALUES, Box::new(ValueSink(caller.clone()))));
-        // Text is needed only for the undo log, which the printer keeps.
+        // The program wants no text. A printer is still needed if there is an undo log, because the printer keeps that
+        // log.
         if settings.undo_log.is_none() {
             return Ok(sinks);
         }
@@ -49,7 +51,7 @@ pub fn open_sinks(settings: &Arc<OutputSettings>, mut states: SinkStates) -> Res
     Ok(sinks)
 }
 
-/// The state of the output, from a checkpoint that kept it in fields of its own.
+/// Builds the output's state from the separate fields in which older checkpoint formats store it.
 pub fn earlier_output(written: Written, columns: Option<Vec<String>>) -> (String, SinkState) {
     (OUTPUT.to_owned(), SinkState::new(&Printed { written, columns }))
 }

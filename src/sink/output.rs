@@ -1,4 +1,8 @@
-//! Passes a job's results, counts and warnings to their writers.
+//! `Outputs`, the writer's one handle on everything that a job writes: the sinks, `--rejects`, `--late`, the plot, the
+//! live views and warnings.
+//!
+//! Checkpoints take two phases. `prepare` makes the output durable and returns the state to save, and `commit` follows
+//! once the checkpoint has been written. After a restart, `recover` undoes what was written since the checkpoint.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,11 +32,11 @@ use crate::source::block::Origin;
 use crate::source::layout::Layout;
 use crate::source::typed::record::check_fetched;
 
-/// What a checkpoint keeps of the sink.
+/// What a checkpoint keeps of `Outputs`.
 #[derive(Default)]
 pub struct OutputState {
     pub counts: Counts,
-    /// In order of appearance.
+    /// The layouts of the inputs, in order of appearance.
     pub layouts: Vec<Layout>,
     pub sinks: SinkStates,
     pub rejects: SavedRejects,
@@ -46,7 +50,7 @@ pub struct Outputs {
     pub settings: Arc<OutputSettings>,
     describer: Describer,
     sinks: Sinks,
-    /// What the entries that are being written are for.
+    /// Selects the sinks that get the lines being written: those of the output, or the store of the current result.
     pub purpose: Purpose,
     bytes_read: Arc<AtomicU64>,
     is_on_terminal: bool,
@@ -96,12 +100,12 @@ impl Outputs {
         &self.describer
     }
 
-    /// Learns of the job's present queries.
+    /// Replaces the list of the job's queries.
     pub fn list(&mut self, listing: Listing) {
         self.describer.listing = Some(Arc::new(listing));
     }
 
-    /// Takes what follows to be of one of many queries, or of the job again.
+    /// Writes the following lines with one query's name and settings. `None` switches back to the job's settings.
     pub fn turn_to(&mut self, query: Option<(Arc<OutputSettings>, Arc<Named>)>) {
         if self.settings.has_queries {
             let (settings, named) = query.unzip();
@@ -110,7 +114,7 @@ impl Outputs {
         }
     }
 
-    /// Takes what follows to be of the job that `other` describes. A second call turns back.
+    /// Swaps in another job's describer, to write that job's rows during a rebuild. A second call swaps back.
     pub fn swap_describer(&mut self, other: &mut Describer) {
         std::mem::swap(&mut self.describer, other);
     }
@@ -119,7 +123,7 @@ impl Outputs {
         self.sinks.iter_mut().for_each(|(_, sink)| sink.change_columns());
     }
 
-    /// Learns that a query has ended.
+    /// Removes a query that has ended from the live views.
     pub fn forget(&mut self, query: QueryId) {
         self.views.live.forget(query);
     }
@@ -128,7 +132,7 @@ impl Outputs {
         &self.diagnostics.counts
     }
 
-    /// Learns of an input, before any of its rows.
+    /// Registers an input's layout. Call it before writing any row of that input.
     pub fn introduce(&mut self, origin: &Origin) {
         self.describer.add(origin.layout.clone());
         self.diagnostics.live |= origin.live;
@@ -151,7 +155,7 @@ impl Outputs {
         Ok(())
     }
 
-    /// Takes a block's counts, and its skipped and its dropped records.
+    /// Adds a block's counts to the totals, and writes its `records` to `--rejects` (index 0) and `--late` (index 1).
     pub fn count(
         &mut self,
         counts: Counts,
@@ -191,7 +195,7 @@ impl Outputs {
         self.give(|sink, describer| sink.write_rows(rows, period, describer, threads))
     }
 
-    /// Does `write` on each sink that takes entries of the present purpose.
+    /// Calls `write` on each sink that takes lines of the current `purpose`.
     fn give(
         &mut self,
         write: impl Fn(&mut dyn Sink, &Describer) -> Result<(), Halt>,
@@ -215,14 +219,14 @@ impl Outputs {
         self.audience.as_ref().is_some_and(|audience| audience.hears(self.describer.query_name()))
     }
 
-    /// Gives those listeners the `lines` of the report `at` a label.
+    /// Sends the current query's `lines` of the report `at` to the listeners of `/changes`.
     pub fn tell(&mut self, at: &Label, lines: &[u8]) {
         if let Some(audience) = &mut self.audience {
             audience.tell(self.describer.query_name(), at, lines);
         }
     }
 
-    /// Tells the page of a change, and writes it if changes are what is written.
+    /// Records a change for the live views, and writes it if the job has `--emit changes`.
     pub fn change(&mut self, entry: &OutputLine) -> Result<(), Halt> {
         self.views.note(entry, &self.describer);
         if self.settings.emit == Emit::Changes { self.write(entry) } else { Ok(()) }
@@ -239,10 +243,10 @@ impl Outputs {
         self.give(|sink, describer| sink.write(entry, describer))
     }
 
-    /// Tells the sinks that they have had all of the report `at` a label. At the last report, `completed`
-    /// says whether the job has read all its inputs.
+    /// Tells the sinks that the report `at` is complete. `completed` is `None` except at the last report, where it says
+    /// whether the job has read all its input.
     pub fn report(&mut self, at: Option<String>, completed: Option<bool>) -> Result<(), Halt> {
-        // The feed's reader need not wait for the last transaction.
+        // Flush first, so that the feed's reader does not wait for the database's last transaction.
         self.each(|sink, _| sink.flush())?;
         let (rows, soundness) = (self.counts().rows, self.soundness(completed == Some(true)));
         let progress = Progress { at, rows, soundness, is_last: completed.is_some() };
@@ -251,7 +255,7 @@ impl Outputs {
 
     fn soundness(&self, completed: bool) -> Soundness {
         let has_header = |layout: &Layout| !layout.format().names().is_empty();
-        // Blank lines show no layout.
+        // An input of only blank lines has bytes but no layout, and counts as empty.
         let has_bytes = self.bytes_read.load(Ordering::Relaxed) > 0
             && !self.describer.layouts.is_empty()
             || self.describer.layouts.iter().any(has_header);
@@ -267,7 +271,7 @@ impl Outputs {
         }
     }
 
-    /// Lets the terminal and the page catch up.
+    /// Redraws the terminal's panel and publishes a snapshot for the page, if a frame is due.
     pub fn show(&mut self, watermark: Option<Tick>) {
         let counts = &self.diagnostics.counts;
         let now = watermark.or((!self.settings.timed).then_some(counts.rows.into()));
@@ -300,24 +304,27 @@ impl Outputs {
         Ok(OutputState { counts, layouts, sinks, rejects, late, sample, curves })
     }
 
-    /// Takes back what the last run wrote after its checkpoint, where that cannot be cut off.
+    /// Undoes what the previous run wrote after its checkpoint, in outputs that cannot be truncated. `closed` is the
+    /// checkpoint's last tick, if there is one.
     pub fn recover(&mut self, closed: Option<Tick>) -> Result<(), Halt> {
         self.each(|sink, _| sink.recover(closed))
     }
 
-    /// Learns that a checkpoint holds all that was prepared.
+    /// Tells the sinks that the checkpoint for the last `prepare` has been written.
     pub fn commit(&mut self) -> Result<(), Halt> {
         self.each(|sink, _| sink.commit())
     }
 
-    /// Makes ready for the last result. An interrupted job has not `completed` its inputs.
+    /// Closes the panel before the final result. If the job has `completed` its input, fails if the query does not fit
+    /// the data, for example if no row had one of its fields.
     pub fn begin_result(&mut self, completed: bool) -> Result<(), Error> {
         self.views.close_panel();
         if completed { self.diagnostics.check_fields(&self.describer) } else { Ok(()) }
     }
 
-    /// Leaves the table and the `-o` file as they were, if a job that a signal has stopped is to do so.
-    /// Standard output still gets the result so far.
+    /// For a job that a signal has stopped: drops the sinks that must not get a partial result, so that the table and
+    /// the `-o` file stay as they were. Does nothing unless `is_all_or_nothing` is set. Standard output still gets the
+    /// result so far.
     pub fn withdraw(&mut self) {
         let settings = self.settings.clone();
         let is_spared = match &settings.target {
@@ -355,7 +362,8 @@ impl Outputs {
         Ok(())
     }
 
-    /// The error to give for `error`: a misspelt field is likelier to be the cause than its effect.
+    /// Adds advice to `error` if it is about a field that no row has had, since the field's name is then probably
+    /// misspelt.
     pub fn explain(&self, error: Error) -> Error {
         self.diagnostics.explain(error, &self.describer)
     }

@@ -1,4 +1,4 @@
-//! `--rejects` and `--late`: the records left out, in a form that can be mended and read again.
+//! `--rejects` and `--late`: the records that were left out, in a form that can be corrected and read again.
 
 use super::destination::{Destination, Halt, Target, Written};
 use super::file::FileTarget;
@@ -6,11 +6,12 @@ use crate::model::{Error, LayoutId};
 use crate::source::format::Format;
 use crate::source::typed::record::check_fetched;
 
-/// What a checkpoint keeps of such a file: its extent, and the layout of its last record.
+/// What a checkpoint keeps of such a file: its length and checksum, and the layout of its last record.
 pub type SavedRejects = (Written, Option<LayoutId>);
 
 pub struct Rejects {
-    /// None in a run without the flag, which leaves the file as it is for a later one.
+    /// `None` in a run without the flag. That run passes `kept` on unchanged, so a later run with the flag can resume
+    /// the file.
     pub file: Option<Destination>,
     kept: SavedRejects,
 }
@@ -33,7 +34,8 @@ impl Rejects {
         // The rows of a workbook or a Parquet file are kept as JSON Lines.
         let is_typed = format.columns().is_some() && format.object(record).is_some();
         let record = if is_typed { format.line(record) } else { record.into() };
-        // Only a format with columns has line breaks that mean something.
+        // In a format with columns, a line break is part of a cell. In JSON it is only white space, so replace it to
+        // keep the record on one line.
         let is_kept = |byte: &u8| format.columns().is_some() || !b"\r\n".contains(byte);
         out.extend(record.iter().map(|byte| if is_kept(byte) { byte } else { &b' ' }).chain(b"\n"));
         file.spill()

@@ -80,7 +80,8 @@ impl<'a> ResultRow<'a> {
     /// The value in each of `columns`. Only a selected item depends on the `style`, and can be a list.
     pub fn cells(self, columns: &[Column], style: Style) -> impl Iterator<Item = Datum<'a>> {
         let ResultRow { entry, describer } = self;
-        // The columns of a member's items stand together, and so do those of a list's elements.
+        // `rest` holds the remaining values of a list or of a member's selected items. This relies on their columns
+        // being adjacent.
         let mut rest = Vec::new().into_iter();
         let scalars = if style == Style::Nested { Style::Flat } else { style };
         columns.iter().map(move |&Column { role, member, item, .. }| match (role, entry.body) {

@@ -1,4 +1,4 @@
-//! What a job asks of the place that its results go to.
+//! The `Sink` trait: what a job needs from a destination of its results.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ pub struct Progress {
     pub is_last: bool,
 }
 
-/// Whether a result is good enough to replace an earlier job's.
+/// Whether a result is trustworthy enough to replace the rows that an earlier job has stored.
 pub enum Soundness {
     Sound,
     /// The input is still open, and has had no row.
@@ -45,7 +45,7 @@ impl SinkState {
         SinkState(ciborium::Value::serialized(state).ok())
     }
 
-    /// Gives the default to a sink that the checkpoint has no state for.
+    /// Decodes the state. Returns the default if the checkpoint has no state for this sink.
     pub fn read<T: DeserializeOwned + Default>(&self) -> Result<T, Error> {
         self.0.as_ref().map_or(Ok(T::default()), ciborium::Value::deserialized).map_err(|_| {
             let message = "the checkpoint's state of an output cannot be read; resume with the release that wrote it, or delete the checkpoint directory to start again";
@@ -81,38 +81,39 @@ pub trait Sink: Send {
         Ok(())
     }
 
-    /// Learns that it has had all entries up to a report.
+    /// Called when the sink has been given all entries of a report.
     fn report(&mut self, _: &Progress, _: &Describer) -> Result<(), Halt> {
         Ok(())
     }
 
-    /// Passes on what it has held back.
+    /// Sends on whatever the sink has buffered.
     fn flush(&mut self) -> Result<(), Halt> {
         Ok(())
     }
 
-    /// Makes all so far durable. Returns what it needs to go on from here, for a checkpoint to keep.
+    /// The first phase of a checkpoint: makes all output so far durable, and returns the state needed to resume here.
     fn prepare(&mut self) -> Result<SinkState, Halt> {
         Ok(Default::default())
     }
 
-    /// Learns that the checkpoint has been written. It may have had further entries since it has prepared for that.
+    /// The second phase: the checkpoint has been written. The sink may have received more entries since `prepare`.
     fn commit(&mut self) -> Result<(), Halt> {
         Ok(())
     }
 
-    /// Takes back what the last run wrote after its checkpoint, which has made all reports up to `closed`.
+    /// Undoes what the previous run wrote after its checkpoint. `closed` is the last tick that the checkpoint covers,
+    /// if there is one.
     fn recover(&mut self, _closed: Option<Tick>) -> Result<(), Halt> {
         Ok(())
     }
 
-    /// Learns that the lines from here on may have other columns, since the job has been changed.
+    /// Called when a rebuild has changed the job, so that the following lines may have other columns.
     fn change_columns(&mut self) {}
 
     fn finish(&mut self, _: &Describer) -> Result<(), Halt> {
         Ok(())
     }
 
-    /// Leaves no half of a final result behind.
+    /// Discards a partly written final result, where the sink can.
     fn discard(&mut self) {}
 }

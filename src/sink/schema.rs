@@ -119,9 +119,9 @@ enum Subject {
     Row {
         has_parents: bool,
     },
-    /// A group of so many rows.
+    /// A group with this many members.
     Group(usize),
-    /// With `--emit members`: the id of a row, or the ids of a group of so many rows.
+    /// With `--emit members`: `Id` is the id of a row, and `Ids` the ids of a group with this many members.
     Id,
     Ids(usize),
     Count,

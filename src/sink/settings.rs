@@ -24,7 +24,7 @@ pub struct OutputSettings {
     pub goal: Goal,
     /// Whether the result is the size and the hypervolume of each skyline.
     pub is_measure: bool,
-    /// For one side of `compare`: what takes the result in place of the target.
+    /// Set for each side of `compare`: the channel that gets the final result instead of `target`.
     pub keeper: Option<Keeper>,
     /// The command and the query, as a title.
     pub title: String,
@@ -43,12 +43,12 @@ pub struct OutputSettings {
     pub is_array: bool,
     pub rejects: Option<FileTarget>,
     pub late: Option<FileTarget>,
-    /// Where a checkpointed feed that cannot be cut back keeps its undo log.
+    /// The path of the undo log, for a checkpointed feed whose target cannot be truncated, such as a pipe or a topic.
     pub undo_log: Option<PathBuf>,
     pub plot: Option<FileTarget>,
     pub storage: Option<Storage>,
-    /// Whether a signal leaves the table and the `-o` file as they were. So it is for a job over finished
-    /// files without a checkpoint, which can simply be run again.
+    /// Whether a signal leaves the table and the `-o` file as they were. True for a job over finished files without a
+    /// checkpoint, which can simply be run again.
     pub is_all_or_nothing: bool,
     pub health: Arc<Health>,
     /// Whether to show progress and the current result on the terminal.
@@ -60,7 +60,7 @@ pub struct OutputSettings {
     pub signal: Arc<AtomicUsize>,
 }
 
-/// Is sent a job's settings, the layouts of its inputs, and its last result.
+/// A channel for a job's settings, the layouts of its inputs and the rows of its final result.
 pub type Keeper = Sender<(Arc<OutputSettings>, Vec<Layout>, Vec<Row>)>;
 
 /// What is written of the results.
@@ -104,16 +104,16 @@ pub enum OutputFormat {
     Dot,
 }
 
-/// Where a job keeps its result.
+/// The database table of `--store`.
 #[derive(Clone)]
 pub struct Storage {
     pub database: Arc<dyn Database>,
     pub table: String,
-    /// Whether the table gains each tumbling window, and does not hold one result.
+    /// Whether the table accumulates tumbling windows, instead of holding the current result.
     pub has_windows: bool,
     /// The options that tell this job's windows from another job's.
     pub owner: Options,
-    /// The first option in which an earlier owner means something else than the present one, in words.
+    /// Compares an earlier owner's options with this job's, and describes the first one whose meaning differs.
     pub difference: fn(&Options, &Options) -> Option<String>,
 }
 

@@ -35,7 +35,8 @@ pub fn sort_keys(rows: &[&Row], describer: &Describer) -> Vec<SortKey> {
     keys
 }
 
-/// What is written of one key's `rows`, which come by layer and then in input order.
+/// Applies `--pick`, then `--sort`, then `--limit` to one key's `rows`, which must come by layer and then in input
+/// order.
 pub fn shortlist(rows: &[&RowChange<Row>], describer: &Describer) -> Vec<RowChange<Row>> {
     let (schema, wanted) = (describer.schema(), &describer.settings.shortlist);
     let mut chosen: Vec<(&RowChange<Row>, u32)> = match wanted.pick {

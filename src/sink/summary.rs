@@ -11,10 +11,10 @@ use crate::model::{
 };
 use crate::query::schema::Schema;
 
-/// After this many rows, a field that none has had is worth a warning.
+/// On a live input, warn after this many rows about a field that no row has had.
 const ABSENT_FIELD_ROWS: u64 = 1000;
 
-/// Fewer late rows than this, of which none was dropped, cost nothing.
+/// With fewer late rows than this, and none dropped, the warning does not suggest `--max-lead`.
 const FEW_ROWS: u64 = 10;
 
 /// What became of a job's rows. It displays as the line with which the command ends.
@@ -79,7 +79,7 @@ impl fmt::Display for Summary {
     }
 }
 
-/// Watches the counts as they grow.
+/// Sums the counts of all blocks, and derives warnings and errors from them.
 pub struct Diagnostics {
     schema: Arc<Schema>,
     pub counts: Counts,
@@ -87,7 +87,7 @@ pub struct Diagnostics {
     pub live: bool,
     /// Whether the user has said what a comment is.
     has_comment_flag: bool,
-    /// The lag that was last warned of.
+    /// The largest lateness that a warning has reported, in ticks.
     warned_lag: i128,
     /// The warnings about fields that have been given.
     given: BTreeSet<String>,
@@ -108,7 +108,8 @@ impl Diagnostics {
         let had_few_rows = self.counts.rows < ABSENT_FIELD_ROWS;
         self.counts.absorb(block);
         if self.live && had_few_rows && self.counts.rows >= ABSENT_FIELD_ROWS {
-            // The error at the end, if there is one, points at the place.
+            // Keep the warning short by cutting off the place in the query. The error at the end, if there is one,
+            // shows it.
             if let Some(advice) = self.absent_field(describer) {
                 let advice = advice.split("\nbad ").next().unwrap_or_default();
                 warnings.push(format!("no row so far has {}", advice.trim_end_matches(':')));
@@ -122,7 +123,8 @@ impl Diagnostics {
         warnings
     }
 
-    /// Fails if there is a field that no row had.
+    /// Fails if the input does not fit the query: no row had a needed field, every row was bad, nothing was a row, or
+    /// `fields::check_kinds` objects to a field's values.
     pub fn check_fields(&self, describer: &Describer) -> Result<(), Error> {
         let skipped = |causes: [Cause; 2]| -> u64 {
             causes.iter().filter_map(|cause| self.counts.skipped.get(cause)).sum()
@@ -202,7 +204,8 @@ impl Diagnostics {
         let dropped = grouped(self.counts.expired_on_arrival);
         let lateness = covering(latest.lag);
         let (time, place) = (format_time(latest.newest.time), &latest.newest.place);
-        // Rows that lag by little more than a jump would be about on time without it.
+        // If the lag is about the size of a forward jump in time, one wrong timestamp may have made all those rows
+        // late.
         let jump = latest.newest.before.map(|before| latest.newest.time - before);
         let has_cost = self.counts.expired_on_arrival > 0 || self.counts.late >= FEW_ROWS;
         let suspicion = match jump.filter(|jump| has_cost && latest.lag <= jump + jump / 10) {

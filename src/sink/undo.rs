@@ -1,11 +1,19 @@
-//! The lines that take a feed's reader back to the last checkpoint.
+//! The undo log, which takes a feed's reader back to the last checkpoint after a crash.
 //!
-//! A file is cut back on resuming, but a pipe or a topic cannot be. So before a change goes out, its
-//! opposite is logged. The log is a series of CBOR [`Record`]s, which a kill may cut anywhere.
+//! On resuming, a file is truncated to its length at the checkpoint, but a pipe or a topic cannot be. So before a
+//! change is sent, its opposite is logged, and the next run sends those opposites first:
 //!
-//! The feed goes on while a checkpoint is written. Its changes then go into a second log, `undo.next`, which takes
-//! the place of the first once the checkpoint is whole. After a crash in between, the second log takes the reader
-//! back to the new checkpoint, and if that was never written, the first takes it on to the old one.
+//! ```text
+//! checkpoint: {a}    sent: + b, - a    crash    next run sends: - b, + a
+//! ```
+//!
+//! A change that was in flight may not have arrived, so the reader can get a removal of a row that it lacks, or a row
+//! that it already has. The log is a series of CBOR [`Record`]s. A kill may cut it anywhere, and reading stops at the
+//! first incomplete record.
+//!
+//! The feed goes on while a checkpoint is written. Those changes go into a second log, `undo.next`, which replaces the
+//! first once the checkpoint is complete. After a crash in between, the second log takes the reader back to the new
+//! checkpoint. If that checkpoint was never completed, the first log then takes the reader back to the old one.
 
 use std::fs::{self, File};
 use std::hash::BuildHasher;
@@ -29,7 +37,8 @@ const DEPTH: usize = 1024;
 #[derive(Serialize, Deserialize)]
 enum Record {
     Start(Stamp, Heading),
-    /// The first change of a row, group or count. These are numbered from 0.
+    /// The first change of a row, group or count since the checkpoint, with the line that undoes it. These records are
+    /// numbered from 0. `enters` is `None` for a count or a measure.
     First {
         enters: Option<bool>,
         opposite: ByteBuf,
@@ -37,23 +46,25 @@ enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         value: Option<Datum<'static>>,
     },
-    /// Another change of the one with this number.
+    /// A further change of the row, group or count whose `First` record has this number.
     Again(usize),
     /// The reader has been given all changes so far.
     Delivered,
 }
 
-/// What a log goes on from: the job and its format in words, and the output at the checkpoint.
+/// Identifies the checkpoint that a log belongs to: the job's title and format, as `TITLE as FORMAT`, and the output's
+/// length and checksum at the checkpoint.
 pub type Stamp = (String, Written);
 
-/// What must stand above the lines: the header, and the input's columns in it.
+/// The header to write before the undo lines, and the input's columns in that header.
 pub type Heading = (ByteBuf, Vec<String>);
 
 pub struct UndoLog {
     path: PathBuf,
     file: BufWriter<File>,
     stamp: Stamp,
-    /// The number of each row, group or count that has changed, by two hashes of it.
+    /// The number of the `First` record of each row, group or count that has changed. The key is two independent hashes
+    /// of its identity, which makes a collision negligible.
     changed: HashMap<[u64; 2], usize>,
     hashers: [foldhash::quality::RandomState; 2],
     has_undelivered: bool,
@@ -73,18 +84,21 @@ pub struct Line {
 }
 
 impl Line {
-    /// A log of an earlier release, or of a run that wanted only text, has no fields. Its JSON is parsed.
+    /// The line's fields. If the log has stored only the text, they are parsed from the text as JSON.
     pub fn into_value(self) -> Datum<'static> {
         self.value.unwrap_or_else(|| Datum::Object(typed_members(&self.text)))
     }
 }
 
-/// Lines that a run has left to write.
+/// The undo lines that the previous run has left in the log, with their header.
 type Unwritten = (Heading, Vec<Line>);
 
 impl UndoLog {
-    /// Also returns the lines that the last run has left to write. Until [`UndoLog::clear`], they stay in the log.
-    /// A job that `is_resumed` has its checkpoint's word that the log is its own, whatever its query was then.
+    /// Opens the log, and returns the undo lines that the previous run has left. They stay in the log until
+    /// [`UndoLog::clear`], in case this run crashes too.
+    ///
+    /// A log of another job is ignored. With `is_resumed`, the checkpoint vouches for the log, so the format must match
+    /// but the title may differ.
     pub fn open(
         path: &Path,
         stamp: Stamp,
@@ -113,7 +127,7 @@ impl UndoLog {
         Ok((log, lines))
     }
 
-    /// Forgets what the last run has left.
+    /// Empties both logs. Call it once the previous run's undo lines have been delivered.
     pub fn clear(&mut self) -> Result<(), Error> {
         match fs::remove_file(self.path.with_extension("next")) {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(failure(error)),
@@ -121,7 +135,7 @@ impl UndoLog {
         }
     }
 
-    /// Begins the next log, for a checkpoint that is to hold what is `written`.
+    /// Switches to `undo.next` at the start of a checkpoint. `written` is the extent of the output in that checkpoint.
     pub fn prepare(&mut self, written: Written) -> Result<(), Error> {
         self.delivered()?;
         let next = self.path.with_extension("next");
@@ -132,12 +146,13 @@ impl UndoLog {
         Ok(())
     }
 
-    /// Learns that the checkpoint has been written.
+    /// Makes `undo.next` the main log. Call it once the checkpoint has been written.
     pub fn commit(&mut self) -> Result<(), Error> {
         fs::rename(self.path.with_extension("next"), &self.path).map_err(failure)
     }
 
-    /// Logs a change. `heading` is called for the first change in the log, and `line` writes an entry.
+    /// Logs the opposite of `entry`, if it is a change. `heading` is called only for the log's first change. `line`
+    /// formats the opposite entry.
     pub fn note(
         &mut self,
         entry: &OutputLine,
@@ -160,7 +175,7 @@ impl UndoLog {
                 row = RowChange { enters, reason, by: None, ..change.clone() };
                 Body::Row(&row)
             }
-            // The counts of the checkpoint are written after these.
+            // A count or a measure is only reset to 0 here. `Feed::begin` then writes its value at the checkpoint.
             Body::Count(_) => Body::Count("0"),
             Body::Measure(..) => Body::Measure(0, 0.0),
             other => other,
@@ -175,13 +190,13 @@ impl UndoLog {
         self.append(&Record::First { enters, opposite: text.into(), value })
     }
 
-    /// To be called before changes go out.
+    /// Makes the log durable. Call it before sending the logged changes.
     pub fn sync(&mut self) -> Result<(), Error> {
         self.file.flush().map_err(failure)?;
         if self.has_undelivered { self.file.get_ref().sync_data().map_err(failure) } else { Ok(()) }
     }
 
-    /// To be called once all changes have.
+    /// Records that the reader has received all logged changes.
     pub fn delivered(&mut self) -> Result<(), Error> {
         if std::mem::take(&mut self.has_undelivered) {
             self.append(&Record::Delivered)?;
@@ -197,7 +212,8 @@ impl UndoLog {
     }
 }
 
-/// A hash of all that the entry and the exit of one thing have in common.
+/// A hash that identifies a row, group or count. It must be the same for the line that adds it and the line that
+/// removes it.
 fn identity(entry: &OutputLine, query: Option<&str>, hasher: &impl BuildHasher) -> u64 {
     fn name(row: &Row) -> (u64, &[u8]) {
         (row.n(), row.id())
@@ -221,14 +237,16 @@ fn identity(entry: &OutputLine, query: Option<&str>, hasher: &impl BuildHasher) 
     }
 }
 
-/// The lines of a log whose stamp `fits`, removals first.
+/// Reads the undo lines from a log, removals first. Returns `None` if there are none, or if `fits` rejects the log's
+/// stamp.
 fn lines_to_write(file: &File, fits: impl Fn(&Stamp) -> bool) -> Option<Unwritten> {
     let mut file = BufReader::new(file);
     let read = || from_reader_with_recursion_limit::<Record, _>(&mut file, DEPTH).ok();
     let mut records = std::iter::from_fn(read);
     let Record::Start(found, heading) = records.next()? else { return None };
     fits(&found).then_some(())?;
-    // For each: its first change, its opposite, whether it stands changed, and its last delivery.
+    // One tuple for each `First` record: whether it entered, its undo line, whether it now differs from the checkpoint,
+    // and how many deliveries came before its last change.
     let (mut changed, mut delivery) = (Vec::new(), 0);
     for record in records {
         match record {
@@ -243,7 +261,7 @@ fn lines_to_write(file: &File, fits: impl Fn(&Stamp) -> bool) -> Option<Unwritte
             Record::Delivered | Record::Start(..) => delivery += 1,
         }
     }
-    // What was on its way may or may not have arrived.
+    // Also undo what changed after the last delivery, even if the changes cancel out: only some may have arrived.
     changed.retain(|&(_, _, differs, last)| differs || last == delivery);
     changed.sort_by_key(|(enters, ..)| *enters != Some(true));
     let lines = Vec::from_iter(changed.into_iter().map(|(_, line, ..)| line));

@@ -1,4 +1,4 @@
-//! How much of an output a checkpoint stands for.
+//! The extent of an output at a checkpoint, by which a resumed job verifies and truncates its file.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-/// The start of an output, as a checkpoint records it.
+/// The length in bytes and the CRC-32 of everything written to an output so far.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Written {
     pub length: u64,

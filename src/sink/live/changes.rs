@@ -22,11 +22,11 @@ pub struct RecentChange {
     at: String,
     enters: bool,
     rows: Vec<Row>,
-    /// Groups have none.
+    /// Why the row entered or left. `None` for a group.
     reason: Option<Reason>,
     by: Option<Row>,
     layer: u32,
-    /// An uncertain row has its chance here.
+    /// A group's score, or a row's chance, which matters only if rows are uncertain.
     score: Option<GroupScore>,
 }
 
@@ -53,7 +53,7 @@ impl RecentChange {
         Some(RecentChange { query, at, enters, rows, reason, by, layer, score })
     }
 
-    /// The members that have no namesake in `other`.
+    /// The rows of this change whose ids do not occur in `other`.
     fn without(&self, other: &RecentChange, describer: &Describer) -> Vec<Row> {
         let is_kept =
             |row: &Row| other.rows.iter().any(|kept| describer.id(kept) == describer.id(row));
@@ -61,7 +61,8 @@ impl RecentChange {
     }
 }
 
-/// Tells `changes`, which come newest first. Of members that stay, only the latest news is told.
+/// Turns `changes`, which come newest first, into sentences. If the same ids leave and re-enter several times, as with
+/// new readings, only the latest time gets a sentence.
 pub fn sentences(changes: &[RecentChange], describer: &Describer) -> Vec<Sentence> {
     let mut stayers = HashSet::default();
     let sentence = |(change, earlier): (&RecentChange, Option<&RecentChange>)| {
@@ -85,7 +86,8 @@ pub fn sentences(changes: &[RecentChange], describer: &Describer) -> Vec<Sentenc
     pairs.filter_map(sentence).take(SENTENCES).collect()
 }
 
-/// The changes of one report, each entry with the exit that it takes the place of, if there is one.
+/// Pairs each arrival in one report with the exit that it replaces, so that the two make one sentence. An exit matches
+/// if it has the same ids or, for groups, differs in one member. Unmatched changes stand alone.
 fn paired<'a>(
     changes: &'a [RecentChange],
     describer: &Describer,
@@ -181,7 +183,7 @@ fn of_group(
     }
 }
 
-/// `a, b and c`.
+/// Lists the rows' names, as in `a, b and c`.
 pub fn names(rows: &[Row], describer: &Describer) -> String {
     let name = |row: &Row| clipped(&name(row, &describer.details(row), describer), 100);
     let mut names: Vec<String> = rows.iter().map(name).collect();

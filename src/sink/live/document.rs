@@ -1,4 +1,4 @@
-//! The page's own files, to serve or to write as one.
+//! The page's HTML, CSS and JavaScript, to serve separately or to write as one standalone file.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 pub const HTML: &str = include_str!("page/index.html");
 pub const STYLE: &str = include_str!("page/page.css");
 
-/// Each comes after those that it imports.
+/// The page's scripts. Each must come after the modules that it imports.
 const MODULES: [&str; 12] = [
     include_str!("page/dom.js"),
     include_str!("page/picks.js"),
@@ -23,15 +23,16 @@ const MODULES: [&str; 12] = [
     include_str!("page/page.js"),
 ];
 
-/// The modules as one, since a file on a disk cannot import. So their top-level names must differ,
-/// and each import takes one line.
+/// Concatenates the modules, because a page opened from disk cannot import. So top-level names must be unique across
+/// the modules, and each `import` must fit on one line.
 pub fn script() -> String {
     let lines = MODULES.iter().flat_map(|module| module.lines());
     let lines = lines.filter(|line| !line.starts_with("import "));
     lines.flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"]).collect()
 }
 
-/// The page with one `message` of its event stream inside. It may run its own script and nothing else.
+/// The page as one file, with `message` (an event of `/events`) embedded. Its content security policy allows only the
+/// embedded script and style.
 pub fn standalone(message: &str) -> String {
     let hash = |text: &str| BASE64_STANDARD.encode(Sha256::digest(text));
     let script = script();
@@ -42,7 +43,7 @@ pub fn standalone(message: &str) -> String {
     let style = format!(
         "<meta http-equiv=\"Content-Security-Policy\" content=\"{policy}\">\n<style>{STYLE}</style>"
     );
-    // Without a `<`, no text can end the element or open a comment in it.
+    // Escape `<`, so that no text in the data can close the script element or open a comment.
     let message = message.replace('<', "\\u003c");
     let scripts = format!(
         "<script type=\"module\">{script}</script>\n<script type=\"application/json\" id=\"saved\">{message}</script>"

@@ -1,4 +1,4 @@
-//! What the page is told of a result, as JSON. `page/state.js` has the same types.
+//! The JSON that the page gets for a result. Keep it in step with the types in `page/state.js`.
 
 use std::borrow::Cow;
 
@@ -31,16 +31,17 @@ struct PageData<'a> {
 struct PageRow<'a> {
     id: Cow<'a, str>,
     name: String,
-    /// Its place in the input, which a JavaScript number would round.
+    /// The row number, as a string because a JavaScript number could round it.
     n: String,
     key: Option<usize>,
     layer: u32,
-    /// Where rows are uncertain: its own probability, and its chance if it is a result by itself.
+    /// For uncertain rows: the row's own `probability`, and its `chance` of being in the result, unless the result is
+    /// of groups.
     #[serde(skip_serializing_if = "Option::is_none")]
     probability: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     chance: Option<Chance>,
-    /// How soon it can be done without, where not all are drawn.
+    /// The row's position in the chart's order of importance. A page that cannot draw all rows drops the highest first.
     spare: usize,
     at: &'a [Option<f64>],
     /// For each preference, a number of which less is better. An infinity is the largest float.
@@ -145,7 +146,8 @@ fn cells(details: Vec<(String, String)>, columns: &mut Vec<String>) -> Vec<Strin
     cells
 }
 
-/// For the result alone and with the others, and for each axis, a linear and a logarithmic scale.
+/// The scales of all axes, as `[result alone, result and sample]`. Each of the two has `[linear, logarithmic]` for
+/// every axis. With a `key`, only that key's points count.
 fn frame(chart: &Chart, key: Option<usize>) -> Value {
     let scales = |others: &[Point]| {
         let points = chart.points.iter().chain(others);

@@ -74,7 +74,7 @@ impl Panel {
         }
     }
 
-    /// Puts it back.
+    /// Redraws the panel if `clear` has hidden it.
     pub fn restore(&mut self) {
         if self.hidden {
             self.paint(self.lines.clone());

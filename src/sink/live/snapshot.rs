@@ -1,4 +1,5 @@
-//! A job at one moment. The job only gathers it: text is made by whoever asks, when they ask.
+//! A snapshot of a running job, for the server. The job only collects the data. The server formats it on request, so
+//! that formatting costs the job no time.
 
 use std::sync::{Arc, OnceLock};
 
@@ -15,10 +16,10 @@ use crate::sink::describe::{Describer, Listing, key_datum};
 use crate::sink::plot::curve::Curves;
 use crate::sink::settings::OutputSettings;
 
-/// The most names that a search gives.
+/// The most queries that `/queries` lists.
 const LISTED_NAMES: usize = 200;
 
-/// The part that stays the same while no row comes or goes.
+/// The result and what is drawn with it. Snapshots share one scene until the result or the sample changes.
 pub struct Scene {
     pub describer: Describer,
     pub previews: Vec<(QueryId, Arc<Preview>)>,
@@ -53,7 +54,8 @@ impl Scene {
 }
 
 impl Snapshot {
-    /// The job as if it had only the query with this `name`, or else the first.
+    /// A snapshot of just the query `name`, or of the first query if `name` is `None`. Returns `None` if there is no
+    /// such query, or if the job has only the query of `-q`.
     pub fn of_query(&self, name: Option<&str>) -> Option<Snapshot> {
         let (listing, all) = (self.listing.as_ref()?, &self.scene);
         let named =
@@ -80,7 +82,7 @@ impl Snapshot {
         })
     }
 
-    /// The body of `/queries`: those whose names hold `part`, in any case. One that is just that comes first.
+    /// The body of `/queries`: the queries whose names contain `part`, ignoring case. An exact match comes first.
     pub fn queries(&self, part: &str) -> String {
         let Some(listing) = &self.listing else { return "null".to_owned() };
         let part = part.trim().to_lowercase();

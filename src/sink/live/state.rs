@@ -14,10 +14,11 @@ use crate::sink::plot::curve::Curves;
 
 const FRAME: Duration = Duration::from_millis(250);
 
-/// The rate is taken over this many frames.
+/// The rate is averaged over this many frames.
 const RATE_FRAMES: usize = 8;
 
-/// Many more than are told, since most may be new readings of the same members.
+/// How many changes are kept. The page shows far fewer, but most may be new readings of the same members, which it
+/// merges.
 const RECENT_CHANGES: usize = 2000;
 
 /// How far the job had come at one frame.
@@ -30,14 +31,14 @@ struct Measurement {
 
 #[derive(Default)]
 pub struct LiveState {
-    /// By query and worker.
+    /// The latest preview of the result from each query and worker.
     previews: BTreeMap<(QueryId, usize), Arc<Preview>>,
     sample: Sampler<Row>,
     recent: VecDeque<RecentChange>,
     changes: u64,
     history: VecDeque<Measurement>,
     bytes_read: Arc<AtomicU64>,
-    /// The last one made, until something in it changes.
+    /// The cached scene. It is cleared whenever its contents change.
     scene: Option<Arc<Scene>>,
     /// The tick that the result is of.
     pub now: Option<Tick>,
@@ -103,7 +104,7 @@ impl LiveState {
         self.bytes_read.load(Ordering::Relaxed)
     }
 
-    /// Rows and bytes a second, lately.
+    /// Rows per second and bytes per second over the last `RATE_FRAMES` frames.
     pub fn rates(&self, rows: u64) -> (f64, f64) {
         let first = self.history[0];
         let seconds = first.at.elapsed().as_secs_f64().max(1e-6);

@@ -1,4 +1,4 @@
-//! All that shows a job beside its output: the terminal's panel, the page and the plot.
+//! The views of a job apart from its output: the terminal's panel, the page and the plot.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -26,7 +26,7 @@ pub type Latest = watch::Sender<Option<Arc<Snapshot>>>;
 pub struct Views {
     pub live: LiveState,
     panel: Option<Panel>,
-    /// Whether anything shows how the result changes.
+    /// Whether changes must be recorded, for the page or for a plot of the hypervolume.
     is_followed: bool,
     server: Option<Latest>,
 }
@@ -47,7 +47,7 @@ impl Views {
         }
     }
 
-    /// Hears of a change of the result, whether or not changes are written.
+    /// Records a change of the result for the page and the plot, even if the output does not write changes.
     pub fn note(&mut self, entry: &OutputLine, describer: &Describer) {
         if self.is_followed {
             self.live.note(entry, describer.query.as_ref().map_or(0, |named| named.id));
@@ -84,7 +84,8 @@ impl Views {
     pub fn plot(&self, describer: &Describer, counts: &Counts) -> String {
         let (result, sample) = (self.live.result(), Vec::from_iter(self.live.sampled().cloned()));
         if describer.settings.plot.as_ref().is_some_and(|file| extension(&file.path) == "html") {
-            // Without the recent changes, which a resumed job would not know.
+            // Leave out the recent changes. A checkpoint does not keep them, and a resumed job must write the same
+            // file.
             let progress = json!({ "status": "saved", "read": counts.rows });
             let scene = page_data(&result, &sample, &[], &self.live.curves, describer);
             standalone(&message(&progress, &scene))

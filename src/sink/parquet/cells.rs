@@ -36,14 +36,15 @@ pub enum Origin<'a> {
 /// Takes a cell, under the name of its column.
 pub type Put<'a> = &'a mut dyn FnMut(&str, Cell, Origin);
 
-/// A row whose input declares types, with its cells.
+/// The declared types of a row's Parquet or Arrow input, and the row's cells.
 type Original<'a> = (&'a Declared, Vec<Cell<'a>>);
 
 fn original<'a>(row: &'a Row, describer: &'a Describer) -> Option<Original<'a>> {
     Some((describer.declared(row.layout())?, record::cells(row.record())?))
 }
 
-/// Gives `put` each cell of `line`. An empty result has one of each column, all missing.
+/// Calls `put` for each cell of `line`. `Body::Empty` gives one missing cell per column, so that an empty result still
+/// has columns.
 pub fn each_cell(line: ResultRow, put: Put) {
     let ResultRow { entry, describer } = line;
     let schema = ResultSchema::of(entry, &describer.settings);
@@ -56,7 +57,7 @@ pub fn each_cell(line: ResultRow, put: Put) {
     let row = entry.rows().next().filter(|_| schema.has_input_columns());
     let fields = row.filter(|_| originals[0].is_none()).map(|row| describer.fields(row));
     let fields = fields.unwrap_or_default();
-    // A record of JSON has an id of its own type.
+    // The id of a JSON record keeps its JSON type.
     let own_id = row.filter(|row| describer.has_types(row)).and_then(|_| {
         let names = Vec::from_iter(fields.iter().map(|(name, _)| &**name));
         let id = id_column(&names, describer.schema())?;
@@ -85,7 +86,7 @@ pub fn each_cell(line: ResultRow, put: Put) {
     }
 }
 
-/// The cell and the type that a file has for `column`, if the column just repeats a field.
+/// The original cell and its declared type, if `column` just repeats a field of a Parquet or Arrow input.
 fn declared<'a>(
     column: &Column,
     (declared, cells): &Original<'a>,
@@ -136,8 +137,8 @@ fn put_typed(name: &str, value: &Datum, put: Put) {
     put(name, reading::typed(value, &text), Origin::Text(&text));
 }
 
-/// Gives `put` the cells of a row as it was read, but for its id, and then the query's computed values.
-/// The row has an `original`, or else its `fields`.
+/// Calls `put` for each of the row's input cells except the id, and then for the query's computed values. A row from
+/// Parquet or Arrow has an `original`; any other row has `fields`.
 fn put_input_cells(
     row: &Row,
     original: Option<Original>,

@@ -12,7 +12,8 @@ const DECIMAL_DIGITS: u8 = 38;
 
 pub struct Column {
     name: String,
-    /// The type that its cells came with, and whether any came with another or with none.
+    /// `declared` is the first type that the input declared for a cell. `is_mixed` is set once a cell has another type
+    /// or none, and the column's type must then be inferred.
     declared: Option<FieldRef>,
     is_mixed: bool,
     /// The types that hold all cells so far, narrowest first.
@@ -20,7 +21,7 @@ pub struct Column {
     /// The most digits before and after the point, while all cells are numbers.
     places: Option<(usize, usize)>,
     has_values: bool,
-    /// The type for a column without any.
+    /// The type to use if the column has no values.
     unknown: DataType,
 }
 
@@ -42,7 +43,7 @@ impl Column {
         }
     }
 
-    /// Learns the type that a `cell` came with.
+    /// Records the type that the input declares for `cell`, if any.
     pub fn declare(&mut self, kind: Option<&FieldRef>, cell: &Cell) {
         let Some(kind) = kind.filter(|kind| !kind.data_type().is_null()) else {
             self.is_mixed |= *cell != Cell::Missing;
@@ -60,12 +61,13 @@ impl Column {
             is_interval && bits(cell, &DataType::Interval(IntervalUnit::DayTime)).is_none();
     }
 
-    /// Whether its type follows from its cells, since no one type is declared for them all.
+    /// Whether the column's type must be inferred from its cells, because they do not share one declared type.
     pub fn is_inferred(&self) -> bool {
         self.is_mixed || self.declared.is_none()
     }
 
-    /// Whether its cells are written as their texts, given its `kind`.
+    /// Whether the column was inferred to be text, so that each cell is written as it was spelt. `kind` is the column's
+    /// final type.
     pub fn is_text(&self, kind: &Field) -> bool {
         self.is_inferred() && *kind.data_type() == DataType::Utf8
     }
@@ -100,7 +102,7 @@ impl Column {
         let Some(declared) = self.declared.as_ref().filter(|_| !self.is_mixed) else {
             return Arc::new(Field::new(&self.name, self.inferred(), true));
         };
-        // The nearest types that Parquet has.
+        // Replace the Arrow types that Parquet lacks by the nearest that it has.
         let kind = with_leaves(declared, &mut |kind| match kind {
             DataType::Timestamp(TimeUnit::Second, zone) => {
                 DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
@@ -110,7 +112,7 @@ impl Column {
             DataType::Interval(_) => DataType::Interval(IntervalUnit::DayTime),
             _ => kind.clone(),
         });
-        // A new field, since the order of a dictionary's values is not kept.
+        // Build a new field, which drops the flag for an ordered dictionary: the order of its values is not kept.
         let mut about = declared.metadata().clone();
         about.remove(parquet::arrow::PARQUET_FIELD_ID_META_KEY);
         Arc::new(Field::new(&self.name, kind.data_type().clone(), true).with_metadata(about))

@@ -1,5 +1,13 @@
-//! The last result as a Parquet file. A column keeps the type that it came with, or else gets the
-//! narrowest that holds all its cells. That is known only at the end, so the rows wait in a spool.
+//! Writes the final result as a Parquet file.
+//!
+//! A column keeps the type that its input declared. Otherwise it gets the narrowest type that holds all its cells:
+//!
+//! ```text
+//! 1, 2  -> Int64        1, 2.5  -> Float64        1, abc  -> Utf8
+//! ```
+//!
+//! That type is known only after the last row. So the rows wait in a *spool*, which moves from memory to a temporary
+//! file as it grows, and nothing is written before the job ends.
 
 mod cells;
 mod kinds;
@@ -27,7 +35,8 @@ use crate::model::Error;
 use crate::source::typed::arrays::array;
 use crate::source::typed::cell::Cell;
 
-/// The most of the rows that are handled together, that wait in memory, and that are in a row group.
+/// Size limits in bytes: for a frame (the rows that are spooled and converted together), for the spool while it is in
+/// memory, and for a Parquet row group.
 const FRAME_BYTES: usize = 256 << 10;
 const SPOOL_BYTES: usize = 4 << 20;
 const GROUP_BYTES: usize = 16 << 20;
@@ -42,7 +51,7 @@ pub struct ParquetSink {
     columns: Vec<Column>,
     positions: HashMap<String, usize>,
     spool: SpooledTempFile,
-    /// The bytes and rows of each frame in the spool.
+    /// The length in bytes and the number of rows of each frame in the spool.
     frames: Vec<(usize, u32)>,
     frame: Vec<u8>,
     rows: u32,
@@ -128,7 +137,7 @@ impl ParquetSink {
     }
 }
 
-/// The `rows` of one frame, whose cells are `spooled`.
+/// Converts the `spooled` cells of one frame, which has `rows` rows, into an Arrow batch.
 fn record_batch(
     spooled: Vec<Spooled>,
     rows: usize,
@@ -138,7 +147,7 @@ fn record_batch(
     let types = schema.fields();
     let is_text: Vec<bool> =
         columns.iter().zip(types).map(|(column, kind)| column.is_text(kind)).collect();
-    // Among words, `NA` is one too.
+    // In a text column, keep a spelling such as `NA` as text, although it was read as a missing value.
     let word = |(_, at, cell, text): &Spooled| match text.filter(|text| !text.is_empty()) {
         _ if !is_text[*at as usize] => None,
         Some(text) => Some(text.to_owned()),

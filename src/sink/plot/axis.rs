@@ -1,4 +1,4 @@
-//! One preference as an axis: what its values count, and where each row lies on it.
+//! One preference as a chart's axis: its unit, its direction, and each row's coordinate.
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -11,7 +11,7 @@ use crate::sink::describe::Describer;
 #[derive(Default, Serialize)]
 pub struct Axis {
     pub name: String,
-    /// The position of its values among a row's.
+    /// The index of this axis's value in `Row::values`.
     pub operand: usize,
     pub better: Better,
     /// For a list, the name of each class. Coordinates are then positions here.
@@ -22,7 +22,7 @@ pub struct Axis {
     pub bounded: bool,
     /// Whether coordinates are seconds since 1970.
     pub time: bool,
-    /// Whether it starts out logarithmic.
+    /// Whether the axis is logarithmic by default.
     pub log: bool,
     #[serde(skip)]
     pub unit: Unit,
@@ -43,7 +43,7 @@ pub enum Better {
 }
 
 impl Axis {
-    /// One of bare numbers, or of times.
+    /// An axis that belongs to no preference: of plain numbers, or of times if `time` is set.
     pub fn plain(time: bool, describer: &Describer) -> Axis {
         Axis { time, zone: describer.settings.spelling.time.zone.clone(), ..Axis::default() }
     }
@@ -111,7 +111,8 @@ impl Axis {
     }
 }
 
-/// Outside posts, a number called `time` is as likely to be how long something took.
+/// Whether a field's name suggests a timestamp. `time` counts only in posts, since elsewhere it is just as likely to be
+/// a duration.
 fn names_a_time(name: &str, is_post: bool) -> bool {
     name.split(|next: char| !next.is_alphabetic()).any(|word| {
         ["timestamp", "created", "updated", "date"].contains(&&*word.to_lowercase())
@@ -119,7 +120,8 @@ fn names_a_time(name: &str, is_post: bool) -> bool {
     })
 }
 
-/// Converts numbers that, in one of the usual units, all are times from 1995 to 2096.
+/// Converts `values` to seconds if they all look like Unix times from 1995 to 2096, in seconds, milliseconds,
+/// microseconds or nanoseconds. Returns whether they do.
 fn epochs_to_seconds(values: &mut [Option<f64>]) -> bool {
     let fits =
         |unit: &f64| values.iter().flatten().all(|value| (8e8..4e9).contains(&(value / unit)));

@@ -26,7 +26,7 @@ impl Area {
 pub struct Canvas(String);
 
 impl Canvas {
-    /// One that turns dark for a reader who prefers that.
+    /// A canvas that switches to dark colours if the viewer prefers a dark scheme.
     pub fn in_either_scheme() -> Canvas {
         let dark = "rect{fill:#191e25}text{fill:#e4e8ed;stroke:#191e25}.faint{fill:#9aa4b1}.grid{stroke:#2b323c}[fill='#0072b2']{fill:#5cb2f5}[stroke='#0072b2']{stroke:#5cb2f5}";
         Canvas(format!("<style>@media (prefers-color-scheme:dark){{{dark}}}</style>\n"))
@@ -58,7 +58,7 @@ impl Canvas {
     }
 }
 
-/// About how wide a text of the small size is, in whichever font the reader has.
+/// Estimates the width of small text in pixels. The viewer's font is unknown; CJK characters count as wider.
 pub fn width(text: &str) -> f64 {
     text.chars().map(|next| if next < '\u{2e80}' { 6.7 } else { 11.0 }).sum()
 }

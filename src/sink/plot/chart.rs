@@ -13,7 +13,7 @@ pub struct Chart<'a> {
     pub axes: Vec<Axis>,
     /// Whether rows are certain and the preferences equally important, so that two make a staircase.
     pub pareto: bool,
-    /// Any start of these has the shape of the result.
+    /// The rows of the result, ordered so that any prefix still shows the result's shape.
     pub points: Vec<Point<'a>>,
     /// The number of rows in the result, and of its keys. The chart may have fewer.
     pub total: u64,
@@ -27,7 +27,7 @@ pub struct Chart<'a> {
 #[derive(Serialize)]
 pub struct ChartKey {
     pub name: String,
-    /// The number of rows in its whole result.
+    /// The number of rows in this key's whole result.
     pub rows: u64,
 }
 
@@ -35,11 +35,11 @@ pub struct Point<'a> {
     pub row: &'a Row,
     /// A position in the chart's keys.
     pub key: Option<usize>,
-    /// 0 outside the result.
+    /// The row's layer, from 1. A sampled row outside the result has 0.
     pub layer: u32,
-    /// That of an uncertain row in the result.
+    /// The chance of an uncertain row in the result.
     pub chance: Option<Chance>,
-    /// `None` for a missing or infinite value.
+    /// The row's coordinate on each axis. `None` for a missing or infinite value.
     pub at: Vec<Option<f64>>,
 }
 
@@ -56,7 +56,7 @@ impl<'a> Chart<'a> {
         let keys = result.largest_keys();
         let places: HashMap<&[u8], usize> = keys.iter().map(|(key, _)| *key).zip(0..).collect();
         let point = |(index, (&row, layer)): (usize, (&&'a Row, u32))| {
-            // A sampled row has not been given to each of its keys.
+            // With `each(…)`, a sampled row still has the list of all its keys. Draw it under the first.
             let key = each_key(row.key()).next().filter(|_| schema.has_each().0);
             let key = places.get(key.unwrap_or(row.key())).copied();
             let drawn = result.drawn.get(index).filter(|_| describer.rows_have_chances());
@@ -104,7 +104,7 @@ pub fn name(row: &Row, details: &[(String, String)], describer: &Describer) -> S
     if !row.id().is_empty() && !is_number(&id) {
         return id.into();
     }
-    // Tables lead with what a row is, and later texts are seldom names.
+    // Look for a name in the first three columns only, since later texts are seldom names.
     let is_word = |(name, text): &&(String, String)| {
         text.starts_with(char::is_alphabetic)
             && !describer.spelling(row).is_missing(text.as_bytes())

@@ -13,12 +13,13 @@ use super::svg::{WIDTH, key_to_colours};
 use crate::model::TimeSpelling;
 use crate::sink::describe::Describer;
 
-/// The most keys, and the points of one at which they are thinned.
+/// `KEYS` is the most curves that are kept. A curve is thinned when it reaches `POINTS` points.
 const KEYS: usize = 24;
 const POINTS: usize = 4000;
 const HEIGHT: f64 = 480.0;
 
-/// By key: each report and its volume. Checkpoints store this.
+/// For each key, the points `(report, hypervolume)`. A report is given in Unix seconds or as a row count. Checkpoints
+/// store this.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Curves(BTreeMap<String, Vec<(f64, f64)>>);
 
@@ -33,14 +34,14 @@ impl Curves {
         let points = self.0.entry(name).or_default();
         points.push((place, volume));
         if points.len() == POINTS {
-            // No two are kept that would be drawn in one place.
+            // Drop points that are too close to tell apart. About half of `POINTS` remain at most.
             let least = (place - points[0].0) * 2.0 / POINTS as f64;
             points.dedup_by(|later, kept| later.0 - kept.0 <= least);
             points.push((place, volume));
         }
     }
 
-    /// As an SVG document.
+    /// Draws the curves as an SVG document.
     pub fn draw(&self, describer: &Describer) -> String {
         let (settings, mut canvas) = (&describer.settings, Canvas::in_either_scheme());
         let (places, volumes): (Vec<f64>, Vec<f64>) = self.0.values().flatten().copied().unzip();

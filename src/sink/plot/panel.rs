@@ -12,10 +12,10 @@ pub const COLOURS: [&str; 6] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56
 /// For whatever has no colour of its own.
 pub const GREY: &str = "#aab1ba";
 
-/// From the best to the worst of the first preference, where lines are too many to follow.
+/// Colours from the best to the worst value of the first preference, for when there are too many lines to follow.
 const RAMP: [&str; 6] = ["#3b2a8c", "#2a5fb0", "#1591ad", "#2fb47c", "#a5c13a", "#f0a41c"];
 
-/// More lines than this are a solid block.
+/// The most lines in parallel coordinates. More would merge into a solid block.
 pub const MOST_LINES: usize = 600;
 const OTHER_LINES: usize = 200;
 
@@ -109,8 +109,8 @@ impl Panel<'_> {
         self.labels(canvas, places, &[-17.0, 4.0, -6.5], within);
     }
 
-    /// Names the rows of the first layer at their `places`, where that hides nothing. A label's top
-    /// is one of `drops` below its place.
+    /// Labels the rows of the first layer at their `places`, and skips a label that would cover a point or another
+    /// label. `drops` are the vertical offsets to try, in pixels from a point down to its label's top.
     fn labels(&self, canvas: &mut Canvas, places: Vec<Place>, drops: &[f64], within: Area) {
         let mut taken: Vec<Area> =
             places.iter().map(|&(x, y)| Area(x - 3.0, y - 3.0, x + 3.0, y + 3.0)).collect();

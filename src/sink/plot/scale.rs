@@ -10,10 +10,11 @@ const MARGIN: f64 = 0.04;
 
 #[derive(Serialize)]
 pub struct Scale {
-    /// The ends of the axis, as [`warped`].
+    /// The ends of the axis, after [`warped`] has been applied.
     low: f64,
     high: f64,
-    /// A logarithmic axis turns linear this near to 0, so that it can show 0 and less.
+    /// For a logarithmic axis: the distance from 0 within which the axis is about linear, so that it can show 0 and
+    /// negative values. `None` for a linear axis.
     pub knee: Option<f64>,
     pub ticks: Ticks,
     /// Where a missing value lies: at the worse end.

@@ -9,7 +9,8 @@ use crate::sink::describe::Describer;
 pub const WIDTH: f64 = 860.0;
 const TOP: f64 = 90.0;
 
-/// The chart as an SVG document. Its layers may be `fronts` with names of their own.
+/// Draws the chart as an SVG document. `fronts` names the layers in the legend, as `compare` does; it is empty
+/// otherwise.
 pub fn draw(chart: &Chart, describer: &Describer, fronts: &[String]) -> String {
     let is_flat = chart.axes.len() == 2;
     let count = chart.keys.len().clamp(1, if is_flat { 6 } else { 4 });

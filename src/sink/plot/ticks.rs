@@ -1,4 +1,4 @@
-//! Round values along an axis, in the axis's own spelling.
+//! Chooses round values for an axis's ticks, and labels them in the axis's unit.
 
 use jiff::civil::date;
 use jiff::{Timestamp, ToSpan};
@@ -30,7 +30,7 @@ pub fn linear(axis: &Axis, low: f64, high: f64) -> Ticks {
     multiples(low, high, step).map(|tick| (tick, spelled(axis, tick, step))).collect()
 }
 
-/// Ticks for a logarithmic axis, of which none but 0 is nearer to 0 than `least`.
+/// Ticks for a logarithmic axis. No tick except 0 has a magnitude below `least`.
 pub fn logarithmic(axis: &Axis, low: f64, high: f64, least: f64) -> Ticks {
     let most = high.max(-low);
     let decades = (most / least).log10();
@@ -74,7 +74,7 @@ fn multiples(low: f64, high: f64, step: f64) -> impl Iterator<Item = f64> {
     ticks.take_while(move |&tick| tick <= high + step * 1e-9)
 }
 
-/// Years, months, days or times of day. The first of a day's times has the date.
+/// Ticks for a time axis: years, months, days or times of day. The first tick of each day also shows the date.
 fn times(axis: &Axis, low: f64, high: f64) -> Option<Ticks> {
     let instant = |seconds: f64| Timestamp::from_millisecond((seconds * 1e3).round() as i64).ok();
     let (rough, start) = ((high - low) / 5.0, instant(low)?.to_zoned_datetime(axis.zone()));
@@ -93,7 +93,7 @@ fn times(axis: &Axis, low: f64, high: f64) -> Option<Ticks> {
     let step = if rough > 0.5 { clock_step(rough) } else { decimal_step(rough.max(1e-3)) };
     let (offset, mut last_day) = (f64::from(start.offset().seconds()), None);
     let tick = |local: f64| {
-        // Read back in the zone, since its offset may change along the axis.
+        // Convert each local time through the zone, because the UTC offset may change along the axis.
         let civil = jiff::tz::Offset::UTC.to_datetime(instant(local)?);
         let zoned = civil.to_zoned_datetime(axis.zone()).ok()?;
         let at = zoned.timestamp().as_millisecond() as f64 / 1e3;
@@ -105,7 +105,7 @@ fn times(axis: &Axis, low: f64, high: f64) -> Option<Ticks> {
     multiples(low + offset, high + offset, step).map(tick).collect()
 }
 
-/// A value with its unit, with the digits that tell it from one `step` away.
+/// Formats `value` with its unit, and with enough digits to tell it from a tick one `step` away.
 fn spelled(axis: &Axis, value: f64, step: f64) -> String {
     let (size, word) = (value.abs(), &*axis.unit.word);
     let within = |unit: f64| number(size / unit, step / unit);

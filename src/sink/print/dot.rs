@@ -6,7 +6,7 @@ use crate::sink::describe::Describer;
 
 const OPENING: &str = "digraph skyline {\n  node [shape=box, style=rounded];";
 
-/// Takes rows by layer. Nodes are named by row number, since ids may repeat.
+/// Writes the graph's rows, which must arrive sorted by layer. Nodes are named by row number, since ids may repeat.
 #[derive(Default)]
 pub struct Dot {
     layer: u32,

@@ -11,7 +11,7 @@ pub fn write(line: ResultRow, schema: &ResultSchema, out: &mut Vec<u8>) {
     for &role in &schema.roles {
         let name = role.name();
         match (role, entry.body) {
-            // These two are faster ways to the same text.
+            // The next two arms are only fast paths: they write the same text as the general arm.
             (Role::At, _) if let Some(at) = entry.at().filter(|at| at.is_time) => {
                 object.text(name, &at.text)
             }

@@ -1,11 +1,11 @@
-//! Text that stays text in Markdown, also as GitHub reads it.
+//! Escapes text so that Markdown, including GitHub's dialect, shows it literally.
 
-/// `text` for a cell or a sentence.
+/// Escapes `text` for use inside a table cell or a sentence.
 pub fn escaped(text: &str) -> String {
     text.split(' ').map(word).collect::<Vec<_>>().join(" ")
 }
 
-/// The same for a whole line, whose start could open a block.
+/// Escapes `text` as a line of its own, where a leading `-`, `+` or `1.` would also start a list.
 pub fn paragraph(text: &str) -> String {
     let mut line = escaped(text.trim());
     let digits = line.bytes().take_while(u8::is_ascii_digit).count();
@@ -16,7 +16,7 @@ pub fn paragraph(text: &str) -> String {
 }
 
 fn word(text: &str) -> String {
-    // No backslash stops a mention, a reference, a link or an emoji, but a code span does.
+    // A backslash does not stop GitHub from making a mention, an issue reference, a link or an emoji. A code span does.
     let mut between_colons = text.split(':').take(text.matches(':').count()).skip(1);
     let is_emoji =
         between_colons.any(|name| name.contains(|next: char| next.is_alphabetic() || next == '+'));

@@ -1,4 +1,4 @@
-//! The output formats that are text.
+//! The text formats of the output: rows as read, JSON Lines, CSV, aligned tables, Markdown and Graphviz.
 
 mod dot;
 pub(super) mod jsonl;
@@ -34,7 +34,7 @@ pub struct Printer {
     settings: Arc<OutputSettings>,
     format: Option<OutputFormat>,
     out: Destination,
-    /// Once a header is written: the input's columns under it.
+    /// The input's columns in the header. `None` until the header has been written.
     sheet: Option<Sheet>,
     table: TablePrinter,
     dot: Dot,
@@ -43,7 +43,7 @@ pub struct Printer {
     has_warned: bool,
 }
 
-/// What a checkpoint keeps of a [`Printer`], by these names.
+/// What a checkpoint keeps of a [`Printer`]. The field names are stored, so they must not change.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Printed {
     pub written: Written,
@@ -72,7 +72,7 @@ impl Printer {
 }
 
 impl Sink for Printer {
-    /// It also logs changes from here on.
+    /// Writes the lines from the previous run's undo log, if the output has one, and starts logging this run's changes.
     fn recover(&mut self, closed: Option<Tick>) -> Result<(), Halt> {
         let Some((path, format @ (OutputFormat::Jsonl | OutputFormat::Csv))) =
             self.settings.undo_log.as_ref().zip(self.format)
@@ -159,7 +159,7 @@ impl Sink for Printer {
         self.out.spill()
     }
 
-    /// Where each has a line of its own, `threads` make the lines.
+    /// Formats the rows on `threads` threads, if the format's lines do not depend on each other.
     fn write_rows(
         &mut self,
         rows: &[&RowChange<Row>],
@@ -251,7 +251,7 @@ struct LineWriter<'a> {
 }
 
 impl<'a> LineWriter<'a> {
-    /// For entries like `sample`.
+    /// Makes a writer for entries that have the same schema as `sample`.
     fn new(
         format: OutputFormat,
         sample: &OutputLine,
@@ -263,7 +263,7 @@ impl<'a> LineWriter<'a> {
         LineWriter { format, describer, sheet, schema, columns }
     }
 
-    /// What stands above the first line, which is that of `entry`.
+    /// The header to write if `entry` is the first line, and the input's columns in that header.
     fn heading(&self, entry: &OutputLine) -> Heading {
         let mut header = Vec::new();
         match (self.format, entry.body) {

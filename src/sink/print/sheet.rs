@@ -1,4 +1,7 @@
-//! CSV for spreadsheets.
+//! CSV output: the job's own columns, followed by the columns of the inputs.
+//!
+//! The header is written once, from the inputs and queries known at that time. A column that appears later is left out,
+//! with a warning. A cell that a spreadsheet would run as a formula gets a leading apostrophe.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -20,14 +23,14 @@ const RECORD: &str = "row";
 #[derive(Default)]
 pub struct Sheet {
     pub columns: Vec<String>,
-    /// For each layout, its cell for each column, and whether it has cells that the output lacks.
+    /// For each layout: the index of its cell for each of `columns`, and whether it has cells that `columns` lacks.
     places: HashMap<LayoutId, (Vec<Option<usize>>, bool)>,
-    /// The schema that those are for.
+    /// The schema for which `places` was computed.
     schema: Option<Arc<Schema>>,
     delimiter: u8,
 }
 
-/// The layouts of the result's rows. Entities have one of their own.
+/// The layouts whose columns the output shows. None with `--select`. Entities all use the layout 0.
 fn row_layouts(describer: &Describer) -> &[LayoutId] {
     match describer.schema().entities {
         _ if describer.selects() => &[],
@@ -36,8 +39,8 @@ fn row_layouts(describer: &Describer) -> &[LayoutId] {
     }
 }
 
-/// The names of the cells of a layout's rows, with computed values last. JSON has the query's
-/// values, and the record.
+/// The column names of a layout's rows, followed by the query's computed values. A JSON input has no columns, so it
+/// gets the query's values and a `row` column for the whole record.
 fn own_names<'a>(layout: LayoutId, describer: &'a Describer, schema: &'a Schema) -> Vec<&'a str> {
     let operands = schema.query.operands.iter();
     let mut names: Vec<&str> = match (describer.column_names(layout), &schema.entities) {
@@ -50,7 +53,7 @@ fn own_names<'a>(layout: LayoutId, describer: &'a Describer, schema: &'a Schema)
     names
 }
 
-/// The one of `names` that the output's own `id` column repeats.
+/// The input column among `names` that the output's own `id` column would duplicate, if any.
 pub fn id_column<'a>(names: &[&'a str], schema: &Schema) -> Option<&'a str> {
     let id = Some(schema.id_name()).filter(|id| id.eq_ignore_ascii_case("id"))?;
     let exact = names.iter().find(|&&name| name == id);
@@ -100,7 +103,8 @@ impl Sheet {
         }
     }
 
-    /// A value of `row` that has no column, as its input or its query came after the header was written.
+    /// The name of a field of `row` that the header lacks, because the row's input or query came after the header was
+    /// written.
     pub fn left_out(&self, row: &Row, describer: &Describer) -> Option<String> {
         let has = |name: &str| self.columns.iter().any(|column| column == name);
         self.places.get(&row.layout()).filter(|(_, has_more)| *has_more && !has(RECORD))?;
@@ -204,7 +208,8 @@ fn own_cells<'a>(row: &'a Row, describer: &Describer) -> Vec<Cow<'a, str>> {
     cells
 }
 
-/// Puts an apostrophe before what a spreadsheet would run. A number or a lone sign runs nothing.
+/// Guards against formula injection: puts an apostrophe before a cell that a spreadsheet would run, such as `=A1`. A
+/// signed number or a lone sign is left as it is.
 fn defused(cell: &str) -> Cow<'_, str> {
     if cell.as_bytes().first().is_none_or(u8::is_ascii_alphanumeric) {
         return cell.into();

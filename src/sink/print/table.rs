@@ -12,7 +12,7 @@ use crate::sink::schema::{ResultSchema, Role};
 use crate::sink::settings::{Emit, OutputFormat, OutputSettings};
 use crate::source::decoding::columns::columns_named;
 
-/// The width that further columns may fill where there is no terminal to ask.
+/// The line width for optional columns when the output is not a terminal.
 const PIPE_WIDTH: usize = 120;
 
 /// Columns are fitted to this many lines. Later ones keep those widths.
@@ -39,7 +39,7 @@ impl Line {
         Line { cells: cells.collect(), essential: usize::MAX }
     }
 
-    /// The line of an entry. Only a whole result has room for more than the query's fields.
+    /// The table line of `entry`. Only a final result also gets the row's other fields, as optional cells.
     pub fn of(entry: &OutputLine, describer: &Describer) -> Line {
         let member = |row: &Row| {
             let values: Vec<_> = row.values().map(display).collect();
@@ -67,7 +67,7 @@ impl Line {
             return Line::new([cells, after].concat());
         };
         let values = value_cells(&change.row, describer);
-        // Many queries have one header.
+        // All queries share one header but have different fields, so their values go into one cell.
         if describer.query.is_some() {
             let values = Vec::from_iter(values.iter().map(|(name, text)| format!("{name} {text}")));
             cells.extend(after);
@@ -166,7 +166,7 @@ impl TablePrinter {
         if self.is_markdown { paragraph(&inert(text)) } else { inert(text) }
     }
 
-    /// A table like this one, with columns of its own, that holds just these `lines`.
+    /// Lays out `lines` as a separate table, with this printer's width and style but its own columns.
     pub fn whole(&self, lines: &[Line]) -> Vec<String> {
         let mut own = TablePrinter { columns: Vec::new(), waiting: Vec::new(), ..*self };
         let mut table = own.lay_out(lines);
@@ -265,7 +265,7 @@ fn feed_width(name: &str, describer: &Describer) -> usize {
     }
 }
 
-/// A line's text for a column, which is mostly at the same position.
+/// The text of `line` in the column `name`. Tries `position` first, and then searches by name.
 fn cell<'a>(line: &'a Line, position: usize, name: &str) -> &'a str {
     let in_place = line.cells.get(position).filter(|(other, _)| other == name);
     let found = in_place.or_else(|| line.cells.iter().find(|(other, _)| other == name));

@@ -17,7 +17,7 @@ const EXPLAINED: usize = 5;
 const NEAREST: usize = 5;
 
 impl Finding {
-    /// What is said of the row, after its id.
+    /// The verdict as a sentence without its subject, which is the row's id.
     fn sentence(&self, timed: bool, is_entity: bool) -> String {
         let moment = |tick| if timed { format_time(tick) } else { format!("row {tick}") };
         let cause = match self {
@@ -50,7 +50,7 @@ impl Finding {
     }
 }
 
-/// What is said of the rows that were `found` for an `id`.
+/// The lines of `why`'s answer about the rows that were `found` for `id`.
 pub fn lines(
     id: &str,
     found: &[Explanation],
@@ -176,12 +176,13 @@ fn advice(row: &Row, winners: &[Row], describer: &Describer) -> Vec<String> {
     [lead.to_owned()].into_iter().chain(changes).collect()
 }
 
-/// What the preference `at` must become for none of the `winners` to beat `row`, if it can.
+/// Says what value the preference with index `at` needs so that none of the `winners` beats `row`. Returns `None` if no
+/// value would do.
 fn least_change(row: &Row, winners: &[Row], at: usize, describer: &Describer) -> Option<String> {
     let query = &describer.schema().query;
     let preference = &query.preferences[query.layout[at]];
     let best = winners.iter().min_by_key(|winner| winner.scores()[at])?;
-    // Matching the best is enough where that makes the rows equal.
+    // A tie with the best value is enough, unless a winner with that value is better in another preference.
     let is_better_elsewhere = |winner: &Row| {
         (0..row.scores().len())
             .any(|other| other != at && winner.scores()[other] < row.scores()[other])

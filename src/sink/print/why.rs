@@ -7,7 +7,8 @@ use crate::model::{Chance, Datum, Explanation, Finding, Ranked, Row, Tick, Weigh
 use crate::sink::describe::Describer;
 
 impl Finding {
-    /// For a row outside the skyline: the reason in JSON, and when it came about.
+    /// For a row outside the skyline: the text of the `why` field, and the tick at which the reason arose, if it has
+    /// one.
     pub(super) fn reason(&self) -> Option<(&'static str, Option<Tick>)> {
         Some(match *self {
             Finding::InSkyline => return None,

@@ -1,8 +1,12 @@
-//! Whose a table is, and how it is made or altered for a job.
+//! Decides whether a job may write a table, and creates or alters the table for the job.
 //!
-//! The list, `skystream_tables`, has an entry for each table that skystream has made. The entry's
-//! `owner` is a JSON object of the options that the last job to write the table had. Tables from before
-//! there were owners have none, and belong to the first job that fits them.
+//! The table `skystream_tables`, called the *list*, has an entry for each table that skystream has made. The entry's
+//! `owner` is a JSON object with the options of the last job that wrote the table. A job refuses two kinds of table:
+//!
+//! - a table that skystream has not made;
+//! - a table that holds another job's tumbling windows.
+//!
+//! An entry may lack an owner. A job then takes the table's windows over if the leading columns match its own.
 
 use super::database::{Fault, Found, LIST, Session, index_name, quoted_name};
 use super::table::Table;
@@ -10,18 +14,18 @@ use crate::model::quoted;
 use crate::sink::kinds::Kind;
 use crate::sink::settings::{Options, Storage};
 
-/// Every stored table has one of these columns.
+/// Every table that skystream makes has at least one of these columns.
 const MARKS: [&str; 3] = ["n", "count", "hypervolume"];
 
 /// The job that wants the table.
 #[derive(Clone)]
 pub struct Claimant {
     pub storage: Storage,
-    /// The options under which the job wrote the table before its checkpoint.
+    /// The table's owner according to the job's checkpoint. `None` if the job has not written the table before.
     pub earlier: Option<Options>,
 }
 
-/// What the database holds now.
+/// What the database holds now: the job's table, and the list of tables, if they exist.
 pub struct Survey {
     pub table: Option<Found>,
     list: Option<Found>,
@@ -35,7 +39,7 @@ fn has(found: &Found, name: &str) -> bool {
 }
 
 impl Claimant {
-    /// Fails if the table is not this job's to write.
+    /// Inspects the table and its entry in the list. Fails if this job must not write the table.
     pub fn survey(&self, session: &mut dyn Session, table: &Table) -> Result<Survey, Fault> {
         let names = session.names().clone();
         let (found, list) = (session.find(&names.entry)?, session.find(LIST)?);
@@ -52,7 +56,7 @@ impl Claimant {
             let statement = format!("select {owner} from {} where name = $1", names.list);
             entries = session.run(&statement, &[Some(&names.entry)])?;
         }
-        // An entry outlasts its table, and a user may since have made another of that name.
+        // An entry stays when its table is dropped, and a user may since have made another table of that name.
         let is_ours = MARKS.iter().any(|name| has(found, name));
         let Some(owner) = entries.pop().filter(|_| is_ours) else {
             return refuse("is not one that skystream has made, and so is left alone");
@@ -131,7 +135,7 @@ impl Claimant {
                 .extend(missing.map(|column| format!("alter table {name} add column {column}"))),
         }
         if table.has_windows && !is_there("at") {
-            // Each window first deletes what an earlier run has left of it.
+            // Index the windows' ends, because writing a window first deletes any rows with the same end.
             let (index, end) = (index_name(), dialect.times[0]);
             statements.push(format!("create index {index} on {name} ({end})"));
         }
@@ -148,8 +152,8 @@ impl Claimant {
     }
 }
 
-/// Notes in the list that the table holds the report `at` a label. Without a new window, the label of
-/// the last window stays.
+/// Records in `skystream_tables` that the table now holds the report `at`. For a table of windows, `None` keeps the
+/// label of the last window.
 pub fn note_progress(
     session: &mut dyn Session,
     table: &Table,

@@ -11,7 +11,7 @@ pub const LIST: &str = "skystream_tables";
 pub enum Fault {
     /// Someone holds a lock. The job waits.
     Busy(String),
-    /// The server cannot be reached. A job that has reached it before waits.
+    /// The server cannot be reached. The job retries if it has reached the server before, and otherwise fails.
     Lost(String),
     /// Another running job keeps the table.
     Taken,
@@ -23,9 +23,9 @@ pub enum Fault {
 
 /// The parts of statements that differ between databases. `$1` is a text.
 pub struct Dialect {
-    /// Whether `n` is in the JSON array `$1`.
+    /// An SQL condition: the column `n` is in the JSON array `$1`.
     pub has_number: &'static str,
-    /// Whether `at` is one of the times in the JSON array `$1`.
+    /// An SQL condition: the column `at` is one of the times in the JSON array `$1`.
     pub has_end: &'static str,
     /// `at` and `$1`, as times that can be compared.
     pub times: [&'static str; 2],
@@ -40,13 +40,13 @@ pub struct Dialect {
     pub ignores_case: bool,
 }
 
-/// What a session has made of `--table`.
+/// The names that a session has resolved from `--table`.
 #[derive(Clone, Default)]
 pub struct Names {
     /// The table and its [`LIST`], each quoted for a statement.
     pub table: String,
     pub list: String,
-    /// The table's name within the list.
+    /// The table's unquoted name, as its entry in the list has it.
     pub entry: String,
 }
 
@@ -59,12 +59,13 @@ pub struct Found {
 
 /// A database that `--store` names.
 pub trait Database: Send + Sync {
-    /// What messages call it.
+    /// The database's name in messages.
     fn name(&self) -> String;
 
     fn naming(&self) -> Naming;
 
-    /// Connects, and claims `table`. The claim must end with the session, also if the process is killed.
+    /// Connects, and claims `table`: takes a lock that keeps other jobs from writing it. The lock must be released when
+    /// the session ends, even if the process is killed.
     fn connect(&self, table: &str) -> Result<Box<dyn Session>, Fault>;
 }
 
@@ -74,7 +75,7 @@ pub trait Session: Send {
 
     fn names(&self) -> &Names;
 
-    /// Whether it still reaches the database, and still has its claim.
+    /// Whether the session still reaches the database, and still holds its claim.
     fn is_intact(&mut self) -> bool;
 
     /// Starts a transaction that will write.
@@ -83,23 +84,23 @@ pub trait Session: Send {
     /// Ends any transaction, and keeps the claim.
     fn commit(&mut self) -> Result<(), Fault>;
 
-    /// Takes back any transaction, and keeps the claim.
+    /// Rolls back any open transaction, and keeps the claim.
     fn roll_back(&mut self) -> Result<(), Fault>;
 
     /// Runs a statement, and returns the texts in the first column of its result.
     fn run(&mut self, statement: &str, values: &[Option<&str>]) -> Result<Vec<String>, Fault>;
 
-    /// Looks for the table that has this name within the list.
+    /// Looks up a table by its unquoted name, in the form of `Names::entry`.
     fn find(&mut self, entry: &str) -> Result<Option<Found>, Fault>;
 
-    /// Makes the table ready for values of these `kinds`, one for each column, and removes a primary
-    /// key that is not the job's. The old rows are still there.
+    /// Adapts the columns' types to `kinds`, which has one kind per column. Also drops a key that skystream made for
+    /// another kind of result. Called before the new rows are inserted, so old rows may still be there.
     fn fit(&mut self, table: &Table, kinds: &[Kind]) -> Result<(), Fault>;
 
-    /// Gives the table the job's primary key, unless it has it. The new rows are there.
+    /// Adds the job's primary key, unless the table has it. Called after the new rows are inserted.
     fn add_key(&mut self, table: &Table) -> Result<(), Fault>;
 
-    /// No value may make this fail, since a resumed job would meet the same value again.
+    /// Inserts `lines`. No value may make this fail, since a resumed job would meet the same value again.
     fn insert(&mut self, table: &Table, lines: &[&Line]) -> Result<(), Fault>;
 }
 
@@ -112,7 +113,7 @@ pub fn quoted_names<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     Vec::from_iter(names.into_iter().map(|name| quoted_name(name))).join(", ")
 }
 
-/// A name for an index or a key. Its start tells it from those that users have made.
+/// A random name for an index or a key. `INDEX_PREFIX` distinguishes it from those that users have made.
 pub fn index_name() -> String {
     format!("{INDEX_PREFIX}{:016x}", rand::random::<u64>())
 }

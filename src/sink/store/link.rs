@@ -1,4 +1,15 @@
-//! A job's connection to its database, which is made again when it is lost.
+//! A job's connection to its database, with reconnection and retries.
+//!
+//! ```text
+//! fault      before the first success       afterwards
+//! Busy       retry                          retry
+//! Lost       fail                           reconnect and retry
+//! Taken      retry for CLAIM_PATIENCE       retry
+//! Failed     fail                           retry once
+//! Refused    fail                           fail
+//! ```
+//!
+//! A transaction may thus run more than once, even after a commit that got through.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -53,7 +64,8 @@ impl Link {
         self.answered.is_some_and(|answered| answered.elapsed() >= CHECK_EVERY)
     }
 
-    /// Whether a quiet connection turns out to be lost, and its claim with it, or the table to be dropped.
+    /// Checks an idle connection. Returns true, and drops the session, if the connection or its claim is lost or the
+    /// table has been dropped.
     pub fn is_broken(&mut self) -> bool {
         let Some(session) = &mut self.session else { return false };
         let entry = session.names().entry.clone();
@@ -72,7 +84,7 @@ impl Link {
         (self.session, self.answered) = (None, None);
     }
 
-    /// Does `work` and commits, again and again while a fault may pass.
+    /// Runs `work` and commits. Retries with pauses for as long as the fault may be temporary.
     fn insist<T>(
         &mut self,
         mut work: impl FnMut(&mut dyn Session, bool) -> Result<T, Fault>,
@@ -80,7 +92,8 @@ impl Link {
         let (name, table) = (self.storage.database.name(), quoted(&self.storage.table));
         let started = Instant::now();
         let (mut pauses, has_begun) = (Pauses::default(), self.answered.is_some());
-        // Someone may have dropped or changed the table, or another job may be creating the list just now.
+        // Retry `Fault::Failed` once: someone may have dropped or changed the table, or another job may be creating the
+        // list just now.
         let mut may_retry = has_begun;
         loop {
             let fault = match self.attempt(&mut work) {
@@ -94,10 +107,10 @@ impl Link {
             let taken = format!("another running job keeps the table {table}");
             let cause = match fault {
                 Fault::Busy(cause) => cause,
-                // A server that is not there at the start is likelier a slip than an outage.
+                // A server that is unreachable at the start more likely means a wrong address than an outage.
                 Fault::Lost(cause) if has_begun => cause,
                 Fault::Failed(cause) if std::mem::take(&mut may_retry) => cause,
-                // After an outage, the claim may also be that of this job's own lost connection.
+                // After an outage, this job's own lost connection may still hold the claim.
                 Fault::Taken if has_begun || started.elapsed() < CLAIM_PATIENCE => taken,
                 Fault::Taken => {
                     let advice = "stop that job, or choose another table with --table";
@@ -113,7 +126,7 @@ impl Link {
             if pauses.count == if has_begun { 2 } else { 4 } {
                 tracing::warn!("waiting for {name}: {}", inert(&cause));
             }
-            // Once the job runs, its watchdog ends a wait that a signal has found.
+            // Check for signals only at the start. Once the job runs, its watchdog ends a wait that outlasts a signal.
             let OutputSettings { signal, interrupt, .. } = &*self.settings;
             let is_signalled = || !has_begun && signal.load(Ordering::Relaxed) != 0;
             let is_given_up = || interrupt.is_raised() || self.is_given_up.load(Ordering::Relaxed);

@@ -1,11 +1,14 @@
-//! `--store`: a table that holds the job's result, in any database.
+//! `--store`: keeps the job's result in a database table.
 //!
-//! The table is a function of the last report, so it needs no log. Each connection first writes the whole
-//! result, and then differences, each in one transaction. With `--tumble`, the table gains each window.
+//! The table's contents depend only on the last report, so no log is needed. On each new connection the job writes the
+//! whole result, and after that only differences, each in one transaction. With `--tumble`, each window is added to the
+//! table instead.
 //!
-//! This file makes the lines, on the writer's thread. The [`transactor`] runs the SQL on another, so a slow or lost
-//! database does not hold up the feed. Meanwhile each result takes the place of the one that waits, and windows add up.
-//! Only a checkpoint waits for the database, and only if it has windows to commit.
+//! This file makes the lines, on the writer's thread. The [`transactor`] runs the SQL on another thread, so a slow or
+//! lost database does not hold up the feed. While the database is busy, a newer result replaces the one that is
+//! waiting, so the table may skip reports. Windows are never skipped: they queue up.
+//!
+//! The job waits for the database at its last report, and at a checkpoint if the table holds windows.
 
 mod catalog;
 pub mod database;
@@ -42,19 +45,19 @@ pub struct Store {
     lines: Lines,
     /// With `--tumble`: the windows since the last transaction.
     windows: Windows,
-    /// The last report, while it waits for the transaction before it.
+    /// The latest report, while it waits for the previous transaction to finish.
     due: Option<DueReport>,
     /// For each column: the kind of all values so far.
     kinds: Vec<Kind>,
-    /// The query of the last line, and the number of groups that it has had in this result.
+    /// The query of the last line, and how many groups that query has had in this result. The count numbers the groups.
     query: Option<QueryId>,
     groups: u64,
-    /// The rows read by the last report.
+    /// The number of rows that had been read at the last report.
     rows: u64,
     /// Whether the table holds rows of an earlier run, which a doubtful result must not replace.
     is_guarded: bool,
     has_warned: bool,
-    /// Whether a report has been passed on to the database, and whether one is known to be in the table.
+    /// `has_reported`: a report has been accepted for storing. `has_committed`: one is known to be in the table.
     has_reported: bool,
     has_committed: bool,
 }
@@ -102,7 +105,8 @@ impl Store {
         })
     }
 
-    /// Hands the database what is due, unless it is still busy. If it `waits`, all is committed when it returns.
+    /// Starts a transaction for the waiting report, unless the database is still busy. With `waits`, blocks until
+    /// everything is committed.
     fn pass_on(&mut self, waits: bool) -> Result<(), Error> {
         note_writing(waits.then(Instant::now));
         let passed = self.start_work(waits).and_then(|()| self.transactor.idle(waits).map(drop));
@@ -124,7 +128,7 @@ impl Store {
         }
     }
 
-    /// Gives up the claim.
+    /// Commits what is waiting, and then disconnects, which releases the claim on the table.
     fn close(&mut self) -> Result<(), Error> {
         self.pass_on(true)?;
         self.transactor.idle(true)?.into_iter().for_each(|transactor| transactor.link.close());
@@ -199,7 +203,8 @@ impl Sink for Store {
         Ok(self.pass_on(false)?)
     }
 
-    /// A checkpoint must not get ahead of the windows. A current result is written anew after it.
+    /// Waits until all finished windows are committed, because a resumed job will not compute them again. A current
+    /// result needs no wait, since a resumed job writes it in full.
     fn prepare(&mut self) -> Result<SinkState, Halt> {
         self.windows.close();
         if !self.windows.is_empty() {
@@ -218,7 +223,7 @@ impl Sink for Store {
         Ok(self.close()?)
     }
 
-    /// What is due still gets one try.
+    /// Tries once to commit the waiting report, without waiting out an outage, and disconnects.
     fn discard(&mut self) {
         self.is_given_up.store(true, Ordering::Relaxed);
         let _ = self.close();

@@ -6,17 +6,17 @@ use crate::sink::kinds::Kind;
 /// A value for each column.
 pub type Line = Vec<Datum<'static>>;
 
-/// What a database asks of the names of columns.
+/// A database's restrictions on column names.
 pub struct Naming {
     pub reserved: &'static [&'static str],
-    /// In bytes.
+    /// The longest name, in bytes.
     pub longest: usize,
 }
 
 #[derive(Clone)]
 pub struct Column {
     pub name: String,
-    /// The type that it is made with if it has no value yet.
+    /// The type with which the column is created if it has had no value yet.
     pub kind: Kind,
     /// Whether it is an item of `--select`, and so takes the type of its values.
     pub is_selected: bool,
@@ -26,8 +26,8 @@ pub struct Column {
 pub struct Table {
     /// The job's own columns, then the selected ones, then the parts of keys.
     pub columns: Vec<Column>,
-    /// The columns of the primary key. There are none if only a text from the input tells lines apart,
-    /// since such a text may be missing, or too long for an index.
+    /// The columns of the primary key. Empty if only a text from the input tells lines apart, since such a text may be
+    /// missing, or too long for an index.
     pub key: Vec<String>,
     pub has_windows: bool,
     /// How many of the columns are the job's own.

@@ -24,10 +24,11 @@ pub struct Tabulator {
     pub table: Table,
     /// One for each of the job's own columns.
     roles: Vec<Role>,
-    /// For each column of a part: `Role::Key` or `Role::Id`, and the part's position in that.
+    /// For each column that holds one part of a composite key or id: `Role::Key` or `Role::Id`, and the part's index.
     parts: Vec<(Role, usize)>,
     schema: Arc<Schema>,
-    /// The kind of each column as the job alone implies it, and as each layout so far declares it.
+    /// The kind of each column. `implied` follows from the job alone; `declared` adds what each input's layout
+    /// declares.
     implied: Vec<Kind>,
     declared: HashMap<LayoutId, Vec<Kind>>,
 }
@@ -107,8 +108,8 @@ impl Tabulator {
         }
     }
 
-    /// Gives `add` each line of an entry, with its row's number and the kinds that its input declares.
-    /// If the entry is a group, it is the `group`th.
+    /// Calls `add(row number, line, declared kinds)` for each table line of `result`. A group has one line per member,
+    /// and `group` is the number that they all get in the `group` column.
     pub fn lines(&self, result: ResultRow, group: u64, mut add: impl FnMut(u64, Line, &[Kind])) {
         let ResultRow { entry, describer } = result;
         // A count or a measure has one line, without a row.
@@ -163,7 +164,8 @@ fn selected(row: &Row, declared: &[Kind], describer: &Describer) -> Line {
     schema.selection.items.iter().zip(declared).map(value).collect()
 }
 
-/// A number has gone through a float. Gives the `written` one if that is the same number with more digits.
+/// Restores digits that parsing as a float has lost. Returns the `written` text if it is a long decimal that parses to
+/// the same float as `number`, and otherwise `number`.
 fn with_all_digits(number: Datum<'static>, written: &[u8]) -> Datum<'static> {
     let written = str::from_utf8(written).unwrap_or_default().trim();
     let is_long = written.len() > 16

@@ -1,4 +1,8 @@
 //! Runs the transactions of a stored table, and remembers what the table holds.
+//!
+//! Normally a transaction writes only the difference from the last stored result: it deletes the row numbers whose
+//! lines have changed or gone, and inserts the new lines. The table is emptied and written in full after a new
+//! connection or a fault, and every time if it has no column `n`. A table of windows keeps its earlier windows.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +20,7 @@ pub type Lines = BTreeMap<u64, Vec<Line>>;
 /// A report that is to be stored. A table of windows takes only `rows` from it.
 pub struct DueReport {
     pub lines: Lines,
-    /// Its label, and the rows read by then.
+    /// The report's label. `rows` is the number of rows read by then.
     pub at: Option<String>,
     pub rows: u64,
 }
@@ -33,7 +37,8 @@ pub struct Transactor {
     /// The label of the last report or window, and the rows read by then.
     progress: (Option<String>, u64),
     pub has_written: bool,
-    /// Whether this run has stored a window, which it could not write again.
+    /// Whether this run has stored a window. Stored windows are not kept in memory, so dropping the table is then an
+    /// error.
     has_stored_windows: bool,
 }
 
@@ -53,7 +58,7 @@ impl Transactor {
         }
     }
 
-    /// Commits a `report` or some `windows`, for which the table must have this `shape`.
+    /// Commits a `report` or some `windows`. `shape` has the table's columns, and the kind of the values in each.
     pub fn write(
         &mut self,
         report: DueReport,
@@ -66,7 +71,7 @@ impl Transactor {
         self.transact(Some(report.lines), &windows)
     }
 
-    /// Gets the claim and the table back if they are lost, although the job has nothing new to write.
+    /// Checks an idle connection. If the claim or the table is lost, reconnects and writes the stored result again.
     pub fn check(&mut self) -> Result<(), Error> {
         let Transactor { link, claimant, table, .. } = self;
         match link.is_broken() {
@@ -99,7 +104,7 @@ impl Transactor {
             if !keeps_rows {
                 empty(session)?;
                 if !is_known {
-                    // A column without values may take a narrower type.
+                    // Fit again: now that the table is empty, a column may take a narrower type.
                     session.fit(table, kinds)?;
                 }
             }

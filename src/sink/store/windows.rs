@@ -12,7 +12,7 @@ use super::database::{Fault, Session};
 use super::table::{Line, Table};
 use crate::model::Error;
 
-/// About so many lines wait in memory.
+/// Once this many lines are in memory, they move to the temporary file when the next window opens.
 const BATCH_LINES: usize = 20_000;
 
 /// Whole windows: the end of each, and the lines of all.
@@ -27,7 +27,7 @@ pub struct Windows {
     latest: Batch,
     /// The file with the earlier batches, and their number.
     spool: Option<(File, usize)>,
-    /// While the latest window may get more lines: the position of its first.
+    /// While the latest window is incomplete: the index of its first line in `latest.lines`.
     open_from: Option<usize>,
 }
 
@@ -61,12 +61,13 @@ impl Windows {
         Ok(())
     }
 
-    /// Says that the latest window has all its lines.
+    /// Marks the latest window as complete.
     pub fn close(&mut self) {
         self.open_from = None;
     }
 
-    /// Takes the whole windows out. A job that fails in the middle of a window must not store a part of it.
+    /// Takes out the complete windows, and leaves an incomplete one behind. A job that fails in the middle of a window
+    /// must not store part of it.
     pub fn take_whole(&mut self) -> Windows {
         let mut rest = Windows::default();
         if let Some(first) = self.open_from.take() {
@@ -90,8 +91,8 @@ impl Windows {
         Ok(out.flush()?)
     }
 
-    /// Puts each window in the place of what the table has of it. No other window is touched, since another
-    /// run may have written it. A resumed job computes the windows after its checkpoint again, and so replaces them.
+    /// Writes each window, replacing any rows that the table has for it. Other windows are left alone, since another
+    /// run may have written them. A resumed job computes the windows after its checkpoint again, and so replaces them.
     pub fn write(&self, session: &mut dyn Session, table: &Table) -> Result<(), Fault> {
         if let Some((file, batches)) = &self.spool {
             let mut reader = BufReader::new(file);
