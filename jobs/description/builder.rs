@@ -30,7 +30,7 @@ use crate::source::typed::table::Rows;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct JobBuilder {
-    /// The command and the paths, which need not be text.
+    /// Holds the command and the paths. Paths bypass `options` because they need not be UTF-8.
     job: Job,
     options: Vec<(String, Secret)>,
     lookups: Vec<Lookup>,
@@ -64,7 +64,8 @@ impl JobBuilder {
         JobBuilder::new(Command::Measure, query).option("reference", reference)
     }
 
-    /// What the skyline of the second input has lost and gained against that of the first. See [`Summary::lost`](crate::Summary::lost).
+    /// What the skyline of the second input has lost and gained against the skyline of the first. See
+    /// [`Summary::lost`](crate::Summary::lost).
     pub fn compare(query: &str) -> JobBuilder {
         JobBuilder::new(Command::Compare, query)
     }
@@ -86,8 +87,9 @@ impl JobBuilder {
         self
     }
 
-    /// Sets the flag with this long name, as in `option("window", "10m")`. A flag without a value
-    /// takes `true` or `false`, and one that can be repeated is set once for each value. `queries` takes the place of the one query.
+    /// Sets the flag with this long name, as in `option("window", "10m")`. A flag without a value takes `true` or
+    /// `false`. For a repeatable flag, call this once for each value. Setting `queries` replaces the builder's one
+    /// query.
     pub fn option(mut self, name: &str, value: impl ToString) -> JobBuilder {
         self.options.push((name.to_owned(), Secret(value.to_string())));
         self

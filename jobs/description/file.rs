@@ -1,4 +1,4 @@
-//! Job files. No error repeats a line or a value, since any may hold a password.
+//! Reads job files. Errors never quote a line or a value, since either may hold a password.
 
 use std::collections::BTreeMap;
 
@@ -30,7 +30,7 @@ impl Job {
         };
         let options: BTreeMap<toml::Spanned<String>, toml::Value> =
             toml::from_str(text).map_err(malformed)?;
-        // One at a time, since an error in the whole would not say which key it is about.
+        // Check each key alone, because an error from deserializing the whole job does not name the key.
         for (key, value) in &options {
             check_option(key.get_ref(), value).map_err(|cause| fault(key.span().start, &cause))?;
         }
@@ -74,7 +74,7 @@ fn check_option(key: &str, value: &toml::Value) -> Result<(), String> {
             Some(near) => format!("did you mean `{near}`?"),
             None => "keys are the flags' long names".to_owned(),
         };
-        // What does not look like a flag's name may be a value in the wrong place.
+        // Quote the key only if it looks like a flag's name. Anything else may be a misplaced secret.
         let is_name =
             key.chars().all(|letter| letter.is_ascii_lowercase() || "-_".contains(letter));
         let name = if is_name { format!(" `{key}`") } else { String::new() };
@@ -84,7 +84,7 @@ fn check_option(key: &str, value: &toml::Value) -> Result<(), String> {
     table.try_into::<Job>().map(drop).map_err(|error| format!("`{key}`: {}", without_value(&error)))
 }
 
-/// An error's message, less the value that serde puts before what it expected.
+/// The error's message without the offending value, which serde puts before "expected".
 fn without_value(error: &toml::de::Error) -> &str {
     let message = error.message();
     let has_value = ["invalid type", "invalid value", "unknown variant"];

@@ -96,12 +96,12 @@ impl Job {
         self.output.accept_queries == Some(true)
     }
 
-    /// Whether it has named queries in place of the one of `-q`.
+    /// Whether the job has named queries, from `--queries` or `--accept-queries`, instead of the one query of `-q`.
     pub(crate) fn has_queries(&self) -> bool {
         self.query.queries.is_some() || self.accepts_queries()
     }
 
-    /// The directory of the checkpoint that it goes on from.
+    /// The checkpoint directory that the job resumes from, if any.
     pub(in crate::jobs) fn saved_in(&self) -> Option<&Path> {
         self.heir
             .as_ref()

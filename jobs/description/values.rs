@@ -13,7 +13,7 @@ use crate::query::scoring::probability;
 use crate::source::files::input::{decode, open_file};
 use crate::source::typed::table::Rows;
 
-/// Longer than from the first year to the last, in nanoseconds.
+/// The upper limit on each part of a duration, in nanoseconds: about 31,700 years, more than any two dates are apart.
 const LONGEST: f64 = 1e21;
 
 /// A duration, in nanoseconds.
@@ -21,7 +21,7 @@ const LONGEST: f64 = 1e21;
 #[serde(into = "String")]
 pub struct Period(pub Tick);
 
-/// The time between results, and whether it is in weeks, which start on Monday.
+/// The value of `--tumble` or `--slide`, and whether it was given in weeks. Weeks are aligned to Monday.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(into = "String")]
 pub struct Beat(pub Period, pub bool);
@@ -117,7 +117,7 @@ pub struct Lookup {
     pub key: String,
 }
 
-/// What stands before and after the first `word` that is outside quotes.
+/// Splits `text` at the first `word` outside double quotes, ignoring case, and trims both sides.
 fn split_at_word<'a>(text: &'a str, word: &str) -> Option<(&'a str, &'a str)> {
     let is_free = |&at: &usize| text[..at].matches('"').count().is_multiple_of(2);
     let at = text.to_ascii_lowercase().match_indices(word).map(|(at, _)| at).find(is_free)?;
@@ -148,7 +148,7 @@ impl FromStr for Lookup {
     }
 }
 
-/// Without the file, which may move, or be on one host only.
+/// The text for a fingerprint. It leaves out the file, which may move, or exist on only one host.
 impl From<Lookup> for String {
     fn from(lookup: Lookup) -> String {
         format!("{} on {} = {}", lookup.name, lookup.column, lookup.key)
@@ -255,14 +255,14 @@ fn scalar<T: FromStr<Err: std::fmt::Display>, E: de::Error>(value: toml::Value) 
     text.parse().map_err(E::custom)
 }
 
-/// Reads a value from the text that its flag would be given, whatever its type in TOML.
+/// Deserializes a job file's value by parsing its text as the flag would, whatever its type in TOML.
 pub fn one<'de, D: Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     scalar(toml::Value::deserialize(deserializer)?).map(Some)
 }
 
-/// The same for a flag that can be repeated: one value, or an array.
+/// Like `one`, for a repeatable flag. Accepts one value or an array.
 pub fn many<'de, D: Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
@@ -272,7 +272,7 @@ pub fn many<'de, D: Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(
     }
 }
 
-/// The same for a flag that takes a list between commas: that text, or an array.
+/// Like `one`, for a flag that takes a comma-separated list. Accepts that text or an array.
 pub fn listed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     many::<D, String>(deserializer).map(|items| Some(items.join(",")))
 }
@@ -284,10 +284,10 @@ pub(in crate::jobs) fn positive(
     require(period != Some(Period(0)), format!("{flag} must be longer than 0")).map(|()| period)
 }
 
-/// The longest job file or host file.
+/// The size limit in bytes for a file that `read_small` reads.
 const MAX_BYTES: u64 = 1 << 20;
 
-/// The text of a settings file.
+/// Reads a small text file, such as a job file, a host file or a secret.
 pub(in crate::jobs) fn read_small(path: &Path) -> Result<String, Error> {
     let mut text = String::new();
     let name = path.display();

@@ -1,4 +1,8 @@
-//! Gives each new query of a job with `--per` or `--latest-by` its pool: one that is there, or a new one.
+//! Assigns each new query of a job with `--per` or `--latest-by` to an existing or a new pool.
+//!
+//! A pool holds the entities or the latest rows that several queries share. An existing pool takes a query only if it
+//! already computes all of the query's aggregates. For example, a running pool with `avg(temp)` and `count()` can take
+//! `count() max`, but `sum(temp) max` needs a new pool.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,14 +16,14 @@ use crate::runtime::queries::{QueryForm, Role, StandingQueries, StandingQuery};
 
 pub struct Pools<'a> {
     before: &'a StandingQueries,
-    /// The pools that were there and take further queries, with their aggregates, by what their queries share.
+    /// The existing pools that can take more queries, each with its aggregates. The key is the name from `describe`.
     open: HashMap<String, Vec<(QueryId, BTreeSet<String>)>>,
-    /// The new pools in the same way. These can still be given further aggregates.
+    /// The pools being created for this roster, under the same keys. These can still gain aggregates.
     new: HashMap<String, (Named, BTreeSet<String>)>,
     by_form: HashMap<*const QueryForm, QueryId>,
 }
 
-/// What the queries of one pool share, and the aggregates of this `form`.
+/// A name that is equal for all forms that can share a pool, and the names of this form's aggregates.
 fn describe(form: &QueryForm) -> (String, BTreeSet<String>) {
     let QueryForm { schema, places, .. } = form;
     let name = if schema.entities.is_some() { pool_name(schema, places) } else { schema.form() };
@@ -31,7 +35,8 @@ fn needs_table(form: &QueryForm) -> bool {
 }
 
 impl Pools<'_> {
-    /// Only where a new query is to start with the live rows can it `join` a pool that was there `before`.
+    /// `joins` says whether new queries start with the rows that are already live. Only then may they join the pools of
+    /// `before`, which hold such rows.
     pub fn new(before: &StandingQueries, joins: bool) -> Pools<'_> {
         let mut open: HashMap<_, Vec<_>> = HashMap::default();
         for StandingQuery { named, form, .. } in
@@ -55,7 +60,7 @@ impl Pools<'_> {
         pool.is_none_or(|pool| pool.has_table() || !needs_table(&query.form))
     }
 
-    /// The pool for a new query of this `form`. A new pool gets the id after the `last`.
+    /// The id of the pool for a new query of this `form`. A new pool increments `last` and takes that id.
     pub fn assign(&mut self, named: &Named, form: &Arc<QueryForm>, last: &mut QueryId) -> QueryId {
         let find = || {
             let (name, wanted) = describe(form);
@@ -80,7 +85,7 @@ impl Pools<'_> {
         *self.by_form.entry(Arc::as_ptr(form)).or_insert_with(find)
     }
 
-    /// The pools of these `queries`, by their ids.
+    /// The pools that `queries` use, sorted by id.
     pub fn used_by(self, queries: &[Arc<Named>]) -> Vec<Arc<Named>> {
         let used = BTreeSet::from_iter(queries.iter().filter_map(|named| named.pool));
         let new = self.new.into_values().map(|(pool, _)| Arc::new(pool));

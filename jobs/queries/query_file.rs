@@ -12,11 +12,11 @@ use crate::query::schema::Schema;
 use crate::runtime::context::Context;
 use crate::source::settings::InputSettings;
 
-/// The lines of the file, each time that it has changed.
+/// Receives the file's lines each time the file changes.
 pub type News = Receiver<Result<Vec<Line>, Error>>;
 
-/// Reads it. A live job goes on watching it. A job that `is_resumed` must not lose its queries to a file that is
-/// just being written.
+/// Reads the file, and in a live job starts to watch it. If the job `is_resumed`, an empty file is an error: the file
+/// may be in the middle of being rewritten, and the job would lose all its queries.
 pub fn read(
     job: &Job,
     (path, is_resumed): (&Path, bool),

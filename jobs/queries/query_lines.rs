@@ -12,7 +12,7 @@ use crate::source::layout::Layout;
 use crate::source::lookup::side_table::check_whole;
 
 pub const MAX_QUERIES: usize = 1_000_000;
-/// The columns that are used. Any other must begin with `_`.
+/// The columns that a file of queries may have. Any other column's name must begin with `_`.
 const COLUMNS: [&str; 4] = ["name", "query", "where", "having"];
 
 pub const QUOTES: &str =
@@ -21,13 +21,14 @@ pub const QUOTES: &str =
 /// One line of the file.
 pub struct Line {
     pub place: Place,
-    /// Empty if the line has none that can be read.
+    /// Empty if the line has no readable name.
     pub name: Box<str>,
-    /// The query, or what is wrong with the line. It has no id yet.
+    /// The query, which has no id yet, or the line's error.
     pub query: Result<Named, Error>,
 }
 
-/// Reads all lines. It fails if the file as a whole is bad, as it is while it is being written.
+/// Reads all lines. A bad line carries its own error. The call fails only if the whole file is bad, for example if its
+/// last line is malformed, as it may be while the file is being written.
 pub fn read_lines(input: &SideInput) -> Result<Vec<Line>, Error> {
     let (mut lines, mut names, mut last_fault) = (Vec::new(), HashSet::default(), None);
     let read = input.read(|blocks| {
@@ -54,7 +55,8 @@ pub fn read_lines(input: &SideInput) -> Result<Vec<Line>, Error> {
                     }
                     None => named_cells(format, &batch, row),
                 };
-                // With a cell too many, the true names are taken for those that R gives its rows.
+                // An unquoted comma gives a line one cell too many. The CSV reader then takes the first cell for an
+                // R-style row name, and the query lands in the `name` column.
                 if has_row_names
                     && !cells.is_empty()
                     && cells.remove(0).0 != "name"
@@ -89,7 +91,7 @@ pub fn read_lines(input: &SideInput) -> Result<Vec<Line>, Error> {
     })
 }
 
-/// The position of a column among [`COLUMNS`], or none if it is the user's own.
+/// The position of a column among [`COLUMNS`]. `None` for an ignored column: one with no name, or a leading `_`.
 fn column_of(name: &str) -> Result<Option<usize>, Error> {
     let position = COLUMNS.iter().position(|used| name.trim().eq_ignore_ascii_case(used));
     if position.is_some() || name.starts_with('_') || name.trim().is_empty() {
@@ -114,7 +116,7 @@ fn named_cells(format: &dyn Format, batch: &Batch, row: usize) -> Vec<(String, S
     }
 }
 
-/// The line with these `cells`, unless they are all empty. It may already be known to have a `fault`.
+/// Makes a `Line` of (column, text) `cells`, or `None` for a blank line. `fault` is an error already found in the line.
 fn line(cells: Vec<(String, String)>, place: Place, mut fault: Option<Error>) -> Option<Line> {
     let mut texts: [Box<str>; 4] = Default::default();
     for (column, text) in cells {

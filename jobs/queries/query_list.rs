@@ -1,7 +1,8 @@
 //! A job's present queries, as process 0 holds them: their ids, their pools, and which of them lack their history.
 //!
-//! A changed file and an application's edit go the same way: [`QueryList::renew`] makes a new roster of all
-//! [sources](super::query_sources), in which the queries that are as they were keep their ids.
+//! A changed file and an application's edit take the same path: [`QueryList::renew`] makes a new roster from all
+//! [sources](super::query_sources). Unchanged queries keep their ids, and so their state. A changed query gets a new
+//! id. For example, if the line for `ann` is edited, the old `ann` ends, a new `ann` starts, and `bob` is not affected.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, VecDeque};
@@ -26,33 +27,34 @@ use crate::runtime::messages::SourceEvent;
 use crate::runtime::queries::{Queries, QueryForm, Role, StandingQueries, StandingQuery};
 use crate::source::delivery::Delivery;
 
-/// What a process holds for a query and for a form, apart from their rows; and what a form takes for each byte of
-/// its texts, as expressions and in the index of conditions.
+/// Estimates in bytes, counted against `--max-state`: the memory for one query and for one form, without their rows,
+/// and the memory that each byte of a form's text takes as expressions and in the index of conditions.
 const QUERY_BYTES: usize = 1200;
 const FORM_BYTES: usize = 5000;
 const TEXT_BYTES: usize = 48;
 
-/// What it holds for a field that a query has read. The field stays when the query goes, as rows refer to its position.
+/// The estimated bytes for each field that a query has read. The field stays after the query is removed, because rows
+/// refer to fields by position.
 const FIELD_BYTES: usize = 500;
 
 /// The most edits that go into one roster.
 const EDITS_AT_ONCE: usize = 1000;
 
-/// How the queries that are added get the rows that are live.
+/// How a query that is added to a running job gets the rows that are already live.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Joining {
-    /// The job has neither a window nor `--latest-by`, so they start with the next row.
+    /// It does not get them, and starts with the next row. The job has neither a window nor `--latest-by`.
     Afresh,
-    /// From a pool that has them, or else not at all.
+    /// From an existing pool, if one fits. Otherwise it starts with the next row.
     ByPool,
-    /// From a pool, or else from the history.
+    /// From an existing pool, if one fits. Otherwise from a replay of the history.
     ByReplay,
 }
 
 pub struct QueryList {
     queries: Arc<Queries>,
     joining: Joining,
-    /// Those of the checkpoint, which the job begins with, and the present ones.
+    /// The checkpoint's queries, which the job begins with. `standings` has the present queries.
     pub saved: Option<Arc<StandingQueries>>,
     standings: Arc<StandingQueries>,
     pub asked: Arc<Asked>,
@@ -62,9 +64,11 @@ pub struct QueryList {
     pub has_envelopes: bool,
     /// Whether the job keeps all columns of the tables of `--lookup`, so that a later query can read any.
     pub reads_whole_tables: bool,
-    /// Whether the queries have changed in a way that no log holds. A checkpoint is then taken once none is behind.
+    /// Whether the queries have changed in a way that the query log does not record. If so, a checkpoint is taken as
+    /// soon as no query lacks its history.
     owes_checkpoint: bool,
-    /// Once the job runs: the fields that it began with. Tables and messages give no others.
+    /// The number of fields that queries read when the job started, or `None` before the start. Lookup tables, and
+    /// messages whose envelopes are not kept, cannot supply a field that is added later.
     first_fields: Option<usize>,
     accounted: usize,
 }
@@ -94,7 +98,7 @@ impl QueryList {
         joining: Joining,
     ) -> QueryList {
         let saved = saved.and_then(|QueryProgress { roster, cohorts, doubted, .. }| {
-            // A checkpoint holds nothing of a replay that was under way.
+            // A checkpoint holds nothing of an unfinished replay, so those queries wait for a new one.
             let waiting = BTreeSet::from_iter(roster.waiting.union(&roster.replaying).copied());
             let failure = |named: &Named| {
                 let of_cohort = cohorts.get(&named.cohort).and_then(|own| own.failure.as_ref());
@@ -106,7 +110,7 @@ impl QueryList {
             for named in &roster.queries {
                 failure(named).iter().for_each(|cause| _ = named.cause.set(cause.as_str().into()));
             }
-            // Those of another job may not parse, and loading the checkpoint tells of that.
+            // The queries of another job's checkpoint may not parse. Loading the checkpoint reports the mismatch.
             queries
                 .standings(&Arc::new(Roster {
                     waiting,
@@ -133,7 +137,8 @@ impl QueryList {
         list
     }
 
-    /// Takes the queries that the job starts with from its sources. All of them are behind if it `is_rebuilt`.
+    /// Takes the job's first queries from its sources. The queries in `restarted` get new ids. If the job `is_rebuilt`,
+    /// all queries are marked for replay.
     pub fn start(
         &mut self,
         (restarted, is_rebuilt): (&[QueryId], bool),
@@ -164,12 +169,12 @@ impl QueryList {
         forms.any(|form| form.places.contains(&place))
     }
 
-    /// What the dataflow has yet to hear of the queries. Further changes wait until it `has_room`.
+    /// The next event about the queries for the dataflow. New changes are taken in only if the dataflow `has_room`.
     pub fn next_event(&mut self, has_room: bool, context: &Context) -> Option<SourceEvent> {
         if has_room && self.unsent.is_empty() && !self.roster().is_rebuilding() {
             self.take_news(context);
             if let Err(error) = self.sources.commit().and_then(|()| self.take_edits(context)) {
-                // Nothing may come of an edit that a restart would not know of.
+                // The edit could not be logged, so a restart would lose it. Drop its events and fail the job.
                 self.unsent = [SourceEvent::Read(Delivery::Failure(error))].into();
                 self.sources.edits = None;
             }
@@ -177,12 +182,12 @@ impl QueryList {
         self.next_unsent()
     }
 
-    /// The next event of the changes that have been made.
+    /// The next event for changes that have already been made. Unlike `next_event`, it takes in no new changes.
     pub fn next_unsent(&mut self) -> Option<SourceEvent> {
         self.unsent.pop_front()
     }
 
-    /// Goes over to the lines of the file, if that has changed.
+    /// Switches to the file's new lines, if the file has changed. On an error, it warns and keeps the present queries.
     fn take_news(&mut self, context: &Context) {
         let Some(Ok(lines)) = self.sources.news.as_ref().map(|news| news.try_recv()) else {
             return;
@@ -200,7 +205,7 @@ impl QueryList {
         }
     }
 
-    /// Makes the edits that are waiting, all in one roster, and answers them. It fails if they cannot be logged.
+    /// Applies the waiting edits, all in one roster, and answers them. Fails if they cannot be logged.
     fn take_edits(&mut self, context: &Context) -> Result<(), Error> {
         let edits =
             self.sources.edits.iter().flat_map(|edits| edits.try_iter().take(EDITS_AT_ONCE));
@@ -258,7 +263,7 @@ impl QueryList {
         )?;
         let check = |form: &Arc<QueryForm>, fields: &[Field]| {
             self.check_fields(form, fields)?;
-            // Nothing else holds a form that is new.
+            // A form is new, and so costs memory, if this is the only reference to it.
             let size = usize::from(is_new) * QUERY_BYTES
                 + if Arc::strong_count(form) == 1 { form_bytes(&named) } else { 0 };
             if size > 0 && *bytes + size > context.plan.limits.max_bytes / 2 {
@@ -272,7 +277,7 @@ impl QueryList {
         self.queries.parse(&named, check).map(drop)
     }
 
-    /// Has all that wait be given the history, in one replay.
+    /// Starts one replay for all queries and pools that are waiting for their history.
     pub fn begin_replay(&mut self) -> Result<(), Error> {
         let mut roster = self.roster().clone();
         roster.replaying = std::mem::take(&mut roster.waiting);
@@ -291,8 +296,9 @@ impl QueryList {
         Ok(())
     }
 
-    /// Goes over to the queries of the sources. Those that are as they were keep their ids, unless they are
-    /// `restarted`. A bad line of the file fails the first start, and after that stops only its own query.
+    /// Makes a new roster from the sources, and publishes it if anything has changed. Unchanged queries keep their ids,
+    /// unless they are in `restarted`. A bad line in the file is an error at the job's first start. Later it stops only
+    /// its own query.
     fn renew(&mut self, restarted: &[QueryId], context: &Context) -> Result<(), Error> {
         let before = self.standings.clone();
         let mut pools = Pools::new(&before, self.joining != Joining::Afresh);
@@ -338,7 +344,7 @@ impl QueryList {
                         let name: Box<str> = place
                             .filter(|_| name.is_empty())
                             .map_or(name.into(), |place| place.to_string().into());
-                        // An edit of another query is no reason to say it again.
+                        // Do not repeat the warning for a known bad line just because another query was edited.
                         if self.owes_checkpoint || !before.roster.bad_lines.contains(&name) {
                             warnings.push(warning(format!(
                                 "stopping the query {}: {error}",
@@ -410,7 +416,7 @@ impl QueryList {
         has_gap.then(|| warning.to_owned())
     }
 
-    /// A query from a file has a `place` there.
+    /// Parses a query. `place` is its line in the file, or `None` for an application's query.
     fn parse(
         &self,
         named: &Named,
@@ -447,7 +453,7 @@ impl QueryList {
         })
     }
 
-    /// Adds what the present queries read to all that has been asked for.
+    /// Adds the fields that the present queries and pools read to `self.asked`.
     fn ask(&mut self) {
         let (mut asked, forms) = (Asked::clone(&self.asked), &self.standings.by_form);
         asked.fields.clone_from(&self.standings.roster.fields);
@@ -455,7 +461,7 @@ impl QueryList {
         for standing in forms.iter().map(|members| &members[0]).chain(pools) {
             asked.add(&standing.form.schema, &standing.form.places);
         }
-        // Blocks meet the pools in place of their queries.
+        // If there are pools, blocks are scored for each pool instead of for each query.
         asked.queries = Some(self.roster().pools.len())
             .filter(|&pools| pools > 0)
             .unwrap_or(self.standings.all.len());

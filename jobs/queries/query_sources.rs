@@ -1,7 +1,7 @@
 //! Where a job's queries come from: the lines of its file, and the queries that it has accepted from an application.
 //!
-//! Both make one list: the file's lines in their order, and then the accepted queries in the order of their names.
-//! A name belongs to the file for as long as the file has it.
+//! Together they make one list: the file's lines in file order, and then the accepted queries sorted by name. The file
+//! wins a conflict: its line replaces an accepted query of the same name, and an application cannot edit that name.
 
 use std::sync::mpsc::Receiver;
 
@@ -27,13 +27,13 @@ pub struct Submission {
 pub struct QuerySources {
     listed: Vec<Line>,
     listed_names: HashSet<Box<str>>,
-    /// Whether the lines are a table that a program has given. The program may then edit them too.
+    /// Whether the lines come from a program's table instead of a file. The program may then edit those queries too.
     pub is_given: bool,
     pub news: Option<News>,
     accepted: Accepted<Submission>,
     pub edits: Option<Receiver<Edit>>,
     pub log: Option<QueryLog>,
-    /// The names that have been edited since the last [`commit`](Self::commit), each with the query that it had.
+    /// The names edited since the last [`commit`](Self::commit), each with its previous query, for `roll_back`.
     uncommitted: Vec<(Box<str>, Option<Submission>)>,
     last_serial: u64,
 }
@@ -75,7 +75,8 @@ impl QuerySources {
         &self.accepted
     }
 
-    /// Goes over to other `lines` of the file, and returns the earlier ones.
+    /// Replaces the file's lines, and returns the previous ones. Removes any accepted query whose name the file now
+    /// has.
     pub fn list(&mut self, lines: Vec<Line>) -> Vec<Line> {
         self.listed_names = lines.iter().map(|line| line.name.clone()).collect();
         for name in &self.listed_names {
@@ -101,8 +102,8 @@ impl QuerySources {
         }
     }
 
-    /// Sets or removes a query. Returns whether the name had one. The same texts change nothing, unless the query
-    /// `has_stopped`, and so is to start again.
+    /// Sets a query, or removes it if `texts` is `None`. Returns whether a query of that name existed. Setting the same
+    /// texts again changes nothing, unless the query `has_stopped`, in which case it restarts.
     pub fn edit(&mut self, name: Box<str>, texts: Option<QueryTexts>, has_stopped: bool) -> bool {
         let present = self.accepted.get(&name).map(|own| &own.texts);
         if texts.is_some() && present == texts.as_ref() && !has_stopped {
@@ -133,7 +134,7 @@ impl QuerySources {
         log.map_or(Ok(()), |log| log.write(&edited, &self.accepted))
     }
 
-    /// Takes those changes back.
+    /// Undoes the changes to the accepted queries since the last `commit`.
     pub fn roll_back(&mut self) {
         while let Some((name, before)) = self.uncommitted.pop() {
             self.accepted.remove(&name);

@@ -1,4 +1,11 @@
-//! Tells whether a checkpoint, or a peer, is of the same job.
+//! Decides whether a checkpoint, or a peer in a cluster, belongs to the same job.
+//!
+//! A job's *fingerprint* maps the options that affect its result to their values as text, such as `band` to `2`. Peers
+//! must have identical fingerprints. A checkpoint is compared by meaning: `--band 1` equals no `--band`, and queries
+//! are parsed before they are compared. A few changes that error messages advise are allowed too, such as a further
+//! `--null`.
+//!
+//! Queries are compared by structure, so one that is only mathematically equivalent may count as another job.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,7 +29,7 @@ use crate::source::transport::Source;
 /// Options by their flags' names, as text.
 pub type Given = BTreeMap<String, String>;
 
-/// What a job means by an option that it does not set.
+/// The default of each option for which leaving it out is the same job as giving the default.
 const DEFAULTS: [(&str, &str); 7] = [
     ("band", "1"),
     ("ties", "all"),
@@ -33,7 +40,7 @@ const DEFAULTS: [(&str, &str); 7] = [
     ("time-zone", "UTC"),
 ];
 
-/// The options of a group that are set.
+/// The options of `group` that are set. Options that are `None`, false or an empty list are left out.
 pub fn given(group: impl Serialize) -> Given {
     let Ok(Value::Object(options)) = serde_json::to_value(group) else { return Given::new() };
     let text = |(name, value)| match value {
@@ -45,8 +52,8 @@ pub fn given(group: impl Serialize) -> Given {
     options.into_iter().filter_map(text).collect()
 }
 
-/// The options on which the result depends. Checkpoints store these, so a new one must have no
-/// entry while it is not set.
+/// The options on which the result depends. Checkpoints store these. A newly added option must have no entry unless it
+/// is set, or existing checkpoints would no longer match their jobs.
 fn fingerprint(job: &Job, emit: Emit) -> Given {
     let InputOptions { format, delimiter, columns, decimal_comma, records, .. } = &job.input;
     let OutputOptions { hold, select, sort, limit, pick, weights, .. } = &job.output;
@@ -57,22 +64,23 @@ fn fingerprint(job: &Job, emit: Emit) -> Given {
         "thousands": job.input.thousands, "comment": job.input.comment, "sheet": job.input.sheet,
         "missing-columns": job.input.missing_columns, "as-is": Some(job.input.as_is()).filter(|&off| off != AsIs::default()), "lookup": job.input.lookup,
         "emit": emit, "hold": hold, "select": select, "sort": sort, "limit": limit, "pick": pick, "weights": weights,
-        // The queries may change, and so may where they come from.
+        // Only the fact that there are many queries is stored, because the queries and their file may change.
         "queries": job.has_queries().then_some("given"),
     });
     let groups = [given(&job.query), given(&job.result), given(&job.time), given(others)];
     groups.into_iter().flatten().collect()
 }
 
-/// The first option in which the `saved` job means something else than the `present` one. Names of
-/// fields are the same if they are so in each of the `layouts` that have been read.
+/// Describes the first option whose meaning differs between the `saved` job and the `present` one. Two field names
+/// count as equal if they name the same field in all `layouts` that have been read.
 pub fn job_difference(saved: &Given, present: &Given, layouts: &[Layout]) -> Option<String> {
     let same_field = |a: &Field, b: &Field| {
         let is_same = |layout: &Layout| layout.format().is_same_field(&a.name, &b.name);
         a == b || a.name != b.name && layouts.iter().all(is_same)
     };
     let asks_the_same = |a: Schema, b: Schema| {
-        // A name that is also an expression matters only where it is a field.
+        // Some text can be read as a field's name or as an expression. Its spelling matters only if an input has a
+        // column of that name.
         let is_unread = |field: usize| {
             [&a, &b].iter().all(|schema| {
                 let has = |layout: &Layout| layout.format().has_column(&schema.fields[field].name);
@@ -123,7 +131,8 @@ pub fn list(text: &str) -> Vec<String> {
     serde_json::from_str(text).unwrap_or_default()
 }
 
-/// Whether an option that `was` one thing may now be another, as the advice of an error asks.
+/// Whether changing the option `name` from `was` to `is` leaves the job the same. These are the changes that error
+/// messages advise, so a checkpoint must accept them.
 fn only_mends(
     name: &str,
     was: Option<&String>,
@@ -132,11 +141,11 @@ fn only_mends(
     layouts: &[Layout],
 ) -> bool {
     match name {
-        // Earlier releases stored it.
+        // Older checkpoints store this option, which is not part of the fingerprint.
         "on-error" => true,
         "missing-columns" => was.is_none(),
         "as-is" => as_is(was).union(as_is(is)) == as_is(is),
-        // Earlier releases joined all tables of a page.
+        // An older checkpoint without `--sheet` may have joined all tables of a page, as `--sheet '*'` does.
         "sheet" => was.is_none() && is.is_some_and(|sheet| sheet == "*"),
         "thousands" => {
             let mark =
@@ -153,8 +162,9 @@ fn only_mends(
     }
 }
 
-/// What a job asks with `text` for its option `name`. The other options give way to stand-ins, so
-/// that they share no field with it; only `--let` is judged by its uses.
+/// Parses `text` as the option `name`, into a schema that can be compared. The other options are replaced by
+/// placeholders, so that they share no field with `text`. The exception is `--let`, which is parsed with the job's real
+/// options, because a definition matters only where it is used.
 fn asked(job: &Given, name: &str, text: &str) -> Option<Schema> {
     let has_entities = job.contains_key("per");
     let text = |option: &str| match option {
@@ -184,7 +194,7 @@ fn asked(job: &Given, name: &str, text: &str) -> Option<Schema> {
     Schema::parse(&texts, &TimeSpelling::default(), false).ok()
 }
 
-/// What a checkpoint is stamped with.
+/// The fingerprint that a checkpoint stores. It adds the format of an output file, and the source's identity.
 pub fn stored_fingerprint(
     job: &Job,
     (emit, target, format): (Emit, &Target, Option<OutputFormat>),

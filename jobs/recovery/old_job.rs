@@ -1,7 +1,8 @@
-//! The result that a rebuilt job must take back.
+//! Recovers the old job's last result, so that the change feed of a rebuilt job can retract it.
 //!
-//! A checkpoint holds rows and no result. So the old job is made from the options in its checkpoint, and runs just
-//! long enough to rank those rows. It reads no input and writes nothing.
+//! A checkpoint holds rows and no result. So the old job is recreated from the options in its checkpoint, and runs just
+//! long enough to rank those rows. It reads no input and writes nothing. Its result is called the *bequest*, and is
+//! sent through `Job::heir`.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use crate::runtime::control::Control;
 use crate::sink::caller::{Caller, Wanted};
 use crate::writer::succession::Bequest;
 
-/// The options of a checkpoint that a job does not have, or that say how its inputs are read.
+/// Stored options that the old job is recreated without: they are no flag, or only say how inputs are read.
 const UNUSED: [&str; 8] =
     ["output format", "format", "delimiter", "columns", "records", "comment", "sheet", "on-error"];
 
@@ -31,7 +32,7 @@ fn job_of(saved: &Given) -> Option<Job> {
         .iter()
         .filter(|(name, _)| known.get(name).is_some() && !UNUSED.contains(&name.as_str()))
     {
-        // A checkpoint has each value as text. That of a flag which takes a number or a list is JSON.
+        // A checkpoint stores each value as text. For a flag that takes a number or a list, that text is JSON.
         let fits = |value: &Value| {
             serde_json::from_value::<Job>(Map::from_iter([(name.clone(), value.clone())]).into())
                 .is_ok()
@@ -47,7 +48,8 @@ fn job_of(saved: &Given) -> Option<Job> {
     serde_json::from_value(options.into()).ok()
 }
 
-/// The result of the checkpoint in `directory`, whose job had the `saved` options. The `new` job lends its limits.
+/// Computes the result of the checkpoint in `directory`, whose job had the `saved` options. Checkpoints store no
+/// limits, so those of the `new` job apply.
 pub fn bequest(saved: &Given, new: &Job, directory: &Path) -> Result<Bequest, Error> {
     let damaged = || unusable(directory, "is damaged: its job cannot be read");
     let ((heir, bequests), (replies, _heard)) = (channel(), channel());
@@ -57,7 +59,7 @@ pub fn bequest(saved: &Given, new: &Job, directory: &Path) -> Result<Bequest, Er
     (job.runtime.workers, job.long_run.max_state) = (Some(1), new.long_run.max_state);
     job.long_run.max_groups =
         new.long_run.max_groups.filter(|_| job.command == Some(Command::Groups));
-    // A signal that is there from the start stops the job once it has its checkpoint.
+    // Start with a signal already set, so that the job stops as soon as it has loaded its checkpoint.
     let control = Arc::new(Control::new(Arc::new(AtomicUsize::new(1)), Default::default()));
     job.execute(Settings::new(&job, &control)?, false, &control, &mut None)?;
     bequests.try_recv().map_err(|_| damaged())

@@ -1,4 +1,11 @@
 //! `--rebuild`: decides where a changed job gets its rows from, and what it keeps of the old job's checkpoint.
+//!
+//! The rows come from the first of these that is available: the input itself, the history of blocks, or the
+//! checkpoint's table of `--latest-by`. If rows would be missing, the rebuild is refused unless the flag is
+//! `--rebuild=partial`. For example, a job on a pipe whose `--window` grows from 10m to 1h may have kept only the last
+//! ten minutes.
+//!
+//! The options in `FIXED` and the source's identity cannot change. This file only plans: `replay.rs` feeds the rows in.
 
 use std::path::Path;
 
@@ -37,9 +44,9 @@ const FIXED: [&str; 10] = [
     "partitioned",
     "output format",
 ];
-/// Those that say what time a row has.
+/// The options that determine a row's time.
 const OF_TIMES: [&str; 4] = ["time", "time-format", "time-unit", "time-zone"];
-/// Those that the columns of a result do not depend on, unless it is of entities.
+/// The options that do not affect a result's columns. `plan` adds `query` to them, unless the job has `--per`.
 const BESIDE_COLUMNS: [&str; 13] = [
     "where",
     "having",
@@ -67,7 +74,7 @@ pub enum Recall {
 /// How a rebuilt job begins.
 pub struct Rebuilt {
     pub recall: Recall,
-    /// Where its input goes on.
+    /// The position at which the input resumes after the rebuild.
     pub position: Position,
     pub progress: Progress,
     pub sink: OutputState,
@@ -82,7 +89,7 @@ struct Change<'a> {
 }
 
 impl Change<'_> {
-    /// How they differ in the options that are `wanted`.
+    /// Describes the first difference between the two jobs, looking only at the options that `wanted` accepts.
     fn among(&self, wanted: impl Fn(&str) -> bool) -> Option<String> {
         let mut old = self.new.clone();
         old.retain(|name, _| !wanted(name));
@@ -99,7 +106,7 @@ impl Change<'_> {
         self.among(|name| options.contains(&name)).is_none()
     }
 
-    /// Whether both jobs have times, and a row has the same in both.
+    /// Whether both jobs have a time window, and give each row the same time.
     fn keeps_times(&self) -> bool {
         [self.old, self.new]
             .iter()
@@ -107,8 +114,8 @@ impl Change<'_> {
             && self.keeps(&OF_TIMES)
     }
 
-    /// Whether the old job has kept every message that the new one needs. It has passed over those that its
-    /// `--where` ruled out by their topic, and those without a value unless they retracted a row.
+    /// Whether the old job kept every message that the new job needs. The old job dropped the messages whose topic
+    /// failed its `--where`, and the messages without a value that retracted no row.
     fn keeps_messages(&self) -> bool {
         let names = |job: &Given, option, field| {
             ["let", option].iter().any(|&own| job.get(own).is_some_and(|text| text.contains(field)))
@@ -192,7 +199,7 @@ pub fn plan(
     })
 }
 
-/// The best source of rows, where it begins, and why it lacks rows if it does.
+/// Chooses where the rows come from. Also returns the progress at which they begin, and the reason if some are missing.
 fn choose(
     change: &Change,
     (Header { progress, counts, .. }, rows): (&Header, StoredRows),
@@ -266,7 +273,8 @@ fn choose(
     Ok((Recall::Latest(latest.into()), mark_of(old), gap.map(str::to_owned).or(lacks_messages)))
 }
 
-/// The outputs go on, and so do the counts, but for what they say of the old job's fields.
+/// The output state that the rebuilt job starts with. Files and counts continue from the old job. Curves and the
+/// statistics of the old job's fields are reset.
 fn output_state(header: Header, recall: &Recall, settings: &Settings) -> OutputState {
     let mut state = header.into_output(&settings.schema);
     let present = if matches!(recall, Recall::Nothing) { state.counts.present } else { Vec::new() };

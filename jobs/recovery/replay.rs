@@ -1,8 +1,14 @@
 //! Keeps a job's history, and feeds it in again: for new queries, and for the whole job under `--rebuild`.
 //!
-//! Replayed blocks go through the same operators as any others, and meet only the queries that are behind. The input
-//! goes on meanwhile for the other queries. Copies of its blocks queue up behind the history, and the replay is over
-//! once it has caught up with them. A job that is being rebuilt reads nothing new until then.
+//! Replayed blocks go through the same operators as other blocks, but reach only the queries that are *behind*, which
+//! means that they lack their history. Meanwhile the input goes on for the other queries. Copies of its blocks queue up
+//! after the history, and the replay ends once that queue is empty.
+//!
+//! For example, a query is added after block 9, and the history holds blocks 5 to 9. Block 10 arrives during the
+//! replay. The old queries get block 10 at once, and the new query gets it after blocks 5 to 9.
+//!
+//! Only one replay runs at a time, so queries added during a replay wait for the next. A job that is being rebuilt
+//! reads nothing new until its replay has ended.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,7 +27,7 @@ use crate::source::retention::latest_rows::LatestBlocks;
 use crate::source::retention::refit::Refitter;
 use crate::source::settings::InputSettings;
 
-/// The input waits while the copies of its blocks take more than this.
+/// The input is paused while the queued copies of its blocks take more than this many bytes.
 const QUEUE_BYTES: usize = 16 << 20;
 
 /// Where the rows of a replay come from.
@@ -45,15 +51,15 @@ pub struct Replayer {
     past: Option<Past>,
     queue: VecDeque<Block>,
     queued_bytes: usize,
-    /// That of the last block that was replayed.
+    /// The origin of the last replayed block, to detect the first block of each input.
     origin: Option<Arc<Origin>>,
-    /// While the job is being rebuilt: where its input goes on.
+    /// During a rebuild: the position at which the input resumes afterwards.
     rebuilt_to: Option<Position>,
     unsent: VecDeque<SourceEvent>,
 }
 
 impl Replayer {
-    /// The `history` has had so many blocks.
+    /// `kept` is the number of blocks that have been appended to `history` so far.
     pub fn new(
         settings: &Arc<InputSettings>,
         history: Option<Arc<History>>,
@@ -75,7 +81,7 @@ impl Replayer {
         }
     }
 
-    /// Has the job be computed from its `past`, up to the `position` of its checkpoint.
+    /// Starts a rebuild, which replays `past`. Afterwards the input resumes at the checkpoint's `position`.
     pub fn rebuild(&mut self, past: Past, position: Position, context: &Context) {
         if !context.has_queries {
             let roster = Roster { replaying: [0].into(), ..Roster::default() };
@@ -92,7 +98,7 @@ impl Replayer {
         self.rebuilt_to.is_some()
     }
 
-    /// Whether a query has no result yet.
+    /// Whether a replay is running or pending, so that some query has no result yet.
     pub fn is_busy(&self, list: Option<&QueryList>) -> bool {
         self.past.is_some()
             || !self.unsent.is_empty()
@@ -104,7 +110,8 @@ impl Replayer {
         self.queued_bytes > QUEUE_BYTES
     }
 
-    /// Takes note of what the input gives.
+    /// Appends a delivered block to the history, and queues a copy if a replay is running. Also writes the history's
+    /// block count into the delivery's position.
     pub fn keep(&mut self, delivery: &mut Delivery, context: &Context) -> Result<(), Error> {
         if let Delivery::Records(block, _) = delivery {
             self.refitter.refit(block);
@@ -127,7 +134,8 @@ impl Replayer {
         };
         history.append(block)?;
         self.kept += 1;
-        // With checkpoints, the last of those says which blocks are needed.
+        // With checkpoints, the history is trimmed only when one is saved, since a restart needs that checkpoint's
+        // blocks.
         let needed = state.marks().first().map(|mark| mark.position.kept);
         needed
             .filter(|_| context.checkpoint_every.is_none())
@@ -137,12 +145,13 @@ impl Replayer {
         Ok(())
     }
 
-    /// What the dataflow must hear before any further block or roster.
+    /// The next pending event that must enter the dataflow before any further block or roster.
     pub fn next_notice(&mut self) -> Option<SourceEvent> {
         self.unsent.pop_front()
     }
 
-    /// The next block of a replay, if one is at hand. It begins and ends replays as the `list` needs them.
+    /// The next event of a replay, if one is ready. Starts a replay when queries in `list` are waiting for one, and
+    /// ends the replay when it has caught up.
     pub fn next_event(
         &mut self,
         mut list: Option<&mut QueryList>,
@@ -150,7 +159,8 @@ impl Replayer {
     ) -> Result<Option<SourceEvent>, Error> {
         if let Some(list) = list.as_deref_mut().filter(|_| self.rebuilt_to.is_none()) {
             if list.roster().replaying.is_empty() {
-                // The rows that have been asked for must be taken, even if their queries have left.
+                // Rows that were requested from the `--latest-by` table must be collected, even if their queries have
+                // left.
                 if matches!(self.past, Some(Past::Awaited))
                     && context.control.history.take_latest_rows().is_none()
                 {
@@ -202,7 +212,7 @@ impl Replayer {
 
     fn read(&mut self, context: &Context) -> Result<Option<Delivery>, Error> {
         let InputSettings { block_size, demand, spelling, .. } = &*self.settings;
-        // Rows that are timed by their arrival have the time of their block.
+        // Do not merge blocks whose rows are timed by arrival, because such rows take their time from their block.
         let size = |first: &Block| {
             if context.clock.timed && !first.has_times(&demand.timing) {
                 0

@@ -1,4 +1,5 @@
-//! Fits a checkpoint to the processes that now run its job, and to the flags that have been added on advice.
+//! Adapts a checkpoint to the present run: to another number of processes, and to flags that the user has added to get
+//! past an error.
 
 use super::fingerprint::{Given, as_is, job_difference, list};
 use crate::checkpoint::records::Header;
@@ -13,7 +14,8 @@ use crate::source::position::Start;
 use crate::source::transport::Source;
 use std::sync::Arc;
 
-/// How the job of a checkpoint with this `header` differs from the one with this `fingerprint` and `source`.
+/// Describes how the checkpoint's job differs from the present job, if it does. If `header` has the source's identity
+/// in its earlier spelling, that is first updated in place.
 pub fn difference(header: &mut Header, fingerprint: &Given, source: &dyn Source) -> Option<String> {
     if let Some(own) =
         source.identity().filter(|own| header.job.get(own.name) == own.earlier.as_ref())
@@ -23,8 +25,8 @@ pub fn difference(header: &mut Header, fingerprint: &Given, source: &dyn Source)
     job_difference(&header.job, fingerprint, &header.layouts)
 }
 
-/// Deals a source's splits out among `readers` processes. Files stay with the process that has
-/// them, so their number cannot change.
+/// Distributes a source's splits among `readers` processes: split `s` goes to process `s % readers`. A source without
+/// splits, such as files, cannot be redistributed, so this fails if its number of readers has changed.
 pub fn redistribute(
     progress: &mut Progress,
     readers: usize,
@@ -59,7 +61,7 @@ pub fn redistribute(
     Ok(())
 }
 
-/// How `process` goes on from what was `saved`.
+/// Where `process` resumes, given the `saved` progress.
 pub fn start(saved: &Progress, process: usize) -> Start {
     let positions = || saved.partitions.iter().map(|partition| &partition.position);
     Start {
@@ -70,12 +72,13 @@ pub fn start(saved: &Progress, process: usize) -> Start {
     }
 }
 
-/// What a resumed job has added to the flags of its checkpoint, to get past an error.
+/// The flags that a resumed job has added to those of its checkpoint, to get past an error: `--null`, `--as-is`,
+/// `--missing-columns` or `--on-error skip`.
 pub struct Mending {
     as_is: AsIs,
     /// The numbers among the new values of `--null`.
     nulls: Vec<f64>,
-    /// Whether values are read or doubted differently.
+    /// Whether the new flags change how values are read or checked.
     has_changed: bool,
     skips: bool,
 }
@@ -96,8 +99,10 @@ impl Mending {
         }
     }
 
-    /// Drops the doubts that are now settled. If a value that is now missing has been the best, the rows that
-    /// it has beaten are gone: finished files must be read again, and a live input goes on with a warning.
+    /// Drops the checkpoint's doubts that the new flags settle.
+    ///
+    /// A value that `--null` now makes missing may have been the best, and then the rows that it beat are lost. In that
+    /// case this fails for finished files, which can be read again, and only warns for a live input.
     pub fn settle(&self, progress: &mut Progress, is_live: bool) -> Result<(), Error> {
         let settle = |doubts: &mut Memory| doubts.settle(self.as_is, &self.nulls);
         let ranked = Vec::from_iter(progress.memories_mut().filter_map(settle));
@@ -112,8 +117,8 @@ impl Mending {
         Err(start_again(&cause))
     }
 
-    /// The queries that had stopped, and now get another try. Unless the job `has_history`, they start with the
-    /// next row, which will not do for finished files.
+    /// The queries that had stopped, and that the new flags or limits give another try. Unless the job `has_history`,
+    /// they restart at the next row. That is a warning for a live input, and an error for finished files.
     pub fn restarted(
         &self,
         progress: &QueryProgress,

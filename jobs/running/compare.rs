@@ -10,7 +10,7 @@ use crate::model::{Error, Ranked, Score, require};
 use crate::sink::compared::{Compared, Findings};
 use crate::sink::describe::Describer;
 
-/// The flags of a job that goes on, is spread over processes, or lists rows.
+/// The flags that `compare` refuses. They are for jobs that keep running, use several processes, or list rows.
 const OF_OTHER_JOBS: &str = "checkpoint store serve emit tumble follow speed generated processes hostfile partitioned rejects late sort limit";
 
 pub fn check(job: &Job) -> Result<(), Error> {
@@ -19,7 +19,8 @@ pub fn check(job: &Job) -> Result<(), Error> {
     flag.map_or(Ok(()), |flag| Err(Error::usage(format!("`compare` looks once at the whole last skylines of two inputs, so --{flag} does not go with it"))))
 }
 
-/// Has `run` run the job for the old side, and for the new. It returns whether to go on.
+/// Calls `run` with the job for the old input (side 0) and for the new input (side 1), and compares their skylines. If
+/// `run` returns false, this stops and returns `None`.
 pub fn compare(
     job: &Job,
     mut run: impl FnMut(usize, Job) -> Result<bool, Error>,

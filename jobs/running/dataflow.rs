@@ -41,7 +41,7 @@ use crate::writer::Writer;
 /// How soon an idle worker notices that the job has been given up.
 const IDLE_CHECK: Duration = Duration::from_millis(100);
 
-/// What only one worker of a process has.
+/// What only the first worker of a process gets. The other workers get the default.
 #[derive(Default)]
 pub struct Resources {
     pub feed: Option<Feed>,
@@ -50,8 +50,8 @@ pub struct Resources {
     pub restored: Vec<Event>,
 }
 
-/// Builds the dataflow, and steps it until it is done or given up. Blocks are parsed by the `shared` schema, which
-/// with `-q` is the job's own.
+/// Builds the dataflow, and steps it until it is done or the job has ended. Blocks are parsed by the `shared` schema,
+/// which with `-q` is the job's own schema.
 pub fn work(
     worker: &mut Worker,
     (input, shared, schema): (&Arc<InputSettings>, &Arc<Schema>, &Arc<Schema>),
@@ -99,7 +99,8 @@ pub fn work(
         if plan.has_latest_by {
             events = kept(latest_by(events, barriers.clone(), asking), &mut outcomes);
         }
-        // The combiner gives each entity its share of a row. Only a checkpoint of format 3 may hold rows that it has not seen.
+        // With entities, `combine` does the work of `each`. The operator is still needed after `--latest-by`, because a
+        // checkpoint of format 3 may hold rows that `combine` has not seen.
         if schema.has_each() != (false, false) && (!plan.has_entities || plan.has_latest_by) {
             events =
                 kept(each(events, barriers.clone(), schema.has_each(), context), &mut outcomes);
@@ -113,7 +114,7 @@ pub fn work(
             }
             events = kept(pools(all, barriers.clone(), asking), &mut outcomes);
         }
-        // Any of many queries may have a lattice, where a job of one could.
+        // With many queries, this is the plan under which an individual query may use a lattice.
         let may_be_lattice =
             context.has_queries && plan.filter == Filter::Growing(Reach::Skyband(1));
         if may_be_lattice || matches!(plan.filter, Filter::Sls(_)) {

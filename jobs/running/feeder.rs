@@ -1,7 +1,8 @@
-//! Puts what a process reads into the dataflow, no faster than it is written out.
+//! Feeds what a process reads into the dataflow, no faster than the results are written.
 //!
-//! Timely has no back-pressure, so the feeder keeps a bounded number of rounds in flight. Each round gets one
-//! event: a change of the queries or tables, a block of the input or of a replay, or news of the time that passes.
+//! Timely has no back-pressure, so the feeder limits the rounds in flight: with one query and four workers, to about
+//! eight. Each round gets one event: a change of the queries or tables, a block of the input or of a replay, or a
+//! notice that time has passed. A program's request may share the round of the block before it.
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -25,9 +26,11 @@ use crate::source::position::Position;
 use crate::source::retention::history::History;
 use crate::source::transport::Source;
 
-/// For this long after a push, the next one is awaited without parking. Waking a thread takes longer than a small push.
+/// How long a thread polls for a program's next push, or for the reply, before it parks. Waking a parked thread takes
+/// longer than processing a small push.
 pub const NEXT_PUSH: Duration = Duration::from_micros(200);
-/// A smaller block of a live input is parsed on the spot, which is quicker than waking a worker.
+/// A live input's block of up to this many bytes is parsed by the feeder's own worker. That is quicker than waking
+/// another.
 const SMALL_BLOCK: usize = 4 << 10;
 
 /// During a replay, the input gets one turn in this many.
@@ -41,13 +44,13 @@ pub struct Feed {
     pub partition: usize,
     /// The workers that parse its blocks.
     pub workers: Range<usize>,
-    /// Those of its own process, which the slice of a table cannot leave.
+    /// The workers of this process. A block that is a slice of a typed table can only go to these.
     pub own: Range<usize>,
     pub idle_timeout: Duration,
     pub lookups: Lookups,
     pub query_list: Option<QueryList>,
     pub history: Option<Arc<History>>,
-    /// For a job that is being rebuilt: where it gets its rows, and where its input goes on after them.
+    /// For a rebuild: where the earlier rows come from, and the position at which the input resumes afterwards.
     pub rebuild: Option<(Recall, Position)>,
 }
 
@@ -56,7 +59,7 @@ pub struct Feed {
 pub struct Signals {
     is_last: Cell<bool>,
     held: RefCell<Vec<usize>>,
-    /// The round after the latest into which any process has put something.
+    /// One more than the latest round that any process has fed.
     next_round: Cell<Round>,
 }
 
@@ -80,7 +83,7 @@ pub struct Feeder {
     workers: std::iter::Cycle<Range<usize>>,
     own: std::iter::Cycle<Range<usize>>,
     in_flight: Round,
-    /// What the reader has delivered, and has to wait for the tables that it needs.
+    /// A delivery that is held back until its lookup tables have been sent, or until a replay has ended.
     deferred: Option<Delivery>,
     stopping: bool,
     lookups: Lookups,
@@ -99,7 +102,7 @@ impl Feeder {
             control.backlogs.get_or_init(|| feed.own.clone().map(|_| 0.into()).collect());
         }
         let in_flight = match feed.workers.len() {
-            // The blocks of many queries are large, and wait with the scores of every form.
+            // With many queries, keep fewer rounds in flight: each block carries the scores of every form.
             workers if context.has_queries => 2 * workers - 2,
             1 => 2,
             workers => workers + 4,
@@ -169,7 +172,7 @@ impl Feeder {
                 calls.send(round);
                 (round, self.time.last_event) = (round + 1, Instant::now());
             }
-            // With nothing for a round that another process has begun, pass.
+            // Skip the rounds that other processes have begun, so that they do not wait for this one.
             round = round.max(self.signals.next_round.get());
             messages.advance_to(round);
             calls.advance_to(round);
@@ -184,7 +187,7 @@ impl Feeder {
         }
     }
 
-    /// The worker that is to parse a block: the one with the least to do, or in a cluster each in turn.
+    /// Picks the worker that parses a block: the one with the shortest backlog, or in a cluster each in turn.
     fn parser(&mut self, event: &SourceEvent, own: usize) -> usize {
         let SourceEvent::Read(Delivery::Records(block, _)) = event else { return own };
         let is_small = block.origin.live && block.size() <= SMALL_BLOCK;
@@ -192,7 +195,7 @@ impl Feeder {
             let turns = if block.table.is_some() { &mut self.own } else { &mut self.workers };
             return if is_small { own } else { turns.next().unwrap_or(own) };
         };
-        // Of equally idle workers, this one comes last: it also feeds and sequences.
+        // Among equally idle workers, prefer the last, because worker 0 also runs the feeder and the sequencer.
         let backlog = |&worker: &usize| backlogs[worker].load(Ordering::Relaxed);
         let idlest = (0..backlogs.len()).rev().min_by_key(backlog);
         let parser = idlest.filter(|_| !is_small).unwrap_or(own);
@@ -200,7 +203,7 @@ impl Feeder {
         parser
     }
 
-    /// A program's request, if one follows this block at once. It then shares the block's round.
+    /// If a program's request is already waiting behind this block, returns the request so that both share a round.
     fn request_after(&mut self, event: &SourceEvent) -> Option<SourceEvent> {
         if self.context.supply == Supply::Pushed
             && matches!(event, SourceEvent::Read(Delivery::Records(..)))
@@ -214,13 +217,14 @@ impl Feeder {
             .map(SourceEvent::Read)
     }
 
-    /// The first queries and tables go in even if the dataflow lacks room, since earlier rounds may be waiting for them.
+    /// The next event to feed, if any. Pending queries and tables go in even without `has_room`, because earlier rounds
+    /// may be waiting for them.
     fn next_event(&mut self, has_room: bool) -> Option<SourceEvent> {
         if self.deferred.as_ref().is_some_and(|delivery| !self.must_wait(delivery)) {
             let delivery = self.deferred.take_if(|_| has_room)?;
             return Some(self.admit(delivery, Instant::now()));
         }
-        // The rows of a checkpoint come in the first round, and so must its queries.
+        // A checkpoint's rows enter in the first round, so its queries must come before anything else.
         let event = self
             .replayer
             .next_notice()
@@ -235,7 +239,7 @@ impl Feeder {
         {
             self.stopping = true;
             if self.replayer.is_rebuilding() {
-                // Nothing has been written, and the old checkpoint stays.
+                // End at once. A rebuild has written nothing yet, and the old checkpoint is still valid.
                 self.context.control.stopped_by.store(signal, Ordering::Relaxed);
                 self.context.control.end(Ok(()));
             }
@@ -260,7 +264,7 @@ impl Feeder {
         self.replayer.is_busy(self.query_list.as_ref())
     }
 
-    /// Whether a `delivery` calls for the results of all queries, and some have none yet.
+    /// Whether `delivery` needs the results of all queries while some query is still being replayed.
     fn must_wait(&self, delivery: &Delivery) -> bool {
         matches!(delivery, Delivery::End | Delivery::Tail | Delivery::Request(_))
             && self.is_behind()
@@ -284,7 +288,7 @@ impl Feeder {
         })
     }
 
-    /// The next event of the input, or of the time that passes.
+    /// The next event from the input, or else a notice that time has passed.
     fn listen(&mut self) -> Option<SourceEvent> {
         let now = Instant::now();
         let is_held = self.signals.held.borrow().contains(&self.partition)

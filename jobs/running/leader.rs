@@ -28,7 +28,8 @@ use crate::source::retention::journal::Journal;
 use crate::writer::Writer;
 use crate::writer::succession::Succession;
 
-/// The queries are read before the directory is locked.
+/// The queries are read before the checkpoint directory is locked. This is the error if another process wrote to the
+/// directory in between.
 const WRITTEN_MEANWHILE: &str =
     "another process has written the checkpoint meanwhile; run the same command again";
 
@@ -39,17 +40,17 @@ pub struct Leader {
     pub lookups: Lookups,
     pub journal: Option<Arc<Journal>>,
     pub history: Option<Arc<History>>,
-    /// For a job that is being rebuilt: where it gets its rows, and where its input goes on after them.
+    /// For a rebuild: where the earlier rows come from, and the position at which the input resumes afterwards.
     pub rebuild: Option<(Recall, Position)>,
     pub store: Option<Store>,
 }
 
-/// What the writer goes on from.
+/// The state that the writer resumes from.
 #[derive(Default)]
 struct Written {
     state: OutputState,
     held: Vec<Held>,
-    /// For a job that is being rebuilt: the old job, and the tick of its checkpoint.
+    /// For a rebuild: what the writer takes over from the old job, and the tick that the old job had closed.
     succession: Option<(Succession, Tick)>,
 }
 
@@ -173,7 +174,8 @@ impl Leader {
         Ok(Written { state: sink, held: Vec::new(), succession: Some((succession, closed)) })
     }
 
-    /// Makes known where a replay of the `history` can begin. A job that is being rebuilt finds that out anew.
+    /// Publishes the marks at which a replay of `history` can begin. A rebuild publishes none, and makes new marks as
+    /// it replays.
     fn note_history(&mut self, settings: &Settings, history: &History) {
         let (state, saved) = (&settings.context.control.history, self.resources.progress.as_mut());
         state.first_kept.store(history.first(), Ordering::Relaxed);
@@ -187,7 +189,7 @@ impl Leader {
     }
 }
 
-/// The checkpoint that these `records` of a `directory` hold, fitted to this run.
+/// Restores the checkpoint in `records`, and adapts it to this run's processes and flags.
 fn restore(
     job: &Job,
     settings: &Settings,

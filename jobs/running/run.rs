@@ -39,10 +39,10 @@ use crate::source::position::Start;
 use crate::source::retention::journal::Journal;
 use jiff::tz::TimeZone;
 
-/// What the command line adds to a job's surroundings.
+/// What the command line provides to a running job: its signals and its terminal.
 #[derive(Default)]
 pub struct Host {
-    /// Set to a signal's number to stop the job in good order.
+    /// Store a signal's number here to stop the job cleanly.
     pub signal: Arc<AtomicUsize>,
     /// Whether standard error may be drawn on.
     pub interactive: bool,
@@ -51,11 +51,11 @@ pub struct Host {
 /// How a run went.
 pub struct Run {
     pub outcome: Result<(), Error>,
-    /// On the process that writes the results, once it has begun.
+    /// Set only on the process that writes the results, and only if the job got as far as starting.
     pub summary: Option<Summary>,
     /// The signal that stopped it.
     pub signal: Option<usize>,
-    /// The page, which is served for as long as this is kept.
+    /// The server of `--serve`. It keeps serving until it is dropped.
     pub server: Option<Arc<Server>>,
 }
 
@@ -76,7 +76,7 @@ impl Job {
         Settings::new(self, &Arc::default()).map(drop).map_err(|error| self.without_secrets(error))
     }
 
-    /// Advice about the input may be to change the job, which its checkpoint would then refuse.
+    /// A data error may advise changing the job, but the checkpoint would refuse the changed job. Adds how to proceed.
     fn with_checkpoint_advice(&self, error: Error) -> Error {
         let saved = self.long_run.checkpoint.as_deref().filter(|path| Store::has_checkpoint(path));
         match saved.filter(|_| error.kind() == ErrorKind::Data && error.place().is_some() && !self.long_run.may_rebuild()) {
@@ -88,7 +88,8 @@ impl Job {
         }
     }
 
-    /// Advice about a checkpoint may be to delete its directory, which has the only copy of the accepted queries.
+    /// An error may advise deleting the checkpoint directory, which holds the only copy of the accepted queries. Adds a
+    /// warning to keep that file.
     fn with_log_advice(&self, error: Error) -> Error {
         let directory = self.long_run.checkpoint.as_deref();
         let directory =
@@ -152,7 +153,8 @@ impl Job {
         Run { outcome, summary, signal, server }
     }
 
-    /// For a program that gives the rows, it leaves no thread behind.
+    /// Runs the job with these `settings` until it ends. If a program supplies the rows, the workers are joined before
+    /// this returns.
     pub(in crate::jobs) fn execute(
         &self,
         mut settings: Settings,
@@ -212,7 +214,7 @@ impl Job {
         if start.tumbles_in_utc && clock.window.is_some_and(|size| size % DAY != 0) {
             clock.tumbles = clock.tumbles.take().and(Some(TimeZone::UTC));
         }
-        // The lock of the checkpoints ends with this call, whatever becomes of the workers.
+        // `_lock` holds the checkpoint directory's lock until this call returns, even if a worker is stuck.
         let Leader { mut resources, writer, lookups, journal, history, rebuild, store: _lock } =
             leader;
         let _ = control.history.keeping.set(start.keeping);
@@ -267,13 +269,14 @@ impl Job {
     }
 }
 
-/// What is `shared`, for the one worker that `is_owner`. The others get the default.
+/// Takes the value out of `shared` for the one worker that `is_owner`. The other workers get the default.
 fn take_if<T: Default>(shared: &Mutex<T>, is_owner: bool) -> T {
     let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
     if is_owner { std::mem::take(&mut *shared) } else { T::default() }
 }
 
-/// The panel shows one query, and needs the terminal to itself: a pager after a pipe, or typed rows, would be drawn over.
+/// Whether to draw the live panel on the terminal. The panel shows only one query, and needs the terminal to itself: it
+/// would draw over a pager at the end of a pipe, or over rows that the user types.
 fn shows_panel(settings: &Settings) -> bool {
     let to_file = Handle::stdout().is_ok_and(is_regular_file);
     let is_typed = settings.source.inputs().contains(&Input::Stdin) && stdin().is_terminal();

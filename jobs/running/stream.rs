@@ -1,4 +1,9 @@
-//! Runs a job on rows that a program gives, and hands it the results.
+//! Runs a job on rows that a program supplies, and returns the results to the program.
+//!
+//! `Job::run_rows` does so in one call. A `Stream` keeps the job running on a thread of its own. For example, `push`
+//! sends the blocks and then `Request::Changes`, and collects the job's replies until `Reply::Answered`.
+//!
+//! Such a job has one process, and cannot name inputs or an output: the flags in `OF_FILES` are refused.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -51,7 +56,7 @@ pub struct Values<T = Datum<'static>> {
     pub warnings: Vec<String>,
 }
 
-/// Lines that the program has yet to get. A job fills the one field or the other.
+/// Output lines not yet returned to the program. A job fills either `text` or `values`, never both.
 #[derive(Clone, Default)]
 struct Heard {
     text: Vec<u8>,
@@ -64,10 +69,10 @@ type Answer<T> = fn(Heard, Vec<String>) -> T;
 const AS_TEXT: Answer<Lines> = |heard, warnings| Lines { text: text(heard.text), warnings };
 const AS_VALUES: Answer<Values> = |heard, warnings| Values { lines: heard.values, warnings };
 
-/// A running job that rows are pushed into. It has a thread of its own, which ends when it is dropped.
+/// A running job that rows are pushed into. The job has a thread of its own, which ends when the stream is dropped.
 ///
-/// An error of the job ends it, and each later call gives that error again. With `checkpoint`, a new
-/// stream goes on from the last that was saved, closed or dropped.
+/// An error in the job ends the job, and each later call returns that error again. With the `checkpoint` option, a new
+/// stream resumes from where the previous stream was last saved, closed or dropped.
 ///
 /// ```
 /// use skystream::{JobBuilder, Rows};
@@ -87,7 +92,7 @@ pub struct Stream<T = Lines> {
     saves: bool,
 }
 
-/// The program's end of a job.
+/// The program's side of the channels to and from a job.
 struct Link {
     blocks: Blocks,
     deliveries: Sender<Delivery>,
@@ -96,7 +101,7 @@ struct Link {
     /// For a stream of many queries: where their results are read, and where their edits go.
     queries: Option<(Arc<Board>, Editor)>,
     wants_values: bool,
-    /// What has been heard and not yet returned.
+    /// The changes received from the job and not yet returned to the program.
     changes: Heard,
     warnings: Vec<String>,
     /// The last whole result.
@@ -170,7 +175,7 @@ impl Job {
         link.await_end().map(|()| link)
     }
 
-    /// The same for a job of `compare`, with the rows of its two inputs.
+    /// Runs a job of `compare` on the rows of its two inputs, the old one first, and returns its output.
     ///
     /// # Errors
     ///
@@ -193,8 +198,7 @@ impl Job {
         Ok(Lines { text: text(findings.text), warnings })
     }
 
-    /// Starts the job, to be given its rows by [`Stream::push`]. Unless it says otherwise, it writes
-    /// changes and has one worker.
+    /// Starts the job, which then gets its rows from [`Stream::push`]. By default it writes changes and has one worker.
     ///
     /// # Errors
     ///
@@ -219,8 +223,8 @@ impl Job {
     /// # Ok::<(), skystream::Error>(())
     /// ```
     ///
-    /// `at`, `from` and a selected time are a [`Datum::Time`]. A time within a whole `row` is a text, as in JSON. So
-    /// is each time in a line whose change is taken back after a crash, since the checkpoint stores those lines as JSON.
+    /// `at`, `from` and a selected time are a [`Datum::Time`]. A time inside a whole `row` is text, as in JSON. All
+    /// times are text in a line that retracts a change after a crash, because such lines are stored as JSON.
     ///
     /// # Errors
     ///
@@ -247,7 +251,7 @@ impl Job {
         Ok(stream)
     }
 
-    /// The program's end, and what runs the job.
+    /// Prepares the job. Returns the program's side of the channels, and a closure that runs the job to its end.
     fn link(
         &self,
         is_streaming: bool,
@@ -295,7 +299,8 @@ impl Job {
     }
 }
 
-/// Waits for the job's next reply. A small push is answered sooner than a parked thread wakes, so it only yields at first.
+/// Waits for the job's next reply. It polls for `NEXT_PUSH` before it blocks, because a small push is answered sooner
+/// than a parked thread wakes.
 fn next_reply(replies: &Receiver<Reply>) -> Reply {
     let started = Instant::now();
     while started.elapsed() < NEXT_PUSH {
@@ -317,7 +322,7 @@ fn text(bytes: Vec<u8>) -> String {
 }
 
 impl Link {
-    /// A job that has ended says why in its replies.
+    /// A failed send is ignored: it means that the job has ended, and the job's replies say why.
     fn send(&self, delivery: Delivery) {
         let _ = self.deliveries.send(delivery);
     }
@@ -359,7 +364,7 @@ impl Link {
         self.ask(Request::Changes)
     }
 
-    /// Takes in replies, up to an answer or the end.
+    /// Collects the job's replies until it has answered a request or has ended.
     fn listen(&mut self) {
         self.control.feeder.get().iter().for_each(|feeder| feeder.unpark());
         let mut is_result = false;
@@ -391,8 +396,8 @@ impl Link {
 }
 
 impl<T> Stream<T> {
-    /// Takes in `rows`, and returns the changes since the last call. It ends with a report, as a
-    /// chunk does; with a time window, it returns what the watermark has passed.
+    /// Takes in `rows`, and returns the changes since the last call. Each push ends with a report. With a time window,
+    /// it returns only the changes up to the watermark.
     ///
     /// # Errors
     ///
@@ -503,7 +508,7 @@ impl<T> Stream<T> {
         self.link.rows
     }
 
-    /// What ends the job from another thread, even in the middle of a call.
+    /// A handle that ends the job from another thread, even in the middle of a call.
     pub fn interrupt(&self) -> Interrupt {
         self.link.control.interrupt.clone()
     }
@@ -511,7 +516,7 @@ impl<T> Stream<T> {
 
 impl<T> Drop for Stream<T> {
     fn drop(&mut self) {
-        // A signal has the job take a last checkpoint.
+        // Simulate a signal, which makes the job take a last checkpoint before it stops.
         match self.saves {
             true => self.link.control.signal.store(1, Ordering::Relaxed),
             false => self.link.control.interrupt.raise(),

@@ -16,28 +16,28 @@ use crate::source::transport::{Lifetime, Source};
 /// After this much silence, a live input gets a report.
 const SILENCE: Duration = Duration::from_millis(100);
 
-/// How often the time is looked at while nothing else happens.
+/// How often the feeder checks the clock while it has nothing to feed.
 pub const TICK: Duration = Duration::from_millis(20);
 
-/// A longer pause in feeding was the job's own, and is not held against the input.
+/// If the feeder has not polled the input for this long, the job itself stalled. That time does not count as silence.
 const STALL: Duration = Duration::from_secs(1);
 
 pub struct Timekeeper {
     context: Arc<Context>,
     timing: Timing,
     idle_timeout: Duration,
-    /// Whether the input that is being read is live, and whether all inputs count as live.
+    /// Whether the input now being read is live. `are_all_live` is true for an endless source and with `--speed`.
     is_live: bool,
     are_all_live: bool,
     /// Since when the input has been silent, unless that has been reported.
     silent_since: Option<Instant>,
     /// When each split that is not idle last had a block.
     splits: BTreeMap<u32, Instant>,
-    /// The last time given out. The system's clock may be set back; this one never is.
+    /// The last wall-clock reading, in nanoseconds. The system's clock may be set back, but this value only increases.
     pub clock: Tick,
     /// Whether rows are timed by their arrival.
     stamps: bool,
-    /// No further row can be said to have arrived before this time.
+    /// The earliest arrival time that the next block may be given, so that its rows are not behind the watermark.
     earliest_arrival: Tick,
     /// Since when the input has been listened to without a break.
     listening_since: Tick,
@@ -76,7 +76,8 @@ impl Timekeeper {
         self.clock = wall_clock().max(self.clock + 1000);
     }
 
-    /// Notes a look at the input. An input that `is_held` is not silent, and one with a backlog is not `is_current`.
+    /// Records that the feeder polls the input. While the job holds the input back (`is_held`), that time does not
+    /// count as silence. `is_current` is false while the source has a backlog.
     pub fn look(&mut self, now: Instant, is_held: bool, is_current: bool) {
         let has_paused = is_held || now - std::mem::replace(&mut self.last_look, now) > STALL;
         if has_paused {
@@ -94,14 +95,14 @@ impl Timekeeper {
         self.splits.extract_if(.., is_idle).next().map(|(split, _)| split)
     }
 
-    /// What the dataflow is to hear while the input of a `partition` gives nothing.
+    /// The event, if one is due, that tells the dataflow that time has passed while the input delivers nothing.
     pub fn passing(
         &mut self,
         now: Instant,
         partition: usize,
         is_stopping: bool,
     ) -> Option<SourceEvent> {
-        // A program says when it is done for now.
+        // A program that pushes rows asks for its own reports, so its silence triggers none.
         if self.is_live
             && self.context.supply != Supply::Pushed
             && self.silent_since.take_if(|since| now - *since >= SILENCE).is_some()
@@ -125,7 +126,7 @@ impl Timekeeper {
             .then_some(SourceEvent::Pulse)
     }
 
-    /// Takes note of what the input gives. A block gets the time of its arrival, if its rows need a time and have none.
+    /// Records a delivery from the input. A block whose rows need a time and have none gets the time of its arrival.
     pub fn note(&mut self, delivery: &mut Delivery, now: Instant) -> Result<(), Error> {
         if let Delivery::Splits(splits) = delivery {
             self.splits = splits.iter().map(|&split| (split, now)).collect();

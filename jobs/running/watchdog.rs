@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use crate::runtime::control::Control;
 use crate::sink::destination::is_stalled;
 
-/// How long a job has to stop in good order, which leaves time to exit within two seconds.
+/// How long a job has to stop cleanly after a signal. This leaves time to exit within two seconds.
 const PATIENCE: Duration = Duration::from_millis(1500);
 const POLL: Duration = Duration::from_millis(20);
 
-/// A job that `owes_result` is waited for, unless its reader has stalled.
+/// Starts a thread that ends the job if it still runs `PATIENCE` after a signal. A job that `owes_result`, such as a
+/// final result or a plot, may take longer, unless writing its output has stalled.
 pub fn watch_signal(control: Arc<Control>, owes_result: bool) {
     std::thread::spawn(move || {
         let mut asked = None;

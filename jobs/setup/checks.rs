@@ -39,7 +39,7 @@ pub fn check_journal(job: &Job, source: &dyn Source, partitions: usize) -> Resul
     )
 }
 
-/// Refuses what cannot be done for many queries.
+/// Refuses the options that do not work with `--queries` or `--accept-queries`.
 fn check_queries(job: &Job, command: Command) -> Result<(), Error> {
     let flag = if job.query.queries.is_some() { "--queries" } else { "--accept-queries" };
     let refusal = if job.query.preferences.is_some() {

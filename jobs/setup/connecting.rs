@@ -13,12 +13,12 @@ use crate::net::address::{Address, scheme_of};
 use crate::sink::channel::Connect;
 use crate::source::transport::Source;
 
-/// `path`, if it is the address of a service and no file.
+/// `path` as text, if it is the URL of a service rather than a file.
 pub fn address(path: &Path) -> Option<&str> {
     path.to_str().filter(|text| scheme_of(text).is_some())
 }
 
-/// What to call an input, without any secret.
+/// An input's name for messages, without any password or query string.
 pub fn name(path: &Path) -> String {
     address(path).map_or(path.display().to_string(), |text| {
         Address::parse(text).map_or(String::new(), |address| address.to_string())
@@ -35,7 +35,7 @@ pub fn output(job: &Job, address: &str) -> Result<Connect, Error> {
     find(address, "write to", |connector| connector.output)?.1(address, &options(job)?)
 }
 
-/// Fails on a flag that is only for some sources, unless it is among those that this one `takes`.
+/// Fails if the job has a source-specific flag, such as `--header`, that is not in `takes`.
 pub fn check_flags(job: &Job, takes: &[&str]) -> Result<(), Error> {
     let input = &job.input;
     let given = [
@@ -92,7 +92,8 @@ fn schemes(is_wanted: impl Fn(&Connector) -> bool) -> String {
     Vec::from_iter(all.flat_map(|own| own.schemes).map(|scheme| format!("{scheme}://"))).join(", ")
 }
 
-/// The connector of `address`, and the `part` of it that is needed.
+/// Finds the connector for the scheme of `address`, and the opener that `part` selects. `verb` is for the error
+/// message.
 fn find<T>(
     address: &str,
     verb: &str,

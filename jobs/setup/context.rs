@@ -48,18 +48,19 @@ pub fn output_mode(job: &Job, destination: &Destination, supply: Supply) -> Outp
     let command = destination.command;
     let (is_count, is_measure) = (job.result.count == Some(true), command == Command::Measure);
     let lists_groups = command == Command::Groups && !is_count && job.result.best.is_none();
-    // One of many queries may end, and its feed then takes back what it has shown.
+    // Whether the writer must keep the result. With many queries it must, to retract the rows of a query that ends.
     let needs_result = job.has_queries()
         || supply == Supply::Pushed
         || job.output.serve.is_some()
         || storing(job, OutputMode::Changes, supply) == Storing::Regularly
-        // A resumed feed states each number again, since its readers may have seen later ones.
+        // A resumed feed repeats each current count or measure, because its readers may have seen later values.
         || destination.undo_log.is_some() && (is_count || is_measure)
-        // The first result of a rebuilt job has the present chances.
+        // After a rebuild, the first result must show each row's present probability.
         || job.long_run.may_rebuild() && job.query.probability.is_some();
     match destination.emit {
         _ if job.time.tumble.is_some() => OutputMode::Windows,
-        // The server follows the result, but not all groups unless it must, since those could pass a limit.
+        // The server needs changes to follow the result. For a list of all groups they are avoided unless the job takes
+        // edits, because tracking every group could exceed a limit.
         Emit::Final if job.output.serve.is_some() && !lists_groups => OutputMode::FinalAndChanges,
         Emit::Final if takes_edits(job) => OutputMode::FinalAndChanges,
         Emit::Final if is_measure && viewer(job) == Viewer::Picture => OutputMode::FinalAndChanges,
@@ -82,7 +83,7 @@ fn late_rows(job: &Job, output: OutputMode) -> LateRows {
 fn storing(job: &Job, output: OutputMode, supply: Supply) -> Storing {
     match (&job.output.store, supply) {
         (None, _) => Storing::Never,
-        // Nobody watches a table fill from finished files, unless a checkpoint lets their feed resume.
+        // Finished files store their result once, at the end, unless the job is a feed with a checkpoint.
         (_, Supply::Finished) if output.is_final() || job.long_run.checkpoint.is_none() => {
             Storing::AtEnd
         }
@@ -90,7 +91,7 @@ fn storing(job: &Job, output: OutputMode, supply: Supply) -> Storing {
     }
 }
 
-/// Whether the job's only use of a row is to write it as its record, in a format that shows no value by itself.
+/// Whether rows are only ever written as their original records, so that the texts of their values need not be kept.
 fn writes_records(job: &Job, destination: &Destination) -> bool {
     matches!(destination.command, Command::Skyline | Command::Layers | Command::Measure)
         && matches!(destination.format, None | Some(OutputFormat::Rows | OutputFormat::Jsonl))

@@ -7,7 +7,7 @@ use crate::model::{Error, counted, quoted, require};
 use crate::query::scoring::preferences::Query;
 use crate::sink::settings::{Emit, OutputFormat, Shortlist};
 
-/// A job whose input `is_endless` has no last result to wait for.
+/// The job's `--emit`, or its default, checked against the other options. `is_endless` makes a feed the default.
 pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error> {
     let TimeOptions { window, window_rows, tumble, .. } = job.time;
     let OutputOptions { emit, hold, to, limit, pick, ref select, ref sort, .. } = job.output;
@@ -60,7 +60,7 @@ pub fn emit(job: &Job, command: Command, is_endless: bool) -> Result<Emit, Error
     Err(Error::usage(refusal))
 }
 
-/// It is checked against a `query`, where there is one.
+/// The settings of `--limit`, `--pick` and `--weights`. If a `query` is given, they are checked against it.
 pub fn shortlist(job: &Job, query: Option<&Query>) -> Result<Shortlist, Error> {
     let OutputOptions { limit, pick, ref weights, .. } = job.output;
     require(pick.is_some() || weights.is_none(), "--weights goes with --pick")?;

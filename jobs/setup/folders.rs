@@ -1,4 +1,4 @@
-//! The files that a folder or a pattern stands for.
+//! Expands a folder or a glob pattern to its files.
 
 use std::collections::BTreeSet;
 use std::fs::DirEntry;
@@ -9,8 +9,8 @@ use same_file::{Handle, is_same_file};
 
 use crate::model::{Error, inert};
 
-/// The files of `path`, in the order of their names, without those that the job has `written`. With
-/// none, it stays as it is: only a process that reads needs to have it.
+/// The files of `path`, sorted by name, without the files that the job writes (`written`). If there are none, returns
+/// `path` itself and no error, because only a process that reads the input needs to have it.
 pub fn expand(path: &Path, written: &[&PathBuf]) -> Result<Vec<PathBuf>, Error> {
     let mut files = Vec::new();
     if path.is_dir() {
@@ -21,7 +21,8 @@ pub fn expand(path: &Path, written: &[&PathBuf]) -> Result<Vec<PathBuf>, Error> 
     Ok(if files.is_empty() { vec![path.to_owned()] } else { files })
 }
 
-/// Fails if one of the `files` belongs to a table whose log says which of its rows count.
+/// Fails if one of `files` is inside a Delta, Hudi or Iceberg table. The data files of such a table also hold deleted
+/// rows, and only its log says which rows count.
 pub fn check_unlogged(files: &[PathBuf]) -> Result<(), Error> {
     let folders: BTreeSet<&Path> = files.iter().flat_map(|file| file.ancestors().skip(1)).collect();
     for folder in folders {
@@ -45,14 +46,14 @@ pub fn check_unlogged(files: &[PathBuf]) -> Result<(), Error> {
     Ok(())
 }
 
-/// Whether the folder or pattern `input` would stand for `file`, if that were not written.
+/// Whether `file` is among the files of the folder or pattern `input`, before the job's outputs are excluded.
 pub fn holds(input: &Path, file: &Path) -> bool {
     let is_it = |other: &PathBuf| other.is_file() && is_same_file(other, file).unwrap_or(false);
     file.is_file() && expand(input, &[]).is_ok_and(|files| files.iter().any(is_it))
 }
 
 fn matching(pattern: &Path) -> Vec<PathBuf> {
-    // What exists is no pattern: the folder of a job file may have brackets in its name.
+    // Escape the part of the path that exists, because a job file's folder may have brackets in its name.
     let folder = pattern.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new(""));
     let rest = pattern.strip_prefix(folder).unwrap_or(pattern);
     let pattern = Path::new(&Pattern::escape(&folder.to_string_lossy())).join(rest);
@@ -66,7 +67,7 @@ fn add(path: &Path, written: &[&PathBuf], files: &mut Vec<PathBuf>) -> Result<()
     let unreadable =
         |error| Error::io(format!("cannot read {}: {error}", inert(&path.to_string_lossy())));
     let metadata = path.metadata().map_err(unreadable)?;
-    // To compare a pipe with another file would be to open it, and wait.
+    // Only compare regular files and folders. Comparing opens the file, and opening a pipe can block.
     let is_plain = |path: &Path| path.is_file() || path.is_dir();
     let is_at = |stream: Handle| Handle::from_path(path).is_ok_and(|file| file == stream);
     let is_same = |other: &&PathBuf| is_plain(other) && is_same_file(other, path).unwrap_or(false);

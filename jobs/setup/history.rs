@@ -56,12 +56,12 @@ pub fn joining(keeping: Keeping, context: &Context) -> Joining {
     }
 }
 
-/// Opens a file for its owner alone, and makes its name outlast a power cut.
+/// Opens or creates a file that only its owner can access, and syncs its directory entry against a power cut.
 pub fn create(path: &Path) -> std::io::Result<std::fs::File> {
     private().read(true).open(path).and_then(|file| sync_entry(path).map(|()| file))
 }
 
-/// The history of a job with this `schema`, after so many blocks that its checkpoint has `kept`.
+/// Opens the job's history. `kept` is the number of blocks that had been appended at the checkpoint, or 0.
 pub fn open(job: &Job, schema: &Schema, kept: u64) -> Result<Arc<History>, Error> {
     let names = Vec::from_iter(schema.fields.iter().map(|field| &field.name));
     let stamp = format!("{names:?} {:?}", schema.selection.fields);

@@ -1,4 +1,4 @@
-//! Which processes make up the cluster, and which this is.
+//! Which processes make up the cluster, and which of them this process is.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -15,7 +15,7 @@ const FIRST_PORT: usize = 2101;
 const MAX_WORKERS: usize = 256;
 const MAX_PROCESSES: usize = 1000;
 
-/// A lone process is a cluster of one host. `settings` are what all must agree on.
+/// A lone process counts as a cluster of one host. `settings` is the fingerprint on which all processes must agree.
 pub fn membership(job: &Job, settings: BTreeMap<String, String>) -> Result<Membership, Error> {
     let read =
         |path: &Path| parse(&read_small(path)?).map_err(|error| error.in_input(path.display()));

@@ -18,7 +18,7 @@ pub fn source(job: &Job) -> Result<Arc<dyn Source>, Error> {
             && !path.exists()
             && connecting::address(path).is_none()
     };
-    // Said without the name, which may hold a password.
+    // The message does not quote the input, because it may hold a password.
     require(
         job.input.kafka.is_empty() || !job.inputs.iter().any(is_property),
         "an input looks like NAME=VALUE; write --kafka before each property",
@@ -51,7 +51,7 @@ fn files(job: &Job) -> Result<Vec<Input>, Error> {
     for path in &job.inputs {
         files.extend(if path == "-" { vec![path.clone()] } else { expand(path, &written)? });
     }
-    // Whoever names a single file means that file.
+    // A single file that is named explicitly is read even if it is inside a Delta, Hudi or Iceberg table.
     if files.len() > 1 || files != job.inputs {
         check_unlogged(&files)?;
     }

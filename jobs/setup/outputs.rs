@@ -22,7 +22,8 @@ pub struct Destination {
     pub emit: Emit,
     pub target: Target,
     pub format: Option<OutputFormat>,
-    /// Where a feed that cannot be cut back to its checkpoint notes what it must take back after a crash.
+    /// For a feed that is not a file, and so cannot be truncated to its checkpoint: the log of the changes to retract
+    /// after a crash.
     pub undo_log: Option<PathBuf>,
     is_all_or_nothing: bool,
 }

@@ -57,13 +57,14 @@ impl Planner {
             false => Removals::Never,
         };
         let domain = schema.query.domain(schema.missing == Missing::Worst);
-        // `why` keeps rows that are filtered out, which have no node, and a lattice never starts afresh.
+        // No lattice for `why`, which keeps filtered rows that have no node, or for `--tumble`, since a lattice cannot
+        // be reset for each window.
         let domain = domain.filter(|_| !is_why && job.time.tumble.is_none());
         let limits = job.limits();
         let plan = Plan::new(schema.query.shape.clone(), goal, removals, domain);
         let plan = Plan { limits, aggregate: job.result.aggregate, ..plan };
         let mut plan = match job.query.threshold {
-            // The chance of a row that loses depends on other rows that do.
+            // `why` needs the probability of a losing row, which depends on other losing rows, so none is filtered.
             Some(least) if is_why => plan.with_threshold(least.0).unfiltered(),
             Some(least) => plan.with_threshold(least.0),
             None => plan,
@@ -72,7 +73,7 @@ impl Planner {
         if !self.mode.tracks_changes() && !slides && !is_why {
             plan = plan.for_last_result();
         }
-        // Many queries are spread over the workers as they are.
+        // Many queries are already spread over the workers, so each uses one thread.
         let threads = if has_queries { 1 } else { self.workers.min(cores()) };
         Ok(Plan {
             has_latest_by: schema.latest_by.is_some(),

@@ -18,11 +18,12 @@ use crate::source::files::hive;
 use crate::source::files::input::Input;
 use crate::source::settings::{InputFormat, InputSettings, RecordsPath};
 
-/// Spans within a block are 32 bits wide.
+/// The upper limit of `--max-record`, in bytes. Offsets within a block are 32 bits wide.
 const LONGEST_RECORD: usize = 1_000_000_000;
 const LARGEST_BLOCK: usize = 64 << 20;
 
-/// That of the job's query, or of a `named` one. For the job of many, it ranks all rows the same.
+/// The schema of the job's `-q`, or of the `named` query. For a job with many queries and no `named`, it is the job's
+/// own schema, whose placeholder query ranks all rows the same.
 pub fn schema(job: &Job, named: Option<&Named>, times: &TimeSpelling) -> Result<Schema, Error> {
     let QueryOptions { preferences, lets, condition, by, per, having, id, missing, .. } =
         &job.query;
@@ -155,14 +156,15 @@ pub fn input_settings(job: &Job, inputs: &[Input]) -> Result<(Arc<Schema>, Input
     )?;
     // Each block costs a round, and a round costs more with more workers. Smaller blocks stay in the cache.
     let usual_block = match job.runtime.workers.unwrap_or(cores()) {
-        // Each row under way is both a key for the table and a part for its entity.
+        // Use smaller blocks, because each row in flight is held twice: as a `--latest-by` key and as part of an
+        // entity.
         1 | 2 if schema.entities.is_some() && schema.latest_by.is_some() => 512 << 10,
         1 | 2 => 1 << 20,
         _ => 4 << 20,
     };
     let max_record = job.long_run.max_record.map_or(64_000_000, |size| size.0);
 
-    // Each row of the blocks under way may take thirty times its text.
+    // A row in flight may take thirty times the size of its text, so a small `--max-state` needs small blocks.
     let affordable = job.long_run.max_state.map_or(usize::MAX, |size| (size.0 / 400).max(16 << 10));
     let allowed =
         job.runtime.block_size.map_or(4 << 10..=affordable.min(4 << 20), |size| size.0..=size.0);

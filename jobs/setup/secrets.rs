@@ -1,4 +1,4 @@
-//! The secrets that a job takes from its environment: each from a variable, or from the file that another names.
+//! The secrets that a job takes from its environment: from a variable `NAME`, or from the file named by `NAME_FILE`.
 
 use std::path::PathBuf;
 

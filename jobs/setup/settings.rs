@@ -1,4 +1,4 @@
-//! Settles all that a job's options leave open.
+//! Resolves a job's options, with their defaults, into the `Settings` that the job runs with.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,26 +40,26 @@ pub struct Settings {
     pub source: Arc<dyn Source>,
     pub input: Arc<InputSettings>,
     pub schema: Arc<Schema>,
-    /// What blocks are parsed by: all of the schema, or what many queries share of it.
+    /// The schema that blocks are parsed by: `schema` itself, or with many queries the part that all queries share.
     pub shared: Arc<Schema>,
     pub context: Context,
     pub queries: Option<Arc<Queries>>,
-    /// On process 0, once it has been read.
+    /// Set only on process 0, by `read_queries`.
     pub query_list: Option<QueryList>,
-    /// For an application: where it reads results, and once the queries have been read, where it sends edits.
+    /// Where an application reads results. `editor` is where it sends edits, and is set by `read_queries`.
     pub board: Option<Arc<Board>>,
     pub editor: Option<Editor>,
     pub keeping: Keeping,
     pub output: OutputSettings,
-    /// What a checkpoint is stamped with.
+    /// The options that a checkpoint stores, to recognise its job.
     pub fingerprint: Given,
     pub membership: Membership,
-    /// Whether the inputs' times are read once before their rows.
+    /// Whether the inputs are scanned for their times first, to measure how much lateness they need.
     pub surveys: bool,
     pub idle_timeout: Duration,
 }
 
-/// Makes of each of many queries what its job would, if it had that one alone.
+/// Gives each of many queries the schema and plan that it would have as the job's only query.
 struct JobCompiler {
     job: Job,
     times: TimeSpelling,
@@ -89,7 +89,7 @@ impl Settings {
     /// On process 0 of a job with many queries: reads the file of `--queries`, and the log of accepted queries.
     pub fn read_queries(&mut self, job: &Job) -> Result<(), Error> {
         let (Some(queries), None) = (&self.queries, &self.query_list) else { return Ok(()) };
-        // What is wrong with the checkpoint shows when it is loaded.
+        // Errors are ignored here. They are reported when the checkpoint is loaded.
         let mut header =
             job.saved_in().and_then(|own| Some(store::read(own, &self.schema).ok()??.header));
         let differs = |header| difference(header, &self.fingerprint, &*self.source).is_some();
@@ -136,7 +136,7 @@ impl Settings {
         Ok(())
     }
 
-    /// Has the job read all that its queries have `asked` for.
+    /// Extends the input settings and the shared schema with the fields that the queries have `asked` for.
     pub fn widen(&mut self, job: &Job, asked: &Arc<Asked>) {
         let mut input = self.input.with(asked);
         input.spelling = input.spelling.with_tables(if job.input.lookup.is_empty() {

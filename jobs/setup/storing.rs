@@ -12,9 +12,9 @@ use crate::sink::settings::Storage;
 use crate::sink::store::database::LIST;
 use crate::source::layout::Layout;
 
-/// The options that say which rows a window's result has. Jobs that agree in these are the same job, and
-/// may replace each other's windows. So the inputs, `--select` and the handling of bad rows may change.
-/// Tables store these names.
+/// The options that identify the job which owns a stored table: those that decide which rows a window's result has.
+/// Jobs that agree in these may replace each other's windows. So the inputs, `--select` and the handling of bad rows
+/// may change. Databases store these names, so do not rename them.
 const OF_OWNER: &str = "command query queries let where by per having latest-by probability threshold band \
     ties depth top k count best aggregate reference pick weights limit time time-zone tumble";
 
@@ -49,14 +49,14 @@ pub fn storage(job: &Job, command: Command, fingerprint: &Given) -> Result<Optio
     )?;
     let mut owner = fingerprint.clone();
     owner.retain(|option, _| OF_OWNER.split_whitespace().any(|own| own == option));
-    // With this on both sides, a `--let` counts only where the other options use it.
+    // Always store `let`, so that `job_difference` compares definitions by their uses and ignores an unused one.
     owner.entry("let".to_owned()).or_insert("[]".to_owned());
     Ok(Some(Storage {
         database: (kind.open)(name)?,
         table: table.to_owned(),
         has_windows: job.time.tumble.is_some(),
         owner,
-        // The earlier job's inputs are not known. In JSON, a field has only its exact name.
+        // The earlier job's inputs are unknown, so compare as for JSON, where only equal names are the same field.
         difference: |earlier, present| {
             job_difference(earlier, present, &[Layout::Json(Default::default())])
         },

@@ -12,7 +12,7 @@ fn asks_of_time(job: &Job) -> bool {
     job.result.at.as_ref().is_some_and(|at| at.parse::<u64>().is_err())
 }
 
-/// Whether posts are to bring their own time.
+/// Whether the job needs rows' times, so that posts such as tweets use their own time even without `--time`.
 pub fn wants_time(job: &Job) -> bool {
     let TimeOptions { window, tumble, latest_by, .. } = &job.time;
     // A query that is added later may use `first` or `last`.
@@ -71,7 +71,7 @@ pub fn clock(job: &Job, times: &TimeSpelling) -> Result<Clock, Error> {
         let wanted = "a time, such as 2026-01-01T12:00:00Z, or a number of rows";
         tick.ok_or_else(|| Error::usage(format!("--at {} is not {wanted}", quoted(text))))
     };
-    // A program's finished rows are all at hand.
+    // A program's one-call job has all its rows from the start, so by default no row is late.
     let is_at_hand = job.caller.as_ref().is_some_and(|caller| !caller.is_streaming);
     let usual_lateness = (window.is_some() && !is_at_hand).then_some(0);
     Ok(Clock {

@@ -13,7 +13,8 @@ use crate::sink::file::{FileTarget, start_of};
 use crate::sink::settings::{Emit, OutputFormat};
 use crate::source::files::input::extension;
 
-/// Kinds of file that a job would destroy with its lines of text.
+/// The extensions of other file formats. A job refuses to write to them, so that it cannot overwrite such a file with
+/// lines of text.
 const FOREIGN_EXTENSIONS: &str = "7z accdb adoc arff arrow arrows avro bson br bz2 cbor db db3 dbf doc \
     docx dta duckdb feather geojson gif gpkg gz h5 hdf hdf5 htm html ini ipc ipynb jpeg jpg js lz4 markdown \
     mat md mdb msgpack nc npy npz numbers ods odt orc pb pdf pickle pkl png pptx pq py rar rda rdata rds rs \
@@ -21,7 +22,8 @@ const FOREIGN_EXTENSIONS: &str = "7z accdb adoc arff arrow arrows avro bson br b
 
 const OF_VERDICTS: &str = "`why` and `compare` write --to table, --to markdown or --to jsonl";
 
-/// The file that `flag` names, unless writing it would destroy one of another kind.
+/// The target for the output file that `flag` names. Fails if the extension, or the content of an existing file, shows
+/// that the file is of another format.
 pub fn file(job: &Job, flag: &str, path: &Path, is_whole: bool) -> Result<FileTarget, Error> {
     let (name, kind) = (inert(&path.to_string_lossy()), extension(path));
     let is_markdown = flag == "-o" && ["md", "markdown"].contains(&&*kind);
@@ -52,8 +54,8 @@ pub fn file(job: &Job, flag: &str, path: &Path, is_whole: bool) -> Result<FileTa
     })
 }
 
-/// No format means rows, or JSON Lines should the inputs' headers differ. A job that `is_all_or_nothing`
-/// replaces an old file only at its end, also with a feed.
+/// The job's output target and format. A format of `None` means rows as they were read, or JSON Lines if the inputs'
+/// headers differ. A job that `is_all_or_nothing` replaces an existing file only at its end, even if it writes a feed.
 pub fn output(
     job: &Job,
     command: Command,
@@ -107,7 +109,7 @@ pub fn output(
                     None if changes => {
                         "a Parquet file holds the last result; add --emit final, or write the changes to .csv or .jsonl"
                     }
-                    // It has the columns that CSV has.
+                    // A Parquet file has the same columns as CSV output.
                     None => return Ok((target, Some(OutputFormat::Csv))),
                 };
                 return Err(Error::usage(refusal));

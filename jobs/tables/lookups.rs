@@ -22,19 +22,19 @@ pub struct Lookups {
     tables: Tables,
     /// For each table: the positions that its fields have among the job's.
     places: Vec<Vec<usize>>,
-    /// Whether the workers have yet to be sent them.
+    /// Whether the tables have yet to be sent to the workers.
     are_new: bool,
     news: Option<Receiver<Result<(usize, SideTable), Error>>>,
     accounted: usize,
     /// For a job with a journal: the tables that its entries were looked up in.
     archive: Option<TableArchive>,
-    /// Whether rows still come from the journal, and the number of the last entry that has.
+    /// Whether rows still come from the journal. `entry` is the number of the last journal entry seen.
     is_replaying: bool,
     entry: u64,
 }
 
 impl Lookups {
-    /// Reads them. A live job goes on watching their files.
+    /// Reads the tables. A live job then keeps watching their files.
     pub fn read(
         job: &Job,
         (settings, schema): (&InputSettings, &Schema),
@@ -42,11 +42,12 @@ impl Lookups {
         context: &Context,
     ) -> Result<Lookups, Error> {
         let (mut lookups, mut inputs, mut readers) = (Lookups::default(), Vec::new(), Vec::new());
-        // Spans within a table are 32 bits wide.
+        // Offsets within a table are 32 bits wide, so a table must stay under 4 GB.
         let limit = context.plan.limits.max_bytes.min(4_000_000_000);
         for (given, lookup) in job.input.lookup.iter().zip(&schema.lookups) {
             let most = limit.saturating_sub(lookups.tables.iter().map(|table| table.bytes()).sum());
-            // Queries come and go, so their fields are checked each time that the table has been read.
+            // Only the job's own fields are required here. Queries come and go, so `checked` tests their fields after
+            // each read.
             let wanted = lookup
                 .fields
                 .iter()
@@ -102,13 +103,13 @@ impl Lookups {
         }
     }
 
-    /// Has the entries of a journal after some `entry` looked up in the tables that they had before a crash.
+    /// Makes the journal's entries after `entry` use the archived tables, as they did before the restart.
     pub fn use_archive(&mut self, archive: TableArchive, entry: u64) {
         self.archive = self.are_new.then_some(archive);
         (self.is_replaying, self.entry) = (self.are_new, entry);
     }
 
-    /// What the dataflow has to hear of them before a `delivery`.
+    /// During a replay of the journal: the archived tables to send before `delivery`, if other tables applied to it.
     pub fn before(&mut self, delivery: &Delivery) -> Option<SourceEvent> {
         match delivery {
             Delivery::Records(_, position) | Delivery::Moved(position) => {
@@ -122,7 +123,7 @@ impl Lookups {
         Some(tables.map_or_else(failure, SourceEvent::Tables))
     }
 
-    /// What the dataflow has yet to hear of them.
+    /// The event that sends new or changed tables to the workers, or a warning if a changed file is unusable.
     pub fn next_event(
         &mut self,
         queries: Option<&QueryList>,
@@ -140,7 +141,7 @@ impl Lookups {
                 }
             }
         }
-        // If this is too much, the next operator to count its own memory finds that out.
+        // The limit is not checked here. The next operator that accounts for its own memory checks the total.
         let bytes = self.tables.iter().map(|table| table.bytes()).sum();
         context.control.account(&mut self.accounted, bytes);
         let archive = self.archive.as_ref().filter(|_| !self.is_replaying);

@@ -1,4 +1,4 @@
-//! Reads the files beside a job's input, which are its tables and its queries, and reads them again when they have changed.
+//! Reads a job's side files, which are its `--lookup` tables and its `--queries`, and rereads them when they change.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,10 +21,10 @@ use crate::source::transport::Source;
 use crate::source::typed::blocks::Blocks;
 use crate::source::typed::table::Rows;
 
-/// How often a live job looks at the files. A change counts once it has held for as long.
+/// How often a live job checks the files. A changed file is reread once it has stayed the same for one such interval.
 const POLL: Duration = Duration::from_millis(200);
 
-/// The flags that describe the layout of the input, and of no file beside it.
+/// The flags that apply only to the main input, and not to side files.
 const LAYOUT_FLAGS: [&str; 9] = [
     "--encoding",
     "--comment",
@@ -37,7 +37,7 @@ const LAYOUT_FLAGS: [&str; 9] = [
     "--on-error",
 ];
 
-/// Where such a file is, and how it is read.
+/// Where a side file is, and how it is read.
 #[derive(Clone)]
 pub struct SideInput {
     path: PathBuf,
@@ -46,11 +46,12 @@ pub struct SideInput {
     pub settings: Arc<InputSettings>,
 }
 
-/// The length and the age of each of its files.
+/// The length and modification time of each file of a `SideInput`. A different stamp means that a file has changed.
 pub type Stamp = Vec<Option<(u64, SystemTime)>>;
 
 impl SideInput {
-    /// For the fields of a `schema`. Of the `job`'s settings, only those for values apply, and none for the layout.
+    /// A side file that is read for the fields of `schema`. It inherits how the `job` spells values, but not the job's
+    /// layout settings, such as the delimiter.
     pub fn new(
         (path, rows): (&Path, Option<Vec<Rows>>),
         schema: &Schema,
@@ -87,7 +88,7 @@ impl SideInput {
         files.into_iter().filter(|_| self.rows.is_none()).map(stamp).collect()
     }
 
-    /// Has `take` read the blocks. A file without even a header is an error.
+    /// Passes the file's blocks to `take`. A file without even a header is an error.
     pub fn read<T>(
         &self,
         take: impl FnOnce(&mut dyn Iterator<Item = Result<Block, Error>>) -> Result<T, Error>,
@@ -128,7 +129,7 @@ impl SideInput {
         let reader =
             files.open(Reading::once(self.settings.clone()), Position::default(), Arc::default());
         let deliveries = std::iter::from_fn(move || {
-            // The closure must own the whole reader, whose end stops the reading.
+            // Capture the whole reader and not only its channel, because dropping the reader stops the reading.
             let reader = &reader;
             reader.deliveries.recv().ok()
         });
@@ -140,7 +141,7 @@ impl SideInput {
     }
 }
 
-/// Replaces any advice to pass a flag that would have no effect on such a file.
+/// Replaces advice to pass one of `LAYOUT_FLAGS`, which would have no effect on a side file.
 pub fn without_layout_advice(error: Error) -> Error {
     let advice =
         "save this file as plain CSV or JSON Lines in UTF-8, with its header in the first line";
@@ -150,7 +151,8 @@ pub fn without_layout_advice(error: Error) -> Error {
     }
 }
 
-/// Has `reread` read each of the `inputs` again, by its position, when it has changed from its `stamp`, until the job ends.
+/// Starts a thread that polls `inputs` until the job ends. When an input's stamp has changed, it calls `reread` with
+/// the input's index, and sends the outcome to the returned channel.
 pub fn watch<T: Send + 'static>(
     inputs: Vec<(SideInput, Stamp)>,
     control: Arc<Control>,
@@ -165,7 +167,7 @@ pub fn watch<T: Send + 'static>(
                 let now = input.stamp();
                 if std::mem::replace(seen, now.clone()) == now && now != *read {
                     let outcome = input.check_filled().and_then(|()| reread(position, input));
-                    // One that is still being written is read when that is done.
+                    // If the file changed during the read, discard the outcome. It is read again once it is stable.
                     if input.stamp() == now {
                         *read = now;
                         let _ = sender.send(outcome);

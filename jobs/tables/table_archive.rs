@@ -18,7 +18,7 @@ pub type Tables = Vec<Arc<SideTable>>;
 
 pub struct TableArchive {
     directory: PathBuf,
-    /// The copies of earlier runs that have not been taken, by their first entries.
+    /// The copies from earlier runs that `take` has not yet reached, by the first journal entry that used them.
     earlier: BTreeMap<u64, PathBuf>,
 }
 
@@ -31,8 +31,8 @@ impl TableArchive {
         TableArchive { directory: directory.to_owned(), earlier: copies(directory) }
     }
 
-    /// The tables for an `entry`, if they are others than for the entry before. A copy serves only if it has
-    /// the fields of the `present` tables, which a new query may have added to.
+    /// The tables for the journal's `entry`, or `None` if they are the same as for the previous entry. If the copy has
+    /// other fields than the `present` tables, for example because of a new query, the `present` tables are returned.
     pub fn take(&mut self, entry: u64, present: &Tables) -> Result<Option<Tables>, Error> {
         let Some((_, path)) = self.earlier.extract_if(..=entry, |_, _| true).last() else {
             return Ok(None);
@@ -72,9 +72,9 @@ impl TableArchive {
     }
 }
 
-/// Deletes the copies that no entry after the one that a checkpoint `covers` has used.
+/// Deletes the copies that are not needed for any journal entry after `covers`, the last entry in the checkpoint.
 pub fn trim(directory: &Path, covers: u64) {
-    // One that stays is tried again at the next checkpoint.
+    // A failed deletion is retried at the next checkpoint.
     for (_, path) in copies(directory).range(..=covers + 1).rev().skip(1) {
         let _ = fs::remove_file(path);
     }

@@ -35,7 +35,7 @@ const SHORT_QUERY_HELP: &str = "\
 Preferences: price min, rating max, age around 30, likes / followers max
 For all flags and preferences, see --help.";
 
-/// The flags of a first use, which `-h` shows along with those of the command itself.
+/// The flags that a beginner needs. The short help of `-h` shows only these.
 const FIRST_FLAGS: &str = "query condition by time window latest_by select sort pick output to plot \
     k best depth top at reference tolerance";
 
@@ -101,7 +101,7 @@ pub fn command() -> clap::Command {
     let example = "generate --dist anti --dims 4 --rows 1000000 > points.csv";
     let generate = subcommand("generate", "Write seeded test data", example);
     let generate = super::generate::Options::augment_args(generate);
-    // Runtime flags may stand before or after any command.
+    // `-w` may stand before or after any command, so `generate` accepts it and ignores it.
     let ignored_workers = Arg::new("workers").short('w').long("workers").hide(true);
     let example = "completions bash > ~/.local/share/bash-completion/completions/skystream";
     let completions = subcommand("completions", "Write a shell's completion script", example);
@@ -137,7 +137,8 @@ fn help_flags() -> [Arg; 2] {
     ]
 }
 
-/// Adds every option of a job. Those not `shown` are still parsed, to be refused with a reason.
+/// Adds every option of a job. An option that is not `shown` is hidden from the help but still parsed, so that the job
+/// can refuse it with a reason.
 fn with_options(command: clap::Command, shown: impl Fn(&Arg) -> bool) -> clap::Command {
     let options = Job::augment_args(clap::Command::new(""));
     let flags = options.get_arguments().map(|flag| {
@@ -168,7 +169,7 @@ pub fn resolve_short_help(mut arguments: Vec<OsString>) -> Vec<OsString> {
 }
 
 pub fn completions(matches: &ArgMatches, out: &mut dyn Write) -> io::Result<()> {
-    // The generator panics if a write fails.
+    // Generate into a buffer, because `clap_complete` panics if a write fails.
     let mut script = Vec::new();
     if let Some(&shell) = matches.get_one::<Shell>("SHELL") {
         clap_complete::generate(shell, &mut command(), "skystream", &mut script);
@@ -198,7 +199,8 @@ pub fn manual(out: &mut dyn Write) -> io::Result<()> {
     page.render_extra_section(out)
 }
 
-/// Gives `job` all the values of each flag that is joined.
+/// Joins the values of each repeated flag in `JOINED`. For example, `--where a --where b` becomes `(a) and (b)`, and
+/// `--by a --by b` becomes `a, b`.
 pub fn join_repeated(matches: &ArgMatches, job: &mut Job) {
     let QueryOptions { preferences, condition, having, by, .. } = &mut job.query;
     let options =

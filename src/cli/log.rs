@@ -33,7 +33,8 @@ pub fn start(verbose: bool) {
         .init();
 }
 
-/// A panic on any thread ends the process; the other threads would wait for that one for ever.
+/// Makes a panic on any thread end the process, unless the panicking code is guarded. Otherwise the other threads would
+/// wait for that thread for ever.
 pub fn end_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -46,7 +47,7 @@ pub fn end_on_panic() {
     }));
 }
 
-/// A message after its level, as compilers write them.
+/// Formats a log message as compilers do, as in `warning: …`.
 struct Plain;
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static>

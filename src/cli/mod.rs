@@ -23,7 +23,7 @@ use crate::net::secrets::{hide, hide_in};
 use log::print;
 use signals::SIGNALLED;
 
-/// The exit status of a `compare` that has lost a row.
+/// The exit status of a `compare` in which the new skyline has lost a row.
 const LOST: u8 = 4;
 
 /// Runs the command that the process was started with. This is not part of the library.
@@ -31,7 +31,7 @@ pub fn main() -> ExitCode {
     main_with(std::env::args_os().collect()).into()
 }
 
-/// The same with these `arguments`, of which the first is the command's name. Returns the exit status.
+/// Like `main`, with these `arguments`, of which the first is the program's name. Returns the exit status.
 pub fn main_with(arguments: Vec<OsString>) -> u8 {
     log::end_on_panic();
     let arguments = commands::resolve_short_help(arguments);
@@ -56,7 +56,7 @@ pub fn main_with(arguments: Vec<OsString>) -> u8 {
     status
 }
 
-/// The job that a command describes: a job file or nothing, with the flags on top.
+/// The job that the command line describes: a job file, the bundled job or an empty job, overridden by the flags.
 fn job(root: &ArgMatches) -> Result<Job, Error> {
     let mut job = match root.subcommand() {
         None => Job::from_toml(BUNDLED)?,
@@ -72,7 +72,7 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
         let inputs: Vec<PathBuf> =
             matches.try_get_many("INPUT").ok().flatten().into_iter().flatten().cloned().collect();
         let is_given = |flag| matches.contains_id(flag);
-        // A flag also overrides the options that it cannot stand beside.
+        // A flag also clears the job file's options that conflict with it.
         job.query.preferences.take_if(|_| is_given("queries") || is_given("accept_queries"));
         job.query.queries.take_if(|_| is_given("query"));
         job.output.accept_queries.take_if(|_| is_given("query"));

@@ -7,13 +7,14 @@ use std::time::Duration;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-/// The shell's way to say that a signal has ended a process.
+/// A process that a signal stopped exits with this plus the signal's number, as shells expect.
 pub const SIGNALLED: u8 = 128;
 
 /// Signals closer than this count as one: `timeout` and service managers send them in pairs.
 const GRACE: Duration = Duration::from_millis(500);
 
-/// The first signal sets `signal`, to stop the job in good order. A later one ends the process.
+/// Installs the handlers. The first signal is stored in `signal`, so that the job stops cleanly. Another signal after
+/// `GRACE` ends the process at once.
 pub fn watch(signal: &Arc<AtomicUsize>) -> std::io::Result<()> {
     let exits = Arc::new(AtomicBool::new(false));
     for number in [SIGINT, SIGTERM] {
@@ -35,14 +36,15 @@ pub fn watch(signal: &Arc<AtomicUsize>) -> std::io::Result<()> {
     Ok(())
 }
 
-/// After SIGINT the process ends by that signal, since only then does a shell stop its loop.
+/// If SIGINT stopped the job, ends the process by that signal. A shell aborts a running loop only if its child dies by
+/// the signal, and not for an exit status of 130.
 pub fn end_if_interrupted(status: u8) {
     if i32::from(status) == i32::from(SIGNALLED) + SIGINT && can_be_killed() {
         let _ = signal_hook::low_level::emulate_default_handler(SIGINT);
     }
 }
 
-/// The first process of a container is spared the signals that it does not handle.
+/// False for process 1, as in a container: the kernel does not apply a signal's default action to it.
 fn can_be_killed() -> bool {
     cfg!(unix) && std::process::id() != 1
 }

@@ -9,14 +9,14 @@ use crate::model::{Error, inert};
 
 #[derive(Clone)]
 pub struct Address {
-    /// Without the login.
+    /// The URL without its user and password, which are in `login`.
     pub url: Url,
     pub login: Option<(String, String)>,
     /// All that follows the host and the port, as it was written.
     pub rest: String,
 }
 
-/// The scheme of `text`, if it is a URL. That of a `jdbc:` address has two parts.
+/// The scheme of `text`, if it is a URL. The scheme may contain a colon, as in `jdbc:postgresql`.
 pub fn scheme_of(text: &str) -> Option<&str> {
     let is_part = |next: char| next.is_ascii_alphanumeric() || "+-:".contains(next);
     text.split_once("://")
@@ -49,7 +49,7 @@ impl Address {
         Some(Address { rest: url[Position::BeforePath..].to_owned(), url, login })
     }
 
-    /// Whether the scheme is one with TLS, which by custom ends in a further s.
+    /// Whether the scheme uses TLS. Such schemes end in an extra `s`, as `https`, `wss` and `mqtts` do.
     pub fn is_secure(&self) -> bool {
         self.url.scheme().ends_with('s') && self.url.scheme() != "ws"
     }

@@ -11,7 +11,7 @@ pub struct ConnectionState {
     has_been_up: bool,
 }
 
-/// By what each connection is for.
+/// The state of each connection, keyed by the connection's role.
 #[derive(Default)]
 pub struct Health(Mutex<BTreeMap<&'static str, ConnectionState>>);
 

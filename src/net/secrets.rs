@@ -21,7 +21,7 @@ fn pieces(text: &str) -> impl Iterator<Item = (&str, String)> {
     parts.map(|(piece, shown)| (piece, shown.to_owned())).chain(named.into_iter().flatten())
 }
 
-/// `message`, without any secret of the values that were `given`.
+/// Replaces in `message` each login, query string or password that occurs in the `given` values.
 pub fn hide(mut message: String, given: &[String]) -> String {
     for (piece, shown) in given.iter().flat_map(|text| pieces(text)) {
         message = message.replace(piece, &shown);

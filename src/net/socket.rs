@@ -1,4 +1,4 @@
-//! A connection, with TLS or without, that notices silence.
+//! A TCP connection, with or without TLS, whose reads fail once the server has been silent for too long.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -13,10 +13,10 @@ use super::tls::Tls;
 use crate::model::{Tick, wall_clock};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// The longest that one look at a silent socket takes.
+/// The timeout of one blocking read. Silence is counted in these steps.
 const POLL: Duration = Duration::from_millis(50);
 
-/// What a socket shares with its owner, who may have handed it to a library.
+/// State shared between a socket and its creator, who can still reach it after handing the socket to a library.
 #[derive(Debug, Default)]
 pub struct Pulse {
     is_polled: AtomicBool,
@@ -24,12 +24,13 @@ pub struct Pulse {
 }
 
 impl Pulse {
-    /// From now on, a read says `WouldBlock` when all has been read, and now and then in silence.
+    /// Switches the socket to polling. A read then returns `WouldBlock` at once when the received data runs out, and
+    /// again after each `POLL` of silence.
     pub fn poll(&self) {
         self.is_polled.store(true, Ordering::Relaxed);
     }
 
-    /// When the last byte came.
+    /// The wall-clock time at which the last byte arrived, in nanoseconds since 1970, or 0 before the first.
     pub fn heard(&self) -> Tick {
         self.heard.load(Ordering::Relaxed).into()
     }
@@ -42,7 +43,7 @@ pub struct Socket {
     pub pulse: Arc<Pulse>,
     is_drained: bool,
     is_blocking: bool,
-    /// How long it has waited for bytes, and how long it may.
+    /// How long reads have waited since the last data. A read fails once this reaches `patience`.
     waited: Duration,
     patience: Duration,
 }

@@ -1,4 +1,4 @@
-//! Whom a connection with TLS trusts, and who it says that it is.
+//! TLS settings for a client: which servers it trusts, and which certificate it presents.
 
 use std::fmt::Display;
 use std::io;
@@ -19,7 +19,7 @@ use rustls::{
 
 use crate::model::inert;
 
-/// How much of the server's certificate must hold.
+/// Which checks the server's certificate must pass.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Checks {
     Nothing,
@@ -30,7 +30,8 @@ pub enum Checks {
 
 #[derive(Clone, Default)]
 pub struct Tls {
-    /// The certificates to trust. Without it they are the system's, or those of `SSL_CERT_FILE` or `SSL_CERT_DIR`.
+    /// A PEM file of the certificates to trust. The default is the system's, or those of `SSL_CERT_FILE` or
+    /// `SSL_CERT_DIR`.
     pub roots: Option<PathBuf>,
     /// The files of the client's certificate and of its key, in PEM.
     pub identity: Option<(PathBuf, PathBuf)>,
@@ -53,7 +54,7 @@ fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
 }
 
 impl Tls {
-    /// Reads the files, so a certificate that is renewed is used by the next connection.
+    /// Builds the configuration. It reads the files on each call, so the next connection uses a renewed certificate.
     pub fn config(&self) -> io::Result<ClientConfig> {
         let trusted = match &self.roots {
             Some(path) => certificates(path)?,
@@ -89,7 +90,8 @@ impl Tls {
         let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| bad_key(&error))?;
         let signer = keys.load_private_key(secret).map_err(|error| bad_key(&error))?;
         let identity = CertifiedKey::new(chain, signer);
-        // Any other error only means that `rustls` cannot parse the certificate, as with X.509 version 1. The server may.
+        // Only a mismatch is refused. Any other error means that `rustls` cannot parse the certificate, as with X.509
+        // version 1, and the server may still accept it.
         if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
             let name = inert(&certificate.to_string_lossy());
             return Err(io::Error::other(format!(
@@ -100,8 +102,9 @@ impl Tls {
     }
 }
 
-/// The checks of `rustls`, with one exception. `rustls` refuses a server's certificate that is marked as an authority, as
-/// `openssl req -x509` marks it. This verifier accepts such a certificate if the user trusts that very one.
+/// Verifies a server as `rustls` does, as far as `checks` asks. There are two exceptions for a certificate that is
+/// itself among the trusted ones. It may be marked as an authority, as `openssl req -x509` marks it, and it may name no
+/// server.
 #[derive(Debug)]
 struct Verifier {
     roots: RootCertStore,
@@ -125,13 +128,14 @@ impl ServerCertVerifier for Verifier {
         let (parsed, is_trusted) = (ParsedCertificate::try_from(own)?, self.trusted.contains(own));
         let (roots, algorithms) = (&self.roots, self.algorithms.all);
         match verify_server_cert_signed_by_trust_anchor(&parsed, roots, issuers, now, algorithms) {
-            // `rustls` reports a wrong date before it reports the mark of an authority.
+            // This does not admit an expired certificate: `rustls` reports a wrong date before the mark of an
+            // authority.
             Err(Error::InvalidCertificate(CertificateError::Other(_))) if is_trusted => {}
             outcome => outcome?,
         }
         match verify_server_name(&parsed, name) {
             _ if self.checks == Checks::Issuer => {}
-            // The user has named this very certificate, and it names no server.
+            // The user trusts this exact certificate, and it has no server name to compare.
             Err(Error::InvalidCertificate(CertificateError::NotValidForNameContext {
                 presented,
                 ..
@@ -164,7 +168,7 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-/// `cause`, with the way out if it is about a certificate.
+/// Appends advice to the error text `cause`, if the error is about a certificate.
 pub fn with_advice(cause: String) -> String {
     let refusals = ["CertificateRequired", "UnknownCA", "BadCertificate", "HandshakeFailure"];
     let advice = if cause.contains("alert") && refusals.iter().any(|alert| cause.contains(alert)) {

@@ -73,7 +73,7 @@ impl Control {
         Some(self.signal.load(Ordering::Relaxed)).filter(|&signal| signal != 0)
     }
 
-    /// The memory that this process has counted.
+    /// The bytes of state that have been reported to `account` in this process.
     pub fn state_bytes(&self) -> usize {
         self.state_bytes.load(Ordering::Relaxed).max(0) as usize
     }
