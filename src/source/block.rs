@@ -1,4 +1,7 @@
-//! A run of whole records.
+//! A block: a run of whole records from one input, which one worker decodes into a batch.
+//!
+//! A text block holds its records as bytes. A block of Parquet, Arrow or a program's table holds a slice of that table
+//! instead. Every block points to an `Origin`, which has the layout needed to decode it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,22 +17,25 @@ use crate::model::{Batch, Conventions, LayoutId, Place, Suspect, Tick};
 use crate::query::demand::Demand;
 use crate::query::schema::Timing;
 
-/// A row of a table is taken to be this long.
+/// The assumed size of a typed table's row, in bytes. It lets tables use block sizes, which are set in bytes.
 pub const ROW_BYTES: usize = 32;
 
-/// One input, once its form is known.
+/// What the blocks of one input share: the input's name and its layout.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
     pub place: Place,
     pub layout: Layout,
     pub layout_id: LayoutId,
 
-    /// Whether it can fall silent without having ended.
+    /// Whether the input can fall silent without having ended, as a pipe or a followed file can.
     pub live: bool,
 }
 
 impl Origin {
-    /// The same input, with the conventions that were `kept` for it, or else keeping its own.
+    /// Returns this origin with the conventions stored in `kept` for `split`. If there are none yet, stores its own.
+    ///
+    /// A resumed job may see different first rows, and must still read values as the earlier run did. If the stored
+    /// conventions say nothing about individual fields (see `forget_fields`), this origin supplies that part.
     pub fn settled(
         self: Arc<Origin>,
         kept: &mut BTreeMap<u32, Arc<Conventions>>,
@@ -60,45 +66,47 @@ pub struct Block {
     pub first_line: u64,
     /// Whether the input ended within the last record, which may therefore be cut off.
     pub unterminated: bool,
-    /// Whether this is the first block that this run has read of its input.
+    /// Whether this is the first block that this run has read from the input.
     pub opens: bool,
-    /// The Kafka partition, which has a watermark of its own; 0 for other inputs.
+    /// The Kafka partition, which has a watermark of its own. It is 0 for every other source.
     pub split: u32,
     /// The time of every row, where rows are timed by their arrival.
     pub arrival: Option<Tick>,
-    /// The Kafka message of each line; empty for other inputs.
+    /// The metadata of each message in the block, for Kafka and every other source that uses `Partition`.
+    ///
+    /// One message can span several lines, for example when it is a JSON array. Empty for files and pipes.
     pub envelopes: Vec<Envelope>,
-    /// The first and the last line of each row of totals. Some may lie in other blocks.
+    /// The first and last line number of each row of totals. The list may include rows of other blocks.
     pub totals: Vec<(u64, u64)>,
-    /// The rows that may be totals. Some may lie in other blocks.
+    /// The rows that may be totals, but are not certain to be. The list may include rows of other blocks.
     pub suspects: Vec<Suspect>,
-    /// When this machine read it. A journal keeps this, so that it is the same after a crash.
+    /// The wall-clock time at which the block was read. The journal stores it, so a replay sees the same time.
     pub received: Option<Tick>,
-    /// Whether the job's lateness is known to cover its rows.
+    /// Whether the block's times were read ahead (`files/disorder.rs`), so that the job's lateness covers its rows.
     pub is_surveyed: bool,
-    /// Whether its text is known to have no word, and so no label of a total.
+    /// Whether the text is known to contain no word, so that the search for labels such as `Total` can be skipped.
     #[serde(skip)]
     pub is_wordless: bool,
-    /// Whether a job with other fields has read it, so that its conventions must be settled again.
+    /// Whether the block was stored by a job that read other fields. `Refitter` must then redo its conventions.
     #[serde(skip)]
     pub is_foreign: bool,
     pub replay: Replay,
-    /// For latest rows that are read again: where each record starts, and its row's number.
+    /// For replayed rows of `--latest-by`: where each record starts in the block, and the row's original number.
     pub numbers: Vec<(u32, u64)>,
 }
 
-/// Whether a block is history, which the job has had before, and how its rows are numbered.
+/// Whether a block repeats input that the job has already read, and if so, how its rows are numbered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Replay {
     No,
-    /// Its rows follow those of the last block that was replayed.
+    /// The rows are numbered consecutively, after those of the previous replayed block.
     InOrder,
-    /// Each row has its own number.
+    /// Each row takes its number from `Block::numbers`.
     Scattered,
 }
 
 impl Block {
-    /// Whole records, in the middle of an input without messages.
+    /// A block of whole records with no special properties: it has no messages, and is not its input's first block.
     pub fn new(origin: Arc<Origin>, bytes: Vec<u8>, first_line: u64) -> Block {
         Block {
             origin,
@@ -121,29 +129,29 @@ impl Block {
         }
     }
 
-    /// Whether its rows have times of their own, in a job with this `timing`.
+    /// Whether the rows take their times from a field, in a job with this `timing`.
     pub fn has_times(&self, timing: &Timing) -> bool {
         !timing.fields(self.origin.layout.format().is_posts()).is_empty()
     }
 
-    /// Its bytes, or about as many as its rows of a table would be.
+    /// The size in bytes. For a slice of a typed table, this is an estimate from the number of rows.
     pub fn size(&self) -> usize {
         self.table.as_ref().map_or(self.bytes.len(), |slice| ROW_BYTES * slice.rows.len())
     }
 
-    /// What it adds to a position: its bytes, and then its rows of a table.
+    /// How far the block advances `Position::bytes`: one for each byte, plus one for each row of a typed table.
     pub fn length(&self) -> usize {
         self.bytes.len() + self.table.as_ref().map_or(0, |slice| slice.rows.len())
     }
 
-    /// Has a slice of a table give the fields of another `demand`.
+    /// Finds the fields of another `demand` in the block's typed table. Does nothing to a text block.
     pub fn locate(&mut self, demand: &Demand) {
         if let Some(slice) = &mut self.table {
             slice.fields = locate(&*slice.table, demand, &self.origin.place.input);
         }
     }
 
-    /// `decoder` must be that of the block's layout.
+    /// Decodes the block into a batch, and marks its totals. `decoder` must have been made from the block's layout.
     pub fn decode(mut self, decoder: &Decoder) -> Batch {
         let is_text_table = matches!(self.origin.layout, Layout::Csv(_) | Layout::Sheet(_));
         let blanked = if is_text_table { self.blank_totals() } else { 0 };
@@ -160,7 +168,7 @@ impl Block {
             };
             batch.numbers = (0..batch.counts.rows as usize).map(number).collect();
         }
-        // A program finds its rows by their numbers, so its totals keep theirs.
+        // A program identifies its rows by number, so its totals are marked and stay in the batch as rows.
         let totals = if is_text_table { &[][..] } else { &self.totals };
         if !totals.is_empty() || !self.suspects.is_empty() {
             let line_of = |suspect: &Suspect| suspect.error.place().and_then(|place| place.line);
@@ -179,7 +187,7 @@ impl Block {
         Batch { layout, is_live, arrival: self.arrival, ..batch }
     }
 
-    /// Makes blank lines of its totals, so that all else keeps its place, and counts them.
+    /// Overwrites each row of totals with spaces, which keeps all offsets and line numbers. Returns how many rows.
     fn blank_totals(&mut self) -> u64 {
         if self.totals.is_empty() {
             return 0;

@@ -17,7 +17,7 @@ use super::settings::InputSettings;
 use crate::model::{Error, ErrorKind, Tick, wall_clock};
 use crate::net::health::Health;
 
-/// What a process's inputs have to say next.
+/// One message from a source to the job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "nearly all are records")]
 pub enum Delivery {
@@ -25,14 +25,14 @@ pub enum Delivery {
     Records(Block, Position),
     /// The position has changed without any records, as when a followed file is emptied.
     Moved(Position),
-    /// All that follows is a last record without its end, which may yet grow. A checkpoint is taken
-    /// here, and none after, so that a resumed job reads that record again.
+    /// All that follows is an unterminated last record, which may still grow. The job takes a checkpoint here and none
+    /// afterwards, so that a resumed job reads that record again.
     Tail,
     /// All that the journal holds has been delivered.
     Replayed,
     /// The input has these splits, which hold back the watermark even before their first row.
     Splits(Vec<u32>),
-    /// No row of the inputs lags more than this behind an earlier one.
+    /// The most by which any row's time lags behind that of an earlier row, as found by reading the times ahead.
     Disorder(Tick),
     /// Something that the user should know.
     Warning(String),
@@ -44,7 +44,7 @@ pub enum Delivery {
     Request(Request),
 }
 
-/// What a program wants beside a report.
+/// What a program asks for when it requests a report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
     Changes,
@@ -58,27 +58,27 @@ pub struct Reading {
     pub settings: Arc<InputSettings>,
 
     pub speed: Option<f64>,
-    /// Whether the times are read once before the rows, to learn their disorder.
+    /// Whether to read the times in a first pass, to learn how far out of order they are.
     pub surveys: bool,
-    /// Whether a checkpoint has fixed the place of any process in a source with splits.
+    /// Whether the checkpoint has an offset for any split, in any process.
     #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
     pub has_offsets: bool,
-    /// Whether positions must be good for a checkpoint.
+    /// Whether to checksum what is read, so that positions can be stored in a checkpoint.
     pub checksums: bool,
     /// How many files may be unpacked at once.
     pub parallelism: usize,
-    /// This process's place among those that read, and their number.
+    /// This process's index among the reading processes, and how many of them there are.
     pub share: (usize, usize),
     pub journal: Option<Arc<Journal>>,
     pub health: Arc<Health>,
     /// The layout for a pipe that has no header.
     pub inherited: Option<Arc<Layout>>,
-    /// For a job that is being rebuilt: where the old one stood, and reading is to end.
+    /// Under `--rebuild`: the position that the old job had reached. Reading ends there.
     pub until: Option<Position>,
 }
 
 impl Reading {
-    /// For finished files, of which no checkpoint is taken.
+    /// The settings for a single pass over finished files, without checkpoints.
     pub fn once(settings: Arc<InputSettings>) -> Reading {
         Reading {
             settings,
@@ -131,7 +131,7 @@ impl DeliverySender {
         Ok(())
     }
 
-    /// Sends what cannot be read again, once the journal has it.
+    /// Writes the delivery to the journal, if there is one, and then sends it. For input that cannot be read again.
     pub fn keep(&self, mut delivery: Delivery) -> Result<(), Stop> {
         let Some(journal) = &self.journal else { return self.send(delivery) };
         // Until the block is delivered, the clock must not take the watermark past its time of arrival.
@@ -177,7 +177,7 @@ pub struct Reader {
     pub deliveries: Receiver<Delivery>,
     abandoned: Arc<AtomicBool>,
     is_current: Arc<AtomicBool>,
-    /// Closes when the thread has ended, if that is waited for.
+    /// Disconnects when the source has finished reading. Set only if `drop` should wait for that.
     ending: Option<Receiver<()>>,
 }
 
@@ -194,7 +194,8 @@ impl Reader {
         }
     }
 
-    /// Has a thread of its own `read`. One that `lingers` is given a moment to take leave of its server.
+    /// Runs `read` on a new thread. With `lingers`, dropping the reader waits up to 300 ms for `read` to return, so
+    /// that the source can disconnect from its server cleanly.
     pub fn spawn(
         reading: &Reading,
         bytes_read: Arc<AtomicU64>,
@@ -225,14 +226,14 @@ impl Reader {
         reader
     }
 
-    /// Whether silence means that the source has nothing more.
+    /// Whether the source is connected and has caught up, so that silence means that there are no new rows.
     pub fn is_current(&self) -> bool {
         self.is_current.load(Ordering::SeqCst)
     }
 }
 
 impl From<Receiver<Delivery>> for Reader {
-    /// For what a program delivers itself.
+    /// A reader without a thread, for a program that sends the deliveries itself.
     fn from(deliveries: Receiver<Delivery>) -> Reader {
         let is_current = Arc::new(true.into());
         Reader { deliveries, abandoned: Arc::default(), is_current, ending: None }
@@ -242,7 +243,7 @@ impl From<Receiver<Delivery>> for Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         self.abandoned.store(true, Ordering::Relaxed);
-        // A source that waits to send must hear of it too.
+        // Dropping the receiver wakes a source that is blocked in `send`.
         self.deliveries = sync_channel(0).1;
         self.ending.iter().for_each(|ending| _ = ending.recv_timeout(Duration::from_millis(300)));
     }

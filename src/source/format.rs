@@ -8,23 +8,23 @@ use super::settings::InputSettings;
 use crate::model::{Batch, Datum, Place, Spelling};
 use crate::query::expressions::field::Field;
 
-/// Turns whole records into a batch. It is told where they start, and whether the input ended
-/// within the last.
+/// Turns whole records into a batch. The arguments are the bytes, the place where they start, and whether the input
+/// ended within the last record.
 pub type Decoder = Box<dyn Fn(Vec<u8>, Place, bool) -> Batch>;
 
-/// A format, with all that was settled from the start of one input.
+/// An input format, together with everything that was detected from the start of one input.
 pub trait Format {
     /// The byte that ends each record of a block.
     fn terminator(&self) -> u8 {
         b'\n'
     }
 
-    /// Where a block may end within `bytes`, which end with a terminator; 0 if nowhere.
+    /// The length of the longest prefix of `bytes` that is whole records, or 0. `bytes` must end with a terminator.
     fn last_cut(&self, bytes: &[u8]) -> usize {
         bytes.len()
     }
 
-    /// What a worker needs to read the job's fields from blocks.
+    /// Makes the function with which a worker reads the job's fields from blocks.
     fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder;
 
     /// Whether the records are posts of a known shape, which have a time without `--time`.
@@ -32,7 +32,7 @@ pub trait Format {
         false
     }
 
-    /// How its values are written, given how the user says that they are.
+    /// How this input writes its values: the spelling `given` by the user, adjusted by what the input has shown.
     fn spelling(&self, given: &Spelling) -> Spelling;
 
     /// The names of the columns, if all records have the same.
@@ -40,12 +40,12 @@ pub trait Format {
         None
     }
 
-    /// Those, or else the paths of the first record.
+    /// The column names, or for a format without columns, the field paths of the first record.
     fn names(&self) -> &[String] {
         self.columns().unwrap_or_default()
     }
 
-    /// Whether two names of fields stand for the same.
+    /// Whether two field names refer to the same field.
     fn is_same_field(&self, a: &str, b: &str) -> bool {
         let found = |name| columns_named(self.columns().unwrap_or_default(), name);
         a == b || !found(a).is_empty() && found(a) == found(b)
@@ -56,12 +56,14 @@ pub trait Format {
         self.columns().is_some_and(|names| !columns_named(names, name).is_empty())
     }
 
-    /// What to do about a field that none of the `rows` so far has had. It is none that the job has `used`.
+    /// Advice for the error about a `field` that none of the `rows` so far has had.
+    ///
+    /// The advice does not suggest a field in `used`, which the job already reads.
     fn advice(&self, field: &str, used: &[Field], _rows: u64) -> Option<String> {
         Some(suggestion(field, self.columns()?, used))
     }
 
-    /// The line that stands above the records.
+    /// The header line, if the input has one.
     fn header(&self) -> Option<&str> {
         None
     }
@@ -76,7 +78,7 @@ pub trait Format {
         Vec::new()
     }
 
-    /// Where there are no columns: what a person would want to see of a record, by name.
+    /// For a format without columns: the names and values of a record that are worth showing to a person.
     fn members(&self, _record: &[u8]) -> Vec<(String, String)> {
         Vec::new()
     }

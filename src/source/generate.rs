@@ -75,7 +75,7 @@ impl Generator {
         }
     }
 
-    /// The mean of `draws` uniform values.
+    /// The mean of `draws` uniform values. More draws give a narrower peak around 0.5.
     fn peak(&mut self, draws: usize) -> f64 {
         (0..draws).map(|_| self.random.random::<f64>()).sum::<f64>() / draws as f64
     }
@@ -93,11 +93,11 @@ pub struct Recipe {
     pub seed: u64,
     /// Rows per second of generated time.
     pub rate: f64,
-    /// How to write them.
+    /// The output format.
     pub form: GeneratedFormat,
 }
 
-/// The whole number up to `maximum` on which a value in [0, 1) falls.
+/// Maps a value in `[0, 1)` to a whole number from 0 to `maximum`, in equal steps.
 pub fn discretize(value: f64, maximum: u64) -> u64 {
     ((value * (maximum as f64 + 1.0)) as u64).min(maximum)
 }
@@ -195,7 +195,7 @@ impl Sample {
     }
 }
 
-/// Each sensor has a climate of its own, about which its readings wander.
+/// Each sensor starts at a random temperature and humidity, and its readings take a random walk from there.
 fn write_sensors(out: &mut impl Write) -> io::Result<()> {
     let mut climates = Generator::new(Distribution::Ind, 2, 7);
     let climate = |point: &[f64]| [18.0 + 14.0 * point[0], 30.0 + 40.0 * point[1]];

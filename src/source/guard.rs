@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 thread_local!(static GUARDED: Cell<bool> = const { Cell::new(false) });
 
-/// The outcome of `read`, or why it failed.
+/// Runs `read`, and returns its error or its panic as a message.
 pub fn guarded<T, E: Display>(read: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
     let before = GUARDED.replace(true);
     let outcome = catch_unwind(AssertUnwindSafe(read));
@@ -14,7 +14,7 @@ pub fn guarded<T, E: Display>(read: impl FnOnce() -> Result<T, E>) -> Result<T, 
     outcome.map_err(|_| "its parts do not fit together")?.map_err(|error| error.to_string())
 }
 
-/// Whether a panic on this thread would become an error.
+/// Whether this thread is inside `guarded`, where a panic becomes an error.
 pub fn is_guarded() -> bool {
     GUARDED.get()
 }

@@ -1,4 +1,4 @@
-//! The formats that there are.
+//! `Layout`, which has one variant for each input format.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -10,7 +10,7 @@ use super::typed::layout::TypedLayout;
 use super::workbook::layout::SheetLayout;
 use crate::model::{Conventions, LayoutId};
 
-/// The format of one input, as settled from its start. Checkpoints store this by its names.
+/// The format of one input, as detected from its start. Checkpoints store the variant names, so do not change them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Layout {
@@ -45,11 +45,11 @@ impl Layout {
         digest[..8].iter().fold(0, |id, &byte| id << 8 | u64::from(byte))
     }
 
-    /// Whether rows of both can stand under one header.
+    /// Whether records of both layouts can be written to one output, under one header.
     pub fn reads_like(&self, other: &Layout) -> bool {
         match (self, other) {
             (Layout::Csv(a), Layout::Csv(b)) => a.delimiter == b.delimiter && a.names == b.names,
-            // The rows of all others are JSON Lines.
+            // Every format other than CSV writes its rows as JSON Lines.
             (Layout::Csv(_), _) | (_, Layout::Csv(_)) => false,
             _ => true,
         }

@@ -1,4 +1,7 @@
-//! How far the inputs have been read.
+//! How far the inputs have been read, so that a job can resume from a checkpoint.
+//!
+//! Files resume by byte count: the reader skips `Position::bytes` and compares the checksum. A `Bookmark` lets it do so
+//! without unpacking everything again. Servers resume from `offsets` and `state`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,17 +15,19 @@ use super::messaging::digests::Digests;
 use crate::model::{Conventions, Tick};
 use crate::query::demand::Asked;
 
-/// How far a process has read its inputs. Checkpoints store this by its names.
+/// How far a process has read its inputs. Checkpoints store the field names, so do not change them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
-    /// The length of all blocks so far, and the checksum of their bytes.
+    /// The sum of `Block::length` over all blocks so far, plus the column names of each input. `checksum` is the CRC-32
+    /// of those bytes. Both describe the decoded text, not the file on disk.
     pub bytes: u64,
     pub checksum: u32,
     /// The file being followed.
     pub followed: Option<Box<Followed>>,
     /// The next offset of each split, or the number of a server's next message.
     pub offsets: BTreeMap<i32, i64>,
-    /// Those of the input being read, by split. After a restart, its start may look different.
+    /// The conventions of the current input, by split. They are stored because a resumed job may see different first
+    /// rows, from which it would detect different conventions.
     #[serde(default)]
     pub conventions: BTreeMap<u32, Arc<Conventions>>,
     #[serde(default)]
@@ -30,7 +35,7 @@ pub struct Position {
     /// A hash of each input's name, in the order that they are read in.
     #[serde(default)]
     pub order: Arc<[u64]>,
-    /// After a migration: the rows to go on after, since `bytes` says nothing.
+    /// Set by the migration of a checkpoint that has no byte count: the number of rows to skip instead.
     #[serde(default)]
     pub rows: Option<u64>,
     /// The number of the journal's last entry.
@@ -39,10 +44,10 @@ pub struct Position {
     /// The number of blocks that have gone into the job's history.
     #[serde(default)]
     pub kept: u64,
-    /// The layout that a pipe had, for what follows without a header.
+    /// The layout of the pipe so far. A resumed job uses it if the new pipe starts without a header.
     #[serde(default)]
     pub inherited: Option<Arc<Layout>>,
-    /// What else a connector needs to go on, in a form that only it knows.
+    /// Any other state that a connector needs to resume, in the connector's own encoding.
     #[serde(default)]
     pub state: ByteBuf,
     #[serde(default)]
@@ -53,7 +58,7 @@ pub struct Position {
 }
 
 impl Position {
-    /// Forgets what is known of each field, since another job has other fields in those positions.
+    /// Drops the per-field conventions. They are indexed by field position, which differs in a job with other fields.
     pub fn forget_fields(&mut self) {
         self.conventions.values_mut().for_each(|own| Arc::make_mut(own).forget_fields());
         let followed = self.followed.iter_mut().flat_map(|followed| &mut followed.inherited);
@@ -62,7 +67,7 @@ impl Position {
         }
     }
 
-    /// Turns a stored `session` into the state, in which each connector finds its own names.
+    /// Moves a stored `session` into `digests` and `state`. Each connector reads the keys that it knows from `state`.
     pub fn migrate(&mut self) {
         let Some(mut session) = self.session.take() else { return };
         self.digests = std::mem::take(&mut session.seen).into();
@@ -86,18 +91,18 @@ pub struct Session {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Followed {
     pub inode: u64,
-    /// After a rotation: the layout that the file inherited. `bytes` then counts in it alone.
+    /// After a rotation: the layout of the previous file. `Position::bytes` then counts within this file only.
     pub inherited: Option<Layout>,
-    /// The files that have had its name since, in their order.
+    /// The files that have appeared under the followed name since this one, oldest first.
     #[serde(default)]
     pub successors: Vec<Life>,
 }
 
-/// Tells a file from any other, whatever its name. Inodes are used again.
+/// Identifies a file across renames. The inode alone is not enough, because file systems reuse inodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Life {
     pub inode: u64,
-    /// When it was made, if the file system knows.
+    /// The creation time, if the file system records one.
     pub created: Option<SystemTime>,
 }
 
@@ -116,22 +121,23 @@ pub enum Keeping {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Start {
     pub position: Position,
-    /// Whether any process has fixed its place in a topic.
+    /// Whether the checkpoint has an offset for any split, in any process.
     pub has_offsets: bool,
-    /// Whether the checkpoint's tumbling windows of less than days follow UTC, and not the zone.
+    /// Whether the checkpoint's tumbling windows that are shorter than a day align to UTC instead of the time zone.
     pub tumbles_in_utc: bool,
     /// What the queries of `--queries` read.
     pub asked: Option<Arc<Asked>>,
     pub keeping: Keeping,
 }
 
-/// A place at or before a position. Reading can go on from it if the stored bytes are the same.
+/// A shortcut to a point at or before a position. If the files on disk are unchanged up to that point, a resumed job
+/// starts there and does not decode the earlier text again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bookmark {
     pub finished: Finished,
-    /// The place in the next file, unless that is its start.
+    /// The point within the first unfinished file, or `None` for the start of that file.
     pub within: Option<Within>,
-    /// The position's `bytes` and `checksum` there.
+    /// The values of `Position::bytes` and `Position::checksum` at the bookmark.
     pub bytes: u64,
     pub checksum: u32,
 }
@@ -140,7 +146,7 @@ pub struct Bookmark {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finished {
     pub files: usize,
-    /// Of their extents.
+    /// A CRC-32 over the length and checksum of each file, in order.
     pub checksum: u32,
 }
 
@@ -156,23 +162,24 @@ impl Finished {
 /// The start of a record in a compressed file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Within {
-    /// The last seam before it.
+    /// The last seam before the record. Unpacking can restart there.
     pub seam: Seam,
-    /// Its place in the text, and its line.
+    /// The record's byte offset in the unpacked text, and its line number.
     pub text: u64,
     pub line: u64,
-    /// Enough of the file to hold all text before it.
+    /// A prefix of the compressed file that is long enough to hold all text before the record.
     pub stored: Extent,
 }
 
-/// Where one member of a compressed file ends and the next may begin: in the file, and in its text.
+/// A boundary between two independently compressed members of a file, such as gzip members or zstd frames. `stored` is
+/// its byte offset in the file, and `text` its byte offset in the unpacked text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seam {
     pub stored: u64,
     pub text: u64,
 }
 
-/// The start of a file, as it is stored.
+/// The length and CRC-32 of a prefix of a file, as it is on disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Extent {
     pub length: u64,

@@ -1,4 +1,4 @@
-//! What the user has said of the inputs.
+//! The user's options for reading the inputs.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -29,13 +29,13 @@ pub enum InputFormat {
 /// Where the records of a document are.
 #[derive(Clone, Debug)]
 pub struct RecordsPath {
-    /// A `*` among them stands for each member or element.
+    /// The keys that lead to the records. A `*` stands for every member or element.
     pub keys: Vec<String>,
-    /// Whether it ends in `*`, so that the records may be the values of an object.
+    /// Whether the path ends in `*`, so that the records may be the values of an object.
     pub takes_values: bool,
 }
 
-/// What the user has said of the inputs' form. The rest is settled from the start of each.
+/// The user's options for reading the inputs. Whatever they leave open is detected from the start of each input.
 #[derive(Clone, Debug)]
 pub struct InputSettings {
     pub demand: Arc<Demand>,
@@ -47,7 +47,7 @@ pub struct InputSettings {
     pub columns: Option<Vec<String>>,
     pub decimal_comma: bool,
 
-    /// What begins a line that is never a row.
+    /// The prefix that marks a line as a comment. Such a line is never a row.
     pub comment: Option<String>,
     pub sheet: Option<String>,
     /// Whether an input may lack a field that another has.
@@ -62,13 +62,13 @@ pub struct InputSettings {
     pub block_size: Arc<BlockSize>,
 }
 
-/// How much of an input a worker takes at a time. With many queries, it follows what they keep of a block.
+/// The size of a block, in bytes. With many queries, it adapts to how much memory their rows of a block take.
 #[derive(Debug)]
 pub struct BlockSize {
     usual: usize,
     allowed: RangeInclusive<usize>,
     now: AtomicUsize,
-    /// The most that is of use to the job's queries.
+    /// The upper limit for `now`, which rises with the number of queries.
     most: AtomicUsize,
 }
 
@@ -87,12 +87,14 @@ impl BlockSize {
         self.allowed.start() < self.allowed.end() && *self.allowed.end() >= 4 << 20
     }
 
-    /// The size for rows that are all cut before any is worked on.
+    /// The block size for input that is cut up all at once, before `adapt` can learn from any block.
     pub fn ahead(&self) -> usize {
         self.get().max(self.most.load(Ordering::Relaxed) / 16)
     }
 
-    /// Learns that a block of this `size` has made rows of so many `bytes`, where there is `room` for so many.
+    /// Adjusts the size after a block of `size` bytes has produced `bytes` of rows, where `room` bytes are available.
+    ///
+    /// The new size would just fill `room`, but it grows to at most eight times `size`.
     pub fn adapt(&self, size: usize, bytes: usize, room: usize) {
         let fitting = (size as f64 * room as f64 / bytes.max(1) as f64) as usize;
         self.set(fitting.min(self.get().max(8 * size)));
@@ -105,10 +107,11 @@ impl BlockSize {
 }
 
 impl InputSettings {
-    /// The same, with what many queries have `asked` for.
+    /// These settings, extended to the fields that the queries have `asked` for. Also resets the shared block size.
     pub fn with(&self, asked: &Arc<Asked>) -> InputSettings {
         let BlockSize { usual, allowed, most, .. } = &*self.block_size;
-        // Each query that a block meets costs something, and each may keep all its rows.
+        // Every query adds a fixed cost to each block, so more queries allow larger blocks. But every query may also
+        // keep all rows of a block, so blocks start smaller.
         most.store((usual * (1 + asked.queries / 250)).min(*allowed.end()), Ordering::Relaxed);
         self.block_size.set(16 * usual / (16 + asked.queries));
         InputSettings { demand: Arc::new(self.demand.with(asked.clone())), ..self.clone() }

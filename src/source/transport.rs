@@ -1,4 +1,4 @@
-//! What a job asks of the place that its rows come from.
+//! The `Source` trait, which a job uses to read files, servers and a program's rows alike.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::Receiver;
@@ -9,20 +9,20 @@ use super::files::input::Input;
 use super::position::Position;
 use crate::model::Error;
 
-/// Hears the position of each partition in a checkpoint that has been written.
+/// Called after a checkpoint has been written, with the position of each partition in it.
 pub type Listener = Box<dyn Fn(&[Position]) + Send>;
 
 /// How long a source goes on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lifetime {
-    /// All its rows are there, and can be read twice.
+    /// All rows exist already, and can be read twice.
     Finished,
-    /// It ends, at a time of its own.
+    /// The source ends at some point, as a pipe does.
     Open,
     Endless,
 }
 
-/// What tells a source from another of its kind. Checkpoints and journals store it.
+/// What distinguishes a source from others of its kind. Checkpoints and journals store it.
 pub struct Identity {
     pub name: &'static str,
     pub value: String,
@@ -40,7 +40,7 @@ pub trait Source: Send + Sync + 'static {
         sender: &DeliverySender,
     ) -> Result<(), Stop>;
 
-    /// Has a thread do so, after what the journal holds. The calling thread is unparked for each delivery.
+    /// Starts a thread that replays the journal and then calls `read`. Each delivery unparks the calling thread.
     fn open(
         self: Arc<Self>,
         reading: Reading,
@@ -53,12 +53,13 @@ pub trait Source: Send + Sync + 'static {
         })
     }
 
-    /// Whether what it gives cannot be read again, so that it [keeps](DeliverySender::keep) that.
+    /// Whether the source's rows cannot be read again, so that it must send them with `DeliverySender::keep`.
     fn needs_journal(&self) -> bool {
         false
     }
 
-    /// Whether it can give all rows up to a `position` again, for [`Reading::until`]. Without one: up to any.
+    /// Whether the source can deliver all rows up to `position` again, for `Reading::until`. With `None`, whether it
+    /// can do so for every position.
     fn can_read_again(&self, _position: Option<&Position>) -> bool {
         false
     }
@@ -70,23 +71,23 @@ pub trait Source: Send + Sync + 'static {
         &[]
     }
 
-    /// Whether any number of processes can share it, split by split.
+    /// Whether several processes can share the source, each reading some of its splits.
     fn has_splits(&self) -> bool {
         false
     }
 
-    /// What a checkpoint must share with it, where positions cannot tell.
+    /// What must match between this source and a checkpoint, if positions alone cannot show that the source changed.
     fn identity(&self) -> Option<Identity> {
         None
     }
 
-    /// What is to hear that a checkpoint covers a place.
+    /// A callback for each written checkpoint, if the source needs to know what has been saved.
     fn listener(&self) -> Result<Option<Listener>, Error> {
         Ok(None)
     }
 }
 
-/// What a program delivers itself.
+/// The source of a job whose rows a program sends itself.
 #[derive(Default)]
 pub struct Given(pub Mutex<Option<Receiver<Delivery>>>);
 

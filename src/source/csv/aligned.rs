@@ -1,4 +1,14 @@
-//! Text that a program has laid out in columns, so that names and cells may hold spaces.
+//! Tables that a program has aligned with spaces, as pandas and R do. Names and cells may contain spaces too.
+//!
+//! ```text
+//!    city       mean price
+//! 0  New York         12.5
+//! 1  Oslo              9.0
+//! ```
+//!
+//! Columns are separated at the positions where no line has text. A gap of one space is ambiguous, so the job's field
+//! names help to decide whether `mean price` is one column. Positions count characters, not display width. Text with
+//! tabs or quoted cells is not read this way.
 
 use super::drawn::is_underline;
 use crate::query::demand::Demand;
@@ -6,26 +16,26 @@ use crate::source::cutting::fence::is_fence;
 use crate::source::cutting::text::comment_text;
 use crate::source::decoding::columns::{has_word, lacking};
 
-/// So many lines are tried as the header.
+/// How many lines that mention one of the job's fields are tried as the header.
 const HEADERS: usize = 5;
 
-/// The characters from which and up to which a column reaches.
+/// A column's start and end (exclusive), counted in characters from the start of the line.
 pub type Extent = (usize, usize);
 
 /// A table, as the start of an input shows it.
 pub struct Aligned<'a> {
-    /// Where its header starts, and the line break that ends it.
+    /// The byte offsets of the header's start, and of the line break that ends the header.
     pub start: usize,
     pub newline: usize,
-    /// The first is empty if the rows have names, as those of pandas and R do.
+    /// The column names. The first is empty if the rows have names, as those of pandas and R do.
     pub names: Vec<String>,
-    /// None where the lines are not flush, and two spaces or more end each cell.
+    /// Empty if the lines are not aligned. Cells are then separated by two or more spaces.
     pub extents: Vec<Extent>,
     pub rows: Vec<&'a str>,
     pub is_underlined: bool,
 }
 
-/// Each run of characters that has fewer than `gap` spaces in a row, with its extent.
+/// Splits `line` at every run of at least `gap` spaces, and returns each piece with its extent.
 fn runs(line: &str, gap: usize) -> Vec<(Extent, &str)> {
     let mut runs: Vec<(Extent, usize, usize)> = Vec::new();
     for (place, (at, next)) in
@@ -39,8 +49,9 @@ fn runs(line: &str, gap: usize) -> Vec<(Extent, &str)> {
     runs.into_iter().map(|(extent, from, to)| (extent, &line[from..to])).collect()
 }
 
-/// The text of each column, if every word lies within one, or where that need not be `exact`,
-/// touches just one.
+/// Assigns each word of `line` to a column, and returns the cells, or `None` if a word does not fit.
+///
+/// With `exact`, a word must lie wholly inside a column. Otherwise it only has to overlap exactly one column.
 fn placed(line: &str, extents: &[Extent], exact: bool) -> Option<Vec<String>> {
     let (mut cells, mut before) = (vec![String::new(); extents.len()], 0);
     for ((start, end), word) in runs(line, 1) {
@@ -52,7 +63,7 @@ fn placed(line: &str, extents: &[Extent], exact: bool) -> Option<Vec<String>> {
             false => from < end && extents.get(column + 1).is_none_or(|&(next, _)| end <= next),
         };
         let cell = &mut cells[column];
-        // An error is flush with those above it, and not with its sign.
+        // Words of one cell are one space apart, except after `±`, where padding aligns the margin of error.
         if !fits || !cell.is_empty() && start - before > 1 && !cell.ends_with('±') {
             return None;
         }
@@ -73,12 +84,12 @@ pub fn cells(line: &str, extents: &[Extent], width: usize) -> Option<Vec<String>
         .or_else(|| split(2))
         .or_else(|| placed(line, extents, false))
         .or_else(|| split(1))?;
-    // JMH has the sign between two columns.
+    // JMH, the Java benchmark harness, prints `±` between two columns.
     cells.iter_mut().for_each(|cell| *cell = cell.trim_matches(['±', ' ']).to_owned());
     Some(cells)
 }
 
-/// Whether a line among the rows is none: a rule, the `header` again, or the size that pandas adds.
+/// Whether a line among the rows should be skipped: an underline, a repeated `header`, or the size line of pandas.
 pub fn is_aside(line: &str, header: &str) -> bool {
     is_underline(line)
         || header.lines().any(|header| header.split_whitespace().eq(line.split_whitespace()))
@@ -159,7 +170,7 @@ fn under<'a>(
     Some(Aligned { start, newline, names, extents, rows, is_underlined })
 }
 
-/// A stretch of characters in which some line has text.
+/// A range of character positions in which some line has text. One or more stretches make a column.
 #[derive(Clone)]
 struct Stretch {
     extent: Extent,
@@ -184,7 +195,7 @@ impl Stretch {
         };
     }
 
-    /// Whether the one space between it and the `right` one lies within a column.
+    /// Whether this stretch and `right`, which are one space apart, belong to the same column.
     fn goes_on_in(&self, right: &Stretch, demand: &Demand) -> bool {
         let (Some(((_, end), own)), Some(((start, _), other))) = (&self.name, &right.name) else {
             return true;
@@ -226,7 +237,7 @@ fn columns(header: &str, rows: &[&str], demand: &Demand) -> Vec<Extent> {
         });
         let cells = lines[1..].iter().map(|words| Some(within(words)?.0)).collect();
         let stretch = Stretch { extent: (from, to), name, cells };
-        // The names of the rows have none above them, and may be one space from the first column.
+        // A column of row names has no heading, and may be only one space from the first named column.
         let is_index = stretches.len() == 1
             && stretches[0].name.is_none()
             && stretch.name.is_some()
@@ -241,7 +252,7 @@ fn columns(header: &str, rows: &[&str], demand: &Demand) -> Vec<Extent> {
             _ => stretches.push(stretch),
         }
     }
-    // What else has no name is the padded end of a cell.
+    // Any other stretch without a heading belongs to the column on its left.
     stretches.dedup_by(|later, kept| {
         later.name.is_none().then(|| kept.extent.1 = later.extent.1).is_some()
     });

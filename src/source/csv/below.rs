@@ -16,15 +16,15 @@ use crate::source::settings::InputSettings;
 
 const UNIT_LINES: usize = 3;
 
-/// A line with only these for its values is a row that needs `--null`, and not units.
+/// A line whose ranked cells hold only these placeholders is a row that needs `--null`, and not a line of units.
 const PLACEHOLDERS: [&str; 6] = ["", "-", "--", "?", "\\N", "MM"];
 
 /// How many lines are looked at.
 const LINES: usize = 100;
 
-/// The lines of units with which `rows` begin, or `None` if that takes more lines to tell.
+/// The lines of units at the start of `rows`, such as `kg,m/s`. `None` if more lines are needed to decide.
 ///
-/// They have no numbers and would be bad rows. Unless a row follows, they are bad rows.
+/// A line of units has no numbers, and would be a bad row if read as data. It counts as units only if a row follows.
 pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Option<Vec<Vec<u8>>> {
     let place = Place { input: "-".to_owned(), ..Place::default() };
     let is_bad =
@@ -67,8 +67,8 @@ pub fn units(rows: &[u8], layout: &CsvLayout, settings: &InputSettings) -> Optio
     None
 }
 
-/// Whether a line without numbers says what those of the first `row` count. One other word alone,
-/// such as `Free`, is a value.
+/// Whether `line`, which has no numbers, gives the units of the numbers in the first `row`. A single word that is not a
+/// known unit, such as `Free`, is a value instead.
 fn are_units(line: &[String], row: &[String], names: &[String]) -> bool {
     let is_filled = |text: &&String| !text.trim().is_empty();
     let over_numbers =
@@ -84,7 +84,7 @@ fn are_units(line: &[String], row: &[String], names: &[String]) -> bool {
     }
 }
 
-/// Whether `rows` begin with a name each, for which the header has none.
+/// Whether each row starts with an extra cell, a row name, for which the header has no column.
 pub fn has_row_names(rows: &[u8], layout: &CsvLayout) -> bool {
     let lines = filled_lines(rows).map(|(_, line)| line).take(LINES);
     let lines = lines.take_while(|line| !is_fence(line));
@@ -103,7 +103,7 @@ pub fn has_row_names(rows: &[u8], layout: &CsvLayout) -> bool {
     }
     let is_quoted =
         layout.header.iter().any(|header| header.starts_with('"')) && lines[0].starts_with(b"\"");
-    // A comma too many may also lie within a number.
+    // The extra comma may instead be part of a number, as in `1,234`.
     let has_points = longer.iter().flatten().any(|cell| cell.contains('.'));
     let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let is_one_number = |cells: &Vec<String>, at: usize| {
@@ -115,7 +115,7 @@ pub fn has_row_names(rows: &[u8], layout: &CsvLayout) -> bool {
     let may_be_split = |at| longer.iter().all(|cells| is_one_number(cells, at));
     let is_plain =
         layout.delimiter != b',' || is_counted && longer.len() > 2 || !(0..width).any(may_be_split);
-    // The cell too many may also be the unit of a number.
+    // The extra cell may instead be the unit of a number, as in `8 GB`.
     let has_unit = |at: usize| {
         let is_unit = |cell: &str| is_known_unit(cell) && !is_quantity(cell);
         longer.iter().all(|cells| is_quantity(&cells[at]) && is_unit(&cells[at + 1]))

@@ -5,7 +5,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
 
-/// Shows `visit` all `bytes`, 64 at a time, until it returns false. Zeros fill up the last vector.
+/// Calls `visit` on `bytes`, 64 at a time, until it returns false. The last vector is padded with zeros.
 #[inline(always)]
 fn all<S: Simd>(simd: S, bytes: &[u8], mut visit: impl FnMut(u8x64<S>) -> bool) -> bool {
     let (chunks, rest) = bytes.as_chunks::<64>();
@@ -19,14 +19,16 @@ fn all<S: Simd>(simd: S, bytes: &[u8], mut visit: impl FnMut(u8x64<S>) -> bool) 
     visit(u8x64::simd_from(simd, padded))
 }
 
-/// Counts the line breaks, and tells whether the text may have a word: three bytes in a row that
-/// are letters or not ASCII. Numbers and times such as `2026-01-01T00:00:00Z` have none.
+/// Counts the line breaks, and tells whether the text may contain a word.
+///
+/// The test is for two adjacent bytes from `A` upwards within one vector. It never misses three letters or non-ASCII
+/// bytes in a row. Numbers and times such as `2026-01-01T00:00:00Z` do not pass it.
 pub fn lines_and_words(bytes: &[u8]) -> (u64, bool) {
     dispatch!(Level::new(), simd => {
         let (mut lines, mut pairs) = (0, 0);
         all(simd, bytes, #[inline(always)] |chunk| {
             lines += u64::from(chunk.simd_eq(u8x64::splat(simd, b'\n')).to_bitmask().count_ones());
-            // Two bytes of any three in a row lie in the same vector.
+            // Of any three consecutive bytes, two adjacent ones lie in the same vector.
             let letters = chunk.simd_ge(u8x64::splat(simd, b'A')).to_bitmask();
             pairs |= letters & letters >> 1;
             true

@@ -1,4 +1,8 @@
-//! Settles an input's conventions from its start.
+//! Detects an input's conventions from its first records: the decimal mark, the order of day and month, and what kind
+//! of value each field holds.
+//!
+//! For example, `1.234,5` proves a decimal comma, and `25/03/2024` proves that the day comes first. Only the start of
+//! the input is examined, so later rows cannot change the conventions.
 
 use std::sync::Arc;
 
@@ -10,9 +14,9 @@ use crate::query::expressions::units::Literal;
 use crate::source::layout::Layout;
 use crate::source::settings::InputSettings;
 
-/// The conventions are settled from the records within this many bytes, or else from the first.
+/// Conventions are detected from the records that end within this many bytes, or from the first record if none does.
 const EVIDENCE_BYTES: usize = 32 << 10;
-/// So many values show what a field holds.
+/// How many of a field's first values decide whether it holds numbers, times or words.
 const KIND_CELLS: usize = 50;
 
 /// The conventions of the text input with this `layout`, whose records begin with `start`.
@@ -29,8 +33,10 @@ pub fn settle(layout: &Layout, start: &[u8], settings: &Arc<InputSettings>) -> C
     of_batch(&batch, &others, has_free_commas, settings)
 }
 
-/// The conventions that the job's fields prove in `batch`, or else the `others` of its cells.
-/// Unless it `has_free_commas`, `1,5` may be a list or a slip, and proves nothing.
+/// The conventions that the job's fields prove in `batch`. `others` are further cells, used as a fallback.
+///
+/// `has_free_commas` means that the comma is not the delimiter. Without it, `1,5` may be a list or a typo, and does not
+/// prove a decimal comma.
 pub fn of_batch(
     batch: &Batch,
     others: &[Vec<u8>],
@@ -60,7 +66,7 @@ fn is_time(text: &[u8], spelling: &Spelling) -> bool {
     spelling.time.written(text).is_some() || WrittenDate::of(text).is_some()
 }
 
-/// What most of a field's first `cells` are.
+/// Classifies a field by what most of its first `cells` hold.
 fn holds(mut cells: Vec<&[u8]>, spelling: &Spelling) -> Holds {
     cells.retain(|text| !spelling.is_missing(text));
     let mut quantities = Quantities::new(DecimalMark::Either, true, Letters::Unknown);
@@ -81,7 +87,7 @@ fn holds(mut cells: Vec<&[u8]>, spelling: &Spelling) -> Holds {
     let is_year = |year: f64| year.fract() == 0.0 && (1500.0..2500.0).contains(&year);
     let is_month =
         |month: f64| is_year((month / 100.0).floor()) && (1.0..13.0).contains(&(month % 100.0));
-    // One impossible date among many is a bad row, and does not make seconds of the others.
+    // One impossible date among many is a bad row. It must not cause the other dates to be read as seconds.
     let are_dates = || {
         let dates = numbers().filter(|(text, _)| spelling.time.digit_date(text).is_some()).count();
         numbers().take(2).any(|(text, _)| spelling.time.digit_date(text).is_some())
@@ -98,7 +104,8 @@ fn holds(mut cells: Vec<&[u8]>, spelling: &Spelling) -> Holds {
     }
 }
 
-/// What the `cells` of a field, and the query's numbers for it, make of its letters.
+/// Decides what a suffix such as `m` means in a field (metres, million or minutes), from the field's `cells` and the
+/// literals that the query compares it with.
 fn letters(
     field: usize,
     mut cells: Vec<&[u8]>,
@@ -144,7 +151,7 @@ fn letters(
     of_cells.chain(literals().filter_map(Literal::evidence)).max().unwrap_or_default()
 }
 
-/// The first proof in the query's `own` cells, or else in the others.
+/// The decimal mark that the ranked cells (`own`) prove, or failing that, the mark that the other cells prove.
 fn decimal_mark(own: &[&[u8]], others: &[&[u8]], has_free_commas: bool) -> Option<DecimalMark> {
     let mut quantities = Quantities::new(DecimalMark::Either, true, Letters::Unknown);
     let mut proof = |text: &[u8]| {
@@ -160,7 +167,7 @@ fn decimal_mark(own: &[&[u8]], others: &[&[u8]], has_free_commas: bool) -> Optio
         Some((mark, _)) => return Some(mark),
         None => {}
     }
-    // Elsewhere, points without a comma may be those of an address such as 192.168.100.200.
+    // In other cells, points without a comma prove no decimal comma: they may be an address like 192.168.100.200.
     let proofs = others.iter().filter_map(|text| proof(text));
     let marks: Vec<DecimalMark> = proofs
         .filter(|&(mark, [has_comma, _])| has_comma || mark == DecimalMark::Point)

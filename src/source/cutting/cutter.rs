@@ -1,4 +1,17 @@
-//! Settles the layout of one input, and cuts it into blocks at record ends.
+//! Detects the layout of one text input, and cuts the text into blocks that end at record boundaries.
+//!
+//! `Cutter::new` reads enough to tell CSV from JSON and to find the header. The first block fixes the conventions. A
+//! last record without a terminator comes in a block of its own, the tail, because it may still grow:
+//!
+//! ```text
+//! input    a,b\n1,2\n3,4\n5,
+//! layout   CSV with the columns a and b
+//! block    1,2\n3,4\n
+//! tail     5,\n         (line break added, `unterminated` set)
+//! ```
+//!
+//! A file's layout is detected from a fixed amount of text, whatever the block size. For a live input, the cutter uses
+//! what has arrived, and waits only if that is not enough. A record longer than `--max-record` is an error.
 
 use std::sync::Arc;
 
@@ -35,22 +48,22 @@ pub struct Cutter {
     layout: Option<Layout>,
     origin: Option<Arc<Origin>>,
     document: Option<Document>,
-    /// What has been read and not yet cut off. Of a document, only its records.
+    /// Text that has been read but not yet returned in a block. For a JSON document, only the extracted records.
     pending: Vec<u8>,
     /// The line on which `pending` starts.
     line: u64,
-    /// What is wrong with a document, to be raised after the records before it.
+    /// An error in a JSON document. It is returned after the records that precede it.
     fault: Option<Error>,
     finished: bool,
-    /// Whether the input has ended without a fault, and whether within a record.
+    /// Whether the input has ended without an error, and whether it ended in the middle of a record.
     has_ended: bool,
     stopped_short: bool,
-    /// Whether the last block was what remained after the whole records, and so may yet grow.
+    /// Whether the last block was the tail: the text after the last whole record, which may still grow.
     pub is_at_tail: bool,
 }
 
 impl Cutter {
-    /// Reads the start of `stream`. An `inherited` layout serves if that has no header.
+    /// Reads the start of `stream` and detects its format. The `inherited` layout is used if the stream has no header.
     pub fn new(
         stream: Stream,
         name: &str,
@@ -100,12 +113,12 @@ impl Cutter {
         self.origin.as_ref().map(|origin| &origin.layout)
     }
 
-    /// The layout, if finding it has taken the whole text.
+    /// The layout, but only if the text has already been read to its end.
     pub fn layout_at_end(&self) -> Option<&Layout> {
         self.layout.as_ref().filter(|_| self.text.ended)
     }
 
-    /// What the user should know of the input, once it has ended.
+    /// Call after the last block. Returns any error or warning about the input as a whole.
     pub fn conclude(&self) -> Result<Option<String>, Error> {
         self.check_filter()?;
         if self.document.is_some() && self.stopped_short {
@@ -118,14 +131,15 @@ impl Cutter {
         Ok(warning.map(|warning| format!("{}: {warning}", self.name)))
     }
 
-    /// Where the next block starts in the text, and its line, if that is all it takes to go on there.
+    /// The byte offset and line number at which the next block starts. `None` if reading could not resume from those
+    /// alone: in a JSON document, in filtered text, or at the tail.
     pub fn place(&self) -> Option<(u64, u64)> {
         let is_plain = self.document.is_none() && !self.text.is_filtered() && !self.is_at_tail;
         let added = u64::from(self.stopped_short);
         is_plain.then(|| (self.text.bytes_read + added - self.pending.len() as u64, self.line))
     }
 
-    /// Goes on at such a place, after the first block. `rest` is the text from there on.
+    /// Continues from a result of `place`. `rest` is the text from there on. Call only after the first block.
     pub fn jump(&mut self, rest: Stream, (offset, line): (u64, u64)) {
         self.text.jump(rest, offset);
         self.pending.clear();
@@ -143,7 +157,7 @@ impl Cutter {
             let Some(layout) = self.layout.as_ref().filter(|_| !self.finished) else {
                 return self.failure().map(|()| None);
             };
-            // More than a block is at hand after the sample, or after a long record.
+            // `pending` can hold several blocks' worth, after the initial sample or after a long record.
             let sizes =
                 std::iter::successors(Some(self.text.block_size.get()), |size| Some(2 * size));
             let mut starts =
@@ -175,9 +189,9 @@ impl Cutter {
         }
     }
 
-    /// Reads on, for the sake of a record that has not ended.
+    /// Reads more text because the current record has not ended. Fails if the record exceeds `--max-record`.
     fn read(&mut self) -> Result<(), Error> {
-        // A file is read to its end first, so that the error can list all that is wrong.
+        // For a file, `conclude` makes this check at the end, so that the error can list every problem.
         if self.text.live {
             self.check_filter()?;
         }
@@ -247,7 +261,7 @@ impl Cutter {
         Ok(())
     }
 
-    /// Whether an input that had an `earlier` layout begins with the header of this `layout`, and not with a row.
+    /// Whether `layout` comes from a real header, rather than from a row that continues the `earlier` layout.
     fn is_new_header(&self, layout: &CsvLayout, earlier: &Layout) -> bool {
         let (demand, names) = (&self.settings.demand, earlier.format().names());
         let lacks = lacking(demand, &layout.names);
@@ -282,7 +296,7 @@ impl Cutter {
             if keys.is_none()
                 && let Some(empty) = records::find_empty(object.trim_ascii(), &settings.demand)
             {
-                // Among further records, it is a row that lacks its fields.
+                // If more records follow, this object is no empty document, but a row that lacks its fields.
                 let is_alone = |pending: &[u8]| {
                     pending[start..].trim_ascii().len() <= object.trim_ascii().len()
                 };
@@ -375,7 +389,8 @@ impl Cutter {
             self.stopped_short = true;
             self.pending.push(b'\n');
         }
-        // What half a number proves may not be kept, so then the rows that it bears on are tail too.
+        // A cut-off number may suggest the wrong conventions, which must not reach a checkpoint. So if the unterminated
+        // record changes the conventions, the whole records go into the tail too.
         let proven = |start: &[u8]| std::mem::take(self.settled_layout(start).conventions_mut());
         let may_mislead = self.origin.is_none() && self.stopped_short && !self.text.live;
         let whole = whole.filter(|&length| {
@@ -384,7 +399,7 @@ impl Cutter {
         Ok(whole.map(|length| self.cut(length, false)).or_else(|| self.tail()))
     }
 
-    /// A header without rows is a tail too, since it may be cut off itself.
+    /// Returns the remaining text as the tail. A header without rows gives an empty tail, as it may be cut off too.
     fn tail(&mut self) -> Option<Block> {
         self.is_at_tail = !self.pending.is_empty() || self.origin.is_none();
         self.is_at_tail.then(|| self.cut(self.pending.len(), self.stopped_short))
@@ -417,7 +432,7 @@ impl Cutter {
     }
 }
 
-/// The end of the last whole record. None has ended within the first `searched` bytes.
+/// The offset just after the last whole record. The caller knows that none ends in the first `searched` bytes.
 fn last_cut(bytes: &[u8], searched: usize, layout: &Layout) -> Option<usize> {
     let end = searched + memrchr(layout.format().terminator(), &bytes[searched..])? + 1;
     Some(layout.format().last_cut(&bytes[..end])).filter(|&cut| cut > 0)

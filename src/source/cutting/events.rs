@@ -10,16 +10,16 @@ pub enum Line<'a> {
     Other,
     /// An empty line, which ends the event.
     Blank,
-    /// A line that is no field. The standard skips it, but in a recording it may be a broken record.
+    /// A line that is not a field. The standard skips it, but in a recording it may be a broken record.
     Stray,
 }
 
-/// Follows the HTML standard.
+/// Parses server-sent events a line at a time, as the HTML standard describes.
 #[derive(Default)]
 pub struct Parser {
     /// The data of the current event. The caller takes it when the event has ended.
     pub data: Vec<u8>,
-    /// An id holds until another is given.
+    /// The last event id. It stays in force until the server sends another.
     pub id: Option<String>,
     /// Whether an `id` field has come since the caller last reset this.
     pub has_own_id: bool,
@@ -34,7 +34,7 @@ impl Parser {
         let (name, rest) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
         let value = rest.strip_prefix(b": ").or(rest.strip_prefix(b":")).unwrap_or_default();
         let text = || String::from_utf8_lossy(value).into_owned();
-        // A field may lack its colon, but then so does any word.
+        // The standard allows a field without a colon. Accept only letters then, or any text would be a field.
         let is_in_name = |byte: &u8| {
             byte.is_ascii_alphabetic()
                 || !rest.is_empty() && (byte.is_ascii_digit() || b"-_".contains(byte))

@@ -1,4 +1,4 @@
-//! The code fences that text is pasted in.
+//! Markdown code fences, which often surround pasted text.
 
 use super::text::LineFilter;
 
@@ -11,7 +11,7 @@ pub fn is_fence(line: &[u8]) -> bool {
     info.is_some_and(|info| !info.iter().any(|byte| b",;|\t".contains(byte)))
 }
 
-/// Passes on the lines within fences.
+/// Keeps the lines inside fences, and blanks all others.
 #[derive(Default)]
 pub struct Fenced {
     is_open: bool,

@@ -10,7 +10,7 @@ use crate::source::csv::header::find_header;
 use crate::source::json::events::is_event_stream;
 use crate::source::settings::{InputFormat, InputSettings};
 
-/// A first line longer than this is taken for a document, which can be read without holding it.
+/// JSON whose first line is longer than this many bytes is parsed as a document, without waiting for the line's end.
 pub const LONGEST_FIRST_LINE: usize = 4 << 20;
 
 /// How many lines may stand above a fence of JSON.
@@ -18,19 +18,19 @@ const PROSE_LINES: usize = 200;
 
 /// What the start of a text shows.
 pub enum Opening {
-    /// Nothing yet.
+    /// More text is needed to decide.
     Unclear,
-    /// Its lines end in a carriage return alone.
+    /// Lines end in a carriage return alone.
     BareReturns,
     Events,
     FencedJson,
     GoBenchmarks,
-    /// JSON begins here, after any comments.
+    /// JSON begins at this byte offset, after any comments.
     Json(usize),
     TextTable,
 }
 
-/// Judges what has been `read` of `text` by the first line that is neither blank nor a comment.
+/// Classifies the start of `text`, which is in `read`, by the first line that is neither blank nor a comment.
 pub fn opening(read: &[u8], extension: &str, settings: &InputSettings, text: &Text) -> Opening {
     let said_json = match settings.format {
         Some(format) => Some(format != InputFormat::Csv),
@@ -78,7 +78,7 @@ pub fn opening(read: &[u8], extension: &str, settings: &InputSettings, text: &Te
         || start.starts_with(b"[")
         || settings.records.is_some() && start.starts_with(b"{");
     let has_line = text.ended || memchr(b'\n', start).is_some();
-    // The rows of a table may all begin as comments do.
+    // Every line of a table may start with the comment mark, so look for a header among the comments too.
     let has_header = || has_comments && matches!(find_header(all, settings, false), Ok(Some(_)));
     match is_json {
         true if has_line || is_streamable => Opening::Json(read.len() - start.len()),
@@ -107,8 +107,9 @@ fn looks_like_json(start: &[u8]) -> bool {
         || start.strip_prefix(b"[").is_some_and(opens_records)
 }
 
-/// Fails if the input that begins with `start` is of a format that we do not read. Text is judged
-/// by its content only once it has `failed` to be a table.
+/// Fails with advice if `start` is the beginning of an unsupported format, such as SQLite or HTML.
+///
+/// Magic bytes and extensions always count. Hints in the text count only after parsing it as a table has `failed`.
 pub fn check_format(start: &[u8], extension: &str, failed: bool) -> Result<(), Error> {
     const TO_CSV: &str = "save the table as CSV";
     let text = String::from_utf8_lossy(&start[..start.len().min(4096)]).to_lowercase();

@@ -7,21 +7,22 @@ use crate::model::Error;
 use crate::source::files::input::Stream;
 use crate::source::settings::BlockSize;
 
-/// The least of a file that its layout is settled from, and that a pipe is asked for.
+/// The minimum number of bytes from which a file's layout is detected. A read from a pipe asks for at least twice this.
 pub const SAMPLE_BYTES: usize = 64 << 10;
 
-/// Takes the records out of lines that hold more. It writes a line for each line, if only an empty
-/// one, so that lines keep their numbers.
+/// Extracts records from text that also holds other things, such as an event stream or a Markdown page.
+///
+/// A filter must write one line for each line that it gets, even an empty one, so that line numbers stay correct.
 pub trait LineFilter: Send {
     /// `line` has its line break, unless the input has ended within it.
     fn line(&mut self, line: &[u8], out: &mut Vec<u8>);
 
-    /// How many bytes it has yet to write.
+    /// How many bytes the filter is holding back.
     fn held(&self) -> usize {
         0
     }
 
-    /// Writes them.
+    /// Writes the bytes that were held back.
     fn flush(&mut self, _out: &mut Vec<u8>) {}
 
     /// Why the lines so far cannot be taken for one table.
@@ -29,7 +30,7 @@ pub trait LineFilter: Send {
         None
     }
 
-    /// What the user should know of the lines that it has left out.
+    /// A warning about the lines that the filter has dropped.
     fn warning(&self) -> Option<String> {
         None
     }
@@ -40,15 +41,15 @@ pub struct Text {
     pub block_size: Arc<BlockSize>,
     pub live: bool,
     pub ended: bool,
-    /// The error that ended it, to be raised after the records before it.
+    /// The I/O error that ended the text. It is reported after the records that precede it.
     pub failure: Option<io::Error>,
     pub bytes_read: u64,
-    /// How many bytes the filter gave out only because the text ended.
+    /// How many bytes the filter wrote only because the text ended.
     pub flushed: usize,
     /// Whether lines end in a carriage return alone.
     bare_returns: bool,
     filter: Option<Box<dyn LineFilter>>,
-    /// The line that the filter is waiting to see the end of.
+    /// An incomplete line, which goes to the filter once it has ended.
     partial: Vec<u8>,
     scratch: Vec<u8>,
 }
@@ -80,7 +81,7 @@ impl Text {
                 length == 0
             })
         } else {
-            // Reading ever more keeps the search for a long record's end linear.
+            // The read size grows with the buffer, so that finding the end of a long record takes linear time.
             let wanted = self.block_size.get().max(before / 4);
             buffer.reserve(wanted + 64);
             let read = self.stream.by_ref().take(wanted as u64).read_to_end(buffer);
@@ -103,7 +104,7 @@ impl Text {
         (self.stream, self.bytes_read, self.ended, self.failure) = (rest, offset, false, None);
     }
 
-    /// Takes a carriage return for a line break, in what has been `read` and from now on.
+    /// Treats each carriage return as a line break, both in the text already `read` and from now on.
     pub fn break_at_returns(&mut self, read: &mut [u8]) {
         self.bare_returns = true;
         returns_to_newlines(read);
@@ -164,12 +165,12 @@ pub fn filled_lines(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> + Clon
     })
 }
 
-/// What follows `mark`, if the line begins with that.
+/// The rest of the line, if the line starts with `mark` after any spaces.
 pub fn after_mark<'a>(line: &'a [u8], mark: &str) -> Option<&'a [u8]> {
     line[line.iter().take_while(|&&byte| byte == b' ').count()..].strip_prefix(mark.as_bytes())
 }
 
-/// What follows the mark of a line that may be a comment: `#`, or the `given` one.
+/// The text of a comment line, after its mark. The mark is the `given` one or `#`.
 pub fn comment_text<'a>(line: &'a [u8], given: Option<&str>) -> Option<&'a [u8]> {
     given.and_then(|mark| after_mark(line, mark)).or_else(|| after_mark(line, "#"))
 }

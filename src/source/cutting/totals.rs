@@ -1,8 +1,18 @@
-//! Marks the rows of totals in an input's blocks.
+//! Finds rows of totals in an input's blocks, so that they are not ranked as data.
 //!
-//! Most inputs have no row with such a label, and are only searched for the words. A block of mere
-//! numbers is not even searched. At the first row that has a label, the rows so far are read again,
-//! to add them up. A program's rows are all at hand.
+//! ```text
+//! item,price
+//! tea,3
+//! cake,4
+//! Total,7     <- has a label, and equals the sum of the rows above
+//! ```
+//!
+//! Adding up every column is expensive, so blocks are at first only searched for label words such as `Total`. A block
+//! without words is not even searched. At the first labelled row, or at a file's last row if it looks like a total, the
+//! earlier rows are read again into a `Ledger`, which does the sums.
+//!
+//! A pipe cannot be read again. If its first label comes after `KEPT_BYTES`, the user only gets a warning. A program's
+//! rows are all in memory, and go through `mark_given`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, LazyLock};
@@ -26,10 +36,10 @@ use crate::source::typed::cell::Cell;
 
 /// A pipe cannot be read again, so this much of its start is kept.
 const KEPT_BYTES: usize = 8 << 20;
-/// After so many lines with one of the words, adding up is cheaper than looking at each.
+/// After this many lines that contain a label word, adding up all rows is cheaper than examining each such line.
 const FALSE_ALARMS: usize = 1000;
 
-/// Finds each label, in the cases that people write.
+/// Finds the label words in lower case, upper case, or with a capital first letter.
 static WORDS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     let all = || SUMS.iter().chain(&MEANS);
     let shortest = all().filter(|word| !all().any(|other| other != *word && word.contains(other)));
@@ -43,19 +53,19 @@ static WORDS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
 
 struct Audit {
     pieces: Pieces,
-    /// Those that have been looked ahead at.
+    /// Pieces that `is_at_end` has read ahead, and that have not been passed on yet.
     ahead: VecDeque<Result<Piece, Error>>,
     input: Input,
     reading: Reading,
-    /// The blocks of a pipe so far, until there are too many.
+    /// For a pipe: its blocks so far. `None` once they exceed the limit, or have been added to the ledger.
     kept: Option<Vec<Block>>,
     alarms: usize,
-    /// The ledger, the decoder of all columns for it, and the input's spelling.
+    /// Set once rows are being added up: the ledger, a decoder that reads all columns, and the input's spelling.
     open: Option<(Ledger, Decoder, Spelling)>,
     warning: Option<String>,
 }
 
-/// The same `pieces` of `input`, whose blocks know their totals.
+/// Passes on the `pieces` of `input`, with `Block::totals` and `Block::suspects` filled in.
 pub fn marked(
     pieces: Pieces,
     input: &Input,
@@ -83,7 +93,7 @@ pub fn marked(
     })
 }
 
-/// Where each line starts that has one of the words, and the line.
+/// Each line that contains a label word, with its byte offset in the block.
 fn lines_with_words(block: &Block) -> impl Iterator<Item = (usize, &[u8])> {
     let (bytes, mut from) = (if block.is_wordless { &[] } else { &block.bytes[..] }, 0);
     std::iter::from_fn(move || {
@@ -158,7 +168,7 @@ impl Audit {
         false
     }
 
-    /// Opens the ledger, with the rows before `block`.
+    /// Creates the ledger, and adds the rows before `block` to it. Only warns if a pipe's earlier rows are gone.
     fn catch_up(&mut self, block: &Block, spelling: Spelling) {
         if block.origin.live && self.kept.is_none() {
             self.warning = Some(format!(
@@ -198,7 +208,7 @@ impl Audit {
     }
 }
 
-/// The settings that read all columns of these `names`, the field of each, and a ledger for them.
+/// Returns settings that read every column in `names`, the field index of each column, and an empty ledger for them.
 fn reading_all(names: &[String], job: &InputSettings) -> (Arc<InputSettings>, Vec<usize>, Ledger) {
     let (demand, fields) = job.demand.reading_also(names);
     let ledger = Ledger::new(fields.iter().copied().zip(names.iter().cloned()).collect());
@@ -257,7 +267,8 @@ pub fn mark_given(blocks: &mut [Block], settings: &InputSettings) {
     }
 }
 
-/// Whether a block of a program's rows has one of the words, in a column that begins with text.
+/// Whether a block of a program's rows contains a label word. A typed column is searched up to its first non-text
+/// value.
 fn may_have_label(block: &Block) -> bool {
     let Some(slice) = &block.table else { return lines_with_words(block).next().is_some() };
     (0..slice.table.columns().len()).any(|column| {

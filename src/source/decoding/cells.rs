@@ -10,7 +10,8 @@ use crate::model::{
 };
 
 impl TextTable {
-    /// The values of the cells that `read` can read. The rows of the others go into `left`.
+    /// Parses each cell of `field` with the fast parser `read`. Rows that it rejects get a default, and are added to
+    /// `left`.
     #[inline(always)]
     fn quickly<T: Copy + Default>(
         &self,
@@ -29,7 +30,7 @@ impl TextTable {
         values
     }
 
-    /// Whether the first cells show that trying each as a plain number is not worth it.
+    /// Whether none of the first cells is a plain number, as with `$5.00` or `8GB`, so the fast parser would be wasted.
     fn has_affixes(&self, field: usize) -> bool {
         let is_affixed = |row| {
             let text = self.text(row, field);
@@ -44,8 +45,9 @@ impl TextTable {
         (0..self.records.len().min(8)).any(|row| small_whole(self.text(row, field)).is_none())
     }
 
-    /// Refuses each `1.234` that may be above a thousand. Among `strings` with decimal commas, it is
-    /// not the JSON number 1.234.
+    /// Marks as an error each ambiguous number like `1.234`, whose point may separate thousands.
+    ///
+    /// With `strings`, only quoted JSON strings are checked, because the JSON number 1.234 is not ambiguous.
     fn refuse_points(&self, field: usize, column: &mut Column, strings: bool) {
         let problem = if strings { Problem::Point } else { Problem::UnclearMark };
         for (row, cell) in self.columns[field].iter().enumerate() {
@@ -78,7 +80,7 @@ impl TextTable {
 }
 
 impl Cells for TextTable {
-    /// Nearly all cells of most columns are plain, and are read in a loop that does nothing else.
+    /// Most cells are plain, so a tight loop reads those first. `Spelling::fill` then parses the rows in `left`.
     fn column(&self, field: usize, wanted: Type) -> Column {
         let (spelling, mut left) = (&self.spelling.of_field(field), Vec::new());
         let is_affixed = wanted == Type::Number && self.has_affixes(field);

@@ -8,7 +8,7 @@ use crate::source::settings::InputSettings;
 /// The most names that a message lists.
 const LISTED: usize = 20;
 
-/// The columns with exactly this name, or else with other spaces around it, or else in another case.
+/// The indexes of the columns named `wanted`. If none matches exactly, ignores surrounding spaces, and then case too.
 pub fn columns_named(names: &[impl AsRef<str>], wanted: &str) -> Vec<usize> {
     let ways: [&dyn Fn(&str) -> bool; 3] =
         [&|name| name == wanted, &|name| name.trim() == wanted.trim(), &|name| {
@@ -20,7 +20,7 @@ pub fn columns_named(names: &[impl AsRef<str>], wanted: &str) -> Vec<usize> {
     found.into_iter().find(|columns| !columns.is_empty()).unwrap_or_default()
 }
 
-/// For each of the job's fields, whether it is among `names`, or the list is that it indexes.
+/// For each of the job's fields, whether `names` has it. For a field such as `x[0]`, the column `x` is enough.
 fn has_fields(demand: &Demand, names: &[String]) -> Vec<bool> {
     let has = |field: &Field| !columns_named(names, &field.name).is_empty();
     let has_list = |field: &Field| field.split_list().is_some_and(|(list, _)| has(&list));
@@ -33,7 +33,7 @@ pub fn lacking(demand: &Demand, names: &[String]) -> usize {
     demand.needed(&has).into_iter().filter(|&field| !has[field]).count()
 }
 
-/// Fails unless each field that the job needs is one column, or may be missing.
+/// Fails if a field that the job needs matches several columns, or matches none without `--missing-columns`.
 pub fn check_columns(names: &[String], settings: &InputSettings) -> Result<(), Error> {
     let (fields, has) = (&settings.demand.fields, has_fields(&settings.demand, names));
     for field in settings.demand.required(&has) {
@@ -58,7 +58,8 @@ pub fn check_distinct(names: &[String], name: &str) -> Result<(), Error> {
     Err(Error::data(format!("{both} named {}; rename one", quoted(name))))
 }
 
-/// What to do about `wanted`, which is not among `names`. It cannot mean a field that is `used`.
+/// Advice for the error that `wanted` is not among `names`. A column that is already `used` is never offered as the
+/// fix.
 pub fn suggestion(wanted: &str, names: &[String], used: &[Field]) -> String {
     let taken: Vec<usize> =
         used.iter().flat_map(|field| columns_named(names, &field.name)).collect();
@@ -67,7 +68,7 @@ pub fn suggestion(wanted: &str, names: &[String], used: &[Field]) -> String {
         free.map(|(_, name)| name.as_str())
     };
     let has_numbers = names.iter().any(|name| is_quantity(name));
-    // What resembles a name in a row of data does so by chance.
+    // If the names include numbers, they are probably a row of data. Then suggest only a near-exact match.
     let is_slip = |name: &&str| wanted.len() > 3 && strsim::damerau_levenshtein(wanted, name) < 2;
     let decorated = free().find(|name| has_word(name, wanted));
     let meant = decorated.or_else(|| nearest(wanted, free()));

@@ -1,4 +1,4 @@
-//! Fields that no record holds as they stand: those of a table, and the elements of a list that a cell spells.
+//! Fields that are added to a decoded batch: those of a lookup table, and elements such as `x[0]` of a list in a cell.
 
 use std::rc::Rc;
 
@@ -13,10 +13,10 @@ use crate::query::expressions::lists::{as_list, spelled_list};
 use crate::source::json::debezium;
 use crate::source::layout::Layout;
 
-/// In place of a text. It is never part of UTF-8.
+/// The cell text that stands for an empty list. This byte never occurs in UTF-8.
 pub const EMPTY_LIST: &[u8] = &[0xfb];
 
-/// A block's cells, with other texts for some fields.
+/// A batch's cells, with some fields replaced or added.
 struct Derived {
     own: Rc<dyn InputCells>,
     fields: Vec<(usize, Box<dyn Texts>)>,
@@ -32,13 +32,13 @@ pub trait Texts {
         &[]
     }
 
-    /// Each as a plain number in this spelling, or else NaN, if that is known without reading them.
+    /// A shortcut: every cell as a plain number or else NaN, if that is available without parsing each cell.
     fn floats(&self, _: &Spelling) -> Option<Vec<f64>> {
         None
     }
 }
 
-/// Cells that have been written out, of which some may be flawed.
+/// Computed cells, and the rows whose cells are invalid.
 struct Written {
     cells: TextCells,
     flaws: Vec<(usize, Problem)>,
@@ -54,7 +54,7 @@ impl Texts for Written {
     }
 }
 
-/// Gives `batch` other cells for some `fields`, which may be new ones.
+/// Replaces the cells of some `fields` in `batch`. A field that the batch does not have is added.
 pub fn add_fields(mut batch: Batch, fields: Vec<(usize, Box<dyn Texts>)>) -> Batch {
     for &(field, _) in &fields {
         batch.counts.present.resize(batch.counts.present.len().max(field + 1), false);
@@ -67,8 +67,10 @@ pub fn add_fields(mut batch: Batch, fields: Vec<(usize, Box<dyn Texts>)>) -> Bat
     Batch { cells: Rc::new(Derived { own: batch.cells, fields, rows }), ..batch }
 }
 
-/// Adds the fields that are derived from a record's own. A flawed cell makes its row bad if the job reads
-/// it. If only some of many queries do, the row is bad for those alone.
+/// Adds the list elements that the job indexes, and flags the values that a Debezium event lacks.
+///
+/// An invalid cell makes its row bad if the job itself reads the field. If only some of many queries read the field,
+/// the row is bad for those queries alone.
 pub fn add_derived(mut batch: Batch, layout: &Layout, demand: &Demand) -> Batch {
     let is_json = layout.format().columns().is_none();
     let mut fields = Vec::new();
@@ -95,7 +97,7 @@ pub fn add_derived(mut batch: Batch, layout: &Layout, demand: &Demand) -> Batch 
     add_fields(batch, boxed.collect())
 }
 
-/// The cells of a `field` with an index, from the cells of its `list`.
+/// Extracts the cells of an indexed `field`, such as `x[0]`, from the cells of the field `list`, such as `x`.
 fn list_elements(
     batch: &Batch,
     (field, list): (usize, usize),
@@ -128,7 +130,7 @@ fn list_elements(
     written
 }
 
-/// The cells of a field of change events, if any of them stands for a value that the event lacks.
+/// The cells of a Debezium field, with a flaw for each value that the event lacks. `None` if no value is lacking.
 fn unlogged(batch: &Batch, field: usize) -> Option<Written> {
     let (rows, cells) = (0..batch.counts.rows as usize, &*batch.cells);
     let flaw = |row| Some((row, debezium::flaw(cells.text(row, field))?));

@@ -1,5 +1,7 @@
-//! Reads a plain decimal, such as `-12.345`, with one vector of its bytes. The result is the
-//! nearest float, as a full parser gives it.
+//! Parses plain decimals, such as `-12.345`, with SIMD. The result is the nearest float, as a full parser would give.
+//!
+//! One vector holds the bytes of a cell. Its digits become the whole number 12345, which is then divided by -1000. Any
+//! cell that this cannot parse exactly, such as `1e5`, is left to the caller.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{u8x32, u16x16, u32x8};
@@ -20,12 +22,14 @@ const SCALES: [[[f64; 2]; 2]; POWERS.len()] = {
 /// The cells read at once. Their digits are gathered first, and then all are scaled together.
 const BATCH: usize = 64;
 
-/// The 32 bytes from position `n` on are a mask of the last `n` lanes.
+/// The 32 bytes from index `n` on are a mask that selects the last `n` lanes.
 const LAST_LANES: &[u8] = [[0; 32], [0xff; 32]].as_flattened();
 
-/// Fills `values` with the numbers in `cells` of `bytes`, and returns the positions of the cells
-/// that it has not read. Such a cell has an exponent, padding or more digits than 63 bits hold, is
-/// 2⁵³ or more, or lies too near the start of `bytes`.
+/// Parses the `cells` of `bytes` into `values`, with `mark` as the decimal mark. Returns the indexes of the cells that
+/// it could not parse, whose values must not be used.
+///
+/// It rejects a cell that has an exponent, padding or more digits than 63 bits hold, is 2⁵³ or more, is too near a tie
+/// between two floats, or ends within the first 32 bytes.
 #[inline(always)]
 pub fn plain_decimals<S: Simd>(
     simd: S,
@@ -76,7 +80,7 @@ fn digits<S: Simd>(
     let is_negative = window[33 - length as usize] == b'-';
     let length = length - u32::from(is_negative);
 
-    // The digits before the mark move up by one, and so close the gap.
+    // The digits before the mark are taken from `shifted`, one lane further on, which removes the mark.
     let ending = u8x32::simd_from(simd, *window.last_chunk()?);
     let shifted = u8x32::simd_from(simd, *window.first_chunk()?);
     let after_mark = (ending.simd_eq(u8x32::splat(simd, mark)).to_bitmask() as u32).leading_zeros();
@@ -99,7 +103,8 @@ fn digits<S: Simd>(
 fn quotient(whole: u64, power: f64, reciprocal: f64) -> f64 {
     let (high, low) =
         (f64::from((whole >> 32) as i32) * (1u64 << 32) as f64, f64::from(whole as u32));
-    // What the sum loses is known exactly, and what the estimate loses to far within the margin.
+    // The rounding error of `sum` is recovered exactly. That of `estimate` is recovered to well within the margin of
+    // 1e-9 used below.
     let (sum, estimate) = (high + low, (high + low) * reciprocal);
     let correction = ((-estimate).mul_add(power, sum) + (high - sum + low)) * reciprocal;
     let nearest = correction.mul_add(1.0 + 1e-9, estimate);

@@ -6,10 +6,10 @@ use jiter::{Jiter, JiterError, Peek};
 
 use crate::model::Datum;
 
-/// JSON is taken apart down to this depth, so that no record can overflow the stack.
+/// The deepest nesting that `take_apart` parses, so that no record can overflow the stack.
 const MOST_DEPTH: usize = 100;
 
-/// Each name and its JSON, in order, as far as `object` is one.
+/// The name and raw JSON of each member of `object`, in order. Stops silently at the first syntax error.
 pub fn members(object: &[u8]) -> Vec<(String, &[u8])> {
     let (mut json, mut members) = (Jiter::new(object).with_allow_inf_nan(), Vec::new());
     let mut read = || -> Result<(), JiterError> {
@@ -26,7 +26,7 @@ pub fn members(object: &[u8]) -> Vec<(String, &[u8])> {
     members
 }
 
-/// A value as a cell: a string without its quotes, nothing for null, and all else as it is.
+/// A JSON value as cell text: a string is unquoted, null becomes empty, and anything else stays as written.
 pub fn member_text(json: &[u8]) -> Cow<'_, str> {
     match serde_json::from_slice::<Option<String>>(json) {
         Ok(text) => text.unwrap_or_default().into(),
@@ -51,7 +51,8 @@ pub fn typed_members(object: &[u8]) -> Vec<(Cow<'static, str>, Datum<'static>)> 
     members(object).into_iter().map(member).collect()
 }
 
-/// Takes apart the JSON within `value`. JSON that is too deep, or has a string that is no Unicode, stays whole.
+/// Parses each `Datum::Json` within `value` into lists and objects. JSON that is too deep, or has a string that is not
+/// valid Unicode, stays unparsed.
 pub fn take_apart(value: &mut Datum<'static>) {
     match value {
         Datum::List(items) => items.iter_mut().for_each(take_apart),

@@ -1,4 +1,8 @@
-//! The cells that a job needs from one block of a text format.
+//! `TextTable`: the cells that a job needs from one block of a text format.
+//!
+//! A decoder adds a row for each record, and a cell for each of the job's fields. A cell is a span of byte offsets, so
+//! most text is never copied. Text that must be rewritten, such as `"a""b"`, is written by `spell` and gets offsets
+//! past the end of the block. `finish` appends that text to the block, so cells can be read only after `finish`.
 
 use std::rc::Rc;
 
@@ -15,13 +19,13 @@ use crate::source::files::hive;
 use crate::source::format::Format;
 use crate::source::settings::InputSettings;
 
-/// The cell of a list without elements. No value of a JSON record can lie there.
+/// The span that stands for an empty list. No real value of a JSON record has this span.
 pub const EMPTY_LIST: Span = Span { start: 1, end: 1 };
 
 /// Rows of cells, which point into the block's bytes wherever they can.
 #[derive(Default)]
 pub struct TextTable {
-    /// Once it is finished: the block, then the cells that had to be unescaped.
+    /// Set by `finish`: the block's bytes, followed by the text that `spell` wrote.
     pub(in crate::source) bytes: Rc<Vec<u8>>,
     pub records: Vec<Span>,
     /// For each of the job's fields, its cell in each record.
@@ -31,14 +35,14 @@ pub struct TextTable {
     pub has_lists: bool,
     /// For posts: where each line starts, and a hash of it.
     pub lines: Vec<(usize, u64)>,
-    /// Whether the text was decoded, so that U+FFFD stands for what was not in its encoding.
+    /// Whether the text was transcoded, so that U+FFFD marks bytes that were invalid in the source encoding.
     is_decoded: bool,
     /// Whether the block is known to be ASCII, so that its encoding needs no check.
     pub is_ascii: bool,
     bad_rows: Vec<BadRow>,
-    /// The last row that looks as it would if the input had been cut within it.
+    /// The last row that looks cut off. `finish` drops it if it is the final row of an unterminated input.
     pub truncated: Option<usize>,
-    /// Text on its way to the end of `bytes`, and where it will start.
+    /// The text that `spell` has written. It will start at offset `block_length` in `bytes`.
     unescaped: Vec<u8>,
     block_length: usize,
     max_record: usize,
@@ -46,14 +50,14 @@ pub struct TextTable {
     start: Place,
     /// The fields that the input's path fills where a record does not, and their values.
     path_fields: Vec<(usize, String)>,
-    /// Each field that a message fills, its name, and whether a column has its name.
+    /// For each field that message metadata can fill: its index, its name, and whether a column has the same name.
     pub(in crate::source) message_fields: Vec<(usize, &'static str, bool)>,
     pub(in crate::source) envelopes: Vec<Envelope>,
     pub(in crate::source) retractions: Vec<usize>,
     pub(in crate::source) clearings: Vec<usize>,
     /// For change events: where each record starts, and the name of its database table.
     pub(in crate::source) source_tables: Vec<(u32, Span)>,
-    /// The last position whose line was asked for, and the line breaks before it.
+    /// A cache for `place`: the last byte offset that was asked for, and the number of line breaks before it.
     last_asked: std::cell::Cell<(usize, u64)>,
 }
 
@@ -92,13 +96,14 @@ impl TextTable {
         self.push_empty(record);
     }
 
-    /// Makes a bad row of the last one.
+    /// Marks the last row as bad.
     pub fn spoil_last(&mut self, cause: Cause, message: &str) {
         let (row, message) = (self.records.len() - 1, message.to_owned());
         self.bad_rows.push(BadRow { row, cause, message, empty_field: None });
     }
 
-    /// Writes out those cells of the last row that point into `bytes`, which are shorter than the block.
+    /// Copies the cells of the last row out of `bytes`, a buffer that was parsed in place of the block. `bytes` must be
+    /// shorter than the block, so that its spans differ from those of `spell`.
     pub fn detach_last(&mut self, bytes: &[u8]) {
         let row = self.records.len() - 1;
         for field in 0..self.columns.len() {
@@ -122,7 +127,7 @@ impl TextTable {
         self.bad_rows.binary_search_by_key(&row, |bad| bad.row).is_ok()
     }
 
-    /// Takes out these `rows`, which are in order, as they have turned out to be none.
+    /// Removes records that turned out not to be rows. `rows` must be in ascending order.
     pub fn remove(&mut self, rows: &[usize]) {
         for spans in self.columns.iter_mut().chain([&mut self.records]) {
             let (mut numbers, mut removed) = (0.., rows.iter().copied().peekable());
@@ -133,20 +138,23 @@ impl TextTable {
         self.truncated = self.truncated.and_then(moved);
     }
 
-    /// Makes room for all rows of the block, going by those that end before `position`.
+    /// Reserves room for the whole block, extrapolating from the rows in its first `position` bytes.
     pub fn reserve(&mut self, position: usize) {
         let more = self.records.len() * (self.block_length - position) / position.max(1) * 9 / 8;
         self.columns.iter_mut().chain([&mut self.records]).for_each(|spans| spans.reserve(more));
     }
 
-    /// A cell of whatever `write` appends.
+    /// Makes a cell from text that is not in the block. `write` appends that text.
     pub fn spell(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Span {
         let start = self.block_length + self.unescaped.len();
         write(&mut self.unescaped);
         Span::new(start, self.block_length + self.unescaped.len())
     }
 
-    /// Takes the block over, once its rows have been added.
+    /// Turns the table and its `block` into a batch, once all rows have been added.
+    ///
+    /// Fills in the fields from the path, checks the encoding, and drops a cut-off last record. An oversized record, or
+    /// broken JSON in a document, ends the batch with a failure.
     pub fn finish(mut self, mut block: Vec<u8>, may_be_cut_off: bool, is_document: bool) -> Batch {
         for (field, name) in std::mem::take(&mut self.path_fields) {
             let name = self.spell(|text| text.extend(name.bytes()));

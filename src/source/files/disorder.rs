@@ -8,14 +8,15 @@ use crate::model::{EARLIEST, Error, Passes, Tick};
 use crate::query::scoring::times::{local_times, row_times};
 use crate::source::delivery::{DeliverySender, Reading, Stop};
 
-/// The most that any row lags behind an earlier one, and the bytes of the blocks that this covers.
-/// A fault ends the search, and is left for the job to meet.
+/// Returns the most by which any row's time lags behind that of an earlier row, and the total size of the blocks read.
+///
+/// A read error just ends the survey of that input. The job reports the error when it gets there.
 pub fn survey(
     inputs: &[Input],
     reading: &Reading,
     sender: &DeliverySender,
 ) -> Result<(Tick, u64), Stop> {
-    // Standard input may be a file, which is then wound back.
+    // Standard input may be a redirected file, which must be rewound afterwards.
     let handle = same_file::Handle::stdin().ok().filter(|_| inputs.contains(&Input::Stdin));
     let mut stdin = handle.as_ref().map(|handle| handle.as_file());
     let unwound =
@@ -31,7 +32,7 @@ pub fn survey(
             let decoder =
                 decoder.get_or_insert_with(|| block.origin.layout.format().decoder(settings));
             let batch = block.decode(decoder);
-            // The job ends at a damaged part of a table, so later rows have no say.
+            // The job will fail at a damaged part of a table, so later rows must not affect the lateness.
             if is_table && batch.failure.is_some() {
                 break;
             }

@@ -1,4 +1,16 @@
 //! Reads a file that grows, is truncated or is rotated.
+//!
+//! A `FollowedFile` polls at the end of the file, and reports the end only once the file has been replaced or
+//! rewritten. The caller then asks `next_file` what to read next, because several rotations may have happened:
+//!
+//! ```text
+//! app.log.2    just finished
+//! app.log.1    read next
+//! app.log      read last
+//! ```
+//!
+//! Rotated files are looked for only in the same directory. A rewrite is noticed only if it changes or removes the last
+//! `ANCHOR` bytes that were read.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -13,13 +25,13 @@ use crate::source::position::Life;
 
 const POLL: Duration = Duration::from_millis(10);
 
-/// How many of the last bytes read are compared, to notice a file rewritten between two looks.
+/// How many of the last bytes read are checked before each read, to notice that the file was truncated or rewritten.
 const ANCHOR: usize = 256;
 
-/// Hears of another file that has the followed name, and returns all that have had it.
+/// Called when another file appears under the followed name. Returns all such files seen so far.
 pub type SuccessorHook = Box<dyn FnMut(Life) -> Vec<Life> + Send>;
 
-/// One life of a file. It waits at the file's end, and ends when the file is replaced or truncated.
+/// Reads one file under the followed name. It waits at the file's end, and ends when the file is replaced or truncated.
 pub struct FollowedFile {
     file: File,
     path: PathBuf,
@@ -28,7 +40,7 @@ pub struct FollowedFile {
     position: u64,
     anchor: Vec<u8>,
     replaced: bool,
-    /// While either is set, the end of the file is the end.
+    /// While either flag is set, `read` returns 0 at the end of the file instead of waiting.
     stop_flags: [Arc<AtomicBool>; 2],
 }
 
@@ -47,7 +59,7 @@ fn life(metadata: &Metadata) -> Life {
     Life { inode: inode(metadata), created: metadata.created().ok() }
 }
 
-/// The files beside `path`.
+/// The regular files in the directory of `path`.
 fn siblings(path: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> {
     let directory =
         path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -55,8 +67,10 @@ fn siblings(path: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> {
     paths.filter_map(|path| Some((path.clone(), path.metadata().ok().filter(Metadata::is_file)?)))
 }
 
-/// The file to read after the one that has `ended`, unless that is the one at `path`. It is one of
-/// the `successors` that were seen there, or a younger one whose name differs only in its digits.
+/// The inode of the rotated file to read after the one that has `ended`, or `None` to go on with the file at `path`.
+///
+/// The candidates are the `successors` that were seen at `path`, and newer files whose names differ from the ended
+/// file's only in their digits. The oldest candidate that is not empty is chosen.
 pub fn next_file(path: &Path, ended: Life, successors: &[Life]) -> Option<u64> {
     let present = path.metadata().ok().map(|found| inode(&found));
     let (old, others): (Vec<_>, Vec<_>) = siblings(path)
@@ -78,7 +92,7 @@ pub fn next_file(path: &Path, ended: Life, successors: &[Life]) -> Option<u64> {
 }
 
 impl FollowedFile {
-    /// Opens the file at `path`, or the one beside it that has the `wanted` inode.
+    /// Opens the file with the `wanted` inode in the directory of `path`, or if there is none, `path` itself.
     pub fn open(
         path: &Path,
         wanted: Option<u64>,
@@ -101,7 +115,7 @@ impl FollowedFile {
         })
     }
 
-    /// Whether what was read last is still in its place. If so, the cursor is just after it.
+    /// Whether the last bytes read are still unchanged in the file. If so, the cursor is left just after them.
     fn is_intact(&mut self) -> io::Result<bool> {
         self.file.seek(SeekFrom::Start(self.position - self.anchor.len() as u64))?;
         let mut found = Vec::new();
@@ -121,7 +135,7 @@ impl Read for FollowedFile {
                 self.anchor.drain(..self.anchor.len().saturating_sub(ANCHOR));
                 return Ok(length);
             }
-            // A writer may go on with the renamed file until it first writes to the new one.
+            // A writer may keep appending to the renamed file until its first write to the new one.
             if let Some(new) =
                 self.path.metadata().ok().filter(|found| inode(found) != self.life.inode)
             {

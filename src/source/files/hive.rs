@@ -9,7 +9,7 @@ use crate::query::demand::{Demand, FILE_FIELD};
 /// What Hive writes for a missing value.
 const MISSING: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// The names and values of the folders above `input`. Of two with one name, the inner holds.
+/// The `name=value` pairs among the folders in the path `input`. If a name repeats, the innermost folder wins.
 pub fn fields(input: &str) -> Vec<(String, String)> {
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let (mut fields, folders) = (Vec::new(), Path::new(input).parent().into_iter().flatten());
@@ -22,7 +22,7 @@ pub fn fields(input: &str) -> Vec<(String, String)> {
     fields
 }
 
-/// The job's fields that the path of `input` fills, by position.
+/// The index and value of each of the job's fields that the path `input` supplies.
 pub fn values(demand: &Demand, input: &str) -> Vec<(usize, String)> {
     let (mut folders, mut values) = (fields(input), Vec::new());
     folders.retain(|(name, _)| name != FILE_FIELD);

@@ -25,7 +25,7 @@ pub enum Input {
 }
 
 impl Input {
-    /// Where its bytes lie, if they have a path.
+    /// The path of the file that holds the input's bytes, if there is one.
     fn path(&self) -> Option<&Path> {
         match self {
             Input::File(path) => Some(path),
@@ -34,7 +34,7 @@ impl Input {
         }
     }
 
-    /// What its format is guessed from.
+    /// The name whose extension suggests the input's format.
     fn file_name(&self) -> &Path {
         match self {
             Input::File(path) => path,
@@ -43,7 +43,7 @@ impl Input {
         }
     }
 
-    /// Its name in messages.
+    /// The input's name in error messages and warnings.
     pub fn name(&self) -> String {
         match self {
             Input::Stdin => "standard input".to_owned(),
@@ -66,12 +66,12 @@ impl Input {
         }
     }
 
-    /// Its stored bytes, if it is a plain file.
+    /// The size on disk in bytes, if the input is a regular file.
     pub fn size(&self) -> Option<u64> {
         Some(self.path()?.metadata().ok().filter(Metadata::is_file)?.len())
     }
 
-    /// The extension that tells its format, below any that tells its compression.
+    /// The extension that suggests the format, ignoring that of any compression: `csv` for `a.csv.gz`.
     pub fn extension(&self) -> String {
         let path = self.file_name();
         if self.is_compressed() { extension(&path.with_extension("")) } else { extension(path) }
@@ -82,7 +82,7 @@ impl Input {
         ["gz", "bz2", "zst", "xz"].contains(&extension(self.file_name()).as_str())
     }
 
-    /// The file, if it is a plain one that holds something other than text.
+    /// Opens the input if it is a regular file that starts like Parquet, Arrow or a workbook.
     pub(in crate::source) fn container(&self) -> Option<(Container, File)> {
         let path = self.path()?;
         let mut file = self.size().and_then(|_| File::open(path).ok())?;
@@ -92,10 +92,10 @@ impl Input {
         file.rewind().ok().map(|()| (container, file))
     }
 
-    /// Its bytes, as they are stored.
+    /// Opens the raw bytes, without unpacking or decoding them.
     pub fn open(&self) -> Result<Stream, Error> {
         match self {
-            // A file is read without the process's buffer, so that it can be wound back.
+            // A redirected file is read without the buffer of `io::stdin`, so that it can be rewound.
             Input::Stdin => {
                 match same_file::Handle::stdin().and_then(|stdin| stdin.as_file().try_clone()) {
                     Ok(file) if !self.is_pipe() => Ok(Box::new(file)),
@@ -137,7 +137,8 @@ pub fn decode(stored: Stream, encoding: Option<&'static Encoding>) -> io::Result
     decode_with_seams(stored, encoding).map(|(text, _)| text)
 }
 
-/// Also gives the seams of a compressed text, if that is UTF-8 as it stands.
+/// Like `decode`, but also returns the seams of a compressed file. They are omitted if the text must be transcoded,
+/// because their offsets would not match the result.
 pub(in crate::source) fn decode_with_seams(
     stored: Stream,
     encoding: Option<&'static Encoding>,
@@ -149,7 +150,7 @@ pub(in crate::source) fn decode_with_seams(
     Ok((Box::new(decoder.build(plain)), seams.filter(|_| encoding.is_none())))
 }
 
-/// Files joined end to end leave a byte order mark at the start of each.
+/// Strips a byte order mark from the start of a line. Concatenated files have one at the start of each part.
 pub fn unmarked(line: &[u8]) -> &[u8] {
     line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
 }

@@ -9,7 +9,7 @@ use crate::source::block::Block;
 use crate::source::decoding::table::count_lines;
 use crate::source::settings::InputSettings;
 
-/// Rows that are due within this of each other are released together.
+/// Rows that are due within this interval are released together.
 const GRAIN: Duration = Duration::from_millis(2);
 
 pub struct Pacer {
@@ -25,7 +25,7 @@ impl Pacer {
         Pacer { settings, speed, start: None }
     }
 
-    /// The lengths into which to cut `block`, each with the time after the start that it is due.
+    /// Plans how to release `block`: the length of each piece in bytes, and when it is due after the replay's start.
     pub fn schedule(&mut self, block: &Block) -> Result<Vec<(usize, Duration)>, Error> {
         let (format, demand) = (block.origin.layout.format(), &self.settings.demand);
         if demand.timing.fields(format.is_posts()).is_empty() {
@@ -54,13 +54,13 @@ impl Pacer {
         Ok(pieces)
     }
 
-    /// How long until something is due, unless it is already.
+    /// The time left until `due`, which counts from the replay's start. `None` if it has passed.
     pub fn remaining(&self, due: Duration) -> Option<Duration> {
         due.checked_sub(self.start?.0.elapsed()).filter(|wait| !wait.is_zero())
     }
 }
 
-/// Cuts so much of its [`Block::length`], which must be whole records, off `block`.
+/// Removes and returns the front of `block`. `length` is measured like `Block::length`, and must end at a record's end.
 pub fn split_off_front(block: &mut Block, length: usize) -> Block {
     let rest = block.bytes.split_off(length.min(block.bytes.len()));
     let bytes = std::mem::replace(&mut block.bytes, rest);

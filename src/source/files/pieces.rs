@@ -1,4 +1,4 @@
-//! Opens one input of any kind, and yields what it holds.
+//! Opens one input of any format, and yields its blocks followed by an end marker.
 
 use std::io;
 use std::iter::{from_fn, once, once_with};
@@ -19,11 +19,11 @@ use crate::source::typed::file::TypedFile;
 use crate::source::workbook::file::Workbook;
 
 pub enum Piece {
-    /// Whole records, and how to get back to their end.
+    /// Whole records. In a compressed file, also the point from which reading can resume after them.
     Records(Block, Option<Within>),
-    /// What follows the whole records of a text, and would read otherwise if that grew.
+    /// The text after the last whole record, which might be parsed differently if the file grew.
     Tail(Block),
-    /// With the file's stored bytes, if they were kept account of.
+    /// The end of the input. `stored` is the file's length and checksum, if they were tracked.
     End { warning: Option<String>, stored: Option<Extent> },
 }
 
@@ -31,7 +31,7 @@ pub type Pieces = Box<dyn Iterator<Item = Result<Piece, Error>> + Send>;
 
 pub type Blocks = Box<dyn Iterator<Item = Block>>;
 
-/// The pieces of one input, from its start or from `within`. It is opened at the first call.
+/// The pieces of one input, from its start or from `within`. The input is opened when the first piece is asked for.
 pub fn pieces(
     input: Input,
     within: Option<Within>,
@@ -45,8 +45,7 @@ pub fn pieces(
     Box::new(opened.flat_map(|opened| opened.unwrap_or_else(|error| Box::new(once(Err(error))))))
 }
 
-/// The blocks of a second reading, which stops at the end or at a fault. With `ahead`, a thread of
-/// its own reads them.
+/// Reads `input` again from its start, and stops silently at the first error. With `ahead`, reads on a separate thread.
 pub fn read_again(input: &Input, reading: &Reading, ahead: bool) -> Blocks {
     let reading = Reading { checksums: false, ..reading.clone() };
     let all = pieces(input.clone(), None, reading, Arc::default());
@@ -57,14 +56,14 @@ pub fn read_again(input: &Input, reading: &Reading, ahead: bool) -> Blocks {
     }))
 }
 
-/// Has a thread of its own read up to so many `blocks` before they are asked for.
+/// Reads `pieces` on a separate thread, which runs ahead by up to `blocks` pieces (at least 2).
 pub fn read_ahead(mut pieces: Pieces, blocks: usize) -> Pieces {
     let (sender, receiver) = sync_channel(blocks.max(2));
     std::thread::spawn(move || pieces.try_for_each(|piece| sender.send(piece).ok()));
     Box::new(receiver.into_iter())
 }
 
-/// Reads the start of a text. An `inherited` layout serves if that has no header.
+/// Unpacks a text input and detects its format. The `inherited` layout is used if the text has no header.
 pub fn open_text(
     input: &Input,
     stored: Stream,
@@ -75,7 +74,7 @@ pub fn open_text(
 ) -> Result<Cutter, Error> {
     let (text, seams) =
         decode_with_seams(stored, reading.settings.encoding).map_err(unreadable(input))?;
-    // Seams that nobody takes would pile up.
+    // Drop the receiver if nobody will read it, or the seams would pile up in the channel.
     match trail {
         Some(trail) => trail.seams = seams,
         None => drop(seams),
@@ -117,8 +116,8 @@ fn open(input: &Input, reading: &Reading, bytes_read: Arc<AtomicU64>) -> Result<
     }
 }
 
-/// Takes the layout from the start of a compressed file, and goes on `within` it. The first block is
-/// an empty one at that place.
+/// Detects the layout from the start of a compressed file, and then jumps to `within`. The first block is empty, and
+/// only carries the layout and that position.
 fn resume(
     input: &Input,
     within: Within,

@@ -1,4 +1,16 @@
-//! Files and pipes as a source: read in order, from the start or from a checkpoint.
+//! The source for files and pipes. It reads the inputs in order, from the start or from a checkpoint.
+//!
+//! A checkpoint's `Position` has the length and checksum of the text read so far. To resume, the reader reads that text
+//! again without sending it, and fails if the checksum differs. So a file may grow between runs, but not change:
+//!
+//! ```text
+//! first run    a,b\n1,2\n          sends 1,2
+//! second run   a,b\n1,2\n3,4\n     checks 1,2 and sends 3,4
+//! or           a,b\n9,2\n3,4\n     fails: the input has changed
+//! ```
+//!
+//! A `Bookmark` saves unpacking and cutting the files that are unchanged on disk. A pipe cannot be read again, so its
+//! blocks go through the journal, and a resumed job takes whatever the pipe holds as new rows.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -21,13 +33,13 @@ use crate::source::delivery::{Delivery, DeliverySender, Reading, Stop};
 use crate::source::position::{Bookmark, Finished, Followed, Position, Within};
 use crate::source::transport::{Lifetime, Source};
 
-/// The most blocks that compressed files may be unpacked ahead of their turn, all together.
+/// The total number of blocks that may be unpacked ahead of their turn, shared among the compressed files.
 const BLOCKS_AHEAD: usize = 64;
 
 #[derive(Clone)]
 pub struct Files {
     pub inputs: Vec<Input>,
-    /// Whether the last is followed.
+    /// Whether to follow the last input as it grows.
     pub follow: bool,
 }
 
@@ -39,7 +51,8 @@ impl Source for Files {
         sender: &DeliverySender,
     ) -> Result<(), Stop> {
         let go_on = reading.journal.is_some() && self.needs_journal();
-        // Rows that are timed by their arrival have no backlog, so those of the journal expire even in silence.
+        // Rows that are timed by arrival have no backlog to catch up on. Mark the source as current at once, so that
+        // rows from the journal expire even if the pipe stays silent.
         if let Some(layout) = &position.inherited
             && reading.settings.demand.timing.fields(layout.format().is_posts()).is_empty()
         {
@@ -77,7 +90,10 @@ impl Source for Files {
 }
 
 impl Files {
-    /// Reads what follows `position`, and moves that. Inputs that `go_on` from there hold only further rows, as a pipe does.
+    /// Reads the input after `position`, and advances `position`.
+    ///
+    /// With `go_on`, the inputs hold only new rows, as a pipe does. Without it, they start from the beginning, and the
+    /// part before `position` is checked and skipped.
     pub fn read_on(
         &self,
         reading: &Reading,
@@ -112,12 +128,12 @@ impl Files {
         outcome
     }
 
-    /// Puts the inputs that a checkpoint does not know after those that it does, and returns the new order.
+    /// Sorts the inputs into the checkpoint's `known` order, with new inputs last. Returns the hashes of their names.
     fn arrange(&mut self, known: &[u64]) -> Arc<[u64]> {
         let hash = |input: &Input| twox_hash::XxHash3_64::oneshot(input.name().as_bytes());
         let whole = self.inputs.len() - usize::from(self.follow);
         let places: foldhash::HashMap<u64, usize> = known.iter().copied().zip(0..).collect();
-        // One that is named twice has no one place.
+        // If the checkpoint lists an input twice, its place is ambiguous, so keep the given order.
         if places.len() == known.len() {
             self.inputs[..whole].sort_by_cached_key(|input| {
                 places.get(&hash(input)).copied().unwrap_or(usize::MAX)
@@ -127,22 +143,22 @@ impl Files {
     }
 }
 
-/// One run's way through the files.
+/// The state of one pass over the inputs.
 struct Pass<'a> {
     reading: &'a Reading,
     sender: &'a DeliverySender,
     pacer: Option<Pacer>,
     position: Position,
-    /// The position up to which blocks are only checked, until it is reached.
+    /// The checkpoint's position, until it is reached. Blocks before it are checksummed but not sent.
     resume: Option<Position>,
-    /// Whether the inputs cannot be read again, and go on from the position.
+    /// Whether the inputs hold only new rows, as a pipe does, so that nothing is skipped.
     go_on: bool,
     is_followed: bool,
-    /// The inputs that have ended, as long as their stored bytes are all known.
+    /// The inputs that have ended. `None` once one has ended without a checksum, after which no bookmark is set.
     finished: Option<Finished>,
-    /// The origin of the last block as it was read, and with the conventions that were kept.
+    /// A cache for `settle`: the last block's origin as it was read, and with the stored conventions applied.
     origins: Option<[Arc<Origin>; 2]>,
-    /// The bytes of the blocks to come whose times have been surveyed.
+    /// How many more bytes of blocks are covered by the survey of times.
     surveyed: u64,
     /// While a file is followed: the last position that was sent.
     sent: Arc<Mutex<Position>>,
@@ -175,7 +191,7 @@ impl Pass<'_> {
         }
     }
 
-    /// Reads each file that has the name `path` in turn, from the one that a checkpoint has `resumed` in.
+    /// Follows `path` through its rotations. `resumed` is the file that the checkpoint was reading, if any.
     fn follow(&mut self, path: &Path, resumed: Option<Box<Followed>>) -> Result<(), Stop> {
         let (mut inode, mut inherited, mut successors) = match resumed.map(|followed| *followed) {
             Some(Followed { inode, inherited, successors }) => (Some(inode), inherited, successors),
@@ -183,7 +199,7 @@ impl Pass<'_> {
         };
         let (mut has_moved, mut settled) = (false, None);
         loop {
-            // A file that ends before the checkpoint's position has changed, and is not waited for.
+            // Do not wait for more text before the checkpoint's position: a file that ends there has changed.
             let resuming = Arc::new(AtomicBool::new(self.is_behind()));
             let stop_flags = [self.sender.abandoned.clone(), resuming.clone()];
             let file = FollowedFile::open(path, inode.take(), stop_flags, self.successor_hook())?;
@@ -200,8 +216,9 @@ impl Pass<'_> {
             let stored = counted(Box::new(file), &self.sender.bytes_read, None);
             let known = settled.as_ref().or(inherited.as_ref());
             let mut cutter = open_text(&input, stored, true, self.reading, known, None)?;
-            // New queries may want more rows than the file has to be sure of its header. The end that the cutter has
-            // then met is no rotation. So the file is opened again, with the layout that its rows so far have given.
+            // With new queries, header detection may want more rows than the file has. The cutter has then reached the
+            // end of the file, which must not be taken for a rotation. So open the file again, with the layout found so
+            // far.
             if let (true, Some(layout)) = (self.is_behind(), cutter.layout_at_end()) {
                 if settled.replace(layout.clone()).is_some() {
                     return Err(changed_input().into());
@@ -212,7 +229,7 @@ impl Pass<'_> {
             }
             settled = None;
             while let Some(mut block) = cutter.next_block()? {
-                // Only its line break says that a followed file's line is finished.
+                // A line of a followed file is complete only with its line break, so drop an unterminated one.
                 if block.unterminated && !self.is_behind() {
                     let ended = &block.bytes[..block.bytes.len().saturating_sub(1)];
                     let whole = memchr::memrchr(b'\n', ended).map_or(0, |end| end + 1);
@@ -233,7 +250,8 @@ impl Pass<'_> {
             successors =
                 self.sent().followed.take().map_or(Vec::new(), |followed| followed.successors);
             inode = next_file(path, life, &successors);
-            // A rotated file goes on as the same input. A blank one has added nothing to forget.
+            // After a rotation, the position restarts at 0 but keeps the conventions, because the input is the same. If
+            // every file so far was blank, there is nothing to reset.
             if inherited.is_some() {
                 let ended = std::mem::take(&mut self.position);
                 self.position.conventions = self.resume.take().unwrap_or(ended).conventions;
@@ -245,7 +263,7 @@ impl Pass<'_> {
         self.sent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Puts each file that takes the followed one's name into the next checkpoint.
+    /// A hook that records each new file under the followed name in the position, and so in the next checkpoint.
     fn successor_hook(&self) -> SuccessorHook {
         let (sent, sender) = (self.sent.clone(), self.sender.clone());
         Box::new(move |successor| {
@@ -264,7 +282,8 @@ impl Pass<'_> {
         self.resume.as_ref().is_some_and(|resume| resume.bytes > self.position.bytes)
     }
 
-    /// Reads `inputs` to their ends. If they `are_last`, more may be appended before the next run.
+    /// Reads `inputs` to their ends. With `are_last`, no input follows, and the final file may grow before the next
+    /// run.
     fn read_whole(&mut self, inputs: &[Input], are_last: bool) -> Result<(), Stop> {
         let (inputs, mut within) = self.skip(inputs);
         let has_pipe = inputs.iter().any(Input::is_pipe);
@@ -285,7 +304,7 @@ impl Pass<'_> {
             for piece in totals::marked(current, input, reading) {
                 match piece? {
                     Piece::Records(block, within) => self.deliver(block, within)?,
-                    // Earlier releases took a checkpoint after the tail.
+                    // A checkpoint of an earlier release may cover the tail. `deliver` then skips it as usual.
                     Piece::Tail(block) if may_grow && !self.is_behind() => {
                         self.deliver_tail(block)?
                     }
@@ -303,8 +322,8 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Goes to the checkpoint's bookmark, if that holds. Returns the inputs that are left, and the
-    /// place in the first.
+    /// Jumps to the checkpoint's bookmark, if the files are unchanged up to there. Returns the remaining inputs, and
+    /// the point at which to resume in the first of them.
     fn skip<'i>(&mut self, inputs: &'i [Input]) -> (&'i [Input], Option<Within>) {
         let Some(Position { bookmark: Some(bookmark), bytes: target, .. }) = &self.resume else {
             return (inputs, None);
@@ -328,7 +347,8 @@ impl Pass<'_> {
 
     fn deliver_tail(&mut self, block: Block) -> Result<(), Stop> {
         self.sender.send(Delivery::Tail)?;
-        // Several partitions go on with their checkpoints. These can still leave out what is no row.
+        // With several reading processes, checkpoints continue after the tail. A tail without rows can still be kept
+        // out of them, by not advancing the position.
         let decoder = || block.origin.layout.format().decoder(&self.reading.settings);
         if self.reading.share.1 > 1 && block.clone().decode(&decoder()).counts.rows == 0 {
             return self.sender.send(Delivery::Records(block, self.position.clone()));
@@ -336,7 +356,8 @@ impl Pass<'_> {
         self.deliver(block, None)
     }
 
-    /// Sends what is new of a block, which ends at a place `within` its file.
+    /// Sends the part of `block` that lies after the checkpoint and before `Reading::until`, paced by `--speed`.
+    /// `within` is the point in the compressed file at which the block ends.
     fn deliver(&mut self, mut block: Block, within: Option<Within>) -> Result<(), Stop> {
         if let (true, Some(names)) = (block.opens, block.origin.layout.format().columns()) {
             self.note(names.join("\n").as_bytes());
@@ -380,7 +401,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Where a checkpoint has only a number of rows: learns its position, if that lies in `block`.
+    /// For a migrated checkpoint that has only a row count: sets its byte position, once `block` reaches that count.
     fn find_rows(&mut self, block: &Block) {
         let Some(Position { rows: Some(left), bytes, .. }) = &mut self.resume else { return };
         let decoder = block.origin.layout.format().decoder(&self.reading.settings);
@@ -394,7 +415,7 @@ impl Pass<'_> {
         *bytes = self.position.bytes + length as u64;
     }
 
-    /// Gives a block the conventions that its input had at its first rows, in whichever run.
+    /// Gives `block` the conventions detected from its input's first rows, even if an earlier run read those rows.
     fn settle(&mut self, block: &mut Block) {
         let known = self.origins.take().filter(|[read, _]| {
             let is_same = Arc::ptr_eq(read, &block.origin);

@@ -1,4 +1,4 @@
-//! Keeps account of a file's stored bytes, so that a resumed job need not unpack them again.
+//! Tracks the length and checksum of a file's raw bytes, so that a resumed job can check them without unpacking them.
 
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,12 +9,12 @@ use super::input::{Input, Stream};
 use super::unpack::{Codec, magic};
 use crate::source::position::{Bookmark, Extent, Finished, Seam, Within};
 
-/// What has been read of one file.
+/// The checksum of the raw bytes read from one file so far, and the seams found in them.
 #[derive(Default)]
 pub struct Trail {
     extent: Arc<Mutex<Extent>>,
     pub seams: Option<Receiver<Seam>>,
-    /// The last seam that a block has passed, and the next.
+    /// The last seam at or before the latest block's end, and the next seam if it has been received.
     passed: Seam,
     ahead: Option<Seam>,
 }
@@ -24,7 +24,8 @@ impl Trail {
         *self.extent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// How to get back to a `place` in the text, if that spares a member.
+    /// The resume point for `place`, a byte offset and line number in the text. `None` within the first compressed
+    /// member, where resuming would save no work.
     pub fn within(&mut self, place: Option<(u64, u64)>) -> Option<Within> {
         let Some((text, line)) = place else {
             self.seams = None;
@@ -41,7 +42,7 @@ impl Trail {
         (seam.stored > 0).then(|| Within { seam, text, line, stored: self.extent() })
     }
 
-    /// The text of the file `stored` from a place `within` it.
+    /// Skips to the seam of `within` in the compressed file `stored`, and returns the text from `within` on.
     pub fn reopen(&mut self, mut stored: Stream, within: Within) -> io::Result<Stream> {
         let (start, seam) = (magic(&mut stored)?, within.seam);
         let codec = Codec::of(&start).ok_or(io::ErrorKind::InvalidData)?;
@@ -57,7 +58,7 @@ fn pass_over(stream: &mut Stream, length: u64) -> io::Result<()> {
     io::copy(&mut start, &mut io::sink()).map(|_| ())
 }
 
-/// `stored`, with what is read of it added to `bytes_read` and to the `trail`.
+/// Wraps `stored` so that each read is added to `bytes_read`, and to the length and checksum in `trail`.
 pub fn counted(stored: Stream, bytes_read: &Arc<AtomicU64>, trail: Option<&Trail>) -> Stream {
     let extent = trail.map(|trail| trail.extent.clone());
     Box::new(Counted { stored, bytes_read: bytes_read.clone(), extent })
@@ -80,7 +81,7 @@ impl Read for Counted {
     }
 }
 
-/// Whether `inputs` are stored as they were, up to the `bookmark`.
+/// Whether the raw bytes of `inputs` are unchanged up to the `bookmark`.
 pub fn are_unchanged(inputs: &[Input], bookmark: &Bookmark) -> bool {
     let files = bookmark.finished.files;
     let add = |finished: Finished, input| Some(finished.and(extent(input, u64::MAX)?));
@@ -91,7 +92,7 @@ pub fn are_unchanged(inputs: &[Input], bookmark: &Bookmark) -> bool {
         && bookmark.within.is_none_or(is_same)
 }
 
-/// The first `length` bytes of a plain file.
+/// The length and checksum of up to `length` first bytes of `input`. `None` unless it is a readable regular file.
 pub fn extent(input: &Input, length: u64) -> Option<Extent> {
     let (file, trail) = (input.size().and_then(|_| input.open().ok())?, Trail::default());
     pass_over(&mut counted(file, &Arc::default(), Some(&trail)), length).ok()?;

@@ -1,4 +1,8 @@
-//! Undoes compression, and tells what is not text by its first bytes.
+//! Unpacks gzip, bzip2, xz and zstd, and recognises binary formats by their first bytes.
+//!
+//! A compressed file is a series of independently compressed members: `cat a.gz b.gz` makes a file of two. The boundary
+//! between two members is a seam, from which a resumed job can start unpacking. A file with one member must always be
+//! unpacked from its start.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read, Take};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -15,7 +19,7 @@ pub type Stream = Box<dyn Read + Send>;
 /// The largest window that `zstd --long` writes, as a power of two.
 const LONGEST_WINDOW: u32 = 31;
 
-/// A file that is read by seeking, and so must be a plain one.
+/// A binary format that skystream reads only from a regular, uncompressed file.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Container {
     Parquet,
@@ -42,8 +46,8 @@ pub fn magic(stream: &mut impl Read) -> io::Result<Vec<u8>> {
     stream.take(4).read_to_end(&mut magic).map(|_| magic)
 }
 
-/// The bytes that `stored` holds, and if it is compressed, its seams as they are passed.
-/// A [`Container`] is [`Unsupported`](io::ErrorKind::Unsupported).
+/// Returns the unpacked bytes of `stored`. If it is compressed, also returns a channel that gets each seam as it is
+/// passed. Fails with `io::ErrorKind::Unsupported` if the content is a `Container`.
 pub fn unpack(mut stored: Stream) -> io::Result<(Stream, Option<Receiver<Seam>>)> {
     let start = magic(&mut stored)?;
     let (codec, whole) = (Codec::of(&start), Box::new(Cursor::new(start).chain(stored)));
@@ -51,13 +55,13 @@ pub fn unpack(mut stored: Stream) -> io::Result<(Stream, Option<Receiver<Seam>>)
         Some(codec) => codec.unpack(whole, Seam::default()),
         None => (whole as Stream, None),
     };
-    // A fault is left for the reader of the text, which says how far it got.
+    // An error is passed on to the reader of the text, which reports how far it got.
     let mut start = Vec::new();
     let fault = plain.by_ref().take(4).read_to_end(&mut start).err();
     if fault.is_some() {
         return Ok((Box::new(Cursor::new(start).chain(Fault(fault))), None));
     }
-    // After a byte order mark, the text is not these bytes as they stand.
+    // The decoder strips a byte order mark and may transcode, so the seams' text offsets would be wrong.
     let seams = seams.filter(|_| encoding_rs::Encoding::for_bom(&start).is_none());
     let what = match Container::of(&start) {
         None => return Ok((Box::new(Cursor::new(start).chain(plain)), seams)),
@@ -79,7 +83,7 @@ impl Read for Fault {
     }
 }
 
-/// A kind of compression. A file of any kind is a series of members, each packed on its own.
+/// A compression format. In each, a file is a series of independently compressed members.
 #[derive(Clone, Copy)]
 pub enum Codec {
     Gzip,
@@ -99,7 +103,7 @@ impl Codec {
         }
     }
 
-    /// Unpacks the members of `stored`, which is a file from the seam `start` on.
+    /// Unpacks `stored`, which holds a file's bytes from the seam `start` on.
     pub fn unpack(self, stored: Stream, start: Seam) -> (Stream, Option<Receiver<Seam>>) {
         let (seams, passed) = channel();
         let stored = BufReader::with_capacity(1 << 16, stored.take(u64::MAX - start.stored));
@@ -108,7 +112,7 @@ impl Codec {
     }
 }
 
-/// Its limit counts down from the greatest, and so tells the place in the file.
+/// The limit of the `Take` counts down from `u64::MAX`, which gives the current offset in the file.
 type StoredBytes = BufReader<Take<Stream>>;
 
 enum MemberDecoder {
@@ -119,8 +123,8 @@ enum MemberDecoder {
     Zstd(zstd::Decoder<'static, StoredBytes>),
 }
 
-/// Unlike the libraries' readers of many members, this tells where each ends, and passes over the
-/// zeros that `tar` and `dd` pad with.
+/// Unpacks one member after another. Unlike the libraries' multi-member readers, it reports where each member ends, and
+/// skips the zeros that `tar` and `dd` pad with.
 struct Members {
     codec: Codec,
     state: Option<MemberDecoder>,
@@ -129,7 +133,7 @@ struct Members {
 }
 
 impl Members {
-    /// Goes from a member to the seam after it, or from there into the next.
+    /// Advances from a finished member to the seam after it, or from a seam into the next member.
     fn step(&self, ended: MemberDecoder) -> io::Result<Option<MemberDecoder>> {
         Ok(Some(match ended {
             MemberDecoder::Gzip(member) => MemberDecoder::Next(member.into_inner()),
@@ -165,7 +169,7 @@ impl Read for Members {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(member) = &mut self.state {
             let length = match member {
-                // Asked here, so that an interrupted read can be tried again.
+                // Fill the buffer before `step` takes the state, so that an interrupted read can be retried.
                 MemberDecoder::Next(stored) => stored.fill_buf().map(|_| 0),
                 MemberDecoder::Gzip(member) => member.read(buffer),
                 MemberDecoder::Bzip2(member) => member.read(buffer),

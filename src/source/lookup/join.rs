@@ -11,7 +11,7 @@ use crate::query::scoring::replacing::ruled_out;
 use crate::query::scoring::scored::UnitColumn;
 use crate::source::decoding::derived::{Texts, add_fields};
 
-/// One column of a table, in the rows that a block's rows have found.
+/// One column of a lookup table, seen through the rows of a block. `found` has the table row for each block row.
 struct Joined {
     table: Arc<SideTable>,
     found: Rc<[Option<u32>]>,
@@ -29,8 +29,8 @@ impl Texts for Joined {
     }
 }
 
-/// Returns the batch with the fields of all `tables`, how its keys have matched in each, and the tables'
-/// columns of units. Those follow the batch's own fields.
+/// Joins `batch` with all `tables`. Returns the extended batch, how well its keys matched each table, and the tables'
+/// unit columns. The unit columns become extra fields after the batch's own.
 pub fn look_up(
     mut batch: Batch,
     schema: &Schema,

@@ -1,4 +1,7 @@
-//! The table of a `--lookup`, held whole, in which a row is found by its key.
+//! The table of a `--lookup`, held in memory with a hash index on its key.
+//!
+//! Keys must be unique, and rows without a key are skipped. Cells stay text until the job asks for a type. A second
+//! index, on keys normalised by `fold`, is built only to find near misses for keys that have no match.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
@@ -22,35 +25,35 @@ use crate::source::decoding::derived::{add_derived, stored_text};
 use crate::source::layout::Layout;
 use crate::source::settings::InputSettings;
 
-/// What the indexes take for each row, at their emptiest.
+/// The bytes that the two indexes take for each row, when their load factor is lowest.
 const INDEX_BYTES: usize = 36;
 
-/// A checkpoint directory stores this by its names.
+/// A lookup table. Checkpoint directories store the field names, so do not change them.
 #[derive(Default, Serialize, Deserialize)]
 pub struct SideTable {
-    /// Row by row: its key, the fields that are wanted, and the columns that give their units.
+    /// For each row: the key, the fields that the job reads, and the columns that give their units.
     pub cells: TextCells,
-    /// The position of each of those in the layout's conventions.
+    /// For each cell after the key, its field index in the conventions of `layout`.
     pub fields: Vec<usize>,
-    /// The names of the fields that are wanted.
+    /// The names of the fields that the job reads.
     pub names: Vec<String>,
-    /// Its columns of units. These know the cells after the key by position.
+    /// The unit columns. Their indexes count the cells after the key.
     pub units: Vec<UnitColumn>,
-    /// Each part of its key, as it was typed.
+    /// Each part of the key, as the user wrote it.
     pub key_texts: Vec<String>,
     pub layout: Option<Layout>,
-    /// The rows that may be totals or comments. A row of the input that finds one is as suspect.
+    /// The rows that may be totals or comments. An input row that matches one becomes a suspect too.
     #[serde(default)]
     pub suspects: BTreeMap<u32, Suspect>,
-    /// The optional fields that no row has, by their positions in `fields`. Each has the error for a query that reads it.
+    /// The optional fields that no row has, by index in `fields`, each with the error for a query that reads it.
     #[serde(skip)]
     pub absent: Vec<(usize, Error)>,
     #[serde(skip)]
     index: OnceLock<HashTable<u32>>,
-    /// The rows by the hashes of their folded keys, and whether those all differ.
+    /// Pairs of a folded key's hash and its row, and whether the folded keys are all different.
     #[serde(skip)]
     folded: OnceLock<(HashTable<(u32, u32)>, bool)>,
-    /// For each of the fields, once it is wanted so: its plain numbers, and NaN for all else.
+    /// For each field, computed on first use: its cells as plain numbers, with NaN for any other cell.
     #[serde(skip)]
     floats: OnceLock<Vec<OnceLock<Vec<f64>>>>,
 }
@@ -65,12 +68,12 @@ fn folded(key: &[u8]) -> Vec<u8> {
     out
 }
 
-/// A table takes its buckets from the low bits of a hash, and its tags from the high ones.
+/// Repeats a 32-bit hash in both halves, because `HashTable` takes buckets from the low bits and tags from the high.
 fn widened(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
-/// The same doubt about a row of a table. No flag drops such a row, so the advice is to delete it.
+/// Rewords a suspect's advice for a lookup table. No flag drops a table's row, so the advice is to delete it.
 fn in_table(Suspect { check, error }: &Suspect) -> Suspect {
     let advice = format!(
         "to leave it out, delete it from the table, and if it is a row, pass --as-is={check}"
@@ -79,8 +82,10 @@ fn in_table(Suspect { check, error }: &Suspect) -> Suspect {
 }
 
 impl SideTable {
-    /// Reads the `blocks`, in which the `schema` has the key and the wanted `fields`. The table may take
-    /// at `most` so many bytes. `job` is the demand of the job that looks rows up, under some `name`.
+    /// Builds the table from `blocks`. `schema` defines the key, and `fields` are the fields of `schema` to keep.
+    ///
+    /// Fails on a duplicate key, or if the table takes more than `most` bytes. `job` is the demand of the job that uses
+    /// the table, and `name` is the table's name in that job.
     pub fn read(
         blocks: impl Iterator<Item = Result<Block, Error>>,
         (schema, fields): (&Arc<Schema>, Vec<usize>),
@@ -166,7 +171,7 @@ impl SideTable {
         Ok(SideTable { index: index.into(), ..table })
     }
 
-    /// Adds the `columns` that give the units of what the `job` compares. Returns the settings that read them too.
+    /// Adds those `columns` that give the units of fields which `job` compares. Returns settings that read them too.
     fn read_units(
         &mut self,
         columns: &[String],
@@ -198,7 +203,7 @@ impl SideTable {
         self.layout.as_ref().map_or(given.clone(), |layout| layout.format().spelling(given))
     }
 
-    /// Has the job, with its `given` spelling, read the fields of `lookup` as this table writes them.
+    /// Makes the job's spelling, `given`, parse the fields of `lookup` by this table's conventions.
     pub fn lend(&self, lookup: &Lookup, given: &Spelling) {
         let spelling = self.spelling(given);
         for (&(field, _), &own) in lookup.fields.iter().zip(&self.fields) {
@@ -217,7 +222,7 @@ impl SideTable {
         self.cells.text(row as usize, 0)
     }
 
-    /// The row of each of so many keys.
+    /// Looks up `key(0)` to `key(rows - 1)`, and returns the table row for each.
     pub fn find<'a>(&self, rows: usize, key: impl Fn(usize) -> &'a [u8]) -> Vec<Option<u32>> {
         let own = |&row: &u32| self.key(row);
         let index = self.index.get_or_init(|| {
@@ -227,7 +232,8 @@ impl SideTable {
             });
             index
         });
-        // In passes, so that the cache misses of each overlap. The first candidate is nearly always the one.
+        // First take a candidate by hash alone, then prefetch and compare the keys, so that cache misses overlap. The
+        // first candidate is nearly always the match.
         let mut found: Vec<_> =
             (0..rows).map(|row| index.find(hash(key(row)), |_| true).copied()).collect();
         for (start, found) in (0..).step_by(64).zip(found.chunks_mut(64)) {
@@ -241,7 +247,7 @@ impl SideTable {
         found
     }
 
-    /// A key of the table that `fold` makes the same as `key`, and whether `fold` keeps all the table's keys apart.
+    /// Finds a table key that equals `key` once both are folded. Also returns whether all folded keys are different.
     pub fn find_folded(&self, key: &[u8]) -> Option<(&[u8], bool)> {
         let find = |index: &HashTable<(u32, u32)>, key: &[u8]| {
             let short = hash(key) as u32;
@@ -265,7 +271,7 @@ impl SideTable {
     }
 }
 
-/// Fails if the last record of a file beside the input is cut off, as it is while the file is being written.
+/// Fails if the last record of an auxiliary file, such as a lookup table, is cut off. It may still be being written.
 pub fn check_whole(batch: &Batch) -> Result<(), Error> {
     if batch.counts.cut_off == 0 {
         return Ok(());

@@ -9,11 +9,11 @@ use tempfile::{NamedTempFile, TempPath};
 
 use crate::source::files::unpack::Stream;
 
-/// It is a file if it has been fetched whole, and else like a pipe.
+/// A server's response. It acts as a file if it was downloaded whole, and otherwise as a pipe.
 #[derive(Clone)]
 pub struct Body {
     pub address: String,
-    /// Its number, if the answer has several pages.
+    /// The page number, if the response has several pages.
     pub page: Option<usize>,
     file: Option<Arc<TempPath>>,
     stream: Arc<Mutex<Stream>>,

@@ -1,11 +1,11 @@
-//! A digest of each of the last messages, by which a source knows those that a server sends again.
+//! Digests of the most recent messages, by which a source recognises messages that a server sends again.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// Each block has a position with all digests, so copies share them in chunks of this length.
+/// Every block carries a position with all digests. To make copies cheap, they share chunks of this many digests.
 const CHUNK: usize = 1024;
 
 /// Stored as a list, oldest first.

@@ -1,4 +1,4 @@
-//! Turns the rows of a block's lines into those of its messages.
+//! Applies the metadata of messages to the rows that were decoded from their text.
 
 use std::any::Any;
 use std::rc::Rc;
@@ -8,7 +8,8 @@ use crate::model::{Content, Envelope, envelope_of};
 use crate::query::demand::{KEY_FIELD, TOPIC_FIELD};
 use crate::source::decoding::table::TextTable;
 
-/// Adds to `batch` what the `envelopes` of its lines say.
+/// Applies `envelopes` to `batch`: adds a row for each retraction, fills in fields such as `_key` and `_topic`, and
+/// marks messages framed for a schema registry as bad rows. Does nothing to a typed table.
 pub fn open(envelopes: Vec<Envelope>, batch: &mut Batch) {
     let Batch { cells, bad_rows, counts, .. } = batch;
     let table =
@@ -55,7 +56,7 @@ pub fn open(envelopes: Vec<Envelope>, batch: &mut Batch) {
     table.envelopes = envelopes;
 }
 
-/// Gives each retraction an empty row in its place, and returns those rows.
+/// Inserts an empty row for each retraction, in message order, and returns the indexes of the new rows.
 fn add_retractions(
     envelopes: &[Envelope],
     table: &mut TextTable,

@@ -1,4 +1,16 @@
 //! Gathers the messages of one partition or connection into blocks.
+//!
+//! `push` turns a message into text and an `Envelope`, which holds its offset, key, topic and time. `cut` returns the
+//! messages so far as a block. The first messages with text decide the layout for the whole partition.
+//!
+//! ```text
+//! message               lines in the block
+//! {"a":1}               {"a":1}
+//! [{"a":2},{"a":3}]     {"a":2} and {"a":3}, which share an envelope
+//! no value              an empty line
+//! ```
+//!
+//! Line breaks within a message become spaces, so a CSV message holds one record.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -19,10 +31,10 @@ use crate::source::json::layout::RECORD_END;
 use crate::source::position::Position;
 use crate::source::settings::{InputFormat, InputSettings};
 
-/// The most topics whose fate under `--where` is remembered.
+/// The most topics for which `is_ruled_out` caches its answer.
 const TOPICS: usize = 100_000;
 
-/// If so many first messages lack the array of `--records`, its path may be wrong.
+/// Warn if this many messages lack the array of `--records` before any has it, because the path may be wrong.
 const LACKING: u32 = 10;
 
 pub struct Message<'a> {
@@ -30,7 +42,7 @@ pub struct Message<'a> {
     pub key: &'a [u8],
     pub topic: &'a str,
     pub value: Option<&'a [u8]>,
-    /// Its timestamp.
+    /// The message's timestamp, in milliseconds since the Unix epoch.
     pub milliseconds: Option<i64>,
 }
 
@@ -39,20 +51,20 @@ pub struct Partition {
     place: Place,
     settings: Arc<InputSettings>,
     reads_keys: bool,
-    /// `_key` or `_topic`, if a message without a value retracts the row that has its own.
+    /// `_key` or `_topic`, if a message without a value retracts the row with the same key or topic.
     retracts: Option<&'static str>,
-    /// The field `_topic`, if the job reads it, and for some topics whether `--where` leaves them out.
+    /// The index of the field `_topic`, if the job reads it. `ruled_out` caches whether `--where` rejects a topic.
     topic_field: Option<usize>,
     ruled_out: foldhash::HashMap<String, bool>,
     reads_times: bool,
-    /// Is known from the first message that has a value.
+    /// `None` until a message with text has shown the layout.
     origin: Option<Arc<Origin>>,
-    /// The messages since the last block, a line each.
+    /// The text of the messages since the last block: one line for each, or for an array one line for each element.
     lines: Vec<u8>,
     envelopes: Vec<Envelope>,
-    /// How many messages have lacked the array of `--records`, until one has it.
+    /// How many messages have lacked the array of `--records`. `None` once a message has had records in it.
     lacking: Option<u32>,
-    /// What the user has yet to be told.
+    /// A warning for the caller to take and send.
     pub warning: Option<String>,
 }
 
@@ -130,7 +142,7 @@ impl Partition {
         self.lines.push(b'\n');
     }
 
-    /// Whether `--where` leaves out a message for its topic, so that it need not be a record.
+    /// Whether `--where` rejects the message by its topic alone. Such a message is not parsed, so it may hold anything.
     fn is_ruled_out(&mut self, topic: &str, value: &[u8]) -> bool {
         let Some(field) = self.topic_field else { return false };
         let InputSettings { demand, spelling, columns, .. } = &*self.settings;
@@ -149,8 +161,8 @@ impl Partition {
             }
     }
 
-    /// The records of a message that is an array or should have one, between terminators. Broken JSON is left
-    /// whole, to become a bad row.
+    /// Splits a message into records, separated by `RECORD_END`, if it is an array or `--records` is given. Returns
+    /// `None` for any other message, and for broken JSON, which then becomes one bad row.
     fn elements(&mut self, value: &[u8]) -> Option<Vec<u8>> {
         let path = &self.settings.records;
         if self.settings.columns.is_some()
@@ -178,14 +190,15 @@ impl Partition {
         Some(records)
     }
 
-    /// Whether the last message may leave a quote open, which must not take in the next.
+    /// Whether the last CSV message may leave a quote open. The block must then end, or the quote would swallow the
+    /// next message.
     pub fn must_cut(&self) -> bool {
         let last = self.envelopes.last().filter(|_| self.settings.columns.is_some());
         let line = last.map_or(&[][..], |last| &self.lines[last.start as usize..]);
         memchr::memchr_iter(b'"', line).count() % 2 == 1
     }
 
-    /// The messages since the last call, if any, past which it moves `position`.
+    /// Returns the messages since the last call, if any, and advances `position` past them.
     pub fn cut(&mut self, position: &mut Position) -> Result<Option<Delivery>, Error> {
         let Some(last) = self.envelopes.last() else { return Ok(None) };
         position.offsets.insert(self.number, last.offset as i64 + 1);
@@ -196,14 +209,14 @@ impl Partition {
             let kept = &mut position.conventions;
             self.origin = origin.map(|origin| origin.settled(kept, self.number as u32));
         }
-        // Messages without a value cannot wait for a message that shows the layout, and any will do for them.
+        // Messages without a value cannot wait for one that shows the layout. Any layout can decode them.
         let stand_in = || self.origin_of(b"{}\n".to_vec());
         let origin = match &self.origin {
             None if self.envelopes.iter().any(Envelope::lacks_value) => stand_in()?,
             known => known.clone(),
         };
         if self.origin.is_none() && self.retracts.is_none() {
-            // A block without text is not timed by its arrival, which the real layout may not want.
+            // Empty the block so that it is not timed by arrival, which may be wrong for the real layout.
             self.lines.clear();
         }
         let (bytes, envelopes) =
@@ -235,7 +248,7 @@ impl Partition {
         Ok(cutter.next_block()?.map(placed).map(Arc::new))
     }
 
-    /// Adds what the messages show of their own fields, which their lines do not hold.
+    /// Adds the conventions of message fields such as `_key`, which `origin_of` cannot see in the lines.
     fn with_letters(&self, origin: Arc<Origin>) -> Arc<Origin> {
         let decoder = origin.layout.format().decoder(&self.settings);
         let block = self.block(origin.clone(), self.lines.clone(), self.envelopes.clone());

@@ -1,4 +1,6 @@
-//! How the journal and the history store a block. As in a checkpoint, a name is never changed, and a new one has a default.
+//! How the journal and the history store a block.
+//!
+//! Entries are stored by field name, as checkpoints are. Never rename a field, and give each new field a default.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,7 +14,7 @@ use serde_bytes::ByteBuf;
 use crate::model::{Envelope, Suspect, Tick};
 use crate::source::block::{Block, Origin};
 
-/// Opens a file for its owner alone, and makes its name outlast a power cut.
+/// Opens a file that only its owner can access, and makes its directory entry survive a power cut.
 pub type Create = fn(&Path) -> io::Result<File>;
 
 /// A block without its origin.
@@ -68,7 +70,7 @@ impl Records {
     }
 }
 
-/// An entry as it is stored: its length (u32), its CRC-32 (u32), and a CBOR map by name.
+/// Encodes an entry: the body's length and CRC-32, each a little-endian `u32`, and then the body as a CBOR map.
 pub fn encode(entry: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; 8];
     ciborium::into_writer(entry, &mut bytes).map_err(io::Error::other)?;
@@ -76,13 +78,13 @@ pub fn encode(entry: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Fills in the first 8 `bytes` with the length and the checksum of the others.
+/// Fills the first 8 `bytes` with the length and checksum of the rest.
 pub fn seal(bytes: &mut [u8]) {
     let head = [(bytes.len() - 8) as u32, crc32fast::hash(&bytes[8..])];
     bytes[..8].copy_from_slice(head.map(u32::to_le_bytes).as_flattened());
 }
 
-/// The body of the entry at the start of `bytes`, if its checksum holds, and what follows it.
+/// Splits `bytes` into the body of the first entry and the rest. `None` if the entry is incomplete or corrupt.
 pub fn body_of(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let (head, rest) = bytes.split_first_chunk::<8>()?;
     let [length, checksum] = [0, 1].map(|word| u32::from_le_bytes(head.as_chunks().0[word]));
@@ -90,7 +92,7 @@ pub fn body_of(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
         .filter(|(body, _)| length > 0 && crc32fast::hash(body) == checksum)
 }
 
-/// The files in a `directory` whose names are a `prefix` and a number, by their numbers.
+/// The files in `directory` that are named `prefix` followed by a number, keyed by that number.
 pub fn numbered_files(directory: &Path, prefix: &str) -> io::Result<BTreeMap<u64, PathBuf>> {
     let numbered = |path: PathBuf| {
         Some((path.file_name()?.to_str()?.strip_prefix(prefix)?.parse().ok()?, path))

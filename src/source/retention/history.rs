@@ -1,8 +1,16 @@
-//! The blocks of a job's window, compressed on disk, for new queries and for `--rebuild`.
+//! The history: the blocks of a job's window, compressed on disk, to be replayed for new queries and for `--rebuild`.
 //!
-//! Blocks are numbered from 0. A segment is a zstd stream of [entries](super::entries), in a file `history-N` of the
-//! checkpoint directory, where N is the number of its first block. Without a checkpoint, it is a temporary file.
-//! A checkpoint says how many blocks count. Any further ones are left from a crash, and the input gives them again.
+//! Blocks are numbered from 0, and stored in segments. A segment is a zstd stream of entries (see `entries.rs`). It is
+//! a file in the checkpoint directory, named after its first block, or a temporary file if there are no checkpoints.
+//!
+//! ```text
+//! history-0     blocks 0 to 39
+//! history-40    blocks 40 and later
+//! ```
+//!
+//! Segments are synced only at a checkpoint, which records how many blocks are valid. Any later blocks are left over
+//! from a crash. They are ignored, and the input delivers them again. When the history outgrows `--history`, its oldest
+//! segments are dropped whole.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -19,15 +27,16 @@ use crate::source::block::{Block, Origin};
 use crate::source::decoding::table::count_lines;
 use crate::source::typed::stored::{slice_of, stored_rows};
 
-/// A segment is closed at this length, or at one part in so many of the whole history if that is more.
+/// A segment is closed at this many compressed bytes, or at `1 / SEGMENTS` of the whole history if that is more. Either
+/// size is capped at an eighth of `--history`.
 const SEGMENT_BYTES: u64 = 256 << 10;
 const SEGMENTS: u64 = 32;
 
 #[derive(Serialize, Deserialize)]
 struct HistoryEntry {
-    /// In the first of a segment: what tells the fields of its job from others.
+    /// Only in a segment's first entry: identifies the fields that the job read. Another stamp makes a block foreign.
     stamp: Option<String>,
-    /// Unless it is that of the entry before.
+    /// `None` if the origin is the same as in the previous entry.
     origin: Option<Arc<Origin>>,
     records: Records,
     /// For a typed table: the record of each row.
@@ -37,7 +46,7 @@ struct HistoryEntry {
 pub struct History {
     directory: Option<PathBuf>,
     stamp: String,
-    /// `--history`.
+    /// The limit of `--history`, in compressed bytes.
     most_bytes: u64,
     create: Create,
     state: Mutex<State>,
@@ -50,11 +59,11 @@ struct State {
     segments: VecDeque<Segment>,
     /// The number of the next block.
     next: u64,
-    /// While the last segment grows: its stream, and the origin of its last block.
+    /// While the last segment is being written: its compressor, and the origin of its last block.
     open: Option<(Packer, Option<Arc<Origin>>)>,
 }
 
-/// Its file stays readable for a replay, even once it has been deleted.
+/// One file of the history. The handle is shared, so a replay can still read the file after it has been deleted.
 #[derive(Clone)]
 struct Segment {
     first: u64,
@@ -68,7 +77,7 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl History {
-    /// Goes on after so many blocks that a checkpoint in `directory` has `kept`.
+    /// Opens the history of a checkpoint that covers `kept` blocks. Deletes the segments that start after those blocks.
     pub fn open(
         directory: Option<&Path>,
         kept: u64,
@@ -115,13 +124,13 @@ impl History {
         Some(self.directory.as_ref()?.join(format!("history-{first}")))
     }
 
-    /// The number of the first block that it holds.
+    /// The number of the oldest block in the history.
     pub fn first(&self) -> u64 {
         let state = lock(&self.state);
         state.segments.front().map_or(state.next, |segment| segment.first)
     }
 
-    /// Adds the next block, and drops the oldest if there are too many.
+    /// Adds the next block, and drops the oldest segments while the history exceeds its size limit.
     pub fn append(&self, block: &Block) -> Result<(), Error> {
         let mut state = lock(&self.state);
         self.write(&mut state, block).map_err(|error| self.failure(error))?;
@@ -171,7 +180,7 @@ impl History {
     }
 
     fn drop_first(&self, state: &mut State) {
-        // One that stays is found again by the next run.
+        // A failure to delete is ignored: the next run finds the file again.
         let _ = state
             .segments
             .pop_front()
@@ -180,7 +189,7 @@ impl History {
         state.open.take_if(|_| state.segments.is_empty());
     }
 
-    /// Drops the segments that have no block from the number `needed` on.
+    /// Drops the segments whose blocks all have numbers below `needed`.
     pub fn trim(&self, needed: u64) {
         let mut state = lock(&self.state);
         while !state.segments.is_empty() && state.end(0) <= needed {
@@ -200,7 +209,7 @@ impl History {
         files.iter().try_for_each(File::sync_data)
     }
 
-    /// The blocks from the number `first` to the last so far. The job has this `spelling`.
+    /// Replays the blocks from number `first` to the latest one so far. `spelling` is that of the current job.
     pub fn replay(&self, first: u64, spelling: &Spelling) -> Result<Blocks, Error> {
         let mut state = lock(&self.state);
         state.flush().map_err(|error| self.failure(error))?;
@@ -222,12 +231,12 @@ impl State {
         self.segments.iter().map(|segment| segment.length).sum()
     }
 
-    /// The number after the last block of the segment `at` a position.
+    /// The number after the last block of the segment at index `at`.
     fn end(&self, at: usize) -> u64 {
         self.segments.get(at + 1).map_or(self.next, |next| next.first)
     }
 
-    /// Writes what has been compressed.
+    /// Writes the compressor's output so far to the open segment's file.
     fn drain(&mut self) -> io::Result<()> {
         let Some(((packer, _), segment)) = self.open.as_mut().zip(self.segments.back_mut()) else {
             return Ok(());
@@ -250,13 +259,13 @@ impl State {
 
 /// A replay of the history.
 pub struct Blocks {
-    /// Each with the number after its last block.
+    /// The segments still to be read, each with the number after its last block.
     segments: VecDeque<(Segment, u64)>,
     stamp: String,
     spelling: Spelling,
     first: u64,
     open: Option<OpenSegment>,
-    /// A block that has been read, and did not go with the one before.
+    /// A block that was read but could not be joined to the previous one, with the number after it.
     ahead: Option<(Block, u64)>,
 }
 
@@ -269,7 +278,9 @@ struct OpenSegment {
 }
 
 impl Blocks {
-    /// The next block, and the number after it. Small blocks are joined, up to about the `size` for the first.
+    /// Returns the next block, and the number of the stored block that follows it.
+    ///
+    /// Consecutive small blocks are joined until they reach the number of bytes that `size` returns.
     pub fn next(&mut self, size: impl Fn(&Block) -> usize) -> Result<Option<(Block, u64)>, Error> {
         let mut join = || {
             let Some((mut block, mut end)) = self.read()? else { return Ok(None) };
@@ -341,7 +352,9 @@ impl Blocks {
     }
 }
 
-/// Whether `next` reads the same at the end of `block` as by itself. A message of CSV may leave a quote open.
+/// Whether `next` can be appended to `block` without changing how either is parsed.
+///
+/// CSV messages are never joined, because one may leave a quote open.
 fn follows(block: &Block, next: &Block) -> bool {
     let is_plain =
         |own: &Block| own.table.is_none() && own.totals.is_empty() && own.suspects.is_empty();

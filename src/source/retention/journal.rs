@@ -1,10 +1,17 @@
-//! What cannot be read again, kept on disk until a checkpoint covers it.
+//! The journal: a write-ahead log of input that cannot be read again, such as a pipe.
 //!
-//! A segment is named by the number of its first entry. Its [entries](super::entries) follow one another.
+//! Each entry is synced before its block enters the dataflow, and is kept until a checkpoint covers it. Entries (see
+//! `entries.rs`) are numbered from 1, and stored in segment files named after their first entry:
 //!
-//! A crash may leave a segment's last entry half written. That entry was never acknowledged, and is left out. Two things
-//! tell it from damage: a good entry after it, and the file `journal`, which has the number of the last entry
-//! that was whole. That file is not synced, so after a power cut it may lag, but it is never ahead.
+//! ```text
+//! journal-1     entries 1 to 56
+//! journal-57    entries 57 and later
+//! journal       the number of the last complete entry
+//! ```
+//!
+//! A crash may leave a segment's last entry half written. That entry was never acknowledged, so a replay skips it. A
+//! bad entry counts as damage instead if a good entry follows it, or if the file `journal` says that it was complete.
+//! That file is not synced, so after a power cut it may lag, but it is never ahead.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -19,19 +26,19 @@ use crate::model::{Error, ErrorKind};
 use crate::source::block::{Block, Origin};
 use crate::source::position::Position;
 
-/// A segment is closed once it is this long. Only whole ones are dropped.
+/// A segment is closed once it has this many bytes. Only whole segments are deleted.
 const SEGMENT_BYTES: usize = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct JournalEntry {
-    /// Where the source stood after it. That has the entry's number.
+    /// The source's position after this entry. `Position::entry` is the entry's number.
     position: Position,
-    /// In the first of a segment: what tells its job from another.
+    /// Only in a segment's first entry: identifies the job that wrote the segment.
     stamp: Option<String>,
-    /// Unless it is that of the entry before.
+    /// `None` if the entry has no block, or if the origin is the same as that of the segment's previous block.
     origin: Option<Arc<Origin>>,
     records: Option<Records>,
-    /// Whether the position leaves out its `conventions` and `inherited`, which are those of the entry before.
+    /// Whether `position` omits `conventions` and `inherited`, because they are the same as in the previous entry.
     #[serde(default)]
     is_alike: bool,
     /// The position's digests, as a change: the new digests, and how many are kept after adding them.
@@ -43,7 +50,7 @@ pub struct Journal {
     directory: PathBuf,
     /// The job's stamp, and the one that earlier releases gave it.
     stamps: [String; 2],
-    /// Whether the entries of a job with other fields will do, as they do under `--rebuild`.
+    /// Whether to accept entries written by a job that read other fields, as `--rebuild` does.
     takes_foreign: bool,
     create: Create,
     state: Mutex<State>,
@@ -66,7 +73,7 @@ struct Segment {
     /// The last origin and the last position in this segment.
     origin: Option<Arc<Origin>>,
     position: Option<Position>,
-    /// The file that has the number of the last entry.
+    /// The file `journal`, which holds the number of the last complete entry.
     end: File,
 }
 
@@ -127,7 +134,7 @@ impl Journal {
                 }
                 forms = (entry.position.conventions.clone(), entry.position.inherited.clone());
                 is_foreign = entry.stamp.map_or(is_foreign, |stamp| !self.stamps.contains(&stamp));
-                // Once there is a checkpoint, that says whether the job is the same.
+                // The stamp matters only if no checkpoint covers an entry. Otherwise the checkpoint identifies the job.
                 if position.entry == 0 && is_foreign && !self.takes_foreign {
                     return Err(refuse("belongs to another job; run the job as it was, or add --rebuild to change it").into());
                 } else if entry.position.entry <= position.entry {
@@ -165,7 +172,7 @@ impl Journal {
         Ok(position)
     }
 
-    /// Makes an entry durable, and gives the `position` its number.
+    /// Writes and syncs an entry, and sets `position.entry` to its number.
     pub fn append(&self, block: Option<&Block>, position: &mut Position) -> Result<(), Error> {
         let mut state = self.state();
         position.entry = state.last + 1;
@@ -218,7 +225,7 @@ impl Journal {
         Ok(())
     }
 
-    /// Drops the segments that hold nothing after the entry that a checkpoint `covers`.
+    /// Deletes the segments whose entries all have numbers up to `covers`, the last entry that a checkpoint covers.
     pub fn trim(&self, covers: u64) {
         let mut state = self.state();
         while let Some(end) = (!state.segments.is_empty())
@@ -229,7 +236,7 @@ impl Journal {
                 state.open = None;
                 let _ = fs::remove_file(self.end());
             }
-            // One that stays is passed over, and tried again by the next run.
+            // A failure to delete is ignored: the next run skips the file's entries, and tries again.
             let _ = state.segments.pop_first().map(|(_, path)| fs::remove_file(path));
         }
     }
@@ -240,9 +247,11 @@ fn next_entry(bytes: &mut &[u8]) -> Option<JournalEntry> {
     ciborium::from_reader(body).ok().inspect(|_| *bytes = rest)
 }
 
-/// Whether `rest`, which begins with no good entry, has one that follows the number `last`, or one that cannot be read.
+/// Whether the unreadable `rest` of a segment is damage, rather than a half-written last entry.
+///
+/// It is damage if it contains an entry with a valid checksum that is numbered above `last`, or cannot be parsed.
 fn hides_entries(rest: &[u8], last: u64) -> bool {
-    // The first name of an entry stands after its length, its checksum and a byte that opens the map.
+    // Every entry has the CBOR key `position` at byte 9, after its length, its checksum and the map's first byte.
     let starts =
         memchr::memmem::find_iter(rest, b"\x68position").filter_map(|at| at.checked_sub(9));
     starts.filter_map(|start| body_of(&rest[start..])).any(|(body, _)| {

@@ -15,11 +15,11 @@ pub struct LatestBlocks {
     rows: VecDeque<Row>,
     layouts: HashMap<LayoutId, Layout>,
     spelling: Spelling,
-    /// That of the last block, and the input that its rows name.
+    /// The origin of the previous block, and the name of the input that its rows came from.
     origin: Option<(Arc<Origin>, String)>,
-    /// Whether a job with other fields has read them.
+    /// Whether the rows were stored by a job that read other fields.
     is_foreign: bool,
-    /// Whether every row was kept as history. A job may have begun to keep them only in a later run.
+    /// Whether every row can be replayed. False if the job began to keep whole records only in a later run.
     pub is_whole: bool,
 }
 
@@ -43,7 +43,7 @@ impl LatestBlocks {
             own.is_some_and(|own| has_record || own.is_retraction && own.envelope.is_some())
         });
         rows.sort_by_cached_key(Row::n);
-        // Rows that delete all others are copied to every worker.
+        // A row that deletes all others is copied to every worker, so it appears here more than once.
         rows.dedup_by_key(|row| row.n());
         LatestBlocks {
             rows: rows.into(),
@@ -55,7 +55,7 @@ impl LatestBlocks {
         }
     }
 
-    /// The next block, of about the `size` for its first row. It counts as received at the time of that row.
+    /// The next block, of about as many bytes as `size` returns. Its `received` is the time of its first row.
     pub fn next(&mut self, size: impl Fn(&Block) -> usize) -> Option<Block> {
         let first = self.rows.front()?;
         let (layout_id, Provenance { input, envelope, .. }) = (first.layout(), provenance(first));

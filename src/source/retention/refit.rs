@@ -1,4 +1,6 @@
-//! Fits the blocks that another job has read to this one. Conventions know a job's fields by their positions.
+//! Adapts stored blocks to a job that reads other fields than the job that stored them.
+//!
+//! Per-field conventions are indexed by the field's position in the job, so they must be detected again.
 
 use std::sync::Arc;
 
@@ -9,7 +11,7 @@ use crate::source::settings::InputSettings;
 
 pub struct Refitter {
     settings: Arc<InputSettings>,
-    /// Each origin as it was stored, and as it has been settled again.
+    /// Pairs of an origin as it was stored, and the same origin with conventions for this job's fields.
     origins: Vec<[Arc<Origin>; 2]>,
 }
 
@@ -42,7 +44,7 @@ impl Refitter {
         }
     }
 
-    /// The origin of a `block`, with what the block shows of this job's fields.
+    /// The origin of `block`, with the per-field conventions detected again from the block's rows.
     fn settle(&self, block: &Block) -> Arc<Origin> {
         let mut origin = Origin::clone(&block.origin);
         origin.layout.conventions_mut().forget_fields();
