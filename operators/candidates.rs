@@ -34,7 +34,8 @@ pub trait Candidates {
         true
     }
 
-    /// Whether no result is seen between two of the rows, so that a row may lose to a later one.
+    /// Whether no result can be reported between two rows of the batch. If so, a row may be dropped for losing to a
+    /// later row.
     fn is_one_step(&self) -> bool {
         false
     }

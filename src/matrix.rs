@@ -1,4 +1,4 @@
-//! The kernels, for points that are all at hand.
+//! `Matrix`: the batch kernels for a program that has all its points at hand and ranks them once.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::kernel::plan::Reach;
 use crate::model::{Error, Interrupt, Score, ScoreTable, Shape, Vector, in_parts, require};
 use crate::query::results::measures::volume;
 
-/// The rows that are scored and filtered at a time, and the least that are worth a thread.
+/// How many rows are scored and filtered at a time. Also the fewest rows that are worth a thread of their own.
 const BLOCK: usize = 4096;
 
 /// Points with equally important scores, which are read where they lie. Nothing is kept, and with
@@ -33,12 +33,14 @@ pub struct Matrix<F> {
 }
 
 impl<F: Fn(usize, usize) -> Score + Sync> Matrix<F> {
-    /// So many points, each with so many scores. `score` is given a row and a column, from 0.
+    /// A matrix of `rows` points with `columns` scores each. `score(row, column)` gives one score; both indices
+    /// count from 0.
     pub fn new(rows: usize, columns: usize, score: F) -> Matrix<F> {
         Matrix { rows, columns, score, threads: 1, interrupt: Interrupt::default() }
     }
 
-    /// The same, to be ranked on up to so many `threads`, and given up at the `interrupt`.
+    /// Lets the ranking use up to `threads` threads. Raising `interrupt` makes a running computation return an
+    /// error.
     #[must_use]
     pub fn with_threads(self, threads: usize, interrupt: Interrupt) -> Matrix<F> {
         Matrix { threads: threads.max(1), interrupt, ..self }
@@ -108,7 +110,8 @@ impl<F: Fn(usize, usize) -> Score + Sync> Matrix<F> {
         Ok(Arc::new(Shape::plain(self.columns)))
     }
 
-    /// Marks those of the rows from `start` on that no earlier one among them is seen to dominate.
+    /// Sets `mask[i]` for each row `start + i` that passes the filter. Every skyline row passes, and so may some
+    /// rows that lose.
     fn filter(&self, shape: &Arc<Shape>, start: usize, mask: &mut [bool]) {
         let mut filter = LocalFilter::new(shape.clone(), Reach::Skyband(1));
         for (mask, start) in mask.chunks_mut(BLOCK).zip((start..).step_by(BLOCK)) {

@@ -11,7 +11,7 @@ pub struct ChangeLog<R> {
     pub left: Vec<(PointId, R, Reason)>,
     /// The points whose rows or rank may have changed.
     pub touched: Vec<PointId>,
-    /// Whether the differences will be thrown away, and so need not be listed.
+    /// Whether the next report is to be thrown away, as after a restore, so that changed groups need not be listed.
     pub discarded: bool,
 }
 

@@ -1,4 +1,8 @@
-//! The directed skyline graph over the points of a result, kept up to date.
+//! The directed skyline graph (DSG): for each point of a result, edges to the points that dominate it.
+//!
+//! Groups and uncertain rows need the edges to all dominators, and the parents of layers need only the direct ones.
+//! If `a` dominates `b` and `b` dominates `c`, then `c` has edges to `a` and `b` with `Edges::All`, and only to `b`
+//! with `Edges::Direct`. An update recomputes the edges only of new points and of points below a changed one.
 
 use smallvec::SmallVec;
 
@@ -16,7 +20,8 @@ pub enum Edges {
     All,
 }
 
-/// The shown points. Whatever dominates a shown point is shown too, so no edge is missing.
+/// The graph over the points of a result. Every dominator of such a point is in the result too, so no edge is
+/// missing.
 pub struct Dsg {
     edges: Edges,
     index: Index,
@@ -34,13 +39,13 @@ impl Dsg {
         &self.index
     }
 
-    /// Where the edges from a point lead.
+    /// The dominators of a point: all of them or only the direct ones, depending on `Edges`.
     pub fn above(&self, id: PointId) -> &[PointId] {
         self.above.get(id as usize).map_or(&[], |above| above)
     }
 
-    /// Applies a batch: points that `left`, `entered`, or stayed but were `altered` in their rows.
-    /// Returns the points whose edges, or the rows at their far ends, may have changed.
+    /// Applies a batch of changes: the points that `left` the result, `entered` it, or stayed with `altered` rows.
+    /// Returns the points whose edges, or whose dominators' rows, may have changed.
     pub fn update(
         &mut self,
         vectors: &Vectors,
@@ -78,8 +83,8 @@ impl Dsg {
         affected
     }
 
-    /// Whether a parent of `lower` stands between it and `upper`. Should that parent have left,
-    /// `lower` is revisited on its account.
+    /// Whether `upper` dominates a parent of `lower`, so that `upper` cannot be a direct dominator of `lower`. If
+    /// that parent has itself left, its own removal causes `lower` to be revisited.
     fn is_screened(&self, vectors: &Vectors, lower: PointId, upper: PointId) -> bool {
         self.edges == Edges::Direct
             && self.above(lower).iter().any(|&parent| vectors.dominates(upper, parent))

@@ -1,14 +1,19 @@
-//! The exact sum of floats, which therefore does not depend on their order, and lets one leave.
+//! The exact sum of floats.
+//!
+//! Nothing is rounded until the sum is read. So the result does not depend on the order of the terms, and
+//! subtracting a term exactly undoes adding it. For example, adding 1e20 and 1 and then subtracting 1e20 gives 1,
+//! where plain `f64` arithmetic gives 0.
 
 use smallvec::SmallVec;
 
-/// The least float is 2 to the minus this.
+/// The smallest positive float is `2^-BIAS`. The sum is kept as a whole multiple of that float.
 const BIAS: i32 = 1074;
 
-/// A fixed-point number as wide as its terms have needed.
+/// A fixed-point number that grows as wide as its terms require.
 #[derive(Clone, Default)]
 pub struct ExactSum {
-    /// Digits of base 2^32 from position `lowest` on. Their carries are put off.
+    /// Digits in base 2^32, least significant first, starting at digit position `lowest`. Carries are deferred, so
+    /// a digit may be negative or exceed the base. `uncarried` counts the additions since the last carry.
     digits: SmallVec<[i64; 6]>,
     lowest: usize,
     uncarried: u32,
@@ -17,7 +22,7 @@ pub struct ExactSum {
 }
 
 impl ExactSum {
-    /// Adds a term that is not NaN if `times` is 1, and takes it out again if -1.
+    /// Adds `term` if `times` is 1, and subtracts it again if `times` is -1. The term must not be NaN.
     #[inline]
     pub fn add(&mut self, term: f64, times: i64) {
         let (bits, is_negative) = (term.to_bits(), term.is_sign_negative());
@@ -42,7 +47,7 @@ impl ExactSum {
         }
     }
 
-    /// Reads what [`Self::add`] will.
+    /// Reads the memory that [`Self::add`] will use, to bring it into the cache. The value returned has no meaning.
     #[inline]
     pub fn touch(&self) -> i64 {
         self.lowest as i64 ^ self.digits.first().unwrap_or(&0) ^ self.digits.last().unwrap_or(&0)
@@ -74,7 +79,7 @@ impl ExactSum {
         self.shifted(0)
     }
 
-    /// The nearest float over `count`, as if floats had no greatest.
+    /// The rounded sum divided by `count`. This works even if the sum itself is too large for a float.
     pub fn mean(&self, count: f64) -> f64 {
         match self.rounded() {
             sum if sum.is_infinite() => self.shifted(-64) / count * 2f64.powi(64),

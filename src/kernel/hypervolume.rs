@@ -1,17 +1,19 @@
-//! The volume of a union of boxes that all have a corner at the origin.
+//! The hypervolume: the volume of a union of boxes that all have one corner at the origin.
 //!
-//! Each algorithm goes down the last axis, and adds what a box newly covers in the others, times its height
-//! (While, Bradstreet and Barone, 2012; Guerreiro and Fonseca, 2018). The boxes are sorted first, so their
-//! order changes no bit.
+//! For example, the boxes 3 by 1 and 1 by 2 cover 3 + 2 - 1 = 4.
+//!
+//! Each algorithm visits the boxes from the highest to the lowest on the last axis. For each box, it adds what the
+//! box newly covers in the other axes, times the box's height (While, Bradstreet and Barone, 2012; Guerreiro and
+//! Fonseca, 2018). The boxes are sorted first, so the result is the same to the last bit for any input order.
 
 use std::collections::BTreeMap;
 
 use crate::model::{Error, Interrupt, counted};
 
-/// The comparisons after which it is given up: a few seconds' work.
+/// The computation fails with a limit error after about this many comparisons, which take a few seconds.
 const MAX_STEPS: u64 = 1_500_000_000;
 
-/// `sides` has those of each box in turn, all above 0.
+/// `sides` holds the side lengths of all boxes, `dimensions` values for each box. Every length must be above 0.
 pub fn hypervolume(sides: &[f64], dimensions: usize, interrupt: &Interrupt) -> Result<f64, Error> {
     fn padded<const W: usize>(sides: &[f64], dimensions: usize) -> Vec<[f64; W]> {
         let pad = |own: &[f64]| std::array::from_fn(|axis| own.get(axis).copied().unwrap_or(1.0));
@@ -26,7 +28,7 @@ pub fn hypervolume(sides: &[f64], dimensions: usize, interrupt: &Interrupt) -> R
         _ => work.sliced::<64>(&mut padded(sides, dimensions), dimensions),
     };
     match volume {
-        // Only a volume beyond all floats is NaN.
+        // NaN arises only when the volume overflows a float.
         Some(volume) => Ok(if volume.is_nan() { f64::INFINITY } else { volume }),
         None if interrupt.is_raised() => Err(Error::interrupted()),
         None => Err(Error::limit(format!(
@@ -36,7 +38,7 @@ pub fn hypervolume(sides: &[f64], dimensions: usize, interrupt: &Interrupt) -> R
     }
 }
 
-/// The highest first. Floats above 0 are in the order of their bits.
+/// Sorts by the last axis, highest first, and then by the earlier axes. Positive floats compare like their bits.
 fn sort<const W: usize>(boxes: &mut [[f64; W]], dimensions: usize) {
     boxes.sort_unstable_by(|a, b| {
         let mut orders = (0..dimensions).rev().map(|at| b[at].to_bits().cmp(&a[at].to_bits()));
@@ -86,7 +88,8 @@ impl Work<'_> {
         (self.steps <= MAX_STEPS && !self.interrupt.is_raised()).then_some(())
     }
 
-    /// The boxes are equal beyond their `dimensions`, which are at least four.
+    /// The volume in the first `dimensions` axes, of which there must be at least four. All further sides must be
+    /// 1. Returns `None` at the step limit or after an interrupt.
     fn sliced<const W: usize>(&mut self, boxes: &mut [[f64; W]], dimensions: usize) -> Option<f64> {
         sort(boxes, dimensions);
         if dimensions == 4 {
@@ -100,7 +103,7 @@ impl Work<'_> {
             if earlier.iter().any(|other| holds(other, own)) {
                 continue;
             }
-            // What the earlier boxes cover of this one. Most of those parts lie within a few.
+            // Clip the earlier boxes to this one. Most clipped boxes lie inside a few others, and are dropped.
             within.clear();
             let mut steps = 0;
             for other in earlier.iter().rev() {
@@ -129,12 +132,13 @@ impl Work<'_> {
     }
 
     fn of_four<const W: usize>(&mut self, boxes: &[[f64; W]]) -> Option<f64> {
-        // Those so far that no other holds in the first three axes, the deepest first.
+        // `earlier` has the boxes so far that no other box contains in the first three axes, by descending `z`.
         let (mut earlier, mut stairs, mut total) =
             (Vec::<[f64; 3]>::with_capacity(boxes.len()), Vec::<[f64; 2]>::new(), 0.0);
         'boxes: for own in boxes {
             let [x, y, z] = [own[0], own[1], own[2]];
-            // Down to the depth `top`, all left of `left`, below `bottom` or under the stairs is covered.
+            // As the scan descends along `z`, `top` is the level reached. Below that level, earlier boxes cover
+            // everything left of `left`, below `bottom` or under `stairs`.
             let (mut left, mut bottom, mut top, mut volume, mut holds_any) =
                 (0.0, 0.0, z, 0.0, false);
             let free = |stairs: &[[f64; 2]], mut left: f64, bottom: f64| {

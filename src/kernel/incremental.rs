@@ -1,4 +1,8 @@
-//! The live rows and the result of one key, kept up to date.
+//! The live rows and the result of one key, kept up to date as rows join and leave.
+//!
+//! `insert`, `remove` and `expire` only change the stored rows and log what happened. The ranking catches up in one
+//! batch, when a report or a result is wanted. So a row that joins and leaves between two reports is never
+//! reported. Rows that can never enter the result again may be dropped.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +18,7 @@ use super::uncertain::threshold::Weight;
 use super::vectors::PointId;
 use crate::model::{Change, Error, NEVER, Ranked, Reason, Score, Tick, Ties};
 
-/// What tables and indexes hold for a key, a point and a row, as measured.
+/// Measured bytes that the tables and indexes take for each key, each point and each row.
 const KEY_BYTES: usize = 900;
 const POINT_BYTES: usize = 200;
 const ROW_BYTES: usize = 60;
@@ -36,7 +40,7 @@ pub struct Incremental<R> {
     sweep_at: usize,
     /// For [`Kernel::GrowingSkyline`]: the arrivals that have yet to be screened.
     arrivals: Option<Vec<R>>,
-    /// Only for a window that has held enough rows for a sweep.
+    /// Holds back the arrivals that are out of reach. Created by the first `sweep` of a sliding window.
     deferred: Option<Box<DeferredArrivals<R>>>,
 }
 
@@ -150,7 +154,8 @@ impl<R: Ranked> Incremental<R> {
         outcome
     }
 
-    /// Takes the present result as reported, as it was before a checkpoint.
+    /// Treats the current result as already reported. Used after restoring a checkpoint, whose result was reported
+    /// before the restart.
     pub fn resume(&mut self, plan: &Plan) -> Result<(), Error> {
         self.log.discarded = true;
         let outcome = self.report(plan, &mut Vec::new());
@@ -254,8 +259,8 @@ impl<R: Ranked> Incremental<R> {
         touched.dedup();
     }
 
-    /// Drops the rows that are out of reach among those that expire no earlier. This runs each
-    /// time the rows held have doubled, so it costs a constant for each arrival.
+    /// Drops the rows that can never return, because rows that expire no earlier put them out of reach. This runs
+    /// each time the number of rows has doubled, so its cost is spread over the arrivals in between.
     fn sweep(&mut self, plan: &Plan) {
         let Filter::Window(reach) = plan.filter else {
             self.sweep_at = usize::MAX;
@@ -276,7 +281,7 @@ impl<R: Ranked> Incremental<R> {
         self.sweep_at = (2 * self.expiries.len()).max(MIN_SWEEP);
     }
 
-    /// Closes the log, and lets go of what can no longer matter.
+    /// Empties the change log, and releases the points and rows that can no longer matter.
     fn tidy(&mut self, plan: &Plan) {
         let Incremental { points, log, algorithm, .. } = self;
         log.left.clear();

@@ -1,4 +1,6 @@
-//! How near one set of points comes to another. Less is better on every axis, and infinity is worst.
+//! Quality indicators that say how near one set of points comes to another: additive epsilon and IGD+.
+//!
+//! Both search a k-d tree by branch and bound. Less is better on every axis, and infinity is worst.
 
 /// The most points in a leaf.
 const LEAF: usize = 12;
@@ -6,10 +8,11 @@ const LEAF: usize = 12;
 /// A k-d tree that knows the best corner of each subtree.
 pub struct Tree {
     dimensions: usize,
-    /// The points leaf by leaf, and the position that each was given at.
+    /// The coordinates of the points, leaf by leaf. `order` has each point's position in the input.
     points: Vec<f64>,
     pub order: Vec<usize>,
-    /// By node, numbered as in a heap.
+    /// The lowest corner of each node's subtree. The root is node 1, and node `i` has the children `2i` and `2i +
+    /// 1`.
     corners: Vec<f64>,
 }
 
@@ -59,8 +62,11 @@ impl Tree {
         self.points.chunks(self.dimensions)
     }
 
-    /// The least finite `cost` of a point, and its position; or the first cost found that is at most `enough`.
-    /// `cost` never falls as a coordinate rises. It is told the position, unless it is asked about a corner.
+    /// The lowest finite `cost` of any point, with that point's position in the input. The search ends early once
+    /// it has found a cost of at most `enough`.
+    ///
+    /// `cost` must never fall as a coordinate rises, because its value at a corner is used as a bound for a
+    /// subtree. Its second argument is the point's position, or `None` for a corner.
     pub fn least(
         &self,
         enough: f64,
@@ -93,7 +99,8 @@ impl Tree {
         best
     }
 
-    /// The additive epsilon: the least shift that makes its points as good as those of `reference`.
+    /// The additive epsilon: the least amount to subtract from every coordinate of this tree's points so that each
+    /// point of `reference` is dominated or equalled.
     pub fn epsilon(&self, reference: &Tree) -> f64 {
         let shift = |own: &[f64], other: &[f64]| {
             own.iter().zip(other).map(|(&a, &b)| excess(a, b)).fold(f64::NEG_INFINITY, f64::max)
@@ -103,7 +110,7 @@ impl Tree {
         })
     }
 
-    /// The mean distance from each point of `reference` to what its own points dominate.
+    /// IGD+: the mean distance from a point of `reference` to the region that this tree's points dominate.
     pub fn igd_plus(&self, reference: &Tree) -> f64 {
         let square = |(&a, &b): (&f64, &f64)| if a > b { (a - b) * (a - b) } else { 0.0 };
         let distance = |other: &[f64]| {

@@ -1,4 +1,7 @@
-//! The rows of one key, or a batch of all keys, in the form that the plan's kernel needs.
+//! One interface over the two ways to hold rows: an incremental state for one key, or a batch for all keys.
+//!
+//! The plan's kernel decides which is used. A batch can only give its whole result; it cannot expire rows or report
+//! changes.
 
 use super::batch::state::Unranked;
 use super::incremental::Incremental;
@@ -66,7 +69,7 @@ impl<R: Ranked> KeyState<R> {
         }
     }
 
-    /// The state that follows expiries and reports changes. A batch has neither.
+    /// The incremental state, which can expire rows and report changes. `None` for a batch.
     #[inline]
     pub fn incremental(&mut self) -> Option<&mut Incremental<R>> {
         if let KeyStorage::Incremental(state) = &mut self.0 { Some(state) } else { None }

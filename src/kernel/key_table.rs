@@ -14,7 +14,8 @@ use crate::model::prefetch;
 
 /// How many keys are best looked up at a time.
 pub const LOOKAHEAD: usize = 64;
-/// A key of up to so many bytes is held in its entry, and a longer one in a page of up to so many bytes.
+/// A key of up to `SHORT` bytes is stored inside its entry. Longer keys share pages of up to `PAGE` bytes, and a
+/// key longer than that gets a page of its own.
 const SHORT: usize = 16;
 const PAGE: usize = 64 << 10;
 
@@ -55,7 +56,7 @@ impl LongKeys {
         held
     }
 
-    /// The parts of the key that an entry has `held`.
+    /// The parts of a key, given its entry's `held` and `ends`.
     #[inline(always)]
     fn key<'a, const PARTS: usize>(
         &'a self,
@@ -143,7 +144,7 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
         holds
     }
 
-    /// The slot of a key. If the key is new, `new` is told the slot and gives its value.
+    /// The slot of `key`. If the key is new, it is added with the value `new(slot)`.
     #[inline(always)]
     pub fn slot(&mut self, key: [&[u8]; PARTS], new: impl FnOnce(u32) -> V) -> u32 {
         self.find(key).unwrap_or_else(|| self.add(key, new))
@@ -164,8 +165,9 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
         slot
     }
 
-    /// The slots of so many keys, at most [`LOOKAHEAD`]. A new key is added with the default value, unless
-    /// the table has its `most` keys. Each pass over the keys is short, so that its cache misses overlap.
+    /// Looks up `count` keys at once, at most [`LOOKAHEAD`]. A new key is added with the default value, unless the
+    /// table already has `most` keys; its slot is then `None`. The work is split into short passes over all the
+    /// keys, so that their cache misses overlap.
     #[inline]
     pub fn slots<'a>(
         &mut self,
@@ -240,7 +242,7 @@ impl<V, const PARTS: usize> KeyTable<V, PARTS> {
         if length > SHORT {
             self.long_keys.garbage += length;
         }
-        // Copying visits every entry, so it waits for as much garbage as that is worth.
+        // Compacting the pages visits every entry, so wait until there is enough garbage to pay for that.
         if self.long_keys.garbage > (self.long_keys.bytes / 2).max(8 * self.entries.len()) {
             let old = std::mem::take(&mut self.long_keys);
             for entry in self.entries.iter_mut().flatten() {

@@ -1,4 +1,7 @@
-//! The state of each of the keys that one worker holds.
+//! The states of all keys that one worker holds for one query.
+//!
+//! Every change marks its key as *touched*. `settle` visits only the touched keys, so an idle key costs nothing at
+//! a report. A key's memory count and next expiry are brought up to date only by `settle`.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +12,7 @@ use crate::model::{Error, NEVER, Ranked, Tick};
 
 struct Keyed<R> {
     state: KeyState<R>,
-    /// What it last added to the total, and its entry among the expiries.
+    /// The bytes that this key last added to `KeyedState::bytes`.
     bytes: usize,
     expiry: Tick,
     touched: bool,
@@ -58,7 +61,7 @@ impl<R: Ranked> KeyedState<R> {
         &mut self.touch(slot).expect("the slot is in use").state
     }
 
-    /// The state of a key, if it has rows, to be changed.
+    /// The state of a key, if it has one. Marks the key as touched, since the caller may change the state.
     pub fn update(&mut self, key: &[u8]) -> Option<&mut KeyState<R>> {
         self.touch(self.keys.find([if self.is_pooled { &[] } else { key }])?)
             .map(|keyed| &mut keyed.state)

@@ -1,4 +1,4 @@
-//! How large a job may grow, and the way out when it grows larger.
+//! The limits on a job's memory and groups, and the errors that tell the user how to stay within them.
 
 use bytesize::ByteSize;
 
@@ -6,7 +6,8 @@ use crate::model::{Error, grouped};
 
 const SMALLER: &str = "a smaller k or window, or coarser preferences (step, buckets)";
 
-/// Beside a smaller state than this, the program itself takes a good part of the memory.
+/// `promised_bytes` treats a lower `--max-state` as this many bytes, because the program itself then takes a large
+/// part of the memory.
 const SMALL_STATE: usize = 100_000_000;
 
 /// The steps after which a search for groups is given up: a few seconds' work.
@@ -19,16 +20,16 @@ pub struct Limits {
     pub max_groups: u64,
     /// The most memory for rows and their tables.
     pub max_bytes: usize,
-    /// Whether a higher threshold is a way out.
+    /// Whether the job has a `--threshold`, so that error messages can suggest raising it.
     pub has_threshold: bool,
 }
 
 impl Limits {
-    /// As much as the machine has.
+    /// No limits.
     pub const NONE: Limits =
         Limits { max_groups: u64::MAX, max_bytes: usize::MAX, has_threshold: false };
 
-    /// Those of a job that names none.
+    /// The limits of a job that sets neither flag.
     pub const DEFAULT: Limits =
         Limits { max_groups: 10_000_000, max_bytes: 4_000_000_000, ..Limits::NONE };
 
@@ -50,14 +51,14 @@ impl Limits {
         )))
     }
 
-    /// The most memory that a whole process of so many `workers` may take.
+    /// The most memory, in bytes, that a whole process with this many `workers` may take.
     pub fn promised_bytes(self, workers: usize) -> usize {
         (self.max_bytes.max(SMALL_STATE) / 2)
             .saturating_mul(3)
             .saturating_add(16_000_000 * (2 + workers.clamp(2, 1000)))
     }
 
-    /// The error for a process that is about to take more.
+    /// The error for a process that is about to exceed `promised_bytes`.
     pub fn too_much_memory(self, workers: usize) -> Error {
         let [limit, promise] = [self.max_bytes, self.promised_bytes(workers)]
             .map(|bytes| ByteSize(bytes as u64).display().si());
@@ -66,7 +67,7 @@ impl Limits {
         ))
     }
 
-    /// The error for too many groups; `finding` leads up to the limit.
+    /// The error for too many groups. `finding` is the start of the message, and is followed by "--max-groups".
     pub fn too_many_groups(self, finding: &str) -> Error {
         let limit = grouped(self.max_groups);
         Error::limit(format!("{finding} --max-groups ({limit}); use --count, {}", self.smaller()))

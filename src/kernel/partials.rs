@@ -1,4 +1,8 @@
-//! Rows as `--per` needs them: an entity, a life, and a share of each aggregate, side by side in memory.
+//! The compact form in which `--per` stores and sends rows.
+//!
+//! A *part* is one row, or several rows already combined, reduced to what its entity needs: the entity, the ticks
+//! at which the part joins and expires, and one *share* for each aggregate. `Partials` stores a run of parts in a
+//! few flat arrays. Throughout, `width` is the number of aggregates, and so the number of shares of each part.
 
 use std::ops::Range;
 
@@ -7,11 +11,12 @@ use serde::{Deserialize, Serialize};
 use super::accumulator::{Reduction, Share};
 use crate::model::{Number, Tick, Value};
 
-/// A share is a float, or else one of the NaNs: that for none, or this with the place of a partial.
+/// A share is stored in 64 bits. It is a float, unless the bits are a NaN: `MISSING` means no value, and `PARTIAL |
+/// offset` points to a partial in `Partials::bytes`.
 const MISSING: u64 = u64::MAX;
 const PARTIAL: u64 = 0xfff8 << 48;
 
-/// What a run takes beside its rows, in the tree that holds it.
+/// Estimated bytes for a run's entry in the tree that holds it, not counting its parts.
 const RUN_BYTES: usize = 250;
 
 /// A row, or several that have been combined. There may be millions of these, so it has no padding.
@@ -19,7 +24,7 @@ const RUN_BYTES: usize = 250;
 #[repr(C, packed(4))]
 pub struct Part {
     pub expires: Tick,
-    /// The number that it gives its entity.
+    /// The row number. An entity takes the highest number among its live parts as its own.
     pub n: u64,
     /// Its entity's slot, once that has been looked up.
     pub slot: u32,
@@ -29,13 +34,13 @@ pub struct Part {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Partials {
     pub parts: Vec<Part>,
-    /// When each joins. Once the parts are live, this is empty.
+    /// The tick at which each part joins. Empty in a run of live parts.
     pub joins: Vec<Tick>,
-    /// So many have been taken.
+    /// How many parts have been taken from the front. They stay in the arrays.
     pub taken: usize,
-    /// Part by part.
+    /// The shares of all parts, `width` for each part.
     shares: Vec<u64>,
-    /// The partials among them, each after its length.
+    /// The shares that are partials, each preceded by its length as a little-endian `u32`.
     #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
 }
@@ -63,7 +68,7 @@ impl Partials {
         self.parts.get(self.taken).copied()
     }
 
-    /// For parts that wait: the tick, the number and the slot of the next.
+    /// The joining tick, number and slot of the next part. Only for a run of waiting parts.
     pub fn next_join(&self) -> Option<(Tick, u64, u32)> {
         self.front().map(|part| (self.joins[self.taken], part.n, part.slot))
     }
@@ -96,7 +101,7 @@ impl Partials {
         }
     }
 
-    /// The same for whatever partial `write` appends.
+    /// Adds the next share of the last part: the partial that `write` appends. An empty partial counts as missing.
     pub fn push_partial(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         let start = self.bytes.len();
         self.bytes.extend([0; 4]);
@@ -106,7 +111,7 @@ impl Partials {
         self.shares.push(if length == 0 { MISSING } else { PARTIAL | start as u64 });
     }
 
-    /// The shares of the part `at` a position, if each has so many.
+    /// The shares of the part at position `at`.
     #[inline(always)]
     pub fn shares(&self, at: usize, width: usize) -> impl Iterator<Item = Share<'_>> {
         self.shares[at * width..][..width].iter().map(|&bits| match f64::from_bits(bits) {
@@ -119,7 +124,7 @@ impl Partials {
         })
     }
 
-    /// Adds a part of `other`, as one that is live.
+    /// Appends the part at position `at` of `other`, without its joining tick.
     #[inline(always)]
     pub fn copy(&mut self, other: &Partials, at: usize, width: usize) {
         self.parts.push(other.parts[at]);
@@ -132,7 +137,7 @@ impl Partials {
         }
     }
 
-    /// Adds a part of `other` in its place, where the parts are in their [`order`](Part::order).
+    /// Inserts the part at position `at` of `other`, keeping this run sorted by [`order`](Part::order).
     pub fn insert(&mut self, other: &Partials, at: usize, width: usize) {
         let order = other.parts[at].order();
         let later = self.parts.iter().rev().take_while(|part| part.order() > order).count();
@@ -171,11 +176,12 @@ impl Partials {
     }
 }
 
-/// Parts on their way to the worker of their entities, which they know by name.
+/// Parts on their way to the worker of their entities. Slots are local to that worker, so each part names its
+/// entity by key and id.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct NamedPartials {
     pub partials: Partials,
-    /// The key and the id of each, and their lengths.
+    /// The key and the id of each part, concatenated. `lengths` says where to split them.
     #[serde(with = "serde_bytes")]
     names: Vec<u8>,
     lengths: Vec<[u32; 2]>,
@@ -215,7 +221,7 @@ impl NamedPartials {
         self.partials.bytes() + self.names.len() + size_of_val(&self.lengths[..])
     }
 
-    /// The parts, each with the slot that its key and id have.
+    /// Turns names into slots: sets each part's slot to `slot(key, id)`.
     #[inline]
     pub fn resolved(mut self, mut slot: impl FnMut(&[u8], &[u8]) -> u32) -> Partials {
         let mut rest = &self.names[..];

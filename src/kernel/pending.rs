@@ -1,14 +1,17 @@
-//! Events that wait for their tick.
+//! A queue of events that wait for their tick.
+//!
+//! Events may be pushed in any order. They are popped in an order that follows from their tick, kind and row
+//! number, so it does not depend on which worker's events arrived first.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BinaryHeap, VecDeque};
 
 use crate::model::{Event, EventKind, Ranked, Tick};
 
-/// Gives events back by tick; then withdrawals, arrivals and removals; then in input order. Each
-/// may have an `X` attached.
+/// Returns events by tick. Within a tick, withdrawals come first, then arrivals, and then replacements and
+/// displacements; each of these kinds is in input order. An event may have an `X` attached.
 pub struct Pending<R, X = ()> {
-    /// Those that came in order, which is nearly all, and so need no heap.
+    /// The events that were pushed in order. That is nearly all of them, and they need no heap.
     in_order: VecDeque<Waiting<R, X>>,
     others: BinaryHeap<Reverse<Waiting<R, X>>>,
     bytes: usize,
@@ -57,7 +60,8 @@ impl<R: Ranked, X> Pending<R, X> {
         Some((event, attached))
     }
 
-    /// Copies of the events, for a checkpoint. The lattice union finds its displacements again.
+    /// Copies of the events, for a checkpoint. `Displaces` events are left out, because the lattice union produces
+    /// them again after a restore.
     pub fn save(&self) -> impl Iterator<Item = Event<R>> {
         let all = self.in_order.iter().chain(self.others.iter().map(|other| &other.0));
         all.map(|waiting| waiting.1.clone())

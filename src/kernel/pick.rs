@@ -1,6 +1,9 @@
-//! A few rows that stand for a front: its knee, and then those farthest from the picks so far.
+//! Picks a few rows that represent a front.
+//!
+//! Each preference is scaled from 0 (best) to 1 (worst). The first pick is the *knee*: the row nearest to the ideal
+//! point, which is 0 in every preference. Each further pick is the row farthest from its nearest earlier pick.
 
-/// Squared distances within this share of each other differ only by rounding.
+/// Squared distances whose relative difference is below this count as equal, since they differ only by rounding.
 const TIE: f64 = 1e-12;
 
 /// Scales one preference from 0, the best, to 1. Less is better, and `None` is missing.
@@ -19,7 +22,8 @@ pub fn scaled(positions: &[Option<f64>]) -> Vec<f64> {
     positions.iter().map(scale).collect()
 }
 
-/// Each row's squared distance from `point`. Rows are given by `columns`.
+/// Fills `sums` with each row's squared distance from a point. `columns` has one list of values for each
+/// preference, and `point` gives the point's coordinate for a column.
 pub fn distances(columns: &[Vec<f64>], point: impl Fn(&[f64]) -> f64, sums: &mut Vec<f64>) {
     sums.clear();
     sums.resize(columns[0].len(), 0.0);

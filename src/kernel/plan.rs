@@ -1,4 +1,8 @@
-//! Which filter and kernel a job uses. This is decided here, once.
+//! Chooses the filter and the kernel for a job, once, from what the job asks for.
+//!
+//! The *filter* runs on every worker and drops rows that can never be in the result. The *kernel* runs on the
+//! worker of each key and ranks the survivors exactly. What a filter may drop depends on two things: how deep the
+//! result reaches (`Reach`), and how rows leave (`Removals`).
 
 use std::fmt;
 use std::sync::Arc;
@@ -53,15 +57,16 @@ pub enum GroupForm {
 /// How rows stop being live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Removals {
-    /// They do not.
+    /// Rows never leave.
     Never,
-    /// Each at the tick it names.
+    /// Each row leaves at its expiry, which is known when the row arrives.
     Expiry,
-    /// At any moment.
+    /// Any row may be removed at any moment.
     Any,
 }
 
-/// How deep into the rows a result reaches.
+/// How deep a result reaches. A row beyond this depth is *out of reach*: it is not in the result and does not
+/// affect it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reach {
     /// Rows with fewer than this many dominators.
@@ -79,7 +84,8 @@ pub enum Filter {
     Sls(Domain),
     /// The rows so far that are within reach, for each key.
     Growing(Reach),
-    /// Two passes over each batch, which drop a row that earlier rows beat until later ones do.
+    /// Two passes over each batch. They drop a row that earlier rows beat at first, and later rows beat from then
+    /// until it expires.
     Window(Reach),
     /// Any live row may matter.
     None,
@@ -90,7 +96,7 @@ pub enum Filter {
 pub enum Kernel {
     /// The union of the workers' BTGs says which rows are in the skyline.
     LatticeUnion,
-    /// A skyline that no row leaves but by losing is kept up to date, a batch at a time.
+    /// A skyline whose rows leave only by being dominated. It is kept up to date, one batch at a time.
     GrowingSkyline,
     /// Rows with fewer than this many dominators are kept up to date.
     Skyband(u32),
@@ -111,9 +117,10 @@ pub struct Plan {
     pub removals: Removals,
     /// Whether a row replaces another of the same value.
     pub has_latest_by: bool,
-    /// Whether entities are ranked, which are made anew from a checkpoint.
+    /// Whether the job ranks entities (`--per`) rather than rows. After a restore, entities are computed again from
+    /// the checkpoint.
     pub has_entities: bool,
-    /// How deep the result reaches, unless it depends on every live row.
+    /// How deep the result reaches, or `None` if the result depends on every live row.
     pub reach: Option<Reach>,
     /// What each worker does.
     pub filter: Filter,
@@ -124,24 +131,25 @@ pub struct Plan {
     /// Whether a filter that lets most rows through is to stop searching, since the merge then does
     /// the same work once and on all cores.
     pub filter_steps_aside: bool,
-    /// Whether it is one of many queries, which cannot each keep a backlog.
+    /// Whether this is one of many queries, which cannot each afford a backlog of unranked rows.
     pub is_frugal: bool,
-    /// Whether ties among the best groups go by ids, and if so, whether row numbers name their partition.
+    /// `Some` if ties among the best groups go by ids. The value says whether the label of a row without an id
+    /// includes its partition.
     pub ties_by_id: Option<bool>,
     /// The least chance of a result, if rows are uncertain.
     pub threshold: Option<Threshold>,
     /// Whether a row or group that stays is reported again when its chance changes.
     pub tells_chances: bool,
-    /// What else groups must be undominated in.
+    /// `--aggregate`: keep only the groups whose sums, or worst values, no other group's dominate.
     pub aggregate: Option<GroupAggregate>,
     /// Once this is raised, a result is not wanted, and may be left unfinished.
     pub interrupt: Interrupt,
-    /// How large it may all grow.
+    /// The limits on memory and on the number of groups.
     pub limits: Limits,
 }
 
 impl Reach {
-    /// A reach that still covers this one after so many rows within it have left.
+    /// A deeper reach, which still covers this one after up to `rows` rows within it have left.
     pub fn deeper(self, rows: u32) -> Reach {
         match self {
             Reach::Skyband(k) => Reach::Skyband(k.saturating_add(rows)),
@@ -215,7 +223,7 @@ impl Plan {
         }
     }
 
-    /// The same for a skyline or groups of uncertain rows.
+    /// Adapts the plan to a skyline or groups of uncertain rows.
     pub fn with_threshold(self, threshold: Threshold) -> Plan {
         let k = if let Goal::Groups { k, .. } = self.goal { k } else { 1 };
         let reach = Reach::Likely(k, threshold);
@@ -229,12 +237,13 @@ impl Plan {
         Plan { reach, filter, kernel: Kernel::Skyband(k), threshold, limits, ..self }
     }
 
-    /// The same, but holding every live row.
+    /// Turns the filter off, so that every live row is held.
     pub fn unfiltered(self) -> Plan {
         Plan { reach: None, filter: Filter::None, ..self }
     }
 
-    /// The same, for a job that wants only its last result and in which no row expires.
+    /// Switches to the batch kernel where the goal allows it. Only for a job that wants just its last result, and
+    /// in which no row expires.
     pub fn for_last_result(self) -> Plan {
         let is_batch = matches!(self.goal, Goal::Skyband { .. } | Goal::ALL_LAYERS)
             && self.threshold.is_none()
@@ -242,13 +251,14 @@ impl Plan {
         if is_batch { Plan { kernel: Kernel::Batch, ..self } } else { self }
     }
 
-    /// The same, with `threads` for the merge. Workers in other processes can help only by filtering.
+    /// Gives the merge `threads` threads. In a cluster the filters never step aside, because workers in other
+    /// processes can help only by filtering.
     pub fn with_threads(self, threads: usize, is_cluster: bool) -> Plan {
         let merges_in_parallel = matches!(self.kernel, Kernel::Batch | Kernel::GrowingSkyline);
         Plan { threads, filter_steps_aside: merges_in_parallel && !is_cluster, ..self }
     }
 
-    /// How deep a filter of all live rows must look, if one pays.
+    /// The reach for a filter that screens all live rows at once, or `None` if such a filter would not pay.
     pub fn screens(&self) -> Option<Reach> {
         self.reach
             .filter(|reach| !matches!(reach, Reach::Layers(depth) if *depth > MAX_FILTER_DEPTH))
@@ -265,7 +275,8 @@ impl Plan {
         self.has_entities || matches!(self.kernel, Kernel::Batch | Kernel::GrowingSkyline)
     }
 
-    /// Whether a row matters that equals as many earlier ones as decide all that it could.
+    /// Whether the filter must pass on a row that equals `k` earlier rows (`Admission::Duplicate`). Only `--ties
+    /// first` can do without such rows.
     pub fn keeps_duplicates(&self) -> bool {
         !matches!(self.goal, Goal::Skyband { ties: Ties::First, .. })
     }

@@ -1,4 +1,8 @@
-//! The live rows of one key, stored once for each distinct vector.
+//! The live rows of one key, grouped into *points*. A point is a distinct score vector with all the rows that share
+//! it.
+//!
+//! The kernels rank points rather than rows, so ties cost little. A point keeps its id and its vector after its
+//! last row is taken, until `release`, because the indexes need the vector to remove the point.
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
@@ -24,7 +28,7 @@ pub struct Points<R> {
     /// The vector of each point.
     pub vectors: Vectors,
     by_vector: HashTable<PointId>,
-    /// In input order, which is mostly the order of expiry too.
+    /// The rows of each point, in input order, which is usually the order of expiry too.
     rows: Vec<VecDeque<StoredRow<R>>>,
     /// Only where rows are uncertain: the threshold, and the weight of each point.
     weights: Option<Box<(Threshold, Vec<Weight>)>>,
@@ -74,7 +78,8 @@ impl<R: Ranked> Points<R> {
         &self.rows[id as usize]
     }
 
-    /// The number of rows at a point, or the weight of uncertain ones. It is 0 only if there is none.
+    /// The number of rows at a point, or their total weight if rows are uncertain. It is 0 only if the point has no
+    /// rows.
     #[inline]
     pub fn weight(&self, id: PointId) -> Weight {
         match self.weights.as_deref() {
@@ -99,7 +104,7 @@ impl<R: Ranked> Points<R> {
         self.position(id, n).ok().map(|position| &self.rows[id as usize][position])
     }
 
-    /// Adds a row, and returns its point with the weight that it had.
+    /// Adds a row. Returns the row's point, and the weight that the point had before.
     pub fn add(&mut self, mut held: StoredRow<R>) -> (PointId, Weight) {
         held.row.detach();
         let (row, scores) = (&held.row, held.row.scores());

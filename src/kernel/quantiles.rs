@@ -1,12 +1,14 @@
-//! Floats in order, which come and go, for their median or another quantile.
+//! A sorted multiset of floats, for the median or another quantile of values that come and go.
+//!
+//! All values are kept, so quantiles are exact.
 
 /// A chunk is halved when it reaches this length.
 const CHUNK: usize = 512;
 
-/// Sorted chunks, none of which is empty. A change moves few values, however many there are.
+/// The values, in sorted chunks that are never empty. An insert or a removal moves values only within one chunk.
 #[derive(Default)]
 pub struct Quantiles {
-    /// Each after a bound: no value of it is greater, and none of the next is less.
+    /// Each chunk with its greatest value. No value in the next chunk is less than that.
     chunks: Vec<(f64, Vec<f64>)>,
     length: usize,
 }
@@ -20,7 +22,8 @@ impl Quantiles {
         self.chunks.iter().flat_map(|(_, chunk)| chunk).copied()
     }
 
-    /// Adds a value that is not NaN if `times` is 1, and takes it out again if -1.
+    /// Adds `value` if `times` is 1, and removes it if `times` is -1. The value must not be NaN, and a value to be
+    /// removed must be present.
     #[inline]
     pub fn add(&mut self, value: f64, times: i64) {
         if self.chunks.is_empty() {
@@ -60,7 +63,8 @@ impl Quantiles {
         })
     }
 
-    /// Linear between neighbours, rounded as numpy does. NaN if there is none.
+    /// The quantile at `share`, from 0 to 1. Interpolates linearly between neighbouring values, and rounds as numpy
+    /// does. NaN if there are no values.
     pub fn quantile(&self, share: f64) -> f64 {
         let place = self.length.saturating_sub(1) as f64 * share;
         let (Some(low), Some(high)) = (self.nth(place as usize), self.nth(place.ceil() as usize))

@@ -1,4 +1,7 @@
-//! The last reported result of a key, and its difference from the present one.
+//! Remembers the result last reported for a key, and turns the difference from the current result into changes.
+//!
+//! Only the points in the change log, and those whose dominators have changed, are compared. A whole result is
+//! produced in the same way, as the difference from an empty `Reported`.
 
 use std::sync::Arc;
 
@@ -16,7 +19,7 @@ use crate::model::{Change, Error, Ranked, Reason, RowChange, Ties};
 struct Shown<R> {
     layer: u32,
     parents: Option<Arc<Vec<R>>>,
-    /// The one row that stands for the point, unless all are shown.
+    /// The one row that `--ties first` or `last` shows for the point. `None` if all of its rows are shown.
     pick: Option<R>,
 }
 
@@ -48,7 +51,7 @@ pub struct Reported<R> {
 }
 
 impl<R: Ranked> Reported<R> {
-    /// An empty result. One that is reported only `once` keeps less.
+    /// An empty result. Set `once` if there will be only one report, which needs less state.
     pub fn new(plan: &Plan, once: bool) -> Reported<R> {
         let (edges, groups) = match plan.goal {
             Goal::Groups { k, form } => {
@@ -92,7 +95,8 @@ impl<R: Ranked> Reported<R> {
         }
         let update = |dsg: &mut Dsg| dsg.update(&points.vectors, &left, &entered, &altered);
         let mut affected = self.dsg.as_mut().map(update).unwrap_or_default();
-        // These results are read off the band, and so only the band is noted.
+        // Groups and uncertain rows are computed from the band, so `shown` only records which points are in the
+        // band.
         if self.groups.is_some() || self.likely.is_some() {
             left.iter().for_each(|&id| self.shown[id as usize] = None);
             for &id in &entered {
@@ -148,7 +152,7 @@ impl<R: Ranked> Reported<R> {
         Shown { layer, parents, pick: pick(plan, points, id).cloned() }
     }
 
-    /// Appends the differences at one point between how it appeared `before` and does `now`.
+    /// Appends the changes at one point, given how the point was shown `before` and how it is shown `now`.
     fn compare(
         &self,
         plan: &Plan,
@@ -184,7 +188,8 @@ impl<R: Ranked> Reported<R> {
                 changes.extend(leavers.map(|held| leave(&held.row)));
             }
             (Some(before), Some(now)) if let (Some(old), Some(new)) = (&before.pick, &now.pick) => {
-                // An entity may be back under the same number.
+                // An entity may leave and return under the same number, so equal numbers do not prove that the row
+                // is unchanged.
                 let picked = points.row(id, new.n());
                 if old.n() != new.n() || picked.is_some_and(|held| held.fresh) {
                     let tied = points.row(id, old.n()).filter(|held| !held.fresh);

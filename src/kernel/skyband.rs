@@ -1,4 +1,14 @@
-//! The k-skyband under arrivals and removals.
+//! The k-skyband under arrivals and removals: the points that fewer than `k` rows dominate.
+//!
+//! A point is *inside* or *outside* the band. An arrival can only push out the inside points that it dominates, so
+//! only those are counted again. Each outside point watches enough dominators to keep it outside, and is looked at
+//! again only when one of them loses weight.
+//!
+//! ```text
+//! k = 2, and a, b, c all dominate x, which watches a and b
+//! c leaves:       x is not looked at
+//! then a leaves:  x is counted again, has only b, and moves inside
+//! ```
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -15,10 +25,10 @@ use crate::model::{Ranked, in_parts};
 
 /// In a smaller skyline, a search is too quick to be worth a thread.
 const LARGE_SKYLINE: usize = 4096;
-/// The least arrivals worth a thread.
+/// The fewest arrivals that are worth a thread of their own.
 const PART: usize = 32;
 
-/// What the DSG and a set of groups hold for a dominator of an uncertain row.
+/// Estimated bytes that the DSG and a `GroupSet` take for one edge from an uncertain row to a dominator.
 const EDGE_BYTES: usize = 16;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -48,7 +58,7 @@ struct Loads {
     /// For each point inside, at least the weight and the number of its dominators.
     of_points: Vec<(Weight, usize)>,
     edges: usize,
-    /// Past this the job is about to end, so no more points are placed.
+    /// With more edges than this, the job is about to fail at its memory limit, so no more points are placed.
     most_edges: usize,
 }
 
@@ -56,7 +66,7 @@ struct Loads {
 struct Outside {
     index: Index,
     watched: WatchedDominators,
-    /// The last `k` points to arrive. Of all dominators, these would be the last to expire.
+    /// The last `k` points to arrive. They are the best dominators to watch, because they should expire last.
     newest: VecDeque<PointId>,
 }
 
@@ -73,7 +83,8 @@ impl Skyband {
         }
     }
 
-    /// The same for uncertain rows. It is void once [`Self::bytes`] are more than `max_bytes`.
+    /// An empty band for uncertain rows. Once [`Self::bytes`] exceeds `max_bytes`, the band stops updating and is
+    /// no longer valid, so the caller must check the limit.
     pub fn weighted(k: u32, removals: bool, max_bytes: usize) -> Skyband {
         let loads = Loads { of_points: Vec::new(), edges: 0, most_edges: max_bytes / EDGE_BYTES };
         let (limit, loads) = (UNIT * Weight::from(k), Some(Box::new(loads)));
@@ -90,8 +101,8 @@ impl Skyband {
         self.sides.get(id as usize) == Some(&Side::Inside)
     }
 
-    /// Takes in points whose weight has changed from the one given, and appends to
-    /// `moved` those that may have changed sides.
+    /// Updates the band. `changed` lists each point whose weight has changed, with its previous weight. Appends to
+    /// `moved` the points that may have entered or left the band.
     pub fn settle<R: Ranked>(
         &mut self,
         points: &Points<R>,
@@ -138,8 +149,8 @@ impl Skyband {
         }
     }
 
-    /// For a skyline that only grows: drops the `arrivals` that it dominates. It stands still
-    /// meanwhile, so a large batch can search it on several threads.
+    /// Drops the `arrivals` that the skyline dominates. Only for a skyline without removals. The skyline does not
+    /// change meanwhile, so a large batch can search it on several threads.
     pub fn screen<R: Ranked>(&self, vectors: &Vectors, arrivals: &mut Vec<R>, threads: usize) {
         let mut tests = Vec::from_iter(arrivals.iter().map(|row| (row.vector(), false)));
         in_parts(self.worth(threads), PART, &mut tests, |_, tests| {
@@ -182,7 +193,8 @@ impl Skyband {
         }
     }
 
-    /// Appends the points inside that `more` weight at `id` may push out.
+    /// Appends to `doubtful` the inside points that may be pushed out because the point `id` has gained `more`
+    /// weight.
     fn weigh_down<R: Ranked>(
         &mut self,
         points: &Points<R>,
@@ -210,8 +222,9 @@ impl Skyband {
         if self.inside.len() < LARGE_SKYLINE { 1 } else { threads }
     }
 
-    /// Puts an arrival outside, if the `k` before it all dominate it. In a stream that steadily
-    /// worsens, it then needs no further look until they expire.
+    /// Puts an arrival outside without a search, if the `k` previous arrivals all dominate it and weigh enough.
+    /// Returns whether it did. In a stream that steadily worsens, the point then needs no further look until one of
+    /// those arrivals expires.
     fn hide_behind_newest<R: Ranked>(&mut self, points: &Points<R>, id: PointId) -> bool {
         let Some(outside) = &mut self.outside else { return false };
         let dominates =
@@ -234,7 +247,8 @@ impl Skyband {
         is_hidden
     }
 
-    /// Counts the dominators of a point as far as the limit, and returns whether it is inside.
+    /// Counts a point's dominators until they reach the limit, and puts the point inside or outside accordingly.
+    /// Returns whether it is inside.
     fn place<R: Ranked>(&mut self, points: &Points<R>, id: PointId) -> bool {
         let (vectors, vector) = (&points.vectors, points.vectors.get(id));
         let mut found: SmallVec<[PointId; 4]> = SmallVec::new();

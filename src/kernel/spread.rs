@@ -1,4 +1,7 @@
-//! The standard deviation, from exact sums. So it depends on no order, and loses nothing to a large mean.
+//! The sample standard deviation of values that come and go.
+//!
+//! The sum and the sum of squares are exact big integers. So the result does not depend on the order of the values,
+//! a value can be taken out again, and a large mean causes no loss of precision.
 
 use num_bigint::BigInt;
 
@@ -8,14 +11,14 @@ use crate::model::Number;
 pub struct Spread {
     count: i64,
     infinities: i64,
-    /// In units of 2 to the `exponent`, and of the square of that.
+    /// `sum` is in units of `2^exponent`, and `squares` in units of `2^(2 * exponent)`.
     sum: BigInt,
     squares: BigInt,
     exponent: i64,
 }
 
 impl Spread {
-    /// Of a number that may be a whole one beyond the precision of a float.
+    /// The spread of one number. Unlike `of`, this keeps every digit of a whole number that a float cannot hold.
     pub fn of_number(number: Number) -> Spread {
         match number.as_whole().filter(|_| number.remainder != 0).map(BigInt::from) {
             Some(sum) => Spread { count: 1, squares: &sum * &sum, sum, ..Spread::default() },
@@ -34,7 +37,7 @@ impl Spread {
         Spread { count: 1, infinities: 0, sum, squares, exponent: field.max(1) - 1075 }
     }
 
-    /// Takes in `other` if `times` is 1, and takes it out again if -1.
+    /// Adds the values of `other` if `times` is 1, and takes them out again if `times` is -1.
     pub fn add(&mut self, mut other: Spread, times: i64) {
         let exponent = self.exponent.min(other.exponent);
         for spread in [&mut *self, &mut other] {
@@ -48,14 +51,14 @@ impl Spread {
         self.squares += other.squares * times;
     }
 
-    /// That of a sample; NaN for one value, or with an infinite one.
+    /// The sample standard deviation. NaN if there are fewer than two values, or if a value is infinite.
     pub fn deviation(&self) -> f64 {
         let scaled = &self.squares * self.count - &self.sum * &self.sum;
         let half = (scaled.bits() as i64 - 120).div_euclid(2);
         let leading = if half > 0 { scaled >> (2 * half) } else { scaled << (-2 * half) };
         let pairs = self.count as f64 * (self.count - 1) as f64;
         let root = (u128::try_from(leading).unwrap_or_default() as f64 / pairs).sqrt();
-        // In two steps, since the power alone may be beyond a float.
+        // The power of two is applied in two steps, because on its own it may not fit a float.
         let power = (self.exponent + half) as i32;
         if self.infinities > 0 {
             f64::NAN
@@ -64,7 +67,7 @@ impl Spread {
         }
     }
 
-    /// Five whole numbers, as checkpoints store them.
+    /// Appends the state as five whole numbers in text. Checkpoints store this format.
     pub fn write(&self, out: &mut Vec<u8>) {
         let Spread { count, infinities, exponent, sum, squares } = self;
         out.extend(format!("{count} {infinities} {exponent} {sum} {squares}").bytes());

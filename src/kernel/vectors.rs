@@ -72,8 +72,9 @@ pub fn slot<T: Default>(table: &mut Vec<T>, id: PointId) -> &mut T {
     &mut table[index]
 }
 
-/// Makes room for `more` items in a vector that may grow to millions. A large one grows eightfold: each move leaves
-/// its old place behind, while room that is not yet used takes no memory.
+/// Makes room for `more` items in a vector that may grow to millions. A large vector grows eightfold, because each
+/// reallocation leaves the old allocation behind, whereas capacity that is never written takes no physical memory.
+/// A small vector is left to grow as usual.
 #[inline]
 pub fn make_room<T>(items: &mut Vec<T>, more: usize) {
     if items.len() >= 1 << 14 && items.len() + more > items.capacity() {

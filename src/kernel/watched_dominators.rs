@@ -1,7 +1,7 @@
-//! Remembers which points keep each hidden point out of a result.
+//! Remembers which dominators keep each hidden point out of a result.
 //!
-//! A hidden point needs another look only when one of its watched weakens, so an expiry does
-//! not have to search all that the leaving row dominated.
+//! A hidden point *watches* enough of its dominators to stay hidden. It needs another look only when one of those
+//! leaves or weakens, so an expiry does not have to search for all the points that the leaving row dominated.
 
 use super::vectors::{PointId, slot};
 
@@ -14,20 +14,21 @@ pub struct WatchedDominators {
 
 #[derive(Default)]
 struct Watchers {
-    /// Counts this point's changes of watched. Entries with an older count are void.
+    /// Incremented whenever this point stops watching. That invalidates its entries in other points' `watchers`,
+    /// which carry the older version, without having to find them.
     version: u32,
     watchers: Vec<(PointId, u32)>,
 }
 
 impl WatchedDominators {
-    /// A varying search order. WatchedDominators are drawn at random, because in a steadily worsening
-    /// stream the first one found would always be the next to expire.
+    /// A pseudo-random order for the next search for dominators. The dominators to watch are drawn at random
+    /// because, in a steadily worsening stream, the first one found would always be the next to expire.
     pub fn rotation(&mut self) -> u32 {
         self.rotation = self.rotation.wrapping_mul(747_796_405).wrapping_add(2_891_336_453);
         self.rotation.reverse_bits()
     }
 
-    /// Ends the reliance of `watcher` on its watched.
+    /// Makes `watcher` stop watching all of its dominators.
     pub fn dismiss(&mut self, watcher: PointId) {
         if let Some(entry) = self.points.get_mut(watcher as usize) {
             entry.version = entry.version.wrapping_add(1);
@@ -46,7 +47,7 @@ impl WatchedDominators {
         self.points[dominator as usize].watchers = watchers;
     }
 
-    /// Appends the points that relied on `dominator`, and dismisses them.
+    /// Appends the points that watch `dominator` to `uncertain`, and makes them stop watching any point.
     pub fn fail(&mut self, dominator: PointId, uncertain: &mut Vec<PointId>) {
         let Some(entry) = self.points.get_mut(dominator as usize) else { return };
         for entry in std::mem::take(&mut entry.watchers) {

@@ -1,4 +1,7 @@
-//! The k-skyband of a few vectors, by comparing each with sixteen others at a time.
+//! The k-skyband of a few vectors, by comparing each vector with sixteen others at a time.
+//!
+//! The SIMD comparison uses 32-bit prefixes of the scores, and only finds possible dominators. The exact scores
+//! confirm each of them. The work is quadratic, so `rank.rs` uses this only for small inputs.
 
 use std::cmp::Ordering;
 
@@ -9,7 +12,8 @@ use crate::model::{Shape, Vector};
 
 const LANES: usize = 16;
 
-/// For each vector, 1 if fewer than `k` dominate it and fewer than `shown` before it are equal.
+/// For each vector: 1 if fewer than `k` vectors dominate it and fewer than `shown` earlier vectors equal it, and
+/// otherwise 0.
 pub fn pairwise_skyband(shape: &Shape, vectors: &[Vector], k: usize, shown: usize) -> Vec<u32> {
     let (axes, rows) = (shape.dimensions(), vectors.len());
     let mut prefixes = vec![[i32::MAX; LANES]; rows.div_ceil(LANES) * axes.len()];

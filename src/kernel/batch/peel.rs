@@ -1,4 +1,8 @@
-//! The layers of sorted points.
+//! Assigns each point of a batch to its skyline layer.
+//!
+//! In Z-order every dominator comes first, so a point's layer is final as soon as the point is placed: it is the
+//! first layer that holds no dominator of the point. The layers that do hold a dominator always form a prefix,
+//! which allows a binary search.
 
 use fearless_simd::{Level, Simd, dispatch};
 
@@ -6,15 +10,15 @@ use super::tree::Tree;
 use super::z_order::ZOrder;
 use crate::model::{Interrupt, Vector, in_parts};
 
-/// The points that are placed at once.
+/// How many points are placed in one step.
 const SLICE: usize = 4096;
-/// The least of them worth a thread.
+/// The fewest points that are worth a thread of their own.
 const PART: usize = 256;
 
-/// The layer of each point, from 1.
+/// The layer of each point, counted from 1.
 ///
-/// The threads find how deep the earlier slices put each point. One thread then moves it below
-/// the dominators in its own slice, which are few enough to be quick.
+/// For each slice, the threads first find how deep the earlier slices push each point. One thread then moves each
+/// point below its dominators in the same slice, which is quick because a slice is small.
 pub fn peel(sorted: &ZOrder, threads: usize, interrupt: &Interrupt) -> Vec<u32> {
     let (mut depths, mut layers) = (vec![0; sorted.len()], Vec::<Tree>::new());
     for (depths, start) in depths.chunks_mut(SLICE).zip((0..).step_by(SLICE)) {
@@ -70,7 +74,8 @@ fn first_free<S: Simd>(
     low
 }
 
-/// The layer of each of `vectors` of two plain dimensions, where a layer's last point speaks for it.
+/// The layer of each vector, for two plain dimensions. In sorted order, the last point of a layer has the layer's
+/// lowest `y`, so that point alone decides whether the layer dominates the next vector.
 pub fn peel_flat(vectors: &[Vector]) -> Vec<u32> {
     let mut order: Vec<(u64, u32)> =
         vectors.iter().map(|vector| vector.get(0).high()).zip(0..).collect();

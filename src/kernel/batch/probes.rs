@@ -1,7 +1,9 @@
-//! Up to 256 points that search a tree together.
+//! Lets up to 256 points, the *probes*, search a tree together.
 //!
-//! Each dimension of the points' bounding box is cut into cells, and each cell has a bit for every point that lies
-//! in it or above it. The points that a rival may dominate are then the AND of one such set for each dimension.
+//! Each dimension of the probes' bounding box is cut into cells. Each cell has a bit set with the probes that lie
+//! in that cell or a higher one. The probes that a rival may dominate are then the AND of one such set for each
+//! dimension. Cells are coarse, so the caller must confirm each hit.
+//!
 //! Neighbours on the Z-curve have a small box and meet the same rivals, so they share most of the work.
 
 use fearless_simd::prelude::*;
@@ -65,7 +67,7 @@ impl Probes {
         Probes { highest, axes }
     }
 
-    /// Puts the cells of a node's children into `cells`, dimension by dimension.
+    /// Computes the cell of each of a node's 32 children, given their `keys` in each dimension.
     #[inline(always)]
     pub fn locate<'a>(&self, keys: impl Iterator<Item = &'a [i16; 32]>, cells: &mut [[u16; 32]]) {
         for ((axis, keys), cells) in self.axes.iter().zip(keys).zip(cells) {
@@ -76,7 +78,8 @@ impl Probes {
         }
     }
 
-    /// Those of the points `among` that lie at or above the cells of one child in every dimension.
+    /// The probes in `among` that lie in or above the cell of the child `lane` in every dimension. Only these
+    /// probes can be dominated by a point under that child.
     #[inline(always)]
     pub fn above<S: Simd>(
         &self,

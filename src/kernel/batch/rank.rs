@@ -1,4 +1,7 @@
-//! Ranks vectors that are all known.
+//! Ranks a complete set of vectors, and chooses the algorithm for it.
+//!
+//! A small skyband is found by comparing pairs, and layers in two dimensions by one sort. Everything else is sorted
+//! along a Z-curve first.
 
 use super::pairs::pairwise_skyband;
 use super::peel::{peel, peel_flat};
@@ -9,8 +12,9 @@ use crate::model::{Interrupt, Shape, Vector};
 /// Up to this many rows, comparing each pair is quicker than sorting.
 pub const FEW: usize = 256;
 
-/// For each vector, its layer, or with `k` whether it is in that band. Of equal vectors, all but the
-/// first `shown` get 0. After an `interrupt`, the ranks mean nothing.
+/// With `k` set, gives 1 for each vector in the k-skyband and 0 for the others. With `k` as `None`, gives each
+/// vector's layer. Among equal vectors, all but the first `shown` get 0, except that layers in two plain dimensions
+/// ignore `shown`. After an `interrupt`, the ranks are meaningless.
 pub fn rank(
     shape: &Shape,
     vectors: &[Vector],
@@ -20,7 +24,8 @@ pub fn rank(
     rank_again(shape, vectors, &[], (k, shown), (threads, interrupt))
 }
 
-/// The same, where some vectors are `settled`: they were in the band together.
+/// Like `rank`, but `settled` marks the vectors that were in the band together at an earlier ranking. For a
+/// skyline, those need not be compared with each other again. `settled` may be empty.
 pub fn rank_again(
     shape: &Shape,
     vectors: &[Vector],

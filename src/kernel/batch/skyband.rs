@@ -1,4 +1,6 @@
-//! The k-skyband of sorted points.
+//! The k-skyband of points that are sorted in Z-order.
+//!
+//! Every dominator comes before the points that it dominates, so a point that enters the band never leaves it.
 
 use fearless_simd::{Level, dispatch};
 
@@ -7,15 +9,18 @@ use super::tree::Tree;
 use super::z_order::ZOrder;
 use crate::model::{Interrupt, in_parts};
 
-/// The points that are tested at once. Short slices are quicker, but each starts the threads anew.
+/// How many points are tested in one step: `SLICE` on one thread, and `SHARED_SLICE` on several. Short slices need
+/// fewer comparisons, but the threads are started again for each slice.
 const SLICE: usize = 2048;
 const SHARED_SLICE: usize = 8192;
 
 /// For each point, 1 if fewer than `k` rows dominate it, and otherwise 0.
 ///
-/// A slice is tested against the band before it, and what is left against itself: whatever a loser
-/// dominates has lost to the same band. No tree changes during a test, so the threads only read.
-/// No `settled` vector dominates another, so those are tested only against the band's other points.
+/// Each slice is tested against the band so far, and its survivors are then tested against each other. The losers
+/// can be ignored, because any point that a loser dominates has lost to the same band. No tree changes during a
+/// test, so the threads only read.
+///
+/// No `settled` vector dominates another, so a settled vector is tested only against the band's unsettled points.
 pub fn sorted_skyband(
     sorted: &ZOrder,
     settled: &[bool],
@@ -51,7 +56,8 @@ pub fn sorted_skyband(
     ranks
 }
 
-/// `left` holds points, each with the number of further dominators by which it loses.
+/// Removes from `left` the points that lose to `rivals`. Each entry is a point and the number of further dominators
+/// that would put it out of the band; that number is counted down.
 fn drop_losers(sorted: &ZOrder, threads: usize, left: &mut Vec<(usize, usize)>, rivals: &Tree) {
     in_parts(threads, 1, &mut Vec::from_iter(left.chunks_mut(PROBES)), |_, parts| {
         dispatch!(Level::new(), simd => for points in parts {

@@ -1,4 +1,7 @@
-//! The rows of all keys as one plain list, which is ranked when a result is due.
+//! The batch kernel's state: the rows of all keys in one plain list, which is ranked when a result is due.
+//!
+//! Inserting only appends, and removals are applied lazily. If no row can ever be removed, the list is *thinned*
+//! from time to time: it is ranked, and the rows that have lost for good are dropped.
 
 use foldhash::HashMap;
 
@@ -7,18 +10,19 @@ use crate::kernel::key_table::{LOOKAHEAD, group_by_key};
 use crate::kernel::plan::{Goal, Plan, Reach, Removals};
 use crate::model::{Ranked, Ties, prefetch};
 
-/// What the list holds for a row, with its spare room and its share of a ranking.
+/// Estimated bytes for a row's place in the list, including spare capacity and the scratch space for ranking it.
 const ROW_BYTES: usize = 100;
-/// The list is thinned once it takes so much memory, unless the result itself takes most of that.
+/// The most memory that the list takes before it is thinned, unless the result itself takes most of this.
 const BUDGET_BYTES: usize = 140 << 20;
 const LEAST_BACKLOG: usize = 2 << 10;
 
 /// Rows, of which some may have lost or been removed since the list was last thinned.
 pub struct Unranked<R> {
     rows: Vec<R>,
-    /// So many of the first rows were in the result together at the last thinning.
+    /// How many rows at the start of `rows` survived the last thinning together.
     settled: usize,
-    /// Each number and key with the length of the list then, since a later row may have them again.
+    /// The removals not yet applied, by row number and key. The value is the length of `rows` at the time of the
+    /// removal: a row added later may have the same number and key, and must stay.
     removed: HashMap<(u64, Box<[u8]>), usize>,
 
     bytes: usize,
@@ -71,7 +75,7 @@ impl<R: Ranked> Unranked<R> {
         let (before, mut ranks) = (self.bytes, self.ranks(plan, k as usize).into_iter());
         self.retain(|_| ranks.next() != Some(0));
         self.settled = self.rows.len();
-        // Each thinning sorts the winners again, so it is rare where they are many or most.
+        // Each thinning sorts the winners again, so thin less often if there are many winners or most rows win.
         let budget = if self.rows.len() < 1000 { 0 } else { (256 * self.bytes).min(BUDGET_BYTES) };
         let backlog = budget.saturating_sub(self.bytes);
         let room = plan.limits.max_bytes.saturating_sub(self.bytes) / 4;
@@ -103,7 +107,8 @@ impl<R: Ranked> Unranked<R> {
         self.bytes = self.rows.iter().map(|row| ROW_BYTES + row.size()).sum();
     }
 
-    /// The layer of each row, or 0 if it is out. `--ties` leaves `shown` of equal rows in.
+    /// The layer of each row, or 0 if the row is not in the result. With `--ties first` or `last`, only `shown`
+    /// rows of each set of equal rows are in the result.
     fn ranks(&mut self, plan: &Plan, shown: usize) -> Vec<u32> {
         if !self.rows.is_sorted_by_key(R::n) {
             self.rows.sort_by_cached_key(R::n);

@@ -1,7 +1,8 @@
-//! A tree over points in Z-order that is only appended to.
+//! An append-only tree over points in Z-order, for finding dominators.
 //!
-//! A node holds the least corner of each of its children, so a search costs one vector comparison
-//! a dimension. Neighbours on the curve are near in space, which keeps the corners tight.
+//! A node holds the lowest corner of the bounding box of each of its 32 children. A child can hold a dominator only
+//! if that corner is at most the searched point, so a node costs one SIMD comparison for each dimension. Neighbours
+//! on the curve are near in space, which keeps the corners tight.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{i16x32, mask16x32, u64x4};
@@ -11,7 +12,7 @@ use super::probes::{Mask, Probes};
 use super::z_order::ZOrder;
 
 const FANOUT: usize = 32;
-/// Up to this many points, comparing with each is quicker, and there is no node.
+/// Up to this many points, the tree has no nodes, because comparing with each point is quicker.
 const FEW: usize = 4;
 /// Deeper than any tree over 32-bit positions.
 const MAX_HEIGHT: usize = 7;
@@ -27,7 +28,8 @@ const UNUSED: Lanes = Lanes([i16::MAX; FANOUT]);
 #[derive(Clone, Default)]
 pub struct Tree {
     points: Vec<u32>,
-    /// Leaves first. Node `i` owns the lanes `i * dimensions..`; its children follow from `i`.
+    /// Leaves first. In a level, node `i` owns the `dimensions` entries from `i * dimensions` on. Its children are
+    /// the nodes from `i * FANOUT` on in the level below, or for a leaf those positions in `points`.
     levels: Vec<Vec<Lanes>>,
 }
 
@@ -36,7 +38,7 @@ impl Tree {
         self.points.iter().map(|&point| point as usize)
     }
 
-    /// Appends a point that comes after all here.
+    /// Appends a point, which must come after all points of the tree in Z-order.
     pub fn push(&mut self, sorted: &ZOrder, point: usize) {
         self.points.push(point as u32);
         let first = match self.points.len() {
@@ -80,8 +82,9 @@ impl Tree {
         !(failing.to_bitmask() as u32)
     }
 
-    /// Searches for up to 256 points at once. Each comes with the number of further dominators by which it loses,
-    /// and the dominators here are taken off that.
+    /// Searches for the dominators of up to 256 points at once. Each entry of `points` is a point and the number of
+    /// further dominators that would make it lose. The dominating rows found here are subtracted from that number,
+    /// down to 0.
     #[inline(always)]
     pub fn count_down<S: Simd>(&self, simd: S, sorted: &ZOrder, points: &mut [(usize, usize)]) {
         let Some(root) = self.levels.len().checked_sub(1) else {
@@ -165,7 +168,7 @@ fn is_empty<S: Simd>(mask: u64x4<S>) -> bool {
     mask.simd_eq(u64x4::splat(mask.simd, 0)).to_bitmask() == 15
 }
 
-/// Takes the rows of `rival` off the dominators that a point still needs, if they dominate it. Returns whether it has lost.
+/// If `rival` dominates `point`, subtracts the rival's rows from `needed`. Returns whether the point has lost.
 #[inline(always)]
 fn loses_to(sorted: &ZOrder, rival: usize, (point, needed): &mut (usize, usize)) -> bool {
     if sorted.dominates(rival, *point) {

@@ -1,4 +1,14 @@
 //! Sorts score vectors along a Z-curve, and gives them short keys that keep their order.
+//!
+//! Each dimension is mapped to a 15-bit key, by sampled quantiles so that skewed scores still spread out. A
+//! vector's place on the curve interleaves the leading bits of its keys:
+//!
+//! ```text
+//! x = 10, y = 01 (binary)  ->  code 1001
+//! ```
+//!
+//! A dominator has no higher key in any dimension, so it has no higher code. Vectors with the same code are sorted
+//! by their exact scores. So every dominator comes before the vectors that it dominates.
 
 use std::array::from_fn;
 
@@ -6,23 +16,25 @@ use crate::model::{Shape, Vector, in_parts, prefetch};
 
 /// The cells that sampled quantiles cut each dimension into.
 const CELLS: usize = 256;
-/// The bits of a key, and those of them that place a score within its cell.
+/// A key has `BITS` bits. The leading bits name the cell, and the last `FINE_BITS` place the score within it.
 const BITS: usize = 15;
 const FINE_BITS: u32 = BITS as u32 - CELLS.ilog2();
-/// The least rows worth a thread.
+/// The fewest rows that are worth a thread of their own.
 const PART: usize = 4096;
 /// The vectors that are prefetched at once.
 const TOUCHED: usize = 32;
 
-/// Distinct vectors, of which each dominator comes before what it dominates.
+/// The distinct vectors of a batch, called points, numbered so that each dominator comes before the points that it
+/// dominates.
 pub struct ZOrder<'a> {
     shape: &'a Shape,
     vectors: &'a [Vector<'a>],
     /// The positions in `vectors`, sorted; equal vectors by position.
     order: Vec<u32>,
-    /// Where each point's run of equal vectors starts in `order`, and where the last ends.
+    /// Where each point's run of equal vectors starts in `order`. A final entry marks the end of the last run.
     runs: Vec<u32>,
-    /// For each point, one key a dimension, below `i16::MAX`. A lower key proves a lower score.
+    /// For each point, one key for each dimension. Keys are below `i16::MAX`. A lower key proves a lower score, but
+    /// equal keys prove nothing.
     keys: Vec<i16>,
     pub dimensions: usize,
 }

@@ -1,12 +1,14 @@
-//! The pivots of a skyline that is too large to be searched: the thousand rows so far whose costs have the lowest sum.
+//! A cheap filter for a skyline that is too large to search. It tests each row against the *champions*: 1,024
+//! strong earlier rows, chosen for the lowest sum of scaled costs.
 //!
-//! Each dimension is cut into cells, and each cell has a bit for every champion that lies in a lower cell.
-//! The champions that dominate a row are then the AND of one such set for each dimension.
+//! Each dimension is cut into cells, and each cell has a bit set with the champions that lie in a lower cell. The
+//! AND of one such set for each dimension gives champions that certainly dominate the row. A champion in the same
+//! cell as the row does not count, so a losing row may pass, but a row is never stopped wrongly.
 
 use crate::model::{Axis, GROUP};
 
 const CHAMPIONS: usize = 1024;
-/// The champions are chosen again once there are so many more candidates.
+/// The champions are chosen again once this many new candidates have been collected.
 const CANDIDATES: usize = CHAMPIONS / 4;
 const CELLS: usize = 128;
 
@@ -43,7 +45,8 @@ impl Dimension {
 }
 
 impl Champions {
-    /// Of the rows of a `group` that have their bits in `offered`, those that no champion stops.
+    /// Returns the bits of `offered` whose rows no champion dominates. Each bit is one row of `group`. Strong rows
+    /// that pass become candidates for champion.
     #[inline(always)]
     pub fn passing(&mut self, axes: &[Axis], group: usize, offered: u64) -> u64 {
         let (mut passing, mut rest) = (offered, offered);

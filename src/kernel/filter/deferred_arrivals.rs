@@ -1,7 +1,8 @@
-//! Keeps a window's arrivals out of a key's indexes for as long as they cannot matter.
+//! Keeps the arrivals in a sliding window out of a key's indexes for as long as they cannot matter.
 //!
-//! A row that earlier rows, its *dominators*, put out of reach has no effect until one of them expires.
-//! By then most such rows are beaten by later ones as well, and need never be indexed.
+//! A row that earlier rows put out of reach cannot affect the result until one of those *dominators* expires. So
+//! the row waits in a plain list. By the time a dominator expires, most waiting rows have also lost to later rows,
+//! and are dropped without ever being indexed.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use crate::model::{NEVER, Ranked, Shape, Tick};
 /// The fewest waiting rows worth thinning out.
 const MIN_THINNING: usize = 128;
 
-/// Rows beyond this many do not wait, so that one expiry never has much to catch up on.
+/// The most rows that may wait. Further rows are indexed at once, which bounds the work that one expiry causes.
 const CAPACITY: usize = 4096;
 
 /// Rows that wait for a dominator to expire.
@@ -48,7 +49,7 @@ impl<R: Ranked> DeferredArrivals<R> {
         self.waiting.iter().map(|held| &held.row)
     }
 
-    /// The memory that they hold.
+    /// The bytes that the waiting rows take.
     pub fn bytes(&self) -> usize {
         self.bytes + size_of_val(&self.waiting[..])
     }
@@ -58,7 +59,7 @@ impl<R: Ranked> DeferredArrivals<R> {
         (self.until != NEVER).then_some(self.until)
     }
 
-    /// Lets a row wait, or gives it back if it may matter now.
+    /// Keeps a row waiting if it is out of reach, and otherwise returns it for the caller to index.
     #[inline]
     pub fn admit(&mut self, mut row: R) -> Option<R> {
         if self.waiting.len() >= CAPACITY {
@@ -83,7 +84,8 @@ impl<R: Ranked> DeferredArrivals<R> {
         fresh.for_each(|held| held.fresh = false);
     }
 
-    /// If a dominator is no longer live at `now`, starts afresh and returns the rows that may matter.
+    /// If a dominator has expired by `now`, forgets all dominators and returns the waiting rows that may still
+    /// matter.
     #[inline]
     pub fn release(&mut self, now: Tick) -> Option<Vec<StoredRow<R>>> {
         (self.until <= now).then(|| {
@@ -94,7 +96,7 @@ impl<R: Ranked> DeferredArrivals<R> {
         })
     }
 
-    /// Drops the rows that are out of reach among those that expire no earlier.
+    /// Drops the rows that can never matter, because waiting rows that expire no earlier put them out of reach.
     fn thin(&mut self) {
         let mut order: Vec<usize> = (0..self.waiting.len()).rev().collect();
         order.sort_by_key(|&position| Reverse(self.waiting[position].row.expires()));

@@ -1,4 +1,7 @@
-//! The k-skyband of a stream that only grows, for any scores.
+//! The k-skyband of a stream that only grows, on exact scores. This is the index behind the filter's pivots.
+//!
+//! It stores the distinct vectors in the band and counts each one's dominators, but stores no rows. No row ever
+//! leaves, so a vector that reaches `k` dominators is forgotten for good.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -8,20 +11,22 @@ use crate::kernel::uncertain::threshold::{Threshold, UNIT};
 use crate::kernel::vectors::{PointId, Vectors, slot};
 use crate::model::{Score, Shape};
 
-/// Weights are rounded down to this many parts of a unit, which bounds the length of a search.
+/// The weights of uncertain rows are rounded down to multiples of `1 / PARTS` of a unit, and a row that rounds to 0
+/// is not stored. This bounds the number of dominators that one search must visit.
 const PARTS: u32 = 1 << 10;
 
 /// The distinct vectors that have fewer than `k` dominators so far.
 pub struct GrowingSkyband {
     k: u32,
-    /// With this, an uncertain row counts as so many [`PARTS`] as it weighs.
+    /// Set for uncertain rows. A row then counts as its weight in [`PARTS`] rather than as 1, and `k` is in parts
+    /// too.
     threshold: Option<Threshold>,
     vectors: Vectors,
     index: Index,
     counters: Vec<Counter>,
     /// For each point, its rough cost in each dimension, rounded up.
     bounds: Vec<f32>,
-    /// The points that the last row to lose has lost to.
+    /// The dominators found by the most recent search.
     winners: Vec<PointId>,
     beaten: Vec<PointId>,
 }
@@ -35,11 +40,11 @@ struct Counter {
 /// What became of an offered row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
-    /// It has `k` dominators.
+    /// The row has at least `k` dominators.
     Lost,
-    /// It is in the band, behind `k` equal rows that already decide all that it could.
+    /// The row is in the band, but so are `k` earlier equal rows, so it cannot change the fate of any other row.
     Duplicate,
-    /// It is in the band.
+    /// The row is in the band.
     Kept,
 }
 
@@ -58,7 +63,7 @@ impl GrowingSkyband {
         }
     }
 
-    /// The same for uncertain rows, whose dominators may weigh less than `k` units.
+    /// An empty band for uncertain rows. A row stays in the band while its dominators weigh less than `k` units.
     pub fn weighted(shape: Arc<Shape>, k: u32, threshold: Threshold) -> GrowingSkyband {
         GrowingSkyband { threshold: Some(threshold), ..GrowingSkyband::new(shape, k * PARTS) }
     }
@@ -73,7 +78,8 @@ impl GrowingSkyband {
         self.look_up(vector).is_none()
     }
 
-    /// A pivot for the last loss: a row beyond it in every dimension loses to the same rows.
+    /// A pivot made from the dominators of the row that has just lost: their highest cost in each dimension. Any
+    /// row beyond this pivot in every dimension loses to the same dominators.
     pub fn beyond_winners(&self) -> impl Iterator<Item = f32> {
         let width = self.vectors.shape().dimensions().len();
         (0..width).map(move |dimension| {
@@ -83,14 +89,15 @@ impl GrowingSkyband {
         })
     }
 
-    /// Unless `vector` loses: its number of dominators, and the point equal to it.
+    /// `None` if `vector` has `k` dominators. Otherwise, its number of dominators and the point equal to it, if
+    /// any. The count may be incomplete if there is an equal point.
     #[inline]
     fn look_up(&mut self, vector: &[Score]) -> Option<(u32, Option<PointId>)> {
         let (mut dominators, mut twin) = (0, None);
         self.winners.clear();
         let search = self.index.at_or_above(&self.vectors, vector, 0, |id, equal| {
             if equal {
-                // It is in the band, so its twin is too.
+                // An equal point is in the band, so `vector` is in the band too.
                 twin = Some(id);
                 return ControlFlow::Break(());
             }

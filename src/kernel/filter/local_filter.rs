@@ -18,25 +18,29 @@ use crate::kernel::key_table::{KeyTable, LOOKAHEAD};
 use crate::kernel::plan::Reach;
 use crate::model::{Axis, GROUP, Score, ScoreList, ScoreTable, Shape, prefetch};
 
-/// Rows of further keys pass unfiltered, so that a filter's cache stays small beside the result.
+/// The most keys that one filter tracks. Rows of further keys pass unfiltered, which keeps the filter small
+/// compared with the result.
 pub const MAX_CACHED_KEYS: usize = 220_000;
-/// An index is built once this many rows have passed the pivots without becoming one, and one more for each pivot.
+/// The exact index is built once more than `PATIENCE` rows, plus one for each pivot, have passed the pivots without
+/// becoming a pivot.
 const PATIENCE: u32 = 48;
-/// After this many losses that they did not stop, the pivots learn from only a few of them.
+/// Each row that passes the pivots but loses in the index yields a new pivot. After this many such losses, only
+/// every sixteenth does.
 const EAGER_LOSSES: u32 = 2048;
-/// In a smaller band, a search costs less than copying the row.
+/// The filter may step aside only for a band with more points than this. In a smaller band, searching for a row
+/// costs less than copying the row and sending it on.
 const LARGE_BAND: usize = 2048;
 
-/// The filter decides whether to step aside after each so many runs of rows.
+/// How many runs of rows are filtered between two decisions on whether to step aside (see `LocalFilter::filter`).
 const RUNS_PER_DECISION: usize = 128;
 
 /// A row's rough cost in each dimension.
 type Costs = SmallVec<[f32; 8]>;
 
-/// Says of each row whether those offered before it put it out of reach.
+/// Decides for each row whether the rows offered before it put it out of reach.
 pub struct LocalFilter {
     rule: Rule,
-    /// That of the rows without keys, and that of each key.
+    /// The sieve for rows without a key. `by_key` has a sieve for each key.
     whole: Sieve,
     by_key: KeyTable<Sieve>,
 }
@@ -56,10 +60,11 @@ struct Sieve {
 
 #[derive(Default)]
 struct Exact {
-    /// One band, or one skyline for each layer, whose members lie in that layer or deeper.
+    /// A single band, or for `Reach::Layers` one skyline for each layer. The members of a level lie in that layer
+    /// or a deeper one.
     levels: Vec<GrowingSkyband>,
     losses: u32,
-    /// The rows that have been offered, and how many there must be before the index is searched again.
+    /// How many rows have been offered. The index is not searched until this count reaches `aside_until`.
     offered: usize,
     aside_until: usize,
     champions: Champions,
@@ -72,13 +77,14 @@ impl LocalFilter {
         LocalFilter { whole: rule.sieve(), by_key: KeyTable::default(), rule }
     }
 
-    /// An empty filter that has its index from the start, and so keeps no row without a key that loses.
+    /// An empty filter that uses the exact index from the start. Among rows without a key, it therefore drops every
+    /// row that loses to earlier rows.
     pub fn exact(shape: Arc<Shape>, reach: Reach) -> LocalFilter {
         let whole = Sieve { exact: Some(Box::default()), ..Sieve::default() };
         LocalFilter { whole, ..LocalFilter::new(shape, reach) }
     }
 
-    /// Forgets the rows without keys.
+    /// Forgets the rows that were offered without a key. The sieves of keys are kept.
     pub fn clear(&mut self) {
         self.whole = self.rule.sieve();
     }
@@ -100,10 +106,11 @@ impl LocalFilter {
         deepest.is_some_and(|band| band.beats(vector))
     }
 
-    /// Offers some rows of `table` in turn, and visits those that do not lose.
+    /// Offers the rows of `table` that are in `runs`, in order, and calls `keep` for each row that does not lose.
     ///
-    /// If the filter `may_step_aside`, a large band that many rows enter is not searched for a while:
-    /// only the pivots stop rows, or for a skyline its [champions](super::champions).
+    /// With `may_step_aside`, the filter stops searching its index for a while if the band is large and more than a
+    /// twelfth of the rows pass. Meanwhile only the pivots stop rows, or for a skyline its
+    /// [champions](super::champions).
     pub fn filter(
         &mut self,
         table: &ScoreTable,
@@ -143,7 +150,8 @@ impl LocalFilter {
         }
     }
 
-    /// Takes out of `rows`, which have just passed, those that the pivots of later rows stop.
+    /// Tests `rows`, which have just passed, against the pivots again, and removes those that a later row has
+    /// beaten. Does nothing once the filter has an exact index.
     pub fn look_back(&mut self, table: &ScoreTable, rows: &mut Vec<usize>) {
         if self.whole.exact.is_none() {
             let (axes, mut costs) = (table.axes(&self.rule.shape), Costs::new());
@@ -195,7 +203,8 @@ impl LocalFilter {
 }
 
 impl Rule {
-    /// A sieve for many rows. Beyond the skyline, pivots come only from the index, so that is there from the start.
+    /// A new sieve. For a result deeper than the skyline, pivots can only come from the exact index, so the sieve
+    /// has its index from the start.
     fn sieve(&self) -> Sieve {
         Sieve { exact: (self.reach != Reach::Skyband(1)).then(Box::default), ..Sieve::default() }
     }
@@ -211,7 +220,7 @@ impl Rule {
 }
 
 impl Sieve {
-    /// Offers the rows of `runs` in turn, or if `BACKWARD` the last first.
+    /// Offers the rows of `runs` in order, or in reverse order if `BACKWARD`.
     fn pass<const BACKWARD: bool>(
         &mut self,
         rule: &Rule,
@@ -233,7 +242,7 @@ impl Sieve {
         })
     }
 
-    /// Whether the pivots stop a row. Leaves the row's `costs` there.
+    /// Whether the pivots stop a row. Also writes the row's costs to `costs`, for the caller to reuse.
     #[inline(always)]
     fn stops<S: Simd>(&mut self, simd: S, axes: &[Axis], row: usize, costs: &mut Costs) -> bool {
         if costs.is_empty() {
@@ -298,8 +307,8 @@ impl Sieve {
 }
 
 impl LocalFilter {
-    /// Offers rows of `table` that are live together. Returns those that are within reach among
-    /// the rows of their `key` so far, and some others.
+    /// Offers rows of `table` that are all live at the same time. Returns every row that is within reach among the
+    /// rows of its `key` so far. Some rows that are out of reach may be returned too.
     pub fn screen<'a>(
         &mut self,
         table: &ScoreTable,

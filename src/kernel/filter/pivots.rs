@@ -13,12 +13,13 @@ use crate::model::{Axis, GROUP};
 const LANES: usize = 8;
 /// The most pivots. A larger skyline is searched more quickly through an index.
 const MAX_PIVOTS: usize = 1024;
-/// So many of the first pivots meet whole groups of rows.
+/// The first `LEADERS` pivots are tested against a whole group of rows at once. The others are tested row by row.
 pub const LEADERS: usize = 32;
 
 #[derive(Default)]
 pub struct Pivots {
-    /// For each eight pivots, their costs in each dimension. A free place is infinite.
+    /// The pivots in blocks of eight: each block has one entry for each dimension. Unused lanes hold infinity,
+    /// which stops no row.
     lanes: SmallVec<[[f32; LANES]; 2]>,
     /// How many rows each pivot has stopped lately.
     stops: SmallVec<[u16; LANES]>,
@@ -30,13 +31,14 @@ impl Pivots {
         self.stops.len()
     }
 
-    /// Reads a little of each part, for a prefetch.
+    /// Reads from both lists, to bring them into the cache. The value returned has no meaning.
     #[inline]
     pub fn touch(&self) -> usize {
         self.len() ^ self.lanes.last().map_or(0, |lanes| lanes[0].to_bits() as usize)
     }
 
-    /// Of the rows of a `group` that have their bits in `offered`, those that no leader stops.
+    /// Returns the bits of `offered` whose rows pass the leaders. Each bit is one row of `group`. Testing ends
+    /// early once at most one row is left, so the caller must still call `stops` to be sure of a row.
     #[inline(always)]
     pub fn passing<S: Simd>(&mut self, simd: S, axes: &[Axis], group: usize, offered: u64) -> u64 {
         let mut passing = offered;
@@ -86,7 +88,7 @@ impl Pivots {
         found.inspect(|&pivot| self.credit(pivot, 1, costs.len())).is_some()
     }
 
-    /// The first pivot that `compares` so with `own` costs in every dimension.
+    /// The first pivot for which `compares(pivot, own)` holds in every dimension.
     #[inline(always)]
     fn find<S: Simd>(
         &self,
@@ -109,8 +111,8 @@ impl Pivots {
         None
     }
 
-    /// Makes a pivot of these `bounds`, in the place of the pivots that lie beyond it. Returns `false`
-    /// if there is no room, or if another pivot already stops all that it would.
+    /// Adds a pivot at `bounds`, and removes the pivots that it makes redundant. Returns `false` if there is no
+    /// room, or if an existing pivot already stops every row that the new one would.
     pub fn learn(&mut self, bounds: &[f32]) -> bool {
         let (width, mut place) = (bounds.len(), None);
         dispatch!(Level::new(), simd => {
@@ -119,7 +121,7 @@ impl Pivots {
             }
             while let Some(beaten) = self.find(simd, bounds, |pivots, own| own.simd_le(pivots)) {
                 if place.is_none() {
-                    // Nothing compares with NaN, so the search goes on past this place.
+                    // Keep this place for the new pivot. NaN fails every comparison, so the next search skips it.
                     place = Some(beaten);
                     self.set(beaten, width, |_| f32::NAN);
                 } else {
@@ -132,7 +134,8 @@ impl Pivots {
         })
     }
 
-    /// Makes a leader of these `bounds`. If there are enough leaders, the least useful one makes way.
+    /// Adds a pivot at `bounds`. If there are already `LEADERS` pivots, it replaces the one that has stopped the
+    /// fewest rows.
     pub fn lead(&mut self, bounds: &[f32]) {
         let weakest = (0..self.len()).min_by_key(|&pivot| self.stops[pivot]);
         let place =

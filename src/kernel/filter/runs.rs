@@ -1,4 +1,8 @@
-//! The rows that a filter is offered, and their order. All queries that meet a batch share this.
+//! Describes which rows of a batch a filter is offered, and in what order.
+//!
+//! The pivots test a group of 64 neighbouring rows at once, so rows are listed as *runs*: a group and a bit mask.
+//! The rows 1, 3, 70 become two runs: group 0 with bits 1 and 3, and group 1 with bit 6. All queries that filter
+//! the same batch share these lists.
 
 use crate::model::{GROUP, Tick};
 
@@ -13,7 +17,8 @@ pub struct Run {
 }
 
 impl Run {
-    /// The rows of `all`, which are in order, beginning with those that are among the `first`.
+    /// The rows of `all`, reordered so that those which are also in `first` come first. `all` must be sorted by
+    /// group.
     pub fn beginning_with(first: impl IntoIterator<Item = usize>, all: &[Run]) -> Vec<Run> {
         let (mut runs, mut rest) = (Vec::new(), all.to_vec());
         for Run { group, rows } in Run::of(first) {
@@ -33,7 +38,7 @@ impl Run {
         (0..end.div_ceil(GROUP)).map(run).collect()
     }
 
-    /// These `rows`, in their order.
+    /// Runs that list `rows` in the given order. A new run starts wherever the group changes or the order descends.
     pub fn of(rows: impl IntoIterator<Item = usize>) -> Vec<Run> {
         let (mut runs, mut open) = (Vec::new(), Run { group: 0, rows: 0 });
         rows.into_iter().for_each(|row| {
@@ -48,7 +53,7 @@ impl Run {
         runs
     }
 
-    /// Its rows, in their order.
+    /// The run's rows, in ascending order.
     pub fn rows(mut self) -> impl Iterator<Item = usize> {
         std::iter::from_fn(move || {
             let bit = Some(self.rows).filter(|&rows| rows != 0)?.trailing_zeros();

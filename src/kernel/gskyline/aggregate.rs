@@ -1,7 +1,11 @@
-//! The groups whose sums, or worst values, no other group's dominate.
+//! `--aggregate`: the groups whose vector of sums, or of worst values, no other group's vector dominates.
 //!
-//! For each row in turn, the undominated vectors of j rows grow by those of j - 1 rows with this
-//! one. A set with an undominated sum is a group, and all its parts so far have undominated sums.
+//! This is dynamic programming over the rows. Level `j` holds the undominated vectors of sets of `j` rows. Each row
+//! in turn extends every set of level `j - 1`, and offers the result to level `j`.
+//!
+//! For sums, two facts make this enough. A set with an undominated sum is always a G-Skyline group. And each of its
+//! prefixes is undominated among the rows so far, or swapping in the better prefix would improve the set. Sums are
+//! exact: they are whole numbers, split into digits that a float holds without rounding.
 
 use std::sync::Arc;
 
@@ -18,7 +22,7 @@ use crate::model::{
     Decimal, Dominators, Error, GroupAggregate, GroupSet, Number, Ranked, Score, Shape,
 };
 
-/// A sum is spelled in digits of this many bits, each of which a float holds exactly.
+/// A sum is split into digits of this many bits, so that a float holds each digit exactly.
 const DIGIT_BITS: u64 = 52;
 
 /// Room in the leading digit for the sum of 64 rows.
@@ -26,7 +30,7 @@ const CARRY_BITS: u64 = 6;
 
 /// About what trying one vector costs, in steps of a search.
 const OFFER_STEPS: u64 = 4;
-/// What the table of ways holds for a vector, beyond its scores.
+/// Estimated bytes for an entry of `Level::ways`, not counting its scores.
 const WAYS_BYTES: usize = 120;
 
 /// Which groups are wanted: those of `k` rows whose `aggregate` no other group's dominates.
@@ -37,7 +41,7 @@ pub struct Wanted {
     pub limits: Limits,
 }
 
-/// The members of each such group in turn, as positions in the set, in input order.
+/// The wanted groups, `k` members after another, as positions in `set`. The groups are in input order.
 pub fn groups<R: Ranked>(set: &GroupSet<R>, wanted: Wanted) -> Result<Vec<u32>, Error> {
     let Wanted { k, aggregate, limits } = wanted;
     if set.rows.is_empty() {
@@ -60,7 +64,7 @@ pub fn groups<R: Ranked>(set: &GroupSet<R>, wanted: Wanted) -> Result<Vec<u32>, 
     limits.check_aggregates(members.len() / k, 0).map(|()| sorted(&members, k))
 }
 
-/// The number of such groups.
+/// The number of wanted groups.
 pub fn count<R: Ranked>(set: &GroupSet<R>, wanted: Wanted) -> Result<BigUint, Error> {
     let mut total = BigUint::ZERO;
     match wanted.aggregate {
@@ -78,8 +82,9 @@ fn sums<R: Ranked>(set: &GroupSet<R>, wanted: Wanted, kept: EqualSets) -> Result
     undominated(shape, &rows, wanted, kept)
 }
 
-/// For each undominated vector of worst values, visits the rows that are as good, and the places
-/// among those of each one's dominators. Any k of these rows have just that vector.
+/// Calls `visit` for each undominated vector of worst values. The first argument lists the rows that are at least
+/// as good as the vector in every dimension. The second gives each such row's dominators, as positions in that
+/// list. Any `k` of these rows have exactly that vector as their worst values.
 fn each_worst<R: Ranked>(
     set: &GroupSet<R>,
     wanted: Wanted,
@@ -104,8 +109,8 @@ fn sorted(members: &[u32], k: usize) -> Vec<u32> {
     groups.concat()
 }
 
-/// The scores as whole numbers, and the power of ten that they are multiples of. Each counts as the
-/// shortest decimal that is its float.
+/// The scores as whole multiples of a common power of ten, and that power's exponent: 1.5 and 2 give `([15, 20],
+/// -1)`. Each score is read as the shortest decimal that rounds to its float.
 fn scaled(scores: impl Iterator<Item = Score>) -> (Vec<BigInt>, i32) {
     let parts = |score: Score| Decimal::from_number(score.number()).map_or((0, 0), Decimal::parts);
     let parts: Vec<(i128, i32)> = scores.map(parts).collect();
@@ -125,11 +130,13 @@ pub fn sum(scores: impl Iterator<Item = Score>, is_negated: bool) -> Number {
     whole.map_or_else(|| text.parse::<f64>().unwrap_or_default().into(), Number::whole)
 }
 
-/// Each row as digits that add up exactly, with a dimension of several for each preference.
+/// Each row as digits that can be added exactly. Each preference becomes one lexicographic dimension of the
+/// returned shape, with the most significant digit first.
 fn summands<R: Ranked>(rows: &[R], width: usize) -> (Shape, Vec<Vec<Score>>) {
     let (mut lengths, mut vectors) = (Vec::new(), vec![Vec::new(); rows.len()]);
     for position in 0..width {
-        // Sets of one size compare alike when every value is moved and stretched alike.
+        // Shifting and scaling all values of a preference alike does not change the order of sums of equally many
+        // rows.
         let (values, _) = scaled(rows.iter().map(|row| row.scores()[position]));
         let [least, most] =
             [values.iter().min(), values.iter().max()].map(|end| end.cloned().unwrap_or_default());
@@ -147,17 +154,17 @@ fn summands<R: Ranked>(rows: &[R], width: usize) -> (Shape, Vec<Vec<Score>>) {
     (Shape::new(lengths), vectors)
 }
 
-/// What is kept of the sets that have one vector.
+/// What to record when several sets have the same vector.
 #[derive(Clone, Copy, PartialEq)]
 enum EqualSets {
-    /// Each, with a copy of the vector.
+    /// The members of every set, each with its own copy of the vector.
     Members,
-    /// Their number.
+    /// Only the number of such sets.
     Ways,
     Vector,
 }
 
-/// The sets of one size that are undominated so far, among some that no longer are.
+/// The undominated sets of one size so far. Sets that have since been dominated stay until the next `purge`.
 struct Level {
     skyline: LocalFilter,
     vectors: Vec<Score>,
@@ -258,7 +265,7 @@ fn undominated(
 fn combine(aggregate: GroupAggregate, vector: &mut [Score], other: &[Score]) {
     const BASE: f64 = (1u64 << DIGIT_BITS) as f64;
     let mut carry = 0.0;
-    // A leading digit never carries, so dimensions need not be told apart.
+    // The leading digit of a dimension never overflows, so no carry crosses into the next dimension.
     for (own, &other) in vector.iter_mut().zip(other).rev() {
         *own = if aggregate == GroupAggregate::Worst {
             other.max(*own)

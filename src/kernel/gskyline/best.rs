@@ -1,7 +1,8 @@
-//! The groups that dominate the most live rows.
+//! `--best`: finds the groups that dominate the most live rows.
 //!
-//! Each live row has a bit, and each skyline point the set of rows that it dominates. A member
-//! outside the skyline adds nothing, because its dominators are members too.
+//! Each live row has a bit, and each skyline point has a *cover*: the bit set of the rows that it dominates. A
+//! group's score is the size of the union of its members' covers, less the members that lie in that union. A member
+//! outside the skyline adds nothing to the union, because its dominators are members too.
 
 use fearless_simd::{Level, dispatch};
 use foldhash::{HashMap, HashSet};
@@ -80,7 +81,8 @@ impl Covers {
         Ok(())
     }
 
-    /// Offers `ranking` the groups that may be among the best: those `listed` in input order, or all.
+    /// Offers `ranking` the groups that may be among the best. The candidates are the groups in `listed`, which
+    /// must be in input order, or all groups of `set` if `listed` is `None`.
     pub fn rank<R: Ranked>(
         &self,
         points: &Points<R>,
@@ -93,7 +95,8 @@ impl Covers {
             Some(id) if set.in_skyline(position) => {
                 (&self.covers[&id], union_size(&self.covers[&id], &nothing) as i64)
             }
-            // It is in a fellow member's cover, but members do not count.
+            // A member outside the skyline lies in the cover of another member. Members are not counted as
+            // dominated rows, so it lowers the score by one.
             _ => (&nothing, -1),
         };
         let covers: Vec<(&Vec<u64>, i64)> = set.rows.iter().enumerate().map(cover_of).collect();
@@ -104,7 +107,7 @@ impl Covers {
             Some(listed) => listed.next(),
             None => enumerator.next_group()?,
         } {
-            // Groups come in input order, so a later tie loses, unless ids decide.
+            // Groups come in input order, so a later group with an equal score loses, unless ties go by ids.
             let bar = ranking.bar().and_then(GroupScore::dominated);
             let bar = bar.map_or(i64::MIN, |score| score as i64 - i64::from(ids_decide));
             let bound = |members: &[u32]| {

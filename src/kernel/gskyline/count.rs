@@ -1,8 +1,14 @@
-//! Counts groups without visiting them.
+//! Counts groups without visiting each one.
 //!
-//! A group is fixed by its *tips*, the members outside the skyline that dominate no other member,
-//! and by the skyline rows that fill the places which the tips and their dominators leave. Only
-//! the tips are enumerated; the filling is a binomial.
+//! A group is determined by its *tips*, which are the members outside the skyline that dominate no other member,
+//! and by the skyline rows that fill the places left over by the tips and their dominators. Only the sets of tips
+//! are enumerated. A binomial coefficient counts the ways to fill each set up.
+//!
+//! ```text
+//! k = 3, skyline {a, b, c}, and a dominates d
+//! no tip:  any 3 of {a, b, c}           1 group
+//! tip d:   a, d, and any 1 of {b, c}    2 groups
+//! ```
 
 use foldhash::HashMap;
 use num_bigint::BigUint;
@@ -34,7 +40,8 @@ struct Search<'a> {
     nodes: &'a [Node],
     roles: Vec<Role>,
     dominators: Vec<u32>,
-    /// The ways to choose tips, by skyline rows used and places left. Ties need the big ones.
+    /// The number of ways to choose tips, indexed by `skyline_used * (k + 1) + places`. The count is the sum of
+    /// both fields: the `u64` is the fast path, and the `BigUint` takes the choices that involve tied rows.
     ways: Vec<(u64, BigUint)>,
     steps: u64,
 }
@@ -46,14 +53,14 @@ pub fn groups<R: Ranked>(points: &Points<R>, dsg: &Dsg, k: usize) -> Result<BigU
     of_points(order, |id| (points.rows(id).len(), dsg.above(id)), k)
 }
 
-/// The same for single rows, each with the positions of the rows `above` it.
+/// Like `groups`, but for single rows. `above` has the positions of each row's dominators.
 pub fn of_rows(above: &[Dominators], k: usize) -> Result<BigUint, Error> {
     let order = above.iter().map(Dominators::len).zip(0..).collect();
     of_points(order, |row| (1, &above[row as usize]), k)
 }
 
-/// `order` has each point after its number of dominating rows. `point` gives a point's number of
-/// rows, and the points above it.
+/// Counts the groups of `k` rows. `order` lists each point as (number of dominating rows, id). `point` gives a
+/// point's number of rows, and the points that dominate it.
 fn of_points<'a>(
     mut order: Vec<(usize, u32)>,
     point: impl Fn(u32) -> (usize, &'a [u32]),
@@ -82,8 +89,9 @@ fn of_points<'a>(
 }
 
 impl Search<'_> {
-    /// Records the present tips, which ties allow in `ways` ways (`None` is one), and tries each
-    /// further tip from `from` on.
+    /// Counts the current set of tips, and then tries to add each further tip from position `from` on. `places` is
+    /// the number of members still missing. `ways` is the number of ways to choose the tips among tied rows, where
+    /// `None` means one.
     fn extend(
         &mut self,
         from: usize,

@@ -1,4 +1,7 @@
-//! Lists groups, in input order and one at a time.
+//! Lists the G-Skyline groups one at a time, without storing them.
+//!
+//! A `GroupSet` is a snapshot of the k-skyband: its rows in input order, each with the positions of all its
+//! dominators. A group is any `k` of those rows that include every dominator of each member.
 
 use crate::kernel::dsg::Dsg;
 use crate::kernel::limits::{Limits, MAX_STEPS};
@@ -37,10 +40,11 @@ impl<R: Ranked> GroupSet<R> {
         enumerator
     }
 
-    /// The groups here that are not groups in `other`, sorted and laid end to end.
+    /// The groups of `self` that are not groups of `other`, sorted and concatenated. Each group found uses up one
+    /// of `allowance`, and it is an error to run out.
     ///
-    /// They are those that hold a row which `other` lacks, or which has a dominator there that is
-    /// absent here. This is the point-arriving and the point-expiring step, for any batch.
+    /// Such a group holds a row that `other` lacks, or a row that has a dominator in `other` which it does not have
+    /// here. This covers both the point-arriving and the point-expiring step of the paper, for a batch of any size.
     pub(super) fn groups_not_in(
         &self,
         other: &GroupSet<R>,
@@ -136,7 +140,7 @@ impl<'a> GroupEnumerator<'a> {
         GroupEnumerator { above, k, marks, ..GroupEnumerator::default() }
     }
 
-    /// Begins listing the groups that hold `seed`, or all.
+    /// Starts listing the groups that contain the row `seed`, or all groups if it is `None`.
     fn start(&mut self, seed: Option<u32>) {
         if seed.is_none_or(|seed| self.choose(seed as usize, 0)) {
             self.complete = self.chosen.len() == self.k;
@@ -174,7 +178,8 @@ impl<'a> GroupEnumerator<'a> {
         Ok(Some(&self.group))
     }
 
-    /// Adds `row` and its dominators, if they fit and none that is missing comes before `floor`.
+    /// Chooses `row` together with its dominators, and returns whether that was possible. It is not if they do not
+    /// fit into the group, if one of them is barred, or if a dominator that is not yet chosen comes before `floor`.
     #[inline]
     fn choose(&mut self, row: usize, floor: usize) -> bool {
         if self.marks[row] != Mark::Free {

@@ -1,4 +1,6 @@
-//! Groups that are held as a list: the best of them, and how two lists differ.
+//! Helpers for groups that are stored as an explicit list: keeping the best groups, and comparing two lists.
+//!
+//! A list holds the members of all its groups concatenated, `k` for each group, as positions in a list of rows.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -8,14 +10,15 @@ use crate::model::{Change, GroupChange, GroupScore, Ranked, display, row_label};
 /// Keeps the groups of highest score. Ties go by ids if asked, and then by input order.
 pub struct Ranking {
     wanted: usize,
-    /// For each row, the place of its id among all; empty unless ids decide.
+    /// For each row, the rank of its id among all ids in text order. Empty unless ties go by ids.
     ids: Vec<u32>,
-    /// The worst is on top.
+    /// Each kept group as (score, sorted id ranks, members). The worst group is on top of the heap.
     kept: BinaryHeap<(Reverse<GroupScore>, Vec<u32>, Vec<u32>)>,
 }
 
 impl Ranking {
-    /// For groups of these `rows`. See [`Plan::ties_by_id`](crate::kernel::plan::Plan).
+    /// A ranking that keeps the `wanted` best groups of `rows`. See
+    /// [`Plan::ties_by_id`](crate::kernel::plan::Plan).
     pub fn new<R: Ranked>(wanted: usize, rows: &[R], ties_by_id: Option<bool>) -> Ranking {
         let id = |row: &R, partitioned| match row.id() {
             [] => row_label(row.n(), partitioned),
@@ -45,7 +48,7 @@ impl Ranking {
         }
     }
 
-    /// The members of each in turn, and the scores, best first.
+    /// The kept groups, best first: their concatenated members, and their scores.
     pub fn finish(self) -> (Vec<u32>, Vec<GroupScore>) {
         let best = self.kept.into_sorted_vec();
         let members = best.iter().flat_map(|(.., members)| members).copied().collect();
@@ -53,7 +56,8 @@ impl Ranking {
     }
 }
 
-/// Groups of `k` members, with only those of `all` rows that they use.
+/// Builds a `GroupChange` from groups whose `members` are positions in `all`. Only the rows that are members are
+/// copied, and the positions are renumbered to match.
 pub fn compact<R: Ranked>(
     enters: bool,
     all: &[R],
@@ -73,7 +77,8 @@ pub fn compact<R: Ranked>(
     GroupChange { enters, rows, k, members, scores, is_rescored: false }
 }
 
-/// The groups of `these` that `those` lacks. If scores count, also the groups that `those` has with another score.
+/// The groups that are in `these` but not in `those`. With `scores_count`, also the groups whose score differs
+/// between the two lists.
 pub fn difference<R: Ranked>(
     enters: bool,
     (these, those): (&GroupChange<R>, &GroupChange<R>),

@@ -1,7 +1,11 @@
-//! The G-Skyline.
+//! The G-Skyline: the groups of `k` rows that no other group of `k` rows dominates.
 //!
-//! A set of `k` rows is a group exactly when it holds every dominator of each member, with ties
-//! too. So only the k-skyband matters, and plain groups need not be stored between reports.
+//! A set of `k` rows is such a group exactly when it holds every dominator of each of its members. This holds with
+//! tied rows too. For example, if `a` dominates `c`, and `b` is incomparable with both, the groups of two are `{a,
+//! b}` and `{a, c}`, but not `{b, c}`.
+//!
+//! So only the k-skyband matters, and plain groups need not be stored between reports: the changed groups follow
+//! from the old and the new band.
 
 pub mod aggregate;
 mod best;
@@ -23,21 +27,22 @@ use lists::{Ranking, compact, difference};
 /// The most members of a group.
 pub const MAX_K: u32 = 64;
 
-/// Ranking a group is cheaper than printing it, so `--best` may look at this many times more.
+/// `--best` may examine this many times `--max-groups`, because ranking a group is cheaper than printing it.
 const BEST_FACTOR: u64 = 10;
 
 /// What was last reported of a key's groups.
 pub struct GSkyline<R> {
     k: usize,
     form: GroupForm,
-    /// Whether it is reported only once, and so gives a whole result.
+    /// Whether there is only one report, which then gives the whole result rather than changes.
     once: bool,
-    /// The band when it last changed, where a later report needs it.
+    /// The k-skyband as of its last change. Kept only for the forms of result whose next report needs it.
     set: GroupSet<R>,
     /// With an aggregate, the members of the groups that are to be ranked.
     undominated: Option<Vec<u32>>,
     covers: Covers,
-    /// The groups, where they cannot be told from the band at a glance.
+    /// The groups last reported, for results that do not follow directly from the band: the best groups, uncertain
+    /// groups, and groups with an aggregate.
     listed: GroupChange<R>,
     count: BigUint,
 }
@@ -175,7 +180,7 @@ impl<R: Ranked> GSkyline<R> {
                 return Err(plan.limits.too_many_groups("more groups reach the threshold than"));
             }
             groups.push(search.group());
-            // This list, the result, and its difference from the last.
+            // The estimate covers this list, the result, and the result's difference from the last report.
             plan.limits.check_bytes(groups.len() * (80 + 12 * self.k))?;
         }
         groups.sort_unstable();
@@ -183,7 +188,7 @@ impl<R: Ranked> GSkyline<R> {
         Ok((groups.into_iter().flat_map(|(members, _)| members).collect(), scores))
     }
 
-    /// Takes `now` for the groups, and appends how they differ from the last.
+    /// Stores `now` as the current groups, and appends the groups that have left and entered since the last report.
     fn relist(&mut self, now: GroupChange<R>, scores_count: bool, changes: &mut Vec<Change<R>>) {
         let before = std::mem::replace(&mut self.listed, now);
         changes.extend(difference(false, (&before, &self.listed), scores_count));

@@ -1,4 +1,4 @@
-//! The sixteen children of a node, compared all at once.
+//! SIMD operations on the sixteen children of a tree node. Each child is one *lane* of a vector.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, mask32x16};
@@ -12,7 +12,7 @@ pub struct Lanes(pub [f32; LANES]);
 
 pub const UNUSED: Lanes = Lanes([f32::NAN; LANES]);
 
-/// A bit for each lane that is at most `key` in every dimension, or at least it if not `AT_MOST`.
+/// A bit for each lane that is at most `key` in every dimension. If `AT_MOST` is false, at least `key` instead.
 #[inline(always)]
 pub fn mask<S: Simd, const AT_MOST: bool>(simd: S, corners: &[Lanes], key: &[f32]) -> u32 {
     let mut passing = mask32x16::splat(simd, true);
@@ -23,7 +23,7 @@ pub fn mask<S: Simd, const AT_MOST: bool>(simd: S, corners: &[Lanes], key: &[f32
     passing.to_bitmask() as u32
 }
 
-/// The same in plain code, for any test, where a call is too rare to be worth a dispatch.
+/// Like `mask`, but for any `test` and without explicit SIMD. For calls that are too rare to be worth a dispatch.
 pub fn plain_mask(corners: &[Lanes], key: &[f32], test: impl Fn(f32, f32) -> bool) -> u32 {
     let passing = |lanes: &Lanes, value| {
         lanes.0.iter().rev().fold(0, |bits, &corner| bits << 1 | u32::from(test(corner, value)))
@@ -35,7 +35,7 @@ pub fn plain_mask(corners: &[Lanes], key: &[f32], test: impl Fn(f32, f32) -> boo
 #[inline(always)]
 pub fn bound<S: Simd>(simd: S, low: &[Lanes], high: &[Lanes], corners: [&mut [f32]; 2]) {
     let [lowest, highest] = corners;
-    // The precise forms pass over the NaN of unused lanes.
+    // The `precise` reductions ignore the NaN in unused lanes.
     for (least, lanes) in lowest.iter_mut().zip(low) {
         *least = f32x16::simd_from(simd, lanes.0).reduce_min_precise();
     }
@@ -44,7 +44,7 @@ pub fn bound<S: Simd>(simd: S, low: &[Lanes], high: &[Lanes], corners: [&mut [f3
     }
 }
 
-/// The lane whose box grows least to hold `key`, and among those the smallest.
+/// The lane whose box must grow least to contain `key`. A small penalty on size favours smaller boxes.
 #[inline(always)]
 pub fn nearest_lane<S: Simd>(simd: S, low: &[Lanes], high: &[Lanes], key: &[f32]) -> usize {
     let mut costs = f32x16::splat(simd, 0.0);

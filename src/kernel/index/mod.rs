@@ -1,4 +1,10 @@
-//! A set of points that finds those above (dominating) or below (dominated by) a vector.
+//! A set of points that can be searched by dominance.
+//!
+//! Throughout the kernels, a point is *above* a vector if it dominates the vector, and *below* if the vector
+//! dominates it. Lower scores are better, so a point that is above has the lower scores.
+//!
+//! A small set is a plain list. A larger one is a tree over approximate `f32` keys, whose hits are confirmed with
+//! the exact scores, so every answer is exact.
 
 mod lanes;
 mod narrow;
@@ -16,7 +22,7 @@ use tree::Tree;
 /// Up to this many points, comparing with each is quicker than a tree.
 const FEW: usize = 8;
 
-/// Ids of distinct vectors. Every call takes the arena that holds them.
+/// A set of ids of distinct vectors. The vectors themselves are in a `Vectors` arena, which callers pass in.
 pub struct Index(IndexStructure);
 
 enum IndexStructure {
@@ -141,7 +147,7 @@ impl Index {
             IndexStructure::Few(_) => self.each_above(vectors, vector, |id| candidates.push(id)),
             IndexStructure::Many(tree) => candidates = search::near_above(tree, vectors, vector),
         }
-        // Worst first, so that whatever lies between a point and `vector` is met before it.
+        // Worst first, so that any point between a candidate and `vector` is visited before that candidate.
         candidates.sort_unstable_by(|&a, &b| vectors.get(b).cmp(vectors.get(a)));
         let mut direct: Vec<PointId> = Vec::new();
         for id in candidates {

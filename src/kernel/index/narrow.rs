@@ -23,7 +23,7 @@ pub fn blank_key(dimensions: usize) -> NarrowKey {
     }
 }
 
-/// Keeps sums of keys finite.
+/// Keys are clamped to this magnitude, so that sums of keys stay finite.
 const EXTENT: f64 = 1e30;
 
 enum Axis {

@@ -1,4 +1,7 @@
-//! Dominance searches in the tree: narrow keys with SIMD, exact scores only to confirm.
+//! Dominance searches in the tree.
+//!
+//! A search compares narrow `f32` keys with SIMD, which can give false hits but never misses a point. The exact
+//! scores are read only to confirm a hit.
 
 use std::ops::ControlFlow;
 
@@ -13,7 +16,8 @@ use crate::model::Score;
 /// Deeper than any tree over 32-bit ids.
 const MAX_HEIGHT: usize = 12;
 
-/// Visits the lanes of leaves that are at most `key`, or at least it if not `AT_MOST`.
+/// Calls `visit(leaf, lane)` for each point whose key is at most `key` in every dimension, or at least `key` if
+/// `AT_MOST` is false. `rotation` varies the order of the visits.
 #[inline(always)]
 fn walk<S: Simd, const AT_MOST: bool>(
     simd: S,
@@ -29,7 +33,7 @@ fn walk<S: Simd, const AT_MOST: bool>(
     loop {
         let turn = (rotation >> (4 * height % 32)) % LANES as u32;
         if height <= 1 {
-            // Most of the work: a run of leaves, of which few hold anything.
+            // Most of the time is spent here, scanning leaves of which few have a hit.
             let children = &tree.levels[height].children[node as usize];
             while lanes != 0 {
                 let lane = take_lane(&mut lanes, turn);
@@ -60,7 +64,7 @@ fn walk<S: Simd, const AT_MOST: bool>(
     }
 }
 
-/// Clears and returns the first lane from `turn` on, going round.
+/// Clears and returns the first set lane at or after `turn`, wrapping around.
 #[inline(always)]
 fn take_lane(lanes: &mut u16, turn: u32) -> usize {
     let lane = (lanes.rotate_right(turn).trailing_zeros() + turn) as usize % LANES;
@@ -107,7 +111,7 @@ pub fn below(tree: &Tree, vectors: &Vectors, vector: &[Score], found: &mut Vec<P
     let _ = dispatch!(tree.simd, simd => walk::<_, false>(simd, tree, key, 0, confirm));
 }
 
-/// Dominators of `vector`: all the direct ones, and few others.
+/// Some dominators of `vector`: every direct one, and usually few others.
 pub fn near_above(tree: &Tree, vectors: &Vectors, vector: &[Score]) -> Vec<PointId> {
     let mut search =
         Nearest { tree, vectors, vector, key: tree.narrowing.key(vector), found: Vec::new() };

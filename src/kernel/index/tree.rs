@@ -1,7 +1,8 @@
-//! A balanced tree of bounding boxes over narrow keys, sixteen children to a node.
+//! A balanced tree of bounding boxes over narrow keys, with up to sixteen children for each node.
 //!
-//! Nodes split like a B-tree's, so sorted input cannot deepen it. Boxes that have grown to
-//! overlap are mended by building anew, at a cost spread over the inserts since the last build.
+//! Nodes split as in a B-tree, so sorted input cannot make the tree deep. Inserts make the boxes overlap, which
+//! slows searches down. So the tree becomes *stale* after a number of inserts that grows with its size, and `Index`
+//! must then build a new one.
 
 use fearless_simd::dispatch;
 use smallvec::SmallVec;
@@ -20,7 +21,7 @@ struct TreeEntry {
     high: NarrowKey,
 }
 
-/// The nodes at one height. Node `i` owns the lanes `i * dimensions..`.
+/// The nodes at one height. In `low` and `high`, node `i` owns the `dimensions` entries from `i * dimensions` on.
 #[derive(Default)]
 pub struct Level {
     pub children: Vec<[u32; LANES]>,

@@ -8,11 +8,12 @@ use crate::model::{Score, Shape};
 
 /// The points of a layer.
 pub enum Layer {
-    /// In two dimensions, `y` falls as `x` rises, so one binary search answers each question.
+    /// For two plain dimensions. Within a layer, `y` falls as `x` rises, so one look-up finds a dominator.
     Staircase {
         /// From `x` to `y` and the point.
         steps: BTreeMap<Score, (Score, PointId)>,
-        /// The step of greatest `x`, which is the only one that sorted arrivals ask for.
+        /// The `(x, y)` of the step with the greatest `x`. Points that arrive in sorted order need only this step,
+        /// which saves the look-up.
         last: (Score, Score),
     },
     /// Any other shape.

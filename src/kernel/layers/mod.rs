@@ -1,8 +1,11 @@
 //! Skyline layers under arrivals and removals, for batches of any size.
 //!
-//! A point's layer is one more than the deepest of its dominators'. Uncertain points are lifted
-//! out and placed again in lexicographic order, in which every dominator comes first, so a binary
-//! search over the layers places each for good. Only points that may have moved are visited.
+//! A point's layer is one more than the deepest layer among its dominators. If `a` dominates `b` and `b` dominates
+//! `c`, they are in layers 1, 2 and 3; when `a` leaves, `b` and `c` each rise by one.
+//!
+//! Points whose layer may have changed (`uncertain` in the code, which has nothing to do with probabilities) are
+//! lifted out and placed again in lexicographic order. In that order every dominator comes first, so a binary
+//! search over the layers places each point for good. No other points are visited.
 
 mod layer;
 
@@ -19,13 +22,13 @@ use super::watched_dominators::WatchedDominators;
 use crate::model::{Ranked, Score};
 use layer::Layer;
 
-/// The layer of each point, as far as a depth.
+/// The layer of each point, down to layer `depth`.
 pub struct Layers {
     depth: usize,
     layers: Vec<Layer>,
     /// The number of rows in each layer.
     rows: Vec<usize>,
-    /// Each point's layer from 0; `depth` for those deeper.
+    /// Each point's layer, counted from 0. All points that are too deep to show have the value `depth`.
     places: Vec<Option<u32>>,
     /// The points too deep to show. `None` where no row is ever removed, so that none can rise.
     deeper: Option<Box<Deeper>>,
@@ -68,8 +71,8 @@ impl Layers {
         self.layers.get(layer - 1).map(Layer::ids).unwrap_or_default()
     }
 
-    /// Takes in points whose number of rows has changed from the one given, and appends to
-    /// `moved` those that have changed layer.
+    /// Updates the layers. `changed` lists each point whose number of rows has changed, with its previous number.
+    /// Appends to `moved` the points that have changed layer.
     pub fn settle<R: Ranked>(
         &mut self,
         points: &Points<R>,
@@ -100,7 +103,8 @@ impl Layers {
         arrivals.sort_unstable_by(|a, b| {
             b.0.cmp(&a.0).then_with(|| vectors.get(b.1).cmp(vectors.get(a.1)))
         });
-        // With nothing placed, no point can be below a later one.
+        // If the layers start out empty, no placed point can be dominated by a point placed after it, so the search
+        // for such points can be skipped.
         let from_scratch = self.layers.is_empty();
         loop {
             let arrival_first = |&mut (_, id): &mut (Score, PointId)| {
@@ -164,7 +168,7 @@ impl Layers {
         }
     }
 
-    /// Takes a point out of its layer or the deeper, and returns where it was.
+    /// Takes a point out of its layer, or out of `deeper`, and returns the place that it had.
     fn lift<R: Ranked>(&mut self, points: &Points<R>, id: PointId) -> Option<u32> {
         let place = slot(&mut self.places, id).take()?;
         if let Some(layer) = self.layers.get_mut(place as usize) {

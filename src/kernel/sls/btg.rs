@@ -1,7 +1,16 @@
-//! SLS: the better-than graph (BTG) of a finite domain, as a flat array.
+//! The better-than graph (BTG) of SLS, as a flat array with one status for each combination of classes.
 //!
-//! A node is marked dominated once, when something above it is first occupied. All marking
-//! together costs O(dV) for the whole stream, however small the chunks are.
+//! A row falls into the node of its classes, so one look-up tells whether it is dominated. Lower classes are
+//! better. Here a row has occupied the node (1, 1) of a 3 by 4 lattice:
+//!
+//! ```text
+//! . . . .      . empty
+//! . O x x      O occupied
+//! . x x x      x dominated
+//! ```
+//!
+//! A dominated node never changes again, so rows cannot be removed. Each node is marked only once, and all marking
+//! together costs O(dV) for the whole stream, for d dimensions and V nodes, however small the chunks are.
 
 use std::ops::Range;
 
@@ -16,7 +25,7 @@ const STRETCH: usize = 512;
 /// The state of one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
-    /// No row has fallen here, and none above.
+    /// No row has fallen into this node or into a node that dominates it.
     Empty,
     /// Holds skyline rows.
     Occupied,
@@ -28,9 +37,9 @@ pub enum Status {
 pub struct Btg {
     domain: Domain,
     status: Vec<Status>,
-    /// The classes of the occupied node that has the most nodes below it, and how many.
+    /// The occupied node that dominates the most nodes: its classes, and the number of nodes at or below it.
     pivot: Option<(Vec<Class>, u32)>,
-    /// The groups of rows to look up before the pivot is tried again.
+    /// After the pivot has failed to stop a stretch of rows: how many stretches remain until it is tried again.
     pivot_pause: u32,
 }
 
@@ -71,7 +80,8 @@ impl Btg {
         })
     }
 
-    /// Whether all `rows` are at or below the pivot, which takes no look-up to tell.
+    /// Whether the pivot stops every one of `rows`, which can be told without any look-up. With `ties`, a row in
+    /// the pivot's own node is not stopped.
     #[inline(always)]
     fn pivot_stops(&mut self, columns: &[&[Class]], rows: Range<usize>, ties: bool) -> bool {
         self.pivot_pause = self.pivot_pause.saturating_sub(1);
@@ -95,7 +105,7 @@ impl Btg {
     fn look_up(&mut self, nodes: &[Node], ties: bool, mut keep: impl FnMut(usize)) {
         let worst_kept = if ties { Status::Occupied } else { Status::Empty } as u8;
         let mut next = 0;
-        // Nearly every row loses, so eight are looked up for one branch.
+        // Nearly every row loses, so look up eight rows at a time and branch once for all of them.
         for group in nodes.chunks(8) {
             let best = group.as_array::<8>().map_or(0, |group| {
                 group.iter().fold(u8::MAX, |best, &node| best.min(self.status[node as usize] as u8))

@@ -1,4 +1,7 @@
-//! The lattice of a query whose preferences have few classes each.
+//! The lattice of a query whose preferences each have only a few classes, and the numbering of its nodes.
+//!
+//! A node is one combination of classes, and its number is a mixed-radix number with the longest axis as the lowest
+//! digit. With 3 by 5 classes, the classes (2, 1) are node 2 * 5 + 1 = 11.
 
 use crate::model::{Class, Score};
 
@@ -13,7 +16,7 @@ pub type Node = u32;
 pub struct Domain {
     pub(super) sizes: Vec<u32>,
     pub(super) strides: Vec<u32>,
-    /// The longest axis has stride 1, so that marking fills long runs.
+    /// The size of the longest axis. That axis has stride 1, so that marking fills long runs of adjacent nodes.
     pub(super) run: u32,
     nodes: u32,
 }
@@ -56,7 +59,8 @@ impl Domain {
         self.strides.iter().zip(&self.sizes).map(move |(stride, size)| node / stride % size)
     }
 
-    /// Fills `nodes` with those of the rows from `first` on, given a column of classes for each axis.
+    /// Fills `nodes` with the nodes of the rows from `first` on. `columns` has the classes of all rows for each
+    /// axis.
     #[inline(always)]
     pub fn locate(&self, columns: &[&[Class]], first: usize, nodes: &mut [Node]) {
         nodes.fill(0);

@@ -11,14 +11,14 @@ use super::btg::{Btg, Status};
 use super::domain::{Domain, Node};
 use crate::kernel::key_table::KeyTable;
 
-/// The most memory for the arrays of one worker's filter or union.
+/// No further array is allocated once the arrays of one operator on one worker take this many bytes.
 const MAX_ARRAY_BYTES: usize = 64 << 20;
 
 /// The memory that the arrays of one operator take, for all its queries.
 pub type ArrayBytes = Rc<Cell<usize>>;
 
 enum BtgStorage {
-    /// The occupied nodes, each also as packed classes; and the comparisons made so far.
+    /// The occupied nodes, each with its classes packed into a word, and the number of comparisons made so far.
     List(SmallVec<[(Node, u64); 1]>, usize),
     Array(Box<Btg>),
 }
@@ -28,7 +28,8 @@ pub struct KeyedBtg {
     domain: Domain,
     /// Where each axis lies in a word of packed classes.
     shifts: Vec<u32>,
-    /// The spare bit above each class, which a subtraction clears if that class is the lower.
+    /// A spare bit above each packed class. In `(b | spare_bits) - a`, an axis keeps its spare bit exactly if `a`'s
+    /// class is at most `b`'s, so one subtraction compares all axes.
     spare_bits: u64,
     by_key: KeyTable<BtgStorage>,
     array_bytes: usize,
@@ -81,7 +82,7 @@ impl KeyedBtg {
             BtgStorage::List(list, comparisons) => (list, comparisons),
         };
         *comparisons += list.len() + self.shifts.len();
-        // A job of one query without keys has the one empty key, which need not earn its array.
+        // A job with one query and no keys has only the empty key, which gets its array at once.
         let taken = self.all_arrays.get();
         let is_earned = key.is_empty() && taken == 0 || *comparisons > self.domain.nodes();
         if is_earned && taken < MAX_ARRAY_BYTES {

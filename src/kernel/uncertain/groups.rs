@@ -1,7 +1,10 @@
-//! The sets of rows whose chance of being a G-Skyline group is high enough.
+//! Finds the sets of rows whose chance of being a G-Skyline group reaches the threshold.
 //!
-//! Sets grow depth first, with each row after its dominators. A later member then dominates no
-//! earlier one, so the chance only falls, and a branch ends below the threshold.
+//! A set is a group if all its members are true and every other dominator of a member is false. If `a` (0.4)
+//! dominates `b` (0.5) and `c` (0.9) is incomparable, `{b, c}` has the chance 0.5 * 0.9 * (1 - 0.4) = 0.27.
+//!
+//! Sets grow depth first, and each row is considered after its dominators. A later member therefore never dominates
+//! an earlier one, so the chance can only fall, and a branch can be abandoned once it is below the threshold.
 
 use super::product::{Factor, chance};
 use super::threshold::{Threshold, floor_of};
@@ -11,13 +14,13 @@ use crate::model::{Chance, Error, GroupSet, Ranked};
 /// About what a decimal product costs, in steps of the search.
 const EXACT_STEPS: u64 = 20;
 
-/// A search that stands at one group at a time.
+/// A cursor over the likely groups: `advance` moves to the next group, and `group` reads it.
 pub struct LikelyGroups<'a, R> {
     set: &'a GroupSet<R>,
     k: usize,
     threshold: Threshold,
     limits: Limits,
-    /// Branches below this are given up.
+    /// A branch is abandoned when its estimated chance falls below this.
     floor: f64,
     /// For each row, the probabilities that it is true and that it is false.
     odds: Vec<(f64, f64)>,
@@ -33,7 +36,7 @@ struct ChosenMember {
     candidate: usize,
     /// The chance of the set up to here.
     estimate: f64,
-    /// Its own place in `counted`, which its further dominators follow.
+    /// The member's position in `counted`. The dominators that it has added to `counted` follow it.
     start: usize,
 }
 
@@ -43,14 +46,14 @@ impl<'a, R: Ranked> LikelyGroups<'a, R> {
         let odds = |row: &R| (row.probability(), Factor::False(row.probability()).float());
         let odds: Vec<(f64, f64)> = set.rows.iter().map(odds).collect();
         let floor = floor_of(threshold.chance());
-        // Each dominator is a member, or false.
+        // An upper bound on the chance of any group with this row: each dominator is either a true member or false.
         let at_best = |row: u32| {
             let above = set.above[row as usize].iter().map(|&above| odds[above as usize]);
             odds[row as usize].0 * above.map(|(yes, no)| yes.max(no)).product::<f64>()
         };
         let rows = 0..set.rows.len() as u32;
         let mut candidates: Vec<u32> = rows.filter(|&row| at_best(row) >= floor).collect();
-        // A row has more dominators than any of them.
+        // A row has more dominators than any of its dominators has, so this order puts dominators first.
         candidates.sort_by(|&a, &b| {
             let (a, b) = (a as usize, b as usize);
             set.above[a].len().cmp(&set.above[b].len()).then(odds[b].0.total_cmp(&odds[a].0))
@@ -71,7 +74,7 @@ impl<'a, R: Ranked> LikelyGroups<'a, R> {
         }
     }
 
-    /// Goes on to the next group. Not to be called again once there is none.
+    /// Moves to the next group, and returns whether there is one. Must not be called again after returning `false`.
     pub fn advance(&mut self) -> Result<bool, Error> {
         let mut from = self.retreat().unwrap_or(0);
         loop {
@@ -112,7 +115,8 @@ impl<'a, R: Ranked> LikelyGroups<'a, R> {
         self.floor = self.floor.max(floor_of(chance.into()));
     }
 
-    /// Adds the first candidate from `from` on that leaves a chance.
+    /// Adds the first candidate, from position `from` on, that keeps the estimated chance at or above `floor`.
+    /// Returns whether there was one.
     fn extend(&mut self, from: usize) -> bool {
         let before = self.members.last().map_or(1.0, |last| last.estimate);
         let end = (self.candidates.len() + self.members.len() + 1).saturating_sub(self.k);

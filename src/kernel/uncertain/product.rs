@@ -1,4 +1,7 @@
-//! Products of probabilities, in decimal. A probability is the shortest decimal that is its float.
+//! Products of probabilities, in decimal arithmetic.
+//!
+//! Each probability is read as the shortest decimal that rounds to its float. So 0.7 * 0.1 is exactly 0.07 and
+//! reaches a threshold of 0.07, although the product of the floats is slightly less.
 
 use num_bigint::BigUint;
 
@@ -7,7 +10,7 @@ use crate::model::{Chance, Decimal};
 /// A product that is only printed loses its last digits once it has more bits than this.
 const PRINTED_BITS: u64 = 640;
 
-/// A row's probability, and what is asked of the row.
+/// One factor of a product: the chance that a row with this probability is true, or that it is false.
 #[derive(Clone, Copy)]
 pub enum Factor {
     True(f64),
@@ -20,7 +23,7 @@ impl Factor {
     pub fn float(self) -> f64 {
         match self {
             Factor::True(probability) => probability,
-            // The subtraction would leave little but the float's own error.
+            // Near 1, the subtraction would cancel most digits and magnify the float's rounding error.
             Factor::False(probability) if probability > 0.999 && probability < 1.0 => {
                 self.exact().float()
             }
@@ -68,7 +71,7 @@ impl Fraction {
     }
 }
 
-/// The product, whatever the order of the `factors`.
+/// The product of `factors`. They are sorted first, so the result does not depend on their order.
 pub fn chance(factors: &mut [Factor]) -> Chance {
     factors.sort_unstable_by_key(|&factor| match factor {
         Factor::True(probability) => (true, probability.to_bits()),

@@ -1,4 +1,8 @@
-//! The probabilistic skyline: the rows whose chance of being true and undominated is high enough.
+//! The probabilistic skyline: the rows whose chance of being true and undominated reaches the threshold.
+//!
+//! A row's chance is its own probability times the chance that all its dominators are false. A row with 0.5 and one
+//! dominator with 0.4 has the chance 0.5 * (1 - 0.4) = 0.3. At a report, only the points that have changed or lie
+//! below a changed point are weighed again.
 
 use foldhash::HashMap;
 
@@ -18,7 +22,7 @@ pub struct LikelyRows<R> {
     threshold: Threshold,
     /// Whether a row that stays is reported again when its chance changes.
     tells_chances: bool,
-    /// For each point, in input order.
+    /// For each point, its reported rows with their chances, in input order.
     shown: Vec<Vec<(R, Chance)>>,
 }
 
@@ -54,7 +58,8 @@ impl<R: Ranked> LikelyRows<R> {
                 if !self.threshold.is_reached(own * undominated, factors) {
                     continue;
                 }
-                // An entity may be back under the same number.
+                // An entity may leave and return under the same number, so a fresh row never counts as already
+                // shown.
                 let known = before.binary_search_by_key(&row.n(), |(row, _)| row.n());
                 let known = known.ok().filter(|_| !held.fresh);
                 let was = known.map(|position| before[position].1);

@@ -1,19 +1,24 @@
-//! The least chance of a result, and which rows it puts out of reach.
+//! The threshold Q, which is the least chance that a result must have, and the rows that it puts out of reach.
 //!
-//! A row y weighs -ln(1 - p(y)) / -ln(Q) units, and at most one. Let the dominators of x weigh k
-//! units. A set of k rows that holds x, or a row that x dominates, holds at most k - 1 of them. The
-//! others weigh a unit, so the chance that they are all false is below Q. No result holds x then,
-//! nor does x lower the chance of one.
+//! A row y weighs ln(1 - p(y)) / ln(Q) units, and at most one unit. With Q = 0.25, a row with probability 0.5
+//! weighs half a unit: two such dominators are both false with a chance of 0.25.
+//!
+//! A row x is out of reach once its dominators weigh k units. To see why, take a set of k rows that holds x, or
+//! holds a row that x dominates. At most k - 1 of the dominators of x are in the set. The others weigh at least one
+//! unit, so the chance that they are all false is below Q. (`MARGIN` makes this strict.) So x is in no result, and
+//! does not lower the chance of any result.
 
 use super::product::{Factor, is_at_least};
 
-/// How much some rows count as dominators. A certain row has 1, unless there is a [`Threshold`].
+/// How much some rows count as dominators. Without a [`Threshold`], each row weighs 1. With one, a row weighs from
+/// 1 to `UNIT`.
 pub type Weight = u64;
 
 /// The weight of a row that alone keeps all that it dominates below the threshold.
 pub const UNIT: Weight = 1 << 36;
 
-/// Weights are understated by this factor. That covers rounding, and that none is below 1.
+/// Weights are understated by this factor. The margin covers rounding errors, and that tiny weights are raised to
+/// 1.
 const MARGIN: f64 = 0.99;
 
 /// A product of floats is within this share of the exact one, for up to 10^8 factors.
@@ -53,7 +58,8 @@ impl Threshold {
         ((-(-probability.next_down()).ln_1p() * self.scale) as Weight).clamp(1, UNIT)
     }
 
-    /// Whether a product reaches it. Its `estimate` in floats decides all but the closest cases.
+    /// Whether a product of probabilities reaches the threshold. The float `estimate` decides all but the closest
+    /// cases; only for those is `factors` called, to compute the exact product.
     #[inline]
     pub fn is_reached(self, estimate: f64, factors: impl FnOnce() -> Vec<Factor>) -> bool {
         estimate >= floor_of(self.chance)
