@@ -87,7 +87,7 @@ pub struct Evidence {
     pub failure: Option<Error>,
     /// An error that counts only if the block's first row is the first row of its partition.
     pub opening_fault: Option<Error>,
-    /// The earliest time among the current rows of a live input.
+    /// On a live input: the earliest row time that is within a minute of the time at which the block was read.
     pub first_current: Option<Tick>,
     pub(super) is_live: bool,
     /// Set if `--on-error skip` would avoid `failure`: the number of bad rows in the block, and of all its rows.
