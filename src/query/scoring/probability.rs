@@ -40,7 +40,7 @@ pub fn parse(text: &str, parser: &mut Parser) -> Result<Operand, Error> {
 /// Each row's probability, and the rows without a valid one, each with the cause. Those rows get probability 0.
 pub fn column(operand: &Operand, rows: Evaluator) -> (Vec<f64>, Vec<(usize, Unreadable)>) {
     let own = operand.expr.resolved(rows.has).origin();
-    // In a field of probabilities, `50%` and `0.5` are one value.
+    // In a field of probabilities, `50%` and `0.5` are the same value, so turn off the check for mixed units.
     let rows = Evaluator { units: rows.units.filter(|_| own == COMPUTED), ..rows };
     let (values, mut faults): (Column, _) = (rows.column(&operand.expr, Type::Number), Vec::new());
     let probability = |row: usize| {
