@@ -1,4 +1,7 @@
-//! What is read from an input, apart from what is asked of it. Sources know nothing else of a job's query.
+//! What a source must read from an input. A `Demand` is all that sources know of a job's query.
+//!
+//! For `-q 'price / size min' --where 'stars > 3'`, the demand has the fields `price`, `size` and `stars`, and says
+//! that `price` and `size` are ranked. With `--queries`, `Asked` adds the fields of all queries.
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -21,24 +24,25 @@ pub const MESSAGE_FIELDS: [&str; 3] = ["_time", KEY_FIELD, TOPIC_FIELD];
 pub const TOPIC_FIELD: &str = "_topic";
 pub const KEY_FIELD: &str = "_key";
 
-/// The fields to decode, and what a reader must know of each. They are known by position.
+/// The fields to decode, and what a reader must know of each. Each number here is a position in `fields`.
 #[derive(Clone, Debug)]
 pub struct Demand {
     pub fields: Fields,
-    /// Those that the query itself reads.
+    /// The fields that the query itself reads.
     pub ranked: Vec<usize>,
     /// For each number that is compared, the fields that it comes from.
     pub measures: Vec<Vec<usize>>,
-    /// Those that are selected, and are not ranked as they stand.
+    /// The fields that `--select` or `--sort` reads, except those that a preference ranks directly as numbers.
     pub shown: Vec<usize>,
-    /// Those that are given to a function, aggregated or selected.
+    /// The fields that are passed to a function or an arithmetic operator, aggregated or selected.
     pub computed: Vec<usize>,
     pub id: Option<usize>,
 
     pub latest_by: Option<usize>,
-    /// All that `--latest-by` reads.
+    /// The fields that `--latest-by` reads, including the keys of lookups that it depends on.
     pub replacing: Vec<usize>,
-    /// Each field with an index, and that of its list, which a cell may spell.
+    /// Pairs a field such as `x[0]` with its list `x`. The list is read too, because a CSV cell can hold a JSON
+    /// list.
     pub indexed: Vec<(usize, usize)>,
     pub timing: Timing,
     pub as_is: AsIs,
@@ -46,21 +50,21 @@ pub struct Demand {
     asked: Arc<Asked>,
 }
 
-/// What the queries of `--queries` add to their job's [`Demand`], by its positions.
+/// What the queries of `--queries` add to their job's [`Demand`]. Each number is a field's position in that demand.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Asked {
-    /// Those that follow the job's own.
+    /// The fields that only the queries read. They come after the job's own.
     pub fields: Vec<Field>,
 
     pub queries: usize,
     read: BTreeSet<usize>,
-    /// Those of them whose names are no expressions too.
+    /// The fields in `read` whose names cannot also be read as expressions.
     named: BTreeSet<usize>,
     needed: BTreeSet<usize>,
-    /// Those that preferences and keys read.
+    /// The fields that preferences and keys read.
     pub deciding: BTreeSet<usize>,
     ranked: BTreeSet<usize>,
-    /// Those that are compared as numbers, as they stand.
+    /// The fields that are compared as numbers directly, without arithmetic.
     numbers: BTreeSet<usize>,
     measures: BTreeSet<Vec<usize>>,
     computed: BTreeSet<usize>,
@@ -69,7 +73,7 @@ pub struct Asked {
 }
 
 impl Asked {
-    /// Takes in a query. The fields of its own demand have these `places`.
+    /// Adds what one query reads. `places` has the position of each field of the query's own demand among the job's.
     pub fn add(&mut self, schema: &Schema, places: &[usize]) {
         let own = Demand::of(schema);
         let all = |fields: &[usize]| Vec::from_iter(fields.iter().map(|&field| places[field]));
@@ -107,7 +111,7 @@ impl Demand {
             }
         }
         schema.latest_by.iter().for_each(|key| key.reads(&[], &mut replacing));
-        // A key from a table is found by the row's own.
+        // If `--latest-by` reads a field from a lookup table, it also depends on the fields of the lookup's key.
         for lookup in schema.lookups.iter().rev() {
             if lookup.fields.iter().any(|(field, _)| replacing.contains(field)) {
                 lookup.key.reads(&[], &mut replacing);
@@ -130,7 +134,7 @@ impl Demand {
         }
     }
 
-    /// The same, with what many queries have `asked` for.
+    /// This demand, extended by what the queries of `--queries` have `asked` for.
     pub fn with(&self, asked: Arc<Asked>) -> Demand {
         fn add<'a, T: Clone + PartialEq + 'a>(
             own: &mut Vec<T>,
@@ -153,7 +157,7 @@ impl Demand {
         Demand { asked, ..demand }
     }
 
-    /// The same, with fields of these `names` too, and their positions.
+    /// This demand, extended by the fields with these `names`. Also returns the positions of those fields.
     pub fn reading_also(&self, names: &[String]) -> (Demand, Vec<usize>) {
         let mut demand = self.clone();
         let add = |name: &String| {
@@ -164,7 +168,7 @@ impl Demand {
         (demand, positions)
     }
 
-    /// Whether a field is read only in case it spells a list.
+    /// Whether a field is read only because it may hold the list that a field such as `x[0]` indexes.
     pub fn is_for_index(&self, field: usize) -> bool {
         field >= self.asker.fields.len()
             && !self.asked.read.contains(&field)
@@ -176,7 +180,7 @@ impl Demand {
         field < self.asker.fields.len()
     }
 
-    /// Whether the job's condition or one of its keys reads the field with this name.
+    /// Whether the job's condition, keys or preferences read the field with this name.
     pub fn tells_rows_apart_by(&self, name: &str) -> bool {
         let mut fields = self.asker.deciding_fields();
         self.asker.condition.iter().for_each(|condition| condition.reads(&[], &mut fields));
@@ -197,7 +201,8 @@ impl Demand {
         })
     }
 
-    /// `_key` or `_topic`, if a message without a value retracts the row that has its own.
+    /// `_key` or `_topic`, if `--latest-by` is that field. A message without a value then retracts the row with the
+    /// same key or topic.
     pub fn retracting_field(&self) -> Option<&'static str> {
         [KEY_FIELD, TOPIC_FIELD]
             .into_iter()
@@ -208,17 +213,17 @@ impl Demand {
         self.fields.iter().position(|field| field.name == name)
     }
 
-    /// The fields that are looked for in an input, given for each whether it `has` it.
+    /// The fields that the job or any of its queries needs. `has` says for each field whether the input has it.
     pub fn needed(&self, has: &[bool]) -> Vec<usize> {
         BTreeSet::from_iter(self.required(has)).union(&self.asked.needed).copied().collect()
     }
 
-    /// Whether the queries of `--queries` are among those who ask.
+    /// Whether any query of `--queries` has added to this demand.
     pub fn has_queries(&self) -> bool {
         self.asked.queries > 0
     }
 
-    /// Those without which the whole job ends, and not only some of its queries.
+    /// The fields without which the whole job fails. A field that only some of its queries need is not among them.
     pub fn required(&self, has: &[bool]) -> Vec<usize> {
         self.asker.needed(has)
     }

@@ -6,16 +6,17 @@ use super::scoring::key::Key;
 #[derive(Clone, Debug)]
 pub struct Lookup {
     pub name: String,
-    /// The row's.
+    /// The key that is computed from each input row, and looked up in the table.
     pub key: Key,
     /// Whether a preference or a key reads the table.
     pub decides: bool,
-    /// Each of the job's fields that the table gives, and what that is called there.
+    /// Each of the job's fields that comes from the table: its position in the job, and its name and path in the
+    /// table.
     pub fields: Vec<(usize, Field)>,
 }
 
 impl Lookup {
-    /// It gives those of the `fields` that begin with the table's `name`.
+    /// A lookup that supplies each of the `fields` whose name starts with the table's `name` and a dot.
     pub fn new(name: &str, key: Key, fields: &Fields) -> Lookup {
         let own = |(position, field): (usize, &Field)| {
             let rest = field.name.strip_prefix(name)?.strip_prefix('.')?;
@@ -30,7 +31,7 @@ impl Lookup {
     }
 }
 
-/// Notes which of the `lookups` give one of the `deciding` fields.
+/// Sets `decides` on each of the `lookups` that supplies one of the `deciding` fields.
 pub fn note_deciding(lookups: &mut [Lookup], deciding: &[usize]) {
     for lookup in lookups {
         lookup.decides = lookup.fields.iter().any(|(field, _)| deciding.contains(field));

@@ -1,4 +1,7 @@
-//! What a job asks of each row.
+//! The `Schema`: what a job asks of each row, parsed from the texts of its flags.
+//!
+//! All flags share one list of fields, and refer to a field by its position there. For `-q 'price min' --by city`,
+//! `price` is field 0 and `city` is field 1. Parsing reads no input, so it cannot tell whether a field exists.
 
 use super::expressions::expression::{Aggregate, Expr, Operand};
 use super::expressions::field::{Field, Fields, Mention, split_names};
@@ -24,7 +27,7 @@ pub enum Timing {
     None,
     /// These fields, joined by spaces.
     Fields(Vec<usize>),
-    /// This field in posts. Other rows have no time of their own.
+    /// Posts take their time from this field. Other rows have no time of their own.
     OfPosts(usize),
 }
 
@@ -39,7 +42,7 @@ impl Timing {
     }
 }
 
-/// The texts of the flags that speak of fields.
+/// The texts of the flags that refer to fields.
 #[derive(Default)]
 pub struct SchemaTexts<'a> {
     pub query: &'a str,
@@ -48,7 +51,7 @@ pub struct SchemaTexts<'a> {
     /// The `where` and the `having` of one of many queries.
     pub own_condition: Option<&'a str>,
     pub own_having: Option<&'a str>,
-    /// For a pool: further queries, each with its `having`, whose aggregates it is to have too.
+    /// For a pool: further queries, each with its `having`, whose aggregates the pool must compute too.
     pub founders: &'a [(Box<str>, Option<Box<str>>)],
     pub by: Option<&'a str>,
     pub per: Option<&'a str>,
@@ -59,18 +62,18 @@ pub struct SchemaTexts<'a> {
     pub time: Option<&'a str>,
     pub select: Option<&'a str>,
     pub sort: Option<&'a str>,
-    /// The name of each table, and the row's key to it.
+    /// For each `--lookup`: the table's name, and the expression that gives a row's key.
     pub lookups: Vec<(&'a str, &'a str)>,
     /// For `measure` and `compare`: the reference and the tolerance.
     pub measures: Option<[Option<&'a str>; 2]>,
 }
 
-/// The fields of a job, and the part that each plays. Parts name fields by position.
+/// The fields of a job, and the role of each. The members refer to a field by its position in `fields`.
 #[derive(Clone, Debug)]
 pub struct Schema {
     /// The query's fields come first.
     pub fields: Fields,
-    /// With `--per`, its fields are the aggregates.
+    /// With `--per`, an `Expr::Field` in the query is the position of an aggregate, and not of a field.
     pub query: Query,
     pub condition: Option<Expr>,
     pub key: Option<Key>,
@@ -91,7 +94,8 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// Posts bring their own time if the job `wants_time`, or has a `first` or `last`.
+    /// Parses the flags. Without `--time`, posts use their own `time` field if the job `wants_time`, or has a
+    /// `first` or `last` aggregate.
     pub fn parse(
         texts: &SchemaTexts,
         times: &TimeSpelling,
@@ -179,7 +183,7 @@ impl Schema {
         self.entities.as_ref().map_or(&[], |entities| &entities.aggregates)
     }
 
-    /// The keys of `--by`, `--per` and `--latest-by`, as far as they are given.
+    /// The keys of `--by`, `--per` and `--latest-by`, for each of these flags that is given.
     fn keys(&self) -> impl Iterator<Item = &Key> {
         self.key.iter().chain(self.per()).chain(&self.latest_by)
     }
@@ -195,14 +199,16 @@ impl Schema {
         fields
     }
 
-    /// What the query reads of a row as numbers: its operands, or the arguments of its aggregates.
+    /// The expressions that are read from a row as numbers: the query's operands, or with `--per` the arguments of
+    /// its numeric aggregates.
     pub fn measures(&self) -> Vec<&Expr> {
         let Some(entities) = &self.entities else { return self.query.numbers().collect() };
         let numeric = entities.aggregates.iter().filter(|aggregate| aggregate.is_numeric);
         numeric.map(|aggregate| &aggregate.argument.expr).collect()
     }
 
-    /// The fields that an input must have, given for each whether it `has` it.
+    /// The fields that an input must have. `has` says for each field whether the input has it, which decides whether
+    /// a name such as `-x` is a field or an expression.
     pub fn needed(&self, has: &[bool]) -> Vec<usize> {
         let operands: Vec<&Operand> = match self.entities {
             Some(_) => self.aggregates().iter().map(|aggregate| &aggregate.argument).collect(),
@@ -225,12 +231,12 @@ impl Schema {
         fields
     }
 
-    /// The parts of its condition.
+    /// The parts of the condition's top-level `and`. Empty without a condition.
     pub fn conjuncts(&self) -> &[Expr] {
         self.condition.as_ref().map_or(&[], Expr::conjuncts)
     }
 
-    /// What holds for all of many queries: the rows' times, `--where` and the tables.
+    /// The part of the schema that all queries of `--queries` share: the rows' times, `--where` and the lookups.
     pub fn shared(&self) -> Schema {
         let (operands, preferences, layout) = (Vec::new(), Vec::new(), Vec::new());
         Schema {
@@ -244,7 +250,8 @@ impl Schema {
         }
     }
 
-    /// What the table of `--latest-by` asks of a row. A row that a query cannot use is that query's affair.
+    /// The schema for the table of `--latest-by`. It has no preferences and runs no checks, because each query deals
+    /// with the rows that it cannot use.
     pub fn of_latest_table(&self) -> Schema {
         let latest_by = self.latest_by.clone();
         let (timing, selection) = (Timing::None, Selection::default());
@@ -262,7 +269,7 @@ impl Schema {
         self.lookups.iter().flat_map(|lookup| &lookup.fields).any(|&(own, _)| own == field)
     }
 
-    /// Whether the values of one of the query's operands are in no record.
+    /// Whether an operand's values are absent from the input's records, because they are computed or looked up.
     pub fn is_derived(&self, operand: &Operand) -> bool {
         !matches!(operand.expr, Expr::Field(field) if self.entities.is_some() || !self.is_looked_up(field))
     }
@@ -273,8 +280,8 @@ impl Schema {
         Schema::parse(&texts, &TimeSpelling::default(), false).expect("the query is well formed")
     }
 
-    /// That of a table beside the job, of which a `key` and these `fields` are wanted as they are.
-    /// Each comes with whether the table must have it. Also returns their positions.
+    /// The schema for reading a lookup table: its `key`, and these `fields` as plain texts. Each field comes with
+    /// whether the table must have it. Also returns the positions of the fields.
     pub fn of_table(
         key: &str,
         fields: impl Iterator<Item = (Field, bool)>,
@@ -293,7 +300,7 @@ impl Schema {
         Ok((schema, positions))
     }
 
-    /// Whether a row counts under several keys, and whether under several entities.
+    /// Whether `--by` has an `each(…)`, and whether `--per` has one.
     pub fn has_each(&self) -> (bool, bool) {
         (self.key.as_ref().is_some_and(Key::has_each), self.per().is_some_and(Key::has_each))
     }
@@ -303,7 +310,7 @@ impl Schema {
         self.query.probability.is_some()
     }
 
-    /// What the ids of the result come from.
+    /// The name of the field or expression that gives the ids in the result.
     pub fn id_name(&self) -> &str {
         &self.per().unwrap_or(&self.id).operand.name
     }
@@ -312,7 +319,8 @@ impl Schema {
         self.key.as_ref().map(|key| &*key.operand.name)
     }
 
-    /// Whether it asks the same as `other`, provided that their fields are the same in turn.
+    /// Whether this schema asks the same as `other`. Compares field positions only, so the caller must check that
+    /// both have the same fields.
     pub fn asks_like(&self, other: &Schema) -> bool {
         let (a, b) = (&self.query, &other.query);
         (&a.operands, &a.preferences, &a.layout, &a.shape)
@@ -325,7 +333,7 @@ impl Schema {
     }
 }
 
-/// The condition of all queries, and then a query's own.
+/// Joins the condition of all queries and a query's own with `and`, in that order.
 fn both(all: Option<Expr>, own: Option<Expr>) -> Option<Expr> {
     match (all, own) {
         (Some(all), Some(own)) => {

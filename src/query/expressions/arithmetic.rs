@@ -1,5 +1,8 @@
-//! Arithmetic on columns. Floats go through a plain loop; the few rows for which that is not
-//! exact, or that have no value, are done again one by one.
+//! Arithmetic on columns.
+//!
+//! All rows first go through a plain loop over floats. The few rows for which that may be wrong are then recomputed
+//! one by one: those with a missing or unreadable value, and those whose result is NaN or at least 2⁵³ in size. So
+//! `9007199254740992 + 1` is exact. Whole numbers are exact up to 64 bits, and are floats beyond that.
 
 use smallvec::SmallVec;
 
@@ -95,7 +98,8 @@ fn float(function: Function, arguments: &[f64]) -> f64 {
     }
 }
 
-/// The same for any values: missing ones, times, and whole numbers beyond a float.
+/// Applies `function` to the values of one row. Unlike `float`, it handles missing values, times, and whole numbers
+/// that a float cannot hold.
 fn exactly(function: Function, values: &[Value]) -> Value<'static> {
     let present = values.iter().filter_map(|value| Some((Score::lowest(value.number()?), value)));
     let chosen = |(_, value): (Score, &Value)| value.without_text();
@@ -118,7 +122,7 @@ fn exactly(function: Function, values: &[Value]) -> Value<'static> {
     result.unwrap_or(Value::Missing)
 }
 
-/// Computes with whole numbers where the result is one of 64 bits, and otherwise with floats.
+/// Computes exactly if all values are whole and the result fits in 64 bits, and otherwise with floats.
 fn of_numbers(function: Function, values: &[Value]) -> Option<Number> {
     let whole = |value: &Value| if let Time(_) = value { None } else { value.number()?.as_whole() };
     let wholes: Option<SmallVec<[i128; 4]>> = values.iter().map(whole).collect();

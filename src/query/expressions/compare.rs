@@ -1,4 +1,7 @@
-//! Comparisons, with SQL's three truth values.
+//! Comparisons, with SQL's three truth values: true, false and unknown.
+//!
+//! A comparison with a missing value is unknown. Cells have no declared type, so some comparisons (`or_as_text`)
+//! choose for each row: `7` and `7.0` compare as numbers, and the seats `12A` and `12B` as texts.
 
 use super::expression::{Accepts, UNEQUAL};
 use crate::model::{
@@ -6,18 +9,18 @@ use crate::model::{
     Values, elements,
 };
 
-/// No one means seconds since 1970 by a smaller number.
+/// A smaller number is not taken for seconds since 1970. As a time, 1e8 is in March 1973.
 pub const LEAST_EPOCH: f64 = 1e8;
 
-/// `None` is unknown.
+/// The outcome of a condition for one row. `Ok(None)` is unknown.
 pub type Truth = Result<Option<bool>, Unreadable>;
 
 /// One side of a comparison.
 pub struct Side<'a> {
     pub values: &'a Column,
-    /// The same as texts, where a value may be a list or may turn out to be no number.
+    /// The same values as texts. Given if a value may be a list, or may turn out not to be a number.
     pub texts: Option<&'a Column>,
-    /// Its field, or [`COMPUTED`], and what that holds.
+    /// The side's field, or [`COMPUTED`]. `holds` is what the input's first rows have in that field.
     pub field: usize,
     pub holds: Holds,
 }
@@ -35,7 +38,8 @@ pub fn truths(rows: usize, truth: impl Fn(usize) -> Truth) -> Column {
     column
 }
 
-/// `and` if it is `settled_by` a false part, and `or` if by a true one. Later parts are not asked.
+/// Joins `truths` with `and` if `settled_by` is false, and with `or` if it is true. Stops at the first part that
+/// equals `settled_by`, so an error in a later part does not count.
 pub fn settle(settled_by: bool, truths: impl Iterator<Item = Truth>) -> Truth {
     let mut outcome = Some(!settled_by);
     for truth in truths {
@@ -48,8 +52,8 @@ pub fn settle(settled_by: bool, truths: impl Iterator<Item = Truth>) -> Truth {
     Ok(outcome)
 }
 
-/// Compares each row's two values, which were read as `wanted`. `or_as_text` is for values
-/// that compare as texts unless both are numbers of one kind.
+/// Compares the two values of each row, which were read as the type `wanted`. With `or_as_text`, values compare as
+/// texts unless both are numbers of the same kind.
 pub fn compare(
     accepts: Accepts,
     [left, right]: [Side; 2],
@@ -68,7 +72,7 @@ pub fn compare(
         let [unit, other_unit] =
             [left.values, right.values].map(|values| values.unit(row).unwrap_or(&bare));
         let order = match (value, right.values.get(row)) {
-            // Against a text, `NA` is one too.
+            // Compared with a text, a word such as `NA` is a text too, and not a missing value.
             (Ok(Value::Missing), second) | (second, Ok(Value::Missing)) => {
                 let is_text = has_words || second.is_err() && !has_numbers;
                 if !(or_as_text && is_text) || text.is_empty() || other.is_empty() {
@@ -88,7 +92,7 @@ pub fn compare(
             {
                 let is_time_first = matches!(value, Ok(Value::Time(_)));
                 let (time, number) = if is_time_first { (&left, &right) } else { (&right, &left) };
-                // A number in the data spoils its row, and one in the query all rows.
+                // A small number in the data makes only its row bad. One in the query is a usage error.
                 return Err(match number.field {
                     COMPUTED => (time.field, Problem::TimeAgainstNumber),
                     field => (field, Problem::NumberAgainstTime),

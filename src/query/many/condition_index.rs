@@ -1,4 +1,11 @@
-//! Finds the conditions that a row may pass, by an equality, an `in` or a `contains` among the parts of each.
+//! An index of many queries' conditions, so that a row need not be tested against all of them.
+//!
+//! Take the conditions `city = 'Rome' and price < 90` and `city = 'Oslo'`. The index reads `city` once, and one hash
+//! lookup sends a row from Oslo to the second condition only.
+//!
+//! Each condition is indexed by the first part of its `and` that is an equality, an `in` or a `contains` with
+//! constants. A condition without such a part must see every row. The index only finds candidates. It also returns
+//! the rows that may be errors in a condition, so that the query still reports them.
 
 use std::rc::Rc;
 
@@ -10,15 +17,17 @@ use crate::query::expressions::evaluate::{Evaluator, is_plain_text};
 use crate::query::expressions::expression::{EQUAL, Expr, Kind};
 use crate::query::expressions::function::Function;
 
-/// Conditions are known by their positions.
+/// Finds the rows that may pass each condition. A condition is identified by its position in the list given to
+/// `new`.
 #[derive(Default)]
 pub struct ConditionIndex {
     terms: Vec<Term>,
-    /// Those that every row must meet.
+    /// The conditions that cannot be indexed. They must be evaluated for every row.
     pub others: Vec<u32>,
-    /// For each condition, the rows found in the block at hand.
+    /// For each condition, the candidate rows found so far in the current block.
     found: Vec<Vec<u32>>,
-    /// For each condition that is only one equality with a text: its term.
+    /// For each condition that is a single equality or `in` with texts: the position of its term. Its candidates may
+    /// need no further test.
     sole_terms: Vec<Option<usize>>,
 }
 
@@ -41,11 +50,12 @@ enum Test {
 struct Term {
     subject: Expr,
     test: Test,
-    /// The fields that earlier parts read. If one of them may be an error, no row can be passed over.
+    /// The fields that the parts before the indexed one read. If any of them may cause an error, every row is a
+    /// candidate.
     guards: Vec<usize>,
     all: Vec<u32>,
     by_value: HashMap<Vec<u8>, Vec<u32>>,
-    /// For `contains`: a search for all values, and those.
+    /// For `contains`: an automaton that searches for all values at once, and the values by pattern number.
     search: Option<(AhoCorasick, Vec<Vec<u8>>)>,
 }
 
@@ -53,7 +63,7 @@ fn number_key(value: Value) -> Option<[u8; 16]> {
     Some(bytemuck::cast(Score::lowest(value.number()?)))
 }
 
-/// What a part of a condition tests, how, and the values that may pass.
+/// If `part` can be indexed: the expression that it tests, the kind of test, and the values that pass.
 fn indexed(part: &Expr) -> Option<(&Expr, Test, Vec<Vec<u8>>)> {
     let (subject, others, test) = match part {
         Expr::Call(Function::Contains, parts) => (&parts[0], &parts[1..], Test::Contains),
@@ -79,7 +89,8 @@ fn indexed(part: &Expr) -> Option<(&Expr, Test, Vec<Vec<u8>>)> {
 }
 
 impl ConditionIndex {
-    /// Each condition is the parts of an `and`, and the places of their fields among the job's.
+    /// Builds the index. Each condition is given as the parts of its `and`, and the position of each of its fields
+    /// among the job's.
     pub fn new<'a>(conditions: impl Iterator<Item = (&'a [Expr], &'a [usize])>) -> ConditionIndex {
         let (mut index, mut known) = (ConditionIndex::default(), HashMap::default());
         for ((parts, places), condition) in conditions.zip(0..) {
@@ -122,7 +133,8 @@ impl ConditionIndex {
         index
     }
 
-    /// The matches among `rows` of each indexed condition that has any. A field `is_plain` if all its values are bare numbers.
+    /// The candidates among `rows`, for each indexed condition that has any. `is_plain` says whether all values of a
+    /// field are bare numbers.
     pub fn find(
         &mut self,
         evaluator: Evaluator,
@@ -172,7 +184,8 @@ impl ConditionIndex {
                 }
             }
         }
-        // Conditions that meet the same rows follow each other, and so find those rows in the cache.
+        // Sort by first row, so that conditions with the same rows run one after another and find them in the CPU
+        // cache.
         hit.sort_unstable_by_key(|&condition| (self.found[condition as usize][0], condition));
         let matches = |condition: u32| Matches {
             condition,

@@ -1,8 +1,10 @@
-//! Which queries of entities can share one pool.
+//! Decides which `--per` queries can share one pool of entities. They can if the same rows pass, and the same rows
+//! are errors, in all of them.
 //!
-//! `likes max, reposts around 20` and `reposts max` can: no row is an error in a count, so the pool simply
-//! has both counts. `avg(temp) max` and `max(temp) min` can too. `avg(temp) max` and `avg(load) max` cannot,
-//! because a row with a bad `load` stops the one query and not the other.
+//! - `likes max, reposts around 20` and `reposts max` can share, where both names stand for counts. No row is an
+//!   error in a count, so the pool simply has both counts.
+//! - `avg(temp) max` and `max(temp) min` can share too.
+//! - `avg(temp) max` and `avg(load) max` cannot, because a row with a bad `load` stops only the second query.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +13,7 @@ use crate::query::expressions::expression::{Aggregate, EQUAL, Expr, UNEQUAL};
 use crate::query::expressions::function::Function;
 use crate::query::schema::Schema;
 
-/// Whether an expression has a value in any row, whatever that row's fields hold.
+/// Whether evaluating `expr` can never give an error, whatever a row's fields hold.
 fn cannot_fail(expr: &Expr) -> bool {
     let is_field = |expr: &Expr| matches!(expr, Expr::Field(_));
     let is_word = |expr: &Expr| matches!(expr, Expr::Text(text, None) if is_plain_text(text));
@@ -28,13 +30,15 @@ fn cannot_fail(expr: &Expr) -> bool {
     }
 }
 
-/// Tells an aggregate from any other of its job. The fields of its query have these `places` among the job's.
+/// A text that identifies an aggregate among all queries of a job. `places` has the position of each of the query's
+/// fields among the job's.
 pub fn aggregate_name(aggregate: &Aggregate, places: &[usize]) -> String {
     let Aggregate { reduction, argument, is_numeric } = aggregate;
     format!("{reduction:?} {is_numeric} {:?}", argument.expr.with_fields(places))
 }
 
-/// A text that two queries of entities share if the same rows pass, and are errors, in both.
+/// A text that is equal for two `--per` queries if they can share a pool: the same rows pass, and are errors, in
+/// both.
 pub fn pool_name(schema: &Schema, places: &[usize]) -> String {
     let may_fail = |aggregate: &&Aggregate| {
         let expr = &aggregate.argument.expr;

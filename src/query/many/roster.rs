@@ -1,4 +1,5 @@
-//! The queries of `--queries`, as they stand at one moment. Checkpoints store all this by its names.
+//! The queries of `--queries`, as they stand at one moment. Checkpoints store the field names of these types, so do
+//! not rename them.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,21 +12,22 @@ use crate::query::expressions::field::Field;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Roster {
-    /// It counts the changes of the queries.
+    /// Counts the changes to the list of queries.
     pub version: u64,
     /// In the file's order.
     pub queries: Vec<Arc<Named>>,
     /// The last id given out. A changed query gets a new one.
     pub last_id: QueryId,
-    /// All that queries have read, beyond the job's own. They keep their positions, which layouts refer to.
+    /// Every field that a query has ever read, beyond the job's own. A field keeps its position, because layouts
+    /// refer to it.
     pub fields: Vec<Field>,
-    /// What the bad lines of the file are called. They have no query.
+    /// The names of the bad lines in the file of queries. These lines have no entry in `queries`.
     #[serde(default)]
     pub bad_lines: Vec<Box<str>>,
     /// Under `--per` or `--latest-by`: the pools, each of which holds the entities or the rows of some queries.
     #[serde(default)]
     pub pools: Vec<Arc<Named>>,
-    /// The queries and pools that have yet to be given the history, and those that are being given it.
+    /// The queries and pools that still wait for the history. `replaying` has those that are being given it.
     #[serde(default)]
     pub waiting: BTreeSet<QueryId>,
     #[serde(default)]
@@ -49,13 +51,14 @@ impl Roster {
         !self.waiting.is_empty() || !self.replaying.is_empty()
     }
 
-    /// Whether the whole job is being computed anew. The id 0 is then behind: that of `-q`, or of the shared table.
+    /// Whether the whole job is being recomputed. The id 0, which belongs to `-q` or to the shared table, is then
+    /// replaying.
     pub fn is_rebuilding(&self) -> bool {
         self.replaying.contains(&0)
     }
 
-    /// The queries and pools that are to get their first result with this roster, in order: those that were behind
-    /// `before`, and those that join a pool which was there.
+    /// The queries and pools that get their first result with this roster, in order of id. They are those that were
+    /// behind in the roster `before` and have caught up, and new queries that join an existing pool, with that pool.
     pub fn starts_after(&self, before: &Roster) -> Vec<QueryId> {
         let mut starts = BTreeSet::from_iter(before.waiting.union(&before.replaying).copied());
         for named in self.queries.iter().filter(|named| named.id > before.last_id) {
@@ -66,11 +69,12 @@ impl Roster {
     }
 }
 
-/// One query, or a pool, which has the texts of its first query.
+/// One query, or one pool. A pool has the texts of its first query.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Named {
     pub id: QueryId,
-    /// Queries of one form that began together have seen the same values. This is the id of the first of them.
+    /// The id of the first query in this query's cohort. A cohort is the queries of one form that began together,
+    /// and so have seen the same values.
     pub cohort: QueryId,
     pub name: Box<str>,
     pub query: Box<str>,
@@ -87,23 +91,24 @@ pub struct Named {
     /// earlier release's query has become has none, and takes no further queries.
     #[serde(default)]
     pub founders: Vec<(Box<str>, Option<Box<str>>)>,
-    /// For a pool: whether it has a table of `--latest-by` to itself. Under `--on-error skip` it must, since a
-    /// row that it skips replaces nothing.
+    /// For a pool: whether it has its own `--latest-by` table. It needs one under `--on-error skip`, because a row
+    /// that the pool skips must not replace an earlier row.
     #[serde(default)]
     pub has_table: bool,
-    /// Whether this process has heard of its end.
+    /// Whether this process has heard that the query has ended.
     #[serde(skip)]
     pub ended: AtomicBool,
-    /// Whether the writer has stopped it, so that the operators of this process may drop its state at any time.
+    /// Whether the writer has stopped the query. The operators of this process may then drop its state at any time.
     #[serde(skip)]
     pub dropped: AtomicBool,
-    /// On process 0: why it has stopped.
+    /// On process 0: why the query has stopped.
     #[serde(skip)]
     pub cause: OnceLock<Box<str>>,
 }
 
 impl Named {
-    /// Its texts under another `id`.
+    /// A copy of the name, texts, cohort and serial under another `id`. The pool and the run-time state are not
+    /// copied.
     pub fn copy(&self, id: QueryId) -> Named {
         Named {
             id,

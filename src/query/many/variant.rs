@@ -1,5 +1,7 @@
-//! Queries that differ only in what `around` and `between` aim at have one *form*. They pass over, refuse and
-//! doubt the same rows, so one of them judges a block for all.
+//! Queries that differ only in the targets of `around` and `between` have the same *form*. `price around 100` and
+//! `price around 250` are an example.
+//!
+//! Queries of one form filter, refuse and doubt the same rows, so one of them judges a block for all.
 
 use crate::model::Target;
 use crate::query::schema::Schema;
@@ -9,9 +11,9 @@ use crate::query::scoring::preference::{Order, Preference};
 pub type Variant = Box<[(usize, Target)]>;
 
 impl Schema {
-    /// A text that the queries of one job share if they have one form.
+    /// A text that is equal for two queries of one job if they have the same form.
     pub fn form(&self) -> String {
-        // A volume is measured by its own schema.
+        // A hypervolume is computed from the query's own schema, so there the targets are part of the form.
         let is_fixed = self.indicators.is_some();
         let preference = |preference: &Preference| match &preference.order {
             Order::Near { .. } if !is_fixed => format!("{} near", preference.operand),
@@ -31,7 +33,7 @@ impl Schema {
         format!("{:?}", (paths, Vec::from_iter(units), preferences, rest))
     }
 
-    /// How it differs from the `first` of its form.
+    /// The targets in which this query differs from the `first` query of its form.
     pub fn variant_of(&self, first: &Schema) -> Variant {
         let pairs = self.query.preferences.iter().zip(&first.query.preferences).enumerate();
         let target = |(position, (own, first)): (usize, (&Preference, &Preference))| match own.order
@@ -42,7 +44,8 @@ impl Schema {
         pairs.filter_map(target).collect()
     }
 
-    /// The schema of a `variant`, but for the texts that messages quote.
+    /// The schema of a `variant` of this query. Only the targets change: texts that messages quote stay this
+    /// query's.
     pub fn varied(&self, variant: &Variant) -> Schema {
         let mut schema = self.clone();
         for &(position, [low, high]) in variant {

@@ -13,14 +13,16 @@ pub struct SharedBlock {
     cells: Rc<dyn InputCells>,
     rows: usize,
     columns: RefCell<HashMap<(usize, Type), Rc<Column>>>,
-    /// The place of the first row, and the line of each. A block finds them quickly only in order.
+    /// The place of the first row, and the line of each row. Cached, because a block finds lines quickly only in
+    /// order.
     lines: OnceCell<(Place, Vec<Option<u64>>)>,
 }
 
 struct View {
     block: Rc<SharedBlock>,
     rows: Rc<[u32]>,
-    /// The position of each of the query's fields among the block's. After them come all of those.
+    /// The position of each of the query's fields among the block's. A field number past the end of this list stands
+    /// for the block's field `number - places.len()`.
     places: Arc<[usize]>,
     spelling: Spelling,
     retractions: Vec<usize>,
@@ -43,7 +45,8 @@ impl SharedBlock {
         self.columns.borrow_mut().entry((field, wanted)).or_insert_with(decode).clone()
     }
 
-    /// Some `rows` of the block's `whole` batch, for a query whose fields have these `places`.
+    /// A batch of some `rows` of the `whole` batch, with the fields numbered as one query numbers them. `rows` must
+    /// be ascending. `places` has the position of each of the query's fields among the block's.
     pub fn view(self: &Rc<Self>, whole: &Batch, rows: Rc<[u32]>, places: &Arc<[usize]>) -> Batch {
         let Batch { cells, counts, layout, is_posts, is_live, suspects, .. } = whole;
         let within = |some: &[usize]| {

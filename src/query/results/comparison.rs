@@ -1,4 +1,11 @@
 //! `compare`: what one skyline has lost and gained against another.
+//!
+//! A row *covers* another if it is at least as good in every preference, within `--tolerance`. An old row that no
+//! new row covers is lost, and a new row that no old row covers is gained. With `ms min` and a tolerance of 5%, a
+//! new row of 104 covers an old row of 100.
+//!
+//! Side 0 is the old input, and side 1 the new one. A cost is a value with its sign chosen so that lower is better.
+//! Costs are compared as floats first, and exactly if the floats are equal.
 
 use super::measures::{Measures, Tolerance, volume};
 use crate::kernel::indicators::{Tree, excess};
@@ -11,20 +18,21 @@ pub struct Side<'a> {
     pub tree: Tree,
 }
 
-/// The same key in the old input and the new.
+/// The old and the new skyline of one key.
 pub struct Comparison<'a> {
     measures: &'a Measures,
     pub sides: [Side<'a>; 2],
-    /// The rows of each side that none of the other covers, in input order.
+    /// For each side: the rows that no row of the other side covers, in input order.
     pub uncovered: [Vec<usize>; 2],
     /// The best and the worst finite cost in each preference.
     ranges: Vec<(f64, f64)>,
 }
 
-/// How far a row stays from covering another, as a share of a preference's range; its position; and the preferences in which it fails.
+/// The row that comes nearest to covering another: its largest shortfall, as a share of that preference's range; its
+/// position; and the preferences in which it falls short.
 pub type Nearest = (f64, usize, Vec<usize>);
 
-/// The worst cost that covers another: as a float, and exactly unless the tolerance adds nothing.
+/// The worst cost that still covers a given cost: as a float, and as an exact decimal if there is a tolerance.
 type Limit = (f64, Option<Decimal>);
 
 fn exact(cost: Number) -> Option<Decimal> {
@@ -32,7 +40,7 @@ fn exact(cost: Number) -> Option<Decimal> {
     if cost.is_time() { Some(Decimal::new(nanoseconds(), -9)) } else { Decimal::from_number(cost) }
 }
 
-/// Rounded once, so that it keeps the order of the exact costs.
+/// A cost as a float. A time is rounded only once, so that the floats keep the order of the exact costs.
 fn rounded(cost: Number) -> f64 {
     if cost.is_time() { exact(cost).map_or(0.0, Decimal::to_f64) } else { cost.nearest }
 }
@@ -113,7 +121,7 @@ impl<'a> Comparison<'a> {
             let (_, cover) = self.sides[1 - side].tree.least(0.0, cost);
             cover.is_none()
         };
-        // Neighbours search the same nodes.
+        // Go in tree order, because neighbouring rows search the same nodes.
         let mut rows: Vec<usize> =
             self.sides[side].tree.order.iter().copied().filter(is_uncovered).collect();
         rows.sort_unstable();
@@ -156,7 +164,7 @@ impl<'a> Comparison<'a> {
         Ok([of(&self.sides[0])?, of(&self.sides[1])?])
     }
 
-    /// The additive epsilon and IGD+ of the new side against the old, unless one is empty.
+    /// The additive epsilon and IGD+ of the new side against the old. `None` if either side is empty.
     pub fn distances(&self) -> Option<[f64; 2]> {
         let [old, new] = &self.sides;
         (!old.rows.is_empty() && !new.rows.is_empty())

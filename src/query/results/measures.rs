@@ -12,7 +12,7 @@ use crate::query::syntax::parser::Parser;
 #[derive(Clone, Copy, Debug)]
 pub enum Tolerance {
     Amount(Decimal),
-    /// Of the covered row's own value.
+    /// A share of the covered row's own value: 0.05 for `5%`.
     Share(Decimal),
 }
 

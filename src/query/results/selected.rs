@@ -1,4 +1,4 @@
-//! What `--select` and `--sort` have found in a row, as a value of the result and as a place in an order.
+//! A value that `--select` or `--sort` has computed for a row, and how it is output and sorted.
 
 use std::cmp::Reverse;
 
@@ -31,7 +31,8 @@ impl Style {
             None if float.is_nan() || float.is_infinite() && self != Style::Nested => {
                 Datum::Text(float.to_string().into())
             }
-            // Such a number is just below the least 64-bit integer, and is written without a point.
+            // A whole number that fits neither `i64` nor `u64`, as it lies just below `i64::MIN`. Write it without a
+            // point.
             None if float.fract() == 0.0 && float.abs() < 1e19 => {
                 Datum::Decimal(float.to_string().into())
             }
@@ -49,7 +50,7 @@ impl Style {
 
 /// One item of `--select` or `--sort` in one row, before an output has chosen a [`Style`].
 pub enum Selected {
-    /// A number, a time, a boolean or nothing, and how it was written if it had a unit.
+    /// A number, a time, a boolean or a missing value. If the value had a unit, its original text is kept too.
     Value(Value<'static>, Option<String>),
     /// A size or duration with words that its number would lose, as in `512GB SSD`. It sorts by the number.
     Labelled(Value<'static>, String),
@@ -75,7 +76,7 @@ impl Selected {
         }
     }
 
-    /// Its place in an order in which the lowest lead, or the `highest`.
+    /// The value's sort key, for an ascending order, or with `highest` a descending one.
     pub fn sorted(self, highest: bool) -> Sorted {
         match self {
             Selected::Value(value, _) | Selected::Labelled(value, _) => {

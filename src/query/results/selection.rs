@@ -1,5 +1,5 @@
-//! `--select` and `--sort`. A row keeps the texts of the fields that they read, and is evaluated
-//! only when it is written.
+//! `--select` and `--sort`. A row keeps the texts of the fields that these flags read. The expressions are evaluated
+//! only for the rows that are written.
 
 use std::iter::repeat;
 
@@ -14,16 +14,17 @@ use crate::query::scoring::key::Key;
 use crate::query::syntax::parser::Parser;
 use crate::query::syntax::scanner::Scanner;
 
-/// In place of an aggregate: the entity's own value.
+/// A special field position that stands for the entity's own `--per` value instead of an aggregate.
 const ENTITY: usize = usize::MAX;
-/// In place of a field's text. Neither is ever part of UTF-8.
+/// Stored in place of a field's text: `ABSENT` if the input has no such field, and `EMPTY_LIST` for `[]`. Neither
+/// byte occurs in UTF-8.
 const ABSENT: &[u8] = &[0xfd];
 const EMPTY_LIST: &[u8] = &[0xfb];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     pub items: Vec<Operand>,
-    /// Each with whether the highest come first.
+    /// The items of `--sort`, each with whether its order is descending.
     pub order: Vec<(Operand, bool)>,
     /// The fields whose texts a row keeps. An entity keeps all its aggregates instead.
     pub fields: Vec<usize>,
@@ -51,7 +52,7 @@ fn items(text: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Selection {
-    /// With `per`, the items speak of entities.
+    /// Parses both flags. With `per`, the items are expressions of an entity's aggregates.
     pub fn parse(
         [select, sort]: [Option<&str>; 2],
         per: Option<&Key>,
@@ -100,7 +101,7 @@ impl Selection {
         Ok(Selection { fields, ..selection })
     }
 
-    /// What it asks of an input's rows.
+    /// The expressions that are evaluated on an input's rows. There are none with `--per`.
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         let operands = self.items.iter().chain(self.order.iter().map(|(operand, _)| operand));
         operands.filter(|_| !self.of_entities).map(|operand| &operand.expr)
@@ -120,7 +121,7 @@ impl Selection {
         })
     }
 
-    /// The texts that `rows` have kept. They are of one input, with this `spelling`.
+    /// Collects the texts that `rows` have kept. All rows must come from one input, which has this `spelling`.
     pub fn kept<'a>(&'a self, rows: &[&'a Row], spelling: Spelling) -> SelectedTexts<'a> {
         let width = rows.first().map_or(0, |row| row.selected().count());
         let fields = if self.of_entities { &Vec::from_iter(0..width) } else { &self.fields };
@@ -147,10 +148,10 @@ impl Selection {
 pub struct SelectedTexts<'a> {
     selection: &'a Selection,
     rows: usize,
-    /// Row by row: its id, and `width` texts in all.
+    /// `width` texts for each row in turn: its id, and then its kept fields.
     texts: Vec<&'a [u8]>,
     width: usize,
-    /// For each field, its place among a row's texts, and whether the input has it.
+    /// For each field, its position among a row's texts. `has` says for each field whether the input has it.
     places: Vec<usize>,
     has: Vec<bool>,
     spelling: Spelling,

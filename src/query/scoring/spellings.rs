@@ -20,7 +20,7 @@ type Position = (usize, usize);
 /// The whole numbers in one part of a block's keys.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Numbers {
-    /// The first different ones as they are written, each followed by a space.
+    /// The first distinct numbers as they are written, each followed by a space.
     first: ByteBuf,
     is_mixed: bool,
 }
@@ -32,7 +32,8 @@ pub fn sample(keys: [Option<&Column>; 2], rows: usize) -> KeyNumbers {
     let mut found = Vec::new();
     for (key, column) in keys.into_iter().enumerate() {
         let Some(column) = column else { continue };
-        // For each part: its numbers, the length of the first one's suffix, and those seen.
+        // For each part: its numbers, the length of the first number's suffix (such as `.0`), and the numbers seen
+        // so far.
         let mut parts: Vec<(Numbers, Option<usize>, HashSet<u128>)> = Vec::new();
         let mut note = |position: usize, part: &[u8]| {
             let Some(number) = whole_number(part) else { return };
@@ -63,15 +64,15 @@ pub fn sample(keys: [Option<&Column>; 2], rows: usize) -> KeyNumbers {
     found
 }
 
-/// How a job's keys have been spelled so far. Checkpoints store this by its names.
+/// How a job's keys have been spelled so far. Checkpoints store the field names, so do not rename them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct KeySpellings(BTreeMap<Position, PartSpellings>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct PartSpellings {
-    /// What follows the digits of the first number: nothing, or such as `.0`.
+    /// The suffix of the very first number: empty, or a fraction such as `.0`.
     usual: ByteBuf,
-    /// The same for each of the first numbers.
+    /// The suffix that each remembered number first had.
     suffixes: BTreeMap<ByteBuf, ByteBuf>,
     is_mixed: bool,
 }
@@ -104,7 +105,7 @@ impl KeySpellings {
         self.0.values().any(|part| part.is_mixed)
     }
 
-    /// The values of one `key` in the spellings that they had first.
+    /// Rewrites the whole numbers in `values` as they were first spelled. `key` is 0 for `--by` and 1 for `--per`.
     pub fn respelled(&self, key: usize, values: &Column) -> Column {
         let write = |position: usize, text: &[u8], out: &mut Vec<u8>| {
             let Some((number, part)) = whole_number(text).zip(self.0.get(&(key, position))) else {

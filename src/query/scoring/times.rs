@@ -31,8 +31,8 @@ pub fn joined(batch: &Batch, fields: &[usize], row: usize) -> (Vec<u8>, bool) {
     (texts.join(&b' '), texts.iter().any(|text| batch.cells.spelling().is_missing(text)))
 }
 
-/// For a job with a time zone, the rows whose order the sequencer must follow: those in a repeated
-/// hour, and a few around each and at the batch's ends.
+/// For a job with a time zone: the rows that the sequencer needs in order to tell the two passes of a repeated hour
+/// apart. These are the rows in that hour, a few rows around them, and the rows at the batch's ends.
 pub fn local_times(
     timing: &Timing,
     batch: &Batch,
@@ -45,7 +45,7 @@ pub fn local_times(
     let timed = times.iter().enumerate().filter_map(|(row, time)| Some((row, (*time)?)));
     let own = batch.cells.spelling().of_field(fields[0]).time;
     let second_pass = TimeSpelling { is_second_pass: true, ..own };
-    // The next change of the clocks, and a time from which it is known to be the next.
+    // Caches the zone lookup: the range from an earlier row's time to the next change of the clocks after it.
     let mut change = 0..0;
     let mut shift = |row: usize, time: Tick| {
         if !change.contains(&time) {
