@@ -4,7 +4,7 @@ use std::thread::JoinHandle;
 
 use super::error::{Error, ErrorKind};
 
-/// A value that is either at hand, or with a thread that works on it. A failed piece of work loses the value.
+/// A value that is either available, or held by a thread that works on it. If the work fails, the value is lost.
 pub struct Background<T> {
     /// The name of the thread.
     name: &'static str,
@@ -17,7 +17,8 @@ impl<T: Send + 'static> Background<T> {
         Background { name, value: Some(value), thread: None }
     }
 
-    /// The value, unless work on it is under way and the caller does not wait. It fails if that work has failed.
+    /// The value, or `None` if the thread is still working and the caller does not wait. Returns the error of failed
+    /// work once, and `None` from then on.
     pub fn idle(&mut self, waits: bool) -> Result<Option<&mut T>, Error> {
         if let Some(thread) = self.thread.take_if(|thread| waits || thread.is_finished()) {
             let cause = || format!("the {} thread panicked; this is a bug in skystream", self.name);
@@ -41,7 +42,7 @@ impl<T: Send + 'static> Background<T> {
     }
 }
 
-/// The work must not outlast its owner, who holds the lock or the claim that allows it.
+/// Waits for the thread. The work must not outlast the owner, who holds the lock or the claim that allows it.
 impl<T> Drop for Background<T> {
     fn drop(&mut self) {
         self.thread.take().map(JoinHandle::join);

@@ -27,11 +27,11 @@ pub enum RowStatus {
     Incomplete,
     /// It cannot be read.
     Bad,
-    /// It only repeats other rows: it has been delivered before, or it sums them up.
+    /// The row only repeats other rows: it has been delivered before, or it is their total.
     Repeated,
 }
 
-/// Gives typed columns of the job's fields, which it knows by position.
+/// Typed columns of the job's fields. A field is identified by its position.
 pub trait Cells {
     fn column(&self, field: usize, wanted: Type) -> Column;
     /// One value as it was written, for a message or a surviving row.
@@ -40,7 +40,7 @@ pub trait Cells {
     fn is_empty_list(&self, _row: usize, _field: usize) -> bool {
         false
     }
-    /// How its texts spell other types.
+    /// How these cells write numbers, times and missing values.
     fn spelling(&self) -> &Spelling;
 }
 
@@ -55,11 +55,12 @@ pub trait InputCells: Cells + std::any::Any {
     fn lines(&self, _row: usize) -> u64 {
         1
     }
-    /// The rows that stand for deletes, in order. Each only replaces its predecessor.
+    /// The rows that stand for deletes, ascending. Such a row removes the one that it replaces, and is not ranked
+    /// itself.
     fn retractions(&self) -> &[usize] {
         &[]
     }
-    /// Those of them that take back all rows.
+    /// The retractions that delete all rows, or all that match the parts of the key which they have.
     fn clearings(&self) -> &[usize] {
         &[]
     }
@@ -84,12 +85,12 @@ pub struct BadRow {
     pub empty_field: Option<usize>,
 }
 
-/// A line that reads as a good row, and may be a total or a comment. It counts as a row, and its
-/// error stops the job only if the row would affect the answer. Checkpoints store this by its names.
+/// A line that parses as a valid row, but may be a total or a comment. It counts as a row, and its error stops the
+/// job only if the row would affect the answer. Checkpoints store the field names, so do not rename them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Suspect {
     pub check: Check,
-    /// Its place is the line of the row.
+    /// The error to raise. Its place is the row's line.
     pub error: Error,
 }
 
@@ -97,14 +98,14 @@ pub struct Suspect {
 pub struct Batch {
     pub cells: Rc<dyn InputCells>,
     pub bad_rows: Vec<BadRow>,
-    /// The totals that keep their row numbers. Those of a text table have been blanked instead.
+    /// The rows that are totals, and still take a row number. In a text table, totals have been blanked out instead.
     pub totals: Vec<usize>,
     pub suspects: Vec<(usize, Suspect)>,
     /// Whether its input can fall silent without having ended.
     pub is_live: bool,
     /// Whether all its rows are known to pass the condition.
     pub all_pass: bool,
-    /// The number of each row, for rows that are read again and do not follow each other. Else it is empty.
+    /// The number of each row, if the rows are being read again and are not consecutive. Otherwise empty.
     pub numbers: Vec<u64>,
     pub counts: Counts,
     pub layout: LayoutId,

@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::value::Value;
 
 /// The float that is nearest to an exact chance.
-// Its bits, which order as it does.
+// Stored as the float's bits, which for a non-negative float have the same order as the float.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "f64", into = "f64")]
 pub struct Chance(u64);
 
 impl Chance {
-    /// That of every result without probabilities.
+    /// The chance of every result in a job without probabilities.
     pub const CERTAIN: Chance = Chance(1f64.to_bits());
 
     /// For people: three significant digits.

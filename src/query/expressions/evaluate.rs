@@ -1,7 +1,7 @@
 //! Evaluates expressions, a column at a time.
 //!
-//! A value that cannot be read travels as a gap in its column, and counts only if the result
-//! depends on it. So `kind = 'a' and x > 3` does not mind what other kinds have in `x`.
+//! A value that cannot be read does not fail the evaluation. It becomes a gap in its column, and is an error only if
+//! the row's result depends on it. So `kind = 'a' and x > 3` accepts any text in `x` in the rows of other kinds.
 
 use std::cell::LazyCell;
 use std::rc::Rc;
@@ -17,14 +17,14 @@ use crate::model::{
     Unreadable, Value, Values, display, elements, fold, parse_number,
 };
 
-/// The rows that expressions are about.
+/// Evaluates expressions over the first `rows` rows of `cells`.
 #[derive(Clone, Copy)]
 pub struct Evaluator<'a> {
     pub cells: &'a dyn Cells,
     pub rows: usize,
     /// For each field, whether the input has it.
     pub has: &'a [bool],
-    /// Hears of the fields that are read as numbers.
+    /// If set, records the units of each field that is read as numbers.
     pub units: Option<&'a UnitLog>,
 }
 
@@ -92,7 +92,8 @@ impl<'a> Evaluator<'a> {
         let text = |at: usize| self.column(&parts[at], Type::Text);
         match function {
             Function::If => {
-                // The branches may be what converts between units.
+                // Do not record the units that the branches read: an `if` may be there to convert between mixed
+                // units.
                 let branch = |at: usize| self.unlogged().column(&parts[at], narrowed(wanted));
                 let (condition, branches) = (number(0), [1, 2].map(branch));
                 Column::from_fn(self.rows, wanted, |row| {
@@ -136,7 +137,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// The values of a `--where`. A row that fails one part of an `and` shows no unit to the later.
+    /// Evaluates a `--where`. Once a row fails one part of an `and`, its units in the later parts are not recorded.
     pub fn condition(self, condition: &Expr) -> Column {
         let (Expr::Join(false, parts), Some(units)) = (condition, self.units) else {
             return self.column(condition, Type::Number);
@@ -153,7 +154,8 @@ impl<'a> Evaluator<'a> {
         Evaluator { units: None, ..self }
     }
 
-    /// A column of the quantity that `text` spells beside a `field`, if it spells one.
+    /// If `text` spells a quantity, such as `10ms`: a column with that value in each row. `field` is the field that
+    /// it is compared with, which decides what a letter such as `m` means.
     fn literal(self, text: &str, field: Option<usize>) -> Option<Column> {
         let spelling = field.map(|field| self.cells.spelling().of_field(field));
         let (value, affix) = spelling.unwrap_or_default().literal(text)?;
@@ -165,7 +167,7 @@ impl<'a> Evaluator<'a> {
 
     fn comparisons(self, accepts: Accepts, parts: &[Expr]) -> Column {
         let left = &*parts[0].resolved(self.has);
-        // The left side is read once in each way, however long the list after `in` is.
+        // The left side is evaluated at most once for each type, however long the list after `in` is.
         let read = |rows: Self, wanted| LazyCell::new(move || rows.compared(left, wanted));
         let (numbers, unlogged) = (read(self, Type::Number), read(self.unlogged(), Type::Number));
         let (times, texts) = (read(self, Type::Time), read(self, Type::Text));
@@ -200,7 +202,8 @@ impl<'a> Evaluator<'a> {
         join(true, parts[1..].iter().map(comparison))
     }
 
-    /// One side of a comparison. Beside a date, a day number such as 20500 must not pass for seconds since 1970.
+    /// Evaluates one side of a comparison. When comparing times, a small number such as the day number 20500 is an
+    /// error instead of seconds since 1970.
     fn compared(self, expr: &Expr, wanted: Type) -> Column {
         let mut column = self.column(expr, wanted);
         if let (&Expr::Field(field), Type::Time) = (expr, wanted)
@@ -230,7 +233,7 @@ impl<'a> Evaluator<'a> {
         expr.field().map_or(Holds::Unknown, |field| self.cells.spelling().of_field(field).holds)
     }
 
-    /// The type as which two sides compare, and whether they do so as texts where that fails.
+    /// The type as which to read both sides, and whether they fall back to comparing as texts.
     fn compared_as(self, accepts: Accepts, sides: [&Expr; 2]) -> (Type, bool) {
         let (kinds, is_equality) = (sides.map(Expr::kind), accepts[0] == accepts[2]);
         let text = sides.into_iter().find_map(|side| {
@@ -289,7 +292,7 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-/// Has `write` rewrite each text, or each element of a list.
+/// Applies `write` to each text, or to each element of a list.
 fn map_pieces(rows: usize, texts: &Column, write: impl Fn(&[u8], &mut Vec<u8>)) -> Column {
     Column::from_texts(rows, |row, out| {
         for (index, piece) in texts.get(row)?.text().split(|&byte| byte == LIST_MARK).enumerate() {
@@ -326,7 +329,7 @@ fn split_part(rows: usize, texts: &Column, separators: &Column, places: &Column)
     })
 }
 
-/// Whether a text in quotes spells no quantity. Digits alone are text, as `'007'` is.
+/// Whether a quoted text is only a text, and not a quantity such as `'10ms'`. Digits alone, as in `'007'`, are text.
 pub fn is_plain_text(text: &str) -> bool {
     parse_number(text.as_bytes()).is_some() || Spelling::default().literal(text).is_none()
 }
@@ -336,7 +339,8 @@ pub fn presence(expr: &Expr) -> Type {
     if expr.kind().is_numeric() { Type::Number } else { Type::Presence }
 }
 
-/// Within an expression, a `--null` is missing and a number has 64 bits.
+/// The type as which to read the branches of `if` and `coalesce`. Within an expression, a `--null` word is missing,
+/// and a number has only 64 bits.
 fn narrowed(wanted: Type) -> Type {
     match wanted {
         Type::Verbatim => Type::Text,

@@ -6,7 +6,7 @@ use super::function::Function;
 use crate::kernel::accumulator::Reduction;
 use crate::model::{COMPUTED, Number, Spelling, Tick};
 
-/// Whether a comparison holds of a lesser, an equal and a greater value.
+/// A comparison operator, as whether it is true if the left side is less than, equal to and greater than the right.
 pub type Accepts = [bool; 3];
 
 pub const EQUAL: Accepts = [false, true, false];
@@ -23,9 +23,9 @@ pub enum Expr {
     /// A text, and the time that it spells, if any.
     Text(String, Option<Tick>),
     Call(Function, Vec<Expr>),
-    /// Whether the first part compares so with any of the others.
+    /// Compares the first part with each of the others, and is true if any comparison is. `in` has several others.
     Compare(Accepts, Vec<Expr>),
-    /// `and`, which a false part settles, or `or`, which a true one does.
+    /// `and` if the flag is false, and `or` if it is true. The flag is the value of a part that settles the outcome.
     Join(bool, Vec<Expr>),
     Not(Box<Expr>),
     IsMissing(Box<Expr>),
@@ -67,9 +67,9 @@ impl PartialEq for Operand {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Aggregate {
     pub reduction: Reduction,
-    /// Named as the whole aggregate is.
+    /// The aggregate's argument. Its `name` is that of the whole aggregate, such as `avg(temp)`.
     pub argument: Operand,
-    /// Whether a value must be a number, so that any other makes its row a bad one.
+    /// Whether the argument must be a number. Any other value then makes its row bad.
     pub is_numeric: bool,
 }
 
@@ -95,12 +95,12 @@ impl Expr {
         }
     }
 
-    /// The parts that must all be true, for it to be.
+    /// The parts of a top-level `and`, or else the expression itself.
     pub fn conjuncts(&self) -> &[Expr] {
         if let Expr::Join(false, parts) = self { parts } else { std::slice::from_ref(self) }
     }
 
-    /// The same, where its fields have these `places`.
+    /// A copy in which each field position `i` is replaced by `places[i]`.
     pub fn with_fields(&self, places: &[usize]) -> Expr {
         let all = |parts: &[Expr]| parts.iter().map(|part| part.with_fields(places)).collect();
         let one = |part: &Expr| Box::new(part.with_fields(places));
@@ -116,7 +116,7 @@ impl Expr {
         }
     }
 
-    /// The parts of which it gives one unchanged.
+    /// The arguments of an `if` or a `coalesce` that can become its value. Empty for any other expression.
     pub fn branches(&self) -> &[Expr] {
         match self {
             Expr::Call(Function::If, parts) => &parts[1..],
@@ -144,7 +144,8 @@ impl Expr {
         1 + self.parts().iter().map(Expr::height).max().unwrap_or(0)
     }
 
-    /// Itself, for an input of which `has` says whether it has a field.
+    /// Resolves a top-level `Either` to its field or to its expression. `has` says for each field whether the input
+    /// has it.
     pub fn resolved(&self, has: &[bool]) -> Cow<'_, Expr> {
         match self {
             Expr::Either(field, _) if has.get(*field) == Some(&true) => {
@@ -155,8 +156,8 @@ impl Expr {
         }
     }
 
-    /// The fields whose numbers go into its value by arithmetic. Those under `if` do not count: a condition may
-    /// be there to deal with odd values.
+    /// The fields whose numbers go into the expression's value by arithmetic. Fields under an `if` do not count,
+    /// because the `if` may be there to handle odd values.
     pub fn terms(&self) -> Vec<usize> {
         let own = match self {
             Expr::Field(field) | Expr::Either(field, _) => Some(*field),
@@ -167,7 +168,8 @@ impl Expr {
         own.into_iter().chain(self.parts().iter().flat_map(Expr::terms)).collect()
     }
 
-    /// The fields that it reads, given for each whether the input `has` it.
+    /// The fields that the expression reads, perhaps with repeats. `has` says for each field whether the input has
+    /// it.
     pub fn fields(&self, has: &[bool]) -> Vec<usize> {
         let mut fields = Vec::new();
         self.reads(has, &mut fields);
@@ -189,12 +191,13 @@ impl Operand {
         Operand { name: name.into(), expr, is_named: false }
     }
 
-    /// How the texts of its values are written, in a row of an input with this `spelling`.
+    /// The spelling of the operand's values, in a row of an input with this `spelling`. Computed values have the
+    /// default spelling.
     pub fn spelling(&self, spelling: &Spelling) -> Spelling {
         self.expr.field().map_or_else(Spelling::default, |field| spelling.of_field(field))
     }
 
-    /// Whether its values are made here, and so are in the usual spelling whatever the input's is.
+    /// Whether the operand is anything other than a plain field.
     pub fn is_computed(&self) -> bool {
         !matches!(self.expr, Expr::Field(_))
     }

@@ -26,7 +26,7 @@ pub enum Step {
 pub struct Field {
     /// As typed, without quotes. This is the name of the column.
     pub name: String,
-    /// The way to it in JSON.
+    /// The steps that lead to the field in a JSON record.
     pub path: Vec<Step>,
 }
 
@@ -64,7 +64,8 @@ impl Field {
         }
     }
 
-    /// If it is an element of a list, or all of them: that list's field, and the steps from there.
+    /// Splits a field such as `a.b[2]` or `a.b[*]` into the list `a.b` and the steps into that list. `None` if the
+    /// field does not end in an index, or if the list is itself under a `[*]`.
     pub fn split_list(&self) -> Option<(Field, &[Step])> {
         let length = self.path.iter().rposition(|step| matches!(step, Step::Key(_)))? + 1;
         let (path, steps) = self.path.split_at(length);
@@ -73,7 +74,8 @@ impl Field {
             .then(|| (Field { name, path: path.to_vec() }, steps))
     }
 
-    /// The field that a flag names. There, an odd name needs no quotes.
+    /// The field that a flag's whole text names. A text that does not parse as a path is taken as one name, so an
+    /// odd name needs no quotes here.
     pub fn named(text: &str) -> Field {
         let mut scanner = Scanner::new("", text);
         let parsed = Field::parse(&mut scanner).ok().filter(|_| scanner.at_end());
@@ -85,9 +87,9 @@ impl Field {
 /// How a field came to be read, for the message if an input lacks it.
 #[derive(Clone, Debug, Default)]
 pub struct Mention {
-    /// Whether its name is also an expression, which serves where there is no such field.
+    /// Whether the field's name also parses as an expression, which is used if the input has no such field.
     pub is_ambiguous: bool,
-    /// What else the name may have been meant as.
+    /// Advice on what else the name may have meant.
     pub advice: Option<String>,
     pub site: Option<Site>,
 }
@@ -102,7 +104,7 @@ impl Mention {
 pub struct Fields {
     fields: Vec<Field>,
     pub mentions: Vec<Mention>,
-    /// The numbers that are held against them.
+    /// The numbers in the query that are compared with these fields, for the check of units.
     pub literals: Vec<Literal>,
 }
 
@@ -124,7 +126,8 @@ impl Fields {
         self.literals.retain(|literal| literal.field < length);
     }
 
-    /// What to say of a field that an input lacks, given what the input's own names suggest.
+    /// The advice for a field that an input lacks. `suggestion` is the default, based on the names that the input
+    /// has.
     pub fn advice(&self, field: usize, suggestion: String) -> String {
         let (Mention { advice, site, .. }, name) =
             (&self.mentions[field], &self.fields[field].name);

@@ -30,13 +30,14 @@ pub enum Function {
     WithUnit,
     Concat,
     SplitPart,
-    /// Of the elements of a list.
+    /// A reduction over the elements of one list, such as `list_sum`.
     OfList(Reduction),
     /// True, or else missing, for `count_if` to count.
     IfTrue,
 }
 
-/// Each function as it is called, and the least and the most arguments that it takes.
+/// For each function: its usage as messages show it, and its least and greatest number of arguments. The parser
+/// takes the function's name from the start of the usage.
 pub const FUNCTIONS: [(&str, Function, usize, usize); 25] = [
     ("abs(x)", Function::Abs, 1, 1),
     ("sqrt(x)", Function::Sqrt, 1, 1),

@@ -7,7 +7,8 @@ use jiter::{Jiter, JiterError, Peek};
 use crate::kernel::accumulator::{Accumulator, Aggregated, Reduction};
 use crate::model::{Column, DecimalMark, LIST_MARK, Problem, Spelling, Type, Value, elements};
 
-/// The list that `text` spells, as JSON or as a tuple of Python's, if it does. Its numbers get the decimal `mark` of their input.
+/// Parses a JSON list or a Python tuple into a text with a `LIST_MARK` before each element. Numbers are rewritten
+/// with the input's decimal `mark`, so that they read as its other cells do.
 pub fn spelled_list(text: &[u8], mark: DecimalMark) -> Option<Vec<u8>> {
     if let [b'(', inner @ .., b')'] = text.trim_ascii() {
         // `(12.50)` is a negative amount.
@@ -52,7 +53,7 @@ pub fn as_list(text: &[u8], mark: DecimalMark) -> Cow<'_, [u8]> {
     spelled_list(text, mark).map_or(text.into(), Cow::Owned)
 }
 
-/// The `reduction` of each row's elements. They are those of this `field`, in its `spelling`.
+/// The `reduction` of each row's list. The elements are read with `spelling`, and errors blame `field`.
 pub fn reduce(reduction: Reduction, lists: &Column, field: usize, spelling: &Spelling) -> Column {
     Column::from_fn(lists.len(), Type::Number, |row| {
         let list = as_list(lists.get(row)?.text(), spelling.decimal_mark);

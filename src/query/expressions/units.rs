@@ -1,4 +1,5 @@
-//! Notes the units of each field, and of the numbers that a query holds against it.
+//! Records the units in which each field is written, and the units of the numbers that a query compares with it.
+//! `doubts/units.rs` checks that they agree.
 
 use std::cell::RefCell;
 
@@ -6,24 +7,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Column, Letters, Measure, Spelling, Unit};
 
-/// A number in a query, and the field that it is held against.
+/// A number in a query, and the field that it is compared with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Literal {
     pub field: usize,
     pub text: String,
-    /// Whether it was read before any input, so that its letters cannot follow the field's.
+    /// Whether the number's value was fixed before any input was read. Its letters, such as the `m` of `5m`, then
+    /// have their default meaning, whatever they mean in the field.
     pub is_fixed: bool,
 }
 
 impl Literal {
-    /// Its unit against a field of this `spelling`. Zero is the same in any.
+    /// The number's unit, for an input with this `spelling`. `None` for zero, which is the same in any unit.
     pub fn unit(&self, spelling: &Spelling) -> Option<Unit> {
         let own = if self.is_fixed { Spelling::default() } else { spelling.of_field(self.field) };
         let (value, affix) = own.literal(&self.text)?;
         (value.to_f64() != 0.0).then_some(affix.unit)
     }
 
-    /// What it proves of the field's letters.
+    /// What the number shows about the meaning of ambiguous letters in its field.
     pub fn evidence(&self) -> Option<Letters> {
         let (_, affix) = Spelling::default().literal(&self.text)?;
         let is_minutes = self.is_fixed && affix.unit.measure == Measure::Seconds;
@@ -40,15 +42,16 @@ pub struct UnitRows {
     pub count: u64,
 }
 
-/// Hears of each field of a batch that is read as numbers, and notes its units.
+/// Records the units of each field of a batch that the evaluator reads as numbers.
 #[derive(Default)]
 pub struct UnitLog {
-    /// Whether rows in a second unit are skipped, so that each must be known.
+    /// Whether to list every row of each unit, and not only the first. Needed if rows in a conflicting unit are
+    /// skipped.
     lists_rows: bool,
-    /// The rows that no longer count. Empty if all do.
+    /// For each row, whether it has been filtered out, so that its unit does not count. Empty if none has.
     excluded: RefCell<Vec<bool>>,
     units: RefCell<Vec<UnitRows>>,
-    /// The fields whose numbers are wanted afterwards, each with them once they have been read.
+    /// The fields whose values are wanted after the evaluation, each with its column once that has been read.
     kept: RefCell<Vec<(usize, Option<Column>)>>,
 }
 
@@ -90,7 +93,7 @@ impl UnitLog {
             if self.lists_rows || own.rows.is_empty() {
                 own.rows.push(row);
             }
-            // Any more than these hold a conflict.
+            // A column without units has nothing more to show. Four different units are sure to include a conflict.
             if !self.lists_rows && (!column.has_units() || units.len() > before + 3) {
                 break;
             }
@@ -106,13 +109,13 @@ impl UnitLog {
     }
 }
 
-/// The first value of a field in some unit. Checkpoints store this by its names.
+/// The first value of a field in some unit. Checkpoints store the field names, so do not rename them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FirstUse {
     pub field: String,
     pub unit: Unit,
     pub text: String,
-    /// Where it stands; none for the query.
+    /// The value's place in the input. `None` for a number in the query.
     pub place: Option<String>,
     /// About how many values have had this unit, so that advice can keep the commoner of two.
     #[serde(default)]

@@ -47,7 +47,8 @@ impl Parser {
         Ok(call)
     }
 
-    /// Reads a list up to its closing parenthesis, and has `check` look at each item and where it started.
+    /// Reads arguments up to the closing parenthesis. Calls `check` with each argument and the position where it
+    /// starts.
     fn arguments(
         &mut self,
         scanner: &mut Scanner,

@@ -66,7 +66,8 @@ impl QueryDraft<'_> {
                 let others = deciding.clone().filter(|preference| !first.contains(preference));
                 first.iter().copied().chain(others).chain(second.iter().copied()).collect()
             };
-            // Where A is equal any one of its dimensions can carry B, so pairing them off is enough.
+            // B matters only where all of A ties, and then any one dimension of A can carry it. So it is enough to
+            // pair the dimensions off, instead of forming every combination.
             let pairs = dimensions.len().max(later.len());
             dimensions = (0..pairs)
                 .map(|pair| join(&dimensions[pair % dimensions.len()], &later[pair % later.len()]))

@@ -6,7 +6,7 @@ use crate::model::Error;
 use crate::query::expressions::expression::Expr;
 
 impl Parser {
-    /// Takes in a `--let`, which is parsed where it is used.
+    /// Records a `--let`. Its expression is parsed later, wherever the name is used.
     pub fn define(&mut self, text: &str) -> Result<(), Error> {
         let mut scanner = Scanner::bounded("--let", text)?;
         let (start, name) = (scanner.start(), scanner.word());
@@ -27,7 +27,8 @@ impl Parser {
         self.lets.iter().position(|(known, ..)| known == name)
     }
 
-    /// Finds the faults of each `--let` that nothing has used, as of rows or else as of entities.
+    /// Parses every `--let`, so that errors in unused ones are reported too. Each must be valid either as an
+    /// expression of rows or as one of entities.
     pub fn check_unused_lets(mut self) -> Result<(), Error> {
         for index in 0..self.lets.len() {
             let mut check = |of_entities| {

@@ -19,7 +19,8 @@ use crate::query::expressions::field::{Field, Fields, Mention};
 use crate::query::expressions::function::Function;
 use crate::query::expressions::units::Literal;
 
-/// The most operations one upon another, and the most values in all, with each `--let` spelled out.
+/// Limits that apply with each `--let` expanded: the height of an expression's tree, and the number of values in
+/// all.
 const MAX_HEIGHT: usize = 200;
 const MAX_VALUES: usize = 100_000;
 
@@ -33,13 +34,13 @@ const COMPARISONS: [(&str, Accepts); 8] = [
     ("<", [true, false, false]),
     (">", [false, false, true]),
 ];
-/// The loosest first.
+/// The arithmetic operators by precedence, the loosest first.
 const OPERATORS: [[(&str, Function); 2]; 2] = [
     [("+", Function::Add), ("-", Function::Subtract)],
     [("*", Function::Multiply), ("/", Function::Divide)],
 ];
 
-/// What the expressions of one job share.
+/// The state that all expressions of one job share while they are parsed.
 #[derive(Default)]
 pub struct Parser {
     pub fields: Fields,
@@ -47,14 +48,16 @@ pub struct Parser {
     pub times: TimeSpelling,
     /// Each `--let`: its name, its whole text, and where its expression starts.
     pub lets: Vec<(String, Arc<str>, usize)>,
-    /// Whether the job has `--per`, and whether what is being read speaks of its entities.
+    /// Whether the job has `--per`. `of_entities` says whether the current expression is about entities, and not
+    /// rows.
     pub has_entities: bool,
     pub of_entities: bool,
-    /// Whether an input will tell if a name such as `-x` is a field. If not, it is one.
+    /// Whether an input will show if a name such as `-x` is a field or an expression. Without an input, such a name
+    /// is a field when it stands alone.
     pub has_input: bool,
-    /// The depth of nesting at which `in` begins a preference.
+    /// The depth of nesting at which `in` begins a preference, and is not the membership test.
     pub preference_depth: Option<usize>,
-    /// The `--let`s that are being spelled out.
+    /// The `--let`s that are being expanded, to detect cycles.
     pub(in crate::query) open_lets: Vec<usize>,
     pub(in crate::query) values: usize,
 }
@@ -83,7 +86,8 @@ impl Parser {
         Ok(Operand { is_named: self.find_let(&name).is_some(), name, expr })
     }
 
-    /// Reads a name that can only mean a field, if `is_end` holds after it. Otherwise reads nothing.
+    /// Reads a name that can only mean a field, if `is_end` holds after it. Otherwise leaves the scanner where it
+    /// was.
     pub fn lone_field<'a>(
         &self,
         scanner: &mut Scanner<'a>,
@@ -248,7 +252,9 @@ impl Parser {
         Ok(Expr::Compare(accepts, parts))
     }
 
-    /// Notes that a number is held against `subject`, whose field must then have a unit to match.
+    /// Records that the number `text` is compared with `subject`, so that its unit can be checked against the
+    /// field's. Looks through aggregates and the first argument of `abs`, `coalesce`, `least` and `greatest`.
+    /// Records nothing for other expressions.
     pub(in crate::query) fn hold_against(&mut self, subject: &Expr, text: &str, is_fixed: bool) {
         let (mut subject, mut of_entities, mut is_fixed) = (subject, self.of_entities, is_fixed);
         let field = loop {
@@ -266,7 +272,7 @@ impl Parser {
             };
             is_fixed = true;
         };
-        // One bare number stands for all of a long list.
+        // Record only one bare number for each field, however long an `in` list is.
         let is_bare =
             |text: &str| parse_number(text.as_bytes()).is_some_and(|number| number.nearest != 0.0);
         let literals = &mut self.fields.literals;
@@ -277,7 +283,7 @@ impl Parser {
         }
     }
 
-    /// Reads values joined by the operators from `level` on.
+    /// Reads values joined by the operators of precedence `level` or tighter.
     fn arithmetic(&mut self, scanner: &mut Scanner, level: usize) -> Parsed {
         let Some(operators) = OPERATORS.get(level) else { return self.value(scanner) };
         let (start, mut left) = (scanner.start(), self.arithmetic(scanner, level + 1)?);
@@ -350,7 +356,8 @@ impl Parser {
         Ok(self.field_at(field, Some(scanner.site(start))))
     }
 
-    /// Reads a value after a minus, which `may_be_name` of a field as a whole.
+    /// Reads a minus and the value after it. With `may_be_name`, the whole text, such as `-x`, may also name a
+    /// field.
     fn negative(&mut self, scanner: &mut Scanner, may_be_name: bool) -> Parsed {
         let start = scanner.start();
         scanner.symbol("-");
@@ -368,7 +375,7 @@ impl Parser {
         Expr::Either(self.fields.intern(Field::named(name), Mention::AMBIGUOUS), otherwise.into())
     }
 
-    /// Fails if what was read from `start` on is a text.
+    /// Fails if `expr`, which was read from `start` on, is known to be a text. An aggregate is marked as numeric.
     pub fn require_number(&mut self, expr: &Expr, scanner: &Scanner, start: usize) -> Checked {
         match expr {
             &Expr::Field(index) if self.of_entities && !self.aggregates[index].reduction.counts() => {

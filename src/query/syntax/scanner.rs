@@ -21,11 +21,11 @@ pub struct Scanner<'a> {
     /// What the text is, such as "query".
     subject: &'a str,
     text: &'a str,
-    /// The same, for places that are pointed at later.
+    /// A shared copy of `text`, for the `Site`s that outlive the scanner.
     shared: Arc<str>,
     pub position: usize,
     pub depth: usize,
-    /// The texts of the numbers that the preference being read has had.
+    /// The texts of the numbers read so far in the current preference, for the check of units.
     pub numbers: Vec<String>,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Scanner<'a> {
         Ok(Scanner::new(subject, text))
     }
 
-    /// Where the next word starts.
+    /// Skips whitespace, and returns the position at which the next word starts.
     pub fn start(&mut self) -> usize {
         self.position = self.text.len() - self.rest().trim_start().len();
         self.position
@@ -138,7 +138,7 @@ impl<'a> Scanner<'a> {
         Decimal::parse(text.as_bytes()).map(|number| (number, self.take(text.len())))
     }
 
-    /// Takes a number of a preference if one is next: plain, or in single quotes as a cell has it.
+    /// Takes a preference's number if one is next: plain, or in single quotes with a unit, as in `'10ms'`.
     pub fn try_quantity(&mut self) -> Option<Decimal> {
         let start = self.start();
         let found = match self.quoted('\'') {
