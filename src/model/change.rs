@@ -61,7 +61,7 @@ pub struct RowChange<R> {
     pub layer: u32,
     /// Its direct dominators in input order, if asked for.
     pub parents: Option<Arc<Vec<R>>>,
-    /// Why.
+    /// Why the row enters or leaves.
     pub reason: Reason,
     /// For a dominated row, the earliest row of the new result that dominates it.
     pub by: Option<R>,
@@ -96,7 +96,7 @@ pub struct GroupChange<R> {
     pub rows: Vec<R>,
     /// The number of rows in a group.
     pub k: usize,
-    /// The members of each group in turn.
+    /// The members of all groups, `k` for each, as positions in `rows`.
     pub members: Vec<u32>,
     /// The score of each group; empty unless the best were asked for, or rows are uncertain.
     pub scores: Vec<GroupScore>,
@@ -114,12 +114,12 @@ pub enum GroupScore {
 }
 
 impl GroupScore {
-    /// The number of rows, if it is that.
+    /// The number of dominated rows, if the score is such a count.
     pub fn dominated(self) -> Option<u64> {
         if let GroupScore::Dominated(rows) = self { Some(rows) } else { None }
     }
 
-    /// The chance, if it is that.
+    /// The chance, if the score is a chance.
     pub fn chance(self) -> Option<Chance> {
         if let GroupScore::Chance(chance) = self { Some(chance) } else { None }
     }
@@ -144,7 +144,7 @@ impl<R> GroupChange<R> {
     }
 }
 
-/// One difference between two results of a key. A whole result is its difference from nothing.
+/// One difference between two results of a key. A whole result is expressed as its difference from an empty one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change<R> {
     /// A row.
@@ -166,7 +166,7 @@ impl<R> Change<R> {
     }
 }
 
-/// A G-Skyline in short: the rows of the k-skyband in input order, each with all its dominators.
+/// A compact form of a G-Skyline: the rows of the k-skyband in input order, each with all its dominators.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GroupSet<R> {
     /// The rows. A group is a list of positions here.

@@ -43,7 +43,7 @@ impl AsIs {
     }
 }
 
-/// Parses names between commas. `true` stands for all checks, and `false` for none.
+/// Parses the comma-separated names of the checks to turn off. `true` turns off all checks, and `false` none.
 impl FromStr for AsIs {
     type Err = String;
 

@@ -18,16 +18,16 @@ use super::clock::{NEVER, Tick};
 use super::numbering::split_number;
 use super::score::{Score, Vector};
 
-/// Names a layout by its content, so that every process agrees.
+/// Identifies an input's layout by its content, so that every process computes the same id.
 pub type LayoutId = u64;
 
-/// What the allocator takes for a chunk beyond its columns.
+/// The bytes that a chunk takes beyond its columns: its head, and an estimate for the allocator.
 const OVERHEAD: usize = size_of::<Head>() + 32;
 
 /// A row without its texts.
 #[derive(Clone, Copy)]
 pub struct Draft<'a> {
-    /// Its place in the input: by partition, then from 1.
+    /// The row's number: its partition in the high bits, and its position there, from 1, in the low bits.
     pub n: u64,
     /// Its own time, or 0 if it has none.
     pub time: Tick,
@@ -64,7 +64,7 @@ pub(super) struct Head {
     numbers: u32,
     probabilities: u32,
     texts: u32,
-    /// What each row takes beyond its texts, in bytes.
+    /// Each row's share of the chunk's memory, not counting its texts, in bytes.
     pub row_bytes: u32,
     /// The number of scores in a vector.
     width: u16,
@@ -127,14 +127,14 @@ impl Chunk {
 pub(super) struct Columns {
     layout: LayoutId,
     width: usize,
-    /// These two stay empty for as long as every row has the default.
+    /// `ticks` and `probabilities` stay empty for as long as every row has the default.
     ticks: Vec<[Tick; 3]>,
     probabilities: Vec<f64>,
     scores: Vec<Score>,
     numbers: Vec<u64>,
     pub texts: Vec<u8>,
     pub has_keys: bool,
-    /// Room in which the columns are put together.
+    /// A scratch buffer in which `seal` puts the columns together.
     joined: Vec<Score>,
 }
 
@@ -163,7 +163,7 @@ impl Columns {
             self.probabilities.push(draft.probability);
         }
         (self.layout, self.width) = (draft.layout, self.width.max(draft.scores.len()));
-        // A filtered row has a place in this column too.
+        // An earlier row without scores still takes a full slot in this column.
         self.scores.resize(at * self.width, Score::MISSING);
         self.scores.extend_from_slice(draft.scores);
         self.numbers.push(draft.n);
@@ -179,7 +179,7 @@ impl Columns {
         let length = (8 * texts + self.texts.len()).div_ceil(16);
         self.joined.resize(length.max(self.joined.len()), Score::zeroed());
         let words: &mut [u64] = cast_slice_mut(&mut self.joined[..length]);
-        // No text of an earlier chunk is to remain in the padding.
+        // The buffer is reused, so clear the padding: it may hold text from an earlier chunk.
         words[2 * length - 2..].fill(0);
         words[..scores].copy_from_slice(cast_slice(&self.ticks));
         match is_narrow {

@@ -1,4 +1,8 @@
 //! When rows are live, and when results are reported.
+//!
+//! Everything is measured in ticks, which are times or row numbers. With a sliding window of 10 and a period of 5, a
+//! row of tick 7 first shows in the report at 10, and expires at 17. Tumbling windows follow a zone's local clock,
+//! so a window of one day can last 23 or 25 hours.
 
 use std::ops::Range;
 
@@ -9,10 +13,10 @@ use jiff::{SignedDuration, Timestamp};
 /// A moment on a job's clock: nanoseconds since 1970, or a row number where rows are the clock.
 pub type Tick = i128;
 
-/// The expiry of a row outside any window.
+/// The expiry of a row in a job without a window.
 pub const NEVER: Tick = Tick::MAX;
 
-/// Before every tick, with room to add to it.
+/// A tick before every real one. It is half of `Tick::MIN`, so that arithmetic on it does not overflow.
 pub const EARLIEST: Tick = Tick::MIN / 2;
 
 pub const SECOND: Tick = 1_000_000_000;
@@ -28,13 +32,13 @@ pub struct Clock {
     pub timed: bool,
     /// How long a row is live.
     pub window: Option<Tick>,
-    /// If windows do not overlap: the zone whose clock they follow.
+    /// Set if windows tumble, which means that they do not overlap: the zone whose local clock they follow.
     pub tumbles: Option<TimeZone>,
     /// Reports fall on multiples of this: the chunk or the slide.
     pub period: Tick,
     /// Where periods and tumbling windows are counted from.
     pub origin: Tick,
-    /// How far the watermark trails the newest time; `None` until the input ends.
+    /// How far the watermark trails the newest time. With `None`, the watermark waits for the end of the input.
     pub lateness: Option<Tick>,
     /// The tick of the last report, where `why --at` gives one.
     pub until: Option<Tick>,
@@ -65,7 +69,7 @@ impl Clock {
         self.report_at(tick + 1) - self.period
     }
 
-    /// The report after the one at `reported` at which any of `ticks` takes effect.
+    /// The first report after the one at `reported` at which any of `ticks` has taken effect.
     pub fn next_report(&self, reported: Tick, ticks: [Option<Tick>; 2]) -> Option<Tick> {
         Some(self.report_at(ticks.into_iter().flatten().min()?.max(reported + 1)))
     }
@@ -96,7 +100,7 @@ impl Clock {
         let in_zone = || {
             let now = Timestamp::from_nanosecond(tick).ok()?;
             let (offset, own) = (zone.to_offset(now), at_offset(zone.to_offset(now)));
-            // An hour that comes twice has its windows twice.
+            // Windows of up to an hour are cut where the clocks change, so a repeated hour gets its windows twice.
             if size <= 60 * MINUTE {
                 let since = zone.preceding(Timestamp::from_nanosecond(tick + 1).ok()?).next();
                 let since = since.map_or(EARLIEST, |change| change.timestamp().as_nanosecond());
@@ -109,7 +113,8 @@ impl Clock {
                 Some(zone.to_timestamp(civil).ok()?.as_nanosecond())
             };
             let local = around(tick + Tick::from(offset.seconds()) * SECOND);
-            // A bound that the clock shows twice counts the first time, and one that it skips later.
+            // A local bound that occurs twice resolves to its first occurrence, and a skipped one to a later time.
+            // `tick` may then fall into a neighbouring window.
             match instant(local.start)?..instant(local.end)? {
                 window if tick < window.start => Some(instant(local.start - size)?..window.start),
                 window if tick >= window.end => Some(window.end..instant(local.end + size)?),
@@ -133,7 +138,7 @@ pub fn wall_clock() -> Tick {
     Tick::from(Timestamp::now().as_microsecond()) * 1000
 }
 
-/// A short duration, as a flag takes it, that is no less than `length`.
+/// Formats `length` as a duration that a flag accepts, such as `90s`. Rounds up to keep the text short.
 pub fn covering(length: Tick) -> String {
     let units = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000)];
     let milliseconds = length.unsigned_abs().div_ceil(1_000_000);

@@ -31,14 +31,14 @@ impl Span {
     }
 }
 
-/// The field that could not be read, and why. For a computed value, that is [`COMPUTED`].
+/// The field that could not be read, and why. For a computed value, the field is [`COMPUTED`].
 pub type Unreadable = (usize, Problem);
 
-/// In place of a field.
+/// Stands in for a field's position where a value was computed, and no single field is to blame.
 pub const COMPUTED: usize = usize::MAX;
 
-/// The values of a column, in the narrowest form that holds them all. The form may differ from
-/// batch to batch, so it decides how fast an operation is and never what it gives.
+/// The values of a column, in the narrowest form that holds them all. The form may differ from batch to batch, so it
+/// may affect the speed of an operation but must never affect its result.
 #[derive(Clone)]
 pub enum Values {
     Booleans(Vec<bool>),
@@ -60,7 +60,8 @@ pub struct Column {
     /// For each row, whether it is missing or unreadable. Empty if none is.
     gaps: Vec<bool>,
     unreadable: BTreeMap<usize, Unreadable>,
-    /// The units of its numbers, and the position there, from 1, of each row's. Empty if all are bare.
+    /// The distinct units of the numbers. `row_units` has each row's position in this list, from 1, or 0 for a bare
+    /// number. Both are empty if all numbers are bare.
     units: Vec<Unit>,
     row_units: Vec<u32>,
 }
@@ -87,7 +88,7 @@ impl Column {
         column
     }
 
-    /// A column of what `write` appends for each row. Nothing is a missing value.
+    /// A column of the texts that `write` appends for each row. A row for which it appends nothing is missing.
     pub fn from_texts(
         rows: usize,
         mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<(), Unreadable>,
@@ -118,7 +119,7 @@ impl Column {
         }
     }
 
-    /// A column of these `rows`, whose values are those of `field`.
+    /// A column of only these `rows`. Unreadable values are blamed on `field`, unless they were computed.
     pub fn gather(&self, rows: &[u32], field: usize) -> Column {
         let values = match &self.values {
             Values::Booleans(values) => Values::Booleans(gather(values, rows)),
@@ -145,7 +146,7 @@ impl Column {
         }
     }
 
-    /// The values, if they are held as plain floats. Those of the gaps mean nothing.
+    /// The values, if they are held as plain floats. The entries of missing and unreadable rows are arbitrary.
     pub fn as_floats(&self) -> Option<&[f64]> {
         if let Values::Floats(floats) = &self.values { Some(floats) } else { None }
     }
@@ -157,7 +158,7 @@ impl Column {
         rows.filter(|&row| matches!(self.get(row), Ok(Value::Time(_))))
     }
 
-    /// The nearest float of each value. Those of the gaps mean nothing.
+    /// The nearest float of each value. The entries of missing and unreadable rows are arbitrary.
     pub fn floats(&self) -> Cow<'_, [f64]> {
         match &self.values {
             Values::Floats(floats) | Values::Decimals(floats, ..) => floats.into(),
@@ -202,7 +203,7 @@ impl Column {
         if unit.is_bare() {
             return;
         }
-        // A field with more units than this is about to end its job.
+        // Search only the last 16 units, to bound the cost. A field with more is about to fail the check of units.
         let mut recent = self.units.len().saturating_sub(16)..self.units.len();
         let known = recent.find(|&known| self.units[known] == *unit).unwrap_or_else(|| {
             self.units.push(unit.clone());
@@ -218,7 +219,8 @@ impl Column {
         self.get(row).map_or(&[], Value::text)
     }
 
-    /// Replaces a row's value by one that is no text, and widens the column if need be.
+    /// Sets a row's value, and widens the column's form if necessary. A `Value::Text` is stored as missing. A row
+    /// that is already a gap stays one.
     #[inline]
     pub fn set(&mut self, row: usize, value: Result<Value<'_>, Unreadable>) {
         match (&mut self.values, value) {
@@ -263,7 +265,7 @@ fn written(nearest: f64, text: &[u8]) -> Value<'static> {
     Decimal::parse_with(text, mark).map_or(Value::Number(nearest.into()), Value::Decimal)
 }
 
-/// The entries of `rows`, unless `all` is left empty.
+/// The entries of `all` at the positions `rows`. An empty `all`, which stands for defaults, stays empty.
 pub fn gather<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
     if all.is_empty() { Vec::new() } else { rows.iter().map(|&row| all[row as usize]).collect() }
 }

@@ -17,25 +17,25 @@ pub struct Counts {
     pub notices: u64,
     /// Lines above a repeated header, which are not rows either.
     pub titles: u64,
-    /// Nor are comments, or the lines of units under a header.
+    /// Comment lines, which are not rows. Neither are `unit_lines`, the lines of units under a header.
     #[serde(default)]
     pub comments: u64,
     #[serde(default)]
     pub unit_lines: u64,
-    /// Nor are totals.
+    /// Totals that were left out.
     #[serde(default)]
     pub totals: u64,
     /// Last records that were cut off, and so left out.
     #[serde(default)]
     pub cut_off: u64,
-    /// Tweets that were delivered again. They are rows, and take no part.
+    /// Tweets that were delivered again. They count as rows, but are not ranked.
     #[serde(default)]
     pub repeats: u64,
-    /// Messages that a server has sent again. They are no rows.
+    /// Messages that a server has sent again. They do not count as rows.
     #[serde(default)]
     pub sent_again: u64,
-    /// Messages without a value: those passed over, and those that retracted a key. The latter
-    /// also count as rows, and as filtered.
+    /// Messages without a value that were skipped. Those that retracted a key are in `retractions`, and also count
+    /// as rows and as filtered.
     #[serde(default)]
     pub tombstones: u64,
     #[serde(default)]
@@ -50,7 +50,7 @@ pub struct Counts {
     pub filtered: u64,
     /// Rows left out as bad or by `--missing skip`, by cause.
     pub skipped: BTreeMap<Cause, u64>,
-    /// Other rows, which some of many queries have left out so.
+    /// Further rows that some queries of `--queries` have skipped for such causes.
     #[serde(default)]
     pub skipped_by_some: u64,
     /// What was wrong with the first bad row.
@@ -60,13 +60,13 @@ pub struct Counts {
     /// For each of the job's fields, whether any row has it.
     pub present: Vec<bool>,
     pub preferences: Vec<Observed>,
-    /// Rows that joined behind the watermark, and those that had expired by then.
+    /// Rows that joined behind the watermark. `expired_on_arrival` counts those that had expired by then.
     pub late: u64,
     pub expired_on_arrival: u64,
     pub latest: Option<Lateness>,
 }
 
-/// The values that one preference has met.
+/// Statistics of the values of one preference, for warnings.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Observed {
     pub rated: u64,
@@ -76,7 +76,7 @@ pub struct Observed {
     /// The text of the first value, and its score unless that was before a checkpoint.
     pub first: Option<String>,
     pub first_score: Option<Score>,
-    /// Whether any other was rated differently.
+    /// Whether any later value got a different score from the first.
     pub varied: bool,
 }
 
@@ -95,7 +95,7 @@ pub struct Newest {
     /// The newest time before that row.
     #[serde(default)]
     pub before: Option<Tick>,
-    /// When it came, if that was on a live input and within a minute of the time itself.
+    /// When the row arrived, if that was on a live input and within a minute of the row's own time.
     #[serde(default)]
     pub came: Option<Tick>,
 }

@@ -135,7 +135,7 @@ impl<'a> Datum<'a> {
         }
     }
 
-    /// The same value, without anything borrowed.
+    /// A copy that borrows nothing.
     pub(crate) fn into_owned(self) -> Datum<'static> {
         match self {
             Datum::Missing => Datum::Missing,
@@ -186,12 +186,12 @@ impl<'a> JsonObject<'a> {
         JsonObject { out, is_empty: true }
     }
 
-    /// Starts a member, and gives the place for its value.
+    /// Writes a member's name, and returns the buffer to which the caller must append its value.
     pub fn member(&mut self, name: &str) -> &mut Vec<u8> {
         self.member_with(name, write_string)
     }
 
-    /// The same, where `write` appends the name as a JSON string.
+    /// As `member`, but `write` appends the name as a JSON string.
     #[inline(always)]
     pub fn member_with(&mut self, name: &str, write: impl Fn(&str, &mut Vec<u8>)) -> &mut Vec<u8> {
         if !std::mem::take(&mut self.is_empty) {
@@ -210,7 +210,7 @@ impl<'a> JsonObject<'a> {
         write_string(text, self.member(name));
     }
 
-    /// A number, or anything else that is JSON as it is.
+    /// Adds a member whose `value` already displays as valid JSON, such as a number.
     pub fn literal(&mut self, name: &str, value: impl std::fmt::Display) {
         let _ = write!(self.member(name), "{value}");
     }

@@ -1,4 +1,7 @@
-//! Decimal arithmetic for `step`, `around` and `between`, where 0.1 must be a tenth.
+//! Decimal arithmetic for `step`, `around` and `between`, where 0.1 must be exactly a tenth.
+//!
+//! In floats, 0.3 / 0.1 is just below 3, so 0.3 would fall into the wrong step. Here it is exactly 3. Parsing keeps
+//! 31 significant digits and drops the rest. There is no infinity and no NaN.
 
 use super::score::{Number, Score};
 
@@ -78,7 +81,7 @@ impl Decimal {
         }
     }
 
-    /// The shortest decimal that is `number`, unless that is infinite.
+    /// The shortest decimal that reads back as the number. `None` if the number is infinite or NaN.
     pub fn from_number(Number { nearest, remainder }: Number) -> Option<Decimal> {
         if nearest.fract() == 0.0 && nearest.abs() < 1e30 {
             return Some(Decimal::new(nearest as i128 + i128::from(remainder), 0));
@@ -91,7 +94,7 @@ impl Decimal {
         Decimal::parse_with(text, b'.')
     }
 
-    /// The same, with another decimal mark.
+    /// As `parse`, with `mark` as the decimal mark.
     pub fn parse_with(text: &[u8], mark: u8) -> Option<Decimal> {
         let (negative, text) = match text {
             [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),
@@ -187,7 +190,8 @@ impl Decimal {
         Decimal { mantissa: scaled(self) - scaled(other), exponent }
     }
 
-    /// How far the value lies outside `low..=high`.
+    /// The score of the distance from the value to `low..=high`. The score orders distances exactly, but is not the
+    /// distance itself: `from_distance` converts it back.
     pub fn distance(self, low: Decimal, high: Decimal) -> Score {
         let below = low.minus(self);
         let gap = if below.is_negative() { self.minus(high) } else { below };
@@ -224,7 +228,7 @@ impl Decimal {
     }
 }
 
-/// Reads up to nine digits.
+/// Parses a text of one to nine digits, without a sign.
 #[inline(always)]
 pub fn small_whole(text: &[u8]) -> Option<i32> {
     let digit = |byte: u8| i32::from(byte.wrapping_sub(b'0'));

@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::column::Span;
 
-/// One message of a block. Journals store this by its names.
+/// One message of a block. Journals store the field names, so do not rename them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Envelope {
-    /// Where its lines start in the block. It has one, or one for each element of its array.
+    /// Where the message's lines start in the block. A message has one line, or one for each element if it is an
+    /// array.
     pub start: u32,
     pub offset: u64,
     /// Its timestamp.
@@ -44,7 +45,7 @@ pub fn envelope_of(envelopes: &[Envelope], record: Span) -> Option<&Envelope> {
     envelopes[..envelopes.partition_point(|envelope| envelope.start <= record.start)].last()
 }
 
-/// What a latest row needs beside its record to be read again. The row keeps this as its last text.
+/// What a `--latest-by` row needs, besides its record, to be parsed again. The row keeps this as its last text.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Provenance {
     pub is_retraction: bool,
@@ -54,7 +55,7 @@ pub struct Provenance {
 }
 
 impl Provenance {
-    /// It is never part of UTF-8, nor the start of a selected value.
+    /// The first byte of the encoded text. It never occurs in UTF-8, and never starts a selected value.
     const MARK: u8 = 0xf9;
 
     pub fn to_text(&self) -> Vec<u8> {

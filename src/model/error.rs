@@ -113,7 +113,8 @@ impl Error {
         Error { kind, message: format!("{}\n{reason}", self.message), ..self }
     }
 
-    /// The same error, with `advice` in place of each clause that names one of the `flags`.
+    /// Replaces the clauses of the message that name one of the `flags` with `advice`. Clauses are separated by
+    /// `; `. An error that names none of the flags is unchanged.
     pub(crate) fn with_other_advice(self, flags: &[&str], advice: &str) -> Error {
         let (cause, rest) = self.message.split_once("; ").unwrap_or((&self.message, ""));
         let names_flag = |text: &str| flags.iter().any(|flag| text.contains(flag));

@@ -7,7 +7,7 @@ use super::clock::Tick;
 use super::ranked::Ranked;
 use super::row::Row;
 
-/// Tells the queries of `--queries` apart. That of `-q` is 0.
+/// Identifies a query of `--queries`. The query of `-q` has the id 0.
 pub type QueryId = u32;
 
 /// A row, and what is to be done with it. A checkpoint holds the events that rebuild the state.
@@ -22,9 +22,9 @@ pub struct Event<R = Row> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EventKind {
-    /// It has been read, and waits for the tick at which it joins.
+    /// The row has been read, and waits for the tick at which it joins.
     Arrives,
-    /// The same, after it has proved to be the latest of its `--latest-by` value.
+    /// As `Arrives`, for a row that has proved to be the latest of its `--latest-by` value.
     Joins,
     /// It was live at the last report before a checkpoint.
     Live,
@@ -32,14 +32,15 @@ pub enum EventKind {
     Latest,
     /// It is replaced at this tick.
     Replaced(Tick),
-    /// An entity's row is replaced at this tick by one that may have the same number, or has
-    /// expired. This is never stored.
+    /// An entity's row is withdrawn at this tick. If the flag is true, the entity has expired. Otherwise a new row,
+    /// which may have the same number, replaces it. This is never stored.
     Withdrawn(Tick, bool),
-    /// It was live at the last report, where it was out of reach and so was held back. This is never stored.
+    /// The row was already live at the last report, but was held back because it could not be in the result. This is
+    /// never stored.
     Surfaces,
     /// On joining, it dominates the rows at this node of the lattice. This is never stored.
     Displaces(u32),
-    /// `why` asks about it. A checkpoint may know when it was replaced.
+    /// `why` asks about the row. The tick is when the row was replaced, if a checkpoint knows that.
     Watched(RowStatus, Option<Tick>),
 }
 

@@ -1,19 +1,29 @@
-//! Keys of several parts, and rows with several keys, as bytes. The marks are never part of UTF-8.
+//! The byte encoding of keys that have several parts, and of rows that have several keys.
+//!
+//! ```text
+//! --by city            Rome
+//! --by 'city, stars'   FE Rome 00 4 00
+//! --by 'each(tags)'    FC pool FC spa
+//! ```
+//!
+//! The marks, shown here in hex, never occur in UTF-8. Within a part of a composite key, the bytes 0 and 1 are
+//! escaped as `01 01` and `01 02`.
 
 use unicode_normalization::UnicodeNormalization;
 
-/// Starts a key of several parts. Each ends with a zero, so that such keys sort part by part.
+/// Starts a key of several parts. Each part ends with a zero byte, so that such keys sort part by part.
 pub const COMPOSITE_MARK: u8 = 0xfe;
 /// Stands before each of the keys of a row that counts under several.
 pub const EACH_MARK: u8 = 0xfc;
 
-/// Starts a pattern, which stands for every key that has its parts.
+/// Starts a pattern, which matches every key that agrees with its non-empty parts.
 pub const EVERY_MARK: u8 = 0xfa;
 
 /// Stands between a `--latest-by` value and the database table that it belongs to.
 pub const TABLE_MARK: u8 = 0xf8;
 
-/// A `--latest-by` value and its table, which is empty unless the row is a change event.
+/// Splits a `--latest-by` value into the value itself and its table. The table is empty unless the row is a change
+/// event.
 #[inline]
 pub fn split_table(value: &[u8]) -> (&[u8], &[u8]) {
     match value.iter().rposition(|&byte| byte == TABLE_MARK) {
@@ -90,7 +100,7 @@ pub fn write_plain_key(keys: &[u8], out: &mut Vec<u8>) {
     rewrite_parts(keys, out, |_, part, out| out.extend_from_slice(plain_part(part)));
 }
 
-/// Whether a `pattern`, without its mark, stands for `key`.
+/// Whether `key` matches a `pattern`, which is given without its `EVERY_MARK`. An empty part matches anything.
 pub fn is_matched(pattern: &[u8], key: &[u8]) -> bool {
     match key_parts(pattern).zip(key_parts(key)) {
         Some((wanted, parts)) => {

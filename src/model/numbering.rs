@@ -1,6 +1,6 @@
 //! The numbers of rows and entities, which give their order in the input.
 
-/// A row's number within its partition takes so many low bits, and the partition the rest.
+/// A row number has the position within its partition in this many low bits, and the partition in the rest.
 pub const PARTITION_SHIFT: u32 = 48;
 
 /// The partition of the row numbered `n`, and its number there.
@@ -12,8 +12,9 @@ pub fn split_number(n: u64) -> (u64, u64) {
 pub const MAX_ELEMENTS: usize = 1 << ELEMENT_BITS;
 const ELEMENT_BITS: u32 = 14;
 
-/// The number of an entity whose last row is `n`. That row may be the last of several entities, so
-/// there is room to add the position among them. Forty bits are left for the row.
+/// The number of an entity whose last row is `n`. With `each(…)`, one row can be the last of several entities, so
+/// the low bits are left free for the position among them. Only 40 bits remain for the row's position in its
+/// partition.
 pub fn entity_number(n: u64) -> u64 {
     let (partition, number) = split_number(n);
     (partition << 40 | number) << ELEMENT_BITS

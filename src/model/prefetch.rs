@@ -2,7 +2,7 @@
 
 use std::ops::BitXor;
 
-/// Makes all the `reads` at once, so that their cache misses overlap.
+/// Performs all the `reads` in one tight loop, so that their cache misses overlap. The values are discarded.
 #[inline(always)]
 pub fn prefetch<T: BitXor<Output = T> + Default>(reads: impl Iterator<Item = T>) {
     std::hint::black_box(reads.fold(T::default(), T::bitxor));

@@ -1,4 +1,4 @@
-//! A bounded view of the result of a job.
+//! A view of a job's result with a bounded size, for lists and pictures.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -25,16 +25,17 @@ const GROUP_KEYS: usize = 16;
 /// What is shown of the result that one worker holds.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Preview<R = Row> {
-    /// The first, by layer and then in input order. For groups, the rows that they are made of.
+    /// The first rows, by layer and then in input order. For groups, the rows that the groups are made of.
     pub rows: Vec<(R, RowRank)>,
-    /// The rows to draw, of which the later ones are missed least.
+    /// The rows to draw. After `trim`, the most important come first.
     pub drawn: Vec<Drawn<R>>,
     pub total: u64,
     /// How many keys have a result.
     pub keys: u64,
     pub groups: Vec<(Vec<R>, Option<GroupScore>)>,
     pub counts: BTreeMap<Box<[u8]>, String>,
-    /// Where rows are replaced, only the merge knows which are live, so they give the sample.
+    /// A sample of the live rows, in a job whose rows can be replaced. Only the merge then knows which rows are
+    /// live.
     pub sample: Vec<R>,
     pub is_last: bool,
 }
@@ -43,9 +44,10 @@ pub struct Preview<R = Row> {
 pub struct Drawn<R = Row> {
     pub row: R,
     pub standing: RowRank,
-    /// The number of rows in the result of its key.
+    /// The number of rows in the result of this row's key.
     pub of: u64,
-    /// Rows with less are kept first. It depends on nothing but the row's own key.
+    /// How easily the row can be spared: lower values are kept first. It depends only on the result of the row's own
+    /// key.
     spare: f64,
 }
 
@@ -80,7 +82,8 @@ impl<R: Ranked> Preview<R> {
         self.rows
             .extend(rows.iter().take(FIRST_ROWS).map(|&(row, standing)| (row.clone(), standing)));
         order_by_shape(&mut rows, |standing| standing.layer);
-        // A key's share grows with the root of its size: small keys stay whole, and large ones stay.
+        // A key's share of the drawn rows grows with the square root of its size. So small results stay whole, and
+        // large ones still get more rows.
         let drawn = |(&(row, standing), place): (&(&R, RowRank), u32)| Drawn {
             row: row.clone(),
             standing,
@@ -130,8 +133,8 @@ impl<R: Ranked> Preview<R> {
         });
     }
 
-    /// The keys that have a row drawn, with the sizes of their results. They are the largest of all,
-    /// and come largest first.
+    /// The keys that have a row drawn, each with the size of its result, largest first. No other key has a larger
+    /// result.
     pub fn largest_keys(&self) -> Vec<(&[u8], u64)> {
         let mut keys: Vec<_> = self.drawn.iter().map(|drawn| (drawn.row.key(), drawn.of)).collect();
         keys.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(b.0)));
