@@ -17,7 +17,7 @@ pub enum Cause {
     Doubted,
     #[serde(rename = "missing a value")]
     Incomplete,
-    /// It shows that the job asks what has no meaning, and is never skipped.
+    /// The job asks for something that has no meaning. Such a row ends the job even under `--on-error skip`.
     #[serde(rename = "misused")]
     Misused,
     #[serde(rename = "no --per value")]
@@ -59,13 +59,14 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Whether it is about the record as a whole, so that any job would skip the row.
+    /// Whether the whole record is malformed, so that the row is bad whatever the query is.
     pub fn is_of_record(self) -> bool {
         use Cause::{NotJson, NotObject, NotUtf8, StrayQuote, TooFewCells, TooManyCells};
         matches!(self, NotJson | NotObject | NotUtf8 | StrayQuote | TooFewCells | TooManyCells)
     }
 
-    /// Whether such a row is sound, and only read wrongly, so that skipping it would lose it.
+    /// Whether the row is probably valid, and only read wrongly. Skipping it would lose data, so errors do not
+    /// suggest that.
     pub fn is_misreading(self) -> bool {
         use Cause::*;
         matches!(self, Misused | NotCalculated | NotUtf8 | Placeholder | UnclearDate | UnclearMark)
@@ -86,11 +87,11 @@ impl fmt::Display for Cause {
 /// Why a value cannot be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Problem {
-    /// It is no number, time or boolean.
+    /// The value is not a number, a time or a boolean.
     NotNumber,
-    /// It is a list with an element that is none.
+    /// The value is a list with an element that is not a number.
     NotNumbers,
-    /// It is missing, in a retraction.
+    /// A retraction lacks its `--latest-by` value, so it names no row to delete.
     Unnamed,
     /// It is a dash or the like, which may mean zero.
     Placeholder,
@@ -104,32 +105,33 @@ pub enum Problem {
     Point,
     /// It is a time, where only a number will do.
     TimeForNumber,
-    /// It is not of the kind that its field's first values are.
+    /// The value is a time, but the field's first values are numbers. `NumberAmongTimes` is the reverse.
     TimeAmongNumbers,
     NumberAmongTimes,
     /// It is a time, and is compared with a number too small to be one.
     TimeAgainstNumber,
     /// It is a number too small to be a time, and is compared with a time.
     NumberAgainstTime,
-    /// It is no list, and an element of it is wanted.
+    /// The query wants an element of the value, which is not a list.
     NotList,
     /// It is Debezium's placeholder for a value that the database did not log.
     Unavailable,
     /// It is a decimal in base64, without the schema that gives its scale.
     Base64,
-    /// It names no duration and no size.
+    /// The unit given to `with_unit` is not a duration or a size.
     NotUnit,
     /// It is no time in a known spelling.
     NotTime,
     /// It is a duration or a clock time, where a date is wanted too.
     NoDate,
-    /// It needs to know whether days come first, or contradicts what is known.
+    /// With `None`, the date may have the day or the month first. With `Some(day_first)`, it contradicts the known
+    /// order.
     DateOrder(Option<bool>),
     /// It is compared with another field's value in a unit that does not convert.
     OtherUnit,
     /// It is not a whole number between these ends.
     OutOfRange(i128, i128),
-    /// It is not from 0 to 1, and may be a percentage if true.
+    /// The value is not from 0 to 1. The flag says whether it could be a percentage.
     NotProbability(bool),
     /// It is a time or an infinity, in a sum.
     NotSummable,
@@ -162,7 +164,7 @@ impl Problem {
         }
     }
 
-    /// The field, the value, the cause and the way out.
+    /// The error message for a `field` with this `text`: the value, what is wrong with it, and how to fix that.
     pub fn describe(self, field: &str, text: &[u8]) -> String {
         let value =
             if text.first() == Some(&LIST_MARK) { "a list".to_owned() } else { quoted(text) };
@@ -228,13 +230,14 @@ impl Problem {
         format!("field {}: {complaint}", quoted(field))
     }
 
-    /// The same, for the value of an expression.
+    /// As `describe`, for the value of an expression.
     pub fn describe_computed(self, expression: &str) -> String {
         let term = format!("({expression})");
         format!("{}: {}", quoted(expression), self.complaint("its value", &term, "--null"))
     }
 
-    /// `term` stands for the field or expression within another.
+    /// The message after the field's name. `term` is the field or expression as it would be typed inside another
+    /// expression, and `null` the flag that would make the value missing.
     fn complaint(self, value: &str, term: &str, null: &str) -> String {
         match self {
             Problem::NotNumber => format!(
@@ -337,7 +340,7 @@ fn first_member(text: &[u8]) -> Option<String> {
     jiter::Jiter::new(text).next_object().ok()?.map(str::to_owned)
 }
 
-/// What stands between the numbers, if `text` is several, as `19.2,24.6` or `3 / 4` is.
+/// The separator, if `text` holds several numbers, as `19.2,24.6` or `1920x1080` does.
 fn separator_of_numbers(text: &[u8]) -> Option<char> {
     let text = str::from_utf8(text).ok()?;
     let is_number = |part: &str| part.trim().parse::<f64>().is_ok();

@@ -7,7 +7,8 @@ use super::score::{ScoreList, Vector};
 pub trait Ranked: Clone {
     /// The row's place in the input. No two live rows share one.
     fn n(&self) -> u64;
-    /// Tells it from any other row that has been live. An entity keeps its number when it is replaced.
+    /// Tells the row from any other that has been live. `n` is not enough, because an entity's row can be replaced
+    /// by one with the same number.
     fn identity(&self) -> (u64, usize) {
         (self.n(), 0)
     }
@@ -24,7 +25,7 @@ pub trait Ranked: Clone {
     fn key(&self) -> &[u8] {
         &[]
     }
-    /// Its id; empty where its number serves.
+    /// The row's id, or empty if the row is identified by its number.
     fn id(&self) -> &[u8] {
         &[]
     }
@@ -46,10 +47,10 @@ pub trait Ranked: Clone {
         0
     }
 
-    /// Makes it share no memory with other rows, so that it can be held for long.
+    /// Gives the row memory of its own, so that holding it for long does not keep other rows' memory alive.
     fn detach(&mut self) {}
 
-    /// Moves rows out of memory of which much belongs to rows that have gone.
+    /// Copies rows out of shared memory that mostly or partly belongs to dropped rows, so that it can be freed.
     fn compact<'a>(_rows: impl Iterator<Item = &'a mut Self>)
     where
         Self: 'a,

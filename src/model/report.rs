@@ -1,4 +1,4 @@
-//! What a job has to say of its result.
+//! The reports of a job's results, and the explanations that `why` gives.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use super::row::Row;
 /// What changed for one key at one report.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Report<R = Row> {
-    /// Whether it is off the schedule: on silence, or at the end.
+    /// Whether the report is outside the regular schedule: made when the input fell silent, or at the end.
     pub extra: bool,
     pub tick: Tick,
     pub key: Box<[u8]>,
@@ -40,7 +40,7 @@ impl<R> Report<R> {
         size_of::<Self>() + size_of_val(&*self.changes) + groups
     }
 
-    /// Whether it is the result that a checkpoint held, which has been written before.
+    /// Whether the report restores the result that a checkpoint held. That result has been written before.
     pub fn is_restored(&self) -> bool {
         self.tick == EARLIEST
     }
@@ -56,9 +56,9 @@ pub struct Explanation<R = Row> {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Finding<R = Row> {
     InSkyline,
-    /// By these skyline rows, in input order.
+    /// The row is dominated by these skyline rows, which are in input order.
     Beaten(Vec<R>),
-    /// It is uncertain, and live.
+    /// The row is live, and has a probability.
     Weighed(Weighing<R>),
     Expired(Tick),
     Replaced(Tick),
@@ -70,7 +70,7 @@ pub enum Finding<R = Row> {
 }
 
 impl<R> Explanation<R> {
-    /// The rows of the skyline that it speaks of.
+    /// The skyline rows that the explanation names.
     pub fn winners(&self) -> &[R] {
         match &self.finding {
             Finding::InSkyline => std::slice::from_ref(&self.row),
@@ -87,6 +87,6 @@ pub struct Weighing<R = Row> {
     pub reaches_threshold: bool,
     /// The number of live rows that dominate it and may be true.
     pub dominators: u64,
-    /// The likeliest of them, and then in input order.
+    /// The likeliest of those dominators. Equally likely ones are in input order.
     pub likeliest: Vec<R>,
 }

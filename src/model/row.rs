@@ -1,7 +1,16 @@
 //! A row that has survived the local filter: a place in a [chunk](super::chunk).
 //!
-//! A chunk lives for as long as any of its rows does. So whoever holds many rows that go one by one calls
-//! [`Ranked::compact`] now and then, and an index, which holds rows for long, calls [`Ranked::detach`] on each.
+//! A chunk lives for as long as any of its rows does, so one row can keep up to 1,023 dropped rows in memory. Code
+//! that holds many rows and drops them one by one must call [`Ranked::compact`] now and then. An index, which holds
+//! rows for long, calls [`Ranked::detach`] on each.
+//!
+//! A row's texts are stored in this order, each after a 32-bit word that gives its length:
+//!
+//! ```text
+//! record, key, id, --latest-by value, the query's values..., SELECTED, selected values...
+//! ```
+//!
+//! A text that lies within the record is usually not copied. Its word then points into the record: see `WITHIN`.
 
 use std::cell::Cell;
 
@@ -17,13 +26,14 @@ use super::prefetch::prefetch;
 use super::ranked::Ranked;
 use super::score::{Score, Vector};
 
-/// Marks the word of a text that lies within the record: 16 bits of offset, then 15 of length.
+/// Set in the word of a text that lies within the record. The other bits are 16 of offset, then 15 of length.
 const WITHIN: u32 = 1 << 31;
-/// Ends the query's values. No text is that long.
+/// The word between the query's values and the selected ones. No text is this long, so `next_part` stops here.
 const SELECTED: u32 = WITHIN - 1;
-/// Marks the place of a row that has no scores.
+/// Set in `Place::at` for a row that has no scores.
 const FILTERED: u16 = 1 << 15;
-/// A chunk is full once it has so many rows, or so many bytes of text.
+/// A chunk is full at `CHUNK_ROWS` rows or `CHUNK_TEXT` bytes of text. Both keep the fields of `Place` within 16
+/// bits.
 const CHUNK_ROWS: usize = 1024;
 const CHUNK_TEXT: usize = 48 << 10;
 
@@ -57,12 +67,13 @@ pub struct Packer {
 }
 
 thread_local! {
-    /// A packer between uses, with its buffers.
+    /// This thread's packer while it is not in use. It is kept so that its buffers are reused.
     static IDLE: Cell<Option<Box<Packer>>> = const { Cell::new(None) };
 }
 
 impl Packer {
-    /// Lends `work` a packer.
+    /// Runs `work` with this thread's packer. `work` must take out the rows that it adds, or the next caller gets
+    /// them.
     #[inline]
     pub fn with<T>(is_shared: bool, work: impl FnOnce(&mut Packer) -> T) -> T {
         let mut packer = IDLE.take().unwrap_or_default();
@@ -263,7 +274,8 @@ impl Row {
         Provenance::from_text(self.selected().last()?)
     }
 
-    /// The same row with a query's `scores`, as it `joins` that query. It keeps so many of its `values`.
+    /// A copy of the row with a query's `scores`, which `joins` that query at the given tick. The copy keeps only
+    /// the first `values` of the query's values, and no `--latest-by` value.
     pub fn rescored(&self, scores: &[Score], joins: Tick, values: usize) -> Row {
         let others = [self.key(), self.id(), &[]].into_iter().chain(self.values().take(values));
         Draft { joins, ..self.draft(scores) }.with_texts(self.record(), others, self.selected())
@@ -361,8 +373,8 @@ impl Ranked for Row {
     }
 
     fn compact<'a>(rows: impl Iterator<Item = &'a mut Row>) {
-        // Each row takes the other live rows of its chunk for as large as itself. If no row
-        // then finds the chunk sparse, at least three quarters of the chunk is live.
+        // The reference count gives the number of live rows in a chunk. Each row assumes that they are all as large
+        // as itself. If no row then finds its chunk sparse, at least three quarters of the chunk is live.
         let is_sparse = |row: &&mut Row| {
             4 * ThinArc::strong_count(&row.chunk.0) * row.size()
                 < 3 * size_of_val(&row.chunk.0.slice)

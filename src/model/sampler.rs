@@ -12,7 +12,7 @@ const SAMPLE_ROWS: usize = 2000;
 /// Keeps the live rows whose numbers hash lowest: a uniform sample that is the same however the
 /// rows are shared among workers.
 pub struct Sampler<T = ()> {
-    /// From the hash to the row's expiry.
+    /// Maps the hash of a row's number to the row's expiry and its item.
     kept: BTreeMap<u64, (Tick, T)>,
 }
 
@@ -46,7 +46,8 @@ impl<T> Sampler<T> {
 }
 
 impl Sampler {
-    /// Of `offers`, each a position with its row's number and expiry, the positions that are kept.
+    /// Drops the rows that have expired by `now`, and offers new ones. Each offer is a position, a row number and an
+    /// expiry. Returns the positions that were accepted, some of which a later offer may have displaced.
     pub fn draw(
         &mut self,
         now: Tick,

@@ -47,7 +47,7 @@ pub struct Number {
 }
 
 impl Score {
-    /// The score of a missing value: below every other.
+    /// The score of a missing value, which is worse than every other score.
     pub const MISSING: Score = Score(u128::MAX);
 
     /// Scores a value where lower is better.
@@ -90,7 +90,7 @@ impl Score {
         (self.0 >> 64) as u64
     }
 
-    /// Whether the high half alone gives it back, as it does for any float.
+    /// Whether the score can be rebuilt from its high half alone. That is true for the score of any float.
     #[inline]
     pub(crate) fn is_narrow(self) -> bool {
         self == Score::from_high(self.high())
@@ -101,7 +101,7 @@ impl Score {
         Score(u128::from(high) << 64 | u128::from(if high == u64::MAX { high } else { SIGN }))
     }
 
-    /// The number of which it is the [`Score::lowest`].
+    /// The inverse of [`Score::lowest`].
     pub(crate) fn number(self) -> Number {
         Number { nearest: self.coarse(), remainder: (self.fine() ^ SIGN) as i64 }
     }
@@ -119,12 +119,12 @@ impl Score {
 }
 
 impl Number {
-    /// As one float. A small number has a remainder only if it is a time, in nanoseconds.
+    /// The number as one float. For a time, this includes the nanoseconds in `remainder`.
     pub(crate) fn float(self) -> f64 {
         self.minus(0.into())
     }
 
-    /// The difference, to which the remainders add.
+    /// The difference as a float, including the remainders. A time's remainder is in nanoseconds.
     pub(crate) fn minus(self, other: Number) -> f64 {
         let rest = |own: Number| own.remainder as f64 * if own.is_time() { 1e-9 } else { 1.0 };
         (self.nearest - other.nearest) + (rest(self) - rest(other))
@@ -175,7 +175,7 @@ macro_rules! numbers {
 numbers!(Number::whole: i64, u64, isize, usize);
 numbers!(From::<f64>::from: f32, i8, i16, i32, u8, u16, u32);
 
-/// The scores of one row, where they lie.
+/// The scores of one row, borrowed from where they are stored.
 #[derive(Clone, Copy)]
 pub enum Vector<'a> {
     /// The high half of each score, where all scores are narrow.
@@ -187,7 +187,7 @@ pub enum Vector<'a> {
 /// A copy of the scores of one row.
 pub type ScoreList = SmallVec<[Score; 8]>;
 
-/// The list of so many scores, given each position.
+/// A list of `width` scores. `score` gives the score at each position.
 #[inline(always)]
 pub fn score_list(width: usize, score: impl Fn(usize) -> Score) -> ScoreList {
     let mut list = match width {
@@ -296,7 +296,7 @@ impl Shape {
         (!(a_wins && b_wins)).then(|| b_wins.cmp(&a_wins))
     }
 
-    /// The same for vectors in any form.
+    /// As `compare`, for vectors that may be narrow or exact.
     #[inline]
     pub fn compare_vectors(&self, a: Vector, b: Vector) -> Option<Ordering> {
         match (a, b) {

@@ -1,4 +1,8 @@
-//! The scores of a batch's rows, by column: roughly for all rows, and exactly for those that are asked for.
+//! The scores of a batch's rows, by column.
+//!
+//! Most rows lose, so scores come in two precisions. An `Axis` has a rough `f32` cost for every row, which the
+//! filter tests 64 rows at a time. `ScoreTable::vector` builds the exact scores of one row, on request. Different
+//! values can have the same rough cost, as 16777216 and 16777217 do, so equal rough costs prove nothing.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -13,9 +17,10 @@ use super::value::Value;
 
 /// Rows are filtered this many at a time, one to each bit of a word.
 pub const GROUP: usize = 64;
-/// Several times what rounding can do to a distance, relative to it and to its target.
+/// A margin for `f32` rounding, relative to the size of a distance plus its target. It is several times the worst
+/// error.
 const SLACK: f32 = 1.0 / (1 << 19) as f32;
-/// Past this, a difference might overflow.
+/// Beyond this size, a difference might overflow `f32`.
 const LARGEST: f32 = 1e30;
 
 /// One of a preference's few classes; 0 is best.
@@ -30,7 +35,8 @@ pub enum ScoreColumn {
     Classes(Vec<Class>),
     /// NaN is missing.
     Floats(Vec<f64>),
-    /// The distances of some values from a target. Each takes decimal arithmetic, so none is computed ahead.
+    /// Values that are scored by their distance from a target. That takes decimal arithmetic, so it is done only on
+    /// request.
     Distances(Rc<Column>, Target),
     /// For all else.
     Exact(Vec<Score>),
@@ -50,7 +56,7 @@ impl ScoreColumn {
         }
     }
 
-    /// The values of an [`Axis`] of so many `rows`.
+    /// The first `rows` values in `f32`, for an [`Axis`]. The last group is padded with infinity.
     fn rough(&self, rows: usize) -> Vec<[f32; GROUP]> {
         let mut groups = vec![[f32::INFINITY; GROUP]; rows.div_ceil(GROUP)];
         let all = &mut groups.as_flattened_mut()[..rows];
@@ -75,7 +81,7 @@ impl ScoreColumn {
 
 /// One dimension of a table in `f32`.
 pub struct Axis<'a> {
-    /// They never fall as the exact values rise. A missing value is infinite.
+    /// The rounded values, in groups of 64 rows. Rounding never reverses their order. A missing value is infinite.
     pub values: &'a [[f32; GROUP]],
     /// The interval that the values are to be near. Without one, less is better.
     pub target: Option<(f32, f32)>,
@@ -90,7 +96,8 @@ impl Axis<'_> {
         self.target.map_or(value, |(low, high)| larger(larger(low - value, value - high), 0.0))
     }
 
-    /// A row's `cost`, rounded up so far that any row whose rough cost is higher is exactly worse, too.
+    /// Rounds a rough `cost` up by the possible error. A row whose rough cost exceeds the result is certain to be
+    /// worse.
     #[inline]
     pub fn bound(&self, cost: f32) -> f32 {
         match self.target.map(|(low, high)| cost + low.abs().max(high.abs())) {
@@ -104,7 +111,7 @@ impl Axis<'_> {
 /// The scores of some rows. Most rows lose on their rough costs, and never have their vector put together.
 pub struct ScoreTable {
     shared: Rc<Shared>,
-    /// The columns of distances that have another target here than their own.
+    /// Overrides the targets of some `Distances` columns, by column position.
     targets: SmallVec<[(usize, Target); 1]>,
 }
 
@@ -132,7 +139,7 @@ impl ScoreTable {
         ScoreTable { shared, targets: SmallVec::new() }
     }
 
-    /// A table of so many `rows` with vectors of some `width`. `score` is given a row and a position.
+    /// A table of `rows` rows with `width` scores each. `score` is called with a row and a position.
     pub fn from_fn(
         rows: usize,
         width: usize,

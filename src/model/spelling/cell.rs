@@ -1,4 +1,8 @@
 //! Reads the text of a cell as a typed value.
+//!
+//! The same text can mean different things. `1,234` may be above a thousand or just above one, and `5m` may be
+//! minutes, metres or millions. A `Spelling` holds what the flags and the start of the input have settled. Part of
+//! that differs by field, so take `of_field` before reading a field's cells with `read` or `fill`.
 
 use std::sync::{Arc, OnceLock};
 
@@ -26,13 +30,14 @@ type Read<'a, 'q> = Result<(Value<'a>, Option<&'q Affix>), Problem>;
 pub struct Spelling {
     /// How it writes fractions.
     pub decimal_mark: DecimalMark,
-    /// Whether a flag has said so. Nothing in the input outweighs that.
+    /// Whether a flag gave the decimal mark. Nothing in the input overrides a flag.
     pub is_mark_given: bool,
     /// Whether `1,234` is known to be above a thousand.
     has_thousands: bool,
     /// How it writes times.
     pub time: TimeSpelling,
-    /// Those of each of the job's fields, and of the one being read.
+    /// What ambiguous letters mean in each of the job's fields. `of_field` copies one entry into `letters`, and
+    /// likewise one of `all_holds` into `holds`.
     all_letters: Arc<[Letters]>,
     letters: Letters,
     all_holds: Arc<[Holds]>,
@@ -45,7 +50,7 @@ pub struct Spelling {
     null_numbers: Arc<[Score]>,
     /// Whether what looks like a number may be a missing value or a time.
     numbers_may_mislead: bool,
-    /// By field: that of the table which gives it, if one does.
+    /// For each field that comes from a lookup table: that table's spelling.
     lent: Arc<[OnceLock<Spelling>]>,
     /// For one of many queries: the position of each of its fields among the job's.
     places: Option<Arc<[usize]>>,
@@ -61,13 +66,14 @@ impl Spelling {
         Spelling { numbers_may_mislead, time, null_words, null_numbers, ..Spelling::default() }
     }
 
-    /// The same, with the decimal mark that `--thousands` or `--decimal-comma` gives.
+    /// This spelling with the decimal mark that `--thousands` or `--decimal-comma` gives, if either is set.
     pub fn with_given_mark(self, mark: Option<DecimalMark>) -> Spelling {
         let (decimal_mark, is_given) = (mark.unwrap_or_default(), mark.is_some());
         Spelling { decimal_mark, is_mark_given: is_given, has_thousands: is_given, ..self }
     }
 
-    /// The same, for an input that writes fractions with `mark` unless its start shows otherwise.
+    /// This spelling with the `conventions` of one input. `mark` is the decimal mark to use if neither a flag nor
+    /// the input's start settles it.
     pub fn of_input(&self, mark: DecimalMark, conventions: &Conventions) -> Spelling {
         let mut spelling = Spelling { all_letters: conventions.letters[..].into(), ..self.clone() };
         if !self.is_mark_given {
@@ -79,7 +85,8 @@ impl Spelling {
         spelling
     }
 
-    /// The same, for a format whose own numbers have a point, whatever its strings have.
+    /// Adapts the spelling to a format such as JSON, whose numbers have a decimal point even if its strings have
+    /// commas.
     pub fn with_own_points(mut self) -> Spelling {
         if self.decimal_mark == DecimalMark::Comma {
             self.decimal_mark = DecimalMark::Either;
@@ -87,12 +94,13 @@ impl Spelling {
         self
     }
 
-    /// The same, where tables may give some of so many `fields`.
+    /// Makes room for `lend` to be called on any of the first `fields` fields.
     pub fn with_tables(self, fields: usize) -> Spelling {
         Spelling { lent: (0..fields).map(|_| OnceLock::new()).collect(), ..self }
     }
 
-    /// Has a `field` read, here and in all copies, as a `table` writes its `own`.
+    /// Makes `field` use the spelling that a lookup `table` has for its field `own`. This affects all clones of this
+    /// spelling. Only the first call for a field has an effect.
     pub fn lend(&self, field: usize, table: &Spelling, own: usize) {
         let own = table.of_field(own);
         let (all_letters, all_holds) =
@@ -108,7 +116,7 @@ impl Spelling {
             && self.time.day_first.zip(other.time.day_first).is_none_or(|(a, b)| a == b)
     }
 
-    /// The same, for the values of one of the job's fields.
+    /// The spelling of one of the job's fields.
     pub fn of_field(&self, field: usize) -> Spelling {
         let field =
             self.places.as_ref().and_then(|places| places.get(field).copied()).unwrap_or(field);
@@ -123,7 +131,8 @@ impl Spelling {
         own
     }
 
-    /// The same, for a query whose fields have these `places` among the job's.
+    /// This spelling for one of many queries. `places` has the position of each of the query's fields among the
+    /// job's.
     pub fn for_fields(&self, places: &Arc<[usize]>) -> Spelling {
         Spelling { places: Some(places.clone()), ..self.clone() }
     }
@@ -133,8 +142,8 @@ impl Spelling {
         self.letters == Letters::Words
     }
 
-    /// Reads a number that a query writes in quotes, to hold against this field. Where the field
-    /// does not say otherwise, `5m` is five minutes, as it is for a flag.
+    /// Reads a quoted number of a query, which is compared with this field. Unless the field's values show
+    /// otherwise, `5m` is five minutes, as it is in a flag.
     pub fn literal(&self, text: &str) -> Option<(Decimal, Affix)> {
         let letters =
             if self.letters == Letters::Unknown { Letters::Durations } else { self.letters };
@@ -148,7 +157,7 @@ impl Spelling {
         !self.null_words.is_empty()
     }
 
-    /// Whether whatever looks like a number is one.
+    /// Whether every cell that looks like a number is one, and cannot be a `--null` or a time.
     pub fn is_plain(&self) -> bool {
         !self.numbers_may_mislead
     }
@@ -159,7 +168,7 @@ impl Spelling {
             && self.time.format.is_none()
     }
 
-    /// The common case, quickly: a float that needs no second look.
+    /// The fast path for a plain number. `None` means only that the cell needs the full reader.
     #[inline(never)]
     pub fn plain_number(&self, text: &[u8]) -> Option<f64> {
         if text.len() <= 2 || self.decimal_mark == DecimalMark::Comma {
@@ -168,7 +177,7 @@ impl Spelling {
         fast_float2::parse(text).ok().filter(|value: &f64| value.abs() < EXACT_WHOLE)
     }
 
-    /// Whether `text` stands for no value, where one of the type `wanted` is.
+    /// Whether `text` is a missing value when it is read as the type `wanted`.
     #[inline]
     pub fn lacks(&self, text: &[u8], wanted: Type) -> bool {
         match wanted {
@@ -182,7 +191,7 @@ impl Spelling {
         }
     }
 
-    /// Whether `text` stands for no number and no time.
+    /// Whether `text` is a missing number or time: empty, `null`, `NA`, `n/a` or `NaN` in any case, or a `--null`.
     #[inline]
     pub fn is_missing(&self, text: &[u8]) -> bool {
         let text = text.trim_ascii();
@@ -272,7 +281,7 @@ impl Spelling {
         self.read_with_affix(text, wanted, &mut self.quantities()).map(|(value, _)| value)
     }
 
-    /// The same, with the affix of a number that is not plain.
+    /// As `read`, but also returns the affix of a number that is not plain.
     #[inline]
     fn read_with_affix<'a, 'q>(
         &self,

@@ -15,8 +15,8 @@ pub enum DecimalMark {
     Either,
 }
 
-/// What a field's other values make of a letter that could mean several things, as in `7B` and
-/// `5m`. A later variant outweighs an earlier one.
+/// What an ambiguous letter, as in `7B` or `5m`, means in a field, judged by the field's other values. If they give
+/// evidence for several variants, the one declared later wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Letters {
@@ -30,9 +30,9 @@ pub enum Letters {
     Durations,
     /// `B` is a byte, and `G` a gigabyte.
     Sizes,
-    /// None means anything, as most values are dates.
+    /// Most values are dates, so no letter is a unit.
     Dates,
-    /// The same, as most are words or codes. Only a selected field is looked at for this.
+    /// Most values are words or codes, so no letter is a unit. Only selected fields are tested for this.
     Words,
 }
 
@@ -45,9 +45,9 @@ pub enum Holds {
     Numbers,
     /// Numbers that all spell dates, as 20260102 does.
     DigitDates,
-    /// Numbers that would all do for years, or months such as 202601.
+    /// Numbers that could all be years, or months such as 202601.
     Years,
-    /// Numbers that would all do for a spreadsheet's days.
+    /// Numbers that could all be a spreadsheet's day numbers.
     DayNumbers,
     Times,
     Words,
@@ -59,7 +59,7 @@ impl Holds {
     }
 }
 
-/// Checkpoints store this by its names.
+/// What the start of one input has settled. Checkpoints store the field names, so do not rename them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Conventions {

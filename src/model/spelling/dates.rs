@@ -1,4 +1,8 @@
 //! Dates and zones as people write them, beyond ISO 8601.
+//!
+//! A text is reduced to its shape, which selects a pattern: `3 Jan 2026` has the shape `9 b Y`. A date such as
+//! `03/04/2024` has two readings, and is refused until the input or a flag settles the order. Month names must be
+//! English.
 
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
@@ -28,7 +32,7 @@ const DATES: [(&str, &str); 18] = [
     ("B 9 Y", "%B %d %Y"),
 ];
 
-/// The same for the clock time after it, longest first.
+/// The shape and the pattern of each clock time that may follow a date, longest first.
 const CLOCKS: [(&str, &str); 6] = [
     ("9:9:9", "%I:%M:%S%.f %p"),
     ("9:9:9", "%H:%M:%S%.f"),
@@ -64,8 +68,8 @@ fn prefix<'a>(pattern: &str, text: &'a str) -> Option<(BrokenDownTime, &'a str)>
 pub struct WrittenDate<'a> {
     /// Its meaning with the day first, and with the month first.
     readings: [Option<Date>; 2],
-    /// Whether it starts with two small numbers, and whether it has points, as only days do before
-    /// months.
+    /// Whether the date starts with two small numbers, so that their order matters. `is_dotted` says whether points
+    /// separate them, in which case the day comes first by default.
     has_order: bool,
     is_dotted: bool,
     rest: &'a str,
@@ -97,7 +101,8 @@ impl<'a> WrittenDate<'a> {
         (self.has_order && day_first != month_first).then_some(day_first)
     }
 
-    /// The date in an input of the given order, unless it contradicts that or needs one.
+    /// The date, given whether the input has the day first. `None` if the date contradicts that order, or is
+    /// ambiguous and the order is unknown.
     pub fn date(&self, day_first: Option<bool>) -> Option<Date> {
         let is_same = self.readings[0] == self.readings[1];
         let order =
@@ -140,7 +145,7 @@ pub fn zone_named(name: &str) -> Option<TimeZone> {
             let zero = if amount.split(':').next()?.len() % 2 == 1 { "0" } else { "" };
             parser.parse_time_zone(format!("{sign}{zero}{amount}")).ok()
         }
-        // POSIX counts `CET+1` westwards, which nobody who types it means.
+        // POSIX reads `CET+1` as one hour west of UTC, which nobody who types it means. So refuse such a name.
         _ => TimeZone::get(name).ok().or_else(|| {
             parser.parse_time_zone(name).ok().filter(|_| name.contains(',') || !name.contains('+'))
         }),

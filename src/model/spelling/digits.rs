@@ -14,7 +14,7 @@ pub struct Digits {
     pub is_ambiguous: bool,
 }
 
-/// The length of the mark with which `text` starts, if a digit follows it.
+/// The length in bytes of the decimal or thousands mark at the start of `text`, if a digit follows the mark.
 #[inline(always)]
 fn mark_length(text: &[u8]) -> Option<usize> {
     let length = match text.first()? {
@@ -39,8 +39,8 @@ pub fn digits_length(text: &[u8]) -> usize {
 }
 
 impl Digits {
-    /// Reads all of `text` with the decimal `mark`. Groups have three digits or, as in India,
-    /// two before the last.
+    /// Reads all of `text` with the decimal `mark`. Groups of thousands have three digits. As in India's `1,04,990`,
+    /// the groups before the last may have two.
     #[inline(always)]
     pub fn read(text: &[u8], mark: u8) -> Option<Digits> {
         let (mut mantissa, mut count, mut at) = (0u64, 0, 0);

@@ -6,7 +6,7 @@ use super::unit::{Affix, seconds};
 use crate::model::decimal::Decimal;
 use crate::model::problem::Problem;
 
-/// The most affixes that are remembered.
+/// The most affixes that are cached. An affix is the text before and after a number, such as `$` or `ms`.
 const KNOWN_AFFIXES: usize = 64;
 
 /// A cell, taken apart.
@@ -51,8 +51,8 @@ impl QuantityText<'_> {
     }
 }
 
-/// `text` without its sign or opening parenthesis. A minus counts 1, a plus 2, and a second sign
-/// spoils the number.
+/// Strips a sign or an opening parenthesis from `text`, and adds to `signs`: 1 for a minus or a parenthesis, 2 for a
+/// plus, and 3 for any second sign. A total above 2 makes the number invalid.
 fn unsigned<'a>(text: &'a str, signs: &mut u8, is_open: &mut bool) -> &'a str {
     let Some(rest) = text.strip_prefix(['(', '-', '−', '+']) else { return text };
     *signs += if *signs > 0 { 3 } else { 1 + u8::from(text.starts_with('+')) };
@@ -67,7 +67,7 @@ pub struct Quantities {
     has_thousands: bool,
     letters: Letters,
     known: Vec<(String, String, Affix)>,
-    /// The position among those of the last that was read.
+    /// The position in `known` of the last cell's affix, or `usize::MAX` if that cell had none there.
     last: usize,
 }
 
@@ -89,7 +89,8 @@ impl Quantities {
         Ok((if parts.is_negative { value.negated() } else { value }, affix))
     }
 
-    /// The common case, quickly: a positive number with the affix of the one before.
+    /// The fast path, for an unsigned number with the same affix as the last cell. `None` means that the cell needs
+    /// `read`.
     #[inline(always)]
     pub fn read_like_last(&self, text: &[u8]) -> Option<Decimal> {
         let (prefix, suffix, affix) = self.known.get(self.last)?;
@@ -101,7 +102,7 @@ impl Quantities {
         affix.scaled(self.digits(digits).ok()?)
     }
 
-    /// Makes the affix of `parts` the last, if it is one.
+    /// Finds or parses the affix of `parts`, and points `last` at it. `None` if it is not a valid affix.
     fn recall(&mut self, parts: &QuantityText) -> Option<()> {
         let is_known = |(prefix, suffix, _): &(String, String, Affix)| {
             prefix == parts.prefix && suffix == parts.suffix

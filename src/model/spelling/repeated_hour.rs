@@ -1,5 +1,8 @@
-//! The hour that a local clock goes through twice in autumn. Only the order of rows can tell which
-//! pass a time is in.
+//! The hour that a local clock goes through twice in autumn. Only the order of rows can tell which pass a time is
+//! in.
+//!
+//! In `02:40, 02:50, 02:00, 02:10`, the last two times are in the second pass. This is a guess from the rows just
+//! before, so it can be wrong for rows that are out of order.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,25 +11,28 @@ use crate::model::clock::Tick;
 /// How many rows it takes to see a steady pace.
 pub const RECENT: usize = 3;
 
-/// A row's time, and how much later that would be in the second pass; mostly 0.
+/// A row's time in the first pass, and how much later the second pass would be. That shift is 0 outside a repeated
+/// hour.
 pub type LocalTime = (Tick, Tick);
 
-/// Follows the times of one split. Checkpoints store this by its names.
+/// Follows the times of one split. Checkpoints store the field names, so do not rename them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Passes {
     recent: Vec<Tick>,
-    /// Within a repeated hour: how it began, and whether the rows have been in both passes.
+    /// Set within a repeated hour: the first row's time and the shift chosen for it, and whether rows have been in
+    /// both passes.
     within: Option<(LocalTime, bool)>,
 }
 
 impl Passes {
-    /// The reading of a time that lies nearest to where the rows before it lead.
+    /// Chooses the pass that puts a time nearest to the one that the rows before it predict, and returns the
+    /// resulting time. Sets `unclear` on leaving a repeated hour whose rows never showed the clock going back.
     pub fn next(&mut self, (first, shift): LocalTime, unclear: &mut Option<Tick>) -> Tick {
         let expected = match self.recent[..] {
             [a, b, c] if b - a == c - b => Some(c + (c - b)),
             _ => self.recent.last().copied(),
         };
-        // After 02:30, 02:00 is as near in either pass, and logs go forwards.
+        // After 02:30, the time 02:00 is equally near in both passes. Choose the second, because logs go forwards.
         let is_second = expected
             .is_some_and(|expected| (first + shift - expected).abs() <= (first - expected).abs());
         let time = if is_second { first + shift } else { first };
