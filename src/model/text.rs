@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 /// The most characters of a value that a message repeats.
 const QUOTED_LENGTH: usize = 60;
 
-/// `text` with nothing in it that a terminal would obey.
+/// `text` with its control characters and direction overrides replaced, so that it is safe to print on a terminal.
 pub fn inert(text: &str) -> String {
     let replace = |character| match character {
         '\n' | '\r' | '\t' | '\u{2028}' | '\u{2029}' => ' ',
@@ -72,7 +72,8 @@ pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Op
     rated.reduce(|best, other| if other.0 > best.0 { other } else { best }).map(|(_, name)| name)
 }
 
-/// The first name under which two sets of options are not the `same`, and both its values.
+/// Finds the first option whose values in `a` and `b` are not the `same`. Returns its name and both values, ready
+/// for a message.
 pub fn first_difference(
     a: &BTreeMap<String, String>,
     b: &BTreeMap<String, String>,

@@ -1,4 +1,7 @@
-//! An order of a key's result, any start of which has the shape of the whole.
+//! Orders the rows of a key's result so that any prefix looks like the whole when it is plotted.
+//!
+//! A picture can then draw the first 2,000 rows of a much larger front, and still show the front's ends and its
+//! sparse regions.
 
 use std::hash::BuildHasher;
 
@@ -6,7 +9,7 @@ use foldhash::quality::FixedState;
 
 use super::ranked::Ranked;
 
-/// So few rows have no shape to keep.
+/// Up to this many rows are simply sorted by layer and input order.
 const FEW: usize = 8;
 
 /// Orders rows by layer. Within one, the best and worst of each score come first, and then one row
@@ -29,7 +32,8 @@ pub fn order_by_shape<R: Ranked, T: Copy>(rows: &mut Vec<(&R, T)>, layer: impl F
         }
     }
 
-    // In Z-order, the rows of a cell are neighbours, and share the more bits the finer it is.
+    // In Z-order, the rows of a grid cell are neighbours. The finer the cell, the more leading bits their codes
+    // share.
     let bits = (64 / width).min(20);
     let code = |index: usize| {
         let mut code = 0;
@@ -45,7 +49,8 @@ pub fn order_by_shape<R: Ranked, T: Copy>(rows: &mut Vec<(&R, T)>, layer: impl F
     };
     let mut order: Vec<_> = rows.iter().enumerate().map(keyed).collect();
     order.sort_unstable();
-    // The lowest hash stands for a cell, so a row's turn comes once no lower one shares its cell.
+    // The row with the lowest hash represents a cell. So a row's turn is the coarsest grid in which no row with a
+    // lower hash shares its cell.
     let mut turns = vec![1; order.len()];
     let mut lowest: Vec<usize> = Vec::new();
     for (here, &(_, code, hash, _)) in order.iter().enumerate() {

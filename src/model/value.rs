@@ -8,20 +8,20 @@ use super::decimal::Decimal;
 use super::key::key_parts;
 use super::score::{Number, Score};
 
-/// What a reader of a field takes it for.
+/// The type as which a field is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     /// A number, or a time or boolean, which rank as numbers do.
     Number,
-    /// The same, with every decimal digit that was written.
+    /// As `Number`, but with the decimal digits that were written, instead of the nearest float.
     Decimal,
     /// A time, which may be an epoch number.
     Time,
     /// A text or a list, which is missing if it is empty or a `--null`.
     Text,
-    /// The same, where `NA` and its kin are missing too, as they are to `is missing`.
+    /// As `Text`, but words such as `NA` and `null` are missing too, as they are for `is missing`.
     Presence,
-    /// The same, where nothing is missing.
+    /// As `Text`, but no word stands for a missing value.
     Verbatim,
 }
 
@@ -59,7 +59,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// Itself, or missing if it is a text.
+    /// The value itself, or `Missing` if it is a text. The result borrows nothing.
     pub fn without_text(self) -> Value<'static> {
         match self {
             Value::Missing | Value::Text(_) => Value::Missing,
@@ -70,7 +70,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The same as a float, in which a time has its fraction of a second.
+    /// The value's number as a float. A time keeps its fraction of a second.
     #[inline]
     pub fn float(self) -> Option<f64> {
         if let Value::Time(tick) = self {
@@ -80,7 +80,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The same with all its digits, unless it is infinite or no number.
+    /// The value's number as an exact decimal. `None` if it is infinite or not a number.
     pub fn decimal(self) -> Option<Decimal> {
         if let Value::Decimal(exact) = self {
             Some(exact)
@@ -134,7 +134,7 @@ pub fn display(text: &[u8]) -> Cow<'_, str> {
         return parts.map(|part| display(&part).into_owned()).collect::<Vec<_>>().join(", ").into();
     }
     if text.first() != Some(&LIST_MARK) {
-        // Checking a text is far quicker than mending it.
+        // Validating UTF-8 is much faster than the lossy conversion, so try that first.
         let text = text.trim_ascii();
         return str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::from);
     }

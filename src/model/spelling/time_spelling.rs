@@ -1,4 +1,8 @@
-//! Reads times.
+//! Reads times: ISO 8601, dates as people write them, mail and Twitter dates, epoch numbers and `--time-format`.
+//!
+//! Unless a flag gives the unit of an epoch number, its size does: seconds below 1e11, milliseconds below 1e14,
+//! microseconds below 1e17, and nanoseconds above. So 1767323045 and 1767323045000 are the same time, and
+//! milliseconds from before March 1973 are misread as seconds.
 
 use jiff::Timestamp;
 use jiff::fmt::rfc2822;
@@ -18,12 +22,13 @@ const CTIME_FORMAT: &str = "%a %b %e %H:%M:%S %Y";
 static ISO: DateTimeParser = DateTimeParser::new();
 static MAIL: rfc2822::DateTimeParser = rfc2822::DateTimeParser::new();
 
-/// How times are written, beyond the spellings that speak for themselves.
+/// How an input writes the times that cannot be read without further knowledge.
 #[derive(Clone, Debug, Default)]
 pub struct TimeSpelling {
     /// A strftime pattern, which is tried first.
     pub format: Option<String>,
-    /// The power of ten that turns an epoch number into nanoseconds; by default, by its size.
+    /// The power of ten that turns an epoch number into nanoseconds. With `None`, it is guessed from the number's
+    /// size.
     pub epoch_shift: Option<i32>,
     /// Whether numbers are days, as a spreadsheet counts them.
     pub has_day_numbers: bool,
@@ -37,7 +42,7 @@ pub struct TimeSpelling {
     pub is_second_pass: bool,
 }
 
-/// The last whole second that was read in ISO 8601. The next row mostly falls in the same.
+/// Caches the last whole second that was read in ISO 8601, because the next row usually falls in the same second.
 #[derive(Default)]
 pub struct LastSecond(Option<([u8; 19], Tick)>);
 
@@ -150,7 +155,8 @@ impl TimeSpelling {
         }
     }
 
-    /// Whether days come before months. A format says so for all spellings.
+    /// Whether days come before months. A `--time-format` that starts with the day or the month decides this for all
+    /// dates, even those in other spellings.
     fn order(&self) -> Option<bool> {
         let format = self.format.as_deref().unwrap_or_default();
         let first = format.trim_start_matches(['%', '-']).chars().next();
@@ -177,7 +183,8 @@ impl TimeSpelling {
 
     /// A local time in its `own` zone, or else in the job's.
     fn in_zone(&self, civil: jiff::civil::DateTime, own: Option<&TimeZone>) -> Option<Tick> {
-        // A timestamp ends before the last days of 9999, and no zone changes its clock in them.
+        // `jiff::Timestamp` cannot hold the last days of 9999. No zone changes its clock then, so convert an earlier
+        // time and add the difference.
         if (civil.year(), civil.month()) == (9999, 12) && civil.day() > 28 {
             let earlier = civil.checked_sub(jiff::SignedDuration::from_hours(72)).ok()?;
             return Some(self.in_zone(earlier, own)? + 3 * DAY);

@@ -1,4 +1,15 @@
 //! What stands around a number: a currency, a multiple, a size, a duration or another word.
+//!
+//! ```text
+//! 1.2k     1200, bare
+//! 2kB      2000 bytes
+//! 250ms    0.25 seconds
+//! $5       5, with the word `$`
+//! 3 kg     3, with the word `kg`
+//! ```
+//!
+//! Only multiples, sizes and durations are converted. Other units are compared as words, so `kg` and `g` do not
+//! convert.
 
 use bytesize::ByteSize;
 use jiff::{Span, SpanRelativeTo};
@@ -47,24 +58,25 @@ const MULTIPLES: [(&str, i32); 4] = [
 /// Beside letters and spaces, a unit may have these.
 const SIGNS: &str = "%‰°/²³·^.\"″¢℃℉";
 
-/// What a value has been converted to.
+/// The base unit that a value has been converted to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Measure {
-    /// Nothing: it is as written.
+    /// The value has not been converted to bytes or seconds.
     #[default]
     Number,
     Bytes,
     Seconds,
 }
 
-/// What a number counts. The default is that of a bare number. Checkpoints store this by its names.
+/// What a number counts. The default is the unit of a bare number. Checkpoints store the field names, so do not
+/// rename them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unit {
     pub measure: Measure,
     /// What is left once sizes, durations and multiples are converted: `$`, `kg`, or `/s` of `MB/s`.
     pub word: String,
-    /// Whether a bare number beside it could be on either of two scales, as 512 beside `8GB`.
+    /// Whether a bare number in the same field would be ambiguous. Beside `8GB`, 512 could be bytes or gigabytes.
     pub is_scaled: bool,
 }
 
@@ -74,7 +86,7 @@ pub struct Affix {
     pub unit: Unit,
     /// What to multiply the number by.
     pub scale: Option<Decimal>,
-    /// What it proves of the letters in its field.
+    /// What the affix shows about the meaning of ambiguous letters in its field.
     pub evidence: Letters,
 }
 
@@ -103,7 +115,7 @@ impl Unit {
 
 impl Affix {
     pub const BARE: Affix = Affix::of(Measure::Number, None, Letters::Unknown);
-    /// That of `1:26.5` and `1m30s`.
+    /// The affix of a duration such as `1:26.5` or `1m30s`.
     pub const SECONDS: Affix = Affix::of(Measure::Seconds, None, Letters::Durations);
 
     const fn of(measure: Measure, scale: Option<Decimal>, evidence: Letters) -> Affix {
@@ -132,7 +144,7 @@ impl Affix {
         let scaled = scale_of(word, is_spaced, letters).filter(|_| stands_alone);
         let (mut affix, rest) = scaled.map_or((Affix::BARE, suffix), |affix| (affix, rest.trim()));
         if affix.scale.is_none() && affix.unit.is_bare() && matches!(suffix, "m" | "K") {
-            // Kelvins or thousands: only bare numbers beside them make that matter.
+            // `K` may be kelvins or thousands. That matters only if the field has bare numbers too.
             (affix.evidence, affix.unit.is_scaled) = (Letters::Units, suffix == "K");
         }
         let rest = match currency(rest) {
@@ -147,9 +159,9 @@ impl Affix {
 
 /// A unit that stands alone, with a duration or a size in it: `ms`, `us/op`, `ops/s`, `MB/s`.
 pub struct Scale {
-    /// The same for all units that convert.
+    /// A name that is equal for all units that convert to one another, such as `Bytes/Seconds`.
     pub kind: String,
-    /// The seconds or bytes above and below its stroke.
+    /// The size, in seconds or bytes, of the units before and after the slash. It is 1 for any other word.
     factors: [Decimal; 2],
 }
 
@@ -171,15 +183,16 @@ impl Scale {
         Some(Scale { kind: names.join("/"), factors })
     }
 
-    /// Whether it has a stroke, as `ops/s` has.
+    /// Whether the unit has a slash, as `ops/s` has.
     pub fn is_rate(&self) -> bool {
         !self.kind.ends_with('/')
     }
 
-    /// `number` of this unit, in seconds or bytes.
+    /// Converts a `number` in this unit to seconds or bytes.
     pub fn apply(&self, number: Number) -> Number {
         let [above, below] = self.factors;
-        // A second is a whole number of each shorter unit.
+        // A second is a whole number of each shorter unit, so multiply by that number, which is exact, instead of
+        // dividing.
         let inverse = Decimal::from_number((1.0 / below.to_f64()).round().into());
         let exact =
             inverse.filter(|_| below.to_f64() <= 1.0).and_then(|inverse| above.times(inverse));
@@ -207,7 +220,7 @@ pub fn is_known_unit(text: &str) -> bool {
         || text.split(['/', ' ', '·', '*']).all(is_part)
 }
 
-/// The first spelling of the currency that `text` is one of.
+/// The canonical spelling of the currency that `text` names, such as `$` for `USD`.
 fn currency(text: &str) -> Option<&'static str> {
     let spellings = CURRENCIES.iter().find(|all| all.split(' ').any(|one| one == text))?;
     // Several countries have a krone or a yen sign, so their codes stay apart.
@@ -254,7 +267,8 @@ fn scale_of(word: &str, is_spaced: bool, letters: Letters) -> Option<Affix> {
     }
 }
 
-/// A unit in one spelling for all of its cases and its plural, unless `text` is none.
+/// Normalizes a unit's word, so that its letter case and its plural do not matter. `None` if `text` cannot be a
+/// unit.
 fn unit_word(text: &str) -> Option<String> {
     // Digits belong to `m2` and `l/100km`, and not to `1920x1080` or `0x1F`.
     let (head, _) = text.split_once(['/', '^']).unwrap_or((text, ""));
@@ -282,7 +296,8 @@ fn unit_word(text: &str) -> Option<String> {
     Some(stem.unwrap_or(word).to_owned())
 }
 
-/// A duration in words, as a clock reads, or in both: `1m30s`, `1:26.572`, `0 days 00:00:01.5`.
+/// Parses a duration into seconds. It may be in words, a clock reading, or both: `1m30s`, `1:26.572`,
+/// `0 days 00:00:01.5`.
 pub fn seconds(text: &str) -> Option<Decimal> {
     let nanoseconds = |text: &str| {
         let span: Span = text.parse().ok()?;
