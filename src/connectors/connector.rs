@@ -1,4 +1,4 @@
-//! What a connector registers, and what it is told of a job.
+//! The record by which a connector registers its sources, outputs and databases, and the job's options that it gets.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,13 +9,13 @@ use crate::sink::channel::Connect;
 use crate::sink::store::database::Database;
 use crate::source::transport::Source;
 
-/// Checks an address and the options, without connecting.
+/// Validates an address and the options, and returns a source or an output that has not connected yet.
 pub type Open<T> = fn(&str, &Options) -> Result<T, Error>;
 
 pub struct Connector {
     /// The schemes of its addresses, in lower case.
     pub schemes: &'static [&'static str],
-    /// The flags that its source takes, among those that only some sources do. The job refuses the others.
+    /// The source-specific flags that this connector's source accepts. The job refuses the other source-specific flags.
     pub flags: &'static [&'static str],
     pub source: Option<Open<Arc<dyn Source>>>,
     /// For `-o`.
@@ -26,16 +26,17 @@ pub struct Connector {
 
 /// One kind of database.
 pub struct Databases {
-    /// How one is named, for messages.
+    /// The form of an address, for error messages, such as `an SQLite file`.
     pub form: &'static str,
-    /// Whether its name is a path. A connector of servers is asked first whether it takes a name.
+    /// Whether the address is a file's path. Connectors for servers get the first chance to accept an address with
+    /// `takes`.
     pub is_file: bool,
     pub takes: fn(&str) -> bool,
-    /// Checks a name. It does not connect yet, and no error repeats a secret.
+    /// Validates an address without connecting. Its errors must not repeat a secret.
     pub open: fn(&Path) -> Result<Arc<dyn Database>, Error>,
 }
 
-/// The flags of a job that are for its connectors, with their files read. Any text here may be a secret.
+/// The job's flags that concern connectors, with each `@FILE` already read. Any text here may be a secret.
 pub struct Options {
     /// Lines of the form `Name: value`.
     pub headers: Vec<String>,
@@ -58,7 +59,8 @@ impl Connector {
     pub const NONE: Connector =
         Connector { schemes: &[], flags: &[], source: None, output: None, database: None };
 
-    /// Stands for a connector that this build lacks. The Cargo feature must have the name of the scheme.
+    /// A placeholder for a connector that this build lacks, whose error names the Cargo feature to enable. That feature
+    /// must have the same name as the scheme.
     #[cfg(not(feature = "kafka"))]
     pub const fn left_out(
         schemes: &'static [&'static str],

@@ -90,7 +90,7 @@ impl Writer {
     }
 
     /// The error with which the job ends after writing everything, if any query stopped early. `stopped` names the
-    /// queries that the sequencer stopped; this adds those that the writer stopped.
+    /// queries that the sequencer stopped or that were invalid; this adds those that the writer stopped.
     pub(super) fn early_stops(&self, mut stopped: Vec<Box<str>>) -> Option<Error> {
         let doubted = self.stopped.keys().filter_map(|&query| self.names.now.get(query));
         let doubted = doubted.filter(|standing| standing.role == Role::Query);

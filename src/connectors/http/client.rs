@@ -20,7 +20,7 @@ use crate::net::socket::{Pulse, Socket};
 use crate::source::files::input::Stream;
 
 pub struct Answer {
-    /// Where any redirects have led.
+    /// The final address, after any redirects.
     pub address: Address,
     headers: HeaderMap,
     pub has_length: bool,
@@ -28,7 +28,8 @@ pub struct Answer {
     pub pulse: Arc<Pulse>,
 }
 
-/// Asks for `address`, or for the events after `last_id`. It gives `None` for a 204.
+/// Sends a GET request for `address`, with `last_id` as `Last-Event-ID`, and follows redirects. Returns `None` for a
+/// 204.
 pub fn get(
     server: &Server,
     address: &Address,
@@ -96,13 +97,14 @@ impl Answer {
     }
 }
 
-/// The value of the first among these `pairs` that is `name=value`.
+/// The value of the first `name=value` among `pairs`, ignoring the name's case.
 fn parameter<'a>(pairs: impl Iterator<Item = &'a str>, name: &str) -> Option<&'a str> {
     let mut pairs = pairs.filter_map(|pair| pair.split_once('='));
     pairs.find(|(own, _)| own.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value)
 }
 
-/// Our own socket, since the library's limits the time for a whole body, and not that for a silence.
+/// A transport for `ureq` over our own socket. The library can only limit the time for a whole body, but an endless
+/// stream needs a limit on silence.
 #[derive(Debug)]
 struct Line {
     socket: Socket,

@@ -1,4 +1,8 @@
-//! Server-sent events from a server, which go on from the last id.
+//! Reads server-sent events, and resumes after the last event's id on reconnecting.
+//!
+//! A server may resend events, or ignore `Last-Event-ID` and start again. Repeats are recognised by their digests and
+//! skipped, but only among the last `REMEMBERED` events. If the server restarts from an event older than those, the job
+//! fails instead of counting rows twice. A stream without ids cannot be resumed.
 
 use std::io::{ErrorKind, Write};
 
@@ -24,12 +28,12 @@ pub struct Place {
     pub cursor: Option<String>,
     pub retry_milliseconds: Option<u64>,
     is_events: bool,
-    /// The digest of the first record that had an id.
+    /// The digest of the first event that had an id. Seeing it again shows that the server has started over.
     first: Option<u64>,
 }
 
 impl Place {
-    /// Whether the address has given events.
+    /// Whether the address has ever answered with an event stream.
     pub fn has_events(&self) -> bool {
         self.is_events || self.cursor.is_some()
     }
@@ -38,14 +42,15 @@ impl Place {
 pub struct EventStream {
     stream: Stream,
     room: Vec<u8>,
-    /// A decoder that is written to. One that reads would hold text back while it waits for more bytes.
+    /// The decoder is the kind that is written to. The reading kind would hold decoded text back while it waits for
+    /// more bytes.
     gzip: Option<MultiGzDecoder<Vec<u8>>>,
-    /// What has been read, and how much of it is known to hold no line end.
+    /// The bytes that are read but not parsed yet. The first `searched` of them are known to hold no line end.
     unread: BytesMut,
     searched: usize,
     follows_return: bool,
     parser: Parser,
-    /// The records that may come again. It is dropped at the first new record that has an id.
+    /// The events that the server may send again on this connection. Dropped at the first new event that has an id.
     overlap: Option<Overlap>,
     max_record: usize,
     is_json: bool,
@@ -84,7 +89,7 @@ impl EventStream {
         })
     }
 
-    /// The next line, unless it has yet to end.
+    /// The next complete line, or `None` if no more bytes are available for now.
     fn line(&mut self) -> Result<Option<BytesMut>, Fault> {
         loop {
             if !self.unread.is_empty()
@@ -117,12 +122,13 @@ impl EventStream {
         }
     }
 
-    /// What becomes of the event that has just ended.
+    /// Classifies the event that has just ended as a message, a keep-alive or a repeat, and advances the cursor.
     fn dispatch(&mut self, session: &mut Session<Place>) -> Result<Option<Received>, Fault> {
         let data = std::mem::take(&mut self.parser.data);
         let has_own_id = std::mem::take(&mut self.parser.has_own_id);
         if data.trim_ascii().is_empty() || self.is_json && is_keep_alive(&data) {
-            // Among repeats, its id would take the cursor back, which is harmless.
+            // If this keep-alive comes among repeats, its id moves the cursor back. That is harmless, since repeats are
+            // skipped.
             session.own.cursor.clone_from(&self.parser.id);
             return Ok((!data.is_empty()).then_some(Received::PassedOver(Content::Notice)));
         }

@@ -1,4 +1,5 @@
-//! HTTP: server-sent events, or any other answer as the file that it is.
+//! HTTP as a source. A `text/event-stream` response is read as server-sent events, and any other response like a file.
+//! With `--follow`, the address is polled for further rows.
 
 mod client;
 mod events;
@@ -31,12 +32,13 @@ pub const CONNECTOR: Connector = Connector {
     ..Connector::NONE
 };
 
-/// The time between requests if nobody names one, and the least that a server may name.
+/// `USUAL_POLL` is the time between requests if neither `--poll` nor the server's `max-age` gives one. A `max-age` is
+/// raised to at least `LEAST_AGE`.
 const USUAL_POLL: Duration = Duration::from_secs(10);
 const LEAST_AGE: Duration = Duration::from_secs(1);
 
 struct Http {
-    /// Whether an answer that has ended is asked for again.
+    /// `--follow`: whether to request the address again after a response has ended.
     follows: bool,
     poll: Option<Duration>,
 }
@@ -61,7 +63,8 @@ impl Protocol for Http {
                 Some(answer) => {
                     max_age = answer.max_age();
                     has_streamed = match take_further(run, answer) {
-                        // Once the path has proved right, an answer without its array is a notice.
+                        // The path of `--records` has worked before, so a response without that array gets only a
+                        // warning.
                         Err(Fault::Stopped(Stop::Failed(error)))
                             if error.kind() == ErrorKind::Usage
                                 && run.reading.settings.records.is_some()
@@ -75,7 +78,8 @@ impl Protocol for Http {
                 }
             }
             let usual = max_age.map_or(USUAL_POLL, |age| age.max(LEAST_AGE));
-            // A server that fails is asked no more often than one that answers.
+            // Start the retry pauses at the polling interval, so that a failing server is not asked more often than a
+            // working one.
             run.pauses.first = (!has_streamed).then_some(self.poll.unwrap_or(usual));
             run.rest(run.pauses.first.unwrap_or_default())?;
         }
@@ -86,7 +90,7 @@ impl Protocol for Http {
     }
 }
 
-/// Returns what has ended the stream.
+/// Reads an event stream until it ends. `Ok` holds the fault that ended it; `Err` is a failure to start reading.
 fn take_events(run: &mut Run<Place>, answer: Answer) -> Result<Fault, Fault> {
     let gap = run.connected(&answer.pulse);
     run.warn_of_gap(gap.filter(|_| run.session.own.cursor.is_none()))?;
@@ -96,10 +100,10 @@ fn take_events(run: &mut Run<Place>, answer: Answer) -> Result<Fault, Fault> {
     Ok(fault)
 }
 
-/// Reads an answer as files, which can be asked for again and checked against the checkpoint.
+/// Reads a response once, like files. A resumed job can request it again and check it against the checkpoint.
 fn take_once(run: &mut Run<Place>, answer: Answer) -> Result<(), Fault> {
     let pulse = answer.pulse.clone();
-    // One whose end is known is fetched first, so that it can be read twice, or from its end.
+    // Download a response of known length, or with pages, first. It can then be read twice, or from its end.
     let bodies = match answer.has_length || answer.next_link().is_some() {
         true => pages::fetch(run.server, answer, run.sender)?,
         false => vec![Body::streamed(run.server.address.to_string(), answer.body)],
@@ -108,7 +112,8 @@ fn take_once(run: &mut Run<Place>, answer: Answer) -> Result<(), Fault> {
     Ok(run.take_bodies(bodies, false)?)
 }
 
-/// Reads an answer as further rows, like a pipe. Returns whether it has streamed for long.
+/// Reads one polled response as further rows, like a pipe. Returns whether it streamed for longer than `HELD`, in which
+/// case the next request need not wait.
 fn take_further(run: &mut Run<Place>, answer: Answer) -> Result<bool, Fault> {
     let (name, start) = (run.server.address.to_string(), Instant::now());
     let gap = run.connected(&answer.pulse);

@@ -1,4 +1,4 @@
-//! Fetches all pages of an answer, by their links to the next.
+//! Downloads all pages of a response by following its `Link: rel="next"` headers. A link to another server is refused.
 
 use std::collections::HashSet;
 
@@ -10,10 +10,10 @@ use crate::net::pauses::Pauses;
 use crate::source::delivery::DeliverySender;
 use crate::source::messaging::body::Body;
 
-/// How often a page is asked for again, if the server is busy or the connection breaks.
+/// How many times a page is requested again if the server is busy or the connection breaks.
 const RETRIES: u32 = 5;
 
-/// Some services link from one empty page to the next without end. So many such pages in a row show that.
+/// Give up after this many consecutive empty or repeated pages. Some services link one empty page to the next for ever.
 const MOST_EMPTY: usize = 100;
 
 /// The `first` page and those that follow it, each in a temporary file.

@@ -18,7 +18,7 @@ use crate::net::health::Health;
 pub struct Topic {
     pub brokers: String,
     pub name: String,
-    /// Client properties, passed through.
+    /// The properties of `--kafka`, which are passed on to librdkafka.
     pub properties: Vec<(String, String)>,
 }
 
@@ -44,11 +44,12 @@ const ALIASES: [(&str, &str); 11] = [
     ("acks", "request.required.acks"),
     ("delivery.timeout.ms", "message.timeout.ms"),
 ];
-/// A broker that is asked for messages answers many times within this.
+/// A broker that has been silent for this long no longer counts as answering. A healthy one answers fetches far more
+/// often.
 const LONGEST_SILENCE: Duration = Duration::from_secs(2);
 
-/// One name for each property, since the client applies its settings in no order. Those of a topic
-/// may begin with `topic.`.
+/// The canonical name of a property, without an alias or an optional `topic.` prefix. The client applies its settings
+/// in no fixed order, so a user's setting overrides a default only if both use the same name.
 fn usual_name(name: &str) -> &str {
     let is_own = |rest: &&str| !rest.starts_with("metadata.") && *rest != "blacklist";
     let name = name.strip_prefix("topic.").filter(is_own).unwrap_or(name);
@@ -57,11 +58,11 @@ fn usual_name(name: &str) -> &str {
 
 /// The client settings for a topic: `defaults`, then the user's.
 pub fn config(topic: &Topic, defaults: &[(&str, &str)]) -> ClientConfig {
-    // Left to itself, OpenSSL frees its state at exit, under the clients' running threads.
+    // Initialise OpenSSL here. Otherwise it frees its state at exit, while the clients' threads are still running.
     openssl_sys::init();
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", &topic.brokers);
-    // A handshake that hangs must say so within `CONNECT_TIMEOUT`.
+    // A handshake that hangs must time out before `CONNECT_TIMEOUT`, so that the error can name it as the cause.
     config.set("socket.connection.setup.timeout.ms", "10000");
     let given = topic.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     for (name, value) in defaults.iter().copied().chain(given) {
@@ -79,18 +80,19 @@ pub fn address(topic: &Topic) -> String {
     inert(&format!("kafka://{}/{}", topic.brokers, topic.name))
 }
 
-/// What librdkafka or a broker has said, without any secret that it repeats.
+/// A message from librdkafka or a broker, with the values of secret properties replaced by `…`.
 fn redacted(topic: &Topic, said: &str) -> String {
     let secrets = topic.properties.iter().filter(|(name, value)| {
         !value.is_empty() && SECRET_WORDS.iter().any(|word| name.contains(word))
     });
     let mut secrets: Vec<&str> = secrets.map(|(_, value)| value.as_str()).collect();
-    // One may hold another.
+    // Replace the longest first, because one secret may contain another.
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     inert(&secrets.into_iter().fold(said.to_owned(), |said, secret| said.replace(secret, "…")))
 }
 
-/// An error of the client.
+/// Converts a client's error into one for the user. An error about a property does not repeat its value, which may be
+/// secret.
 pub fn failure(topic: &Topic, error: KafkaError) -> Error {
     match error {
         KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, _, name, _) => {
@@ -113,9 +115,9 @@ fn unreachable_because(topic: &Topic, cause: &str) -> Error {
     Error::io(format!("{}: {cause}; {advice}", address(topic)))
 }
 
-/// Takes in the reports of a consumer that reads no partition.
+/// Serves the queued callbacks (errors, logs, statistics) of a consumer that reads no partition.
 pub fn drain<C: ConsumerContext>(consumer: &BaseConsumer<C>) {
-    // Without any wait, a poll stops at the first line of the log.
+    // With a timeout of zero, a poll would stop at the first log line.
     while consumer.poll(Duration::from_millis(10)).is_some() {}
 }
 
@@ -127,7 +129,7 @@ pub struct Troubles {
     warned: Mutex<Option<Instant>>,
     /// Whether each partition being read is connected, and has been fetched to its end.
     pub is_current: Arc<AtomicBool>,
-    /// Where to say whether any broker is connected, and under which role.
+    /// Where to record whether any broker is connected, and the role to record it under: `input` or `output`.
     pub health: OnceLock<(Arc<Health>, &'static str)>,
 }
 
@@ -166,7 +168,7 @@ impl ClientContext for Troubles {
         let is_handshake =
             matches!(code, Some(Authentication | SSL)) || reason.contains("SSL routines");
         let Ok(mut last) = self.last.lock() else { return };
-        // Both of these follow from what came before.
+        // Keep the root cause. "All brokers down", or another error after a failed handshake, is only a consequence.
         let is_echo = code == Some(AllBrokersDown)
             || !is_handshake && last.as_ref().is_some_and(|&(_, was_handshake)| was_handshake);
         if last.is_none() || !is_echo {
@@ -192,7 +194,7 @@ impl Troubles {
         self.last.lock().ok()?.take()
     }
 
-    /// A warning about the last trouble, unless there has been none, or a warning just now.
+    /// Takes the last connection error, and returns a warning about it at most once per `WARNING_INTERVAL`.
     pub fn warning(&self) -> Option<String> {
         let ((cause, _), mut warned) = (self.take()?, self.warned.lock().ok()?);
         warned.is_none_or(|warned| warned.elapsed() > WARNING_INTERVAL).then(|| {
@@ -201,7 +203,8 @@ impl Troubles {
         })
     }
 
-    /// The first answer of the brokers about the topic. `poll` lets the client report its troubles.
+    /// Fetches the topic's metadata, retrying for about `CONNECT_TIMEOUT`. `poll` must serve the client's callbacks,
+    /// through which the cause of a failure arrives.
     pub fn connect<C: ClientContext>(
         &self,
         client: &Client<C>,
@@ -220,7 +223,7 @@ impl Troubles {
             };
             patience *= 2;
             let cause = self.last.lock().ok().and_then(|last| last.clone());
-            // Waiting does not mend a certificate or a password.
+            // Do not retry a failed handshake: waiting does not fix a certificate or a password.
             if patience > CONNECT_TIMEOUT || matches!(cause, Some((_, true))) {
                 let cause = cause.map_or(error.to_string(), |(cause, _)| cause);
                 return Err(unreachable_because(&self.topic, &cause));

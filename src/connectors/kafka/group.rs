@@ -1,4 +1,5 @@
-//! Tells a consumer group how far the checkpoints have come, for those who watch its lag.
+//! Commits each checkpoint's offsets to a consumer group, so that monitoring tools can show the job's lag. The job
+//! never reads them back.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -20,7 +21,7 @@ type Offsets = BTreeMap<i32, i64>;
 /// Commits on a thread of its own, so that no broker can hold up or end the job.
 pub struct ConsumerGroup {
     offsets: Option<Sender<Offsets>>,
-    /// Is closed once all are committed.
+    /// Disconnects when the thread has processed all offsets and ended.
     done: Receiver<()>,
 }
 
@@ -43,7 +44,7 @@ impl ConsumerGroup {
                     tracing::warn!("{}: {error}; {effect}", address(&topic));
                 }
                 was_failing = outcome.is_err();
-                // The reader warns of outages. Here their reports would only pile up.
+                // Discard this client's error reports, which would pile up. The reader already warns of outages.
                 drain(&consumer);
             }
             drop(working);

@@ -1,6 +1,7 @@
 //! Kafka, as an input and as an output. Each message is one record: JSON, or a line under `--columns`.
 //!
-//! Offsets live in the checkpoint, so that they and the state agree. A consumer group only hears of them.
+//! Offsets are stored in the checkpoint, so that they always match the job's state. A consumer group only gets a copy,
+//! for monitoring.
 
 mod client;
 mod group;
@@ -29,7 +30,8 @@ pub const CONNECTOR: Connector = Connector {
     ..Connector::NONE
 };
 
-/// The address is no URL, as it may list several brokers.
+/// Parses `kafka://BROKERS/TOPIC` and the `--kafka` properties. A URL parser would not do, as the address may list
+/// several brokers.
 fn topic(address: &str, options: &Options) -> Result<Topic, Error> {
     let address = address.split_once("://").unwrap_or_default().1;
     require(
@@ -42,7 +44,7 @@ fn topic(address: &str, options: &Options) -> Result<Topic, Error> {
         parts.ok_or_else(|| Error::usage("a Kafka address is kafka://HOST:PORT/TOPIC"))?;
     let mut properties = Vec::new();
     for text in &options.properties {
-        // Messages repeat names, so a mistyped value must not pass for one.
+        // Error messages repeat a property's name, so a mistyped secret must not be taken for a name.
         let is_name = |name: &str| {
             name.trim().bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_'))
         };

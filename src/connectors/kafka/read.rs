@@ -28,12 +28,13 @@ const DEFAULTS: [(&str, &str); 7] = [
 
 pub struct Messages {
     pub topic: Topic,
-    /// Whether a job without a checkpoint passes over those that are there.
+    /// `--start newest`: whether a job without a checkpoint skips the messages that are already in the topic.
     pub starts_at_newest: bool,
 }
 
 impl Source for Messages {
-    /// Delivers the messages after `position`, without end.
+    /// Delivers the messages after `position`. This goes on for ever, except in a rebuild, which stops at
+    /// `reading.until`, and in a process that has no partition.
     fn read(
         &self,
         reading: &Reading,
@@ -41,7 +42,8 @@ impl Source for Messages {
         sender: &DeliverySender,
     ) -> Result<(), Stop> {
         let topic = &self.topic;
-        // Until the partitions are known, a split that has no rows holds back the watermark.
+        // Until the partitions are known, announce a placeholder split, which has no rows and so holds back the
+        // watermark.
         sender.send(Delivery::Splits(vec![u32::MAX]))?;
         let mut troubles = Troubles::new(topic);
         troubles.is_current = sender.is_current.clone();
@@ -94,7 +96,7 @@ impl Source for Messages {
         Lifetime::Endless
     }
 
-    /// With `--start newest`, the topic has messages that were never the job's.
+    /// With `--start newest`, reading the topic again would include messages that the job has skipped.
     fn can_read_again(&self, _: Option<&Position>) -> bool {
         !self.starts_at_newest
     }
@@ -115,7 +117,7 @@ impl Source for Messages {
     }
 }
 
-/// Gives the `partitions` up to a block of messages. Returns their size in bytes, and any error that ends the job.
+/// Polls up to one block of messages into `partitions`. Returns their size in bytes, and any error that ends the job.
 fn poll(
     consumer: &BaseConsumer<Troubles>,
     topic: &Topic,
@@ -175,7 +177,8 @@ fn pass_markers(consumer: &BaseConsumer<Troubles>, offsets: &mut BTreeMap<i32, i
     *offsets != before
 }
 
-/// Starts on this process's partitions, at their `offsets` or where `--start` says, and returns them.
+/// Assigns this process's partitions to the consumer, and returns their numbers. Each starts at its entry in `offsets`,
+/// or else where `--start` says. In a rebuild, each starts at its oldest message.
 fn assign(
     consumer: &BaseConsumer<Troubles>,
     Messages { topic, starts_at_newest }: &Messages,
@@ -203,7 +206,8 @@ fn assign(
 
     let mut assignment = TopicPartitionList::new();
     for &partition in &own {
-        // A partition that was added since the checkpoint is read whole.
+        // `--start newest` applies only while the job has no offsets. A partition that was added since the checkpoint
+        // is read from its start.
         if *starts_at_newest && !reading.has_offsets {
             let ends = consumer.fetch_watermarks(&topic.name, partition, CONNECT_TIMEOUT);
             offsets.insert(partition, ends.map_err(fail)?.1);

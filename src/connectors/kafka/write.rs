@@ -1,6 +1,7 @@
 //! Writes each line of output as a Kafka message.
 //!
-//! All go to partition 0, because a change feed means nothing out of order.
+//! All messages go to partition 0, because Kafka keeps order only within a partition, and changes must be read in
+//! order.
 
 use std::collections::VecDeque;
 use std::io;
@@ -23,7 +24,7 @@ const DEFAULTS: [(&str, &str); 4] = [
     ("statistics.interval.ms", "500"),
     ("enable.idempotence", "true"),
     ("queue.buffering.max.kbytes", "16384"),
-    // No message gives up, however long the brokers are away.
+    // Never time a message out, however long the brokers are unreachable.
     ("message.timeout.ms", "0"),
 ];
 
@@ -36,9 +37,10 @@ pub struct Producer {
 
 struct Receipts {
     troubles: Troubles,
-    /// Until then, a trouble is an error and no warning.
+    /// Set once the first connection has succeeded. Before that, `connect` reports a problem as an error, so no warning
+    /// is logged.
     is_connected: AtomicBool,
-    /// What kept the first message from being delivered.
+    /// The cause of the first failed delivery.
     failure: OnceLock<String>,
 }
 
@@ -68,7 +70,7 @@ impl ProducerContext for Receipts {
     }
 }
 
-/// Why a message of this `length` was not taken.
+/// Explains why a message of `length` bytes was refused.
 fn refusal(error: &KafkaError, length: usize) -> String {
     use RDKafkaErrorCode::{MessageBatchTooLarge, MessageSizeTooLarge};
     match error.rdkafka_error_code() {
@@ -79,8 +81,9 @@ fn refusal(error: &KafkaError, length: usize) -> String {
     }
 }
 
-/// What a line is about, as the key of its message. A compacted topic needs one, and keeps the last
-/// line with each: of a feed, what last became of each row or group.
+/// The message key of a line: a JSON object of the fields that identify the line's row or group. A compacted topic
+/// needs keys, and keeps the last message of each. For a change, the key omits `at`, so compaction keeps the latest
+/// change of each row or group.
 fn subject(line: &Datum) -> String {
     let fields = if let Datum::Object(fields) = line { &fields[..] } else { &[] };
     let is_change = line["op"] != Datum::Missing;
@@ -110,7 +113,7 @@ impl Producer {
     fn enqueue(&self, key: &str, line: &[u8]) -> io::Result<()> {
         let record = || BaseRecord::to(&self.topic).partition(0).key(key).payload(line);
         let length = line.len();
-        // A line that waits alone for room in the queue will never have it.
+        // If the queue was empty and still had no room, the line is too long, and waiting would not help.
         while let (was_empty, Err((error, _))) = (self.is_empty(), self.client.send(record())) {
             if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
                 return Err(io::Error::other(refusal(&error, length)));

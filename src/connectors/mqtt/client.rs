@@ -1,7 +1,7 @@
-//! A connection to a broker, packet by packet.
+//! A blocking connection to an MQTT broker, which sends and receives single packets.
 //!
-//! `rumqttc` reads and writes the packets. Its own client does not serve: it needs a runtime of its own, and offers no way
-//! to take a burst from the socket faster than it is worked on, which [`Client::gather`] must.
+//! Only the packet codec of `rumqttc` is used. Its client needs an async runtime, and cannot read a burst from the
+//! socket faster than the messages are processed, which [`Client::gather`] must do.
 
 use std::collections::VecDeque;
 use std::io::{ErrorKind, Read, Write};
@@ -15,13 +15,13 @@ use crate::connectors::remote::protocol::Fault;
 use crate::connectors::remote::server::Server;
 use crate::net::socket::Socket;
 
-/// Beside its payload, a packet holds a topic and an id.
+/// The most bytes of a packet apart from its payload: the topic and the packet id.
 const PACKET_BYTES: usize = (1 << 16) + 4;
 
 /// A burst has ended once no retained message has come for this long.
 const BURST_END: Duration = Duration::from_millis(100);
 
-/// The most of a burst that is held in memory.
+/// The most bytes of a burst that are held in memory.
 const BURST_BYTES: usize = 256 << 20;
 
 pub struct Client {
@@ -49,7 +49,7 @@ impl Client {
             has_session: false,
             max_record,
         };
-        // The broker is given longer, since a slow output holds the pings up.
+        // Ask for a generous keep-alive, in seconds, because a slow output delays our pings.
         let mut hello = Connect { keep_alive: 60, clean_session, ..Connect::new(name) };
         if let Some((user, password)) = &server.address.login {
             hello.set_login(user, password);
@@ -79,9 +79,9 @@ impl Client {
         self.socket.write_all(&bytes).and_then(|()| self.socket.flush()).map_err(Fault::lost)
     }
 
-    /// Takes in the answer to a subscription and the retained messages, as fast as they come, because a broker
-    /// drops what it cannot write at once. Returns how many retained messages have come. A fault is left for
-    /// [`Client::receive`] to meet again.
+    /// Buffers the reply to a subscription and its burst of retained messages as fast as they come, because a broker
+    /// drops what it cannot write at once. Returns the number of retained messages. A read error only ends the burst
+    /// here; [`Client::receive`] will meet it again.
     pub fn gather(&mut self, is_over: impl Fn() -> bool) -> usize {
         let (mut last, mut bytes, mut retained) = (Instant::now(), 0, 0);
         while last.elapsed() < BURST_END && bytes < BURST_BYTES && !is_over() {
@@ -101,7 +101,7 @@ impl Client {
         retained
     }
 
-    /// The next packet, unless none has come for now.
+    /// The next packet, or `None` if none is available for now.
     pub fn receive(&mut self) -> Result<Option<Packet>, Fault> {
         self.gathered.pop_front().map_or_else(|| self.read(), |packet| Ok(Some(packet)))
     }

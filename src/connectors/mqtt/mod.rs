@@ -1,10 +1,16 @@
-//! MQTT 3.1.1, at QoS 1 in a persistent session. A message is acknowledged only once it is safe.
+//! MQTT 3.1.1 as a source, at QoS 1 in a persistent session. A message is acknowledged only once it is in the journal,
+//! if the job has one.
 //!
-//! A broker queues only so many messages at QoS 1, and drops the retained ones past that. So a new session
-//! subscribes at QoS 0 to get them all, and then at QoS 1. What a later subscription brings again is passed over.
+//! Getting all *retained* messages (the last message of each topic, which a broker sends on subscribing) takes care. A
+//! broker queues only a limited number of messages at QoS 1, and drops the rest. Even at QoS 0, Mosquitto silently
+//! drops the rest of a burst once the connection falls behind. So a new session works in three steps:
 //!
-//! Even at QoS 0, Mosquitto drops the rest of a burst once the connection falls behind, and does not say so. So a large
-//! burst is asked for again, until two are equally large and no other was larger.
+//! 1. Subscribe at QoS 0, and read the burst of retained messages.
+//! 2. If the burst is large, subscribe again until the largest size has occurred twice. After `MOST_BURSTS` tries, warn
+//! that messages may be missing.
+//! 3. Subscribe at QoS 1.
+//!
+//! Retained messages that a later subscription sends again are skipped (see `repeats.rs`).
 
 mod client;
 mod repeats;
@@ -52,10 +58,10 @@ pub const CONNECTOR: Connector = Connector {
 const FOR_RETAINED: u16 = 1;
 const FOR_GOOD: u16 = 2;
 
-/// So many short connections in a row suggest that two clients throw each other off.
+/// This many short connections in a row suggest that two clients share an id, and keep disconnecting each other.
 const SHORT_CONNECTIONS: u32 = 2;
 
-/// A burst of fewer retained messages fits into a broker's usual queue.
+/// A burst with fewer retained messages than this fits into a broker's usual queue, so it is not requested again.
 const LARGE_BURST: usize = 1000;
 const MOST_BURSTS: usize = 10;
 
@@ -71,7 +77,7 @@ struct State {
     name: String,
     /// Whether the subscription at QoS 1 has been granted. Subscribing again would bring the retained messages again.
     is_subscribed: bool,
-    /// How many messages of this session may come again as retained ones.
+    /// How many of this session's messages may come again as retained ones. This many extra digests are kept.
     retained: usize,
 }
 
@@ -85,7 +91,8 @@ impl Protocol for Mqtt {
     type State = State;
 
     fn visit(&self, run: &mut Run<State>) -> Result<(), Fault> {
-        // The broker must know a resumed job by the same name, whenever this one is killed.
+        // Save a new session name before connecting, so that a resumed job uses the same name whenever this run is
+        // killed.
         let known = &run.session.own.name;
         let is_new = known.is_empty() || self.client_id.as_ref().is_some_and(|name| name != known);
         if is_new {
@@ -130,7 +137,8 @@ impl Protocol for Mqtt {
         let fault = run.take_messages(&mut subscriber);
         if !matches!(fault, Fault::Lost(..)) {
             let _ = subscriber.client.send([Packet::Disconnect]);
-            // Nothing can resume this session, and the broker would queue messages for it for ever.
+            // Without a journal or `--client-id`, nothing can resume this session. Delete it by connecting with a clean
+            // session, or the broker would queue messages for it for ever.
             if run.reading.journal.is_none() && self.client_id.is_none() {
                 let _ = Client::open(run.server, &name, true, 0)
                     .and_then(|mut client| client.send([Packet::Disconnect]));
@@ -145,14 +153,14 @@ struct Subscriber<'a> {
     client: Client,
     repeats: Repeats,
     unacknowledged: Vec<u16>,
-    /// Whether a subscription at QoS 0 has been granted, and the next is yet to be sent.
+    /// Whether a subscription at QoS 0 has been granted, and the next subscription has yet to be sent.
     must_subscribe: bool,
     /// How many retained messages each subscription at QoS 0 has brought.
     bursts: Vec<usize>,
     sender: &'a DeliverySender,
-    /// What the user has yet to be told.
+    /// A warning that has not been passed on to the session yet.
     warning: Option<String>,
-    /// When the last ping was sent, and how often one is.
+    /// The time of the last ping, and the interval between pings.
     ping: (Instant, Duration),
 }
 
@@ -170,7 +178,7 @@ impl Subscriber<'_> {
             if self.bursts.len() < MOST_BURSTS {
                 return self.ask_for_retained();
             }
-            // That also happens while topics come and go, so it cannot end the job.
+            // Burst sizes also differ while topics are being added or removed, so this is only a warning.
             self.warning = Some(format!(
                 "has sent another number of retained messages each time, up to {}, so it may have dropped some; raise its max_queued_messages, or use a narrower filter",
                 counted(most as u64, "message")
@@ -188,7 +196,7 @@ impl Subscriber<'_> {
         let matches = named
             .all(|level| levels.next().is_some_and(|own| level == "+" || level == own))
             && (filter.ends_with('#') || levels.next().is_none());
-        // A filter such as `$share/group/#` is not part of its topics.
+        // The topics of a filter such as `$share/group/#` do not start with its prefix, so they cannot be checked.
         self.mqtt.client_id.is_some() && !filter.starts_with('$') && !matches
     }
 }
@@ -211,7 +219,7 @@ impl Connection for Subscriber<'_> {
                     }
                     let Session { own, digests, .. } = session;
                     match self.repeats.holds(&message, digests) {
-                        // The second subscription has brought it again, so it is not counted.
+                        // Our own repeated subscription has brought this message again, so do not count it as a repeat.
                         true if message.retain => continue,
                         true => return Ok(Some(Received::PassedOver(Content::SentAgain))),
                         false => {}
@@ -242,7 +250,7 @@ impl Connection for Subscriber<'_> {
     fn acknowledge(&mut self) -> Result<(), Fault> {
         let mut packets =
             Vec::from_iter(self.unacknowledged.drain(..).map(|id| Packet::PubAck(PubAck::new(id))));
-        // Not before the retained messages are safe, as the broker's queue is full until they are acknowledged again.
+        // Send the next subscription only after every gathered packet has been delivered and saved.
         if !self.client.has_gathered() && std::mem::take(&mut self.must_subscribe) {
             self.subscribe()?;
         }

@@ -1,7 +1,8 @@
-//! Knows the messages that a broker sends again.
+//! Recognises the messages that an MQTT broker sends again. There are two kinds:
 //!
-//! A message whose acknowledgement was lost comes again under its packet id. A broker may use an id again as soon as it is
-//! acknowledged, so only the last message of an id can come again. A retained message comes with each subscription.
+//! - A message whose acknowledgement was lost comes again with the same packet id and the `dup` flag. A broker may
+//!   reuse an id as soon as it is acknowledged, so only the last message of each id can come again.
+//! - A retained message comes again with each subscription. It is recognised by its topic and payload.
 
 use foldhash::{HashMap, HashSet};
 use rumqttc::mqttbytes::v4::Publish;
@@ -9,15 +10,16 @@ use rumqttc::mqttbytes::v4::Publish;
 use crate::connectors::remote::overlap::digest;
 use crate::source::messaging::digests::Digests;
 
-/// How many messages back a redelivery is looked for. That is far more than are ever unacknowledged. It is far fewer than
-/// the 65,535 after which most brokers use an id again, so an equal reading from the last cycle is not taken for a repeat.
+/// How many messages back to look for a redelivery. This is far more than are ever unacknowledged. It is also far fewer
+/// than 65,535, after which most brokers reuse an id, so an equal reading from the previous cycle of ids is not taken
+/// for a repeat.
 pub const IN_FLIGHT: usize = 8192;
 
 /// A mark is a message's packet id, followed by this many bits of its digest. A retained message has the id 0.
 const DIGEST_BITS: u32 = 48;
 
 pub struct Repeats {
-    /// For each packet id: its last mark, and the count of the digests after that.
+    /// For each packet id: the mark of its last message, and `Digests::count` just after that mark was added.
     last: HashMap<u16, (u64, u64)>,
     /// The marks from before this connection, and those of the messages that may come again as retained ones.
     known: HashSet<u64>,
@@ -43,7 +45,7 @@ impl Repeats {
         let is_last = |&(last, count): &(u64, u64)| {
             last == mark(id, message) && digests.count - count < IN_FLIGHT as u64
         };
-        // Earlier releases stored whole digests.
+        // A checkpoint may hold whole digests instead of marks.
         let was_stored = || self.known.contains(&digest_of(id, message));
         match message.retain {
             true => self.known.contains(&mark(0, message)) || was_stored(),
@@ -51,8 +53,9 @@ impl Repeats {
         }
     }
 
-    /// Notes a new message. Until the job `is_subscribed`, any message may become the retained one of its topic.
-    /// Returns whether a later subscription may bring this message again.
+    /// Remembers a new message, and returns whether a later subscription may bring it again. Until the subscription at
+    /// QoS 1 is granted (`is_subscribed`), that is true of any message, since it may have become its topic's retained
+    /// message.
     pub fn note(&mut self, message: &Publish, is_subscribed: bool, digests: &mut Digests) -> bool {
         if !message.retain && message.pkid != 0 {
             let mark = mark(message.pkid, message);

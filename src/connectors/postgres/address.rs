@@ -16,7 +16,8 @@ fn after_scheme(text: &str) -> Option<&str> {
     ["postgres", "postgresql"].iter().any(|own| own.eq_ignore_ascii_case(scheme)).then_some(rest)
 }
 
-/// Whether `text` is a URL, or has one of the usual keywords. `host=web1/front.db` is a file in a folder.
+/// Whether `text` is a PostgreSQL URL or has one of the usual keywords. A text such as `host=web1/front.db` is taken
+/// for a file's path instead.
 pub fn is_address(text: &str) -> bool {
     const USUAL: [&str; 8] =
         ["host", "hostaddr", "port", "dbname", "user", "password", "service", "sslmode"];
@@ -42,7 +43,7 @@ pub fn parse(text: &str) -> Result<Pairs, Error> {
 
 fn url(rest: &str) -> Option<Pairs> {
     let authority = rest.split('/').next()?;
-    // The second case is a password with a slash in it.
+    // Find the `@` that ends the login. It lies beyond the first slash if the password contains a slash.
     let login_end = match authority.find('@') {
         Some(first) => authority[first..].split('?').next()?.rfind('@').map(|last| first + last),
         None => rest.split('?').next()?.rfind('@').filter(|_| authority.contains(':')),

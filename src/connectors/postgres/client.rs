@@ -1,4 +1,4 @@
-//! A blocking connection. No statement is prepared under a name, so that a pooler has none to keep.
+//! A blocking PostgreSQL connection. It uses no named prepared statements, which a pooler would have to keep track of.
 
 use std::error::Error as _;
 use std::time::{Duration, Instant};
@@ -18,13 +18,13 @@ pub type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
 /// A failed statement.
 pub struct Failure {
-    /// The server's code, if it was the server that refused.
+    /// The SQLSTATE code, if the error came from the server.
     pub code: Option<SqlState>,
     pub cause: String,
 }
 
 impl Failure {
-    /// Whether its code starts with any of these.
+    /// Whether the SQLSTATE code starts with any of `classes`.
     pub fn is_of(&self, classes: &[&str]) -> bool {
         let is_among = |code: &SqlState| classes.iter().any(|class| code.code().starts_with(class));
         self.code.as_ref().is_some_and(is_among)
@@ -35,7 +35,7 @@ impl Failure {
         self.code.is_none() || self.is_of(&["08", "533", "57", "25006", "25P03", "25P04"])
     }
 
-    /// Whether it is a deadlock, or a lock that was waited for in vain.
+    /// Whether the transaction was rolled back, as after a deadlock, or a wait for a lock timed out.
     fn is_busy(&self) -> bool {
         self.is_of(&["40", "55P03"])
     }
@@ -69,11 +69,11 @@ impl From<Failure> for Fault {
 pub struct Client {
     inner: tokio_postgres::Client,
     runtime: Background,
-    /// When the server must have answered. There is one until the table has been claimed.
+    /// The time by which the server must answer. It is cleared once the table has been claimed.
     pub deadline: Option<Instant>,
 }
 
-/// A runtime whose end does not wait for the look-up of a name.
+/// A runtime that is dropped without waiting for its tasks, so that a hanging DNS look-up cannot block the job.
 struct Background(Option<Runtime>);
 
 impl Background {
@@ -142,7 +142,8 @@ impl Client {
         Ok(texts.collect::<Result<_, tokio_postgres::Error>>()?)
     }
 
-    /// Runs a statement that the server may refuse without harm to the transaction. Returns the refusal.
+    /// Runs a statement inside a savepoint, so that a refusal does not abort the transaction. Returns the refusal, if
+    /// any. A lost connection or a lock conflict is still an error.
     pub fn attempt(
         &self,
         statement: &str,
@@ -160,7 +161,7 @@ impl Client {
 }
 
 impl Drop for Client {
-    /// A pooler closes a server's connection that is given back within a transaction.
+    /// Ends the open transaction, because a pooler would otherwise have to close its connection to the server.
     fn drop(&mut self) {
         self.deadline = Some(Instant::now() + PARTING);
         let _ = self.script("rollback");

@@ -7,7 +7,8 @@ use std::sync::Once;
 use super::address::Pairs;
 use crate::model::{Error, inert};
 
-/// Where libpq looks for one of a user's files. It has other names on Windows.
+/// The path at which libpq looks for a per-user file: `on_unix` in the home directory, or `on_windows` in
+/// `%APPDATA%\postgresql`.
 pub fn of_user(on_unix: &str, on_windows: &str) -> Option<PathBuf> {
     match cfg!(windows) {
         true => Some(Path::new(&std::env::var_os("APPDATA")?).join("postgresql").join(on_windows)),
@@ -15,7 +16,7 @@ pub fn of_user(on_unix: &str, on_windows: &str) -> Option<PathBuf> {
     }
 }
 
-/// The password on the first line of the file that fits a host, a port, a database and a user.
+/// The password from the first line of the password file that matches `wanted`: host, port, database and user.
 pub fn password(path: &Path, wanted: [&str; 4]) -> Option<String> {
     let metadata = path.metadata().ok().filter(fs::Metadata::is_file)?;
     if is_open_to_others(&metadata) {

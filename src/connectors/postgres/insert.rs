@@ -1,7 +1,8 @@
-//! Inserts lines, whatever values they hold.
+//! Inserts lines so that no single value can make the insert fail.
 //!
-//! The values that PostgreSQL is known to refuse are mended first. If it refuses a batch all the same,
-//! the batch is halved until the line is found, and the server is asked about each of that line's values.
+//! Values that PostgreSQL is known to refuse are replaced first (see `values.rs`). If the server still refuses a batch,
+//! the batch is halved until the bad line is found, and each value of that line is tested alone. A refused value gets
+//! `?` for each character outside ASCII, or else becomes null. The user is warned once per column.
 
 use std::collections::BTreeSet;
 
@@ -14,11 +15,11 @@ use crate::model::{Datum, quoted};
 use crate::sink::store::database::{Fault, quoted_names};
 use crate::sink::store::table::{Line, Table};
 
-/// The most lines in one statement, and about the most bytes. A message may have 1 GB.
+/// The most lines in one statement, and roughly the most bytes. PostgreSQL limits a message to 1 GB.
 const BATCH_LINES: usize = 10_000;
 const BATCH_BYTES: usize = 32 << 20;
 
-/// The classes of errors that a value causes: bad data, and a limit such as the depth of JSON.
+/// The SQLSTATE classes of errors that a value can cause: bad data, and a limit such as the depth of JSON.
 const OF_VALUES: &[&str] = &["22", "54"];
 
 type Values = Vec<Option<String>>;
@@ -97,7 +98,8 @@ impl Inserter<'_> {
         }
     }
 
-    /// Replaces a value that the server refuses. The database's encoding may just lack some characters.
+    /// Replaces `value` if the server refuses it. Tries an ASCII version before null, since the database's encoding may
+    /// just lack some characters.
     fn mend(&mut self, column: &Stored, value: &mut Option<String>) -> Result<(), Failure> {
         let is_taken = |text: &String| {
             let statement = format!("select $1::{} is null", column.full);

@@ -1,4 +1,5 @@
-//! What an address means to `psql`: its own pairs, then those of its service, then the `PG*` variables.
+//! Resolves connection parameters as `psql` does. The address's own pairs win, then those of its service file, then the
+//! `PG*` environment variables.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -13,19 +14,19 @@ use super::files;
 use crate::model::{Error, nearest, require};
 use crate::net::tls::{Checks, Tls};
 
-/// Who acts on a keyword.
+/// How skystream handles a keyword. `Here` means that this module interprets it.
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
     Here,
-    /// The client library reads it as it is.
+    /// Passed on to the client library.
     Library,
     /// It makes no difference to a job.
     Ignored,
-    /// It asks for a protection that skystream lacks, unless it has one of these values.
+    /// Refused unless it has one of these values, because it asks for a protection that skystream lacks.
     Refused(&'static [&'static str]),
 }
 
-/// Each keyword, and the variable that stands in for it.
+/// Each keyword, its environment variable (empty if it has none), and how it is handled.
 const KEYWORDS: &[(&str, &str, Use)] = &[
     ("host", "PGHOST", Use::Here),
     ("hostaddr", "PGHOSTADDR", Use::Here),
@@ -87,12 +88,12 @@ pub struct Server {
 pub struct Parameters {
     pub servers: Vec<Server>,
     pub is_shuffled: bool,
-    /// All that is the same for each server.
+    /// The settings that all servers share.
     pub config: Config,
     /// The ways to connect to a server, in the order in which they are tried.
     pub modes: &'static [SslMode],
     pub tls: Tls,
-    /// For each server. It covers the login too.
+    /// The time limit for connecting to each server, including the login.
     pub timeout: Option<Duration>,
     pub password_file: Option<PathBuf>,
 }
@@ -133,7 +134,7 @@ impl Given {
         Ok(Given(given))
     }
 
-    /// An empty value stands for the default.
+    /// The value of `keyword`. An empty value counts as not given.
     fn get(&self, keyword: &str) -> Option<&str> {
         self.0.get(keyword).map(String::as_str).filter(|value| !value.is_empty())
     }
@@ -230,7 +231,8 @@ impl Given {
         let checks = match &roots {
             Some(_) if mode != "verify-full" => Checks::Issuer,
             None if !is_required => Checks::Nothing,
-            // Anyone can get a certificate from an issuer that the system trusts, so the name counts too.
+            // Without a root file, check the host name too: anyone can get a certificate from an issuer that the system
+            // trusts.
             _ => Checks::IssuerAndName,
         };
         let identity = file("sslcert", "postgresql.crt").map(|certificate| {

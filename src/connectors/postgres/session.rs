@@ -11,7 +11,7 @@ use crate::sink::kinds::Kind;
 use crate::sink::store::database::{Dialect, Fault, Found, LIST, Names, Session, quoted_name};
 use crate::sink::store::table::{Line, Table};
 
-/// The longest name. The server would cut a longer one short.
+/// The longest identifier, in bytes. The server would truncate a longer one.
 pub const NAME_BYTES: usize = 63;
 
 static DIALECT: Dialect = Dialect {
@@ -28,14 +28,15 @@ static DIALECT: Dialect = Dialect {
 pub struct Open {
     client: Client,
     claim: Claim,
-    /// Quoted.
+    /// The table's schema, as a quoted identifier.
     schema: String,
     names: Names,
-    /// The columns whose values have been changed to fit, with a warning.
+    /// The columns for which the user has been warned that a value was changed to fit.
     warned: BTreeSet<String>,
 }
 
-/// The schema and the name that `--table` stands for. A table that has the dot in its own name comes first.
+/// Resolves `--table` to a schema and a name. `a.b` means the table `b` in the schema `a`, unless a table named `a.b`
+/// exists.
 fn locate(client: &Client, table: &str) -> Result<(String, String), Fault> {
     let statement = "select nspname::text from pg_class join pg_namespace s on s.oid = relnamespace \
         where pg_class.oid = to_regclass(quote_ident($1))";
@@ -95,7 +96,7 @@ impl Session for Open {
         &self.names
     }
 
-    /// A new transaction also gives up any snapshot of the last.
+    /// Tests the connection by committing, which also releases any snapshot that the open transaction holds.
     fn is_intact(&mut self) -> bool {
         self.commit().is_ok()
     }

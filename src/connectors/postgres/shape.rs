@@ -1,4 +1,4 @@
-//! The types and the key of a table, and how they follow a job. `name` is always quoted, with its schema.
+//! Adapts a table's column types and primary key to a job. The parameter `name` is always quoted, with its schema.
 
 use super::client::{Client, Failure};
 use crate::sink::kinds::Kind;
@@ -20,13 +20,14 @@ pub fn type_of(kind: Kind) -> &'static str {
 /// A column as the server has it.
 pub struct Stored {
     pub name: String,
-    /// Its type, as a statement names it: without a length or a precision, and with them.
+    /// The column's SQL type. `base` omits any length or precision, and `full` includes it.
     pub base: String,
     pub full: String,
 }
 
 impl Stored {
-    /// `None` for a type that a user has chosen.
+    /// The kind that matches the column's type. `None` for a type that skystream does not use, which a user must have
+    /// chosen.
     pub fn kind(&self) -> Option<Kind> {
         use Kind::{Boolean, Decimal, Float, Integer, Json, Text, Time};
         let kinds = [Text, Boolean, Integer, Float, Decimal, Time, Json];
@@ -58,8 +59,9 @@ pub fn columns(client: &Client, name: &str) -> Result<Vec<Stored>, Failure> {
     Ok(rows.map(|[name, base, full]: [String; 3]| Stored { name, base, full }).collect())
 }
 
-/// Gives a column that has no value the type of the values to come, and widens any other if it must.
-/// The server refuses that under a view, and to a role that does not own the table. The type then stays.
+/// Changes the columns' types to hold values of `kinds`. A column with only nulls gets the wanted type, and any other
+/// is widened if needed. The server refuses this if a view uses the column, or if the role does not own the table. The
+/// old type then stays.
 pub fn fit_types(
     client: &Client,
     name: &str,
@@ -92,8 +94,9 @@ fn primary_key(client: &Client, name: &str) -> Result<Option<(String, Vec<String
     Ok(rows.first().map(|first| (first[0].clone(), columns)))
 }
 
-/// Removes a key that skystream has made for another kind of result. A table without a key gets all its
-/// columns as its replica identity, since the server refuses to delete from a published table that has none.
+/// Drops a primary key that skystream made for another kind of result. A user's own key stays. A table without a key
+/// gets `replica identity full`, because the server refuses deletes from a published table that has no replica
+/// identity.
 pub fn remove_other_key(client: &Client, name: &str, table: &Table) -> Result<(), Failure> {
     let Some(relation) = relation(client, name)?.filter(|relation| relation.may_alter) else {
         return Ok(());
@@ -116,7 +119,8 @@ pub fn remove_other_key(client: &Client, name: &str, table: &Table) -> Result<()
         .try_for_each(|change| client.script(&format!("alter table {name} {change}")).map(drop))
 }
 
-/// If earlier windows break the key, the table keeps them, and goes on without a key.
+/// Adds the job's primary key, if the table has none. If earlier windows violate the key, the table keeps them and
+/// stays without a key.
 pub fn add_key(client: &Client, name: &str, table: &Table) -> Result<(), Failure> {
     let Some(relation) = relation(client, name)?.filter(|relation| relation.may_alter) else {
         return Ok(());

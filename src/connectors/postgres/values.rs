@@ -1,17 +1,18 @@
-//! Values as PostgreSQL takes them.
+//! Converts values to texts that PostgreSQL accepts.
 //!
-//! Its texts have no NUL. Its `jsonb` also refuses `\u0000`, half a surrogate pair, and a number beyond
-//! the range of `numeric`. All of these are valid JSON, and come in real feeds.
+//! PostgreSQL's `text` cannot hold NUL. Its `jsonb` also refuses `\u0000`, half a surrogate pair, and a number beyond
+//! the range of `numeric`. All three are valid JSON, and occur in real feeds.
 
 use crate::model::Datum;
 use crate::sink::kinds::Kind;
 
 /// The most digits and the largest exponent of a number in JSON. `numeric` has 16,383 digits after its point.
 const MOST_DIGITS: usize = 8000;
-/// The server's parser of JSON recurses, and has a small stack.
+/// The deepest JSON that is stored as JSON. The server's parser recurses, and has a small stack.
 const MOST_DEPTH: usize = 1000;
 
-/// The text of a value for a column of some kind, or of a type that a user has chosen. `None` is null.
+/// The text to send for `value`, or `None` for null. `column` is the column's kind, or `None` if a user has chosen its
+/// type.
 pub fn storable(value: &Datum, column: Option<Kind>) -> Option<String> {
     let (kind, text) = (Kind::of(value, Kind::Unknown), &*value.text());
     let plain = || text.replace('\0', "\u{fffd}");
@@ -28,7 +29,8 @@ pub fn storable(value: &Datum, column: Option<Kind>) -> Option<String> {
             })
         }
         (_, None | Some(Kind::Text)) => Some(plain()),
-        // The server would read the text `now` as a time, and the number 1 as true.
+        // Store null for a value of another kind. The server would otherwise read the text `now` as a time, and the
+        // number 1 as true.
         (_, Some(own)) => (own == kind).then(plain),
     }
 }
@@ -38,8 +40,8 @@ fn string(text: &str) -> String {
     serde_json::Value::from(text.replace('\0', "\u{fffd}")).to_string()
 }
 
-/// A character that `jsonb` refuses becomes U+FFFD, and such a number becomes a string. What is still
-/// not JSON, or is too deep, becomes one string.
+/// Rewrites JSON so that `jsonb` accepts it. A refused character becomes U+FFFD, and a refused number becomes a string.
+/// A text that is still not JSON, or is nested too deeply, is stored as one JSON string.
 fn json(text: &str) -> String {
     let (mut out, mut rest, mut depth) = (String::with_capacity(text.len()), text, 0_usize);
     while let Some(next) = rest.chars().next() {

@@ -1,4 +1,4 @@
-//! What the connectors share that read from one server: connecting again, and keeping their place.
+//! Shared code for connectors that read from one server: reconnecting, and saving the position to resume from.
 
 pub mod overlap;
 pub mod protocol;

@@ -1,4 +1,4 @@
-//! Knows the messages that a server sends again at the start of a connection.
+//! Recognises the messages that a server sends again at the start of a connection, by their digests.
 
 use crate::source::messaging::digests::Digests;
 
@@ -15,7 +15,7 @@ pub fn remember(digests: &mut Digests, digest: u64) {
     digests.keep(REMEMBERED);
 }
 
-/// How often each message may yet come again.
+/// For each remembered digest: how many more times it may be skipped as a repeat.
 pub struct Overlap(foldhash::HashMap<u64, u32>);
 
 impl Overlap {
@@ -25,7 +25,8 @@ impl Overlap {
         Overlap(counts)
     }
 
-    /// Whether the message with this digest is a repeat. Each remembered message excuses one repeat.
+    /// Whether the message with this digest is a repeat. A match uses up one remembered message, so a further equal
+    /// message counts as new.
     pub fn holds(&mut self, digest: u64) -> bool {
         self.0.get_mut(&digest).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
     }

@@ -1,4 +1,4 @@
-//! What a connection that brings messages must offer.
+//! The interface that a connection must implement to deliver messages.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -11,9 +11,9 @@ use crate::model::{Error, ErrorKind};
 use crate::source::delivery::Stop;
 use crate::source::messaging::digests::Digests;
 
-/// Why a connection gives no more.
+/// Why a connection has ended.
 pub enum Fault {
-    /// It is worth another try, though perhaps not before a time that the server names.
+    /// A failure that is worth a retry: its cause, and the least delay if the server has asked for one.
     Lost(String, Option<Duration>),
     /// Another try would not help. The error is shown with the address.
     Refused(Error),
@@ -42,11 +42,12 @@ impl Fault {
     }
 }
 
-/// What outlasts a connection. `own` and `digests` also outlast a crash, together with the messages so far.
+/// The state that survives a reconnection. `own` (the protocol's state) and `digests` also survive a crash, because
+/// they are journalled together with the messages.
 pub struct Session<State> {
     pub own: State,
     pub digests: Digests,
-    /// What the user has yet to be told. Each is shown after the address.
+    /// Warnings that have not been shown yet. Each is printed after the server's address, so it starts with a verb.
     pub warnings: Vec<String>,
 }
 
@@ -65,10 +66,11 @@ pub trait Connection {
     /// The most messages that may wait to be acknowledged.
     const MOST_AT_ONCE: usize = 10_000;
 
-    /// The next message, unless none has come for now. The `session` moves past it.
+    /// Returns the next message, or `None` if none is available for now. Must advance `session` past the message.
     fn next(&mut self, session: &mut Session<Self::State>) -> Result<Option<Received>, Fault>;
 
-    /// Is called once all messages so far are in the journal, and several times a second in silence.
+    /// Called once all messages so far are in the journal, if the job has one. Also called several times a second while
+    /// no message comes, so it can send pings.
     fn acknowledge(&mut self) -> Result<(), Fault> {
         Ok(())
     }

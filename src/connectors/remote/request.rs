@@ -14,11 +14,11 @@ use crate::net::address::Address;
 const MAX_REDIRECTS: usize = 10;
 const AGENT: &str = concat!("skystream/", env!("CARGO_PKG_VERSION"));
 
-/// An answer that is not the one hoped for.
+/// The status and headers of a response that is not a success, such as a redirect or an error.
 pub type Other = (StatusCode, HeaderMap);
 
-/// Has `ask` try the `address`, and each that it is redirected to. Only the server's own origin gets its headers.
-/// It gives `None` for a 204.
+/// Calls `ask` on `address`, and follows redirects. Returns `None` for a 204. The user's headers and login are sent
+/// only to the server's own origin, and a redirect from TLS to plain text is refused.
 pub fn follow<T>(
     server: &Server,
     mut address: Address,

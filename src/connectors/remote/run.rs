@@ -1,4 +1,12 @@
-//! Delivers what a job's connections to one server bring, each block with the state after it.
+//! The state of one run against one server, across reconnections.
+//!
+//! Messages are gathered into blocks. Each block is journalled together with the protocol's state after its last
+//! message, and only then acknowledged to the server. So after a crash, the state matches exactly the messages in the
+//! journal.
+//!
+//! ```text
+//! Connection::next (many times) -> Run::save (journal, deliver) -> Connection::acknowledge
+//! ```
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -19,13 +27,14 @@ use crate::source::messaging::body::Body;
 use crate::source::messaging::partition::{Message, Partition};
 use crate::source::position::Position;
 
-/// A connection that lasts this long has held, and the pauses start afresh.
+/// A connection that lasts this long counts as stable, and resets the growing pause between retries.
 pub const HELD: Duration = Duration::from_secs(10);
 
-/// In silence, the time when the server was last heard is saved this often.
+/// While no message comes, the time at which the server was last heard is still saved this often.
 const HEARD_EVERY: Tick = 10 * SECOND;
 
-/// What a connector needs to go on. It is stored by its names, so a name never changes, and each has a default.
+/// A protocol's state for resuming. Checkpoints store it by field name, so a field must never be renamed, and each
+/// needs a default.
 pub trait State: Clone + Default + PartialEq + Serialize + DeserializeOwned {}
 impl<T: Clone + Default + PartialEq + Serialize + DeserializeOwned> State for T {}
 
@@ -47,7 +56,8 @@ pub struct Run<'a, S> {
     /// The state that was last put into the position.
     saved: Saved<S>,
     partition: Partition,
-    /// When the last byte came, and the present connection with its start.
+    /// `heard` is the wall-clock time of the last byte received. `connection` is the current connection, with its start
+    /// time.
     heard: Option<Tick>,
     connection: Option<(Arc<Pulse>, Instant)>,
 }
@@ -84,7 +94,8 @@ impl<'a, S: State> Run<'a, S> {
         })
     }
 
-    /// Notes a new connection. Returns the time since the last byte of an earlier one, in words.
+    /// Records a new connection. Returns the time since the last byte of the previous connection, formatted for a
+    /// warning, if there was one.
     pub fn connected(&mut self, pulse: &Arc<Pulse>) -> Option<String> {
         (self.has_connected, self.connection) = (true, Some((pulse.clone(), Instant::now())));
         self.reading.health.set("input", true);
@@ -102,7 +113,7 @@ impl<'a, S: State> Run<'a, S> {
         true
     }
 
-    /// Waits between two answers that are both whole, so that nothing is missing.
+    /// Sleeps between two polls. The last response was complete, so the pause does not count as a gap in the data.
     pub fn rest(&mut self, length: Duration) -> Result<(), Stop> {
         (self.heard, self.connection, self.pauses.count) = (None, None, 0);
         self.sender.is_current.store(true, Ordering::Relaxed);
@@ -110,7 +121,7 @@ impl<'a, S: State> Run<'a, S> {
         self.sender.check()
     }
 
-    /// Tells the user something of the server, after its address.
+    /// Warns the user with `text`, prefixed by the server's address.
     pub fn warn(&self, text: String) -> Result<(), Stop> {
         self.sender.send(Delivery::Warning(format!("{} {text}", self.server.address)))
     }
@@ -122,7 +133,8 @@ impl<'a, S: State> Run<'a, S> {
         ))
     }
 
-    /// Reads `bodies` as files. If they `go_on` they hold further rows, and else they are checked against the checkpoint.
+    /// Reads `bodies` as files. With `go_on`, their rows follow those read so far. Otherwise they are the input from
+    /// its start, and are checked against the checkpoint.
     pub fn take_bodies(&mut self, bodies: Vec<Body>, go_on: bool) -> Result<(), Stop> {
         let files = Files { inputs: bodies.into_iter().map(Input::Body).collect(), follow: false };
         files.read_on(self.reading, &mut self.position, go_on, self.sender)
@@ -133,7 +145,7 @@ impl<'a, S: State> Run<'a, S> {
         self.position.bytes > 0
     }
 
-    /// Reads what a connection gives, and returns what has ended it.
+    /// Delivers a connection's messages until the connection ends, and returns the fault that ended it.
     pub fn take_messages<C: Connection<State = S>>(&mut self, connection: &mut C) -> Fault {
         loop {
             if let Err(fault) = self.take_block(connection) {
@@ -183,7 +195,8 @@ impl<'a, S: State> Run<'a, S> {
             self.sender.send(Delivery::Warning(warning))?;
         }
         outcome.and_then(|()| connection.acknowledge())?;
-        // While it catches up, silence does not mean that nothing has happened.
+        // The source has caught up only if no message was waiting. Until then, a quiet stretch of time may just be
+        // unread.
         self.sender.is_current.store(count == 0, Ordering::Relaxed);
         Ok(())
     }

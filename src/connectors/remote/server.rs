@@ -1,4 +1,4 @@
-//! What the user has said of a server.
+//! A server's address, headers and TLS settings, as the user has given them.
 
 use std::time::Duration;
 
@@ -17,7 +17,8 @@ pub struct Server {
     pub address: Address,
     pub headers: HeaderMap,
     tls: Tls,
-    /// The password, and what may be a token in the query, a header or a message to send.
+    /// The texts to hide in messages: the password, and anything in the query, a header or `--send` that may be a
+    /// token.
     secrets: Vec<String>,
     /// After this much silence, the connection counts as lost.
     pub patience: Duration,
@@ -50,12 +51,13 @@ impl Server {
         Ok(Server { address, headers, tls, secrets, patience: options.patience })
     }
 
-    /// What the server has said, made safe to show. It may repeat a secret that it was given.
+    /// Makes a text from the server safe to show: hides any secret that it repeats, and neutralises control characters.
     pub fn quote(&self, said: &str) -> String {
         inert(&self.secrets.iter().fold(said.to_owned(), |text, secret| text.replace(secret, "…")))
     }
 
-    /// Whether `other` may be given the server's credentials: it has the same origin, or is that with TLS.
+    /// Whether `other` may be given the server's credentials: it has the same origin, or only upgrades port 80 to TLS
+    /// on port 443.
     pub fn is_at(&self, other: &Address) -> bool {
         let own = &self.address;
         let is_upgraded = (own.port(), other.port()) == (80, 443) && other.is_secure();
@@ -63,7 +65,8 @@ impl Server {
             && (is_upgraded || (other.port(), other.is_secure()) == (own.port(), own.is_secure()))
     }
 
-    /// Connects to its own address, or to one that it has led to.
+    /// Connects to `address`, which may come from a redirect or a link. Only the server's own origin gets the client
+    /// certificate.
     pub fn connect(&self, address: &Address) -> Result<Socket, Fault> {
         let tls = if self.is_at(address) { &self.tls } else { &Tls::default() };
         Socket::connect(address, tls, self.patience).map_err(Fault::lost)

@@ -1,4 +1,5 @@
-//! A server as a source. A connection that is lost is made again, and goes on where it was if its protocol can.
+//! Turns a `Protocol` into a `Source`. If the first connection fails, the job fails. A connection that is lost later is
+//! retried for as long as the job runs, and resumes where it was if the protocol can.
 
 use std::sync::Arc;
 
@@ -15,7 +16,8 @@ use crate::source::transport::{Identity, Lifetime, Source};
 pub trait Protocol: Send + Sync + 'static {
     type State: State;
 
-    /// Connects, tells `run` so, and has it take what comes. It returns `Ok` if the server says that there is no more.
+    /// Makes one connection, calls `run.connected`, and passes what arrives to `run`. Returns `Ok` only if the input
+    /// has ended for good.
     fn visit(&self, run: &mut Run<Self::State>) -> Result<(), Fault>;
 
     fn lifetime(&self) -> Lifetime {
@@ -57,7 +59,7 @@ impl<P: Protocol> Source for Remote<P> {
             }
             reading.health.set("input", false);
             tracing::debug!("{address}: {cause}");
-            // Many servers hang up now and then, so only one that stays away is worth a word.
+            // Many servers hang up now and then. Warn only when a reconnection fails, and only once per outage.
             if !std::mem::replace(&mut has_warned, !was_up) && !was_up {
                 run.warn(format!("is lost: {cause}; trying again for as long as the job runs"))?;
             }
@@ -73,7 +75,8 @@ impl<P: Protocol> Source for Remote<P> {
         true
     }
 
-    /// The path alone, since a service may move to another host, and a token in the query may be renewed.
+    /// Identifies the input by its path alone, since a service may move to another host, and a token in the query may
+    /// be renewed.
     fn identity(&self) -> Option<Identity> {
         let address = &self.server.address;
         let value = match &*decoded(address.path()) {

@@ -50,7 +50,7 @@ impl Claim {
             ))
         };
         let database = fs::canonicalize(database).map_err(failed)?;
-        // SQLite takes `Front` and `front` for one table.
+        // SQLite ignores case in table names, so `Front` and `front` must share one lock.
         let table = table.to_ascii_lowercase();
         let names = [database.file_name().unwrap_or_default().as_encoded_bytes(), table.as_bytes()];
         let hash = twox_hash::XxHash3_64::oneshot(&names.join(&0));
@@ -66,7 +66,7 @@ impl Claim {
                 Err(TryLockError::Error(error)) => return Err(failed(error)),
             }
             let place = Pinned { path: path.clone(), identity: identity(lock.metadata()) };
-            // Otherwise the last owner has removed the file between the opening and the locking.
+            // The previous owner may have removed the file between our opening and locking it. If so, try again.
             if place.is_there() {
                 return Ok(Claim { place, _lock: lock });
             }

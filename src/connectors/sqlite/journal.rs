@@ -1,7 +1,7 @@
-//! The journal mode of a file that skystream has made. Anyone else's file keeps its mode.
+//! Sets the journal mode of a database file that skystream has made. Any other file keeps its mode.
 //!
-//! While a job runs, the file is in WAL mode, so that no reader holds the job up. A reader of such a
-//! file must be able to create files beside it, so the last job to end takes it out of that mode.
+//! While a job runs, the file is in WAL mode, so that no reader holds the job up. But a reader of a WAL database must
+//! be able to create files beside it. So the last job to end switches the file back to the `delete` mode.
 
 use std::time::Duration;
 
@@ -30,7 +30,8 @@ pub fn is_ours(connection: &Connection) -> rusqlite::Result<bool> {
     })
 }
 
-/// Returns whether it has worked. It does not while someone else is in a transaction.
+/// Switches to WAL mode, and marks the file as skystream's. Returns false on failure, as while another connection is in
+/// a transaction.
 pub fn enter_wal(connection: &Connection) -> bool {
     let mark = || match connection.pragma_query_value(None, "application_id", |row| row.get(0))? {
         APPLICATION_ID => Ok(()),
@@ -39,7 +40,8 @@ pub fn enter_wal(connection: &Connection) -> bool {
     connection.pragma_update(None, "journal_mode", "wal").and_then(|()| mark()).is_ok()
 }
 
-/// This fails while anyone else has the file open, so it waits a moment for a passing reader.
+/// Tries to leave WAL mode. That fails while anyone else has the file open, so this retries for about 100 ms and then
+/// gives up.
 pub fn leave_wal(connection: &Connection) {
     let _ = connection.busy_timeout(Duration::ZERO);
     for _ in 0..10 {

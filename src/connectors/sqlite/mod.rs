@@ -18,7 +18,8 @@ pub const CONNECTOR: Connector = Connector {
     ..Connector::NONE
 };
 
-/// A text that looks like the address of some server is no file's name, and may hold a password.
+/// Whether `text` can be a file's name. A text that looks like a server's address is refused, since it may hold a
+/// password.
 fn takes(text: &str) -> bool {
     let text = text.to_lowercase();
     !["://", "password=", "pwd="].iter().any(|sign| text.contains(sign))

@@ -50,7 +50,7 @@ impl From<rusqlite::Error> for Fault {
 
 pub struct Open {
     connection: Connection,
-    /// It comes after the connection, so that it is released last.
+    /// Declared after `connection`, so that the claim is released only after the connection has closed.
     claim: Claim,
     file: Pinned,
     names: Names,
@@ -60,7 +60,7 @@ pub struct Open {
 
 impl Open {
     pub fn new(path: &Path, table: &str) -> Result<Open, Fault> {
-        // With the dot, `:memory:` is the name of a file like any other.
+        // The `./` prefix makes `:memory:` an ordinary file name.
         let path = Path::new(".").join(path);
         let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
         let connection = Connection::open_with_flags(&path, flags)?;
@@ -68,7 +68,7 @@ impl Open {
         let (file, claim) = (Pinned::new(&path), Claim::new(&path, table)?);
         let is_ours = is_ours(&connection)?;
         let is_in_wal = is_ours && enter_wal(&connection);
-        // SQLite ignores case, so the list has the name as the table was made.
+        // SQLite ignores case in table names, so use the existing table's spelling for its entry in the list.
         let statement =
             "select coalesce((select name from sqlite_master where name = $1 collate nocase), $1)";
         let entry = connection.query_row(statement, [table], |row| row.get(0))?;
@@ -76,7 +76,8 @@ impl Open {
         Ok(Open { connection, claim, file, names, is_ours, is_in_wal })
     }
 
-    /// SQLite goes on writing a deleted file without a complaint.
+    /// Fails if the database or the lock file has been deleted or replaced. SQLite would go on writing a deleted file
+    /// without an error.
     fn check(&mut self) -> Result<(), Fault> {
         if self.is_intact() {
             Ok(())
@@ -176,7 +177,7 @@ impl Session for Open {
         let (name, columns) = (&self.names.table, quoted_names(&table.key));
         let statement = format!("create unique index {} on {name} ({columns})", index_name());
         match self.connection.execute(&statement, []) {
-            // Earlier windows that break the key are worth more than the key.
+            // If earlier windows violate the key, keep them and go without the key.
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::ConstraintViolation) => {
                 Ok(())
             }

@@ -17,12 +17,12 @@ use crate::model::Error;
 use crate::net::address::Address;
 use crate::net::socket::Socket;
 
-/// The most that is read of a refusal.
+/// The most bytes that are read from the body of a refusal.
 const REASON_BYTES: usize = 4096;
 
 pub enum Outcome {
     Open(Box<WebSocket<Shared>>, HeaderMap),
-    /// The server has found fault with the request, in these words.
+    /// The server answered 400 or 410. This holds the body, or the status if the body was empty.
     BadRequest(Vec<u8>),
 }
 
@@ -51,7 +51,8 @@ pub fn open(
         if ![400, 410].contains(&head.status.as_u16()) {
             return Ok(Err((head.status, head.headers)));
         }
-        // The library gives only as much of the body as came with the head.
+        // The library returns only the part of the body that arrived with the headers, so read the rest from the
+        // socket.
         let length = head.headers.get(CONTENT_LENGTH);
         let length = length.and_then(|length| length.to_str().ok()?.parse().ok());
         let mut body = body.unwrap_or_default();
@@ -62,7 +63,7 @@ pub fn open(
     })
 }
 
-/// A socket that can still be read after the library has given up on it.
+/// A shared handle on the socket, so that the socket can still be read after a failed handshake.
 #[derive(Clone)]
 pub struct Shared(pub Rc<RefCell<Socket>>);
 

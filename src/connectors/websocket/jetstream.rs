@@ -1,8 +1,15 @@
-//! Jetstream, Bluesky's stream of events, which goes on from a cursor.
+//! Resumes Jetstream, Bluesky's stream of events, from a cursor.
 //!
-//! A cursor names the first event to send. In the first version it is a time, which any server understands roughly.
-//! In the second it is a sequence number, which means nothing to another server, and that does not say so.
-//! But the right server begins with an event that the job has had, and so shows itself.
+//! The `cursor` parameter names the first event to send. It has two forms:
+//!
+//! ```text
+//! version 1   cursor=1725911162329308   a time in microseconds; any server understands it roughly
+//! version 2   cursor=48151623           a sequence number; it is valid only on the server that gave it
+//! ```
+//!
+//! A server does not complain about another server's sequence number. But the right server starts with an event that
+//! the job has already had, and is recognised by that. Such repeats are skipped. Messages that are not Jetstream's pass
+//! through unchanged.
 
 use std::cmp::Ordering;
 
@@ -15,10 +22,10 @@ use crate::connectors::remote::protocol::Session;
 use crate::model::Content;
 use crate::net::address::Address;
 
-/// A cursor from here on is a time in microseconds.
+/// A cursor of at least this value is a time in microseconds. A smaller one is a sequence number.
 const FIRST_TIME: u64 = 1_000_000_000_000_000;
 
-/// The header by which servers behind one address differ.
+/// The response header that tells apart the servers behind one address.
 pub const BOOT_HEADER: &str = "jetstream-boot-id";
 
 /// How far the events have been read.
@@ -26,7 +33,7 @@ pub const BOOT_HEADER: &str = "jetstream-boot-id";
 #[serde(default)]
 pub struct Place {
     pub cursor: Option<String>,
-    /// The origin and the boot id of the server that gave it.
+    /// The origin and the boot id of the server that the cursor came from.
     server: Option<String>,
 }
 
@@ -41,9 +48,9 @@ pub fn with_cursor(address: &Address, cursor: Option<&str>) -> Address {
     address
 }
 
-/// What an error or a notice says: JSON with a name and a message, or plain text.
+/// The text of a server's error or notice. `body` is JSON with a name and a message, or plain text.
 pub fn reason(body: &[u8]) -> String {
-    // A body in chunks has their lengths around it.
+    // A chunked body has the chunks' lengths around the JSON, so parse just the first object.
     let start = memchr::memchr(b'{', body).unwrap_or(0);
     let json = serde_json::Deserializer::from_slice(&body[start..]).into_iter::<Value>().next();
     let json = json.and_then(Result::ok).unwrap_or_default();
@@ -58,11 +65,11 @@ pub fn reason(body: &[u8]) -> String {
 /// Follows the events of one connection.
 pub struct Events {
     server: String,
-    /// Until a new event has come: the cursor that was sent, and what may come again.
+    /// The cursor that was sent, and the events that may be repeated. Cleared at the first new event.
     start: Option<(u64, Overlap)>,
     /// Whether the cursor came from this server, as far as is known.
     is_same_server: bool,
-    /// Whether an event has come again, so that nothing lies between the old events and the new.
+    /// Whether the server has repeated an event, which proves that there is no gap between the old events and the new.
     has_overlapped: bool,
 }
 
@@ -77,7 +84,8 @@ impl Events {
         }
     }
 
-    /// Says whether a message is passed over, or else why the server cannot go on from the cursor.
+    /// Classifies a message, and advances the cursor. Returns `Ok(None)` for a message to deliver, and `Ok(Some(_))`
+    /// for a repeat or a notice to skip. `Err` says why the server cannot resume from the cursor.
     pub fn judge(
         &mut self,
         message: &[u8],
@@ -122,7 +130,8 @@ impl Events {
     }
 }
 
-/// The same for a message that is no event. It may be the server's error or notice, or be of another service.
+/// Classifies a message that is not a Jetstream event, with the same results as `Events::judge`. It may be Jetstream's
+/// error or notice, or a message of another service, which is delivered.
 fn announcement(message: &[u8], session: &mut Session<Place>) -> Result<Option<Content>, String> {
     if memchr::memmem::find(message, b"\"$type\"").is_none() {
         return Ok(None);
@@ -143,7 +152,7 @@ fn announcement(message: &[u8], session: &mut Session<Place>) -> Result<Option<C
     Ok(Some(Content::Notice))
 }
 
-/// What to ask for to get this message again, if it is an event: its time in microseconds, or its `seq`.
+/// The cursor of a Jetstream event: its `time_us` or its `seq`. `None` for any other message.
 fn cursor(message: &[u8]) -> Option<u64> {
     fn find(json: &mut jiter::Jiter, is_payload: bool) -> Result<Option<u64>, jiter::JiterError> {
         let (mut has_did, mut number, mut member) = (false, None, json.next_object()?);

@@ -1,4 +1,5 @@
-//! WebSocket: sends the user's subscriptions, and reads each message. Only Jetstream can go on where it was.
+//! WebSocket as a source: sends the messages of `--send`, and then reads each message that arrives. Only Jetstream can
+//! resume after a lost connection; with any other server, what was sent in the gap is missing.
 
 mod handshake;
 mod jetstream;
@@ -31,12 +32,12 @@ pub const CONNECTOR: Connector = Connector {
     ..Connector::NONE
 };
 
-/// A server is pinged after this much silence at the most.
+/// The longest silence before the server is pinged.
 const QUIET: Duration = Duration::from_secs(20);
 
 struct Client {
     send: Vec<String>,
-    /// Whether a cursor that is refused is given up.
+    /// `--start newest`: if the server refuses the cursor, go on with the newest events instead of failing.
     starts_at_newest: bool,
 }
 
@@ -67,7 +68,8 @@ impl Protocol for Client {
 }
 
 impl Client {
-    /// Makes one connection. It gives the server's reason if that refuses the request, and `None` if it has no more.
+    /// Reads one connection until it ends. Returns the server's reason if it refuses the request or the cursor, and
+    /// `None` if it answers 204. A lost connection is an `Err`.
     fn read(&self, run: &mut Run<Place>, address: Address) -> Result<Option<String>, Fault> {
         let max_record = run.reading.settings.max_record;
         let (mut socket, headers) = match handshake::open(run.server, address.clone(), max_record)?
@@ -105,7 +107,7 @@ struct Messages {
     events: Events,
     /// Why the server cannot go on from the cursor, once that is known.
     refusal: Option<String>,
-    /// Since when there has been no message and no ping, and how long that may last.
+    /// The time of the last message or ping, and the silence after which the next ping is sent.
     quiet: (Instant, Duration),
     max_record: usize,
 }

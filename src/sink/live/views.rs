@@ -84,8 +84,7 @@ impl Views {
     pub fn plot(&self, describer: &Describer, counts: &Counts) -> String {
         let (result, sample) = (self.live.result(), Vec::from_iter(self.live.sampled().cloned()));
         if describer.settings.plot.as_ref().is_some_and(|file| extension(&file.path) == "html") {
-            // Leave out the recent changes. A checkpoint does not keep them, and a resumed job must write the same
-            // file.
+            // Leave out the recent changes: a checkpoint does not keep them, so a resumed job would not have them.
             let progress = json!({ "status": "saved", "read": counts.rows });
             let scene = page_data(&result, &sample, &[], &self.live.curves, describer);
             standalone(&message(&progress, &scene))

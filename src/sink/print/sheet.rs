@@ -30,7 +30,7 @@ pub struct Sheet {
     delimiter: u8,
 }
 
-/// The layouts whose columns the output shows. None with `--select`. Entities all use the layout 0.
+/// The layouts whose columns the output shows. Empty with `--select`. Entities all use the layout 0.
 fn row_layouts(describer: &Describer) -> &[LayoutId] {
     match describer.schema().entities {
         _ if describer.selects() => &[],
