@@ -1,8 +1,8 @@
 //! Adapts a program's own dataflow to the job's operators: turns its items into rows, and the merge's changes back
 //! into updates of a collection.
 //!
-//! The public traits of this module's parent are built on these functions. Each timestamp of the program is one
-//! report.
+//! The public traits in `operators`, except `Window`, are built on these functions. Each timestamp of the program
+//! is one report.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;

@@ -4,7 +4,7 @@
 //! subtracts the same share when they leave.
 //!
 //! A *partial* is a share encoded as bytes, which workers exchange and checkpoints store. Numbers that are not text
-//! are little-endian. A partial without any value is empty.
+//! are little-endian. An empty partial stands for no value.
 //!
 //! ```text
 //! count, sum, avg   the count as i64, then the terms of the sum as f64
@@ -330,7 +330,7 @@ impl Accumulator {
         }
     }
 
-    /// Appends the accumulator's whole content as one partial. Appends nothing if there has been no value.
+    /// Appends the accumulator's whole content as one partial. Without any value, only a `Spread` appends anything.
     pub fn write_partial(&self, reduction: Reduction, out: &mut Vec<u8>) {
         match self {
             Accumulator::Total(count @ 1.., sum) => write_total(*count, sum.terms(), out),

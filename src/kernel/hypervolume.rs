@@ -88,8 +88,8 @@ impl Work<'_> {
         (self.steps <= MAX_STEPS && !self.interrupt.is_raised()).then_some(())
     }
 
-    /// The volume in the first `dimensions` axes, of which there must be at least four. All further sides must be
-    /// 1. Returns `None` at the step limit or after an interrupt.
+    /// The volume in the first `dimensions` axes, of which there must be at least four. All further sides must
+    /// be 1. Returns `None` at the step limit or after an interrupt.
     fn sliced<const W: usize>(&mut self, boxes: &mut [[f64; W]], dimensions: usize) -> Option<f64> {
         sort(boxes, dimensions);
         if dimensions == 4 {

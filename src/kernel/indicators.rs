@@ -11,8 +11,8 @@ pub struct Tree {
     /// The coordinates of the points, leaf by leaf. `order` has each point's position in the input.
     points: Vec<f64>,
     pub order: Vec<usize>,
-    /// The lowest corner of each node's subtree. The root is node 1, and node `i` has the children `2i` and `2i +
-    /// 1`.
+    /// The lowest corner of each node's subtree. The root is node 1, and node `i` has the children `2i` and
+    /// `2i + 1`.
     corners: Vec<f64>,
 }
 

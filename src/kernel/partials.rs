@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::accumulator::{Reduction, Share};
 use crate::model::{Number, Tick, Value};
 
-/// A share is stored in 64 bits. It is a float, unless the bits are a NaN: `MISSING` means no value, and `PARTIAL |
-/// offset` points to a partial in `Partials::bytes`.
+/// A share is stored in 64 bits. It is a float, unless the bits are a NaN: `MISSING` means no value, and
+/// `PARTIAL | offset` points to a partial in `Partials::bytes`.
 const MISSING: u64 = u64::MAX;
 const PARTIAL: u64 = 0xfff8 << 48;
 

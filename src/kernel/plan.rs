@@ -275,8 +275,8 @@ impl Plan {
         self.has_entities || matches!(self.kernel, Kernel::Batch | Kernel::GrowingSkyline)
     }
 
-    /// Whether the filter must pass on a row that equals `k` earlier rows (`Admission::Duplicate`). Only `--ties
-    /// first` can do without such rows.
+    /// Whether the filter must pass on a row that equals `k` earlier rows (`Admission::Duplicate`). Only
+    /// `--ties first` can do without such rows.
     pub fn keeps_duplicates(&self) -> bool {
         !matches!(self.goal, Goal::Skyband { ties: Ties::First, .. })
     }

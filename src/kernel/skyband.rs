@@ -55,7 +55,7 @@ pub struct Skyband {
 /// An uncertain point inside may have very many dominators. These bounds save counting them again
 /// at each arrival.
 struct Loads {
-    /// For each point inside, at least the weight and the number of its dominators.
+    /// For each point inside, upper bounds on the total weight and on the number of its dominators.
     of_points: Vec<(Weight, usize)>,
     edges: usize,
     /// With more edges than this, the job is about to fail at its memory limit, so no more points are placed.

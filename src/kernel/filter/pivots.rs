@@ -38,7 +38,7 @@ impl Pivots {
     }
 
     /// Returns the bits of `offered` whose rows pass the leaders. Each bit is one row of `group`. Testing ends
-    /// early once at most one row is left, so the caller must still call `stops` to be sure of a row.
+    /// early once at most one row is left, so that row may not have met every leader.
     #[inline(always)]
     pub fn passing<S: Simd>(&mut self, simd: S, axes: &[Axis], group: usize, offered: u64) -> u64 {
         let mut passing = offered;

@@ -41,7 +41,7 @@ pub struct Wanted {
     pub limits: Limits,
 }
 
-/// The wanted groups, `k` members after another, as positions in `set`. The groups are in input order.
+/// The members of the wanted groups, concatenated, as positions in `set`. The groups are in input order.
 pub fn groups<R: Ranked>(set: &GroupSet<R>, wanted: Wanted) -> Result<Vec<u32>, Error> {
     let Wanted { k, aggregate, limits } = wanted;
     if set.rows.is_empty() {
@@ -109,8 +109,8 @@ fn sorted(members: &[u32], k: usize) -> Vec<u32> {
     groups.concat()
 }
 
-/// The scores as whole multiples of a common power of ten, and that power's exponent: 1.5 and 2 give `([15, 20],
-/// -1)`. Each score is read as the shortest decimal that rounds to its float.
+/// The scores as whole multiples of a common power of ten, and that power's exponent: 1.5 and 2 give
+/// `([15, 20], -1)`. Each score is read as the shortest decimal that rounds to its float.
 fn scaled(scores: impl Iterator<Item = Score>) -> (Vec<BigInt>, i32) {
     let parts = |score: Score| Decimal::from_number(score.number()).map_or((0, 0), Decimal::parts);
     let parts: Vec<(i128, i32)> = scores.map(parts).collect();

@@ -1,8 +1,8 @@
 //! The G-Skyline: the groups of `k` rows that no other group of `k` rows dominates.
 //!
 //! A set of `k` rows is such a group exactly when it holds every dominator of each of its members. This holds with
-//! tied rows too. For example, if `a` dominates `c`, and `b` is incomparable with both, the groups of two are `{a,
-//! b}` and `{a, c}`, but not `{b, c}`.
+//! tied rows too. For example, if `a` dominates `c`, and `b` is incomparable with both, the groups of two are
+//! `{a, b}` and `{a, c}`, but not `{b, c}`.
 //!
 //! So only the k-skyband matters, and plain groups need not be stored between reports: the changed groups follow
 //! from the old and the new band.
