@@ -23,7 +23,7 @@ pub enum RowStatus {
     Ranked,
     /// `--where` leaves it out.
     Filtered,
-    /// `--missing skip` leaves it out.
+    /// `--missing skip` leaves the row out, or it has no `--per` value.
     Incomplete,
     /// It cannot be read.
     Bad,
