@@ -81,7 +81,7 @@ pub struct ScoredBatch {
     /// Whether a field that the first record lacks is an error if it looks misspelt. Set for a live input that
     /// declares no columns.
     pub doubts_names: bool,
-    /// The size of the block that the batch was decoded from.
+    /// The size in bytes of the block that the batch was decoded from. For a typed table, this is an estimate.
     pub size: usize,
 }
 
