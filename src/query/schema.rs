@@ -280,8 +280,9 @@ impl Schema {
         Schema::parse(&texts, &TimeSpelling::default(), false).expect("the query is well formed")
     }
 
-    /// The schema for reading a lookup table: its `key`, and these `fields` as plain texts. Each field comes with
-    /// whether the table must have it. Also returns the positions of the fields.
+    /// The schema for reading a side table, such as that of `--lookup` or `--queries`: its `key`, and these `fields`
+    /// as they are written. Each field comes with whether the table must have it. Also returns the positions of the
+    /// fields.
     pub fn of_table(
         key: &str,
         fields: impl Iterator<Item = (Field, bool)>,
