@@ -6,8 +6,7 @@
 //! drops the rest of a burst once the connection falls behind. So a new session works in three steps:
 //!
 //! 1. Subscribe at QoS 0, and read the burst of retained messages.
-//! 2. If the burst is large, subscribe again until the largest size has occurred twice. After `MOST_BURSTS` tries, warn
-//! that messages may be missing.
+//! 2. If the burst is large, ask again until the largest size has occurred twice (at most `MOST_BURSTS` tries).
 //! 3. Subscribe at QoS 1.
 //!
 //! Retained messages that a later subscription sends again are skipped (see `repeats.rs`).
