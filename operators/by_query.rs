@@ -129,7 +129,8 @@ pub trait QueryState {
 struct Slot<S> {
     state: S,
     standing: Arc<StandingQuery>,
-    /// The tick under which the query is listed in `ByQuery::alarms`, or `NEVER` if it is not listed.
+    /// `alarm` is the tick under which the query is listed in `ByQuery::alarms`, or `NEVER` if it is not listed.
+    /// `bytes` is what this state has added to `standing.bytes`.
     alarm: Tick,
     bytes: usize,
 }

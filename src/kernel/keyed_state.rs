@@ -12,7 +12,8 @@ use crate::model::{Error, NEVER, Ranked, Tick};
 
 struct Keyed<R> {
     state: KeyState<R>,
-    /// The bytes that this key last added to `KeyedState::bytes`.
+    /// `bytes` is what this key last added to `KeyedState::bytes`. `expiry` is the tick under which the key is
+    /// listed in `KeyedState::expiries`, or `NEVER` if it is not listed.
     bytes: usize,
     expiry: Tick,
     touched: bool,
