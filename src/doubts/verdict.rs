@@ -87,7 +87,8 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    /// Whether a doubted row is skipped. On a finished input it is not: the user can settle the doubt, and run the job again.
+    /// Whether doubted rows are skipped. On a finished input they never are, because the user can settle the doubt
+    /// and run the job again.
     fn skips(&self) -> bool {
         self.block.is_live && self.rules.schema.skip_bad_rows
     }
