@@ -19,13 +19,13 @@ use super::value::Type;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RowStatus {
-    /// It takes part in the result.
+    /// The row takes part in the result.
     Ranked,
     /// `--where` leaves it out.
     Filtered,
     /// `--missing skip` leaves the row out, or it has no `--per` value.
     Incomplete,
-    /// It cannot be read.
+    /// The row cannot be read.
     Bad,
     /// The row only repeats other rows: it has been delivered before, or it is their total.
     Repeated,

@@ -10,25 +10,25 @@ use super::chance::Chance;
 /// Why a row entered or left a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reason {
-    /// It joined since the last report.
+    /// The row joined since the last report.
     Arrived,
-    /// It was live already, and what hid it has gone.
+    /// The row was live already, and what hid it has gone.
     Promoted,
-    /// Its window ended.
+    /// The row's window ended.
     Expired,
     /// A later row took its place.
     Replaced,
     /// An equal row is shown instead.
     Tied,
-    /// Its layer, parents or chance changed.
+    /// The row's layer, parents or chance changed.
     Moved,
     /// Better rows pushed it out.
     Dominated,
-    /// Its chance fell below the threshold.
+    /// The row's chance fell below the threshold.
     Unlikely,
     /// A resumed feed takes back what it said after its checkpoint.
     Resumed,
-    /// Its query was removed, changed or stopped.
+    /// The row's query was removed, changed or stopped.
     Removed,
 }
 

@@ -26,11 +26,11 @@ pub enum EventKind {
     Arrives,
     /// As `Arrives`, for a row that has proved to be the latest of its `--latest-by` value.
     Joins,
-    /// It was live at the last report before a checkpoint.
+    /// The row was live at the last report before a checkpoint.
     Live,
-    /// It was the latest of its `--latest-by` value at a checkpoint.
+    /// The row was the latest of its `--latest-by` value at a checkpoint.
     Latest,
-    /// It is replaced at this tick.
+    /// The row is replaced at this tick.
     Replaced(Tick),
     /// An entity's row is withdrawn at this tick. If the flag is true, the entity has expired. Otherwise a new row,
     /// which may have the same number, replaces it. This is never stored.

@@ -93,55 +93,55 @@ pub enum Problem {
     NotNumbers,
     /// A retraction lacks its `--latest-by` value, so it names no row to delete.
     Unnamed,
-    /// It is a dash or the like, which may mean zero.
+    /// The value is a dash or the like, which may mean zero.
     Placeholder,
-    /// It has a comma or a point, whose meaning is unknown.
+    /// The value has a comma or a point, whose meaning is unknown.
     UnclearMark,
-    /// It has a decimal comma, and nothing has shown the input's decimal mark.
+    /// The value has a decimal comma, and nothing has shown the input's decimal mark.
     Comma,
-    /// It has a decimal comma, in an input that is known to have decimal points.
+    /// The value has a decimal comma, in an input that is known to have decimal points.
     CommaAmongPoints,
-    /// It has a point, in an input of decimal commas.
+    /// The value has a point, in an input of decimal commas.
     Point,
-    /// It is a time, where only a number will do.
+    /// The value is a time, where only a number will do.
     TimeForNumber,
     /// The value is a time, but the field's first values are numbers. `NumberAmongTimes` is the reverse.
     TimeAmongNumbers,
     NumberAmongTimes,
-    /// It is a time, and is compared with a number too small to be one.
+    /// The value is a time, and is compared with a number too small to be one.
     TimeAgainstNumber,
-    /// It is a number too small to be a time, and is compared with a time.
+    /// The value is a number too small to be a time, and is compared with a time.
     NumberAgainstTime,
     /// The query wants an element of the value, which is not a list.
     NotList,
-    /// It is Debezium's placeholder for a value that the database did not log.
+    /// The value is Debezium's placeholder for a value that the database did not log.
     Unavailable,
-    /// It is a decimal in base64, without the schema that gives its scale.
+    /// The value is a decimal in base64, without the schema that gives its scale.
     Base64,
     /// The unit given to `with_unit` is not a duration or a size.
     NotUnit,
-    /// It is no time in a known spelling.
+    /// The value is no time in a known spelling.
     NotTime,
-    /// It is a duration or a clock time, where a date is wanted too.
+    /// The value is a duration or a clock time, where a date is wanted too.
     NoDate,
     /// With `None`, the date may have the day or the month first. With `Some(day_first)`, it contradicts the known
     /// order.
     DateOrder(Option<bool>),
-    /// It is compared with another field's value in a unit that does not convert.
+    /// The value is compared with another field's value in a unit that does not convert.
     OtherUnit,
-    /// It is not a whole number between these ends.
+    /// The value is not a whole number between these ends.
     OutOfRange(i128, i128),
     /// The value is not from 0 to 1. The flag says whether it could be a percentage.
     NotProbability(bool),
-    /// It is a time or an infinity, in a sum.
+    /// The value is a time or an infinity, in a sum.
     NotSummable,
-    /// It is infinitely good, in a volume.
+    /// The value is infinitely good, in a volume.
     Boundless,
-    /// It is missing, in an aggregate of a group.
+    /// The value is missing, in an aggregate of a group.
     MissingMember,
-    /// It is a list of more elements than `each` takes.
+    /// The value is a list of more elements than `each` takes.
     LongList,
-    /// It is missing, and the flag named does not allow that.
+    /// The value is missing, and the flag named does not allow that.
     Missing(&'static str),
 }
 
