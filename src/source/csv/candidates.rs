@@ -1,4 +1,14 @@
-//! Rates the first lines of an input as its header.
+//! Rates the first lines of an input as possible headers.
+//!
+//! Each line is split with each possible delimiter, and each result is a `Candidate`. The best candidate lacks the
+//! fewest of the job's fields. Ties go by `HeaderLikeness`, then by the number of names that are words, and then to the
+//! earlier line. For a job that reads `price`:
+//!
+//! ```text
+//! Hotels in May     a title, which lacks the field
+//! name;price        the header, when split at semicolons
+//! Ritz;260
+//! ```
 
 use std::cmp::Reverse;
 
@@ -11,30 +21,30 @@ use crate::source::settings::InputSettings;
 
 pub const DELIMITERS: [u8; 5] = *b",;\t| ";
 
-/// The header must be among this many lines, comments aside.
+/// The header must be among this many first lines, not counting comments.
 const HEADER_LINES: usize = 200;
 
-/// And among this many in all.
+/// The header must also be among this many first lines that are not blank, counting comments.
 const ALL_LINES: usize = 5000;
 
-/// A line, read in one way.
+/// A possible header: one line, split with one delimiter.
 pub struct Candidate {
-    /// That of the rows under it.
+    /// The delimiter of the rows below. A header in a comment may itself use another one.
     pub delimiter: u8,
     pub start: usize,
     pub newline: usize,
     pub names: Vec<String>,
-    /// How many of the job's fields it lacks.
+    /// How many of the fields that the job needs are not among `names`.
     pub lacking: usize,
     pub standing: HeaderLikeness,
 }
 
-/// How like a header a line is, whatever its names are.
+/// How much a line looks like a header, regardless of the job's fields. Ordered from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HeaderLikeness {
-    /// A comment that does not fit the rows.
+    /// A comment or title that does not fit the rows below it.
     Remark,
-    /// It fits the rows, but gives way to a plain header before them.
+    /// The line fits the rows, but a `Plain` header further down, before the rows begin, is preferred.
     Possible,
     Plain,
 }
@@ -46,7 +56,7 @@ impl Candidate {
         let words = self.names.iter().filter(is_word).count();
         let words = if is_spaced { words.min(1) } else { words };
         let most = if self.lacking == 0 { HeaderLikeness::Plain } else { HeaderLikeness::Possible };
-        // A mark is part of the first name only where that serves the job.
+        // Keep a leading `#` in the first name only if the job's fields are all found that way.
         let is_unmarked =
             self.lacking > 0 && !self.names.iter().take(1).any(|name| name.starts_with('#'));
         (Reverse(self.lacking), self.standing.min(most), words, is_unmarked)
@@ -58,7 +68,7 @@ pub fn delimiters(settings: &InputSettings) -> &[u8] {
     settings.delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref)
 }
 
-/// The record at `start` with each of the `delimiters`; nothing if it is blank with any.
+/// Splits the record at `start` with each of the `delimiters`. Returns nothing if any of them gives only blank cells.
 pub fn readings(sample: &[u8], start: usize, delimiters: &[u8]) -> Vec<Candidate> {
     let read = |&delimiter: &u8| {
         let Ending::Whole(newline) = split(sample, start, delimiter, &mut Vec::new()) else {
@@ -79,7 +89,7 @@ pub fn readings(sample: &[u8], start: usize, delimiters: &[u8]) -> Vec<Candidate
     if readings.iter().any(|reading| named(&reading.names) == 0) { Vec::new() } else { readings }
 }
 
-/// The best header of delimited text, and whether the rows have plainly begun.
+/// The best header for delimited text, and whether the search is over, so that a longer sample would not help.
 pub fn best_line(sample: &[u8], settings: &InputSettings) -> (Option<Candidate>, bool) {
     let text_of = |line| comment_text(line, settings.comment.as_deref());
     let filled = filled_lines(sample).filter(|(_, line)| !is_blank(line));
@@ -131,7 +141,7 @@ pub fn best_line(sample: &[u8], settings: &InputSettings) -> (Option<Candidate>,
     (best, numeric_lines > 8 || all.len() == ALL_LINES)
 }
 
-/// The readings of a comment without its mark. Its names need not be delimited as the rows are.
+/// The candidates from a comment line, with its mark removed. The names may use another delimiter than the rows.
 fn uncommented(
     sample: &[u8],
     start: usize,
@@ -164,10 +174,10 @@ fn uncommented(
     readings.filter_map(placed).collect()
 }
 
-/// What stands under a line.
+/// The lines below a possible header.
 struct Below<'a> {
     next: Option<&'a [u8]>,
-    /// The first lines that are no comments: perhaps units, then a row.
+    /// Up to four following lines that are not comments: perhaps units, and then rows.
     plain: Vec<&'a [u8]>,
 }
 
@@ -178,7 +188,8 @@ impl Below<'_> {
         row.or(self.plain.first()).is_some_and(|row| is_as_wide(row, names, delimiter))
     }
 
-    /// Words of a title are not columns, so spaces delimit only above a line of as many cells.
+    /// Rates `names` that were split at spaces. A title splits into words too, so the lines below must have as many
+    /// cells.
     fn under_spaced(&self, names: &[String]) -> HeaderLikeness {
         let has_row_names = |row: &&[u8]| {
             let cells = cells_of(row, b' ');
@@ -195,7 +206,7 @@ impl Below<'_> {
         }
     }
 
-    /// A header's first name may begin with `#`, and then so may its rows.
+    /// Rates a line that starts with a comment mark. A real header may start with `#`, and so may its rows.
     fn under_marked(&self, reading: &Candidate, settings: &InputSettings) -> HeaderLikeness {
         let Candidate { names, delimiter, .. } = reading;
         let is_marked_row = |line: &[u8]| {
@@ -215,11 +226,11 @@ impl Below<'_> {
     }
 }
 
-/// The headers of the Markdown tables that lack the fewest fields. Each ends with its rule.
+/// The headers of the Markdown tables that lack the fewest fields. Each header includes the rule below it.
 pub fn best_tables(sample: &[u8], settings: &InputSettings) -> Vec<Candidate> {
     let lines = filled_lines(sample).filter(|_| delimiters(settings).contains(&b'|'));
     let lines: Vec<(usize, &[u8])> = lines.collect();
-    // A box may have the columns' types between their names and the rule.
+    // A table drawn with box characters may list the columns' types between their names and the rule.
     let head = |at: usize| {
         let (header, is_boxed) = (lines[at], at > 0 && is_box_rule(lines[at - 1].1));
         let is_types = |(_, line): &&(usize, &[u8])| {

@@ -1,6 +1,7 @@
-//! Lines that look like rows and are none: comments, and the units under a header.
+//! Lines that look like rows but are not: comments, and the units under a header.
 //!
-//! Without `--comment`, such a line is passed over only if it would be a bad row.
+//! A line that starts with the mark of `--comment` is always skipped. Any other such line is skipped only if it would
+//! be a bad row. So `# measured in May` is a comment, but `#1,250` may be a row.
 
 use memchr::{memchr, memchr_iter, memchr2, memchr2_iter};
 
@@ -12,33 +13,33 @@ use crate::source::cutting::text::{after_mark, comment_text};
 use crate::source::decoding::table::TextTable;
 use crate::source::settings::InputSettings;
 
-/// A line that begins as a comment does may be the first of a record of this many.
+/// The most lines that a quoted record may span if it starts with a comment mark.
 const RECORD_LINES: usize = 100;
 
 impl CsvLayout {
-    /// Whether the line begins as a comment does.
+    /// Whether the line starts with `#` or with the mark of `--comment`. It may still be a row.
     pub(super) fn is_marked(&self, line: &[u8]) -> bool {
         comment_text(line, self.asides.comment.as_deref()).is_some()
     }
 
-    /// Whether `--comment` rules the line out.
+    /// Whether the line starts with the mark of `--comment`, and so is never a row.
     pub(super) fn is_comment(&self, line: &[u8]) -> bool {
         self.asides.comment.as_ref().is_some_and(|mark| after_mark(line, mark).is_some())
     }
 
-    /// The first bytes of the marks.
+    /// The first bytes of the two comment marks: `#`, and that of `--comment` (or `#` again).
     pub(super) fn initials(&self) -> (u8, u8) {
         (b'#', self.asides.comment.iter().flat_map(|mark| mark.bytes()).next().unwrap_or(b'#'))
     }
 
-    /// Whether any line of `bytes` could be marked.
+    /// A quick test: false if no line of `bytes` can start with a comment mark.
     pub(super) fn may_have_comments(&self, bytes: &[u8]) -> bool {
         let (usual, given) = self.initials();
         if usual == given { memchr(usual, bytes) } else { memchr2(usual, given, bytes) }.is_some()
     }
 
-    /// The start of the first marked line with a quote from `from` on, or else the end. Only
-    /// [`Self::split`] can tell where its record ends.
+    /// The offset of the first line from `from` on that has a comment mark and a quote, or else the end of `bytes`. The
+    /// SIMD scanner must stop there, because only `Self::split` can tell where that record ends.
     pub(super) fn next_quoting_comment(&self, bytes: &[u8], from: usize) -> usize {
         let ((usual, given), rest) = (self.initials(), &bytes[from..]);
         let mut starts = memchr2_iter(usual, given, rest)
@@ -52,7 +53,7 @@ impl CsvLayout {
         from + start.unwrap_or(rest.len())
     }
 
-    /// As [`split`], but a quote in a comment does not take in the lines after it.
+    /// Like `record::split`, except that an unclosed quote in a comment does not swallow the following lines.
     pub(super) fn split(&self, bytes: &[u8], start: usize, cells: &mut Vec<Cell>) -> Ending {
         let rest = &bytes[start..];
         if !self.is_marked(rest) {
@@ -74,7 +75,7 @@ impl CsvLayout {
     }
 }
 
-/// Takes the comments and units out of `table`, which holds the rows of `bytes`, and counts them.
+/// Removes the comments and lines of units from `table`, which holds the rows of `bytes`, and counts them.
 pub fn pass_over(
     bytes: &[u8],
     layout: &CsvLayout,
@@ -99,7 +100,7 @@ pub fn pass_over(
     table.remove(&passed);
 }
 
-/// The positions of those `records` that the job would take for bad rows.
+/// The indexes of those `records` that would be bad rows for this job.
 pub fn bad_records<'a>(
     records: impl IntoIterator<Item = &'a [u8]>,
     layout: &CsvLayout,

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-/// What stands between the cells of a box.
+/// The characters that separate cells in a table drawn with box characters.
 pub const BOX_BARS: [char; 5] = ['│', '┃', '║', '┆', '┊'];
 
 fn is_box(character: char) -> bool {
@@ -34,7 +34,7 @@ pub fn is_box_rule(line: &[u8]) -> bool {
     }
 }
 
-/// Whether the line has only what ASCII rules are made of.
+/// Whether the line consists only of the characters of ASCII rules, with at least one `|` or `+`.
 pub fn is_drawn(line: &[u8]) -> bool {
     line.trim_ascii().iter().all(|byte| b"|+-=: \t".contains(byte))
         && line.iter().any(|byte| b"|+".contains(byte))

@@ -33,7 +33,7 @@ impl Format for CsvLayout {
             let is_first = |&(line, _): &(u64, u64)| start.line == Some(line) && !bytes.is_empty();
             table.counts.comments +=
                 layout.asides.comments_above.filter(is_first).map_or(0, |(_, all)| all);
-            // A quote that is never closed spoils one line, however much follows it.
+            // An unclosed quote makes only its own line bad. The input counts as cut off only if that line is the last.
             let end = bytes.trim_ascii_end().len().saturating_sub(2);
             let is_last = table.records.last().is_some_and(|record| record.end as usize >= end);
             let mut batch = table.finish(bytes, unterminated && is_last, false);
@@ -48,7 +48,7 @@ impl Format for CsvLayout {
 
     fn spelling(&self, given: &Spelling) -> Spelling {
         let mut spelling = given.of_input(self.decimal_mark, &self.conventions);
-        // Whoever writes semicolons is likely to write decimal commas.
+        // Files with semicolons often use decimal commas, so there `1.234` is ambiguous until a mark is proven.
         spelling.has_unclear_points = self.delimiter == b';'
             && self.names.len() > 1
             && spelling.decimal_mark == DecimalMark::Point

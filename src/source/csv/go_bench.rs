@@ -11,7 +11,7 @@ use crate::source::cutting::text::{LineFilter, filled_lines};
 use crate::source::decoding::columns::check_columns;
 use crate::source::settings::InputSettings;
 
-/// The words of a result: its name, its iterations, and then a value and a unit in turn.
+/// Splits a result line into words: the name, the iterations, and then pairs of a value and a unit.
 fn result(line: &[u8]) -> Option<Vec<&str>> {
     let line = Some(line).filter(|line| line.starts_with(b"Benchmark"))?;
     let words = Vec::from_iter(str::from_utf8(line).ok()?.split_whitespace());
@@ -21,7 +21,7 @@ fn result(line: &[u8]) -> Option<Vec<&str>> {
     (iterations.parse::<u64>().is_ok() && has_rate && pairs.chunks(2).all(is_pair)).then_some(words)
 }
 
-/// Whether the text that begins with `start` is such output. `None` if only later lines can tell.
+/// Whether the text that begins with `start` is output of `go test -bench`. `None` if only later lines can tell.
 pub fn is_go_bench(start: &[u8]) -> Option<bool> {
     let is_announced = filled_lines(start).take(20).any(|(_, line)| line.starts_with(b"goos: "));
     let searched = if is_announced { usize::MAX } else { 1 };
@@ -29,14 +29,14 @@ pub fn is_go_bench(start: &[u8]) -> Option<bool> {
     (has_result || !is_announced).then_some(has_result)
 }
 
-/// Writes each result as a row between tabs, and leaves out all other lines.
+/// Rewrites each result as a tab-separated row, and blanks all other lines.
 pub struct GoBench {
     units: Vec<String>,
 }
 
 impl GoBench {
-    /// The filter and the layout for the units in a `sample`. If that `is_partial`, later results may have
-    /// any unit that the job names.
+    /// Makes the filter and the layout, with a column for each unit in `sample`. If the sample `is_partial`, the job's
+    /// fields that end in `/op` or `/s` get columns too, because later results may have them.
     pub fn new(
         sample: &[u8],
         settings: &InputSettings,

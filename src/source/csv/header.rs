@@ -1,4 +1,16 @@
 //! Finds the header and the delimiter at the start of an input.
+//!
+//! Three kinds of table compete: delimited text, a Markdown or drawn table, and text aligned with spaces. The job's
+//! fields guide the choice, so two jobs may read the same file differently. For a job that reads `mass`:
+//!
+//! ```text
+//! Trial 7        a title, skipped
+//! name,mass      the header
+//! ,kg            a line of units, skipped
+//! probe,12.5     the first row
+//! ```
+//!
+//! Only a sample is examined. `candidates.rs` limits how far down the header of delimited text may be.
 
 use super::below::{has_row_names, units};
 use super::candidates::{
@@ -18,7 +30,7 @@ use crate::source::decoding::columns::{check_columns, columns_named, has_word, l
 use crate::source::decoding::table::count_lines;
 use crate::source::settings::InputSettings;
 
-/// So much of a page is searched for a Markdown table that has the job's fields.
+/// How many bytes of a page are searched for a Markdown table that has the job's fields.
 const PAGE_BYTES: usize = 4 << 20;
 
 /// The layout of the input that starts with `sample`, and where its rows begin.
@@ -95,7 +107,7 @@ fn with_header(
     }
     let line = &sample[line_span(sample, header.start, header.newline).range()];
     if header.lacking > 0 && str::from_utf8(line).is_err() || line.contains(&0) {
-        // Every other byte of UTF-16 is mostly a zero.
+        // In UTF-16, ASCII text has a zero in every other byte.
         let is_wide = line.chunks_exact(2).all(|pair| pair.contains(&0) && pair != [0, 0]);
         let is_control = |byte: &u8| *byte < b' ' && !b"\t\r\n\x1b".contains(byte);
         let has_controls = sample.iter().take(1024).any(is_control);
@@ -132,7 +144,7 @@ fn with_header(
     Ok(Some((layout, header.newline + 1)))
 }
 
-/// Whether a header between tabs stands over `rows` whose cells only spaces and tabs together tell apart.
+/// Whether the header is tab-separated, but the `rows` fit it only if spaces count as delimiters too.
 fn mixes_spaces_and_tabs(header: &Candidate, rows: &[u8]) -> bool {
     if header.delimiter != b'\t' || header.names.iter().any(|name| name.contains(' ')) {
         return false;
@@ -162,7 +174,7 @@ fn stands_over_row(header: &Candidate, sample: &[u8]) -> bool {
     *standing > HeaderLikeness::Remark && line_under(header, sample).is_some_and(is_row)
 }
 
-/// Whether the input is delimited text under `line`, though it also holds a Markdown `table`.
+/// Whether to read the input as delimited text with the header `line`, although it also has a Markdown `table`.
 fn outweighs(line: &Candidate, table: &Candidate, sample: &[u8]) -> bool {
     let text = &sample[line.start..line.newline];
     let is_first = line.start < table.start && line.lacking <= table.lacking;
@@ -171,7 +183,7 @@ fn outweighs(line: &Candidate, table: &Candidate, sample: &[u8]) -> bool {
         && (is_only || is_first && line.delimiter != b' ' && stands_over_row(line, sample))
 }
 
-/// Whether the input is `aligned` text, and not what the best header of delimited text makes of it.
+/// Whether to read the input as `aligned` text, rather than as delimited text with the header `line`.
 fn is_better(
     aligned: &Aligned,
     line: Option<&Candidate>,
@@ -183,7 +195,7 @@ fn is_better(
     if lacks != line.lacking || line.delimiter != b' ' || line.start != aligned.start {
         return lacks < line.lacking || lacks == line.lacking && line.names.len() == 1 && lacks > 0;
     }
-    // Where a word is a cell, words are read more quickly, and lines need not stay flush.
+    // If every cell is one word, prefer splitting at spaces: it is faster, and later lines need not stay aligned.
     let words = |row: &&str| cells_of(row.as_bytes(), b' ');
     let cells = |row: &&str| aligned::cells(row, &aligned.extents, aligned.names.len());
     let are_words =
@@ -203,19 +215,20 @@ fn name_of_first_column(names: &[String]) -> &'static str {
     if columns_named(names, "id").is_empty() { "id" } else { "row.names" }
 }
 
-/// Gives the rows' names the column that R leaves out of its header.
+/// Adds a column for the row names, which R leaves out of its header.
 fn name_first_column(layout: &mut CsvLayout) {
     let name = name_of_first_column(&layout.names);
     layout.names.insert(0, name.to_owned());
     (layout.width, layout.row_names) = (layout.names.len(), true);
-    // Without quotes, a few of the rows might not show the column again.
+    // Add the name to an unquoted header. Otherwise an output of only a few rows might not be read back with this
+    // column.
     let header = layout.header.as_mut().filter(|header| !header.starts_with(['"', '#']));
     header.into_iter().for_each(|header| {
         *header = format!("{name}{}{}", layout.delimiter as char, header.trim_start())
     });
 }
 
-/// Fails unless the header serves the job.
+/// Fails, with advice, if the header lacks a field that the job needs or has it twice.
 fn check(layout: &CsvLayout, settings: &InputSettings) -> Result<(), Error> {
     let (demand, header) = (&settings.demand, layout.header.as_deref().unwrap_or_default());
     let lacks = lacking(demand, &layout.names);
@@ -231,7 +244,8 @@ fn check(layout: &CsvLayout, settings: &InputSettings) -> Result<(), Error> {
             quoted(&field.name)
         )));
     }
-    // A row that is taken for a header would be lost.
+    // Even with `--missing-columns`, reject a header that has numbers and none of the fields. It is probably a row,
+    // which would be lost.
     if settings.missing_columns && lacks == lacking(demand, &[]) && has_number(&layout.names) {
         let strict =
             InputSettings { missing_columns: false, several_inputs: false, ..settings.clone() };
@@ -243,7 +257,7 @@ fn check(layout: &CsvLayout, settings: &InputSettings) -> Result<(), Error> {
         .map_err(|error| if is_comment { error.because(ErrorKind::Usage, advice) } else { error })
 }
 
-/// With `--columns`, the delimiter is the one that gives the first row as many cells.
+/// The layout for `--columns`. Chooses the delimiter that splits the first row into the closest number of cells.
 fn headerless(
     sample: &[u8],
     settings: &InputSettings,
@@ -271,7 +285,7 @@ fn headerless(
             lines.clone().find_map(|line| read(line).filter(|all| complete || is_row(line.1, all)))
         });
     let Some(readings) = first else { return Ok(None) };
-    // A comma is the least telling, since it may be a decimal mark.
+    // On a tie, a comma is chosen last, because it may be a decimal mark.
     let misfit = |reading: &&Candidate| {
         let weakness = [b' ', b','].iter().position(|&weak| weak == reading.delimiter);
         (named(&reading.names).abs_diff(columns.len()), weakness)

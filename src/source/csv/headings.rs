@@ -11,14 +11,14 @@ const LISTED: usize = 20;
 /// The headings above the present line.
 #[derive(Clone, Default)]
 pub struct Headings {
-    /// Each with its level, the outermost first.
+    /// The level and title of each enclosing heading, outermost first.
     open: Vec<(usize, String)>,
     previous: String,
     is_in_fence: bool,
 }
 
 impl Headings {
-    /// Takes in the next lines.
+    /// Updates the headings with the next lines of the page.
     pub fn read(&mut self, text: &[u8]) {
         for line in text.split_inclusive(|&byte| byte == b'\n') {
             self.is_in_fence ^= is_fence(line);
@@ -44,16 +44,16 @@ impl Headings {
         }
     }
 
-    /// All of them in one text, as in `Results / Speed`.
+    /// The enclosing headings joined into one text, as in `Results / Speed`.
     pub fn path(&self) -> String {
         Vec::from_iter(self.open.iter().map(|(_, title)| &**title)).join(" / ")
     }
 }
 
-/// The `paths` of some tables, each with its number.
+/// Formats the heading `paths` of some tables as a numbered list, for an error message.
 pub fn listed(paths: &[String]) -> String {
     let one = |(path, number): (&String, usize)| {
-        // The end of a path tells it from the others.
+        // Keep the last 60 characters, because paths differ at their ends.
         let start = path.char_indices().rev().nth(59).map_or(0, |(at, _)| at);
         let title = if path.is_empty() { "no heading".to_owned() } else { quoted(&path[start..]) };
         format!("{number}: {title}")
@@ -62,8 +62,9 @@ pub fn listed(paths: &[String]) -> String {
     Vec::from_iter(paths.iter().take(LISTED).zip(1..).map(one)).join(", ") + more
 }
 
-/// The position of the one among the `tables` of a `page` that `--sheet` names: by a part of its heading, or
-/// by its number among the tables that have the first one's header.
+/// The index of the table that `--sheet` names, by a part of its heading or by its number.
+///
+/// Numbers start at 1, and count one table for each heading. Tables with the same header as the first come first.
 pub fn choose(tables: &[Candidate], page: &[u8], wanted: &str) -> Result<usize, Error> {
     let (mut headings, mut from, mut paths) = (Headings::default(), 0, Vec::new());
     for table in tables {

@@ -1,4 +1,4 @@
-//! The form of one delimited input.
+//! The layout of one delimited, aligned or Markdown input.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,9 +9,9 @@ use crate::source::decoding::columns::columns_named;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CsvLayout {
     pub delimiter: u8,
-    /// The columns' names, up to the last that has one.
+    /// The column names, without any empty names at the end.
     pub names: Vec<String>,
-    /// The cells in the header, nameless ones at its end included.
+    /// The number of cells in the header, including empty ones at its end.
     pub width: usize,
     /// The header as it was read, unless the input has none.
     pub header: Option<String>,
@@ -21,13 +21,13 @@ pub struct CsvLayout {
     #[serde(default)]
     pub conventions: Conventions,
 
-    /// Whether it is a Markdown table or a drawn one, whose `header` includes the rule.
+    /// Whether the input is a Markdown or drawn table. `header` then includes the rule.
     #[serde(default)]
     pub markdown: bool,
-    /// If it is aligned text: the characters that each column reaches over, where its lines are flush.
+    /// For aligned text: the character range of each column. The list is empty if runs of spaces separate the cells.
     #[serde(default)]
     pub extents: Option<Vec<(usize, usize)>>,
-    /// Whether a code fence closes it.
+    /// Whether the table is inside a code fence, which ends it.
     #[serde(default)]
     pub fenced: bool,
     /// Whether the header lacks the first of the `names`, as R writes it.
@@ -37,15 +37,16 @@ pub struct CsvLayout {
     pub asides: Box<Asides>,
 }
 
-/// What is known of the lines that are no rows.
+/// What is known about the lines that are not rows.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Asides {
-    /// What begins a line that is never a row.
+    /// The mark of `--comment`. A line that starts with it is never a row.
     pub comment: Option<String>,
     /// The lines of units under the header.
     pub units: Vec<Vec<u8>>,
-    /// The line after the header, and the number of comments above it, if there are any.
+    /// If there are comments above the header: the number of the line after the header, and how many comments. The
+    /// block that starts at that line counts them.
     pub comments_above: Option<(u64, u64)>,
 }
 

@@ -1,4 +1,4 @@
-//! The rows of tables that have one on each line, and no quotes: drawn and aligned ones.
+//! Reads the rows of Markdown, drawn and aligned tables, which have one row on each line and no quoting.
 
 use super::candidates::{cells_of, has_number};
 use super::layout::CsvLayout;
@@ -12,7 +12,7 @@ impl CsvLayout {
         self.markdown || self.extents.is_some()
     }
 
-    /// The text of each cell of a line; none if it does not fit the columns.
+    /// The text of each cell of a line. Empty if a line of aligned text does not fit the columns.
     pub(super) fn texts(&self, line: &[u8]) -> Vec<String> {
         match &self.extents {
             Some(extents) => aligned::cells(&String::from_utf8_lossy(line), extents, self.width)
@@ -27,7 +27,7 @@ impl CsvLayout {
         if !self.markdown {
             return aligned::is_aside(&String::from_utf8_lossy(line), header);
         }
-        // A cell across a whole box is its caption.
+        // Skip empty rows, repeated headers, and captions. A caption is one cell that spans a whole box.
         cells.iter().all(String::is_empty)
             || !has_number(cells) && markdown::repeats(line, &self.names)
             || header.lines().any(|header| header.as_bytes() == line)
@@ -35,7 +35,7 @@ impl CsvLayout {
     }
 }
 
-/// Adds the rows of a block to `table`. As on a page, a short row ends in empty cells.
+/// Adds the rows of a block to `table`. As in rendered Markdown, a short row is filled up with empty cells.
 pub fn split_rows(
     bytes: &[u8],
     layout: &CsvLayout,

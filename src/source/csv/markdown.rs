@@ -4,7 +4,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::drawn::{BOX_BARS, has_bar, has_box_bar, is_box_rule, is_drawn, is_rule};
 
-/// The HTML that people style cells with. Any other is text, as in `Vec<u8>`.
+/// HTML tags that only style a cell, and are dropped. Unknown tags stay as text, as in `Vec<u8>`.
 const STYLE_TAGS: [&str; 16] = [
     "a", "b", "center", "code", "div", "em", "font", "i", "img", "ins", "mark", "small", "span",
     "strong", "sub", "u",
@@ -20,19 +20,19 @@ fn written_cells(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.split(is_bar).map(<[u8]>::trim_ascii)
 }
 
-/// The text that each cell of a line shows.
+/// The text of each cell of a line, with Markdown formatting removed.
 pub fn cells(line: &[u8]) -> Vec<String> {
     read(line, false)
 }
 
-/// The same for a header, in which what is raised belongs to the name.
+/// Like `cells`, for a header. There a superscript is part of the name, and is not dropped as a footnote.
 pub fn names(line: &[u8]) -> Vec<String> {
     read(line, true)
 }
 
 fn read(line: &[u8], is_header: bool) -> Vec<String> {
     let text = String::from_utf8_lossy(line.trim_ascii());
-    // A box has no marks, and may have a bar within a cell.
+    // A table drawn with box characters has no Markdown formatting, and its cells may contain `|`.
     if has_box_bar(line) && (text.starts_with(BOX_BARS) || !text.contains('|')) {
         let inner = text.strip_prefix(BOX_BARS).unwrap_or(&text);
         let inner = inner.strip_suffix(BOX_BARS).unwrap_or(inner);
@@ -46,7 +46,8 @@ fn shown(cell: &[u8], is_header: bool) -> String {
     if !written.contains(['*', '_', '`', '[', '<', '\\', '&', '~']) {
         return written.into_owned();
     }
-    // A footnote's number, or a price that is struck out, must not run into the value beside it.
+    // A footnote number or a struck-out price must not merge with the value beside it. Such text goes into `aside`,
+    // which is used only if the cell has nothing else.
     let (mut text, mut aside, mut is_aside) = (String::new(), String::new(), false);
     let table = format!("|{written}|\n|-|");
     for event in Parser::new_ext(&table, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH) {

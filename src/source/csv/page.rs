@@ -1,4 +1,4 @@
-//! Leaves out the page of text around a Markdown table or a code fence.
+//! Drops the text around a table that is part of a Markdown page or inside a code fence.
 
 use super::candidates::has_number;
 use super::drawn::{has_bar, is_rule};
@@ -9,28 +9,31 @@ use crate::model::{Error, counted};
 use crate::source::cutting::fence::is_fence;
 use crate::source::cutting::text::LineFilter;
 
-/// Passes on the rows of a table from its first on, and those of later tables with its header
-/// and its heading. Tables under other headings may measure other things, so `--sheet` must choose or join them.
+/// Keeps the rows of one table, and those of later tables that have the same header and heading.
+///
+/// A table with the same header under another heading may measure something else. That is an error, unless `--sheet`
+/// chooses one table or joins them all.
 #[derive(Default)]
 pub struct Page {
     layout: CsvLayout,
     in_table: bool,
-    /// Outside a table, the line before.
+    /// The previous line, while outside the table.
     previous: Vec<u8>,
     /// Whether the lines are those of a table with another header.
     in_other: bool,
-    /// A line that has been parted from the table. It is a row, unless a rule follows.
+    /// A line that looks like a row but is separated from the table. It is held back, and kept unless a rule follows
+    /// it.
     stray: Vec<u8>,
-    /// The lines with bars that have been left out, rules and repeated headers aside.
+    /// How many lines with bars have been dropped, not counting rules and repeated headers.
     others: u64,
     headings: Headings,
-    /// The heading of the table, and then each other one under which its header has come again.
+    /// The table's heading, followed by each other heading under which the same header has appeared.
     paths: Vec<String>,
     sheet: Option<String>,
 }
 
 impl Page {
-    /// The filter for the rows of `layout`, if they stand in a page below the text `above`.
+    /// The filter for a table with this `layout`, if it is Markdown or fenced. `above` is the text before its rows.
     pub fn around(layout: &CsvLayout, above: &[u8], sheet: Option<&str>) -> Option<Page> {
         let mut headings = Headings::default();
         headings.read(above);

@@ -31,11 +31,11 @@ pub enum Ending {
     Whole(usize),
     /// A closing quote is followed by more text. Only the first line is taken as the record.
     StrayQuote(usize),
-    /// Not within the bytes given.
+    /// The record does not end within the bytes given.
     Open,
 }
 
-/// Finds the cells of the record at `start`. Where spaces delimit, any run of spaces and tabs counts as one.
+/// Finds the cells of the record at `start`. If the delimiter is a space, a run of spaces and tabs is one delimiter.
 pub fn split(bytes: &[u8], start: usize, delimiter: u8, cells: &mut Vec<Cell>) -> Ending {
     let skip = |mut position: usize, padding: &[u8]| {
         while bytes.get(position).is_some_and(|byte| padding.contains(byte)) {

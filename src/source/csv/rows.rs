@@ -1,4 +1,15 @@
-//! Tells rows from blank lines, titles and repeated headers, and extracts their cells.
+//! Splits a block of delimited text into rows, and skips blank lines, titles and repeated headers.
+//!
+//! ```text
+//! a,b        the header, which is not part of a block
+//! 1,2        a row
+//! Part two   a title, because a header follows. Otherwise it would be a bad row
+//! a,b        a repeated header
+//! 3,4        a row
+//! ```
+//!
+//! Ordinary rows take a fast path: `scan.rs` finds their cells, which are then added a column at a time. Any other
+//! record is split a cell at a time, by `record::split`.
 
 use memchr::{memchr, memrchr, memrchr_iter};
 
@@ -10,7 +21,7 @@ use crate::model::{Cause, Span};
 use crate::source::decoding::table::TextTable;
 use crate::source::files::input::unmarked;
 
-/// A title and blank lines may take this many lines above a repeated header.
+/// The most lines that a title and blank lines may take above a repeated header.
 const TITLE_LINES: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,12 +60,13 @@ fn unquoted(cell: &[u8]) -> &[u8] {
 }
 
 fn is_name(text: &[u8], name: &str) -> bool {
-    // A mark keeps the quotes after it from being read as such.
+    // After a byte order mark, the splitter does not recognise the opening quote, so strip the quotes here.
     let text = if unmarked(text) == text { text } else { unquoted(unmarked(text)) };
     text.trim_ascii().eq_ignore_ascii_case(name.as_bytes())
 }
 
-/// The end of the last whole record in `bytes`, short of a title that a header may yet follow.
+/// The end of the last whole record in `bytes`. Stops before trailing lines that may be a title, because a title and
+/// the header below it must be in the same block.
 pub fn last_record_end(bytes: &[u8], layout: &CsvLayout) -> usize {
     let tail = memrchr_iter(b'\n', bytes).nth(2 * TITLE_LINES).map_or(0, |newline| newline + 1);
     let (mut position, mut cells) = (0, Vec::new());
@@ -91,8 +103,8 @@ pub fn last_record_end(bytes: &[u8], layout: &CsvLayout) -> usize {
     }
 }
 
-/// Adds the rows of a block to `table`, given the column of each of the job's fields. Only a block
-/// that `has_marks` is searched for comments.
+/// Adds the rows of a block to `table`. `columns` has the column of each of the job's fields. `has_marks` says whether
+/// the block may contain comments.
 pub fn split_rows(
     bytes: &[u8],
     layout: &CsvLayout,
@@ -139,13 +151,14 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    /// Adds the records whose cells start at `starts`, of which those at `lines` start a record.
+    /// Adds the records that `find_cells` found. `starts` has the offset of each cell, and `lines` has, for each
+    /// record, the index in `starts` just past its last cell.
     fn add_scanned(&mut self, starts: &[u32], lines: &[u32]) {
         let (bytes, layout, width) = (self.bytes, self.layout, self.layout.width);
         let column = self.columns.iter().flatten().next().copied().unwrap_or(0);
         let (name, second) = (layout.names[column].as_str(), usize::from(width > 1));
         let initial = name.bytes().next();
-        // Enough to tell a row from a blank line, a title and a repeated header.
+        // A cheap test that a record is a full row, and not a blank line, a title or a repeated header.
         let is_plain = |starts: &[u32]| {
             let cell = |column: usize| {
                 unquoted(&bytes[starts[column] as usize..starts[column + 1] as usize - 1])
@@ -240,7 +253,7 @@ impl Parser<'_> {
                 format!("the row has {found} of the {expected} cells that {source} names");
             self.table.push_bad(record, Cause::TooFewCells, message, true);
         } else if surplus.any(|cell| !is_blank(&bytes[cell.span.range()])) {
-            // Only a lone column can have decimal commas without quotes.
+            // Suggest `--decimal-comma` only for a single column, the one case in which decimal commas need no quotes.
             let may_be_decimal = layout.width == 1 && found == 2 && !bytes.contains(&b'.');
             let commas =
                 if may_be_decimal { ", and decimal commas need --decimal-comma" } else { "" };

@@ -1,7 +1,8 @@
-//! Finds delimiters and line breaks 64 bytes at a time, for as long as quotes are regular.
+//! Finds delimiters and line breaks 64 bytes at a time, as long as all quotes are regular.
 //!
-//! A regular quote opens a cell, closes one, or is doubled within one. A record with any other is
-//! left to [`split`](super::record::split), as are all records where spaces delimit.
+//! A regular quote opens a cell, closes one, or is doubled within one: `"a""b",c` is regular, and `5" nail,c` is not.
+//! Scanning stops at an irregular quote, and `record::split` handles that record. It also handles every record if the
+//! delimiter is a space.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
@@ -14,9 +15,10 @@ fn equal<S: Simd>(simd: S, chunk: u8x64<S>, byte: u8) -> u64 {
     chunk.simd_eq(u8x64::splat(simd, byte)).to_bitmask()
 }
 
-/// Tells `visit`, for each 64 bytes from a record's start on, where they begin, and has a bit for
-/// each delimiter or line break outside quotes, and for each such line break. Returns whether
-/// there was any quote.
+/// Scans `bytes`, which must start at a record, up to the first irregular quote. Returns whether it met any quote.
+///
+/// For each 64 bytes, `visit` gets their offset and two bit masks: the delimiters and line breaks outside quotes, and
+/// those line breaks alone.
 #[inline(always)]
 fn scan<S: Simd>(
     simd: S,
@@ -27,7 +29,8 @@ fn scan<S: Simd>(
     let (chunks, rest) = bytes.as_chunks::<64>();
     let mut padded = [0; 64];
     padded[..rest.len()].copy_from_slice(rest);
-    // What carries over from the byte before each chunk.
+    // State carried over from the previous chunk's last byte: it is inside quotes, is a separator, is a closing quote,
+    // or is a carriage return after a closing quote.
     let (mut in_quotes, mut may_open, mut closed, mut returned) = (0u64, 1, 0, 0);
     let mut any_quote = false;
     for index in 0..if delimiter == b' ' { 0 } else { chunks.len() + 1 } {
@@ -58,7 +61,7 @@ fn scan<S: Simd>(
     any_quote
 }
 
-/// The end of the last of the regular records with which `bytes` start.
+/// The offset just after the run of regular records at the start of `bytes`.
 pub fn skip_records(bytes: &[u8], delimiter: u8) -> usize {
     let mut end = 0;
     dispatch!(Level::new(), simd => scan(simd, bytes, delimiter, #[inline(always)] |offset, _, newlines| {
@@ -67,8 +70,10 @@ pub fn skip_records(bytes: &[u8], delimiter: u8) -> usize {
     end
 }
 
-/// Finds some regular records from `from` on. Returns where each cell starts, the positions in that
-/// list at which a record has ended, and whether the records have quotes. The lists lie in `room`.
+/// Scans the regular records in up to `STRETCH` bytes from `from` on. `room` is reused storage for the results.
+///
+/// Returns the offset at which each cell starts, the index in that list just past each record's last cell, and whether
+/// there were quotes. For `a,b\nc,d\n`, the lists are `[0, 2, 4, 6, 8]` and `[2, 4]`.
 pub fn find_cells<'r>(
     bytes: &[u8],
     from: usize,
@@ -82,7 +87,7 @@ pub fn find_cells<'r>(
     starts[0] = from as u32;
     dispatch!(Level::new(), simd => {
         let (mut count, mut ended) = (1, 0);
-        // Writing some entries in vain spares branches that could not be foreseen.
+        // The loops write a few entries too many, which avoids unpredictable branches.
         let has_quotes = scan(simd, stretch, delimiter, #[inline(always)] |offset, mut all, mut newlines| {
             loop {
                 lines[ended] = count as u32 + (all & (newlines ^ newlines.wrapping_sub(1))).count_ones() - 1;

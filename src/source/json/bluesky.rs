@@ -8,7 +8,8 @@ use crate::query::demand::Demand;
 use crate::query::expressions::field::{Field, Step};
 use crate::source::decoding::table::TextTable;
 
-/// Each common name, and the paths that may hold it. `R` is the record. Those without any are put together.
+/// Each short field name, and the paths that may hold its value. `R` stands for the commit's record. `Commits` computes
+/// the fields that have no paths.
 pub const NAMES: [(&str, &[&str]); 9] = [
     ("time", &["time_us", "payload.time"]),
     ("author", &["did", "payload.did"]),
@@ -21,7 +22,7 @@ pub const NAMES: [(&str, &[&str]); 9] = [
     ("post", &[]),
 ];
 
-/// What an event is made of. These are captures too, numbered above any field's.
+/// The paths that `Commits` needs from every event. Their captures are numbered from `FIRST_PART`, above any field's.
 const PARTS: [&[&str]; 5] = [
     &["did", "payload.did"],
     &["commit.collection", "payload.collection"],
@@ -31,7 +32,7 @@ const PARTS: [&[&str]; 5] = [
 ];
 const FIRST_PART: usize = usize::MAX / 2;
 const POST: &[u8] = b"app.bsky.feed.post";
-/// The collections whose `type` is their last word.
+/// The collections whose `type` is shortened to the last word, as in `like`.
 const COMMON: [&[u8]; 4] =
     [POST, b"app.bsky.feed.like", b"app.bsky.feed.repost", b"app.bsky.graph.follow"];
 
@@ -56,16 +57,16 @@ pub fn is_event(record: &Value) -> bool {
             .is_some_and(|kind| kind.starts_with("network.bsky.jetstream."))
 }
 
-/// Tells commits from notices, and fills in the fields that no one member holds.
+/// Tells commits from other events, and computes the fields that no single member holds.
 pub struct Commits {
-    /// Each such field that the job reads.
+    /// The index and name of each computed field that the job reads.
     fields: Vec<(usize, &'static str)>,
-    /// Whether a delete takes back its record.
+    /// Whether a delete retracts its record, which it does under `--latest-by uri` or `--latest-by id`.
     retracts: bool,
 }
 
 impl Commits {
-    /// Adds to `paths` what it needs to see of an event.
+    /// Adds the `PARTS` of an event to `paths`.
     pub fn new(paths: &mut Paths, demand: &Demand) -> Commits {
         for (own, capture) in PARTS.iter().zip(FIRST_PART..) {
             spelled_out(own).iter().for_each(|path| paths.add(path, capture));
@@ -76,7 +77,8 @@ impl Commits {
         Commits { fields: fields.collect(), retracts: demand.latest_by.is_some_and(is_address) }
     }
 
-    /// Has `add_row` add the event of which `found` holds the captures, and completes that. Returns false for a notice.
+    /// Calls `add_row` for the event whose captures are `found`, and fills in the computed fields. Returns false if the
+    /// event gives no row.
     pub fn add(
         &self,
         bytes: &[u8],

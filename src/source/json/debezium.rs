@@ -1,7 +1,15 @@
-//! Debezium's change events, bare or as the `payload` beside a `schema`.
+//! Turns Debezium's change events into rows and retractions.
 //!
-//! An event is either an envelope with `op`, `before` and `after`, or has been flattened to its row, with
-//! `__deleted` beside the columns. MongoDB's `before` and `after` are JSON within a string.
+//! ```text
+//! {"op":"u","before":{"id":1},"after":{"id":1,"price":8}}    a row, which replaces row 1
+//! {"op":"d","before":{"id":1},"after":null}                  a retraction of row 1
+//! {"id":1,"price":8,"__deleted":"true"}                      the same retraction, flattened
+//! ```
+//!
+//! An event may also be the `payload` beside a `schema`, which says how decimals and times are encoded. In MongoDB's
+//! events, `before` and `after` are JSON inside a string.
+//!
+//! The job must name the primary key with `--latest-by`. Without it, every change is a bad row.
 
 use std::borrow::Cow;
 
@@ -19,7 +27,8 @@ use crate::source::decoding::members::members;
 use crate::source::decoding::table::TextTable;
 use crate::source::typed::cell::decimal;
 
-/// The members of an event that say what it is. Each line is a capture, and the last marks a notice.
+/// The members that classify an event. Each entry is one capture, with its alternative names separated by spaces. A
+/// member of the last entry marks a notice, an event that changes no row.
 const PARTS: [&str; 8] = [
     "schema",
     "payload",
@@ -31,12 +40,12 @@ const PARTS: [&str; 8] = [
     "ddl tableChanges event_count data_collections",
 ];
 
-/// What every flattened delete holds.
+/// The key that every flattened delete contains.
 pub const DELETED: &[u8] = b"\"__deleted\"";
-/// In place of a decimal that cannot be read without a schema.
+/// The cell text that replaces a base64 decimal, which cannot be decoded without its schema.
 const BASE64_DECIMAL: &str = "__debezium_base64_decimal";
 
-/// Why a cell cannot be read, if it only stands for a value. The placeholder of a binary column is in base64.
+/// The problem with a cell that holds a placeholder instead of a value. A binary column's placeholder is in base64.
 pub fn flaw(cell: &[u8]) -> Option<Problem> {
     match elements(cell).next()? {
         b"__debezium_unavailable_value" | b"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==" => {
@@ -93,7 +102,7 @@ fn unwrapped(json: &[u8]) -> Cow<'_, [u8]> {
     serde_json::from_slice::<String>(json).map_or(json.into(), |text| text.into_bytes().into())
 }
 
-/// A copy of the event at `record`, in which the row that is JSON within a `string` stands as an object.
+/// A copy of the event at `record`, in which the JSON inside `string` replaces that string.
 fn with_row_unwrapped(bytes: &[u8], record: Span, string: Span) -> Result<Vec<u8>, JiterError> {
     let (record, string) = (record.range(), string.range());
     let row = unwrapped(&bytes[string.clone()]);
@@ -101,7 +110,7 @@ fn with_row_unwrapped(bytes: &[u8], record: Span, string: Span) -> Result<Vec<u8
     Ok([&bytes[record.start..string.start], &row, &bytes[string.end..record.end]].concat())
 }
 
-/// The last schema of a block, and the description of each column in it.
+/// A cache: the text of the block's most recent schema, and the parsed description of each column.
 #[derive(Default)]
 pub struct LastSchema(Vec<u8>, Vec<Value>);
 
@@ -118,7 +127,7 @@ impl LastSchema {
     }
 }
 
-/// Adds a row to a table, from what has been found in some bytes.
+/// Adds a row to a table, from the captures found in the given bytes.
 type AddRow<'a> = &'a mut dyn FnMut(&[u8], &Found, &mut TextTable);
 
 /// One event while it is read.
@@ -133,18 +142,19 @@ struct Event<'a> {
 /// Turns events into rows and retractions.
 pub struct Changes {
     parts: Paths,
-    /// The fields of `--latest-by`, as a row holds them.
+    /// The paths of the `--latest-by` fields, relative to a row.
     keys: Paths,
-    /// Each field that may be a column, its name as one, and whether it is compared as a number.
+    /// For each field that may be a database column: its index, the column's name, and whether it is compared as a
+    /// number.
     columns: Vec<(usize, String, bool)>,
-    /// Whether a field is named from outside the `payload`.
+    /// Whether the job names a field by its full path, starting with `payload.` or `schema.`.
     reads_wrapper: bool,
     replaces: bool,
     /// For each capture, its field.
     owners: Vec<usize>,
 }
 
-/// The way to a field from within a row.
+/// The path of `field` relative to a row, without a leading `payload` or `after`.
 fn within_row(field: &Field) -> &[Step] {
     ["payload", "after"].iter().fold(&field.path[..], |path, name| match path {
         [Step::Key(first), rest @ ..] if first == name && !rest.is_empty() => rest,
@@ -188,7 +198,7 @@ impl Changes {
         }
     }
 
-    /// Has `add_row` add what the event at `record` stands for, from the captures of `paths`. Returns false for a notice.
+    /// Adds the rows and retractions for the event at `record`, through `add_row`. Returns false for a notice.
     pub fn add(
         &self,
         (bytes, record): (&[u8], Span),
@@ -212,7 +222,7 @@ impl Changes {
         let wrapped = before.into_iter().chain(after).filter(is_wrapped);
         if let Some(string) = wrapped.max_by_key(|span| span.start).filter(|_| deleted.is_none()) {
             let copy = with_row_unwrapped(bytes, record, string)?;
-            // Cells point into the block, so those that point into the copy are written out.
+            // Cells must point into the block, so the text of those that point into `copy` is stored in the table.
             let mut add_copied = |copy: &[u8], found: &Found, table: &mut TextTable| {
                 add_row(copy, found, table);
                 table.detach_last(copy);
@@ -226,7 +236,7 @@ impl Changes {
             (b"", &[operation @ (b'c' | b'r' | b'u' | b'd' | b't')]) => {
                 (operation, before, after, whole)
             }
-            // A flattened row need not say that it is no delete. Then its key shows that it is a row.
+            // A flattened row may lack `__deleted`. It then counts as a row if it has its key.
             (b"", operation) if is_notice || operation == b"m" => return Ok(false),
             (b"", _) if find(if self.replaces { &self.keys } else { paths }, whole)?.is_empty() => {
                 return Ok(false);
@@ -244,7 +254,7 @@ impl Changes {
         own.append(&mut find(paths, of_event)?);
         let event =
             Event { bytes, own, columns: last.columns(&bytes[schema.unwrap_or_default().range()]) };
-        // Of `before` only the key counts, since its other columns may be blanks.
+        // Only the key is read from `before`, because its other columns may be blank.
         let old = find(&self.keys, before)?;
         let differs = |new: &Found| {
             old.iter().zip(new).any(|(a, b)| bytes[a.1.range()] != bytes[b.1.range()])
@@ -265,7 +275,7 @@ impl Changes {
         Ok(true)
     }
 
-    /// Adds the row or the retraction whose columns have been found.
+    /// Adds one row or retraction from the captures `of_row`, and decodes values that the schema says are encoded.
     fn add_one(
         &self,
         event: &Event,
@@ -298,7 +308,8 @@ impl Changes {
     }
 }
 
-/// Whether a string is base64, and no number, duration or word. That of a positive number begins with a letter.
+/// Whether a JSON string looks like base64, and not like a number, a duration or a word. The base64 of a positive
+/// number starts with a letter.
 fn is_base64(json: &[u8]) -> bool {
     let text = unquoted(json);
     let is_plain = text.first().is_none_or(u8::is_ascii_digit) && !text.ends_with(b"=")
@@ -308,12 +319,12 @@ fn is_base64(json: &[u8]) -> bool {
     text.len() < json.len() && !is_plain && BASE64_STANDARD.decode(text).is_ok()
 }
 
-/// The usual spelling of a value, if the schema of its `column` says that it has another on the wire.
+/// Decodes a decimal, date, time or duration into ordinary text, if the schema of its `column` names an encoding.
 fn unwired(column: &Value, json: &[u8]) -> Option<String> {
     let (kind, value): (_, Value) =
         (column["name"].as_str()?.rsplit('.').next()?, serde_json::from_slice(json).ok()?);
     let ticks = |unit: Tick| Some(Tick::from(value.as_i64()?) * unit);
-    // These have no zone.
+    // Debezium's dates and timestamps have no time zone, so the `Z` is removed.
     let local = |unit| Some(format_time(ticks(unit)?).trim_end_matches('Z').to_owned());
     let scaled = |digits: BigInt, scale: i64| match scale {
         0..=1000 => Some(decimal(digits, scale as usize)),
@@ -329,7 +340,7 @@ fn unwired(column: &Value, json: &[u8]) -> Option<String> {
         "Timestamp" => local(SECOND / 1000),
         "MicroTimestamp" => local(1000),
         "NanoTimestamp" => local(1),
-        // Seconds, as any duration is.
+        // Times of day and durations become seconds.
         "Time" => scaled(value.as_i64()?.into(), 3),
         "MicroTime" | "MicroDuration" => scaled(value.as_i64()?.into(), 6),
         "NanoTime" | "NanoDuration" => scaled(value.as_i64()?.into(), 9),

@@ -1,7 +1,12 @@
-//! Streams the records out of a JSON document, without holding it whole.
+//! Extracts the records from a JSON document as it streams in, without holding the whole document.
 //!
-//! Only brackets and strings are followed here; the records are checked when they are parsed.
-//! Line breaks outside records are kept, so that lines can still be counted.
+//! ```text
+//! --records data    {"data":[{"a":1},{"a":2}]}    gives {"a":1} and {"a":2}
+//! --records '*'     {"x":{"a":1}}                 gives {"id":"x","a":1}
+//! ```
+//!
+//! Each record is written out followed by `RECORD_END`. Only brackets and strings are tracked here, so the records are
+//! validated later, when they are parsed. Line breaks outside records are kept, so that line numbers stay correct.
 
 use memchr::{memchr2, memmem, memrchr};
 
@@ -15,7 +20,7 @@ use crate::source::settings::RecordsPath;
 /// The deepest nesting outside the records.
 const MAX_DEPTH: usize = 200;
 
-/// The longest key that is remembered.
+/// The approximate limit, in bytes, on how much of a key outside the records is kept.
 const MAX_KEY: usize = 64 << 10;
 
 /// What must come next among the records.
@@ -32,9 +37,11 @@ enum Next {
     Comma,
 }
 
-/// Without a path, the records are the elements of each top-level array, and each other top-level
-/// value. With one, they are the elements of the array that it leads to, or the values of the object.
-/// A `*` within the path leads into each member or element.
+/// The state of the scan through one document.
+///
+/// Without a path, the records are the elements of each top-level array, and each top-level object. With a path, they
+/// are the elements of the array that it leads to, or with `takes_values` the values of the object there. A `*` within
+/// the path matches every member or element.
 #[derive(Default)]
 pub struct Document {
     path: Option<Vec<String>>,
@@ -42,11 +49,11 @@ pub struct Document {
     depth: usize,
     /// How many keys of the path the enclosing objects have matched.
     matched: usize,
-    /// For each enclosing container on the path: the key of its present member, unless it is an array.
+    /// For each enclosing container on the path: the key of its current member, or `None` for an array.
     trail: Vec<Option<String>>,
-    /// The depth of the records, while among them.
+    /// The nesting depth of the records, while inside their container.
     records_depth: Option<usize>,
-    /// Whether they are the values of an object.
+    /// Whether the records are the values of an object, rather than the elements of an array.
     are_keyed: bool,
     next: Next,
     in_record: bool,
@@ -55,11 +62,11 @@ pub struct Document {
     key: Vec<u8>,
     /// Whether the key last read is the next one of the path.
     key_matches: bool,
-    /// Keys met where the path went no further, for the message if it is never found.
+    /// Some keys that did not match the path, for the error message if the path is never found.
     keys_seen: Vec<String>,
-    /// Whether the path has led to an object, where it needs an array.
+    /// Whether the path has led to an object. If no array is found, the error then suggests `.*`.
     found_object: bool,
-    /// The top-level values begun, and the arrays of records found in them.
+    /// How many top-level values have begun, and how many containers of records were found in them.
     documents: u64,
     arrays: u64,
 }
@@ -89,7 +96,7 @@ impl Document {
         Ok(())
     }
 
-    /// Ends the document, and returns whether it stopped short.
+    /// Ends the document, and returns whether it was cut off. Fails if the path was never found.
     pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<bool, Error> {
         out.push(RECORD_END);
         let Some(path) = self.path.as_ref().filter(|_| self.documents > 0 && self.arrays == 0)
@@ -112,7 +119,7 @@ impl Document {
         Err(Error::usage(format!("the document has no {kind} at {path}; {advice}")))
     }
 
-    /// What the user should know of the whole document, once it has ended.
+    /// A warning if some top-level values lacked the path. Call after the document has ended.
     pub fn warning(&self) -> Option<String> {
         let lacking = self.documents.saturating_sub(self.arrays);
         (self.path.is_some() && lacking > 0).then(|| {
@@ -120,7 +127,7 @@ impl Document {
         })
     }
 
-    /// Reads within a string, and returns what follows.
+    /// Consumes string content up to the next quote or backslash, and returns the remaining bytes.
     fn string<'a>(&mut self, bytes: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
         let mut length = 1;
         if !std::mem::take(&mut self.escaped) {
@@ -170,7 +177,7 @@ impl Document {
     fn outer_byte(&mut self, byte: u8, out: &mut Vec<u8>) -> Result<(), Error> {
         let at_top = self.depth == 0;
         if at_top && !matches!(byte, b'{' | b'[') {
-            // The archive's `window.YTD.tweets.part0 =`, and what may stand between documents.
+            // Skip a prefix such as a Twitter archive's `window.YTD.tweets.part0 =`, and separators between documents.
             if self.documents == 0 || b",;\x1e\xef\xbb\xbf".contains(&byte) {
                 return Ok(());
             }
@@ -256,7 +263,7 @@ impl Document {
         Ok(())
     }
 
-    /// Leaves a container that is not part of a record.
+    /// If `closes`, leaves the current container, which is not part of a record.
     fn close_if(&mut self, closes: bool) {
         if closes {
             self.depth = self.depth.saturating_sub(1);
@@ -266,15 +273,14 @@ impl Document {
     }
 }
 
-/// Adds `_parent` to the object that `out` ends with.
+/// Adds the member `_parent` to the object at the end of `out`. `keys` are those that the path's `*` steps matched.
 fn give_parent(keys: &str, out: &mut Vec<u8>) {
     out.pop();
     let comma = if out.trim_ascii_end().ends_with(b"{") { "" } else { "," };
     out.extend(format!("{comma}\"_parent\":{}}}", serde_json::Value::from(keys)).bytes());
 }
 
-/// Makes `key` the `id` of the object that `out` holds from `start` on. If that has another id of
-/// its own, it keeps it as `_id`.
+/// Inserts `key` as the `id` of the object in `out[start..]`. If the object has a different `id`, that becomes `_id`.
 fn give_id(key: &[u8], start: usize, out: &mut Vec<u8>) {
     let record = out[start..].trim_ascii_start();
     let (start, mut found) = (out.len() - record.len(), Found::new());
@@ -282,7 +288,7 @@ fn give_id(key: &[u8], start: usize, out: &mut Vec<u8>) {
     if memmem::find(record, b"\"id\"").is_some() {
         let mut paths = Paths::default();
         paths.add(&[Step::Key("id".to_owned())], 0);
-        // The record is checked when its rows are read.
+        // Errors are ignored here, and reported when the record is parsed.
         let _ = paths.find(&mend_surrogates(record), Span::new(0, record.len()), &mut found);
     }
     let (at, text) = match found.last() {

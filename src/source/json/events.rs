@@ -6,14 +6,14 @@ use crate::source::cutting::text::{LineFilter, SAMPLE_BYTES};
 /// The usual fields of an event.
 const FIELDS: [&[u8]; 4] = [b"data:", b"event:", b"id:", b"retry:"];
 
-/// What some servers end with.
+/// The data with which some servers end a stream.
 const DONE: &[u8] = b"[DONE]";
 
 fn is_json(data: &[u8]) -> bool {
     data.starts_with(b"{") || data.starts_with(b"[{")
 }
 
-/// Whether the input that begins with `start` is events of JSON, or `None` if it is too early.
+/// Whether the input that begins with `start` is a stream of events with JSON data. `None` if more text is needed.
 pub fn is_event_stream(start: &[u8]) -> Option<bool> {
     let may_be_field = |line: &[u8]| FIELDS.iter().any(|field| field.starts_with(line));
     for line in start[..start.len().min(SAMPLE_BYTES)].split(|&byte| byte == b'\n') {
@@ -34,9 +34,9 @@ pub fn is_event_stream(start: &[u8]) -> Option<bool> {
 #[derive(Default)]
 pub struct Events {
     parser: Parser,
-    /// The lines that have ended since it began.
+    /// The number of line breaks since the current event began.
     lines: usize,
-    /// The brackets that it has left open.
+    /// The number of brackets still open in the current event's data.
     depth: usize,
 }
 
@@ -53,7 +53,7 @@ impl Events {
                 _ => {}
             }
         }
-        // No later line can close a string.
+        // A JSON string cannot span lines. If one is still open, the event is broken, so end it here.
         self.depth *= usize::from(!in_string);
     }
 }
@@ -69,7 +69,7 @@ impl LineFilter for Events {
             Line::Data(part) if self.depth > 0 || is_json(part.trim_ascii()) => {
                 self.follow_brackets(part)
             }
-            // As a comment, a keep-alive is counted.
+            // Turn a keep-alive into a comment, so that it is counted as one.
             Line::Data(part) if !part.is_empty() && is_keep_alive(part) => {
                 self.parser.data = b"#".to_vec()
             }
@@ -81,7 +81,7 @@ impl LineFilter for Events {
             }
         }
         self.lines += usize::from(line.ends_with(b"\n"));
-        // Whole JSON does not wait for the empty line, which people also strip.
+        // Write complete JSON at once. The blank line that should end the event may have been stripped.
         if self.depth == 0 {
             self.flush(out);
         }

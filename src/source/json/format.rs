@@ -36,7 +36,7 @@ impl Format for JsonLayout {
     fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
         let parser = JsonParser::new(settings, self);
 
-        // The first record alone says whether such a name is a field, so that all blocks agree.
+        // An ambiguous name could be a field or an expression. Only the first record decides, so that all blocks agree.
         let fields = &settings.demand.fields;
         let settled: Vec<(usize, bool)> = (0..fields.len())
             .filter(|&field| fields.mentions[field].is_ambiguous)

@@ -1,4 +1,10 @@
-//! Finds the values at many paths in one pass over a record, skipping all else.
+//! Finds the values at many paths in one pass over a JSON record, and skips everything else.
+//!
+//! The caller gives each path a number, called a capture. With `a.b` as capture 0 and `c[*]` as capture 1:
+//!
+//! ```text
+//! {"a":{"b":7},"c":[8,9]}    gives (0, span of 7), (1, span of 8), (1, span of 9)
+//! ```
 
 use jiter::{Jiter, JiterError, Peek};
 
@@ -33,7 +39,7 @@ impl Paths {
         self.keys.iter().find(|(name, _)| name == key).map(|(_, paths)| paths)
     }
 
-    /// Checks the JSON value at `span`, and appends what it holds of these paths.
+    /// Validates the JSON value at `span`, and appends its captures to `found`.
     pub fn find(&self, bytes: &[u8], span: Span, found: &mut Found) -> Result<(), JiterError> {
         let mut walk = Walk::new(&bytes[span.range()], span.start as usize, found);
         let peek = walk.json.peek()?;

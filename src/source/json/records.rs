@@ -8,11 +8,13 @@ use crate::query::demand::Demand;
 use crate::query::expressions::field::Step;
 use crate::source::decoding::members::members;
 
-/// Arrays are looked for within so many objects.
+/// Arrays are searched for down to this depth of nested objects.
 const DEPTH: usize = 8;
 
-/// The keys that lead to the one array of `object` that has the job's fields, unless the object is
-/// a row itself.
+/// The keys that lead to the array in `object` whose elements have the job's fields.
+///
+/// Returns `None` if there is no such array, or if the object is itself a row or a page of tweets. Fails if several
+/// arrays qualify.
 pub fn find(object: &[u8], demand: &Demand) -> Result<Option<Vec<String>>, Error> {
     let (object, needed) = (&mend_surrogates(object), demand.needed(&[]));
     let paths = paths_of(&needed, demand);
@@ -44,8 +46,8 @@ pub fn find(object: &[u8], demand: &Demand) -> Result<Option<Vec<String>>, Error
     }
 }
 
-/// The keys that lead to an empty array of `object`, if that has none of the job's fields. So an answer
-/// such as `{"data":[]}` has no rows, and is not one itself.
+/// The keys that lead to an empty array in `object`, if the object has none of the job's fields and no array of
+/// objects. A response such as `{"data":[]}` then has no rows, instead of being a row itself.
 pub fn find_empty(object: &[u8], demand: &Demand) -> Option<Vec<String>> {
     let (object, paths) = (&mend_surrogates(object), paths_of(&demand.needed(&[]), demand));
     let (mut found, mut has_others) = (None, !fields_of(object, &paths).is_empty());
@@ -65,7 +67,7 @@ fn paths_of(fields: &[usize], demand: &Demand) -> Paths {
     paths
 }
 
-/// The captures that an object has, or any of an array's objects.
+/// The captures found in `json`, which is an object or an array of objects. Sorted, without duplicates.
 fn fields_of(json: &[u8], paths: &Paths) -> Vec<usize> {
     let (mut fields, mut found) = (Vec::new(), Found::new());
     each_element(json, Span::new(0, json.len()), |element| {

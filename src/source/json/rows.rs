@@ -1,4 +1,10 @@
 //! Extracts a job's fields from JSON records.
+//!
+//! Each field has one or more paths, and each path is a numbered capture (see `paths.rs`). For example, the field `a.b`
+//! is captured both from `{"a":{"b":1}}` and from `{"a.b":1}`. A field with `[*]` gathers all its values into a list.
+//!
+//! Plain records are first tried against a `Template`, which is faster than parsing. Tweets, Bluesky events and
+//! Debezium changes are always parsed, and one such record may give several rows or none.
 
 use jiter::{JiterError, JiterErrorType, JsonErrorType};
 use memchr::{memchr, memchr_iter};
@@ -19,7 +25,7 @@ use crate::source::files::input::unmarked;
 use crate::source::format::Format;
 use crate::source::settings::InputSettings;
 
-/// How many records of a block that fit no template may become the next one.
+/// How many times in a block a template may be learned from a record that needed the full parser.
 const TEMPLATE_ATTEMPTS: usize = 4;
 
 /// Reads plain records, or those of a known shape.
@@ -28,24 +34,24 @@ pub struct JsonParser {
     paths: Paths,
     /// For each capture, its field. Of a field's captures, the lowest that has a value wins.
     owners: Vec<usize>,
-    /// For each capture, whether it counts in a retweet.
+    /// For each capture, whether it applies to a retweet.
     in_retweets: Vec<bool>,
     /// For each field, whether it gathers all its captures into a list.
     gathers: Vec<bool>,
-    /// The fields that every record has, though perhaps without a value.
+    /// The built-in fields of posts, which count as present even if no record has a value.
     offered: Vec<usize>,
-    /// Whether any field depends on a tweet's being a retweet.
+    /// Whether any field depends on whether a tweet is a retweet.
     tells_retweets: bool,
-    /// The fields that say just that.
+    /// The fields named `is_retweet`.
     retweet_flags: Vec<usize>,
-    /// The fields that are a tweet's text.
+    /// The fields that hold a tweet's text, in which HTML escapes are undone.
     texts: Vec<usize>,
-    /// Whether repeated lines are looked for.
+    /// Whether to hash each line, for the check that finds repeated lines.
     hashes_lines: bool,
     unwrapper: Option<Unwrapper>,
     commits: Option<Commits>,
     changes: Option<Changes>,
-    /// Whether all records are change events. Otherwise only those are that have `__deleted`.
+    /// Whether all records are change events. Otherwise only the records that contain `__deleted` are.
     are_all_changes: bool,
     comment: Option<String>,
 }
@@ -86,7 +92,7 @@ impl JsonParser {
             };
             parser.gathers.push(paths.first().is_some_and(|(path, _)| path.contains(&Step::Each)));
             for (path, in_retweets) in paths {
-                // Up to the last list, so that a record whose list is empty still has the field.
+                // Also capture the last list on the path, so that the field counts as present when that list is empty.
                 let last_list = path.iter().rposition(|step| *step == Step::Each);
                 if let Some(list) = last_list.filter(|_| !parser.offered.contains(&position)) {
                     parser.paths.add(&path[..list], PRESENCE + position);
@@ -116,7 +122,7 @@ impl JsonParser {
         let is_change =
             |text: &[u8]| self.are_all_changes || memchr::memmem::find(text, DELETED).is_some();
         let changes = self.changes.as_ref().filter(|_| is_change(bytes));
-        // Posts are too varied for a template to pay.
+        // Posts and change events never use a template. Posts vary too much for one to pay off.
         let is_varied = self.unwrapper.is_some() || self.commits.is_some() || changes.is_some();
         let mut attempts = if is_varied { 0 } else { TEMPLATE_ATTEMPTS };
         let (mut template, mut last_schema) = (None, LastSchema::default());
@@ -134,7 +140,7 @@ impl JsonParser {
                 table.lines.push((start, XxHash3_64::oneshot(&bytes[record.range()])));
             }
             if first != b'{' {
-                // A tombstone, as a consumer prints it.
+                // Kafka consumers print a tombstone as `null`.
                 if self.are_all_changes && &bytes[record.range()] == b"null" {
                     table.counts.notices += 1;
                     continue;
@@ -199,14 +205,15 @@ impl JsonParser {
         }
     }
 
-    /// Whether each capture is the whole of a field, which is all that a template can fill in.
+    /// Whether each capture found is the only value of its field. A template cannot gather lists or choose among
+    /// values.
     fn is_one_to_one(&self, found: &Found) -> bool {
         let mut taken = self.gathers.clone();
         let mut take = |&field: &usize| !std::mem::replace(&mut taken[field], true);
         found.iter().all(|&(capture, _)| self.owners.get(capture).is_some_and(&mut take))
     }
 
-    /// Adds the row of `record`, unless it does not fit `template`.
+    /// Adds the row of `record` if it fits `template`, and returns whether it did.
     #[inline]
     fn add_fitting(
         &self,
@@ -290,7 +297,7 @@ impl JsonParser {
     }
 }
 
-/// Captures from here on only show that a field is present.
+/// The capture `PRESENCE + field` has no value, and only shows that `field` is present.
 const PRESENCE: usize = usize::MAX / 4;
 
 #[inline]

@@ -13,7 +13,8 @@ const SURVEYED_RECORDS: usize = 20;
 const SURVEYED_BYTES: usize = 4 << 20;
 const MAX_PATHS: usize = 200;
 
-/// Whether the input that starts with `sample` is a document rather than a record to a line.
+/// Whether the input that starts with `sample` is a JSON document rather than JSON Lines. `named_lines` says that the
+/// file's extension is `.jsonl` or `.ndjson`.
 pub fn is_document(sample: &[u8], named_lines: bool) -> bool {
     let mut lines =
         sample.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
@@ -30,7 +31,7 @@ pub fn is_document(sample: &[u8], named_lines: bool) -> bool {
 pub fn survey(block: &[u8], document: bool, settings: &InputSettings) -> JsonLayout {
     let end = if document { RECORD_END } else { b'\n' };
     let records = block.split(|&byte| byte == end).filter(|record| !record.trim_ascii().is_empty());
-    // Comments are no records.
+    // Skip comments, and anything else that cannot hold an object.
     let records = records.filter(|record| record.contains(&b'{') && !record.starts_with(b"#"));
     let is_told = settings.format == Some(InputFormat::Tweets);
     let may_be_changes = !is_told && !settings.is_plain;
@@ -38,7 +39,7 @@ pub fn survey(block: &[u8], document: bool, settings: &InputSettings) -> JsonLay
     let (mut budget, mut notices, mut odd_names) = (SURVEYED_BYTES, 0, None);
     let affordable = records
         .take_while(|record| budget.checked_sub(record.len()).map(|left| budget = left).is_some());
-    // A heartbeat is a row, to a job that reads nothing but its time.
+    // A Debezium heartbeat has only `ts_ms`. If the job needs no other field, treat such records as rows.
     let is_time = |&field: &usize| settings.demand.fields[field].name == "ts_ms";
     let reads_heartbeats = settings.demand.needed(&[]).iter().all(is_time);
     let mut is_row = |text: &[u8], record: &Option<Value>| {
@@ -55,7 +56,7 @@ pub fn survey(block: &[u8], document: bool, settings: &InputSettings) -> JsonLay
     let records: Vec<Value> =
         rows.take(SURVEYED_RECORDS).filter_map(|(_, record)| record).collect();
     let odd_names = odd_names.or_else(|| first.map(self::odd_names)).unwrap_or_default();
-    // A page too large to survey still shows by its first words.
+    // A page of tweets may be too large to survey. Recognise it by the keys near its start.
     let shows =
         |word: &[u8]| memchr::memmem::find(&block[..block.len().min(1 << 16)], word).is_some();
     let starts_as_page =
@@ -88,7 +89,7 @@ pub fn survey(block: &[u8], document: bool, settings: &InputSettings) -> JsonLay
     layout
 }
 
-/// The names of a record's members, but for those that can only mean a field.
+/// The names of a record's members that could also be read as expressions, such as `a-b` or `true`.
 fn odd_names(record: &[u8]) -> Vec<String> {
     let is_plain = |name: &str| {
         name.starts_with(|first: char| first.is_alphabetic() || first == '_')
@@ -129,7 +130,7 @@ fn note_paths(value: &Value, prefix: &str, layout: &mut JsonLayout) {
     }
 }
 
-/// Whether most members of `value` are objects, and some of those are of one kind.
+/// Whether `value` looks like records keyed by id: most members are objects, and two neighbours share a key.
 fn is_keyed(value: &Value) -> bool {
     let Some(members) = value.as_object() else { return false };
     let objects: Vec<_> = members.values().filter_map(Value::as_object).collect();

@@ -1,14 +1,22 @@
-//! A short cut for records that differ from an earlier one only in their scalar values.
+//! A fast path for JSON records that differ from an earlier one only in their scalar values.
 //!
-//! Whatever fits a template is valid JSON with the same paths. All else goes to the full parser.
+//! ```text
+//! learned from    {"a":1,"b":"x"}
+//! template        {"a":_,"b":_}
+//! fits            {"a":2.5,"b":null}
+//! does not fit    {"a": 1,"b":"x"} or {"b":"x","a":1}
+//! ```
+//!
+//! A record that fits is valid JSON with the same paths. All others go to the full parser, including those with an
+//! escape in a string. Bytes are read eight at a time, so a record at the very end of a block may not fit either.
 
 use super::paths::Found;
 use crate::model::Span;
 
-/// The full parser has a limit of its own on a number's digits, far above this.
+/// The longest number that fits a template, in bytes. It is far below the full parser's own limit on digits.
 const LONGEST_NUMBER: usize = 64;
 
-/// A template takes some 70 bytes for each value.
+/// No template is learned from a record of more bytes than this, because a template takes about 70 bytes a value.
 const LONGEST_RECORD: usize = 1 << 20;
 
 const ONES: u64 = u64::from_le_bytes([1; 8]);
@@ -20,14 +28,15 @@ pub struct Template {
 }
 
 struct Hole {
-    /// The text before it, as words with masks, to be compared eight bytes at a time.
+    /// The fixed text before the value, as 64-bit words with masks, to be compared eight bytes at a time.
     before: Vec<(u64, u64)>,
     length: usize,
     captures: Vec<usize>,
 }
 
 impl Template {
-    /// The template of a valid `record`, in which the full parser has `found` only scalars.
+    /// Learns a template from a valid `record` and its captures, `found`. `None` if a capture is not a scalar, a string
+    /// has an escape, or the record is too long.
     pub fn learn(bytes: &[u8], record: Span, found: &Found) -> Option<Template> {
         (record.range().len() <= LONGEST_RECORD).then_some(())?;
         let (mut holes, mut fixed_from, mut position) =
@@ -53,7 +62,8 @@ impl Template {
         is_complete.then(|| Template { holes, tail: bytes[fixed_from..position].to_vec() })
     }
 
-    /// Visits the captures of `record`, and returns `None` if it turns out not to fit.
+    /// Calls `visit` for each capture of `record`. Returns `None` if the record does not fit, and the caller must then
+    /// discard what was visited.
     #[inline]
     pub fn apply(
         &self,
@@ -85,8 +95,8 @@ fn word(bytes: &[u8], position: usize) -> Option<u64> {
     bytes.get(position..)?.first_chunk().copied().map(u64::from_le_bytes)
 }
 
-/// The first position from `position` whose byte has its high bit set by `stops`. Bits after the
-/// first that is set may be wrong.
+/// Finds the first byte from `position` on that `stops` flags. `stops` takes eight bytes, and sets the high bit of each
+/// matching byte. Only its first flag has to be right.
 #[inline(always)]
 fn scan(bytes: &[u8], mut position: usize, stops: impl Fn(u64) -> u64) -> Option<usize> {
     loop {

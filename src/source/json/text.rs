@@ -27,8 +27,9 @@ pub fn compact(record: &[u8]) -> Vec<u8> {
     line
 }
 
-/// The same JSON with `\ufffd` for each half of a surrogate pair that stands alone, as at the end
-/// of a tweet cut within an emoji. Parsers refuse those. Every position stays as it is.
+/// Replaces each lone surrogate escape with `\ufffd`, which has the same length, so offsets stay valid.
+///
+/// Parsers reject lone surrogates, which occur when a tweet is cut in the middle of an emoji.
 pub fn mend_surrogates(json: &[u8]) -> Vec<u8> {
     let unit = |at: usize| {
         let digits = json.get(at..at + 6)?.strip_prefix(b"\\u")?;
@@ -49,7 +50,7 @@ pub fn mend_surrogates(json: &[u8]) -> Vec<u8> {
     mended
 }
 
-/// A whole record, for the few that are looked at so.
+/// Parses a whole record into a tree. This is slow, and is meant for a few records only.
 pub fn parsed(record: &[u8]) -> Option<Value> {
     serde_json::from_slice(&mend_surrogates(&compact(record))).ok()
 }

@@ -1,7 +1,10 @@
-//! The shapes in which tweets are recorded, and the names that they share.
+//! Reads tweets in the shapes in which they are recorded: singly, in pages, or in stream events.
 //!
-//! A version 2 tweet is read as if it were flattened: its author under `author`, and the tweet
-//! that it retweets under `retweeted_status`, where version 1.1 has it.
+//! Short field names work in every shape. For example, `followers` is `user.followers_count` in API version 1.1, and
+//! `author.public_metrics.followers_count` in version 2.
+//!
+//! A version 2 tweet refers to other objects by id. They are joined from the `includes` of the same page only: the
+//! author appears under `author`, and the retweeted tweet under `retweeted_status`, where version 1.1 has it.
 
 use foldhash::HashMap;
 use jiter::JiterError;
@@ -13,7 +16,7 @@ use crate::query::demand::Demand;
 use crate::query::expressions::field::{Field, Step};
 use crate::source::decoding::table::TextTable;
 
-/// Each common name, and the paths that may hold it, best first.
+/// Each short field name, and the paths that may hold its value, best first.
 pub const NAMES: [(&str, &[&str]); 11] = [
     ("id", &["id_str", "id"]),
     ("time", &["timestamp_ms", "created_at"]),
@@ -89,7 +92,8 @@ pub const RETWEET_NAMES: [&str; 8] = [
     "original.time",
 ];
 
-/// The paths that may hold a common name, best first, and for each whether it holds in a retweet.
+/// The paths that may hold a short field name, best first, each with whether it applies to a retweet. For example,
+/// `original.text` falls back to the tweet's own text only if the tweet is not a retweet.
 pub fn paths_of(name: &str) -> Option<Vec<(Vec<Step>, bool)>> {
     let common = |name: &str| NAMES.iter().find(|(known, _)| *known == name).map(|(_, all)| *all);
     let path = |text: &str, in_retweets| (Field::named(text).path, in_retweets);
@@ -97,20 +101,20 @@ pub fn paths_of(name: &str) -> Option<Vec<(Vec<Step>, bool)>> {
         return Some(common(name)?.iter().map(|text| path(text, true)).collect());
     }
     let own = name.strip_prefix("original.").and_then(common).unwrap_or_default();
-    // A recording that has a member of this name keeps it.
+    // If the record has a member with this very name, that member wins.
     let mut paths = vec![path(name, true)];
     paths.extend(own.iter().map(|text| path(&format!("retweeted_status.{text}"), true)));
     paths.extend(own.iter().map(|text| path(text, false)));
     Some(paths)
 }
 
-/// Whether the tweet of these captures is a retweet. Only a job with one of [`RETWEET_NAMES`] looks.
+/// Whether the captures are those of a retweet. Works only if the job reads one of the `RETWEET_NAMES`.
 pub fn is_retweet(bytes: &[u8], found: &Found) -> bool {
     found.iter().any(|&(capture, span)| capture == ORIGINAL && bytes[span.start as usize] == b'{')
 }
 
-/// The fields in which `timestamp_ms` must read as a time, as `created_at` does. A job that only
-/// prefers or compares `time` keeps the number, and the quick reading of it.
+/// The time fields whose `timestamp_ms` must be rewritten as a date and time, like `created_at`. A job that only ranks
+/// or compares `time` keeps the number, which is faster to parse.
 pub fn computed_times(demand: &Demand) -> Vec<usize> {
     let original = demand.field_named("original.time");
     let time = demand
@@ -119,7 +123,7 @@ pub fn computed_times(demand: &Demand) -> Vec<usize> {
     time.into_iter().chain(original).collect()
 }
 
-/// Spells out each epoch number in the column of `field`.
+/// Rewrites each epoch number in the column of `field` as a date and time.
 pub fn spell_times(bytes: &[u8], field: usize, table: &mut TextTable) {
     for row in 0..table.records.len() {
         let text = bytes.get(table.columns[field][row].range());
@@ -130,7 +134,7 @@ pub fn spell_times(bytes: &[u8], field: usize, table: &mut TextTable) {
     }
 }
 
-/// Captures that serve the reading itself. They are numbered above any field's.
+/// Captures that describe a record's structure, rather than a field. They are numbered above any field's.
 const STRUCTURE: usize = usize::MAX / 2;
 const IDENTITY: usize = STRUCTURE;
 const WRAPPED: usize = STRUCTURE + 1;
@@ -179,7 +183,7 @@ fn is_new_post(event: &[u8]) -> bool {
 
 /// Unwraps pages, and joins their tweets to what the pages include.
 pub struct Unwrapper {
-    /// The id and the kind of an included or referenced object.
+    /// The paths `id` and `type`, for an included or referenced object.
     identity: Paths,
 }
 
@@ -187,7 +191,7 @@ pub struct Unwrapper {
 type Included<'a> = HashMap<(usize, &'a [u8]), Span>;
 
 impl Unwrapper {
-    /// Adds to `paths` what it needs to see of a record.
+    /// Adds the structural captures to `paths`.
     pub fn new(paths: &mut Paths, tells_retweets: bool) -> Unwrapper {
         let structure: [(usize, &[&str]); 8] = [
             (EVENT, &["data.event_type"]),
@@ -220,8 +224,10 @@ impl Unwrapper {
         Unwrapper { identity }
     }
 
-    /// Visits each tweet of `record`, of which `found` holds the captures, with the tweet's own.
-    /// Returns whether there was any; if not, the record is a notice.
+    /// Calls `visit` with each tweet in `record` and that tweet's captures. On entry, `found` has the record's
+    /// captures.
+    ///
+    /// Returns false if the record has no tweet, which makes it a notice.
     pub fn each_tweet(
         &self,
         paths: &Paths,
@@ -261,8 +267,8 @@ impl Unwrapper {
         Ok(!tweets.is_empty())
     }
 
-    /// Adds the captures in a version 2 tweet's author, in the tweet that it retweets, and in
-    /// the author of that.
+    /// For a version 2 tweet, adds the captures from its author, from the tweet that it retweets, and from that tweet's
+    /// author.
     fn join(
         &self,
         paths: &Paths,

@@ -1,4 +1,4 @@
-//! Cells as an Arrow array of a given type.
+//! Builds an Arrow array of a given type from cells.
 
 use std::sync::Arc;
 
@@ -33,7 +33,8 @@ fn shifted(digits: i256, places: u32) -> Option<i256> {
     digits.checked_mul(i256::from_i128(10).checked_pow(places)?)
 }
 
-/// The bits of `cell` in a column of a `kind` of fixed width, if that loses nothing.
+/// The bits that represent `cell` in a fixed-width column of type `kind`. `None` if the value does not fit exactly,
+/// except that a float is rounded to fit `Float16`.
 pub fn bits(cell: &Cell, kind: &DataType) -> Option<i256> {
     use DataType::*;
     let count = |tick: Tick, unit| {

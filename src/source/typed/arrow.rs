@@ -18,7 +18,7 @@ use super::table::Table;
 use crate::model::{DAY, SECOND, Tick, quoted};
 use crate::source::guard::guarded;
 
-/// Decodes the column with this position.
+/// Decodes the column at the given index.
 pub type Loader = Box<dyn Fn(usize) -> Result<ArrayRef, String> + Send + Sync>;
 
 /// Columns of Arrow, each decoded when it is first asked for.
@@ -39,8 +39,8 @@ impl ArrowTable {
         ArrowTable { names, types, columns, rows, load, fault, writes_rows: true }
     }
 
-    /// A table with these `names`, of which `batch` holds the columns at the positions `kept`. Fails
-    /// if one has a type that cannot be read.
+    /// A table with the columns `names`, of which `batch` holds only those at the indexes `kept`. The others read as
+    /// missing. Fails if a column has an unsupported type.
     pub fn of_batch(
         batch: RecordBatch,
         names: &[String],
@@ -107,7 +107,7 @@ impl Table for ArrowTable {
     }
 }
 
-/// Fails unless [`cell`] can read it.
+/// Fails if `cell` cannot read values of this type.
 fn check_type(kind: &DataType) -> Result<(), String> {
     use DataType::*;
     match kind {
@@ -131,7 +131,7 @@ pub fn nanoseconds(unit: &TimeUnit) -> Tick {
     }
 }
 
-/// A value of `array`, which holds the `column` or a part of it.
+/// The value at `row` of `array`. `column` describes the array, which may be nested within a table's column.
 fn cell<'a>(column: &'a Field, array: &'a dyn Array, row: usize) -> Cell<'a> {
     macro_rules! value {
         ($kind:ty) => {

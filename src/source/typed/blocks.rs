@@ -22,7 +22,8 @@ use crate::source::settings::InputSettings;
 /// The conventions of a table are settled from this many rows.
 const EVIDENCE_ROWS: usize = 1000;
 
-/// JSON is one input, and so are tables that follow one another with the same columns.
+/// Cuts successive tables or JSON texts into blocks. All JSON shares one origin, and so do consecutive tables with the
+/// same column names.
 pub struct Blocks {
     pub settings: Arc<InputSettings>,
     /// Whether more rows may follow at any time.
@@ -30,7 +31,7 @@ pub struct Blocks {
     pub place: Place,
     json: Option<Arc<Origin>>,
     table: Option<Arc<Origin>>,
-    /// The rows so far, by which errors name them.
+    /// The number of rows so far, from which rows get their numbers in error messages.
     pub rows: u64,
 }
 
@@ -39,7 +40,7 @@ impl Blocks {
         Blocks { settings, place, live, json: None, table: None, rows: 0 }
     }
 
-    /// Fails without taking any row if the job cannot read them.
+    /// Cuts `rows` into blocks. If the job cannot read them, fails without counting any row.
     pub fn cut(&mut self, rows: Rows) -> Result<Vec<Block>, Error> {
         match rows {
             Rows::Table(table) => self.cut_table(table, false),
@@ -52,7 +53,7 @@ impl Blocks {
         Arc::new(Origin { place, layout_id: layout.id(), layout, live: self.live })
     }
 
-    /// The next block, of so many `rows`.
+    /// An empty block for the next `rows` rows, which the caller fills in.
     fn block(&mut self, origin: &Arc<Origin>, opens: bool, rows: usize) -> Block {
         let first_line = self.rows + 1;
         self.rows += rows as u64;
@@ -63,7 +64,8 @@ impl Blocks {
         self.table.is_some()
     }
 
-    /// The table of a file keeps its types, and has a block even without rows.
+    /// Cuts a table into blocks. With `is_file`, the layout stores the column types, and an empty table still gives a
+    /// block.
     pub fn cut_table(&mut self, table: Arc<dyn Table>, is_file: bool) -> Result<Vec<Block>, Error> {
         let (settings, names) = (self.settings.clone(), table.columns());
         let demand = Witnesses::of(names, &settings.demand).demand;
@@ -76,7 +78,7 @@ impl Blocks {
             Some(origin) => origin,
             None => self.origin(self.layout(&table, &fields, is_file).map_err(placed)?),
         };
-        // Only the rows that are kept need an id.
+        // The id column is left to be decoded on demand, because only surviving rows need it.
         let needed = demand.needed(&Vec::from_iter(fields.iter().map(Option::is_some)));
         let mut undecoded = Vec::new();
         for (field, found) in fields.iter().enumerate().filter(|_| table.rows() > 0) {
@@ -86,8 +88,8 @@ impl Blocks {
                 undecoded.push(*column);
             }
         }
-        // A part of a file is one block if it can be, and then its worker decodes it. Other tables
-        // are decoded now: the layout depends on the first, and workers would wait for a shared one.
+        // If possible, a part of a file becomes one block, which its worker decodes. Other tables are decoded here: the
+        // layout depends on the first one, and workers that shared a table would wait for each other.
         let is_whole = is_file && !demand.has_queries() && settings.block_size.is_free();
         if opens || !is_whole {
             let place = Place { line: Some(self.rows + 1), ..self.place.clone() };
@@ -121,7 +123,7 @@ impl Blocks {
         is_file: bool,
     ) -> Result<Layout, Error> {
         let (settings, mut names) = (&self.settings, table.columns().to_vec());
-        // By their paths too, so that advice can name a member of a struct.
+        // Add the paths of nested columns, so that advice can name a member of a struct.
         let nested =
             table.types().into_iter().flatten().filter(|column| column.data_type().is_nested());
         let nested = nested.flat_map(|column| paths::names(column.data_type(), column.name()));
@@ -135,7 +137,8 @@ impl Blocks {
         let mut layout = TypedLayout::new(table.columns(), table.types().filter(|_| is_file));
         let (rows, times) =
             (0..table.rows().min(EVIDENCE_ROWS), settings.demand.timing.fields(false));
-        // Typed values show nothing of how strings are spelled, but a whole number may spell a date.
+        // Conventions come only from columns that are read as text, and from time fields, where an integer may be a
+        // date.
         let is_spelled = |field: usize, found: &Location| match found {
             Location::Column(column, _) if !times.contains(&field) => {
                 rows.clone().any(|row| table.cell(*column, row).is_spelled())

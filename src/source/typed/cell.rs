@@ -21,17 +21,17 @@ pub enum Cell<'a> {
     Integer(i128),
     /// A number. NaN is missing.
     Float(f64),
-    /// The same, as the shortest decimal that it stands for.
+    /// A 32-bit float. It is read as the shortest decimal that gives the same float.
     Single(f32),
-    /// Digits, of which so many lie after the point.
+    /// A decimal: its digits as an integer, and how many of them lie after the point.
     Decimal(i128, u8),
     /// Nanoseconds since 1970, in UTC.
     Instant(i128),
-    /// The same on a clock without a zone, which is that of `time-zone`.
+    /// Nanoseconds since 1970 on a clock without a zone. The job's `time-zone` says which zone is meant.
     LocalTime(i128),
-    /// Nanoseconds.
+    /// A length of time, in nanoseconds.
     Duration(i128),
-    /// A text, which may spell any other value.
+    /// A text. It is parsed like a CSV cell if the job needs a number or a time.
     Text(&'a str),
     /// A list.
     List(Vec<Cell<'a>>),
@@ -47,9 +47,9 @@ pub enum Cell<'a> {
     Uuid([u8; 16]),
     /// A decimal whose digits are a little-endian integer of 256 bits.
     LongDecimal(Box<[u8; 32]>, u8),
-    /// Months and nanoseconds. Months have no length, so it cannot be ranked.
+    /// Months and nanoseconds. Months vary in length, so an interval cannot be ranked.
     Interval(i32, i128),
-    /// The number of a period of the calendar, and its start, which it reads as.
+    /// A calendar period, as pandas has them: its number, and its start. It is read as its start.
     Period(i64, Box<Cell<'a>>),
     /// Entries, each an object of a key and a value.
     Map(Vec<Cell<'a>>),
@@ -70,7 +70,7 @@ impl<'a> Cell<'a> {
         })
     }
 
-    /// Whether it is read from its text, as the cells of other formats are.
+    /// Whether the value is read by parsing its text, as the cells of text formats are.
     pub(crate) fn is_spelled(&self) -> bool {
         use Cell::*;
         matches!(
@@ -87,7 +87,7 @@ impl<'a> Cell<'a> {
         })
     }
 
-    /// The element or member one `step` within it.
+    /// The element or member that `step` selects from this cell.
     pub(crate) fn part(&self, step: &Step) -> Option<Cell<'a>> {
         match (self, step) {
             (Cell::List(cells), &Step::Index(index)) => cells.get(index).cloned(),
@@ -101,7 +101,8 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// Appends the text at `path`, as the JSON reader would give it.
+    /// Appends the text at `path`. Each list element starts with `LIST_MARK`, as in the JSON reader, but missing
+    /// elements are left out.
     pub(crate) fn write_at(&self, path: &[Step], is_element: bool, out: &mut Vec<u8>) {
         match (self, path.first()) {
             (Cell::List(cells), None | Some(Step::Each)) => {
@@ -121,7 +122,7 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// As a cell of CSV.
+    /// The text that a CSV output shows for this cell.
     pub(crate) fn shown(&self) -> String {
         let mut text = Vec::new();
         match self.value().and_then(Value::float) {
@@ -166,7 +167,7 @@ impl<'a> Cell<'a> {
         };
     }
 
-    /// The cell as a value of a result. What JSON has no type for is a text, as CSV would show it.
+    /// The cell as a value in a result. A type that JSON lacks becomes text, as CSV would show it.
     pub(crate) fn datum(&self) -> Datum<'a> {
         match *self {
             Cell::Missing => Datum::Missing,
@@ -202,7 +203,8 @@ fn seconds(nanoseconds: Tick) -> String {
     decimal(nanoseconds, 9).trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
-/// Beyond the years ±9999, databases mean infinity.
+/// Formats a time with `spell`. A time beyond the years ±9999 is written as infinity, which is what databases mean by
+/// it.
 fn write_time(
     tick: Tick,
     out: &mut Vec<u8>,
@@ -215,7 +217,7 @@ fn write_time(
 /// The shortest decimal that a 32-bit float stands for, so that 0.1 is 0.1 in a condition.
 #[inline]
 pub fn shortest(single: f32) -> f64 {
-    // Adding this and taking it away again rounds to a whole number.
+    // Adding this constant and subtracting it again rounds to a whole number.
     const ROUNDER: f64 = (3u64 << 51) as f64;
     let exact = f64::from(single);
     // The power of ten of the leading digit, or one less.

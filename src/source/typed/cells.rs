@@ -1,4 +1,6 @@
-//! The cells of some rows of a table.
+//! Reads a slice of a typed table as the columns of a batch.
+//!
+//! Numbers and times are converted directly where possible. Any other value is written as text and parsed as in CSV.
 
 use std::fmt;
 use std::ops::Range;
@@ -23,18 +25,18 @@ use crate::source::files::hive;
 pub enum Location {
     /// A column, and a path within it.
     Column(usize, Vec<Step>),
-    /// In the input's path.
+    /// The same value for every row, taken from the input's path.
     Constant(String),
 }
 
-/// What a block holds in place of bytes. It never leaves its process.
+/// The rows of a typed table that a block holds in place of bytes. A slice is never sent to another process.
 #[derive(Clone)]
 pub struct TableSlice {
     pub table: Arc<dyn Table>,
     pub rows: Range<usize>,
     /// Where each of the job's fields lies, if the table has it.
     pub fields: Arc<[Option<Location>]>,
-    /// The columns that every row needs, unless the reader has decoded them.
+    /// The columns that the worker must decode first. Empty if the reader has already decoded them.
     pub undecoded: Vec<usize>,
     pub spelling: Spelling,
 }
@@ -54,7 +56,7 @@ fn find(table: &dyn Table, field: &Field) -> Option<Location> {
     named(&field.name).map(|column| Location::Column(column, Vec::new())).or_else(|| {
         let (Step::Key(first), rest) = field.path.split_first()? else { return None };
         let column = named(first)?;
-        // Where the first value is not nested, `a.b` is likelier a slip than a path.
+        // If the column's first value is not nested, `a.b` is more likely a typo than a path.
         let mut cells = (0..table.rows()).map(|row| table.cell(column, row));
         let first = cells.find(|cell| *cell != Cell::Missing);
         matches!(first, None | Some(Cell::List(_) | Cell::Object(_)))
@@ -80,7 +82,7 @@ pub fn decode_columns(table: &dyn Table, columns: &[usize]) -> Result<(), Error>
 struct TableCells {
     slice: TableSlice,
     start: Place,
-    /// The texts and records that have been asked for.
+    /// An arena for the texts and records that have been formatted on demand.
     written: Bump,
 }
 
@@ -105,7 +107,8 @@ impl TableSlice {
         self.table.cell(column, self.rows.start + row)
     }
 
-    /// The values of a column, if they are what reading their texts would give.
+    /// Converts a column directly, without going through text. `None` if that might give other values than parsing the
+    /// text.
     fn typed(&self, column: usize, wanted: Type) -> Option<Column> {
         let (rows, spelling) = (self.rows.len(), &self.spelling);
         (!wanted.is_text() && spelling.is_plain()).then_some(())?;
@@ -140,7 +143,7 @@ impl TableSlice {
                 {
                     Value::Number((digits as f64 / POWERS.get(usize::from(scale))?).into())
                 }
-                // `--null` may name any other.
+                // `--null` may match the text of any other kind of value.
                 _ if has_nulls => return None,
                 (Cell::Boolean(truth), Type::Number) => Value::Boolean(truth),
                 (Cell::Instant(tick), _) => time(tick)?,
@@ -216,7 +219,7 @@ impl InputCells for TableCells {
         })
     }
 
-    /// A table is measured in rows.
+    /// Offsets in a table count rows, not bytes.
     fn offset(&self, row: usize) -> usize {
         row
     }

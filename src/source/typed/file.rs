@@ -24,10 +24,10 @@ use crate::source::guard::guarded;
 use crate::source::position::Extent;
 use crate::source::settings::InputSettings;
 
-/// A column that the file has no values of.
+/// A column whose values are not stored in the file.
 #[derive(Clone)]
 enum Implied {
-    /// The first value, and the step from each to the next.
+    /// A pandas `RangeIndex`: the first value, and the step.
     Counting(i64, i64),
     /// The value that a folder's name gives.
     Constant(String),
@@ -58,7 +58,7 @@ pub struct TypedFile {
     implied: Arc<[Implied]>,
     blocks: Blocks,
     ready: VecDeque<Block>,
-    /// The file's bytes, if a checkpoint is to know them again.
+    /// The file's length and checksum, if checkpoints need them.
     stored: Option<Extent>,
 }
 
@@ -127,7 +127,8 @@ impl TypedFile {
             };
             let table = ArrowTable::new(self.types.clone(), rows, Box::new(load));
             self.ready = self.blocks.cut_table(Arc::new(table), true)?.into();
-            // A position counts rows. What tells one file from another comes before them.
+            // A position counts only the rows of a table. Put the file's length and checksum into the first block, so
+            // that the position's checksum changes if the file does.
             if let (Some(block), Some(stored), true) =
                 (self.ready.front_mut(), self.stored, is_first)
             {

@@ -1,4 +1,4 @@
-//! The form of one typed input.
+//! The layout of one typed input.
 
 use arrow_ipc::convert::{IpcSchemaEncoder, try_fb_to_schema};
 use arrow_ipc::writer::DictionaryTracker;
@@ -10,9 +10,9 @@ use crate::model::Conventions;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TypedLayout {
-    /// The outermost columns.
+    /// The names of the top-level columns.
     pub names: Vec<String>,
-    /// How its strings spell values.
+    /// The conventions for parsing its string columns.
     #[serde(default)]
     pub conventions: Conventions,
     /// For a file: the columns' types, as a schema of Arrow IPC.

@@ -1,7 +1,7 @@
-//! Parquet. Each column of each part of a row group is decoded alone, and only if it is asked for.
+//! Reads Parquet. Each row group is split into parts, and each column of a part is decoded only when it is asked for.
 //!
-//! One surviving row decodes all columns of its part. Decoding only that row would save little: most
-//! of the time goes into unpacking pages, and a part has only a few pages of each column.
+//! One surviving row causes all columns of its part to be decoded. Decoding only that row would save little: most of
+//! the time goes into unpacking pages, and a part has only a few pages of each column.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -25,11 +25,11 @@ use parquet::file::reader::{ChunkReader, Length};
 use super::part::{FileParts, Part};
 use super::paths::with_leaves;
 
-/// About the most that all columns of a part take. A page at its end is unpacked twice.
+/// The approximate limit on a part's unpacked size, over all columns. A page that spans two parts is unpacked twice.
 const PART_BYTES: usize = 16 << 20;
 const PART_ROWS: usize = 1 << 18;
 
-/// A file that several threads read, each at its own place.
+/// A file that several threads read, each from its own offset, `place`.
 #[derive(Clone)]
 struct Shared {
     file: Arc<Mutex<File>>,
@@ -72,7 +72,7 @@ impl ChunkReader for Shared {
 struct Columns {
     file: Shared,
     metadata: ArrowReaderMetadata,
-    /// The library reads either the months of an interval or the rest. This is for the months.
+    /// The `parquet` crate reads either the months of an interval or the rest. This metadata selects the months.
     months: ArrowReaderMetadata,
 }
 
@@ -91,7 +91,7 @@ pub fn open(file: File) -> Result<FileParts> {
     let retyped = |columns: &Fields, mut change: &mut dyn FnMut(&DataType) -> DataType| -> Fields {
         columns.iter().map(|column| with_leaves(column, &mut change)).collect()
     };
-    // Spark's timestamps are in UTC, and go past the years that nanoseconds reach.
+    // Spark's INT96 timestamps are in UTC, and can lie beyond the years that 64-bit nanoseconds cover.
     let mut entries = about.key_value_metadata().into_iter().flatten();
     let has_units = entries.any(|entry| entry.key == ARROW_SCHEMA_META_KEY);
     let mut leaves = about.schema_descr().columns().iter().map(|leaf| leaf.physical_type());
@@ -102,7 +102,7 @@ pub fn open(file: File) -> Result<FileParts> {
         ),
         _ => kind.clone(),
     });
-    // A view does not copy a text for each row that repeats it.
+    // Read strings and bytes as views, which do not copy a value for each row that repeats it.
     let read_with = |intervals: IntervalUnit| {
         let columns = retyped(&types, &mut |kind| match kind {
             DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,

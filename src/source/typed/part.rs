@@ -7,7 +7,7 @@ use super::arrow::Loader;
 /// Some rows of a file, which are decoded together.
 pub struct Part {
     pub rows: usize,
-    /// About how much of the file they take.
+    /// About how many bytes of the file the rows take, for showing progress.
     pub bytes: u64,
     pub load: Loader,
 }

@@ -1,4 +1,4 @@
-//! The way to a field among columns that nest.
+//! Finds a field, such as `a.b[0]`, within nested Arrow columns.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ pub fn children(kind: &DataType) -> &[FieldRef] {
     }
 }
 
-/// The same `column`, with each type that has none within it as `change` has it, in order.
+/// A copy of `column` in which `change` has replaced each leaf type. Leaves are visited in schema order.
 pub fn with_leaves(column: &FieldRef, change: &mut impl FnMut(&DataType) -> DataType) -> FieldRef {
     use DataType::*;
     let kind = match column.data_type() {
@@ -42,9 +42,9 @@ pub fn with_leaves(column: &FieldRef, change: &mut impl FnMut(&DataType) -> Data
 /// Where a field lies.
 pub struct Found<'a> {
     pub column: usize,
-    /// The steps within that, with members as they are named there.
+    /// The steps within the column, with struct members spelled as in the schema.
     pub path: Vec<Step>,
-    /// The type at its end, unless it is one for each element of a list.
+    /// The type at the end of the path. `None` if the path has `[*]`, and so gives many values.
     pub kind: Option<&'a FieldRef>,
 }
 
@@ -75,7 +75,7 @@ pub fn find<'a>(columns: &'a Fields, field: &Field) -> Option<Found<'a>> {
     Some(Found { column, kind: (!path.contains(&Step::Each)).then_some(kind), path })
 }
 
-/// The names by which a query reaches each value of a `kind` that is `named` so.
+/// The field names by which a query reaches each value within a column of type `kind` that is called `named`.
 pub fn names(kind: &DataType, named: &str) -> Vec<String> {
     match (kind, children(kind)) {
         (DataType::Struct(members), _) => {

@@ -7,11 +7,11 @@ use jiff::civil::{Date, DateTime, date};
 use super::cell::Cell;
 use crate::model::{DAY, Datum, Decimal, Spelling, Type, Value, civil_time};
 
-/// A [`Decimal`] holds so many digits.
+/// The most significant digits that a `Decimal` holds exactly.
 const EXACT_DIGITS: usize = 31;
 
-/// The cell for a value that has a type, and this `text`. A string is known to be no number, but JSON has
-/// no other way to write a time.
+/// The cell for `datum`, whose text is `text`. A string never becomes a number, but it may become a time, because JSON
+/// has no other way to write one.
 pub fn typed<'a>(datum: &Datum, text: &'a str) -> Cell<'a> {
     match *datum {
         Datum::Missing => Cell::Missing,
@@ -24,7 +24,7 @@ pub fn typed<'a>(datum: &Datum, text: &'a str) -> Cell<'a> {
     }
 }
 
-/// An id or a key is a number only if it is a whole one, and written as such.
+/// The cell for an id or a key. It is a number only if it is an integer in its usual form: `7`, but not `07` or `7.0`.
 pub fn label<'a>(text: &'a str, plain: &Spelling) -> Cell<'a> {
     match value(text, plain) {
         Cell::Integer(whole) if whole.to_string() != text => Cell::Text(text),
@@ -36,7 +36,7 @@ pub fn label<'a>(text: &'a str, plain: &Spelling) -> Cell<'a> {
 pub fn value<'a>(written: &'a str, spelling: &Spelling) -> Cell<'a> {
     let text = written.trim();
     let digits = text.trim_start_matches('-');
-    // Leading zeros or a plus mark a code, and a unit would be lost.
+    // A leading zero or plus sign suggests a code. Codes and numbers with units stay text.
     let is_code = matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]);
     let is_bare = digits == "inf" || text.bytes().all(|byte| b"0123456789+-.,eE".contains(&byte));
     let typed = match spelling.read(text.as_bytes(), Type::Decimal) {
@@ -50,7 +50,7 @@ pub fn value<'a>(written: &'a str, spelling: &Spelling) -> Cell<'a> {
     typed.unwrap_or(Cell::Text(written))
 }
 
-/// A float if that gives all the digits back, and else a decimal.
+/// A float if that preserves all the digits of `text`, and otherwise a decimal.
 fn fraction(text: &str, value: Value) -> Option<Cell<'static>> {
     let (Value::Decimal(exact), float) = (value, value.float()?) else {
         return value.float().map(Cell::Float);
@@ -80,7 +80,7 @@ fn time(text: &str) -> Option<Cell<'static>> {
         Err(_) if text.len() == 10 => {
             Some(Cell::Date((tick(text.parse::<Date>().ok()?.into()) / DAY) as i64))
         }
-        // The last day of 9999 is past the library's last timestamp.
+        // The end of the year 9999 is beyond the last `jiff::Timestamp`, so parse it as a civil time.
         Err(_) if text.ends_with('Z') => {
             Some(Cell::Instant(tick(text[..text.len() - 1].parse().ok()?)))
         }

@@ -5,7 +5,7 @@ use bincode::Options;
 use super::cell::Cell;
 use crate::model::{Error, inert};
 
-/// No text begins with either.
+/// The prefixes of a typed record and of a lost one. No text record starts with either.
 const CELLS: &[u8] = b"\0";
 const LOST: &[u8] = b"\xfflost:";
 
@@ -17,17 +17,17 @@ pub fn of(cells: &[Cell]) -> Vec<u8> {
     record
 }
 
-/// None if it is a record of text.
+/// Decodes a typed record. `None` for a text record or a lost one.
 pub fn cells(record: &[u8]) -> Option<Vec<Cell<'_>>> {
     bincode::options().deserialize(record.strip_prefix(CELLS)?).ok()
 }
 
-/// What stands for a row whose other columns could not be read.
+/// The record of a row whose other columns could not be read. It holds the error message.
 pub fn lost(error: &Error) -> Vec<u8> {
     [LOST, error.to_string().as_bytes()].concat()
 }
 
-/// Fails if `record` was [`lost`]. That shows only when it is written, since which rows are fetched
+/// Fails if `record` came from `lost`. The error is raised only when the row is written, because which rows are fetched
 /// before then depends on the workers.
 pub fn check_fetched(record: &[u8]) -> Result<(), Error> {
     record

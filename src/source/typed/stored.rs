@@ -44,7 +44,7 @@ pub fn stored_rows(slice: &TableSlice) -> Vec<ByteBuf> {
     slice.rows.clone().map(|row| record::of(&cells(row)).into()).collect()
 }
 
-/// The rows of these `records`, for a job with this `spelling`. The job's fields have yet to be located in it.
+/// A slice of the rows in `records`, for a job with this `spelling`. Call `Block::locate` before decoding it.
 pub fn slice_of(records: Vec<ByteBuf>, layout: &Layout, spelling: &Spelling) -> Box<TableSlice> {
     let (format, rows) = (layout.format(), 0..records.len());
     let types = if let Layout::Typed(layout) = layout { layout.types() } else { None };

@@ -15,15 +15,15 @@ pub trait Table: Send + Sync {
     /// The number of its rows.
     fn rows(&self) -> usize;
 
-    /// One value. Both are counted from 0.
+    /// One value. Columns and rows are counted from 0.
     fn cell(&self, column: usize, row: usize) -> Cell<'_>;
 
-    /// The values of some `rows` at once, if the column holds them side by side. NaN is missing.
+    /// The values of some `rows` at once, if the column is stored as a slice of floats. NaN is missing.
     fn floats(&self, _column: usize, _rows: Range<usize>) -> Option<&[f64]> {
         None
     }
 
-    /// Whether a result's `row` is to hold the cells. A caller that looks rows up by `n` saves time.
+    /// Whether a result's `row` should contain the cells. Return false to save time if you look rows up by `n`.
     fn writes_rows(&self) -> bool {
         true
     }
@@ -34,7 +34,7 @@ pub trait Table: Send + Sync {
         None
     }
 
-    /// Why a column that was asked for could not be read. Its cells were given as missing.
+    /// Why a requested column could not be read. The column's cells have been returned as missing.
     #[doc(hidden)]
     fn fault(&self) -> Option<&str> {
         None

@@ -1,4 +1,4 @@
-//! What a workbook says of its cells, and the library does not pass on.
+//! Workbook metadata that `calamine` does not expose.
 
 use std::error::Error;
 use std::io::{BufReader, Read, Seek};
@@ -10,9 +10,9 @@ use zip::ZipArchive;
 
 #[derive(Default)]
 pub struct Declared {
-    /// Whether its formulas are to be calculated when it is opened, as they may never have been.
+    /// Whether the workbook asks to be recalculated when opened, in which case its stored results may be placeholders.
     pub awaits_calculation: bool,
-    /// The name of each table that has a row of totals, and that row, from 1.
+    /// For each table with a row of totals: the table's name, and that row's number, counted from 1.
     pub totals: Vec<(String, u64)>,
     /// In an OpenDocument file: the merged cells, with the name of their sheet.
     pub merged: Vec<(String, Dimensions)>,

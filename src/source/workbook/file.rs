@@ -22,7 +22,7 @@ use crate::source::settings::{InputFormat, InputSettings};
 
 type Book = Sheets<BufReader<File>>;
 
-/// The outer error is the library's, and the inner one is ours.
+/// The outer error comes from a library and is reworded by `attempt`. The inner error is reported as it is.
 type Attempt<T> = Result<Result<T, Error>, Box<dyn Cause>>;
 
 pub struct Workbook {
@@ -58,7 +58,8 @@ impl Workbook {
             let names = workbook.cutter.layout().and_then(|layout| layout.format().columns());
             lacking(&settings.demand, names.unwrap_or_default())
         };
-        // A sheet that has all the fields goes before the one that lacks the fewest.
+        // First look for a sheet with all the fields. Only then, with `--missing-columns`, take the one that lacks the
+        // fewest.
         for missing_columns in [false].into_iter().chain(settings.missing_columns.then_some(true)) {
             let settings = Arc::new(InputSettings { missing_columns, ..settings.clone() });
             for sheet in &names {
@@ -77,7 +78,7 @@ impl Workbook {
                     Ok(workbook) => {
                         nearest = nearest.into_iter().chain([workbook]).min_by_key(lack)
                     }
-                    // The largest sheet is the likeliest to be meant.
+                    // Report the error of the largest sheet, which is most likely the intended one.
                     Err(error) if size >= largest => {
                         (refusal, largest) = (Some(in_sheet(error, sheet)), size)
                     }
@@ -85,7 +86,7 @@ impl Workbook {
                 }
             }
         }
-        // A blank sheet serves only if no other has been refused.
+        // Use a blank sheet only if no other sheet gave an error.
         match (nearest, refusal, blank) {
             (Some(workbook), ..) | (_, None, Some(workbook)) => Ok(workbook),
             (_, Some(error), _) if names.len() > 1 => {
@@ -144,7 +145,7 @@ fn open_book(mut file: File) -> Attempt<(Book, Declared)> {
     file.rewind()?;
     let mut file = BufReader::new(file);
     if !is_zip {
-        // A workbook with a password is wrapped in the old format, whichever it has itself.
+        // A password-protected workbook is stored in the old `.xls` container, whatever its own format.
         if let Err(error @ calamine::XlsxError::Password) = Xlsx::new(&mut file) {
             return Err(error.into());
         }
@@ -198,14 +199,15 @@ fn totals(book: &mut Book, sheet: &str, declared: &Declared) -> Vec<u64> {
 fn read_sheet(book: &mut Book, name: &str, declared: &Declared) -> Attempt<Vec<u8>> {
     let (mut sheet, mut fits) = (Sheet::default(), true);
     if let Sheets::Xlsx(book) = book {
-        // Cell by cell, since a range would take memory for all that lies before a stray one.
+        // Read cell by cell, because a range would allocate every empty cell up to a distant stray one.
         let (mut cells, mut zeros) = (book.worksheet_cells_reader(name)?, Vec::new());
         let (mut is_calculated, uncalculated) =
             (!declared.awaits_calculation, Data::String(UNCALCULATED.to_owned()));
         while fits && let Some(cell) = cells.next_cell_with_formula_metadata()? {
             match (Data::from(cell.value), cell.formula.is_some()) {
                 (Data::Empty, true) => fits = sheet.add(cell.pos, &uncalculated),
-                // Programs that cannot calculate store a zero.
+                // Programs that cannot calculate formulas store 0. Keep such zeros aside until another formula shows a
+                // real result.
                 (value, true) if !is_calculated && is_zero(&value) => zeros.push((cell.pos, value)),
                 (value, has_formula) => {
                     (fits, is_calculated) =

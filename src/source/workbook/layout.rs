@@ -15,7 +15,7 @@ use crate::source::settings::InputSettings;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SheetLayout {
     pub csv: CsvLayout,
-    /// The rows that its tables declare to be their totals, from 1.
+    /// The rows that the sheet's tables declare to be totals, counted from 1.
     #[serde(default)]
     pub totals: Vec<u64>,
 }
@@ -23,7 +23,7 @@ pub struct SheetLayout {
 impl Format for SheetLayout {
     fn decoder(&self, settings: &Arc<InputSettings>) -> Decoder {
         let mut csv = self.csv.clone();
-        // A sheet's own numbers have a point, whatever its texts have.
+        // Numeric cells are always written with a point, even if the sheet's text cells use decimal commas.
         if csv.conventions.proven_mark == Some(DecimalMark::Comma) {
             csv.conventions.proven_mark = Some(DecimalMark::Either);
         }

@@ -1,4 +1,5 @@
-//! Measures an OpenDocument sheet, in which a few bytes can repeat a cell a billion times.
+//! Estimates the size of an OpenDocument sheet before it is loaded, because a few bytes can repeat a cell a billion
+//! times.
 
 use std::error::Error;
 use std::io::BufRead;
@@ -20,7 +21,7 @@ pub fn unfolded_size(
 ) -> Result<f64, Box<dyn Error>> {
     let (mut reader, mut buffer) = (Reader::from_reader(content), Vec::new());
     reader.config_mut().expand_empty_elements = true;
-    // Floats cannot overflow.
+    // The counts are floats, so that huge repeats cannot overflow.
     let (mut size, mut row, mut column, mut rows, mut columns) = (0.0, 0.0, 0.0, 0.0, 0.0);
     let (mut height, mut width, mut value_start) = (0.0, 0.0_f64, None);
     let mut sheet = String::new();

@@ -20,7 +20,8 @@ pub struct Sheet {
     cells: Vec<((u32, u32), Span)>,
     /// The first row that has a number.
     numbers_from: Option<u32>,
-    /// Times within a year of the first day, and the columns that have later ones.
+    /// Times in the first year of the spreadsheet's calendar, which may be durations. `dated` has the columns with
+    /// later dates.
     early: Vec<((u32, u32), ExcelDateTime)>,
     dated: BTreeSet<u32>,
 }
@@ -33,7 +34,7 @@ impl Sheet {
         let _ = match value {
             Data::Empty => return true,
             Data::String(text) => {
-                // As a carriage return, a line break leaves lines and rows with the same numbers.
+                // A line break in a cell becomes a carriage return, so that line numbers stay equal to row numbers.
                 let is_heading = self.numbers_from.is_none() && position.0 < HEADING_ROWS;
                 let text =
                     text.replace("\r\n", "\n").replace('\n', if is_heading { " " } else { "\r" });
@@ -68,7 +69,8 @@ impl Sheet {
         out.len() + self.cells.len() <= MOST_BYTES
     }
 
-    /// Gives the value of each `merged` cell to those that it covers, unless that passes the limit.
+    /// Copies the value of each `merged` cell into the cells that it covers. `None` if that would exceed the size
+    /// limit.
     fn fill(&mut self, merged: &[Dimensions]) -> Option<()> {
         let last_row = self.cells.last().map_or(0, |&((row, _), _)| row);
         let mut covered = Vec::new();
@@ -79,7 +81,7 @@ impl Sheet {
             let (span, in_row) = (self.cells[at].1, |other: Option<&((u32, u32), Span)>| {
                 other.is_some_and(|(position, _)| position.0 == start.0)
             });
-            // A heading names one column, and a title or a note stays one cell.
+            // A heading, title or note is not copied sideways, so that a heading names only one column.
             let is_alone = !in_row(self.cells[..at].last()) && !in_row(self.cells.get(at + 1));
             let is_caption = self.text[span.range()].starts_with(b"\"")
                 && (is_alone || self.numbers_from.is_none_or(|row| start.0 < row));
@@ -95,9 +97,9 @@ impl Sheet {
         Some(())
     }
 
-    /// All its rows, from the first column that has a value to the last, unless that passes the limit.
+    /// The sheet as CSV, from the first used column to the last. `None` if that would exceed `MOST_BYTES`.
     pub fn into_csv(mut self, merged: &[Dimensions]) -> Option<Vec<u8>> {
-        // Where a column has no later dates, these are times of day that have run past 24 hours.
+        // In a column without later dates, the early times are clock times of 24 hours or more.
         for (position, time) in std::mem::take(&mut self.early) {
             let is_date = self.dated.contains(&position.1);
             let text =
@@ -134,7 +136,7 @@ impl Sheet {
 }
 
 fn time_text(time: &ExcelDateTime) -> String {
-    // A time of day is stored as one on the day before the first.
+    // A time of day is stored as a fraction of day 0.
     if time.is_duration() || time.as_f64() < 1.0 {
         return clock_text(time.as_f64() * 86_400.0);
     }
