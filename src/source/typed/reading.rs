@@ -1,6 +1,7 @@
-//! Reads the text of an input that declares no types as a typed cell, if nothing of the text is lost that way.
+//! Converts text from an untyped input into a typed cell, if no information is lost that way.
 //!
-//! `12.5` is a float and `2024-05-01` a date. `007` and `12 kB` stay texts, since a number would lose the zeros or the unit.
+//! `12.5` becomes a float and `2024-05-01` a date. `007` and `12 kB` stay text, because a number would lose the zeros
+//! or the unit.
 
 use jiff::civil::{Date, DateTime, date};
 
