@@ -87,7 +87,7 @@ def test_the_docstrings(module):
     assert outcome.attempted and not outcome.failed
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/how-to/sql-and-data-frames.md"])
 def test_the_examples_in_the_docs(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     text = (ROOT / page).read_text().replace("```", "")

@@ -28,6 +28,7 @@ mod keys;
 mod library;
 mod live;
 mod lookups;
+mod manual;
 mod measures;
 mod mqtt;
 mod operators;
