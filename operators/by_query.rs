@@ -148,8 +148,10 @@ pub struct ByQuery<S> {
     /// The queries that have yet to run in this round. The last one in the list runs next.
     waiting: Vec<QueryId>,
     closed: Tick,
-    /// Whether this round gives previews, and the earliest time at which another round may give them.
-    previews: (bool, Instant),
+    /// Whether this round gives previews.
+    gives_previews: bool,
+    /// The earliest time at which another round may give previews.
+    next_preview: Instant,
     /// The value of `control.stops` when this operator last looked for stopped queries whose states it can drop.
     stops: u64,
     /// The bytes that stopped queries are about to free. The memory check allows for them until the round ends.
@@ -170,7 +172,8 @@ impl<S: QueryState> ByQuery<S> {
             ended: HashSet::default(),
             waiting: Vec::new(),
             closed: EARLIEST,
-            previews: (true, Instant::now()),
+            gives_previews: true,
+            next_preview: Instant::now(),
             stops: 0,
             leaving_bytes: 0,
             has_failed: false,
@@ -248,8 +251,9 @@ impl<S: QueryState> ByQuery<S> {
         }
         self.waiting.extend(barrier.starts.iter().filter(|id| self.slots.contains_key(id)));
         self.waiting.extend(barrier.gives_latest_rows.then_some(SHARED_TABLE));
-        self.previews.0 = barrier.preview && (barrier.finish || Instant::now() >= self.previews.1);
-        if barrier.checkpoint || self.previews.0 || barrier.gives_result || barrier.finish {
+        self.gives_previews =
+            barrier.preview && (barrier.finish || Instant::now() >= self.next_preview);
+        if barrier.checkpoint || self.gives_previews || barrier.gives_result || barrier.finish {
             self.waiting.extend(self.slots.keys());
         }
         self.waiting
@@ -267,7 +271,7 @@ impl<S: QueryState> ByQuery<S> {
     ) -> Result<bool, Error> {
         let Barrier { closed, flush, checkpoint, finish, .. } = *barrier;
         let (started, since, preview) =
-            (Instant::now(), self.closed, barrier.preview && self.previews.0);
+            (Instant::now(), self.closed, barrier.preview && self.gives_previews);
         let mut own = Barrier { closed, flush, finish, ..Barrier::default() };
         while let Some(&query) = self.waiting.last() {
             own.is_muted = self.standings.roster.is_behind(query);
@@ -301,7 +305,7 @@ impl<S: QueryState> ByQuery<S> {
             }
         }
         if preview {
-            self.previews.1 = started + started.elapsed() * PREVIEW_SHARE;
+            self.next_preview = started + started.elapsed() * PREVIEW_SHARE;
         }
         self.closed = closed;
         Ok(true)

@@ -284,7 +284,10 @@ impl<T> Front<T> {
             let limits = Limits { max_bytes, ..Limits::DEFAULT };
             let plan = Plan::new(self.shape.clone()?, goal, Removals::Any, None);
             let plan = Plan { limits, aggregate, ..plan };
-            let plan = threshold.into_iter().fold(plan, Plan::with_threshold);
+            let plan = match threshold {
+                Some(threshold) => plan.with_threshold(threshold),
+                None => plan,
+            };
             let mut keys = KeyedState::default();
             self.items.values().for_each(|(_, point)| keys.insert(&plan, point.seen_by(&plan)));
             self.results.push((plan, keys));

@@ -137,10 +137,9 @@ impl Replayer {
         // With checkpoints, the history is trimmed only when one is saved, since a restart needs that checkpoint's
         // blocks.
         let needed = state.marks().first().map(|mark| mark.position.kept);
-        needed
-            .filter(|_| context.checkpoint_every.is_none())
-            .into_iter()
-            .for_each(|needed| history.trim(needed));
+        if let (Some(needed), None) = (needed, context.checkpoint_every) {
+            history.trim(needed);
+        }
         state.first_kept.store(history.first(), Ordering::Relaxed);
         Ok(())
     }

@@ -394,8 +394,12 @@ impl Subscriber {
             kept.sort_unstable();
             self.winners = kept.iter().map(|&at| judged.slots[at]).collect();
         }
-        kept.retain(|&at| {
-            self.sent.get_mut(&judged.slots[at]).map(|(_, is_guard)| *is_guard = true).is_none()
+        kept.retain(|&at| match self.sent.get_mut(&judged.slots[at]) {
+            Some((_, is_guard)) => {
+                *is_guard = true;
+                false
+            }
+            None => true,
         });
         kept.into_iter().map(|at| judged.slots[at]).collect()
     }

@@ -38,9 +38,26 @@ pub fn tokens(text: &str) -> impl Iterator<Item = String> {
     words.filter(is_token).map(str::to_owned)
 }
 
+/// Replaces each of the `secrets` in `text` with `…`.
+pub fn blank_out<'a>(text: &str, secrets: impl Iterator<Item = &'a String>) -> String {
+    let mut secrets = Vec::from_iter(secrets);
+    // Replace the longest first, because one secret may contain another.
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "…"))
+}
+
 /// As [`hide`], for an error.
 pub fn hide_in(error: Error, given: &[String]) -> Error {
     let message = error.to_string();
     let hidden = hide(message.clone(), given);
     if hidden == message { error } else { Error::new(error.kind(), hidden) }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_secret_that_contains_another_is_hidden_whole() {
+        let secrets = ["key123".to_owned(), "key123-and-more".to_owned()];
+        assert_eq!(super::blank_out("bad key123-and-more", secrets.iter()), "bad …");
+    }
 }

@@ -85,8 +85,13 @@ pub struct StandingQuery {
     pub overload: OnceLock<Error>,
 }
 
-/// The key by which `Readers` are grouped: the address of the form, `has_table()`, and whether the role is `Table`.
-pub type Kind = (usize, bool, bool);
+/// The key by which `Readers` are grouped.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Kind {
+    form_address: usize,
+    has_table: bool,
+    is_table: bool,
+}
 
 /// Queries, pools or tables of one `Kind`. A block is scored once for the whole group.
 pub type Readers = Vec<Arc<StandingQuery>>;
@@ -301,7 +306,11 @@ impl StandingQuery {
     }
 
     pub fn kind(&self) -> Kind {
-        (Arc::as_ptr(&self.form).addr(), self.has_table(), self.role == Role::Table)
+        Kind {
+            form_address: Arc::as_ptr(&self.form).addr(),
+            has_table: self.has_table(),
+            is_table: self.role == Role::Table,
+        }
     }
 }
 

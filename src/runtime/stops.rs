@@ -97,9 +97,10 @@ impl Stops {
         self.origins
             .extend(summary.origins.iter().map(|origin| (origin.layout_id, origin.clone())));
         let mut placements = std::mem::take(&mut barrier.placements);
-        let pools = BTreeSet::from_iter(
-            barrier.roster.iter().flat_map(|_| self.standings.shared.keys().copied()),
-        );
+        let pools = match barrier.roster {
+            Some(_) => BTreeSet::from_iter(self.standings.shared.keys().copied()),
+            None => BTreeSet::new(),
+        };
         let RoundSummary { warnings, suspects, .. } = summary;
         let round = &mut Round { barrier, warnings, suspects };
         if let Some(roster) = &round.barrier.roster {

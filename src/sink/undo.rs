@@ -244,7 +244,9 @@ fn lines_to_write(file: &File, fits: impl Fn(&Stamp) -> bool) -> Option<Unwritte
     let read = || from_reader_with_recursion_limit::<Record, _>(&mut file, DEPTH).ok();
     let mut records = std::iter::from_fn(read);
     let Record::Start(found, heading) = records.next()? else { return None };
-    fits(&found).then_some(())?;
+    if !fits(&found) {
+        return None;
+    }
     // One tuple for each `First` record: whether it entered, its undo line, whether it now differs from the checkpoint,
     // and how many deliveries came before its last change.
     let (mut changed, mut delivery) = (Vec::new(), 0);

@@ -100,7 +100,9 @@ impl Members {
             } else if standing.is_shown != is_in {
                 self.waiting.insert((*standing.since.get_or_insert(reports[0].tick), member));
             } else if let Some(since) = standing.since.take() {
-                (!is_in).then(|| self.standings.remove(&member));
+                if !is_in {
+                    self.standings.remove(&member);
+                }
                 self.waiting.remove(&(since, member));
             }
         }

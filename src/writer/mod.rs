@@ -187,7 +187,9 @@ impl Writer {
             false => &mut self.blank,
         };
         self.kept_bytes -= feed.bytes();
-        feed.members.next_lasting().map(|tick| self.lasting.remove(&(tick, query)));
+        if let Some(tick) = feed.members.next_lasting() {
+            self.lasting.remove(&(tick, query));
+        }
         self.names.turn_to(query, &mut self.sink);
         let done = work(feed, &mut self.sink);
         self.sink.turn_to(None);

@@ -13,6 +13,7 @@ use rdkafka::{ClientConfig, ClientContext, Statistics};
 
 use crate::model::{Error, inert};
 use crate::net::health::Health;
+use crate::net::secrets::blank_out;
 
 #[derive(Clone)]
 pub struct Topic {
@@ -85,10 +86,7 @@ fn redacted(topic: &Topic, said: &str) -> String {
     let secrets = topic.properties.iter().filter(|(name, value)| {
         !value.is_empty() && SECRET_WORDS.iter().any(|word| name.contains(word))
     });
-    let mut secrets: Vec<&str> = secrets.map(|(_, value)| value.as_str()).collect();
-    // Replace the longest first, because one secret may contain another.
-    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    inert(&secrets.into_iter().fold(said.to_owned(), |said, secret| said.replace(secret, "…")))
+    inert(&blank_out(said, secrets.map(|(_, value)| value)))
 }
 
 /// Converts a client's error into one for the user. An error about a property does not repeat its value, which may be

@@ -8,7 +8,7 @@ use super::protocol::Fault;
 use crate::connectors::connector::Options;
 use crate::model::{Error, inert, require};
 use crate::net::address::Address;
-use crate::net::secrets::tokens;
+use crate::net::secrets::{blank_out, tokens};
 use crate::net::socket::Socket;
 use crate::net::tls::Tls;
 
@@ -53,7 +53,7 @@ impl Server {
 
     /// Makes a text from the server safe to show: hides any secret that it repeats, and neutralises control characters.
     pub fn quote(&self, said: &str) -> String {
-        inert(&self.secrets.iter().fold(said.to_owned(), |text, secret| text.replace(secret, "…")))
+        inert(&blank_out(said, self.secrets.iter()))
     }
 
     /// Whether `other` may be given the server's credentials: it has the same origin, or only upgrades port 80 to TLS

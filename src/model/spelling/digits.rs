@@ -80,7 +80,9 @@ impl Digits {
         } else {
             let kept = text[..at].iter().filter(|&&byte| byte.is_ascii_digit() || byte == mark);
             let exponent = &text[at..];
-            exponent.first().is_none_or(|next| b"eE".contains(next)).then_some(())?;
+            if exponent.first().is_some_and(|next| !b"eE".contains(next)) {
+                return None;
+            }
             Decimal::parse_with(&kept.chain(exponent).copied().collect::<Vec<u8>>(), mark)?
         };
         let is_ambiguous = groups == 1 && !has_mark && b",.".contains(&group_mark);

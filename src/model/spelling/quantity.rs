@@ -98,7 +98,9 @@ impl Quantities {
         let (digits, after) = rest.split_at_checked(rest.len().checked_sub(suffix.len())?)?;
         let is_same = |a: &[u8], b: &str| a.iter().zip(b.bytes()).all(|(&a, b)| a == b);
         let is_whole = digits.first()?.is_ascii_digit() && digits.last()?.is_ascii_digit();
-        (is_whole && is_same(before, prefix) && is_same(after, suffix)).then_some(())?;
+        if !is_whole || !is_same(before, prefix) || !is_same(after, suffix) {
+            return None;
+        }
         affix.scaled(self.digits(digits).ok()?)
     }
 

@@ -173,7 +173,9 @@ impl Scale {
             let affix = scale_of(word, true, Letters::Unknown);
             (word, affix.filter(|affix| affix.unit.measure != Measure::Number))
         });
-        sides.iter().any(|(_, affix)| affix.is_some()).then_some(())?;
+        if sides.iter().all(|(_, affix)| affix.is_none()) {
+            return None;
+        }
         let names = sides.each_ref().map(|(word, affix)| match affix {
             Some(affix) => format!("{:?}", affix.unit.measure),
             None => word.to_lowercase(),
@@ -314,7 +316,9 @@ pub fn seconds(text: &str) -> Option<Decimal> {
         let [b'0'..=b'5', b'0'..=b'9', rest @ ..] = part.as_bytes() else { return false };
         matches!(rest, [] | [b'.' | b',', ..])
     };
-    clock.split(':').skip(1).all(is_sixtieth).then_some(())?;
+    if !clock.split(':').skip(1).all(is_sixtieth) {
+        return None;
+    }
     let clock = if clock.matches(':').count() == 1 { &format!("0:{clock}") } else { clock };
     Some(Decimal::new(nanoseconds(days.trim_end_matches(','))? + sign * nanoseconds(clock)?, -9))
 }

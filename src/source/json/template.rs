@@ -38,7 +38,9 @@ impl Template {
     /// Learns a template from a valid `record` and its captures, `found`. `None` if a capture is not a scalar, a string
     /// has an escape, or the record is too long.
     pub fn learn(bytes: &[u8], record: Span, found: &Found) -> Option<Template> {
-        (record.range().len() <= LONGEST_RECORD).then_some(())?;
+        if record.range().len() > LONGEST_RECORD {
+            return None;
+        }
         let (mut holes, mut fixed_from, mut position) =
             (Vec::new(), record.start as usize, record.start as usize);
         while position < record.end as usize {
@@ -74,7 +76,9 @@ impl Template {
         let mut position = record.start as usize;
         for hole in &self.holes {
             for (index, &(expected, mask)) in hole.before.iter().enumerate() {
-                (word(bytes, position + 8 * index)? & mask == expected).then_some(())?;
+                if word(bytes, position + 8 * index)? & mask != expected {
+                    return None;
+                }
             }
             let start = position + hole.length;
             position = scalar_end(bytes, start)?;

@@ -111,7 +111,9 @@ impl TableSlice {
     /// text.
     fn typed(&self, column: usize, wanted: Type) -> Option<Column> {
         let (rows, spelling) = (self.rows.len(), &self.spelling);
-        (!wanted.is_text() && spelling.is_plain()).then_some(())?;
+        if wanted.is_text() || !spelling.is_plain() {
+            return None;
+        }
         let floats =
             self.table.floats(column, self.rows.clone()).filter(|_| wanted == Type::Number);
         if let Some(floats) =

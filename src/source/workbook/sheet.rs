@@ -88,7 +88,9 @@ impl Sheet {
             let (rows, columns) =
                 (start.0..=end.0.min(last_row), start.1..=if is_caption { start.1 } else { end.1 });
             let count = rows.clone().count().checked_mul(columns.clone().count())?;
-            (covered.len().checked_add(count)? < MOST_BYTES / 32).then_some(())?;
+            if covered.len().checked_add(count)? >= MOST_BYTES / 32 {
+                return None;
+            }
             covered.extend(
                 rows.flat_map(|row| columns.clone().map(move |column| ((row, column), span))),
             );
