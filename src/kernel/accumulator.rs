@@ -330,7 +330,7 @@ impl Accumulator {
         }
     }
 
-    /// Appends the accumulator's whole content as one partial. Without any value, only a `Spread` appends anything.
+    /// Appends the accumulator's whole content as one partial. An empty one appends nothing, unless it is a `Spread`.
     pub fn write_partial(&self, reduction: Reduction, out: &mut Vec<u8>) {
         match self {
             Accumulator::Total(count @ 1.., sum) => write_total(*count, sum.terms(), out),

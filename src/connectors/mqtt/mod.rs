@@ -76,7 +76,8 @@ struct State {
     name: String,
     /// Whether the subscription at QoS 1 has been granted. Subscribing again would bring the retained messages again.
     is_subscribed: bool,
-    /// How many of this session's messages may come again as retained ones. This many extra digests are kept.
+    /// How many of this session's messages may come again as retained ones. The job recognises a repeat by its hash,
+    /// so it remembers the hashes of this many more messages.
     retained: usize,
 }
 

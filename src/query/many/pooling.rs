@@ -37,8 +37,8 @@ pub fn aggregate_name(aggregate: &Aggregate, places: &[usize]) -> String {
     format!("{reduction:?} {is_numeric} {:?}", argument.expr.with_fields(places))
 }
 
-/// A text that is equal for two `--per` queries if they can share a pool: the same rows pass, and are errors, in
-/// both.
+/// A text that is equal for two `--per` queries if they can share a pool. Both queries must then accept the same rows,
+/// and find the same rows bad.
 pub fn pool_name(schema: &Schema, places: &[usize]) -> String {
     let may_fail = |aggregate: &&Aggregate| {
         let expr = &aggregate.argument.expr;
