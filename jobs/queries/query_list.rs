@@ -97,18 +97,17 @@ impl QueryList {
         saved: Option<&QueryProgress>,
         joining: Joining,
     ) -> QueryList {
-        let saved = saved.and_then(|QueryProgress { roster, cohorts, doubted, .. }| {
+        let saved = saved.and_then(|progress| {
+            let roster = &progress.roster;
             // A checkpoint holds nothing of an unfinished replay, so those queries wait for a new one.
             let waiting = BTreeSet::from_iter(roster.waiting.union(&roster.replaying).copied());
-            let failure = |named: &Named| {
-                let of_cohort = cohorts.get(&named.cohort).and_then(|own| own.failure.as_ref());
-                of_cohort.or(doubted.get(&named.id))
-            };
             for pool in &roster.pools {
-                pool.ended.store(failure(pool).is_some(), Ordering::Relaxed);
+                pool.ended.store(progress.failure_of(pool).is_some(), Ordering::Relaxed);
             }
             for named in &roster.queries {
-                failure(named).iter().for_each(|cause| _ = named.cause.set(cause.as_str().into()));
+                if let Some(cause) = progress.failure_of(named) {
+                    let _ = named.cause.set(cause.into());
+                }
             }
             // The queries of another job's checkpoint may not parse. Loading the checkpoint reports the mismatch.
             queries

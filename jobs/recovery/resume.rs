@@ -126,9 +126,7 @@ impl Mending {
         has_history: bool,
     ) -> Result<Vec<QueryId>, Error> {
         let is_mended = |named: &&Arc<Named>| {
-            let of_cohort =
-                progress.cohorts.get(&named.cohort).and_then(|own| own.failure.as_ref());
-            of_cohort.or(progress.doubted.get(&named.id)).is_some_and(|failure| {
+            progress.failure_of(named).is_some_and(|failure| {
                 // A limit may have been raised, and checkpoints do not store limits.
                 let has_met_limit =
                     ["--max-state", "--max-groups"].iter().any(|flag| failure.contains(flag));

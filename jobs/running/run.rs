@@ -91,22 +91,20 @@ impl Job {
     /// An error may advise deleting the checkpoint directory, which holds the only copy of the accepted queries. Adds a
     /// warning to keep that file.
     fn with_log_advice(&self, error: Error) -> Error {
-        let directory = self.long_run.checkpoint.as_deref();
-        let directory =
-            directory.filter(|_| matches!(error.kind(), ErrorKind::Checkpoint | ErrorKind::Data));
-        match directory.and_then(|directory| QueryLog::read::<Submission>(directory).ok()) {
-            Some((log, accepted))
-                if !accepted.is_empty() && error.to_string().contains("delet") =>
-            {
-                let advice = format!(
-                    "but keep {}, which holds the queries that the job has accepted",
-                    log.path().display()
-                );
-                let kind = error.kind();
-                error.because(kind, &advice)
-            }
-            _ => error,
+        let kind = error.kind();
+        let advises_deleting = matches!(kind, ErrorKind::Checkpoint | ErrorKind::Data)
+            && error.to_string().contains("delet");
+        if advises_deleting
+            && let Some(directory) = &self.long_run.checkpoint
+            && let Ok((log, accepted)) = QueryLog::read::<Submission>(directory)
+            && !accepted.is_empty()
+        {
+            let path = log.path().display();
+            let advice =
+                format!("but keep {path}, which holds the queries that the job has accepted");
+            return error.because(kind, &advice);
         }
+        error
     }
 
     fn without_secrets(&self, error: Error) -> Error {

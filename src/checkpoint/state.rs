@@ -11,7 +11,7 @@ use crate::doubts::verdict::Memory;
 use crate::model::{Event, Newest, Passes, Tick};
 use crate::model::{Observed, QueryId};
 use crate::query::expressions::units::FirstUse;
-use crate::query::many::roster::Roster;
+use crate::query::many::roster::{Named, Roster};
 use crate::query::scoring::spellings::KeySpellings;
 use crate::sink::output::OutputState;
 use crate::source::position::Position;
@@ -92,6 +92,14 @@ pub struct QueryProgress {
     /// The queries that were stopped because their result held a possible total or comment row, each with its error.
     #[serde(default)]
     pub doubted: BTreeMap<QueryId, String>,
+}
+
+impl QueryProgress {
+    /// The error that had stopped a query or a pool before the checkpoint, if any.
+    pub fn failure_of(&self, named: &Named) -> Option<&str> {
+        let of_cohort = self.cohorts.get(&named.cohort).and_then(|own| own.failure.as_ref());
+        of_cohort.or(self.doubted.get(&named.id)).map(String::as_str)
+    }
 }
 
 /// What the queries of one form that began together have seen.

@@ -69,10 +69,6 @@ fn names(standings: &[Arc<StandingQuery>]) -> String {
     queries_named(standings.iter().map(|standing| &*standing.named.name))
 }
 
-fn note_cause(standings: &[Arc<StandingQuery>], failure: &str) {
-    standings.iter().for_each(|standing| _ = standing.named.cause.set(failure.into()));
-}
-
 pub fn queries_named<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let names = Vec::from_iter(names.map(quoted));
     format!("the {} {}", if names.len() == 1 { "query" } else { "queries" }, names.join(", "))
@@ -200,7 +196,9 @@ impl Stops {
     fn stop(&mut self, cohort: QueryId, closed: Tick, failure: &dyn Display, round: &mut Round) {
         if self.running.contains_key(&cohort) {
             let (members, failure) = (self.end(cohort, closed, round), failure.to_string());
-            note_cause(&members, &failure);
+            for standing in &members {
+                let _ = standing.named.cause.set(failure.as_str().into());
+            }
             self.announce(members, &failure, round);
             self.stop_subscribers(cohort, closed, &failure, round);
             let failed = Cohort { failure: Some(failure), ..Cohort::default() };
