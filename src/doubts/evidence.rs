@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::benchmarks::{self, Declared};
 use super::keys::Matches;
-use super::sentinels::{Known, Step};
+use super::sentinels::{Known, Step, Wanted};
 use super::times::{RowTimes, TimeRules, check_scale, is_current};
 use super::unit_columns::UnitUse;
 use super::{repeats, sentinels, unit_columns};
@@ -98,6 +98,8 @@ pub struct Evidence {
     pub(super) first_uses: Vec<(Spot, Vec<usize>, FirstUse)>,
     pub(super) unit_uses: Vec<(Spot, UnitUse)>,
     pub(super) steps: Vec<Step>,
+    /// For each step: the time of its row, and the newest time in the block before that row. Empty without times.
+    pub(super) step_times: Vec<[Option<Tick>; 2]>,
     pub(super) suspects: Vec<(Spot, Suspect)>,
     pub(super) declared: Vec<(usize, Declared)>,
     /// For each table of `--lookup`: how the rows matched, and the block's newest time before the near miss.
@@ -137,12 +139,13 @@ impl Evidence {
         let (mut steps, mut fresh) = (Vec::new(), Known::default());
         if schema.as_is.checks(Check::Sentinels) && !batch.is_posts {
             let known = known.unwrap_or(&mut fresh);
-            steps = sentinels::steps(schema, scored, is_feed, may_be_skipped, known);
+            let wanted = Wanted { each_counts: is_feed, may_be_skipped };
+            steps = sentinels::steps(schema, scored, wanted, known);
         }
         let mut spot = spots(&scored.times);
-        for step in &mut steps {
-            step.times = [scored.times.get(step.row).copied().flatten(), spot(step.row).1];
-        }
+        let step_times = Vec::from_iter(steps.iter().map_while(|step| {
+            Some([*scored.times.get(step.row as usize)?, spot(step.row as usize).1])
+        }));
         let first_current = received.filter(|_| is_live && clock.timed).and_then(|received| {
             scored.times.iter().flatten().copied().filter(|&time| is_current(time, received)).min()
         });
@@ -166,6 +169,7 @@ impl Evidence {
                 .map(|first| (spot(first.rows[0]), first))
                 .collect(),
             steps,
+            step_times,
             suspects: (batch.suspects.iter().filter(|(row, _)| is_ranked(*row)))
                 .map(|(row, suspect)| (spot(*row), suspect.clone()))
                 .collect(),
@@ -236,7 +240,16 @@ impl Evidence {
             *at = spot(at.0);
             rows.iter_mut().for_each(|row| *row = spot(*row).0);
         }
-        self.steps.iter_mut().for_each(|step| (step.row, step.times[1]) = spot(step.row));
+        if !before.is_empty() {
+            self.step_times.resize(self.steps.len(), [None; 2]);
+        }
+        for (position, step) in self.steps.iter_mut().enumerate() {
+            let (row, newest) = spot(step.row as usize);
+            step.row = row as u32;
+            if let Some(times) = self.step_times.get_mut(position) {
+                times[1] = newest;
+            }
+        }
         let (end, newest) = spot(self.rows as usize);
         let newest = newest.map(|time| Newest::new(time, String::new(), None));
         Evidence { rows: end as u64, newest, ..self }

@@ -33,17 +33,19 @@ const BEST: usize = 4;
 
 /// Whether `value` is a run of nines that loggers write, such as -999 or 9999.9. Excludes 999 and 999.99, which are
 /// common prices.
+#[inline]
 fn is_nines(value: f64) -> bool {
-    if value.abs() < 999.0 || value == 999.0 || value.abs() as u64 % 100 != 99 {
-        return false;
-    }
-    let text = value.abs().to_string();
-    let decimals = text.split_once('.').map_or(0, |(_, decimals)| decimals.len());
-    text.bytes().all(|byte| b"9.".contains(&byte)) && (decimals < 2 || value < 0.0)
+    let is_all_nines = || {
+        let text = value.abs().to_string();
+        let decimals = text.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+        text.bytes().all(|byte| b"9.".contains(&byte)) && (decimals < 2 || value < 0.0)
+    };
+    value.abs() as i64 % 1000 == 999 && value != 999.0 && is_all_nines()
 }
 
 /// Whether `value` is a well-known sentinel. These never count among a field's other values, so that one
 /// cannot hide another.
+#[inline]
 fn is_marker(value: f64) -> bool {
     [-1.0, -99.0, -99.9, -127.0, -32768.0, 32767.0, 65535.0, 2_147_483_647.0].contains(&value)
         || value >= 1e20
@@ -138,18 +140,16 @@ pub struct Extremes {
 }
 
 /// A value that changes the `Extremes` which its worker has seen. No other value can change those of the whole
-/// input.
+/// input. If each row beats the one before, every value is a step, so keep this struct small.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Step {
-    pub row: usize,
-    pub watch: usize,
-    /// The time of the row, and the newest time in the block before the row.
-    pub times: [Option<Tick>; 2],
+    pub row: u32,
+    pub watch: u32,
     cost: f64,
     /// The cost of the watch's computed preference in this row.
     computed: Option<f64>,
     /// The row's place in the input. Set only if the value looks like a sentinel.
-    place: Option<String>,
+    place: Option<Box<str>>,
 }
 
 impl Step {
@@ -160,19 +160,30 @@ impl Step {
 
 impl Extremes {
     /// Records one cost. Returns whether anything changed, and whether the cost was added to the sample in `first`.
+    #[inline]
     fn add(&mut self, cost: f64, computed: Option<f64>, sign: f64) -> (bool, bool) {
-        let (value, is_plain) = (sign * cost, !is_marker(sign * cost));
+        let value = sign * cost;
         let copies = || self.first.iter().filter(|&&known| known == cost).count();
-        let is_sampled = is_plain
-            && self.first.len() < SAMPLE
+        let is_sampled = self.first.len() < SAMPLE
+            && !is_marker(value)
             && !(is_low_whole(value) && copies() >= REPEATS.into());
-        self.first.extend(is_sampled.then_some(cost));
-        let is_worst = is_plain && self.worst.is_none_or(|worst| cost > worst);
+        if is_sampled {
+            self.first.push(cost);
+        }
+        let is_worst = self.worst.is_none_or(|worst| cost > worst) && !is_marker(value);
         if is_worst {
             self.worst = Some(cost);
         }
         let leads = computed.filter(|&own| self.leader.is_none_or(|(lowest, _)| own < lowest));
-        self.leader = leads.map(|own| (own, cost)).or(self.leader);
+        if let Some(own) = leads {
+            self.leader = Some((own, cost));
+        }
+        if let [first, second, third, _] = self.best[..]
+            && cost < first.0
+        {
+            self.best.copy_from_slice(&[(cost, 1), first, second, third]);
+            return (true, is_sampled);
+        }
         let at = self.best.partition_point(|&(known, _)| known < cost);
         let is_among_best = match self.best.get_mut(at) {
             Some((known, count)) if *known == cost => {
@@ -215,9 +226,9 @@ impl Extremes {
 
     /// Records a step. If the best value now becomes doubted, calls `due` for the first report that would show it.
     /// The argument of `due` says whether this step's own value is the doubted one.
-    pub fn take(&mut self, step: Step, watch: Watch, due: impl FnOnce(bool) -> Tick) {
+    pub fn take(&mut self, step: &Step, watch: Watch, due: impl FnOnce(bool) -> Tick) {
         if self.best.first().is_none_or(|&(best, _)| step.cost < best) {
-            self.place = step.place;
+            self.place = step.place.as_deref().map(String::from);
         }
         self.add(step.cost, step.computed, watch.sign);
         if !self.has_sentinel(watch.sign) {
@@ -230,7 +241,7 @@ impl Extremes {
 
     /// The error for a step whose own value would be doubted if the step were recorded. Records nothing.
     pub fn refusal(&self, step: &Step, watch: Watch, schema: &Schema) -> Option<Error> {
-        let mut trial = Extremes { place: step.place.clone(), ..self.clone() };
+        let mut trial = Extremes { place: step.place.as_deref().map(String::from), ..self.clone() };
         trial.add(step.cost, step.computed, watch.sign);
         (trial.best[0].0 == step.cost && trial.has_sentinel(watch.sign))
             .then(|| trial.error(watch, schema))
@@ -274,61 +285,73 @@ impl Extremes {
 #[derive(Default)]
 pub struct Known(Vec<(Option<Watch>, Extremes)>);
 
+/// Which of a block's steps the sequencer needs.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    /// Whether a report may fall anywhere in the block, so that every step counts. Otherwise only the steps that
+    /// still matter at the block's end are kept.
+    pub each_counts: bool,
+    /// Whether rows may still be skipped. Every value that looks like a sentinel is then a step and stays out of
+    /// `Known`, so that a row which is skipped later cannot hide another sentinel.
+    pub may_be_skipped: bool,
+}
+
+/// The columns that one watch reads in a block.
+struct Watched<'a> {
+    position: usize,
+    costs: Costs<'a>,
+    computed: Option<Costs<'a>>,
+}
+
 /// The steps of a block, in input order.
-///
-/// With `each_counts`, every step is kept, because a report may fall anywhere in the block. Otherwise only the steps
-/// that still matter at the block's end are kept.
-///
-/// If rows `may_be_skipped`, every value that looks like a sentinel is a step and stays out of `known`. A row that
-/// is skipped later then cannot hide another sentinel.
-pub fn steps(
-    schema: &Schema,
-    scored: &ScoredBatch,
-    each_counts: bool,
-    may_be_skipped: bool,
-    known: &mut Known,
-) -> Vec<Step> {
+pub fn steps(schema: &Schema, scored: &ScoredBatch, wanted: Wanted, known: &mut Known) -> Vec<Step> {
     if known.0.is_empty() {
         known.0.extend(watches(schema).into_iter().map(|watch| (watch, Extremes::default())));
     }
-    let mut steps = Vec::new();
-    for (position, (watch, extremes)) in known.0.iter_mut().enumerate() {
-        let Some(Watch { field, sign, computed }) = *watch else { continue };
-        let Some(values) = scored.numbers_of(field) else { continue };
+    let columns = |(position, (watch, _)): (usize, &(Option<Watch>, _))| {
+        let Watch { field, sign, computed } = (*watch)?;
         let computed = computed.and_then(|preference| {
             Some((scored.values_of(preference)?, schema.query.preferences[preference].sign()))
         });
-        let mut found = Vec::new();
-        for start in (0..scored.len()).step_by(RUN) {
-            let rows = start..scored.len().min(start + RUN);
-            if extremes.knows_all((values, sign), computed, rows.clone(), may_be_skipped) {
-                continue;
-            }
-            for row in rows.filter(|&row| scored.statuses[row] == RowStatus::Ranked) {
-                let Some(cost) = cost_of((values, sign), row) else { continue };
-                let own = computed.map(|column| cost_of(column, row).unwrap_or(f64::INFINITY));
-                let (is_step, is_kept) = match may_be_skipped && is_doubtful(sign * cost) {
+        Some(Watched { position, costs: (scored.numbers_of(field)?, sign), computed })
+    };
+    let watched = Vec::from_iter(known.0.iter().enumerate().filter_map(columns));
+    // `must_stay` says for each step whether it is needed even if a later value outdoes it.
+    let (mut steps, mut must_stay, mut moved) = (Vec::new(), Vec::new(), Vec::new());
+    for start in (0..scored.len()).step_by(RUN) {
+        let rows = start..scored.len().min(start + RUN);
+        moved.clear();
+        moved.extend(watched.iter().filter(|own| {
+            let extremes = &known.0[own.position].1;
+            !extremes.knows_all(own.costs, own.computed, rows.clone(), wanted.may_be_skipped)
+        }));
+        if moved.is_empty() {
+            continue;
+        }
+        for row in rows.filter(|&row| scored.statuses[row] == RowStatus::Ranked) {
+            for &&Watched { position, costs, computed } in &moved {
+                let Some(cost) = cost_of(costs, row) else { continue };
+                let computed = computed.map(|costs| cost_of(costs, row).unwrap_or(f64::INFINITY));
+                let is_doubtful = is_doubtful(costs.1 * cost);
+                let (is_step, is_needed) = match wanted.may_be_skipped && is_doubtful {
                     true => (true, true),
-                    false => extremes.add(cost, own, sign),
+                    false => known.0[position].1.add(cost, computed, costs.1),
                 };
-                found.extend(is_step.then_some((row, cost, own, is_kept || each_counts)));
+                if is_step {
+                    let place = is_doubtful.then(|| scored.batch.cells.place(row).to_string().into());
+                    steps.push(Step { row: row as u32, watch: position as u32, cost, computed, place });
+                    must_stay.push(is_needed);
+                }
             }
         }
-        found.retain(|&(_, cost, own, is_kept)| {
-            is_kept
-                || extremes.worst == Some(cost)
-                || extremes.leader.is_some_and(|(lowest, _)| own == Some(lowest))
-                || extremes.best.iter().any(|best| best.0 == cost)
-        });
-        steps.extend(found.into_iter().map(|(row, cost, own, _)| (row, position, sign, cost, own)));
     }
-    // If every row beats the one before, every row is a step. So sort these small tuples before they become `Step`s.
-    steps.sort_by_key(|&(row, ..)| row);
-    let step = |(row, watch, sign, cost, computed): (usize, usize, f64, f64, Option<f64>)| {
-        let place = is_doubtful(sign * cost).then(|| scored.batch.cells.place(row).to_string());
-        Step { row, watch, times: [None; 2], cost, computed, place }
-    };
-    steps.into_iter().map(step).collect()
+    if !wanted.each_counts {
+        let mut must_stay = must_stay.into_iter();
+        steps.retain(|step| {
+            must_stay.next() == Some(true) || known.0[step.watch as usize].1.remembers(step)
+        });
+    }
+    steps
 }
 
 /// Rows are tested this many at a time, so that `knows_all` can skip a whole run.
@@ -337,6 +360,7 @@ const RUN: usize = 32;
 /// A column, and the sign that makes costs of its values.
 type Costs<'a> = (&'a Column, f64);
 
+#[inline]
 fn cost_of((values, sign): Costs, row: usize) -> Option<f64> {
     let Ok(value @ (Value::Number(_) | Value::Decimal(_))) = values.get(row) else { return None };
     Some(sign * value.float()?).filter(|cost| cost.is_finite())
@@ -356,6 +380,13 @@ fn are_all((values, sign): Costs, rows: Range<usize>, holds: impl Fn(f64) -> boo
 }
 
 impl Extremes {
+    /// Whether the value of `step` is still among the best, the worst or the leader.
+    fn remembers(&self, step: &Step) -> bool {
+        self.worst == Some(step.cost)
+            || self.leader.is_some_and(|(lowest, _)| step.computed == Some(lowest))
+            || self.best.iter().any(|best| best.0 == step.cost)
+    }
+
     /// Whether none of the `rows` can change these extremes. This is the fast path, and nearly all runs take it.
     fn knows_all(
         &self,

@@ -12,7 +12,7 @@ use super::benchmarks::Runs;
 use super::evidence::{Evidence, Rules, Spot};
 use super::keys::Tables;
 use super::repeats::Recent;
-use super::sentinels::{Extremes, Step, watches};
+use super::sentinels::{Extremes, watches};
 use super::suspects::Suspects;
 use super::times::{SplitProgress, unclear_pass};
 use super::unit_columns::FirstUnits;
@@ -234,19 +234,20 @@ impl Memory {
     fn follow_extremes(&mut self, trial: &mut Trial, past: &Past) {
         let Rules { schema, clock, is_feed, .. } = trial.rules;
         let SplitProgress { newest, lateness, floor, .. } = past.standing;
-        let (mut steps, skips) = (std::mem::take(&mut trial.block.steps), trial.skips());
+        let (steps, skips) = (std::mem::take(&mut trial.block.steps), trial.skips());
         if steps.is_empty() {
             return;
         }
         let watches = watches(schema);
         // Skipping a row cannot be undone, so record the block's ordinary values before judging the doubtful ones.
-        if skips {
-            steps.sort_by_key(Step::is_doubtful);
-        }
+        let numbered = steps.iter().enumerate();
+        let first = numbered.clone().filter(|(_, step)| !(skips && step.is_doubtful()));
+        let last = numbered.filter(|(_, step)| skips && step.is_doubtful());
         let mut due = self.first_due().map(|(due, _)| due);
-        for step in steps {
-            let ([own, before], row) = (step.times, step.row);
-            let Some(watch) = watches[step.watch].filter(|_| trial.has(row)) else { continue };
+        for (position, step) in first.chain(last) {
+            let [own, before] = trial.block.step_times.get(position).copied().unwrap_or_default();
+            let (row, watched) = (step.row as usize, step.watch as usize);
+            let Some(watch) = watches[watched].filter(|_| trial.has(row)) else { continue };
             let before = before.min(trial.block.newest.as_ref().map(|newest| newest.time));
             // The first tick that has not been reported when the row comes.
             let open = match clock.timed {
@@ -258,10 +259,10 @@ impl Memory {
             {
                 return trial.block.end_at((row, before), error);
             }
-            let extremes = self.extremes.entry(step.watch).or_default();
+            let extremes = self.extremes.entry(watched).or_default();
             if skips
                 && step.is_doubtful()
-                && let Some(error) = extremes.refusal(&step, watch, schema)
+                && let Some(error) = extremes.refusal(step, watch, schema)
             {
                 trial.refuse(row, Cause::Doubted, &error);
                 continue;

@@ -154,13 +154,29 @@ impl Describer {
                 return Some(Value::Number(aggregate::sum(scores, preference.prefers_higher())));
             }
             let worst = members.iter().max_by_key(|row| row.scores().get(at).copied())?;
-            let spelling = query.operands[preference.operand].spelling(&self.spelling(worst));
-            let value = spelling.read(worst.values().nth(preference.operand)?, Type::Number);
-            value.ok().map(Value::without_text)
+            self.number(worst, preference.operand)
         };
         let preferences = query.preferences.iter().filter(|_| query.aggregate.is_some());
         let values = preferences.enumerate().map(of_preference);
         values.map(|value| style.datum(value.unwrap_or(Value::Missing))).collect()
+    }
+
+    /// The row's value of the query's `operand`, if that value is a number, a time or a boolean.
+    fn number(&self, row: &Row, operand: usize) -> Option<Value<'static>> {
+        let spelling = self.schema().query.operands[operand].spelling(&self.spelling(row));
+        spelling.read(row.values().nth(operand)?, Type::Number).ok().map(Value::without_text)
+    }
+
+    /// The row's value of a computed `operand` of the query, with the type that the expression gives.
+    pub fn computed<'a>(&self, row: &'a Row, operand: usize) -> Datum<'a> {
+        let query = &self.schema().query;
+        let is_ranked_as_text = |own: &Preference| own.operand == operand && own.wants().is_text();
+        let is_text = !query.operands[operand].expr.kind().is_numeric()
+            && query.preferences.iter().any(is_ranked_as_text);
+        match self.number(row, operand) {
+            Some(value) if !is_text => Style::Scalar.datum(value),
+            _ => Datum::filled(display(row.values().nth(operand).unwrap_or_default())),
+        }
     }
 
     /// Whether the job has `--select`.

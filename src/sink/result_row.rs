@@ -83,7 +83,7 @@ impl<'a> ResultRow<'a> {
         // `rest` holds the remaining values of a list or of a member's selected items. This relies on their columns
         // being adjacent.
         let mut rest = Vec::new().into_iter();
-        let scalars = if style == Style::Nested { Style::Flat } else { style };
+        let scalars = if style == Style::Nested { Style::Scalar } else { style };
         columns.iter().map(move |&Column { role, member, item, .. }| match (role, entry.body) {
             (Role::Record | Role::Records, Body::Ids(..)) if entry.is_exit() => Datum::Missing,
             (Role::Record | Role::Records, _) => {

@@ -11,11 +11,17 @@ pub enum Style {
     Nested,
     /// For CSV: the text `1, 2`, and the number 2000.
     Flat,
+    /// For Parquet, where a column has no lists: as `Flat`, but an infinity stays a number.
+    Scalar,
     /// For people: the texts `1, 2` and `2 kB`. A long fraction is rounded to six digits.
     Shown,
 }
 
 impl Style {
+    fn is_text(self) -> bool {
+        matches!(self, Style::Flat | Style::Shown)
+    }
+
     /// A number, a time or a boolean in this style.
     pub fn datum(self, value: Value) -> Datum<'static> {
         let (whole, float) = match value {
@@ -28,7 +34,7 @@ impl Style {
         };
         match whole {
             Some(whole) => Datum::Integer(whole),
-            None if float.is_nan() || float.is_infinite() && self != Style::Nested => {
+            None if float.is_nan() || float.is_infinite() && self.is_text() => {
                 Datum::Text(float.to_string().into())
             }
             // A whole number that fits neither `i64` nor `u64`, as it lies just below `i64::MIN`. Write it without a

@@ -81,7 +81,7 @@ impl LiveState {
 
     pub fn note(&mut self, entry: &OutputLine, query: QueryId) {
         if let (Body::Measure(_, volume), Some(at)) = (entry.body, entry.at()) {
-            self.curves.add(entry.key, &at.text, volume);
+            self.curves.add(entry.key, at, volume);
             (self.changes, self.scene) = (self.changes + 1, None);
         }
         let Some(change) = RecentChange::of(entry, query) else { return };

@@ -63,15 +63,14 @@ pub fn each_cell(line: ResultRow, put: Put) {
         let id = id_column(&names, describer.schema())?;
         fields.iter().find(|(name, value)| name == id && !value.text().is_empty())
     });
-    let style = if schema.has(Role::Group) { Style::Flat } else { Style::Nested };
+    let style = if schema.has(Role::Group) { Style::Scalar } else { Style::Nested };
     for (column, value) in columns.iter().zip(line.cells(&columns, style)) {
         let original = originals.get(column.member).unwrap_or(&blank).as_ref();
         match (original.and_then(|original| declared(column, original, describer)), own_id) {
             (Some((cell, kind)), _) => put(&column.name, cell, Origin::Declared(Some(kind))),
             _ if is_empty => put(&column.name, Cell::Missing, Origin::Declared(usual(column))),
             (_, Some((_, id))) if column.role == Role::Id => put_typed(&column.name, id, put),
-            _ if column.role == Role::Record => put_typed(&column.name, &value, put),
-            _ => put_own(column, &value, put),
+                        _ => put_own(column, &value, put),
         }
     }
     let put: Put = &mut |name, cell, origin| put(&name_after(&columns, name), cell, origin);
@@ -116,20 +115,24 @@ fn usual(column: &Column) -> Option<&'static FieldRef> {
     }
 }
 
-/// Gives `put` the cell of one of the job's own columns, or of a group's member.
+/// Gives `put` the cell of one of the job's own columns, or of a selected item.
 fn put_own(column: &Column, value: &Datum, put: Put) {
-    let (text, plain) = (value.text(), Spelling::default());
-    if matches!(column.role, Role::Probability | Role::Hypervolume) {
-        let cell = value.as_f64().map_or(Cell::Missing, Cell::Float);
-        return put(&column.name, cell, Origin::Declared(Some(&FLOAT)));
+    let (name, text) = (&column.name, value.text());
+    match (column.role, value) {
+        (Role::Probability | Role::Hypervolume, _) => {
+            let cell = value.as_f64().map_or(Cell::Missing, Cell::Float);
+            put(name, cell, Origin::Declared(Some(&FLOAT)))
+        }
+        // Ids and keys are texts of the input.
+        (Role::Id | Role::Key | Role::Group, Datum::Text(_)) => {
+            put(name, reading::label(&text, &Spelling::default()), Origin::Text(&text))
+        }
+        // A count is a decimal only if it is too large for any of Parquet's numbers.
+        (Role::Parents, Datum::Text(_)) | (Role::Count, Datum::Decimal(_)) => {
+            put(name, Cell::Text(&text), Origin::Text(&text))
+        }
+        _ => put_typed(name, value, put),
     }
-    let cell = match (column.role, value) {
-        (Role::Parents, Datum::Text(_)) => Cell::Text(&text),
-        (Role::Aggregate | Role::Records, Datum::Text(_)) => reading::value(&text, &plain),
-        (Role::Count, Datum::Decimal(_)) | (_, Datum::Text(_)) => reading::label(&text, &plain),
-        _ => reading::typed(value, &text),
-    };
-    put(&column.name, cell, Origin::Text(&text));
 }
 
 fn put_typed(name: &str, value: &Datum, put: Put) {
@@ -152,8 +155,8 @@ fn put_input_cells(
         None => fields.iter().map(|(name, _)| &**name).collect(),
     };
     let (id, has_types) = (id_column(&names, schema), describer.has_types(row));
-    let put_read = |name: &str, text: &str, spelling: &Spelling, put: Put| {
-        put(name, reading::value(text, spelling), Origin::Text(text))
+    let put_read = |name: &str, text: &str, put: Put| {
+        put(name, reading::value(text, &spelling), Origin::Text(text))
     };
     if let Some((declared, cells)) = original {
         for ((&name, cell), kind) in names.iter().zip(cells).zip(&declared.columns) {
@@ -165,13 +168,16 @@ fn put_input_cells(
     for (name, value) in fields.iter().filter(|(name, _)| Some(&**name) != id) {
         match has_types {
             true => put_typed(name, value, put),
-            false => put_read(name, &value.text(), &spelling, put),
+            false => put_read(name, &value.text(), put),
         }
     }
-    for (operand, value) in schema.query.operands.iter().zip(row.values()) {
-        if names.iter().all(|name| !name.eq_ignore_ascii_case(&operand.name)) {
-            let spelling = if operand.is_computed() { &Spelling::default() } else { &spelling };
-            put_read(&operand.name, &display(value), spelling, put);
+    for ((position, operand), value) in schema.query.operands.iter().enumerate().zip(row.values()) {
+        if names.iter().any(|name| name.eq_ignore_ascii_case(&operand.name)) {
+            continue;
+        }
+        match operand.is_computed() {
+            true => put_typed(&operand.name, &describer.computed(row, position), put),
+            false => put_read(&operand.name, &display(value), put),
         }
     }
 }

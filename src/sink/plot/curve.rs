@@ -10,8 +10,8 @@ use super::chart::{clipped, key_name};
 use super::panel::{COLOURS, GREY};
 use super::scale::Scale;
 use super::svg::{WIDTH, key_to_colours};
-use crate::model::TimeSpelling;
 use crate::sink::describe::Describer;
+use crate::sink::entry::Label;
 
 /// `KEYS` is the most curves that are kept. A curve is thinned when it reaches `POINTS` points.
 const KEYS: usize = 24;
@@ -24,13 +24,12 @@ const HEIGHT: f64 = 480.0;
 pub struct Curves(BTreeMap<String, Vec<(f64, f64)>>);
 
 impl Curves {
-    /// Adds the report with the label `at`.
-    pub fn add(&mut self, key: &[u8], at: &str, volume: f64) {
-        let name = key_name(key);
-        let seconds = || Some(TimeSpelling::default().parse(at.as_bytes())? as f64 / 1e9);
-        let has_room = self.0.len() < KEYS || self.0.contains_key(&name);
-        let place = at.parse().ok().or_else(seconds).filter(|_| volume < 1e300 && has_room);
-        let Some(place) = place else { return };
+    /// Adds the report `at`.
+    pub fn add(&mut self, key: &[u8], at: &Label, volume: f64) {
+        let (name, place) = (key_name(key), at.value() as f64 / if at.is_time { 1e9 } else { 1.0 });
+        if volume >= 1e300 || self.0.len() >= KEYS && !self.0.contains_key(&name) {
+            return;
+        }
         let points = self.0.entry(name).or_default();
         points.push((place, volume));
         if points.len() == POINTS {
