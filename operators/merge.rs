@@ -23,7 +23,7 @@ use crate::kernel::keyed_state::KeyedState;
 use crate::kernel::pending::Pending;
 use crate::kernel::plan::{Filter, Goal, Kernel, Removals};
 use crate::model::{
-    Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, RowChange, Score, Tick,
+    Change, EARLIEST, Error, Event, EventKind, Ranked, Reason, Report, RowChange, Score, Tick, prefetch,
 };
 use crate::runtime::context::Context;
 use crate::runtime::messages::{Barrier, Outcome};
@@ -33,6 +33,8 @@ use crate::runtime::wire::home;
 /// The batch kernel's result is sent in parts of this many rows. Such small parts can reuse the memory that ranking
 /// has freed.
 const PART_ROWS: usize = 4096;
+/// The most rows of a round that are fetched into the cache ahead of their use.
+const PREFETCHED: usize = 1024;
 
 /// Applies `events` as each round's barrier says, and sends out the changes. `asking` is called
 /// once, with the first round's events, since a program's plan follows from its first scores.
@@ -61,6 +63,9 @@ struct Merger<R> {
     context: Arc<Context>,
     worker: usize,
     keys: KeyedState<R>,
+    /// With many queries: the events of this round, which are not looked at before the query's turn. Their rows then
+    /// come into the CPU cache only once.
+    unread: Vec<Event<R>>,
     pending: Pending<R>,
     accounted: usize,
     schedule: Schedule,
@@ -83,6 +88,7 @@ impl<R: Ranked> Merger<R> {
             context,
             worker,
             keys: KeyedState::default(),
+            unread: Vec::new(),
             pending: Pending::default(),
             accounted: 0,
             schedule: Schedule::new(),
@@ -125,7 +131,11 @@ impl<R: Ranked> QueryState for Merger<R> {
         barrier: &Barrier,
         _: &mut Vec<Event<R>>,
     ) -> Result<(), Error> {
-        events.for_each(|event| self.take_in(event, barrier.due()));
+        if self.context.plan.is_frugal {
+            self.unread.extend(events);
+        } else {
+            events.for_each(|event| self.take_in(event, barrier.due()));
+        }
         Ok(())
     }
 
@@ -138,6 +148,11 @@ impl<R: Ranked> QueryState for Merger<R> {
     ) -> Result<bool, Error> {
         let context = self.context.clone();
         let (plan, tracks_changes) = (&context.plan, context.output.tracks_changes());
+        let unread = std::mem::take(&mut self.unread);
+        prefetch(unread.iter().take(PREFETCHED).map(|event| event.row.n()));
+        for event in unread {
+            self.take_in(event, barrier.due());
+        }
         if std::mem::take(&mut self.restoring) {
             self.keys.settle(|_, state| match state.incremental() {
                 Some(state) if tracks_changes => state.resume(plan),

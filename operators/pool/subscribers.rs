@@ -22,7 +22,7 @@ use crate::kernel::filter::runs::Run;
 use crate::kernel::plan::{Plan, Reach};
 use crate::model::{
     Cells, Decimal, Error, Event, EventKind, Ranked, Row, RowStatus, ScoreTable, TextCells, Tick,
-    Value, Vector,
+    Value, Vector, prefetch,
 };
 use crate::query::many::condition_index::{ConditionIndex, Matches};
 use crate::query::many::pooling::aggregate_name;
@@ -319,6 +319,7 @@ impl Subscriber {
             true => changed.iter().filter_map(|slot| self.sent.remove_entry(slot)).collect(),
             false => self.sent.extract_if(|slot, _| changed.binary_search(slot).is_ok()).collect(),
         };
+        prefetch(gone.iter().map(|(_, (row, _))| row.n()));
         let mut guards = 0;
         for (slot, (row, is_guard)) in gone {
             (self.bytes, guards) =

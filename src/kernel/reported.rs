@@ -9,7 +9,7 @@ use super::algorithm::Algorithm;
 use super::change_log::ChangeLog;
 use super::dsg::{Dsg, Edges};
 use super::gskyline::GSkyline;
-use super::plan::{Goal, Plan};
+use super::plan::{Goal, Kernel, Plan};
 use super::points::{Points, StoredRow};
 use super::uncertain::rows::LikelyRows;
 use super::vectors::{PointId, slot};
@@ -44,7 +44,7 @@ impl<R: Ranked> Shown<R> {
 /// A result as it was last reported.
 pub struct Reported<R> {
     shown: Vec<Option<Shown<R>>>,
-    /// Absent where nothing needs the edges or the name of a dominator.
+    /// Absent if nothing needs the edges, and dominators are either not named or found in a skyband's own index.
     dsg: Option<Dsg>,
     groups: Option<Box<GSkyline<R>>>,
     likely: Option<Box<LikelyRows<R>>>,
@@ -59,6 +59,7 @@ impl<R: Ranked> Reported<R> {
             }
             Goal::Layers { parents: true, .. } => (Some(Edges::Direct), None),
             _ if plan.threshold.is_some() => (Some(Edges::All), None),
+            _ if matches!(plan.kernel, Kernel::Skyband(_) | Kernel::GrowingSkyline) => (None, None),
             _ => ((!once && plan.reach.is_some()).then_some(Edges::None), None),
         };
         let likely = |threshold| Box::new(LikelyRows::new(threshold, plan.tells_chances));
@@ -129,7 +130,8 @@ impl<R: Ranked> Reported<R> {
             parents_bytes += parents.map_or(0, |parents| size_of_val(&parents[..]));
             plan.limits.check_bytes(parents_bytes)?;
             let before = self.shown.get_mut(id as usize).and_then(Option::take);
-            self.compare(plan, points, log, id, (before.as_ref(), now.as_ref()), changes);
+            let dominator = || self.earliest_dominator(plan, points, algorithm, id);
+            compare(points, log, id, [before.as_ref(), now.as_ref()], dominator, changes);
             if now.is_some() {
                 *slot(&mut self.shown, id) = now;
             }
@@ -152,20 +154,34 @@ impl<R: Ranked> Reported<R> {
         Shown { layer, parents, pick: pick(plan, points, id).cloned() }
     }
 
+    fn earliest_dominator(&self, plan: &Plan, points: &Points<R>, algorithm: &Algorithm, id: PointId) -> Option<R> {
+        let mut earliest: Option<&R> = None;
+        let index = match algorithm {
+            Algorithm::Skyband(band) => band.index(),
+            _ => self.dsg.as_ref()?.index(),
+        };
+        index.each_above(&points.vectors, points.vectors.get(id), |dominator| {
+            let row = pick(plan, points, dominator).unwrap_or(&points.rows(dominator)[0].row);
+            if earliest.is_none_or(|earliest| row.n() < earliest.n()) {
+                earliest = Some(row);
+            }
+        });
+        earliest.cloned()
+    }
+}
+
     /// Appends the changes at one point, given how the point was shown `before` and how it is shown `now`.
-    fn compare(
-        &self,
-        plan: &Plan,
+    fn compare<R: Ranked>(
         points: &Points<R>,
         log: &ChangeLog<R>,
         id: PointId,
-        (before, now): (Option<&Shown<R>>, Option<&Shown<R>>),
+        [before, now]: [Option<&Shown<R>>; 2],
+ dominator: impl Fn() -> Option<R> + Copy,
         changes: &mut Vec<Change<R>>,
     ) {
         let enter = |now: &Shown<R>, held: &StoredRow<R>, otherwise| {
             now.change(true, &held.row, if held.fresh { Reason::Arrived } else { otherwise }, None)
         };
-        let dominator = || self.earliest_dominator(plan, points, id);
         if let Some(before) = before {
             for (_, row, reason) in left_at(log, id).iter().filter(|(_, row, _)| before.shows(row))
             {
@@ -211,19 +227,6 @@ impl<R: Ranked> Reported<R> {
             }
         }
     }
-
-    fn earliest_dominator(&self, plan: &Plan, points: &Points<R>, id: PointId) -> Option<R> {
-        let mut earliest: Option<&R> = None;
-        let index = self.dsg.as_ref()?.index();
-        index.each_above(&points.vectors, points.vectors.get(id), |dominator| {
-            let row = pick(plan, points, dominator).unwrap_or(&points.rows(dominator)[0].row);
-            if earliest.is_none_or(|earliest| row.n() < earliest.n()) {
-                earliest = Some(row);
-            }
-        });
-        earliest.cloned()
-    }
-}
 
 /// The row that `--ties` shows for a point, unless it shows all.
 pub fn pick<'a, R: Ranked>(plan: &Plan, points: &'a Points<R>, id: PointId) -> Option<&'a R> {

@@ -96,6 +96,11 @@ impl Skyband {
         self.loads.as_ref().map_or(0, |loads| loads.edges * EDGE_BYTES)
     }
 
+    /// The points in the band.
+    pub fn index(&self) -> &Index {
+        &self.inside
+    }
+
     /// Whether a point is in the band.
     pub fn holds(&self, id: PointId) -> bool {
         self.sides.get(id as usize) == Some(&Side::Inside)
@@ -289,12 +294,16 @@ impl Skyband {
             loads.edges -= loads.of_points[id as usize].1;
         }
         if before != side {
-            self.index(before).into_iter().for_each(|index| index.remove(&points.vectors, id));
-            self.index(side).into_iter().for_each(|index| index.insert(&points.vectors, id));
+            if let Some(index) = self.index_of(before) {
+                index.remove(&points.vectors, id);
+            }
+            if let Some(index) = self.index_of(side) {
+                index.insert(&points.vectors, id);
+            }
         }
     }
 
-    fn index(&mut self, side: Side) -> Option<&mut Index> {
+    fn index_of(&mut self, side: Side) -> Option<&mut Index> {
         match side {
             Side::Absent => None,
             Side::Inside => Some(&mut self.inside),

@@ -83,6 +83,10 @@ impl Decimal {
 
     /// The shortest decimal that reads back as the number. `None` if the number is infinite or NaN.
     pub fn from_number(Number { nearest, remainder }: Number) -> Option<Decimal> {
+        // This first case is only a shortcut: converting a float to `i128` is slow.
+        if f64::from(nearest as i32) == nearest {
+            return Some(Decimal::new(i128::from(nearest as i32) + i128::from(remainder), 0));
+        }
         if nearest.fract() == 0.0 && nearest.abs() < 1e30 {
             return Some(Decimal::new(nearest as i128 + i128::from(remainder), 0));
         }
@@ -173,6 +177,7 @@ impl Decimal {
         }
     }
 
+    #[inline]
     pub fn minus(self, other: Decimal) -> Decimal {
         let (exponent, is_small) =
             (self.exponent.min(other.exponent), |own: Decimal| i64::try_from(own.mantissa).is_ok());
@@ -182,6 +187,10 @@ impl Decimal {
             };
             return Decimal { mantissa: scaled(self) - scaled(other), exponent };
         }
+        self.minus_in_finest_unit(other)
+    }
+
+    fn minus_in_finest_unit(self, other: Decimal) -> Decimal {
         // The finest common unit in which both still fit.
         let finest =
             |value: Decimal| value.magnitude().map_or(i32::MIN, |magnitude| magnitude - 36);

@@ -106,7 +106,7 @@ impl<'a> Value<'a> {
             (Value::Text(text), ..) => out.write_all(text),
             (Value::Boolean(truth), ..) => write!(out, "{truth}"),
             (Value::Time(tick), ..) => write!(out, "{}", format_time(tick)),
-            (_, Some(whole), _) => write!(out, "{whole}"),
+            (_, Some(whole), _) => serde_json::to_writer(out, &whole).map_err(Into::into),
             (.., Some(float)) if (1e-7..1e19).contains(&float.abs()) => write!(out, "{float}"),
             (.., Some(float)) => write!(out, "{float:e}"),
             (.., None) => Ok(()),
@@ -134,9 +134,12 @@ pub fn display(text: &[u8]) -> Cow<'_, str> {
         return parts.map(|part| display(&part).into_owned()).collect::<Vec<_>>().join(", ").into();
     }
     if text.first() != Some(&LIST_MARK) {
-        // Validating UTF-8 is much faster than the lossy conversion, so try that first.
-        let text = text.trim_ascii();
-        return str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::from);
+        return lossy(text.trim_ascii());
     }
     elements(text).map(String::from_utf8_lossy).collect::<Vec<_>>().join(", ").into()
+}
+
+/// As `String::from_utf8_lossy`, but much faster for valid UTF-8.
+pub fn lossy(text: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::from)
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::model::{Datum, LIST_MARK, Score, Value, display, elements, key_parts};
+use crate::model::{Datum, LIST_MARK, Score, Value, display, elements, key_parts, lossy, small_whole};
 
 /// How an output wants its values. The list `[1, 2]` and the size `2 kB` show the difference.
 #[derive(Clone, Copy, PartialEq)]
@@ -127,7 +127,7 @@ pub fn spelled(text: &[u8]) -> Datum<'_> {
         ([] | b"inf" | b"-inf", _) => numeric(text),
         (b"true" | b"false", _) => Datum::Boolean(text == b"true"),
         ([b'0'..=b'9' | b'-', ..], _) if is_number() => numeric(text),
-        _ => Datum::Text(String::from_utf8_lossy(text)),
+        _ => Datum::Text(lossy(text)),
     }
 }
 
@@ -137,6 +137,7 @@ pub fn numeric(text: &[u8]) -> Datum<'_> {
         [] => Datum::Missing,
         b"inf" => Datum::Float(f64::INFINITY),
         b"-inf" => Datum::Float(f64::NEG_INFINITY),
-        _ => Datum::number(String::from_utf8_lossy(text)),
+        _ if let Some(whole) = small_whole(text) => Datum::Integer(whole.into()),
+        _ => Datum::number(lossy(text)),
     }
 }
