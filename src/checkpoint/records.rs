@@ -117,11 +117,11 @@ impl Header {
     /// The saved state of the outputs, for a job with this `schema`. The caller adds the sampled rows.
     pub fn into_output(self, schema: &Schema) -> OutputState {
         let is_present = |field: &Field| !self.absent_fields.contains(&field.name);
-        let known = schema.fields.iter().filter(|_| self.counts.rows > 0);
+        let known = if self.counts.rows > 0 { &schema.fields[..] } else { &[] };
         let layout_at = |at: Option<usize>| Some(self.layouts.get(at?)?.id());
         let earlier = self.output.map(|written| earlier_output(written, self.output_columns));
         OutputState {
-            counts: Counts { present: known.map(is_present).collect(), ..self.counts },
+            counts: Counts { present: known.iter().map(is_present).collect(), ..self.counts },
             sinks: self.sinks.into_iter().chain(earlier).collect(),
             curves: self.curves,
             rejects: (self.rejects, layout_at(self.rejects_layout)),
@@ -203,7 +203,10 @@ impl RowRecord {
         // Normalise the key, because an older checkpoint may hold a number such as `7.0` as the input wrote it.
         let ((value, table), mut latest_by) = (split_table(&self.latest_by), ByteBuf::new());
         write_plain_key(value, &mut latest_by);
-        latest_by.extend((!table.is_empty()).then_some(&TABLE_MARK).into_iter().chain(table));
+        if !table.is_empty() {
+            latest_by.push(TABLE_MARK);
+            latest_by.extend_from_slice(table);
+        }
         let draft = Draft {
             n: self.n(),
             time: self.time,

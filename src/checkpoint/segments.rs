@@ -85,7 +85,9 @@ impl Segments {
         let mut new = events.filter(|event| {
             let identity = self.identity(event);
             let is_new = !unmet.meet(identity);
-            identities.extend(is_new.then_some(identity));
+            if is_new {
+                identities.push(identity);
+            }
             is_new
         });
         let (mut left, mut bytes) = (Vec::new(), 0);

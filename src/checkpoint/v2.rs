@@ -16,12 +16,15 @@ pub fn migrate(Records { mut header, rows }: Records<StoredRows>) -> Records<Sto
     let has_entities = header.job.contains_key("per");
     let is_typed: Vec<bool> =
         header.layouts.iter().map(|layout| matches!(layout, Layout::Typed(_))).collect();
-    for partition in header.progress.partitions.iter_mut().filter(|_| is_typed.contains(&true)) {
-        let position = &mut partition.position;
-        let is_rotated = position.followed.as_ref().is_some_and(|file| file.inherited.is_some());
-        if position.bytes > 0 && !is_rotated {
-            (position.rows, position.bytes, position.bookmark) =
-                (Some(partition.rows), u64::MAX, None);
+    if is_typed.contains(&true) {
+        for partition in &mut header.progress.partitions {
+            let position = &mut partition.position;
+            let is_rotated =
+                position.followed.as_ref().is_some_and(|file| file.inherited.is_some());
+            if position.bytes > 0 && !is_rotated {
+                (position.rows, position.bytes, position.bookmark) =
+                    (Some(partition.rows), u64::MAX, None);
+            }
         }
     }
     let typed = move |mut row: RowRecord| {

@@ -33,11 +33,12 @@ pub fn migrate(Records { mut header, rows }: Records<StoredRows>) -> Records<Sto
         let Some(mut row) = row else { return vec![None] };
         let (query, mut all) = (row.query, Vec::new());
         row.query = pools.get(&query).copied().unwrap_or(query);
-        if has_table && row.state == Some(EventKind::Arrives) {
-            all.extend(
-                row.ranked.then(|| RowRecord { state: Some(EventKind::Joins), ..row.clone() }),
-            );
-            all.retain(|_| has_entities || !pools.is_empty());
+        if has_table
+            && row.state == Some(EventKind::Arrives)
+            && row.ranked
+            && (has_entities || !pools.is_empty())
+        {
+            all.push(RowRecord { state: Some(EventKind::Joins), ..row.clone() });
         }
         let is_key = has_table && matches!(row.state, Some(EventKind::Arrives | EventKind::Latest));
         if has_entities && (is_key || matches!(row.state, Some(EventKind::Replaced(_)))) {

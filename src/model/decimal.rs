@@ -210,7 +210,10 @@ impl Decimal {
                 (gap.exponent + short.ilog10() as i32, short * 10u64.pow(11 - short.ilog10()));
             return Score::from_halves(f64::from(magnitude) * 1e12 + digits as f64, 0);
         }
-        let Some(magnitude) = gap.magnitude().filter(|_| !gap.is_negative()) else {
+        if gap.is_negative() {
+            return Score::lowest(f64::NEG_INFINITY);
+        }
+        let Some(magnitude) = gap.magnitude() else {
             return Score::lowest(f64::NEG_INFINITY);
         };
         // The magnitude and twelve digits fit a float exactly; the other nineteen follow.

@@ -344,9 +344,11 @@ fn first_member(text: &[u8]) -> Option<String> {
 fn separator_of_numbers(text: &[u8]) -> Option<char> {
     let text = str::from_utf8(text).ok()?;
     let is_number = |part: &str| part.trim().parse::<f64>().is_ok();
+    if text.starts_with("0x") {
+        return None;
+    }
     [',', ';', '|', 'x', ' ']
         .into_iter()
-        .filter(|_| !text.starts_with("0x"))
         .find(|&separator| text.contains(separator) && text.split(separator).all(is_number))
 }
 

@@ -61,7 +61,7 @@ impl Tls {
             None => {
                 let found = rustls_native_certs::load_native_certs();
                 let is_needed = found.certs.is_empty() && self.checks != Checks::Nothing;
-                if let Some(error) = found.errors.first().filter(|_| is_needed) {
+                if is_needed && let Some(error) = found.errors.first() {
                     return Err(io::Error::other(format!(
                         "cannot read the trusted certificates: {error}; check SSL_CERT_FILE"
                     )));

@@ -245,6 +245,8 @@ impl Drop for Reader {
         self.abandoned.store(true, Ordering::Relaxed);
         // Dropping the receiver wakes a source that is blocked in `send`.
         self.deliveries = sync_channel(0).1;
-        self.ending.iter().for_each(|ending| _ = ending.recv_timeout(Duration::from_millis(300)));
+        if let Some(ending) = &self.ending {
+            let _ = ending.recv_timeout(Duration::from_millis(300));
+        }
     }
 }

@@ -138,7 +138,8 @@ impl EventStream {
         }
         let has_forgotten = session.digests.len() == REMEMBERED;
         // An event without an id, such as a greeting, may come before the repeats.
-        if self.overlap.take_if(|_| has_own_id).is_some()
+        if has_own_id
+            && self.overlap.take().is_some()
             && has_forgotten
             && session.own.first == Some(own)
         {

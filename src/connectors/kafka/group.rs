@@ -54,7 +54,9 @@ impl ConsumerGroup {
 
     /// Commits the offsets of a checkpoint that has been written.
     pub fn commit(&self, offsets: Offsets) {
-        if let Some(queue) = self.offsets.as_ref().filter(|_| !offsets.is_empty()) {
+        if !offsets.is_empty()
+            && let Some(queue) = &self.offsets
+        {
             let _ = queue.send(offsets);
         }
     }

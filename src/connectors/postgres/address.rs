@@ -46,7 +46,8 @@ fn url(rest: &str) -> Option<Pairs> {
     // Find the `@` that ends the login. It lies beyond the first slash if the password contains a slash.
     let login_end = match authority.find('@') {
         Some(first) => authority[first..].split('?').next()?.rfind('@').map(|last| first + last),
-        None => rest.split('?').next()?.rfind('@').filter(|_| authority.contains(':')),
+        None if authority.contains(':') => rest.split('?').next()?.rfind('@'),
+        None => None,
     };
     let (login, rest) = login_end.map_or(("", rest), |end| (&rest[..end], &rest[end + 1..]));
     let (user, password) = login.split_once(':').unwrap_or((login, ""));

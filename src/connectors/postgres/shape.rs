@@ -113,7 +113,9 @@ pub fn remove_other_key(client: &Client, name: &str, table: &Table) -> Result<()
             changes.push(format!("alter {} drop not null", quoted_name(column)));
         }
     }
-    changes.extend(relation.is_identified_by_key.then(|| "replica identity full".to_owned()));
+    if relation.is_identified_by_key {
+        changes.push("replica identity full".to_owned());
+    }
     changes
         .iter()
         .try_for_each(|change| client.script(&format!("alter table {name} {change}")).map(drop))

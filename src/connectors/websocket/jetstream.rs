@@ -138,15 +138,17 @@ fn announcement(message: &[u8], session: &mut Session<Place>) -> Result<Option<C
     }
     let json: Value = serde_json::from_slice(message).unwrap_or_default();
     let kind = json["payload"]["$type"].as_str().unwrap_or_default();
-    let warning = match json["error"].as_str().filter(|_| json["$type"] == "error") {
-        Some(name) if name.contains("Cursor") && session.own.cursor.is_some() => {
+    let warning = if json["$type"] == "error"
+        && let Some(name) = json["error"].as_str()
+    {
+        if name.contains("Cursor") && session.own.cursor.is_some() {
             return Err(reason(message));
         }
-        Some(_) => format!("reports an error: {}", reason(message)),
-        None if kind.starts_with("network.bsky.jetstream.") && kind.ends_with("#info") => {
-            format!("announces a gap, so events may be missing: {}", reason(message))
-        }
-        None => return Ok(None),
+        format!("reports an error: {}", reason(message))
+    } else if kind.starts_with("network.bsky.jetstream.") && kind.ends_with("#info") {
+        format!("announces a gap, so events may be missing: {}", reason(message))
+    } else {
+        return Ok(None);
     };
     session.warnings.push(warning);
     Ok(Some(Content::Notice))

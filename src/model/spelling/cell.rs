@@ -270,7 +270,9 @@ impl Spelling {
                     (floats[row], length) = (nearest, length + 1);
                 }
             }
-            unit.iter().for_each(|unit| column.set_unit(rows[..length].iter().copied(), unit));
+            if let Some(unit) = &unit {
+                column.set_unit(rows[..length].iter().copied(), unit);
+            }
             rows = &rows[length..];
         }
     }
@@ -319,7 +321,7 @@ impl Spelling {
     ) -> Read<'static, 'q> {
         let number = plain(text, self.decimal_mark);
         let may_be_time = self.time.is_all_digits() || number.is_none();
-        if let Some(tick) = self.time.formatted(text).filter(|_| may_be_time) {
+        if may_be_time && let Some(tick) = self.time.formatted(text) {
             return Ok((Value::Time(tick), None));
         }
         let value = match number {

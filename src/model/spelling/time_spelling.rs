@@ -50,7 +50,10 @@ impl TimeSpelling {
     /// As [`Self::parse`], but quicker where only the fraction differs from the `last` time.
     #[inline]
     pub fn parse_after(&self, text: &[u8], last: &mut LastSecond) -> Option<Tick> {
-        let parts = text.split_first_chunk().filter(|_| self.format.is_none());
+        if self.format.is_some() {
+            return self.parse(text);
+        }
+        let parts = text.split_first_chunk();
         let Some((second, [b'.', digits @ .., b'Z'])) = parts else { return self.parse(text) };
         let Some(fraction) = small_whole(digits) else { return self.parse(text) };
         let fraction = Tick::from(fraction * 10i32.pow(9 - digits.len() as u32));

@@ -158,7 +158,7 @@ fn uncommented(
     let readings = texts.flat_map(|text| readings(sample, start + line.len() - text.len(), &tried));
     let placed = |reading: Candidate| {
         let own = delimiters(settings).iter().filter(|&&delimiter| delimiter == reading.delimiter);
-        let others = delimiters(settings).iter().filter(|_| reading.names.len() > 1);
+        let others = if reading.names.len() > 1 { delimiters(settings) } else { &[] };
         let is_fitting =
             |&&delimiter: &&u8| below.next.is_none() || below.fits(&reading.names, delimiter);
         let delimiter = *own.chain(others).find(is_fitting)?;
@@ -228,8 +228,10 @@ impl Below<'_> {
 
 /// The headers of the Markdown tables that lack the fewest fields. Each header includes the rule below it.
 pub fn best_tables(sample: &[u8], settings: &InputSettings) -> Vec<Candidate> {
-    let lines = filled_lines(sample).filter(|_| delimiters(settings).contains(&b'|'));
-    let lines: Vec<(usize, &[u8])> = lines.collect();
+    if !delimiters(settings).contains(&b'|') {
+        return Vec::new();
+    }
+    let lines: Vec<(usize, &[u8])> = filled_lines(sample).collect();
     // A table drawn with box characters may list the columns' types between their names and the rule.
     let head = |at: usize| {
         let (header, is_boxed) = (lines[at], at > 0 && is_box_rule(lines[at - 1].1));

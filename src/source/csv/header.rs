@@ -72,9 +72,12 @@ fn with_header(
     };
     let table = tables.into_iter().nth(chosen);
     let markdown = table.is_some();
-    let aligned = aligned::best(sample, &settings.demand, settings.comment.as_deref())
-        .filter(|_| !markdown && settings.delimiter.is_none())
-        .filter(|aligned| is_better(aligned, line.as_ref(), sample, settings));
+    let aligned = if markdown || settings.delimiter.is_some() {
+        None
+    } else {
+        aligned::best(sample, &settings.demand, settings.comment.as_deref())
+            .filter(|aligned| is_better(aligned, line.as_ref(), sample, settings))
+    };
     let extents = aligned.as_ref().map(|aligned| aligned.extents.clone());
     let aligned = aligned.map(|Aligned { start, newline, mut names, .. }| {
         if names[0].is_empty() {
@@ -222,10 +225,11 @@ fn name_first_column(layout: &mut CsvLayout) {
     (layout.width, layout.row_names) = (layout.names.len(), true);
     // Add the name to an unquoted header. Otherwise an output of only a few rows might not be read back with this
     // column.
-    let header = layout.header.as_mut().filter(|header| !header.starts_with(['"', '#']));
-    header.into_iter().for_each(|header| {
-        *header = format!("{name}{}{}", layout.delimiter as char, header.trim_start())
-    });
+    if let Some(header) = &mut layout.header
+        && !header.starts_with(['"', '#'])
+    {
+        *header = format!("{name}{}{}", layout.delimiter as char, header.trim_start());
+    }
 }
 
 /// Fails, with advice, if the header lacks a field that the job needs or has it twice.
@@ -238,7 +242,9 @@ fn check(layout: &CsvLayout, settings: &InputSettings) -> Result<(), Error> {
     let first = layout.names.first().filter(|first| !mark.is_empty() && first.starts_with(mark));
     let hidden =
         demand.fields.iter().find(|field| lacks > 0 && first.is_some() && is_hidden(&field.name));
-    if let Some(field) = hidden.filter(|_| settings.comment.is_none()) {
+    if settings.comment.is_none()
+        && let Some(field) = hidden
+    {
         return Err(Error::usage(format!(
             "there is no column {}; the header is commented, so pass --comment '{mark}'",
             quoted(&field.name)

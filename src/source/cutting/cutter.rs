@@ -154,7 +154,10 @@ impl Cutter {
         }
         let mut searched = 0;
         loop {
-            let Some(layout) = self.layout.as_ref().filter(|_| !self.finished) else {
+            if self.finished {
+                return self.failure().map(|()| None);
+            }
+            let Some(layout) = &self.layout else {
                 return self.failure().map(|()| None);
             };
             // `pending` can hold several blocks' worth, after the initial sample or after a long record.
@@ -303,7 +306,9 @@ impl Cutter {
                 while is_alone(&self.pending) && !self.text.ended {
                     self.read()?;
                 }
-                keys = Some(empty).filter(|_| is_alone(&self.pending));
+                if is_alone(&self.pending) {
+                    keys = Some(empty);
+                }
             }
             records = keys.map(|keys| RecordsPath { keys, takes_values: false });
             document |= records.is_some();

@@ -43,12 +43,12 @@ pub fn opening(read: &[u8], extension: &str, settings: &InputSettings, text: &Te
     if has_bare_returns(all) {
         return Opening::BareReturns;
     }
-    match is_go_bench(all).filter(|_| said_json.is_none()) {
-        Some(true) => return Opening::GoBenchmarks,
-        None if said_json.is_none() && !text.ended && all.len() < LONGEST_FIRST_LINE => {
-            return Opening::Unclear;
+    if said_json.is_none() {
+        match is_go_bench(all) {
+            Some(true) => return Opening::GoBenchmarks,
+            None if !text.ended && all.len() < LONGEST_FIRST_LINE => return Opening::Unclear,
+            _ => {}
         }
-        _ => {}
     }
     if said_json != Some(false) && !text.is_filtered() {
         // A fence further down may lie in a cell, unless the input is known to be JSON.

@@ -202,8 +202,9 @@ impl Audit {
         };
         let mut labels: BTreeMap<usize, Label> =
             lines_with_words(block).filter_map(labelled).collect();
-        let unlabelled = rows.len().checked_sub(1).filter(|_| ends_unlabelled);
-        labels.extend(unlabelled.map(|last| (last, Label::NONE)));
+        if ends_unlabelled && let Some(last) = rows.len().checked_sub(1) {
+            labels.insert(last, Label::NONE);
+        }
         ledger.add(&batch, &labels, until)
     }
 }
@@ -260,8 +261,12 @@ pub fn mark_given(blocks: &mut [Block], settings: &InputSettings) {
         let mut labels: BTreeMap<usize, Label> = (rows.clone().filter(has_word))
             .filter_map(|row| Some((row, label(&cells(&batch, row), &spelling)?)))
             .collect();
-        let unlabelled = rows.last().filter(|_| ends_unlabelled && position == last);
-        labels.extend(unlabelled.map(|row| (row, Label::NONE)));
+        if ends_unlabelled
+            && position == last
+            && let Some(row) = rows.last()
+        {
+            labels.insert(row, Label::NONE);
+        }
         let Found { totals, suspects } = ledger.add(&batch, &labels, u64::MAX);
         (block.totals, block.suspects) = (totals, suspects);
     }

@@ -220,7 +220,9 @@ impl Changes {
         let text = |span: Option<Span>| unquoted(&bytes[span.unwrap_or_default().range()]);
         let is_wrapped = |span: &Span| bytes[span.range()].starts_with(b"\"{");
         let wrapped = before.into_iter().chain(after).filter(is_wrapped);
-        if let Some(string) = wrapped.max_by_key(|span| span.start).filter(|_| deleted.is_none()) {
+        if deleted.is_none()
+            && let Some(string) = wrapped.max_by_key(|span| span.start)
+        {
             let copy = with_row_unwrapped(bytes, record, string)?;
             // Cells must point into the block, so the text of those that point into `copy` is stored in the table.
             let mut add_copied = |copy: &[u8], found: &Found, table: &mut TextTable| {
@@ -249,8 +251,8 @@ impl Changes {
             table.spoil_last(Cause::Misused, message);
             return Ok(true);
         }
-        let mut own =
-            find(paths, Some(record).filter(|_| self.reads_wrapper && payload.is_some()))?;
+        let wrapper = if self.reads_wrapper && payload.is_some() { Some(record) } else { None };
+        let mut own = find(paths, wrapper)?;
         own.append(&mut find(paths, of_event)?);
         let event =
             Event { bytes, own, columns: last.columns(&bytes[schema.unwrap_or_default().range()]) };
@@ -264,11 +266,17 @@ impl Changes {
         let of_row = (!matches!(operation, b'd' | b't')).then(|| find(paths, after)).transpose()?;
         if is_rekeyed || of_row.is_none() {
             table.retractions.push(table.records.len());
-            table.clearings.extend((operation == b't').then_some(table.records.len()));
+            if operation == b't' {
+                table.clearings.push(table.records.len());
+            }
             self.add_one(&event, old, true, table, add_row);
         }
-        of_row.into_iter().for_each(|found| self.add_one(&event, found, false, table, add_row));
-        if let Some(&Span { start, .. }) = table.records.last().filter(|_| source.is_some()) {
+        if let Some(found) = of_row {
+            self.add_one(&event, found, false, table, add_row);
+        }
+        if source.is_some()
+            && let Some(&Span { start, .. }) = table.records.last()
+        {
             let name = table.spell(|out| out.extend_from_slice(text(source)));
             table.source_tables.push((start, name));
         }

@@ -99,10 +99,11 @@ impl Document {
     /// Ends the document, and returns whether it was cut off. Fails if the path was never found.
     pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<bool, Error> {
         out.push(RECORD_END);
-        let Some(path) = self.path.as_ref().filter(|_| self.documents > 0 && self.arrays == 0)
-        else {
-            return Ok(self.depth > 0 || self.in_string);
-        };
+        let is_cut_off = self.depth > 0 || self.in_string;
+        let Some(path) = &self.path else { return Ok(is_cut_off) };
+        if self.documents == 0 || self.arrays > 0 {
+            return Ok(is_cut_off);
+        }
         let wanted = path.get(self.matched).or(path.last()).map_or("", String::as_str);
         let seen = &self.keys_seen;
         let advice = match nearest(wanted, seen.iter().map(String::as_str)) {

@@ -68,8 +68,8 @@ impl Format for JsonLayout {
 
     fn advice(&self, field: &str, used: &[Field], rows: u64) -> Option<String> {
         let array = self.array.as_ref().filter(|_| !self.is_posts() && !self.debezium && rows <= 1);
-        let of_retweets = RETWEET_NAMES.iter().copied().filter(|_| self.tweets);
-        let names = self.paths.iter().map(String::as_str).chain(of_retweets);
+        let of_retweets = if self.tweets { &RETWEET_NAMES[..] } else { &[] };
+        let names = self.paths.iter().map(String::as_str).chain(of_retweets.iter().copied());
         let unused = names.filter(|name| used.iter().all(|field| field.name != *name));
         Some(match (array, nearest(field, unused)) {
             (Some(path), _) if path.ends_with('*') => {

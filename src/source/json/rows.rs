@@ -61,40 +61,36 @@ impl JsonParser {
         let tweets = layout.tweets;
         let mut parser = JsonParser { comment: settings.comment.clone(), ..JsonParser::default() };
         for (position, field) in settings.demand.fields.iter().enumerate() {
-            let paths = match paths_of(&field.name).filter(|_| tweets) {
-                Some(paths) => {
-                    parser.offered.push(position);
-                    if matches!(&*field.name, "text" | "original.text") {
-                        parser.texts.push(position);
-                    }
-                    parser.tells_retweets |= RETWEET_NAMES.contains(&&*field.name);
-                    if field.name == IS_RETWEET {
-                        parser.retweet_flags.push(position);
-                    }
-                    paths
+            let paths = if tweets && let Some(paths) = paths_of(&field.name) {
+                parser.offered.push(position);
+                if matches!(&*field.name, "text" | "original.text") {
+                    parser.texts.push(position);
                 }
-                None if let Some(paths) =
-                    bluesky::paths_of(&field.name).filter(|_| layout.bluesky) =>
-                {
-                    parser.offered.push(position);
-                    paths.into_iter().map(|path| (path, true)).collect()
+                parser.tells_retweets |= RETWEET_NAMES.contains(&&*field.name);
+                if field.name == IS_RETWEET {
+                    parser.retweet_flags.push(position);
                 }
-                None if settings.demand.is_for_index(position)
-                    && layout.lists.contains(&field.name) =>
-                {
-                    Vec::new()
-                }
+                paths
+            } else if layout.bluesky
+                && let Some(paths) = bluesky::paths_of(&field.name)
+            {
+                parser.offered.push(position);
+                paths.into_iter().map(|path| (path, true)).collect()
+            } else if settings.demand.is_for_index(position) && layout.lists.contains(&field.name) {
+                Vec::new()
+            } else if field.path.len() > 1 {
                 // Flattening tools write `a.b` as one key.
-                None if field.path.len() > 1 => {
-                    vec![(field.path.clone(), true), (vec![Step::Key(field.name.clone())], true)]
-                }
-                None => vec![(field.path.clone(), true)],
+                vec![(field.path.clone(), true), (vec![Step::Key(field.name.clone())], true)]
+            } else {
+                vec![(field.path.clone(), true)]
             };
             parser.gathers.push(paths.first().is_some_and(|(path, _)| path.contains(&Step::Each)));
             for (path, in_retweets) in paths {
                 // Also capture the last list on the path, so that the field counts as present when that list is empty.
                 let last_list = path.iter().rposition(|step| *step == Step::Each);
-                if let Some(list) = last_list.filter(|_| !parser.offered.contains(&position)) {
+                if let Some(list) = last_list
+                    && !parser.offered.contains(&position)
+                {
                     parser.paths.add(&path[..list], PRESENCE + position);
                 }
                 parser.paths.add(&path, parser.owners.len());
@@ -173,7 +169,9 @@ impl JsonParser {
                 let mut add_row = |bytes: &[u8], found: &Found, table: &mut TextTable| {
                     self.add_row(bytes, record, found, &mut winners, table)
                 };
-                if let Some(changes) = changes.filter(|_| is_change(text)) {
+                if let Some(changes) = changes
+                    && is_change(text)
+                {
                     let reading = (&self.paths, &mut last_schema);
                     return changes.add((bytes, record), reading, table, &mut add_row);
                 }

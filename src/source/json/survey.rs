@@ -74,8 +74,12 @@ pub fn survey(block: &[u8], document: bool, settings: &InputSettings) -> JsonLay
         odd_names,
         ..JsonLayout::default()
     };
-    let common = NAMES.iter().filter(|_| tweets).chain(bluesky::NAMES.iter().filter(|_| bluesky));
-    layout.paths.extend(common.map(|&(name, _)| name.to_owned()));
+    if tweets {
+        layout.paths.extend(NAMES.iter().map(|&(name, _)| name.to_owned()));
+    }
+    if bluesky {
+        layout.paths.extend(bluesky::NAMES.iter().map(|&(name, _)| name.to_owned()));
+    }
     for (position, record) in records.iter().enumerate() {
         if debezium {
             debezium::named_parts(record).for_each(|part| note_paths(part, "", &mut layout));

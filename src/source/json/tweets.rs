@@ -245,12 +245,17 @@ impl Unwrapper {
         let mut tweets = Vec::new();
         // The activity stream has an envelope around a post, or around some other event.
         let event = capture(found, EVENT).map(|event| unquoted(&bytes[event.range()]));
+        if event.is_some_and(|event| !is_new_post(event)) {
+            return Ok(false);
+        }
         let wrapper =
             if event.is_some() || capture(found, PAYLOAD).is_some() { PAYLOAD } else { WRAPPED };
-        for &(kind, span) in found.iter().filter(|_| event.is_none_or(is_new_post)) {
+        for &(kind, span) in found.iter() {
             match kind {
                 _ if kind == wrapper => each_element(bytes, span, |tweet| {
-                    tweets.extend((bytes[tweet.start as usize] == b'{').then_some(tweet))
+                    if bytes[tweet.start as usize] == b'{' {
+                        tweets.push(tweet);
+                    }
                 }),
                 USERS | TWEETS => each_element(bytes, span, |object| {
                     included.extend(self.identify(bytes, object).0.map(|id| ((kind, id), object)))

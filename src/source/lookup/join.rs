@@ -76,8 +76,10 @@ pub fn look_up(
     for ((table, lookup), (keys, found)) in tables.iter().zip(&schema.lookups).zip(&joins) {
         let is_ruled_out = ruled_out(schema, &batch);
         let miss = |&row: &usize| {
-            let (near, is_unique) =
-                table.find_folded(keys.text(row)).filter(|_| !is_ruled_out(row))?;
+            let (near, is_unique) = table.find_folded(keys.text(row))?;
+            if is_ruled_out(row) {
+                return None;
+            }
             let error = near_miss([keys.text(row), near], (lookup, &table.key_texts), is_unique);
             Some((row, error.at(batch.cells.place(row))))
         };

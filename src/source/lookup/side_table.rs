@@ -148,7 +148,9 @@ impl SideTable {
                     return Err(Error::new(ErrorKind::Limit, cause).at(cells.place(row)));
                 }
             }
-            last = Some(origin).filter(|_| scored.len() > 0).or(last);
+            if scored.len() > 0 {
+                last = Some(origin);
+            }
         }
         if let Some(origin) = last {
             let absence = |field: usize| {

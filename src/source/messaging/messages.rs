@@ -11,10 +11,13 @@ use crate::source::decoding::table::TextTable;
 /// Applies `envelopes` to `batch`: adds a row for each retraction, fills in fields such as `_key` and `_topic`, and
 /// marks messages framed for a schema registry as bad rows. Does nothing to a typed table.
 pub fn open(envelopes: Vec<Envelope>, batch: &mut Batch) {
+    if envelopes.is_empty() {
+        return;
+    }
     let Batch { cells, bad_rows, counts, .. } = batch;
     let table =
         Rc::get_mut(cells).and_then(|cells| (cells as &mut dyn Any).downcast_mut::<TextTable>());
-    let Some(table) = table.filter(|_| !envelopes.is_empty()) else { return };
+    let Some(table) = table else { return };
     let added = add_retractions(&envelopes, table, bad_rows);
     counts.rows = table.records.len() as u64;
     let count =

@@ -186,15 +186,20 @@ impl Partition {
             }
         }
         while records.pop_if(|byte| *byte == RECORD_END || byte.is_ascii_whitespace()).is_some() {}
-        self.lacking.take_if(|_| !records.is_empty());
+        if !records.is_empty() {
+            self.lacking = None;
+        }
         Some(records)
     }
 
     /// Whether the last CSV message may leave a quote open. The block must then end, or the quote would swallow the
     /// next message.
     pub fn must_cut(&self) -> bool {
-        let last = self.envelopes.last().filter(|_| self.settings.columns.is_some());
-        let line = last.map_or(&[][..], |last| &self.lines[last.start as usize..]);
+        if self.settings.columns.is_none() {
+            return false;
+        }
+        let Some(last) = self.envelopes.last() else { return false };
+        let line = &self.lines[last.start as usize..];
         memchr::memchr_iter(b'"', line).count() % 2 == 1
     }
 

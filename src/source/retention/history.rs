@@ -186,7 +186,9 @@ impl History {
             .pop_front()
             .and_then(|segment| self.path(segment.first))
             .map(fs::remove_file);
-        state.open.take_if(|_| state.segments.is_empty());
+        if state.segments.is_empty() {
+            state.open = None;
+        }
     }
 
     /// Drops the segments whose blocks all have numbers below `needed`.
@@ -341,7 +343,9 @@ impl Blocks {
                 ciborium::from_reader(body).map_err(io::Error::other)?;
             open.is_foreign = stamp.map_or(open.is_foreign, |stamp| stamp != self.stamp);
             open.origin = origin.or(open.origin.take());
-            if let Some(origin) = open.origin.clone().filter(|_| number >= self.first) {
+            if number >= self.first
+                && let Some(origin) = open.origin.clone()
+            {
                 let table = rows.map(|rows| slice_of(rows, &origin.layout, &self.spelling));
                 return Ok(Some((
                     Block { table, is_foreign: open.is_foreign, ..records.into_block(origin) },

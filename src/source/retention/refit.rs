@@ -37,7 +37,9 @@ impl Refitter {
         } else {
             let [stored, settled] = [block.origin.clone(), self.settle(block)];
             (block.origin, block.opens) = (settled.clone(), true);
-            self.origins.extend((block.size() > 0).then_some([stored, settled]));
+            if block.size() > 0 {
+                self.origins.push([stored, settled]);
+            }
         }
         if let Some(slice) = &mut block.table {
             slice.spelling = block.origin.layout.format().spelling(&self.settings.spelling);

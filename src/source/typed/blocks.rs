@@ -81,11 +81,13 @@ impl Blocks {
         // The id column is left to be decoded on demand, because only surviving rows need it.
         let needed = demand.needed(&Vec::from_iter(fields.iter().map(Option::is_some)));
         let mut undecoded = Vec::new();
-        for (field, found) in fields.iter().enumerate().filter(|_| table.rows() > 0) {
-            if let Some(Location::Column(column, _)) = found
-                && (demand.id != Some(field) || needed.contains(&field))
-            {
-                undecoded.push(*column);
+        if table.rows() > 0 {
+            for (field, found) in fields.iter().enumerate() {
+                if let Some(Location::Column(column, _)) = found
+                    && (demand.id != Some(field) || needed.contains(&field))
+                {
+                    undecoded.push(*column);
+                }
             }
         }
         // If possible, a part of a file becomes one block, which its worker decodes. Other tables are decoded here: the
@@ -163,9 +165,9 @@ impl Blocks {
         if !text.ends_with(b"\n") {
             text.push(b'\n');
         }
-        let mut lines =
-            text.split(|&byte| byte == b'\n').filter(|_| text.len() > settings.max_record);
-        if lines.any(|line| line.len() > settings.max_record) {
+        if text.len() > settings.max_record
+            && text.split(|&byte| byte == b'\n').any(|line| line.len() > settings.max_record)
+        {
             let cause = "a row is longer than --max-record; raise that";
             return Err(Error::new(ErrorKind::Limit, cause));
         }

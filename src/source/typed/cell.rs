@@ -117,7 +117,9 @@ impl<'a> Cell<'a> {
                 self.write_text(out);
             }
             (_, Some(step)) => {
-                self.part(step).iter().for_each(|cell| cell.write_at(&path[1..], is_element, out))
+                if let Some(cell) = self.part(step) {
+                    cell.write_at(&path[1..], is_element, out);
+                }
             }
         }
     }
@@ -163,7 +165,12 @@ impl<'a> Cell<'a> {
                 write!(out, "{}{byte:02x}", if [4, 6, 8, 10].contains(&at) { "-" } else { "" })
             }),
             Cell::List(_) | Cell::Object(_) | Cell::Map(_) => return self.datum().write_json(out),
-            _ => return self.value().into_iter().for_each(|value| value.write(out)),
+            _ => {
+                if let Some(value) = self.value() {
+                    value.write(out);
+                }
+                return;
+            }
         };
     }
 

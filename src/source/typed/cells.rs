@@ -114,10 +114,9 @@ impl TableSlice {
         if wanted.is_text() || !spelling.is_plain() {
             return None;
         }
-        let floats =
-            self.table.floats(column, self.rows.clone()).filter(|_| wanted == Type::Number);
-        if let Some(floats) =
-            floats.filter(|all| !all.iter().fold(false, |any, one| any | one.is_nan()))
+        if wanted == Type::Number
+            && let Some(floats) = self.table.floats(column, self.rows.clone())
+            && !floats.iter().fold(false, |any, one| any | one.is_nan())
         {
             return Some(Column::new(Values::Floats(floats.to_vec())));
         }
