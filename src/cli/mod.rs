@@ -73,15 +73,27 @@ fn job(root: &ArgMatches) -> Result<Job, Error> {
             matches.try_get_many("INPUT").ok().flatten().into_iter().flatten().cloned().collect();
         let is_given = |flag| matches.contains_id(flag);
         // A flag also clears the job file's options that conflict with it.
-        job.query.preferences.take_if(|_| is_given("queries") || is_given("accept_queries"));
-        job.query.queries.take_if(|_| is_given("query"));
-        job.output.accept_queries.take_if(|_| is_given("query"));
-        job.time.window_rows.take_if(|_| is_given("window"));
-        job.time.chunk.take_if(|_| is_given("window"));
-        job.time.tumble.take_if(|_| is_given("window") || is_given("window_rows"));
-        job.result.count.take_if(|_| is_given("best"));
-        job.result.best.take_if(|_| is_given("count"));
-        job.output.to.take_if(|_| is_given("output"));
+        if is_given("queries") || is_given("accept_queries") {
+            job.query.preferences = None;
+        }
+        if is_given("query") {
+            (job.query.queries, job.output.accept_queries) = (None, None);
+        }
+        if is_given("window") {
+            (job.time.window_rows, job.time.chunk) = (None, None);
+        }
+        if is_given("window") || is_given("window_rows") {
+            job.time.tumble = None;
+        }
+        if is_given("best") {
+            job.result.count = None;
+        }
+        if is_given("count") {
+            job.result.best = None;
+        }
+        if is_given("output") {
+            job.output.to = None;
+        }
         if is_given("window_rows") {
             (job.time.window, job.time.slide, job.time.lateness) = (None, None, None);
         }
@@ -127,7 +139,9 @@ fn run(matches: &ArgMatches, arguments: &[OsString], given: &[String]) -> Result
         Ok(()) => run.signal.map_or(0, |signal| SIGNALLED + signal as u8),
         Err(error) => log::fail(&hide_in(error.clone(), given)),
     };
-    if let Some(summary) = run.summary.filter(|_| run.outcome.is_ok() || status == 1) {
+    if let Some(summary) = run.summary
+        && (run.outcome.is_ok() || status == 1)
+    {
         log::say(&format!("{}{summary}", if introduces { "\n" } else { "" }));
     }
     if introduces && status == 0 {

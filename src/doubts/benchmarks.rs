@@ -21,7 +21,7 @@ pub fn columns(names: &[String], demand: &Demand) -> Vec<String> {
     let is_declared = names.iter().any(|name| name == COLUMNS[0]);
     let chooses = COLUMNS[..2].iter().any(|name| demand.tells_rows_apart_by(name));
     let is_checked = is_declared && !chooses && demand.as_is.checks(Check::Totals);
-    COLUMNS.iter().filter(|_| is_checked).map(|&name| name.to_owned()).collect()
+    if is_checked { COLUMNS.iter().map(|&name| name.to_owned()).collect() } else { Vec::new() }
 }
 
 /// What a row declares itself to be, with a hash of its benchmark's name.

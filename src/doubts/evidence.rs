@@ -146,9 +146,13 @@ impl Evidence {
         let step_times = Vec::from_iter(steps.iter().map_while(|step| {
             Some([*scored.times.get(step.row as usize)?, spot(step.row as usize).1])
         }));
-        let first_current = received.filter(|_| is_live && clock.timed).and_then(|received| {
-            scored.times.iter().flatten().copied().filter(|&time| is_current(time, received)).min()
-        });
+        let first_current = match received {
+            Some(received) if is_live && clock.timed => {
+                let times = scored.times.iter().flatten().copied();
+                times.filter(|&time| is_current(time, received)).min()
+            }
+            _ => None,
+        };
         let is_ranked = |row: usize| scored.statuses.get(row) == Some(&RowStatus::Ranked);
         let local_times = local_times(&schema.timing, batch, &scored.times).into_iter();
         let mut evidence = Evidence {

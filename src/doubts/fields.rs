@@ -74,13 +74,16 @@ pub fn check_kinds(schema: &Schema, counts: &Counts) -> Result<(), Error> {
         matches!(operand.expr, Expr::Field(_))
             && (1..observed.rated - observed.missing).contains(&observed.times)
     });
-    mixed.filter(|_| schema.as_is.checks(Check::Units)).map_or(Ok(()), |(operand, observed)| {
-        Err(Error::data(format!(
+    if let Some((operand, observed)) = mixed
+        && schema.as_is.checks(Check::Units)
+    {
+        return Err(Error::data(format!(
             "{} mixes numbers with {}; write all as one or the other, or if the numbers are seconds since 1970, pass --as-is=units",
             quoted(&operand.name),
             counted(observed.times, "time")
-        )))
-    })
+        )));
+    }
+    Ok(())
 }
 
 /// Warns of each preference that is constant, or is missing in at least 90% of the rows.
@@ -91,8 +94,10 @@ pub fn warnings(schema: &Schema, counts: &Counts) -> Vec<String> {
             let (missing, rows) = (grouped(missing), counted(rated, "row"));
             return Some(format!("{name} is missing in {missing} of {rows}, so it decides little"));
         }
-        let first =
-            observed.first.as_ref().filter(|_| !observed.varied && rated - missing >= FEW_ROWS)?;
+        let first = observed.first.as_ref()?;
+        if observed.varied || rated - missing < FEW_ROWS {
+            return None;
+        }
         let hint = match operand.name.as_str() {
             "retweet_count" => {
                 "; a stream records tweets before anyone retweets them, so use `retweets`"

@@ -69,7 +69,11 @@ impl Tables {
         let history =
             self.0.entry(table).or_insert(History { has_match: !is_first, has_warned: false });
         history.has_match |= matches.has_match;
-        matches.near_miss.filter(|_| !is_live || !std::mem::replace(&mut history.has_warned, true))
+        let near_miss = matches.near_miss?;
+        if is_live && std::mem::replace(&mut history.has_warned, true) {
+            return None;
+        }
+        Some(near_miss)
     }
 
     /// Fails if no row of a finished input has found a row in a table that decides the result.

@@ -16,8 +16,12 @@ pub fn digests(batch: &Batch, rows: usize) -> Vec<u64> {
     let digest = |row| {
         let offset = batch.cells.offset(row);
         let lines = &batch.lines[..batch.lines.partition_point(|&(start, _)| start <= offset)];
-        let line = lines.last().filter(|_| !batch.cells.record(row).is_empty());
-        line.map_or(0, |&(start, hash)| hash.wrapping_add((offset - start) as u64))
+        match lines.last() {
+            Some(&(start, hash)) if !batch.cells.record(row).is_empty() => {
+                hash.wrapping_add((offset - start) as u64)
+            }
+            _ => 0,
+        }
     };
     (0..if batch.lines.is_empty() { 0 } else { rows }).map(digest).collect()
 }

@@ -277,7 +277,10 @@ impl Extremes {
             "field {}: {value} would {effect}, and lies far from all other values; if it stands for a missing value, pass --null={value}, and if it is real, --as-is=sentinels",
             quoted(&schema.fields[watch.field].name)
         ));
-        self.place.iter().fold(error, Error::in_input)
+        match &self.place {
+            Some(place) => error.in_input(place),
+            None => error,
+        }
     }
 }
 
@@ -395,7 +398,10 @@ impl Extremes {
         rows: Range<usize>,
         may_be_skipped: bool,
     ) -> bool {
-        let Some(worst) = self.worst.filter(|_| self.first.len() == SAMPLE) else { return false };
+        if self.first.len() != SAMPLE {
+            return false;
+        }
+        let Some(worst) = self.worst else { return false };
         let bound = self.best.get(BEST - 1).map_or(f64::INFINITY, |&(bound, _)| bound);
         let is_settled = |&&(cost, count): &&(f64, u8)| {
             !may_be_skipped && count >= REPEATS || !is_low_whole(costs.1 * cost)

@@ -27,7 +27,7 @@ impl TimeRules {
     pub fn usual_lead(self, clock: &Clock, is_live: bool) -> Option<Tick> {
         let applies =
             clock.timed && self.max_lead.is_none() && (is_live || clock.tumbles.is_none());
-        clock.window.filter(|_| applies).map(|window| window.max(5 * MINUTE))
+        if applies { clock.window.map(|window| window.max(5 * MINUTE)) } else { None }
     }
 }
 

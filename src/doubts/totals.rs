@@ -302,8 +302,10 @@ impl Ledger {
         let is_brand = self.votes.get(label).is_some_and(|&votes| votes < 0);
         let mut best = Support::None;
         for (mark, before) in &self.marks {
-            let is_other = matches!(mark, Mark::Label(other) if *other != label);
-            for among in (0..3).filter(|_| !is_other) {
+            if matches!(mark, Mark::Label(other) if *other != label) {
+                continue;
+            }
+            for among in 0..3 {
                 let runs = self.sums.iter().zip(before);
                 let runs = Vec::from_iter(runs.map(|(now, then)| now[among].since(then[among])));
                 best = best.max(match self.support(label, row, &runs) {
@@ -369,7 +371,9 @@ impl Ledger {
         let field = term(name(telling));
         let mut condition = format!("{field} != {} or {field} is missing", literal(&text(telling)));
         let gap = (0..self.columns.len()).filter(is_named).find(|&column| text(column).is_empty());
-        if let Some(gap) = gap.filter(|_| label.column.is_none()) {
+        if label.column.is_none()
+            && let Some(gap) = gap
+        {
             condition += &format!(" or {} is not missing", term(name(gap)));
         }
         let subject = label.column.map_or("the last row".to_owned(), |column| {

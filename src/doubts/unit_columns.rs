@@ -49,7 +49,10 @@ fn is_unit(word: &str) -> bool {
 
 /// Splits a JSON path into its parent and its last name. A name with a space is not taken for a path.
 fn split_path(path: &str) -> (&str, &str) {
-    path.rsplit_once('.').filter(|_| !path.contains(' ')).unwrap_or(("", path))
+    match path.rsplit_once('.') {
+        Some(parts) if !path.contains(' ') => parts,
+        _ => ("", path),
+    }
 }
 
 /// A column that gives the unit of a field which the query compares.
@@ -67,8 +70,11 @@ pub struct Found {
 /// it. An expression that reads the unit column is assumed to convert, and is not checked. The job's name for each
 /// column is `prefix` followed by the column's own name.
 pub fn find(names: &[String], demand: &Demand, prefix: &str) -> Vec<Found> {
+    if !demand.as_is.checks(Check::Units) {
+        return Vec::new();
+    }
     let mut found: Vec<Found> = Vec::new();
-    for (at, column) in names.iter().enumerate().filter(|_| demand.as_is.checks(Check::Units)) {
+    for (at, column) in names.iter().enumerate() {
         let (parent, own) = split_path(column);
         let mut stem = words(own);
         // `unit_price` is a price.
@@ -105,7 +111,7 @@ pub fn find(names: &[String], demand: &Demand, prefix: &str) -> Vec<Found> {
             let is_known =
                 found.iter().any(|known| (&known.column, known.field) == (column, field));
             let owner = owners.iter().find(|(name, _)| is_called(field, name));
-            if let Some((_, rival)) = owner.filter(|_| !is_known) {
+            if !is_known && let Some((_, rival)) = owner {
                 found.push(Found { column: column.clone(), field, rival: rival.cloned() });
             }
         }

@@ -57,10 +57,13 @@ impl FirstUse {
         let scale_unless = |test: &str| format!("if({test}, {name}, {name} * FACTOR)");
         let scale_if = |test: &str| format!("if({test}, {name} * FACTOR, {name})");
         let contains = |piece: String| format!("contains({name}, {piece})");
-        let (converted, kept) = if let Some(test) = has_unit(usual).filter(|_| self.unit.is_bare())
+        let (converted, kept) = if self.unit.is_bare()
+            && let Some(test) = has_unit(usual)
         {
             (scale_unless(&test), test)
-        } else if let Some(test) = has_unit(self).filter(|_| usual.unit.is_bare()) {
+        } else if usual.unit.is_bare()
+            && let Some(test) = has_unit(self)
+        {
             (scale_if(&test), format!("not ({test})"))
         } else if let Some(test) = self.marker(usual).map(contains) {
             (scale_if(&test), format!("not {test}"))

@@ -138,13 +138,17 @@ impl Memory {
         rules: Rules,
         notes: Notes,
     ) -> Verdict {
-        if let Some(error) = block.opening_fault.take().filter(|_| past.rows == 0) {
+        if let Some(error) = block.opening_fault.take()
+            && past.rows == 0
+        {
             block.rows += 1;
             block.end_at((0, None), error);
         }
         let mut trial = Trial { block, rules, verdict: Verdict::default(), shared: past.shared };
         for (row, declared) in std::mem::take(&mut trial.block.declared) {
-            trial.verdict.totals.extend(self.benchmarks.is_summary(declared).then_some(row));
+            if self.benchmarks.is_summary(declared) {
+                trial.verdict.totals.push(row);
+            }
         }
         self.check_keys(&mut trial, past.rows == 0, notes.warnings);
         self.check_units(&mut trial, past.units);
@@ -210,7 +214,9 @@ impl Memory {
         if let Some((first, now)) = standing.newest[0].or(block.first_time).zip(standing.now) {
             let is_forecast = self.forecasts.entry(past.partition).or_insert(first > now + MINUTE);
             *is_forecast &= !standing.holds_early_rows;
-            standing.now.take_if(|_| *is_forecast);
+            if *is_forecast {
+                standing.now = None;
+            }
         }
         trial.verdict.present = standing.now.filter(|_| standing.holds_early_rows);
         let Some(mut times) = block.times.take() else { return };
@@ -247,7 +253,10 @@ impl Memory {
         for (position, step) in first.chain(last) {
             let [own, before] = trial.block.step_times.get(position).copied().unwrap_or_default();
             let (row, watched) = (step.row as usize, step.watch as usize);
-            let Some(watch) = watches[watched].filter(|_| trial.has(row)) else { continue };
+            let Some(watch) = watches[watched] else { continue };
+            if !trial.has(row) {
+                continue;
+            }
             let before = before.min(trial.block.newest.as_ref().map(|newest| newest.time));
             // The first tick that has not been reported when the row comes.
             let open = match clock.timed {
@@ -268,9 +277,10 @@ impl Memory {
                 continue;
             }
             let was_due = extremes.due;
-            extremes.take(step, watch, |is_best| match own.filter(|_| is_best && clock.timed) {
+            extremes.take(step, watch, |is_best| match own {
                 _ if !is_feed => NEVER,
-                own => clock.first_showing(own.map_or(open, |own| own.max(open))),
+                Some(own) if is_best && clock.timed => clock.first_showing(own.max(open)),
+                _ => clock.first_showing(open),
             });
             if extremes.due != was_due {
                 due = self.first_due().map(|(due, _)| due);
@@ -285,7 +295,10 @@ impl Memory {
 
     /// If a value is a sentinel: the first report that would show it, and the error.
     pub fn sentinel(&self, schema: &Schema, is_live: bool) -> Option<(Tick, Error)> {
-        let (due, position) = self.first_due().filter(|_| schema.as_is.checks(Check::Sentinels))?;
+        if !schema.as_is.checks(Check::Sentinels) {
+            return None;
+        }
+        let (due, position) = self.first_due()?;
         let extremes = &self.extremes[&position];
         let error = extremes.error((*watches(schema).get(position)?)?, schema);
         let can_skip = is_live && !extremes.is_hindsight;

@@ -68,7 +68,9 @@ impl Editor {
 
     pub fn send(&self, edit: Edit) {
         let _ = self.edits.send(edit);
-        self.control.feeder.get().iter().for_each(|feeder| feeder.unpark());
+        if let Some(feeder) = self.control.feeder.get() {
+            feeder.unpark();
+        }
     }
 }
 

@@ -62,7 +62,9 @@ pub fn launch(
     });
     loop {
         if let Some(ending) = control.wait(SIGNAL_POLL) {
-            cluster.into_iter().for_each(|cluster| cluster.leave(ending));
+            if let Some(cluster) = cluster {
+                cluster.leave(ending);
+            }
             return ending.clone();
         }
         if let Some((cluster, signal)) = cluster.as_ref().zip(control.signal()) {

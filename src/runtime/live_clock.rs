@@ -54,7 +54,9 @@ impl LiveClock {
             let (heard, patience) =
                 self.heard.get(&split).copied().unwrap_or((EARLIEST, usual_patience));
             let delay = delay(progress, split).or(progress.ahead.get(&split).map(|_| 0));
-            if let Some(delay) = delay.filter(|_| now - heard.max(since) >= patience) {
+            if let Some(delay) = delay
+                && now - heard.max(since) >= patience
+            {
                 self.reach(split, now - delay - patience);
             }
         }

@@ -233,7 +233,8 @@ impl Stops {
         present.resize(present.len().max(found.present.len()), false);
         present.iter_mut().zip(&found.present).for_each(|(all, own)| *all |= own);
         self.last_origin = self.origins.get(&found.layout).cloned();
-        if let Some(origin) = self.last_origin.clone().filter(|_| placement.rows > 0)
+        if placement.rows > 0
+            && let Some(origin) = self.last_origin.clone()
             && self.checked.insert(found.layout)
         {
             let fault = |(&cohort, members): (&QueryId, &Vec<Arc<StandingQuery>>)| {

@@ -55,10 +55,10 @@ fn credentials(headers: &HeaderMap) -> Option<(Vec<u8>, bool)> {
     if scheme.eq_ignore_ascii_case("bearer") {
         return Some((text.trim().into(), true));
     }
-    let login = BASE64_STANDARD
-        .decode(text.trim())
-        .ok()
-        .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return None;
+    }
+    let login = BASE64_STANDARD.decode(text.trim()).ok()?;
     let colon = login.iter().position(|&byte| byte == b':')?;
     Some((login[colon + 1..].to_vec(), false))
 }

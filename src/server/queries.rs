@@ -82,7 +82,9 @@ async fn edit(
     check_name(name)?;
     let (sender, answered) = oneshot::channel();
     let answer = Box::new(move |answer| _ = sender.send(answer));
-    if let Some(editor) = shared.editor.as_ref().filter(|_| !shared.board.now().has_ended) {
+    if let Some(editor) = &shared.editor
+        && !shared.board.now().has_ended
+    {
         editor.send(Edit { name: name.into(), texts, answer });
     } else {
         drop(answer);
@@ -118,7 +120,7 @@ fn body(board: &Board, name: &str, posting: Option<&Posting>) -> Vec<u8> {
     object.value("having", &text(named.and_then(|named| named.having.as_deref())));
     let is_stopped = posting.is_none_or(|posting| posting.result.is_none());
     object.literal("stopped", is_stopped);
-    if let Some(cause) = named.and_then(|named| named.cause.get()).filter(|_| is_stopped) {
+    if is_stopped && let Some(cause) = named.and_then(|named| named.cause.get()) {
         object.text("cause", cause);
     }
     if board.lacks_result.is_none() {

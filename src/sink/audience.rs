@@ -124,7 +124,9 @@ impl QueueEnd {
         }
         queue.bytes += event.len();
         queue.events.push_back(event.clone());
-        queue.waker.take().into_iter().for_each(Waker::wake);
+        if let Some(waker) = queue.waker.take() {
+            waker.wake();
+        }
         true
     }
 }
@@ -133,7 +135,9 @@ impl Drop for QueueEnd {
     fn drop(&mut self) {
         let mut queue = self.queue();
         queue.is_closed = true;
-        queue.waker.take().into_iter().for_each(Waker::wake);
+        if let Some(waker) = queue.waker.take() {
+            waker.wake();
+        }
     }
 }
 

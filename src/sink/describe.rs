@@ -148,6 +148,9 @@ impl Describer {
     /// `--aggregate`.
     pub fn aggregate(&self, members: &[&Row], style: Style) -> Vec<Datum<'static>> {
         let query = &self.schema().query;
+        if query.aggregate.is_none() {
+            return Vec::new();
+        }
         let of_preference = |(at, preference): (usize, &Preference)| {
             if query.aggregate == Some(GroupAggregate::Sum) {
                 let scores = members.iter().filter_map(|row| row.scores().get(at).copied());
@@ -156,8 +159,7 @@ impl Describer {
             let worst = members.iter().max_by_key(|row| row.scores().get(at).copied())?;
             self.number(worst, preference.operand)
         };
-        let preferences = query.preferences.iter().filter(|_| query.aggregate.is_some());
-        let values = preferences.enumerate().map(of_preference);
+        let values = query.preferences.iter().enumerate().map(of_preference);
         values.map(|value| style.datum(value.unwrap_or(Value::Missing))).collect()
     }
 
@@ -233,9 +235,13 @@ impl Describer {
     /// Appends the row's [`record`](Self::record) as JSON. A CSV row that needs no escapes is written directly, without
     /// building the object.
     pub fn write_json(&self, row: &Row, out: &mut Vec<u8>) {
-        let known = self.known.get(&row.layout()).filter(|known| known.is_plain_csv);
-        let Some(known) = known.filter(|_| !self.selects() && needs_no_escape(row.record())) else {
-            return self.record(row).write_json(out);
+        let known = match self.known.get(&row.layout()) {
+            Some(known)
+                if known.is_plain_csv && !self.selects() && needs_no_escape(row.record()) =>
+            {
+                known
+            }
+            _ => return self.record(row).write_json(out),
         };
         let cells = self.layouts[known.position].format().cells(row.record());
         let mut object = JsonObject::new(out);

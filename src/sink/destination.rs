@@ -154,7 +154,10 @@ impl Destination {
         let finished = if self.is_closed { Ok(()) } else { self.channel.finish() };
         note_writing(None);
         finished.or_else(|error| self.fail(error))?;
-        Ok(self.undo_log.iter_mut().try_for_each(UndoLog::delivered)?)
+        if let Some(log) = &mut self.undo_log {
+            log.delivered()?;
+        }
+        Ok(())
     }
 
     /// Discards a partly written final result, where the channel can.
@@ -163,7 +166,9 @@ impl Destination {
     }
 
     fn write(&mut self, durably: bool) -> Result<(), Halt> {
-        self.undo_log.iter_mut().try_for_each(UndoLog::sync)?;
+        if let Some(log) = &mut self.undo_log {
+            log.sync()?;
+        }
         let bytes = &self.buffer[..];
         self.channel.admit(bytes)?;
         note_writing(Some(Instant::now()));
@@ -171,8 +176,11 @@ impl Destination {
         note_writing(None);
         self.written.add(bytes);
         self.buffer.clear();
-        if written.is_ok() && (durably || self.channel.is_immediate()) {
-            self.undo_log.iter_mut().try_for_each(UndoLog::delivered)?;
+        if written.is_ok()
+            && (durably || self.channel.is_immediate())
+            && let Some(log) = &mut self.undo_log
+        {
+            log.delivered()?;
         }
         written.or_else(|error| self.fail(error))
     }

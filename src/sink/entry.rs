@@ -72,8 +72,10 @@ impl<'a> OutputLine<'a> {
 
     /// `+` if the row or group enters, and `-` if it leaves. `None` for a count, a measure or a line of a whole result.
     pub fn op(&self) -> Option<&'static str> {
-        let (_, enters) =
-            self.change.filter(|_| !matches!(self.body, Body::Count(_) | Body::Measure(..)))?;
+        if matches!(self.body, Body::Count(_) | Body::Measure(..)) {
+            return None;
+        }
+        let (_, enters) = self.change?;
         Some(if enters { "+" } else { "-" })
     }
 

@@ -224,7 +224,7 @@ fn heading(start: &[u8], plain: bool) -> Vec<String> {
     let mut lines = start.split(|&byte| byte == b'\n').filter(|line| *line != b"[");
     match lines.next().unwrap_or_default() {
         first if plain => {
-            let second = lines.next().filter(|_| !first.starts_with(b"{"));
+            let second = if first.starts_with(b"{") { None } else { lines.next() };
             let both = [first].into_iter().chain(second);
             both.map(|line| String::from_utf8_lossy(line).into()).collect()
         }

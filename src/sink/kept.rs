@@ -147,7 +147,7 @@ impl KeyResult {
             Change::Row(change) if change.enters != enters => {}
             Change::Row(change) => {
                 // With `--pick`, `--sort` orders only the picked rows, so `shortlist` sorts them later.
-                let key = sort_keys(&[&change.row], describer).pop().filter(|_| !picks);
+                let key = if picks { None } else { sort_keys(&[&change.row], describer).pop() };
                 let layer = if key.is_some() { 0 } else { change.layer };
                 match enters {
                     true => self.rows.insert((key, layer, change.row.n()), change.clone()),

@@ -104,11 +104,12 @@ impl Declared {
     pub fn new(layout: &Layout, schema: &Schema) -> Option<Declared> {
         let Layout::Typed(layout) = layout else { return None };
         let columns = layout.types()?;
-        let fields = schema.fields.iter().filter(|_| schema.entities.is_none()).map(|field| {
+        let fields = schema.fields.iter().map(|field| {
             let Found { column, path, kind } = find(&columns, field)?;
             Some(DeclaredField { column, path, kind: kind?.clone() })
         });
-        Some(Declared { fields: fields.collect(), columns })
+        let fields = if schema.entities.is_none() { fields.collect() } else { Vec::new() };
+        Some(Declared { fields, columns })
     }
 
     /// The declaration of the field that `expr` names.

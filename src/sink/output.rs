@@ -283,7 +283,9 @@ impl Outputs {
     }
 
     pub fn flush(&mut self) -> Result<(), Halt> {
-        self.audience.iter_mut().for_each(Audience::flush);
+        if let Some(audience) = &mut self.audience {
+            audience.flush();
+        }
         let mut files = self.left_out.iter_mut().flat_map(|kept| &mut kept.file);
         files.try_for_each(Destination::flush)?;
         self.each(|sink, _| sink.flush())?;
@@ -371,7 +373,9 @@ impl Outputs {
     /// Tidies up after writing has stopped early.
     pub fn abandon(&mut self, halt: &Halt) {
         self.sinks.iter_mut().for_each(|(_, sink)| sink.discard());
-        self.plot.iter_mut().for_each(Destination::discard);
+        if let Some(plot) = &mut self.plot {
+            plot.discard();
+        }
         self.views.close_panel();
         self.publish(if matches!(halt, Halt::Closed) { "stopped" } else { "failed" });
     }

@@ -28,7 +28,7 @@ impl Rejects {
         check_fetched(record)?;
         let is_new = self.kept.1.replace(id) != Some(id);
         let out = &mut file.buffer;
-        if let Some(header) = format.header().filter(|_| is_new) {
+        if is_new && let Some(header) = format.header() {
             out.extend(header.bytes().chain(*b"\n"));
         }
         // The rows of a workbook or a Parquet file are kept as JSON Lines.

@@ -237,8 +237,12 @@ impl<'a> ResultSchema<'a> {
     pub fn stored_roles(&self) -> Vec<Role> {
         let mut roles = self.roles.to_vec();
         roles.retain(|role| !matches!(role, Role::Record | Role::Records));
-        roles.extend(self.has(Role::Group).then_some(Role::Id));
-        roles.extend((self.has(Role::Number) && !self.selects()).then_some(Role::Record));
+        if self.has(Role::Group) {
+            roles.push(Role::Id);
+        }
+        if self.has(Role::Number) && !self.selects() {
+            roles.push(Role::Record);
+        }
         roles.sort();
         roles
     }

@@ -130,12 +130,14 @@ impl Diagnostics {
             causes.iter().filter_map(|cause| self.counts.skipped.get(cause)).sum()
         };
         let readable = self.counts.rows > skipped([Cause::NotJson, Cause::NotObject]);
-        if let Some(field) = self.absent_field(describer).filter(|_| readable) {
+        if readable && let Some(field) = self.absent_field(describer) {
             return Err(Error::usage(format!("no row has {field}")));
         }
         let bad = self.counts.skipped.values().sum::<u64>()
             - skipped([Cause::Incomplete, Cause::NoEntity]);
-        if let Some(first) = self.counts.first_bad.as_ref().filter(|_| bad == self.counts.rows) {
+        if bad == self.counts.rows
+            && let Some(first) = &self.counts.first_bad
+        {
             return Err(Error::data(format!("every row was skipped as bad, the first at {first}")));
         }
         self.check_content()?;

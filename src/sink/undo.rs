@@ -220,7 +220,8 @@ fn identity(entry: &OutputLine, query: Option<&str>, hasher: &impl BuildHasher) 
     }
     // An entity has no record. Its aggregates tell its rows apart.
     fn content(row: &Row) -> (&[u8], Vec<&[u8]>) {
-        (row.record(), row.selected().filter(|_| row.record().is_empty()).collect())
+        let record = row.record();
+        (record, if record.is_empty() { row.selected().collect() } else { Vec::new() })
     }
     let key = (query, entry.key);
     match entry.body {

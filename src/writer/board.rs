@@ -192,7 +192,9 @@ impl Board {
             Some(name) => self.read(std::slice::from_ref(directory.get(name)?)),
             None => self.read(&directory.postings),
         };
-        newcomers.extend((!directory.has_ended).then_some((name, jobs_end)));
+        if !directory.has_ended {
+            newcomers.push((name, jobs_end));
+        }
         drop(newcomers);
         let at = reading.at.clone();
         Some((

@@ -128,10 +128,13 @@ impl Members {
             && let Some(Membership { lines, .. }) = self.standings.remove(&member)
         {
             // If several rows have this id, `--select` shows the values of the latest.
-            let latest = lines.last().filter(|_| sink.describer().selects()).into_iter().flatten();
-            let rows = Vec::from_iter(
-                latest.filter_map(|&n| result.lock().kept.row(&member.0, n).cloned()),
-            );
+            let mut rows = Vec::new();
+            if sink.describer().selects()
+                && let Some(latest) = lines.last()
+            {
+                let row = |&n| result.lock().kept.row(&member.0, n).cloned();
+                rows.extend(latest.iter().filter_map(row));
+            }
             let enters = !lines.is_empty();
             if enters {
                 self.standings

@@ -32,14 +32,18 @@ impl Writer {
 
     /// The board must know a row's layout before any result has the row.
     pub(super) fn post_layouts(&self) {
-        self.board.iter().for_each(|board| board.note_layouts(&self.sink.describer().layouts));
+        if let Some(board) = &self.board {
+            board.note_layouts(&self.sink.describer().layouts);
+        }
     }
 
     /// Updates the board after a round has been written. Posts a new directory only if the queries have changed.
     /// `last_report` is the label of the latest report so far.
     pub(super) fn post(&mut self, last_report: Option<Label>) {
         let Some(board) = self.board.clone() else { return };
-        last_report.iter().for_each(|label| board.note_report(label));
+        if let Some(label) = &last_report {
+            board.note_report(label);
+        }
         let roster = self.names.roster.clone();
         if !self.has_news || roster.version < self.first_version || roster.is_rebuilding() {
             return;
@@ -106,7 +110,11 @@ impl Writer {
 
     /// Ends the stream of each listener, after the events that it has been sent.
     pub fn close_board(&mut self) {
-        self.sink.audience.take().iter_mut().for_each(Audience::flush);
-        self.board.iter().for_each(|board| board.close());
+        if let Some(mut audience) = self.sink.audience.take() {
+            audience.flush();
+        }
+        if let Some(board) = &self.board {
+            board.close();
+        }
     }
 }

@@ -93,7 +93,9 @@ impl Writer {
             whole.push((query, result));
         }
         // If all queries have failed, the job has no result.
-        if let Some(at) = stores.filter(|_| stopped.is_none() || !whole.is_empty()) {
+        if let Some(at) = stores
+            && (stopped.is_none() || !whole.is_empty())
+        {
             self.store_results(&mut whole, at, summary.end, context)?;
         }
         if let Some(request) = summary.request {
@@ -149,7 +151,9 @@ impl Writer {
     ) -> Result<(), Halt> {
         self.commit(true)?;
         let Some(saver) = &mut self.saver else { return Ok(()) };
-        progress.queries.iter_mut().for_each(|all| all.doubted.clone_from(&self.stopped));
+        if let Some(all) = &mut progress.queries {
+            all.doubted.clone_from(&self.stopped);
+        }
         // The output is made durable first, so that a checkpoint never claims more than is there.
         let sink = self.sink.prepare()?;
         let held = |&(_, query): &(Tick, QueryId)| self.feeds[&query].members.save(query);

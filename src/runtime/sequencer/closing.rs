@@ -81,7 +81,9 @@ impl Sequencer {
         let all_quiet = self.partitions.iter().all(|partition| partition.ended || partition.quiet);
         let is_due =
             (all_quiet || is_overdue) && barrier.last.is_none() && barrier.starts.is_empty();
-        self.waiting_since.take_if(|_| is_due);
+        if is_due {
+            self.waiting_since = None;
+        }
         let has_unflushed = summary.rows.iter().any(|(flushed, rows)| flushed < rows);
         if is_due && !clock.timed && clock.until.is_none() && has_unflushed {
             barrier.flush = Some(self.most_rows());
@@ -94,9 +96,13 @@ impl Sequencer {
         summary.shows_all = summary.request == Some(Request::Result)
             || barrier.flush.is_some() && !is_final
             || barrier.last.is_some_and(|signal| signal == 0 || is_final);
-        if let Some((_, error)) = sentinel.filter(|_| shows_sentinel || summary.shows_all) {
+        if let Some((_, error)) = sentinel
+            && (shows_sentinel || summary.shows_all)
+        {
             // If a report that shows the sentinel was due, the sentinel's error wins over that of a later bad row.
-            summary.failure = summary.failure.take().filter(|_| !shows_sentinel).or(Some(error));
+            if shows_sentinel || summary.failure.is_none() {
+                summary.failure = Some(error);
+            }
             (barrier.last, barrier.flush, barrier.gives_result) = (Some(0), None, false);
         }
     }

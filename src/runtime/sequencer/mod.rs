@@ -280,7 +280,9 @@ impl Sequencer {
 
     /// Makes the barrier and the summary of the job's final round. `interrupted` means that a signal stopped the job.
     pub fn finish(mut self, interrupted: bool) -> (Barrier, RoundSummary) {
-        if let Some(side) = self.context.other_side.as_ref().filter(|_| self.is_old_side) {
+        if self.is_old_side
+            && let Some(side) = &self.context.other_side
+        {
             *side.lock().unwrap_or_else(PoisonError::into_inner) = Some(self.progress.clone());
         }
         let (clock, partitions) = (&self.context.clock, &self.progress.partitions);
@@ -288,8 +290,9 @@ impl Sequencer {
             let newest = partitions.iter().flat_map(|partition| partition.newest.values());
             // Rows that are ahead of the machine's clock count once the input has ended, but not after a signal.
             let ahead = partitions.iter().flat_map(|partition| partition.ahead.values().copied());
-            let times = newest.map(|newest| newest.time).chain(ahead.filter(|_| !interrupted));
-            clock.until.or(times.max()).unwrap_or(EARLIEST)
+            let newest = newest.map(|newest| newest.time).max();
+            let latest = if interrupted { newest } else { newest.max(ahead.max()) };
+            clock.until.or(latest).unwrap_or(EARLIEST)
         } else {
             self.most_rows().min(clock.until.unwrap_or(Tick::MAX))
         };
@@ -325,8 +328,10 @@ impl Sequencer {
     /// If a value looks like a sentinel, such as -9999 for "no reading": the tick of the first report that would show
     /// the value, and the error.
     fn sentinel(&self) -> Option<(Tick, Error)> {
-        let sentinel = self.progress.doubts.sentinel(&self.schema, self.context.is_live());
-        sentinel.filter(|_| !self.is_old_side)
+        if self.is_old_side {
+            return None;
+        }
+        self.progress.doubts.sentinel(&self.schema, self.context.is_live())
     }
 
     fn lateness(&self, index: usize) -> Option<Tick> {

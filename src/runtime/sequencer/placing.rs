@@ -94,8 +94,7 @@ impl Sequencer {
             self.partitions[index].clock.hear(block.split, now, patience);
         }
         if let Some(newest) = evidence.newest {
-            let came =
-                Some(received).filter(|_| block.is_live && is_current(newest.time, received));
+            let came = (block.is_live && is_current(newest.time, received)).then_some(received);
             self.advance(index, block.split, Newest { came, ..newest });
         }
         // Old rows from a backlog say nothing about the present, so they do not release rows that are ahead of the

@@ -75,13 +75,16 @@ impl Sequencer {
             let (clock, closed) = (&self.context.clock, barrier.closed);
             let flushed =
                 self.progress.partitions.iter().map(|partition| Tick::from(partition.flushed));
-            let reports = flushed.filter(|_| !clock.timed).chain([clock.last_report(closed)]);
+            let report = clock.last_report(closed);
+            let latest = if clock.timed { report } else { flushed.fold(report, Tick::max) };
             // The `--latest-by` table holds only the present rows. The rows that they replaced after the last report
             // are gone, so such a replay catches up to the closed tick instead.
             let is_scattered = self.replay.as_ref().is_some_and(|&(_, is_scattered)| is_scattered);
-            barrier.catches_up = if is_scattered { Some(closed) } else { reports.max() };
+            barrier.catches_up = Some(if is_scattered { closed } else { latest });
         }
-        self.replay.take_if(|_| !is_replaying);
+        if !is_replaying {
+            self.replay = None;
+        }
     }
 
     /// Places a block of rows from the `--latest-by` table. Each row keeps its own number, and joins at its own time.
@@ -93,7 +96,9 @@ impl Sequencer {
     ) -> Placement {
         summary.origins.extend(block.opens);
         summary.failure = summary.failure.take().or(block.evidence.failure);
-        block.evidence.newest.into_iter().for_each(|newest| self.advance(0, block.split, newest));
+        if let Some(newest) = block.evidence.newest {
+            self.advance(0, block.split, newest);
+        }
         let Progress { key_spellings, partitions, .. } = &mut self.progress;
         Arc::make_mut(key_spellings).absorb(block.key_numbers);
         Placement {

@@ -148,8 +148,10 @@ fn of_row(
 }
 
 fn with_chance(change: &RecentChange) -> String {
-    let chance = change.score.and_then(GroupScore::chance).filter(|_| change.enters);
-    chance.map_or(String::new(), |chance| format!(", with a chance of {}", chance.brief()))
+    match change.score.and_then(GroupScore::chance) {
+        Some(chance) if change.enters => format!(", with a chance of {}", chance.brief()),
+        _ => String::new(),
+    }
 }
 
 fn of_group(

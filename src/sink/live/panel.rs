@@ -58,8 +58,11 @@ impl Panel {
         if result.counts.len() == 1 {
             facts.extend(result.counts.values().map(|count| format!("{} groups", grouped(count))));
         }
-        let watermark = live.now.filter(|_| describer.settings.timed);
-        facts.extend(watermark.map(|now| format_time(now - now.rem_euclid(1_000_000_000))));
+        if describer.settings.timed
+            && let Some(now) = live.now
+        {
+            facts.push(format_time(now - now.rem_euclid(1_000_000_000)));
+        }
         let facts = facts.join(" · ");
         let status = style(truncate_str(&facts, width, "…")).for_stderr().cyan().to_string();
 

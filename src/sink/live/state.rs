@@ -61,7 +61,9 @@ impl LiveState {
             return;
         }
         self.scene = None;
-        self.now.into_iter().for_each(|now| self.sample.expire(now));
+        if let Some(now) = self.now {
+            self.sample.expire(now);
+        }
         rows.into_iter().for_each(|row| _ = self.sample.offer(row.n(), row.expires(), row));
     }
 
@@ -122,7 +124,10 @@ impl LiveState {
         describer: &Describer,
         counts: &Counts,
     ) -> Snapshot {
-        let scene = self.scene.take().filter(|_| status == "running").unwrap_or_else(|| {
+        if status != "running" {
+            self.scene = None;
+        }
+        let scene = self.scene.take().unwrap_or_else(|| {
             let previews = self.previews.iter().map(|(&(query, _), own)| (query, own.clone()));
             Arc::new(Scene {
                 describer: Describer::new(describer.settings.clone(), describer.layouts.clone()),

@@ -69,15 +69,21 @@ impl Views {
 
     /// Takes the panel off the screen, so that other lines can be written above it.
     pub fn hide_panel(&mut self) {
-        self.panel.iter_mut().for_each(Panel::clear);
+        if let Some(panel) = &mut self.panel {
+            panel.clear();
+        }
     }
 
     pub fn restore_panel(&mut self) {
-        self.panel.iter_mut().for_each(Panel::restore);
+        if let Some(panel) = &mut self.panel {
+            panel.restore();
+        }
     }
 
     pub fn close_panel(&mut self) {
-        self.panel.take().iter_mut().for_each(Panel::clear);
+        if let Some(mut panel) = self.panel.take() {
+            panel.clear();
+        }
     }
 
     /// The file of `--plot`.

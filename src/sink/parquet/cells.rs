@@ -55,8 +55,10 @@ pub fn each_cell(line: ResultRow, put: Put) {
     let first = first.filter(|_| is_empty);
     let blank = first.map(|first| (first, Vec::new()));
     let row = entry.rows().next().filter(|_| schema.has_input_columns());
-    let fields = row.filter(|_| originals[0].is_none()).map(|row| describer.fields(row));
-    let fields = fields.unwrap_or_default();
+    let fields = match row {
+        Some(row) if originals[0].is_none() => describer.fields(row),
+        _ => Default::default(),
+    };
     // The id of a JSON record keeps its JSON type.
     let own_id = row.filter(|row| describer.has_types(row)).and_then(|_| {
         let names = Vec::from_iter(fields.iter().map(|(name, _)| &**name));

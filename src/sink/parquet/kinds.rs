@@ -99,8 +99,9 @@ impl Column {
     }
 
     pub fn kind(&self) -> FieldRef {
-        let Some(declared) = self.declared.as_ref().filter(|_| !self.is_mixed) else {
-            return Arc::new(Field::new(&self.name, self.inferred(), true));
+        let declared = match &self.declared {
+            Some(declared) if !self.is_mixed => declared,
+            _ => return Arc::new(Field::new(&self.name, self.inferred(), true)),
         };
         // Replace the Arrow types that Parquet lacks by the nearest that it has.
         let kind = with_leaves(declared, &mut |kind| match kind {

@@ -84,7 +84,9 @@ impl Axis {
             let text = |row: usize| rows[row].values().nth(preference.operand).unwrap_or_default();
             let column = spelling.column(rows.len(), (field.unwrap_or(0), wanted), text);
             for row in 0..rows.len() {
-                if let Some(unit) = column.unit(row).filter(|_| axis.unit.is_bare()) {
+                if axis.unit.is_bare()
+                    && let Some(unit) = column.unit(row)
+                {
                     axis.unit = unit.clone();
                     axis.is_binary = unit.measure == Measure::Bytes && text(row).contains(&b'i');
                 }

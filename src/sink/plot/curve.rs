@@ -75,10 +75,15 @@ impl Curves {
             canvas
                 .add(format!(r#"<circle cx="{end:.1}" cy="{last:.1}" r="3.5" fill="{colour}"/>"#));
         }
-        let names = self.0.keys().filter(|_| settings.schema.key.is_some());
-        let others = if self.0.len() == KEYS { "some of the others" } else { "the others" };
-        let others = (self.0.len() > COLOURS.len()).then(|| (others.to_owned(), GREY));
-        key_to_colours(&mut canvas, names.map(|name| clipped(name, 14)).zip(COLOURS).chain(others));
+        let mut names = Vec::new();
+        if settings.schema.key.is_some() {
+            names.extend(self.0.keys().map(|name| clipped(name, 14)).zip(COLOURS));
+        }
+        if self.0.len() > COLOURS.len() {
+            let others = if self.0.len() == KEYS { "some of the others" } else { "the others" };
+            names.push((others.to_owned(), GREY));
+        }
+        key_to_colours(&mut canvas, names.into_iter());
         canvas.document(WIDTH, HEIGHT)
     }
 }

@@ -212,11 +212,13 @@ impl Panel<'_> {
             let y = self.y(axis, Some(*tick));
             canvas.line("axis", (x - 4.0, y), (x, y));
             // A date goes above its time.
-            let (day, label) = match label.split_once(' ').filter(|_| self.chart.axes[axis].time) {
-                Some((day, time)) => (Some(day), time),
-                None => (None, &**label),
-            };
-            day.iter().for_each(|day| canvas.text((x - 7.0, y - 8.0), "end", "faint", day));
+            let mut label = &**label;
+            if self.chart.axes[axis].time
+                && let Some((day, time)) = label.split_once(' ')
+            {
+                canvas.text((x - 7.0, y - 8.0), "end", "faint", day);
+                label = time;
+            }
             canvas.text((x - 7.0, y + 4.0), "end", "faint", &clipped(label, 12));
         }
     }

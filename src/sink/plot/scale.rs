@@ -33,7 +33,10 @@ impl Scale {
             (low, high) = (-0.25, classes.len() as f64 - 0.75);
             let all = (0..).map(f64::from).zip(classes.iter().cloned());
             ticks = all.step_by(classes.len().div_ceil(20)).collect();
-        } else if let Some(nearest) = nearest.filter(|_| logarithmic && high > low) {
+        } else if logarithmic
+            && high > low
+            && let Some(nearest) = nearest
+        {
             let nearest = nearest.max(high.max(-low) * 1e-18);
             knee = Some(if low > 0.0 { nearest / 100.0 } else { nearest / 2.0 });
             ticks = ticks::logarithmic(axis, low, high, nearest);

@@ -45,8 +45,11 @@ pub fn logarithmic(axis: &Axis, low: f64, high: f64, least: f64) -> Ticks {
         Measure::Seconds => {
             let clock = [1.0, 10.0, 60.0, 600.0, 3600.0, 21_600.0, DAY, 10.0 * DAY, 100.0 * DAY];
             let between = [2.0, 5.0, 30.0, 120.0, 300.0, 1800.0, 7200.0, 2.0 * DAY, 30.0 * DAY];
-            let between = between.into_iter().filter(|_| factors.len() > 1);
-            powers.filter(|&power| power < 1.0).chain(clock).chain(between).collect()
+            let mut sizes = Vec::from_iter(powers.filter(|&power| power < 1.0).chain(clock));
+            if factors.len() > 1 {
+                sizes.extend(between);
+            }
+            sizes
         }
         Measure::Bytes if axis.is_binary => (0..30).map(|power| 4f64.powi(power)).collect(),
         _ => powers.collect(),

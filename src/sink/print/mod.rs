@@ -102,7 +102,10 @@ impl Sink for Printer {
     }
 
     fn commit(&mut self) -> Result<(), Halt> {
-        Ok(self.out.undo_log.iter_mut().try_for_each(UndoLog::commit)?)
+        if let Some(log) = &mut self.out.undo_log {
+            log.commit()?;
+        }
+        Ok(())
     }
 
     fn change_columns(&mut self) {
@@ -227,7 +230,9 @@ impl Sink for Printer {
     fn prepare(&mut self) -> Result<SinkState, Halt> {
         let columns = self.sheet.as_ref().map(|sheet| sheet.columns.clone());
         let written = self.out.commit()?;
-        self.out.undo_log.iter_mut().try_for_each(|log| log.prepare(written))?;
+        if let Some(log) = &mut self.out.undo_log {
+            log.prepare(written)?;
+        }
         Ok(SinkState::new(&Printed { written, columns }))
     }
 

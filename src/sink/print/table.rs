@@ -170,7 +170,9 @@ impl TablePrinter {
     pub fn whole(&self, lines: &[Line]) -> Vec<String> {
         let mut own = TablePrinter { columns: Vec::new(), waiting: Vec::new(), ..*self };
         let mut table = own.lay_out(lines);
-        table.extend((self.is_markdown && !lines.is_empty()).then(String::new));
+        if self.is_markdown && !lines.is_empty() {
+            table.push(String::new());
+        }
         table
     }
 

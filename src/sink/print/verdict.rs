@@ -78,7 +78,9 @@ pub fn lines(
         let key = schema.key_name().map(|name| format!(", {name} {}", display(row.key())));
         let place = row_label(describer.n(row), settings.partitioned) + &key.unwrap_or_default();
         let verdict = finding.sentence(settings.timed, schema.entities.is_some());
-        lines.extend((!lines.is_empty()).then(|| table.sentence("")));
+        if !lines.is_empty() {
+            lines.push(table.sentence(""));
+        }
         lines.push(table.sentence(&format!("{id} (row {place}) {verdict}")));
         let (winners, notes) = evidence(explanation, describer);
         let rows = [None].into_iter().chain(winners.into_iter().map(Some));

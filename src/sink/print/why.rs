@@ -58,8 +58,9 @@ fn answer<'a>(
     };
     let winner = |winner: &'a Row| {
         let mut fields = identity(winner, describer);
-        fields
-            .extend(describer.schema().is_uncertain().then(|| chance(winner.probability().into())));
+        if describer.schema().is_uncertain() {
+            fields.push(chance(winner.probability().into()));
+        }
         let orders = describer.field_names().zip(comparisons(winner, row, describer));
         let better = orders.filter(|(_, order)| order.is_lt());
         let better = better.map(|(name, _)| Datum::Text(name.into())).collect();

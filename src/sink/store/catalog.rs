@@ -58,8 +58,9 @@ impl Claimant {
         }
         // An entry stays when its table is dropped, and a user may since have made another table of that name.
         let is_ours = MARKS.iter().any(|name| has(found, name));
-        let Some(owner) = entries.pop().filter(|_| is_ours) else {
-            return refuse("is not one that skystream has made, and so is left alone");
+        let owner = match entries.pop() {
+            Some(owner) if is_ours => owner,
+            _ => return refuse("is not one that skystream has made, and so is left alone"),
         };
         survey.owner = serde_json::from_str(&owner).ok();
         let any_row = format!("select '' from {} limit 1", names.table);

@@ -131,7 +131,9 @@ impl Store {
     /// Commits what is waiting, and then disconnects, which releases the claim on the table.
     fn close(&mut self) -> Result<(), Error> {
         self.pass_on(true)?;
-        self.transactor.idle(true)?.into_iter().for_each(|transactor| transactor.link.close());
+        if let Some(transactor) = self.transactor.idle(true)? {
+            transactor.link.close();
+        }
         Ok(())
     }
 
@@ -215,7 +217,7 @@ impl Sink for Store {
             self.pass_on(true)?;
         }
         self.start_work(false)?;
-        let owner = Some(&self.claimant.storage.owner).filter(|_| self.has_committed);
+        let owner = self.has_committed.then_some(&self.claimant.storage.owner);
         Ok(SinkState::new(&owner.or(self.claimant.earlier.as_ref())))
     }
 

@@ -71,7 +71,9 @@ impl Tabulator {
         let mut tabulator =
             Tabulator { table, roles, parts, schema: schema.clone(), implied, declared };
         for (role, key) in [(Role::Key, schema.key.as_ref()), (Role::Id, per)] {
-            key.into_iter().for_each(|key| tabulator.add_parts(role, key, naming));
+            if let Some(key) = key {
+                tabulator.add_parts(role, key, naming);
+            }
         }
         tabulator.implied = tabulator.table.columns.iter().map(|column| column.kind).collect();
         Ok(tabulator)
@@ -79,7 +81,10 @@ impl Tabulator {
 
     /// Adds a column for each part of a composite `key` that `--select` has not already given one.
     fn add_parts(&mut self, role: Role, key: &Key, naming: &Naming) {
-        for (position, text) in key.texts.iter().enumerate().filter(|_| !key.is_single()) {
+        if key.is_single() {
+            return;
+        }
+        for (position, text) in key.texts.iter().enumerate() {
             let wanted = Field::named(text).name;
             let is_selected = self.schema.selection.items.iter().any(|item| item.name == wanted);
             if is_selected && self.table.has_numbers() {
@@ -135,7 +140,9 @@ impl Tabulator {
                 _ => result.get(role).unwrap_or_default().into_owned(),
             };
             let mut line = Line::from_iter(self.roles.iter().map(own));
-            if let Some(row) = row.filter(|_| describer.selects()) {
+            if let Some(row) = row
+                && describer.selects()
+            {
                 line.extend(selected(row, &declared[self.roles.len()..], describer));
             }
             line.resize(self.table.columns.len() - self.parts.len(), Datum::Missing);
@@ -156,9 +163,9 @@ fn selected(row: &Row, declared: &[Kind], describer: &Describer) -> Line {
     let value = |(item, &declared): (&Operand, &Kind)| {
         let value = kept.values(item).pop().unwrap_or(Selected::MISSING).datum(Style::Nested);
         let is_decimal = schema.entities.is_none() && Kind::of(&value, declared) == Kind::Decimal;
-        match field_of(&item.expr).filter(|_| is_decimal) {
-            Some(field) => with_all_digits(value, kept.text(0, field)),
-            None => value,
+        match field_of(&item.expr) {
+            Some(field) if is_decimal => with_all_digits(value, kept.text(0, field)),
+            _ => value,
         }
     };
     schema.selection.items.iter().zip(declared).map(value).collect()

@@ -122,7 +122,9 @@ impl Transactor {
         self.fitted.clone_from(&self.kinds);
         self.has_stored_windows |= !windows.is_empty();
         self.has_written = true;
-        new.into_iter().for_each(|lines| self.stored = lines);
+        if let Some(lines) = new {
+            self.stored = lines;
+        }
         Ok(())
     }
 }
