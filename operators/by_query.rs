@@ -250,7 +250,9 @@ impl<S: QueryState> ByQuery<S> {
             self.ended.insert(query);
         }
         self.waiting.extend(barrier.starts.iter().filter(|id| self.slots.contains_key(id)));
-        self.waiting.extend(barrier.gives_latest_rows.then_some(SHARED_TABLE));
+        if barrier.gives_latest_rows {
+            self.waiting.push(SHARED_TABLE);
+        }
         self.gives_previews =
             barrier.preview && (barrier.finish || Instant::now() >= self.next_preview);
         if barrier.checkpoint || self.gives_previews || barrier.gives_result || barrier.finish {
@@ -295,7 +297,9 @@ impl<S: QueryState> ByQuery<S> {
                 let alarm = slot.state.next_work().unwrap_or(NEVER);
                 if alarm != slot.alarm {
                     self.alarms.remove(&(std::mem::replace(&mut slot.alarm, alarm), query));
-                    self.alarms.extend((alarm != NEVER).then_some((alarm, query)));
+                    if alarm != NEVER {
+                        self.alarms.insert((alarm, query));
+                    }
                 }
                 // At the end of a job with many queries, drop each state at once, because writing the results needs
                 // the memory. The state of a lone query is freed only after its result has been written.
@@ -328,8 +332,10 @@ impl<S: QueryState> ByQuery<S> {
             }
             Some(slot) => slot,
             None => {
-                let running = self.standings.get(query).filter(|_| !self.ended.contains(&query));
-                let Some(standing) = running.cloned() else { return Ok(None) };
+                if self.ended.contains(&query) {
+                    return Ok(None);
+                }
+                let Some(standing) = self.standings.get(query).cloned() else { return Ok(None) };
                 let mut state = (self.start)(&standing.form);
                 state.renew(query, &self.standings);
                 self.slots.entry(query).or_insert(Box::new(Slot {
@@ -371,7 +377,9 @@ impl<S: QueryState> ByQuery<S> {
         if context.has_queries && context.control.state_bytes() > allowed {
             let costliest;
             (costliest, self.leaving_bytes) = overload::relieve(&self.standings, context)?;
-            costliest.into_iter().for_each(|standing| self.give_up(&standing, outcomes));
+            if let Some(standing) = costliest {
+                self.give_up(&standing, outcomes);
+            }
         }
         Ok(())
     }

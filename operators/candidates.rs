@@ -180,9 +180,13 @@ fn on_lattice(batch: &impl Candidates, table: &ScoreTable, btgs: &mut KeyedBtg) 
     let (ties, mut survivors) = (batch.plan().keeps_duplicates(), Vec::new());
     let classes: Vec<_> = table.classes().collect();
     let columns: Vec<&[Class]> = classes.iter().map(AsRef::as_ref).collect();
-    match btgs.array(&[]).filter(|_| batch.is_whole() && !batch.is_keyed()) {
-        Some(btg) => btg.filter(&columns, ties, |row| survivors.push(row)),
-        None => survivors.extend(batch.rows().filter(|&row| {
+    if batch.is_whole()
+        && !batch.is_keyed()
+        && let Some(btg) = btgs.array(&[])
+    {
+        btg.filter(&columns, ties, |row| survivors.push(row));
+    } else {
+        survivors.extend(batch.rows().filter(|&row| {
             let key = batch.key(row);
             let node = btgs.domain().node(columns.iter().map(|classes| classes[row].into()));
             if !btgs.has_room(key, MAX_CACHED_KEYS) {
@@ -190,7 +194,7 @@ fn on_lattice(batch: &impl Candidates, table: &ScoreTable, btgs: &mut KeyedBtg) 
             }
             let status = btgs.offer(key, node, |_| ());
             status == Status::Empty || ties && status == Status::Occupied
-        })),
+        }));
     }
     survivors
 }

@@ -61,7 +61,10 @@ pub fn epochs<'scope>(
                 let (last, failed) = (barrier.last, summary.failure.is_some());
                 issue(time, (barrier, summary));
                 // The last report has a round of its own, so that no checkpoint includes it.
-                if let Some(closing) = sequencer.take_if(|_| last.is_some()).filter(|_| !failed) {
+                if last.is_some()
+                    && let Some(closing) = sequencer.take()
+                    && !failed
+                {
                     issue(time + 1, closing.finish(last != Some(0)));
                 }
             }

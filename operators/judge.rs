@@ -183,7 +183,7 @@ impl Judge {
             }
             let mut scored = score(form, &block, whole, &rows, all_pass);
             scored.unit_columns = unit_columns::of_query(&whole.unit_columns, schema, places);
-            let known = Some(&mut state.known).filter(|_| is_certain);
+            let known = if is_certain { Some(&mut state.known) } else { None };
             let circumstances = Circumstances {
                 may_lose_rows: shared.may_lose_rows(schema),
                 ..Circumstances::default()

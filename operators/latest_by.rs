@@ -130,8 +130,11 @@ impl<H: Holder> QueryState for Replacer<H> {
         let Replacer { context, latest, pending, accounted, .. } = self;
         // Replayed rows arrive after their time has been closed. Hold back a row that joins after the last report,
         // or it would hide an older row of its value that has yet to be replayed.
-        let (mut due, now) =
-            (Vec::new(), barrier.catches_up.filter(|_| barrier.is_muted).unwrap_or(barrier.due()));
+        let now = match barrier.catches_up {
+            Some(tick) if barrier.is_muted => tick,
+            _ => barrier.due(),
+        };
+        let mut due = Vec::new();
         loop {
             due.extend(std::iter::from_fn(|| Some(pending.pop(now)?.0.row)).take(LOOKAHEAD));
             if due.is_empty() {

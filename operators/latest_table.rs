@@ -251,7 +251,9 @@ impl<H: Holder> Latest<H> {
         let is_older = (rival.time(), rival.n()) > (row.time(), row.n()) && rival.n() > 0;
         if is_older && rival.expires(&self.context) > now {
             self.garbage += size;
-            events.extend((!self.holds_back).then(|| EventKind::Replaced(now).of(row)));
+            if !self.holds_back {
+                events.push(EventKind::Replaced(now).of(row));
+            }
             return;
         }
         if !self.holds_back && !row.is_filtered() && !self.context.plan.has_pools() {
@@ -293,7 +295,9 @@ impl<H: Holder> Latest<H> {
             Some((head.n, row, &mut head.is_sent))
         }));
         let mut wanted = Vec::from_iter(0..live.len());
-        if let Some(reach) = plan.screens().filter(|_| !is_whole) {
+        if !is_whole
+            && let Some(reach) = plan.screens()
+        {
             let vectors = Vec::from_iter(live.iter().map(|(_, row, _)| row.vector()));
             let probabilities = live.iter().map(|(_, row, _)| row.probability()).collect();
             let score = |at: usize, position| vectors[at].get(position);

@@ -230,7 +230,9 @@ impl Task {
                     rows.iter().zip(&scored.statuses).filter(is_skipped).map(|(&row, _)| row),
                 );
             }
-            block.key_spellings.iter().for_each(|spellings| scored.respell(spellings));
+            if let Some(spellings) = &block.key_spellings {
+                scored.respell(spellings);
+            }
             let batch = Rc::new(block.batch.part(scored, rows, &first.form.context));
             self.offer(form, start..start + cohort.len(), batch);
             start += cohort.len();
@@ -256,11 +258,11 @@ impl Task {
         if !self.skipped.is_empty() && !self.parts.is_replayed {
             self.skipped.sort_unstable();
             self.skipped.dedup();
-            let rejects = self
-                .skipped
-                .iter()
-                .filter(|_| context.keeps_rejects)
-                .map(|&row| reject(&whole.scored, row as usize));
+            let rejects = if context.keeps_rejects {
+                Vec::from_iter(self.skipped.iter().map(|&row| reject(&whole.scored, row as usize)))
+            } else {
+                Vec::new()
+            };
             let counts = Counts {
                 skipped_by_some: self.skipped.len() as u64,
                 first_bad: self.first_bad.take(),
@@ -269,7 +271,7 @@ impl Task {
             outcomes.push(Outcome::Counted(
                 whole.partition(),
                 Box::new(counts),
-                [rejects.collect(), Vec::new()],
+                [rejects, Vec::new()],
             ));
         }
     }

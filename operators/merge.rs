@@ -158,7 +158,9 @@ impl<R: Ranked> QueryState for Merger<R> {
                 Some(state) if tracks_changes => state.resume(plan),
                 _ => Ok(()),
             })?;
-            if let Some(measures) = context.measures.as_ref().filter(|_| tracks_changes) {
+            if tracks_changes
+                && let Some(measures) = &context.measures
+            {
                 for keyed in self.keys.iter_mut() {
                     self.measured.update(keyed, measures, plan)?;
                 }
@@ -297,8 +299,9 @@ impl<R: Ranked> Merger<R> {
                 }
                 (EventKind::Displaces(node), Filter::Sls(domain)) => {
                     let scores: Vec<Score> = domain.classes(node).map(Score::lowest).collect();
-                    let state = self.keys.update(row.key()).and_then(KeyState::incremental);
-                    state.into_iter().for_each(|state| state.remove_point(&scores));
+                    if let Some(state) = self.keys.update(row.key()).and_then(KeyState::incremental) {
+                        state.remove_point(&scores);
+                    }
                 }
                 (EventKind::Surfaces, _) => self.keys.state_for(plan, &row).surface(row),
                 _ if row.expires() > tick => self.keys.insert(plan, row),
@@ -309,11 +312,14 @@ impl<R: Ranked> Merger<R> {
         self.keys.settle(|key, state| {
             self.has_changed = true;
             let mut changes = Vec::new();
-            match state.incremental().filter(|_| tracks_changes) {
-                Some(state) => state.report(plan, &mut changes)?,
-                None => state.settle(plan),
+            if tracks_changes && let Some(state) = state.incremental() {
+                state.report(plan, &mut changes)?;
+            } else {
+                state.settle(plan);
             }
-            if let Some(measures) = self.context.measures.as_ref().filter(|_| !changes.is_empty()) {
+            if !changes.is_empty()
+                && let Some(measures) = &self.context.measures
+            {
                 changes = Vec::from_iter(self.measured.update((key, state), measures, plan)?);
             }
             for change in &changes {

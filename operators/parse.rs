@@ -182,7 +182,7 @@ fn read(
     if context.has_queries {
         evidence = evidence.without_suspects();
     }
-    let key_numbers = key_numbers(&scored, Some(whole).filter(|_| context.has_queries));
+    let key_numbers = key_numbers(&scored, context.has_queries.then_some(whole));
     (scored.field_values, scored.terms, scored.unit_columns) = (Vec::new(), Vec::new(), units);
     scored.size = size;
     scored.needs_columns = format.columns().is_some() && !settings.missing_columns;

@@ -131,7 +131,9 @@ fn amend(scored: &mut ScoredBatch, Placement { verdict, key_spellings, .. }: &Pl
     if verdict.refused.keys().next().is_some_and(|first| first_bad.is_none_or(|bad| first < bad)) {
         scored.batch.counts.first_bad = verdict.first_refusal.as_ref().map(ToString::to_string);
     }
-    key_spellings.iter().for_each(|spellings| scored.respell(spellings));
+    if let Some(spellings) = key_spellings {
+        scored.respell(spellings);
+    }
 }
 
 /// Gives each tombstone that has no time of its own the newest time seen before it.

@@ -66,7 +66,9 @@ pub fn write<'scope>(
                 }
                 let board = open.board.clone();
                 let mut gate = board.as_ref().map(|board| board.hold());
-                gate.iter_mut().for_each(|newcomers| open.admit_listeners(newcomers));
+                if let Some(newcomers) = &mut gate {
+                    open.admit_listeners(newcomers);
+                }
                 let frontiers = [outcome_frontier, summary_frontier];
                 open.waiting_bytes += gathered_bytes;
                 let mut written = Ok(());

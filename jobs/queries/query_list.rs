@@ -83,7 +83,10 @@ fn form_bytes(named: &Named) -> usize {
 }
 
 fn placed(error: Error, place: Option<&Place>) -> Error {
-    place.into_iter().fold(error, |error, place| error.at(place.clone()))
+    match place {
+        Some(place) => error.at(place.clone()),
+        None => error,
+    }
 }
 
 fn warning(text: String) -> SourceEvent {
@@ -340,9 +343,10 @@ impl QueryList {
                     Ok(parsed) => parsed,
                     Err(error) if roster.version == 0 && place.is_some() => return Err(error),
                     Err(error) => {
-                        let name: Box<str> = place
-                            .filter(|_| name.is_empty())
-                            .map_or(name.into(), |place| place.to_string().into());
+                        let name: Box<str> = match place {
+                            Some(place) if name.is_empty() => place.to_string().into(),
+                            _ => name.into(),
+                        };
                         // Do not repeat the warning for a known bad line just because another query was edited.
                         if self.owes_checkpoint || !before.roster.bad_lines.contains(&name) {
                             warnings.push(warning(format!(

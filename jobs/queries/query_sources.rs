@@ -130,8 +130,12 @@ impl QuerySources {
     /// Makes the changes of the accepted queries survive a crash, if the job has a checkpoint.
     pub fn commit(&mut self) -> Result<(), Error> {
         let edited = Vec::from_iter(self.uncommitted.drain(..).map(|(name, _)| name));
-        let log = self.log.as_mut().filter(|_| !edited.is_empty());
-        log.map_or(Ok(()), |log| log.write(&edited, &self.accepted))
+        if !edited.is_empty()
+            && let Some(log) = &mut self.log
+        {
+            log.write(&edited, &self.accepted)?;
+        }
+        Ok(())
     }
 
     /// Undoes the changes to the accepted queries since the last `commit`.

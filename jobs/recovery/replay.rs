@@ -129,9 +129,10 @@ impl Replayer {
 
     fn append(&mut self, block: &Block, context: &Context) -> Result<(), Error> {
         let state = &context.control.history;
-        let Some(history) = self.history.as_ref().filter(|_| state.has_blocks()) else {
+        let Some(history) = &self.history else { return Ok(()) };
+        if !state.has_blocks() {
             return Ok(());
-        };
+        }
         history.append(block)?;
         self.kept += 1;
         // With checkpoints, the history is trimmed only when one is saved, since a restart needs that checkpoint's
@@ -156,7 +157,9 @@ impl Replayer {
         mut list: Option<&mut QueryList>,
         context: &Context,
     ) -> Result<Option<SourceEvent>, Error> {
-        if let Some(list) = list.as_deref_mut().filter(|_| self.rebuilt_to.is_none()) {
+        if self.rebuilt_to.is_none()
+            && let Some(list) = list.as_deref_mut()
+        {
             if list.roster().replaying.is_empty() {
                 // Rows that were requested from the `--latest-by` table must be collected, even if their queries have
                 // left.

@@ -40,8 +40,10 @@ pub fn compare(
     };
     if old.iter().all(|row| row.scores().iter().all(|&score| score == Score::MISSING)) {
         let cause = "the old input has no row with a value to compare with, so nothing could be lost; check its name, and any --where";
-        let name = job.inputs.first().map(|path| connecting::name(path));
-        return Err(name.into_iter().fold(Error::data(cause), Error::in_input));
+        return Err(match job.inputs.first() {
+            Some(path) => Error::data(cause).in_input(connecting::name(path)),
+            None => Error::data(cause),
+        });
     }
     let measures = settings.schema.indicators.clone();
     let describer = Describer::new(settings, [before, after].concat());

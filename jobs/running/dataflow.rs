@@ -88,7 +88,9 @@ pub fn work(
         {
             outcomes.push(sample(batches()));
         }
-        if let Some(id) = context.watched.clone().filter(|_| !plan.has_entities) {
+        if !plan.has_entities
+            && let Some(id) = context.watched.clone()
+        {
             events = watch(batches(), id, context.partitioned).concat(events);
         }
 

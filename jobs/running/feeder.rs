@@ -198,7 +198,7 @@ impl Feeder {
         // Among equally idle workers, prefer the last, because worker 0 also runs the feeder and the sequencer.
         let backlog = |&worker: &usize| backlogs[worker].load(Ordering::Relaxed);
         let idlest = (0..backlogs.len()).rev().min_by_key(backlog);
-        let parser = idlest.filter(|_| !is_small).unwrap_or(own);
+        let parser = if is_small { own } else { idlest.unwrap_or(own) };
         backlogs[parser].fetch_add(1, Ordering::Relaxed);
         parser
     }
@@ -221,7 +221,10 @@ impl Feeder {
     /// may be waiting for them.
     fn next_event(&mut self, has_room: bool) -> Option<SourceEvent> {
         if self.deferred.as_ref().is_some_and(|delivery| !self.must_wait(delivery)) {
-            let delivery = self.deferred.take_if(|_| has_room)?;
+            if !has_room {
+                return None;
+            }
+            let delivery = self.deferred.take()?;
             return Some(self.admit(delivery, Instant::now()));
         }
         // A checkpoint's rows enter in the first round, so its queries must come before anything else.
@@ -234,8 +237,9 @@ impl Feeder {
         if event.is_some() || !has_room {
             return event;
         }
-        if let Some(signal) =
-            self.context.control.signal().filter(|_| self.partition == 0 && !self.stopping)
+        if self.partition == 0
+            && !self.stopping
+            && let Some(signal) = self.context.control.signal()
         {
             self.stopping = true;
             if self.replayer.is_rebuilding() {
@@ -299,7 +303,7 @@ impl Feeder {
         if let Some(split) = self.reader.as_ref().and_then(|_| self.time.idle_split(now)) {
             return Some(SourceEvent::Idle(split));
         }
-        let reader = self.reader.as_ref().filter(|_| !is_held && !self.stopping);
+        let reader = if is_held || self.stopping { None } else { self.reader.as_ref() };
         let Some(delivery) = reader.and_then(Reader::try_next) else {
             return self.time.passing(now, self.partition, self.stopping);
         };

@@ -112,13 +112,19 @@ impl Leader {
                 settings.query_list.as_ref().map_or(0, |list| list.roster().version),
             );
         }
-        self.resources.progress.iter().for_each(|progress| writer.resume(progress));
-        succession.into_iter().for_each(|(succession, closed)| writer.succeed(succession, closed));
+        if let Some(progress) = &self.resources.progress {
+            writer.resume(progress);
+        }
+        if let Some((succession, closed)) = succession {
+            writer.succeed(succession, closed);
+        }
         writer.heir = job.heir.as_ref().map(|(_, heir)| heir.clone());
         writer.listeners.extend(source.listener()?);
         // A rebuilt job must still read the old job's journal, even if it needs none of its own.
         let has_journal = settings.has_journal() || entry > 0 && context.partitions == 1;
-        if let Some(directory) = job.long_run.checkpoint.clone().filter(|_| has_journal) {
+        if has_journal
+            && let Some(directory) = job.long_run.checkpoint.clone()
+        {
             let journal = self.journal.insert(Arc::new(journal(&directory, job, settings))).clone();
             self.lookups.use_archive(TableArchive::open(&directory), entry);
             writer.listeners.push(Box::new(move |positions| {
@@ -152,7 +158,7 @@ impl Leader {
         history: &History,
     ) -> Result<Written, Error> {
         let found = difference(&mut records.header, &settings.fingerprint, &*settings.source);
-        let Some(difference) = found.filter(|_| job.heir.is_none()) else {
+        let (Some(difference), None) = (found, &job.heir) else {
             let Checkpoint { progress, events, sink, held, .. } =
                 restore(job, settings, directory, records)?;
             (self.resources.progress, self.resources.restored) = (Some(progress), events);

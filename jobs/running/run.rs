@@ -79,13 +79,17 @@ impl Job {
     /// A data error may advise changing the job, but the checkpoint would refuse the changed job. Adds how to proceed.
     fn with_checkpoint_advice(&self, error: Error) -> Error {
         let saved = self.long_run.checkpoint.as_deref().filter(|path| Store::has_checkpoint(path));
-        match saved.filter(|_| error.kind() == ErrorKind::Data && error.place().is_some() && !self.long_run.may_rebuild()) {
-            Some(directory) => error.because(ErrorKind::Data, &format!(
+        if let Some(directory) = saved
+            && error.kind() == ErrorKind::Data
+            && error.place().is_some()
+            && !self.long_run.may_rebuild()
+        {
+            return error.because(ErrorKind::Data, &format!(
                 "a new --where or expression makes another job; to run that, add --rebuild, or start from the beginning by deleting {}",
                 directory.display()
-            )),
-            None => error,
+            ));
         }
+        error
     }
 
     /// An error may advise deleting the checkpoint directory, which holds the only copy of the accepted queries. Adds a
@@ -144,7 +148,9 @@ impl Job {
             .map_err(|error| {
                 self.without_secrets(self.with_log_advice(self.with_checkpoint_advice(error)))
             });
-        server.iter().for_each(|server| server.wind_down());
+        if let Some(server) = &server {
+            server.wind_down();
+        }
         let summary =
             control.counts.lock().unwrap_or_else(PoisonError::into_inner).take().map(Summary);
         let signal = Some(control.stopped_by.load(Ordering::Relaxed)).filter(|&signal| signal != 0);
@@ -192,7 +198,9 @@ impl Job {
             (_, Err(error)) => Err(Err(error)),
             (Some(cluster), _) if process > 0 => cluster.await_start(control),
             (cluster, _) => {
-                cluster.iter().for_each(|cluster| cluster.announce(start_of));
+                if let Some(cluster) = cluster {
+                    cluster.announce(start_of);
+                }
                 Ok(start_of(0))
             }
         };
@@ -200,12 +208,16 @@ impl Job {
             Ok(start) => start,
             Err(ending) => {
                 control.end(ending.clone());
-                cluster.into_iter().for_each(|cluster| cluster.leave(&ending));
+                if let Some(cluster) = cluster {
+                    cluster.leave(&ending);
+                }
                 return ending;
             }
         };
 
-        if let Some(asked) = start.asked.as_ref().filter(|_| process > 0) {
+        if process > 0
+            && let Some(asked) = &start.asked
+        {
             settings.widen(self, asked);
         }
         let clock = &mut settings.context.clock;

@@ -366,7 +366,9 @@ impl Link {
 
     /// Collects the job's replies until it has answered a request or has ended.
     fn listen(&mut self) {
-        self.control.feeder.get().iter().for_each(|feeder| feeder.unpark());
+        if let Some(feeder) = self.control.feeder.get() {
+            feeder.unpark();
+        }
         let mut is_result = false;
         while self.ending.is_none() {
             let heard = if is_result { &mut self.result } else { &mut self.changes };

@@ -129,7 +129,9 @@ pub fn input_settings(job: &Job, inputs: &[Input]) -> Result<(Arc<Schema>, Input
         let object = if path.trim() == "*" { Some("") } else { path.trim().strip_suffix(".*") };
         let mut keys = Vec::new();
         for (position, part) in object.unwrap_or(path).split('*').enumerate() {
-            keys.extend((position > 0).then(|| "*".to_owned()));
+            if position > 0 {
+                keys.push("*".to_owned());
+            }
             let part = Some(part.trim().trim_matches('.')).filter(|part| !part.is_empty());
             for step in part.into_iter().flat_map(|part| Field::named(part).path) {
                 keys.push(key(step)?);

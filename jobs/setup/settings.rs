@@ -95,7 +95,7 @@ impl Settings {
         let differs = |header| difference(header, &self.fingerprint, &*self.source).is_some();
         let is_rebuilt = job.long_run.may_rebuild() && header.as_mut().is_some_and(differs);
         let mut saved = header.and_then(|header| Some((header.job, header.progress.queries?)));
-        if let Some((_, progress)) = saved.take_if(|_| is_rebuilt) {
+        if is_rebuilt && let Some((_, progress)) = saved.take() {
             queries.inherit(&progress.roster.fields);
         }
         let (context, joining) = (&self.context, history::joining(self.keeping, &self.context));

@@ -118,7 +118,10 @@ impl Lookups {
             Delivery::Replayed => self.are_new |= std::mem::take(&mut self.is_replaying),
             _ => return None,
         }
-        let archive = self.archive.as_mut().filter(|_| self.is_replaying)?;
+        if !self.is_replaying {
+            return None;
+        }
+        let archive = self.archive.as_mut()?;
         let tables = archive.take(self.entry, &self.tables).transpose()?;
         Some(tables.map_or_else(failure, SourceEvent::Tables))
     }
@@ -130,7 +133,10 @@ impl Lookups {
         context: &Context,
     ) -> Option<SourceEvent> {
         if !std::mem::take(&mut self.are_new) {
-            let news = self.news.as_ref().filter(|_| !self.is_replaying)?.try_recv().ok()?;
+            if self.is_replaying {
+                return None;
+            }
+            let news = self.news.as_ref()?.try_recv().ok()?;
             match news.and_then(|(position, table)| {
                 Ok((position, self.checked(position, table, queries)?))
             }) {
@@ -144,8 +150,10 @@ impl Lookups {
         // The limit is not checked here. The next operator that accounts for its own memory checks the total.
         let bytes = self.tables.iter().map(|table| table.bytes()).sum();
         context.control.account(&mut self.accounted, bytes);
-        let archive = self.archive.as_ref().filter(|_| !self.is_replaying);
-        let saved = archive.map_or(Ok(()), |archive| archive.save(self.entry + 1, &self.tables));
+        let saved = match &self.archive {
+            Some(archive) if !self.is_replaying => archive.save(self.entry + 1, &self.tables),
+            _ => Ok(()),
+        };
         Some(saved.map_or_else(failure, |()| SourceEvent::Tables(self.tables.clone())))
     }
 }

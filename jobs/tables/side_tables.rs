@@ -81,11 +81,14 @@ impl SideInput {
     }
 
     pub fn stamp(&self) -> Stamp {
+        if self.rows.is_some() {
+            return Vec::new();
+        }
         let stamp = |path: PathBuf| {
             path.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok()
         };
         let files = expand(&self.path, &[]).unwrap_or_default();
-        files.into_iter().filter(|_| self.rows.is_none()).map(stamp).collect()
+        files.into_iter().map(stamp).collect()
     }
 
     /// Passes the file's blocks to `take`. A file without even a header is an error.

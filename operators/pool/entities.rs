@@ -38,10 +38,12 @@ fn is_watched(context: &Context, id: &[u8]) -> bool {
 
 impl EntityPool {
     pub fn new(QueryForm { schema, context, .. }: &QueryForm) -> EntityPool {
-        let leaving = match context.clock.window.filter(|_| context.clock.tumbles.is_none()) {
-            _ if context.plan.has_latest_by => Leaving::AtAnyTime,
-            Some(_) => Leaving::ByExpiry,
-            None => Leaving::Together,
+        let leaving = if context.plan.has_latest_by {
+            Leaving::AtAnyTime
+        } else if context.clock.window.is_some() && context.clock.tumbles.is_none() {
+            Leaving::ByExpiry
+        } else {
+            Leaving::Together
         };
         EntityPool {
             aggregates: Aggregates::new(entities(schema).reductions(), leaving),

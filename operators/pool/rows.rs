@@ -128,7 +128,10 @@ impl Members for RowPool {
         let mut aims = query.operands.len()..;
         let has_aims = rows.iter().all(|row| row.values().nth(query.operands.len()).is_some());
         let column = |(at, preference): (usize, &Preference)| {
-            if let Some(aim) = preference.target().filter(|_| has_aims).and_then(|_| aims.next()) {
+            if has_aims
+                && preference.target().is_some()
+                && let Some(aim) = aims.next()
+            {
                 let text = |row: usize| rows[row].values().nth(aim).unwrap_or_default();
                 let values = Spelling::default().column(rows.len(), (0, preference.wants()), text);
                 return preference.score_column(values).1;

@@ -337,7 +337,10 @@ impl Subscriber {
         // all members, because it also shows those that lose.
         let is_worth =
             context.has_queries || report.changes_much() && context.viewer != Viewer::Picture;
-        context.plan.screens().filter(|_| is_worth).map(|reach| reach.deeper(self.slack))
+        if !is_worth {
+            return None;
+        }
+        context.plan.screens().map(|reach| reach.deeper(self.slack))
     }
 
     /// Decides whether to screen all members again, and with how much slack, now that `lost` guards have left.
@@ -376,9 +379,9 @@ impl Subscriber {
                 let table = judged.table.aimed_at(&self.standing.variant);
                 let key = |at: usize| report.members.key(judged.slots[at]);
                 // A filter that meets strong members early lets few others through.
-                let winners = self.winners.iter().filter(|_| screens_all);
+                let winners = if screens_all { &self.winners[..] } else { &[] };
                 let runs = Run::beginning_with(
-                    winners.filter_map(|slot| judged.slots.binary_search(slot).ok()),
+                    winners.iter().filter_map(|slot| judged.slots.binary_search(slot).ok()),
                     &judged.ranked,
                 );
                 let kept = filter.screen(&table, &runs, form.schema.key.as_ref().map(|_| key));

@@ -1,4 +1,12 @@
-//! Two-dimensional numpy arrays.
+//! Ranks two-dimensional numpy arrays, in which each row is a point.
+//!
+//! `mask`, `layers` and `hypervolume` read the array in place and run no job. They share two arguments:
+//!
+//! - `maximize` has one entry for each column, which is true if higher values are better.
+//! - `threads` is the most threads to use. 0 marks a short call, which runs on the caller's thread and cannot be
+//!   interrupted by Ctrl-C.
+//!
+//! A call with options needs a job, so `array_rows` copies the array into a table.
 
 use std::sync::Arc;
 
@@ -14,7 +22,7 @@ use skystream::{Error, Interrupt, Matrix, Number, Score};
 use crate::calls::call;
 use crate::tables::{Parts, rows};
 
-/// The types that are read in place, with any strides. The package converts the others.
+/// An array that can be read in place, with any strides. The Python code converts arrays of other element types.
 #[derive(FromPyObject)]
 pub enum Points<'py> {
     Doubles(PyReadonlyArray2<'py, f64>),
@@ -24,7 +32,8 @@ pub enum Points<'py> {
     Unsigned(PyReadonlyArray2<'py, u64>),
 }
 
-/// Evaluates `$body` with a view of the points, and the Arrow array of their type.
+/// Evaluates `$body` for whichever element type `$points` has. In `$body`, `$view` is a view of the array, and
+/// `$arrow` names the Arrow array type for its elements, such as `Float64Array`.
 macro_rules! with_view {
     ($points:expr, |$view:ident, $arrow:ident| $body:expr) => {
         with_view!($points, $view, $arrow, $body, Doubles Float64Array, Singles Float32Array,
@@ -54,7 +63,7 @@ fn matrix<'a, T: Element + Copy + Into<Number>>(
     Matrix::new(points.nrows(), points.ncols(), score).with_threads(threads, interrupt.clone())
 }
 
-/// With no `threads`, the call is a short one.
+/// For each point, whether it is in the skyline.
 #[pyfunction]
 pub fn mask<'py>(
     py: Python<'py>,
@@ -107,7 +116,7 @@ pub fn hypervolume(
     })
 }
 
-/// The points as a table with these `names`, for a job.
+/// Copies the points into a table that a job can read. `names` are the names of the columns.
 #[pyfunction]
 pub fn array_rows(points: Points, names: Vec<String>) -> PyResult<Parts> {
     let columns: Vec<ArrayRef> = with_view!(points, |view, Arrow| {

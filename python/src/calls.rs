@@ -1,4 +1,4 @@
-//! Calls the library without the GIL, and turns its errors into exceptions.
+//! Calls the Rust library with the GIL released, and turns its errors and panics into Python exceptions.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -12,7 +12,7 @@ use skystream::{Error, ErrorKind, Interrupt};
 import_exception!(skystream._errors, QueryError);
 import_exception!(skystream._errors, DataError);
 
-/// How often a long call looks for Ctrl-C.
+/// How often a long call checks for Ctrl-C.
 const POLL: Duration = Duration::from_millis(20);
 
 pub fn exception(error: Error) -> PyErr {
@@ -25,14 +25,18 @@ pub fn exception(error: Error) -> PyErr {
     }
 }
 
-/// The outcome of `work`, in which a panic is an ordinary exception.
+/// Runs `work`, and turns a panic into a `RuntimeError`. PyO3 would raise a `PanicException`, which
+/// `except Exception` does not catch.
 pub fn guarded<T>(work: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(PyRuntimeError::new_err("skystream panicked; this is a bug")))
 }
 
-/// Does `work` without the GIL. If it `is_long`, it gets a thread, so that this one can hear Ctrl-C
-/// and raise the `interrupt`.
+/// Runs `work` with the GIL released.
+///
+/// If `is_long`, `work` runs on a new thread while the calling thread checks for signals. On Ctrl-C, the calling
+/// thread raises `interrupt`, waits for `work` to stop, and returns the `KeyboardInterrupt`. A short call saves the
+/// cost of the thread, but cannot be interrupted.
 pub fn call<T: Send>(
     py: Python,
     is_long: bool,

@@ -1,4 +1,7 @@
-//! Jobs on given rows: one call, or a stream.
+//! Runs jobs on rows that come from Python.
+//!
+//! `run`, `run_ranks` and `compare` take all rows at once. A `Stream` keeps its job running, and takes rows over
+//! many calls. An `is_long` argument says whether Ctrl-C can interrupt the call; see `calls::call`.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -11,7 +14,12 @@ use crate::calls::{call, exception, guarded};
 use crate::tables::Parts;
 use crate::values::{Objects, objects};
 
-/// The command, its query or a table of many, flags by their long names, and each table to look up in, with its name and column.
+/// A job as Python describes it, such as `("skyline", "price min", [("workers", "1")], [])`. The parts are:
+///
+/// 1. The command.
+/// 2. One query, or a table of queries.
+/// 3. The flags, each as its long name and its value.
+/// 4. The lookup tables, each as its name, its rows and the column to join on.
 #[derive(FromPyObject)]
 pub struct Description(String, Asked, Vec<(String, String)>, Vec<(String, Py<Parts>, String)>);
 
@@ -21,10 +29,10 @@ enum Asked {
     Many(Py<Parts>),
 }
 
-/// JSON Lines, and warnings.
+/// The result as JSON Lines, and the job's warnings.
 type Output = (String, Vec<String>);
 
-/// The position and the layer of each row of a result, and warnings.
+/// For the rows of a result, their positions in the input (from 0) and their layers (from 1). Then the job's warnings.
 type Ranks<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<i64>>, Vec<String>);
 
 impl Description {
@@ -36,7 +44,7 @@ impl Description {
             "layers" => JobBuilder::layers(query),
             "compare" => JobBuilder::compare(query),
             "measure" => JobBuilder::measure(query, ""),
-            // The flags have the true k, as they have the reference.
+            // This 0 and the empty reference above are placeholders. `flags` sets the real values below.
             "groups" => JobBuilder::groups(query, 0),
             "why" => JobBuilder::why(query, flags.iter().find(is_target).map_or("", |(_, id)| id)),
             _ => JobBuilder::skyline(query),
@@ -80,7 +88,8 @@ pub fn compare(
     .map(output)
 }
 
-/// As `run`, for a result of rows, without making a Python object of each.
+/// Like `run`, but returns only the position and layer of each row, so that Python needs no object per row. Fails
+/// if a line of the result is not an input row.
 #[pyfunction]
 pub fn run_ranks<'py>(
     py: Python<'py>,
@@ -99,10 +108,10 @@ pub fn run_ranks<'py>(
     Ok((PyArray1::from_vec(py, positions), PyArray1::from_vec(py, layers), warnings))
 }
 
-/// Calls from several threads take turns.
+/// A running job that Python pushes rows into. Calls from several threads run one at a time.
 #[pyclass(frozen)]
 pub struct Stream {
-    /// None only while it is dropped.
+    /// `None` only during `drop`.
     stream: Mutex<Option<skystream::Stream<Values>>>,
     interrupt: Interrupt,
 }
@@ -123,7 +132,8 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        // The job's thread may need the GIL to let go of a table.
+        // Dropping the stream waits for the job's thread, which may need the GIL to free a table that Python owns.
+        // Release the GIL first, or the two threads could deadlock.
         let stream = self.stream.get_mut().unwrap_or_else(PoisonError::into_inner).take();
         Python::try_attach(|py| py.detach(|| drop(stream)));
     }

@@ -1,4 +1,7 @@
-//! The compiled part of the Python package: a thin layer over skystream's public library.
+//! `skystream._native`, the compiled part of the Python package: a thin layer over skystream's public Rust API.
+//!
+//! Users call the Python code in `python/skystream/`, which checks their arguments and then calls this module. If you
+//! change a signature here, change it in `_native.pyi` too.
 
 mod arrays;
 mod calls;
@@ -6,7 +9,8 @@ mod jobs;
 mod tables;
 mod values;
 
-/// As in the command: the system's allocator would fault each block's memory in again.
+/// The same allocator as the `skystream` command uses. The system's allocator returns the memory of each block of
+/// rows to the kernel, so the next block pays for page faults again.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -23,7 +27,7 @@ mod _native {
     #[pymodule_export]
     use super::tables::{Parts, has_total_label, json_rows, table_rows};
 
-    /// Runs the command, and returns its exit status.
+    /// Runs the `skystream` command line with `arguments`, and returns its exit status.
     #[pyfunction]
     fn main(py: Python, arguments: Vec<OsString>) -> u8 {
         py.detach(|| skystream::main_with(arguments))

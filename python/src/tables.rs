@@ -1,4 +1,6 @@
-//! Tables that come through the Arrow C stream interface, and rows as JSON.
+//! Turns Python data into rows that a job can read.
+//!
+//! A table, such as a data frame, arrives through the Arrow C stream interface. Other data arrives as JSON Lines.
 
 use std::sync::Arc;
 
@@ -12,11 +14,12 @@ use skystream::{ArrowTable, Rows};
 
 use crate::calls::guarded;
 
-/// Rows for a job, in one part or several.
+/// A job's input rows. A table has one part for each Arrow record batch, and JSON Lines are a single part.
 #[pyclass(frozen)]
 pub struct Parts(pub Vec<Rows>);
 
-/// Raises TypeError if a column has a type that cannot be read in place.
+/// Wraps one record batch as rows; see `table_rows` for the arguments. Raises `TypeError` if a column has an
+/// unsupported type.
 pub fn rows(
     batch: RecordBatch,
     names: &[String],
@@ -28,7 +31,10 @@ pub fn rows(
     Ok(Rows::Table(Arc::new(table)))
 }
 
-/// A table with these `names`, of which `stream` holds the columns at the positions `kept`.
+/// Reads a table from an Arrow stream, which may hold only some of the table's columns.
+///
+/// For example, if `names` is `["a", "b", "c"]` and `kept` is `[0, 2]`, then `stream` holds `a` and `c`, and `b` reads
+/// as missing. `writes_rows` says whether each row of the result includes its cells.
 #[pyfunction]
 pub fn table_rows(
     stream: &Bound<PyAny>,
@@ -41,7 +47,7 @@ pub fn table_rows(
         let schema = reader.schema();
         let batches: Result<Vec<_>, _> = reader.collect();
         let mut batches = batches.map_err(|error| PyTypeError::new_err(error.to_string()))?;
-        // The columns of a table without rows are checked too.
+        // Add an empty batch, so that the columns are checked even if the table has no rows.
         if batches.is_empty() {
             batches.push(RecordBatch::new_empty(schema));
         }

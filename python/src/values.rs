@@ -1,11 +1,14 @@
-//! The library's values as the Python objects that `json.loads` would make of their JSON.
+//! Converts the results of a `Stream` to Python objects.
+//!
+//! Each value becomes the object that `json.loads` would return for the value's JSON. For example, a time becomes a
+//! `str`. Converting directly saves formatting and parsing the JSON.
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt};
 use skystream::{Datum, Values};
 
-/// A dict for each line, and warnings.
+/// A dict for each line of output, and the job's warnings.
 pub type Objects = (Vec<Py<PyAny>>, Vec<String>);
 
 pub fn objects(py: Python, values: Values) -> PyResult<Objects> {
@@ -36,7 +39,8 @@ fn object(py: Python, value: &Datum) -> PyResult<Py<PyAny>> {
             }
             dict.into_py_any(py)
         }
-        // Python's strings can hold half a surrogate pair, which Rust's cannot.
+        // Raw JSON that no other variant can hold, such as a string with half a surrogate pair. A Python string can
+        // hold such text, so let Python parse it.
         _ => py.import("json")?.call_method1("loads", (value.to_json(),)).map(Bound::unbind),
     }
 }

@@ -102,9 +102,9 @@ impl Aggregated {
 
 impl Candidate {
     fn value(&self) -> Aggregated {
-        match self.score.filter(|_| self.text.is_empty()) {
-            Some(score) => Aggregated::Number(score.number()),
-            None => Aggregated::Text(self.text[..].into()),
+        match self.score {
+            Some(score) if self.text.is_empty() => Aggregated::Number(score.number()),
+            _ => Aggregated::Text(self.text[..].into()),
         }
     }
 }

@@ -341,10 +341,12 @@ impl Aggregates {
                 self.reported + usize::from(n.is_some()) - usize::from(entity.reported.is_some());
             let mut differs = std::mem::replace(&mut entity.reported, n) != n;
             entity.has_changed = false;
-            for (at, &reduction) in own.zip(&self.reductions).filter(|_| n.is_some()) {
-                let value = self.accumulators[at].value(reduction);
-                differs |= value != self.values[at];
-                self.values[at] = value;
+            if n.is_some() {
+                for (at, &reduction) in own.zip(&self.reductions) {
+                    let value = self.accumulators[at].value(reduction);
+                    differs |= value != self.values[at];
+                    self.values[at] = value;
+                }
             }
             differs
         });

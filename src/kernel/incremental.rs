@@ -141,7 +141,9 @@ impl<R: Ranked> Incremental<R> {
 
     /// Appends the net change since the last report, in no particular order.
     pub fn report(&mut self, plan: &Plan, changes: &mut Vec<Change<R>>) -> Result<(), Error> {
-        self.deferred.iter_mut().for_each(|deferred| deferred.mark_reported());
+        if let Some(deferred) = &mut self.deferred {
+            deferred.mark_reported();
+        }
         self.screen(plan);
         if self.changed.is_empty() && self.reported.is_some() {
             return Ok(());

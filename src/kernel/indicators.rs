@@ -75,7 +75,9 @@ impl Tree {
         let (width, mut best) = (self.dimensions, (f64::INFINITY, None));
         let root = (f64::NEG_INFINITY, 1, 0, self.order.len());
         let mut stack = smallvec::SmallVec::<[_; 32]>::from_slice(&[root]);
-        while let Some((bound, node, start, end)) = stack.pop().filter(|_| best.0 > enough) {
+        while best.0 > enough
+            && let Some((bound, node, start, end)) = stack.pop()
+        {
             if bound >= best.0 {
                 continue;
             }

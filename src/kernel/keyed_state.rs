@@ -75,7 +75,9 @@ impl<R: Ranked> KeyedState<R> {
             self.expiries.pop_first();
             let Some(keyed) = self.touch(slot) else { continue };
             keyed.expiry = NEVER;
-            keyed.state.incremental().into_iter().for_each(|state| state.expire(now));
+            if let Some(state) = keyed.state.incremental() {
+                state.expire(now);
+            }
         }
     }
 

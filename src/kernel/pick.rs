@@ -41,7 +41,9 @@ pub fn pick(columns: &[Vec<f64>], wanted: usize) -> Vec<usize> {
     let mut picks: Vec<usize> =
         sums.iter().position(|&sum| sum <= least * (1.0 + TIE)).into_iter().collect();
     let mut nearest = vec![f64::INFINITY; rows];
-    while let Some(&last) = picks.last().filter(|_| picks.len() < wanted.min(rows)) {
+    while picks.len() < wanted.min(rows)
+        && let Some(&last) = picks.last()
+    {
         distances(columns, |column| column[last], &mut sums);
         for (nearest, &sum) in nearest.iter_mut().zip(&sums) {
             *nearest = if sum < *nearest { sum } else { *nearest };

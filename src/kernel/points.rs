@@ -115,7 +115,9 @@ impl<R: Ranked> Points<R> {
             id
         });
         let weight = self.weight_of(row);
-        self.weights.iter_mut().for_each(|weights| *slot(&mut weights.1, id) += weight);
+        if let Some(weights) = &mut self.weights {
+            *slot(&mut weights.1, id) += weight;
+        }
         self.len += 1;
         self.bytes += row.size();
         let (Ok(position) | Err(position)) = self.position(id, row.n());
@@ -135,7 +137,9 @@ impl<R: Ranked> Points<R> {
         let position = self.position(id, n).ok()?;
         let held = self.rows[id as usize].remove(position)?;
         let weight = self.weight_of(&held.row);
-        self.weights.iter_mut().for_each(|weights| weights.1[id as usize] -= weight);
+        if let Some(weights) = &mut self.weights {
+            weights.1[id as usize] -= weight;
+        }
         self.len -= 1;
         self.bytes -= held.row.size();
         Some(held)
@@ -149,7 +153,9 @@ impl<R: Ranked> Points<R> {
         };
         entry.remove();
         self.vectors.release(id);
-        self.weights.iter_mut().for_each(|weights| weights.1[id as usize] = 0);
+        if let Some(weights) = &mut self.weights {
+            weights.1[id as usize] = 0;
+        }
         let rows = &mut self.rows[id as usize];
         self.len -= rows.len();
         self.bytes -= rows.drain(..).map(|held| held.row.size()).sum::<usize>();

@@ -95,8 +95,12 @@ mod tests {
         let values: Vec<f64> =
             (0..6000).map(|at| random.random_range(0..[3, 5000][at / 700 % 2]).into()).collect();
         for end in 1..9000_usize {
-            values.get(end - 1).iter().for_each(|&&value| quantiles.add(value, 1));
-            end.checked_sub(3001).iter().for_each(|&at| quantiles.add(values[at], -1));
+            if let Some(&value) = values.get(end - 1) {
+                quantiles.add(value, 1);
+            }
+            if let Some(at) = end.checked_sub(3001) {
+                quantiles.add(values[at], -1);
+            }
             if end % 97 == 0 {
                 let mut live = values[end.saturating_sub(3000)..end.min(6000)].to_vec();
                 live.sort_by(f64::total_cmp);

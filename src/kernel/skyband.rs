@@ -124,7 +124,9 @@ impl Skyband {
         for &(id, before) in changed {
             let now = points.weight(id);
             if now < before.min(self.limit) {
-                self.outside.iter_mut().for_each(|outside| outside.watched.fail(id, &mut doubtful));
+                if let Some(outside) = &mut self.outside {
+                    outside.watched.fail(id, &mut doubtful);
+                }
             } else if now > before && before < self.limit && self.holds(id) {
                 self.weigh_down(points, id, now - before, &mut doubtful);
             }
@@ -239,15 +241,15 @@ impl Skyband {
             && outside.newest.iter().map(|&other| points.weight(other)).sum::<Weight>()
                 >= self.limit;
         let newest: SmallVec<[PointId; 4]> =
-            outside.newest.iter().copied().filter(|_| is_hidden).collect();
+            if is_hidden { outside.newest.iter().copied().collect() } else { SmallVec::new() };
         outside.newest.retain(|&other| other != id);
         outside.newest.truncate(self.k - 1);
         outside.newest.push_front(id);
         if is_hidden {
             self.set_side(points, id, Side::Outside);
-            self.outside.iter_mut().for_each(|outside| {
-                newest.iter().for_each(|&other| outside.watched.watch(id, other))
-            });
+            if let Some(outside) = &mut self.outside {
+                newest.iter().for_each(|&other| outside.watched.watch(id, other));
+            }
         }
         is_hidden
     }
@@ -277,11 +279,15 @@ impl Skyband {
         let is_inside = !beaten_outside
             && self.inside.at_or_above(vectors, vector, rotation, &mut count).is_continue();
         self.set_side(points, id, if is_inside { Side::Inside } else { Side::Outside });
-        if let Some(loads) = self.loads.as_mut().filter(|_| is_inside) {
+        if is_inside
+            && let Some(loads) = &mut self.loads
+        {
             *slot(&mut loads.of_points, id) = (dominators, found.len());
             loads.edges += found.len();
         }
-        if let Some(outside) = self.outside.as_mut().filter(|_| !is_inside) {
+        if !is_inside
+            && let Some(outside) = &mut self.outside
+        {
             found.iter().for_each(|&dominator| outside.watched.watch(id, dominator));
         }
         is_inside
@@ -289,8 +295,12 @@ impl Skyband {
 
     fn set_side<R: Ranked>(&mut self, points: &Points<R>, id: PointId, side: Side) {
         let before = std::mem::replace(slot(&mut self.sides, id), side);
-        self.outside.iter_mut().for_each(|outside| outside.watched.dismiss(id));
-        if let Some(loads) = self.loads.as_mut().filter(|_| before == Side::Inside) {
+        if let Some(outside) = &mut self.outside {
+            outside.watched.dismiss(id);
+        }
+        if before == Side::Inside
+            && let Some(loads) = &mut self.loads
+        {
             loads.edges -= loads.of_points[id as usize].1;
         }
         if before != side {

@@ -20,10 +20,12 @@ pub struct Spread {
 impl Spread {
     /// The spread of one number. Unlike `of`, this keeps every digit of a whole number that a float cannot hold.
     pub fn of_number(number: Number) -> Spread {
-        match number.as_whole().filter(|_| number.remainder != 0).map(BigInt::from) {
-            Some(sum) => Spread { count: 1, squares: &sum * &sum, sum, ..Spread::default() },
-            None => Spread::of(number.nearest),
+        if number.remainder != 0
+            && let Some(sum) = number.as_whole().map(BigInt::from)
+        {
+            return Spread { count: 1, squares: &sum * &sum, sum, ..Spread::default() };
         }
+        Spread::of(number.nearest)
     }
 
     pub fn of(value: f64) -> Spread {

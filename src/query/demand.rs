@@ -110,7 +110,9 @@ impl Demand {
                 indexed.push((position, fields.intern(list, Mention::default())));
             }
         }
-        schema.latest_by.iter().for_each(|key| key.reads(&[], &mut replacing));
+        if let Some(key) = &schema.latest_by {
+            key.reads(&[], &mut replacing);
+        }
         // If `--latest-by` reads a field from a lookup table, it also depends on the fields of the lookup's key.
         for lookup in schema.lookups.iter().rev() {
             if lookup.fields.iter().any(|(field, _)| replacing.contains(field)) {
@@ -183,7 +185,9 @@ impl Demand {
     /// Whether the job's condition, keys or preferences read the field with this name.
     pub fn tells_rows_apart_by(&self, name: &str) -> bool {
         let mut fields = self.asker.deciding_fields();
-        self.asker.condition.iter().for_each(|condition| condition.reads(&[], &mut fields));
+        if let Some(condition) = &self.asker.condition {
+            condition.reads(&[], &mut fields);
+        }
         self.field_named(name).is_some_and(|field| fields.contains(&field))
     }
 
@@ -246,15 +250,17 @@ impl Demand {
 
 fn computed(schema: &Schema) -> Vec<usize> {
     fn add(expr: &Expr, in_call: bool, fields: &mut Vec<usize>) {
-        fields.extend(expr.field().filter(|_| in_call));
+        if in_call && let Some(field) = expr.field() {
+            fields.push(field);
+        }
         let in_call = in_call || matches!(expr, Expr::Call(..));
         expr.parts().iter().for_each(|part| add(part, in_call, fields));
     }
     let mut fields = schema.selection.fields.clone();
     let keys = [schema.key.as_ref(), schema.per(), Some(&schema.id), schema.latest_by.as_ref()];
     let keys = keys.into_iter().flatten().map(|key| &key.operand.expr);
-    let operands = schema.query.operands.iter().filter(|_| schema.entities.is_none());
-    for expr in keys.chain(&schema.condition).chain(operands.map(|operand| &operand.expr)) {
+    let operands = if schema.entities.is_none() { &schema.query.operands[..] } else { &[] };
+    for expr in keys.chain(&schema.condition).chain(operands.iter().map(|operand| &operand.expr)) {
         add(expr, false, &mut fields);
     }
     for aggregate in schema.aggregates() {

@@ -112,9 +112,11 @@ impl Schema {
         query.is_measured = indicators.is_some();
         let all = parser.condition("--having condition", texts.having)?;
         let having = both(all, parser.condition("`having`", texts.own_having)?);
-        for (query, having) in texts.founders.iter().filter(|_| texts.per.is_some()) {
-            Query::parse(query, &mut parser)?;
-            parser.condition("`having`", having.as_deref())?;
+        if texts.per.is_some() {
+            for (query, having) in texts.founders.iter() {
+                Query::parse(query, &mut parser)?;
+                parser.condition("`having`", having.as_deref())?;
+            }
         }
         parser.of_entities = false;
         let all = parser.condition("--where condition", texts.condition)?;

@@ -139,7 +139,9 @@ impl LocalFilter {
                     keep(row, admission)
                 });
             }
-            if let Some(exact) = whole.exact.as_mut().filter(|_| may_step_aside) {
+            if may_step_aside
+                && let Some(exact) = &mut whole.exact
+            {
                 let offered: usize = runs.iter().map(|run| run.rows.count_ones() as usize).sum();
                 exact.offered += offered;
                 let is_large = exact.levels.first().is_some_and(|band| band.points() > LARGE_BAND);

@@ -138,8 +138,10 @@ impl Pivots {
     /// fewest rows.
     pub fn lead(&mut self, bounds: &[f32]) {
         let weakest = (0..self.len()).min_by_key(|&pivot| self.stops[pivot]);
-        let place =
-            weakest.filter(|_| self.len() >= LEADERS).unwrap_or_else(|| self.grow(bounds.len()));
+        let place = match weakest {
+            Some(weakest) if self.len() >= LEADERS => weakest,
+            _ => self.grow(bounds.len()),
+        };
         self.set(place, bounds.len(), |dimension| bounds[dimension]);
         self.credit(place, 1, bounds.len());
     }

@@ -35,7 +35,10 @@ impl Ranking {
     /// The least score that can still be kept, once there are enough groups.
     #[inline]
     pub fn bar(&self) -> Option<GroupScore> {
-        self.kept.peek().filter(|_| self.kept.len() == self.wanted).map(|(score, ..)| score.0)
+        if self.kept.len() != self.wanted {
+            return None;
+        }
+        self.kept.peek().map(|(score, ..)| score.0)
     }
 
     pub fn offer(&mut self, members: &[u32], score: GroupScore) {

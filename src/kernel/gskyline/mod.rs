@@ -107,8 +107,8 @@ impl<R: Ranked> GSkyline<R> {
                 let set = (threshold.is_some() || plan.aggregate.is_some()).then(band);
                 let set = set.unwrap_or_default();
                 let is_certain = set.rows.iter().all(|row| row.probability() == 1.0);
-                let count = match (threshold.filter(|_| !is_certain), aggregated) {
-                    (Some(threshold), _) => {
+                let count = match (threshold, aggregated) {
+                    (Some(threshold), _) if !is_certain => {
                         let mut search = LikelyGroups::new(&set, k, threshold, limits);
                         let mut count = 0u64;
                         while search.advance()? {

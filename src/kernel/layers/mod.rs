@@ -83,7 +83,9 @@ impl Layers {
         let (mut arrivals, mut gone) = (Vec::new(), Vec::new());
         for &(id, before) in changed {
             let (before, now) = (before as usize, points.rows(id).len());
-            if let Some(layer) = self.layer(id).filter(|_| before > 0) {
+            if before > 0
+                && let Some(layer) = self.layer(id)
+            {
                 let rows = &mut self.rows[layer as usize - 1];
                 *rows = *rows + now - before;
             }
@@ -117,7 +119,9 @@ impl Layers {
             let place = self.layers.partition_point(|layer| layer.dominates(vectors, vector));
             if before != Some(place as u32) {
                 moved.push(id);
-                if let Some(layer) = self.layers.get(place).filter(|_| !from_scratch) {
+                if !from_scratch
+                    && let Some(layer) = self.layers.get(place)
+                {
                     layer.below(vectors, vector, &mut uncertain);
                 }
                 if let Some(before) = before.filter(|&before| before as usize > place) {
@@ -148,8 +152,8 @@ impl Layers {
         if let Some(next) = self.layers.get(place as usize + 1) {
             next.below(vectors, vectors.get(id), uncertain);
         }
-        if let Some(deeper) =
-            self.deeper.as_mut().filter(|_| now.is_none_or(|now| now + 1 < self.depth))
+        if now.is_none_or(|now| now + 1 < self.depth)
+            && let Some(deeper) = &mut self.deeper
         {
             deeper.watched.fail(id, uncertain);
         }

@@ -85,9 +85,10 @@ impl Btg {
     #[inline(always)]
     fn pivot_stops(&mut self, columns: &[&[Class]], rows: Range<usize>, ties: bool) -> bool {
         self.pivot_pause = self.pivot_pause.saturating_sub(1);
-        let Some((pivot, _)) = self.pivot.as_ref().filter(|_| self.pivot_pause == 0) else {
+        if self.pivot_pause != 0 {
             return false;
-        };
+        }
+        let Some((pivot, _)) = &self.pivot else { return false };
         let (mut above, mut differences) = (0, [0; STRETCH]);
         for (column, &pivot) in columns.iter().zip(pivot) {
             let classes = &column[rows.clone()];

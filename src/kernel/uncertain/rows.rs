@@ -63,8 +63,10 @@ impl<R: Ranked> LikelyRows<R> {
                 let known = before.binary_search_by_key(&row.n(), |(row, _)| row.n());
                 let known = known.ok().filter(|_| !held.fresh);
                 let was = known.map(|position| before[position].1);
-                let is = was.filter(|_| !self.tells_chances);
-                let is = is.unwrap_or_else(|| chance(&mut factors()));
+                let is = match was {
+                    Some(was) if !self.tells_chances => was,
+                    _ => chance(&mut factors()),
+                };
                 match was {
                     None if held.fresh => say(true, row, is, Reason::Arrived),
                     None => say(true, row, is, Reason::Promoted),
@@ -74,7 +76,9 @@ impl<R: Ranked> LikelyRows<R> {
                     }
                     Some(_) => {}
                 }
-                known.into_iter().for_each(|position| stays[position] = true);
+                if let Some(position) = known {
+                    stays[position] = true;
+                }
                 now.push((row.clone(), is));
             }
             for ((row, was), _) in before.iter().zip(stays).filter(|(_, stays)| !stays) {

@@ -239,9 +239,10 @@ impl<'a> Evaluator<'a> {
         let text = sides.into_iter().find_map(|side| {
             if let Expr::Text(text, time) = side { Some((text, time)) } else { None }
         });
-        match text.filter(|_| kinds.contains(&Kind::Any)) {
+        match text {
             _ if kinds.iter().any(|kind| kind.is_numeric()) => (Type::Number, false),
             _ if kinds == [Kind::Any; 2] => (Type::Number, true),
+            _ if !kinds.contains(&Kind::Any) => (Type::Text, false),
             Some((text, Some(_))) => (
                 Type::Time,
                 is_equality && self.cells.spelling().time.standard(text.as_bytes()).is_none(),

@@ -47,12 +47,15 @@ impl Field {
                 let inside = scanner.take_word();
                 let step = inside.parse().ok().map(Step::Index);
                 let step = step.or((inside == "*").then_some(Step::Each));
-                let Some(step) = step.filter(|_| scanner.adjoining("]")) else {
+                if let Some(step) = step
+                    && scanner.adjoining("]")
+                {
+                    field.name += &format!("[{inside}]");
+                    field.path.push(step);
+                } else {
                     let label = format!("expected an index such as [2] or [*]; {ODD_NAME}");
                     return Err(scanner.since(start, &label));
-                };
-                field.name += &format!("[{inside}]");
-                field.path.push(step);
+                }
             }
             if field.path.len() > MAX_DEPTH {
                 return Err(scanner.since(start, &format!("a path has at most {MAX_DEPTH} steps")));
@@ -78,9 +81,13 @@ impl Field {
     /// odd name needs no quotes here.
     pub fn named(text: &str) -> Field {
         let mut scanner = Scanner::new("", text);
-        let parsed = Field::parse(&mut scanner).ok().filter(|_| scanner.at_end());
+        if let Ok(field) = Field::parse(&mut scanner)
+            && scanner.at_end()
+        {
+            return field;
+        }
         let name = text.trim();
-        parsed.unwrap_or_else(|| Field { name: name.into(), path: vec![Step::Key(name.into())] })
+        Field { name: name.into(), path: vec![Step::Key(name.into())] }
     }
 }
 
@@ -139,8 +146,10 @@ impl Fields {
             format!("for arithmetic, add spaces: {left} {operator} {right}; else {suggestion}")
         });
         let advice = advice.clone().or(spaced).unwrap_or(suggestion);
-        site.iter()
-            .fold(advice, |advice, site| format!("{advice}\n{}", site.point_at("no such field")))
+        match site {
+            Some(site) => format!("{advice}\n{}", site.point_at("no such field")),
+            None => advice,
+        }
     }
 }
 

@@ -13,6 +13,9 @@ pub fn spelled_list(text: &[u8], mark: DecimalMark) -> Option<Vec<u8>> {
     if let [b'(', inner @ .., b')'] = text.trim_ascii() {
         // `(12.50)` is a negative amount.
         let is_tuple = inner.is_empty() || inner.contains(&b',');
+        if !is_tuple {
+            return None;
+        }
         let inner = inner.trim_ascii_end().strip_suffix(b",").unwrap_or(inner);
         let as_json = |element: &'_ str| match element.trim() {
             "inf" => "Infinity".to_owned(),
@@ -21,8 +24,7 @@ pub fn spelled_list(text: &[u8], mark: DecimalMark) -> Option<Vec<u8>> {
             _ => element.to_owned(),
         };
         let elements = Vec::from_iter(String::from_utf8_lossy(inner).split(',').map(as_json));
-        return spelled_list(format!("[{}]", elements.join(",")).as_bytes(), mark)
-            .filter(|_| is_tuple);
+        return spelled_list(format!("[{}]", elements.join(",")).as_bytes(), mark);
     }
     let read = || -> Result<Vec<u8>, JiterError> {
         let (mut json, mut list) = (Jiter::new(text).with_allow_inf_nan(), Vec::new());

@@ -103,8 +103,10 @@ impl Selection {
 
     /// The expressions that are evaluated on an input's rows. There are none with `--per`.
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        let operands = self.items.iter().chain(self.order.iter().map(|(operand, _)| operand));
-        operands.filter(|_| !self.of_entities).map(|operand| &operand.expr)
+        let items = if self.of_entities { &[][..] } else { &self.items[..] };
+        let order = if self.of_entities { &[][..] } else { &self.order[..] };
+        let operands = items.iter().chain(order.iter().map(|(operand, _)| operand));
+        operands.map(|operand| &operand.expr)
     }
 
     /// The texts for a row of `batch` to keep. A field `is_ambiguous` if its name is also an expression.

@@ -162,7 +162,9 @@ impl Key {
                 return Err((COMPUTED, Problem::LongList));
             }
             for element in listed.iter().copied().chain(listed.is_empty().then_some(&[][..])) {
-                self.each.into_iter().for_each(|each| texts[each] = element);
+                if let Some(each) = self.each {
+                    texts[each] = element;
+                }
                 if needs_all && texts.iter().any(|text| text.is_empty()) {
                     break;
                 }

@@ -206,7 +206,7 @@ impl Query {
             preference.classes()?.checked_add(u64::from(ranks_missing && !preference.is_list()))
         };
         let sizes: Vec<u64> = self.preferences.iter().map(classes).collect::<Option<_>>()?;
-        Domain::new(&sizes).filter(|_| self.shape.is_plain())
+        if self.shape.is_plain() { Domain::new(&sizes) } else { None }
     }
 }
 

@@ -116,16 +116,19 @@ impl ScoredBatch {
             batch,
         };
         scored.check_times(schema);
-        let computed = schema.measures().into_iter().filter(|expr| !matches!(expr, Expr::Field(_)));
-        let terms =
-            computed.filter(|_| schema.as_is.checks(Check::Sentinels)).flat_map(Expr::terms);
+        let checked =
+            if schema.as_is.checks(Check::Sentinels) { schema.measures() } else { Vec::new() };
+        let computed = checked.into_iter().filter(|expr| !matches!(expr, Expr::Field(_)));
+        let terms = computed.flat_map(Expr::terms);
         let (skips, unread) =
             (scored.batch.is_live && schema.skip_bad_rows, scored.batch.bad_rows.len());
         let units = UnitLog::new(skips, terms);
         let (columns, probabilities) = scored.judge(schema, &units);
         // On a live input, one odd value must not end the job for good.
-        for bad in scored.batch.bad_rows[unread..].iter_mut().filter(|_| skips) {
-            bad.cause = if bad.cause == Cause::Misused { Cause::Doubted } else { bad.cause };
+        if skips {
+            for bad in &mut scored.batch.bad_rows[unread..] {
+                bad.cause = if bad.cause == Cause::Misused { Cause::Doubted } else { bad.cause };
+            }
         }
         scored.close();
         scored.note_units(units);
@@ -246,10 +249,11 @@ impl ScoredBatch {
             return self.batch.cells.text(row, field).into();
         }
         let mut text = Vec::new();
-        self.values[operand]
-            .iter()
-            .flat_map(|values| values.get(row))
-            .for_each(|value| value.write(&mut text));
+        if let Some(values) = &self.values[operand]
+            && let Ok(value) = values.get(row)
+        {
+            value.write(&mut text);
+        }
         text.into()
     }
 
@@ -258,7 +262,9 @@ impl ScoredBatch {
         let (query, entities) = (&schema.query, schema.entities.as_ref());
         let rows = Evaluator { units: Some(units), ..Evaluator::of(&self.batch) };
         let mut judge = Judge { schema, rows, statuses: &mut self.statuses, bad_rows: Vec::new() };
-        if let Some(condition) = schema.condition.as_ref().filter(|_| !self.batch.all_pass) {
+        if !self.batch.all_pass
+            && let Some(condition) = &schema.condition
+        {
             judge.apply_condition(condition);
             units.exclude(rows.rows, |row| !judge.is_ranked(row));
         }
@@ -277,8 +283,10 @@ impl ScoredBatch {
         } else if let Some(ids) = &self.ids {
             judge.check_gaps(&schema.id.operand, ids, |_, _| {});
         }
-        let operand = query.probability.as_ref().filter(|_| entities.is_none());
-        let probabilities = operand.map_or(Vec::new(), |operand| judge.probabilities(operand));
+        let probabilities = match &query.probability {
+            Some(operand) if entities.is_none() => judge.probabilities(operand),
+            _ => Vec::new(),
+        };
 
         let (mut columns, mut incomplete, mut observed) = (Vec::new(), Vec::new(), Vec::new());
         let preferences = if entities.is_some() { &[][..] } else { &query.preferences };
@@ -481,8 +489,10 @@ impl Judge<'_> {
         let Schema { query, missing, .. } = self.schema;
         let (operand, mut incomplete) = (&query.operands[preference.operand], Vec::new());
         for row in query.suspects(values) {
-            let value = values.get(row).ok().filter(|_| self.is_ranked(row));
-            if let Some(problem) = value.and_then(|it| query.refusal(preference, it, *missing)) {
+            if let Ok(value) = values.get(row)
+                && self.is_ranked(row)
+                && let Some(problem) = query.refusal(preference, value, *missing)
+            {
                 self.reject(row, operand, (COMPUTED, problem));
             }
         }

@@ -39,9 +39,10 @@ pub fn local_times(
     times: &[Option<Tick>],
 ) -> Vec<(usize, LocalTime)> {
     let (spelling, fields) = (&batch.cells.spelling().time, timing.fields(batch.is_posts));
-    let Some(zone) = spelling.zone.as_ref().filter(|_| !fields.is_empty()) else {
+    let Some(zone) = &spelling.zone else { return Vec::new() };
+    if fields.is_empty() {
         return Vec::new();
-    };
+    }
     let timed = times.iter().enumerate().filter_map(|(row, time)| Some((row, (*time)?)));
     let own = batch.cells.spelling().of_field(fields[0]).time;
     let second_pass = TimeSpelling { is_second_pass: true, ..own };
