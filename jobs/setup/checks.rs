@@ -50,6 +50,8 @@ fn check_queries(job: &Job, command: Command) -> Result<(), Error> {
         "`why` and `compare` judge by one query; give it with -q in place of --queries"
     } else if job.output.plot.is_some() {
         "--plot draws the result of one query; use -q in place of --queries, or look at any query with --serve"
+    } else if command == Command::Measure && job.accepts_queries() {
+        "the page of `measure` keeps the curve of one query, so it cannot take queries over HTTP; use -q"
     } else if command == Command::Measure && job.output.serve.is_some() {
         "the page of `measure` keeps the curve of one query; use -q, or --queries without --serve"
     } else {

@@ -1,6 +1,6 @@
 //! A costly query and a stalled listener cost only themselves.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
 use super::{Served, TOKEN};
@@ -54,6 +54,21 @@ fn a_subscriber_that_takes_too_much_memory_leaves_its_pool_running() {
 }
 
 #[test]
+fn the_listener_of_a_stopped_query_is_left_with_no_rows() {
+    let sandbox = Sandbox::new();
+    let Served { mut job, client } = Served::start(&sandbox, "skyline --accept-queries --chunk 1");
+    client.put("sound", "a max");
+    client.put("failing", "b max");
+    job.send(&line(0..1));
+    client.shows("failing", "r0");
+    let listener = client.listen("/changes?query=failing");
+    job.send("{\"id\":\"r1\",\"a\":1,\"b\":\"high\"}\n");
+    listener.await_end();
+    assert_eq!((listener.brief(), listener.replayed().len()), ("-r0".to_owned(), 0));
+    client.shows("sound", "r1");
+}
+
+#[test]
 fn queries_that_would_fill_the_memory_are_refused() {
     let sandbox = Sandbox::new();
     let Served { job, client } =
@@ -74,15 +89,15 @@ fn a_stalled_listener_is_dropped_and_the_job_goes_on() {
     let Served { mut job, client } = Served::start(&sandbox, job);
     let mut stalled = TcpStream::connect(&client.address).unwrap();
     write!(stalled, "GET /changes HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nAuthorization: Bearer {TOKEN}\r\n\r\n").unwrap();
-    stalled.read_exact(&mut [0]).unwrap();
+    job.send("{\"id\":\"first\",\"a\":-1}\n");
+    let mut lines = BufReader::new(&stalled).lines();
+    assert!(lines.any(|line| line.unwrap().contains("\"first\"")));
     // Far more than the sockets' buffers hold.
     let text = "x".repeat(20_000);
     (0..1500)
         .for_each(|n| job.send(&format!("{{\"id\":\"r{n}\",\"a\":{n},\"text\":\"{text}\"}}\n")));
     wait_until("the last row", || client.ask("GET", "/result", "").ids() == "r1499");
-    let mut rest = String::new();
-    stalled.read_to_string(&mut rest).unwrap();
-    assert!(rest.contains("\"r0\"") && !rest.contains("\"r1499\""));
+    assert!(lines.all(|line| !line.unwrap().contains("\"r1499\"")));
     assert_eq!(client.listen("/changes").events()[0].1["rows"][0]["id"], "r1499");
 }
 
